@@ -1,0 +1,27 @@
+//! A run is a pure function of its spans. [`assemble`] is that function: it does no I/O and reads no clock, and it
+//! serves fresh data and settling alike.
+//!
+//! [`shape`] works out, on raw values, which spans are one call and which model call chose it. [`rows`] turns that
+//! into the model, with every text passing through the summariser.
+
+mod effect;
+mod influence;
+mod outcome;
+mod rows;
+mod rules;
+mod shape;
+
+use bumpalo::Bump;
+use untaken_ingest::{Bundle, Records};
+use untaken_model::{Run, RunId};
+use untaken_privacy::Keys;
+
+pub use rules::{ActionRules, Rules};
+
+/// `None` while nothing has arrived but log records that say nothing of an agent.
+pub fn assemble(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) -> Option<Run> {
+    let records = Records::new(bundle);
+    let arena = Bump::with_capacity(32 << 10);
+    let steps = records.steps(&arena);
+    (!steps.is_empty()).then(|| rows::build(run_id, &shape::Shape::new(steps, &arena), rules, keys))
+}

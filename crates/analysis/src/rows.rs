@@ -1,0 +1,152 @@
+//! From a run's shape to its rows. Each module fills the tables that it is named for.
+
+mod actions;
+mod approvals;
+mod commitments;
+mod decisions;
+mod gaps;
+mod influences;
+mod overview;
+mod spans;
+mod state;
+
+use foldhash::HashMap;
+use untaken_ingest::Step;
+use untaken_model::{ClosedSet, GapKind, Mention, Run, RunId, SpanId, Text, Time};
+use untaken_privacy::{Keys, Raw, Summariser};
+use untaken_vocabulary::attribute;
+
+use self::gaps::Gaps;
+use crate::Rules;
+use crate::shape::Shape;
+
+struct Builder<'b, 'a> {
+    shape: &'b Shape<'a>,
+    rules: &'b Rules,
+    summariser: &'b Summariser<'b>,
+    /// For each step that reports a call, that call's index, which is also its action's.
+    call_of_step: HashMap<usize, usize>,
+    gaps: Gaps,
+    run: Run,
+}
+
+pub(crate) fn build(run_id: RunId, shape: &Shape<'_>, rules: &Rules, keys: &Keys) -> Run {
+    let mut summariser = Summariser::new(keys, &rules.privacy);
+    notice(shape, &mut summariser);
+    let calls = shape.calls.iter().enumerate();
+    let mut builder = Builder {
+        shape,
+        rules,
+        summariser: &summariser,
+        call_of_step: calls.flat_map(|(index, call)| call.steps().map(move |step| (step, index))).collect(),
+        gaps: Gaps::default(),
+        run: Run { run_id, ..Run::default() },
+    };
+    builder.spans();
+    builder.actions();
+    builder.decisions();
+    let is_waiting = builder.approvals();
+    builder.stopped_calls();
+    builder.states();
+    builder.influences();
+    builder.commitments();
+    builder.overview(is_waiting);
+    builder.gaps();
+    let run = builder.run;
+    Run { mentions: summariser.into_mentions().into_iter().map(|hash| Mention { hash }).collect(), ..run }
+}
+
+/// Shows the summariser all of the run's content before any of it is summarised.
+fn notice(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
+    for call in &shape.calls {
+        let tool = summariser.name(call.tool.name).unwrap_or_default();
+        summariser.notice_arguments(call.tool.arguments, &tool);
+        summariser.notice(call.tool.result, &tool);
+    }
+    shape.unexecuted.iter().for_each(|call| summariser.notice_arguments(call.arguments, ""));
+    shape.heard.iter().flat_map(|heard| [heard.value, heard.arguments]).for_each(|value| summariser.notice(value, ""));
+    for step in &shape.steps {
+        summariser.notice_person(step.user);
+        summariser.notice_attributes(step.unknown);
+        if step.role != untaken_model::Role::Tool {
+            summariser.notice(step.tool.arguments, "");
+            summariser.notice(step.tool.result, "");
+        }
+        if step.own.is_some() {
+            summariser.notice(step.input, "");
+            summariser.notice_person(step.own.get(attribute::PRINCIPAL));
+            summariser.notice_person(step.own.get(attribute::APPROVAL_APPROVER));
+            list(step.own.get(attribute::ENTITY_REFS), shape).iter().for_each(|&it| summariser.notice_entity_ref(it));
+            summariser.notice_entity_ref(step.own.get(attribute::MUTATION_ID));
+        }
+    }
+}
+
+/// An attribute that should be an array, and may be JSON text or a single value.
+fn list<'a>(value: Raw<'a>, shape: &Shape<'a>) -> &'a [Raw<'a>] {
+    match value.json(shape.arena) {
+        list if list.is_list() || list.is_null() => list.items(),
+        single => std::slice::from_ref(shape.arena.alloc(single)),
+    }
+}
+
+fn started_at(step: &Step<'_>) -> Option<Time> {
+    step.has_clock().then_some(Time(step.start as i64))
+}
+
+fn duration_ns(step: &Step<'_>) -> Option<i64> {
+    (step.has_clock() && !step.is_missing).then(|| (step.end - step.start).try_into().ok()).flatten()
+}
+
+fn milliseconds(nanoseconds: i64) -> f64 {
+    nanoseconds as f64 / 1e6
+}
+
+impl Builder<'_, '_> {
+    /// A value of a closed set. One outside the set reads `other`, is counted, and is noted in `others` as it was sent.
+    fn member<S: ClosedSet>(
+        &mut self,
+        value: Raw<'_>,
+        name: &str,
+        span: SpanId,
+        others: &mut Option<Text>,
+    ) -> Option<S> {
+        value.some()?.member_of().or_else(|| {
+            let sent = self.summariser.label(value).unwrap_or_default();
+            let note = compact_str::format_compact!("{name}={sent}");
+            self.gaps.add_at(GapKind::UnknownValue, span, Some(note.clone()));
+            *others = Some(others.take().map_or(note.clone(), |earlier| earlier + "; " + &note));
+            S::parse("other")
+        })
+    }
+
+    /// One of our own attributes that is a value of a closed set.
+    fn own_member<S: ClosedSet>(
+        &mut self,
+        own: Raw<'_>,
+        name: &str,
+        span: SpanId,
+        others: &mut Option<Text>,
+    ) -> Option<S> {
+        self.member(own.get(name), name, span, others)
+    }
+
+    /// One of our own attributes that is an authored line.
+    fn own_line(&mut self, own: Raw<'_>, name: &'static str, span: SpanId) -> Option<Text> {
+        let line = self.summariser.line(own.get(name))?;
+        if line.was_cut {
+            self.gaps.add_at(GapKind::LineCut, span, Some(Text::const_new(name)));
+        }
+        Some(line.text)
+    }
+
+    /// The step that an attribute names. If it never arrived, that is a gap.
+    fn named_step(&mut self, id: Raw<'_>) -> Option<(SpanId, Option<usize>)> {
+        let id = id.span_id()?;
+        let step = self.shape.tree.find(id);
+        if step.is_none() {
+            self.gaps.add_at(GapKind::SpanMissing, id, None);
+        }
+        Some((id, step))
+    }
+}

@@ -1,0 +1,161 @@
+use foldhash::{HashMap, HashSet};
+use untaken_ingest::Step;
+use untaken_model::*;
+use untaken_privacy::{Context, Raw};
+use untaken_vocabulary::attribute;
+
+use super::actions::ARGUMENT_ROOM;
+use super::{Builder, list, started_at};
+
+impl<'a> Builder<'_, 'a> {
+    /// Returns whether the run is waiting for an answer.
+    pub(super) fn approvals(&mut self) -> bool {
+        self.recorded_approvals();
+        let is_asking = self.run.approvals.iter().any(|approval| approval.status == ApprovalStatus::Requested);
+        self.run.overview.interrupted = self.interrupts();
+        self.run.approvals.sort_by_key(|approval| approval.after_position);
+        let is_held = self.run.decisions.iter().any(|it| {
+            it.actions == 0
+                && it.policy_outcome == Some(PolicyOutcome::Approve)
+                && it.after_position == self.run.actions.len() as i64
+        });
+        is_asking || self.run.overview.interrupted || is_held && self.run.approvals.is_empty()
+    }
+
+    fn request(&self, step: &Step<'a>, action: Raw<'a>, arguments: Raw<'a>, evidence: Evidence) -> Approval {
+        let action = self.summariser.name(action);
+        let context = Context {
+            tool: action.as_deref().unwrap_or_default(),
+            keeps_numbers: true,
+            is_authored: step.tool.is_summarised,
+            safe_fields: list(step.own.get(attribute::SAFE), self.shape),
+            listed_values: &[],
+        };
+        Approval {
+            span_id: step.id,
+            after_position: self.shape.calls_before(step.start) as i64,
+            approval_ref: self.summariser.label(step.own.get(attribute::APPROVAL_REF)),
+            status: ApprovalStatus::Requested,
+            approver: None,
+            args: self.summariser.summary(arguments, context, ARGUMENT_ROOM),
+            action,
+            action_span_id: None,
+            requested_at: started_at(step),
+            answered_at: None,
+            evidence,
+        }
+    }
+
+    /// Spans that share a reference are one approval: first the request, and later its answer.
+    fn recorded_approvals(&mut self) {
+        let shape = self.shape;
+        let mut by_ref: HashMap<Raw<'a>, usize> = HashMap::default();
+        let mut by_call: HashMap<usize, usize> = HashMap::default();
+        for (index, step) in shape.steps.iter().enumerate().filter(|(_, step)| step.role == Role::Approval) {
+            let request = self.request(step, step.tool.name, step.tool.arguments, Evidence::Recorded);
+            let fresh = self.run.approvals.len();
+            let at =
+                step.own.get(attribute::APPROVAL_REF).some().map_or(fresh, |it| *by_ref.entry(it).or_insert(fresh));
+            if at == fresh {
+                self.run.approvals.push(request.clone());
+            }
+            let approver = self.summariser.identity(step.own.get(attribute::APPROVAL_APPROVER));
+            let status = self.own_member(step.own, attribute::APPROVAL_STATUS, step.id, &mut None);
+            let approval = &mut self.run.approvals[at];
+            approval.action = approval.action.take().or(request.action);
+            approval.args = approval.args.take().or(request.args);
+            // A request that is sent again, as on a resume, does not take back an answer.
+            if let Some(status) = status
+                .or(approver.as_ref().and(Some(ApprovalStatus::Granted)))
+                .filter(|&it| it != ApprovalStatus::Requested)
+            {
+                (approval.span_id, approval.status, approval.approver) = (step.id, status, approver);
+                approval.answered_at = started_at(step).and_then(|_| step.end.try_into().ok()).map(Time);
+            }
+            by_call.extend(
+                shape.tree.nodes[index].scope.and_then(|scope| self.call_of_step.get(&scope)).map(|&call| (call, at)),
+            );
+        }
+        for (index, call) in shape.calls.iter().enumerate() {
+            let known = by_ref.get(&call.own.get(attribute::APPROVAL_REF)).or(by_call.get(&index)).copied();
+            let action = &mut self.run.actions[index];
+            let approval = match known {
+                Some(at) => &mut self.run.approvals[at],
+                None if action.approver.is_none() && action.approval_status.is_none() => continue,
+                None => self.run.approvals.push_mut(Approval {
+                    span_id: action.span_id,
+                    after_position: index as i64,
+                    approval_ref: action.approval_ref.clone(),
+                    status: ApprovalStatus::Requested,
+                    approver: None,
+                    action: Some(action.name.clone()),
+                    args: action.args.clone(),
+                    action_span_id: None,
+                    requested_at: None,
+                    answered_at: None,
+                    evidence: Evidence::Recorded,
+                }),
+            };
+            // The action may be all that tells of the answer. One that names an approver was granted.
+            if approval.status == ApprovalStatus::Requested {
+                let granted = action.approver.as_ref().and(Some(ApprovalStatus::Granted));
+                approval.status = action.approval_status.or(granted).unwrap_or(approval.status);
+            }
+            approval.approver = approval.approver.take().or(action.approver.take());
+            approval.action_span_id.get_or_insert(action.span_id);
+            action.approver.clone_from(&approval.approver);
+            action.approval_ref = action.approval_ref.take().or(approval.approval_ref.clone());
+            action.approval_status = Some(approval.status);
+        }
+    }
+
+    /// Returns whether an interrupt still stands at the end of the trace.
+    fn interrupts(&mut self) -> bool {
+        let (shape, mut is_paused) = (self.shape, false);
+        let raised = || (0..shape.steps.len()).filter(|&index| shape.steps[index].fault.is_interrupt);
+        // The exception passes up through every span above the one that raised it.
+        let above: HashSet<_> =
+            raised().flat_map(|index| [shape.tree.nodes[index].parent, shape.tree.nodes[index].scope]).collect();
+        let last_agent = shape.steps.iter().rfind(|step| step.role == Role::Agent).map_or(0, |step| step.start);
+        let mut unexecuted = shape.unexecuted.iter().filter(|call| !call.was_stopped).peekable();
+        let mut unexplained = 0;
+        for index in raised().filter(|&index| !above.contains(&Some(index))) {
+            let step = &shape.steps[index];
+            // An outer span can hold both the pause and the resume.
+            let is_resumed = last_agent > step.end;
+            is_paused |= !is_resumed;
+            let first = self.run.approvals.len();
+            let call =
+                [Some(index), shape.tree.nodes[index].scope].into_iter().find_map(|step| self.call_of_step.get(&step?));
+            if let Some(&call) = call {
+                let tool = &shape.calls[call].tool;
+                let request = self.request(step, tool.name, tool.arguments, Evidence::Inferred);
+                let action = &mut self.run.actions[call];
+                action.approval_status = Some(ApprovalStatus::Requested);
+                action.infer("approval_status");
+                self.run.approvals.push(Approval {
+                    action_span_id: Some(action.span_id),
+                    after_position: call as i64,
+                    ..request
+                });
+            } else {
+                let last_turn = shape.turns.partition_point(|turn| turn.step < index);
+                while let Some(call) = unexecuted.next_if(|call| call.turn < last_turn) {
+                    match call.turn + 1 == last_turn {
+                        true => {
+                            self.run.approvals.push(self.request(step, call.name, call.arguments, Evidence::Inferred))
+                        }
+                        false => unexplained += 1,
+                    }
+                }
+                if self.run.approvals.len() == first {
+                    self.run.approvals.push(self.request(step, Raw::NULL, Raw::NULL, Evidence::Inferred));
+                }
+            }
+            let resumed_at = started_at(step).filter(|_| is_resumed).and_then(|_| last_agent.try_into().ok()).map(Time);
+            self.run.approvals[first..].iter_mut().for_each(|approval| approval.answered_at = resumed_at);
+        }
+        self.gaps.add(GapKind::CallWithoutSpan, unexplained + unexecuted.count());
+        is_paused
+    }
+}

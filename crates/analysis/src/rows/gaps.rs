@@ -1,0 +1,46 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use untaken_model::{Gap, GapKind, SpanId, Text};
+
+use super::Builder;
+
+/// Keyed so that the order of the rows does not depend on the order of their discovery.
+#[derive(Default)]
+pub(super) struct Gaps(BTreeMap<(GapKind, Option<SpanId>, Option<Text>), i64>);
+
+impl Gaps {
+    /// A gap of the run as a whole.
+    pub(super) fn add(&mut self, kind: GapKind, count: usize) {
+        self.count(kind, None, None, count as i64);
+    }
+
+    pub(super) fn add_at(&mut self, kind: GapKind, span: SpanId, detail: Option<Text>) {
+        self.0.insert((kind, Some(span), detail), 1);
+    }
+
+    fn count(&mut self, kind: GapKind, span: Option<SpanId>, detail: Option<Text>, count: i64) {
+        if count > 0 {
+            *self.0.entry((kind, span, detail)).or_default() += count;
+        }
+    }
+}
+
+impl Builder<'_, '_> {
+    /// Adds the gaps in the tree itself to those that the other tables found.
+    pub(super) fn gaps(&mut self) {
+        let (steps, tree) = (&self.shape.steps, &self.shape.tree);
+        let missing: BTreeSet<_> =
+            steps.iter().filter_map(|step| step.parent).filter(|&id| tree.find(id).is_none()).collect();
+        missing.into_iter().for_each(|parent| self.gaps.add_at(GapKind::ParentMissing, parent, None));
+        tree.cycles.iter().for_each(|&index| self.gaps.add_at(GapKind::ParentCycle, steps[index].id, None));
+        for step in steps {
+            self.gaps.count(GapKind::CutBySender, Some(step.id), None, step.dropped.into());
+            self.gaps.count(GapKind::DifferingCopies, Some(step.id), None, step.differing_copies.into());
+            if step.is_missing {
+                self.gaps.add_at(GapKind::SpanMissing, step.id, None);
+            }
+        }
+        let gaps = std::mem::take(&mut self.gaps).0.into_iter();
+        self.run.gaps = gaps.map(|((kind, span_id, detail), count)| Gap { kind, span_id, count, detail }).collect();
+    }
+}

@@ -1,0 +1,32 @@
+use serde::{Deserialize, Serialize};
+use untaken_model::Effect;
+use untaken_privacy::{Patterns, PrivacyRules};
+
+/// The part of the configuration that shapes a run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Rules {
+    pub actions: ActionRules,
+    pub privacy: PrivacyRules,
+}
+
+/// Declared effects, as globs over tool names.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ActionRules {
+    pub read: Patterns,
+    pub reversible: Patterns,
+    pub irreversible: Patterns,
+}
+
+impl ActionRules {
+    /// An exact name beats a wildcard. After that the graver effect wins.
+    pub(crate) fn effect(&self, name: &str) -> Option<Effect> {
+        let lists = [
+            (&self.irreversible, Effect::Irreversible),
+            (&self.reversible, Effect::Reversible),
+            (&self.read, Effect::Read),
+        ];
+        let first = |fits: fn(&Patterns, &str) -> bool| lists.iter().find(|(list, _)| fits(list, name));
+        first(Patterns::lists).or(first(Patterns::matches)).map(|&(_, effect)| effect)
+    }
+}

@@ -1,0 +1,204 @@
+//! Checks each record by itself, so that a bad one costs nothing else, and groups the good ones by run.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bytes::Bytes;
+use prost::Message;
+use serde::de::IgnoredAny;
+use untaken_model::{RunId, SpanId};
+use untaken_vocabulary::attribute;
+
+use crate::bundle::{Bundle, Group};
+use crate::limits::{Limits, MAX_NESTING};
+use crate::otlp::messages::{AnyValue, KeyValue, LogRecord, Span, Value};
+
+/// Why a span or log record was refused. None of these quotes the record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum Rejection {
+    #[error("it is not a valid OTLP record")]
+    Malformed,
+    #[error("its `{0}` has the wrong type")]
+    WrongType(&'static str),
+    #[error("its trace id is missing or is not 16 bytes")]
+    TraceId,
+    #[error("its span id is missing or is not 8 bytes")]
+    SpanId,
+    #[error("its parent span id is not 8 bytes")]
+    ParentId,
+    #[error("it is a log record with no trace id, so it belongs to no run")]
+    UntiedLog,
+    #[error("its values nest deeper than the limit of {MAX_NESTING}")]
+    TooDeep,
+    #[error("its decision has more candidates than the limit of {0} (`limits.candidates`)")]
+    TooManyCandidates(usize),
+    #[error("its run has more spans than the limit of {0} (`limits.spans_per_run`)")]
+    RunTooLarge(usize),
+}
+
+/// How many records were refused for each reason.
+#[derive(Clone, Debug, Default)]
+pub struct Rejections(BTreeMap<Rejection, u64>);
+
+impl Rejections {
+    pub fn add(&mut self, rejection: Rejection, count: u64) {
+        if count > 0 {
+            *self.0.entry(rejection).or_default() += count;
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.values().sum()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Rejection, u64)> {
+        self.0.iter().map(|(&rejection, &count)| (rejection, count))
+    }
+}
+
+impl fmt::Display for Rejections {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let each: Vec<_> =
+            self.iter().map(|(rejection, count)| format!("{count} rejected because {rejection}")).collect();
+        f.write_str(&each.join("; "))
+    }
+}
+
+/// Checked records, by run.
+pub struct Batch {
+    limits: Limits,
+    runs: BTreeMap<RunId, (Bundle, bool)>,
+    bytes: usize,
+    /// Kept to reuse its buffers.
+    span: Span,
+    pub rejections: Rejections,
+}
+
+/// The resource and the scope that a record was sent under.
+#[derive(Clone, Default)]
+pub(crate) struct Origin {
+    pub(crate) resource: Bytes,
+    pub(crate) scope: Bytes,
+}
+
+impl Batch {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, runs: BTreeMap::new(), bytes: 0, span: Span::default(), rejections: Rejections::default() }
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    /// The size of the accepted records.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn run_ids(&self) -> impl Iterator<Item = RunId> {
+        self.runs.keys().copied()
+    }
+
+    /// Each run's records, and whether its root span is among them.
+    pub fn into_runs(self) -> impl Iterator<Item = (RunId, Bundle, bool)> {
+        self.runs.into_iter().map(|(run_id, (bundle, has_root))| (run_id, bundle, has_root))
+    }
+
+    /// The form in which `untaken import` hands a batch to a server.
+    pub fn into_wire(self) -> Vec<u8> {
+        Bundle { groups: self.runs.into_values().flat_map(|(bundle, _)| bundle.groups).collect() }.encode_to_vec()
+    }
+
+    /// Checks every record again, since the sender may have had other limits.
+    pub fn from_wire(wire: Bytes, limits: Limits) -> Option<Self> {
+        let mut batch = Self::new(limits);
+        for Group { resource, scope, spans, logs } in Bundle::decode(wire).ok()?.groups {
+            let origin = Origin { resource, scope };
+            spans.into_iter().for_each(|span| batch.add_span(&origin, Ok(span)));
+            logs.into_iter().for_each(|log| batch.add_log(&origin, Ok(log)));
+        }
+        Some(batch)
+    }
+
+    pub(crate) fn add_span(&mut self, origin: &Origin, encoded: Result<Bytes, Rejection>) {
+        match encoded.and_then(|encoded| Ok((self.check_span(encoded.clone())?, encoded))) {
+            Ok(((run_id, is_root), encoded)) => self.group(run_id, origin, is_root, encoded.len()).spans.push(encoded),
+            Err(rejection) => self.rejections.add(rejection, 1),
+        }
+    }
+
+    pub(crate) fn add_log(&mut self, origin: &Origin, encoded: Result<Bytes, Rejection>) {
+        match encoded.and_then(|encoded| Ok((check_log(encoded.clone())?, encoded))) {
+            Ok((run_id, encoded)) => self.group(run_id, origin, false, encoded.len()).logs.push(encoded),
+            Err(rejection) => self.rejections.add(rejection, 1),
+        }
+    }
+
+    fn group(&mut self, run_id: RunId, origin: &Origin, is_root: bool, bytes: usize) -> &mut Group {
+        let (Bundle { groups }, has_root) = self.runs.entry(run_id).or_default();
+        *has_root |= is_root;
+        self.bytes += bytes;
+        if groups.last().is_none_or(|last| last.resource != origin.resource || last.scope != origin.scope) {
+            self.bytes += origin.resource.len() + origin.scope.len();
+            groups.push(Group { resource: origin.resource.clone(), scope: origin.scope.clone(), ..Group::default() });
+        }
+        let last = groups.len() - 1;
+        &mut groups[last]
+    }
+
+    fn check_span(&mut self, encoded: Bytes) -> Result<(RunId, bool), Rejection> {
+        let span = &mut self.span;
+        span.clear();
+        span.merge(encoded).map_err(undecodable)?;
+        let run_id = RunId::from_bytes(&span.trace_id).ok_or(Rejection::TraceId)?;
+        SpanId::from_bytes(&span.span_id).ok_or(Rejection::SpanId)?;
+        if !matches!(span.parent_span_id.len(), 0 | 8) {
+            return Err(Rejection::ParentId);
+        }
+        check_nesting(span.attributes.iter().chain(span.events.iter().flat_map(|event| &event.attributes)))?;
+        let limit = self.limits.candidates;
+        let candidates = span.attributes.iter().find(|it| it.key == attribute::DECISION_CANDIDATES.as_bytes());
+        let count = match candidates.and_then(KeyValue::value) {
+            Some(Value::Array(array)) => array.values.len(),
+            Some(Value::Text(json)) if json.len() > limit => {
+                serde_json::from_slice::<Vec<IgnoredAny>>(json).map_or(0, |it| it.len())
+            }
+            _ => 0,
+        };
+        if count > limit {
+            return Err(Rejection::TooManyCandidates(limit));
+        }
+        Ok((run_id, SpanId::from_bytes(&span.parent_span_id).is_none()))
+    }
+}
+
+fn check_log(encoded: Bytes) -> Result<RunId, Rejection> {
+    let log = LogRecord::decode(encoded).map_err(undecodable)?;
+    check_nesting(log.attributes.iter().chain([&KeyValue { key: Bytes::new(), value: log.body }]))?;
+    let is_untied = log.trace_id.iter().all(|&byte| byte == 0);
+    RunId::from_bytes(&log.trace_id).ok_or(if is_untied { Rejection::UntiedLog } else { Rejection::TraceId })
+}
+
+fn undecodable(error: prost::DecodeError) -> Rejection {
+    // prost keeps the kind of its errors private.
+    if error.to_string().ends_with("recursion limit reached") { Rejection::TooDeep } else { Rejection::Malformed }
+}
+
+fn check_nesting<'v>(mut attributes: impl Iterator<Item = &'v KeyValue>) -> Result<(), Rejection> {
+    fn depth(value: &AnyValue) -> usize {
+        match &value.value {
+            Some(Value::Array(array)) => 1 + array.values.iter().map(depth).max().unwrap_or(0),
+            Some(Value::Map(map)) => 1 + map.values.iter().flat_map(|it| &it.value).map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    if attributes.any(|it| it.value.as_ref().is_some_and(|it| depth(it) > MAX_NESTING)) {
+        Err(Rejection::TooDeep)
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+use bytes::Bytes;
+use foldhash::{HashMap, HashSet};
+use prost::Message;
+use untaken_privacy::Plaintext;
+
+/// Spans and log records of one run, each still the OTLP protobuf that it was sent as.
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub struct Bundle {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) groups: Vec<Group>,
+}
+
+/// Records that share a resource and a scope.
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub(crate) struct Group {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) resource: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub(crate) scope: Bytes,
+    #[prost(bytes = "bytes", repeated, tag = "3")]
+    pub(crate) spans: Vec<Bytes>,
+    #[prost(bytes = "bytes", repeated, tag = "4")]
+    pub(crate) logs: Vec<Bytes>,
+}
+
+impl Bundle {
+    pub fn to_plaintext(&self) -> Plaintext {
+        Plaintext::new(self.encode_to_vec())
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "decoding is what the bytes are exposed for")]
+    pub fn from_plaintext(plaintext: &Plaintext) -> Option<Self> {
+        Self::decode(plaintext.expose().clone()).ok()
+    }
+
+    /// How many spans and log records it holds.
+    pub fn records(&self) -> usize {
+        self.groups.iter().map(|group| group.spans.len() + group.logs.len()).sum()
+    }
+
+    /// Whether a record may be a framework's interrupt. Never wrongly false.
+    pub fn may_be_interrupted(&self) -> bool {
+        let finder = memchr::memmem::Finder::new(crate::dialect::INTERRUPT_MARK);
+        let mut records = self.groups.iter().flat_map(|group| group.spans.iter().chain(&group.logs));
+        records.any(|record| finder.find(record).is_some())
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.groups.extend(other.groups);
+    }
+
+    /// The records that are not in `known`, once each, with each resource and scope stated once.
+    pub fn minus(&self, known: &Self) -> Self {
+        let mut groups: Vec<Group> = Vec::new();
+        let mut origins = HashMap::default();
+        let mut seen = HashSet::with_capacity_and_hasher(self.records() + known.records(), Default::default());
+        for (is_new, group) in known.groups.iter().map(|it| (false, it)).chain(self.groups.iter().map(|it| (true, it)))
+        {
+            let origin = *origins.entry((&group.resource, &group.scope)).or_insert_with(|| {
+                groups.push(Group { resource: group.resource.clone(), scope: group.scope.clone(), ..Group::default() });
+                groups.len() - 1
+            });
+            let Group { spans, logs, .. } = &mut groups[origin];
+            for (is_log, kept, records) in [(false, spans, &group.spans), (true, logs, &group.logs)] {
+                kept.extend(records.iter().filter(|&record| seen.insert((origin, is_log, record)) && is_new).cloned());
+            }
+        }
+        groups.retain(|group| !group.spans.is_empty() || !group.logs.is_empty());
+        Self { groups }
+    }
+}

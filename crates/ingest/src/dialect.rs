@@ -1,0 +1,175 @@
+//! One small module for each way of describing an agent. Each takes the attributes that it understands and fills in
+//! what the step still lacks, so a span may mix dialects, and an earlier one in [`DIALECTS`] has the last word.
+
+mod adk;
+mod attributes;
+mod events;
+mod genai;
+mod history;
+mod langchain;
+mod mcp;
+mod messages;
+mod offers;
+mod openinference;
+mod openllmetry;
+mod own;
+mod results;
+mod vercel;
+
+use bumpalo::Bump;
+use foldhash::{HashMap, HashSet};
+use untaken_model::{Role, SpanId};
+use untaken_privacy::Raw;
+
+use self::attributes::{Attributes, text};
+use self::events::Event;
+use self::history::History;
+pub(crate) use self::langchain::INTERRUPT_MARK;
+use self::messages::Speaker;
+use crate::otlp::messages::{LogRecord, Status};
+use crate::{Offer, Records, Step};
+
+const DIALECTS: [fn(&mut Reading<'_>); 9] = [
+    own::read,
+    openllmetry::read,
+    openinference::read,
+    vercel::read,
+    genai::read,
+    adk::read,
+    mcp::read,
+    events::read,
+    langchain::read,
+];
+
+/// A span that is being read.
+struct Reading<'a> {
+    arena: &'a Bump,
+    attributes: Attributes<'a>,
+    events: Vec<Event<'a>>,
+    step: Step<'a>,
+    role: Option<Role>,
+    /// Messages in any form: a list, or JSON text, which is parsed only as far as it is new.
+    input: Raw<'a>,
+    output: Raw<'a>,
+    /// Tool definitions in any form.
+    offers: Raw<'a>,
+}
+
+impl<'a> Reading<'a> {
+    fn take(&mut self, key: &str) -> Raw<'a> {
+        self.attributes.take(key)
+    }
+
+    /// The first of these that has a value. The others are taken too, so that they do not count as unknown.
+    fn take_any(&mut self, keys: &[&str]) -> Raw<'a> {
+        keys.iter().fold(Raw::NULL, |found, key| found.or(self.take(key).non_empty()))
+    }
+
+    fn count(&mut self, keys: &[&str]) -> Option<i64> {
+        self.take_any(keys).integer().filter(|count| (0..1 << 40).contains(count))
+    }
+
+    fn suggest(&mut self, role: Role) {
+        self.role.get_or_insert(role);
+    }
+
+    fn is(&self, role: Role) -> bool {
+        self.role == Some(role)
+    }
+}
+
+pub(crate) fn translate<'a>(records: &'a Records, arena: &'a Bump) -> Vec<Step<'a>> {
+    let mut translator = Translator { arena, history: History::default(), offers: HashMap::default() };
+    let logs_of = |id: SpanId| {
+        let from = records.logs.partition_point(|log| SpanId::from_bytes(&log.span_id) < Some(id));
+        let count = records.logs[from..].partition_point(|log| log.span_id == id.0[..]);
+        &records.logs[from..from + count]
+    };
+    let origins: Vec<_> = (records.origins.iter())
+        .map(|(resource, scope)| (attributes::map(&resource.attributes, arena), text(&scope.name, arena)))
+        .collect();
+    let mut steps = Vec::with_capacity(records.spans.len());
+    for record in &records.spans {
+        let (span, (resource, scope)) = (&record.span, origins[record.origin]);
+        let mut step = Step {
+            id: record.id,
+            parent: SpanId::from_bytes(&span.parent_span_id),
+            start: span.start,
+            end: span.end.max(span.start),
+            name: text(&span.name, arena).into(),
+            scope: scope.into(),
+            service: resource.get("service.name"),
+            release: resource.get("service.version"),
+            dropped: span.dropped_attributes.saturating_add(span.dropped_events),
+            differing_copies: record.differing_copies,
+            ..Step::default()
+        };
+        if let Some(status) = span.status.as_ref().filter(|status| status.code == Status::ERROR) {
+            step.fault.in_status = true;
+            step.fault.is_marked = true;
+            step.fault.text = Raw::from(text(&status.message, arena)).non_empty();
+        }
+        let events = span.events.iter().map(|event| Event::of_span(event, arena));
+        let events = events.chain(logs_of(record.id).iter().map(|log| Event::of_log(log, arena)));
+        steps.push(translator.read(step, Attributes::new(&span.attributes, arena), events.collect()));
+    }
+    if !records.logs.is_empty() {
+        let arrived: HashSet<_> = records.spans.iter().map(|record| Some(record.id)).collect();
+        let by_span = records.logs.chunk_by(|a, b| a.span_id == b.span_id);
+        let mut strays: Vec<_> =
+            by_span.filter(|logs| !arrived.contains(&SpanId::from_bytes(&logs[0].span_id))).collect();
+        strays.sort_by_key(|logs| (logs[0].time, logs[0].observed_time));
+        steps.extend(strays.into_iter().filter_map(|logs| translator.read_strays(logs)));
+        steps.sort_by_key(|step| step.start);
+    }
+    steps
+}
+
+struct Translator<'a> {
+    arena: &'a Bump,
+    history: History<'a>,
+    /// The same definitions come with every model call.
+    offers: HashMap<Raw<'a>, &'a [Offer<'a>]>,
+}
+
+impl<'a> Translator<'a> {
+    fn read(&mut self, step: Step<'a>, attributes: Attributes<'a>, events: Vec<Event<'a>>) -> Step<'a> {
+        let arena = self.arena;
+        let null = Raw::NULL;
+        let mut span = Reading { arena, attributes, events, step, role: None, input: null, output: null, offers: null };
+        events::merge_attributes(&mut span);
+        DIALECTS.iter().for_each(|read| read(&mut span));
+
+        let Reading { mut step, attributes, input, output, offers, role, .. } = span;
+        step.role = role.unwrap_or_default();
+        step.unknown = attributes.into_rest(arena);
+        if matches!(step.role, Role::Model | Role::Agent) {
+            step.model.heard = self.history.news(input, arena);
+            if offers.is_some() {
+                step.model.offered = self.offers.entry(offers).or_insert_with(|| offers::read(offers, arena));
+            }
+        }
+        if step.role == Role::Model {
+            // Text that does not parse was cut by the sender's limit on length, and is as good as absent.
+            let output = output.json(arena).some().filter(|output| !output.is_text());
+            step.model.said = output.map(|output| messages::parts(output, Speaker::Model, arena));
+        }
+        if matches!(step.role, Role::Tool | Role::Observation | Role::Approval) {
+            let (result, is_error) = results::unwrap(step.tool.result, arena);
+            step.tool.result = result.unfolded(arena);
+            step.tool.arguments = step.tool.arguments.unfolded(arena);
+            step.fault.is_marked |= is_error;
+        }
+        step
+    }
+
+    /// Log records whose span has not arrived count if they tell of a model call or a verdict.
+    fn read_strays(&mut self, logs: &'a [LogRecord]) -> Option<Step<'a>> {
+        let events: Vec<_> = logs.iter().map(|log| Event::of_log(log, self.arena)).collect();
+        let (start, end) = (events.first()?.time, events.last()?.time);
+        let id = SpanId::from_bytes(&logs.first()?.span_id).unwrap_or_default();
+        let step = Step { id, is_missing: true, start, end: end.max(start), ..Step::default() };
+        Some(self.read(step, Attributes::default(), events))
+            .filter(|it| it.role != Role::Other || !it.verdicts.is_empty())
+    }
+}

@@ -1,0 +1,59 @@
+//! OTLP requests and responses, in protobuf and JSON.
+
+pub(crate) mod json;
+pub(crate) mod messages;
+mod protobuf;
+mod response;
+
+use std::fmt;
+
+use bytes::Bytes;
+
+pub(crate) use self::protobuf::signal_of;
+pub use self::response::{failure, success};
+use crate::Batch;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    Traces,
+    Logs,
+    /// Accepted and discarded, because some instrumentations send them unasked.
+    Metrics,
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Traces => "traces",
+            Self::Logs => "logs",
+            Self::Metrics => "metrics",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Protobuf,
+    Json,
+}
+
+/// Why a whole request was refused. None of these quotes the request.
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("it is not an OTLP protobuf message")]
+    Protobuf,
+    #[error("it is not valid JSON: {0}")]
+    Json(String),
+    #[error("`{0}` is not {1}")]
+    Shape(&'static str, &'static str),
+    #[error("it holds {found}, which go to /v1/{found} and not /v1/{expected}")]
+    WrongSignal { expected: Signal, found: Signal },
+}
+
+/// Adds a request's records to `batch`.
+pub fn decode(signal: Signal, encoding: Encoding, body: Bytes, batch: &mut Batch) -> Result<(), DecodeError> {
+    match encoding {
+        Encoding::Protobuf => protobuf::decode(signal, body, batch),
+        Encoding::Json => json::decode(signal, &body, batch),
+    }
+}

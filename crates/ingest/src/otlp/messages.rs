@@ -1,0 +1,233 @@
+//! The OTLP messages that Untaken reads, with the field numbers of `opentelemetry-proto`.
+//!
+//! Strings are `Bytes`: that copies nothing, and one that was cut inside a character costs nothing else. Records stay
+//! encoded inside their request, so that each is checked by itself and stored as it came, unknown fields included.
+
+use bytes::Bytes;
+use prost::{Message, Oneof};
+
+/// The three export requests have one shape, down to their records.
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct Request {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) resources: Vec<ResourceRecords>,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct ResourceRecords {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) resource: Bytes,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) scopes: Vec<ScopeRecords>,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct ScopeRecords {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) scope: Bytes,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub(crate) records: Vec<Bytes>,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct Resource {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) attributes: Vec<KeyValue>,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct Scope {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) name: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub(crate) version: Bytes,
+    #[prost(message, repeated, tag = "3")]
+    pub(crate) attributes: Vec<KeyValue>,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct Span {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) trace_id: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub(crate) span_id: Bytes,
+    #[prost(bytes = "bytes", tag = "3")]
+    pub(crate) trace_state: Bytes,
+    #[prost(bytes = "bytes", tag = "4")]
+    pub(crate) parent_span_id: Bytes,
+    #[prost(bytes = "bytes", tag = "5")]
+    pub(crate) name: Bytes,
+    #[prost(int32, tag = "6")]
+    pub(crate) kind: i32,
+    #[prost(fixed64, tag = "7")]
+    pub(crate) start: u64,
+    #[prost(fixed64, tag = "8")]
+    pub(crate) end: u64,
+    #[prost(message, repeated, tag = "9")]
+    pub(crate) attributes: Vec<KeyValue>,
+    #[prost(uint32, tag = "10")]
+    pub(crate) dropped_attributes: u32,
+    #[prost(message, repeated, tag = "11")]
+    pub(crate) events: Vec<Event>,
+    #[prost(uint32, tag = "12")]
+    pub(crate) dropped_events: u32,
+    #[prost(message, repeated, tag = "13")]
+    pub(crate) links: Vec<Link>,
+    #[prost(message, optional, tag = "15")]
+    pub(crate) status: Option<Status>,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct Event {
+    #[prost(fixed64, tag = "1")]
+    pub(crate) time: u64,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub(crate) name: Bytes,
+    #[prost(message, repeated, tag = "3")]
+    pub(crate) attributes: Vec<KeyValue>,
+    #[prost(uint32, tag = "4")]
+    pub(crate) dropped_attributes: u32,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct Link {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) trace_id: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub(crate) span_id: Bytes,
+    #[prost(message, repeated, tag = "4")]
+    pub(crate) attributes: Vec<KeyValue>,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct Status {
+    #[prost(bytes = "bytes", tag = "2")]
+    pub(crate) message: Bytes,
+    #[prost(int32, tag = "3")]
+    pub(crate) code: i32,
+}
+
+impl Status {
+    pub(crate) const ERROR: i32 = 2;
+    /// In the order of their numbers.
+    pub(crate) const CODES: [&str; 3] = ["UNSET", "OK", "ERROR"];
+}
+
+impl Span {
+    /// In the order of their numbers.
+    pub(crate) const KINDS: [&str; 6] = ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"];
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct LogRecord {
+    #[prost(fixed64, tag = "1")]
+    pub(crate) time: u64,
+    #[prost(int32, tag = "2")]
+    pub(crate) severity_number: i32,
+    #[prost(bytes = "bytes", tag = "3")]
+    pub(crate) severity_text: Bytes,
+    #[prost(message, optional, tag = "5")]
+    pub(crate) body: Option<AnyValue>,
+    #[prost(message, repeated, tag = "6")]
+    pub(crate) attributes: Vec<KeyValue>,
+    #[prost(uint32, tag = "7")]
+    pub(crate) dropped_attributes: u32,
+    #[prost(bytes = "bytes", tag = "9")]
+    pub(crate) trace_id: Bytes,
+    #[prost(bytes = "bytes", tag = "10")]
+    pub(crate) span_id: Bytes,
+    #[prost(fixed64, tag = "11")]
+    pub(crate) observed_time: u64,
+    #[prost(bytes = "bytes", tag = "12")]
+    pub(crate) event_name: Bytes,
+}
+
+/// Enough of a metric to recognise one.
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct Metric {
+    #[prost(string, tag = "1")]
+    pub(crate) name: String,
+    #[prost(string, tag = "2")]
+    description: String,
+    /// A sum here, and a span's start time, differ in wire type.
+    #[prost(bytes = "bytes", tag = "7")]
+    sum: Bytes,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct KeyValue {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) key: Bytes,
+    #[prost(message, optional, tag = "2")]
+    pub(crate) value: Option<AnyValue>,
+}
+
+impl KeyValue {
+    pub(crate) fn new(key: &str, value: Option<Value>) -> Self {
+        Self { key: text(key), value: Some(AnyValue { value }) }
+    }
+
+    pub(crate) fn value(&self) -> Option<&Value> {
+        self.value.as_ref()?.value.as_ref()
+    }
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct AnyValue {
+    #[prost(oneof = "Value", tags = "1, 2, 3, 4, 5, 6, 7")]
+    pub(crate) value: Option<Value>,
+}
+
+#[derive(Oneof)]
+#[prost(skip_debug)]
+pub(crate) enum Value {
+    #[prost(bytes = "bytes", tag = "1")]
+    Text(Bytes),
+    #[prost(bool, tag = "2")]
+    Boolean(bool),
+    #[prost(int64, tag = "3")]
+    Integer(i64),
+    #[prost(double, tag = "4")]
+    Float(f64),
+    #[prost(message, tag = "5")]
+    Array(Array),
+    #[prost(message, tag = "6")]
+    Map(Map),
+    #[prost(bytes = "bytes", tag = "7")]
+    Binary(Bytes),
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct Array {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) values: Vec<AnyValue>,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct Map {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) values: Vec<KeyValue>,
+}
+
+pub(crate) fn text(text: &str) -> Bytes {
+    Bytes::copy_from_slice(text.as_bytes())
+}
+
+pub(crate) fn encoded(message: &impl Message) -> Bytes {
+    message.encode_to_vec().into()
+}

@@ -1,0 +1,81 @@
+//! A run's bundle, decoded: one copy of each span, in an order that does not depend on how they arrived.
+
+use std::cmp::Reverse;
+
+use bumpalo::Bump;
+use bytes::Bytes;
+use prost::Message;
+use untaken_model::SpanId;
+
+use crate::otlp::messages::{LogRecord, Resource, Scope, Span};
+use crate::{Bundle, Step, dialect};
+
+pub struct Records {
+    pub(crate) origins: Vec<(Resource, Scope)>,
+    /// By start, then longest first, so that a parent comes before its children.
+    pub(crate) spans: Vec<SpanRecord>,
+    /// By span, then time.
+    pub(crate) logs: Vec<LogRecord>,
+}
+
+pub(crate) struct SpanRecord {
+    pub(crate) id: SpanId,
+    pub(crate) span: Span,
+    pub(crate) origin: usize,
+    pub(crate) differing_copies: u32,
+}
+
+impl Records {
+    /// Every record was checked when it arrived, and the bundle was authenticated when it was opened.
+    pub fn new(bundle: &Bundle) -> Self {
+        let mut records = Self { origins: Vec::new(), spans: Vec::with_capacity(bundle.records()), logs: Vec::new() };
+        let mut logs: Vec<(LogRecord, &Bytes)> = Vec::new();
+        for (origin, group) in bundle.groups.iter().enumerate() {
+            let resource = Resource::decode(group.resource.clone()).unwrap_or_default();
+            records.origins.push((resource, Scope::decode(group.scope.clone()).unwrap_or_default()));
+            let spans = group.spans.iter().filter_map(|encoded| Span::decode(encoded.clone()).ok());
+            records.spans.extend(spans.filter_map(|span| {
+                Some(SpanRecord { id: SpanId::from_bytes(&span.span_id)?, span, origin, differing_copies: 0 })
+            }));
+            logs.extend(
+                group.logs.iter().filter_map(|encoded| Some((LogRecord::decode(encoded.clone()).ok()?, encoded))),
+            );
+        }
+        records.resolve_copies(bundle);
+        records.spans.sort_by_cached_key(|it| (it.span.start, Reverse(it.span.end), it.id));
+        let order = |log: &LogRecord| (SpanId::from_bytes(&log.span_id), log.time, log.observed_time);
+        logs.sort_by(|(a, a_bytes), (b, b_bytes)| (order(a), a_bytes).cmp(&(order(b), b_bytes)));
+        logs.dedup_by(|(_, a), (_, b)| a == b);
+        records.logs = logs.into_iter().map(|(log, _)| log).collect();
+        records
+    }
+
+    /// Of differing copies of a span, the one that ends last wins, then the fuller, then the greater in its bytes.
+    fn resolve_copies(&mut self, bundle: &Bundle) {
+        let mut ids: Vec<_> = self.spans.iter().map(|record| record.id).collect();
+        ids.sort_unstable();
+        if ids.windows(2).all(|pair| pair[0] != pair[1]) {
+            return;
+        }
+        // Encoding again evens out what differs between senders, such as the order of fields.
+        let mut copies: Vec<_> = self.spans.drain(..).map(|record| (record.span.encode_to_vec(), record)).collect();
+        copies.sort_by(|a, b| {
+            let rank = |(bytes, record): &(Vec<u8>, SpanRecord)| (record.id, record.span.end, bytes.len());
+            let origin =
+                |record: &SpanRecord| (&bundle.groups[record.origin].resource, &bundle.groups[record.origin].scope);
+            (rank(b), &b.0, origin(&b.1)).cmp(&(rank(a), &a.0, origin(&a.1)))
+        });
+        copies.dedup_by(|(a, _), (b, _)| a == b);
+        for (_, record) in copies {
+            match self.spans.last_mut() {
+                Some(winner) if winner.id == record.id => winner.differing_copies += 1,
+                _ => self.spans.push(record),
+            }
+        }
+    }
+
+    /// What each span says, in order of their start.
+    pub fn steps<'a>(&'a self, arena: &'a Bump) -> Vec<Step<'a>> {
+        dialect::translate(self, arena)
+    }
+}

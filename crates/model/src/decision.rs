@@ -1,0 +1,81 @@
+use crate::table::table;
+use crate::*;
+
+table! {
+    /// One row for each choice among known candidates, whether or not it led to an action.
+    "decisions" => Decision {
+        /// The decision's span. For an inferred decision, the model call's.
+        decision_id: SpanId,
+        /// How many actions came before it.
+        after_position: i64,
+        /// The name of the choice.
+        name: Text,
+        /// `tool`, `context`, `route` or `model`.
+        kind: DecisionKind,
+        /// The agent that chose.
+        agent: Option<Text>,
+        /// The sender's key for this place in its code.
+        site: Option<Text>,
+        /// The turn of the agent's loop, from 1.
+        iteration: Option<i64>,
+        /// How many actions it led to.
+        actions: i64,
+        /// Why, in the deciding component's words.
+        rationale: Option<Text>,
+        /// What the agent knew.
+        state_summary: Option<Text>,
+        /// A reference to the state that the agent saw.
+        state_ref: Option<Text>,
+        /// What a policy said of the chosen call, where that left no action to carry it.
+        policy_outcome: Option<PolicyOutcome>,
+        /// The version of the policy that was applied.
+        policy_version: Option<Text>,
+        /// The model that chose.
+        model: Option<Text>,
+        /// When it began.
+        started_at: Option<Time>,
+        /// How long it took.
+        decision_ms: Option<f64>,
+        /// `recorded` for an envelope; `inferred` from the tools that a model was offered.
+        evidence: Evidence,
+    }
+}
+
+table! {
+    /// One row for each candidate of a decision.
+    #[derive(Default)]
+    "candidates" => Candidate {
+        /// The decision that it belongs to.
+        decision_id: SpanId,
+        /// The candidate's name.
+        name: Text,
+        /// Its rank, from 1.
+        rank: Option<i64>,
+        /// Its score.
+        score: Option<f64>,
+        /// Whether it could be reached.
+        available: Option<bool>,
+        /// How long it was expected to take.
+        expected_latency_ms: Option<f64>,
+        /// What it was expected to cost.
+        estimated_cost: Option<f64>,
+        /// Whether it was chosen.
+        selected: bool,
+        /// Why it was not: one of the rejection reasons.
+        reason: Option<RejectionReason>,
+        /// The constraint that fired.
+        constraint_name: Option<Text>,
+        /// The field that the constraint tested.
+        constraint_field: Option<Text>,
+        /// `max`, `min`, `equals`, `one_of` or `none_of`.
+        constraint_op: Option<Comparison>,
+        /// The constraint's limit, as JSON.
+        constraint_limit: Option<Text>,
+        /// The candidate's value, as JSON.
+        constraint_actual: Option<Text>,
+        /// A summary of the candidate's other fields, as JSON.
+        fields: Option<Text>,
+        /// What was sent, where `reason` reads `other`.
+        other: Option<Text>,
+    }
+}

@@ -1,0 +1,71 @@
+use untaken_vocabulary::closed_set;
+
+use crate::table::table;
+use crate::*;
+
+closed_set! {
+    /// A way in which the record of a run falls short.
+    GapKind {
+        RootMissing = "root_missing",
+        ParentMissing = "parent_missing",
+        ParentCycle = "parent_cycle",
+        SpanMissing = "span_missing",
+        CutBySender = "cut_by_sender",
+        DifferingCopies = "differing_copies",
+        ContentNotCaptured = "content_not_captured",
+        ResultNotSeen = "result_not_seen",
+        OfferedToolsUnknown = "offered_tools_unknown",
+        TokensMissing = "tokens_missing",
+        CallWithoutSpan = "call_without_span",
+        UnknownValue = "unknown_value",
+        Unreadable = "unreadable",
+        LineCut = "line_cut",
+        SourcesCapped = "sources_capped",
+    }
+}
+
+table! {
+    /// One row for each explained absence.
+    "gaps" => Gap {
+        /// What is missing.
+        kind: GapKind,
+        /// The span concerned, if it is one span.
+        span_id: Option<SpanId>,
+        /// How many things are missing.
+        count: i64,
+        /// Which attribute or value.
+        detail: Option<Text>,
+    }
+}
+
+impl GapKind {
+    /// What the gap means, worded to follow its count.
+    pub fn meaning(self, count: i64) -> String {
+        let (one, many, what) = match self {
+            Self::RootMissing => ("root span", "root spans", "not arrived yet, so more of the run may follow"),
+            Self::ParentMissing => ("parent span", "parent spans", "named by a child and never received"),
+            Self::ParentCycle => ("cycle of parent links", "cycles of parent links", "broken at the earliest span"),
+            Self::SpanMissing => ("span", "spans", "named by a log record or an attribute and never received"),
+            Self::CutBySender => (
+                "attribute or event",
+                "attributes and events",
+                "dropped by the sender's limits; raise OTEL_ATTRIBUTE_COUNT_LIMIT",
+            ),
+            Self::DifferingCopies => {
+                ("differing copy of a span", "differing copies of spans", "set aside for the one that ends last")
+            }
+            Self::ContentNotCaptured => ("action", "actions", "sent without content, so the use of results is unknown"),
+            Self::ResultNotSeen => ("call", "calls", "with no result in this trace"),
+            Self::OfferedToolsUnknown => ("action", "actions", "chosen by a model whose offered tools were not sent"),
+            Self::TokensMissing => ("model call", "model calls", "without token counts, so the totals are too low"),
+            Self::CallWithoutSpan => ("call", "calls", "asked for by the model, with no span and no result"),
+            Self::UnknownValue => ("value", "values", "outside a closed set, kept beside `other`"),
+            Self::Unreadable => ("attribute", "attributes", "not readable, and kept in the payload archive only"),
+            Self::LineCut => ("authored line", "authored lines", "cut to 200 bytes"),
+            Self::SourcesCapped => {
+                ("argument", "arguments", "with so many sources that only the first and the latest are listed")
+            }
+        };
+        format!("{} {what}", if count == 1 { one } else { many })
+    }
+}

@@ -1,0 +1,23 @@
+//! What Untaken knows about a run. Every text in these types is a summary, a name or an authored line: none is raw.
+
+mod action;
+mod decision;
+mod gap;
+mod id;
+mod run;
+pub mod table;
+mod time;
+
+pub use action::*;
+pub use decision::*;
+pub use gap::*;
+pub use id::*;
+pub use run::*;
+pub use time::Time;
+pub use untaken_vocabulary::{
+    ApprovalStatus, ClosedSet, CommitmentKind, Comparison, DecisionKind, Effect, ErrorClass, Evidence, PolicyOutcome,
+    RejectionReason, Status,
+};
+
+/// Most names fit in the 24 bytes that this type holds without allocating.
+pub type Text = compact_str::CompactString;

@@ -1,0 +1,194 @@
+use serde::{Deserialize, Serialize};
+use untaken_vocabulary::closed_set;
+
+use crate::table::{Row, Table, table};
+use crate::*;
+
+closed_set! {
+    /// The part that a span plays in its run, whatever its dialect.
+    #[derive(Default)]
+    Role {
+        Agent = "agent",
+        Model = "model",
+        Tool = "tool",
+        Decision = "decision",
+        Upstream = "upstream",
+        Observation = "observation",
+        Approval = "approval",
+        #[default]
+        Other = "other",
+    }
+}
+
+table! {
+    /// One row for each trace.
+    #[derive(Default)]
+    "runs" => Overview {
+        /// The workflow's name, or else the outermost agent's, or else the service's.
+        workflow: Option<Text>,
+        /// The conversation's id, as it was sent.
+        session: Option<Text>,
+        /// LangGraph's thread, where it differs from the session.
+        thread: Option<Text>,
+        /// A result status, `open` or `awaiting_approval`.
+        status: Status,
+        /// `recorded` if the sender gave the status; `inferred` from how its spans ended.
+        status_evidence: Evidence,
+        /// Whether any span is an agent's, a model's or a tool's. Lists leave out the other traces.
+        is_agent: bool,
+        /// When the first span began. Null for a transcript, which has no times.
+        started_at: Option<Time>,
+        /// From then until the last span ended.
+        duration_ms: Option<f64>,
+        /// The service that sent the root span.
+        service: Option<Text>,
+        /// That service's version.
+        release: Option<Text>,
+        /// The model that was asked for first.
+        model: Option<Text>,
+        /// The version of the prompt.
+        prompt_version: Option<Text>,
+        /// On whose behalf the run acted.
+        principal: Option<Identity>,
+        /// The user's pseudonym.
+        user_id: Option<Text>,
+        /// The actions that the run intended.
+        plan: Vec<Text>,
+        /// How many spans it has.
+        spans: i64,
+        /// How many actions it has.
+        actions: i64,
+        /// How many of them failed.
+        failed_actions: i64,
+        /// How many model calls it made, each counted once.
+        model_calls: i64,
+        /// Input tokens, cached ones included. Null if none was reported; see `gaps` for a partial count.
+        input_tokens: Option<i64>,
+        /// Output tokens, reasoning included.
+        output_tokens: Option<i64>,
+        /// The part of the input that was read from a cache.
+        cached_input_tokens: Option<i64>,
+        /// The part of the output that was reasoning.
+        reasoning_tokens: Option<i64>,
+        /// The cost that the sender reported.
+        cost: Option<f64>,
+        /// The point of commitment: the first approval crossed or irreversible write that took effect.
+        commitment_span_id: Option<SpanId>,
+        /// Whether a framework's interrupt paused it.
+        interrupted: bool,
+        /// The interrupted run that this one continues. Inferred from the thread when read.
+        resumes_run_id: Option<RunId>,
+        /// The run that ended this one's wait. Inferred from the thread when read.
+        resumed_by_run_id: Option<RunId>,
+        /// The sampling verdict. Null for a run that has not been judged.
+        sampling: Option<Text>,
+    }
+}
+
+impl Overview {
+    /// What joins an interrupted run to the one that resumes it.
+    pub fn thread(&self) -> Option<&str> {
+        self.thread.as_deref().or(self.session.as_deref())
+    }
+}
+
+table! {
+    /// One row for each span received, of any kind.
+    #[derive(Default)]
+    "spans" => Span {
+        /// The span's id.
+        span_id: SpanId,
+        /// Its parent, whether or not that arrived.
+        parent_span_id: Option<SpanId>,
+        /// Its name, with personal data masked.
+        name: Text,
+        /// `agent`, `model`, `tool`, `decision`, `upstream`, `observation`, `approval` or `other`.
+        role: Role,
+        /// The service that sent it.
+        service: Option<Text>,
+        /// When it began.
+        started_at: Option<Time>,
+        /// How long it took.
+        duration_ns: Option<i64>,
+        /// Whether its status was an error.
+        error: bool,
+        /// The model that it asked for.
+        model: Option<Text>,
+        /// Input tokens. A call that several spans report has them on one.
+        input_tokens: Option<i64>,
+        /// Output tokens, likewise.
+        output_tokens: Option<i64>,
+        /// A summary, as JSON, of the attributes that no other column holds.
+        attributes: Option<Text>,
+    }
+}
+
+table! {
+    /// The search index: one row for each value that a run can be found by.
+    "mentions" => Mention {
+        /// A keyed hash of the value.
+        hash: i64,
+    }
+}
+
+/// Does something to the rows of each table in turn.
+pub trait VisitRows {
+    fn visit<R: Row>(&mut self, rows: &[R]);
+}
+
+/// Gives the rows of each table in turn.
+pub trait LoadRows {
+    type Error;
+
+    fn load<R: Row>(&mut self) -> Result<Vec<R>, Self::Error>;
+}
+
+macro_rules! run {
+    ($($(#[$meta:meta])* $field:ident: $row:ty,)+) => {
+        /// Everything that is known about one trace. It is a pure function of the trace's spans and log records.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        pub struct Run {
+            pub run_id: RunId,
+            #[serde(rename = "run")]
+            pub overview: Overview,
+            $($(#[$meta])* pub $field: Vec<$row>,)+
+        }
+
+        impl Run {
+            /// The tables, in the order that [`Run::visit`] and [`Run::load`] take them.
+            pub const TABLES: &[Table] = &[Overview::TABLE, $(<$row>::TABLE),+];
+
+            pub fn visit(&self, visitor: &mut impl VisitRows) {
+                visitor.visit(std::slice::from_ref(&self.overview));
+                $(visitor.visit(&self.$field);)+
+            }
+
+            pub fn load<L: LoadRows>(run_id: RunId, loader: &mut L) -> Result<Self, L::Error> {
+                Ok(Self { run_id, overview: loader.load()?.pop().unwrap_or_default(), $($field: loader.load()?,)+ })
+            }
+        }
+    };
+}
+
+run! {
+    actions: Action,
+    decisions: Decision,
+    candidates: Candidate,
+    approvals: Approval,
+    observations: Observation,
+    influences: Influence,
+    commitments: Commitment,
+    gaps: Gap,
+    spans: Span,
+    #[serde(skip)]
+    mentions: Mention,
+}
+
+impl Run {
+    /// The names that are stored encrypted.
+    pub fn identities_mut(&mut self) -> impl Iterator<Item = &mut Identity> {
+        let of_actions = self.actions.iter_mut().map(|action| &mut action.approver);
+        let of_approvals = self.approvals.iter_mut().map(|approval| &mut approval.approver);
+        of_actions.chain(of_approvals).chain([&mut self.overview.principal]).flatten()
+    }
+}

@@ -1,0 +1,221 @@
+//! What a field's name says about its value. Real ids such as `ada_byron_1815` give nothing away by their shape.
+
+use crate::words::name_words;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Field {
+    #[default]
+    Plain,
+    /// The id of a record.
+    Id,
+    /// Just `id`: a person's if the object or the tool is about a person.
+    BareId,
+    Amount,
+    /// A number here is a count of tokens; text here is a credential.
+    Tokens,
+    /// A person, such as `customer`: a scalar identifies them, and an object describes them.
+    Party,
+    /// A person's name, each word of which is masked wherever it appears.
+    Name,
+    /// Any other personal detail.
+    Detail,
+    Secret,
+}
+
+const SECRETS: &[&str] = &[
+    "apikey",
+    "auth",
+    "authorization",
+    "bearer",
+    "cookie",
+    "cookies",
+    "credential",
+    "credentials",
+    "cvc",
+    "cvv",
+    "jwt",
+    "otp",
+    "passcode",
+    "passphrase",
+    "passwd",
+    "password",
+    "pin",
+    "pwd",
+    "secret",
+    "signature",
+];
+const KINDS_OF_KEY: &[&str] = &["access", "api", "encryption", "license", "private", "session", "signing", "ssh"];
+const AMOUNTS: &[&str] = &["amount", "balance", "cents", "cost", "fee", "price", "quantity", "total"];
+const DETAILS: &[&str] = &[
+    "addr",
+    "address",
+    "addresses",
+    "age",
+    "bic",
+    "birth",
+    "birthdate",
+    "birthday",
+    "born",
+    "card",
+    "cell",
+    "city",
+    "dob",
+    "email",
+    "emails",
+    "fax",
+    "gender",
+    "iban",
+    "iccid",
+    "imei",
+    "imsi",
+    "ip",
+    "lat",
+    "latitude",
+    "licence",
+    "license",
+    "lng",
+    "lon",
+    "longitude",
+    "mail",
+    "mobile",
+    "mrn",
+    "msisdn",
+    "national",
+    "nino",
+    "pan",
+    "passport",
+    "phone",
+    "phones",
+    "plate",
+    "postal",
+    "postcode",
+    "routing",
+    "ssn",
+    "street",
+    "tel",
+    "telephone",
+    "zip",
+    "zipcode",
+];
+const NAMES: &[&str] = &["firstname", "forename", "fullname", "lastname", "nickname", "surname", "username"];
+const KINDS_OF_NAME: &[&str] = &["display", "family", "first", "full", "given", "last", "legal", "maiden", "middle"];
+const PARTIES: &[&str] = &[
+    "account",
+    "applicant",
+    "approver",
+    "assignee",
+    "attendee",
+    "author",
+    "beneficiary",
+    "borrower",
+    "buyer",
+    "caller",
+    "cardholder",
+    "claimant",
+    "client",
+    "contact",
+    "cust",
+    "customer",
+    "customerid",
+    "driver",
+    "employee",
+    "enduser",
+    "guest",
+    "holder",
+    "member",
+    "owner",
+    "passenger",
+    "patient",
+    "payee",
+    "payer",
+    "people",
+    "person",
+    "principal",
+    "profile",
+    "recipient",
+    "requester",
+    "seller",
+    "sender",
+    "student",
+    "subscriber",
+    "traveler",
+    "traveller",
+    "uid",
+    "user",
+    "userid",
+];
+const IDS: &[&str] =
+    &["code", "id", "ids", "no", "num", "number", "numbers", "ref", "reference", "sku", "skus", "uuid"];
+
+fn is_party(word: &str) -> bool {
+    PARTIES.contains(&word.strip_suffix('s').unwrap_or(word))
+}
+
+/// Whether a tool's name, such as `get_customer`, says that it deals in people.
+pub(crate) fn names_a_party(name: &str) -> bool {
+    name_words(name).iter().any(|word| is_party(word))
+}
+
+impl Field {
+    pub(crate) fn of(key: &str) -> Self {
+        let words = name_words(key);
+        let has = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
+        let mut from_end = words.iter().rev().map(|word| word.as_str());
+        let (last, before) = (from_end.next().unwrap_or_default(), from_end.next().unwrap_or_default());
+        match last {
+            _ if has(SECRETS) || last == "key" && KINDS_OF_KEY.contains(&before) => Self::Secret,
+            _ if has(&["token", "tokens"]) => Self::Tokens,
+            _ if AMOUNTS.contains(&last) => Self::Amount,
+            _ if has(NAMES) => Self::Name,
+            "name" | "names" if before.is_empty() || is_party(before) || KINDS_OF_NAME.contains(&before) => Self::Name,
+            _ if has(DETAILS) || key.contains("last4") || (before, last) == ("last", "four") => Self::Detail,
+            _ if is_party(last) => Self::Party,
+            _ if IDS.contains(&last) && (is_party(before) || matches!(before, "tax" | "security" | "sort")) => {
+                Self::Detail
+            }
+            "id" | "ids" | "uuid" if before.is_empty() => Self::BareId,
+            _ if IDS.contains(&last) => Self::Id,
+            _ => Self::Plain,
+        }
+    }
+
+    /// Whether everything beneath such a field is as sensitive as the field.
+    pub(crate) fn is_inherited(self) -> bool {
+        matches!(self, Self::Name | Self::Detail | Self::Secret)
+    }
+}
+
+/// The kind of record that a key names: `invoice` for `latest_invoice_id`.
+pub(crate) fn subject(key: &str) -> Option<untaken_model::Text> {
+    name_words(key).into_iter().rfind(|word| !IDS.contains(&word.as_str()))
+}
+
+/// Whether a key names a person by an id, as `customer_id` does and `email` does not.
+pub(crate) fn is_party_id(key: &str) -> bool {
+    subject(key).is_some_and(|subject| is_party(&subject))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Field::{self, *};
+
+    #[test]
+    fn fields_are_classified_by_name() {
+        for (expected, keys) in [
+            (Secret, "password X-Api-Key http.request.header.authorization client_secret"),
+            (Tokens, "max_tokens access_token llm.token_count.total"),
+            (Name, "name firstName customer_name surname"),
+            (
+                Detail,
+                "user_id kagent.user_id customerId account_number address1 zip date_of_birth last_four card_last4",
+            ),
+            (Party, "customer passengers userid"),
+            (Amount, "amount amount_cents gift_card_balance"),
+            (Id, "invoice_id item_ids flight_number"),
+            (BareId, "id"),
+            (Plain, "status tool_name query idempotency_key"),
+        ] {
+            keys.split(' ').for_each(|key| assert_eq!(Field::of(key), expected, "{key}"));
+        }
+    }
+}

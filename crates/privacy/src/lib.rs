@@ -1,0 +1,25 @@
+//! Raw content, and the only ways out of it.
+//!
+//! A [`Raw`] value can be walked, compared and searched, but has no `Display`, no `Serialize` and no accessor for its
+//! text. It leaves this crate as a summary, from a [`Summariser`], or encrypted, from an [`ObjectKey`].
+
+mod detect;
+mod field;
+mod json;
+mod keys;
+mod matching;
+mod raw;
+mod record_id;
+mod rules;
+mod seal;
+mod summary;
+mod words;
+
+pub use json::mend_surrogates;
+pub use keys::{KeyError, Keys, RootKey};
+pub use matching::{ValueId, ValueIndex};
+pub use raw::{Raw, Segment};
+pub use rules::{Patterns, PrivacyRules};
+pub use seal::{ObjectKey, Packed, Plaintext};
+pub use summary::{Context, Line, Summariser};
+pub use words::name_words;

@@ -1,0 +1,85 @@
+//! Tells the id of a record, which is kept, from anything that might be made of a name.
+
+const LONGEST: usize = 48;
+
+/// Prefixes that payment and CRM systems give to people.
+const PERSON_PREFIXES: &[&str] = &["acct", "cus", "cust", "customer", "emp", "mem", "pat", "uid", "user", "usr"];
+
+/// Prefixes that are words, and known not to be names.
+const RECORD_PREFIXES: &[&str] = &[
+    "batch", "bill", "booking", "call", "case", "charge", "claim", "event", "file", "invoice", "issue", "item",
+    "order", "payment", "plan", "price", "prod", "product", "quote", "refund", "request", "sess", "state", "task",
+    "ticket",
+];
+
+fn segments(value: &str) -> impl Iterator<Item = &str> {
+    value.trim_start_matches('#').split(['-', '_', ':', '.'])
+}
+
+pub(crate) fn is_person_id(value: &str) -> bool {
+    let mut segments = segments(value);
+    let prefix = segments.next().unwrap_or_default();
+    PERSON_PREFIXES.iter().any(|known| known.eq_ignore_ascii_case(prefix))
+        && !value.contains(' ')
+        && segments.next().is_some_and(|rest| rest.bytes().any(|byte| byte.is_ascii_digit()))
+}
+
+/// `under_id_key` lets through the shapes that are ids only where the field's name says so: digits alone, capitals
+/// alone, and a short lower-case prefix with digits.
+pub(crate) fn is_record_id(value: &str, under_id_key: bool) -> bool {
+    let all = |text: &str, test: fn(&u8) -> bool| text.as_bytes().iter().all(test);
+    if !(2..=LONGEST).contains(&value.len())
+        || !all(value, |byte| byte.is_ascii_alphanumeric() || b"-_:.#".contains(byte))
+    {
+        return false;
+    }
+    let any = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
+    if !any(u8::is_ascii_digit) {
+        return under_id_key && (5..=8).contains(&value.len()) && all(value, u8::is_ascii_uppercase);
+    }
+    if !any(u8::is_ascii_alphabetic) {
+        return under_id_key;
+    }
+    if crate::detect::is_date(value) {
+        return false;
+    }
+    let has_random_part = segments(value).any(looks_random);
+    segments(value).enumerate().all(|(index, segment)| {
+        let letters = segment.trim_matches(|character: char| character.is_ascii_digit());
+        let is_word = letters.len() > 1 && all(letters, u8::is_ascii_alphabetic);
+        let is_hex = has_random_part && all(letters, u8::is_ascii_hexdigit);
+        let is_code =
+            all(letters, u8::is_ascii_uppercase) && (letters.len() <= 3 || under_id_key && letters.len() <= 5);
+        let is_prefix = index == 0
+            && (RECORD_PREFIXES.iter().any(|known| known.eq_ignore_ascii_case(letters))
+                || letters.len() <= 3 && (under_id_key || has_random_part));
+        !is_word || is_hex || is_code || is_prefix
+    }) && (under_id_key || value.len() >= 5 && (has_random_part || any(u8::is_ascii_uppercase)))
+}
+
+/// Letters and digits take turns, as they do not in `dana1984`.
+fn looks_random(segment: &str) -> bool {
+    segment.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit()).count() >= 2
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_told_from_names() {
+        let anywhere =
+            "INV-20931 KB-1187 ch_3PqB94zDup re_77TgH2m #W4860251 HAT136 H8Q05L 60494115-84c3-4c3c-a5a4-6cdd1e033e8d";
+        let under_an_id_key = "MDCLVA 5426915165 apr-311 order_12345 A1";
+        let nowhere =
+            "ada_byron_1815 ada_li_1815 dana1984 Whitfield-1984 WHITFIELD1984 dana.w84 2024-05-17T10:00:00Z Dana";
+        for (values, expected) in
+            [(anywhere, [true, true]), (under_an_id_key, [false, true]), (nowhere, [false, false])]
+        {
+            for value in values.split(' ') {
+                assert_eq!([is_record_id(value, false), is_record_id(value, true)], expected, "{value}");
+            }
+        }
+        assert!(is_person_id("cus_8842QK") && is_person_id("user-5521") && !is_person_id("user_guide"));
+    }
+}

@@ -1,0 +1,193 @@
+//! Turns one run's raw values into what may be stored. It fails closed: a value is kept only if a rule says so.
+
+mod attributes;
+mod digest;
+mod entities;
+mod line;
+mod place;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::cell::RefCell;
+
+use compact_str::format_compact;
+use foldhash::HashMap;
+use untaken_model::{Identity, Text};
+
+pub use self::line::Line;
+use self::place::{Place, Verdict};
+use crate::detect::{self, Class};
+use crate::field::Field;
+use crate::raw::Node;
+use crate::words::{Cut, Phrase, Phrases, Words};
+use crate::{Keys, PrivacyRules, Raw};
+
+/// What is known about a value beyond the value itself.
+#[derive(Clone, Copy, Default)]
+pub struct Context<'c> {
+    /// The tool that took or gave it.
+    pub tool: &'c str,
+    /// Whether its numbers are evidence, as the amount of a write is.
+    pub keeps_numbers: bool,
+    /// Whether its sender says that it is a summary already. Then a single lower-case word is kept.
+    pub is_authored: bool,
+    /// The fields that the sender declared safe.
+    pub safe_fields: &'c [Raw<'c>],
+    /// The values that the tool's schema lists.
+    pub listed_values: &'c [Raw<'c>],
+}
+
+/// Call [`Summariser::notice`] on all of a run's content first, so that what is sensitive in one place is masked in
+/// every other.
+pub struct Summariser<'k> {
+    keys: &'k Keys,
+    rules: &'k PrivacyRules,
+    /// With the class and the hash that stand for each.
+    sensitive: Phrases<(Class, i64)>,
+    mentions: Vec<i64>,
+}
+
+/// Longer text is an image or a document, and is not searched for details.
+const MAX_SEARCHED: usize = 64 << 10;
+
+impl<'k> Summariser<'k> {
+    pub fn new(keys: &'k Keys, rules: &'k PrivacyRules) -> Self {
+        Self { keys, rules, sensitive: Phrases::default(), mentions: Vec::new() }
+    }
+
+    /// Learns the sensitive values and record ids in a value that `tool` took or gave.
+    pub fn notice(&mut self, value: Raw<'_>, tool: &str) {
+        self.notice_at(value, &Place::top(tool, self.rules));
+    }
+
+    /// As [`Summariser::notice`], and makes each short argument something that the run can be found by.
+    pub fn notice_arguments(&mut self, arguments: Raw<'_>, tool: &str) {
+        self.notice(arguments, tool);
+        let short = arguments.fields().iter().filter_map(|(_, value)| value.text()).filter(|text| text.len() <= 64);
+        self.mentions.extend(short.map(|text| self.keys.hash(text)));
+    }
+
+    /// Learns a value that is known to identify a person.
+    pub fn notice_person(&mut self, value: Raw<'_>) {
+        value.with_text(|text| self.remember(text, Class::Person, false));
+    }
+
+    fn notice_at(&mut self, value: Raw<'_>, place: &Place<'_>) {
+        match value.0 {
+            Node::List(items) => items.iter().for_each(|&item| self.notice_at(item, place)),
+            Node::Map(fields) => {
+                let place = place.object(fields);
+                fields.iter().for_each(|&(key, value)| self.notice_at(value, &place.field(key, self.rules)));
+            }
+            Node::Integer(_) | Node::Float(_)
+                if matches!(place.field, Field::Plain | Field::Amount | Field::Tokens) => {}
+            _ => value.with_text(|text| self.notice_text(text, place)).unwrap_or_default(),
+        }
+    }
+
+    fn notice_text(&mut self, text: &str, place: &Place<'_>) {
+        match place.verdict_by_name(text) {
+            // Columns, tools and servers have a `name` too, and masking those would hide ordinary keys and words.
+            Some(Verdict::Hidden(Class::Person)) if place.key == "name" && !is_written_as_name(text) => {
+                self.mentions.push(self.keys.hash(text));
+            }
+            Some(Verdict::Hidden(class)) => self.remember(text, class, place.field == Field::Name),
+            Some(Verdict::RecordId) => self.mentions.push(self.keys.hash(text)),
+            _ if text.len() <= MAX_SEARCHED && detect::may_be_personal(text) => {
+                detect::find(text).for_each(|(span, class)| self.remember(&text[span], class, false));
+            }
+            _ => {}
+        }
+    }
+
+    fn remember(&mut self, text: &str, class: Class, word_by_word: bool) {
+        // Something as short as a state's code or an age would mask ordinary words and numbers.
+        let is_distinct = |text: &str| text.len() >= 4 || word_by_word && text.len() >= 2;
+        let Some(phrase) = Phrase::new(text, Cut::Fine).filter(|_| is_distinct(text)) else { return };
+        if self.sensitive.get(phrase).is_some() {
+            return;
+        }
+        let hash = self.keys.hash(text);
+        self.sensitive.insert(phrase, (class, hash));
+        if class.is_personal() {
+            self.mentions.push(hash);
+        }
+        if word_by_word && phrase.words <= 5 {
+            let words = Words::new(text, Cut::Fine).map(|word| &text[word.span]);
+            for word in words.filter(|word| word.chars().count() >= 2 && word.chars().all(char::is_alphabetic)) {
+                Phrase::new(word, Cut::Fine).map(|word| self.sensitive.insert(word, (class, hash)));
+            }
+        }
+    }
+
+    fn holds_sensitive(&self, text: &str) -> bool {
+        let mut found = false;
+        if !self.sensitive.is_empty() {
+            self.sensitive.scan(text, Cut::Fine, |_, _| found = true);
+        }
+        found
+    }
+
+    /// The hashes that the run can be found by.
+    pub fn into_mentions(mut self) -> Vec<i64> {
+        self.mentions.sort_unstable();
+        self.mentions.dedup();
+        self.mentions
+    }
+
+    pub fn pseudonym(&self, value: Raw<'_>) -> Option<Text> {
+        value.non_empty().with_text(|text| pseudonym(Class::Person, self.keys.hash(text)))
+    }
+
+    /// An approver or a principal, encrypted.
+    pub fn identity(&self, name: Raw<'_>) -> Option<Identity> {
+        name.non_empty().with_text(|name| self.keys.seal_identity(name))
+    }
+
+    /// The id of a conversation, which the product keeps as it was sent.
+    pub fn session(&self, id: Raw<'_>) -> Option<Text> {
+        id.non_empty().with_text(|id| id[..id.floor_char_boundary(1024)].into())
+    }
+}
+
+fn is_written_as_name(text: &str) -> bool {
+    text.contains(' ') || !text.contains('_') && !text.starts_with(|first: char| first.is_ascii_lowercase())
+}
+
+fn pseudonym(class: Class, hash: i64) -> Text {
+    format_compact!("<{}:{hash:012x}>", class.name())
+}
+
+impl Keys {
+    /// How `value` reads where it stands for a person.
+    pub fn pseudonym(&self, value: &str) -> Text {
+        pseudonym(Class::Person, self.hash(value))
+    }
+}
+
+/// Remembers an answer for each name, since the same few keys and tools recur in every run.
+struct Memo<T>(RefCell<HashMap<Text, T>>);
+
+impl<T: Copy> Memo<T> {
+    const CAPACITY: usize = 4096;
+
+    fn new() -> Self {
+        Self(RefCell::default())
+    }
+
+    fn get(&self, name: &str, work_out: impl FnOnce(&str) -> T) -> T {
+        if let Some(&answer) = self.0.borrow().get(name) {
+            return answer;
+        }
+        let answer = work_out(name);
+        let mut answers = self.0.borrow_mut();
+        if answers.len() == Self::CAPACITY {
+            answers.clear();
+        }
+        if name.len() <= 128 {
+            answers.insert(name.into(), answer);
+        }
+        answer
+    }
+}

@@ -1,0 +1,130 @@
+//! Names and lines that a person or a model wrote to be read. They are kept, with what is sensitive masked.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use untaken_model::Text;
+
+use super::place::Verdict;
+use super::{Memo, Summariser, pseudonym};
+use crate::Raw;
+use crate::detect::{self, Class};
+use crate::record_id::is_person_id;
+use crate::words::{Cut, Words};
+
+/// The limit on a rationale, and on every name.
+const MAX_BYTES: usize = 200;
+
+pub struct Line {
+    pub text: Text,
+    /// Whether it was over the limit.
+    pub was_cut: bool,
+}
+
+impl Summariser<'_> {
+    /// A rationale, a state summary or the like, as one line.
+    pub fn line(&self, line: Raw<'_>) -> Option<Line> {
+        line.non_empty().with_text(|text| self.masked(text, true))
+    }
+
+    /// A span's name, a reference or a version: usually a constant, but free to hold anything.
+    pub fn label(&self, label: Raw<'_>) -> Option<Text> {
+        label.non_empty().with_text(|text| match is_clean(text) && !self.holds_sensitive(text) {
+            true => text.into(),
+            false => self.masked(text, false).text,
+        })
+    }
+
+    /// The name of a tool, agent, model or service. A name in code must read the same in every run, or it could not
+    /// be counted: `get_bill` stays as it is when the customer is called Bill.
+    pub fn name(&self, name: Raw<'_>) -> Option<Text> {
+        match name.text() {
+            Some(text) if !text.is_empty() && !text.contains(' ') && is_clean(text) => Some(text.into()),
+            _ => self.label(name),
+        }
+    }
+
+    /// A version, which may look like an IP address.
+    pub fn release(&self, version: Raw<'_>) -> Option<Text> {
+        let is_numeric = |text: &&str| {
+            text.len() <= 24 && text.contains('.') && text.bytes().all(|it| it.is_ascii_digit() || it == b'.')
+        };
+        version.text().filter(is_numeric).map(Text::from).or_else(|| self.name(version))
+    }
+
+    /// A span's name. One such as `execute_tool get_bill` is as constant as the name of its `subject`.
+    pub fn span_name(&self, name: Raw<'_>, subject: Raw<'_>) -> Option<Text> {
+        let operation = name.text().zip(subject.text()).and_then(|(name, subject)| name.strip_suffix(subject));
+        let is_constant =
+            matches!(operation, Some("" | "chat " | "execute_tool " | "invoke_agent " | "generate_content "));
+        match name.text() {
+            Some(text) if is_constant && !subject.contains(" ") && is_clean(text) => Some(text.into()),
+            _ => self.label(name),
+        }
+    }
+
+    /// An id that a machine made, such as a call's.
+    pub fn token(&self, token: Raw<'_>) -> Option<Text> {
+        let is_opaque = |text: &str| {
+            let prefix = ["call_", "toolu_", "tooluse_", "fc_", "adk-"].iter().any(|prefix| text.starts_with(prefix));
+            prefix && text.len() <= 64 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        };
+        token.text().filter(|text| is_opaque(text)).map(Text::from).or_else(|| self.label(token))
+    }
+
+    fn masked(&self, whole: &str, is_prose: bool) -> Line {
+        // Far enough past the limit that a detail which straddles it is still recognised.
+        let text = &whole[..whole.floor_char_boundary(8 * MAX_BYTES)];
+        let mut out = String::with_capacity(text.len());
+        let mut at = 0;
+        for (span, class, hash) in self.sensitive_spans(text, is_prose) {
+            if span.start >= at {
+                out.push_str(&text[at..span.start]);
+                match hash.filter(|_| class.is_personal()) {
+                    Some(hash) => out.push_str(&pseudonym(class, hash)),
+                    None => self.describe(&text[span.clone()], Verdict::Hidden(class), &mut out),
+                }
+            }
+            at = at.max(span.end);
+        }
+        out.push_str(&text[at..]);
+        let mut line: Text = out.trim().chars().map(|it| if it.is_control() { ' ' } else { it }).collect();
+        let was_cut = line.len() > MAX_BYTES || text.len() < whole.len();
+        if was_cut {
+            // If masking shrank an over-long text, its last word may be the first half of a detail.
+            let end = line.floor_char_boundary(MAX_BYTES - '…'.len_utf8());
+            line.truncate(if end == line.len() { line.rfind(' ').unwrap_or(0) } else { end });
+            line.push('…');
+        }
+        Line { text: line, was_cut }
+    }
+
+    /// By start, the longest first.
+    fn sensitive_spans(&self, text: &str, is_prose: bool) -> Vec<(Range<usize>, Class, Option<i64>)> {
+        static LONG_NUMBER: LazyLock<Regex> = LazyLock::new(|| detect::regex(r"(?-u)\b\d{9,}\b"));
+        let mut spans: Vec<_> = detect::find(text).map(|(span, class)| (span, class, None)).collect();
+        self.sensitive.scan(text, Cut::Fine, |span, (class, hash)| spans.push((span, class, Some(hash))));
+        let ids = Words::new(text, Cut::Whole).filter(|word| is_person_id(&text[word.span.clone()]));
+        spans.extend(ids.map(|word| (word.span, Class::Person, None)));
+        if is_prose {
+            // In prose these could be phone or account numbers. One that is joined to a prefix is a record's id.
+            let stands_alone = |span: &Range<usize>| !text[..span.start].ends_with(['-', '#', '.', ':']);
+            let numbers = LONG_NUMBER.find_iter(text).map(|found| found.range()).filter(stands_alone);
+            spans.extend(numbers.map(|span| (span, Class::Person, None)));
+        }
+        spans.sort_by_key(|(span, ..)| (span.start, usize::MAX - span.end));
+        spans
+    }
+}
+
+/// Whether text is short, on one line, and free of anything that a detector finds.
+fn is_clean(text: &str) -> bool {
+    thread_local!(static CLEAN: Memo<bool> = Memo::new());
+    let check = |text: &str| {
+        !text.contains(char::is_control)
+            && detect::find(text).next().is_none()
+            && !Words::new(text, Cut::Whole).any(|word| is_person_id(&text[word.span]))
+    };
+    text.len() <= MAX_BYTES && CLEAN.with(|clean| clean.get(text, check))
+}

@@ -1,0 +1,84 @@
+//! Where a value stands, and what that alone says of it.
+
+use compact_str::format_compact;
+use untaken_model::Text;
+
+use super::Memo;
+use crate::detect::{self, Class};
+use crate::field::{self, Field};
+use crate::record_id::{is_person_id, is_record_id};
+use crate::{PrivacyRules, Raw};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    Kept,
+    RecordId,
+    Hidden(Class),
+    /// Known by its class, its size and a hash; or by its range, if it is a number.
+    Described,
+}
+
+#[derive(Clone)]
+pub(super) struct Place<'a> {
+    pub(super) key: &'a str,
+    pub(super) field: Field,
+    /// Whether an `id` here is a person's.
+    is_about_person: bool,
+    /// The tool and the keys so far, joined by dots; empty unless the rules name fields.
+    pub(super) path: Text,
+}
+
+fn field_of(key: &str) -> Field {
+    thread_local!(static FIELDS: Memo<Field> = Memo::new());
+    FIELDS.with(|fields| fields.get(key, Field::of))
+}
+
+impl<'a> Place<'a> {
+    pub(super) fn top(tool: &str, rules: &PrivacyRules) -> Self {
+        thread_local!(static TOOLS: Memo<bool> = Memo::new());
+        let is_about_person = TOOLS.with(|tools| tools.get(tool, field::names_a_party));
+        let path = if rules.names_fields() { tool.into() } else { Text::default() };
+        Self { key: "", field: Field::Plain, is_about_person, path }
+    }
+
+    /// An object with an email or a surname in it describes a person, whatever it is called.
+    pub(super) fn object(&self, fields: &[(&str, Raw<'_>)]) -> Self {
+        let is_personal = |key: &str| matches!(field_of(key), Field::Name | Field::Detail) && !field::is_party_id(key);
+        let describes_person = fields.iter().any(|(key, _)| *key == "id")
+            && fields.iter().any(|&(key, _)| key != "name" && is_personal(key));
+        Self { is_about_person: self.is_about_person || describes_person, ..self.clone() }
+    }
+
+    pub(super) fn field<'k>(&self, key: &'k str, rules: &PrivacyRules) -> Place<'k> {
+        let path = if rules.names_fields() { format_compact!("{}.{key}", self.path) } else { Text::default() };
+        let field = match field_of(key) {
+            own @ (Field::Secret | Field::Name) => own,
+            _ if self.field.is_inherited() => self.field,
+            _ if rules.sensitive.match_path(&path) => Field::Detail,
+            Field::BareId if self.is_about_person => Field::Detail,
+            own => own,
+        };
+        let is_about_person =
+            field == Field::Party || self.is_about_person && matches!(key, "data" | "result" | "results");
+        Place { key, field, is_about_person, path }
+    }
+
+    /// The verdict on a value that follows from its field's name or its own shape, with no regard to the run.
+    pub(super) fn verdict_by_name(&self, text: &str) -> Option<Verdict> {
+        let under_id_key = matches!(self.field, Field::Id | Field::BareId);
+        let by_shape = || detect::classify(text);
+        Some(match self.field {
+            Field::Secret | Field::Tokens => Verdict::Hidden(Class::Secret),
+            Field::Name | Field::Detail | Field::Party => {
+                let class = detect::may_be_personal(text).then(by_shape).flatten();
+                Verdict::Hidden(class.filter(|class| class.is_personal()).unwrap_or(Class::Person))
+            }
+            _ if !under_id_key && (text.len() > 64 || !text.bytes().any(|byte| byte.is_ascii_digit())) => return None,
+            _ if is_person_id(text) => Verdict::Hidden(Class::Person),
+            // Nothing that a detector finds is both this short and shaped like an id.
+            _ if is_record_id(text, under_id_key) && text.len() < 7 => Verdict::RecordId,
+            _ if is_record_id(text, under_id_key) => by_shape().map_or(Verdict::RecordId, Verdict::Hidden),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,226 @@
+//! Summaries of arguments, results and attributes, as JSON in the shape of the original.
+
+use std::fmt::Write;
+
+use untaken_model::Text;
+
+use super::place::{Place, Verdict};
+use super::{Context, Memo, Summariser, pseudonym};
+use crate::detect::{self, Class};
+use crate::field::Field;
+use crate::raw::Node;
+use crate::words::{Cut, Phrase};
+use crate::{Raw, Segment};
+
+/// The largest number that is kept wherever it stands.
+const SMALL: f64 = 100.0;
+/// The longest text that is kept because it was declared safe.
+const MAX_KEPT: usize = 256;
+
+impl Summariser<'_> {
+    /// Once the summary passes `budget` bytes, or below `depth` levels, only the number of members is given.
+    pub fn summary(&self, value: Raw<'_>, context: Context<'_>, (budget, depth): (usize, usize)) -> Option<Text> {
+        let mut writer = Writer { summariser: self, context, budget, out: String::with_capacity(128) };
+        writer.value(value.some()?, &Place::top(context.tool, self.rules), depth);
+        Some(writer.out.into())
+    }
+
+    /// The summary of a value that stands in a field named `key`.
+    pub fn field_summary(&self, key: Raw<'_>, value: Raw<'_>, context: Context<'_>) -> Option<Text> {
+        let place = Place::top(context.tool, self.rules).field(key.text().unwrap_or_default(), self.rules);
+        let mut writer = Writer { summariser: self, context, budget: 1024, out: String::new() };
+        writer.value(value.some()?, &place, 2);
+        Some(writer.out.into())
+    }
+
+    /// A path such as `items[0].sku`.
+    pub fn path(&self, path: &[Segment<'_>]) -> Text {
+        let mut out = String::new();
+        for segment in path {
+            match segment {
+                Segment::Item(index) => _ = write!(out, "[{index}]"),
+                Segment::Field(key) => {
+                    if !out.is_empty() {
+                        out.push('.');
+                    }
+                    self.write_key(key.text().unwrap_or_default(), &mut out);
+                }
+            }
+        }
+        out.into()
+    }
+
+    /// A key is kept if a programmer could have typed it. One that is data, such as an id or a name, is a value.
+    fn write_key(&self, key: &str, out: &mut String) {
+        thread_local!(static TYPED: Memo<bool> = Memo::new());
+        let is_typed = TYPED.with(|typed| typed.get(key, is_identifier));
+        let place = Place::top("", self.rules);
+        if is_typed && !self.is_made_of_sensitive(key) {
+            out.push_str(key);
+        } else {
+            match self.verdict(key.into(), key, &place, Context::default()) {
+                Verdict::RecordId => out.push_str(key),
+                verdict => self.describe(key, verdict, out),
+            }
+        }
+    }
+
+    /// Every letter must be part of something sensitive: a customer called Day does not hide the field `day_rate`.
+    fn is_made_of_sensitive(&self, key: &str) -> bool {
+        let (mut covered, mut has_gap) = (0, false);
+        let has_letters = |part: &str| part.bytes().any(|byte| byte.is_ascii_alphabetic());
+        if !self.sensitive.is_empty() {
+            self.sensitive.scan(key, Cut::Fine, |span, _| {
+                has_gap |= span.start > covered && has_letters(&key[covered..span.start]);
+                covered = covered.max(span.end);
+            });
+        }
+        covered > 0 && !has_gap && !has_letters(&key[covered..]) && Field::of(key) == Field::Plain
+    }
+
+    pub(super) fn verdict(&self, value: Raw<'_>, text: &str, place: &Place<'_>, context: Context<'_>) -> Verdict {
+        let is_number = !value.is_text();
+        let by_name =
+            if is_number && place.field == Field::Tokens { Some(Verdict::Kept) } else { place.verdict_by_name(text) };
+        let is_configured = self.rules.safe.match_path(&place.path);
+        let keep = match by_name {
+            // The configuration may overrule a field's name, as for a `city` that is a destination.
+            Some(Verdict::Hidden(class)) if !is_configured || class != Class::Person => return Verdict::Hidden(class),
+            _ if is_configured => Verdict::Kept,
+            _ if self.rules.strict => return Verdict::Described,
+            Some(verdict) => verdict,
+            None if is_kept(value, text, place, context) => Verdict::Kept,
+            None => Verdict::Described,
+        };
+        if is_number && text.len() < 7 {
+            return keep;
+        }
+        let known = || Phrase::new(text, Cut::Fine).and_then(|phrase| self.sensitive.get(phrase));
+        match (text.len() <= MAX_KEPT && !is_configured).then(known).flatten() {
+            Some((class, _)) => Verdict::Hidden(class),
+            None if keep == Verdict::Described => keep,
+            None if text.len() > MAX_KEPT || !is_configured && self.holds_sensitive(text) => Verdict::Described,
+            None if keep == Verdict::Kept && detect::classify(text).is_some() => Verdict::Described,
+            None => keep,
+        }
+    }
+
+    pub(super) fn describe(&self, text: &str, verdict: Verdict, out: &mut String) {
+        let hash = self.keys.hash(text);
+        let class = match verdict {
+            Verdict::Hidden(class) if class.is_personal() => return out.push_str(&pseudonym(class, hash)),
+            Verdict::Hidden(class) => class.name(),
+            _ if detect::is_date(text) => "date",
+            _ if text.starts_with("http://") || text.starts_with("https://") => "url",
+            _ => "text",
+        };
+        _ = write!(out, "<{class} {}B #{:08x}>", text.len(), hash >> 16);
+    }
+}
+
+fn is_kept(value: Raw<'_>, text: &str, place: &Place<'_>, context: Context<'_>) -> bool {
+    let is_word = || text.len() <= 40 && text.bytes().all(|byte| byte.is_ascii_lowercase() || b"_-".contains(&byte));
+    let number = (!value.is_text() || place.field == Field::Amount).then(|| value.float()).flatten();
+    text.is_empty()
+        || number.is_some_and(|number| context.keeps_numbers || number.abs() <= SMALL)
+        || context.is_authored && (is_word() || is_summary(text))
+        || context.safe_fields.iter().any(|field| field.is(place.key))
+        || context.listed_values.contains(&value)
+}
+
+/// An SDK's stand-in for a value that it held back, such as `<text 14B>`.
+fn is_summary(text: &str) -> bool {
+    let inner = text.strip_prefix('<').and_then(|text| text.strip_suffix('>')).unwrap_or_default();
+    let (kind, size) = inner.split_once(' ').unwrap_or((inner, ""));
+    matches!(kind, "text" | "number" | "list" | "object" | "bytes")
+        && size.trim_end_matches('B').bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_identifier(key: &str) -> bool {
+    let capitalised = |part: &str| part.starts_with(char::is_uppercase) && part.contains(char::is_lowercase);
+    key.len() <= 96
+        && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-$:".contains(&byte))
+        && key.bytes().filter(u8::is_ascii_digit).count() <= 2
+        && key.split(['_', '.']).filter(|part| capitalised(part)).count() < 2
+}
+
+struct Writer<'w> {
+    summariser: &'w Summariser<'w>,
+    context: Context<'w>,
+    budget: usize,
+    out: String,
+}
+
+impl Writer<'_> {
+    // Writing to a `String` cannot fail, here and below.
+    fn value(&mut self, value: Raw<'_>, place: &Place<'_>, depth: usize) {
+        let rules = self.summariser.rules;
+        match value.0 {
+            Node::Null => self.out.push_str("null"),
+            Node::Boolean(_) if rules.strict && !rules.safe.match_path(&place.path) => {
+                self.out.push_str("\"<boolean>\"")
+            }
+            Node::Boolean(boolean) => _ = write!(self.out, "{boolean}"),
+            Node::List(items @ [_, ..]) if depth == 0 => _ = write!(self.out, "\"<list {}>\"", items.len()),
+            Node::Map(fields @ [_, ..]) if depth == 0 => _ = write!(self.out, "\"<object {}>\"", fields.len()),
+            Node::List(items) => {
+                self.out.push('[');
+                if let Some(left) = self.members(items, |writer, &item| writer.value(item, place, depth - 1)) {
+                    _ = write!(self.out, "\"<{left} more>\"");
+                }
+                self.out.push(']');
+            }
+            Node::Map(fields) => {
+                let place = place.object(fields);
+                self.out.push('{');
+                let left = self.members(fields, |writer, &(key, value)| {
+                    writer.out.push('"');
+                    writer.summariser.write_key(key, &mut writer.out);
+                    writer.out.push_str("\":");
+                    writer.value(value, &place.field(key, rules), depth - 1);
+                });
+                if let Some(left) = left {
+                    _ = write!(self.out, "\"<more>\":{left}");
+                }
+                self.out.push('}');
+            }
+            _ => value.with_text(|text| self.scalar(value, text, place)).unwrap_or_default(),
+        }
+    }
+
+    /// Returns how many members the budget left out.
+    fn members<T>(&mut self, members: &[T], mut write: impl FnMut(&mut Self, &T)) -> Option<usize> {
+        for (index, member) in members.iter().enumerate() {
+            if index > 0 {
+                self.out.push(',');
+            }
+            if self.out.len() > self.budget {
+                return Some(members.len() - index);
+            }
+            write(self, member);
+        }
+        None
+    }
+
+    fn scalar(&mut self, value: Raw<'_>, text: &str, place: &Place<'_>) {
+        match self.summariser.verdict(value, text, place, self.context) {
+            Verdict::Kept | Verdict::RecordId if !value.is_text() => self.out.push_str(text),
+            Verdict::RecordId => self.out.extend(["\"", text, "\""]),
+            Verdict::Kept => _ = write!(self.out, "{}", serde_json::Value::from(text)),
+            Verdict::Described if !value.is_text() => self.range(value.float().unwrap_or_default()),
+            verdict => {
+                self.out.push('"');
+                self.summariser.describe(text, verdict, &mut self.out);
+                self.out.push('"');
+            }
+        }
+    }
+
+    /// The powers of ten on either side.
+    fn range(&mut self, number: f64) {
+        let digits = (number.abs() as u64).checked_ilog10().map_or(0, |log| log + 1);
+        let (low, high) = (10_i128.pow(digits) / 10, 10_i128.pow(digits));
+        let (low, high) = if number < 0.0 { (-high, -low) } else { (low, high) };
+        _ = write!(self.out, "\"<number {low}..{high}>\"");
+    }
+}

@@ -1,0 +1,107 @@
+//! Reads a store with DataFusion. A query is planned against one snapshot of one tenant, and has no way to name
+//! anything else: no other tenant, and no file.
+
+mod files;
+mod list;
+mod tables;
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::error::DataFusionError;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::prelude::SQLOptions;
+use futures::StreamExt;
+use untaken_model::{Run, RunPrefix, Tenant};
+use untaken_store::Store;
+
+pub use self::list::{Filter, Listed};
+pub use self::tables::public_tables;
+use self::tables::{Audience, Session};
+
+pub type Rows = SendableRecordBatchStream;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] Arc<untaken_store::Error>),
+    /// The query itself is at fault.
+    #[error("{0}")]
+    Sql(String),
+    #[error("the query failed: {0}")]
+    Engine(String),
+}
+
+impl From<untaken_store::Error> for Error {
+    fn from(error: untaken_store::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        match error.find_root() {
+            DataFusionError::External(cause) => match cause.downcast_ref::<Self>() {
+                Some(Self::Store(error)) => Self::Store(error.clone()),
+                _ => Self::Engine(cause.to_string()),
+            },
+            root @ (DataFusionError::ParquetError(_)
+            | DataFusionError::ObjectStore(_)
+            | DataFusionError::IoError(_)) => Self::Engine(root.message().into()),
+            DataFusionError::ResourcesExhausted(_) => {
+                Self::Sql(format!("the query needs more than {} MiB of memory", tables::MEMORY_MIB))
+            }
+            DataFusionError::SQL(error, _) => Self::Sql(error.to_string()),
+            DataFusionError::Plan(message) if message.starts_with("table '") => {
+                let names: Vec<_> = public_tables().map(|table| table.name).collect();
+                Self::Sql(format!("{}. The tables are {}", message.replace("untaken.public.", ""), names.join(", ")))
+            }
+            root => Self::Sql(root.message().into()),
+        }
+    }
+}
+
+/// Runs work that blocks, such as the store's, off the async threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> untaken_store::Result<T> + Send + 'static,
+) -> Result<T, Error> {
+    Ok(tokio::task::spawn_blocking(work).await.map_err(|_| Error::Engine("internal error".into()))??)
+}
+
+/// Runs one read-only statement.
+pub async fn sql(store: &Arc<Store>, tenant: &Tenant, statement: &str) -> Result<Rows, Error> {
+    static READ_ONLY: LazyLock<SQLOptions> =
+        LazyLock::new(|| SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false));
+    let session = Session::open(store, tenant, Audience::User).await?;
+    let plan = session.context.state().create_logical_plan(statement).await?;
+    READ_ONLY.verify_plan(&plan).map_err(|_| Error::Sql("only statements that read are allowed".into()))?;
+    let rows = session.context.execute_logical_plan(plan).await?.execute_stream().await?;
+    // The snapshot keeps its files on disk, so it must live as long as the stream.
+    Ok(Box::pin(RecordBatchStreamAdapter::new(rows.schema(), rows.inspect(move |_| _ = &session.snapshot))))
+}
+
+/// The runs that pass the filter, newest first.
+pub async fn runs(store: &Arc<Store>, tenant: &Tenant, filter: &Filter) -> Result<Vec<Listed>, Error> {
+    list::runs(&Session::open(store, tenant, Audience::Engine).await?, filter).await
+}
+
+/// One run, linked to the run that it resumes or that resumed it.
+pub async fn run(store: &Arc<Store>, tenant: &Tenant, prefix: RunPrefix) -> Result<Run, Error> {
+    let (reader, owner) = (store.clone(), tenant.clone());
+    let (mut run, may_be_linked) = blocking(move || {
+        let run = reader.run(&owner, reader.find(&owner, &prefix)?)?;
+        let may_be_linked =
+            run.overview.thread().map(|thread| reader.may_have_interrupt(&owner, thread)).transpose()?;
+        Ok((run, may_be_linked == Some(true)))
+    })
+    .await?;
+    if may_be_linked
+        && let Some(Listed { overview, .. }) =
+            list::one(&Session::open(store, tenant, Audience::Engine).await?, run.run_id).await?
+    {
+        (run.overview.resumes_run_id, run.overview.resumed_by_run_id) =
+            (overview.resumes_run_id, overview.resumed_by_run_id);
+        run.overview.status = overview.status;
+    }
+    Ok(run)
+}

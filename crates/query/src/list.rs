@@ -1,0 +1,115 @@
+use arrow::array::AsArray;
+use datafusion::common::ScalarValue;
+use serde::{Deserialize, Serialize};
+use untaken_model::{ClosedSet, Overview, RejectionReason, RunId, Status, Time};
+
+use crate::Error;
+use crate::tables::Session;
+
+/// A run must pass every condition that is given.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Filter {
+    pub workflow: Option<String>,
+    pub session: Option<String>,
+    pub status: Option<Status>,
+    /// A run with no times of its own counts from its arrival.
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    pub action: Option<String>,
+    pub reason: Option<RejectionReason>,
+    /// A record as `kind:id`, or its id alone.
+    pub entity: Option<String>,
+    /// A value that the run held, such as an email or an order number.
+    pub find: Option<String>,
+    /// Whether to include traces with no agent span.
+    pub all: bool,
+    pub limit: Option<u32>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Listed {
+    pub run_id: RunId,
+    #[serde(flatten)]
+    pub overview: Overview,
+}
+
+/// Conditions whose values travel as parameters, never as SQL.
+#[derive(Default)]
+struct Conditions {
+    clauses: Vec<String>,
+    values: Vec<ScalarValue>,
+}
+
+impl Conditions {
+    /// Each `?` in `clause` stands for the next of `values`.
+    fn add<const N: usize>(&mut self, clause: &str, values: Option<[ScalarValue; N]>) {
+        let Some(values) = values else { return };
+        let numbered = values.into_iter().fold(clause.to_owned(), |clause, value| {
+            self.values.push(value);
+            clause.replacen('?', &format!("${}", self.values.len()), 1)
+        });
+        self.clauses.push(numbered);
+    }
+}
+
+pub(crate) async fn runs(session: &Session, filter: &Filter) -> Result<Vec<Listed>, Error> {
+    let text = |text: Option<&str>| text.map(|text| [text.into()]);
+    let time =
+        |time: Option<Time>| time.map(|time| [ScalarValue::TimestampNanosecond(Some(time.0), Some("UTC".into()))]);
+    let keys = session.snapshot.keys.as_deref();
+    let mut conditions = Conditions::default();
+    conditions.add("is_agent", (!filter.all).then_some([]));
+    conditions.add("workflow = ?", text(filter.workflow.as_deref()));
+    conditions.add("session = ?", text(filter.session.as_deref()));
+    conditions.add("status = ?", text(filter.status.map(ClosedSet::as_str)));
+    conditions.add("coalesce(started_at, arrived_at) >= ?", time(filter.since));
+    conditions.add("coalesce(started_at, arrived_at) < ?", time(filter.until));
+    conditions.add("run_id IN (SELECT run_id FROM actions WHERE name = ?)", text(filter.action.as_deref()));
+    conditions
+        .add("run_id IN (SELECT run_id FROM candidates WHERE reason = ?)", text(filter.reason.map(ClosedSet::as_str)));
+    conditions.add(
+        "run_id IN (SELECT run_id FROM (
+             SELECT run_id, unnest(entities) AS entity FROM actions UNION ALL SELECT run_id, unnest(entities) FROM observations)
+         WHERE entity = ? OR ends_with(entity, ?) OR ends_with(entity, ?))",
+        filter.entity.as_deref().map(str::trim).map(|entity| {
+            let (kind, id) = entity.split_once(':').unwrap_or(("", entity));
+            let person = keys.map_or(id.into(), |keys| keys.pseudonym(id));
+            [entity.into(), format!(":{entity}").into(), format!("{kind}:{person}").into()]
+        }),
+    );
+    conditions.add(
+        "run_id IN (SELECT run_id FROM mentions WHERE hash = ? UNION ALL SELECT run_id FROM runs WHERE session = ?)",
+        filter.find.as_deref().map(|value| [keys.map(|keys| keys.hash(value)).into(), value.into()]),
+    );
+    select(session, conditions, filter.limit).await
+}
+
+pub(crate) async fn one(session: &Session, run_id: RunId) -> Result<Option<Listed>, Error> {
+    let mut conditions = Conditions::default();
+    conditions.add("run_id = ?", Some([run_id.to_string().into()]));
+    Ok(select(session, conditions, None).await?.pop())
+}
+
+async fn select(
+    session: &Session,
+    Conditions { clauses, values }: Conditions,
+    limit: Option<u32>,
+) -> Result<Vec<Listed>, Error> {
+    let conditions: String = clauses.iter().map(|clause| format!(" AND {clause}")).collect();
+    let limit = limit.map(|limit| format!(" LIMIT {limit}")).unwrap_or_default();
+    let sql = format!(
+        "SELECT * FROM runs WHERE true{conditions} ORDER BY coalesce(started_at, arrived_at) DESC, session, run_id{limit}"
+    );
+    let mut listed = Vec::new();
+    for batch in session.context.sql(&sql).await?.with_param_values(values)?.collect().await? {
+        let rows = || {
+            let ids = batch.column_by_name(untaken_store::RUN_ID)?.as_string_opt::<i32>()?;
+            let with_id = |(id, overview): (Option<&str>, _)| Some(Listed { run_id: RunId::from_hex(id?)?, overview });
+            ids.iter().zip(untaken_store::rows(&batch)?).map(with_id).collect::<Option<Vec<_>>>()
+        };
+        listed
+            .extend(rows().ok_or_else(|| Error::Engine("a run holds a value that this release does not know".into()))?);
+    }
+    Ok(listed)
+}

@@ -1,0 +1,176 @@
+//! The tables that a query sees. Each is a view over settled files and fresh rows, built only if it is named.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::DataType;
+use async_trait::async_trait;
+use datafusion::catalog::{
+    CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList, SchemaProvider, TableProvider,
+};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{ColumnarValue, JoinType, Volatility};
+use datafusion::prelude::*;
+use untaken_model::table::{Column, Kind, Row, Table};
+use untaken_model::{Mention, Overview, Run, Tenant};
+use untaken_store::{RUN_ID, Snapshot, Store, VERSION};
+
+use crate::files::Files;
+use crate::{Error, blocking};
+
+/// For all queries together. Nothing spills to disk, where it would be outside the store's retention.
+pub(crate) const MEMORY_MIB: usize = 1024;
+
+/// A stock LangGraph resume is a new trace. It is taken to be the next run in the thread of one that was interrupted.
+const LINKED_RUNS: &str = "
+    WITH turns AS (SELECT run_id, started_at, interrupted, coalesce(thread, session) AS turn_of FROM unlinked WHERE is_agent),
+    links AS (
+        SELECT run_id AS linked_id,
+               CASE WHEN lag(interrupted) OVER in_turn THEN lag(run_id) OVER in_turn END AS resumes,
+               CASE WHEN interrupted THEN lead(run_id) OVER in_turn END AS resumed_by
+        FROM turns WHERE turn_of IN (SELECT turn_of FROM turns WHERE interrupted)
+        WINDOW in_turn AS (PARTITION BY turn_of ORDER BY started_at, run_id))
+    SELECT unlinked.* REPLACE (
+        resumes AS resumes_run_id,
+        resumed_by AS resumed_by_run_id,
+        CASE WHEN status = 'awaiting_approval' AND resumed_by IS NOT NULL THEN 'partial' ELSE status END AS status)
+    FROM unlinked LEFT JOIN links ON run_id = linked_id";
+
+/// The tables that `untaken sql` offers. Each also has `run_id`.
+pub fn public_tables() -> impl Iterator<Item = &'static Table> {
+    Run::TABLES.iter().filter(|table| table.name != Mention::TABLE.name)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Audience {
+    User,
+    /// Our own queries also see the search index and the times of arrival.
+    Engine,
+}
+
+pub(crate) struct Session {
+    pub(crate) context: SessionContext,
+    pub(crate) snapshot: Arc<Snapshot>,
+}
+
+impl Session {
+    pub(crate) async fn open(store: &Arc<Store>, tenant: &Tenant, audience: Audience) -> Result<Self, Error> {
+        let (store, tenant) = (store.clone(), tenant.clone());
+        let snapshot = Arc::new(blocking(move || store.snapshot(&tenant)).await?);
+        Ok(Self { context: context(Arc::new(Tables { snapshot: snapshot.clone(), audience }))?, snapshot })
+    }
+}
+
+fn context(tables: Arc<dyn SchemaProvider>) -> Result<SessionContext> {
+    // Registering the built-in functions takes longer than most queries do.
+    static BASE: LazyLock<SessionState> = LazyLock::new(|| {
+        let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
+        let runtime =
+            RuntimeEnvBuilder::new().with_memory_limit(MEMORY_MIB << 20, 1.0).with_disk_manager_builder(no_disk);
+        let config =
+            SessionConfig::new().with_information_schema(true).with_default_catalog_and_schema("untaken", "public");
+        let state = SessionStateBuilder::new().with_config(config.with_create_default_catalog_and_schema(false));
+        state.with_runtime_env(runtime.build_arc().unwrap_or_default()).with_default_features().build()
+    });
+    let state = SessionStateBuilder::new_from_existing(BASE.clone())
+        .with_catalog_list(Arc::new(MemoryCatalogProviderList::new()));
+    let (context, catalog) = (SessionContext::new_with_state(state.build()), MemoryCatalogProvider::new());
+    catalog.register_schema("public", tables)?;
+    context.register_catalog("untaken", Arc::new(catalog));
+    Ok(context)
+}
+
+struct Tables {
+    snapshot: Arc<Snapshot>,
+    audience: Audience,
+}
+
+impl fmt::Debug for Tables {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Tables")
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Tables {
+    fn table_names(&self) -> Vec<String> {
+        public_tables().map(|table| table.name.into()).collect()
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.find(name).is_some()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let Some(table) = self.find(name) else { return Ok(None) };
+        let scratch = context(Arc::new(datafusion::catalog::MemorySchemaProvider::new()))?;
+        let mut rows = self.current_rows(&scratch, table).await?;
+        if table.name == Overview::TABLE.name && self.snapshot.has_interrupts {
+            scratch.register_table("unlinked", rows.into_view())?;
+            rows = scratch.sql(LINKED_RUNS).await?;
+        }
+        let arrival = (self.audience == Audience::Engine).then(|| ident(untaken_store::ARRIVED_AT));
+        let columns = [ident(RUN_ID)].into_iter().chain(table.columns.iter().map(|it| self.column(it))).chain(arrival);
+        Ok(Some(rows.select(columns.collect::<Vec<_>>())?.into_view()))
+    }
+}
+
+impl Tables {
+    fn find(&self, name: &str) -> Option<&'static Table> {
+        let search_index = Run::TABLES.iter().filter(|_| self.audience == Audience::Engine);
+        public_tables().chain(search_index).find(|table| table.name == name)
+    }
+
+    /// The rows of each run's latest version.
+    async fn current_rows(&self, context: &SessionContext, table: &'static Table) -> Result<DataFrame> {
+        let (snapshot, schema) = (self.snapshot.clone(), untaken_store::schema(table));
+        let files = blocking(move || snapshot.files(table)).await.map_err(|it| DataFusionError::External(it.into()))?;
+        let (mixed, clean): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.has_superseded_rows);
+        let mut parts = Vec::new();
+        if !clean.is_empty() {
+            parts.push(context.read_table(Files::provider(schema.clone(), &clean)?)?);
+        }
+        if !mixed.is_empty() {
+            let superseded = &self.snapshot.superseded;
+            let superseded = context.read_batch(RecordBatch::try_from_iter([
+                (
+                    "old_id",
+                    Arc::new(superseded.iter().map(|(id, _)| Some(id.to_string())).collect::<StringArray>()) as _,
+                ),
+                ("old_version", Arc::new(superseded.iter().map(|&(_, version)| version).collect::<Int64Array>()) as _),
+            ])?)?;
+            let rows = context.read_table(Files::provider(schema.clone(), &mixed)?)?;
+            parts.push(superseded.join(
+                rows,
+                JoinType::RightAnti,
+                &["old_id", "old_version"],
+                &[RUN_ID, VERSION],
+                None,
+            )?);
+        }
+        let fresh =
+            self.snapshot.fresh(table).cloned().or_else(|| parts.is_empty().then(|| RecordBatch::new_empty(schema)));
+        parts.extend(fresh.map(|rows| context.read_batch(rows)).transpose()?);
+        let first = parts.remove(0);
+        parts.into_iter().try_fold(first, DataFrame::union)
+    }
+
+    /// Without the key, a name stays sealed.
+    fn column(&self, column: &Column) -> Expr {
+        let Some(keys) = self.snapshot.keys.clone().filter(|_| column.kind == Kind::Identity) else {
+            return ident(column.name);
+        };
+        let reveal = move |arguments: &[ColumnarValue]| {
+            let sealed = ColumnarValue::values_to_arrays(arguments)?;
+            let names: StringArray = sealed[0].as_string::<i32>().iter().map(|sealed| keys.reveal(sealed?)).collect();
+            Ok(ColumnarValue::Array(Arc::new(names)))
+        };
+        let reveal =
+            create_udf("reveal", vec![DataType::Utf8], DataType::Utf8, Volatility::Immutable, Arc::new(reveal));
+        reveal.call(vec![ident(column.name)]).alias(column.name)
+    }
+}

@@ -1,0 +1,90 @@
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+use untaken_ingest::CapError;
+
+/// Why a request failed. It crosses the API as JSON, so a command reports it alike with and without a server.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    #[serde(rename = "error")]
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    Invalid,
+    Forbidden,
+    NotFound,
+    WrongMethod,
+    TooLarge,
+    Unsupported,
+    /// Worth trying again. OTLP clients retry a 503 and drop a 500, so no fault of ours is ever a 500.
+    Unavailable,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl ToString) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub(crate) fn codes(&self) -> (StatusCode, tonic::Code) {
+        match self.kind {
+            FailureKind::Invalid => (StatusCode::BAD_REQUEST, tonic::Code::InvalidArgument),
+            FailureKind::Forbidden => (StatusCode::FORBIDDEN, tonic::Code::PermissionDenied),
+            FailureKind::NotFound => (StatusCode::NOT_FOUND, tonic::Code::NotFound),
+            FailureKind::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, tonic::Code::Unimplemented),
+            FailureKind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, tonic::Code::ResourceExhausted),
+            FailureKind::Unsupported => (StatusCode::UNSUPPORTED_MEDIA_TYPE, tonic::Code::Unimplemented),
+            FailureKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, tonic::Code::Unavailable),
+        }
+    }
+
+    pub(crate) fn with_body(&self, body: impl IntoResponse) -> Response {
+        let mut response = (self.codes().0, body).into_response();
+        if self.kind == FailureKind::Unavailable {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
+        }
+        response
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        self.with_body(axum::Json(&self))
+    }
+}
+
+impl From<&untaken_store::Error> for Failure {
+    fn from(error: &untaken_store::Error) -> Self {
+        use untaken_store::Error::*;
+        let kind = match error {
+            NoSuchRun(_) | OnlyLogs(_) => FailureKind::NotFound,
+            AmbiguousRun { .. } | NotAStore(_) | Held(_) | Newer { .. } => FailureKind::Invalid,
+            KeyMissing(_) | KeyWrong(_) | Key { .. } => FailureKind::Forbidden,
+            Damaged { .. } | Io { .. } | Catalog(_) | Encoding(_) | Shared(_) => FailureKind::Unavailable,
+        };
+        Self::new(kind, error)
+    }
+}
+
+impl From<untaken_query::Error> for Failure {
+    fn from(error: untaken_query::Error) -> Self {
+        match error {
+            untaken_query::Error::Store(error) => Self::from(&*error),
+            untaken_query::Error::Sql(_) => Self::new(FailureKind::Invalid, error),
+            untaken_query::Error::Engine(_) => Self::new(FailureKind::Unavailable, error),
+        }
+    }
+}
+
+impl From<CapError> for Failure {
+    fn from(error: CapError) -> Self {
+        match error {
+            CapError::TooLarge(_) => Self::new(FailureKind::TooLarge, format!("the request was refused: {error}")),
+            CapError::Io(_) => Self::new(FailureKind::Invalid, format!("the request does not decompress: {error}")),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The one write path.
+
+use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use parking_lot::Mutex;
+use untaken_ingest::{Batch, Bundle, Rejection, Rejections};
+use untaken_model::{RunId, Tenant, Time};
+use untaken_privacy::{Keys, Packed};
+
+use crate::archive::{Archive, BlockWriter};
+use crate::catalog::{self, Chunk, Counts, pending, segments};
+use crate::error::{At, Error, Result};
+use crate::{Store, Volume};
+
+/// A smaller chunk is deleted within seconds, and costs less to write than to compress. A larger one repeats itself.
+const COMPRESS_FROM: usize = 48 << 10;
+
+/// When to find out that a record has been stored before.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Repeats {
+    /// When its run is read or settled, which costs nothing now.
+    Later,
+    /// Now, to count them and write nothing for them.
+    Now,
+}
+
+/// What became of a batch's records.
+#[derive(Debug, Default)]
+pub struct Appended {
+    pub stored: u64,
+    pub repeated: u64,
+    pub rejections: Rejections,
+}
+
+struct Request {
+    tenant: Tenant,
+    keys: Arc<Keys>,
+    chunks: Vec<(Chunk, Packed)>,
+    counts: Counts,
+    done: SyncSender<Result<(), Arc<Error>>>,
+}
+
+/// Requests that arrive while a write is under way share the next one, and its syncs.
+#[derive(Default)]
+pub(crate) struct Queue {
+    waiting: Mutex<Vec<Request>>,
+    writing: Mutex<()>,
+}
+
+impl Store {
+    /// When this returns `Ok`, the records will survive a crash or a loss of power, and every read sees them.
+    /// After an error they may or may not have been stored; appending them again is harmless.
+    pub fn append(&self, tenant: &Tenant, mut batch: Batch, repeats: Repeats, now: Time) -> Result<Appended> {
+        let mut appended = Appended { rejections: std::mem::take(&mut batch.rejections), ..Appended::default() };
+        if batch.is_empty() && appended.rejections.total() == 0 {
+            return Ok(appended);
+        }
+        let keys = self.keyring.keys(tenant, &self.catalog)?;
+        let sizes: Vec<_> =
+            self.catalog.read(|it| batch.run_ids().map(|id| pending::records_so_far(it, tenant, id)).collect())?;
+        let (mut archive, mut chunks, limit) =
+            (Archive::new(&self.objects, &keys), Vec::new(), self.limits.spans_per_run);
+        for ((run_id, mut bundle, has_root), so_far) in batch.into_runs().zip(sizes) {
+            let sent = bundle.records();
+            // Repeats must not push a run over its limit.
+            if repeats == Repeats::Now || so_far + sent > limit {
+                let known =
+                    if so_far == 0 { Bundle::default() } else { self.all_records(&mut archive, tenant, run_id)? };
+                bundle = bundle.minus(&known);
+                appended.repeated += (sent - bundle.records()) as u64;
+                if known.records() + bundle.records() > limit {
+                    appended.rejections.add(Rejection::RunTooLarge(limit), bundle.records() as u64);
+                    continue;
+                }
+            }
+            if bundle.records() > 0 {
+                appended.stored += bundle.records() as u64;
+                chunks.push(self.pack(run_id, &bundle, has_root)?);
+            }
+        }
+        let (duplicate, rejected) = (appended.repeated, appended.rejections.total());
+        let counts =
+            Counts { received: appended.stored + duplicate + rejected, duplicate, rejected, ..Counts::default() };
+        let (done, outcome) = sync_channel(1);
+        self.appends.waiting.lock().push(Request { tenant: tenant.clone(), keys: keys.clone(), chunks, counts, done });
+        self.write_waiting(now);
+        let abandoned = || Err(std::io::Error::other("the write was abandoned")).at(&self.objects.batch(""));
+        outcome.recv().map_or_else(|_| abandoned(), |written| written.map_err(Error::Shared)).map(|()| appended)
+    }
+
+    fn pack(&self, run_id: RunId, bundle: &Bundle, has_root: bool) -> Result<(Chunk, Packed)> {
+        let plaintext = bundle.to_plaintext();
+        let volume = Volume { records: bundle.records() as u64, bytes: plaintext.size() as u64 };
+        let chunk =
+            Chunk { run_id, volume, has_root, may_be_interrupted: bundle.may_be_interrupted(), ..Chunk::default() };
+        match plaintext.size() < COMPRESS_FROM {
+            true => Ok((chunk, Packed::stored(plaintext))),
+            false => Ok((chunk, Packed::compressed(&[plaintext]).at(&self.objects.batch(""))?)),
+        }
+    }
+
+    /// Every record of a run, settled or not, once each.
+    pub(crate) fn all_records(&self, archive: &mut Archive<'_>, tenant: &Tenant, run_id: RunId) -> Result<Bundle> {
+        let _pin = self.retired.pin();
+        let (receipt, chunks) = self
+            .catalog
+            .read(|it| Ok((segments::receipt(it, tenant, run_id)?, pending::of_run(it, tenant, run_id)?)))?;
+        Ok(archive.merged(&chunks, receipt.as_ref())?.0)
+    }
+
+    fn write_waiting(&self, now: Time) {
+        let _turn = self.appends.writing.lock();
+        let mut requests = std::mem::take(&mut *self.appends.waiting.lock());
+        if !requests.is_empty() {
+            let written = self.write_batch(&mut requests, now).map_err(Arc::new);
+            requests.iter().for_each(|request| _ = request.done.send(written.clone()));
+        }
+    }
+
+    fn write_batch(&self, requests: &mut [Request], now: Time) -> Result<()> {
+        let (name, mut volume) = (self.objects.new_name()?, Volume::default());
+        requests.iter().flat_map(|request| &request.chunks).for_each(|(chunk, _)| volume += chunk.volume);
+        if volume.records > 0 {
+            let mut object = BlockWriter::create(self.objects.batch(&name))?;
+            for request in requests.iter_mut() {
+                let key = request.keys.for_object(&name);
+                for (chunk, block) in &mut request.chunks {
+                    chunk.extent = object.write(&key, block, &chunk.run_id.0)?;
+                }
+            }
+            object.finish()?;
+        }
+        // Counted first, so that a settle which sees the rows never takes away more than was added.
+        self.backlog.add(volume);
+        // If the commit fails, the object stays: it may have gone through. The next start sweeps it if not.
+        let committed = self.catalog.write(|catalog| {
+            let batch_id = if volume.records > 0 { pending::add_batch(catalog, &name, now)? } else { 0 };
+            for request in requests.iter() {
+                request
+                    .chunks
+                    .iter()
+                    .try_for_each(|(chunk, _)| pending::add(catalog, &request.tenant, batch_id, chunk))?;
+                catalog::count(catalog, &request.tenant, request.counts)?;
+            }
+            Ok(())
+        });
+        committed.inspect_err(|_| self.backlog.remove(volume))
+    }
+}

@@ -1,0 +1,197 @@
+//! The SQLite catalog: its connections, its settings and its counters.
+
+pub(crate) mod pending;
+pub(crate) mod segments;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
+use serde::{Deserialize, Serialize};
+use untaken_analysis::Rules;
+use untaken_model::Tenant;
+
+pub(crate) use self::pending::Chunk;
+pub(crate) use self::segments::Receipt;
+use crate::Access;
+use crate::error::{Error, Result};
+use crate::objects::Objects;
+
+pub(crate) const FILE: &str = "catalog.sqlite";
+
+/// The catalog's format version is how many of these it has had. A released one is never edited.
+const MIGRATIONS: &[&str] = &[include_str!("catalog/schema.sql")];
+
+pub(crate) type Sql<T> = rusqlite::Result<T>;
+
+pub(crate) struct Catalog {
+    /// `None` for a reader of a folder with no store in it yet, who gets an empty catalog in memory.
+    path: Option<PathBuf>,
+    writer: Mutex<Connection>,
+    readers: Mutex<Vec<Connection>>,
+}
+
+impl Catalog {
+    pub(crate) fn open(folder: &Path, access: Access) -> Result<Self> {
+        let path = folder.join(FILE);
+        // A new catalog would name none of them, and they would all be swept.
+        if path.metadata().map_or(true, |file| file.len() == 0) && Objects::new(folder).exist() {
+            return Err(Error::damaged(&path, "it is missing or empty, though the folder holds data"));
+        }
+        let path = (access == Access::Write || path.exists()).then_some(path);
+        Ok(Self { writer: Mutex::new(connect(path.as_deref())?), path, readers: Mutex::default() })
+    }
+
+    /// Sees one moment of the catalog, and never waits for the writer.
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&Connection) -> Sql<T>) -> Result<T> {
+        const KEPT: usize = 4;
+        let idle = self.readers.lock().pop();
+        let mut connection = idle.map_or_else(|| connect(self.path.as_deref()), Ok)?;
+        let answer = connection.transaction().and_then(|transaction| read(&transaction));
+        let mut readers = self.readers.lock();
+        if readers.len() < KEPT {
+            readers.push(connection);
+        }
+        answer.map_err(|error| explain(error, self.path.as_deref()))
+    }
+
+    /// All or nothing, and durable when it returns.
+    pub(crate) fn write<T>(&self, write: impl FnOnce(&Connection) -> Sql<T>) -> Result<T> {
+        let mut connection = self.writer.lock();
+        let written = connection.transaction_with_behavior(TransactionBehavior::Immediate).and_then(|transaction| {
+            let answer = write(&transaction)?;
+            transaction.commit().map(|()| answer)
+        });
+        written.map_err(|error| explain(error, self.path.as_deref()))
+    }
+
+    /// Gives back the space of deleted rows and of the write-ahead log.
+    pub(crate) fn shrink(&self) -> Result<()> {
+        let connection = self.writer.lock();
+        connection.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.collect::<Sql<()>>()?;
+        Ok(connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
+}
+
+fn connect(path: Option<&Path>) -> Result<Connection> {
+    let open = || {
+        let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
+        connection.set_prepared_statement_cache_capacity(32);
+        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608")?;
+        let version: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
+        if version == 0 {
+            connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+        }
+        for (done, migration) in MIGRATIONS.iter().enumerate().skip(version as usize) {
+            connection
+                .execute_batch(&format!("BEGIN IMMEDIATE; {migration} PRAGMA user_version = {}; COMMIT", done + 1))?;
+        }
+        Ok((connection, version))
+    };
+    let known = MIGRATIONS.len() as u32;
+    match open().map_err(|error| explain(error, path))? {
+        (_, found) if found > known => {
+            Err(Error::Newer { path: path.map(Path::to_owned).unwrap_or_default(), found, known })
+        }
+        (connection, _) => Ok(connection),
+    }
+}
+
+fn explain(error: rusqlite::Error, path: Option<&Path>) -> Error {
+    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+    match (error.sqlite_error_code(), path) {
+        (Some(DatabaseCorrupt | NotADatabase), Some(path)) => Error::damaged(path, error),
+        _ => error.into(),
+    }
+}
+
+fn setting(catalog: &Connection, name: &str) -> Sql<Option<String>> {
+    catalog.query_row("SELECT value FROM settings WHERE name = ?", [name], |row| row.get(0)).optional()
+}
+
+fn set(catalog: &Connection, name: &str, value: &str) -> Sql<()> {
+    catalog.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", [name, value]).map(drop)
+}
+
+pub(crate) fn key_fingerprint(catalog: &Connection) -> Sql<Option<String>> {
+    setting(catalog, "key_fingerprint")
+}
+
+pub(crate) fn set_key_fingerprint(catalog: &Connection, fingerprint: &str) -> Sql<()> {
+    set(catalog, "key_fingerprint", fingerprint)
+}
+
+pub(crate) fn rules(catalog: &Connection) -> Sql<Rules> {
+    setting(catalog, "rules")?.map_or(Ok(Rules::default()), |json| serde_json::from_str(&json).map_err(unconvertible))
+}
+
+pub(crate) fn set_rules(catalog: &Connection, rules: &Rules) -> Sql<()> {
+    set(catalog, "rules", &serde_json::to_string(rules).map_err(unconvertible)?)
+}
+
+fn unconvertible(error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
+    rusqlite::Error::ToSqlConversionFailure(error.into())
+}
+
+pub(crate) fn wrapped_keys(catalog: &Connection, tenant: &Tenant) -> Sql<Option<Vec<u8>>> {
+    catalog
+        .query_row("SELECT wrapped_keys FROM tenants WHERE tenant = ?", [tenant.as_str()], |row| row.get(0))
+        .optional()
+}
+
+/// Of two that race, the first one's keys stand.
+pub(crate) fn add_tenant(catalog: &Connection, tenant: &Tenant, wrapped_keys: &[u8]) -> Sql<()> {
+    catalog
+        .execute("INSERT OR IGNORE INTO tenants (tenant, wrapped_keys) VALUES (?, ?)", (tenant.as_str(), wrapped_keys))
+        .map(drop)
+}
+
+pub(crate) fn tenants(catalog: &Connection) -> Sql<Vec<Tenant>> {
+    catalog
+        .prepare_cached("SELECT tenant FROM tenants")?
+        .query_map([], |row| Ok(Tenant::new(row.get_ref(0)?.as_str()?)))?
+        .collect()
+}
+
+pub(crate) fn object_names(catalog: &Connection) -> Sql<HashSet<String>> {
+    catalog
+        .prepare("SELECT name FROM batches UNION ALL SELECT name FROM segments")?
+        .query_map([], |row| row.get(0))?
+        .collect()
+}
+
+/// What became of every span and log record: `received` is the sum of the rest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    pub received: u64,
+    /// Not settled yet, and so not yet told apart into stored and duplicate.
+    pub pending: u64,
+    pub stored: u64,
+    pub duplicate: u64,
+    pub rejected: u64,
+}
+
+pub(crate) fn counts(catalog: &Connection, tenant: &Tenant) -> Sql<Counts> {
+    let sql = "SELECT received, (SELECT coalesce(sum(records), 0) FROM pending WHERE tenant = ?1), stored, duplicate, rejected
+               FROM tenants WHERE tenant = ?1";
+    let counts = catalog.query_row(sql, [tenant.as_str()], |row| {
+        Ok(Counts {
+            received: row.get(0)?,
+            pending: row.get(1)?,
+            stored: row.get(2)?,
+            duplicate: row.get(3)?,
+            rejected: row.get(4)?,
+        })
+    });
+    Ok(counts.optional()?.unwrap_or_default())
+}
+
+pub(crate) fn count(catalog: &Connection, tenant: &Tenant, more: Counts) -> Sql<()> {
+    let sql = "UPDATE tenants SET received = received + ?, stored = stored + ?, duplicate = duplicate + ?, rejected = rejected + ?
+               WHERE tenant = ?";
+    catalog
+        .prepare_cached(sql)?
+        .execute((more.received, more.stored, more.duplicate, more.rejected, tenant.as_str()))
+        .map(drop)
+}

@@ -1,0 +1,110 @@
+//! The catalog's rows for what has been appended and has not settled.
+
+use rusqlite::{Connection, Row};
+use untaken_model::{RunId, Tenant, Time};
+
+use super::Sql;
+use crate::Volume;
+use crate::archive::Extent;
+
+/// One run's records in one batch.
+#[derive(Clone, Default)]
+pub(crate) struct Chunk {
+    pub(crate) run_id: RunId,
+    pub(crate) batch_id: i64,
+    pub(crate) batch: String,
+    pub(crate) arrived_at: i64,
+    pub(crate) extent: Extent,
+    pub(crate) volume: Volume,
+    pub(crate) has_root: bool,
+    pub(crate) may_be_interrupted: bool,
+}
+
+const SELECT: &str =
+    "SELECT run_id, batch, name, arrived_at, block_offset, block_length, records, bytes, has_root, may_be_interrupted
+                      FROM pending JOIN batches USING (batch) WHERE tenant = ?";
+
+fn chunk(row: &Row<'_>) -> Sql<Chunk> {
+    Ok(Chunk {
+        run_id: RunId(row.get(0)?),
+        batch_id: row.get(1)?,
+        batch: row.get(2)?,
+        arrived_at: row.get(3)?,
+        extent: Extent { offset: row.get(4)?, length: row.get(5)? },
+        volume: Volume { records: row.get(6)?, bytes: row.get(7)? },
+        has_root: row.get(8)?,
+        may_be_interrupted: row.get(9)?,
+    })
+}
+
+pub(crate) fn of_run(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Vec<Chunk>> {
+    catalog
+        .prepare_cached(&format!("{SELECT} AND run_id = ?"))?
+        .query_map((tenant.as_str(), run_id.0), chunk)?
+        .collect()
+}
+
+/// Each run's chunks, with the runs in the order that they first arrived.
+pub(crate) fn by_run(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<Vec<Chunk>>> {
+    let sql = format!("{SELECT} ORDER BY run_id, batch, block_offset");
+    let mut runs: Vec<Vec<Chunk>> = Vec::new();
+    for chunk in catalog.prepare_cached(&sql)?.query_map([tenant.as_str()], chunk)? {
+        let chunk = chunk?;
+        match runs.last_mut().filter(|run| run[0].run_id == chunk.run_id) {
+            Some(run) => run.push(chunk),
+            None => runs.push(vec![chunk]),
+        }
+    }
+    runs.sort_by_key(|run| (run[0].batch_id, run[0].extent.offset));
+    Ok(runs)
+}
+
+pub(crate) fn volume(catalog: &Connection) -> Sql<Volume> {
+    let sql = "SELECT coalesce(sum(records), 0), coalesce(sum(bytes), 0) FROM pending";
+    catalog.query_row(sql, [], |row| Ok(Volume { records: row.get(0)?, bytes: row.get(1)? }))
+}
+
+/// How many records a run has at most, settled or not. Repeats that have not settled count.
+pub(crate) fn records_so_far(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<usize> {
+    let sql = "SELECT (SELECT coalesce(sum(records), 0) FROM pending WHERE tenant = ?1 AND run_id = ?2)
+                    + coalesce((SELECT records FROM receipts WHERE tenant = ?1 AND run_id = ?2), 0)";
+    catalog.prepare_cached(sql)?.query_row((tenant.as_str(), run_id.0), |row| row.get(0))
+}
+
+pub(crate) fn any_may_be_interrupted(catalog: &Connection, tenant: &Tenant) -> Sql<bool> {
+    catalog.prepare_cached("SELECT 1 FROM pending WHERE tenant = ? AND may_be_interrupted")?.exists([tenant.as_str()])
+}
+
+pub(crate) fn add_batch(catalog: &Connection, name: &str, arrived_at: Time) -> Sql<i64> {
+    catalog.prepare_cached("INSERT INTO batches (name, arrived_at) VALUES (?, ?)")?.insert((name, arrived_at.0))
+}
+
+pub(crate) fn add(catalog: &Connection, tenant: &Tenant, batch_id: i64, chunk: &Chunk) -> Sql<()> {
+    let Chunk { run_id, extent, volume, has_root, may_be_interrupted, .. } = chunk;
+    let row = (
+        tenant.as_str(),
+        run_id.0,
+        batch_id,
+        extent.offset,
+        extent.length,
+        volume.records,
+        volume.bytes,
+        has_root,
+        may_be_interrupted,
+    );
+    catalog.prepare_cached("INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row).map(drop)
+}
+
+pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, chunk: &Chunk) -> Sql<()> {
+    let sql = "DELETE FROM pending WHERE tenant = ? AND run_id = ? AND batch = ? AND block_offset = ?";
+    catalog
+        .prepare_cached(sql)?
+        .execute((tenant.as_str(), chunk.run_id.0, chunk.batch_id, chunk.extent.offset))
+        .map(drop)
+}
+
+/// Forgets the batches that have settled whole, and returns their names.
+pub(crate) fn release_batches(catalog: &Connection) -> Sql<Vec<String>> {
+    let sql = "DELETE FROM batches WHERE batch NOT IN (SELECT batch FROM pending) RETURNING name";
+    catalog.prepare_cached(sql)?.query_map([], |row| row.get(0))?.collect()
+}

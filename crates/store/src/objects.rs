@@ -1,0 +1,121 @@
+//! Immutable files. Each has a random name, which is never used twice and from which its key is derived.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use crate::error::{At, Result};
+
+const BATCHES: &str = "batches";
+const HOT: &str = "hot";
+const PAYLOADS: &str = "payloads";
+pub(crate) const FOLDERS: [&str; 3] = [BATCHES, HOT, PAYLOADS];
+
+pub(crate) struct Objects(PathBuf);
+
+impl Objects {
+    pub(crate) fn new(folder: &Path) -> Self {
+        Self(folder.into())
+    }
+
+    pub(crate) fn new_name(&self) -> Result<String> {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).map_err(io::Error::from).at(&self.0)?;
+        Ok(hex::encode(bytes))
+    }
+
+    pub(crate) fn batch(&self, name: &str) -> PathBuf {
+        self.0.join(BATCHES).join(name)
+    }
+
+    pub(crate) fn payloads(&self, segment: &str) -> PathBuf {
+        self.0.join(PAYLOADS).join(segment)
+    }
+
+    /// The folder of a segment's tables.
+    pub(crate) fn hot(&self, segment: &str) -> PathBuf {
+        self.0.join(HOT).join(segment)
+    }
+
+    pub(crate) fn table(&self, segment: &str, table: &str) -> PathBuf {
+        self.hot(segment).join(format!("{table}.parquet"))
+    }
+
+    /// Makes the folders, and deletes the objects that the catalog never took or has let go of.
+    pub(crate) fn prepare(&self, known: &HashSet<String>) -> Result<()> {
+        for folder in FOLDERS.map(|name| self.0.join(name)) {
+            fs::create_dir_all(&folder).at(&folder)?;
+            for entry in fs::read_dir(&folder).at(&folder)? {
+                let entry = entry.at(&folder)?;
+                let is_stray = |name: &str| name.len() == 32 && hex::decode(name).is_ok() && !known.contains(name);
+                if entry.file_name().to_str().is_some_and(is_stray) {
+                    delete(&entry.path());
+                }
+            }
+        }
+        let folder = std::path::absolute(&self.0).at(&self.0)?;
+        folder.ancestors().take(2).try_for_each(sync_folder)
+    }
+
+    /// Whether anything has been stored, whatever the catalog says.
+    pub(crate) fn exist(&self) -> bool {
+        FOLDERS.iter().any(|name| fs::read_dir(self.0.join(name)).is_ok_and(|mut entries| entries.next().is_some()))
+    }
+}
+
+/// What cannot be deleted now is swept at the next start.
+pub(crate) fn delete(path: &Path) {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            tracing::warn!("could not delete {}: {error}", path.display())
+        }
+        _ => {}
+    }
+}
+
+/// A new file's name is durable only once its folder has been synced.
+pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
+    // Windows cannot open a folder this way, and its file system journals names itself.
+    if cfg!(unix) { File::open(folder).and_then(|folder| folder.sync_all()).at(folder) } else { Ok(()) }
+}
+
+/// A file that is being written. Dropped before [`NewFile::finish`], it is deleted.
+pub(crate) struct NewFile {
+    file: BufWriter<File>,
+    path: PathBuf,
+    length: u64,
+    is_finished: bool,
+}
+
+impl NewFile {
+    pub(crate) fn create(path: PathBuf) -> Result<Self> {
+        let file = BufWriter::with_capacity(256 << 10, File::create_new(&path).at(&path)?);
+        Ok(Self { file, path, length: 0, is_finished: false })
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        self.length
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.length += bytes.len() as u64;
+        self.file.write_all(bytes).at(&self.path)
+    }
+
+    /// When this returns, the file and its name will survive a loss of power.
+    pub(crate) fn finish(mut self) -> Result<()> {
+        self.file.flush().and_then(|()| self.file.get_ref().sync_all()).at(&self.path)?;
+        self.path.parent().into_iter().try_for_each(sync_folder)?;
+        self.is_finished = true;
+        Ok(())
+    }
+}
+
+impl Drop for NewFile {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            delete(&self.path);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use arrow::array::RecordBatch;
+use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::PageIndexPolicy;
+use untaken_model::table::{Row, Table};
+use untaken_model::{LoadRows, Run};
+
+use super::{FORMAT, FORMAT_KEY};
+use crate::catalog::Receipt;
+use crate::catalog::segments::{SegmentId, TableFile};
+use crate::error::{At, Error, Result};
+use crate::objects::Objects;
+
+/// What is known of the Parquet files that have been read. Files never change, so it never goes stale.
+#[derive(Default)]
+pub(crate) struct Footers {
+    verified: Mutex<HashSet<[u8; 32]>>,
+    parsed: Mutex<HashMap<PathBuf, ArrowReaderMetadata>>,
+}
+
+impl Footers {
+    const MAX_VERIFIED: usize = 1 << 17;
+    const MAX_PARSED: usize = 512;
+
+    /// Parquet has no checksum of its own that every reader checks, so a flipped bit could read as another value.
+    /// Each file is checked against the catalog the first time that this process uses it.
+    pub(crate) fn verify(&self, path: &Path, file: &TableFile) -> Result<()> {
+        let key = *blake3::keyed_hash(&file.checksum, path.as_os_str().as_encoded_bytes()).as_bytes();
+        if self.verified.lock().contains(&key) {
+            return Ok(());
+        }
+        let mut hasher = blake3::Hasher::new();
+        if hasher.update_reader(File::open(path).at(path)?).at(path)?.finalize() != file.checksum {
+            return Err(Error::damaged(path, "its checksum is not the one in the catalog"));
+        }
+        let mut verified = self.verified.lock();
+        if verified.len() == Self::MAX_VERIFIED {
+            verified.clear();
+        }
+        verified.insert(key);
+        Ok(())
+    }
+
+    fn of(&self, path: &Path, opened: &File, file: &TableFile) -> Result<ArrowReaderMetadata> {
+        if let Some(footer) = self.parsed.lock().get(path) {
+            return Ok(footer.clone());
+        }
+        self.verify(path, file)?;
+        let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Optional);
+        let footer = ArrowReaderMetadata::load(opened, options).map_err(|error| Error::damaged(path, error))?;
+        if let Some(found) =
+            footer.schema().metadata().get(FORMAT_KEY).and_then(|it| it.parse().ok()).filter(|&it| it > FORMAT)
+        {
+            return Err(Error::Newer { path: path.into(), found, known: FORMAT });
+        }
+        let mut parsed = self.parsed.lock();
+        if let Some(any) = parsed.keys().next().filter(|_| parsed.len() == Self::MAX_PARSED).cloned() {
+            parsed.remove(&any);
+        }
+        parsed.insert(path.into(), footer.clone());
+        Ok(footer)
+    }
+}
+
+pub(crate) struct SegmentReader<'a> {
+    pub(crate) objects: &'a Objects,
+    pub(crate) footers: &'a Footers,
+    pub(crate) segment: &'a SegmentId,
+    pub(crate) files: &'a [TableFile],
+}
+
+impl SegmentReader<'_> {
+    /// `None` for a trace of log records alone.
+    pub(crate) fn run(&self, receipt: &Receipt) -> Result<Option<Run>> {
+        Ok(self.runs(std::slice::from_ref(receipt))?.pop().flatten())
+    }
+
+    /// The runs of receipts that are in the order of their rows. Each table is read once, from the first to the last.
+    pub(crate) fn runs(&self, receipts: &[Receipt]) -> Result<Vec<Option<Run>>> {
+        let read_table = |(index, table): (usize, &Table)| {
+            let mut ranges = receipts.iter().map(|receipt| rows(receipt, index)).filter(|range| !range.is_empty());
+            let Some(first) = ranges.next() else { return Ok(None) };
+            let end = ranges.next_back().map_or(first.end, |last| last.end);
+            self.read(table.name, first.start..end).map(|batch| Some((first.start, batch)))
+        };
+        let tables: Vec<_> = Run::TABLES.iter().enumerate().map(read_table).collect::<Result<_>>()?;
+        let load = |receipt: &Receipt| {
+            let mut loader = Loader { reader: self, receipt, tables: tables.iter().enumerate() };
+            (!receipt.place.rows.is_empty()).then(|| Run::load(receipt.run_id, &mut loader)).transpose()
+        };
+        receipts.iter().map(load).collect()
+    }
+
+    fn read(&self, table: &str, rows: Range<usize>) -> Result<RecordBatch> {
+        let path = self.objects.table(&self.segment.name, table);
+        let file = self.files.iter().find(|file| file.table == table);
+        let file = file.ok_or_else(|| Error::damaged(&path, "the catalog does not list it"))?;
+        let opened = File::open(&path).at(&path)?;
+        let footer = self.footers.of(&path, &opened, file)?;
+        let columns =
+            ProjectionMask::roots(footer.parquet_schema(), crate::columns::KEY_COLUMNS..footer.schema().fields().len());
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(opened, footer).with_projection(columns);
+        let reader = reader.with_offset(rows.start).with_limit(rows.len()).with_batch_size(rows.len()).build();
+        match reader.map_err(|error| Error::damaged(&path, error))?.next() {
+            Some(Ok(batch)) if batch.num_rows() == rows.len() => Ok(batch),
+            Some(Err(error)) => Err(Error::damaged(&path, error)),
+            _ => Err(Error::damaged(&path, "it has fewer rows than the catalog says")),
+        }
+    }
+}
+
+fn rows(receipt: &Receipt, table: usize) -> Range<usize> {
+    receipt.place.rows.as_chunks().0.get(table).map_or(0..0, |&[first, count]| first as usize..(first + count) as usize)
+}
+
+struct Loader<'l, T> {
+    reader: &'l SegmentReader<'l>,
+    receipt: &'l Receipt,
+    tables: T,
+}
+
+impl<'l, T: Iterator<Item = (usize, &'l Option<(usize, RecordBatch)>)>> LoadRows for Loader<'l, T> {
+    type Error = Error;
+
+    fn load<R: Row>(&mut self) -> Result<Vec<R>> {
+        let Some((index, Some((first, batch)))) = self.tables.next() else { return Ok(Vec::new()) };
+        let range = rows(self.receipt, index);
+        let path = || self.reader.objects.table(&self.reader.segment.name, R::TABLE.name);
+        crate::columns::rows(&batch.slice(range.start.saturating_sub(*first), range.len()))
+            .ok_or_else(|| Error::damaged(&path(), "it holds a value that this release does not know"))
+    }
+}

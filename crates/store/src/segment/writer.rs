@@ -1,0 +1,171 @@
+use std::path::PathBuf;
+
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
+use untaken_ingest::Bundle;
+use untaken_model::table::{Kind, Table};
+use untaken_model::{Run, Tenant, Time};
+use untaken_privacy::{Keys, ObjectKey, Packed, Plaintext};
+
+use super::{FORMAT, FORMAT_KEY};
+use crate::Volume;
+use crate::archive::BlockWriter;
+use crate::catalog::Receipt;
+use crate::catalog::segments::{NewSegment, Place, TableFile};
+use crate::columns::{self, TableBuilder, Tables};
+use crate::error::{At, Result};
+use crate::objects::{self, NewFile, Objects};
+
+/// Payloads are sealed in blocks of about this size: large enough that runs share their repetition, and small enough
+/// that one run is cheap to open.
+const BLOCK_BYTES: usize = 1 << 20;
+/// Reading one run decodes one page of each column.
+const PAGE_ROWS: usize = 2048;
+
+pub(crate) struct SegmentWriter<'a> {
+    objects: &'a Objects,
+    tenant: &'a Tenant,
+    keys: &'a Keys,
+    segment: NewSegment,
+    tables: Tables,
+    parquet: Vec<Option<ArrowWriter<Vec<u8>>>>,
+    payloads: BlockWriter,
+    payload_key: ObjectKey,
+    /// The payloads of the last receipts, which are not in a block yet.
+    unsealed: Vec<Plaintext>,
+    unsealed_bytes: usize,
+}
+
+impl<'a> SegmentWriter<'a> {
+    pub(crate) fn create(objects: &'a Objects, tenant: &'a Tenant, keys: &'a Keys) -> Result<Self> {
+        let name = objects.new_name()?;
+        Ok(Self {
+            objects,
+            tenant,
+            keys,
+            tables: Tables::new(),
+            parquet: Run::TABLES.iter().map(|_| None).collect(),
+            payloads: BlockWriter::create(objects.payloads(&name))?,
+            payload_key: keys.for_object(&name),
+            unsealed: Vec::new(),
+            unsealed_bytes: 0,
+            segment: NewSegment { name, ..NewSegment::default() },
+        })
+    }
+
+    /// Adds a run under the id, version and time of arrival in `receipt`.
+    pub(crate) fn add(&mut self, receipt: Receipt, run: Option<&Run>, records: &Bundle) -> Result<()> {
+        let payload = records.to_plaintext();
+        let mut place = Place { start: self.unsealed_bytes as u64, length: payload.size() as u64, ..Place::default() };
+        if let Some(run) = run {
+            let before: Vec<_> = self.tables.0.iter().map(|table| table.added).collect();
+            self.tables.add(self.tenant, run, receipt.version, Time(receipt.arrived_at));
+            let rows = self.tables.0.iter().zip(before).map(|(table, first)| [first, table.added - first]);
+            place.rows = rows.flat_map(|[first, count]| [if count == 0 { 0 } else { first }, count]).collect();
+            let thread = run.overview.thread().filter(|_| run.overview.interrupted);
+            self.segment.interrupted_threads.extend(thread.map(|thread| self.keys.hash(thread)));
+        }
+        let records = records.records() as u64;
+        self.segment.volume += Volume { records, bytes: place.length };
+        self.segment.receipts.push(Receipt { records, place, ..receipt });
+        self.unsealed_bytes += payload.size();
+        self.unsealed.push(payload);
+        if self.unsealed_bytes >= BLOCK_BYTES {
+            self.seal_block()?;
+        }
+        self.encode(PAGE_ROWS as u64)
+    }
+
+    fn seal_block(&mut self) -> Result<()> {
+        let block = Packed::compressed(&self.unsealed).at(&self.objects.payloads(&self.segment.name))?;
+        let extent = self.payloads.write(&self.payload_key, &block, &[])?;
+        for Receipt { place, .. } in self.segment.receipts.iter_mut().rev().take(self.unsealed.len()) {
+            (place.block_offset, place.block_length) = (extent.offset, extent.length);
+        }
+        self.unsealed.clear();
+        self.unsealed_bytes = 0;
+        Ok(())
+    }
+
+    /// Hands to Parquet each table that has at least `rows` waiting.
+    fn encode(&mut self, rows: u64) -> Result<()> {
+        for ((builder, writer), table) in self.tables.0.iter_mut().zip(&mut self.parquet).zip(Run::TABLES) {
+            if builder.waiting() >= rows {
+                let writer = match writer {
+                    Some(writer) => writer,
+                    None => writer.insert(parquet_writer(table, builder)?),
+                };
+                writer.write(&builder.take().map_err(ParquetError::from)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the segment's files durable. `None`, and no files, if it has no runs.
+    pub(crate) fn finish(mut self) -> Result<Option<NewSegment>> {
+        if self.segment.receipts.is_empty() {
+            return Ok(None);
+        }
+        if !self.unsealed.is_empty() {
+            self.seal_block()?;
+        }
+        self.encode(1)?;
+        let Self { objects, mut segment, parquet, payloads, .. } = self;
+        let folder = objects.hot(&segment.name);
+        let write = || {
+            std::fs::create_dir(&folder).at(&folder)?;
+            for (writer, table) in parquet.into_iter().zip(Run::TABLES) {
+                let Some(writer) = writer else { continue };
+                segment.files.push(write_table(
+                    objects.table(&segment.name, table.name),
+                    table,
+                    &writer.into_inner()?,
+                )?);
+            }
+            folder.parent().into_iter().try_for_each(objects::sync_folder)?;
+            payloads.finish()
+        };
+        write().inspect_err(|_| objects::delete(&folder)).map(|()| Some(segment))
+    }
+}
+
+fn write_table(path: PathBuf, table: &Table, bytes: &[u8]) -> Result<TableFile> {
+    let mut file = NewFile::create(path)?;
+    file.write(bytes)?;
+    file.finish()?;
+    Ok(TableFile { table: table.name.into(), size: bytes.len() as u64, checksum: blake3::hash(bytes).into() })
+}
+
+fn parquet_writer(table: &Table, builder: &TableBuilder) -> Result<ArrowWriter<Vec<u8>>> {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_data_page_row_count_limit(PAGE_ROWS)
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_key_value_metadata(Some(vec![KeyValue::new(FORMAT_KEY.into(), FORMAT.to_string())]));
+    for column in columns::stored_columns(table) {
+        let path = || ColumnPath::from(column.name);
+        // A dictionary of values that seldom repeat would have to be decoded whole to read a single run.
+        let encoding = match column.kind {
+            Kind::Label | Kind::Identity | Kind::Boolean => continue,
+            Kind::Id | Kind::Text => Encoding::DELTA_BYTE_ARRAY,
+            Kind::Integer | Kind::Time => Encoding::DELTA_BINARY_PACKED,
+            Kind::Float => Encoding::PLAIN,
+            Kind::Texts => {
+                let items = ColumnPath::new([column.name, "list", "item"].map(String::from).into());
+                properties = properties.set_column_dictionary_enabled(items, false);
+                continue;
+            }
+        };
+        properties = properties.set_column_dictionary_enabled(path(), false).set_column_encoding(path(), encoding);
+        if column.kind == Kind::Time {
+            properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
+        }
+    }
+    let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+    Ok(ArrowWriter::try_new_with_options(Vec::new(), builder.schema.clone(), options)?)
+}

@@ -1,0 +1,194 @@
+//! Finds the store that a command means, and reaches it directly or through the server that holds it.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use etcetera::BaseStrategy;
+use futures::StreamExt;
+use tokio::runtime::Runtime;
+use untaken_ingest::{Batch, Limits};
+use untaken_model::{Run, RunPrefix};
+use untaken_query::{Filter, Listed};
+use untaken_server::{Failure, Imported, Maintained, Service};
+use untaken_store::{Access, Options, Store};
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::remote::Remote;
+use crate::terminal::note;
+
+/// How long to wait for another command to let go of the folder.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Store")]
+pub(crate) struct Location {
+    /// The data folder [default: `untaken` in the user's data directory]
+    #[arg(long, value_name = "DIR", env = "UNTAKEN_DATA")]
+    data: Option<PathBuf>,
+    /// A running server to use in place of a folder, such as http://127.0.0.1:4318
+    #[arg(long)]
+    url: Option<String>,
+    /// The configuration [default: untaken.toml in the data folder, if it is there]
+    #[arg(long, value_name = "FILE", env = "UNTAKEN_CONFIG")]
+    config: Option<PathBuf>,
+    /// The encryption key, which is made on first use [default: `key` in the data folder]
+    #[arg(long, value_name = "FILE", env = "UNTAKEN_KEY_FILE")]
+    key_file: Option<PathBuf>,
+}
+
+pub(crate) enum Reached {
+    Folder(Box<Store>),
+    Server(String),
+}
+
+impl Location {
+    pub(crate) fn folder(&self) -> Result<PathBuf> {
+        let default = || etcetera::choose_base_strategy().ok().map(|base| base.data_dir().join("untaken"));
+        self.data
+            .clone()
+            .or_else(default)
+            .ok_or_else(|| Error::usage("there is no home directory; give a folder with --data"))
+    }
+
+    pub(crate) fn options(&self) -> Result<Options> {
+        let in_folder = || self.folder().ok().map(|folder| folder.join("untaken.toml")).filter(|path| path.exists());
+        let config = self.config.clone().or_else(in_folder).map(|path| Config::load(&path)).transpose()?;
+        if config.as_ref().is_some_and(Config::asks_to_drop_data) {
+            note("[sampling] and [retention] are checked, but this release does not act on them: it keeps everything");
+        }
+        let options = config.map(Config::into_options).unwrap_or_default();
+        Ok(Options { key_file: self.key_file.clone().or(options.key_file), ..options })
+    }
+
+    pub(crate) fn reach(&self, access: Access, options: &Options) -> Result<Reached> {
+        if let Some(url) = &self.url {
+            return Ok(Reached::Server(url.clone()));
+        }
+        let (folder, began, mut has_said) = (self.folder()?, Instant::now(), false);
+        if folder.is_file() || access == Access::Read && self.data.is_some() && !folder.exists() {
+            return Err(Error::usage(format!(
+                "{} is not a folder; `untaken serve` and `untaken import` make one",
+                folder.display()
+            )));
+        }
+        loop {
+            match Store::open(&folder, access, options.clone()) {
+                Err(held @ untaken_store::Error::Held(_)) if began.elapsed() < PATIENCE => {
+                    if let Some(url) = untaken_store::server_address(&folder) {
+                        return Ok(Reached::Server(url));
+                    }
+                    if began.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut has_said, true) {
+                        note(&format!("waiting, because {held}"));
+                    }
+                    std::thread::sleep(Duration::from_millis(50));
+                }
+                opened => return Ok(Reached::Folder(Box::new(opened?))),
+            }
+        }
+    }
+
+    pub(crate) fn open(&self, access: Access) -> Result<Backend> {
+        let options = self.options()?;
+        Ok(match self.reach(access, &options)? {
+            Reached::Folder(store) => Backend::Local(Service::new(*store), runtime()?),
+            Reached::Server(url) => {
+                if self.config.is_some() && access == Access::Write {
+                    note(&format!("the server at {url} stores runs under its own configuration"));
+                }
+                Backend::Remote(Remote::new(&url)?, options.limits)
+            }
+        })
+    }
+
+    /// The flags that name this store, to repeat in a suggested command.
+    pub(crate) fn flags(&self) -> String {
+        let quoted = |value: String| shlex::try_quote(&value).map(String::from).unwrap_or_default();
+        let paths = [("--data", &self.data), ("--config", &self.config), ("--key-file", &self.key_file)];
+        let paths = paths.into_iter().filter_map(|(flag, path)| Some((flag, path.as_ref()?.display().to_string())));
+        paths
+            .chain(self.url.clone().map(|url| ("--url", url)))
+            .map(|(flag, value)| format!(" {flag} {}", quoted(value)))
+            .collect()
+    }
+}
+
+pub(crate) fn runtime() -> Result<Runtime> {
+    // DataFusion recurses over a statement's syntax tree.
+    tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(8 << 20)
+        .build()
+        .map_err(Error::undetermined)
+}
+
+pub(crate) enum Backend {
+    Local(Service, Runtime),
+    Remote(Remote, Limits),
+}
+
+/// A query's answer, a batch at a time.
+pub(crate) struct Rows<'b> {
+    pub(crate) schema: SchemaRef,
+    pub(crate) batches: Box<dyn Iterator<Item = Result<RecordBatch>> + 'b>,
+}
+
+impl Backend {
+    pub(crate) fn limits(&self) -> Limits {
+        match self {
+            Self::Local(service, _) => service.limits(),
+            Self::Remote(_, limits) => *limits,
+        }
+    }
+
+    pub(crate) fn runs(&self, filter: &Filter) -> Result<Vec<Listed>> {
+        match self {
+            Self::Local(service, runtime) => Ok(runtime.block_on(service.runs(filter))?),
+            Self::Remote(server, _) => server.get("runs", filter),
+        }
+    }
+
+    pub(crate) fn run(&self, prefix: RunPrefix) -> Result<Run> {
+        match self {
+            Self::Local(service, runtime) => Ok(runtime.block_on(service.run(prefix))?),
+            Self::Remote(server, _) => server.get(&format!("runs/{prefix}"), &()),
+        }
+    }
+
+    pub(crate) fn raw(&self, prefix: RunPrefix) -> Result<serde_json::Value> {
+        match self {
+            Self::Local(service, runtime) => Ok(runtime.block_on(service.raw(prefix))?),
+            Self::Remote(server, _) => server.get(&format!("runs/{prefix}/raw"), &()),
+        }
+    }
+
+    pub(crate) fn sql(&self, statement: &str) -> Result<Rows<'_>> {
+        match self {
+            Self::Local(service, runtime) => {
+                let mut rows = runtime.block_on(service.sql(statement))?;
+                let schema = rows.schema();
+                let batches = std::iter::from_fn(move || runtime.block_on(rows.next()));
+                let explained =
+                    batches.map(|batch| batch.map_err(|it| Failure::from(untaken_query::Error::from(it)).into()));
+                Ok(Rows { schema, batches: Box::new(explained) })
+            }
+            Self::Remote(server, _) => server.sql(statement),
+        }
+    }
+
+    pub(crate) fn import(&self, batch: Batch) -> Result<Imported> {
+        match self {
+            Self::Local(service, _) => Ok(service.settle_ripe().and_then(|()| service.import(batch))?),
+            Self::Remote(server, _) => server.import(&batch.into_wire()),
+        }
+    }
+
+    pub(crate) fn maintain(&self) -> Result<Maintained> {
+        match self {
+            Self::Local(service, runtime) => Ok(runtime.block_on(service.maintain())?),
+            Self::Remote(server, _) => server.maintain(),
+        }
+    }
+}

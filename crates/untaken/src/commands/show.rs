@@ -1,0 +1,68 @@
+use std::io::{self, Write};
+
+use serde_json::Value;
+use untaken_model::RunPrefix;
+use untaken_store::Access;
+
+use crate::backend::Location;
+use crate::error::Result;
+use crate::story;
+use crate::terminal::{BOLD, DIM, inert, print_json, stdout};
+
+#[derive(clap::Args)]
+pub(crate) struct Show {
+    /// The run's id in hex, its ULID, or the start of either
+    run: RunPrefix,
+    /// Open the payloads: every span and log record as it was sent. Needs the key
+    #[arg(long)]
+    raw: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    location: Location,
+}
+
+impl Show {
+    pub(crate) fn run(self) -> Result {
+        let backend = self.location.open(Access::Read)?;
+        let payloads = self.raw.then(|| backend.raw(self.run.clone())).transpose()?;
+        let run = backend.run(self.run)?;
+        if self.json {
+            let mut json = serde_json::json!(run);
+            payloads.into_iter().for_each(|payloads| json["raw"] = payloads);
+            return Ok(print_json(&json)?);
+        }
+        let mut out = stdout();
+        story::tell(&run, &mut out)?;
+        payloads.iter().try_for_each(|payloads| write_payloads(payloads, &mut out))?;
+        Ok(out.flush()?)
+    }
+}
+
+fn write_payloads(payloads: &Value, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "\n{BOLD}Payloads, as they were sent{BOLD:#}")?;
+    for (list, kind) in [("spans", "span"), ("logs", "log record of span")] {
+        for record in payloads[list].as_array().into_iter().flatten() {
+            writeln!(out, "\n{DIM}{kind} {}{DIM:#} {BOLD}{}{BOLD:#}", text(&record["span_id"]), text(&record["name"]))?;
+            for name in ["error", "body"].into_iter().filter(|&name| !record[name].is_null()) {
+                writeln!(out, "  {DIM}{name}{DIM:#} {}", text(&record[name]))?;
+            }
+            write_attributes(record, "  ", out)?;
+            for event in record["events"].as_array().into_iter().flatten() {
+                writeln!(out, "  {DIM}event{DIM:#} {}", text(&event["name"]))?;
+                write_attributes(event, "    ", out)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn write_attributes(of: &Value, indent: &str, out: &mut impl Write) -> io::Result<()> {
+    let mut attributes = of["attributes"].as_object().into_iter().flatten();
+    attributes.try_for_each(|(key, value)| writeln!(out, "{indent}{DIM}{}{DIM:#} {}", inert(key), text(value)))
+}
+
+fn text(value: &Value) -> String {
+    inert(&value.as_str().map_or_else(|| value.to_string(), String::from)).into_owned()
+}

@@ -1,0 +1,170 @@
+//! The few lines that answer for the whole run.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io;
+
+use untaken_model::*;
+
+use super::wording::{self, INFERRED, mark, some_of};
+use super::{Story, of};
+use crate::terminal::count;
+
+const LAYOUT: (usize, usize) = (0, 13);
+
+impl Story<'_> {
+    pub(super) fn answers(&mut self) -> io::Result<()> {
+        let run = self.run;
+        if !run.overview.is_agent {
+            return self.labelled(
+                LAYOUT,
+                "Did",
+                [format!("{}, none of them an agent's", count(run.overview.spans, "span"))],
+            );
+        }
+        let links = [
+            ("Resumes", run.overview.resumes_run_id, "which was waiting"),
+            ("Resumed in", run.overview.resumed_by_run_id, "so its wait has ended"),
+        ];
+        for (label, other, meaning) in links {
+            self.labelled(
+                LAYOUT,
+                label,
+                other.map(|other| format!("run {other}, {meaning} (inferred from the thread){INFERRED}")),
+            )?;
+        }
+        let answers = [
+            ("Did", Some(self.did())),
+            ("Plan", (!run.overview.plan.is_empty()).then(|| run.overview.plan.join(" → "))),
+            ("Why", self.why()),
+            ("Passed over", Some(self.passed_over())),
+            ("Results", self.results()),
+            ("Permitted", Some(self.permitted())),
+            ("Committed", Some(self.committed())),
+        ];
+        answers.into_iter().try_for_each(|(label, answer)| self.labelled(LAYOUT, label, answer))
+    }
+
+    fn did(&self) -> String {
+        let actions = &self.run.actions;
+        let noted = |label, test: &dyn Fn(&Action) -> bool| {
+            Some(actions.iter().filter(|it| test(it)).count()).filter(|&n| n > 0).map(|n| format!("{n} {label}"))
+        };
+        let parts = [
+            Some(count(actions.len(), "action")),
+            noted("failed", &|it| it.status == Status::Failed),
+            noted("with an unknown outcome", &|it| it.status == Status::Unknown),
+            noted("unplanned", &|it| it.plan_position.as_deref() == Some("unplanned")),
+        ];
+        let calls = Some(self.run.overview.model_calls)
+            .filter(|&calls| calls > 0)
+            .map(|calls| format!("; {}", count(calls, "model call")));
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ") + &calls.unwrap_or_default()
+    }
+
+    fn why(&self) -> Option<String> {
+        let actions = &self.run.actions;
+        (!actions.is_empty()).then(|| match actions.iter().filter(|action| action.rationale.is_some()).count() {
+            0 => "not recorded".into(),
+            given => format!("recorded for {given} of {}", count(actions.len(), "action")),
+        })
+    }
+
+    fn passed_over(&self) -> String {
+        let run = self.run;
+        let selected = run.candidates.iter().filter(|it| it.selected).map(|it| &it.name);
+        let mut seen: HashSet<_> = selected.chain(run.actions.iter().map(|it| &it.name)).collect();
+        let never = run.candidates.iter().filter(|it| seen.insert(&it.name)).map(|it| match it.reason {
+            None | Some(RejectionReason::NotChosen) => it.name.to_string(),
+            Some(reason) => format!("{} ({})", it.name, reason.as_str().replace('_', " ")),
+        });
+        let is_inferred = run.decisions.iter().all(|it| it.evidence == Evidence::Inferred);
+        match some_of(never) {
+            Some(names) if is_inferred => format!("{names}: offered and never chosen{INFERRED}"),
+            Some(names) => names,
+            None if run.candidates.is_empty() => "not recorded".into(),
+            None => format!("nothing for good: each candidate was chosen at some step{}", mark(is_inferred)),
+        }
+    }
+
+    fn results(&self) -> Option<String> {
+        let of_actions = self.run.actions.iter().filter_map(|it| Some((it, it.result_use?)));
+        // A write is made for its effect, so an unused receipt is no news.
+        let of_actions =
+            of_actions.filter(|(it, result_use)| !it.effect.is_write() || *result_use != ResultUse::NoUseSeen);
+        let of_actions = of_actions.map(|(it, result_use)| (it.span_id, result_use));
+        let uses: Vec<_> =
+            of_actions.chain(self.run.observations.iter().map(|it| (it.span_id, it.result_use))).collect();
+        let with = |wanted| uses.iter().filter(move |(_, result_use)| *result_use == wanted);
+        let counted = |wanted, words| Some(with(wanted).count()).filter(|&n| n > 0).map(|n| format!("{n} {words}"));
+        let parts = [
+            counted(ResultUse::Used, "fed a later step"),
+            counted(ResultUse::InReply, "quoted in a reply"),
+            counted(ResultUse::Unknown, "of unknown use"),
+            some_of(with(ResultUse::NoUseSeen).map(|&(span, _)| self.index.name(span)))
+                .map(|names| format!("no use seen of {names}")),
+        ];
+        let is_inferred = !self.run.influences.iter().any(|it| it.evidence == Evidence::Recorded);
+        (!uses.is_empty()).then(|| parts.into_iter().flatten().collect::<Vec<_>>().join("; ") + mark(is_inferred))
+    }
+
+    fn permitted(&self) -> String {
+        let run = self.run;
+        let principal = run.overview.principal.as_ref().map(|it| format!("on behalf of {}", wording::identity(it)));
+        let approvals = some_of(run.approvals.iter().map(|it| {
+            let covered = it.action.as_ref().map(|action| format!(" for {action}")).unwrap_or_default();
+            wording::approval(it.approval_ref.as_deref(), it.status, it.approver.as_ref())
+                + &covered
+                + mark(it.evidence == Evidence::Inferred)
+        }));
+        let outcomes = || {
+            run.actions
+                .iter()
+                .map(|it| it.policy_outcome)
+                .chain(run.decisions.iter().filter(|it| it.actions == 0).map(|it| it.policy_outcome))
+        };
+        let verdicts = [PolicyOutcome::Allow, PolicyOutcome::Transform, PolicyOutcome::Deny].map(|outcome| {
+            let calls = outcomes().filter(|&it| it == Some(outcome)).count();
+            (calls > 0).then(|| format!("{} {}", count(calls, "call"), wording::policy(outcome)))
+        });
+        let parts: Vec<_> = [principal, approvals].into_iter().chain(verdicts).flatten().collect();
+        if parts.is_empty() { "no policy or approval recorded".into() } else { parts.join("; ") }
+    }
+
+    fn committed(&self) -> String {
+        let run = self.run;
+        let uncertain = run.commitments.iter().filter(|it| !it.certain).map(|it| self.index.name(it.span_id));
+        let uncertain = some_of(uncertain).map(|names| format!("{names} may have committed{INFERRED}"));
+        let point = run.overview.commitment_span_id.map(|span| {
+            let how: Vec<_> = of(&self.index.commitments, span)
+                .iter()
+                .filter(|it| it.certain)
+                .map(|it| match it.kind {
+                    CommitmentKind::Approval => {
+                        format!("an approval crossed{}", mark(it.evidence == Evidence::Inferred))
+                    }
+                    _ => format!("an irreversible write{}", mark(it.evidence == Evidence::Inferred)),
+                })
+                .collect();
+            format!("at {}: {}", self.index.name(span), how.join(" and "))
+        });
+        if point.is_some() || uncertain.is_some() {
+            return [point, uncertain].into_iter().flatten().collect::<Vec<_>>().join("; ");
+        }
+        let took_effect = |effect| -> BTreeSet<_> {
+            let done = run
+                .actions
+                .iter()
+                .filter(|it| it.effect == effect && it.status == Status::Success && it.kind == ActionKind::Tool);
+            done.map(|it| it.name.to_string()).collect()
+        };
+        let parts = [
+            Some(format!(
+                "no approval crossed, and no irreversible write took effect{}",
+                mark(run.actions.iter().any(|it| it.is_inferred("effect")))
+            )),
+            some_of(took_effect(Effect::Reversible)).map(|names| format!("{names} wrote reversibly")),
+            some_of(took_effect(Effect::Unknown)).map(|names| format!("the effect of {names} is unknown")),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+    }
+}

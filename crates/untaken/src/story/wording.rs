@@ -1,0 +1,102 @@
+//! Single facts, in words.
+
+use anstyle::Style;
+use serde_json::Value;
+use untaken_model::*;
+
+use crate::terminal::{BAD, GOOD, NOTABLE, number};
+
+pub(super) const INFERRED: &str = "~";
+
+pub(super) fn mark(is_inferred: bool) -> &'static str {
+    if is_inferred { INFERRED } else { "" }
+}
+
+pub(super) fn status_style(status: Status) -> Style {
+    match status {
+        Status::Success => GOOD,
+        Status::Failed => BAD,
+        _ => NOTABLE,
+    }
+}
+
+/// The first few, and how many are left. The steps below give them all.
+pub(super) fn some_of(items: impl IntoIterator<Item = String>) -> Option<String> {
+    const NAMED: usize = 6;
+    let mut items = items.into_iter();
+    let named = items.by_ref().take(NAMED).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        _ if named.is_empty() => None,
+        0 => Some(named),
+        left => Some(format!("{named} and {} more", number(left))),
+    }
+}
+
+/// A JSON summary without its quotes and outer braces. An authored line stays as it is.
+pub(super) fn summary(json: &str) -> String {
+    fn plain(value: &Value, is_outermost: bool) -> String {
+        match value {
+            Value::String(text) if !text.is_empty() => text.clone(),
+            Value::Array(items) => {
+                format!("[{}]", items.iter().map(|item| plain(item, false)).collect::<Vec<_>>().join(", "))
+            }
+            Value::Object(fields) => {
+                let field = |(key, value): (&String, _)| match key.as_str() {
+                    "<more>" => format!("<{value} more>"),
+                    _ => format!("{key}: {}", plain(value, false)),
+                };
+                let fields = fields.iter().map(field).collect::<Vec<_>>().join(", ");
+                if is_outermost { fields } else { format!("{{{fields}}}") }
+            }
+            _ => value.to_string(),
+        }
+    }
+    serde_json::from_str(json).map_or_else(|_| json.into(), |value| plain(&value, true))
+}
+
+/// "too slow: expected_latency_ms 8,000 against a max of 5,000 (sla)".
+pub(super) fn rejection(candidate: &Candidate) -> String {
+    let value =
+        |json: &Option<Text>| json.as_deref().map(|json| json.parse::<u64>().map_or_else(|_| summary(json), number));
+    let mut words = match (candidate.reason, &candidate.other) {
+        (Some(RejectionReason::Other), Some(sent)) => sent.to_string(),
+        (Some(reason), _) => reason.as_str().replace('_', " "),
+        (None, _) => "reason not recorded".into(),
+    };
+    let tested = [candidate.constraint_field.as_deref().map(String::from), value(&candidate.constraint_actual)];
+    let limit = candidate.constraint_op.zip(value(&candidate.constraint_limit)).map(|(op, limit)| match op {
+        Comparison::Max | Comparison::Min => format!("against a {op} of {limit}"),
+        Comparison::Equals => format!("is not {limit}"),
+        Comparison::OneOf => format!("is not among {limit}"),
+        Comparison::NoneOf => format!("is among {limit}"),
+    });
+    let test = tested.into_iter().chain([limit]).flatten().collect::<Vec<_>>().join(" ");
+    match candidate.score {
+        _ if !test.is_empty() => words += &format!(": {test}"),
+        Some(score) => words += &format!(": score {score}"),
+        None => {}
+    }
+    candidate.constraint_name.iter().for_each(|name| words += &format!(" (constraint {name})"));
+    words
+}
+
+/// "approval apr-311 granted by role:billing-lead".
+pub(super) fn approval(reference: Option<&str>, status: ApprovalStatus, approver: Option<&Identity>) -> String {
+    let reference = reference.map(|reference| format!(" {reference}")).unwrap_or_default();
+    let approver = approver.map(|approver| format!(" by {}", identity(approver))).unwrap_or_default();
+    format!("approval{reference} {status}{approver}")
+}
+
+pub(super) fn identity(identity: &Identity) -> &str {
+    if identity.is_sealed() { "<a name that needs the key>" } else { &identity.0 }
+}
+
+pub(super) fn policy(outcome: PolicyOutcome) -> &'static str {
+    match outcome {
+        PolicyOutcome::Allow => "allowed",
+        PolicyOutcome::Approve => "approval required",
+        PolicyOutcome::Transform => "transformed",
+        PolicyOutcome::Deny => "denied",
+        PolicyOutcome::Other => "other outcome",
+    }
+}

@@ -1,0 +1,71 @@
+//! How values are written for a person at a terminal.
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, Write};
+
+use anstyle::{AnsiColor, Style};
+use untaken_model::Time;
+
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const NOTABLE: Style = AnsiColor::Yellow.on_default().bold();
+
+/// Standard output, with colour only where it is wanted.
+pub(crate) fn stdout() -> impl Write {
+    BufWriter::new(anstream::stdout().lock())
+}
+
+pub(crate) fn note(message: &str) {
+    anstream::eprintln!("{NOTABLE}note:{NOTABLE:#} {}", inert(message));
+}
+
+pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    serde_json::to_writer_pretty(&mut out, value)?;
+    writeln!(out).and_then(|()| out.flush())
+}
+
+/// Text from a trace, with whatever could move the cursor or reorder a line written as an escape.
+pub(crate) fn inert(text: &str) -> Cow<'_, str> {
+    let is_active = |it: char| it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    text.chars().map(|it| if is_active(it) { it.escape_default().collect() } else { String::from(it) }).collect()
+}
+
+/// With thousands separated.
+pub(crate) fn number(number: impl TryInto<u64>) -> String {
+    indicatif::HumanCount(number.try_into().unwrap_or(0)).to_string()
+}
+
+/// "1 run", "2 runs".
+pub(crate) fn count(amount: impl TryInto<u64>, noun: &str) -> String {
+    let amount = number(amount);
+    format!("{amount} {noun}{}", if amount == "1" { "" } else { "s" })
+}
+
+pub(crate) fn duration(milliseconds: f64) -> String {
+    match milliseconds {
+        ..1.0 => format!("{milliseconds:.1} ms"),
+        ..999.5 => format!("{milliseconds:.0} ms"),
+        ..90e3 => format!("{:.1} s", milliseconds / 1e3),
+        ..5400e3 => format!("{:.0} min", milliseconds / 60e3),
+        _ => format!("{:.1} h", milliseconds / 3600e3),
+    }
+}
+
+pub(crate) fn time(time: Time) -> String {
+    jiff::Timestamp::from(time).strftime("%F %T").to_string()
+}
+
+pub(crate) fn table<R: IntoIterator<Item = String>>(header: &[&str], rows: impl Iterator<Item = R>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header.iter().map(|name| inert(name)));
+    table.add_rows(rows.map(|row| row.into_iter().map(|cell| inert(&cell).into_owned()).collect::<Vec<_>>()));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
