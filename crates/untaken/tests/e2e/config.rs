@@ -1,0 +1,68 @@
+//! Settings, and what the server says when it starts.
+
+use serde_json::json;
+
+use crate::harness::Folder;
+use crate::spans::*;
+
+#[test]
+fn a_bad_setting_is_underlined_with_help() {
+    for (config, underlined, help) in [
+        ("[actions]\nireversible = []", "ireversible", "did you mean `irreversible`?"),
+        ("[privicy]", "privicy", "did you mean `privacy`?"),
+        ("[retention]\npayload = '14d'", "payload", "did you mean `payloads`?"),
+        ("[retention]\nhot = 'a while'", "'a while'", "failed to parse"),
+        ("[sampling]\nkeep_rate = 5.0", "5.0", "a rate must be from 0.0 to 1.0"),
+        ("[actions]\nread = ['get_[']", "['get_[']", "unclosed character class"),
+        ("[limits]\nbody_mib = 0", "0", "nonzero"),
+    ] {
+        let message = Folder::with_config(config).run(&["maintain"]).fails(2, help).stderr;
+        let line = config.lines().count();
+        let column = config.lines().last().unwrap().rfind(underlined).unwrap() + 1;
+        assert!(message.contains(&format!("untaken.toml:{line}:{column}")), "{message}");
+    }
+}
+
+#[test]
+fn settings_that_would_drop_data_are_checked_and_said_to_be_idle() {
+    let config = "\u{feff}[sampling]\r\nkeep_rate = 1\r\ngrace = '1h'\r\nnever = ['payments']\r\n[retention]\r\npayloads = '14d'\r\ncold = '7y'";
+    Folder::with_config(config).run(&["maintain"]).fails(0, "it keeps everything");
+}
+
+#[test]
+fn a_pending_run_is_read_and_settled_under_the_rules_that_it_arrived_with() {
+    let folder = Folder::with_config("[actions]\nirreversible = ['frobnicate']");
+    folder.serve().send(&[tool(2, "frobnicate", json!({}), json!({}))]);
+    std::fs::remove_file(folder.path("data/untaken.toml")).unwrap();
+    for _ in 0..2 {
+        assert_eq!(folder.rows("SELECT effect FROM actions"), ["irreversible"]);
+        folder.run(&["maintain"]).ok();
+    }
+}
+
+#[test]
+fn the_server_says_how_to_reach_it_and_stays_on_loopback() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    for line in [
+        format!("export OTEL_EXPORTER_OTLP_ENDPOINT={}", server.url),
+        format!("otlphttp/untaken:\n      endpoint: {}", server.url),
+    ] {
+        assert!(server.greeting.contains(&line), "{}", server.greeting);
+    }
+    let other = Folder::new();
+    other.run(&["serve", "--listen", "0.0.0.0:0"]).fails(2, "listens on loopback only");
+    other.run(&["serve", "--grpc-listen", "[::]:0"]).fails(2, "listens on loopback only");
+    other
+        .run(&["serve", "--listen", server.url.trim_start_matches("http://")])
+        .fails(2, "give another address with --listen");
+}
+
+#[test]
+fn a_reader_makes_no_folder_and_a_store_never_moves_in_among_other_files() {
+    let folder = Folder::new();
+    folder.run(&["runs"]).fails(2, "is not a folder");
+    assert!(!folder.path("data").exists());
+    folder.write("data/hot/mine.txt", "mine");
+    folder.run(&["maintain"]).fails(2, "holds other files and no store");
+}

@@ -1,0 +1,100 @@
+//! What is on disk: every released format stays readable, and a newer or damaged one is named.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::harness::{Folder, files_under, repository};
+
+const SETTLED: &str = "38b4e652";
+
+/// A store with one settled run and one that is still in a batch, as the first format wrote them.
+fn golden() -> Folder {
+    let (folder, source) = (Folder::new(), repository("tests/golden/v1"));
+    for file in files_under(&source.join("data")) {
+        folder.write(file.strip_prefix(&source).unwrap().to_str().unwrap(), std::fs::read(&file).unwrap());
+    }
+    folder
+}
+
+fn edit(folder: &Folder, under: &str, ending: &str, change: impl Fn(&mut Vec<u8>)) -> String {
+    let is_wanted = |file: &PathBuf| file.to_str().unwrap().ends_with(ending);
+    let file = files_under(&folder.path(under)).into_iter().find(is_wanted).unwrap();
+    let mut bytes = std::fs::read(&file).unwrap();
+    change(&mut bytes);
+    std::fs::write(&file, bytes).unwrap();
+    file.display().to_string()
+}
+
+/// A later release may add columns, and must keep the values of these.
+fn holds(found: &Value, stored: &Value) -> bool {
+    match (found, stored) {
+        (Value::Object(found), Value::Object(stored)) => {
+            stored.iter().all(|(key, it)| found.get(key).is_some_and(|found| holds(found, it)))
+        }
+        (Value::Array(found), Value::Array(stored)) => {
+            found.len() == stored.len() && found.iter().zip(stored).all(|(a, b)| holds(a, b))
+        }
+        _ => found == stored,
+    }
+}
+
+#[test]
+fn the_first_format_opens_whole() {
+    let folder = golden();
+    let stored: Value =
+        serde_json::from_slice(&std::fs::read(repository("tests/golden/v1/settled.json")).unwrap()).unwrap();
+    for _ in 0..2 {
+        let found = folder.run(&["show", SETTLED, "--raw", "--json"]).json();
+        assert!(holds(&found, &stored), "{found:#}");
+        assert_eq!(folder.rows("SELECT workflow, actions FROM runs ORDER BY 1"), ["support 3", "support_agent 5"]);
+        assert_eq!(folder.run(&["runs", "--find", "dana.whitfield@example.com"]).ok().lines().count(), 2);
+        // A pseudonym and a digest are stored formats too.
+        assert_eq!(
+            folder.rows("SELECT args, args_digest FROM actions WHERE name = 'crm_lookup_customer'"),
+            [r#"{"name":"<person:f14f479473d5>"} 5f571261451b89a1"#]
+        );
+        folder.run(&["maintain"]).ok();
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    let folder = golden();
+    edit(&folder, "data/batches", "", |bytes| bytes[8] = 2);
+    folder.run(&["runs"]).fails(2, "has format version 2, and this release reads up to 1");
+
+    let folder = golden();
+    rusqlite::Connection::open(folder.path("data/catalog.sqlite"))
+        .unwrap()
+        .execute_batch("PRAGMA user_version = 99")
+        .unwrap();
+    folder.run(&["maintain"]).fails(2, "catalog.sqlite has format version 99");
+}
+
+#[test]
+fn a_damaged_file_is_reported_by_name_and_never_read_as_fewer_rows() {
+    let flip = |bytes: &mut Vec<u8>| bytes[100] ^= 1;
+    for (under, ending, command) in [
+        ("data/hot", "actions.parquet", &["sql", "SELECT count(*) FROM actions"][..]),
+        ("data/hot", "actions.parquet", &["show", SETTLED]),
+        ("data/payloads", "", &["show", SETTLED, "--raw"]),
+        ("data/batches", "", &["runs"]),
+        ("data/batches", "", &["maintain"]),
+    ] {
+        for damage in [flip, |bytes: &mut Vec<u8>| bytes.truncate(200)] {
+            let folder = golden();
+            let file = edit(&folder, under, ending, damage);
+            folder.run(command).fails(3, &format!("{file} is damaged"));
+        }
+    }
+}
+
+#[test]
+fn a_lost_catalog_is_never_replaced_by_an_empty_one() {
+    let folder = golden();
+    std::fs::remove_file(folder.path("data/catalog.sqlite")).unwrap();
+    let before = files_under(&folder.path("data"));
+    folder.run(&["maintain"]).fails(3, "it is missing or empty, though the folder holds data");
+    assert_eq!(files_under(&folder.path("data")), before);
+}

@@ -1,0 +1,270 @@
+//! A data folder, the commands that run on it, and a server that holds it.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) const EXAMPLE: &str = "examples/refund-with-envelopes.json";
+
+pub(crate) fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub(crate) fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().filter_map(Result::ok);
+    entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Output {
+    pub(crate) code: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Output {
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let output =
+            command.output().unwrap_or_else(|error| panic!("{:?} did not start: {error}", command.get_program()));
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub(crate) fn ok(self) -> String {
+        assert_eq!(self.code, 0, "{}", self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub(crate) fn json(self) -> Value {
+        serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn fails(self, code: i32, message: &str) -> Self {
+        assert!(
+            self.code == code && self.stderr.contains(message),
+            "wanted exit {code} and {message:?}, got {self:#?}"
+        );
+        self
+    }
+}
+
+pub(crate) struct Folder(TempDir);
+
+impl Folder {
+    pub(crate) fn new() -> Self {
+        // A space and a percent sign catch any path that is taken for a URL.
+        Self(tempfile::Builder::new().prefix("untaken %41 ").tempdir().unwrap())
+    }
+
+    pub(crate) fn with_config(config: &str) -> Self {
+        let folder = Self::new();
+        folder.write("data/untaken.toml", config);
+        folder
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path.display().to_string()
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_untaken"));
+        command.args(arguments).arg("--data").arg(self.path("data")).current_dir(repository("")).env_clear();
+        command
+    }
+
+    pub(crate) fn run(&self, arguments: &[&str]) -> Output {
+        Output::of(&mut self.command(arguments))
+    }
+
+    /// Imports spans, given as OTLP JSON, that hold nothing to reject.
+    #[track_caller]
+    pub(crate) fn import(&self, spans: &[Value]) -> &Self {
+        self.run(&["import", &self.write("spans.json", crate::spans::request(spans))]).ok();
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn sql(&self, statement: &str) -> Vec<Value> {
+        serde_json::from_value(self.run(&["sql", "--format", "json", statement]).json()).unwrap()
+    }
+
+    /// The answer's rows, each with its cells joined by spaces and `-` for null.
+    #[track_caller]
+    pub(crate) fn rows(&self, statement: &str) -> Vec<String> {
+        let cell = |cell: &Value| cell.as_str().map_or_else(|| cell.to_string().replace("null", "-"), String::from);
+        self.sql(statement)
+            .iter()
+            .map(|row| row.as_object().unwrap().values().map(cell).collect::<Vec<_>>().join(" "))
+            .collect()
+    }
+
+    /// Every row of every table.
+    pub(crate) fn dump(&self) -> Vec<String> {
+        let rows =
+            |name| self.rows(&format!("SELECT * FROM {name}")).into_iter().map(move |row| format!("{name}: {row}"));
+        let mut all: Vec<_> = untaken_query::public_tables().flat_map(|table| rows(table.name)).collect();
+        all.sort();
+        all
+    }
+
+    /// Each agent run as `show --json` gives it, the oldest first.
+    pub(crate) fn runs(&self) -> Vec<Value> {
+        let listed = self.run(&["runs", "--json"]).json();
+        items(&listed).iter().rev().map(|run| self.run(&["show", text(&run["run_id"]), "--json"]).json()).collect()
+    }
+
+    pub(crate) fn serve(&self) -> Server {
+        let log = std::fs::File::options().create(true).append(true).open(self.path("server.log")).unwrap();
+        let mut command = self.command(&["serve", "--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"]);
+        let mut process = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+        let lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let greeting = lines.take_while(|line| !line.starts_with("Then:")).collect::<Vec<_>>().join("\n");
+        let mut addresses = greeting.split(' ').filter(|word| word.contains("127.0.0.1:"));
+        let (url, grpc) = addresses.next().zip(addresses.next()).unwrap_or_else(|| panic!("no server: {}", self.log()));
+        Server { url: url.into(), grpc: format!("http://{grpc}"), greeting, process }
+    }
+
+    pub(crate) fn log(&self) -> String {
+        std::fs::read_to_string(self.path("server.log")).unwrap()
+    }
+}
+
+pub(crate) struct Server {
+    process: Child,
+    pub(crate) url: String,
+    pub(crate) grpc: String,
+    pub(crate) greeting: String,
+}
+
+pub(crate) struct Reply {
+    pub(crate) status: u16,
+    pub(crate) headers: ureq::http::HeaderMap,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Reply {
+    pub(crate) fn of(response: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Self {
+        let (parts, mut body) = response.unwrap().into_parts();
+        Self { status: parts.status.as_u16(), headers: parts.headers, body: body.read_to_vec().unwrap() }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).into()
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap()
+    }
+}
+
+pub(crate) fn client() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into()
+}
+
+pub(crate) const JSON: (&str, &str) = ("content-type", "application/json");
+pub(crate) const PROTOBUF: (&str, &str) = ("content-type", "application/x-protobuf");
+
+impl Server {
+    pub(crate) fn post(&self, path: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Reply {
+        let request = headers
+            .iter()
+            .fold(client().post(format!("{}{path}", self.url)), |it, &(name, value)| it.header(name, value));
+        Reply::of(request.send(body.as_ref()))
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Reply {
+        Reply::of(client().get(format!("{}{path}", self.url)).call())
+    }
+
+    /// Sends spans that must all be accepted.
+    #[track_caller]
+    pub(crate) fn send(&self, spans: &[Value]) {
+        let reply = self.post("/v1/traces", &[JSON], crate::spans::request(spans));
+        assert_eq!((reply.status, reply.text()), (200, "{}".into()));
+    }
+
+    pub(crate) fn signal_stop(&self) {
+        Output::of(Command::new("sh").args(["-c", "kill -TERM $0", &self.process.id().to_string()])).ok();
+    }
+
+    pub(crate) fn wait(mut self) {
+        assert!(self.process.wait().unwrap().success());
+    }
+}
+
+/// SIGKILL, so that a test which drops a server also tests a crash.
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+#[track_caller]
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().unwrap()
+}
+
+#[track_caller]
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+/// What a real framework sent, and the truth from the script that drove it.
+pub(crate) struct Capture {
+    pub(crate) name: String,
+    pub(crate) expected: Value,
+    pub(crate) folder: PathBuf,
+}
+
+impl Capture {
+    pub(crate) fn named(name: &str) -> Self {
+        let folder = repository("tests/captures").join(name);
+        let expected = serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+        Self { name: name.into(), expected, folder }
+    }
+
+    pub(crate) fn all_in(group: &str) -> Vec<Self> {
+        let folders = std::fs::read_dir(repository("tests/captures").join(group)).unwrap();
+        let mut names: Vec<_> =
+            folders.map(|entry| format!("{group}/{}", entry.unwrap().file_name().display())).collect();
+        names.sort();
+        names.iter().map(|name| Self::named(name)).collect()
+    }
+
+    pub(crate) fn body(&self, request: &Value) -> Vec<u8> {
+        std::fs::read(self.folder.join(text(&request["file"]))).unwrap()
+    }
+
+    pub(crate) fn post_some(&self, server: &Server, requests: &[Value]) {
+        for request in requests {
+            let media_type = text(&request["headers"]["content-type"]);
+            let reply = server.post(text(&request["path"]), &[("content-type", media_type)], self.body(request));
+            assert_eq!(reply.status, 200, "{}: {}", self.name, reply.text());
+            assert!(reply.body.is_empty() || reply.body == b"{}", "{}: {}", self.name, reply.text());
+        }
+    }
+
+    pub(crate) fn post(&self, server: &Server) {
+        self.post_some(server, items(&self.expected["requests"]));
+    }
+}

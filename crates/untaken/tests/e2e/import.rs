@@ -1,0 +1,185 @@
+//! Every form of file, as people really save them.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Capture, Folder, gzip, items};
+use crate::spans::*;
+
+fn call(id: Value, name: &str, arguments: Value) -> Value {
+    json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments.to_string() } })
+}
+
+fn transcript(id: &str) -> Value {
+    json!({ "id": id, "tools": [{ "type": "function", "function": { "name": "get_order" } }, { "name": "send_email" }], "messages": [
+        { "role": "system", "content": "Be brief." },
+        { "role": "user", "content": "Cancel order W-1001 for Zoë" },
+        { "role": "assistant", "content": null, "tool_calls": [call("call_0".into(), "get_order", json!({ "order_id": "W-1001" }))] },
+        { "role": "tool", "tool_call_id": "call_0", "content": r#"{"item_id": "IT-77001"}"# },
+        { "role": "assistant", "content": null, "tool_calls": [call("call_0".into(), "cancel_item", json!({ "item_id": "IT-77001" }))] },
+        { "role": "tool", "tool_call_id": "call_0", "content": "Error: item already shipped" },
+        { "role": "assistant", "tool_calls": [call(Value::Null, "get_a", json!({})), call(Value::Null, "get_b", json!({})), call(Value::Null, "get_c", json!({}))] },
+        { "role": "tool", "name": "get_b", "content": "Error: no" },
+        { "role": "tool", "content": null },
+        { "role": "user", "content": "Never mind" },
+    ] })
+}
+
+#[track_caller]
+fn import(folder: &Folder, content: impl AsRef<[u8]>) -> Value {
+    folder.run(&["import", "--json", &folder.write("input", content)]).json()
+}
+
+#[test]
+fn a_transcript_with_repeated_and_absent_call_ids_keeps_every_call() {
+    let folder = Folder::new();
+    import(&folder, transcript("chat-1").to_string());
+    assert_eq!(
+        folder.rows("SELECT name, status, error_class, upstream_ms FROM actions ORDER BY position"),
+        [
+            "get_order success - -",
+            "cancel_item failed conflict -",
+            "get_a success - -",
+            "get_b failed - -",
+            "get_c unknown - -"
+        ]
+    );
+    assert_eq!(folder.rows("SELECT session, started_at, input_tokens, commitment_span_id FROM runs"), ["chat-1 - - -"]);
+    assert_eq!(folder.rows("SELECT argument, source FROM influences ORDER BY 1"), ["item_id action", "order_id user"]);
+    assert_eq!(folder.rows("SELECT DISTINCT selected FROM candidates WHERE name = 'send_email'"), ["false"]);
+    let raw = folder.run(&["show", "--raw", &folder.rows("SELECT run_id FROM runs")[0]]).ok();
+    assert!(raw.contains("Be brief.") && raw.contains("Never mind"));
+}
+
+#[test]
+fn anthropic_messages_are_a_transcript_too() {
+    let uses = |id, name, input| json!({ "role": "assistant", "content": [{ "type": "thinking", "thinking": "hm" }, { "type": "tool_use", "id": id, "name": name, "input": input }] });
+    let gives = |id, content, is_error| json!({ "role": "user", "content": [{ "type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error }] });
+    let messages = json!([
+        { "role": "user", "content": [{ "type": "text", "text": "Refund me" }] },
+        uses("toolu_1", "get_order", json!({})),
+        gives("toolu_1", json!([{ "type": "text", "text": r#"{"order_id": "W-1001"}"# }]), false),
+        uses("toolu_2", "refund_order", json!({ "order_id": "W-1001" })),
+        gives("toolu_2", json!("closed"), true),
+    ]);
+    let folder = Folder::new();
+    import(&folder, json!({ "messages": messages }).to_string());
+    assert_eq!(
+        folder.rows("SELECT call_id, status, result_use, rationale FROM actions ORDER BY position"),
+        ["toolu_1 success used -", "toolu_2 failed - -"]
+    );
+}
+
+#[test]
+fn however_a_file_was_saved_it_holds_the_same_runs() {
+    let (first, second) = (transcript("chat-1"), transcript("chat-2"));
+    let lines = format!("{first}\n{second}\n");
+    let utf16: Vec<u8> = format!("\u{feff}{lines}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let folder = Folder::new();
+    let (stored, rows) = (import(&folder, &lines)["stored"].clone(), folder.dump());
+    for (form, content) in [
+        ("the same", lines.clone().into_bytes()),
+        ("a byte order mark, CRLF and blank lines", format!("\u{feff}\r\n{first}\r\n\r\n{second}").into()),
+        ("UTF-16", utf16),
+        ("escapes", lines.replace('ë', r"\u00eb").into()),
+        ("two gzip members", [gzip(format!("{first}\n").as_bytes()), gzip(second.to_string().as_bytes())].concat()),
+        ("an array", json!([first, second]).to_string().into()),
+        ("an indented array", format!("{:#}", json!([first, second])).into()),
+        ("an array with an item a line", format!("[\n{first},\n{second}\n]").into()),
+        ("indented objects", format!("\n{first:#}\n{second:#}").into()),
+    ] {
+        let tally = import(&folder, content);
+        assert_eq!(
+            [&tally["stored"], &tally["repeated"], &tally["rejected"]],
+            [&json!(0), &stored, &json!(0)],
+            "{form}"
+        );
+    }
+    assert_eq!(folder.dump(), rows);
+}
+
+#[test]
+fn a_bad_line_costs_only_that_line() {
+    let folder = Folder::with_config("[limits]\nbody_mib = 1");
+    let lines = [
+        r#"{"id": "dana@example.com", "messages": [{"role": "us"#.into(),
+        transcript("chat-1").to_string(),
+        r#"{"id": "x", "messages": "dana@example.com"}"#.into(),
+        r#"{"messages": [{"content": "hello"}]}"#.into(),
+        r#"{"something": "else"}"#.into(),
+        json!({ "messages": [{ "role": "user", "content": "x".repeat(1 << 20) }] }).to_string(),
+        request(&[agent(), json!({ "name": "no ids" })]),
+        transcript("chat-2").to_string(),
+    ];
+    let output = folder
+        .run(&["import", &folder.write("chats.jsonl", lines.join("\n"))])
+        .fails(2, "chats.jsonl, line 1: it is not valid JSON");
+    for cause in [
+        "line 3: it is not a chat transcript: `messages` is not a list",
+        "line 4: it is not a chat transcript: message 1 has no `role`",
+        "line 5: it is not OTLP",
+        "line 6: it is over the limit of 1 MiB",
+        "line 7: 1 record(s) rejected because its trace id is missing",
+    ] {
+        assert!(output.stderr.contains(cause), "{cause}: {}", output.stderr);
+    }
+    assert!(output.stdout.contains("6 rejected") && !output.stderr.contains("dana"), "{output:?}");
+    assert_eq!(folder.rows("SELECT session FROM runs ORDER BY 1"), ["chat-1", "chat-2", "-"]);
+}
+
+#[test]
+fn a_file_that_is_cut_missing_or_foreign_is_named() {
+    let folder = Folder::new();
+    let whole = format!("{:#}", json!([transcript("chat-1"), transcript("chat-2")]));
+    folder.run(&["import", &folder.write("cut.json", &whole[..whole.len() - 99])]).fails(2, "cut.json, line ");
+    assert_eq!(folder.rows("SELECT session FROM runs"), ["chat-1"]);
+    let zipped = gzip(whole.as_bytes());
+    folder.run(&["import", &folder.write("cut.gz", &zipped[..zipped.len() / 2])]).fails(2, "cut.gz");
+    folder.run(&["import", "no/such.json"]).fails(2, "no/such.json: No such file");
+    folder.run(&["import", &folder.write("empty.json", "")]).fails(2, "empty.json: it is empty");
+    folder.run(&["import", "LICENSE"]).fails(2, "LICENSE, line 2: it is not valid JSON");
+}
+
+#[test]
+fn a_folder_of_saved_requests_gives_what_posting_them_gives() {
+    for name in ["refund/ms-agent-framework", "refund/vercel-ai-6"] {
+        let (capture, posted, imported) = (Capture::named(name), Folder::new(), Folder::new());
+        capture.post(&posted.serve());
+        imported.write("data/key", std::fs::read(posted.path("data/key")).unwrap());
+        imported.write("in/README", "Not telemetry");
+        imported.write("in/notes.json", r#"{"about": "not telemetry"}"#);
+        for (index, request) in items(&capture.expected["requests"]).iter().enumerate() {
+            let body = capture.body(request);
+            imported.write(&format!("in/deeper/{index}"), if index % 2 == 0 { gzip(&body) } else { body });
+        }
+        let tally = imported.run(&["import", "--json", imported.path("in").to_str().unwrap()]).json();
+        assert_eq!([&tally["runs"], &tally["skipped_files"]], [1, 2]);
+        assert_eq!(imported.dump(), posted.dump());
+    }
+}
+
+#[test]
+fn jaeger_and_tempo_downloads_are_read() {
+    let tags = json!([
+        { "key": "gen_ai.operation.name", "type": "string", "value": "execute_tool" },
+        { "key": "gen_ai.tool.name", "type": "string", "value": "get_pods" },
+        { "key": "error", "type": "bool", "value": true },
+    ]);
+    let exception = json!([{ "timestamp": 1, "fields": [{ "key": "event", "value": "exception" }, { "key": "exception.type", "value": "Timeout" }] }]);
+    let jaeger_span = |id: &str| json!({ "traceID": "abc", "spanID": id, "startTime": 1_790_000_000_000_000_u64, "duration": 1500, "processID": "p1" });
+    let child = jaeger_span("2")
+        .set("tags", tags)
+        .set("logs", exception)
+        .set("references", json!([{ "refType": "CHILD_OF", "traceID": "abc", "spanID": "1" }]));
+    let trace = json!({ "traceID": "abc", "spans": [jaeger_span("1"), child], "processes": { "p1": { "serviceName": "ops" } } });
+    let folder = Folder::new();
+    import(&folder, json!({ "data": [trace], "total": 0, "errors": null }).to_string());
+    assert_eq!(
+        folder.rows("SELECT run_id, service, name, actions.status, error_class, upstream_ms, parent_span_id FROM actions JOIN runs USING (run_id)"),
+        [format!("{:032x} ops get_pods failed transient 1.5 {}", 0xabc, id(1))]
+    );
+
+    let old = json!({ "batches": [{ "instrumentationLibrarySpans": [{ "spans": [agent()] }] }] });
+    let new = format!(r#"{{"trace": {}}}"#, request(&[agent().in_run(2)]));
+    assert_eq!(import(&folder, format!("{old:#}"))["stored"], 1);
+    assert_eq!(import(&folder, new)["stored"], 1);
+}

@@ -1,0 +1,20 @@
+//! Tests of the real binary, in one executable because each one that links DataFusion is slow to build.
+#![expect(clippy::unwrap_used, clippy::panic, reason = "a test's helpers fail it by panicking")]
+
+mod agents;
+mod assembly;
+mod captures;
+mod config;
+mod docs;
+mod durability;
+mod envelopes;
+mod exporters;
+mod formats;
+mod harness;
+mod import;
+mod order;
+mod otlp;
+mod privacy;
+mod reading;
+mod reference;
+mod spans;
