@@ -40,7 +40,6 @@ const IRREVERSIBLE: &[&str] = &[
     "buy",
     "cancel",
     "delete",
-    "deploy",
     "destroy",
     "drop",
     "erase",
@@ -60,8 +59,8 @@ const IRREVERSIBLE: &[&str] = &[
 ];
 /// Irreversible as verbs, but as often nouns: `refund_order` writes, and `refund_status` does not.
 const NOUNS_TOO: &[&str] = &[
-    "book", "charge", "exchange", "issue", "payment", "post", "purchase", "refund", "return", "ship", "transfer",
-    "wire",
+    "book", "deploy", "charge", "exchange", "issue", "payment", "post", "purchase", "refund", "return", "ship",
+    "transfer", "wire",
 ];
 const THINGS_READ: &[&str] =
     &["details", "eligibility", "estimate", "history", "info", "policy", "quote", "rate", "rates", "status"];
@@ -75,6 +74,9 @@ pub(crate) fn guess(name: &str) -> Effect {
     };
     let clause = |words: &[&str]| match (words, words.iter().find_map(verb)) {
         (["transfer", "to", .., "agent" | "agents" | "human" | "operator" | "support"], _) => None,
+        (["dry", "run", ..], _) => Some(Effect::Read),
+        // A query may write, and checking in is no check.
+        (["execute" | "exec" | "run", ..] | ["check", "in" | "out", ..], Some(Effect::Read)) => None,
         (_, Some(effect)) => Some(effect),
         ([.., last], _) if THINGS_READ.contains(last) => Some(Effect::Read),
         _ => words.iter().any(|word| NOUNS_TOO.contains(word)).then_some(Effect::Irreversible),
@@ -92,14 +94,14 @@ mod tests {
         for (expected, names) in [
             (
                 Effect::Read,
-                "get_invoice crm_lookup_customer getRefundStatus refund_status issue_search helm_list_releases",
+                "get_invoice crm_lookup_customer getRefundStatus refund_status issue_search helm_list_releases deploy_status dry_run_delete",
             ),
             (Effect::Reversible, "update_reservation_flights create_issue get_or_create_user update_status"),
             (
                 Effect::Irreversible,
                 "issue_refund book_reservation send_email transfer_to_savings find_and_delete make_payment",
             ),
-            (Effect::Unknown, "transfer_to_human_agents escalate_to_human frobnicate"),
+            (Effect::Unknown, "transfer_to_human_agents escalate_to_human frobnicate execute_query check_in_passenger"),
         ] {
             names.split(' ').for_each(|name| assert_eq!(guess(name), expected, "{name}"));
         }

@@ -10,9 +10,6 @@ use crate::shape::{Shape, is_answer_tool};
 /// Past this many sources a value is a constant of the domain, and listing all would grow with the run's square.
 const MAX_SOURCES: usize = 32;
 
-/// Node starts spans on whole milliseconds, so a call can seem to begin just before the one that fed it has ended.
-const CLOCK_SLACK_NS: u64 = 1_000_000;
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Source {
     /// By index in the shape's `heard`, `calls` and `steps`.
@@ -95,7 +92,10 @@ pub(crate) fn trace<'a>(shape: &Shape<'a>) -> Flows<'a> {
         }
     }
 
-    let contents = contents(shape);
+    // What came after the last call and the last reply fed nothing, and need not be searched.
+    let last_use = users.iter().map(|user| user.start).chain(replies.iter().map(|&(at, _)| at)).max().unwrap_or(0);
+    let mut contents = contents(shape);
+    contents.retain(|content| content.available_at <= last_use);
     let holders = holders(&index, &contents);
     let before = |value: ValueId, time: u64| {
         let holders = &holders[value];
@@ -142,15 +142,9 @@ fn contents<'a>(shape: &Shape<'a>) -> Vec<Content<'a>> {
     };
     let heard =
         shape.heard.iter().enumerate().map(|(index, it)| content(Source::Heard(index), it.at, it.value, it.arguments));
-    let calls = shape.calls.iter().enumerate().map(|(index, call)| {
-        let slack = if call.step.is_some_and(|step| shape.steps[step].has_clock()) { CLOCK_SLACK_NS } else { 0 };
-        content(
-            Source::Call(index),
-            call.end.saturating_sub(slack).max(call.start),
-            call.tool.result,
-            call.tool.arguments,
-        )
-    });
+    let calls = shape.calls.iter().enumerate();
+    let calls =
+        calls.map(|(index, it)| content(Source::Call(index), shape.answered_at(it), it.tool.result, it.tool.arguments));
     let observations = shape.steps.iter().enumerate().filter(|(_, step)| step.role == Role::Observation);
     let observations =
         observations.map(|(index, step)| content(Source::Observation(index), step.end, step.tool.result, Raw::NULL));

@@ -8,7 +8,8 @@ use crate::shape::Call;
 /// A longer text that mentions a timeout is a document about one.
 const MAX_MESSAGE: usize = 300;
 
-const TIMEOUTS: &[&str] = &["timed out", "timeout", "deadline", "connection reset", "etimedout", "econnreset"];
+const TIMEOUTS: &[&str] =
+    &["timed out", "timeout", "time-out", "deadline", "connection reset", "etimedout", "econnreset"];
 const TURNED_AWAY: &[&str] =
     &["rate limit", "ratelimit", "too many requests", "connection refused", "econnrefused", "overloaded"];
 const REFUSALS: &[&str] = &[
@@ -16,19 +17,21 @@ const REFUSALS: &[&str] = &[
     "call denied",
     "denied by",
     "rejected the tool",
-    "was rejected",
+    "call was rejected",
     "not approved",
-    "blocked by",
+    "blocked by policy",
     "execution denied",
-    "was refused",
+    "call was refused",
     "user declined",
     "user denied",
     "user rejected",
     "not permitted by",
 ];
+const SUCCESSES: &[&str] = &["success", "succeeded", "completed", "closed", "created", "issued", "resolved", "updated"];
 
 /// By the first row that has a phrase in the error's type or text.
 const CLASSES: &[(ErrorClass, &[&str])] = &[
+    (ErrorClass::Validation, &["invalid value", "invalid arg", "invalid param", "validation", "unknown tool"]),
     (ErrorClass::Transient, TIMEOUTS),
     (ErrorClass::Transient, TURNED_AWAY),
     (ErrorClass::Transient, &["temporar", "service unavailable", "bad gateway", "connectionerror"]),
@@ -38,47 +41,63 @@ const CLASSES: &[(ErrorClass, &[&str])] = &[
     (ErrorClass::Conflict, &["conflict", "already", "not enough", "insufficient", "not available", "cannot be"]),
     (
         ErrorClass::Validation,
-        &["invalid", "validation", "not found", "notfound", "must be", "should ", "missing", "does not "],
+        &["invalid", "valueerror", "not found", "notfound", "must be", "should ", "missing", "does not "],
     ),
     (ErrorClass::Internal, &["internal", "panic", "segfault"]),
 ];
 
 pub(crate) fn status(call: &Call<'_>, is_write: bool) -> Status {
-    let tool = &call.tool;
-    if call.fault.is_marked || reads_as_error(tool.result, is_write, call.step.is_none() || tool.hides_failure) {
+    let (result, span_cannot_tell) = (call.tool.result, call.step.is_none() || call.tool.hides_failure);
+    let is_held =
+        result.get("status").among(&["pending_approval", "awaiting_approval", "requires_approval", "needs_approval"]);
+    if call.fault.is_marked || text_is_error(result, span_cannot_tell) || object_is_error(result, is_write) {
         Status::Failed
-    } else if call.fault.is_interrupt || !call.is_answered && (call.step.is_none() || tool.hides_failure) {
-        Status::Unknown
-    } else if tool.result.is_null() && call.step.is_none() {
-        // The history shows that there was a result, and not what it was.
+    } else if call.fault.is_interrupt || is_write && is_held.is_some() || result.is_null() && span_cannot_tell {
         Status::Unknown
     } else {
         Status::Success
     }
 }
 
-fn reads_as_error(result: Raw<'_>, is_write: bool, is_only_sign: bool) -> bool {
-    if result.is_text() {
-        let is_message = is_only_sign && result.size() <= MAX_MESSAGE;
-        return result.opens_with(&["error", "exception", "traceback"])
-            || result.starts_with("An error occurred")
-            || is_message && result.opens_with(&["failed", "unable", "cannot"])
-            || is_message
-                && result.mentions(&["timed out", "permission denied", "access denied", "rate limit exceeded"]);
+fn text_is_error(result: Raw<'_>, is_only_sign: bool) -> bool {
+    if !result.is_text() {
+        return false;
     }
-    let has_error = |key| {
-        result
-            .get(key)
-            .non_empty()
-            .some()
-            .is_some_and(|error| error.boolean() != Some(false) && error.integer() != Some(0))
+    let first = result.first_word();
+    let is_marked = first.among(&["error", "exception", "traceback", "tool_use_error"]).is_some()
+        || first.ends_with("Error")
+        || first.ends_with("Exception")
+        // How the OpenAI Agents SDK and Pydantic AI tell a model of a failure.
+        || result.starts_with("An error occurred")
+        || result.starts_with("Unknown tool name")
+        || result.ends_with("Fix the errors and try again.");
+    let reads_so = || {
+        first.among(&["failed", "unable", "cannot"]).is_some()
+            || result.mentions(&["timed out", "permission denied", "access denied", "rate limit exceeded"])
+                && !result.mentions(SUCCESSES)
+            || result.mentions(REFUSALS)
     };
-    let status = result.get("status").among(&["error", "failed", "failure"]);
+    is_marked || is_only_sign && result.size() <= MAX_MESSAGE && reads_so()
+}
+
+fn object_is_error(result: Raw<'_>, is_write: bool) -> bool {
     // A read may fetch a record, such as a job or a payment, that holds an error of its own.
-    let is_about_call = is_write || result.size() <= 4 && !result.has("id");
-    is_about_call
-        && (has_error("error") || status == Some("error") || result.any(&["success", "ok"]).boolean() == Some(false))
-        || is_write && status.is_some()
+    if !result.is_map() || !is_write && (result.size() > 4 || result.has("id")) {
+        return false;
+    }
+    let error = result.get("error").non_empty();
+    let statuses: &[_] =
+        if is_write { &["error", "failed", "failure", "declined", "denied", "rejected"] } else { &["error"] };
+    error.is_some() && error.boolean() != Some(false) && error.integer() != Some(0)
+        || result.get("errors").size() > 0 && result.get("data").is_null()
+        || result.get("status").among(statuses).is_some()
+        || result.any(&["success", "ok"]).boolean() == Some(false)
+        || result.any(&["exit_code", "exitCode", "returncode"]).integer().is_some_and(|code| code != 0)
+        || http_error(result.any(&["status_code", "statusCode", "status"])).is_some()
+}
+
+fn http_error(code: Raw<'_>) -> Option<i64> {
+    code.integer().filter(|code| (400..600).contains(code))
 }
 
 /// Whether a result says that the call was not allowed to run.
@@ -93,12 +112,23 @@ fn error_mentions(call: &Call<'_>, phrases: &[&str]) -> bool {
     [call.fault.kind, call.fault.text, error.get("message").or(error).or(result)].iter().any(|it| it.mentions(phrases))
 }
 
+fn error_code(call: &Call<'_>) -> Option<i64> {
+    http_error(call.fault.kind).or(http_error(call.tool.result.any(&["status_code", "statusCode", "status"])))
+}
+
 /// `None` where the error gives no hint.
 pub(crate) fn error_class(call: &Call<'_>) -> Option<ErrorClass> {
-    CLASSES.iter().find(|(_, phrases)| error_mentions(call, phrases)).map(|&(class, _)| class)
+    let by_code = error_code(call).map(|code| match code {
+        401 | 403 => ErrorClass::Authorization,
+        402 | 409 | 412 => ErrorClass::Conflict,
+        408 | 429 | 502..=504 => ErrorClass::Transient,
+        500.. => ErrorClass::Internal,
+        _ => ErrorClass::Validation,
+    });
+    by_code.or_else(|| CLASSES.iter().find(|(_, phrases)| error_mentions(call, phrases)).map(|&(class, _)| class))
 }
 
 /// Whether a call that failed with this class may have taken effect all the same.
 pub(crate) fn may_have_landed(call: &Call<'_>, class: Option<ErrorClass>) -> bool {
-    class == Some(ErrorClass::Transient) && !error_mentions(call, TURNED_AWAY)
+    class == Some(ErrorClass::Transient) && error_code(call) != Some(429) && !error_mentions(call, TURNED_AWAY)
 }

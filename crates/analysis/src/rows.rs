@@ -12,7 +12,7 @@ mod state;
 
 use foldhash::HashMap;
 use untaken_ingest::Step;
-use untaken_model::{ClosedSet, GapKind, Mention, Run, RunId, SpanId, Text, Time};
+use untaken_model::{ClosedSet, GapKind, Mentions, Run, RunId, SpanId, Text, Time};
 use untaken_privacy::{Keys, Raw, Summariser};
 use untaken_vocabulary::attribute;
 
@@ -53,7 +53,8 @@ pub(crate) fn build(run_id: RunId, shape: &Shape<'_>, rules: &Rules, keys: &Keys
     builder.overview(is_waiting);
     builder.gaps();
     let run = builder.run;
-    Run { mentions: summariser.into_mentions().into_iter().map(|hash| Mention { hash }).collect(), ..run }
+    let mentions = Some(Mentions { hashes: summariser.into_mentions() }).filter(|it| !it.hashes.is_empty());
+    Run { mentions: mentions.into_iter().collect(), ..run }
 }
 
 /// Shows the summariser all of the run's content before any of it is summarised.

@@ -37,6 +37,13 @@ impl<'a> Shape<'a> {
         Self { arena, steps, tree, turns, calls, unexecuted, heard }
     }
 
+    /// When a call's result could first be used. Node starts spans on whole milliseconds, so a call can seem to begin
+    /// just before the one that fed it has ended.
+    pub(crate) fn answered_at(&self, call: &Call<'_>) -> u64 {
+        let slack = if call.step.is_some_and(|step| self.steps[step].has_clock()) { 1_000_000 } else { 0 };
+        call.end.saturating_sub(slack).max(call.start)
+    }
+
     /// How many calls began before `time`.
     pub(crate) fn calls_before(&self, time: u64) -> usize {
         self.calls.partition_point(|call| call.start < time)

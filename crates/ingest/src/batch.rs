@@ -33,7 +33,9 @@ pub enum Rejection {
     #[error("its decision has more candidates than the limit of {0} (`limits.candidates`)")]
     TooManyCandidates(usize),
     #[error("its run has more spans than the limit of {0} (`limits.spans_per_run`)")]
-    RunTooLarge(usize),
+    RunTooLong(usize),
+    #[error("its run is larger than the limit of {0} MiB (`limits.run_mib`)")]
+    RunTooLarge(u16),
 }
 
 /// How many records were refused for each reason.
@@ -72,6 +74,17 @@ pub struct Batch {
     /// Kept to reuse its buffers.
     span: Span,
     pub rejections: Rejections,
+    /// Records that were rejected and have been reported. The store has yet to count them.
+    pub rejected_earlier: u64,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+struct Wire {
+    #[prost(message, repeated, tag = "1")]
+    groups: Vec<Group>,
+    #[prost(uint32, tag = "2")]
+    rejected_earlier: u32,
 }
 
 /// The resource and the scope that a record was sent under.
@@ -83,7 +96,14 @@ pub(crate) struct Origin {
 
 impl Batch {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, runs: BTreeMap::new(), bytes: 0, span: Span::default(), rejections: Rejections::default() }
+        Self {
+            limits,
+            runs: BTreeMap::new(),
+            bytes: 0,
+            span: Span::default(),
+            rejections: Rejections::default(),
+            rejected_earlier: 0,
+        }
     }
 
     pub fn limits(&self) -> Limits {
@@ -110,13 +130,15 @@ impl Batch {
 
     /// The form in which `untaken import` hands a batch to a server.
     pub fn into_wire(self) -> Vec<u8> {
-        Bundle { groups: self.runs.into_values().flat_map(|(bundle, _)| bundle.groups).collect() }.encode_to_vec()
+        let groups = self.runs.into_values().flat_map(|(bundle, _)| bundle.groups).collect();
+        Wire { groups, rejected_earlier: u32::try_from(self.rejected_earlier).unwrap_or(u32::MAX) }.encode_to_vec()
     }
 
     /// Checks every record again, since the sender may have had other limits.
     pub fn from_wire(wire: Bytes, limits: Limits) -> Option<Self> {
-        let mut batch = Self::new(limits);
-        for Group { resource, scope, spans, logs } in Bundle::decode(wire).ok()?.groups {
+        let Wire { groups, rejected_earlier } = Wire::decode(wire).ok()?;
+        let mut batch = Self { rejected_earlier: rejected_earlier.into(), ..Self::new(limits) };
+        for Group { resource, scope, spans, logs } in groups {
             let origin = Origin { resource, scope };
             spans.into_iter().for_each(|span| batch.add_span(&origin, Ok(span)));
             logs.into_iter().for_each(|log| batch.add_log(&origin, Ok(log)));

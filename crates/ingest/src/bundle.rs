@@ -1,5 +1,8 @@
+use std::sync::LazyLock;
+
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
+use memchr::memmem::Finder;
 use prost::Message;
 use untaken_privacy::Plaintext;
 
@@ -40,11 +43,17 @@ impl Bundle {
         self.groups.iter().map(|group| group.spans.len() + group.logs.len()).sum()
     }
 
+    /// Their size.
+    pub fn bytes(&self) -> usize {
+        self.encoded_len()
+    }
+
     /// Whether a record may be a framework's interrupt. Never wrongly false.
     pub fn may_be_interrupted(&self) -> bool {
-        let finder = memchr::memmem::Finder::new(crate::dialect::INTERRUPT_MARK);
+        static MARKS: LazyLock<[Finder<'static>; 3]> =
+            LazyLock::new(|| crate::dialect::INTERRUPT_MARKS.map(Finder::new));
         let mut records = self.groups.iter().flat_map(|group| group.spans.iter().chain(&group.logs));
-        records.any(|record| finder.find(record).is_some())
+        records.any(|record| MARKS.iter().any(|mark| mark.find(record).is_some()))
     }
 
     pub fn append(&mut self, other: Self) {

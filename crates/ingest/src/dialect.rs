@@ -13,6 +13,7 @@ mod offers;
 mod openinference;
 mod openllmetry;
 mod own;
+mod pydantic;
 mod results;
 mod vercel;
 
@@ -24,22 +25,25 @@ use untaken_privacy::Raw;
 use self::attributes::{Attributes, text};
 use self::events::Event;
 use self::history::History;
-pub(crate) use self::langchain::INTERRUPT_MARK;
 use self::messages::Speaker;
 use crate::otlp::messages::{LogRecord, Status};
 use crate::{Offer, Records, Step};
 
-const DIALECTS: [fn(&mut Reading<'_>); 9] = [
+const DIALECTS: [fn(&mut Reading<'_>); 10] = [
     own::read,
     openllmetry::read,
     openinference::read,
     vercel::read,
     genai::read,
     adk::read,
+    pydantic::read,
     mcp::read,
     events::read,
     langchain::read,
 ];
+
+/// A record that any dialect reads as an interrupt holds one of these.
+pub(crate) const INTERRUPT_MARKS: [&str; 3] = ["Interrupt", "ApprovalRequired", "\"approvals\""];
 
 /// A span that is being read.
 struct Reading<'a> {
@@ -111,7 +115,10 @@ pub(crate) fn translate<'a>(records: &'a Records, arena: &'a Bump) -> Vec<Step<'
         }
         let events = span.events.iter().map(|event| Event::of_span(event, arena));
         let events = events.chain(logs_of(record.id).iter().map(|log| Event::of_log(log, arena)));
-        steps.push(translator.read(step, Attributes::new(&span.attributes, arena), events.collect()));
+        let step = steps.push_mut(translator.read(step, Attributes::new(&span.attributes, arena), events.collect()));
+        // A process that serves one conversation may name it once, on its resource.
+        step.session.fill(resource.get("session.id"));
+        step.user.fill(resource.get("user.id"));
     }
     if !records.logs.is_empty() {
         let arrived: HashSet<_> = records.spans.iter().map(|record| Some(record.id)).collect();

@@ -4,6 +4,7 @@ mod document;
 mod jaeger;
 mod transcript;
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::ops::ControlFlow;
 
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use serde::de::IgnoredAny;
+use untaken_privacy::mend_json;
 
 pub(crate) use self::transcript::SCOPE as TRANSCRIPT_SCOPE;
 use crate::otlp::{self, DecodeError, Encoding, Signal};
@@ -87,13 +89,28 @@ impl Reader<'_> {
         if start.first() == Some(&0x0a)
             && start.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
         {
-            let body = Bytes::from(read_capped(stream, self.limit())?);
-            let signal = otlp::signal_of(body.clone()).unwrap_or(Signal::Traces);
-            self.item(Place::Whole, |batch| Ok(otlp::decode(signal, Encoding::Protobuf, body, batch)?));
-            return Ok(());
+            return self.request(Place::Whole, stream);
+        }
+        // The Collector's file exporter writes each request after its length.
+        if let [0..4, _, _, _, 0x0a, ..] = start[..] {
+            for item in 1.. {
+                let mut length = [0; 4];
+                if self.is_stopped || stream.fill_buf().map_err(CapError::Io)?.is_empty() {
+                    return Ok(());
+                }
+                stream.read_exact(&mut length).map_err(CapError::Io)?;
+                self.request(Place::Item(item), (&mut stream).take(u32::from_be_bytes(length).into()))?;
+            }
         }
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream);
         self.text(BufReader::with_capacity(64 << 10, text))
+    }
+
+    fn request(&mut self, place: Place, protobuf: impl Read) -> Result<(), Cause> {
+        let body = Bytes::from(read_capped(protobuf, self.limit())?);
+        let signal = otlp::signal_of(body.clone()).unwrap_or(Signal::Traces);
+        self.item(place, |batch| Ok(otlp::decode(signal, Encoding::Protobuf, body, batch)?));
+        Ok(())
     }
 
     fn text(&mut self, mut text: impl BufRead) -> Result<(), Cause> {
@@ -108,7 +125,7 @@ impl Reader<'_> {
         }
     }
 
-    /// JSON Lines has a whole object on one of its first lines, and no line that is only part of the layout.
+    /// JSON Lines starts with a whole object. If its first lines are broken, a later one is a whole transcript or request.
     fn sniff(&self, text: &mut impl BufRead) -> io::Result<(Vec<u8>, Option<Layout>)> {
         let (mut head, mut lines, limit) = (Vec::new(), 0, self.limit());
         while lines < 8 && head.len() <= limit {
@@ -116,12 +133,18 @@ impl Reader<'_> {
             if text.take((limit + 1 - from) as u64).read_until(b'\n', &mut head)? == 0 {
                 break;
             }
-            let line = head[from..].trim_ascii();
-            if line.starts_with(b"{") && serde_json::from_slice::<IgnoredAny>(line).is_ok() {
+            let line = String::from_utf8_lossy(&head[from..]);
+            let keys = |line: &str| serde_json::from_str::<BTreeMap<String, IgnoredAny>>(line);
+            let keys = keys(&line).or_else(|error| {
+                if error.is_syntax() && line.starts_with('{') { keys(&mend_json(&line)) } else { Err(error) }
+            });
+            let is_item = |key: &String| key == "messages" || key.starts_with("resource") && key != "resource";
+            if keys.is_ok_and(|keys| lines == 0 || line.starts_with('{') && keys.keys().any(is_item)) {
                 return Ok((head, Some(Layout::Lines)));
             }
-            lines += usize::from(!line.is_empty());
-            if lines == 1 && (line.starts_with(b"[") || line.ends_with(b"{") || line.ends_with(b"[")) {
+            lines += usize::from(!line.trim().is_empty());
+            // The items of these lists may stand one to a line.
+            if lines == 1 && (line.trim_start().starts_with('[') || line.trim() == "{" || line.contains("\"data\"")) {
                 break;
             }
         }
@@ -144,10 +167,14 @@ impl Reader<'_> {
             // Files that were joined end to end keep their byte order marks.
             let line = line.trim_start_matches('\u{feff}').trim();
             // A line is checked whole first, so that half of a cut line is not stored.
-            match serde_json::from_str::<IgnoredAny>(line) {
+            let check = |line: &str| serde_json::from_str::<IgnoredAny>(line);
+            match check(line) {
                 Ok(_) => document::read(self, line.as_bytes(), Some(number)),
                 Err(_) if line.is_empty() => {}
-                Err(error) => self.receiver.problem(Place::Line(number), document::syntax(&error).into()),
+                Err(error) => match Some(mend_json(line)).filter(|mended| check(mended).is_ok()) {
+                    Some(mended) => document::read(self, mended.as_bytes(), Some(number)),
+                    None => self.receiver.problem(Place::Line(number), document::syntax(&error).into()),
+                },
             }
         }
         Ok(())
@@ -159,6 +186,7 @@ impl Reader<'_> {
             self.receiver.problem(place, cause);
         }
         for (rejection, count) in std::mem::take(&mut self.batch.rejections).iter() {
+            self.batch.rejected_earlier += count;
             self.receiver.problem(place, Cause::Rejected { rejection, count });
         }
         if self.batch.bytes() >= BATCH_BYTES {
@@ -169,7 +197,8 @@ impl Reader<'_> {
     fn flush(&mut self) {
         let empty = Batch::new(self.batch.limits());
         let batch = std::mem::replace(&mut self.batch, empty);
-        self.is_stopped = self.is_stopped || !batch.is_empty() && self.receiver.batch(batch).is_break();
+        self.is_stopped = self.is_stopped
+            || (!batch.is_empty() || batch.rejected_earlier > 0) && self.receiver.batch(batch).is_break();
     }
 }
 

@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::Rejection;
+
 /// How deep an attribute's arrays and maps may nest. Protobuf and JSON decoders give up only a little deeper.
 pub(crate) const MAX_NESTING: usize = 30;
 
@@ -13,9 +15,22 @@ pub struct Limits {
     pub candidates: usize,
     /// The spans and log records of one run.
     pub spans_per_run: usize,
+    /// Their size. A run is assembled in memory.
+    pub run_mib: u16,
 }
 
 impl Limits {
+    /// Why a run of this many records and bytes is refused, if it is.
+    pub fn check_run(&self, records: u64, bytes: u64) -> Result<(), Rejection> {
+        if records > self.spans_per_run as u64 {
+            Err(Rejection::RunTooLong(self.spans_per_run))
+        } else if bytes > u64::from(self.run_mib) << 20 {
+            Err(Rejection::RunTooLarge(self.run_mib))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn body_bytes(&self) -> usize {
         usize::from(self.body_mib.get()) << 20
     }
@@ -23,6 +38,13 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        const { Self { body_mib: std::num::NonZeroU16::new(64).unwrap(), candidates: 10_000, spans_per_run: 250_000 } }
+        const {
+            Self {
+                body_mib: std::num::NonZeroU16::new(64).unwrap(),
+                candidates: 10_000,
+                spans_per_run: 250_000,
+                run_mib: 1024,
+            }
+        }
     }
 }

@@ -124,10 +124,10 @@ table! {
 }
 
 table! {
-    /// The search index: one row for each value that a run can be found by.
-    "mentions" => Mention {
-        /// A keyed hash of the value.
-        hash: i64,
+    /// The search index: one row for each run that can be found by a value.
+    "mentions" => Mentions {
+        /// The keyed hashes of the values, in order.
+        hashes: Vec<i64>,
     }
 }
 
@@ -181,7 +181,7 @@ run! {
     gaps: Gap,
     spans: Span,
     #[serde(skip)]
-    mentions: Mention,
+    mentions: Mentions,
 }
 
 impl Run {

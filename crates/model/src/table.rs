@@ -14,6 +14,7 @@ pub enum Kind {
     Identity,
     Texts,
     Integer,
+    Integers,
     Float,
     Boolean,
     Time,
@@ -25,6 +26,7 @@ pub enum Value<'a> {
     Text(&'a str),
     Texts(&'a mut dyn Iterator<Item = &'a str>),
     Integer(i64),
+    Integers(&'a [i64]),
     Float(f64),
     Boolean(bool),
 }
@@ -177,6 +179,21 @@ impl Cell for Vec<Text> {
     fn read(value: Value<'_>) -> Option<Self> {
         match value {
             Value::Texts(texts) => Some(texts.map(Text::from).collect()),
+            _ => None,
+        }
+    }
+}
+
+impl Cell for Vec<i64> {
+    const KIND: Kind = Kind::Integers;
+
+    fn write(&self, put: impl FnOnce(Value<'_>)) {
+        put(Value::Integers(self));
+    }
+
+    fn read(value: Value<'_>) -> Option<Self> {
+        match value {
+            Value::Integers(integers) => Some(integers.into()),
             _ => None,
         }
     }

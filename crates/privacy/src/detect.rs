@@ -10,6 +10,8 @@ pub(crate) enum Class {
     Email,
     Phone,
     Card,
+    /// A product has a `name` too, so this does not claim a person.
+    Name,
     /// Anything else that points to a person.
     Person,
     Secret,
@@ -22,6 +24,7 @@ impl Class {
             Self::Email => "email",
             Self::Phone => "phone",
             Self::Card => "card",
+            Self::Name => "name",
             Self::Person => "person",
             Self::Secret => "secret",
             Self::Url => "url",
@@ -48,6 +51,11 @@ const PATTERNS: &[(Option<Class>, &str)] = &[
     (Some(Class::Card), r"(?-u)\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?\b"),
     (Some(Class::Phone), r"(?-u)\+\d(?:[ ().-]{0,2}\d){6,14}|(?:\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}\b"),
     (Some(Class::Phone), r"(?-u)\b0\d{1,4}[ -]\d{3,4}[ -]?\d{3,4}\b"),
+    // IPv6.
+    (
+        Some(Class::Person),
+        r"(?i-u)\b(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}\b|\b(?:[0-9a-f]{1,4}:){2,6}(?::[0-9a-f]{1,4}){1,5}\b",
+    ),
     // A US social security number, an IPv4 address, and an id made of a name.
     (
         Some(Class::Person),
@@ -111,6 +119,7 @@ mod tests {
             ("4242424242424242", Some(Card)),
             ("GB33 BUKB 2020 1555 5555 55", Some(Card)),
             ("078-05-1120", Some(Person)),
+            ("2001:db8::8a2e:370:7334", Some(Person)),
             ("ada_byron_1815", Some(Person)),
             ("sk-proj-abcdefghijklmnop1234", Some(Secret)),
             ("AKIAIOSFODNN7EXAMPLE", Some(Secret)),

@@ -1,5 +1,8 @@
 //! What a field's name says about its value. Real ids such as `ada_byron_1815` give nothing away by their shape.
 
+use untaken_model::Text;
+
+use crate::memo::Memo;
 use crate::words::name_words;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -8,8 +11,10 @@ pub(crate) enum Field {
     Plain,
     /// The id of a record.
     Id,
-    /// Just `id`: a person's if the object or the tool is about a person.
+    /// Just `id`.
     BareId,
+    /// An `id` where the object or the tool is about a person.
+    LikelyPerson,
     Amount,
     /// A number here is a count of tokens; text here is a credential.
     Tokens,
@@ -45,6 +50,8 @@ const SECRETS: &[&str] = &[
     "signature",
 ];
 const KINDS_OF_KEY: &[&str] = &["access", "api", "encryption", "license", "private", "session", "signing", "ssh"];
+const KINDS_OF_CODE: &[&str] =
+    &["access", "activation", "backup", "login", "mfa", "recovery", "reset", "security", "sms", "verification"];
 const AMOUNTS: &[&str] = &["amount", "balance", "cents", "cost", "fee", "price", "quantity", "total"];
 const DETAILS: &[&str] = &[
     "addr",
@@ -101,6 +108,7 @@ const NAMES: &[&str] = &["firstname", "forename", "fullname", "lastname", "nickn
 const KINDS_OF_NAME: &[&str] = &["display", "family", "first", "full", "given", "last", "legal", "maiden", "middle"];
 const PARTIES: &[&str] = &[
     "account",
+    "acct",
     "applicant",
     "approver",
     "assignee",
@@ -164,6 +172,9 @@ impl Field {
         let (last, before) = (from_end.next().unwrap_or_default(), from_end.next().unwrap_or_default());
         match last {
             _ if has(SECRETS) || last == "key" && KINDS_OF_KEY.contains(&before) => Self::Secret,
+            "code" if KINDS_OF_CODE.contains(&before) => Self::Secret,
+            "session" | "sid" if before.is_empty() => Self::Secret,
+            "code" if before.is_empty() => Self::Plain,
             _ if has(&["token", "tokens"]) => Self::Tokens,
             _ if AMOUNTS.contains(&last) => Self::Amount,
             _ if has(NAMES) => Self::Name,
@@ -185,9 +196,106 @@ impl Field {
     }
 }
 
+/// Whether a map under this key is keyed by people, as `users` and `spend_by_customer` are.
+pub(crate) fn is_keyed_by_people(key: &str) -> bool {
+    match &name_words(key)[..] {
+        [.., by, party] if by == "by" || by == "per" => is_party(party),
+        [.., parties] => parties.ends_with('s') && is_party(parties),
+        [] => false,
+    }
+}
+
+/// Whether a key has a word that fields are commonly named with.
+pub(crate) fn is_familiar(key: &str) -> bool {
+    const COMMON: &[&str] = &[
+        "action",
+        "after",
+        "before",
+        "destination",
+        "end",
+        "from",
+        "input",
+        "new",
+        "old",
+        "origin",
+        "output",
+        "start",
+        "to",
+        "arn",
+        "at",
+        "body",
+        "category",
+        "content",
+        "count",
+        "created",
+        "currency",
+        "data",
+        "date",
+        "description",
+        "details",
+        "error",
+        "errors",
+        "invoice",
+        "is",
+        "item",
+        "items",
+        "key",
+        "kind",
+        "label",
+        "limit",
+        "list",
+        "message",
+        "metadata",
+        "name",
+        "next",
+        "order",
+        "orders",
+        "page",
+        "path",
+        "payment",
+        "product",
+        "query",
+        "reason",
+        "records",
+        "region",
+        "request",
+        "response",
+        "result",
+        "results",
+        "size",
+        "source",
+        "state",
+        "status",
+        "subject",
+        "success",
+        "tags",
+        "target",
+        "text",
+        "time",
+        "title",
+        "type",
+        "updated",
+        "url",
+        "value",
+        "values",
+        "version",
+    ];
+    Field::of(key) != Field::Plain || name_words(key).iter().any(|word| COMMON.contains(&word.as_str()))
+}
+
 /// The kind of record that a key names: `invoice` for `latest_invoice_id`.
-pub(crate) fn subject(key: &str) -> Option<untaken_model::Text> {
-    name_words(key).into_iter().rfind(|word| !IDS.contains(&word.as_str()))
+pub(crate) fn subject(key: &str) -> Option<Text> {
+    thread_local!(static SUBJECTS: Memo<Option<Text>> = Memo::new());
+    SUBJECTS.with(|subjects| {
+        subjects.get(key, |key| {
+            let word = name_words(key).into_iter().rfind(|word| !IDS.contains(&word.as_str()))?;
+            Some(
+                word.strip_suffix('s')
+                    .filter(|one| !one.ends_with(['s', 'u', 'i', 'e']))
+                    .map_or(word.clone(), Text::from),
+            )
+        })
+    })
 }
 
 /// Whether a key names a person by an id, as `customer_id` does and `email` does not.

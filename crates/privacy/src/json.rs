@@ -1,6 +1,5 @@
 //! JSON inside strings, which is how most instrumentations send structure.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::LazyLock;
 
@@ -9,6 +8,7 @@ use bumpalo::collections::Vec as ArenaVec;
 use regex::{Captures, Regex};
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
+use crate::detect::regex;
 use crate::raw::{Node, Raw};
 
 /// How many times JSON may be wrapped in a string and still be read as structure.
@@ -20,10 +20,7 @@ impl<'a> Raw<'a> {
         let Some(text) = self.text().filter(|text| text.trim_ascii_start().starts_with(['{', '[', '"'])) else {
             return self;
         };
-        let mended = || match mend_surrogates(text) {
-            Cow::Owned(mended) => parse(arena.alloc_str(&mended), arena),
-            Cow::Borrowed(_) => None,
-        };
+        let mended = || parse(arena.alloc_str(&mend_json(text)), arena);
         parse(text, arena).or_else(mended).unwrap_or(self)
     }
 
@@ -71,16 +68,30 @@ fn replaced<'a, T: Copy>(members: &[T], arena: &'a Bump, replace: impl Fn(T) -> 
     copy.map(|copy| &*copy)
 }
 
-/// Replaces each escaped half of a surrogate pair that stands alone. JavaScript writes one when it cuts a string in
-/// the middle of an emoji, and `serde_json` would refuse the whole document.
-pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        crate::detect::regex(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
+/// Rewrites as JSON what senders write in its place. Python writes `NaN`, and its `repr` has single quotes, `True` and
+/// `None`. JavaScript writes half of a surrogate pair when it cuts a string in the middle of an emoji.
+pub fn mend_json(text: &str) -> String {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        regex(r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?(?-u:\b)(?:True|False|None|NaN|nan|Infinity|inf)(?-u:\b)"#)
     });
-    if !json.contains("\\ud") && !json.contains("\\uD") {
-        return Cow::Borrowed(json);
-    }
-    ESCAPE.replace_all(json, |found: &Captures<'_>| found.get(1).map_or(&found[0], |_| "\\ufffd").to_owned())
+    static ESCAPE: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"(?is)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\\ud[89a-f][0-9a-f]{2}|\\.|""#));
+    let escape = |found: &Captures<'_>| match &found[0] {
+        "\"" => "\\\"".into(),
+        "\\'" => "'".into(),
+        "\\x" => "\\u00".into(),
+        lone if lone.len() == 6 => "\\ufffd".into(),
+        other => other.to_owned(),
+    };
+    let token = |found: &Captures<'_>| match &found[0] {
+        "True" => "true".into(),
+        "False" => "false".into(),
+        quoted if quoted.starts_with(['"', '\'']) => {
+            format!("\"{}\"", ESCAPE.replace_all(&quoted[1..quoted.len() - 1], escape))
+        }
+        _ => "null".into(),
+    };
+    TOKEN.replace_all(text, token).into()
 }
 
 fn parse<'a>(text: &'a str, arena: &'a Bump) -> Option<Raw<'a>> {
@@ -166,8 +177,17 @@ mod tests {
     }
 
     #[test]
-    fn whole_pairs_and_escaped_backslashes_are_left_alone() {
-        assert_eq!(mend_surrogates(r"\ud83d\ude00 \\ud83d \uDE00"), r"\ud83d\ude00 \\ud83d \ufffd");
+    fn near_json_is_mended() {
+        for (sent, expected) in [
+            (r#""\ud83d\ude00 \\ud83d \uDE00""#, r#""\ud83d\ude00 \\ud83d \ufffd""#),
+            (r#"{"a": NaN, "b": -Infinity, "c": "NaN isn't"}"#, r#"{"a": null, "b": null, "c": "NaN isn't"}"#),
+            (
+                r#"{'ok': True, 'who': 'O\'Neil "Jo"\xa0', 'none': None}"#,
+                r#"{"ok": true, "who": "O'Neil \"Jo\"\u00a0", "none": null}"#,
+            ),
+        ] {
+            assert_eq!(mend_json(sent), expected);
+        }
     }
 
     #[test]

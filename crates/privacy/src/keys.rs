@@ -126,10 +126,12 @@ impl Keys {
     pub fn hash(&self, value: &str) -> i64 {
         let value = value.trim().trim_start_matches('#');
         let is_number = value.len() >= 9 && value.bytes().all(|byte| byte.is_ascii_digit() || b" +-()".contains(&byte));
-        let normal: Text = match is_number {
-            true => value.chars().filter(char::is_ascii_digit).collect(),
-            false => Text::from_str_to_lowercase(value),
-        };
+        let mut normal = Text::new(value);
+        match is_number {
+            true => normal.retain(|character| character.is_ascii_digit()),
+            false if value.is_ascii() => normal.make_ascii_lowercase(),
+            false => normal = normal.to_lowercase(),
+        }
         let hash = blake3::keyed_hash(&self.values, normal.as_bytes());
         hash.as_bytes()[..6].iter().fold(0, |hash, &byte| hash << 8 | i64::from(byte))
     }

@@ -8,6 +8,7 @@ mod field;
 mod json;
 mod keys;
 mod matching;
+mod memo;
 mod raw;
 mod record_id;
 mod rules;
@@ -15,7 +16,7 @@ mod seal;
 mod summary;
 mod words;
 
-pub use json::mend_surrogates;
+pub use json::mend_json;
 pub use keys::{KeyError, Keys, RootKey};
 pub use matching::{ValueId, ValueIndex};
 pub use raw::{Raw, Segment};

@@ -28,7 +28,7 @@ impl ValueIndex {
         self.is_plain_word.len()
     }
 
-    /// Adds the value of an argument named `key` if it is distinctive, and the ids inside it if it is a sentence.
+    /// Adds the value of an argument named `key` if it is distinctive, and the ids and passages inside it if it is prose.
     pub fn add(&mut self, key: Raw<'_>, value: Raw<'_>, added: &mut impl FnMut(ValueId)) {
         value.with_text(|text| {
             let Some(phrase) = Phrase::new(text, Cut::Whole) else { return };
@@ -43,6 +43,7 @@ impl ValueIndex {
             }
             if phrase.words > 1 {
                 self.add_ids_in(text.into(), added);
+                Phrase::passages(text).into_iter().for_each(|passage| added(self.insert(passage, false)));
             }
         });
     }
@@ -93,6 +94,8 @@ impl ValueIndex {
                     self.find_under(key, value, found);
                 }
             }
+            // An HTTP status is in every result, and is not where a limit of 200 came from.
+            Node::Integer(100..600) if key.starts_with("status") || key == "code" => {}
             _ => match small_number(key, value) {
                 Some(phrase) => self.phrases.get(phrase).into_iter().for_each(found),
                 None => value.with_text(|text| self.find_in_text(text, found)).unwrap_or_default(),
@@ -133,6 +136,13 @@ mod tests {
             (r#"{"cents": 4900}"#, r#"{"amount": 49.00, "other": 14900}"#, false),
             (r#"{"amount": 49}"#, r#"{"amount": 49.0}"#, true),
             (r#"{"amount": 49}"#, r#"{"seats": 49}"#, false),
+            (r#"{"page_size": 200}"#, r#"{"status": 200}"#, false),
+            (
+                r#"{"body": "Hi! Sunny with light winds and 23 degrees. Bye"}"#,
+                r#""Sunny with light winds and 23 degrees""#,
+                true,
+            ),
+            (r#"{"body": "Please let us know if that helps at all"}"#, r#""Let us know if it broke""#, false),
             (r#"{"count": 1, "flag": true, "all": "yes"}"#, r#"{"count": 1, "flag": true, "all": "yes"}"#, false),
             (r#"{"kind": "refund"}"#, r#"{"text": "A refund takes a week"}"#, false),
             (r#"{"cabin": "economy"}"#, r#"{"cabin": "economy"}"#, true),

@@ -5,42 +5,61 @@ const LONGEST: usize = 48;
 /// Prefixes that payment and CRM systems give to people.
 const PERSON_PREFIXES: &[&str] = &["acct", "cus", "cust", "customer", "emp", "mem", "pat", "uid", "user", "usr"];
 
+/// Prefixes of credentials.
+const SECRET_PREFIXES: &[&str] = &["api", "key", "pk", "pw", "pwd", "rk", "sess", "sid", "sk", "tok"];
+
 /// Prefixes that are words, and known not to be names.
 const RECORD_PREFIXES: &[&str] = &[
-    "batch", "bill", "booking", "call", "case", "charge", "claim", "event", "file", "invoice", "issue", "item",
-    "order", "payment", "plan", "price", "prod", "product", "quote", "refund", "request", "sess", "state", "task",
-    "ticket",
+    "batch", "bill", "booking", "call", "case", "charge", "claim", "event", "file", "inv", "invoice", "ord", "tkt",
+    "txn", "issue", "item", "order", "payment", "plan", "price", "prod", "product", "quote", "refund", "request",
+    "state", "task", "ticket",
 ];
 
 fn segments(value: &str) -> impl Iterator<Item = &str> {
     value.trim_start_matches('#').split(['-', '_', ':', '.'])
 }
 
+fn has_prefix(value: &str, prefixes: &[&str]) -> bool {
+    value
+        .split_once(['-', '_', ':', '.'])
+        .is_some_and(|(prefix, _)| prefixes.iter().any(|it| it.eq_ignore_ascii_case(prefix)))
+}
+
 pub(crate) fn is_person_id(value: &str) -> bool {
-    let mut segments = segments(value);
-    let prefix = segments.next().unwrap_or_default();
-    PERSON_PREFIXES.iter().any(|known| known.eq_ignore_ascii_case(prefix))
-        && !value.contains(' ')
-        && segments.next().is_some_and(|rest| rest.bytes().any(|byte| byte.is_ascii_digit()))
+    let is_numbered = || segments(value).nth(1).is_some_and(|rest| rest.bytes().any(|byte| byte.is_ascii_digit()));
+    has_prefix(value, PERSON_PREFIXES) && !value.contains(' ') && is_numbered()
+}
+
+/// Whether the id says for itself that it is not a person's, as `INV-20931` does.
+pub(crate) fn names_its_record(value: &str) -> bool {
+    has_prefix(value, RECORD_PREFIXES)
 }
 
 /// `under_id_key` lets through the shapes that are ids only where the field's name says so: digits alone, capitals
 /// alone, and a short lower-case prefix with digits.
 pub(crate) fn is_record_id(value: &str, under_id_key: bool) -> bool {
     let all = |text: &str, test: fn(&u8) -> bool| text.as_bytes().iter().all(test);
-    if !(2..=LONGEST).contains(&value.len())
-        || !all(value, |byte| byte.is_ascii_alphanumeric() || b"-_:.#".contains(byte))
-    {
+    if !(2..=LONGEST).contains(&value.len()) {
         return false;
     }
-    let any = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
-    if !any(u8::is_ascii_digit) {
-        return under_id_key && (5..=8).contains(&value.len()) && all(value, u8::is_ascii_uppercase);
+    let (mut digits, mut capitals, mut small, mut marks) = (0, 0, 0, 0);
+    for byte in value.bytes() {
+        match byte {
+            b'0'..=b'9' => digits += 1,
+            b'A'..=b'Z' => capitals += 1,
+            b'a'..=b'z' => small += 1,
+            b'-' | b'_' | b':' | b'.' | b'#' => marks += 1,
+            _ => return false,
+        }
     }
-    if !any(u8::is_ascii_alphabetic) {
-        return under_id_key;
+    match (digits, capitals, small, marks) {
+        (0, ..) => return under_id_key && (5..=8).contains(&capitals) && capitals == value.len(),
+        (_, 0, 0, _) => return under_id_key,
+        // The commonest shape, such as `HAT136`.
+        (_, 1..=3, 0, 0) => return under_id_key || value.len() >= 5,
+        _ => {}
     }
-    if crate::detect::is_date(value) {
+    if crate::detect::is_date(value) || has_prefix(value, SECRET_PREFIXES) && small > 0 {
         return false;
     }
     let has_random_part = segments(value).any(looks_random);
@@ -54,7 +73,7 @@ pub(crate) fn is_record_id(value: &str, under_id_key: bool) -> bool {
             && (RECORD_PREFIXES.iter().any(|known| known.eq_ignore_ascii_case(letters))
                 || letters.len() <= 3 && (under_id_key || has_random_part));
         !is_word || is_hex || is_code || is_prefix
-    }) && (under_id_key || value.len() >= 5 && (has_random_part || any(u8::is_ascii_uppercase)))
+    }) && (under_id_key || value.len() >= 5 && (has_random_part || capitals > 0))
 }
 
 /// Letters and digits take turns, as they do not in `dana1984`.
@@ -71,8 +90,7 @@ mod tests {
         let anywhere =
             "INV-20931 KB-1187 ch_3PqB94zDup re_77TgH2m #W4860251 HAT136 H8Q05L 60494115-84c3-4c3c-a5a4-6cdd1e033e8d";
         let under_an_id_key = "MDCLVA 5426915165 apr-311 order_12345 A1";
-        let nowhere =
-            "ada_byron_1815 ada_li_1815 dana1984 Whitfield-1984 WHITFIELD1984 dana.w84 2024-05-17T10:00:00Z Dana";
+        let nowhere = "key_1a2b3c4d5e6f sess_a1b2c3 ada_byron_1815 ada_li_1815 dana1984 Whitfield-1984 WHITFIELD1984 dana.w84 2024-05-17T10:00:00Z Dana";
         for (values, expected) in
             [(anywhere, [true, true]), (under_an_id_key, [false, true]), (nowhere, [false, false])]
         {

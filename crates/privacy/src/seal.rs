@@ -18,6 +18,7 @@ use crate::keys::{cipher, decrypt, encrypt};
 const STORED: u8 = 0;
 const ZSTD: u8 = 1;
 const HEADER: usize = 9;
+const COMPRESS_FROM: usize = 48 << 10;
 
 /// Bytes that hold raw content. It has no `Debug` and no `AsRef`, so it cannot be logged or written by accident.
 #[derive(Clone, Default)]
@@ -51,29 +52,39 @@ pub struct Packed {
 }
 
 impl Packed {
-    pub fn stored(plaintext: Plaintext) -> Self {
-        Self { codec: STORED, length: plaintext.size(), data: plaintext.0 }
+    /// For a block that is deleted within seconds. A small one costs less to write than to compress, and a large one
+    /// repeats itself.
+    pub fn quickly(plaintext: Plaintext) -> io::Result<Self> {
+        match plaintext.size() {
+            length @ ..COMPRESS_FROM => Ok(Self { codec: STORED, length, data: plaintext.0 }),
+            _ => Self::compressed(&plaintext.0, -1),
+        }
     }
 
-    pub fn compressed(parts: &[Plaintext]) -> io::Result<Self> {
+    /// For a block that is kept.
+    pub fn tightly(parts: &[Plaintext]) -> io::Result<Self> {
+        match parts {
+            [only] => Self::compressed(&only.0, 3),
+            _ => Self::compressed(&parts.iter().map(|part| &part.0[..]).collect::<Vec<_>>().concat(), 3),
+        }
+    }
+
+    fn compressed(bytes: &[u8], level: i32) -> io::Result<Self> {
         thread_local!(static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default());
-        let joined = match parts {
-            [only] => only.0.clone(),
-            _ => parts.iter().map(|part| &part.0[..]).collect::<Vec<_>>().concat().into(),
-        };
         let compress = |compressor: &mut Compressor<'_>, window_log, far: bool| {
-            compressor.set_compression_level(1)?;
+            compressor.set_compression_level(level)?;
             compressor.set_parameter(CParameter::WindowLog(window_log))?;
             compressor.set_parameter(CParameter::EnableLongDistanceMatching(far))?;
-            compressor.compress(&joined)
+            compressor.compress(bytes)
         };
-        // A large block is one run that repeats a long history or an image. Only a far search stores that once, and
-        // its tables are too large to keep.
-        let data = match joined.len() > 2 << 20 {
+        // A very large block is one run that repeats a long history or an image. Only a far search stores that once,
+        // and its tables are too large to keep.
+        let mut data = match bytes.len() > 8 << 20 {
             true => compress(&mut Compressor::default(), 27, true),
-            false => COMPRESSOR.with_borrow_mut(|compressor| compress(compressor, 21, false)),
+            false => COMPRESSOR.with_borrow_mut(|compressor| compress(compressor, 23, false)),
         }?;
-        Ok(Self { codec: ZSTD, length: joined.len(), data: data.into() })
+        data.shrink_to_fit();
+        Ok(Self { codec: ZSTD, length: bytes.len(), data: data.into() })
     }
 }
 
@@ -130,7 +141,7 @@ mod tests {
     fn a_block_opens_only_whole_and_in_its_place() {
         let keys = Keys::new(Tenant::default(), &[1; 32], &[2; 32]);
         let mut sealed = Vec::new();
-        let block = Packed::compressed(&[Plaintext::new("dana@"), Plaintext::new("example.com")]).unwrap();
+        let block = Packed::tightly(&[Plaintext::new("dana@"), Plaintext::new("example.com")]).unwrap();
         keys.for_object("a").seal(&block, 8, b"run", &mut sealed);
 
         assert_eq!(keys.for_object("a").open(sealed.clone(), 8, b"run").unwrap().0, "dana@example.com");

@@ -9,16 +9,12 @@ mod place;
 mod tests;
 mod value;
 
-use std::cell::RefCell;
-
-use compact_str::format_compact;
-use foldhash::HashMap;
 use untaken_model::{Identity, Text};
 
 pub use self::line::Line;
 use self::place::{Place, Verdict};
 use crate::detect::{self, Class};
-use crate::field::Field;
+use crate::field::{self, Field};
 use crate::raw::Node;
 use crate::words::{Cut, Phrase, Phrases, Words};
 use crate::{Keys, PrivacyRules, Raw};
@@ -58,12 +54,25 @@ impl<'k> Summariser<'k> {
 
     /// Learns the sensitive values and record ids in a value that `tool` took or gave.
     pub fn notice(&mut self, value: Raw<'_>, tool: &str) {
+        self.notice_keys(value);
         self.notice_at(value, &Place::top(tool, self.rules));
+    }
+
+    /// A map of like records under keys that no programmer would choose is keyed by data, such as user names.
+    fn notice_keys(&mut self, value: Raw<'_>) {
+        let is_data = |&(key, value): &(&str, Raw<'_>)| {
+            (value.is_map() || value.is_list())
+                && !key.contains(|it: char| it.is_ascii_digit())
+                && !field::is_familiar(key)
+        };
+        if value.size() > 1 && value.fields().iter().all(is_data) {
+            value.fields().iter().for_each(|(key, _)| self.remember(key, Class::Name, false));
+        }
     }
 
     /// As [`Summariser::notice`], and makes each short argument something that the run can be found by.
     pub fn notice_arguments(&mut self, arguments: Raw<'_>, tool: &str) {
-        self.notice(arguments, tool);
+        self.notice_at(arguments, &Place::top(tool, self.rules));
         let short = arguments.fields().iter().filter_map(|(_, value)| value.text()).filter(|text| text.len() <= 64);
         self.mentions.extend(short.map(|text| self.keys.hash(text)));
     }
@@ -78,7 +87,15 @@ impl<'k> Summariser<'k> {
             Node::List(items) => items.iter().for_each(|&item| self.notice_at(item, place)),
             Node::Map(fields) => {
                 let place = place.object(fields);
-                fields.iter().for_each(|&(key, value)| self.notice_at(value, &place.field(key, self.rules)));
+                for &(key, value) in fields {
+                    let place = place.field(key, self.rules);
+                    if place.field == Field::Party && field::is_keyed_by_people(key) {
+                        let people = value.fields().iter().filter(|(key, _)| !field::is_familiar(key));
+                        people.for_each(|(key, _)| self.remember(key, Class::Name, true));
+                    }
+                    self.notice_keys(value);
+                    self.notice_at(value, &place);
+                }
             }
             Node::Integer(_) | Node::Float(_)
                 if matches!(place.field, Field::Plain | Field::Amount | Field::Tokens) => {}
@@ -89,7 +106,7 @@ impl<'k> Summariser<'k> {
     fn notice_text(&mut self, text: &str, place: &Place<'_>) {
         match place.verdict_by_name(text) {
             // Columns, tools and servers have a `name` too, and masking those would hide ordinary keys and words.
-            Some(Verdict::Hidden(Class::Person)) if place.key == "name" && !is_written_as_name(text) => {
+            Some(Verdict::Hidden(Class::Name)) if place.key == "name" && !is_written_as_name(text) => {
                 self.mentions.push(self.keys.hash(text));
             }
             Some(Verdict::Hidden(class)) => self.remember(text, class, place.field == Field::Name),
@@ -112,6 +129,11 @@ impl<'k> Summariser<'k> {
         self.sensitive.insert(phrase, (class, hash));
         if class.is_personal() {
             self.mentions.push(hash);
+        }
+        if class == Class::Phone && text.starts_with('+') {
+            // People look a number up without its country code.
+            let digits: String = text.chars().filter(char::is_ascii_digit).collect();
+            self.mentions.push(self.keys.hash(&digits[digits.len().saturating_sub(10)..]));
         }
         if word_by_word && phrase.words <= 5 {
             let words = Words::new(text, Cut::Fine).map(|word| &text[word.span]);
@@ -156,38 +178,24 @@ fn is_written_as_name(text: &str) -> bool {
 }
 
 fn pseudonym(class: Class, hash: i64) -> Text {
-    format_compact!("<{}:{hash:012x}>", class.name())
+    let mut out = String::with_capacity(24);
+    write_pseudonym(class, hash, &mut out);
+    out.into()
+}
+
+fn write_pseudonym(class: Class, hash: i64, out: &mut String) {
+    out.extend(["<", class.name(), ":"]);
+    out.extend(hex_digits(hash).chain(['>']));
+}
+
+/// All twelve, the most significant first.
+fn hex_digits(hash: i64) -> impl Iterator<Item = char> {
+    (0..12).rev().filter_map(move |digit| char::from_digit((hash >> (4 * digit) & 0xf) as u32, 16))
 }
 
 impl Keys {
     /// How `value` reads where it stands for a person.
     pub fn pseudonym(&self, value: &str) -> Text {
         pseudonym(Class::Person, self.hash(value))
-    }
-}
-
-/// Remembers an answer for each name, since the same few keys and tools recur in every run.
-struct Memo<T>(RefCell<HashMap<Text, T>>);
-
-impl<T: Copy> Memo<T> {
-    const CAPACITY: usize = 4096;
-
-    fn new() -> Self {
-        Self(RefCell::default())
-    }
-
-    fn get(&self, name: &str, work_out: impl FnOnce(&str) -> T) -> T {
-        if let Some(&answer) = self.0.borrow().get(name) {
-            return answer;
-        }
-        let answer = work_out(name);
-        let mut answers = self.0.borrow_mut();
-        if answers.len() == Self::CAPACITY {
-            answers.clear();
-        }
-        if name.len() <= 128 {
-            answers.insert(name.into(), answer);
-        }
-        answer
     }
 }

@@ -75,6 +75,16 @@ impl Iterator for Words<'_> {
             return Some(Word { hash: mix(1, first.into()), span: start..self.at });
         }
         let (mut hash, mut numeric, mut marked) = (1, true, false);
+        let is_part = |byte: &&u8| {
+            byte.is_ascii_alphanumeric() && (self.cut == Cut::Whole || byte.is_ascii_digit() == first.is_ascii_digit())
+        };
+        // Most words are ASCII throughout, and this loop is what the time goes on.
+        let mut ascii = 0;
+        for &byte in self.text.as_bytes()[start..].iter().take_while(is_part) {
+            (hash, numeric, ascii) =
+                (mix(hash, byte.to_ascii_lowercase().into()), numeric && byte.is_ascii_digit(), ascii + 1);
+        }
+        self.at += ascii;
         while let Some(next) = self.peek() {
             if next < FIRST_UNSPACED && next.is_alphanumeric() {
                 if self.cut == Cut::Fine && next.is_ascii_digit() != first.is_ascii_digit() {
@@ -122,6 +132,19 @@ impl Phrase {
             words: phrase.words + 1,
             ..phrase
         }))
+    }
+
+    /// Each run of words, near the start of a longer text, that is too long to recur by chance.
+    pub(crate) fn passages(text: &str) -> Vec<Self> {
+        const WORDS: usize = 7;
+        const READ: usize = 400;
+        let words: Vec<_> = Words::new(text, Cut::Whole).take(READ).map(|word| word.hash).collect();
+        let phrase = |run: &[u64]| Self {
+            first: run[0],
+            hash: run[1..].iter().fold(run[0], |hash, &word| mix(hash, word)),
+            words: WORDS,
+        };
+        words.windows(WORDS).map(phrase).collect()
     }
 }
 
@@ -204,10 +227,10 @@ impl Raw<'_> {
         })
     }
 
-    /// Whether this text's first word is one of these, in any case.
-    pub fn opens_with(self, words: &[&'static str]) -> bool {
-        let first = |text| Words::new(text, Cut::Fine).next().map(|word| Raw::from(&text[word.span]));
-        self.text().and_then(first).is_some_and(|word| word.among(words).is_some())
+    /// What stands before the first space or punctuation, such as `ValueError` or `Error-free`.
+    pub fn first_word(self) -> Self {
+        let text = self.text().unwrap_or_default();
+        Words::new(text, Cut::Whole).next().map_or(Self::NULL, |word| Raw::from(&text[word.span]))
     }
 }
 

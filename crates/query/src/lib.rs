@@ -3,14 +3,14 @@
 
 mod files;
 mod list;
+mod statement;
 mod tables;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::prelude::SQLOptions;
 use futures::StreamExt;
 use untaken_model::{Run, RunPrefix, Tenant};
 use untaken_store::Store;
@@ -70,12 +70,12 @@ pub async fn blocking<T: Send + 'static>(
 
 /// Runs one read-only statement.
 pub async fn sql(store: &Arc<Store>, tenant: &Tenant, statement: &str) -> Result<Rows, Error> {
-    static READ_ONLY: LazyLock<SQLOptions> =
-        LazyLock::new(|| SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false));
     let session = Session::open(store, tenant, Audience::User).await?;
-    let plan = session.context.state().create_logical_plan(statement).await?;
-    READ_ONLY.verify_plan(&plan).map_err(|_| Error::Sql("only statements that read are allowed".into()))?;
-    let rows = session.context.execute_logical_plan(plan).await?.execute_stream().await?;
+    let (context, statement, runtime) =
+        (session.context.clone(), statement.to_owned(), tokio::runtime::Handle::current());
+    // Planning never yields, and would hold up the requests that share its thread.
+    let start = async move { Ok::<_, Error>(statement::plan(&context, &statement).await?.execute_stream().await?) };
+    let rows = blocking(move || Ok(runtime.block_on(start))).await??;
     // The snapshot keeps its files on disk, so it must live as long as the stream.
     Ok(Box::pin(RecordBatchStreamAdapter::new(rows.schema(), rows.inspect(move |_| _ = &session.snapshot))))
 }

@@ -71,15 +71,15 @@ pub(crate) async fn runs(session: &Session, filter: &Filter) -> Result<Vec<Liste
     conditions.add(
         "run_id IN (SELECT run_id FROM (
              SELECT run_id, unnest(entities) AS entity FROM actions UNION ALL SELECT run_id, unnest(entities) FROM observations)
-         WHERE entity = ? OR ends_with(entity, ?) OR ends_with(entity, ?))",
+         WHERE ends_with(':' || replace(entity, ':#', ':'), ?) OR ends_with(entity, ?))",
         filter.entity.as_deref().map(str::trim).map(|entity| {
             let (kind, id) = entity.split_once(':').unwrap_or(("", entity));
             let person = keys.map_or(id.into(), |keys| keys.pseudonym(id));
-            [entity.into(), format!(":{entity}").into(), format!("{kind}:{person}").into()]
+            [format!(":{entity}").replace(":#", ":").into(), format!("{kind}:{person}").into()]
         }),
     );
     conditions.add(
-        "run_id IN (SELECT run_id FROM mentions WHERE hash = ? UNION ALL SELECT run_id FROM runs WHERE session = ?)",
+        "run_id IN (SELECT run_id FROM mentions WHERE array_has(hashes, ?) UNION ALL SELECT run_id FROM runs WHERE session = ?)",
         filter.find.as_deref().map(|value| [keys.map(|keys| keys.hash(value)).into(), value.into()]),
     );
     select(session, conditions, filter.limit).await

@@ -16,7 +16,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{ColumnarValue, JoinType, Volatility};
 use datafusion::prelude::*;
 use untaken_model::table::{Column, Kind, Row, Table};
-use untaken_model::{Mention, Overview, Run, Tenant};
+use untaken_model::{Mentions, Overview, Run, Tenant};
 use untaken_store::{RUN_ID, Snapshot, Store, VERSION};
 
 use crate::files::Files;
@@ -42,7 +42,7 @@ const LINKED_RUNS: &str = "
 
 /// The tables that `untaken sql` offers. Each also has `run_id`.
 pub fn public_tables() -> impl Iterator<Item = &'static Table> {
-    Run::TABLES.iter().filter(|table| table.name != Mention::TABLE.name)
+    Run::TABLES.iter().filter(|table| table.name != Mentions::TABLE.name)
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use parking_lot::Mutex;
-use untaken_ingest::{Batch, Bundle, Rejection, Rejections};
+use untaken_ingest::{Batch, Bundle, Rejections};
 use untaken_model::{RunId, Tenant, Time};
 use untaken_privacy::{Keys, Packed};
 
@@ -12,9 +12,6 @@ use crate::archive::{Archive, BlockWriter};
 use crate::catalog::{self, Chunk, Counts, pending, segments};
 use crate::error::{At, Error, Result};
 use crate::{Store, Volume};
-
-/// A smaller chunk is deleted within seconds, and costs less to write than to compress. A larger one repeats itself.
-const COMPRESS_FROM: usize = 48 << 10;
 
 /// When to find out that a record has been stored before.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,24 +50,31 @@ impl Store {
     /// After an error they may or may not have been stored; appending them again is harmless.
     pub fn append(&self, tenant: &Tenant, mut batch: Batch, repeats: Repeats, now: Time) -> Result<Appended> {
         let mut appended = Appended { rejections: std::mem::take(&mut batch.rejections), ..Appended::default() };
-        if batch.is_empty() && appended.rejections.total() == 0 {
+        let rejected_earlier = batch.rejected_earlier;
+        if batch.is_empty() && appended.rejections.total() + rejected_earlier == 0 {
             return Ok(appended);
         }
         let keys = self.keyring.keys(tenant, &self.catalog)?;
         let sizes: Vec<_> =
-            self.catalog.read(|it| batch.run_ids().map(|id| pending::records_so_far(it, tenant, id)).collect())?;
-        let (mut archive, mut chunks, limit) =
-            (Archive::new(&self.objects, &keys), Vec::new(), self.limits.spans_per_run);
+            self.catalog.read(|it| batch.run_ids().map(|id| pending::so_far(it, tenant, id)).collect())?;
+        let (mut archive, mut chunks) = (Archive::new(&self.objects, &keys), Vec::new());
+        let check = |mut volume: Volume, more: &Bundle| {
+            volume += Volume::of(more);
+            self.limits.check_run(volume.records, volume.bytes)
+        };
         for ((run_id, mut bundle, has_root), so_far) in batch.into_runs().zip(sizes) {
-            let sent = bundle.records();
-            // Repeats must not push a run over its limit.
-            if repeats == Repeats::Now || so_far + sent > limit {
-                let known =
-                    if so_far == 0 { Bundle::default() } else { self.all_records(&mut archive, tenant, run_id)? };
+            // Repeats must not push a run over its limits.
+            if repeats == Repeats::Now || check(so_far, &bundle).is_err() {
+                let known = if so_far.records == 0 {
+                    Bundle::default()
+                } else {
+                    self.all_records(&mut archive, tenant, run_id)?
+                };
+                let sent = bundle.records();
                 bundle = bundle.minus(&known);
                 appended.repeated += (sent - bundle.records()) as u64;
-                if known.records() + bundle.records() > limit {
-                    appended.rejections.add(Rejection::RunTooLarge(limit), bundle.records() as u64);
+                if let Err(rejection) = check(Volume::of(&known), &bundle) {
+                    appended.rejections.add(rejection, bundle.records() as u64);
                     continue;
                 }
             }
@@ -79,7 +83,7 @@ impl Store {
                 chunks.push(self.pack(run_id, &bundle, has_root)?);
             }
         }
-        let (duplicate, rejected) = (appended.repeated, appended.rejections.total());
+        let (duplicate, rejected) = (appended.repeated, appended.rejections.total() + rejected_earlier);
         let counts =
             Counts { received: appended.stored + duplicate + rejected, duplicate, rejected, ..Counts::default() };
         let (done, outcome) = sync_channel(1);
@@ -90,14 +94,10 @@ impl Store {
     }
 
     fn pack(&self, run_id: RunId, bundle: &Bundle, has_root: bool) -> Result<(Chunk, Packed)> {
-        let plaintext = bundle.to_plaintext();
-        let volume = Volume { records: bundle.records() as u64, bytes: plaintext.size() as u64 };
+        let (plaintext, volume) = (bundle.to_plaintext(), Volume::of(bundle));
         let chunk =
             Chunk { run_id, volume, has_root, may_be_interrupted: bundle.may_be_interrupted(), ..Chunk::default() };
-        match plaintext.size() < COMPRESS_FROM {
-            true => Ok((chunk, Packed::stored(plaintext))),
-            false => Ok((chunk, Packed::compressed(&[plaintext]).at(&self.objects.batch(""))?)),
-        }
+        Ok((chunk, Packed::quickly(plaintext).at(&self.objects.batch(""))?))
     }
 
     /// Every record of a run, settled or not, once each.

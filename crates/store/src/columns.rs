@@ -31,6 +31,7 @@ fn data_type(kind: Kind) -> DataType {
         Kind::Id | Kind::Label | Kind::Text | Kind::Identity => DataType::Utf8,
         Kind::Texts => DataType::new_list(DataType::Utf8, true),
         Kind::Integer => DataType::Int64,
+        Kind::Integers => DataType::new_list(DataType::Int64, true),
         Kind::Float => DataType::Float64,
         Kind::Boolean => DataType::Boolean,
         Kind::Time => DataType::Timestamp(TimeUnit::Nanosecond, Some("UTC".into())),
@@ -48,6 +49,7 @@ enum Builder {
     Text(StringBuilder),
     Texts(ListBuilder<StringBuilder>),
     Integer(Int64Builder),
+    Integers(ListBuilder<Int64Builder>),
     Float(Float64Builder),
     Boolean(BooleanBuilder),
     Time(TimestampNanosecondBuilder),
@@ -59,6 +61,7 @@ impl Builder {
             Kind::Id | Kind::Label | Kind::Text | Kind::Identity => Self::Text(StringBuilder::new()),
             Kind::Texts => Self::Texts(ListBuilder::new(StringBuilder::new())),
             Kind::Integer => Self::Integer(Int64Builder::new()),
+            Kind::Integers => Self::Integers(ListBuilder::new(Int64Builder::new())),
             Kind::Float => Self::Float(Float64Builder::new()),
             Kind::Boolean => Self::Boolean(BooleanBuilder::new()),
             Kind::Time => Self::Time(TimestampNanosecondBuilder::new().with_data_type(data_type(kind))),
@@ -72,12 +75,16 @@ impl Builder {
             (Self::Text(column), Value::Text(text)) => column.append_value(text),
             (Self::Texts(column), Value::Texts(texts)) => column.append_value(texts.map(Some)),
             (Self::Integer(column), Value::Integer(integer)) => column.append_value(integer),
+            (Self::Integers(column), Value::Integers(integers)) => {
+                column.append_value(integers.iter().copied().map(Some))
+            }
             (Self::Float(column), Value::Float(float)) => column.append_value(float),
             (Self::Boolean(column), Value::Boolean(boolean)) => column.append_value(boolean),
             (Self::Time(column), Value::Integer(time)) => column.append_value(time),
             (Self::Text(column), _) => column.append_null(),
             (Self::Texts(column), _) => column.append_null(),
             (Self::Integer(column), _) => column.append_null(),
+            (Self::Integers(column), _) => column.append_null(),
             (Self::Float(column), _) => column.append_null(),
             (Self::Boolean(column), _) => column.append_null(),
             (Self::Time(column), _) => column.append_null(),
@@ -89,6 +96,7 @@ impl Builder {
             Self::Text(column) => Arc::new(column.finish()),
             Self::Texts(column) => Arc::new(column.finish()),
             Self::Integer(column) => Arc::new(column.finish()),
+            Self::Integers(column) => Arc::new(column.finish()),
             Self::Float(column) => Arc::new(column.finish()),
             Self::Boolean(column) => Arc::new(column.finish()),
             Self::Time(column) => Arc::new(column.finish()),
@@ -190,6 +198,10 @@ impl Source for Cells<'_> {
                 C::read(Value::Texts(&mut texts.as_string_opt::<i32>()?.iter().flatten()))
             }
             Kind::Integer => C::read(Value::Integer(column.as_primitive_opt::<Int64Type>()?.value(self.row))),
+            Kind::Integers => {
+                let integers = column.as_list_opt::<i32>()?.value(self.row);
+                C::read(Value::Integers(integers.as_primitive_opt::<Int64Type>()?.values()))
+            }
             Kind::Float => C::read(Value::Float(column.as_primitive_opt::<Float64Type>()?.value(self.row))),
             Kind::Boolean => C::read(Value::Boolean(column.as_boolean_opt()?.value(self.row))),
             Kind::Time => {

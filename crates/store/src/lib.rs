@@ -22,7 +22,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use untaken_analysis::Rules;
-use untaken_ingest::Limits;
+use untaken_ingest::{Bundle, Limits};
 use untaken_model::Tenant;
 
 pub use self::append::{Appended, Repeats};
@@ -121,6 +121,10 @@ struct Volume {
 }
 
 impl Volume {
+    fn of(bundle: &Bundle) -> Self {
+        Self { records: bundle.records() as u64, bytes: bundle.bytes() as u64 }
+    }
+
     fn exceeds(self, limit: Self) -> bool {
         self.records >= limit.records || self.bytes >= limit.bytes
     }

@@ -95,8 +95,10 @@ impl Location {
         Ok(match self.reach(access, &options)? {
             Reached::Folder(store) => Backend::Local(Service::new(*store), runtime()?),
             Reached::Server(url) => {
-                if self.config.is_some() && access == Access::Write {
-                    note(&format!("the server at {url} stores runs under its own configuration"));
+                if self.config.is_some() && access == Access::Write
+                    || options.key_file.as_ref().is_some_and(|key| !key.exists())
+                {
+                    note(&format!("the server at {url} uses its own configuration and key"));
                 }
                 Backend::Remote(Remote::new(&url)?, options.limits)
             }
@@ -119,7 +121,7 @@ pub(crate) fn runtime() -> Result<Runtime> {
     // DataFusion recurses over a statement's syntax tree.
     tokio::runtime::Builder::new_multi_thread()
         .enable_all()
-        .thread_stack_size(8 << 20)
+        .thread_stack_size(16 << 20)
         .build()
         .map_err(Error::undetermined)
 }

@@ -36,6 +36,7 @@ struct Index<'r> {
     actions: HashMap<SpanId, &'r Action>,
     decisions: HashMap<SpanId, &'r Decision>,
     observations: HashMap<SpanId, &'r Observation>,
+    approvals: HashMap<SpanId, &'r Approval>,
     candidates: HashMap<SpanId, Vec<&'r Candidate>>,
     sources: HashMap<SpanId, Vec<&'r Influence>>,
     uses: HashMap<SpanId, Vec<&'r Influence>>,
@@ -62,6 +63,7 @@ impl<'r> Index<'r> {
             actions: run.actions.iter().map(|it| (it.span_id, it)).collect(),
             decisions: run.decisions.iter().map(|it| (it.decision_id, it)).collect(),
             observations: run.observations.iter().map(|it| (it.span_id, it)).collect(),
+            approvals: run.approvals.iter().map(|it| (it.span_id, it)).collect(),
             candidates: grouped(&run.candidates, |it| Some(it.decision_id)),
             sources: grouped(&run.influences, |it| Some(it.to_span_id)),
             uses: grouped(&run.influences, |it| it.from_span_id),
@@ -82,7 +84,12 @@ impl<'r> Index<'r> {
             })
         };
         let observation = || self.observations.get(&span).map(|it| format!("observation {}", it.source));
-        action.or_else(decision).or_else(observation).unwrap_or_else(|| format!("span {span}"))
+        let approval = || {
+            self.approvals
+                .get(&span)
+                .map(|it| wording::approval(it.approval_ref.as_deref(), it.status, it.approver.as_ref()))
+        };
+        action.or_else(decision).or_else(observation).or_else(approval).unwrap_or_else(|| format!("span {span}"))
     }
 }
 

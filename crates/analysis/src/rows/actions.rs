@@ -109,7 +109,7 @@ impl<'a> Builder<'_, 'a> {
         });
         action.error_class = error_class;
         if action.status == Status::Failed {
-            action.error_type = summariser.name(call.fault.kind).filter(|kind| kind != "_OTHER");
+            action.error_type = summariser.error_type(call.fault.kind).filter(|_| !call.fault.kind.is("_OTHER"));
             action.error_class =
                 error_class.or_else(|| outcome::error_class(call).inspect(|_| action.infer("error_class")));
         }
@@ -216,7 +216,7 @@ impl<'a> Builder<'_, 'a> {
     fn recoveries(&mut self) {
         let mut failed: HashMap<(Text, Option<Text>), SpanId> = HashMap::default();
         for action in &mut self.run.actions {
-            if failed.is_empty() && action.status != Status::Failed {
+            if action.args_digest.is_none() || failed.is_empty() && action.status != Status::Failed {
                 continue;
             }
             let call = (action.name.clone(), action.args_digest.clone());

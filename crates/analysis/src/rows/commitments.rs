@@ -27,9 +27,14 @@ impl Builder<'_, '_> {
 
         // By the number of actions that came before, so that the first is the point of commitment.
         let mut crossings: Vec<(i64, Commitment)> = Vec::new();
-        for approval in
-            approvals.iter().filter(|it| it.status == ApprovalStatus::Granted && it.action_span_id.is_none())
-        {
+        // An approval that names its action is crossed by that action. Any other is crossed if the run goes on.
+        let is_crossed = |it: &&Approval| {
+            it.status == ApprovalStatus::Granted
+                && it.action.is_none()
+                && it.action_span_id.is_none()
+                && it.after_position < actions.len() as i64
+        };
+        for approval in approvals.iter().filter(is_crossed) {
             crossings.push((
                 approval.after_position,
                 commitment(approval.span_id, CommitmentKind::Approval, true, approval.evidence),
@@ -37,8 +42,12 @@ impl Builder<'_, '_> {
         }
         for (call, action) in self.shape.calls.iter().zip(actions.iter()) {
             let (before, id) = (action.position - 1, action.span_id);
+            let evidence = |columns: &[&str]| {
+                if columns.iter().any(|it| action.is_inferred(it)) { Evidence::Inferred } else { Evidence::Recorded }
+            };
             if action.approval_status == Some(ApprovalStatus::Granted) {
-                crossings.push((before, commitment(id, CommitmentKind::Approval, true, Evidence::Recorded)));
+                crossings
+                    .push((before, commitment(id, CommitmentKind::Approval, true, evidence(&["approval_status"]))));
             }
             let was_stopped = is_stopped(action);
             let certain = match action.status {
@@ -48,8 +57,7 @@ impl Builder<'_, '_> {
                 _ => continue,
             };
             if action.effect == Effect::Irreversible {
-                let is_recorded = !action.is_inferred("effect") && !action.is_inferred("status");
-                let evidence = if is_recorded && certain { Evidence::Recorded } else { Evidence::Inferred };
+                let evidence = if certain { evidence(&["effect", "status"]) } else { Evidence::Inferred };
                 crossings.push((before, commitment(id, CommitmentKind::Mutation, certain, evidence)));
             }
         }

@@ -24,18 +24,17 @@ impl Builder<'_, '_> {
                 if flow.path.is_empty() { Text::const_new("input") } else { self.summariser.path(&flow.path) };
             self.gaps.add(GapKind::SourcesCapped, flow.is_capped.into());
             self.run.influences.extend(flow.sources.iter().enumerate().map(|(at, &source)| {
-                let (origin, call_id) = match source {
+                let (origin, heard) = match source {
                     Source::Call(_) => (Origin::Action, None),
                     Source::Observation(_) => (Origin::Observation, None),
-                    Source::Heard(heard) => {
-                        (shape.heard[heard].origin, self.summariser.token(shape.heard[heard].call_id))
-                    }
+                    Source::Heard(heard) => (shape.heard[heard].origin, Some(&shape.heard[heard])),
                     Source::Input => (Origin::User, None),
                 };
                 Influence {
                     from_span_id: span_of(source),
                     source: origin,
-                    from_call_id: call_id,
+                    from_call_id: heard.and_then(|heard| self.summariser.token(heard.call_id)),
+                    from_name: heard.and_then(|heard| self.summariser.name(heard.name)),
                     to_span_id: flow.user,
                     argument: Some(argument.clone()),
                     is_first: at == 0,
@@ -99,6 +98,7 @@ impl Builder<'_, '_> {
                     from_span_id: Some(id),
                     source: if is_observation { Origin::Observation } else { Origin::Action },
                     from_call_id: None,
+                    from_name: None,
                     to_span_id: step.id,
                     argument: None,
                     is_first: seen.is_empty(),

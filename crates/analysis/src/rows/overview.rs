@@ -103,6 +103,18 @@ impl<'a> Builder<'_, 'a> {
             let is_short = |usage: Usage| usage.input.is_none() || usage.output.is_none();
             let short = turns.iter().filter(|turn| is_short(turn.call.usage) && !steps[turn.step].fault.is_marked);
             self.gaps.add(GapKind::TokensMissing, short.count());
+            // An agent that runs elsewhere reports its total and none of its calls.
+            let is_counted = |index: usize| {
+                let step = &steps[index];
+                let next_turn = turns.get(turns.partition_point(|turn| turn.step < index));
+                step.role == Role::Agent
+                    && step.model.usage.has_tokens()
+                    && tree.nodes[index].scope.is_some()
+                    && next_turn.is_none_or(|turn| steps[turn.step].start >= step.end)
+            };
+            let remote =
+                (0..steps.len()).filter(|&index| is_counted(index) && !tree.nodes[index].scope.is_some_and(is_counted));
+            parts.extend(remote.map(|index| steps[index].model.usage));
         }
         let total = |part: fn(&Usage) -> Option<i64>| parts.iter().filter_map(part).reduce(i64::saturating_add);
         Usage {

@@ -20,14 +20,16 @@ struct State {
 
 impl Builder<'_, '_> {
     pub(super) fn states(&mut self) {
-        let calls = &self.shape.calls;
-        let (mut state, mut known) = (State::default(), 0);
-        for index in 0..calls.len() {
-            // Calls that were chosen together were chosen knowing the same.
-            let turn = |at: usize| calls[at].turn.map(|(turn, _)| turn);
-            if index > 0 && (turn(index).is_none() || turn(index) != turn(index - 1)) {
-                self.run.actions[known..index].iter().for_each(|earlier| state.learn(earlier));
-                known = index;
+        let shape = self.shape;
+        let mut answered: Vec<_> =
+            shape.calls.iter().enumerate().map(|(index, call)| (shape.answered_at(call), index)).collect();
+        answered.sort_unstable();
+        let (mut state, mut answered) = (State::default(), answered.into_iter().peekable());
+        for (index, call) in shape.calls.iter().enumerate() {
+            // A call is chosen knowing what had come back by then.
+            let chosen_at = call.turn.map_or(call.start, |(turn, _)| shape.steps[shape.turns[turn].step].start);
+            while let Some((_, earlier)) = answered.next_if(|&(at, earlier)| at <= chosen_at && earlier < index) {
+                state.learn(&self.run.actions[earlier]);
             }
             let action = &mut self.run.actions[index];
             if action.state_summary.is_none() {
@@ -54,7 +56,7 @@ impl State {
 
     fn summary(&self) -> Text {
         if self.calls == 0 {
-            return Text::const_new("nothing attempted in this run");
+            return Text::const_new("no result yet in this run");
         }
         let mut summary = String::with_capacity(128);
         for (at, record) in self.records.iter().enumerate() {

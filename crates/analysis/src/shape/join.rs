@@ -38,7 +38,8 @@ pub(crate) struct Heard<'a> {
     pub(crate) at: u64,
     pub(crate) value: Raw<'a>,
     pub(crate) call_id: Raw<'a>,
-    /// The arguments of the call that gave the result.
+    /// The name and the arguments of the call that gave the result.
+    pub(crate) name: Raw<'a>,
     pub(crate) arguments: Raw<'a>,
 }
 
@@ -97,7 +98,7 @@ struct Joiner<'s, 'a> {
     /// For each agent's loop, its latest turn, if that turn's output was not captured.
     silent_turns: HashMap<Option<usize>, Option<usize>>,
     /// Calls that appear in a history, by id.
-    retold: HashMap<Raw<'a>, Raw<'a>>,
+    retold: HashMap<Raw<'a>, (Raw<'a>, Raw<'a>)>,
     /// When each tool span began, by its call's id.
     began: HashMap<Raw<'a>, u64>,
     /// Agent spans that stand for a call.
@@ -166,6 +167,10 @@ impl<'a> Joiner<'_, 'a> {
         self.hear(turn.step, &turn.call.heard);
         self.silent_turns.insert(self.tree.nodes[turn.step].scope, turn.call.said.is_none().then_some(index));
         for (ordinal, &part) in turn.call.said.iter().flatten().enumerate() {
+            if let Part::Result { .. } = part {
+                // The provider ran this tool itself, inside the model call.
+                self.hear(turn.step, &[part]);
+            }
             let Part::Call { id, name, arguments } = part else { continue };
             let (request, arguments) = (self.requests.len(), arguments.unfolded(self.arena));
             let handoff = name.starts_with("transfer_to_").then_some(Key::Handoff);
@@ -196,10 +201,11 @@ impl<'a> Joiner<'_, 'a> {
                         at,
                         value,
                         call_id: Raw::NULL,
+                        name: Raw::NULL,
                         arguments: Raw::NULL,
                     });
                 }
-                Part::Call { id, arguments, .. } => _ = self.retold.insert(id, arguments),
+                Part::Call { id, name, arguments } => _ = self.retold.insert(id, (name, arguments)),
                 Part::Result { id, name, value, is_error } => {
                     match self.unanswered.take(id.some().map_or(Key::Name(name), Key::Id), |_| true) {
                         Some(request) => self.requests[request].answer = Some((at, value, is_error)),
@@ -279,13 +285,30 @@ impl<'a> Joiner<'_, 'a> {
             if let Some(&index) = ours.get(&call_id).filter(|_| call_id.is_some()) {
                 answer(&mut calls[index], value, is_error, self.arena);
             } else if call_id.is_null() || !requested.contains(&call_id) {
-                let arguments = self.retold.get(&call_id).copied().unwrap_or_default().unfolded(self.arena);
+                let (name, arguments) = self.retold.get(&call_id).copied().unwrap_or_default();
+                let arguments = arguments.unfolded(self.arena);
                 let value = value.unfolded(self.arena);
                 if !results.contains(&value) {
-                    self.heard.push(Heard { origin: Origin::History, at, value, call_id, arguments });
+                    self.heard.push(Heard { origin: Origin::History, at, value, call_id, name, arguments });
                 }
             }
         }
+    }
+
+    /// A run that resumes with a refusal shows it only as the last result in its first model call's history.
+    fn refused_on_resuming(&self, calls: &[Call<'a>]) -> Vec<Unexecuted<'a>> {
+        let Some(first) = self.turns.first() else { return Vec::new() };
+        let heard = self.steps[..first.step].iter().flat_map(|step| &step.model.heard).chain(&first.call.heard);
+        let last_results = heard
+            .rev()
+            .map_while(|part| if let Part::Result { id, value, .. } = *part { Some((id, value)) } else { None });
+        let refused =
+            last_results.filter(|&(id, value)| is_refusal(value) && calls.iter().all(|call| call.tool.call_id != id));
+        let unexecuted = refused.filter_map(|(call_id, _)| {
+            let &(name, arguments) = self.retold.get(&call_id)?;
+            Some(Unexecuted { turn: 0, call_id, name, arguments: arguments.unfolded(self.arena), was_stopped: true })
+        });
+        unexecuted.collect()
     }
 
     /// Adds the requests that ran without leaving a span, and returns those that did not run.
@@ -295,7 +318,7 @@ impl<'a> Joiner<'_, 'a> {
         let verdicts = self.steps.iter().flat_map(|step| &step.verdicts);
         let stopped: HashSet<_> =
             verdicts.filter(|it| !it.outcome.is("allow")).map(|it| it.call_id.or(it.name)).collect();
-        let mut unexecuted = Vec::new();
+        let mut unexecuted = if is_framework { self.refused_on_resuming(calls) } else { Vec::new() };
         for request in self.requests.iter().filter(|it| !it.is_claimed && it.name.is_some() && !is_answer_tool(it.name))
         {
             let Request { turn, id, name, arguments, .. } = *request;
@@ -313,7 +336,7 @@ impl<'a> Joiner<'_, 'a> {
                 parent: Some(step.id),
                 turn: Some(turn),
                 start: step.end,
-                end: request.answer.map_or(step.end, |(at, ..)| at),
+                end: request.answer.map_or(step.end, |(at, ..)| at.max(step.end)),
                 agent: self.tree.nodes[index].agent,
                 tool: ToolCall { name, call_id: id, arguments, ..ToolCall::default() },
                 fault: Fault::default(),
@@ -339,12 +362,12 @@ fn mark_agents<'a>(calls: &mut [Call<'a>], steps: &[Step<'a>], tree: &Tree<'a>, 
     let agents = || (0..steps.len()).filter(|&index| steps[index].role == Role::Agent);
     let choosing = turns.iter().filter(|turn| !turn.call.offered.is_empty()).map(|turn| turn.step);
     let hosts: HashSet<_> = agents().chain(choosing).filter_map(|index| tree.nodes[index].tool).collect();
+    let names = std::cell::LazyCell::new(|| tree.nodes.iter().map(|node| node.agent).collect::<HashSet<_>>());
     for call in calls {
         let target = call.tool.name.strip_prefix("transfer_to_");
-        let is_agent = |name| tree.nodes.iter().any(|node| node.agent == name);
         if call.tool.is_handoff
             || target.is("agent")
-            || target.is_some() && (call.tool.result.has("assistant") || is_agent(target))
+            || target.is_some() && (call.tool.result.has("assistant") || names.contains(&target))
         {
             call.kind = ActionKind::Handoff;
         } else if !hosts.is_empty() && call.steps().any(|step| hosts.contains(&step)) {

@@ -90,10 +90,7 @@ fn read_context(span: &mut Reading<'_>) {
     let session = span.take("session.id").non_empty();
     let user = span.take_any(&["user.id", "enduser.id"]);
     let error_type = span.take("error.type");
-    // Content that other attributes repeat, or that no question needs. It stays in the archive.
-    if span.attributes.has_prefix("pydantic_ai.") || span.attributes.has_prefix("logfire.") {
-        span.take_any(&["pydantic_ai.all_messages", "model_request_parameters", "final_result", "logfire.json_schema"]);
-    }
+    // Content that no question needs. It stays in the archive.
     span.take_any(&["gen_ai.system_instructions", "gen_ai.tool.description", "gen_ai.tool.json_schema"]);
 
     let step = &mut span.step;

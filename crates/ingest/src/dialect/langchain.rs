@@ -5,9 +5,6 @@ use untaken_privacy::Raw;
 
 use super::Reading;
 
-/// Every name of an interrupt holds this.
-pub(crate) const INTERRUPT_MARK: &str = "Interrupt";
-
 pub(super) fn read(span: &mut Reading<'_>) {
     if span.step.scope.contains("langchain") {
         // A tool that handles its own error ends as if all were well.
@@ -25,7 +22,7 @@ pub(super) fn read(span: &mut Reading<'_>) {
     let fault = &mut span.step.fault;
     let (kind, text) = (fault.kind, fault.text);
     let raised = |name: &str| kind.ends_with(name) || text.starts_with(name);
-    fault.is_interrupt = raised("GraphInterrupt") || raised("NodeInterrupt") || text.starts_with("(Interrupt(");
+    fault.is_interrupt |= raised("GraphInterrupt") || raised("NodeInterrupt") || text.starts_with("(Interrupt(");
     fault.is_marked &= !fault.is_interrupt && !raised("ParentCommand");
 }
 

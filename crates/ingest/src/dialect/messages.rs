@@ -15,16 +15,11 @@ pub(super) enum Speaker {
     Other,
 }
 
-const CALLS: &[&str] = &["tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call", "mcp_tool_use"];
+const CALLS: &[&str] =
+    &["tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call", "mcp_tool_use", "server_tool_use"];
 const CALL_KEYS: &[&str] = &["toolUse", "function_call", "functionCall"];
-const RESULTS: &[&str] = &[
-    "tool_call_response",
-    "tool-result",
-    "tool_result",
-    "function_call_output",
-    "custom_tool_call_output",
-    "mcp_tool_result",
-];
+const RESULTS: &[&str] =
+    &["tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output"];
 const RESULT_KEYS: &[&str] = &["toolResult", "function_response", "functionResponse"];
 const IDS: &[&str] = &["call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id"];
 
@@ -84,7 +79,9 @@ fn speaker_of(role: Raw<'_>) -> Option<Speaker> {
 }
 
 fn is_result(node: Raw<'_>) -> bool {
-    node.get("type").among(RESULTS).is_some() || node.any(RESULT_KEYS).is_some()
+    node.get("type").among(RESULTS).is_some()
+        || node.get("type").ends_with("_tool_result")
+        || node.any(RESULT_KEYS).is_some()
 }
 
 fn call(node: Raw<'_>) -> Part<'_> {

@@ -126,12 +126,27 @@ impl<'de> Visitor<'de> for Value<'_, '_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         let Self(walk, expect) = self;
+        let mut messages = Vec::new();
         while let Some(item) = items.next_element::<Box<RawValue>>()? {
+            if expect == Expect::Document
+                && Shallow::new(&item, "").is_ok_and(|it| it.get("role").is_some() && it.get("messages").is_none())
+            {
+                messages.push(item);
+                continue;
+            }
             walk.items += 1;
             walk.add(expect, &item);
             if walk.reader.is_stopped {
                 return Err(de::Error::custom("stopped"));
             }
+        }
+        // A bare list of messages is one transcript.
+        if !messages.is_empty() {
+            walk.add(
+                expect,
+                &serde_json::value::to_raw_value(&BTreeMap::from([("messages", messages)]))
+                    .map_err(de::Error::custom)?,
+            );
         }
         Ok(())
     }

@@ -19,6 +19,7 @@ pub(crate) const SCOPE: &str = "untaken.transcript";
 pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), Cause> {
     let mut transcript = parse(json).map_err(|rejection| Cause::Transcript(rejection.to_string()))?;
     transcript.sort_all_objects();
+    transcript.get_mut("messages").and_then(Json::as_array_mut).into_iter().flatten().for_each(name_role);
     let messages = match transcript["messages"].as_array() {
         Some(messages) if !messages.is_empty() => messages,
         _ => return Err(Cause::Transcript("`messages` is not a list of messages".into())),
@@ -39,7 +40,7 @@ pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), Cause> {
         ],
     );
     for message in messages {
-        match message["role"].as_str().unwrap_or_default().to_ascii_lowercase().as_str() {
+        match message["role"].as_str().unwrap_or_default() {
             "assistant" => spans.reply(message, &transcript["model"]),
             "tool" | "function" => spans.result(message, &message["tool_call_id"], message),
             _ => spans.user(message),
@@ -48,6 +49,28 @@ pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), Cause> {
     let origin = Origin { scope: encoded(&Scope { name: text(SCOPE), ..Scope::default() }), ..Origin::default() };
     spans.finish().iter().for_each(|span| batch.add_span(&origin, Ok(encoded(span))));
     Ok(())
+}
+
+/// Gives a message its role's usual name. Whoever calls a tool is the assistant.
+fn name_role(message: &mut Json) {
+    let Some(role) = message["role"].as_str().map(|role| role.trim().to_ascii_lowercase()) else { return };
+    message["role"] = match role.as_str() {
+        _ if calls(message).next().is_some() => "assistant",
+        "model" | "ai" | "agent" | "bot" => "assistant",
+        "human" | "customer" => "user",
+        other => other,
+    }
+    .into();
+}
+
+fn calls(message: &Json) -> impl Iterator<Item = &Json> {
+    let uses = items(&message["content"]).filter(|block| is_type(block, "tool_use"));
+    items(&message["tool_calls"]).chain(uses).chain(Some(&message["function_call"]).filter(|call| call.is_object()))
+}
+
+/// Anthropic puts the kind of tool in front, as in `server_tool_use` and `web_search_tool_result`.
+fn is_type(block: &Json, ending: &str) -> bool {
+    block["type"].as_str().is_some_and(|kind| kind.ends_with(ending))
 }
 
 struct Spans<'t> {
@@ -91,9 +114,7 @@ impl<'t> Spans<'t> {
             "chat",
             [("gen_ai.request.model", model), ("gen_ai.input.messages", &heard), ("gen_ai.output.messages", &said)],
         );
-        let uses = items(&message["content"]).filter(|block| block["type"] == "tool_use");
-        let legacy = Some(&message["function_call"]).filter(|call| call.is_object());
-        let calls: Vec<_> = items(&message["tool_calls"]).chain(uses).chain(legacy).collect();
+        let calls: Vec<_> = calls(message).collect();
         if !calls.is_empty() {
             self.waiting.clear();
         }
@@ -111,12 +132,15 @@ impl<'t> Spans<'t> {
                 ],
             );
         }
+        for block in items(&message["content"]).filter(|block| is_type(block, "tool_result")) {
+            self.result(block, &block["tool_use_id"], block);
+        }
     }
 
     /// Anthropic sends results as blocks of a user's message.
     fn user(&mut self, message: &Json) {
         let (results, rest): (Vec<_>, Vec<_>) =
-            items(&message["content"]).partition(|block| block["type"] == "tool_result");
+            items(&message["content"]).partition(|block| is_type(block, "tool_result"));
         if results.is_empty() {
             return self.unheard.push(message.clone());
         }

@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
-use untaken_privacy::mend_surrogates;
+use untaken_privacy::mend_json;
 
 use super::messages::*;
 use super::{DecodeError, Signal};
@@ -93,7 +93,8 @@ impl<'j> Shallow<'j> {
 /// The syntax has been checked already, so what remains to fail is the depth or a number's range.
 pub(crate) fn parse(json: &RawValue) -> Checked<Json> {
     let too_deep = |error: serde_json::Error| error.to_string().starts_with("recursion limit");
-    serde_json::from_str(&mend_surrogates(json.get()))
+    serde_json::from_str(json.get())
+        .or_else(|_| serde_json::from_str(&mend_json(json.get())))
         .map_err(|it| if too_deep(it) { Rejection::TooDeep } else { Rejection::Malformed })
 }
 

@@ -7,11 +7,12 @@ use regex::Regex;
 use untaken_model::Text;
 
 use super::place::Verdict;
-use super::{Memo, Summariser, pseudonym};
+use super::{Summariser, pseudonym};
 use crate::Raw;
 use crate::detect::{self, Class};
+use crate::memo::Memo;
 use crate::record_id::is_person_id;
-use crate::words::{Cut, Words};
+use crate::words::{Cut, Words, name_words};
 
 /// The limit on a rationale, and on every name.
 const MAX_BYTES: usize = 200;
@@ -62,6 +63,48 @@ impl Summariser<'_> {
             Some(text) if is_constant && !subject.contains(" ") && is_clean(text) => Some(text.into()),
             _ => self.label(name),
         }
+    }
+
+    /// The type of an error. Senders also put whole messages here, so only what reads as a type's name is kept.
+    pub fn error_type(&self, kind: Raw<'_>) -> Option<Text> {
+        const WORDS: &[&str] = &[
+            "conflict",
+            "declined",
+            "denied",
+            "err",
+            "error",
+            "exceeded",
+            "exception",
+            "exhausted",
+            "expired",
+            "failed",
+            "failure",
+            "fault",
+            "forbidden",
+            "found",
+            "insufficient",
+            "internal",
+            "invalid",
+            "limit",
+            "limited",
+            "refused",
+            "rejected",
+            "retry",
+            "timeout",
+            "unauthorized",
+            "unavailable",
+        ];
+        kind.non_empty().with_text(|text| {
+            let is_code = text.len() <= 4 && text.bytes().all(|byte| byte.is_ascii_digit());
+            let is_name = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.:$".contains(&byte))
+                && name_words(text).iter().any(|word| WORDS.contains(&word.as_str()));
+            if is_code || is_name && is_clean(text) {
+                return text.into();
+            }
+            let mut described = String::new();
+            self.describe(text, Verdict::Described, &mut described);
+            described.into()
+        })
     }
 
     /// An id that a machine made, such as a call's.

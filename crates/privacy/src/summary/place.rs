@@ -3,10 +3,10 @@
 use compact_str::format_compact;
 use untaken_model::Text;
 
-use super::Memo;
 use crate::detect::{self, Class};
 use crate::field::{self, Field};
-use crate::record_id::{is_person_id, is_record_id};
+use crate::memo::Memo;
+use crate::record_id::{is_person_id, is_record_id, names_its_record};
 use crate::{PrivacyRules, Raw};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,7 +55,7 @@ impl<'a> Place<'a> {
             own @ (Field::Secret | Field::Name) => own,
             _ if self.field.is_inherited() => self.field,
             _ if rules.sensitive.match_path(&path) => Field::Detail,
-            Field::BareId if self.is_about_person => Field::Detail,
+            Field::BareId if self.is_about_person => Field::LikelyPerson,
             own => own,
         };
         let is_about_person =
@@ -69,11 +69,17 @@ impl<'a> Place<'a> {
         let by_shape = || detect::classify(text);
         Some(match self.field {
             Field::Secret | Field::Tokens => Verdict::Hidden(Class::Secret),
-            Field::Name | Field::Detail | Field::Party => {
+            Field::LikelyPerson if names_its_record(text) && is_record_id(text, true) => Verdict::RecordId,
+            Field::Name | Field::Detail | Field::Party | Field::LikelyPerson => {
                 let class = detect::may_be_personal(text).then(by_shape).flatten();
-                Verdict::Hidden(class.filter(|class| class.is_personal()).unwrap_or(Class::Person))
+                Verdict::Hidden(class.filter(|class| class.is_personal()).unwrap_or(if self.field == Field::Name {
+                    Class::Name
+                } else {
+                    Class::Person
+                }))
             }
             _ if !under_id_key && (text.len() > 64 || !text.bytes().any(|byte| byte.is_ascii_digit())) => return None,
+            _ if detect::is_date(text) => return None,
             _ if is_person_id(text) => Verdict::Hidden(Class::Person),
             // Nothing that a detector finds is both this short and shaped like an id.
             _ if is_record_id(text, under_id_key) && text.len() < 7 => Verdict::RecordId,

@@ -39,8 +39,19 @@ fn a_value_is_kept_only_if_a_rule_says_so() {
         (read, r#"{"to":"ada@example.com","link":"https://x.io/?k=1"}"#, r#"{"to":"<email>","link":"<url 17B>"}"#),
         (read, r#"{"body":"{\"api_key\":\"A1B2C3\"}"}"#, r#"{"body":{"api_key":"<secret 6B>"}}"#),
         (read, r#"{"max_tokens":4096,"token":"A1B2C3"}"#, r#"{"max_tokens":4096,"token":"<secret 6B>"}"#),
-        (read, r#"{"ada@example.com":1,"Ada Byron":2,"dana":3}"#, r#"{"<text 15B>":1,"<text 9B>":2,"<person>":3}"#),
-        (read, r#"{"name":"rate","rate":1,"dana_pays":2}"#, r#"{"name":"<person>","rate":1,"dana_pays":2}"#),
+        (read, r#"{"ada@example.com":1,"Ada Byron":2,"dana":3}"#, r#"{"<text 15B>":1,"<text 9B>":2,"<name>":3}"#),
+        (read, r#"{"name":"rate","rate":1,"dana_pays":2}"#, r#"{"name":"<name>","rate":1,"dana_pays":2}"#),
+        (read, r#"{"Status":1,"Byron":2,"users":{"ada":3}}"#, r#"{"Status":1,"<text 5B>":2,"users":{"<name>":3}}"#),
+        (read, r#"{"ada_b":{"n":1},"jsmith":{"n":2}}"#, r#"{"<name>":{"n":1},"<name>":{"n":2}}"#),
+        (read, r#"{"spend_by_user":{"jsmith":2}}"#, r#"{"spend_by_user":{"<name>":2}}"#),
+        (read, r#"{"id":"INV-77881","email":"a@b.co"}"#, r#"{"id":"INV-77881","email":"<email>"}"#),
+        (read, r#"{"code":"482913","sms_code":552211}"#, r#"{"code":"<text 6B>","sms_code":"<secret 6B>"}"#),
+        (
+            write,
+            r#"{"geboren":19850312,"sum":20000000}"#,
+            r#"{"geboren":"<number 10000000..100000000>","sum":20000000}"#,
+        ),
+        (write, r#"{"telefon":491701234567}"#, r#"{"telefon":"<number 100000000000..1000000000000>"}"#),
         (read, r#"{"address":{"flat":12}}"#, r#"{"address":{"flat":"<person>"}}"#),
         (read, r#"{"id":"C1001","order_id":"DANA84"}"#, r#"{"id":"<person>","order_id":"<text 6B>"}"#),
         (read, r#"{"id":"X9000","email":"a@b.co"}"#, r#"{"id":"<person>","email":"<email>"}"#),
@@ -75,10 +86,7 @@ fn authored_lines_are_masked_and_bounded() {
     let line = |text: &str| check("{}", text, |summariser, value| summariser.line(value).unwrap().text);
     for (text, expected) in [
         ("Warehouse takes 8000 ms; INV-20931 is a duplicate", "Warehouse takes 8000 ms; INV-20931 is a duplicate"),
-        (
-            "DANA WHITFIELD (c1001) asked; Ms whitfield's in 28236",
-            "<person> (<person>) asked; Ms <person>'s in <person>",
-        ),
+        ("DANA WHITFIELD (c1001) asked; Ms whitfield's in 28236", "<name> (<person>) asked; Ms <name>'s in <person>"),
         ("mail ada@example.com\nor ring 2025550143", "mail <email> or ring <person>"),
         ("cus_8842QK used password: hunter2", "<person> used <secret 17B>"),
     ] {

@@ -5,9 +5,10 @@ use std::fmt::Write;
 use untaken_model::Text;
 
 use super::place::{Place, Verdict};
-use super::{Context, Memo, Summariser, pseudonym};
+use super::{Context, Summariser, hex_digits, write_pseudonym};
 use crate::detect::{self, Class};
 use crate::field::Field;
+use crate::memo::Memo;
 use crate::raw::Node;
 use crate::words::{Cut, Phrase};
 use crate::{Raw, Segment};
@@ -54,11 +55,10 @@ impl Summariser<'_> {
     fn write_key(&self, key: &str, out: &mut String) {
         thread_local!(static TYPED: Memo<bool> = Memo::new());
         let is_typed = TYPED.with(|typed| typed.get(key, is_identifier));
-        let place = Place::top("", self.rules);
         if is_typed && !self.is_made_of_sensitive(key) {
             out.push_str(key);
         } else {
-            match self.verdict(key.into(), key, &place, Context::default()) {
+            match self.verdict(key.into(), key, &Place::top("", self.rules), Context::default()) {
                 Verdict::RecordId => out.push_str(key),
                 verdict => self.describe(key, verdict, out),
             }
@@ -85,7 +85,9 @@ impl Summariser<'_> {
         let is_configured = self.rules.safe.match_path(&place.path);
         let keep = match by_name {
             // The configuration may overrule a field's name, as for a `city` that is a destination.
-            Some(Verdict::Hidden(class)) if !is_configured || class != Class::Person => return Verdict::Hidden(class),
+            Some(Verdict::Hidden(class)) if !is_configured || !matches!(class, Class::Person | Class::Name) => {
+                return Verdict::Hidden(class);
+            }
             _ if is_configured => Verdict::Kept,
             _ if self.rules.strict => return Verdict::Described,
             Some(verdict) => verdict,
@@ -108,21 +110,27 @@ impl Summariser<'_> {
     pub(super) fn describe(&self, text: &str, verdict: Verdict, out: &mut String) {
         let hash = self.keys.hash(text);
         let class = match verdict {
-            Verdict::Hidden(class) if class.is_personal() => return out.push_str(&pseudonym(class, hash)),
+            Verdict::Hidden(class) if class.is_personal() => return write_pseudonym(class, hash, out),
             Verdict::Hidden(class) => class.name(),
             _ if detect::is_date(text) => "date",
             _ if text.starts_with("http://") || text.starts_with("https://") => "url",
             _ => "text",
         };
-        _ = write!(out, "<{class} {}B #{:08x}>", text.len(), hash >> 16);
+        out.extend(["<", class, " ", itoa::Buffer::new().format(text.len()), "B #"]);
+        out.extend(hex_digits(hash).take(8).chain(['>']));
     }
 }
 
 fn is_kept(value: Raw<'_>, text: &str, place: &Place<'_>, context: Context<'_>) -> bool {
     let is_word = || text.len() <= 40 && text.bytes().all(|byte| byte.is_ascii_lowercase() || b"_-".contains(&byte));
     let number = (!value.is_text() || place.field == Field::Amount).then(|| value.float()).flatten();
+    // A whole number this long is an account, a phone or a date, unless its field says that it is an amount.
+    let is_identifying = place.field != Field::Amount
+        && text.bytes().all(|byte| byte.is_ascii_digit())
+        && (text.len() > 8
+            || text.len() == 8 && (text.starts_with("19") || text.starts_with("20")) && !text.ends_with("00"));
     text.is_empty()
-        || number.is_some_and(|number| context.keeps_numbers || number.abs() <= SMALL)
+        || number.is_some_and(|number| context.keeps_numbers && !is_identifying || number.abs() <= SMALL)
         || context.is_authored && (is_word() || is_summary(text))
         || context.safe_fields.iter().any(|field| field.is(place.key))
         || context.listed_values.contains(&value)
@@ -136,12 +144,13 @@ fn is_summary(text: &str) -> bool {
         && size.trim_end_matches('B').bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// `Status` is a field, and `Whitfield` is a key of a map.
 fn is_identifier(key: &str) -> bool {
     let capitalised = |part: &str| part.starts_with(char::is_uppercase) && part.contains(char::is_lowercase);
     key.len() <= 96
         && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-$:".contains(&byte))
         && key.bytes().filter(u8::is_ascii_digit).count() <= 2
-        && key.split(['_', '.']).filter(|part| capitalised(part)).count() < 2
+        && (!capitalised(key) || crate::field::is_familiar(key))
 }
 
 struct Writer<'w> {

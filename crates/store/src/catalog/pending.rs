@@ -64,11 +64,15 @@ pub(crate) fn volume(catalog: &Connection) -> Sql<Volume> {
     catalog.query_row(sql, [], |row| Ok(Volume { records: row.get(0)?, bytes: row.get(1)? }))
 }
 
-/// How many records a run has at most, settled or not. Repeats that have not settled count.
-pub(crate) fn records_so_far(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<usize> {
-    let sql = "SELECT (SELECT coalesce(sum(records), 0) FROM pending WHERE tenant = ?1 AND run_id = ?2)
-                    + coalesce((SELECT records FROM receipts WHERE tenant = ?1 AND run_id = ?2), 0)";
-    catalog.prepare_cached(sql)?.query_row((tenant.as_str(), run_id.0), |row| row.get(0))
+/// How large a run is at most, settled or not. Repeats that have not settled count.
+pub(crate) fn so_far(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Volume> {
+    let sql = "SELECT coalesce(sum(records), 0), coalesce(sum(bytes), 0) FROM pending WHERE tenant = ? AND run_id = ?";
+    let pending = |row: &Row<'_>| Ok(Volume { records: row.get(0)?, bytes: row.get(1)? });
+    let mut volume = catalog.prepare_cached(sql)?.query_row((tenant.as_str(), run_id.0), pending)?;
+    if let Some(settled) = super::segments::receipt(catalog, tenant, run_id)? {
+        volume += Volume { records: settled.records, bytes: settled.place.length };
+    }
+    Ok(volume)
 }
 
 pub(crate) fn any_may_be_interrupted(catalog: &Connection, tenant: &Tenant) -> Sql<bool> {

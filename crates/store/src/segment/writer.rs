@@ -23,9 +23,11 @@ use crate::objects::{self, NewFile, Objects};
 
 /// Payloads are sealed in blocks of about this size: large enough that runs share their repetition, and small enough
 /// that one run is cheap to open.
-const BLOCK_BYTES: usize = 1 << 20;
+const BLOCK_BYTES: usize = 4 << 20;
 /// Reading one run decodes one page of each column.
 const PAGE_ROWS: usize = 2048;
+/// It also decodes each dictionary whole, so a column whose values seldom repeat must give its dictionary up early.
+const DICTIONARY_BYTES: usize = 8 << 10;
 
 pub(crate) struct SegmentWriter<'a> {
     objects: &'a Objects,
@@ -82,7 +84,7 @@ impl<'a> SegmentWriter<'a> {
     }
 
     fn seal_block(&mut self) -> Result<()> {
-        let block = Packed::compressed(&self.unsealed).at(&self.objects.payloads(&self.segment.name))?;
+        let block = Packed::tightly(&self.unsealed).at(&self.objects.payloads(&self.segment.name))?;
         let extent = self.payloads.write(&self.payload_key, &block, &[])?;
         for Receipt { place, .. } in self.segment.receipts.iter_mut().rev().take(self.unsealed.len()) {
             (place.block_offset, place.block_length) = (extent.offset, extent.length);
@@ -145,23 +147,21 @@ fn parquet_writer(table: &Table, builder: &TableBuilder) -> Result<ArrowWriter<V
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_data_page_row_count_limit(PAGE_ROWS)
+        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
         .set_statistics_enabled(EnabledStatistics::None)
         .set_key_value_metadata(Some(vec![KeyValue::new(FORMAT_KEY.into(), FORMAT.to_string())]));
     for column in columns::stored_columns(table) {
-        let path = || ColumnPath::from(column.name);
-        // A dictionary of values that seldom repeat would have to be decoded whole to read a single run.
-        let encoding = match column.kind {
-            Kind::Label | Kind::Identity | Kind::Boolean => continue,
-            Kind::Id | Kind::Text => Encoding::DELTA_BYTE_ARRAY,
-            Kind::Integer | Kind::Time => Encoding::DELTA_BINARY_PACKED,
-            Kind::Float => Encoding::PLAIN,
-            Kind::Texts => {
-                let items = ColumnPath::new([column.name, "list", "item"].map(String::from).into());
-                properties = properties.set_column_dictionary_enabled(items, false);
-                continue;
-            }
+        let depth = if matches!(column.kind, Kind::Texts | Kind::Integers) { 3 } else { 1 };
+        let path =
+            || ColumnPath::new([column.name, "list", "item"].into_iter().take(depth).map(String::from).collect());
+        let (encoding, has_dictionary) = match column.kind {
+            Kind::Label | Kind::Text | Kind::Identity | Kind::Texts => (Encoding::DELTA_BYTE_ARRAY, true),
+            Kind::Id => (Encoding::DELTA_BYTE_ARRAY, false),
+            Kind::Integer | Kind::Integers | Kind::Time => (Encoding::DELTA_BINARY_PACKED, false),
+            Kind::Float | Kind::Boolean => (Encoding::PLAIN, false),
         };
-        properties = properties.set_column_dictionary_enabled(path(), false).set_column_encoding(path(), encoding);
+        properties =
+            properties.set_column_dictionary_enabled(path(), has_dictionary).set_column_encoding(path(), encoding);
         if column.kind == Kind::Time {
             properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
         }

@@ -40,7 +40,8 @@ impl Serve {
                 return Err(Error::usage(format!("{} is already served, at {url}", folder.display())));
             }
         };
-        runtime()?.block_on(async {
+        let runtime = runtime()?;
+        let served = runtime.block_on(async {
             let (http, grpc) = (bind(self.listen, "--listen").await?, bind(self.grpc_listen, "--grpc-listen").await?);
             let stop = stop_signal().map_err(Error::undetermined)?;
             let (url, grpc_address) = (format!("http://{}", http.local_addr()?), grpc.local_addr()?);
@@ -48,7 +49,10 @@ impl Serve {
             // A server whose output is closed is still of use.
             _ = self.greet(&url, grpc_address, &folder.display().to_string());
             Ok(untaken_server::serve(Service::new(*store), [http, grpc], stop).await?)
-        })
+        });
+        // Everything has settled, so a query that is still running is not worth waiting for.
+        runtime.shutdown_background();
+        served
     }
 
     fn greet(&self, url: &str, grpc: SocketAddr, folder: &str) -> std::io::Result<()> {

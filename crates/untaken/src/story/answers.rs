@@ -73,16 +73,20 @@ impl Story<'_> {
         let run = self.run;
         let selected = run.candidates.iter().filter(|it| it.selected).map(|it| &it.name);
         let mut seen: HashSet<_> = selected.chain(run.actions.iter().map(|it| &it.name)).collect();
-        let never = run.candidates.iter().filter(|it| seen.insert(&it.name)).map(|it| match it.reason {
+        // A reason says more than "not chosen", so it is the one to give.
+        let (offered, closed): (Vec<_>, Vec<_>) =
+            run.candidates.iter().partition(|it| it.reason == Some(RejectionReason::NotChosen));
+        let has_reasons = closed.iter().any(|it| !it.selected);
+        let never = closed.into_iter().chain(offered).filter(|it| seen.insert(&it.name)).map(|it| match it.reason {
             None | Some(RejectionReason::NotChosen) => it.name.to_string(),
             Some(reason) => format!("{} ({})", it.name, reason.as_str().replace('_', " ")),
         });
         let is_inferred = run.decisions.iter().all(|it| it.evidence == Evidence::Inferred);
         match some_of(never) {
-            Some(names) if is_inferred => format!("{names}: offered and never chosen{INFERRED}"),
-            Some(names) => names,
+            Some(names) if !has_reasons => format!("{names}: offered and never chosen{}", mark(is_inferred)),
+            Some(names) => names + mark(is_inferred),
             None if run.candidates.is_empty() => "not recorded".into(),
-            None => format!("nothing for good: each candidate was chosen at some step{}", mark(is_inferred)),
+            None => format!("every candidate was chosen at some step{}", mark(is_inferred)),
         }
     }
 
@@ -122,11 +126,28 @@ impl Story<'_> {
                 .map(|it| it.policy_outcome)
                 .chain(run.decisions.iter().filter(|it| it.actions == 0).map(|it| it.policy_outcome))
         };
-        let verdicts = [PolicyOutcome::Allow, PolicyOutcome::Transform, PolicyOutcome::Deny].map(|outcome| {
+        let verdicts = [
+            (PolicyOutcome::Allow, "allowed"),
+            (PolicyOutcome::Approve, "needed approval"),
+            (PolicyOutcome::Transform, "transformed"),
+            (PolicyOutcome::Deny, "denied"),
+        ]
+        .map(|(outcome, words)| {
             let calls = outcomes().filter(|&it| it == Some(outcome)).count();
-            (calls > 0).then(|| format!("{} {}", count(calls, "call"), wording::policy(outcome)))
+            (calls > 0).then(|| format!("{} {words}", count(calls, "call")))
         });
-        let parts: Vec<_> = [principal, approvals].into_iter().chain(verdicts).flatten().collect();
+        let is_unapproved = |it: &&Action| {
+            let needs_one = it.policy_outcome == Some(PolicyOutcome::Approve)
+                || it.approval_ref.is_some()
+                || it.approval_status.is_some();
+            needs_one
+                && it.approval_status != Some(ApprovalStatus::Granted)
+                && matches!(it.status, Status::Success | Status::Partial)
+        };
+        let unapproved = some_of(run.actions.iter().filter(is_unapproved).map(|it| self.index.name(it.span_id)));
+        let unapproved = unapproved.map(|names| format!("{names} needed an approval and ran with none granted"));
+        let resumed = run.overview.resumes_run_id.map(|_| format!("it follows a request for approval{INFERRED}"));
+        let parts: Vec<_> = [unapproved, principal, approvals, resumed].into_iter().chain(verdicts).flatten().collect();
         if parts.is_empty() { "no policy or approval recorded".into() } else { parts.join("; ") }
     }
 

@@ -1,10 +1,11 @@
 //! The run step by step: each action, and what happened between actions and left none.
 
+use std::collections::HashSet;
 use std::io;
 
 use untaken_model::*;
 
-use super::wording::{self, INFERRED, mark, some_of, status_style, summary};
+use super::wording::{self, INFERRED, brief_summary, mark, some_of, status_style, summary};
 use super::{Story, of};
 use crate::terminal::{BOLD, DIM, NOTABLE, PLAIN, duration};
 
@@ -21,15 +22,14 @@ impl Story<'_> {
     pub(super) fn steps(&mut self) -> io::Result<()> {
         let run = self.run;
         // A model that only replied is a step where it chose a tool that never ran, or where the run has no other.
+        let held = run.approvals.iter().filter(|it| it.action_span_id.is_none());
+        let held: HashSet<_> = held.map(|approval| approval.after_position).collect();
         let is_told = |decision: &&Decision| {
             let has_choice = of(&self.index.candidates, decision.decision_id).iter().any(|it| it.selected);
-            let is_held = || {
-                run.approvals
-                    .iter()
-                    .any(|it| it.action_span_id.is_none() && it.after_position == decision.after_position)
-            };
             decision.actions == 0
-                && (decision.name != "choose_tool" || has_choice && !is_held() || run.actions.is_empty())
+                && (decision.name != "choose_tool"
+                    || has_choice && !held.contains(&decision.after_position)
+                    || run.actions.is_empty())
         };
         let observations = run.observations.iter().map(|it| (it.after_position, Step::Observation(it)));
         let decisions = run.decisions.iter().filter(is_told).map(|it| (it.after_position, Step::Decision(it)));
@@ -74,9 +74,16 @@ impl Story<'_> {
             action.plan_position.as_ref().map(|it| {
                 marked("plan_position", &if it == "unplanned" { it.to_string() } else { format!("plan {it}") })
             }),
-            action
-                .recovers_span_id
-                .map(|span| marked("recovers_span_id", &format!("retries {}", self.index.name(span)))),
+            action.recovers_span_id.map(|span| {
+                marked(
+                    "recovers_span_id",
+                    &format!(
+                        "{} {}",
+                        if action.is_inferred("recovers_span_id") { "retries" } else { "recovers from" },
+                        self.index.name(span)
+                    ),
+                )
+            }),
             action.decision_ms.map(|ms| marked("decision_ms", &format!("{} deciding", duration(ms)))),
             action.upstream_ms.map(|ms| marked("upstream_ms", &format!("{} upstream", duration(ms)))),
             action.is_inferred("span_id").then(|| "seen in messages only".into()),
@@ -102,8 +109,11 @@ impl Story<'_> {
             (!action.entities.is_empty() && !action.is_inferred("entities")).then(|| action.entities.join(", "));
         self.labelled(LAYOUT, "records", records)?;
         let mutation = action.mutation_id.as_ref().map(|id| format!("mutation {id}"));
-        let result =
-            [action.error_type.as_deref().map(String::from), action.result_summary.as_deref().map(summary), mutation];
+        let result = [
+            action.error_type.as_deref().map(String::from),
+            action.result_summary.as_deref().map(brief_summary),
+            mutation,
+        ];
         let result = result.into_iter().flatten().collect::<Vec<_>>().join("; ");
         self.labelled(LAYOUT, "result", Some(result).filter(|it| !it.is_empty()))?;
         self.result_use(action.span_id, action.result_use)
@@ -130,12 +140,13 @@ impl Story<'_> {
         let (offered, closed): (Vec<_>, Vec<_>) = others.partition(|it| it.reason == Some(RejectionReason::NotChosen));
         if decision.evidence == Evidence::Recorded {
             let facts = [
-                Some(decision.name.to_string()),
+                Some(decision.name.to_string()).filter(|name| name != "decision"),
                 decision.iteration.map(|iteration| format!("iteration {iteration}")),
                 decision.policy_version.as_ref().map(|version| format!("policy {version}")),
                 decision.model.as_ref().map(|model| format!("model {model}")),
             ];
-            self.labelled(LAYOUT, "decision", [facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")])?;
+            let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+            self.labelled(LAYOUT, "decision", Some(facts).filter(|facts| !facts.is_empty()))?;
         }
         self.labelled(
             LAYOUT,
@@ -143,7 +154,7 @@ impl Story<'_> {
             closed.iter().map(|it| format!("{} ─ {}{is_inferred}", it.name, wording::rejection(it))),
         )?;
         let offered: Vec<_> = offered.iter().map(|it| it.name.as_str()).collect();
-        self.labelled(LAYOUT, "not chosen", (!offered.is_empty()).then(|| offered.join(", ") + is_inferred))?;
+        self.labelled(LAYOUT, "not chosen", offered.chunks(6).map(|names| names.join(", ") + is_inferred))?;
         self.sources(decision.decision_id)
     }
 
@@ -154,7 +165,10 @@ impl Story<'_> {
             let names = influences.iter().map(|it| match (it.from_span_id, &it.from_call_id) {
                 (Some(span), _) => self.index.name(span),
                 _ if it.source == Origin::User => "the user".into(),
-                (None, call) => format!("{} in another trace", call.as_deref().unwrap_or("a call")),
+                (None, call) => {
+                    let call = call.as_ref().map(|id| format!("{id}, ")).unwrap_or_default();
+                    format!("{} ({call}in another trace)", it.from_name.as_deref().unwrap_or("a call"))
+                }
             });
             let separator = if influences[0].argument.is_some() { ", also " } else { ", " };
             let from = names.collect::<Vec<_>>().join(separator) + mark(influences[0].evidence == Evidence::Inferred);
@@ -189,7 +203,7 @@ impl Story<'_> {
     fn observation(&mut self, observation: &Observation) -> io::Result<()> {
         self.line(&[(BOLD, &format!("  ·  observed {}", observation.source))])?;
         self.labelled(LAYOUT, "records", (!observation.entities.is_empty()).then(|| observation.entities.join(", ")))?;
-        self.labelled(LAYOUT, "result", observation.result_summary.as_deref().map(summary))?;
+        self.labelled(LAYOUT, "result", observation.result_summary.as_deref().map(brief_summary))?;
         self.result_use(observation.span_id, Some(observation.result_use))
     }
 
@@ -202,6 +216,7 @@ impl Story<'_> {
             (Some(names), _) if decision.kind != DecisionKind::Tool => format!("chose the {} {names}", decision.kind),
             (Some(names), _) => format!("chose {names}, and no action followed"),
             (None, Some(outcome)) => format!("{}, and no action followed", wording::policy(outcome)),
+            (None, None) if decision.evidence == Evidence::Inferred => "replied without calling a tool".into(),
             (None, None) => "chose nothing, and no action followed".into(),
         };
         self.line(&[(BOLD, &format!("  ·  {what}{}", mark(decision.evidence == Evidence::Inferred)))])?;

@@ -4,7 +4,7 @@ use anstyle::Style;
 use serde_json::Value;
 use untaken_model::*;
 
-use crate::terminal::{BAD, GOOD, NOTABLE, number};
+use crate::terminal::{BAD, GOOD, NOTABLE, count, number};
 
 pub(super) const INFERRED: &str = "~";
 
@@ -34,24 +34,50 @@ pub(super) fn some_of(items: impl IntoIterator<Item = String>) -> Option<String>
 
 /// A JSON summary without its quotes and outer braces. An authored line stays as it is.
 pub(super) fn summary(json: &str) -> String {
-    fn plain(value: &Value, is_outermost: bool) -> String {
-        match value {
-            Value::String(text) if !text.is_empty() => text.clone(),
-            Value::Array(items) => {
-                format!("[{}]", items.iter().map(|item| plain(item, false)).collect::<Vec<_>>().join(", "))
-            }
-            Value::Object(fields) => {
-                let field = |(key, value): (&String, _)| match key.as_str() {
-                    "<more>" => format!("<{value} more>"),
-                    _ => format!("{key}: {}", plain(value, false)),
-                };
-                let fields = fields.iter().map(field).collect::<Vec<_>>().join(", ");
-                if is_outermost { fields } else { format!("{{{fields}}}") }
-            }
-            _ => value.to_string(),
-        }
-    }
     serde_json::from_str(json).map_or_else(|_| json.into(), |value| plain(&value, true))
+}
+
+/// As [`summary`], less the fields of which only a size and a hash are known.
+pub(super) fn brief_summary(json: &str) -> String {
+    fn thin(value: &mut Value) {
+        value.as_array_mut().into_iter().flatten().for_each(thin);
+        let Some(fields) = value.as_object_mut() else { return };
+        let all = fields.len() as u64
+            + fields.shift_remove("<more>").and_then(|more| more.as_u64()).map_or(0, |more| more - 1);
+        fields.retain(|_, value| value.as_str().is_none_or(|text| described(text).is_none()));
+        fields.values_mut().for_each(thin);
+        let left_out = all - fields.len() as u64;
+        fields.extend((left_out > 0).then(|| ("<more>".into(), left_out.into())));
+    }
+    let Ok(mut value) = serde_json::from_str(json) else { return json.into() };
+    thin(&mut value);
+    plain(&value, true)
+}
+
+/// The class of `<text 14B #3f61e5c0>`, and enough of its hash to compare by eye.
+fn described(text: &str) -> Option<(&str, &str)> {
+    let (class, rest) = text.strip_prefix('<')?.strip_suffix('>')?.split_once(' ')?;
+    Some((class, rest.split_once("B #")?.1.get(..4)?))
+}
+
+fn plain(value: &Value, is_outermost: bool) -> String {
+    let text = |text: &str| described(text).map_or_else(|| text.into(), |(class, hash)| format!("<{class} #{hash}>"));
+    match value {
+        Value::String(value) if !value.is_empty() => text(value),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(|item| plain(item, false)).collect::<Vec<_>>().join(", "))
+        }
+        Value::Object(fields) => {
+            let field = |(key, value): (&String, &Value)| match key.as_str() {
+                "<more>" if fields.len() == 1 => count(value.as_u64().unwrap_or(0), "field"),
+                "<more>" => format!("{value} more"),
+                _ => format!("{}: {}", text(key), plain(value, false)),
+            };
+            let fields = fields.iter().map(field).collect::<Vec<_>>().join(", ");
+            if is_outermost { fields } else { format!("{{{fields}}}") }
+        }
+        _ => value.to_string(),
+    }
 }
 
 /// "too slow: expected_latency_ms 8,000 against a max of 5,000 (sla)".

@@ -65,3 +65,34 @@ fn a_langgraph_resume_ends_the_wait_of_the_run_before_it() {
         assert!(folder.run(&["show", &ids[1]]).ok().contains(&format!("run {}, which was waiting (inferred", ids[0])));
     }
 }
+
+#[test]
+fn a_call_that_waits_for_approval_commits_only_once_it_is_granted() {
+    let captures = Capture::all_in("approvals");
+    assert_eq!(captures.len(), 4);
+    for capture in &captures {
+        let (_folder, runs) = record(capture);
+        let [paused, resumed] = &runs[..] else { panic!("{}: {} runs", capture.name, runs.len()) };
+        let request = &paused["approvals"][0];
+        assert_eq!(
+            json!([
+                request["action"],
+                request["status"],
+                paused["run"]["commitment_span_id"],
+                paused["run"]["resumed_by_run_id"]
+            ]),
+            json!(["issue_refund", "requested", null, resumed["run_id"]]),
+            "{}",
+            capture.name
+        );
+        let is_granted = capture.expected["answer"] == "granted";
+        let denials =
+            items(&resumed["decisions"]).iter().filter(|decision| decision["policy_outcome"] == "deny").count();
+        assert_eq!(
+            (resumed["run"]["commitment_span_id"].is_string(), denials),
+            (is_granted, usize::from(!is_granted)),
+            "{}",
+            capture.name
+        );
+    }
+}

@@ -202,3 +202,61 @@ fn a_trace_with_no_agent_span_is_in_the_tables_and_not_in_the_list() {
     assert!(folder.runs().is_empty());
     assert_eq!(items(&folder.run(&["runs", "--all", "--json"]).json()).len(), 1);
 }
+
+#[test]
+fn a_writes_outcome_is_read_from_its_result_where_the_span_cannot_tell() {
+    let cases = [
+        (r#"{"statusCode": 500}"#, "failed internal"),
+        (r#"{"status": 504}"#, "failed transient"),
+        (r#"{"errors": [{"message": "no"}], "data": null}"#, "failed -"),
+        (r#"{"exit_code": 1}"#, "failed -"),
+        (r#"{"status": "declined"}"#, "failed -"),
+        ("{'status': 'error', 'retry': False, 'message': 'Permission denied'}", "failed authorization"),
+        ("ValueError: bad amount", "failed validation"),
+        ("Error: Invalid value for parameter timeout", "failed validation"),
+        ("<tool_use_error>no</tool_use_error>", "failed -"),
+        ("User denied the request", "failed policy"),
+        ("Unknown tool name: 'pay'", "failed validation"),
+        ("billing backend timed out", "failed transient"),
+        (r#"{"status": "pending_approval"}"#, "unknown -"),
+        (r#"{"status": 201, "errors": []}"#, "success -"),
+        ("Error-free run: 12 tests passed", "success -"),
+        ("Ticket 'Login timed out' closed", "success -"),
+        ("Refund issued; the earlier attempt timed out", "success -"),
+    ];
+    let call = json!({ "role": "assistant", "tool_calls": [{ "function": { "name": "pay", "arguments": "{}" } }] });
+    let messages: Vec<_> =
+        cases.iter().flat_map(|(result, _)| [call.clone(), json!({ "role": "tool", "content": result })]).collect();
+    let folder = Folder::new();
+    folder.run(&["import", &folder.write("chat.json", json!(messages).to_string())]).ok();
+    assert_eq!(
+        folder.rows("SELECT status, error_class FROM actions ORDER BY position"),
+        cases.map(|(_, expected)| expected)
+    );
+}
+
+#[test]
+fn the_inferred_state_holds_only_what_had_come_back() {
+    let slow = tool(2, "get_order", json!({}), json!({ "order_id": "ORD-7777" })).during(20, 900);
+    let states = "SELECT state_summary FROM actions ORDER BY position";
+    let known = "resolved order:ORD-7777; 2 attempted, 0 failed, 0 written";
+    check(
+        &[agent(), slow, read(11), read(100)],
+        states,
+        &["no result yet in this run", "no result yet in this run", known],
+    );
+}
+
+#[test]
+fn a_remote_agents_tokens_count_and_a_local_ones_do_not_count_twice() {
+    let tokens = |count: u64| json!({ "gen_ai.usage.input_tokens": count, "gen_ai.usage.output_tokens": 1 });
+    let inner = |number, count| {
+        span(number, 1, "invoke_agent", json!({ "gen_ai.operation.name": "invoke_agent" })).with(tokens(count))
+    };
+    let local = [inner(3, 20).during(30, 49), chat(4, tokens(20)).set("parentSpanId", id(3))];
+    check(
+        &[&[agent(), chat(2, tokens(100)), inner(5, 5000)], &local[..]].concat(),
+        "SELECT input_tokens FROM runs",
+        &["5120"],
+    );
+}

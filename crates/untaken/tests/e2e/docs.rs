@@ -58,6 +58,7 @@ fn the_tables_page_lists_every_column() {
                 Kind::Id | Kind::Label | Kind::Text | Kind::Identity => "text",
                 Kind::Texts => "list of text",
                 Kind::Integer => "integer",
+                Kind::Integers => "list of integer",
                 Kind::Float => "float",
                 Kind::Boolean => "boolean",
                 Kind::Time => "timestamp",

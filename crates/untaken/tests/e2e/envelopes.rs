@@ -165,11 +165,62 @@ fn raw_values_in_log_records_are_summarised_and_masked_in_authored_lines() {
         own(3, 1, "action", json!({ "gen_ai.tool.name": "find_order", "gen_ai.tool.call.arguments": { "name": "<text 9B>" }, "consumed": [id(2)] })),
         own(4, 1, "action", json!({ "gen_ai.tool.name": "ship", "gen_ai.tool.call.arguments": { "order_id": "W-1001" }, "decision.rationale": "Byron asked" })),
     ]);
-    let name = &folder.rows("SELECT substr(args, 10, 21) FROM actions WHERE position = 1")[0];
+    let name = &folder.rows("SELECT substr(args, 10, 19) FROM actions WHERE position = 1")[0];
     assert_eq!(folder.rows("SELECT rationale FROM actions WHERE position = 2"), [format!("{name} asked")]);
     assert_eq!(
         folder.rows("SELECT source, argument, evidence FROM influences ORDER BY 1"),
         ["action order_id inferred", "observation - recorded"]
     );
     assert_eq!(folder.rows("SELECT source, result_use FROM observations"), ["kb used"]);
+}
+
+#[test]
+fn an_approval_covers_only_what_it_was_given_for() {
+    let refund =
+        |amount: u64| json!({ "gen_ai.tool.name": "issue_refund", "gen_ai.tool.call.arguments": { "amount": amount } });
+    let answer = |number, status| {
+        own(number, 1, "approval", json!({ "approval.ref": "a1", "approval.status": status })).with(refund(50))
+    };
+    let grant = |number| answer(number, "granted").with(json!({ "untaken.approval.approver": "role:lead" }));
+    let bare_action = |amount| {
+        own(5, 1, "action", json!({ "policy.outcome": "approve", "effect": "reversible" })).with(refund(amount))
+    };
+    let action = |amount| bare_action(amount).with(json!({ "untaken.approval.ref": "a1" }));
+    for (spans, expected) in [
+        (vec![grant(2), action(50), answer(9, "expired")], "granted role:lead true -"),
+        (vec![grant(2), bare_action(50)], "granted role:lead true -"),
+        (
+            vec![grant(2), answer(3, "expired"), action(50).with(json!({ "untaken.result.status": "success" }))],
+            "expired role:lead false -",
+        ),
+        (vec![grant(2), action(9000)], "- - false it is for other arguments"),
+        (vec![grant(2), bare_action(9000)], "- - false -"),
+        (vec![action(50), grant(9)], "- - false it was given after the action had ended"),
+    ] {
+        let folder = Folder::new();
+        folder.import(&[vec![run(json!({}))], spans].concat());
+        let statement = "SELECT approval_status, approver, commitment_span_id IS NOT NULL, detail
+                         FROM actions JOIN runs ON true LEFT JOIN gaps ON gaps.kind = 'approval_mismatch'";
+        assert_eq!(folder.rows(statement), [expected]);
+        let story = folder.run(&["show", RUN]).ok();
+        assert_eq!(
+            story.contains("needed an approval and ran with none granted"),
+            !expected.starts_with("granted"),
+            "{story}"
+        );
+    }
+}
+
+#[test]
+fn a_score_that_python_wrote_as_nan_costs_only_that_score() {
+    let decision = own(
+        2,
+        1,
+        "decision",
+        json!({ "decision.candidates": r#"[{"name": "a", "score": NaN}, {"name": "b", "score": 1}]"# }),
+    );
+    assert_eq!(
+        Folder::new().import(&[decision]).rows("SELECT name, score FROM candidates ORDER BY 1"),
+        ["a -", "b 1.0"]
+    );
 }

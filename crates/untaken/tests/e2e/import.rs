@@ -124,6 +124,7 @@ fn a_bad_line_costs_only_that_line() {
     }
     assert!(output.stdout.contains("6 rejected") && !output.stderr.contains("dana"), "{output:?}");
     assert_eq!(folder.rows("SELECT session FROM runs ORDER BY 1"), ["chat-1", "chat-2", "-"]);
+    assert_eq!(folder.run(&["maintain", "--json"]).json()["records"]["rejected"], 1);
 }
 
 #[test]
@@ -182,4 +183,45 @@ fn jaeger_and_tempo_downloads_are_read() {
     let new = format!(r#"{{"trace": {}}}"#, request(&[agent().in_run(2)]));
     assert_eq!(import(&folder, format!("{old:#}"))["stored"], 1);
     assert_eq!(import(&folder, new)["stored"], 1);
+}
+
+#[test]
+fn a_first_line_that_is_cut_anywhere_costs_only_that_line() {
+    let (folder, whole) = (Folder::new(), transcript("chat-1").to_string());
+    for (index, opener) in whole.match_indices(['[', '{', ':']).take(8).filter(|&(index, _)| index > 0) {
+        let file = folder.write("cut.jsonl", format!("{}{opener}\n{}\n", &whole[..index], transcript("chat-2")));
+        let output = folder.run(&["import", &file]).fails(2, "cut.jsonl, line 1: it is not valid JSON");
+        assert!(output.stdout.starts_with("Read 1 trace.") && output.stdout.contains(" 1 rejected"), "{output:?}");
+    }
+}
+
+#[test]
+fn calls_under_other_roles_and_a_providers_own_tools_are_kept() {
+    let searched = json!([
+        { "type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": { "query": "x" } },
+        { "type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": [], "is_error": true },
+    ]);
+    let messages = json!([
+        { "role": "Human", "content": "Order W-1001" },
+        { "role": " model ", "tool_calls": [call("c1".into(), "get_order", json!({ "order_id": "W-1001" }))] },
+        { "role": "TOOL", "tool_call_id": "c1", "content": "fine" },
+        { "role": "helper", "content": searched },
+    ]);
+    let folder = Folder::new();
+    import(&folder, format!("{{\"score\": NaN, \"messages\": {messages}}}"));
+    assert_eq!(
+        folder.rows("SELECT name, status FROM actions ORDER BY position"),
+        ["get_order success", "web_search failed"]
+    );
+    assert_eq!(folder.rows("SELECT source FROM influences"), ["user"]);
+}
+
+#[test]
+fn the_collectors_length_prefixed_protobuf_is_read() {
+    let capture = Capture::named("refund/google-adk");
+    let bodies = items(&capture.expected["requests"]).iter().map(|request| capture.body(request));
+    let file: Vec<u8> = bodies.flat_map(|body| [(body.len() as u32).to_be_bytes().into(), body].concat()).collect();
+    let folder = Folder::new();
+    import(&folder, file);
+    assert_eq!(folder.rows("SELECT actions, failed_actions FROM runs"), ["5 1"]);
 }

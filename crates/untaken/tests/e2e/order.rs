@@ -133,9 +133,8 @@ async fn contents(store: &Arc<Store>, tenant: &Tenant) -> (Vec<String>, Vec<Run>
     for listed in
         untaken_query::runs(store, tenant, &untaken_query::Filter { all: true, ..Default::default() }).await.unwrap()
     {
-        let mut run = untaken_query::run(store, tenant, listed.run_id.into()).await.unwrap();
+        let run = untaken_query::run(store, tenant, listed.run_id.into()).await.unwrap();
         assert_eq!(run.overview, listed.overview);
-        run.mentions.sort_by_key(|mention| mention.hash);
         runs.push(run);
     }
     rows.sort();

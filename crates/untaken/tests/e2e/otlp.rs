@@ -91,7 +91,7 @@ fn a_bad_span_costs_only_that_span() {
 
 #[test]
 fn a_run_past_its_limit_is_refused_and_repeats_do_not_count() {
-    let folder = Folder::with_config("[limits]\nspans_per_run = 3");
+    let folder = Folder::with_config("[limits]\nspans_per_run = 3\nrun_mib = 1");
     let server = folder.serve();
     let spans: Vec<_> = (1..=4).map(|number| span(number, 0, "step", json!({}))).collect();
     (0..3).for_each(|_| server.send(&spans[..3]));
@@ -101,7 +101,12 @@ fn a_run_past_its_limit_is_refused_and_repeats_do_not_count() {
         "{}",
         reply.text()
     );
-    assert_eq!(folder.rows("SELECT spans FROM runs ORDER BY run_id"), ["3", "1"]);
+    let large = |number| span(number, 0, &"x".repeat(600_000), json!({})).in_run(3);
+    server.send(&[large(1)]);
+    assert!(
+        server.post("/v1/traces", &[JSON], request(&[large(2)])).text().contains("limit of 1 MiB (`limits.run_mib`)")
+    );
+    assert_eq!(folder.rows("SELECT spans FROM runs ORDER BY run_id"), ["3", "1", "1"]);
 }
 
 #[test]

@@ -46,7 +46,7 @@ pub(crate) fn assert_hidden(everything: &str, secrets: &[&str]) {
 #[test]
 fn no_captures_personal_data_is_readable_before_or_after_settling() {
     let (pending, settled) = (Folder::new(), Folder::new());
-    let captures: Vec<_> = ["refund", "long", "agents"].into_iter().flat_map(Capture::all_in).collect();
+    let captures: Vec<_> = ["refund", "long", "agents", "approvals"].into_iter().flat_map(Capture::all_in).collect();
     let mut secrets = vec!["Dana ", "Whitfield", "4242424242424242", "555-0143", "cus_8842QK", "user-5521"];
     secrets.extend(captures.iter().flat_map(|capture| items(&capture.expected["pii"])).map(text));
     let server = settled.serve();
@@ -96,9 +96,10 @@ fn secrets_are_hidden_wherever_they_are_put() {
         .failing("no mailbox ada@example.com")
         .set(
             "events",
-            event("exception", json!({ "exception.type": "Bounce", "exception.stacktrace": "at Ada Byron" })),
+            event("exception", json!({ "exception.type": "BounceError", "exception.stacktrace": "at Ada Byron" })),
         ),
         span(5, 1, "greet Zoë Müller", json!({})),
+        tool(6, "get_x", json!({}), json!({})).with(json!({ "error.type": "No such user Ada Byron" })),
     ]);
     let all = everything(&folder, true);
     assert_hidden(&all, &["hunter2", "byron", "ada@", "tok3n", "lovelace", "müller", ":94103", "crm.example"]);

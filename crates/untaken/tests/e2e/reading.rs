@@ -39,6 +39,7 @@ fn runs_are_filtered() {
         (&["--entity", "20931"], &[]),
         (&["--find", "Dana.Whitfield@example.com"], &["support_agent"]),
         (&["--find", "+1 (202) 555-0143"], &["support_agent"]),
+        (&["--find", "2025550143"], &["support_agent"]),
         (&["--find", "re_77TgH2m", "--action", "search_billing"], &["support"]),
         (&["--find", "nobody@example.com"], &[]),
     ] {
@@ -152,4 +153,24 @@ fn the_api_answers_json_and_only_to_this_machine() {
             Reply::of(client().get(format!("{}/api/v1/runs/93ea/raw", server.url)).header(header, value).call());
         assert_eq!(error(reply), (403, "forbidden".into()));
     }
+}
+
+#[test]
+fn a_statement_too_deep_to_plan_is_refused_and_the_server_lives() {
+    let folder = filled();
+    let _server = folder.serve();
+    let chain = |link: &str, count| format!("SELECT 1 AS n{}", link.repeat(count));
+    assert_eq!(folder.rows(&format!("SELECT 1{} AS n FROM runs LIMIT 1", "+spans-spans".repeat(490))), ["1"]);
+    assert_eq!(folder.rows(&chain(" UNION ALL SELECT 1", 330)).len(), 331);
+    folder.run(&["sql", &chain(" UNION ALL SELECT 1", 5000)]).fails(2, "over 1000 operators");
+    assert_eq!(folder.rows(&format!("SELECT count(*) FROM runs WHERE spans IN (1{})", ",7".repeat(5000))), ["1"]);
+}
+
+#[test]
+fn columns_that_share_a_name_are_both_in_the_json() {
+    let statement = "SELECT a.name, s.name FROM actions a JOIN spans s USING (span_id) WHERE a.name = 'search_billing'";
+    assert_eq!(
+        filled().sql(statement),
+        [json!({ "a.name": "search_billing", "s.name": "execute_tool search_billing" })]
+    );
 }

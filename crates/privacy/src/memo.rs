@@ -1,0 +1,30 @@
+use std::cell::RefCell;
+
+use foldhash::HashMap;
+use untaken_model::Text;
+
+/// Remembers an answer for each name, since the same few keys and tools recur in every run.
+pub(crate) struct Memo<T>(RefCell<HashMap<Text, T>>);
+
+impl<T: Clone> Memo<T> {
+    const CAPACITY: usize = 4096;
+
+    pub(crate) fn new() -> Self {
+        Self(RefCell::default())
+    }
+
+    pub(crate) fn get(&self, name: &str, work_out: impl FnOnce(&str) -> T) -> T {
+        if let Some(answer) = self.0.borrow().get(name) {
+            return answer.clone();
+        }
+        let answer = work_out(name);
+        let mut answers = self.0.borrow_mut();
+        if answers.len() == Self::CAPACITY {
+            answers.clear();
+        }
+        if name.len() <= 128 {
+            answers.insert(name.into(), answer.clone());
+        }
+        answer
+    }
+}

@@ -1,0 +1,56 @@
+//! A user's statement, from its text to its rows.
+
+use std::collections::HashMap;
+
+use datafusion::common::Column;
+use datafusion::prelude::{DataFrame, Expr, SQLOptions, SessionContext};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+
+use crate::Error;
+
+const MAX_BYTES: usize = 1 << 20;
+/// Each operator or keyword can deepen the plan, and DataFusion overflows its stack on a deep one. Values and names
+/// cannot, so a long `IN` list is fine.
+const MAX_OPERATORS: usize = 1000;
+
+pub(crate) async fn plan(context: &SessionContext, statement: &str) -> Result<DataFrame, Error> {
+    check_size(statement)?;
+    let plan = context.state().create_logical_plan(statement).await?;
+    let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+    read_only.verify_plan(&plan).map_err(|_| Error::Sql("only statements that read are allowed".into()))?;
+    with_distinct_names(context.execute_logical_plan(plan).await?)
+}
+
+fn check_size(statement: &str) -> Result<(), Error> {
+    if statement.len() > MAX_BYTES {
+        return Err(Error::Sql("the statement is over the limit of 1 MiB".into()));
+    }
+    let is_operator = |token: &&Token| match token {
+        Token::Word(word) => word.keyword != Keyword::NoKeyword,
+        Token::Number(..) | Token::SingleQuotedString(_) | Token::Whitespace(_) | Token::Comma | Token::RParen => false,
+        _ => true,
+    };
+    // The parser words a statement that does not tokenise better than this could.
+    match Tokenizer::new(&GenericDialect, statement).tokenize().unwrap_or_default().iter().filter(is_operator).count() {
+        ..=MAX_OPERATORS => Ok(()),
+        _ => Err(Error::Sql(format!(
+            "the statement has over {MAX_OPERATORS} operators and keywords; use IN for a long list"
+        ))),
+    }
+}
+
+/// `a.name` and `b.name` would be one key in JSON, so such columns keep their table's name.
+fn with_distinct_names(rows: DataFrame) -> Result<DataFrame, Error> {
+    let columns = rows.schema().columns();
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    columns.iter().for_each(|column| *uses.entry(&column.name).or_default() += 1);
+    if uses.len() == columns.len() {
+        return Ok(rows);
+    }
+    let named = |it: &Column| {
+        Expr::Column(it.clone()).alias(if uses[it.name.as_str()] > 1 { it.flat_name() } else { it.name.clone() })
+    };
+    Ok(rows.select(columns.iter().map(named).collect::<Vec<_>>())?)
+}
