@@ -4,32 +4,9 @@ use untaken_model::Effect;
 use untaken_privacy::name_words;
 
 const READS: &[&str] = &[
-    "browse",
-    "calculate",
-    "check",
-    "compute",
-    "count",
-    "describe",
-    "fetch",
-    "find",
-    "get",
-    "grep",
-    "inspect",
-    "list",
-    "load",
-    "look",
-    "lookup",
-    "preview",
-    "query",
-    "read",
-    "retrieve",
-    "search",
-    "show",
-    "summarize",
-    "think",
-    "validate",
-    "verify",
-    "view",
+    "browse", "calculate", "check", "compute", "count", "describe", "fetch", "find", "get", "grep", "inspect", "list",
+    "load", "look", "lookup", "preview", "query", "read", "retrieve", "search", "show", "summarize", "think",
+    "validate", "verify", "view",
 ];
 const REVERSIBLE: &[&str] = &[
     "add", "append", "archive", "assign", "change", "close", "create", "disable", "edit", "enable", "insert", "lock",
@@ -37,25 +14,8 @@ const REVERSIBLE: &[&str] = &[
     "update", "upload", "upsert", "write",
 ];
 const IRREVERSIBLE: &[&str] = &[
-    "buy",
-    "cancel",
-    "delete",
-    "destroy",
-    "drop",
-    "erase",
-    "notify",
-    "pay",
-    "place",
-    "publish",
-    "purge",
-    "remove",
-    "revoke",
-    "sell",
-    "send",
-    "submit",
-    "terminate",
-    "uninstall",
-    "withdraw",
+    "buy", "cancel", "delete", "destroy", "drop", "erase", "notify", "pay", "place", "publish", "purge", "remove",
+    "revoke", "sell", "send", "submit", "terminate", "uninstall", "withdraw",
 ];
 /// Irreversible as verbs, but as often nouns: `refund_order` writes, and `refund_status` does not.
 const NOUNS_TOO: &[&str] = &[

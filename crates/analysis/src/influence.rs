@@ -50,7 +50,10 @@ fn users<'a>(shape: &Shape<'a>) -> Vec<User<'a>> {
         let turn = call.turn.map(|(turn, _)| turn).filter(|&turn| shape.turns[turn].call.said.is_some());
         User { id: call.id, arguments: call.tool.arguments, start: call.start, calls_before: index, turn }
     });
-    let held = shape.unexecuted.iter().map(|call| {
+    // A call that was refused on resuming was asked for in another trace.
+    let has_asked =
+        |turn: usize| shape.turns[turn].call.said.iter().flatten().any(|part| matches!(part, Part::Call { .. }));
+    let held = shape.unexecuted.iter().filter(|call| has_asked(call.turn)).map(|call| {
         let Step { id, start, .. } = shape.steps[shape.turns[call.turn].step];
         User { id, arguments: call.arguments, start, calls_before: shape.calls_before(start), turn: Some(call.turn) }
     });

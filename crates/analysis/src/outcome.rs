@@ -13,18 +13,8 @@ const TIMEOUTS: &[&str] =
 const TURNED_AWAY: &[&str] =
     &["rate limit", "ratelimit", "too many requests", "connection refused", "econnrefused", "overloaded"];
 const REFUSALS: &[&str] = &[
-    "call was denied",
-    "call denied",
-    "denied by",
-    "rejected the tool",
-    "call was rejected",
-    "not approved",
-    "blocked by policy",
-    "execution denied",
-    "call was refused",
-    "user declined",
-    "user denied",
-    "user rejected",
+    "call was denied", "call denied", "denied by", "rejected the tool", "call was rejected", "not approved",
+    "blocked by policy", "execution denied", "call was refused", "user declined", "user denied", "user rejected",
     "not permitted by",
 ];
 const SUCCESSES: &[&str] = &["success", "succeeded", "completed", "closed", "created", "issued", "resolved", "updated"];

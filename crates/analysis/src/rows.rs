@@ -1,14 +1,19 @@
-//! From a run's shape to its rows. Each module fills the tables that it is named for.
+//! From a run's shape to its rows. Each module adds what it is named for.
 
 mod actions;
 mod approvals;
 mod commitments;
 mod decisions;
+mod envelopes;
 mod gaps;
 mod influences;
+mod interrupts;
+mod offers;
 mod overview;
+mod plan;
 mod spans;
 mod state;
+mod verdicts;
 
 use foldhash::HashMap;
 use untaken_ingest::Step;

@@ -1,10 +1,12 @@
 //! The structure of a run, worked out on raw values.
 
+mod agents;
 mod calls;
 mod join;
 mod tree;
 mod turns;
 mod union;
+mod waiting;
 
 use bumpalo::Bump;
 use untaken_ingest::Step;
@@ -32,8 +34,9 @@ impl<'a> Shape<'a> {
     pub(crate) fn new(mut steps: Vec<Step<'a>>, arena: &'a Bump) -> Self {
         let tree = Tree::new(&steps);
         let turns = turns::find(&mut steps, &tree);
-        let join::Joined { calls, unexecuted, heard } =
+        let join::Joined { mut calls, unexecuted, heard } =
             join::join(&steps, &tree, &turns, calls::find(&steps, &tree), arena);
+        agents::mark(&mut calls, &steps, &tree, &turns);
         Self { arena, steps, tree, turns, calls, unexecuted, heard }
     }
 

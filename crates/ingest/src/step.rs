@@ -32,6 +32,7 @@ pub struct Step<'a> {
     pub model: ModelCall<'a>,
     pub tool: ToolCall<'a>,
     pub verdicts: Vec<Verdict<'a>>,
+    pub answers: Vec<Answer<'a>>,
     /// The attributes in Untaken's own vocabulary, as a map.
     pub own: Raw<'a>,
     /// The attributes that no dialect understands, as a map.
@@ -145,4 +146,12 @@ pub struct Verdict<'a> {
     pub call_id: Raw<'a>,
     pub name: Raw<'a>,
     pub outcome: Raw<'a>,
+}
+
+/// A framework's record of the answer to a request for approval.
+#[derive(Clone, Copy)]
+pub struct Answer<'a> {
+    pub call_id: Raw<'a>,
+    pub name: Raw<'a>,
+    pub is_granted: bool,
 }

@@ -41,6 +41,11 @@ table! {
     }
 }
 
+impl Decision {
+    /// The name of a decision that is inferred from a model call.
+    pub const OF_MODEL: &str = "choose_tool";
+}
+
 table! {
     /// One row for each candidate of a decision.
     #[derive(Default)]

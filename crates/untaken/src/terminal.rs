@@ -50,7 +50,7 @@ pub(crate) fn count(amount: impl TryInto<u64>, noun: &str) -> String {
 
 pub(crate) fn duration(milliseconds: f64) -> String {
     match milliseconds {
-        ..1.0 => format!("{milliseconds:.1} ms"),
+        ..0.95 => format!("{milliseconds:.1} ms"),
         ..999.5 => format!("{milliseconds:.0} ms"),
         ..90e3 => format!("{:.1} s", milliseconds / 1e3),
         ..5400e3 => format!("{:.0} min", milliseconds / 60e3),

@@ -1,4 +1,3 @@
-use compact_str::format_compact;
 use foldhash::HashMap;
 use untaken_ingest::Offer;
 use untaken_model::{Action, ActionKind, Effect, GapKind, Role, SpanId, Status, Text, Time};
@@ -186,30 +185,6 @@ impl<'a> Builder<'_, 'a> {
             let rest = action.upstream_ms.map(|whole| (whole - milliseconds(deciding)).max(0.0));
             action.upstream_ms = upstream.map(milliseconds).or(rest);
         }
-    }
-
-    /// Each action takes the first free place in the plan that has its name. A retry takes the place of its failure.
-    fn plan_positions(&mut self) {
-        let shape = self.shape;
-        let plan = shape.tree.top_down.iter().find_map(|&index| shape.steps[index].own.get(attribute::PLAN).some());
-        let plan: Vec<_> =
-            list(plan.unwrap_or_default(), shape).iter().filter_map(|&name| self.summariser.name(name)).collect();
-        if plan.is_empty() {
-            return;
-        }
-        let mut free: HashMap<&str, Vec<usize>> = HashMap::default();
-        plan.iter().enumerate().rev().for_each(|(at, name)| free.entry(name).or_default().push(at + 1));
-        for action in &mut self.run.actions {
-            let places = free.get_mut(action.name.as_str());
-            let place =
-                places.and_then(|it| if action.status == Status::Failed { it.last().copied() } else { it.pop() });
-            if action.plan_position.is_none() {
-                action.plan_position =
-                    Some(place.map_or("unplanned".into(), |place| format_compact!("{place}/{}", plan.len())));
-                action.infer("plan_position");
-            }
-        }
-        self.run.overview.plan = plan;
     }
 
     /// A call that repeats a failed one, with the same arguments, is its retry.

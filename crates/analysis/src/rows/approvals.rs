@@ -1,4 +1,6 @@
-use foldhash::{HashMap, HashSet};
+//! Requests for approval, their answers, and the actions that they cover.
+
+use foldhash::HashMap;
 use untaken_ingest::Step;
 use untaken_model::*;
 use untaken_privacy::{Context, Raw};
@@ -35,6 +37,7 @@ impl<'a> Builder<'_, 'a> {
     /// Returns whether the run is waiting for an answer.
     pub(super) fn approvals(&mut self) -> bool {
         self.recorded_approvals();
+        self.answers_to_interrupts();
         self.link_by_name();
         let is_asking = self.run.approvals.iter().any(|approval| approval.status == ApprovalStatus::Requested);
         self.run.overview.interrupted = self.interrupts();
@@ -47,7 +50,7 @@ impl<'a> Builder<'_, 'a> {
         is_asking || self.run.overview.interrupted || is_held && self.run.approvals.is_empty()
     }
 
-    fn request(&self, step: &Step<'a>, action: Raw<'a>, arguments: Raw<'a>, evidence: Evidence) -> Approval {
+    pub(super) fn request(&self, step: &Step<'a>, action: Raw<'a>, arguments: Raw<'a>, evidence: Evidence) -> Approval {
         let action = self.summariser.name(action);
         let context = Context {
             tool: action.as_deref().unwrap_or_default(),
@@ -174,55 +177,5 @@ impl<'a> Builder<'_, 'a> {
             action.approval_status = Some(approval.status);
             action.infer("approval_status");
         }
-    }
-
-    /// Returns whether an interrupt still stands at the end of the trace.
-    fn interrupts(&mut self) -> bool {
-        let (shape, mut is_paused) = (self.shape, false);
-        let raised = || (0..shape.steps.len()).filter(|&index| shape.steps[index].fault.is_interrupt);
-        // The exception passes up through every span above the one that raised it.
-        let above: HashSet<_> =
-            raised().flat_map(|index| [shape.tree.nodes[index].parent, shape.tree.nodes[index].scope]).collect();
-        let last_agent = shape.steps.iter().rfind(|step| step.role == Role::Agent).map_or(0, |step| step.start);
-        let mut unexecuted = shape.unexecuted.iter().filter(|call| !call.was_stopped).peekable();
-        let mut unexplained = 0;
-        for index in raised().filter(|&index| !above.contains(&Some(index))) {
-            let step = &shape.steps[index];
-            // An outer span can hold both the pause and the resume.
-            let is_resumed = last_agent > step.end;
-            is_paused |= !is_resumed;
-            let first = self.run.approvals.len();
-            let call =
-                [Some(index), shape.tree.nodes[index].scope].into_iter().find_map(|step| self.call_of_step.get(&step?));
-            if let Some(&call) = call {
-                let tool = &shape.calls[call].tool;
-                let request = self.request(step, tool.name, tool.arguments, Evidence::Inferred);
-                let action = &mut self.run.actions[call];
-                action.approval_status = Some(ApprovalStatus::Requested);
-                action.infer("approval_status");
-                self.run.approvals.push(Approval {
-                    action_span_id: Some(action.span_id),
-                    after_position: call as i64,
-                    ..request
-                });
-            } else {
-                let last_turn = shape.turns.partition_point(|turn| shape.steps[turn.step].start <= step.end);
-                while let Some(call) = unexecuted.next_if(|call| call.turn < last_turn) {
-                    match call.turn + 1 == last_turn {
-                        true => {
-                            self.run.approvals.push(self.request(step, call.name, call.arguments, Evidence::Inferred))
-                        }
-                        false => unexplained += 1,
-                    }
-                }
-                if self.run.approvals.len() == first {
-                    self.run.approvals.push(self.request(step, Raw::NULL, Raw::NULL, Evidence::Inferred));
-                }
-            }
-            let resumed_at = started_at(step).filter(|_| is_resumed).and_then(|_| last_agent.try_into().ok()).map(Time);
-            self.run.approvals[first..].iter_mut().for_each(|approval| approval.answered_at = resumed_at);
-        }
-        self.gaps.add(GapKind::CallWithoutSpan, unexplained + unexecuted.count());
-        is_paused
     }
 }

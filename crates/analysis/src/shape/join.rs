@@ -1,13 +1,12 @@
 //! Joins what models asked for to what ran, and to the results that they were shown.
 
-use std::collections::VecDeque;
-
 use bumpalo::Bump;
 use foldhash::{HashMap, HashSet};
 use untaken_ingest::{Fault, Part, Step, ToolCall};
 use untaken_model::{ActionKind, Origin, Role};
 use untaken_privacy::Raw;
 
+use super::waiting::{Key, Waiting};
 use super::{Call, Tree, Turn, derived_id};
 use crate::outcome::is_refusal;
 
@@ -51,40 +50,6 @@ struct Request<'a> {
     is_claimed: bool,
     /// When a model was shown its result, the result, and whether that was marked as an error.
     answer: Option<(u64, Raw<'a>, bool)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Key<'a> {
-    Id(Raw<'a>),
-    Arguments(Raw<'a>, Raw<'a>),
-    Name(Raw<'a>),
-    Handoff,
-}
-
-/// Requests by key: for each turn that made some, those not yet taken.
-#[derive(Default)]
-struct Waiting<'a>(HashMap<Key<'a>, Vec<(usize, VecDeque<usize>)>>);
-
-impl<'a> Waiting<'a> {
-    fn add(&mut self, key: Key<'a>, turn: usize, request: usize) {
-        let turns = self.0.entry(key).or_default();
-        match turns.last_mut() {
-            Some((last, requests)) if *last == turn => requests.push_back(request),
-            _ => turns.push((turn, [request].into())),
-        }
-    }
-
-    /// The first free request of the latest turn that has one. Ids repeat, and a retry has the same arguments.
-    fn take(&mut self, key: Key<'a>, is_free: impl Fn(usize) -> bool) -> Option<usize> {
-        let turns = self.0.get_mut(&key)?;
-        loop {
-            match turns.last_mut()?.1.pop_front() {
-                Some(request) if is_free(request) => return Some(request),
-                Some(_) => {}
-                None => _ = turns.pop(),
-            }
-        }
-    }
 }
 
 struct Joiner<'s, 'a> {
@@ -157,7 +122,6 @@ pub(super) fn join<'a>(
     let unexecuted = joiner.spanless(&mut calls, has_tool_spans);
     calls.retain(|call| !is_answer_tool(call.tool.name));
     calls.sort_by_key(|call| (call.start, call.turn, call.step));
-    mark_agents(&mut calls, steps, tree, turns);
     Joined { calls, unexecuted, heard: joiner.heard }
 }
 
@@ -224,7 +188,7 @@ impl<'a> Joiner<'_, 'a> {
         let mut at = heard_at;
         for (part, time) in parts.iter().zip(&mut times).rev() {
             if let Part::Call { id, .. } = *part
-                && !self.unanswered.0.contains_key(&Key::Id(id))
+                && !self.unanswered.has_had(Key::Id(id))
             {
                 at = at.min(self.began.get(&id).copied().unwrap_or(at));
             }
@@ -356,22 +320,4 @@ fn answer<'a>(call: &mut Call<'a>, value: Raw<'a>, is_error: bool, arena: &'a Bu
     }
     call.is_answered |= value.is_some() || call.step.is_none();
     call.fault.is_marked |= is_error;
-}
-
-fn mark_agents<'a>(calls: &mut [Call<'a>], steps: &[Step<'a>], tree: &Tree<'a>, turns: &[Turn<'a>]) {
-    let agents = || (0..steps.len()).filter(|&index| steps[index].role == Role::Agent);
-    let choosing = turns.iter().filter(|turn| !turn.call.offered.is_empty()).map(|turn| turn.step);
-    let hosts: HashSet<_> = agents().chain(choosing).filter_map(|index| tree.nodes[index].tool).collect();
-    let names = std::cell::LazyCell::new(|| tree.nodes.iter().map(|node| node.agent).collect::<HashSet<_>>());
-    for call in calls {
-        let target = call.tool.name.strip_prefix("transfer_to_");
-        if call.tool.is_handoff
-            || target.is("agent")
-            || target.is_some() && (call.tool.result.has("assistant") || names.contains(&target))
-        {
-            call.kind = ActionKind::Handoff;
-        } else if !hosts.is_empty() && call.steps().any(|step| hosts.contains(&step)) {
-            call.kind = ActionKind::SubAgent;
-        }
-    }
 }

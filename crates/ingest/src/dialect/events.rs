@@ -38,7 +38,7 @@ impl<'a> Event<'a> {
         }
     }
 
-    fn get(&self, key: &str) -> Raw<'a> {
+    pub(super) fn get(&self, key: &str) -> Raw<'a> {
         Raw::from(self.attributes).get(key).or(self.body.get(key))
     }
 }

@@ -21,11 +21,7 @@ pub(super) fn read(span: &mut Reading<'_>) {
     let arena = span.arena;
     let (input, output) = (span.take("input.value"), span.take("output.value"));
     span.take_any(&[
-        "input.mime_type",
-        "output.mime_type",
-        "llm.invocation_parameters",
-        "tool.description",
-        "tool.parameters",
+        "input.mime_type", "output.mime_type", "llm.invocation_parameters", "tool.description", "tool.parameters",
     ]);
     let agent = span.take("agent.name");
     span.step.agent.fill(agent);

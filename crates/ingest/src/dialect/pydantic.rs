@@ -1,8 +1,15 @@
 //! What Pydantic AI adds to the GenAI conventions.
 
 use super::Reading;
+use crate::Answer;
 
 pub(super) fn read(span: &mut Reading<'_>) {
+    for event in span.events.iter().filter(|event| event.name == "pydantic_ai.approval.decision") {
+        let (call_id, name) = (event.get("gen_ai.tool.call.id"), event.get("gen_ai.tool.name"));
+        let answer =
+            event.get("pydantic_ai.approval.approved").boolean().map(|is_granted| Answer { call_id, name, is_granted });
+        span.step.answers.extend(answer);
+    }
     if !span.attributes.has_prefix("pydantic_ai.") && !span.attributes.has_prefix("logfire.") {
         return;
     }

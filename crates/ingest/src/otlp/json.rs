@@ -33,7 +33,7 @@ pub(crate) fn same_key(sent: &str, camel_case: &str) -> bool {
 }
 
 pub(super) fn decode(expected: Signal, body: &[u8], batch: &mut Batch) -> Result<(), DecodeError> {
-    let text = String::from_utf8_lossy(body);
+    let (text, ..) = encoding_rs::UTF_8.decode(body);
     if text.trim().is_empty() {
         return Ok(());
     }

@@ -68,31 +68,9 @@ impl Summariser<'_> {
     /// The type of an error. Senders also put whole messages here, so only what reads as a type's name is kept.
     pub fn error_type(&self, kind: Raw<'_>) -> Option<Text> {
         const WORDS: &[&str] = &[
-            "conflict",
-            "declined",
-            "denied",
-            "err",
-            "error",
-            "exceeded",
-            "exception",
-            "exhausted",
-            "expired",
-            "failed",
-            "failure",
-            "fault",
-            "forbidden",
-            "found",
-            "insufficient",
-            "internal",
-            "invalid",
-            "limit",
-            "limited",
-            "refused",
-            "rejected",
-            "retry",
-            "timeout",
-            "unauthorized",
-            "unavailable",
+            "conflict", "declined", "denied", "err", "error", "exceeded", "exception", "exhausted", "expired",
+            "failed", "failure", "fault", "forbidden", "found", "insufficient", "internal", "invalid", "limit",
+            "limited", "refused", "rejected", "retry", "timeout", "unauthorized", "unavailable",
         ];
         kind.non_empty().with_text(|text| {
             let is_code = text.len() <= 4 && text.bytes().all(|byte| byte.is_ascii_digit());

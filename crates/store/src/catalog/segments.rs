@@ -145,12 +145,9 @@ pub(crate) fn publish(catalog: &Connection, tenant: &Tenant, new: &NewSegment) -
         .prepare_cached("INSERT INTO segments (tenant, name, runs, records, bytes) VALUES (?, ?, ?, ?, ?)")?
         .insert(row)?;
     for file in &new.files {
-        catalog.prepare_cached("INSERT INTO files VALUES (?, ?, ?, ?)")?.execute((
-            segment,
-            &file.table,
-            file.size,
-            file.checksum,
-        ))?;
+        catalog
+            .prepare_cached("INSERT INTO files VALUES (?, ?, ?, ?)")?
+            .execute((segment, &file.table, file.size, file.checksum))?;
     }
     // In key order, so that each page of the index is visited once.
     let mut receipts: Vec<_> = new.receipts.iter().collect();

@@ -1,24 +1,19 @@
+mod importer;
+
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use serde::Serialize;
-use untaken_ingest::file::{self, Cause, Place};
-use untaken_ingest::{Batch, Rejection};
 use untaken_model::RunId;
 use untaken_store::Access;
 use walkdir::WalkDir;
 
+use self::importer::{Importer, Source, Tally};
 use crate::backend::{Backend, Location};
 use crate::error::{Error, Result};
 use crate::story;
-use crate::terminal::{BAD, count, inert, note, number, print_json, stdout};
-
-/// In a folder, a file with another ending that does not parse is not telemetry, and is no error.
-const ENDINGS: [&str; 7] = ["json", "jsonl", "ndjson", "pb", "binpb", "otlp", "gz"];
+use crate::terminal::{count, note, number, print_json, stdout};
 
 #[derive(clap::Args)]
 pub(crate) struct Import {
@@ -33,25 +28,6 @@ pub(crate) struct Import {
     json: bool,
     #[command(flatten)]
     location: Location,
-}
-
-struct Source {
-    path: PathBuf,
-    size: u64,
-    is_in_folder: bool,
-}
-
-#[derive(Default, Serialize)]
-struct Tally {
-    runs: usize,
-    /// Spans and log records.
-    stored: u64,
-    repeated: u64,
-    /// Spans, log records, and lines or files that could not be read.
-    rejected: u64,
-    skipped_files: u64,
-    /// Log records that belong to no trace.
-    skipped_logs: u64,
 }
 
 impl Import {
@@ -144,103 +120,5 @@ impl Import {
             writeln!(out, "Next: untaken runs{}", self.location.flags())?;
         }
         Ok(out.flush()?)
-    }
-}
-
-struct Importer<'i> {
-    backend: &'i Backend,
-    progress: ProgressBar,
-    tally: Tally,
-    runs: BTreeSet<RunId>,
-}
-
-impl Importer<'_> {
-    fn reject(&mut self, count: u64, problem: &str) {
-        self.tally.rejected += count;
-        self.progress.suspend(|| anstream::eprintln!("{BAD}error:{BAD:#} {}", inert(problem)));
-    }
-
-    fn read(&mut self, Source { path, is_in_folder, .. }: &Source) -> Result {
-        let opened: io::Result<Box<dyn Read>> =
-            if path == "-" { Ok(Box::new(io::stdin())) } else { File::open(path).map(|it| Box::new(it) as _) };
-        let (stream, limits) = match opened {
-            Ok(stream) => (self.progress.wrap_read(stream), self.backend.limits()),
-            Err(error) => {
-                self.reject(1, &format!("{}: {error}", path.display()));
-                return Ok(());
-            }
-        };
-        let mut reading =
-            Reading { importer: self, path, may_be_foreign: *is_in_folder, first_problem: None, failure: None };
-        file::read(stream, limits, &mut reading);
-        let has_ending =
-            path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)));
-        if let Some((_, cause)) = reading
-            .first_problem
-            .take_if(|(_, cause)| !has_ending || matches!(cause, Cause::UnknownForm | Cause::Empty))
-        {
-            let why = if has_ending { cause } else { Cause::UnknownForm };
-            reading.importer.tally.skipped_files += 1;
-            reading.importer.progress.suspend(|| note(&format!("skipped {}: {why}", path.display())));
-        }
-        reading.rule_out_foreign();
-        reading.failure.map_or(Ok(()), Err)
-    }
-}
-
-struct Reading<'r, 'i> {
-    importer: &'r mut Importer<'i>,
-    path: &'r Path,
-    /// While so, the first problem is held back: the file may only be a README among the data.
-    may_be_foreign: bool,
-    first_problem: Option<(Place, Cause)>,
-    failure: Option<Error>,
-}
-
-impl Reading<'_, '_> {
-    fn rule_out_foreign(&mut self) {
-        self.may_be_foreign = false;
-        self.first_problem.take().into_iter().for_each(|(place, cause)| file::Receiver::problem(self, place, cause));
-    }
-}
-
-impl file::Receiver for Reading<'_, '_> {
-    fn batch(&mut self, batch: Batch) -> ControlFlow<()> {
-        self.rule_out_foreign();
-        self.importer.runs.extend(batch.run_ids());
-        match self.importer.backend.import(batch) {
-            Ok(imported) => {
-                self.importer.tally.stored += imported.stored;
-                self.importer.tally.repeated += imported.repeated;
-                if imported.rejected > 0 {
-                    self.importer.reject(imported.rejected, &format!("{}: {}", self.path.display(), imported.reasons));
-                }
-                ControlFlow::Continue(())
-            }
-            Err(error) => {
-                self.failure = Some(error);
-                ControlFlow::Break(())
-            }
-        }
-    }
-
-    fn problem(&mut self, place: Place, cause: Cause) {
-        let count = match cause {
-            Cause::Rejected { rejection: Rejection::UntiedLog, count } => {
-                return self.importer.tally.skipped_logs += count;
-            }
-            Cause::Rejected { count, .. } => count,
-            _ if self.may_be_foreign && self.first_problem.is_none() => {
-                return self.first_problem = Some((place, cause));
-            }
-            _ => 1,
-        };
-        self.rule_out_foreign();
-        let place = match place {
-            Place::Whole => String::new(),
-            Place::Line(line) => format!(", line {line}"),
-            Place::Item(item) => format!(", item {item}"),
-        };
-        self.importer.reject(count, &format!("{}{place}: {cause}", self.path.display()));
     }
 }

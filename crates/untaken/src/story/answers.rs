@@ -146,7 +146,11 @@ impl Story<'_> {
         };
         let unapproved = some_of(run.actions.iter().filter(is_unapproved).map(|it| self.index.name(it.span_id)));
         let unapproved = unapproved.map(|names| format!("{names} needed an approval and ran with none granted"));
-        let resumed = run.overview.resumes_run_id.map(|_| format!("it follows a request for approval{INFERRED}"));
+        let resumed = run
+            .overview
+            .resumes_run_id
+            .filter(|_| approvals.is_none())
+            .map(|_| format!("it follows a request for approval{INFERRED}"));
         let parts: Vec<_> = [unapproved, principal, approvals, resumed].into_iter().chain(verdicts).flatten().collect();
         if parts.is_empty() { "no policy or approval recorded".into() } else { parts.join("; ") }
     }

@@ -24,12 +24,13 @@ impl Story<'_> {
         // A model that only replied is a step where it chose a tool that never ran, or where the run has no other.
         let held = run.approvals.iter().filter(|it| it.action_span_id.is_none());
         let held: HashSet<_> = held.map(|approval| approval.after_position).collect();
+        let has_only_replies = run.actions.is_empty() && run.decisions.iter().all(|it| it.name == Decision::OF_MODEL);
         let is_told = |decision: &&Decision| {
             let has_choice = of(&self.index.candidates, decision.decision_id).iter().any(|it| it.selected);
             decision.actions == 0
-                && (decision.name != "choose_tool"
+                && (decision.name != Decision::OF_MODEL
                     || has_choice && !held.contains(&decision.after_position)
-                    || run.actions.is_empty())
+                    || has_only_replies)
         };
         let observations = run.observations.iter().map(|it| (it.after_position, Step::Observation(it)));
         let decisions = run.decisions.iter().filter(is_told).map(|it| (it.after_position, Step::Decision(it)));
@@ -244,7 +245,11 @@ impl Story<'_> {
 
 fn permission(action: &Action) -> Option<String> {
     let policy = action.policy_outcome.map(|outcome| {
-        let version = action.policy_version.as_ref().map(|version| format!(" by policy {version}")).unwrap_or_default();
+        let version = action
+            .policy_version
+            .as_ref()
+            .map(|version| format!(" by policy {version}{}", mark(action.is_inferred("policy_version"))))
+            .unwrap_or_default();
         let record = action.policy_record.as_ref().map(|record| format!(" ({record})")).unwrap_or_default();
         format!("{}{version}{record}", wording::policy(outcome))
     });

@@ -86,6 +86,8 @@ fn a_call_that_waits_for_approval_commits_only_once_it_is_granted() {
             capture.name
         );
         let is_granted = capture.expected["answer"] == "granted";
+        let answer = if capture.name.contains("pydantic") { &capture.expected["answer"] } else { &Value::Null };
+        assert_eq!(&resumed["approvals"][0]["status"], answer, "{}", capture.name);
         let denials =
             items(&resumed["decisions"]).iter().filter(|decision| decision["policy_outcome"] == "deny").count();
         assert_eq!(

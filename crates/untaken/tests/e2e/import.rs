@@ -36,10 +36,7 @@ fn a_transcript_with_repeated_and_absent_call_ids_keeps_every_call() {
     assert_eq!(
         folder.rows("SELECT name, status, error_class, upstream_ms FROM actions ORDER BY position"),
         [
-            "get_order success - -",
-            "cancel_item failed conflict -",
-            "get_a success - -",
-            "get_b failed - -",
+            "get_order success - -", "cancel_item failed conflict -", "get_a success - -", "get_b failed - -",
             "get_c unknown - -"
         ]
     );

@@ -165,7 +165,7 @@ fn empty_compressed_and_chunked_requests_succeed() {
     let server = folder.serve();
     for (path, headers, body) in [
         ("/v1/traces", &[PROTOBUF][..], Vec::new()),
-        ("/v1/logs", &[JSON], b"{}".to_vec()),
+        ("/v1/logs", &[JSON], "\u{feff}{}".into()),
         ("/v1/metrics", &[PROTOBUF], capture_file("ms-agent-framework/008.metrics.pb")),
         ("/v1/traces", &[JSON, GZIP], gzip(request(&[agent()]).as_bytes())),
         (

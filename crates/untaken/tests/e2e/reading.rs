@@ -66,15 +66,7 @@ fn every_command_gives_the_same_through_a_server() {
     let commands: [&[&str]; 11] = [
         &["runs"],
         &[
-            "runs",
-            "--json",
-            "--entity",
-            "INV-20931",
-            "--since",
-            "2026-01-01",
-            "--status",
-            "success",
-            "--find",
+            "runs", "--json", "--entity", "INV-20931", "--since", "2026-01-01", "--status", "success", "--find",
             "a&b=c+d",
         ],
         &["show", "38b4"],

@@ -39,13 +39,7 @@ fn the_customers_in_real_runs_are_not_readable() {
             let results = items(&run["messages"]).iter().filter_map(|it| it["content"].as_str()?.parse::<Value>().ok());
             for result in results {
                 let fields = [
-                    "/user_id",
-                    "/email",
-                    "/dob",
-                    "/date_of_birth",
-                    "/phone_number",
-                    "/full_name",
-                    "/name/last_name",
+                    "/user_id", "/email", "/dob", "/date_of_birth", "/phone_number", "/full_name", "/name/last_name",
                     "/address/address1",
                 ];
                 // A very short surname would turn up in random bytes.

@@ -1,0 +1,81 @@
+//! Approvals as stock frameworks show them: a pause, and sometimes the answer in the trace that resumes it.
+
+use foldhash::{HashMap, HashSet};
+use untaken_model::*;
+use untaken_privacy::Raw;
+
+use super::{Builder, started_at};
+
+impl Builder<'_, '_> {
+    /// Returns whether an interrupt still stands at the end of the trace.
+    pub(super) fn interrupts(&mut self) -> bool {
+        let (shape, mut is_paused) = (self.shape, false);
+        let raised = || (0..shape.steps.len()).filter(|&index| shape.steps[index].fault.is_interrupt);
+        // The exception passes up through every span above the one that raised it.
+        let above: HashSet<_> =
+            raised().flat_map(|index| [shape.tree.nodes[index].parent, shape.tree.nodes[index].scope]).collect();
+        let last_agent = shape.steps.iter().rfind(|step| step.role == Role::Agent).map_or(0, |step| step.start);
+        let mut unexecuted = shape.unexecuted.iter().filter(|call| !call.was_stopped).peekable();
+        let mut unexplained = 0;
+        for index in raised().filter(|&index| !above.contains(&Some(index))) {
+            let step = &shape.steps[index];
+            // An outer span can hold both the pause and the resume.
+            let is_resumed = last_agent > step.end;
+            is_paused |= !is_resumed;
+            let first = self.run.approvals.len();
+            let call =
+                [Some(index), shape.tree.nodes[index].scope].into_iter().find_map(|step| self.call_of_step.get(&step?));
+            if let Some(&call) = call {
+                let tool = &shape.calls[call].tool;
+                let request = self.request(step, tool.name, tool.arguments, Evidence::Inferred);
+                let action = &mut self.run.actions[call];
+                action.approval_status = Some(ApprovalStatus::Requested);
+                action.infer("approval_status");
+                self.run.approvals.push(Approval {
+                    action_span_id: Some(action.span_id),
+                    after_position: call as i64,
+                    ..request
+                });
+            } else {
+                let last_turn = shape.turns.partition_point(|turn| shape.steps[turn.step].start <= step.end);
+                while let Some(call) = unexecuted.next_if(|call| call.turn < last_turn) {
+                    match call.turn + 1 == last_turn {
+                        true => {
+                            self.run.approvals.push(self.request(step, call.name, call.arguments, Evidence::Inferred))
+                        }
+                        false => unexplained += 1,
+                    }
+                }
+                if self.run.approvals.len() == first {
+                    self.run.approvals.push(self.request(step, Raw::NULL, Raw::NULL, Evidence::Inferred));
+                }
+            }
+            let resumed_at = started_at(step).filter(|_| is_resumed).and_then(|_| last_agent.try_into().ok()).map(Time);
+            self.run.approvals[first..].iter_mut().for_each(|approval| approval.answered_at = resumed_at);
+        }
+        self.gaps.add(GapKind::CallWithoutSpan, unexplained + unexecuted.count());
+        is_paused
+    }
+
+    pub(super) fn answers_to_interrupts(&mut self) {
+        let shape = self.shape;
+        let held: HashMap<_, _> = shape.unexecuted.iter().map(|call| (call.call_id, call.arguments)).collect();
+        for (index, step) in shape.steps.iter().enumerate() {
+            for answer in &step.answers {
+                let status = if answer.is_granted { ApprovalStatus::Granted } else { ApprovalStatus::Refused };
+                let call = self.call_of_step.get(&index).copied();
+                let arguments =
+                    call.map(|call| shape.calls[call].tool.arguments).or(held.get(&answer.call_id).copied());
+                let request = self.request(step, answer.name, arguments.unwrap_or_default(), Evidence::Recorded);
+                call.into_iter().for_each(|call| self.run.actions[call].approval_status = Some(status));
+                self.run.approvals.push(Approval {
+                    status,
+                    after_position: shape.calls_before(step.start) as i64,
+                    action_span_id: call.map(|call| shape.calls[call].id),
+                    requested_at: None,
+                    ..request
+                });
+            }
+        }
+    }
+}
