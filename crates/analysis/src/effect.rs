@@ -37,6 +37,9 @@ pub(crate) fn guess(name: &str) -> Effect {
         (["dry", "run", ..], _) => Some(Effect::Read),
         // A query may write, and checking in is no check.
         (["execute" | "exec" | "run", ..] | ["check", "in" | "out", ..], Some(Effect::Read)) => None,
+        ([.., "create", "refund" | "payment" | "charge" | "transfer" | "payout" | "wire"], _) => {
+            Some(Effect::Irreversible)
+        }
         (_, Some(effect)) => Some(effect),
         ([.., last], _) if THINGS_READ.contains(last) => Some(Effect::Read),
         _ => words.iter().any(|word| NOUNS_TOO.contains(word)).then_some(Effect::Irreversible),
@@ -59,7 +62,7 @@ mod tests {
             (Effect::Reversible, "update_reservation_flights create_issue get_or_create_user update_status"),
             (
                 Effect::Irreversible,
-                "issue_refund book_reservation send_email transfer_to_savings find_and_delete make_payment",
+                "issue_refund book_reservation send_email transfer_to_savings find_and_delete make_payment mcp__stripe__create_refund",
             ),
             (Effect::Unknown, "transfer_to_human_agents escalate_to_human frobnicate execute_query check_in_passenger"),
         ] {

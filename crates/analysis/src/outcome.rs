@@ -17,6 +17,10 @@ const REFUSALS: &[&str] = &[
     "blocked by policy", "execution denied", "call was refused", "user declined", "user denied", "user rejected",
     "not permitted by",
 ];
+const FAULTS: &[&str] = &[
+    "timed out", "permission denied", "access denied", "rate limit exceeded", "connection refused",
+    "service unavailable", "bad gateway", "internal server error",
+];
 const SUCCESSES: &[&str] = &["success", "succeeded", "completed", "closed", "created", "issued", "resolved", "updated"];
 
 /// By the first row that has a phrase in the error's type or text.
@@ -63,8 +67,7 @@ fn text_is_error(result: Raw<'_>, is_only_sign: bool) -> bool {
         || result.ends_with("Fix the errors and try again.");
     let reads_so = || {
         first.among(&["failed", "unable", "cannot"]).is_some()
-            || result.mentions(&["timed out", "permission denied", "access denied", "rate limit exceeded"])
-                && !result.mentions(SUCCESSES)
+            || result.mentions(FAULTS) && !result.mentions(SUCCESSES)
             || result.mentions(REFUSALS)
     };
     is_marked || is_only_sign && result.size() <= MAX_MESSAGE && reads_so()

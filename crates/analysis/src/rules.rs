@@ -9,6 +9,13 @@ pub struct Rules {
     pub privacy: PrivacyRules,
 }
 
+impl Rules {
+    /// Equal for equal rules.
+    pub fn fingerprint(&self) -> String {
+        blake3::hash(&serde_json::to_vec(self).unwrap_or_default()).to_string()
+    }
+}
+
 /// Declared effects, as globs over tool names.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -13,7 +13,7 @@ use untaken_ingest::Step;
 use untaken_model::SpanId;
 
 pub(crate) use self::calls::Call;
-pub(crate) use self::join::{Heard, Unexecuted, is_answer_tool};
+pub(crate) use self::join::{Heard, Stopper, Unexecuted, is_answer_tool};
 pub(crate) use self::tree::Tree;
 pub(crate) use self::turns::Turn;
 

@@ -60,6 +60,7 @@ struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
+    #[inline]
     fn take(&mut self, key: &str) -> Raw<'a> {
         self.attributes.take(key)
     }

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::memo::Memo;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Class {
     Email,
@@ -85,6 +87,12 @@ pub(crate) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
 
 /// The class of a short value that is, or holds, something sensitive.
 pub(crate) fn classify(value: &str) -> Option<Class> {
+    // An id is met in a result, its summary, its entities and the next call.
+    thread_local!(static CLASSES: Memo<Option<Class>> = Memo::new());
+    CLASSES.with(|classes| classes.get(value, class_of))
+}
+
+fn class_of(value: &str) -> Option<Class> {
     const SHORTEST: usize = "a@b.c".len();
     const LONGEST: usize = 2048;
     let (span, class) = (SHORTEST..=LONGEST).contains(&value.len()).then(|| find(value).next())??;

@@ -39,7 +39,14 @@ const DETAILS: &[&str] = &[
     "addr", "address", "addresses", "age", "bic", "birth", "birthdate", "birthday", "born", "card", "cell", "city",
     "dob", "email", "emails", "fax", "gender", "iban", "iccid", "imei", "imsi", "ip", "lat", "latitude", "licence",
     "license", "lng", "lon", "longitude", "mail", "mobile", "mrn", "msisdn", "national", "nino", "pan", "passport",
-    "phone", "phones", "plate", "postal", "postcode", "routing", "ssn", "street", "tel", "telephone", "zip", "zipcode",
+    "phone", "phones", "plate", "postal", "postcode", "routing", "ssn", "street", "tel", "telephone", "wa", "whatsapp",
+    "zip", "zipcode",
+];
+/// The commonest personal fields in German, French, Spanish and Portuguese.
+const DETAILS_ABROAD: &[&str] = &[
+    "adresse", "apellido", "cliente", "correo", "cpf", "direccion", "dni", "endereco", "geburtsdatum", "kunde",
+    "kunden", "kundennummer", "nachname", "nacimiento", "naissance", "nom", "nombre", "nome", "plz", "prenom",
+    "strasse", "telefon", "telefone", "telefono", "usuario", "utilisateur", "vorname",
 ];
 const NAMES: &[&str] = &["firstname", "forename", "fullname", "lastname", "nickname", "surname", "username"];
 const KINDS_OF_NAME: &[&str] = &["display", "family", "first", "full", "given", "last", "legal", "maiden", "middle"];
@@ -77,7 +84,9 @@ impl Field {
             _ if AMOUNTS.contains(&last) => Self::Amount,
             _ if has(NAMES) => Self::Name,
             "name" | "names" if before.is_empty() || is_party(before) || KINDS_OF_NAME.contains(&before) => Self::Name,
-            _ if has(DETAILS) || key.contains("last4") || (before, last) == ("last", "four") => Self::Detail,
+            _ if has(DETAILS) || has(DETAILS_ABROAD) || key.contains("last4") || (before, last) == ("last", "four") => {
+                Self::Detail
+            }
             _ if is_party(last) => Self::Party,
             _ if IDS.contains(&last) && (is_party(before) || matches!(before, "tax" | "security" | "sort")) => {
                 Self::Detail
@@ -125,7 +134,7 @@ pub(crate) fn subject(key: &str) -> Option<Text> {
             let word = name_words(key).into_iter().rfind(|word| !IDS.contains(&word.as_str()))?;
             Some(
                 word.strip_suffix('s')
-                    .filter(|one| !one.ends_with(['s', 'u', 'i', 'e']))
+                    .filter(|one| one.len() > 2 && !one.ends_with(['s', 'u', 'i', 'e']))
                     .map_or(word.clone(), Text::from),
             )
         })
@@ -149,7 +158,7 @@ mod tests {
             (Name, "name firstName customer_name surname"),
             (
                 Detail,
-                "user_id kagent.user_id customerId account_number address1 zip date_of_birth last_four card_last4",
+                "user_id kagent.user_id customerId account_number address1 zip date_of_birth last_four card_last4 wa_id kunden_id",
             ),
             (Party, "customer passengers userid"),
             (Amount, "amount amount_cents gift_card_balance"),

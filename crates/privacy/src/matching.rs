@@ -2,7 +2,7 @@
 
 use crate::Raw;
 use crate::raw::Node;
-use crate::words::{Cut, MAX_WORDS, Phrase, Phrases, Words};
+use crate::words::{Cut, MAX_WORDS, Phrase, Phrases, Word, Words};
 
 /// Stands for one value in a [`ValueIndex`]. Ids count up from zero.
 pub type ValueId = usize;
@@ -16,6 +16,10 @@ pub struct ValueIndex {
     /// The sizes of values that are too long to search for, which match only when copied whole.
     long_sizes: foldhash::HashSet<usize>,
 }
+
+/// This many words in a row do not recur by chance.
+const PASSAGE_WORDS: usize = 7;
+const MAX_PASSAGES: usize = 400;
 
 const COMMONPLACE: &[&str] = &[
     "all", "and", "any", "are", "asc", "but", "can", "default", "desc", "error", "false", "for", "json", "new", "none",
@@ -31,7 +35,9 @@ impl ValueIndex {
     /// Adds the value of an argument named `key` if it is distinctive, and the ids and passages inside it if it is prose.
     pub fn add(&mut self, key: Raw<'_>, value: Raw<'_>, added: &mut impl FnMut(ValueId)) {
         value.with_text(|text| {
-            let Some(phrase) = Phrase::new(text, Cut::Whole) else { return };
+            let words: Vec<_> = Words::new(text, Cut::Whole).collect();
+            let phrase_of = |words: &[Word]| Phrase::of(words.iter().map(|word| word.hash));
+            let Some(phrase) = phrase_of(&words) else { return };
             let characters = text.chars().filter(|character| character.is_alphanumeric()).take(3).count();
             if characters == 2 && !text.is_ascii() || characters == 3 && value.among(COMMONPLACE).is_none() {
                 added(self.insert(phrase, phrase.words == 1 && text.chars().all(char::is_lowercase)));
@@ -42,21 +48,18 @@ impl ValueIndex {
                 self.long_sizes.insert(text.len());
             }
             if phrase.words > 1 {
-                self.add_ids_in(text.into(), added);
-                Phrase::passages(text).into_iter().for_each(|passage| added(self.insert(passage, false)));
+                let ids = words.chunks(1).filter(|word| is_id(&text[word[0].span.clone()]));
+                let passages = words.windows(PASSAGE_WORDS).take(MAX_PASSAGES);
+                ids.chain(passages).filter_map(phrase_of).for_each(|part| added(self.insert(part, false)));
             }
         });
     }
 
-    /// Adds the words of a sentence that could only have been copied: ids, addresses and long numbers.
+    /// Adds the ids in a sentence.
     pub fn add_ids_in(&mut self, prose: Raw<'_>, added: &mut impl FnMut(ValueId)) {
         let text = prose.text().unwrap_or_default();
-        for word in Words::new(text, Cut::Whole).map(|word| &text[word.span]) {
-            let is_id = word.len() >= 5 && word.bytes().any(|byte| byte.is_ascii_digit() || byte == b'@');
-            if is_id && let Some(phrase) = Phrase::new(word, Cut::Whole) {
-                added(self.insert(phrase, false));
-            }
-        }
+        let ids = Words::new(text, Cut::Whole).filter(|word| is_id(&text[word.span.clone()]));
+        ids.filter_map(|id| Phrase::of([id.hash].into_iter())).for_each(|id| added(self.insert(id, false)));
     }
 
     fn insert(&mut self, phrase: Phrase, is_plain_word: bool) -> ValueId {
@@ -113,6 +116,11 @@ impl ValueIndex {
             Phrase::new(text, Cut::Whole).and_then(|phrase| self.phrases.get(phrase)).into_iter().for_each(found);
         }
     }
+}
+
+/// Whether a word could only have been copied, as an id, an address or a long number is.
+fn is_id(word: &str) -> bool {
+    word.len() >= 5 && word.bytes().any(|byte| byte.is_ascii_digit() || byte == b'@')
 }
 
 /// Two digits match by chance too often, unless the field's name matches as well.

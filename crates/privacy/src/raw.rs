@@ -82,6 +82,7 @@ impl<'a> Raw<'a> {
         }
     }
 
+    #[inline]
     pub fn get(self, key: &str) -> Self {
         self.fields().iter().find(|(name, _)| *name == key).map_or(Self::NULL, |&(_, value)| value)
     }
@@ -91,6 +92,7 @@ impl<'a> Raw<'a> {
         keys.iter().find_map(|key| self.get(key).some()).unwrap_or_default()
     }
 
+    #[inline]
     pub fn has(self, key: &str) -> bool {
         self.fields().iter().any(|(name, _)| *name == key)
     }
@@ -116,6 +118,7 @@ impl<'a> Raw<'a> {
         Self::from(bumpalo::collections::Vec::from_iter_in(kept, arena).into_bump_slice())
     }
 
+    #[inline]
     pub fn is(self, text: &str) -> bool {
         self.text() == Some(text)
     }
@@ -130,10 +133,12 @@ impl<'a> Raw<'a> {
         S::parse(self.text()?)
     }
 
+    #[inline]
     pub fn starts_with(self, prefix: &str) -> bool {
         self.text().is_some_and(|text| text.starts_with(prefix))
     }
 
+    #[inline]
     pub fn ends_with(self, suffix: &str) -> bool {
         self.text().is_some_and(|text| text.ends_with(suffix))
     }
@@ -146,6 +151,7 @@ impl<'a> Raw<'a> {
         self.text().is_some_and(|text| text.contains(part))
     }
 
+    #[inline]
     pub fn strip_prefix(self, prefix: &str) -> Self {
         self.text().and_then(|text| text.strip_prefix(prefix)).map_or(Self::NULL, Self::from)
     }

@@ -63,6 +63,10 @@ impl Iterator for Words<'_> {
     type Item = Word;
 
     fn next(&mut self) -> Option<Word> {
+        self.at += self.text.as_bytes()[self.at..]
+            .iter()
+            .take_while(|it| it.is_ascii() && !it.is_ascii_alphanumeric())
+            .count();
         let first = loop {
             match self.peek()? {
                 first if first.is_alphanumeric() => break first,
@@ -85,6 +89,9 @@ impl Iterator for Words<'_> {
                 (mix(hash, byte.to_ascii_lowercase().into()), numeric && byte.is_ascii_digit(), ascii + 1);
         }
         self.at += ascii;
+        if matches!(self.text.as_bytes().get(self.at), None | Some(b' ' | b':')) {
+            return Some(Word { hash, span: start..self.at });
+        }
         while let Some(next) = self.peek() {
             if next < FIRST_UNSPACED && next.is_alphanumeric() {
                 if self.cut == Cut::Fine && next.is_ascii_digit() != first.is_ascii_digit() {
@@ -125,26 +132,14 @@ pub(crate) struct Phrase {
 
 impl Phrase {
     pub(crate) fn new(text: &str, cut: Cut) -> Option<Self> {
-        let mut words = Words::new(text, cut);
-        let first = words.next()?.hash;
-        Some(words.fold(Self { first, hash: first, words: 1 }, |phrase, word| Self {
-            hash: mix(phrase.hash, word.hash),
-            words: phrase.words + 1,
-            ..phrase
-        }))
+        Self::of(Words::new(text, cut).map(|word| word.hash))
     }
 
-    /// Each run of words, near the start of a longer text, that is too long to recur by chance.
-    pub(crate) fn passages(text: &str) -> Vec<Self> {
-        const WORDS: usize = 7;
-        const READ: usize = 400;
-        let words: Vec<_> = Words::new(text, Cut::Whole).take(READ).map(|word| word.hash).collect();
-        let phrase = |run: &[u64]| Self {
-            first: run[0],
-            hash: run[1..].iter().fold(run[0], |hash, &word| mix(hash, word)),
-            words: WORDS,
-        };
-        words.windows(WORDS).map(phrase).collect()
+    /// From the hashes of its words.
+    pub(crate) fn of(mut words: impl Iterator<Item = u64>) -> Option<Self> {
+        let first = words.next()?;
+        let (hash, words) = words.fold((first, 1), |(hash, count), word| (mix(hash, word), count + 1));
+        Some(Self { first, hash, words })
     }
 }
 

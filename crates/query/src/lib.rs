@@ -12,6 +12,7 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use untaken_model::{Run, RunPrefix, Tenant};
 use untaken_store::Store;
 
@@ -20,6 +21,9 @@ pub use self::tables::public_tables;
 use self::tables::{Audience, Session};
 
 pub type Rows = SendableRecordBatchStream;
+
+/// Boxed, so that DataFusion's futures are compiled here and not again in each crate that awaits them.
+pub type Answer<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -69,39 +73,43 @@ pub async fn blocking<T: Send + 'static>(
 }
 
 /// Runs one read-only statement.
-pub async fn sql(store: &Arc<Store>, tenant: &Tenant, statement: &str) -> Result<Rows, Error> {
-    let session = Session::open(store, tenant, Audience::User).await?;
-    let (context, statement, runtime) =
-        (session.context.clone(), statement.to_owned(), tokio::runtime::Handle::current());
-    // Planning never yields, and would hold up the requests that share its thread.
-    let start = async move { Ok::<_, Error>(statement::plan(&context, &statement).await?.execute_stream().await?) };
-    let rows = blocking(move || Ok(runtime.block_on(start))).await??;
-    // The snapshot keeps its files on disk, so it must live as long as the stream.
-    Ok(Box::pin(RecordBatchStreamAdapter::new(rows.schema(), rows.inspect(move |_| _ = &session.snapshot))))
+pub fn sql<'a>(store: &'a Arc<Store>, tenant: &'a Tenant, statement: &'a str) -> Answer<'a, Rows> {
+    Box::pin(async move {
+        let session = Session::open(store, tenant, Audience::User).await?;
+        let (context, statement, runtime) =
+            (session.context.clone(), statement.to_owned(), tokio::runtime::Handle::current());
+        // Planning never yields, and would hold up the requests that share its thread.
+        let start = async move { Ok::<_, Error>(statement::plan(&context, &statement).await?.execute_stream().await?) };
+        let rows = blocking(move || Ok(runtime.block_on(start))).await??;
+        // The snapshot keeps its files on disk, so it must live as long as the stream.
+        Ok(Box::pin(RecordBatchStreamAdapter::new(rows.schema(), rows.inspect(move |_| _ = &session.snapshot))) as Rows)
+    })
 }
 
 /// The runs that pass the filter, newest first.
-pub async fn runs(store: &Arc<Store>, tenant: &Tenant, filter: &Filter) -> Result<Vec<Listed>, Error> {
-    list::runs(&Session::open(store, tenant, Audience::Engine).await?, filter).await
+pub fn runs<'a>(store: &'a Arc<Store>, tenant: &'a Tenant, filter: &'a Filter) -> Answer<'a, Vec<Listed>> {
+    Box::pin(async move { list::runs(&Session::open(store, tenant, Audience::Engine).await?, filter).await })
 }
 
 /// One run, linked to the run that it resumes or that resumed it.
-pub async fn run(store: &Arc<Store>, tenant: &Tenant, prefix: RunPrefix) -> Result<Run, Error> {
-    let (reader, owner) = (store.clone(), tenant.clone());
-    let (mut run, may_be_linked) = blocking(move || {
-        let run = reader.run(&owner, reader.find(&owner, &prefix)?)?;
-        let may_be_linked =
-            run.overview.thread().map(|thread| reader.may_have_interrupt(&owner, thread)).transpose()?;
-        Ok((run, may_be_linked == Some(true)))
+pub fn run<'a>(store: &'a Arc<Store>, tenant: &'a Tenant, prefix: RunPrefix) -> Answer<'a, Run> {
+    Box::pin(async move {
+        let (reader, owner) = (store.clone(), tenant.clone());
+        let (mut run, may_be_linked) = blocking(move || {
+            let run = reader.run(&owner, reader.find(&owner, &prefix)?)?;
+            let may_be_linked =
+                run.overview.thread().map(|thread| reader.may_have_interrupt(&owner, thread)).transpose()?;
+            Ok((run, may_be_linked == Some(true)))
+        })
+        .await?;
+        if may_be_linked
+            && let Some(Listed { overview, .. }) =
+                list::one(&Session::open(store, tenant, Audience::Engine).await?, run.run_id).await?
+        {
+            (run.overview.resumes_run_id, run.overview.resumed_by_run_id) =
+                (overview.resumes_run_id, overview.resumed_by_run_id);
+            run.overview.status = overview.status;
+        }
+        Ok(run)
     })
-    .await?;
-    if may_be_linked
-        && let Some(Listed { overview, .. }) =
-            list::one(&Session::open(store, tenant, Audience::Engine).await?, run.run_id).await?
-    {
-        (run.overview.resumes_run_id, run.overview.resumed_by_run_id) =
-            (overview.resumes_run_id, overview.resumed_by_run_id);
-        run.overview.status = overview.status;
-    }
-    Ok(run)
 }

@@ -25,15 +25,15 @@ use crate::{Error, blocking};
 /// For all queries together. Nothing spills to disk, where it would be outside the store's retention.
 pub(crate) const MEMORY_MIB: usize = 1024;
 
-/// A stock LangGraph resume is a new trace. It is taken to be the next run in the thread of one that was interrupted.
+/// A stock resume is a new trace. It is taken to be the next run of the interrupted one's workflow in its thread.
 const LINKED_RUNS: &str = "
-    WITH turns AS (SELECT run_id, started_at, interrupted, coalesce(thread, session) AS turn_of FROM unlinked WHERE is_agent),
+    WITH turns AS (SELECT run_id, workflow, started_at, interrupted, coalesce(thread, session) AS turn_of FROM unlinked WHERE is_agent),
     links AS (
         SELECT run_id AS linked_id,
                CASE WHEN lag(interrupted) OVER in_turn THEN lag(run_id) OVER in_turn END AS resumes,
                CASE WHEN interrupted THEN lead(run_id) OVER in_turn END AS resumed_by
         FROM turns WHERE turn_of IN (SELECT turn_of FROM turns WHERE interrupted)
-        WINDOW in_turn AS (PARTITION BY turn_of ORDER BY started_at, run_id))
+        WINDOW in_turn AS (PARTITION BY turn_of, workflow ORDER BY started_at, run_id))
     SELECT unlinked.* REPLACE (
         resumes AS resumes_run_id,
         resumed_by AS resumed_by_run_id,

@@ -30,6 +30,9 @@ pub const ARROW_STREAM: &str = "application/vnd.apache.arrow.stream";
 /// What `untaken import` sends. It is private to the command, and may change with any release.
 pub const IMPORT_BATCH: &str = "application/vnd.untaken.batch";
 
+/// The header in which `untaken import` names the rules that its user asked for.
+pub const IMPORT_RULES: &str = "untaken-rules";
+
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Statement {
@@ -107,6 +110,11 @@ async fn import(State(app): Shared, headers: HeaderMap, body: Body) -> Result<Js
         return Err(Failure::new(
             FailureKind::Unsupported,
             "this route is for `untaken import`; send OTLP to /v1/traces",
+        ));
+    }
+    if headers.get(IMPORT_RULES).is_some_and(|asked| !asked.is_empty() && *asked != app.service.rules_fingerprint()) {
+        return Err(invalid(
+            "the server runs under other [actions] or [privacy] settings than this configuration; restart it with these",
         ));
     }
     let imported = app.admission.write(&app.service, admitted, |service, body| {

@@ -18,7 +18,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use self::admission::Admission;
-pub use self::api::{ARROW_STREAM, IMPORT_BATCH, Statement};
+pub use self::api::{ARROW_STREAM, IMPORT_BATCH, IMPORT_RULES, Statement};
 pub use self::failure::{Failure, FailureKind};
 pub use self::service::{Imported, Maintained, Service};
 

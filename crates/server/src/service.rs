@@ -86,6 +86,10 @@ impl Service {
         self.store.append(&self.tenant, batch, repeats, now()).map_err(|error| Failure::from(&error))
     }
 
+    pub(crate) fn rules_fingerprint(&self) -> String {
+        self.store.rules().fingerprint()
+    }
+
     pub(crate) fn is_backlogged(&self) -> bool {
         self.store.is_backlogged()
     }

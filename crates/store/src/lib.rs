@@ -98,6 +98,10 @@ impl Store {
         self.limits
     }
 
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
     /// Tells commands that find the folder held where to reach this process.
     pub fn announce(&self, url: &str) -> Result<()> {
         self.lock.announce(url)

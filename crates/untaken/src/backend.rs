@@ -95,12 +95,10 @@ impl Location {
         Ok(match self.reach(access, &options)? {
             Reached::Folder(store) => Backend::Local(Service::new(*store), runtime()?),
             Reached::Server(url) => {
-                if self.config.is_some() && access == Access::Write
-                    || options.key_file.as_ref().is_some_and(|key| !key.exists())
-                {
-                    note(&format!("the server at {url} uses its own configuration and key"));
+                if options.key_file.as_ref().is_some_and(|key| !key.exists()) {
+                    note(&format!("the server at {url} uses its own key"));
                 }
-                Backend::Remote(Remote::new(&url)?, options.limits)
+                Backend::Remote(Remote::new(&url)?, Box::new(options))
             }
         })
     }
@@ -128,7 +126,7 @@ pub(crate) fn runtime() -> Result<Runtime> {
 
 pub(crate) enum Backend {
     Local(Service, Runtime),
-    Remote(Remote, Limits),
+    Remote(Remote, Box<Options>),
 }
 
 /// A query's answer, a batch at a time.
@@ -141,7 +139,7 @@ impl Backend {
     pub(crate) fn limits(&self) -> Limits {
         match self {
             Self::Local(service, _) => service.limits(),
-            Self::Remote(_, limits) => *limits,
+            Self::Remote(_, options) => options.limits,
         }
     }
 
@@ -183,7 +181,7 @@ impl Backend {
     pub(crate) fn import(&self, batch: Batch) -> Result<Imported> {
         match self {
             Self::Local(service, _) => Ok(service.settle_ripe().and_then(|()| service.import(batch))?),
-            Self::Remote(server, _) => server.import(&batch.into_wire()),
+            Self::Remote(server, options) => server.import(&batch.into_wire(), options.rules.as_ref()),
         }
     }
 

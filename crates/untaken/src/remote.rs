@@ -6,7 +6,8 @@ use std::time::Duration;
 use arrow::ipc::reader::StreamReader;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use untaken_server::{ARROW_STREAM, Failure, FailureKind, IMPORT_BATCH, Imported, Maintained, Statement};
+use untaken_analysis::Rules;
+use untaken_server::{ARROW_STREAM, Failure, FailureKind, IMPORT_BATCH, IMPORT_RULES, Imported, Maintained, Statement};
 use ureq::http::Response;
 use ureq::{Agent, Body, BodyReader};
 
@@ -49,8 +50,17 @@ impl Remote {
     }
 
     /// Tries again for a while if the server is busy.
-    pub(crate) fn import(&self, batch: &[u8]) -> Result<Imported> {
-        let send = || self.json(self.agent.post(self.route("import")).content_type(IMPORT_BATCH).send(batch));
+    pub(crate) fn import(&self, batch: &[u8], rules: Option<&Rules>) -> Result<Imported> {
+        let rules = rules.map(Rules::fingerprint).unwrap_or_default();
+        let send = || {
+            self.json(
+                self.agent
+                    .post(self.route("import"))
+                    .content_type(IMPORT_BATCH)
+                    .header(IMPORT_RULES, &rules)
+                    .send(batch),
+            )
+        };
         for _ in 0..5 {
             match send() {
                 Err(Error::Failure(Failure { kind: FailureKind::Unavailable, .. })) => {

@@ -60,6 +60,10 @@ impl<'a> Builder<'_, 'a> {
                 listed_values.push(value);
             }
         });
+        if name == "transfer_to_agent" {
+            listed_values
+                .extend(self.shape.steps.iter().filter(|step| step.role == Role::Agent).map(|step| step.agent));
+        }
         let declared_effect = self.rules.actions.effect(name).or(offer.and_then(|offer| offer.effect));
         Tool { declared_effect, guessed_effect: effect::guess(name), listed_values }
     }

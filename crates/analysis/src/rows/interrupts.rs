@@ -5,6 +5,7 @@ use untaken_model::*;
 use untaken_privacy::Raw;
 
 use super::{Builder, started_at};
+use crate::shape::Stopper;
 
 impl Builder<'_, '_> {
     /// Returns whether an interrupt still stands at the end of the trace.
@@ -15,7 +16,7 @@ impl Builder<'_, '_> {
         let above: HashSet<_> =
             raised().flat_map(|index| [shape.tree.nodes[index].parent, shape.tree.nodes[index].scope]).collect();
         let last_agent = shape.steps.iter().rfind(|step| step.role == Role::Agent).map_or(0, |step| step.start);
-        let mut unexecuted = shape.unexecuted.iter().filter(|call| !call.was_stopped).peekable();
+        let mut unexecuted = shape.unexecuted.iter().filter(|call| call.stopped_by.is_none()).peekable();
         let mut unexplained = 0;
         for index in raised().filter(|&index| !above.contains(&Some(index))) {
             let step = &shape.steps[index];
@@ -76,6 +77,17 @@ impl Builder<'_, '_> {
                     ..request
                 });
             }
+        }
+        let answered: HashSet<_> =
+            shape.steps.iter().flat_map(|step| &step.answers).map(|answer| answer.call_id).collect();
+        for call in shape
+            .unexecuted
+            .iter()
+            .filter(|it| it.stopped_by == Some(Stopper::Person) && !answered.contains(&it.call_id))
+        {
+            let request =
+                self.request(&shape.steps[shape.turns[call.turn].step], call.name, call.arguments, Evidence::Inferred);
+            self.run.approvals.push(Approval { status: ApprovalStatus::Refused, requested_at: None, ..request });
         }
     }
 }

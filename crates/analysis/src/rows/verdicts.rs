@@ -6,7 +6,7 @@ use untaken_privacy::Raw;
 
 use super::Builder;
 use super::decisions::Found;
-use crate::shape::derived_id;
+use crate::shape::{Stopper, derived_id};
 
 impl Builder<'_, '_> {
     /// A verdict on a call that ran goes on its action. A call that was stopped becomes a decision with no action.
@@ -18,13 +18,17 @@ impl Builder<'_, '_> {
             let decision = Decision {
                 decision_id,
                 after_position: shape.calls_before(time) as i64,
-                policy_outcome: Some(outcome),
+                policy_outcome: outcome,
                 decision_ms: None,
                 ..builder.decision(index, Text::const_new("check_call"), evidence)
             };
-            let reason = (outcome == PolicyOutcome::Deny).then_some(RejectionReason::ForbiddenByPolicy);
+            let reason = (outcome == Some(PolicyOutcome::Deny)).then_some(RejectionReason::ForbiddenByPolicy);
             let name = builder.summariser.name(name).unwrap_or_default();
-            found.push((time, decision, vec![Candidate { decision_id, name, reason, ..Candidate::default() }]));
+            found.push((
+                time,
+                decision,
+                vec![Candidate { decision_id, name, reason, selected: outcome.is_none(), ..Candidate::default() }],
+            ));
         };
         let mut by_call_id: Option<HashMap<_, _>> = None;
         let mut judged = HashSet::default();
@@ -54,7 +58,7 @@ impl Builder<'_, '_> {
                         ordinal,
                         verdict.time.max(step.start),
                         verdict.name,
-                        outcome,
+                        Some(outcome),
                         Evidence::Recorded,
                     ),
                 }
@@ -62,18 +66,12 @@ impl Builder<'_, '_> {
         }
         let judged: HashSet<_> = judged.into_iter().map(|(call, _)| call).collect();
         for (ordinal, call) in shape.unexecuted.iter().enumerate() {
-            if call.was_stopped && !judged.contains(&call.call_id) && !judged.contains(&call.name) {
+            if call.stopped_by.is_some() && !judged.contains(&call.call_id) && !judged.contains(&call.name) {
                 let index = shape.turns[call.turn].step;
                 let ordinal = shape.steps[index].verdicts.len() + ordinal;
-                refuse(
-                    self,
-                    index,
-                    ordinal,
-                    shape.steps[index].end,
-                    call.name,
-                    PolicyOutcome::Deny,
-                    Evidence::Inferred,
-                );
+                // A person's refusal is no policy's outcome. It is among the approvals.
+                let outcome = (call.stopped_by == Some(Stopper::Policy)).then_some(PolicyOutcome::Deny);
+                refuse(self, index, ordinal, shape.steps[index].end, call.name, outcome, Evidence::Inferred);
             }
         }
     }

@@ -27,8 +27,13 @@ pub(crate) struct Unexecuted<'a> {
     pub(crate) call_id: Raw<'a>,
     pub(crate) name: Raw<'a>,
     pub(crate) arguments: Raw<'a>,
-    /// A policy or a person is known to have stopped it.
-    pub(crate) was_stopped: bool,
+    pub(crate) stopped_by: Option<Stopper>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stopper {
+    Policy,
+    Person,
 }
 
 /// A user's message, or a result from another trace.
@@ -270,7 +275,13 @@ impl<'a> Joiner<'_, 'a> {
             last_results.filter(|&(id, value)| is_refusal(value) && calls.iter().all(|call| call.tool.call_id != id));
         let unexecuted = refused.filter_map(|(call_id, _)| {
             let &(name, arguments) = self.retold.get(&call_id)?;
-            Some(Unexecuted { turn: 0, call_id, name, arguments: arguments.unfolded(self.arena), was_stopped: true })
+            Some(Unexecuted {
+                turn: 0,
+                call_id,
+                name,
+                arguments: arguments.unfolded(self.arena),
+                stopped_by: Some(Stopper::Person),
+            })
         });
         unexecuted.collect()
     }
@@ -290,7 +301,10 @@ impl<'a> Joiner<'_, 'a> {
                 || is_framework && request.answer.is_some_and(|(_, value, _)| is_refusal(value));
             let is_handoff = name.starts_with("transfer_to_");
             if was_stopped || request.answer.is_none() && (has_tool_spans || is_paused) && !is_handoff {
-                unexecuted.push(Unexecuted { turn: turn.0, call_id: id, name, arguments, was_stopped });
+                let is_person =
+                    request.answer.is_some_and(|(_, value, _)| value.first_word().among(&["user"]).is_some());
+                let stopped_by = was_stopped.then_some(if is_person { Stopper::Person } else { Stopper::Policy });
+                unexecuted.push(Unexecuted { turn: turn.0, call_id: id, name, arguments, stopped_by });
                 continue;
             }
             let index = self.turns[turn.0].step;

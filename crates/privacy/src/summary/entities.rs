@@ -6,6 +6,7 @@ use untaken_model::Text;
 use super::place::{Place, Verdict};
 use super::{Context, Summariser};
 use crate::detect::Class;
+use crate::field::Field;
 use crate::raw::Node;
 use crate::{Raw, field};
 
@@ -39,7 +40,9 @@ impl Summariser<'_> {
         if let Some((kind, _)) = self.rules.entities.iter().find(|(_, fields)| fields.match_path(&place.path)) {
             return self.entity_ref(Raw::from(format!("{kind}:{text}").as_str()));
         }
-        if !may_infer || place.verdict_by_name(text).is_none() {
+        let is_candidate =
+            |it| matches!(it, Verdict::RecordId) || place.field != Field::Plain && field::is_party_id(place.key);
+        if !may_infer || place.field == Field::Name || !place.verdict_by_name(text).is_some_and(is_candidate) {
             return None;
         }
         let kind = || field::subject(place.key).filter(|kind| kind.len() <= 24 && !self.holds_sensitive(kind));

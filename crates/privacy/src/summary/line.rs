@@ -10,6 +10,7 @@ use super::place::Verdict;
 use super::{Summariser, pseudonym};
 use crate::Raw;
 use crate::detect::{self, Class};
+use crate::field::{self, Field};
 use crate::memo::Memo;
 use crate::record_id::is_person_id;
 use crate::words::{Cut, Words, name_words};
@@ -124,7 +125,8 @@ impl Summariser<'_> {
     /// By start, the longest first.
     fn sensitive_spans(&self, text: &str, is_prose: bool) -> Vec<(Range<usize>, Class, Option<i64>)> {
         static LONG_NUMBER: LazyLock<Regex> = LazyLock::new(|| detect::regex(r"(?-u)\b\d{9,}\b"));
-        let mut spans: Vec<_> = detect::find(text).map(|(span, class)| (span, class, None)).collect();
+        let mut spans: Vec<_> =
+            detect::find(text).chain(labelled(text)).map(|(span, class)| (span, class, None)).collect();
         self.sensitive.scan(text, Cut::Fine, |span, (class, hash)| spans.push((span, class, Some(hash))));
         let ids = Words::new(text, Cut::Whole).filter(|word| is_person_id(&text[word.span.clone()]));
         spans.extend(ids.map(|word| (word.span, Class::Person, None)));
@@ -139,12 +141,37 @@ impl Summariser<'_> {
     }
 }
 
+/// Values whose label gives them away: a URL's query, `dob=…`, and the step after `/users/` in a path.
+fn labelled(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
+    static LABELLED: LazyLock<Regex> = LazyLock::new(|| detect::regex(r"\?([\w.%-]+=\S*)|([\w.-]+)=([^\s&,;]+)"));
+    let pairs = LABELLED.captures_iter(text).filter_map(|found| match found.get(1) {
+        Some(query) => Some((query.range(), Class::Url)),
+        None => Some((
+            found.get(3)?.range(),
+            match Field::of(&found[2]) {
+                Field::Secret => Class::Secret,
+                Field::Tokens if found[3].parse::<u32>().is_err() => Class::Secret,
+                Field::Name | Field::Detail | Field::Party => Class::Person,
+                _ => return None,
+            },
+        )),
+    });
+    let is_path = text.starts_with('/') || text.contains(" /");
+    let people = text.match_indices('/').filter(move |_| is_path).filter_map(|(slash, _)| {
+        let step =
+            text[slash + 1..].split(['/', '?', ' ']).next().filter(|step| step.starts_with(char::is_alphanumeric))?;
+        field::is_keyed_by_people(text[..slash].rsplit('/').next()?)
+            .then_some((slash + 1..slash + 1 + step.len(), Class::Person))
+    });
+    pairs.chain(people)
+}
+
 /// Whether text is short, on one line, and free of anything that a detector finds.
 fn is_clean(text: &str) -> bool {
     thread_local!(static CLEAN: Memo<bool> = Memo::new());
     let check = |text: &str| {
         !text.contains(char::is_control)
-            && detect::find(text).next().is_none()
+            && detect::find(text).chain(labelled(text)).next().is_none()
             && !Words::new(text, Cut::Whole).any(|word| is_person_id(&text[word.span]))
     };
     text.len() <= MAX_BYTES && CLEAN.with(|clean| clean.get(text, check))

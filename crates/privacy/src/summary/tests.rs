@@ -51,7 +51,7 @@ fn a_value_is_kept_only_if_a_rule_says_so() {
             r#"{"geboren":19850312,"sum":20000000}"#,
             r#"{"geboren":"<number 10000000..100000000>","sum":20000000}"#,
         ),
-        (write, r#"{"telefon":491701234567}"#, r#"{"telefon":"<number 100000000000..1000000000000>"}"#),
+        (write, r#"{"puhelin":491701234567}"#, r#"{"puhelin":"<number 100000000000..1000000000000>"}"#),
         (read, r#"{"address":{"flat":12}}"#, r#"{"address":{"flat":"<person>"}}"#),
         (read, r#"{"id":"C1001","order_id":"DANA84"}"#, r#"{"id":"<person>","order_id":"<text 6B>"}"#),
         (read, r#"{"id":"X9000","email":"a@b.co"}"#, r#"{"id":"<person>","email":"<email>"}"#),
@@ -88,6 +88,11 @@ fn authored_lines_are_masked_and_bounded() {
         ("Warehouse takes 8000 ms; INV-20931 is a duplicate", "Warehouse takes 8000 ms; INV-20931 is a duplicate"),
         ("DANA WHITFIELD (c1001) asked; Ms whitfield's in 28236", "<name> (<person>) asked; Ms <name>'s in <person>"),
         ("mail ada@example.com\nor ring 2025550143", "mail <email> or ring <person>"),
+        ("GET /users/ada/orders/7?dob=1984-03-12", "GET /users/<person>/orders/7?<url 14B>"),
+        (
+            "GET /users/{id} with max_tokens=50 token=abc1 limit=5",
+            "GET /users/{id} with max_tokens=50 token=<secret 4B> limit=5",
+        ),
         ("cus_8842QK used password: hunter2", "<person> used <secret 17B>"),
     ] {
         assert_eq!(line(text), expected);

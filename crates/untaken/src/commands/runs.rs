@@ -109,7 +109,7 @@ fn row(Listed { run_id, overview: run }: &Listed) -> [String; 9] {
         run_id.to_string(),
         or_dash(run.started_at.map(terminal::time)),
         or_dash(run.workflow.as_deref().map(String::from)),
-        run.status.to_string(),
+        format!("{}{}", run.status, if run.resumed_by_run_id.is_some() { ", resumed" } else { "" }),
         run.actions.to_string(),
         run.failed_actions.to_string(),
         or_dash(run.commitment_span_id.map(|_| "yes".into())),

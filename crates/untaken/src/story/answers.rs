@@ -52,7 +52,8 @@ impl Story<'_> {
         let parts = [
             Some(count(actions.len(), "action")),
             noted("failed", &|it| it.status == Status::Failed),
-            noted("with an unknown outcome", &|it| it.status == Status::Unknown),
+            noted("paused for approval", &wording::is_paused),
+            noted("with an unknown outcome", &|it| it.status == Status::Unknown && !wording::is_paused(it)),
             noted("unplanned", &|it| it.plan_position.as_deref() == Some("unplanned")),
         ];
         let calls = Some(self.run.overview.model_calls)

@@ -90,7 +90,8 @@ impl Story<'_> {
             action.is_inferred("span_id").then(|| "seen in messages only".into()),
         ];
         let traits: String = traits.into_iter().flatten().map(|it| format!(" · {it}")).collect();
-        let status = marked("status", &action.status) + &class;
+        let status =
+            marked("status", if wording::is_paused(action) { &"paused for approval" } else { &action.status }) + &class;
         self.line(&[(BOLD, &format!("{:>3}. {}", action.position, action.name)), (PLAIN, &format!("({arguments})"))])?;
         self.line(&[(PLAIN, "     "), (status_style(action.status), &status), (DIM, &traits)])?;
         self.commitment(action)?;

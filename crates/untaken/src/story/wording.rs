@@ -12,6 +12,11 @@ pub(super) fn mark(is_inferred: bool) -> &'static str {
     if is_inferred { INFERRED } else { "" }
 }
 
+/// Its status is unknown only because it has not been let run.
+pub(super) fn is_paused(action: &Action) -> bool {
+    action.status == Status::Unknown && action.approval_status == Some(ApprovalStatus::Requested)
+}
+
 pub(super) fn status_style(status: Status) -> Style {
     match status {
         Status::Success => GOOD,

@@ -71,7 +71,7 @@ fn a_call_that_waits_for_approval_commits_only_once_it_is_granted() {
     let captures = Capture::all_in("approvals");
     assert_eq!(captures.len(), 4);
     for capture in &captures {
-        let (_folder, runs) = record(capture);
+        let (folder, runs) = record(capture);
         let [paused, resumed] = &runs[..] else { panic!("{}: {} runs", capture.name, runs.len()) };
         let request = &paused["approvals"][0];
         assert_eq!(
@@ -86,15 +86,12 @@ fn a_call_that_waits_for_approval_commits_only_once_it_is_granted() {
             capture.name
         );
         let is_granted = capture.expected["answer"] == "granted";
-        let answer = if capture.name.contains("pydantic") { &capture.expected["answer"] } else { &Value::Null };
-        assert_eq!(&resumed["approvals"][0]["status"], answer, "{}", capture.name);
-        let denials =
-            items(&resumed["decisions"]).iter().filter(|decision| decision["policy_outcome"] == "deny").count();
-        assert_eq!(
-            (resumed["run"]["commitment_span_id"].is_string(), denials),
-            (is_granted, usize::from(!is_granted)),
-            "{}",
-            capture.name
+        assert_eq!(resumed["run"]["commitment_span_id"].is_string(), is_granted, "{}", capture.name);
+        assert_eq!(resumed["approvals"][0]["status"], capture.expected["answer"], "{}", capture.name);
+        let story = folder.run(&["show", text(&resumed["run_id"])]).ok();
+        assert!(
+            story.contains("chose issue_refund, and no action followed") != is_granted && !story.contains("policy~"),
+            "{story}"
         );
     }
 }

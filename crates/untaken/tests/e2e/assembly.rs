@@ -218,6 +218,7 @@ fn a_writes_outcome_is_read_from_its_result_where_the_span_cannot_tell() {
         ("User denied the request", "failed policy"),
         ("Unknown tool name: 'pay'", "failed validation"),
         ("billing backend timed out", "failed transient"),
+        ("upstream returned 503 Service Unavailable", "failed transient"),
         (r#"{"status": "pending_approval"}"#, "unknown -"),
         (r#"{"status": 201, "errors": []}"#, "success -"),
         ("Error-free run: 12 tests passed", "success -"),
@@ -259,4 +260,18 @@ fn a_remote_agents_tokens_count_and_a_local_ones_do_not_count_twice() {
         "SELECT input_tokens FROM runs",
         &["5120"],
     );
+}
+
+#[test]
+fn only_a_later_run_of_the_same_workflow_and_thread_ends_a_wait() {
+    let turn = |run: u64, name: &str, thread: &str| {
+        let plain = json!({ "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name, "gen_ai.conversation.id": thread });
+        span(1, 0, "turn", plain).during(100 * run, 100 * run + 5).in_run(run)
+    };
+    let paused = turn(2, "clerk", "t1").with(json!({ "error.type": "GraphInterrupt" }));
+    let mut spans = vec![turn(1, "clerk", "t1"), paused, turn(3, "titler", "t1"), turn(4, "clerk", "t2")];
+    let waits = "SELECT status, right(resumed_by_run_id, 1) FROM runs WHERE interrupted";
+    check(&spans, waits, &["awaiting_approval -"]);
+    spans.extend([turn(5, "clerk", "t1"), turn(6, "clerk", "t1")]);
+    check(&spans, waits, &["partial 5"]);
 }

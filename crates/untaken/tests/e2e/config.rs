@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::Folder;
+use crate::harness::{EXAMPLE, Folder};
 use crate::spans::*;
 
 #[test]
@@ -65,4 +65,14 @@ fn a_reader_makes_no_folder_and_a_store_never_moves_in_among_other_files() {
     assert!(!folder.path("data").exists());
     folder.write("data/hot/mine.txt", "mine");
     folder.run(&["maintain"]).fails(2, "holds other files and no store");
+}
+
+#[test]
+fn an_import_is_refused_by_a_server_that_would_ignore_its_privacy_settings() {
+    let folder = Folder::with_config("[actions]\nread = ['x']");
+    let _server = folder.serve();
+    let strict = folder.write("strict.toml", "[privacy]\nstrict = true");
+    folder.run(&["import", EXAMPLE, "--config", &strict]).fails(2, "other [actions] or [privacy] settings");
+    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["0"]);
+    folder.run(&["import", EXAMPLE]).ok();
 }
