@@ -1,7 +1,7 @@
 //! Guesses what a tool does from its name, where nothing declares it.
 
 use untaken_model::Effect;
-use untaken_privacy::name_words;
+use untaken_privacy::{Memo, name_words};
 
 const READS: &[&str] = &[
     "browse", "calculate", "check", "compute", "count", "describe", "fetch", "find", "get", "grep", "inspect", "list",
@@ -26,6 +26,11 @@ const THINGS_READ: &[&str] =
     &["details", "eligibility", "estimate", "history", "info", "policy", "quote", "rate", "rates", "status"];
 
 pub(crate) fn guess(name: &str) -> Effect {
+    thread_local!(static GUESSES: Memo<Effect> = Memo::default());
+    GUESSES.with(|guesses| guesses.get(name, by_words))
+}
+
+fn by_words(name: &str) -> Effect {
     let words = name_words(name);
     let words: Vec<_> = words.iter().map(|word| word.as_str()).collect();
     let verb = |word: &&str| {

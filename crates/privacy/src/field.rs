@@ -128,7 +128,7 @@ pub(crate) fn is_familiar(key: &str) -> bool {
 
 /// The kind of record that a key names: `invoice` for `latest_invoice_id`.
 pub(crate) fn subject(key: &str) -> Option<Text> {
-    thread_local!(static SUBJECTS: Memo<Option<Text>> = Memo::new());
+    thread_local!(static SUBJECTS: Memo<Option<Text>> = Memo::default());
     SUBJECTS.with(|subjects| {
         subjects.get(key, |key| {
             let word = name_words(key).into_iter().rfind(|word| !IDS.contains(&word.as_str()))?;

@@ -137,7 +137,7 @@ impl Keys {
     }
 
     pub(crate) fn digest(&self, canonical: &[u8]) -> Text {
-        blake3::keyed_hash(&self.digests, canonical).to_hex()[..16].into()
+        hex::encode(&blake3::keyed_hash(&self.digests, canonical).as_bytes()[..8]).into()
     }
 
     /// The key of one stored object, whose name must never be used again.

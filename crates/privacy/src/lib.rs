@@ -19,6 +19,7 @@ mod words;
 pub use json::mend_json;
 pub use keys::{KeyError, Keys, RootKey};
 pub use matching::{ValueId, ValueIndex};
+pub use memo::Memo;
 pub use raw::{Raw, Segment};
 pub use rules::{Patterns, PrivacyRules};
 pub use seal::{ObjectKey, Packed, Plaintext};

@@ -4,16 +4,18 @@ use foldhash::HashMap;
 use untaken_model::Text;
 
 /// Remembers an answer for each name, since the same few keys and tools recur in every run.
-pub(crate) struct Memo<T>(RefCell<HashMap<Text, T>>);
+pub struct Memo<T>(RefCell<HashMap<Text, T>>);
+
+impl<T> Default for Memo<T> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
 
 impl<T: Clone> Memo<T> {
     const CAPACITY: usize = 4096;
 
-    pub(crate) fn new() -> Self {
-        Self(RefCell::default())
-    }
-
-    pub(crate) fn get(&self, name: &str, work_out: impl FnOnce(&str) -> T) -> T {
+    pub fn get(&self, name: &str, work_out: impl FnOnce(&str) -> T) -> T {
         if let Some(answer) = self.0.borrow().get(name) {
             return answer.clone();
         }

@@ -129,8 +129,10 @@ impl<'a> Raw<'a> {
         choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(text))
     }
 
+    /// In any case, since an enum's name is often sent for its value.
     pub fn member_of<S: ClosedSet>(self) -> Option<S> {
-        S::parse(self.text()?)
+        let text = self.text()?.trim();
+        S::ALL.iter().copied().find(|value| value.as_str().eq_ignore_ascii_case(text))
     }
 
     #[inline]

@@ -42,6 +42,9 @@ pub(crate) fn is_record_id(value: &str, under_id_key: bool) -> bool {
     if !(2..=LONGEST).contains(&value.len()) {
         return false;
     }
+    if !under_id_key && value.bytes().all(|byte| !byte.is_ascii_alphabetic()) {
+        return false;
+    }
     let (mut digits, mut capitals, mut small, mut marks) = (0, 0, 0, 0);
     for byte in value.bytes() {
         match byte {

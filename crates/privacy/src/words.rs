@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use crate::Raw;
 
@@ -41,77 +41,98 @@ impl<'t> Words<'t> {
         Self { text, at: 0, cut }
     }
 
-    fn peek(&self) -> Option<char> {
-        match *self.text.as_bytes().get(self.at)? {
-            byte if byte.is_ascii() => Some(byte.into()),
-            _ => self.text[self.at..].chars().next(),
-        }
-    }
-
-    fn joins(&self, mark: char, numeric: bool) -> bool {
-        let rest = &self.text.as_bytes()[self.at + mark.len_utf8()..];
-        self.cut == Cut::Whole
-            && match mark {
-                '_' | '-' | '.' | '@' | '+' => rest.first().is_some_and(u8::is_ascii_alphanumeric),
-                ',' => numeric && rest.iter().take_while(|byte| byte.is_ascii_digit()).count() == 3,
-                _ => false,
-            }
+    /// Call it where a character that is not ASCII starts.
+    fn wide(&self, at: usize) -> char {
+        self.text[at..].chars().next().unwrap_or_default()
     }
 }
+
+const DIGIT: u8 = 1;
+const LETTER: u8 = 2;
+/// Joins two parts of a whole word.
+const MARK: u8 = 4;
+/// The start of a character that is not ASCII.
+const WIDE: u8 = 8;
+
+/// Every result passes through here, so ASCII is classed by table and never decoded.
+const CLASSES: [u8; 256] = {
+    let (mut classes, mut byte) = ([0; 256], 0);
+    while byte < classes.len() {
+        classes[byte] = match byte as u8 {
+            b'0'..=b'9' => DIGIT,
+            b'a'..=b'z' | b'A'..=b'Z' => LETTER,
+            b'_' | b'-' | b'.' | b'@' | b'+' | b',' => MARK,
+            0x80.. => WIDE,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    classes
+};
 
 impl Iterator for Words<'_> {
     type Item = Word;
 
     fn next(&mut self) -> Option<Word> {
-        self.at += self.text.as_bytes()[self.at..]
-            .iter()
-            .take_while(|it| it.is_ascii() && !it.is_ascii_alphanumeric())
-            .count();
-        let first = loop {
-            match self.peek()? {
-                first if first.is_alphanumeric() => break first,
-                mark => self.at += mark.len_utf8(),
+        let bytes = self.text.as_bytes();
+        let class = |at: usize| bytes.get(at).map_or(0, |&byte| CLASSES[usize::from(byte)]);
+        let mut at = self.at;
+        loop {
+            match CLASSES[usize::from(*bytes.get(at)?)] {
+                DIGIT | LETTER => break,
+                WIDE if self.wide(at).is_alphanumeric() => break,
+                WIDE => at += self.wide(at).len_utf8(),
+                _ => at += 1,
             }
-        };
-        let start = self.at;
-        if first >= FIRST_UNSPACED {
-            self.at += first.len_utf8();
-            return Some(Word { hash: mix(1, first.into()), span: start..self.at });
         }
-        let (mut hash, mut numeric, mut marked) = (1, true, false);
-        let is_part = |byte: &&u8| {
-            byte.is_ascii_alphanumeric() && (self.cut == Cut::Whole || byte.is_ascii_digit() == first.is_ascii_digit())
-        };
-        // Most words are ASCII throughout, and this loop is what the time goes on.
-        let mut ascii = 0;
-        for &byte in self.text.as_bytes()[start..].iter().take_while(is_part) {
-            (hash, numeric, ascii) =
-                (mix(hash, byte.to_ascii_lowercase().into()), numeric && byte.is_ascii_digit(), ascii + 1);
+        let start = at;
+        if class(at) == WIDE && self.wide(at) >= FIRST_UNSPACED {
+            self.at = at + self.wide(at).len_utf8();
+            return Some(Word { hash: mix(1, self.wide(at).into()), span: start..self.at });
         }
-        self.at += ascii;
-        if matches!(self.text.as_bytes().get(self.at), None | Some(b' ' | b':')) {
-            return Some(Word { hash, span: start..self.at });
-        }
-        while let Some(next) = self.peek() {
-            if next < FIRST_UNSPACED && next.is_alphanumeric() {
-                if self.cut == Cut::Fine && next.is_ascii_digit() != first.is_ascii_digit() {
-                    break;
+        let parts = match self.cut {
+            Cut::Whole => DIGIT | LETTER,
+            Cut::Fine => {
+                if class(at) == DIGIT {
+                    DIGIT
+                } else {
+                    LETTER
                 }
-                numeric &= next.is_ascii_digit();
-            } else if self.joins(next, numeric) {
-                numeric &= matches!(next, '.' | ',');
-                marked = true;
-            } else {
-                break;
             }
-            let lower = if next.is_ascii() { Some(next.to_ascii_lowercase()) } else { next.to_lowercase().next() };
-            hash = mix(hash, lower.unwrap_or(next).into());
-            self.at += next.len_utf8();
+        };
+        let (mut hash, mut seen) = (1, 0);
+        loop {
+            while class(at) & parts != 0 {
+                // This bit lowers a letter, and a digit has it already.
+                (hash, seen, at) = (mix(hash, (bytes[at] | 0x20).into()), seen | class(at), at + 1);
+            }
+            let is_thousands = || {
+                seen & LETTER == 0 && bytes[at + 1..].iter().take(4).take_while(|it| it.is_ascii_digit()).count() == 3
+            };
+            match class(at) {
+                MARK if self.cut == Cut::Whole
+                    && class(at + 1) & parts != 0
+                    && (bytes[at] != b',' || is_thousands()) =>
+                {
+                    seen |= if matches!(bytes[at], b'.' | b',') { MARK } else { LETTER };
+                    (hash, at) = (mix(hash, bytes[at].into()), at + 1);
+                }
+                WIDE if parts & LETTER != 0 && self.wide(at) < FIRST_UNSPACED && self.wide(at).is_alphanumeric() => {
+                    let letter = self.wide(at);
+                    (hash, seen, at) = (
+                        mix(hash, letter.to_lowercase().next().unwrap_or(letter).into()),
+                        seen | LETTER,
+                        at + letter.len_utf8(),
+                    );
+                }
+                _ => break,
+            }
         }
-        if numeric && marked {
-            hash = number_hash(&self.text[start..self.at]);
-        }
-        Some(Word { hash, span: start..self.at })
+        self.at = at;
+        Some(Word {
+            hash: if seen == DIGIT | MARK { number_hash(&self.text[start..at]) } else { hash },
+            span: start..at,
+        })
     }
 }
 
@@ -151,7 +172,8 @@ pub(crate) struct Phrases<T> {
 
 impl<T> Default for Phrases<T> {
     fn default() -> Self {
-        Self { lengths: HashMap::default(), values: HashMap::default() }
+        // Room for an ordinary run, which would otherwise grow each map four times.
+        Self { lengths: HashMap::with_capacity(48), values: HashMap::with_capacity(48) }
     }
 }
 

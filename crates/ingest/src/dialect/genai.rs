@@ -63,7 +63,7 @@ fn read_model(span: &mut Reading<'_>) {
 }
 
 fn read_tool<'a>(span: &mut Reading<'a>, operation: Raw<'a>) {
-    let name = span.take("gen_ai.tool.name");
+    let name = span.take("gen_ai.tool.name").non_empty();
     if name.is_null() && !matches!(span.role, Some(Role::Tool | Role::Observation)) {
         return;
     }

@@ -10,7 +10,7 @@ impl Summariser<'_> {
     /// The same for values that differ only in key order, spacing, escapes, or `49` against `49.0`.
     pub fn digest(&self, value: Raw<'_>) -> Option<Text> {
         let mut canonical = Vec::with_capacity(1024);
-        write_canonical(value.some()?, &mut canonical);
+        write_canonical(value.some()?, &mut Vec::with_capacity(32), &mut canonical);
         Some(self.keys.digest(&canonical))
     }
 }
@@ -18,7 +18,8 @@ impl Summariser<'_> {
 /// 0xFF never occurs in UTF-8, so it ends a text unambiguously.
 const END: u8 = 0xff;
 
-fn write_canonical(value: Raw<'_>, out: &mut Vec<u8>) {
+/// `sorting` holds the fields of each map on the way down, so that no map needs a list of its own.
+fn write_canonical<'a>(value: Raw<'a>, sorting: &mut Vec<&'a (&'a str, Raw<'a>)>, out: &mut Vec<u8>) {
     match value.0 {
         Node::Null => out.push(b'0'),
         Node::Boolean(boolean) => out.push(if boolean { b't' } else { b'f' }),
@@ -26,17 +27,21 @@ fn write_canonical(value: Raw<'_>, out: &mut Vec<u8>) {
         Node::Integer(_) | Node::Float(_) => value.with_text(|text| write_text(b'n', text, out)).unwrap_or_default(),
         Node::List(items) => {
             out.push(b'[');
-            items.iter().for_each(|&item| write_canonical(item, out));
+            items.iter().for_each(|&item| write_canonical(item, sorting, out));
             out.push(END);
         }
         Node::Map(fields) => {
-            let mut sorted: Vec<_> = fields.iter().collect();
-            sorted.sort_by_key(|(key, _)| *key);
+            let from = sorting.len();
+            sorting.extend(fields);
+            // Lengths mostly differ, and are quicker to compare.
+            sorting[from..].sort_by_key(|(key, _)| (key.len(), *key));
             out.push(b'{');
-            for &(key, value) in sorted {
+            for at in from..sorting.len() {
+                let &(key, value) = sorting[at];
                 write_text(b'k', key, out);
-                write_canonical(value, out);
+                write_canonical(value, sorting, out);
             }
+            sorting.truncate(from);
             out.push(END);
         }
     }

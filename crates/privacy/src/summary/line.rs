@@ -168,7 +168,7 @@ fn labelled(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
 
 /// Whether text is short, on one line, and free of anything that a detector finds.
 fn is_clean(text: &str) -> bool {
-    thread_local!(static CLEAN: Memo<bool> = Memo::new());
+    thread_local!(static CLEAN: Memo<bool> = Memo::default());
     let check = |text: &str| {
         !text.contains(char::is_control)
             && detect::find(text).chain(labelled(text)).next().is_none()

@@ -29,13 +29,13 @@ pub(super) struct Place<'a> {
 }
 
 fn field_of(key: &str) -> Field {
-    thread_local!(static FIELDS: Memo<Field> = Memo::new());
+    thread_local!(static FIELDS: Memo<Field> = Memo::default());
     FIELDS.with(|fields| fields.get(key, Field::of))
 }
 
 impl<'a> Place<'a> {
     pub(super) fn top(tool: &str, rules: &PrivacyRules) -> Self {
-        thread_local!(static TOOLS: Memo<bool> = Memo::new());
+        thread_local!(static TOOLS: Memo<bool> = Memo::default());
         let is_about_person = TOOLS.with(|tools| tools.get(tool, field::names_a_party));
         let path = if rules.names_fields() { tool.into() } else { Text::default() };
         Self { key: "", field: Field::Plain, is_about_person, path }

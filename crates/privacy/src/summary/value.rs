@@ -21,7 +21,7 @@ const MAX_KEPT: usize = 256;
 impl Summariser<'_> {
     /// Once the summary passes `budget` bytes, or below `depth` levels, only the number of members is given.
     pub fn summary(&self, value: Raw<'_>, context: Context<'_>, (budget, depth): (usize, usize)) -> Option<Text> {
-        let mut writer = Writer { summariser: self, context, budget, out: String::with_capacity(128) };
+        let mut writer = Writer { summariser: self, context, budget, out: String::with_capacity(384) };
         writer.value(value.some()?, &Place::top(context.tool, self.rules), depth);
         Some(writer.out.into())
     }
@@ -53,7 +53,7 @@ impl Summariser<'_> {
 
     /// A key is kept if a programmer could have typed it. One that is data, such as an id or a name, is a value.
     fn write_key(&self, key: &str, out: &mut String) {
-        thread_local!(static TYPED: Memo<bool> = Memo::new());
+        thread_local!(static TYPED: Memo<bool> = Memo::default());
         let is_typed = TYPED.with(|typed| typed.get(key, is_identifier));
         if is_typed && !self.is_made_of_sensitive(key) {
             out.push_str(key);

@@ -110,7 +110,7 @@ fn a_refused_write_was_attempted_and_not_committed() {
         run(json!({})),
         write(2, json!({ "untaken.policy.outcome": "deny" })),
         write(3, json!({ "untaken.approval.status": "refused", "untaken.approval.approver": "role:lead" })),
-        write(4, json!({ "untaken.result.status": "skipped" })),
+        write(4, json!({ "untaken.result.status": " SKIPPED" })),
     ];
     let folder = Folder::new();
     assert_eq!(folder.import(&spans).rows("SELECT status FROM actions"), ["skipped"; 3]);
