@@ -1,0 +1,124 @@
+/** OpenAI's Chat Completions API. */
+
+import { text, type Part, type ToolDefinition } from "../../model/messages.js";
+import { without } from "../../values/fields.js";
+import { callPart, withTools, type Dialect, type RawCall } from "./dialect.js";
+
+interface Tool {
+  type: string;
+  function?: { name: string; description?: string; parameters?: unknown };
+  custom?: { name: string };
+}
+
+export interface ChatCall {
+  id: string;
+  function?: { name: string; arguments: string };
+  custom?: { name: string; input: string };
+}
+
+interface Message {
+  role: string;
+  content?: string | { type: string; text?: string }[] | null;
+  tool_calls?: ChatCall[] | null;
+  tool_call_id?: string;
+}
+
+interface Body {
+  model: string;
+  messages: Message[];
+  tools?: Tool[];
+  tool_choice?: string | Tool;
+}
+
+interface Completion<Choice = { message: Message }> {
+  id?: string | undefined;
+  choices: (Choice & { index?: number; finish_reason?: string | null })[];
+  usage?: {
+    prompt_tokens?: number;
+    completion_tokens?: number;
+    prompt_tokens_details?: { cached_tokens?: number } | null;
+    completion_tokens_details?: { reasoning_tokens?: number } | null;
+  } | null;
+}
+
+type Chunk = Completion<{
+  delta?: {
+    content?: string | null;
+    tool_calls?: { index: number; id?: string; function?: { name?: string; arguments?: string } }[] | null;
+  };
+}>;
+
+export function readChatCall({ id, function: fn, custom }: ChatCall): RawCall {
+  return { id, name: (fn ?? custom)?.name ?? "", arguments: fn ? fn.arguments : { input: custom?.input } };
+}
+
+export const chat: Dialect<Body, Completion, Chunk> = {
+  tools: (body) => (body.tools ?? []).map(define),
+
+  amend(body, turn) {
+    const tools = (body.tools ?? [])
+      .filter((tool) => turn.offers(define(tool).name))
+      .map(({ function: fn, ...tool }) => ({
+        ...tool,
+        function: fn && { ...fn, parameters: turn.schema(fn.name, fn.parameters) },
+      }));
+    const forced = typeof body.tool_choice === "object" ? body.tool_choice.function?.name : undefined;
+    return withTools(body, tools, forced !== undefined && !turn.offers(forced));
+  },
+
+  request: (body) => ({
+    model: body.model,
+    instructions: body.messages.filter(isInstruction).flatMap(partsOf),
+    messages: body.messages.filter((it) => !isInstruction(it)).map((it) => ({ role: it.role, parts: partsOf(it) })),
+    tools: chat.tools(body),
+    parameters: without(body, "model", "messages", "tools"),
+  }),
+
+  history: (body) => body.messages,
+
+  reply: ({ id, choices: [choice], usage }) => ({
+    id,
+    parts: choice ? partsOf(choice.message) : [],
+    finishReason: choice?.finish_reason ?? undefined,
+    inputTokens: usage?.prompt_tokens,
+    outputTokens: usage?.completion_tokens,
+    cachedInputTokens: usage?.prompt_tokens_details?.cached_tokens,
+    reasoningTokens: usage?.completion_tokens_details?.reasoning_tokens,
+  }),
+
+  calls: ({ choices }) => choices.flatMap(({ message }) => message.tool_calls ?? []),
+
+  fold(chunks) {
+    const pieces = chunks.flatMap(({ choices }) => choices.filter(({ index }) => !index));
+    const calls = new Map<number, Required<Omit<ChatCall, "custom">>>();
+    for (const { index, id = "", function: fn } of pieces.flatMap(({ delta }) => delta?.tool_calls ?? [])) {
+      const call = calls.get(index) ?? { id, function: { name: fn?.name ?? "", arguments: "" } };
+      call.function.arguments += fn?.arguments ?? "";
+      calls.set(index, call);
+    }
+    const content = pieces.map(({ delta }) => delta?.content ?? "").join("");
+    const message = { role: "assistant", content, tool_calls: [...calls.values()] };
+    return {
+      id: chunks.find(({ id }) => id)?.id,
+      choices: [{ message, finish_reason: pieces.findLast((it) => it.finish_reason)?.finish_reason }],
+      usage: chunks.findLast(({ usage }) => usage)?.usage,
+    };
+  },
+};
+
+function define({ type, function: fn, custom }: Tool): ToolDefinition {
+  return { type, name: type, ...custom, ...fn };
+}
+
+function isInstruction({ role }: Message): boolean {
+  return role === "system" || role === "developer";
+}
+
+function partsOf({ content, tool_calls: calls, tool_call_id: id }: Message): Part[] {
+  if (id !== undefined) return [{ type: "tool_call_response", id, response: content }];
+  const said = typeof content === "string" ? [{ type: "text", text: content }] : (content ?? []);
+  return [
+    ...said.filter((part) => part.text !== "").map((part) => (part.text === undefined ? part : text(part.text))),
+    ...(calls ?? []).map(readChatCall).map(callPart),
+  ];
+}

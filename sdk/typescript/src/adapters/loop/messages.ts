@@ -1,0 +1,123 @@
+/** Anthropic's Messages API. */
+
+import { text, type Part } from "../../model/messages.js";
+import { without } from "../../values/fields.js";
+import { callPart, withTools, type Dialect, type RawCall } from "./dialect.js";
+
+export interface ToolUse {
+  id: string;
+  name: string;
+  input: unknown;
+}
+
+interface Block extends Partial<ToolUse> {
+  type: string;
+  text?: string;
+  thinking?: string;
+  tool_use_id?: string;
+  content?: unknown;
+  is_error?: boolean;
+}
+
+interface Body {
+  model: string;
+  system?: string | Block[];
+  messages: { role: string; content: string | Block[] }[];
+  tools?: { type?: string | null; name: string; description?: string; input_schema?: unknown }[];
+  tool_choice?: { name?: string };
+}
+
+type Usage = Partial<
+  Record<`${"input" | "output" | "cache_read_input" | "cache_creation_input"}_tokens`, number | null>
+>;
+
+interface Message {
+  id?: string;
+  content: Block[];
+  stop_reason?: string | null;
+  usage?: Usage;
+}
+
+interface Event {
+  index?: number;
+  message?: Message;
+  content_block?: Block;
+  delta?: { text?: string; thinking?: string; partial_json?: string; stop_reason?: string | null };
+  usage?: Usage;
+}
+
+export function readToolUse({ id, name, input }: ToolUse): RawCall {
+  return { id, name, arguments: input };
+}
+
+export const messages: Dialect<Body, Message, Event> = {
+  tools: ({ tools = [] }) =>
+    tools.map(({ type, name, description, input_schema: parameters }) => ({
+      type: parameters ? "function" : (type ?? name),
+      name,
+      description,
+      parameters,
+    })),
+
+  amend(body, turn) {
+    const tools = (body.tools ?? [])
+      .filter(({ name }) => turn.offers(name))
+      .map((tool) => ({ ...tool, input_schema: turn.schema(tool.name, tool.input_schema) }));
+    const forced = body.tool_choice?.name;
+    return withTools(body, tools, forced !== undefined && !turn.offers(forced));
+  },
+
+  request: (body) => ({
+    model: body.model,
+    instructions: partsOf(body.system ?? []),
+    messages: body.messages.map(({ role, content }) => ({ role, parts: partsOf(content) })),
+    tools: messages.tools(body),
+    // MCP servers are listed with their tokens.
+    parameters: without(body, "model", "system", "messages", "tools", "mcp_servers"),
+  }),
+
+  history: (body) => body.messages,
+
+  reply({ id, content, stop_reason: finishReason, usage = {} }) {
+    // Anthropic counts cached tokens apart from the rest of the input.
+    const inputs = [usage.input_tokens, usage.cache_read_input_tokens, usage.cache_creation_input_tokens];
+    const counted = inputs.filter((count) => typeof count === "number");
+    return {
+      id,
+      parts: partsOf(content),
+      finishReason: finishReason ?? undefined,
+      inputTokens: counted.length > 0 ? counted.reduce((sum, count) => sum + count) : undefined,
+      outputTokens: usage.output_tokens ?? undefined,
+      cachedInputTokens: usage.cache_read_input_tokens ?? undefined,
+    };
+  },
+
+  calls: ({ content }) => content.filter(({ type }) => type === "tool_use"),
+
+  fold(events) {
+    const message: Message = { ...events[0]?.message, content: [] };
+    for (const { index = 0, content_block: started, delta, usage } of events) {
+      if (started) message.content[index] = { ...started };
+      const block = message.content[index];
+      if (block && delta?.text) block.text = (block.text ?? "") + delta.text;
+      if (block && delta?.thinking) block.thinking = (block.thinking ?? "") + delta.thinking;
+      if (block && delta?.partial_json)
+        block.input = (typeof block.input === "string" ? block.input : "") + delta.partial_json;
+      if (delta?.stop_reason) message.stop_reason = delta.stop_reason;
+      const counts = Object.entries(usage ?? {}).filter(([, count]) => count !== null);
+      if (usage) message.usage = { ...message.usage, ...Object.fromEntries(counts) };
+    }
+    return message;
+  },
+};
+
+function partsOf(content: string | Block[]): Part[] {
+  if (typeof content === "string") return [text(content)];
+  return content.map((block): Part => {
+    if (block.text !== undefined) return text(block.text);
+    if (block.thinking !== undefined) return { type: "reasoning", content: block.thinking };
+    if (block.type.endsWith("tool_use")) return callPart(readToolUse(block as ToolUse));
+    if (block.tool_use_id === undefined) return block;
+    return { type: "tool_call_response", id: block.tool_use_id, response: block.content, is_error: block.is_error };
+  });
+}

@@ -1,0 +1,82 @@
+import { cross } from "../boundary.js";
+import { rank, type Candidate, type Entry } from "../decision/candidates.js";
+import { Envelope, type DecisionRef } from "../decision/envelope.js";
+import type { ModelReply, ModelRequest, ToolDefinition } from "../model/messages.js";
+import { ModelStep } from "../model/model-step.js";
+import { DECISION, type Conversation } from "./conversation.js";
+import { reasonKey, withReason } from "./reason.js";
+
+/** One model call of a tool loop, inside the decision that it makes. */
+export class Turn {
+  readonly #entries: Entry<Candidate>[];
+  readonly #closed = new Set<string>();
+  readonly #reasonKeys = new Map<string, string>();
+  #envelope: Envelope | undefined;
+  #model: ModelStep | undefined;
+
+  /** `tools` are those that the app would offer. */
+  constructor(
+    private readonly conversation: Conversation,
+    tools: readonly ToolDefinition[],
+  ) {
+    const { policy, observeOnly } = conversation.terms;
+    const candidates = tools.map(({ name }) => conversation.candidate(name));
+    this.#entries = rank(DECISION, candidates, policy);
+    for (const { name, closure } of this.#entries) if (closure && !observeOnly) this.#closed.add(name);
+    for (const { type, name, parameters } of conversation.asksForReasons ? tools : []) {
+      const key = type === "function" && reasonKey(parameters ?? {});
+      if (key) this.#reasonKeys.set(name, key);
+    }
+  }
+
+  get decision(): DecisionRef | undefined {
+    return this.#envelope?.ref;
+  }
+
+  /** Whether the request differs from the app's. If not, the app's own object should be sent. */
+  get amends(): boolean {
+    return this.#closed.size > 0 || this.#reasonKeys.size > 0;
+  }
+
+  offers(name: string): boolean {
+    return !this.#closed.has(name);
+  }
+
+  reasonKey(name: string): string | undefined {
+    return this.#reasonKeys.get(name);
+  }
+
+  /** A tool's schema as the model is to see it. */
+  schema<Schema>(name: string, schema: Schema): Schema {
+    const key = this.#reasonKeys.get(name);
+    return key ? (withReason(schema ?? {}, key) as Schema) : schema;
+  }
+
+  /** Opens the decision and the model call, and sends `request`, which is the amended one. */
+  send<T>(request: ModelRequest, live: () => T, revive: (output: unknown) => T): T {
+    const { scope, terms, options } = this.conversation;
+    if (this.#entries.length > 0) {
+      this.#envelope = new Envelope(scope, DECISION, "model", {}, this.#entries);
+      this.#envelope.governedBy(terms.policy?.version, terms.observeOnly);
+    }
+    const envelope = this.#envelope;
+    const model = (this.#model = new ModelStep(envelope?.inside() ?? scope, request, options.promptVersion));
+    const call = () => model.send(live, revive);
+    if (!envelope) return call();
+    // The model's reply is the pick, so a value given for the decision is a reply too.
+    const eligible = this.#entries.map(({ name }) => name).filter((name) => this.offers(name));
+    return cross({ kind: "decision", site: envelope.site, name: DECISION, eligible }, call, revive);
+  }
+
+  succeed(output: unknown, reply: ModelReply): void {
+    this.#model?.succeed(output, reply);
+    const called = new Set(reply.parts?.map((part) => part.type === "tool_call" && "name" in part && part.name));
+    for (const entry of this.#entries) entry.selected = called.has(entry.name) && this.offers(entry.name);
+    this.#envelope?.close();
+  }
+
+  fail(error: unknown, output?: unknown): void {
+    this.#model?.fail(error, output);
+    this.#envelope?.fail(error);
+  }
+}

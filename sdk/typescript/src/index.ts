@@ -1,0 +1,27 @@
+export { flush, init } from "./lifecycle.js";
+export type { InitOptions } from "./delivery/settings.js";
+
+export { iteration, outcome, workflow, type WorkflowOptions } from "./run/workflow.js";
+export { resume, type ResumeOptions } from "./run/resume.js";
+
+export { Policy } from "./policy/policy.js";
+export { PolicyError } from "./policy/error.js";
+
+export { decide, recordDecision } from "./decision/decide.js";
+export type { DecideOptions, Picked, RecordOptions, RoutedCandidate } from "./decision/decide.js";
+export type { Candidate } from "./decision/candidates.js";
+export type { Choice, Rejection } from "./decision/choice.js";
+
+export { annotate, recover, tool } from "./action/tool.js";
+export { ApprovalRequired, Denied } from "./action/errors.js";
+export type { Annotation } from "./action/action.js";
+export type { Answer, ApprovalRequest, Ask } from "./action/approval.js";
+export type { Check, ToolOptions, Verdict } from "./action/options.js";
+
+export { consume, observe, type ObserveOptions } from "./observation.js";
+export { modelCall, type ModelCallOptions } from "./model/model-call.js";
+export { now, random } from "./draws.js";
+
+export { activate, bind, environ, fetch, inject, logFields, runId, type Carrier } from "./context/hops.js";
+
+export type { DecisionKind, Effect, ErrorClass, PolicyOutcome, Reason, Status } from "./vocabulary.js";

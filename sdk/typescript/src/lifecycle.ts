@@ -1,0 +1,27 @@
+import { Courier } from "./delivery/courier.js";
+import { sendAtExit } from "./delivery/exit.js";
+import { readSettings, type InitOptions } from "./delivery/settings.js";
+import { abandonOpenSteps } from "./tracing/open-steps.js";
+
+let started: Courier | undefined;
+
+/** Starts the SDK, or changes its settings. Without this call, the first use starts it from the environment. */
+export function init(options: InitOptions = {}): void {
+  if (started) started.redirect(readSettings(options));
+  else start(options);
+}
+
+/** Sends what has been recorded, and resolves with whether the queue emptied in time. It never rejects. */
+export function flush(timeoutMs = 5000): Promise<boolean> {
+  return started?.flush(timeoutMs) ?? Promise.resolve(true);
+}
+
+export function courier(): Courier {
+  return started ?? start({});
+}
+
+function start(options: InitOptions): Courier {
+  started = new Courier(readSettings(options));
+  sendAtExit(started, abandonOpenSteps);
+  return started;
+}

@@ -1,0 +1,48 @@
+import { inRun } from "../run/run.js";
+import { promisedLike, settle } from "../settle.js";
+import { warn } from "../warn.js";
+import { text, type ModelReply, type ToolDefinition, type Usage } from "./messages.js";
+import { ModelStep } from "./model-step.js";
+
+export interface ModelCallOptions<Result> {
+  /** What the model is sent: one message from the user, or a list of messages. */
+  prompt?: string | readonly object[] | undefined;
+  instructions?: string | undefined;
+  tools?: readonly ToolDefinition[] | undefined;
+  parameters?: object | undefined;
+  promptVersion?: string | undefined;
+  /** Names the site. Defaults to `model`. */
+  name?: string | undefined;
+  /** Finds the reply and its token counts in the result. A result that is text needs none. */
+  read?: ((result: Result) => Usage & { text?: string | undefined; id?: string | undefined }) | undefined;
+}
+
+/** Records `fn` as one call of `model`, and returns its result. */
+export function modelCall<R>(model: string, options: ModelCallOptions<NoInfer<Awaited<R>>>, fn: () => R): R {
+  const { prompt, instructions, tools, parameters, name } = options;
+  const request = {
+    model,
+    messages: typeof prompt === "string" ? [{ role: "user", parts: [text(prompt)] }] : prompt,
+    instructions: instructions === undefined ? undefined : [text(instructions)],
+    tools,
+    parameters,
+  };
+  return inRun(name ?? model, (scope) => {
+    const step = new ModelStep(scope, request, options.promptVersion, name);
+    return settle(
+      () => promisedLike(fn, step.send(fn)),
+      (result) => step.succeed(result, replyIn(result, options)),
+      (error) => step.fail(error),
+    );
+  });
+}
+
+function replyIn<Result>(result: Result, { read }: ModelCallOptions<Result>): ModelReply {
+  try {
+    const { text: said = typeof result === "string" ? result : undefined, ...rest } = read?.(result) ?? {};
+    return { ...rest, parts: said === undefined ? undefined : [text(said)] };
+  } catch (error) {
+    warn("read", `The read function of a model call threw: ${String(error)}`);
+    return {};
+  }
+}

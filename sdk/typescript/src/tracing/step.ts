@@ -1,0 +1,120 @@
+import { SpanStatusCode, type Attributes, type Context, type Link, type SpanContext } from "@opentelemetry/api";
+import type { Span } from "@opentelemetry/sdk-trace";
+import { logRecord, OVERHEAD_BYTES, type Item } from "../delivery/item.js";
+import { courier } from "../lifecycle.js";
+import { field } from "../values/fields.js";
+import { line, serialise, typeName, type Text } from "../values/serialise.js";
+import type { SpanKind } from "../vocabulary.js";
+import type { Clock } from "./clock.js";
+import { noteEnded, noteOpened } from "./open-steps.js";
+import { tracing } from "./provider.js";
+
+/** What the steps of a run share within one process. */
+export interface Run {
+  readonly clock: Clock;
+  /** The run's own span, or the nearest that this process knows. Absent only while that span is being started. */
+  readonly span?: SpanContext;
+}
+
+/**
+ * A span and its payload. `show` methods write to the span, which any backend may see; `keep` methods write to the
+ * payload, which only Untaken does. None of them throws, and all ignore `undefined`.
+ */
+export class Step {
+  readonly span: Span;
+  isConsequential = false;
+  /** Completes the record if the process ends first. */
+  onAbandon: ((failure?: { error: unknown }) => void) | undefined;
+  readonly #run: Run;
+  readonly #isShared: boolean;
+  #payload: Attributes | undefined;
+  #cut: string[] | undefined;
+  #bytes = OVERHEAD_BYTES;
+
+  constructor(kind: SpanKind, name: string, site: string | undefined, run: Run, parent: Context, links?: Link[]) {
+    const { tracer, privateTracer, isShared } = tracing();
+    const source = courier().endpoint.settings.isDisabled ? privateTracer : tracer;
+    this.span = source.startSpan(name, { startTime: run.clock.now(), links }, parent) as Span;
+    this.#run = run;
+    this.#isShared = isShared;
+    this.show("untaken.schema", 1).show("untaken.kind", kind).show("untaken.site", site);
+    noteOpened(this);
+  }
+
+  get id(): string {
+    return this.span.spanContext().spanId;
+  }
+
+  get isEnded(): boolean {
+    return this.span.ended;
+  }
+
+  show(key: string, value: string | number | readonly string[] | undefined): this {
+    if (value === undefined) return this;
+    if (Array.isArray(value)) this.span.setAttribute(key, value.length > 0 ? value.map(String) : (undefined as never));
+    else this.span.setAttribute(key, typeof value === "string" ? this.#note(key, line(value)) : (value as number));
+    return this;
+  }
+
+  showJson(key: string, value: unknown): this {
+    if (value !== undefined) this.span.setAttribute(key, this.#note(key, serialise(value)));
+    return this;
+  }
+
+  keepJson(key: string, value: unknown): this {
+    if (value !== undefined) (this.#payload ??= {})[key] = this.#note(key, serialise(value));
+    return this;
+  }
+
+  keepLine(key: string, value: unknown): this {
+    if (value !== undefined && value !== null) (this.#payload ??= {})[key] = this.#note(key, line(value));
+    return this;
+  }
+
+  keepLines(key: string, values: readonly string[] | undefined): this {
+    if (values?.length) (this.#payload ??= {})[key] = values.map((value) => this.#note(key, line(value)));
+    return this;
+  }
+
+  markCut(key: string): void {
+    if (!this.#cut?.includes(key)) (this.#cut ??= []).push(key);
+  }
+
+  /** An error's message may quote anything, so the span gets only its type. */
+  fail(error: unknown): this {
+    this.span.setStatus({ code: SpanStatusCode.ERROR });
+    return this.show("error.type", typeName(error)).keepLine("untaken.error.message", field(error, "message") ?? error);
+  }
+
+  /** Queues the step, once. */
+  end(time = this.#run.clock.now()): Item | undefined {
+    if (this.isEnded) return undefined;
+    noteEnded(this);
+    const { span } = this;
+    this.show("untaken.cut", this.#cut);
+    span.end(time);
+    const item: Item = {
+      span,
+      log: this.#payload && logRecord("untaken.payload", span.spanContext(), time, span.resource, this.#payload),
+      bytes: this.#bytes,
+      runSpan: this.#run.span ?? span.spanContext(),
+      weight: 1,
+      isShared: this.#isShared,
+      isConsequential: this.isConsequential,
+    };
+    courier().push(item);
+    return item;
+  }
+
+  abandon(failure?: { error: unknown }): void {
+    this.onAbandon?.(failure);
+    this.end();
+  }
+
+  #note(key: string, { text, isCut }: Text): string {
+    if (isCut) this.markCut(key);
+    // Counting bytes is worth its cost only where the difference could matter to the queue.
+    this.#bytes += text.length > 1024 ? Buffer.byteLength(text) : text.length;
+    return text;
+  }
+}
