@@ -56,7 +56,7 @@ function agentClass(ai: Ai, options: VercelOptions): Ai["ToolLoopAgent"] {
         ...session.prepare(settings),
         onFinish: end.onFinish((settings as Settings).onFinish),
       }));
-      const transform = end.transform(call.experimental_transform as never) as never;
+      const transform = end.transform(call.experimental_transform) as never;
       return stream(session, () => agent.stream({ ...call, experimental_transform: transform }));
     }
 

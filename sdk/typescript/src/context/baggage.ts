@@ -16,6 +16,7 @@ import { CompositePropagator, W3CBaggagePropagator, W3CTraceContextPropagator } 
 import { Agent } from "../run/agent.js";
 import { Clock } from "../tracing/clock.js";
 import { field, keysOf } from "../values/fields.js";
+import { LazyBaggage } from "./lazy-baggage.js";
 import { Place } from "./place.js";
 import type { Scope } from "./scope.js";
 
@@ -52,14 +53,20 @@ export function encode(span: Span, baggage: Baggage): Record<string, string> {
   return carrier;
 }
 
+/** The current baggage, with the entries of the run at `site`. */
 export function withRunEntries(scope: Scope, site: string): Baggage {
+  const current = propagation.getBaggage(context.active());
+  return new LazyBaggage(() => merge(scope, site, current));
+}
+
+function merge(scope: Scope, site: string, current: Baggage | undefined): Baggage {
   // The run's entries come first, as a propagator leaves out what is past its limit.
   const entries: Record<string, { value: string }> = {
     [RUN_ID]: { value: scope.agent.runId },
     [SITE]: { value: site },
   };
   if (scope.choice) entries[DECISION] = { value: scope.choice.id };
-  for (const baggage of [propagation.getBaggage(context.active()), scope.baggage]) {
+  for (const baggage of [current, scope.baggage]) {
     for (const [key, entry] of baggage?.getAllEntries() ?? []) if (key !== DECISION) entries[key] ??= entry;
   }
   return propagation.createBaggage(entries);

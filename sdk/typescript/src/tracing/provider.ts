@@ -1,6 +1,6 @@
 /** The SDK's own tracer provider. It borrows from the app's, and registers nothing globally. */
 
-import { trace, type ProxyTracerProvider, type Tracer } from "@opentelemetry/api";
+import { trace, type Tracer } from "@opentelemetry/api";
 import { defaultResource, detectResources, envDetector, type Resource } from "@opentelemetry/resources";
 import { AlwaysOnSampler, RandomIdGenerator, TracerProvider, type SpanProcessor } from "@opentelemetry/sdk-trace";
 import { warn } from "../warn.js";
@@ -32,9 +32,9 @@ let built: { app: object; tracing: Tracing } | undefined;
 
 /** Looks for the app's provider every time, as the app may register one after the SDK has started. */
 export function tracing(): Tracing {
-  const global: Partial<ProxyTracerProvider> = trace.getTracerProvider();
+  const global = trace.getTracerProvider() as { getDelegate?(): object };
   const app = global.getDelegate?.() ?? global;
-  if (built?.app !== app) built = { app, tracing: build(app as AppProvider) };
+  if (built?.app !== app) built = { app, tracing: build(app) };
   return built.tracing;
 }
 

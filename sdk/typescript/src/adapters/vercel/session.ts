@@ -108,7 +108,7 @@ export class Session {
         const action = this.conversation.start(clearance, this.#origins.get(toolCallId)?.decision);
         return runTool(action, (args) => execute.call(tool, isFields(input) ? args : args.input, context));
       },
-    } as Tool;
+    };
   }
 
   /** The framework asks this of every call before it runs any, and again of an approved call when it resumes. */

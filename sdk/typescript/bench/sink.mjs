@@ -1,0 +1,6 @@
+// Takes any OTLP and discards it, in a process of its own so that its CPU time is not counted.
+import { createServer } from "node:http";
+
+const server = createServer((request, response) => request.resume().on("end", () => response.end()));
+server.listen(0, "127.0.0.1", () => process.send(`http://127.0.0.1:${server.address().port}`));
+process.on("disconnect", () => process.exit());

@@ -1,0 +1,92 @@
+/** Packs the package, installs it outside the checkout, and runs the manual's programs as they are printed. */
+
+import { execFile } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { ANSWER, REFUND, scriptedModel } from "./support/model.js";
+import { node, root } from "./support/process.js";
+import { select, show, sql } from "./support/store.js";
+
+const app = mkdtempSync(join(tmpdir(), "untaken-app-"));
+const manual = readFileSync(join(root, "../../docs/typescript.md"), "utf8");
+const npm = (cwd: string, ...args: string[]) => promisify(execFile)("npm", [...args, "--ignore-scripts"], { cwd });
+
+beforeAll(async () => {
+  for (const [, text, name] of manual.matchAll(/```\w+\n((?:\/\/|#) (\w+\.\w+)\n.*?)```/gs))
+    writeFileSync(join(app, name!), text!);
+  const archive = (await npm(root, "pack", "--pack-destination", app)).stdout.trim();
+  expect(manual).toContain(archive);
+  const lock = JSON.parse(readFileSync(join(root, "package-lock.json"), "utf8")) as {
+    packages: Record<string, { version: string }>;
+  };
+  const frameworks = ["ai", "@ai-sdk/openai", "zod", "openai", "@anthropic-ai/sdk"];
+  const pinned = frameworks.map((name) => `${name}@${lock.packages[`node_modules/${name}`]!.version}`);
+  writeFileSync(join(app, "package.json"), "{}");
+  await npm(app, "install", "--prefer-offline", "--no-audit", "--no-fund", `./${archive}`, ...pinned);
+}, 240_000);
+afterAll(() => rmSync(app, { recursive: true }));
+
+async function quickStart(name: string, says: string, env: Record<string, string> = {}): Promise<string> {
+  const exit = await node([`${name}.mjs`], { ...env, OTEL_SERVICE_NAME: `start-${name}` }, app);
+  expect(exit).toEqual({ code: 0, stderr: "", stdout: expect.stringContaining(says) as unknown });
+  const runs = await sql(`SELECT run_id, status FROM runs WHERE service = 'start-${name}'`);
+  expect(runs).toEqual([[expect.any(String), "success"]]);
+  return runs[0]![0] as string;
+}
+
+test.for([
+  ["vercel", "gpt-4.1-mini"],
+  ["openai", "gpt-4.1-mini"],
+  ["anthropic", "claude-haiku-4-5"],
+] as const)("the %s quick start gives a refund with all fourteen parts", async ([name, model], test) => {
+  const { url } = await scriptedModel(test, REFUND);
+  const env = { OPENAI_BASE_URL: url, OPENAI_API_KEY: "none", ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: "none" };
+  const run = await quickStart(name, ANSWER, env);
+  const text: unknown = expect.stringMatching(/./);
+  const number: unknown = expect.any(Number);
+  const parts = {
+    run_id: run,
+    span_id: text,
+    parent_span_id: text,
+    plan_position: "2/2",
+    name: "issue_refund",
+    args: '{"charge_id":"ch_3PqB94zDup","amount":149}',
+    entities: ["billing:ch_3PqB94zDup"],
+    rationale: "It is time for issue_refund",
+    rationale_author: "model",
+    state_summary: text,
+    policy_outcome: "approve",
+    approval_ref: text,
+    approver: "role:billing-lead",
+    status: "success",
+    result_summary: text,
+    decision_ms: number,
+    upstream_ms: number,
+    error_class: null,
+    decision_id: text,
+  };
+  const refunds = await select(run, Object.keys(parts).join(), "actions", "AND position = 2");
+  expect(refunds).toEqual([Object.values(parts)]);
+  const chosen = `AND decision_id = '${refunds[0]!.at(-1) as string}'`;
+  const decisions = await select(run, "state_ref, iteration, policy_version, model", "decisions", chosen);
+  expect(decisions).toEqual([[text, 2, "support-v1", model]]);
+  const state = await show(run, "--state", decisions[0]![0] as string);
+  expect(state).toContain("I was charged twice for INV-20931.");
+  expect(state).toContain("ch_3PqB94zDup");
+});
+
+test("the router's quick start records its rejection and its refund", async () => {
+  const run = await quickStart("router", "re_77TgH2m");
+  expect(await select(run, "name", "candidates", "AND reason = 'too_slow'")).toEqual([["query_warehouse"]]);
+  expect(await select(run, "approver, mutation_id", "actions", "AND position = 2")).toEqual([
+    ["role:billing-lead", "re_77TgH2m"],
+  ]);
+});
+
+test("import and require share one state", async () => {
+  const script = `import("untaken").then(({ workflow }) => console.log(workflow("both", require("untaken").runId)()))`;
+  expect((await node(["-e", script], {}, app)).stdout).toMatch(/^[\da-f]{32}$/);
+});

@@ -1,0 +1,72 @@
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { decide, Denied, Policy, PolicyError, tool, type Candidate } from "untaken";
+import { expect, test } from "vitest";
+import { actions, record, select } from "./support/store.js";
+
+type Case<T> = T & { name: string; policy: string[] };
+const cases = JSON.parse(readFileSync(new URL("../../cases/policy.json", import.meta.url), "utf8")) as {
+  decisions: Case<{ decision: string; candidates: Candidate[]; ranking: unknown[][] }>[];
+  calls: Case<{
+    tool: string;
+    arguments: Record<string, unknown>;
+    outcome: string;
+    fired: unknown[];
+    becomes?: object;
+  }>[];
+  errors: Case<{ line: number; says: string }>[];
+};
+const parse = (lines: string[]) => Policy.parse(lines.join("\n"));
+
+test.for(cases.decisions)("decision: $name", async ({ policy, decision, candidates, ranking }) => {
+  const run = await record(() => {
+    const { names, rejections } = decide(decision, candidates, { policy: parse(policy) });
+    expect(names).toEqual(ranking.filter((row) => row[1] === "selected").map(([name]) => name));
+    const rows = rejections.map(({ name, reason, constraint: it }) => [
+      name,
+      reason,
+      ...(it ? [it.name, it.actual] : []),
+    ]);
+    expect(rows).toEqual(ranking.filter((row) => row[1] !== "selected"));
+  });
+  const stored = await select(
+    run,
+    "name, coalesce(reason, 'selected') AS verdict, constraint_name",
+    "candidates",
+    "ORDER BY rank",
+  );
+  expect(stored).toEqual(ranking.map(([name, verdict, constraint = null]) => [name, verdict, constraint]));
+});
+
+test.for(cases.calls)(
+  "call: $name",
+  async ({ policy: lines, tool: name, arguments: args, outcome, fired, becomes }) => {
+    const policy = parse(lines);
+    const before = structuredClone(args);
+    expect(policy.check(name, args).checks.map((check) => [check.name, check.actual])).toEqual(fired);
+    const call = () => tool(name, (given: object) => given)(args);
+    const play = () => (outcome === "deny" ? expect(call).toThrow(Denied) : expect(call()).toEqual(becomes ?? args));
+    expect(await actions(await record(play, { policy, ask: () => true }), "policy_outcome")).toEqual([[outcome]]);
+    expect(args).toEqual(before);
+  },
+);
+
+test.for(cases.errors)("error: $name", ({ policy, line, says }) => {
+  expect(() => parse(policy)).toThrow(PolicyError);
+  expect(() => parse(policy)).toThrow(new RegExp(`line ${line}: .*${says}`));
+});
+
+test.for(["has_invoice", "hasInvoice"])("a constraint on %s reaches a field in camel case", (field) => {
+  const policy = Policy.parse(
+    `version = "v"\nconstraint = [{ name = "n", reason = "missing_dependency", field = "${field}", equals = true }]`,
+  );
+  expect(decide("d", [{ name: "a", hasInvoice: false }, { name: "b" }], { policy }).name).toBe("b");
+});
+
+test("a file that is not UTF-8 fails at its line", ({ onTestFinished }) => {
+  const file = join(mkdtempSync(join(tmpdir(), "untaken-policy-")), "latin.toml");
+  onTestFinished(() => rmSync(join(file, ".."), { recursive: true }));
+  writeFileSync(file, '# rules\nversion = "café"\n', "latin1");
+  expect(() => Policy.load(file)).toThrow(/latin\.toml, line 2: .*UTF-8/);
+});

@@ -1,0 +1,40 @@
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { buffer } from "node:stream/consumers";
+import type { TestContext } from "vitest";
+
+type Handler = (request: IncomingMessage, body: Buffer, response: ServerResponse) => unknown;
+
+/** A loopback server for the length of a test. The response is ended for the handler. */
+export async function listen({ onTestFinished }: TestContext, handle: Handler): Promise<string> {
+  const server = createServer((request, response) => {
+    buffer(request)
+      .then((body) => handle(request, body, response))
+      .then(
+        () => response.end(),
+        () => response.destroy(),
+      );
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => {
+    server.close().closeAllConnections();
+  });
+  return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+}
+
+export async function forward(to: string, request: IncomingMessage, body: Buffer, response: ServerResponse) {
+  const headers = { "content-type": request.headers["content-type"] ?? "" };
+  const answer = await fetch(to + request.url!, request.method === "POST" ? { method: "POST", headers, body } : {});
+  response.writeHead(answer.status).write(Buffer.from(await answer.arrayBuffer()));
+}
+
+/** Another backend: it takes any OTLP, and keeps the bytes. */
+export async function otherBackend(test: TestContext) {
+  const requests: { path: string; headers: IncomingMessage["headers"]; text: string }[] = [];
+  const url = await listen(test, (request, body, response) => {
+    requests.push({ path: request.url!, headers: request.headers, text: body.toString() });
+    if (request.method === "GET") response.writeHead(404);
+  });
+  return { url, requests, text: () => requests.map(({ text }) => text).join("") };
+}

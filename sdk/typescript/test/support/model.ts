@@ -1,0 +1,127 @@
+/** A hosted model, scripted, behind OpenAI's two APIs and Anthropic's. */
+
+import { randomUUID } from "node:crypto";
+import type { TestContext } from "vitest";
+import { listen } from "./http.js";
+
+type Schema = { properties?: object };
+type Tool = { name?: string; parameters?: Schema; input_schema?: Schema; function?: Tool };
+type Call = { id: string; name: string; input: object };
+type Reply = { id: string; calls: Call[]; text: string };
+
+export interface Request {
+  stream?: boolean;
+  tools?: Tool[];
+  messages?: { role: string }[];
+  input?: { type?: string }[];
+}
+
+/** For each turn, the calls that it makes, or an HTTP status to fail with. After the last, it answers in words. */
+export type Script = (Record<string, object> | number)[];
+
+export const ANSWER = "Your refund is on its way.";
+export const REFUND: Script = [
+  { find_charge: { invoice: "INV-20931" } },
+  { issue_refund: { charge_id: "ch_3PqB94zDup", amount: 149 } },
+];
+
+export async function scriptedModel(test: TestContext, script: Script) {
+  const bodies: string[] = [];
+  const url = await listen(test, ({ url: path = "" }, body, response) => {
+    bodies.push(body.toString());
+    const request = JSON.parse(body.toString()) as Request;
+    const said = request.messages?.filter(({ role }) => role === "assistant");
+    const turn = (said ?? request.input!.filter(({ type }) => type === "function_call")).length;
+    const step = script[turn] ?? {};
+    if (typeof step === "number") return response.writeHead(step).write('{"error":{"message":"scripted failure"}}');
+
+    const calls = Object.entries(step).map(([name, args], index) => {
+      const tool = request.tools?.map((it) => it.function ?? it).find((it) => it.name === name);
+      const keys = Object.keys((tool?.parameters ?? tool?.input_schema)?.properties ?? {});
+      const key = keys.find((it) => it.endsWith("reason") && !(it in args));
+      return { id: `call_${turn}_${index}`, name, input: { ...(key && { [key]: `It is time for ${name}` }), ...args } };
+    });
+    const api = path.includes("chat") ? chat : path.includes("responses") ? responses : messages;
+    const { whole, events } = api({ id: randomUUID(), calls, text: calls.length > 0 ? "" : ANSWER });
+    response.setHeader("content-type", request.stream ? "text/event-stream" : "application/json");
+    if (!request.stream) return response.write(JSON.stringify(whole));
+    const frame = (event: object) => ("type" in event ? `event: ${String(event.type)}\n` : "");
+    return response.write(events.map((event) => `${frame(event)}data: ${JSON.stringify(event)}\n\n`).join(""));
+  });
+  return { url, bodies, requests: () => bodies.map((body) => JSON.parse(body) as Request) };
+}
+
+function halves(text: string): string[] {
+  return text ? [text.slice(0, 5), text.slice(5)] : [];
+}
+
+function chat({ id, calls, text }: Reply) {
+  const head = { id, created: 1, model: "scripted" };
+  const usage = { prompt_tokens: 100, completion_tokens: 10 };
+  const finish_reason = calls.length > 0 ? "tool_calls" : "stop";
+  const tool_calls = calls.map(({ id, name, input }) => ({
+    id,
+    type: "function",
+    function: { name, arguments: JSON.stringify(input) },
+  }));
+  const deltas = [
+    { role: "assistant" },
+    ...halves(text).map((content) => ({ content })),
+    ...tool_calls.flatMap((call, index) => [
+      { tool_calls: [{ ...call, index, function: { name: call.function.name, arguments: "" } }] },
+      ...halves(call.function.arguments).map((part) => ({ tool_calls: [{ index, function: { arguments: part } }] })),
+    ]),
+  ];
+  const message = { role: "assistant", content: text || null, ...(calls.length > 0 && { tool_calls }) };
+  return {
+    whole: { ...head, usage, choices: [{ index: 0, message, finish_reason }] },
+    events: [
+      ...deltas.map((delta) => ({ ...head, choices: [{ index: 0, delta }] })),
+      { ...head, usage, choices: [{ index: 0, delta: {}, finish_reason }] },
+    ],
+  };
+}
+
+function responses({ id, calls, text }: Reply) {
+  const output = text
+    ? [{ type: "message", role: "assistant", content: [{ type: "output_text", text }] }]
+    : calls.map(({ id, name, input }) => ({
+        type: "function_call",
+        call_id: id,
+        name,
+        arguments: JSON.stringify(input),
+      }));
+  const whole = {
+    id,
+    object: "response",
+    status: "completed",
+    output,
+    usage: { input_tokens: 100, output_tokens: 10 },
+  };
+  const done = output.map((item) => ({ type: "response.output_item.done", item }));
+  return { whole, events: [...done, { type: "response.completed", response: whole }] };
+}
+
+function messages({ id, calls, text }: Reply) {
+  const content = text ? [{ type: "text", text }] : calls.map((call) => ({ type: "tool_use", ...call }));
+  const stop_reason = text ? "end_turn" : "tool_use";
+  const usage = { input_tokens: 60, cache_read_input_tokens: 40, output_tokens: 10 };
+  const whole = { id, type: "message", role: "assistant", model: "scripted", content, stop_reason, usage };
+  const blocks = content.flatMap((block, index) => {
+    const [empty, deltas] =
+      "input" in block
+        ? [
+            { input: {} },
+            halves(JSON.stringify(block.input)).map((partial_json) => ({ type: "input_json_delta", partial_json })),
+          ]
+        : [{ text: "" }, halves(text).map((part) => ({ type: "text_delta", text: part }))];
+    return [
+      { type: "content_block_start", index, content_block: { ...block, ...empty } },
+      ...deltas.map((delta) => ({ type: "content_block_delta", index, delta })),
+      { type: "content_block_stop", index },
+    ];
+  });
+  const start = { ...whole, content: [], stop_reason: null, usage: { ...usage, output_tokens: 1 } };
+  const end = { type: "message_delta", delta: { stop_reason }, usage: { output_tokens: 10 } };
+  return { whole, events: [{ type: "message_start", message: start }, ...blocks, end, { type: "message_stop" }] };
+}

@@ -1,0 +1,48 @@
+/** Reads back what the server has stored. */
+
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { flush, runId, workflow, type WorkflowOptions } from "untaken";
+import { expect, inject } from "vitest";
+
+export const server = inject("server");
+
+export async function sql(query: string): Promise<unknown[][]> {
+  expect(await flush(30_000)).toBe(true);
+  const headers = { "content-type": "application/json" };
+  const response = await fetch(`${server}/api/v1/sql`, {
+    method: "POST",
+    headers,
+    body: JSON.stringify({ sql: query }),
+  });
+  const text = await response.text();
+  expect(response.status, text).toBe(200);
+  return (JSON.parse(text) as object[]).map((row) => Object.values(row) as unknown[]);
+}
+
+export function select(run: string, columns: string, table: string, rest = ""): Promise<unknown[][]> {
+  return sql(`SELECT ${columns} FROM ${table} WHERE run_id = '${run}' ${rest}`);
+}
+
+export function actions(run: string, columns: string): Promise<unknown[][]> {
+  return select(run, columns, "actions", "ORDER BY position");
+}
+
+/** The id of the one run of this workflow. */
+export async function onlyRun(name: string): Promise<string> {
+  const runs = await sql(`SELECT run_id FROM runs WHERE workflow = '${name}'`);
+  expect(runs).toHaveLength(1);
+  return runs[0]![0] as string;
+}
+
+/** Runs `fn` as a workflow named `job`, and gives the run's id. */
+export function record(fn: () => unknown, options: WorkflowOptions<[]> = {}): Promise<string> {
+  return workflow("job", options, async () => {
+    await fn();
+    return runId()!;
+  })();
+}
+
+export async function show(run: string, ...args: string[]): Promise<string> {
+  return (await promisify(execFile)(process.env.UNTAKEN_BIN!, ["show", run, "--url", server, ...args])).stdout;
+}

@@ -1,0 +1,68 @@
+import { decide, observe, tool, workflow } from "untaken";
+import { expect, test } from "vitest";
+import { serialise } from "../src/values/serialise.js";
+import { policy } from "./support/shop.js";
+import { actions, record, select } from "./support/store.js";
+
+const boom = () => {
+  throw new Error("boom");
+};
+const cycle: Record<string, unknown> = {};
+cycle.self = cycle;
+const revoked = Proxy.revocable({}, {});
+revoked.revoke();
+const nest = (depth: number, wrap: (inner: unknown) => unknown) => Array.from({ length: depth }).reduce(wrap, 1);
+
+/** The value, how its JSON starts, and whether that counts as cut. */
+const values: Record<string, [unknown, string, boolean]> = {
+  cycle: [cycle, '{"self":"<unserialisable Object>"}', true],
+  bigint: [[7n, 2n ** 64n], '[7,"18446744073709551616"]', false],
+  getter: [Object.defineProperty({ a: 1 }, "b", { get: boom, enumerable: true }), '{"a":1,"b":"<unserialisable', true],
+  toJSON: [{ toJSON: boom }, '"<unserialisable Object>"', true],
+  proxy: [revoked.proxy, '"<unserialisable Object>"', true],
+  surrogate: [{ "\ud800": "a\udc00" }, '{"\ufffd":"a\ufffd"}', true],
+  collections: [[new Map([["a", new Set([1])]]), new Map([[1, 2]])], '[{"a":[1]},[[1,2]]]', false],
+  date: [new Date(0), '"1970-01-01T00:00:00.000Z"', false],
+  bytes: [[Buffer.from("x"), NaN], '["<unserialisable Buffer>","<unserialisable number>"]', true],
+  proto: [JSON.parse('{"__proto__":{"a":1}}'), '{"__proto__":{"a":1}}', false],
+  deep: [nest(100_000, (inner) => [inner]), `${"[".repeat(64)}"<unserialisable Array>"`, true],
+  huge: ["é".repeat(3_000_000), '"\\"éé', true],
+};
+
+test.for(Object.keys(values))("%s is recorded, and reaches the app untouched", async (name) => {
+  const [value, start, isCut] = values[name]!;
+  const json = serialise(value);
+  expect([json.text.slice(0, start.length), json.isCut]).toEqual([start, isCut]);
+  expect(Buffer.byteLength(json.text)).toBeLessThan(70_000);
+
+  const echo = tool("echo", { safe: ["value"], entities: { value: "crm" } }, (args: { value: unknown }) => args.value);
+  const body = () => {
+    decide("d", [{ name: "echo", value }], { state: value });
+    const seen = workflow("inner", (given: unknown) => observe("kb", echo({ value: given })))(value);
+    expect(seen === value).toBe(true);
+  };
+  const run = await record(body, { policy });
+  expect(await actions(run, "status")).toEqual([["success"]]);
+  expect(await select(run, "DISTINCT kind", "gaps")).toEqual(isCut ? [["cut_by_sdk"]] : []);
+});
+
+test("shared references that unfold without end are cut", () => {
+  expect(serialise(nest(60, (inner) => [inner, inner])).isCut).toBe(true);
+});
+
+test("an iterator is not consumed, and a later change does not show", async () => {
+  const pay = tool("pay", { effect: "irreversible" }, (args: { amount: number }) => {
+    args.amount = 0;
+    return [1, 2].values();
+  });
+  const run = await record(() => expect([...pay({ amount: 5 })]).toEqual([1, 2]));
+  expect(await actions(run, "args")).toEqual([['{"amount":5}']]);
+});
+
+test("past 10,000 candidates, the selected one is kept", async () => {
+  const names = Array.from({ length: 10_050 }, (_, index) => `c${index}`);
+  const run = await record(() => decide("d", names, { choose: (eligible) => eligible.at(-1) }));
+  expect(await select(run, "count(*), max(CASE WHEN selected THEN rank END) AS chosen", "candidates")).toEqual([
+    [10_000, 10_050],
+  ]);
+});

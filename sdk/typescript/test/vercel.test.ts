@@ -1,0 +1,185 @@
+import { createOpenAI } from "@ai-sdk/openai";
+import * as ai from "ai";
+import { Denied, runId, tool, workflow } from "untaken";
+import { instrument, type Instrumented } from "untaken/vercel";
+import { describe, expect, test, type TestContext } from "vitest";
+import { z } from "zod";
+import { appTracing } from "./support/app-tracing.js";
+import { ANSWER, REFUND, scriptedModel, type Script } from "./support/model.js";
+import { recordModel } from "./support/replay.js";
+import { ENFORCED, grant, MISCHIEF, OBSERVED, PARAMETERS, policy, shop } from "./support/shop.js";
+import { actions, onlyRun, record, select, server } from "./support/store.js";
+
+async function setUp(test: TestContext, script: Script) {
+  const hosted = await scriptedModel(test, script);
+  const { name, ran, run } = shop();
+  const tools: ai.ToolSet = {};
+  for (const [toolName, keys] of Object.entries(PARAMETERS)) {
+    const inputSchema = z.strictObject(Object.fromEntries(keys.map((key) => [key, z.union([z.string(), z.number()])])));
+    tools[toolName] = ai.tool({ inputSchema, execute: run(toolName) });
+  }
+  const model = createOpenAI({ baseURL: hosted.url, apiKey: "none" }).chat("scripted");
+  const settings = {
+    model,
+    tools,
+    stopWhen: ai.stepCountIs(9),
+    maxRetries: 0,
+    experimental_telemetry: { isEnabled: false },
+  };
+  return { hosted, name, ran, tools, settings };
+}
+
+type Settings = Awaited<ReturnType<typeof setUp>>["settings"];
+type Way = (sdk: Instrumented, settings: Settings, messages: ai.ModelMessage[]) => Promise<ai.ModelMessage[]>;
+
+const ASKED: ai.ModelMessage[] = [{ role: "user", content: "I was charged twice" }];
+const said = async (result: { response: Awaitable<{ messages: ai.ModelMessage[] }> }) =>
+  (await result.response).messages;
+type Awaitable<T> = T | PromiseLike<T>;
+
+const ways: Record<string, Way> = {
+  generateText: async (sdk, settings, messages) => said(await sdk.generateText({ ...settings, messages })),
+  streamText: (sdk, settings, messages) => said(sdk.streamText({ ...settings, messages, onError: () => undefined })),
+  "agent.generate": async (sdk, settings, messages) =>
+    said(await new sdk.ToolLoopAgent(settings).generate({ messages })),
+  "agent.stream": async (sdk, settings, messages) => said(await new sdk.ToolLoopAgent(settings).stream({ messages })),
+};
+
+/** A stream's result resolves a moment before its `onFinish` ends the run. */
+async function ended(name: string, columns: string, row: unknown[]): Promise<string> {
+  const run = await onlyRun(name);
+  await expect.poll(() => select(run, columns, "runs"), { timeout: 5000 }).toEqual([row]);
+  return run;
+}
+
+describe.for(Object.entries(ways))("%s", ([, go]) => {
+  test("filters, checks, transforms, asks and records the reasons", async (test) => {
+    const { hosted, name, ran, settings } = await setUp(test, MISCHIEF);
+    const messages = await go(instrument(ai, { name, policy, ask: grant }), settings, ASKED);
+    expect(JSON.stringify(messages.at(-1))).toContain(ANSWER);
+    expect(ran).toEqual(ENFORCED.ran);
+    expect(hosted.bodies[0]).not.toContain("delete_account");
+    expect(hosted.bodies.at(-1)).toContain("denied by policy (huge)");
+    expect(hosted.bodies.at(-1)).toContain("It is time for issue_credit");
+
+    const run = await ended(name, "status, model_calls, input_tokens", ["success", 5, 500]);
+    expect(await actions(run, ENFORCED.columns)).toEqual(ENFORCED.actions);
+    expect(await select(run, "DISTINCT reason", "candidates", "AND name = 'delete_account'")).toEqual([
+      ["forbidden_by_policy"],
+    ]);
+    expect(await select(run, "kind", "gaps")).toEqual([]);
+  });
+
+  test("changes nothing when it only observes", async (test) => {
+    const [plain, watched] = [await setUp(test, MISCHIEF), await setUp(test, MISCHIEF)];
+    const sdk = instrument(ai, { name: watched.name, policy, observeOnly: true, ask: () => expect.unreachable() });
+    expect(await go(sdk, watched.settings, ASKED)).toEqual(await go(ai, plain.settings, ASKED));
+    expect([watched.hosted.bodies, watched.ran]).toEqual([plain.hosted.bodies, plain.ran]);
+    expect(await actions(await ended(watched.name, "status", ["success"]), OBSERVED.columns)).toEqual(OBSERVED.actions);
+  });
+
+  test.for([true, false])(
+    "pauses as the framework does, and goes on in the same run when granted is %s",
+    async (approved, test) => {
+      const find = { find_charge: { invoice: "INV-1" } };
+      const { name, ran, settings } = await setUp(test, [
+        { issue_refund: { charge_id: "ch_1", amount: 149 }, ...find },
+        find,
+      ]);
+      const options = { name, policy, plan: ["find_charge", "issue_refund"] };
+      const history = JSON.stringify(await go(instrument(ai, options), settings, ASKED));
+      const run = await ended(name, "status, actions", ["awaiting_approval", 1]);
+
+      const approvalId = /"approvalId":"(.*?)"/.exec(history)![1]!;
+      const answer: ai.ModelMessage = {
+        role: "tool",
+        content: [{ type: "tool-approval-response", approvalId, approved }],
+      };
+      await go(instrument(ai, { ...options, approver: "role:lead" }), settings, [
+        ...ASKED,
+        ...(JSON.parse(history) as []),
+        answer,
+      ]);
+      await ended(name, "status", ["success"]);
+      expect(ran.filter(([it]) => it === "issue_refund")).toHaveLength(approved ? 1 : 0);
+      expect(
+        await actions(run, `replace(site, '${name}/', '') AS site, plan_position, status, approver, rationale`),
+      ).toEqual([
+        ["find_charge#1", "1/2", "success", null, "It is time for find_charge"],
+        ["issue_refund#1", "2/2", approved ? "success" : "skipped", "role:lead", "It is time for issue_refund"],
+        ["find_charge#2", "unplanned", "success", null, "It is time for find_charge"],
+      ]);
+    },
+  );
+
+  test("counts nothing twice beside the framework's own telemetry", async (test) => {
+    const app = appTracing(test, server);
+    const { name, settings } = await setUp(test, REFUND);
+    await go(instrument(ai, { name }), { ...settings, experimental_telemetry: { isEnabled: true } }, ASKED);
+    const run = await ended(name, "status", ["success"]);
+    await app.forceFlush();
+    expect(await select(run, "count(*)", "spans", "AND name LIKE 'ai.%'")).toEqual([[6]]);
+    expect(await select(run, "actions, model_calls, input_tokens", "runs")).toEqual([[2, 3, 300]]);
+    expect(await select(run, "evidence, count(*)", "decisions", "GROUP BY evidence")).toEqual([["recorded", 3]]);
+  });
+
+  test("records enough to rebuild the model's replies", async (test) => {
+    const { hosted, name, settings } = await setUp(test, REFUND);
+    const agent = () => go(instrument(ai, { name }), settings, ASKED);
+    let live;
+    await recordModel(test, async () => (live = await agent()));
+    expect(await agent()).toEqual(live);
+    expect(hosted.bodies).toHaveLength(3);
+  });
+
+  test("fails the run when the model does", async (test) => {
+    const { name, settings } = await setUp(test, [400]);
+    await expect(go(instrument(ai, { name }), settings, ASKED)).rejects.toThrow();
+    await ended(name, "status", ["failed"]);
+  });
+});
+
+test("in a workflow it takes that one's plan and policy, and a tool() is one action however it is called", async (test) => {
+  const { hosted, tools, settings } = await setUp(test, REFUND);
+  const find = tool("find_charge", { effect: "read" }, (args: object) => args);
+  const refund = tool("issueRefund", { effect: "irreversible", mutationId: "id" }, (args: object) => ({
+    ...args,
+    id: "re_77TgH2m",
+  }));
+  tools.find_charge!.execute = find;
+  tools.issue_refund!.execute = (args: object) => refund(args);
+  const agent = () => ways.generateText!(instrument(ai, { reason: false }), settings, ASKED);
+  const run = await record(agent, { policy, ask: grant, plan: ["find_charge", "issue_refund"] });
+  expect(await actions(run, "site, plan_position, effect, policy_outcome, mutation_id")).toEqual([
+    ["job/find_charge#1", "1/2", "read", "allow", null],
+    ["job/issue_refund#1", "2/2", "irreversible", "approve", "re_77TgH2m"],
+  ]);
+  expect(await select(run, "status", "approvals")).toEqual([["granted"]]);
+  expect(hosted.bodies[0]).not.toContain("One sentence");
+});
+
+test("observing leaves a tool()'s own policy in force", async (test) => {
+  const { name, tools, settings } = await setUp(test, [MISCHIEF[1]!]);
+  tools.issue_refund!.execute = tool("issue_refund", { policy }, () => "paid");
+  const { steps } = await instrument(ai, { name, observeOnly: true }).generateText({ ...settings, messages: ASKED });
+  expect(steps[0]!.content.at(-1)).toMatchObject({ error: expect.any(Denied) as unknown });
+  expect(await actions(await onlyRun(name), "status, policy_mode")).toEqual([["skipped", null]]);
+});
+
+test("a tool that yields is one action, with its steps inside it", async (test) => {
+  const { name, tools, settings } = await setUp(test, [REFUND[0]!]);
+  tools.find_charge!.execute = async function* () {
+    yield "looking";
+    yield await workflow(
+      "research",
+      tool("search", () => Promise.resolve(runId())),
+    )();
+  };
+  const { steps } = await instrument(ai, { name }).generateText({ ...settings, messages: ASKED });
+  const run = await onlyRun(name);
+  expect(steps[0]!.toolResults[0]!.output).toBe(run);
+  expect((await actions(run, "site")).flat()).toEqual([
+    `${name}/find_charge#1`,
+    `${name}/find_charge#1/research#1/search#1`,
+  ]);
+});

@@ -1,0 +1,14 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    include: ["test/*.test.ts"],
+    globalSetup: "test/support/server.ts",
+    setupFiles: "test/support/environment.ts",
+    testTimeout: 60_000,
+    // Most of the time goes in waiting for other processes.
+    maxWorkers: 3,
+    // The tests load the built package as Node would.
+    server: { deps: { external: [/\/dist\//] } },
+  },
+});
