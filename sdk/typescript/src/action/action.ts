@@ -4,7 +4,7 @@ import { contextUnder, enter, startStep, type Scope } from "../context/scope.js"
 import type { DecisionRef } from "../decision/envelope.js";
 import { settle, type Awaitable } from "../settle.js";
 import { Step } from "../tracing/step.js";
-import { fieldAt, type Fields } from "../values/fields.js";
+import { fieldAt, idsIn, type Fields } from "../values/fields.js";
 import { mask, maskArguments } from "../values/mask.js";
 import type { Status } from "../vocabulary.js";
 import { warn } from "../warn.js";
@@ -214,11 +214,4 @@ export class Action {
       return undefined;
     }
   }
-}
-
-function idsIn(value: unknown): string[] {
-  return [value]
-    .flat()
-    .filter((id) => ["string", "number", "bigint"].includes(typeof id))
-    .map(String);
 }

@@ -9,7 +9,7 @@ const CANDIDATES = "untaken.decision.candidates";
 
 export interface DecisionRef {
   readonly id: string;
-  /** Its place in the queue, if it was made in this process. */
+  /** Its step, and then its item in the queue, if it was made in this process. */
   queued?: Pick<Item, "isConsequential"> | undefined;
 }
 
@@ -53,7 +53,7 @@ export class Envelope {
       .keepLine("untaken.state.summary", options.stateSummary)
       .keepJson("untaken.state", options.state);
     this.step.onAbandon = () => this.close();
-    this.ref = { id: this.step.id };
+    this.ref = { id: this.step.id, queued: this.step };
     this.consumed = outer.agent.takeConsumed();
   }
 

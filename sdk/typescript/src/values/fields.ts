@@ -30,6 +30,16 @@ export function fieldAt(source: unknown, path: string): unknown {
   return path.split(".").reduce(field, source);
 }
 
+/** The record ids in a value that should be one, or a list of them. */
+export function idsIn(value: unknown): string[] {
+  try {
+    const items: unknown[] = Array.isArray(value) ? value : [value];
+    return items.filter((id) => ["string", "number", "bigint"].includes(typeof id)).map(String);
+  } catch {
+    return [];
+  }
+}
+
 export function keysOf(source: object): string[] {
   try {
     return Object.keys(source);

@@ -7,7 +7,7 @@ const role = workerData ?? process.argv[2];
 
 if (role === "environment") assign();
 if (role === "pool") parentPort.once("message", (message) => activate(message, assign));
-if (role === "queue") process.once("message", (message) => activate(message, assign) && process.disconnect());
+if (role === "queue") process.once("message", (message) => activate(message, assign));
 if (role === "mcp") {
   const { McpServer } = await import("@modelcontextprotocol/sdk/server/mcp.js");
   const { StdioServerTransport } = await import("@modelcontextprotocol/sdk/server/stdio.js");

@@ -50,8 +50,10 @@ export class Loop {
       thread.rest({ error });
       throw error;
     } finally {
-      // The loop goes on in `resume`, and a call from nowhere has no loop.
-      if (!known || thread.conversation.scope.agent.waiting.size > 0) thread.end();
+      const { run, scope } = thread.conversation;
+      if (!known) thread.end();
+      // The loop goes on in `resume`, though the app may still run this reply's other calls.
+      else if (scope.agent.waiting.size > 0) run?.close();
     }
   }
 

@@ -26,7 +26,7 @@ export class Session {
   /** By call id, from when a call is proposed until it runs. */
   readonly #origins = new Map<string, Origin>();
   readonly #clearances = new Map<string, Clearance>();
-  readonly #approvals = new Map<string, Approval>();
+  readonly #grants = new Map<string, Answered>();
   #nextId: string | undefined;
 
   constructor(
@@ -118,48 +118,52 @@ export class Session {
     const id = context.toolCallId;
     const call = this.#toCall(id, name, input, tool);
     const own = tool.needsApproval;
-    const wantsApproval = typeof own === "function" ? await own.call(tool, input, context) : own === true;
-    // Some servers reuse their call ids, so an answer is taken once.
-    const approval = this.#approvals.get(id);
-    this.#approvals.delete(id);
+    const isOwn = typeof own === "function" ? await own.call(tool, input, context) : own === true;
+    // In a stream the decision is still open, and a token must name it.
+    const decision = this.#origins.get(id)?.decision;
+    if (decision) scope.agent.decisions.set(name, decision);
+
+    // Some servers reuse their call ids, so a grant is taken once.
+    const grant = this.#grants.get(id);
+    this.#grants.delete(id);
+    // The messages may come from a browser. The framework refuses a grant for a call that would not have paused.
+    if (grant && !isOwn && (terms.ask || terms.observeOnly)) return false;
+    const approval = grant && this.#record(grant, call);
 
     if (terms.observeOnly) {
-      const clearance = await conversation.clear(call);
-      this.#clearances.set(id, { ...clearance, approval });
-      if (wantsApproval && !approval) pause(scope, call, requestApproval(scope, call));
-      return wantsApproval;
+      this.#clearances.set(id, { ...(await conversation.clear(call)), approval });
+      if (isOwn && !grant) pause(scope, call, requestApproval(scope, call));
+      return isOwn;
     }
 
     // An app whose tool asks for approval itself expects the framework's pause.
-    const ask = wantsApproval || approval ? undefined : terms.ask;
-    const required = wantsApproval ? { outcome: "approve" as const, checks: [], arguments: call.arguments } : undefined;
-    const clearance = await conversation.clear(call, { ...terms, ask }, required);
+    const required = isOwn ? { outcome: "approve" as const, checks: [], arguments: call.arguments } : undefined;
+    const clearance = await conversation.clear(call, isOwn ? { ...terms, ask: undefined } : terms, required);
     this.#clearances.set(id, clearance);
-    if (approval) return true;
+    if (grant) return clearance.ruling?.outcome === "approve" || clearance.ruling?.outcome === "deny";
     if (clearance.pending) this.#nextId = pause(scope, clearance.call, clearance.pending).token;
     return clearance.pending !== undefined;
   }
 
-  /** Records an answer. The framework does not show a refused call to its tool, so that action is recorded here too. */
-  #receive({ call: part, granted, paused }: Answered, tool: Tool | undefined): void {
-    const { conversation } = this;
-    const { scope } = conversation;
-    this.#origins.set(part.toolCallId, { decision: undefined, rationale: reasonIn(part.providerOptions) });
-    const call = this.#toCall(part.toolCallId, part.toolName, part.input, tool);
-    const pending = paused?.pending ?? describeRequest(scope, call);
-    const approval = receiveAnswer(
-      scope,
-      pending,
-      { granted, approver: this.options.approver },
-      paused ? undefined : call,
-    );
-    if (granted) {
-      this.#approvals.set(part.toolCallId, approval);
+  /** A grant waits until the framework has verified it. A refused call never reaches its tool, so it ends here. */
+  #receive(answer: Answered, tool: Tool | undefined): void {
+    const { toolCallId: id, toolName, input, providerOptions } = answer.call;
+    this.#origins.set(id, { decision: undefined, rationale: reasonIn(providerOptions) });
+    if (answer.granted) {
+      this.#grants.set(id, answer);
       return;
     }
-    const version = conversation.terms.policy?.version;
+    const call = this.#toCall(id, toolName, input, tool);
+    const version = this.conversation.terms.policy?.version;
     const ruling = { outcome: "approve" as const, version, checks: [], arguments: call.arguments };
-    conversation.start({ call, ruling, approval }, undefined).skip();
+    this.conversation.start({ call, ruling, approval: this.#record(answer, call) }, undefined).skip();
+  }
+
+  #record({ granted, paused }: Answered, call: Call): Approval {
+    const { scope } = this.conversation;
+    const answer = { granted, approver: this.options.approver };
+    if (paused) return receiveAnswer(scope, paused.pending, answer);
+    return receiveAnswer(scope, describeRequest(scope, call), answer, call);
   }
 
   #toCall(id: string, name: string, input: unknown, tool: Tool | undefined): Call {
