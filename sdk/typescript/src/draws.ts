@@ -2,7 +2,7 @@
 
 import { cross } from "./boundary.js";
 import { currentScope } from "./context/scope.js";
-import { logRecord, OVERHEAD_BYTES } from "./delivery/item.js";
+import { OVERHEAD_BYTES } from "./delivery/item.js";
 import { courier } from "./lifecycle.js";
 import { tracing } from "./tracing/provider.js";
 
@@ -25,7 +25,13 @@ function draw<T extends string | number>(kind: "now" | "random", live: () => T):
   const attributes = { "untaken.site": site, "untaken.output": JSON.stringify(value) };
   courier().push({
     span: undefined,
-    log: logRecord("untaken.draw", scope.span.spanContext(), run.clock.now(), tracing().resource, attributes),
+    log: {
+      eventName: "untaken.draw",
+      spanContext: scope.span.spanContext(),
+      time: run.clock.now(),
+      resource: tracing().resource,
+      attributes,
+    },
     bytes: OVERHEAD_BYTES,
     runSpan: run.span,
     weight: 0,

@@ -1,9 +1,7 @@
-import type { Attributes, HrTime, SpanContext } from "@opentelemetry/api";
-import { ProtobufLogsSerializer, ProtobufTraceSerializer } from "@opentelemetry/otlp-transformer";
+import type { SpanContext } from "@opentelemetry/api";
 import type { ReadableSpan } from "@opentelemetry/sdk-trace";
 import type { Parcel } from "./endpoint.js";
-
-export type LogRecord = Parameters<typeof ProtobufLogsSerializer.serializeRequest>[0][number];
+import { encodeLogs, encodeSpans, type LogRecord } from "./otlp.js";
 
 /** A span and its payload, which are kept or dropped together; or a draw, which has no span. */
 export interface Item {
@@ -22,27 +20,6 @@ export interface Item {
 /** Roughly what a record costs apart from its text. */
 export const OVERHEAD_BYTES = 400;
 
-const instrumentationScope = { name: "untaken" };
-
-export function logRecord(
-  eventName: string,
-  spanContext: SpanContext,
-  hrTime: HrTime,
-  resource: ReadableSpan["resource"],
-  attributes: Attributes,
-): LogRecord {
-  return {
-    eventName,
-    spanContext,
-    hrTime,
-    hrTimeObserved: hrTime,
-    resource,
-    instrumentationScope,
-    attributes,
-    droppedAttributesCount: 0,
-  };
-}
-
 export function pack(items: readonly Item[], withPayloads: boolean): Parcel {
   const spans: ReadableSpan[] = [];
   const logs: LogRecord[] = [];
@@ -51,8 +28,8 @@ export function pack(items: readonly Item[], withPayloads: boolean): Parcel {
     if (log && withPayloads) logs.push(log);
   }
   return {
-    logs: logs.length > 0 ? ProtobufLogsSerializer.serializeRequest(logs) : undefined,
-    spans: spans.length > 0 ? ProtobufTraceSerializer.serializeRequest(spans) : undefined,
+    logs: logs.length > 0 ? encodeLogs(logs) : undefined,
+    spans: spans.length > 0 ? encodeSpans(spans) : undefined,
     weight: items.reduce((sum, item) => sum + item.weight, 0),
     isShared: items.every((item) => item.isShared || !item.span),
   };

@@ -1,6 +1,6 @@
 import { SpanStatusCode, type Attributes, type Context, type Link, type SpanContext } from "@opentelemetry/api";
 import type { Span } from "@opentelemetry/sdk-trace";
-import { logRecord, OVERHEAD_BYTES, type Item } from "../delivery/item.js";
+import { OVERHEAD_BYTES, type Item } from "../delivery/item.js";
 import { courier } from "../lifecycle.js";
 import { field } from "../values/fields.js";
 import { line, serialise, typeName, type Text } from "../values/serialise.js";
@@ -93,11 +93,12 @@ export class Step {
     const { span } = this;
     this.show("untaken.cut", this.#cut);
     span.end(time);
+    const [spanContext, attributes] = [span.spanContext(), this.#payload];
     const item: Item = {
       span,
-      log: this.#payload && logRecord("untaken.payload", span.spanContext(), time, span.resource, this.#payload),
+      log: attributes && { eventName: "untaken.payload", spanContext, time, resource: span.resource, attributes },
       bytes: this.#bytes,
-      runSpan: this.#run.span ?? span.spanContext(),
+      runSpan: this.#run.span ?? spanContext,
       weight: 1,
       isShared: this.#isShared,
       isConsequential: this.isConsequential,
