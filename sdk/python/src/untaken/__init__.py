@@ -1,0 +1,62 @@
+"""Decision telemetry for AI agents: what was chosen, what was passed over, and why. See docs/python.md."""
+
+from untaken._approval import Answer, ApprovalRequest
+from untaken._candidate import Candidate, Pick, Rejection
+from untaken._carrier import activate, bind, environ, inject
+from untaken._choice import Choice
+from untaken._deciding import adecide, decide, record_decision
+from untaken._declaration import Tool
+from untaken._draws import now, random
+from untaken._errors import ApprovalRequired, Denied, PolicyError
+from untaken._hooks import propagate, tag_logs
+from untaken._marks import consume, iteration, outcome, recover, run_id
+from untaken._model import Prompt, Reply, acall_model, call_model
+from untaken._observation import aobserve, observe
+from untaken._policy.rules import Policy
+from untaken._process import flush, init
+from untaken._tool import annotate, tool
+from untaken._verdict import Verdict
+from untaken._workflow import resume, workflow
+
+__all__ = [
+    "Answer",
+    "ApprovalRequest",
+    "ApprovalRequired",
+    "Candidate",
+    "Choice",
+    "Denied",
+    "Pick",
+    "Policy",
+    "PolicyError",
+    "Prompt",
+    "Rejection",
+    "Reply",
+    "Tool",
+    "Verdict",
+    "acall_model",
+    "activate",
+    "adecide",
+    "annotate",
+    "aobserve",
+    "bind",
+    "call_model",
+    "consume",
+    "decide",
+    "environ",
+    "flush",
+    "init",
+    "inject",
+    "iteration",
+    "now",
+    "observe",
+    "outcome",
+    "propagate",
+    "random",
+    "record_decision",
+    "recover",
+    "resume",
+    "run_id",
+    "tag_logs",
+    "tool",
+    "workflow",
+]

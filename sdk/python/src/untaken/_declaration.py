@@ -1,0 +1,92 @@
+"""What an app declares of a tool, and the call that is proposed to it."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, TypeAlias, get_args
+
+from untaken._agent import Cause
+from untaken._candidate import Candidate
+from untaken._policy.rules import Policy
+from untaken._verdict import Verdict
+from untaken._vocabulary import Effect, ErrorClass
+
+Check: TypeAlias = Callable[[str, Mapping[str, Any]], Verdict | Awaitable[Verdict]]
+"""The app's own check: it gets the tool's name and the arguments."""
+
+DECLARATION = "__untaken_tool__"
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """A tool's declaration. `tool` makes one from a function, and adapters take one for a tool that is not yours."""
+
+    name: str
+    _: KW_ONLY
+    effect: Effect = "unknown"
+    safe: Collection[str] = ()
+    """The arguments whose values any backend may see."""
+    entities: Mapping[str, str] = field(default_factory=dict)
+    """For each field of the arguments or the result that holds a record's id, the system that the record is in."""
+    mutation_id: str | None = None
+    """The field of the result that holds the id of the write."""
+    errors: Mapping[type[BaseException], ErrorClass] = field(default_factory=dict)
+    policy: Policy | None = None
+    """Takes the place of the workflow's policy."""
+    check: Check | None = None
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    """The tool's fields as a candidate, such as `expected_latency_ms`."""
+
+    def __post_init__(self) -> None:
+        if self.effect not in get_args(Effect):
+            raise ValueError(f"a tool's effect is one of {', '.join(get_args(Effect))}, not {self.effect!r}")
+        # Left as a string, it would make every part of itself a safe name.
+        object.__setattr__(self, "safe", (self.safe,) if isinstance(self.safe, str) else tuple(self.safe))
+
+    def candidate(self) -> Candidate:
+        return Candidate(self.name, **{"effect": self.effect, **self.fields})
+
+
+def declaration_of(function: object) -> Tool | None:
+    """The declaration of a function that `tool` decorated, through any wrappers and partials around it."""
+    seen = set()
+    while function is not None and id(function) not in seen:
+        if isinstance(declared := getattr(function, DECLARATION, None), Tool):
+            return declared
+        seen.add(id(function))
+        function = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
+    return None
+
+
+@dataclass(slots=True)
+class Call:
+    """A proposed call. The fields after `arguments` are for adapters."""
+
+    tool: Tool
+    arguments: Mapping[str, Any]
+    _: KW_ONLY
+    call_id: str | None = None
+    rationale: str | None = None
+    author: str | None = None
+    cause: Cause | None = None
+    """The decision that led to it (`Choice.cause`), in the place of the one that would be worked out."""
+    policy: Policy | None = None
+    """Comes after the tool's policy and before the workflow's."""
+    check: Check | None = None
+    """Applies as well as the tool's."""
+    verdict: Verdict | None = None
+    """A verdict already reached, so that no policy or check is applied."""
+    approval: "Approval | None" = None
+    """An answer already recorded, so that nobody is asked."""
+    observe_only: bool | None = None
+    wraps_tool: bool = False
+    """The function may call a decorated tool of this name, which is then this action and not another."""
+    pauses: tuple[type[BaseException], ...] = ()
+    """The exceptions by which a framework pauses. They are no failure."""
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """An answered request, as the action that it covers refers to it."""
+
+    ref: str
+    granted: bool

@@ -1,0 +1,1 @@
+"""Gets spans and payloads to the endpoint without ever holding up the agent."""

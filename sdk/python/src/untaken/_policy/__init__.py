@@ -1,0 +1,1 @@
+"""Policies: reading their files, and applying them to candidates and calls."""

@@ -1,0 +1,56 @@
+"""The SDK's own tracer, joined to whatever tracing the app has."""
+
+from collections.abc import Sequence
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, TraceFlags
+
+from untaken._delivery.otlp import SCOPE
+from untaken._ids import ids
+
+_NO_LIMIT = SpanLimits.UNSET
+_LIMITS = SpanLimits(
+    max_attributes=_NO_LIMIT,
+    max_span_attributes=_NO_LIMIT,
+    max_attribute_length=_NO_LIMIT,
+    max_span_attribute_length=_NO_LIMIT,
+    max_event_attributes=128,
+    max_link_attributes=128,
+    max_events=128,
+    max_links=128,
+)
+
+
+class Tracing:
+    """A provider that samples everything, and shares the resource and the span processors of the app's."""
+
+    def __init__(self, app: trace.TracerProvider) -> None:
+        self.app = app
+        # OpenTelemetry has no public way to reach a provider's processors. Wrappers such as Logfire's hold a `provider`.
+        inner = getattr(app, "provider", app)
+        self._processor = getattr(inner, "_active_span_processor", None)
+        resource = getattr(inner, "resource", None)
+        self.resource = resource if isinstance(resource, Resource) else Resource.create()
+        self._tracer = TracerProvider(
+            sampler=ALWAYS_ON,
+            resource=self.resource,
+            shutdown_on_exit=False,
+            active_span_processor=self._processor,
+            id_generator=ids,
+            span_limits=_LIMITS,
+        ).get_tracer(SCOPE)
+
+    @property
+    def app_has_spans(self) -> bool:
+        return bool(getattr(self._processor, "_span_processors", None))
+
+    def start(self, name: str, parent: Context, start_time: int | None, links: Sequence[Link]) -> Span:
+        if not isinstance(self._tracer, trace.NoOpTracer):
+            return self._tracer.start_span(name, parent, links=links, start_time=start_time)
+        # With OpenTelemetry disabled, approvals and carriers still need ids.
+        trace_id = trace.get_current_span(parent).get_span_context().trace_id or ids.generate_trace_id()
+        return NonRecordingSpan(SpanContext(trace_id, ids.generate_span_id(), False, TraceFlags(TraceFlags.SAMPLED)))

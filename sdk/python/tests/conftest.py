@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import untaken
+from servers import Server
+
+SOURCE = Path(__file__).parents[1] / "src"
+
+for name in [name for name in os.environ if name.startswith(("OTEL_", "UNTAKEN_")) and name != "UNTAKEN_BIN"]:
+    del os.environ[name]
+os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false", OPENAI_AGENTS_DISABLE_TRACING="1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def server(tmp_path_factory):
+    """One real server, to which this process and its children record."""
+    server = Server(tmp_path_factory.mktemp("data"))
+    os.environ["UNTAKEN_ENDPOINT"] = server.url
+    os.environ["PYTHONPATH"] = str(SOURCE)
+    untaken.init()
+    yield server
+    untaken.flush()
+    server.stop()
+
+
+@pytest.fixture
+def script(tmp_path):
+    """Runs Python source in a process of its own. A variable set to `None` is unset."""
+
+    def run(source, *arguments, **variables):
+        path = tmp_path / "script.py"
+        path.write_text(textwrap.dedent(source))
+        env = {name: value for name, value in {**os.environ, **variables}.items() if value is not None}
+        done = subprocess.run([sys.executable, path, *arguments], env=env, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return run
