@@ -1,0 +1,287 @@
+"""One part of a run under an adapter. Each adapter tells it of model calls, tool calls, pauses and answers."""
+
+from collections.abc import Awaitable, Callable, Container, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any, ClassVar, TypeVar
+
+from untaken._action import Action, run_action
+from untaken._agent import Cause
+from untaken._approval import Answer, Pending, seek_approval
+from untaken._calling import Caller, awaiting, blocking, finish
+from untaken._declaration import Call, Tool
+from untaken._errors import Denied
+from untaken._gate import Ruling, judge
+from untaken._run import ABSENT, Rules, RunPart
+from untaken._scope import Scope, current_scope
+from untaken._verdict import Verdict
+
+from . import _reason
+from ._bookmark import Bookmark
+from ._exchange import Json
+from ._options import Options, declared
+from ._proposal import Known, Outcome, Proposal
+from ._turn import Offer, closure, is_in_model_call
+from ._waiting import Held, Waiting
+
+T = TypeVar("T")
+H = TypeVar("H", bound="Harness")
+
+_current: ContextVar["Harness | None"] = ContextVar("untaken.adapters.harness", default=None)
+
+
+class _Paused(Exception):
+    """A tool's result says that an agent inside it is waiting."""
+
+
+class Harness:
+    pauses: ClassVar[tuple[type[BaseException], ...]] = ()
+    """The exceptions by which the framework pauses."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.declared = declared(options)
+        self.output: object = ABSENT
+        self.waiting = Waiting()
+        self.causes: dict[str, Cause] = {}
+        self._verdicts: dict[str | None, tuple[Proposal, Verdict | None]] = {}
+
+    @classmethod
+    def current(cls: type[H]) -> H | None:
+        harness = _current.get()
+        return harness if isinstance(harness, cls) else None
+
+    @classmethod
+    def for_model_call(cls: type[H]) -> H | None:
+        """One way to call a model is often built on another, and the two are one call."""
+        return None if is_in_model_call() else cls.current()
+
+    # The run
+
+    @contextmanager
+    def opened(self, *, name: str | None, input: object, session: str | None, token: str | None) -> Iterator[None]:
+        """The arguments are what the framework knows. The options win over them."""
+        options = self.options
+        rules = Rules(options.get("policy"), options.get("ask"), options.get("observe_only"))
+        resumed = self._reopen(token, rules) if token else []
+        parts = resumed or [RunPart.open(options.get("name") or name or "agent", plan=options.get("plan"), rules=rules)]
+        self._part = parts[-1]
+        self._part.describe(
+            principal=options.get("principal"),
+            user=options.get("user"),
+            session=options.get("session") or session,
+            input=ABSENT if resumed or input is None else input,
+        )
+        with ExitStack() as stack:
+            for part in parts:
+                stack.enter_context(self._running(part))
+            stack.callback(_current.reset, _current.set(self))
+            yield
+
+    def _reopen(self, token: str, rules: Rules) -> list[RunPart]:
+        if (bookmark := Bookmark.read(token)) is None:
+            return []
+        self.waiting, self.causes = bookmark.waiting, bookmark.causes
+        return bookmark.reopen(rules)
+
+    @contextmanager
+    def _running(self, part: RunPart) -> Iterator[None]:
+        try:
+            with part.current():
+                yield
+        except self.pauses:
+            raise
+        except BaseException as error:
+            part.close(error=error)
+            raise
+        finally:
+            part.agent.paused |= any(held.has_paused for held in self.waiting.unanswered())
+            part.close(output=self.output if part is self._part and not part.agent.paused else ABSENT)
+
+    @contextmanager
+    def delegating(self, name: str) -> Iterator[None]:
+        """For an agent that the framework runs as a tool."""
+        with self._running(RunPart.open(name)):
+            yield
+
+    def pause(self) -> str:
+        """Marks the run as waiting, and gives the token that `opened` goes on from."""
+        lineage = self._part.agent.lineage
+        for agent in lineage:
+            agent.paused = True
+        return Bookmark(lineage[-1], lineage[0], self.waiting, self.causes).write()
+
+    @property
+    def _scope(self) -> Scope:
+        return current_scope() or self._part.scope
+
+    # The model
+
+    def offer(self, tools: Mapping[str, Known]) -> Offer:
+        """Opens the decision that the next model call makes among these tools."""
+        declarations = [self.tool(name, known) for name, known in tools.items()]
+        return Offer(self._scope, declarations, self._asks_reason, self.options.get("prompt_version"), self.causes)
+
+    def tool(self, name: str, known: Known) -> Tool:
+        return self.declared.get(name) or known.tool(name)
+
+    def propose(
+        self, call_id: str | None, name: str, arguments: object, parameters: Container[str], known: Known
+    ) -> Proposal:
+        """`parameters` are the tool's own."""
+        key = _reason.key_among(parameters) if self._asks_reason else None
+        return Proposal.read(call_id, self.tool(name, known), arguments, key)
+
+    @property
+    def _asks_reason(self) -> bool:
+        return self.options.get("reason", True) and not self._scope.agent.observe_only
+
+    # Approvals
+
+    async def hold(self, caller: Caller, call: Proposal) -> Held | None:
+        """Judges a call ahead of running it, and gives its request if it has to wait for an answer."""
+        scope = self._scope
+        if scope.agent.observe_only or not call.is_readable:
+            return None
+        if not self.is_judged(call):
+            try:
+                self._verdicts[call.id] = call, await judge(caller, scope, self._call(call), scope.site)
+            except Exception:
+                return None  # The check is made again for the action, and its error is recorded there.
+        verdict = self._verdict(call)
+        if verdict is None or verdict.outcome != "approve":
+            return None
+        if (held := self._held(call)) is None:
+            sought = await seek_approval(caller, scope, call.tool, self._allowed(call))
+            if isinstance(sought, Pending):
+                held = Held(sought, call.id, call.reason_key, has_paused=True)
+            else:
+                held = Held.answered(sought, call, self._allowed(call))
+            self.waiting.append(held)
+        return held if held.granted is None else None
+
+    def request(self, call: Proposal, key: str | None = None) -> Held:
+        """Records a request that the app made through its framework, unless the call has one."""
+        if key is not None or (held := self._held(call)) is None:
+            held = Held(Pending.request(self._scope, call.tool, self._allowed(call)), call.id, call.reason_key, key=key)
+            self.waiting.append(held)
+        return held
+
+    def answer(self, held: Held, answer: Answer) -> None:
+        """The first answer stands."""
+        if held.granted is None:
+            held.granted = held.pending.answer(self._scope, answer).granted
+
+    async def approved(self, call: Proposal) -> None:
+        """The framework says that this very call was approved, perhaps with no pause that we saw."""
+        self.answer(await self.hold(awaiting, call) or self.request(call), Answer(True))
+
+    def conclude(self, held: Held, answer: Answer, arguments: object) -> None:
+        """As `answer`, for a framework that itself tells the model of a refusal, so that the call never comes."""
+        if held.granted is not None:
+            return
+        self.answer(held, answer)
+        if not answer.granted:
+            call = Proposal.read(held.call_id, self.tool(held.pending.tool, Known()), arguments, held.reason_key)
+            policy = self._scope.agent.policy
+            verdict = Verdict("approve", version=policy and policy.version) if held.has_paused else None
+            ruling = Ruling(call.arguments, enforced=True, verdict=verdict, approval=held.approval)
+            self._not_run(call, ruling, ruling.denial(call.name), ran=False)
+
+    def is_judged(self, call: Proposal) -> bool:
+        judged, _ = self._verdicts.get(call.id, (None, None))
+        return judged is not None and (judged.name, judged.arguments) == (call.name, call.arguments)
+
+    def _verdict(self, call: Proposal) -> Verdict | None:
+        return self._verdicts[call.id][1] if self.is_judged(call) else None
+
+    def _allowed(self, call: Proposal) -> Mapping[str, Any]:
+        verdict = self._verdict(call)
+        return call.arguments if verdict is None or verdict.arguments is None else verdict.arguments
+
+    def _held(self, call: Proposal) -> Held | None:
+        held = self.waiting.for_call(call.id)
+        return held if held and held.pending.covers(call.name, self._allowed(call)) else None
+
+    # Tools
+
+    def run(
+        self, call: Proposal, execute: Callable[[Json], T], read: Callable[[T], Outcome], deny: Callable[[str], T]
+    ) -> T:
+        """Runs the call as an action. `deny` makes the framework's result of a sentence for the model."""
+        return finish(self._run(blocking, call, execute, read, deny))
+
+    async def arun(
+        self,
+        call: Proposal,
+        execute: Callable[[Json], Awaitable[T]],
+        read: Callable[[T], Outcome],
+        deny: Callable[[str], T],
+    ) -> T:
+        return await self._run(awaiting, call, execute, read, deny)
+
+    async def _run(
+        self,
+        caller: Caller,
+        call: Proposal,
+        execute: Callable[[Json], Any],
+        read: Callable[[T], Outcome],
+        deny: Callable[[str], T],
+    ) -> T:
+        results: list[T] = []
+
+        async def live(allowed: Json) -> object:
+            result = await caller(lambda: execute(allowed))
+            outcome = read(result)
+            results.append(result)
+            if outcome.whole is not None and (action := self._scope.action):
+                action.step.keep("untaken.output", outcome.whole)
+            if outcome.error or outcome.is_paused:
+                raise outcome.error or _Paused
+            return outcome.value
+
+        await self.hold(caller, call)
+        is_over = True
+        try:
+            await run_action(caller, self._call(call), live if caller is awaiting else lambda it: finish(live(it)))
+        except Exception as error:
+            is_over = not isinstance(error, (_Paused, *self.pauses))
+            if not results:
+                if isinstance(error, Denied) and error.tool == call.name:
+                    return deny(f"{error}.")
+                raise
+        finally:
+            if is_over:
+                self._forget(call)
+        return results[0]
+
+    def invalid(self, call: Proposal, error: Exception) -> None:
+        """Records a call whose arguments the framework refused."""
+        self._not_run(call, Ruling(call.arguments, enforced=True), error, ran=True)
+
+    def _not_run(self, call: Proposal, ruling: Ruling, error: Exception | None, *, ran: bool) -> None:
+        scope, made = self._scope, self._call(call)
+        Action(scope, made, scope.take_site(call.name), made.cause, ruling).close(error=error, ran=ran)
+        self._forget(call)
+
+    def _call(self, call: Proposal) -> Call:
+        held = self._held(call)
+        return Call(
+            call.tool,
+            call.arguments,
+            call_id=call.id,
+            rationale=call.reason,
+            author="model",
+            cause=self.causes.get(call.id or ""),
+            check=None if call.tool.check else self.options.get("check"),
+            verdict=closure(self._scope, call.tool) or self._verdict(call),
+            approval=held and held.approval,
+            wraps_tool=True,
+            pauses=(_Paused, *self.pauses),
+        )
+
+    def _forget(self, call: Proposal) -> None:
+        """A grant covers one call, and some models use a call's id again."""
+        self.waiting.forget(call.id)
+        self._verdicts.pop(call.id, None)
+        self.causes.pop(call.id or "", None)

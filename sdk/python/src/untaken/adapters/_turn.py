@@ -1,0 +1,167 @@
+"""One call of a model, inside the decision that it makes."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from untaken._agent import Cause
+from untaken._boundary import Boundary, cross
+from untaken._calling import Caller, awaiting, blocking, finish
+from untaken._decision import Decision
+from untaken._declaration import Tool
+from untaken._model import ModelCall, Prompt, Reply
+from untaken._scope import Scope
+from untaken._verdict import Verdict
+from untaken._warnings import warn_once
+
+from . import _reason
+from ._exchange import Json, Said, message
+
+T = TypeVar("T")
+
+_DECISION = "choose_tool"
+_in_model_call = ContextVar("untaken.adapters.in_model_call", default=False)
+is_in_model_call = _in_model_call.get
+
+
+def closure(scope: Scope, tool: Tool) -> Verdict | None:
+    """The denial of a call to a tool that is closed. A model may call a tool that it was not offered."""
+    policy, fields = scope.agent.policy, tool.candidate().fields
+    if policy and (fired := policy.closes(_DECISION, fields)):
+        report = fired[1]
+    elif fields.get("available") is False:
+        report = {"name": "unavailable", "field": "available", "equals": True, "actual": False}
+    else:
+        return None
+    return Verdict("deny", version=policy and policy.version, checks=({**report, "outcome": "deny"},))
+
+
+class Offer:
+    """The tools of one request, and how the request must change."""
+
+    def __init__(
+        self, scope: Scope, tools: Sequence[Tool], asks_reason: bool, version: str | None, causes: dict[str, Cause]
+    ) -> None:
+        self.names = {tool.name for tool in tools}
+        self.closed: set[str] = set()
+        self._asks_reason, self._version, self._causes = asks_reason, version, causes
+        self._scope, self._decision = scope, None
+        if tools:
+            self._decision = Decision(scope, _DECISION, [tool.candidate() for tool in tools], picker="model")
+            self._decision.constrain()
+            self._scope = self._decision.inside()
+            self.closed = self.names - {candidate.name for candidate in self._decision.eligible}
+        self.changes_tools = bool(self.closed or (tools and asks_reason))
+
+    def schema(self, own: Mapping[str, Any]) -> Json:
+        return _reason.added_to(own) if self._asks_reason else dict(own)
+
+    def turn(self, describe: Callable[[], Prompt]) -> "Turn":
+        prompt = replace(_read("request", describe) or Prompt("unknown"), version=self._version)
+        return Turn(ModelCall(self._scope, prompt), prompt, self._decision, self._causes)
+
+
+class Turn:
+    """Each way to take a turn is given `send`, which makes the request, and `read`, which says what came of it."""
+
+    def __init__(self, call: ModelCall, prompt: Prompt, decision: Decision | None, causes: dict[str, Cause]) -> None:
+        self._call, self._prompt, self._decision, self._causes = call, prompt, decision, causes
+        self._is_over = False
+
+    def take(self, send: Callable[[], T], read: Callable[[T], Said]) -> T:
+        reply: T = finish(self.send(blocking, send))
+        self.end(lambda: read(reply))
+        return reply
+
+    async def atake(self, send: Callable[[], Awaitable[T]], read: Callable[[T], Said]) -> T:
+        reply: T = await self.send(awaiting, send)
+        self.end(lambda: read(reply))
+        return reply
+
+    def stream(self, send: Callable[[], Iterator[T]], read: Callable[[Sequence[T]], Said]) -> Generator[T, None, None]:
+        """The model call is current between items, so the caller must isolate the generator."""
+        items: list[T] = []
+        with self.watching(lambda: read(items)), self._inside():
+            for item in finish(self.send(blocking, send)):
+                items.append(item)
+                yield item
+
+    async def astream(
+        self, send: Callable[[], AsyncIterator[T]], read: Callable[[Sequence[T]], Said]
+    ) -> AsyncGenerator[T, None]:
+        items: list[T] = []
+        with self.watching(lambda: read(items)), self._inside():
+            stream = await self.send(awaiting, send)
+            try:
+                async for item in stream:
+                    items.append(item)
+                    yield item
+            finally:
+                if hasattr(stream, "aclose"):
+                    await stream.aclose()
+
+    @asynccontextmanager
+    async def aentered(
+        self, send: Callable[[], AbstractAsyncContextManager[T]], read: Callable[[T], Said]
+    ) -> AsyncGenerator[T, None]:
+        async with AsyncExitStack() as stack:
+            stream: T = await self.send(awaiting, lambda: stack.enter_async_context(send()))
+            with self.watching(lambda: read(stream)):
+                yield stream
+
+    async def send(self, caller: Caller, send: Callable[[], Any]) -> Any:
+        try:
+            with self._inside():
+                return await cross(Boundary("model", self._call.site, self._prompt), caller, send)
+        except BaseException as error:
+            self._fail(error)
+            raise
+
+    @contextmanager
+    def watching(self, read: Callable[[], Said]) -> Iterator[None]:
+        """Ends the turn when a stream does. One that is abandoned has said what it had said by then."""
+        try:
+            yield
+        except Exception as error:
+            self._fail(error)
+            raise
+        finally:
+            self.end(read)
+
+    def end(self, read: Callable[[], Said]) -> None:
+        if self._is_over:
+            return
+        self._is_over = True
+        said = _read("reply", read) or Said([], None)
+        messages = [message("assistant", said.parts)]
+        self._call.close(said.output, replace(said.counts or Reply(), messages=messages))
+        if self._decision is not None:
+            cause = self._decision.close(call["name"] for call in said.calls).cause
+            self._causes.update({call["id"]: cause for call in said.calls if call.get("id")})
+
+    def _fail(self, error: BaseException) -> None:
+        if not self._is_over:
+            self._is_over = True
+            self._call.fail(error)
+            if self._decision is not None:
+                self._decision.fail(error)
+
+    @contextmanager
+    def _inside(self) -> Iterator[None]:
+        token = _in_model_call.set(True)
+        try:
+            with self._call.inside().current():
+                yield
+        finally:
+            _in_model_call.reset(token)
+
+
+def _read(what: str, read: Callable[[], T]) -> T | None:
+    """A shape that an adapter does not know costs the record, and never the agent's call."""
+    try:
+        return read()
+    except Exception as error:
+        warn_once(f"a model's {what} could not be read ({type(error).__name__}), so it is not recorded.")
+        return None

@@ -1,0 +1,78 @@
+"""The block that is one part of a run, and the tools that run in it."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from typing_extensions import Unpack
+
+from untaken import Answer
+
+from .._exchange import Json, plain
+from .._options import Options, checked
+from .._proposal import Outcome, Proposal
+from . import _clients
+from ._harness import Function, LoopHarness
+
+
+@contextmanager
+def instrument(
+    functions: Iterable[Function] | Mapping[str, Function],
+    /,
+    *,
+    input: object = None,
+    resume: tuple[str, Answer] | None = None,
+    **options: Unpack[Options],
+) -> Iterator["Loop"]:
+    """Records the block as a run, with each request that an OpenAI or Anthropic client makes in it.
+
+    `functions` are the tools that `Loop.call` runs. `resume` is the token of an `ApprovalRequired`, and its answer.
+    """
+    _clients.install()
+    by_name = dict(functions) if isinstance(functions, Mapping) else {it.__name__: it for it in functions}
+    harness = LoopHarness(checked(options), by_name, resume[1] if resume else None)
+    with harness.opened(name=None, input=input, session=None, token=resume[0] if resume else None):
+        try:
+            yield Loop(harness)
+        finally:
+            for tap in harness.taps:
+                tap.end()
+
+
+class Loop:
+    def __init__(self, harness: LoopHarness) -> None:
+        self._harness = harness
+
+    def call(self, tool_call: object) -> Any:
+        """Checks and runs a call from a model's reply, and returns its result in the form that the same API takes."""
+        call, function, answer = self._prepared(tool_call)
+        return answer(self._harness.run(call, lambda allowed: function(**allowed), Outcome, str))
+
+    async def acall(self, tool_call: object) -> Any:
+        """As `call`, for a function that is async."""
+        call, function, answer = self._prepared(tool_call)
+
+        async def execute(allowed: Json) -> object:
+            result = function(**allowed)
+            return await result if inspect.isawaitable(result) else result
+
+        return answer(await self._harness.arun(call, execute, Outcome, str))
+
+    def _prepared(self, tool_call: object) -> tuple[Proposal, Function, Callable[[object], Json]]:
+        match plain(tool_call):
+            case {"id": call_id, "function": {"name": name, "arguments": arguments}}:
+                envelope, key = {"role": "tool", "tool_call_id": call_id}, "content"
+            case {"call_id": call_id, "name": name, "arguments": arguments}:
+                envelope, key = {"type": "function_call_output", "call_id": call_id}, "output"
+            case {"id": call_id, "name": name, "input": arguments}:
+                envelope, key = {"type": "tool_result", "tool_use_id": call_id}, "content"
+            case _:
+                raise TypeError(f"expected a tool call from a model's reply, got {type(tool_call).__name__}")
+        call = self._harness.call_of(call_id, name, arguments)
+        return call, self._harness.function_for(call), lambda result: {**envelope, key: _text(result)}
+
+
+def _text(result: object) -> str:
+    return result if isinstance(result, str) else json.dumps(plain(result), default=str)

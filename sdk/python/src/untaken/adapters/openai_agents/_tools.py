@@ -1,0 +1,123 @@
+"""Passes each call of a function tool, and each hand-off, through the run's harness."""
+
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from contextvars import ContextVar
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import agents.tool
+from agents import Agent, FunctionTool, RunContextWrapper
+from agents._function_tool_arguments import FunctionToolApproval
+from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
+from agents.run_internal import tool_execution, turn_resolution
+from agents.run_internal.run_steps import ToolRunHandoff
+from agents.tool import _FunctionToolInvocationResult as Invoked
+from agents.tool_context import ToolContext
+
+from untaken._calling import awaiting
+
+from .._exchange import Json, unfolded
+from .._intercept import intercept
+from .._proposal import Outcome, Proposal
+from ._harness import AgentsHarness
+
+# What the running tool raised, before the SDK made a message of it.
+_handled: ContextVar[list[BaseException] | None] = ContextVar("untaken.openai_agents.handled", default=None)
+
+
+def install() -> None:
+    intercept(tool_execution, "evaluate_function_tool_approval", AgentsHarness.current, _needs_approval)
+    intercept(tool_execution, "_invoke_function_tool_with_metadata", AgentsHarness.current, _invoke)
+    intercept(agents.tool, "maybe_invoke_function_tool_failure_error_function", _handled.get, _note)
+    intercept(turn_resolution, "execute_handoffs", AgentsHarness.current, _hand_off)
+
+
+async def _needs_approval(
+    harness: AgentsHarness,
+    evaluate: Callable[..., Awaitable[FunctionToolApproval]],
+    tool: FunctionTool,
+    context: RunContextWrapper[Any],
+    arguments: str,
+    call_id: str,
+) -> FunctionToolApproval:
+    call = harness.call_of(tool, call_id, arguments)
+    own = await evaluate(tool, context, _text(call, call.arguments, arguments), call_id)
+    if await harness.hold(awaiting, call):
+        own.outcome = "require_approval"
+    elif own.outcome == "require_approval":
+        harness.request(call)
+    return replace(own, arguments=arguments, prepared=None)
+
+
+async def _invoke(
+    harness: AgentsHarness,
+    invoke: Callable[..., Awaitable[Invoked]],
+    *,
+    function_tool: FunctionTool,
+    context: ToolContext[Any],
+    arguments: str,
+) -> Invoked:
+    call = harness.call_of(function_tool, context.tool_call_id, arguments)
+    if context.is_tool_approved(call.name, context.tool_call_id):
+        await harness.approved(call)
+    agent = function_tool._agent_instance
+    errors: list[BaseException] = []
+
+    async def execute(allowed: Json) -> Invoked:
+        _handled.set(errors)  # Each call has a task, and so a context, to itself.
+        context.tool_arguments = _text(call, allowed, arguments)
+        with harness.delegating(agent.name) if agent else nullcontext():
+            return await invoke(function_tool=function_tool, context=context, arguments=context.tool_arguments)
+
+    def outcome(result: Invoked) -> Outcome:
+        if errors or result.is_sdk_generated_error:
+            # The only failure that the SDK reports with no exception is a timeout.
+            return Outcome(result.output, error=errors[0] if errors else TimeoutError(result.output))
+        return Outcome(unfolded(result.output), whole=result.output, is_paused=bool(agent) and _is_paused(context))
+
+    return await harness.arun(call, execute, outcome, lambda text: Invoked(text, is_sdk_generated_error=True))
+
+
+def _is_paused(context: ToolContext[Any]) -> bool:
+    call, scope = context.tool_call, get_agent_tool_state_scope(context)
+    return bool(call and getattr(peek_agent_tool_run_result(call, scope_id=scope), "interruptions", None))
+
+
+def _note(errors: list[BaseException], handle: Callable[..., Any], *, error: BaseException, **kwargs: Any) -> Any:
+    errors.append(error)
+    return handle(error=error, **kwargs)
+
+
+class _NotHandedOff(Exception):
+    pass
+
+
+def _hand_off(
+    harness: AgentsHarness, execute: Callable[..., Any], *, run_handoffs: list[ToolRunHandoff], **kwargs: Any
+) -> Any:
+    first, *ignored = run_handoffs
+    original, handoff = first.handoff, copy(first.handoff)
+
+    async def invoke(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
+        call = harness.call_of(original, first.tool_call.call_id, arguments)
+
+        def deny(text: str) -> Agent[Any]:
+            handoff.failure_error_function = lambda *_: text
+            raise _NotHandedOff
+
+        return await harness.arun(
+            call,
+            lambda allowed: original.on_invoke_handoff(context, _text(call, allowed, arguments)),
+            lambda agent: Outcome({"assistant": agent.name}),
+            deny,
+        )
+
+    handoff.on_invoke_handoff = invoke
+    return execute(run_handoffs=[replace(first, handoff=handoff), *ignored], **kwargs)
+
+
+def _text(call: Proposal, allowed: Json, original: str) -> str:
+    return original if call.is_untouched(allowed) else json.dumps(allowed)

@@ -1,0 +1,5 @@
+"""Records the runs of a Pydantic AI agent."""
+
+from ._capability import instrument
+
+__all__ = ["instrument"]

@@ -1,0 +1,111 @@
+"""Makes each run of an agent one part of a run."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_ai import (
+    AgentRunResult,
+    DeferredToolRequests,
+    ModelMessage,
+    ModelResponse,
+    ModelRetry,
+    RunContext,
+    ToolCallPart,
+    ToolDefinition,
+    UserPromptNode,
+)
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Instrumentation, WrapRunHandler
+from pydantic_ai.models import Model
+from pydantic_ai.toolsets import AbstractToolset
+from typing_extensions import Unpack
+
+from untaken._calling import awaiting
+
+from .._exchange import Json
+from .._options import Options, checked
+from ._harness import AgentHarness
+from ._model import RecordedModel
+from ._toolset import RecordedToolset
+
+# A response's metadata is saved with the history, and is never shown to the model.
+_BOOKMARK = "untaken"
+
+
+def instrument(**options: Unpack[Options]) -> AbstractCapability[Any]:
+    """Returns a capability, for an agent or for one run, that records it and checks it by `policy`."""
+    return Untaken(AgentHarness(checked(options)))
+
+
+@dataclass
+class Untaken(AbstractCapability[Any]):
+    harness: AgentHarness = field(repr=False)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        # A resumed run must be back in its trace before the stock instrumentation starts another.
+        return CapabilityOrdering(position="outermost", wraps=[Instrumentation])
+
+    async def for_run(self, ctx: RunContext[Any]) -> "Untaken":
+        return Untaken(AgentHarness(self.harness.options))
+
+    def get_wrapper_model(self, model: Model) -> Model:
+        return RecordedModel(model, self.harness)
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return RecordedToolset(toolset, self.harness)
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
+        harness, last = self.harness, _last_response(ctx.messages)
+        with harness.opened(
+            name=ctx.agent.name if ctx.agent else None,
+            input={"prompt": ctx.prompt, "history": ctx.messages} if ctx.messages else ctx.prompt,
+            session=ctx.conversation_id,
+            token=(last.metadata or {}).get(_BOOKMARK) if last else None,
+        ):
+            result = await handler()
+            harness.hear_refusals(result.new_messages())
+            if not isinstance(result.output, DeferredToolRequests):
+                harness.output = result.output
+            elif last := _last_response(result.all_messages()):
+                for part in result.output.approvals:
+                    call = harness.calls.get(part.tool_call_id)
+                    if call and not await harness.hold(awaiting, call):
+                        harness.request(call)
+                last.metadata = {**(last.metadata or {}), _BOOKMARK: harness.pause()}
+            return result
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        if isinstance(node, UserPromptNode) and node.deferred_tool_results:
+            self.harness.hear(ctx.messages, node.deferred_tool_results)
+        return node
+
+    async def before_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: str | Json
+    ) -> str | Json:
+        proposed = self.harness.calls[call.tool_call_id] = self.harness.call_of(tool_def, call.tool_call_id, args)
+        if proposed.is_untouched(proposed.arguments):
+            return args
+        # JSON and Python values are validated by different rules.
+        return json.dumps(proposed.arguments) if isinstance(args, str) else proposed.arguments
+
+    async def on_tool_validate_error(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: str | Json,
+        error: ValidationError | ModelRetry,
+    ) -> Json:
+        self.harness.invalid(self.harness.calls[call.tool_call_id], error)
+        raise error
+
+
+def _last_response(history: Sequence[ModelMessage]) -> ModelResponse | None:
+    return next((message for message in reversed(history) if isinstance(message, ModelResponse)), None)
