@@ -6,6 +6,7 @@ export default defineConfig({
     globalSetup: "test/support/server.ts",
     setupFiles: "test/support/environment.ts",
     testTimeout: 60_000,
+    hookTimeout: 60_000,
     // Most of the time goes in waiting for other processes.
     maxWorkers: 3,
     // The tests load the built package as Node would.

@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { createServer, type AddressInfo } from "node:net";
 import { expect, test } from "vitest";
 import { forward, listen, otherBackend } from "./support/http.js";
 import { node, program } from "./support/process.js";
@@ -44,6 +46,19 @@ test.concurrent.for([
   });
   const { code, stdout, stderr } = await runs("unheard", 2, ending, { UNTAKEN_ENDPOINT: url });
   expect([code, stderr]).toEqual([0, expect.stringContaining("8 spans were not delivered")]);
+  expect(Number(stdout)).toBeLessThanOrEqual(5000);
+});
+
+test.concurrent("a server that never reads holds the exit no longer than that", async ({ onTestFinished }) => {
+  const deaf = createServer({ pauseOnConnect: true }, (socket) => socket.unref());
+  await once(deaf.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void deaf.close());
+  const endpoint = `http://127.0.0.1:${(deaf.address() as AddressInfo).port}`;
+  const { stdout, stderr } = await node([program("bulk.mjs")], {
+    UNTAKEN_ENDPOINT: endpoint,
+    UNTAKEN_PAYLOADS: "always",
+  });
+  expect(stderr).toContain("6 spans were not delivered");
   expect(Number(stdout)).toBeLessThanOrEqual(5000);
 });
 

@@ -136,7 +136,7 @@ export class Action {
     if (ruling.checks.length === 0) return;
     const isSafe = (field = "") => safe?.includes(field) ?? false;
     const masked = ruling.checks.map((check) => ({ ...check, actual: mask(check.actual, isSafe(check.field)) }));
-    step.showJson(CHECKS, masked).keepJson(CHECKS, ruling.checks);
+    step.showJson(CHECKS, masked).keepUnmasked(CHECKS, ruling.checks);
   }
 
   #upstream<T>(fn: () => T): T {

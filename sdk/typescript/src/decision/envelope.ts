@@ -80,7 +80,7 @@ export class Envelope {
     if (isCut) step.markCut(CANDIDATES);
     this.ref.queued = step
       .showJson(CANDIDATES, masked ?? raw)
-      .keepJson(CANDIDATES, masked && raw)
+      .keepUnmasked(CANDIDATES, masked && raw)
       .keepLine("untaken.decision.rationale", rationale)
       .show("untaken.state.ref", options.stateRef ?? (options.state === undefined ? modelCall?.id : step.id))
       .show("gen_ai.request.model", options.model ?? modelCall?.model)

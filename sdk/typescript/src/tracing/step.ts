@@ -37,6 +37,8 @@ export class Step {
     this.span = source.startSpan(name, { startTime: run.clock.now(), links }, parent) as Span;
     this.#run = run;
     this.#isShared = isShared;
+    // Even an empty payload is sent for these, so that the server can tell when one is missing.
+    if (kind !== "decision" && kind !== "upstream") this.#payload = {};
     this.show("untaken.schema", 1).show("untaken.kind", kind).show("untaken.site", site);
     noteOpened(this);
   }
@@ -50,9 +52,9 @@ export class Step {
   }
 
   show(key: string, value: string | number | readonly string[] | undefined): this {
-    if (value === undefined) return this;
-    if (Array.isArray(value)) this.span.setAttribute(key, value.length > 0 ? value.map(String) : (undefined as never));
-    else this.span.setAttribute(key, typeof value === "string" ? this.#note(key, line(value)) : (value as number));
+    if (typeof value === "string") this.span.setAttribute(key, this.#note(key, line(value)));
+    else if (typeof value === "number") this.span.setAttribute(key, value);
+    else if (value?.length) this.span.setAttribute(key, Array.from(value, String));
     return this;
   }
 
@@ -63,6 +65,14 @@ export class Step {
 
   keepJson(key: string, value: unknown): this {
     if (value !== undefined) (this.#payload ??= {})[key] = this.#note(key, serialise(value));
+    return this;
+  }
+
+  /** The raw form of a list that the span shows masked. If it is too large, the masked one is better than a stump. */
+  keepUnmasked(key: string, list: readonly unknown[] | undefined): this {
+    const json = list && serialise(list);
+    if (json?.text.startsWith("[")) (this.#payload ??= {})[key] = this.#note(key, json);
+    else if (json) this.markCut(key);
     return this;
   }
 

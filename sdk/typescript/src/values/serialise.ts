@@ -86,6 +86,7 @@ class Snapshot {
 
   #nested(value: object): unknown {
     if (this.#ancestors.length >= DEPTH || this.#ancestors.includes(value)) return this.#omit(value);
+    this.room -= 1;
     this.#ancestors.push(value);
     try {
       if (Array.isArray(value)) return this.#items(value);
