@@ -3,8 +3,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/*.test.ts"],
-    globalSetup: "test/support/server.ts",
-    setupFiles: "test/support/environment.ts",
+    setupFiles: "test/support/server.ts",
     testTimeout: 60_000,
     hookTimeout: 60_000,
     // Most of the time goes in waiting for other processes.

@@ -8,15 +8,6 @@ import { actions, onlyRun, select, server, sql } from "./support/store.js";
 const runs = (name: string, count: number, ending: string, env: Record<string, string> = {}) =>
   node([program("runs.mjs"), name, String(count), ending], env);
 
-test.for(["end", "exit"])("1,000 interleaved runs keep their context, and none is lost at %s", async (ending) => {
-  expect(await runs(`many-${ending}`, 1000, ending)).toMatchObject({ code: 0, stderr: "" });
-  const rows = await sql(`
-    SELECT r.session, a.args FROM runs r JOIN actions a ON a.run_id = r.run_id
-    JOIN decisions d ON d.run_id = r.run_id AND d.decision_id = a.decision_id
-    WHERE r.workflow = 'many-${ending}' AND r.status = 'success' AND r.spans = 4 ORDER BY CAST(r.session AS INT)`);
-  expect(rows).toEqual(Array.from({ length: 1000 }, (_, n) => [String(n), `{"n":${n}}`]));
-});
-
 test.for([
   ["reject", 1, "failed", "card declined"],
   ["crash-inside", 1, "unknown", "SyntaxError"],
@@ -86,4 +77,13 @@ test("OTEL_SDK_DISABLED sends nothing", async (test) => {
   const { url, requests } = await otherBackend(test);
   const exit = await runs("disabled", 1, "end", { UNTAKEN_ENDPOINT: url, OTEL_SDK_DISABLED: "true" });
   expect([exit.code, exit.stderr, requests]).toEqual([0, "", []]);
+});
+
+test.for(["end", "exit"])("1,000 interleaved runs keep their context, and none is lost at %s", async (ending) => {
+  expect(await runs(`many-${ending}`, 1000, ending)).toMatchObject({ code: 0, stderr: "" });
+  const rows = await sql(`
+    SELECT r.session, a.args FROM runs r JOIN actions a ON a.run_id = r.run_id
+    JOIN decisions d ON d.run_id = r.run_id AND d.decision_id = a.decision_id
+    WHERE r.workflow = 'many-${ending}' AND r.status = 'success' AND r.spans = 4 ORDER BY CAST(r.session AS INT)`);
+  expect(rows).toEqual(Array.from({ length: 1000 }, (_, n) => [String(n), `{"n":${n}}`]));
 });

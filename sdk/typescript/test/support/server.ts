@@ -1,4 +1,4 @@
-/** Starts one real server for the whole suite. */
+/** Gives each test file a real server of its own, and points it and its child processes there and nowhere else. */
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -6,23 +6,23 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import type { TestProject } from "vitest/node";
+import { afterAll } from "vitest";
 
-declare module "vitest" {
-  interface ProvidedContext {
-    server: string;
-  }
+for (const name of Object.keys(process.env)) {
+  const isSetting = /^(OTEL_|OPENAI_|ANTHROPIC_|UNTAKEN_(?!BIN)|TRACEPARENT|TRACESTATE|BAGGAGE)/.test(name);
+  if (isSetting) Reflect.deleteProperty(process.env, name);
 }
+process.env.DO_NOT_TRACK = "1";
 
-export default async function start(project: TestProject): Promise<() => Promise<void>> {
-  const data = mkdtempSync(join(tmpdir(), "untaken-data-"));
-  const args = ["serve", "--data", data, "--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"];
-  const server = spawn(process.env.UNTAKEN_BIN!, args, { stdio: ["ignore", "pipe", "inherit"] });
-  const [line] = (await once(createInterface(server.stdout), "line")) as [string];
-  project.provide("server", /http:\/\/[\d.:]+\d/.exec(line)![0]);
-  return async () => {
-    server.kill();
-    await once(server, "exit");
-    rmSync(data, { recursive: true });
-  };
-}
+const data = mkdtempSync(join(tmpdir(), "untaken-data-"));
+const args = ["serve", "--data", data, "--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"];
+const server = spawn(process.env.UNTAKEN_BIN!, args, { stdio: ["ignore", "pipe", "inherit"] });
+const [line] = (await once(createInterface(server.stdout), "line")) as [string];
+process.env.UNTAKEN_ENDPOINT = /http:\/\/[\d.:]+\d/.exec(line)![0];
+
+afterAll(async () => {
+  await (await import("untaken")).flush();
+  server.kill();
+  await once(server, "exit");
+  rmSync(data, { recursive: true });
+});

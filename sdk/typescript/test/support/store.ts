@@ -3,9 +3,9 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { flush, runId, workflow, type WorkflowOptions } from "untaken";
-import { expect, inject } from "vitest";
+import { expect } from "vitest";
 
-export const server = inject("server");
+export const server = process.env.UNTAKEN_ENDPOINT!;
 
 export async function sql(query: string): Promise<unknown[][]> {
   expect(await flush(30_000)).toBe(true);
