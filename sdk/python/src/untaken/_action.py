@@ -9,7 +9,7 @@ from untaken._boundary import Boundary, cross
 from untaken._calling import Caller, original
 from untaken._declaration import Call, Tool
 from untaken._error_class import classify
-from untaken._errors import ApprovalRequired, Denied
+from untaken._errors import Denied
 from untaken._gate import Ruling, rule
 from untaken._masking import mask, mask_arguments
 from untaken._run import ABSENT, in_a_run
@@ -37,12 +37,11 @@ async def run_action(caller: Caller, call: Call, invoke: Invoke) -> Any:
     cause = call.cause or scope.agent.cause_of(call.tool.name, scope.choice)
     try:
         ruling = await rule(caller, scope, call, site)
-    except (ApprovalRequired, *call.pauses):
-        if cause is not None:
-            cause.make_consequential()
-        raise
     except Exception as error:
-        Action(scope, call, site, cause, Ruling(call.arguments, enforced=True)).close(error=error, ran=False)
+        if not call.is_paused_by(error):
+            Action(scope, call, site, cause, Ruling(call.arguments, enforced=True)).close(error=error, ran=False)
+        elif cause is not None:
+            cause.make_consequential()
         raise
     action = Action(scope, call, site, cause, ruling)
     if denial := ruling.denial(call.tool.name):
@@ -128,7 +127,7 @@ class Action:
             self.entities += _entities(tool, result)
             if self.mutation_id is None and tool.mutation_id and status != "failed":
                 self.mutation_id = _field(result, tool.mutation_id)
-        if error is not None and not isinstance(error, (ApprovalRequired, *self._call.pauses)):
+        if error is not None and not self._call.is_paused_by(error):
             self.error_class = self.error_class or classify(error, tool.errors)
             if not (status == "skipped" and isinstance(error, Denied)):
                 step.fail(error)
@@ -153,7 +152,7 @@ class Action:
         step.end(consequential=consequential)
 
     def _status(self, error: BaseException | None, ran: bool) -> Status:
-        if not ran or isinstance(error, (ApprovalRequired, *self._call.pauses)):
+        if not ran or self._call.is_paused_by(error):
             return "skipped"
         if error is None:
             return self.status or ("failed" if self.error_class else "success")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from untaken._calling import Caller
+from untaken._calling import Caller, settled
 
 
 class Boundary(NamedTuple):
@@ -15,4 +15,5 @@ class Boundary(NamedTuple):
 
 async def cross(boundary: Boundary, caller: Caller, live: Callable[[], Any]) -> Any:
     """Gives the boundary's value. While recording, the answer is always to run it live."""
-    return await caller(live)
+    value = await caller(live)
+    return settled(value) if boundary.kind in ("decision", "check", "approval") else value

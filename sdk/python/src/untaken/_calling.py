@@ -24,10 +24,9 @@ async def awaiting(function: Callable[[], Any]) -> Any:
 
 async def blocking(function: Callable[[], Any]) -> Any:
     try:
-        result = function()
+        return function()
     except StopIteration as stop:
         raise _Smuggled(stop) from None
-    return _run_apart(result) if inspect.iscoroutine(result) else result
 
 
 def finish(flow: Coroutine[Any, Any, T]) -> T:
@@ -51,13 +50,15 @@ def is_async(function: object) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
-def _run_apart(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Runs an async hook for a sync caller, as when a framework calls a sync tool in a worker thread."""
+def settled(answer: Any) -> Any:
+    """A hook's answer, even if the hook is async and its caller is not, as with a sync tool in a worker thread."""
+    if not inspect.iscoroutine(answer):
+        return answer
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         pass
     else:
-        coroutine.close()
-        raise TypeError(f"sync code cannot wait for {coroutine.__qualname__} inside an event loop: use the async form")
-    return asyncio.run(coroutine)
+        answer.close()
+        raise TypeError("sync code cannot wait for an async function inside an event loop: use the async form")
+    return asyncio.run(answer)

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from opentelemetry import baggage, context, trace
+from opentelemetry import baggage, context
 
 from untaken._agent import Agent
 from untaken._approval import Ask
+from untaken._block import Block
 from untaken._calling import is_async
 from untaken._policy.rules import Policy
 from untaken._process import process
@@ -18,7 +19,6 @@ from untaken._run import Rules
 from untaken._scope import CARRIER_KEYS, PROPAGATOR, Attached, current_scope, extract, outside_any_run, remote_scope
 from untaken._shapes import members
 from untaken._values import valid
-from untaken._workflow import Block
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,13 +27,13 @@ def inject() -> dict[str, str]:
     """A carrier for one hop, to send as HTTP headers, a message's fields or MCP's `_meta`. Empty outside a run."""
     carrier: dict[str, str] = {}
     if scope := current_scope():
-        here = trace.set_span_in_context(trace.get_current_span(scope.parent_context()), scope.context())
+        here = scope.context_here(scope.parent_context())
         PROPAGATOR.inject(carrier, baggage.set_baggage("untaken.site", valid(scope.take_site("hop")), here))
     return carrier
 
 
 def environ() -> dict[str, str]:
-    """This process's environment with a carrier in it, for a child. A child that uses an SDK joins the run by itself."""
+    """This process's environment with a carrier in it. A child that uses an SDK joins the run by itself."""
     inherited = {key: value for key, value in os.environ.items() if key.lower() not in CARRIER_KEYS}
     return inherited | {key.upper(): value for key, value in inject().items()}
 

@@ -1,6 +1,6 @@
 """The ways in which an app makes a decision, or reports one that it has made."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -109,7 +109,7 @@ def _decide(
     kind: DecisionKind,
     rationale: str | None,
     seen: dict[str, Any],
-) -> Any:
+) -> Coroutine[Any, Any, Choice]:
     async def flow(scope: Scope) -> Choice:
         decision = Decision(scope, name, _as_candidates(candidates), picker="chooser" if choose else "score", kind=kind)
         try:

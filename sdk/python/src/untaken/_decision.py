@@ -17,6 +17,8 @@ from untaken._vocabulary import DecisionKind, Picker
 
 MAX_CANDIDATES = 10_000
 _CANDIDATES = "untaken.decision.candidates"
+# An app's field of one of these names would pass for the SDK's own, and go unmasked.
+_RENAMED = {name: f"own_{name}" for name in ("rank", "selected", "reason", "constraint")}
 _OUTRANKED, _NOT_CHOSEN, _UNAVAILABLE = Rejection("outranked"), Rejection("not_chosen"), Rejection("unavailable")
 
 
@@ -115,7 +117,8 @@ class Decision:
         rows = []
         for rank, candidate in enumerate(self.ranked, 1):
             is_selected = selected.get(candidate.name) is candidate
-            row = {**candidate.fields, "rank": rank, "selected": is_selected}
+            row = {_RENAMED.get(key, key): value for key, value in candidate.fields.items()}
+            row.update(rank=rank, selected=is_selected)
             if rejection := self.closed.get(candidate.name, None if is_selected else lost):
                 row["reason"] = rejection.reason
                 if rejection.constraint is not None:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, get_args
 
 from untaken._agent import Cause
 from untaken._candidate import Candidate
+from untaken._errors import ApprovalRequired
 from untaken._policy.rules import Policy
 from untaken._verdict import Verdict
 from untaken._vocabulary import Effect, ErrorClass
@@ -82,6 +83,9 @@ class Call:
     """The function may call a decorated tool of this name, which is then this action and not another."""
     pauses: tuple[type[BaseException], ...] = ()
     """The exceptions by which a framework pauses. They are no failure."""
+
+    def is_paused_by(self, error: BaseException | None) -> bool:
+        return isinstance(error, (ApprovalRequired, *self.pauses))
 
 
 @dataclass(frozen=True, slots=True)

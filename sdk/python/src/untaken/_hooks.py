@@ -42,7 +42,7 @@ async def _carry_async(request: Any) -> None:
 
 
 def tag_logs() -> None:
-    """Gives every `logging` record an `untaken_run_id`, for formats such as `%(untaken_run_id)s`. Outside a run it is `-`."""
+    """Gives every `logging` record the field `%(untaken_run_id)s`, which is `-` outside a run."""
     make = logging.getLogRecordFactory()
 
     def make_tagged(*args: Any, **kwargs: Any) -> logging.LogRecord:

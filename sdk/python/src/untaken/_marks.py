@@ -22,7 +22,7 @@ def outcome(status: Status) -> None:
 
 
 def iteration(number: int | None = None) -> None:
-    """Starts the next turn of the agent's loop, or turn `number`. From then on decisions do not count for themselves."""
+    """Starts the next turn of the agent's loop, or turn `number`. From then on decisions no longer count turns."""
     if scope := _scope_for("iteration"):
         scope.agent.count_iteration(number)
 

@@ -19,11 +19,15 @@ class Parameters:
 
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments with their defaults, which a check must see too, and without `self`."""
-        bound = self._signature.bind(*args, **kwargs)
+        try:
+            bound = self._signature.bind_partial(*args, **kwargs)
+        except TypeError:
+            # A decorator underneath may take other arguments than it shows. If the call is wrong, it will say so.
+            return {"args": args, **kwargs} if args else dict(kwargs)
         bound.apply_defaults()
         named = bound.arguments
         if self._receiver:
-            del named[self._receiver]
+            named.pop(self._receiver, None)
         if self._rest:
             named.update(named.pop(self._rest))
         return named

@@ -60,8 +60,8 @@ class _Process:
         return not unfinished
 
     def settle(self) -> None:
-        """Called when a piece of work ends. A pool kills its workers without notice, so theirs is sent at once."""
-        if self._has_finaliser and self._sender and not self._sender.is_failing:
+        """Called when a piece of work ends. A daemon, such as a `Pool` worker, is killed without notice."""
+        if multiprocessing.current_process().daemon and self._sender and not self._sender.is_failing:
             self._sender.is_failing = not self._sender.flush(_SETTLE_SECONDS)
 
     def exit(self) -> None:

@@ -15,6 +15,7 @@ from untaken._policy.rules import Policy
 from untaken._process import process
 from untaken._scope import Attached, Scope, current_scope
 from untaken._step import Step
+from untaken._values import to_line
 
 if TYPE_CHECKING:
     from untaken._approval import Ask
@@ -81,7 +82,7 @@ class RunPart:
     def describe(
         self, *, principal: object = None, session: object = None, user: object = None, input: object = ABSENT
     ) -> None:
-        self.step.set("session.id", session if session is None or isinstance(session, str) else str(session))
+        self.step.set("session.id", None if session is None else to_line(session)[0])
         self.step.keep_line("untaken.principal", principal)
         self.step.keep_line("user.id", user)
         if input is not ABSENT:

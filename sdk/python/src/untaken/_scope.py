@@ -73,6 +73,10 @@ class Scope:
                 result = baggage.set_baggage("untaken.decision", self.choice.id, result)
         return context.set_value(_KEY, self, baggage.set_baggage("untaken.site", valid(self.site), result))
 
+    def context_here(self, base: Context) -> Context:
+        """Like `context`, but `base` keeps its span."""
+        return trace.set_span_in_context(trace.get_current_span(base), self.context(base))
+
     def current(self) -> "Attached":
         """Makes this scope current for a `with` block, in any task or thread."""
         return Attached(self.context())

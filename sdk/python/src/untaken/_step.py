@@ -96,7 +96,9 @@ class Step:
         span.set_attributes(self._attributes)
         span.end(end_time)
         if isinstance(span, ReadableSpan):
-            record = Record("untaken.payload", int(self.id, 16), end_time, self._payload) if self._payload else None
+            # Where a payload is expected even an empty one is sent, so that its absence means it was lost.
+            has_payload = self._payload or self._attributes["untaken.kind"] not in ("decision", "upstream")
+            record = Record("untaken.payload", int(self.id, 16), end_time, self._payload) if has_payload else None
             tracing = self._tracing
             self.item = Item(self.run, tracing.resource, span, record, self._size, consequential, tracing.app_has_spans)
             self._payload = {}

@@ -1,6 +1,7 @@
 """The `tool` decorator, and what a tool can say of its own call."""
 
 import functools
+import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
@@ -64,7 +65,10 @@ def _recorded(declared: Tool, function: Callable[..., Any]) -> Callable[..., Any
         return Call(declared, proposed), invoke
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        return finish(run_action(blocking, *propose(args, kwargs)))
+        result = finish(run_action(blocking, *propose(args, kwargs)))
+        if inspect.iscoroutine(result):
+            warn_once(f"{declared.name} returns a coroutine, whose work is not recorded. Decorate an `async def`.")
+        return result
 
     async def run_async(*args: Any, **kwargs: Any) -> Any:
         return await run_action(awaiting, *propose(args, kwargs))

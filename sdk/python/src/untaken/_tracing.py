@@ -30,7 +30,7 @@ class Tracing:
 
     def __init__(self, app: trace.TracerProvider) -> None:
         self.app = app
-        # OpenTelemetry has no public way to reach a provider's processors. Wrappers such as Logfire's hold a `provider`.
+        # OpenTelemetry has no public way to reach a provider's processors. A proxy may hold the real `provider`.
         inner = getattr(app, "provider", app)
         self._processor = getattr(inner, "_active_span_processor", None)
         resource = getattr(inner, "resource", None)

@@ -3,14 +3,13 @@
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
-from types import TracebackType
+from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar, cast
 
 from opentelemetry import context
 
 from untaken._approval import Answer, Ask, Paused
+from untaken._block import Block
 from untaken._calling import is_async
 from untaken._parameters import Parameters
 from untaken._policy.rules import Policy
@@ -21,37 +20,6 @@ from untaken._warnings import warn_once
 F = TypeVar("F", bound=Callable[..., Any])
 Identity: TypeAlias = str | Callable[..., object] | None
 """On a decorator, a callable is given the function's arguments."""
-
-# One `Block` may be entered by many tasks at once, so what each must undo is kept with the task.
-_entered: ContextVar[tuple[tuple["Block", AbstractContextManager[Any]], ...]] = ContextVar("entered", default=())
-
-
-class Block:
-    """A `with` or `async with` block that is part of a run."""
-
-    def __init__(self, enter: Callable[[], AbstractContextManager[Any]]) -> None:
-        self._enter = enter
-
-    def __enter__(self) -> None:
-        entered = self._enter()
-        entered.__enter__()
-        _entered.set((*_entered.get(), (self, entered)))
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        stack = _entered.get()
-        if mine := [entry for entry in stack if entry[0] is self]:
-            _entered.set(tuple(entry for entry in stack if entry is not mine[-1]))
-            mine[-1][1].__exit__(kind, error, traceback)
-
-    async def __aenter__(self) -> None:
-        self.__enter__()
-
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        self.__exit__(kind, error, traceback)
 
 
 class _Running:

@@ -51,7 +51,7 @@ class Limit:
         fields = members(value)
         if fields is None and isinstance(value, LISTS):
             items = [self._repair(item, path, new) for item in value]
-            return type(value)(items) if type(value) in (tuple, set, frozenset) else items
+            return type(value)(items) if isinstance(value, (tuple, set, frozenset)) else items
         if all(map(self._admits, _values_at(value, path))):
             return original
         if not path:

@@ -1,0 +1,148 @@
+import asyncio
+import pickle
+
+import pytest
+
+import cases
+import untaken
+from untaken import Answer, ApprovalRequired, Denied, Policy, Verdict
+
+POLICY = Policy.parse(cases.LARGE_REFUNDS)
+
+
+@untaken.tool(effect="irreversible", safe=["amount"])
+def refund(amount, note=None):
+    return "refunded"
+
+
+def pause(tool=refund, **arguments):
+    with pytest.raises(ApprovalRequired) as raised, untaken.workflow("support", policy=POLICY):
+        tool(**{"amount": 149, **arguments})
+    return pickle.loads(pickle.dumps(raised.value))
+
+
+def test_another_process_resumes_the_run(server, script):
+    source = f"""
+import sys, untaken
+
+policy = untaken.Policy.parse({cases.LARGE_REFUNDS!r})
+lookup = untaken.tool(effect="read", name="lookup")(lambda: 149)
+refund = untaken.tool(effect="irreversible", name="refund")(lambda amount: "done")
+
+if len(sys.argv) == 1:
+    try:
+        with untaken.workflow("support", plan=["lookup", "refund"], policy=policy):
+            print(untaken.run_id())
+            untaken.decide("resolve", ["refund"], rationale="Charged twice")
+            refund(lookup())
+    except untaken.ApprovalRequired as paused:
+        print(paused.token)
+else:
+    with untaken.resume(sys.argv[1], granted=True, approver="role:lead", policy=policy):
+        refund(149)
+        lookup()
+        untaken.outcome("success")
+"""
+    run, token = script(source).stdout.split()
+    assert server.rows(f"SELECT status FROM runs WHERE run_id = '{run}'") == [["awaiting_approval"]]
+    script(source, token)
+    assert server.rows(f"SELECT status FROM runs WHERE run_id = '{run}'") == [["success"]]
+    assert server.rows(
+        f"SELECT site, plan_position, rationale, approver FROM actions WHERE run_id = '{run}' ORDER BY position"
+    ) == [
+        ["support/lookup#1", "1/2", None, None],
+        ["support/refund#1", "2/2", "Charged twice", "role:lead"],
+        ["support/lookup#2", "unplanned", None, None],
+    ]
+
+
+def test_a_grant_covers_one_successful_call():
+    results = iter([TimeoutError(), "refunded"])
+
+    @untaken.tool(name="refund")
+    def flaky(amount):
+        if isinstance(result := next(results), Exception):
+            raise result
+        return result
+
+    with untaken.resume(pause(flaky).token, granted=True, policy=POLICY):
+        with pytest.raises(TimeoutError):
+            flaky(149)
+        assert flaky(amount=149.0) == "refunded"
+        with pytest.raises(ApprovalRequired):
+            flaky(149)
+
+
+class Account:
+    def __init__(self, number):
+        self.number = number
+
+
+@pytest.mark.parametrize("make", [bytes, Account, lambda n: "x" * 5_000_000 + str(n)], ids=["bytes", "object", "huge"])
+def test_a_grant_tells_apart_what_a_record_cannot(make):
+    with untaken.resume(pause(note=make(1)).token, granted=True, policy=POLICY):
+        with pytest.raises(ApprovalRequired):
+            refund(149, make(2))
+        assert refund(149, make(1)) == "refunded"
+
+
+@pytest.mark.parametrize(("answer", "status"), [({"granted": False}, "refused"), ({"expired": True}, "expired")])
+def test_a_call_that_was_not_granted_is_denied_even_with_no_policy(server, answer, status):
+    with untaken.resume(pause().token, **answer):
+        run = untaken.run_id()
+        with pytest.raises(Denied):
+            refund(149)
+    assert server.rows(f"SELECT status, approval_status FROM actions WHERE run_id = '{run}'") == [["skipped", status]]
+
+
+def test_bad_tokens_and_answers_are_refused():
+    token = pause().token
+    for bad in ("", token[:-8], token[:40] + token[44:]):
+        with pytest.raises(ValueError, match="token"):
+            untaken.resume(bad, granted=True)
+    with pytest.raises(TypeError, match="True or False"):
+        untaken.resume(token, granted="no")
+
+
+def test_an_async_check_and_an_async_approver(server):
+    async def check(tool, arguments):
+        return Verdict("approve", version="opa-9", record="d-17", arguments={"amount": 50})
+
+    async def ask(request):
+        return Answer(request.arguments == {"amount": 50}, "role:lead")
+
+    @untaken.tool(check=check)
+    async def refund(amount):
+        return amount
+
+    @untaken.workflow("support", ask=ask)
+    async def handle():
+        return untaken.run_id(), await refund(80)
+
+    run, paid = asyncio.run(handle())
+    assert paid == 50
+    assert server.rows(
+        f"SELECT policy_outcome, policy_version, policy_record, approval_status FROM actions WHERE run_id = '{run}'"
+    ) == [["approve", "opa-9", "d-17", "granted"]]
+
+
+@pytest.mark.parametrize(
+    ("check", "error"),
+    [(lambda *_: Verdict("Deny"), ValueError), (lambda *_: False, TypeError), (lambda *_: 1 / 0, ZeroDivisionError)],
+)
+def test_a_broken_check_fails_closed(check, error):
+    ran = []
+    with pytest.raises(error):
+        untaken.tool(check=check)(lambda: ran.append(1))()
+    assert not ran
+
+
+def test_observe_only_stops_nothing(server):
+    with untaken.workflow("support", policy=POLICY, observe_only=True):
+        run = untaken.run_id()
+        assert untaken.decide("route", [untaken.Candidate("refund", available=False)]).name == "refund"
+        assert refund(900) == "refunded"
+    assert server.rows(f"SELECT policy_outcome, policy_mode FROM actions WHERE run_id = '{run}'") == [
+        ["approve", "observe"]
+    ]
+    assert server.rows(f"SELECT selected, reason FROM candidates WHERE run_id = '{run}'") == [[True, "unavailable"]]

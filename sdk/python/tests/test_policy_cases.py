@@ -1,0 +1,93 @@
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+
+import pydantic
+import pytest
+
+import cases
+import untaken
+from untaken import Answer, Candidate, Denied, Policy, PolicyError
+
+
+@cases.each("policy.json", "decisions")
+def test_ranking(server, case):
+    with untaken.workflow("cases", policy=cases.policy(case["policy"])):
+        run = untaken.run_id()
+        choice = untaken.decide(case["decision"], [Candidate(**fields) for fields in case["candidates"]])
+
+    def given(name):
+        if name in choice.names:
+            return [name, "selected"]
+        why = choice.rejections[name]
+        return [name, why.reason, *([why.constraint["name"], why.constraint["actual"]] if why.constraint else [])]
+
+    assert json.dumps([given(row[0]) for row in case["ranking"]]) == json.dumps(case["ranking"])
+    stored = server.rows(
+        "SELECT name, CASE WHEN selected THEN 'selected' ELSE reason END AS verdict, constraint_name, "
+        f"constraint_actual FROM candidates WHERE run_id = '{run}' ORDER BY rank"
+    )
+    assert [[*row[:3], json.loads(row[3])] if row[2] else row[:2] for row in stored] == case["ranking"]
+
+
+@cases.each("policy.json", "calls")
+def test_verdict(server, case):
+    policy, proposed, ran = cases.policy(case["policy"]), json.dumps(case["arguments"]), []
+    tool = untaken.tool(name=case["tool"])(lambda **arguments: ran.append(arguments))
+    with untaken.workflow("cases", policy=policy, ask=lambda _: Answer(True)), suppress(Denied):
+        run = untaken.run_id()
+        tool(**case["arguments"])
+
+    assert ran == ([] if case["outcome"] == "deny" else [case.get("becomes", case["arguments"])])
+    assert json.dumps(case["arguments"]) == proposed
+    fired = policy.judge(case["tool"], case["arguments"]).checks
+    assert [[check["name"], check["actual"]] for check in fired] == case["fired"]
+    assert server.rows(f"SELECT policy_outcome FROM actions WHERE run_id = '{run}'") == [[case["outcome"]]]
+
+
+@cases.each("policy.json", "errors")
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_error(tmp_path, case, newline):
+    path = tmp_path / "policy.toml"
+    path.write_bytes(newline.join(case["policy"]).encode())
+    with pytest.raises(PolicyError) as raised:
+        Policy.load(path)
+    assert str(raised.value).startswith(f"{path}, line {case['line']}: ")
+    assert case["says"] in raised.value.problem
+
+
+def test_a_file_that_is_not_utf8_names_its_line(tmp_path):
+    (path := tmp_path / "policy.toml").write_bytes('version = "v1"\n# café'.encode("cp1252"))
+    with pytest.raises(PolicyError, match=r"line 2: .*UTF-8"):
+        Policy.load(path)
+
+
+@dataclass(frozen=True)
+class Payment:
+    amount: Decimal
+
+
+class PaymentModel(pydantic.BaseModel):
+    amount: Decimal
+
+
+@pytest.mark.parametrize("kind", [Payment, PaymentModel])
+def test_a_transform_keeps_the_types_of_the_arguments(kind):
+    check = [
+        "[[check]]",
+        'name = "cap"',
+        'tool = "*"',
+        'field = "payment.amount"',
+        "max = 0.3",
+        'outcome = "transform"',
+    ]
+    policy = cases.policy(['version = "v1"', *check])
+
+    @untaken.tool(policy=policy)
+    def pay(first, /, payment, *rest, note="none"):
+        return first, payment, rest, note
+
+    assert pay(1, kind(amount=Decimal(9)), 2) == (1, kind(amount=Decimal("0.3")), (2,), "none")
+    assert policy.judge("pay", {"payment": kind(amount=Decimal("0.30"))}).outcome == "allow"
+    assert policy.judge("pay", {"payment": Payment(Decimal("nan"))}).outcome == "transform"

@@ -1,0 +1,123 @@
+import enum
+import functools
+import json
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from decimal import Decimal
+
+import pydantic
+import pytest
+
+import untaken
+from untaken import Candidate
+from untaken._masking import mask
+from untaken._values import to_json
+
+
+class Hostile:
+    def __repr__(self):
+        raise RuntimeError
+
+    __str__ = __repr__
+
+
+class Broken(dict):
+    def items(self):
+        raise RuntimeError
+
+
+@dataclass
+class Line:
+    price: Decimal
+
+
+class Order(pydantic.BaseModel):
+    lines: list[Line]
+    key: pydantic.SecretStr = pydantic.SecretStr("hunter2")
+
+
+class Tier(str, enum.Enum):
+    GOLD = "gold"
+
+
+CYCLE = []
+CYCLE.append(CYCLE)
+WHOLE = {
+    "dataclass": (Line(Decimal("1.10")), {"price": 1.1}),
+    "exact decimal": (Decimal("0.12345678901234567890"), "0.12345678901234567890"),
+    "datetime": (datetime(2026, 1, 2, tzinfo=timezone.utc), "2026-01-02T00:00:00+00:00"),
+    "enum, set and odd keys": ({Tier.GOLD: {2, 1}, (1, 2): None}, {"gold": [1, 2], "[1,2]": None}),
+}
+CUT = {
+    "pydantic": (Order(lines=[Line(Decimal(2))]), {"lines": [{"price": 2}], "key": "<unserialisable SecretStr>"}),
+    "cycle": (CYCLE, ["<unserialisable list>"]),
+    "raising repr": ([Hostile()], ["<unserialisable Hostile>"]),
+    "raising items": (Broken(), "<unserialisable Broken>"),
+    "surrogate": ("a\ud800", "a\ufffd"),
+    "nan": (float("nan"), "<unserialisable float>"),
+    "bytes": (b"x", "<unserialisable bytes>"),
+    "endless integer": (10**5000, "<unserialisable int>"),
+    "huge": ("é" * 3_000_000, '"' + "é" * 32767),
+    "deep": (
+        functools.reduce(lambda inner, _: [inner], range(5000), 1),
+        functools.reduce(lambda inner, _: [inner], range(64), "<unserialisable list>"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", [*WHOLE, *CUT])
+def test_any_value_is_recorded_and_what_is_lost_is_marked(server, name):
+    value, expected = {**WHOLE, **CUT}[name]
+    assert json.loads(to_json(value)[0]) == expected
+    with untaken.workflow("values", input=value, principal=value, session=value):
+        run = untaken.run_id()
+        untaken.decide("pick", [Candidate("echo", extra=value)], state=value, rationale=value)
+        assert untaken.tool(name="echo", safe=["value"], entities={"value": "x"})(lambda value: value)(value) is value
+    assert server.rows(f"SELECT status, decision_id IS NOT NULL FROM actions WHERE run_id = '{run}'") == [
+        ["success", True]
+    ]
+    gaps = server.rows(f"SELECT kind, detail FROM gaps WHERE run_id = '{run}'")
+    assert (["cut_by_sdk", "gen_ai.tool.call.result"] in gaps) == (name in CUT)
+    assert "unreadable" not in [kind for kind, _ in gaps]
+
+
+def test_shared_parts_cannot_blow_up():
+    text, cut = to_json(functools.reduce(lambda inner, _: [inner, inner], range(60), "x" * 100))
+    assert cut
+    assert len(json.loads(text)) == 64 << 10
+
+
+def test_iterators_are_not_consumed_and_later_changes_do_not_show(server):
+    @untaken.tool(safe=["rows"])
+    def drain(rows, stream):
+        rows.clear()
+        return list(stream)
+
+    with untaken.workflow("values"):
+        run = untaken.run_id()
+        assert drain([1, 2], iter([3])) == [3]
+    assert json.loads(server.rows(f"SELECT args FROM actions WHERE run_id = '{run}'")[0][0])["rows"] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("value", "hidden", "safe"),
+    [
+        ("é", "<text 2B>", "é"),
+        ("x" * 257, "<text 257B>", "<text 257B>"),
+        (Decimal("1.5"), "<number>", 1.5),
+        (True, "<boolean>", True),
+        (None, None, None),
+        ((1, 2), "<list 2>", "<list 2>"),
+        (Line(Decimal(1)), "<object 1>", "<object 1>"),
+        (b"abc", "<bytes 3B>", "<bytes 3B>"),
+    ],
+)
+def test_masking(value, hidden, safe):
+    assert (mask(value), mask(value, safe=True)) == (hidden, safe)
+
+
+def test_the_selected_candidate_outlasts_the_cap(server):
+    with untaken.workflow("values"):
+        run = untaken.run_id()
+        untaken.decide("pick", map(str, range(10_050)), choose=lambda eligible: eligible[-1])
+    assert server.rows(f"SELECT count(*), max(rank) FROM candidates WHERE run_id = '{run}'") == [[10_000, 10_050]]
