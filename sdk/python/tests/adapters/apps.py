@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import ssl
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 import agents
@@ -12,7 +14,7 @@ import anthropic
 import openai
 import pydantic_ai
 from langchain.agents import create_agent
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -24,13 +26,21 @@ import untaken
 from untaken.adapters import Options, langgraph, loop, openai_agents
 from untaken.adapters import pydantic_ai as pydantic_adapter
 
-MODEL = "gpt-5-mini"
+MODEL = "scripted-1"
 INSTRUCTIONS = "You work in billing."
 TICKET = "I was charged twice for order ORD-20931"
 APPROVER = "role:billing-lead"
 
 Mode = Literal["sync", "async", "stream"]
 Functions = Sequence[Callable[..., Any]]
+
+# A new client spends a tenth of a second loading certificates, which the scripted model has no use for.
+_openai, _anthropic = cache(openai.OpenAI), cache(anthropic.Anthropic)
+
+
+def _async_openai() -> openai.AsyncOpenAI:
+    trusts_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return openai.AsyncOpenAI(max_retries=0, http_client=openai.DefaultAsyncHttpxClient(verify=trusts_nobody))
 
 
 @dataclass
@@ -47,10 +57,17 @@ class App:
     def resume(self, granted: bool) -> str | None:
         raise NotImplementedError
 
+    def rebuilt_call(self, reply: Any) -> object:
+        """The arguments of the first call in the framework's own reply, built from its record."""
+        raise NotImplementedError
+
 
 @dataclass
 class CreatedAgent(App):
     saver: Any = field(default_factory=InMemorySaver)
+
+    def rebuilt_call(self, reply: Any) -> object:
+        return AIMessage.model_validate(reply).tool_calls[0]["args"]
 
     def graph(self) -> Any:
         tools = [tool(function) for function in self.functions]
@@ -96,6 +113,9 @@ class BuiltGraph(CreatedAgent):
 
 
 class OpenAIAgents(App):
+    def rebuilt_call(self, reply: Any) -> object:
+        return json.loads(agents.ModelResponse(reply["output"], agents.Usage(), reply["id"]).output[0].arguments)
+
     def agent(self) -> agents.Agent[Any]:
         tools: list[Any] = [agents.function_tool(function) for function in self.functions]
         return agents.Agent("billing", instructions=INSTRUCTIONS, tools=tools, model=MODEL)
@@ -115,7 +135,7 @@ class OpenAIAgents(App):
 
     async def _run(self, agent: agents.Agent[Any], input: Any, **kwargs: Any) -> str | None:
         runner: Any = agents.Runner if self.options is None else openai_agents.instrument(**self.options)
-        provider = agents.OpenAIProvider(openai_client=openai.AsyncOpenAI(max_retries=0))
+        provider = agents.OpenAIProvider(openai_client=_async_openai())
         kwargs["run_config"] = agents.RunConfig(model_provider=provider, group_id="ticket-7")
         if self.mode == "stream":
             result = runner.run_streamed(agent, input, **kwargs)
@@ -130,6 +150,9 @@ class OpenAIAgents(App):
 
 
 class PydanticAI(App):
+    def rebuilt_call(self, reply: Any) -> object:
+        return pydantic_ai.ModelMessagesTypeAdapter.validate_python([reply])[0].parts[0].args_as_dict()
+
     def agent(self) -> Any:
         return pydantic_ai.Agent(
             f"openai-chat:{MODEL}",
@@ -163,6 +186,10 @@ class PydanticAI(App):
 
 
 class ChatLoop(App):
+    def rebuilt_call(self, reply: Any) -> object:
+        (choice,) = openai.types.chat.ChatCompletion.model_validate(reply).choices
+        return json.loads(choice.message.tool_calls[0].function.arguments)
+
     def start(self) -> str | None:
         self.history: list[Any] = [{"role": "user", "content": TICKET}]
         self._calls: list[Any] = []
@@ -198,7 +225,8 @@ class ChatLoop(App):
         return [pydantic_ai.Tool(function).tool_def for function in self.functions]
 
     def result_of(self, name: str, arguments: dict[str, Any]) -> str:
-        return json.dumps(next(it for it in self.functions if it.__name__ == name)(**arguments))
+        result = next(it for it in self.functions if it.__name__ == name)(**arguments)
+        return result if isinstance(result, str) else json.dumps(result)
 
     def tell(self, result: Any) -> None:
         self.history.append(result)
@@ -216,18 +244,21 @@ class ChatLoop(App):
             "tool_choice": "auto",
         }
         if self.mode == "async":
-            async with openai.AsyncOpenAI() as client:
+            async with _async_openai() as client:
                 reply = await client.chat.completions.create(**request)
         elif self.mode == "stream":
-            with openai.OpenAI().chat.completions.stream(**request) as stream:
+            with _openai().chat.completions.stream(**request) as stream:
                 reply = stream.get_final_completion()
         else:
-            reply = openai.OpenAI().chat.completions.create(**request)
+            reply = _openai().chat.completions.create(**request)
         self.history.append(message := reply.choices[0].message)
         return message.content, list(message.tool_calls or ())
 
 
 class ResponsesLoop(ChatLoop):
+    def rebuilt_call(self, reply: Any) -> object:
+        return json.loads(openai.types.responses.Response.model_validate(reply).output[0].arguments)
+
     def bare(self, call: Any) -> Any:
         output = self.result_of(call.name, json.loads(call.arguments))
         return {"type": "function_call_output", "call_id": call.call_id, "output": output}
@@ -238,16 +269,19 @@ class ResponsesLoop(ChatLoop):
         ]
         request: Any = {"model": MODEL, "instructions": INSTRUCTIONS, "input": self.history, "tools": tools}
         if self.mode == "stream":
-            async with openai.AsyncOpenAI() as client:
+            async with _async_openai() as client:
                 *_, last = [event async for event in await client.responses.create(**request, stream=True)]
             reply = last.response
         else:
-            reply = openai.OpenAI().responses.create(**request)
+            reply = _openai().responses.create(**request)
         self.history += reply.output
         return reply.output_text, [item for item in reply.output if item.type == "function_call"]
 
 
 class AnthropicLoop(ChatLoop):
+    def rebuilt_call(self, reply: Any) -> object:
+        return anthropic.types.Message.model_validate(reply).content[0].input
+
     def tell(self, result: Any) -> None:
         self.history.append({"role": "user", "content": [result]})
 
@@ -264,10 +298,10 @@ class AnthropicLoop(ChatLoop):
             "tools": tools,
         }
         if self.mode == "stream":
-            with anthropic.Anthropic().messages.stream(**request) as stream:
+            with _anthropic().messages.stream(**request) as stream:
                 reply = stream.get_final_message()
         else:
-            reply = anthropic.Anthropic().messages.create(**request)
+            reply = _anthropic().messages.create(**request)
         self.history.append({"role": "assistant", "content": reply.content})
         text = "".join(block.text for block in reply.content if block.type == "text")
         return text, [block for block in reply.content if block.type == "tool_use"]

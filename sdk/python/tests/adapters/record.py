@@ -1,5 +1,6 @@
 """What the server holds of the one run that a test made."""
 
+import json
 from datetime import datetime, timezone
 from typing import Any
 
@@ -42,6 +43,15 @@ class Record:
 
     def state(self, iteration: int) -> str:
         return self.show("--state", dict(self.rows("decisions", "iteration, state_ref"))[iteration])
+
+    def replies(self) -> list[Any]:
+        """The `untaken.output` of each model call."""
+        (only,) = self.run_ids()
+        raw = self._get(f"runs/{only}/raw")
+        payloads = {log["span_id"]: log["attributes"] for log in raw["logs"]}
+        spans = sorted(raw["spans"], key=lambda span: int(span["start_time_unix_nano"]))
+        models = [span["span_id"] for span in spans if span["attributes"].get("untaken.kind") == "model"]
+        return [json.loads(payloads[span_id]["untaken.output"]) for span_id in models]
 
     def show(self, *arguments: str) -> str:
         (only,) = self.run_ids()

@@ -35,9 +35,11 @@ def make(request: pytest.FixtureRequest, shop: Shop) -> Make:
 @in_every_mode
 def test_a_run_has_its_decisions_actions_and_tokens(make: Make, provider: Provider, record: Record, shop: Shop) -> None:
     provider.play(*script(40))
+    app = make()
 
-    assert make().start() == "Done."
+    assert app.start() == "Done."
 
+    assert app.rebuilt_call(record.replies()[0]) == {"reason": search().reason, **search().arguments}
     assert shop.calls == [("search_billing", "ORD-20931", 5), ("issue_refund", CHARGE, 40)]
     assert record.rows(
         "runs", "workflow, session, principal, status, model, prompt_version, input_tokens, output_tokens"
@@ -82,7 +84,7 @@ def test_no_tool_may_be_left(make: Make, provider: Provider, record: Record, sho
     assert record.candidates(iteration=1) == {"query_warehouse": "too_slow"}
 
 
-@in_every_mode
+@on_every_framework
 def test_parallel_calls_are_transformed_denied_and_allowed(
     make: Make, provider: Provider, record: Record, shop: Shop
 ) -> None:

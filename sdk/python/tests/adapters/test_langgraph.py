@@ -46,7 +46,7 @@ PROCESS = """
     shop = Shop()
     inputs = {"start": {"messages": ["Charged twice"]}, "resume": Command(resume={"granted": True, "approver": "dana"})}
     with SqliteSaver.from_conn_string(sys.argv[1]) as saver:
-        agent = instrument(create_agent("openai:gpt-5-mini", shop.tools, checkpointer=saver), **options())
+        agent = instrument(create_agent("openai:scripted-1", shop.tools, checkpointer=saver), **options())
         agent.invoke(inputs[sys.argv[2]], {"configurable": {"thread_id": "ticket-7"}})
     print(shop.refunds)
 """
@@ -138,7 +138,7 @@ def test_the_app_interrupts_in_a_tool(provider: Provider, record: Record) -> Non
     assert record.actions("status, approver")[-1] == ("success", APPROVER)
 
 
-@pytest.mark.parametrize(("value", "status"), [(YES, "granted"), ("no", "refused"), ("order 17", "requested")], ids=str)
+@pytest.mark.parametrize(("value", "status"), [(YES, "granted"), ("no", "refused"), ("order 17", "expired")], ids=str)
 def test_the_app_interrupts_in_a_node(record: Record, value: Any, status: str) -> None:
     builder = StateGraph(MessagesState).add_node("review", lambda _: {"messages": str(interrupt("Go on?"))})
     graph = instrument(builder.add_edge(START, "review").compile(InMemorySaver()))
@@ -177,7 +177,20 @@ def test_an_agent_in_a_tool_pauses_the_whole_run(provider: Provider, record: Rec
     assert shop.refunds == [149]
     assert record.rows("runs", "status, model_calls") == [("success", 4)]
     assert record.rows("approvals", "status") == [("granted",)]
-    assert record.actions("name, agent, approver")[-1] == ("issue_refund", "billing", APPROVER)
+    assert record.actions("site, approver")[-1] == ("support/ask_billing#2/billing#1/issue_refund#1", APPROVER)
+
+
+def test_a_tool_that_calls_itself_is_checked_each_time(provider: Provider, record: Record) -> None:
+    @tool
+    def issue_refund(amount: int) -> str:
+        """Refund it, and take it back."""
+        return str(issue_refund.invoke({"amount": -amount}))
+
+    provider.play(Use("issue_refund", {"amount": 5}), "Done.")
+
+    agent([issue_refund]).invoke(INPUT, THREAD)
+
+    assert record.actions("policy_outcome") == [("allow",), ("deny",)]
 
 
 def test_structured_output_is_not_an_action(provider: Provider, record: Record, shop: Shop) -> None:

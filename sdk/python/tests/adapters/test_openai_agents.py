@@ -64,7 +64,7 @@ def test_an_agent_as_a_tool_is_a_sub_agent_that_can_wait(provider: Provider, rec
 
     assert shop.refunds == [149]
     assert record.rows("runs", "status, model_calls") == [("success", 4)]
-    assert record.actions("name, agent, approver")[-1] == ("issue_refund", "billing", APPROVER)
+    assert record.actions("site, approver")[-1] == ("support/ask_billing#2/billing#1/issue_refund#1", APPROVER)
 
 
 def test_the_app_asks_for_an_approval_itself(provider: Provider, record: Record, shop: Shop) -> None:

@@ -96,7 +96,7 @@ def test_an_agent_in_a_tool_is_a_sub_agent(provider: Provider, record: Record, s
 
     asyncio.run(agent([ask_billing]).run(TICKET))
 
-    assert record.actions("name, kind, agent")[-1] == ("issue_refund", "tool", "billing")
+    assert record.actions("site")[-1] == ("support/ask_billing#1/billing#1/issue_refund#1",)
     assert record.rows("runs", "model_calls") == [(4,)]
 
 

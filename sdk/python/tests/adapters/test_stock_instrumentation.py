@@ -51,5 +51,5 @@ def test_each_call_and_token_counts_once(app: str, provider: Provider, record: R
         ("support", "success", 3, 3 * INPUT_TOKENS, 3 * OUTPUT_TOKENS)
     ]
     assert record.actions("name, status") == [("search_billing", "success"), ("issue_refund", "success")]
-    assert record.rows("approvals", "status") == [("granted",)]
+    assert record.actions("approval_status") == [(None,), ("granted",)]
     assert record.rows("decisions", "evidence") == [("recorded",)] * 3

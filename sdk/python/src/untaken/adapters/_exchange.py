@@ -1,7 +1,7 @@
 """Messages in the form of the GenAI conventions, whichever framework made them."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,15 @@ class Said:
     @property
     def calls(self) -> list[Mapping[str, Any]]:
         return [part for part in self.parts if part["type"] == "tool_call"]
+
+    def with_answers_as_text(self, answers: Container[str]) -> list[Mapping[str, Any]]:
+        """The parts, in which a call to one of these tools is a reply and not an action that never ran."""
+        return [
+            _content_part(json.dumps(part.get("arguments"), default=str))
+            if part["type"] == "tool_call" and part["name"] in answers
+            else part
+            for part in self.parts
+        ]
 
 
 def message(role: str, parts: Iterable[Mapping[str, Any]]) -> Json:

@@ -27,6 +27,8 @@ from ._waiting import Held, Waiting
 T = TypeVar("T")
 H = TypeVar("H", bound="Harness")
 
+UNANSWERED = Answer(granted=False, expired=True)
+
 _current: ContextVar["Harness | None"] = ContextVar("untaken.adapters.harness", default=None)
 
 
@@ -141,7 +143,7 @@ class Harness:
     async def hold(self, caller: Caller, call: Proposal) -> Held | None:
         """Judges a call ahead of running it, and gives its request if it has to wait for an answer."""
         scope = self._scope
-        if scope.agent.observe_only or not call.is_readable:
+        if scope.agent.observe_only:
             return None
         if not self.is_judged(call):
             try:
@@ -184,7 +186,7 @@ class Harness:
         if not answer.granted:
             call = Proposal.read(held.call_id, self.tool(held.pending.tool, Known()), arguments, held.reason_key)
             policy = self._scope.agent.policy
-            verdict = Verdict("approve", version=policy and policy.version) if held.has_paused else None
+            verdict = Verdict("approve", version=policy.version if policy else None) if held.has_paused else None
             ruling = Ruling(call.arguments, enforced=True, verdict=verdict, approval=held.approval)
             self._not_run(call, ruling, ruling.denial(call.name), ran=False)
 
@@ -230,8 +232,8 @@ class Harness:
     ) -> T:
         results: list[T] = []
 
-        async def live(allowed: Json) -> object:
-            result = await caller(lambda: execute(allowed))
+        async def live(allowed: Mapping[str, Any]) -> object:
+            result = await caller(lambda: execute(call.arguments if allowed is call.arguments else dict(allowed)))
             outcome = read(result)
             results.append(result)
             if outcome.whole is not None and (action := self._scope.action):
@@ -240,7 +242,8 @@ class Harness:
                 raise outcome.error or _Paused
             return outcome.value
 
-        await self.hold(caller, call)
+        if held := await self.hold(caller, call):
+            self.answer(held, UNANSWERED)  # The framework has no way to pause here.
         is_over = True
         try:
             await run_action(caller, self._call(call), live if caller is awaiting else lambda it: finish(live(it)))
@@ -275,7 +278,7 @@ class Harness:
             cause=self.causes.get(call.id or ""),
             check=None if call.tool.check else self.options.get("check"),
             verdict=closure(self._scope, call.tool) or self._verdict(call),
-            approval=held and held.approval,
+            approval=held.approval if held else None,
             wraps_tool=True,
             pauses=(_Paused, *self.pauses),
         )

@@ -1,6 +1,16 @@
 """One call of a model, inside the decision that it makes."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Container,
+    Generator,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -35,7 +45,7 @@ def closure(scope: Scope, tool: Tool) -> Verdict | None:
         report = {"name": "unavailable", "field": "available", "equals": True, "actual": False}
     else:
         return None
-    return Verdict("deny", version=policy and policy.version, checks=({**report, "outcome": "deny"},))
+    return Verdict("deny", version=policy.version if policy else None, checks=({**report, "outcome": "deny"},))
 
 
 class Offer:
@@ -58,15 +68,24 @@ class Offer:
     def schema(self, own: Mapping[str, Any]) -> Json:
         return _reason.added_to(own) if self._asks_reason else dict(own)
 
-    def turn(self, describe: Callable[[], Prompt]) -> "Turn":
+    def turn(self, describe: Callable[[], Prompt], answers: Container[str] = ()) -> "Turn":
+        """`answers` are the tools by which the framework has the model give a structured answer."""
         prompt = replace(_read("request", describe) or Prompt("unknown"), version=self._version)
-        return Turn(ModelCall(self._scope, prompt), prompt, self._decision, self._causes)
+        return Turn(ModelCall(self._scope, prompt), prompt, self._decision, self._causes, answers)
 
 
 class Turn:
     """Each way to take a turn is given `send`, which makes the request, and `read`, which says what came of it."""
 
-    def __init__(self, call: ModelCall, prompt: Prompt, decision: Decision | None, causes: dict[str, Cause]) -> None:
+    def __init__(
+        self,
+        call: ModelCall,
+        prompt: Prompt,
+        decision: Decision | None,
+        causes: dict[str, Cause],
+        answers: Container[str],
+    ) -> None:
+        self._answers = answers
         self._call, self._prompt, self._decision, self._causes = call, prompt, decision, causes
         self._is_over = False
 
@@ -135,7 +154,7 @@ class Turn:
             return
         self._is_over = True
         said = _read("reply", read) or Said([], None)
-        messages = [message("assistant", said.parts)]
+        messages = [message("assistant", said.with_answers_as_text(self._answers))]
         self._call.close(said.output, replace(said.counts or Reply(), messages=messages))
         if self._decision is not None:
             cause = self._decision.close(call["name"] for call in said.calls).cause

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Generator, Iterator
 from contextlib import aclosing, closing
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
@@ -39,7 +39,7 @@ def instrument(graph: G, /, **options: Unpack[Options]) -> G:
     Instrumented.__name__ = base.__name__
     copy = graph.copy()
     copy.__class__ = Instrumented
-    return cast(G, copy)
+    return copy
 
 
 def _recorded(invocation: Invocation, chunks: Generator[Any, None, None]) -> Generator[Any, None, None]:

@@ -8,6 +8,7 @@ from langgraph.types import Interrupt, interrupt
 from untaken import Answer
 from untaken._calling import Caller
 
+from .._harness import UNANSWERED
 from .._proposal import Proposal
 from ._harness import GraphHarness
 
@@ -61,7 +62,7 @@ def _unseen(harness: GraphHarness, interrupts: Iterable[Interrupt]) -> list[Inte
 
 
 def answer(harness: GraphHarness, resume: object) -> None:
-    """Records the answers to the app's own interrupts. It may have asked anything, so an unclear one is no verdict."""
+    """Records the answers to the app's own interrupts. It may have asked anything, so an unclear one is no refusal."""
     waiting = harness.waiting.by_key()
     if resume is None:
         return
@@ -75,8 +76,7 @@ def answer(harness: GraphHarness, resume: object) -> None:
         is_each = isinstance(decisions, list) and len(decisions) == len(waiting[key])
         for index, request in enumerate(waiting[key]):
             verdict = _read(decisions[index], _approver(value)) if decisions and is_each else _read(value)
-            if verdict:
-                harness.answer(request, verdict)
+            harness.answer(request, verdict or UNANSWERED)
             harness.waiting.remove(request)
 
 

@@ -19,8 +19,10 @@ _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
 
 def install() -> None:
-    for name, around in {"invoke": _invoke, "ainvoke": _ainvoke, "stream": _stream, "astream": _astream}.items():
-        intercept(BaseChatModel, name, GraphHarness.for_model_call, around)
+    intercept(BaseChatModel, "invoke", GraphHarness.for_model_call, _invoke)
+    intercept(BaseChatModel, "ainvoke", GraphHarness.for_model_call, _ainvoke)
+    intercept(BaseChatModel, "stream", GraphHarness.for_model_call, _stream)
+    intercept(BaseChatModel, "astream", GraphHarness.for_model_call, _astream)
 
 
 def _invoke(
@@ -69,10 +71,11 @@ def _astream(
 def _prepared(harness: GraphHarness, model: BaseChatModel, input: Any, bound: Json) -> tuple[Turn, Json]:
     """By now `bind_tools` has put the tools in the provider's form, so one that stands for structured output looks
     like any other. The graph's own are told from it by name."""
-    names = filter(None, map(_definitions.name_of, bound.get("tools") or ()))
+    names = list(filter(None, map(_definitions.name_of, bound.get("tools") or ())))
     offer = harness.offer({name: harness.known(name) for name in names if harness.is_action(name)})
     bound = _definitions.offered(bound, offer)
-    return offer.turn(lambda: _prompt(model, input, bound)), bound
+    answers = set(names) - offer.names if bound.get("tool_choice") not in (None, "auto") else set()
+    return offer.turn(lambda: _prompt(model, input, bound), answers), bound
 
 
 def _prompt(model: BaseChatModel, input: Any, bound: Json) -> Prompt:

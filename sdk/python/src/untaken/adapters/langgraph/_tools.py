@@ -20,8 +20,7 @@ from .._proposal import Outcome, Proposal
 from . import _interrupts
 from ._harness import GraphHarness
 
-# An async call of a sync tool comes round again, as a sync call in a thread.
-_running: ContextVar[BaseTool | None] = ContextVar("untaken.langgraph.tool", default=None)
+_running: ContextVar["_Use | None"] = ContextVar("untaken.langgraph.use", default=None)
 
 
 def install() -> None:
@@ -63,7 +62,7 @@ def _calls(harness: GraphHarness, node: ToolNode, input: Any) -> list[Proposal]:
 def _invoke(
     harness: GraphHarness, invoke: Callable[..., Any], tool: BaseTool, input: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    if _running.get() is tool:
+    if _Use.is_running(tool, input):
         return invoke(tool, input, *args, **kwargs)
     with _Use(harness, tool, input).watched() as use:
         finish(use.settle(blocking))
@@ -73,7 +72,7 @@ def _invoke(
 async def _ainvoke(
     harness: GraphHarness, ainvoke: Callable[..., Awaitable[Any]], tool: BaseTool, input: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    if _running.get() is tool:
+    if _Use.is_running(tool, input):
         return await ainvoke(tool, input, *args, **kwargs)
     with _Use(harness, tool, input).watched() as use:
         await use.settle(awaiting)
@@ -92,6 +91,12 @@ class _Use:
         self._given = given if isinstance(given, Mapping) else {next(iter(tool.args), "input"): given}
         self.call = harness.call_of(tool, input["id"] if self._is_call else None, self._given)
 
+    @staticmethod
+    def is_running(tool: BaseTool, input: object) -> bool:
+        """An async call of a sync tool comes round again, as a sync call in a thread with the very same input."""
+        use = _running.get()
+        return use is not None and use._tool is tool and use._input is input
+
     async def settle(self, caller: Caller) -> None:
         """A `ToolNode` has done this already, and a node of the app's own making has not."""
         if not self._harness.is_judged(self.call):
@@ -99,7 +104,7 @@ class _Use:
 
     @contextmanager
     def watched(self) -> Iterator["_Use"]:
-        token = _running.set(self._tool)
+        token = _running.set(self)
         try:
             yield self
         except GraphInterrupt as pause:
@@ -109,11 +114,11 @@ class _Use:
             _running.reset(token)
 
     def input(self, arguments: Json) -> Any:
-        if self.call.is_untouched(arguments):
-            return self._input
-        made = {*self.call.arguments, self.call.reason_key}
-        given = {key: value for key, value in self._given.items() if key not in made} | arguments
-        return {**self._input, "args": given} if self._is_call else given
+        if not self.call.is_untouched(arguments):
+            made = {*self.call.arguments, self.call.reason_key}
+            given = {key: value for key, value in self._given.items() if key not in made} | arguments
+            self._input = {**self._input, "args": given} if self._is_call else given
+        return self._input
 
     def denial(self, text: str) -> ToolMessage | str:
         return (

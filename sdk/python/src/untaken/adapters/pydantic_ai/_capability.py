@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_ai import (
     AgentRunResult,
+    ApprovalRequired,
     DeferredToolRequests,
     ModelMessage,
     ModelResponse,
@@ -69,7 +70,6 @@ class Untaken(AbstractCapability[Any]):
             token=(last.metadata or {}).get(_BOOKMARK) if last else None,
         ):
             result = await handler()
-            harness.hear_refusals(result.new_messages())
             if not isinstance(result.output, DeferredToolRequests):
                 harness.output = result.output
             elif last := _last_response(result.all_messages()):
@@ -93,6 +93,17 @@ class Untaken(AbstractCapability[Any]):
             return args
         # JSON and Python values are validated by different rules.
         return json.dumps(proposed.arguments) if isinstance(args, str) else proposed.arguments
+
+    async def after_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Json
+    ) -> Json:
+        # A call that is deferred here has not begun, so the stock instrumentation gives it no span.
+        proposed = self.harness.calls[call.tool_call_id]
+        if ctx.tool_call_approved:
+            await self.harness.approved(proposed)
+        elif tool_def.kind != "external" and await self.harness.hold(awaiting, proposed):
+            raise ApprovalRequired
+        return args
 
     async def on_tool_validate_error(
         self,

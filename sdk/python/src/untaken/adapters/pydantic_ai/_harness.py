@@ -44,7 +44,7 @@ class AgentHarness(Harness):
 
     def hear_refusals(self, history: Sequence[ModelMessage]) -> None:
         """A handler of the app's may refuse a call within the run, which shows only in the history."""
-        for part in (part for message in history for part in message.parts):
+        for part in history[-1].parts if history else ():
             if isinstance(part, ToolReturnPart) and part.outcome == "denied":
                 self._conclude(history, part.tool_call_id, Answer(granted=False))
 

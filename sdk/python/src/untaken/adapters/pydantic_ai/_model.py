@@ -52,6 +52,7 @@ class RecordedModel(WrapperModel):
     def _prepared(
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> tuple[Turn, ModelRequestParameters]:
+        self._harness.hear_refusals(messages)
         # The app runs an external tool itself, later, so nothing here would take a reason out of its call.
         actions = {it.name: it for it in parameters.function_tools if it.kind != "external"}
         offer = self._harness.offer({it.name: self._harness.known(it) for it in parameters.function_tools})
@@ -64,7 +65,8 @@ class RecordedModel(WrapperModel):
                 if it.name not in offer.closed
             ]
             parameters = replace(parameters, function_tools=tools)
-        return offer.turn(lambda: _prompt(self.model_name, messages, settings or {}, parameters)), parameters
+        answers = {it.name for it in parameters.output_tools}
+        return offer.turn(lambda: _prompt(self.model_name, messages, settings or {}, parameters), answers), parameters
 
 
 def _prompt(model: str, messages: list[ModelMessage], settings: ModelSettings, given: ModelRequestParameters) -> Prompt:

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_ai import ApprovalRequired, FunctionToolset, RunContext, ToolReturn
+from pydantic_ai import FunctionToolset, RunContext, ToolReturn
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
-
-from untaken._calling import awaiting
 
 from .._exchange import Json
 from .._proposal import Outcome
@@ -30,10 +28,6 @@ class RecordedToolset(WrapperToolset[Any]):
         call = harness.calls.get(ctx.tool_call_id)
         if call is None or call.name != name:
             call = harness.call_of(tool.tool_def, ctx.tool_call_id, tool_args)
-        if ctx.tool_call_approved:
-            await harness.approved(call)
-        if await harness.hold(awaiting, call):
-            raise ApprovalRequired
 
         async def execute(allowed: Json) -> Any:
             is_same = allowed is call.arguments
