@@ -14,9 +14,15 @@ from untaken._model import Prompt, Reply, acall_model, call_model
 from untaken._observation import aobserve, observe
 from untaken._policy.rules import Policy
 from untaken._process import flush, init
+from untaken._replay import REPLAYING as _REPLAYING
 from untaken._tool import annotate, tool
 from untaken._verdict import Verdict
 from untaken._workflow import resume, workflow
+
+if _REPLAYING:
+    from untaken._replay import isolation as _isolation
+
+    _isolation.install()
 
 __all__ = [
     "Answer",

@@ -5,13 +5,17 @@ from functools import partial
 from typing import Any
 
 from untaken._agent import Cause
-from untaken._boundary import Boundary, cross
+from untaken._boundary import Boundary, Live, cross, plain, report
 from untaken._calling import Caller, original
 from untaken._declaration import Call, Tool
 from untaken._error_class import classify
 from untaken._errors import Denied
 from untaken._gate import Ruling, rule
 from untaken._masking import mask, mask_arguments
+from untaken._replay import REPLAYING, faults
+from untaken._replay.connection import Json
+from untaken._replay.engine import engine
+from untaken._replay.rebuilding import rebuilt, result_type
 from untaken._run import ABSENT, in_a_run
 from untaken._scope import Scope, current_scope
 from untaken._shapes import LISTS, member
@@ -39,13 +43,13 @@ async def run_action(caller: Caller, call: Call, invoke: Invoke) -> Any:
         ruling = await rule(caller, scope, call, site)
     except Exception as error:
         if not call.is_paused_by(error):
-            Action(scope, call, site, cause, Ruling(call.arguments, enforced=True)).close(error=error, ran=False)
+            Action(scope, call, site, cause, Ruling(call.arguments, enforced=True)).turn_down(error)
         elif cause is not None:
             cause.make_consequential()
         raise
     action = Action(scope, call, site, cause, ruling)
     if denial := ruling.denial(call.tool.name):
-        action.close(error=denial, ran=False)
+        action.turn_down(denial)
         raise denial
     try:
         result = await action.run(caller, invoke)
@@ -54,6 +58,41 @@ async def run_action(caller: Caller, call: Call, invoke: Invoke) -> Any:
         raise
     action.close(result=result)
     return result
+
+
+class _ToolBoundary(Boundary):
+    kind = "tool"
+
+    def __init__(self, site: str, call: Call, ruling: Ruling, *, is_denied: bool = False) -> None:
+        super().__init__(site)
+        self._call, self._ruling, self._is_denied = call, ruling, is_denied
+        self.opens_network = not call.is_subagent
+        self.simulator = call.tool.simulator and partial(call.tool.simulator, **ruling.arguments)
+
+    def question(self) -> Json:
+        return {
+            "arguments": plain(self._ruling.arguments),
+            "effect": self._call.tool.effect,
+            "outcome": self._ruling.verdict and self._ruling.verdict.outcome,
+            "denied": self._is_denied,
+            "simulated": self.simulator is not None,
+            "subagent": self._call.is_subagent,
+        }
+
+    def use(self, answer: Json) -> Any:
+        function = self._call.function
+        return answer["value"] if function is None else rebuilt(answer["value"], result_type(function))
+
+    def fail(self, fault: Json) -> BaseException:
+        return faults.raised(fault, self._call.tool.errors, getattr(self._call.function, "__module__", None))
+
+    def live(self, answer: Json, live: Live) -> Live:
+        if self._call.tool.effect != "read" and not self._call.is_subagent:
+            engine.refuse(self.site, f"{self._call.tool.name} is not declared a read, so it never runs under replay")
+        return live
+
+    def told_error(self, error: Exception) -> Json:
+        return faults.described(error, self._call.tool.errors)
 
 
 class Action:
@@ -90,9 +129,14 @@ class Action:
         try:
             with Scope(agent, self._site, upstream.span, self._scope.choice, self).current():
                 live = partial(invoke, self._ruling.arguments)
-                return await cross(Boundary("tool", self._site, (self._tool, self._ruling.arguments)), caller, live)
+                return await cross(_ToolBoundary(self._site, self._call, self._ruling), caller, live)
         finally:
             upstream.end()
+
+    def turn_down(self, error: Exception | None, *, ran: bool = False) -> None:
+        """Ends a call that never reaches its tool. With `ran` it is the tool's failure, and not a denial."""
+        self.close(error=error, ran=ran)
+        report(_ToolBoundary(self._site, self._call, self._ruling, is_denied=not ran))
 
     def absorbs(self, call: Call) -> bool:
         return self._may_absorb and not call.wraps_tool and call.tool.name == self._tool.name
@@ -101,6 +145,8 @@ class Action:
         """Runs the decorated function that an adapter's action turned out to wrap, as that same action."""
         self._may_absorb = False
         inner, outer, arguments = call.tool, self._tool, call.arguments
+        if REPLAYING and (outer.effect != "read" or inner.effect not in ("read", "unknown")):
+            engine.refuse(self._site, f"{inner.name} is not declared a read, so it never runs under replay")
         if inner is not outer and outer.effect == "unknown":
             self._tool = inner
             self._write_call(self._call.arguments)

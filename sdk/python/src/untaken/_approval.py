@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from untaken._agent import Agent, Cause, lock
-from untaken._boundary import Boundary, cross
-from untaken._calling import Caller
+from untaken._boundary import Boundary, cross, plain
+from untaken._calling import Caller, settled
 from untaken._declaration import Approval, Tool
 from untaken._errors import ApprovalRequired
 from untaken._masking import mask_arguments
+from untaken._replay.connection import Json
 from untaken._run import INHERITED, Rules, RunPart
 from untaken._scope import Scope
 from untaken._token import digest, seal, unseal
@@ -112,11 +113,26 @@ def claim_answer(agent: Agent, tool: str, arguments: Mapping[str, Any]) -> Answe
     return None
 
 
+class ApprovalBoundary(Boundary):
+    kind = "approval"
+
+    def __init__(self, pending: Pending, arguments: Mapping[str, Any]) -> None:
+        super().__init__(pending.site)
+        self._tool, self._arguments = pending.tool, arguments
+
+    def question(self) -> Json:
+        return {"tool": self._tool, "arguments": plain(self._arguments)}
+
+    def use(self, answer: Json) -> Answer:
+        status, approver = answer["value"]["status"], answer["value"].get("approver")
+        return Answer(status == "granted", approver, expired=status == "expired")
+
+
 async def seek_approval(caller: Caller, scope: Scope, tool: Tool, arguments: Mapping[str, Any]) -> Approval | Pending:
     """Records a request, and its answer if the app has a way to ask."""
     pending = Pending.request(scope, tool, arguments)
     request, ask = ApprovalRequest(tool.name, arguments, pending.ref), scope.agent.ask
-    answer = await cross(Boundary("approval", pending.site, request), caller, lambda: ask(request) if ask else None)
+    answer = settled(await cross(ApprovalBoundary(pending, arguments), caller, lambda: ask(request) if ask else None))
     if answer is None:
         return pending
     if not isinstance(answer, Answer):

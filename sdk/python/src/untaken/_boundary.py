@@ -1,19 +1,83 @@
 """The one place to ask: all of the app's code that a boundary covers is reached through `cross`."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar
 
 from untaken._calling import Caller, settled
+from untaken._replay import REPLAYING, faults
+from untaken._replay.connection import Json
+from untaken._replay.engine import engine
+from untaken._replay.permit import network
+from untaken._values import Snapshot
+
+Live = Callable[[], Any]
 
 
-class Boundary(NamedTuple):
-    kind: Literal["decision", "model", "tool", "check", "approval", "observation", "now", "random"]
-    site: str
-    request: object
-    """What is being asked for: the candidates, the call, the prompt."""
+class Boundary:
+    """A site, and what each of the engine's answers means there. None of its methods is used while recording."""
+
+    kind: ClassVar[str]
+    opens_network = True
+    simulator: Live | None = None
+
+    def __init__(self, site: str, *_: object) -> None:
+        self.site = site
+
+    def question(self) -> Json:
+        return {}
+
+    def use(self, answer: Json) -> Any:
+        return answer["value"]
+
+    def fail(self, fault: Json) -> BaseException:
+        return faults.raised(fault, {})
+
+    def live(self, answer: Json, live: Live) -> Live:
+        """The code to run, given the app's."""
+        return live
+
+    def told(self, value: Any) -> Json | None:
+        return {"value": plain(value)}
+
+    def told_error(self, error: Exception) -> Json:
+        return faults.described(error, {})
 
 
-async def cross(boundary: Boundary, caller: Caller, live: Callable[[], Any]) -> Any:
+async def cross(boundary: Boundary, caller: Caller, live: Live) -> Any:
     """Gives the boundary's value. While recording, the answer is always to run it live."""
-    value = await caller(live)
-    return settled(value) if boundary.kind in ("decision", "check", "approval") else value
+    if not REPLAYING:
+        return await caller(live)
+    start, answer = engine.ask(boundary.site, {"kind": boundary.kind, **boundary.question()})
+    match answer["do"]:
+        case "use":
+            return boundary.use(answer)
+        case "fail":
+            raise boundary.fail(answer["error"])
+        case "pause" if boundary.kind == "approval":
+            return None
+        case "live":
+            code, is_open = boundary.live(answer, live), boundary.opens_network
+        case "simulate" if boundary.simulator is not None:
+            code, is_open = boundary.simulator, False
+        case other:
+            engine.refuse(boundary.site, f"this SDK cannot do `{other}` for a {boundary.kind}")
+    try:
+        with network(is_open=is_open):
+            value = settled(await caller(code))
+    except Exception as error:
+        engine.tell(start, boundary.site, {"error": boundary.told_error(error)})
+        raise
+    if (told := boundary.told(value)) is not None:
+        engine.tell(start, boundary.site, told)
+    return value
+
+
+def report(boundary: Boundary) -> None:
+    """For what is settled already, so that only a stop counts."""
+    if REPLAYING:
+        engine.ask(boundary.site, {"kind": boundary.kind, **boundary.question()})
+
+
+def plain(value: object) -> Any:
+    """The value as a record would hold it."""
+    return Snapshot().take(value)

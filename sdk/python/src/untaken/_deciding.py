@@ -4,12 +4,13 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from datetime import datetime
 from typing import Any, TypeAlias
 
-from untaken._boundary import Boundary, cross
-from untaken._calling import Caller, awaiting, blocking, finish
+from untaken._boundary import Boundary, cross, plain, report
+from untaken._calling import Caller, awaiting, blocking, finish, settled
 from untaken._candidate import Candidate, Pick, Rejection
 from untaken._choice import Choice
 from untaken._decision import Decision
 from untaken._policy.rules import Policy
+from untaken._replay.connection import Json
 from untaken._run import ABSENT, in_a_run
 from untaken._scope import Scope
 from untaken._vocabulary import DecisionKind, Reason
@@ -17,6 +18,24 @@ from untaken._vocabulary import DecisionKind, Reason
 Picked: TypeAlias = Pick | Candidate | str | Iterable[Candidate | str] | None
 Chooser: TypeAlias = Callable[[list[Candidate]], Picked]
 AsyncChooser: TypeAlias = Callable[[list[Candidate]], Picked | Awaitable[Picked]]
+
+
+class DecisionBoundary(Boundary):
+    kind = "decision"
+
+    def __init__(self, decision: Decision, picked: Iterable[str] | None) -> None:
+        """`picked` is `None` if a chooser has yet to pick."""
+        super().__init__(decision.site)
+        self._decision, self._picked = decision, picked
+
+    def question(self) -> Json:
+        return {"picker": self._decision.picker, "candidates": plain(self._decision.rows(self._picked))}
+
+    def use(self, answer: Json) -> Pick:
+        return Pick(*answer["value"])
+
+    def told(self, value: Pick) -> Json | None:
+        return None if self._picked else {"value": list(value.names)}
 
 
 def decide(
@@ -94,8 +113,8 @@ def record_decision(
         for each, why in (rejected or {}).items():
             if each not in pick.names:
                 decision.closed[each] = why if isinstance(why, Rejection) else Rejection(why)
-        made = await cross(Boundary("decision", decision.site, decision), blocking, lambda: pick)
-        return decision.close(made.names, rationale=pick.rationale or rationale, end_time=end_time)
+        report(DecisionBoundary(decision, pick.names))
+        return decision.close(pick.names, rationale=pick.rationale or rationale, end_time=end_time)
 
     return finish(in_a_run(name, flow, start_time))
 
@@ -126,12 +145,16 @@ def _decide(
 
 async def _pick(caller: Caller, decision: Decision, choose: AsyncChooser | None) -> Pick:
     eligible = decision.eligible
-    boundary = Boundary("decision", decision.site, decision)
     if choose is None or not eligible:
-        return _as_pick(await cross(boundary, caller, lambda: Pick(*eligible[:1])))
+        best = Pick(*eligible[:1])
+        return _as_pick(await cross(DecisionBoundary(decision, best.names), caller, lambda: best))
+
+    async def chosen() -> Pick:
+        return _as_pick(settled(await caller(lambda: choose(eligible))))
+
     offered = {candidate.name for candidate in eligible}
     with decision.inside().current():
-        pick = _as_pick(await cross(boundary, caller, lambda: choose(eligible)))
+        pick: Pick = await cross(DecisionBoundary(decision, None), awaiting, chosen)
     for name in pick.names:
         if name not in offered:
             raise ValueError(f"the chooser of {decision.name} picked {name!r}, which is not an eligible candidate")

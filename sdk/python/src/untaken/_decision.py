@@ -9,6 +9,7 @@ from untaken._candidate import Candidate, Rejection
 from untaken._choice import Choice
 from untaken._masking import mask_candidate
 from untaken._policy.rules import Policy
+from untaken._replay.engine import in_force
 from untaken._run import ABSENT
 from untaken._scope import Scope
 from untaken._shapes import is_number, unwrapped
@@ -54,7 +55,7 @@ class Decision:
     def constrain(self, policy: Policy | None = None, *, observe_only: bool | None = None) -> None:
         """Closes candidates by `policy`, or else the agent's."""
         agent = self._scope.agent
-        policy = policy or agent.policy
+        policy = in_force(policy or agent.policy)
         self._enforces = not (agent.observe_only if observe_only is None else observe_only)
         self.step.set("untaken.policy.version", policy and policy.version)
         self.step.set("untaken.policy.mode", None if self._enforces else "observe")
@@ -91,14 +92,11 @@ class Decision:
         end_time: int | None = None,
     ) -> Choice:
         """Selects those of `picked` that are eligible."""
-        # Of two candidates with one name, the better is meant.
-        eligible = {candidate.name: candidate for candidate in reversed(self.eligible)}
-        selected = {name: eligible[name] for name in picked if name in eligible}
-        lost = _NOT_CHOSEN if self.picker == "model" else _OUTRANKED
+        selected, lost = self._selected(picked), self._lost
         rejections = {each.name: self.closed.get(each.name, lost) for each in self.ranked if each.name not in selected}
 
         step = self.step
-        self._write_candidates(selected, lost)
+        self._write_candidates(selected)
         step.keep_line("untaken.decision.rationale", rationale)
         step.keep_line("untaken.rationale.author", author if rationale else None)
         step.set("untaken.state.ref", self.state_ref)
@@ -113,8 +111,24 @@ class Decision:
         self.step.fail(original(error))
         self.close(())
 
-    def _write_candidates(self, selected: Mapping[str, Candidate], lost: Rejection) -> None:
-        rows = []
+    def rows(self, picked: Iterable[str] | None) -> Sequence[dict[str, Any]]:
+        """The candidates as on the wire. With nothing picked yet, an open one has no reason."""
+        if picked is not None:
+            return _capped(self._rows(self._selected(picked)))
+        rows = self._rows({})
+        return _capped([{**row, "reason": None} if row["name"] not in self.closed else row for row in rows])
+
+    @property
+    def _lost(self) -> Rejection:
+        return _NOT_CHOSEN if self.picker == "model" else _OUTRANKED
+
+    def _selected(self, picked: Iterable[str]) -> dict[str, Candidate]:
+        # Of two candidates with one name, the better is meant.
+        eligible = {candidate.name: candidate for candidate in reversed(self.eligible)}
+        return {name: eligible[name] for name in picked if name in eligible}
+
+    def _rows(self, selected: Mapping[str, Candidate]) -> list[dict[str, Any]]:
+        rows, lost = [], self._lost
         for rank, candidate in enumerate(self.ranked, 1):
             is_selected = selected.get(candidate.name) is candidate
             row = {_RENAMED.get(key, key): value for key, value in candidate.fields.items()}
@@ -124,6 +138,10 @@ class Decision:
                 if rejection.constraint is not None:
                     row["constraint"] = rejection.constraint
             rows.append(row)
+        return rows
+
+    def _write_candidates(self, selected: Mapping[str, Candidate]) -> None:
+        rows = self._rows(selected)
         snapshots = [Snapshot() for _ in range(min(len(rows), MAX_CANDIDATES))]
         plain = [snapshot.take(row) for snapshot, row in zip(snapshots, _capped(rows), strict=True)]
         masked = [mask_candidate(row) for row in plain]

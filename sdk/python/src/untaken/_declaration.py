@@ -36,6 +36,8 @@ class Tool:
     check: Check | None = None
     fields: Mapping[str, Any] = field(default_factory=dict)
     """The tool's fields as a candidate, such as `expected_latency_ms`."""
+    simulator: Callable[..., Any] | None = None
+    """Under replay, stands in for a call that the record does not have. It gets the arguments by name."""
 
     def __post_init__(self) -> None:
         if self.effect not in get_args(Effect):
@@ -81,6 +83,10 @@ class Call:
     observe_only: bool | None = None
     wraps_tool: bool = False
     """The function may call a decorated tool of this name, which is then this action and not another."""
+    function: Callable[..., Any] | None = None
+    """The app's function, whose annotation says what a replayed result is to be rebuilt as."""
+    is_subagent: bool = False
+    """It only runs another agent, whose steps are boundaries themselves."""
     pauses: tuple[type[BaseException], ...] = ()
     """The exceptions by which a framework pauses. They are no failure."""
 

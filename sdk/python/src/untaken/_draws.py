@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable
 from datetime import datetime, timezone
 from random import random as _random
-from typing import Literal, TypeVar
+from typing import Any, TypeVar
 
 from untaken._boundary import Boundary, cross
 from untaken._calling import blocking, finish
 from untaken._delivery.backlog import Item, Record
 from untaken._process import process
+from untaken._replay.connection import Json
 from untaken._scope import current_scope
 from untaken._values import to_json
 
@@ -17,21 +18,38 @@ T = TypeVar("T")
 _RECORD_BYTES = 200
 
 
+class _Random(Boundary):
+    kind = "random"
+
+    def told(self, value: Any) -> None:
+        return None
+
+
+class _Clock(_Random):
+    kind = "clock"
+
+    def use(self, answer: Json) -> datetime:
+        value = answer["value"]
+        if isinstance(value, str):
+            return datetime.fromisoformat(value.replace("Z", "+00:00"))
+        return datetime.fromtimestamp(value, timezone.utc)
+
+
 def now() -> datetime:
     """The time, in UTC."""
-    return _draw("now", lambda: datetime.now(timezone.utc))
+    return _draw("now", _Clock, lambda: datetime.now(timezone.utc))
 
 
 def random() -> float:
     """A number from 0 up to, but not including, 1."""
-    return _draw("random", _random)
+    return _draw("random", _Random, _random)
 
 
-def _draw(name: Literal["now", "random"], live: Callable[[], T]) -> T:
+def _draw(name: str, boundary: type[Boundary], live: Callable[[], T]) -> T:
     if (scope := current_scope()) is None:
         return live()
     site = scope.take_site(name)
-    value: T = finish(cross(Boundary(name, site, None), blocking, live))
+    value: T = finish(cross(boundary(site), blocking, live))
     span_id = scope.span.get_span_context().span_id
     record = Record(
         "untaken.draw", span_id, time.time_ns(), {"untaken.site": site, "untaken.output": to_json(value)[0]}

@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 from untaken._approval import Answered, Pending, claim_answer, pause, seek_approval
-from untaken._boundary import Boundary, cross
-from untaken._calling import Caller
+from untaken._calling import Caller, settled
 from untaken._declaration import Approval, Call
 from untaken._errors import Denied
+from untaken._replay.engine import in_force
+from untaken._replay.permit import network
 from untaken._scope import Scope
 from untaken._verdict import Verdict, combined
 from untaken._warnings import warn_once
@@ -33,18 +34,19 @@ class Ruling:
         return None
 
 
-async def judge(caller: Caller, scope: Scope, call: Call, site: str) -> Verdict | None:
+async def judge(caller: Caller, scope: Scope, call: Call, _: str = "") -> Verdict | None:
     """Applies the policy and then the app's checks. It records nothing, so an adapter may use it ahead of the call."""
     if call.verdict is not None:
         return call.verdict
     name = call.tool.name
-    policy = call.tool.policy or call.policy or scope.agent.policy
+    policy = in_force(call.tool.policy or call.policy or scope.agent.policy)
     verdict = policy.judge(name, call.arguments) if policy else None
     for check in (call.tool.check, None if call.check is call.tool.check else call.check):
         if check is None or (verdict and verdict.outcome == "deny"):
             continue
         arguments = verdict.arguments if verdict and verdict.arguments is not None else call.arguments
-        own = await cross(Boundary("check", site, call), caller, partial(check, name, dict(arguments)))
+        with network(is_open=False):
+            own = settled(await caller(partial(check, name, dict(arguments))))
         if not isinstance(own, Verdict):
             raise TypeError(f"the check of {name} must return a Verdict, not {type(own).__name__}")
         verdict = combined(verdict, own)
@@ -56,7 +58,7 @@ async def rule(caller: Caller, scope: Scope, call: Call, site: str) -> Ruling:
     observe_only = scope.agent.observe_only if call.observe_only is None else call.observe_only
     ruling = Ruling(call.arguments, enforced=not observe_only, approval=call.approval)
     try:
-        ruling.verdict = verdict = await judge(caller, scope, call, site)
+        ruling.verdict = verdict = await judge(caller, scope, call)
     except Exception as error:
         if not observe_only:
             raise

@@ -1,11 +1,16 @@
 """Model calls, in the form of the GenAI conventions."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from untaken._boundary import Boundary, cross
+from untaken._boundary import Boundary, Live, cross, plain
 from untaken._calling import Caller, awaiting, blocking, finish, original
+from untaken._replay.connection import Json
+from untaken._replay.engine import engine
+from untaken._replay.rebuilding import UNDECLARED, hints_of, rebuilt, result_type
 from untaken._run import in_a_run
 from untaken._scope import Scope
 from untaken._warnings import warn_once
@@ -44,16 +49,23 @@ class Reply:
 
 
 def call_model(
-    prompt: Prompt, function: Callable[[], T], *, reply: Callable[[T], Reply] | None = None, name: str = "model"
+    prompt: Prompt,
+    function: Callable[[], T] | Callable[[Prompt], T],
+    *,
+    reply: Callable[[T], Reply] | None = None,
+    name: str = "model",
 ) -> T:
-    """Records `function` as a call to a model, and returns its result. `reply` reads messages and usage from that."""
+    """Records `function` as a call to a model, and returns its result. `reply` reads messages and usage from that.
+
+    A function that needs an argument is given the prompt, which lets a replay swap its model or its instructions.
+    """
     result: T = finish(run_model(blocking, prompt, function, reply=reply, name=name))
     return result
 
 
 async def acall_model(
     prompt: Prompt,
-    function: Callable[[], Awaitable[T]],
+    function: Callable[[], Awaitable[T]] | Callable[[Prompt], Awaitable[T]],
     *,
     reply: Callable[[T], Reply] | None = None,
     name: str = "model",
@@ -66,7 +78,7 @@ async def acall_model(
 async def run_model(
     caller: Caller,
     prompt: Prompt,
-    function: Callable[[], Any],
+    function: Callable[..., Any],
     *,
     reply: Callable[[Any], Reply] | None = None,
     name: str = "model",
@@ -75,7 +87,8 @@ async def run_model(
         call = ModelCall(scope, prompt, name)
         try:
             with call.inside().current():
-                result = await cross(Boundary("model", call.site, prompt), caller, function)
+                live = partial(function, prompt) if _takes_prompt(function) else function
+                result = await cross(_OwnModel(call.site, prompt, function, reply), caller, live)
         except BaseException as error:
             call.fail(error)
             raise
@@ -83,6 +96,79 @@ async def run_model(
         return result
 
     return await in_a_run(prompt.model if name == "model" else name, flow)
+
+
+class ModelBoundary(Boundary):
+    kind = "model"
+
+    def __init__(self, site: str, prompt: Prompt) -> None:
+        super().__init__(site)
+        self.prompt = prompt
+
+    def question(self) -> Json:
+        prompt, instructions = self.prompt, self.prompt.instructions
+        return {
+            "model": plain(prompt.model),
+            "instructions": plain(_parts(instructions) if isinstance(instructions, str) else instructions),
+            "messages": plain(_conventional(prompt.messages, "user")),
+            "tools": plain(prompt.tools),
+            "parameters": plain(prompt.parameters),
+        }
+
+
+class _OwnModel(ModelBoundary):
+    """A call that the app makes through `call_model`."""
+
+    def __init__(
+        self, site: str, prompt: Prompt, function: Callable[..., Any], reply: Callable[[Any], Reply] | None
+    ) -> None:
+        super().__init__(site, prompt)
+        self._function, self._reply = function, reply
+
+    def use(self, answer: Json) -> Any:
+        hint, messages = result_type(self._function), answer.get("messages")
+        if hint is UNDECLARED and self._reply is not None:
+            hint = next((it for name, it in hints_of(self._reply).items() if name != "return"), UNDECLARED)
+        if (value := answer["value"]) is not None or not messages:
+            is_reply = hint is UNDECLARED and isinstance(value, dict) and value.keys() == vars(Reply()).keys()
+            return rebuilt(value, Reply if is_reply else hint)
+        if hint is Reply:
+            return Reply(messages)
+        parts = [part for message in messages for part in message["parts"]]
+        if hint not in (str, UNDECLARED) or any(part["type"] != "text" for part in parts):
+            engine.refuse(self.site, "a reply can be made up only for a function that returns text or a Reply")
+        return "".join(part["content"] for part in parts)
+
+    def live(self, answer: Json, live: Live) -> Live:
+        changes = {key: answer[key] for key in ("model", "instructions") if key in answer}
+        if not changes:
+            return live
+        if not _takes_prompt(self._function):
+            engine.refuse(self.site, "call_model's function must take the prompt, for a replay to change that")
+        prompt = replace(self.prompt, **changes)
+        if "instructions" in changes and isinstance(prompt.messages, (list, tuple)):
+            prompt = replace(prompt, messages=without_instructions(prompt.messages))
+        return partial(self._function, prompt)
+
+    def told(self, value: Any) -> Json:
+        return {
+            "value": plain(value),
+            "messages": plain(_conventional(_read(value, self._reply).messages, "assistant")),
+        }
+
+
+def without_instructions(messages: Sequence[Any]) -> list[Any]:
+    return [it for it in messages if not (isinstance(it, Mapping) and it.get("role") in ("system", "developer"))]
+
+
+def _takes_prompt(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return True
+    except ValueError:  # Some built-ins have no signature.
+        pass
+    return False
 
 
 class ModelCall:

@@ -11,6 +11,7 @@ from opentelemetry import trace
 
 from untaken._delivery.backlog import Item
 from untaken._delivery.sender import Sender
+from untaken._replay import REPLAYING
 from untaken._settings import Payloads, Settings
 from untaken._tracing import Tracing
 from untaken._warnings import log
@@ -47,6 +48,8 @@ class _Process:
         return self._tracing
 
     def send(self, item: Item) -> None:
+        if REPLAYING:
+            return
         if sender := self._sender or self._start():
             sender.put(item)
         if not self._has_finaliser and multiprocessing.parent_process():

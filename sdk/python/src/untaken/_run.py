@@ -13,6 +13,8 @@ from untaken._calling import original
 from untaken._errors import ApprovalRequired
 from untaken._policy.rules import Policy
 from untaken._process import process
+from untaken._replay import REPLAYING
+from untaken._replay.engine import engine
 from untaken._scope import Attached, Scope, current_scope
 from untaken._step import Step
 from untaken._values import to_line
@@ -54,6 +56,8 @@ class RunPart:
         self.step = step
         self.agent = agent
         self.scope = Scope(agent, agent.site, step.span, choice)
+        self.is_workflow = True
+        """False for the run that a step outside any workflow is given."""
         self._is_closed = False
         step.set("untaken.workflow", agent.name)
         step.set_list("untaken.plan", agent.plan or ())
@@ -109,6 +113,9 @@ class RunPart:
         self.step.end(consequential=True)
         if self.agent.parent is None:
             process.settle()
+            if REPLAYING:
+                ended = self.agent.outcome or status or "success"
+                engine.run_ended(self.agent.run.trace_id, ended, is_workflow=self.is_workflow)
 
 
 async def in_a_run(name: str, flow: Callable[[Scope], Awaitable[T]], start_time: int | None = None) -> T:
@@ -116,6 +123,7 @@ async def in_a_run(name: str, flow: Callable[[Scope], Awaitable[T]], start_time:
     if (scope := current_scope()) is not None:
         return await flow(scope)
     part = RunPart.open(name, start_time=start_time)
+    part.is_workflow = False
     try:
         with part.current():
             return await flow(part.scope)

@@ -85,7 +85,7 @@ class Step:
         self.span.set_status(StatusCode.ERROR)
         if error is not None:
             self.set("error.type", type(error).__qualname__)
-            self.keep_line("untaken.error.message", _message(error))
+            self.keep_line("untaken.error.message", message_of(error))
 
     def end(self, *, consequential: bool = False, end_time: int | None = None) -> None:
         if self.consumed:
@@ -111,7 +111,7 @@ class Step:
             self.mark_cut(key)
 
 
-def _message(error: BaseException) -> str:
+def message_of(error: BaseException) -> str:
     try:
         return str(error)
     except Exception:

@@ -28,6 +28,7 @@ def tool(
     policy: Policy | None = None,
     check: Check | None = None,
     fields: Mapping[str, Any] | None = None,
+    simulator: Callable[..., Any] | None = None,
 ) -> Callable[[F], F]:
     """Makes each call of a sync or async function an action. The options are the fields of `Tool`.
 
@@ -45,6 +46,7 @@ def tool(
             policy=policy,
             check=check,
             fields=fields or {},
+            simulator=simulator,
         )
         return cast(F, _recorded(declared, function))
 
@@ -62,7 +64,7 @@ def _recorded(declared: Tool, function: Callable[..., Any]) -> Callable[..., Any
                 function(*args, **kwargs) if allowed is proposed else parameters.call(function, args, kwargs, allowed)
             )
 
-        return Call(declared, proposed), invoke
+        return Call(declared, proposed, function=function), invoke
 
     def run(*args: Any, **kwargs: Any) -> Any:
         result = finish(run_action(blocking, *propose(args, kwargs)))

@@ -11,6 +11,7 @@ from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, Trace
 
 from untaken._delivery.otlp import SCOPE
 from untaken._ids import ids
+from untaken._replay import REPLAYING
 
 _NO_LIMIT = SpanLimits.UNSET
 _LIMITS = SpanLimits(
@@ -49,8 +50,8 @@ class Tracing:
         return bool(getattr(self._processor, "_span_processors", None))
 
     def start(self, name: str, parent: Context, start_time: int | None, links: Sequence[Link]) -> Span:
-        if not isinstance(self._tracer, trace.NoOpTracer):
+        if not (REPLAYING or isinstance(self._tracer, trace.NoOpTracer)):
             return self._tracer.start_span(name, parent, links=links, start_time=start_time)
-        # With OpenTelemetry disabled, approvals and carriers still need ids.
+        # Where nothing is recorded, approvals and carriers still need ids.
         trace_id = trace.get_current_span(parent).get_span_context().trace_id or ids.generate_trace_id()
         return NonRecordingSpan(SpanContext(trace_id, ids.generate_span_id(), False, TraceFlags(TraceFlags.SAMPLED)))

@@ -1,0 +1,23 @@
+import pytest
+
+from .lab import Lab, Payments
+from .subjects import ledger as _ledger
+
+
+@pytest.fixture
+def lab(server, tmp_path):
+    return Lab(server, tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def ledger(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEDGER", str(tmp_path / "ledger"))
+    return _ledger
+
+
+@pytest.fixture
+def payments(monkeypatch):
+    with Payments() as payments:
+        monkeypatch.setenv("PAYMENTS", payments.host)
+        yield payments
+        payments.shutdown()

@@ -1,0 +1,99 @@
+"""Records a run, exports it, and plays it again through the real binary."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from pathlib import Path
+
+from adapters.record import Record
+
+
+class Lab:
+    def __init__(self, server, folder):
+        self._server, self._numbers = server, count()
+        self.folder = folder
+
+    def record(self, run, *flags):
+        """The fixture of the last run that `run()` makes."""
+        record = Record(self._server)
+        run()
+        path = self.folder / f"fixture-{next(self._numbers)}.json"
+        done = self._untaken("fixture", record.run_ids()[0], *flags, "-o", path, "--url", self._server.url)
+        assert done.returncode == 0, done.stderr
+        return Fixture(self, path)
+
+    def measure(self, command, path, entry, flags, variables):
+        runner = [sys.executable, "-m", "untaken", entry if ".py:" in entry else f"replay.subjects.{entry}"]
+        options = ["--json", "--jobs", "1", "--url", self._server.url]
+        done = self._untaken(command, path, *flags, *options, "--", *runner, **variables)
+        if not done.stdout:
+            raise Refused(done.stderr)
+        return json.loads(done.stdout)
+
+    def _untaken(self, *arguments, **variables):
+        path = os.pathsep.join([os.environ["PYTHONPATH"], str(Path(__file__).parents[1])])
+        env = {**os.environ, "PYTHONPATH": path, **variables}
+        command = [self._server.binary, *map(str, arguments)]
+        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+
+
+class Refused(Exception):
+    """The command gave no report."""
+
+
+@dataclass
+class Fixture:
+    lab: Lab
+    path: Path
+
+    def replay(self, entry, *flags, **variables):
+        return self.lab.measure("replay", self.path, entry, flags, variables)
+
+    def blame(self, entry, *flags, **variables):
+        return self.lab.measure("blame", self.path, entry, flags, variables)
+
+    def follows(self, entry, *flags, **variables):
+        report = self.replay(entry, *flags, **variables)
+        assert (report["follows_record"], report["departure"]) == (True, None), report
+        return report
+
+    def compare(self, entry, *flags, rollouts=2, **variables):
+        report = self.replay(entry, *flags, "--rollouts", rollouts, **variables)
+        assert (report["follows_record"], report["leak"]) == (True, None), report
+        return report["comparison"]
+
+
+def changed(comparison, section):
+    """What the rollouts with the intervention did: their `ends`, `routes` or `writes`."""
+    return {it["what"]: it["intervention"] for it in comparison[section] if it["intervention"]}
+
+
+class Payments(ThreadingHTTPServer):
+    """A mock payment API that keeps connections alive, and counts what really reaches it."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.host = f"127.0.0.1:{self.server_port}"
+        self.paths = []
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def handle_error(self, *_):
+        """The engine ends its children without a goodbye."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.server.paths.append(self.path)
+        self.send_response(200)
+        self.send_header("content-length", "0")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
