@@ -5,11 +5,13 @@
 //! into the model, with every text passing through the summariser.
 
 mod effect;
+pub mod fixture;
 mod influence;
 mod outcome;
 mod rows;
 mod rules;
 mod shape;
+pub mod whatif;
 
 use bumpalo::Bump;
 use untaken_ingest::{Bundle, Records};

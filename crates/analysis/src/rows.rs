@@ -3,8 +3,10 @@
 mod actions;
 mod approvals;
 mod commitments;
+mod constraints;
 mod decisions;
 mod envelopes;
+mod experiments;
 mod gaps;
 mod influences;
 mod interrupts;
@@ -19,7 +21,7 @@ use foldhash::HashMap;
 use untaken_ingest::Step;
 use untaken_model::{ClosedSet, GapKind, Mentions, Run, RunId, SpanId, Text, Time};
 use untaken_privacy::{Keys, Raw, Summariser};
-use untaken_vocabulary::attribute;
+use untaken_vocabulary::{attribute, payload};
 
 use self::gaps::Gaps;
 use crate::Rules;
@@ -55,6 +57,7 @@ pub(crate) fn build(run_id: RunId, shape: &Shape<'_>, rules: &Rules, keys: &Keys
     builder.states();
     builder.influences();
     builder.commitments();
+    builder.experiments();
     builder.overview(is_waiting);
     builder.gaps();
     let run = builder.run;
@@ -63,7 +66,7 @@ pub(crate) fn build(run_id: RunId, shape: &Shape<'_>, rules: &Rules, keys: &Keys
 }
 
 /// Shows the summariser all of the run's content before any of it is summarised.
-fn notice(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
+pub(crate) fn notice(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
     for call in &shape.calls {
         let tool = summariser.name(call.tool.name).unwrap_or_default();
         summariser.notice_arguments(call.tool.arguments, &tool);
@@ -80,6 +83,9 @@ fn notice(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
         }
         if step.own.is_some() {
             summariser.notice(step.input, "");
+            for name in [payload::STATE, payload::PROPOSED] {
+                summariser.notice(step.own.get(name).unfolded(shape.arena), "");
+            }
             summariser.notice_person(step.own.get(attribute::PRINCIPAL));
             summariser.notice_person(step.own.get(attribute::APPROVAL_APPROVER));
             list(step.own.get(attribute::ENTITY_REFS), shape).iter().for_each(|&it| summariser.notice_entity_ref(it));

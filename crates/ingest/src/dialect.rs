@@ -26,6 +26,7 @@ use self::attributes::{Attributes, text};
 use self::events::Event;
 use self::history::History;
 use self::messages::Speaker;
+pub(crate) use self::messages::instruction_texts;
 use crate::otlp::messages::{LogRecord, Status};
 use crate::{Offer, Records, Step};
 
@@ -152,6 +153,7 @@ impl<'a> Translator<'a> {
         step.role = role.unwrap_or_default();
         step.unknown = attributes.into_rest(arena);
         if matches!(step.role, Role::Model | Role::Agent) {
+            step.model.input = input;
             step.model.heard = self.history.news(input, arena);
             if offers.is_some() {
                 step.model.offered = self.offers.entry(offers).or_insert_with(|| offers::read(offers, arena));

@@ -20,6 +20,8 @@ pub struct Step<'a> {
     pub release: Raw<'a>,
     /// Attributes and events that the sender's limits dropped.
     pub dropped: u32,
+    /// An Untaken SDK made it, and the record with its raw values has not arrived.
+    pub lacks_payload: bool,
     pub differing_copies: u32,
     pub workflow: Raw<'a>,
     pub agent: Raw<'a>,
@@ -35,6 +37,10 @@ pub struct Step<'a> {
     pub answers: Vec<Answer<'a>>,
     /// The attributes in Untaken's own vocabulary, as a map.
     pub own: Raw<'a>,
+    /// The attributes of its payload record as they were sent, as a map.
+    pub payload: Raw<'a>,
+    /// The SDK's draws and the experiments that are tied to it.
+    pub notes: Vec<Note<'a>>,
     /// The attributes that no dialect understands, as a map.
     pub unknown: Raw<'a>,
 }
@@ -64,10 +70,29 @@ pub struct ModelCall<'a> {
     pub response_id: Raw<'a>,
     pub usage: Usage,
     pub offered: &'a [Offer<'a>],
+    /// Its instructions and its input as they were sent. See [`ModelCall::instruction_texts`].
+    pub instructions: Raw<'a>,
+    pub input: Raw<'a>,
     /// The parts of its input that no earlier step of the run was given.
     pub heard: Vec<Part<'a>>,
     /// `None` if its output was not captured.
     pub said: Option<Vec<Part<'a>>>,
+}
+
+impl<'a> ModelCall<'a> {
+    /// The system prompt, wherever its dialect puts it. This parses the whole input.
+    pub fn instruction_texts(&self, arena: &'a bumpalo::Bump) -> Vec<Raw<'a>> {
+        crate::dialect::instruction_texts(self.instructions, self.input, arena)
+    }
+}
+
+/// A log record in Untaken's own vocabulary.
+#[derive(Clone, Copy)]
+pub struct Note<'a> {
+    pub event: &'static str,
+    pub time: u64,
+    /// As a map.
+    pub attributes: Raw<'a>,
 }
 
 /// Cached and reasoning tokens are parts of the input and the output.

@@ -67,12 +67,16 @@ table! {
         args: Option<Text>,
         /// A keyed digest of the canonical arguments: equal calls have equal digests.
         args_digest: Option<Text>,
+        /// A summary of the arguments that were proposed, where a policy transformed them.
+        proposed_args: Option<Text>,
         /// The records that it touched, each as `kind:id`.
         entities: Vec<Text>,
         /// The decision that led to it.
         decision_id: Option<SpanId>,
         /// Why it was chosen, in the deciding component's words.
         rationale: Option<Text>,
+        /// `model` where the rationale is the model's own report.
+        rationale_author: Option<Author>,
         /// What the agent knew beforehand.
         state_summary: Option<Text>,
         /// `read`, `reversible`, `irreversible` or `unknown`.
@@ -81,6 +85,10 @@ table! {
         policy_outcome: Option<PolicyOutcome>,
         /// The version of the policy that judged the call.
         policy_version: Option<Text>,
+        /// `observe` where the verdict was recorded and not enforced.
+        policy_mode: Option<PolicyMode>,
+        /// The checks that fired, as a JSON array of `name`, `outcome`, `field`, `op`, `limit` and `actual`.
+        policy_checks: Option<Text>,
         /// The policy engine's own id for its verdict.
         policy_record: Option<Text>,
         /// The approval that covers it.
@@ -136,6 +144,8 @@ table! {
         after_position: i64,
         /// Where it came from.
         source: Text,
+        /// The sender's key for this place in its code.
+        site: Option<Text>,
         /// The records that it is about.
         entities: Vec<Text>,
         /// The sender's line on it, or else a summary as JSON.

@@ -12,6 +12,8 @@ table! {
         name: Text,
         /// `tool`, `context`, `route` or `model`.
         kind: DecisionKind,
+        /// What picked among the eligible candidates: `score`, `chooser`, `model` or `router`.
+        picker: Option<Picker>,
         /// The agent that chose.
         agent: Option<Text>,
         /// The sender's key for this place in its code.
@@ -22,14 +24,18 @@ table! {
         actions: i64,
         /// Why, in the deciding component's words.
         rationale: Option<Text>,
+        /// `model` where the rationale is the model's own report.
+        rationale_author: Option<Author>,
         /// What the agent knew.
         state_summary: Option<Text>,
-        /// A reference to the state that the agent saw.
+        /// A reference to the state that the agent saw. `untaken show --state` opens one that an SDK made.
         state_ref: Option<Text>,
         /// What a policy said of the chosen call, where that left no action to carry it.
         policy_outcome: Option<PolicyOutcome>,
         /// The version of the policy that was applied.
         policy_version: Option<Text>,
+        /// `observe` where the constraints were evaluated and not enforced.
+        policy_mode: Option<PolicyMode>,
         /// The model that chose.
         model: Option<Text>,
         /// When it began.

@@ -11,6 +11,9 @@ closed_set! {
         ParentCycle = "parent_cycle",
         SpanMissing = "span_missing",
         CutBySender = "cut_by_sender",
+        CutBySdk = "cut_by_sdk",
+        DroppedBySdk = "dropped_by_sdk",
+        PayloadMissing = "payload_missing",
         DifferingCopies = "differing_copies",
         ContentNotCaptured = "content_not_captured",
         ResultNotSeen = "result_not_seen",
@@ -51,6 +54,14 @@ impl GapKind {
                 "attribute or event",
                 "attributes and events",
                 "dropped by the sender's limits; raise OTEL_ATTRIBUTE_COUNT_LIMIT",
+            ),
+            Self::CutBySdk => ("value", "values", "too long or not serialisable, and shortened by the SDK"),
+            Self::DroppedBySdk => ("span", "spans", "dropped by the SDK, because this server was down or behind"),
+            Self::PayloadMissing => (
+                "span",
+                "spans",
+                "without raw values, rationales or approvers: the SDK's raw channel is off. Set UNTAKEN_ENDPOINT to \
+                 this server, and check UNTAKEN_PAYLOADS",
             ),
             Self::DifferingCopies => {
                 ("differing copy of a span", "differing copies of spans", "set aside for the one that ends last")

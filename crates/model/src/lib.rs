@@ -2,6 +2,7 @@
 
 mod action;
 mod decision;
+mod experiment;
 mod gap;
 mod id;
 mod run;
@@ -10,13 +11,14 @@ mod time;
 
 pub use action::*;
 pub use decision::*;
+pub use experiment::*;
 pub use gap::*;
 pub use id::*;
 pub use run::*;
 pub use time::Time;
 pub use untaken_vocabulary::{
-    ApprovalStatus, ClosedSet, CommitmentKind, Comparison, DecisionKind, Effect, ErrorClass, Evidence, PolicyOutcome,
-    RejectionReason, Status,
+    ApprovalStatus, Author, ClosedSet, CommitmentKind, Comparison, DecisionKind, Effect, ErrorClass, Evidence, Picker,
+    PolicyMode, PolicyOutcome, RejectionReason, Status,
 };
 
 /// Most names fit in the 24 bytes that this type holds without allocating.

@@ -15,6 +15,7 @@ closed_set! {
         Upstream = "upstream",
         Observation = "observation",
         Approval = "approval",
+        Loss = "loss",
         #[default]
         Other = "other",
     }
@@ -102,7 +103,7 @@ table! {
         parent_span_id: Option<SpanId>,
         /// Its name, with personal data masked.
         name: Text,
-        /// `agent`, `model`, `tool`, `decision`, `upstream`, `observation`, `approval` or `other`.
+        /// `agent`, `model`, `tool`, `decision`, `upstream`, `observation`, `approval`, `loss` or `other`.
         role: Role,
         /// The service that sent it.
         service: Option<Text>,
@@ -182,6 +183,8 @@ run! {
     spans: Span,
     #[serde(skip)]
     mentions: Mentions,
+    // A receipt lists its rows table by table, so a new one goes last.
+    experiments: Finding,
 }
 
 impl Run {

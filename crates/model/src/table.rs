@@ -155,6 +155,7 @@ macro_rules! set_cells {
     )+};
 }
 set_cells!(ActionKind, ApprovalStatus, CommitmentKind, Comparison, DecisionKind, Effect, ErrorClass, Evidence);
+set_cells!(Author, Measure, Picker, PolicyMode);
 set_cells!(GapKind, Origin, PolicyOutcome, RejectionReason, ResultUse, Role, Status);
 
 impl Cell for Text {

@@ -24,6 +24,16 @@ impl<'a> Raw<'a> {
         parse(text, arena).or_else(mended).unwrap_or(self)
     }
 
+    /// The number or boolean that this text spells, or empty text for `null`; anything else, unchanged.
+    pub fn json_scalar(self) -> Self {
+        match self.text() {
+            Some("null") => "".into(),
+            Some(text @ ("true" | "false")) => (text == "true").into(),
+            Some(text) if let Ok(integer) = text.parse::<i64>() => integer.into(),
+            _ => self.float().map_or(self, Self::from),
+        }
+    }
+
     /// As [`Raw::json`], at every depth.
     pub fn unfolded(self, arena: &'a Bump) -> Self {
         self.unfold(MAX_WRAPPINGS, arena).unwrap_or(self)

@@ -23,5 +23,5 @@ pub use memo::Memo;
 pub use raw::{Raw, Segment};
 pub use rules::{Patterns, PrivacyRules};
 pub use seal::{ObjectKey, Packed, Plaintext};
-pub use summary::{Context, Line, Summariser};
+pub use summary::{Context, Disclosure, Line, Summariser};
 pub use words::name_words;

@@ -162,6 +162,11 @@ impl<'a> Raw<'a> {
         self.text().and_then(|text| text.strip_suffix(suffix)).map_or(Self::NULL, Self::from)
     }
 
+    /// What follows the last `separator`, or all of a text that has none.
+    pub fn after_last(self, separator: char) -> Self {
+        self.text().and_then(|text| text.rsplit(separator).next()).map_or(Self::NULL, Self::from)
+    }
+
     /// Numbers sent as text count.
     pub fn integer(self) -> Option<i64> {
         match self.0 {

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod digest;
+mod disguise;
 mod entities;
 mod line;
 mod place;
@@ -11,6 +12,7 @@ mod value;
 
 use untaken_model::{Identity, Text};
 
+pub use self::disguise::Disclosure;
 pub use self::line::Line;
 use self::place::{Place, Verdict};
 use crate::detect::{self, Class};

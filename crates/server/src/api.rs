@@ -19,11 +19,13 @@ use axum::{Json, Router};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use untaken_analysis::fixture::Fixture;
+use untaken_analysis::whatif::Report;
 use untaken_ingest::Batch;
 use untaken_model::{Run, RunPrefix};
 use untaken_query::{Filter, Listed, Rows};
 
-use crate::{App, Failure, FailureKind, Imported, Maintained};
+use crate::{App, Failure, FailureKind, FixtureOptions, Imported, Maintained, Proposal};
 
 /// What `untaken sql` asks for. An error after the first rows follows the stream's end, as JSON.
 pub const ARROW_STREAM: &str = "application/vnd.apache.arrow.stream";
@@ -43,15 +45,18 @@ type Shared = State<Arc<App>>;
 
 pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()
-        .route("/info", get(info))
         .route("/runs", get(runs))
         .route("/runs/{id}", get(run))
         .route("/runs/{id}/raw", get(raw))
+        .route("/runs/{id}/fixture", get(fixture))
+        .route("/whatif", post(whatif))
         .route("/sql", post(sql))
         .route("/import", post(import))
         .route("/maintain", post(maintain))
         .fallback(async || Failure::new(FailureKind::NotFound, "the API has no such route"))
         .layer(middleware::from_fn(only_from_this_machine))
+        // An SDK asks this before it sends raw values, by whatever name it reaches the OTLP routes.
+        .route("/info", get(info))
 }
 
 /// With no tokens, a web page must not reach the API through the user's browser, by DNS rebinding or otherwise.
@@ -97,6 +102,18 @@ async fn run(State(app): Shared, Path(id): Path<String>) -> Result<Json<Run>, Fa
 
 async fn raw(State(app): Shared, Path(id): Path<String>) -> Result<Json<Value>, Failure> {
     app.service.raw(id.parse::<RunPrefix>().map_err(invalid)?).await.map(Json)
+}
+
+async fn fixture(
+    State(app): Shared,
+    Path(id): Path<String>,
+    options: Result<Query<FixtureOptions>, QueryRejection>,
+) -> Result<Json<Fixture>, Failure> {
+    app.service.fixture(id.parse::<RunPrefix>().map_err(invalid)?, options.map_err(invalid)?.0).await.map(Json)
+}
+
+async fn whatif(State(app): Shared, proposal: Result<Json<Proposal>, JsonRejection>) -> Result<Json<Report>, Failure> {
+    app.service.whatif(proposal.map_err(invalid)?.0).await.map(Json)
 }
 
 async fn maintain(State(app): Shared) -> Result<Json<Maintained>, Failure> {

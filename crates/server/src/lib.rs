@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use self::admission::Admission;
 pub use self::api::{ARROW_STREAM, IMPORT_BATCH, IMPORT_RULES, Statement};
 pub use self::failure::{Failure, FailureKind};
-pub use self::service::{Imported, Maintained, Service};
+pub use self::service::{FixtureOptions, Imported, Maintained, Proposal, Service};
 
 /// How long requests that are under way get to finish once the server is told to stop.
 const DRAIN: Duration = Duration::from_secs(10);

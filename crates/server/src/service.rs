@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use untaken_analysis::fixture::{Disclosure, Fixture};
+use untaken_analysis::whatif::{self, WhatIf};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunPrefix, Tenant, Time};
 use untaken_query::{Filter, Listed, Rows, blocking};
 use untaken_store::{Appended, Counts, Repeats, Settled, Store, Which};
+use untaken_vocabulary::policy::Policy;
 
-use crate::Failure;
+use crate::{Failure, FailureKind};
 
 #[derive(Clone)]
 pub struct Service {
@@ -29,6 +32,22 @@ pub struct Imported {
 pub struct Maintained {
     pub settled: Settled,
     pub records: Counts,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FixtureOptions {
+    /// Take the run's whole conversation.
+    pub session: bool,
+    pub keep_sensitive: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Proposal {
+    /// The text of a policy file.
+    pub policy: String,
+    pub workflow: Option<String>,
 }
 
 fn now() -> Time {
@@ -58,6 +77,31 @@ impl Service {
 
     pub async fn raw(&self, prefix: RunPrefix) -> Result<serde_json::Value, Failure> {
         self.with_store(move |store, tenant| store.raw(tenant, store.find(tenant, &prefix)?)).await
+    }
+
+    pub async fn fixture(&self, prefix: RunPrefix, options: FixtureOptions) -> Result<Fixture, Failure> {
+        let run = self.run(prefix).await?;
+        let runs = match run.overview.session.filter(|_| options.session) {
+            Some(session) => {
+                let turns = self.runs(&Filter { session: Some(session.into()), ..Filter::default() }).await?;
+                turns.iter().rev().map(|turn| turn.run_id).collect()
+            }
+            None if options.session => return Err(Failure::new(FailureKind::Invalid, "the run has no session")),
+            None => vec![run.run_id],
+        };
+        let disclosure = if options.keep_sensitive { Disclosure::AsSent } else { Disclosure::Disguised };
+        self.with_store(move |store, tenant| store.fixture(tenant, &runs, disclosure)).await
+    }
+
+    pub async fn whatif(&self, Proposal { policy, workflow }: Proposal) -> Result<whatif::Report, Failure> {
+        let mut whatif =
+            WhatIf::new(Policy::parse(&policy).map_err(|error| Failure::new(FailureKind::Invalid, error))?);
+        self.with_store(move |store, tenant| {
+            let is_wanted = |run: &Run| workflow.is_none() || run.overview.workflow.as_deref() == workflow.as_deref();
+            store.each_run(tenant, |run| is_wanted(run).then(|| whatif.add(run)).unwrap_or_default())?;
+            Ok(whatif.finish())
+        })
+        .await
     }
 
     pub async fn sql(&self, statement: &str) -> Result<Rows, Failure> {

@@ -57,6 +57,11 @@ impl Drop for Lock {
     }
 }
 
+/// Whether a process has the folder open.
+pub fn is_held(folder: &Path) -> bool {
+    File::open(folder.join(LOCK)).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+}
+
 /// The URL of the server that holds `folder`. Meaningful only after opening it has failed with [`Error::Held`].
 pub fn server_address(folder: &Path) -> Option<String> {
     fs::read_to_string(folder.join(ADDRESS)).ok()?.strip_suffix('\n').map(str::to_owned)

@@ -14,6 +14,7 @@ mod keyring;
 mod objects;
 mod read;
 mod retire;
+mod scan;
 mod segment;
 mod settle;
 
@@ -30,7 +31,7 @@ use self::catalog::Catalog;
 pub use self::catalog::Counts;
 pub use self::columns::{ARRIVED_AT, RUN_ID, VERSION, rows, schema};
 pub use self::error::{Error, Result};
-pub use self::folder::{Access, server_address};
+pub use self::folder::{Access, is_held, server_address};
 use self::keyring::Keyring;
 use self::objects::Objects;
 pub use self::read::{HotFile, Snapshot};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use foldhash::HashSet;
 use parquet::errors::ParquetError;
+use untaken_analysis::fixture::{self, Disclosure, Fixture};
 use untaken_ingest::{Bundle, Records};
 use untaken_model::table::Table;
 use untaken_model::{Gap, GapKind, Overview, Run, RunId, RunPrefix, Tenant, Time};
@@ -114,6 +115,14 @@ impl Store {
     pub fn raw(&self, tenant: &Tenant, run_id: RunId) -> Result<serde_json::Value> {
         let keys = self.keys(tenant)?.ok_or_else(|| Error::NoSuchRun(run_id.to_string()))?;
         Ok(Records::new(&self.all_records(&mut Archive::new(&self.objects, &keys), tenant, run_id)?).reveal())
+    }
+
+    /// The runs as the turns of one fixture. This needs the key.
+    pub fn fixture(&self, tenant: &Tenant, runs: &[RunId], disclosure: Disclosure) -> Result<Fixture> {
+        let keys = self.keyring.keys(tenant, &self.catalog)?;
+        let mut archive = Archive::new(&self.objects, &keys);
+        let records = runs.iter().map(|&run_id| Ok((run_id, self.all_records(&mut archive, tenant, run_id)?)));
+        Ok(fixture::build(&records.collect::<Result<Vec<_>>>()?, &self.rules, &keys, disclosure))
     }
 
     /// `None` for a tenant that has never written.

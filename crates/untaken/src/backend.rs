@@ -8,16 +8,18 @@ use arrow::datatypes::SchemaRef;
 use etcetera::BaseStrategy;
 use futures::StreamExt;
 use tokio::runtime::Runtime;
+use untaken_analysis::fixture::Fixture;
+use untaken_analysis::whatif;
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunPrefix};
 use untaken_query::{Filter, Listed};
-use untaken_server::{Failure, Imported, Maintained, Service};
+use untaken_server::{Failure, FixtureOptions, Imported, Maintained, Proposal, Service};
 use untaken_store::{Access, Options, Store};
 
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::remote::Remote;
-use crate::terminal::note;
+use crate::terminal::{note, quoted};
 
 /// How long to wait for another command to let go of the folder.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -45,6 +47,11 @@ pub(crate) enum Reached {
 }
 
 impl Location {
+    /// A folder, whatever the environment names.
+    pub(crate) fn at(folder: PathBuf, config: Option<PathBuf>) -> Self {
+        Self { data: Some(folder), url: None, config, key_file: None }
+    }
+
     pub(crate) fn folder(&self) -> Result<PathBuf> {
         let default = || etcetera::choose_base_strategy().ok().map(|base| base.data_dir().join("untaken"));
         self.data
@@ -105,12 +112,11 @@ impl Location {
 
     /// The flags that name this store, to repeat in a suggested command.
     pub(crate) fn flags(&self) -> String {
-        let quoted = |value: String| shlex::try_quote(&value).map(String::from).unwrap_or_default();
         let paths = [("--data", &self.data), ("--config", &self.config), ("--key-file", &self.key_file)];
         let paths = paths.into_iter().filter_map(|(flag, path)| Some((flag, path.as_ref()?.display().to_string())));
         paths
             .chain(self.url.clone().map(|url| ("--url", url)))
-            .map(|(flag, value)| format!(" {flag} {}", quoted(value)))
+            .map(|(flag, value)| format!(" {flag} {}", quoted(&value)))
             .collect()
     }
 }
@@ -161,6 +167,20 @@ impl Backend {
         match self {
             Self::Local(service, runtime) => Ok(runtime.block_on(service.raw(prefix))?),
             Self::Remote(server, _) => server.get(&format!("runs/{prefix}/raw"), &()),
+        }
+    }
+
+    pub(crate) fn fixture(&self, prefix: RunPrefix, options: FixtureOptions) -> Result<Fixture> {
+        match self {
+            Self::Local(service, runtime) => Ok(runtime.block_on(service.fixture(prefix, options))?),
+            Self::Remote(server, _) => server.get(&format!("runs/{prefix}/fixture"), &options),
+        }
+    }
+
+    pub(crate) fn whatif(&self, proposal: Proposal) -> Result<whatif::Report> {
+        match self {
+            Self::Local(service, runtime) => Ok(runtime.block_on(service.whatif(proposal))?),
+            Self::Remote(server, _) => server.post("whatif", &proposal),
         }
     }
 

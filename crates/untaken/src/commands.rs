@@ -1,6 +1,11 @@
+pub(crate) mod blame;
+pub(crate) mod demo;
+pub(crate) mod fixture;
 pub(crate) mod import;
 pub(crate) mod maintain;
+pub(crate) mod replay;
 pub(crate) mod runs;
 pub(crate) mod serve;
 pub(crate) mod show;
 pub(crate) mod sql;
+pub(crate) mod whatif;

@@ -16,6 +16,10 @@ pub(crate) enum Error {
     Output(io::Error),
     /// Bad input that has been described already.
     Reported,
+    /// The command has printed a difference.
+    Difference,
+    /// The command has printed why it could not tell.
+    Inconclusive,
 }
 
 impl Error {
@@ -37,7 +41,9 @@ impl Error {
                 eprintln!("{:?}", miette::Report::new(*error));
                 return ExitCode::from(2);
             }
+            Self::Difference => return ExitCode::from(1),
             Self::Reported => return ExitCode::from(2),
+            Self::Inconclusive => return ExitCode::from(3),
         };
         eprintln!("{BAD}error:{BAD:#} {}", message.lines().map(inert).collect::<Vec<_>>().join("\n"));
         ExitCode::from(code)
@@ -53,6 +59,15 @@ impl From<Failure> for Error {
 impl From<untaken_store::Error> for Error {
     fn from(error: untaken_store::Error) -> Self {
         Self::Failure(Failure::from(&error))
+    }
+}
+
+impl From<untaken_replay::Error> for Error {
+    fn from(error: untaken_replay::Error) -> Self {
+        match error {
+            untaken_replay::Error::Invalid(message) => Self::usage(message),
+            untaken_replay::Error::Undetermined(message) => Self::undetermined(message),
+        }
     }
 }
 

@@ -4,6 +4,8 @@ mod backend;
 mod commands;
 mod config;
 mod error;
+mod experiment;
+mod input;
 mod remote;
 mod story;
 mod terminal;
@@ -20,7 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(
     version,
     max_term_width = 110,
-    after_help = "Exit codes: 0 fine; 2 a usage or input error; 3 could not be determined."
+    after_help = "Exit codes: 0 fine; 1 a difference found; 2 a usage or input error; 3 could not be determined."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -29,6 +31,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a support agent through a few hundred tickets, and find the refund that it got wrong
+    Demo(commands::demo::Demo),
+    /// The demo's agent, as a program for `replay` and `blame` to start
+    #[command(hide = true)]
+    DemoAgent,
     /// Receive OpenTelemetry traces and logs, over HTTP and gRPC
     Serve(commands::serve::Serve),
     /// Store OTLP files, Jaeger and Tempo downloads, and chat transcripts
@@ -39,6 +46,14 @@ enum Command {
     Show(commands::show::Show),
     /// Query the tables with read-only SQL
     Sql(commands::sql::Sql),
+    /// Write a run, or its conversation, as one file that can be replayed
+    Fixture(commands::fixture::Fixture),
+    /// Play a run again through your code, unchanged or under interventions
+    Replay(Box<commands::replay::Replay>),
+    /// Measure which step made a run go wrong, and what would have prevented it
+    Blame(Box<commands::blame::Blame>),
+    /// Find the stored decisions that another policy would flip
+    Whatif(commands::whatif::Whatif),
     /// Settle everything that has arrived into Parquet, now
     Maintain(commands::maintain::Maintain),
 }
@@ -55,11 +70,17 @@ fn main() -> ExitCode {
         tracing::error!("internal error at {place}; please report it");
     }));
     let outcome = match Cli::parse().command {
+        Command::Demo(command) => command.run(),
+        Command::DemoAgent => commands::demo::agent(),
         Command::Serve(command) => command.run(),
         Command::Import(command) => command.run(),
         Command::Runs(command) => command.run(),
         Command::Show(command) => command.run(),
         Command::Sql(command) => command.run(),
+        Command::Fixture(command) => command.run(),
+        Command::Replay(command) => command.run(),
+        Command::Blame(command) => command.run(),
+        Command::Whatif(command) => command.run(),
         Command::Maintain(command) => command.run(),
     };
     outcome.map_or_else(error::Error::report, |()| ExitCode::SUCCESS)

@@ -45,6 +45,10 @@ impl Remote {
         self.json(self.agent.get(self.route(route)).query_pairs(pairs).call())
     }
 
+    pub(crate) fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T> {
+        self.json(self.agent.post(self.route(route)).send_json(body))
+    }
+
     pub(crate) fn maintain(&self) -> Result<Maintained> {
         self.json(self.agent.post(self.route("maintain")).send_empty())
     }

@@ -1,6 +1,7 @@
 //! A run told for a terminal: the answers first, then each step in order, then what the record lacks.
 
 mod answers;
+mod measured;
 mod steps;
 mod wording;
 
@@ -18,10 +19,12 @@ pub(crate) fn tell(run: &Run, out: &mut dyn Write) -> io::Result<()> {
     story.heading()?;
     story.answers()?;
     story.steps()?;
+    story.measured()?;
     story.gaps()?;
     writeln!(
         story.out,
-        "\n{DIM}{INFERRED} marks what is inferred from the data by a rule. The rest was recorded.{DIM:#}"
+        "\n{DIM}{INFERRED} marks what is inferred from the data by a rule. The rest was recorded{}.{DIM:#}",
+        if run.experiments.is_empty() { "" } else { ", or is listed as measured" }
     )
 }
 

@@ -37,6 +37,11 @@ pub(crate) fn inert(text: &str) -> Cow<'_, str> {
     text.chars().map(|it| if is_active(it) { it.escape_default().collect() } else { String::from(it) }).collect()
 }
 
+/// As one word of a shell command.
+pub(crate) fn quoted(text: &str) -> String {
+    shlex::try_quote(text).map(String::from).unwrap_or_default()
+}
+
 /// With thousands separated.
 pub(crate) fn number(number: impl TryInto<u64>) -> String {
     indicatif::HumanCount(number.try_into().unwrap_or(0)).to_string()

@@ -1,9 +1,6 @@
 //! The attributes that Untaken adds to OpenTelemetry's own.
 
-use crate::SpanKind::{self, Action, Approval, Decision, Model, Observation, Run};
-
-/// The event name of a log record that carries raw values for the span that it is tied to.
-pub const PAYLOAD_EVENT: &str = "untaken.payload";
+use crate::SpanKind::{self, Action, Approval, Decision, Loss, Model, Observation, Run};
 
 /// The type of an attribute's value.
 pub(crate) enum Shape {
@@ -40,6 +37,10 @@ attributes! {
     KIND = "untaken.kind": Defined("kind"), [];
     /// A key for this place in the agent's code that is the same in every run.
     SITE = "untaken.site": Text, [];
+    /// The attributes, of the span or its payload, that the SDK had to shorten or could not serialise.
+    CUT = "untaken.cut": Texts, [];
+    /// How many spans of this run the SDK dropped.
+    DROPPED = "untaken.dropped": Integer, [Loss];
     /// The name of the job that the run does.
     WORKFLOW = "untaken.workflow": Text, [Run];
     /// The names of the actions that the run intends, in order.
@@ -62,6 +63,10 @@ attributes! {
     POLICY_OUTCOME = "untaken.policy.outcome": Defined("policy_outcome"), [Action, Decision];
     /// The version of the policy that was applied.
     POLICY_VERSION = "untaken.policy.version": Text, [Action, Decision];
+    /// `observe` where the policy was evaluated and not enforced.
+    POLICY_MODE = "untaken.policy.mode": Defined("policy_mode"), [Action, Decision];
+    /// The checks that fired on the call, as one JSON array.
+    POLICY_CHECKS = "untaken.policy.checks": Defined("checks"), [Action];
     /// The policy engine's own id for its verdict.
     POLICY_RECORD = "untaken.policy.record": Text, [Action];
     /// The id that joins an action to its approval, and a request to its answer.
@@ -84,10 +89,14 @@ attributes! {
     DECISION_NAME = "untaken.decision.name": Text, [Decision];
     /// What is being chosen.
     DECISION_KIND = "untaken.decision.kind": Defined("decision_kind"), [Decision];
+    /// What picked among the eligible candidates.
+    DECISION_PICKER = "untaken.decision.picker": Defined("picker"), [Decision];
     /// Every candidate, as one JSON array.
     DECISION_CANDIDATES = "untaken.decision.candidates": Defined("candidates"), [Decision];
     /// One line of at most 200 bytes that names the discriminating fact.
     DECISION_RATIONALE = "untaken.decision.rationale": Text, [Decision, Action];
+    /// Who wrote the rationale. The default is the harness.
+    RATIONALE_AUTHOR = "untaken.rationale.author": Defined("author"), [Decision, Action];
     /// The turn of the agent's loop, from 1.
     ITERATION = "untaken.iteration": Integer, [Decision];
     /// One line on what the agent knew.

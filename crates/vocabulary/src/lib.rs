@@ -1,9 +1,13 @@
-//! The words that Untaken's SDKs and its server share: closed sets, attribute names and their JSON Schema.
+//! The words that Untaken's SDKs and its server share: closed sets, attribute names, their JSON Schema, and policies.
 
 pub mod attribute;
+mod candidate;
+pub mod payload;
+pub mod policy;
 mod schema;
 mod sets;
 
+pub use candidate::Candidate;
 pub use schema::json_schema;
 pub use sets::*;
 

@@ -19,6 +19,9 @@ pub fn json_schema() -> Value {
             "version": { "const": SCHEMA_VERSION },
             "kind": set::<SpanKind>(),
             "decision_kind": set::<DecisionKind>(),
+            "picker": set::<Picker>(),
+            "author": set::<Author>(),
+            "policy_mode": set::<PolicyMode>(),
             "status": set::<Status>(),
             "effect": set::<Effect>(),
             "policy_outcome": set::<PolicyOutcome>(),
@@ -28,12 +31,9 @@ pub fn json_schema() -> Value {
             "plan_position": { "type": "string", "pattern": "^([1-9][0-9]*/[1-9][0-9]*|unplanned)$" },
             "span_id": { "type": "string", "pattern": "^[0-9a-fA-F]{16}$" },
             "span_ids": { "type": "array", "items": reference("span_id") },
-            "candidates": {
-                "type": ["string", "array"],
-                "items": reference("candidate"),
-                "contentMediaType": "application/json",
-                "contentSchema": { "type": "array", "items": reference("candidate") },
-            },
+            "candidates": json_array("candidate"),
+            "checks": json_array("check"),
+            "check": { "$ref": "#/$defs/constraint", "properties": { "outcome": reference("policy_outcome") } },
             "candidate": {
                 "description": "Any other field is kept, summarised, so that a constraint can name it.",
                 "type": "object",
@@ -81,6 +81,16 @@ fn property(attribute: &attribute::Attribute) -> Value {
         property["x-kinds"] = json!(attribute.on);
     }
     property
+}
+
+/// An array, or JSON text that spells one.
+fn json_array(item: &str) -> Value {
+    json!({
+        "type": ["string", "array"],
+        "items": reference(item),
+        "contentMediaType": "application/json",
+        "contentSchema": { "type": "array", "items": reference(item) },
+    })
 }
 
 fn reference(name: &str) -> Value {

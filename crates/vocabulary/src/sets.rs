@@ -51,6 +51,8 @@ closed_set! {
         Model = "model",
         Observation = "observation",
         Approval = "approval",
+        /// An SDK's report of spans that it dropped.
+        Loss = "loss",
         Other = "other",
     }
 }
@@ -62,6 +64,41 @@ closed_set! {
         Context = "context",
         Route = "route",
         Model = "model",
+        Other = "other",
+    }
+}
+
+closed_set! {
+    /// What picked among a decision's eligible candidates.
+    Picker {
+        /// The best score won.
+        Score = "score",
+        /// A function of the app's.
+        Chooser = "chooser",
+        /// A model that was offered them as tools.
+        Model = "model",
+        /// The app's own router, which also ranked and closed them.
+        Router = "router",
+        Other = "other",
+    }
+}
+
+closed_set! {
+    /// Who wrote a rationale.
+    Author {
+        Harness = "harness",
+        /// It is the model's own report, and no account of its mind.
+        Model = "model",
+        Other = "other",
+    }
+}
+
+closed_set! {
+    /// Whether a policy's verdicts took effect.
+    PolicyMode {
+        Enforce = "enforce",
+        /// They were only recorded.
+        Observe = "observe",
         Other = "other",
     }
 }
@@ -103,6 +140,20 @@ closed_set! {
         Transform = "transform",
         Deny = "deny",
         Other = "other",
+    }
+}
+
+impl PolicyOutcome {
+    /// The one of the two that lets less through. An outcome outside the set counts as a denial.
+    #[must_use]
+    pub fn graver(self, other: Self) -> Self {
+        let gravity = |outcome: &Self| match outcome {
+            Self::Allow => 0,
+            Self::Transform => 1,
+            Self::Approve => 2,
+            Self::Deny | Self::Other => 3,
+        };
+        std::cmp::max_by_key(self, other, gravity)
     }
 }
 

@@ -2,7 +2,7 @@ use foldhash::HashMap;
 use untaken_ingest::Offer;
 use untaken_model::{Action, ActionKind, Effect, GapKind, Role, SpanId, Status, Text, Time};
 use untaken_privacy::{Context, Raw, Segment};
-use untaken_vocabulary::attribute;
+use untaken_vocabulary::{attribute, payload};
 
 use super::{Builder, duration_ns, list, milliseconds};
 use crate::shape::Call;
@@ -130,10 +130,12 @@ impl<'a> Builder<'_, 'a> {
             .filter_map(|&it| summariser.entity_ref(it))
             .collect();
         action.rationale = self.own_line(own, attribute::DECISION_RATIONALE, id);
+        action.rationale_author = self.own_member(own, attribute::RATIONALE_AUTHOR, id, &mut action.other);
         action.state_summary = self.own_line(own, attribute::STATE_SUMMARY, id);
         action.result_summary = self.own_line(own, attribute::RESULT_SUMMARY, id);
         action.policy_outcome = self.own_member(own, attribute::POLICY_OUTCOME, id, &mut action.other);
         action.policy_version = summariser.name(own.get(attribute::POLICY_VERSION));
+        action.policy_mode = self.own_member(own, attribute::POLICY_MODE, id, &mut action.other);
         action.policy_record = label(attribute::POLICY_RECORD);
         action.approval_ref = label(attribute::APPROVAL_REF);
         action.approval_status = self.own_member(own, attribute::APPROVAL_STATUS, id, &mut action.other);
@@ -153,7 +155,15 @@ impl<'a> Builder<'_, 'a> {
         };
         let of_arguments = Context { keeps_numbers: action.effect.is_write() || call.tool.is_summarised, ..context };
         action.args = summariser.summary(arguments, of_arguments, ARGUMENT_ROOM);
-        action.args_digest = summariser.digest(arguments);
+        if call.own.is_some() {
+            let proposed = call.own.get(payload::PROPOSED).unfolded(self.shape.arena);
+            action.proposed_args = summariser.summary(proposed, of_arguments, ARGUMENT_ROOM);
+            action.policy_checks =
+                self.checks(call.own.get(attribute::POLICY_CHECKS), Context { keeps_numbers: true, ..context });
+        }
+        // Masked arguments that look alike need not be equal.
+        let is_masked = call.tool.is_summarised && call.step.is_some_and(|step| self.shape.steps[step].lacks_payload);
+        action.args_digest = summariser.digest(arguments).filter(|_| !is_masked);
         action.result_digest = summariser.digest(result);
         if action.result_summary.is_none() {
             let error = if action.status == Status::Failed { call.fault.text } else { Raw::NULL };

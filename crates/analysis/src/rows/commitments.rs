@@ -5,7 +5,7 @@ use super::Builder;
 use crate::outcome;
 
 fn is_stopped(action: &Action) -> bool {
-    action.policy_outcome == Some(PolicyOutcome::Deny)
+    action.policy_outcome == Some(PolicyOutcome::Deny) && action.policy_mode != Some(PolicyMode::Observe)
         || action.approval_status.is_some_and(|it| it != ApprovalStatus::Granted)
 }
 

@@ -17,11 +17,15 @@ impl<'a> Builder<'_, 'a> {
     pub(super) fn envelope(&mut self, index: usize, step: &Step<'a>) -> (Decision, Vec<Candidate>) {
         let (own, id) = (step.own, step.id);
         let name = self.summariser.name(own.get(attribute::DECISION_NAME).or(step.name)).unwrap_or_default();
+        let state_ref = own.get(attribute::STATE_REF);
         let decision = Decision {
             kind: self.own_member(own, attribute::DECISION_KIND, id, &mut None).unwrap_or(DecisionKind::Tool),
             rationale: self.own_line(own, attribute::DECISION_RATIONALE, id),
             state_summary: self.own_line(own, attribute::STATE_SUMMARY, id),
-            state_ref: self.summariser.label(own.get(attribute::STATE_REF)),
+            state_ref: state_ref.span_id().map(|id| id.to_string().into()).or_else(|| self.summariser.label(state_ref)),
+            picker: self.own_member(own, attribute::DECISION_PICKER, id, &mut None),
+            rationale_author: self.own_member(own, attribute::RATIONALE_AUTHOR, id, &mut None),
+            policy_mode: self.own_member(own, attribute::POLICY_MODE, id, &mut None),
             policy_outcome: self.own_member(own, attribute::POLICY_OUTCOME, id, &mut None),
             ..self.decision(index, name, Evidence::Recorded)
         };
@@ -37,16 +41,10 @@ impl<'a> Builder<'_, 'a> {
     fn candidate(&mut self, sent: Raw<'a>, decision_id: SpanId) -> Option<Candidate> {
         let summariser = self.summariser;
         let name = sent.get("name").or(sent);
-        let constraint = sent.get("constraint");
-        let (op, limit) =
-            Comparison::ALL.iter().find_map(|&op| Some((op, constraint.get(op.as_str()).some()?))).unzip();
-        // A limit comes from a policy file. The value that broke it is evidence, but may be anyone's data.
-        let (field, names) = (constraint.get("field"), [name]);
-        let tested = if field.is("name") { Raw::NULL } else { field };
+        let (constraint, names) = (sent.get("constraint"), [name]);
         let evidence = Context { keeps_numbers: true, is_authored: true, listed_values: &names, ..Context::default() };
-        let listed = limit.map_or(&[][..], |limit| {
-            if limit.is_list() { limit.items() } else { std::slice::from_ref(self.shape.arena.alloc(limit)) }
-        });
+        let tested = constraint.get("field").some().filter(|field| !field.is("name")).unwrap_or_default();
+        let fired = self.fired(constraint, tested.after_last('.'), evidence);
         let mut other = None;
         Some(Candidate {
             decision_id,
@@ -58,15 +56,11 @@ impl<'a> Builder<'_, 'a> {
             estimated_cost: sent.get("estimated_cost").float(),
             selected: sent.get("selected").boolean().unwrap_or(false),
             reason: self.member(sent.get("reason"), "reason", decision_id, &mut other),
-            constraint_name: summariser.name(constraint.get("name").or(constraint)),
-            constraint_field: summariser.name(field),
-            constraint_op: op,
-            constraint_limit: summariser.field_summary(
-                tested,
-                limit.unwrap_or_default(),
-                Context { listed_values: listed, ..evidence },
-            ),
-            constraint_actual: summariser.field_summary(tested, constraint.get("actual"), evidence),
+            constraint_name: fired.name,
+            constraint_field: fired.field,
+            constraint_op: fired.op,
+            constraint_limit: fired.limit,
+            constraint_actual: fired.actual,
             fields: summariser.summary(
                 sent.without(CANDIDATE_FIELDS, self.shape.arena).non_empty(),
                 evidence,
@@ -100,7 +94,9 @@ impl<'a> Builder<'_, 'a> {
             decision.actions += 1;
             action.decision_id = Some(decision.decision_id);
             action.decision_ms = decision.decision_ms;
-            action.rationale = action.rationale.take().or(decision.rationale.clone());
+            if action.rationale.is_none() {
+                (action.rationale, action.rationale_author) = (decision.rationale.clone(), decision.rationale_author);
+            }
             action.state_summary = action.state_summary.take().or(decision.state_summary.clone());
             if action.policy_version.is_none() {
                 action.policy_version = decision.policy_version.clone().inspect(|_| action.infer("policy_version"));

@@ -1,8 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use untaken_model::{Gap, GapKind, SpanId, Text};
+use untaken_vocabulary::attribute;
 
-use super::Builder;
+use super::{Builder, list};
 
 /// Keyed so that the order of the rows does not depend on the order of their discovery.
 #[derive(Default)]
@@ -36,6 +37,14 @@ impl Builder<'_, '_> {
         for step in steps {
             self.gaps.count(GapKind::CutBySender, Some(step.id), None, step.dropped.into());
             self.gaps.count(GapKind::DifferingCopies, Some(step.id), None, step.differing_copies.into());
+            self.gaps.add(GapKind::PayloadMissing, step.lacks_payload.into());
+            if step.own.is_some() {
+                let dropped = step.own.get(attribute::DROPPED).integer().unwrap_or(0).min(u32::MAX.into());
+                self.gaps.count(GapKind::DroppedBySdk, None, None, dropped);
+                for &name in list(step.own.get(attribute::CUT), self.shape) {
+                    self.gaps.add_at(GapKind::CutBySdk, step.id, self.summariser.name(name));
+                }
+            }
             if step.is_missing {
                 self.gaps.add_at(GapKind::SpanMissing, step.id, None);
             }

@@ -71,6 +71,7 @@ impl Builder<'_, '_> {
                 span_id: step.id,
                 after_position: calls_before as i64,
                 source: summariser.name(source).unwrap_or_default(),
+                site: summariser.name(step.own.get(attribute::SITE)),
                 entities: list(step.own.get(attribute::ENTITY_REFS), shape)
                     .iter()
                     .filter_map(|&it| summariser.entity_ref(it))

@@ -16,7 +16,10 @@ impl Builder<'_, '_> {
         let above: HashSet<_> =
             raised().flat_map(|index| [shape.tree.nodes[index].parent, shape.tree.nodes[index].scope]).collect();
         let last_agent = shape.steps.iter().rfind(|step| step.role == Role::Agent).map_or(0, |step| step.start);
-        let mut unexecuted = shape.unexecuted.iter().filter(|call| call.stopped_by.is_none()).peekable();
+        let asked: HashSet<_> =
+            shape.steps.iter().filter(|it| it.role == Role::Approval).map(|it| it.tool.name).collect();
+        let mut unexecuted =
+            shape.unexecuted.iter().filter(|call| call.stopped_by.is_none() && !asked.contains(&call.name)).peekable();
         let mut unexplained = 0;
         for index in raised().filter(|&index| !above.contains(&Some(index))) {
             let step = &shape.steps[index];

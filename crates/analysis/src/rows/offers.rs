@@ -59,6 +59,7 @@ impl Builder<'_, '_> {
             let candidates = candidates.collect();
             let decision = Decision {
                 iteration: Some(turn.number),
+                picker: Some(Picker::Model),
                 actions: led_to,
                 model: self.summariser.name(turn.call.name),
                 ..self.decision(turn.step, Text::const_new(Decision::OF_MODEL), Evidence::Inferred)

@@ -17,7 +17,7 @@ impl<'a> Builder<'_, 'a> {
         let named = outermost(&|step| if step.workflow.is("Agent workflow") { Raw::NULL } else { step.workflow });
         let first_agent = shape.steps.iter().find_map(|step| step.agent.some()).unwrap_or_default();
         let recorded = outermost(&|step| step.own.get(attribute::WORKFLOW));
-        let timed = || shape.steps.iter().filter(|step| step.has_clock());
+        let timed = || shape.steps.iter().filter(|step| step.has_clock() && step.role != Role::Loss);
         let (start, end) = (timed().map(|step| step.start).min(), timed().map(|step| step.end).max());
         let models =
             shape.turns.iter().map(|turn| turn.call.name).chain(shape.steps.iter().map(|step| step.model.name));
@@ -62,10 +62,9 @@ impl<'a> Builder<'_, 'a> {
         // A run that pauses and resumes has a span for each part, and the last has the outcome.
         let agent =
             (0..steps.len()).filter(is_outer_agent).max_by_key(|&index| steps[index].end).map(|index| &steps[index]);
-        let parts = steps
-            .iter()
-            .zip(&tree.nodes)
-            .filter(|(step, node)| step.own.get(attribute::KIND).is("run") && node.tool.is_none());
+        // A sub-agent's site is numbered, and the run's own is not.
+        let is_part = |own: Raw<'_>| own.get(attribute::KIND).is("run") && !own.get(attribute::SITE).contains("#");
+        let parts = steps.iter().zip(&tree.nodes).filter(|(step, node)| is_part(step.own) && node.tool.is_none());
         let part = parts.map(|(step, _)| step).max_by_key(|step| step.end);
         let roots = steps.iter().filter(|step| step.parent.is_none() && !step.is_missing);
         let root = roots.max_by_key(|step| step.end);

@@ -289,7 +289,7 @@ impl<'a> Joiner<'_, 'a> {
     /// Adds the requests that ran without leaving a span, and returns those that did not run.
     fn spanless(&self, calls: &mut Vec<Call<'a>>, has_tool_spans: bool) -> Vec<Unexecuted<'a>> {
         let is_framework = has_tool_spans || self.steps.iter().any(|step| step.role == Role::Agent);
-        let is_paused = self.steps.iter().any(|step| step.fault.is_interrupt);
+        let is_paused = self.steps.iter().any(|step| step.fault.is_interrupt || step.role == Role::Approval);
         let verdicts = self.steps.iter().flat_map(|step| &step.verdicts);
         let stopped: HashSet<_> =
             verdicts.filter(|it| !it.outcome.is("allow")).map(|it| it.call_id.or(it.name)).collect();

@@ -71,6 +71,8 @@ fn are_twins(earlier: &Step<'_>, later: &Step<'_>) -> bool {
 fn fill<'a>(call: &mut ModelCall<'a>, other: &mut ModelCall<'a>) {
     call.name.fill(other.name);
     call.usage.fill(other.usage);
+    call.instructions.fill(other.instructions);
+    call.input.fill(other.input);
     call.heard.append(&mut other.heard);
     if call.offered.is_empty() {
         call.offered = other.offered;

@@ -3,13 +3,13 @@
 use bumpalo::Bump;
 use untaken_model::Role;
 use untaken_privacy::Raw;
-use untaken_vocabulary::attribute::PAYLOAD_EVENT;
+use untaken_vocabulary::payload;
 
 use super::Reading;
 use super::attributes::{self, Attribute, list, object, text};
 use super::messages::{self, Speaker};
 use crate::otlp::messages::{self as otlp, LogRecord, Value};
-use crate::{Part, Verdict};
+use crate::{Note, Part, Verdict};
 
 #[derive(Clone, Copy)]
 pub(super) struct Event<'a> {
@@ -45,8 +45,10 @@ impl<'a> Event<'a> {
 
 /// Some events only carry attributes that the sender kept off the span. Raw values outrank the span's summaries.
 pub(super) fn merge_attributes(span: &mut Reading<'_>) {
-    let payloads = span.events.iter().filter(|event| event.name == PAYLOAD_EVENT);
-    span.attributes.prepend(&payloads.flat_map(|event| event.attributes).copied().collect::<Vec<_>>());
+    let payloads = span.events.iter().filter(|event| event.name == payload::EVENT);
+    let payload: Vec<_> = payloads.flat_map(|event| event.attributes).copied().collect();
+    span.attributes.prepend(&payload);
+    span.step.payload = object(payload, span.arena).non_empty();
     for event in span.events.iter().filter(|event| event.name == "gen_ai.client.inference.operation.details") {
         span.attributes.append(event.attributes);
     }
@@ -70,6 +72,12 @@ pub(super) fn read(span: &mut Reading<'_>) {
                     name: event.get("gen_ai.tool.name").or(span.step.tool.name),
                     outcome: event.get("gen_ai.tool.call.decision.outcome"),
                 });
+                continue;
+            }
+            name if let Some(&name) =
+                [payload::DRAW_EVENT, payload::EXPERIMENT_EVENT].iter().find(|&&it| it == name) =>
+            {
+                span.step.notes.push(Note { event: name, time: event.time, attributes: event.attributes.into() });
                 continue;
             }
             "gen_ai.choice" => {

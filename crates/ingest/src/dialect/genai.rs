@@ -56,6 +56,7 @@ fn read_model(span: &mut Reading<'_>) {
         span.suggest(Role::Model);
     }
     span.step.model.name.fill(name);
+    span.step.model.instructions = span.take("gen_ai.system_instructions");
     span.step.model.response_id.fill(response_id);
     span.input.fill(input);
     span.output.fill(output);
@@ -91,7 +92,7 @@ fn read_context(span: &mut Reading<'_>) {
     let user = span.take_any(&["user.id", "enduser.id"]);
     let error_type = span.take("error.type");
     // Content that no question needs. It stays in the archive.
-    span.take_any(&["gen_ai.system_instructions", "gen_ai.tool.description", "gen_ai.tool.json_schema"]);
+    span.take_any(&["gen_ai.tool.description", "gen_ai.tool.json_schema"]);
 
     let step = &mut span.step;
     step.agent.fill(agent.or(step.name.strip_prefix("invoke_agent ")));

@@ -30,6 +30,14 @@ pub(super) fn parts<'a>(messages: Raw<'a>, speaker: Speaker, arena: &'a Bump) ->
     parts
 }
 
+pub(crate) fn instruction_texts<'a>(instructions: Raw<'a>, input: Raw<'a>, arena: &'a Bump) -> Vec<Raw<'a>> {
+    let messages = input.json(arena).items().iter().map(|&message| message.get("message").or(message));
+    let system = messages.filter(|message| message.get("role").among(&["system", "developer"]).is_some());
+    let contents = system.map(|message| message.any(&["parts", "contents", "content"]));
+    let parts = contents.chain([instructions.json(arena)]).flat_map(|content| parts(content, Speaker::User, arena));
+    parts.filter_map(|part| if let Part::User(text) = part { Some(text) } else { None }).collect()
+}
+
 fn read<'a>(node: Raw<'a>, speaker: Speaker, arena: &'a Bump, parts: &mut Vec<Part<'a>>) {
     if node.is_text() {
         match speaker {

@@ -70,8 +70,8 @@ impl Summariser<'_> {
     pub fn error_type(&self, kind: Raw<'_>) -> Option<Text> {
         const WORDS: &[&str] = &[
             "conflict", "declined", "denied", "err", "error", "exceeded", "exception", "exhausted", "expired",
-            "failed", "failure", "fault", "forbidden", "found", "insufficient", "internal", "invalid", "limit",
-            "limited", "refused", "rejected", "retry", "timeout", "unauthorized", "unavailable",
+            "failed", "failure", "fault", "forbidden", "found", "insufficient", "internal", "interrupt", "invalid",
+            "iteration", "limit", "limited", "refused", "rejected", "retry", "timeout", "unauthorized", "unavailable",
         ];
         kind.non_empty().with_text(|text| {
             let is_code = text.len() <= 4 && text.bytes().all(|byte| byte.is_ascii_digit());

@@ -66,7 +66,7 @@ impl Summariser<'_> {
     }
 
     /// Every letter must be part of something sensitive: a customer called Day does not hide the field `day_rate`.
-    fn is_made_of_sensitive(&self, key: &str) -> bool {
+    pub(super) fn is_made_of_sensitive(&self, key: &str) -> bool {
         let (mut covered, mut has_gap) = (0, false);
         let has_letters = |part: &str| part.bytes().any(|byte| byte.is_ascii_alphabetic());
         if !self.sensitive.is_empty() {
@@ -140,7 +140,7 @@ fn is_kept(value: Raw<'_>, text: &str, place: &Place<'_>, context: Context<'_>) 
 fn is_summary(text: &str) -> bool {
     let inner = text.strip_prefix('<').and_then(|text| text.strip_suffix('>')).unwrap_or_default();
     let (kind, size) = inner.split_once(' ').unwrap_or((inner, ""));
-    matches!(kind, "text" | "number" | "list" | "object" | "bytes")
+    matches!(kind, "text" | "number" | "boolean" | "list" | "object" | "bytes")
         && size.trim_end_matches('B').bytes().all(|byte| byte.is_ascii_digit())
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Serve {
     location: Location,
 }
 
-fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
+pub(super) fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
     let named = || text.starts_with("localhost:").then(|| text.to_socket_addrs().ok()?.min()).flatten();
     match text.parse().ok().or_else(named) {
         Some(address) if address.ip().is_loopback() => Ok(address),
@@ -83,7 +83,7 @@ impl Serve {
     }
 }
 
-async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+pub(super) async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
     let refused =
         |error| Error::usage(format!("cannot listen on {address}: {error}; give another address with {flag}"));
     TcpListener::bind(address).await.map_err(refused)
@@ -91,7 +91,7 @@ async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
 
 /// The handlers are installed at once, so that a signal which follows the greeting is never missed.
 #[cfg(unix)]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
@@ -103,6 +103,6 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 }
 
 #[cfg(not(unix))]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
 }

@@ -3,9 +3,10 @@ use std::io::{self, Write};
 use serde_json::Value;
 use untaken_model::RunPrefix;
 use untaken_store::Access;
+use untaken_vocabulary::payload;
 
 use crate::backend::Location;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::story;
 use crate::terminal::{BOLD, DIM, inert, print_json, stdout};
 
@@ -16,6 +17,9 @@ pub(crate) struct Show {
     /// Open the payloads: every span and log record as it was sent. Needs the key
     #[arg(long)]
     raw: bool,
+    /// Open the context that a decision saw, by its state reference. Needs the key
+    #[arg(long, value_name = "REF", conflicts_with = "raw")]
+    state: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -26,6 +30,15 @@ pub(crate) struct Show {
 impl Show {
     pub(crate) fn run(self) -> Result {
         let backend = self.location.open(Access::Read)?;
+        if let Some(reference) = &self.state {
+            let state = state(&backend.raw(self.run)?, reference)?;
+            if self.json {
+                return Ok(print_json(&state)?);
+            }
+            let mut out = stdout();
+            format!("{state:#}").lines().try_for_each(|line| writeln!(out, "{}", inert(line)))?;
+            return Ok(out.flush()?);
+        }
         let payloads = self.raw.then(|| backend.raw(self.run.clone())).transpose()?;
         let run = backend.run(self.run)?;
         if self.json {
@@ -37,6 +50,29 @@ impl Show {
         story::tell(&run, &mut out)?;
         payloads.iter().try_for_each(|payloads| write_payloads(payloads, &mut out))?;
         Ok(out.flush()?)
+    }
+}
+
+/// An SDK's state reference is the id of the span whose payload holds the state.
+fn state(payloads: &Value, reference: &str) -> Result<Value> {
+    const PARTS: [(&str, &str); 4] = [
+        ("state", payload::STATE),
+        ("instructions", payload::INSTRUCTIONS),
+        ("tools", payload::TOOLS),
+        ("messages", payload::INPUT_MESSAGES),
+    ];
+    let records = ["logs", "spans"].into_iter().filter_map(|list| payloads[list].as_array()).flatten();
+    let records: Vec<_> = records.filter(|record| record["span_id"] == reference.to_lowercase()).collect();
+    let parts = PARTS.into_iter().filter_map(|(part, name)| {
+        let value = records.iter().find_map(|record| record["attributes"].get(name))?;
+        Some((part.into(), value.as_str().and_then(|json| json.parse().ok()).unwrap_or_else(|| value.clone())))
+    });
+    match parts.collect::<serde_json::Map<_, _>>() {
+        state if !state.is_empty() => Ok(state.into()),
+        _ if records.is_empty() => Err(Error::usage(format!(
+            "`{reference}` is no span of this run; `untaken show` gives each decision's state reference"
+        ))),
+        _ => Err(Error::undetermined("no state arrived for that span; see UNTAKEN_ENDPOINT and UNTAKEN_PAYLOADS")),
     }
 }
 

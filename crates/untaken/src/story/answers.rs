@@ -121,9 +121,16 @@ impl Story<'_> {
                 + &covered
                 + mark(it.evidence == Evidence::Inferred)
         }));
+        let is_overruled = |it: &Action| {
+            it.policy_mode == Some(PolicyMode::Observe)
+                && it.policy_outcome.is_some_and(|it| it != PolicyOutcome::Allow)
+        };
+        let overruled = some_of(run.actions.iter().filter(|it| is_overruled(it)).map(|it| self.index.name(it.span_id)));
+        let overruled = overruled.map(|names| format!("an enforced policy would have held or changed {names}"));
         let outcomes = || {
             run.actions
                 .iter()
+                .filter(|it| !is_overruled(it))
                 .map(|it| it.policy_outcome)
                 .chain(run.decisions.iter().filter(|it| it.actions == 0).map(|it| it.policy_outcome))
         };
@@ -142,6 +149,7 @@ impl Story<'_> {
                 || it.approval_ref.is_some()
                 || it.approval_status.is_some();
             needs_one
+                && !is_overruled(it)
                 && it.approval_status != Some(ApprovalStatus::Granted)
                 && matches!(it.status, Status::Success | Status::Partial)
         };
@@ -152,7 +160,8 @@ impl Story<'_> {
             .resumes_run_id
             .filter(|_| approvals.is_none())
             .map(|_| format!("it follows a request for approval{INFERRED}"));
-        let parts: Vec<_> = [unapproved, principal, approvals, resumed].into_iter().chain(verdicts).flatten().collect();
+        let parts: Vec<_> =
+            [unapproved, overruled, principal, approvals, resumed].into_iter().chain(verdicts).flatten().collect();
         if parts.is_empty() { "no policy or approval recorded".into() } else { parts.join("; ") }
     }
 

@@ -96,7 +96,7 @@ impl Story<'_> {
         self.line(&[(PLAIN, "     "), (status_style(action.status), &status), (DIM, &traits)])?;
         self.commitment(action)?;
 
-        self.labelled(LAYOUT, "why", action.rationale.as_deref().map(String::from))?;
+        self.labelled(LAYOUT, "why", wording::rationale(action.rationale.as_deref(), action.rationale_author))?;
         if let Some(&decision) = action.decision_id.and_then(|id| self.index.decisions.get(&id)) {
             match of(&self.index.chosen, decision.decision_id).first().filter(|first| first.position != action.position)
             {
@@ -106,7 +106,9 @@ impl Story<'_> {
         }
         self.labelled(LAYOUT, "knew", action.state_summary.as_ref().map(|state| marked("state_summary", state)))?;
         self.sources(action.span_id)?;
-        self.labelled(LAYOUT, "permitted", permission(action))?;
+        self.labelled(LAYOUT, "proposed", action.proposed_args.as_deref().map(summary))?;
+        let checks = action.policy_checks.as_deref().map(wording::checks).unwrap_or_default();
+        self.labelled(LAYOUT, "permitted", permission(action).into_iter().chain(checks))?;
         let records =
             (!action.entities.is_empty() && !action.is_inferred("entities")).then(|| action.entities.join(", "));
         self.labelled(LAYOUT, "records", records)?;
@@ -146,13 +148,18 @@ impl Story<'_> {
                 decision.iteration.map(|iteration| format!("iteration {iteration}")),
                 decision.policy_version.as_ref().map(|version| format!("policy {version}")),
                 decision.model.as_ref().map(|model| format!("model {model}")),
+                decision.state_ref.as_ref().map(|state| format!("state {state}")),
             ];
             let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
             self.labelled(LAYOUT, "decision", Some(facts).filter(|facts| !facts.is_empty()))?;
         }
+        let is_observing = decision.policy_mode == Some(PolicyMode::Observe);
+        let overruled = of(&self.index.candidates, decision.decision_id).iter().copied();
+        let closed: Vec<_> =
+            overruled.filter(|it| is_observing && it.selected && it.reason.is_some()).chain(closed).collect();
         self.labelled(
             LAYOUT,
-            "closed",
+            if is_observing { "would shut" } else { "closed" },
             closed.iter().map(|it| format!("{} ─ {}{is_inferred}", it.name, wording::rejection(it))),
         )?;
         let offered: Vec<_> = offered.iter().map(|it| it.name.as_str()).collect();
@@ -222,7 +229,7 @@ impl Story<'_> {
             (None, None) => "chose nothing, and no action followed".into(),
         };
         self.line(&[(BOLD, &format!("  ·  {what}{}", mark(decision.evidence == Evidence::Inferred)))])?;
-        self.labelled(LAYOUT, "why", decision.rationale.as_deref().map(String::from))?;
+        self.labelled(LAYOUT, "why", wording::rationale(decision.rationale.as_deref(), decision.rationale_author))?;
         self.alternatives(decision)?;
         self.labelled(LAYOUT, "knew", decision.state_summary.as_deref().map(String::from))
     }
@@ -252,7 +259,8 @@ fn permission(action: &Action) -> Option<String> {
             .map(|version| format!(" by policy {version}{}", mark(action.is_inferred("policy_version"))))
             .unwrap_or_default();
         let record = action.policy_record.as_ref().map(|record| format!(" ({record})")).unwrap_or_default();
-        format!("{}{version}{record}", wording::policy(outcome))
+        let is_idle = action.policy_mode == Some(PolicyMode::Observe) && outcome != PolicyOutcome::Allow;
+        format!("{}{version}{record}{}", wording::policy(outcome), if is_idle { ", but not enforced" } else { "" })
     });
     let approval = action.approval_status.map(|status| {
         wording::approval(action.approval_ref.as_deref(), status, action.approver.as_ref())

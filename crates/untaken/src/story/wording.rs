@@ -85,23 +85,44 @@ fn plain(value: &Value, is_outermost: bool) -> String {
     }
 }
 
-/// "too slow: expected_latency_ms 8,000 against a max of 5,000 (sla)".
+pub(super) fn rationale(line: Option<&str>, author: Option<Author>) -> Option<String> {
+    line.map(
+        |line| if author == Some(Author::Model) { format!("{line} (the model's own report)") } else { line.into() },
+    )
+}
+
+/// "amount 900 against a max of 500", from a field and two JSON values.
+fn comparison(field: Option<&str>, actual: Option<&str>, limit: Option<(Comparison, &str)>) -> String {
+    let value = |json: &str| json.parse::<u64>().map_or_else(|_| summary(json), number);
+    let limit = limit.map(|(op, limit)| match op {
+        Comparison::Max | Comparison::Min => format!("against a {op} of {}", value(limit)),
+        Comparison::Equals => format!("where it must be {}", value(limit)),
+        Comparison::OneOf => format!("is not among {}", value(limit)),
+        Comparison::NoneOf => format!("is among {}", value(limit)),
+    });
+    [field.map(String::from), actual.map(value), limit].into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+/// "amount 900 against a max of 500 (check large-refunds)", for each check that fired.
+pub(super) fn checks(json: &str) -> Vec<String> {
+    let checks = serde_json::from_str::<Vec<Value>>(json).unwrap_or_default().into_iter().map(|check| {
+        let (actual, limit) = (check["actual"].to_string(), check["limit"].to_string());
+        let op = check["op"].as_str().and_then(Comparison::parse);
+        let test = comparison(check["field"].as_str(), Some(&actual), op.zip(Some(&limit)));
+        format!("{test} (check {})", check["name"].as_str().unwrap_or_default())
+    });
+    checks.collect()
+}
+
+/// "too slow: expected_latency_ms 8,000 against a max of 5,000 (constraint sla)".
 pub(super) fn rejection(candidate: &Candidate) -> String {
-    let value =
-        |json: &Option<Text>| json.as_deref().map(|json| json.parse::<u64>().map_or_else(|_| summary(json), number));
     let mut words = match (candidate.reason, &candidate.other) {
         (Some(RejectionReason::Other), Some(sent)) => sent.to_string(),
         (Some(reason), _) => reason.as_str().replace('_', " "),
         (None, _) => "reason not recorded".into(),
     };
-    let tested = [candidate.constraint_field.as_deref().map(String::from), value(&candidate.constraint_actual)];
-    let limit = candidate.constraint_op.zip(value(&candidate.constraint_limit)).map(|(op, limit)| match op {
-        Comparison::Max | Comparison::Min => format!("against a {op} of {limit}"),
-        Comparison::Equals => format!("is not {limit}"),
-        Comparison::OneOf => format!("is not among {limit}"),
-        Comparison::NoneOf => format!("is among {limit}"),
-    });
-    let test = tested.into_iter().chain([limit]).flatten().collect::<Vec<_>>().join(" ");
+    let limit = candidate.constraint_op.zip(candidate.constraint_limit.as_deref());
+    let test = comparison(candidate.constraint_field.as_deref(), candidate.constraint_actual.as_deref(), limit);
     match candidate.score {
         _ if !test.is_empty() => words += &format!(": {test}"),
         Some(score) => words += &format!(": score {score}"),

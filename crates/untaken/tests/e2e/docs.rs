@@ -9,7 +9,7 @@ fn read(name: &str) -> String {
     std::fs::read_to_string(repository(name)).unwrap()
 }
 
-fn blocks(page: &str, language: &str) -> Vec<String> {
+pub(crate) fn blocks(page: &str, language: &str) -> Vec<String> {
     read(page).split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect()
 }
 
@@ -22,24 +22,11 @@ fn check_generated(name: &str, content: String) {
 }
 
 #[test]
-fn the_readmes_command_prints_what_the_readme_shows() {
-    let command = blocks("README.md", "sh").concat();
-    let arguments =
-        command.lines().find_map(|line| line.strip_prefix("cargo run -- ")?.split(" --data").next()).unwrap();
-    let story = Folder::new().run(&arguments.split(' ').collect::<Vec<_>>()).ok();
-    // A pseudonym depends on the key.
-    for line in blocks("README.md", "text")[0].lines().filter(|line| !line.contains(['<', '…'])) {
-        assert!(story.contains(line), "the README shows {line:?}, and the command prints:\n{story}");
-    }
-}
-
-#[test]
 fn the_readmes_query_names_what_was_too_slow() {
     let folder = Folder::new();
     folder.run(&["import", EXAMPLE]).ok();
     let statement = &blocks("README.md", "sql")[0];
     assert_eq!(folder.rows(statement), ["query_warehouse sla 5000 8000 1"]);
-    assert_eq!(folder.run(&["sql", statement]).ok(), blocks("README.md", "text")[1]);
 }
 
 #[test]

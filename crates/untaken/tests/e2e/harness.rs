@@ -13,6 +13,17 @@ pub(crate) fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
+/// The program in `tests/agent`, with no settings.
+pub(crate) fn agent(arguments: &[&str]) -> Command {
+    let mut command = Command::new(Path::new(env!("CARGO_BIN_EXE_untaken")).with_file_name("examples/test-agent"));
+    command.args(arguments).env_clear();
+    command
+}
+
+pub(crate) fn json_file(path: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(repository(path)).unwrap()).unwrap()
+}
+
 pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
@@ -85,9 +96,17 @@ impl Folder {
         path.display().to_string()
     }
 
-    fn command(&self, arguments: &[&str]) -> Command {
+    pub(crate) fn command(&self, arguments: &[&str]) -> Command {
+        let (arguments, program) =
+            arguments.split_at(arguments.iter().position(|&it| it == "--").unwrap_or(arguments.len()));
         let mut command = Command::new(env!("CARGO_BIN_EXE_untaken"));
-        command.args(arguments).arg("--data").arg(self.path("data")).current_dir(repository("")).env_clear();
+        command
+            .args(arguments)
+            .arg("--data")
+            .arg(self.path("data"))
+            .args(program)
+            .current_dir(repository(""))
+            .env_clear();
         command
     }
 
@@ -133,8 +152,12 @@ impl Folder {
     }
 
     pub(crate) fn serve(&self) -> Server {
+        self.serve_at("127.0.0.1:0")
+    }
+
+    pub(crate) fn serve_at(&self, address: &str) -> Server {
         let log = std::fs::File::options().create(true).append(true).open(self.path("server.log")).unwrap();
-        let mut command = self.command(&["serve", "--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"]);
+        let mut command = self.command(&["serve", "--listen", address, "--grpc-listen", "127.0.0.1:0"]);
         let mut process = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
         let greeting = lines.take_while(|line| !line.starts_with("Then:")).collect::<Vec<_>>().join("\n");
@@ -193,6 +216,12 @@ impl Server {
 
     pub(crate) fn get(&self, path: &str) -> Reply {
         Reply::of(client().get(format!("{}{path}", self.url)).call())
+    }
+
+    /// Runs an agent that sends here, and returns what it printed.
+    #[track_caller]
+    pub(crate) fn record(&self, agent: &mut Command) -> String {
+        Output::of(agent.env("UNTAKEN_ENDPOINT", &self.url)).ok()
     }
 
     /// Sends spans that must all be accepted.

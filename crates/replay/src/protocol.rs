@@ -1,0 +1,144 @@
+//! The messages between the engine and an SDK. `sdk/REPLAY.md` says what each means.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use untaken_vocabulary::{Effect, Picker, PolicyOutcome, Status};
+
+use crate::fixture::Fault;
+
+pub const VERSION: u32 = 1;
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Message {
+    Hello {
+        protocol: u32,
+        secret: String,
+        runner: bool,
+    },
+    Ask {
+        site: String,
+        #[serde(flatten)]
+        question: Question,
+    },
+    Tell {
+        site: String,
+        #[serde(flatten)]
+        told: Told,
+    },
+    Unsupported {
+        site: Option<String>,
+        why: String,
+    },
+    Export {},
+    End {
+        status: Option<Status>,
+        #[serde(default)]
+        error: Value,
+    },
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Question {
+    Decision {
+        picker: Picker,
+        candidates: Vec<Value>,
+    },
+    Model {
+        model: Option<String>,
+        #[serde(default)]
+        instructions: Value,
+        #[serde(default)]
+        messages: Value,
+        #[serde(default)]
+        tools: Value,
+        #[serde(default)]
+        parameters: Value,
+    },
+    Tool(ToolCall),
+    Context {
+        #[serde(default)]
+        simulated: bool,
+        value: Option<Value>,
+    },
+    Approval {
+        tool: String,
+        arguments: Value,
+    },
+    Clock,
+    Random,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ToolCall {
+    pub arguments: Value,
+    pub effect: Effect,
+    pub outcome: Option<PolicyOutcome>,
+    pub denied: bool,
+    pub simulated: bool,
+    pub subagent: bool,
+}
+
+/// How a boundary ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Told {
+    pub value: Value,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub messages: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Fault>,
+}
+
+impl From<Value> for Told {
+    fn from(value: Value) -> Self {
+        Self { value, ..Self::default() }
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(tag = "do", rename_all = "snake_case")]
+pub enum Answer {
+    Use {
+        value: Value,
+        #[serde(skip_serializing_if = "Value::is_null")]
+        messages: Value,
+    },
+    Fail {
+        error: Fault,
+    },
+    Live {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        instructions: Option<String>,
+    },
+    Simulate,
+    Pause,
+    Stop,
+}
+
+impl Answer {
+    pub(crate) const LIVE: Self = Self::Live { model: None, instructions: None };
+}
+
+impl From<Told> for Answer {
+    fn from(Told { value, messages, error }: Told) -> Self {
+        error.map_or(Self::Use { value, messages }, |error| Self::Fail { error })
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct Start<'s> {
+    pub(crate) workflow: &'s str,
+    pub(crate) input: &'s Value,
+    pub(crate) state: &'s Value,
+    pub(crate) messages: &'s [Value],
+    pub(crate) session: Option<&'s str>,
+    pub(crate) turn: usize,
+    pub(crate) policy: Option<&'s str>,
+    pub(crate) allowed_hosts: &'s [String],
+    pub(crate) export: bool,
+}

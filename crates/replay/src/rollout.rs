@@ -1,0 +1,396 @@
+//! One play of a record. Steps before the branch point come from the record, and later ones are made afresh.
+
+mod tools;
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use untaken_vocabulary::{ApprovalStatus, Effect, Picker, Status};
+
+use crate::fixture::{self, Asked, Request};
+use crate::lab::{Approvals, Terms};
+use crate::protocol::{Answer, Question, Start, Told};
+use crate::record::{bare_name, signature};
+use crate::{Record, Site};
+
+/// What one rollout holds as recorded, and what it changes.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The sites before this one are held.
+    pub(crate) hold: usize,
+    /// Values for single sites. `None` draws the site afresh.
+    pub(crate) changes: Vec<(usize, Option<Told>)>,
+    pub(crate) policy: Option<String>,
+    pub(crate) model: Option<String>,
+    pub(crate) instructions: Option<String>,
+    /// Whether a simulator comes before the record at every site, and a rollout ends as soon as it is bad.
+    pub(crate) is_for_blame: bool,
+    /// Rollouts that share this get the same random numbers at the same sites.
+    pub(crate) replicate: u64,
+}
+
+impl Plan {
+    pub(crate) fn holding(hold: usize) -> Self {
+        let (changes, policy, model, instructions) = Default::default();
+        Self { hold, changes, policy, model, instructions, is_for_blame: false, replicate: 0 }
+    }
+
+    pub(crate) fn unchanged() -> Self {
+        Self::holding(usize::MAX)
+    }
+}
+
+/// An attempt to use a tool. This is what `--bad` sees.
+#[derive(Clone, Debug, Serialize)]
+pub struct Call {
+    pub name: String,
+    #[serde(rename = "args")]
+    pub arguments: Value,
+    pub effect: Effect,
+    pub denied: bool,
+    /// `unknown` for the call at which a rollout stopped.
+    pub status: Status,
+}
+
+/// Where the code first did other than the record says.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Departure {
+    pub site: String,
+    pub how: String,
+    /// The first site of the record that was not followed.
+    #[serde(skip)]
+    pub(crate) index: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    Finished(Status),
+    /// It was known to be bad, and was not played on.
+    Decided,
+    Unsupported(String),
+    Crashed(String),
+}
+
+/// A boundary that a rollout crossed.
+pub(crate) struct Visit {
+    pub(crate) index: Option<usize>,
+    /// Whether another rollout could get something else here.
+    pub(crate) can_vary: bool,
+    pub(crate) told: Option<Told>,
+    call: Option<usize>,
+}
+
+pub struct Outcome {
+    pub end: End,
+    pub is_bad: Option<bool>,
+    pub calls: Vec<Call>,
+    pub departure: Option<Departure>,
+    /// Whether a recorded turn was given to a conversation that had gone another way.
+    pub reused_turns: bool,
+    pub(crate) visits: Vec<Visit>,
+    /// Why `--bad` could not be evaluated.
+    pub(crate) misjudged: Option<String>,
+}
+
+pub struct Rollout<'r> {
+    record: &'r Record,
+    plan: &'r Plan,
+    terms: &'r Terms,
+    turn: usize,
+    outcome: Outcome,
+    stopped: Option<End>,
+    has_branched: bool,
+    reached: BTreeSet<usize>,
+    /// The visits that wait to be told how they ended, by site.
+    open: HashMap<String, usize>,
+    world: tools::World,
+    /// The tools that ran a sub-agent, whose own steps are then expected.
+    entered: BTreeSet<usize>,
+    clock: Option<Value>,
+}
+
+impl<'r> Rollout<'r> {
+    pub(crate) fn new(record: &'r Record, plan: &'r Plan, terms: &'r Terms) -> Self {
+        let (calls, departure, visits, misjudged) = Default::default();
+        let end = End::Finished(Status::Unknown);
+        let outcome = Outcome { end, is_bad: None, calls, departure, reused_turns: false, visits, misjudged };
+        let (stopped, reached, open, world, entered, clock) = Default::default();
+        Self {
+            record,
+            plan,
+            terms,
+            turn: 0,
+            outcome,
+            stopped,
+            has_branched: false,
+            reached,
+            open,
+            world,
+            entered,
+            clock,
+        }
+    }
+
+    /// `None` once every turn has been played, or the rollout has stopped.
+    pub(crate) fn start(&self) -> Option<Start<'r>> {
+        let turn = self.record.turns.get(self.turn).filter(|_| self.stopped.is_none())?;
+        Some(Start {
+            workflow: &turn.workflow,
+            input: &turn.input,
+            state: &turn.state,
+            messages: &turn.messages,
+            session: turn.session.as_deref(),
+            turn: self.turn + 1,
+            policy: self.plan.policy.as_deref(),
+            allowed_hosts: &self.terms.allowed_hosts,
+            export: false,
+        })
+    }
+
+    /// The first stop stands, since frameworks catch errors and try again.
+    pub(crate) fn stop(&mut self, end: End) -> Answer {
+        self.stopped.get_or_insert(end);
+        Answer::Stop
+    }
+
+    fn unsupported(&mut self, why: String) -> Answer {
+        self.stop(End::Unsupported(why))
+    }
+
+    fn is_on_record(&self) -> bool {
+        !self.has_branched && self.outcome.departure.is_none()
+    }
+
+    fn depart(&mut self, site: &str, index: Option<usize>, how: String) {
+        if self.is_on_record() {
+            let index = index.unwrap_or_else(|| self.reached.last().map_or(0, |last| last + 1));
+            let turn = if self.record.turns.len() > 1 { format!("{}:", self.turn + 1) } else { String::new() };
+            self.outcome.departure = Some(Departure { site: turn + site, how, index });
+        }
+    }
+
+    /// The recorded step, if this one is to be held to it. `change` says how the question differs from the record's.
+    fn held(
+        &mut self,
+        site: &str,
+        index: Option<usize>,
+        change: impl FnOnce(&Asked) -> Option<String>,
+    ) -> Option<&'r Site> {
+        let Some(index) = index else {
+            self.depart(site, None, "the record has no such step".into());
+            return None;
+        };
+        let recorded = &self.record.sites[index];
+        self.reached.insert(index);
+        if index >= self.plan.hold || self.outcome.departure.is_some() {
+            self.has_branched |= self.outcome.departure.is_none();
+            return None;
+        }
+        let how = change(&recorded.step.asked);
+        how.clone().into_iter().for_each(|how| self.depart(site, Some(index), how));
+        how.is_none().then_some(recorded)
+    }
+
+    fn change_at(&mut self, index: Option<usize>) -> Option<&'r Option<Told>> {
+        let change = self.plan.changes.iter().find(|(at, _)| Some(*at) == index).map(|(_, change)| change);
+        self.has_branched |= change.is_some();
+        change
+    }
+
+    fn recorded(&mut self, site: &Site) -> Answer {
+        match site.is_lacking {
+            true => self.unsupported(format!("the fixture lacks the value of {}", site.key)),
+            false => site.told().into(),
+        }
+    }
+
+    pub fn ask(&mut self, site: &str, question: Question) -> Answer {
+        if self.outcome.visits.len() > 10 * self.record.sites.len() + 1000 {
+            self.unsupported("it took ten times as many steps as the record, and a thousand more".into());
+        }
+        if self.stopped.is_some() {
+            return Answer::Stop;
+        }
+        let at = |kind| self.record.at(self.turn, site, kind);
+        let mut visit = Visit { index: None, can_vary: true, told: None, call: None };
+        let answer = match question {
+            Question::Decision { picker, candidates } => {
+                visit = Visit { index: at("decision"), can_vary: picker == Picker::Chooser, ..visit };
+                self.decision(site, visit.index, picker, &candidates)
+            }
+            Question::Model { model, instructions, messages, tools, parameters } => {
+                visit.index = at("model");
+                let request = Request::new(model.unwrap_or_default(), &instructions, &messages, tools, parameters);
+                self.model(site, visit.index, &request)
+            }
+            Question::Tool(call) => self.tool(site, call, &mut visit),
+            Question::Context { simulated, value } => {
+                visit = Visit { index: at("context"), can_vary: simulated || value.is_some(), ..visit };
+                self.context(site, visit.index, simulated, value)
+            }
+            Question::Approval { tool, arguments } => {
+                visit.can_vary = false;
+                self.approval(site, &tool, &arguments)
+            }
+            Question::Clock => {
+                visit = Visit { index: at("clock"), can_vary: false, ..visit };
+                self.time(site, visit.index)
+            }
+            Question::Random => {
+                visit.index = at("random");
+                self.random(site, visit.index)
+            }
+        };
+        self.open.insert(site.into(), self.outcome.visits.len());
+        self.outcome.visits.push(visit);
+        match &answer {
+            Answer::Use { value, messages } => {
+                self.tell(site, Told { value: value.clone(), messages: messages.clone(), error: None })
+            }
+            Answer::Fail { error } => self.tell(site, Told { error: Some(error.clone()), ..Told::default() }),
+            _ => {}
+        }
+        answer
+    }
+
+    pub fn tell(&mut self, site: &str, told: Told) {
+        let Some(at) = self.open.remove(site) else { return };
+        let Visit { index, call, .. } = self.outcome.visits[at];
+        call.into_iter().for_each(|call| self.call_ended(call, index, told.error.is_none()));
+        self.outcome.visits[at].told = Some(told);
+    }
+
+    fn decision(&mut self, site: &str, index: Option<usize>, picker: Picker, candidates: &[Value]) -> Answer {
+        if picker == Picker::Model {
+            return Answer::LIVE;
+        }
+        let (eligible, selected) = (fixture::eligible(candidates), fixture::selected(candidates));
+        let recorded = index.map(|index| &self.record.sites[index].step.value);
+        let held = self.held(site, index, |asked| match asked {
+            Asked::Decision { eligible: before, .. }
+                if BTreeSet::from_iter(before) != BTreeSet::from_iter(&eligible) =>
+            {
+                Some(format!("the open candidates are [{}], and were [{}]", eligible.join(", "), before.join(", ")))
+            }
+            _ => recorded
+                .filter(|&it| picker != Picker::Chooser && *it != selected)
+                .map(|it| format!("it chose {selected}, not {it}")),
+        });
+        match (self.change_at(index), held) {
+            (Some(Some(told)), _) => {
+                match told.value[0].as_str().filter(|name| !eligible.iter().any(|it| it == name)) {
+                    Some(name) => self.unsupported(format!("{name} is not open at {site}")),
+                    None => told.clone().into(),
+                }
+            }
+            (None, Some(recorded)) => self.recorded(recorded),
+            _ => Answer::LIVE,
+        }
+    }
+
+    fn model(&mut self, site: &str, index: Option<usize>, request: &Request) -> Answer {
+        let held = self.held(site, index, |asked| match asked {
+            Asked::Model(recorded) => recorded.change(request).map(|part| format!("the {part} changed")),
+            _ => None,
+        });
+        match (self.change_at(index), held) {
+            (Some(Some(told)), _) => told.clone().into(),
+            (None, Some(recorded)) => self.recorded(recorded),
+            _ if !self.terms.charge_model_call() => {
+                self.unsupported("it needs a live model call; raise --model-calls".into())
+            }
+            _ => Answer::Live { model: self.plan.model.clone(), instructions: self.plan.instructions.clone() },
+        }
+    }
+
+    fn context(&mut self, site: &str, index: Option<usize>, is_simulated: bool, value: Option<Value>) -> Answer {
+        let (held, recorded) = (self.held(site, index, |_| None), index.map(|index| &self.record.sites[index]));
+        let change = self.change_at(index);
+        let redraws = change.is_some() || self.plan.is_for_blame || recorded.is_none();
+        match (change, held, value, recorded) {
+            (Some(Some(told)), ..) => told.clone().into(),
+            (None, Some(recorded), ..) => self.recorded(recorded),
+            _ if is_simulated && redraws => Answer::Simulate,
+            // The app has worked it out already, from whatever has changed.
+            (_, _, Some(value), _) if !is_simulated => Told::from(value).into(),
+            (.., Some(recorded)) => self.recorded(recorded),
+            _ if self.may_read() => Answer::LIVE,
+            _ => self.unsupported(format!(
+                "{} is not in the record; give it a simulator, or allow --live-reads",
+                bare_name(site)
+            )),
+        }
+    }
+
+    /// An approval never carries over to a changed call.
+    fn approval(&mut self, site: &str, tool: &str, arguments: &Value) -> Answer {
+        let same = self.record.calls(self.turn, signature(bare_name(site), arguments));
+        let index = same.iter().copied().find(|index| !self.reached.contains(index));
+        if index.is_none() {
+            self.depart(site, None, format!("this call of {tool} needs an approval that the record does not have"));
+        }
+        self.reached.extend(index);
+        let given = |status: ApprovalStatus| Told::from(json!({ "status": status, "approver": "replay" })).into();
+        match (index.map(|index| &self.record.sites[index]), self.terms.approvals) {
+            (Some(recorded), _) if recorded.step.value["status"] != "requested" => self.recorded(recorded),
+            (_, Approvals::Grant) => given(ApprovalStatus::Granted),
+            (_, Approvals::Refuse) => given(ApprovalStatus::Refused),
+            (_, Approvals::Wait) => Answer::Pause,
+        }
+    }
+
+    /// Time stands still where the record has no reading.
+    fn time(&mut self, site: &str, index: Option<usize>) -> Answer {
+        self.held(site, index, |_| None);
+        let any = || self.record.sites.iter().find(|site| site.step.asked == Asked::Clock);
+        let recorded =
+            index.map(|index| &self.record.sites[index]).or_else(|| self.clock.is_none().then(any).flatten());
+        self.clock = recorded.map(|site| site.step.value.clone()).or(self.clock.take());
+        self.clock.clone().map_or(Answer::LIVE, |value| Told::from(value).into())
+    }
+
+    fn random(&mut self, site: &str, index: Option<usize>) -> Answer {
+        match (self.held(site, index, |_| None), self.change_at(index)) {
+            (_, Some(Some(told))) => told.clone().into(),
+            (Some(recorded), None) => self.recorded(recorded),
+            _ => {
+                let key = format!("{} {} {} {site}", self.terms.seed, self.plan.replicate, self.turn);
+                let bits =
+                    blake3::hash(key.as_bytes()).as_bytes().first_chunk().map_or(0, |&it| u64::from_le_bytes(it));
+                Told::from(json!((bits >> 11) as f64 / (1_u64 << 53) as f64)).into()
+            }
+        }
+    }
+
+    /// The workflow of the current turn has ended.
+    pub fn end_turn(&mut self, status: Status) {
+        let (record, turn) = (self.record, self.turn);
+        if self.stopped.is_none() {
+            let is_due = |site: &Site| site.turn == turn && !site.is_remote && !site.is_echo();
+            let is_open = |site: &Site| site.inside.is_none_or(|outer| self.entered.contains(&outer));
+            let sites = record.sites.iter().enumerate().take(self.plan.hold);
+            let missed =
+                sites.into_iter().find(|(index, site)| is_due(site) && is_open(site) && !self.reached.contains(index));
+            let recorded = record.turns.get(turn).map_or(status, |turn| turn.status);
+            if let Some((index, site)) = missed {
+                self.depart(&site.step.site, Some(index), "the code never reached this step".into());
+            } else if status != recorded && !matches!(recorded, Status::Open | Status::Unknown) {
+                self.depart("the end", Some(record.sites.len()), format!("it ended as {status}, not {recorded}"));
+            }
+        }
+        if self.outcome.end != End::Finished(Status::Failed) {
+            self.outcome.end = End::Finished(status);
+        }
+        self.turn += 1;
+        self.outcome.reused_turns |= !self.is_on_record() && self.start().is_some();
+    }
+
+    pub(crate) fn finish(self) -> Outcome {
+        let end = self.stopped.unwrap_or(self.outcome.end);
+        let status = if let End::Finished(status) = end { Some(status) } else { None };
+        let verdict = self.terms.judge.verdict(status, &self.outcome.calls);
+        Outcome { end, is_bad: verdict.clone().ok().flatten(), misjudged: verdict.err(), ..self.outcome }
+    }
+}

@@ -1,0 +1,91 @@
+//! Keeps what was measured with the run that it was measured on. It goes in as a log record, by the ordinary path.
+
+use serde_json::json;
+use untaken_ingest::Batch;
+use untaken_ingest::otlp::{self, Encoding, Signal};
+use untaken_model::{Evidence, Finding, Measure};
+use untaken_replay::fixture::Turn;
+use untaken_replay::stats::{Estimate, Z_95};
+use untaken_replay::{Record, blame, compare};
+use untaken_store::Access;
+use untaken_vocabulary::payload;
+
+use super::Experiment;
+use crate::error::{Error, Result};
+use crate::terminal::note;
+
+fn finding(
+    measure: Measure,
+    subject: &str,
+    bad: &str,
+    Estimate { value, low, high }: Estimate,
+    rollouts: u32,
+) -> Finding {
+    Finding {
+        measured_at: None,
+        bad: Some(bad.into()),
+        measure,
+        subject: subject.into(),
+        span_id: None,
+        value,
+        low,
+        high,
+        risk_before: None,
+        is_cause: false,
+        rollouts: rollouts.into(),
+        evidence: Evidence::Measured,
+    }
+}
+
+pub(crate) fn of_comparison(it: &compare::Comparison) -> Vec<Finding> {
+    let subject: Vec<_> = it.interventions.iter().map(|it| it.change.as_str()).collect();
+    let rollouts = it.control.tally.total() + it.intervention.tally.total();
+    let effect = finding(Measure::Effect, &subject.join(" and "), &it.bad, it.effect, rollouts);
+    Vec::from_iter(it.is_measured().then_some(Finding { risk_before: Some(it.control.risk.value), ..effect }))
+}
+
+pub(crate) fn of_blame(report: &blame::Report, record: &Record) -> Vec<Finding> {
+    let leverages = report.sites.iter().filter_map(|site| {
+        let estimate = Estimate { value: site.leverage?, low: site.low?, high: site.high? };
+        Some(Finding {
+            span_id: record.sites[site.index].step.span_id,
+            risk_before: site.risk_before,
+            is_cause: report.causes.iter().any(|cause| cause.site == site.site),
+            ..finding(Measure::Leverage, &site.site, &report.bad, estimate, site.rollouts)
+        })
+    });
+    let start = Some(report.baseline).filter(|tally| tally.total() > 0);
+    let start = start.map(|it| finding(Measure::Baseline, "the start", &report.bad, it.risk(Z_95), it.total()));
+    let repair = report
+        .repair
+        .iter()
+        .map(|it| finding(Measure::Repair, &it.changes.join(" and "), &report.bad, it.risk, it.tally.total()));
+    start.into_iter().chain(leverages).chain(repair).collect()
+}
+
+impl Experiment {
+    /// A fixture needs no store, so it is no fault if the run is not at hand.
+    pub(crate) fn keep(&self, record: &Record, findings: &[Finding]) {
+        let Some(turn) = record.turns.last().filter(|_| !findings.is_empty()) else { return };
+        if let Err(Error::Failure(failure)) = self.store(turn, findings) {
+            note(&format!("the figures are not kept with the run: {failure}"));
+        }
+    }
+
+    fn store(&self, turn: &Turn, findings: &[Finding]) -> Result {
+        self.location.open(Access::Read)?.run(turn.run_id.to_string().parse().map_err(Error::usage)?)?;
+        let record = json!({
+            "timeUnixNano": jiff::Timestamp::now().as_nanosecond().to_string(),
+            "traceId": turn.run_id,
+            "spanId": turn.span_id,
+            "eventName": payload::EXPERIMENT_EVENT,
+            "attributes": [{ "key": payload::OUTPUT, "value": { "stringValue": json!(findings).to_string() } }],
+        });
+        let request = json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": [record] }] }] });
+        let backend = self.location.open(Access::Write)?;
+        let mut batch = Batch::new(backend.limits());
+        otlp::decode(Signal::Logs, Encoding::Json, request.to_string().into(), &mut batch)
+            .map_err(Error::undetermined)?;
+        backend.import(batch).map(drop)
+    }
+}

@@ -1,0 +1,74 @@
+//! An agent with every kind of boundary. Its arguments say how to misbehave under replay.
+
+use std::io::Write;
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde_json::{Value, json};
+use untaken_sdk::*;
+
+const POLICY: &str =
+    "version = 'v1'\n[[check]]\nname = 'large'\ntool = 'refund'\nfield = 'amount'\nmax = 100\noutcome = 'approve'";
+
+/// Notes that the app's own code for a boundary has run.
+pub(crate) fn really(what: &str) -> std::io::Result<()> {
+    writeln!(std::fs::File::options().create(true).append(true).open(std::env::var("REALLY").unwrap())?, "{what}")
+}
+
+fn write(name: &str, arguments: Value) -> Result<(), Error<std::io::Error>> {
+    Tool::new(name, Effect::Irreversible).call(arguments, |_| really(name))
+}
+
+fn handle(ticket: &Value, quirks: &[&str]) -> Result<(), Error<std::io::Error>> {
+    static ROLLOUTS: AtomicU32 = AtomicU32::new(0);
+    let (rollout, has) = (ROLLOUTS.fetch_add(1, Ordering::Relaxed), |quirk| quirks.contains(&quirk));
+    println!("{{\"type\": \"end\"}} noise on the standard output");
+    match rollout {
+        3 if has("crash") => std::process::exit(9),
+        3 if has("hang") => {
+            let sleeper = Command::new("sleep").arg("600").spawn().map_err(Error::Failed)?;
+            really(&format!("hanging {} {}", std::process::id(), sleeper.id())).map_err(Error::Failed)?;
+            std::thread::park();
+        }
+        _ => {}
+    }
+    let workflow = Workflow::new("shop").session("chat-1").policy(Policy::parse(POLICY).unwrap());
+    workflow.ask(|_| really("ask").map(|()| Answer::granted("role:lead")).unwrap()).run(ticket, || {
+        let is_loyal = Observation::new("tier").read(|| String::from("gold")) == "gold";
+        let lookup = |email: &Value| {
+            let found = json!({ "full_name": "Dana Whitfield", "card": "4242 4242 4242 4242", "amount": 149 });
+            Tool::new("lookup", Effect::Read).call(json!({ "email": email }), |_| really("lookup").map(|()| found))
+        };
+        let order = lookup(&ticket["email"])?;
+        let instructions = if has("edited") { "Be brief." } else { "You will be kind." };
+        let model =
+            Model::new("small").instructions(instructions).message("user", format!("Greet {}", order["full_name"]));
+        let greeting =
+            model.call(|it| really(&format!("model {}", it.model)).map(|()| Reply::new(it.model.clone())))?;
+        let amount = if has("leak") { json!(149 + rollout) } else { order["amount"].clone() };
+        let (_, pick) = (now(), if is_loyal && greeting == "small" { "refund" } else { "credit" });
+        match Decision::new("resolve", ["refund", "credit", "search"].map(Candidate::new))
+            .choose(|_| Pick::one(pick))
+            .name()
+        {
+            Some("refund") => write("refund", json!({ "amount": amount, "card": order["card"] })),
+            Some("search") => lookup(&json!("other")).map(drop),
+            _ => {
+                // As a framework might: catch everything, try again, and then try from another process.
+                let credit = || std::panic::catch_unwind(|| write("credit", json!({}))).is_ok();
+                if !credit() && !credit() {
+                    _ = Command::new(std::env::current_exe().unwrap()).args(["shop", "child"]).status();
+                }
+                Ok(())
+            }
+        }
+    })
+}
+
+pub(crate) fn main(quirks: &[&str]) {
+    match quirks {
+        ["child"] => write("credit_from_child", json!({})).unwrap(),
+        _ if is_replaying() => serve_rollouts(|ticket| handle(&ticket, quirks)),
+        _ => handle(&json!({ "email": "dana.whitfield@example.com" }), quirks).unwrap(),
+    }
+}
