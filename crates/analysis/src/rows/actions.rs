@@ -116,6 +116,9 @@ impl<'a> Builder<'_, 'a> {
             action.error_class =
                 error_class.or_else(|| outcome::error_class(call).inspect(|_| action.infer("error_class")));
         }
+        if status == Some(Status::Skipped) {
+            action.upstream_ms = None;
+        }
         self.content(call, tool, &mut action);
         action
     }

@@ -23,6 +23,9 @@ impl Builder<'_, '_> {
         let mut unexplained = 0;
         for index in raised().filter(|&index| !above.contains(&Some(index))) {
             let step = &shape.steps[index];
+            if self.is_recorded_pause(index) {
+                continue;
+            }
             // An outer span can hold both the pause and the resume.
             let is_resumed = last_agent > step.end;
             is_paused |= !is_resumed;
@@ -61,11 +64,24 @@ impl Builder<'_, '_> {
         is_paused
     }
 
+    /// Whether an adapter recorded a request for approval while the agent around this step ran.
+    fn is_recorded_pause(&self, index: usize) -> bool {
+        let (steps, nodes) = (&self.shape.steps, &self.shape.tree.nodes);
+        let scopes = std::iter::successors(nodes[index].scope, |&scope| nodes[scope].scope);
+        scopes.map(|scope| &steps[scope]).find(|scope| scope.role == Role::Agent && scope.own.is_some()).is_some_and(|run| {
+            let during = &steps[steps.partition_point(|it| it.start < run.start)..];
+            during.iter().take_while(|it| it.start <= run.end).any(|it| it.role == Role::Approval)
+        })
+    }
+
     pub(super) fn answers_to_interrupts(&mut self) {
         let shape = self.shape;
+        let recorded: HashSet<_> = self.run.approvals.iter().filter_map(|it| it.action.clone()).collect();
+        let summariser = self.summariser;
+        let is_new = |name| summariser.name(name).is_none_or(|name| !recorded.contains(&name));
         let held: HashMap<_, _> = shape.unexecuted.iter().map(|call| (call.call_id, call.arguments)).collect();
         for (index, step) in shape.steps.iter().enumerate() {
-            for answer in &step.answers {
+            for answer in step.answers.iter().filter(|answer| is_new(answer.name)) {
                 let status = if answer.is_granted { ApprovalStatus::Granted } else { ApprovalStatus::Refused };
                 let call = self.call_of_step.get(&index).copied();
                 let arguments =
@@ -86,7 +102,7 @@ impl Builder<'_, '_> {
         for call in shape
             .unexecuted
             .iter()
-            .filter(|it| it.stopped_by == Some(Stopper::Person) && !answered.contains(&it.call_id))
+            .filter(|it| it.stopped_by == Some(Stopper::Person) && !answered.contains(&it.call_id) && is_new(it.name))
         {
             let request =
                 self.request(&shape.steps[shape.turns[call.turn].step], call.name, call.arguments, Evidence::Inferred);

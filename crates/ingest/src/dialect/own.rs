@@ -25,6 +25,10 @@ pub(super) fn read(span: &mut Reading<'_>) {
         SpanKind::Loss => Some(Role::Loss),
         SpanKind::Other => None,
     });
+    // A sub-agent's site is numbered, and the run's own is not.
+    if span.role == Some(Role::Agent) && own.get(attribute::SITE).contains("#") {
+        span.step.agent.fill(span.step.workflow);
+    }
     let has_payload = span.events.iter().any(|event| event.name == payload::EVENT);
     span.step.tool.is_summarised = span.role.is_some() && !has_payload;
     let is_promised = matches!(span.role, Some(Role::Agent | Role::Tool | Role::Observation | Role::Approval));

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use crate::harness::{Folder, Output, PROTOBUF, Server, agent, client, items, json_file, text};
+use crate::docs::blocks;
+use crate::harness::{Folder, Output, PROTOBUF, Server, agent, client, items, json_file, repository, text};
 
 /// A plain OTLP receiver, which keeps each request's path and body, and may pass it on as a relay does.
 struct Receiver {
@@ -186,4 +187,37 @@ fn an_agent_ends_well_though_the_server_never_answers() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let ended = Output::of(first_case().env("UNTAKEN_ENDPOINT", format!("http://{}", silent.local_addr().unwrap())));
     assert!(ended.code == 0 && ended.stderr.contains("9 spans were not delivered"), "{ended:?}");
+}
+
+/// The crates are packaged, unpacked outside the checkout, and built there.
+#[test]
+fn the_packaged_crate_runs_the_quick_start() {
+    let (folder, target) = (Folder::new(), std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("quick-start"));
+    let cargo = |arguments: &[&str]| {
+        let mut command = Command::new(env!("CARGO"));
+        command.args(arguments).arg("--quiet").env("CARGO_TARGET_DIR", &target).env("CARGO_PROFILE_DEV_DEBUG", "0");
+        command
+    };
+    let package = ["package", "--no-verify", "--allow-dirty", "-p", "untaken-vocabulary", "-p", "untaken-sdk"];
+    Output::of(cargo(&package).current_dir(repository(""))).ok();
+    let [vocabulary, sdk] = ["vocabulary", "sdk"].map(|name| {
+        let name = format!("untaken-{name}-{}", env!("CARGO_PKG_VERSION"));
+        let archive = target.join(format!("package/{name}.crate"));
+        Output::of(Command::new("tar").arg("-xzf").arg(archive).current_dir(folder.path(""))).ok();
+        name
+    });
+    let manifest = format!(
+        "package = {{ name = 'quick-start', edition = '2024' }}
+         dependencies = {{ serde_json = '1', untaken-sdk.path = '../{sdk}' }}
+         patch.crates-io.untaken-vocabulary.path = '../{vocabulary}'"
+    );
+    folder.write("app/Cargo.toml", manifest);
+    folder.write("app/Cargo.lock", std::fs::read(repository("Cargo.lock")).unwrap());
+    folder.write("app/src/main.rs", &blocks("docs/rust.md", "rust")[0]);
+    folder.write("app/support.toml", &blocks("docs/rust.md", "toml")[0]);
+    let run = folder.serve().record(cargo(&["run"]).current_dir(folder.path("app")));
+    let story = folder.run(&["show", run.trim()]).ok();
+    ["query_warehouse: too slow", "role:billing-lead", "re_77TgH2m"]
+        .iter()
+        .for_each(|fact| assert!(story.contains(fact), "{story}"));
 }
