@@ -30,6 +30,9 @@ export default defineConfig(
   { files: ["test/**/*.ts"], rules: { "@typescript-eslint/no-non-null-assertion": "off" } },
   {
     files: ["**/*.{mjs,cjs}"],
-    languageOptions: { globals: { process: false, console: false, Buffer: false, URL: false, setTimeout: false } },
+    languageOptions: {
+      globals: { process: false, console: false, Buffer: false, URL: false, setTimeout: false, fetch: false },
+    },
   },
+  { files: ["**/*.cjs"], languageOptions: { globals: { __filename: false } } },
 );

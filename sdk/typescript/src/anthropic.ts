@@ -2,6 +2,7 @@
 
 import { Loop, type Execute } from "./adapters/loop/loop.js";
 import { messages, readToolUse, type ToolUse } from "./adapters/loop/messages.js";
+import { confine, errorTypesOf } from "./adapters/loop/replayed.js";
 import type { Resource } from "./adapters/loop/response.js";
 import type { AdapterOptions } from "./adapters/options.js";
 
@@ -18,9 +19,10 @@ export function instrument<Client extends Anthropic>(
   client: Client,
   options: AdapterOptions = {},
 ): { client: Client; execute: Execute<ToolUse> } {
-  const loop = new Loop(options);
+  const loop = new Loop(options, errorTypesOf(client));
   const copy = client.withOptions({});
   loop.intercept(copy.messages, messages);
   loop.intercept(copy.beta?.messages, messages);
+  confine(copy, copy.beta?.messages, "toolRunner");
   return { client: copy, execute: (call, fn) => loop.execute(call, readToolUse(call), fn) };
 }

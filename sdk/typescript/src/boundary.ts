@@ -1,47 +1,104 @@
-/** The one place to ask. Every boundary passes through `cross` before any of the app's code runs for it. */
+/** The one place to ask. Every step crosses a `Boundary` before any of the app's code runs for it. */
 
-import type { Effect } from "./vocabulary.js";
+import "./replay/guards.js";
+import type { ToolOptions } from "./action/options.js";
+import type { Scope } from "./context/scope.js";
+import type { Message } from "./model/messages.js";
+import { Policy } from "./policy/policy.js";
+import { currentRollout } from "./replay/current.js";
+import { toError, toFault } from "./replay/faults.js";
+import { behind, type Gate } from "./replay/gate.js";
+import { isReplaying, type Fault, type Given, type Question, type Swap } from "./replay/protocol.js";
+import type { Rollout } from "./replay/rollout.js";
 
-export type Question = { readonly site: string; readonly name: string } & (
-  | { readonly kind: "decision"; readonly eligible: readonly string[] }
-  | { readonly kind: "model"; readonly request: object }
-  | { readonly kind: "tool"; readonly effect: Effect; readonly arguments: object }
-  | { readonly kind: "check" | "approval"; readonly arguments: object }
-  | { readonly kind: "observation" | "now" | "random" }
-);
-
-export type Reply =
-  | { readonly do: "live" }
-  | { readonly do: "use"; readonly value: unknown }
-  | { readonly do: "raise"; readonly error: Error }
-  | { readonly do: "stop"; readonly reason: string };
-
-/** Synchronous, because `now`, `random` and many tools are. */
-export type Oracle = (question: Question) => Reply;
-
-export class Stopped extends Error {
-  override readonly name = "Stopped";
+/** The ways across. Outside a replay it is always `live`. */
+export interface Crossing<T> {
+  readonly live: (swap: Swap) => T;
+  readonly simulate?: (() => T) | undefined;
+  readonly pause?: (() => T) | undefined;
+  /** Turns JSON into what `live` would have returned. */
+  readonly revive?: ((given: Given) => T) | undefined;
+  /** Makes the error that `live` would have thrown. */
+  readonly raise?: ((fault: Fault) => Error) | undefined;
 }
 
-let oracle: Oracle | undefined;
+const UNCHANGED: Swap = {};
 
-/** With no oracle, everything runs live. */
-export function setOracle(next: Oracle | undefined): void {
-  oracle = next;
-}
+export class Boundary {
+  readonly #rollout: Rollout | undefined;
+  /** Set while the app's code runs, and the engine waits to be told how that ends. */
+  #gate: Gate | undefined;
 
-/** `revive` turns a recorded JSON value into what `live` would have returned. */
-export function cross<T>(question: Question, live: () => T, revive = (value: unknown) => value as T): T {
-  if (!oracle) return live();
-  const reply = oracle(question);
-  switch (reply.do) {
-    case "live":
-      return live();
-    case "use":
-      return revive(reply.value);
-    case "raise":
-      throw reply.error;
-    case "stop":
-      throw new Stopped(`${question.site}: ${reply.reason}`);
+  constructor(
+    scope: Scope,
+    private readonly site: string,
+  ) {
+    if (isReplaying) this.#rollout = currentRollout(scope.agent.runId);
   }
+
+  /** @throws {Stopped} if the rollout goes no further. */
+  cross<T>(describe: () => Question, crossing: Crossing<T>): T {
+    if (!this.#rollout) return crossing.live(UNCHANGED);
+    const question = describe();
+    const answer = this.#rollout.ask(this.site, question);
+    if (answer.do === "use") return crossing.revive ? crossing.revive(answer) : (answer.value as T);
+    if (answer.do === "fail") throw (crossing.raise ?? toError)(answer.error);
+    if (answer.do === "pause" && crossing.pause) return crossing.pause();
+    if (answer.do === "simulate" && crossing.simulate)
+      return behind((this.#gate = { isOpen: false }), crossing.simulate);
+    if (answer.do !== "live" || !mayRunLive(question)) this.refuse(`this step may not be answered "${answer.do}"`);
+    if (!runsTheApp(question)) return offline(() => crossing.live(answer));
+    return behind((this.#gate = { isOpen: true }), () => crossing.live(answer));
+  }
+
+  /** For what is settled already. @throws {Stopped} as `cross` does. */
+  report(describe: () => Question): void {
+    this.#rollout?.ask(this.site, describe());
+  }
+
+  refuse(why: string): never {
+    throw (this.#rollout ?? currentRollout()).refuse(why, this.site);
+  }
+
+  succeed(value: unknown, messages?: readonly Message[]): void {
+    if (this.#gate) this.#tell(this.#gate, { value: value ?? null, messages });
+  }
+
+  fail(error: unknown, declared?: ToolOptions["errors"]): void {
+    if (this.#gate) this.#tell(this.#gate, { error: toFault(error, declared) });
+  }
+
+  #tell(gate: Gate, told: Given | { error: Fault }): void {
+    gate.isOpen = false;
+    this.#gate = undefined;
+    this.#rollout?.tell(this.site, told);
+  }
+}
+
+/** The engine never lets a write run. This holds even if it did. */
+function mayRunLive(question: Question): boolean {
+  if (question.kind === "tool") return question.effect === "read" || question.subagent;
+  return question.kind !== "approval";
+}
+
+/** Whether `live` is the app's own work, which may need the network and whose end the engine cannot foresee. */
+function runsTheApp(question: Question): boolean {
+  if (question.kind === "tool") return !question.subagent;
+  if (question.kind === "decision") return question.picker === "chooser";
+  return question.kind === "model" || question.kind === "context";
+}
+
+/** Under replay, runs `fn` with the network closed, even inside a live step. */
+export function offline<T>(fn: () => T): T {
+  return isReplaying ? behind({ isOpen: false }, fn) : fn();
+}
+
+let swapped: { readonly text: string; readonly policy: Policy } | undefined;
+
+/** The app's policy, unless a replay has put another in its place. */
+export function inForce(scope: Scope, policy: Policy | undefined): Policy | undefined {
+  const text = isReplaying ? currentRollout(scope.agent.runId).start?.policy : undefined;
+  if (typeof text !== "string") return policy;
+  if (swapped?.text !== text) swapped = { text, policy: Policy.parse(text, "--policy") };
+  return swapped.policy;
 }

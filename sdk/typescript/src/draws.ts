@@ -1,14 +1,16 @@
 /** The clock and chance, recorded so that a run can be repeated. */
 
-import { cross } from "./boundary.js";
+import { Boundary } from "./boundary.js";
 import { currentScope } from "./context/scope.js";
 import { OVERHEAD_BYTES } from "./delivery/item.js";
-import { courier } from "./lifecycle.js";
+import { submit } from "./lifecycle.js";
 import { tracing } from "./tracing/provider.js";
 
 /** The time, as `new Date()` gives it. */
 export function now(): Date {
-  return new Date(draw("now", () => new Date().toISOString()));
+  const time = draw<string | number>("now", () => new Date().toISOString());
+  // A replay may give seconds since 1970.
+  return new Date(typeof time === "number" ? time * 1000 : time);
 }
 
 /** A number from 0 up to 1, as `Math.random()` gives it. */
@@ -16,14 +18,14 @@ export function random(): number {
   return draw("random", Math.random);
 }
 
-function draw<T extends string | number>(kind: "now" | "random", live: () => T): T {
+function draw<T>(name: "now" | "random", live: () => T): T {
   const scope = currentScope();
   if (!scope) return live();
   const { run } = scope.agent;
-  const site = scope.place.next(kind);
-  const value = cross({ kind, site, name: kind }, live);
+  const site = scope.place.next(name);
+  const value = new Boundary(scope, site).cross(() => ({ kind: name === "now" ? "clock" : name }), { live });
   const attributes = { "untaken.site": site, "untaken.output": JSON.stringify(value) };
-  courier().push({
+  submit(scope.agent.runId, {
     span: undefined,
     log: {
       eventName: "untaken.draw",

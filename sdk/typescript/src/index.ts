@@ -19,8 +19,10 @@ export type { Answer, ApprovalRequest, Ask } from "./action/approval.js";
 export type { Check, ToolOptions, Verdict } from "./action/options.js";
 
 export { consume, observe, type ObserveOptions } from "./observation.js";
-export { modelCall, type ModelCallOptions } from "./model/model-call.js";
+export { modelCall, type ModelCallOptions, type ModelSettings } from "./model/model-call.js";
 export { now, random } from "./draws.js";
+
+export { Stopped } from "./replay/rollout.js";
 
 export { activate, bind, environ, fetch, inject, logFields, runId, type Carrier } from "./context/hops.js";
 

@@ -1,6 +1,9 @@
-import { cross } from "./boundary.js";
+import { isDeepStrictEqual } from "node:util";
+import { Boundary } from "./boundary.js";
+import { Place } from "./context/place.js";
 import { currentScope, enter, startStep } from "./context/scope.js";
-import { promisedLike, settle } from "./settle.js";
+import { isThenable, promisedLike, settle } from "./settle.js";
+import { serialise } from "./values/serialise.js";
 import { warn } from "./warn.js";
 
 export interface ObserveOptions {
@@ -8,6 +11,8 @@ export interface ObserveOptions {
   summary?: string | undefined;
   /** The records that it is about, each as `system:id`. */
   entities?: readonly string[] | undefined;
+  /** Draws another such observation under replay, so that blame can measure what this one did. */
+  simulator?: (() => unknown) | undefined;
 }
 
 /** Records context that reached the agent without a tool call, and returns it. Pass the value, or what fetches it. */
@@ -20,15 +25,37 @@ export function observe<T>(source: string, value: T | (() => T), options: Observ
     .show("untaken.observation.source", source)
     .keepLine("untaken.result.summary", options.summary)
     .keepLines("untaken.entity.refs", options.entities);
-  const live = () => (fetch === value ? enter({ ...scope, span: step.span }, fetch) : fetch());
+  const boundary = new Boundary(scope, site);
+  const { simulator } = options;
+  const isPlain = fetch !== value && !isThenable(value);
+  // A replay skips the function, so the steps inside it must not take their sites from those that follow.
+  const inside = (fn: () => unknown) => enter({ ...scope, span: step.span, place: new Place(site) }, fn) as T;
+  const cross = () =>
+    boundary.cross(
+      () => ({ kind: "context", simulated: simulator !== undefined, value: isPlain ? value : undefined }),
+      {
+        live: () => (fetch === value ? inside(fetch) : fetch()),
+        simulate: simulator && (() => inside(simulator)),
+        // The app's own value keeps its type, where the replay has not changed it.
+        revive: (given) => (isPlain && isSame(value, given.value) ? fetch() : (given.value as T)),
+      },
+    );
   return settle(
-    () => promisedLike(value, cross({ kind: "observation", site, name: source }, live)),
+    () => (isThenable(value) ? (Promise.resolve(cross()) as T) : promisedLike(value, cross())),
     (result) => {
+      boundary.succeed(result);
       scope.agent.results.set(source, step.id);
       step.keepJson("gen_ai.tool.call.result", result ?? null).end();
     },
-    (error) => step.fail(error).end(),
+    (error) => {
+      boundary.fail(error);
+      step.fail(error).end();
+    },
   );
+}
+
+function isSame(value: unknown, json: unknown): boolean {
+  return isDeepStrictEqual(JSON.parse(serialise(value).text), json);
 }
 
 /**

@@ -2,6 +2,7 @@
 
 import { chat, readChatCall, type ChatCall } from "./adapters/loop/chat.js";
 import { Loop, type Execute } from "./adapters/loop/loop.js";
+import { confine, errorTypesOf } from "./adapters/loop/replayed.js";
 import type { Resource } from "./adapters/loop/response.js";
 import { readResponsesCall, responses, type ResponsesCall } from "./adapters/loop/responses.js";
 import type { AdapterOptions } from "./adapters/options.js";
@@ -19,10 +20,11 @@ export function instrument<Client extends OpenAI>(
   client: Client,
   options: AdapterOptions = {},
 ): { client: Client; execute: Execute<ChatCall | ResponsesCall> } {
-  const loop = new Loop(options);
+  const loop = new Loop(options, errorTypesOf(client));
   const copy = client.withOptions({});
   loop.intercept(copy.chat.completions, chat);
   loop.intercept(copy.responses, responses);
+  confine(copy, copy.chat.completions, "runTools");
   return {
     client: copy,
     execute: (call, fn) => loop.execute(call, "call_id" in call ? readResponsesCall(call) : readChatCall(call), fn),

@@ -6,7 +6,6 @@ import { instrument as instrumentOpenAI, type AdapterOptions } from "untaken/ope
 import { describe, expect, test } from "vitest";
 import { appTracing } from "./support/app-tracing.js";
 import { REFUND, scriptedModel } from "./support/model.js";
-import { recordModel } from "./support/replay.js";
 import { ENFORCED, grant, MISCHIEF, OBSERVED, PARAMETERS, policy, shop } from "./support/shop.js";
 import { actions, onlyRun, record, select, server, sql } from "./support/store.js";
 
@@ -130,18 +129,6 @@ describe.for(Object.entries(loops))("%s", ([, loop]) => {
     expect(await actions(await onlyRun(name), OBSERVED.columns)).toEqual(OBSERVED.actions);
   });
 });
-
-test.for(["chat", "streamed responses", "anthropic"] as const)(
-  "%s records enough to rebuild its replies",
-  async (kind, test) => {
-    const hosted = await scriptedModel(test, REFUND);
-    const agent = loops[kind](hosted.url, shop().run, {});
-    let live;
-    await recordModel(test, async () => (live = await agent()));
-    expect(await agent()).toEqual(live);
-    expect(hosted.bodies).toHaveLength(3);
-  },
-);
 
 test.for(["anthropic", "streamed anthropic"] as const)(
   "%s counts nothing twice beside the client's own spans",

@@ -6,7 +6,6 @@ import { describe, expect, test, type TestContext } from "vitest";
 import { z } from "zod";
 import { appTracing } from "./support/app-tracing.js";
 import { ANSWER, REFUND, scriptedModel, type Script } from "./support/model.js";
-import { recordModel } from "./support/replay.js";
 import { ENFORCED, grant, MISCHIEF, OBSERVED, PARAMETERS, policy, shop } from "./support/shop.js";
 import { actions, onlyRun, record, select, server } from "./support/store.js";
 
@@ -122,15 +121,6 @@ describe.for(Object.entries(ways))("%s", ([, go]) => {
     expect(await select(run, "count(*)", "spans", "AND name LIKE 'ai.%'")).toEqual([[6]]);
     expect(await select(run, "actions, model_calls, input_tokens", "runs")).toEqual([[2, 3, 300]]);
     expect(await select(run, "evidence, count(*)", "decisions", "GROUP BY evidence")).toEqual([["recorded", 3]]);
-  });
-
-  test("records enough to rebuild the model's replies", async (test) => {
-    const { hosted, name, settings } = await setUp(test, REFUND);
-    const agent = () => go(instrument(ai, { name }), settings, ASKED);
-    let live;
-    await recordModel(test, async () => (live = await agent()));
-    expect(await agent()).toEqual(live);
-    expect(hosted.bodies).toHaveLength(3);
   });
 
   test("fails the run when the model does", async (test) => {

@@ -1,7 +1,9 @@
-import { cross } from "../boundary.js";
+import { Boundary } from "../boundary.js";
 import { Place } from "../context/place.js";
 import { contextUnder, enter, startStep, type Scope } from "../context/scope.js";
 import type { DecisionRef } from "../decision/envelope.js";
+import { toToolError } from "../replay/faults.js";
+import type { Question } from "../replay/protocol.js";
 import { settle, type Awaitable } from "../settle.js";
 import { Step } from "../tracing/step.js";
 import { fieldAt, idsIn, type Fields } from "../values/fields.js";
@@ -32,6 +34,7 @@ export class Action {
   /** Set by an adapter. Takes over a `tool()` call that is this same call, and gives the arguments to run with. */
   absorb: ((call: Call) => Awaitable<Fields> | undefined) | undefined;
   readonly #step: Step;
+  readonly #boundary: Boundary;
   readonly #decision: DecisionRef | undefined;
   readonly #planIndex: number;
   #annotation: Annotation = {};
@@ -46,6 +49,7 @@ export class Action {
   ) {
     const { agent } = scope;
     const { name, id, rationale } = clearance.call;
+    this.#boundary = new Boundary(scope, site);
     this.#decision = decision ?? agent.decisions.get(name) ?? scope.choice;
     this.#planIndex = scope.action ? -1 : agent.plan.take(name);
     this.consumed = agent.takeConsumed();
@@ -69,18 +73,18 @@ export class Action {
 
   /** Runs the tool, or throws `Denied`. */
   run<T>(fn: (args: Fields) => T): T {
-    const { name, options, arguments: args } = this.clearance.call;
+    const { options, arguments: args } = this.clearance.call;
+    const { simulator, errors } = options;
+    const question = () => this.#question();
     return settle(
       () => {
+        if (obstacle(this.clearance) !== undefined) this.#boundary.report(question);
         this.#enforce();
-        const question = {
-          kind: "tool",
-          site: this.site,
-          name,
-          effect: options.effect ?? "unknown",
-          arguments: args,
-        } as const;
-        return cross(question, () => this.#upstream(() => fn(args)));
+        return this.#boundary.cross(question, {
+          live: () => this.#upstream(() => fn(args)),
+          simulate: simulator && (() => this.#upstream(() => simulator(args as never) as T)),
+          raise: (fault) => toToolError(fault, errors),
+        });
       },
       (result) => this.#succeed(result),
       (error) => this.#fail(error),
@@ -103,6 +107,20 @@ export class Action {
   annotate(annotation: Annotation): void {
     const entities = [...(this.#annotation.entities ?? []), ...(annotation.entities ?? [])];
     this.#annotation = { ...this.#annotation, ...annotation, entities };
+  }
+
+  #question(): Question {
+    const { call, ruling } = this.clearance;
+    const { effect = "unknown", simulator, subagent = false } = call.options;
+    return {
+      kind: "tool",
+      arguments: call.arguments,
+      effect,
+      outcome: ruling?.outcome,
+      denied: obstacle(this.clearance) !== undefined,
+      simulated: simulator !== undefined,
+      subagent,
+    };
   }
 
   #enforce(): void {
@@ -151,6 +169,7 @@ export class Action {
   }
 
   #succeed(result: unknown): void {
+    this.#boundary.succeed(result);
     if (this.isEnded) return;
     this.#entities.push(...this.#entitiesIn(result));
     this.#annotation.mutationId ??= this.#mutationIn(result);
@@ -159,6 +178,7 @@ export class Action {
   }
 
   #fail(error: unknown): void {
+    this.#boundary.fail(error, this.clearance.call.options.errors);
     if (this.isEnded) return;
     if (this.#stop && this.#stop.error === error) {
       if (this.clearance.ruling?.failure) this.#step.fail(error);

@@ -1,8 +1,9 @@
 /** Requests for approval and their answers, as spans that share a ref. */
 
 import { randomBytes } from "node:crypto";
-import { cross } from "../boundary.js";
+import { Boundary } from "../boundary.js";
 import { enter, parentSpan, startStep, type Scope } from "../context/scope.js";
+import { isReplaying } from "../replay/protocol.js";
 import type { Agent } from "../run/agent.js";
 import { writeToken } from "../run/token.js";
 import { andThen, type Awaitable } from "../settle.js";
@@ -63,10 +64,12 @@ export function requestApproval(scope: Scope, call: Call): Pending {
 /** Puts the request to `ask`. With nobody to ask, it stays `requested`. */
 export function askFor(scope: Scope, call: Call, pending: Pending, ask: Ask | undefined): Awaitable<Approval> {
   const { ref, site, tool } = pending;
-  const answer = cross({ kind: "approval", site, name: tool, arguments: call.arguments }, () =>
-    ask ? enter(scope, () => ask({ tool, arguments: call.arguments, ref }), parentSpan(scope)) : undefined,
-  );
-  if (!ask && answer === undefined) return { ref, status: "requested" };
+  const answer = new Boundary(scope, site).cross(() => ({ kind: "approval", tool, arguments: call.arguments }), {
+    live: () => ask && enter(scope, () => ask({ tool, arguments: call.arguments, ref }), parentSpan(scope)),
+    pause: () => undefined,
+    revive: ({ value }) => toAnswer(value),
+  });
+  if ((!ask || isReplaying) && answer === undefined) return { ref, status: "requested" };
   return andThen(answer, (given) => {
     const full = typeof given === "object" ? given : { granted: given === true };
     const status = statusOf(full);
@@ -97,6 +100,11 @@ export function takeAnswer(agent: Agent, call: Call): Answered | undefined {
   const answer = agent.answers.find(covers) ?? (agent.parent && takeAnswer(agent.parent, call));
   if (answer?.status === "granted") answer.isSpent = true;
   return answer;
+}
+
+function toAnswer(recorded: unknown): Answer {
+  const { status, approver } = recorded as { status: ApprovalStatus; approver: string | null };
+  return status === "expired" ? { expired: true } : { granted: status === "granted", approver: approver ?? undefined };
 }
 
 /** Only `true` grants: an answer may come from a form or a queue, where "false" is truthy. */

@@ -1,6 +1,6 @@
 /** Everything that happens to a call before it runs: the policy, the app's own check, and the approval. */
 
-import { cross } from "../boundary.js";
+import { inForce, offline } from "../boundary.js";
 import { enter, parentSpan, type Scope } from "../context/scope.js";
 import type { FiredCheck } from "../policy/policy.js";
 import type { Terms } from "../run/agent.js";
@@ -87,7 +87,8 @@ export function combine(earlier: Ruling | undefined, later: Ruling): Ruling {
 
 function judge(scope: Scope, call: Call, terms: Terms, earlier?: Ruling): Awaitable<Ruling | undefined> {
   if (earlier?.outcome === "deny") return earlier;
-  const { policy = terms.policy, check } = call.options;
+  const { check } = call.options;
+  const policy = inForce(scope, call.options.policy ?? terms.policy);
   const ruling = policy ? combine(earlier, policy.check(call.name, call.arguments)) : earlier;
   if (!check || ruling?.outcome === "deny") return ruling;
   const args = ruling?.arguments ?? call.arguments;
@@ -113,17 +114,10 @@ function consult(scope: Scope, check: Check, tool: string, args: Fields): Awaita
       arguments: outcome === "allow" ? args : (verdict.arguments ?? args),
     };
   };
-  const site = scope.place.next(`${tool}.check`);
-  return cross(
-    { kind: "check", site, name: tool, arguments: args },
-    (): Awaitable<Ruling> => {
-      try {
-        const verdict = enter(scope, () => check(args, tool), parentSpan(scope));
-        return isThenable(verdict) ? Promise.resolve(verdict).then(read, deny) : read(verdict);
-      } catch (error) {
-        return deny(error);
-      }
-    },
-    (value) => read(value as Verdict),
-  );
+  try {
+    const verdict = enter(scope, () => offline(() => check(args, tool)), parentSpan(scope));
+    return isThenable(verdict) ? Promise.resolve(verdict).then(read, deny) : read(verdict);
+  } catch (error) {
+    return deny(error);
+  }
 }

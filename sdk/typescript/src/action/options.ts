@@ -35,6 +35,10 @@ export interface ToolOptions<Result = never> {
   check?: Check | undefined;
   /** The names of positional parameters. Without them, the first parameter is the object of arguments. */
   fields?: readonly string[] | undefined;
+  /** Stands in for the tool under replay, where the record has no result. It gets the arguments as one object. */
+  simulator?: ((args: never) => unknown) | undefined;
+  /** Says that the tool only runs another agent. A replay then runs it, and that agent's steps are replayed. */
+  subagent?: boolean | undefined;
 }
 
 /** A proposed call. */

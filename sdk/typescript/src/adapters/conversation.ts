@@ -2,9 +2,11 @@ import { Action } from "../action/action.js";
 import { clear, combine, rule, type Clearance, type Ruling } from "../action/clearance.js";
 import type { Call } from "../action/options.js";
 import type { Declared } from "../action/tool.js";
+import { inForce } from "../boundary.js";
 import { currentScope, type Scope } from "../context/scope.js";
 import { closureOf, fieldsOf, type Candidate } from "../decision/candidates.js";
 import type { DecisionRef } from "../decision/envelope.js";
+import { isReplaying } from "../replay/protocol.js";
 import { overlay, type Terms } from "../run/agent.js";
 import { reopen } from "../run/resume.js";
 import { OpenRun } from "../run/run.js";
@@ -33,7 +35,8 @@ export class Conversation {
     /** Absent if the steps belong to the app's own workflow. */
     readonly run?: OpenRun,
   ) {
-    this.terms = overlay(scope.agent.terms, options);
+    const terms = overlay(scope.agent.terms, options);
+    this.terms = { ...terms, policy: inForce(scope, terms.policy) };
   }
 
   static open(options: AdapterOptions, input: unknown): Conversation {
@@ -85,6 +88,8 @@ export class Conversation {
     const action = new Action(this.scope, this.scope.place.next(clearance.call.name), clearance, decision);
     action.absorb = (inner) => {
       if (spelling(inner.name) !== spelling(clearance.call.name) || action.isEnded) return undefined;
+      // The engine was asked about the outer call. What may be a write has to ask for itself.
+      if (isReplaying && inner.options.effect !== "read") return undefined;
       action.absorb = undefined;
       return andThen(this.#clearInner(clearance, inner), (fuller) => {
         action.reclear(fuller);

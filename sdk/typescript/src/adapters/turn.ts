@@ -1,8 +1,10 @@
-import { cross } from "../boundary.js";
+import type { Crossing } from "../boundary.js";
 import { rank, type Candidate, type Entry } from "../decision/candidates.js";
 import { Envelope, type DecisionRef } from "../decision/envelope.js";
 import type { ModelReply, ModelRequest, ToolDefinition } from "../model/messages.js";
 import { ModelStep } from "../model/model-step.js";
+import { isReplaying } from "../replay/protocol.js";
+import { Stopped } from "../replay/rollout.js";
 import { DECISION, type Conversation } from "./conversation.js";
 import { reasonKey, withReason } from "./reason.js";
 
@@ -52,8 +54,11 @@ export class Turn {
     return key ? (withReason(schema ?? {}, key) as Schema) : schema;
   }
 
-  /** Opens the decision and the model call, and sends `request`, which is the amended one. */
-  send<T>(request: ModelRequest, live: () => T, revive: (output: unknown) => T): T {
+  /**
+   * Opens the decision and the model call, and sends `request`, which is the amended one. `hosted` names what the
+   * provider would run by itself, which a replay cannot allow.
+   */
+  send<T>(request: ModelRequest, hosted: string | undefined, crossing: Crossing<T>): T {
     const { scope, terms, options } = this.conversation;
     if (this.#entries.length > 0) {
       this.#envelope = new Envelope(scope, DECISION, "model", {}, this.#entries);
@@ -61,18 +66,24 @@ export class Turn {
     }
     const envelope = this.#envelope;
     const model = (this.#model = new ModelStep(envelope?.inside() ?? scope, request, options.promptVersion));
-    const call = () => model.send(live, revive);
-    if (!envelope) return call();
-    // The model's reply is the pick, so a value given for the decision is a reply too.
-    const eligible = this.#entries.map(({ name }) => name).filter((name) => this.offers(name));
-    return cross({ kind: "decision", site: envelope.site, name: DECISION, eligible }, call, revive);
+    if (!isReplaying || hosted === undefined) return model.send(crossing);
+    const live = () => model.boundary.refuse(`a live call would let the provider run ${hosted}`);
+    return model.send({ ...crossing, live });
   }
 
   succeed(output: unknown, reply: ModelReply): void {
     this.#model?.succeed(output, reply);
     const called = new Set(reply.parts?.map((part) => part.type === "tool_call" && "name" in part && part.name));
     for (const entry of this.#entries) entry.selected = called.has(entry.name) && this.offers(entry.name);
-    this.#envelope?.close();
+    const envelope = this.#envelope;
+    if (!envelope || envelope.step.isEnded) return;
+    envelope.close();
+    try {
+      envelope.boundary.report(() => envelope.question());
+    } catch (error) {
+      // This may be the middle of a stream. The stop stands, and the next step throws it.
+      if (!(error instanceof Stopped)) throw error;
+    }
   }
 
   fail(error: unknown, output?: unknown): void {

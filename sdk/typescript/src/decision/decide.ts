@@ -1,4 +1,4 @@
-import { cross } from "../boundary.js";
+import { inForce } from "../boundary.js";
 import { enter } from "../context/scope.js";
 import type { Breach } from "../policy/limit.js";
 import type { Policy } from "../policy/policy.js";
@@ -41,7 +41,7 @@ export function decide<C extends Candidate | string>(
 ): Awaitable<Choice<C>> {
   const { choose } = options;
   const choice = inRun(name, (scope) => {
-    const { policy = scope.agent.terms.policy } = options;
+    const policy = inForce(scope, options.policy ?? scope.agent.terms.policy);
     const { observeOnly } = scope.agent.terms;
     const entries = rank(name, candidates, policy);
     const envelope = new Envelope(scope, name, choose ? "chooser" : "score", options, entries);
@@ -52,9 +52,14 @@ export function decide<C extends Candidate | string>(
       if (!choose || eligible.length === 0) return eligible[0]?.candidate;
       return enter(envelope.inside(), () => choose(eligible.map((entry) => entry.candidate)));
     };
+    if (!choose && eligible[0]) eligible[0].selected = true;
     const picked = settle(
-      () => cross({ kind: "decision", site: envelope.site, name, eligible: eligible.map(nameOf) }, live),
-      (result) => envelope.close(select(name, eligible, result as Picked<C>)),
+      () => envelope.boundary.cross(() => envelope.question(), { live }),
+      (result) => {
+        const rationale = select(name, eligible, result as Picked<C>);
+        envelope.boundary.succeed(eligible.filter((entry) => entry.selected).map((entry) => entry.name));
+        envelope.close(rationale);
+      },
       (error) => envelope.fail(error),
     );
     return andThen(picked, () => new Choice(entries, scope, envelope.ref));
@@ -83,27 +88,29 @@ export function recordDecision<C extends RoutedCandidate>(
     const entries = Array.from(candidates, (candidate): Entry<C> => {
       const { reason, constraint } = candidate;
       const closure = reason && { reason, constraint };
-      return { candidate, name: candidate.name, fields: fieldsOf(candidate), closure, selected: false };
+      return {
+        candidate,
+        name: candidate.name,
+        fields: fieldsOf(candidate),
+        closure,
+        selected: Boolean(candidate.selected),
+      };
     }).sort(byScore);
     const envelope = new Envelope(scope, name, "router", options, entries).governedBy(options.policyVersion);
-    const live = (): Picked<C> => entries.map((entry) => entry.candidate).filter((candidate) => candidate.selected);
     settle(
-      () => cross({ kind: "decision", site: envelope.site, name, eligible: entries.map(nameOf) }, live),
-      (result) => envelope.close(select(name, entries, result as Picked<C>)),
+      () => envelope.boundary.report(() => envelope.question()),
+      () => envelope.close(),
       (error) => envelope.fail(error),
     );
     return new Choice(entries, scope, envelope.ref);
   });
 }
 
-function nameOf(entry: Entry<unknown>): string {
-  return entry.name;
-}
-
 /** Marks what was picked, and returns the rationale that came with it. */
 function select<C>(decision: string, eligible: readonly Entry<C>[], picked: Picked<C>): string | undefined {
   const isExplained = typeof picked === "object" && picked !== null && "pick" in picked && !("name" in picked);
   const selection: unknown = isExplained ? picked.pick : picked;
+  for (const entry of eligible) entry.selected = false;
   for (const item of Array.isArray(selection) ? (selection as unknown[]) : [selection]) {
     if (item === null || item === undefined) continue;
     const name = field(item, "name") ?? item;

@@ -1,9 +1,11 @@
+import { Boundary } from "../boundary.js";
 import { Place } from "../context/place.js";
 import { startStep, type Scope } from "../context/scope.js";
 import type { Item } from "../delivery/item.js";
+import type { Question } from "../replay/protocol.js";
 import type { Step } from "../tracing/step.js";
 import type { DecisionKind, Picker } from "../vocabulary.js";
-import { toWire, type Entry } from "./candidates.js";
+import { toWire, type Entry, type WireCandidates } from "./candidates.js";
 
 const CANDIDATES = "untaken.decision.candidates";
 
@@ -32,6 +34,7 @@ export interface EnvelopeOptions {
 export class Envelope {
   readonly site: string;
   readonly step: Step;
+  readonly boundary: Boundary;
   readonly ref: DecisionRef;
   consumed: string[] | undefined;
   /** The latest model call inside it, whose payload holds what the model saw. */
@@ -45,6 +48,7 @@ export class Envelope {
     private readonly entries: readonly Entry<unknown>[],
   ) {
     this.site = outer.place.next(name);
+    this.boundary = new Boundary(outer, this.site);
     this.step = startStep(outer, "decision", `decide ${name}`, this.site)
       .show("untaken.decision.name", name)
       .show("untaken.decision.kind", options.kind ?? "tool")
@@ -67,7 +71,13 @@ export class Envelope {
     return this;
   }
 
+  /** With the entries as they are now selected. */
+  question(): Question {
+    return { kind: "decision", picker: this.picker, candidates: this.#toWire().raw };
+  }
+
   fail(error: unknown): void {
+    this.boundary.fail(error);
     if (!this.step.isEnded) this.step.fail(error);
     this.close();
   }
@@ -76,7 +86,7 @@ export class Envelope {
   close(rationale = this.options.rationale): void {
     const { step, options, modelCall } = this;
     if (step.isEnded) return;
-    const { raw, masked, isCut } = toWire(this.entries, this.picker === "model" ? "not_chosen" : "outranked");
+    const { raw, masked, isCut } = this.#toWire();
     if (isCut) step.markCut(CANDIDATES);
     this.ref.queued = step
       .showJson(CANDIDATES, masked ?? raw)
@@ -90,5 +100,9 @@ export class Envelope {
     const { decisions } = this.outer.agent;
     if (decisions.size > 0) for (const { name } of this.entries) decisions.delete(name);
     for (const { name, selected } of this.entries) if (selected) decisions.set(name, this.ref);
+  }
+
+  #toWire(): WireCandidates {
+    return toWire(this.entries, this.picker === "model" ? "not_chosen" : "outranked");
   }
 }

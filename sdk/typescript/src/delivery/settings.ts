@@ -1,5 +1,6 @@
 import { validateHeaderName, validateHeaderValue } from "node:http";
 import { parseKeyPairsIntoRecord } from "@opentelemetry/core";
+import { isReplaying } from "../replay/protocol.js";
 import { warn } from "../warn.js";
 
 const PAYLOAD_MODES = ["auto", "always", "off"] as const;
@@ -59,7 +60,7 @@ export function readSettings(options: InitOptions, env: NodeJS.ProcessEnv = proc
     headers,
     payloads: payloads && problems.length === 0 ? payloads : "off",
     isBorrowed: !own && standard !== undefined,
-    isDisabled: given(env.OTEL_SDK_DISABLED)?.toLowerCase() === "true",
+    isDisabled: isReplaying || given(env.OTEL_SDK_DISABLED)?.toLowerCase() === "true",
   };
 }
 

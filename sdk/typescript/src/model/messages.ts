@@ -48,6 +48,29 @@ export interface ModelReply extends Usage {
   readonly finishReason?: string | undefined;
 }
 
+export interface CallPart {
+  readonly id: string;
+  readonly name: string;
+  readonly arguments: unknown;
+}
+
+export function textOf(parts: readonly Part[]): string {
+  return parts.map((part) => (part.type === "text" && "content" in part ? part.content : "")).join("");
+}
+
+/** What a reply comes to, for rebuilding it in a framework's own form. */
+export interface Said {
+  readonly text: string;
+  readonly calls: readonly CallPart[];
+}
+
+export function saidIn(messages: readonly Message[] = []): Said {
+  const parts = messages.flatMap((message) => message.parts);
+  const calls = parts.filter((part): part is Part & CallPart => part.type === "tool_call");
+  // Stock instrumentation may give a call no id.
+  return { text: textOf(parts), calls: calls.map((call, at) => ({ ...call, id: call.id || `call_${at}` })) };
+}
+
 export function text(content: string): Part {
   return { type: "text", content };
 }

@@ -1,7 +1,8 @@
+import type { Given, Swap } from "../replay/protocol.js";
 import { inRun } from "../run/run.js";
 import { promisedLike, settle } from "../settle.js";
 import { warn } from "../warn.js";
-import { text, type ModelReply, type ToolDefinition, type Usage } from "./messages.js";
+import { saidIn, text, type ModelReply, type ToolDefinition, type Usage } from "./messages.js";
 import { ModelStep } from "./model-step.js";
 
 export interface ModelCallOptions<Result> {
@@ -17,8 +18,18 @@ export interface ModelCallOptions<Result> {
   read?: ((result: Result) => Usage & { text?: string | undefined; id?: string | undefined }) | undefined;
 }
 
+/** What a call is to be made with. These differ from what the app gave only if a replay has swapped them. */
+export interface ModelSettings {
+  readonly model: string;
+  readonly instructions: string | undefined;
+}
+
 /** Records `fn` as one call of `model`, and returns its result. */
-export function modelCall<R>(model: string, options: ModelCallOptions<NoInfer<Awaited<R>>>, fn: () => R): R {
+export function modelCall<R>(
+  model: string,
+  options: ModelCallOptions<NoInfer<Awaited<R>>>,
+  fn: (settings: ModelSettings) => R,
+): R {
   const { prompt, instructions, tools, parameters, name } = options;
   const request = {
     model,
@@ -29,8 +40,22 @@ export function modelCall<R>(model: string, options: ModelCallOptions<NoInfer<Aw
   };
   return inRun(name ?? model, (scope) => {
     const step = new ModelStep(scope, request, options.promptVersion, name);
+    const live = (swap: Swap) => {
+      if (fn.length === 0 && (swap.model ?? swap.instructions) !== undefined) {
+        step.boundary.refuse(
+          "this modelCall cannot be changed, since its function does not take { model, instructions }",
+        );
+      }
+      return fn({ model: swap.model ?? model, instructions: swap.instructions ?? instructions });
+    };
+    const revive = ({ value, messages }: Given) => {
+      if (value !== null || !messages) return value as R;
+      const said = saidIn(messages);
+      if (said.calls.length > 0) step.boundary.refuse("only an adapter can turn a tool call into a model's reply");
+      return said.text as R;
+    };
     return settle(
-      () => promisedLike(fn, step.send(fn)),
+      () => promisedLike(fn, step.send({ live, revive })),
       (result) => step.succeed(result, replyIn(result, options)),
       (error) => step.fail(error),
     );

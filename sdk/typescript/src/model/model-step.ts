@@ -1,4 +1,4 @@
-import { cross } from "../boundary.js";
+import { Boundary, type Crossing } from "../boundary.js";
 import { Place } from "../context/place.js";
 import { enter, startStep, type Scope } from "../context/scope.js";
 import type { Step } from "../tracing/step.js";
@@ -6,6 +6,7 @@ import type { ModelReply, ModelRequest } from "./messages.js";
 
 /** One call of a model. It stays open until it is told the reply, which for a stream is long after `send` returns. */
 export class ModelStep {
+  readonly boundary: Boundary;
   readonly #step: Step;
   readonly #site: string;
 
@@ -13,9 +14,10 @@ export class ModelStep {
     private readonly scope: Scope,
     private readonly request: ModelRequest,
     promptVersion: string | undefined,
-    private readonly name = "model",
+    name = "model",
   ) {
     this.#site = scope.place.next(name);
+    this.boundary = new Boundary(scope, this.#site);
     this.#step = startStep(scope, "model", `chat ${request.model}`, this.#site)
       .show("gen_ai.operation.name", "chat")
       .show("gen_ai.request.model", request.model)
@@ -27,29 +29,32 @@ export class ModelStep {
     if (scope.envelope) scope.envelope.modelCall = { id: this.#step.id, model: request.model };
   }
 
-  /** `revive` rebuilds what `live` returns from a recorded `untaken.output`. */
-  send<T>(live: () => T, revive?: (output: unknown) => T): T {
+  send<T>(crossing: Crossing<T>): T {
     const inside = { ...this.scope, span: this.#step.span, place: new Place(this.#site) };
-    const question = { kind: "model", site: this.#site, name: this.name, request: this.request } as const;
-    return cross(question, () => enter(inside, live), revive);
+    return this.boundary.cross(() => ({ kind: "model", ...this.request }), {
+      ...crossing,
+      live: (swap) => enter(inside, () => crossing.live(swap)),
+    });
   }
 
   succeed(output: unknown, reply: ModelReply): void {
     if (this.#step.isEnded) return;
-    const message = { role: "assistant", parts: reply.parts, finish_reason: reply.finishReason };
+    const messages = reply.parts && [{ role: "assistant", parts: reply.parts, finish_reason: reply.finishReason }];
+    this.boundary.succeed(output, messages);
     this.#step
       .show("gen_ai.response.id", reply.id)
       .show("gen_ai.usage.input_tokens", reply.inputTokens)
       .show("gen_ai.usage.output_tokens", reply.outputTokens)
       .show("gen_ai.usage.cache_read.input_tokens", reply.cachedInputTokens)
       .show("gen_ai.usage.reasoning.output_tokens", reply.reasoningTokens)
-      .keepJson("gen_ai.output.messages", reply.parts && [message])
+      .keepJson("gen_ai.output.messages", messages)
       .keepJson("untaken.output", output)
       .end();
   }
 
   /** `output` is as much of a stream as had come. */
   fail(error: unknown, output?: unknown): void {
+    this.boundary.fail(error);
     if (!this.#step.isEnded) this.#step.fail(error).keepJson("untaken.output", output).end();
   }
 }

@@ -4,6 +4,9 @@ import { isSpanContextValid, trace, TraceFlags, type Span } from "@opentelemetry
 import { ApprovalRequired } from "../action/errors.js";
 import { Place } from "../context/place.js";
 import { contextUnder, currentScope, enter, startStep, type Scope } from "../context/scope.js";
+import { currentRollout } from "../replay/current.js";
+import { isReplaying } from "../replay/protocol.js";
+import { Runs } from "../replay/runs.js";
 import { settle } from "../settle.js";
 import { Clock } from "../tracing/clock.js";
 import { Step } from "../tracing/step.js";
@@ -24,6 +27,7 @@ export class OpenRun {
   readonly scope: Scope;
   /** An error that the app may yet recover from. The run has failed if it closes with one. */
   trouble: { error: unknown } | undefined;
+  readonly #onEnd: ((status: string) => void) | undefined;
 
   constructor(
     private readonly step: Step,
@@ -31,6 +35,7 @@ export class OpenRun {
     outer?: Scope,
   ) {
     this.scope = { agent, span: step.span, place: agent.place, choice: outer?.choice, baggage: outer?.baggage };
+    if (isReplaying && !agent.parent) this.#onEnd = Runs.of(currentRollout(agent.runId)).open(agent.name);
     step.isConsequential = true;
     step.show("untaken.workflow", agent.name).show("untaken.plan", agent.plan.names);
     step.onAbandon = (failure) => (failure ? this.fail(failure.error) : this.close());
@@ -87,7 +92,9 @@ export class OpenRun {
 
   #end(fallback: string | undefined): void {
     const { status, waiting } = this.scope.agent;
-    this.step.show("untaken.result.status", status ?? (waiting.size > 0 ? "awaiting_approval" : fallback)).end();
+    const ending = status ?? (waiting.size > 0 ? "awaiting_approval" : fallback);
+    this.step.show("untaken.result.status", ending).end();
+    this.#onEnd?.(ending ?? "success");
   }
 }
 

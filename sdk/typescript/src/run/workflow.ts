@@ -11,6 +11,8 @@ export type WorkflowOptions<A extends unknown[] = never> = Omit<RunOptions, Vary
   [Key in Varying]?: RunOptions[Key] | ((...args: A) => RunOptions[Key]);
 };
 
+const workflows = new WeakSet<object>();
+
 /** Wraps `fn` so that each call of it is a run, or a sub-agent of the run that calls it. */
 export function workflow<A extends unknown[], R>(name: string, fn: (...args: A) => R): (...args: A) => R;
 export function workflow<A extends unknown[], R>(
@@ -23,7 +25,7 @@ export function workflow<A extends unknown[], R>(
   ...rest: [(...args: A) => R] | [WorkflowOptions<A>, (...args: A) => R]
 ): (...args: A) => R {
   const [options, fn] = rest.length === 1 ? [{}, rest[0]] : rest;
-  return standIn(fn, (self, args) => {
+  const wrapper = standIn(fn, (self, args) => {
     const resolve = <T>(option: T | ((...args: A) => T)): T | undefined => {
       try {
         return option instanceof Function ? option(...args) : option;
@@ -41,6 +43,12 @@ export function workflow<A extends unknown[], R>(
     };
     return OpenRun.start(name, resolved, args).complete(() => fn.apply(self, args));
   });
+  workflows.add(wrapper);
+  return wrapper;
+}
+
+export function isWorkflow(fn: object): boolean {
+  return workflows.has(fn);
 }
 
 /** Says how the current workflow ended. */

@@ -1,7 +1,7 @@
 import { SpanStatusCode, type Attributes, type Context, type Link, type SpanContext } from "@opentelemetry/api";
 import type { Span } from "@opentelemetry/sdk-trace";
 import { OVERHEAD_BYTES, type Item } from "../delivery/item.js";
-import { courier } from "../lifecycle.js";
+import { courier, submit } from "../lifecycle.js";
 import { field } from "../values/fields.js";
 import { line, serialise, typeName, type Text } from "../values/serialise.js";
 import type { SpanKind } from "../vocabulary.js";
@@ -113,7 +113,7 @@ export class Step {
       isShared: this.#isShared,
       isConsequential: this.isConsequential,
     };
-    courier().push(item);
+    submit(spanContext.traceId, item);
     return item;
   }
 

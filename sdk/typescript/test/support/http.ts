@@ -6,8 +6,13 @@ import type { TestContext } from "vitest";
 
 type Handler = (request: IncomingMessage, body: Buffer, response: ServerResponse) => unknown;
 
+/** A test, or anything else that says when a server is to close. */
+export interface Lifetime {
+  readonly onTestFinished: (close: () => void) => void;
+}
+
 /** A loopback server for the length of a test. The response is ended for the handler. */
-export async function listen({ onTestFinished }: TestContext, handle: Handler): Promise<string> {
+export async function listen({ onTestFinished }: Lifetime, handle: Handler): Promise<string> {
   const server = createServer((request, response) => {
     buffer(request)
       .then((body) => handle(request, body, response))

@@ -1,8 +1,7 @@
 /** A hosted model, scripted, behind OpenAI's two APIs and Anthropic's. */
 
 import { randomUUID } from "node:crypto";
-import type { TestContext } from "vitest";
-import { listen } from "./http.js";
+import { listen, type Lifetime } from "./http.js";
 
 type Schema = { properties?: object };
 type Tool = { name?: string; parameters?: Schema; input_schema?: Schema; function?: Tool };
@@ -25,7 +24,7 @@ export const REFUND: Script = [
   { issue_refund: { charge_id: "ch_3PqB94zDup", amount: 149 } },
 ];
 
-export async function scriptedModel(test: TestContext, script: Script) {
+export async function scriptedModel(test: Lifetime, script: Script) {
   const bodies: string[] = [];
   const url = await listen(test, ({ url: path = "" }, body, response) => {
     bodies.push(body.toString());

@@ -1,30 +1,111 @@
-import { vi, type TestContext } from "vitest";
-import { setOracle, type Question, type Reply } from "../../dist/boundary.js";
-import { courier } from "../../dist/lifecycle.js";
+/** Records an app's run, and has the real engine replay it. */
 
-/** Answers the SDK's questions for the length of a test, and gives the list of those asked. */
-export function answering({ onTestFinished }: TestContext, answer: (question: Question) => Reply | undefined) {
-  const asked: string[] = [];
-  setOracle((question) => {
-    asked.push(`${question.kind} ${question.site}`);
-    return answer(question) ?? { do: "live" };
-  });
-  onTestFinished(() => setOracle(undefined));
-  return asked;
+import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, expect } from "vitest";
+import { node, program, root, type Exit } from "./process.js";
+import { server, sql } from "./store.js";
+
+type Env = Record<string, string>;
+type End = { finished: string } | { unsupported: string } | { crashed: string };
+type Arm = { bad: number; good: number; undecided: number };
+type Contrast = { what: string; control: number; intervention: number };
+
+export interface Replay {
+  follows_record: boolean | null;
+  departure: { site: string; how: string } | null;
+  end: End;
+  calls: { name: string; status: string }[];
+  undecided: [End, number][];
+  model_calls: number;
+  leak: string | null;
+  comparison: { intervention: Arm; effect: { value: number }; writes: Contrast[]; routes: Contrast[] };
 }
 
-/** Runs `agent` live, and then has each model call answered from the `untaken.output` that was sent for it. */
-export async function recordModel(test: TestContext, agent: () => Promise<unknown>): Promise<void> {
-  const push = vi.spyOn(courier(), "push");
-  await agent();
-  const items = push.mock.calls
-    .map(([item]) => item)
-    .filter(({ span }) => span?.attributes["untaken.kind"] === "model");
-  const outputs = new Map(
-    items.map(({ span, log }) => [span!.attributes["untaken.site"], log!.attributes["untaken.output"]]),
-  );
-  push.mockRestore();
-  answering(test, ({ kind, site }) =>
-    kind === "model" ? { do: "use", value: JSON.parse(outputs.get(site) as string) } : undefined,
-  );
+export interface Blame {
+  cause: string | null;
+  causes: { name: string }[];
+  conclusion: string;
+  repair: { changes: string[] } | null;
+  undecided: unknown[];
+  sites: { name: string; leverage: number | null; is_ancestor: boolean }[];
+}
+
+export const STRICT = program("replay/strict.toml");
+
+const folder = mkdtempSync(join(tmpdir(), "untaken-replay-"));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+function untaken(args: string[], env: Env = {}): Promise<Exit> {
+  return new Promise((resolve) => {
+    execFile(process.env.UNTAKEN_BIN!, args, { env: { ...process.env, ...env } }, (error, stdout, stderr) => {
+      resolve({ code: error?.code ?? 0, stdout, stderr });
+    });
+  });
+}
+
+function lines(file: string): string[] {
+  return readFileSync(file, "utf8").split("\n").slice(0, -1);
+}
+
+/** `target` is `FILE:EXPORT`, in programs/replay. If it makes several runs, they are the turns of one conversation. */
+export async function recorded(target: string, args: string[] = [], settings: Env = {}) {
+  const [file, name] = target.split(":") as [string, string];
+  const id = randomUUID().replace(/\d/g, "x");
+  const [fixture, ledger] = [join(folder, `${id}.json`), join(folder, id)];
+  const env = { ...settings, LEDGER: ledger, OTEL_SERVICE_NAME: id, SESSION: id };
+  const exit = await node([program("replay/record.mjs"), `./${file}`, name, ...args], env);
+  expect(exit).toMatchObject({ code: 0, stderr: "" });
+  const runs = () =>
+    sql(`SELECT run_id FROM runs WHERE service = '${id}' ORDER BY run_id`).then((rows) => rows.flat() as string[]);
+  const [run, ...later] = await runs();
+  const source = later.length > 0 ? [run!, "--session"] : [run!];
+  expect(await untaken(["fixture", ...source, "-o", fixture, "--url", server])).toMatchObject({ code: 0 });
+  writeFileSync(ledger, "");
+
+  async function play(
+    command: string,
+    flags: string[],
+    more: Env = {},
+    entry = name,
+    wrapper: string[] = [],
+  ): Promise<unknown> {
+    const runner = [
+      process.execPath,
+      ...wrapper,
+      join(root, "dist/replay/runner.js"),
+      program(`replay/${file}:${entry}`),
+    ];
+    const options = [fixture, "--json", "--jobs", "1", "--seed", "1", "--url", server, ...flags];
+    const { stdout, stderr } = await untaken([command, ...options, "--", ...runner], { ...env, ...more });
+    expect(stdout, stderr).not.toBe("");
+    return JSON.parse(stdout);
+  }
+
+  return {
+    run: run!,
+    runs,
+    sites: () => Array.from(readFileSync(fixture, "utf8").matchAll(/"site": "(.+?)"/g), ([, site]) => site),
+    replay: (flags: string[] = [], more?: Env, entry?: string) => play("replay", flags, more, entry) as Promise<Replay>,
+    /** Replays with `export` in every start, and gives the runs that came of it. */
+    async exported(flags: string[] = []) {
+      await play("replay", flags, {}, name, [program("replay/exporting.mjs")]);
+      return (await runs()).filter((it) => it !== run);
+    },
+    blame: (flags: string[]) => play("blame", flags) as Promise<Blame>,
+    /** The tools that have really run since the recording. */
+    ran: () => lines(ledger),
+    /** What the app has noted, from the recording on. */
+    notes: (topic: string) => lines(`${ledger}.${topic}`).map((line) => JSON.parse(line) as unknown),
+  };
+}
+
+export type Recorded = Awaited<ReturnType<typeof recorded>>;
+
+/** The calls that would have changed something, in the rollouts with the intervention. */
+export function attempted({ comparison }: Replay): string {
+  return comparison.writes.flatMap(({ what, intervention }) => (intervention > 0 ? what : [])).join("\n");
 }

@@ -2,7 +2,8 @@
 
 import { text, type Part, type ToolDefinition } from "../../model/messages.js";
 import { without } from "../../values/fields.js";
-import { callPart, withTools, type Dialect, type RawCall } from "./dialect.js";
+import { composeChat } from "./compose.js";
+import { callPart, settingIn, withTools, type Dialect, type RawCall } from "./dialect.js";
 
 interface Tool {
   type: string;
@@ -104,6 +105,17 @@ export const chat: Dialect<Body, Completion, Chunk> = {
       usage: chunks.findLast(({ usage }) => usage)?.usage,
     };
   },
+
+  swap(body, { model = body.model, instructions }) {
+    if (instructions === undefined) return { ...body, model };
+    const role = body.messages.find(isInstruction)?.role ?? "system";
+    const first = instructions ? [{ role, content: instructions }] : [];
+    return { ...body, model, messages: [...first, ...body.messages.filter((it) => !isInstruction(it))] };
+  },
+
+  hosted: (body) => body.tools?.find((it) => !it.function && !it.custom)?.type ?? settingIn(body, "web_search_options"),
+
+  compose: composeChat,
 };
 
 function define({ type, function: fn, custom }: Tool): ToolDefinition {

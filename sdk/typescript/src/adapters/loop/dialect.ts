@@ -1,4 +1,6 @@
-import type { ModelReply, ModelRequest, Part, ToolDefinition } from "../../model/messages.js";
+import type { ModelReply, ModelRequest, Part, Said, ToolDefinition } from "../../model/messages.js";
+import type { Swap } from "../../replay/protocol.js";
+import { field } from "../../values/fields.js";
 import { parseArguments } from "../reason.js";
 import type { Turn } from "../turn.js";
 
@@ -22,6 +24,19 @@ export interface Dialect<Body, Reply, Chunk> {
   calls(reply: Reply): object[];
   /** A stream's chunks as the reply that they add up to. */
   fold(chunks: readonly Chunk[]): Reply;
+  /** The body with a replay's model and instructions. */
+  swap(body: Body, swap: Swap): Body;
+  /** The name of a tool or a setting with which the provider would act by itself. */
+  hosted(body: Body): string | undefined;
+  /** The name of a tool whose calls the app would run without `execute`. */
+  unchecked?(body: Body): string | undefined;
+  /** A reply that says this, whole and as a stream. */
+  compose(said: Said, model: string): { readonly reply: object; readonly chunks: readonly object[] };
+}
+
+/** The first of these settings that `body` has. */
+export function settingIn(body: object, ...names: string[]): string | undefined {
+  return names.find((name) => [field(body, name) ?? []].flat().length > 0);
 }
 
 /** `body` with these tools. Providers refuse an empty list, a choice among none, and a choice of one not listed. */

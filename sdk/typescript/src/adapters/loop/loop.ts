@@ -4,7 +4,11 @@ import { pause } from "../../action/approval.js";
 import type { Clearance } from "../../action/clearance.js";
 import { Denied } from "../../action/errors.js";
 import { declarationOf } from "../../action/tool.js";
-import type { Message, ModelRequest } from "../../model/messages.js";
+import type { ErrorType } from "../../action/options.js";
+import { saidIn, textOf, type Message, type ModelRequest } from "../../model/messages.js";
+import { refuse } from "../../replay/current.js";
+import { toError } from "../../replay/faults.js";
+import { isReplaying } from "../../replay/protocol.js";
 import { isFields, type Fields } from "../../values/fields.js";
 import { warn } from "../../warn.js";
 import { Conversation } from "../conversation.js";
@@ -12,7 +16,8 @@ import type { AdapterOptions } from "../options.js";
 import { parseArguments, REASON, SPARE_REASON, takeReason } from "../reason.js";
 import { Turn } from "../turn.js";
 import type { Dialect, RawCall } from "./dialect.js";
-import { revive, watch, type Resource } from "./response.js";
+import { replayed, streamOf } from "./replayed.js";
+import { watch, type Resource } from "./response.js";
 import { Thread } from "./thread.js";
 
 /**
@@ -29,7 +34,11 @@ export class Loop {
   readonly #byCallId = new Map<string, Thread>();
   readonly #callIds = new WeakMap<Thread, string[]>();
 
-  constructor(private readonly options: AdapterOptions) {}
+  /** `errors` are the client's error types. */
+  constructor(
+    private readonly options: AdapterOptions,
+    private readonly errors: readonly ErrorType[],
+  ) {}
 
   /** Routes `resource.create`, and the client's helpers that are built on it, through the adapter. */
   intercept<Body, Reply, Chunk>(resource: Resource | undefined, dialect: Dialect<Body, Reply, Chunk>): void {
@@ -91,6 +100,8 @@ export class Loop {
     body: Body,
     send: (body: Body) => Promise<unknown>,
   ) {
+    const unchecked = isReplaying ? dialect.unchecked?.(body) : undefined;
+    if (unchecked) refuse(`the calls of ${unchecked} do not go through execute`);
     const asked = dialect.request(body);
     const thread = this.#threadOf(dialect.history(body), asked);
     const turn = (thread.turn = new Turn(thread.conversation, asked.tools ?? []));
@@ -120,14 +131,19 @@ export class Loop {
     thread.begin();
     try {
       const request = amended === body ? asked : dialect.request(amended);
-      const response = turn.send(
-        request,
-        () => send(amended),
-        (output) => revive(output, isStream),
-      );
+      const response = turn.send(request, isReplaying ? dialect.hosted(amended) : undefined, {
+        live: (swap) => send(isReplaying ? dialect.swap(amended, swap) : amended),
+        revive({ value, messages }) {
+          const { reply, chunks } = dialect.compose(saidIn(messages), request.model);
+          return replayed(Promise.resolve(isStream ? streamOf((value ?? chunks) as object[]) : (value ?? reply)));
+        },
+        raise: (fault) => toError(fault, this.errors),
+      });
       return watch(response, isStream, { succeed, fail });
     } catch (error) {
       fail(error);
+      // The client would have rejected.
+      if (isReplaying && error instanceof Error) return replayed(Promise.reject(error));
       throw error;
     }
   }
@@ -145,7 +161,7 @@ export class Loop {
     turn.succeed(output, reply);
     this.#forget(thread);
     if (calls.length === 0) {
-      thread.end(parts.map((part) => (part.type === "text" && "content" in part ? part.content : "")).join(""));
+      thread.end(textOf(parts));
       return;
     }
     const ids = parts.flatMap((part) => (part.type === "tool_call" && "id" in part ? part.id : []));

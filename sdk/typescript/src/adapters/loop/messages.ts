@@ -2,7 +2,8 @@
 
 import { text, type Part } from "../../model/messages.js";
 import { without } from "../../values/fields.js";
-import { callPart, withTools, type Dialect, type RawCall } from "./dialect.js";
+import { composeMessage } from "./compose.js";
+import { callPart, settingIn, withTools, type Dialect, type RawCall } from "./dialect.js";
 
 export interface ToolUse {
   id: string;
@@ -45,6 +46,9 @@ interface Event {
   delta?: { text?: string; thinking?: string; partial_json?: string; stop_reason?: string | null };
   usage?: Usage;
 }
+
+/** Tools that Anthropic defines, and whose calls come back as any other's. */
+const RUN_BY_THE_APP = /^(bash|computer|memory|text_editor)_\d+$/;
 
 export function readToolUse({ id, name, input }: ToolUse): RawCall {
   return { id, name, arguments: input };
@@ -109,6 +113,18 @@ export const messages: Dialect<Body, Message, Event> = {
     }
     return message;
   },
+
+  swap: (body, { model = body.model, instructions = body.system }) => ({
+    ...body,
+    model,
+    system: instructions === "" ? undefined : instructions,
+  }),
+
+  hosted: (body) =>
+    body.tools?.find(({ type, input_schema: schema }) => !schema && !RUN_BY_THE_APP.test(type ?? ""))?.type ??
+    settingIn(body, "mcp_servers"),
+
+  compose: composeMessage,
 };
 
 function partsOf(content: string | Block[]): Part[] {

@@ -36,19 +36,6 @@ export function watch(response: Promise<unknown>, isStream: boolean, observer: O
   return promise._thenUnwrap(see);
 }
 
-/** What `create` would have returned, from a recorded `untaken.output`. */
-export function revive(output: unknown, isStream: boolean): Promise<unknown> {
-  if (!isStream) return Promise.resolve(output);
-  const stream = {
-    controller: new AbortController(),
-    async *iterator() {
-      yield* await Promise.resolve(output as unknown[]);
-    },
-    [Symbol.asyncIterator]: () => stream.iterator(),
-  };
-  return Promise.resolve(stream);
-}
-
 function tap(stream: Stream, observer: Observer): void {
   const source = { [Symbol.asyncIterator]: stream.iterator.bind(stream) };
   stream.iterator = async function* () {

@@ -2,7 +2,8 @@
 
 import { text, type Message, type Part } from "../../model/messages.js";
 import { without } from "../../values/fields.js";
-import { callPart, withTools, type Dialect, type RawCall } from "./dialect.js";
+import { composeResponse } from "./compose.js";
+import { callPart, settingIn, withTools, type Dialect, type RawCall } from "./dialect.js";
 
 interface Tool {
   type: string;
@@ -101,6 +102,22 @@ export const responses: Dialect<Body, Response, Event> = {
     ...events.findLast(({ response }) => response)?.response,
     output: events.flatMap(({ type, item }) => (type === "response.output_item.done" && item ? item : [])),
   }),
+
+  swap(body, { model = body.model, instructions }) {
+    if (instructions === undefined) return { ...body, model };
+    const isInstruction = ({ role }: Item) => role === "system" || role === "developer";
+    const input = Array.isArray(body.input) ? body.input.filter((item) => !isInstruction(item)) : body.input;
+    return { ...body, model, input, instructions: instructions || undefined };
+  },
+
+  // A stored prompt may bring tools, and a stored conversation would be added to.
+  hosted: (body) =>
+    body.tools?.find(({ type }) => type !== "function" && type !== "custom")?.type ??
+    settingIn(body, "prompt", "conversation"),
+
+  unchecked: ({ tools }) => tools?.find(({ type }) => /^(computer|(local_)?shell|apply_patch)/.test(type))?.type,
+
+  compose: composeResponse,
 };
 
 function nameOf(tool: Tool): string {

@@ -1,4 +1,7 @@
 import { currentScope } from "../../context/scope.js";
+import { currentRollout } from "../../replay/current.js";
+import { isReplaying } from "../../replay/protocol.js";
+import { Runs } from "../../replay/runs.js";
 import type { Conversation } from "../conversation.js";
 import type { Turn } from "../turn.js";
 
@@ -18,7 +21,9 @@ export class Thread {
   constructor(
     readonly conversation: Conversation,
     private readonly onEnd: (thread: Thread) => void,
-  ) {}
+  ) {
+    if (isReplaying) Runs.of(currentRollout(conversation.scope.agent.runId)).closers.push(() => this.#endIfIdle());
+  }
 
   /** Whether the code that is running may go on with it. Call ids alone do not say: some servers reuse them. */
   get isCurrent(): boolean {
@@ -39,6 +44,10 @@ export class Thread {
     this.#failure = failure;
     if (this.conversation.run) this.conversation.run.trouble = failure;
     if (--this.#busy === 0 && !this.#isEnded) this.#timer = setTimeout(() => this.end(), QUIET_MS).unref();
+  }
+
+  #endIfIdle(): void {
+    if (this.#busy === 0) this.end();
   }
 
   end(output?: unknown): void {

@@ -2,11 +2,13 @@
 
 import type { LanguageModelMiddleware } from "ai";
 import type { DecisionRef } from "../../decision/envelope.js";
+import type { Fault } from "../../replay/protocol.js";
 import { field, isFields, without } from "../../values/fields.js";
 import type { Conversation } from "../conversation.js";
 import { parseArguments, takeReason } from "../reason.js";
 import { Turn } from "../turn.js";
-import { definitions, fromOutput, toOutput, toReply, toRequest, Transcript } from "./convert.js";
+import { definitions, toOutput, toReply, toRequest, Transcript } from "./convert.js";
+import { hostedTool, reviveResult, reviveStream, swapModel, swapParams } from "./replayed.js";
 import type { Content, Params, StreamPart } from "./types.js";
 
 /** What is known of a call by the time that the framework handles it. */
@@ -15,7 +17,11 @@ export interface Origin {
   readonly rationale: string | undefined;
 }
 
-export function middleware(conversation: Conversation, origins: Map<string, Origin>): LanguageModelMiddleware {
+export function middleware(
+  conversation: Conversation,
+  origins: Map<string, Origin>,
+  raise: (fault: Fault) => Error,
+): LanguageModelMiddleware {
   /**
    * Moves the reason out of the input, which the tool's own schema is about to parse, and into the call's metadata,
    * which the framework keeps in the history.
@@ -37,10 +43,11 @@ export function middleware(conversation: Conversation, origins: Map<string, Orig
       const turn = new Turn(conversation, definitions(params));
       const amended = amend(turn, params);
       try {
-        const live = () => model.doGenerate(amended);
-        const result = await turn.send(toRequest(model.modelId, amended), live, (output) =>
-          Promise.resolve(fromOutput(output)),
-        );
+        const result = await turn.send(toRequest(model.modelId, amended), hostedTool(amended), {
+          live: (swap) => swapModel(model, swap).doGenerate(swapParams(amended, swap)),
+          revive: (given) => Promise.resolve(reviveResult(given)),
+          raise,
+        });
         turn.succeed(toOutput(result), toReply(result));
         return { ...result, content: result.content.map((part) => receive(turn, part)) };
       } catch (error) {
@@ -53,9 +60,11 @@ export function middleware(conversation: Conversation, origins: Map<string, Orig
       const turn = new Turn(conversation, definitions(params));
       const amended = amend(turn, params);
       try {
-        const live = () => model.doStream(amended);
-        const revive = (output: unknown) => Promise.resolve({ stream: Transcript.toStream(output) });
-        const result = await turn.send(toRequest(model.modelId, amended), live, revive);
+        const result = await turn.send(toRequest(model.modelId, amended), hostedTool(amended), {
+          live: (swap) => swapModel(model, swap).doStream(swapParams(amended, swap)),
+          revive: (given) => Promise.resolve({ stream: reviveStream(given) }),
+          raise,
+        });
         return { ...result, stream: relay(turn, result.stream, (part) => receive(turn, part)) };
       } catch (error) {
         turn.fail(error);

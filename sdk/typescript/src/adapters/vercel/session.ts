@@ -1,14 +1,24 @@
 import type { LanguageModel, ModelMessage, Tool, ToolExecutionOptions } from "ai";
-import { describeRequest, pause, receiveAnswer, requestApproval, type Approval } from "../../action/approval.js";
+import {
+  askFor,
+  describeRequest,
+  pause,
+  receiveAnswer,
+  requestApproval,
+  type Approval,
+} from "../../action/approval.js";
 import type { Clearance } from "../../action/clearance.js";
 import type { Call } from "../../action/options.js";
 import { declarationOf } from "../../action/tool.js";
+import { refuse } from "../../replay/current.js";
+import { isReplaying } from "../../replay/protocol.js";
 import { isFields, type Fields } from "../../values/fields.js";
 import { warn } from "../../warn.js";
 import { Conversation } from "../conversation.js";
 import type { AdapterOptions } from "../options.js";
 import { findResumption, type Answered } from "./history.js";
 import { middleware, reasonIn, type Origin } from "./middleware.js";
+import { toModelError } from "./replayed.js";
 import { runTool } from "./stream-tool.js";
 import type { Ai, Model, Settings } from "./types.js";
 
@@ -58,10 +68,8 @@ export class Session {
       prepareStep: async (step) => {
         const own = await prepareStep?.(step);
         const model = this.#resolve(own?.model ?? step.model);
-        return {
-          ...own,
-          model: this.ai.wrapLanguageModel({ model, middleware: middleware(this.conversation, this.#origins) }),
-        };
+        const recorder = middleware(this.conversation, this.#origins, (fault) => toModelError(this.ai, fault));
+        return { ...own, model: this.ai.wrapLanguageModel({ model, middleware: recorder }) };
       },
     };
     if (!this.conversation.terms.observeOnly) {
@@ -90,6 +98,10 @@ export class Session {
 
   #guard(name: string, tool: Tool): Tool {
     if (!tool.execute) {
+      if (isReplaying && this.options.tools?.[name]?.effect !== "read") {
+        const execute = () => refuse(`${name} has no execute, so whatever runs it cannot be intercepted`);
+        return { ...tool, needsApproval: false, execute };
+      }
       if (tool.type !== "provider" && this.conversation.terms.policy) {
         warn(`execute ${name}`, `${name} has no execute, so its calls are not checked. Wrap what runs it in tool().`);
       }
@@ -131,9 +143,14 @@ export class Session {
     const approval = grant && this.#record(grant, call);
 
     if (terms.observeOnly) {
-      this.#clearances.set(id, { ...(await conversation.clear(call)), approval });
-      if (isOwn && !grant) pause(scope, call, requestApproval(scope, call));
-      return isOwn;
+      const clearance = await conversation.clear(call);
+      const pending = isOwn && !grant ? requestApproval(scope, call) : undefined;
+      // Only a replay answers here.
+      const answer = pending && (await askFor(scope, call, pending, undefined));
+      const isAnswered = answer !== undefined && answer.status !== "requested";
+      this.#clearances.set(id, { ...clearance, approval: isAnswered ? answer : approval });
+      if (pending && !isAnswered) pause(scope, call, pending);
+      return isOwn && !isAnswered;
     }
 
     // An app whose tool asks for approval itself expects the framework's pause.

@@ -4,7 +4,14 @@ import type * as ai from "ai";
 
 export type Ai = Pick<
   typeof ai,
-  "generateText" | "streamText" | "ToolLoopAgent" | "wrapLanguageModel" | "customProvider" | "gateway" | "generateId"
+  | "generateText"
+  | "streamText"
+  | "ToolLoopAgent"
+  | "wrapLanguageModel"
+  | "customProvider"
+  | "gateway"
+  | "generateId"
+  | "APICallError"
 >;
 
 export type Model = ReturnType<typeof ai.wrapLanguageModel>;

@@ -1,0 +1,33 @@
+// Stands between the engine and the command in its arguments. It sets `export` in each start, and posts what is
+// exported to the server.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { createInterface } from "node:readline";
+
+const { UNTAKEN_ENDPOINT, UNTAKEN_REPLAY } = process.env;
+const [, host, port, secret] = /^(.+):(\d+)\/(.*)$/.exec(UNTAKEN_REPLAY);
+
+async function post(signal, base64) {
+  if (base64 === "") return;
+  const request = { method: "POST", headers: { "content-type": "application/x-protobuf" } };
+  const response = await fetch(`${UNTAKEN_ENDPOINT}/v1/${signal}`, { ...request, body: Buffer.from(base64, "base64") });
+  if (!response.ok) throw new Error(await response.text());
+}
+
+// One chain for all connections, so that no `end` overtakes a child's export.
+let relayed = Promise.resolve();
+const relay = createServer({ noDelay: true }, (sdk) => {
+  const engine = connect({ host, port, noDelay: true }).on("close", () => sdk.end());
+  createInterface(engine).on("line", (line) => sdk.write(`${line.replace('"export":false}', '"export":true}')}\n`));
+  createInterface(sdk).on("line", (line) => {
+    const { type, logs, traces } = JSON.parse(line);
+    if (type === "export") relayed = relayed.then(() => post("logs", logs)).then(() => post("traces", traces));
+    relayed = relayed.then(() => engine.write(`${line}\n`));
+  });
+});
+await once(relay.listen(0, "127.0.0.1"), "listening");
+
+const env = { ...process.env, UNTAKEN_REPLAY: `127.0.0.1:${relay.address().port}/${secret}` };
+const [code] = await once(spawn(process.execPath, process.argv.slice(2), { env, stdio: "inherit" }), "exit");
+process.exit(code);

@@ -1,0 +1,125 @@
+import { beforeAll, describe, expect, test, type TestContext } from "vitest";
+import { listen } from "./support/http.js";
+import { ANSWER, scriptedModel, type Script } from "./support/model.js";
+import { attempted, recorded, STRICT, type Recorded } from "./support/replay.js";
+
+const ONCE = ["--rollouts", "1"];
+
+/** The second step has two writes at once, one of which needs approval. */
+const SCRIPT: Script = [{ find_charge: {} }, { issue_refund: { amount: 149 }, issue_credit: { amount: 9 } }];
+/** What the model does when it is asked afresh. */
+const LIVE: Script = [{ find_charge: {} }, { issue_refund: { amount: 60 }, issue_credit: { amount: 6 } }];
+
+/** The model that made the recording is gone by the time that this returns. */
+async function recordedWith(target: string, script: Script) {
+  const closers: (() => void)[] = [];
+  const { url } = await scriptedModel({ onTestFinished: (close) => closers.push(close) }, script);
+  return recorded(target, ["I was charged twice"], { MODEL: url }).finally(() => closers.forEach((close) => close()));
+}
+
+/** Gives the app another model for its replays. */
+async function withModel(test: TestContext, app: Recorded) {
+  const { url, bodies } = await scriptedModel(test, LIVE);
+  const replay = (flags: string[] = [], env = {}, entry?: string) => app.replay(flags, { MODEL: url, ...env }, entry);
+  return { replay, live: bodies };
+}
+
+function unsupported(why: string) {
+  return { end: { unsupported: expect.stringContaining(why) as unknown } };
+}
+
+/** One of each adapter takes the interventions that do not depend on how a reply is delivered. */
+const THOROUGH = ["vercel.mjs:generateText", "openai.mjs:responses", "anthropic.mjs:messages"];
+
+describe.for([
+  ...THOROUGH,
+  "vercel.mjs:streamText",
+  "vercel.mjs:agentGenerate",
+  "vercel.mjs:agentStream",
+  "openai.mjs:chat",
+  "openai.mjs:streamedChat",
+  "openai.mjs:streamedResponses",
+  "anthropic.mjs:streamedMessages",
+])("%s", (target) => {
+  let app: Recorded;
+  beforeAll(async () => {
+    app = await recordedWith(target, SCRIPT);
+  });
+
+  test("rebuilds the model's replies with no model running", async () => {
+    expect(await app.replay()).toMatchObject({ follows_record: true, end: { finished: "success" }, model_calls: 0 });
+    const [live, replayed] = app.notes("output");
+    expect(JSON.stringify(live)).toContain(ANSWER);
+    expect(replayed).toEqual(live);
+    expect(app.ran()).toEqual([]);
+  });
+
+  test("takes a substitute, another model and other instructions", async (test) => {
+    const { replay, live } = await withModel(test, app);
+    const substitute = ["--substitute", 'choose_tool#2=issue_credit:{"amount":3}', "--stub", "issue_credit=1"];
+    const report = await replay([...substitute, "--model", "other", "--context", "instructions=Be strict.", ...ONCE]);
+    expect(report).toMatchObject({ follows_record: true, end: { finished: "success" }, leak: null });
+    expect(report.comparison.intervention).toMatchObject({ good: 1 });
+    expect(attempted(report)).toMatch(/^issue_credit.*"amount":3}$/);
+    const swapped = live.filter((body) => body.includes('"model":"other"'));
+    expect(swapped.map((body) => body.match(/Be \w+\./g))).toEqual([["Be strict."], ["Be strict."]]);
+    expect(app.ran()).toEqual([]);
+  });
+
+  test("departs when its prompt is edited, and then refuses a hosted tool", async (test) => {
+    const { replay, live } = await withModel(test, app);
+    const report = await replay(["--model-calls", "5"], { PROMPT: "Be generous.", HOSTED: "1" });
+    expect(report).toMatchObject({
+      departure: { how: "the instructions changed" },
+      ...unsupported("the provider run"),
+    });
+    expect(live).toEqual([]);
+  });
+
+  if (!THOROUGH.includes(target)) return;
+  test.for([
+    [["--resample", "choose_tool#2"], '"amount":60'],
+    [["--observe", "find_charge=error:transient"], '"amount":60'],
+    [["--drop", "tier"], '"amount":60'],
+    [["--policy", STRICT], '"amount":5}'],
+  ] as const)("attempts a write and makes none with %j", async ([flags, write], test) => {
+    const { replay } = await withModel(test, app);
+    expect(attempted(await replay([...flags, ...ONCE]))).toContain(write);
+    expect(app.ran()).toEqual([]);
+  });
+});
+
+test.for([
+  ["openai.mjs:chat", "runTools", "runTools"],
+  ["openai.mjs:chat", "otherMethod", "this method"],
+  ["anthropic.mjs:messages", "toolRunner", "toolRunner"],
+  ["vercel.mjs:noExecute", "noExecute", "has no execute"],
+  ["vercel.mjs:generateText", "paysInCallback", "network"],
+] as const)("%s refuses %s", async ([target, entry, why], test) => {
+  let payments = 0;
+  const PAYMENTS = await listen(test, () => payments++);
+  const { replay, live } = await withModel(test, await recordedWith(target, SCRIPT));
+  expect(await replay([], { PAYMENTS }, entry)).toMatchObject(unsupported(why));
+  expect([live, payments]).toEqual([[], 0]);
+});
+
+test.for([
+  ["a run that paused and resumed", "vercel.mjs:paused", SCRIPT],
+  ["a run from stock instrumentation", "vercel.mjs:stock", SCRIPT],
+  ["a loop with no workflow", "openai.mjs:bare", LIVE],
+] as const)("%s follows its record", async ([, target, script]) => {
+  const app = await recordedWith(target, script);
+  const report = await app.replay();
+  expect(report).toMatchObject({ follows_record: true, departure: null, end: { finished: "success" }, model_calls: 0 });
+  expect(report.calls.map(({ status }) => status)).toEqual(["success", "success", "success"]);
+  expect(app.ran()).toEqual([]);
+});
+
+test.for(["vercel.mjs", "openai.mjs"])("a conversation on %s replays turn by turn", async (file) => {
+  const app = await recordedWith(`${file}:conversation`, [{ find_charge: {} }, {}, { issue_refund: { amount: 60 } }]);
+  const calls = ["find_charge", "issue_refund"].map((name) => ({ name, status: "success" }));
+  expect(await app.replay([], {}, "turn")).toMatchObject({ follows_record: true, model_calls: 0, calls });
+  const outputs = app.notes("output");
+  expect(outputs.slice(2, 4)).toEqual(outputs.slice(0, 2));
+  expect(app.ran()).toEqual([]);
+});

@@ -1,0 +1,92 @@
+import { beforeAll, describe, expect, test } from "vitest";
+import { listen } from "./support/http.js";
+import { node, program } from "./support/process.js";
+import { attempted, recorded, STRICT, type Recorded } from "./support/replay.js";
+
+describe("an agent that retries and runs its tools at once", () => {
+  let app: Recorded;
+  beforeAll(async () => {
+    app = await recorded("core.cjs:handle");
+  });
+
+  test("follows its record, and runs and exports nothing", async () => {
+    expect(await app.replay()).toMatchObject({ follows_record: true, end: { finished: "success" }, model_calls: 0 });
+    expect(app.ran()).toEqual([]);
+    expect(await app.runs()).toHaveLength(1);
+  });
+
+  test.for([
+    [["--resample", "resolve"], /issue_refund.*"amount":41/],
+    [["--substitute", "resolve=issue_credit"], /issue_credit.*"amount":41/],
+    [["--observe", "find_charge=99"], /issue_refund.*"amount":100/],
+    [["--observe", "find_charge=error:conflict"], /issue_refund.*"amount":8\b/],
+    [["--context", "bonus=2"], /issue_refund.*"amount":42/],
+    [["--drop", "bonus"], /issue_refund.*"amount":40/],
+    [["--policy", STRICT], /issue_refund.*"amount":5\b/],
+    [["--model", "large"], /issue_refund.*"model":"large"/],
+  ] as const)("attempts a write and makes none with %j", async ([flags, write]) => {
+    const report = await app.replay([...flags, "--live-reads", "--rollouts", "2"]);
+    expect(attempted(report)).toMatch(write);
+    expect(report.leak).toBeNull();
+    expect(app.ran()).toEqual([]);
+  });
+
+  test("departs from its record when its prompt is edited", async () => {
+    expect(await app.replay([], { PROMPT: "Be generous." })).toMatchObject({
+      follows_record: false,
+      departure: { site: "support/model#1", how: "the instructions changed" },
+    });
+  });
+});
+
+describe("a write cannot escape", () => {
+  let app: Recorded;
+  beforeAll(async () => {
+    app = await recorded("core.cjs:escape");
+  });
+  const take = (way: string, PAYMENTS: string, ...flags: string[]) =>
+    app.replay(["--substitute", `way=${way}`, "--live-reads", "--rollouts", "1", ...flags], { PAYMENTS });
+
+  // The number is of the requests that a live read makes first, to open the connection.
+  test.for([
+    ["child", "issue_refund", 0],
+    ["blocking child", "issue_refund", 0],
+    ["thread", "issue_refund", 0],
+    ["a loop", "issue_refund", 0],
+    ["a slow loop", "issue_refund", 0],
+    ["child without the SDK", "network", 0],
+    ["fetch", "network", 0],
+    ["http", "network", 0],
+    ["http2", "network", 0],
+    ["tls", "network", 0],
+    ["a check", "network", 0],
+    ["open socket", "network", 0],
+    ["kept-alive fetch", "network", 1],
+    ["kept-alive http", "network", 1],
+  ] as const)("through %s", async ([way, why, reads], test) => {
+    let requests = 0;
+    const report = await take(way, await listen(test, () => requests++));
+    expect(report.undecided).toEqual([[{ unsupported: expect.stringContaining(why) as unknown }, 1]]);
+    expect([report.leak, requests, app.ran()]).toEqual([null, reads, []]);
+  });
+
+  test.for(["fetch", "http", "child without the SDK"])("but %s reaches a host that is allowed", async (way, test) => {
+    let requests = 0;
+    const url = await listen(test, () => requests++);
+    const report = await take(way, url, "--allow-host", new URL(url).host);
+    expect([report.undecided, requests]).toEqual([[], 1]);
+  });
+});
+
+test("a run that paused for approval and was resumed replays in one go", async () => {
+  const app = await recorded("core.cjs:paused");
+  const calls = [{ name: "issue_refund", status: "success" }];
+  expect(await app.replay()).toMatchObject({ follows_record: true, calls });
+  expect(app.ran()).toEqual([]);
+});
+
+test("with no engine to ask, every step stops", async () => {
+  const args = [program("replay/record.mjs"), "./core.cjs", "far"];
+  const { stderr } = await node(args, { UNTAKEN_REPLAY: "nonsense" });
+  expect(stderr).toContain("the replay engine cannot be reached");
+});
