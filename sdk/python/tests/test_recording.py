@@ -190,7 +190,7 @@ def test_draws_are_recorded():
         untaken.flush()
         untaken.init()
     sent = b"".join(backend.bodies("/v1/logs"))
-    for text in ("untaken.draw", "draws/now#1", moment.isoformat(), "draws/random#1", repr(number)):
+    for text in ("untaken.draw", "draws/now#1", repr(moment.timestamp()), "draws/random#1", repr(number)):
         assert text.encode() in sent
 
 

@@ -12,7 +12,7 @@ from untaken._error_class import classify
 from untaken._errors import Denied
 from untaken._gate import Ruling, rule
 from untaken._masking import mask, mask_arguments
-from untaken._replay import REPLAYING, faults
+from untaken._replay import REPLAYING, Stop, faults
 from untaken._replay.connection import Json
 from untaken._replay.engine import engine
 from untaken._replay.rebuilding import rebuilt, result_type
@@ -173,7 +173,7 @@ class Action:
             self.entities += _entities(tool, result)
             if self.mutation_id is None and tool.mutation_id and status != "failed":
                 self.mutation_id = _field(result, tool.mutation_id)
-        if error is not None and not self._call.is_paused_by(error):
+        if error is not None and not (self._call.is_paused_by(error) or isinstance(error, Stop)):
             self.error_class = self.error_class or classify(error, tool.errors)
             if not (status == "skipped" and isinstance(error, Denied)):
                 step.fail(error)

@@ -62,6 +62,8 @@ class Agent:
     failures: dict[str, str] = field(default_factory=dict)
     consumed: list[str] = field(default_factory=list)
     recovers: str | None = None
+    carried: dict[str, object] = field(default_factory=dict)
+    """What adapters took over from the earlier turns of a conversation. Only a run's outermost agent has it."""
 
     @property
     def lineage(self) -> "list[Agent]":

@@ -4,17 +4,15 @@ import time
 from collections.abc import Callable
 from datetime import datetime, timezone
 from random import random as _random
-from typing import Any, TypeVar
+from typing import Any
 
 from untaken._boundary import Boundary, cross
 from untaken._calling import blocking, finish
 from untaken._delivery.backlog import Item, Record
 from untaken._process import process
-from untaken._replay.connection import Json
 from untaken._scope import current_scope
 from untaken._values import to_json
 
-T = TypeVar("T")
 _RECORD_BYTES = 200
 
 
@@ -28,16 +26,14 @@ class _Random(Boundary):
 class _Clock(_Random):
     kind = "clock"
 
-    def use(self, answer: Json) -> datetime:
-        value = answer["value"]
-        if isinstance(value, str):
-            return datetime.fromisoformat(value.replace("Z", "+00:00"))
-        return datetime.fromtimestamp(value, timezone.utc)
-
 
 def now() -> datetime:
     """The time, in UTC."""
-    return _draw("now", _Clock, lambda: datetime.now(timezone.utc))
+    return datetime.fromtimestamp(_draw("now", _Clock, _seconds), timezone.utc)
+
+
+def _seconds() -> float:
+    return datetime.now(timezone.utc).timestamp()
 
 
 def random() -> float:
@@ -45,11 +41,11 @@ def random() -> float:
     return _draw("random", _Random, _random)
 
 
-def _draw(name: str, boundary: type[Boundary], live: Callable[[], T]) -> T:
+def _draw(name: str, boundary: type[Boundary], live: Callable[[], float]) -> float:
     if (scope := current_scope()) is None:
         return live()
     site = scope.take_site(name)
-    value: T = finish(cross(boundary(site), blocking, live))
+    value: float = finish(cross(boundary(site), blocking, live))
     span_id = scope.span.get_span_context().span_id
     record = Record(
         "untaken.draw", span_id, time.time_ns(), {"untaken.site": site, "untaken.output": to_json(value)[0]}

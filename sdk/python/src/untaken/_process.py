@@ -6,6 +6,7 @@ import multiprocessing.util
 import os
 import threading
 import time
+from collections.abc import Callable
 
 from opentelemetry import trace
 
@@ -25,6 +26,7 @@ class _Process:
     def __init__(self) -> None:
         self._settings: Settings | None = None
         self._tracing: Tracing | None = None
+        self._keep: Callable[[Item], None] | None = None
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -40,7 +42,13 @@ class _Process:
             if settings != self._settings:
                 self._settings, self._sender = settings, None
 
+    def divert(self, keep: Callable[[Item], None] | None) -> None:
+        """Under replay, says who gets the records. If nobody does, none are made."""
+        self._keep = keep
+
     def tracing(self) -> Tracing:
+        if REPLAYING:
+            return Tracing.apart(is_recording=self._keep is not None)
         # An app may set its provider after the SDK's first use.
         app = trace.get_tracer_provider()
         if self._tracing is None or self._tracing.app is not app:
@@ -49,6 +57,8 @@ class _Process:
 
     def send(self, item: Item) -> None:
         if REPLAYING:
+            if keep := self._keep:
+                keep(item)
             return
         if sender := self._sender or self._start():
             sender.put(item)

@@ -102,12 +102,15 @@ class RunPart:
                 return
             self._is_closed = True
         status: str | None = None
-        if error is not None and _is_failure(error):
+        is_stopped = REPLAYING and engine.has_stopped
+        if error is not None and _is_failure(error) and not is_stopped:
             self.step.fail(original(error))
             status = "failed"
         if self.agent.paused or isinstance(error, ApprovalRequired):
             status = "awaiting_approval"
-        self.step.set("untaken.result.status", self.agent.outcome or status)
+        self.step.set("untaken.result.status", "unknown" if is_stopped else self.agent.outcome or status)
+        if self.agent.carried:
+            self.step.keep("untaken.state", self.agent.carried)
         if output is not ABSENT:
             self.step.keep("untaken.output", output)
         self.step.end(consequential=True)

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -35,16 +35,32 @@ def schemas(request: Json) -> dict[str, Json]:
     return {tool["name"]: tool.get("parameters") or tool.get("input_schema") or {} for tool in tools if "name" in tool}
 
 
+def results(request: Json) -> list[str]:
+    """What the tools have returned so far, in any of the APIs."""
+    items = request.get("messages") or request["input"]
+    blocks = [block for it in items for block in (it["content"] if isinstance(it.get("content"), list) else [it])]
+    kinds = ("tool", "function_call_output", "tool_result")
+    return [str(it.get("output") or it["content"]) for it in blocks if it.get("type", it.get("role")) in kinds]
+
+
 class Provider(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.turns: list[Turn] = []
         self.bodies: list[bytes] = []
+        self._model: Callable[[Json], Turn] | None = None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def play(self, *turns: Turn) -> None:
-        self.turns, self.bodies = list(turns), []
+        self.turns, self.bodies, self._model = list(turns), [], None
+
+    def act_as(self, model: Callable[[Json], Turn]) -> None:
+        """For rollouts, whose requests come in no order that a list could foresee."""
+        self.turns, self.bodies, self._model = [], [], model
+
+    def turn_for(self, request: Json) -> Turn:
+        return self._model(request) if self._model else self.turns.pop(0) if self.turns else 400
 
     @property
     def requests(self) -> list[Json]:
@@ -58,7 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["content-length"]))
         self.server.bodies.append(body)
         request = json.loads(body)
-        turn = self.server.turns.pop(0) if self.server.turns and _is_valid(request) else 400
+        turn = self.server.turn_for(request) if _is_valid(request) else 400
         if isinstance(turn, int):
             self._send(turn, "application/json", json.dumps({"error": {"message": "refused by the script"}}))
             return

@@ -52,4 +52,6 @@ def test_each_call_and_token_counts_once(app: str, provider: Provider, record: R
     ]
     assert record.actions("name, status") == [("search_billing", "success"), ("issue_refund", "success")]
     assert record.actions("approval_status") == [(None,), ("granted",)]
+    approvals = record.rows("approvals", "status")
+    assert approvals == [("granted",)]
     assert record.rows("decisions", "evidence") == [("recorded",)] * 3

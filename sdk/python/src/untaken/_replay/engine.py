@@ -6,9 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from untaken._delivery.backlog import Item
 from untaken._policy.rules import Policy
+from untaken._process import process
 from untaken._replay import REPLAYING, Stop
 from untaken._replay.connection import Connection, Json
+from untaken._replay.export import exports
 from untaken._scope import current_scope
 
 
@@ -26,6 +29,8 @@ class Start:
     allowed_hosts: list[str]
     memory: dict[object, Any]
     """Where adapters keep checkpoints and sessions. The turns of one rollout share it."""
+    export: bool
+    unsent: list[Item] = field(default_factory=list)
     runs: set[int] = field(default_factory=set)
     status: str | None = None
     stopped: str | None = None
@@ -42,6 +47,7 @@ class Start:
             policy=None if message.get("policy") is None else Policy.parse(message["policy"]),
             allowed_hosts=message.get("allowed_hosts") or [],
             memory=memory if message["turn"] > 1 else {},
+            export=bool(message.get("export")),
         )
 
 
@@ -61,23 +67,21 @@ class Engine:
         self.is_runner = False
         self.is_playing = False
         """Whether the runner is inside the entry point, and not importing it or between two turns."""
+        # A child may start a span before it has heard whether spans are wanted.
+        process.divert(self._keep)
 
     def start(self) -> Start:
         """The turn that the calling code belongs to. Raises `Stop` if that is over."""
         scope = current_scope()
-        run = scope.agent.run.trace_id if scope else None
         with self._lock:
-            if run in self._finished_runs:
-                raise Stop("its rollout is over")
-            start = self._start
-            # A pool's worker serves many rollouts, and a run that is new to it may belong to a later one.
-            if start is None or not (self.is_runner or run is None or run in start.runs):
-                start = self._join()
-            if run is not None:
-                start.runs.add(run)
+            start = self._turn_of(scope.agent.run.trace_id if scope else None)
             if start.stopped is not None:
                 raise Stop(start.stopped)
             return start
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._start is not None and self._start.stopped is not None
 
     def ask(self, site: str, question: Json) -> tuple[Start, Json]:
         with self._lock:
@@ -116,6 +120,7 @@ class Engine:
         with self._lock, suppress(Stop):
             start = self._start or self._join()
             self.is_playing = True
+            process.divert(self._keep if start.export else None)
             return start
         return None
 
@@ -126,8 +131,36 @@ class Engine:
             self._finished_runs |= start.runs
             start.stopped = "its rollout is over"
             assert self._connection is not None
+            self._export(start)
             self._connection.send({"type": "end", "status": start.status, "error": error})
             self._start = Start.read(self._connection.receive(), start.memory)
+
+    def _turn_of(self, run: int | None) -> Start:
+        if run in self._finished_runs:
+            raise Stop("its rollout is over")
+        start = self._start
+        # A pool's worker serves many rollouts, and a run that is new to it may belong to a later one.
+        if start is None or not (self.is_runner or run is None or run in start.runs):
+            start = self._join()
+        if run is not None:
+            start.runs.add(run)
+        return start
+
+    def _keep(self, item: Item) -> None:
+        """A stopped rollout still exports, since the attempt that stopped it ends only afterwards."""
+        with self._lock, suppress(Stop):
+            if self.is_runner and not self.is_playing:
+                return
+            if (start := self._turn_of(item.run.trace_id)).export:
+                start.unsent.append(item)
+                if not self.is_runner:
+                    self._export(start)  # A child may be killed, or outlive the rollout, and never come to its exit.
+
+    def _export(self, start: Start) -> None:
+        items, start.unsent = start.unsent, []
+        assert self._connection is not None
+        for message in exports(items):
+            self._connection.send(message)
 
     def _join(self) -> Start:
         if self._connection is not None:

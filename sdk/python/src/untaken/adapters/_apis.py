@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from untaken import Prompt, Reply
+from untaken._model import without_instructions
 
-from . import _definitions, _deltas
+from . import _composing, _definitions, _deltas, _events
 from ._exchange import Json, Said, call_part, content_parts, message, result_part, text_of
+from ._replayed import Changes, Stored
 
 _CONTENT = {"model", "messages", "input", "system", "instructions", "tools", "stream", "stream_options"}
 
@@ -18,6 +20,11 @@ class Api:
     reply: Callable[[Json], Said]
     assemble: Callable[[Iterable[Json]], Json]
     """Makes of a stream's events the reply that would have come in one piece."""
+    events: Callable[[Json], Iterable[Json]]
+    """The reverse."""
+    compose: Callable[[Stored, str], Json]
+    instructions: str | None
+    """The parameter that takes them, unless they are a message."""
 
     def request(self, body: Mapping[str, Any]) -> Prompt:
         return Prompt(
@@ -28,10 +35,24 @@ class Api:
             parameters={key: value for key, value in body.items() if key not in _CONTENT},
         )
 
+    def changed(self, body: Json, changes: Changes) -> Json:
+        body = {**body, "model": changes.model} if changes.model else dict(body)
+        if (text := changes.instructions) is None:
+            return body
+        body |= {key: without_instructions(body[key]) for key in ("messages", "input") if _is_list(body.get(key))}
+        if self.instructions is None:
+            return body | {"messages": [{"role": "system", "content": text}, *body["messages"]]} if text else body
+        body.pop(self.instructions, None)
+        return body | {self.instructions: text} if text else body
+
     def messages(self, history: str | Iterable[Mapping[str, Any]]) -> list[Json]:
         if isinstance(history, str):
             return [message("user", content_parts(history))]
         return [self.message(item) for item in history]
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple)
 
 
 def _chat_message(item: Mapping[str, Any]) -> Json:
@@ -104,6 +125,17 @@ def _anthropic_reply(reply: Json) -> Said:
     return Said(_anthropic_message(reply)["parts"], reply, counts)
 
 
-CHAT = Api(_chat_message, _chat_reply, _deltas.chat_completion)
-RESPONSES = Api(_response_item, _response_reply, _deltas.response)
-ANTHROPIC = Api(_anthropic_message, _anthropic_reply, _deltas.anthropic_message)
+CHAT = Api(
+    _chat_message, _chat_reply, _deltas.chat_completion, _events.chat_completion, _composing.chat_completion, None
+)
+RESPONSES = Api(
+    _response_item, _response_reply, _deltas.response, _events.response, _composing.response, "instructions"
+)
+ANTHROPIC = Api(
+    _anthropic_message,
+    _anthropic_reply,
+    _deltas.anthropic_message,
+    _events.anthropic_message,
+    _composing.anthropic_message,
+    "system",
+)

@@ -7,6 +7,8 @@ from ._exchange import Json, definition
 from ._turn import Offer
 
 _ABOUT_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
+HOSTING = ("mcp_servers", "web_search_options")
+"""The parameters, other than `tools`, by which a provider is told to use tools of its own."""
 
 
 def name_of(tool: object) -> str | None:
@@ -15,6 +17,13 @@ def name_of(tool: object) -> str | None:
         return None
     name = tool.get("function", tool).get("name")
     return name if isinstance(name, str) else None
+
+
+def label_of(tool: object) -> str:
+    """What to call a tool that is no function."""
+    if not isinstance(tool, Mapping):
+        return type(tool).__name__
+    return str(tool.get("name") or tool.get("type") or next(iter(tool), "a tool"))
 
 
 def schema_of(tool: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -3,15 +3,19 @@
 from collections.abc import Awaitable, Callable, Container, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 from untaken._action import Action, run_action
 from untaken._agent import Cause
-from untaken._approval import Answer, Pending, seek_approval
+from untaken._approval import Answer, ApprovalBoundary, Pending, seek_approval
+from untaken._boundary import cross
 from untaken._calling import Caller, awaiting, blocking, finish
 from untaken._declaration import Call, Tool
 from untaken._errors import Denied
 from untaken._gate import Ruling, judge
+from untaken._replay import REPLAYING
+from untaken._replay.engine import in_force
 from untaken._run import ABSENT, Rules, RunPart
 from untaken._scope import Scope, current_scope
 from untaken._verdict import Verdict
@@ -20,7 +24,7 @@ from . import _reason
 from ._bookmark import Bookmark
 from ._exchange import Json
 from ._options import Options, declared
-from ._proposal import Known, Outcome, Proposal
+from ._proposal import Known, Proposal, Results
 from ._turn import Offer, closure, is_in_model_call
 from ._waiting import Held, Waiting
 
@@ -169,6 +173,14 @@ class Harness:
             self.waiting.append(held)
         return held
 
+    def replayed_answer(self, held: Held, call: Proposal) -> Answer | None:
+        """Under replay, the engine's answer to a `request`, so that the run need not pause for it."""
+        if not REPLAYING or held.granted is not None:
+            return None
+        boundary = ApprovalBoundary(held.pending, self._allowed(call))
+        answer: Answer | None = finish(cross(boundary, blocking, lambda: None))
+        return answer
+
     def answer(self, held: Held, answer: Answer) -> None:
         """The first answer stands."""
         if held.granted is None:
@@ -185,7 +197,7 @@ class Harness:
         self.answer(held, answer)
         if not answer.granted:
             call = Proposal.read(held.call_id, self.tool(held.pending.tool, Known()), arguments, held.reason_key)
-            policy = self._scope.agent.policy
+            policy = in_force(self._scope.agent.policy)
             verdict = Verdict("approve", version=policy.version if policy else None) if held.has_paused else None
             ruling = Ruling(call.arguments, enforced=True, verdict=verdict, approval=held.approval)
             self._not_run(call, ruling, ruling.denial(call.name), ran=False)
@@ -207,35 +219,20 @@ class Harness:
 
     # Tools
 
-    def run(
-        self, call: Proposal, execute: Callable[[Json], T], read: Callable[[T], Outcome], deny: Callable[[str], T]
-    ) -> T:
-        """Runs the call as an action. `deny` makes the framework's result of a sentence for the model."""
-        return finish(self._run(blocking, call, execute, read, deny))
+    def run(self, call: Proposal, execute: Callable[[Json], T], results: Results[T]) -> T:
+        """Runs the call as an action."""
+        return finish(self._run(blocking, call, execute, results))
 
-    async def arun(
-        self,
-        call: Proposal,
-        execute: Callable[[Json], Awaitable[T]],
-        read: Callable[[T], Outcome],
-        deny: Callable[[str], T],
-    ) -> T:
-        return await self._run(awaiting, call, execute, read, deny)
+    async def arun(self, call: Proposal, execute: Callable[[Json], Awaitable[T]], results: Results[T]) -> T:
+        return await self._run(awaiting, call, execute, results)
 
-    async def _run(
-        self,
-        caller: Caller,
-        call: Proposal,
-        execute: Callable[[Json], Any],
-        read: Callable[[T], Outcome],
-        deny: Callable[[str], T],
-    ) -> T:
-        results: list[T] = []
+    async def _run(self, caller: Caller, call: Proposal, execute: Callable[[Json], Any], results: Results[T]) -> T:
+        made: list[T] = []
 
         async def live(allowed: Mapping[str, Any]) -> object:
             result = await caller(lambda: execute(call.arguments if allowed is call.arguments else dict(allowed)))
-            outcome = read(result)
-            results.append(result)
+            outcome = results.read(result)
+            made.append(result)
             if outcome.whole is not None and (action := self._scope.action):
                 action.step.keep("untaken.output", outcome.whole)
             if outcome.error or outcome.is_paused:
@@ -246,17 +243,22 @@ class Harness:
             self.answer(held, UNANSWERED)  # The framework has no way to pause here.
         is_over = True
         try:
-            await run_action(caller, self._call(call), live if caller is awaiting else lambda it: finish(live(it)))
+            invoke = live if caller is awaiting else lambda it: finish(live(it))
+            value = await run_action(caller, self._call(call), invoke)
         except Exception as error:
             is_over = not isinstance(error, (_Paused, *self.pauses))
-            if not results:
-                if isinstance(error, Denied) and error.tool == call.name:
-                    return deny(f"{error}.")
+            if made:
+                return made[0]
+            if isinstance(error, Denied) and error.tool == call.name:
+                return results.denied(f"{error}.")
+            if not (REPLAYING and is_over):
                 raise
+            handled: T = await caller(partial(results.failed, error))
+            return handled
         finally:
             if is_over:
                 self._forget(call)
-        return results[0]
+        return made[0] if made else results.served(value)
 
     def invalid(self, call: Proposal, error: Exception) -> None:
         """Records a call whose arguments the framework refused."""
@@ -264,7 +266,7 @@ class Harness:
 
     def _not_run(self, call: Proposal, ruling: Ruling, error: Exception | None, *, ran: bool) -> None:
         scope, made = self._scope, self._call(call)
-        Action(scope, made, scope.take_site(call.name), made.cause, ruling).close(error=error, ran=ran)
+        Action(scope, made, scope.take_site(call.name), made.cause, ruling).turn_down(error, ran=ran)
         self._forget(call)
 
     def _call(self, call: Proposal) -> Call:
@@ -280,6 +282,7 @@ class Harness:
             verdict=closure(self._scope, call.tool) or self._verdict(call),
             approval=held.approval if held else None,
             wraps_tool=True,
+            is_subagent=call.is_subagent,
             pauses=(_Paused, *self.pauses),
         )
 

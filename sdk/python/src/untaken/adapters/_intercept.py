@@ -10,10 +10,17 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from untaken._replay import REPLAYING
+
 T = TypeVar("T")
 
 _lock = threading.Lock()
 _wrapped: set[tuple[object, str]] = set()
+
+
+def under_replay() -> bool | None:
+    """For `intercept`, where a replay must step in whether or not a run is open."""
+    return REPLAYING or None
 
 
 def intercept(owner: object, name: str, active: Callable[[], T | None], around: Callable[..., Any]) -> None:

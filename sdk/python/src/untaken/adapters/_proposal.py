@@ -1,12 +1,17 @@
 """A call that a model proposes, what a framework knows of its tool, and how it ended."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
 
 from untaken._declaration import Tool, declaration_of
+from untaken._replay.rebuilding import rebuilt, result_type
 from untaken._vocabulary import Effect
 
 from ._exchange import Json, unfolded
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,13 @@ class Known:
         if declared is None:
             return Tool(name, effect=self._effect())
         return declared if declared.name == name else replace(declared, name=name)
+
+    def typed(self, result: object) -> Any:
+        """A stored result, as the function would have returned it."""
+        hint = result_type(self.function if callable(self.function) else None)
+        # JSON text is recorded as what it holds.
+        is_text = hint is str and isinstance(result, dict | list)
+        return json.dumps(result, ensure_ascii=False) if is_text else rebuilt(result, hint)
 
     def _effect(self) -> Effect:
         if self.read_only:
@@ -43,6 +55,8 @@ class Proposal:
     """The parameter that was taken out, if the model gave it."""
     is_readable: bool = True
     """False if the model's arguments were not a JSON object. The framework gets them as they came."""
+    is_subagent: bool = False
+    """The call only passes the work to another agent."""
 
     @classmethod
     def read(cls, call_id: str | None, tool: Tool, given: object, reason_key: str | None) -> "Proposal":
@@ -74,3 +88,20 @@ class Outcome:
     error: BaseException | None = None
     """A failure that the framework has already made a result of."""
     is_paused: bool = False
+
+
+def _raise(error: Exception) -> Any:
+    raise error
+
+
+@dataclass(frozen=True)
+class Results(Generic[T]):
+    """How a framework's result of one call is read, and how one is made for a call that does not run."""
+
+    read: Callable[[T], Outcome]
+    denied: Callable[[str], T]
+    """From a sentence for the model."""
+    served: Callable[[Any], T]
+    """Under replay, from what the engine or a simulator gave."""
+    failed: Callable[[Exception], T | Awaitable[T]] = _raise
+    """Under replay, what the framework makes of the tool's error."""

@@ -14,22 +14,28 @@ from collections.abc import (
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from untaken._agent import Cause
-from untaken._boundary import Boundary, cross
+from untaken._boundary import cross
 from untaken._calling import Caller, awaiting, blocking, finish
 from untaken._decision import Decision
 from untaken._declaration import Tool
 from untaken._model import ModelCall, Prompt, Reply
+from untaken._replay import REPLAYING
+from untaken._replay.engine import in_force
 from untaken._scope import Scope
 from untaken._verdict import Verdict
 from untaken._warnings import warn_once
 
 from . import _reason
 from ._exchange import Json, Said, message
+from ._replayed import Changes, Stored, TurnBoundary
 
 T = TypeVar("T")
+Send = Callable[[Changes], T]
+Serve = Callable[[Stored], T]
 
 _DECISION = "choose_tool"
 _in_model_call = ContextVar("untaken.adapters.in_model_call", default=False)
@@ -38,7 +44,7 @@ is_in_model_call = _in_model_call.get
 
 def closure(scope: Scope, tool: Tool) -> Verdict | None:
     """The denial of a call to a tool that is closed. A model may call a tool that it was not offered."""
-    policy, fields = scope.agent.policy, tool.candidate().fields
+    policy, fields = in_force(scope.agent.policy), tool.candidate().fields
     if policy and (fired := policy.closes(_DECISION, fields)):
         report = fired[1]
     elif fields.get("available") is False:
@@ -75,7 +81,11 @@ class Offer:
 
 
 class Turn:
-    """Each way to take a turn is given `send`, which makes the request, and `read`, which says what came of it."""
+    """Each way to take a turn is given `send`, which makes the request, and `read`, which says what came of it.
+
+    Under replay `serve` gives a stored reply in the form that `send` would have. A live stream is then read to its end
+    before any of it is passed on, since the network is open only inside the boundary.
+    """
 
     def __init__(
         self,
@@ -89,30 +99,39 @@ class Turn:
         self._call, self._prompt, self._decision, self._causes = call, prompt, decision, causes
         self._is_over = False
 
-    def take(self, send: Callable[[], T], read: Callable[[T], Said]) -> T:
-        reply: T = finish(self.send(blocking, send))
+    def take(self, send: Send[T], read: Callable[[T], Said], serve: Serve[T]) -> T:
+        reply: T = finish(self.send(blocking, send, read, serve))
         self.end(lambda: read(reply))
         return reply
 
-    async def atake(self, send: Callable[[], Awaitable[T]], read: Callable[[T], Said]) -> T:
-        reply: T = await self.send(awaiting, send)
+    async def atake(self, send: Send[Awaitable[T]], read: Callable[[T], Said], serve: Serve[T | Awaitable[T]]) -> T:
+        reply: T = await self.send(awaiting, send, read, serve)
         self.end(lambda: read(reply))
         return reply
 
-    def stream(self, send: Callable[[], Iterator[T]], read: Callable[[Sequence[T]], Said]) -> Generator[T, None, None]:
+    def stream(
+        self, send: Send[Iterator[T]], read: Callable[[Sequence[T]], Said], serve: Serve[Iterator[T]]
+    ) -> Generator[T, None, None]:
         """The model call is current between items, so the caller must isolate the generator."""
+        if REPLAYING:
+            yield from self.take(lambda changes: list(send(changes)), read, lambda stored: list(serve(stored)))
+            return
         items: list[T] = []
         with self.watching(lambda: read(items)), self._inside():
-            for item in finish(self.send(blocking, send)):
+            for item in send(Changes()):
                 items.append(item)
                 yield item
 
     async def astream(
-        self, send: Callable[[], AsyncIterator[T]], read: Callable[[Sequence[T]], Said]
+        self, send: Send[AsyncIterator[T]], read: Callable[[Sequence[T]], Said], serve: Serve[AsyncIterator[T]]
     ) -> AsyncGenerator[T, None]:
+        if REPLAYING:
+            for item in await self.atake(lambda it: _drained(send(it)), read, lambda it: _drained(serve(it))):
+                yield item
+            return
         items: list[T] = []
         with self.watching(lambda: read(items)), self._inside():
-            stream = await self.send(awaiting, send)
+            stream = send(Changes())
             try:
                 async for item in stream:
                     items.append(item)
@@ -125,18 +144,24 @@ class Turn:
     async def aentered(
         self, send: Callable[[], AbstractAsyncContextManager[T]], read: Callable[[T], Said]
     ) -> AsyncGenerator[T, None]:
+        """It asks no engine, so it is not for a replay."""
         async with AsyncExitStack() as stack:
-            stream: T = await self.send(awaiting, lambda: stack.enter_async_context(send()))
+            with self._sending():
+                stream = await stack.enter_async_context(send())
             with self.watching(lambda: read(stream)):
                 yield stream
 
-    async def send(self, caller: Caller, send: Callable[[], Any]) -> Any:
-        try:
-            with self._inside():
-                return await cross(Boundary("model", self._call.site, self._prompt), caller, send)
-        except BaseException as error:
-            self._fail(error)
-            raise
+    async def send(self, caller: Caller, send: Send[Any], read: Callable[[Any], Said], serve: Serve[Any]) -> Any:
+        """Leaves the turn open."""
+
+        def told(reply: object) -> tuple[object, object]:
+            said = _read("reply", lambda: read(reply)) or Said([], None)
+            return said.output, self._messages(said)
+
+        with self._sending():
+            boundary = TurnBoundary(self._call.site, self._prompt, send, told)
+            reply = await cross(boundary, caller, partial(send, Changes()))
+            return await caller(partial(serve, reply)) if isinstance(reply, Stored) else reply
 
     @contextmanager
     def watching(self, read: Callable[[], Said]) -> Iterator[None]:
@@ -154,11 +179,22 @@ class Turn:
             return
         self._is_over = True
         said = _read("reply", read) or Said([], None)
-        messages = [message("assistant", said.with_answers_as_text(self._answers))]
-        self._call.close(said.output, replace(said.counts or Reply(), messages=messages))
+        self._call.close(said.output, replace(said.counts or Reply(), messages=self._messages(said)))
         if self._decision is not None:
             cause = self._decision.close(call["name"] for call in said.calls).cause
             self._causes.update({call["id"]: cause for call in said.calls if call.get("id")})
+
+    def _messages(self, said: Said) -> list[Json]:
+        return [message("assistant", said.with_answers_as_text(self._answers))]
+
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
+        try:
+            with self._inside():
+                yield
+        except BaseException as error:
+            self._fail(error)
+            raise
 
     def _fail(self, error: BaseException) -> None:
         if not self._is_over:
@@ -175,6 +211,10 @@ class Turn:
                 yield
         finally:
             _in_model_call.reset(token)
+
+
+async def _drained(items: AsyncIterator[T]) -> list[T]:
+    return [item async for item in items]
 
 
 def _read(what: str, read: Callable[[], T]) -> T | None:

@@ -10,7 +10,7 @@ from typing_extensions import Unpack
 
 from .._options import Options, checked
 from .._streams import aisolated, isolated
-from . import _models, _tools
+from . import _models, _resuming, _storage, _tools
 from ._invocation import Invocation
 
 G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
@@ -19,8 +19,8 @@ G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
 def instrument(graph: G, /, **options: Unpack[Options]) -> G:
     """Returns a copy of a compiled graph whose runs are recorded, and checked by `policy`."""
     checked(options)
-    _models.install()
-    _tools.install()
+    for module in (_models, _tools, _storage, _resuming):
+        module.install()
     tools = _tools.found_in(graph)
     base: Any = getattr(graph, "uninstrumented", type(graph))
 
@@ -47,7 +47,7 @@ def _recorded(invocation: Invocation, chunks: Generator[Any, None, None]) -> Gen
     saved = saver.get_tuple(invocation.config) if saver and invocation.resumes else None
     while saver and saved and (earlier := invocation.before_edit(saved)):
         saved = saver.get_tuple(earlier)
-    with invocation.opened(saved):
+    with invocation.opened(saved, graph.get_state(invocation.config) if invocation.takes_over else None):
         try:
             with closing(chunks):
                 for chunk in chunks:
@@ -64,7 +64,7 @@ async def _arecorded(invocation: Invocation, chunks: AsyncGenerator[Any, None]) 
     saved = await saver.aget_tuple(invocation.config) if saver and invocation.resumes else None
     while saver and saved and (earlier := invocation.before_edit(saved)):
         saved = await saver.aget_tuple(earlier)
-    with invocation.opened(saved):
+    with invocation.opened(saved, await graph.aget_state(invocation.config) if invocation.takes_over else None):
         try:
             async with aclosing(chunks):
                 async for chunk in chunks:

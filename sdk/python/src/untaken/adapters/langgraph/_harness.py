@@ -27,7 +27,7 @@ class GraphHarness(Harness):
         return name in self._tools or name in self.declared
 
     def known(self, name: str) -> Known:
-        return _known(self._tools[name]) if name in self._tools else Known()
+        return facts_of(self._tools[name]) if name in self._tools else Known()
 
     def call_of(self, tool: BaseTool, call_id: str | None, given: Mapping[str, Any]) -> Proposal:
         """The call as the model made it, without the state and the store that `ToolNode` adds."""
@@ -38,7 +38,7 @@ class GraphHarness(Harness):
             for key, value in given.items()
             if key in parameters or not (key in fields or isinstance(value, ToolRuntime))
         }
-        return self.propose(call_id, tool.name, arguments, parameters, _known(tool))
+        return self.propose(call_id, tool.name, arguments, parameters, facts_of(tool))
 
     def call_by_name(self, name: str, arguments: Mapping[str, Any]) -> Proposal:
         if name in self._tools:
@@ -50,7 +50,7 @@ def _parameters(tool: BaseTool) -> Mapping[str, Any]:
     return tool.args_schema.get("properties") or {} if isinstance(tool.args_schema, dict) else tool.args
 
 
-def _known(tool: BaseTool) -> Known:
+def facts_of(tool: BaseTool) -> Known:
     metadata = tool.metadata or {}
     # `langchain.mcp` nests a tool's annotations, and `langchain-mcp-adapters` does not.
     hints = metadata.get("mcp", {}).get("tool", {}).get("annotations") or metadata

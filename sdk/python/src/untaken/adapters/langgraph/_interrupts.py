@@ -1,15 +1,18 @@
 """Maps `interrupt()` to a request for approval, and `Command(resume=...)` to its answer."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from langgraph.types import Interrupt, interrupt
 
-from untaken import Answer
+from untaken import Answer, observe
 from untaken._calling import Caller
 
 from .._harness import UNANSWERED
 from .._proposal import Proposal
+from .._replayed import refuse
+from .._waiting import Held
 from ._harness import GraphHarness
 
 _KIND = "untaken.approval"
@@ -44,15 +47,51 @@ def request_within(harness: GraphHarness, call: Proposal, interrupts: Iterable[I
 
 
 def request(harness: GraphHarness, node: str, interrupts: Iterable[Interrupt]) -> None:
-    """A node of the app's has interrupted. LangChain's human-in-the-loop middleware says which calls it is about."""
+    """A node of the app's has interrupted."""
     for it in _unseen(harness, interrupts):
-        match it.value:
-            case {"action_requests": [*actions]} if all(isinstance(a, Mapping) and "name" in a for a in actions):
-                for action in actions:
-                    harness.request(harness.call_by_name(action["name"], action.get("args") or {}), key=it.id)
-            case _:
-                about = it.value if isinstance(it.value, Mapping) else {"request": it.value}
-                harness.request(harness.call_by_name(node, about), key=it.id)
+        for call in _reviewed(harness, it) or [_own_call(harness, node, it)]:
+            harness.request(call, key=it.id)
+
+
+def _reviewed(harness: GraphHarness, it: Interrupt) -> list[Proposal]:
+    """LangChain's human-in-the-loop middleware says which calls its interrupt is about."""
+    match it.value:
+        case {"action_requests": [*actions]} if all(isinstance(a, Mapping) and "name" in a for a in actions):
+            return [harness.call_by_name(action["name"], action.get("args") or {}) for action in actions]
+        case _:
+            return []
+
+
+def _own_call(harness: GraphHarness, node: str, it: Interrupt) -> Proposal:
+    return harness.call_by_name(node, it.value if isinstance(it.value, Mapping) else {"request": it.value})
+
+
+def replayed(harness: GraphHarness, node: str, interrupts: Iterable[Interrupt]) -> list[object]:
+    """Under replay, the value to resume a node's own interrupt with, unless it is to wait."""
+    for it in _unseen(harness, interrupts):
+        reviewed = _reviewed(harness, it)
+        calls = reviewed or [_own_call(harness, node, it)]
+        requests = [harness.request(call, key=it.id) for call in calls]
+        answers = list(filter(None, map(harness.replayed_answer, requests, calls)))
+        if len(answers) < len(requests):
+            return []
+        for held, given in zip(requests, answers, strict=True):
+            harness.answer(held, given)
+            harness.waiting.remove(held)
+        source = _source(requests[0])
+        if reviewed:
+            decisions = [{"type": "reject" if given.status == "refused" else "approve"} for given in answers]
+            return [observe(source, {"decisions": decisions})]
+        # Only the record knows the form in which this node takes its answer.
+        value = observe(source, partial(bool, answers[0].granted))
+        if (_read(value) or UNANSWERED).status != answers[0].status:
+            refuse(f"the record has no value with which to resume {node} as {answers[0].status}")
+        return [value]
+    return []
+
+
+def _source(held: Held) -> str:
+    return f"{held.pending.tool}.resume"
 
 
 def _unseen(harness: GraphHarness, interrupts: Iterable[Interrupt]) -> list[Interrupt]:
@@ -78,6 +117,9 @@ def answer(harness: GraphHarness, resume: object) -> None:
             verdict = _read(decisions[index], _approver(value)) if decisions and is_each else _read(value)
             harness.answer(request, verdict or UNANSWERED)
             harness.waiting.remove(request)
+        if waiting[key][0].call_id is None:
+            # A node goes on with the value itself. A tool does too, but a replay has that tool's result.
+            observe(_source(waiting[key][0]), value)
 
 
 def _is_interrupt_id(key: object) -> bool:

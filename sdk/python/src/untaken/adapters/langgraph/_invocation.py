@@ -11,8 +11,11 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
 
+from untaken._replay import REPLAYING
+
+from .._memory import carry
 from .._options import Options
-from . import _interrupts
+from . import _interrupts, _storage
 from ._harness import GraphHarness
 
 # The bookmark is a pending write of the checkpoint at which the graph stopped. No task has its id, so it never
@@ -39,7 +42,12 @@ class Invocation:
         self.resumes = input is None or isinstance(input, Command)
         # A graph inside another is saved, and resumed, by the outer one.
         is_saved = self._thread_id is not None and not configurable.get("checkpoint_ns")
-        self.saver = graph.checkpointer if is_saved and isinstance(graph.checkpointer, BaseCheckpointSaver) else None
+        saver = graph.checkpointer
+        self.saver = _storage.saver_for(saver) if is_saved and isinstance(saver, BaseCheckpointSaver) else None
+        self.takes_over = self.saver is not None and not self.resumes
+        """It is a new turn, which begins with whatever state the thread has."""
+        if REPLAYING and self.saver is not None:
+            _storage.restore(graph, self.saver, self.thread)
         self.was_left = False
         """The consumer stopped listening before the graph stopped."""
         self._pauses = 0
@@ -50,11 +58,12 @@ class Invocation:
         return saved.parent_config if saved.metadata.get("source") == "update" and not _bookmarks(saved) else None
 
     @contextmanager
-    def opened(self, saved: CheckpointTuple | None) -> Iterator[None]:
+    def opened(self, saved: CheckpointTuple | None, before: StateSnapshot | None) -> Iterator[None]:
         self._pauses, token = max(_bookmarks(saved), default=(0, None))
         session = None if self._thread_id is None else str(self._thread_id)
         self._harness = GraphHarness(self._options, self._tools)
         with self._harness.opened(name=self.graph.name, input=self._input, session=session, token=token):
+            carry(_storage.KIND, before and before.values)
             if isinstance(self._input, Command):
                 _interrupts.answer(self._harness, self._input.resume)
             yield

@@ -7,18 +7,21 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
+from langchain_core.tools.base import _format_output
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 from untaken._calling import Caller, awaiting, blocking, finish
+from untaken._declaration import declaration_of
 
 from .._exchange import Json, text_of, unfolded
-from .._intercept import intercept
-from .._proposal import Outcome, Proposal
-from . import _interrupts
-from ._harness import GraphHarness
+from .._intercept import intercept, under_replay
+from .._proposal import Outcome, Proposal, Results
+from .._replayed import refuse
+from . import _interrupts, _served
+from ._harness import GraphHarness, facts_of
 
 _running: ContextVar["_Use | None"] = ContextVar("untaken.langgraph.use", default=None)
 
@@ -29,6 +32,16 @@ def install() -> None:
         intercept(kind, "ainvoke", GraphHarness.current, _ainvoke)
     intercept(ToolNode, "invoke", GraphHarness.current, _invoke_node)
     intercept(ToolNode, "ainvoke", GraphHarness.current, _ainvoke_node)
+    for name in ("run", "arun"):
+        intercept(BaseTool, name, under_replay, _run)
+
+
+def _run(_: object, run: Callable[..., Any], tool: BaseTool, *args: Any, **kwargs: Any) -> Any:
+    """Every way to use a tool ends here, even one that goes round the harness or has lost the run's context."""
+    use = _running.get()
+    if (use is None or use.tool is not tool) and declaration_of(facts_of(tool).function) is None:
+        refuse(f"{tool.name} was called where the adapter cannot see it; use `invoke`, in the graph's own context")
+    return run(tool, *args, **kwargs)
 
 
 def found_in(graph: Pregel[Any, Any, Any, Any]) -> dict[str, BaseTool]:
@@ -66,7 +79,7 @@ def _invoke(
         return invoke(tool, input, *args, **kwargs)
     with _Use(harness, tool, input).watched() as use:
         finish(use.settle(blocking))
-        return harness.run(use.call, lambda it: invoke(tool, use.input(it), *args, **kwargs), _outcome, use.denial)
+        return harness.run(use.call, lambda it: invoke(tool, use.input(it), *args, **kwargs), use.results)
 
 
 async def _ainvoke(
@@ -76,26 +89,25 @@ async def _ainvoke(
         return await ainvoke(tool, input, *args, **kwargs)
     with _Use(harness, tool, input).watched() as use:
         await use.settle(awaiting)
-        return await harness.arun(
-            use.call, lambda it: ainvoke(tool, use.input(it), *args, **kwargs), _outcome, use.denial
-        )
+        return await harness.arun(use.call, lambda it: ainvoke(tool, use.input(it), *args, **kwargs), use.results)
 
 
 class _Use:
     """A tool's input, which is a model's tool call, bare arguments, or the text of a lone argument."""
 
     def __init__(self, harness: GraphHarness, tool: BaseTool, input: Any) -> None:
-        self._harness, self._tool, self._input = harness, tool, input
+        self._harness, self.tool, self._input = harness, tool, input
         self._is_call = isinstance(input, Mapping) and input.get("type") == "tool_call"
         given = input["args"] if self._is_call else input
         self._given = given if isinstance(given, Mapping) else {next(iter(tool.args), "input"): given}
         self.call = harness.call_of(tool, input["id"] if self._is_call else None, self._given)
+        self.results = Results[Any](_outcome, self._denial, self._served, self._failed)
 
     @staticmethod
     def is_running(tool: BaseTool, input: object) -> bool:
         """An async call of a sync tool comes round again, as a sync call in a thread with the very same input."""
         use = _running.get()
-        return use is not None and use._tool is tool and use._input is input
+        return use is not None and use.tool is tool and use._input is input
 
     async def settle(self, caller: Caller) -> None:
         """A `ToolNode` has done this already, and a node of the app's own making has not."""
@@ -120,7 +132,23 @@ class _Use:
             self._input = {**self._input, "args": given} if self._is_call else given
         return self._input
 
-    def denial(self, text: str) -> ToolMessage | str:
+    def _served(self, value: object) -> Any:
+        if _served.is_command(value):
+            return _served.command(value, self.call.id)
+        if self.call.id is None:
+            return facts_of(self.tool).typed(value)
+        return _format_output(value, None, self.call.id, self.call.name, "success")
+
+    def _failed(self, error: Exception) -> Any:
+        if isinstance(error, ToolException) and (self.tool.handle_tool_error or self.tool.handle_validation_error):
+            return self._denial(str(error))
+        if type(error).__name__ == "ValidationError":
+            # A `ToolNode` tells the model only of Pydantic's own error, which cannot be built from a message.
+            given = self.input(self.call.arguments)
+            self.tool._parse_input(given["args"] if self._is_call else given, self.call.id)
+        raise error
+
+    def _denial(self, text: str) -> ToolMessage | str:
         return (
             ToolMessage(text, tool_call_id=self.call.id, name=self.call.name, status="error") if self.call.id else text
         )
@@ -133,5 +161,6 @@ def _outcome(result: object) -> Outcome:
         value = unfolded(text_of(result.content) or result.content)
         return Outcome(value, whole=result if result.artifact or isinstance(result.content, list) else None)
     if isinstance(result, Command):
-        return Outcome({"goto": result.goto, "update": result.update}, whole=result)
+        graph = {"graph": result.graph} if result.graph else {}
+        return Outcome({"goto": result.goto, "update": result.update, **graph}, whole=result)
     return Outcome(result)

@@ -9,13 +9,16 @@ from functools import partial
 from typing import Any
 
 from untaken._calling import Caller, awaiting, blocking, finish
+from untaken._replay import REPLAYING
 
 from .. import _definitions
 from .._apis import ANTHROPIC, CHAT, RESPONSES, Api
 from .._exchange import Json, Said, plain
 from .._intercept import intercept
 from .._proposal import Known
+from .._replayed import Changes, refuse_conversation, refuse_unseen
 from .._turn import Turn
+from . import _served
 from ._harness import LoopHarness
 from ._streams import Tap
 
@@ -45,8 +48,24 @@ async def _exchange(
     if not (api := _api(options)):
         return await caller(send)
     turn = _prepared(harness, api, options)
-    response = await turn.send(caller, send)
-    if kwargs.get("stream"):
+    is_stream = bool(kwargs.get("stream"))
+
+    async def live(changes: Changes) -> Any:
+        if not REPLAYING:
+            return await caller(send)
+        options.json_data = api.changed(options.json_data, changes)
+        refuse_conversation(options.json_data.get("conversation"))
+        result = await caller(send)
+        await _served.load(caller, result, is_async=caller is awaiting)
+        return result
+
+    response = await turn.send(
+        caller,
+        live if caller is awaiting else lambda changes: finish(live(changes)),
+        lambda it: api.reply(api.assemble(_served.loaded_events(it))) if is_stream else _reply(api, it),
+        partial(_served.served, client, cast_to, options, kwargs, api),
+    )
+    if is_stream:
         harness.taps.append(Tap(turn, api, response))
     else:
         turn.end(lambda: _reply(api, response))
@@ -67,10 +86,22 @@ def _prepared(harness: LoopHarness, api: Api, options: Any) -> Turn:
     # A tool with no function here, such as one that only shapes the answer, is the app's own affair.
     tools = {_definitions.name_of(tool): tool for tool in options.json_data.get("tools") or ()}
     names = [name for name in tools if name and name in harness.functions]
+    refuse_unseen(_unseen(options.json_data, names))
     harness.parameters |= {name: _definitions.schema_of(tools[name]).get("properties") or () for name in names}
     offer = harness.offer({name: Known(harness.functions[name]) for name in names})
     options.json_data = _definitions.offered(options.json_data, offer)
     return offer.turn(lambda: api.request(plain(_given(options.json_data))))
+
+
+def _unseen(body: Json, names: list[str]) -> Iterator[str]:
+    """The tools that `Loop.call` does not run. One that the model is made to call only shapes its answer."""
+    body = _given(body)
+    choice = body.get("tool_choice")
+    forced = choice.get("function", choice).get("name") if isinstance(choice, Mapping) else None
+    for tool in body.get("tools") or ():
+        if (name := _definitions.name_of(tool)) is None or name not in (*names, forced):
+            yield name or _definitions.label_of(tool)
+    yield from (key for key in _definitions.HOSTING if body.get(key) is not None)
 
 
 def _given(body: Json) -> Json:

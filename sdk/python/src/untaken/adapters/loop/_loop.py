@@ -12,9 +12,11 @@ from untaken import Answer
 
 from .._exchange import Json, plain
 from .._options import Options, checked
-from .._proposal import Outcome, Proposal
+from .._proposal import Outcome, Proposal, Results
 from . import _clients
 from ._harness import Function, LoopHarness
+
+_RESULTS = Results[Any](read=Outcome, denied=str, served=lambda value: value)
 
 
 @contextmanager
@@ -48,7 +50,7 @@ class Loop:
     def call(self, tool_call: object) -> Any:
         """Checks and runs a call from a model's reply, and returns its result in the form that the same API takes."""
         call, function, answer = self._prepared(tool_call)
-        return answer(self._harness.run(call, lambda allowed: function(**allowed), Outcome, str))
+        return answer(self._harness.run(call, lambda allowed: function(**allowed), _RESULTS))
 
     async def acall(self, tool_call: object) -> Any:
         """As `call`, for a function that is async."""
@@ -58,7 +60,7 @@ class Loop:
             result = function(**allowed)
             return await result if inspect.isawaitable(result) else result
 
-        return answer(await self._harness.arun(call, execute, Outcome, str))
+        return answer(await self._harness.arun(call, execute, _RESULTS))
 
     def _prepared(self, tool_call: object) -> tuple[Proposal, Function, Callable[[object], Json]]:
         match plain(tool_call):

@@ -13,6 +13,9 @@ Action = FunctionTool | Handoff[Any, Any]
 
 
 class AgentsHarness(Harness):
+    new_items: int | None = None
+    """Until the first request of a run that has a session, how many items of the input are not the session's."""
+
     def call_of(self, tool: Action, call_id: str, arguments: str) -> Proposal:
         return self.propose(call_id, name_of(tool), arguments, schema_of(tool).get("properties") or (), known(tool))
 

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from agents import FunctionTool, Handoff, Model, ModelResponse, ModelSettings
@@ -11,12 +12,16 @@ from agents.items import TResponseStreamEvent
 from agents.run_internal import run_loop
 
 from untaken import Prompt
+from untaken._model import without_instructions
 
 from .._apis import RESPONSES
 from .._exchange import Json, Said, definition, plain
 from .._intercept import intercept
+from .._memory import carry
+from .._replayed import Changes, refuse, refuse_conversation, refuse_unseen
 from .._streams import aisolated
 from .._turn import Offer, Turn
+from . import _served, _session
 from ._harness import Action, AgentsHarness, known, name_of, schema_of
 
 _SIGNATURE = inspect.signature(Model.get_response)
@@ -41,15 +46,31 @@ class _RecordedModel:
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
         turn, call = self._prepared(args, kwargs)
-        return await turn.atake(lambda: self._model.get_response(*call.args[1:], **call.kwargs), _reply)
+        send = partial(self._send, "get_response", call)
+        return await turn.atake(send, _reply, partial(_served.response, _name(self._model)))
 
     def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[TResponseStreamEvent]:
         turn, call = self._prepared(args, kwargs)
-        return aisolated(turn.astream(lambda: self._model.stream_response(*call.args[1:], **call.kwargs), _streamed))
+        send = partial(self._send, "stream_response", call)
+        return aisolated(turn.astream(send, _streamed, partial(_served.events, _name(self._model))))
+
+    def _send(self, method: str, call: inspect.BoundArguments, changes: Changes) -> Any:
+        given = call.arguments
+        refuse_conversation(given.get("conversation_id"))
+        if changes.instructions is not None:
+            given["system_instructions"] = changes.instructions or None
+            if not isinstance(given["input"], str):
+                given["input"] = without_instructions(given["input"])
+        model = self._model if changes.model is None else _renamed(self._model, changes.model)
+        return getattr(model, method)(*call.args[1:], **call.kwargs)
 
     def _prepared(self, args: tuple[Any, ...], kwargs: Json) -> tuple[Turn, inspect.BoundArguments]:
         call = _SIGNATURE.bind(self, *args, **kwargs)
         given = call.arguments
+        refuse_unseen(it.name for it in given["tools"] if not isinstance(it, FunctionTool))
+        if new := self._harness.new_items:
+            self._harness.new_items = None
+            carry(_session.KIND, plain(given["input"][:-new]) if isinstance(given["input"], list) else None)
         actions = [it for it in (*given["tools"], *given["handoffs"]) if isinstance(it, FunctionTool | Handoff)]
         offer = self._harness.offer({name_of(it): known(it) for it in actions})
         if offer.changes_tools:
@@ -58,10 +79,22 @@ class _RecordedModel:
         return offer.turn(lambda: _prompt(self._model, given)), call
 
 
+def _name(model: Model) -> str:
+    return str(getattr(model, "model", type(model).__name__))
+
+
+def _renamed(model: Model, name: str) -> Model:
+    if not isinstance(getattr(model, "model", None), str):
+        refuse(f"{type(model).__name__} has no model's name to swap")
+    other = copy(model)
+    other.model = name  # type: ignore[attr-defined]
+    return other
+
+
 def _prompt(model: Model, given: Json) -> Prompt:
     output = given["output_schema"]
     return Prompt(
-        str(getattr(model, "model", type(model).__name__)),
+        _name(model),
         RESPONSES.messages(plain(given["input"])),
         instructions=given["system_instructions"],
         tools=[_described(it) for it in (*given["tools"], *given["handoffs"])],

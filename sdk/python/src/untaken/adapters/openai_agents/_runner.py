@@ -11,9 +11,12 @@ from agents.result import RunResultBase
 from agents.tracing.traces import TraceState
 from typing_extensions import Unpack
 
+from untaken._replay import REPLAYING, Stop
+
 from .._options import Options, checked
 from . import _models, _tools
 from ._harness import AgentsHarness
+from ._session import MemorySession
 
 Input = str | list[TResponseInputItem] | RunState[Any]
 
@@ -69,7 +72,7 @@ class InstrumentedRunner:
 
         def finish() -> None:
             # The app gets the error from `stream_events`.
-            with suppress(Exception):
+            with suppress(Exception, Stop):
                 context.run(next, part, None)
 
         if result.run_loop_task:
@@ -88,6 +91,11 @@ class InstrumentedRunner:
             or getattr(kwargs.get("run_config"), "group_id", None)
         )
         harness = AgentsHarness(self._options)
+        if (kept := kwargs.get("session")) is not None:
+            if not isinstance(input, RunState):
+                harness.new_items = 1 if isinstance(input, str) else len(input)
+            if REPLAYING:
+                kwargs["session"] = MemorySession.named(kept.session_id, getattr(kept, "session_settings", None))
         with harness.opened(name=agent.name, input=None if state else input, session=session, token=token):
             if state:
                 harness.hear(state, approver)

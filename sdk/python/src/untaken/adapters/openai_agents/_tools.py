@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import agents.tool
-from agents import Agent, FunctionTool, RunContextWrapper
+from agents import Agent, FunctionTool, Handoff, RunContextWrapper
 from agents._function_tool_arguments import FunctionToolApproval
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.run_internal import tool_execution, turn_resolution
@@ -18,11 +18,13 @@ from agents.tool import _FunctionToolInvocationResult as Invoked
 from agents.tool_context import ToolContext
 
 from untaken._calling import awaiting
+from untaken._replay import REPLAYING
 
 from .._exchange import Json, unfolded
 from .._intercept import intercept
-from .._proposal import Outcome, Proposal
-from ._harness import AgentsHarness
+from .._proposal import Outcome, Proposal, Results
+from .._replayed import refuse
+from ._harness import AgentsHarness, known
 
 # What the running tool raised, before the SDK made a message of it.
 _handled: ContextVar[list[BaseException] | None] = ContextVar("untaken.openai_agents.handled", default=None)
@@ -48,7 +50,11 @@ async def _needs_approval(
     if await harness.hold(awaiting, call):
         own.outcome = "require_approval"
     elif own.outcome == "require_approval":
-        harness.request(call)
+        held = harness.request(call)
+        if answer := harness.replayed_answer(held, call):
+            harness.answer(held, answer)
+        if REPLAYING and held.granted is not None:
+            own.outcome = "invoke"  # Where a refusal becomes the tool's result.
     return replace(own, arguments=arguments, prepared=None)
 
 
@@ -78,7 +84,21 @@ async def _invoke(
             return Outcome(result.output, error=errors[0] if errors else TimeoutError(result.output))
         return Outcome(unfolded(result.output), whole=result.output, is_paused=bool(agent) and _is_paused(context))
 
-    return await harness.arun(call, execute, outcome, lambda text: Invoked(text, is_sdk_generated_error=True))
+    async def failed(error: Exception) -> Invoked:
+        text = None
+        if isinstance(function_tool.on_invoke_tool, agents.tool._FailureHandlingFunctionToolInvoker):
+            handle = agents.tool.maybe_invoke_function_tool_failure_error_function
+            text = await handle(function_tool=function_tool, context=context, error=error)
+        if text is None:
+            raise error
+        return _reported(text)
+
+    results = Results(outcome, _reported, lambda value: Invoked(known(function_tool).typed(value)), failed)
+    return await harness.arun(replace(call, is_subagent=agent is not None), execute, results)
+
+
+def _reported(text: str) -> Invoked:
+    return Invoked(text, is_sdk_generated_error=True)
 
 
 def _is_paused(context: ToolContext[Any]) -> bool:
@@ -108,15 +128,24 @@ def _hand_off(
             handoff.failure_error_function = lambda *_: text
             raise _NotHandedOff
 
-        return await harness.arun(
-            call,
-            lambda allowed: original.on_invoke_handoff(context, _text(call, allowed, arguments)),
-            lambda agent: Outcome({"assistant": agent.name}),
-            deny,
-        )
+        async def execute(allowed: Json) -> Agent[Any]:
+            if REPLAYING:
+                return _target(original)
+            return await original.on_invoke_handoff(context, _text(call, allowed, arguments))
+
+        results = Results(lambda agent: Outcome({"assistant": agent.name}), deny, lambda _: _target(original))
+        return await harness.arun(replace(call, is_subagent=True), execute, results)
 
     handoff.on_invoke_handoff = invoke
     return execute(run_handoffs=[replace(first, handoff=handoff), *ignored], **kwargs)
+
+
+def _target(handoff: Handoff[Any, Any]) -> Agent[Any]:
+    """The agent, without a call of the hand-off's `on_handoff`, which may write."""
+    agent = handoff._agent_ref and handoff._agent_ref()
+    if not isinstance(agent, Agent):
+        refuse(f"only its own code knows where {handoff.tool_name} leads; make it with agents.handoff()")
+    return agent
 
 
 def _text(call: Proposal, allowed: Json, original: str) -> str:

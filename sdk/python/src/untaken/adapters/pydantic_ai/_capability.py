@@ -10,6 +10,7 @@ from pydantic_ai import (
     AgentRunResult,
     ApprovalRequired,
     DeferredToolRequests,
+    DeferredToolResults,
     ModelMessage,
     ModelResponse,
     ModelRetry,
@@ -24,6 +25,7 @@ from pydantic_ai.toolsets import AbstractToolset
 from typing_extensions import Unpack
 
 from untaken._calling import awaiting
+from untaken._replay import REPLAYING
 
 from .._exchange import Json
 from .._options import Options, checked
@@ -37,7 +39,7 @@ _BOOKMARK = "untaken"
 
 def instrument(**options: Unpack[Options]) -> AbstractCapability[Any]:
     """Returns a capability, for an agent or for one run, that records it and checks it by `policy`."""
-    return Untaken(AgentHarness(checked(options)))
+    return (_Replaying if REPLAYING else Untaken)(AgentHarness(checked(options)))
 
 
 @dataclass
@@ -53,7 +55,7 @@ class Untaken(AbstractCapability[Any]):
         return CapabilityOrdering(position="outermost", wraps=[Instrumentation])
 
     async def for_run(self, ctx: RunContext[Any]) -> "Untaken":
-        return Untaken(AgentHarness(self.harness.options))
+        return type(self)(AgentHarness(self.harness.options))
 
     def get_wrapper_model(self, model: Model) -> Model:
         return RecordedModel(model, self.harness)
@@ -116,6 +118,25 @@ class Untaken(AbstractCapability[Any]):
     ) -> Json:
         self.harness.invalid(self.harness.calls[call.tool_call_id], error)
         raise error
+
+
+class _Replaying(Untaken):
+    """A class of its own, since merely to have this hook changes how an agent runs."""
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults | None:
+        harness, results = self.harness, DeferredToolResults()
+        for part in requests.approvals:
+            call = harness.calls.get(part.tool_call_id)
+            if call is None or await harness.hold(awaiting, call):
+                continue  # The engine has been asked already, and left it waiting.
+            held = harness.request(call)
+            if answer := harness.replayed_answer(held, call):
+                harness.conclude(held, answer, part.args)
+            if held.granted is not None:
+                results.approvals[part.tool_call_id] = held.granted
+        return results if results.approvals else None
 
 
 def _last_response(history: Sequence[ModelMessage]) -> ModelResponse | None:

@@ -3,17 +3,21 @@
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter, ModelResponse, ModelSettings, RunContext
-from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.wrapper import WrapperModel
 
 from untaken import Prompt, Reply
+from untaken._replay import REPLAYING
 
 from .._exchange import Said, definition
+from .._replayed import Changes, refuse_unseen
 from .._turn import Turn
+from . import _served
 from ._harness import AgentHarness
 
 # Used only to put messages in the form of the GenAI conventions.
@@ -32,7 +36,12 @@ class RecordedModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
         turn, parameters = self._prepared(messages, model_settings, model_request_parameters)
-        return await turn.atake(lambda: self.wrapped.request(messages, model_settings, parameters), _reply)
+
+        async def send(changes: Changes) -> ModelResponse:
+            history, given = _served.instructed(messages, parameters, changes.instructions)
+            return await _served.renamed(self.wrapped, changes.model).request(history, model_settings, given)
+
+        return await turn.atake(send, _reply, partial(_served.response, self.model_name))
 
     @asynccontextmanager
     async def request_stream(
@@ -43,6 +52,19 @@ class RecordedModel(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse, None]:
         turn, parameters = self._prepared(messages, model_settings, model_request_parameters)
+
+        async def drained(changes: Changes) -> ModelResponse:
+            history, given = _served.instructed(messages, parameters, changes.instructions)
+            model = _served.renamed(self.wrapped, changes.model)
+            async with model.request_stream(history, model_settings, given, run_context) as stream:
+                async for _ in stream:
+                    pass
+            return stream.get()
+
+        if REPLAYING:
+            whole = await turn.atake(drained, _reply, partial(_served.response, self.model_name))
+            yield CompletedStreamedResponse(whole, model_request_parameters=parameters, replay_events=True)
+            return
         async with turn.aentered(
             lambda: self.wrapped.request_stream(messages, model_settings, parameters, run_context),
             lambda stream: _reply(stream.get()),
@@ -55,6 +77,8 @@ class RecordedModel(WrapperModel):
         self._harness.hear_refusals(messages)
         # The app runs an external tool itself, later, so nothing here would take a reason out of its call.
         actions = {it.name: it for it in parameters.function_tools if it.kind != "external"}
+        external = [it.name for it in parameters.function_tools if it.name not in actions]
+        refuse_unseen([*external, *(it.kind for it in parameters.native_tools)])
         offer = self._harness.offer({it.name: self._harness.known(it) for it in parameters.function_tools})
         if offer.changes_tools:
             tools = [

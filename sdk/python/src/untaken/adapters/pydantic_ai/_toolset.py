@@ -7,7 +7,7 @@ from pydantic_ai import FunctionToolset, RunContext, ToolReturn
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from .._exchange import Json
-from .._proposal import Outcome
+from .._proposal import Outcome, Results
 from ._harness import AgentHarness
 
 
@@ -36,7 +36,7 @@ class RecordedToolset(WrapperToolset[Any]):
             )
             return await self.wrapped.call_tool(name, valid, ctx, tool)
 
-        return await harness.arun(call, execute, _outcome, lambda text: text)
+        return await harness.arun(call, execute, Results(_outcome, str, harness.known(tool.tool_def).typed))
 
 
 def _outcome(result: object) -> Outcome:

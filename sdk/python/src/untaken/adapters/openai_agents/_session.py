@@ -1,0 +1,31 @@
+"""The session that stands in for the app's under replay."""
+
+from agents import SessionSettings, TResponseInputItem
+
+from .._memory import carried, remembered
+
+KIND = "session"
+
+
+class MemorySession:
+    def __init__(self, session_id: str, settings: SessionSettings | None) -> None:
+        self.session_id, self.session_settings = session_id, settings
+        self._items: list[TResponseInputItem] = carried(KIND) or []
+
+    @classmethod
+    def named(cls, session_id: str, settings: SessionSettings | None = None) -> "MemorySession":
+        return remembered((KIND, session_id), lambda: cls(session_id, settings))
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        if limit is None and self.session_settings is not None:
+            limit = self.session_settings.limit
+        return self._items[0 if limit is None else max(len(self._items) - limit, 0) :]
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        self._items += items
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        return self._items.pop() if self._items else None
+
+    async def clear_session(self) -> None:
+        self._items.clear()
