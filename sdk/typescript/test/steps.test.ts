@@ -1,6 +1,6 @@
 import { setImmediate as tick } from "node:timers/promises";
 import { annotate, consume, decide, Denied, modelCall, observe, tool, workflow, type Picked } from "untaken";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { policy } from "./support/shop.js";
 import { actions, onlyRun, record, select, show } from "./support/store.js";
 
@@ -86,4 +86,11 @@ test("a sub-agent inherits the policy, unless it only observes it", async () => 
     ["job/strict#1/issue_refund#1", "deny", "skipped"],
     ["job/lax#1/issue_refund#1", "deny", "success"],
   ]);
+});
+
+test("steps keep ids of their own in an app that has fixed Math.random", async ({ onTestFinished }) => {
+  const fixed = vi.spyOn(Math, "random").mockReturnValue(0.5);
+  onTestFinished(() => fixed.mockRestore());
+  const run = await record(() => ["first", "second"].map((name) => tool(name, () => 1)()));
+  expect(await actions(run, "name")).toEqual([["first"], ["second"]]);
 });

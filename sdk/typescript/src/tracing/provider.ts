@@ -2,8 +2,9 @@
 
 import { trace, type Tracer } from "@opentelemetry/api";
 import { defaultResource, detectResources, envDetector, type Resource } from "@opentelemetry/resources";
-import { AlwaysOnSampler, RandomIdGenerator, TracerProvider, type SpanProcessor } from "@opentelemetry/sdk-trace";
+import { AlwaysOnSampler, TracerProvider, type SpanProcessor } from "@opentelemetry/sdk-trace";
 import { warn } from "../warn.js";
+import { idGenerator } from "./ids.js";
 
 export interface Tracing {
   /** Its spans also go to the app's processors. */
@@ -19,14 +20,6 @@ interface AppProvider {
   readonly _resource?: Resource;
   readonly _activeSpanProcessor?: SpanProcessor & { readonly _spanProcessors?: readonly unknown[] };
 }
-
-const random = new RandomIdGenerator();
-
-/** A ULID is 48 bits of time and 80 of chance. */
-const idGenerator = {
-  generateTraceId: () => Date.now().toString(16).padStart(12, "0") + random.generateTraceId().slice(12),
-  generateSpanId: () => random.generateSpanId(),
-};
 
 let built: { app: object; tracing: Tracing } | undefined;
 
