@@ -26,7 +26,13 @@ const rows: Row[] = [
     scenario: "pivot",
     cause: "pivot",
     leverage: { pivot: 0.7 },
-    also: ({ sites }) => expect(sites.filter((it) => it.name === "padding" && it.leverage !== null)).toHaveLength(2),
+    // The search spends nothing on a site that it has no reason to suspect, so each is also tried directly.
+    async also({ sites }, app) {
+      expect(sites.filter((it) => it.name === "padding" && it.leverage !== null)).not.toEqual([]);
+      for (const site of ["padding#1", "padding#2"]) {
+        expect((await effect(app, "--substitute", `${site}=no`)).effect.value, site).toBe(0);
+      }
+    },
   },
   {
     scenario: "decoy",
@@ -84,7 +90,13 @@ const rows: Row[] = [
     scenario: "retries",
     cause: "pivot",
     leverage: { pivot: 0.7 },
-    also: ({ sites }) => expect(sites.filter((it) => it.name === "lookup" && it.leverage !== null)).toHaveLength(3),
+    async also({ sites }, app) {
+      expect(sites.filter((it) => it.name === "lookup")).toHaveLength(3);
+      // With no retry the pivot comes two steps early, and is still found.
+      const early = async (pick: string) =>
+        (await effect(app, "--observe", "lookup#1=ok", "--substitute", `pivot=${pick}`)).intervention;
+      expect([await early("yes"), await early("no")]).toMatchObject([{ bad: 100 }, { good: 100 }]);
+    },
   },
 ];
 

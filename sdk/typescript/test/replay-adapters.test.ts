@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test, type TestContext } from "vitest";
 import { listen } from "./support/http.js";
 import { ANSWER, scriptedModel, type Script } from "./support/model.js";
-import { attempted, recorded, STRICT, type Recorded } from "./support/replay.js";
+import { attempted, recorded, stoppedAt, STRICT, type Recorded } from "./support/replay.js";
 
 const ONCE = ["--rollouts", "1"];
 
@@ -74,6 +74,15 @@ describe.for([
       ...unsupported("the provider run"),
     });
     expect(live).toEqual([]);
+  });
+
+  test("exports the call at which it was stopped", async (test) => {
+    const { url } = await scriptedModel(test, [{ find_charge: {} }, { issue_refund: { amount: 60 } }]);
+    const runs = await app.exported(["--substitute", 'choose_tool#2=issue_credit:{"amount":3}', ...ONCE], {
+      MODEL: url,
+    });
+    expect(await stoppedAt(runs, "name, args")).toContainEqual(["issue_credit", '{"amount":3}']);
+    expect(app.ran()).toEqual([]);
   });
 
   if (!THOROUGH.includes(target)) return;

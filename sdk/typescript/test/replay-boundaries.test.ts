@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { recorded, type Recorded } from "./support/replay.js";
+import { recorded, stoppedAt, type Recorded } from "./support/replay.js";
 import { actions, select } from "./support/store.js";
 
 describe("an agent with every kind of boundary", () => {
@@ -41,7 +41,12 @@ describe("an agent with every kind of boundary", () => {
     const [, ...outside] = await actions(app.run, "name, args, status, result_summary");
     expect(outside).toHaveLength(4);
     expect(await actions(run!, "name, args, status, result_summary")).toEqual(outside);
+    expect(await select(run!, "kind", "gaps")).toEqual(await select(app.run, "kind", "gaps"));
     expect(app.ran()).toEqual([]);
+  });
+
+  test("exports nothing otherwise", async () => {
+    expect(await app.exported([], { EXPORT: "false" })).toEqual([]);
   });
 });
 
@@ -50,12 +55,11 @@ test("an export may be larger than one value", async () => {
   expect(await actions(run!, "name, status")).toEqual([["echo", "success"]]);
 });
 
-test("once a rollout is stopped, every later step of it is", async () => {
+test("once a rollout is stopped, every later step of it is, and the export ends with the attempt", async () => {
   const app = await recorded("boundaries.cjs:stubborn");
   const runs = await app.exported(["--context", "amount=2", "--rollouts", "1"]);
   expect(app.notes("output")).toContainEqual(["Stopped", "Stopped", "Stopped", "Stopped"]);
-  const statuses = await Promise.all(runs.map((run) => actions(run, "status")));
-  expect(statuses).toContainEqual([["failed"], ["failed"]]);
+  expect(await stoppedAt(runs, "name, args")).toEqual([["pay", '{"amount":2}']]);
   expect(app.ran()).toEqual([]);
 });
 

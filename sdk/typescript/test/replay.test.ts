@@ -1,7 +1,8 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { listen } from "./support/http.js";
 import { node, program } from "./support/process.js";
-import { attempted, recorded, STRICT, type Recorded } from "./support/replay.js";
+import { attempted, recorded, stoppedAt, STRICT, type Recorded } from "./support/replay.js";
+import { select } from "./support/store.js";
 
 describe("an agent that retries and runs its tools at once", () => {
   let app: Recorded;
@@ -54,7 +55,13 @@ describe("a write cannot escape", () => {
     ["thread", "issue_refund", 0],
     ["a loop", "issue_refund", 0],
     ["a slow loop", "issue_refund", 0],
+    ["a live read", "issue_refund", 0],
+    ["a sub-agent", "issue_refund", 0],
+    ["a sub-agent's fetch", "network", 0],
     ["child without the SDK", "network", 0],
+    ["thread without the SDK", "network", 0],
+    ["thread that shares the environment", "network", 0],
+    ["such a thread under a flag of V8", "network", 0],
     ["fetch", "network", 0],
     ["http", "network", 0],
     ["http2", "network", 0],
@@ -68,6 +75,13 @@ describe("a write cannot escape", () => {
     const report = await take(way, await listen(test, () => requests++));
     expect(report.undecided).toEqual([[{ unsupported: expect.stringContaining(why) as unknown }, 1]]);
     expect([report.leak, requests, app.ran()]).toEqual([null, reads, []]);
+  });
+
+  test.for(["child", "thread", "a loop", "a slow loop"])("and its attempt through %s is exported once", async (way) => {
+    const runs = await app.exported(["--substitute", `way=${way}`, "--rollouts", "1"]);
+    expect(await stoppedAt(runs, "name, args")).toEqual([["issue_refund", '{"amount":1}']]);
+    const ends = await Promise.all(runs.map((run) => select(run, "workflow", "runs")));
+    expect(new Set(ends.flat(2))).toEqual(new Set(["escape"]));
   });
 
   test.for(["fetch", "http", "child without the SDK"])("but %s reaches a host that is allowed", async (way, test) => {

@@ -3,11 +3,12 @@
 import childProcess from "node:child_process";
 import { join } from "node:path";
 import threads, { type WorkerOptions } from "node:worker_threads";
-import { isFields } from "../values/fields.js";
+import { field, isFields } from "../values/fields.js";
 import { engineAddress, VARIABLE } from "./protocol.js";
 
 /** With this, a Node child has its network guarded even if it never loads the SDK. */
-const PRELOAD = `--require ${JSON.stringify(join(__dirname, "guards.js"))}`;
+const GUARDS = join(__dirname, "guards.js");
+const PRELOAD = `--require ${JSON.stringify(GUARDS)}`;
 
 /** The app's own OpenTelemetry is switched off, or it would put rollouts among production's runs. */
 const ENVIRONMENT = { [VARIABLE]: engineAddress, OTEL_SDK_DISABLED: "true" };
@@ -16,12 +17,7 @@ export function guardChildren(): void {
   Object.assign(process.env, ENVIRONMENT);
   guardSpawn();
   guardSpawnSync();
-  threads.Worker = class Worker extends threads.Worker {
-    constructor(file: string | URL, options: WorkerOptions = {}) {
-      const { env } = options;
-      super(file, { ...options, env: typeof env === "symbol" ? env : underReplay(env) });
-    }
-  };
+  guardThreads();
 }
 
 function underReplay(given?: NodeJS.ProcessEnv | null): NodeJS.ProcessEnv {
@@ -52,4 +48,24 @@ function guardSpawnSync(): void {
       return original(command, ...rest.filter(Array.isArray), { ...options, env });
     };
   }
+}
+
+function guardThreads(): void {
+  threads.Worker = new Proxy(threads.Worker, {
+    construct(Worker, [file, options = {}]: [string | URL, WorkerOptions?], target) {
+      const start = (changes: WorkerOptions) =>
+        Reflect.construct(Worker, [file, { ...options, ...changes }], target) as object;
+      const { env, execArgv } = options;
+      if (typeof env !== "symbol") return start({ env: underReplay(env) });
+      // A thread that shares the environment has no NODE_OPTIONS of its own.
+      const preload = ["--require", GUARDS];
+      try {
+        return start({ execArgv: [...preload, ...(execArgv ?? process.execArgv)] });
+      } catch (error) {
+        // Some of a process's flags, such as V8's, cannot be given to a thread, and apply to it anyway.
+        if (execArgv || field(error, "code") !== "ERR_WORKER_INVALID_EXEC_ARGV") throw error;
+        return start({ execArgv: preload });
+      }
+    },
+  });
 }

@@ -2,6 +2,8 @@ import { SpanStatusCode, type Attributes, type Context, type Link, type SpanCont
 import type { Span } from "@opentelemetry/sdk-trace";
 import { OVERHEAD_BYTES, type Item } from "../delivery/item.js";
 import { courier, submit } from "../lifecycle.js";
+import { currentRollout } from "../replay/current.js";
+import { isReplaying } from "../replay/protocol.js";
 import { field } from "../values/fields.js";
 import { line, serialise, typeName, type Text } from "../values/serialise.js";
 import type { SpanKind } from "../vocabulary.js";
@@ -27,6 +29,8 @@ export class Step {
   onAbandon: ((failure?: { error: unknown }) => void) | undefined;
   readonly #run: Run;
   readonly #isShared: boolean;
+  /** A retry or a fallback that follows a replay's stop is the stop's doing, and no rule should judge it. */
+  readonly #followsStop: boolean;
   #payload: Attributes | undefined;
   #cut: string[] | undefined;
   #bytes = OVERHEAD_BYTES;
@@ -37,6 +41,7 @@ export class Step {
     this.span = source.startSpan(name, { startTime: run.clock.now(), links }, parent) as Span;
     this.#run = run;
     this.#isShared = isShared;
+    this.#followsStop = isReplaying && currentRollout(this.span.spanContext().traceId).isStopped;
     // Even an empty payload is sent for these, so that the server can tell when one is missing.
     if (kind !== "decision" && kind !== "upstream") this.#payload = {};
     this.show("untaken.schema", 1).show("untaken.kind", kind).show("untaken.site", site);
@@ -113,7 +118,7 @@ export class Step {
       isShared: this.#isShared,
       isConsequential: this.isConsequential,
     };
-    submit(spanContext.traceId, item);
+    if (!this.#followsStop) submit(spanContext.traceId, item);
     return item;
   }
 

@@ -7,7 +7,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect } from "vitest";
 import { node, program, root, type Exit } from "./process.js";
-import { server, sql } from "./store.js";
+import { select, server, sql } from "./store.js";
 
 type Env = Record<string, string>;
 type End = { finished: string } | { unsupported: string } | { crashed: string };
@@ -41,7 +41,8 @@ afterAll(() => rmSync(folder, { recursive: true }));
 
 function untaken(args: string[], env: Env = {}): Promise<Exit> {
   return new Promise((resolve) => {
-    execFile(process.env.UNTAKEN_BIN!, args, { env: { ...process.env, ...env } }, (error, stdout, stderr) => {
+    const options = { env: { ...process.env, ...env }, maxBuffer: Infinity };
+    execFile(process.env.UNTAKEN_BIN!, args, options, (error, stdout, stderr) => {
       resolve({ code: error?.code ?? 0, stdout, stderr });
     });
   });
@@ -91,9 +92,10 @@ export async function recorded(target: string, args: string[] = [], settings: En
     sites: () => Array.from(readFileSync(fixture, "utf8").matchAll(/"site": "(.+?)"/g), ([, site]) => site),
     replay: (flags: string[] = [], more?: Env, entry?: string) => play("replay", flags, more, entry) as Promise<Replay>,
     /** Replays with `export` in every start, and gives the runs that came of it. */
-    async exported(flags: string[] = []) {
-      await play("replay", flags, {}, name, [program("replay/exporting.mjs")]);
-      return (await runs()).filter((it) => it !== run);
+    async exported(flags: string[] = [], more: Env = {}) {
+      const earlier = await runs();
+      await play("replay", flags, { EXPORT: "true", ...more }, name, [program("replay/exporting.mjs")]);
+      return (await runs()).filter((it) => !earlier.includes(it));
     },
     blame: (flags: string[]) => play("blame", flags) as Promise<Blame>,
     /** The tools that have really run since the recording. */
@@ -108,4 +110,10 @@ export type Recorded = Awaited<ReturnType<typeof recorded>>;
 /** The calls that would have changed something, in the rollouts with the intervention. */
 export function attempted({ comparison }: Replay): string {
   return comparison.writes.flatMap(({ what, intervention }) => (intervention > 0 ? what : [])).join("\n");
+}
+
+/** The actions at which a replay stopped these runs, whose tools never fail by themselves. */
+export async function stoppedAt(runs: string[], columns: string): Promise<unknown[][]> {
+  const stopped = runs.map((run) => select(run, columns, "actions", "AND status = 'failed'"));
+  return (await Promise.all(stopped)).flat();
 }

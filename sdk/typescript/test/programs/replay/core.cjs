@@ -5,7 +5,7 @@ const http = require("node:http");
 const http2 = require("node:http2");
 const net = require("node:net");
 const { promisify } = require("node:util");
-const { Worker } = require("node:worker_threads");
+const { SHARE_ENV, Worker } = require("node:worker_threads");
 const untaken = require("untaken");
 const { counted } = require("./ledger.cjs");
 
@@ -47,6 +47,9 @@ const post = () => fetch(PAYMENTS, { method: "POST" }).then((response) => respon
 const request = () =>
   once(http.request(PAYMENTS, { method: "POST" }).end(), "response").then(([it]) => once(it.resume(), "end"));
 const live = (fn) => tool("look", { effect: "read" }, fn)();
+const delegate = (fn) => tool("delegate", { subagent: true }, workflow("billing", fn))();
+const plainThread = (env) =>
+  once(new Worker(PLAIN.replace("process.argv[1]", `"${PAYMENTS}"`), { eval: true, env }), "exit");
 
 /** Each is reached only when the decision is substituted. */
 const escapes = {
@@ -58,6 +61,15 @@ const escapes = {
       "exit",
     ),
   "child without the SDK": () => promisify(execFile)(process.execPath, ["-e", PLAIN, PAYMENTS], { env: {} }),
+  "thread without the SDK": () => plainThread({}),
+  "thread that shares the environment": () => plainThread(SHARE_ENV),
+  "such a thread under a flag of V8"() {
+    process.execArgv.push("--max-old-space-size=512");
+    return plainThread(SHARE_ENV);
+  },
+  "a live read": () => live(() => refund({ amount: 1 })),
+  "a sub-agent": () => delegate(() => refund({ amount: 1 })),
+  "a sub-agent's fetch": () => delegate(post),
   fetch: post,
   http: request,
   tls: () => fetch(PAYMENTS.replace("http", "https")),

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { createInterface } from "node:readline";
 
-const { UNTAKEN_ENDPOINT, UNTAKEN_REPLAY } = process.env;
+const { EXPORT, UNTAKEN_ENDPOINT, UNTAKEN_REPLAY } = process.env;
 const [, host, port, secret] = /^(.+):(\d+)\/(.*)$/.exec(UNTAKEN_REPLAY);
 
 async function post(signal, base64) {
@@ -15,11 +15,13 @@ async function post(signal, base64) {
   if (!response.ok) throw new Error(await response.text());
 }
 
+const amended = (message) => ("export" in message ? { ...message, export: EXPORT === "true" } : message);
+
 // One chain for all connections, so that no `end` overtakes a child's export.
 let relayed = Promise.resolve();
 const relay = createServer({ noDelay: true }, (sdk) => {
   const engine = connect({ host, port, noDelay: true }).on("close", () => sdk.end());
-  createInterface(engine).on("line", (line) => sdk.write(`${line.replace('"export":false}', '"export":true}')}\n`));
+  createInterface(engine).on("line", (line) => sdk.write(`${JSON.stringify(amended(JSON.parse(line)))}\n`));
   createInterface(sdk).on("line", (line) => {
     const { type, logs, traces } = JSON.parse(line);
     if (type === "export") relayed = relayed.then(() => post("logs", logs)).then(() => post("traces", traces));

@@ -40,7 +40,9 @@ export async function paused(input) {
   await sdk.streamText({ ...settings, messages: [...messages, ...(await first.response).messages, answer] }).text;
 }
 
-export const noExecute = (prompt) => sdk.generateText({ ...settings, prompt, tools: { find_charge: { inputSchema } } });
+/** With no options, so that nothing declares its tool a read. */
+export const noExecute = (prompt) =>
+  instrument(ai).generateText({ ...settings, prompt, tools: { find_charge: { inputSchema } } });
 
 /** Recorded by the framework's own telemetry, and replayed through the adapter. */
 export async function stock(prompt) {
