@@ -8,7 +8,8 @@ import pytest
 
 import untaken
 
-from .apps import APPROVER, APPS, INSTRUCTIONS, MODEL, TICKET, App, Mode
+from .apps import APPS
+from .frameworks.app import APPROVER, INSTRUCTIONS, MODEL, TICKET, App, Mode
 from .provider import INPUT_TOKENS, OUTPUT_TOKENS, Provider, Use, schemas
 from .record import Record
 from .shop import CHARGE, REFUND, Shop, options, refund, script, search

@@ -18,7 +18,8 @@ from pydantic import BaseModel
 import untaken
 from untaken.adapters.langgraph import instrument
 
-from .apps import APPROVER, MODEL, TICKET, BuiltGraph
+from .frameworks.app import APPROVER, MODEL, TICKET
+from .frameworks.graphs import BuiltGraph
 from .provider import Provider, Use, schemas
 from .record import Record
 from .shop import Shop, options, refund, search

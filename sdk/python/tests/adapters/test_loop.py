@@ -8,7 +8,7 @@ import pytest
 
 from untaken.adapters.loop import instrument
 
-from .apps import MODEL, TICKET
+from .frameworks.app import MODEL, TICKET
 from .provider import Provider, Use, schemas
 from .record import Record
 from .shop import Shop, options, search

@@ -10,7 +10,7 @@ from agents import Agent, RunState, function_tool
 import untaken
 from untaken.adapters.openai_agents import instrument
 
-from .apps import APPROVER, MODEL, TICKET
+from .frameworks.app import APPROVER, MODEL, TICKET
 from .provider import Provider, Use, schemas
 from .record import Record
 from .shop import Shop, options, refund

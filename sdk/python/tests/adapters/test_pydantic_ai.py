@@ -9,7 +9,7 @@ from pydantic_ai.capabilities import HandleDeferredToolCalls
 
 from untaken.adapters.pydantic_ai import instrument
 
-from .apps import APPROVER, MODEL, TICKET
+from .frameworks.app import APPROVER, MODEL, TICKET
 from .provider import Provider, Use, schemas
 from .record import Record
 from .shop import CHARGE, Shop, options, refund, search

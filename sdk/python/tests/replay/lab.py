@@ -12,6 +12,20 @@ from pathlib import Path
 
 from adapters.record import Record
 
+_STOCK = """
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+trace.set_tracer_provider(provider := TracerProvider())
+provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter("{url}/v1/traces")))
+"""
+
+
+def _environment():
+    return {**os.environ, "PYTHONPATH": os.pathsep.join([os.environ["PYTHONPATH"], str(Path(__file__).parents[1])])}
+
 
 class Lab:
     def __init__(self, server, folder):
@@ -27,8 +41,13 @@ class Lab:
         assert done.returncode == 0, done.stderr
         return Fixture(self, path)
 
-    def measure(self, command, path, entry, flags, variables):
-        runner = [sys.executable, "-m", "untaken", entry if ".py:" in entry else f"replay.subjects.{entry}"]
+    def record_stock(self, *lines):
+        """As `record`, for a script that has only OpenTelemetry's own exporter."""
+        source = "\n".join([_STOCK.format(url=self._server.url), *lines])
+        return self.record(lambda: subprocess.run([sys.executable, "-c", source], env=_environment(), check=True))
+
+    def measure(self, command, path, entry, flags, variables, through="untaken"):
+        runner = [sys.executable, "-m", through, entry if ".py:" in entry else f"replay.subjects.{entry}"]
         options = ["--json", "--jobs", "1", "--url", self._server.url]
         done = self._untaken(command, path, *flags, *options, "--", *runner, **variables)
         if not done.stdout:
@@ -36,8 +55,7 @@ class Lab:
         return json.loads(done.stdout)
 
     def _untaken(self, *arguments, **variables):
-        path = os.pathsep.join([os.environ["PYTHONPATH"], str(Path(__file__).parents[1])])
-        env = {**os.environ, "PYTHONPATH": path, **variables}
+        env = _environment() | variables
         command = [self._server.binary, *map(str, arguments)]
         return subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
 

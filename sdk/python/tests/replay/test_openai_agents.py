@@ -1,0 +1,87 @@
+"""What only the OpenAI Agents SDK has, under the real engine."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import agents
+import pytest
+
+from adapters.frameworks.app import TICKET, async_openai
+from adapters.provider import Use, results, schemas
+from adapters.shop import refund, search
+
+from .subjects import runners
+
+
+def run(agent, input):
+    config = agents.RunConfig(model_provider=agents.OpenAIProvider(openai_client=async_openai()))
+    return asyncio.run(runners.runner.run(agent, input, run_config=config))
+
+
+def test_an_agent_as_a_tool_a_handled_error_and_a_hand_off_replay(lab, provider, ledger):
+    provider.play(Use("find", {"input": TICKET}), search(), "No luck.", Use("transfer_to_payer"), refund(50), "Done.")
+    fixture = lab.record(lambda: run(runners.team, TICKET), "--keep-sensitive")
+    assert ledger.take() == ["search_billing", "paged", "issue_refund"]
+    told = results(provider.requests[2])
+    turns = {"search_billing": [None, "No luck."], "find": [None, Use("transfer_to_payer")]}
+    turns["issue_refund"] = [None, None, refund(50), "Done."]
+    provider.act_as(lambda request: turns[next(iter(schemas(request)))][len(results(request))])
+
+    comparison = fixture.compare("runners:team", "--resample", "finder#1/choose_tool#2", rollouts=1)
+
+    assert [results(it) for it in provider.requests if "search_billing" in schemas(it)] == [told]
+    assert (comparison["intervention"]["good"], comparison["control"]["good"]) == (1, 1)
+    assert ledger.take() == []
+
+
+@pytest.mark.parametrize("granted", [True, False], ids=["granted", "refused"])
+def test_a_tools_own_need_for_approval_replays(granted, lab, provider, ledger):
+    def paused_and_resumed():
+        state = run(runners.careful, TICKET).to_state()
+        (state.approve if granted else state.reject)(state.get_interruptions()[0])
+        run(runners.careful, state)
+
+    provider.play(refund(50), "Done.")
+    fixture = lab.record(paused_and_resumed)
+    ledger.take()
+
+    report = fixture.follows("runners:careful")
+
+    assert ([it["denied"] for it in report["calls"]], ledger.take()) == ([not granted], [])
+
+
+@pytest.mark.parametrize("flags", [["--session"], []], ids=repr)
+def test_a_conversation_replays_and_its_session_is_left_alone(flags, lab, provider, tmp_path, monkeypatch):
+    database = tmp_path / "sessions.db"
+    monkeypatch.setenv("DATABASE", str(database))
+
+    async def conversation():
+        agents.set_default_openai_client(async_openai(), use_for_tracing=False)
+        for text in ("Hi", "That is all"):
+            await runners.chat(text)
+
+    def contents():
+        with closing(sqlite3.connect(database)) as connection:
+            return list(connection.iterdump())
+
+    monkeypatch.setattr("agents.models._openai_shared._default_openai_client", None)
+    provider.play("Hello.", "Bye.")
+    fixture = lab.record(lambda: asyncio.run(conversation()), *flags)
+    before = contents()
+    provider.play()
+
+    fixture.follows("runners:chat")
+
+    assert (provider.requests, contents()) == ([], before)
+    assert any("Bye." in line for line in before)
+
+
+def test_a_hosted_tool_is_refused(lab, provider):
+    provider.play("Done.")
+    fixture = lab.record(lambda: run(runners.hosted, TICKET))
+    provider.play()
+
+    report = fixture.replay("runners:hosted", "--model-calls", 1)
+
+    assert ("web_search" in report["end"]["unsupported"], provider.requests) == (True, [])
