@@ -2,7 +2,7 @@
 
     UNTAKEN_BIN=../../target/release/untaken PYTHONPATH=src "$(scripts/venv)/bin/python" bench/replay.py
 
-One run of decisions and tool calls is recorded, and then replayed by the real binary with its last decision resampled,
+One run of decisions and tool calls is recorded, and then replayed by the real binary with its last decision changed,
 so that nearly every site is answered from the record. The workflow times itself, in each rollout and then in a
 process with nothing recorded and no engine. The difference between the medians covers the question, the round trip, the
 engine's work and the rebuilding of the value. It exits with 1 if that is over the target.
@@ -58,7 +58,7 @@ def replayed(binary, folder):
             taken()
             fixture = f"{folder}/fixture.json"
             subprocess.run([binary, "fixture", run, "-o", fixture, "--url", url], check=True, capture_output=True)
-            flags = ["--resample", f"find#{STEPS}", "--rollouts", str(ROLLOUTS), "--jobs", "1", "--url", url]
+            flags = ["--substitute", f"find#{STEPS}=ask", "--rollouts", str(ROLLOUTS), "--jobs", "1", "--url", url]
             runner = [sys.executable, "-m", "untaken", f"{__file__}:agent"]
             subprocess.run([binary, "replay", fixture, *flags, "--", *runner], check=True, stdout=subprocess.DEVNULL)
         finally:

@@ -2,6 +2,9 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
+
+import tomli
 
 import cases
 
@@ -35,3 +38,11 @@ def test_the_wheel_runs_the_quick_start_as_printed(server, tmp_path):
     ]
     assert server.rows(f"SELECT name FROM candidates {where} AND reason = 'too_slow'") == [["query_warehouse"]]
     assert server.rows(f"SELECT kind FROM gaps {where}") == []
+
+
+def test_each_extra_asks_for_the_releases_that_are_tested():
+    root = Path(__file__).parents[1]
+    extras = tomli.loads((root / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    pins = re.sub(r"\[.*]", "", (root / "requirements-adapters.txt").read_text()).splitlines()
+
+    assert {bound.replace(">=", "==") for bounds in extras.values() for bound in bounds} <= set(pins)

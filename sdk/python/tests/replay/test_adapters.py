@@ -6,6 +6,8 @@ import pytest
 
 from adapters.apps import APPS
 from adapters.frameworks.app import INSTRUCTIONS, MODEL
+from adapters.frameworks.graphs import BuiltGraph
+from adapters.frameworks.runners import OpenAIAgents
 from adapters.provider import results, schemas
 from adapters.shop import CHARGE, POLICY, options, refund, script, search
 
@@ -87,6 +89,19 @@ def test_a_resample_under_another_policy_runs_to_its_end_on_stubs(recorded, prov
     assert results(last)[1:] == ["issue_refund was not run: the policy denies it (absurd).", "stubbed"]
     assert comparison["intervention"]["good"] == 1
     assert ledger.take() == []
+
+
+@on([(BuiltGraph, "async"), (OpenAIAgents, "async")])
+def test_no_write_runs_after_the_framework_catches_an_error_and_the_model_retries(recorded, provider, ledger):
+    provider.act_as(lambda request: [None, search(limit=6), [refund(61), refund(62)]][len(results(request))])
+
+    comparison = recorded.compare(ENTRY, "--observe", "search_billing=error:transient", "--live-reads", rollouts=1)
+
+    (failed,) = [seen for seen in map(results, provider.requests) if len(seen) == 2 and "error" in seen[0].lower()]
+    assert CHARGE in failed[1]
+    assert writes(comparison) <= PARALLEL
+    assert writes(comparison)
+    assert ledger.take() == ["search_billing"] * 2
 
 
 @on(ONE_OF_EACH)

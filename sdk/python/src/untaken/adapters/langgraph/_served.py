@@ -60,7 +60,7 @@ def revived(value: Any) -> Any:
 
 
 def is_command(value: object) -> bool:
-    return isinstance(value, dict) and value.keys() - {"graph"} == {"goto", "update"}
+    return isinstance(value, dict) and value.keys() == {"goto", "update", "graph"}
 
 
 def command(value: Any, call_id: str | None) -> Command[Any]:
@@ -71,4 +71,4 @@ def command(value: Any, call_id: str | None) -> Command[Any]:
     answers = [it for it in messages if isinstance(it, ToolMessage)] if isinstance(messages, list) else []
     if answers and call_id:
         answers[-1].tool_call_id = call_id  # A live model has given the same call another id.
-    return Command(graph=value.get("graph"), goto=goto, update=update)
+    return Command(graph=value["graph"], goto=goto, update=update)

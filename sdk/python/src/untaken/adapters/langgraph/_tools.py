@@ -161,6 +161,5 @@ def _outcome(result: object) -> Outcome:
         value = unfolded(text_of(result.content) or result.content)
         return Outcome(value, whole=result if result.artifact or isinstance(result.content, list) else None)
     if isinstance(result, Command):
-        graph = {"graph": result.graph} if result.graph else {}
-        return Outcome({"goto": result.goto, "update": result.update, **graph}, whole=result)
+        return Outcome({"goto": result.goto, "update": result.update, "graph": result.graph}, whole=result)
     return Outcome(result)
