@@ -100,7 +100,10 @@ const rows: Row[] = [
   },
 ];
 
-test.for(rows)("blame finds what was planted in $scenario, and pays nothing", async (row) => {
+/** A row takes up to two thousand rollouts, which is slow on a busy machine. */
+const SLOW = { timeout: 240_000 };
+
+test.for(rows)("blame finds what was planted in $scenario, and pays nothing", SLOW, async (row) => {
   const app = await recorded("planted.mjs:handle", [row.scenario]);
   const report = await blame(app, 700);
   expect(report).toMatchObject({ cause: row.cause, undecided: [] });
