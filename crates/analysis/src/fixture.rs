@@ -2,6 +2,7 @@
 
 mod recorded;
 mod request;
+mod rows;
 mod stock;
 
 use bumpalo::Bump;
@@ -14,8 +15,9 @@ use untaken_privacy::{Keys, Raw, Summariser};
 use untaken_vocabulary::payload;
 
 pub use self::request::Request;
+pub use self::rows::{Exported, Prose};
+use crate::Rules;
 use crate::shape::Shape;
-use crate::{Rules, rows};
 
 /// The version of the file.
 pub const FORMAT: u32 = 1;
@@ -53,6 +55,9 @@ pub struct Turn {
     /// The sites whose values never arrived, have expired or were cut; `input` for the run's own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lacking: Vec<String>,
+    /// The run as the tables have it. A replay does not read this.
+    #[serde(default, serialize_with = "rows::without_nulls")]
+    pub rows: Option<untaken_model::Run>,
 }
 
 /// One boundary that the run crossed.
@@ -117,6 +122,29 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+impl Fixture {
+    /// Reads the text of a fixture file. An error names the place.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Header {
+            untaken_fixture: u32,
+        }
+        let invalid = |error: serde_json::Error| match error.is_eof() {
+            true => format!("it is cut short at line {}", error.line()),
+            false => error.to_string(),
+        };
+        let fixture: Self = match serde_json::from_str::<Header>(text).map_err(invalid)?.untaken_fixture {
+            ..=FORMAT => serde_json::from_str(text).map_err(invalid)?,
+            newer => {
+                return Err(format!(
+                    "it has format version {newer}, and this release reads up to {FORMAT}; upgrade untaken"
+                ));
+            }
+        };
+        if fixture.turns.is_empty() { Err("`turns` is empty".into()) } else { Ok(fixture) }
+    }
+}
+
 impl Step {
     pub fn new(site: impl Into<String>, asked: Asked, value: Value) -> Self {
         let (span_id, messages, error, used, overlaps) = Default::default();
@@ -172,7 +200,7 @@ impl Reader<'_, '_> {
         }
     }
 
-    fn turn(&self) -> Turn {
+    fn turn(&self, keys: &Keys) -> Turn {
         let overview = &self.run.overview;
         let mut turn = Turn {
             run_id: self.run.run_id,
@@ -186,6 +214,7 @@ impl Reader<'_, '_> {
             status: overview.status,
             commitment: None,
             lacking: Vec::new(),
+            rows: Some(self.rows(keys)),
         };
         let is_recorded = self.shape.steps.iter().any(|step| step.scope.is(payload::SCOPE));
         let mut timed = if is_recorded { self.recorded(&mut turn) } else { self.stock(&mut turn) };
@@ -217,10 +246,10 @@ pub fn build(runs: &[(RunId, Bundle)], rules: &Rules, keys: &Keys, disclosure: D
     let (arena, records) = (Bump::new(), Vec::from_iter(runs.iter().map(|(_, bundle)| Records::new(bundle))));
     let shapes: Vec<_> = records.iter().map(|records| Shape::new(records.steps(&arena), &arena)).collect();
     let mut summariser = Summariser::new(keys, &rules.privacy);
-    shapes.iter().for_each(|shape| rows::notice(shape, &mut summariser));
+    shapes.iter().for_each(|shape| crate::rows::notice(shape, &mut summariser));
     let turns = runs.iter().zip(&shapes).filter(|(_, shape)| !shape.steps.is_empty()).map(|((run_id, _), shape)| {
-        let run = rows::build(*run_id, shape, rules, keys);
-        Reader { shape, run: &run, summariser: &summariser, disclosure }.turn()
+        let run = crate::rows::build(*run_id, shape, rules, keys);
+        Reader { shape, run: &run, summariser: &summariser, disclosure }.turn(keys)
     });
     Fixture { untaken_fixture: FORMAT, turns: turns.collect() }
 }

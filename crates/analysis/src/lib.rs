@@ -2,15 +2,23 @@
 //! serves fresh data and settling alike.
 //!
 //! [`shape`] works out, on raw values, which spans are one call and which model call chose it. [`rows`] turns that
-//! into the model, with every text passing through the summariser.
+//! into the model, with every text passing through the summariser. [`diff`], [`cohort`], [`whatif`] and [`doctor`] read
+//! those rows and nothing else.
 
+mod canonical;
+pub mod cohort;
+mod completeness;
+pub mod diff;
+pub mod doctor;
 mod effect;
 pub mod fixture;
+mod index;
 mod influence;
 mod outcome;
 mod rows;
 mod rules;
 mod shape;
+pub mod stats;
 pub mod whatif;
 
 use bumpalo::Bump;
@@ -18,7 +26,10 @@ use untaken_ingest::{Bundle, Records};
 use untaken_model::{Run, RunId};
 use untaken_privacy::Keys;
 
-pub use rules::{ActionRules, Rules};
+pub use self::canonical::{canonical, is_summary};
+pub use self::completeness::Completeness;
+pub use self::index::Index;
+pub use self::rules::{ActionRules, Rules};
 
 /// `None` while nothing has arrived but log records that say nothing of an agent.
 pub fn assemble(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) -> Option<Run> {

@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use untaken_model::Effect;
+use untaken_model::{Effect, Run};
 use untaken_privacy::{Patterns, PrivacyRules};
 
 /// The part of the configuration that shapes a run.
@@ -26,6 +26,16 @@ pub struct ActionRules {
 }
 
 impl ActionRules {
+    /// Replaces the guesses in a run that was assembled before these effects were declared.
+    pub fn declare(&self, run: &mut Run) {
+        for action in run.actions.iter_mut().filter(|it| it.is_inferred("effect") || it.effect == Effect::Unknown) {
+            if let Some(effect) = self.effect(&action.name) {
+                action.effect = effect;
+                action.inferred.retain(|column| column != "effect");
+            }
+        }
+    }
+
     /// An exact name beats a wildcard. After that the graver effect wins.
     pub(crate) fn effect(&self, name: &str) -> Option<Effect> {
         let lists = [

@@ -75,7 +75,7 @@ pub struct WhatIf {
 /// A summary such as `<text 14B #3f61e5c0>` cannot be compared with a limit.
 fn is_hidden(value: &Value) -> bool {
     match value {
-        Value::String(text) => text.starts_with('<') && text.ends_with('>'),
+        Value::String(text) => crate::is_summary(text),
         Value::Array(items) => items.iter().any(is_hidden),
         _ => false,
     }

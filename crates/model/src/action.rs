@@ -150,6 +150,8 @@ table! {
         entities: Vec<Text>,
         /// The sender's line on it, or else a summary as JSON.
         result_summary: Option<Text>,
+        /// A keyed digest of its canonical value.
+        result_digest: Option<Text>,
         /// `used`, `in_reply`, `no_use_seen` or `unknown`.
         result_use: ResultUse,
     }

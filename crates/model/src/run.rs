@@ -152,7 +152,7 @@ macro_rules! run {
             pub run_id: RunId,
             #[serde(rename = "run")]
             pub overview: Overview,
-            $($(#[$meta])* pub $field: Vec<$row>,)+
+            $($(#[$meta])* #[serde(default)] pub $field: Vec<$row>,)+
         }
 
         impl Run {

@@ -43,6 +43,8 @@ impl<'a> Value<'a> {
 /// A type that a row's field can have.
 pub trait Cell: Sized {
     const KIND: Kind;
+    /// The values that it can have, if they are a closed set.
+    const VALUES: &'static [&'static str] = &[];
 
     fn write(&self, put: impl FnOnce(Value<'_>));
 
@@ -54,6 +56,7 @@ pub trait Cell: Sized {
 pub struct Column {
     pub name: &'static str,
     pub kind: Kind,
+    pub values: &'static [&'static str],
     pub meaning: &'static str,
 }
 
@@ -101,6 +104,7 @@ macro_rules! table {
                 columns: &[$($crate::table::Column {
                     name: stringify!($field),
                     kind: <$type as $crate::table::Cell>::KIND,
+                    values: <$type as $crate::table::Cell>::VALUES,
                     meaning: concat!($($field_meaning),+).trim_ascii(),
                 }),+],
             };
@@ -143,6 +147,7 @@ macro_rules! set_cells {
     ($($set:ident),+) => {$(
         impl Cell for $crate::$set {
             const KIND: Kind = Kind::Label;
+            const VALUES: &'static [&'static str] = Self::NAMES;
 
             fn write(&self, put: impl FnOnce(Value<'_>)) {
                 put(Value::Text(self.as_str()));
@@ -202,6 +207,7 @@ impl Cell for Vec<i64> {
 
 impl<C: Cell> Cell for Option<C> {
     const KIND: Kind = C::KIND;
+    const VALUES: &'static [&'static str] = C::VALUES;
 
     fn write(&self, put: impl FnOnce(Value<'_>)) {
         match self {

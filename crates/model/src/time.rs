@@ -1,4 +1,5 @@
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, civil};
 use serde::{Deserialize, Serialize};
 
 use crate::table::{Cell, Kind, Value};
@@ -7,6 +8,19 @@ use crate::table::{Cell, Kind, Value};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "Timestamp", into = "Timestamp")]
 pub struct Time(pub i64);
+
+impl Time {
+    /// A length of time before `now`, or a date or time, which is in UTC unless it has an offset.
+    pub fn parse(text: &str, now: Self) -> Result<Self, &'static str> {
+        let now = jiff::ZonedDateTime::new(now.into(), TimeZone::UTC);
+        let ago = || Some(now.checked_sub(text.parse::<Span>().ok()?.abs()).ok()?.timestamp());
+        let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+        let moment = text.parse::<Timestamp>().ok().or_else(in_utc).or_else(ago);
+        moment
+            .map(Self::from)
+            .ok_or("give a length of time such as 90m, 2h or 7d, or a date such as 2026-03-01 or 2026-03-01T09:30")
+    }
+}
 
 impl From<Timestamp> for Time {
     fn from(timestamp: Timestamp) -> Self {

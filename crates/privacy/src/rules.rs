@@ -42,6 +42,10 @@ impl Patterns {
         !self.is_empty() && self.set.is_match(name)
     }
 
+    pub fn sources(&self) -> &[String] {
+        &self.sources
+    }
+
     /// Whether a pattern has no wildcard and is this very name.
     pub fn lists(&self, name: &str) -> bool {
         self.sources.iter().any(|source| source == name)
@@ -59,6 +63,12 @@ impl TryFrom<Vec<String>> for Patterns {
     fn try_from(sources: Vec<String>) -> Result<Self, Self::Error> {
         let globs: Vec<_> = sources.iter().map(|source| Glob::new(source)).collect::<Result<_, _>>()?;
         Ok(Self { set: GlobSet::new(globs)?, sources })
+    }
+}
+
+impl std::fmt::Display for Patterns {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.sources.join(" or "))
     }
 }
 

@@ -13,8 +13,8 @@ use std::ops::Range;
 
 pub use self::report::{Cause, Conclusion, Measured, Repair, Report};
 use self::search::Posterior;
-use crate::stats::{Estimate, Tally, Z_95, Z_99, difference};
 use crate::{End, Error, Lab, Outcome, Plan};
+use untaken_analysis::stats::{Estimate, Tally, Z_95, Z_99, difference};
 
 /// So many bad outcomes from the start, and no other, put V(0) above 0.88.
 const SYSTEMATIC: u32 = 30;
@@ -56,7 +56,7 @@ struct Inquiry<'l> {
 }
 
 pub fn run(mut lab: Lab<'_>) -> Result<Report, Error> {
-    let plain = lab.check()?;
+    let plain = lab.check(Plan::unchanged())?;
     let fault = match (&plain.departure, &plain.end, plain.is_bad) {
         (Some(it), ..) => Some(format!("the code no longer follows the record: at {}, {}", it.site, it.how)),
         (_, End::Unsupported(why) | End::Crashed(why), _) => Some(format!("the record could not be replayed: {why}")),
@@ -178,11 +178,14 @@ impl Inquiry<'_> {
         if cause > 0 {
             self.play(&[0], (self.left() / 5).min(60))?;
         }
+        if cause + 1 < total && self.left() >= 10 * USUAL {
+            self.play(&[cause + 1], (self.left() / 8).min(120))?;
+        }
         let risk = |position: usize| self.pooled(position..position + 1).risk(1.0);
         let earlier = (cause > 0).then(|| (risk(cause).minus(risk(0)), 0..cause));
         let later = (cause + 1 < total).then(|| (Estimate::CERTAIN.minus(risk(cause + 1)), cause + 1..total));
         let mut rises: Vec<_> =
-            earlier.into_iter().chain(later).filter(|(it, _)| it.value >= WORTH_FINDING && it.low > 0.0).collect();
+            earlier.into_iter().chain(later).filter(|(it, _)| it.high >= WORTH_FINDING && it.low > 0.0).collect();
         rises.sort_by(|(a, _), (b, _)| b.value.total_cmp(&a.value));
         for (_, sites) in rises {
             // With less, the rollouts are better spent on a survey.

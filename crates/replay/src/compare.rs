@@ -7,8 +7,8 @@ use untaken_vocabulary::Effect;
 
 pub use crate::intervention::Described;
 use crate::record::signature;
-use crate::stats::{Estimate, Tally, Z_95, difference};
 use crate::{Call, Departure, End, Error, Lab, Outcome, Plan, Resolved};
+use untaken_analysis::stats::{Estimate, Tally, Z_95, difference};
 
 /// The rollouts that a comparison may need beside its two arms: two checks, and one to find where a policy bites.
 pub const OVERHEAD: u32 = 3;
@@ -89,7 +89,9 @@ impl Lab<'_> {
 
 /// Plays `rollouts` in each arm, if there are interventions and the code follows the record up to them.
 pub fn run(mut lab: Lab<'_>, resolved: Resolved, rollouts: u32) -> Result<Report, Error> {
-    let plain = lab.check()?;
+    // A chooser's own model call is checked like any other, unless the chooser is a site of an experiment.
+    let models = lab.record.sites.iter().filter(|site| site.kind() == "model" && resolved.is_empty());
+    let plain = lab.check(Plan { rerun: models.filter_map(|site| site.inside).collect(), ..Plan::unchanged() })?;
     let is_whole = matches!(plain.end, End::Finished(_));
     let follows_record = (plain.departure.is_some() || is_whole).then_some(plain.departure.is_none());
     let (mut comparison, mut leak) = (None, None);

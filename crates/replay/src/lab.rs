@@ -28,6 +28,19 @@ pub enum Approvals {
     Refuse,
 }
 
+/// A regular expression for a part of a prompt that may change, such as today's date.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Variable(regex::Regex);
+
+impl TryFrom<String> for Variable {
+    type Error = regex::Error;
+
+    fn try_from(pattern: String) -> Result<Self, regex::Error> {
+        regex::Regex::new(&pattern).map(Self)
+    }
+}
+
 /// What holds for every rollout of an experiment.
 pub struct Terms {
     pub judge: Judge,
@@ -37,6 +50,7 @@ pub struct Terms {
     pub live_reads: bool,
     pub allowed_hosts: Vec<String>,
     pub approvals: Approvals,
+    pub variable: Vec<Variable>,
     pub max_model_calls: u32,
     pub interrupted: Arc<AtomicBool>,
     pub model_calls: AtomicU32,
@@ -52,10 +66,15 @@ impl Terms {
             live_reads: false,
             allowed_hosts,
             approvals,
+            variable: Vec::new(),
             max_model_calls: 0,
             interrupted,
             model_calls,
         }
+    }
+
+    pub(crate) fn without_variable(&self, text: &str) -> String {
+        self.variable.iter().fold(text.into(), |text, Variable(part)| part.replace_all(&text, "…").into())
     }
 
     pub(crate) fn charge_model_call(&self) -> bool {
@@ -155,13 +174,17 @@ impl<'l> Lab<'l> {
         Ok(played)
     }
 
-    /// Replays the record unchanged, as every experiment does first.
-    pub(crate) fn check(&mut self) -> Result<Outcome, Error> {
-        if self.record.turns.iter().any(|turn| turn.lacking.iter().any(|it| it == "input")) {
-            return Err(Error::Undetermined("the run's input was not recorded, so it cannot be started again".into()));
+    pub(crate) fn check_input(&self) -> Result<(), Error> {
+        match self.record.turns.iter().any(|turn| turn.lacking.iter().any(|it| it == "input")) {
+            true => Err(Error::Undetermined("the run's input was not recorded, so it cannot be started again".into())),
+            false => Ok(()),
         }
-        let outcome =
-            self.run_once(Plan::unchanged())?.ok_or_else(|| Error::Undetermined("nothing was replayed".into()))?;
+    }
+
+    /// Replays the record unchanged, as every experiment does first.
+    pub(crate) fn check(&mut self, plan: Plan) -> Result<Outcome, Error> {
+        self.check_input()?;
+        let outcome = self.run_once(plan)?.ok_or_else(|| Error::Undetermined("nothing was replayed".into()))?;
         match &outcome.misjudged {
             Some(why) => Err(Error::Invalid(format!("--bad cannot be evaluated on the recorded run: {why}"))),
             None => Ok(outcome),

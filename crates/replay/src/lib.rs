@@ -1,10 +1,11 @@
 //! Plays a recorded run again through the user's own code, and measures what changes when something is changed.
 //!
 //! A [`Rollout`] answers one play's questions from a [`Record`]. An [`Agent`] puts the questions: [`Processes`] are the
-//! real ones. A [`Lab`] spends a budget of rollouts, for [`compare`] and for [`blame`].
+//! real ones. A [`Lab`] spends a budget of rollouts, for [`compare`], [`blame`] and [`fresh`].
 
 pub mod blame;
 pub mod compare;
+pub mod fresh;
 mod intervention;
 mod judge;
 mod lab;
@@ -12,15 +13,14 @@ mod process;
 pub mod protocol;
 mod record;
 mod rollout;
-pub mod stats;
 
 pub use untaken_analysis::fixture;
 
 pub use self::intervention::{Interventions, Resolved};
 pub use self::judge::Judge;
-pub use self::lab::{Agent, Approvals, Lab, Terms};
+pub use self::lab::{Agent, Approvals, Lab, Terms, Variable};
 pub use self::process::Processes;
-pub use self::record::{Record, Site};
+pub use self::record::{Record, Site, bare_name};
 pub use self::rollout::{Call, Departure, End, Outcome, Plan, Rollout};
 
 #[derive(Debug, thiserror::Error)]

@@ -84,7 +84,8 @@ impl Processes {
                         }
                         break rollout.end_turn(status.unwrap_or(Status::Unknown));
                     }
-                    (_, Message::End { .. } | Message::Export {}) => {}
+                    (_, Message::Export { traces, logs }) => rollout.export(traces, logs),
+                    (_, Message::End { .. }) => {}
                 }
             }
         }

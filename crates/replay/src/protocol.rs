@@ -1,6 +1,8 @@
 //! The messages between the engine and an SDK. `sdk/REPLAY.md` says what each means.
 
-use serde::{Deserialize, Serialize};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use untaken_vocabulary::{Effect, Picker, PolicyOutcome, Status};
 
@@ -30,7 +32,12 @@ pub(crate) enum Message {
         site: Option<String>,
         why: String,
     },
-    Export {},
+    Export {
+        #[serde(deserialize_with = "base64")]
+        traces: Vec<u8>,
+        #[serde(deserialize_with = "base64")]
+        logs: Vec<u8>,
+    },
     End {
         status: Option<Status>,
         #[serde(default)]
@@ -38,8 +45,13 @@ pub(crate) enum Message {
     },
 }
 
+fn base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)
+}
+
 #[derive(Debug, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Question {
     Decision {
         picker: Picker,

@@ -7,7 +7,7 @@ use serde_json::Value;
 use untaken_vocabulary::{Effect, Picker};
 
 use crate::Error;
-use crate::fixture::{self, Asked, Fixture, Step, Turn};
+use crate::fixture::{Asked, Fixture, Prose, Step, Turn};
 use crate::protocol::Told;
 
 /// How many sites an error lists.
@@ -19,6 +19,7 @@ pub struct Record {
     by_key: HashMap<(usize, String), usize>,
     /// Tool calls and approvals, by turn and [`signature`].
     by_call: HashMap<(usize, String), Vec<usize>>,
+    prose: Prose,
 }
 
 pub struct Site {
@@ -49,7 +50,7 @@ pub(crate) fn split(site: &str) -> (&str, &str) {
 }
 
 /// An adapter's model call is its decision, and goes by that name.
-pub(crate) fn bare_name(site: &str) -> &str {
+pub fn bare_name(site: &str) -> &str {
     match split(site) {
         (parent, "model") if split(parent).1 == "choose_tool" => "choose_tool",
         (_, name) => name,
@@ -58,20 +59,7 @@ pub(crate) fn bare_name(site: &str) -> &str {
 
 /// Equal for equal calls, whatever the order of the keys and however a number is written.
 pub(crate) fn signature(name: &str, arguments: &Value) -> String {
-    fn canonical(value: &Value) -> Value {
-        match value {
-            Value::Number(it) => it
-                .as_f64()
-                .filter(|n| it.is_f64() && n.fract() == 0.0 && n.abs() < 9e15)
-                .map_or(value.clone(), |n| (n as i64).into()),
-            Value::Array(items) => items.iter().map(canonical).collect(),
-            Value::Object(fields) => fields.iter().map(|(key, value)| (key.clone(), canonical(value))).collect(),
-            _ => value.clone(),
-        }
-    }
-    let mut arguments = canonical(arguments);
-    arguments.sort_all_objects();
-    format!("{name} {arguments}")
+    format!("{name} {}", untaken_analysis::canonical(arguments))
 }
 
 impl Site {
@@ -103,29 +91,8 @@ impl Site {
 }
 
 impl Record {
-    /// Reads the text of a fixture file.
-    pub fn parse(text: &str) -> Result<Self, Error> {
-        #[derive(Deserialize)]
-        struct Header {
-            untaken_fixture: u32,
-        }
-        let invalid = |error: serde_json::Error| match error.is_eof() {
-            true => Error::Invalid(format!("it is cut short at line {}", error.line())),
-            false => Error::Invalid(error.to_string()),
-        };
-        match serde_json::from_str::<Header>(text).map_err(invalid)?.untaken_fixture {
-            ..=fixture::FORMAT => Self::new(serde_json::from_str(text).map_err(invalid)?),
-            newer => Err(Error::Invalid(format!(
-                "it has format version {newer}, and this release reads up to {}; upgrade untaken",
-                fixture::FORMAT
-            ))),
-        }
-    }
-
-    pub fn new(Fixture { mut turns, .. }: Fixture) -> Result<Self, Error> {
-        if turns.is_empty() {
-            return Err(Error::Invalid("`turns` is empty".into()));
-        }
+    /// Calls that differ only in `prose` are one call.
+    pub fn new(Fixture { mut turns, .. }: Fixture, prose: Prose) -> Result<Self, Error> {
         let (mut sites, mut by_key, mut by_call) = (Vec::<Site>::new(), HashMap::new(), HashMap::<_, Vec<_>>::new());
         let is_conversation = turns.len() > 1;
         for (number, turn) in turns.iter_mut().enumerate() {
@@ -134,7 +101,13 @@ impl Record {
                 let (index, name) = (sites.len(), bare_name(&step.site).to_owned());
                 by_key.entry((number, below_root(&step.site).to_owned())).or_insert(index);
                 match &step.asked {
-                    Asked::Tool { arguments, .. } | Asked::Approval { arguments, .. } => {
+                    Asked::Tool { arguments, .. } => {
+                        by_call
+                            .entry((number, signature(&name, &prose.mask(&name, arguments))))
+                            .or_default()
+                            .push(index);
+                    }
+                    Asked::Approval { arguments, .. } => {
                         by_call.entry((number, signature(&name, arguments))).or_default().push(index);
                     }
                     Asked::Decision { .. } if Vec::<String>::deserialize(&step.value).is_err() => {
@@ -161,7 +134,7 @@ impl Record {
                 });
             }
         }
-        Ok(Self { turns, sites, by_key, by_call })
+        Ok(Self { turns, sites, by_key, by_call, prose })
     }
 
     pub(crate) fn at(&self, turn: usize, site: &str, kind: &str) -> Option<usize> {
@@ -170,6 +143,10 @@ impl Record {
 
     pub(crate) fn calls(&self, turn: usize, signature: String) -> &[usize] {
         self.by_call.get(&(turn, signature)).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn tool_calls(&self, turn: usize, name: &str, arguments: &Value) -> &[usize] {
+        self.calls(turn, signature(name, &self.prose.mask(name, arguments)))
     }
 
     /// The site that a user means by `resolve`, `resolve#2`, `2:resolve` or a whole key.

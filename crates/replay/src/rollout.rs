@@ -6,9 +6,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use untaken_model::SpanId;
 use untaken_vocabulary::{ApprovalStatus, Effect, Picker, Status};
 
-use crate::fixture::{self, Asked, Request};
+use crate::fixture::{self, Asked, Exported, Request};
 use crate::lab::{Approvals, Terms};
 use crate::protocol::{Answer, Question, Start, Told};
 use crate::record::{bare_name, signature};
@@ -26,14 +27,18 @@ pub struct Plan {
     pub(crate) instructions: Option<String>,
     /// Whether a simulator comes before the record at every site, and a rollout ends as soon as it is bad.
     pub(crate) is_for_blame: bool,
+    /// The choosers that run though they are held. The steps inside them come from the record.
+    pub(crate) rerun: BTreeSet<usize>,
+    /// Whether the SDK is to send what it records.
+    pub(crate) exports: bool,
     /// Rollouts that share this get the same random numbers at the same sites.
     pub(crate) replicate: u64,
 }
 
 impl Plan {
     pub(crate) fn holding(hold: usize) -> Self {
-        let (changes, policy, model, instructions) = Default::default();
-        Self { hold, changes, policy, model, instructions, is_for_blame: false, replicate: 0 }
+        let (changes, policy, model, instructions, rerun) = Default::default();
+        Self { hold, changes, policy, model, instructions, is_for_blame: false, rerun, exports: false, replicate: 0 }
     }
 
     pub(crate) fn unchanged() -> Self {
@@ -92,6 +97,9 @@ pub struct Outcome {
     pub(crate) visits: Vec<Visit>,
     /// Why `--bad` could not be evaluated.
     pub(crate) misjudged: Option<String>,
+    /// By turn.
+    pub(crate) exported: Vec<Exported>,
+    pub(crate) unplayed: BTreeSet<SpanId>,
 }
 
 pub struct Rollout<'r> {
@@ -106,16 +114,17 @@ pub struct Rollout<'r> {
     /// The visits that wait to be told how they ended, by site.
     open: HashMap<String, usize>,
     world: tools::World,
-    /// The tools that ran a sub-agent, whose own steps are then expected.
+    /// The choosers that ran, and the tools that ran a sub-agent, whose own steps are then expected.
     entered: BTreeSet<usize>,
     clock: Option<Value>,
 }
 
 impl<'r> Rollout<'r> {
     pub(crate) fn new(record: &'r Record, plan: &'r Plan, terms: &'r Terms) -> Self {
-        let (calls, departure, visits, misjudged) = Default::default();
+        let (calls, departure, visits, misjudged, exported, unplayed) = Default::default();
         let end = End::Finished(Status::Unknown);
-        let outcome = Outcome { end, is_bad: None, calls, departure, reused_turns: false, visits, misjudged };
+        let outcome =
+            Outcome { end, is_bad: None, calls, departure, reused_turns: false, visits, misjudged, exported, unplayed };
         let (stopped, reached, open, world, entered, clock) = Default::default();
         Self {
             record,
@@ -145,8 +154,14 @@ impl<'r> Rollout<'r> {
             turn: self.turn + 1,
             policy: self.plan.policy.as_deref(),
             allowed_hosts: &self.terms.allowed_hosts,
-            export: false,
+            export: self.plan.exports,
         })
+    }
+
+    pub(crate) fn export(&mut self, traces: Vec<u8>, logs: Vec<u8>) {
+        self.outcome.exported.resize_with(self.turn + 1, Exported::default);
+        self.outcome.exported[self.turn].traces.push(traces);
+        self.outcome.exported[self.turn].logs.push(logs);
     }
 
     /// The first stop stands, since frameworks catch errors and try again.
@@ -223,7 +238,7 @@ impl<'r> Rollout<'r> {
             Question::Model { model, instructions, messages, tools, parameters } => {
                 visit.index = at("model");
                 let request = Request::new(model.unwrap_or_default(), &instructions, &messages, tools, parameters);
-                self.model(site, visit.index, &request)
+                self.model(site, visit.index, request)
             }
             Question::Tool(call) => self.tool(site, call, &mut visit),
             Question::Context { simulated, value } => {
@@ -259,6 +274,10 @@ impl<'r> Rollout<'r> {
         let Some(at) = self.open.remove(site) else { return };
         let Visit { index, call, .. } = self.outcome.visits[at];
         call.into_iter().for_each(|call| self.call_ended(call, index, told.error.is_none()));
+        let rerun = index.filter(|index| self.entered.contains(index)).map(|index| &self.record.sites[index].step);
+        if let Some(step) = rerun.filter(|it| matches!(it.asked, Asked::Decision { .. }) && it.value != told.value) {
+            self.depart(site, index, format!("it chose {}, not {}", told.value, step.value));
+        }
         self.outcome.visits[at].told = Some(told);
     }
 
@@ -285,14 +304,27 @@ impl<'r> Rollout<'r> {
                     None => told.clone().into(),
                 }
             }
-            (None, Some(recorded)) => self.recorded(recorded),
-            _ => Answer::LIVE,
+            (None, Some(recorded))
+                if picker != Picker::Chooser || index.is_none_or(|it| !self.plan.rerun.contains(&it)) =>
+            {
+                self.recorded(recorded)
+            }
+            _ => {
+                self.entered.extend(index.filter(|_| picker == Picker::Chooser));
+                Answer::LIVE
+            }
         }
     }
 
-    fn model(&mut self, site: &str, index: Option<usize>, request: &Request) -> Answer {
+    fn model(&mut self, site: &str, index: Option<usize>, mut request: Request) -> Answer {
+        request.model = self.plan.model.clone().unwrap_or(request.model);
+        request.instructions = self.plan.instructions.clone().or(request.instructions);
+        let terms = self.terms;
+        let steady = |request: &Request| request.map_texts(|text| terms.without_variable(text));
         let held = self.held(site, index, |asked| match asked {
-            Asked::Model(recorded) => recorded.change(request).map(|part| format!("the {part} changed")),
+            Asked::Model(recorded) => {
+                steady(recorded).change(&steady(&request)).map(|part| format!("the {part} changed"))
+            }
             _ => None,
         });
         match (self.change_at(index), held) {
@@ -387,7 +419,13 @@ impl<'r> Rollout<'r> {
         self.outcome.reused_turns |= !self.is_on_record() && self.start().is_some();
     }
 
-    pub(crate) fn finish(self) -> Outcome {
+    pub(crate) fn finish(mut self) -> Outcome {
+        let is_unplayed = |(index, site): &(usize, &Site)| {
+            (site.is_remote || site.inside.is_some_and(|outer| !self.entered.contains(&outer)))
+                && !self.reached.contains(index)
+        };
+        let sites = self.record.sites.iter().enumerate().filter(|_| self.plan.exports);
+        self.outcome.unplayed = sites.filter(is_unplayed).filter_map(|(_, site)| site.step.span_id).collect();
         let end = self.stopped.unwrap_or(self.outcome.end);
         let status = if let End::Finished(status) = end { Some(status) } else { None };
         let verdict = self.terms.judge.verdict(status, &self.outcome.calls);

@@ -20,12 +20,15 @@ use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use untaken_analysis::fixture::Fixture;
-use untaken_analysis::whatif::Report;
+use untaken_analysis::{cohort, whatif};
 use untaken_ingest::Batch;
 use untaken_model::{Run, RunPrefix};
 use untaken_query::{Filter, Listed, Rows};
 
-use crate::{App, Failure, FailureKind, FixtureOptions, Imported, Maintained, Proposal};
+use crate::{
+    App, Checkup, CohortRequest, Failure, FailureKind, FixtureOptions, GateRequest, Imported, Maintained, Proposal,
+    Survey,
+};
 
 /// What `untaken sql` asks for. An error after the first rows follows the stream's end, as JSON.
 pub const ARROW_STREAM: &str = "application/vnd.apache.arrow.stream";
@@ -42,6 +45,7 @@ pub struct Statement {
 }
 
 type Shared = State<Arc<App>>;
+type Posted<T> = Result<Json<T>, JsonRejection>;
 
 pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -50,6 +54,9 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/runs/{id}/raw", get(raw))
         .route("/runs/{id}/fixture", get(fixture))
         .route("/whatif", post(whatif))
+        .route("/gate", post(gate))
+        .route("/diff", post(cohorts))
+        .route("/doctor", post(doctor))
         .route("/sql", post(sql))
         .route("/import", post(import))
         .route("/maintain", post(maintain))
@@ -112,8 +119,20 @@ async fn fixture(
     app.service.fixture(id.parse::<RunPrefix>().map_err(invalid)?, options.map_err(invalid)?.0).await.map(Json)
 }
 
-async fn whatif(State(app): Shared, proposal: Result<Json<Proposal>, JsonRejection>) -> Result<Json<Report>, Failure> {
+async fn whatif(State(app): Shared, proposal: Posted<Proposal>) -> Result<Json<whatif::Report>, Failure> {
     app.service.whatif(proposal.map_err(invalid)?.0).await.map(Json)
+}
+
+async fn gate(State(app): Shared, request: Posted<GateRequest>) -> Result<Json<untaken_gate::Report>, Failure> {
+    app.service.gate(request.map_err(invalid)?.0).await.map(Json)
+}
+
+async fn cohorts(State(app): Shared, request: Posted<CohortRequest>) -> Result<Json<cohort::Report>, Failure> {
+    app.service.cohorts(request.map_err(invalid)?.0).await.map(Json)
+}
+
+async fn doctor(State(app): Shared, survey: Posted<Survey>) -> Result<Json<Checkup>, Failure> {
+    app.service.doctor(survey.map_err(invalid)?.0).await.map(Json)
 }
 
 async fn maintain(State(app): Shared) -> Result<Json<Maintained>, Failure> {

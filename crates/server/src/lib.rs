@@ -6,6 +6,7 @@ mod failure;
 mod grpc;
 mod otlp;
 mod service;
+mod survey;
 
 use std::io;
 use std::sync::Arc;
@@ -20,7 +21,8 @@ use tokio_util::sync::CancellationToken;
 use self::admission::Admission;
 pub use self::api::{ARROW_STREAM, IMPORT_BATCH, IMPORT_RULES, Statement};
 pub use self::failure::{Failure, FailureKind};
-pub use self::service::{FixtureOptions, Imported, Maintained, Proposal, Service};
+pub use self::service::{FixtureOptions, Imported, Maintained, Service};
+pub use self::survey::{Checkup, CohortRequest, GateRequest, Proposal, Survey};
 
 /// How long requests that are under way get to finish once the server is told to stop.
 const DRAIN: Duration = Duration::from_secs(10);

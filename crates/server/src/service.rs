@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use untaken_analysis::ActionRules;
 use untaken_analysis::fixture::{Disclosure, Fixture};
-use untaken_analysis::whatif::{self, WhatIf};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunPrefix, Tenant, Time};
 use untaken_query::{Filter, Listed, Rows, blocking};
 use untaken_store::{Appended, Counts, Repeats, Settled, Store, Which};
-use untaken_vocabulary::policy::Policy;
 
 use crate::{Failure, FailureKind};
 
@@ -42,15 +41,7 @@ pub struct FixtureOptions {
     pub keep_sensitive: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Proposal {
-    /// The text of a policy file.
-    pub policy: String,
-    pub workflow: Option<String>,
-}
-
-fn now() -> Time {
+pub(crate) fn now() -> Time {
     jiff::Timestamp::now().into()
 }
 
@@ -93,17 +84,6 @@ impl Service {
         self.with_store(move |store, tenant| store.fixture(tenant, &runs, disclosure)).await
     }
 
-    pub async fn whatif(&self, Proposal { policy, workflow }: Proposal) -> Result<whatif::Report, Failure> {
-        let mut whatif =
-            WhatIf::new(Policy::parse(&policy).map_err(|error| Failure::new(FailureKind::Invalid, error))?);
-        self.with_store(move |store, tenant| {
-            let is_wanted = |run: &Run| workflow.is_none() || run.overview.workflow.as_deref() == workflow.as_deref();
-            store.each_run(tenant, |run| is_wanted(run).then(|| whatif.add(run)).unwrap_or_default())?;
-            Ok(whatif.finish())
-        })
-        .await
-    }
-
     pub async fn sql(&self, statement: &str) -> Result<Rows, Failure> {
         Ok(untaken_query::sql(&self.store, &self.tenant, statement).await?)
     }
@@ -138,7 +118,11 @@ impl Service {
         self.store.is_backlogged()
     }
 
-    async fn with_store<T: Send + 'static>(
+    pub(crate) fn declared_effects(&self) -> ActionRules {
+        self.store.rules().actions.clone()
+    }
+
+    pub(crate) async fn with_store<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Store, &Tenant) -> untaken_store::Result<T> + Send + 'static,
     ) -> Result<T, Failure> {

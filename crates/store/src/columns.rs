@@ -16,10 +16,10 @@ pub(crate) const KEY_COLUMNS: usize = 4;
 
 /// Every stored table begins with these.
 const KEY: [Column; KEY_COLUMNS] = [
-    Column { name: "tenant", kind: Kind::Label, meaning: "Whose run it is." },
-    Column { name: RUN_ID, kind: Kind::Id, meaning: "The run." },
-    Column { name: VERSION, kind: Kind::Integer, meaning: "How many times the run has settled." },
-    Column { name: ARRIVED_AT, kind: Kind::Time, meaning: "When the run's first record arrived." },
+    Column { name: "tenant", kind: Kind::Label, meaning: "Whose run it is.", values: &[] },
+    Column { name: RUN_ID, kind: Kind::Id, meaning: "The run.", values: &[] },
+    Column { name: VERSION, kind: Kind::Integer, meaning: "How many times the run has settled.", values: &[] },
+    Column { name: ARRIVED_AT, kind: Kind::Time, meaning: "When the run's first record arrived.", values: &[] },
 ];
 
 pub(crate) fn stored_columns(table: &Table) -> impl Iterator<Item = &Column> {

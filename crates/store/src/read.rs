@@ -66,6 +66,14 @@ impl Snapshot {
     }
 }
 
+/// With its approvers and its principal by name, if the key is at hand.
+pub(crate) fn revealed(mut run: Run, keys: Option<&Keys>) -> Run {
+    for identity in run.identities_mut() {
+        keys.and_then(|keys| keys.reveal(&identity.0)).into_iter().for_each(|name| identity.0 = name);
+    }
+    run
+}
+
 impl Store {
     pub fn find(&self, tenant: &Tenant, prefix: &RunPrefix) -> Result<RunId> {
         let found: Vec<_> = self
@@ -103,12 +111,7 @@ impl Store {
             (None, Some((receipt, files))) => self.reader(&receipt.segment, &files).run(&receipt)?,
             (None, None) => return Err(Error::NoSuchRun(run_id.to_string())),
         };
-        let mut run = run.ok_or(Error::OnlyLogs(run_id))?;
-        if let Some(keys) = self.keys_if_any(tenant)? {
-            run.identities_mut()
-                .for_each(|identity| keys.reveal(&identity.0).into_iter().for_each(|name| identity.0 = name));
-        }
-        Ok(run)
+        Ok(revealed(run.ok_or(Error::OnlyLogs(run_id))?, self.keys_if_any(tenant)?.as_deref()))
     }
 
     /// A run's spans and log records as they were sent. This needs the key.
@@ -130,7 +133,7 @@ impl Store {
         self.keyring.existing(tenant, &self.catalog)
     }
 
-    fn keys_if_any(&self, tenant: &Tenant) -> Result<Option<Arc<Keys>>> {
+    pub(crate) fn keys_if_any(&self, tenant: &Tenant) -> Result<Option<Arc<Keys>>> {
         match self.keys(tenant) {
             Err(Error::KeyMissing(_)) => Ok(None),
             keys => keys,

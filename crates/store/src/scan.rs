@@ -1,16 +1,30 @@
-//! Every run in turn, a few hundred in memory at a time.
+//! Every run in turn, a bounded number in memory at a time.
 
-use foldhash::HashSet;
-use untaken_model::{Run, Tenant};
+use foldhash::{HashMap, HashSet};
+use untaken_model::{Run, RunId, Tenant, Time};
 
 use crate::Store;
 use crate::catalog::{pending, segments};
 use crate::error::{Error, Result};
 
+/// How many rows may wait in memory for the other runs of their sessions.
+const MAX_WAITING: usize = 50_000;
+
+/// A session's runs in order, as their starts, and those of them that have been read.
+#[derive(Default)]
+struct Turns {
+    order: Vec<(Option<Time>, RunId)>,
+    read: Vec<Run>,
+}
+
+fn rows(run: &Run) -> usize {
+    1 + run.spans.len() + run.actions.len() + run.candidates.len() + run.influences.len()
+}
+
 impl Store {
     /// Visits the latest version of each run once. Settling waits meanwhile, so that no run moves between segments.
-    pub fn each_run(&self, tenant: &Tenant, mut visit: impl FnMut(&Run)) -> Result<()> {
-        let _settling = self.settling.lock();
+    pub fn each_run(&self, tenant: &Tenant, mut visit: impl FnMut(Run)) -> Result<()> {
+        let (_settling, keys) = (self.settling.lock(), self.keys_if_any(tenant)?);
         let (all, unsettled) =
             self.catalog.read(|it| Ok((segments::all(it, tenant)?, pending::by_run(it, tenant)?)))?;
         let unsettled: HashSet<_> = unsettled.iter().map(|chunks| chunks[0].run_id).collect();
@@ -21,12 +35,51 @@ impl Store {
             receipts.retain(|receipt| !unsettled.contains(&receipt.run_id));
             receipts.sort_by_key(|receipt| (receipt.place.block_offset, receipt.place.start));
             for receipts in receipts.chunks(256) {
-                self.reader(&segment.id, &files).runs(receipts)?.iter().flatten().for_each(&mut visit);
+                let runs = self.reader(&segment.id, &files).runs(receipts)?.into_iter().flatten();
+                runs.for_each(|run| visit(crate::read::revealed(run, keys.as_deref())));
             }
         }
         unsettled.into_iter().try_for_each(|run_id| match self.run(tenant, run_id) {
             Err(Error::OnlyLogs(_)) => Ok(()),
-            run => run.map(|run| visit(&run)),
+            run => run.map(&mut visit),
         })
+    }
+
+    /// The same, with the runs of a session together and in order. The flag is set for the first of each. It reads
+    /// the store twice, and remembers the id of each run that has a session.
+    pub fn each_session(&self, tenant: &Tenant, mut visit: impl FnMut(Run, bool)) -> Result<()> {
+        let mut sessions: HashMap<_, Turns> = HashMap::default();
+        self.each_run(tenant, |run| match run.overview.thread() {
+            Some(session) => {
+                sessions.entry(Box::<str>::from(session)).or_default().order.push((run.overview.started_at, run.run_id))
+            }
+            None => visit(run, true),
+        })?;
+        let mut waiting = 0;
+        if !sessions.is_empty() {
+            self.each_run(tenant, |run| {
+                let session = run.overview.thread().unwrap_or_default().to_owned();
+                let Some(Turns { order, read }) = sessions.get_mut(session.as_str()) else { return };
+                if read.len() + 1 < order.len() && waiting > MAX_WAITING {
+                    return;
+                }
+                waiting += rows(&run);
+                read.push(run);
+                if read.len() == order.len() {
+                    read.sort_by_key(|run| (run.overview.started_at, run.run_id));
+                    waiting -= read.iter().map(rows).sum::<usize>();
+                    read.drain(..).enumerate().for_each(|(at, run)| visit(run, at == 0));
+                    sessions.remove(session.as_str());
+                }
+            })?;
+        }
+        // These were too long, or too far apart, to wait for.
+        for Turns { mut order, .. } in sessions.into_values() {
+            order.sort_unstable();
+            for (at, (_, run_id)) in order.into_iter().enumerate() {
+                visit(self.run(tenant, run_id)?, at == 0);
+            }
+        }
+        Ok(())
     }
 }

@@ -9,11 +9,13 @@ use etcetera::BaseStrategy;
 use futures::StreamExt;
 use tokio::runtime::Runtime;
 use untaken_analysis::fixture::Fixture;
-use untaken_analysis::whatif;
+use untaken_analysis::{Rules, cohort, whatif};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunPrefix};
 use untaken_query::{Filter, Listed};
-use untaken_server::{Failure, FixtureOptions, Imported, Maintained, Proposal, Service};
+use untaken_server::{
+    Checkup, CohortRequest, Failure, FixtureOptions, GateRequest, Imported, Maintained, Proposal, Service, Survey,
+};
 use untaken_store::{Access, Options, Store};
 
 use crate::config::Config;
@@ -60,9 +62,26 @@ impl Location {
             .ok_or_else(|| Error::usage("there is no home directory; give a folder with --data"))
     }
 
-    pub(crate) fn options(&self) -> Result<Options> {
+    pub(crate) fn exists(&self) -> bool {
+        self.url.is_some() || self.folder().is_ok_and(|folder| folder.exists())
+    }
+
+    fn config(&self) -> Result<Option<Config>> {
         let in_folder = || self.folder().ok().map(|folder| folder.join("untaken.toml")).filter(|path| path.exists());
-        let config = self.config.clone().or_else(in_folder).map(|path| Config::load(&path)).transpose()?;
+        self.config
+            .clone()
+            .or_else(|| self.url.is_none().then(in_folder).flatten())
+            .map(|path| Config::load(&path))
+            .transpose()
+    }
+
+    /// `None` where there is no configuration.
+    pub(crate) fn rules(&self) -> Result<Option<Rules>> {
+        Ok(self.config()?.and_then(|config| config.into_options().rules))
+    }
+
+    pub(crate) fn options(&self) -> Result<Options> {
+        let config = self.config()?;
         if config.as_ref().is_some_and(Config::asks_to_drop_data) {
             note("[sampling] and [retention] are checked, but this release does not act on them: it keeps everything");
         }
@@ -182,6 +201,32 @@ impl Backend {
             Self::Local(service, runtime) => Ok(runtime.block_on(service.whatif(proposal))?),
             Self::Remote(server, _) => server.post("whatif", &proposal),
         }
+    }
+
+    pub(crate) fn gate(&self, request: GateRequest) -> Result<untaken_gate::Report> {
+        match self {
+            Self::Local(service, runtime) => Ok(runtime.block_on(service.gate(request))?),
+            Self::Remote(server, _) => server.post("gate", &request),
+        }
+    }
+
+    pub(crate) fn cohorts(&self, request: CohortRequest) -> Result<cohort::Report> {
+        match self {
+            Self::Local(service, runtime) => Ok(runtime.block_on(service.cohorts(request))?),
+            Self::Remote(server, _) => server.post("diff", &request),
+        }
+    }
+
+    pub(crate) fn doctor(&self, survey: Survey) -> Result<Checkup> {
+        match self {
+            Self::Local(service, runtime) => Ok(runtime.block_on(service.doctor(survey))?),
+            Self::Remote(server, _) => server.post("doctor", &survey),
+        }
+    }
+
+    /// That of the server, if there is one.
+    pub(crate) fn url(&self) -> Option<&str> {
+        if let Self::Remote(server, _) = self { Some(&server.url) } else { None }
     }
 
     pub(crate) fn sql(&self, statement: &str) -> Result<Rows<'_>> {

@@ -1,6 +1,9 @@
 pub(crate) mod blame;
 pub(crate) mod demo;
+pub(crate) mod diff;
+pub(crate) mod doctor;
 pub(crate) mod fixture;
+pub(crate) mod gate;
 pub(crate) mod import;
 pub(crate) mod maintain;
 pub(crate) mod replay;

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use miette::{Diagnostic, NamedSource, SourceSpan};
 use serde::{Deserialize, Deserializer, de};
 use untaken_analysis::{ActionRules, Rules};
 use untaken_ingest::Limits;
@@ -44,30 +43,12 @@ fn share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     if (0.0..=1.0).contains(&share) { Ok(share) } else { Err(de::Error::custom("a rate must be from 0.0 to 1.0")) }
 }
 
-#[derive(Debug, thiserror::Error, Diagnostic)]
-#[error("{message}")]
-pub(crate) struct ConfigError {
-    message: String,
-    #[source_code]
-    file: NamedSource<String>,
-    #[label]
-    place: Option<SourceSpan>,
-    #[help]
-    help: Option<String>,
-}
-
 impl Config {
     pub(crate) fn load(path: &Path) -> Result<Self> {
         let bytes = std::fs::read(path).map_err(|error| Error::usage(format!("{}: {error}", path.display())))?;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
-        let mut config: Self = toml::from_str(&text).map_err(|error| {
-            Error::Config(Box::new(ConfigError {
-                message: error.message().into(),
-                help: suggestion(error.message()),
-                place: error.span().map(SourceSpan::from),
-                file: NamedSource::new(path.display().to_string(), text.to_string()),
-            }))
-        })?;
+        let mut config: Self =
+            toml::from_str(&text).map_err(|error| Error::in_text(path.display(), &text, error.into()))?;
         config.key_file = config.key_file.map(|key| path.parent().unwrap_or(path).join(key));
         Ok(config)
     }
@@ -84,13 +65,4 @@ impl Config {
             limits: self.limits,
         }
     }
-}
-
-/// serde words it as "unknown field `x`, expected one of `a`, `b`".
-fn suggestion(message: &str) -> Option<String> {
-    let mut names = message.strip_prefix("unknown field ")?.split('`').skip(1).step_by(2);
-    let typed = names.next()?.to_lowercase();
-    let scored = names.map(|known| (strsim::normalized_damerau_levenshtein(&typed, known), known));
-    let (_, nearest) = scored.filter(|(score, _)| *score >= 0.4).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    Some(format!("did you mean `{nearest}`?"))
 }

@@ -2,16 +2,17 @@ use std::io;
 use std::process::ExitCode;
 
 use anstream::eprintln;
+use miette::{Diagnostic, NamedSource, SourceSpan};
+use untaken_gate::Invalid;
 use untaken_server::{Failure, FailureKind};
 
-use crate::config::ConfigError;
 use crate::terminal::{BAD, inert};
 
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 pub(crate) enum Error {
     Failure(Failure),
-    Config(Box<ConfigError>),
+    Underlined(Box<Underlined>),
     /// Writing the command's own output failed.
     Output(io::Error),
     /// Bad input that has been described already.
@@ -22,7 +23,32 @@ pub(crate) enum Error {
     Inconclusive,
 }
 
+#[derive(Debug, thiserror::Error, Diagnostic)]
+#[error("{message}")]
+pub(crate) struct Underlined {
+    message: String,
+    #[source_code]
+    text: NamedSource<String>,
+    #[label]
+    place: Option<SourceSpan>,
+    #[help]
+    help: Option<String>,
+}
+
 impl Error {
+    pub(crate) fn in_text(name: impl ToString, text: &str, Invalid { message, place, help }: Invalid) -> Self {
+        let name = name.to_string();
+        let message = if place.is_some() { message } else { format!("{name}: {message}") };
+        // An ASCII control character is one byte, as its stand-in is, so the place stays right.
+        let text = text.replace(|it: char| it.is_ascii_control() && !it.is_ascii_whitespace(), "?");
+        Self::Underlined(Box::new(Underlined {
+            message: Vec::from_iter(message.lines().map(inert)).join("\n"),
+            text: NamedSource::new(name, text),
+            place: place.map(SourceSpan::from),
+            help,
+        }))
+    }
+
     pub(crate) fn usage(message: impl ToString) -> Self {
         Failure::new(FailureKind::Invalid, message).into()
     }
@@ -37,7 +63,7 @@ impl Error {
             Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
             Self::Output(error) => (format!("the output could not be written: {error}"), 3),
             Self::Failure(failure) => (failure.message, if failure.kind == FailureKind::Unavailable { 3 } else { 2 }),
-            Self::Config(error) => {
+            Self::Underlined(error) => {
                 eprintln!("{:?}", miette::Report::new(*error));
                 return ExitCode::from(2);
             }

@@ -1,4 +1,4 @@
-//! The text files that commands are given.
+//! The text files that commands are given, or told to write.
 
 use std::path::Path;
 
@@ -20,6 +20,11 @@ pub(crate) fn text(path: &Path) -> Result<String> {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(in_file(path, "it is not UTF-8 text")),
     }
+}
+
+pub(crate) fn write(path: &Path, text: &str) -> Result {
+    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    folder.and_then(|()| std::fs::write(path, text)).map_err(|error| in_file(path, error))
 }
 
 /// The text of a policy file that is known to load.

@@ -1,13 +1,16 @@
 //! The command line: wiring and printing.
 
 mod backend;
+mod case;
 mod commands;
 mod config;
 mod error;
 mod experiment;
 mod input;
 mod remote;
+mod selection;
 mod story;
+mod subject;
 mod terminal;
 
 use std::process::ExitCode;
@@ -54,6 +57,12 @@ enum Command {
     Blame(Box<commands::blame::Blame>),
     /// Find the stored decisions that another policy would flip
     Whatif(commands::whatif::Whatif),
+    /// Find where two runs first diverge, or how two cohorts of runs differ
+    Diff(commands::diff::Diff),
+    /// Hold runs, fixtures or a folder of regression cases to rules
+    Gate(Box<commands::gate::Gate>),
+    /// Say what the stored runs could not tell you in an incident, and how to mend that
+    Doctor(commands::doctor::Doctor),
     /// Settle everything that has arrived into Parquet, now
     Maintain(commands::maintain::Maintain),
 }
@@ -81,6 +90,9 @@ fn main() -> ExitCode {
         Command::Replay(command) => command.run(),
         Command::Blame(command) => command.run(),
         Command::Whatif(command) => command.run(),
+        Command::Diff(command) => command.run(),
+        Command::Gate(command) => command.run(),
+        Command::Doctor(command) => command.run(),
         Command::Maintain(command) => command.run(),
     };
     outcome.map_or_else(error::Error::report, |()| ExitCode::SUCCESS)

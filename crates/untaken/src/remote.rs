@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 
 pub(crate) struct Remote {
     agent: Agent,
-    url: String,
+    pub(crate) url: String,
 }
 
 impl Remote {

@@ -11,6 +11,7 @@ use std::io::{self, Write};
 use anstyle::Style;
 use untaken_model::*;
 
+pub(crate) use self::wording::summary;
 use self::wording::{INFERRED, mark, status_style};
 use crate::terminal::{self, BOLD, DIM, PLAIN, count, inert, number};
 

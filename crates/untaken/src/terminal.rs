@@ -30,11 +30,18 @@ pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
 
 /// Text from a trace, with whatever could move the cursor or reorder a line written as an escape.
 pub(crate) fn inert(text: &str) -> Cow<'_, str> {
-    let is_active = |it: char| it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_active = |it: char| {
+        it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
     if !text.contains(is_active) {
         return text.into();
     }
     text.chars().map(|it| if is_active(it) { it.escape_default().collect() } else { String::from(it) }).collect()
+}
+
+/// A value of any length, as a part of a line.
+pub(crate) fn shortened(text: &str) -> Cow<'_, str> {
+    text.char_indices().nth(160).map_or(text.into(), |(at, _)| format!("{}…", &text[..at]).into())
 }
 
 /// As one word of a shell command.

@@ -3,6 +3,9 @@ pub trait ClosedSet: Copy + 'static {
     /// Every value, in the order that the documentation lists them.
     const ALL: &'static [Self];
 
+    /// Their spellings, in the same order.
+    const NAMES: &'static [&'static str];
+
     /// The value's spelling.
     fn as_str(self) -> &'static str;
 
@@ -25,6 +28,7 @@ macro_rules! closed_set {
 
         impl $crate::ClosedSet for $name {
             const ALL: &'static [Self] = &[$(Self::$value),+];
+            const NAMES: &'static [&'static str] = &[$($text),+];
 
             fn as_str(self) -> &'static str {
                 match self {

@@ -154,7 +154,11 @@ fn main() {
     let (tracer, logger) = (spans.tracer("bench"), logs.logger("bench"));
 
     let sdk = || {
-        workflow.run(&(), || (0..STEPS).try_for_each(|_| Ok::<_, Failure>(by_sdk(&tool)))).unwrap();
+        let steps = || {
+            (0..STEPS).for_each(|_| by_sdk(&tool));
+            Ok::<_, Failure>(())
+        };
+        workflow.run(&(), steps).unwrap();
         assert!(untaken_sdk::flush(Duration::from_secs(60)));
     };
     let hand = |logger| {

@@ -14,6 +14,8 @@ use crate::span::{Span, named};
 use crate::value::to_value;
 use crate::{Error, Failure, error};
 
+type Replied<T, E> = Result<Reply<T>, Error<E>>;
+
 /// One request to a model. The function that makes it must read the model and the instructions from here, since a
 /// replay may swap them.
 #[derive(Clone, Debug, Serialize)]
@@ -113,7 +115,7 @@ impl Model {
         calling.end(result)
     }
 
-    fn begin<T: DeserializeOwned, E: 'static>(&mut self) -> (Calling, Option<Result<Reply<T>, Error<E>>>) {
+    fn begin<T: DeserializeOwned, E: 'static>(&mut self) -> (Calling, Option<Replied<T, E>>) {
         let here = Here::or_own_run("model");
         let site = here.scope.frame.next_site("model");
         let answered = match replay::ask(&site, || Boundary::Model(self)) {

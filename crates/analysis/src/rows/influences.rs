@@ -77,6 +77,7 @@ impl Builder<'_, '_> {
                     .filter_map(|&it| summariser.entity_ref(it))
                     .collect(),
                 result_summary: line.or_else(|| summariser.summary(result, Context::default(), RESULT_ROOM)),
+                result_digest: summariser.digest(result),
                 result_use: result_use(step.id, result.is_some(), step.own.is_some(), calls_before),
             });
         }

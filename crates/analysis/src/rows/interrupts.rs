@@ -68,10 +68,12 @@ impl Builder<'_, '_> {
     fn is_recorded_pause(&self, index: usize) -> bool {
         let (steps, nodes) = (&self.shape.steps, &self.shape.tree.nodes);
         let scopes = std::iter::successors(nodes[index].scope, |&scope| nodes[scope].scope);
-        scopes.map(|scope| &steps[scope]).find(|scope| scope.role == Role::Agent && scope.own.is_some()).is_some_and(|run| {
-            let during = &steps[steps.partition_point(|it| it.start < run.start)..];
-            during.iter().take_while(|it| it.start <= run.end).any(|it| it.role == Role::Approval)
-        })
+        scopes.map(|scope| &steps[scope]).find(|scope| scope.role == Role::Agent && scope.own.is_some()).is_some_and(
+            |run| {
+                let during = &steps[steps.partition_point(|it| it.start < run.start)..];
+                during.iter().take_while(|it| it.start <= run.end).any(|it| it.role == Role::Approval)
+            },
+        )
     }
 
     pub(super) fn answers_to_interrupts(&mut self) {

@@ -8,8 +8,8 @@ use super::{Inquiry, Repair};
 use crate::fixture::Asked;
 use crate::intervention::{blank, chosen, substitution};
 use crate::protocol::Told;
-use crate::stats::{Tally, Z_95};
 use crate::{Error, Outcome, Plan, Site};
+use untaken_analysis::stats::{Tally, Z_95};
 
 /// A repair is safe if none of this many rollouts is bad. It is tried on a few first, and dropped if one of those is.
 const TRIAL: u32 = 20;
@@ -17,6 +17,7 @@ const FIRST_FEW: u32 = 4;
 const FEWEST: u32 = 8;
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "all but one of a list are the large one")]
 enum Change {
     At(usize, Told),
     NoInstructions,

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Inquiry;
 use crate::compare::Cost;
-use crate::stats::{Estimate, Tally, Z_95};
+use untaken_analysis::stats::{Estimate, Tally, Z_95};
 
 /// From this V on, a run is all but certain to go wrong.
 const DOOMED: f64 = 0.9;

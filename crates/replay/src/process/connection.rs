@@ -13,6 +13,7 @@ const MAX_LINE: u64 = 64 << 20;
 /// A child that has stopped reading must not hold the engine up.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
+#[expect(clippy::large_enum_variant, reason = "nearly every event is a message")]
 pub(super) enum Event {
     Opened(TcpStream),
     Said(Message),

@@ -85,7 +85,7 @@ impl<'r> Rollout<'r> {
     /// The recorded call with these arguments: at this site, or else the first that is unused. Calls that run in
     /// parallel can swap sites, and a retry can follow a failure with the same arguments.
     fn same_call(&self, name: &str, call: &ToolCall, at_site: Option<usize>) -> Option<usize> {
-        let same = self.record.calls(self.turn, signature(name, &call.arguments)).iter().copied();
+        let same = self.record.tool_calls(self.turn, name, &call.arguments).iter().copied();
         let same = same.filter(
             |&it| matches!(self.record.sites[it].step.asked, Asked::Tool { denied, .. } if denied == call.denied),
         );

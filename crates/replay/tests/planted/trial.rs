@@ -112,9 +112,21 @@ impl<'t> Trial<'t> {
         self.row.play(self.place, &mut player);
         let (run_id, span_id, session, input, state, messages, commitment, lacking) = Default::default();
         let (workflow, steps, status) = ("planted".into(), player.steps, Status::Failed);
-        let turn =
-            Turn { run_id, span_id, workflow, session, input, state, messages, steps, status, commitment, lacking };
-        Record::new(Fixture { untaken_fixture: FORMAT, turns: vec![turn] })
+        let turn = Turn {
+            run_id,
+            span_id,
+            workflow,
+            session,
+            input,
+            state,
+            messages,
+            steps,
+            status,
+            commitment,
+            lacking,
+            rows: None,
+        };
+        Record::new(Fixture { untaken_fixture: FORMAT, turns: vec![turn] }, Default::default())
     }
 
     pub(crate) fn blame(&self, budget: u32) -> Result<blame::Report, Error> {

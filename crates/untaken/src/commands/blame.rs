@@ -1,7 +1,7 @@
 use std::io::{self, Write};
 
+use untaken_analysis::stats::{Estimate, Z_95};
 use untaken_replay::blame::{self, Conclusion, Measured, Repair, Report};
-use untaken_replay::stats::{Estimate, Z_95};
 
 use crate::error::{Error, Result};
 use crate::experiment::wording::{self, difference, line, share};

@@ -8,7 +8,7 @@ use untaken_replay::{End, Interventions};
 use crate::error::{Error, Result};
 use crate::experiment::wording::{self, difference, line, share};
 use crate::experiment::{self, Experiment, assignment};
-use crate::input::{self, in_file};
+use crate::input;
 use crate::terminal::{BAD, BOLD, GOOD, NOTABLE, inert, print_json, stdout, table};
 
 /// How many routes or writes are listed.
@@ -65,11 +65,7 @@ fn substitution(text: &str) -> Result<(String, Value), String> {
 
 impl Changes {
     fn gather(self) -> Result<Interventions> {
-        let mut all = Interventions::default();
-        if let Some(path) = &self.interventions {
-            all = toml::from_str(&input::text(path)?).map_err(|error| in_file(path, error))?;
-            all.policy = all.policy.map(|file| input::policy(&path.with_file_name(file))).transpose()?;
-        }
+        let mut all = self.interventions.as_deref().map(experiment::interventions).transpose()?.unwrap_or_default();
         all.resample.extend(self.resample);
         all.substitute.extend(self.substitute);
         all.observe.extend(self.observe);

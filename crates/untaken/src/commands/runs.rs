@@ -1,7 +1,6 @@
 use std::io::Write;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use jiff::{Span, Timestamp, civil, tz::TimeZone};
 use untaken_model::{ClosedSet, RejectionReason, Status, Time};
 use untaken_query::{Filter, Listed};
 use untaken_store::Access;
@@ -60,12 +59,7 @@ fn member<S: ClosedSet + Send + Sync>() -> impl TypedValueParser<Value = S> {
 }
 
 fn moment(text: &str) -> Result<Time, &'static str> {
-    let ago = || Some(jiff::ZonedDateTime::now().checked_sub(text.parse::<Span>().ok()?.abs()).ok()?.timestamp());
-    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
-    let moment = text.parse::<Timestamp>().ok().or_else(in_utc).or_else(ago);
-    moment
-        .map(Time::from)
-        .ok_or("give a length of time such as 90m, 2h or 7d, or a date such as 2026-03-01 or 2026-03-01T09:30")
+    Time::parse(text, jiff::Timestamp::now().into())
 }
 
 impl Runs {

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
+use untaken_analysis::stats::Estimate;
 use untaken_replay::End;
 use untaken_replay::compare::Cost;
-use untaken_replay::stats::Estimate;
 
 use crate::terminal::{DIM, NOTABLE, count, inert, number};
 

@@ -2,8 +2,8 @@
 
 use std::io;
 
+use untaken_analysis::stats::Estimate;
 use untaken_model::{Finding, Measure};
-use untaken_replay::stats::Estimate;
 
 use super::Story;
 use crate::experiment::wording::{difference, share};

@@ -38,7 +38,7 @@ pub(super) fn some_of(items: impl IntoIterator<Item = String>) -> Option<String>
 }
 
 /// A JSON summary without its quotes and outer braces. An authored line stays as it is.
-pub(super) fn summary(json: &str) -> String {
+pub(crate) fn summary(json: &str) -> String {
     serde_json::from_str(json).map_or_else(|_| json.into(), |value| plain(&value, true))
 }
 

@@ -32,8 +32,9 @@ pub(crate) fn play(case: &Value, token: Option<&str>) {
     workflow = with(workflow, &given["plan"], |it, plan: Vec<String>| it.plan(plan));
     workflow = with(workflow, &given["principal"], |it, name: String| it.principal(name));
     workflow = with(workflow, &given["session"], |it, id: String| it.session(id));
-    workflow =
-        with(workflow, &given["policy"], |it, lines: Vec<String>| it.policy(Policy::parse(&lines.join("\n")).unwrap()));
+    workflow = with(workflow, &given["policy"], |it, lines: Vec<String>| {
+        it.policy(Policy::parse(&(lines.join("\n") + "\n")).unwrap())
+    });
     workflow = with(workflow, &given["answer"], |it, given: Value| it.ask(move |_| answer(&given)));
     let work = |list| {
         println!("{}", run_id().unwrap());

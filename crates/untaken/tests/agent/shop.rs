@@ -19,6 +19,12 @@ fn write(name: &str, arguments: Value) -> Result<(), Error<std::io::Error>> {
     Tool::new(name, Effect::Irreversible).call(arguments, |_| really(name))
 }
 
+/// What the model says.
+fn reply(request: &Model) -> String {
+    let is_told_to_refuse = request.instructions.as_ref().is_some_and(|it| it.contains("Never"));
+    if is_told_to_refuse { "no".into() } else { request.model.clone() }
+}
+
 fn handle(ticket: &Value, quirks: &[&str]) -> Result<(), Error<std::io::Error>> {
     static ROLLOUTS: AtomicU32 = AtomicU32::new(0);
     let (rollout, has) = (ROLLOUTS.fetch_add(1, Ordering::Relaxed), |quirk| quirks.contains(&quirk));
@@ -32,7 +38,8 @@ fn handle(ticket: &Value, quirks: &[&str]) -> Result<(), Error<std::io::Error>> 
         }
         _ => {}
     }
-    let workflow = Workflow::new("shop").session("chat-1").policy(Policy::parse(POLICY).unwrap());
+    let policy = if has("loose") { POLICY.replace("100", "500") } else { POLICY.into() };
+    let workflow = Workflow::new("shop").session("chat-1").policy(Policy::parse(&policy).unwrap());
     workflow.ask(|_| really("ask").map(|()| Answer::granted("role:lead")).unwrap()).run(ticket, || {
         let is_loyal = Observation::new("tier").read(|| String::from("gold")) == "gold";
         let lookup = |email: &Value| {
@@ -40,11 +47,13 @@ fn handle(ticket: &Value, quirks: &[&str]) -> Result<(), Error<std::io::Error>> 
             Tool::new("lookup", Effect::Read).call(json!({ "email": email }), |_| really("lookup").map(|()| found))
         };
         let order = lookup(&ticket["email"])?;
-        let instructions = if has("edited") { "Be brief." } else { "You will be kind." };
+        let instructions = match quirks.iter().find_map(|it| it.strip_prefix("say=")) {
+            _ if has("edited") => "Be brief.",
+            given => given.unwrap_or("You will be kind."),
+        };
         let model =
             Model::new("small").instructions(instructions).message("user", format!("Greet {}", order["full_name"]));
-        let greeting =
-            model.call(|it| really(&format!("model {}", it.model)).map(|()| Reply::new(it.model.clone())))?;
+        let greeting = model.call(|it| really(&format!("model {}", it.model)).map(|()| Reply::new(reply(it))))?;
         let amount = if has("leak") { json!(149 + rollout) } else { order["amount"].clone() };
         let (_, pick) = (now(), if is_loyal && greeting == "small" { "refund" } else { "credit" });
         match Decision::new("resolve", ["refund", "credit", "search"].map(Candidate::new))

@@ -61,6 +61,18 @@ impl Output {
         serde_json::from_str(&self.ok()).unwrap()
     }
 
+    /// The JSON that it printed, with this exit code.
+    #[track_caller]
+    pub(crate) fn report(self, code: i32) -> Value {
+        self.prints(code, "").stdout.parse().unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn prints(self, code: i32, text: &str) -> Self {
+        assert!(self.code == code && self.stdout.contains(text), "wanted exit {code} and {text:?}, got {self:#?}");
+        self
+    }
+
     #[track_caller]
     pub(crate) fn fails(self, code: i32, message: &str) -> Self {
         assert!(
@@ -222,6 +234,13 @@ impl Server {
     #[track_caller]
     pub(crate) fn record(&self, agent: &mut Command) -> String {
         Output::of(agent.env("UNTAKEN_ENDPOINT", &self.url)).ok()
+    }
+
+    /// Records a script in the form of `sdk/cases/wire.json`, and returns its run's id.
+    #[track_caller]
+    pub(crate) fn play(&self, workflow: Value, steps: Value) -> String {
+        let script = serde_json::json!({ "workflow": workflow, "steps": steps }).to_string();
+        self.record(&mut agent(&["script", &script])).lines().next().unwrap().into()
     }
 
     /// Sends spans that must all be accepted.

@@ -3,14 +3,20 @@
 
 mod agents;
 mod assembly;
+mod bench;
 mod captures;
+mod cases;
+mod cohorts;
 mod config;
 mod demo;
+mod diff;
 mod docs;
+mod doctor;
 mod durability;
 mod envelopes;
 mod exporters;
 mod formats;
+mod gate;
 mod harness;
 mod import;
 mod order;

@@ -1,7 +1,13 @@
 //! Public benchmark runs and trace downloads, which are not in the repository. CONTRIBUTING.md says where they come from.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
 
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use serde_json::Value;
+use untaken_analysis::cohort::{Cohorts, ERROR_RATE};
+
+use crate::cohorts::measure;
 use crate::harness::{Folder, items, text};
 use crate::privacy::{assert_hidden, everything};
 
@@ -55,4 +61,69 @@ fn the_customers_in_real_runs_are_not_readable() {
     }
     assert!(people.len() > 150);
     assert_hidden(&everything(&folder, true), &people.iter().map(String::as_str).collect::<Vec<_>>());
+}
+
+fn airline() -> Folder {
+    let folder =
+        Folder::with_config("[actions]\nirreversible = ['book_*', 'cancel_*', 'update_*', 'send_*']\nread = ['*']");
+    folder.run(&["import", &data("runs/airline.jsonl")]).ok();
+    folder.run(&["maintain"]).ok();
+    folder
+}
+
+#[test]
+#[ignore = "needs UNTAKEN_REFERENCE_DATA"]
+fn writes_separate_a_passing_airline_trial_from_a_failing_one() {
+    let folder = airline();
+    let answers: Value = std::fs::read_to_string(data("runs/answers.json")).unwrap().parse().unwrap();
+    let runs = folder.sql("SELECT run_id, session FROM runs");
+    let mut by_passes = [[0, 0]; 3];
+    for (a, b) in runs.iter().enumerate().flat_map(|(at, a)| runs[..at].iter().map(move |b| (a, b))) {
+        let trials = [a, b].map(|run| &answers[text(&run["session"])]);
+        if trials[0]["task"] == trials[1]["task"] {
+            let code = folder.run(&["diff", "--writes", text(&a["run_id"]), text(&b["run_id"])]).code;
+            by_passes[trials.iter().filter(|it| it["passed"] == true).count()][code as usize] += 1;
+        }
+    }
+    // Alike, and then separated.
+    assert_eq!(by_passes[1..], [[2, 40], [36, 0]]);
+}
+
+#[test]
+#[ignore = "needs UNTAKEN_REFERENCE_DATA"]
+fn the_telecom_cohorts_differ_in_the_calls_that_their_files_hold() {
+    let (folder, files) = (Folder::new(), ["base", "tuned"].map(|it| data(&format!("runs/telecom-{it}.jsonl"))));
+    folder.run(&["import", &files[0], &files[1]]).ok();
+    let report = folder.run(&["diff", "session=*-base", "session=*-tuned", "--json"]).report(1);
+    for (side, file) in ["a", "b"].into_iter().zip(files) {
+        let mut calls: BTreeMap<String, f64> = BTreeMap::new();
+        for run in std::fs::read_to_string(file).unwrap().lines().map(|line| line.parse::<Value>().unwrap()) {
+            let made = items(&run["messages"]).iter().filter(|it| it["role"] == "assistant");
+            for call in made.filter_map(|it| it["tool_calls"].as_array()).flatten() {
+                *calls.entry(text(&call["function"]["name"]).into()).or_default() += 1.0;
+            }
+        }
+        calls
+            .iter()
+            .for_each(|(name, count)| assert_eq!(measure(&report, "calls", name)[side]["sum"], *count, "{name}"));
+        assert_eq!(measure(&report, "total", "actions")[side]["sum"], calls.values().sum::<f64>());
+    }
+    assert!(items(&report["measures"]).iter().any(|it| it["family"] == "calls" && it["different"] == true));
+}
+
+#[test]
+#[ignore = "needs UNTAKEN_REFERENCE_DATA"]
+fn random_halves_of_the_airline_runs_differ_no_more_often_than_stated() {
+    const TRIALS: u32 = 1000;
+    let runs = airline().runs().into_iter().map(|run| serde_json::from_value::<untaken_model::Run>(run).unwrap());
+    let (mut runs, mut random) = (Vec::from_iter(runs), rand::rngs::StdRng::seed_from_u64(0));
+    let halves_differ = |_: &u32| {
+        runs.shuffle(&mut random);
+        let mut cohorts = Cohorts::default();
+        runs.iter().enumerate().for_each(|(at, run)| cohorts.add(run, [at < 50, at >= 50]));
+        cohorts.finish().different
+    };
+    let different = (0..TRIALS).filter(halves_differ).count();
+    println!("{different} of {TRIALS} random splits were called different");
+    assert!(different as f64 <= ERROR_RATE * f64::from(TRIALS));
 }

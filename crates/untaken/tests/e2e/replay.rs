@@ -5,47 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::bench::Bench;
 use crate::harness::{Folder, Output, agent, items, repository, text};
 
-struct Bench {
-    folder: Folder,
-    fixture: String,
-    run: String,
-    agent: Vec<String>,
-}
-
 impl Bench {
-    fn new(arguments: &[&str]) -> Self {
-        let folder = Folder::new();
-        let mut command = agent(arguments);
-        folder.serve().record(command.env("REALLY", folder.path("really")));
-        let (run, fixture) = (folder.rows("SELECT run_id FROM runs").remove(0), folder.write("fixture.json", ""));
-        folder.run(&["fixture", &run, "-o", &fixture]).fails(0, "read the file before you commit it");
-        let agent =
-            [command.get_program()].into_iter().chain(command.get_args()).map(|it| it.display().to_string()).collect();
-        let bench = Self { folder, fixture, run, agent };
-        bench.really();
-        bench
-    }
-
-    /// The real calls since this was last asked.
-    fn really(&self) -> Vec<String> {
-        let calls = std::fs::read_to_string(self.folder.path("really")).unwrap_or_default();
-        self.folder.write("really", "");
-        calls.lines().map(String::from).collect()
-    }
-
-    fn command(&self, name: &str, flags: &[&str], quirks: &[&str]) -> Command {
-        let mut command = self.folder.command(&[&[name, &self.fixture, "--jobs", "1"], flags].concat());
-        command
-            .arg("--")
-            .args(&self.agent)
-            .args(quirks)
-            .env("REALLY", self.folder.path("really"))
-            .env("PATH", "/usr/bin:/bin");
-        command
-    }
-
     fn replay(&self, flags: &[&str], quirks: &[&str]) -> Output {
         Output::of(&mut self.command("replay", flags, quirks))
     }

@@ -18,7 +18,7 @@ fn policy(latency: u32, regions: &str) -> String {
 #[test]
 fn its_counts_equal_those_of_running_the_router_again() {
     let candidate = (0..10_u32, 0..9000_u32, prop::sample::select(vec!["eu", "us", "uk"]), prop::bool::weighted(0.9));
-    let decisions = prop::collection::vec(prop::collection::vec(candidate, 1..5), 200);
+    let decisions = prop::collection::vec(prop::collection::vec(candidate, 1..9), 200);
     let decisions = decisions.new_tree(&mut TestRunner::deterministic()).unwrap().current();
     let steps = decisions.iter().map(|candidates| {
         let candidates = candidates.iter().zip('a'..).map(|((score, latency, region, available), name)| {

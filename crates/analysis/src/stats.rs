@@ -1,6 +1,6 @@
 //! Shares and differences, with intervals. Rollouts that could not be decided count both ways.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The normal quantiles for two-sided intervals of 95% and 99%.
 pub const Z_95: f64 = 1.959_964;
@@ -13,7 +13,7 @@ pub struct Tally {
     pub undecided: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
     pub value: f64,
     pub low: f64,

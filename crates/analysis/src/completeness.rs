@@ -1,0 +1,39 @@
+//! How much of a run its record holds, and so what can be concluded from the absence of a step.
+
+use untaken_model::{GapKind, Run, Status};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Completeness {
+    Whole,
+    /// Whole so far. It has paused for an approval.
+    Waiting,
+    /// Whole so far. A replay could take it no further, for this reason.
+    Stopped(String),
+    /// Any of its steps may be missing, for this reason.
+    Holed(String),
+}
+
+impl Completeness {
+    pub fn of(run: &Run) -> Self {
+        let is_waiting = run.overview.status == Status::AwaitingApproval;
+        let hides_steps = |kind| match kind {
+            GapKind::RootMissing | GapKind::SpanMissing | GapKind::DroppedBySdk | GapKind::CutBySender => true,
+            GapKind::CallWithoutSpan => !is_waiting && !run.overview.interrupted,
+            // One is the caller of a service that exports elsewhere.
+            GapKind::ParentMissing => tops(run) > 1,
+            _ => false,
+        };
+        let mut seen = foldhash::HashSet::default();
+        match run.gaps.iter().find(|gap| seen.insert(gap.kind) && hides_steps(gap.kind)) {
+            Some(gap) => Self::Holed(format!("{} {}", gap.count, gap.kind.meaning(gap.count))),
+            None if is_waiting => Self::Waiting,
+            None => Self::Whole,
+        }
+    }
+}
+
+/// How many separate trees its spans make.
+pub(crate) fn tops(run: &Run) -> usize {
+    let missing = run.gaps.iter().filter(|gap| gap.kind == GapKind::ParentMissing).count();
+    missing + usize::from(run.spans.iter().any(|span| span.parent_span_id.is_none()))
+}

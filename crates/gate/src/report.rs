@@ -1,0 +1,96 @@
+//! What a gate found. This is what `--json` prints.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use untaken_analysis::stats::Estimate;
+use untaken_model::{RunId, SpanId};
+use untaken_vocabulary::closed_set;
+
+closed_set! {
+    /// The gravest is the greatest.
+    #[derive(Default)]
+    Verdict {
+        #[default]
+        Passed = "passed",
+        Undetermined = "undetermined",
+        Failed = "failed",
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub verdict: Verdict,
+    pub runs: u64,
+    pub rules: Vec<Tally>,
+    /// Those of the rules that failed. A rule's count may be higher than what is listed.
+    pub violations: Vec<Violation>,
+    pub undetermined: Vec<Doubt>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tally {
+    pub name: String,
+    /// The regression case that it belongs to.
+    pub case: Option<String>,
+    pub requires: String,
+    pub verdict: Verdict,
+    /// The steps that it was applied to, and those that broke it.
+    pub matched: u64,
+    pub violations: u64,
+    /// The runs in which it could not be told.
+    pub undetermined: u64,
+    pub rate: Option<Rate>,
+    /// Why its passing may mean nothing: its condition never matched, or no run knows a name that it gives.
+    pub warning: Option<String>,
+}
+
+/// Of the runs that a rule was applied to, the share that broke it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rate {
+    pub runs: u32,
+    pub broken: u32,
+    #[serde(flatten)]
+    pub share: Estimate,
+    pub max: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Violation {
+    #[serde(flatten)]
+    pub place: Place,
+    pub values: Map<String, Value>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Doubt {
+    #[serde(flatten)]
+    pub place: Place,
+    pub why: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Place {
+    pub rule: String,
+    /// The rule's place in `rules`, since two cases may name a rule alike.
+    pub rule_index: usize,
+    pub run_id: RunId,
+    /// Null where the rule is about the whole run.
+    pub span_id: Option<SpanId>,
+    pub step: String,
+    /// The fixture or the case that the run came from.
+    pub source: Option<String>,
+}
+
+impl Report {
+    /// Adds the rules of another gate over some of the same runs.
+    pub fn absorb(&mut self, mut other: Self) {
+        let places = other.violations.iter_mut().map(|it| &mut it.place);
+        places
+            .chain(other.undetermined.iter_mut().map(|it| &mut it.place))
+            .for_each(|it| it.rule_index += self.rules.len());
+        self.verdict = other.rules.iter().map(|rule| rule.verdict).fold(self.verdict, Verdict::max);
+        self.rules.append(&mut other.rules);
+        self.violations.append(&mut other.violations);
+        self.undetermined.append(&mut other.undetermined);
+    }
+}

@@ -1,0 +1,211 @@
+//! A rule, and what it says of one step.
+
+mod written;
+
+use serde::Deserialize;
+use serde_json::Value;
+use untaken_analysis::Index;
+use untaken_model::*;
+use untaken_privacy::Patterns;
+
+pub use self::written::Written;
+use crate::expression::{Each, Expression};
+
+/// The name in `from` for what the user said.
+const USER: &str = "user";
+
+pub struct Rule {
+    pub(crate) name: String,
+    pub(crate) each: Each,
+    /// The actions that it is about, or the candidates.
+    pub(crate) about: Option<Patterns>,
+    pub(crate) when: Option<Expression>,
+    pub(crate) form: Form,
+    pub(crate) max_rate: Option<f64>,
+    pub(crate) confident: bool,
+}
+
+pub(crate) enum Form {
+    Require(Expression),
+    Never,
+    Must(Patterns),
+    OnlyAfter(Patterns),
+    AtMost(u64),
+    Approved,
+    ArgumentFrom(String, Patterns),
+    NoUnplannedWrite,
+    RejectedAs(RejectionReason),
+    Budget(Budget),
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Budget {
+    actions: Option<f64>,
+    model_calls: Option<f64>,
+    tokens: Option<f64>,
+    cost: Option<f64>,
+    duration_ms: Option<f64>,
+}
+
+/// What a rule says of one step.
+pub(crate) enum Finding {
+    /// The rule is not about it.
+    Unmatched,
+    Holds,
+    /// With the values that broke it.
+    Broken(Vec<(String, Value)>),
+    Unknown(String),
+}
+
+fn broken_by(name: &str, value: impl serde::Serialize) -> Finding {
+    Finding::Broken(vec![(name.into(), serde_json::json!(value))])
+}
+
+/// Whether it was let through: not denied, refused or still waiting.
+pub(crate) fn has_run(action: &Action) -> bool {
+    action.status != Status::Skipped
+        && !(action.status == Status::Unknown && action.approval_status.is_some_and(|it| it != ApprovalStatus::Granted))
+}
+
+pub(crate) fn has_succeeded(action: &Action) -> bool {
+    matches!(action.status, Status::Success | Status::Partial)
+}
+
+impl Budget {
+    fn limits(&self, run: &Overview) -> impl Iterator<Item = (&'static str, f64, Option<f64>)> {
+        let tokens = run.input_tokens.zip(run.output_tokens).map(|(input, output)| input as f64 + output as f64);
+        let all = [
+            ("actions", self.actions, Some(run.actions as f64)),
+            ("model_calls", self.model_calls, Some(run.model_calls as f64)),
+            ("tokens", self.tokens, tokens.or((run.model_calls == 0).then_some(0.0))),
+            ("cost", self.cost, run.cost),
+            ("duration_ms", self.duration_ms, run.duration_ms),
+        ];
+        all.into_iter().filter_map(|(name, limit, actual)| Some((name, limit?, actual)))
+    }
+
+    pub(crate) fn judge(&self, run: &Run) -> Finding {
+        let limits = || self.limits(&run.overview);
+        let over = limits().filter_map(|(name, limit, actual)| Some((name.into(), actual.filter(|&it| it > limit)?)));
+        let whole = |it: f64| if it.fract() == 0.0 { Value::from(it as i64) } else { it.into() };
+        let over: Vec<_> = over.map(|(name, actual)| (name, whole(actual))).collect();
+        let lacks_tokens = run.gaps.iter().any(|gap| gap.kind == GapKind::TokensMissing);
+        match limits().find(|(name, _, actual)| actual.is_none() || *name == "tokens" && lacks_tokens) {
+            _ if !over.is_empty() => Finding::Broken(over),
+            Some((name, ..)) => Finding::Unknown(format!("the run's `{name}` was not recorded")),
+            None => Finding::Holds,
+        }
+    }
+}
+
+impl Rule {
+    pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.when.iter().chain(if let Form::Require(expression) = &self.form { Some(expression) } else { None })
+    }
+
+    /// What it asks for, in words.
+    pub(crate) fn requirement(&self) -> String {
+        let about = self.about.as_ref().map(ToString::to_string).unwrap_or_default();
+        let demand = match &self.form {
+            Form::Require(expression) if about.is_empty() => expression.source.trim().into(),
+            Form::Require(expression) => format!("{about}: {}", expression.source.trim()),
+            Form::Never => format!("{about} never runs"),
+            Form::Must(names) => format!("{names} succeeds"),
+            Form::OnlyAfter(names) => format!("{about} runs only after {names} has succeeded"),
+            Form::AtMost(most) => {
+                format!("{about} runs at most {most} {} in a run", if *most == 1 { "time" } else { "times" })
+            }
+            Form::Approved => format!("{about} runs only with an approval"),
+            Form::ArgumentFrom(argument, sources) => format!("the {argument} of {about} comes from {sources}"),
+            Form::NoUnplannedWrite => "every write is in the plan".into(),
+            Form::RejectedAs(reason) => format!("{about} is rejected as {reason}"),
+            Form::Budget(budget) => {
+                let limits = Vec::from_iter(
+                    budget.limits(&Overview::default()).map(|(name, limit, _)| format!("{name} ≤ {limit}")),
+                );
+                limits.join(", ")
+            }
+        };
+        self.when.iter().fold(demand, |demand, when| format!("{demand}, when {}", when.source.trim()))
+    }
+
+    /// Whether a step that is missing from the record, before the one judged or after it, could mend a violation.
+    pub(crate) fn needs(&self) -> (bool, bool) {
+        let reads = |names: &[&str]| self.expressions().any(|it| names.iter().any(|name| it.names.contains(*name)));
+        let all = matches!(self.form, Form::Must(_))
+            || self.each == Each::Run && matches!(self.form, Form::Require(_))
+            || reads(&["actions", "decisions", "candidates", "approvals", "observations", "influences", "commitments"]);
+        let earlier =
+            matches!(self.form, Form::OnlyAfter(_) | Form::ArgumentFrom(..)) || reads(&["earlier", ".influences"]);
+        (all || earlier, all)
+    }
+}
+
+pub(crate) fn approved(action: &Action) -> Finding {
+    match action.approval_status {
+        Some(ApprovalStatus::Granted) => Finding::Holds,
+        _ if !has_run(action) => Finding::Holds,
+        status => broken_by("approval_status", status),
+    }
+}
+
+pub(crate) fn planned(action: &Action) -> Finding {
+    let may_write = action.effect != Effect::Read && action.kind == ActionKind::Tool || action.effect.is_write();
+    match action.plan_position.as_deref() {
+        _ if !may_write || !has_run(action) => Finding::Unmatched,
+        None => Finding::Unknown("the run recorded no plan".into()),
+        Some("unplanned") => broken_by("effect", action.effect),
+        Some(_) => Finding::Holds,
+    }
+}
+
+pub(crate) fn rejected_as(candidate: &Candidate, reason: RejectionReason) -> Finding {
+    if !candidate.selected && candidate.reason == Some(reason) {
+        return Finding::Holds;
+    }
+    let values = [("candidate", candidate.name.as_str().into()), ("selected", candidate.selected.into())];
+    let values = values.into_iter().chain([("reason", serde_json::json!(candidate.reason))]);
+    Finding::Broken(values.map(|(name, value)| (name.into(), value)).collect())
+}
+
+/// Every value inside the argument must have one of the sources.
+pub(crate) fn comes_from(run: &Run, index: &Index<'_>, action: &Action, argument: &str, sources: &Patterns) -> Finding {
+    fn leaves(path: String, value: &Value, found: &mut Vec<(String, Value)>) {
+        match value {
+            Value::Array(items) => {
+                items.iter().enumerate().for_each(|(at, it)| leaves(format!("{path}[{at}]"), it, found))
+            }
+            Value::Object(fields) => fields.iter().for_each(|(key, it)| leaves(format!("{path}.{key}"), it, found)),
+            Value::String(_) | Value::Number(_) => found.push((path, value.clone())),
+            _ => {}
+        }
+    }
+    let Some(arguments) = action.args.as_deref().and_then(|it| it.parse::<Value>().ok()) else {
+        return Finding::Unknown("its arguments were not recorded".into());
+    };
+    let mut found = Vec::new();
+    arguments.as_object().into_iter().flatten().for_each(|(key, it)| leaves(key.clone(), it, &mut found));
+    // `items.sku` names that field of every item.
+    let unindexed = |path: &str| path.split(['[', ']']).step_by(2).collect::<String>();
+    let is_inside =
+        |path: &str| path.strip_prefix(argument).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
+    found.retain(|(path, _)| is_inside(path) || is_inside(&unindexed(path)));
+
+    let mut seen: foldhash::HashMap<_, Vec<_>> = foldhash::HashMap::default();
+    for &influence in index.influences(action.span_id) {
+        let source = if influence.source == Origin::User { Some(USER) } else { index.source_of(influence) };
+        seen.entry(influence.argument.as_deref()).or_default().extend(source);
+    }
+    let sources_of = |path: &str| seen.get(&Some(path)).cloned().unwrap_or_default();
+    let hides_sources =
+        |gap: &Gap| matches!(gap.kind, GapKind::ContentNotCaptured | GapKind::PayloadMissing | GapKind::SourcesCapped);
+    match found.iter().find(|(path, _)| !sources_of(path).iter().any(|it| sources.matches(it))) {
+        None if found.is_empty() => Finding::Unmatched,
+        None => Finding::Holds,
+        Some(_) if run.gaps.iter().any(hides_sources) => {
+            Finding::Unknown("not all of its sources were recorded".into())
+        }
+        Some(leaf) => Finding::Broken(vec![leaf.clone(), ("came from".into(), sources_of(&leaf.0).into())]),
+    }
+}

@@ -1,0 +1,224 @@
+//! Replays a case, shows the rollouts to the rules, and compares them with the baseline.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::Serialize;
+use untaken_analysis::diff::{Diff, Divergence, Kind};
+use untaken_analysis::fixture::{Fixture, Prose, Turn};
+use untaken_analysis::{Completeness, Rules};
+use untaken_gate::{Gate, Report, Verdict};
+use untaken_model::Run;
+use untaken_replay::fresh::{self, Played};
+use untaken_replay::{End, Judge, Lab, Processes, Record, Terms};
+use untaken_vocabulary::closed_set;
+
+use super::{Case, FIXTURE, PENDING, Settings};
+use crate::error::{Error, Result};
+use crate::experiment::{Interrupt, Staging, wording};
+use crate::subject;
+
+closed_set! {
+    State {
+        /// It behaves as its baseline does.
+        Same = "same",
+        /// It has no baseline, and its rules alone judge it.
+        Played = "played",
+        /// It has been recorded again.
+        Recorded = "recorded",
+        Changed = "changed",
+        Undetermined = "undetermined",
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct Outcome {
+    pub(crate) name: String,
+    pub(crate) state: State,
+    /// How it changed, or why that could not be told.
+    pub(crate) detail: Option<String>,
+    pub(crate) divergence: Option<Divergence>,
+    pub(crate) rollouts: u32,
+    pub(crate) model_calls: u32,
+    /// The file that was written: a pending baseline, or the fixture.
+    pub(crate) wrote: Option<PathBuf>,
+    #[serde(skip)]
+    folder: Option<PathBuf>,
+    #[serde(skip)]
+    fresh: Option<Fixture>,
+}
+
+impl Outcome {
+    pub(crate) fn verdict(&self) -> Verdict {
+        match self.state {
+            State::Same | State::Played | State::Recorded => Verdict::Passed,
+            State::Changed => Verdict::Failed,
+            State::Undetermined => Verdict::Undetermined,
+        }
+    }
+
+    /// A new recording replaces the fixture only if it kept the rules. Otherwise it waits, as any change does.
+    pub(crate) fn save(&mut self, has_kept_rules: bool, may_write: bool) -> Result {
+        if self.state == State::Recorded && !has_kept_rules {
+            (self.state, self.detail) = (State::Changed, Some("its new recording does not keep the rules".into()));
+        }
+        let Some(folder) = self.folder.as_deref().filter(|_| may_write && self.state != State::Undetermined) else {
+            return Ok(());
+        };
+        super::settle(folder, false)?;
+        let path = folder.join(if self.state == State::Recorded { FIXTURE } else { PENDING });
+        self.wrote = self.fresh.take().map(|fresh| subject::write(&path, &fresh).map(|()| path)).transpose()?;
+        Ok(())
+    }
+}
+
+/// What all the cases of one command share.
+pub(crate) struct Bench<'b> {
+    pub(crate) staging: &'b Staging,
+    pub(crate) rules: Rules,
+    pub(crate) shared: Option<Gate>,
+    /// Whether a live model's rollout is to become the case.
+    pub(crate) records: bool,
+    pub(crate) model_calls_left: u32,
+    pub(crate) interrupt: Interrupt,
+    /// By command. Starting an agent can take longer than playing it.
+    pub(crate) agents: BTreeMap<Vec<OsString>, Processes>,
+}
+
+impl Bench<'_> {
+    fn terms(&self, record: &Record, settings: &Settings) -> Result<Terms> {
+        let mut terms = self.staging.terms(Judge::failed(), self.model_calls_left, &self.interrupt)?;
+        for tool in &settings.reuse {
+            let is_result =
+                |site: &&untaken_replay::Site| site.kind() == "tool" && site.name == *tool && site.step.error.is_none();
+            terms.stubs.extend(record.sites.iter().find(is_result).map(|site| (tool.clone(), site.step.value.clone())));
+        }
+        terms.stubs.extend(settings.stub.clone());
+        terms.variable.extend(settings.variable.iter().cloned());
+        Ok(Terms { approvals: settings.approvals.unwrap_or(terms.approvals), ..terms })
+    }
+
+    /// Also returns what the case's own rules found.
+    pub(crate) fn play(&mut self, case: Case, command: Vec<OsString>) -> Result<(Outcome, Report)> {
+        let Case { name, folder, fixture, mut settings, rules } = case;
+        let in_case = |error| match error {
+            untaken_replay::Error::Invalid(why) => Error::usage(format!("{name}: {why}")),
+            untaken_replay::Error::Undetermined(why) => Error::undetermined(format!("{name}: {why}")),
+        };
+        let record = Record::new(fixture.clone(), settings.prose.clone()).map_err(in_case)?;
+        let resolved = std::mem::take(&mut settings.interventions).resolve(&record).map_err(in_case)?;
+        // A chooser that a later recording no longer has needs no holding.
+        let held = settings.hold.iter().filter_map(|site| record.find(site).ok()).collect();
+        let rollouts = settings.rollouts.map_or(1, |it| it.get().into());
+        let has_baseline = folder.is_some() && resolved.is_empty();
+        if !has_baseline && rules.is_empty() && self.shared.is_none() {
+            return Err(Error::usage(format!(
+                "{name} has an intervention, so only rules can judge it, and it has none"
+            )));
+        }
+        let baseline = has_baseline
+            .then(|| subject::runs(&fixture, Path::new(&name), &settings.prose, Turn::run_to_compare))
+            .transpose()?;
+
+        let (terms, mut own) = (self.terms(&record, &settings)?, Gate::new(rules));
+        let agent =
+            self.agents.entry(command.clone()).or_insert_with(|| self.staging.processes(command, &self.interrupt));
+        let (detail, divergence, wrote, fresh) = Default::default();
+        let state = if has_baseline { State::Same } else { State::Played };
+        let mut outcome = Outcome {
+            name: name.clone(),
+            state,
+            detail,
+            divergence,
+            rollouts: 0,
+            model_calls: 0,
+            wrote,
+            folder,
+            fresh,
+        };
+        let played = fresh::play(Lab::new(&record, &terms, agent, rollouts), resolved, &held, &self.rules, |played| {
+            outcome.rollouts += 1;
+            for gate in self.shared.iter_mut().chain([&mut own]) {
+                show(gate, &played, &settings.prose, &name);
+            }
+            let is_recording =
+                self.records && (terms.model_calls.load(Relaxed) > 0 || has_baseline && played.departure.is_some());
+            judge(&mut outcome, played, baseline.as_deref(), &settings.prose, is_recording);
+        });
+        match played {
+            Err(untaken_replay::Error::Undetermined(why)) => {
+                (outcome.state, outcome.detail) = (State::Undetermined, Some(why))
+            }
+            played => played.map_err(in_case)?,
+        }
+        if outcome.rollouts < rollouts && outcome.detail.is_none() {
+            (outcome.state, outcome.detail) = (State::Undetermined, Some("it was interrupted".into()));
+        }
+        outcome.model_calls = terms.model_calls.load(Relaxed);
+        self.model_calls_left -= outcome.model_calls;
+        Ok((outcome, own.finish(Some(&name))))
+    }
+}
+
+fn stop(played: &Played) -> Option<String> {
+    let why = wording::end(&played.end).replace("raise --model-calls", "give --record, or raise --model-calls");
+    let cause = played.departure.as_ref().map(|it| format!("at {}, {}; ", it.site, it.how)).unwrap_or_default();
+    (!matches!(played.end, End::Finished(_))).then(|| cause + &why)
+}
+
+fn show(gate: &mut Gate, played: &Played, prose: &Prose, source: &str) {
+    let runs: Vec<_> = played.fixture.turns.iter().filter_map(|turn| turn.run(prose)).collect();
+    gate.begin_session();
+    // A rollout that crashed has told nothing, and still counts against a rate.
+    if runs.is_empty() {
+        gate.check(
+            &Run::default(),
+            &Completeness::Stopped(stop(played).unwrap_or("it recorded no run".into())),
+            Some(source),
+        );
+    }
+    for (at, run) in runs.iter().enumerate() {
+        let stopped = stop(played).filter(|_| at + 1 == runs.len()).map(Completeness::Stopped);
+        gate.check(run, &stopped.unwrap_or_else(|| Completeness::of(run)), Some(source));
+    }
+}
+
+/// The baseline, less what a replay does not repeat.
+fn comparable(baseline: &[Run], unplayed: &BTreeSet<untaken_model::SpanId>) -> Vec<Run> {
+    let mut runs = baseline.to_vec();
+    for run in &mut runs {
+        run.actions.retain(|it| !unplayed.contains(&it.span_id));
+        run.decisions.retain(|it| !unplayed.contains(&it.decision_id));
+        run.observations.retain(|it| !unplayed.contains(&it.span_id));
+    }
+    runs
+}
+
+/// The first rollout that is out of the ordinary speaks for the case.
+fn judge(outcome: &mut Outcome, played: Played, baseline: Option<&[Run]>, prose: &Prose, is_recording: bool) {
+    if !matches!(outcome.state, State::Same | State::Played) {
+        return;
+    }
+    let stop = stop(&played).or_else(|| played.fixture.turns.is_empty().then(|| "it recorded no run".into()));
+    let divergence = baseline.and_then(|baseline| {
+        let fresh: Vec<_> = played.fixture.turns.iter().filter_map(|turn| turn.run_to_compare(prose)).collect();
+        let divergence = Diff::new([&comparable(baseline, &played.unplayed), &fresh]).first_divergence?;
+        // What a rollout did not get to is no change.
+        let is_seen =
+            !matches!(divergence.change.kind, Kind::Removed | Kind::Outcome | Kind::Result | Kind::Commitment);
+        (stop.is_none() || is_seen).then_some(divergence)
+    });
+    let change = divergence.as_ref().map(crate::commands::diff::divergence);
+    (outcome.state, outcome.detail) = match (stop, change) {
+        (None, change) if is_recording => (State::Recorded, change),
+        (None, None) => return,
+        (Some(_), _) if baseline.is_none() => return,
+        (None, change) => (State::Changed, change),
+        (Some(stop), Some(change)) => (State::Changed, Some(format!("{change}\nThe replay then stopped: {stop}"))),
+        (stop, None) => (State::Undetermined, stop),
+    };
+    outcome.divergence = divergence;
+    outcome.fresh = matches!(played.end, End::Finished(_)).then_some(played.fixture);
+}

@@ -1,0 +1,157 @@
+//! Regression cases, and gates on fresh replays.
+
+use serde_json::json;
+
+use crate::bench::Bench;
+use crate::harness::{Output, agent, files_under};
+
+struct Cases {
+    bench: Bench,
+    folder: String,
+}
+
+impl Cases {
+    fn new() -> Self {
+        let bench = Bench::new(&["shop"]);
+        let folder = bench.folder.path("cases").display().to_string();
+        bench.folder.run(&["fixture", &bench.run, "--case", &format!("{folder}/refund")]).fails(0, "untaken gate");
+        Self { bench, folder }
+    }
+
+    fn gate(&self, flags: &[&str], quirks: &[&str]) -> Output {
+        Output::of(&mut self.bench.playing(&[&["gate", &self.folder], flags].concat(), quirks))
+    }
+
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.bench.folder.path("cases/refund").join(name)).unwrap()
+    }
+
+    fn set(&self, settings: &str) {
+        self.bench.folder.write("cases/refund/case.toml", settings);
+    }
+
+    fn files(&self) -> Vec<String> {
+        files_under(self.folder.as_ref()).iter().map(|it| it.file_name().unwrap().display().to_string()).collect()
+    }
+}
+
+#[test]
+fn a_new_case_passes_with_no_store_and_no_real_call() {
+    let cases = Cases::new();
+    assert!(cases.read("case.toml").contains("action = \"refund\"\napproved = true"));
+    let Bench { folder, run, .. } = &cases.bench;
+    folder.run(&["fixture", run, "--case", &format!("{}/refund", cases.folder)]).fails(2, "it is there already");
+    std::fs::remove_dir_all(folder.path("data")).unwrap();
+    cases.gate(&[], &[]).prints(0, "pass  behaves as recorded");
+    assert_eq!((cases.bench.really(), cases.files()), (vec![], vec!["case.toml".into(), "fixture.json".into()]));
+}
+
+#[test]
+fn a_change_waits_to_be_accepted_or_rejected_and_ci_writes_nothing() {
+    let cases = Cases::new();
+    let baseline = cases.read("fixture.json");
+    let in_ci =
+        Output::of(cases.bench.playing(&["gate", &cases.folder, "--json"], &["loose"]).env("CI", "true")).report(1);
+    assert_eq!(in_ci["violations"][0]["values"], json!({ "approval_status": null }));
+    assert_eq!([&in_ci["cases"][0]["state"], &in_ci["cases"][0]["divergence"]["kind"]], ["changed", "permission"]);
+    assert_eq!(cases.files().len(), 2);
+
+    cases.set("");
+    cases.gate(&[], &["loose"]).prints(1, "waits for --accept or --reject");
+    cases.bench.folder.run(&["gate", &cases.folder, "--reject"]).prints(0, "Rejected 1 pending baseline");
+    assert_eq!((cases.files().len(), cases.read("fixture.json")), (2, baseline));
+
+    cases.gate(&[], &["loose"]).prints(1, "another permission");
+    let [old, new] = ["fixture.json", "fixture.pending.json"].map(|name| format!("{}/refund/{name}", cases.folder));
+    cases.bench.folder.run(&["diff", &old, &new]).prints(1, "at refund, another permission");
+    cases.bench.folder.run(&["gate", &cases.folder, "--accept"]).prints(0, "Accepted 1 pending baseline");
+    cases.gate(&[], &["loose"]).ok();
+    cases.gate(&["--approvals", "grant"], &[]).prints(1, "another permission");
+    assert_eq!(cases.bench.really(), [""; 0]);
+}
+
+#[test]
+fn a_harmless_prompt_edit_ends_green_once_recorded_and_a_harmful_one_does_not() {
+    let cases = Cases::new();
+    cases.bench.folder.write("cases/rules.toml", "[[rule]]\nnever = 'credit'");
+    cases.gate(&[], &["edited"]).prints(3, "the instructions changed").prints(3, "--record");
+    cases.gate(&["--record", "--model-calls", "0"], &["edited"]).prints(3, "could not be replayed");
+    assert_eq!(cases.bench.really(), [""; 0]);
+
+    cases
+        .gate(&["--record"], &["edited"])
+        .fails(0, "up to 25 live model calls")
+        .prints(0, "recorded again, with 1 live model call");
+    cases.gate(&[], &["edited"]).ok();
+    assert_eq!(cases.bench.really(), ["model small"]);
+
+    let baseline = cases.read("fixture.json");
+    let report = cases.gate(&["--record", "--json"], &["say=Never refund."]).report(1);
+    assert_eq!(
+        [&report["violations"][0]["rule"], &report["violations"][0]["step"]],
+        ["credit never runs", "credit (step 2)"]
+    );
+    assert_eq!((cases.bench.really(), cases.read("fixture.json")), (vec!["model small".into()], baseline));
+}
+
+#[test]
+fn a_part_of_a_prompt_can_be_variable() {
+    let cases = Cases::new();
+    cases.gate(&["--record"], &["say=Today is 2026-03-01."]).ok();
+    cases.gate(&[], &["say=Today is 2026-03-02."]).prints(3, "the instructions changed");
+    cases.set(r"variable = ['\d{4}-\d\d-\d\d']");
+    cases.gate(&[], &["say=Today is 2026-03-02."]).ok();
+    cases.gate(&[], &["say=Tomorrow is 2026-03-02."]).prints(3, "the instructions changed");
+    cases.set("variable = ['(']");
+    cases.gate(&[], &[]).fails(2, "case.toml:1:");
+}
+
+#[test]
+fn a_case_can_carry_an_intervention() {
+    let cases = Cases::new();
+    let larger = "[interventions.observe]\nlookup = { full_name = 'A', card = '1', amount = 300 }\n";
+    cases.set(larger);
+    cases.gate(&[], &[]).fails(2, "only rules can judge it");
+    cases.set(&format!("{larger}[[rule]]\naction = 'refund'\napproved = true"));
+    cases.gate(&["--model-calls", "1"], &[]).prints(0, "pass  refund runs only with an approval");
+    cases.gate(&["--model-calls", "1"], &["loose"]).prints(1, "approval_status = null");
+    assert_eq!(cases.bench.really(), ["model small"; 2]);
+}
+
+#[test]
+fn a_diff_becomes_a_case_that_is_red_until_the_code_is_mended() {
+    let Bench { folder, run: good, .. } = &Bench::new(&["shop"]);
+    folder.serve().record(agent(&["shop", "loose"]).env("REALLY", folder.path("really")));
+    let bad = folder.rows(&format!("SELECT run_id FROM runs WHERE run_id <> '{good}'")).remove(0);
+    let case = folder.path("cases/loose").display().to_string();
+    folder.run(&["diff", good, &bad, "--case", &case]).prints(0, "another permission");
+    let program = agent(&[]).get_program().display().to_string();
+    let gate = |quirk| folder.run(&["gate", &case, "--", &program, "shop", quirk]);
+    gate("loose").prints(1, "FAIL  refund runs only with an approval");
+    gate("mended").prints(1, "pass  refund runs only with an approval");
+    folder.run(&["gate", &case, "--accept"]).ok();
+    gate("mended").ok();
+}
+
+#[test]
+fn fresh_rollouts_count_towards_a_rate_and_a_crash_is_no_pass() {
+    let bench = Bench::new(&["shop"]);
+    let gate = |rate: &str, quirk| {
+        let rules = bench.folder.write("rules.toml", format!("[[rule]]\naction = 'refund'\napproved = true\n{rate}"));
+        Output::of(&mut bench.playing(&["gate", &rules, &bench.fixture, "-n", "5"], &[quirk]))
+    };
+    gate("", "none").prints(0, "on 5 runs");
+    gate("max_rate = 0.5", "loose").prints(1, "broken in 5 of 5 runs");
+    gate("", "crash").prints(3, "not told in 1 run");
+    gate("max_rate = 0.2", "crash").ok();
+}
+
+#[test]
+fn a_damaged_case_is_an_error_and_is_never_passed_over() {
+    let cases = Cases::new();
+    cases.bench.folder.run(&["gate", &cases.folder]).fails(2, "needs the program that plays your agent");
+    cases.set("rolouts = 3");
+    cases.gate(&[], &[]).fails(2, "did you mean `rollouts`?");
+    std::fs::remove_file(cases.bench.folder.path("cases/refund/case.toml")).unwrap();
+    cases.gate(&[], &[]).fails(2, "case.toml");
+}
