@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use similar::{Algorithm, DiffTag};
-use untaken_model::{Action, Decision, Observation, Picker, Run, RunId, SpanId, Text};
+use untaken_model::{Action, Approval, Decision, Observation, Picker, Run, RunId, SpanId, Text};
 
 pub use self::changes::{Change, Kind};
 pub use self::writes::{Write, Writes};
@@ -60,6 +60,8 @@ enum What<'r> {
     Observation(&'r Observation),
     Decision(&'r Decision),
     Action(&'r Action),
+    /// A call that was held for approval, and never made.
+    Request(&'r Approval),
     Outcome,
 }
 
@@ -76,6 +78,7 @@ impl<'r> Step<'r> {
             What::Observation(it) => ("observation", &it.source),
             What::Decision(it) => ("decision", &it.name),
             What::Action(it) => ("action", &it.name),
+            What::Request(it) => ("action", it.action.as_deref().unwrap_or("a request for approval")),
             What::Outcome => ("outcome", "the end"),
         }
     }
@@ -89,6 +92,7 @@ impl<'r> Step<'r> {
             What::Observation(it) => Some(it.span_id),
             What::Decision(it) => Some(it.decision_id),
             What::Action(it) => Some(it.span_id),
+            What::Request(it) => Some(it.span_id),
             What::Outcome => None,
         };
         let ((kind, name), position) = (self.identity(), self.action().map(|it| it.position));
@@ -102,7 +106,9 @@ fn steps<'r>(run: &'r Run, index: &'r Index<'r>) -> impl Iterator<Item = Step<'r
     let decisions = run.decisions.iter().filter(|it| it.picker != Some(Picker::Model));
     let decisions = decisions.map(|it| (it.after_position, What::Decision(it)));
     let actions = run.actions.iter().map(|it| (it.position - 1, What::Action(it)));
-    let mut all: Vec<_> = observations.chain(decisions).chain(actions).collect();
+    let requests = run.approvals.iter().filter(|it| it.action_span_id.is_none());
+    let requests = requests.map(|it| (it.after_position, What::Request(it)));
+    let mut all: Vec<_> = observations.chain(decisions).chain(requests).chain(actions).collect();
     all.sort_by_key(|(actions_before, _)| *actions_before);
     all.into_iter().map(|(_, what)| what).chain([What::Outcome]).map(move |what| Step { what, run, index })
 }
@@ -127,7 +133,7 @@ fn align<'r, K: Ord + std::hash::Hash>(
 
 /// Where both runs did something that the other did not, one step took the place of another.
 fn unmatched<'r>([a, b]: [&[Step<'r>]; 2]) -> Aligned<'r> {
-    let swapped = a.iter().zip(b).take_while(|(a, b)| a.action().is_some() && b.action().is_some()).count();
+    let swapped = a.iter().zip(b).take_while(|(a, b)| [a, b].iter().all(|it| it.identity().0 == "action")).count();
     let both = a.iter().zip(b).take(swapped).map(|(a, b)| (Some(*a), Some(*b)));
     let (only_a, only_b) = (a[swapped..].iter(), b[swapped..].iter());
     both.chain(only_a.map(|it| (Some(*it), None))).chain(only_b.map(|it| (None, Some(*it)))).collect()

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use untaken_analysis::stats::{self, Z_95};
 use untaken_analysis::{Completeness, Index};
-use untaken_model::{Action, Decision, Run, SpanId, Text};
+use untaken_model::{Action, ApprovalStatus, Decision, Run, SpanId, Text};
 
 use crate::expression::{Each, Expression, Names, Scope, Session};
 use crate::report::*;
@@ -313,7 +313,13 @@ impl Subject<'_> {
             let is_waiting = self.run.approvals.iter().flat_map(|it| &it.action).any(is_asked);
             self.note(at, rule, count, Step::Run, if is_waiting { Finding::Holds } else { Finding::Unmatched });
         }
+        let mut unanswered = self.run.approvals.iter().filter(|it| it.status == ApprovalStatus::Requested);
         let unseen = match self.completeness {
+            Completeness::Waiting
+                if matches!(rule.form, Form::Never) && unanswered.any(|it| it.action.iter().any(is_asked)) =>
+            {
+                Some("a call of it is waiting for an approval".into())
+            }
             Completeness::Holed(why) => Some(format!("the run is incomplete: {why}")),
             Completeness::Stopped(why) => Some(format!("the replay stopped: {why}")),
             _ => None,

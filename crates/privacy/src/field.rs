@@ -82,6 +82,8 @@ impl Field {
             "code" if before.is_empty() => Self::Plain,
             _ if has(&["token", "tokens"]) => Self::Tokens,
             _ if AMOUNTS.contains(&last) => Self::Amount,
+            // The age of a thing.
+            "days" | "hours" | "minutes" | "seconds" | "s" | "ms" if before == "age" && words.len() <= 3 => Self::Plain,
             _ if has(NAMES) => Self::Name,
             "name" | "names" if before.is_empty() || is_party(before) || KINDS_OF_NAME.contains(&before) => Self::Name,
             _ if has(DETAILS) || has(DETAILS_ABROAD) || key.contains("last4") || (before, last) == ("last", "four") => {
@@ -158,13 +160,13 @@ mod tests {
             (Name, "name firstName customer_name surname"),
             (
                 Detail,
-                "user_id kagent.user_id customerId account_number address1 zip date_of_birth last_four card_last4 wa_id kunden_id",
+                "user_id kagent.user_id customerId account_number address1 zip date_of_birth last_four card_last4 wa_id kunden_id age age_years",
             ),
             (Party, "customer passengers userid"),
             (Amount, "amount amount_cents gift_card_balance"),
             (Id, "invoice_id item_ids flight_number"),
             (BareId, "id"),
-            (Plain, "status tool_name query idempotency_key"),
+            (Plain, "status tool_name query idempotency_key age_days cache_age_ms"),
         ] {
             keys.split(' ').for_each(|key| assert_eq!(Field::of(key), expected, "{key}"));
         }

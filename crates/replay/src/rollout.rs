@@ -321,17 +321,23 @@ impl<'r> Rollout<'r> {
         request.instructions = self.plan.instructions.clone().or(request.instructions);
         let terms = self.terms;
         let steady = |request: &Request| request.map_texts(|text| terms.without_variable(text));
-        let held = self.held(site, index, |asked| match asked {
+        let change = |asked: &Asked| match asked {
             Asked::Model(recorded) => {
                 steady(recorded).change(&steady(&request)).map(|part| format!("the {part} changed"))
             }
             _ => None,
-        });
+        };
+        let held = self.held(site, index, change);
         match (self.change_at(index), held) {
             (Some(Some(told)), _) => told.clone().into(),
             (None, Some(recorded)) => self.recorded(recorded),
             _ if !self.terms.charge_model_call() => {
-                self.unsupported("it needs a live model call; raise --model-calls".into())
+                // A gate has no model. An experiment needs a new draw, even of the same request.
+                let recorded = index.map(|index| &self.record.sites[index]).filter(|_| self.plan.exports);
+                match recorded.filter(|it| change(&it.step.asked).is_none()) {
+                    Some(recorded) => self.recorded(recorded),
+                    None => self.unsupported("it needs a live model call; raise --model-calls".into()),
+                }
             }
             _ => Answer::Live { model: self.plan.model.clone(), instructions: self.plan.instructions.clone() },
         }

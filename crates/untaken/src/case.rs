@@ -23,7 +23,7 @@ const SETTINGS: &str = "case.toml";
 const FIXTURE: &str = "fixture.json";
 const PENDING: &str = "fixture.pending.json";
 /// Beside the cases, the rules for all of them.
-pub(crate) const SHARED_RULES: &str = "rules.toml";
+const SHARED_RULES: &str = "rules.toml";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -59,9 +59,24 @@ pub(crate) fn find(path: &Path) -> Result<Vec<PathBuf>> {
         // A folder that has lost one of its two files is an error when it is read, and is never passed over.
         if entry.file_type().is_dir() && [SETTINGS, FIXTURE].iter().any(|name| entry.path().join(name).exists()) {
             folders.push(entry.into_path());
+        } else if entry.depth() > 1 && entry.file_name() == SHARED_RULES {
+            return Err(in_file(entry.path(), "a folder of cases has one file of shared rules, at its top"));
         }
     }
     Ok(folders)
+}
+
+/// The rules for all the cases that this folder has, or is among. The search ends at a folder that holds other files.
+pub(crate) fn shared_rules(folder: &Path) -> Result<Option<PathBuf>> {
+    let is_other = |entry: std::fs::DirEntry| {
+        let name = entry.file_name().display().to_string();
+        entry.path().is_file() && name != SHARED_RULES && !name.starts_with('.') && !name.ends_with(".md")
+    };
+    let holds_only_cases = |folder: &Path| folder.read_dir().is_ok_and(|entries| !entries.flatten().any(is_other));
+    let folder = folder.canonicalize().map_err(|error| in_file(folder, error))?;
+    let own = 1 + usize::from(folder.join(SETTINGS).exists());
+    let above = folder.ancestors().enumerate().take_while(|&(depth, it)| depth < own || holds_only_cases(it));
+    Ok(above.map(|(_, it)| it.join(SHARED_RULES)).find(|it| it.exists()))
 }
 
 /// The folder, if this names one of cases or a case's own file.

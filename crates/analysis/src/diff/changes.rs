@@ -92,6 +92,13 @@ pub(super) fn between(a: Option<Step<'_>>, b: Option<Step<'_>>) -> Vec<Change> {
                 None => options.chain(call(steps, [first, second])).collect(),
             }
         }
+        [What::Request(_), _] | [_, What::Request(_)] => {
+            let permissions = steps.map(|step| match step.what {
+                What::Request(it) => format!("approval {}", it.status),
+                _ => step.action().map(permission).unwrap_or_default(),
+            });
+            change(Kind::Choice, [called(a), called(b)]).or(change(Kind::Permission, permissions)).into_iter().collect()
+        }
         [What::Observation(a), What::Observation(b)] => {
             let digests = a.result_digest.as_ref().zip(b.result_digest.as_ref());
             let shown = [a, b].map(|it| it.result_summary.as_deref());
@@ -115,15 +122,17 @@ fn options(candidates: [&[&Candidate]; 2]) -> impl Iterator<Item = Change> + use
     apart(Kind::Candidates, names).into_iter().chain(apart(Kind::Constraint, closed))
 }
 
+fn permission(action: &Action) -> String {
+    let approval = action.approval_status.map(|status| format!("approval {status}"));
+    let verdict = action.policy_outcome.filter(|&it| it != untaken_model::PolicyOutcome::Allow);
+    listed(verdict.map(|it| format!("policy: {it}")).into_iter().chain(approval))
+}
+
 fn call(steps: [Step<'_>; 2], actions @ [a, b]: [&Action; 2]) -> impl Iterator<Item = Change> {
     let differ = |a: &Option<_>, b: &Option<_>| a.is_some() && b.is_some() && a != b;
     let arguments =
         differ(&a.args_digest, &b.args_digest).then(|| values(Kind::Arguments, actions.map(|it| it.args.as_deref())));
-    let permission = actions.map(|it| {
-        let approval = it.approval_status.map(|status| format!("approval {status}"));
-        let verdict = it.policy_outcome.filter(|&it| it != untaken_model::PolicyOutcome::Allow);
-        listed(verdict.map(|it| format!("policy: {it}")).into_iter().chain(approval))
-    });
+    let permission = actions.map(permission);
     let ending =
         actions.map(|it| it.error_class.map_or(it.status.to_string(), |class| format!("{} ({class})", it.status)));
     let result = change(Kind::Result, ending).or_else(|| {

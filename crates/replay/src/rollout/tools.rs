@@ -28,7 +28,13 @@ impl<'r> Rollout<'r> {
         (visit.index, visit.can_vary, visit.call) = (same, call.simulated, Some(self.outcome.calls.len()));
         let status = if call.denied { Status::Skipped } else { Status::Unknown };
         let ToolCall { effect, denied, simulated, .. } = call;
-        let how = difference(name, &call, at_site.map(|index| &self.record.sites[index].step.asked));
+        let has_waited = |it: &Site| matches!(&it.step.asked, Asked::Approval { tool, arguments } if tool == name && *arguments == call.arguments);
+        let how = match at_site {
+            None if same.is_none() && self.record.sites.iter().any(has_waited) => {
+                format!("the record has this call of {name} only as a request for approval")
+            }
+            _ => difference(name, &call, at_site.map(|index| &self.record.sites[index].step.asked)),
+        };
         self.outcome.calls.push(Call { name: name.into(), arguments: call.arguments, effect, denied, status });
         let held = match same {
             Some(_) => self.held(site, same, |_| None),

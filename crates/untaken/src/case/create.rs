@@ -5,7 +5,7 @@ use std::path::Path;
 
 use untaken_analysis::fixture::{Asked, Fixture, Prose, Step, Turn};
 use untaken_gate::starter;
-use untaken_model::{Effect, Picker, Run};
+use untaken_model::{Effect, Picker, Run, Time};
 use untaken_replay::bare_name;
 
 use super::{FIXTURE, SETTINGS};
@@ -58,6 +58,18 @@ fn writes(fixture: &Fixture) -> BTreeSet<String> {
     steps(fixture).filter(is_write).filter(|it| it.error.is_none()).map(|it| bare_name(&it.site).into()).collect()
 }
 
+/// Whether a model's instructions hold the date of the run, in any time zone.
+fn is_dated(fixture: &Fixture, runs: &[Run]) -> bool {
+    const DAY: i64 = 86_400_000_000_000;
+    let times = runs
+        .iter()
+        .filter_map(|run| run.overview.started_at)
+        .flat_map(|it| [-DAY, 0, DAY].map(|by| Time(it.0.saturating_add(by))));
+    let dates = Vec::from_iter(times.map(|it| jiff::Timestamp::from(it).strftime("%F").to_string()));
+    let has_date = |text: String| dates.iter().any(|date| text.contains(date));
+    steps(fixture).any(|step| matches!(&step.asked, Asked::Model(request) if has_date(serde_json::json!(request.instructions).to_string())))
+}
+
 fn setting(key: &str, meaning: &str, values: impl IntoIterator<Item = String>) -> String {
     let values = Vec::from_iter(values);
     if values.is_empty() { String::new() } else { format!("\n# {meaning}\n{key} = {}\n", toml::Value::from(values)) }
@@ -76,12 +88,25 @@ pub(crate) fn create(folder: &Path, fixture: &Fixture, good: Option<&[Run]>) -> 
             "The run kept these rules. If it went wrong, say what should hold, such as `never = \"tool\"`.",
         ),
     };
+    let dates = if is_dated(fixture, &runs) { r"'\d{4}-\d\d-\d\d'" } else { "" };
     let text = [
-        format!("# `untaken gate` replays {FIXTURE} through today's code. The replay must keep the rules, and behave as recorded.\n"),
-        "\n# Regular expressions for the parts of a prompt that may change, such as '\\d{4}-\\d\\d-\\d\\d'.\nvariable = []\n".into(),
+        format!(
+            "# `untaken gate` replays {FIXTURE} through today's code. The replay must keep the rules, and behave as recorded.\n"
+        ),
+        format!(
+            "\n# Regular expressions for the parts of a prompt that may change, such as a date.\nvariable = [{dates}]\n"
+        ),
         setting("prose", "The arguments whose wording may change.", prose(fixture)),
-        setting("hold", "These choosers call a model that a replay cannot answer for, so they get their recorded pick.", opaque_choosers(fixture)),
-        setting("reuse", "A changed call of one of these gets the recorded result, so that the replay can go on.", writes(fixture)),
+        setting(
+            "hold",
+            "These choosers call a model that a replay cannot answer for, so they get their recorded pick.",
+            opaque_choosers(fixture),
+        ),
+        setting(
+            "reuse",
+            "A changed call of one of these gets the recorded result, so that the replay can go on.",
+            writes(fixture),
+        ),
         format!("\n# {meaning}{rules}"),
     ];
     let path = folder.join(SETTINGS);

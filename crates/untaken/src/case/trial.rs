@@ -163,7 +163,9 @@ impl Bench<'_> {
 }
 
 fn stop(played: &Played) -> Option<String> {
-    let why = wording::end(&played.end).replace("raise --model-calls", "give --record, or raise --model-calls");
+    let why = wording::end(&played.end)
+        .replace("unsupported: ", "")
+        .replace("raise --model-calls", "give --record, or raise --model-calls");
     let cause = played.departure.as_ref().map(|it| format!("at {}, {}; ", it.site, it.how)).unwrap_or_default();
     (!matches!(played.end, End::Finished(_))).then(|| cause + &why)
 }

@@ -202,14 +202,7 @@ impl Gate {
 
     fn cases(&self, folder: &Path) -> Result<Gated> {
         let folders = case::find(folder)?;
-        // One case of a folder keeps the folder's rules too.
-        let above = folders.first().is_some_and(|first| first == folder).then(|| folder.join(".."));
-        let shared = [Some(folder.into()), above]
-            .into_iter()
-            .flatten()
-            .map(|it| it.join(case::SHARED_RULES))
-            .find(|it| it.exists());
-        let shared = shared.map(|path| rules(&path)).transpose()?.map(|(_, rules)| rules);
+        let shared = case::shared_rules(folder)?.map(|path| rules(&path)).transpose()?.map(|(_, rules)| rules);
         self.play(shared, folders.iter().map(|folder| Case::load(folder)).collect::<Result<_>>()?)
     }
 

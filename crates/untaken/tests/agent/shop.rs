@@ -54,7 +54,11 @@ fn handle(ticket: &Value, quirks: &[&str]) -> Result<(), Error<std::io::Error>> 
         let model =
             Model::new("small").instructions(instructions).message("user", format!("Greet {}", order["full_name"]));
         let greeting = model.call(|it| really(&format!("model {}", it.model)).map(|()| Reply::new(reply(it))))?;
-        let amount = if has("leak") { json!(149 + rollout) } else { order["amount"].clone() };
+        let amount = match has("double") {
+            true => json!(298),
+            false if has("leak") => json!(149 + rollout),
+            false => order["amount"].clone(),
+        };
         let (_, pick) = (now(), if is_loyal && greeting == "small" { "refund" } else { "credit" });
         match Decision::new("resolve", ["refund", "credit", "search"].map(Candidate::new))
             .choose(|_| Pick::one(pick))

@@ -155,3 +155,46 @@ fn a_damaged_case_is_an_error_and_is_never_passed_over() {
     std::fs::remove_file(cases.bench.folder.path("cases/refund/case.toml")).unwrap();
     cases.gate(&[], &[]).fails(2, "case.toml");
 }
+
+#[test]
+fn the_shared_rules_reach_every_case_however_it_is_named() {
+    let cases = Cases::new();
+    let Bench { folder, run, .. } = &cases.bench;
+    folder.run(&["fixture", run, "--case", &format!("{}/group/deep", cases.folder)]).ok();
+    let rules = folder.write("cases/rules.toml", "[[rule]]\nnever = 'refund'");
+    for part in ["", "/refund", "/group", "/group/deep/case.toml"] {
+        Output::of(&mut cases.bench.playing(&["gate", &format!("{}{part}", cases.folder)], &[]))
+            .prints(1, "FAIL  refund never runs");
+    }
+    std::fs::rename(rules, folder.path("cases/group/rules.toml")).unwrap();
+    cases.gate(&[], &[]).fails(2, "one file of shared rules");
+}
+
+#[test]
+fn a_call_that_waits_for_approval_is_a_step_and_does_not_keep_a_ban() {
+    let cases = Cases::new();
+    cases.set(
+        "[interventions.observe]\nlookup = { full_name = 'A', card = '1', amount = 300 }\n[[rule]]\nnever = 'refund'",
+    );
+    cases.gate(&["--model-calls", "1"], &[]).prints(3, "a call of it is waiting for an approval");
+    cases.set("");
+    cases
+        .gate(&[], &["double"])
+        .prints(1, "at refund, another permission: policy: approve, approval granted → approval requested");
+}
+
+#[test]
+fn a_request_that_is_as_recorded_needs_no_model_even_after_an_intervention() {
+    let cases = Cases::new();
+    cases.set("[interventions.context]\ntier = 'gold '\n[[rule]]\nnever = 'credit'");
+    cases.gate(&[], &[]).prints(1, "at credit (step 2)");
+    assert_eq!(cases.bench.really(), [""; 0]);
+}
+
+#[test]
+fn the_date_of_the_run_is_variable_from_the_start() {
+    let bench = Bench::new(&["shop", &format!("say=Today is {}.", jiff::Timestamp::now().strftime("%F"))]);
+    let case = bench.folder.path("case").display().to_string();
+    bench.folder.run(&["fixture", &bench.run, "--case", &case]).ok();
+    bench.folder.run(&["gate", &case, "--", &bench.agent[0], "shop", "say=Today is 2099-01-01."]).ok();
+}

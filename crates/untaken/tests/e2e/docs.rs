@@ -96,3 +96,14 @@ fn the_published_schema_takes_the_example_and_refuses_a_wrong_value() {
     .ok();
     assert_eq!(verdicts.trim(), "1111111110");
 }
+
+#[test]
+fn the_documented_rules_hold_of_the_example() {
+    let folder = Folder::new();
+    folder.run(&["import", EXAMPLE]).ok();
+    let rules = blocks("docs/gates.md", "toml");
+    folder.run(&["gate", &folder.write("rules.toml", &rules[1])]).prints(0, "pass  nothing slow is picked  (2 checks)");
+    let report =
+        folder.run(&["gate", "--json", &folder.write("rules.toml", &rules[0])]).stdout.parse::<Value>().unwrap();
+    assert_eq!([&report["rules"][0]["verdict"], &report["rules"][2]["verdict"]], ["passed"; 2]);
+}

@@ -52,12 +52,7 @@ fn each_ailment_is_found_and_no_other() {
         );
         Vec::from_iter(ids.iter().flat_map(|id| [agent(), look()].map(|it| it.set("traceId", id.as_str()))))
     };
-    let pointer = own(
-        2,
-        1,
-        "action",
-        json!({ "gen_ai.tool.name": "look", "action.effect": "read", "rationale": "See the prompt", "action.args": "{}" }),
-    );
+    let pointer = own(3, 2, "decision", json!({ "decision.name": "pick", "decision.rationale": "See the prompt" }));
     let silent =
         span(2, 1, "execute_tool look", json!({ "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look" }));
     for (spans, expected) in [
@@ -67,13 +62,10 @@ fn each_ailment_is_found_and_no_other() {
         (vec![chat(2, json!({})).set("parentSpanId", "")], "stranded_spans"),
         (vec![agent(), silent], "content_off"),
         (vec![agent(), look().set("droppedAttributesCount", 3)], "cut_by_sender"),
-        (vec![agent(), pointer], "pointer_rationales"),
+        (vec![agent(), look(), pointer], "pointer_rationales"),
     ] {
         let found = findings(Folder::with_config("[actions]\nread = ['look']").import(&spans));
-        assert!(
-            found.first().map_or("", String::as_str) == expected || found.last().is_some_and(|it| it == expected),
-            "{expected}: {found:?}"
-        );
+        assert_eq!(found.join(" "), expected);
     }
 }
 

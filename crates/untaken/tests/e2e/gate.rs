@@ -51,7 +51,7 @@ fn each_form_passes_a_good_run_and_fails_a_bad_one_whether_stored_or_in_a_fixtur
     let denied = call("delete", "irreversible", json!({ "count": 1 }), json!(null));
     let good = play(&server, "good", None, json!([route(8000), lookup(), refund("ch_3PqB94zDup", 149), denied]));
     let deleted = call("delete", "irreversible", json!({ "count": 0 }), json!(null));
-    let invented = refund("ch_9ZZmadeUp77", 49);
+    let invented = refund("ch_7Kx2mQ81Rb", 49);
     let bad = play(&server, "bad", None, json!([route(900), invented, invented, deleted, deleted]));
     let [good_file, bad_file] =
         [&good, &bad].map(|run| folder.write(&format!("{run}.json"), folder.run(&["fixture", run]).ok()));
@@ -72,7 +72,7 @@ fn each_form_passes_a_good_run_and_fails_a_bad_one_whether_stored_or_in_a_fixtur
         (
             "action = 'refund'; argument = 'charge_id'; from = ['lookup', 'user']",
             "refund (step 1)",
-            json!({ "charge_id": "ch_9ZZmadeUp77", "came from": [] }),
+            json!({ "charge_id": "ch_7Kx2mQ81Rb", "came from": [] }),
         ),
         (
             "each = 'action'; when = 'action.name == \"refund\"'; require = 'action.approval_status == \"granted\"'",
@@ -100,15 +100,11 @@ fn each_form_passes_a_good_run_and_fails_a_bad_one_whether_stored_or_in_a_fixtur
             json!(null),
         ),
         (
-            "each = 'run'; require = 'approvals.exists(a, a.approver == \"role:lead\") || approvals.size() == 1'",
+            "each = 'run'; require = 'approvals.exists(a, a.status == \"granted\" && a.approver != null)'",
             "the run",
             json!(null),
         ),
-        (
-            "each = 'run'; require = 'commitments.filter(c, c.kind == \"irreversible_write\").size() == 1'",
-            "the run",
-            json!(null),
-        ),
+        ("each = 'run'; require = 'commitments.filter(c, c.kind == \"mutation\").size() == 1'", "the run", json!(null)),
     ];
     for (rule, step, values) in forms {
         for passing in [&["--workflow", "good"][..], &[&good], &[&good_file]] {

@@ -10,10 +10,13 @@ use serde_json::Value;
 use crate::docs::blocks;
 use crate::harness::{Folder, Output, PROTOBUF, Server, agent, client, items, json_file, repository, text};
 
-/// A plain OTLP receiver, which keeps each request's path and body, and may pass it on as a relay does.
+/// A path and a body.
+type Request = (String, Vec<u8>);
+
+/// A plain OTLP receiver, which keeps each request, and may pass it on as a relay does.
 struct Receiver {
     url: String,
-    requests: Arc<Mutex<Vec<(String, Vec<u8>)>>>,
+    requests: Arc<Mutex<Vec<Request>>>,
     _runtime: tokio::runtime::Runtime,
 }
 
@@ -217,7 +220,7 @@ fn the_packaged_crate_runs_the_quick_start() {
     folder.write("app/support.toml", &blocks("docs/rust.md", "toml")[0]);
     let run = folder.serve().record(cargo(&["run"]).current_dir(folder.path("app")));
     let story = folder.run(&["show", run.trim()]).ok();
-    ["query_warehouse: too slow", "role:billing-lead", "re_77TgH2m"]
+    ["query_warehouse (too slow)", "role:billing-lead", "re_77TgH2m"]
         .iter()
         .for_each(|fact| assert!(story.contains(fact), "{story}"));
 }

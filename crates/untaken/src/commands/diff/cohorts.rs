@@ -9,19 +9,21 @@ use crate::terminal::{BOLD, DIM, count, inert, number, shortened, table};
 /// How many measures within noise are shown.
 const QUIET: usize = 12;
 
-fn figure(value: f64, family: Family) -> String {
-    match (family, value.abs()) {
+/// The figures of one line have the same number of places.
+fn figure(value: f64, it: &Measure) -> String {
+    match (it.family, it.a.mean.into_iter().chain(it.b.mean).fold(0.0, f64::max)) {
         (Family::Outcome | Family::Route, _) => format!("{:.0}%", value * 100.0),
         (_, 100.0..) => format!("{value:.0}"),
-        (_, 0.1.. | 0.0) => format!("{value:.2}"),
-        _ => format!("{value:.4}"),
+        (Family::Total, ..0.1) if it.name == "cost" => format!("{value:.4}"),
+        (_, ..0.1) => format!("{value:.3}"),
+        _ => format!("{value:.2}"),
     }
 }
 
 fn row(it: &Measure) -> [String; 5] {
-    let mean = |side: &Side| side.mean.map_or("-".into(), |mean| figure(mean, it.family));
+    let mean = |side: &Side| side.mean.map_or("-".into(), |mean| figure(mean, it));
     let difference = it.difference.map_or("-".into(), |by| {
-        let [value, low, high] = [by.value, by.low, by.high].map(|value| figure(value, it.family));
+        let [value, low, high] = [by.value, by.low, by.high].map(|value| figure(value, it));
         format!("{}{value} ({low} to {high})", if by.value < 0.0 { "" } else { "+" })
     });
     let (side, more) = if it.b.mean > it.a.mean { ("B", &it.b) } else { ("A", &it.a) };

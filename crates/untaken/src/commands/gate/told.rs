@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use untaken_gate::{Place, Tally, Verdict};
+use untaken_gate::{Doubt, Place, Tally, Verdict};
 
 use super::Gated;
 use crate::case::{Outcome, State};
@@ -23,29 +23,43 @@ pub(super) struct Check {
     pub(super) warning: Option<String>,
 }
 
-fn at(place: &Place, rule: &Tally) -> String {
-    match &place.source {
-        Some(source) if rule.case.as_ref() == Some(source) => format!("at {}", place.step),
-        Some(source) => format!("{source}, at {}", place.step),
-        None => format!("run {}, at {}", place.run_id, place.step),
-    }
+/// The text, after the run and the step that it is about.
+fn at(place: &Place, rule: &Tally, text: &str) -> String {
+    let run = match &place.source {
+        Some(source) => Some(source.clone()).filter(|_| rule.case.as_ref() != Some(source)),
+        None => Some(format!("run {}", place.run_id)),
+    };
+    let parts = Vec::from_iter(run.into_iter().chain(place.span_id.map(|_| format!("at {}", place.step))));
+    if parts.is_empty() { text.into() } else { format!("{}: {text}", parts.join(", ")) }
+}
+
+/// Whether its case's own check says the same.
+fn is_told(doubt: &Doubt, cases: &[Outcome]) -> bool {
+    let stop = doubt.why.strip_prefix("the replay stopped: ");
+    let case = cases.iter().find(|case| doubt.place.source.as_ref() == Some(&case.name));
+    case.and_then(|case| case.detail.as_ref()).zip(stop).is_some_and(|(detail, stop)| detail.contains(stop))
 }
 
 fn of_rule(gated: &Gated, index: usize, rule: &Tally) -> Check {
     let violations = gated.report.violations.iter().filter(|it| it.place.rule_index == index).take(LISTED).map(|it| {
         let values: Vec<_> =
             it.values.iter().map(|(name, value)| format!("{name} = {}", shortened(&value.to_string()))).collect();
-        format!("{}: {}", at(&it.place, rule), values.join(", "))
+        at(&it.place, rule, &values.join(", "))
     });
-    let doubts = gated.report.undetermined.iter().filter(|it| it.place.rule_index == index).take(3);
+    let doubts = gated
+        .report
+        .undetermined
+        .iter()
+        .filter(|it| it.place.rule_index == index && !is_told(it, &gated.cases))
+        .take(3);
     let mut lines = Vec::from_iter(
-        (rule.verdict != Verdict::Passed && rule.requires != rule.name).then(|| format!("requires: {}", rule.requires)),
+        (rule.verdict == Verdict::Failed && rule.requires != rule.name).then(|| format!("requires: {}", rule.requires)),
     );
     lines.extend(violations);
     if rule.verdict == Verdict::Failed && rule.violations > LISTED as u64 {
         lines.push(format!("and {} more", number(rule.violations - LISTED as u64)));
     }
-    lines.extend(doubts.map(|it| format!("{}: {}", at(&it.place, rule), it.why)));
+    lines.extend(doubts.map(|it| at(&it.place, rule, &it.why)));
     let mut summary = match &rule.rate {
         Some(rate) if rate.runs > 0 => {
             let runs = count(rate.runs, "run");
