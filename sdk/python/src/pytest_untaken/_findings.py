@@ -37,8 +37,7 @@ def findings(gate: Gate) -> Findings:
     except NoReport as why:
         return Findings(otherwise=str(why).strip())
     found = Findings(judged={SHARED}, stderr=report["stderr"] and f"\nuntaken gate said:\n{report['stderr']}")
-    # A folder that is itself a case may take its shared rules from the one above, and then answers for them.
-    keys: dict[str | None, str | None] = {None: SHARED if (gate.root / gate.folder / "rules.toml").exists() else "."}
+    keys: dict[str | None, str | None] = {None: SHARED}
     keys |= {case["name"]: os.path.relpath(case["name"], gate.folder) for case in report["cases"]}
     # Such a case leaves every rule undetermined, for the one reason that it gives itself.
     stopped = {case["name"] for case in report["cases"] if case["state"] == "undetermined"}
@@ -52,6 +51,10 @@ def findings(gate: Gate) -> Findings:
                     found.problems[keys[source]] += _of_rule(rule, places, names_cases=source is None)
     for case in report["cases"]:
         found.judged.add(key := keys[case["name"]])
+        # Shared rules from a folder above have no test of their own.
+        if not (gate.root / gate.folder / "rules.toml").exists():
+            found.problems[key] += found.problems[SHARED]
+            found.notes[key] += found.notes[SHARED]
         found.problems[key] += _of_case(case, found.problems[key], gate)
     if report["exit"] != 0 and not any(found.problems.values()):
         return Findings(otherwise=f"untaken gate exited with {report['exit']}{found.stderr}")

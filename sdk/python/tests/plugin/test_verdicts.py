@@ -71,6 +71,13 @@ def test_a_shared_rate_is_a_share_of_all_the_cases_and_fails_none_of_them(projec
         assert "broken in 1 of 2 runs" in session.tests["shared-rules"]
 
 
+def test_a_rate_from_a_folder_above_fails_the_cases(project):
+    (project.root / "cases/rules.toml").write_text(RATE.format(0.5))
+    project.edit("pytest.ini", "[pytest]", "[pytest]\nuntaken_cases = cases/nested")
+
+    assert "broken in 1 of 1 runs" in project.pytest().tests["large"]
+
+
 def test_a_rule_that_checks_nothing_is_a_warning(project):
     project.edit("cases/rules.toml", 'action = "refund"', 'action = "refnud"')
     session = project.pytest()

@@ -89,7 +89,10 @@ export async function recorded(target: string, args: string[] = [], settings: En
   return {
     run: run!,
     runs,
-    sites: () => Array.from(readFileSync(fixture, "utf8").matchAll(/"site": "(.+?)"/g), ([, site]) => site),
+    sites() {
+      const { turns } = JSON.parse(readFileSync(fixture, "utf8")) as { turns: { steps: { site: string }[] }[] };
+      return turns.flatMap((turn) => turn.steps.map((step) => step.site));
+    },
     replay: (flags: string[] = [], more?: Env, entry?: string) => play("replay", flags, more, entry) as Promise<Replay>,
     /** Replays with `export` in every start, and gives the runs that came of it. */
     async exported(flags: string[] = [], more: Env = {}) {

@@ -1,0 +1,71 @@
+import { expect, test } from "vitest";
+import { project } from "./support/project.js";
+
+const ALL = ["nested/large", "small", "rules.toml"];
+const saying = (text: string | RegExp): unknown =>
+  typeof text === "string" ? expect.stringContaining(text) : expect.stringMatching(text);
+
+test("each case is a test", async () => {
+  expect(await project().vitest()).toEqual({ code: 0, stderr: "", names: ALL, failures: {} });
+});
+
+test("a rule fails the case that broke it, with its step and values", async () => {
+  const app = project();
+  app.write("cases/small/case.toml", '[[rule]]\nnever = "refund"');
+  const { code, failures } = await app.vitest({ LIMIT: "1000" });
+  expect(code).toBe(1);
+  expect(failures).toEqual({
+    "nested/large": saying(/Broken: large refunds are approved\n.*\n {2}at refund \(step 1\): approval_status = null/),
+    small: saying("Broken: refund never runs"),
+  });
+});
+
+test.for([
+  [{ SMALL: "19" }, ["small"], /Changed: .*\n {2}at refund.*20.*19.*--accept/s],
+  [{ PROMPT: "Answer briefly." }, ["nested/large", "small"], /Undetermined: .*the instructions changed.*--record/s],
+] as const)("with %j a case fails until the command that it gives is run", async ([edit, failed, says]) => {
+  const app = project();
+  const { failures } = await app.vitest(edit);
+  expect(failures).toEqual(Object.fromEntries(failed.map((name) => [name, saying(says)])));
+  await app.obey(failures.small, edit);
+  expect((await app.vitest(edit)).code).toBe(0);
+});
+
+test.for([
+  ["0.5", {}],
+  ["0.4", { "rules.toml": saying(/Broken: few are large.*broken in 1 of 2 runs.*cases\/nested\/large, at/s) }],
+  ["0.5\nconfident = true", { "rules.toml": saying("Undetermined: few are large") }],
+] as const)("a shared rate of %j is a share of all the cases, and fails none of them", async ([limit, failures]) => {
+  const app = project();
+  const rule = '[[rule]]\nname = "few are large"\naction = "refund"\nrequire = "action.args.amount < 100"';
+  app.write("cases/rules.toml", `${rule}\nmax_rate = ${limit}`);
+  expect((await app.vitest()).failures).toEqual(failures);
+});
+
+test("a rate from a folder above fails the cases", async () => {
+  const app = project();
+  app.write("cases/rules.toml", '[[rule]]\nnever = "refund"\nmax_rate = 0.5');
+  const command = '["npx", "untaken-node", "app.mjs:handle"]';
+  app.write("cases.test.mjs", `import { testCases } from "untaken/vitest"; testCases("cases/nested", ${command});`);
+  expect((await app.vitest()).failures).toEqual({ large: saying("broken in 1 of 1 runs") });
+});
+
+test("a rule that checks nothing is a warning", async () => {
+  const app = project();
+  app.write("cases/rules.toml", '[[rule]]\nname = "misspelt"\nnever = "refnud"');
+  expect(await app.vitest()).toMatchObject({ code: 0, stderr: saying("misspelt: ") });
+});
+
+test("a damaged case or a missing binary fails every test", async () => {
+  const app = project();
+  const all = (text: string) => Object.fromEntries(ALL.map((name) => [name, saying(text)]));
+  expect((await app.vitest({ UNTAKEN_BIN: "./absent" })).failures).toEqual(all("or name it in UNTAKEN_BIN"));
+  app.remove("cases/small/case.toml");
+  expect((await app.vitest()).failures).toEqual(all("cases/small/case.toml"));
+});
+
+test("a folder with no case is an error", async () => {
+  const app = project();
+  for (const name of ["cases/small", "cases/nested"]) app.remove(name);
+  expect(await app.vitest()).toMatchObject({ code: 1, stderr: saying("cases has no case") });
+});
