@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import untaken
+from adapters.provider import Provider
 from servers import Server
 
 SOURCE = Path(__file__).parents[1] / "src"
@@ -26,6 +27,14 @@ def server(tmp_path_factory):
     yield server
     untaken.flush()
     server.stop()
+
+
+@pytest.fixture(scope="session")
+def _provider():
+    """One for every folder of tests, since the apps keep their clients, and so its address."""
+    with Provider() as provider:
+        yield provider
+        provider.shutdown()
 
 
 @pytest.fixture

@@ -1,5 +1,3 @@
-from collections.abc import Iterator
-
 import pytest
 
 from servers import Server
@@ -7,13 +5,6 @@ from servers import Server
 from .provider import Provider
 from .record import Record
 from .shop import Shop
-
-
-@pytest.fixture(scope="session")
-def _provider() -> Iterator[Provider]:
-    with Provider() as provider:
-        yield provider
-        provider.shutdown()
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from adapters.conftest import _provider, provider  # noqa: F401
+from adapters.conftest import provider  # noqa: F401
 
 from .lab import Lab, Payments
 from .subjects import ledger as _ledger
