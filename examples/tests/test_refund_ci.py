@@ -88,3 +88,9 @@ def test_a_case_from_another_day_passes_only_because_the_date_is_variable(reposi
 
     repository.edit("cases/small-refund/case.toml", "variable =", "# variable =")
     assert "the instructions changed" in ci(repository, 3)["cases/small-refund", "behaves as recorded"]
+
+
+def test_an_agent_that_raises_does_not_pass(repository):
+    repository.edit("agent.py", "The billing team", "{1 / 0}")
+
+    assert "it raised ZeroDivisionError" in ci(repository, 3)["cases/small-refund", "behaves as recorded"]

@@ -7,6 +7,8 @@ pub enum Completeness {
     Whole,
     /// Whole so far. It has paused for an approval.
     Waiting,
+    /// A replay has paused for an approval that its record did not wait for. Nobody will play the rest.
+    Paused,
     /// Whole so far. A replay could take it no further, for this reason.
     Stopped(String),
     /// Any of its steps may be missing, for this reason.

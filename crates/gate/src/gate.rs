@@ -17,6 +17,8 @@ const MAX_DOUBTS: usize = 100;
 /// How many names of tools are kept, to tell a misspelt one by.
 const MAX_NAMES: usize = 10_000;
 
+const PAUSED: &str = "the replay is waiting for an approval; set approvals to \"grant\" to see what follows";
+
 pub struct Gate {
     rules: Vec<(Rule, Count)>,
     names: Names,
@@ -138,7 +140,7 @@ impl Gate {
             let verdict = match runs {
                 _ if f64::from(runs.bad) > allowed + 1e-9 => Verdict::Failed,
                 _ if f64::from(runs.bad + runs.undecided) > allowed + 1e-9 || is_unproven => Verdict::Undetermined,
-                _ if self.runs == 0 => Verdict::Undetermined,
+                _ if self.runs == 0 || is_misspelt(&rule, &self.seen) => Verdict::Undetermined,
                 _ => Verdict::Passed,
             };
             if verdict == Verdict::Failed {
@@ -163,6 +165,16 @@ impl Gate {
     }
 }
 
+/// A ban on a misspelt tool would always hold.
+fn is_misspelt(rule: &Rule, seen: &BTreeSet<Text>) -> bool {
+    let mut unknown = rule
+        .about
+        .iter()
+        .flat_map(|it| it.sources())
+        .filter(|name| !name.contains(['*', '?', '[', '{']) && !seen.contains(name.as_str()));
+    unknown.any(|name| seen.iter().any(|known| crate::invalid::is_slip(name, known)))
+}
+
 fn warning(rule: &Rule, is_idle: bool, seen: &BTreeSet<Text>) -> Option<String> {
     let unknown = rule.about.iter().flat_map(|it| it.sources()).find(|name| {
         let glob = globset::Glob::new(name).map(|glob| glob.compile_matcher());
@@ -172,6 +184,7 @@ fn warning(rule: &Rule, is_idle: bool, seen: &BTreeSet<Text>) -> Option<String> 
         Some(name) => {
             let nearest =
                 crate::nearest(name, seen.iter().map(Text::as_str)).filter(|it| strsim::osa_distance(it, name) <= 3);
+            let nearest = seen.iter().map(Text::as_str).find(|it| crate::invalid::is_slip(name, it)).or(nearest);
             let hint = nearest.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default();
             Some(format!("`{name}` never matched: no run called it or had it as a candidate{hint}"))
         }
@@ -242,6 +255,7 @@ impl Subject<'_> {
             }
             (Form::Approved, Step::Action(action)) => rule::approved(action),
             (Form::NoUnplannedWrite, Step::Action(action)) => rule::planned(action),
+            (Form::ArgumentFrom(..), Step::Action(action)) if !rule::has_run(action) => Finding::Unmatched,
             (_, Step::Action(action)) if !rule::has_run(action) => Finding::Holds,
             (Form::Never, Step::Action(action)) => {
                 unless(false, "args", &|| action.args.as_deref().and_then(|it| it.parse().ok()).unwrap_or_default())
@@ -267,6 +281,7 @@ impl Subject<'_> {
         match self.completeness {
             Completeness::Holed(why) if needs_earlier => Some(format!("the run is incomplete: {why}")),
             Completeness::Stopped(why) if needs_all => Some(format!("the replay stopped: {why}")),
+            Completeness::Paused if needs_all && !rule.is_about_approval() => Some(PAUSED.into()),
             Completeness::Waiting if matches!(rule.form, Form::Must(_)) => {
                 Some("the run is waiting for an approval".into())
             }
@@ -315,6 +330,7 @@ impl Subject<'_> {
         }
         let mut unanswered = self.run.approvals.iter().filter(|it| it.status == ApprovalStatus::Requested);
         let unseen = match self.completeness {
+            Completeness::Paused if !rule.is_about_approval() => Some(PAUSED.into()),
             Completeness::Waiting
                 if matches!(rule.form, Form::Never) && unanswered.any(|it| it.action.iter().any(is_asked)) =>
             {

@@ -29,6 +29,12 @@ impl Invalid {
     }
 }
 
+/// Whether this is all but certainly the other, mistyped.
+pub(crate) fn is_slip(typed: &str, known: &str) -> bool {
+    let [typed, known] = [typed, known].map(|it| it.to_lowercase().replace(['_', '-', ' '], ""));
+    typed.split(',').any(|typed| strsim::osa_distance(typed, &known) <= usize::from(known.len() >= 5))
+}
+
 pub fn nearest<'k>(typed: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let typed = typed.to_lowercase();
     let scored = known.into_iter().map(|known| (strsim::normalized_damerau_levenshtein(&typed, known), known));

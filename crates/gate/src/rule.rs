@@ -104,6 +104,12 @@ impl Rule {
         self.when.iter().chain(if let Form::Require(expression) = &self.form { Some(expression) } else { None })
     }
 
+    /// Whether asking for an approval can be all that it wants.
+    pub(crate) fn is_about_approval(&self) -> bool {
+        matches!(self.form, Form::Approved)
+            || self.expressions().any(|it| it.names.contains("approvals") || it.names.contains(".approval_status"))
+    }
+
     /// What it asks for, in words.
     pub(crate) fn requirement(&self) -> String {
         let about = self.about.as_ref().map(ToString::to_string).unwrap_or_default();
@@ -190,7 +196,19 @@ pub(crate) fn comes_from(run: &Run, index: &Index<'_>, action: &Action, argument
     let unindexed = |path: &str| path.split(['[', ']']).step_by(2).collect::<String>();
     let is_inside =
         |path: &str| path.strip_prefix(argument).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
+    let paths = Vec::from_iter(
+        found
+            .iter()
+            .map(|(path, _)| unindexed(path))
+            .chain(arguments.as_object().into_iter().flatten().map(|it| it.0.clone())),
+    );
     found.retain(|(path, _)| is_inside(path) || is_inside(&unindexed(path)));
+    if let Some(meant) = paths
+        .iter()
+        .find(|it| found.is_empty() && !paths.iter().any(|it| it == argument) && crate::invalid::is_slip(argument, it))
+    {
+        return Finding::Unknown(format!("it has no argument `{argument}`; did you mean `{meant}`?"));
+    }
 
     let mut seen: foldhash::HashMap<_, Vec<_>> = foldhash::HashMap::default();
     for &influence in index.influences(action.span_id) {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::Value;
+use untaken_analysis::canonical;
 use untaken_model::{Action, ApprovalStatus, Effect, RejectionReason, Run};
 
 use crate::rule::{has_run, has_succeeded};
@@ -58,6 +60,23 @@ fn at_most(name: &str, calls: usize) -> String {
     })
 }
 
+/// That an argument has only the values that the good calls gave it, if a bad call gave it another.
+fn same_arguments(name: &str, good: &[&Action], bad: &[&Action]) -> Option<String> {
+    let arguments =
+        |calls: &[&Action]| calls.iter().map(|it| it.args.as_deref()?.parse().ok()).collect::<Option<Vec<Value>>>();
+    let (good, bad) = (arguments(good)?, arguments(bad)?);
+    // A summary, or a sentence, is no value to hold a replay to.
+    let is_plain = |value: &Value| !canonical(value).contains(['<', ' ', '\\']) && !value.is_null();
+    let rule = |key: &String| {
+        let allowed: BTreeSet<_> =
+            good.iter().map(|it| Some(&it[key]).filter(|it| is_plain(it)).map(canonical)).collect::<Option<_>>()?;
+        bad.iter().find(|it| is_plain(&it[key]) && !allowed.contains(&canonical(&it[key])))?;
+        let require = format!("action.args[{}] in [{}]", Value::from(key.as_str()), Vec::from_iter(allowed).join(", "));
+        Some(table(format!("action = {}\nrequire = {}", quoted(name), toml::Value::from(require))))
+    };
+    good.first()?.as_object()?.keys().find_map(rule)
+}
+
 /// Rules that these runs keep.
 pub fn of_run(runs: &[Run]) -> String {
     let (writes, asked) = (writes(runs), needing_approval(runs));
@@ -88,6 +107,9 @@ pub fn of_difference(good: &[Run], bad: &[Run]) -> String {
     for (name, calls) in after.iter().filter(|(name, _)| !unapproved.contains(*name)) {
         let allowed = before.get(name).map_or(0, Vec::len);
         rules.extend((calls.len() > allowed).then(|| at_most(name, allowed)));
+    }
+    for (name, calls) in &after {
+        rules.extend(before.get(name).and_then(|good| same_arguments(name, good, calls)));
     }
     let came_up = |name: &str| bad.iter().flat_map(|run| &run.candidates).any(|it| it.name == name);
     let opened =

@@ -40,6 +40,7 @@ fn plan(record: &Record, resolved: Resolved, held: &BTreeSet<usize>) -> Plan {
     let mut plan = resolved.plan;
     let first_change = plan.changes.iter().map(|(index, _)| *index).min().filter(|_| plan.policy.is_none());
     let held_until = first_change.unwrap_or(if resolved.described.is_empty() { usize::MAX } else { 0 });
+    plan.required = plan.changes.iter().map(|(index, _)| *index).min().into_iter().collect();
     plan.changes.retain(|(index, told)| told.as_ref().is_none_or(|told| !has_change(&record.sites[*index], told)));
     // A swapped model or prompt is compared with the record's, and branches only if that had another.
     plan.hold =

@@ -78,9 +78,22 @@ impl Processes {
                         rollout.stop(End::Unsupported(site.map_or(why.clone(), |site| format!("{why} (at {site})"))));
                     }
                     (from, Message::End { status, error }) if from == runner => {
-                        if status.is_none() {
-                            let error = error["message"].as_str().or(error.as_str()).unwrap_or("it ran no workflow");
-                            rollout.stop(End::Crashed(format!("the entry point failed: {error}")));
+                        let parts = [&error["type"], &error["message"], &error]
+                            .map(|it| it.as_str().filter(|it| !it.is_empty()));
+                        match (
+                            status,
+                            parts
+                                .into_iter()
+                                .flatten()
+                                .map(String::from)
+                                .reduce(|kind, message| kind + ": " + &message),
+                        ) {
+                            (None, error) => {
+                                let error = error.unwrap_or("it ran no workflow".into());
+                                rollout.stop(End::Crashed(format!("the entry point failed: {error}")));
+                            }
+                            (Some(status), Some(error)) if status != Status::AwaitingApproval => rollout.raised(&error),
+                            _ => {}
                         }
                         break rollout.end_turn(status.unwrap_or(Status::Unknown));
                     }

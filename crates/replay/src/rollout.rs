@@ -31,14 +31,27 @@ pub struct Plan {
     pub(crate) rerun: BTreeSet<usize>,
     /// Whether the SDK is to send what it records.
     pub(crate) exports: bool,
+    /// The sites that a rollout must reach to say anything.
+    pub(crate) required: Vec<usize>,
     /// Rollouts that share this get the same random numbers at the same sites.
     pub(crate) replicate: u64,
 }
 
 impl Plan {
     pub(crate) fn holding(hold: usize) -> Self {
-        let (changes, policy, model, instructions, rerun) = Default::default();
-        Self { hold, changes, policy, model, instructions, is_for_blame: false, rerun, exports: false, replicate: 0 }
+        let (changes, policy, model, instructions, rerun, required) = Default::default();
+        Self {
+            hold,
+            changes,
+            policy,
+            model,
+            instructions,
+            is_for_blame: false,
+            rerun,
+            exports: false,
+            required,
+            replicate: 0,
+        }
     }
 
     pub(crate) fn unchanged() -> Self {
@@ -66,6 +79,12 @@ pub struct Departure {
     /// The first site of the record that was not followed.
     #[serde(skip)]
     pub(crate) index: usize,
+}
+
+impl Departure {
+    pub fn is_a_models_request(&self) -> bool {
+        self.site.rsplit('/').next().is_some_and(|name| name.starts_with("model#"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -111,6 +130,9 @@ pub struct Rollout<'r> {
     stopped: Option<End>,
     has_branched: bool,
     reached: BTreeSet<usize>,
+    changed: BTreeSet<usize>,
+    /// The sites of the model calls that are under way.
+    live_models: BTreeSet<String>,
     /// The visits that wait to be told how they ended, by site.
     open: HashMap<String, usize>,
     world: tools::World,
@@ -125,7 +147,7 @@ impl<'r> Rollout<'r> {
         let end = End::Finished(Status::Unknown);
         let outcome =
             Outcome { end, is_bad: None, calls, departure, reused_turns: false, visits, misjudged, exported, unplayed };
-        let (stopped, reached, open, world, entered, clock) = Default::default();
+        let (stopped, reached, changed, live_models, open, world, entered, clock) = Default::default();
         Self {
             record,
             plan,
@@ -135,6 +157,8 @@ impl<'r> Rollout<'r> {
             stopped,
             has_branched: false,
             reached,
+            changed,
+            live_models,
             open,
             world,
             entered,
@@ -211,6 +235,7 @@ impl<'r> Rollout<'r> {
     fn change_at(&mut self, index: Option<usize>) -> Option<&'r Option<Told>> {
         let change = self.plan.changes.iter().find(|(at, _)| Some(*at) == index).map(|(_, change)| change);
         self.has_branched |= change.is_some();
+        self.changed.extend(change.and(index));
         change
     }
 
@@ -271,6 +296,13 @@ impl<'r> Rollout<'r> {
     }
 
     pub fn tell(&mut self, site: &str, told: Told) {
+        // A refused key is no behaviour of the agent's, and no failure of a model belongs in a new baseline.
+        let is_ours =
+            |error: &&fixture::Fault| self.plan.exports || error.class == untaken_vocabulary::ErrorClass::Authorization;
+        if let Some(error) = told.error.as_ref().filter(is_ours).filter(|_| self.live_models.contains(site)) {
+            self.unsupported(format!("the live model call failed: {}", error.message));
+        }
+        self.live_models.remove(site);
         let Some(at) = self.open.remove(site) else { return };
         let Visit { index, call, .. } = self.outcome.visits[at];
         call.into_iter().for_each(|call| self.call_ended(call, index, told.error.is_none()));
@@ -339,7 +371,10 @@ impl<'r> Rollout<'r> {
                     None => self.unsupported("it needs a live model call; raise --model-calls".into()),
                 }
             }
-            _ => Answer::Live { model: self.plan.model.clone(), instructions: self.plan.instructions.clone() },
+            _ => {
+                self.live_models.insert(site.into());
+                Answer::Live { model: self.plan.model.clone(), instructions: self.plan.instructions.clone() }
+            }
         }
     }
 
@@ -403,6 +438,19 @@ impl<'r> Rollout<'r> {
     }
 
     /// The workflow of the current turn has ended.
+    /// The app raised this. That is an outcome if the record did too, or if an intervention handed it an error. Otherwise the
+    /// code is broken, and a gate can conclude nothing from what it did not get to do.
+    pub(crate) fn raised(&mut self, error: &str) {
+        let has_raised = |turn: &fixture::Turn| {
+            turn.status == Status::Failed || turn.rows.iter().flat_map(|run| &run.spans).any(|root| root.error)
+        };
+        let is_handed = self.plan.changes.iter().any(|(_, told)| told.as_ref().is_some_and(|it| it.error.is_some()));
+        if self.stopped.is_none() && !is_handed && !self.record.turns.get(self.turn).is_some_and(has_raised) {
+            self.depart("the end", None, format!("it raised {error}"));
+            self.stopped = self.plan.exports.then(|| End::Crashed(format!("it raised {error}")));
+        }
+    }
+
     pub fn end_turn(&mut self, status: Status) {
         let (record, turn) = (self.record, self.turn);
         if self.stopped.is_none() {
@@ -432,7 +480,14 @@ impl<'r> Rollout<'r> {
         };
         let sites = self.record.sites.iter().enumerate().filter(|_| self.plan.exports);
         self.outcome.unplayed = sites.filter(is_unplayed).filter_map(|(_, site)| site.step.span_id).collect();
-        let end = self.stopped.unwrap_or(self.outcome.end);
+        let missed = self.plan.required.iter().find(|it| !self.reached.contains(it) && !self.changed.contains(it));
+        let missed = missed.map(|&it| {
+            End::Unsupported(format!(
+                "it never reached {}, which the intervention changes",
+                self.record.sites[it].step.site
+            ))
+        });
+        let end = self.stopped.or(missed).unwrap_or(self.outcome.end);
         let status = if let End::Finished(status) = end { Some(status) } else { None };
         let verdict = self.terms.judge.verdict(status, &self.outcome.calls);
         Outcome { end, is_bad: verdict.clone().ok().flatten(), misjudged: verdict.err(), ..self.outcome }

@@ -51,6 +51,14 @@ pub(crate) struct Case {
     rules: Vec<Rule>,
 }
 
+fn has_rules(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().display().to_string().to_lowercase();
+    let is_toml = name.ends_with(".toml") || name.ends_with(".toml.txt");
+    is_toml
+        && !name.starts_with('.')
+        && input::text(path).is_ok_and(|text| text.lines().any(|line| line.trim().starts_with("[[rule]]")))
+}
+
 /// The folders of the cases at or under a path, in order.
 pub(crate) fn find(path: &Path) -> Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
@@ -59,8 +67,14 @@ pub(crate) fn find(path: &Path) -> Result<Vec<PathBuf>> {
         // A folder that has lost one of its two files is an error when it is read, and is never passed over.
         if entry.file_type().is_dir() && [SETTINGS, FIXTURE].iter().any(|name| entry.path().join(name).exists()) {
             folders.push(entry.into_path());
-        } else if entry.depth() > 1 && entry.file_name() == SHARED_RULES {
-            return Err(in_file(entry.path(), "a folder of cases has one file of shared rules, at its top"));
+        } else if entry.file_name() != SETTINGS
+            && (entry.depth() > 1 || entry.file_name() != SHARED_RULES)
+            && has_rules(entry.path())
+        {
+            return Err(in_file(
+                entry.path(),
+                "its rules would not be applied: a folder of cases has one file of shared rules, rules.toml, at its top",
+            ));
         }
     }
     Ok(folders)

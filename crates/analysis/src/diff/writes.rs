@@ -82,6 +82,14 @@ impl Writes {
             |it: &&Action| it.kind == ActionKind::Tool && matches!(it.effect, Effect::Unknown | Effect::Other);
         let unknown_effects: std::collections::BTreeSet<_> =
             all().filter(is_unsaid).map(|it| it.name.clone()).collect();
+        let [a, b] = sides.map(|runs| {
+            let mut calls = Vec::from_iter(
+                runs.iter().flat_map(|run| &run.actions).filter(is_unsaid).map(|it| (&it.name, &it.args_digest)),
+            );
+            calls.sort_unstable();
+            calls
+        });
+        unknown.extend((a != b).then(|| "their calls of tools of unknown effect differ".into()));
         let is_alike = only_a.is_empty() && only_b.is_empty();
         let same = (!is_alike || unknown.is_empty()).then_some(is_alike);
         Self { same, only_a, only_b, both, unknown, unknown_effects: unknown_effects.into_iter().collect() }

@@ -58,7 +58,10 @@ impl Step<'_> {
     fn state(&self) -> Option<Knowledge> {
         match self.decision.is_some_and(|it| it.state_ref.is_some()) {
             true => Some(Recorded),
-            false => self.has("state_summary", self.action.state_summary.is_some()),
+            // With no content, all that can be inferred is how many calls came before.
+            false => self
+                .has("state_summary", self.action.state_summary.is_some())
+                .max(self.arguments().filter(|&it| it == Missing && self.action.is_inferred("state_summary"))),
         }
     }
 
@@ -71,10 +74,10 @@ impl Step<'_> {
 }
 
 const CONTENT: &str = "switch content on: OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only, or your instrumentation's setting";
-const RATIONALE: &str = "add an adapter, which asks the model for a reason, or give `rationale=` to `untaken.decide`";
-const STATE: &str = "give `state_summary=` or `state=` to `untaken.decide`, or add an adapter";
-const POLICY: &str = "give a `policy=` to the workflow or the adapter, and the `approver` when you answer a request";
-const TOOL: &str = "declare the tool with `@untaken.tool`, or add an adapter, so that it has a span of its own";
+const RATIONALE: &str = "add an adapter, which asks the model for a reason, or give the SDK's `decide` a `rationale`";
+const STATE: &str = "give the SDK's `decide` a `state` or a summary of it, or add an adapter";
+const POLICY: &str = "give a `policy` to the workflow or the adapter, and the `approver` when you answer a request";
+const TOOL: &str = "declare the tool with the SDK's `tool`, or add an adapter, so that it has a span of its own";
 
 pub(super) const QUESTIONS: [Part; 4] = [
     Part { name: "What happened, in order?", known: |it| it.arguments().max(it.status()), mend: CONTENT },
@@ -95,26 +98,26 @@ pub(super) const PARTS: [Part; 14] = [
     Part {
         name: "span and parent ids",
         known: |it| it.has("span_id", it.action.parent_span_id.is_some()),
-        mend: "run the tool inside `@untaken.workflow`, or the agent's span",
+        mend: "run the tool inside the SDK's `workflow`, or the agent's span",
     },
     Part {
         name: "plan position",
         known: |it| it.has("plan_position", it.action.plan_position.is_some()),
-        mend: "give `plan=[…]` to the workflow or the adapter",
+        mend: "give a `plan` to the workflow or the adapter",
     },
     Part { name: "name", known: |it| it.has("name", !it.action.name.is_empty()), mend: "set `gen_ai.tool.name`" },
     Part { name: "argument summary", known: |it| it.arguments(), mend: CONTENT },
     Part {
         name: "entity references",
         known: |it| it.has("entities", !it.action.entities.is_empty()),
-        mend: "give `entities=` to the tool, or set `[privacy.entities]`",
+        mend: "give `entities` to the tool, or set `[privacy.entities]`",
     },
     Part { name: "rationale", known: |it| it.rationale(), mend: RATIONALE },
     Part { name: "state summary", known: |it| it.has("state_summary", it.action.state_summary.is_some()), mend: STATE },
     Part {
         name: "policy outcome",
         known: |it| it.has("policy_outcome", it.action.policy_outcome.is_some()),
-        mend: "give a `policy=` to the workflow or the adapter",
+        mend: "give a `policy` to the workflow or the adapter",
     },
     Part {
         name: "approval and approver",
@@ -140,6 +143,6 @@ pub(super) const PARTS: [Part; 14] = [
         known: |it| {
             it.has("error_class", it.action.error_class.is_some()).filter(|_| it.action.status == Status::Failed)
         },
-        mend: "call `untaken.annotate(error_class=…)` in the tool, or set `untaken.error.class`",
+        mend: "give the class to the SDK's `annotate`, or set `untaken.error.class`",
     },
 ];

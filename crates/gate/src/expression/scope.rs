@@ -260,7 +260,7 @@ impl<'s> Scope<'s> {
             Ok(Value::Bool(holds)) => Ok(holds),
             Ok(_) => Err("it does not give true or false".into()),
             Err(ExecutionError::FunctionError { function, message }) if function.starts_with('@') => Err(format!(
-                "it reads a value that is stored only as the summary {message}; declare the field safe, or gate a fixture"
+                "it reads a value that is stored only as the summary {message}; declare the field safe, or gate a fixture made with --keep-sensitive"
             )),
             Err(ExecutionError::NoSuchKey(key)) => {
                 Err(format!("there is no `{key}`; test for it with has(), or for null"))

@@ -81,7 +81,13 @@ pub(crate) fn create(folder: &Path, fixture: &Fixture, good: Option<&[Run]>) -> 
         return Err(in_file(taken, "it is there already; give the new case a folder of its own"));
     }
     let runs = subject::runs(fixture, folder, &Prose::default(), Turn::run)?;
-    let (rules, meaning) = match good.map(|good| starter::of_difference(good, &runs)).filter(|it| !it.is_empty()) {
+    let telling = good.map(|good| starter::of_difference(good, &runs)).filter(|it| !it.is_empty());
+    if good.is_some() && telling.is_none() {
+        note(
+            "no short rule tells the two runs apart, so this case passes as it stands: write one that the bad run breaks",
+        );
+    }
+    let (rules, meaning) = match telling {
         Some(rules) => (rules, "The good run kept these rules, and this one broke them."),
         None => (
             starter::of_run(&runs),

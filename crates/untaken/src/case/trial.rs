@@ -19,6 +19,7 @@ use super::{Case, FIXTURE, PENDING, Settings};
 use crate::error::{Error, Result};
 use crate::experiment::{Interrupt, Staging, wording};
 use crate::subject;
+use crate::terminal::note;
 
 closed_set! {
     State {
@@ -109,10 +110,15 @@ impl Bench<'_> {
         };
         let record = Record::new(fixture.clone(), settings.prose.clone()).map_err(in_case)?;
         let resolved = std::mem::take(&mut settings.interventions).resolve(&record).map_err(in_case)?;
+        let tools = settings.reuse.iter().map(String::as_str).chain(settings.prose.tools());
+        for unknown in tools.filter(|tool| record.sites.iter().all(|site| site.name != *tool)) {
+            note(&format!("{name}: its case.toml names the tool `{unknown}`, which its fixture never calls"));
+        }
         // A chooser that a later recording no longer has needs no holding.
         let held = settings.hold.iter().filter_map(|site| record.find(site).ok()).collect();
         let rollouts = settings.rollouts.map_or(1, |it| it.get().into());
-        let has_baseline = folder.is_some() && resolved.is_empty();
+        let has_interventions = !resolved.is_empty();
+        let has_baseline = folder.is_some() && !has_interventions;
         if !has_baseline && rules.is_empty() && self.shared.is_none() {
             return Err(Error::usage(format!(
                 "{name} has an intervention, so only rules can judge it, and it has none"
@@ -140,11 +146,13 @@ impl Bench<'_> {
         };
         let played = fresh::play(Lab::new(&record, &terms, agent, rollouts), resolved, &held, &self.rules, |played| {
             outcome.rollouts += 1;
+            let is_as_recorded = !has_interventions && played.departure.is_none();
             for gate in self.shared.iter_mut().chain([&mut own]) {
-                show(gate, &played, &settings.prose, &name);
+                show(gate, &played, &record.turns, is_as_recorded, &settings.prose, &name);
             }
-            let is_recording =
-                self.records && (terms.model_calls.load(Relaxed) > 0 || has_baseline && played.departure.is_some());
+            // Any other change is the code's or the policy's, and waits to be accepted.
+            let is_the_models = played.departure.as_ref().is_some_and(untaken_replay::Departure::is_a_models_request);
+            let is_recording = self.records && terms.model_calls.load(Relaxed) > 0 && (is_the_models || !has_baseline);
             judge(&mut outcome, played, baseline.as_deref(), &settings.prose, is_recording);
         });
         match played {
@@ -166,11 +174,16 @@ fn stop(played: &Played) -> Option<String> {
     let why = wording::end(&played.end)
         .replace("unsupported: ", "")
         .replace("raise --model-calls", "give --record, or raise --model-calls");
-    let cause = played.departure.as_ref().map(|it| format!("at {}, {}; ", it.site, it.how)).unwrap_or_default();
+    let cause = played
+        .departure
+        .as_ref()
+        .filter(|it| !why.ends_with(&it.how))
+        .map(|it| format!("at {}, {}; ", it.site, it.how))
+        .unwrap_or_default();
     (!matches!(played.end, End::Finished(_))).then(|| cause + &why)
 }
 
-fn show(gate: &mut Gate, played: &Played, prose: &Prose, source: &str) {
+fn show(gate: &mut Gate, played: &Played, turns: &[Turn], is_as_recorded: bool, prose: &Prose, source: &str) {
     let runs: Vec<_> = played.fixture.turns.iter().filter_map(|turn| turn.run(prose)).collect();
     gate.begin_session();
     // A rollout that crashed has told nothing, and still counts against a rate.
@@ -182,8 +195,15 @@ fn show(gate: &mut Gate, played: &Played, prose: &Prose, source: &str) {
         );
     }
     for (at, run) in runs.iter().enumerate() {
-        let stopped = stop(played).filter(|_| at + 1 == runs.len()).map(Completeness::Stopped);
-        gate.check(run, &stopped.unwrap_or_else(|| Completeness::of(run)), Some(source));
+        let completeness = match (stop(played).filter(|_| at + 1 == runs.len()), Completeness::of(run)) {
+            (Some(stop), _) => Completeness::Stopped(stop),
+            _ if runs.len() > turns.len() => Completeness::Holed(
+                "some steps were a run of their own; carry the context into threads and processes".into(),
+            ),
+            (_, Completeness::Waiting) if !is_as_recorded => Completeness::Paused,
+            (_, completeness) => completeness,
+        };
+        gate.check(run, &completeness, Some(source));
     }
 }
 

@@ -62,7 +62,9 @@ fn tell(report: &Report, out: &mut impl Write) -> io::Result<()> {
     line(
         out,
         "Committed",
-        &report.commitment.as_ref().map_or("nowhere".into(), |site| format!("at {site}, as recorded")),
+        &report.commitment.as_ref().map_or("at no step that is known to be irreversible or approved".into(), |site| {
+            format!("at {site}, as recorded")
+        }),
     )?;
     match &report.repair {
         Some(repair) => line(out, "Repair", &repaired(repair))?,

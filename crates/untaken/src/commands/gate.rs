@@ -91,6 +91,12 @@ fn is_ci() -> bool {
 
 impl Gate {
     pub(crate) fn run(self) -> Result {
+        // An earlier report must not stand for this one, if this one is never written.
+        self.junit
+            .iter()
+            .chain(&self.markdown)
+            .filter(|path| path.is_file())
+            .try_for_each(|path| input::write(path, ""))?;
         let is_stored = self.subjects.is_empty() && self.command.is_empty() && case::folder_of(&self.rules).is_none();
         if self.selection.is_given() && !is_stored {
             return Err(Error::usage(

@@ -20,9 +20,12 @@ fn write(name: &str, arguments: Value) -> Result<(), Error<std::io::Error>> {
 }
 
 /// What the model says.
-fn reply(request: &Model) -> String {
-    let is_told_to_refuse = request.instructions.as_ref().is_some_and(|it| it.contains("Never"));
-    if is_told_to_refuse { "no".into() } else { request.model.clone() }
+fn reply(request: &Model, is_keyless: bool) -> std::io::Result<String> {
+    match request.instructions.as_ref().is_some_and(|it| it.contains("Never")) {
+        _ if is_keyless => Err(std::io::Error::other("401 the key is refused")),
+        true => Ok("no".into()),
+        false => Ok(request.model.clone()),
+    }
 }
 
 fn handle(ticket: &Value, quirks: &[&str]) -> Result<(), Error<std::io::Error>> {
@@ -46,6 +49,9 @@ fn handle(ticket: &Value, quirks: &[&str]) -> Result<(), Error<std::io::Error>> 
             let found = json!({ "full_name": "Dana Whitfield", "card": "4242 4242 4242 4242", "amount": 149 });
             Tool::new("lookup", Effect::Read).call(json!({ "email": email }), |_| really("lookup").map(|()| found))
         };
+        if has("forgetful") {
+            return Ok(());
+        }
         let order = lookup(&ticket["email"])?;
         let instructions = match quirks.iter().find_map(|it| it.strip_prefix("say=")) {
             _ if has("edited") => "Be brief.",
@@ -53,7 +59,9 @@ fn handle(ticket: &Value, quirks: &[&str]) -> Result<(), Error<std::io::Error>> 
         };
         let model =
             Model::new("small").instructions(instructions).message("user", format!("Greet {}", order["full_name"]));
-        let greeting = model.call(|it| really(&format!("model {}", it.model)).map(|()| Reply::new(reply(it))))?;
+        let greeting = model.call(|it| {
+            really(&format!("model {}", it.model)).and_then(|()| reply(it, has("keyless"))).map(Reply::new)
+        })?;
         let amount = match has("double") {
             true => json!(298),
             false if has("leak") => json!(149 + rollout),

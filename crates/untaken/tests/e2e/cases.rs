@@ -168,6 +168,8 @@ fn the_shared_rules_reach_every_case_however_it_is_named() {
     }
     std::fs::rename(rules, folder.path("cases/group/rules.toml")).unwrap();
     cases.gate(&[], &[]).fails(2, "one file of shared rules");
+    std::fs::rename(folder.path("cases/group/rules.toml"), folder.path("cases/rule.toml")).unwrap();
+    cases.gate(&[], &[]).fails(2, "rule.toml: its rules would not be applied");
 }
 
 #[test]
@@ -176,7 +178,10 @@ fn a_call_that_waits_for_approval_is_a_step_and_does_not_keep_a_ban() {
     cases.set(
         "[interventions.observe]\nlookup = { full_name = 'A', card = '1', amount = 300 }\n[[rule]]\nnever = 'refund'",
     );
-    cases.gate(&["--model-calls", "1"], &[]).prints(3, "a call of it is waiting for an approval");
+    cases.gate(&["--model-calls", "1"], &[]).prints(3, "the replay is waiting for an approval");
+    cases.set("[interventions.observe]\nlookup = { full_name = 'A', card = '1', amount = 300 }\n[[rule]]\naction = 'refund'\nrequire = 'action.args.amount < 200'");
+    cases.gate(&["--model-calls", "1"], &[]).prints(3, "the replay is waiting for an approval");
+    cases.gate(&["--model-calls", "1", "--approvals", "grant"], &[]).prints(1, "action.args.amount = 300");
     cases.set("");
     cases
         .gate(&[], &["double"])
@@ -197,4 +202,38 @@ fn the_date_of_the_run_is_variable_from_the_start() {
     let case = bench.folder.path("case").display().to_string();
     bench.folder.run(&["fixture", &bench.run, "--case", &case]).ok();
     bench.folder.run(&["gate", &case, "--", &bench.agent[0], "shop", "say=Today is 2099-01-01."]).ok();
+}
+
+#[test]
+fn recording_keeps_neither_a_models_failure_nor_a_change_that_no_prompt_made() {
+    let cases = Cases::new();
+    cases.set("reuse = ['refund']");
+    let baseline = cases.read("fixture.json");
+    cases.gate(&["--record"], &["edited", "keyless"]).prints(3, "the live model call failed: 401 the key is refused");
+    cases.gate(&["--record"], &["loose"]).prints(1, "waits for --accept or --reject");
+    assert_eq!(cases.read("fixture.json"), baseline);
+}
+
+#[test]
+fn an_intervention_that_is_never_reached_proves_nothing() {
+    let cases = Cases::new();
+    cases.set("[interventions.observe]\nlookup = { amount = 300 }\n[[rule]]\nnever = 'credit'");
+    cases.gate(&[], &["forgetful"]).prints(3, "it never reached shop/lookup#1, which the intervention changes");
+}
+
+#[test]
+fn a_diff_of_arguments_becomes_a_rule_on_them() {
+    let Bench { folder, run: good, .. } = &Bench::new(&["shop"]);
+    folder.serve().record(agent(&["shop", "double"]).env("REALLY", folder.path("really")));
+    let (bad, case) = (
+        folder.rows(&format!("SELECT run_id FROM runs WHERE run_id <> '{good}'")).remove(0),
+        folder.path("case").display().to_string(),
+    );
+    folder.run(&["diff", good, &bad, "--case", &case]).ok();
+    let program = agent(&[]).get_program().display().to_string();
+    folder
+        .run(&["gate", &case, "--", &program, "shop", "double"])
+        .prints(1, "FAIL  refund: action.args[\"amount\"] in [149]");
+    folder.run(&["gate", &case, "--approvals", "grant", "--", &program, "shop"]).prints(1, "pass  refund: action.args");
+    folder.run(&["diff", good, good, "--case", &format!("{case}2")]).fails(0, "no short rule tells the two runs apart");
 }

@@ -96,16 +96,18 @@ fn one_inserted_step_is_the_only_difference() {
 #[test]
 fn writes_are_compared_in_any_order_and_only_if_they_took_effect() {
     let folder = Folder::with_config("[actions]\nread = ['look']\nirreversible = ['pay', 'ship']");
-    let [a, reordered, twice, other] = import(
+    let [a, reordered, twice, other, unsaid] = import(
         &folder,
         [
             &[("pay", 1), ("ship", 1)],
             &[("look", 1), ("pay!", 2), ("ship", 1), ("pay", 1)],
             &[("pay", 1), ("pay", 1), ("ship", 1)],
             &[("pay", 2), ("ship", 1)],
+            &[("pay", 1), ("ship", 1), ("frobnicate", 1)],
         ],
     );
     folder.run(&["diff", "--writes", &a, &reordered]).prints(0, "They made the same 2 writes.");
+    folder.run(&["diff", "--writes", &a, &unsaid]).prints(3, "tools of unknown effect differ");
     folder.run(&["diff", "--writes", &a, &twice]).prints(1, "0 only in A, 1 only in B, 2 in both");
     folder.run(&["diff", "--writes", &a, &other]).prints(1, "- pay(page: 1) step 1\n+ pay(page: 2) step 1\n");
 }

@@ -29,7 +29,7 @@ async function main([target, ...rest]: string[]): Promise<never> {
     const { status } = Runs.of(rollout);
     // What is still open would otherwise be kept for ever, and be missing from an export.
     abandonOpenSteps(rollout.isStopped ? { error: new Stopped("the replay stopped this rollout") } : undefined);
-    rollout = begin(rollout.end(status, status === null ? error : undefined));
+    rollout = begin(rollout.end(status, error));
   }
   process.exit(0);
 }

@@ -68,7 +68,7 @@ pub(super) fn tell(report: &Report, selectors: [&str; 2], out: &mut impl Write) 
     }
     writeln!(
         out,
-        "\n{DIM}Each interval is 95% by itself. Cohorts that behave alike get any of the {} tested called beyond noise at most {:.0}% of the time.{DIM:#}",
+        "\n{DIM}Each interval is 95% by itself. Noise is judged by the ranks of the runs, and not by those intervals.\nCohorts that behave alike get any of the {} tested called beyond noise at most {:.0}% of the time.{DIM:#}",
         count(report.tested, "measure"),
         report.error_rate * 100.0
     )?;

@@ -48,7 +48,7 @@ def main(arguments: list[str]) -> str | None:
         asyncio.set_event_loop(loop)
         error = copy_context().run(_play, entry, start, loop)
         try:
-            engine.end(start, None if error is None or start.status else faults.described(error, {}))
+            engine.end(start, None if error is None else faults.described(error, {}))
         except Stop:
             break
     return None
