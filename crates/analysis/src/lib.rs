@@ -5,18 +5,23 @@
 //! into the model, with every text passing through the summariser. [`diff`], [`cohort`], [`whatif`] and [`doctor`] read
 //! those rows and nothing else.
 
+pub mod aggregates;
 mod canonical;
 pub mod cohort;
 mod completeness;
 pub mod diff;
 pub mod doctor;
 mod effect;
+pub mod evidence;
 pub mod fixture;
+mod graft;
 mod index;
 mod influence;
 mod outcome;
+mod period;
 mod rows;
 mod rules;
+pub mod sampling;
 mod shape;
 pub mod stats;
 pub mod whatif;
@@ -28,8 +33,10 @@ use untaken_privacy::Keys;
 
 pub use self::canonical::{canonical, is_summary};
 pub use self::completeness::Completeness;
+pub use self::graft::graft;
 pub use self::index::Index;
-pub use self::rules::{ActionRules, Rules};
+pub use self::period::Period;
+pub use self::rules::{ActionRules, Prices, Rules};
 
 /// `None` while nothing has arrived but log records that say nothing of an agent.
 pub fn assemble(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) -> Option<Run> {

@@ -1,4 +1,7 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+use untaken_ingest::Usage;
 use untaken_model::{Effect, Run};
 use untaken_privacy::{Patterns, PrivacyRules};
 
@@ -7,6 +10,8 @@ use untaken_privacy::{Patterns, PrivacyRules};
 pub struct Rules {
     pub actions: ActionRules,
     pub privacy: PrivacyRules,
+    #[serde(default)]
+    pub prices: Prices,
 }
 
 impl Rules {
@@ -45,5 +50,51 @@ impl ActionRules {
         ];
         let first = |fits: fn(&Patterns, &str) -> bool| lists.iter().find(|(list, _)| fits(list, name));
         first(Patterns::lists).or(first(Patterns::matches)).map(|&(_, effect)| effect)
+    }
+}
+
+/// By a model's name, or by the start of it and a `*`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Prices(BTreeMap<String, Price>);
+
+/// For a million tokens.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Price {
+    input: Amount,
+    output: Amount,
+    cached_input: Option<Amount>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+struct Amount(f64);
+
+impl TryFrom<f64> for Amount {
+    type Error = &'static str;
+
+    fn try_from(amount: f64) -> Result<Self, Self::Error> {
+        (0.0..1e12).contains(&amount).then_some(Self(amount)).ok_or("a price is a number from 0")
+    }
+}
+
+impl Prices {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The model's own name wins, and then the longest start of it.
+    pub(crate) fn cost(&self, model: &str, usage: &Usage) -> Option<f64> {
+        let starts =
+            self.0.iter().filter(|(name, _)| name.strip_suffix('*').is_some_and(|start| model.starts_with(start)));
+        let price = self.0.get(model).or(starts.max_by_key(|(name, _)| name.len()).map(|(_, price)| price))?;
+        let (input, output) = (usage.input? as f64, usage.output? as f64);
+        let cached = input.min(usage.cached.unwrap_or(0) as f64);
+        Some(
+            ((input - cached) * price.input.0
+                + cached * price.cached_input.unwrap_or(price.input).0
+                + output * price.output.0)
+                / 1e6,
+        )
     }
 }

@@ -6,12 +6,12 @@ use std::fmt;
 use bytes::Bytes;
 use prost::Message;
 use serde::de::IgnoredAny;
-use untaken_model::{RunId, SpanId};
+use untaken_model::{RunId, SpanId, Tenant};
 use untaken_vocabulary::attribute;
 
 use crate::bundle::{Bundle, Group};
 use crate::limits::{Limits, MAX_NESTING};
-use crate::otlp::messages::{AnyValue, KeyValue, LogRecord, Span, Value};
+use crate::otlp::messages::{AnyValue, KeyValue, LogRecord, Resource, Span, Value};
 
 /// Why a span or log record was refused. None of these quotes the record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
@@ -28,6 +28,8 @@ pub enum Rejection {
     ParentId,
     #[error("it is a log record with no trace id, so it belongs to no run")]
     UntiedLog,
+    #[error("its resource's `untaken.tenant` is no tenant that its sender may write to")]
+    Tenant,
     #[error("its values nest deeper than the limit of {MAX_NESTING}")]
     TooDeep,
     #[error("its decision has more candidates than the limit of {0} (`limits.candidates`)")]
@@ -47,6 +49,10 @@ impl Rejections {
         if count > 0 {
             *self.0.entry(rejection).or_default() += count;
         }
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        other.iter().for_each(|(rejection, count)| self.add(rejection, count));
     }
 
     pub fn total(&self) -> u64 {
@@ -128,6 +134,26 @@ impl Batch {
         self.runs.into_iter().map(|(run_id, (bundle, has_root))| (run_id, bundle, has_root))
     }
 
+    /// Parts it by each resource's `untaken.tenant`. `own` takes the records that name none, and the rejections.
+    pub fn by_tenant(mut self, own: &Tenant, may_write: impl Fn(&Tenant) -> bool) -> BTreeMap<Tenant, Self> {
+        let mark = memchr::memmem::Finder::new(attribute::TENANT);
+        let mut parts = BTreeMap::new();
+        if self.runs.values().flat_map(|(bundle, _)| &bundle.groups).any(|it| mark.find(&it.resource).is_some()) {
+            let limits = self.limits;
+            let whole = std::mem::replace(&mut self, Self::new(limits));
+            (self.rejections, self.rejected_earlier) = (whole.rejections, whole.rejected_earlier);
+            for group in whole.runs.into_values().flat_map(|(bundle, _)| bundle.groups) {
+                match tenant_of(&group.resource).unwrap_or_else(|| Some(own.clone())).filter(&may_write) {
+                    Some(tenant) if tenant == *own => self.add_group(group),
+                    Some(tenant) => parts.entry(tenant).or_insert_with(|| Self::new(limits)).add_group(group),
+                    None => self.rejections.add(Rejection::Tenant, (group.spans.len() + group.logs.len()) as u64),
+                }
+            }
+        }
+        parts.insert(own.clone(), self);
+        parts
+    }
+
     /// The form in which `untaken import` hands a batch to a server.
     pub fn into_wire(self) -> Vec<u8> {
         let groups = self.runs.into_values().flat_map(|(bundle, _)| bundle.groups).collect();
@@ -138,12 +164,14 @@ impl Batch {
     pub fn from_wire(wire: Bytes, limits: Limits) -> Option<Self> {
         let Wire { groups, rejected_earlier } = Wire::decode(wire).ok()?;
         let mut batch = Self { rejected_earlier: rejected_earlier.into(), ..Self::new(limits) };
-        for Group { resource, scope, spans, logs } in groups {
-            let origin = Origin { resource, scope };
-            spans.into_iter().for_each(|span| batch.add_span(&origin, Ok(span)));
-            logs.into_iter().for_each(|log| batch.add_log(&origin, Ok(log)));
-        }
+        groups.into_iter().for_each(|group| batch.add_group(group));
         Some(batch)
+    }
+
+    fn add_group(&mut self, Group { resource, scope, spans, logs }: Group) {
+        let origin = Origin { resource, scope };
+        spans.into_iter().for_each(|span| self.add_span(&origin, Ok(span)));
+        logs.into_iter().for_each(|log| self.add_log(&origin, Ok(log)));
     }
 
     pub(crate) fn add_span(&mut self, origin: &Origin, encoded: Result<Bytes, Rejection>) {
@@ -196,6 +224,15 @@ impl Batch {
         }
         Ok((run_id, SpanId::from_bytes(&span.parent_span_id).is_none()))
     }
+}
+
+/// `None` if it names no tenant, and `Some(None)` if what it names is not one.
+fn tenant_of(resource: &Bytes) -> Option<Option<Tenant>> {
+    let attributes = Resource::decode(resource.clone()).ok()?.attributes;
+    Some(match attributes.iter().find(|it| it.key == attribute::TENANT.as_bytes())?.value() {
+        Some(Value::Text(name)) => String::from_utf8_lossy(name).parse().ok(),
+        _ => None,
+    })
 }
 
 fn check_log(encoded: Bytes) -> Result<RunId, Rejection> {

@@ -4,7 +4,10 @@ use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use memchr::memmem::Finder;
 use prost::Message;
+use untaken_model::SpanId;
 use untaken_privacy::Plaintext;
+
+use crate::otlp::messages::{LogRecord, Span};
 
 /// Spans and log records of one run, each still the OTLP protobuf that it was sent as.
 #[derive(Clone, Message)]
@@ -58,6 +61,16 @@ impl Bundle {
 
     pub fn append(&mut self, other: Self) {
         self.groups.extend(other.groups);
+    }
+
+    /// Drops these spans, and their log records.
+    pub fn drop_spans(&mut self, known: &HashSet<SpanId>) {
+        let is_new =
+            |id: Option<Bytes>| id.and_then(|id| SpanId::from_bytes(&id)).is_none_or(|id| !known.contains(&id));
+        for Group { spans, logs, .. } in &mut self.groups {
+            spans.retain(|span| is_new(Span::decode(span.clone()).ok().map(|it| it.span_id)));
+            logs.retain(|log| is_new(LogRecord::decode(log.clone()).ok().map(|it| it.span_id)));
+        }
     }
 
     /// The records that are not in `known`, once each, with each resource and scope stated once.

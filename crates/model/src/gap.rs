@@ -25,6 +25,11 @@ closed_set! {
         Unreadable = "unreadable",
         LineCut = "line_cut",
         SourcesCapped = "sources_capped",
+        SampledOut = "sampled_out",
+        Thinned = "thinned",
+        Expired = "expired",
+        Erased = "erased",
+        ArrivedLate = "arrived_late",
     }
 }
 
@@ -39,6 +44,13 @@ table! {
         count: i64,
         /// Which attribute or value.
         detail: Option<Text>,
+    }
+}
+
+impl Gap {
+    /// One that is about no one span.
+    pub fn of(kind: GapKind, count: usize) -> Self {
+        Self { kind, span_id: None, count: count as i64, detail: None }
     }
 }
 
@@ -74,6 +86,15 @@ impl GapKind {
             Self::ApprovalMismatch => ("action", "actions", "not covered by the approval referred to"),
             Self::UnknownValue => ("value", "values", "outside a closed set, kept beside `other`"),
             Self::Unreadable => ("attribute", "attributes", "not readable, and kept in the payload archive only"),
+            Self::SampledOut => ("span", "spans", "sampled out, and still counted in `aggregates`"),
+            Self::Thinned => ("routine span", "routine spans", "thinned out, and still counted in `aggregates`"),
+            Self::Expired => ("step", "steps", "expired. The cold tier keeps what was consequential, and what fed it"),
+            Self::Erased => ("run", "runs", "erased on request. Only what identifies no customer is left"),
+            Self::ArrivedLate => (
+                "span",
+                "spans",
+                "received after the earlier payloads had gone, so no use of an earlier result is inferred",
+            ),
             Self::LineCut => ("authored line", "authored lines", "cut to 200 bytes"),
             Self::SourcesCapped => {
                 ("argument", "arguments", "with so many sources that only the first and the latest are listed")

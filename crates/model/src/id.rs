@@ -82,7 +82,8 @@ hex_id!(
 );
 
 /// What a user typed to name a run: its ULID, its hex form, or a prefix of either.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "Text", try_from = "Text")]
 pub struct RunPrefix {
     typed: Text,
     ranges: Vec<RangeInclusive<RunId>>,
@@ -117,6 +118,20 @@ impl FromStr for RunPrefix {
     }
 }
 
+impl TryFrom<Text> for RunPrefix {
+    type Error = NotARunId;
+
+    fn try_from(text: Text) -> Result<Self, NotARunId> {
+        text.parse()
+    }
+}
+
+impl From<RunPrefix> for Text {
+    fn from(prefix: RunPrefix) -> Self {
+        prefix.typed
+    }
+}
+
 impl From<RunId> for RunPrefix {
     fn from(id: RunId) -> Self {
         Self { typed: id.with_hex(|hex| hex.into()), ranges: vec![id..=id] }
@@ -130,8 +145,37 @@ impl fmt::Display for RunPrefix {
 }
 
 /// The owner of a run. Every read and write of the store names one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "Text")]
 pub struct Tenant(Text);
+
+#[derive(Debug, thiserror::Error)]
+#[error("a tenant's name is up to 64 lower-case letters, digits, `-` and `_`")]
+pub struct NotATenant;
+
+/// The name is also that of a folder, on any file system.
+impl FromStr for Tenant {
+    type Err = NotATenant;
+
+    fn from_str(name: &str) -> Result<Self, NotATenant> {
+        let is_plain = name.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'));
+        (is_plain && (1..=64).contains(&name.len())).then(|| Self::new(name)).ok_or(NotATenant)
+    }
+}
+
+impl TryFrom<Text> for Tenant {
+    type Error = NotATenant;
+
+    fn try_from(name: Text) -> Result<Self, NotATenant> {
+        name.parse()
+    }
+}
+
+impl fmt::Display for Tenant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
 
 impl Tenant {
     pub fn new(name: &str) -> Self {
@@ -171,6 +215,10 @@ impl Cell for Identity {
 
     fn read(value: Value<'_>) -> Option<Self> {
         value.text().map(|text| Self(text.into()))
+    }
+
+    fn texts_mut(&mut self) -> &mut [Text] {
+        std::slice::from_mut(&mut self.0)
     }
 }
 

@@ -5,6 +5,7 @@ mod decision;
 mod experiment;
 mod gap;
 mod id;
+mod kept;
 mod run;
 pub mod table;
 mod time;
@@ -14,6 +15,7 @@ pub use decision::*;
 pub use experiment::*;
 pub use gap::*;
 pub use id::*;
+pub use kept::*;
 pub use run::*;
 pub use time::Time;
 pub use untaken_vocabulary::{

@@ -71,7 +71,7 @@ table! {
         cached_input_tokens: Option<i64>,
         /// The part of the output that was reasoning.
         reasoning_tokens: Option<i64>,
-        /// The cost that the sender reported.
+        /// The cost that the sender reported, or else the one that `[prices]` gives.
         cost: Option<f64>,
         /// The point of commitment: the first approval crossed or irreversible write that took effect.
         commitment_span_id: Option<SpanId>,
@@ -81,8 +81,10 @@ table! {
         resumes_run_id: Option<RunId>,
         /// The run that ended this one's wait. Inferred from the thread when read.
         resumed_by_run_id: Option<RunId>,
-        /// The sampling verdict. Null for a run that has not been judged.
-        sampling: Option<Text>,
+        /// Why sampling kept it. Null for a run that has not been judged.
+        sampling: Option<Sampled>,
+        /// How many runs it stands for: 1, unless it was kept as one of a share. Null if it has not been judged.
+        weight: Option<f64>,
     }
 }
 
@@ -132,6 +134,14 @@ table! {
     }
 }
 
+table! {
+    /// In the cold tier, one row for each run.
+    "seals" => Seal {
+        /// What was taken out of the run's other rows, encrypted under a key of its own.
+        sealed: Text,
+    }
+}
+
 /// Does something to the rows of each table in turn.
 pub trait VisitRows {
     fn visit<R: Row>(&mut self, rows: &[R]);
@@ -164,6 +174,12 @@ macro_rules! run {
                 $(visitor.visit(&self.$field);)+
             }
 
+            /// Shows each free text of every table, in an order that is part of the cold tier's format.
+            pub fn edit_texts(&mut self, mut edit: impl FnMut(&'static str, &mut Text)) {
+                self.overview.edit_texts(&mut edit);
+                $(self.$field.iter_mut().for_each(|row| row.edit_texts(&mut edit));)+
+            }
+
             pub fn load<L: LoadRows>(run_id: RunId, loader: &mut L) -> Result<Self, L::Error> {
                 Ok(Self { run_id, overview: loader.load()?.pop().unwrap_or_default(), $($field: loader.load()?,)+ })
             }
@@ -183,8 +199,10 @@ run! {
     spans: Span,
     #[serde(skip)]
     mentions: Mentions,
-    // A receipt lists its rows table by table, so a new one goes last.
     experiments: Finding,
+    // A receipt lists its rows table by table, so a new one goes last.
+    #[serde(skip)]
+    seals: Seal,
 }
 
 impl Run {

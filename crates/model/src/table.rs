@@ -50,6 +50,11 @@ pub trait Cell: Sized {
 
     /// `None` if the value is not one of this type.
     fn read(value: Value<'_>) -> Option<Self>;
+
+    /// The free text in it. An id or a member of a closed set is none.
+    fn texts_mut(&mut self) -> &mut [Text] {
+        &mut []
+    }
 }
 
 #[derive(Debug)]
@@ -83,6 +88,9 @@ pub trait Row: Sized {
     fn write(&self, sink: &mut impl Sink);
 
     fn read(source: &mut impl Source) -> Option<Self>;
+
+    /// Shows each free text, after its column's name.
+    fn edit_texts(&mut self, edit: &mut impl FnMut(&'static str, &mut Text));
 }
 
 macro_rules! table {
@@ -115,6 +123,10 @@ macro_rules! table {
 
             fn read(source: &mut impl $crate::table::Source) -> Option<Self> {
                 Some(Self { $($field: source.take()?,)+ })
+            }
+
+            fn edit_texts(&mut self, edit: &mut impl FnMut(&'static str, &mut $crate::Text)) {
+                $($crate::table::Cell::texts_mut(&mut self.$field).iter_mut().for_each(|text| edit(stringify!($field), text));)+
             }
         }
     };
@@ -160,7 +172,7 @@ macro_rules! set_cells {
     )+};
 }
 set_cells!(ActionKind, ApprovalStatus, CommitmentKind, Comparison, DecisionKind, Effect, ErrorClass, Evidence);
-set_cells!(Author, Measure, Picker, PolicyMode);
+set_cells!(Author, Measure, Picker, PolicyMode, Sampled);
 set_cells!(GapKind, Origin, PolicyOutcome, RejectionReason, ResultUse, Role, Status);
 
 impl Cell for Text {
@@ -172,6 +184,10 @@ impl Cell for Text {
 
     fn read(value: Value<'_>) -> Option<Self> {
         value.text().map(Self::from)
+    }
+
+    fn texts_mut(&mut self) -> &mut [Text] {
+        std::slice::from_mut(self)
     }
 }
 
@@ -187,6 +203,10 @@ impl Cell for Vec<Text> {
             Value::Texts(texts) => Some(texts.map(Text::from).collect()),
             _ => None,
         }
+    }
+
+    fn texts_mut(&mut self) -> &mut [Text] {
+        self
     }
 }
 
@@ -221,5 +241,9 @@ impl<C: Cell> Cell for Option<C> {
             Value::Null => Some(None),
             value => C::read(value).map(Some),
         }
+    }
+
+    fn texts_mut(&mut self) -> &mut [Text] {
+        self.as_mut().map_or(&mut [], C::texts_mut)
     }
 }

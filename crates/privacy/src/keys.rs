@@ -4,9 +4,9 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use compact_str::{ToCompactString, format_compact};
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use untaken_model::{Identity, Tenant, Text};
+use untaken_model::{Identity, RunId, Tenant, Text};
 
-use crate::ObjectKey;
+use crate::{ObjectKey, Packed, Plaintext};
 
 const KEY_FILE_PREFIX: &str = "untaken-key-v1:";
 
@@ -91,6 +91,12 @@ impl RootKey {
         Ok(encrypt_after_nonce(&cipher(&self.0), random()?, tenant, &[hashing, random()?].concat()))
     }
 
+    /// The same keys, under another root.
+    pub fn rewrap(&self, tenant: &Tenant, wrapped: &[u8], new: &Self) -> Result<Vec<u8>, KeyError> {
+        let keys = decrypt_after_nonce(&cipher(&self.0), tenant, wrapped)?;
+        Ok(encrypt_after_nonce(&cipher(&new.0), random()?, tenant, &keys))
+    }
+
     pub fn unwrap_keys(&self, tenant: &Tenant, wrapped: &[u8]) -> Result<Keys, KeyError> {
         match decrypt_after_nonce(&cipher(&self.0), tenant, wrapped)?.as_chunks() {
             ([hashing, sealing], []) => Ok(Keys::new(tenant.clone(), hashing, sealing)),
@@ -107,6 +113,8 @@ pub struct Keys {
     objects: [u8; 32],
     identity_nonces: [u8; 32],
     identities: LessSafeKey,
+    salts: [u8; 32],
+    signing: [u8; 32],
 }
 
 impl Keys {
@@ -118,6 +126,8 @@ impl Keys {
             objects: blake3::derive_key("untaken v1 objects", sealing),
             identity_nonces: blake3::derive_key("untaken v1 identity nonces", sealing),
             identities: cipher(&blake3::derive_key("untaken v1 identities", sealing)),
+            salts: blake3::derive_key("untaken v1 salts", sealing),
+            signing: blake3::derive_key("untaken v1 ledger signing", sealing),
         }
     }
 
@@ -143,6 +153,29 @@ impl Keys {
     /// The key of one stored object, whose name must never be used again.
     pub fn for_object(&self, name: &str) -> ObjectKey {
         ObjectKey::new(blake3::keyed_hash(&self.objects, name.as_bytes()).as_bytes(), &self.tenant)
+    }
+
+    /// The seed of the key that signs the ledger.
+    pub fn signing_seed(&self) -> &[u8; 32] {
+        &self.signing
+    }
+
+    /// What hides the names in a run's commitments, until it is given out with them.
+    pub fn salt(&self, run_id: RunId) -> String {
+        hex::encode(&blake3::keyed_hash(&self.salts, &run_id.0).as_bytes()[..16])
+    }
+
+    /// Encrypts texts so that they are lost when `secret` is. It must be random, and never used again.
+    pub fn seal_texts(&self, secret: &[u8], run_id: RunId, texts: &[Text]) -> std::io::Result<Text> {
+        let (block, mut sealed) = (Packed::tightly(&[Plaintext::new(serde_json::to_vec(texts)?)], 1)?, Vec::new());
+        self.for_object(&format!("run {}", hex::encode(secret))).seal(&block, 0, &run_id.0, &mut sealed);
+        Ok(BASE64.encode(sealed).into())
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "these are summaries, and not raw content")]
+    pub fn open_texts(&self, secret: &[u8], run_id: RunId, sealed: &str) -> Option<Vec<Text>> {
+        let key = self.for_object(&format!("run {}", hex::encode(secret)));
+        serde_json::from_slice(key.open(BASE64.decode(sealed).ok()?, 0, &run_id.0).ok()?.expose()).ok()
     }
 
     /// The nonce is a keyed hash of the name, so one name always seals alike and a run stays a function of its spans.

@@ -62,10 +62,10 @@ impl Packed {
     }
 
     /// For a block that is kept.
-    pub fn tightly(parts: &[Plaintext]) -> io::Result<Self> {
+    pub fn tightly(parts: &[Plaintext], level: i32) -> io::Result<Self> {
         match parts {
-            [only] => Self::compressed(&only.0, 3),
-            _ => Self::compressed(&parts.iter().map(|part| &part.0[..]).collect::<Vec<_>>().concat(), 3),
+            [only] => Self::compressed(&only.0, level),
+            _ => Self::compressed(&parts.iter().map(|part| &part.0[..]).collect::<Vec<_>>().concat(), level),
         }
     }
 
@@ -141,7 +141,7 @@ mod tests {
     fn a_block_opens_only_whole_and_in_its_place() {
         let keys = Keys::new(Tenant::default(), &[1; 32], &[2; 32]);
         let mut sealed = Vec::new();
-        let block = Packed::tightly(&[Plaintext::new("dana@"), Plaintext::new("example.com")]).unwrap();
+        let block = Packed::tightly(&[Plaintext::new("dana@"), Plaintext::new("example.com")], 3).unwrap();
         keys.for_object("a").seal(&block, 8, b"run", &mut sealed);
 
         assert_eq!(keys.for_object("a").open(sealed.clone(), 8, b"run").unwrap().0, "dana@example.com");

@@ -3,7 +3,9 @@
 
 mod files;
 mod list;
+mod percentile;
 mod statement;
+mod streamed;
 mod tables;
 
 use std::sync::Arc;
@@ -72,44 +74,73 @@ pub async fn blocking<T: Send + 'static>(
     Ok(tokio::task::spawn_blocking(work).await.map_err(|_| Error::Engine("internal error".into()))??)
 }
 
-/// Runs one read-only statement.
-pub fn sql<'a>(store: &'a Arc<Store>, tenant: &'a Tenant, statement: &'a str) -> Answer<'a, Rows> {
-    Box::pin(async move {
-        let session = Session::open(store, tenant, Audience::User).await?;
-        let (context, statement, runtime) =
-            (session.context.clone(), statement.to_owned(), tokio::runtime::Handle::current());
-        // Planning never yields, and would hold up the requests that share its thread.
-        let start = async move { Ok::<_, Error>(statement::plan(&context, &statement).await?.execute_stream().await?) };
-        let rows = blocking(move || Ok(runtime.block_on(start))).await??;
-        // The snapshot keeps its files on disk, so it must live as long as the stream.
-        Ok(Box::pin(RecordBatchStreamAdapter::new(rows.schema(), rows.inspect(move |_| _ = &session.snapshot))) as Rows)
-    })
+/// Someone who reads one tenant.
+#[derive(Clone)]
+pub struct Reader {
+    pub store: Arc<Store>,
+    pub tenant: Tenant,
+    /// Whether approvers and principals are given by name.
+    pub sees_names: bool,
 }
 
-/// The runs that pass the filter, newest first.
-pub fn runs<'a>(store: &'a Arc<Store>, tenant: &'a Tenant, filter: &'a Filter) -> Answer<'a, Vec<Listed>> {
-    Box::pin(async move { list::runs(&Session::open(store, tenant, Audience::Engine).await?, filter).await })
-}
-
-/// One run, linked to the run that it resumes or that resumed it.
-pub fn run<'a>(store: &'a Arc<Store>, tenant: &'a Tenant, prefix: RunPrefix) -> Answer<'a, Run> {
-    Box::pin(async move {
-        let (reader, owner) = (store.clone(), tenant.clone());
-        let (mut run, may_be_linked) = blocking(move || {
-            let run = reader.run(&owner, reader.find(&owner, &prefix)?)?;
-            let may_be_linked =
-                run.overview.thread().map(|thread| reader.may_have_interrupt(&owner, thread)).transpose()?;
-            Ok((run, may_be_linked == Some(true)))
+impl Reader {
+    /// Runs one read-only statement.
+    pub fn sql<'a>(&'a self, statement: &'a str) -> Answer<'a, Rows> {
+        Box::pin(async move {
+            let session = Session::open(self, Audience::User).await?;
+            let (context, statement, runtime) =
+                (session.context.clone(), statement.to_owned(), tokio::runtime::Handle::current());
+            // Planning never yields, and would hold up the requests that share its thread.
+            let start =
+                async move { Ok::<_, Error>(statement::plan(&context, &statement).await?.execute_stream().await?) };
+            let rows = blocking(move || Ok(runtime.block_on(start))).await??;
+            // The snapshot keeps its files on disk, so it must live as long as the stream.
+            Ok(Box::pin(RecordBatchStreamAdapter::new(rows.schema(), rows.inspect(move |_| _ = &session.snapshot)))
+                as Rows)
         })
-        .await?;
-        if may_be_linked
-            && let Some(Listed { overview, .. }) =
-                list::one(&Session::open(store, tenant, Audience::Engine).await?, run.run_id).await?
-        {
-            (run.overview.resumes_run_id, run.overview.resumed_by_run_id) =
-                (overview.resumes_run_id, overview.resumed_by_run_id);
-            run.overview.status = overview.status;
-        }
-        Ok(run)
-    })
+    }
+
+    /// The runs that pass the filter, newest first. A search by value also finds those that only the cold tier has.
+    pub fn runs<'a>(&'a self, filter: &'a Filter) -> Answer<'a, Vec<Listed>> {
+        Box::pin(async move {
+            let mut listed = list::runs(&Session::open(self, Audience::Engine).await?, filter).await?;
+            let (reader, wanted) = (self.clone(), filter.clone());
+            let cold = blocking(move || list::cold(&reader, &wanted)).await?;
+            if !cold.is_empty() {
+                listed.extend(cold);
+                listed.sort_by_key(|it| std::cmp::Reverse(it.overview.started_at));
+                listed.truncate(filter.limit.map_or(usize::MAX, |it| it as usize));
+            }
+            Ok(listed)
+        })
+    }
+
+    /// One run, linked to the run that it resumes or that resumed it.
+    pub fn run(&self, prefix: RunPrefix) -> Answer<'_, Run> {
+        Box::pin(async move {
+            let reader = self.clone();
+            let (mut run, may_be_linked) = blocking(move || {
+                let Self { store, tenant, .. } = &reader;
+                let run = reader.shown(store.run(tenant, store.find(tenant, &prefix)?)?)?;
+                let may_be_linked =
+                    run.overview.thread().map(|thread| store.may_have_interrupt(tenant, thread)).transpose()?;
+                Ok((run, may_be_linked == Some(true)))
+            })
+            .await?;
+            if may_be_linked
+                && let Some(Listed { overview, .. }) =
+                    list::one(&Session::open(self, Audience::Engine).await?, run.run_id).await?
+            {
+                (run.overview.resumes_run_id, run.overview.resumed_by_run_id) =
+                    (overview.resumes_run_id, overview.resumed_by_run_id);
+                run.overview.status = overview.status;
+            }
+            Ok(run)
+        })
+    }
+
+    /// With its names, if this reader sees them.
+    pub fn shown(&self, mut run: Run) -> untaken_store::Result<Run> {
+        self.sees_names.then(|| self.store.reveal(&self.tenant, &mut run)).transpose().map(|_| run)
+    }
 }

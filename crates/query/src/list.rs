@@ -1,10 +1,9 @@
-use arrow::array::AsArray;
 use datafusion::common::ScalarValue;
 use serde::{Deserialize, Serialize};
-use untaken_model::{ClosedSet, Overview, RejectionReason, RunId, Status, Time};
+use untaken_model::{ClosedSet, Overview, RejectionReason, Run, RunId, Status, Text, Time};
 
-use crate::Error;
 use crate::tables::Session;
+use crate::{Error, Reader};
 
 /// A run must pass every condition that is given.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -85,6 +84,26 @@ pub(crate) async fn runs(session: &Session, filter: &Filter) -> Result<Vec<Liste
     select(session, conditions, filter.limit).await
 }
 
+/// The runs that only the cold tier has. They are found by a value, and cannot be listed.
+pub(crate) fn cold(reader: &Reader, filter: &Filter) -> untaken_store::Result<Vec<Listed>> {
+    let entity = filter.entity.as_deref().map(|it| it.split_once(':').map_or(it, |(_, id)| id));
+    let values = Vec::from_iter([entity, filter.find.as_deref(), filter.session.as_deref()].into_iter().flatten());
+    let fits = |Run { overview: run, actions, candidates, .. }: &Run| {
+        let is =
+            |wanted: &Option<String>, found: &Option<Text>| wanted.is_none() || wanted.as_deref() == found.as_deref();
+        is(&filter.workflow, &run.workflow)
+            && is(&filter.session, &run.session)
+            && filter.status.is_none_or(|it| it == run.status)
+            && run.started_at.is_none_or(|began| {
+                filter.since.is_none_or(|it| began >= it) && filter.until.is_none_or(|it| began < it)
+            })
+            && filter.action.as_ref().is_none_or(|name| actions.iter().any(|it| it.name == name))
+            && filter.reason.is_none_or(|reason| candidates.iter().any(|it| it.reason == Some(reason)))
+    };
+    let found = reader.store.search_cold(&reader.tenant, &values)?.into_iter().filter(fits);
+    found.map(|run| reader.shown(run).map(|run| Listed { run_id: run.run_id, overview: run.overview })).collect()
+}
+
 pub(crate) async fn one(session: &Session, run_id: RunId) -> Result<Option<Listed>, Error> {
     let mut conditions = Conditions::default();
     conditions.add("run_id = ?", Some([run_id.to_string().into()]));
@@ -103,13 +122,9 @@ async fn select(
     );
     let mut listed = Vec::new();
     for batch in session.context.sql(&sql).await?.with_param_values(values)?.collect().await? {
-        let rows = || {
-            let ids = batch.column_by_name(untaken_store::RUN_ID)?.as_string_opt::<i32>()?;
-            let with_id = |(id, overview): (Option<&str>, _)| Some(Listed { run_id: RunId::from_hex(id?)?, overview });
-            ids.iter().zip(untaken_store::rows(&batch)?).map(with_id).collect::<Option<Vec<_>>>()
-        };
-        listed
-            .extend(rows().ok_or_else(|| Error::Engine("a run holds a value that this release does not know".into()))?);
+        let rows = untaken_store::rows_of_runs(&batch)
+            .ok_or_else(|| Error::Engine("a run holds a value that this release does not know".into()))?;
+        listed.extend(rows.into_iter().map(|(run_id, overview)| Listed { run_id, overview }));
     }
     Ok(listed)
 }

@@ -16,11 +16,11 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{ColumnarValue, JoinType, Volatility};
 use datafusion::prelude::*;
 use untaken_model::table::{Column, Kind, Row, Table};
-use untaken_model::{Mentions, Overview, Run, Tenant};
-use untaken_store::{RUN_ID, Snapshot, Store, VERSION};
+use untaken_model::{Aggregate, Mentions, Overview, Run, Seal};
+use untaken_store::{RUN_ID, STREAMED, Snapshot, VERSION};
 
 use crate::files::Files;
-use crate::{Error, blocking};
+use crate::{Error, Reader, blocking};
 
 /// For all queries together. Nothing spills to disk, where it would be outside the store's retention.
 pub(crate) const MEMORY_MIB: usize = 1024;
@@ -40,9 +40,9 @@ const LINKED_RUNS: &str = "
         CASE WHEN status = 'awaiting_approval' AND resumed_by IS NOT NULL THEN 'partial' ELSE status END AS status)
     FROM unlinked LEFT JOIN links ON run_id = linked_id";
 
-/// The tables that `untaken sql` offers. Each also has `run_id`.
+/// The tables that `untaken sql` offers. Each but `aggregates` also has `run_id`.
 pub fn public_tables() -> impl Iterator<Item = &'static Table> {
-    Run::TABLES.iter().filter(|table| table.name != Mentions::TABLE.name)
+    Run::TABLES.iter().filter(|table| ![Mentions::TABLE.name, Seal::TABLE.name].contains(&table.name)).chain(STREAMED)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,10 +58,13 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) async fn open(store: &Arc<Store>, tenant: &Tenant, audience: Audience) -> Result<Self, Error> {
-        let (store, tenant) = (store.clone(), tenant.clone());
+    pub(crate) async fn open(reader: &Reader, audience: Audience) -> Result<Self, Error> {
+        let Reader { store, tenant, .. } = reader.clone();
         let snapshot = Arc::new(blocking(move || store.snapshot(&tenant)).await?);
-        Ok(Self { context: context(Arc::new(Tables { snapshot: snapshot.clone(), audience }))?, snapshot })
+        Ok(Self {
+            context: context(Arc::new(Tables { reader: reader.clone(), snapshot: snapshot.clone(), audience }))?,
+            snapshot,
+        })
     }
 }
 
@@ -74,7 +77,9 @@ fn context(tables: Arc<dyn SchemaProvider>) -> Result<SessionContext> {
         let config =
             SessionConfig::new().with_information_schema(true).with_default_catalog_and_schema("untaken", "public");
         let state = SessionStateBuilder::new().with_config(config.with_create_default_catalog_and_schema(false));
-        state.with_runtime_env(runtime.build_arc().unwrap_or_default()).with_default_features().build()
+        let mut state = state.with_runtime_env(runtime.build_arc().unwrap_or_default()).with_default_features();
+        state.aggregate_functions().get_or_insert_default().push(crate::percentile::function().into());
+        state.build()
     });
     let state = SessionStateBuilder::new_from_existing(BASE.clone())
         .with_catalog_list(Arc::new(MemoryCatalogProviderList::new()));
@@ -85,6 +90,7 @@ fn context(tables: Arc<dyn SchemaProvider>) -> Result<SessionContext> {
 }
 
 struct Tables {
+    reader: Reader,
     snapshot: Arc<Snapshot>,
     audience: Audience,
 }
@@ -108,13 +114,20 @@ impl SchemaProvider for Tables {
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let Some(table) = self.find(name) else { return Ok(None) };
         let scratch = context(Arc::new(datafusion::catalog::MemorySchemaProvider::new()))?;
-        let mut rows = self.current_rows(&scratch, table).await?;
+        let mut rows = match STREAMED.iter().any(|it| it.name == name) {
+            true => scratch.read_table(crate::streamed::provider(&self.reader, table)?)?,
+            false => self.current_rows(&scratch, table).await?,
+        };
         if table.name == Overview::TABLE.name && self.snapshot.has_interrupts {
             scratch.register_table("unlinked", rows.into_view())?;
             rows = scratch.sql(LINKED_RUNS).await?;
         }
         let arrival = (self.audience == Audience::Engine).then(|| ident(untaken_store::ARRIVED_AT));
-        let columns = [ident(RUN_ID)].into_iter().chain(table.columns.iter().map(|it| self.column(it))).chain(arrival);
+        let columns = (name != Aggregate::TABLE.name)
+            .then(|| ident(RUN_ID))
+            .into_iter()
+            .chain(table.columns.iter().map(|it| self.column(it)))
+            .chain(arrival);
         Ok(Some(rows.select(columns.collect::<Vec<_>>())?.into_view()))
     }
 }
@@ -159,9 +172,10 @@ impl Tables {
         parts.into_iter().try_fold(first, DataFrame::union)
     }
 
-    /// Without the key, a name stays sealed.
+    /// Without the key, or the right to see it, a name stays sealed.
     fn column(&self, column: &Column) -> Expr {
-        let Some(keys) = self.snapshot.keys.clone().filter(|_| column.kind == Kind::Identity) else {
+        let Some(keys) = self.snapshot.keys.clone().filter(|_| column.kind == Kind::Identity && self.reader.sees_names)
+        else {
             return ident(column.name);
         };
         let reveal = move |arguments: &[ColumnarValue]| {

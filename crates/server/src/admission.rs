@@ -106,7 +106,7 @@ impl Admission {
         write: impl FnOnce(&Service, Bytes) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         let caught_up = async {
-            while service.is_backlogged() {
+            while service.store.is_backlogged() {
                 tokio::time::sleep(Duration::from_millis(25)).await;
             }
         };

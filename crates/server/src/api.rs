@@ -1,6 +1,5 @@
 //! The routes under `/api/v1`.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use arrow::error::ArrowError;
@@ -8,27 +7,25 @@ use arrow::ipc::writer::StreamWriter;
 use arrow::json::WriterBuilder;
 use arrow::json::writer::JsonArray;
 use axum::body::Body;
-use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::rejection::{BytesRejection, JsonRejection, QueryRejection};
 use axum::extract::{Path, Query, Request, State};
-use axum::http::uri::Authority;
-use axum::http::{HeaderMap, Uri, header};
+use axum::http::{HeaderMap, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::routing::{MethodRouter, get, post};
+use axum::{Extension, Json, Router};
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use untaken_analysis::fixture::Fixture;
-use untaken_analysis::{cohort, whatif};
 use untaken_ingest::Batch;
 use untaken_model::{Run, RunPrefix};
 use untaken_query::{Filter, Listed, Rows};
+use untaken_store::Scope;
 
-use crate::{
-    App, Checkup, CohortRequest, Failure, FailureKind, FixtureOptions, GateRequest, Imported, Maintained, Proposal,
-    Survey,
-};
+use crate::access::{Caller, forbidden, is_from_this_machine};
+use crate::*;
 
 /// What `untaken sql` asks for. An error after the first rows follows the stream's end, as JSON.
 pub const ARROW_STREAM: &str = "application/vnd.apache.arrow.stream";
@@ -44,53 +41,77 @@ pub struct Statement {
     pub sql: String,
 }
 
-type Shared = State<Arc<App>>;
-type Posted<T> = Result<Json<T>, JsonRejection>;
+type Admitted = Extension<Service>;
 
-pub(crate) fn routes() -> Router<Arc<App>> {
-    Router::new()
-        .route("/runs", get(runs))
-        .route("/runs/{id}", get(run))
-        .route("/runs/{id}/raw", get(raw))
-        .route("/runs/{id}/fixture", get(fixture))
-        .route("/whatif", post(whatif))
-        .route("/gate", post(gate))
-        .route("/diff", post(cohorts))
-        .route("/doctor", post(doctor))
-        .route("/sql", post(sql))
-        .route("/import", post(import))
-        .route("/maintain", post(maintain))
-        .fallback(async || Failure::new(FailureKind::NotFound, "the API has no such route"))
-        .layer(middleware::from_fn(only_from_this_machine))
-        // An SDK asks this before it sends raw values, by whatever name it reaches the OTLP routes.
-        .route("/info", get(info))
-}
+/// A path under `/api/v1`, and the scope that it needs. No handler can be reached but through this list.
+type Route = (String, Scope, MethodRouter<Arc<App>>);
 
-/// With no tokens, a web page must not reach the API through the user's browser, by DNS rebinding or otherwise.
-async fn only_from_this_machine(request: Request, next: Next) -> Result<Response, Failure> {
-    if !is_from_this_machine(&request) {
-        return Err(Failure::new(
-            FailureKind::Forbidden,
-            "the API answers only requests made to localhost, and none from other sites",
-        ));
-    }
-    Ok(next.run(request).await)
-}
-
-fn is_from_this_machine(request: &Request) -> bool {
-    let is_local = |host: &str| {
-        host.eq_ignore_ascii_case("localhost")
-            || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+fn operation<O: Operation>() -> Route {
+    let handler = async |Extension(service): Admitted, body: Result<Bytes, BytesRejection>| {
+        let body = body.map_err(Failure::invalid)?;
+        service
+            .ask::<O>(serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(Failure::invalid)?)
+            .await
+            .map(Json)
     };
-    let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-    let host =
-        text(header::HOST).and_then(|host| host.parse::<Authority>().ok()).or(request.uri().authority().cloned());
-    let is_same_origin = |origin: &str| origin.parse::<Uri>().is_ok_and(|origin| origin.authority() == host.as_ref());
-    host.as_ref().is_some_and(|host| is_local(host.host())) && text(header::ORIGIN).is_none_or(is_same_origin)
+    (O::ROUTE.into(), O::SCOPE, post(handler))
 }
 
-fn invalid(message: impl ToString) -> Failure {
-    Failure::new(FailureKind::Invalid, message)
+fn all() -> Vec<Route> {
+    vec![
+        ("runs".into(), Scope::Read, get(runs)),
+        ("runs/{id}".into(), Scope::Read, get(run)),
+        ("runs/{id}/raw".into(), Scope::Raw, get(raw)),
+        ("runs/{id}/fixture".into(), Scope::Raw, get(fixture)),
+        ("sql".into(), Scope::Read, post(sql)),
+        ("import".into(), Scope::Ingest, post(import)),
+        operation::<Proposal>(),
+        operation::<GateRequest>(),
+        operation::<CohortRequest>(),
+        operation::<Survey>(),
+        operation::<Maintain>(),
+        operation::<PositionRequest>(),
+        operation::<PinRequest>(),
+        operation::<Unpin>(),
+        operation::<ListPins>(),
+        operation::<Erase>(),
+        operation::<Restore>(),
+        operation::<Export>(),
+        operation::<Verify>(),
+        operation::<MakeToken>(),
+        operation::<ListTokens>(),
+        operation::<RevokeToken>(),
+        operation::<RotateKey>(),
+    ]
+}
+
+/// Each route that needs a scope, so that a test can leave none out.
+pub fn guarded_routes() -> Vec<(String, Scope)> {
+    all().into_iter().map(|(path, scope, _)| (path, scope)).collect()
+}
+
+pub(crate) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
+    let guarded = |router: Router<_>, (path, scope, handler): Route| {
+        router.route(&format!("/{path}"), handler.layer(middleware::from_fn_with_state((app.clone(), scope), admit)))
+    };
+    // An SDK asks for `/info` before it sends raw values, by whatever name it reaches the OTLP routes.
+    let router = all().into_iter().fold(Router::new().route("/info", get(info)), guarded);
+    router.fallback(async || Failure::new(FailureKind::NotFound, "the API has no such route"))
+}
+
+async fn admit(State((app, scope)): State<(Arc<App>, Scope)>, mut request: Request, next: Next) -> Response {
+    let refusal = match app.admit(request.headers(), scope) {
+        Ok(Service { caller: Caller::Anyone, .. }) if !is_from_this_machine(request.headers(), request.uri()) => {
+            forbidden("the API answers only requests made to localhost, and none from other sites")
+        }
+        Ok(service) => {
+            request.extensions_mut().insert(service);
+            return next.run(request).await;
+        }
+        Err(refusal) => refusal,
+    };
+    crate::admission::discard(request.into_body().into_data_stream());
+    refusal.into_response()
 }
 
 async fn info() -> Json<Value> {
@@ -99,47 +120,38 @@ async fn info() -> Json<Value> {
     )
 }
 
-async fn runs(State(app): Shared, filter: Result<Query<Filter>, QueryRejection>) -> Result<Json<Vec<Listed>>, Failure> {
-    app.service.runs(&filter.map_err(invalid)?.0).await.map(Json)
+async fn runs(
+    Extension(service): Admitted,
+    filter: Result<Query<Filter>, QueryRejection>,
+) -> Result<Json<Vec<Listed>>, Failure> {
+    service.runs(&filter.map_err(Failure::invalid)?.0).await.map(Json)
 }
 
-async fn run(State(app): Shared, Path(id): Path<String>) -> Result<Json<Run>, Failure> {
-    app.service.run(id.parse::<RunPrefix>().map_err(invalid)?).await.map(Json)
+async fn run(Extension(service): Admitted, Path(id): Path<String>) -> Result<Json<Run>, Failure> {
+    service.run(id.parse::<RunPrefix>().map_err(Failure::invalid)?).await.map(Json)
 }
 
-async fn raw(State(app): Shared, Path(id): Path<String>) -> Result<Json<Value>, Failure> {
-    app.service.raw(id.parse::<RunPrefix>().map_err(invalid)?).await.map(Json)
+async fn raw(Extension(service): Admitted, Path(id): Path<String>) -> Result<Json<Value>, Failure> {
+    service.raw(id.parse::<RunPrefix>().map_err(Failure::invalid)?).await.map(Json)
 }
 
 async fn fixture(
-    State(app): Shared,
+    Extension(service): Admitted,
     Path(id): Path<String>,
     options: Result<Query<FixtureOptions>, QueryRejection>,
 ) -> Result<Json<Fixture>, Failure> {
-    app.service.fixture(id.parse::<RunPrefix>().map_err(invalid)?, options.map_err(invalid)?.0).await.map(Json)
+    service
+        .fixture(id.parse::<RunPrefix>().map_err(Failure::invalid)?, options.map_err(Failure::invalid)?.0)
+        .await
+        .map(Json)
 }
 
-async fn whatif(State(app): Shared, proposal: Posted<Proposal>) -> Result<Json<whatif::Report>, Failure> {
-    app.service.whatif(proposal.map_err(invalid)?.0).await.map(Json)
-}
-
-async fn gate(State(app): Shared, request: Posted<GateRequest>) -> Result<Json<untaken_gate::Report>, Failure> {
-    app.service.gate(request.map_err(invalid)?.0).await.map(Json)
-}
-
-async fn cohorts(State(app): Shared, request: Posted<CohortRequest>) -> Result<Json<cohort::Report>, Failure> {
-    app.service.cohorts(request.map_err(invalid)?.0).await.map(Json)
-}
-
-async fn doctor(State(app): Shared, survey: Posted<Survey>) -> Result<Json<Checkup>, Failure> {
-    app.service.doctor(survey.map_err(invalid)?.0).await.map(Json)
-}
-
-async fn maintain(State(app): Shared) -> Result<Json<Maintained>, Failure> {
-    app.service.maintain().await.map(Json)
-}
-
-async fn import(State(app): Shared, headers: HeaderMap, body: Body) -> Result<Json<Imported>, Failure> {
+async fn import(
+    State(app): State<Arc<App>>,
+    Extension(service): Admitted,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Imported>, Failure> {
     // A batch is gathered up to a size, and its last item may be as large as the limit by itself.
     let admitted = app.admission.read_body(body, untaken_ingest::file::BATCH_BYTES).await?;
     if headers.get(header::CONTENT_TYPE).is_none_or(|media_type| media_type != IMPORT_BATCH) {
@@ -148,25 +160,30 @@ async fn import(State(app): Shared, headers: HeaderMap, body: Body) -> Result<Js
             "this route is for `untaken import`; send OTLP to /v1/traces",
         ));
     }
-    if headers.get(IMPORT_RULES).is_some_and(|asked| !asked.is_empty() && *asked != app.service.rules_fingerprint()) {
-        return Err(invalid(
-            "the server runs under other [actions] or [privacy] settings than this configuration; restart it with these",
+    if headers.get(IMPORT_RULES).is_some_and(|asked| !asked.is_empty() && *asked != service.store.rules().fingerprint())
+    {
+        return Err(Failure::invalid(
+            "the server runs under other [actions], [privacy] or [prices] settings than this configuration; restart it with these",
         ));
     }
-    let imported = app.admission.write(&app.service, admitted, |service, body| {
-        service.import(Batch::from_wire(body, service.limits()).ok_or_else(|| invalid("the batch does not decode"))?)
+    let imported = app.admission.write(&service, admitted, |service, body| {
+        service.import(
+            Batch::from_wire(body, service.limits()).ok_or_else(|| Failure::invalid("the batch does not decode"))?,
+        )
     });
     imported.await.map(Json)
 }
 
 async fn sql(
-    State(app): Shared,
+    Extension(service): Admitted,
     headers: HeaderMap,
     statement: Result<Json<Statement>, JsonRejection>,
 ) -> Result<Response, Failure> {
-    let rows = app.service.sql(&statement.map_err(invalid)?.sql).await?;
+    let rows = service.sql(&statement.map_err(Failure::invalid)?.sql).await?;
     match headers.get(header::ACCEPT).is_some_and(|accepted| accepted == ARROW_STREAM) {
-        true => Ok(([(header::CONTENT_TYPE, ARROW_STREAM)], arrow_stream(rows).map_err(invalid)?).into_response()),
+        true => {
+            Ok(([(header::CONTENT_TYPE, ARROW_STREAM)], arrow_stream(rows).map_err(Failure::invalid)?).into_response())
+        }
         false => Ok(([(header::CONTENT_TYPE, "application/json")], json_array(rows).await?).into_response()),
     }
 }
@@ -193,11 +210,13 @@ async fn json_array(mut rows: Rows) -> Result<Vec<u8>, Failure> {
     const MAX_MIB: usize = 64;
     let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
     while let Some(batch) = rows.try_next().await.map_err(untaken_query::Error::from)? {
-        writer.write(&batch).map_err(invalid)?;
+        writer.write(&batch).map_err(Failure::invalid)?;
         if writer.get_ref().len() > MAX_MIB << 20 {
-            return Err(invalid(format!("the answer is over {MAX_MIB} MiB; add a LIMIT, or use `untaken sql`")));
+            return Err(Failure::invalid(format!(
+                "the answer is over {MAX_MIB} MiB; add a LIMIT, or use `untaken sql`"
+            )));
         }
     }
-    writer.finish().map_err(invalid)?;
+    writer.finish().map_err(Failure::invalid)?;
     Ok(writer.into_inner())
 }

@@ -16,6 +16,7 @@ pub struct Failure {
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
     Invalid,
+    Unauthenticated,
     Forbidden,
     NotFound,
     WrongMethod,
@@ -30,9 +31,14 @@ impl Failure {
         Self { kind, message: message.to_string() }
     }
 
+    pub(crate) fn invalid(message: impl ToString) -> Self {
+        Self::new(FailureKind::Invalid, message)
+    }
+
     pub(crate) fn codes(&self) -> (StatusCode, tonic::Code) {
         match self.kind {
             FailureKind::Invalid => (StatusCode::BAD_REQUEST, tonic::Code::InvalidArgument),
+            FailureKind::Unauthenticated => (StatusCode::UNAUTHORIZED, tonic::Code::Unauthenticated),
             FailureKind::Forbidden => (StatusCode::FORBIDDEN, tonic::Code::PermissionDenied),
             FailureKind::NotFound => (StatusCode::NOT_FOUND, tonic::Code::NotFound),
             FailureKind::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, tonic::Code::Unimplemented),
@@ -46,6 +52,8 @@ impl Failure {
         let mut response = (self.codes().0, body).into_response();
         if self.kind == FailureKind::Unavailable {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
+        } else if self.kind == FailureKind::Unauthenticated {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }
@@ -61,12 +69,18 @@ impl From<&untaken_store::Error> for Failure {
     fn from(error: &untaken_store::Error) -> Self {
         use untaken_store::Error::*;
         let kind = match error {
-            NoSuchRun(_) | OnlyLogs(_) => FailureKind::NotFound,
-            AmbiguousRun { .. } | NotAStore(_) | Held(_) | Newer { .. } => FailureKind::Invalid,
+            NoSuchRun(_) | NoSuchRunNow(_) | OnlyLogs(_) | PayloadsGone(..) | NotCold(_) => FailureKind::NotFound,
+            AmbiguousRun { .. } | NotAStore(_) | Held(_) | Newer { .. } | Refused(_) => FailureKind::Invalid,
             KeyMissing(_) | KeyWrong(_) | Key { .. } => FailureKind::Forbidden,
-            Damaged { .. } | Io { .. } | Catalog(_) | Encoding(_) | Shared(_) => FailureKind::Unavailable,
+            Damaged { .. } | Io { .. } | Catalog(_) | Encoding(_) | Ledger(_) | Shared(_) => FailureKind::Unavailable,
         };
         Self::new(kind, error)
+    }
+}
+
+impl From<untaken_store::Error> for Failure {
+    fn from(error: untaken_store::Error) -> Self {
+        Self::from(&error)
     }
 }
 

@@ -14,6 +14,7 @@ use axum::routing::post;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use untaken_ingest::otlp::{Encoding, Signal};
+use untaken_store::Scope;
 
 use crate::{App, Failure, FailureKind, otlp};
 
@@ -40,7 +41,7 @@ pub(crate) fn routes() -> Router<Arc<App>> {
 }
 
 async fn receive(app: &App, signal: Signal, headers: &HeaderMap, body: Body) -> Result<Vec<u8>, Failure> {
-    let mut admitted = app.admission.read_body(body, PREFIX).await?;
+    let (service, mut admitted) = app.admit_body(headers, Scope::Ingest, body, PREFIX).await?;
     let compression = match admitted.body.split_first_chunk::<PREFIX>() {
         Some((&[flag @ (0 | 1), ref length @ ..], message))
             if u32::from_be_bytes(*length) as usize == message.len() =>
@@ -50,7 +51,7 @@ async fn receive(app: &App, signal: Signal, headers: &HeaderMap, body: Body) -> 
         _ => return Err(Failure::new(FailureKind::Invalid, "the request is not one gRPC message")),
     };
     admitted.body = admitted.body.slice(PREFIX..);
-    otlp::export(app, signal, Encoding::Protobuf, admitted, compression).await
+    otlp::export(app, &service, signal, Encoding::Protobuf, admitted, compression).await
 }
 
 fn answer(message: &[u8]) -> Response {

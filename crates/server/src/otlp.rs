@@ -10,10 +10,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use untaken_ingest::otlp::{self, Encoding, Signal};
 use untaken_ingest::{Batch, Compression};
-use untaken_store::Repeats;
+use untaken_store::{Repeats, Scope};
 
 use crate::admission::{Admitted, discard};
-use crate::{App, Failure, FailureKind};
+use crate::{App, Failure, FailureKind, Service};
 
 pub(crate) fn routes() -> Router<Arc<App>> {
     [Signal::Traces, Signal::Logs, Signal::Metrics].into_iter().fold(Router::new(), |router, signal| {
@@ -49,16 +49,17 @@ async fn receive(
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Vec<u8>, Failure> {
-    let admitted = app.admission.read_body(body, 0).await?;
+    let (service, admitted) = app.admit_body(headers, Scope::Ingest, body, 0).await?;
     let unsupported =
         || Failure::new(FailureKind::Unsupported, "Content-Type must be application/x-protobuf or application/json");
     let encoding = encoding.ok_or_else(unsupported)?;
-    export(app, signal, encoding, admitted, compression(headers, header::CONTENT_ENCODING.as_str())?).await
+    export(app, &service, signal, encoding, admitted, compression(headers, header::CONTENT_ENCODING.as_str())?).await
 }
 
 /// Stores a request, and returns the body of its answer.
 pub(crate) async fn export(
     app: &App,
+    service: &Service,
     signal: Signal,
     encoding: Encoding,
     admitted: Admitted,
@@ -66,7 +67,7 @@ pub(crate) async fn export(
 ) -> Result<Vec<u8>, Failure> {
     let admitted = app.admission.decompress(admitted, compression).await?;
     app.admission
-        .write(&app.service, admitted, move |service, body| {
+        .write(service, admitted, move |service, body| {
             let mut batch = Batch::new(service.limits());
             let undecodable = |error| Failure::new(FailureKind::Invalid, format!("the request was refused: {error}"));
             otlp::decode(signal, encoding, body, &mut batch).map_err(undecodable)?;

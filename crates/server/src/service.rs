@@ -2,20 +2,35 @@
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use untaken_analysis::ActionRules;
 use untaken_analysis::fixture::{Disclosure, Fixture};
 use untaken_ingest::{Batch, Limits};
-use untaken_model::{Run, RunPrefix, Tenant, Time};
-use untaken_query::{Filter, Listed, Rows, blocking};
-use untaken_store::{Appended, Counts, Repeats, Settled, Store, Which};
+use untaken_model::{Run, RunId, RunPrefix, Tenant, Time};
+use untaken_query::{Filter, Listed, Reader, Rows, blocking};
+use untaken_store::{Access, Appended, Asked, Event, Mode, Repeats, Scope, Store, Which};
 
-use crate::{Failure, FailureKind};
+use crate::Failure;
+use crate::access::Caller;
 
+/// The store, as one caller has it for one tenant.
 #[derive(Clone)]
 pub struct Service {
-    store: Arc<Store>,
-    tenant: Tenant,
+    pub(crate) store: Arc<Store>,
+    pub(crate) tenant: Tenant,
+    pub(crate) caller: Caller,
+}
+
+/// A request that is posted as JSON, or carried out where the folder is held.
+pub trait Operation: Serialize + DeserializeOwned + Send + 'static {
+    /// Under `/api/v1`.
+    const ROUTE: &str;
+    const SCOPE: Scope;
+    const ACCESS: Access;
+    type Answer: Serialize + DeserializeOwned + Send + 'static;
+
+    /// It may block.
+    fn run(self, service: &Service) -> Result<Self::Answer, Failure>;
 }
 
 /// What became of the spans and log records of one batch.
@@ -25,12 +40,6 @@ pub struct Imported {
     pub repeated: u64,
     pub rejected: u64,
     pub reasons: String,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Maintained {
-    pub settled: Settled,
-    pub records: Counts,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -46,53 +55,54 @@ pub(crate) fn now() -> Time {
 }
 
 impl Service {
-    pub fn new(store: Store) -> Self {
-        Self { store: Arc::new(store), tenant: Tenant::default() }
+    /// For whoever holds the folder.
+    pub fn new(store: Store, tenant: Tenant) -> Self {
+        Self { store: Arc::new(store), tenant, caller: Caller::Folder }
     }
 
     pub fn limits(&self) -> Limits {
         self.store.limits()
     }
 
+    pub async fn ask<O: Operation>(&self, operation: O) -> Result<O::Answer, Failure> {
+        self.blocking(move |service| operation.run(service)).await
+    }
+
     pub async fn runs(&self, filter: &Filter) -> Result<Vec<Listed>, Failure> {
         if filter.find.is_some() || filter.entity.is_some() {
             // A search hashes its input. Without the key it would find nothing, and not say why.
-            self.with_store(|store, tenant| store.keys(tenant)).await?;
+            self.blocking(|it| Ok(it.store.keys(&it.tenant)?)).await?;
         }
-        Ok(untaken_query::runs(&self.store, &self.tenant, filter).await?)
+        Ok(self.blocking(|it| it.reader("runs", None)).await?.runs(filter).await?)
     }
 
     pub async fn run(&self, prefix: RunPrefix) -> Result<Run, Failure> {
-        Ok(untaken_query::run(&self.store, &self.tenant, prefix).await?)
+        let (reader, run_id) =
+            self.blocking(move |it| it.find(&prefix).and_then(|id| Ok((it.reader("run", Some(id))?, id)))).await?;
+        Ok(reader.run(run_id.into()).await?)
     }
 
     pub async fn raw(&self, prefix: RunPrefix) -> Result<serde_json::Value, Failure> {
-        self.with_store(move |store, tenant| store.raw(tenant, store.find(tenant, &prefix)?)).await
+        self.blocking(move |it| Ok(it.store.raw(&it.tenant, it.find(&prefix)?, &it.asked())?)).await
     }
 
     pub async fn fixture(&self, prefix: RunPrefix, options: FixtureOptions) -> Result<Fixture, Failure> {
-        let run = self.run(prefix).await?;
+        let run = self.nameless().run(prefix).await?;
         let runs = match run.overview.session.filter(|_| options.session) {
             Some(session) => {
-                let turns = self.runs(&Filter { session: Some(session.into()), ..Filter::default() }).await?;
+                let turns =
+                    self.nameless().runs(&Filter { session: Some(session.into()), ..Filter::default() }).await?;
                 turns.iter().rev().map(|turn| turn.run_id).collect()
             }
-            None if options.session => return Err(Failure::new(FailureKind::Invalid, "the run has no session")),
+            None if options.session => return Err(Failure::invalid("the run has no session")),
             None => vec![run.run_id],
         };
         let disclosure = if options.keep_sensitive { Disclosure::AsSent } else { Disclosure::Disguised };
-        self.with_store(move |store, tenant| store.fixture(tenant, &runs, disclosure)).await
+        self.blocking(move |it| Ok(it.store.fixture(&it.tenant, &runs, disclosure, &it.asked())?)).await
     }
 
     pub async fn sql(&self, statement: &str) -> Result<Rows, Failure> {
-        Ok(untaken_query::sql(&self.store, &self.tenant, statement).await?)
-    }
-
-    pub async fn maintain(&self) -> Result<Maintained, Failure> {
-        self.with_store(|store, tenant| {
-            Ok(Maintained { settled: store.settle(Which::All)?, records: store.counts(tenant)? })
-        })
-        .await
+        Ok(self.blocking(|it| it.reader("sql", None)).await?.sql(statement).await?)
     }
 
     /// Blocks until the batch is durable.
@@ -101,32 +111,56 @@ impl Service {
         Ok(Imported { stored, repeated, rejected: rejections.total(), reasons: rejections.to_string() })
     }
 
-    /// Blocks while it settles the runs that are due.
-    pub fn settle_ripe(&self) -> Result<(), Failure> {
-        self.store.settle(Which::Ripe(now())).map(drop).map_err(|error| Failure::from(&error))
+    /// Blocks while it settles.
+    pub fn settle(&self, which: Which) -> Result<(), Failure> {
+        Ok(self.store.settle(which, now()).map(drop)?)
+    }
+
+    /// A server's own pass. One tenant's fault does not hold up the others.
+    pub(crate) fn tend(&self) -> Result<(), Failure> {
+        let (store, tenants) = (&self.store, self.store.tenants()?);
+        let passes = Vec::from_iter(
+            tenants.iter().map(|it| store.tend(it, store.keeping(), &store.rules().actions, Mode::Scheduled, now())),
+        );
+        Ok(passes.into_iter().try_for_each(|pass| pass.map(drop))?)
     }
 
     pub(crate) fn append(&self, batch: Batch, repeats: Repeats) -> Result<Appended, Failure> {
-        self.store.append(&self.tenant, batch, repeats, now()).map_err(|error| Failure::from(&error))
+        let mut all = Appended::default();
+        for (tenant, batch) in batch.by_tenant(&self.tenant, |tenant| self.caller.has_tenant(tenant)) {
+            let Appended { stored, repeated, rejections } = self.store.append(&tenant, batch, repeats, now())?;
+            (all.stored, all.repeated) = (all.stored + stored, all.repeated + repeated);
+            all.rejections.absorb(&rejections);
+        }
+        Ok(all)
     }
 
-    pub(crate) fn rules_fingerprint(&self) -> String {
-        self.store.rules().fingerprint()
+    pub(crate) fn asked(&self) -> Asked {
+        Asked { by: self.caller.name(), at: now() }
     }
 
-    pub(crate) fn is_backlogged(&self) -> bool {
-        self.store.is_backlogged()
+    pub(crate) fn find(&self, prefix: &RunPrefix) -> Result<RunId, Failure> {
+        Ok(self.store.find(&self.tenant, prefix)?)
     }
 
-    pub(crate) fn declared_effects(&self) -> ActionRules {
-        self.store.rules().actions.clone()
+    pub(crate) fn nameless(&self) -> Reader {
+        Reader { store: self.store.clone(), tenant: self.tenant.clone(), sees_names: false }
     }
 
-    pub(crate) async fn with_store<T: Send + 'static>(
+    /// A token that sees names is noted in the ledger first, so this blocks.
+    pub(crate) fn reader(&self, route: &str, run_id: Option<RunId>) -> Result<Reader, Failure> {
+        let sees_names = self.caller.allows(Scope::Audit);
+        if sees_names && matches!(self.caller, Caller::Token(_)) {
+            self.store.note(&self.tenant, &self.asked(), [Event::NamesRead { run_id, route: route.into() }])?;
+        }
+        Ok(Reader { sees_names, ..self.nameless() })
+    }
+
+    async fn blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Store, &Tenant) -> untaken_store::Result<T> + Send + 'static,
+        work: impl FnOnce(&Self) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let Self { store, tenant } = self.clone();
-        Ok(blocking(move || work(&store, &tenant)).await?)
+        let service = self.clone();
+        blocking(move || Ok(work(&service))).await?
     }
 }

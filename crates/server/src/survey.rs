@@ -7,11 +7,13 @@ use untaken_analysis::whatif::{self, WhatIf};
 use untaken_analysis::{ActionRules, Completeness};
 use untaken_gate::{Gate, Rule, Selector};
 use untaken_model::Run;
-use untaken_store::Counts;
+use untaken_query::Reader;
+use untaken_store::{Access, Counts, Scope};
 use untaken_vocabulary::policy::Policy;
 
+use crate::access::forbidden;
 use crate::service::now;
-use crate::{Failure, FailureKind, Service};
+use crate::{Failure, FailureKind, Operation, Service};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -56,14 +58,13 @@ pub struct Checkup {
     pub report: doctor::Report,
     /// Spans and log records, whichever runs were read.
     pub records: Counts,
-}
-
-fn invalid(message: impl ToString) -> Failure {
-    Failure::new(FailureKind::Invalid, message)
+    /// Why the sampling policy should be looked at again.
+    pub sampling_review: Vec<String>,
 }
 
 /// A [`Survey`] under way. The first selector that cannot be evaluated ends it.
 struct Sieve {
+    reader: Reader,
     only: Vec<Selector>,
     actions: ActionRules,
     failure: Option<String>,
@@ -76,6 +77,14 @@ impl Sieve {
 
     fn passes(&mut self, run: &mut Run) -> bool {
         self.actions.declare(run);
+        if self.reader.sees_names {
+            self.failure = self.failure.take().or(self
+                .reader
+                .store
+                .reveal(&self.reader.tenant, run)
+                .err()
+                .map(|it| it.to_string()));
+        }
         let only = std::mem::take(&mut self.only);
         let passes = only.iter().all(|selector| self.fits(run, selector));
         self.only = only;
@@ -87,79 +96,97 @@ impl Sieve {
     }
 }
 
-impl Service {
-    fn sieve(&self, Survey { only, actions }: Survey) -> Result<Sieve, Failure> {
-        let only = only.iter().map(|text| Selector::parse(text, now())).collect::<Result<_, _>>().map_err(invalid)?;
-        Ok(Sieve { only, actions: actions.unwrap_or_else(|| self.declared_effects()), failure: None })
+impl Survey {
+    fn sieve(self, service: &Service, route: &str) -> Result<Sieve, Failure> {
+        let only = self
+            .only
+            .iter()
+            .map(|text| Selector::parse(text, now()))
+            .collect::<Result<_, _>>()
+            .map_err(Failure::invalid)?;
+        let actions = self.actions.unwrap_or_else(|| service.store.rules().actions.clone());
+        Ok(Sieve { reader: service.reader(route, None)?, only, actions, failure: None })
     }
+}
 
-    pub async fn whatif(&self, Proposal { policy, workflow }: Proposal) -> Result<whatif::Report, Failure> {
-        let mut whatif = WhatIf::new(Policy::parse(&policy).map_err(invalid)?);
-        self.with_store(move |store, tenant| {
-            let is_wanted = |run: &Run| workflow.is_none() || run.overview.workflow.as_deref() == workflow.as_deref();
-            store.each_run(tenant, |run| {
-                if is_wanted(&run) {
-                    whatif.add(&run);
-                }
-            })?;
-            Ok(whatif.finish())
-        })
-        .await
-    }
+impl Operation for Proposal {
+    const ROUTE: &str = "whatif";
+    const SCOPE: Scope = Scope::Read;
+    const ACCESS: Access = Access::Read;
+    type Answer = whatif::Report;
 
-    pub async fn gate(&self, request: GateRequest) -> Result<untaken_gate::Report, Failure> {
-        let (mut gate, mut sieve) =
-            (Gate::new(Rule::parse_all(&request.rules).map_err(invalid)?), self.sieve(request.runs)?);
-        self.with_store(move |store, tenant| {
-            if gate.reads_names() {
-                // Without the key every name would differ from every other.
-                store.keys(tenant)?;
+    fn run(self, Service { store, tenant, .. }: &Service) -> Result<Self::Answer, Failure> {
+        let mut whatif = WhatIf::new(Policy::parse(&self.policy).map_err(Failure::invalid)?);
+        store.each_run(tenant, |run| {
+            if self.workflow.is_none() || run.overview.workflow.as_deref() == self.workflow.as_deref() {
+                whatif.add(&run);
             }
-            let looks_back = gate.looks_back();
-            let mut visit = |mut run: Run, is_first: bool| {
-                if is_first {
-                    gate.begin_session();
-                }
-                match sieve.passes(&mut run) && run.overview.is_agent {
-                    true => gate.check(&run, &Completeness::of(&run), None),
-                    false if looks_back => gate.pass_over(&run),
-                    false => {}
-                }
-            };
-            if looks_back {
-                store.each_session(tenant, visit)
-            } else {
-                store.each_run(tenant, |run| visit(run, true))
-            }?;
-            Ok(sieve.finish(gate.finish(None)))
-        })
-        .await?
+        })?;
+        Ok(whatif.finish())
     }
+}
 
-    pub async fn cohorts(&self, request: CohortRequest) -> Result<cohort::Report, Failure> {
-        let [a, b] = request.cohorts.map(|text| Selector::parse(&text, now()).map_err(invalid));
-        let (selectors, mut sieve, mut cohorts) = ([a?, b?], self.sieve(request.runs)?, Cohorts::default());
-        self.with_store(move |store, tenant| {
-            store.each_run(tenant, |mut run| {
-                if run.overview.is_agent && sieve.passes(&mut run) {
-                    cohorts.add(&run, selectors.each_ref().map(|selector| sieve.fits(&run, selector)));
-                }
-            })?;
-            Ok(sieve.finish(cohorts.finish()))
-        })
-        .await?
+impl Operation for GateRequest {
+    const ROUTE: &str = "gate";
+    const SCOPE: Scope = Scope::Read;
+    const ACCESS: Access = Access::Read;
+    type Answer = untaken_gate::Report;
+
+    fn run(self, service @ Service { store, tenant, .. }: &Service) -> Result<Self::Answer, Failure> {
+        let mut gate = Gate::new(Rule::parse_all(&self.rules).map_err(Failure::invalid)?);
+        let (looks_back, mut sieve) = (gate.looks_back(), self.runs.sieve(service, Self::ROUTE)?);
+        // Sealed, every name would differ from the one in the rule.
+        if gate.reads_names() && store.keys(tenant)?.is_some() && !sieve.reader.sees_names {
+            return Err(forbidden("these rules read an approver or a principal, which needs the scope `audit`"));
+        }
+        let mut visit = |mut run: Run, is_first: bool| {
+            if is_first {
+                gate.begin_session();
+            }
+            match sieve.passes(&mut run) && run.overview.is_agent {
+                true => gate.check(&run, &Completeness::of(&run), None),
+                false if looks_back => gate.pass_over(&run),
+                false => {}
+            }
+        };
+        if looks_back { store.each_session(tenant, visit) } else { store.each_run(tenant, |run| visit(run, true)) }?;
+        sieve.finish(gate.finish(None))
     }
+}
 
-    pub async fn doctor(&self, survey: Survey) -> Result<Checkup, Failure> {
-        let (mut sieve, mut doctor) = (self.sieve(survey)?, Doctor::default());
-        self.with_store(move |store, tenant| {
-            store.each_run(tenant, |mut run| {
-                if sieve.passes(&mut run) {
-                    doctor.add(&run);
-                }
-            })?;
-            Ok(sieve.finish(Checkup { report: doctor.finish(), records: store.counts(tenant)? }))
-        })
-        .await?
+impl Operation for CohortRequest {
+    const ROUTE: &str = "diff";
+    const SCOPE: Scope = Scope::Read;
+    const ACCESS: Access = Access::Read;
+    type Answer = cohort::Report;
+
+    fn run(self, service: &Service) -> Result<Self::Answer, Failure> {
+        let [a, b] = self.cohorts.map(|text| Selector::parse(&text, now()).map_err(Failure::invalid));
+        let (selectors, mut sieve, mut cohorts) =
+            ([a?, b?], self.runs.sieve(service, Self::ROUTE)?, Cohorts::default());
+        service.store.each_run(&service.tenant, |mut run| {
+            if run.overview.is_agent && sieve.passes(&mut run) {
+                cohorts.add(&run, selectors.each_ref().map(|selector| sieve.fits(&run, selector)));
+            }
+        })?;
+        sieve.finish(cohorts.finish())
+    }
+}
+
+impl Operation for Survey {
+    const ROUTE: &str = "doctor";
+    const SCOPE: Scope = Scope::Read;
+    const ACCESS: Access = Access::Read;
+    type Answer = Checkup;
+
+    fn run(self, service @ Service { store, tenant, .. }: &Service) -> Result<Self::Answer, Failure> {
+        let (mut sieve, mut doctor) = (self.sieve(service, Self::ROUTE)?, Doctor::default());
+        store.each_run(tenant, |mut run| {
+            if sieve.passes(&mut run) {
+                doctor.add(&run);
+            }
+        })?;
+        let sampling_review = store.sampling_reviews(tenant, &store.keeping().sampling, now())?;
+        sieve.finish(Checkup { report: doctor.finish(), records: store.counts(tenant)?, sampling_review })
     }
 }

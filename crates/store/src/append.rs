@@ -8,8 +8,9 @@ use untaken_ingest::{Batch, Bundle, Rejections};
 use untaken_model::{RunId, Tenant, Time};
 use untaken_privacy::{Keys, Packed};
 
+use crate::advance::Prior;
 use crate::archive::{Archive, BlockWriter};
-use crate::catalog::{self, Chunk, Counts, pending, segments};
+use crate::catalog::{self, Chunk, Counts, pending};
 use crate::error::{At, Error, Result};
 use crate::{Store, Volume};
 
@@ -65,11 +66,7 @@ impl Store {
         for ((run_id, mut bundle, has_root), so_far) in batch.into_runs().zip(sizes) {
             // Repeats must not push a run over its limits.
             if repeats == Repeats::Now || check(so_far, &bundle).is_err() {
-                let known = if so_far.records == 0 {
-                    Bundle::default()
-                } else {
-                    self.all_records(&mut archive, tenant, run_id)?
-                };
+                let known = self.known(&mut archive, tenant, run_id, &mut bundle, &mut appended.repeated)?;
                 let sent = bundle.records();
                 bundle = bundle.minus(&known);
                 appended.repeated += (sent - bundle.records()) as u64;
@@ -100,13 +97,24 @@ impl Store {
         Ok((chunk, Packed::quickly(plaintext).at(&self.objects.batch(""))?))
     }
 
-    /// Every record of a run, settled or not, once each.
-    pub(crate) fn all_records(&self, archive: &mut Archive<'_>, tenant: &Tenant, run_id: RunId) -> Result<Bundle> {
+    /// Every record of a run that is still held. The spans that have been let go of are dropped from `sent`, and counted.
+    fn known(
+        &self,
+        archive: &mut Archive<'_>,
+        tenant: &Tenant,
+        run_id: RunId,
+        sent: &mut Bundle,
+        repeated: &mut u64,
+    ) -> Result<Bundle> {
         let _pin = self.retired.pin();
-        let (receipt, chunks) = self
-            .catalog
-            .read(|it| Ok((segments::receipt(it, tenant, run_id)?, pending::of_run(it, tenant, run_id)?)))?;
-        Ok(archive.merged(&chunks, receipt.as_ref())?.0)
+        let (prior, chunks) =
+            self.catalog.read(|it| Ok((Prior::of(it, tenant, run_id)?, pending::of_run(it, tenant, run_id)?)))?;
+        if !prior.has_payloads() {
+            let before = sent.records();
+            sent.drop_spans(&prior.residue().known(self.settled_run(tenant, &prior)?.as_ref()));
+            *repeated += (before - sent.records()) as u64;
+        }
+        Ok(archive.merged(&chunks, prior.receipt.as_ref())?.0)
     }
 
     fn write_waiting(&self, now: Time) {

@@ -94,43 +94,48 @@ impl<'a> Archive<'a> {
         Self { objects, keys, open: VecDeque::new(), blocks: VecDeque::new() }
     }
 
-    fn reader(&mut self, name: &str, path: fn(&Objects, &str) -> PathBuf) -> Result<&mut BlockReader> {
+    fn reader(&mut self, name: &str, path: impl FnOnce(&Objects) -> PathBuf) -> Result<&mut BlockReader> {
         if let Some(at) = self.open.iter().position(|reader| reader.name == name) {
             return Ok(&mut self.open[at]);
         }
         self.open.truncate(Self::KEPT - 1);
-        Ok(self.open.push_front_mut(BlockReader::open(name, path(self.objects, name), self.keys)?))
+        Ok(self.open.push_front_mut(BlockReader::open(name, path(self.objects), self.keys)?))
     }
 
-    /// Every record of a run, once each, and how many of them its settled version lacks.
-    pub(crate) fn merged(&mut self, chunks: &[Chunk], settled: Option<&Receipt>) -> Result<(Bundle, u64)> {
+    /// The records of these chunks, repeats included.
+    pub(crate) fn pending(&mut self, chunks: &[Chunk]) -> Result<Bundle> {
         let mut pending = Bundle::default();
         for chunk in chunks {
-            let reader = self.reader(&chunk.batch, Objects::batch)?;
+            let reader = self.reader(&chunk.batch, |objects| objects.batch(&chunk.batch))?;
             pending.append(decode(&reader.read(chunk.extent, &chunk.run_id.0)?, &reader.path)?);
         }
+        Ok(pending)
+    }
+
+    /// Every record of a run that is still held, once each, and how many of them its settled version lacks.
+    pub(crate) fn merged(&mut self, chunks: &[Chunk], settled: Option<&Receipt>) -> Result<(Bundle, u64)> {
         let mut all = self.settled(settled)?;
-        let new = pending.minus(&all);
+        let new = self.pending(chunks)?.minus(&all);
         let count = new.records() as u64;
         all.append(new);
         Ok((all, count))
     }
 
-    /// The records of a run's settled version, if it has one.
+    /// The records of a run's settled version, if it still has them.
     pub(crate) fn settled(&mut self, receipt: Option<&Receipt>) -> Result<Bundle> {
-        let Some(Receipt { segment, place, .. }) = receipt else { return Ok(Bundle::default()) };
+        let Some(Receipt { segment, place, has_payloads: true, .. }) = receipt else { return Ok(Bundle::default()) };
         let key = (segment.id, place.block_offset);
         let block = match self.blocks.iter().find(|(cached, _)| *cached == key) {
             Some((_, block)) => block.clone(),
             None => {
                 let extent = Extent { offset: place.block_offset, length: place.block_length };
-                let block = self.reader(&segment.name, Objects::payloads)?.read(extent, &[])?;
+                let block = self.reader(&segment.name, |objects| objects.payloads(segment))?.read(extent, &[])?;
                 self.blocks.truncate(Self::KEPT - 1);
                 self.blocks.push_front((key, block.clone()));
                 block
             }
         };
-        let path = self.objects.payloads(&segment.name);
+        let path = self.objects.payloads(segment);
         let run = block.slice(place.start as usize..(place.start + place.length) as usize);
         decode(&run.ok_or_else(|| Error::damaged(&path, "a block is shorter than the catalog says"))?, &path)
     }

@@ -1,15 +1,16 @@
 //! The SQLite catalog: its connections, its settings and its counters.
 
+pub(crate) mod cold;
+pub(crate) mod gone;
 pub(crate) mod pending;
 pub(crate) mod segments;
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use untaken_analysis::Rules;
 use untaken_model::Tenant;
 
 pub(crate) use self::pending::Chunk;
@@ -77,8 +78,11 @@ impl Catalog {
 fn connect(path: Option<&Path>) -> Result<Connection> {
     let open = || {
         let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
-        connection.set_prepared_statement_cache_capacity(32);
-        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608")?;
+        connection.set_prepared_statement_cache_capacity(64);
+        // An erased secret must not stay in the free part of a page. `shrink` removes the free pages and the log.
+        connection.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608; PRAGMA secure_delete = FAST",
+        )?;
         let version: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
         if version == 0 {
             connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
@@ -106,28 +110,39 @@ fn explain(error: rusqlite::Error, path: Option<&Path>) -> Error {
     }
 }
 
-fn setting(catalog: &Connection, name: &str) -> Sql<Option<String>> {
-    catalog.query_row("SELECT value FROM settings WHERE name = ?", [name], |row| row.get(0)).optional()
+/// Settings are JSON. A tenant's own are named `TENANT/NAME`.
+pub(crate) fn setting<T: DeserializeOwned>(catalog: &Connection, name: &str) -> Sql<Option<T>> {
+    catalog
+        .prepare_cached("SELECT value FROM settings WHERE name = ?")?
+        .query_row([name], |row| from_json(row, 0))
+        .optional()
 }
 
-fn set(catalog: &Connection, name: &str, value: &str) -> Sql<()> {
-    catalog.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", [name, value]).map(drop)
+pub(crate) fn set(catalog: &Connection, name: &str, value: &impl Serialize) -> Sql<()> {
+    catalog.prepare_cached("INSERT OR REPLACE INTO settings VALUES (?, ?)")?.execute([name, &to_json(value)?]).map(drop)
 }
 
-pub(crate) fn key_fingerprint(catalog: &Connection) -> Sql<Option<String>> {
-    setting(catalog, "key_fingerprint")
+pub(crate) fn from_json<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> Sql<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(unconvertible)
 }
 
-pub(crate) fn set_key_fingerprint(catalog: &Connection, fingerprint: &str) -> Sql<()> {
-    set(catalog, "key_fingerprint", fingerprint)
+pub(crate) fn to_json(value: &impl Serialize) -> Sql<String> {
+    serde_json::to_string(value).map_err(unconvertible)
 }
 
-pub(crate) fn rules(catalog: &Connection) -> Sql<Rules> {
-    setting(catalog, "rules")?.map_or(Ok(Rules::default()), |json| serde_json::from_str(&json).map_err(unconvertible))
+/// The rows that a statement gives.
+pub(crate) fn select<T>(
+    catalog: &Connection,
+    sql: &str,
+    values: impl rusqlite::Params,
+    read: impl FnMut(&rusqlite::Row<'_>) -> Sql<T>,
+) -> Sql<Vec<T>> {
+    catalog.prepare_cached(sql)?.query_map(values, read)?.collect()
 }
 
-pub(crate) fn set_rules(catalog: &Connection, rules: &Rules) -> Sql<()> {
-    set(catalog, "rules", &serde_json::to_string(rules).map_err(unconvertible)?)
+/// Returns how many rows it changed.
+pub(crate) fn execute(catalog: &Connection, sql: &str, values: impl rusqlite::Params) -> Sql<usize> {
+    catalog.prepare_cached(sql)?.execute(values)
 }
 
 fn unconvertible(error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
@@ -154,11 +169,14 @@ pub(crate) fn tenants(catalog: &Connection) -> Sql<Vec<Tenant>> {
         .collect()
 }
 
-pub(crate) fn object_names(catalog: &Connection) -> Sql<HashSet<String>> {
-    catalog
-        .prepare("SELECT name FROM batches UNION ALL SELECT name FROM segments")?
-        .query_map([], |row| row.get(0))?
-        .collect()
+/// Every object that the catalog names.
+pub(crate) fn object_paths(catalog: &Connection, objects: &Objects) -> Sql<Vec<PathBuf>> {
+    let batches = select(catalog, "SELECT name FROM batches", [], |row| Ok(objects.batch(row.get_ref(0)?.as_str()?)))?;
+    let segments = select(catalog, "SELECT segment, tier, name, bytes > 0 FROM segments", [], |row| {
+        let (segment, has_payloads) = (segments::SegmentId::read(row, 0)?, row.get::<_, bool>(3)?);
+        Ok([Some(objects.tables(&segment)), has_payloads.then(|| objects.payloads(&segment))])
+    })?;
+    Ok(segments.into_iter().flatten().flatten().chain(batches).collect())
 }
 
 /// What became of every span and log record: `received` is the sum of the rest.
@@ -170,10 +188,14 @@ pub struct Counts {
     pub stored: u64,
     pub duplicate: u64,
     pub rejected: u64,
+    pub sampled_out: u64,
+    pub expired: u64,
+    pub erased: u64,
 }
 
 pub(crate) fn counts(catalog: &Connection, tenant: &Tenant) -> Sql<Counts> {
-    let sql = "SELECT received, (SELECT coalesce(sum(records), 0) FROM pending WHERE tenant = ?1), stored, duplicate, rejected
+    let sql = "SELECT received, (SELECT coalesce(sum(records), 0) FROM pending WHERE tenant = ?1), stored, duplicate, rejected,
+                      sampled_out, expired, erased
                FROM tenants WHERE tenant = ?1";
     let counts = catalog.query_row(sql, [tenant.as_str()], |row| {
         Ok(Counts {
@@ -182,16 +204,25 @@ pub(crate) fn counts(catalog: &Connection, tenant: &Tenant) -> Sql<Counts> {
             stored: row.get(2)?,
             duplicate: row.get(3)?,
             rejected: row.get(4)?,
+            sampled_out: row.get(5)?,
+            expired: row.get(6)?,
+            erased: row.get(7)?,
         })
     });
     Ok(counts.optional()?.unwrap_or_default())
 }
 
 pub(crate) fn count(catalog: &Connection, tenant: &Tenant, more: Counts) -> Sql<()> {
-    let sql = "UPDATE tenants SET received = received + ?, stored = stored + ?, duplicate = duplicate + ?, rejected = rejected + ?
-               WHERE tenant = ?";
-    catalog
-        .prepare_cached(sql)?
-        .execute((more.received, more.stored, more.duplicate, more.rejected, tenant.as_str()))
+    let sql = "UPDATE tenants SET received = received + ?, stored = stored + ?, duplicate = duplicate + ?, rejected = rejected + ?,
+               erased = erased + ? WHERE tenant = ?";
+    execute(catalog, sql, (more.received, more.stored, more.duplicate, more.rejected, more.erased, tenant.as_str()))
         .map(drop)
+}
+
+/// Counts stored records as sampled out, expired or erased.
+pub(crate) fn count_gone(catalog: &Connection, tenant: &Tenant, gone: Counts) -> Sql<()> {
+    let sql =
+        "UPDATE tenants SET stored = stored - ?1 - ?2 - ?3, sampled_out = sampled_out + ?1, expired = expired + ?2,
+               erased = erased + ?3 WHERE tenant = ?4";
+    execute(catalog, sql, (gone.sampled_out, gone.expired, gone.erased, tenant.as_str())).map(drop)
 }

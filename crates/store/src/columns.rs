@@ -6,7 +6,7 @@ use arrow::array::*;
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema, SchemaRef, TimeUnit, TimestampNanosecondType};
 use arrow::error::ArrowError;
 use untaken_model::table::{Cell, Column, Kind, Row, Sink, Source, Table, Value};
-use untaken_model::{Run, Tenant, Text, Time, VisitRows};
+use untaken_model::{Run, RunId, Tenant, Text, Time, VisitRows};
 
 pub const RUN_ID: &str = "run_id";
 pub const VERSION: &str = "version";
@@ -135,42 +135,61 @@ impl TableBuilder {
     }
 }
 
+impl TableBuilder {
+    pub(crate) fn new(table: &Table) -> Self {
+        Self {
+            schema: schema(table),
+            columns: stored_columns(table).map(|column| Builder::new(column.kind)).collect(),
+            added: 0,
+            taken: 0,
+        }
+    }
+
+    pub(crate) fn add<R: Row>(&mut self, key: &RowKey, rows: &[R]) {
+        self.added += rows.len() as u64;
+        for row in rows {
+            let mut cells = Unfilled(self.columns.iter_mut());
+            cells.put(&key.0);
+            cells.put(&key.1);
+            cells.put(&key.2);
+            cells.put(&key.3);
+            row.write(&mut cells);
+        }
+    }
+}
+
+/// The cells that every row begins with.
+pub(crate) type RowKey = (Text, Option<Text>, i64, Option<Time>);
+
 /// One builder for each of `Run::TABLES`.
 pub(crate) struct Tables(pub(crate) Vec<TableBuilder>);
 
 impl Tables {
     pub(crate) fn new() -> Self {
-        let builder = |table| {
-            let columns = stored_columns(table).map(|column| Builder::new(column.kind)).collect();
-            TableBuilder { schema: schema(table), columns, added: 0, taken: 0 }
-        };
-        Self(Run::TABLES.iter().map(builder).collect())
+        Self(Run::TABLES.iter().map(TableBuilder::new).collect())
     }
 
     pub(crate) fn add(&mut self, tenant: &Tenant, run: &Run, version: i64, arrived_at: Time) {
-        let key = (tenant.as_str().into(), run.run_id.to_string().into(), version, arrived_at);
+        let key = (tenant.as_str().into(), Some(run.run_id.to_string().into()), version, Some(arrived_at));
         run.visit(&mut Adding { tables: self.0.iter_mut(), key });
     }
 }
 
 struct Adding<'t> {
     tables: std::slice::IterMut<'t, TableBuilder>,
-    key: (Text, Text, i64, Time),
+    key: RowKey,
 }
 
 impl VisitRows for Adding<'_> {
     fn visit<R: Row>(&mut self, rows: &[R]) {
-        let Some(table) = self.tables.next() else { return };
-        table.added += rows.len() as u64;
-        for row in rows {
-            let mut cells = Unfilled(table.columns.iter_mut());
-            cells.put(&self.key.0);
-            cells.put(&self.key.1);
-            cells.put(&self.key.2);
-            cells.put(&self.key.3);
-            row.write(&mut cells);
-        }
+        self.tables.next().into_iter().for_each(|table| table.add(&self.key, rows));
     }
+}
+
+/// As [`rows`], each after its run's id.
+pub fn rows_of_runs<R: Row>(batch: &RecordBatch) -> Option<Vec<(RunId, R)>> {
+    let ids = batch.column_by_name(RUN_ID)?.as_string_opt::<i32>()?;
+    ids.iter().zip(rows(batch)?).map(|(id, row)| Some((RunId::from_hex(id?)?, row))).collect()
 }
 
 /// `None` if a value is not what its column should hold. A column that the file lacks reads as null.

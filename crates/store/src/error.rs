@@ -25,6 +25,19 @@ pub enum Error {
     Damaged { path: PathBuf, reason: String },
     #[error("no run's id starts with {0}")]
     NoSuchRun(String),
+    #[error(
+        "no run's id starts with {0}. If one did, it has expired: nothing is kept of a routine run after the hot tier's time"
+    )]
+    NoSuchRunNow(String),
+    #[error("the payloads of run {0} have {1}")]
+    PayloadsGone(RunId, &'static str),
+    #[error("run {0} has nothing in the cold tier: it did nothing consequential, or that has expired")]
+    NotCold(RunId),
+    /// A request that cannot be met as it stands.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the ledger failed: {0}")]
+    Ledger(#[from] untaken_ledger::Error),
     #[error("{prefix} is the start of more than one run's id, such as {} and {}", .runs[0], .runs[1])]
     AmbiguousRun { prefix: String, runs: [RunId; 2] },
     #[error("only log records of run {0} have arrived, and no span")]

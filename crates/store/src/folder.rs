@@ -1,12 +1,14 @@
 //! One writer, or any number of readers, hold a folder. The operating system frees the lock however a process ends.
 
 use std::fs::{self, File, TryLockError};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crate::error::{At, Error, Result};
 
 const LOCK: &str = "lock";
 const ADDRESS: &str = "server";
+const SECRET: &str = "server-secret";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -46,14 +48,24 @@ impl Lock {
         Ok(Self { address: is_writer.then_some(address), _file: Some(file) })
     }
 
-    pub(crate) fn announce(&self, url: &str) -> Result<()> {
-        self.address.iter().try_for_each(|path| fs::write(path, format!("{url}\n")).at(path))
+    pub(crate) fn announce(&self, server: &Announced) -> Result<()> {
+        let Some((path, folder)) = self.address.as_ref().and_then(|path| Some((path, path.parent()?))) else {
+            return Ok(());
+        };
+        // `tempfile` makes it for its owner alone, as the key is.
+        let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+        file.write_all(server.secret.as_deref().unwrap_or_default().as_bytes()).at(folder)?;
+        file.persist(folder.join(SECRET)).map_err(|failure| failure.error).at(folder)?;
+        fs::write(path, format!("{} {}\n", server.url, server.door)).at(path)
     }
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        self.address.iter().for_each(|path| _ = fs::remove_file(path));
+        self.address
+            .iter()
+            .flat_map(|path| [path.clone(), path.with_file_name(SECRET)])
+            .for_each(|path| _ = fs::remove_file(path));
     }
 }
 
@@ -62,7 +74,20 @@ pub fn is_held(folder: &Path) -> bool {
     File::open(folder.join(LOCK)).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
 }
 
-/// The URL of the server that holds `folder`. Meaningful only after opening it has failed with [`Error::Held`].
-pub fn server_address(folder: &Path) -> Option<String> {
-    fs::read_to_string(folder.join(ADDRESS)).ok()?.strip_suffix('\n').map(str::to_owned)
+/// How a command that finds the folder held reaches the server.
+#[derive(Clone)]
+pub struct Announced {
+    /// Where agents reach it.
+    pub url: String,
+    /// Where it answers in plain HTTP, on loopback.
+    pub door: String,
+    /// It stands for a token until the server stops. `None` for someone who may not read it.
+    pub secret: Option<String>,
+}
+
+/// The server that holds `folder`. Meaningful only after opening it has failed with [`Error::Held`].
+pub fn server_of(folder: &Path) -> Option<Announced> {
+    let text = fs::read_to_string(folder.join(ADDRESS)).ok()?;
+    let (url, door) = text.strip_suffix('\n')?.split_once(' ')?;
+    Some(Announced { url: url.into(), door: door.into(), secret: fs::read_to_string(folder.join(SECRET)).ok() })
 }

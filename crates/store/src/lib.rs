@@ -4,24 +4,37 @@
 //! file a table, and one encrypted payload object. An object counts only once the catalog names it, and one catalog
 //! transaction makes each change, so a crash leaves at worst a file to sweep.
 
+mod advance;
+mod aggregates;
 mod append;
 mod archive;
+pub mod bundle;
 mod catalog;
+mod cold;
 mod columns;
+mod erase;
 mod error;
 mod folder;
+mod keeping;
 mod keyring;
+mod ledger;
 mod objects;
+mod pins;
+mod position;
 mod read;
 mod retire;
 mod scan;
 mod segment;
 mod settle;
+mod stream;
+mod tokens;
+mod upkeep;
+mod verify;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use untaken_analysis::Rules;
 use untaken_ingest::{Bundle, Limits};
 use untaken_model::Tenant;
@@ -29,13 +42,23 @@ use untaken_model::Tenant;
 pub use self::append::{Appended, Repeats};
 use self::catalog::Catalog;
 pub use self::catalog::Counts;
-pub use self::columns::{ARRIVED_AT, RUN_ID, VERSION, rows, schema};
+pub use self::cold::{ALL_TIME, Choice, Restored};
+pub use self::columns::{ARRIVED_AT, RUN_ID, VERSION, rows, rows_of_runs, schema};
+pub use self::erase::Erased;
 pub use self::error::{Error, Result};
-pub use self::folder::{Access, is_held, server_address};
+pub use self::folder::{Access, Announced, is_held, server_of};
+pub use self::keeping::{Checkpoints, Keeping, PinRule, Retention};
 use self::keyring::Keyring;
+pub use self::ledger::{Asked, Event};
 use self::objects::Objects;
+pub use self::pins::Pin;
+pub use self::position::{Holding, Position};
 pub use self::read::{HotFile, Snapshot};
 pub use self::settle::{Settled, Which};
+pub use self::stream::STREAMED;
+pub use self::tokens::{Scope, Token, new_secret};
+pub use self::upkeep::{Mode, Tended};
+pub use self::verify::Verified;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -43,6 +66,8 @@ pub struct Options {
     pub key_file: Option<PathBuf>,
     /// A writer records its rules. `None` takes the recorded ones, so that a run reads the same whoever settles it.
     pub rules: Option<Rules>,
+    /// Recorded and remembered likewise.
+    pub keeping: Option<Keeping>,
     pub limits: Limits,
 }
 
@@ -51,6 +76,8 @@ pub struct Store {
     objects: Objects,
     keyring: Keyring,
     rules: Rules,
+    keeping: Keeping,
+    tokens: RwLock<tokens::Tokens>,
     limits: Limits,
     appends: append::Queue,
     settling: Mutex<()>,
@@ -69,18 +96,17 @@ impl Store {
         let objects = Objects::new(folder);
         let keyring = Keyring::open(options.key_file.unwrap_or_else(|| folder.join("key")), &catalog, access)?;
         if access == Access::Write {
-            objects.prepare(&catalog.read(catalog::object_names)?)?;
+            objects.prepare(&catalog.read(|it| catalog::object_paths(it, &objects))?.into_iter().collect())?;
         }
-        let rules = match options.rules {
-            Some(rules) if access == Access::Write => {
-                catalog.write(|it| catalog::set_rules(it, &rules)).map(|()| rules)?
-            }
-            Some(rules) => rules,
-            None => catalog.read(catalog::rules)?,
-        };
+        let (rules, keeping) = (
+            remembered(&catalog, "rules", options.rules, access)?,
+            remembered(&catalog, "keeping", options.keeping, access)?,
+        );
         let backlog = Backlog::default();
         backlog.add(catalog.read(catalog::pending::volume)?);
         Ok(Self {
+            tokens: tokens::load(&catalog)?.into(),
+            keeping,
             catalog,
             objects,
             keyring,
@@ -104,8 +130,25 @@ impl Store {
     }
 
     /// Tells commands that find the folder held where to reach this process.
-    pub fn announce(&self, url: &str) -> Result<()> {
-        self.lock.announce(url)
+    pub fn announce(&self, server: &Announced) -> Result<()> {
+        self.lock.announce(server)
+    }
+
+    pub fn keeping(&self) -> &Keeping {
+        &self.keeping
+    }
+
+    pub fn tenants(&self) -> Result<Vec<Tenant>> {
+        self.catalog.read(catalog::tenants)
+    }
+
+    /// Returns where the old key now is. No hash, pseudonym, stored object or public key changes.
+    pub fn rotate_key(&self, asked: &Asked) -> Result<PathBuf> {
+        let mut notes = ledger::Notes::at(asked.at);
+        notes.add(Some(asked), Event::KeyRotated);
+        let retired = self.keyring.rotate(&self.catalog, &notes)?;
+        self.tenants()?.iter().for_each(|tenant| self.try_flush_ledger(tenant));
+        self.catalog.shrink().map(|()| retired)
     }
 
     /// Whether so much awaits settling that senders should wait. This bounds the cost of reading fresh runs.
@@ -115,6 +158,20 @@ impl Store {
 
     pub fn counts(&self, tenant: &Tenant) -> Result<Counts> {
         self.catalog.read(|it| catalog::counts(it, tenant))
+    }
+}
+
+/// What was given, which a writer records; or else what was recorded.
+fn remembered<T: Default + serde::Serialize + serde::de::DeserializeOwned>(
+    catalog: &Catalog,
+    name: &str,
+    given: Option<T>,
+    access: Access,
+) -> Result<T> {
+    match given {
+        Some(given) if access == Access::Write => catalog.write(|it| catalog::set(it, name, &given)).map(|()| given),
+        Some(given) => Ok(given),
+        None => catalog.read(|it| catalog::setting(it, name)).map(Option::unwrap_or_default),
     }
 }
 

@@ -5,12 +5,20 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use untaken_model::{ClosedSet, Tenant};
+
+use crate::catalog::segments::{SegmentId, Tier};
 use crate::error::{At, Result};
 
 const BATCHES: &str = "batches";
-const HOT: &str = "hot";
-const PAYLOADS: &str = "payloads";
-pub(crate) const FOLDERS: [&str; 3] = [BATCHES, HOT, PAYLOADS];
+const LEDGER: &str = "ledger";
+/// Those that are swept.
+pub(crate) const FOLDERS: [&str; 6] = [BATCHES, "hot", "payloads", "cold", "pinned", "pinned/payloads"];
+
+pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(io::Error::from).at(Path::new("the system's random numbers")).map(|()| bytes)
+}
 
 pub(crate) struct Objects(PathBuf);
 
@@ -20,47 +28,52 @@ impl Objects {
     }
 
     pub(crate) fn new_name(&self) -> Result<String> {
-        let mut bytes = [0; 16];
-        getrandom::fill(&mut bytes).map_err(io::Error::from).at(&self.0)?;
-        Ok(hex::encode(bytes))
+        random::<16>().map(hex::encode)
     }
 
     pub(crate) fn batch(&self, name: &str) -> PathBuf {
         self.0.join(BATCHES).join(name)
     }
 
-    pub(crate) fn payloads(&self, segment: &str) -> PathBuf {
-        self.0.join(PAYLOADS).join(segment)
+    pub(crate) fn payloads(&self, segment: &SegmentId) -> PathBuf {
+        self.0.join(if segment.tier == Tier::Pinned { "pinned/payloads" } else { "payloads" }).join(&segment.name)
     }
 
     /// The folder of a segment's tables.
-    pub(crate) fn hot(&self, segment: &str) -> PathBuf {
-        self.0.join(HOT).join(segment)
+    pub(crate) fn tables(&self, segment: &SegmentId) -> PathBuf {
+        self.0.join(segment.tier.as_str()).join(&segment.name)
     }
 
-    pub(crate) fn table(&self, segment: &str, table: &str) -> PathBuf {
-        self.hot(segment).join(format!("{table}.parquet"))
+    pub(crate) fn table(&self, segment: &SegmentId, table: &str) -> PathBuf {
+        self.tables(segment).join(format!("{table}.parquet"))
+    }
+
+    pub(crate) fn ledger(&self, tenant: &Tenant) -> PathBuf {
+        self.0.join(LEDGER).join(tenant.as_str())
     }
 
     /// Makes the folders, and deletes the objects that the catalog never took or has let go of.
-    pub(crate) fn prepare(&self, known: &HashSet<String>) -> Result<()> {
+    pub(crate) fn prepare(&self, known: &HashSet<PathBuf>) -> Result<()> {
+        fs::create_dir_all(self.0.join(LEDGER)).at(&self.0)?;
         for folder in FOLDERS.map(|name| self.0.join(name)) {
             fs::create_dir_all(&folder).at(&folder)?;
             for entry in fs::read_dir(&folder).at(&folder)? {
                 let entry = entry.at(&folder)?;
-                let is_stray = |name: &str| name.len() == 32 && hex::decode(name).is_ok() && !known.contains(name);
+                let is_stray =
+                    |name: &str| name.len() == 32 && hex::decode(name).is_ok() && !known.contains(&entry.path());
                 if entry.file_name().to_str().is_some_and(is_stray) {
                     delete(&entry.path());
                 }
             }
         }
         let folder = std::path::absolute(&self.0).at(&self.0)?;
-        folder.ancestors().take(2).try_for_each(sync_folder)
+        folder.join("pinned").ancestors().take(3).try_for_each(sync_folder)
     }
 
     /// Whether anything has been stored, whatever the catalog says.
     pub(crate) fn exist(&self) -> bool {
-        FOLDERS.iter().any(|name| fs::read_dir(self.0.join(name)).is_ok_and(|mut entries| entries.next().is_some()))
+        let mut entries = FOLDERS.iter().flat_map(|name| fs::read_dir(self.0.join(name))).flatten().flatten();
+        entries.any(|entry| entry.file_name() != "payloads")
     }
 }
 

@@ -1,24 +1,27 @@
 //! Reads see settled and pending runs as one. Pending runs are assembled on the way, by the function that settles them.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use foldhash::HashSet;
 use parquet::errors::ParquetError;
+use rusqlite::Connection;
 use untaken_analysis::fixture::{self, Disclosure, Fixture};
 use untaken_ingest::{Bundle, Records};
 use untaken_model::table::Table;
-use untaken_model::{Gap, GapKind, Overview, Run, RunId, RunPrefix, Tenant, Time};
+use untaken_model::{Run, RunId, RunPrefix, Tenant, Time};
 use untaken_privacy::Keys;
 
 use crate::Store;
+use crate::advance::{Advance, Prior};
 use crate::archive::Archive;
+use crate::catalog::gone::Fate;
 use crate::catalog::segments::{self, SegmentId, TableFile};
-use crate::catalog::{Receipt, Sql, pending};
+use crate::catalog::{Chunk, Sql, pending};
 use crate::columns::Tables;
 use crate::error::{At, Error, Result};
+use crate::ledger::{Asked, Event};
 use crate::retire::Pin;
 use crate::segment::SegmentReader;
 
@@ -50,7 +53,7 @@ impl Snapshot {
         let mut found = Vec::new();
         for (segment, files, has_superseded_rows) in &self.segments {
             let Some(file) = files.iter().find(|file| file.table == table.name) else { continue };
-            let path = self.store.objects.table(&segment.name, table.name);
+            let path = self.store.objects.table(segment, table.name);
             self.store.footers.verify(&path, file)?;
             found.push(HotFile {
                 path: path.canonicalize().at(&path)?,
@@ -66,12 +69,12 @@ impl Snapshot {
     }
 }
 
-/// With its approvers and its principal by name, if the key is at hand.
-pub(crate) fn revealed(mut run: Run, keys: Option<&Keys>) -> Run {
-    for identity in run.identities_mut() {
-        keys.and_then(|keys| keys.reveal(&identity.0)).into_iter().for_each(|name| identity.0 = name);
-    }
-    run
+/// Each run that has records in batches.
+pub(crate) fn unsettled(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<(Prior, Vec<Chunk>)>> {
+    pending::by_run(catalog, tenant)?
+        .into_iter()
+        .map(|run| Ok((Prior::of(catalog, tenant, run[0].run_id)?, run)))
+        .collect()
 }
 
 impl Store {
@@ -83,49 +86,96 @@ impl Store {
         found.sort_unstable();
         found.dedup();
         match found[..] {
+            [] if self.counts(tenant).is_ok_and(|it| it.expired + it.sampled_out > 0) => {
+                Err(Error::NoSuchRunNow(prefix.to_string()))
+            }
             [] => Err(Error::NoSuchRun(prefix.to_string())),
             [run_id] => Ok(run_id),
             [first, second, ..] => Err(Error::AmbiguousRun { prefix: prefix.to_string(), runs: [first, second] }),
         }
     }
 
-    /// Approvers and principals are revealed if the key is at hand.
+    /// From whichever tier has it. Of a run that none has, it gives what became of it. Names stay sealed.
     pub fn run(&self, tenant: &Tenant, run_id: RunId) -> Result<Run> {
         let _pin = self.retired.pin();
-        let (chunks, settled) = self.catalog.read(|it| {
-            let with_files = |receipt: Receipt| segments::files(it, &receipt.segment).map(|files| (receipt, files));
-            Ok((
-                pending::of_run(it, tenant, run_id)?,
-                segments::receipt(it, tenant, run_id)?.map(with_files).transpose()?,
-            ))
-        })?;
-        let mut changed = None;
-        if !chunks.is_empty() {
+        let (prior, chunks) =
+            self.catalog.read(|it| Ok((Prior::of(it, tenant, run_id)?, pending::of_run(it, tenant, run_id)?)))?;
+        let mut advance = None;
+        if !chunks.is_empty() && !prior.is_erased() {
             let keys = self.keyring.keys(tenant, &self.catalog)?;
-            let (records, new) =
-                Archive::new(&self.objects, &keys).merged(&chunks, settled.as_ref().map(|(receipt, _)| receipt))?;
-            changed = (new > 0).then(|| self.assemble(run_id, &records, &keys));
+            advance = self.advance(tenant, &mut Archive::new(&self.objects, &keys), &chunks, &prior)?;
         }
-        let run = match (changed, settled) {
-            (Some(run), _) => run,
-            (None, Some((receipt, files))) => self.reader(&receipt.segment, &files).run(&receipt)?,
-            (None, None) => return Err(Error::NoSuchRun(run_id.to_string())),
+        match advance {
+            Some(advance) => advance.run,
+            None if prior.receipt.is_none() && prior.gone.is_none() => {
+                return Err(Error::NoSuchRun(run_id.to_string()));
+            }
+            None => self.settled_run(tenant, &prior)?,
+        }
+        .ok_or(Error::OnlyLogs(run_id))
+    }
+
+    /// Every record of each run, once the ledger has been told who asked. This needs the key.
+    fn payloads(&self, tenant: &Tenant, runs: &[RunId], asked: &Asked) -> Result<Vec<(RunId, Bundle)>> {
+        let (_pin, keys) = (self.retired.pin(), self.keys(tenant)?);
+        let records = |&run_id: &RunId| {
+            let (prior, chunks) =
+                self.catalog.read(|it| Ok((Prior::of(it, tenant, run_id)?, pending::of_run(it, tenant, run_id)?)))?;
+            match (&keys, prior.gone.as_ref().map(|it| it.fate)) {
+                (Some(keys), _) if prior.has_payloads() && (prior.receipt.is_some() || !chunks.is_empty()) => {
+                    Ok((run_id, Archive::new(&self.objects, keys).merged(&chunks, prior.receipt.as_ref())?.0))
+                }
+                _ if prior.has_payloads() => Err(Error::NoSuchRun(run_id.to_string())),
+                (_, Some(Fate::Erased)) => Err(Error::PayloadsGone(run_id, "been erased")),
+                (_, Some(Fate::SampledOut | Fate::NoAgent)) => Err(Error::PayloadsGone(run_id, "been sampled out")),
+                _ => Err(Error::PayloadsGone(run_id, "expired")),
+            }
         };
-        Ok(revealed(run.ok_or(Error::OnlyLogs(run_id))?, self.keys_if_any(tenant)?.as_deref()))
+        let found = runs.iter().map(records).collect::<Result<_>>()?;
+        self.note(tenant, asked, runs.iter().map(|&run_id| Event::RawRead { run_id })).map(|()| found)
     }
 
-    /// A run's spans and log records as they were sent. This needs the key.
-    pub fn raw(&self, tenant: &Tenant, run_id: RunId) -> Result<serde_json::Value> {
-        let keys = self.keys(tenant)?.ok_or_else(|| Error::NoSuchRun(run_id.to_string()))?;
-        Ok(Records::new(&self.all_records(&mut Archive::new(&self.objects, &keys), tenant, run_id)?).reveal())
+    /// A run's spans and log records as they were sent.
+    pub fn raw(&self, tenant: &Tenant, run_id: RunId, asked: &Asked) -> Result<serde_json::Value> {
+        Ok(self
+            .payloads(tenant, &[run_id], asked)?
+            .first()
+            .map(|(_, records)| Records::new(records).reveal())
+            .unwrap_or_default())
     }
 
-    /// The runs as the turns of one fixture. This needs the key.
-    pub fn fixture(&self, tenant: &Tenant, runs: &[RunId], disclosure: Disclosure) -> Result<Fixture> {
-        let keys = self.keyring.keys(tenant, &self.catalog)?;
-        let mut archive = Archive::new(&self.objects, &keys);
-        let records = runs.iter().map(|&run_id| Ok((run_id, self.all_records(&mut archive, tenant, run_id)?)));
-        Ok(fixture::build(&records.collect::<Result<Vec<_>>>()?, &self.rules, &keys, disclosure))
+    /// The runs as the turns of one fixture.
+    pub fn fixture(&self, tenant: &Tenant, runs: &[RunId], disclosure: Disclosure, asked: &Asked) -> Result<Fixture> {
+        let records = self.payloads(tenant, runs, asked)?;
+        Ok(fixture::build(&records, &self.rules, &*self.keyring.keys(tenant, &self.catalog)?, disclosure))
+    }
+
+    /// Gives a run's approvers and its principal by name, if the key is at hand.
+    pub fn reveal(&self, tenant: &Tenant, run: &mut Run) -> Result<()> {
+        if let Some(keys) = self.keys_if_any(tenant)? {
+            run.identities_mut()
+                .for_each(|identity| keys.reveal(&identity.0).into_iter().for_each(|name| identity.0 = name));
+        }
+        Ok(())
+    }
+
+    /// Shows what each of these runs would settle as.
+    pub(crate) fn each_advance(
+        &self,
+        tenant: &Tenant,
+        runs: &[(Prior, Vec<Chunk>)],
+        mut visit: impl FnMut(&Prior, Advance),
+    ) -> Result<()> {
+        if !runs.is_empty() {
+            let keys = self.keyring.keys(tenant, &self.catalog)?;
+            let mut archive = Archive::new(&self.objects, &keys);
+            for (prior, chunks) in runs {
+                self.advance(tenant, &mut archive, chunks, prior)?
+                    .into_iter()
+                    .for_each(|advance| visit(prior, advance));
+            }
+        }
+        Ok(())
     }
 
     /// `None` for a tenant that has never written.
@@ -158,34 +208,20 @@ impl Store {
                 }
                 segments.push((segment.id.clone(), segments::files(it, &segment.id)?, segment.superseded_runs > 0));
             }
-            let runs = pending::by_run(it, tenant)?
-                .into_iter()
-                .map(|run| Ok((segments::receipt(it, tenant, run[0].run_id)?, run)));
-            Ok((segments, runs.collect::<Sql<Vec<_>>>()?, segments::has_interrupt(it, tenant, None)?))
+            Ok((segments, unsettled(it, tenant)?, segments::has_interrupt(it, tenant, None)?))
         })?;
 
-        let mut fresh = Vec::new();
-        if !runs.is_empty() {
-            let keys = self.keyring.keys(tenant, &self.catalog)?;
-            let (mut archive, mut tables, mut reopened) =
-                (Archive::new(&self.objects, &keys), Tables::new(), HashSet::default());
-            for (earlier, chunks) in &runs {
-                let (records, new) = archive.merged(chunks, earlier.as_ref())?;
-                let Some(run) = (new > 0).then(|| self.assemble(chunks[0].run_id, &records, &keys)).flatten() else {
-                    continue;
-                };
-                let receipt = Receipt::next(chunks, earlier.as_ref());
-                tables.add(tenant, &run, receipt.version, Time(receipt.arrived_at));
-                has_interrupts |= run.overview.interrupted;
-                superseded.extend(earlier.iter().map(|it| (it.run_id, it.version)));
-                reopened.extend(earlier.iter().map(|it| it.segment.id));
-            }
-            segments
-                .iter_mut()
-                .for_each(|(segment, _, has_superseded)| *has_superseded |= reopened.contains(&segment.id));
-            fresh =
-                tables.0.iter_mut().map(|table| table.take()).collect::<Result<_, _>>().map_err(ParquetError::from)?;
-        }
+        let (mut tables, mut reopened) = (None, HashSet::default());
+        self.each_advance(tenant, &runs, |prior, Advance { receipt, run, .. }| {
+            let Some(run) = run.filter(|_| !prior.is_erased()) else { return };
+            tables.get_or_insert_with(Tables::new).add(tenant, &run, receipt.version, Time(receipt.arrived_at));
+            has_interrupts |= run.overview.interrupted;
+            superseded.extend(prior.receipt.iter().map(|it| (it.run_id, it.version)));
+            reopened.extend(prior.receipt.iter().map(|it| it.segment.id));
+        })?;
+        segments.iter_mut().for_each(|(segment, _, has_superseded)| *has_superseded |= reopened.contains(&segment.id));
+        let fresh = tables.iter_mut().flat_map(|it| &mut it.0).map(|table| table.take());
+        let fresh = fresh.collect::<Result<_, _>>().map_err(ParquetError::from)?;
         Ok(Snapshot {
             store: self.clone(),
             segments,
@@ -199,26 +235,5 @@ impl Store {
 
     pub(crate) fn reader<'a>(&'a self, segment: &'a SegmentId, files: &'a [TableFile]) -> SegmentReader<'a> {
         SegmentReader { objects: &self.objects, footers: &self.footers, segment, files }
-    }
-
-    /// A bug that one run's content sets off must not stop every settle and every query. That run gets a row and a
-    /// gap, and its records are archived as usual.
-    pub(crate) fn assemble(&self, run_id: RunId, records: &Bundle, keys: &Keys) -> Option<Run> {
-        catch_unwind(AssertUnwindSafe(|| untaken_analysis::assemble(run_id, records, &self.rules, keys)))
-            .unwrap_or_else(|_| {
-                tracing::error!("run {run_id} could not be assembled; this is a bug in untaken");
-                let gap = Gap {
-                    kind: GapKind::Unreadable,
-                    span_id: None,
-                    count: records.records() as i64,
-                    detail: Some("internal error".into()),
-                };
-                Some(Run {
-                    run_id,
-                    overview: Overview { is_agent: true, ..Overview::default() },
-                    gaps: vec![gap],
-                    ..Run::default()
-                })
-            })
     }
 }

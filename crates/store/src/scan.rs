@@ -22,9 +22,9 @@ fn rows(run: &Run) -> usize {
 }
 
 impl Store {
-    /// Visits the latest version of each run once. Settling waits meanwhile, so that no run moves between segments.
+    /// Visits the latest version of each run of the hot tier once. Settling waits meanwhile, so that no run moves between segments.
     pub fn each_run(&self, tenant: &Tenant, mut visit: impl FnMut(Run)) -> Result<()> {
-        let (_settling, keys) = (self.settling.lock(), self.keys_if_any(tenant)?);
+        let _settling = self.settling.lock();
         let (all, unsettled) =
             self.catalog.read(|it| Ok((segments::all(it, tenant)?, pending::by_run(it, tenant)?)))?;
         let unsettled: HashSet<_> = unsettled.iter().map(|chunks| chunks[0].run_id).collect();
@@ -33,14 +33,21 @@ impl Store {
                 .catalog
                 .read(|it| Ok((segments::receipts_in(it, &segment.id)?, segments::files(it, &segment.id)?)))?;
             receipts.retain(|receipt| !unsettled.contains(&receipt.run_id));
-            receipts.sort_by_key(|receipt| (receipt.place.block_offset, receipt.place.start));
-            for receipts in receipts.chunks(256) {
-                let runs = self.reader(&segment.id, &files).runs(receipts)?.into_iter().flatten();
-                runs.for_each(|run| visit(crate::read::revealed(run, keys.as_deref())));
-            }
+            self.reader(&segment.id, &files).each(receipts, |_, run| {
+                run.into_iter().for_each(&mut visit);
+                Ok(())
+            })?;
         }
         unsettled.into_iter().try_for_each(|run_id| match self.run(tenant, run_id) {
             Err(Error::OnlyLogs(_)) => Ok(()),
+            // Its pending records were repeats.
+            Ok(run)
+                if run.spans.is_empty()
+                    && !run.gaps.is_empty()
+                    && self.catalog.read(|it| segments::receipt(it, tenant, run_id))?.is_none() =>
+            {
+                Ok(())
+            }
             run => run.map(&mut visit),
         })
     }

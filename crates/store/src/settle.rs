@@ -3,14 +3,20 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use untaken_analysis::aggregates::Share;
+use untaken_analysis::evidence;
 use untaken_model::{Tenant, Time};
 
+use crate::advance::{Advance, Prior};
 use crate::archive::Archive;
-use crate::catalog::segments::{self, Segment};
-use crate::catalog::{self, Chunk, Counts, Receipt, pending};
+use crate::catalog::gone::{self, Fate, Gone};
+use crate::catalog::segments::{self, Segment, Tier};
+use crate::catalog::{self, Chunk, Counts, pending};
+use crate::cold::ColdWriter;
 use crate::error::{Error, Result};
+use crate::ledger::Notes;
 use crate::segment::SegmentWriter;
-use crate::{Store, Volume};
+use crate::{Store, Volume, aggregates};
 
 /// The spans of other requests may still be on their way when a root arrives.
 const QUIET_AFTER_ROOT: Duration = Duration::from_millis(500);
@@ -26,10 +32,10 @@ const LARGEST_SEGMENT: Volume = Volume { records: 128_000, bytes: 512 << 20 };
 const SMALL_SEGMENT: Volume = Volume { records: 16_000, bytes: 32 << 20 };
 const MERGE_WIDTH: usize = 8;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Which {
-    /// The runs that have finished or gone quiet by this time, if they are enough or have waited enough.
-    Ripe(Time),
+    /// The runs that have finished or gone quiet, if they are enough or have waited enough.
+    Ripe,
     All,
 }
 
@@ -43,16 +49,21 @@ pub struct Settled {
 impl Store {
     /// Settling changes what is on disk, and nothing that a read returns. A run that cannot be read stays pending;
     /// the others settle, and then its error is returned.
-    pub fn settle(&self, which: Which) -> Result<Settled> {
+    pub fn settle(&self, which: Which, now: Time) -> Result<Settled> {
         let _alone = self.settling.lock();
+        self.settle_alone(which, now)
+    }
+
+    /// The caller holds `settling`.
+    pub(crate) fn settle_alone(&self, which: Which, now: Time) -> Result<Settled> {
         self.retired.collect();
-        let (mut settled, mut unreadable) = (Settled::default(), None);
-        if self.backlog.get().records == 0 && matches!(which, Which::Ripe(_)) {
+        let (mut settled, mut failure) = (Settled::default(), None);
+        if self.backlog.get().records == 0 && which == Which::Ripe {
             return Ok(settled);
         }
         for tenant in self.catalog.read(catalog::tenants)? {
             let mut runs = self.catalog.read(|it| pending::by_run(it, &tenant))?;
-            if let Which::Ripe(now) = which {
+            if which == Which::Ripe {
                 self.keep_ripe(&mut runs, now);
                 if runs.is_empty() {
                     continue;
@@ -61,17 +72,20 @@ impl Store {
             let mut rest = &runs[..];
             while !rest.is_empty() {
                 let (some, others) = rest.split_at(fitting(rest.iter().map(|run| volume(run))));
-                settled.runs += self.settle_runs(&tenant, some, &mut unreadable)?;
+                let goes_cold = which == Which::All || self.is_cold_due(&tenant, some.len(), now)?;
+                settled.runs += self.settle_runs(&tenant, some, goes_cold, now, &mut failure)?;
                 rest = others;
             }
-            while let Some(merged) = self.merge_some(&tenant)? {
-                settled.merged_segments += merged;
+            if which == Which::All {
+                failure = failure.or(self.pay_cold(&tenant, now).err());
             }
+            settled.merged_segments += self.merge(&tenant)?;
+            failure = failure.or(self.flush_ledger(&tenant).err());
         }
-        if matches!(which, Which::All) {
+        if which == Which::All {
             self.catalog.shrink()?;
         }
-        unreadable.map_or(Ok(settled), Err)
+        failure.map_or(Ok(settled), Err)
     }
 
     fn keep_ripe(&self, runs: &mut Vec<Vec<Chunk>>, now: Time) {
@@ -94,39 +108,64 @@ impl Store {
         }
     }
 
-    fn settle_runs(&self, tenant: &Tenant, runs: &[Vec<Chunk>], unreadable: &mut Option<Error>) -> Result<u64> {
+    fn settle_runs(
+        &self,
+        tenant: &Tenant,
+        runs: &[Vec<Chunk>],
+        goes_cold: bool,
+        now: Time,
+        unreadable: &mut Option<Error>,
+    ) -> Result<u64> {
         let keys = self.keyring.keys(tenant, &self.catalog)?;
-        let receipts: Vec<_> =
-            self.catalog.read(|it| runs.iter().map(|run| segments::receipt(it, tenant, run[0].run_id)).collect())?;
+        let priors: Vec<_> =
+            self.catalog.read(|it| runs.iter().map(|run| Prior::of(it, tenant, run[0].run_id)).collect())?;
         let mut archive = Archive::new(&self.objects, &keys);
-        let mut writer = SegmentWriter::create(&self.objects, tenant, &keys)?;
-        let (mut taken, mut replaced, mut counts, mut freed) =
-            (Vec::new(), Vec::new(), Counts::default(), Volume::default());
-        for (chunks, earlier) in runs.iter().zip(&receipts) {
-            let (records, new) = match archive.merged(chunks, earlier.as_ref()) {
-                Ok(merged) => merged,
-                Err(error) => {
-                    unreadable.get_or_insert(error);
-                    continue;
-                }
+        let mut hot = SegmentWriter::create(&self.objects, tenant, &keys, Tier::Hot)?;
+        let mut cold = ColdWriter::create(&self.objects, tenant, &keys)?;
+        let (mut share, mut notes, mut counts, mut freed) =
+            (Share::default(), Notes::at(now), Counts::default(), Volume::default());
+        let (mut taken, mut replaced, mut erased) = (Vec::new(), Vec::new(), Vec::new());
+        for (chunks, prior) in runs.iter().zip(&priors) {
+            let Ok(advance) =
+                self.advance(tenant, &mut archive, chunks, prior).map_err(|it| unreadable.get_or_insert(it))
+            else {
+                continue;
             };
             taken.extend(chunks);
             freed += volume(chunks);
-            counts.stored += new;
-            if new > 0 {
-                let receipt = Receipt::next(chunks, earlier.as_ref());
-                let run = self.assemble(receipt.run_id, &records, &keys);
-                writer.add(receipt, run.as_ref(), &records)?;
-                replaced.extend(earlier);
+            let Some(advance) = advance else { continue };
+            advance.count(prior, &mut share);
+            let Advance { mut receipt, before, run, payloads, new_records } = advance;
+            if let Some(run) = &run {
+                notes.of_run(before.as_ref(), run, &keys);
+                match goes_cold || prior.is_erased() {
+                    true => cold.add(&receipt, run, Time(chunks[chunks.len() - 1].arrived_at))?,
+                    false => receipt.owes_cold = evidence::has_any(run),
+                }
+            }
+            if prior.is_erased() {
+                counts.erased += new_records;
+                erased.push(Gone::new(&receipt, run.as_ref(), Fate::Erased));
+            } else {
+                counts.stored += new_records;
+                hot.add(receipt, run.as_ref(), payloads.as_ref())?;
+                replaced.push(prior);
             }
         }
-        counts.duplicate = freed.records - counts.stored;
-        let segment = writer.finish()?;
+        counts.duplicate = freed.records - counts.stored - counts.erased;
+        let (segment, cold) = (hot.finish()?, cold.finish(&mut notes)?);
         taken.sort_unstable_by_key(|chunk| chunk.run_id);
         let emptied = self.catalog.write(|catalog| {
-            replaced.iter().try_for_each(|earlier| segments::supersede(catalog, tenant, earlier))?;
+            for prior in &replaced {
+                prior.receipt.iter().try_for_each(|earlier| segments::supersede(catalog, tenant, earlier))?;
+                prior.gone.iter().try_for_each(|earlier| gone::remove(catalog, tenant, earlier.run_id))?;
+            }
             segment.iter().try_for_each(|segment| segments::publish(catalog, tenant, segment))?;
+            cold.iter().try_for_each(|cold| cold.publish(catalog, tenant, now))?;
+            erased.iter().try_for_each(|run| gone::add(catalog, tenant, run))?;
             taken.iter().try_for_each(|chunk| pending::remove(catalog, tenant, chunk))?;
+            aggregates::add(catalog, tenant, share)?;
+            notes.post(catalog, tenant)?;
             catalog::count(catalog, tenant, counts)?;
             pending::release_batches(catalog)
         })?;
@@ -135,31 +174,32 @@ impl Store {
         Ok(segment.map_or(0, |segment| segment.receipts.len() as u64))
     }
 
-    /// Rewrites some segments as one, without their superseded rows. Returns how many, or `None` if none is due.
-    fn merge_some(&self, tenant: &Tenant) -> Result<Option<u64>> {
-        let all = self.catalog.read(|it| segments::all(it, tenant))?;
-        let Some(merging) = due_to_merge(&all) else { return Ok(None) };
-        let keys = self.keyring.keys(tenant, &self.catalog)?;
-        let mut archive = Archive::new(&self.objects, &keys);
-        let mut writer = SegmentWriter::create(&self.objects, tenant, &keys)?;
-        for Segment { id, .. } in &merging {
-            let (mut receipts, files) =
-                self.catalog.read(|it| Ok((segments::receipts_in(it, id)?, segments::files(it, id)?)))?;
-            receipts.sort_by_key(|receipt| (receipt.place.block_offset, receipt.place.start));
-            for receipts in receipts.chunks(256) {
-                for (receipt, run) in receipts.iter().zip(self.reader(id, &files).runs(receipts)?) {
-                    writer.add(receipt.clone(), run.as_ref(), &archive.settled(Some(receipt))?)?;
-                }
+    /// Rewrites small segments as larger ones, without their superseded rows. Returns how many it merged.
+    pub(crate) fn merge(&self, tenant: &Tenant) -> Result<u64> {
+        let mut merged = 0;
+        while let Some(merging) = due_to_merge(&self.catalog.read(|it| segments::all(it, tenant))?) {
+            let keys = self.keyring.keys(tenant, &self.catalog)?;
+            let mut archive = Archive::new(&self.objects, &keys);
+            let mut writer = SegmentWriter::create(&self.objects, tenant, &keys, merging[0].id.tier)?;
+            for Segment { id, .. } in &merging {
+                let (receipts, files) =
+                    self.catalog.read(|it| Ok((segments::receipts_in(it, id)?, segments::files(it, id)?)))?;
+                self.reader(id, &files).each(receipts, |receipt, run| {
+                    let payloads = receipt.has_payloads.then(|| archive.settled(Some(receipt))).transpose()?;
+                    writer.add(receipt.clone(), run.as_ref(), payloads.as_ref())
+                })?;
             }
+            let segment = writer.finish()?;
+            self.catalog.write(|catalog| {
+                segment.iter().try_for_each(|segment| segments::publish(catalog, tenant, segment))?;
+                merging.iter().try_for_each(|old| segments::remove(catalog, &old.id))
+            })?;
+            self.retired.retire(
+                merging.iter().flat_map(|old| [self.objects.tables(&old.id), self.objects.payloads(&old.id)]).collect(),
+            );
+            merged += merging.len() as u64;
         }
-        let segment = writer.finish()?;
-        self.catalog.write(|catalog| {
-            segment.iter().try_for_each(|segment| segments::publish(catalog, tenant, segment))?;
-            merging.iter().try_for_each(|old| segments::remove(catalog, &old.id))
-        })?;
-        let names = merging.iter().map(|old| &old.id.name);
-        self.retired.retire(names.flat_map(|name| [self.objects.hot(name), self.objects.payloads(name)]).collect());
-        Ok(Some(merging.len() as u64))
+        Ok(merged)
     }
 }
 
@@ -168,8 +208,10 @@ fn due_to_merge(all: &[Segment]) -> Option<Vec<&Segment>> {
     if let Some(mostly_dead) = all.iter().find(|segment| segment.superseded_runs * 2 > segment.runs) {
         return Some(vec![mostly_dead]);
     }
-    let size_class = |segment: &Segment| segment.volume.records.max(1).ilog(MERGE_WIDTH as u64);
-    let mut small: Vec<_> = all.iter().filter(|segment| !segment.volume.exceeds(SMALL_SEGMENT)).collect();
+    let size_class =
+        |segment: &Segment| (segment.id.tier, segment.volume.records.max(segment.runs).max(1).ilog(MERGE_WIDTH as u64));
+    let mut small: Vec<_> =
+        all.iter().filter(|it| !it.volume.exceeds(SMALL_SEGMENT) && it.runs < SMALL_SEGMENT.records).collect();
     small.sort_by_key(|segment| size_class(segment));
     small.chunk_by(|a, b| size_class(a) == size_class(b)).find_map(|alike| alike.get(..MERGE_WIDTH)).map(<[_]>::to_vec)
 }

@@ -15,9 +15,9 @@ use untaken_server::FixtureOptions;
 
 pub(crate) use self::findings::{of_blame, of_comparison};
 pub(crate) use self::staging::{Interrupt, Staging};
-use crate::backend::Location;
 use crate::error::{Error, Result};
 use crate::input::{self, in_file};
+use crate::location::Location;
 use crate::subject::Subject;
 
 pub(crate) const WARNING: &str = "No tool that passes through an SDK writes under replay, and the Python and TypeScript SDKs \

@@ -7,6 +7,7 @@ mod config;
 mod error;
 mod experiment;
 mod input;
+mod location;
 mod remote;
 mod selection;
 mod story;
@@ -63,8 +64,21 @@ enum Command {
     Gate(Box<commands::gate::Gate>),
     /// Say what the stored runs could not tell you in an incident, and how to mend that
     Doctor(commands::doctor::Doctor),
-    /// Settle everything that has arrived into Parquet, now
+    /// Settle, sample and expire all that is due, now
     Maintain(commands::maintain::Maintain),
+    /// Keep runs past their time, for replay or as a legal hold
+    Pin(commands::pin::Pin),
+    /// Erase a run, a conversation or a person
+    Erase(commands::erase::Erase),
+    /// Refill the hot tables from the cold tier
+    Restore(commands::restore::Restore),
+    /// Write the evidence for some runs, or for a period, as a signed bundle
+    Export(commands::export::Export),
+    /// Check that the ledger and the cold files, or a bundle, are as they were written
+    Verify(commands::verify::Verify),
+    /// Make, list and revoke access tokens
+    #[command(subcommand)]
+    Token(commands::token::Token),
 }
 
 fn main() -> ExitCode {
@@ -94,6 +108,12 @@ fn main() -> ExitCode {
         Command::Gate(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Maintain(command) => command.run(),
+        Command::Pin(command) => command.run(),
+        Command::Erase(command) => command.run(),
+        Command::Restore(command) => command.run(),
+        Command::Export(command) => command.run(),
+        Command::Verify(command) => command.run(),
+        Command::Token(command) => command.run(),
     };
     outcome.map_or_else(error::Error::report, |()| ExitCode::SUCCESS)
 }

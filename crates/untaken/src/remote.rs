@@ -1,40 +1,78 @@
 //! The client of `/api/v1`.
 
 use std::io::BufReader;
+use std::path::Path;
 use std::time::Duration;
 
 use arrow::ipc::reader::StreamReader;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use untaken_analysis::Rules;
-use untaken_server::{ARROW_STREAM, Failure, FailureKind, IMPORT_BATCH, IMPORT_RULES, Imported, Maintained, Statement};
-use ureq::http::Response;
-use ureq::{Agent, Body, BodyReader};
+use untaken_model::Tenant;
+use untaken_server::{
+    ARROW_STREAM, Failure, FailureKind, IMPORT_BATCH, IMPORT_RULES, Imported, Statement, TENANT_HEADER,
+};
+use untaken_store::Announced;
+use ureq::http::{HeaderValue, Request, Response, header};
+use ureq::middleware::MiddlewareNext;
+use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::{Agent, Body, BodyReader, SendBody};
 
 use crate::backend::Rows;
 use crate::error::{Error, Result};
+use crate::input::{self, in_file};
 
 pub(crate) struct Remote {
     agent: Agent,
+    door: String,
     pub(crate) url: String,
 }
 
+fn authorities(path: &Path) -> Result<RootCerts> {
+    let certificate = |item| if let Ok(PemItem::Certificate(it)) = item { Some(it) } else { None };
+    let all = Vec::from_iter(ureq::tls::parse_pem(input::text(path)?.as_bytes()).filter_map(certificate));
+    if all.is_empty() { Err(in_file(path, "it holds no certificate in PEM")) } else { Ok(all.into()) }
+}
+
 impl Remote {
-    pub(crate) fn new(url: &str) -> Result<Self> {
-        let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-        if !url.starts_with("http://") {
-            return Err(Error::usage(format!("{url} is not an http:// URL")));
+    pub(crate) fn new(
+        Announced { url, door, secret }: Announced,
+        tenant: Option<Tenant>,
+        ca_file: Option<&Path>,
+    ) -> Result<Self> {
+        let [url, door] = [url, door]
+            .map(|it| if it.contains("://") { it } else { format!("http://{it}") }.trim_end_matches('/').to_owned());
+        if !door.starts_with("http://") && !door.starts_with("https://") {
+            return Err(Error::usage(format!("{url} is not an http:// or https:// URL")));
         }
+        let headers = [
+            (header::AUTHORIZATION.as_str(), secret.map(|it| format!("Bearer {}", it.trim()))),
+            (TENANT_HEADER, tenant.map(|it| it.to_string())),
+        ];
+        let headers = headers
+            .into_iter()
+            .filter_map(|(name, value)| Some(HeaderValue::try_from(value?).map(|value| (name, value))));
+        let headers: Vec<_> = headers
+            .collect::<Result<_, _>>()
+            .map_err(|_| Error::usage("the token holds a character that no token has"))?;
+        let sign = move |mut request: Request<SendBody<'_>>, next: MiddlewareNext<'_>| {
+            headers.iter().for_each(|(name, value)| _ = request.headers_mut().insert(*name, value.clone()));
+            next.handle(request)
+        };
+        let tls = TlsConfig::builder().root_certs(ca_file.map_or(Ok(RootCerts::WebPki), authorities)?);
+        let tls = tls.unversioned_rustls_crypto_provider(untaken_server::Tls::provider()).build();
         // A proxy from the environment must not be handed a run's payloads.
-        let config = Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0);
-        Ok(Self {
-            agent: config.timeout_connect(Some(Duration::from_secs(5))).build().into(),
-            url: url.trim_end_matches('/').into(),
-        })
+        let config = Agent::config_builder()
+            .proxy(None)
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .tls_config(tls)
+            .middleware(sign);
+        Ok(Self { agent: config.timeout_connect(Some(Duration::from_secs(5))).build().into(), door, url })
     }
 
     fn route(&self, route: &str) -> String {
-        format!("{}/api/v1/{route}", self.url)
+        format!("{}/api/v1/{route}", self.door)
     }
 
     /// The fields of `query` that have values become the query string.
@@ -47,10 +85,6 @@ impl Remote {
 
     pub(crate) fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T> {
         self.json(self.agent.post(self.route(route)).send_json(body))
-    }
-
-    pub(crate) fn maintain(&self) -> Result<Maintained> {
-        self.json(self.agent.post(self.route("maintain")).send_empty())
     }
 
     /// Tries again for a while if the server is busy.

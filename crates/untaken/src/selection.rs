@@ -1,10 +1,11 @@
 //! The flags that pick among the stored runs.
 
 use untaken_gate::Selector;
-use untaken_server::Survey;
+use untaken_model::{RunPrefix, Time};
+use untaken_server::{ColdRuns, Survey};
 
-use crate::backend::Location;
 use crate::error::{Error, Result};
+use crate::location::Location;
 
 #[derive(clap::Args)]
 pub(crate) struct Selection {
@@ -34,4 +35,28 @@ impl Selection {
         let only = workflow.chain(self.only.iter().cloned()).map(checked).collect::<Result<_>>()?;
         Ok(Survey { only, actions: location.rules()?.map(|rules| rules.actions) })
     }
+}
+
+/// The flags that pick among the runs of the cold tier.
+#[derive(clap::Args)]
+pub(crate) struct ColdSelection {
+    /// Runs, by id [default: all that began in the period]
+    #[arg(value_name = "RUN", conflicts_with_all = ["since", "until"])]
+    runs: Vec<RunPrefix>,
+    /// The start of the period: this long ago, such as 2y; or a UTC date or time, such as 2026-03-01
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<Time>,
+    /// Its end, which it does not include
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<Time>,
+}
+
+impl From<ColdSelection> for ColdRuns {
+    fn from(ColdSelection { runs, since, until }: ColdSelection) -> Self {
+        Self { runs, since, until }
+    }
+}
+
+pub(crate) fn moment(text: &str) -> Result<Time, &'static str> {
+    Time::parse(text, jiff::Timestamp::now().into())
 }

@@ -18,6 +18,9 @@ use crate::terminal::{self, BOLD, DIM, PLAIN, count, inert, number};
 pub(crate) fn tell(run: &Run, out: &mut dyn Write) -> io::Result<()> {
     let mut story = Story { run, index: Index::new(run), out };
     story.heading()?;
+    if let Some(fate) = fate(run) {
+        return story.line(&[(PLAIN, &fate)]);
+    }
     story.answers()?;
     story.steps()?;
     story.measured()?;
@@ -27,6 +30,22 @@ pub(crate) fn tell(run: &Run, out: &mut dyn Write) -> io::Result<()> {
         "\n{DIM}{INFERRED} marks what is inferred from the data by a rule. The rest was recorded{}.{DIM:#}",
         if run.experiments.is_empty() { "" } else { ", or is listed as measured" }
     )
+}
+
+/// What became of a run of which no step is left.
+fn fate(run: &Run) -> Option<String> {
+    let is_bare =
+        run.spans.is_empty() && run.actions.is_empty() && run.approvals.is_empty() && run.decisions.is_empty();
+    let counted = format!(
+        "Its {} still counted in `aggregates`.",
+        count(run.overview.actions, "action") + if run.overview.actions == 1 { " is" } else { " are" }
+    );
+    match (run.gaps.last().filter(|_| is_bare)?.kind, run.overview.sampling) {
+        (_, Some(verdict)) => Some(format!("This run was sampled out: {}. {counted}", verdict.meaning())),
+        (GapKind::Erased, _) => Some("This run was erased on request, and had nothing in the cold tier.".into()),
+        (GapKind::Expired, _) => Some(format!("This run has expired. {counted}")),
+        _ => None,
+    }
 }
 
 struct Story<'s> {

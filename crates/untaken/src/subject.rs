@@ -7,9 +7,9 @@ use untaken_model::{Run, RunPrefix};
 use untaken_server::FixtureOptions;
 use untaken_store::Access;
 
-use crate::backend::Location;
 use crate::error::Result;
 use crate::input::{self, in_file};
+use crate::location::Location;
 
 pub(crate) enum Subject {
     File(PathBuf),

@@ -60,6 +60,10 @@ pub(crate) fn count(amount: impl TryInto<u64>, noun: &str) -> String {
     format!("{amount} {noun}{}", if amount == "1" { "" } else { "s" })
 }
 
+pub(crate) fn bytes(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string()
+}
+
 pub(crate) fn duration(milliseconds: f64) -> String {
     match milliseconds {
         ..0.95 => format!("{milliseconds:.1} ms"),

@@ -2,6 +2,9 @@
 
 use crate::SpanKind::{self, Action, Approval, Decision, Loss, Model, Observation, Run};
 
+/// On a resource, the tenant that its spans and log records are for.
+pub const TENANT: &str = "untaken.tenant";
+
 /// The type of an attribute's value.
 pub(crate) enum Shape {
     Text,

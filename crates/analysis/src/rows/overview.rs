@@ -89,14 +89,21 @@ impl<'a> Builder<'_, 'a> {
     /// Agent spans repeat their model calls' totals, so they count only where no model call has any.
     fn usage(&mut self) -> Usage {
         let (steps, tree, turns) = (&self.shape.steps, &self.shape.tree, &self.shape.turns);
-        let mut parts: Vec<_> = turns.iter().map(|turn| turn.call.usage).filter(Usage::has_tokens).collect();
+        let prices = &self.rules.prices;
+        let priced = |model: Raw<'_>, usage: Usage| {
+            let by_table = || prices.cost(&self.summariser.name(Some(model).filter(|_| !prices.is_empty())?)?, &usage);
+            Usage { cost: usage.cost.or_else(by_table), ..usage }
+        };
+        let of_step = |index: usize| priced(steps[index].model.name, steps[index].model.usage);
+        let mut parts: Vec<_> =
+            turns.iter().map(|turn| priced(turn.call.name, turn.call.usage)).filter(Usage::has_tokens).collect();
         if parts.is_empty() {
             let mut is_covered = vec![false; steps.len()];
             for &index in &tree.top_down {
                 let is_inside = tree.nodes[index].parent.is_some_and(|parent| is_covered[parent]);
                 let counts = !is_inside && steps[index].role == Role::Agent && steps[index].model.usage.has_tokens();
                 is_covered[index] = is_inside || counts;
-                parts.extend(counts.then_some(steps[index].model.usage));
+                parts.extend(counts.then(|| of_step(index)));
             }
         } else {
             let is_short = |usage: Usage| usage.input.is_none() || usage.output.is_none();
@@ -113,7 +120,7 @@ impl<'a> Builder<'_, 'a> {
             };
             let remote =
                 (0..steps.len()).filter(|&index| is_counted(index) && !tree.nodes[index].scope.is_some_and(is_counted));
-            parts.extend(remote.map(|index| steps[index].model.usage));
+            parts.extend(remote.map(of_step));
         }
         let total = |part: fn(&Usage) -> Option<i64>| parts.iter().filter_map(part).reduce(i64::saturating_add);
         Usage {
@@ -121,7 +128,13 @@ impl<'a> Builder<'_, 'a> {
             output: total(|usage| usage.output),
             cached: total(|usage| usage.cached),
             reasoning: total(|usage| usage.reasoning),
-            cost: parts.iter().filter_map(|usage| usage.cost).reduce(|a, b| a + b).filter(|cost| cost.is_finite()),
+            // The cost of some of the calls would be taken for that of all.
+            cost: parts
+                .iter()
+                .map(|usage| usage.cost)
+                .reduce(|a, b| Some(a? + b?))
+                .flatten()
+                .filter(|cost| cost.is_finite()),
         }
     }
 }

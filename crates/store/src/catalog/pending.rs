@@ -70,7 +70,8 @@ pub(crate) fn so_far(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sq
     let pending = |row: &Row<'_>| Ok(Volume { records: row.get(0)?, bytes: row.get(1)? });
     let mut volume = catalog.prepare_cached(sql)?.query_row((tenant.as_str(), run_id.0), pending)?;
     if let Some(settled) = super::segments::receipt(catalog, tenant, run_id)? {
-        volume += Volume { records: settled.records, bytes: settled.place.length };
+        volume +=
+            Volume { records: settled.records, bytes: if settled.has_payloads { settled.place.length } else { 0 } };
     }
     Ok(volume)
 }

@@ -4,15 +4,37 @@ use std::ops::RangeInclusive;
 
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Row};
-use untaken_model::{RunId, Tenant};
+use untaken_model::{ClosedSet, RunId, Tenant, Time};
+use untaken_vocabulary::closed_set;
 
-use super::{Chunk, Sql, unconvertible};
+use super::gone::Residue;
+use super::{Sql, execute, select, unconvertible};
 use crate::Volume;
+
+closed_set! {
+    #[derive(Default)]
+    Tier {
+        #[default]
+        Hot = "hot",
+        /// Read as the hot tier is, and packed tighter. It holds the pinned runs that have outlived that one.
+        Pinned = "pinned",
+        Cold = "cold",
+    }
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct SegmentId {
     pub(crate) id: i64,
+    pub(crate) tier: Tier,
     pub(crate) name: String,
+}
+
+impl SegmentId {
+    /// From the columns `segment, tier, name`.
+    pub(crate) fn read(row: &Row<'_>, first: usize) -> Sql<Self> {
+        let tier = Tier::parse(row.get_ref(first + 1)?.as_str()?).ok_or(rusqlite::Error::InvalidQuery)?;
+        Ok(Self { id: row.get(first)?, tier, name: row.get(first + 2)? })
+    }
 }
 
 pub(crate) struct Segment {
@@ -20,6 +42,8 @@ pub(crate) struct Segment {
     pub(crate) runs: u64,
     pub(crate) superseded_runs: u64,
     pub(crate) volume: Volume,
+    pub(crate) oldest: Time,
+    pub(crate) unjudged: u64,
 }
 
 pub(crate) struct TableFile {
@@ -38,13 +62,18 @@ pub(crate) struct Receipt {
     pub(crate) records: u64,
     pub(crate) segment: SegmentId,
     pub(crate) place: Place,
+    /// When its last record arrived, if it has finished and has no verdict.
+    pub(crate) quiet_since: Option<i64>,
+    pub(crate) has_payloads: bool,
+    /// This version is consequential, and waits for the next cold file.
+    pub(crate) owes_cold: bool,
+    pub(crate) residue: Residue,
 }
 
 impl Receipt {
-    /// The receipt that settling these chunks of one run will make, less its place.
-    pub(crate) fn next(chunks: &[Chunk], earlier: Option<&Self>) -> Self {
-        let (version, arrived_at) = earlier.map_or((0, chunks[0].arrived_at), |it| (it.version, it.arrived_at));
-        Self { run_id: chunks[0].run_id, version: version + 1, arrived_at, ..Self::default() }
+    /// As far as it is known.
+    pub(crate) fn last_arrival(&self) -> Time {
+        Time(self.quiet_since.unwrap_or(self.arrived_at))
     }
 }
 
@@ -65,16 +94,29 @@ pub(crate) struct Place {
     pub(crate) rows: Vec<u64>,
 }
 
-const SELECT: &str = "SELECT run_id, version, arrived_at, receipts.records, segment, name, place FROM receipts JOIN segments USING (segment)";
+const SELECT: &str = "SELECT run_id, version, arrived_at, place, segment, tier, name, receipts.records, quiet_since, has_payloads, owes_cold, residue
+                      FROM receipts JOIN segments USING (segment)";
 
-fn read_receipt(row: &Row<'_>) -> Sql<Receipt> {
+/// From the columns `run_id, version, arrived_at, place, segment, tier, name`.
+pub(super) fn read_place(row: &Row<'_>) -> Sql<Receipt> {
     Ok(Receipt {
         run_id: RunId(row.get(0)?),
         version: row.get(1)?,
         arrived_at: row.get(2)?,
-        records: row.get(3)?,
-        segment: SegmentId { id: row.get(4)?, name: row.get(5)? },
-        place: Place::decode(row.get_ref(6)?.as_blob()?).map_err(unconvertible)?,
+        place: Place::decode(row.get_ref(3)?.as_blob()?).map_err(unconvertible)?,
+        segment: SegmentId::read(row, 4)?,
+        ..Receipt::default()
+    })
+}
+
+fn read_receipt(row: &Row<'_>) -> Sql<Receipt> {
+    Ok(Receipt {
+        records: row.get(7)?,
+        quiet_since: row.get(8)?,
+        has_payloads: row.get(9)?,
+        owes_cold: row.get(10)?,
+        residue: Residue::decode(row.get_ref(11)?.as_blob()?).map_err(unconvertible)?,
+        ..read_place(row)?
     })
 }
 
@@ -87,25 +129,73 @@ pub(crate) fn receipts_in(catalog: &Connection, segment: &SegmentId) -> Sql<Vec<
     catalog.prepare_cached(&format!("{SELECT} WHERE segment = ?"))?.query_map([segment.id], read_receipt)?.collect()
 }
 
-/// Up to two runs in the range, settled or not.
+/// Up to two runs in the range, wherever they are.
 pub(crate) fn runs_in(catalog: &Connection, tenant: &Tenant, range: &RangeInclusive<RunId>) -> Sql<Vec<RunId>> {
-    let sql = "SELECT run_id FROM receipts WHERE tenant = ?1 AND run_id BETWEEN ?2 AND ?3
-               UNION SELECT run_id FROM pending WHERE tenant = ?1 AND run_id BETWEEN ?2 AND ?3 ORDER BY 1 LIMIT 2";
-    catalog
-        .prepare_cached(sql)?
-        .query_map((tenant.as_str(), range.start().0, range.end().0), |row| row.get(0).map(RunId))?
-        .collect()
+    let each = ["receipts", "pending", "gone", "cold", "erasures"]
+        .map(|table| format!("SELECT run_id FROM {table} WHERE tenant = ?1 AND run_id BETWEEN ?2 AND ?3"));
+    select(
+        catalog,
+        &(each.join(" UNION ") + " ORDER BY 1 LIMIT 2"),
+        (tenant.as_str(), range.start().0, range.end().0),
+        |row| row.get(0).map(RunId),
+    )
 }
 
+const SEGMENTS: &str =
+    "SELECT segment, tier, name, runs, (SELECT count(*) FROM superseded WHERE superseded.segment = segments.segment),
+                        records, bytes, oldest, unjudged FROM segments WHERE tenant = ?";
+
+fn read_segment(row: &Row<'_>) -> Sql<Segment> {
+    let (id, volume) = (SegmentId::read(row, 0)?, Volume { records: row.get(5)?, bytes: row.get(6)? });
+    Ok(Segment {
+        id,
+        runs: row.get(3)?,
+        superseded_runs: row.get(4)?,
+        volume,
+        oldest: Time(row.get(7)?),
+        unjudged: row.get(8)?,
+    })
+}
+
+/// Those that the hot tables read.
 pub(crate) fn all(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<Segment>> {
-    let sql = "SELECT segment, name, runs, (SELECT count(*) FROM superseded WHERE superseded.segment = segments.segment), records, bytes
-               FROM segments WHERE tenant = ? ORDER BY segment";
-    let segment = |row: &Row<'_>| {
-        let (id, volume) =
-            (SegmentId { id: row.get(0)?, name: row.get(1)? }, Volume { records: row.get(4)?, bytes: row.get(5)? });
-        Ok(Segment { id, runs: row.get(2)?, superseded_runs: row.get(3)?, volume })
-    };
-    catalog.prepare_cached(sql)?.query_map([tenant.as_str()], segment)?.collect()
+    select(
+        catalog,
+        &format!("{SEGMENTS} AND tier IN ('hot', 'pinned') ORDER BY segment"),
+        [tenant.as_str()],
+        read_segment,
+    )
+}
+
+/// The cold ones that hold something which had arrived by then.
+pub(crate) fn cold(catalog: &Connection, tenant: &Tenant, by: Time) -> Sql<Vec<Segment>> {
+    select(
+        catalog,
+        &format!("{SEGMENTS} AND tier = 'cold' AND oldest <= ? ORDER BY segment"),
+        (tenant.as_str(), by.0),
+        read_segment,
+    )
+}
+
+/// Those that hold an erased run, or an earlier version's copy of what has since been let go.
+pub(crate) fn to_purge(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<i64>> {
+    let sql = "SELECT segment FROM erasures CROSS JOIN receipts USING (tenant, run_id) WHERE tenant = ?1
+               UNION SELECT superseded.segment FROM superseded JOIN segments USING (segment)
+               LEFT JOIN receipts ON receipts.tenant = ?1 AND receipts.run_id = superseded.run_id
+               WHERE segments.tenant = ?1 AND (has_payloads IS NULL OR bytes > 0 AND NOT has_payloads)";
+    select(catalog, sql, [tenant.as_str()], |row| row.get(0))
+}
+
+/// Those with a run that waits for the cold tier.
+pub(crate) fn owing(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<SegmentId>> {
+    let sql = "SELECT segment, tier, name FROM segments WHERE segment IN
+               (SELECT segment FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold)";
+    select(catalog, sql, [tenant.as_str()], |row| SegmentId::read(row, 0))
+}
+
+pub(crate) fn forget_payloads(catalog: &Connection, segment: &SegmentId) -> Sql<()> {
+    execute(catalog, "UPDATE receipts SET has_payloads = false WHERE segment = ?", [segment.id])?;
+    execute(catalog, "UPDATE segments SET bytes = 0 WHERE segment = ?", [segment.id]).map(drop)
 }
 
 pub(crate) fn files(catalog: &Connection, segment: &SegmentId) -> Sql<Vec<TableFile>> {
@@ -131,41 +221,50 @@ pub(crate) fn has_interrupt(catalog: &Connection, tenant: &Tenant, thread: Optio
 /// A segment that has been written and that the catalog does not name yet.
 #[derive(Default)]
 pub(crate) struct NewSegment {
-    pub(crate) name: String,
+    pub(crate) id: SegmentId,
     pub(crate) volume: Volume,
     pub(crate) files: Vec<TableFile>,
     pub(crate) receipts: Vec<Receipt>,
-    pub(crate) interrupted_threads: Vec<i64>,
+    pub(crate) interrupted_threads: Vec<(RunId, i64)>,
+}
+
+/// Names the segment and its files, and returns its number.
+pub(super) fn add(catalog: &Connection, tenant: &Tenant, new: &NewSegment) -> Sql<i64> {
+    let oldest = new.receipts.iter().map(|it| it.arrived_at).min();
+    let unjudged = new.receipts.iter().filter(|it| it.quiet_since.is_some()).count();
+    let row = (
+        tenant.as_str(),
+        new.id.tier.as_str(),
+        &new.id.name,
+        new.receipts.len(),
+        new.volume.records,
+        new.volume.bytes,
+        oldest,
+        unjudged,
+    );
+    let segment = catalog.prepare_cached("INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?.insert(row)?;
+    for file in &new.files {
+        execute(catalog, "INSERT INTO files VALUES (?, ?, ?, ?)", (segment, &file.table, file.size, file.checksum))?;
+    }
+    Ok(segment)
 }
 
 pub(crate) fn publish(catalog: &Connection, tenant: &Tenant, new: &NewSegment) -> Sql<()> {
-    let tenant = tenant.as_str();
-    let row = (tenant, &new.name, new.receipts.len(), new.volume.records, new.volume.bytes);
-    let segment = catalog
-        .prepare_cached("INSERT INTO segments (tenant, name, runs, records, bytes) VALUES (?, ?, ?, ?, ?)")?
-        .insert(row)?;
-    for file in &new.files {
-        catalog
-            .prepare_cached("INSERT INTO files VALUES (?, ?, ?, ?)")?
-            .execute((segment, &file.table, file.size, file.checksum))?;
-    }
+    let (segment, tenant) = (add(catalog, tenant, new)?, tenant.as_str());
     // In key order, so that each page of the index is visited once.
     let mut receipts: Vec<_> = new.receipts.iter().collect();
     receipts.sort_unstable_by_key(|receipt| receipt.run_id);
-    let mut insert = catalog.prepare_cached("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)")?;
+    let mut insert =
+        catalog.prepare_cached("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     for it in receipts {
+        let (place, residue) = (it.place.encode_to_vec(), it.residue.encode_to_vec());
         insert.execute((
-            tenant,
-            it.run_id.0,
-            it.version,
-            it.arrived_at,
-            it.records,
-            segment,
-            it.place.encode_to_vec(),
+            tenant, it.run_id.0, it.version, it.arrived_at, it.records, segment, place, it.quiet_since,
+            it.has_payloads, it.owes_cold, residue,
         ))?;
     }
-    let mut insert = catalog.prepare_cached("INSERT OR IGNORE INTO interrupted_threads VALUES (?, ?)")?;
-    new.interrupted_threads.iter().try_for_each(|thread| insert.execute((tenant, thread)).map(drop))
+    let mut insert = catalog.prepare_cached("INSERT OR REPLACE INTO interrupted_threads VALUES (?, ?, ?)")?;
+    new.interrupted_threads.iter().try_for_each(|(run_id, thread)| insert.execute((tenant, run_id.0, thread)).map(drop))
 }
 
 /// Fails unless `earlier` is still the run's current version, so that two settles of one run cannot both count.

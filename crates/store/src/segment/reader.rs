@@ -1,3 +1,4 @@
+use std::borrow::Borrow;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -9,13 +10,17 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::file::metadata::PageIndexPolicy;
 use untaken_model::table::{Row, Table};
-use untaken_model::{LoadRows, Run};
+use untaken_model::{Action, Approval, LoadRows, Run, RunId};
 
 use super::{FORMAT, FORMAT_KEY};
 use crate::catalog::Receipt;
 use crate::catalog::segments::{SegmentId, TableFile};
 use crate::error::{At, Error, Result};
 use crate::objects::Objects;
+
+pub(crate) fn checksum(path: &Path) -> Result<blake3::Hash> {
+    Ok(blake3::Hasher::new().update_reader(File::open(path).at(path)?).at(path)?.finalize())
+}
 
 /// What is known of the Parquet files that have been read. Files never change, so it never goes stale.
 #[derive(Default)]
@@ -35,8 +40,7 @@ impl Footers {
         if self.verified.lock().contains(&key) {
             return Ok(());
         }
-        let mut hasher = blake3::Hasher::new();
-        if hasher.update_reader(File::open(path).at(path)?).at(path)?.finalize() != file.checksum {
+        if checksum(path)? != file.checksum {
             return Err(Error::damaged(path, "its checksum is not the one in the catalog"));
         }
         let mut verified = self.verified.lock();
@@ -81,10 +85,23 @@ impl SegmentReader<'_> {
         Ok(self.runs(std::slice::from_ref(receipt))?.pop().flatten())
     }
 
+    /// Shows the run of each receipt in the order of their rows, a few in memory at a time.
+    pub(crate) fn each<R: Borrow<Receipt>>(
+        &self,
+        mut receipts: Vec<R>,
+        mut visit: impl FnMut(&R, Option<Run>) -> Result<()>,
+    ) -> Result<()> {
+        receipts.sort_by_key(|it| it.borrow().place.rows.first().copied());
+        receipts
+            .chunks(256)
+            .try_for_each(|some| some.iter().zip(self.runs(some)?).try_for_each(|(receipt, run)| visit(receipt, run)))
+    }
+
     /// The runs of receipts that are in the order of their rows. Each table is read once, from the first to the last.
-    pub(crate) fn runs(&self, receipts: &[Receipt]) -> Result<Vec<Option<Run>>> {
+    fn runs(&self, receipts: &[impl Borrow<Receipt>]) -> Result<Vec<Option<Run>>> {
+        let receipts = receipts.iter().map(Borrow::borrow);
         let read_table = |(index, table): (usize, &Table)| {
-            let mut ranges = receipts.iter().map(|receipt| rows(receipt, index)).filter(|range| !range.is_empty());
+            let mut ranges = receipts.clone().map(|receipt| rows(receipt, index)).filter(|range| !range.is_empty());
             let Some(first) = ranges.next() else { return Ok(None) };
             let end = ranges.next_back().map_or(first.end, |last| last.end);
             self.read(table.name, first.start..end).map(|batch| Some((first.start, batch)))
@@ -94,11 +111,47 @@ impl SegmentReader<'_> {
             let mut loader = Loader { reader: self, receipt, tables: tables.iter().enumerate() };
             (!receipt.place.rows.is_empty()).then(|| Run::load(receipt.run_id, &mut loader)).transpose()
         };
-        receipts.iter().map(load).collect()
+        receipts.map(load).collect()
+    }
+
+    /// Every run that was written to it, whatever has become of their receipts. Only the tables that [`facts`] reads are
+    /// filled.
+    ///
+    /// [`facts`]: untaken_analysis::evidence::facts
+    pub(crate) fn all_facts(&self) -> Result<Vec<Run>> {
+        let mut runs = Vec::from_iter(self.whole()?.into_iter().map(|(run_id, overview)| Run {
+            run_id,
+            overview,
+            ..Run::default()
+        }));
+        let places: HashMap<_, _> = runs.iter().enumerate().map(|(at, run)| (run.run_id, at)).collect();
+        self.whole()?.into_iter().for_each(|(id, row)| {
+            places.get(&id).into_iter().for_each(|&at| runs[at].actions.push(Action::clone(&row)))
+        });
+        self.whole()?.into_iter().for_each(|(id, row)| {
+            places.get(&id).into_iter().for_each(|&at| runs[at].approvals.push(Approval::clone(&row)))
+        });
+        Ok(runs)
+    }
+
+    fn whole<R: Row>(&self) -> Result<Vec<(RunId, R)>> {
+        let Some(file) = self.files.iter().find(|file| file.table == R::TABLE.name) else { return Ok(Vec::new()) };
+        let path = self.objects.table(self.segment, R::TABLE.name);
+        let opened = File::open(&path).at(&path)?;
+        let footer = self.footers.of(&path, &opened, file)?;
+        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(opened, footer)
+            .build()
+            .map_err(|it| Error::damaged(&path, it))?;
+        let rows: Option<Vec<_>> = batches.map(|batch| crate::columns::rows_of_runs(&batch.ok()?)).collect();
+        Ok(rows
+            .ok_or_else(|| Error::damaged(&path, "it holds a value that this release does not know"))?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     fn read(&self, table: &str, rows: Range<usize>) -> Result<RecordBatch> {
-        let path = self.objects.table(&self.segment.name, table);
+        let path = self.objects.table(self.segment, table);
         let file = self.files.iter().find(|file| file.table == table);
         let file = file.ok_or_else(|| Error::damaged(&path, "the catalog does not list it"))?;
         let opened = File::open(&path).at(&path)?;
@@ -131,7 +184,7 @@ impl<'l, T: Iterator<Item = (usize, &'l Option<(usize, RecordBatch)>)>> LoadRows
     fn load<R: Row>(&mut self) -> Result<Vec<R>> {
         let Some((index, Some((first, batch)))) = self.tables.next() else { return Ok(Vec::new()) };
         let range = rows(self.receipt, index);
-        let path = || self.reader.objects.table(&self.reader.segment.name, R::TABLE.name);
+        let path = || self.reader.objects.table(self.reader.segment, R::TABLE.name);
         crate::columns::rows(&batch.slice(range.start.saturating_sub(*first), range.len()))
             .ok_or_else(|| Error::damaged(&path(), "it holds a value that this release does not know"))
     }

@@ -16,7 +16,7 @@ use super::{FORMAT, FORMAT_KEY};
 use crate::Volume;
 use crate::archive::BlockWriter;
 use crate::catalog::Receipt;
-use crate::catalog::segments::{NewSegment, Place, TableFile};
+use crate::catalog::segments::{NewSegment, Place, SegmentId, TableFile, Tier};
 use crate::columns::{self, TableBuilder, Tables};
 use crate::error::{At, Result};
 use crate::objects::{self, NewFile, Objects};
@@ -36,15 +36,17 @@ pub(crate) struct SegmentWriter<'a> {
     segment: NewSegment,
     tables: Tables,
     parquet: Vec<Option<ArrowWriter<Vec<u8>>>>,
-    payloads: BlockWriter,
+    /// Made with the first block.
+    payloads: Option<BlockWriter>,
     payload_key: ObjectKey,
-    /// The payloads of the last receipts, which are not in a block yet.
+    /// The payloads that are not in a block yet, and the first receipt that can have one of them.
     unsealed: Vec<Plaintext>,
+    unsealed_from: usize,
     unsealed_bytes: usize,
 }
 
 impl<'a> SegmentWriter<'a> {
-    pub(crate) fn create(objects: &'a Objects, tenant: &'a Tenant, keys: &'a Keys) -> Result<Self> {
+    pub(crate) fn create(objects: &'a Objects, tenant: &'a Tenant, keys: &'a Keys, tier: Tier) -> Result<Self> {
         let name = objects.new_name()?;
         Ok(Self {
             objects,
@@ -52,31 +54,33 @@ impl<'a> SegmentWriter<'a> {
             keys,
             tables: Tables::new(),
             parquet: Run::TABLES.iter().map(|_| None).collect(),
-            payloads: BlockWriter::create(objects.payloads(&name))?,
+            payloads: None,
             payload_key: keys.for_object(&name),
             unsealed: Vec::new(),
+            unsealed_from: 0,
             unsealed_bytes: 0,
-            segment: NewSegment { name, ..NewSegment::default() },
+            segment: NewSegment { id: SegmentId { id: 0, tier, name }, ..NewSegment::default() },
         })
     }
 
-    /// Adds a run under the id, version and time of arrival in `receipt`.
-    pub(crate) fn add(&mut self, receipt: Receipt, run: Option<&Run>, records: &Bundle) -> Result<()> {
-        let payload = records.to_plaintext();
-        let mut place = Place { start: self.unsealed_bytes as u64, length: payload.size() as u64, ..Place::default() };
+    /// Adds a run, and gives its receipt a place.
+    pub(crate) fn add(&mut self, receipt: Receipt, run: Option<&Run>, records: Option<&Bundle>) -> Result<()> {
+        let payload = records.map(Bundle::to_plaintext).unwrap_or_default();
+        let start = if records.is_some() { self.unsealed_bytes as u64 } else { 0 };
+        let mut place = Place { start, length: payload.size() as u64, ..Place::default() };
         if let Some(run) = run {
             let before: Vec<_> = self.tables.0.iter().map(|table| table.added).collect();
             self.tables.add(self.tenant, run, receipt.version, Time(receipt.arrived_at));
             let rows = self.tables.0.iter().zip(before).map(|(table, first)| [first, table.added - first]);
             place.rows = rows.flat_map(|[first, count]| [if count == 0 { 0 } else { first }, count]).collect();
-            let thread = run.overview.thread().filter(|_| run.overview.interrupted);
-            self.segment.interrupted_threads.extend(thread.map(|thread| self.keys.hash(thread)));
+            let thread =
+                run.overview.thread().filter(|_| run.overview.interrupted && self.segment.id.tier != Tier::Cold);
+            self.segment.interrupted_threads.extend(thread.map(|thread| (run.run_id, self.keys.hash(thread))));
         }
-        let records = records.records() as u64;
-        self.segment.volume += Volume { records, bytes: place.length };
-        self.segment.receipts.push(Receipt { records, place, ..receipt });
+        self.segment.volume += Volume { records: receipt.records, bytes: place.length };
+        self.segment.receipts.push(Receipt { place, has_payloads: records.is_some(), ..receipt });
         self.unsealed_bytes += payload.size();
-        self.unsealed.push(payload);
+        self.unsealed.extend(records.and(Some(payload)));
         if self.unsealed_bytes >= BLOCK_BYTES {
             self.seal_block()?;
         }
@@ -84,11 +88,18 @@ impl<'a> SegmentWriter<'a> {
     }
 
     fn seal_block(&mut self) -> Result<()> {
-        let block = Packed::tightly(&self.unsealed).at(&self.objects.payloads(&self.segment.name))?;
-        let extent = self.payloads.write(&self.payload_key, &block, &[])?;
-        for Receipt { place, .. } in self.segment.receipts.iter_mut().rev().take(self.unsealed.len()) {
+        let path = self.objects.payloads(&self.segment.id);
+        let block = Packed::tightly(&self.unsealed, level(self.segment.id.tier)).at(&path)?;
+        let payloads = match &mut self.payloads {
+            Some(payloads) => payloads,
+            none => none.insert(BlockWriter::create(path)?),
+        };
+        let extent = payloads.write(&self.payload_key, &block, &[])?;
+        for Receipt { place, .. } in self.segment.receipts[self.unsealed_from..].iter_mut().filter(|it| it.has_payloads)
+        {
             (place.block_offset, place.block_length) = (extent.offset, extent.length);
         }
+        self.unsealed_from = self.segment.receipts.len();
         self.unsealed.clear();
         self.unsealed_bytes = 0;
         Ok(())
@@ -100,7 +111,7 @@ impl<'a> SegmentWriter<'a> {
             if builder.waiting() >= rows {
                 let writer = match writer {
                     Some(writer) => writer,
-                    None => writer.insert(parquet_writer(table, builder)?),
+                    None => writer.insert(parquet_writer(table, builder, self.segment.id.tier)?),
                 };
                 writer.write(&builder.take().map_err(ParquetError::from)?)?;
             }
@@ -118,19 +129,15 @@ impl<'a> SegmentWriter<'a> {
         }
         self.encode(1)?;
         let Self { objects, mut segment, parquet, payloads, .. } = self;
-        let folder = objects.hot(&segment.name);
+        let folder = objects.tables(&segment.id);
         let write = || {
             std::fs::create_dir(&folder).at(&folder)?;
             for (writer, table) in parquet.into_iter().zip(Run::TABLES) {
                 let Some(writer) = writer else { continue };
-                segment.files.push(write_table(
-                    objects.table(&segment.name, table.name),
-                    table,
-                    &writer.into_inner()?,
-                )?);
+                segment.files.push(write_table(objects.table(&segment.id, table.name), table, &writer.into_inner()?)?);
             }
             folder.parent().into_iter().try_for_each(objects::sync_folder)?;
-            payloads.finish()
+            payloads.map_or(Ok(()), BlockWriter::finish)
         };
         write().inspect_err(|_| objects::delete(&folder)).map(|()| Some(segment))
     }
@@ -143,9 +150,17 @@ fn write_table(path: PathBuf, table: &Table, bytes: &[u8]) -> Result<TableFile> 
     Ok(TableFile { table: table.name.into(), size: bytes.len() as u64, checksum: blake3::hash(bytes).into() })
 }
 
-fn parquet_writer(table: &Table, builder: &TableBuilder) -> Result<ArrowWriter<Vec<u8>>> {
+/// zstd's.
+fn level(tier: Tier) -> i32 {
+    match tier {
+        Tier::Hot | Tier::Cold => 3,
+        Tier::Pinned => 15,
+    }
+}
+
+fn parquet_writer(table: &Table, builder: &TableBuilder, tier: Tier) -> Result<ArrowWriter<Vec<u8>>> {
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(level(tier))?))
         .set_data_page_row_count_limit(PAGE_ROWS)
         .set_dictionary_page_size_limit(DICTIONARY_BYTES)
         .set_statistics_enabled(EnabledStatistics::None)

@@ -7,12 +7,13 @@ use etcetera::BaseStrategy;
 use tokio::sync::oneshot;
 use untaken_demo::Report;
 use untaken_server::Service;
-use untaken_store::{Access, Store};
+use untaken_store::{Access, Announced, Store};
 
-use super::serve::{bind, loopback, stop_signal};
-use crate::backend::{Location, Reached, runtime};
+use super::serve::{listen, loopback, stop_signal};
+use crate::backend::runtime;
 use crate::error::{Error, Result};
 use crate::input::in_file;
+use crate::location::{Location, Reached};
 use crate::terminal::{BOLD, DIM, count, inert, print_json, quoted, stdout};
 
 #[derive(clap::Args)]
@@ -38,22 +39,19 @@ impl Demo {
     pub(crate) fn run(self) -> Result {
         let location = Location::at(self.data.clone().map_or_else(own_folder, Ok)?, self.config.clone());
         match location.reach(Access::Write, &location.options()?)? {
-            Reached::Server(url) => tell(&record(&url)?, &location),
+            Reached::Server(server) => tell(&record(&server)?, &location),
             Reached::Folder(store) => self.serve(*store, &location),
         }
     }
 
     fn serve(&self, store: Store, location: &Location) -> Result {
         let runtime = runtime()?;
-        let listen = if self.no_serve { SocketAddr::new(self.listen.ip(), 0) } else { self.listen };
-        let listeners = runtime.block_on(async {
-            Ok::<_, Error>([bind(listen, "--listen").await?, bind(self.grpc_listen, "--grpc-listen").await?])
-        })?;
-        let url = format!("http://{}", listeners[0].local_addr()?);
-        store.announce(&url)?;
-        let (stop, stopped) = oneshot::channel::<()>();
-        let server = runtime.spawn(untaken_server::serve(Service::new(store), listeners, async { _ = stopped.await }));
-        let shown = record(&url).and_then(|report| {
+        let address = if self.no_serve { SocketAddr::new(self.listen.ip(), 0) } else { self.listen };
+        let (listeners, announced) = runtime.block_on(listen(&store, [address, self.grpc_listen], None))?;
+        let ((stop, stopped), url) = (oneshot::channel::<()>(), &announced.url);
+        let (service, secret) = (Service::new(store, Default::default()), announced.secret.clone().unwrap_or_default());
+        let server = runtime.spawn(untaken_server::serve(service, listeners, secret, async { _ = stopped.await }));
+        let shown = record(&announced).and_then(|report| {
             let signal = runtime.block_on(async { stop_signal() }).map_err(Error::undetermined)?;
             tell(&report, location)?;
             if !self.no_serve {
@@ -73,7 +71,7 @@ impl Demo {
 fn own_folder() -> Result<PathBuf> {
     let base = etcetera::choose_base_strategy().map_err(|_| Error::usage("there is no home directory; give --data"))?;
     let folder = base.cache_dir().join("untaken").join("demo");
-    if let Some(url) = untaken_store::server_address(&folder).filter(|_| untaken_store::is_held(&folder)) {
+    if let Some(Announced { url, .. }) = untaken_store::server_of(&folder).filter(|_| untaken_store::is_held(&folder)) {
         return Err(Error::usage(format!("a demo is serving already, at {url}")));
     }
     match std::fs::remove_dir_all(&folder) {
@@ -83,7 +81,7 @@ fn own_folder() -> Result<PathBuf> {
 }
 
 /// The agent is a process of its own, which reaches the server as any other would.
-fn record(url: &str) -> Result<Report> {
+fn record(server: &Announced) -> Result<Report> {
     let mut command = Command::new(std::env::current_exe().map_err(Error::undetermined)?);
     for (name, _) in std::env::vars_os() {
         if ["OTEL_", "UNTAKEN_", "TRACEPARENT"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
@@ -91,7 +89,8 @@ fn record(url: &str) -> Result<Report> {
         }
     }
     let resource = concat!("service.name=support-agent,service.version=", env!("CARGO_PKG_VERSION"));
-    command.arg("demo-agent").env("UNTAKEN_ENDPOINT", url).env("OTEL_RESOURCE_ATTRIBUTES", resource);
+    command.arg("demo-agent").env("UNTAKEN_ENDPOINT", &server.door).env("OTEL_RESOURCE_ATTRIBUTES", resource);
+    command.envs(server.secret.iter().map(|secret| ("UNTAKEN_TOKEN", secret)));
     let output = command.stderr(Stdio::inherit()).output().map_err(Error::undetermined)?;
     serde_json::from_slice(&output.stdout).map_err(|_| Error::undetermined("the demo's agent did not finish"))
 }

@@ -10,8 +10,8 @@ use untaken_server::{CohortRequest, FixtureOptions};
 use untaken_store::Access;
 
 pub(crate) use self::runs::divergence;
-use crate::backend::Location;
 use crate::error::{Error, Result};
+use crate::location::Location;
 use crate::selection::{self, Selection};
 use crate::subject::{self, Subject};
 use crate::terminal::{print_json, stdout};
@@ -64,7 +64,7 @@ impl Diff {
     fn cohorts(&self) -> Result<Option<bool>> {
         let cohorts = [selection::checked(self.a.clone())?, selection::checked(self.b.clone())?];
         let request = CohortRequest { cohorts, runs: self.selection.survey(&self.location)? };
-        let report = self.location.open(Access::Read)?.cohorts(request)?;
+        let report = self.location.ask(request)?;
         if let Some((_, empty)) = report.runs.iter().zip([&self.a, &self.b]).find(|(runs, _)| **runs == 0) {
             let overlap = if report.in_both > 0 { " that does not also fit the other" } else { "" };
             return Err(Error::undetermined(format!("there is no finished run for `{empty}`{overlap}")));

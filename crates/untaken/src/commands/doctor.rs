@@ -1,12 +1,13 @@
 mod no_runs;
+mod retention;
 
 use std::io::{self, Write};
 
 use untaken_analysis::doctor::{Coverage, Workflow};
 use untaken_store::Access;
 
-use crate::backend::Location;
 use crate::error::{Error, Result};
+use crate::location::Location;
 use crate::selection::Selection;
 use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, count, inert, number, print_json, stdout, table};
 
@@ -15,6 +16,9 @@ use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, count, inert, number, print
 pub(crate) struct Doctor {
     #[command(flatten)]
     selection: Selection,
+    /// Say instead what each tier holds and for how long, for a privacy review
+    #[arg(long, conflicts_with_all = ["workflow", "only"])]
+    retention: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -24,9 +28,14 @@ pub(crate) struct Doctor {
 
 impl Doctor {
     pub(crate) fn run(self) -> Result {
+        if self.retention {
+            let position =
+                self.location.ask(untaken_server::PositionRequest { keeping: self.location.options()?.keeping })?;
+            return Ok(if self.json { print_json(&position) } else { retention::tell(&position, &mut stdout()) }?);
+        }
         let survey = self.selection.survey(&self.location)?;
         let backend = self.location.exists().then(|| self.location.open(Access::Read)).transpose()?;
-        let checkup = backend.as_ref().map(|backend| backend.doctor(survey)).transpose()?.unwrap_or_default();
+        let checkup = backend.as_ref().map(|backend| backend.ask(survey)).transpose()?.unwrap_or_default();
         let (workflows, mut out) = (&checkup.report.workflows, stdout());
         let server = backend.as_ref().and_then(|backend| backend.url());
         let causes = match workflows.is_empty() {
@@ -44,9 +53,16 @@ impl Doctor {
                 writeln!(out, "{BOLD}There are no runs.{BOLD:#}")?;
             }
             causes.iter().try_for_each(|cause| writeln!(out, "- {}", inert(cause)))?;
+            for why in &checkup.sampling_review {
+                writeln!(out, "{NOTABLE}Review the sampling policy:{NOTABLE:#} {}.", inert(why))?;
+                writeln!(
+                    out,
+                    "    {DIM}mend:{DIM:#} try others with `untaken maintain --dry-run`, then change it, or set `reviewed` in [sampling] to today's date"
+                )?;
+            }
             out.flush()?;
         }
-        match checkup.report.is_healthy() {
+        match checkup.report.is_healthy() && checkup.sampling_review.is_empty() {
             _ if workflows.is_empty() => Err(Error::Inconclusive),
             true => Ok(()),
             false => Err(Error::Difference),

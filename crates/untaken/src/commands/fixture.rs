@@ -4,8 +4,8 @@ use untaken_model::RunPrefix;
 use untaken_server::FixtureOptions;
 use untaken_store::Access;
 
-use crate::backend::Location;
 use crate::error::Result;
+use crate::location::Location;
 use crate::terminal::{count, note, print_json};
 use crate::{case, subject};
 

@@ -14,11 +14,11 @@ use untaken_query::Filter;
 use untaken_server::{FixtureOptions, GateRequest};
 use untaken_store::Access;
 
-use crate::backend::Location;
 use crate::case::{self, Bench, Case, Outcome, Settings};
 use crate::error::{Error, Result};
 use crate::experiment::{self, Interrupt, Staging};
 use crate::input::{self, in_file};
+use crate::location::Location;
 use crate::selection::Selection;
 use crate::subject::{self, Subject};
 use crate::terminal::{count, inert, note, print_json, stdout};
@@ -132,7 +132,7 @@ impl Gate {
 
     fn stored(&self) -> Result<Gated> {
         let request = GateRequest { rules: rules(&self.rules)?.0, runs: self.selection.survey(&self.location)? };
-        Ok(Gated { report: self.location.open(Access::Read)?.gate(request)?, cases: Vec::new() })
+        Ok(Gated { report: self.location.ask(request)?, cases: Vec::new() })
     }
 
     /// Each after its name. A folder stands for the JSON files under it.

@@ -10,8 +10,9 @@ use untaken_store::Access;
 use walkdir::WalkDir;
 
 use self::importer::{Importer, Source, Tally};
-use crate::backend::{Backend, Location};
+use crate::backend::Backend;
 use crate::error::{Error, Result};
+use crate::location::Location;
 use crate::story;
 use crate::terminal::{count, note, number, print_json, stdout};
 
@@ -50,10 +51,7 @@ impl Import {
         let read = sources.iter().try_for_each(|source| importer.read(source));
         importer.progress.finish_and_clear();
         read?;
-        // A server settles by itself.
-        if let Backend::Local(..) = backend {
-            backend.maintain()?;
-        }
+        backend.settle()?;
         let tally = Tally { runs: importer.runs.len(), ..importer.tally };
         self.close(&backend, &tally, &importer.runs)?;
         match tally {

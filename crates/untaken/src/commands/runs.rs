@@ -5,8 +5,9 @@ use untaken_model::{ClosedSet, RejectionReason, Status, Time};
 use untaken_query::{Filter, Listed};
 use untaken_store::Access;
 
-use crate::backend::Location;
 use crate::error::Result;
+use crate::location::Location;
+use crate::selection::moment;
 use crate::terminal::{self, note, print_json, stdout};
 
 const SCREENFUL: u32 = 50;
@@ -53,13 +54,9 @@ pub(crate) struct Runs {
     location: Location,
 }
 
-fn member<S: ClosedSet + Send + Sync>() -> impl TypedValueParser<Value = S> {
+pub(super) fn member<S: ClosedSet + Send + Sync>() -> impl TypedValueParser<Value = S> {
     PossibleValuesParser::new(S::ALL.iter().map(|value| value.as_str()))
         .try_map(|text| S::parse(&text).ok_or("not in the set"))
-}
-
-fn moment(text: &str) -> Result<Time, &'static str> {
-    Time::parse(text, jiff::Timestamp::now().into())
 }
 
 impl Runs {

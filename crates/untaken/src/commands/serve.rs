@@ -1,61 +1,115 @@
 use std::io::Write;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 
 use tokio::net::TcpListener;
-use untaken_server::Service;
-use untaken_store::Access;
+use untaken_server::{Listener, Service, Tls};
+use untaken_store::{Access, Announced, Store};
 
-use crate::backend::{Location, Reached, runtime};
+use crate::backend::runtime;
 use crate::error::{Error, Result};
-use crate::terminal::{BOLD, inert, stdout};
+use crate::location::{Location, Reached};
+use crate::terminal::{BOLD, inert, note, stdout};
 
 #[derive(clap::Args)]
-#[command(mut_arg("url", |url| url.hide(true)))]
+#[command(mut_args(|it| { let is_a_clients = ["url", "tenant", "token", "ca_file"].contains(&it.get_id().as_str()); it.hide(is_a_clients) }))]
 pub(crate) struct Serve {
-    /// Where to listen for OTLP over HTTP, and for the API
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:4318", value_parser = loopback)]
+    /// Where to listen for OTLP over HTTP, and for the API. Beyond loopback it needs a token
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:4318", value_parser = address)]
     listen: SocketAddr,
     /// Where to listen for OTLP over gRPC
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:4317", value_parser = loopback)]
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:4317", value_parser = address)]
     grpc_listen: SocketAddr,
+    /// Speak TLS on both, with this certificate chain in PEM
+    #[arg(long, value_name = "FILE", env = "UNTAKEN_TLS_CERT", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, value_name = "FILE", env = "UNTAKEN_TLS_KEY", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     #[command(flatten)]
     location: Location,
 }
 
-pub(super) fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let named = || text.starts_with("localhost:").then(|| text.to_socket_addrs().ok()?.min()).flatten();
-    match text.parse().ok().or_else(named) {
-        Some(address) if address.ip().is_loopback() => Ok(address),
-        Some(_) => Err("the server has no access tokens, so it listens on loopback only, such as 127.0.0.1"),
-        None => Err("give an address and a port, such as 127.0.0.1:4318"),
+    text.parse().ok().or_else(named).ok_or("give an address and a port, such as 127.0.0.1:4318")
+}
+
+pub(super) fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
+    Some(address(text)?)
+        .filter(|it| it.ip().is_loopback())
+        .ok_or("the demo listens on loopback only, such as 127.0.0.1")
+}
+
+/// Binds both ports, and tells commands that find the folder held how to get in.
+pub(super) async fn listen(
+    store: &Store,
+    [http, grpc]: [SocketAddr; 2],
+    tls: Option<Tls>,
+) -> Result<(Vec<Listener>, Announced)> {
+    let mut listeners =
+        vec![bind(http, "--listen", tls.clone()).await?, bind(grpc, "--grpc-listen", tls.clone()).await?];
+    if tls.is_some() || !http.ip().is_loopback() {
+        listeners.push(bind((Ipv4Addr::LOCALHOST, 0).into(), "--listen", None).await?);
     }
+    let (url, door) = (listeners[0].url()?, listeners.get(2).unwrap_or(&listeners[0]).url()?);
+    let server = Announced { url, door, secret: Some(untaken_store::new_secret()?) };
+    store.announce(&server)?;
+    Ok((listeners, server))
 }
 
 impl Serve {
     pub(crate) fn run(self) -> Result {
-        let folder = self.location.folder()?;
-        let store = match self.location.reach(Access::Write, &self.location.options()?)? {
+        let (folder, addresses) = (self.location.folder()?, [self.listen, self.grpc_listen]);
+        let tls = self
+            .tls_cert
+            .as_ref()
+            .zip(self.tls_key.as_ref())
+            .map(|(certificate, key)| Tls::load(certificate, key))
+            .transpose()?;
+        let store = match self.location.reach(Access::Write, &self.location.options_of(true)?)? {
             Reached::Folder(store) => store,
-            Reached::Server(url) => {
-                return Err(Error::usage(format!("{} is already served, at {url}", folder.display())));
+            Reached::Server(server) => {
+                return Err(Error::usage(format!("{} is already served, at {}", folder.display(), server.url)));
             }
         };
+        if let Some(open) = addresses.iter().find(|it| !it.ip().is_loopback()) {
+            if store.tokens().iter().all(|token| token.revoked_at.is_some()) {
+                let command = format!("untaken token create --scope ingest{}", self.location.flags());
+                return Err(Error::usage(format!(
+                    "{open} is beyond loopback, and there is no token. Make one with:\n  {command}"
+                )));
+            } else if tls.is_none() {
+                note("without --tls-cert, tokens and payloads cross the network in the clear");
+            }
+        }
         let runtime = runtime()?;
         let served = runtime.block_on(async {
-            let (http, grpc) = (bind(self.listen, "--listen").await?, bind(self.grpc_listen, "--grpc-listen").await?);
+            let (listeners, server) = listen(&store, addresses, tls).await?;
             let stop = stop_signal().map_err(Error::undetermined)?;
-            let (url, grpc_address) = (format!("http://{}", http.local_addr()?), grpc.local_addr()?);
-            store.announce(&url)?;
             // A server whose output is closed is still of use.
-            _ = self.greet(&url, grpc_address, &folder.display().to_string());
-            Ok(untaken_server::serve(Service::new(*store), [http, grpc], stop).await?)
+            _ = self.greet(
+                &server.url,
+                listeners[1].socket.local_addr()?,
+                &folder.display().to_string(),
+                store.has_tokens(),
+            );
+            let service = Service::new(*store, Default::default());
+            Ok(untaken_server::serve(service, listeners, server.secret.unwrap_or_default(), stop).await?)
         });
         // Everything has settled, so a query that is still running is not worth waiting for.
         runtime.shutdown_background();
         served
     }
 
-    fn greet(&self, url: &str, grpc: SocketAddr, folder: &str) -> std::io::Result<()> {
+    fn greet(&self, url: &str, grpc: SocketAddr, folder: &str, has_tokens: bool) -> std::io::Result<()> {
+        let [variable, header] = match has_tokens {
+            true => [
+                "\n  export OTEL_EXPORTER_OTLP_HEADERS=\"authorization=Bearer%20$UNTAKEN_TOKEN\"  # one with the scope `ingest`",
+                "\n      headers: { authorization: \"Bearer ${env:UNTAKEN_TOKEN}\" }",
+            ],
+            false => [""; 2],
+        };
         let (mut out, folder, flags) = (stdout(), inert(folder), self.location.flags());
         write!(
             out,
@@ -63,14 +117,14 @@ impl Serve {
 
 {BOLD}Point an agent at it:{BOLD:#}
   export OTEL_EXPORTER_OTLP_ENDPOINT={url}
-  export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf
+  export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf{variable}
   export OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only  # content shows which results were used
   export OTEL_ATTRIBUTE_COUNT_LIMIT=4096  # the default of 128 cuts long conversations
 
 {BOLD}Or add it to an OpenTelemetry Collector, beside the backend that you have:{BOLD:#}
   exporters:
     otlphttp/untaken:
-      endpoint: {url}
+      endpoint: {url}{header}
   service:
     pipelines:
       traces/untaken: {{ receivers: [otlp], exporters: [otlphttp/untaken] }}
@@ -83,10 +137,10 @@ impl Serve {
     }
 }
 
-pub(super) async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+async fn bind(address: SocketAddr, flag: &str, tls: Option<Tls>) -> Result<Listener> {
     let refused =
         |error| Error::usage(format!("cannot listen on {address}: {error}; give another address with {flag}"));
-    TcpListener::bind(address).await.map_err(refused)
+    TcpListener::bind(address).await.map(|socket| Listener { socket, tls }).map_err(refused)
 }
 
 /// The handlers are installed at once, so that a signal which follows the greeting is never missed.

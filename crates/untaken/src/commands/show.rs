@@ -5,8 +5,8 @@ use untaken_model::RunPrefix;
 use untaken_store::Access;
 use untaken_vocabulary::payload;
 
-use crate::backend::Location;
 use crate::error::{Error, Result};
+use crate::location::Location;
 use crate::story;
 use crate::terminal::{BOLD, DIM, inert, print_json, stdout};
 

@@ -8,8 +8,9 @@ use arrow::json::writer::JsonArray;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use untaken_store::Access;
 
-use crate::backend::{Location, Rows};
+use crate::backend::Rows;
 use crate::error::{Error, Result};
+use crate::location::Location;
 use crate::terminal::{self, inert, stdout};
 
 #[derive(clap::Args)]
@@ -105,7 +106,7 @@ fn print_csv(header: &[&str], batches: impl Iterator<Item = Result<RecordBatch>>
     let (mut out, is_terminal) = (csv::Writer::from_writer(io::stdout().lock()), io::stdout().is_terminal());
     let mut write = |row: Vec<String>, is_number: &dyn Fn(usize) -> bool| {
         let row = row.into_iter().enumerate().map(|(column, cell)| match cell {
-            cell if !is_number(column) && cell.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{cell}"),
+            cell if !is_number(column) => untaken_store::bundle::as_text(&cell).into_owned(),
             cell => cell,
         });
         out.write_record(row.map(|cell| if is_terminal { inert(&cell).into_owned() } else { cell })).map_err(|error| {

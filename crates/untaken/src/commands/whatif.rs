@@ -3,11 +3,10 @@ use std::path::PathBuf;
 
 use untaken_analysis::whatif::{Kind, Report};
 use untaken_server::Proposal;
-use untaken_store::Access;
 
-use crate::backend::Location;
 use crate::error::{Error, Result};
 use crate::input;
+use crate::location::Location;
 use crate::terminal::{BOLD, DIM, count, inert, number, print_json, stdout, table};
 
 #[derive(clap::Args)]
@@ -28,7 +27,7 @@ pub(crate) struct Whatif {
 impl Whatif {
     pub(crate) fn run(self) -> Result {
         let proposal = Proposal { policy: input::policy(&self.policy)?, workflow: self.workflow };
-        let report = self.location.open(Access::Read)?.whatif(proposal)?;
+        let report = self.location.ask(proposal)?;
         if self.json { print_json(&report) } else { tell(&report, &mut stdout()) }?;
         match report.decisions + report.calls {
             0 => Err(Error::undetermined(

@@ -40,6 +40,13 @@ impl Story<'_> {
             ("Results", self.results()),
             ("Permitted", Some(self.permitted())),
             ("Committed", Some(self.committed())),
+            ("Kept", run.overview.sampling.map(|verdict| format!("because {}", verdict.meaning()))),
+            (
+                "Read from",
+                run.spans
+                    .is_empty()
+                    .then(|| "the cold tier, which has the consequential steps and what fed them".into()),
+            ),
         ];
         answers.into_iter().try_for_each(|(label, answer)| self.labelled(LAYOUT, label, answer))
     }
@@ -50,7 +57,12 @@ impl Story<'_> {
             Some(actions.iter().filter(|it| test(it)).count()).filter(|&n| n > 0).map(|n| format!("{n} {label}"))
         };
         let parts = [
-            Some(count(actions.len(), "action")),
+            Some(match self.run.overview.actions {
+                all if all as usize > actions.len() => {
+                    format!("{}, of which {} kept", count(all, "action"), actions.len())
+                }
+                _ => count(actions.len(), "action"),
+            }),
             noted("failed", &|it| it.status == Status::Failed),
             noted("paused for approval", &wording::is_paused),
             noted("with an unknown outcome", &|it| it.status == Status::Unknown && !wording::is_paused(it)),

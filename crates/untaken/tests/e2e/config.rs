@@ -11,7 +11,14 @@ fn a_bad_setting_is_underlined_with_help() {
         ("[actions]\nireversible = []", "ireversible", "did you mean `irreversible`?"),
         ("[privicy]", "privicy", "did you mean `privacy`?"),
         ("[retention]\npayload = '14d'", "payload", "did you mean `payloads`?"),
-        ("[retention]\nhot = 'a while'", "'a while'", "failed to parse"),
+        ("[retention]\nhot = 'a while'", "'a while'", "give a length of time"),
+        ("[retention]\nhot = '-3d'", "'-3d'", "give a length of time"),
+        ("[retention]\ncold = '6m'", "'6m'", "minutes or months"),
+        ("[retention]\ncold = 7", "7", "expected a string"),
+        ("[sampling]\nkeep_rate = '5%'", "'5%'", "expected f64"),
+        ("[sampling]\nkeep_rate = nan", "nan", "a rate must be"),
+        ("[[pin]]\nfor = '1y'\nwhere = 'stauts=failed'", "'stauts", "did you mean `status`?"),
+        ("[prices.m]\ninput = 1\noutput = -1", "-1", "a price is a number from 0"),
         ("[sampling]\nkeep_rate = 5.0", "5.0", "a rate must be from 0.0 to 1.0"),
         ("[actions]\nread = ['get_[']", "['get_[']", "unclosed character class"),
         ("[limits]\nbody_mib = 0", "0", "nonzero"),
@@ -21,12 +28,6 @@ fn a_bad_setting_is_underlined_with_help() {
         let column = config.lines().last().unwrap().rfind(underlined).unwrap() + 1;
         assert!(message.contains(&format!("untaken.toml:{line}:{column}")), "{message}");
     }
-}
-
-#[test]
-fn settings_that_would_drop_data_are_checked_and_said_to_be_idle() {
-    let config = "\u{feff}[sampling]\r\nkeep_rate = 1\r\ngrace = '1h'\r\nnever = ['payments']\r\n[retention]\r\npayloads = '14d'\r\ncold = '7y'";
-    Folder::with_config(config).run(&["maintain"]).fails(0, "it keeps everything");
 }
 
 #[test]
@@ -51,8 +52,8 @@ fn the_server_says_how_to_reach_it_and_stays_on_loopback() {
         assert!(server.greeting.contains(&line), "{}", server.greeting);
     }
     let other = Folder::new();
-    other.run(&["serve", "--listen", "0.0.0.0:0"]).fails(2, "listens on loopback only");
-    other.run(&["serve", "--grpc-listen", "[::]:0"]).fails(2, "listens on loopback only");
+    other.run(&["serve", "--listen", "0.0.0.0:0"]).fails(2, "untaken token create --scope ingest");
+    other.run(&["serve", "--grpc-listen", "[::]:0"]).fails(2, "untaken token create --scope ingest");
     other
         .run(&["serve", "--listen", server.url.trim_start_matches("http://")])
         .fails(2, "give another address with --listen");
@@ -72,7 +73,7 @@ fn an_import_is_refused_by_a_server_that_would_ignore_its_privacy_settings() {
     let folder = Folder::with_config("[actions]\nread = ['x']");
     let _server = folder.serve();
     let strict = folder.write("strict.toml", "[privacy]\nstrict = true");
-    folder.run(&["import", EXAMPLE, "--config", &strict]).fails(2, "other [actions] or [privacy] settings");
+    folder.run(&["import", EXAMPLE, "--config", &strict]).fails(2, "other [actions], [privacy] or [prices] settings");
     assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["0"]);
     folder.run(&["import", EXAMPLE]).ok();
 }

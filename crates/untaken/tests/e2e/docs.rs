@@ -107,3 +107,11 @@ fn the_documented_rules_hold_of_the_example() {
         folder.run(&["gate", "--json", &folder.write("rules.toml", &rules[0])]).stdout.parse::<Value>().unwrap();
     assert_eq!([&report["rules"][0]["verdict"], &report["rules"][2]["verdict"]], ["passed"; 2]);
 }
+
+#[test]
+fn the_documented_retention_is_accepted_and_its_query_runs() {
+    let folder = Folder::with_config(&blocks("docs/retention.md", "toml")[0]);
+    folder.run(&["import", EXAMPLE]).ok();
+    folder.run(&["maintain"]).ok();
+    assert_eq!(folder.rows(&blocks("docs/retention.md", "sql")[0]).len(), 3);
+}

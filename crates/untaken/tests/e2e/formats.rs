@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::harness::{Folder, files_under, repository};
+use crate::harness::{Folder, files_under, json_file, repository};
 
 const SETTLED: &str = "38b4e652";
 
-/// A store with one settled run and one that is still in a batch, as the first format wrote them.
+/// A store with a settled run, one that is still in a batch, and for another tenant one that is only cold.
 fn golden() -> Folder {
     let (folder, source) = (Folder::new(), repository("tests/golden/v1"));
     for file in files_under(&source.join("data")) {
@@ -56,6 +56,19 @@ fn the_first_format_opens_whole() {
         );
         folder.run(&["maintain"]).ok();
     }
+}
+
+#[test]
+fn the_first_cold_file_ledger_and_bundle_still_open_and_verify() {
+    let (folder, stored) = (golden(), json_file("tests/golden/v1/cold.json"));
+    let found = folder.run(&["show", SETTLED, "--json", "--tenant", "past"]).json();
+    assert!(holds(&found, &stored), "{found:#}");
+    let key = "tests/golden/v1/data/ledger/past/public-key";
+    folder
+        .run(&["verify", "--tenant", "past", "--public-key", key, "--checkpoint", "tests/golden/v1/bundle/checkpoint"])
+        .ok();
+    folder.run(&["verify", "tests/golden/v1/bundle", "--public-key", key]).prints(0, "Verified 1 run");
+    folder.run(&["export", "--tenant", "past", "-o", &folder.path("again").display().to_string()]).ok();
 }
 
 #[test]

@@ -126,6 +126,13 @@ impl Folder {
         Output::of(&mut self.command(arguments))
     }
 
+    /// Makes this the store's configuration, and runs `maintain`.
+    #[track_caller]
+    pub(crate) fn maintain(&self, config: &str) -> Value {
+        self.write("data/untaken.toml", config);
+        self.run(&["maintain", "--json"]).json()
+    }
+
     /// Imports spans, given as OTLP JSON, that hold nothing to reject.
     #[track_caller]
     pub(crate) fn import(&self, spans: &[Value]) -> &Self {
@@ -168,8 +175,12 @@ impl Folder {
     }
 
     pub(crate) fn serve_at(&self, address: &str) -> Server {
+        self.serve_with(&["--listen", address])
+    }
+
+    pub(crate) fn serve_with(&self, flags: &[&str]) -> Server {
         let log = std::fs::File::options().create(true).append(true).open(self.path("server.log")).unwrap();
-        let mut command = self.command(&["serve", "--listen", address, "--grpc-listen", "127.0.0.1:0"]);
+        let mut command = self.command(&[&["serve", "--grpc-listen", "127.0.0.1:0"], flags].concat());
         let mut process = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
         let greeting = lines.take_while(|line| !line.starts_with("Then:")).collect::<Vec<_>>().join("\n");

@@ -108,7 +108,7 @@ fn deliver(folder: &Path, key: &Path, records: &[Record], steps: &[(usize, Then)
             store.append(&Tenant::default(), full, repeats, Time(tick as i64)).unwrap();
         }
         if then == Then::Settle {
-            store.settle(Which::All).unwrap();
+            store.settle(Which::All, Time(0)).unwrap();
         } else if then == Then::Restart {
             drop(store);
             store = open();
@@ -121,8 +121,10 @@ fn deliver(folder: &Path, key: &Path, records: &[Record], steps: &[(usize, Then)
 #[tokio::main(flavor = "current_thread")]
 async fn contents(store: &Arc<Store>, tenant: &Tenant) -> (Vec<String>, Vec<Run>) {
     let (mut rows, mut runs) = (Vec::new(), Vec::new());
-    for table in untaken_query::public_tables() {
-        let stream = untaken_query::sql(store, tenant, &format!("SELECT * FROM {}", table.name)).await.unwrap();
+    let reader = untaken_query::Reader { store: store.clone(), tenant: tenant.clone(), sees_names: true };
+    // These two tell of each version that settled.
+    for table in untaken_query::public_tables().filter(|it| !["ledger", "cold_actions"].contains(&it.name)) {
+        let stream = reader.sql(&format!("SELECT * FROM {}", table.name)).await.unwrap();
         for batch in stream.try_collect::<Vec<_>>().await.unwrap() {
             let cells = |row| {
                 batch.columns().iter().map(|column| array_value_to_string(column, row).unwrap()).collect::<Vec<_>>()
@@ -130,10 +132,8 @@ async fn contents(store: &Arc<Store>, tenant: &Tenant) -> (Vec<String>, Vec<Run>
             rows.extend((0..batch.num_rows()).map(|row| format!("{} {:?}", table.name, cells(row))));
         }
     }
-    for listed in
-        untaken_query::runs(store, tenant, &untaken_query::Filter { all: true, ..Default::default() }).await.unwrap()
-    {
-        let run = untaken_query::run(store, tenant, listed.run_id.into()).await.unwrap();
+    for listed in reader.runs(&untaken_query::Filter { all: true, ..Default::default() }).await.unwrap() {
+        let run = reader.run(listed.run_id.into()).await.unwrap();
         assert_eq!(run.overview, listed.overview);
         runs.push(run);
     }
@@ -153,7 +153,7 @@ proptest! {
 
         let store = deliver(&folder.path("shuffled"), &folder.path("key"), &records, &steps);
         prop_assert_eq!(&contents(&store, &tenant), &expected);
-        store.settle(Which::All).unwrap();
+        store.settle(Which::All, Time(0)).unwrap();
         prop_assert_eq!(&contents(&store, &tenant), &expected);
 
         let counts = store.counts(&tenant).unwrap();
@@ -175,7 +175,7 @@ fn one_tenant_reads_nothing_of_anothers() {
         assert!(
             store.find(&other, &run.run_id.into()).is_err()
                 && store.run(&other, run.run_id).is_err()
-                && store.raw(&other, run.run_id).is_err()
+                && store.raw(&other, run.run_id, &untaken_store::Asked { by: "test".into(), at: Time(0) }).is_err()
         );
     }
 }

@@ -80,7 +80,7 @@ pub(crate) trait Span: Sized {
     }
 
     fn in_run(self, run: u64) -> Value {
-        self.set("traceId", format!("0123456789abcdef{run:016x}"))
+        self.set("traceId", run_id(run))
     }
 }
 
@@ -102,4 +102,18 @@ pub(crate) fn request(spans: &[Value]) -> String {
 
 pub(crate) fn logs(records: &[Value]) -> String {
     json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": records }] }] }).to_string()
+}
+
+/// The id that [`Span::in_run`] gives.
+pub(crate) fn run_id(run: u64) -> String {
+    format!("0123456789abcdef{run:016x}")
+}
+
+/// A whole run that calls these tools with no arguments. One whose name ends in `!` fails.
+pub(crate) fn calls(run: u64, names: &[&str]) -> Vec<Value> {
+    let call = |(name, number): (&&str, u64)| match name.strip_suffix('!') {
+        Some(name) => tool(number, name, json!({}), json!("no")).failing("timed out"),
+        None => tool(number, name, json!({}), json!("ok")),
+    };
+    names.iter().zip(2..).map(call).chain([agent()]).map(|span| span.in_run(run)).collect()
 }

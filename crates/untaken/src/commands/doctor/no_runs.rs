@@ -11,7 +11,7 @@ fn setting(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-fn of_store(Checkup { report, records }: &Checkup, is_narrowed: bool) -> Vec<String> {
+fn of_store(Checkup { report, records, .. }: &Checkup, is_narrowed: bool) -> Vec<String> {
     let services = Vec::from_iter(report.other_services.iter().map(|it| it.as_str())).join(", ");
     let causes = [
         (is_narrowed && records.received > 0)
@@ -29,7 +29,8 @@ fn of_store(Checkup { report, records }: &Checkup, is_narrowed: bool) -> Vec<Str
                 count(records.rejected, "span or log record")
             )
         }),
-        (!is_narrowed && report.other_traces == 0 && records.received > records.rejected)
+        (records.sampled_out + records.expired + records.erased > 0).then(|| "Runs arrived, and have been sampled out, expired or erased. `untaken doctor --retention` has the counts.".into()),
+        (!is_narrowed && report.other_traces == 0 && records.stored + records.pending > 0)
             .then(|| "Log records arrived and no span did. Give the tracer provider an OTLP exporter too.".into()),
     ];
     causes.into_iter().flatten().collect()
@@ -48,7 +49,7 @@ fn of_endpoint(server: Option<&str>) -> Option<String> {
     let (uri, port) =
         (value.parse::<Uri>().unwrap_or_default(), right.parse::<Uri>().ok().and_then(|it| it.port_u16()));
     let fault = match (uri.scheme_str(), uri.path().trim_end_matches('/').ends_with("/v1/traces")) {
-        (Some("https"), _) => "Untaken speaks plain HTTP".into(),
+        (Some("https"), _) if !right.starts_with("https") => "without --tls-cert Untaken speaks plain HTTP".into(),
         (None, _) if !is_grpc => "it must begin with http://".into(),
         (_, true) if name != names[1] => "the exporter adds /v1/traces by itself".into(),
         (_, false) if name == names[1] && !is_grpc => {

@@ -1,0 +1,190 @@
+//! What the cold tier keeps of a run, and which of that could point to a person.
+
+use foldhash::HashSet;
+use serde_json::{Value, json};
+use untaken_model::*;
+
+/// What stands in a cold file where something has been sealed.
+const SEALED: &str = "<sealed>";
+const ERASED: &str = "<erased>";
+
+/// The columns that name the code, the policy or the write. Any other is sealed, and so is one that is added later.
+const OPEN: &[&str] = &[
+    "action", "agent", "approval_ref", "approver", "argument", "constraint_field", "constraint_name", "error_type",
+    "from_name", "inferred", "model", "mutation_id", "name", "plan", "plan_position", "policy_record",
+    "policy_version", "prompt_version", "release", "service", "site", "source", "workflow",
+];
+
+fn is_withheld(outcome: Option<PolicyOutcome>) -> bool {
+    outcome.is_some_and(|it| it != PolicyOutcome::Allow)
+}
+
+pub(crate) fn is_governed_action(action: &Action) -> bool {
+    is_withheld(action.policy_outcome) || action.approval_status.is_some() || action.approval_ref.is_some()
+}
+
+/// Whether it had a denial, an approval or a transform, even with no action.
+pub(crate) fn is_governed(run: &Run) -> bool {
+    !run.approvals.is_empty()
+        || run.actions.iter().any(is_governed_action)
+        || run.decisions.iter().any(|it| is_withheld(it.policy_outcome))
+}
+
+pub fn is_consequential(action: &Action) -> bool {
+    action.effect != Effect::Read || is_governed_action(action)
+}
+
+pub fn has_any(run: &Run) -> bool {
+    run.actions.iter().any(is_consequential) || is_governed(run)
+}
+
+/// The consequential steps, their envelopes, and the steps whose results they used. `None` if there are none.
+pub fn extract(run: &Run) -> Option<Run> {
+    fn some<R: Clone>(rows: &[R], is_kept: impl Fn(&R) -> bool) -> Vec<R> {
+        rows.iter().filter(|row| is_kept(row)).cloned().collect()
+    }
+    has_any(run).then_some(())?;
+    let actions = run.actions.iter().filter(|it| is_consequential(it));
+    let mut kept: HashSet<_> =
+        actions.flat_map(|it| [Some(it.span_id), it.decision_id, it.recovers_span_id]).flatten().collect();
+    // The choice that led to a request for approval has no action to name it.
+    let asked_after: HashSet<_> =
+        run.approvals.iter().filter(|it| it.action_span_id.is_none()).map(|it| it.after_position).collect();
+    let is_held =
+        |it: &&Decision| is_withheld(it.policy_outcome) || it.actions == 0 && asked_after.contains(&it.after_position);
+    kept.extend(
+        run.decisions.iter().filter(is_held).map(|it| it.decision_id).chain(run.approvals.iter().map(|it| it.span_id)),
+    );
+    let influences = some(&run.influences, |it| kept.contains(&it.to_span_id));
+    kept.extend(influences.iter().filter_map(|it| it.from_span_id));
+    let (actions, observations) =
+        (some(&run.actions, |it| kept.contains(&it.span_id)), some(&run.observations, |it| kept.contains(&it.span_id)));
+    let left_out = run.actions.len() + run.observations.len() - actions.len() - observations.len();
+    let mut gaps = some(&run.gaps, |it| it.span_id.is_none_or(|id| kept.contains(&id)));
+    gaps.extend((left_out > 0).then(|| Gap::of(GapKind::Expired, left_out)));
+    Some(Run {
+        run_id: run.run_id,
+        overview: Overview { sampling: None, weight: None, ..run.overview.clone() },
+        decisions: some(&run.decisions, |it| kept.contains(&it.decision_id)),
+        candidates: some(&run.candidates, |it| kept.contains(&it.decision_id)),
+        approvals: run.approvals.clone(),
+        commitments: some(&run.commitments, |it| kept.contains(&it.span_id)),
+        actions,
+        observations,
+        influences,
+        gaps,
+        ..Run::default()
+    })
+}
+
+/// Numbers, flags and short words such as a currency stay. An id or a summary does not.
+fn hide(value: &mut Value) {
+    match value {
+        Value::String(text) if text.len() > 24 || text.contains(|it: char| it == '<' || it.is_ascii_digit()) => {
+            *text = SEALED.into()
+        }
+        Value::Array(items) => items.iter_mut().for_each(hide),
+        Value::Object(fields) if fields.keys().any(|key| key.contains('<') && key != "<more>") => {
+            *value = SEALED.into()
+        }
+        Value::Object(fields) => fields.values_mut().for_each(hide),
+        _ => {}
+    }
+}
+
+/// What a cold file shows in place of this text, if not the text.
+fn veiled(column: &str, text: &str) -> Option<Text> {
+    match column {
+        "args" | "proposed_args" => {
+            let mut value = text.parse().unwrap_or(json!(SEALED));
+            hide(&mut value);
+            Some(value.to_string()).filter(|it| it.contains(SEALED)).map(Text::from)
+        }
+        _ => (text.contains('<') || OPEN.binary_search(&column).is_err()).then_some(Text::const_new(SEALED)),
+    }
+}
+
+/// Takes out whatever could point to a person, and returns it.
+pub fn veil(run: &mut Run) -> Vec<Text> {
+    let mut taken = Vec::new();
+    run.edit_texts(|column, text| taken.extend(veiled(column, text).map(|shown| std::mem::replace(text, shown))));
+    taken
+}
+
+/// Puts back what [`veil`] took, or with `None` marks it as erased.
+pub fn unveil(run: &mut Run, taken: Option<Vec<Text>>) {
+    run.seals.clear();
+    let is_erased = taken.is_none();
+    let mut taken = taken.into_iter().flatten();
+    run.edit_texts(|_, text| {
+        if text.contains(SEALED) {
+            *text = taken.next().unwrap_or_else(|| text.replace(SEALED, ERASED).into());
+        }
+    });
+    if is_erased {
+        (run.overview.session, run.overview.thread, run.overview.user_id) = (None, None, None);
+        run.gaps.retain(|gap| gap.kind != GapKind::Erased);
+        run.gaps.push(Gap::of(GapKind::Erased, 1));
+    }
+}
+
+/// What the ledger commits to when a veiled run goes cold: all that erasure leaves of what was done and who allowed it.
+/// This text is a stored format.
+pub fn facts(run: &Run, commitment: impl Fn(&Identity) -> String) -> String {
+    let actions = run.actions.iter().filter(|it| is_consequential(it)).map(|it| {
+        let permission = json!([
+            it.policy_outcome,
+            it.policy_version,
+            it.approval_ref,
+            it.approval_status,
+            it.approver.as_ref().map(&commitment)
+        ]);
+        json!([
+            it.span_id,
+            it.started_at.map(|it| it.0),
+            it.name,
+            it.args,
+            it.effect,
+            it.status,
+            it.mutation_id,
+            permission
+        ])
+    });
+    let approvals = run.approvals.iter().map(|it| {
+        json!([it.span_id, it.approval_ref, it.status, it.action, it.args, it.approver.as_ref().map(&commitment)])
+    });
+    json!([run.run_id, run.overview.workflow, actions.collect::<Value>(), approvals.collect::<Value>()]).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_veil_keeps_the_amount_and_comes_off_whole() {
+        assert!(OPEN.is_sorted());
+        let args = r#"{"amount":49.5,"currency":"EUR","charge":"ch_12","to":["<email:0a>"],"by":{"<person:1b>":1},"note":"<sealed>"}"#;
+        let (name, rationale, mutation_id) = ("refund".into(), Some("It was <sealed>".into()), Some("re_1".into()));
+        let action = Action {
+            name,
+            args: Some(args.into()),
+            rationale,
+            mutation_id,
+            entities: vec!["crm:4".into()],
+            ..Action::default()
+        };
+        let whole = Run { actions: vec![action], ..Run::default() };
+        let mut run = whole.clone();
+        let taken = veil(&mut run);
+        let (veiled, mut erased) = (run.clone(), run.clone());
+        unveil(&mut run, Some(taken));
+        assert_eq!(run, whole);
+
+        unveil(&mut erased, None);
+        let Action { args, rationale, mutation_id, entities, .. } = &erased.actions[0];
+        let left = r#"{"amount":49.5,"currency":"EUR","charge":"<erased>","to":["<erased>"],"by":"<erased>","note":"<erased>"}"#;
+        assert_eq!(json!([args, rationale, mutation_id, entities]), json!([left, "<erased>", "re_1", ["<erased>"]]));
+        veil(&mut erased);
+        assert_eq!(facts(&erased, |_| String::new()), facts(&veiled, |_| String::new()));
+    }
+}

@@ -1,0 +1,114 @@
+//! Who is asking, and what they may do.
+
+use std::net::IpAddr;
+
+use axum::body::Body;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, Uri, header};
+use untaken_model::{Tenant, Text};
+use untaken_store::{Scope, Token};
+
+use crate::admission::{Admitted, discard};
+use crate::{App, Failure, FailureKind, Service};
+
+/// The header that picks a tenant, where the caller has more than one.
+pub const TENANT_HEADER: &str = "untaken-tenant";
+
+#[derive(Clone)]
+pub(crate) enum Caller {
+    /// Whoever can read the data folder.
+    Folder,
+    /// Anyone on loopback, until the first token is made.
+    Anyone,
+    Token(Token),
+}
+
+impl Caller {
+    pub(crate) fn allows(&self, scope: Scope) -> bool {
+        if let Self::Token(token) = self { token.allows(scope) } else { true }
+    }
+
+    pub(crate) fn has_tenant(&self, tenant: &Tenant) -> bool {
+        if let Self::Token(token) = self { token.tenants.contains(tenant) } else { true }
+    }
+
+    /// As the ledger knows them.
+    pub(crate) fn name(&self) -> Text {
+        match self {
+            Self::Folder => "folder".into(),
+            Self::Anyone => "loopback".into(),
+            Self::Token(token) => token.id.clone(),
+        }
+    }
+}
+
+pub(crate) fn forbidden(message: impl ToString) -> Failure {
+    Failure::new(FailureKind::Forbidden, message)
+}
+
+fn text<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+impl App {
+    /// The service as this request may use it.
+    pub(crate) fn admit(&self, headers: &HeaderMap, scope: Scope) -> Result<Service, Failure> {
+        let store = &self.service.store;
+        let bearer = text(headers, "authorization")
+            .and_then(|it| it.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let unknown = |why| Err(Failure::new(FailureKind::Unauthenticated, why));
+        let caller = match bearer.map(|(_, secret)| secret.trim()) {
+            // Hashes of this type compare in constant time.
+            Some(secret) if blake3::hash(secret.as_bytes()) == self.folder_secret => Caller::Folder,
+            _ if !store.has_tokens() => Caller::Anyone,
+            Some(secret) => store
+                .token(secret)
+                .map_or_else(|| unknown("the token is unknown or revoked"), |it| Ok(Caller::Token(it)))?,
+            None => unknown("this server needs a token: send `Authorization: Bearer TOKEN`, or set UNTAKEN_TOKEN")?,
+        };
+        let own = if let Caller::Token(token) = &caller { token.tenants.first().cloned() } else { None };
+        let tenant = text(headers, TENANT_HEADER)
+            .map(str::parse)
+            .transpose()
+            .map_err(Failure::invalid)?
+            .or(own)
+            .unwrap_or_default();
+        match (caller.allows(scope), caller.has_tenant(&tenant)) {
+            (true, true) => Ok(Service { store: store.clone(), tenant, caller }),
+            (false, _) => Err(forbidden(format!("the token lacks the scope `{scope}`"))),
+            (_, false) => Err(forbidden("the token is not for that tenant")),
+        }
+    }
+
+    /// The same, before any of the body is held.
+    pub(crate) async fn admit_body(
+        &self,
+        headers: &HeaderMap,
+        scope: Scope,
+        body: Body,
+        framing: usize,
+    ) -> Result<(Service, Admitted), Failure> {
+        match self.admit(headers, scope) {
+            Ok(service) => Ok((service, self.admission.read_body(body, framing).await?)),
+            Err(refusal) => {
+                discard(body.into_data_stream());
+                Err(refusal)
+            }
+        }
+    }
+}
+
+/// With no tokens, a web page must not reach the API through the user's browser, by DNS rebinding or otherwise.
+pub(crate) fn is_from_this_machine(headers: &HeaderMap, uri: &Uri) -> bool {
+    let is_local = |host: &str| {
+        host.eq_ignore_ascii_case("localhost")
+            || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    };
+    let host = text(headers, header::HOST.as_str())
+        .and_then(|host| host.parse::<Authority>().ok())
+        .or(uri.authority().cloned());
+    let is_same_origin = |origin: &str| origin.parse::<Uri>().is_ok_and(|origin| origin.authority() == host.as_ref());
+    host.as_ref().is_some_and(|host| is_local(host.host()))
+        && text(headers, header::ORIGIN.as_str()).is_none_or(is_same_origin)
+}

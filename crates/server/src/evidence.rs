@@ -1,0 +1,75 @@
+//! The requests that read the cold tier and the ledger.
+
+use serde::{Deserialize, Serialize};
+use untaken_ledger::PublicKey;
+use untaken_model::{RunPrefix, Time};
+use untaken_store::bundle::Bundle;
+use untaken_store::{ALL_TIME, Access, Choice, Restored, Scope, Verified};
+
+use crate::{Failure, Operation, Service};
+
+/// These runs, or with none those that began in this period.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ColdRuns {
+    pub runs: Vec<RunPrefix>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+}
+
+impl ColdRuns {
+    fn choice(&self, service: &Service) -> Result<Choice, Failure> {
+        match (&self.runs[..], self.since.or(self.until)) {
+            ([], _) => Ok(Choice::Period(self.since.unwrap_or(ALL_TIME.start)..self.until.unwrap_or(ALL_TIME.end))),
+            (runs, None) => runs.iter().map(|run| service.find(run)).collect::<Result<_, _>>().map(Choice::Runs),
+            _ => Err(Failure::invalid("give runs or a period, and not both")),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Restore(pub ColdRuns);
+
+impl Operation for Restore {
+    const ROUTE: &str = "restore";
+    const SCOPE: Scope = Scope::Admin;
+    const ACCESS: Access = Access::Write;
+    type Answer = Restored;
+
+    fn run(self, service: &Service) -> Result<Restored, Failure> {
+        Ok(service.store.restore(&service.tenant, &self.0.choice(service)?, &service.asked())?)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Export(pub ColdRuns);
+
+impl Operation for Export {
+    const ROUTE: &str = "export";
+    const SCOPE: Scope = Scope::Audit;
+    const ACCESS: Access = Access::Write;
+    type Answer = Bundle;
+
+    fn run(self, service: &Service) -> Result<Bundle, Failure> {
+        Ok(service.store.export(&service.tenant, &self.0.choice(service)?, &service.asked())?)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Verify {
+    pub public_key: Option<PublicKey>,
+    /// Each a name and a signed checkpoint.
+    pub checkpoints: Vec<(String, String)>,
+}
+
+impl Operation for Verify {
+    const ROUTE: &str = "verify";
+    const SCOPE: Scope = Scope::Read;
+    const ACCESS: Access = Access::Read;
+    type Answer = Verified;
+
+    fn run(self, service: &Service) -> Result<Verified, Failure> {
+        Ok(service.store.verify(&service.tenant, self.public_key, &self.checkpoints)?)
+    }
+}

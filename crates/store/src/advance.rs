@@ -1,0 +1,156 @@
+//! From what a store has of a run, and the records that have arrived since, to its next version. Reads and settling
+//! both go through here, so that they agree.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rusqlite::Connection;
+use untaken_analysis::aggregates::Share;
+use untaken_analysis::sampling;
+use untaken_ingest::Bundle;
+use untaken_model::{Gap, GapKind, Overview, Run, RunId, Tenant, Time};
+use untaken_privacy::Keys;
+
+use crate::Store;
+use crate::archive::Archive;
+use crate::catalog::cold::{self, Cold};
+use crate::catalog::gone::{self, Fate, Gone, Residue};
+use crate::catalog::segments::{self, TableFile};
+use crate::catalog::{Chunk, Receipt, Sql};
+use crate::error::Result;
+
+/// What has settled of a run. With a receipt, nothing else is looked up.
+#[derive(Default)]
+pub(crate) struct Prior {
+    pub(crate) receipt: Option<Receipt>,
+    pub(crate) cold: Option<Cold>,
+    pub(crate) gone: Option<Gone>,
+    /// Those of the receipt's segment, or else of the cold one.
+    files: Vec<TableFile>,
+}
+
+impl Prior {
+    pub(crate) fn of(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Self> {
+        if let Some(receipt) = segments::receipt(catalog, tenant, run_id)? {
+            return Ok(Self {
+                files: segments::files(catalog, &receipt.segment)?,
+                receipt: Some(receipt),
+                ..Self::default()
+            });
+        }
+        let Some(gone) = gone::find(catalog, tenant, run_id)? else {
+            let erased = || Gone::new(&Receipt { run_id, ..Receipt::default() }, None, Fate::Erased);
+            return Ok(Self { gone: gone::is_erased(catalog, tenant, run_id)?.then(erased), ..Self::default() });
+        };
+        let cold = cold::latest(catalog, tenant, run_id)?;
+        let files = cold.as_ref().map_or(Ok(Vec::new()), |it| segments::files(catalog, &it.receipt.segment))?;
+        Ok(Self { receipt: None, cold, gone: Some(gone), files })
+    }
+
+    pub(crate) fn is_erased(&self) -> bool {
+        self.gone.as_ref().is_some_and(|it| it.fate == Fate::Erased)
+    }
+
+    /// Whether all that came before can be assembled again. So it can, if nothing did.
+    pub(crate) fn has_payloads(&self) -> bool {
+        self.receipt.as_ref().map_or(self.gone.is_none(), |it| it.has_payloads)
+    }
+
+    pub(crate) fn residue(&self) -> Residue {
+        self.receipt
+            .as_ref()
+            .map(|it| &it.residue)
+            .or(self.gone.as_ref().map(|it| &it.residue))
+            .cloned()
+            .unwrap_or_default()
+    }
+}
+
+pub(crate) struct Advance {
+    /// The new version's, less its place.
+    pub(crate) receipt: Receipt,
+    pub(crate) before: Option<Run>,
+    /// `None` for a trace of log records alone.
+    pub(crate) run: Option<Run>,
+    /// All of its records. `None` once the first of them have gone: the rest would have expired with them.
+    pub(crate) payloads: Option<Bundle>,
+    pub(crate) new_records: u64,
+}
+
+impl Advance {
+    /// Replaces the run's share of the aggregates.
+    pub(crate) fn count(&self, prior: &Prior, share: &mut Share) {
+        let arrived_at = Time(self.receipt.arrived_at);
+        self.before.iter().for_each(|run| share.add(run, arrived_at, -1));
+        self.run.iter().for_each(|run| share.add(run, arrived_at, 1));
+        // What was thinned has been assembled again.
+        prior.receipt.iter().filter(|it| it.has_payloads).for_each(|it| share.merge(it.residue.thinned(), -1));
+    }
+}
+
+impl Store {
+    /// From the hot tier, or else the cold one, or else a stub that says what became of it.
+    pub(crate) fn settled_run(&self, tenant: &Tenant, prior: &Prior) -> Result<Option<Run>> {
+        match (&prior.receipt, &prior.cold) {
+            (Some(receipt), _) => self.reader(&receipt.segment, &prior.files).run(receipt),
+            (_, Some(cold)) => {
+                let run = self.reader(&cold.receipt.segment, &prior.files).run(&cold.receipt)?;
+                run.map(|run| self.unsealed(tenant, cold, run)).transpose()
+            }
+            _ => Ok(prior.gone.as_ref().map(Gone::stub)),
+        }
+    }
+
+    /// `None` if the chunks hold nothing new.
+    pub(crate) fn advance(
+        &self,
+        tenant: &Tenant,
+        archive: &mut Archive<'_>,
+        chunks: &[Chunk],
+        prior: &Prior,
+    ) -> Result<Option<Advance>> {
+        let (Some(first), Some(last)) = (chunks.first(), chunks.last()) else { return Ok(None) };
+        let (run_id, keys, earlier) = (first.run_id, self.keyring.keys(tenant, &self.catalog)?, prior.receipt.as_ref());
+        let (mut records, mut new_records) = archive.merged(chunks, earlier)?;
+        let before = (new_records > 0).then(|| self.settled_run(tenant, prior)).transpose()?.flatten();
+        let known = (!prior.has_payloads()).then(|| prior.residue().known(before.as_ref()));
+        if let Some(known) = &known {
+            records.drop_spans(known);
+            new_records = records.records() as u64;
+        }
+        if new_records == 0 {
+            return Ok(None);
+        }
+        let run = match (self.assemble(run_id, &records, &keys), before.as_ref().zip(known.as_ref())) {
+            (Some(late), Some((before, known))) => Some(untaken_analysis::graft(before.clone(), late, known)),
+            (None, Some((before, _))) => Some(before.clone()),
+            (run, None) => run,
+        };
+        let receipt = Receipt {
+            run_id,
+            version: 1 + earlier.map(|it| it.version).or(prior.gone.as_ref().map(|it| it.version)).unwrap_or(0),
+            arrived_at: earlier.map_or(first.arrived_at, |it| it.arrived_at),
+            records: new_records + earlier.map_or(0, |it| it.records),
+            quiet_since: run.as_ref().filter(|run| sampling::has_finished(run)).map(|_| last.arrived_at),
+            residue: if known.is_some() { prior.residue() } else { Residue::default() },
+            ..Receipt::default()
+        };
+        Ok(Some(Advance { receipt, before, run, payloads: known.is_none().then_some(records), new_records }))
+    }
+
+    /// A bug that one run's content sets off must not stop every settle and every query. That run gets a row and a
+    /// gap, and its records are archived as usual.
+    fn assemble(&self, run_id: RunId, records: &Bundle, keys: &Keys) -> Option<Run> {
+        catch_unwind(AssertUnwindSafe(|| untaken_analysis::assemble(run_id, records, &self.rules, keys)))
+            .unwrap_or_else(|_| {
+                tracing::error!("run {run_id} could not be assembled; this is a bug in untaken");
+                let gap =
+                    Gap { detail: Some("internal error".into()), ..Gap::of(GapKind::Unreadable, records.records()) };
+                Some(Run {
+                    run_id,
+                    overview: Overview { is_agent: true, ..Overview::default() },
+                    gaps: vec![gap],
+                    ..Run::default()
+                })
+            })
+    }
+}

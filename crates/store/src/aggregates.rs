@@ -1,0 +1,105 @@
+//! The aggregates in the catalog, and the limit on their names.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+use rusqlite::Connection;
+use untaken_analysis::aggregates::{Category, Key, Share, Totals};
+use untaken_model::{Aggregate, Tenant, Text, Time};
+
+use crate::Store;
+use crate::catalog::{Sql, execute, from_json, select, to_json};
+use crate::error::Result;
+
+const MAX_WORKFLOWS: usize = 500;
+/// Of pairs of a workflow and an action.
+const MAX_ACTIONS: usize = 5000;
+const OVERFLOW: Text = Text::const_new("(overflow)");
+
+type Cells = Vec<(Key, Totals)>;
+type Name = (Option<Text>, Option<Text>);
+
+/// A name that has room keeps it, and room is never made, so a run's share is taken from where it was added.
+fn capped(catalog: &Connection, tenant: &Tenant, share: Share) -> Sql<(Cells, Vec<Name>)> {
+    let mut known: HashSet<Name> =
+        select(catalog, "SELECT name FROM names WHERE tenant = ?", [tenant.as_str()], |row| from_json(row, 0))?
+            .into_iter()
+            .collect();
+    let workflows = known.iter().filter(|(_, action)| action.is_none()).count();
+    let (mut room, mut new) =
+        ([MAX_WORKFLOWS.saturating_sub(workflows), MAX_ACTIONS.saturating_sub(known.len() - workflows)], Vec::new());
+    let mut admits = |name: Name| {
+        let room = &mut room[usize::from(name.1.is_some())];
+        if *room > 0 && known.insert(name.clone()) {
+            *room -= 1;
+            new.push(name.clone());
+        }
+        known.contains(&name)
+    };
+    let mut capped = Share::default();
+    for (mut key, totals) in share.into_cells() {
+        if !admits((key.workflow.clone(), None)) {
+            key.workflow = Some(OVERFLOW);
+        }
+        if key.action.is_some() && !admits((key.workflow.clone(), key.action.clone())) {
+            key.action = Some(OVERFLOW);
+        }
+        capped.merge([(key, totals)], 1);
+    }
+    Ok((capped.into_cells(), new))
+}
+
+fn read(row: &rusqlite::Row<'_>) -> Sql<(Key, Totals)> {
+    let (workflow, action, category) = from_json(row, 1)?;
+    Ok((Key { hour: Time(row.get(0)?), workflow, action, category }, from_json(row, 2)?))
+}
+
+pub(crate) fn add(catalog: &Connection, tenant: &Tenant, share: Share) -> Sql<()> {
+    let (cells, names) = capped(catalog, tenant, share)?;
+    for name in names {
+        execute(catalog, "INSERT INTO names VALUES (?, ?)", [tenant.as_str(), &to_json(&name)?])?;
+    }
+    for (Key { hour, workflow, action, category }, mut totals) in cells {
+        let key = (tenant.as_str(), hour.0, &to_json(&(workflow, action, category))?);
+        let sql = "DELETE FROM aggregates WHERE tenant = ? AND hour = ? AND key = ? RETURNING totals";
+        select(catalog, sql, key, |row| from_json(row, 0))?.iter().for_each(|earlier| totals.merge(earlier, 1));
+        if totals != Totals::default() {
+            execute(catalog, "INSERT INTO aggregates VALUES (?, ?, ?, ?)", (key.0, key.1, key.2, to_json(&totals)?))?;
+        }
+    }
+    Ok(())
+}
+
+/// How many agent runs began in the hours from `since` up to `until`.
+pub(crate) fn runs_between(catalog: &Connection, tenant: &Tenant, since: Time, until: Time) -> Sql<i64> {
+    let sql = "SELECT hour, key, totals FROM aggregates WHERE tenant = ? AND hour >= ? AND hour < ?";
+    let runs =
+        |(key, totals): (Key, Totals)| if matches!(key.category, Category::Runs(_)) { totals.count() } else { 0 };
+    catalog.prepare_cached(sql)?.query_map((tenant.as_str(), since.0, until.0), read)?.map(|cell| cell.map(runs)).sum()
+}
+
+impl Store {
+    /// Shows each row, with the runs that have not settled counted in, until `visit` returns false.
+    pub(crate) fn each_aggregate(&self, tenant: &Tenant, mut visit: impl FnMut(Aggregate) -> bool) -> Result<()> {
+        let _pin = self.retired.pin();
+        self.catalog.read(|catalog| {
+            let mut share = Share::default();
+            if let Err(error) = self.each_advance(tenant, &crate::read::unsettled(catalog, tenant)?, |prior, it| {
+                it.count(prior, &mut share)
+            }) {
+                return Ok(Err(error));
+            }
+            let mut fresh = BTreeMap::from_iter(capped(catalog, tenant, share)?.0);
+            let mut statement = catalog.prepare_cached("SELECT hour, key, totals FROM aggregates WHERE tenant = ?")?;
+            for cell in statement.query_map([tenant.as_str()], read)? {
+                let (key, mut totals) = cell?;
+                fresh.remove(&key).iter().for_each(|more| totals.merge(more, 1));
+                if totals != Totals::default() && !visit(totals.row(key)) {
+                    return Ok(Ok(()));
+                }
+            }
+            fresh.into_iter().all(|(key, totals)| visit(totals.row(key)));
+            Ok(Ok(()))
+        })?
+    }
+}

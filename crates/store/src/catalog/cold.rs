@@ -1,0 +1,117 @@
+//! The catalog's rows for the cold tier.
+
+use std::borrow::Borrow;
+use std::ops::Range;
+
+use prost::Message;
+use rusqlite::{Connection, Row};
+use untaken_model::{RunId, Tenant, Time};
+
+use super::segments::{self, NewSegment, SegmentId};
+use super::{Receipt, Sql, execute, select};
+
+pub(crate) type Secret = [u8; 16];
+
+/// One version of a run.
+pub(crate) struct Cold {
+    pub(crate) receipt: Receipt,
+    /// `None` once it has been erased.
+    pub(crate) secret: Option<Secret>,
+}
+
+impl Borrow<Receipt> for Cold {
+    fn borrow(&self) -> &Receipt {
+        &self.receipt
+    }
+}
+
+const SELECT: &str =
+    "SELECT run_id, version, arrived_at, place, segment, tier, name, secret FROM cold JOIN segments USING (segment)";
+const IS_LATEST: &str = "NOT EXISTS (SELECT 1 FROM cold later WHERE later.tenant = cold.tenant AND later.run_id = cold.run_id AND later.version > cold.version)";
+
+fn read(row: &Row<'_>) -> Sql<Cold> {
+    Ok(Cold { receipt: segments::read_place(row)?, secret: row.get(7)? })
+}
+
+pub(crate) fn latest(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Option<Cold>> {
+    let sql = [SELECT, " WHERE cold.tenant = ? AND run_id = ? ORDER BY version DESC LIMIT 1"].concat();
+    Ok(select(catalog, &sql, (tenant.as_str(), run_id.0), read)?.pop())
+}
+
+/// The runs that began in this time and whose latest version is in the segment.
+pub(crate) fn latest_in(catalog: &Connection, segment: &SegmentId, began: &Range<Time>) -> Sql<Vec<Cold>> {
+    let sql = format!("{SELECT} WHERE segment = ? AND began_at >= ? AND began_at < ? AND {IS_LATEST}");
+    select(catalog, &sql, (segment.id, began.start.0, began.end.0), read)
+}
+
+/// `runs` has, for each receipt, when the run began and its secret.
+pub(crate) fn publish(catalog: &Connection, tenant: &Tenant, new: &NewSegment, runs: &[(Time, Secret)]) -> Sql<()> {
+    let segment = segments::add(catalog, tenant, new)?;
+    let sql = "INSERT INTO cold VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, iif(EXISTS (SELECT 1 FROM erasures WHERE tenant = ?1 AND run_id = ?2), NULL, ?8))";
+    let mut rows = Vec::from_iter(new.receipts.iter().zip(runs));
+    rows.sort_unstable_by_key(|(receipt, _)| receipt.run_id);
+    rows.into_iter().try_for_each(|(it, (began, secret))| {
+        execute(
+            catalog,
+            sql,
+            (
+                tenant.as_str(),
+                it.run_id.0,
+                it.version,
+                it.arrived_at,
+                began.0,
+                segment,
+                it.place.encode_to_vec(),
+                secret,
+            ),
+        )
+        .map(drop)
+    })
+}
+
+const UNPINNED: &str = "NOT EXISTS (SELECT 1 FROM pins WHERE pins.tenant = cold.tenant AND pins.run_id = cold.run_id AND (until IS NULL OR until > ?3))";
+
+/// How many of the segment's records had arrived by then and are not pinned, and how many it has.
+pub(crate) fn count_due(catalog: &Connection, segment: &SegmentId, by: Time, now: Time) -> Sql<(u64, u64)> {
+    let sql = format!(
+        "SELECT count(*) FILTER (WHERE arrived_at <= ?2 AND {UNPINNED}), count(*) FROM cold WHERE segment = ?1"
+    );
+    catalog.prepare_cached(&sql)?.query_row((segment.id, by.0, now.0), |row| Ok((row.get(0)?, row.get(1)?)))
+}
+
+/// Lets go of those records, and of all that is remembered of a run whose last one it was.
+pub(crate) fn expire(catalog: &Connection, tenant: &Tenant, segment: &SegmentId, by: Time, now: Time) -> Sql<()> {
+    let sql = format!("DELETE FROM cold WHERE segment = ?1 AND arrived_at <= ?2 AND {UNPINNED} RETURNING run_id");
+    for run_id in select(catalog, &sql, (segment.id, by.0, now.0), |row| row.get(0).map(RunId))? {
+        if latest(catalog, tenant, run_id)?.is_none() {
+            execute(catalog, "DELETE FROM cold_mentions WHERE tenant = ? AND run_id = ?", (tenant.as_str(), run_id.0))?;
+            execute(
+                catalog,
+                "UPDATE gone SET is_cold = false WHERE tenant = ? AND run_id = ?",
+                (tenant.as_str(), run_id.0),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn index(catalog: &Connection, tenant: &Tenant, run_id: RunId, hashes: &[i64]) -> Sql<()> {
+    let sql = "INSERT OR IGNORE INTO cold_mentions VALUES (?, ?, ?)";
+    hashes.iter().try_for_each(|hash| execute(catalog, sql, (tenant.as_str(), run_id.0, hash)).map(drop))
+}
+
+pub(crate) fn mentions(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Vec<i64>> {
+    select(
+        catalog,
+        "SELECT hash FROM cold_mentions WHERE tenant = ? AND run_id = ? ORDER BY hash",
+        (tenant.as_str(), run_id.0),
+        |row| row.get(0),
+    )
+}
+
+/// The runs that held a value, and that the hot tier does not have.
+pub(crate) fn mentioning(catalog: &Connection, tenant: &Tenant, hash: i64) -> Sql<Vec<RunId>> {
+    let sql = "SELECT run_id FROM cold_mentions INDEXED BY cold_mentions_by_hash WHERE tenant = ?1 AND hash = ?2
+               AND NOT EXISTS (SELECT 1 FROM receipts WHERE tenant = ?1 AND receipts.run_id = cold_mentions.run_id)";
+    select(catalog, sql, (tenant.as_str(), hash), |row| row.get(0).map(RunId))
+}

@@ -1,0 +1,61 @@
+//! Erasure. It rewrites hot files and payloads, and destroys the secrets of cold records, whose files it never touches.
+
+use serde::{Deserialize, Serialize};
+use untaken_model::{RunId, Tenant};
+
+use crate::catalog::gone;
+use crate::error::Result;
+use crate::ledger::{Asked, Event, Notes, commitment};
+use crate::{Store, Which, objects, pins};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Erased {
+    pub runs: Vec<RunId>,
+    /// Those that a legal hold keeps.
+    pub held: Vec<RunId>,
+    /// With the person or the conversation, this opens the ledger's commitment. It is not kept.
+    pub salt: Option<String>,
+}
+
+impl Store {
+    /// `subject` is what the runs were found by. When this returns, no file holds their payloads or their rows, unless a
+    /// read that began earlier still has it open.
+    pub fn erase(
+        &self,
+        tenant: &Tenant,
+        runs: &[RunId],
+        subject: Option<&str>,
+        is_dry: bool,
+        asked: &Asked,
+    ) -> Result<Erased> {
+        if !is_dry {
+            // So that their batches are gone, and their consequences are in the cold tier.
+            self.settle(Which::All, asked.at)?;
+        }
+        let (_alone, mut erased) = (self.settling.lock(), Erased::default());
+        for &run_id in runs {
+            let is_held =
+                self.catalog.read(|it| pins::of(it, tenant, Some(run_id), asked.at))?.iter().any(|pin| pin.hold);
+            if is_held { &mut erased.held } else { &mut erased.runs }.push(run_id);
+        }
+        if is_dry || erased.runs.is_empty() {
+            return Ok(erased);
+        }
+        erased.salt = subject.map(|_| objects::random::<16>().map(hex::encode)).transpose()?;
+        let (subject, mut notes) =
+            (erased.salt.as_ref().zip(subject).map(|(salt, it)| commitment(salt, it)), Notes::at(asked.at));
+        erased
+            .runs
+            .iter()
+            .for_each(|&run_id| notes.add(Some(asked), Event::Erasure { run_id, subject: subject.clone() }));
+        self.catalog.write(|it| {
+            erased
+                .runs
+                .iter()
+                .try_for_each(|&run_id| gone::erase(it, tenant, run_id))
+                .and_then(|()| notes.post(it, tenant))
+        })?;
+        self.purge(tenant, asked.at)?;
+        self.flush_ledger(tenant).and_then(|()| self.catalog.shrink()).map(|()| erased)
+    }
+}

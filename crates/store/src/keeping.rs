@@ -1,0 +1,89 @@
+//! The part of the configuration that says what is kept, and for how long.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use untaken_analysis::Period;
+use untaken_analysis::sampling::Sampling;
+use untaken_gate::Selector;
+use untaken_model::Time;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Keeping {
+    pub sampling: Sampling,
+    pub retention: Retention,
+    pub pin: Vec<PinRule>,
+    pub ledger: Checkpoints,
+}
+
+/// Each counts from arrival.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    pub payloads: Period,
+    pub hot: Period,
+    pub cold: Period,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { payloads: Period::days(14), hot: Period::days(90), cold: Period::years(7) }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PinRule {
+    #[serde(rename = "where")]
+    pub selector: CheckedSelector,
+    /// From the run's arrival.
+    #[serde(rename = "for")]
+    pub period: Period,
+    #[serde(default)]
+    pub payloads: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct CheckedSelector(pub(crate) String);
+
+impl TryFrom<String> for CheckedSelector {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match Selector::parse(&text, Time(0)) {
+            Ok(_) => Ok(Self(text)),
+            Err(invalid) => Err([invalid.message].into_iter().chain(invalid.help).collect::<Vec<_>>().join("; ")),
+        }
+    }
+}
+
+/// Where checkpoints are copied, and how often.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Checkpoints {
+    pub checkpoints: Option<PathBuf>,
+    #[serde(deserialize_with = "Period::in_minutes")]
+    pub every: Period,
+}
+
+impl Default for Checkpoints {
+    fn default() -> Self {
+        Self { checkpoints: None, every: Period::hours(1) }
+    }
+}
+
+impl Keeping {
+    /// How long a server waits between passes: a tenth of the shortest period, from a second to ten minutes.
+    pub fn pause(&self) -> std::time::Duration {
+        let Retention { payloads, hot, cold } = self.retention;
+        let others = [
+            self.sampling.is_on().then_some(self.sampling.grace),
+            self.ledger.checkpoints.as_ref().map(|_| self.ledger.every),
+        ];
+        let shortest =
+            [payloads, hot, cold].into_iter().chain(others.into_iter().flatten()).map(|it| it.after(Time(0)).0).min();
+        std::time::Duration::from_secs((shortest.unwrap_or(0) / 10_000_000_000).clamp(1, 600) as u64)
+    }
+}

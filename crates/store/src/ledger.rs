@@ -1,0 +1,152 @@
+//! The governance ledger. An entry is posted to the catalog in the transaction that it tells of, and moves from there to
+//! the log, so that a crash loses none and repeats none.
+
+mod entry;
+
+use std::path::Path;
+
+use rusqlite::Connection;
+use untaken_ledger::{Checkpoint, Log, Signer};
+use untaken_model::{LedgerRow, RunId, Tenant, Time};
+
+pub use self::entry::{Asked, Event};
+pub(crate) use self::entry::{Entry, Notes, commitment};
+use crate::Store;
+use crate::catalog::{self, Sql, execute, gone, select};
+use crate::error::{At, Error, Result};
+
+const AT_A_TIME: usize = 20_000;
+
+fn head_setting(tenant: &Tenant) -> String {
+    format!("{tenant}/ledger")
+}
+
+/// The log as it was when this catalog last wrote to it.
+pub(crate) fn head(catalog: &Connection, tenant: &Tenant) -> Sql<Checkpoint> {
+    catalog::setting(catalog, &head_setting(tenant)).map(Option::unwrap_or_default)
+}
+
+fn waiting(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<(i64, String)>> {
+    let sql = "SELECT entry_id, entry FROM outbox WHERE tenant = ? ORDER BY entry_id LIMIT ?";
+    select(catalog, sql, (tenant.as_str(), AT_A_TIME), |row| Ok((row.get(0)?, row.get(1)?)))
+}
+
+impl Store {
+    pub(crate) fn signer(&self, tenant: &Tenant) -> Result<Signer> {
+        let keys = self.keyring.keys(tenant, &self.catalog)?;
+        Signer::new(&format!("untaken/{tenant}"), keys.signing_seed())
+            .ok_or_else(|| Error::Refused("the tenant's name cannot sign".into()))
+    }
+
+    /// Durable when it returns. A log that cannot be written now gets the entries later.
+    pub fn note(&self, tenant: &Tenant, asked: &Asked, events: impl IntoIterator<Item = Event>) -> Result<()> {
+        let mut notes = Notes::at(asked.at);
+        events.into_iter().for_each(|event| notes.add(Some(asked), event));
+        self.catalog.write(|it| notes.post(it, tenant))?;
+        self.try_flush_ledger(tenant);
+        Ok(())
+    }
+
+    /// Notes each of a policy engine's decisions that has not been noted before, by its id. Returns how many.
+    pub fn note_decisions(&self, tenant: &Tenant, asked: &Asked, decisions: Vec<(String, Event)>) -> Result<u64> {
+        self.keyring.keys(tenant, &self.catalog)?;
+        let new = self.catalog.write(|catalog| {
+            let (mut notes, mut new) = (Notes::at(asked.at), 0);
+            for (id, event) in decisions {
+                let hash = blake3::hash(id.as_bytes());
+                if execute(
+                    catalog,
+                    "INSERT OR IGNORE INTO opa_decisions VALUES (?, ?)",
+                    (tenant.as_str(), &hash.as_bytes()[..16]),
+                )? > 0
+                {
+                    notes.add(Some(asked), event);
+                    new += 1;
+                }
+            }
+            notes.post(catalog, tenant).map(|()| new)
+        })?;
+        self.try_flush_ledger(tenant);
+        Ok(new)
+    }
+
+    pub(crate) fn try_flush_ledger(&self, tenant: &Tenant) {
+        self.flush_ledger(tenant).unwrap_or_else(|error| tracing::error!("entries are waiting, because {error}"));
+    }
+
+    pub(crate) fn flush_ledger(&self, tenant: &Tenant) -> Result<()> {
+        let is_waiting = self
+            .catalog
+            .read(|it| it.prepare_cached("SELECT 1 FROM outbox WHERE tenant = ?")?.exists([tenant.as_str()]))?;
+        is_waiting.then(|| self.open_ledger(tenant)).transpose().map(drop)
+    }
+
+    /// The log, with every waiting entry in it. Where it is ahead of a catalog that was restored from a backup, its
+    /// erasures are taken over.
+    pub(crate) fn open_ledger(&self, tenant: &Tenant) -> Result<Log> {
+        let (signer, folder) = (self.signer(tenant)?, self.objects.ledger(tenant));
+        let mut log = Log::open(&folder, signer.public_key())?;
+        loop {
+            let (head, waiting) = self.catalog.read(|it| Ok((head(it, tenant)?, waiting(it, tenant)?)))?;
+            if head == log.head() && waiting.is_empty() {
+                return Ok(log);
+            } else if !log.extends(&head)? {
+                return Err(Error::damaged(
+                    &folder,
+                    format!("it does not hold the {} entries that the store wrote to it", head.size),
+                ));
+            }
+            let (last, entries): (_, Vec<_>) =
+                (waiting.last().map(|(id, _)| *id), waiting.into_iter().map(|(_, entry)| entry).collect());
+            let (mut written, mut erased) = (0, Vec::new());
+            for line in log.entries_after(&head)? {
+                let line = line?;
+                written += usize::from(entries.get(written).is_some_and(|it| it.as_bytes() == line));
+                erased.extend(Entry::parse(&line).and_then(|entry| entry.erased_run()));
+            }
+            if written < entries.len() {
+                log.append(&entries[written..], &signer)?;
+            }
+            self.catalog.write(|it| {
+                erased.iter().try_for_each(|&run_id| gone::erase(it, tenant, run_id))?;
+                execute(it, "DELETE FROM outbox WHERE tenant = ? AND entry_id <= ?", (tenant.as_str(), last))?;
+                catalog::set(it, &head_setting(tenant), &log.head())
+            })?;
+        }
+    }
+
+    /// Shows each entry after its run, until `visit` returns false.
+    pub(crate) fn each_entry(
+        &self,
+        tenant: &Tenant,
+        mut visit: impl FnMut(Option<RunId>, LedgerRow) -> bool,
+    ) -> Result<()> {
+        let folder = self.objects.ledger(tenant);
+        if !folder.exists() {
+            return Ok(());
+        }
+        let entries = Log::open(&folder, &Log::claimed_key(&folder)?)?.entries_after(&Checkpoint::default())?;
+        for (entry, line) in entries.zip(1..) {
+            let (run_id, row) = entry::row(&entry?, line);
+            if !visit(run_id, row) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the checkpoint to a file of its own, if it is new and the last copy was made by `due`.
+    pub(crate) fn copy_checkpoint(&self, tenant: &Tenant, folder: &Path, due: Time, now: Time) -> Result<bool> {
+        let setting = format!("{tenant}/checkpoint_copied_at");
+        if self.catalog.read(|it| catalog::setting(it, &setting))?.is_some_and(|last: i64| last > due.0) {
+            return Ok(false);
+        }
+        let log = self.open_ledger(tenant)?;
+        let path = folder.join(format!("{tenant}-{:012}.checkpoint", log.head().size));
+        let Some(note) = log.note().filter(|_| !path.exists()) else { return Ok(false) };
+        std::fs::create_dir_all(folder).at(folder)?;
+        let mut file = crate::objects::NewFile::create(path)?;
+        file.write(note.as_bytes()).and_then(|()| file.finish())?;
+        self.catalog.write(|it| catalog::set(it, &setting, &now.0)).map(|()| true)
+    }
+}

@@ -1,0 +1,112 @@
+//! Runs that are kept past their time.
+
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+use untaken_model::{RunId, Tenant, Time};
+
+use crate::Store;
+use crate::advance::Prior;
+use crate::catalog::{Sql, execute, pending, select};
+use crate::error::{Error, Result};
+use crate::ledger::{Asked, Event, Notes};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pin {
+    pub run_id: RunId,
+    pub payloads: bool,
+    /// A legal hold also blocks erasure.
+    pub hold: bool,
+    pub until: Option<Time>,
+    /// The selector of the configured rule that made it.
+    pub rule: Option<String>,
+}
+
+impl Pin {
+    pub(crate) fn event(&self) -> Event {
+        Event::Pin {
+            run_id: self.run_id,
+            payloads: self.payloads.then_some(true),
+            hold: self.hold.then_some(true),
+            until: self.until,
+        }
+    }
+
+    pub(crate) fn save(&self, catalog: &Connection, tenant: &Tenant) -> Sql<()> {
+        let row = (
+            tenant.as_str(),
+            self.run_id.0,
+            self.rule.as_deref().unwrap_or_default(),
+            self.payloads,
+            self.hold,
+            self.until.map(|it| it.0),
+        );
+        execute(catalog, "INSERT OR REPLACE INTO pins VALUES (?, ?, ?, ?, ?, ?)", row).map(drop)
+    }
+}
+
+/// Those that are in force, on one run or on all.
+pub(crate) fn of(catalog: &Connection, tenant: &Tenant, run_id: Option<RunId>, now: Time) -> Sql<Vec<Pin>> {
+    let sql = "SELECT run_id, payloads, hold, until, nullif(rule, '') FROM pins
+               WHERE tenant = ? AND run_id BETWEEN ? AND ? AND (until IS NULL OR until > ?)";
+    let [first, last] = run_id.map_or([[0; 16], [0xff; 16]], |it| [it.0; 2]);
+    select(catalog, sql, (tenant.as_str(), first, last, now.0), |row| {
+        let until = row.get::<_, Option<i64>>(3)?.map(Time);
+        Ok(Pin { run_id: RunId(row.get(0)?), payloads: row.get(1)?, hold: row.get(2)?, until, rule: row.get(4)? })
+    })
+}
+
+impl Store {
+    pub fn pins(&self, tenant: &Tenant, now: Time) -> Result<Vec<Pin>> {
+        self.catalog.read(|it| of(it, tenant, None, now))
+    }
+
+    /// Takes the place of the user's earlier pin of the run, unless that would lift a hold. The pin that is returned
+    /// keeps payloads only if there still are some.
+    pub fn pin(&self, tenant: &Tenant, mut pin: Pin, asked: &Asked) -> Result<Pin> {
+        let (_alone, run_id) = (self.settling.lock(), pin.run_id);
+        let (prior, chunks, earlier) = self.catalog.read(|it| {
+            Ok((
+                Prior::of(it, tenant, run_id)?,
+                pending::of_run(it, tenant, run_id)?,
+                of(it, tenant, Some(run_id), asked.at)?,
+            ))
+        })?;
+        let refusal = match &prior.gone {
+            _ if !pin.hold && earlier.iter().any(|it| it.hold) => {
+                Some("is under a legal hold; lift that first, with --remove")
+            }
+            Some(_) if prior.cold.is_none() && (chunks.is_empty() || prior.is_erased()) => {
+                Some("is no longer kept; `untaken show` says why")
+            }
+            _ => None,
+        };
+        refusal.map_or(Ok(()), |why| Err(Error::Refused(format!("run {run_id} {why}"))))?;
+        if pin.payloads && !pin.hold && !prior.has_payloads() {
+            return Err(Error::PayloadsGone(run_id, "gone already; it can be pinned without them"));
+        }
+        pin.payloads = (pin.payloads || pin.hold) && prior.has_payloads();
+        let mut notes = Notes::at(asked.at);
+        notes.add(Some(asked), pin.event());
+        self.catalog.write(|it| pin.save(it, tenant).and_then(|()| notes.post(it, tenant)))?;
+        self.try_flush_ledger(tenant);
+        Ok(pin)
+    }
+
+    /// Removes the pin or the hold that a user made.
+    pub fn unpin(&self, tenant: &Tenant, run_id: RunId, asked: &Asked) -> Result<()> {
+        let mut notes = Notes::at(asked.at);
+        notes.add(Some(asked), Event::Unpin { run_id });
+        let removed = self.catalog.write(|it| {
+            match execute(
+                it,
+                "DELETE FROM pins WHERE tenant = ? AND run_id = ? AND rule = ''",
+                (tenant.as_str(), run_id.0),
+            )? {
+                0 => Ok(false),
+                _ => notes.post(it, tenant).map(|()| true),
+            }
+        })?;
+        self.try_flush_ledger(tenant);
+        removed.then_some(()).ok_or_else(|| Error::Refused(format!("run {run_id} has no pin that `untaken pin` made")))
+    }
+}

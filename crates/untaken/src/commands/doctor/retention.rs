@@ -1,0 +1,79 @@
+//! What each tier holds and for how long, in words that a privacy review can quote.
+
+use std::io::{self, Write};
+
+use untaken_analysis::Period;
+use untaken_model::Time;
+use untaken_store::{Holding, Position};
+
+use crate::commands::maintain::accounts;
+use crate::terminal::{self, BOLD, bytes, count, inert, number};
+
+fn kept_for(period: Period) -> String {
+    if period.after(Time(0)) == Time(i64::MAX) {
+        "Kept for ever.".into()
+    } else {
+        format!("Kept for {period} from arrival.")
+    }
+}
+
+fn holding(it: &Holding) -> String {
+    let Some(oldest) = it.oldest else { return "It holds nothing now.".into() };
+    let overdue =
+        (it.overdue > 0).then(|| format!(" Past their time, until the next pass: {}.", count(it.overdue, "run")));
+    format!(
+        "It holds {} in {}; the oldest arrived at {} UTC.{}",
+        count(it.runs, "run"),
+        bytes(it.bytes),
+        terminal::time(oldest),
+        overdue.unwrap_or_default()
+    )
+}
+
+pub(super) fn tell(it: &Position, out: &mut impl Write) -> io::Result<()> {
+    let (retention, sampling, ledger) = (it.keeping.retention, &it.keeping.sampling, &it.keeping.ledger);
+    let sampled = match sampling.keep_rate {
+        1.0 => "No agent run is sampled out.".into(),
+        rate => format!(
+            "Of routine runs {}% are kept; the rest are deleted once they have been quiet for {}.",
+            (rate * 1e6).round() / 1e4,
+            sampling.grace
+        ),
+    };
+    let copied = ledger
+        .checkpoints
+        .as_ref()
+        .map(|to| format!("A checkpoint is copied to {} every {}.", to.display(), ledger.every));
+    let since = it.first_aggregate.map(|first| format!("They begin at {} UTC.", terminal::time(first)));
+    let tiers = [
+        ("Payload archive", vec![
+            "Raw prompts, arguments and results, encrypted. It is the only place that has them.".into(),
+            kept_for(if retention.hot.after(Time(0)) < retention.payloads.after(Time(0)) { retention.hot } else { retention.payloads }),
+            holding(&it.payloads),
+        ]),
+        ("Hot tier", vec![
+            "Every step as a summary. Customers are pseudonyms, and approvers and principals are encrypted. Session ids are as they were sent.".into(),
+            format!("{} {sampled}", kept_for(retention.hot)),
+            holding(&it.hot),
+        ]),
+        ("Cold tier", vec![
+            "Writes, approvals, denials and what fed them, in files that never change. What could point to a customer is sealed.".into(),
+            format!("{} Erasure leaves the action, its amount, its approval, its approver and its mutation id.", kept_for(retention.cold)),
+            holding(&it.cold),
+        ]),
+        ("Aggregates", vec!["Counts and latencies by hour, workflow and action, with no personal data. Kept for ever.".into(), since.unwrap_or("There are none yet.".into())]),
+        ("Ledger", vec![
+            "Policy outcomes, approvals, pins, erasures and reads, by run id. A name in it is a salted commitment. Kept for ever.".into(),
+            format!("It has {} entries. {}", number(it.ledger_entries), copied.unwrap_or("No checkpoint is copied elsewhere.".into())),
+        ]),
+        ("Exceptions", vec![format!(
+            "Pinned, and so kept past their time: {}, {} of them under a legal hold. Erased on request: {}. Backups are not counted here.",
+            count(it.pinned_runs, "run"), number(it.held_runs), count(it.erased_runs, "run")
+        )]),
+    ];
+    for (tier, lines) in tiers {
+        writeln!(out, "{BOLD}{tier}{BOLD:#}")?;
+        lines.iter().try_for_each(|line| writeln!(out, "  {}", inert(line)))?;
+    }
+    writeln!(out, "\n{}", accounts(&it.records)).and_then(|()| out.flush())
+}

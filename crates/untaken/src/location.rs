@@ -1,0 +1,162 @@
+//! Finds the store that a command means, and reaches it directly or through the server that holds it.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use etcetera::BaseStrategy;
+use untaken_analysis::Rules;
+use untaken_model::Tenant;
+use untaken_server::{Operation, Service};
+use untaken_store::{Access, Announced, Options, Store};
+
+use crate::backend::{Backend, runtime};
+use crate::config;
+use crate::error::{Error, Result};
+use crate::remote::Remote;
+use crate::terminal::{note, quoted};
+
+/// How long to wait for another command to let go of the folder.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Store")]
+pub(crate) struct Location {
+    /// The data folder [default: `untaken` in the user's data directory]
+    #[arg(long, value_name = "DIR", env = "UNTAKEN_DATA")]
+    data: Option<PathBuf>,
+    /// A running server to use in place of a folder, such as http://127.0.0.1:4318
+    #[arg(long)]
+    url: Option<String>,
+    /// The configuration [default: untaken.toml in the data folder, if it is there]
+    #[arg(long, value_name = "FILE", env = "UNTAKEN_CONFIG")]
+    config: Option<PathBuf>,
+    /// The encryption key, which is made on first use [default: `key` in the data folder]
+    #[arg(long, value_name = "FILE", env = "UNTAKEN_KEY_FILE")]
+    key_file: Option<PathBuf>,
+    /// Whose runs [default: the token's tenant, or `default`]
+    #[arg(long, value_name = "NAME", env = "UNTAKEN_TENANT")]
+    pub(crate) tenant: Option<Tenant>,
+    /// The access token for --url
+    #[arg(long, env = "UNTAKEN_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// The certificates to trust for an https:// --url, in PEM [default: the public authorities]
+    #[arg(long, value_name = "FILE", env = "UNTAKEN_CA_FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+pub(crate) enum Reached {
+    Folder(Box<Store>),
+    Server(Announced),
+}
+
+fn not_a_folder(path: &std::path::Path) -> Error {
+    Error::usage(format!("{} is not a folder; `untaken serve` and `untaken import` make one", path.display()))
+}
+
+impl Location {
+    /// A folder, whatever the environment names.
+    pub(crate) fn at(folder: PathBuf, config: Option<PathBuf>) -> Self {
+        Self { data: Some(folder), url: None, config, key_file: None, tenant: None, token: None, ca_file: None }
+    }
+
+    pub(crate) fn folder(&self) -> Result<PathBuf> {
+        let default = || etcetera::choose_base_strategy().ok().map(|base| base.data_dir().join("untaken"));
+        self.data
+            .clone()
+            .or_else(default)
+            .ok_or_else(|| Error::usage("there is no home directory; give a folder with --data"))
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.url.is_some() || self.folder().is_ok_and(|folder| folder.exists())
+    }
+
+    /// `None` where there is no configuration.
+    pub(crate) fn rules(&self) -> Result<Option<Rules>> {
+        Ok(self.options()?.rules)
+    }
+
+    pub(crate) fn options(&self) -> Result<Options> {
+        self.options_of(false)
+    }
+
+    /// A server's configuration is the store's own, wherever the file is.
+    pub(crate) fn options_of(&self, is_server: bool) -> Result<Options> {
+        let in_folder = self
+            .folder()
+            .ok()
+            .map(|folder| folder.join("untaken.toml"))
+            .filter(|path| self.url.is_none() && path.exists());
+        let path = self.config.as_ref().or(in_folder.as_ref());
+        let options =
+            path.map(|path| config::load(path, is_server || self.config.is_none())).transpose()?.unwrap_or_default();
+        Ok(Options { key_file: self.key_file.clone().or(options.key_file), ..options })
+    }
+
+    pub(crate) fn reach(&self, access: Access, options: &Options) -> Result<Reached> {
+        if let Some(url) = &self.url {
+            return Ok(Reached::Server(Announced { url: url.clone(), door: url.clone(), secret: None }));
+        }
+        let (folder, began, mut has_said) = (self.folder()?, Instant::now(), false);
+        if folder.is_file() || access == Access::Read && self.data.is_some() && !folder.exists() {
+            return Err(not_a_folder(&folder));
+        }
+        loop {
+            match Store::open(&folder, access, options.clone()) {
+                Err(held @ untaken_store::Error::Held(_)) if began.elapsed() < PATIENCE => {
+                    if let Some(server) = untaken_store::server_of(&folder) {
+                        return Ok(Reached::Server(server));
+                    }
+                    if began.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut has_said, true) {
+                        note(&format!("waiting, because {held}"));
+                    }
+                    std::thread::sleep(Duration::from_millis(50));
+                }
+                opened => return Ok(Reached::Folder(Box::new(opened?))),
+            }
+        }
+    }
+
+    pub(crate) fn open(&self, access: Access) -> Result<Backend> {
+        self.open_with(access, self.options()?)
+    }
+
+    pub(crate) fn open_with(&self, access: Access, options: Options) -> Result<Backend> {
+        Ok(match self.reach(access, &options)? {
+            Reached::Folder(store) => {
+                Backend::Local(Service::new(*store, self.tenant.clone().unwrap_or_default()), runtime()?)
+            }
+            Reached::Server(server) => {
+                if options.key_file.as_ref().is_some_and(|key| !key.exists()) {
+                    note(&format!("the server at {} uses its own key", server.url));
+                }
+                let server = Announced { secret: server.secret.or(self.token.clone()), ..server };
+                Backend::Remote(Remote::new(server, self.tenant.clone(), self.ca_file.as_deref())?, Box::new(options))
+            }
+        })
+    }
+
+    /// Of a store that is there already.
+    pub(crate) fn ask<O: Operation>(&self, operation: O) -> Result<O::Answer> {
+        self.must_exist().and_then(|()| self.open(O::ACCESS))?.ask(operation)
+    }
+
+    /// A mistyped folder must not read as a store with nothing in it.
+    pub(crate) fn must_exist(&self) -> Result {
+        match self.data.as_ref().filter(|_| !self.exists()) {
+            Some(folder) => Err(not_a_folder(folder)),
+            None => Ok(()),
+        }
+    }
+
+    /// The flags that name this store, to repeat in a suggested command.
+    pub(crate) fn flags(&self) -> String {
+        let paths = [("--data", &self.data), ("--config", &self.config), ("--key-file", &self.key_file)];
+        let paths = paths.into_iter().filter_map(|(flag, path)| Some((flag, path.as_ref()?.display().to_string())));
+        paths
+            .chain(self.url.clone().map(|url| ("--url", url)))
+            .chain(self.tenant.as_ref().map(|tenant| ("--tenant", tenant.to_string())))
+            .map(|(flag, value)| format!(" {flag} {}", quoted(&value)))
+            .collect()
+    }
+}

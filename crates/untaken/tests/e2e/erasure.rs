@@ -1,0 +1,120 @@
+//! `erase`.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Folder, files_under, items};
+use crate::ledger::copy;
+use crate::privacy::{assert_hidden, everything};
+use crate::spans::*;
+use crate::tiers::NO_HOT;
+
+fn refund(run: u64, person: &str, session: &str) -> Vec<Value> {
+    let arguments =
+        json!({ "email": format!("{person}@example.com"), "amount": 49, "order_id": format!("ORD-10{run}42") });
+    let action = json!({ "effect": "irreversible", "mutation.id": format!("re_{run}000"), "approval.ref": "apr-1", "approval.approver": "role:lead" });
+    let pay =
+        own(2, 1, "action", action).with(json!({ "gen_ai.tool.name": "pay", "gen_ai.tool.call.arguments": arguments }));
+    let why = own(
+        3,
+        2,
+        "decision",
+        json!({ "decision.name": "pick", "decision.rationale": format!("Parcel {run} was lost twice") }),
+    );
+    [pay, why, agent().with(json!({ "gen_ai.conversation.id": session }))].map(|it| it.in_run(run)).into()
+}
+
+/// Ada has a run that only the cold tier has, a hot one with an earlier version, and one that has not settled.
+fn store() -> (Folder, Vec<String>) {
+    let folder = Folder::new();
+    folder.import(&refund(1, "ada", "chat-one"));
+    let hers = folder.sql("SELECT args, args_digest FROM actions").remove(0);
+    let pseudonym = hers["args"].as_str().unwrap().split(['<', '>']).nth(1).unwrap().to_owned();
+    folder.maintain(NO_HOT);
+    folder.maintain("");
+    folder.import(&[refund(2, "ada", "chat-two"), refund(4, "bob", "chat-bob"), refund(5, "bob", "chat-bob")].concat());
+    folder.import(&[span(9, 1, "late", json!({})).in_run(2)]);
+    folder.serve().send(&refund(3, "ada", "chat-two"));
+    let traces = [
+        &pseudonym,
+        hers["args_digest"].as_str().unwrap(),
+        "chat-one",
+        "chat-two",
+        "Parcel 1",
+        "Parcel 2",
+        "Parcel 3",
+        "ORD-10242",
+    ];
+    (folder, traces.map(String::from).into())
+}
+
+#[track_caller]
+fn assert_erased(folder: &Folder, traces: &[String]) {
+    assert_hidden(&everything(folder, true), &Vec::from_iter(traces.iter().map(String::as_str)));
+    assert_eq!(folder.run(&["runs", "--find", "ada@example.com", "--json"]).json(), json!([]));
+    (1..=3).for_each(|run| _ = folder.run(&["show", &run_id(run), "--raw"]).fails(2, "have been erased"));
+    assert_eq!(folder.rows("SELECT sum(calls), sum(runs) FROM aggregates"), ["5 5"]);
+    folder.run(&["show", &run_id(4), "--raw"]).prints(0, "bob@example.com");
+}
+
+#[test]
+fn a_person_goes_from_every_tier_and_the_evidence_stays() {
+    let (folder, traces) = store();
+    let secrets = || {
+        let catalog = rusqlite::Connection::open(folder.path("data/catalog.sqlite")).unwrap();
+        let mut select = catalog.prepare("SELECT secret FROM cold WHERE secret IS NOT NULL").unwrap();
+        select.query_map([], |row| row.get(0)).unwrap().collect::<Result<Vec<Vec<u8>>, _>>().unwrap()
+    };
+    let (cold, before) = (files_under(&folder.path("data/cold")), secrets());
+    folder.run(&["erase", "--person", "ADA@example.com", "--dry-run"]).prints(0, "Would erase 3 runs.");
+    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["4"]);
+    let server = folder.serve();
+    assert_eq!(items(&folder.run(&["erase", "--person", "ADA@example.com", "--json"]).json()["runs"]).len(), 3);
+    assert_erased(&folder, &traces);
+    drop(server);
+
+    let (left, bytes) =
+        (secrets(), Vec::from_iter(files_under(&folder.path("data")).iter().flat_map(|it| std::fs::read(it).unwrap())));
+    let is_on_disk = |secret: &&Vec<u8>| bytes.windows(secret.len()).any(|it| it == &secret[..]);
+    assert_eq!((before.len(), left.len(), before.iter().filter(is_on_disk).count()), (5, 2, 2));
+    let kept = folder.rows(&format!(
+        "SELECT args, approval_status, approver, mutation_id, rationale FROM cold_actions WHERE run_id = '{}'",
+        run_id(2)
+    ));
+    assert_eq!(kept, [r#"{"email":"<erased>","amount":49,"order_id":"<erased>"} granted role:lead re_2000 <erased>"#]);
+    folder.run(&["show", &run_id(1)]).prints(0, "erased on request");
+    assert!(cold.iter().all(|file| file.exists()));
+    folder.run(&["verify"]).ok();
+    folder.run(&["export", "-o", &folder.path("bundle").display().to_string()]).prints(0, "for 5 runs");
+    folder.run(&["restore"]).prints(0, "Left 3 runs that erasure keeps out");
+
+    folder.serve().send(&[refund(2, "ada", "chat-two"), vec![span(10, 1, "chat-two", json!({})).in_run(2)]].concat());
+    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["2"]);
+    let records = &folder.maintain("")["records"];
+    assert_eq!(["received", "stored", "duplicate", "expired", "erased"].map(|it| &records[it]), [20, 6, 3, 3, 8]);
+    assert_erased(&folder, &traces);
+}
+
+#[test]
+fn a_restored_backup_stays_erased_once_the_ledger_is_applied() {
+    let ((folder, traces), backup) = (store(), Folder::new());
+    copy(&folder, &backup, "data");
+    folder.run(&["erase", "--person", "ada@example.com"]).ok();
+    copy(&folder, &backup, "data/ledger");
+    backup.run(&["maintain"]).prints(0, "as the ledger says");
+    assert_erased(&backup, &traces);
+}
+
+#[test]
+fn a_legal_hold_blocks_it_and_says_so() {
+    let (folder, _) = store();
+    folder.run(&["pin", &run_id(4), "--hold"]).ok();
+    folder.run(&["pin", &run_id(4)]).fails(2, "under a legal hold");
+    folder.run(&["erase", &run_id(4)]).prints(1, "a legal hold keeps run");
+    folder.run(&["erase", "--session", "chat-bob"]).prints(1, "Erased 1 run.");
+    folder.maintain(&format!("{NO_HOT}\ncold = '0s'"));
+    folder.run(&["show", &run_id(4), "--raw"]).prints(0, "bob@example.com");
+    folder.run(&["pin", &run_id(4), "--remove"]).ok();
+    folder.run(&["erase", &run_id(4)]).prints(0, "Erased 1 run.");
+    folder.run(&["erase", "--person", " "]).fails(2, "name one");
+    folder.run(&["erase", "--person", "nobody@example.com"]).prints(0, "nothing was erased");
+}
