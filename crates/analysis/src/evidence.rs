@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 use serde_json::{Value, json};
 use untaken_model::*;
+use untaken_privacy::{is_currency, names_an_amount, names_an_id};
 
 /// What stands in a cold file where something has been sealed.
 const SEALED: &str = "<sealed>";
@@ -77,17 +78,22 @@ pub fn extract(run: &Run) -> Option<Run> {
     })
 }
 
-/// Numbers, flags and short words such as a currency stay. An id or a summary does not.
-fn hide(value: &mut Value) {
+/// Flags, currencies and numbers that are no ids stay, and so do the keys that a programmer chose.
+fn hide(key: &str, value: &mut Value) {
+    let is_amount = |text: &str| names_an_amount(key) && text.parse::<f64>().is_ok();
     match value {
-        Value::String(text) if text.len() > 24 || text.contains(|it: char| it == '<' || it.is_ascii_digit()) => {
-            *text = SEALED.into()
+        Value::String(text) if !is_amount(text) && !is_currency(key, text) => *text = SEALED.into(),
+        Value::Number(_) if names_an_id(key) => *value = SEALED.into(),
+        Value::Array(items) => items.iter_mut().for_each(|item| hide(key, item)),
+        Value::Object(fields) => {
+            let field = |(at, (name, mut value)): (usize, (String, Value))| {
+                let is_data = name.contains('<') || name.bytes().filter(u8::is_ascii_digit).count() > 2;
+                let name = if is_data { format!("{SEALED}{at}") } else { name };
+                hide(if name == "value" { key } else { &name }, &mut value);
+                (name, value)
+            };
+            *fields = std::mem::take(fields).into_iter().enumerate().map(field).collect();
         }
-        Value::Array(items) => items.iter_mut().for_each(hide),
-        Value::Object(fields) if fields.keys().any(|key| key.contains('<') && key != "<more>") => {
-            *value = SEALED.into()
-        }
-        Value::Object(fields) => fields.values_mut().for_each(hide),
         _ => {}
     }
 }
@@ -97,7 +103,7 @@ fn veiled(column: &str, text: &str) -> Option<Text> {
     match column {
         "args" | "proposed_args" => {
             let mut value = text.parse().unwrap_or(json!(SEALED));
-            hide(&mut value);
+            hide("", &mut value);
             Some(value.to_string()).filter(|it| it.contains(SEALED)).map(Text::from)
         }
         _ => (text.contains('<') || OPEN.binary_search(&column).is_err()).then_some(Text::const_new(SEALED)),
@@ -163,7 +169,7 @@ mod tests {
     #[test]
     fn a_veil_keeps_the_amount_and_comes_off_whole() {
         assert!(OPEN.is_sorted());
-        let args = r#"{"amount":49.5,"currency":"EUR","charge":"ch_12","to":["<email:0a>"],"by":{"<person:1b>":1},"note":"<sealed>"}"#;
+        let args = r#"{"amount":49.5,"currency":"EUR","charge":"ch_12","to":["<email:0a>"],"by":{"<person:1b>":1,"ORD-998":2},"note":"<sealed>","nick":"danaq","order_id":998,"fee":{"value":"1.50"}}"#;
         let (name, rationale, mutation_id) = ("refund".into(), Some("It was <sealed>".into()), Some("re_1".into()));
         let action = Action {
             name,
@@ -182,7 +188,7 @@ mod tests {
 
         unveil(&mut erased, None);
         let Action { args, rationale, mutation_id, entities, .. } = &erased.actions[0];
-        let left = r#"{"amount":49.5,"currency":"EUR","charge":"<erased>","to":["<erased>"],"by":"<erased>","note":"<erased>"}"#;
+        let left = r#"{"amount":49.5,"currency":"EUR","charge":"<erased>","to":["<erased>"],"by":{"<erased>0":1,"<erased>1":2},"note":"<erased>","nick":"<erased>","order_id":"<erased>","fee":{"value":"1.50"}}"#;
         assert_eq!(json!([args, rationale, mutation_id, entities]), json!([left, "<erased>", "re_1", ["<erased>"]]));
         veil(&mut erased);
         assert_eq!(facts(&erased, |_| String::new()), facts(&veiled, |_| String::new()));

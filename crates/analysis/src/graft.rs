@@ -13,6 +13,9 @@ pub fn graft(mut run: Run, mut late: Run, known: &HashSet<SpanId>) -> Run {
     };
     late.actions.retain(|it| !is_repeat(it));
 
+    // It was inferred from the late spans alone.
+    late.actions.iter_mut().filter(|it| it.is_inferred("state_summary")).for_each(|it| it.state_summary = None);
+
     let before = run.overview.actions;
     late.actions.iter_mut().zip(before + 1..).for_each(|(action, position)| action.position = position);
     let others = late

@@ -87,11 +87,12 @@ pub(crate) fn notice(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
                 summariser.notice(step.own.get(name).unfolded(shape.arena), "");
             }
             summariser.notice_person(step.own.get(attribute::PRINCIPAL));
-            summariser.notice_person(step.own.get(attribute::APPROVAL_APPROVER));
             list(step.own.get(attribute::ENTITY_REFS), shape).iter().for_each(|&it| summariser.notice_entity_ref(it));
             summariser.notice_entity_ref(step.own.get(attribute::MUTATION_ID));
         }
     }
+    // Last, so that one who is also a customer can be found as that.
+    shape.steps.iter().for_each(|step| summariser.notice_approver(step.own.get(attribute::APPROVAL_APPROVER)));
 }
 
 /// An attribute that should be an array, and may be JSON text or a single value.

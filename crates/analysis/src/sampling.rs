@@ -23,8 +23,8 @@ pub struct Sampling {
     /// The writes that change nothing when they are repeated.
     pub no_op_writes: Patterns,
     pub drop_non_agent: bool,
-    /// Any text. Changing it tells `doctor` that the policy has been looked at.
-    pub reviewed: Option<String>,
+    /// Any value. Changing it tells `doctor` that the policy has been looked at.
+    pub reviewed: Option<serde_json::Value>,
 }
 
 fn share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {

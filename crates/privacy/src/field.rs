@@ -105,6 +105,22 @@ impl Field {
     }
 }
 
+/// Whether a number under this key is a sum or a quantity. `value` is one only inside such a field.
+pub fn names_an_amount(key: &str) -> bool {
+    Field::of(key) == Field::Amount
+}
+
+pub fn names_an_id(key: &str) -> bool {
+    matches!(Field::of(key), Field::Id | Field::BareId)
+}
+
+/// Whether this could be a currency's code.
+pub fn is_currency(key: &str, text: &str) -> bool {
+    text.len() == 3
+        && text.bytes().all(|it| it.is_ascii_alphabetic())
+        && name_words(key).iter().any(|it| it == "currency")
+}
+
 /// Whether a map under this key is keyed by people, as `users` and `spend_by_customer` are.
 pub(crate) fn is_keyed_by_people(key: &str) -> bool {
     match &name_words(key)[..] {

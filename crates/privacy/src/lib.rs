@@ -16,6 +16,7 @@ mod seal;
 mod summary;
 mod words;
 
+pub use field::{is_currency, names_an_amount, names_an_id};
 pub use json::mend_json;
 pub use keys::{KeyError, Keys, RootKey};
 pub use matching::{ValueId, ValueIndex};

@@ -84,6 +84,13 @@ impl<'k> Summariser<'k> {
         value.with_text(|text| self.remember(text, Class::Person, false));
     }
 
+    /// The same for an approver, by whom nobody may search without the right to see names.
+    pub fn notice_approver(&mut self, value: Raw<'_>) {
+        let searchable = self.mentions.len();
+        self.notice_person(value);
+        self.mentions.truncate(searchable);
+    }
+
     fn notice_at(&mut self, value: Raw<'_>, place: &Place<'_>) {
         match value.0 {
             Node::List(items) => items.iter().for_each(|&item| self.notice_at(item, place)),

@@ -1,13 +1,13 @@
 //! The requests that decide what is kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use untaken_analysis::ActionRules;
 use untaken_model::{RunPrefix, Tenant, Time};
 use untaken_query::Filter;
-use untaken_store::{Access, Counts, Erased, Keeping, Mode, Pin, Position, Scope, Settled, Tended, Which};
+use untaken_store::{Access, Counts, Erased, Mode, Pin, Position, Scope, Sections, Settled, Tended, Which};
 
 use crate::access::{Caller, forbidden};
 use crate::service::now;
@@ -18,7 +18,7 @@ use crate::{Failure, Operation, Service};
 pub struct Maintain {
     pub dry_run: bool,
     /// For this pass, in place of the store's own.
-    pub keeping: Option<Keeping>,
+    pub keeping: Sections,
     pub actions: Option<ActionRules>,
     /// For whoever holds the folder.
     pub every_tenant: bool,
@@ -46,7 +46,10 @@ impl Operation for Maintain {
     type Answer = Maintained;
 
     fn run(self, Service { store, tenant, caller }: &Service) -> Result<Maintained, Failure> {
-        let mut keeping = self.keeping.unwrap_or_else(|| store.keeping().clone());
+        if matches!(caller, Caller::Token(_)) && !self.dry_run && (!self.keeping.is_empty() || self.actions.is_some()) {
+            return Err(forbidden("the configuration is the server's; a token can only try another, in a dry run"));
+        }
+        let mut keeping = self.keeping.over(store.keeping().clone());
         if !matches!(caller, Caller::Folder) {
             // Nobody else may name a place on this machine.
             keeping.ledger = store.keeping().ledger.clone();
@@ -76,7 +79,7 @@ impl Operation for Maintain {
 #[serde(default, deny_unknown_fields)]
 pub struct PositionRequest {
     /// In place of the store's own.
-    pub keeping: Option<Keeping>,
+    pub keeping: Sections,
 }
 
 impl Operation for PositionRequest {
@@ -86,7 +89,7 @@ impl Operation for PositionRequest {
     type Answer = Position;
 
     fn run(self, Service { store, tenant, .. }: &Service) -> Result<Position, Failure> {
-        Ok(store.position(tenant, self.keeping.unwrap_or_else(|| store.keeping().clone()), now())?)
+        Ok(store.position(tenant, self.keeping.over(store.keeping().clone()), now())?)
     }
 }
 
@@ -173,12 +176,18 @@ impl Operation for Erase {
             (None, session, find)
                 if session.is_some() != find.is_some() && subject.is_some_and(|it| !it.trim().is_empty()) =>
             {
-                let filter = Filter { session, find, all: true, ..Filter::default() };
-                tokio::runtime::Handle::current()
-                    .block_on(service.nameless().runs(&filter))?
-                    .iter()
-                    .map(|it| it.run_id)
-                    .collect()
+                // `show` prints a person's record as `crm:4471`.
+                let as_entity = find
+                    .clone()
+                    .filter(|it| it.contains(':'))
+                    .map(|it| Filter { entity: Some(it), ..Filter::default() });
+                let mut found = BTreeSet::new();
+                for filter in as_entity.into_iter().chain([Filter { session, find, ..Filter::default() }]) {
+                    let listed = tokio::runtime::Handle::current()
+                        .block_on(service.nameless().runs(&Filter { all: true, ..filter }))?;
+                    found.extend(listed.iter().map(|it| it.run_id));
+                }
+                found.into_iter().collect()
             }
             _ => return Err(Failure::invalid("name one run, one session or one person")),
         };

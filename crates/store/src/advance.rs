@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use untaken_analysis::aggregates::Share;
 use untaken_analysis::sampling;
 use untaken_ingest::Bundle;
-use untaken_model::{Gap, GapKind, Overview, Run, RunId, Tenant, Time};
+use untaken_model::{Gap, GapKind, Mentions, Overview, Run, RunId, Tenant, Time};
 use untaken_privacy::Keys;
 
 use crate::Store;
@@ -26,6 +26,8 @@ pub(crate) struct Prior {
     pub(crate) gone: Option<Gone>,
     /// Those of the receipt's segment, or else of the cold one.
     files: Vec<TableFile>,
+    /// What the cold record can be found by.
+    hashes: Vec<i64>,
 }
 
 impl Prior {
@@ -43,7 +45,7 @@ impl Prior {
         };
         let cold = cold::latest(catalog, tenant, run_id)?;
         let files = cold.as_ref().map_or(Ok(Vec::new()), |it| segments::files(catalog, &it.receipt.segment))?;
-        Ok(Self { receipt: None, cold, gone: Some(gone), files })
+        Ok(Self { receipt: None, cold, gone: Some(gone), files, hashes: cold::mentions(catalog, tenant, run_id)? })
     }
 
     pub(crate) fn is_erased(&self) -> bool {
@@ -94,7 +96,8 @@ impl Store {
             (Some(receipt), _) => self.reader(&receipt.segment, &prior.files).run(receipt),
             (_, Some(cold)) => {
                 let run = self.reader(&cold.receipt.segment, &prior.files).run(&cold.receipt)?;
-                run.map(|run| self.unsealed(tenant, cold, run)).transpose()
+                let mentions = vec![Mentions { hashes: prior.hashes.clone() }];
+                run.map(|run| self.unsealed(tenant, cold, Run { mentions, ..run })).transpose()
             }
             _ => Ok(prior.gone.as_ref().map(Gone::stub)),
         }

@@ -44,7 +44,7 @@ pub(crate) fn facts(run: &Run, keys: &Keys) -> String {
 pub(crate) fn search_keys(run: &Run, keys: &Keys) -> Vec<i64> {
     let entities =
         run.actions.iter().flat_map(|it| &it.entities).chain(run.observations.iter().flat_map(|it| &it.entities));
-    let ids = entities.map(|it| it.split_once(':').map_or(it.as_str(), |(_, id)| id));
+    let ids = entities.flat_map(|it| [it.as_str(), it.split_once(':').map_or(it.as_str(), |(_, id)| id)]);
     let values =
         ids.chain(run.actions.iter().filter_map(|it| it.mutation_id.as_deref())).chain(run.overview.session.as_deref());
     values.map(|value| keys.hash(value)).chain(run.mentions.iter().flat_map(|it| it.hashes.iter().copied())).collect()

@@ -17,6 +17,31 @@ pub struct Keeping {
     pub ledger: Checkpoints,
 }
 
+/// The sections that a file has. Those that it lacks stay as they are.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sections {
+    pub sampling: Option<Sampling>,
+    pub retention: Option<Retention>,
+    pub pin: Option<Vec<PinRule>>,
+    pub ledger: Option<Checkpoints>,
+}
+
+impl Sections {
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self { sampling: None, retention: None, pin: None, ledger: None })
+    }
+
+    pub fn over(self, Keeping { sampling, retention, pin, ledger }: Keeping) -> Keeping {
+        Keeping {
+            sampling: self.sampling.unwrap_or(sampling),
+            retention: self.retention.unwrap_or(retention),
+            pin: self.pin.unwrap_or(pin),
+            ledger: self.ledger.unwrap_or(ledger),
+        }
+    }
+}
+
 /// Each counts from arrival.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -46,7 +71,7 @@ pub struct PinRule {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct CheckedSelector(pub(crate) String);
+pub struct CheckedSelector(pub String);
 
 impl TryFrom<String> for CheckedSelector {
     type Error = String;

@@ -12,7 +12,7 @@ use untaken_model::{LedgerRow, RunId, Tenant, Time};
 pub use self::entry::{Asked, Event};
 pub(crate) use self::entry::{Entry, Notes, commitment};
 use crate::Store;
-use crate::catalog::{self, Sql, execute, gone, select};
+use crate::catalog::{self, Sql, execute, select};
 use crate::error::{At, Error, Result};
 
 const AT_A_TIME: usize = 20_000;
@@ -82,7 +82,7 @@ impl Store {
     }
 
     /// The log, with every waiting entry in it. Where it is ahead of a catalog that was restored from a backup, its
-    /// erasures are taken over.
+    /// erasures, pins and revocations are taken over.
     pub(crate) fn open_ledger(&self, tenant: &Tenant) -> Result<Log> {
         let (signer, folder) = (self.signer(tenant)?, self.objects.ledger(tenant));
         let mut log = Log::open(&folder, signer.public_key())?;
@@ -98,21 +98,39 @@ impl Store {
             }
             let (last, entries): (_, Vec<_>) =
                 (waiting.last().map(|(id, _)| *id), waiting.into_iter().map(|(_, entry)| entry).collect());
-            let (mut written, mut erased) = (0, Vec::new());
+            let (mut written, mut foreign) = (0, Vec::new());
             for line in log.entries_after(&head)? {
                 let line = line?;
-                written += usize::from(entries.get(written).is_some_and(|it| it.as_bytes() == line));
-                erased.extend(Entry::parse(&line).and_then(|entry| entry.erased_run()));
+                match entries.get(written).is_some_and(|it| it.as_bytes() == line) {
+                    true => written += 1,
+                    false => foreign.extend(Entry::parse(&line).filter(|it| {
+                        !matches!(it.event, Event::Policy { .. } | Event::Approval { .. } | Event::Opa { .. })
+                    })),
+                }
             }
             if written < entries.len() {
                 log.append(&entries[written..], &signer)?;
             }
             self.catalog.write(|it| {
-                erased.iter().try_for_each(|&run_id| gone::erase(it, tenant, run_id))?;
+                foreign.iter().try_for_each(|entry| entry.redo(it, tenant))?;
                 execute(it, "DELETE FROM outbox WHERE tenant = ? AND entry_id <= ?", (tenant.as_str(), last))?;
                 catalog::set(it, &head_setting(tenant), &log.head())
             })?;
+            if !foreign.is_empty() {
+                let mut tokens = self.tokens.write();
+                *tokens = crate::tokens::load(&self.catalog)?;
+            }
         }
+    }
+
+    /// How many erasures the log has that the catalog has not taken over.
+    pub(crate) fn erasures_due(&self, tenant: &Tenant) -> Result<u64> {
+        let log = Log::open(&self.objects.ledger(tenant), self.signer(tenant)?.public_key())?;
+        let is_erasure =
+            |line: Vec<u8>| Entry::parse(&line).is_some_and(|it| matches!(it.event, Event::Erasure { .. }));
+        log.entries_after(&self.catalog.read(|it| head(it, tenant))?)?
+            .map(|line| Ok(u64::from(is_erasure(line?))))
+            .sum()
     }
 
     /// Shows each entry after its run, until `visit` returns false.

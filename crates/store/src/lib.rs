@@ -47,7 +47,7 @@ pub use self::columns::{ARRIVED_AT, RUN_ID, VERSION, rows, rows_of_runs, schema}
 pub use self::erase::Erased;
 pub use self::error::{Error, Result};
 pub use self::folder::{Access, Announced, is_held, server_of};
-pub use self::keeping::{Checkpoints, Keeping, PinRule, Retention};
+pub use self::keeping::{Checkpoints, Keeping, PinRule, Retention, Sections};
 use self::keyring::Keyring;
 pub use self::ledger::{Asked, Event};
 use self::objects::Objects;
@@ -67,7 +67,7 @@ pub struct Options {
     /// A writer records its rules. `None` takes the recorded ones, so that a run reads the same whoever settles it.
     pub rules: Option<Rules>,
     /// Recorded and remembered likewise.
-    pub keeping: Option<Keeping>,
+    pub keeping: Sections,
     pub limits: Limits,
 }
 
@@ -98,10 +98,10 @@ impl Store {
         if access == Access::Write {
             objects.prepare(&catalog.read(|it| catalog::object_paths(it, &objects))?.into_iter().collect())?;
         }
-        let (rules, keeping) = (
-            remembered(&catalog, "rules", options.rules, access)?,
-            remembered(&catalog, "keeping", options.keeping, access)?,
-        );
+        let rules = remembered(&catalog, "rules", options.rules, access)?;
+        let earlier = remembered(&catalog, "keeping", None, access)?;
+        let keeping = Some(options.keeping).filter(|it| !it.is_empty()).map(|it| it.over(earlier));
+        let keeping = remembered(&catalog, "keeping", keeping, access)?;
         let backlog = Backlog::default();
         backlog.add(catalog.read(catalog::pending::volume)?);
         Ok(Self {

@@ -55,6 +55,12 @@ pub(crate) fn of(catalog: &Connection, tenant: &Tenant, run_id: Option<RunId>, n
     })
 }
 
+/// Returns whether a user had made one.
+pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<bool> {
+    execute(catalog, "DELETE FROM pins WHERE tenant = ? AND run_id = ? AND rule = ''", (tenant.as_str(), run_id.0))
+        .map(|rows| rows > 0)
+}
+
 impl Store {
     pub fn pins(&self, tenant: &Tenant, now: Time) -> Result<Vec<Pin>> {
         self.catalog.read(|it| of(it, tenant, None, now))
@@ -96,16 +102,9 @@ impl Store {
     pub fn unpin(&self, tenant: &Tenant, run_id: RunId, asked: &Asked) -> Result<()> {
         let mut notes = Notes::at(asked.at);
         notes.add(Some(asked), Event::Unpin { run_id });
-        let removed = self.catalog.write(|it| {
-            match execute(
-                it,
-                "DELETE FROM pins WHERE tenant = ? AND run_id = ? AND rule = ''",
-                (tenant.as_str(), run_id.0),
-            )? {
-                0 => Ok(false),
-                _ => notes.post(it, tenant).map(|()| true),
-            }
-        })?;
+        let removed = self
+            .catalog
+            .write(|it| if remove(it, tenant, run_id)? { notes.post(it, tenant).map(|()| true) } else { Ok(false) })?;
         self.try_flush_ledger(tenant);
         removed.then_some(()).ok_or_else(|| Error::Refused(format!("run {run_id} has no pin that `untaken pin` made")))
     }

@@ -75,6 +75,9 @@ impl Store {
             pass.attempt(|_| self.open_ledger(tenant).map(drop));
             pass.attempt(|_| self.catalog.write(|it| crate::position::note_policy(it, tenant, &keeping.sampling, now)));
         }
+        if mode == Mode::DryRun {
+            pass.attempt(|pass| self.erasures_due(tenant).map(|due| pass.tended.erased += due));
+        }
         pass.hot_tier()?;
         if mode == Mode::Now || mode == Mode::Scheduled && self.is_cold_due(tenant, 0, now)? {
             pass.attempt(|_| self.pay_cold(tenant, now));
@@ -179,12 +182,9 @@ impl<'p> Pass<'p> {
         if due > 0 && self.mode != Mode::DryRun {
             store.catalog.write(|it| {
                 cold::expire(it, tenant, id, by, *now)?;
-                if due == all {
-                    let mut notes = Notes::at(*now);
-                    notes.add(None, Event::ColdExpired { file: id.name.clone() });
-                    segments::remove(it, id).and_then(|()| notes.post(it, tenant))?;
-                }
-                Ok(())
+                let (mut notes, retention) = (Notes::at(*now), self.keeping.retention.cold.to_string());
+                notes.add(None, Event::ColdExpired { file: id.name.clone(), records: due, retention });
+                (due == all).then(|| segments::remove(it, id)).transpose().and_then(|_| notes.post(it, tenant))
             })?;
             store.retired.retire(Vec::from_iter((due == all).then(|| store.objects.tables(id))));
         }

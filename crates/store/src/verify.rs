@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use untaken_ledger::{Checkpoint, Log, PublicKey};
 use untaken_model::Tenant;
 
 use crate::catalog::segments::{self, SegmentId, Tier};
+use crate::catalog::{self, cold};
 use crate::error::{Error, Result};
 use crate::ledger::{self, Entry, Event};
 use crate::{ALL_TIME, Store, segment};
@@ -61,10 +63,14 @@ impl Store {
             None => Log::claimed_key(&folder)?,
         };
         verified.public_key = Some(key.clone());
-        let (log, mut files) = (Log::open(&folder, &key)?, BTreeMap::new());
+        let (log, mut files, mut erased) = (Log::open(&folder, &key)?, BTreeMap::new(), HashSet::default());
         log.audit(|line| match Entry::parse(line).map(|entry| entry.event) {
-            Some(Event::Cold { file, tables, .. }) => _ = files.insert(file, tables),
-            Some(Event::ColdExpired { file }) => _ = files.remove(&file),
+            Some(Event::Cold { file, tables, runs, .. }) => _ = files.insert(file, (runs, tables)),
+            Some(Event::ColdExpired { file, records, .. }) => match files.get_mut(&file) {
+                Some((left, _)) if *left > records => *left -= records,
+                _ => _ = files.remove(&file),
+            },
+            Some(Event::Erasure { run_id, .. }) => _ = erased.insert(run_id),
             _ => {}
         })?;
         (verified.entries, verified.checkpoint) = (log.head().size, log.note().map(String::from));
@@ -96,8 +102,20 @@ impl Store {
         verified.faults.extend(
             unnoted.map(|it| format!("{}: the ledger does not name it", self.objects.tables(&it.id).display())),
         );
-        for (name, tables) in files {
-            let id = SegmentId { id: 0, tier: Tier::Cold, name };
+        let (counts, destroyed) =
+            self.catalog.read(|it| Ok((cold::counts(it, tenant)?, cold::without_secret(it, tenant)?)))?;
+        let unnoted = destroyed.iter().filter(|run_id| !erased.contains(run_id));
+        verified.faults.extend(unnoted.map(|run_id| {
+            format!("{}: run {run_id} has lost its secret, and the ledger notes no erasure", catalog::FILE)
+        }));
+        for (name, (records, tables)) in files {
+            let (listed, id) = (counts.get(&name).copied().unwrap_or(0), SegmentId { id: 0, tier: Tier::Cold, name });
+            if listed != records {
+                verified.faults.push(format!(
+                    "{}: the catalog lists {listed} of its records, and the ledger {records}",
+                    self.objects.tables(&id).display()
+                ));
+            }
             for (table, noted) in tables {
                 let path = self.objects.table(&id, &table);
                 verified.cold_files += 1;

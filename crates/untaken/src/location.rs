@@ -118,7 +118,12 @@ impl Location {
     }
 
     pub(crate) fn open(&self, access: Access) -> Result<Backend> {
-        self.open_with(access, self.options()?)
+        // A writer records what it is given, and only the commands that call `open_with` are meant to.
+        let options = self.options()?;
+        self.open_with(
+            access,
+            if access == Access::Write { Options { keeping: Default::default(), ..options } } else { options },
+        )
     }
 
     pub(crate) fn open_with(&self, access: Access, options: Options) -> Result<Backend> {

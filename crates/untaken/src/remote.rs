@@ -131,8 +131,15 @@ impl Remote {
     }
 
     fn body(&self, response: Result<Response<Body>, ureq::Error>) -> Result<BufReader<BodyReader<'static>>> {
-        let response =
-            response.map_err(|error| Error::undetermined(format!("no server answers at {}: {error}", self.url)))?;
+        let response = response.map_err(|error| {
+            let is_own_authority = error.to_string().contains("CaUsedAsEndEntity");
+            let remedy = if is_own_authority {
+                ". Make the server's certificate with basicConstraints=critical,CA:FALSE"
+            } else {
+                ""
+            };
+            Error::undetermined(format!("no server answers at {}: {error}{remedy}", self.url))
+        })?;
         let (status, body) = (response.status(), BufReader::new(response.into_body().into_reader()));
         if status.is_success() {
             return Ok(body);

@@ -55,6 +55,7 @@ impl<'a> Place<'a> {
             own @ (Field::Secret | Field::Name) => own,
             _ if self.field.is_inherited() => self.field,
             _ if rules.sensitive.match_path(&path) => Field::Detail,
+            Field::Plain if self.field == Field::Amount && key == "value" => Field::Amount,
             Field::BareId if self.is_about_person => Field::LikelyPerson,
             own => own,
         };

@@ -130,6 +130,7 @@ fn is_kept(value: Raw<'_>, text: &str, place: &Place<'_>, context: Context<'_>) 
         && (text.len() > 8
             || text.len() == 8 && (text.starts_with("19") || text.starts_with("20")) && !text.ends_with("00"));
     text.is_empty()
+        || context.keeps_numbers && crate::field::is_currency(place.key, text)
         || number.is_some_and(|number| context.keeps_numbers && !is_identifying || number.abs() <= SMALL)
         || context.is_authored && (is_word() || is_summary(text))
         || context.safe_fields.iter().any(|field| field.is(place.key))

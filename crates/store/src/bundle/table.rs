@@ -31,6 +31,9 @@ pub(super) fn of<'r>(runs: impl Iterator<Item = &'r Run>) -> String {
             ];
             _ = table.write_record(about.iter().chain(&cells).map(|cell| as_text(cell).into_owned()));
         };
+        let mark = |it: &untaken_model::Action| {
+            if it.is_inferred("state_summary") && it.state_summary.is_some() { " (inferred)" } else { "" }
+        };
         let (none, not_run) = (String::new, || "not run".to_owned());
         for it in run.actions.iter().filter(|it| is_consequential(it)) {
             let (call, result) = (
@@ -52,7 +55,7 @@ pub(super) fn of<'r>(runs: impl Iterator<Item = &'r Run>) -> String {
                     text(it.approval_status),
                     name(&it.approver),
                     text(it.rationale.as_ref()),
-                    text(it.state_summary.as_ref()),
+                    text(it.state_summary.as_ref()) + mark(it),
                 ],
             );
         }

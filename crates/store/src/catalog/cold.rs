@@ -95,6 +95,18 @@ pub(crate) fn expire(catalog: &Connection, tenant: &Tenant, segment: &SegmentId,
     Ok(())
 }
 
+/// By each file's name, how many records it has.
+pub(crate) fn counts(catalog: &Connection, tenant: &Tenant) -> Sql<foldhash::HashMap<String, u64>> {
+    let sql = "SELECT name, count(*) FROM cold JOIN segments USING (segment) WHERE cold.tenant = ? GROUP BY segment";
+    Ok(select(catalog, sql, [tenant.as_str()], |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().collect())
+}
+
+pub(crate) fn without_secret(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<RunId>> {
+    select(catalog, "SELECT DISTINCT run_id FROM cold WHERE tenant = ? AND secret IS NULL", [tenant.as_str()], |row| {
+        row.get(0).map(RunId)
+    })
+}
+
 pub(crate) fn index(catalog: &Connection, tenant: &Tenant, run_id: RunId, hashes: &[i64]) -> Sql<()> {
     let sql = "INSERT OR IGNORE INTO cold_mentions VALUES (?, ?, ?)";
     hashes.iter().try_for_each(|hash| execute(catalog, sql, (tenant.as_str(), run_id.0, hash)).map(drop))

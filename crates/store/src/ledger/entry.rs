@@ -10,7 +10,8 @@ use untaken_ledger::Hash;
 use untaken_model::*;
 use untaken_privacy::Keys;
 
-use crate::catalog::{Sql, execute};
+use crate::catalog::{Sql, execute, gone, to_json};
+use crate::pins::{self, Pin};
 
 /// Who asks for something that the ledger notes, and when.
 #[derive(Clone)]
@@ -58,8 +59,11 @@ pub enum Event {
         facts: Hash,
         tables: BTreeMap<String, String>,
     },
+    /// A file goes with the last of its records.
     ColdExpired {
         file: String,
+        records: u64,
+        retention: String,
     },
     Restore {
         run_id: RunId,
@@ -111,8 +115,21 @@ impl Entry {
         serde_json::from_slice(line).ok()
     }
 
-    pub(crate) fn erased_run(&self) -> Option<RunId> {
-        if let Event::Erasure { run_id, .. } = self.event { Some(run_id) } else { None }
+    /// Does again what it notes, if a catalog from a backup must not be without that.
+    pub(super) fn redo(&self, catalog: &Connection, tenant: &Tenant) -> Sql<()> {
+        match self.event {
+            Event::Erasure { run_id, .. } => gone::erase(catalog, tenant, run_id),
+            Event::Pin { run_id, payloads, hold, until } if self.by.is_some() => {
+                Pin { run_id, payloads: payloads.is_some(), hold: hold.is_some(), until, rule: None }
+                    .save(catalog, tenant)
+            }
+            Event::Unpin { run_id } => pins::remove(catalog, tenant, run_id).map(drop),
+            Event::TokenRevoked { ref token } => {
+                let sql = "UPDATE tokens SET token = json_set(token, '$.revoked_at', json(?)) WHERE token ->> 'id' = ?";
+                execute(catalog, sql, (to_json(&self.at)?, token.as_str())).map(drop)
+            }
+            _ => Ok(()),
+        }
     }
 }
 

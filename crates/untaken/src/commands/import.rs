@@ -42,7 +42,7 @@ impl Import {
                 problems.join("\n")
             }));
         }
-        let backend = self.location.open(Access::Write)?;
+        let backend = self.location.open_with(Access::Write, self.location.options()?)?;
         let style =
             ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {eta}").map_err(Error::undetermined)?;
         let progress = ProgressBar::new(sources.iter().map(|source| source.size).sum()).with_style(style);

@@ -43,7 +43,7 @@ impl Maintain {
         };
         // The store would remember them.
         let options = if self.dry_run {
-            self.location.must_exist().map(|()| Options { rules: None, keeping: None, ..options })?
+            self.location.must_exist().map(|()| Options { rules: None, keeping: Default::default(), ..options })?
         } else {
             options
         };

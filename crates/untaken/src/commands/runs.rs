@@ -77,7 +77,7 @@ impl Runs {
                 (true, _) => "no agent run matches; --all lists the traces that have no agent span",
                 (false, true) => "no run matches",
                 (false, false) => {
-                    "there are no runs yet; `untaken serve` receives them, and `untaken import` reads files"
+                    "the hot tier has no runs; `untaken serve` receives them, `untaken import` reads files, and --find also searches the cold tier"
                 }
             });
             return Ok(());

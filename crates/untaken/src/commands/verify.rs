@@ -7,7 +7,7 @@ use untaken_store::{Verified, bundle};
 use crate::error::{Error, Result};
 use crate::input::{self, in_file};
 use crate::location::Location;
-use crate::terminal::{BAD, BOLD, DIM, count, inert, number, print_json, stdout};
+use crate::terminal::{BAD, BOLD, DIM, count, inert, note, number, print_json, stdout};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes: 0 all is as it was written; 1 something has changed.")]
@@ -66,6 +66,11 @@ impl Verify {
     fn of_store(&self, public_key: Option<PublicKey>) -> Result<Verified> {
         let backend = self.location.open(untaken_store::Access::Read)?;
         let mut verified = backend.ask(untaken_server::Verify { public_key, checkpoints: Vec::new() })?;
+        if let Some(tenant) =
+            self.location.tenant.as_ref().filter(|_| verified.public_key.is_none() && verified.faults.is_empty())
+        {
+            return Err(Error::usage(format!("the store has no tenant `{tenant}`")));
+        }
         let earlier = self.checkpoints(verified.public_key.as_ref())?;
         // A request has room for this many.
         for checkpoints in earlier.chunks(4000).map(Vec::from) {
@@ -82,6 +87,15 @@ impl Verify {
                 return Err(in_file(folder, "it is not a bundle of evidence"));
             }
             (Some(folder), Some(key)) => {
+                let names = folder
+                    .read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| entry.file_name().display().to_string());
+                names
+                    .filter(|it| !it.starts_with('.') && !bundle::FILES.contains(&it.as_str()))
+                    .for_each(|it| note(&format!("{it} is no part of the bundle, and is not checked")));
                 let read = |name: &str| {
                     Some((name.into(), String::from_utf8_lossy(&std::fs::read(folder.join(name)).ok()?).into()))
                 };

@@ -37,7 +37,10 @@ fn bodies(route: &str, token_id: &str) -> Vec<Value> {
         "pin" | "unpin" => one(json!({ "run": REFUND })),
         "erase" => vec![json!({ "run": REFUND }), json!({ "person": "re_77TgH2m" })],
         "restore" | "export" => vec![json!({}), json!({ "runs": [REFUND] })],
-        "maintain" => one(json!({ "every_tenant": true, "keeping": { "retention": { "hot": "0s" } } })),
+        "maintain" => vec![
+            json!({ "every_tenant": true }),
+            json!({ "every_tenant": true, "keeping": { "retention": { "hot": "0s" } } }),
+        ],
         "tokens/create" => one(json!({ "scopes": ["ingest"], "other_tenants": ["acme"] })),
         "tokens/revoke" => one(json!({ "id": token_id })),
         "runs" | "runs/{id}" | "runs/{id}/raw" | "runs/{id}/fixture" | "import" | "doctor" | "retention" | "pins"
@@ -97,6 +100,7 @@ fn an_audit_token_sees_names_and_the_ledger_notes_it() {
     let rules = folder
         .write("rules.toml", "[[rule]]\naction = 'issue_refund'\nrequire = 'action.approver != \"role:billing-lead\"'");
     assert!(!run(&reader, &["show", REFUND]).ok().contains("billing-lead"));
+    run(&reader, &["runs", "--json", "--find", "role:billing-lead"]).prints(0, "[]");
     run(&reader, &["gate", &rules]).fails(2, "the scope `audit`");
     assert_eq!(run(&reader, &["gate", &rules, REFUND]).code, 2);
     run(&auditor, &["show", REFUND]).prints(0, "granted by role:billing-lead");
@@ -177,6 +181,10 @@ fn stock_exporters_and_commands_reach_it_over_tls_with_a_token() {
     assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["2"]);
     let remote =
         |flags: &[&str]| Folder::new().run(&[&["runs", "--url", &server.url, "--token", &token], flags].concat());
+    let short = folder.write("short.toml", crate::tiers::NO_HOT);
+    let maintain = ["maintain", "--url", &server.url, "--token", &token, "--ca-file", &certificate, "--config", &short];
+    folder.run(&maintain).fails(2, "the configuration is the server's");
+    folder.run(&[&maintain[..], &["--dry-run"]].concat()).prints(0, "Would delete 2 runs");
     remote(&["--ca-file", &certificate]).prints(0, "stock");
     remote(&[]).fails(3, "certificate");
 }

@@ -96,12 +96,22 @@ fn a_person_goes_from_every_tier_and_the_evidence_stays() {
 
 #[test]
 fn a_restored_backup_stays_erased_once_the_ledger_is_applied() {
-    let ((folder, traces), backup) = (store(), Folder::new());
+    let ((folder, traces), [backup, settled]) = (store(), [(); 2].map(|()| Folder::new()));
+    folder.run(&["token", "create", "--scope", "read", "--name", "old"]).ok();
     copy(&folder, &backup, "data");
-    folder.run(&["erase", "--person", "ada@example.com"]).ok();
+    folder.run(&["maintain"]).ok();
+    copy(&folder, &settled, "data");
+    for command in [["erase", "--person", "ada@example.com"], ["pin", "--hold", &run_id(4)], ["token", "revoke", "old"]]
+    {
+        folder.run(&command).ok();
+    }
     copy(&folder, &backup, "data/ledger");
+    copy(&folder, &settled, "data/ledger");
+    settled.run(&["maintain", "--dry-run"]).prints(0, "Would erase 3 runs");
     backup.run(&["maintain"]).prints(0, "as the ledger says");
     assert_erased(&backup, &traces);
+    backup.run(&["pin"]).prints(0, "legal hold");
+    assert!(backup.run(&["token", "list", "--json"]).json()[0]["revoked_at"].is_string());
 }
 
 #[test]
@@ -117,4 +127,26 @@ fn a_legal_hold_blocks_it_and_says_so() {
     folder.run(&["erase", &run_id(4)]).prints(0, "Erased 1 run.");
     folder.run(&["erase", "--person", " "]).fails(2, "name one");
     folder.run(&["erase", "--person", "nobody@example.com"]).prints(0, "nothing was erased");
+}
+
+#[test]
+fn a_late_span_does_not_hide_a_person_and_an_amount_outlasts_them_in_any_shape() {
+    let folder = Folder::new();
+    let pay = tool(
+        3,
+        "refund_payment",
+        json!({ "amount": { "value": "1250.00", "currency": "EUR" }, "by_order": { "ORD-99887": 3 } }),
+        json!("ok"),
+    );
+    let look =
+        own(2, 1, "action", json!({ "gen_ai.tool.name": "look", "effect": "read", "entity.refs": ["crm:4471"] }));
+    folder.import(&[agent(), look, pay]).maintain(NO_HOT);
+    folder.maintain("");
+    folder.import(&[span(9, 1, "late", json!({}))]);
+    folder.run(&["erase", "--person", "crm:4471"]).prints(0, "Erased 1 run.");
+    assert_eq!(
+        folder.rows("SELECT args FROM cold_actions"),
+        [r#"{"amount":{"value":"1250.00","currency":"EUR"},"by_order":{"<erased>0":3}}"#]
+    );
+    assert_hidden(&everything(&folder, true), &["ORD-99887"]);
 }

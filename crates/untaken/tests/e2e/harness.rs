@@ -9,6 +9,9 @@ use tempfile::TempDir;
 
 pub(crate) const EXAMPLE: &str = "examples/refund-with-envelopes.json";
 
+/// The tables that tell of each version that settled.
+pub(crate) const OF_SETTLING: [&str; 2] = ["cold_actions", "ledger"];
+
 pub(crate) fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
@@ -155,11 +158,14 @@ impl Folder {
             .collect()
     }
 
-    /// Every row of every table.
+    /// Every row that follows from the spans alone, and not from when they settled.
     pub(crate) fn dump(&self) -> Vec<String> {
         let rows =
             |name| self.rows(&format!("SELECT * FROM {name}")).into_iter().map(move |row| format!("{name}: {row}"));
-        let mut all: Vec<_> = untaken_query::public_tables().flat_map(|table| rows(table.name)).collect();
+        let mut all: Vec<_> = untaken_query::public_tables()
+            .filter(|it| !OF_SETTLING.contains(&it.name))
+            .flat_map(|table| rows(table.name))
+            .collect();
         all.sort();
         all
     }

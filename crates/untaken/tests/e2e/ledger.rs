@@ -82,6 +82,14 @@ fn any_change_to_an_entry_or_a_cold_file_is_named() {
         folder.run(&["verify"]).prints(1, "The record has changed");
     }
     copy(&original, &folder, "data");
+    for (change, fault) in [
+        ("UPDATE cold SET secret = NULL", "the ledger notes no erasure"),
+        ("DELETE FROM cold", "lists 0 of its records"),
+    ] {
+        rusqlite::Connection::open(folder.path("data/catalog.sqlite")).unwrap().execute(change, []).unwrap();
+        folder.run(&["verify"]).prints(1, fault);
+    }
+    original.run(&["verify", "--tenant", "nosuch"]).fails(2, "no tenant `nosuch`");
     std::fs::remove_dir_all(folder.path("data/ledger")).unwrap();
     folder.run(&["verify"]).prints(1, "do not begin with the 5 that the store wrote");
 }

@@ -122,8 +122,7 @@ fn deliver(folder: &Path, key: &Path, records: &[Record], steps: &[(usize, Then)
 async fn contents(store: &Arc<Store>, tenant: &Tenant) -> (Vec<String>, Vec<Run>) {
     let (mut rows, mut runs) = (Vec::new(), Vec::new());
     let reader = untaken_query::Reader { store: store.clone(), tenant: tenant.clone(), sees_names: true };
-    // These two tell of each version that settled.
-    for table in untaken_query::public_tables().filter(|it| !["ledger", "cold_actions"].contains(&it.name)) {
+    for table in untaken_query::public_tables().filter(|it| !crate::harness::OF_SETTLING.contains(&it.name)) {
         let stream = reader.sql(&format!("SELECT * FROM {}", table.name)).await.unwrap();
         for batch in stream.try_collect::<Vec<_>>().await.unwrap() {
             let cells = |row| {

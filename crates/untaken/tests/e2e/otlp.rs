@@ -85,7 +85,7 @@ fn a_bad_span_costs_only_that_span() {
         assert!(reply.text().contains(cause) && !reply.text().contains("dana"), "{partial}");
     }
     assert_eq!(folder.rows("SELECT count(*) FROM spans"), ["3"]);
-    let counts = json!({ "received": 16, "pending": 0, "stored": 3, "duplicate": 6, "rejected": 7 });
+    let counts = json!({ "received": 16, "pending": 0, "stored": 3, "duplicate": 6, "rejected": 7, "sampled_out": 0, "expired": 0, "erased": 0 });
     assert_eq!(folder.run(&["maintain", "--json"]).json()["records"], counts);
 }
 

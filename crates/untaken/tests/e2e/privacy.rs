@@ -6,7 +6,7 @@ use arrow::util::pretty::pretty_format_batches;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::json;
 
-use crate::harness::{Capture, EXAMPLE, Folder, files_under, items, text};
+use crate::harness::{Capture, EXAMPLE, Folder, OF_SETTLING, files_under, items, text};
 use crate::spans::*;
 
 /// A file's bytes, with whatever in it is compressed or encoded opened up.
@@ -28,7 +28,8 @@ fn readable(file: &Path) -> String {
 /// Everything that can be read without opening the payloads, in lower case.
 pub(crate) fn everything(folder: &Folder, with_tables: bool) -> String {
     let files: String = files_under(&folder.path("data")).iter().map(|file| readable(file)).collect();
-    let tables = if with_tables { folder.dump().concat() } else { String::new() };
+    let rest = || OF_SETTLING.map(|name| folder.rows(&format!("SELECT * FROM {name}"))).concat();
+    let tables = if with_tables { [folder.dump(), rest()].concat().concat() } else { String::new() };
     (files + &tables + &readable(&folder.path("server.log"))).to_lowercase()
 }
 

@@ -153,12 +153,15 @@ fn pins_keep_rows_or_payloads_and_move_aside_as_they_age() {
 #[test]
 fn a_file_that_says_nothing_of_retention_leaves_the_stores_own() {
     let folder = Folder::new();
-    let [long, effects] =
-        [("long.toml", "\u{feff}[retention]\r\nhot = '10 years'\r\n"), ("effects.toml", "[actions]\nread = ['a']")]
-            .map(|(name, text)| folder.write(name, text));
+    let [long, effects] = [
+        ("long.toml", "\u{feff}[retention]\r\nhot = '10 years'\r\n"),
+        ("effects.toml", "[sampling]\nkeep_rate = 0.5\nreviewed = 2026-03-01"),
+    ]
+    .map(|(name, text)| folder.write(name, text));
     folder.run(&["import", EXAMPLE, "--config", &long]).ok();
     folder.run(&["maintain", "--config", &effects]).ok();
-    folder.run(&["doctor", "--retention"]).prints(0, "Kept for 10 years");
+    folder.run(&["erase", REFUND, "--dry-run", "--config", &folder.write("short.toml", NO_HOT)]).ok();
+    folder.run(&["doctor", "--retention"]).prints(0, "Kept for 10 years").prints(0, "50% are kept");
     let _server = folder.serve();
     folder
         .run(&["maintain", "--config", &folder.write("short.toml", NO_HOT)])

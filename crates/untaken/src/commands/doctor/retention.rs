@@ -45,6 +45,14 @@ pub(super) fn tell(it: &Position, out: &mut impl Write) -> io::Result<()> {
         .as_ref()
         .map(|to| format!("A checkpoint is copied to {} every {}.", to.display(), ledger.every));
     let since = it.first_aggregate.map(|first| format!("They begin at {} UTC.", terminal::time(first)));
+    let rules = it.keeping.pin.iter().map(|rule| {
+        format!(
+            "A rule pins each run that fits `{}` for {}{}.",
+            rule.selector.0,
+            rule.period,
+            if rule.payloads { ", with its payloads" } else { "" }
+        )
+    });
     let tiers = [
         ("Payload archive", vec![
             "Raw prompts, arguments and results, encrypted. It is the only place that has them.".into(),
@@ -75,5 +83,6 @@ pub(super) fn tell(it: &Position, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "{BOLD}{tier}{BOLD:#}")?;
         lines.iter().try_for_each(|line| writeln!(out, "  {}", inert(line)))?;
     }
+    rules.into_iter().try_for_each(|line| writeln!(out, "  {}", inert(&line)))?;
     writeln!(out, "\n{}", accounts(&it.records)).and_then(|()| out.flush())
 }
