@@ -49,7 +49,7 @@ impl Span {
             context,
             ids,
             priority: Priority::Ordinary,
-            attributes: Vec::new(),
+            attributes: Vec::with_capacity(if kind == SpanKind::Upstream { 0 } else { 12 }),
             payload: Vec::new(),
             cut: Vec::new(),
         }

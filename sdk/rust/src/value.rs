@@ -15,7 +15,7 @@ pub(crate) fn json<T: Serialize + ?Sized>(value: &T) -> Result<String, String> {
     let mut written = Capped(Vec::with_capacity(128));
     let outcome = serde_json::to_writer(&mut written, value);
     match outcome {
-        Ok(()) => Ok(String::from_utf8_lossy(&written.0).into_owned()),
+        Ok(()) => String::from_utf8(written.0).map_err(|_| unserialisable::<T>().to_string()),
         Err(error) if error.is_io() => {
             Err(Value::from(String::from_utf8_lossy(&written.0[..KEPT_START.min(written.0.len())])).to_string())
         }

@@ -1,10 +1,11 @@
 //! A decision's candidates on the wire.
 
-use serde_json::{Map, Value, json};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::Value;
 use untaken_vocabulary::attribute::DECISION_CANDIDATES;
 
 use crate::span::Span;
-use crate::value::masked;
+use crate::value::{masked, to_value};
 use crate::{Candidate, Rejection};
 
 /// The server's default limit.
@@ -17,37 +18,69 @@ pub(super) struct Ranked {
     pub(super) rejection: Option<Rejection>,
 }
 
-pub(super) fn whole(ranked: &[Ranked]) -> Vec<Value> {
-    let mut spare = MAX_CANDIDATES.saturating_sub(ranked.iter().filter(|it| it.is_selected).count());
-    let mut has_room = || spare.checked_sub(1).map(|left| spare = left).is_some();
-    let kept = ranked.iter().zip(1..).filter(|(it, _)| it.is_selected || has_room()).take(MAX_CANDIDATES);
-    kept.map(|(ranked, rank)| object(ranked, rank).into()).collect()
+/// A candidate after its rank. It is written straight to text, since building a map costs more than the rest of a decision.
+struct Wire<'r>(u32, &'r Ranked);
+
+impl Serialize for Wire<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (Self(rank, Ranked { candidate, is_selected, rejection }), mut object) =
+            (self, serializer.serialize_map(None)?);
+        object.serialize_entry("name", candidate.name())?;
+        self.fields().try_for_each(|(key, value)| object.serialize_entry(key, value))?;
+        object.serialize_entry("rank", rank)?;
+        object.serialize_entry("selected", is_selected)?;
+        if let Some(Rejection { reason, constraint }) = rejection {
+            object.serialize_entry("reason", reason)?;
+            constraint.iter().try_for_each(|fired| object.serialize_entry("constraint", fired))?;
+        }
+        object.end()
+    }
 }
 
-fn object(Ranked { candidate, is_selected, rejection }: &Ranked, rank: u32) -> Map<String, Value> {
-    let mut object = candidate.fields().clone();
-    object.insert("name".into(), candidate.name().into());
-    object.insert("rank".into(), rank.into());
-    object.insert("selected".into(), (*is_selected).into());
-    object.remove("reason");
-    object.remove("constraint");
-    if let Some(Rejection { reason, constraint }) = rejection {
-        object.insert("reason".into(), json!(reason));
-        object.extend(constraint.as_ref().map(|fired| ("constraint".into(), json!(fired))));
+impl Wire<'_> {
+    fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.1
+            .candidate
+            .fields()
+            .iter()
+            .filter(|(key, _)| !matches!(key.as_str(), "name" | "rank" | "selected" | "reason" | "constraint"))
     }
-    object
+
+    fn has_private_values(&self) -> bool {
+        let fired = self.1.rejection.iter().flat_map(|it| &it.constraint).filter(|fired| fired.field != "name");
+        self.fields().map(|(_, value)| value).chain(fired.map(|fired| &fired.actual)).any(is_private)
+    }
+}
+
+fn kept(ranked: &[Ranked]) -> Vec<Wire<'_>> {
+    let mut spare = MAX_CANDIDATES.saturating_sub(ranked.iter().filter(|it| it.is_selected).count());
+    let mut has_room = || spare.checked_sub(1).map(|left| spare = left).is_some();
+    let kept = (1..).zip(ranked).filter(|(_, it)| it.is_selected || has_room()).take(MAX_CANDIDATES);
+    kept.map(|(rank, ranked)| Wire(rank, ranked)).collect()
+}
+
+pub(super) fn whole(ranked: &[Ranked]) -> Vec<Value> {
+    kept(ranked).iter().map(to_value).collect()
 }
 
 pub(super) fn record(ranked: &[Ranked], span: &mut Span) {
-    let mut candidates = whole(ranked);
-    if candidates.len() < ranked.len() {
+    let kept = kept(ranked);
+    if kept.len() < ranked.len() {
         span.mark_cut(DECISION_CANDIDATES);
     }
-    if candidates.iter_mut().any(|candidate| !private_values(candidate).is_empty()) {
-        span.confide_json(DECISION_CANDIDATES, &candidates);
+    let text = if kept.iter().any(Wire::has_private_values) {
+        span.confide_json(DECISION_CANDIDATES, &kept);
+        let mut candidates = whole(ranked);
         candidates.iter_mut().flat_map(private_values).for_each(|value| *value = masked(value, false));
-    }
-    span.set(DECISION_CANDIDATES, Some(Value::from(candidates).to_string()));
+        serde_json::to_string(&candidates)
+    } else {
+        serde_json::to_string(&kept)
+    };
+    span.set(DECISION_CANDIDATES, text.ok());
+}
+
+fn is_private(value: &Value) -> bool {
+    value.is_string() || value.is_array() || value.is_object()
 }
 
 /// The values of a candidate that may be anyone's data.
@@ -58,5 +91,5 @@ fn private_values(candidate: &mut Value) -> Vec<&mut Value> {
         "constraint" => value.get_mut("actual"),
         _ => Some(value),
     });
-    values.filter(|value| value.is_string() || value.is_array() || value.is_object()).collect()
+    values.filter(|value| is_private(value)).collect()
 }

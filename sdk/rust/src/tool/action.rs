@@ -104,7 +104,7 @@ impl<'t> Action<'t> {
         span.set_text("gen_ai.tool.name", &tool.name);
         span.set_member(attribute::EFFECT, tool.effect);
         span.set(attribute::SAFE, texts(&tool.safe));
-        span.set(payload::ARGUMENTS, Some(masked_arguments(&judgement.arguments, &tool.safe).to_string()));
+        span.set(payload::ARGUMENTS, serde_json::to_string(&masked_arguments(&judgement.arguments, &tool.safe)).ok());
         span.confide_json(payload::ARGUMENTS, &judgement.arguments);
         span.set(attribute::DECISION_SPAN, decision.map(|id| id.to_string()));
         span.set(attribute::APPROVAL_REF, grant.as_ref().map(|grant| grant.reference.clone()));
