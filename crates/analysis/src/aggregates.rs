@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use untaken_model::{Aggregate, ErrorClass, RejectionReason, Run, Status, Text, Time};
+use untaken_model::{Aggregate, ErrorClass, PolicyMode, PolicyOutcome, RejectionReason, Run, Status, Text, Time};
 
 const HOUR: i64 = 3_600_000_000_000;
 /// A bucket's middle is then within 4.5% of any value in it.
@@ -67,6 +67,7 @@ pub enum Category {
     Runs(Status),
     Calls(Status, Option<ErrorClass>),
     Rejections(RejectionReason),
+    Verdicts(PolicyOutcome),
 }
 
 /// How many; then of runs their model calls, input and output tokens, how many have a cost, and the cost. After those,
@@ -89,10 +90,11 @@ impl Totals {
     pub fn row(&self, Key { hour, workflow, action, category }: Key) -> Aggregate {
         let Self([count, model_calls, input_tokens, output_tokens, costed_runs, cost], [decision, upstream, duration]) =
             self.clone();
-        let (status, error_class, reason, [runs, calls, rejections]) = match category {
-            Category::Runs(status) => (Some(status), None, None, [count, 0, 0]),
-            Category::Calls(status, class) => (Some(status), class, None, [0, count, 0]),
-            Category::Rejections(reason) => (None, None, Some(reason), [0, 0, count]),
+        let (status, error_class, reason, policy_outcome, [runs, calls, rejections, verdicts]) = match category {
+            Category::Runs(status) => (Some(status), None, None, None, [count, 0, 0, 0]),
+            Category::Calls(status, class) => (Some(status), class, None, None, [0, count, 0, 0]),
+            Category::Rejections(reason) => (None, None, Some(reason), None, [0, 0, count, 0]),
+            Category::Verdicts(outcome) => (None, None, None, Some(outcome), [0, 0, 0, count]),
         };
         let flat = |histogram: &Histogram| histogram.buckets().flatten().collect();
         Aggregate {
@@ -102,8 +104,10 @@ impl Totals {
             status,
             error_class,
             reason,
+            policy_outcome,
             calls,
             rejections,
+            verdicts,
             runs,
             model_calls,
             input_tokens,
@@ -162,6 +166,16 @@ impl Share {
             run.candidates.iter().filter(|it| !it.selected).filter_map(|it| Some((&it.name, it.reason?)))
         {
             self.0.entry(key(began, Some(name), Category::Rejections(reason))).or_default().0[0] += sign;
+        }
+        let of_actions = run.actions.iter().map(|it| (&it.name, it.policy_outcome, it.policy_mode));
+        let of_decisions = run.decisions.iter().filter(|it| it.actions == 0);
+        for (name, outcome, mode) in
+            of_actions.chain(of_decisions.map(|it| (&it.name, it.policy_outcome, it.policy_mode)))
+        {
+            if let Some(outcome) = outcome.filter(|&it| it != PolicyOutcome::Allow && mode != Some(PolicyMode::Observe))
+            {
+                self.0.entry(key(began, Some(name), Category::Verdicts(outcome))).or_default().0[0] += sign;
+            }
         }
     }
 

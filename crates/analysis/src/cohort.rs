@@ -39,7 +39,8 @@ closed_set! {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "CohortReport")]
 pub struct Report {
     /// How many runs each cohort has.
     pub runs: [u64; 2],
@@ -56,7 +57,7 @@ pub struct Report {
     pub measures: Vec<Measure>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Measure {
     pub family: Family,
     pub name: String,
@@ -68,7 +69,7 @@ pub struct Measure {
     pub different: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Side {
     pub runs: u64,
     pub sum: f64,

@@ -17,7 +17,7 @@ use crate::{Completeness, Index};
 /// After this long the alignment of two huge and unlike runs is finished roughly. They are told apart all the same.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Diff {
     /// Null if no difference was seen, but the records are too poor to rule one out.
     pub same: Option<bool>,
@@ -27,7 +27,7 @@ pub struct Diff {
     pub unknown: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Divergence {
     /// Its place in `steps`.
     pub index: usize,
@@ -37,14 +37,14 @@ pub struct Divergence {
 }
 
 /// A step of either run, beside its like in the other.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Pair {
     pub a: Option<Place>,
     pub b: Option<Place>,
     pub changes: Vec<Change>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Place {
     /// `action`, `decision`, `observation` or `outcome`.
     pub kind: &'static str,

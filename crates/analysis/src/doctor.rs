@@ -16,7 +16,8 @@ use crate::Index;
 const MAX_WORKFLOWS: usize = 200;
 const MAX_NAMES: usize = 20;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "DoctorReport")]
 pub struct Report {
     pub workflows: Vec<Workflow>,
     /// The traces with no agent, model or tool span, and the services that sent them.
@@ -24,7 +25,7 @@ pub struct Report {
     pub other_services: BTreeSet<Text>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Workflow {
     pub name: Text,
     pub runs: u64,
@@ -35,7 +36,7 @@ pub struct Workflow {
 }
 
 /// Of the actions that a question or a part applies to, how many have it in each way.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Coverage {
     pub name: String,
     pub recorded: u64,
@@ -45,7 +46,7 @@ pub struct Coverage {
     pub mend: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Finding {
     pub kind: Ailment,
     pub runs: u64,

@@ -13,7 +13,7 @@ const ERASED: &str = "<erased>";
 const OPEN: &[&str] = &[
     "action", "agent", "approval_ref", "approver", "argument", "constraint_field", "constraint_name", "error_type",
     "from_name", "inferred", "model", "mutation_id", "name", "plan", "plan_position", "policy_record",
-    "policy_version", "prompt_version", "release", "service", "site", "source", "workflow",
+    "policy_version", "prompt_version", "release", "route", "service", "site", "source", "workflow",
 ];
 
 fn is_withheld(outcome: Option<PolicyOutcome>) -> bool {
@@ -69,6 +69,7 @@ pub fn extract(run: &Run) -> Option<Run> {
         decisions: some(&run.decisions, |it| kept.contains(&it.decision_id)),
         candidates: some(&run.candidates, |it| kept.contains(&it.decision_id)),
         approvals: run.approvals.clone(),
+        notes: some(&run.notes, |it| it.noted_by.is_some() || it.is_current && it.label.is_some()),
         commitments: some(&run.commitments, |it| kept.contains(&it.span_id)),
         actions,
         observations,

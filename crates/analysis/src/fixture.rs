@@ -248,7 +248,7 @@ pub fn build(runs: &[(RunId, Bundle)], rules: &Rules, keys: &Keys, disclosure: D
     let mut summariser = Summariser::new(keys, &rules.privacy);
     shapes.iter().for_each(|shape| crate::rows::notice(shape, &mut summariser));
     let turns = runs.iter().zip(&shapes).filter(|(_, shape)| !shape.steps.is_empty()).map(|((run_id, _), shape)| {
-        let run = crate::rows::build(*run_id, shape, rules, keys);
+        let run = crate::rows::build(*run_id, shape, &[], rules, keys);
         Reader { shape, run: &run, summariser: &summariser, disclosure }.turn(keys)
     });
     Fixture { untaken_fixture: FORMAT, turns: turns.collect() }

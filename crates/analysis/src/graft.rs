@@ -62,6 +62,10 @@ pub fn graft(mut run: Run, mut late: Run, known: &HashSet<SpanId>) -> Run {
     run.gaps.extend(late.gaps);
     run.spans.extend(late.spans);
     run.experiments.extend(late.experiments);
+    // Of a run that has left the hot tier, only some of the actions are here.
+    let is_whole = run.actions.len() as i64 == run.overview.actions;
+    run.overview.route = if is_whole { run.route() } else { run.overview.route.take() };
+    crate::notes::add(&mut run, late.notes);
     run
 }
 
@@ -93,6 +97,8 @@ fn overview(run: Overview, late: Overview, has_end: bool) -> Overview {
         principal: run.principal.or(late.principal),
         user_id: run.user_id.or(late.user_id),
         plan: if run.plan.is_empty() { late.plan } else { run.plan },
+        route: run.route,
+        labels: run.labels,
         spans: run.spans + late.spans,
         failed_actions: run.failed_actions + late.failed_actions,
         model_calls: run.model_calls + late.model_calls,

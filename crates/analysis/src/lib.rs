@@ -17,6 +17,7 @@ pub mod fixture;
 mod graft;
 mod index;
 mod influence;
+mod notes;
 mod outcome;
 mod period;
 mod rows;
@@ -29,7 +30,7 @@ pub mod whatif;
 use bumpalo::Bump;
 use untaken_ingest::{Bundle, Records};
 use untaken_model::{Run, RunId};
-use untaken_privacy::Keys;
+use untaken_privacy::{Keys, Summariser};
 
 pub use self::canonical::{canonical, is_summary};
 pub use self::completeness::Completeness;
@@ -43,5 +44,13 @@ pub fn assemble(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) -> O
     let records = Records::new(bundle);
     let arena = Bump::with_capacity(32 << 10);
     let steps = records.steps(&arena);
-    (!steps.is_empty()).then(|| rows::build(run_id, &shape::Shape::new(steps, &arena), rules, keys))
+    let evaluations = records.evaluations(&arena);
+    (!steps.is_empty()).then(|| rows::build(run_id, &shape::Shape::new(steps, &arena), &evaluations, rules, keys))
+}
+
+/// Adds the notes among late records to a run whose payloads have gone.
+pub fn annotate(mut run: Run, late: &Bundle, rules: &Rules, keys: &Keys) -> Run {
+    let (records, arena) = (Records::new(late), Bump::new());
+    notes::add(&mut run, notes::read(&records.evaluations(&arena), &[], &Summariser::new(keys, &rules.privacy)));
+    run
 }

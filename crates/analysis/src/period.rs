@@ -11,8 +11,9 @@ use untaken_model::Time;
 const FOREVER: &str = "forever";
 
 /// Days, months and years are the calendar's, in UTC. `None` is for ever.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(into = "String", try_from = "String")]
+#[schemars(rename = "Duration")]
 pub struct Period(Option<Span>);
 
 impl Period {

@@ -18,14 +18,14 @@ mod state;
 mod verdicts;
 
 use foldhash::HashMap;
-use untaken_ingest::Step;
+use untaken_ingest::{Evaluation, Step};
 use untaken_model::{ClosedSet, GapKind, Mentions, Run, RunId, SpanId, Text, Time};
 use untaken_privacy::{Keys, Raw, Summariser};
 use untaken_vocabulary::{attribute, payload};
 
 use self::gaps::Gaps;
-use crate::Rules;
 use crate::shape::Shape;
+use crate::{Rules, notes};
 
 struct Builder<'b, 'a> {
     shape: &'b Shape<'a>,
@@ -37,7 +37,13 @@ struct Builder<'b, 'a> {
     run: Run,
 }
 
-pub(crate) fn build(run_id: RunId, shape: &Shape<'_>, rules: &Rules, keys: &Keys) -> Run {
+pub(crate) fn build(
+    run_id: RunId,
+    shape: &Shape<'_>,
+    evaluations: &[Evaluation<'_>],
+    rules: &Rules,
+    keys: &Keys,
+) -> Run {
     let mut summariser = Summariser::new(keys, &rules.privacy);
     notice(shape, &mut summariser);
     let calls = shape.calls.iter().enumerate();
@@ -60,7 +66,8 @@ pub(crate) fn build(run_id: RunId, shape: &Shape<'_>, rules: &Rules, keys: &Keys
     builder.experiments();
     builder.overview(is_waiting);
     builder.gaps();
-    let run = builder.run;
+    let mut run = builder.run;
+    notes::add(&mut run, notes::read(evaluations, &shape.steps, &summariser));
     let mentions = Some(Mentions { hashes: summariser.into_mentions() }).filter(|it| !it.hashes.is_empty());
     Run { mentions: mentions.into_iter().collect(), ..run }
 }

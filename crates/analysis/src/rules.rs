@@ -22,7 +22,7 @@ impl Rules {
 }
 
 /// Declared effects, as globs over tool names.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ActionRules {
     pub read: Patterns,

@@ -7,7 +7,7 @@ use untaken_privacy::Patterns;
 
 use crate::{Completeness, Period, evidence};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sampling {
     /// The share of routine runs that is kept.
@@ -90,6 +90,7 @@ impl Sampling {
             (Sampled::UndeclaredEffect, any(|it| it.effect != Effect::Read || it.is_inferred("effect"))),
             (Sampled::Incomplete, is_agent && Completeness::of(run) != Completeness::Whole),
             (Sampled::Measured, !run.experiments.is_empty()),
+            (Sampled::Noted, run.notes.iter().any(|it| it.noted_by.is_some()) || run.overview.is_marked_wrong()),
             (Sampled::Pinned, is_pinned),
             (Sampled::Exempt, is_exempt),
         ];
@@ -108,7 +109,7 @@ impl Sampling {
         }
         let parents: HashMap<_, _> = run.spans.iter().filter_map(|it| Some((it.span_id, it.parent_span_id?))).collect();
         let mut needed: HashSet<_> = run.influences.iter().filter_map(|it| it.from_span_id).collect();
-        needed.extend(run.overview.commitment_span_id);
+        needed.extend(run.notes.iter().filter_map(|it| it.span_id).chain(run.overview.commitment_span_id));
         let (mut gone, mut last) = (HashSet::default(), HashMap::default());
         for action in &run.actions {
             let is_declared = match action.effect {

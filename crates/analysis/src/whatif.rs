@@ -13,7 +13,8 @@ const EXAMPLES: usize = 3;
 /// Names can be data. Further kinds of change are counted together.
 const MAX_KINDS: usize = 1000;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "WhatIfReport")]
 pub struct Report {
     pub policy_version: String,
     /// The envelopes that were evaluated.
@@ -36,7 +37,8 @@ pub struct Report {
     pub calls_unreadable: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "WhatIfChange")]
 pub struct Change {
     #[serde(flatten)]
     pub key: Key,
@@ -44,7 +46,7 @@ pub struct Change {
     pub examples: Vec<RunId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Key {
     pub kind: Kind,
     /// The decision, or the tool.
@@ -53,8 +55,9 @@ pub struct Key {
     pub to: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "WhatIfKind")]
 pub enum Kind {
     /// The best score is now another's, or nobody's.
     Flipped,

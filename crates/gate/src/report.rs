@@ -17,7 +17,8 @@ closed_set! {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "GateReport")]
 pub struct Report {
     pub verdict: Verdict,
     pub runs: u64,
@@ -27,7 +28,7 @@ pub struct Report {
     pub undetermined: Vec<Doubt>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Tally {
     pub name: String,
     /// The regression case that it belongs to.
@@ -45,7 +46,7 @@ pub struct Tally {
 }
 
 /// Of the runs that a rule was applied to, the share that broke it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Rate {
     pub runs: u32,
     pub broken: u32,
@@ -54,21 +55,21 @@ pub struct Rate {
     pub max: f64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Violation {
     #[serde(flatten)]
     pub place: Place,
     pub values: Map<String, Value>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Doubt {
     #[serde(flatten)]
     pub place: Place,
     pub why: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Place {
     pub rule: String,
     /// The rule's place in `rules`, since two cases may name a rule alike.

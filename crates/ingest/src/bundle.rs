@@ -63,13 +63,16 @@ impl Bundle {
         self.groups.extend(other.groups);
     }
 
-    /// Drops these spans, and their log records.
+    /// Drops these spans, and their log records other than notes.
     pub fn drop_spans(&mut self, known: &HashSet<SpanId>) {
         let is_new =
             |id: Option<Bytes>| id.and_then(|id| SpanId::from_bytes(&id)).is_none_or(|id| !known.contains(&id));
         for Group { spans, logs, .. } in &mut self.groups {
             spans.retain(|span| is_new(Span::decode(span.clone()).ok().map(|it| it.span_id)));
-            logs.retain(|log| is_new(LogRecord::decode(log.clone()).ok().map(|it| it.span_id)));
+            logs.retain(|log| {
+                let log = LogRecord::decode(log.clone()).ok().filter(|it| !crate::dialect::is_evaluation(it));
+                is_new(log.map(|it| it.span_id))
+            });
         }
     }
 

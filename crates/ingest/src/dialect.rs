@@ -24,6 +24,7 @@ use untaken_privacy::Raw;
 
 use self::attributes::{Attributes, text};
 use self::events::Event;
+pub(crate) use self::events::{evaluations, is_evaluation};
 use self::history::History;
 use self::messages::Speaker;
 pub(crate) use self::messages::instruction_texts;

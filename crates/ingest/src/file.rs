@@ -47,6 +47,17 @@ pub enum Place {
     Item(usize),
 }
 
+/// It follows the file's name.
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Whole => Ok(()),
+            Self::Line(line) => write!(f, ", line {line}"),
+            Self::Item(item) => write!(f, ", item {item}"),
+        }
+    }
+}
+
 pub trait Receiver {
     /// Breaks to stop reading.
     fn batch(&mut self, batch: Batch) -> ControlFlow<()>;

@@ -17,6 +17,8 @@ pub struct Limits {
     pub spans_per_run: usize,
     /// Their size. A run is assembled in memory.
     pub run_mib: u16,
+    /// How long a query may go without giving a row. In a page, over MCP and as JSON, how long it may take in all.
+    pub query_seconds: std::num::NonZeroU16,
 }
 
 impl Limits {
@@ -44,6 +46,7 @@ impl Default for Limits {
                 candidates: 10_000,
                 spans_per_run: 250_000,
                 run_mib: 1024,
+                query_seconds: std::num::NonZeroU16::new(60).unwrap(),
             }
         }
     }

@@ -57,3 +57,10 @@ pub fn decode(signal: Signal, encoding: Encoding, body: Bytes, batch: &mut Batch
         Encoding::Json => json::decode(signal, &body, batch),
     }
 }
+
+/// A batch of one log record, given as OTLP's JSON has it.
+pub fn batch_of(log: &serde_json::Value, limits: crate::Limits) -> Result<Batch, DecodeError> {
+    let request = serde_json::json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": [log] }] }] });
+    let mut batch = Batch::new(limits);
+    decode(Signal::Logs, Encoding::Json, request.to_string().into(), &mut batch).map(|()| batch)
+}

@@ -8,7 +8,7 @@ use prost::Message;
 use untaken_model::SpanId;
 
 use crate::otlp::messages::{LogRecord, Resource, Scope, Span};
-use crate::{Bundle, Step, dialect};
+use crate::{Bundle, Evaluation, Step, dialect};
 
 pub struct Records {
     pub(crate) origins: Vec<(Resource, Scope)>,
@@ -72,6 +72,11 @@ impl Records {
                 _ => self.spans.push(record),
             }
         }
+    }
+
+    /// They stand apart from the steps, since one may come weeks after its span.
+    pub fn evaluations<'a>(&'a self, arena: &'a Bump) -> Vec<Evaluation<'a>> {
+        dialect::evaluations(self, arena)
     }
 
     /// What each span says, in order of their start.

@@ -95,6 +95,15 @@ pub struct Note<'a> {
     pub attributes: Raw<'a>,
 }
 
+/// A note or a score, from a log record or a span's event.
+#[derive(Clone, Copy)]
+pub struct Evaluation<'a> {
+    pub span: Option<SpanId>,
+    pub time: u64,
+    /// As a map.
+    pub attributes: Raw<'a>,
+}
+
 /// Cached and reasoning tokens are parts of the input and the output.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Usage {

@@ -41,7 +41,7 @@ impl Signer {
 }
 
 /// `NAME+ID+KEY`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 pub struct PublicKey(String);
 

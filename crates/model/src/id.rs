@@ -2,6 +2,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use ulid::Ulid;
 
@@ -11,7 +12,8 @@ use crate::table::{Cell, Kind, Value};
 macro_rules! hex_id {
     ($(#[$meta:meta])* $name:ident, $bytes:literal) => {
         $(#[$meta])*
-        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, JsonSchema)]
+        #[schemars(with = "String", extend("pattern" = concat!("^([0-9a-f]{2}){", $bytes, "}$")))]
         pub struct $name(pub [u8; $bytes]);
 
         impl $name {
@@ -82,8 +84,9 @@ hex_id!(
 );
 
 /// What a user typed to name a run: its ULID, its hex form, or a prefix of either.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "Text", try_from = "Text")]
+#[schemars(inline)]
 pub struct RunPrefix {
     typed: Text,
     ranges: Vec<RangeInclusive<RunId>>,
@@ -145,7 +148,7 @@ impl fmt::Display for RunPrefix {
 }
 
 /// The owner of a run. Every read and write of the store names one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Text")]
 pub struct Tenant(Text);
 
@@ -194,7 +197,7 @@ impl Default for Tenant {
 }
 
 /// The name of an approver or a principal. It is stored encrypted, and revealed when read with the key.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Identity(pub Text);
 
 impl Identity {

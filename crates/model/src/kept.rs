@@ -15,6 +15,7 @@ closed_set! {
         UndeclaredEffect = "undeclared_effect",
         Incomplete = "incomplete",
         Measured = "measured",
+        Noted = "noted",
         Pinned = "pinned",
         Exempt = "exempt",
         FirstAction = "first_action",
@@ -39,6 +40,7 @@ impl Sampled {
             Self::UndeclaredEffect => "an action is not a declared read",
             Self::Incomplete => "a part of its record is missing",
             Self::Measured => "it has been replayed",
+            Self::Noted => "a person left a note on it, or it was marked as wrong",
             Self::Pinned => "it was pinned",
             Self::Exempt => "its workflow is exempt",
             Self::FirstAction => "it was the first sight of an action in its workflow",
@@ -51,7 +53,7 @@ impl Sampled {
 }
 
 table! {
-    /// Counts of all that was received, before sampling, kept for ever. A row has `calls`, `rejections` or `runs`. This table has no `run_id`.
+    /// Counts of all that was received, before sampling, kept for ever. A row has `calls`, `rejections`, `verdicts` or `runs`. This table has no `run_id`.
     "aggregates" => Aggregate {
         /// The hour in which the actions or the runs began, or else arrived.
         hour: Time,
@@ -65,10 +67,14 @@ table! {
         error_class: Option<ErrorClass>,
         /// Why the candidates were rejected.
         reason: Option<RejectionReason>,
+        /// What a policy said of the calls.
+        policy_outcome: Option<PolicyOutcome>,
         /// How many actions. It sums to all that were ever received.
         calls: i64,
         /// How many rejected candidates.
         rejections: i64,
+        /// How many calls an enforced policy denied, held for approval or transformed.
+        verdicts: i64,
         /// How many agent runs.
         runs: i64,
         /// Their model calls.

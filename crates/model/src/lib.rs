@@ -6,6 +6,7 @@ mod experiment;
 mod gap;
 mod id;
 mod kept;
+mod note;
 mod run;
 pub mod table;
 mod time;
@@ -16,6 +17,7 @@ pub use experiment::*;
 pub use gap::*;
 pub use id::*;
 pub use kept::*;
+pub use note::*;
 pub use run::*;
 pub use time::Time;
 pub use untaken_vocabulary::{

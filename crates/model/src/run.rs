@@ -55,6 +55,8 @@ table! {
         user_id: Option<Text>,
         /// The actions that the run intended.
         plan: Vec<Text>,
+        /// The names of its actions in order, joined by ` → `. An action that is repeated at once is named once.
+        route: Option<Text>,
         /// How many spans it has.
         spans: i64,
         /// How many actions it has.
@@ -81,6 +83,9 @@ table! {
         resumes_run_id: Option<RunId>,
         /// The run that ended this one's wait. Inferred from the thread when read.
         resumed_by_run_id: Option<RunId>,
+        /// The labels of its current notes, such as `wrong`.
+        #[serde(default)]
+        labels: Vec<Text>,
         /// Why sampling kept it. Null for a run that has not been judged.
         sampling: Option<Sampled>,
         /// How many runs it stands for: 1, unless it was kept as one of a share. Null if it has not been judged.
@@ -89,6 +94,10 @@ table! {
 }
 
 impl Overview {
+    pub fn is_marked_wrong(&self) -> bool {
+        self.labels.iter().any(|it| it == Note::WRONG)
+    }
+
     /// What joins an interrupted run to the one that resumes it.
     pub fn thread(&self) -> Option<&str> {
         self.thread.as_deref().or(self.session.as_deref())
@@ -157,7 +166,7 @@ pub trait LoadRows {
 macro_rules! run {
     ($($(#[$meta:meta])* $field:ident: $row:ty,)+) => {
         /// Everything that is known about one trace. It is a pure function of the trace's spans and log records.
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
         pub struct Run {
             pub run_id: RunId,
             #[serde(rename = "run")]
@@ -200,12 +209,22 @@ run! {
     #[serde(skip)]
     mentions: Mentions,
     experiments: Finding,
-    // A receipt lists its rows table by table, so a new one goes last.
     #[serde(skip)]
     seals: Seal,
+    // A receipt lists its rows table by table, so a new one goes last.
+    notes: Note,
 }
 
 impl Run {
+    /// What [`Overview::route`] holds.
+    pub fn route(&self) -> Option<Text> {
+        const NAMED: usize = 24;
+        let mut names = self.actions.chunk_by(|a, b| a.name == b.name).map(|same| same[0].name.as_str());
+        let mut route = Vec::from_iter(names.by_ref().take(NAMED));
+        route.extend(names.next().map(|_| "…"));
+        (!route.is_empty()).then(|| route.join(" → ").into())
+    }
+
     /// The names that are stored encrypted.
     pub fn identities_mut(&mut self) -> impl Iterator<Item = &mut Identity> {
         let of_actions = self.actions.iter_mut().map(|action| &mut action.approver);

@@ -20,6 +20,21 @@ pub enum Kind {
     Time,
 }
 
+impl Kind {
+    /// As a reader of the tables is told it.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Id | Self::Label | Self::Text | Self::Identity => "text",
+            Self::Texts => "list of text",
+            Self::Integer => "integer",
+            Self::Integers => "list of integer",
+            Self::Float => "float",
+            Self::Boolean => "boolean",
+            Self::Time => "timestamp",
+        }
+    }
+}
+
 /// One cell on its way to or from a column.
 pub enum Value<'a> {
     Null,
@@ -97,12 +112,12 @@ macro_rules! table {
     (
         $(#[doc = $meaning:literal])+
         $(#[derive($($derive:ident),+)])?
-        $table:literal => $name:ident { $($(#[doc = $field_meaning:literal])+ $field:ident: $type:ty,)+ }
+        $table:literal => $name:ident { $($(#[doc = $field_meaning:literal])+ $(#[serde($serde:meta)])? $field:ident: $type:ty,)+ }
     ) => {
         $(#[doc = $meaning])+
-        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, $($($derive),+)?)]
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema, $($($derive),+)?)]
         pub struct $name {
-            $($(#[doc = $field_meaning])+ pub $field: $type,)+
+            $($(#[doc = $field_meaning])+ $(#[serde($serde)])? pub $field: $type,)+
         }
 
         impl $crate::table::Row for $name {

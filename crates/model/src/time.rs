@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::table::{Cell, Kind, Value};
 
 /// Nanoseconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(from = "Timestamp", into = "Timestamp")]
+#[schemars(with = "String", description = "A time, as RFC 3339 has it.", extend("format" = "date-time"))]
 pub struct Time(pub i64);
 
 impl Time {

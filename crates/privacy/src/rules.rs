@@ -26,7 +26,7 @@ impl PrivacyRules {
 }
 
 /// A list of globs.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct Patterns {
     sources: Vec<String>,

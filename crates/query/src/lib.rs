@@ -1,15 +1,21 @@
 //! Reads a store with DataFusion. A query is planned against one snapshot of one tenant, and has no way to name
 //! anything else: no other tenant, and no file.
 
+mod conversations;
+mod draft;
 mod files;
 mod list;
+pub mod overview;
+mod patience;
 mod percentile;
+mod sheet;
 mod statement;
 mod streamed;
 mod tables;
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -18,7 +24,10 @@ use futures::future::BoxFuture;
 use untaken_model::{Run, RunPrefix, Tenant};
 use untaken_store::Store;
 
-pub use self::list::{Filter, Listed};
+pub use self::conversations::Conversation;
+pub use self::list::{Filter, Listed, NO_ROUTE};
+pub use self::patience::Patience;
+pub use self::sheet::{Heading, Room, Sheet};
 pub use self::tables::public_tables;
 use self::tables::{Audience, Session};
 
@@ -49,6 +58,7 @@ impl From<DataFusionError> for Error {
         match error.find_root() {
             DataFusionError::External(cause) => match cause.downcast_ref::<Self>() {
                 Some(Self::Store(error)) => Self::Store(error.clone()),
+                Some(Self::Sql(message)) => Self::Sql(message.clone()),
                 _ => Self::Engine(cause.to_string()),
             },
             root @ (DataFusionError::ParquetError(_)
@@ -74,6 +84,17 @@ pub async fn blocking<T: Send + 'static>(
     Ok(tokio::task::spawn_blocking(work).await.map_err(|_| Error::Engine("internal error".into()))??)
 }
 
+/// The rows of one of our own statements.
+fn parsed<R: serde::de::DeserializeOwned>(batches: &[RecordBatch]) -> Result<Vec<R>, Error> {
+    let mut writer = arrow::json::ArrayWriter::new(Vec::new());
+    batches
+        .iter()
+        .try_for_each(|batch| writer.write(batch))
+        .and_then(|()| writer.finish())
+        .map_err(DataFusionError::from)?;
+    serde_json::from_slice(&writer.into_inner()).map_err(|error| Error::Engine(error.to_string()))
+}
+
 /// Someone who reads one tenant.
 #[derive(Clone)]
 pub struct Reader {
@@ -85,33 +106,37 @@ pub struct Reader {
 
 impl Reader {
     /// Runs one read-only statement.
-    pub fn sql<'a>(&'a self, statement: &'a str) -> Answer<'a, Rows> {
+    pub fn sql<'a>(&'a self, statement: &'a str, patience: Patience) -> Answer<'a, Rows> {
         Box::pin(async move {
             let session = Session::open(self, Audience::User).await?;
             let (context, statement, runtime) =
                 (session.context.clone(), statement.to_owned(), tokio::runtime::Handle::current());
+            let clock = patience::Clock::start(patience, self.store.limits().query_seconds);
             // Planning never yields, and would hold up the requests that share its thread.
             let start =
                 async move { Ok::<_, Error>(statement::plan(&context, &statement).await?.execute_stream().await?) };
-            let rows = blocking(move || Ok(runtime.block_on(start))).await??;
+            let rows = clock.limit(blocking(move || Ok(runtime.block_on(start)))).await???;
             // The snapshot keeps its files on disk, so it must live as long as the stream.
-            Ok(Box::pin(RecordBatchStreamAdapter::new(rows.schema(), rows.inspect(move |_| _ = &session.snapshot)))
-                as Rows)
+            let (schema, rows) = (rows.schema(), clock.limit_rows(rows).inspect(move |_| _ = &session.snapshot));
+            Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows)) as Rows)
         })
     }
 
     /// The runs that pass the filter, newest first. A search by value also finds those that only the cold tier has.
     pub fn runs<'a>(&'a self, filter: &'a Filter) -> Answer<'a, Vec<Listed>> {
         Box::pin(async move {
-            let mut listed = list::runs(&Session::open(self, Audience::Engine).await?, filter).await?;
             let (reader, wanted) = (self.clone(), filter.clone());
             let cold = blocking(move || list::cold(&reader, &wanted)).await?;
-            if !cold.is_empty() {
-                listed.extend(cold);
-                listed.sort_by_key(|it| std::cmp::Reverse(it.overview.started_at));
-                listed.truncate(filter.limit.map_or(usize::MAX, |it| it as usize));
+            let session = Session::open(self, Audience::Engine).await?;
+            if cold.is_empty() {
+                return list::runs(&session, filter).await;
             }
-            Ok(listed)
+            let (offset, limit) = (filter.offset.unwrap_or(0), filter.limit.unwrap_or(u32::MAX));
+            let from_the_start = Filter { offset: None, limit: Some(offset.saturating_add(limit)), ..filter.clone() };
+            let mut listed = list::runs(&session, &from_the_start).await?;
+            listed.extend(cold);
+            listed.sort_by_key(|it| std::cmp::Reverse(it.overview.started_at));
+            Ok(listed.into_iter().skip(offset as usize).take(limit as usize).collect())
         })
     }
 

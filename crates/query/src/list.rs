@@ -1,22 +1,44 @@
+use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use untaken_model::{ClosedSet, Overview, RejectionReason, Run, RunId, Status, Text, Time};
+use untaken_model::{ClosedSet, Overview, PolicyOutcome, RejectionReason, Run, RunId, Status, Text, Time};
 
 use crate::tables::Session;
 use crate::{Error, Reader};
 
+/// What names the route of a run with no action.
+pub const NO_ROUTE: &str = "(no action)";
+
 /// A run must pass every condition that is given.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Filter {
     pub workflow: Option<String>,
+    /// A conversation's id.
     pub session: Option<String>,
     pub status: Option<Status>,
     /// A run with no times of its own counts from its arrival.
     pub since: Option<Time>,
     pub until: Option<Time>,
+    /// It attempted this action.
     pub action: Option<String>,
+    /// An action ended so: `action`, if that is given.
+    pub action_status: Option<Status>,
+    /// It rejected a candidate for this reason.
     pub reason: Option<RejectionReason>,
+    /// A constraint of this name closed a candidate.
+    pub constraint: Option<String>,
+    /// With `constraint`, the limit that it had then, as JSON.
+    pub constraint_limit: Option<String>,
+    /// It rejected this candidate: by `constraint`, if that is given.
+    pub rejected: Option<String>,
+    /// A policy said this of a call: of `action`, if that is given.
+    pub policy_outcome: Option<PolicyOutcome>,
+    /// Its `route`, whole.
+    pub route: Option<String>,
+    /// A current note has this label, such as `wrong`.
+    pub label: Option<String>,
     /// A record as `kind:id`, or its id alone.
     pub entity: Option<String>,
     /// A value that the run held, such as an email or an order number.
@@ -24,9 +46,11 @@ pub struct Filter {
     /// Whether to include traces with no agent span.
     pub all: bool,
     pub limit: Option<u32>,
+    /// How many to leave out from the start.
+    pub offset: Option<u32>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Listed {
     pub run_id: RunId,
     #[serde(flatten)]
@@ -35,14 +59,29 @@ pub struct Listed {
 
 /// Conditions whose values travel as parameters, never as SQL.
 #[derive(Default)]
-struct Conditions {
+pub(crate) struct Conditions {
     clauses: Vec<String>,
     values: Vec<ScalarValue>,
 }
 
+pub(crate) fn text(text: Option<&str>) -> Option<[ScalarValue; 1]> {
+    text.map(|text| [text.into()])
+}
+
+pub(crate) fn time(time: Option<Time>) -> Option<[ScalarValue; 1]> {
+    time.map(|time| [ScalarValue::TimestampNanosecond(Some(time.0), Some("UTC".into()))])
+}
+
 impl Conditions {
+    /// Runs a statement in which `$where` stands for the conditions.
+    pub(crate) async fn collect(&self, session: &Session, statement: &str) -> Result<Vec<RecordBatch>, Error> {
+        let all = self.clauses.iter().fold(String::from("true"), |all, clause| all + " AND " + clause);
+        let rows = session.context.sql(&statement.replace("$where", &all)).await?;
+        Ok(rows.with_param_values(self.values.clone())?.collect().await?)
+    }
+
     /// Each `?` in `clause` stands for the next of `values`.
-    fn add<const N: usize>(&mut self, clause: &str, values: Option<[ScalarValue; N]>) {
+    pub(crate) fn add<const N: usize>(&mut self, clause: &str, values: Option<[ScalarValue; N]>) {
         let Some(values) = values else { return };
         let numbered = values.into_iter().fold(clause.to_owned(), |clause, value| {
             self.values.push(value);
@@ -52,10 +91,8 @@ impl Conditions {
     }
 }
 
-pub(crate) async fn runs(session: &Session, filter: &Filter) -> Result<Vec<Listed>, Error> {
-    let text = |text: Option<&str>| text.map(|text| [text.into()]);
-    let time =
-        |time: Option<Time>| time.map(|time| [ScalarValue::TimestampNanosecond(Some(time.0), Some("UTC".into()))]);
+/// Those on the table `runs`.
+pub(crate) fn conditions(session: &Session, filter: &Filter) -> Conditions {
     let keys = session.snapshot.keys.as_deref();
     let mut conditions = Conditions::default();
     conditions.add("is_agent", (!filter.all).then_some([]));
@@ -64,9 +101,43 @@ pub(crate) async fn runs(session: &Session, filter: &Filter) -> Result<Vec<Liste
     conditions.add("status = ?", text(filter.status.map(ClosedSet::as_str)));
     conditions.add("coalesce(started_at, arrived_at) >= ?", time(filter.since));
     conditions.add("coalesce(started_at, arrived_at) < ?", time(filter.until));
-    conditions.add("run_id IN (SELECT run_id FROM actions WHERE name = ?)", text(filter.action.as_deref()));
+    conditions.add(
+        "run_id IN (SELECT run_id FROM actions WHERE name = ?)",
+        text(filter.action.as_deref().filter(|_| filter.policy_outcome.is_none())),
+    );
     conditions
         .add("run_id IN (SELECT run_id FROM candidates WHERE reason = ?)", text(filter.reason.map(ClosedSet::as_str)));
+    let [action, status, outcome] = [
+        filter.action.as_deref(),
+        filter.action_status.map(ClosedSet::as_str),
+        filter.policy_outcome.map(ClosedSet::as_str),
+    ];
+    let pair = |value: Option<&str>, other: Option<&str>| value.map(|value| [value.into(), other.into()]);
+    conditions.add(
+        "run_id IN (SELECT run_id FROM actions WHERE status = ? AND name = coalesce(?, name))",
+        pair(status, action),
+    );
+    conditions.add(
+        "run_id IN (SELECT run_id FROM (
+             SELECT run_id, name, policy_outcome FROM actions UNION ALL SELECT run_id, name, policy_outcome FROM decisions)
+         WHERE policy_outcome = ? AND name = coalesce(?, name))",
+        pair(outcome, action),
+    );
+    conditions.add(
+        "run_id IN (SELECT run_id FROM candidates WHERE constraint_name = ? AND name = coalesce(?, name)
+                    AND constraint_limit IS NOT DISTINCT FROM coalesce(?, constraint_limit))",
+        filter
+            .constraint
+            .as_deref()
+            .map(|it| [it.into(), filter.rejected.as_deref().into(), filter.constraint_limit.as_deref().into()]),
+    );
+    conditions.add(
+        "run_id IN (SELECT run_id FROM candidates WHERE name = ? AND reason IS NOT NULL)",
+        text(filter.rejected.as_deref().filter(|_| filter.constraint.is_none())),
+    );
+    conditions
+        .add("coalesce(route, '') = ?", text(filter.route.as_deref().map(|it| if it == NO_ROUTE { "" } else { it })));
+    conditions.add("array_has(labels, ?)", text(filter.label.as_deref()));
     conditions.add(
         "run_id IN (SELECT run_id FROM (
              SELECT run_id, unnest(entities) AS entity FROM actions UNION ALL SELECT run_id, unnest(entities) FROM observations)
@@ -81,7 +152,12 @@ pub(crate) async fn runs(session: &Session, filter: &Filter) -> Result<Vec<Liste
         "run_id IN (SELECT run_id FROM mentions WHERE array_has(hashes, ?) UNION ALL SELECT run_id FROM runs WHERE session = ?)",
         filter.find.as_deref().map(|value| [keys.map(|keys| keys.hash(value)).into(), value.into()]),
     );
-    select(session, conditions, filter.limit).await
+    conditions
+}
+
+pub(crate) async fn runs(session: &Session, filter: &Filter) -> Result<Vec<Listed>, Error> {
+    let limit = filter.limit.map(|limit| format!("LIMIT {limit}")).unwrap_or_default();
+    select(session, conditions(session, filter), &format!("{limit} OFFSET {}", filter.offset.unwrap_or(0))).await
 }
 
 /// The runs that only the cold tier has. They are found by a value, and cannot be listed.
@@ -99,6 +175,12 @@ pub(crate) fn cold(reader: &Reader, filter: &Filter) -> untaken_store::Result<Ve
             })
             && filter.action.as_ref().is_none_or(|name| actions.iter().any(|it| it.name == name))
             && filter.reason.is_none_or(|reason| candidates.iter().any(|it| it.reason == Some(reason)))
+            && (filter.constraint.is_none() || candidates.iter().any(|it| is(&filter.constraint, &it.constraint_name)))
+            && filter.policy_outcome.is_none_or(|outcome| actions.iter().any(|it| it.policy_outcome == Some(outcome)))
+            && filter.action_status.is_none_or(|status| actions.iter().any(|it| it.status == status))
+            && filter.rejected.as_ref().is_none_or(|name| candidates.iter().any(|it| it.name == name && !it.selected))
+            && is(&filter.route, &run.route)
+            && filter.label.as_ref().is_none_or(|label| run.labels.iter().any(|it| it == label))
     };
     let found = reader.store.search_cold(&reader.tenant, &values)?.into_iter().filter(fits);
     found.map(|run| reader.shown(run).map(|run| Listed { run_id: run.run_id, overview: run.overview })).collect()
@@ -107,21 +189,15 @@ pub(crate) fn cold(reader: &Reader, filter: &Filter) -> untaken_store::Result<Ve
 pub(crate) async fn one(session: &Session, run_id: RunId) -> Result<Option<Listed>, Error> {
     let mut conditions = Conditions::default();
     conditions.add("run_id = ?", Some([run_id.to_string().into()]));
-    Ok(select(session, conditions, None).await?.pop())
+    Ok(select(session, conditions, "").await?.pop())
 }
 
-async fn select(
-    session: &Session,
-    Conditions { clauses, values }: Conditions,
-    limit: Option<u32>,
-) -> Result<Vec<Listed>, Error> {
-    let conditions: String = clauses.iter().map(|clause| format!(" AND {clause}")).collect();
-    let limit = limit.map(|limit| format!(" LIMIT {limit}")).unwrap_or_default();
+async fn select(session: &Session, conditions: Conditions, window: &str) -> Result<Vec<Listed>, Error> {
     let sql = format!(
-        "SELECT * FROM runs WHERE true{conditions} ORDER BY coalesce(started_at, arrived_at) DESC, session, run_id{limit}"
+        "SELECT * FROM runs WHERE $where ORDER BY coalesce(started_at, arrived_at) DESC, session, run_id {window}"
     );
     let mut listed = Vec::new();
-    for batch in session.context.sql(&sql).await?.with_param_values(values)?.collect().await? {
+    for batch in conditions.collect(session, &sql).await? {
         let rows = untaken_store::rows_of_runs(&batch)
             .ok_or_else(|| Error::Engine("a run holds a value that this release does not know".into()))?;
         listed.extend(rows.into_iter().map(|(run_id, overview)| Listed { run_id, overview }));

@@ -25,6 +25,9 @@ use crate::{Error, Reader, blocking};
 /// For all queries together. Nothing spills to disk, where it would be outside the store's retention.
 pub(crate) const MEMORY_MIB: usize = 1024;
 
+/// Each makes a value as large as its argument says, and the limit on memory does not see that.
+const UNMETERED: [&str; 7] = ["repeat", "lpad", "rpad", "array_repeat", "array_resize", "range", "generate_series"];
+
 /// A stock resume is a new trace. It is taken to be the next run of the interrupted one's workflow in its thread.
 const LINKED_RUNS: &str = "
     WITH turns AS (SELECT run_id, workflow, started_at, interrupted, coalesce(thread, session) AS turn_of FROM unlinked WHERE is_agent),
@@ -79,6 +82,7 @@ fn context(tables: Arc<dyn SchemaProvider>) -> Result<SessionContext> {
         let state = SessionStateBuilder::new().with_config(config.with_create_default_catalog_and_schema(false));
         let mut state = state.with_runtime_env(runtime.build_arc().unwrap_or_default()).with_default_features();
         state.aggregate_functions().get_or_insert_default().push(crate::percentile::function().into());
+        state.scalar_functions().iter_mut().for_each(|all| all.retain(|it| !UNMETERED.contains(&it.name())));
         state.build()
     });
     let state = SessionStateBuilder::new_from_existing(BASE.clone())

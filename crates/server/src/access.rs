@@ -46,21 +46,36 @@ pub(crate) fn forbidden(message: impl ToString) -> Failure {
     Failure::new(FailureKind::Forbidden, message)
 }
 
-fn text<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
+pub(crate) fn text<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, secret) = text(headers, "authorization")?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
 }
 
 impl App {
     /// The service as this request may use it.
     pub(crate) fn admit(&self, headers: &HeaderMap, scope: Scope) -> Result<Service, Failure> {
+        self.admit_bearer(bearer(headers), headers, scope)
+    }
+
+    pub(crate) fn admit_bearer(
+        &self,
+        secret: Option<&str>,
+        headers: &HeaderMap,
+        scope: Scope,
+    ) -> Result<Service, Failure> {
         let store = &self.service.store;
-        let bearer = text(headers, "authorization")
-            .and_then(|it| it.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let unknown = |why| Err(Failure::new(FailureKind::Unauthenticated, why));
-        let caller = match bearer.map(|(_, secret)| secret.trim()) {
+        let caller = match secret {
             // Hashes of this type compare in constant time.
             Some(secret) if blake3::hash(secret.as_bytes()) == self.folder_secret => Caller::Folder,
+            // An exporter may reach the server by any name, and a browser that has been lured to it says where from.
+            _ if !store.has_tokens() && headers.contains_key(header::ORIGIN) && !is_local(headers, &Uri::default()) => {
+                return Err(not_local());
+            }
             _ if !store.has_tokens() => Caller::Anyone,
             Some(secret) => store
                 .token(secret)
@@ -99,16 +114,28 @@ impl App {
     }
 }
 
-/// With no tokens, a web page must not reach the API through the user's browser, by DNS rebinding or otherwise.
-pub(crate) fn is_from_this_machine(headers: &HeaderMap, uri: &Uri) -> bool {
-    let is_local = |host: &str| {
-        host.eq_ignore_ascii_case("localhost")
-            || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    };
-    let host = text(headers, header::HOST.as_str())
-        .and_then(|host| host.parse::<Authority>().ok())
-        .or(uri.authority().cloned());
-    let is_same_origin = |origin: &str| origin.parse::<Uri>().is_ok_and(|origin| origin.authority() == host.as_ref());
-    host.as_ref().is_some_and(|host| is_local(host.host()))
-        && text(headers, header::ORIGIN.as_str()).is_none_or(is_same_origin)
+pub(crate) fn not_local() -> Failure {
+    forbidden("without tokens, this server answers only requests made to localhost, and none from other sites")
+}
+
+pub(crate) fn host(headers: &HeaderMap, uri: &Uri) -> Option<Authority> {
+    text(headers, header::HOST.as_str()).and_then(|host| host.parse().ok()).or(uri.authority().cloned())
+}
+
+/// With no tokens, a web page must not reach the server through the user's browser by DNS rebinding.
+pub(crate) fn is_local(headers: &HeaderMap, uri: &Uri) -> bool {
+    host(headers, uri).is_some_and(|it| {
+        it.host().eq_ignore_ascii_case("localhost")
+            || it.host().trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    })
+}
+
+/// Whether a browser sent it for a page of another origin. The browser's own word holds behind a proxy too.
+pub(crate) fn is_cross_site(headers: &HeaderMap, uri: &Uri) -> bool {
+    let is_foreign =
+        |origin: &str| origin.parse::<Uri>().ok().is_none_or(|it| it.authority() != host(headers, uri).as_ref());
+    match text(headers, "sec-fetch-site") {
+        Some(site) => !matches!(site, "same-origin" | "none"),
+        None => text(headers, header::ORIGIN.as_str()).is_some_and(is_foreign),
+    }
 }

@@ -23,7 +23,8 @@ const CHARGE_FOR_WRITING: usize = 512 << 10;
 
 pub(crate) struct Admission {
     limit: usize,
-    /// In KiB.
+    /// In KiB, as `room` is.
+    all_room: usize,
     room: Arc<Semaphore>,
     /// A body's size is not known until it has been decompressed, so only a few are at a time.
     decompressing: Semaphore,
@@ -43,8 +44,12 @@ impl Admission {
     pub(crate) fn new(limits: Limits) -> Self {
         let limit = limits.body_bytes();
         // Enough for the largest body in both its forms.
-        let room = Arc::new(Semaphore::new((2 * limit + (16 << 20)) >> 10));
-        Self { limit, room, decompressing: Semaphore::new(2) }
+        let all_room = (2 * limit + (16 << 20)) >> 10;
+        Self { limit, all_room, room: Semaphore::new(all_room).into(), decompressing: Semaphore::new(2) }
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        (self.all_room - self.room.available_permits()) << 10
     }
 
     async fn charge(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Failure> {

@@ -7,102 +7,160 @@ use arrow::ipc::writer::StreamWriter;
 use arrow::json::WriterBuilder;
 use arrow::json::writer::JsonArray;
 use axum::body::Body;
-use axum::extract::rejection::{BytesRejection, JsonRejection, QueryRejection};
+use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::extract::{Path, Query, Request, State};
+use axum::handler::Handler;
 use axum::http::{HeaderMap, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodRouter, get, post};
+use axum::routing::{self, MethodRouter};
 use axum::{Extension, Json, Router};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+use untaken_analysis::diff::{Diff, Writes};
 use untaken_analysis::fixture::Fixture;
-use untaken_ingest::Batch;
 use untaken_model::{Run, RunPrefix};
-use untaken_query::{Filter, Listed, Rows};
+use untaken_query::overview::{Named, Overview, Window};
+use untaken_query::{Conversation, Filter, Listed, Patience, Rows};
 use untaken_store::Scope;
 
-use crate::access::{Caller, forbidden, is_from_this_machine};
+use crate::access::{Caller, is_cross_site, is_local, not_local};
+use crate::openapi::{Input, Shape, shape};
 use crate::*;
 
 /// What `untaken sql` asks for. An error after the first rows follows the stream's end, as JSON.
 pub const ARROW_STREAM: &str = "application/vnd.apache.arrow.stream";
-/// What `untaken import` sends. It is private to the command, and may change with any release.
-pub const IMPORT_BATCH: &str = "application/vnd.untaken.batch";
 
-/// The header in which `untaken import` names the rules that its user asked for.
-pub const IMPORT_RULES: &str = "untaken-rules";
-
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Statement {
     pub sql: String,
 }
 
-type Admitted = Extension<Service>;
-
-/// A path under `/api/v1`, and the scope that it needs. No handler can be reached but through this list.
-type Route = (String, Scope, MethodRouter<Arc<App>>);
-
-fn operation<O: Operation>() -> Route {
-    let handler = async |Extension(service): Admitted, body: Result<Bytes, BytesRejection>| {
-        let body = body.map_err(Failure::invalid)?;
-        service
-            .ask::<O>(serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(Failure::invalid)?)
-            .await
-            .map(Json)
-    };
-    (O::ROUTE.into(), O::SCOPE, post(handler))
+#[derive(Serialize, JsonSchema)]
+struct Comparison {
+    #[serde(flatten)]
+    steps: Diff,
+    writes: Writes,
 }
 
-fn all() -> Vec<Route> {
+type Admitted = Extension<Service>;
+type Id = Result<Path<RunPrefix>, PathRejection>;
+type Asked<T> = Result<Query<T>, QueryRejection>;
+
+/// No handler under `/api/v1` can be reached but through one of these, so each has a scope and is documented.
+pub(crate) struct Route {
+    pub(crate) path: &'static str,
+    pub(crate) scope: Scope,
+    pub(crate) about: &'static str,
+    pub(crate) input: Input,
+    pub(crate) answer: Shape,
+    handler: MethodRouter<Arc<App>>,
+}
+
+fn get<Q: JsonSchema, A: JsonSchema, T: 'static>(
+    path: &'static str,
+    scope: Scope,
+    handler: impl Handler<T, Arc<App>>,
+    about: &'static str,
+) -> Route {
+    Route { path, scope, about, input: Input::Query(shape::<Q>), answer: shape::<A>, handler: routing::get(handler) }
+}
+
+fn operation<O: Operation>(about: &'static str) -> Route {
+    let handler = async |Extension(service): Admitted, body| service.ask::<O>(parsed(body)?).await.map(Json);
+    let (input, answer) = (Input::Json(shape::<O>), shape::<O::Answer>);
+    Route { path: O::ROUTE, scope: O::SCOPE, about, input, answer, handler: routing::post(handler) }
+}
+
+fn parsed<T: DeserializeOwned>(body: Result<Bytes, BytesRejection>) -> Result<T, Failure> {
+    let body = body.map_err(Failure::invalid)?;
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { &body })
+        .map_err(|error| Failure::invalid(format!("the body is not what /openapi.json describes: {error}")))
+}
+
+pub(crate) fn all() -> Vec<Route> {
+    use Scope::*;
     vec![
-        ("runs".into(), Scope::Read, get(runs)),
-        ("runs/{id}".into(), Scope::Read, get(run)),
-        ("runs/{id}/raw".into(), Scope::Raw, get(raw)),
-        ("runs/{id}/fixture".into(), Scope::Raw, get(fixture)),
-        ("sql".into(), Scope::Read, post(sql)),
-        ("import".into(), Scope::Ingest, post(import)),
-        operation::<Proposal>(),
-        operation::<GateRequest>(),
-        operation::<CohortRequest>(),
-        operation::<Survey>(),
-        operation::<Maintain>(),
-        operation::<PositionRequest>(),
-        operation::<PinRequest>(),
-        operation::<Unpin>(),
-        operation::<ListPins>(),
-        operation::<Erase>(),
-        operation::<Restore>(),
-        operation::<Export>(),
-        operation::<Verify>(),
-        operation::<MakeToken>(),
-        operation::<ListTokens>(),
-        operation::<RevokeToken>(),
-        operation::<RotateKey>(),
+        get::<Filter, Vec<Listed>, _>("runs", Read, runs, "List runs, newest first"),
+        get::<(), Run, _>("runs/{id}", Read, run, "One run, with all of its rows"),
+        get::<(), Map<String, Value>, _>("runs/{id}/raw", Raw, raw, "A run's spans and log records, as they were sent"),
+        get::<FixtureOptions, Map<String, Value>, _>(
+            "runs/{id}/fixture",
+            Raw,
+            fixture,
+            "A run as a file for `replay` and `blame`",
+        ),
+        get::<(), Comparison, _>("runs/{id}/diff/{other}", Read, diff, "Two runs, step by step and by their writes"),
+        get::<Filter, Vec<Conversation>, _>("conversations", Read, conversations, "List conversations, latest first"),
+        get::<Window, Vec<Named>, _>("workflows", Read, workflows, "The totals of each workflow"),
+        get::<Window, Overview, _>("overview", Read, overview, "A workflow's trends, routes and limits"),
+        Route {
+            path: "sql",
+            scope: Read,
+            about: "Run one statement that reads",
+            input: Input::Json(shape::<Statement>),
+            answer: shape::<Vec<Map<String, Value>>>,
+            handler: routing::post(sql),
+        },
+        Route {
+            path: "import",
+            scope: Ingest,
+            about: "Store a file of OTLP, a Jaeger or Tempo download, or chat transcripts",
+            input: Input::File,
+            answer: shape::<Imported>,
+            handler: routing::post(import::import),
+        },
+        operation::<AddNote>("Leave a note or a score on a run or a step"),
+        operation::<Proposal>("Find the stored decisions that another policy would flip"),
+        operation::<GateRequest>("Hold stored runs to rules"),
+        operation::<CohortRequest>("Compare two cohorts of runs"),
+        operation::<Survey>("Say what the stored runs could not tell in an incident"),
+        operation::<Maintain>("Settle, sample and expire all that is due"),
+        operation::<PositionRequest>("What each tier holds, and for how long"),
+        operation::<PinRequest>("Keep a run past its time"),
+        operation::<Unpin>("Release a pin"),
+        operation::<ListPins>("List the pins"),
+        operation::<Erase>("Erase a run, a conversation or a person"),
+        operation::<Restore>("Refill the hot tables from the cold tier"),
+        operation::<Export>("The evidence for some runs, as a signed bundle"),
+        operation::<Verify>("Check the ledger and the cold files"),
+        operation::<MakeToken>("Make a token"),
+        operation::<ListTokens>("List the tokens"),
+        operation::<RevokeToken>("Revoke a token"),
+        operation::<RotateKey>("Rotate the key. Only a command that is given the data folder may"),
     ]
 }
 
 /// Each route that needs a scope, so that a test can leave none out.
-pub fn guarded_routes() -> Vec<(String, Scope)> {
-    all().into_iter().map(|(path, scope, _)| (path, scope)).collect()
+pub fn guarded_routes() -> Vec<(&'static str, Scope)> {
+    all().into_iter().map(|it| (it.path, it.scope)).collect()
+}
+
+pub(crate) fn guarded(app: &Arc<App>, scope: Scope, handler: MethodRouter<Arc<App>>) -> MethodRouter<Arc<App>> {
+    handler.route_layer(middleware::from_fn_with_state((app.clone(), scope), admit))
 }
 
 pub(crate) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
-    let guarded = |router: Router<_>, (path, scope, handler): Route| {
-        router.route(&format!("/{path}"), handler.layer(middleware::from_fn_with_state((app.clone(), scope), admit)))
-    };
+    let add = |router: Router<_>, it: Route| router.route(&format!("/{}", it.path), guarded(app, it.scope, it.handler));
     // An SDK asks for `/info` before it sends raw values, by whatever name it reaches the OTLP routes.
-    let router = all().into_iter().fold(Router::new().route("/info", get(info)), guarded);
-    router.fallback(async || Failure::new(FailureKind::NotFound, "the API has no such route"))
+    let router = all().into_iter().fold(Router::new().route("/info", routing::get(info)), add);
+    router
+        .method_not_allowed_fallback(async || {
+            Failure::new(FailureKind::WrongMethod, "the route takes another method; /openapi.json has it")
+        })
+        .fallback(async || Failure::new(FailureKind::NotFound, "the API has no such route; /openapi.json lists them"))
 }
 
 async fn admit(State((app, scope)): State<(Arc<App>, Scope)>, mut request: Request, next: Next) -> Response {
-    let refusal = match app.admit(request.headers(), scope) {
-        Ok(Service { caller: Caller::Anyone, .. }) if !is_from_this_machine(request.headers(), request.uri()) => {
-            forbidden("the API answers only requests made to localhost, and none from other sites")
+    let (headers, uri) = (request.headers(), request.uri());
+    let refusal = match app.admit(headers, scope) {
+        Ok(Service { caller: Caller::Anyone, .. }) if !is_local(headers, uri) || is_cross_site(headers, uri) => {
+            not_local()
         }
         Ok(service) => {
             request.extensions_mut().insert(service);
@@ -120,72 +178,68 @@ async fn info() -> Json<Value> {
     )
 }
 
-async fn runs(
+async fn runs(Extension(service): Admitted, filter: Asked<Filter>) -> Result<Json<Vec<Listed>>, Failure> {
+    service.runs(&filter?.0).await.map(Json)
+}
+
+async fn conversations(
     Extension(service): Admitted,
-    filter: Result<Query<Filter>, QueryRejection>,
-) -> Result<Json<Vec<Listed>>, Failure> {
-    service.runs(&filter.map_err(Failure::invalid)?.0).await.map(Json)
+    filter: Asked<Filter>,
+) -> Result<Json<Vec<Conversation>>, Failure> {
+    let Query(filter) = filter?;
+    service.check_searchable(&filter).await?;
+    Ok(Json(service.nameless().conversations(&filter).await?))
 }
 
-async fn run(Extension(service): Admitted, Path(id): Path<String>) -> Result<Json<Run>, Failure> {
-    service.run(id.parse::<RunPrefix>().map_err(Failure::invalid)?).await.map(Json)
+async fn workflows(Extension(service): Admitted, window: Asked<Window>) -> Result<Json<Vec<Named>>, Failure> {
+    Ok(Json(service.nameless().workflows(&window?.0).await?))
 }
 
-async fn raw(Extension(service): Admitted, Path(id): Path<String>) -> Result<Json<Value>, Failure> {
-    service.raw(id.parse::<RunPrefix>().map_err(Failure::invalid)?).await.map(Json)
+async fn overview(Extension(service): Admitted, window: Asked<Window>) -> Result<Json<Overview>, Failure> {
+    Ok(Json(service.nameless().overview(&window?.0).await?))
+}
+
+async fn run(Extension(service): Admitted, id: Id) -> Result<Json<Run>, Failure> {
+    service.run(id?.0).await.map(Json)
+}
+
+async fn raw(Extension(service): Admitted, id: Id) -> Result<Json<Value>, Failure> {
+    service.raw(id?.0).await.map(Json)
 }
 
 async fn fixture(
     Extension(service): Admitted,
-    Path(id): Path<String>,
-    options: Result<Query<FixtureOptions>, QueryRejection>,
+    id: Id,
+    options: Asked<FixtureOptions>,
 ) -> Result<Json<Fixture>, Failure> {
-    service
-        .fixture(id.parse::<RunPrefix>().map_err(Failure::invalid)?, options.map_err(Failure::invalid)?.0)
-        .await
-        .map(Json)
+    service.fixture(id?.0, options?.0).await.map(Json)
 }
 
-async fn import(
-    State(app): State<Arc<App>>,
+async fn diff(
     Extension(service): Admitted,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Json<Imported>, Failure> {
-    // A batch is gathered up to a size, and its last item may be as large as the limit by itself.
-    let admitted = app.admission.read_body(body, untaken_ingest::file::BATCH_BYTES).await?;
-    if headers.get(header::CONTENT_TYPE).is_none_or(|media_type| media_type != IMPORT_BATCH) {
-        return Err(Failure::new(
-            FailureKind::Unsupported,
-            "this route is for `untaken import`; send OTLP to /v1/traces",
-        ));
-    }
-    if headers.get(IMPORT_RULES).is_some_and(|asked| !asked.is_empty() && *asked != service.store.rules().fingerprint())
-    {
-        return Err(Failure::invalid(
-            "the server runs under other [actions], [privacy] or [prices] settings than this configuration; restart it with these",
-        ));
-    }
-    let imported = app.admission.write(&service, admitted, |service, body| {
-        service.import(
-            Batch::from_wire(body, service.limits()).ok_or_else(|| Failure::invalid("the batch does not decode"))?,
-        )
-    });
-    imported.await.map(Json)
+    ids: Result<Path<(RunPrefix, RunPrefix)>, PathRejection>,
+) -> Result<Json<Comparison>, Failure> {
+    let Path((a, b)) = ids?;
+    let [a, b] = service.pair([a, b]).await?;
+    service.blocking(move |_| Ok(Json(Comparison { steps: Diff::new([&a, &b]), writes: Writes::new([&a, &b]) }))).await
 }
 
 async fn sql(
     Extension(service): Admitted,
     headers: HeaderMap,
-    statement: Result<Json<Statement>, JsonRejection>,
+    body: Result<Bytes, BytesRejection>,
 ) -> Result<Response, Failure> {
-    let rows = service.sql(&statement.map_err(Failure::invalid)?.sql).await?;
-    match headers.get(header::ACCEPT).is_some_and(|accepted| accepted == ARROW_STREAM) {
+    let Statement { sql } = parsed(body)?;
+    Ok(match headers.get(header::ACCEPT).is_some_and(|accepted| accepted == ARROW_STREAM) {
         true => {
-            Ok(([(header::CONTENT_TYPE, ARROW_STREAM)], arrow_stream(rows).map_err(Failure::invalid)?).into_response())
+            let rows = service.sql(&sql, Patience::ForEachBatch).await?;
+            ([(header::CONTENT_TYPE, ARROW_STREAM)], arrow_stream(rows).map_err(Failure::invalid)?).into_response()
         }
-        false => Ok(([(header::CONTENT_TYPE, "application/json")], json_array(rows).await?).into_response()),
-    }
+        false => {
+            let rows = service.sql(&sql, Patience::InAll).await?;
+            ([(header::CONTENT_TYPE, "application/json")], json_array(rows).await?).into_response()
+        }
+    })
 }
 
 fn arrow_stream(rows: Rows) -> Result<Body, ArrowError> {

@@ -9,7 +9,7 @@ use untaken_store::{ALL_TIME, Access, Choice, Restored, Scope, Verified};
 use crate::{Failure, Operation, Service};
 
 /// These runs, or with none those that began in this period.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ColdRuns {
     pub runs: Vec<RunPrefix>,
@@ -27,7 +27,7 @@ impl ColdRuns {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Restore(pub ColdRuns);
 
 impl Operation for Restore {
@@ -41,7 +41,7 @@ impl Operation for Restore {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Export(pub ColdRuns);
 
 impl Operation for Export {
@@ -55,7 +55,7 @@ impl Operation for Export {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Verify {
     pub public_key: Option<PublicKey>,

@@ -1,10 +1,11 @@
+use axum::extract::rejection::{FormRejection, PathRejection, QueryRejection};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use untaken_ingest::CapError;
 
 /// Why a request failed. It crosses the API as JSON, so a command reports it alike with and without a server.
-#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Serialize, Deserialize, thiserror::Error, schemars::JsonSchema)]
 #[error("{message}")]
 pub struct Failure {
     #[serde(rename = "error")]
@@ -12,7 +13,7 @@ pub struct Failure {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
     Invalid,
@@ -22,6 +23,8 @@ pub enum FailureKind {
     WrongMethod,
     TooLarge,
     Unsupported,
+    /// The request was understood, and the record cannot answer it.
+    Undetermined,
     /// Worth trying again. OTLP clients retry a 503 and drop a 500, so no fault of ours is ever a 500.
     Unavailable,
 }
@@ -44,6 +47,7 @@ impl Failure {
             FailureKind::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, tonic::Code::Unimplemented),
             FailureKind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, tonic::Code::ResourceExhausted),
             FailureKind::Unsupported => (StatusCode::UNSUPPORTED_MEDIA_TYPE, tonic::Code::Unimplemented),
+            FailureKind::Undetermined => (StatusCode::UNPROCESSABLE_ENTITY, tonic::Code::FailedPrecondition),
             FailureKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, tonic::Code::Unavailable),
         }
     }
@@ -100,5 +104,23 @@ impl From<CapError> for Failure {
             CapError::TooLarge(_) => Self::new(FailureKind::TooLarge, format!("the request was refused: {error}")),
             CapError::Io(_) => Self::new(FailureKind::Invalid, format!("the request does not decompress: {error}")),
         }
+    }
+}
+
+impl From<PathRejection> for Failure {
+    fn from(rejection: PathRejection) -> Self {
+        Self::invalid(rejection)
+    }
+}
+
+impl From<QueryRejection> for Failure {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::invalid(rejection)
+    }
+}
+
+impl From<FormRejection> for Failure {
+    fn from(rejection: FormRejection) -> Self {
+        Self::invalid(rejection)
     }
 }

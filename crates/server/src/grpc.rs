@@ -29,7 +29,9 @@ const SERVICES: [(&str, Signal); 3] = [
 pub(crate) fn routes() -> Router<Arc<App>> {
     SERVICES.into_iter().fold(Router::new(), |router, (service, signal)| {
         let export = async move |State(app): State<Arc<App>>, headers: HeaderMap, body: Body| {
-            let mut response = match receive(&app, signal, &headers, body).await {
+            let received = receive(&app, signal, &headers, body).await;
+            app.metrics.count_export(&received);
+            let mut response = match received {
                 Ok(message) => answer(&message),
                 Err(failure) => tonic::Status::new(failure.codes().1, failure.message).into_http(),
             };

@@ -1,4 +1,4 @@
-//! OTLP over HTTP and gRPC, and the API. Every port answers all three, so a sender that picks the wrong one still works.
+//! OTLP over HTTP and gRPC, the API and the pages. Every port answers all of them, so a sender that picks the wrong one still works.
 
 mod access;
 mod admission;
@@ -6,29 +6,38 @@ mod api;
 mod evidence;
 mod failure;
 mod grpc;
+mod import;
 mod listener;
+mod metrics;
+mod notes;
 mod opa;
+mod openapi;
 mod otlp;
 mod retention;
 mod service;
 mod survey;
 mod tokens;
+mod web;
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use axum::Router;
 use axum::routing::get;
+use axum::{Json, Router};
 use tokio_util::sync::CancellationToken;
-use untaken_store::Which;
+use untaken_store::{Scope, Which};
 
 pub use self::access::TENANT_HEADER;
 use self::admission::Admission;
-pub use self::api::{ARROW_STREAM, IMPORT_BATCH, IMPORT_RULES, Statement, guarded_routes};
+pub use self::api::{ARROW_STREAM, Statement, guarded_routes};
 pub use self::evidence::{ColdRuns, Export, Restore, Verify};
 pub use self::failure::{Failure, FailureKind};
+pub use self::import::{IMPORT_BATCH, IMPORT_RULES};
 pub use self::listener::{Listener, Tls};
+use self::metrics::Metrics;
+pub use self::notes::AddNote;
 pub use self::retention::{
     Erase, ListPins, Maintain, Maintained, PinRequest, PositionRequest, RotateKey, Unpin, Upkeep,
 };
@@ -42,6 +51,7 @@ const DRAIN: Duration = Duration::from_secs(10);
 struct App {
     service: Service,
     admission: Admission,
+    metrics: Metrics,
     folder_secret: blake3::Hash,
 }
 
@@ -54,21 +64,25 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Failure> {
     let folder_secret = blake3::hash(folder_secret.as_bytes());
-    let app = Arc::new(App { admission: Admission::new(service.limits()), service: service.clone(), folder_secret });
+    let (admission, metrics) = (Admission::new(service.limits()), Metrics::default());
+    let app = Arc::new(App { admission, metrics, service: service.clone(), folder_secret });
     let router = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .merge(otlp::routes())
         .merge(grpc::routes())
         .merge(opa::routes())
+        .merge(web::routes(&app))
+        .route("/metrics", api::guarded(&app, Scope::Read, get(metrics::scrape)))
+        .route("/openapi.json", get(async || Json(openapi::document())))
         .nest("/api/v1", api::routes(&app))
-        .fallback(otlp::not_found)
-        .with_state(app);
+        .fallback(web::not_found)
+        .with_state(app.clone());
     let stopping = CancellationToken::new();
     let servers = Vec::from_iter(
         listeners.into_iter().map(|listener| tokio::spawn(listener.serve(router.clone(), stopping.clone()))),
     );
     let unavailable = |error: &dyn ToString| Failure::new(FailureKind::Unavailable, error.to_string());
-    let worker = work_in_background(service.clone(), stopping.clone()).map_err(|it| unavailable(&it))?;
+    let worker = work_in_background(app, stopping.clone()).map_err(|it| unavailable(&it))?;
     stop.await;
     stopping.cancel();
     if tokio::time::timeout(DRAIN, futures::future::join_all(servers)).await.is_err() {
@@ -82,22 +96,25 @@ pub async fn serve(
 }
 
 /// On a thread of its own, so that its caches and its allocator's pages stay warm.
-fn work_in_background(service: Service, stopping: CancellationToken) -> io::Result<std::thread::JoinHandle<()>> {
+fn work_in_background(app: Arc<App>, stopping: CancellationToken) -> io::Result<std::thread::JoinHandle<()>> {
     const PAUSE: Duration = Duration::from_millis(200);
     const AFTER_FAILURE: Duration = Duration::from_secs(5);
     std::thread::Builder::new().name("settle".into()).spawn(move || {
+        let App { service, metrics, .. } = &*app;
         let (mut next_settle, mut next_pass) = (Instant::now(), Instant::now());
         while !stopping.is_cancelled() {
             if next_pass <= Instant::now() {
-                service
-                    .tend()
-                    .unwrap_or_else(|error| tracing::error!("upkeep failed, and will be tried again: {error}"));
+                if let Err(error) = service.tend() {
+                    tracing::error!("upkeep failed, and will be tried again: {error}");
+                    metrics.upkeep_failures.fetch_add(1, Ordering::Relaxed);
+                }
                 next_pass = Instant::now() + service.store.keeping().pause();
             }
             if next_settle <= Instant::now()
                 && let Err(error) = service.settle(Which::Ripe)
             {
                 tracing::error!("settling failed, and will be tried again: {error}");
+                metrics.settle_failures.fetch_add(1, Ordering::Relaxed);
                 next_settle = Instant::now() + AFTER_FAILURE;
             }
             std::thread::sleep(PAUSE);

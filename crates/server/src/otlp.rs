@@ -19,7 +19,9 @@ pub(crate) fn routes() -> Router<Arc<App>> {
     [Signal::Traces, Signal::Logs, Signal::Metrics].into_iter().fold(Router::new(), |router, signal| {
         let export = async move |State(app): State<Arc<App>>, headers: HeaderMap, body: Body| {
             let encoding = encoding(&headers);
-            match receive(&app, signal, encoding, &headers, body).await {
+            let answer = receive(&app, signal, encoding, &headers, body).await;
+            app.metrics.count_export(&answer);
+            match answer {
                 Ok(answer) => ([(header::CONTENT_TYPE, media_type(encoding))], answer).into_response(),
                 Err(failure) => status(&failure, encoding),
             }

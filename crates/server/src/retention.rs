@@ -13,7 +13,7 @@ use crate::access::{Caller, forbidden};
 use crate::service::now;
 use crate::{Failure, Operation, Service};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Maintain {
     pub dry_run: bool,
@@ -24,7 +24,7 @@ pub struct Maintain {
     pub every_tenant: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Maintained {
     /// Null for a token, since settling is the whole store's.
     pub settled: Option<Settled>,
@@ -33,7 +33,7 @@ pub struct Maintained {
     pub other_tenants: BTreeMap<Tenant, Upkeep>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Upkeep {
     pub tended: Tended,
     pub records: Counts,
@@ -75,7 +75,7 @@ impl Operation for Maintain {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PositionRequest {
     /// In place of the store's own.
@@ -93,7 +93,7 @@ impl Operation for PositionRequest {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PinRequest {
     pub run: RunPrefix,
@@ -120,7 +120,7 @@ impl Operation for PinRequest {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Unpin {
     pub run: RunPrefix,
@@ -137,7 +137,7 @@ impl Operation for Unpin {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListPins {}
 
@@ -153,7 +153,7 @@ impl Operation for ListPins {
 }
 
 /// It has one of the three subjects.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Erase {
     pub run: Option<RunPrefix>,
@@ -196,7 +196,7 @@ impl Operation for Erase {
 }
 
 /// Its answer is where the old key now is.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RotateKey {}
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use untaken_analysis::fixture::{Disclosure, Fixture};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunId, RunPrefix, Tenant, Time};
-use untaken_query::{Filter, Listed, Reader, Rows, blocking};
+use untaken_query::{Filter, Listed, Patience, Reader, Rows, blocking};
 use untaken_store::{Access, Appended, Asked, Event, Mode, Repeats, Scope, Store, Which};
 
 use crate::Failure;
@@ -22,19 +23,19 @@ pub struct Service {
 }
 
 /// A request that is posted as JSON, or carried out where the folder is held.
-pub trait Operation: Serialize + DeserializeOwned + Send + 'static {
+pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// Under `/api/v1`.
     const ROUTE: &str;
     const SCOPE: Scope;
     const ACCESS: Access;
-    type Answer: Serialize + DeserializeOwned + Send + 'static;
+    type Answer: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
 
     /// It may block.
     fn run(self, service: &Service) -> Result<Self::Answer, Failure>;
 }
 
 /// What became of the spans and log records of one batch.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Imported {
     pub stored: u64,
     pub repeated: u64,
@@ -42,11 +43,12 @@ pub struct Imported {
     pub reasons: String,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct FixtureOptions {
     /// Take the run's whole conversation.
     pub session: bool,
+    /// Give values as they were sent, and not disguised.
     pub keep_sensitive: bool,
 }
 
@@ -69,17 +71,29 @@ impl Service {
     }
 
     pub async fn runs(&self, filter: &Filter) -> Result<Vec<Listed>, Failure> {
+        self.check_searchable(filter).await?;
+        Ok(self.blocking(|it| it.reader("runs", None)).await?.runs(filter).await?)
+    }
+
+    /// A search hashes its input. Without the key it would find nothing, and not say why.
+    pub(crate) async fn check_searchable(&self, filter: &Filter) -> Result<(), Failure> {
         if filter.find.is_some() || filter.entity.is_some() {
-            // A search hashes its input. Without the key it would find nothing, and not say why.
             self.blocking(|it| Ok(it.store.keys(&it.tenant)?)).await?;
         }
-        Ok(self.blocking(|it| it.reader("runs", None)).await?.runs(filter).await?)
+        Ok(())
     }
 
     pub async fn run(&self, prefix: RunPrefix) -> Result<Run, Failure> {
         let (reader, run_id) =
             self.blocking(move |it| it.find(&prefix).and_then(|id| Ok((it.reader("run", Some(id))?, id)))).await?;
         Ok(reader.run(run_id.into()).await?)
+    }
+
+    /// Two runs to compare, under today's declared effects.
+    pub(crate) async fn pair(&self, [a, b]: [RunPrefix; 2]) -> Result<[[Run; 1]; 2], Failure> {
+        let mut pair = [[self.run(a).await?], [self.run(b).await?]];
+        pair.as_flattened_mut().iter_mut().for_each(|run| self.store.rules().actions.declare(run));
+        Ok(pair)
     }
 
     pub async fn raw(&self, prefix: RunPrefix) -> Result<serde_json::Value, Failure> {
@@ -101,8 +115,8 @@ impl Service {
         self.blocking(move |it| Ok(it.store.fixture(&it.tenant, &runs, disclosure, &it.asked())?)).await
     }
 
-    pub async fn sql(&self, statement: &str) -> Result<Rows, Failure> {
-        Ok(self.blocking(|it| it.reader("sql", None)).await?.sql(statement).await?)
+    pub async fn sql(&self, statement: &str, patience: Patience) -> Result<Rows, Failure> {
+        Ok(self.blocking(|it| it.reader("sql", None)).await?.sql(statement, patience).await?)
     }
 
     /// Blocks until the batch is durable.
@@ -156,7 +170,7 @@ impl Service {
         Ok(Reader { sees_names, ..self.nameless() })
     }
 
-    async fn blocking<T: Send + 'static>(
+    pub(crate) async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Self) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {

@@ -15,7 +15,7 @@ use crate::access::forbidden;
 use crate::service::now;
 use crate::{Failure, FailureKind, Operation, Service};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Proposal {
     /// The text of a policy file.
@@ -24,7 +24,7 @@ pub struct Proposal {
 }
 
 /// Which runs are read, and how.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Survey {
     /// A run must fit all of these selectors.
@@ -34,7 +34,7 @@ pub struct Survey {
     pub actions: Option<ActionRules>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GateRequest {
     /// The text of a rules file.
@@ -43,7 +43,7 @@ pub struct GateRequest {
     pub runs: Survey,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CohortRequest {
     /// A selector for each.
@@ -52,7 +52,7 @@ pub struct CohortRequest {
     pub runs: Survey,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Checkup {
     #[serde(flatten)]
     pub report: doctor::Report,
@@ -92,7 +92,7 @@ impl Sieve {
     }
 
     fn finish<T>(self, report: T) -> Result<T, Failure> {
-        self.failure.map_or(Ok(report), |why| Err(Failure::new(FailureKind::Unavailable, why)))
+        self.failure.map_or(Ok(report), |why| Err(Failure::new(FailureKind::Undetermined, why)))
     }
 }
 

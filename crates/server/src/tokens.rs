@@ -13,7 +13,7 @@ fn is_own(service: &Service, token: &Token) -> bool {
     token.tenants.iter().all(|tenant| service.caller.has_tenant(tenant))
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MakeToken {
     pub name: Option<Text>,
@@ -23,7 +23,7 @@ pub struct MakeToken {
     pub other_tenants: Vec<Tenant>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 pub struct MadeToken {
     #[serde(flatten)]
     pub about: Token,
@@ -52,7 +52,7 @@ impl Operation for MakeToken {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListTokens {}
 
@@ -67,7 +67,7 @@ impl Operation for ListTokens {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RevokeToken {
     /// Or its name.

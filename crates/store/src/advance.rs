@@ -125,7 +125,7 @@ impl Store {
         }
         let run = match (self.assemble(run_id, &records, &keys), before.as_ref().zip(known.as_ref())) {
             (Some(late), Some((before, known))) => Some(untaken_analysis::graft(before.clone(), late, known)),
-            (None, Some((before, _))) => Some(before.clone()),
+            (None, Some((before, _))) => Some(untaken_analysis::annotate(before.clone(), &records, &self.rules, &keys)),
             (run, None) => run,
         };
         let receipt = Receipt {

@@ -59,6 +59,12 @@ pub(crate) fn add(catalog: &Connection, tenant: &Tenant, share: Share) -> Sql<()
     for name in names {
         execute(catalog, "INSERT INTO names VALUES (?, ?)", [tenant.as_str(), &to_json(&name)?])?;
     }
+    let mut counts = BTreeMap::<_, i64>::new();
+    cells.iter().for_each(|(key, totals)| *counts.entry((&key.workflow, key.category)).or_default() += totals.count());
+    for (key, count) in counts {
+        let sql = "INSERT INTO totals VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count";
+        execute(catalog, sql, (tenant.as_str(), to_json(&key)?, count))?;
+    }
     for (Key { hour, workflow, action, category }, mut totals) in cells {
         let key = (tenant.as_str(), hour.0, &to_json(&(workflow, action, category))?);
         let sql = "DELETE FROM aggregates WHERE tenant = ? AND hour = ? AND key = ? RETURNING totals";
@@ -78,7 +84,23 @@ pub(crate) fn runs_between(catalog: &Connection, tenant: &Tenant, since: Time, u
     catalog.prepare_cached(sql)?.query_map((tenant.as_str(), since.0, until.0), read)?.map(|cell| cell.map(runs)).sum()
 }
 
+/// How many of one kind a workflow has ever had.
+pub struct Total {
+    pub workflow: Option<Text>,
+    pub category: Category,
+    pub count: i64,
+}
+
 impl Store {
+    /// Of the runs that have settled.
+    pub fn totals(&self, tenant: &Tenant) -> Result<Vec<Total>> {
+        let total = |row: &rusqlite::Row<'_>| {
+            let (workflow, category) = from_json(row, 0)?;
+            Ok(Total { workflow, category, count: row.get(1)? })
+        };
+        self.catalog.read(|it| select(it, "SELECT key, count FROM totals WHERE tenant = ?", [tenant.as_str()], total))
+    }
+
     /// Shows each row, with the runs that have not settled counted in, until `visit` returns false.
     pub(crate) fn each_aggregate(&self, tenant: &Tenant, mut visit: impl FnMut(Aggregate) -> bool) -> Result<()> {
         let _pin = self.retired.pin();

@@ -26,7 +26,7 @@ pub const FILES: [&str; 5] = [TABLE, RUNS, ENTRIES, CHECKPOINT, SIGNATURE];
 const FORMAT: &str = "untaken evidence 1";
 const MAX_RUNS: usize = 20_000;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Bundle {
     pub runs: u64,
     /// The text of each of [`FILES`].

@@ -180,7 +180,7 @@ pub(crate) fn object_paths(catalog: &Connection, objects: &Objects) -> Sql<Vec<P
 }
 
 /// What became of every span and log record: `received` is the sum of the rest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Counts {
     pub received: u64,
     /// Not settled yet, and so not yet told apart into stored and duplicate.

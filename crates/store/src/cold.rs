@@ -106,7 +106,7 @@ impl NewCold {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Restored {
     pub runs: u64,
     /// Those that the hot tier has already.

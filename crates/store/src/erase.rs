@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::ledger::{Asked, Event, Notes, commitment};
 use crate::{Store, Which, objects, pins};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Erased {
     pub runs: Vec<RunId>,
     /// Those that a legal hold keeps.

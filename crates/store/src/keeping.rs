@@ -8,7 +8,7 @@ use untaken_analysis::sampling::Sampling;
 use untaken_gate::Selector;
 use untaken_model::Time;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Keeping {
     pub sampling: Sampling,
@@ -18,7 +18,7 @@ pub struct Keeping {
 }
 
 /// The sections that a file has. Those that it lacks stay as they are.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sections {
     pub sampling: Option<Sampling>,
@@ -43,7 +43,7 @@ impl Sections {
 }
 
 /// Each counts from arrival.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     pub payloads: Period,
@@ -57,7 +57,7 @@ impl Default for Retention {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PinRule {
     #[serde(rename = "where")]
@@ -69,7 +69,7 @@ pub struct PinRule {
     pub payloads: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
 pub struct CheckedSelector(pub String);
 
@@ -85,7 +85,7 @@ impl TryFrom<String> for CheckedSelector {
 }
 
 /// Where checkpoints are copied, and how often.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Checkpoints {
     pub checkpoints: Option<PathBuf>,

@@ -39,6 +39,7 @@ use untaken_analysis::Rules;
 use untaken_ingest::{Bundle, Limits};
 use untaken_model::Tenant;
 
+pub use self::aggregates::Total;
 pub use self::append::{Appended, Repeats};
 use self::catalog::Catalog;
 pub use self::catalog::Counts;

@@ -10,7 +10,7 @@ use crate::catalog::{Sql, execute, pending, select};
 use crate::error::{Error, Result};
 use crate::ledger::{Asked, Event, Notes};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Pin {
     pub run_id: RunId,
     pub payloads: bool,

@@ -16,7 +16,7 @@ const SHIFT: i64 = 2;
 /// With fewer in both weeks, that could be chance.
 const ENOUGH_RUNS: i64 = 100;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Position {
     pub keeping: Keeping,
     pub payloads: Holding,
@@ -30,7 +30,7 @@ pub struct Position {
     pub records: Counts,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Holding {
     pub runs: u64,
     pub bytes: u64,

@@ -39,7 +39,7 @@ pub enum Which {
     All,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Settled {
     /// Runs that got their first or a new version.
     pub runs: u64,

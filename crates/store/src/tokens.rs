@@ -13,13 +13,14 @@ closed_set! {
     Scope {
         Ingest = "ingest",
         Read = "read",
+        Note = "note",
         Raw = "raw",
         Audit = "audit",
         Admin = "admin",
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Token {
     /// The start of the hash. The ledger knows a token by this alone.
     pub id: Text,
@@ -37,7 +38,7 @@ impl Token {
         let implies = |&own: &Scope| {
             own == scope
                 || scope == Scope::Read && own != Scope::Ingest
-                || (own, scope) == (Scope::Admin, Scope::Ingest)
+                || own == Scope::Admin && matches!(scope, Scope::Ingest | Scope::Note)
         };
         self.scopes.iter().any(implies)
     }

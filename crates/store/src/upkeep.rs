@@ -26,7 +26,7 @@ pub enum Mode {
 }
 
 /// What a pass did, or would do. All but two count runs.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Tended {
     pub verdicts: BTreeMap<Sampled, u64>,
     pub thinned_spans: u64,

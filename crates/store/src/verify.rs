@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::ledger::{self, Entry, Event};
 use crate::{ALL_TIME, Store, segment};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Verified {
     /// Each names its place. Empty if all is as it was written.
     pub faults: Vec<String>,

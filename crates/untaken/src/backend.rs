@@ -7,7 +7,7 @@ use tokio::runtime::Runtime;
 use untaken_analysis::fixture::Fixture;
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunPrefix};
-use untaken_query::{Filter, Listed};
+use untaken_query::{Filter, Listed, Patience};
 use untaken_server::{Failure, FixtureOptions, Imported, Operation, Service};
 use untaken_store::{Options, Which};
 
@@ -85,7 +85,7 @@ impl Backend {
     pub(crate) fn sql(&self, statement: &str) -> Result<Rows<'_>> {
         match self {
             Self::Local(service, runtime) => {
-                let mut rows = runtime.block_on(service.sql(statement))?;
+                let mut rows = runtime.block_on(service.sql(statement, Patience::ForEachBatch))?;
                 let schema = rows.schema();
                 let batches = std::iter::from_fn(move || runtime.block_on(rows.next()));
                 let explained =

@@ -8,6 +8,7 @@ pub(crate) mod fixture;
 pub(crate) mod gate;
 pub(crate) mod import;
 pub(crate) mod maintain;
+pub(crate) mod mcp;
 pub(crate) mod pin;
 pub(crate) mod replay;
 pub(crate) mod restore;

@@ -57,12 +57,24 @@ impl Error {
         Failure::new(FailureKind::Unavailable, message).into()
     }
 
+    pub(crate) fn into_message(self) -> String {
+        match self {
+            Self::Failure(failure) => failure.message,
+            Self::Underlined(error) => error.message,
+            Self::Output(error) => error.to_string(),
+            Self::Reported | Self::Difference | Self::Inconclusive => "it could not be determined".into(),
+        }
+    }
+
     pub(crate) fn report(self) -> ExitCode {
         let (message, code) = match self {
             // The reader, such as `head`, has all that it wants.
             Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
             Self::Output(error) => (format!("the output could not be written: {error}"), 3),
-            Self::Failure(failure) => (failure.message, if failure.kind == FailureKind::Unavailable { 3 } else { 2 }),
+            Self::Failure(Failure { kind: FailureKind::Unavailable | FailureKind::Undetermined, message }) => {
+                (message, 3)
+            }
+            Self::Failure(failure) => (failure.message, 2),
             Self::Underlined(error) => {
                 eprintln!("{:?}", miette::Report::new(*error));
                 return ExitCode::from(2);

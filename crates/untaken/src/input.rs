@@ -32,3 +32,7 @@ pub(crate) fn policy(path: &Path) -> Result<String> {
     Policy::load(path).map_err(Error::usage)?;
     text(path)
 }
+
+pub(crate) fn save(path: &Path, page: untaken_pages::Page) -> Result {
+    write(path, &page.file()).map(|()| crate::terminal::note(&format!("wrote {}", path.display())))
+}

@@ -64,6 +64,8 @@ enum Command {
     Gate(Box<commands::gate::Gate>),
     /// Say what the stored runs could not tell you in an incident, and how to mend that
     Doctor(commands::doctor::Doctor),
+    /// Let an assistant find, show, diff and query runs, as an MCP server on standard input and output
+    Mcp(commands::mcp::Mcp),
     /// Settle, sample and expire all that is due, now
     Maintain(commands::maintain::Maintain),
     /// Keep runs past their time, for replay or as a legal hold
@@ -107,6 +109,7 @@ fn main() -> ExitCode {
         Command::Diff(command) => command.run(),
         Command::Gate(command) => command.run(),
         Command::Doctor(command) => command.run(),
+        Command::Mcp(command) => command.run(),
         Command::Maintain(command) => command.run(),
         Command::Pin(command) => command.run(),
         Command::Erase(command) => command.run(),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 
 use anstyle::{AnsiColor, Style};
-use untaken_model::Time;
+pub(crate) use untaken_wording::{bytes, count, duration, number, shortened, time};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -39,43 +39,9 @@ pub(crate) fn inert(text: &str) -> Cow<'_, str> {
     text.chars().map(|it| if is_active(it) { it.escape_default().collect() } else { String::from(it) }).collect()
 }
 
-/// A value of any length, as a part of a line.
-pub(crate) fn shortened(text: &str) -> Cow<'_, str> {
-    text.char_indices().nth(160).map_or(text.into(), |(at, _)| format!("{}…", &text[..at]).into())
-}
-
 /// As one word of a shell command.
 pub(crate) fn quoted(text: &str) -> String {
     shlex::try_quote(text).map(String::from).unwrap_or_default()
-}
-
-/// With thousands separated.
-pub(crate) fn number(number: impl TryInto<u64>) -> String {
-    indicatif::HumanCount(number.try_into().unwrap_or(0)).to_string()
-}
-
-/// "1 run", "2 runs".
-pub(crate) fn count(amount: impl TryInto<u64>, noun: &str) -> String {
-    let amount = number(amount);
-    format!("{amount} {noun}{}", if amount == "1" { "" } else { "s" })
-}
-
-pub(crate) fn bytes(bytes: u64) -> String {
-    indicatif::HumanBytes(bytes).to_string()
-}
-
-pub(crate) fn duration(milliseconds: f64) -> String {
-    match milliseconds {
-        ..0.95 => format!("{milliseconds:.1} ms"),
-        ..999.5 => format!("{milliseconds:.0} ms"),
-        ..90e3 => format!("{:.1} s", milliseconds / 1e3),
-        ..5400e3 => format!("{:.0} min", milliseconds / 60e3),
-        _ => format!("{:.1} h", milliseconds / 3600e3),
-    }
-}
-
-pub(crate) fn time(time: Time) -> String {
-    jiff::Timestamp::from(time).strftime("%F %T").to_string()
 }
 
 pub(crate) fn table<R: IntoIterator<Item = String>>(header: &[&str], rows: impl Iterator<Item = R>) -> String {

@@ -13,3 +13,7 @@ pub use sets::*;
 
 /// The value of [`attribute::SCHEMA`] that this crate describes.
 pub const SCHEMA_VERSION: u32 = 1;
+
+#[cfg(feature = "schemars")]
+#[doc(hidden)]
+pub use schemars;

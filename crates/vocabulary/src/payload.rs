@@ -9,6 +9,19 @@ pub const EVENT: &str = "untaken.payload";
 pub const DRAW_EVENT: &str = "untaken.draw";
 /// The event name of a record, tied to a run's first span, whose [`OUTPUT`] is what a replay or a blame measured.
 pub const EXPERIMENT_EVENT: &str = "untaken.experiment";
+/// The event name of a note or a score, as the GenAI conventions have it.
+pub const EVALUATION_EVENT: &str = "gen_ai.evaluation.result";
+
+/// What an evaluation judges.
+pub const EVALUATION_NAME: &str = "gen_ai.evaluation.name";
+/// Its score.
+pub const EVALUATION_SCORE: &str = "gen_ai.evaluation.score.value";
+/// Its verdict, in a word.
+pub const EVALUATION_LABEL: &str = "gen_ai.evaluation.score.label";
+/// Its reason.
+pub const EVALUATION_TEXT: &str = "gen_ai.evaluation.explanation";
+/// Who left it, where that was through a page or the API.
+pub const NOTED_BY: &str = "untaken.noted_by";
 
 /// What a run was started with.
 pub const INPUT: &str = "untaken.input";

@@ -7,7 +7,7 @@ use untaken_model::{Action, ActionKind, ApprovalStatus, Effect, Run, RunId, Span
 
 use crate::Index;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Writes {
     /// Null if no difference was seen, but the records are too poor to rule one out.
     pub same: Option<bool>,
@@ -20,7 +20,7 @@ pub struct Writes {
     pub unknown_effects: Vec<Text>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Write {
     pub name: Text,
     pub args: Option<Text>,

@@ -43,6 +43,7 @@ impl<'a> Builder<'_, 'a> {
             prompt_version: summariser.release(outermost(&|step| step.own.get(attribute::PROMPT_VERSION))),
             principal: summariser.identity(outermost(&|step| step.own.get(attribute::PRINCIPAL))),
             user_id: summariser.pseudonym(outermost(&|step| step.user)),
+            route: self.run.route(),
             spans: self.run.spans.len() as i64,
             actions: self.run.actions.len() as i64,
             failed_actions: self.run.actions.iter().filter(|action| action.status == Status::Failed).count() as i64,

@@ -150,7 +150,7 @@ pub(crate) struct Scope<'s> {
     session: &'s mut Session,
     step: Option<(&'static str, Box<dyn Val>)>,
     /// By name, the run and its tables, each made when it is first read.
-    wholes: [(&'static str, OnceLock<Box<dyn Val>>); 9],
+    wholes: [(&'static str, OnceLock<Box<dyn Val>>); 10],
     work: AtomicI64,
 }
 
@@ -158,7 +158,7 @@ impl<'s> Scope<'s> {
     pub(crate) fn new(run: &'s Run, index: &'s Index<'s>, names: &'s Names, session: &'s mut Session) -> Self {
         let wholes = [
             "run", "actions", "decisions", "candidates", "approvals", "observations", "influences", "commitments",
-            "gaps",
+            "gaps", "notes",
         ];
         Self {
             run,
@@ -218,6 +218,7 @@ impl<'s> Scope<'s> {
             "observations" => self.rows(&run.observations),
             "influences" => self.influences(&run.influences),
             "commitments" => self.rows(&run.commitments),
+            "notes" => self.rows(&run.notes),
             "gaps" => self.rows(&run.gaps),
             _ => self.row(&run.overview).into(),
         }

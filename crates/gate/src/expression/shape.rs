@@ -51,6 +51,7 @@ pub(super) fn variables(each: Each) -> Vec<(&'static str, Shape)> {
         ("influences", rows::<Influence>()),
         ("commitments", rows::<Commitment>()),
         ("gaps", rows::<Gap>()),
+        ("notes", rows::<Note>()),
     ];
     own.into_iter().chain(common).collect()
 }

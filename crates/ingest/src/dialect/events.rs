@@ -1,7 +1,8 @@
 //! Span events and log records, which carry the same things under the same names.
 
 use bumpalo::Bump;
-use untaken_model::Role;
+use bytes::Bytes;
+use untaken_model::{Role, SpanId};
 use untaken_privacy::Raw;
 use untaken_vocabulary::payload;
 
@@ -9,7 +10,7 @@ use super::Reading;
 use super::attributes::{self, Attribute, list, object, text};
 use super::messages::{self, Speaker};
 use crate::otlp::messages::{self as otlp, LogRecord, Value};
-use crate::{Note, Part, Verdict};
+use crate::{Evaluation, Note, Part, Records, Verdict};
 
 #[derive(Clone, Copy)]
 pub(super) struct Event<'a> {
@@ -26,12 +27,8 @@ impl<'a> Event<'a> {
     }
 
     pub(super) fn of_log(log: &'a LogRecord, arena: &'a Bump) -> Self {
-        let name = match log.attributes.iter().find(|it| it.key == "event.name").and_then(|it| it.value()) {
-            Some(Value::Text(name)) if log.event_name.is_empty() => name,
-            _ => &log.event_name,
-        };
         Self {
-            name: text(name, arena),
+            name: text(name_of(log), arena),
             time: if log.time == 0 { log.observed_time } else { log.time },
             attributes: attributes::slice(&log.attributes, arena),
             body: attributes::value(log.body.as_ref().and_then(|body| body.value.as_ref()), arena).json(arena),
@@ -41,6 +38,28 @@ impl<'a> Event<'a> {
     pub(super) fn get(&self, key: &str) -> Raw<'a> {
         Raw::from(self.attributes).get(key).or(self.body.get(key))
     }
+}
+
+fn name_of(log: &LogRecord) -> &Bytes {
+    match log.attributes.iter().find(|it| it.key == "event.name").and_then(|it| it.value()) {
+        Some(Value::Text(name)) if log.event_name.is_empty() => name,
+        _ => &log.event_name,
+    }
+}
+
+pub(crate) fn is_evaluation(log: &LogRecord) -> bool {
+    name_of(log) == payload::EVALUATION_EVENT
+}
+
+pub(crate) fn evaluations<'a>(records: &'a Records, arena: &'a Bump) -> Vec<Evaluation<'a>> {
+    let of_logs = records.logs.iter().filter(|log| is_evaluation(log));
+    let of_logs = of_logs.map(|log| (SpanId::from_bytes(&log.span_id), Event::of_log(log, arena)));
+    let of_spans = records.spans.iter().flat_map(|record| {
+        let events = record.span.events.iter().filter(|event| event.name == payload::EVALUATION_EVENT);
+        events.map(|event| (Some(record.id), Event::of_span(event, arena)))
+    });
+    let evaluation = |(span, it): (_, Event<'a>)| Evaluation { span, time: it.time, attributes: it.attributes.into() };
+    of_logs.chain(of_spans).map(evaluation).collect()
 }
 
 /// Some events only carry attributes that the sender kept off the span. Raw values outrank the span's summaries.

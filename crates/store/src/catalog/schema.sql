@@ -158,6 +158,9 @@ CREATE TABLE aggregates (
     PRIMARY KEY (tenant, hour, key)
 ) STRICT, WITHOUT ROWID;
 
+-- The aggregates' counts over all time, so that a scrape reads no history. The key is JSON: a workflow and a category.
+CREATE TABLE totals (tenant TEXT NOT NULL, key TEXT NOT NULL, count INTEGER NOT NULL, PRIMARY KEY (tenant, key)) STRICT, WITHOUT ROWID;
+
 -- The names that the aggregates have room for, as JSON: a workflow and null, or a workflow and an action.
 CREATE TABLE names (tenant TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (tenant, name)) STRICT, WITHOUT ROWID;
 

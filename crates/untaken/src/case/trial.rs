@@ -232,7 +232,7 @@ fn judge(outcome: &mut Outcome, played: Played, baseline: Option<&[Run]>, prose:
             !matches!(divergence.change.kind, Kind::Removed | Kind::Outcome | Kind::Result | Kind::Commitment);
         (stop.is_none() || is_seen).then_some(divergence)
     });
-    let change = divergence.as_ref().map(crate::commands::diff::divergence);
+    let change = divergence.as_ref().map(untaken_wording::diff::divergence);
     (outcome.state, outcome.detail) = match (stop, change) {
         (None, change) if is_recording => (State::Recorded, change),
         (None, None) => return,

@@ -1,6 +1,8 @@
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use untaken_analysis::stats::{Estimate, Z_95};
+use untaken_model::Run;
 use untaken_replay::blame::{self, Conclusion, Measured, Repair, Report};
 
 use crate::error::{Error, Result};
@@ -19,6 +21,9 @@ pub(crate) struct Blame {
     /// The most rollouts to play
     #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     budget: u32,
+    /// Also write the run's page, with the risk curve and the leverages, as one HTML file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     experiment: Experiment,
 }
@@ -28,8 +33,14 @@ impl Blame {
         let record = self.experiment.record()?;
         let report = self.experiment.conduct(&record, self.budget, blame::run)?;
         if self.experiment.json { print_json(&report) } else { tell(&report, &mut stdout()) }?;
-        if report.cost.leak.is_none() {
-            self.experiment.keep(&record, &experiment::of_blame(&report, &record));
+        let findings = if report.cost.leak.is_none() { experiment::of_blame(&report, &record) } else { Vec::new() };
+        let stored = self.experiment.keep(&record, &findings);
+        if let Some(path) = &self.html {
+            let of_fixture = || record.turns.last()?.rows.clone().map(|run| Run { experiments: findings, ..run });
+            let run = stored
+                .or_else(of_fixture)
+                .ok_or_else(|| Error::usage("the fixture has no `rows`, so it has no page"))?;
+            crate::input::save(path, untaken_pages::run::page(&run, None))?;
         }
         if report.conclusion == Conclusion::Abstained { Err(Error::Inconclusive) } else { Ok(()) }
     }

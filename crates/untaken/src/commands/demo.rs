@@ -6,7 +6,8 @@ use std::process::{Command, Stdio};
 use etcetera::BaseStrategy;
 use tokio::sync::oneshot;
 use untaken_demo::Report;
-use untaken_server::Service;
+use untaken_model::Note;
+use untaken_server::{AddNote, Operation, Service};
 use untaken_store::{Access, Announced, Store};
 
 use super::serve::{listen, loopback, stop_signal};
@@ -14,6 +15,7 @@ use crate::backend::runtime;
 use crate::error::{Error, Result};
 use crate::input::in_file;
 use crate::location::{Location, Reached};
+use crate::remote::Remote;
 use crate::terminal::{BOLD, DIM, count, inert, print_json, quoted, stdout};
 
 #[derive(clap::Args)]
@@ -55,7 +57,9 @@ impl Demo {
             let signal = runtime.block_on(async { stop_signal() }).map_err(Error::undetermined)?;
             tell(&report, location)?;
             if !self.no_serve {
-                anstream::println!("\n{BOLD}Serving{BOLD:#} on {url}. Run those in another terminal; Ctrl-C stops.");
+                let run = report.wrong_refunds.last().map(|it| format!("/{}", it.run_id)).unwrap_or_default();
+                anstream::println!("\n{BOLD}See it at{BOLD:#} {url}/runs{run}");
+                anstream::println!("{BOLD}Serving{BOLD:#} on {url}. Run those in another terminal; Ctrl-C stops.");
                 runtime.block_on(signal);
             }
             Ok(())
@@ -92,7 +96,28 @@ fn record(server: &Announced) -> Result<Report> {
     command.arg("demo-agent").env("UNTAKEN_ENDPOINT", &server.door).env("OTEL_RESOURCE_ATTRIBUTES", resource);
     command.envs(server.secret.iter().map(|secret| ("UNTAKEN_TOKEN", secret)));
     let output = command.stderr(Stdio::inherit()).output().map_err(Error::undetermined)?;
-    serde_json::from_slice(&output.stdout).map_err(|_| Error::undetermined("the demo's agent did not finish"))
+    let report =
+        serde_json::from_slice(&output.stdout).map_err(|_| Error::undetermined("the demo's agent did not finish"))?;
+    audit(&report, server).map(|()| report)
+}
+
+/// Marks the wrong refunds, as a person would.
+fn audit(report: &Report, server: &Announced) -> Result {
+    let server = Remote::new(server.clone(), None, None)?;
+    report.wrong_refunds.iter().try_for_each(|wrong| {
+        let note = AddNote {
+            run: wrong.run_id.parse().map_err(Error::undetermined)?,
+            span_id: None,
+            name: Some("audit".into()),
+            label: Some(Note::WRONG.into()),
+            score: None,
+            text: Some(format!(
+                "Bought {} days earlier, and the window is {} days.",
+                wrong.days_since_purchase, wrong.window_days
+            )),
+        };
+        server.post::<Vec<Note>>(AddNote::ROUTE, &note).map(drop)
+    })
 }
 
 pub(crate) fn agent() -> Result {

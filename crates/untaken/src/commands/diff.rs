@@ -1,5 +1,5 @@
-mod cohorts;
-mod runs;
+pub(super) mod cohorts;
+pub(super) mod runs;
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,6 @@ use untaken_model::Run;
 use untaken_server::{CohortRequest, FixtureOptions};
 use untaken_store::Access;
 
-pub(crate) use self::runs::divergence;
 use crate::error::{Error, Result};
 use crate::location::Location;
 use crate::selection::{self, Selection};
@@ -31,6 +30,9 @@ pub(crate) struct Diff {
     /// Make B a regression case in this folder, with rules that A keeps and B breaks
     #[arg(long, value_name = "DIR")]
     case: Option<PathBuf>,
+    /// Also write the two runs side by side, as one HTML file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     selection: Selection,
     /// Print JSON
@@ -48,8 +50,8 @@ fn is_cohort(typed: &str) -> bool {
 impl Diff {
     pub(crate) fn run(self) -> Result {
         let same = match [&self.a, &self.b].map(|it| is_cohort(it)) {
-            [true, true] if self.writes || self.case.is_some() => {
-                return Err(Error::usage("--writes and --case take two runs"));
+            [true, true] if self.writes || self.case.is_some() || self.html.is_some() => {
+                return Err(Error::usage("--writes, --case and --html take two runs"));
             }
             [true, true] => self.cohorts()?,
             [false, false] if self.selection.is_given() => {
@@ -101,6 +103,9 @@ impl Diff {
     fn runs(&self) -> Result<Option<bool>> {
         let subjects = [&self.a, &self.b].map(|it| Subject::of(Path::new(it)));
         let [a, b] = self.sides(&subjects)?;
+        if let Some(path) = &self.html {
+            crate::input::save(path, untaken_pages::compare::file([&a, &b]))?;
+        }
         let same = if self.writes {
             let writes = Writes::new([&a, &b]);
             if self.json { print_json(&writes) } else { runs::tell_writes(&writes, &mut stdout()) }?;

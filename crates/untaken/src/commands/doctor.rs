@@ -1,5 +1,4 @@
 mod no_runs;
-mod retention;
 
 use std::io::{self, Write};
 
@@ -31,7 +30,7 @@ impl Doctor {
         if self.retention {
             let position =
                 self.location.ask(untaken_server::PositionRequest { keeping: self.location.options()?.keeping })?;
-            return Ok(if self.json { print_json(&position) } else { retention::tell(&position, &mut stdout()) }?);
+            return Ok(if self.json { print_json(&position) } else { tell_retention(&position, &mut stdout()) }?);
         }
         let survey = self.selection.survey(&self.location)?;
         let backend = self.location.exists().then(|| self.location.open(Access::Read)).transpose()?;
@@ -102,4 +101,12 @@ fn tell(workflow: &Workflow, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "    {DIM}mend:{DIM:#} {}", Vec::from_iter(finding.mend.lines().map(inert)).join("\n      "))?;
     }
     writeln!(out)
+}
+
+fn tell_retention(position: &untaken_store::Position, out: &mut impl Write) -> std::io::Result<()> {
+    for (tier, lines) in untaken_wording::retention::tiers(position) {
+        writeln!(out, "{BOLD}{tier}{BOLD:#}")?;
+        lines.iter().try_for_each(|line| writeln!(out, "  {}", inert(line)))?;
+    }
+    writeln!(out, "\n{}", untaken_wording::retention::accounts(&position.records)).and_then(|()| out.flush())
 }

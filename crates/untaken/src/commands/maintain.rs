@@ -1,7 +1,8 @@
 use std::io::{self, Write};
 
 use untaken_server::{Maintained, RotateKey, Upkeep};
-use untaken_store::{Access, Counts, Options};
+use untaken_store::{Access, Options};
+use untaken_wording::retention::accounts;
 
 use crate::error::Result;
 use crate::location::Location;
@@ -108,14 +109,4 @@ fn tell(Upkeep { tended, records }: &Upkeep, is_dry: bool, out: &mut impl Write)
         writeln!(out, "Copied the ledger's checkpoint.")?;
     }
     if is_dry { Ok(()) } else { writeln!(out, "{}", accounts(records)) }
-}
-
-pub(super) fn accounts(records: &Counts) -> String {
-    let Counts { received, pending, stored, duplicate, rejected, sampled_out, expired, erased } = *records;
-    let always = [(stored, "stored"), (duplicate, "duplicate"), (rejected, "rejected"), (pending, "pending")];
-    let gone =
-        [(sampled_out, "sampled out"), (expired, "expired"), (erased, "erased")].into_iter().filter(|it| it.0 > 0);
-    let terms =
-        Vec::from_iter(always.into_iter().chain(gone).map(|(amount, what)| format!("{} {what}", number(amount))));
-    format!("Spans and log records: {} received = {}.", number(received), terms.join(" + "))
 }

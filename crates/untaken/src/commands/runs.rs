@@ -35,6 +35,9 @@ pub(crate) struct Runs {
     /// Runs that rejected a candidate for this reason
     #[arg(long, value_parser = member::<RejectionReason>())]
     reason: Option<RejectionReason>,
+    /// Runs with a current note that has this label, such as wrong
+    #[arg(long, value_name = "LABEL")]
+    label: Option<String>,
     /// Runs that touched this record, given as kind:id or as its id
     #[arg(long, value_name = "REF")]
     entity: Option<String>,
@@ -61,9 +64,37 @@ pub(super) fn member<S: ClosedSet + Send + Sync>() -> impl TypedValueParser<Valu
 
 impl Runs {
     pub(crate) fn run(self) -> Result {
-        let Self { workflow, session, status, since, until, action, reason, entity, find, all, limit, json, location } =
-            self;
-        let filter = Filter { workflow, session, status, since, until, action, reason, entity, find, all, limit };
+        let Self {
+            workflow,
+            session,
+            status,
+            since,
+            until,
+            action,
+            reason,
+            label,
+            entity,
+            find,
+            all,
+            limit,
+            json,
+            location,
+        } = self;
+        let filter = Filter {
+            workflow,
+            session,
+            status,
+            since,
+            until,
+            action,
+            reason,
+            label,
+            entity,
+            find,
+            all,
+            limit,
+            ..Filter::default()
+        };
         let backend = location.open(Access::Read)?;
         if json {
             return Ok(print_json(&backend.runs(&filter)?)?);

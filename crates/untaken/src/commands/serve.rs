@@ -14,7 +14,7 @@ use crate::terminal::{BOLD, inert, note, stdout};
 #[derive(clap::Args)]
 #[command(mut_args(|it| { let is_a_clients = ["url", "tenant", "token", "ca_file"].contains(&it.get_id().as_str()); it.hide(is_a_clients) }))]
 pub(crate) struct Serve {
-    /// Where to listen for OTLP over HTTP, and for the API. Beyond loopback it needs a token
+    /// Where to listen for OTLP over HTTP, the pages and the API. Beyond loopback it needs a token
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:4318", value_parser = address)]
     listen: SocketAddr,
     /// Where to listen for OTLP over gRPC
@@ -113,7 +113,7 @@ impl Serve {
         let (mut out, folder, flags) = (stdout(), inert(folder), self.location.flags());
         write!(
             out,
-            "{BOLD}Untaken is listening{BOLD:#} on {url} (OTLP/HTTP, API) and {grpc} (OTLP/gRPC), and storing in {folder}
+            "{BOLD}Untaken is listening{BOLD:#} on {url} (OTLP/HTTP, pages, API) and {grpc} (OTLP/gRPC), and storing in {folder}
 
 {BOLD}Point an agent at it:{BOLD:#}
   export OTEL_EXPORTER_OTLP_ENDPOINT={url}
@@ -130,7 +130,7 @@ impl Serve {
       traces/untaken: {{ receivers: [otlp], exporters: [otlphttp/untaken] }}
       logs/untaken: {{ receivers: [otlp], exporters: [otlphttp/untaken] }}
 
-{BOLD}Then:{BOLD:#} untaken runs{flags}
+{BOLD}Then:{BOLD:#} open {url}/runs, or run: untaken runs{flags}
 "
         )?;
         out.flush()

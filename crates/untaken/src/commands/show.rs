@@ -1,4 +1,5 @@
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use serde_json::Value;
 use untaken_model::RunPrefix;
@@ -20,6 +21,9 @@ pub(crate) struct Show {
     /// Open the context that a decision saw, by its state reference. Needs the key
     #[arg(long, value_name = "REF", conflicts_with = "raw")]
     state: Option<String>,
+    /// Write its page as one HTML file, which holds no raw payload
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["raw", "state", "json"])]
+    html: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -41,7 +45,9 @@ impl Show {
         }
         let payloads = self.raw.then(|| backend.raw(self.run.clone())).transpose()?;
         let run = backend.run(self.run)?;
-        if self.json {
+        if let Some(path) = &self.html {
+            return crate::input::save(path, untaken_pages::run::page(&run, None));
+        } else if self.json {
             let mut json = serde_json::json!(run);
             payloads.into_iter().for_each(|payloads| json["raw"] = payloads);
             return Ok(print_json(&json)?);

@@ -1,11 +1,11 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use arrow::json::WriterBuilder;
 use arrow::json::writer::JsonArray;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
+use untaken_query::{Room, Sheet};
+use untaken_server::Failure;
 use untaken_store::Access;
 
 use crate::backend::Rows;
@@ -44,13 +44,13 @@ impl Sql {
         let statement = if self.statement == "-" { read_statement()? } else { self.statement };
         let backend = self.location.open(Access::Read)?;
         let Rows { schema, mut batches } = backend.sql(&statement)?;
-        let header: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let sheet = Sheet::new(&schema, Room::ENDLESS);
         // Most queries that fail do so before their first row, and then nothing is printed.
         let batches = batches.next().transpose()?.map(Ok).into_iter().chain(batches);
         match self.format {
-            Format::Table => print_table(&header, batches),
+            Format::Table => print_table(sheet, batches),
             Format::Json => print_json(batches),
-            Format::Csv => print_csv(&header, batches),
+            Format::Csv => print_csv(sheet, batches),
         }
     }
 }
@@ -68,27 +68,26 @@ fn unprintable(error: ArrowError) -> Error {
     }
 }
 
-fn cells(batch: &RecordBatch, null: &str) -> Result<Vec<Vec<String>>> {
-    let options = FormatOptions::new().with_null(null);
-    let columns: Result<Vec<_>, _> =
-        batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options)).collect();
-    let columns = columns.map_err(unprintable)?;
-    Ok((0..batch.num_rows()).map(|row| columns.iter().map(|column| column.value(row).to_string()).collect()).collect())
-}
-
 /// Aligning needs the rows in memory, so a very long answer comes as several tables.
-fn print_table(header: &[&str], batches: impl Iterator<Item = Result<RecordBatch>>) -> Result {
+fn print_table(mut sheet: Sheet, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result {
     const ALIGNED_ROWS: usize = 20_000;
-    let (mut out, mut rows) = (stdout(), Vec::new());
+    let mut out = stdout();
     for batch in batches {
         let batch = batch?;
-        if rows.len() >= ALIGNED_ROWS && batch.num_rows() > 0 {
-            writeln!(out, "{}", terminal::table(header, rows.drain(..)))?;
+        if sheet.rows.len() >= ALIGNED_ROWS && batch.num_rows() > 0 {
+            writeln!(out, "{}", aligned(&mut sheet))?;
         }
-        rows.append(&mut cells(&batch, "NULL")?);
+        sheet.add(&batch).map_err(Failure::from)?;
     }
-    writeln!(out, "{}", terminal::table(header, rows.into_iter()))?;
+    writeln!(out, "{}", aligned(&mut sheet))?;
     Ok(out.flush()?)
+}
+
+/// Takes out the rows.
+fn aligned(sheet: &mut Sheet) -> String {
+    let header = Vec::from_iter(sheet.columns.iter().map(|it| it.name.as_str()));
+    let cells = |row: Vec<Option<String>>| row.into_iter().map(|cell| cell.unwrap_or_else(|| "NULL".into()));
+    terminal::table(&header, sheet.rows.drain(..).map(cells))
 }
 
 fn print_json(batches: impl Iterator<Item = Result<RecordBatch>>) -> Result {
@@ -102,25 +101,19 @@ fn print_json(batches: impl Iterator<Item = Result<RecordBatch>>) -> Result {
     Ok(writeln!(out).and_then(|()| out.flush())?)
 }
 
-fn print_csv(header: &[&str], batches: impl Iterator<Item = Result<RecordBatch>>) -> Result {
+fn print_csv(mut sheet: Sheet, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result {
     let (mut out, is_terminal) = (csv::Writer::from_writer(io::stdout().lock()), io::stdout().is_terminal());
-    let mut write = |row: Vec<String>, is_number: &dyn Fn(usize) -> bool| {
-        let row = row.into_iter().enumerate().map(|(column, cell)| match cell {
-            cell if !is_number(column) => untaken_store::bundle::as_text(&cell).into_owned(),
-            cell => cell,
-        });
-        out.write_record(row.map(|cell| if is_terminal { inert(&cell).into_owned() } else { cell })).map_err(|error| {
-            match error.into_kind() {
-                csv::ErrorKind::Io(error) => error,
-                other => io::Error::other(format!("{other:?}")),
-            }
+    let mut write = |row: Vec<String>| {
+        let row = row.into_iter().map(|cell| if is_terminal { inert(&cell).into_owned() } else { cell });
+        out.write_record(row).map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error,
+            other => io::Error::other(format!("{other:?}")),
         })
     };
-    write(header.iter().map(|&name| name.into()).collect(), &|_| false)?;
+    write(sheet.inert_header())?;
     for batch in batches {
-        let batch = batch?;
-        let is_number = |column| DataType::is_numeric(batch.column(column).data_type());
-        cells(&batch, "")?.into_iter().try_for_each(|row| write(row, &is_number))?;
+        sheet.add(&batch?).map_err(Failure::from)?;
+        sheet.drain_inert().try_for_each(&mut write)?;
     }
     Ok(out.flush()?)
 }

@@ -2,9 +2,8 @@
 
 use serde_json::json;
 use untaken_analysis::stats::{Estimate, Z_95};
-use untaken_ingest::Batch;
-use untaken_ingest::otlp::{self, Encoding, Signal};
-use untaken_model::{Evidence, Finding, Measure};
+use untaken_ingest::otlp;
+use untaken_model::{Evidence, Finding, Measure, Run};
 use untaken_replay::fixture::Turn;
 use untaken_replay::{Record, blame, compare};
 use untaken_store::Access;
@@ -64,16 +63,17 @@ pub(crate) fn of_blame(report: &blame::Report, record: &Record) -> Vec<Finding> 
 }
 
 impl Experiment {
-    /// A fixture needs no store, so it is no fault if the run is not at hand.
-    pub(crate) fn keep(&self, record: &Record, findings: &[Finding]) {
-        let Some(turn) = record.turns.last().filter(|_| !findings.is_empty()) else { return };
-        if let Err(Error::Failure(failure)) = self.store(turn, findings) {
+    /// Returns the run, with them. A fixture needs no store, so it is no fault if the run is not at hand.
+    pub(crate) fn keep(&self, record: &Record, findings: &[Finding]) -> Option<Run> {
+        let stored = self.store(record.turns.last().filter(|_| !findings.is_empty())?, findings);
+        if let Err(Error::Failure(failure)) = &stored {
             note(&format!("the figures are not kept with the run: {failure}"));
         }
+        stored.ok()
     }
 
-    fn store(&self, turn: &Turn, findings: &[Finding]) -> Result {
-        self.location.open(Access::Read)?.run(turn.run_id.to_string().parse().map_err(Error::usage)?)?;
+    fn store(&self, turn: &Turn, findings: &[Finding]) -> Result<Run> {
+        self.location.open(Access::Read)?.run(turn.run_id.into())?;
         let record = json!({
             "timeUnixNano": jiff::Timestamp::now().as_nanosecond().to_string(),
             "traceId": turn.run_id,
@@ -81,11 +81,8 @@ impl Experiment {
             "eventName": payload::EXPERIMENT_EVENT,
             "attributes": [{ "key": payload::OUTPUT, "value": { "stringValue": json!(findings).to_string() } }],
         });
-        let request = json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": [record] }] }] });
         let backend = self.location.open(Access::Write)?;
-        let mut batch = Batch::new(backend.limits());
-        otlp::decode(Signal::Logs, Encoding::Json, request.to_string().into(), &mut batch)
-            .map_err(Error::undetermined)?;
-        backend.import(batch).map(drop)
+        backend.import(otlp::batch_of(&record, backend.limits()).map_err(Error::undetermined)?)?;
+        backend.run(turn.run_id.into())
     }
 }

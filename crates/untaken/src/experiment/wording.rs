@@ -2,21 +2,11 @@
 
 use std::io::{self, Write};
 
-use untaken_analysis::stats::Estimate;
 use untaken_replay::End;
 use untaken_replay::compare::Cost;
+pub(crate) use untaken_wording::{difference, share};
 
 use crate::terminal::{DIM, NOTABLE, count, inert, number};
-
-/// "+0.70 (0.48 to 0.85)".
-pub(crate) fn difference(Estimate { value, low, high }: Estimate) -> String {
-    format!("{value:+.2} ({low:.2} to {high:.2})")
-}
-
-/// "30% (15% to 52%)".
-pub(crate) fn share(Estimate { value, low, high }: Estimate) -> String {
-    format!("{:.0}% ({:.0}% to {:.0}%)", value * 100.0, low * 100.0, high * 100.0)
-}
 
 pub(crate) fn line(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
     let lines: Vec<_> = text.lines().map(inert).collect();

@@ -2,14 +2,12 @@
 
 use std::io;
 
-use untaken_analysis::stats::Estimate;
 use untaken_model::{Finding, Measure};
 
-use super::Story;
-use crate::experiment::wording::{difference, share};
+use super::Teller;
 use crate::terminal::{self, BOLD, DIM, count};
 
-impl Story<'_> {
+impl Teller<'_> {
     pub(super) fn measured(&mut self) -> io::Result<()> {
         for findings in self.run.experiments.chunk_by(|a, b| a.measured_at == b.measured_at) {
             let when = findings[0].measured_at.map(|at| format!(" {} UTC", terminal::time(at))).unwrap_or_default();
@@ -20,22 +18,10 @@ impl Story<'_> {
             let is_news =
                 |it: &&Finding| it.measure != Measure::Leverage || it.is_cause || it.low > 0.0 || it.high < 0.0;
             findings.iter().filter(is_news).try_for_each(|finding| {
-                let (label, words) = words(finding);
+                let (label, words) = untaken_wording::finding(finding);
                 self.labelled((2, 11), label, [format!("{words}, on {}", count(finding.rollouts, "rollout"))])
             })?;
         }
         Ok(())
-    }
-}
-
-fn words(Finding { measure, subject, value, low, high, is_cause, .. }: &Finding) -> (&'static str, String) {
-    let estimate = Estimate { value: *value, low: *low, high: *high };
-    match measure {
-        Measure::Baseline => ("baseline", format!("{} bad from {subject}", share(estimate))),
-        Measure::Leverage => {
-            (if *is_cause { "cause" } else { "leverage" }, format!("{subject}: {}", difference(estimate)))
-        }
-        Measure::Effect => ("effect", format!("{subject}: {}", difference(estimate))),
-        Measure::Repair => ("repair", format!("{subject}: {} bad", share(estimate))),
     }
 }

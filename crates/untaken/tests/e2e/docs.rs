@@ -1,7 +1,6 @@
 //! The documents say what the code does. `UPDATE_DOCS=1` rewrites the generated ones.
 
 use serde_json::{Map, Value, json};
-use untaken_model::table::Kind;
 
 use crate::harness::{EXAMPLE, Folder, Output, items, repository, text};
 
@@ -41,16 +40,7 @@ fn the_tables_page_lists_every_column() {
     for table in untaken_query::public_tables() {
         page += &format!("\n## {}\n\n{}\n\n| Column | Type | Meaning |\n|---|---|---|\n", table.name, table.meaning);
         for column in table.columns {
-            let kind = match column.kind {
-                Kind::Id | Kind::Label | Kind::Text | Kind::Identity => "text",
-                Kind::Texts => "list of text",
-                Kind::Integer => "integer",
-                Kind::Integers => "list of integer",
-                Kind::Float => "float",
-                Kind::Boolean => "boolean",
-                Kind::Time => "timestamp",
-            };
-            page += &format!("| `{}` | {kind} | {} |\n", column.name, column.meaning);
+            page += &format!("| `{}` | {} | {} |\n", column.name, column.kind.noun(), column.meaning);
         }
     }
     check_generated("docs/tables.md", page);

@@ -123,7 +123,8 @@ async fn contents(store: &Arc<Store>, tenant: &Tenant) -> (Vec<String>, Vec<Run>
     let (mut rows, mut runs) = (Vec::new(), Vec::new());
     let reader = untaken_query::Reader { store: store.clone(), tenant: tenant.clone(), sees_names: true };
     for table in untaken_query::public_tables().filter(|it| !crate::harness::OF_SETTLING.contains(&it.name)) {
-        let stream = reader.sql(&format!("SELECT * FROM {}", table.name)).await.unwrap();
+        let stream =
+            reader.sql(&format!("SELECT * FROM {}", table.name), untaken_query::Patience::InAll).await.unwrap();
         for batch in stream.try_collect::<Vec<_>>().await.unwrap() {
             let cells = |row| {
                 batch.columns().iter().map(|column| array_value_to_string(column, row).unwrap()).collect::<Vec<_>>()

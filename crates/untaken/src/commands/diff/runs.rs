@@ -2,24 +2,13 @@
 
 use std::io::{self, Write};
 
-use untaken_analysis::diff::{self, Change, Diff, Divergence, Kind, Pair, Place, Writes};
+use untaken_analysis::diff::{self, Diff, Pair, Place, Writes};
 
-use crate::story::summary;
-use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, count, inert, shortened};
+use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, count, inert};
+use untaken_wording::{diff as words, summary};
 
 /// How many equal steps are shown on each side of a difference.
 const CONTEXT: usize = 3;
-
-fn change(change: &Change) -> String {
-    match change.kind {
-        Kind::Added | Kind::Removed => change.kind.meaning().into(),
-        kind => format!("{}: {} → {}", kind.meaning(), shortened(&change.a), shortened(&change.b)),
-    }
-}
-
-pub(crate) fn divergence(divergence: &Divergence) -> String {
-    format!("at {}, {}", divergence.name, change(&divergence.change))
-}
 
 fn step(pair: &Pair, out: &mut impl Write) -> io::Result<()> {
     let position =
@@ -39,20 +28,22 @@ fn step(pair: &Pair, out: &mut impl Write) -> io::Result<()> {
         position(&pair.b),
         inert(&place.name)
     )?;
-    pair.changes.iter().filter(|_| sign == '≠').try_for_each(|it| writeln!(out, "            {}", inert(&change(it))))
+    pair.changes
+        .iter()
+        .filter(|_| sign == '≠')
+        .try_for_each(|it| writeln!(out, "            {}", inert(&words::change(it))))
 }
 
 fn unknown(unknown: &[String], out: &mut impl Write) -> io::Result<()> {
     unknown.iter().try_for_each(|it| writeln!(out, "{NOTABLE}Not compared:{NOTABLE:#} {}", inert(it)))
 }
 
-pub(super) fn tell(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
-    let Some(first) = &diff.first_divergence else {
-        let verdict = if diff.same.is_some() { "They behave alike" } else { "No difference is seen" };
-        writeln!(out, "{BOLD}{verdict}{BOLD:#} in {}.", count(diff.steps.len() - 1, "step"))?;
+pub(crate) fn tell(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{BOLD}{}{BOLD:#}", inert(&words::headline(diff)))?;
+    if diff.first_divergence.is_none() {
         return unknown(&diff.unknown, out).and_then(|()| out.flush());
-    };
-    writeln!(out, "{BOLD}They first diverge {}{BOLD:#}\n\n{DIM}  A   B{DIM:#}", inert(&divergence(first)))?;
+    }
+    writeln!(out, "\n{DIM}  A   B{DIM:#}")?;
     for equal_or_not in diff.steps.chunk_by(|a, b| a.changes.is_empty() == b.changes.is_empty()) {
         let hidden = equal_or_not.len().saturating_sub(2 * CONTEXT);
         if hidden > 1 && equal_or_not[0].changes.is_empty() {
@@ -66,16 +57,8 @@ pub(super) fn tell(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
     unknown(&diff.unknown, out).and_then(|()| out.flush())
 }
 
-pub(super) fn tell_writes(writes: &Writes, out: &mut impl Write) -> io::Result<()> {
-    let (only_a, only_b, both) = (writes.only_a.len(), writes.only_b.len(), writes.both.len());
-    match writes.same {
-        Some(false) => {
-            writeln!(out, "{BOLD}Their writes differ:{BOLD:#} {only_a} only in A, {only_b} only in B, {both} in both.")?
-        }
-        Some(true) if both == 0 => writeln!(out, "{BOLD}Neither wrote anything.{BOLD:#}")?,
-        Some(true) => writeln!(out, "{BOLD}They made the same {}.{BOLD:#}", count(both, "write"))?,
-        None => writeln!(out, "{BOLD}No difference is seen{BOLD:#} in {}.", count(both, "write"))?,
-    }
+pub(crate) fn tell_writes(writes: &Writes, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{BOLD}{}{BOLD:#}", words::writes(writes))?;
     for (style, sign, list) in [(BAD, '-', &writes.only_a), (GOOD, '+', &writes.only_b), (PLAIN, ' ', &writes.both)] {
         for diff::Write { name, args, certain, position, .. } in list {
             let (arguments, doubt) = (

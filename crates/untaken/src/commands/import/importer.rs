@@ -127,11 +127,6 @@ impl file::Receiver for Reading<'_, '_> {
             _ => 1,
         };
         self.rule_out_foreign();
-        let place = match place {
-            Place::Whole => String::new(),
-            Place::Line(line) => format!(", line {line}"),
-            Place::Item(item) => format!(", item {item}"),
-        };
         self.importer.reject(count, &format!("{}{place}: {cause}", self.path.display()));
     }
 }

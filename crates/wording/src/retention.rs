@@ -1,13 +1,10 @@
 //! What each tier holds and for how long, in words that a privacy review can quote.
 
-use std::io::{self, Write};
-
 use untaken_analysis::Period;
 use untaken_model::Time;
-use untaken_store::{Holding, Position};
+use untaken_store::{Counts, Holding, Position};
 
-use crate::commands::maintain::accounts;
-use crate::terminal::{self, BOLD, bytes, count, inert, number};
+use crate::{bytes, count, number, time};
 
 fn kept_for(period: Period) -> String {
     if period.after(Time(0)) == Time(i64::MAX) {
@@ -25,12 +22,13 @@ fn holding(it: &Holding) -> String {
         "It holds {} in {}; the oldest arrived at {} UTC.{}",
         count(it.runs, "run"),
         bytes(it.bytes),
-        terminal::time(oldest),
+        time(oldest),
         overdue.unwrap_or_default()
     )
 }
 
-pub(super) fn tell(it: &Position, out: &mut impl Write) -> io::Result<()> {
+/// Each tier's name, and what is said of it.
+pub fn tiers(it: &Position) -> [(&'static str, Vec<String>); 6] {
     let (retention, sampling, ledger) = (it.keeping.retention, &it.keeping.sampling, &it.keeping.ledger);
     let sampled = match sampling.keep_rate {
         1.0 => "No agent run is sampled out.".into(),
@@ -44,7 +42,7 @@ pub(super) fn tell(it: &Position, out: &mut impl Write) -> io::Result<()> {
         .checkpoints
         .as_ref()
         .map(|to| format!("A checkpoint is copied to {} every {}.", to.display(), ledger.every));
-    let since = it.first_aggregate.map(|first| format!("They begin at {} UTC.", terminal::time(first)));
+    let since = it.first_aggregate.map(|first| format!("They begin at {} UTC.", time(first)));
     let rules = it.keeping.pin.iter().map(|rule| {
         format!(
             "A rule pins each run that fits `{}` for {}{}.",
@@ -53,7 +51,7 @@ pub(super) fn tell(it: &Position, out: &mut impl Write) -> io::Result<()> {
             if rule.payloads { ", with its payloads" } else { "" }
         )
     });
-    let tiers = [
+    let mut tiers = [
         ("Payload archive", vec![
             "Raw prompts, arguments and results, encrypted. It is the only place that has them.".into(),
             kept_for(if retention.hot.after(Time(0)) < retention.payloads.after(Time(0)) { retention.hot } else { retention.payloads }),
@@ -79,10 +77,16 @@ pub(super) fn tell(it: &Position, out: &mut impl Write) -> io::Result<()> {
             count(it.pinned_runs, "run"), number(it.held_runs), count(it.erased_runs, "run")
         )]),
     ];
-    for (tier, lines) in tiers {
-        writeln!(out, "{BOLD}{tier}{BOLD:#}")?;
-        lines.iter().try_for_each(|line| writeln!(out, "  {}", inert(line)))?;
-    }
-    rules.into_iter().try_for_each(|line| writeln!(out, "  {}", inert(&line)))?;
-    writeln!(out, "\n{}", accounts(&it.records)).and_then(|()| out.flush())
+    tiers[5].1.extend(rules);
+    tiers
+}
+
+pub fn accounts(records: &Counts) -> String {
+    let Counts { received, pending, stored, duplicate, rejected, sampled_out, expired, erased } = *records;
+    let always = [(stored, "stored"), (duplicate, "duplicate"), (rejected, "rejected"), (pending, "pending")];
+    let gone =
+        [(sampled_out, "sampled out"), (expired, "expired"), (erased, "erased")].into_iter().filter(|it| it.0 > 0);
+    let terms =
+        Vec::from_iter(always.into_iter().chain(gone).map(|(amount, what)| format!("{} {what}", number(amount))));
+    format!("Spans and log records: {} received = {}.", number(received), terms.join(" + "))
 }

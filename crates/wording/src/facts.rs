@@ -1,32 +1,24 @@
 //! Single facts, in words.
 
-use anstyle::Style;
 use serde_json::Value;
+use untaken_analysis::stats::Estimate;
 use untaken_model::*;
 
-use crate::terminal::{BAD, GOOD, NOTABLE, count, number};
+use crate::{count, difference, number, share};
 
-pub(super) const INFERRED: &str = "~";
+pub const INFERRED: &str = "~";
 
-pub(super) fn mark(is_inferred: bool) -> &'static str {
+pub fn mark(is_inferred: bool) -> &'static str {
     if is_inferred { INFERRED } else { "" }
 }
 
 /// Its status is unknown only because it has not been let run.
-pub(super) fn is_paused(action: &Action) -> bool {
+pub fn is_paused(action: &Action) -> bool {
     action.status == Status::Unknown && action.approval_status == Some(ApprovalStatus::Requested)
 }
 
-pub(super) fn status_style(status: Status) -> Style {
-    match status {
-        Status::Success => GOOD,
-        Status::Failed => BAD,
-        _ => NOTABLE,
-    }
-}
-
 /// The first few, and how many are left. The steps below give them all.
-pub(super) fn some_of(items: impl IntoIterator<Item = String>) -> Option<String> {
+pub fn some_of(items: impl IntoIterator<Item = String>) -> Option<String> {
     const NAMED: usize = 6;
     let mut items = items.into_iter();
     let named = items.by_ref().take(NAMED).collect::<Vec<_>>().join(", ");
@@ -38,12 +30,12 @@ pub(super) fn some_of(items: impl IntoIterator<Item = String>) -> Option<String>
 }
 
 /// A JSON summary without its quotes and outer braces. An authored line stays as it is.
-pub(crate) fn summary(json: &str) -> String {
+pub fn summary(json: &str) -> String {
     serde_json::from_str(json).map_or_else(|_| json.into(), |value| plain(&value, true))
 }
 
 /// As [`summary`], less the fields of which only a size and a hash are known.
-pub(super) fn brief_summary(json: &str) -> String {
+pub fn brief_summary(json: &str) -> String {
     fn thin(value: &mut Value) {
         value.as_array_mut().into_iter().flatten().for_each(thin);
         let Some(fields) = value.as_object_mut() else { return };
@@ -85,15 +77,19 @@ fn plain(value: &Value, is_outermost: bool) -> String {
     }
 }
 
-pub(super) fn rationale(line: Option<&str>, author: Option<Author>) -> Option<String> {
+pub fn rationale(line: Option<&str>, author: Option<Author>) -> Option<String> {
     line.map(
         |line| if author == Some(Author::Model) { format!("{line} (the model's own report)") } else { line.into() },
     )
 }
 
+/// One JSON value.
+pub fn value(json: &str) -> String {
+    json.parse::<u64>().map_or_else(|_| summary(json), number)
+}
+
 /// "amount 900 against a max of 500", from a field and two JSON values.
-fn comparison(field: Option<&str>, actual: Option<&str>, limit: Option<(Comparison, &str)>) -> String {
-    let value = |json: &str| json.parse::<u64>().map_or_else(|_| summary(json), number);
+pub fn comparison(field: Option<&str>, actual: Option<&str>, limit: Option<(Comparison, &str)>) -> String {
     let limit = limit.map(|(op, limit)| match op {
         Comparison::Max | Comparison::Min => format!("against a {op} of {}", value(limit)),
         Comparison::Equals => format!("where it must be {}", value(limit)),
@@ -104,7 +100,7 @@ fn comparison(field: Option<&str>, actual: Option<&str>, limit: Option<(Comparis
 }
 
 /// "amount 900 against a max of 500 (check large-refunds)", for each check that fired.
-pub(super) fn checks(json: &str) -> Vec<String> {
+pub fn checks(json: &str) -> Vec<String> {
     let checks = serde_json::from_str::<Vec<Value>>(json).unwrap_or_default().into_iter().map(|check| {
         let (actual, limit) = (check["actual"].to_string(), check["limit"].to_string());
         let op = check["op"].as_str().and_then(Comparison::parse);
@@ -115,12 +111,36 @@ pub(super) fn checks(json: &str) -> Vec<String> {
 }
 
 /// "too slow: expected_latency_ms 8,000 against a max of 5,000 (constraint sla)".
-pub(super) fn rejection(candidate: &Candidate) -> String {
-    let mut words = match (candidate.reason, &candidate.other) {
-        (Some(RejectionReason::Other), Some(sent)) => sent.to_string(),
-        (Some(reason), _) => reason.as_str().replace('_', " "),
-        (None, _) => "reason not recorded".into(),
+pub fn rejection(candidate: &Candidate) -> String {
+    let constraint = candidate.constraint_name.as_ref().map(|name| format!(" (constraint {name})"));
+    reason_and_test(candidate) + &constraint.unwrap_or_default()
+}
+
+/// "too slow: 8,000 ms against 5,000", where the reason says which field it is.
+pub fn branch(candidate: &Candidate) -> String {
+    let unit = match (candidate.reason, candidate.constraint_field.as_deref()) {
+        (Some(RejectionReason::TooSlow), Some("expected_latency_ms")) => Some(" ms"),
+        (Some(RejectionReason::OverBudget), Some("estimated_cost"))
+        | (Some(RejectionReason::BelowThreshold), Some("score")) => Some(""),
+        _ => None,
     };
+    match (unit, &candidate.constraint_actual, &candidate.constraint_limit) {
+        (Some(unit), Some(actual), Some(limit)) => {
+            format!("{}: {}{unit} against {}", reason(candidate), value(actual), value(limit))
+        }
+        _ => reason_and_test(candidate),
+    }
+}
+
+fn reason(candidate: &Candidate) -> String {
+    match (candidate.reason, &candidate.other) {
+        (Some(RejectionReason::Other), Some(sent)) => sent.to_string(),
+        (reason, _) => reason.map_or_else(|| "reason not recorded".into(), spoken),
+    }
+}
+
+fn reason_and_test(candidate: &Candidate) -> String {
+    let mut words = reason(candidate);
     let limit = candidate.constraint_op.zip(candidate.constraint_limit.as_deref());
     let test = comparison(candidate.constraint_field.as_deref(), candidate.constraint_actual.as_deref(), limit);
     match candidate.score {
@@ -128,22 +148,21 @@ pub(super) fn rejection(candidate: &Candidate) -> String {
         Some(score) => words += &format!(": score {score}"),
         None => {}
     }
-    candidate.constraint_name.iter().for_each(|name| words += &format!(" (constraint {name})"));
     words
 }
 
 /// "approval apr-311 granted by role:billing-lead".
-pub(super) fn approval(reference: Option<&str>, status: ApprovalStatus, approver: Option<&Identity>) -> String {
+pub fn approval(reference: Option<&str>, status: ApprovalStatus, approver: Option<&Identity>) -> String {
     let reference = reference.map(|reference| format!(" {reference}")).unwrap_or_default();
     let approver = approver.map(|approver| format!(" by {}", identity(approver))).unwrap_or_default();
     format!("approval{reference} {status}{approver}")
 }
 
-pub(super) fn identity(identity: &Identity) -> &str {
+pub fn identity(identity: &Identity) -> &str {
     if identity.is_sealed() { "<a name that needs the key>" } else { &identity.0 }
 }
 
-pub(super) fn policy(outcome: PolicyOutcome) -> &'static str {
+pub fn policy(outcome: PolicyOutcome) -> &'static str {
     match outcome {
         PolicyOutcome::Allow => "allowed",
         PolicyOutcome::Approve => "approval required",
@@ -151,4 +170,47 @@ pub(super) fn policy(outcome: PolicyOutcome) -> &'static str {
         PolicyOutcome::Deny => "denied",
         PolicyOutcome::Other => "other outcome",
     }
+}
+
+/// What a policy and an approver said of a call.
+pub fn permission(action: &Action) -> Option<String> {
+    let policy = action.policy_outcome.map(|outcome| {
+        let version = action
+            .policy_version
+            .as_ref()
+            .map(|version| format!(" by policy {version}{}", mark(action.is_inferred("policy_version"))))
+            .unwrap_or_default();
+        let record = action.policy_record.as_ref().map(|record| format!(" ({record})")).unwrap_or_default();
+        let is_idle = action.policy_mode == Some(PolicyMode::Observe) && outcome != PolicyOutcome::Allow;
+        format!("{}{version}{record}{}", policy(outcome), if is_idle { ", but not enforced" } else { "" })
+    });
+    let approval = action.approval_status.map(|status| {
+        approval(action.approval_ref.as_deref(), status, action.approver.as_ref())
+            + mark(action.is_inferred("approval_status"))
+    });
+    Some([policy, approval].into_iter().flatten().collect::<Vec<_>>().join("; ")).filter(|words| !words.is_empty())
+}
+
+/// A label, and the figure.
+pub fn finding(Finding { measure, subject, value, low, high, is_cause, .. }: &Finding) -> (&'static str, String) {
+    let estimate = Estimate { value: *value, low: *low, high: *high };
+    match measure {
+        Measure::Baseline => ("baseline", format!("{} bad from {subject}", share(estimate))),
+        Measure::Leverage => {
+            (if *is_cause { "cause" } else { "leverage" }, format!("{subject}: {}", difference(estimate)))
+        }
+        Measure::Effect => ("effect", format!("{subject}: {}", difference(estimate))),
+        Measure::Repair => ("repair", format!("{subject}: {} bad", share(estimate))),
+    }
+}
+
+/// "review: wrong, score 0.2".
+pub fn note(note: &Note) -> String {
+    let parts = [note.label.as_deref().map(String::from), note.score.map(|score| format!("score {score}"))];
+    some_of(parts.into_iter().flatten()).map_or_else(|| note.name.to_string(), |it| format!("{}: {it}", note.name))
+}
+
+/// A member of a closed set.
+pub fn spoken(value: impl ClosedSet) -> String {
+    value.as_str().replace('_', " ")
 }

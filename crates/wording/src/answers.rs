@@ -1,57 +1,14 @@
 //! The few lines that answer for the whole run.
 
 use std::collections::{BTreeSet, HashSet};
-use std::io;
 
 use untaken_model::*;
 
-use super::wording::{self, INFERRED, mark, some_of};
-use super::{Story, of};
-use crate::terminal::count;
-
-const LAYOUT: (usize, usize) = (0, 13);
+use crate::facts::{self, INFERRED, mark, some_of};
+use crate::{Story, count};
 
 impl Story<'_> {
-    pub(super) fn answers(&mut self) -> io::Result<()> {
-        let run = self.run;
-        if !run.overview.is_agent {
-            return self.labelled(
-                LAYOUT,
-                "Did",
-                [format!("{}, none of them an agent's", count(run.overview.spans, "span"))],
-            );
-        }
-        let links = [
-            ("Resumes", run.overview.resumes_run_id, "which was waiting"),
-            ("Resumed in", run.overview.resumed_by_run_id, "so its wait has ended"),
-        ];
-        for (label, other, meaning) in links {
-            self.labelled(
-                LAYOUT,
-                label,
-                other.map(|other| format!("run {other}, {meaning} (inferred from the thread){INFERRED}")),
-            )?;
-        }
-        let answers = [
-            ("Did", Some(self.did())),
-            ("Plan", (!run.overview.plan.is_empty()).then(|| run.overview.plan.join(" → "))),
-            ("Why", self.why()),
-            ("Passed over", Some(self.passed_over())),
-            ("Results", self.results()),
-            ("Permitted", Some(self.permitted())),
-            ("Committed", Some(self.committed())),
-            ("Kept", run.overview.sampling.map(|verdict| format!("because {}", verdict.meaning()))),
-            (
-                "Read from",
-                run.spans
-                    .is_empty()
-                    .then(|| "the cold tier, which has the consequential steps and what fed them".into()),
-            ),
-        ];
-        answers.into_iter().try_for_each(|(label, answer)| self.labelled(LAYOUT, label, answer))
-    }
-
-    fn did(&self) -> String {
+    pub fn did(&self) -> String {
         let actions = &self.run.actions;
         let noted = |label, test: &dyn Fn(&Action) -> bool| {
             Some(actions.iter().filter(|it| test(it)).count()).filter(|&n| n > 0).map(|n| format!("{n} {label}"))
@@ -64,8 +21,8 @@ impl Story<'_> {
                 _ => count(actions.len(), "action"),
             }),
             noted("failed", &|it| it.status == Status::Failed),
-            noted("paused for approval", &wording::is_paused),
-            noted("with an unknown outcome", &|it| it.status == Status::Unknown && !wording::is_paused(it)),
+            noted("paused for approval", &facts::is_paused),
+            noted("with an unknown outcome", &|it| it.status == Status::Unknown && !facts::is_paused(it)),
             noted("unplanned", &|it| it.plan_position.as_deref() == Some("unplanned")),
         ];
         let calls = Some(self.run.overview.model_calls)
@@ -74,7 +31,7 @@ impl Story<'_> {
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ") + &calls.unwrap_or_default()
     }
 
-    fn why(&self) -> Option<String> {
+    pub fn why(&self) -> Option<String> {
         let actions = &self.run.actions;
         (!actions.is_empty()).then(|| match actions.iter().filter(|action| action.rationale.is_some()).count() {
             0 => "not recorded".into(),
@@ -82,7 +39,7 @@ impl Story<'_> {
         })
     }
 
-    fn passed_over(&self) -> String {
+    pub fn passed_over(&self) -> String {
         let run = self.run;
         let selected = run.candidates.iter().filter(|it| it.selected).map(|it| &it.name);
         let mut seen: HashSet<_> = selected.chain(run.actions.iter().map(|it| &it.name)).collect();
@@ -103,7 +60,7 @@ impl Story<'_> {
         }
     }
 
-    fn results(&self) -> Option<String> {
+    pub fn results(&self) -> Option<String> {
         let of_actions = self.run.actions.iter().filter_map(|it| Some((it, it.result_use?)));
         // A write is made for its effect, so an unused receipt is no news.
         let of_actions =
@@ -117,19 +74,19 @@ impl Story<'_> {
             counted(ResultUse::Used, "fed a later step"),
             counted(ResultUse::InReply, "quoted in a reply"),
             counted(ResultUse::Unknown, "of unknown use"),
-            some_of(with(ResultUse::NoUseSeen).map(|&(span, _)| self.index.name(span)))
+            some_of(with(ResultUse::NoUseSeen).map(|&(span, _)| self.name(span)))
                 .map(|names| format!("no use seen of {names}")),
         ];
         let is_inferred = !self.run.influences.iter().any(|it| it.evidence == Evidence::Recorded);
         (!uses.is_empty()).then(|| parts.into_iter().flatten().collect::<Vec<_>>().join("; ") + mark(is_inferred))
     }
 
-    fn permitted(&self) -> String {
+    pub fn permitted(&self) -> String {
         let run = self.run;
-        let principal = run.overview.principal.as_ref().map(|it| format!("on behalf of {}", wording::identity(it)));
+        let principal = run.overview.principal.as_ref().map(|it| format!("on behalf of {}", facts::identity(it)));
         let approvals = some_of(run.approvals.iter().map(|it| {
             let covered = it.action.as_ref().map(|action| format!(" for {action}")).unwrap_or_default();
-            wording::approval(it.approval_ref.as_deref(), it.status, it.approver.as_ref())
+            facts::approval(it.approval_ref.as_deref(), it.status, it.approver.as_ref())
                 + &covered
                 + mark(it.evidence == Evidence::Inferred)
         }));
@@ -137,7 +94,7 @@ impl Story<'_> {
             it.policy_mode == Some(PolicyMode::Observe)
                 && it.policy_outcome.is_some_and(|it| it != PolicyOutcome::Allow)
         };
-        let overruled = some_of(run.actions.iter().filter(|it| is_overruled(it)).map(|it| self.index.name(it.span_id)));
+        let overruled = some_of(run.actions.iter().filter(|it| is_overruled(it)).map(|it| self.name(it.span_id)));
         let overruled = overruled.map(|names| format!("an enforced policy would have held or changed {names}"));
         let outcomes = || {
             run.actions
@@ -165,7 +122,7 @@ impl Story<'_> {
                 && it.approval_status != Some(ApprovalStatus::Granted)
                 && matches!(it.status, Status::Success | Status::Partial)
         };
-        let unapproved = some_of(run.actions.iter().filter(is_unapproved).map(|it| self.index.name(it.span_id)));
+        let unapproved = some_of(run.actions.iter().filter(is_unapproved).map(|it| self.name(it.span_id)));
         let unapproved = unapproved.map(|names| format!("{names} needed an approval and ran with none granted"));
         let resumed = run
             .overview
@@ -177,12 +134,13 @@ impl Story<'_> {
         if parts.is_empty() { "no policy or approval recorded".into() } else { parts.join("; ") }
     }
 
-    fn committed(&self) -> String {
+    pub fn committed(&self) -> String {
         let run = self.run;
-        let uncertain = run.commitments.iter().filter(|it| !it.certain).map(|it| self.index.name(it.span_id));
+        let uncertain = run.commitments.iter().filter(|it| !it.certain).map(|it| self.name(it.span_id));
         let uncertain = some_of(uncertain).map(|names| format!("{names} may have committed{INFERRED}"));
         let point = run.overview.commitment_span_id.map(|span| {
-            let how: Vec<_> = of(&self.index.commitments, span)
+            let how: Vec<_> = self
+                .commitments(span)
                 .iter()
                 .filter(|it| it.certain)
                 .map(|it| match it.kind {
@@ -192,7 +150,7 @@ impl Story<'_> {
                     _ => format!("an irreversible write{}", mark(it.evidence == Evidence::Inferred)),
                 })
                 .collect();
-            format!("at {}: {}", self.index.name(span), how.join(" and "))
+            format!("at {}: {}", self.name(span), how.join(" and "))
         });
         if point.is_some() || uncertain.is_some() {
             return [point, uncertain].into_iter().flatten().collect::<Vec<_>>().join("; ");

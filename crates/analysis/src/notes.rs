@@ -1,0 +1,46 @@
+//! Notes and scores. Each arrives as an evaluation event of its run, so it is kept and erased with the run.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+use untaken_ingest::{Evaluation, Step};
+use untaken_model::{Note, Run, Time};
+use untaken_privacy::Summariser;
+use untaken_vocabulary::payload;
+
+/// An evaluation that names a response is about the model call that gave it, whichever span it was sent on.
+pub(crate) fn read(evaluations: &[Evaluation<'_>], steps: &[Step<'_>], summariser: &Summariser<'_>) -> Vec<Note> {
+    let responses = steps.iter().filter(|_| !evaluations.is_empty());
+    let responses: HashMap<_, _> = responses.filter_map(|it| Some((it.model.response_id.some()?, it.id))).collect();
+    let note = |&Evaluation { span, time, attributes }: &Evaluation<'_>| Note {
+        span_id: responses.get(&attributes.get("gen_ai.response.id")).copied().or(span),
+        noted_at: time.try_into().ok().filter(|&it| it > 0).map(Time),
+        name: summariser.name(attributes.get(payload::EVALUATION_NAME)).unwrap_or_else(|| "evaluation".into()),
+        label: summariser.name(attributes.get(payload::EVALUATION_LABEL)),
+        score: attributes.get(payload::EVALUATION_SCORE).float().filter(|it| it.is_finite()),
+        text: summariser.line(attributes.get(payload::EVALUATION_TEXT)).map(|line| line.text),
+        noted_by: summariser.name(attributes.get(payload::NOTED_BY)),
+        is_current: true,
+    };
+    evaluations.iter().map(note).collect()
+}
+
+/// Each note once, the oldest first.
+pub(crate) fn add(run: &mut Run, notes: Vec<Note>) {
+    if notes.is_empty() && run.notes.is_empty() {
+        return;
+    }
+    let roots: HashSet<_> = run.spans.iter().filter(|it| it.parent_span_id.is_none()).map(|it| it.span_id).collect();
+    run.notes.extend(notes.into_iter().map(|it| Note { span_id: it.span_id.filter(|id| !roots.contains(id)), ..it }));
+    let content = |it: &Note| {
+        (it.noted_at, it.span_id, it.name.clone(), it.label.clone(), it.score.map(f64::to_bits), it.text.clone())
+    };
+    run.notes.sort_by_cached_key(content);
+    run.notes.dedup_by_key(|it| content(it));
+    let mut judged = HashSet::default();
+    for note in run.notes.iter_mut().rev() {
+        note.is_current = !note.is_verdict() || judged.insert((note.span_id, note.name.clone()));
+    }
+    let labels = run.notes.iter().filter(|it| it.is_current).filter_map(|it| it.label.clone());
+    run.overview.labels = BTreeSet::from_iter(labels).into_iter().collect();
+}

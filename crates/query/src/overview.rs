@@ -1,0 +1,249 @@
+//! The figures of a workflow. Counts, times, tokens and cost come from the aggregates, and so cover every run. Routes
+//! and limits come from the hot tier.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use untaken_model::{Comparison, PolicyOutcome, RejectionReason, Text, Time};
+
+use crate::list::{self, Conditions, text, time};
+use crate::tables::{Audience, Session};
+use crate::{Answer, Error, Filter, NO_ROUTE, Reader, parsed};
+
+const HOUR: i64 = 3_600_000_000_000;
+/// The lengths that a period can have, in hours.
+const PERIODS: [i64; 7] = [1, 3, 6, 24, 7 * 24, 30 * 24, 365 * 24];
+const MAX_PERIODS: i64 = 60;
+/// How far past its limit a rejected value is at most, as a share of the limit, in each band but the last.
+pub const BANDS: [f64; 4] = [0.1, 0.25, 0.5, 1.0];
+
+/// Which runs are counted. The aggregates are by the hour, so both times are rounded down to one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Window {
+    /// By default, all of them together.
+    pub workflow: Option<String>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Figures {
+    pub runs: i64,
+    pub succeeded: i64,
+    pub failed: i64,
+    pub partial: i64,
+    pub awaiting_approval: i64,
+    pub calls: i64,
+    pub failed_calls: i64,
+    /// The calls that an enforced policy denied.
+    pub denials: i64,
+    pub input_tokens: i64,
+    pub output_tokens: i64,
+    /// Of the runs that have one.
+    pub cost: Option<f64>,
+    pub costed_runs: i64,
+    pub decision_p50_ms: Option<f64>,
+    pub decision_p95_ms: Option<f64>,
+    pub upstream_p50_ms: Option<f64>,
+    pub upstream_p95_ms: Option<f64>,
+}
+
+/// The columns of [`Figures`].
+const FIGURES: &str = "
+    sum(runs) AS runs, sum(runs) FILTER (WHERE status = 'success') AS succeeded,
+    sum(runs) FILTER (WHERE status = 'failed') AS failed, sum(runs) FILTER (WHERE status = 'partial') AS partial,
+    sum(runs) FILTER (WHERE status = 'awaiting_approval') AS awaiting_approval,
+    sum(calls) AS calls, sum(calls) FILTER (WHERE status = 'failed') AS failed_calls,
+    sum(verdicts) FILTER (WHERE policy_outcome = 'deny') AS denials,
+    sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens, sum(cost) AS cost, sum(costed_runs) AS costed_runs,
+    percentile_ms(decision_histogram, 0.5) AS decision_p50_ms, percentile_ms(decision_histogram, 0.95) AS decision_p95_ms,
+    percentile_ms(upstream_histogram, 0.5) AS upstream_p50_ms, percentile_ms(upstream_histogram, 0.95) AS upstream_p95_ms";
+
+/// A workflow or an action.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Named {
+    pub name: Option<Text>,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Period {
+    pub start: Time,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Route {
+    pub route: Text,
+    /// Among the runs that are kept.
+    pub runs: i64,
+    /// Among all, by the weights that sampling gave.
+    pub estimated_runs: f64,
+    pub failed: i64,
+    pub first_seen: Time,
+}
+
+/// What one constraint closed, under one limit.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Closed {
+    pub constraint: Text,
+    pub reason: Option<RejectionReason>,
+    pub field: Option<Text>,
+    pub op: Option<Comparison>,
+    /// As JSON.
+    pub limit: Option<Text>,
+    pub candidate: Text,
+    pub times: i64,
+    /// Of the rejected numbers, the nearest to the limit.
+    pub nearest: Option<f64>,
+    /// How many were past the limit by up to 10%, 25%, 50% and 100% of it, and by more.
+    pub bands: Vec<i64>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Verdicts {
+    pub action: Text,
+    pub policy_outcome: PolicyOutcome,
+    pub times: i64,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "WorkflowOverview")]
+pub struct Overview {
+    pub window: Window,
+    pub total: Figures,
+    pub period_hours: i64,
+    /// Those in which anything happened, the earliest first.
+    pub periods: Vec<Period>,
+    /// The 50 that were called most.
+    pub actions: Vec<Named>,
+    pub common_routes: Vec<Route>,
+    /// Of the rest, those that were first taken most lately.
+    pub novel_routes: Vec<Route>,
+    pub closed: Vec<Closed>,
+    pub verdicts: Vec<Verdicts>,
+}
+
+impl Window {
+    fn rounded(&self) -> Self {
+        let [since, until] =
+            [self.since, self.until].map(|it| it.map(|Time(it)| Time(it.saturating_sub(it.rem_euclid(HOUR)))));
+        Self { since, until, workflow: self.workflow.clone() }
+    }
+
+    fn of_aggregates(&self) -> Conditions {
+        let mut conditions = Conditions::default();
+        conditions.add("workflow = ?", text(self.workflow.as_deref()));
+        conditions.add("hour >= ?", time(self.since));
+        conditions.add("hour < ?", time(self.until));
+        conditions
+    }
+
+    /// The same runs, as a list.
+    pub fn filter(&self) -> Filter {
+        let Self { workflow, since, until } = self.rounded();
+        Filter { workflow, since, until, ..Filter::default() }
+    }
+}
+
+async fn closed(session: &Session, runs: &Conditions) -> Result<Vec<Closed>, Error> {
+    let bands = (0..=BANDS.len()).map(|band| {
+        let above = band.checked_sub(1).map_or(-1.0, |below| BANDS[below]);
+        let up_to =
+            BANDS.get(band).map(|most| format!(" AND past <= {most:?} * abs(bound) * 1.000001")).unwrap_or_default();
+        format!("count(*) FILTER (WHERE past > {above:?} * abs(bound) * 1.000001{up_to})")
+    });
+    let statement = format!(
+        "WITH numbers AS (
+             SELECT *, CASE WHEN constraint_op IN ('max', 'min') THEN TRY_CAST(constraint_actual AS DOUBLE) END AS actual,
+                       TRY_CAST(constraint_limit AS DOUBLE) AS bound
+             FROM candidates WHERE constraint_name IS NOT NULL AND run_id IN (SELECT run_id FROM runs WHERE $where))
+         SELECT constraint_name AS \"constraint\", reason, constraint_field AS field, constraint_op AS op, constraint_limit AS \"limit\",
+                name AS candidate, count(*) AS times, CASE WHEN constraint_op = 'max' THEN min(actual) ELSE max(actual) END AS nearest,
+                [{}] AS bands
+         FROM (SELECT *, abs(actual - bound) AS past FROM numbers)
+         GROUP BY constraint_name, reason, constraint_field, constraint_op, constraint_limit, name ORDER BY times DESC, 1, 6 LIMIT 50",
+        Vec::from_iter(bands).join(", ")
+    );
+    parsed(&runs.collect(session, &statement).await?)
+}
+
+/// The common ones, and the novel.
+async fn routes(session: &Session, window: &Window) -> Result<(Vec<Route>, Vec<Route>), Error> {
+    const LISTED: usize = 8;
+    // A route is not novel for being new to the window.
+    let runs = list::conditions(session, &Filter { since: None, ..window.filter() });
+    let within = format!(
+        "CAST(coalesce(started_at, arrived_at) AS BIGINT) >= {}",
+        window.since.map_or(i64::MIN + 1, |it| it.0.max(i64::MIN + 1))
+    );
+    let statement = |having, order| {
+        format!(
+            "SELECT coalesce(route, '{NO_ROUTE}') AS route, count(*) FILTER (WHERE {within}) AS runs,
+                    sum(coalesce(weight, 1)) FILTER (WHERE {within}) AS estimated_runs,
+                    count(*) FILTER (WHERE {within} AND status = 'failed') AS failed, min(coalesce(started_at, arrived_at)) AS first_seen
+             FROM runs WHERE $where GROUP BY runs.route HAVING {having}({within}) ORDER BY {order} DESC, 1 LIMIT {}",
+            2 * LISTED
+        )
+    };
+    let mut common: Vec<Route> = parsed(&runs.collect(session, &statement("bool_or", "estimated_runs")).await?)?;
+    common.truncate(common.iter().take(LISTED).take_while(|it| it.estimated_runs > 1.0).count());
+    let novel: Vec<Route> = parsed(&runs.collect(session, &statement("bool_and", "first_seen")).await?)?;
+    let novel =
+        Vec::from_iter(novel.into_iter().filter(|it| common.iter().all(|known| known.route != it.route)).take(LISTED));
+    Ok((common, novel))
+}
+
+impl Reader {
+    /// The busiest first.
+    pub fn workflows<'a>(&'a self, window: &'a Window) -> Answer<'a, Vec<Named>> {
+        Box::pin(async move {
+            let session = Session::open(self, Audience::Engine).await?;
+            let statement = format!(
+                "SELECT workflow AS name, {FIGURES} FROM aggregates WHERE $where GROUP BY workflow ORDER BY 2 DESC, 1"
+            );
+            parsed(&window.rounded().of_aggregates().collect(&session, &statement).await?)
+        })
+    }
+
+    pub fn overview<'a>(&'a self, window: &'a Window) -> Answer<'a, Overview> {
+        #[derive(Default, Deserialize)]
+        struct Whole {
+            first: Option<Time>,
+            last: Option<Time>,
+            #[serde(flatten)]
+            figures: Figures,
+        }
+        Box::pin(async move {
+            let (session, window) = (Session::open(self, Audience::Engine).await?, window.rounded());
+            let conditions = window.of_aggregates();
+            let select = async |columns: &str, rest: &str| {
+                conditions.collect(&session, &format!("SELECT {columns} FROM aggregates WHERE $where {rest}")).await
+            };
+            let whole = select(&format!("min(hour) AS first, max(hour) AS last, {FIGURES}"), "").await?;
+            let Whole { first, last, figures: total } = parsed(&whole)?.pop().unwrap_or_default();
+            let hours = first.zip(last).map_or(0, |(first, last)| last.0 / HOUR - first.0 / HOUR);
+            let period_hours = PERIODS.into_iter().find(|it| hours / it < MAX_PERIODS).unwrap_or(3650 * 24);
+            let periods = format!("date_bin(INTERVAL '{period_hours} hours', hour) AS start, {FIGURES}");
+            let actions = format!("action AS name, {FIGURES}");
+            let verdicts = "action, policy_outcome, sum(verdicts) AS times";
+            let (common_routes, novel_routes) = routes(&session, &window).await?;
+            Ok(Overview {
+                total,
+                period_hours,
+                periods: parsed(&select(&periods, "GROUP BY 1 ORDER BY 1").await?)?,
+                actions: parsed(&select(&actions, "AND calls > 0 GROUP BY 1 ORDER BY calls DESC, 1 LIMIT 50").await?)?,
+                common_routes,
+                novel_routes,
+                closed: closed(&session, &list::conditions(&session, &window.filter())).await?,
+                verdicts: parsed(
+                    &select(verdicts, "AND verdicts > 0 GROUP BY 1, 2 ORDER BY 3 DESC, 1 LIMIT 50").await?,
+                )?,
+                window,
+            })
+        })
+    }
+}
