@@ -51,6 +51,6 @@ pub fn assemble(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) -> O
 /// Adds the notes among late records to a run whose payloads have gone.
 pub fn annotate(mut run: Run, late: &Bundle, rules: &Rules, keys: &Keys) -> Run {
     let (records, arena) = (Records::new(late), Bump::new());
-    notes::add(&mut run, notes::read(&records.evaluations(&arena), &[], &Summariser::new(keys, &rules.privacy)));
+    notes::add(&mut run, notes::read(&records.evaluations(&arena), None, &Summariser::new(keys, &rules.privacy)));
     run
 }

@@ -3,15 +3,25 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use untaken_ingest::{Evaluation, Step};
+use untaken_ingest::Evaluation;
 use untaken_model::{Note, Run, Time};
 use untaken_privacy::Summariser;
 use untaken_vocabulary::payload;
 
+use crate::shape::Shape;
+
 /// An evaluation that names a response is about the model call that gave it, whichever span it was sent on.
-pub(crate) fn read(evaluations: &[Evaluation<'_>], steps: &[Step<'_>], summariser: &Summariser<'_>) -> Vec<Note> {
-    let responses = steps.iter().filter(|_| !evaluations.is_empty());
-    let responses: HashMap<_, _> = responses.filter_map(|it| Some((it.model.response_id.some()?, it.id))).collect();
+pub(crate) fn read(
+    evaluations: &[Evaluation<'_>],
+    shape: Option<&Shape<'_>>,
+    summariser: &Summariser<'_>,
+) -> Vec<Note> {
+    let turns = shape
+        .filter(|_| !evaluations.is_empty())
+        .into_iter()
+        .flat_map(|shape| shape.turns.iter().map(|it| (it, shape.steps[it.step].id)));
+    let responses: HashMap<_, _> =
+        turns.filter_map(|(turn, span)| Some((turn.call.response_id.some()?, span))).collect();
     let note = |&Evaluation { span, time, attributes }: &Evaluation<'_>| Note {
         span_id: responses.get(&attributes.get("gen_ai.response.id")).copied().or(span),
         noted_at: time.try_into().ok().filter(|&it| it > 0).map(Time),

@@ -67,7 +67,7 @@ pub(crate) fn build(
     builder.overview(is_waiting);
     builder.gaps();
     let mut run = builder.run;
-    notes::add(&mut run, notes::read(evaluations, &shape.steps, &summariser));
+    notes::add(&mut run, notes::read(evaluations, Some(shape), &summariser));
     let mentions = Some(Mentions { hashes: summariser.into_mentions() }).filter(|it| !it.hashes.is_empty());
     Run { mentions: mentions.into_iter().collect(), ..run }
 }

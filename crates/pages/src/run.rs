@@ -47,6 +47,7 @@ pub fn page(run: &Run, viewer: Option<&Viewer>) -> Page {
                     (view.plan())
                     (view.timeline())
                     section.card #panel hidden aria-label="The selected step" aria-live="polite" {}
+                    @if !view.steps.is_empty() { p.hint { "Select a step for its fourteen parts and its whole envelope." } }
                 }
             }
             (view.measured())

@@ -128,6 +128,7 @@ pub fn branch(candidate: &Candidate) -> String {
         (Some(unit), Some(actual), Some(limit)) => {
             format!("{}: {}{unit} against {}", reason(candidate), value(actual), value(limit))
         }
+        _ if candidate.constraint_field.as_deref() == Some("name") => reason(candidate),
         _ => reason_and_test(candidate),
     }
 }

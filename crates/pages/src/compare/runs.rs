@@ -101,6 +101,7 @@ impl Sides<'_> {
         };
         html! {
             @if let Some(span) = place.span_id.filter(|_| self.is_served) { a.plain data-stop[side == 0] href={ (link::run(place.run_id)) "#step-" (span) } { (name) } } @else { (name) }
+            @if let Some(story) = story.filter(|_| place.span_id.is_none()) { " " (marks::status(story.run.overview.status)) }
             @if let Some(action) = action {
                 span.args { "(" (untaken_wording::shortened(&action.args.as_deref().map_or("…".into(), summary))) ")" } " " (marks::status(action.status))
             }

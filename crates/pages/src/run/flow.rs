@@ -42,9 +42,17 @@ impl View<'_> {
             }
         }
         let mut uses = Uses::new();
-        for influence in &self.run.influences {
+        // A value that many results repeat has an arrow from the first. Each of the others has one to its first user.
+        let (firsts, others): (Vec<_>, Vec<_>) =
+            self.run.influences.iter().partition(|it| it.is_first || it.evidence == Evidence::Recorded);
+        for (is_first, influence) in
+            firsts.into_iter().map(|it| (true, it)).chain(others.into_iter().map(|it| (false, it)))
+        {
             let from = influence.from_span_id.map_or(Some(&0), |span| rows.get(&span));
-            if let Some((&from, &to)) = from.zip(rows.get(&influence.to_span_id)).filter(|(from, to)| from < to) {
+            if let Some((&from, &to)) = from.zip(rows.get(&influence.to_span_id))
+                && from < to
+                && (is_first || !uses.contains_key(&from))
+            {
                 *uses.entry(from).or_default().entry(to).or_insert(true) &= influence.evidence == Evidence::Inferred;
             }
         }
@@ -103,7 +111,7 @@ impl Flow {
                 line.dashed[line.last_recorded <= row] x1=(x) x2=(x) y2="100%" {}
             }
             @if let Some(&is_inferred) = line.users.get(&row) {
-                path.dashed[is_inferred] d={ "M" (x) " 0V9q0 7 7 7H" (edge - 5) } {}
+                path.dashed[is_inferred] d={ "M" (edge - 5) " 16H" (x + 7) "q-7 0-7-7V0" } {}
                 path.tip d={ "M" (edge) " 16l-7-4v8z" } {}
             }
         } } } } }

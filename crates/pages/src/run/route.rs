@@ -1,6 +1,6 @@
 //! The picture of the route: the path taken, and each road that was not.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use maud::{Markup, html};
 use untaken_model::*;
@@ -71,7 +71,7 @@ impl View<'_> {
         let (span, told) = (step.span_id(), self.told(step));
         let is_commitment = self.run.overview.commitment_span_id == Some(span);
         let spans = [Some(span), told.decision.map(|it| it.decision_id).filter(|&it| it != span)];
-        let used: Vec<_> = spans.iter().flatten().flat_map(|&span| self.story.sources(span)).collect();
+        let used = self.used(spans.into_iter().flatten());
         html! { div.step.after[is_after].commitment[is_commitment] id={ "step-" (span) } data-row=(row) data-sources=(flow.sources(row)) {
             @if let Some(fork) = told.decision.and_then(|it| self.fork(it)) { div.row.fork { (flow.passing(row)) (fork) } }
             div.row.taken.(told.kind).unused[told.is_unused] {
@@ -80,13 +80,34 @@ impl View<'_> {
                 a.head data-stop href={ "#step-" (span) } { (told.head) }
                 @if is_commitment { p.point { "◆ Point of commitment" (inferred(self.story.commitments(span).iter().all(|it| it.evidence == Evidence::Inferred))) } }
                 (told.lines)
-                @for line in used.iter().take(3) { p.used { (sentence(&shortened(line))) } }
-                @if used.len() > 3 { p.used { "and " (count(used.len() - 3, "more source")) } }
+                (used)
                 @for finding in spans.iter().flatten().filter_map(|span| leverages.get(span)) {
                     p { span.measured { @if finding.is_cause { b { "the cause: " } } "leverage " (wording::difference(estimate(finding))) } }
                 }
             }
         } }
+    }
+
+    /// Each source once. The step in full says which argument came from which.
+    fn used(&self, spans: impl Iterator<Item = SpanId>) -> Markup {
+        const NAMED: usize = 5;
+        let mut sources = BTreeMap::new();
+        for it in spans.flat_map(|span| self.story.influences(span)) {
+            let action = it.from_span_id.and_then(|span| self.story.action(span));
+            let source = (action.map(|it| it.position), it.from_span_id, it.source, it.from_name.as_deref());
+            *sources.entry(source).or_insert(true) &= it.evidence == Evidence::Inferred;
+        }
+        html! { @if !sources.is_empty() { p.used {
+            @for (at, (&(_, span, origin, tool), &is_inferred)) in sources.iter().take(NAMED).enumerate() {
+                @if at > 0 { ", " }
+                (fact(is_inferred, match span {
+                    Some(span) => self.story.name(span),
+                    None if origin == Origin::User => "the user’s message".into(),
+                    None => format!("{} in an earlier turn", tool.unwrap_or("a call")),
+                }))
+            }
+            @if sources.len() > NAMED { " and " (number(sources.len() - NAMED)) " more" }
+        } } }
     }
 
     fn told<'s>(&'s self, step: Step<'s>) -> Told<'s> {

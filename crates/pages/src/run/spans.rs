@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use maud::{Markup, html};
 use serde_json::Value;
-use untaken_model::{Run, Span, SpanId};
+use untaken_model::{Role, Run, Span, SpanId};
 use untaken_wording::{count, duration, summary};
 
 use super::View;
@@ -53,7 +53,7 @@ pub(super) fn table(run: &Run) -> Markup {
         @for (at, stretch) in in_order(&run.spans).chunks(100).enumerate() { div.stretch.far[at > 0] { @for &(depth, span) in stretch {
             details {
                 summary data-stop {
-                    span.name { span.muted aria-hidden="true" { ("· ".repeat(depth.min(DEEPEST))) } (span.name) " " span.tag { (span.role) }
+                    span.name { span.muted aria-hidden="true" { ("· ".repeat(depth.min(DEEPEST))) } (span.name) @if span.role != Role::Other { " " span.tag { (span.role) } }
                         @if span.error { " " (badge("bad", "✕", "error")) }
                     }
                     svg.meter height="8" aria-hidden="true" { @if let Some((start, length)) = start(span).zip(span.duration_ns) {

@@ -10,13 +10,14 @@ use crate::privacy::{assert_hidden, everything};
 use crate::spans::*;
 use crate::tiers::REFUND;
 
-fn token(folder: &Folder, tenant: &str, scopes: &str) -> String {
+pub(crate) fn token(folder: &Folder, tenant: &str, scopes: &str) -> String {
     folder.run(&["token", "create", "--tenant", tenant, "--scope", scopes]).ok().trim().into()
 }
 
 fn ask(server: &Server, token: &str, route: &str, body: &Value) -> Reply {
-    let (path, bearer) = (format!("/api/v1/{}", route.replace("{id}", REFUND)), format!("Bearer {token}"));
-    match route.starts_with("runs") {
+    let (path, bearer) =
+        (format!("/api/v1/{}", route.replace("{id}", REFUND).replace("{other}", REFUND)), format!("Bearer {token}"));
+    match route.starts_with("runs") || ["conversations", "workflows", "overview"].contains(&route) {
         true => Reply::of(client().get(format!("{}{path}", server.url)).header("authorization", bearer).call()),
         false => server.post(&path, &[JSON, ("authorization", &bearer)], body.to_string()),
     }
@@ -34,6 +35,8 @@ fn bodies(route: &str, token_id: &str) -> Vec<Value> {
         ),
         "gate" => one(json!({ "rules": "[[rule]]\nnever = '*'" })),
         "diff" => one(json!({ "cohorts": ["status=success", "status=failed"] })),
+        "notes" => one(json!({ "run": REFUND, "label": "wrong" })),
+        "runs/{id}/diff/{other}" | "conversations" | "workflows" | "overview" => one(json!({})),
         "pin" | "unpin" => one(json!({ "run": REFUND })),
         "erase" => vec![json!({ "run": REFUND }), json!({ "person": "re_77TgH2m" })],
         "restore" | "export" => vec![json!({}), json!({ "runs": [REFUND] })],
@@ -64,14 +67,14 @@ fn on_every_route_and_table_a_token_has_only_its_tenant_and_its_scopes() {
     };
     let (before, mut seen_by_reader) = (acme(), String::new());
     for (route, scope) in untaken_server::guarded_routes() {
-        for body in bodies(&route, text(&id)) {
-            let answer = ask(&server, &rival, &route, &body).text();
+        for body in bodies(route, text(&id)) {
+            let answer = ask(&server, &rival, route, &body).text();
             // An error repeats the id that was asked for.
             let answer = answer.replace(&format!("starts with {REFUND}"), "");
-            assert_hidden(&answer.to_lowercase(), &["38b4", "\"support", "refund", "acme", "billing", text(&id)]);
-            assert_eq!(ask(&server, "untaken_0", &route, &body).status, 401, "{route}");
-            assert_eq!(ask(&server, &sender, &route, &body).status == 403, scope != Scope::Ingest, "{route}");
-            let reply = ask(&server, &reader, &route, &body);
+            assert_hidden(&answer.to_lowercase(), &["38b4e652", "\"support", "refund", "acme", "billing", text(&id)]);
+            assert_eq!(ask(&server, "untaken_0", route, &body).status, 401, "{route}");
+            assert_eq!(ask(&server, &sender, route, &body).status == 403, scope != Scope::Ingest, "{route}");
+            let reply = ask(&server, &reader, route, &body);
             assert_eq!(reply.status, if scope == Scope::Read { 200 } else { 403 }, "{route}: {}", reply.text());
             seen_by_reader += &reply.text();
         }

@@ -219,6 +219,21 @@ impl Reply {
         Self { status: parts.status.as_u16(), headers: parts.headers, body: body.read_to_vec().unwrap() }
     }
 
+    #[track_caller]
+    pub(crate) fn says(self, status: u16, text: &str) -> Self {
+        assert!(
+            self.status == status && self.text().contains(text),
+            "wanted {status} and {text:?}, got {}: {}",
+            self.status,
+            self.text()
+        );
+        self
+    }
+
+    pub(crate) fn header(&self, name: &str) -> &str {
+        self.headers[name].to_str().unwrap()
+    }
+
     pub(crate) fn text(&self) -> String {
         String::from_utf8_lossy(&self.body).into()
     }
@@ -229,7 +244,7 @@ impl Reply {
 }
 
 pub(crate) fn client() -> ureq::Agent {
-    ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into()
+    ureq::Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0).build().into()
 }
 
 pub(crate) const JSON: (&str, &str) = ("content-type", "application/json");
@@ -244,7 +259,16 @@ impl Server {
     }
 
     pub(crate) fn get(&self, path: &str) -> Reply {
-        Reply::of(client().get(format!("{}{path}", self.url)).call())
+        self.get_with(path, &[])
+    }
+
+    pub(crate) fn get_with(&self, path: &str, headers: &[(&str, &str)]) -> Reply {
+        Reply::of(
+            headers
+                .iter()
+                .fold(client().get(format!("{}{path}", self.url)), |it, &(name, value)| it.header(name, value))
+                .call(),
+        )
     }
 
     /// Runs an agent that sends here, and returns what it printed.

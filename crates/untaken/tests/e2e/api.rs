@@ -1,0 +1,86 @@
+//! The routes that no command goes through, and the limits on SQL.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Folder, JSON, items};
+use crate::spans::*;
+
+fn column(rows: &Value, name: &str) -> Value {
+    items(rows).iter().map(|row| row[name].clone()).collect()
+}
+
+#[test]
+fn the_overview_counts_routes_and_how_near_the_limit_each_rejection_fell() {
+    let folder = Folder::new();
+    let closed = |(actual, run): (i64, u64)| {
+        let constraint = json!({ "name": "sla", "field": "expected_latency_ms", "max": 5000, "actual": actual });
+        let candidates = json!([{ "name": "warehouse", "reason": "too_slow", "constraint": constraint }]);
+        own(9, 1, "decision", json!({ "decision.candidates": candidates })).in_run(run)
+    };
+    let routes: [&[&str]; 5] = [&["a", "b"], &["a", "a", "b"], &["a", "b"], &["b", "a!"], &[]];
+    let spans = routes.into_iter().zip(1..).flat_map(|(names, run)| calls(run, names));
+    let server = folder
+        .import(&Vec::from_iter(spans.chain([5500, 5501, 7500, 10_000, 10_001].into_iter().zip(1..).map(closed))))
+        .serve();
+
+    let overview = server.get("/api/v1/overview?workflow=clerk").json();
+    assert_eq!(
+        json!([overview["total"]["runs"], overview["total"]["calls"], overview["total"]["failed_calls"]]),
+        json!([5, 9, 1])
+    );
+    assert_eq!(
+        json!([overview["closed"][0]["nearest"], overview["closed"][0]["bands"]]),
+        json!([5500.0, [1, 1, 1, 1, 1]])
+    );
+    let [common, novel] = ["common_routes", "novel_routes"]
+        .map(|list| json!([column(&overview[list], "route"), column(&overview[list], "runs")]));
+    assert_eq!([common, novel], [json!([["a → b"], [3]]), json!([["(no action)", "b → a"], [1, 1]])]);
+    assert_eq!(server.get("/api/v1/overview?since=2030-01-01T00:00:00Z").json()["periods"], json!([]));
+
+    let filters = [
+        ("route=a+%E2%86%92+b", 3),
+        ("route=(no+action)", 1),
+        ("action=a&action_status=failed", 1),
+        ("action=b&action_status=failed", 0),
+        ("constraint=sla&constraint_limit=5000&rejected=warehouse", 5),
+        ("constraint=sla&constraint_limit=9000", 0),
+        ("limit=2&offset=4", 1),
+    ];
+    for (filter, runs) in filters {
+        assert_eq!(items(&server.get(&format!("/api/v1/runs?{filter}")).says(200, "").json()).len(), runs, "{filter}");
+    }
+    let diff = server.get(&format!("/api/v1/runs/{}/diff/{}", run_id(1), run_id(2))).json();
+    assert_eq!(
+        json!([diff["same"], diff["first_divergence"]["kind"], diff["writes"]["only_b"]]),
+        json!([false, "added", []])
+    );
+}
+
+#[test]
+fn a_file_is_imported_by_the_api_and_its_turns_make_a_conversation() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let turns = [1, 2].map(|run| request(&[agent().with(json!({ "session.id": "chat-1" })).in_run(run)]));
+    let imported = server.post("/api/v1/import", &[], turns.join("\n") + "\n{").says(200, "line 3").json();
+    assert_eq!([&imported["stored"], &imported["rejected"]], [2, 1]);
+    server.post("/api/v1/import", &[JSON], "[1]").says(400, "it is not OTLP");
+    let found = server.get("/api/v1/conversations").json();
+    assert_eq!(json!([column(&found, "session"), column(&found, "turns")]), json!([["chat-1"], [2]]));
+}
+
+#[test]
+fn a_query_is_stopped_at_its_limits_and_the_command_streams_every_row() {
+    const ENDLESS: &str = "SELECT sum(value % 7) FROM generate_series(1, 1000000000000000)";
+    let folder = Folder::with_config("[limits]\nquery_seconds = 1");
+    folder.import(&calls(1, &["pay"])).run(&["sql", ENDLESS]).fails(2, "stopped at the limit of 1 s");
+    let server = folder.serve();
+    folder.run(&["sql", ENDLESS]).fails(2, "stopped at the limit of 1 s");
+    server.post("/api/v1/sql", &[JSON], json!({ "sql": ENDLESS }).to_string()).says(400, "stopped at the limit of 1 s");
+    folder.run(&["sql", "SELECT repeat('x', 2000000000)"]).fails(2, "Invalid function");
+    drop(server);
+    folder.write("data/untaken.toml", "");
+    assert_eq!(
+        folder.run(&["sql", "--format", "csv", "SELECT * FROM generate_series(1, 150000)"]).ok().lines().count(),
+        150_001
+    );
+}
