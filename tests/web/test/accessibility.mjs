@@ -1,0 +1,68 @@
+import assert from "node:assert/strict";
+import { after } from "node:test";
+import axe from "axe-core";
+import { button, follow, pageTest, selectStep } from "../support/browser.mjs";
+import { demo, makeToken, serve } from "../support/untaken.mjs";
+
+const { data, wrongRun, blame } = await demo();
+await blame();
+const servers = { full: await serve(data), empty: await serve(), locked: await serve() };
+after(() => Promise.all(Object.values(servers).map((server) => server.stop())));
+await makeToken(servers.locked.data, "read");
+const [failed] = await servers.full.api("runs?status=failed&limit=1");
+const { commitment_span_id: commitment } = (await servers.full.api("runs?label=wrong")).find((it) => it.run_id === wrongRun);
+
+async function tryAnotherLimit(page) {
+  const editor = page.getByLabel("Policy, in TOML");
+  await editor.fill((await editor.inputValue()).replace("max = 5000", "max = 10000"));
+  await follow(button(page, "Try it"));
+}
+
+const sql = (q) => `/sql?${new URLSearchParams({ q })}`;
+const PAGES = {
+  "runs": { path: "/runs", shows: "tbody.runs" },
+  "conversations": { path: "/runs?view=conversations", shows: "tbody" },
+  "a run": { path: `/runs/${wrongRun}`, shows: "#measured" },
+  "a selected step": { path: `/runs/${wrongRun}`, act: (page) => selectStep(page, "issue_refund"), shows: ".fourteen" },
+  "a failed run": { path: `/runs/${failed.run_id}`, shows: ".taken.failed" },
+  "a step's page": { path: `/runs/${wrongRun}/steps/${commitment}`, shows: ".fourteen" },
+  "spans": { path: `/runs/${wrongRun}/spans`, shows: ".spans" },
+  "the overview": { path: "/overview", shows: ".figures" },
+  "the start of a comparison": { path: "/compare", shows: "a[data-stop]" },
+  "two runs": { path: `/compare?a=${wrongRun}&b=${failed.run_id}`, shows: ".diff" },
+  "two cohorts": { path: "/compare?a=status%3Dsuccess&b=status%3Dpartial", shows: "table" },
+  "a what-if": { path: "/whatif", act: tryAnotherLimit, shows: "#flips table" },
+  "SQL rows": { path: sql("SELECT * FROM actions LIMIT 5"), shows: "#rows" },
+  "an SQL error": { path: sql("SELECT nothing FROM nowhere"), status: 400, shows: "[role=alert]" },
+  "verified evidence": { path: "/evidence", act: (page) => follow(button(page, "Verify now")), shows: "#verified" },
+  "an empty store": { path: "/runs", server: servers.empty, shows: "text=Send your first run" },
+  "signing in": { path: "/runs", server: servers.locked, status: 401, shows: "[name=token]" },
+  "a missing page": { path: "/nowhere", status: 404, shows: "text=Not found" },
+};
+
+async function faults(page) {
+  const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ["violations"], preload: false }));
+  const grave = violations.filter((it) => ["serious", "critical"].includes(it.impact));
+  const told = grave.map(({ id, nodes }) => `${id} in ${nodes.length}, such as ${nodes[0].target}: ${nodes[0].failureSummary}`);
+  const excess = await page.evaluate(() => document.documentElement.scrollWidth - document.documentElement.clientWidth);
+  return excess > 0 ? [...told, `it scrolls sideways by ${excess} px`] : told;
+}
+
+// Each page is seen in both schemes and at both widths. The pairing alternates, which halves the time.
+for (const [at, [name, { path, server = servers.full, status = 200, act, shows }]] of Object.entries(PAGES).entries()) {
+  const widths = at % 2 ? [400, 1440] : [1440, 400];
+  const check = async (page) => {
+    assert.equal((await page.goto(path)).status(), status);
+    await act?.(page);
+    assert.ok(await page.locator(shows).count(), `the page lacks ${shows}`);
+    await page.evaluate(axe.source);
+    const found = [];
+    for (const [colorScheme, width] of [["light", widths[0]], ["dark", widths[1]]]) {
+      await page.emulateMedia({ colorScheme });
+      await page.setViewportSize({ width, height: 900 });
+      found.push(...(await faults(page)).map((fault) => `${colorScheme}, ${width} px: ${fault}`));
+    }
+    assert.deepEqual(found, []);
+  };
+  pageTest(`accessible, and no wider than the window: ${name}`, server, check, { refusals: [status], reducedMotion: "reduce" });
+}
