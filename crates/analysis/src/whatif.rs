@@ -12,6 +12,7 @@ use vocabulary::policy::Policy;
 const EXAMPLES: usize = 3;
 /// Names can be data. Further kinds of change are counted together.
 const MAX_KINDS: usize = 1000;
+const MAX_VERSIONS: usize = 20;
 
 #[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[schemars(rename = "WhatIfReport")]
@@ -21,6 +22,8 @@ pub struct Report {
     pub decisions: u64,
     /// Those whose selection changes, or whose pick is no longer open.
     pub flipped: u64,
+    /// By the version that they were made under, how many were evaluated and how many of those flip.
+    pub by_version: BTreeMap<String, [u64; 2]>,
     /// Those of the flipped that have no candidate left.
     pub no_candidate_left: u64,
     /// The envelopes that were not evaluated, because a field that a constraint tests is stored only as a summary.
@@ -126,10 +129,15 @@ impl WhatIf {
         let by_decision = run.candidates.chunk_by(|a, b| a.decision_id == b.decision_id);
         let candidates: HashMap<_, _> = by_decision.map(|candidates| (candidates[0].decision_id, candidates)).collect();
         for decision in run.decisions.iter().filter(|it| it.evidence == Evidence::Recorded) {
-            candidates
-                .get(&decision.decision_id)
-                .into_iter()
-                .for_each(|stored| self.decision(run.run_id, decision, stored));
+            let Some(stored) = candidates.get(&decision.decision_id) else { continue };
+            let before = [self.report.decisions, self.report.flipped];
+            self.decision(run.run_id, decision, stored);
+            let Report { by_version, decisions, flipped, .. } = &mut self.report;
+            let version = decision.policy_version.as_deref().unwrap_or("no version");
+            let version =
+                if by_version.len() < MAX_VERSIONS || by_version.contains_key(version) { version } else { "(others)" };
+            let [all, flips] = by_version.entry(version.into()).or_default();
+            (*all, *flips) = (*all + *decisions - before[0], *flips + *flipped - before[1]);
         }
         run.actions.iter().for_each(|action| self.call(run.run_id, action));
     }

@@ -16,6 +16,8 @@ async function fetchPart(url, options) {
 const apology = (error) => (error instanceof TypeError ? "The server does not answer." : error.message);
 const selected = () => document.querySelector(".step.selected");
 
+const reveal = () => selected()?.querySelector(".taken").scrollIntoView({ block: "nearest" });
+
 async function select(step) {
   for (const lit of all(".step.selected, .lit")) lit.classList.remove("selected", "lit");
   panel.hidden = !step;
@@ -26,7 +28,7 @@ async function select(step) {
   step.classList.add("selected");
   for (const related of all([...rows.map((row) => `[data-from="${row}"]`), `[data-step="${span}"]`].join())) related.classList.add("lit");
   step.querySelector(".head").focus({ preventScroll: true });
-  step.querySelector(".taken").scrollIntoView({ block: "nearest" });
+  reveal();
 
   const embedded = document.getElementById(`of-${span}`)?.content.cloneNode(true);
   const content = embedded ? [embedded] : await fetchPart(path.dataset.steps + span).then((part) => [...part.childNodes], (error) => [apology(error)]);
@@ -105,5 +107,7 @@ async function tail() {
 if (document.querySelector("[data-live]")) setTimeout(tail, 2000);
 if (panel) {
   selectById(location.hash.slice(1));
+  // The browser scrolls to the address too, and to a place that the panel may cover.
+  addEventListener("load", () => requestAnimationFrame(reveal));
   addEventListener("hashchange", () => selectById(location.hash.slice(1)));
 }

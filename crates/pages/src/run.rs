@@ -20,7 +20,7 @@ use crate::shown::Shown;
 use crate::{Page, Viewer, chart};
 
 /// With more steps and candidates than this, a served page fetches a step when it is selected.
-const EMBEDDED: usize = 1500;
+const EMBEDDED: usize = 250;
 
 struct View<'v> {
     run: &'v Run,

@@ -20,19 +20,23 @@ field = "expected_latency_ms"
 max = 5000
 "#;
 
-/// Those of the policy's latest version.
-const FIRED: &str = "
-    WITH chosen AS (SELECT run_id FROM runs WHERE $where),
-    judged AS (SELECT run_id, started_at, policy_version FROM decisions UNION ALL SELECT run_id, started_at, policy_version FROM actions),
-    latest AS (SELECT policy_version AS version FROM judged WHERE policy_version IS NOT NULL AND run_id IN (SELECT run_id FROM chosen)
-               ORDER BY started_at DESC NULLS LAST, 1 LIMIT 1)
-    (SELECT DISTINCT version, d.name AS place, c.name AS candidate, constraint_name AS name, reason, constraint_field AS field,
-            constraint_op AS op, constraint_limit AS bound, CAST(NULL AS TEXT) AS checks
-     FROM candidates c JOIN decisions d ON c.run_id = d.run_id AND c.decision_id = d.decision_id JOIN latest ON policy_version = version
-     WHERE constraint_name IS NOT NULL LIMIT 5000)
-    UNION ALL
-    (SELECT DISTINCT version, name AS place, NULL AS candidate, NULL AS rule, NULL AS reason, NULL AS field, NULL AS op, NULL AS bound, policy_checks
-     FROM actions JOIN latest ON policy_version = version WHERE policy_checks IS NOT NULL LIMIT 5000)";
+/// Those that fired under the latest version that each decision was made under.
+const CONSTRAINTS: &str = "
+    WITH judged AS (SELECT run_id, decision_id, name AS place, started_at, coalesce(policy_version, 'policy') AS version FROM decisions
+                    WHERE evidence = 'recorded' AND run_id IN (SELECT run_id FROM runs WHERE $where)),
+    latest AS (SELECT place, first_value(version ORDER BY started_at DESC NULLS LAST) AS version FROM judged GROUP BY place)
+    SELECT DISTINCT version, place, name AS candidate, constraint_name AS name, reason, constraint_field AS field,
+           constraint_op AS op, constraint_limit AS bound
+    FROM candidates JOIN judged USING (run_id, decision_id) JOIN latest USING (place, version)
+    WHERE constraint_name IS NOT NULL ORDER BY 1 DESC LIMIT 5000";
+
+/// Likewise, for each tool.
+const CHECKS: &str = "
+    WITH judged AS (SELECT name AS place, started_at, policy_checks, coalesce(policy_version, 'policy') AS version FROM actions
+                    WHERE policy_outcome IS NOT NULL AND run_id IN (SELECT run_id FROM runs WHERE $where)),
+    latest AS (SELECT place, first_value(version ORDER BY started_at DESC NULLS LAST) AS version FROM judged GROUP BY place)
+    SELECT DISTINCT version, place, policy_checks AS checks FROM judged JOIN latest USING (place, version)
+    WHERE policy_checks IS NOT NULL ORDER BY 1 DESC LIMIT 5000";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -88,7 +92,8 @@ impl Reader {
         Box::pin(async move {
             let (session, mut conditions) = (Session::open(self, Audience::Engine).await?, Conditions::default());
             conditions.add("workflow = ?", text(workflow));
-            let fired: Vec<Fired> = parsed(&conditions.collect(&session, FIRED).await?)?;
+            let mut fired: Vec<Fired> = parsed(&conditions.collect(&session, CONSTRAINTS).await?)?;
+            fired.extend(parsed(&conditions.collect(&session, CHECKS).await?)?);
             let Some(first) = fired.first() else { return Ok(EXAMPLE.into()) };
             let mut policy = format!("version = {}\n", json!(format!("{}-draft", first.version)));
             for ((table, lines), scope) in rules(&fired).into_iter().rev().take(200) {

@@ -43,7 +43,7 @@ struct Request {
 #[derive(Default)]
 pub(crate) struct Queue {
     waiting: Mutex<Vec<Request>>,
-    writing: Mutex<()>,
+    pub(crate) writing: Mutex<()>,
 }
 
 impl Store {
@@ -141,7 +141,7 @@ impl Store {
         }
         // Counted first, so that a settle which sees the rows never takes away more than was added.
         self.backlog.add(volume);
-        // If the commit fails, the object stays: it may have gone through. The next start sweeps it if not.
+        // If the commit fails, the object stays: it may have gone through. It is swept if not.
         let committed = self.catalog.write(|catalog| {
             let batch_id = if volume.records > 0 { pending::add_batch(catalog, &name, now)? } else { 0 };
             for request in requests.iter() {

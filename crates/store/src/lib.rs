@@ -27,6 +27,7 @@ mod scan;
 mod segment;
 mod settle;
 mod stream;
+mod sweep;
 mod tokens;
 mod upkeep;
 mod verify;
@@ -97,7 +98,7 @@ impl Store {
         let objects = Objects::new(folder);
         let keyring = Keyring::open(options.key_file.unwrap_or_else(|| folder.join("key")), &catalog, access)?;
         if access == Access::Write {
-            objects.prepare(&catalog.read(|it| catalog::object_paths(it, &objects))?.into_iter().collect())?;
+            objects.prepare()?;
         }
         let rules = remembered(&catalog, "rules", options.rules, access)?;
         let earlier = remembered(&catalog, "keeping", None, access)?;
@@ -105,7 +106,7 @@ impl Store {
         let keeping = remembered(&catalog, "keeping", keeping, access)?;
         let backlog = Backlog::default();
         backlog.add(catalog.read(catalog::pending::volume)?);
-        Ok(Self {
+        let store = Self {
             tokens: tokens::load(&catalog)?.into(),
             keeping,
             catalog,
@@ -119,7 +120,8 @@ impl Store {
             footers: segment::Footers::default(),
             backlog,
             lock,
-        })
+        };
+        (access == Access::Write).then(|| store.sweep()).transpose().map(|_| store)
     }
 
     pub fn limits(&self) -> Limits {

@@ -52,22 +52,25 @@ impl Objects {
         self.0.join(LEDGER).join(tenant.as_str())
     }
 
-    /// Makes the folders, and deletes the objects that the catalog never took or has let go of.
-    pub(crate) fn prepare(&self, known: &HashSet<PathBuf>) -> Result<()> {
-        fs::create_dir_all(self.0.join(LEDGER)).at(&self.0)?;
-        for folder in FOLDERS.map(|name| self.0.join(name)) {
-            fs::create_dir_all(&folder).at(&folder)?;
-            for entry in fs::read_dir(&folder).at(&folder)? {
-                let entry = entry.at(&folder)?;
-                let is_stray =
-                    |name: &str| name.len() == 32 && hex::decode(name).is_ok() && !known.contains(&entry.path());
-                if entry.file_name().to_str().is_some_and(is_stray) {
-                    delete(&entry.path());
-                }
-            }
-        }
+    pub(crate) fn prepare(&self) -> Result<()> {
+        let mut folders = FOLDERS.into_iter().chain([LEDGER]).map(|name| self.0.join(name));
+        folders.try_for_each(|folder| fs::create_dir_all(&folder).at(&folder))?;
         let folder = std::path::absolute(&self.0).at(&self.0)?;
         folder.join("pinned").ancestors().take(3).try_for_each(sync_folder)
+    }
+
+    /// The objects that are not among `known`.
+    pub(crate) fn others(&self, known: &HashSet<PathBuf>) -> Result<Vec<PathBuf>> {
+        let mut others = Vec::new();
+        for folder in FOLDERS.map(|name| self.0.join(name)) {
+            for entry in fs::read_dir(&folder).at(&folder)? {
+                let entry = entry.at(&folder)?;
+                let is_object =
+                    entry.file_name().to_str().is_some_and(|name| name.len() == 32 && hex::decode(name).is_ok());
+                others.extend(Some(entry.path()).filter(|path| is_object && !known.contains(path)));
+            }
+        }
+        Ok(others)
     }
 
     /// Whether anything has been stored, whatever the catalog says.
@@ -77,7 +80,7 @@ impl Objects {
     }
 }
 
-/// What cannot be deleted now is swept at the next start.
+/// What cannot be deleted now is swept later.
 pub(crate) fn delete(path: &Path) {
     match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {

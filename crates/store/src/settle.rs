@@ -51,7 +51,8 @@ impl Store {
     /// the others settle, and then its error is returned.
     pub fn settle(&self, which: Which, now: Time) -> Result<Settled> {
         let _alone = self.settling.lock();
-        self.settle_alone(which, now)
+        // A settle that keeps failing must not fill the disk with its tries.
+        self.settle_alone(which, now).inspect_err(|_| _ = self.sweep())
     }
 
     /// The caller holds `settling`.

@@ -97,6 +97,7 @@ impl Store {
                     self.copy_checkpoint(tenant, folder, due, now).map(|it| pass.tended.checkpoint_copied = it)
                 });
             }
+            pass.attempt(|_| self.sweep());
             if mode == Mode::Now || pass.tended.bytes_freed > 0 {
                 self.catalog.shrink()?;
             }

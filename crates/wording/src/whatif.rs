@@ -2,7 +2,7 @@
 
 use untaken_analysis::whatif::{Key, Kind, Report};
 
-use crate::{count, number};
+use crate::{count, duration, number};
 
 pub const NOTHING: &str = "nothing could be evaluated; only an SDK or an envelope records candidates' fields";
 
@@ -19,9 +19,15 @@ pub fn headline(report: &Report) -> String {
 pub fn totals(report: &Report) -> impl Iterator<Item = String> {
     let (latency, cost) = (report.expected_latency_ms, report.estimated_cost);
     let (changed, calls) = (number(report.calls_changed), count(report.calls, "checked call"));
+    let versions = report
+        .by_version
+        .iter()
+        .map(|(version, &[all, flips])| format!("{} of {} made under {version}", number(flips), number(all)));
+    let latency_change = format!("{}{}", if latency < 0.0 { "-" } else { "+" }, duration(latency.abs()));
     let lines = [
+        (report.by_version.len() > 1).then(|| format!("They are {}.", Vec::from_iter(versions).join(", and "))),
         (latency != 0.0 || cost != 0.0).then(|| {
-            format!("In all, expected latency changes by {latency:+.0} ms, and estimated cost by {cost:+.4}.")
+            format!("In all, expected latency changes by {latency_change}, and estimated cost by {cost:+.4}.")
         }),
         (report.calls > 0).then(|| format!("{changed} of {calls} would get another verdict.")),
     ];

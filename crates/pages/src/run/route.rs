@@ -15,7 +15,7 @@ use crate::marks::{self, badge, fact, inferred, sentence};
 /// More alternatives than this are folded.
 const BRANCHES: usize = 6;
 /// The browser lays out this many steps at a time, as they come into view.
-const STRETCH: usize = 40;
+const STRETCH: usize = 6;
 
 /// What a step's row says.
 #[derive(Default)]
@@ -76,7 +76,7 @@ impl View<'_> {
             @if let Some(fork) = told.decision.and_then(|it| self.fork(it)) { div.row.fork { (flow.passing(row)) (fork) } }
             div.row.taken.(told.kind).unused[told.is_unused] {
                 (flow.meeting(row))
-                span.node aria-hidden="true" { span { (told.node) } }
+                span.node.small[told.node.len() > 3] aria-hidden="true" { span { (told.node) } }
                 a.head data-stop href={ "#step-" (span) } { (told.head) }
                 @if is_commitment { p.point { "◆ Point of commitment" (inferred(self.story.commitments(span).iter().all(|it| it.evidence == Evidence::Inferred))) } }
                 (told.lines)

@@ -39,7 +39,7 @@ impl Whatif {
 
 pub(super) fn tell(report: &Report, out: &mut impl Write) -> std::io::Result<()> {
     writeln!(out, "{BOLD}{}{BOLD:#}", inert(&words::headline(report)))?;
-    words::totals(report).try_for_each(|line| writeln!(out, "{line}"))?;
+    words::totals(report).try_for_each(|line| writeln!(out, "{}", inert(&line)))?;
     let rows = report.changes.iter().map(|change| {
         let example = change.examples.first().map(ToString::to_string).unwrap_or_default();
         [change.key.name.clone(), words::change(&change.key), number(change.count), example]

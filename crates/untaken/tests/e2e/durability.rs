@@ -1,52 +1,16 @@
 //! Acknowledged means durable.
 
-use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
-use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::json;
 
-use crate::harness::{Folder, JSON, client, files_under};
+use crate::harness::{Folder, JSON, files_under};
 use crate::spans::*;
 
 #[track_caller]
 fn eventually(condition: impl Fn() -> bool) {
     assert!(std::iter::repeat_with(|| std::thread::sleep(Duration::from_millis(20))).take(3000).any(|()| condition()));
-}
-
-#[test]
-fn a_kill_during_ingest_and_settling_loses_nothing_that_was_acknowledged() {
-    let (folder, acknowledged) = (Folder::new(), Mutex::new(BTreeSet::new()));
-    for round in 0..6 {
-        let server = folder.serve();
-        let (url, acknowledged) = (&server.url.clone(), &acknowledged);
-        let goal = acknowledged.lock().unwrap().len() + 10 + 7 * round as usize;
-        std::thread::scope(|scope| {
-            for sender in 0..3 {
-                scope.spawn(move || {
-                    for run in (1..10_000).map(|number| number + 10_000 * (3 * round + sender)) {
-                        let body =
-                            request(&[agent().in_run(run), tool(2, "get_order", json!({}), json!({})).in_run(run)]);
-                        match client().post(format!("{url}/v1/traces")).header(JSON.0, JSON.1).send(body) {
-                            Ok(reply) if reply.status() == 200 => {
-                                acknowledged.lock().unwrap().insert(format!("{run:016x} 2"))
-                            }
-                            _ => break,
-                        };
-                    }
-                });
-            }
-            scope.spawn(|| (0..10_000).all(|_| client().post(format!("{url}/api/v1/maintain")).send_empty().is_ok()));
-            eventually(|| acknowledged.lock().unwrap().len() >= goal);
-            drop(server);
-        });
-    }
-    let stored = folder.rows("SELECT right(run_id, 16), count(*) FROM spans GROUP BY 1");
-    assert!(acknowledged.into_inner().unwrap().is_subset(&stored.iter().cloned().collect()));
-    let counts = &folder.run(&["maintain", "--json"]).json()["records"];
-    assert_eq!([&counts["received"], &counts["stored"]], [2 * stored.len(); 2]);
-    assert!(files_under(&folder.path("data/batches")).is_empty());
 }
 
 #[test]

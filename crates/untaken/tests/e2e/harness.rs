@@ -185,14 +185,19 @@ impl Folder {
     }
 
     pub(crate) fn serve_with(&self, flags: &[&str]) -> Server {
+        let command = self.command(&[&["serve", "--grpc-listen", "127.0.0.1:0"], flags].concat());
+        self.start(command).unwrap_or_else(|_| panic!("no server: {}", self.log()))
+    }
+
+    /// The server that this command starts, or else its exit code.
+    pub(crate) fn start(&self, mut command: Command) -> Result<Server, Option<i32>> {
         let log = std::fs::File::options().create(true).append(true).open(self.path("server.log")).unwrap();
-        let mut command = self.command(&[&["serve", "--grpc-listen", "127.0.0.1:0"], flags].concat());
         let mut process = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
         let greeting = lines.take_while(|line| !line.starts_with("Then:")).collect::<Vec<_>>().join("\n");
         let mut addresses = greeting.split(' ').filter(|word| word.contains("127.0.0.1:"));
-        let (url, grpc) = addresses.next().zip(addresses.next()).unwrap_or_else(|| panic!("no server: {}", self.log()));
-        Server { url: url.into(), grpc: format!("http://{grpc}"), greeting, process }
+        let (url, grpc) = addresses.next().zip(addresses.next()).ok_or_else(|| process.wait().unwrap().code())?;
+        Ok(Server { url: url.into(), grpc: format!("http://{grpc}"), greeting, process })
     }
 
     pub(crate) fn log(&self) -> String {

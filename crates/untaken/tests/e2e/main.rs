@@ -37,6 +37,7 @@ mod replay;
 mod sampling;
 mod sdk;
 mod spans;
+mod survival;
 mod tiers;
 mod whatif;
 mod years;
