@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use untaken_model::{Aggregate, ErrorClass, PolicyMode, PolicyOutcome, RejectionReason, Run, Status, Text, Time};
+use untaken_model::{
+    Aggregate, ErrorClass, Evidence, PolicyMode, PolicyOutcome, RejectionReason, Run, Status, Text, Time,
+};
 
 const HOUR: i64 = 3_600_000_000_000;
 /// A bucket's middle is then within 4.5% of any value in it.
@@ -150,7 +152,14 @@ impl Share {
                 cost.and(Some(1)),
                 cost,
             ];
-            let totals = self.0.entry(key(began, None, Category::Runs(overview.status))).or_default();
+            // A stock resume is another trace, so this one would be counted as waiting for ever.
+            let is_cut_short = overview.interrupted && overview.status_evidence == Evidence::Inferred;
+            let status = if is_cut_short && overview.status == Status::AwaitingApproval {
+                Status::Partial
+            } else {
+                overview.status
+            };
+            let totals = self.0.entry(key(began, None, Category::Runs(status))).or_default();
             totals.merge(&Totals(sums.map(|it| it.unwrap_or(0).clamp(-MOST, MOST)), Default::default()), sign);
             totals.1[2].add(overview.duration_ms, sign);
         }

@@ -26,7 +26,7 @@ pub(crate) fn read(
         span_id: responses.get(&attributes.get("gen_ai.response.id")).copied().or(span),
         noted_at: time.try_into().ok().filter(|&it| it > 0).map(Time),
         name: summariser.name(attributes.get(payload::EVALUATION_NAME)).unwrap_or_else(|| "evaluation".into()),
-        label: summariser.name(attributes.get(payload::EVALUATION_LABEL)),
+        label: summariser.name(attributes.get(payload::EVALUATION_LABEL)).map(|label| label.to_lowercase()),
         score: attributes.get(payload::EVALUATION_SCORE).float().filter(|it| it.is_finite()),
         text: summariser.line(attributes.get(payload::EVALUATION_TEXT)).map(|line| line.text),
         noted_by: summariser.name(attributes.get(payload::NOTED_BY)),
@@ -47,9 +47,13 @@ pub(crate) fn add(run: &mut Run, notes: Vec<Note>) {
     };
     run.notes.sort_by_cached_key(content);
     run.notes.dedup_by_key(|it| content(it));
-    let mut judged = HashSet::default();
+    // A score does not take back a label, and an evaluator does not overrule a person.
+    let (mut labelled, mut scored) = (HashSet::default(), HashSet::default());
     for note in run.notes.iter_mut().rev() {
-        note.is_current = !note.is_verdict() || judged.insert((note.span_id, note.name.clone()));
+        let subject = || (note.span_id, note.name.clone(), note.noted_by.is_some());
+        let latest_label = note.label.is_some().then(|| labelled.insert(subject()));
+        let latest_score = note.score.is_some().then(|| scored.insert(subject()));
+        note.is_current = latest_label.or(latest_score).unwrap_or(true);
     }
     let labels = run.notes.iter().filter(|it| it.is_current).filter_map(|it| it.label.clone());
     run.overview.labels = BTreeSet::from_iter(labels).into_iter().collect();

@@ -61,7 +61,7 @@ table! {
         workflow: Option<Text>,
         /// The action or the rejected candidate, likewise. Null in a row about whole runs.
         action: Option<Text>,
-        /// How the calls or the runs ended.
+        /// How the calls or the runs ended. A run that a framework's interrupt ended is `partial`, resumed or not.
         status: Option<Status>,
         /// The class of the calls' errors.
         error_class: Option<ErrorClass>,

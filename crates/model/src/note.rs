@@ -10,7 +10,7 @@ table! {
         noted_at: Option<Time>,
         /// What it judges. A person's is `review` unless they say otherwise.
         name: Text,
-        /// The verdict, such as `wrong` or `pass`.
+        /// The verdict, in lower case, such as `wrong` or `pass`.
         label: Option<Text>,
         /// The score.
         score: Option<f64>,
@@ -18,7 +18,7 @@ table! {
         text: Option<Text>,
         /// The token that left it through a page or the API, or `loopback` or `folder`. Null for an evaluator's event.
         noted_by: Option<Text>,
-        /// False for a label or a score that a later one of the same name, on the same step, has replaced.
+        /// False once its label, or with none its score, has been replaced by a later one of the same name, step and kind of author.
         is_current: bool,
     }
 }
@@ -27,8 +27,4 @@ impl Note {
     pub const REVIEW: &str = "review";
     /// The label that marks a run as wrong.
     pub const WRONG: &str = "wrong";
-
-    pub fn is_verdict(&self) -> bool {
-        self.label.is_some() || self.score.is_some()
-    }
 }

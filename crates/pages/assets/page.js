@@ -79,6 +79,11 @@ document.addEventListener("click", (event) => {
   else if (near(".taken") && getSelection().isCollapsed) select(near(".step"));
 });
 
+// `maxlength` counts characters, and the limit is on bytes.
+document.addEventListener("input", ({ target }) => {
+  if (target.maxLength > 0) target.setCustomValidity(new Blob([target.value]).size > target.maxLength ? `A note has up to ${target.maxLength} bytes.` : "");
+});
+
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (!form.matches("[data-in-place]")) return;

@@ -5,14 +5,17 @@ mod trends;
 
 use maud::{Markup, html};
 use untaken_query::overview::{Figures, Named, Overview, Route, Window};
-use untaken_wording::{duration, number, time};
+use untaken_wording::{count, duration, number, time};
 
-use crate::link::moment;
+use crate::link::{by, moment};
 use crate::marks::{self, badge, heads, or_dash, scrolling};
 use crate::{Page, Query, chart};
 
 const SPANS: [(Option<&str>, &str); 4] =
     [(Some("24h"), "24 hours"), (Some("7d"), "7 days"), (Some("30d"), "30 days"), (None, "All time")];
+
+const ALL_ROUTES: &str =
+    "SELECT workflow, route, count(*) AS runs\nFROM runs\nWHERE is_agent\nGROUP BY ALL\nORDER BY runs DESC";
 
 /// The filters that list what was counted.
 fn runs_of(window: &Window) -> Query {
@@ -37,15 +40,19 @@ pub fn page(query: &Query, workflows: &[Named], overview: &Overview) -> Page {
                 }
             }
         }
-        @if overview.periods.is_empty() { p.card { "No run began in this period." } } @else {
+        @if overview.total.runs + overview.total.calls == 0 { p.card { "No run began in this period." } } @else {
             (totals(&overview.total, &runs))
             @if chosen.is_none() { (self::workflows(workflows, query, &runs)) }
             (trends::charts(overview, &runs))
+            @let uncharted = overview.total.runs - overview.periods.iter().map(|it| it.figures.runs).sum::<i64>();
+            @if uncharted > 0 { p.muted { "The charts leave out " (count(uncharted, "run")) " dated in the future, or over four years ago." } }
             (limits::section(overview, &runs))
             div.pair {
-                (routes("Common routes", "No route was taken twice.", &overview.common_routes, &runs))
+                (routes("Common routes", "No route is in the hot tier twice.", &overview.common_routes, &runs))
                 (routes("Novel routes", "No other route was first taken in this period.", &overview.novel_routes, &runs))
             }
+            @let unlisted = overview.all_routes - (overview.common_routes.len() + overview.novel_routes.len()) as i64;
+            @if unlisted > 0 { p.muted { (count(unlisted, "other route")) ": " a href=(by("q", ALL_ROUTES).at("/sql")) { "list them all" } } }
             (actions(&overview.actions, &runs))
             p.muted { "Counts, times, tokens and cost cover every run, sampled out or not. Routes and limits cover the runs in the hot tier." }
         }

@@ -20,6 +20,9 @@ pub fn page(query: &Query, policy: &str, outcome: Option<Result<Report, String>>
                 }
             }
             div { @match outcome {
+                Some(Ok(report)) if report.decisions + report.calls == 0 && query.get("workflow").is_some() => {
+                    (marks::problem("no run of that workflow has an envelope or a checked call; the overview has the workflows' names"))
+                },
                 Some(Ok(report)) => (told(&report)),
                 Some(Err(why)) => (marks::problem(&why)),
                 None => section.card {

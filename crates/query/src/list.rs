@@ -15,6 +15,8 @@ pub const NO_ROUTE: &str = "(no action)";
 #[serde(default, deny_unknown_fields)]
 pub struct Filter {
     pub workflow: Option<String>,
+    /// The start of its id in hex, or its start and its end around `…`.
+    pub id: Option<String>,
     /// A conversation's id.
     pub session: Option<String>,
     pub status: Option<Status>,
@@ -97,6 +99,9 @@ pub(crate) fn conditions(session: &Session, filter: &Filter) -> Conditions {
     let mut conditions = Conditions::default();
     conditions.add("is_agent", (!filter.all).then_some([]));
     conditions.add("workflow = ?", text(filter.workflow.as_deref()));
+    let ends = filter.id.as_deref().map(|id| id.split_once('…').unwrap_or((id, "")));
+    conditions
+        .add("starts_with(run_id, ?) AND ends_with(run_id, ?)", ends.map(|(start, end)| [start.into(), end.into()]));
     conditions.add("session = ?", text(filter.session.as_deref()));
     conditions.add("status = ?", text(filter.status.map(ClosedSet::as_str)));
     conditions.add("coalesce(started_at, arrived_at) >= ?", time(filter.since));
@@ -137,7 +142,7 @@ pub(crate) fn conditions(session: &Session, filter: &Filter) -> Conditions {
     );
     conditions
         .add("coalesce(route, '') = ?", text(filter.route.as_deref().map(|it| if it == NO_ROUTE { "" } else { it })));
-    conditions.add("array_has(labels, ?)", text(filter.label.as_deref()));
+    conditions.add("array_has(labels, ?)", text(filter.label.as_deref().map(str::to_lowercase).as_deref()));
     conditions.add(
         "run_id IN (SELECT run_id FROM (
              SELECT run_id, unnest(entities) AS entity FROM actions UNION ALL SELECT run_id, unnest(entities) FROM observations)
@@ -163,6 +168,9 @@ pub(crate) async fn runs(session: &Session, filter: &Filter) -> Result<Vec<Liste
 /// The runs that only the cold tier has. They are found by a value, and cannot be listed.
 pub(crate) fn cold(reader: &Reader, filter: &Filter) -> untaken_store::Result<Vec<Listed>> {
     let entity = filter.entity.as_deref().map(|it| it.split_once(':').map_or(it, |(_, id)| id));
+    if filter.id.is_some() {
+        return Ok(Vec::new());
+    }
     let values = Vec::from_iter([entity, filter.find.as_deref(), filter.session.as_deref()].into_iter().flatten());
     let fits = |Run { overview: run, actions, candidates, .. }: &Run| {
         let is =

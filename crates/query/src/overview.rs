@@ -11,7 +11,7 @@ use crate::{Answer, Error, Filter, NO_ROUTE, Reader, parsed};
 
 const HOUR: i64 = 3_600_000_000_000;
 /// The lengths that a period can have, in hours.
-const PERIODS: [i64; 7] = [1, 3, 6, 24, 7 * 24, 30 * 24, 365 * 24];
+const PERIODS: [i64; 6] = [1, 3, 6, 24, 7 * 24, 30 * 24];
 const MAX_PERIODS: i64 = 60;
 /// How far past its limit a rejected value is at most, as a share of the limit, in each band but the last.
 pub const BANDS: [f64; 4] = [0.1, 0.25, 0.5, 1.0];
@@ -116,16 +116,34 @@ pub struct Overview {
     pub window: Window,
     pub total: Figures,
     pub period_hours: i64,
-    /// Those in which anything happened, the earliest first.
+    /// Those of the last four years in which anything happened, the earliest first.
     pub periods: Vec<Period>,
     /// The 50 that were called most.
     pub actions: Vec<Named>,
     pub common_routes: Vec<Route>,
-    /// Of the rest, those that were first taken most lately.
+    /// Of the rarer ones, those that were first taken most lately.
     pub novel_routes: Vec<Route>,
+    /// How many were taken, listed or not.
+    pub all_routes: i64,
     pub closed: Vec<Closed>,
     pub verdicts: Vec<Verdicts>,
 }
+
+#[derive(Default, Deserialize)]
+struct Count {
+    count: i64,
+}
+
+#[derive(Default, Deserialize)]
+struct Ends {
+    first: Option<Time>,
+    last: Option<Time>,
+}
+
+/// One sender with a wrong clock must not stretch the axis over decades.
+const CHARTED: &str = "AND hour BETWEEN now() - INTERVAL '4 years' AND now() + INTERVAL '1 day'";
+/// The aggregates have these as `partial`.
+const UNRESUMED: &str = "SELECT count(*) AS count FROM runs WHERE $where AND interrupted AND status = 'awaiting_approval' AND status_evidence = 'inferred'";
 
 impl Window {
     fn rounded(&self) -> Self {
@@ -171,8 +189,8 @@ async fn closed(session: &Session, runs: &Conditions) -> Result<Vec<Closed>, Err
     parsed(&runs.collect(session, &statement).await?)
 }
 
-/// The common ones, and the novel.
-async fn routes(session: &Session, window: &Window) -> Result<(Vec<Route>, Vec<Route>), Error> {
+/// The common ones, the novel, and how many there are.
+async fn routes(session: &Session, window: &Window) -> Result<(Vec<Route>, Vec<Route>, i64), Error> {
     const LISTED: usize = 8;
     // A route is not novel for being new to the window.
     let runs = list::conditions(session, &Filter { since: None, ..window.filter() });
@@ -180,21 +198,22 @@ async fn routes(session: &Session, window: &Window) -> Result<(Vec<Route>, Vec<R
         "CAST(coalesce(started_at, arrived_at) AS BIGINT) >= {}",
         window.since.map_or(i64::MIN + 1, |it| it.0.max(i64::MIN + 1))
     );
-    let statement = |having, order| {
+    let statement = |having: &str, order: &str| {
         format!(
             "SELECT coalesce(route, '{NO_ROUTE}') AS route, count(*) FILTER (WHERE {within}) AS runs,
                     sum(coalesce(weight, 1)) FILTER (WHERE {within}) AS estimated_runs,
                     count(*) FILTER (WHERE {within} AND status = 'failed') AS failed, min(coalesce(started_at, arrived_at)) AS first_seen
-             FROM runs WHERE $where GROUP BY runs.route HAVING {having}({within}) ORDER BY {order} DESC, 1 LIMIT {}",
-            2 * LISTED
+             FROM runs WHERE $where GROUP BY runs.route HAVING {having}({within}) ORDER BY {order} DESC, 1 LIMIT {LISTED}"
         )
     };
     let mut common: Vec<Route> = parsed(&runs.collect(session, &statement("bool_or", "estimated_runs")).await?)?;
-    common.truncate(common.iter().take(LISTED).take_while(|it| it.estimated_runs > 1.0).count());
-    let novel: Vec<Route> = parsed(&runs.collect(session, &statement("bool_and", "first_seen")).await?)?;
-    let novel =
-        Vec::from_iter(novel.into_iter().filter(|it| common.iter().all(|known| known.route != it.route)).take(LISTED));
-    Ok((common, novel))
+    common.truncate(common.iter().take_while(|it| it.estimated_runs > 1.0).count());
+    let least = common.last().map_or(2.0, |it| it.estimated_runs);
+    let rarer = format!("sum(coalesce(weight, 1)) < {least:?} AND bool_and");
+    let novel = parsed(&runs.collect(session, &statement(&rarer, "first_seen")).await?)?;
+    let all = format!("SELECT count(DISTINCT coalesce(route, '')) AS count FROM runs WHERE $where AND {within}");
+    let Count { count } = parsed(&runs.collect(session, &all).await?)?.pop().unwrap_or_default();
+    Ok((common, novel, count))
 }
 
 impl Reader {
@@ -210,35 +229,35 @@ impl Reader {
     }
 
     pub fn overview<'a>(&'a self, window: &'a Window) -> Answer<'a, Overview> {
-        #[derive(Default, Deserialize)]
-        struct Whole {
-            first: Option<Time>,
-            last: Option<Time>,
-            #[serde(flatten)]
-            figures: Figures,
-        }
         Box::pin(async move {
             let (session, window) = (Session::open(self, Audience::Engine).await?, window.rounded());
             let conditions = window.of_aggregates();
             let select = async |columns: &str, rest: &str| {
                 conditions.collect(&session, &format!("SELECT {columns} FROM aggregates WHERE $where {rest}")).await
             };
-            let whole = select(&format!("min(hour) AS first, max(hour) AS last, {FIGURES}"), "").await?;
-            let Whole { first, last, figures: total } = parsed(&whole)?.pop().unwrap_or_default();
+            let mut total: Figures = parsed(&select(FIGURES, "").await?)?.pop().unwrap_or_default();
+            let runs = list::conditions(&session, &window.filter());
+            let Count { count: unresumed } =
+                parsed(&runs.collect(&session, UNRESUMED).await?)?.pop().unwrap_or_default();
+            (total.awaiting_approval, total.partial) =
+                (total.awaiting_approval + unresumed, (total.partial - unresumed).max(0));
+            let Ends { first, last } =
+                parsed(&select("min(hour) AS first, max(hour) AS last", CHARTED).await?)?.pop().unwrap_or_default();
             let hours = first.zip(last).map_or(0, |(first, last)| last.0 / HOUR - first.0 / HOUR);
-            let period_hours = PERIODS.into_iter().find(|it| hours / it < MAX_PERIODS).unwrap_or(3650 * 24);
+            let period_hours = PERIODS.into_iter().find(|it| hours / it < MAX_PERIODS).unwrap_or(1);
             let periods = format!("date_bin(INTERVAL '{period_hours} hours', hour) AS start, {FIGURES}");
             let actions = format!("action AS name, {FIGURES}");
             let verdicts = "action, policy_outcome, sum(verdicts) AS times";
-            let (common_routes, novel_routes) = routes(&session, &window).await?;
+            let (common_routes, novel_routes, all_routes) = routes(&session, &window).await?;
             Ok(Overview {
                 total,
                 period_hours,
-                periods: parsed(&select(&periods, "GROUP BY 1 ORDER BY 1").await?)?,
+                periods: parsed(&select(&periods, &format!("{CHARTED} GROUP BY 1 ORDER BY 1")).await?)?,
                 actions: parsed(&select(&actions, "AND calls > 0 GROUP BY 1 ORDER BY calls DESC, 1 LIMIT 50").await?)?,
                 common_routes,
                 novel_routes,
-                closed: closed(&session, &list::conditions(&session, &window.filter())).await?,
+                all_routes,
+                closed: closed(&session, &runs).await?,
                 verdicts: parsed(
                     &select(verdicts, "AND verdicts > 0 GROUP BY 1, 2 ORDER BY 3 DESC, 1 LIMIT 50").await?,
                 )?,

@@ -115,7 +115,9 @@ impl From<PathRejection> for Failure {
 
 impl From<QueryRejection> for Failure {
     fn from(rejection: QueryRejection) -> Self {
-        Self::invalid(rejection)
+        Self::invalid(format!(
+            "{rejection}. /openapi.json has the parameters, and a time is such as 2026-03-01T09:30:00Z"
+        ))
     }
 }
 

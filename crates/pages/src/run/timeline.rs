@@ -15,6 +15,7 @@ const LANES: usize = 12;
 const GRAIN: f64 = 0.002;
 /// A pause is drawn as at most this share of the time in which anything ran.
 const LONGEST_PAUSE: f64 = 0.25;
+const SHORTEST_CUT_MS: f64 = 10_000.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Doing {
@@ -61,7 +62,7 @@ impl Scale {
         let starts = [0.0].into_iter().chain(busy.iter().map(|it| it.1));
         let pauses = starts
             .zip(busy.iter().map(|it| it.0).chain([end]))
-            .filter(|(from, to)| pause > 0.0 && to - from > 4.0 * pause);
+            .filter(|(from, to)| pause > 0.0 && to - from > (4.0 * pause).max(SHORTEST_CUT_MS));
         let cuts = Vec::from_iter(pauses.map(|(from, to)| {
             cut += to - from - pause;
             (from, to, cut)
@@ -141,17 +142,22 @@ impl View<'_> {
             (Doing::Waiting, "waiting for tools"),
             (Doing::Approval, "waiting for approval"),
         ];
+        // Each moment counts once, so waiting for a sub-agent that is deciding is not waiting as well.
+        let up_to = |last| length(&covered(bars.iter().filter(|it| Some(it.doing) <= last)));
         let totals =
             kinds.into_iter().filter(|(doing, _)| bars.iter().any(|it| it.doing == *doing)).map(|(doing, words)| {
                 (
                     class(doing),
-                    format!("{words} {}", duration(length(&covered(bars.iter().filter(|it| it.doing == doing))))),
+                    format!(
+                        "{words} {}",
+                        duration(up_to(Some(doing)) - up_to(kinds.iter().map(|it| it.0).rfind(|&it| it < doing)))
+                    ),
                 )
             });
         let totals = Vec::from_iter(totals);
         html! { section.card.timeline {
             h2 { "Timeline" }
-            @if bars.is_empty() { p.absent { "No times were recorded." } } @else {
+            @if bars.is_empty() { p.absent { "No step of this run has times." } } @else {
                 (chart::key(&Vec::from_iter(totals.iter().map(|(class, words)| (*class, words.as_str())))))
                 @for (at, lane) in lanes.iter().enumerate() {
                     @let name = match places.len() - at {
@@ -211,9 +217,9 @@ mod tests {
 
     #[test]
     fn a_long_pause_is_shortened_and_a_short_one_is_not() {
-        let scale = Scale::new(&[(0.0, 40.0), (1040.0, 1060.0), (1080.0, 1100.0)], 1100.0);
+        let scale = Scale::new(&[(0.0, 40.0), (20_040.0, 20_060.0), (20_080.0, 20_100.0)], 20_100.0);
         assert_eq!(
-            [0.0, 40.0, 540.0, 1040.0, 1080.0, 1100.0].map(|it| (scale.at(it) * 120.0).round()),
+            [0.0, 40.0, 10_040.0, 20_040.0, 20_080.0, 20_100.0].map(|it| (scale.at(it) * 120.0).round()),
             [0.0, 40.0, 50.0, 60.0, 100.0, 120.0]
         );
     }

@@ -21,17 +21,27 @@ async fn named_run(service: &Service, typed: Option<&str>) -> Option<RunId> {
     service.blocking(move |it| it.find(&prefix)).await.ok()
 }
 
-/// One box takes a record or any other value, so the second is tried where the first finds nothing.
+/// One box takes any value, a record or a part of an id. The first of those to find anything is meant.
 async fn search(service: &Service, query: &Query, page: u32) -> Result<Found, Failure> {
     let filter =
         request(&["q", "page", "live", "view"].into_iter().fold(query.clone(), |all, name| all.without(name)))?;
     let mut filter = Filter { limit: Some(1), offset: None, ..filter };
     if let Some(value) = query.get("q").map(|it| it.trim().to_owned()) {
-        let by_value = Filter { find: Some(value.clone()), ..filter.clone() };
+        let [by_value, by_record, by_id] = [
+            Filter { find: Some(value.clone()), ..filter.clone() },
+            Filter { entity: Some(value.clone()), ..filter.clone() },
+            Filter { id: Some(value.to_lowercase()), ..filter },
+        ];
         service.check_searchable(&by_value).await?;
-        let is_held = !value.contains(':') && !service.nameless().runs(&by_value).await?.is_empty();
-        let by_record = Filter { entity: Some(value), ..filter };
-        filter = if is_held || service.nameless().runs(&by_record).await?.is_empty() { by_value } else { by_record };
+        filter = by_value.clone();
+        let mut readings = if value.contains(':') { vec![by_record, by_value] } else { vec![by_value, by_record] };
+        readings.extend((value.len() >= SHORTEST_ID).then_some(by_id));
+        for reading in readings {
+            if !service.nameless().runs(&reading).await?.is_empty() {
+                filter = reading;
+                break;
+            }
+        }
     }
     let filter = Filter { limit: Some(ROWS + 1), offset: Some((page - 1).saturating_mul(ROWS)), ..filter };
     Ok(match query.get("view") {

@@ -108,11 +108,11 @@ fn audit(report: &Report, server: &Announced) -> Result {
         let note = AddNote {
             run: wrong.run_id.parse().map_err(Error::undetermined)?,
             span_id: None,
-            name: Some("audit".into()),
+            name: None,
             label: Some(Note::WRONG.into()),
             score: None,
             text: Some(format!(
-                "Bought {} days earlier, and the window is {} days.",
+                "Audit: bought {} days earlier, and the window is {} days.",
                 wrong.days_since_purchase, wrong.window_days
             )),
         };

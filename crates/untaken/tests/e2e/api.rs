@@ -57,6 +57,35 @@ fn the_overview_counts_routes_and_how_near_the_limit_each_rejection_fell() {
 }
 
 #[test]
+fn neither_a_wrong_clock_nor_an_answered_interrupt_misleads_the_overview() {
+    let folder = Folder::new();
+    let (hour, now) = (3_600_000_000_000, jiff::Timestamp::now().as_nanosecond());
+    let at = |(time, run): (i128, u64)| {
+        agent().in_run(run).set("startTimeUnixNano", time.to_string()).set("endTimeUnixNano", time.to_string())
+    };
+    let server = folder.import(&Vec::from_iter([hour, now, now + 80_000 * hour].into_iter().zip(1..).map(at))).serve();
+    let overview = server.get("/api/v1/overview").json();
+    assert_eq!(
+        json!([overview["total"]["runs"], overview["period_hours"], column(&overview["periods"], "runs")]),
+        json!([3, 1, [1]])
+    );
+    server.get("/overview").says(200, "leave out 2 runs");
+    server.get("/runs?q=01234567").says(200, &run_id(3));
+    assert!(!server.get("/runs?q=0123%E2%80%A6000002").says(200, &run_id(2)).text().contains(&run_id(3)));
+
+    folder.run(&["import", "tests/captures"]);
+    let total = &server.get("/api/v1/overview").json()["total"];
+    for status in ["awaiting_approval", "partial"] {
+        assert_eq!(
+            total[status],
+            items(&server.get(&format!("/api/v1/runs?status={status}")).json()).len(),
+            "{status}"
+        );
+    }
+    assert!(total["partial"].as_i64() > Some(0));
+}
+
+#[test]
 fn a_file_is_imported_by_the_api_and_its_turns_make_a_conversation() {
     let folder = Folder::new();
     let server = folder.serve();

@@ -76,6 +76,10 @@ fn a_run_that_is_marked_wrong_is_found_told_gated_on_and_kept() {
         .run(&["gate", &folder.write("documented.toml", &crate::docs::blocks("docs/pages.md", "toml")[0])])
         .prints(1, RUN);
 
+    note(&server, json!({ "score": 0.5 })).says(200, "");
+    server.post("/v1/logs", &[JSON], logs(&[record(1, 1_000_000_000, &evaluation("review", "Pass"))])).says(200, "");
+    assert_eq!(folder.rows("SELECT labels FROM runs WHERE cardinality(labels) > 0"), [r#"["pass","wrong"]"#]);
+
     note(&server, json!({ "label": "right" })).says(200, "");
     folder.run(&["gate", &rules]).ok();
     assert_eq!(folder.run(&["runs", "--label", "wrong", "--json"]).json(), json!([]));
