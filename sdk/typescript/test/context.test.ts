@@ -52,6 +52,36 @@ test.for(Object.keys(hops))("the run and its choice cross %s", async (hop, test)
   expect(await select(run, "kind", "gaps")).toEqual([]);
 });
 
+const crowds: Record<string, [string, string][]> = {
+  bytes: ["a", "b"].map((key) => [key, "x".repeat(4080)]),
+  members: Array.from({ length: 200 }, (_, index) => [`app${index}`, "1"]),
+};
+
+test.for(Object.keys(crowds))("the run comes before baggage that has too many %s", async (limit, test) => {
+  appTracing(test, server);
+  const crowd = crowds[limit]!;
+  const sent: Record<string, unknown>[] = [];
+  const url = await listen(test, ({ headers }) => sent.push(headers));
+  const full = propagation.createBaggage(Object.fromEntries(crowd.map(([key, value]) => [key, { value }])));
+  const run = await record(async () => {
+    await fetch(url, { headers: { baggage: crowd.map((entry) => entry.join("=")).join(",") } });
+    context.with(propagation.setBaggage(context.active(), full), () => sent.push(inject()));
+  });
+  expect(sent.map((carrier) => activate(carrier, runId))).toEqual([run, run]);
+  for (const [index, { baggage }] of sent.entries()) {
+    const first = [`untaken.run_id=${run}`, `untaken.site=job%2Fhop%23${index + 1}`, crowd[0]!.join("=")];
+    expect(String(baggage).split(",", 3)).toEqual(first);
+  }
+});
+
+test("a forwarded header loses the run that it had", async (test) => {
+  let sent: unknown;
+  const url = await listen(test, ({ headers }) => (sent = headers.baggage));
+  const baggage = `untaken.run_id=${"f".repeat(32)}, untaken.decision=${"f".repeat(16)}, tenant=a`;
+  const run = await record(() => fetch(url, { headers: { baggage } }));
+  expect(sent).toBe(`untaken.run_id=${run},untaken.site=job%2Fhop%231,tenant=a`);
+});
+
 test("a broken carrier is no run", () =>
   record(() => {
     const good = inject();

@@ -52,8 +52,17 @@ test("a rate from a folder above fails the cases", async () => {
 
 test("a rule that checks nothing is a warning", async () => {
   const app = project();
+  app.write("cases/rules.toml", '[[rule]]\nname = "idle"\nnever = "delete_account"');
+  const stderr = saying("idle: `delete_account` never matched");
+  expect(await app.vitest()).toEqual({ code: 0, stderr, names: ALL, failures: {} });
+});
+
+test("a rule with a misspelt name fails, and says what was meant", async () => {
+  const app = project();
   app.write("cases/rules.toml", '[[rule]]\nname = "misspelt"\nnever = "refnud"');
-  expect(await app.vitest()).toMatchObject({ code: 0, stderr: saying("misspelt: ") });
+  const { code, failures } = await app.vitest();
+  expect(code).toBe(1);
+  expect(failures).toEqual({ "rules.toml": saying(/Undetermined: misspelt\n.*did you mean `refund`\?/s) });
 });
 
 test("a damaged case or a missing binary fails every test", async () => {

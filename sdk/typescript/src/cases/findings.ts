@@ -77,9 +77,11 @@ function isBroken(rule: Rule, places: Place[]): boolean {
 }
 
 function ofRule(rule: Rule, places: Place[], namesCases: boolean): string[] {
-  const { name, requires, rate } = rule;
+  const { name, requires, rate, warning } = rule;
   const lines = [`${isBroken(rule, places) ? "Broken" : "Undetermined"}: ${name}`];
   if (requires !== name) lines.push(`  requires: ${requires}`);
+  // A misspelt name leaves a rule undetermined at no step, so this is its only reason.
+  if (warning) lines.push(`  ${warning}`);
   if (rate) lines.push(`  broken in ${rate.broken} of ${rate.runs} runs, against a limit of ${rate.max}`);
   for (const { source, step, values = {}, why } of places.slice(0, LISTED)) {
     const found = Object.entries(values).map(([field, value]) => `${field} = ${JSON.stringify(value)}`);

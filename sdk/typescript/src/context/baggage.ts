@@ -72,6 +72,14 @@ function merge(scope: Scope, site: string, current: Baggage | undefined): Baggag
   return propagation.createBaggage(entries);
 }
 
+/** A request's own `baggage` header with a carrier's. The run's entries come first, and replace any that it had. */
+export function joinHeaders(own: string, carried: string): string {
+  const split = (header: string) => header.split(",").flatMap((entry) => entry.trim() || []);
+  const isOfRun = (entry: string) => [RUN_ID, SITE, DECISION].includes(entry.replace(/=.*/s, "").trim());
+  const others = [...split(own), ...split(carried)].filter((entry) => !isOfRun(entry));
+  return [...split(carried).filter(isOfRun), ...new Set(others)].join(",");
+}
+
 export function withoutRunEntries(baggage = propagation.createBaggage()): Baggage {
   return baggage.removeEntries(RUN_ID, SITE, DECISION);
 }

@@ -2,7 +2,7 @@
 
 import { standIn } from "../settle.js";
 import { without } from "../values/fields.js";
-import { encode, extract, scopeIn, withRunEntries } from "./baggage.js";
+import { encode, extract, joinHeaders, scopeIn, withRunEntries } from "./baggage.js";
 import { currentScope, enter, parentSpan } from "./scope.js";
 
 /** `traceparent`, `baggage` and perhaps `tracestate`. Outside a run it is empty. */
@@ -48,9 +48,7 @@ export function bind<A extends unknown[], R>(fn: (...args: A) => R): (...args: A
 export function fetch(input: string | URL | Request, init?: RequestInit): Promise<Response> {
   const headers = new Headers(init?.headers ?? (input instanceof Request ? input.headers : undefined));
   for (const [name, value] of Object.entries(inject())) {
-    // Of two entries with one key, the later is read.
-    if (name === "baggage") headers.append(name, value);
-    else headers.set(name, value);
+    headers.set(name, name === "baggage" ? joinHeaders(headers.get(name) ?? "", value) : value);
   }
   return globalThis.fetch(input, { ...init, headers });
 }
