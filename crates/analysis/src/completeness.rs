@@ -20,7 +20,7 @@ impl Completeness {
         let is_waiting = run.overview.status == Status::AwaitingApproval;
         let hides_steps = |kind| match kind {
             GapKind::RootMissing | GapKind::SpanMissing | GapKind::DroppedBySdk | GapKind::CutBySender => true,
-            GapKind::SampledOut | GapKind::Expired | GapKind::Erased => true,
+            GapKind::SampledOut | GapKind::Expired | GapKind::Erased | GapKind::Lost => true,
             GapKind::CallWithoutSpan => !is_waiting && !run.overview.interrupted,
             // One is the caller of a service that exports elsewhere.
             GapKind::ParentMissing => tops(run) > 1,

@@ -70,16 +70,20 @@ impl Iterator for Entries {
 impl Log {
     /// A folder with no checkpoint is an empty log.
     pub fn open(folder: &Path, key: &PublicKey) -> Result<Self> {
-        let (lock_path, path) = (folder.join(LOCK), folder.join(CHECKPOINT));
-        // On a medium that cannot be written there is no writer to wait for.
-        let lock =
-            fs::create_dir_all(folder).and_then(|()| File::options().create(true).append(true).open(&lock_path)).ok();
-        lock.iter().try_for_each(File::lock).map_err(Error::at(&lock_path))?;
+        let (lock, path) = (Self::hold(folder)?, folder.join(CHECKPOINT));
         let note = path.exists().then(|| fs::read(&path)).transpose().map_err(Error::at(&path))?;
         let note = note.map(|note| String::from_utf8_lossy(&note).into_owned());
         let signed = |note| Checkpoint::open(note, key).ok_or_else(|| Error::altered(&path, "the key did not sign it"));
         let head = note.as_deref().map(signed).transpose()?.unwrap_or_default();
         Ok(Self { folder: folder.into(), head, note, _lock: lock })
+    }
+
+    /// Nobody opens or writes the log while the file stays open.
+    pub fn hold(folder: &Path) -> Result<Option<File>> {
+        let path = folder.join(LOCK);
+        // On a medium that cannot be written there is no writer to wait for.
+        let lock = fs::create_dir_all(folder).and_then(|()| File::options().create(true).append(true).open(&path)).ok();
+        lock.iter().try_for_each(File::lock).map_err(Error::at(&path)).map(|()| lock)
     }
 
     /// The key that the folder names. Whoever can change the log can change this too.

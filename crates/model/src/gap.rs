@@ -30,6 +30,7 @@ closed_set! {
         Expired = "expired",
         Erased = "erased",
         ArrivedLate = "arrived_late",
+        Lost = "lost",
     }
 }
 
@@ -95,6 +96,7 @@ impl GapKind {
                 "spans",
                 "received after the earlier payloads had gone, so no use of an earlier result is inferred",
             ),
+            Self::Lost => ("table", "tables", "of the run lost with a damaged file"),
             Self::LineCut => ("authored line", "authored lines", "cut to 200 bytes"),
             Self::SourcesCapped => {
                 ("argument", "arguments", "with so many sources that only the first and the latest are listed")

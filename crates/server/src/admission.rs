@@ -7,8 +7,8 @@ use std::time::Duration;
 use axum::body::{Body, BodyDataStream, HttpBody};
 use bytes::Bytes;
 use futures::StreamExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use untaken_ingest::{CapError, Compression, Limits};
 
 use crate::{Failure, FailureKind, Service};
@@ -16,7 +16,8 @@ use crate::{Failure, FailureKind, Service};
 /// Exporters give up after ten seconds. These leave time to tell them to retry.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(3);
 const WAIT_FOR_WRITE: Duration = Duration::from_secs(6);
-const WAIT_FOR_SENDER: Duration = Duration::from_secs(20);
+/// A body that is still arriving after this long gives its room to the requests that wait for some.
+const SENDERS_TURN: Duration = Duration::from_secs(2);
 
 /// A write holds a thread, so it is charged this on top of its size. That bounds the number of small ones.
 const CHARGE_FOR_WRITING: usize = 512 << 10;
@@ -26,6 +27,7 @@ pub(crate) struct Admission {
     /// In KiB, as `room` is.
     all_room: usize,
     room: Arc<Semaphore>,
+    room_is_wanted: Notify,
     /// A body's size is not known until it has been decompressed, so only a few are at a time.
     decompressing: Semaphore,
 }
@@ -45,7 +47,13 @@ impl Admission {
         let limit = limits.body_bytes();
         // Enough for the largest body in both its forms.
         let all_room = (2 * limit + (16 << 20)) >> 10;
-        Self { limit, all_room, room: Semaphore::new(all_room).into(), decompressing: Semaphore::new(2) }
+        Self {
+            limit,
+            all_room,
+            room: Semaphore::new(all_room).into(),
+            room_is_wanted: Notify::new(),
+            decompressing: Semaphore::new(2),
+        }
     }
 
     pub(crate) fn held_bytes(&self) -> usize {
@@ -53,8 +61,19 @@ impl Admission {
     }
 
     async fn charge(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Failure> {
+        const ASKS: u32 = 12;
         let permits = self.room.clone().acquire_many_owned(bytes.div_ceil(1 << 10) as u32);
-        timeout(WAIT_FOR_ROOM, permits).await.ok().and_then(Result::ok).ok_or_else(|| busy("its queue is full"))
+        let ask = async {
+            for _ in 0..ASKS {
+                sleep(WAIT_FOR_ROOM / ASKS).await;
+                self.room_is_wanted.notify_waiters();
+            }
+        };
+        tokio::select! {
+            biased;
+            Ok(room) = permits => Ok(room),
+            () = ask => Err(busy("its queue is full")),
+        }
     }
 
     /// `framing` is how many of the body's bytes do not count toward the limit.
@@ -73,15 +92,26 @@ impl Admission {
         if announced > limit {
             return too_large();
         }
-        let (mut body, mut room) = (Vec::with_capacity(announced.min(8 << 20)), self.charge(0).await?);
-        let stalled = |_| Failure::new(FailureKind::Unavailable, "the request's body stopped arriving");
-        while let Some(piece) = timeout(WAIT_FOR_SENDER, stream.next()).await.map_err(stalled)? {
+        let (mut body, mut room, began) = (Vec::new(), self.charge(0).await?, Instant::now());
+        let give_way = async || {
+            sleep_until(began + SENDERS_TURN).await;
+            self.room_is_wanted.notified().await;
+        };
+        while let Some(piece) = tokio::select! {
+            biased;
+            piece = stream.next() => piece,
+            () = give_way(), if !body.is_empty() => return Err(busy("this request's body is arriving too slowly")),
+        } {
             let piece = piece
                 .map_err(|error| Failure::new(FailureKind::Invalid, format!("the request was cut short: {error}")))?;
             if body.len() + piece.len() > limit {
                 return too_large();
             }
             room.merge(self.charge((body.len() + piece.len()).saturating_sub(room.num_permits() << 10)).await?);
+            // Only a sender that has shown that it means it gets the memory that it announced.
+            if piece.len() >= 4 << 10 {
+                body.reserve_exact(announced.min(8 << 20).saturating_sub(body.len()));
+            }
             body.extend_from_slice(&piece);
         }
         Ok(Admitted { body: body.into(), room })
@@ -112,7 +142,7 @@ impl Admission {
     ) -> Result<T, Failure> {
         let caught_up = async {
             while service.store.is_backlogged() {
-                tokio::time::sleep(Duration::from_millis(25)).await;
+                sleep(Duration::from_millis(25)).await;
             }
         };
         room.merge(self.charge(CHARGE_FOR_WRITING).await?);

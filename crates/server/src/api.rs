@@ -133,6 +133,8 @@ pub(crate) fn all() -> Vec<Route> {
         operation::<ListTokens>("List the tokens"),
         operation::<RevokeToken>("Revoke a token"),
         operation::<RotateKey>("Rotate the key. Only a command that is given the data folder may"),
+        operation::<Backup>("Copy the store. Only a command that is given the data folder may"),
+        operation::<Repair>("Save what damaged files still hold. Only a command that is given the data folder may"),
     ]
 }
 

@@ -3,8 +3,10 @@
 mod access;
 mod admission;
 mod api;
+mod connection;
 mod evidence;
 mod failure;
+mod folder;
 mod grpc;
 mod import;
 mod listener;
@@ -34,13 +36,12 @@ use self::admission::Admission;
 pub use self::api::{ARROW_STREAM, Statement, guarded_routes};
 pub use self::evidence::{ColdRuns, Export, Restore, Verify};
 pub use self::failure::{Failure, FailureKind};
+pub use self::folder::{Backup, Repair, RotateKey};
 pub use self::import::{IMPORT_BATCH, IMPORT_RULES};
 pub use self::listener::{Listener, Tls};
 use self::metrics::Metrics;
 pub use self::notes::AddNote;
-pub use self::retention::{
-    Erase, ListPins, Maintain, Maintained, PinRequest, PositionRequest, RotateKey, Unpin, Upkeep,
-};
+pub use self::retention::{Erase, ListPins, Maintain, Maintained, PinRequest, PositionRequest, Unpin, Upkeep};
 pub use self::service::{FixtureOptions, Imported, Operation, Service};
 pub use self::survey::{Checkup, CohortRequest, GateRequest, Proposal, Survey};
 pub use self::tokens::{ListTokens, MadeToken, MakeToken, RevokeToken};
@@ -77,9 +78,11 @@ pub async fn serve(
         .nest("/api/v1", api::routes(&app))
         .fallback(web::not_found)
         .with_state(app.clone());
-    let stopping = CancellationToken::new();
+    let (stopping, seats) = (CancellationToken::new(), listener::seats());
     let servers = Vec::from_iter(
-        listeners.into_iter().map(|listener| tokio::spawn(listener.serve(router.clone(), stopping.clone()))),
+        listeners
+            .into_iter()
+            .map(|listener| tokio::spawn(listener.serve(router.clone(), seats.clone(), stopping.clone()))),
     );
     let unavailable = |error: &dyn ToString| Failure::new(FailureKind::Unavailable, error.to_string());
     let worker = work_in_background(app, stopping.clone()).map_err(|it| unavailable(&it))?;

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::serve::ListenerExt;
-use tls_listener::TlsListener;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::CryptoProvider;
@@ -16,6 +16,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_util::sync::CancellationToken;
 
 use crate::Failure;
+use crate::connection::Watch;
 
 #[derive(Clone)]
 pub struct Tls(TlsAcceptor);
@@ -52,17 +53,43 @@ impl Listener {
         Ok(format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.socket.local_addr()?))
     }
 
-    pub(crate) async fn serve(self, router: Router, stopping: CancellationToken) -> io::Result<()> {
-        match self.tls {
-            Some(Tls(acceptor)) => {
-                let listener = TlsListener::new(acceptor, self.socket)
-                    .tap_io(|connection| _ = connection.get_ref().0.set_nodelay(true));
-                axum::serve(listener, router).with_graceful_shutdown(stopping.cancelled_owned()).await
-            }
-            None => {
-                let listener = self.socket.tap_io(|connection| _ = connection.set_nodelay(true));
-                axum::serve(listener, router).with_graceful_shutdown(stopping.cancelled_owned()).await
-            }
+    /// Returns once it has been told to stop and its connections have ended.
+    pub(crate) async fn serve(mut self, router: Router, seats: Arc<Semaphore>, stopping: CancellationToken) {
+        let mut connections = JoinSet::new();
+        let mut accept = async || {
+            let (stream, _) = axum::serve::Listener::accept(&mut self.socket).await;
+            _ = stream.set_nodelay(true);
+            (stream, seats.clone().acquire_owned().await)
+        };
+        while let Some((stream, seat)) = stopping.run_until_cancelled(accept()).await {
+            let (tls, router, seats, stopping) = (self.tls.clone(), router.clone(), seats.clone(), stopping.clone());
+            connections.spawn(async move {
+                let (watch, _seat) = (Watch::new(), seat);
+                let serve = async {
+                    match tls {
+                        None => watch.serve(stream, router, &stopping).await,
+                        Some(Tls(acceptor)) => {
+                            if let Some(Ok(stream)) = stopping.run_until_cancelled(acceptor.accept(stream)).await {
+                                watch.serve(stream, router, &stopping).await;
+                            }
+                        }
+                    }
+                };
+                tokio::select! {
+                    () = serve => {}
+                    () = watch.idle(&seats) => {}
+                }
+            });
+            while connections.try_join_next().is_some() {}
         }
+        drop(self.socket);
+        while connections.join_next().await.is_some() {}
     }
+}
+
+/// One for each connection that may be open. Clients get at most half of the process's files, so that the store has its own.
+pub(crate) fn seats() -> Arc<Semaphore> {
+    const MOST: u64 = 4096;
+    let files = rlimit::increase_nofile_limit(2 * MOST).unwrap_or(2 * MOST);
+    Semaphore::new((files / 2).min(MOST) as usize).into()
 }

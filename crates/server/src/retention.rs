@@ -1,7 +1,6 @@
 //! The requests that decide what is kept.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use untaken_analysis::ActionRules;
@@ -192,26 +191,5 @@ impl Operation for Erase {
             _ => return Err(Failure::invalid("name one run, one session or one person")),
         };
         Ok(service.store.erase(&service.tenant, &runs, subject, self.dry_run, &service.asked())?)
-    }
-}
-
-/// Its answer is where the old key now is.
-#[derive(Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct RotateKey {}
-
-impl Operation for RotateKey {
-    const ROUTE: &str = "rotate-key";
-    const SCOPE: Scope = Scope::Admin;
-    const ACCESS: Access = Access::Write;
-    type Answer = PathBuf;
-
-    fn run(self, service: &Service) -> Result<PathBuf, Failure> {
-        match service.caller {
-            Caller::Folder => Ok(service.store.rotate_key(&service.asked())?),
-            _ => Err(forbidden(
-                "the key is every tenant's, so only a command that is given the data folder can rotate it",
-            )),
-        }
     }
 }

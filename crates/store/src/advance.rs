@@ -142,7 +142,7 @@ impl Store {
 
     /// A bug that one run's content sets off must not stop every settle and every query. That run gets a row and a
     /// gap, and its records are archived as usual.
-    fn assemble(&self, run_id: RunId, records: &Bundle, keys: &Keys) -> Option<Run> {
+    pub(crate) fn assemble(&self, run_id: RunId, records: &Bundle, keys: &Keys) -> Option<Run> {
         catch_unwind(AssertUnwindSafe(|| untaken_analysis::assemble(run_id, records, &self.rules, keys)))
             .unwrap_or_else(|_| {
                 tracing::error!("run {run_id} could not be assembled; this is a bug in untaken");

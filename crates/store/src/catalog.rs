@@ -6,6 +6,8 @@ pub(crate) mod pending;
 pub(crate) mod segments;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
@@ -24,6 +26,9 @@ pub(crate) const FILE: &str = "catalog.sqlite";
 /// The catalog's format version is how many of these it has had. A released one is never edited.
 const MIGRATIONS: &[&str] = &[include_str!("catalog/schema.sql")];
 
+/// rusqlite's default.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
 pub(crate) type Sql<T> = rusqlite::Result<T>;
 
 pub(crate) struct Catalog {
@@ -31,6 +36,7 @@ pub(crate) struct Catalog {
     path: Option<PathBuf>,
     writer: Mutex<Connection>,
     readers: Mutex<Vec<Connection>>,
+    is_shrink_due: AtomicBool,
 }
 
 impl Catalog {
@@ -41,7 +47,12 @@ impl Catalog {
             return Err(Error::damaged(&path, "it is missing or empty, though the folder holds data"));
         }
         let path = (access == Access::Write || path.exists()).then_some(path);
-        Ok(Self { writer: Mutex::new(connect(path.as_deref())?), path, readers: Mutex::default() })
+        Ok(Self {
+            writer: Mutex::new(connect(path.as_deref())?),
+            path,
+            readers: Mutex::default(),
+            is_shrink_due: false.into(),
+        })
     }
 
     /// Sees one moment of the catalog, and never waits for the writer.
@@ -67,11 +78,46 @@ impl Catalog {
         written.map_err(|error| explain(error, self.path.as_deref()))
     }
 
-    /// Gives back the space of deleted rows and of the write-ahead log.
-    pub(crate) fn shrink(&self) -> Result<()> {
+    /// SQLite's own check of its structure. It has no checksums of values.
+    pub(crate) fn check(&self) -> Result<()> {
+        match self.read(|it| it.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0)))? {
+            verdict if verdict == "ok" => Ok(()),
+            fault => Err(Error::damaged(self.path.as_deref().unwrap_or(Path::new(FILE)), fault)),
+        }
+    }
+
+    /// Writes one moment of it to a new file, and holds up no writer.
+    pub(crate) fn copy_to(&self, path: &Path) -> Result<()> {
+        connect(self.path.as_deref())?.execute("VACUUM INTO ?", [path.to_string_lossy()])?;
+        Ok(Connection::open(path)?.execute_batch("PRAGMA journal_mode = WAL")?)
+    }
+
+    /// Gives back the space of deleted rows, and empties the write-ahead log. Returns whether it could: a reader that
+    /// began earlier keeps both as they were, and then it stays due.
+    pub(crate) fn shrink(&self) -> Result<bool> {
         let connection = self.writer.lock();
         connection.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.collect::<Sql<()>>()?;
-        Ok(connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+        // Senders wait for as long as this does.
+        connection.busy_timeout(Duration::from_millis(100))?;
+        let is_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        self.is_shrink_due.store(is_busy != Ok(false), Ordering::Relaxed);
+        Ok(!is_busy?)
+    }
+
+    pub(crate) fn is_shrink_due(&self) -> bool {
+        self.is_shrink_due.load(Ordering::Relaxed)
+    }
+
+    /// As [`Catalog::shrink`], and waits some seconds for readers, since a secret has been deleted.
+    pub(crate) fn scrub(&self) -> Result<bool> {
+        for _ in 0..20 {
+            if self.shrink()? {
+                return Ok(true);
+            }
+            std::thread::sleep(Duration::from_millis(150));
+        }
+        Ok(false)
     }
 }
 
@@ -80,8 +126,9 @@ fn connect(path: Option<&Path>) -> Result<Connection> {
         let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
         connection.set_prepared_statement_cache_capacity(64);
         // An erased secret must not stay in the free part of a page. `shrink` removes the free pages and the log.
+        // On macOS only `fullfsync` empties the drive's cache.
         connection.execute_batch(
-            "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608; PRAGMA secure_delete = FAST",
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608; PRAGMA secure_delete = FAST",
         )?;
         let version: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
         if version == 0 {
@@ -179,6 +226,11 @@ pub(crate) fn object_paths(catalog: &Connection, objects: &Objects) -> Sql<Vec<P
     Ok(segments.into_iter().flatten().flatten().chain(batches).collect())
 }
 
+/// Those that a copy of the catalog names.
+pub(crate) fn objects_of_copy(copy: &Path, objects: &Objects) -> Result<Vec<PathBuf>> {
+    Ok(object_paths(&connect(Some(copy))?, objects)?)
+}
+
 /// What became of every span and log record: `received` is the sum of the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Counts {
@@ -191,11 +243,13 @@ pub struct Counts {
     pub sampled_out: u64,
     pub expired: u64,
     pub erased: u64,
+    /// In a damaged batch that a repair gave up.
+    pub lost: u64,
 }
 
 pub(crate) fn counts(catalog: &Connection, tenant: &Tenant) -> Sql<Counts> {
     let sql = "SELECT received, (SELECT coalesce(sum(records), 0) FROM pending WHERE tenant = ?1), stored, duplicate, rejected,
-                      sampled_out, expired, erased
+                      sampled_out, expired, erased, lost
                FROM tenants WHERE tenant = ?1";
     let counts = catalog.query_row(sql, [tenant.as_str()], |row| {
         Ok(Counts {
@@ -207,6 +261,7 @@ pub(crate) fn counts(catalog: &Connection, tenant: &Tenant) -> Sql<Counts> {
             sampled_out: row.get(5)?,
             expired: row.get(6)?,
             erased: row.get(7)?,
+            lost: row.get(8)?,
         })
     });
     Ok(counts.optional()?.unwrap_or_default())
@@ -214,9 +269,13 @@ pub(crate) fn counts(catalog: &Connection, tenant: &Tenant) -> Sql<Counts> {
 
 pub(crate) fn count(catalog: &Connection, tenant: &Tenant, more: Counts) -> Sql<()> {
     let sql = "UPDATE tenants SET received = received + ?, stored = stored + ?, duplicate = duplicate + ?, rejected = rejected + ?,
-               erased = erased + ? WHERE tenant = ?";
-    execute(catalog, sql, (more.received, more.stored, more.duplicate, more.rejected, more.erased, tenant.as_str()))
-        .map(drop)
+               erased = erased + ?, lost = lost + ? WHERE tenant = ?";
+    execute(
+        catalog,
+        sql,
+        (more.received, more.stored, more.duplicate, more.rejected, more.erased, more.lost, tenant.as_str()),
+    )
+    .map(drop)
 }
 
 /// Counts stored records as sampled out, expired or erased.

@@ -15,6 +15,8 @@ pub struct Erased {
     pub held: Vec<RunId>,
     /// With the person or the conversation, this opens the ledger's commitment. It is not kept.
     pub salt: Option<String>,
+    /// A long read of the catalog keeps their secrets in its file. The first upkeep after that read removes them.
+    pub lingers: bool,
 }
 
 impl Store {
@@ -56,6 +58,7 @@ impl Store {
                 .and_then(|()| notes.post(it, tenant))
         })?;
         self.purge(tenant, asked.at)?;
-        self.flush_ledger(tenant).and_then(|()| self.catalog.shrink()).map(|()| erased)
+        self.flush_ledger(tenant)?;
+        Ok(Erased { lingers: !self.catalog.scrub()?, ..erased })
     }
 }

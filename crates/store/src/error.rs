@@ -21,7 +21,7 @@ pub enum Error {
     Key { path: PathBuf, source: KeyError },
     #[error("{} has format version {found}, and this release reads up to {known}; use a newer untaken", .path.display())]
     Newer { path: PathBuf, found: u32, known: u32 },
-    #[error("{} is damaged: {reason}", .path.display())]
+    #[error("{} is damaged: {reason}. {}", .path.display(), way_on(.path))]
     Damaged { path: PathBuf, reason: String },
     #[error("no run's id starts with {0}")]
     NoSuchRun(String),
@@ -51,6 +51,13 @@ pub enum Error {
     /// One write failed for all the requests that shared it.
     #[error(transparent)]
     Shared(Arc<Error>),
+}
+
+fn way_on(path: &Path) -> &'static str {
+    match path.ancestors().take(2).any(crate::objects::is_object) {
+        true => "Put back its copy from a backup, or run `untaken repair --dry-run`",
+        false => "Restore the store from a backup",
+    }
 }
 
 impl Error {

@@ -57,6 +57,10 @@ impl Keyring {
         Ok(Self { path, root: root.into(), tenants: Mutex::default() })
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// `None` for a tenant that has never written.
     pub(crate) fn existing(&self, tenant: &Tenant, catalog: &Catalog) -> Result<Option<Arc<Keys>>> {
         if let Some(keys) = self.tenants.lock().get(tenant) {

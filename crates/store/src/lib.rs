@@ -8,6 +8,7 @@ mod advance;
 mod aggregates;
 mod append;
 mod archive;
+mod backup;
 pub mod bundle;
 mod catalog;
 mod cold;
@@ -22,6 +23,7 @@ mod objects;
 mod pins;
 mod position;
 mod read;
+mod repair;
 mod retire;
 mod scan;
 mod segment;
@@ -42,6 +44,7 @@ use untaken_model::Tenant;
 
 pub use self::aggregates::Total;
 pub use self::append::{Appended, Repeats};
+pub use self::backup::BackedUp;
 use self::catalog::Catalog;
 pub use self::catalog::Counts;
 pub use self::cold::{ALL_TIME, Choice, Restored};
@@ -56,6 +59,7 @@ use self::objects::Objects;
 pub use self::pins::Pin;
 pub use self::position::{Holding, Position};
 pub use self::read::{HotFile, Snapshot};
+pub use self::repair::Repaired;
 pub use self::settle::{Settled, Which};
 pub use self::stream::STREAMED;
 pub use self::tokens::{Scope, Token, new_secret};
@@ -151,7 +155,7 @@ impl Store {
         notes.add(Some(asked), Event::KeyRotated);
         let retired = self.keyring.rotate(&self.catalog, &notes)?;
         self.tenants()?.iter().for_each(|tenant| self.try_flush_ledger(tenant));
-        self.catalog.shrink().map(|()| retired)
+        self.catalog.scrub().map(|_| retired)
     }
 
     /// Whether so much awaits settling that senders should wait. This bounds the cost of reading fresh runs.

@@ -11,7 +11,7 @@ use crate::catalog::segments::{SegmentId, Tier};
 use crate::error::{At, Result};
 
 const BATCHES: &str = "batches";
-const LEDGER: &str = "ledger";
+pub(crate) const LEDGER: &str = "ledger";
 /// Those that are swept.
 pub(crate) const FOLDERS: [&str; 6] = [BATCHES, "hot", "payloads", "cold", "pinned", "pinned/payloads"];
 
@@ -25,6 +25,10 @@ pub(crate) struct Objects(PathBuf);
 impl Objects {
     pub(crate) fn new(folder: &Path) -> Self {
         Self(folder.into())
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.0
     }
 
     pub(crate) fn new_name(&self) -> Result<String> {
@@ -64,10 +68,7 @@ impl Objects {
         let mut others = Vec::new();
         for folder in FOLDERS.map(|name| self.0.join(name)) {
             for entry in fs::read_dir(&folder).at(&folder)? {
-                let entry = entry.at(&folder)?;
-                let is_object =
-                    entry.file_name().to_str().is_some_and(|name| name.len() == 32 && hex::decode(name).is_ok());
-                others.extend(Some(entry.path()).filter(|path| is_object && !known.contains(path)));
+                others.extend(Some(entry.at(&folder)?.path()).filter(|path| is_object(path) && !known.contains(path)));
             }
         }
         Ok(others)
@@ -78,6 +79,10 @@ impl Objects {
         let mut entries = FOLDERS.iter().flat_map(|name| fs::read_dir(self.0.join(name))).flatten().flatten();
         entries.any(|entry| entry.file_name() != "payloads")
     }
+}
+
+pub(crate) fn is_object(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.len() == 32 && hex::decode(name.as_encoded_bytes()).is_ok())
 }
 
 /// What cannot be deleted now is swept later.

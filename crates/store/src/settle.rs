@@ -80,7 +80,7 @@ impl Store {
             if which == Which::All {
                 failure = failure.or(self.pay_cold(&tenant, now).err());
             }
-            settled.merged_segments += self.merge(&tenant)?;
+            failure = failure.or(self.merge(&tenant).map(|merged| settled.merged_segments += merged).err());
             failure = failure.or(self.flush_ledger(&tenant).err());
         }
         if which == Which::All {

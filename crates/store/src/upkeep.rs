@@ -98,7 +98,7 @@ impl Store {
                 });
             }
             pass.attempt(|_| self.sweep());
-            if mode == Mode::Now || pass.tended.bytes_freed > 0 {
+            if mode == Mode::Now || pass.tended.bytes_freed > 0 || self.catalog.is_shrink_due() {
                 self.catalog.shrink()?;
             }
         }

@@ -98,7 +98,11 @@ impl Backend {
 
     pub(crate) fn import(&self, batch: Batch) -> Result<Imported> {
         match self {
-            Self::Local(service, _) => Ok(service.settle(Which::Ripe).and_then(|()| service.import(batch))?),
+            Self::Local(service, _) => {
+                // A damaged file must not keep new runs out. The closing settle reports it.
+                _ = service.settle(Which::Ripe);
+                Ok(service.import(batch)?)
+            }
             Self::Remote(server, options) => server.import(&batch.into_wire(), options.rules.as_ref()),
         }
     }

@@ -1,3 +1,4 @@
+pub(crate) mod backup;
 pub(crate) mod blame;
 pub(crate) mod demo;
 pub(crate) mod diff;
@@ -10,6 +11,7 @@ pub(crate) mod import;
 pub(crate) mod maintain;
 pub(crate) mod mcp;
 pub(crate) mod pin;
+pub(crate) mod repair;
 pub(crate) mod replay;
 pub(crate) mod restore;
 pub(crate) mod runs;

@@ -78,6 +78,10 @@ enum Command {
     Export(commands::export::Export),
     /// Check that the ledger and the cold files, or a bundle, are as they were written
     Verify(commands::verify::Verify),
+    /// Copy the store to a new folder, whether or not a server is running
+    Backup(commands::backup::Backup),
+    /// Check every stored file, and save what the damaged ones still hold
+    Repair(commands::repair::Repair),
     /// Make, list and revoke access tokens
     #[command(subcommand)]
     Token(commands::token::Token),
@@ -116,6 +120,8 @@ fn main() -> ExitCode {
         Command::Restore(command) => command.run(),
         Command::Export(command) => command.run(),
         Command::Verify(command) => command.run(),
+        Command::Backup(command) => command.run(),
+        Command::Repair(command) => command.run(),
         Command::Token(command) => command.run(),
     };
     outcome.map_or_else(error::Error::report, |()| ExitCode::SUCCESS)

@@ -82,10 +82,11 @@ pub fn tiers(it: &Position) -> [(&'static str, Vec<String>); 6] {
 }
 
 pub fn accounts(records: &Counts) -> String {
-    let Counts { received, pending, stored, duplicate, rejected, sampled_out, expired, erased } = *records;
+    let Counts { received, pending, stored, duplicate, rejected, sampled_out, expired, erased, lost } = *records;
     let always = [(stored, "stored"), (duplicate, "duplicate"), (rejected, "rejected"), (pending, "pending")];
-    let gone =
-        [(sampled_out, "sampled out"), (expired, "expired"), (erased, "erased")].into_iter().filter(|it| it.0 > 0);
+    let gone = [(sampled_out, "sampled out"), (expired, "expired"), (erased, "erased"), (lost, "lost")]
+        .into_iter()
+        .filter(|it| it.0 > 0);
     let terms =
         Vec::from_iter(always.into_iter().chain(gone).map(|(amount, what)| format!("{} {what}", number(amount))));
     format!("Spans and log records: {} received = {}.", number(received), terms.join(" + "))

@@ -123,7 +123,13 @@ impl Carrier {
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Carrier {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         let entries = entries.into_iter().map(|(key, value)| (key.as_ref().to_lowercase(), value.as_ref().to_owned()));
-        Self(entries.filter(|(key, value)| KEYS.contains(&key.as_str()) && !value.is_empty()).collect())
+        let mut fields = BTreeMap::<String, String>::new();
+        for (key, value) in entries.filter(|(key, value)| KEYS.contains(&key.as_str()) && !value.is_empty()) {
+            // `baggage` and `tracestate` are lists, which may come as several headers.
+            let earlier = fields.remove(&key).filter(|_| key != "traceparent");
+            fields.insert(key, earlier.into_iter().chain([value]).collect::<Vec<_>>().join(","));
+        }
+        Self(fields)
     }
 }
 
@@ -151,14 +157,33 @@ fn with_entries<const N: usize>(
     context: &opentelemetry::Context,
     entries: [(&'static str, Option<String>); N],
 ) -> opentelemetry::Context {
-    let mut baggage = Baggage::new();
-    for (key, (value, metadata)) in
-        context.baggage().iter().filter(|(key, _)| entries.iter().all(|it| it.0 != key.as_str()))
-    {
+    // Baggage refuses what is past its limits, so the run's entries go in before the app's.
+    let mut baggage =
+        Baggage::from_iter(entries.iter().filter_map(|(key, value)| Some(KeyValue::new(*key, value.clone()?))));
+    let mut others =
+        Vec::from_iter(context.baggage().iter().filter(|(key, _)| entries.iter().all(|it| it.0 != key.as_str())));
+    others.sort_by_key(|(key, _)| (!key.as_str().starts_with("untaken."), key.as_str()));
+    for (key, (value, metadata)) in others {
         baggage.insert_with_metadata(key.clone(), value.clone(), metadata.clone());
     }
-    for KeyValue { key, value, .. } in entries.into_iter().filter_map(|(key, value)| Some(KeyValue::new(key, value?))) {
-        baggage.insert(key, value);
-    }
     context.with_baggage(baggage)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeated_headers_are_one_list() {
+        let carrier = Carrier::from_iter([("baggage", "a=1"), ("Baggage", "b=2")]);
+        assert_eq!(carrier.0["baggage"], "a=1,b=2");
+    }
+
+    #[test]
+    fn full_baggage_still_carries_the_run() {
+        let full = Baggage::from_iter((0..64).map(|it| KeyValue::new(format!("app{it}"), "1")));
+        let context = with_run_id(&opentelemetry::Context::new().with_baggage(full));
+        let context = with_entries(&context, [(attribute::SITE, Some("a/b".into()))]);
+        assert!([RUN_ID, attribute::SITE].iter().all(|key| context.baggage().get(key).is_some()));
+    }
 }

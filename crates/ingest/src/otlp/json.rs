@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use bytes::Bytes;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
@@ -126,6 +126,8 @@ fn span(json: &Json) -> Checked<Span> {
         events: list(json, "events", event)?,
         dropped_events: number(json, "droppedEventsCount")?,
         links: list(json, "links", link)?,
+        dropped_links: number(json, "droppedLinksCount").unwrap_or_default(),
+        flags: number(json, "flags").unwrap_or_default(),
         status: field(json, "status").map(status).transpose()?,
     })
 }
@@ -141,7 +143,14 @@ fn event(json: &Json) -> Checked<Event> {
 
 fn link(json: &Json) -> Checked<Link> {
     let id = |key| id(json, key).unwrap_or_default();
-    Ok(Link { trace_id: id("traceId"), span_id: id("spanId"), attributes: attributes(json, "attributes")? })
+    Ok(Link {
+        trace_id: id("traceId"),
+        span_id: id("spanId"),
+        trace_state: string(json, "traceState").unwrap_or_default(),
+        attributes: attributes(json, "attributes")?,
+        dropped_attributes: number(json, "droppedAttributesCount").unwrap_or_default(),
+        flags: number(json, "flags").unwrap_or_default(),
+    })
 }
 
 fn log(json: &Json) -> Checked<LogRecord> {
@@ -153,7 +162,8 @@ fn log(json: &Json) -> Checked<LogRecord> {
         attributes: attributes(json, "attributes")?,
         dropped_attributes: number(json, "droppedAttributesCount")?,
         trace_id: id(json, "traceId").ok_or(Rejection::TraceId)?,
-        span_id: id(json, "spanId").ok_or(Rejection::SpanId)?,
+        span_id: id(json, "spanId").unwrap_or_default(),
+        flags: number(json, "flags").unwrap_or_default(),
         observed_time: number(json, "observedTimeUnixNano")?,
         event_name: string(json, "eventName")?,
     })
@@ -178,7 +188,11 @@ fn any_value(json: &Json) -> AnyValue {
     } else if let Some(value) = tagged("kvlistValue") {
         attributes(value, "values").map(|values| Value::Map(Map { values })).ok().or_else(|| plain_value(value))
     } else if let Some(value) = tagged("bytesValue") {
-        let bytes = value.as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
+        let bytes = value.as_str().and_then(|text| {
+            // Protobuf's mapping allows both alphabets, with padding or without.
+            let text = text.trim_end_matches('=');
+            BASE64_STANDARD_NO_PAD.decode(text).or_else(|_| BASE64_URL_SAFE_NO_PAD.decode(text)).ok()
+        });
         bytes.map(|bytes| Value::Binary(bytes.into())).or_else(|| plain_value(value))
     } else {
         tagged("stringValue").or(tagged("boolValue")).and_then(plain_value)
@@ -218,9 +232,10 @@ fn integer(json: &Json) -> Option<i64> {
     }
 }
 
-pub(crate) fn number<N: TryFrom<i64> + Default>(json: &Json, key: &'static str) -> Checked<N> {
-    field(json, key)
-        .map_or(Ok(N::default()), |it| integer(it).and_then(|it| it.try_into().ok()).ok_or(Rejection::WrongType(key)))
+pub(crate) fn number<N: TryFrom<i128> + Default>(json: &Json, key: &'static str) -> Checked<N> {
+    let unsigned = |json: &Json| json.as_u64().or_else(|| json.as_str()?.parse().ok()).map(i128::from);
+    let fitting = |json| unsigned(json).or_else(|| integer(json).map(i128::from))?.try_into().ok();
+    field(json, key).map_or(Ok(N::default()), |it| fitting(it).ok_or(Rejection::WrongType(key)))
 }
 
 /// An enum, by its number or by a name that ends in one of `names`.

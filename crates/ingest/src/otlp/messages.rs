@@ -79,8 +79,12 @@ pub(crate) struct Span {
     pub(crate) dropped_events: u32,
     #[prost(message, repeated, tag = "13")]
     pub(crate) links: Vec<Link>,
+    #[prost(uint32, tag = "14")]
+    pub(crate) dropped_links: u32,
     #[prost(message, optional, tag = "15")]
     pub(crate) status: Option<Status>,
+    #[prost(fixed32, tag = "16")]
+    pub(crate) flags: u32,
 }
 
 #[derive(Message)]
@@ -103,8 +107,14 @@ pub(crate) struct Link {
     pub(crate) trace_id: Bytes,
     #[prost(bytes = "bytes", tag = "2")]
     pub(crate) span_id: Bytes,
+    #[prost(bytes = "bytes", tag = "3")]
+    pub(crate) trace_state: Bytes,
     #[prost(message, repeated, tag = "4")]
     pub(crate) attributes: Vec<KeyValue>,
+    #[prost(uint32, tag = "5")]
+    pub(crate) dropped_attributes: u32,
+    #[prost(fixed32, tag = "6")]
+    pub(crate) flags: u32,
 }
 
 #[derive(Message)]
@@ -142,6 +152,8 @@ pub(crate) struct LogRecord {
     pub(crate) attributes: Vec<KeyValue>,
     #[prost(uint32, tag = "7")]
     pub(crate) dropped_attributes: u32,
+    #[prost(fixed32, tag = "8")]
+    pub(crate) flags: u32,
     #[prost(bytes = "bytes", tag = "9")]
     pub(crate) trace_id: Bytes,
     #[prost(bytes = "bytes", tag = "10")]

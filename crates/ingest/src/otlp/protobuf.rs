@@ -36,8 +36,13 @@ pub(crate) fn signal_of(body: Bytes) -> Option<Signal> {
 fn recognise(request: &Request) -> Option<Signal> {
     let records = || request.resources.iter().flat_map(|it| &it.scopes).flat_map(|it| &it.records).take(16).cloned();
     let is_span = |record| {
-        Span::decode(record)
-            .is_ok_and(|it| it.start != 0 || RunId::from_bytes(&it.trace_id).is_some() && it.span_id.len() == 8)
+        // A metric's name and description can have the lengths of ids, but ids are not text.
+        let has_ids = |it: &Span| {
+            RunId::from_bytes(&it.trace_id).is_some()
+                && it.span_id.len() == 8
+                && !it.trace_id.iter().all(u8::is_ascii_graphic)
+        };
+        Span::decode(record).is_ok_and(|it| it.start != 0 || has_ids(&it))
     };
     let is_log = |record| {
         LogRecord::decode(record).is_ok_and(|it| it.time != 0 || it.observed_time != 0 || it.trace_id.len() == 16)

@@ -79,10 +79,29 @@ pub(crate) fn count_due(catalog: &Connection, segment: &SegmentId, by: Time, now
     catalog.prepare_cached(&sql)?.query_row((segment.id, by.0, now.0), |row| Ok((row.get(0)?, row.get(1)?)))
 }
 
-/// Lets go of those records, and of all that is remembered of a run whose last one it was.
+/// Lets go of those records.
 pub(crate) fn expire(catalog: &Connection, tenant: &Tenant, segment: &SegmentId, by: Time, now: Time) -> Sql<()> {
     let sql = format!("DELETE FROM cold WHERE segment = ?1 AND arrived_at <= ?2 AND {UNPINNED} RETURNING run_id");
-    for run_id in select(catalog, &sql, (segment.id, by.0, now.0), |row| row.get(0).map(RunId))? {
+    forget(catalog, tenant, select(catalog, &sql, (segment.id, by.0, now.0), |row| row.get(0).map(RunId))?)
+}
+
+/// The run of each of the segment's records, and whether the hot tier has that version.
+pub(crate) fn still_hot(catalog: &Connection, segment: &SegmentId) -> Sql<Vec<(RunId, bool)>> {
+    let sql = "SELECT run_id, receipts.segment IS NOT NULL FROM cold LEFT JOIN receipts USING (tenant, run_id, version) WHERE cold.segment = ?";
+    select(catalog, sql, [segment.id], |row| Ok((RunId(row.get(0)?), row.get(1)?)))
+}
+
+/// Lets go of all the segment's records. The runs that are still hot owe a new one.
+pub(crate) fn give_up(catalog: &Connection, tenant: &Tenant, segment: &SegmentId) -> Sql<()> {
+    let owe = "UPDATE receipts SET owes_cold = true WHERE (tenant, run_id, version) IN (SELECT tenant, run_id, version FROM cold WHERE segment = ?)";
+    execute(catalog, owe, [segment.id])?;
+    let sql = "DELETE FROM cold WHERE segment = ? RETURNING run_id";
+    forget(catalog, tenant, select(catalog, sql, [segment.id], |row| row.get(0).map(RunId))?)
+}
+
+/// Drops all that is remembered of those of the runs which have no record left.
+fn forget(catalog: &Connection, tenant: &Tenant, runs: Vec<RunId>) -> Sql<()> {
+    for run_id in runs {
         if latest(catalog, tenant, run_id)?.is_none() {
             execute(catalog, "DELETE FROM cold_mentions WHERE tenant = ? AND run_id = ?", (tenant.as_str(), run_id.0))?;
             execute(

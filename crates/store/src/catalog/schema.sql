@@ -1,6 +1,6 @@
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
 
--- received = stored + duplicate + rejected + sampled_out + expired + erased + the records in `pending`.
+-- received = stored + duplicate + rejected + sampled_out + expired + erased + lost + the records in `pending`.
 CREATE TABLE tenants (
     tenant TEXT PRIMARY KEY,
     wrapped_keys BLOB NOT NULL,
@@ -10,7 +10,8 @@ CREATE TABLE tenants (
     rejected INTEGER NOT NULL DEFAULT 0,
     sampled_out INTEGER NOT NULL DEFAULT 0,
     expired INTEGER NOT NULL DEFAULT 0,
-    erased INTEGER NOT NULL DEFAULT 0
+    erased INTEGER NOT NULL DEFAULT 0,
+    lost INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE batches (batch INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, arrived_at INTEGER NOT NULL) STRICT;

@@ -65,6 +65,11 @@ pub enum Event {
         records: u64,
         retention: String,
     },
+    /// A repair gave up the run's `spans`, `payloads`, `rows` or `cold` record.
+    Lost {
+        run_id: RunId,
+        part: Text,
+    },
     Restore {
         run_id: RunId,
     },

@@ -2,9 +2,10 @@ use std::borrow::Borrow;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use arrow::array::RecordBatch;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -22,10 +23,15 @@ pub(crate) fn checksum(path: &Path) -> Result<blake3::Hash> {
     Ok(blake3::Hasher::new().update_reader(File::open(path).at(path)?).at(path)?.finalize())
 }
 
-/// What is known of the Parquet files that have been read. Files never change, so it never goes stale.
+pub(crate) fn check(path: &Path, file: &TableFile) -> Result<()> {
+    let is_sound = checksum(path)? == file.checksum;
+    if is_sound { Ok(()) } else { Err(Error::damaged(path, "its checksum is not the one in the catalog")) }
+}
+
+/// What is known of the Parquet files that have been read.
 #[derive(Default)]
 pub(crate) struct Footers {
-    verified: Mutex<HashSet<[u8; 32]>>,
+    verified: Mutex<HashMap<[u8; 32], Option<SystemTime>>>,
     parsed: Mutex<HashMap<PathBuf, ArrowReaderMetadata>>,
 }
 
@@ -34,28 +40,27 @@ impl Footers {
     const MAX_PARSED: usize = 512;
 
     /// Parquet has no checksum of its own that every reader checks, so a flipped bit could read as another value.
-    /// Each file is checked against the catalog the first time that this process uses it.
+    /// Each file is checked against the catalog the first time that this process uses it, and again if it has been written to.
     pub(crate) fn verify(&self, path: &Path, file: &TableFile) -> Result<()> {
         let key = *blake3::keyed_hash(&file.checksum, path.as_os_str().as_encoded_bytes()).as_bytes();
-        if self.verified.lock().contains(&key) {
+        let modified = path.metadata().at(path)?.modified().ok();
+        if self.verified.lock().get(&key) == Some(&modified) {
             return Ok(());
         }
-        if checksum(path)? != file.checksum {
-            return Err(Error::damaged(path, "its checksum is not the one in the catalog"));
-        }
+        check(path, file)?;
         let mut verified = self.verified.lock();
         if verified.len() == Self::MAX_VERIFIED {
             verified.clear();
         }
-        verified.insert(key);
+        verified.insert(key, modified);
         Ok(())
     }
 
     fn of(&self, path: &Path, opened: &File, file: &TableFile) -> Result<ArrowReaderMetadata> {
+        self.verify(path, file)?;
         if let Some(footer) = self.parsed.lock().get(path) {
             return Ok(footer.clone());
         }
-        self.verify(path, file)?;
         let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Optional);
         let footer = ArrowReaderMetadata::load(opened, options).map_err(|error| Error::damaged(path, error))?;
         if let Some(found) =

@@ -61,6 +61,11 @@ impl Erase {
             out.flush()
         };
         let printed = if json { print_json(&erased) } else { tell() };
+        if erased.lingers {
+            return Err(Error::undetermined(
+                "a long read of catalog.sqlite keeps the erased secrets in that file; run `untaken maintain` when it has ended",
+            ));
+        }
         if erased.held.is_empty() { Ok(printed?) } else { Err(Error::Difference) }
     }
 }

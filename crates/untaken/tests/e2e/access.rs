@@ -44,10 +44,11 @@ fn bodies(route: &str, token_id: &str) -> Vec<Value> {
             json!({ "every_tenant": true }),
             json!({ "every_tenant": true, "keeping": { "retention": { "hot": "0s" } } }),
         ],
+        "backup" => one(json!({ "to": concat!(env!("CARGO_TARGET_TMPDIR"), "/never") })),
         "tokens/create" => one(json!({ "scopes": ["ingest"], "other_tenants": ["acme"] })),
         "tokens/revoke" => one(json!({ "id": token_id })),
         "runs" | "runs/{id}" | "runs/{id}/raw" | "runs/{id}/fixture" | "import" | "doctor" | "retention" | "pins"
-        | "verify" | "tokens" | "rotate-key" => one(json!({})),
+        | "verify" | "tokens" | "rotate-key" | "repair" => one(json!({})),
         _ => panic!("{route} has no case"),
     }
 }

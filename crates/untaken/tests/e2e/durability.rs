@@ -9,7 +9,7 @@ use crate::harness::{Folder, JSON, files_under};
 use crate::spans::*;
 
 #[track_caller]
-fn eventually(condition: impl Fn() -> bool) {
+pub(crate) fn eventually(condition: impl Fn() -> bool) {
     assert!(std::iter::repeat_with(|| std::thread::sleep(Duration::from_millis(20))).take(3000).any(|()| condition()));
 }
 

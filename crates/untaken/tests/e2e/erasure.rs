@@ -150,3 +150,18 @@ fn a_late_span_does_not_hide_a_person_and_an_amount_outlasts_them_in_any_shape()
     );
     assert_hidden(&everything(&folder, true), &["ORD-99887"]);
 }
+
+#[test]
+fn a_secret_that_a_reader_keeps_on_disk_is_reported_and_goes_later() {
+    let (folder, _) = store();
+    let catalog = rusqlite::Connection::open(folder.path("data/catalog.sqlite")).unwrap();
+    catalog.execute_batch("BEGIN").unwrap();
+    let sql = "SELECT secret FROM cold WHERE lower(hex(run_id)) = ?";
+    let secret: Vec<u8> = catalog.query_row(sql, [run_id(4)], |row| row.get(0)).unwrap();
+    folder.run(&["erase", &run_id(4)]).fails(3, "a long read");
+    catalog.execute_batch("COMMIT").unwrap();
+    folder.run(&["maintain"]).ok();
+    for file in crate::harness::files_under(&folder.path("data")) {
+        assert!(!std::fs::read(&file).unwrap().windows(secret.len()).any(|it| it == secret), "{file:?}");
+    }
+}

@@ -85,7 +85,7 @@ fn a_bad_span_costs_only_that_span() {
         assert!(reply.text().contains(cause) && !reply.text().contains("dana"), "{partial}");
     }
     assert_eq!(folder.rows("SELECT count(*) FROM spans"), ["3"]);
-    let counts = json!({ "received": 16, "pending": 0, "stored": 3, "duplicate": 6, "rejected": 7, "sampled_out": 0, "expired": 0, "erased": 0 });
+    let counts = json!({ "received": 16, "pending": 0, "stored": 3, "duplicate": 6, "rejected": 7, "sampled_out": 0, "expired": 0, "erased": 0, "lost": 0 });
     assert_eq!(folder.run(&["maintain", "--json"]).json()["records"], counts);
 }
 
@@ -244,4 +244,23 @@ fn a_slow_disk_fills_a_bounded_queue_and_then_asks_senders_to_retry() {
 
     drop(catalog);
     server.send(&[agent().in_run(99)]);
+}
+
+#[test]
+fn what_the_specification_allows_at_its_edges_is_accepted() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let bytes =
+        json!([{ "key": "a", "value": { "bytesValue": "-_8" } }, { "key": "b", "value": { "bytesValue": "+/8=" } }]);
+    server.send(&[
+        agent(),
+        span(2, 1, "odd", json!({})).set("attributes", bytes).set("endTimeUnixNano", u64::MAX.to_string()),
+    ]);
+    let log = logs(&[json!({ "traceId": RUN, "spanId": "0", "timeUnixNano": "1" })]);
+    assert_eq!(server.post("/v1/logs", &[JSON], log).text(), "{}");
+    let raw = server.get(&format!("/api/v1/runs/{RUN}/raw")).json();
+    assert_eq!(raw["spans"][1]["attributes"], json!({ "a": "+/8=", "b": "+/8=" }));
+
+    let gauge_like_a_span = b"\x0a\x22\x12\x20\x12\x1e\x0a\x10process.cpu.load\x12\x08CPU load\x2a\x00";
+    assert_eq!(server.post("/v1/metrics", &[PROTOBUF], gauge_like_a_span).status, 200);
 }

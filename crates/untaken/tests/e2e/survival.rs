@@ -1,6 +1,9 @@
-//! What was acknowledged outlives kills, failing storage and a loss of power. These are short runs: the full ones take
-//! `UNTAKEN_KILLS=200` and `UNTAKEN_FAULT_STEP=1`.
+//! What was acknowledged outlives kills, failing storage, damage and a loss of power. These are short runs: the full
+//! ones take `UNTAKEN_KILLS=200` and `UNTAKEN_FAULT_STEP=1`.
 
+#[cfg(unix)]
+mod crowds;
+mod damage;
 #[cfg(target_os = "linux")]
 mod faults;
 mod kills;

@@ -50,6 +50,10 @@ impl Oracle {
         noted(&self.sent, run, || post(url, "/v1/traces", request(&spans)))
     }
 
+    pub(super) fn acknowledged(&self) -> BTreeSet<u64> {
+        self.sent.lock().unwrap().acknowledged.clone()
+    }
+
     /// One that has been acknowledged and that nobody has tried to erase.
     pub(super) fn erase_one(&self, url: &str) -> bool {
         let is_new = |run: &u64| pays(*run) && !self.erased.lock().unwrap().tried.contains(run);
