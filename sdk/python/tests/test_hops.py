@@ -9,6 +9,7 @@ import httpx
 import mcp
 import pytest
 import requests
+from opentelemetry import baggage, context, propagate
 
 import cases
 import untaken
@@ -66,6 +67,41 @@ def test_a_queue_message_keeps_the_active_choice(server):
     assert server.rows(f"SELECT site, rationale FROM actions WHERE run_id = '{run}'") == [
         ["near/hop#1/work#1", "About money"]
     ]
+
+
+def crowded_inject(crowd):
+    return untaken.inject()
+
+
+def crowded_instrumentation(crowd):
+    propagate.inject(carrier := {})
+    return carrier
+
+
+def crowded_request(crowd):
+    header = ",".join(f"{key}={value}" for key, value in crowd.items())
+    request = requests.Request("GET", "http://127.0.0.1/", headers={"baggage": header})
+    return untaken.propagate(requests.Session()).prepare_request(request).headers
+
+
+@pytest.mark.parametrize("send", [crowded_inject, crowded_instrumentation, crowded_request])
+@pytest.mark.parametrize(
+    "crowd", [dict.fromkeys("ab", "x" * 4080), {f"app{n}": "1" for n in range(200)}], ids=["bytes", "members"]
+)
+def test_the_run_comes_before_baggage_that_is_full(crowd, send):
+    full = context.get_current()
+    for key, value in crowd.items():
+        full = baggage.set_baggage(key, value, full)
+    token = context.attach(full)
+    try:
+        with untaken.workflow("near"), untaken.decide("queue", ["billing"]):
+            run, carrier = untaken.run_id(), send(crowd)
+    finally:
+        context.detach(token)
+
+    keys = [entry.partition("=")[0] for entry in carrier["baggage"].split(",")]
+    assert keys[:4] == ["untaken.run_id", "untaken.site", "untaken.decision", next(iter(crowd))]
+    assert serve(carrier) == run
 
 
 def test_a_broken_carrier_is_no_run():

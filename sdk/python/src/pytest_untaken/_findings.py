@@ -81,6 +81,9 @@ def _of_rule(rule: Report, places: list[Report], *, names_cases: bool) -> list[s
     lines = [f"{'Broken' if _is_broken(rule, places) else 'Undetermined'}: {rule['name']}"]
     if rule["requires"] != rule["name"]:
         lines.append(f"  requires: {rule['requires']}")
+    # A misspelt name leaves a rule undetermined at no step, so this is its only reason.
+    if rule["warning"]:
+        lines.append(f"  {rule['warning']}")
     if rate := rule["rate"]:
         lines.append(f"  broken in {rate['broken']} of {rate['runs']} runs, against a limit of {rate['max']:g}")
     for place in places[:_LISTED]:

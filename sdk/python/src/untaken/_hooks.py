@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from untaken._carrier import inject
 from untaken._marks import run_id
+from untaken._scope import RUN_ENTRIES
 
 Client = TypeVar("Client")
 
@@ -32,7 +33,10 @@ def _carry(request: Any) -> Any:
     if carrier := inject():
         entries = (entry.strip() for entry in headers.get("baggage", "").split(","))
         others = [entry for entry in entries if entry and not entry.startswith("untaken.")]
-        carrier["baggage"] = ",".join(dict.fromkeys([*others, *carrier.get("baggage", "").split(",")]))
+        carried = carrier.get("baggage", "").split(",")
+        # The run's entries come first, as a receiver leaves out what is past its limit.
+        run = [entry for entry in carried if entry.partition("=")[0] in RUN_ENTRIES]
+        carrier["baggage"] = ",".join(dict.fromkeys([*run, *others, *carried]))
         headers.update(carrier)
     return request
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from untaken._decision import Decision
 
 CARRIER_KEYS = ("traceparent", "tracestate", "baggage")
+RUN_ENTRIES = ("untaken.run_id", "untaken.site", "untaken.decision")
 PROPAGATOR = CompositePropagator([TraceContextTextMapPropagator(), W3CBaggagePropagator()])
 _KEY = context.create_key("untaken")
 _SPAN_ID = re.compile("[0-9a-f]{16}")
@@ -71,7 +72,8 @@ class Scope:
             result = baggage.remove_baggage("untaken.decision", result)
             if self.choice is not None:
                 result = baggage.set_baggage("untaken.decision", self.choice.id, result)
-        return context.set_value(_KEY, self, baggage.set_baggage("untaken.site", valid(self.site), result))
+        result = baggage.set_baggage("untaken.site", valid(self.site), result)
+        return context.set_value(_KEY, self, _with_run_first(result))
 
     def context_here(self, base: Context) -> Context:
         """Like `context`, but `base` keeps its span."""
@@ -80,6 +82,18 @@ class Scope:
     def current(self) -> "Attached":
         """Makes this scope current for a `with` block, in any task or thread."""
         return Attached(self.context())
+
+
+def _with_run_first(base: Context) -> Context:
+    """Any propagator or proxy may leave out the entries past 64 members or 8,192 bytes."""
+    entries = baggage.get_all(base)
+    keys = sorted(entries, key=lambda key: key not in RUN_ENTRIES)
+    if keys == list(entries):
+        return base
+    result = baggage.clear(base)
+    for key in keys:
+        result = baggage.set_baggage(key, entries[key], result)
+    return result
 
 
 class Attached:

@@ -79,11 +79,20 @@ def test_a_rate_from_a_folder_above_fails_the_cases(project):
 
 
 def test_a_rule_that_checks_nothing_is_a_warning(project):
-    project.edit("cases/rules.toml", 'action = "refund"', 'action = "refnud"')
+    project.edit("cases/rules.toml", 'action = "refund"', 'action = "delete_account"')
     session = project.pytest()
 
     assert session.code == 0
     assert "PytestWarning: large refunds are approved: " in session.output
+
+
+def test_a_rule_with_a_misspelt_name_fails_and_says_what_was_meant(project):
+    project.edit("cases/rules.toml", 'action = "refund"', 'action = "refnud"')
+    session = project.pytest()
+
+    assert (session.code, session.failed()) == (1, {"shared-rules"})
+    assert "Undetermined: large refunds are approved" in session.tests["shared-rules"]
+    assert "did you mean `refund`?" in session.tests["shared-rules"]
 
 
 @pytest.mark.parametrize(
