@@ -10,11 +10,15 @@ const SEALED: &str = "<sealed>";
 const ERASED: &str = "<erased>";
 
 /// The columns that name the code, the policy or the write. Any other is sealed, and so is one that is added later.
-const OPEN: &[&str] = &[
-    "action", "agent", "approval_ref", "approver", "argument", "constraint_field", "constraint_name", "error_type",
-    "from_name", "inferred", "model", "mutation_id", "name", "plan", "plan_position", "policy_record",
-    "policy_version", "prompt_version", "release", "route", "service", "site", "source", "workflow",
-];
+#[rustfmt::skip]
+fn is_open(column: &str) -> bool {
+    matches!(
+        column,
+        "action" | "agent" | "approval_ref" | "approver" | "argument" | "constraint_field" | "constraint_name" | "error_type"
+            | "from_name" | "inferred" | "model" | "mutation_id" | "name" | "plan" | "plan_position" | "policy_record"
+            | "policy_version" | "prompt_version" | "release" | "route" | "service" | "site" | "source" | "workflow"
+    )
+}
 
 fn is_withheld(outcome: Option<PolicyOutcome>) -> bool {
     outcome.is_some_and(|it| it != PolicyOutcome::Allow)
@@ -87,13 +91,12 @@ fn hide(key: &str, value: &mut Value) {
         Value::Number(_) if names_an_id(key) => *value = SEALED.into(),
         Value::Array(items) => items.iter_mut().for_each(|item| hide(key, item)),
         Value::Object(fields) => {
-            let field = |(at, (name, mut value)): (usize, (String, Value))| {
-                let is_data = name.contains('<') || name.bytes().filter(u8::is_ascii_digit).count() > 2;
-                let name = if is_data { format!("{SEALED}{at}") } else { name };
-                hide(if name == "value" { key } else { &name }, &mut value);
-                (name, value)
-            };
-            *fields = std::mem::take(fields).into_iter().enumerate().map(field).collect();
+            let is_data = |name: &String| name.contains('<') || name.bytes().filter(u8::is_ascii_digit).count() > 2;
+            if fields.keys().any(is_data) {
+                let field = |(at, (name, value))| (if is_data(&name) { format!("{SEALED}{at}") } else { name }, value);
+                *fields = std::mem::take(fields).into_iter().enumerate().map(field).collect();
+            }
+            fields.iter_mut().for_each(|(name, value)| hide(if name == "value" { key } else { name }, value));
         }
         _ => {}
     }
@@ -107,7 +110,7 @@ fn veiled(column: &str, text: &str) -> Option<Text> {
             hide("", &mut value);
             Some(value.to_string()).filter(|it| it.contains(SEALED)).map(Text::from)
         }
-        _ => (text.contains('<') || OPEN.binary_search(&column).is_err()).then_some(Text::const_new(SEALED)),
+        _ => (!is_open(column) || text.contains('<')).then_some(Text::const_new(SEALED)),
     }
 }
 
@@ -139,28 +142,25 @@ pub fn unveil(run: &mut Run, taken: Option<Vec<Text>>) {
 /// This text is a stored format.
 pub fn facts(run: &Run, commitment: impl Fn(&Identity) -> String) -> String {
     let actions = run.actions.iter().filter(|it| is_consequential(it)).map(|it| {
-        let permission = json!([
-            it.policy_outcome,
-            it.policy_version,
-            it.approval_ref,
-            it.approval_status,
-            it.approver.as_ref().map(&commitment)
-        ]);
-        json!([
+        let approver = it.approver.as_ref().map(&commitment);
+        let permission = (it.policy_outcome, &it.policy_version, &it.approval_ref, it.approval_status, approver);
+        (
             it.span_id,
             it.started_at.map(|it| it.0),
-            it.name,
-            it.args,
+            &it.name,
+            &it.args,
             it.effect,
             it.status,
-            it.mutation_id,
-            permission
-        ])
+            &it.mutation_id,
+            permission,
+        )
     });
-    let approvals = run.approvals.iter().map(|it| {
-        json!([it.span_id, it.approval_ref, it.status, it.action, it.args, it.approver.as_ref().map(&commitment)])
+    let approvals = (run.approvals.iter()).map(|it| {
+        (it.span_id, &it.approval_ref, it.status, &it.action, &it.args, it.approver.as_ref().map(&commitment))
     });
-    json!([run.run_id, run.overview.workflow, actions.collect::<Value>(), approvals.collect::<Value>()]).to_string()
+    let facts = (run.run_id, &run.overview.workflow, Vec::from_iter(actions), Vec::from_iter(approvals));
+    // Only a map with keys that are not text can fail.
+    serde_json::to_string(&facts).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -169,7 +169,6 @@ mod tests {
 
     #[test]
     fn a_veil_keeps_the_amount_and_comes_off_whole() {
-        assert!(OPEN.is_sorted());
         let args = r#"{"amount":49.5,"currency":"EUR","charge":"ch_12","to":["<email:0a>"],"by":{"<person:1b>":1,"ORD-998":2},"note":"<sealed>","nick":"danaq","order_id":998,"fee":{"value":"1.50"}}"#;
         let (name, rationale, mutation_id) = ("refund".into(), Some("It was <sealed>".into()), Some("re_1".into()));
         let action = Action {

@@ -27,6 +27,8 @@ mod shape;
 pub mod stats;
 pub mod whatif;
 
+use std::cell::Cell;
+
 use bumpalo::Bump;
 use untaken_ingest::{Bundle, Records};
 use untaken_model::{Run, RunId};
@@ -41,11 +43,17 @@ pub use self::rules::{ActionRules, Prices, Rules};
 
 /// `None` while nothing has arrived but log records that say nothing of an agent.
 pub fn assemble(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) -> Option<Run> {
-    let records = Records::new(bundle);
-    let arena = Bump::with_capacity(32 << 10);
-    let steps = records.steps(&arena);
-    let evaluations = records.evaluations(&arena);
-    (!steps.is_empty()).then(|| rows::build(run_id, &shape::Shape::new(steps, &arena), &evaluations, rules, keys))
+    thread_local!(static ARENA: Cell<Bump> = Cell::default());
+    let (records, mut arena) = (Records::new(bundle), ARENA.take());
+    let (steps, evaluations) = (records.steps(&arena), records.evaluations(&arena));
+    let run =
+        (!steps.is_empty()).then(|| rows::build(run_id, &shape::Shape::new(steps, &arena), &evaluations, rules, keys));
+    // The next run finds it in the processor's cache.
+    if arena.allocated_bytes() <= 1 << 20 {
+        arena.reset();
+        ARENA.set(arena);
+    }
+    run
 }
 
 /// Adds the notes among late records to a run whose payloads have gone.

@@ -1,3 +1,5 @@
+mod repeats;
+
 use std::sync::LazyLock;
 
 use bytes::Bytes;
@@ -7,6 +9,7 @@ use prost::Message;
 use untaken_model::SpanId;
 use untaken_privacy::Plaintext;
 
+use self::repeats::Repeat;
 use crate::otlp::messages::{LogRecord, Span};
 
 /// Spans and log records of one run, each still the OTLP protobuf that it was sent as.
@@ -31,14 +34,32 @@ pub(crate) struct Group {
     pub(crate) logs: Vec<Bytes>,
 }
 
+#[derive(Message)]
+#[prost(skip_debug)]
+struct Stored {
+    #[prost(message, repeated, tag = "1")]
+    groups: Vec<Group>,
+    #[prost(message, repeated, tag = "2")]
+    repeats: Vec<Repeat>,
+}
+
+fn records_mut(groups: &mut [Group]) -> impl Iterator<Item = &mut Bytes> {
+    groups.iter_mut().flat_map(|group| group.spans.iter_mut().chain(&mut group.logs))
+}
+
 impl Bundle {
-    pub fn to_plaintext(&self) -> Plaintext {
-        Plaintext::new(self.encode_to_vec())
+    pub fn into_plaintext(mut self) -> Plaintext {
+        let repeats = repeats::take_out(records_mut(&mut self.groups));
+        Plaintext::new(Stored { groups: self.groups, repeats }.encode_to_vec())
     }
 
     #[expect(clippy::disallowed_methods, reason = "decoding is what the bytes are exposed for")]
     pub fn from_plaintext(plaintext: &Plaintext) -> Option<Self> {
-        Self::decode(plaintext.expose().clone()).ok()
+        let Stored { mut groups, repeats } = Stored::decode(plaintext.expose().clone()).ok()?;
+        if !repeats.is_empty() {
+            repeats::put_back(&repeats, &mut Vec::from_iter(records_mut(&mut groups)))?;
+        }
+        Some(Self { groups })
     }
 
     /// How many spans and log records it holds.

@@ -71,6 +71,11 @@ pub(crate) fn names_a_party(name: &str) -> bool {
 
 impl Field {
     pub(crate) fn of(key: &str) -> Self {
+        thread_local!(static FIELDS: Memo<Field> = Memo::default());
+        FIELDS.with(|fields| fields.get(key, Self::by_its_words))
+    }
+
+    fn by_its_words(key: &str) -> Self {
         let words = name_words(key);
         let has = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
         let mut from_end = words.iter().rev().map(|word| word.as_str());

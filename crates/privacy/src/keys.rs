@@ -9,6 +9,8 @@ use untaken_model::{Identity, RunId, Tenant, Text};
 use crate::{ObjectKey, Packed, Plaintext};
 
 const KEY_FILE_PREFIX: &str = "untaken-key-v1:";
+/// It never occurs in UTF-8, so it ends a text unambiguously.
+pub(crate) const END_OF_TEXT: u8 = 0xff;
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
@@ -167,7 +169,12 @@ impl Keys {
 
     /// Encrypts texts so that they are lost when `secret` is. It must be random, and never used again.
     pub fn seal_texts(&self, secret: &[u8], run_id: RunId, texts: &[Text]) -> std::io::Result<Text> {
-        let (block, mut sealed) = (Packed::tightly(&[Plaintext::new(serde_json::to_vec(texts)?)], 1)?, Vec::new());
+        let mut joined = Vec::with_capacity(texts.iter().map(|text| text.len() + 1).sum());
+        for text in texts {
+            joined.extend_from_slice(text.as_bytes());
+            joined.push(END_OF_TEXT);
+        }
+        let (block, mut sealed) = (Packed::tightly(&[Plaintext::new(joined)], 1)?, Vec::new());
         self.for_object(&format!("run {}", hex::encode(secret))).seal(&block, 0, &run_id.0, &mut sealed);
         Ok(BASE64.encode(sealed).into())
     }
@@ -175,7 +182,9 @@ impl Keys {
     #[expect(clippy::disallowed_methods, reason = "these are summaries, and not raw content")]
     pub fn open_texts(&self, secret: &[u8], run_id: RunId, sealed: &str) -> Option<Vec<Text>> {
         let key = self.for_object(&format!("run {}", hex::encode(secret)));
-        serde_json::from_slice(key.open(BASE64.decode(sealed).ok()?, 0, &run_id.0).ok()?.expose()).ok()
+        let joined = key.open(BASE64.decode(sealed).ok()?, 0, &run_id.0).ok()?;
+        let texts = joined.expose().split_inclusive(|&byte| byte == END_OF_TEXT);
+        texts.map(|text| Text::from_utf8(text.split_last()?.1).ok()).collect()
     }
 
     /// The nonce is a keyed hash of the name, so one name always seals alike and a run stays a function of its spans.

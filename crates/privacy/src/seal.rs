@@ -63,9 +63,17 @@ impl Packed {
 
     /// For a block that is kept.
     pub fn tightly(parts: &[Plaintext], level: i32) -> io::Result<Self> {
+        // Fresh pages cost more than the copy does.
+        thread_local!(static JOINED: RefCell<Vec<u8>> = RefCell::default());
         match parts {
             [only] => Self::compressed(&only.0, level),
-            _ => Self::compressed(&parts.iter().map(|part| &part.0[..]).collect::<Vec<_>>().concat(), level),
+            _ => JOINED.with_borrow_mut(|joined| {
+                parts.iter().for_each(|part| joined.extend_from_slice(&part.0));
+                let packed = Self::compressed(joined, level);
+                joined.clear();
+                joined.shrink_to(8 << 20);
+                packed
+            }),
         }
     }
 

@@ -73,6 +73,7 @@ const CLASSES: [u8; 256] = {
 impl Iterator for Words<'_> {
     type Item = Word;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Word> {
         let bytes = self.text.as_bytes();
         let class = |at: usize| bytes.get(at).map_or(0, |&byte| CLASSES[usize::from(byte)]);

@@ -1,5 +1,6 @@
 //! The bounded queue in front of the store. A request is charged for the bytes that it holds in memory, from the
-//! first one read until its write ends. One that cannot get room in time is told to come back.
+//! first one read until its write ends. One that cannot get room in time is told to come back. Each stage has room of
+//! its own, so that a request which is further on never waits behind those that wait for it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +20,10 @@ const WAIT_FOR_WRITE: Duration = Duration::from_secs(6);
 /// A body that is still arriving after this long gives its room to the requests that wait for some.
 const SENDERS_TURN: Duration = Duration::from_secs(2);
 
-/// A write holds a thread, so it is charged this on top of its size. That bounds the number of small ones.
-const CHARGE_FOR_WRITING: usize = 512 << 10;
+/// A body this far along is charged for its expected size at once. Otherwise a crowd would fill the room with halves.
+const IN_EARNEST: usize = 4 << 10;
+const USUAL_BODY: usize = 1 << 20;
+const MOST_IN_ADVANCE: usize = 8 << 20;
 
 pub(crate) struct Admission {
     limit: usize,
@@ -28,6 +31,9 @@ pub(crate) struct Admission {
     all_room: usize,
     room: Arc<Semaphore>,
     room_is_wanted: Notify,
+    decompressed_room: Arc<Semaphore>,
+    /// Each write holds a thread.
+    writers: Arc<Semaphore>,
     /// A body's size is not known until it has been decompressed, so only a few are at a time.
     decompressing: Semaphore,
 }
@@ -42,37 +48,41 @@ fn busy(why: &str) -> Failure {
     Failure::new(FailureKind::Unavailable, format!("the server is busy: {why}"))
 }
 
+async fn take(room: &Arc<Semaphore>, permits: usize) -> Result<OwnedSemaphorePermit, Failure> {
+    let taken = timeout(WAIT_FOR_ROOM, room.clone().acquire_many_owned(permits as u32)).await;
+    taken.ok().and_then(Result::ok).ok_or_else(|| busy("its queue is full"))
+}
+
 impl Admission {
     pub(crate) fn new(limits: Limits) -> Self {
         let limit = limits.body_bytes();
-        // Enough for the largest body in both its forms.
-        let all_room = (2 * limit + (16 << 20)) >> 10;
+        let all_room = (limit + (16 << 20)) >> 10;
         Self {
             limit,
             all_room,
             room: Semaphore::new(all_room).into(),
             room_is_wanted: Notify::new(),
+            decompressed_room: Semaphore::new(all_room).into(),
+            writers: Semaphore::new((all_room >> 9).min(256)).into(),
             decompressing: Semaphore::new(2),
         }
     }
 
     pub(crate) fn held_bytes(&self) -> usize {
-        (self.all_room - self.room.available_permits()) << 10
+        (2 * self.all_room - self.room.available_permits() - self.decompressed_room.available_permits()) << 10
     }
 
     async fn charge(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Failure> {
-        const ASKS: u32 = 12;
-        let permits = self.room.clone().acquire_many_owned(bytes.div_ceil(1 << 10) as u32);
         let ask = async {
-            for _ in 0..ASKS {
-                sleep(WAIT_FOR_ROOM / ASKS).await;
+            loop {
+                sleep(Duration::from_millis(250)).await;
                 self.room_is_wanted.notify_waiters();
             }
         };
         tokio::select! {
             biased;
-            Ok(room) = permits => Ok(room),
-            () = ask => Err(busy("its queue is full")),
+            room = take(&self.room, bytes.div_ceil(1 << 10)) => room,
+            never = ask => never,
         }
     }
 
@@ -92,34 +102,38 @@ impl Admission {
         if announced > limit {
             return too_large();
         }
-        let (mut body, mut room, began) = (Vec::new(), self.charge(0).await?, Instant::now());
-        let give_way = async || {
+        let (mut body, mut room, mut began) = (Vec::new(), self.charge(0).await?, Instant::now());
+        let expected = if announced == 0 { USUAL_BODY } else { announced.min(MOST_IN_ADVANCE) };
+        let give_way = async |began| {
             sleep_until(began + SENDERS_TURN).await;
             self.room_is_wanted.notified().await;
         };
         while let Some(piece) = tokio::select! {
             biased;
             piece = stream.next() => piece,
-            () = give_way(), if !body.is_empty() => return Err(busy("this request's body is arriving too slowly")),
+            () = give_way(began), if !body.is_empty() => return Err(busy("this request's body is arriving too slowly")),
         } {
             let piece = piece
                 .map_err(|error| Failure::new(FailureKind::Invalid, format!("the request was cut short: {error}")))?;
-            if body.len() + piece.len() > limit {
+            let (length, is_new) = (body.len() + piece.len(), body.len() < IN_EARNEST);
+            if length > limit {
                 return too_large();
             }
-            room.merge(self.charge((body.len() + piece.len()).saturating_sub(room.num_permits() << 10)).await?);
-            // Only a sender that has shown that it means it gets the memory that it announced.
-            if piece.len() >= 4 << 10 {
-                body.reserve_exact(announced.min(8 << 20).saturating_sub(body.len()));
+            let needed = if length < IN_EARNEST { length } else { length.max(expected) };
+            room.merge(self.charge(needed.saturating_sub(room.num_permits() << 10)).await?);
+            if is_new && length >= IN_EARNEST {
+                began = Instant::now();
+                body.reserve_exact(announced.min(needed).saturating_sub(body.len()));
             }
             body.extend_from_slice(&piece);
         }
+        drop(room.split(room.num_permits() - body.len().div_ceil(1 << 10)));
         Ok(Admitted { body: body.into(), room })
     }
 
     pub(crate) async fn decompress(
         &self,
-        mut admitted: Admitted,
+        admitted: Admitted,
         compression: Option<Compression>,
     ) -> Result<Admitted, Failure> {
         let Some(compression) = compression.filter(|_| !admitted.body.is_empty()) else { return Ok(admitted) };
@@ -129,15 +143,14 @@ impl Admission {
         let body = tokio::task::spawn_blocking(move || compression.undo(&compressed, limit))
             .await
             .map_err(|_| busy("internal error"))??;
-        admitted.room.merge(self.charge(body.len()).await?);
-        Ok(Admitted { body: body.into(), ..admitted })
+        Ok(Admitted { room: take(&self.decompressed_room, body.len().div_ceil(1 << 10)).await?, body: body.into() })
     }
 
     /// Runs `write` on a blocking thread. If that is slow, the sender is told to retry and the write goes on.
     pub(crate) async fn write<T: Send + 'static>(
         &self,
         service: &Service,
-        Admitted { body, mut room }: Admitted,
+        Admitted { body, room }: Admitted,
         write: impl FnOnce(&Service, Bytes) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         let caught_up = async {
@@ -145,11 +158,11 @@ impl Admission {
                 sleep(Duration::from_millis(25)).await;
             }
         };
-        room.merge(self.charge(CHARGE_FOR_WRITING).await?);
+        let writer = take(&self.writers, 1).await?;
         timeout(WAIT_FOR_ROOM, caught_up).await.map_err(|_| busy("settling has fallen behind"))?;
         let service = service.clone();
         let writing = tokio::task::spawn_blocking(move || {
-            let _held_until_written = room;
+            let _held_until_written = (room, writer);
             write(&service, body)
         });
         match timeout(WAIT_FOR_WRITE, writing)

@@ -25,6 +25,9 @@ const PATIENCE_IN_A_CROWD: Duration = Duration::from_secs(1);
 /// A body must move by this many bytes to count as moving.
 const STRIDE: usize = 16 << 10;
 
+/// What is read before the queue has charged for it. A request's head must fit.
+const READ_AHEAD: u32 = 96 << 10;
+
 /// Whose turn it is on a connection.
 #[derive(Clone)]
 pub(crate) struct Watch(Arc<Mutex<State>>);
@@ -101,7 +104,9 @@ impl Watch {
             let (turn, answer) = (watch.turn(1), router.call(request.map(|body| watch.request(body))));
             async move { answer.await.map(|response| response.map(|body| turn.0.response(body))) }
         });
-        let builder = auto::Builder::new(TokioExecutor::new());
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder.http1().max_buf_size(READ_AHEAD as usize);
+        builder.http2().initial_connection_window_size(2 * READ_AHEAD);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();

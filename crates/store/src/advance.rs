@@ -32,6 +32,12 @@ pub(crate) struct Prior {
 
 impl Prior {
     pub(crate) fn of(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Self> {
+        // Most runs are new, and one statement tells that.
+        let sql = "SELECT 1 FROM receipts WHERE tenant = ?1 AND run_id = ?2 UNION ALL SELECT 1 FROM gone WHERE tenant = ?1 AND run_id = ?2
+                   UNION ALL SELECT 1 FROM erasures WHERE tenant = ?1 AND run_id = ?2";
+        if !catalog.prepare_cached(sql)?.exists((tenant.as_str(), run_id.0))? {
+            return Ok(Self::default());
+        }
         if let Some(receipt) = segments::receipt(catalog, tenant, run_id)? {
             return Ok(Self {
                 files: segments::files(catalog, &receipt.segment)?,

@@ -77,7 +77,7 @@ impl Store {
             }
             if bundle.records() > 0 {
                 appended.stored += bundle.records() as u64;
-                chunks.push(self.pack(run_id, &bundle, has_root)?);
+                chunks.push(self.pack(run_id, bundle, has_root)?);
             }
         }
         let (duplicate, rejected) = (appended.repeated, appended.rejections.total() + rejected_earlier);
@@ -90,11 +90,11 @@ impl Store {
         outcome.recv().map_or_else(|_| abandoned(), |written| written.map_err(Error::Shared)).map(|()| appended)
     }
 
-    fn pack(&self, run_id: RunId, bundle: &Bundle, has_root: bool) -> Result<(Chunk, Packed)> {
-        let (plaintext, volume) = (bundle.to_plaintext(), Volume::of(bundle));
+    fn pack(&self, run_id: RunId, bundle: Bundle, has_root: bool) -> Result<(Chunk, Packed)> {
+        let volume = Volume::of(&bundle);
         let chunk =
             Chunk { run_id, volume, has_root, may_be_interrupted: bundle.may_be_interrupted(), ..Chunk::default() };
-        Ok((chunk, Packed::quickly(plaintext).at(&self.objects.batch(""))?))
+        Ok((chunk, Packed::quickly(bundle.into_plaintext()).at(&self.objects.batch(""))?))
     }
 
     /// Every record of a run that is still held. The spans that have been let go of are dropped from `sent`, and counted.

@@ -23,7 +23,7 @@ use crate::segment::SegmentWriter;
 
 /// A cold file is never merged, so runs wait in the hot tier until they are this many, or the last file is this old.
 const GOOD_FILE: usize = 1000;
-const GATHERING: i64 = 3_600_000_000_000;
+const GATHERING: i64 = 24 * 3_600_000_000_000;
 /// Proving one run reads its whole file.
 const LARGEST_FILE: usize = 20_000;
 
@@ -123,9 +123,12 @@ pub enum Choice {
 }
 
 impl Store {
-    pub(crate) fn is_cold_due(&self, tenant: &Tenant, runs: usize, now: Time) -> Result<bool> {
-        let last: Option<i64> = self.catalog.read(|it| catalog::setting(it, &last_written(tenant)))?;
-        Ok(runs >= GOOD_FILE || last.is_none_or(|last| now.0.abs_diff(last) >= GATHERING as u64))
+    /// For so many runs that are settling, or else for those that wait.
+    pub(crate) fn is_cold_due(&self, tenant: &Tenant, settling: Option<usize>, now: Time) -> Result<bool> {
+        let (last, owing): (Option<i64>, _) = self
+            .catalog
+            .read(|it| Ok((catalog::setting(it, &last_written(tenant))?, segments::runs_owing(it, tenant)?)))?;
+        Ok(settling.unwrap_or(owing) >= GOOD_FILE || last.is_none_or(|last| now.0.abs_diff(last) >= GATHERING as u64))
     }
 
     /// Writes the runs that wait for the cold tier.

@@ -91,15 +91,32 @@ impl Builder {
         }
     }
 
+    /// Arrow's builders give their buffers away, so it starts again with room for as much.
     fn finish(&mut self) -> ArrayRef {
-        match self {
-            Self::Text(column) => Arc::new(column.finish()),
-            Self::Texts(column) => Arc::new(column.finish()),
-            Self::Integer(column) => Arc::new(column.finish()),
-            Self::Integers(column) => Arc::new(column.finish()),
-            Self::Float(column) => Arc::new(column.finish()),
-            Self::Boolean(column) => Arc::new(column.finish()),
-            Self::Time(column) => Arc::new(column.finish()),
+        let room = |used: usize| used + used / 8;
+        let texts =
+            |like: &StringBuilder| StringBuilder::with_capacity(room(like.len()), room(like.values_slice().len()));
+        let fresh = match self {
+            Self::Text(it) => Self::Text(texts(it)),
+            Self::Texts(it) => Self::Texts(ListBuilder::with_capacity(texts(it.values_ref()), room(it.len()))),
+            Self::Integer(it) => Self::Integer(Int64Builder::with_capacity(room(it.len()))),
+            Self::Integers(it) => {
+                Self::Integers(ListBuilder::new(Int64Builder::with_capacity(room(it.values_ref().len()))))
+            }
+            Self::Float(it) => Self::Float(Float64Builder::with_capacity(room(it.len()))),
+            Self::Boolean(_) => Self::new(Kind::Boolean),
+            Self::Time(it) => Self::Time(
+                TimestampNanosecondBuilder::with_capacity(room(it.len())).with_data_type(data_type(Kind::Time)),
+            ),
+        };
+        match std::mem::replace(self, fresh) {
+            Self::Text(mut column) => Arc::new(column.finish()),
+            Self::Texts(mut column) => Arc::new(column.finish()),
+            Self::Integer(mut column) => Arc::new(column.finish()),
+            Self::Integers(mut column) => Arc::new(column.finish()),
+            Self::Float(mut column) => Arc::new(column.finish()),
+            Self::Boolean(mut column) => Arc::new(column.finish()),
+            Self::Time(mut column) => Arc::new(column.finish()),
         }
     }
 }

@@ -73,7 +73,7 @@ impl Store {
             let mut rest = &runs[..];
             while !rest.is_empty() {
                 let (some, others) = rest.split_at(fitting(rest.iter().map(|run| volume(run))));
-                let goes_cold = which == Which::All || self.is_cold_due(&tenant, some.len(), now)?;
+                let goes_cold = which == Which::All || self.is_cold_due(&tenant, Some(some.len()), now)?;
                 settled.runs += self.settle_runs(&tenant, some, goes_cold, now, &mut failure)?;
                 rest = others;
             }
@@ -149,7 +149,7 @@ impl Store {
                 erased.push(Gone::new(&receipt, run.as_ref(), Fate::Erased));
             } else {
                 counts.stored += new_records;
-                hot.add(receipt, run.as_ref(), payloads.as_ref())?;
+                hot.add(receipt, run.as_ref(), payloads)?;
                 replaced.push(prior);
             }
         }
@@ -187,7 +187,7 @@ impl Store {
                     self.catalog.read(|it| Ok((segments::receipts_in(it, id)?, segments::files(it, id)?)))?;
                 self.reader(id, &files).each(receipts, |receipt, run| {
                     let payloads = receipt.has_payloads.then(|| archive.settled(Some(receipt))).transpose()?;
-                    writer.add(receipt.clone(), run.as_ref(), payloads.as_ref())
+                    writer.add(receipt.clone(), run.as_ref(), payloads)
                 })?;
             }
             let segment = writer.finish()?;

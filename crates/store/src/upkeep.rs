@@ -79,7 +79,7 @@ impl Store {
             pass.attempt(|pass| self.erasures_due(tenant).map(|due| pass.tended.erased += due));
         }
         pass.hot_tier()?;
-        if mode == Mode::Now || mode == Mode::Scheduled && self.is_cold_due(tenant, 0, now)? {
+        if mode == Mode::Now || mode == Mode::Scheduled && self.is_cold_due(tenant, None, now)? {
             pass.attempt(|_| self.pay_cold(tenant, now));
         }
         for segment in self.catalog.read(|it| segments::cold(it, tenant, keeping.retention.cold.before(now)))? {

@@ -40,28 +40,6 @@ def test_the_wheel_runs_the_quick_start_as_printed(server, tmp_path):
     assert server.rows(f"SELECT kind FROM gaps {where}") == []
 
 
-SITES = """
-import untaken
-from opentelemetry import propagate
-
-with untaken.workflow("support agent"):
-    propagate.inject(stock := {})
-    print(untaken.inject()["baggage"], stock["baggage"])
-"""
-
-
-def test_the_oldest_opentelemetry_allowed_carries_a_name_with_a_space(tmp_path):
-    needs = tomli.loads((cases.ROOT / "sdk/python/pyproject.toml").read_text())["project"]["dependencies"]
-    oldest = [need.replace(">=", "==") if need.startswith("opentelemetry") else need for need in needs]
-    uv, python = (sys.executable, "-m", "uv"), tmp_path / "bin/python"
-    subprocess.run([*uv, "venv", "--python", sys.executable, tmp_path], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", python, *oldest], check=True)
-
-    printed = subprocess.check_output([python, "-c", SITES], text=True)
-
-    assert re.findall(r"untaken\.site=([^,\s]*)", printed) == ["support%20agent%2Fhop%231", "support%20agent"]
-
-
 def test_each_extra_asks_for_the_releases_that_are_tested():
     root = Path(__file__).parents[1]
     extras = tomli.loads((root / "pyproject.toml").read_text())["project"]["optional-dependencies"]

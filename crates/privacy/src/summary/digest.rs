@@ -4,6 +4,7 @@ use untaken_model::Text;
 
 use super::Summariser;
 use crate::Raw;
+use crate::keys::END_OF_TEXT as END;
 use crate::raw::Node;
 
 impl Summariser<'_> {
@@ -14,9 +15,6 @@ impl Summariser<'_> {
         Some(self.keys.digest(&canonical))
     }
 }
-
-/// 0xFF never occurs in UTF-8, so it ends a text unambiguously.
-const END: u8 = 0xff;
 
 /// `sorting` holds the fields of each map on the way down, so that no map needs a list of its own.
 fn write_canonical<'a>(value: Raw<'a>, sorting: &mut Vec<&'a (&'a str, Raw<'a>)>, out: &mut Vec<u8>) {

@@ -28,11 +28,6 @@ pub(super) struct Place<'a> {
     pub(super) path: Text,
 }
 
-fn field_of(key: &str) -> Field {
-    thread_local!(static FIELDS: Memo<Field> = Memo::default());
-    FIELDS.with(|fields| fields.get(key, Field::of))
-}
-
 impl<'a> Place<'a> {
     pub(super) fn top(tool: &str, rules: &PrivacyRules) -> Self {
         thread_local!(static TOOLS: Memo<bool> = Memo::default());
@@ -43,7 +38,7 @@ impl<'a> Place<'a> {
 
     /// An object with an email or a surname in it describes a person, whatever it is called.
     pub(super) fn object(&self, fields: &[(&str, Raw<'_>)]) -> Self {
-        let is_personal = |key: &str| matches!(field_of(key), Field::Name | Field::Detail) && !field::is_party_id(key);
+        let is_personal = |key: &str| matches!(Field::of(key), Field::Name | Field::Detail) && !field::is_party_id(key);
         let describes_person = fields.iter().any(|(key, _)| *key == "id")
             && fields.iter().any(|&(key, _)| key != "name" && is_personal(key));
         Self { is_about_person: self.is_about_person || describes_person, ..self.clone() }
@@ -51,7 +46,7 @@ impl<'a> Place<'a> {
 
     pub(super) fn field<'k>(&self, key: &'k str, rules: &PrivacyRules) -> Place<'k> {
         let path = if rules.names_fields() { format_compact!("{}.{key}", self.path) } else { Text::default() };
-        let field = match field_of(key) {
+        let field = match Field::of(key) {
             own @ (Field::Secret | Field::Name) => own,
             _ if self.field.is_inherited() => self.field,
             _ if rules.sensitive.match_path(&path) => Field::Detail,

@@ -1,9 +1,11 @@
 //! The catalog's rows for what has been appended and has not settled.
 
+use prost::Message;
 use rusqlite::{Connection, Row};
 use untaken_model::{RunId, Tenant, Time};
 
-use super::Sql;
+use super::segments::Place;
+use super::{Sql, select, unconvertible};
 use crate::Volume;
 use crate::archive::Extent;
 
@@ -66,13 +68,14 @@ pub(crate) fn volume(catalog: &Connection) -> Sql<Volume> {
 
 /// How large a run is at most, settled or not. Repeats that have not settled count.
 pub(crate) fn so_far(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Volume> {
-    let sql = "SELECT coalesce(sum(records), 0), coalesce(sum(bytes), 0) FROM pending WHERE tenant = ? AND run_id = ?";
-    let pending = |row: &Row<'_>| Ok(Volume { records: row.get(0)?, bytes: row.get(1)? });
-    let mut volume = catalog.prepare_cached(sql)?.query_row((tenant.as_str(), run_id.0), pending)?;
-    if let Some(settled) = super::segments::receipt(catalog, tenant, run_id)? {
-        volume +=
-            Volume { records: settled.records, bytes: if settled.has_payloads { settled.place.length } else { 0 } };
-    }
+    let sql = "SELECT records, bytes, NULL FROM pending WHERE tenant = ?1 AND run_id = ?2
+               UNION ALL SELECT records, 0, iif(has_payloads, place) FROM receipts WHERE tenant = ?1 AND run_id = ?2";
+    let part = |row: &Row<'_>| {
+        let place = Place::decode(row.get_ref(2)?.as_blob_or_null()?.unwrap_or_default()).map_err(unconvertible)?;
+        Ok(Volume { records: row.get(0)?, bytes: place.size + row.get::<_, u64>(1)? })
+    };
+    let mut volume = Volume::default();
+    select(catalog, sql, (tenant.as_str(), run_id.0), part)?.into_iter().for_each(|part| volume += part);
     Ok(volume)
 }
 

@@ -92,6 +92,9 @@ pub(crate) struct Place {
     /// For each of `Run::TABLES`, its first row and its number of rows. Empty for a trace of log records alone.
     #[prost(uint64, repeated, tag = "5")]
     pub(crate) rows: Vec<u64>,
+    /// Of its records, with their repeats.
+    #[prost(uint64, tag = "6")]
+    pub(crate) size: u64,
 }
 
 const SELECT: &str = "SELECT run_id, version, arrived_at, place, segment, tier, name, receipts.records, quiet_since, has_payloads, owes_cold, residue
@@ -191,6 +194,11 @@ pub(crate) fn owing(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<SegmentId>
     let sql = "SELECT segment, tier, name FROM segments WHERE segment IN
                (SELECT segment FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold)";
     select(catalog, sql, [tenant.as_str()], |row| SegmentId::read(row, 0))
+}
+
+pub(crate) fn runs_owing(catalog: &Connection, tenant: &Tenant) -> Sql<usize> {
+    let sql = "SELECT count(*) FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold";
+    catalog.prepare_cached(sql)?.query_row([tenant.as_str()], |row| row.get(0))
 }
 
 pub(crate) fn forget_payloads(catalog: &Connection, segment: &SegmentId) -> Sql<()> {

@@ -64,10 +64,11 @@ impl<'a> SegmentWriter<'a> {
     }
 
     /// Adds a run, and gives its receipt a place.
-    pub(crate) fn add(&mut self, receipt: Receipt, run: Option<&Run>, records: Option<&Bundle>) -> Result<()> {
-        let payload = records.map(Bundle::to_plaintext).unwrap_or_default();
-        let start = if records.is_some() { self.unsealed_bytes as u64 } else { 0 };
-        let mut place = Place { start, length: payload.size() as u64, ..Place::default() };
+    pub(crate) fn add(&mut self, receipt: Receipt, run: Option<&Run>, records: Option<Bundle>) -> Result<()> {
+        let (has_payloads, size) = (records.is_some(), records.as_ref().map_or(0, Bundle::bytes) as u64);
+        let payload = records.map(Bundle::into_plaintext).unwrap_or_default();
+        let start = if has_payloads { self.unsealed_bytes as u64 } else { 0 };
+        let mut place = Place { start, length: payload.size() as u64, size, ..Place::default() };
         if let Some(run) = run {
             let before: Vec<_> = self.tables.0.iter().map(|table| table.added).collect();
             self.tables.add(self.tenant, run, receipt.version, Time(receipt.arrived_at));
@@ -78,9 +79,9 @@ impl<'a> SegmentWriter<'a> {
             self.segment.interrupted_threads.extend(thread.map(|thread| (run.run_id, self.keys.hash(thread))));
         }
         self.segment.volume += Volume { records: receipt.records, bytes: place.length };
-        self.segment.receipts.push(Receipt { place, has_payloads: records.is_some(), ..receipt });
+        self.segment.receipts.push(Receipt { place, has_payloads, ..receipt });
         self.unsealed_bytes += payload.size();
-        self.unsealed.extend(records.and(Some(payload)));
+        self.unsealed.extend(has_payloads.then_some(payload));
         if self.unsealed_bytes >= BLOCK_BYTES {
             self.seal_block()?;
         }
@@ -177,6 +178,12 @@ fn parquet_writer(table: &Table, builder: &TableBuilder, tier: Tier) -> Result<A
         };
         properties =
             properties.set_column_dictionary_enabled(path(), has_dictionary).set_column_encoding(path(), encoding);
+        if matches!(column.kind, Kind::Id | Kind::Integer | Kind::Integers | Kind::Time | Kind::Float)
+            && tier != Tier::Pinned
+        {
+            // Ids and packed numbers have no repeats to search for.
+            properties = properties.set_column_compression(path(), Compression::ZSTD(ZstdLevel::try_new(1)?));
+        }
         if column.kind == Kind::Time {
             properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
         }

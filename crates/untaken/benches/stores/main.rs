@@ -52,8 +52,8 @@ impl Store {
         (report, began.elapsed().as_secs_f64(), peak)
     }
 
-    fn bytes(&self) -> u64 {
-        let entries = walkdir::WalkDir::new(self.folder.path().join("data"))
+    fn bytes(&self, folder: &str) -> u64 {
+        let entries = walkdir::WalkDir::new(self.folder.path().join(folder))
             .into_iter()
             .map(|it| it.unwrap().metadata().unwrap());
         entries.filter(|it| it.is_file()).map(|it| it.len()).sum()

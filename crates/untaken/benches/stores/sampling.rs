@@ -41,11 +41,12 @@ fn record() {
 
 pub(crate) fn report(store: &Store) {
     store.fill(record);
-    let before = store.bytes();
+    let before = store.bytes("data");
     store.write("data/untaken.toml", "[sampling]\nkeep_rate = 0.05\ngrace = '0s'");
     store.measure(&["maintain", "--json"]);
-    let (after, one) =
-        (store.bytes(), |sql: &str| store.measure(&["sql", "--format", "json", sql]).0[0]["it"].as_f64().unwrap());
+    let (after, one) = (store.bytes("data"), |sql: &str| {
+        store.measure(&["sql", "--format", "json", sql]).0[0]["it"].as_f64().unwrap()
+    });
     let kept = one("SELECT count(*) AS it FROM runs");
     println!(
         "Kept {kept} of {RUNS} runs. The folder went from {before} to {after} bytes: {:.1}% saved.\n",

@@ -82,4 +82,6 @@ pub(crate) fn report(store: &Store) {
             );
         }
     }
+    let each = store.bytes("data/hot") / u64::from(recorded * (DECISIONS + 2));
+    println!("\nThe hot tier takes {each} bytes for each decision or action.");
 }

@@ -52,7 +52,7 @@ fn the_first_format_opens_whole() {
         // A pseudonym and a digest are stored formats too.
         assert_eq!(
             folder.rows("SELECT args, args_digest FROM actions WHERE name = 'crm_lookup_customer'"),
-            [r#"{"name":"<name:120dc8f6703e>"} 4995d1c2c5ab5dab"#]
+            [r#"{"name":"<name:5b8a08899492>"} e42b0cd406305127"#]
         );
         folder.run(&["maintain"]).ok();
     }

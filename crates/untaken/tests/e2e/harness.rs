@@ -296,6 +296,12 @@ impl Server {
         assert_eq!((reply.status, reply.text()), (200, "{}".into()));
     }
 
+    #[cfg(target_os = "linux")]
+    pub(crate) fn peak_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+    }
+
     pub(crate) fn signal_stop(&self) {
         Output::of(Command::new("sh").args(["-c", "kill -TERM $0", &self.process.id().to_string()])).ok();
     }

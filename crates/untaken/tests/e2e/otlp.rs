@@ -264,3 +264,26 @@ fn what_the_specification_allows_at_its_edges_is_accepted() {
     let gauge_like_a_span = b"\x0a\x22\x12\x20\x12\x1e\x0a\x10process.cpu.load\x12\x08CPU load\x2a\x00";
     assert_eq!(server.post("/v1/metrics", &[PROTOBUF], gauge_like_a_span).status, 200);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_bomb_costs_no_more_memory_than_the_limit() {
+    let folder = Folder::with_config("[limits]\nbody_mib = 4");
+    let (server, mebibyte) = (folder.serve(), vec![0; 1 << 20]);
+    let before = server.peak_mib();
+    for (coding, member) in [("gzip", gzip(&mebibyte)), ("zstd", zstd::encode_all(&*mebibyte, 1).unwrap())] {
+        server.post("/v1/traces", &[PROTOBUF, ("content-encoding", coding)], member.repeat(700)).says(413, "4 MiB");
+    }
+    assert!(server.peak_mib() - before < 64, "from {before} to {} MiB", server.peak_mib());
+}
+
+#[test]
+fn a_repeated_history_counts_whole_toward_the_limit_on_a_run() {
+    let folder = Folder::with_config("[limits]\nrun_mib = 1");
+    let history = String::from_iter((0..20_000).map(|it| format!("{it} ")));
+    let calls = |numbers: std::ops::Range<u64>| Vec::from_iter(numbers.map(|it| chat(it, json!({ "text": history }))));
+    let server = folder.import(&calls(2..8)).serve();
+    server.post("/v1/traces", &[JSON], request(&calls(8..14))).says(200, "larger than the limit of 1 MiB");
+    let raw = server.get(&format!("/api/v1/runs/{RUN}/raw")).json();
+    assert!(raw["spans"].as_array().unwrap().iter().map(|it| &it["attributes"]["text"]).eq([&history; 6]));
+}

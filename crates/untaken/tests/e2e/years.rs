@@ -269,3 +269,21 @@ fn a_review_is_asked_for_when_the_volume_has_shifted() {
     assert_eq!([week(60, 0), week(110, 20)], [[""; 0]; 2]);
     assert_eq!(week(120, 40), ["the last week had 120 runs, and the policy's first had 60"]);
 }
+
+#[test]
+fn a_trickle_over_weeks_leaves_few_files() {
+    let (folder, tenant) = (Folder::new(), Tenant::default());
+    let store = Store::open(&folder.path("data"), Access::Write, Options::default()).unwrap();
+    let (days, mut arrived) = (14, 0);
+    for now in (START..START + days * DAY).step_by(90 * MINUTE as usize) {
+        let mut batch = Batch::new(Limits::default());
+        arrived += 1;
+        otlp::decode(Signal::Traces, Encoding::Json, request(&calls(arrived, &["pay"])).into(), &mut batch).unwrap();
+        store.append(&tenant, batch, Repeats::Later, Time(now)).unwrap();
+        assert_eq!(store.settle(Which::Ripe, Time(now + MINUTE)).unwrap().runs, 1);
+        store.tend(&tenant, store.keeping(), &store.rules().actions, Mode::Scheduled, Time(now + MINUTE)).unwrap();
+    }
+    let objects = |tier: &str| folder.path("data").join(tier).read_dir().unwrap().count() as i64;
+    assert!(objects("hot") < 24 && objects("payloads") < 24, "{} segments for {arrived} runs", objects("hot"));
+    assert_eq!([objects("batches"), objects("cold")], [0, days]);
+}

@@ -39,7 +39,7 @@ fn more_idle_clients_than_the_server_has_files_keep_nobody_out() {
 fn bodies_that_stop_short_give_their_room_to_those_that_do_not() {
     let (folder, oracle) = (Folder::with_config("[limits]\nbody_mib = 1"), Oracle::default());
     let (server, nearly_all) = (folder.serve(), head(1 << 20) + &" ".repeat((1 << 20) - 1));
-    let _slow = Vec::from_iter((0..18).map(|_| connect(&server, nearly_all.as_bytes())));
-    crate::durability::eventually(|| server.get("/metrics").text().contains(&format!("bytes {}\n", 18 << 20)));
+    let _slow = Vec::from_iter((0..17).map(|_| connect(&server, nearly_all.as_bytes())));
+    crate::durability::eventually(|| server.get("/metrics").text().contains(&format!("bytes {}\n", 17 << 20)));
     assert!(oracle.send(&server.url, 1));
 }

@@ -118,7 +118,7 @@ fn a_backup_taken_under_load_has_all_that_was_acknowledged_before_it() {
     let goes_on = || !is_done.load(Ordering::Relaxed);
     let acknowledged = std::thread::scope(|scope| {
         scope.spawn(|| (1..400).step_by(2).take_while(|_| goes_on()).all(|run| oracle.send(&server.url, run)));
-        scope.spawn(|| (0..400).take_while(|_| goes_on()).all(|_| post(&server.url, "/api/v1/maintain", "".into())));
+        scope.spawn(|| (0..400).take_while(|_| goes_on()).all(|_| post(&server.url, "/api/v1/maintain", "")));
         let taken = backups.each_ref().map(|backup| {
             let before = oracle.acknowledged();
             (before, folder.run(&["backup", backup.path("data").to_str().unwrap()]))

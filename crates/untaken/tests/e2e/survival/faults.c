@@ -2,7 +2,7 @@
  *
  * It numbers each operation on a path under FAULT_FOLDER. At the one that FAULT_AT names, FAULT_KIND says what happens:
  * `once` fails it, `lasting` fails it and all after it, and `power` ends the process. `full` fails each write for as
- * long as the file `full` is in FAULT_NOTES.
+ * long as the file `full` is in FAULT_NOTES. `slow` makes each sync take FAULT_AT milliseconds.
  *
  * For `power` it keeps in FAULT_NOTES what a disk is sure to have: under each inode's number, a file's content or a
  * folder's names as they were when it was last synced. */
@@ -106,6 +106,7 @@ int fsync(int file) {
     char link[32];
     snprintf(link, sizeof link, "/proc/self/fd/%d", file);
     if (fails(PATH_OF(file), 0)) return -1;
+    if (!strcmp(kind, "slow")) usleep(1000 * fault_at);
     pthread_mutex_lock(&turn);
     if (!strcmp(kind, "power") && is_ours(PATH_OF(file))) keep(link);
     pthread_mutex_unlock(&turn);

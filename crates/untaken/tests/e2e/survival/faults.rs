@@ -1,5 +1,6 @@
 //! Storage that fails, under the real server. `faults.c` is how.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,6 +8,7 @@ use std::sync::LazyLock;
 
 use super::oracle::{Oracle, SAMPLING, post};
 use crate::harness::{Folder, Output, Server, repository};
+use crate::spans::{Span, agent, request};
 
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("faults-{}.so", std::process::id()));
@@ -31,7 +33,7 @@ fn serve(folder: &Folder, kind: &str, at: usize) -> Option<Server> {
 fn work(oracle: &Oracle, url: &str) {
     for runs in [1..=4, 5..=6] {
         runs.for_each(|run| _ = oracle.send(url, run));
-        post(url, "/api/v1/maintain", String::new());
+        post(url, "/api/v1/maintain", "");
     }
     oracle.erase_one(url);
     oracle.send(url, 7);
@@ -103,5 +105,36 @@ fn a_full_disk_is_a_503_until_there_is_room() {
     work(&oracle, &server.url);
     server.get("/runs").says(200, "get_bill");
     std::fs::remove_file(flag).unwrap();
+    oracle.check(&folder, &server, false);
+}
+
+#[test]
+fn requests_that_arrive_together_share_their_syncs() {
+    let (folder, oracle) = (Folder::with_config(SAMPLING), Oracle::default());
+    let server = serve(&folder, "slow", 100).unwrap();
+    oracle.send(&server.url, 100);
+    std::thread::scope(|scope| {
+        let (oracle, url) = (&oracle, &server.url);
+        (1..=64).for_each(|run| _ = scope.spawn(move || oracle.send(url, run)));
+    });
+    let batches = BTreeSet::from_iter(operations(&folder).into_iter().filter(|it| it.starts_with("/batches/")));
+    assert!((2..32).contains(&batches.len()), "{batches:?}");
+    oracle.check(&folder, &server, false);
+}
+
+#[test]
+fn a_flood_on_a_slow_disk_is_told_to_come_back_and_costs_bounded_memory() {
+    let (folder, oracle) = (Folder::with_config(&format!("{SAMPLING}[limits]\nbody_mib = 2")), Oracle::default());
+    let server = serve(&folder, "slow", 300).unwrap();
+    let (is_taken, before) = (oracle.send(&server.url, 1), server.peak_mib());
+    // Repeats of that run, so that the oracle's counts hold.
+    let body = request(&[agent().in_run(1)]) + &" ".repeat(1 << 20);
+    let taken = std::thread::scope(|scope| {
+        let senders = Vec::from_iter((0..300).map(|_| scope.spawn(|| post(&server.url, "/v1/traces", &body))));
+        senders.into_iter().map(|it| it.join().unwrap()).filter(|&it| it).count()
+    });
+    assert!(is_taken && (16..300).contains(&taken), "{taken} were taken");
+    assert!(server.peak_mib() - before < 150, "from {before} to {} MiB", server.peak_mib());
+    crate::durability::eventually(|| oracle.send(&server.url, 3));
     oracle.check(&folder, &server, false);
 }

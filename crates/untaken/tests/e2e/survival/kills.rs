@@ -28,7 +28,7 @@ fn after_many_kills_each_acknowledged_span_is_there_once_and_the_counts_and_the_
             std::thread::scope(|scope| {
                 scope.spawn(|| oracle.retry(url) && runs().all(|run| paced(oracle.send(url, run))));
                 scope.spawn(|| runs().all(|run| paced(oracle.send(url, run))));
-                scope.spawn(|| while paced(post(url, "/api/v1/maintain", String::new()) && oracle.erase_one(url)) {});
+                scope.spawn(|| while paced(post(url, "/api/v1/maintain", "") && oracle.erase_one(url)) {});
                 std::thread::sleep(Duration::from_millis(random.random_range(20..1500)));
                 drop(server);
             });

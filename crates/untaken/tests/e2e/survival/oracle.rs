@@ -28,8 +28,10 @@ pub(super) fn pays(run: u64) -> bool {
 }
 
 /// Whether it was acknowledged. No answer is as good as a 503, and nothing else is.
-pub(super) fn post(url: &str, path: &str, body: String) -> bool {
-    let Ok(mut reply) = client().post(format!("{url}{path}")).header(JSON.0, JSON.1).send(body) else { return false };
+pub(super) fn post(url: &str, path: &str, body: impl AsRef<str>) -> bool {
+    let Ok(mut reply) = client().post(format!("{url}{path}")).header(JSON.0, JSON.1).send(body.as_ref()) else {
+        return false;
+    };
     let (status, said) = (reply.status().as_u16(), reply.body_mut().read_to_string().unwrap_or_default());
     assert!(status == 200 || status == 503 && reply.headers().contains_key("retry-after"), "{path}: {status} {said}");
     status == 200

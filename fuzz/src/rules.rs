@@ -1,0 +1,15 @@
+//! Rules and selectors, tried on a stored run.
+#![no_main]
+
+use untaken_analysis::Completeness;
+use untaken_fuzz::EXAMPLE;
+use untaken_gate::{Gate, Rule, Selector};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    _ = Selector::parse(text, untaken_model::Time(0)).map(|selector| selector.fits(&EXAMPLE));
+    if let Ok(rules) = Rule::parse_all(text) {
+        let mut gate = Gate::new(rules);
+        gate.check(&EXAMPLE, &Completeness::Whole, None);
+        gate.finish(None);
+    }
+});
