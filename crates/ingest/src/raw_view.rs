@@ -14,6 +14,9 @@ impl Records {
             let (span, (resource, scope)) = (&record.span, &self.origins[record.origin]);
             let events =
                 span.events.iter().map(|it| json!({ "name": text(&it.name), "attributes": object(&it.attributes) }));
+            let links = span.links.iter().map(|it| {
+                json!({ "trace_id": hex::encode(&it.trace_id), "span_id": hex::encode(&it.span_id), "attributes": object(&it.attributes) })
+            });
             let status = span.status.as_ref().filter(|status| status.code == Status::ERROR);
             json!({
                 "span_id": record.id,
@@ -24,7 +27,12 @@ impl Records {
                 "error": status.map(|status| text(&status.message)),
                 "attributes": object(&span.attributes),
                 "events": events.collect::<Json>(),
+                "kind": span.kind,
+                "status_code": span.status.as_ref().map_or(0, |status| status.code),
+                "trace_state": text(&span.trace_state),
+                "links": links.collect::<Json>(),
                 "scope": text(&scope.name),
+                "scope_version": text(&scope.version),
                 "resource": object(&resource.attributes),
             })
         });

@@ -45,7 +45,7 @@ impl Operation for Backup {
     type Answer = BackedUp;
 
     fn run(self, service: &Service) -> Result<BackedUp, Failure> {
-        Ok(whole(service)?.backup(&self.to)?)
+        Ok(whole(service)?.backup(&self.to, &service.asked())?)
     }
 }
 

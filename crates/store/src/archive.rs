@@ -13,7 +13,7 @@ use untaken_privacy::{Keys, ObjectKey, Packed, Plaintext};
 
 use crate::catalog::{Chunk, Receipt};
 use crate::error::{At, Error, Result};
-use crate::objects::{NewFile, Objects};
+use crate::objects::{self, NewFile, Objects};
 
 const MAGIC: &[u8; 8] = b"UNTAKEN\0";
 const VERSION: u32 = 1;
@@ -58,7 +58,7 @@ struct BlockReader {
 
 impl BlockReader {
     fn open(name: &str, path: PathBuf, keys: &Keys) -> Result<Self> {
-        let mut file = File::open(&path).at(&path)?;
+        let mut file = objects::open(&path)?;
         let (mut magic, mut version) = ([0; 8], [0; 4]);
         file.read_exact(&mut magic)
             .and_then(|()| file.read_exact(&mut version))

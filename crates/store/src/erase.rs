@@ -58,7 +58,7 @@ impl Store {
                 .and_then(|()| notes.post(it, tenant))
         })?;
         self.purge(tenant, asked.at)?;
-        self.flush_ledger(tenant)?;
+        self.try_flush_ledger(tenant);
         Ok(Erased { lingers: !self.catalog.scrub()?, ..erased })
     }
 }

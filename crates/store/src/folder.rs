@@ -25,6 +25,9 @@ impl Lock {
     pub(crate) fn take(folder: &Path, access: Access) -> Result<Self> {
         let path = folder.join(LOCK);
         if !path.exists() {
+            if folder.join(crate::backup::UNFINISHED).exists() {
+                return Err(Error::Refused(format!("{} is a backup that did not finish; delete it", folder.display())));
+            }
             // Sweeping deletes what the catalog does not name, so a store never moves in among someone's own files.
             let is_taken = crate::objects::FOLDERS.iter().any(|name| folder.join(name).exists());
             if is_taken && !folder.join(crate::catalog::FILE).exists() {

@@ -6,7 +6,7 @@ mod entry;
 use std::path::Path;
 
 use rusqlite::Connection;
-use untaken_ledger::{Checkpoint, Log, Signer};
+use untaken_ledger::{Checkpoint, Log, PublicKey, Signer};
 use untaken_model::{LedgerRow, RunId, Tenant, Time};
 
 pub use self::entry::{Asked, Event};
@@ -29,6 +29,12 @@ pub(crate) fn head(catalog: &Connection, tenant: &Tenant) -> Sql<Checkpoint> {
 fn waiting(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<(i64, String)>> {
     let sql = "SELECT entry_id, entry FROM outbox WHERE tenant = ? ORDER BY entry_id LIMIT ?";
     select(catalog, sql, (tenant.as_str(), AT_A_TIME), |row| Ok((row.get(0)?, row.get(1)?)))
+}
+
+fn must_extend(log: &Log, head: &Checkpoint, folder: &Path) -> Result<()> {
+    let short =
+        || Error::damaged(folder, format!("it does not hold the {} entries that the store wrote to it", head.size));
+    log.extends(head)?.then_some(()).ok_or_else(short)
 }
 
 impl Store {
@@ -90,12 +96,8 @@ impl Store {
             let (head, waiting) = self.catalog.read(|it| Ok((head(it, tenant)?, waiting(it, tenant)?)))?;
             if head == log.head() && waiting.is_empty() {
                 return Ok(log);
-            } else if !log.extends(&head)? {
-                return Err(Error::damaged(
-                    &folder,
-                    format!("it does not hold the {} entries that the store wrote to it", head.size),
-                ));
             }
+            must_extend(&log, &head, &folder)?;
             let (last, entries): (_, Vec<_>) =
                 (waiting.last().map(|(id, _)| *id), waiting.into_iter().map(|(_, entry)| entry).collect());
             let (mut written, mut foreign) = (0, Vec::new());
@@ -140,17 +142,34 @@ impl Store {
         mut visit: impl FnMut(Option<RunId>, LedgerRow) -> bool,
     ) -> Result<()> {
         let folder = self.objects.ledger(tenant);
-        if !folder.exists() {
+        if !folder.exists() && self.catalog.read(|it| head(it, tenant))?.size == 0 {
             return Ok(());
         }
-        let entries = Log::open(&folder, &Log::claimed_key(&folder)?)?.entries_after(&Checkpoint::default())?;
-        for (entry, line) in entries.zip(1..) {
-            let (run_id, row) = entry::row(&entry?, line);
+        let log = self.written_ledger(tenant, None)?;
+        let (entries, size, mut line) = (log.entries_after(&Checkpoint::default())?, log.head().size, 0);
+        drop(log);
+        for entry in entries {
+            line += 1;
+            let (run_id, row) = entry::row(&entry?, line as i64);
             if !visit(run_id, row) {
-                break;
+                return Ok(());
             }
         }
-        Ok(())
+        if line == size { Ok(()) } else { Err(Error::damaged(&folder, format!("it has {line} of its {size} entries"))) }
+    }
+
+    /// The log as it stands, which must hold all that the store wrote to it. It must name `key`, if one is given.
+    pub(crate) fn written_ledger(&self, tenant: &Tenant, key: Option<&PublicKey>) -> Result<Log> {
+        let (folder, head) = (self.objects.ledger(tenant), self.catalog.read(|it| head(it, tenant))?);
+        let named = match key {
+            Some(key) if head.size == 0 => key.clone(),
+            _ => Log::claimed_key(&folder)?,
+        };
+        if key.is_some_and(|key| key.to_string() != named.to_string()) {
+            return Err(Error::damaged(&folder, "its public key is not the store's"));
+        }
+        let log = Log::open(&folder, &named)?;
+        must_extend(&log, &head, &folder).map(|()| log)
     }
 
     /// Copies the checkpoint to a file of its own, if it is new and the last copy was made by `due`.

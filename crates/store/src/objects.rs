@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use untaken_model::{ClosedSet, Tenant};
 
 use crate::catalog::segments::{SegmentId, Tier};
-use crate::error::{At, Result};
+use crate::error::{At, Error, Result};
 
 const BATCHES: &str = "batches";
 pub(crate) const LEDGER: &str = "ledger";
@@ -78,6 +78,14 @@ impl Objects {
     pub(crate) fn exist(&self) -> bool {
         let mut entries = FOLDERS.iter().flat_map(|name| fs::read_dir(self.0.join(name))).flatten().flatten();
         entries.any(|entry| entry.file_name() != "payloads")
+    }
+}
+
+/// A file that the catalog names.
+pub(crate) fn open(path: &Path) -> Result<File> {
+    match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::damaged(path, "it is missing")),
+        opened => opened.at(path),
     }
 }
 

@@ -1,7 +1,6 @@
 //! The way on from a damaged file that no backup has: keep all that can still be read, and give up the rest.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +20,8 @@ use crate::{ALL_TIME, Store, Volume};
 #[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Repaired {
     pub damaged: BTreeSet<PathBuf>,
+    /// What is wrong with each ledger, which only a backup can mend.
+    pub ledgers: Vec<String>,
     /// Their rows were made again from their payloads.
     pub rebuilt: u64,
     pub lost_payloads: u64,
@@ -31,6 +32,12 @@ pub struct Repaired {
     /// The hot tier has them, so they go cold again.
     pub cold_again: u64,
     pub lost_cold: u64,
+}
+
+impl Repaired {
+    pub fn is_sound(&self) -> bool {
+        self.damaged.is_empty() && self.ledgers.is_empty()
+    }
 }
 
 struct Repair<'r> {
@@ -54,7 +61,14 @@ impl Store {
             hot.iter().try_for_each(|segment| repair.hot(&segment.id))?;
             cold.iter().try_for_each(|segment| repair.cold(&segment.id))?;
             if !is_dry {
-                self.pay_cold(tenant, asked.at).and_then(|()| self.flush_ledger(tenant))?;
+                self.pay_cold(tenant, asked.at)?;
+            }
+            match self
+                .written_ledger(tenant, Some(self.signer(tenant)?.public_key()))
+                .and_then(|log| Ok(log.audit(|_| {})?))
+            {
+                Err(fault @ (Error::Damaged { .. } | Error::Ledger(_))) => found.ledgers.push(fault.to_string()),
+                sound => sound.and_then(|()| if is_dry { Ok(()) } else { self.flush_ledger(tenant) })?,
             }
         }
         Ok(found)
@@ -64,14 +78,14 @@ impl Store {
 impl Repair<'_> {
     /// `None` for damage. Any other fault, such as a lack of permission, is no reason to give something up.
     fn sound<T>(&mut self, read: Result<T>) -> Result<Option<T>> {
-        let path = match read {
+        match read {
             // An object's version rises only with the catalog's, which this release has accepted.
-            Err(Error::Damaged { path, .. } | Error::Newer { path, .. }) => path,
-            Err(Error::Io { path, source }) if source.kind() == ErrorKind::NotFound => path,
-            read => return read.map(Some),
-        };
-        self.found.damaged.insert(path);
-        Ok(None)
+            Err(Error::Damaged { path, .. } | Error::Newer { path, .. }) => {
+                self.found.damaged.insert(path);
+                Ok(None)
+            }
+            read => read.map(Some),
+        }
     }
 
     fn damaged_tables(&mut self, segment: &SegmentId, files: &[TableFile]) -> Result<Vec<String>> {
@@ -153,6 +167,7 @@ impl Repair<'_> {
                         run.iter().find(|it| sampling::has_finished(it)).map(|_| receipt.last_arrival().0);
                     receipt = Receipt { quiet_since, residue: Residue::default(), ..receipt };
                     self.found.rebuilt += 1;
+                    notes.add(Some(self.asked), Event::Rebuilt { run_id: receipt.run_id });
                 }
                 (None, Some(run)) if holed.contains(&receipt.run_id) => {
                     run.overview.is_agent |= damaged.iter().any(|it| it == Run::TABLES[0].name);

@@ -241,7 +241,7 @@ impl<'r> Story<'r> {
         );
         match (run.gaps.last().filter(|_| is_bare)?.kind, run.overview.sampling) {
             (_, Some(verdict)) => Some(format!("This run was sampled out: {}. {counted}", verdict.meaning())),
-            (GapKind::Erased, _) => Some("This run was erased on request, and had nothing in the cold tier.".into()),
+            (GapKind::Erased, _) => Some("This run was erased on request, and the cold tier has nothing of it.".into()),
             (GapKind::Expired, _) => Some(format!("This run has expired. {counted}")),
             _ => None,
         }

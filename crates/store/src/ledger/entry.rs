@@ -70,6 +70,10 @@ pub enum Event {
         run_id: RunId,
         part: Text,
     },
+    /// A repair made its rows again, under the configuration of that day.
+    Rebuilt {
+        run_id: RunId,
+    },
     Restore {
         run_id: RunId,
     },

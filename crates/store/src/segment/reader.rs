@@ -17,10 +17,10 @@ use super::{FORMAT, FORMAT_KEY};
 use crate::catalog::Receipt;
 use crate::catalog::segments::{SegmentId, TableFile};
 use crate::error::{At, Error, Result};
-use crate::objects::Objects;
+use crate::objects::{self, Objects};
 
 pub(crate) fn checksum(path: &Path) -> Result<blake3::Hash> {
-    Ok(blake3::Hasher::new().update_reader(File::open(path).at(path)?).at(path)?.finalize())
+    Ok(blake3::Hasher::new().update_reader(objects::open(path)?).at(path)?.finalize())
 }
 
 pub(crate) fn check(path: &Path, file: &TableFile) -> Result<()> {
@@ -43,7 +43,7 @@ impl Footers {
     /// Each file is checked against the catalog the first time that this process uses it, and again if it has been written to.
     pub(crate) fn verify(&self, path: &Path, file: &TableFile) -> Result<()> {
         let key = *blake3::keyed_hash(&file.checksum, path.as_os_str().as_encoded_bytes()).as_bytes();
-        let modified = path.metadata().at(path)?.modified().ok();
+        let modified = path.metadata().and_then(|it| it.modified()).ok();
         if self.verified.lock().get(&key) == Some(&modified) {
             return Ok(());
         }
@@ -142,7 +142,7 @@ impl SegmentReader<'_> {
     fn whole<R: Row>(&self) -> Result<Vec<(RunId, R)>> {
         let Some(file) = self.files.iter().find(|file| file.table == R::TABLE.name) else { return Ok(Vec::new()) };
         let path = self.objects.table(self.segment, R::TABLE.name);
-        let opened = File::open(&path).at(&path)?;
+        let opened = objects::open(&path)?;
         let footer = self.footers.of(&path, &opened, file)?;
         let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(opened, footer)
             .build()
@@ -159,7 +159,7 @@ impl SegmentReader<'_> {
         let path = self.objects.table(self.segment, table);
         let file = self.files.iter().find(|file| file.table == table);
         let file = file.ok_or_else(|| Error::damaged(&path, "the catalog does not list it"))?;
-        let opened = File::open(&path).at(&path)?;
+        let opened = objects::open(&path)?;
         let footer = self.footers.of(&path, &opened, file)?;
         let columns =
             ProjectionMask::roots(footer.parquet_schema(), crate::columns::KEY_COLUMNS..footer.schema().fields().len());

@@ -8,7 +8,7 @@ use crate::terminal::{BAD, count, inert, print_json, stdout};
 
 #[derive(clap::Args)]
 #[command(after_help = "A copy from a backup loses nothing, so try that first: a stored file never changes.\n\
-    Exit codes: 0 the store is sound now; 1 --dry-run found damage.")]
+    Exit codes: 0 the store is sound now; 1 there is damage still.")]
 pub(crate) struct Repair {
     /// Name the damaged files and what would be lost, and change nothing
     #[arg(long)]
@@ -24,16 +24,15 @@ impl Repair {
     pub(crate) fn run(self) -> Result {
         let found = self.location.ask(untaken_server::Repair { dry_run: self.dry_run })?;
         let printed = if self.json { print_json(&found) } else { self.tell(&found, &mut stdout()) };
-        if self.dry_run && !found.damaged.is_empty() { Err(Error::Difference) } else { Ok(printed?) }
+        if found.is_sound() || !self.dry_run && found.ledgers.is_empty() {
+            Ok(printed?)
+        } else {
+            Err(Error::Difference)
+        }
     }
 
     fn tell(&self, found: &Repaired, out: &mut impl Write) -> io::Result<()> {
-        if found.damaged.is_empty() {
-            writeln!(out, "No file is damaged.")?;
-        }
-        for path in &found.damaged {
-            writeln!(out, "{BAD}Damaged or missing:{BAD:#} {}", inert(&path.display().to_string()))?;
-        }
+        tell_damage(found, out)?;
         let (saved, lost) = if self.dry_run { ("Would make", "Would give up") } else { ("Made", "Gave up") };
         let lines = [
             (saved, "the rows", found.rebuilt, " again, from the payloads"),
@@ -48,4 +47,14 @@ impl Repair {
         }
         out.flush()
     }
+}
+
+pub(super) fn tell_damage(found: &Repaired, out: &mut impl Write) -> io::Result<()> {
+    if found.is_sound() {
+        writeln!(out, "No file is damaged.")?;
+    }
+    for path in &found.damaged {
+        writeln!(out, "{BAD}Damaged or missing:{BAD:#} {}", inert(&path.display().to_string()))?;
+    }
+    found.ledgers.iter().try_for_each(|fault| writeln!(out, "{BAD}Only a backup mends this:{BAD:#} {}", inert(fault)))
 }

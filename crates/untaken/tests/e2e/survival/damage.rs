@@ -137,3 +137,36 @@ fn a_backup_taken_under_load_has_all_that_was_acknowledged_before_it() {
     }
     folder.run(&["backup", backups[0].path("data").to_str().unwrap()]).fails(2, "is not empty");
 }
+
+#[test]
+fn a_damaged_ledger_is_never_fewer_rows_and_no_backup_hides_damage() {
+    let cut = |file: &PathBuf| std::fs::write(file, &std::fs::read(file).unwrap()[..40]).unwrap();
+    let remove = |file: &PathBuf| std::fs::remove_file(file).unwrap();
+    let cases: [(_, _, fn(&PathBuf), _); 5] = [
+        ("ledger", "entries.jsonl", cut, "ledger"),
+        ("ledger", "checkpoint", remove, "ledger"),
+        ("ledger", "public-key", flip, "ledger"),
+        ("hot", "actions.parquet", remove, "actions"),
+        ("cold", "actions.parquet", cut, "cold_actions"),
+    ];
+    for (tier, ending, damage, table) in cases {
+        let folder = store();
+        damage(&file(&folder, &format!("data/{tier}"), ending));
+        folder.run(&["sql", &format!("SELECT count(*) FROM {table}")]).fails(3, &format!("data/{tier}"));
+        folder.run(&["repair", "--dry-run"]).prints(1, &format!("data/{tier}"));
+        folder.run(&["backup", folder.path("copy").to_str().unwrap()]).prints(1, &format!("copy/{tier}"));
+    }
+}
+
+#[test]
+fn a_backup_needs_a_place_of_its_own_and_the_key() {
+    let folder = store();
+    let backup = |to: &str| folder.run(&["backup", folder.path(to).to_str().unwrap()]);
+    folder.write("file", "");
+    backup("file").fails(2, "give a new folder");
+    backup("data/hot/copy").fails(2, "inside the data folder");
+    std::fs::rename(folder.path("data/key"), folder.path("key")).unwrap();
+    backup("copy").fails(2, "--key-file");
+    let [copy, key] = ["copy", "key"].map(|it| folder.path(it).display().to_string());
+    folder.run(&["backup", &copy, "--key-file", &key]).prints(0, "which was not copied");
+}
