@@ -25,6 +25,14 @@ pub(crate) struct SpanRecord {
     pub(crate) differing_copies: u32,
 }
 
+/// One exporter sends these and another leaves them out, and no row depends on them.
+fn drop_optional(span: &mut Span) {
+    (span.flags, span.dropped_links) = (0, 0);
+    for link in &mut span.links {
+        (link.flags, link.dropped_attributes, link.trace_state) = Default::default();
+    }
+}
+
 impl Records {
     /// Every record was checked when it arrived, and the bundle was authenticated when it was opened.
     pub fn new(bundle: &Bundle) -> Self {
@@ -58,6 +66,7 @@ impl Records {
             return;
         }
         // Encoding again evens out what differs between senders, such as the order of fields.
+        self.spans.iter_mut().for_each(|record| drop_optional(&mut record.span));
         let mut copies: Vec<_> = self.spans.drain(..).map(|record| (record.span.encode_to_vec(), record)).collect();
         copies.sort_by(|a, b| {
             let rank = |(bytes, record): &(Vec<u8>, SpanRecord)| (record.id, record.span.end, bytes.len());

@@ -1,13 +1,15 @@
 //! One client's connection, which is closed when the client holds it and does nothing.
 
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::body::{Frame, Incoming};
+use hyper::body::{Frame, Incoming, SizeHint};
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
@@ -44,6 +46,35 @@ struct Turn(Watch, isize);
 impl Drop for Turn {
     fn drop(&mut self) {
         self.0.moved(-self.1);
+    }
+}
+
+/// It is the server's turn while it makes the next piece, and the client's once that is made.
+struct Answer {
+    body: Body,
+    watch: Watch,
+    making: Option<Turn>,
+}
+
+impl HttpBody for Answer {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        let (turn, frame) = (self.watch.turn(1), Pin::new(&mut self.body).poll_frame(context));
+        self.making = frame.is_pending().then_some(turn);
+        frame
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
     }
 }
 
@@ -88,11 +119,6 @@ impl Watch {
         }))
     }
 
-    fn response(&self, body: Body) -> Body {
-        let watch = self.clone();
-        Body::new(body.inspect_frame(move |_| watch.moved(0)))
-    }
-
     pub(crate) async fn serve(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
@@ -102,12 +128,14 @@ impl Watch {
         let (router, watch) = (TowerToHyperService::new(router), self.clone());
         let service = service_fn(move |request: hyper::Request<Incoming>| {
             let (turn, answer) = (watch.turn(1), router.call(request.map(|body| watch.request(body))));
-            async move { answer.await.map(|response| response.map(|body| turn.0.response(body))) }
+            async move {
+                answer.await.map(|response| response.map(|body| Answer { body, watch: turn.0.clone(), making: None }))
+            }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder.http1().max_buf_size(READ_AHEAD as usize);
         builder.http2().initial_connection_window_size(2 * READ_AHEAD);
-        let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
         if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             _ = connection.await;

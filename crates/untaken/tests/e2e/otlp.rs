@@ -287,3 +287,10 @@ fn a_repeated_history_counts_whole_toward_the_limit_on_a_run() {
     let raw = server.get(&format!("/api/v1/runs/{RUN}/raw")).json();
     assert!(raw["spans"].as_array().unwrap().iter().map(|it| &it["attributes"]["text"]).eq([&history; 6]));
 }
+
+#[test]
+fn copies_that_differ_only_in_their_flags_are_one_span() {
+    let folder = Folder::new();
+    folder.import(&[agent(), agent().set("flags", 257)]);
+    assert_eq!(folder.rows("SELECT count(*) FROM gaps WHERE kind = 'differing_copies'"), ["0"]);
+}
