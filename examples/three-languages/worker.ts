@@ -23,7 +23,7 @@ const billing = new Client({ name: "worker", version: "1.0.0" });
 await billing.connect(new StdioClientTransport({ command: settings.PYTHON, args: ["billing.py"], env: environ() }));
 
 // The SDK's `fetch` puts the run in the headers. If this throws, the tool does not run.
-const askSidecar: Check = async (args, name) => {
+const askSidecar: Check = async (name, args) => {
   const response = await fetch(new URL("/check", settings.SIDECAR_URL), {
     method: "POST",
     headers: { "content-type": "application/json" },

@@ -11,6 +11,7 @@ from adapters.provider import Provider
 from servers import Server
 
 SOURCE = Path(__file__).parents[1] / "src"
+STARTUP = Path(__file__).parent / "startup"
 
 for name in [name for name in os.environ if name.startswith(("OTEL_", "UNTAKEN_")) and name != "UNTAKEN_BIN"]:
     del os.environ[name]
@@ -22,7 +23,7 @@ def server(tmp_path_factory):
     """One real server, to which this process and its children record."""
     server = Server(tmp_path_factory.mktemp("data"))
     os.environ["UNTAKEN_ENDPOINT"] = server.url
-    os.environ["PYTHONPATH"] = str(SOURCE)
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(SOURCE), str(STARTUP)])
     untaken.init()
     yield server
     untaken.flush()
@@ -35,6 +36,16 @@ def _provider():
     with Provider() as provider:
         yield provider
         provider.shutdown()
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """Built by way of the source archive, so that a file missing from either shows."""
+    folder = tmp_path_factory.mktemp("dist")
+    build = ["build", "--quiet", "--python", sys.executable, "--out-dir", folder, SOURCE.parent]
+    subprocess.run([sys.executable, "-m", "uv", *build], check=True)
+    (wheel,) = folder.glob("*-py3-none-any.whl")
+    return wheel
 
 
 @pytest.fixture

@@ -3,13 +3,14 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import tomli
 
 import cases
 
 
-def test_the_wheel_runs_the_quick_start_as_printed(server, tmp_path):
+def test_the_wheel_runs_the_quick_start_as_printed(wheel, server, tmp_path):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
     def run(*command):
@@ -18,9 +19,8 @@ def test_the_wheel_runs_the_quick_start_as_printed(server, tmp_path):
         return done
 
     uv, python = (sys.executable, "-m", "uv"), tmp_path / "venv/bin/python"
-    run(*uv, "build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, cases.ROOT / "sdk/python")
     run(*uv, "venv", "--python", sys.executable, "venv")
-    run(*uv, "pip", "install", "--python", python, *tmp_path.glob("*-py3-none-any.whl"))
+    run(*uv, "pip", "install", "--python", python, wheel)
     assert list(tmp_path.glob("venv/lib/*/site-packages/untaken/py.typed"))
 
     manual = (cases.ROOT / "docs/python.md").read_text(encoding="utf-8")
@@ -38,6 +38,18 @@ def test_the_wheel_runs_the_quick_start_as_printed(server, tmp_path):
     ]
     assert server.rows(f"SELECT name FROM candidates {where} AND reason = 'too_slow'") == [["query_warehouse"]]
     assert server.rows(f"SELECT kind FROM gaps {where}") == []
+
+
+def test_the_wheel_has_every_source_file_and_the_licence(wheel: Path) -> None:
+    source = cases.ROOT / "sdk/python/src"
+    files = {
+        it.relative_to(source).as_posix() for it in source.rglob("*") if it.is_file() and "__pycache__" not in it.parts
+    }
+
+    with ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == files
+        (licence,) = (name for name in archive.namelist() if name.endswith(".dist-info/licenses/LICENSE"))
+        assert archive.read(licence) == (cases.ROOT / "LICENSE").read_bytes()
 
 
 def test_each_extra_asks_for_the_releases_that_are_tested():

@@ -41,7 +41,7 @@ def test_verdict(server, case):
 
     assert ran == ([] if case["outcome"] == "deny" else [case.get("becomes", case["arguments"])])
     assert json.dumps(case["arguments"]) == proposed
-    fired = policy.judge(case["tool"], case["arguments"]).checks
+    fired = policy.check(case["tool"], case["arguments"]).checks
     assert [[check["name"], check["actual"]] for check in fired] == case["fired"]
     assert server.rows(f"SELECT policy_outcome FROM actions WHERE run_id = '{run}'") == [[case["outcome"]]]
 
@@ -89,5 +89,5 @@ def test_a_transform_keeps_the_types_of_the_arguments(kind):
         return first, payment, rest, note
 
     assert pay(1, kind(amount=Decimal(9)), 2) == (1, kind(amount=Decimal("0.3")), (2,), "none")
-    assert policy.judge("pay", {"payment": kind(amount=Decimal("0.30"))}).outcome == "allow"
-    assert policy.judge("pay", {"payment": Payment(Decimal("nan"))}).outcome == "transform"
+    assert policy.check("pay", {"payment": kind(amount=Decimal("0.30"))}).outcome == "allow"
+    assert policy.check("pay", {"payment": Payment(Decimal("nan"))}).outcome == "transform"

@@ -4,7 +4,7 @@ export type { InitOptions } from "./delivery/settings.js";
 export { iteration, outcome, workflow, type WorkflowOptions } from "./run/workflow.js";
 export { resume, type ResumeOptions } from "./run/resume.js";
 
-export { Policy } from "./policy/policy.js";
+export { Policy, type PolicyVerdict } from "./policy/policy.js";
 export { PolicyError } from "./policy/error.js";
 
 export { decide, recordDecision } from "./decision/decide.js";
@@ -19,11 +19,11 @@ export type { Answer, ApprovalRequest, Ask } from "./action/approval.js";
 export type { Check, ToolOptions, Verdict } from "./action/options.js";
 
 export { consume, observe, type ObserveOptions } from "./observation.js";
-export { modelCall, type ModelCallOptions, type ModelSettings } from "./model/model-call.js";
+export { callModel, type CallModelOptions, type ModelSettings } from "./model/call-model.js";
 export { now, random } from "./draws.js";
 
 export { Stopped } from "./replay/rollout.js";
 
 export { activate, bind, environ, fetch, inject, logFields, runId, type Carrier } from "./context/hops.js";
 
-export type { DecisionKind, Effect, ErrorClass, PolicyOutcome, Reason, Status } from "./vocabulary.js";
+export type { DecisionKind, Effect, ErrorClass, PolicyOutcome, RejectionReason, Status } from "./vocabulary.js";

@@ -16,7 +16,7 @@ export const CONSTRAINT_REASONS = [
   "too_slow",
   "missing_dependency",
 ] as const;
-export type Reason = (typeof CONSTRAINT_REASONS)[number] | "outranked" | "not_chosen";
+export type RejectionReason = (typeof CONSTRAINT_REASONS)[number] | "outranked" | "not_chosen";
 
 /** From the mildest to the gravest. */
 export const POLICY_OUTCOMES = ["allow", "transform", "approve", "deny"] as const;

@@ -63,7 +63,7 @@ test("resume refuses a damaged token, and to go on without the run's policy", as
 test("the graver of the policy and the app's own check stands", async () => {
   const failure = new Error("the engine is down");
   const refund = (amount: number, check: () => Promise<Verdict>) =>
-    tool("issue_refund", { check, fields: ["amount"] }, (given: number) => given)(amount);
+    tool("issue_refund", { check, argumentNames: ["amount"] }, (given: number) => given)(amount);
   const saying = (verdict: Verdict) => () => Promise.resolve({ version: "opa-9", record: "DEC-1001", ...verdict });
   const body = async () => {
     expect(await refund(50, saying({ outcome: "transform", arguments: { amount: 5 } }))).toBe(5);

@@ -1,13 +1,13 @@
 /** Packs the package, installs it outside the checkout, and runs the manual's programs as they are printed. */
 
 import { execFile } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { ANSWER, REFUND, scriptedModel } from "./support/model.js";
-import { node, root } from "./support/process.js";
+import { manifest, node, root } from "./support/process.js";
 import { select, show, sql } from "./support/store.js";
 
 const app = mkdtempSync(join(tmpdir(), "untaken-app-"));
@@ -17,7 +17,11 @@ const npm = (cwd: string, ...args: string[]) => promisify(execFile)("npm", [...a
 beforeAll(async () => {
   for (const [, text, name] of manual.matchAll(/```\w+\n((?:\/\/|#) (\w+\.\w+)\n.*?)```/gs))
     writeFileSync(join(app, name!), text!);
-  const archive = (await npm(root, "pack", "--pack-destination", app)).stdout.trim();
+  // npm 10 runs `prepare` even when told to run no script, which would rewrite `dist` under the other tests.
+  const copy = join(app, "source");
+  cpSync(root, copy, { recursive: true, filter: (path) => path !== join(root, "node_modules") });
+  writeFileSync(join(copy, "package.json"), JSON.stringify({ ...manifest, scripts: {} }));
+  const archive = (await npm(copy, "pack", "--pack-destination", app)).stdout.trim();
   expect(manual).toContain(archive);
   const lock = JSON.parse(readFileSync(join(root, "package-lock.json"), "utf8")) as {
     packages: Record<string, { version: string }>;
@@ -84,6 +88,16 @@ test("the router's quick start records its rejection and its refund", async () =
   expect(await select(run, "approver, mutation_id", "actions", "AND position = 2")).toEqual([
     ["role:billing-lead", "re_77TgH2m"],
   ]);
+});
+
+test("the package has all that was built, each entry point and the licence", () => {
+  const installed = join(app, "node_modules/untaken");
+  const files = (folder: string) => readdirSync(join(folder, "dist"), { recursive: true }).sort();
+  expect(files(installed)).toEqual(files(root));
+  const exported = Object.values(manifest.exports).flatMap((it) => (typeof it === "string" ? it : Object.values(it)));
+  const commands = Object.keys(manifest.bin).map((name) => `../.bin/${name}`);
+  expect([...exported, ...commands].filter((path) => !existsSync(join(installed, path)))).toEqual([]);
+  expect(readFileSync(join(installed, "LICENSE"), "utf8")).toBe(readFileSync(join(root, "../../LICENSE"), "utf8"));
 });
 
 test("import and require share one state", async () => {

@@ -1,5 +1,5 @@
 import { setImmediate as tick } from "node:timers/promises";
-import { annotate, consume, decide, Denied, modelCall, observe, tool, workflow, type Picked } from "untaken";
+import { annotate, consume, decide, Denied, callModel, observe, tool, workflow, type Picked } from "untaken";
 import { expect, test, vi } from "vitest";
 import { policy } from "./support/shop.js";
 import { actions, onlyRun, record, select, show } from "./support/store.js";
@@ -62,7 +62,7 @@ test("an async chooser's model call gives the decision its model and its state",
     const choice = await decide("tone", ["formal", "warm"], {
       choose: async (eligible) => {
         consume("kb");
-        const pick = await modelCall("small-1", { prompt: `Pick from ${eligible.join()}` }, () =>
+        const pick = await callModel("small-1", { prompt: `Pick from ${eligible.join()}` }, () =>
           Promise.resolve("warm"),
         );
         return { pick, rationale: "The customer is upset" };

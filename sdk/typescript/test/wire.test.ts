@@ -72,7 +72,7 @@ const players: { [Kind in keyof Steps]: (step: Steps[Kind]) => unknown } = {
     input_tokens: inputTokens,
     output_tokens: outputTokens,
   }) {
-    untaken.modelCall(model, { prompt, promptVersion, read: () => ({ inputTokens, outputTokens }) }, () => reply);
+    untaken.callModel(model, { prompt, promptVersion, reply: () => ({ inputTokens, outputTokens }) }, () => reply);
   },
   agent: ({ name, steps }) => untaken.workflow(name, () => play(steps))(),
   hop(steps) {

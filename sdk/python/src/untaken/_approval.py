@@ -146,7 +146,7 @@ def pause(scope: Scope, pending: Pending, arguments: Mapping[str, Any]) -> Appro
     for agent in lineage:
         agent.paused = True
     contents = {"agent": lineage[-1].save(), "pending": vars(pending), "choice": scope.choice and scope.choice.id}
-    return ApprovalRequired(seal(contents), pending.tool, dict(arguments), pending.ref)
+    return ApprovalRequired(pending.tool, dict(arguments), pending.ref, seal(contents))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from untaken._scope import Attached, Scope, current_scope
 class Choice(Block):
     """False if nothing was selected. Inside `with choice:` every action follows from it, across hops too."""
 
-    __slots__ = ("cause", "rejections", "selected")
+    __slots__ = ("_cause", "rejections", "selected")
 
     def __init__(
         self, selected: tuple[Candidate, ...], rejections: Mapping[str, Rejection], cause: Cause, scope: Scope
@@ -20,7 +20,7 @@ class Choice(Block):
         super().__init__(lambda: _active(cause, scope))
         self.selected = selected
         self.rejections = rejections
-        self.cause = cause
+        self._cause = cause
 
     @property
     def name(self) -> str | None:

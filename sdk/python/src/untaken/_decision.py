@@ -60,7 +60,7 @@ class Decision:
         self.step.set("untaken.policy.version", policy and policy.version)
         self.step.set("untaken.policy.mode", None if self._enforces else "observe")
         for candidate in self.ranked:
-            if policy and (fired := policy.closes(self.name, candidate.fields)):
+            if policy and (fired := policy._closes(self.name, candidate.fields)):
                 self.closed[candidate.name] = Rejection(*fired)
             elif unwrapped(candidate.fields.get("available")) is False:
                 self.closed[candidate.name] = _UNAVAILABLE

@@ -34,7 +34,7 @@ class Tool:
     policy: Policy | None = None
     """Takes the place of the workflow's policy."""
     check: Check | None = None
-    fields: Mapping[str, Any] = field(default_factory=dict)
+    candidate: Mapping[str, Any] = field(default_factory=dict)
     """The tool's fields as a candidate, such as `expected_latency_ms`."""
     simulator: Callable[..., Any] | None = None
     """Under replay, stands in for a call that the record does not have. It gets the arguments by name."""
@@ -45,8 +45,9 @@ class Tool:
         # Left as a string, it would make every part of itself a safe name.
         object.__setattr__(self, "safe", (self.safe,) if isinstance(self.safe, str) else tuple(self.safe))
 
-    def candidate(self) -> Candidate:
-        return Candidate(self.name, **{"effect": self.effect, **self.fields})
+
+def as_candidate(tool: Tool) -> Candidate:
+    return Candidate(tool.name, **{"effect": tool.effect, **tool.candidate})
 
 
 def declaration_of(function: object) -> Tool | None:
@@ -71,7 +72,7 @@ class Call:
     rationale: str | None = None
     author: str | None = None
     cause: Cause | None = None
-    """The decision that led to it (`Choice.cause`), in the place of the one that would be worked out."""
+    """The decision that led to it, in the place of the one that would be worked out."""
     policy: Policy | None = None
     """Comes after the tool's policy and before the workflow's."""
     check: Check | None = None

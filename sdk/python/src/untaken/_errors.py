@@ -7,11 +7,11 @@ from typing import Any
 class PolicyError(ValueError):
     """A policy file cannot be used."""
 
-    def __init__(self, problem: str, line: int, source: str) -> None:
-        super().__init__(problem, line, source)
-        self.problem = problem
-        self.line = line
+    def __init__(self, source: str, line: int, problem: str) -> None:
+        super().__init__(source, line, problem)
         self.source = source
+        self.line = line
+        self.problem = problem
 
     def __str__(self) -> str:
         return f"{self.source}, line {self.line}: {self.problem}"
@@ -32,12 +32,12 @@ class Denied(Exception):
 class ApprovalRequired(Exception):
     """A call needs an approval, and nobody could be asked. Keep `token`, and give it to `resume` with the answer."""
 
-    def __init__(self, token: str, tool: str, arguments: Mapping[str, Any], ref: str) -> None:
-        super().__init__(token, tool, arguments, ref)
-        self.token = token
+    def __init__(self, tool: str, arguments: Mapping[str, Any], ref: str, token: str) -> None:
+        super().__init__(tool, arguments, ref, token)
         self.tool = tool
         self.arguments = arguments
         self.ref = ref
+        self.token = token
 
     def __str__(self) -> str:
         return f"{self.tool} needs approval {self.ref}"

@@ -40,7 +40,7 @@ async def judge(caller: Caller, scope: Scope, call: Call, _: str = "") -> Verdic
         return call.verdict
     name = call.tool.name
     policy = in_force(call.tool.policy or call.policy or scope.agent.policy)
-    verdict = policy.judge(name, call.arguments) if policy else None
+    verdict = policy.check(name, call.arguments) if policy else None
     for check in (call.tool.check, None if call.check is call.tool.check else call.check):
         if check is None or (verdict and verdict.outcome == "deny"):
             continue

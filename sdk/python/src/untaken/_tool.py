@@ -27,7 +27,7 @@ def tool(
     errors: Mapping[type[BaseException], ErrorClass] | None = None,
     policy: Policy | None = None,
     check: Check | None = None,
-    fields: Mapping[str, Any] | None = None,
+    candidate: Mapping[str, Any] | None = None,
     simulator: Callable[..., Any] | None = None,
 ) -> Callable[[F], F]:
     """Makes each call of a sync or async function an action. The options are the fields of `Tool`.
@@ -45,7 +45,7 @@ def tool(
             errors=errors or {},
             policy=policy,
             check=check,
-            fields=fields or {},
+            candidate=candidate or {},
             simulator=simulator,
         )
         return cast(F, _recorded(declared, function))

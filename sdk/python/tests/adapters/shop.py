@@ -89,7 +89,7 @@ def options(**more: Any) -> Options:
         prompt_version="p1",
         policy=untaken.Policy.parse(POLICY),
         tools=[
-            untaken.Tool("query_warehouse", effect="read", fields={"expected_latency_ms": 8000}),
+            untaken.Tool("query_warehouse", effect="read", candidate={"expected_latency_ms": 8000}),
             untaken.Tool("search_billing", effect="read"),
             untaken.Tool("issue_refund", effect="irreversible", safe=["amount"], mutation_id="refund_id"),
         ],

@@ -61,12 +61,11 @@ class Project:
 
 
 @pytest.fixture(scope="package")
-def python(tmp_path_factory):
+def python(wheel, tmp_path_factory):
     """The entry point is the installed wheel's. Its dependencies are borrowed from this environment."""
     venv, uv = tmp_path_factory.mktemp("venv"), [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
-    subprocess.run([*uv, "build", "--wheel", "--python", sys.executable, "-o", venv, HERE.parents[1]], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", venv, "--no-deps", *venv.glob("*.whl")], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", venv, "--no-deps", "--compile-bytecode", wheel], check=True)
     (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     return venv / "bin/python"
 

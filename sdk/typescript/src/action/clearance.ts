@@ -115,7 +115,7 @@ function consult(scope: Scope, check: Check, tool: string, args: Fields): Awaita
     };
   };
   try {
-    const verdict = enter(scope, () => offline(() => check(args, tool)), parentSpan(scope));
+    const verdict = enter(scope, () => offline(() => check(tool, args)), parentSpan(scope));
     return isThenable(verdict) ? Promise.resolve(verdict).then(read, deny) : read(verdict);
   } catch (error) {
     return deny(error);

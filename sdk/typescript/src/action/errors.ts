@@ -6,9 +6,9 @@ export class Denied extends Error {
 
   constructor(
     readonly tool: string,
-    why: string,
+    readonly reason: string,
   ) {
-    super(`${tool} was not run: ${why}`);
+    super(`${tool} was not run: ${reason}`);
   }
 }
 

@@ -14,7 +14,7 @@ export interface Verdict {
   arguments?: Fields | undefined;
 }
 
-export type Check = (args: Fields, tool: string) => Awaitable<Verdict>;
+export type Check = (tool: string, args: Fields) => Awaitable<Verdict>;
 
 export type ErrorType = abstract new (...args: never[]) => unknown;
 
@@ -34,7 +34,7 @@ export interface ToolOptions<Result = never> {
   /** The app's own check, made after the policy's. The graver verdict stands. */
   check?: Check | undefined;
   /** The names of positional parameters. Without them, the first parameter is the object of arguments. */
-  fields?: readonly string[] | undefined;
+  argumentNames?: readonly string[] | undefined;
   /** Stands in for the tool under replay, where the record has no result. It gets the arguments as one object. */
   simulator?: ((args: never) => unknown) | undefined;
   /** Says that the tool only runs another agent. A replay then runs it, and that agent's steps are replayed. */

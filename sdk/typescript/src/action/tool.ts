@@ -25,7 +25,7 @@ const declarations = new WeakMap<object, Declared>();
 export function tool<A extends unknown[], R>(name: string, fn: (...args: A) => R): (...args: A) => R;
 export function tool<A extends unknown[], R>(
   name: string,
-  options: ToolOptions<NoInfer<Awaited<R>>> & { check?: (args: Fields, tool: string) => Verdict },
+  options: ToolOptions<NoInfer<Awaited<R>>> & { check?: (tool: string, args: Fields) => Verdict },
   fn: (...args: A) => R,
 ): (...args: A) => R;
 export function tool<A extends unknown[], R>(
@@ -39,7 +39,8 @@ export function tool<A extends unknown[]>(
 ): (...args: A) => unknown {
   const [options, fn]: [ToolOptions, (...args: A) => unknown] = rest.length === 1 ? [{}, rest[0]] : rest;
   const wrapper = standIn(fn, (self, parameters) => {
-    const names = options.fields ?? (isFields(parameters[0]) ? undefined : parameters.map((_, at) => `arg${at + 1}`));
+    const names =
+      options.argumentNames ?? (isFields(parameters[0]) ? undefined : parameters.map((_, at) => `arg${at + 1}`));
     const given = names ? Object.fromEntries(names.map((key, at) => [key, parameters[at]])) : parameters[0];
     const call: Call = { name, options, arguments: given as Fields };
     const invoke = (args: Fields) => {

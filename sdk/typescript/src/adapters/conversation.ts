@@ -63,7 +63,7 @@ export class Conversation {
   /** The declaration of a `tool()` function, if its checks can be made here and the function itself be bypassed. */
   unwrap(declared: Declared | undefined): Declared | undefined {
     // Observing must not switch off the checks that the function makes without the adapter.
-    return this.terms.observeOnly || declared?.options.fields ? undefined : declared;
+    return this.terms.observeOnly || declared?.options.argumentNames ? undefined : declared;
   }
 
   toCall(proposal: Proposal, declared?: Declared): Call {

@@ -2,7 +2,7 @@ import type { Check, ToolOptions } from "../action/options.js";
 import type { Candidate } from "../decision/candidates.js";
 import type { RunOptions } from "../run/run.js";
 
-export interface AdapterTool extends Omit<ToolOptions, "fields"> {
+export interface AdapterTool extends Omit<ToolOptions, "argumentNames"> {
   /** What the policy's constraints test, such as `expectedLatencyMs`. */
   candidate?: (Omit<Candidate, "name"> & Record<string, unknown>) | undefined;
 }

@@ -4,7 +4,7 @@ import type { Breach } from "../policy/limit.js";
 import type { Closure, Policy } from "../policy/policy.js";
 import { field, keysOf, snakeCase, type Fields } from "../values/fields.js";
 import { mask } from "../values/mask.js";
-import type { Reason } from "../vocabulary.js";
+import type { RejectionReason } from "../vocabulary.js";
 
 /** Any other field is recorded too, and a constraint can name it. Both use its name in snake case. */
 export interface Candidate {
@@ -68,7 +68,7 @@ export interface WireCandidates {
 }
 
 /** `passedOver` is the reason of those that nothing closed. */
-export function toWire(entries: readonly Entry<unknown>[], passedOver: Reason): WireCandidates {
+export function toWire(entries: readonly Entry<unknown>[], passedOver: RejectionReason): WireCandidates {
   const all = entries.map(({ fields, closure, selected }, index): Fields => {
     const wire: Fields = Object.assign({}, fields);
     wire.rank = index + 1;

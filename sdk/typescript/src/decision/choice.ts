@@ -1,13 +1,13 @@
 import { currentScope, enter, parentSpan, type Scope } from "../context/scope.js";
 import type { Breach } from "../policy/limit.js";
-import type { Reason } from "../vocabulary.js";
+import type { RejectionReason } from "../vocabulary.js";
 import type { Entry } from "./candidates.js";
 import type { DecisionRef } from "./envelope.js";
 
 export interface Rejection<C> {
   readonly name: string;
   readonly candidate: C;
-  readonly reason: Reason;
+  readonly reason: RejectionReason;
   readonly constraint: Breach | undefined;
 }
 
@@ -22,6 +22,7 @@ export class Choice<C> {
   readonly #scope: Scope;
   readonly #ref: DecisionRef;
 
+  /** @internal */
   constructor(entries: readonly Entry<C>[], scope: Scope, ref: DecisionRef) {
     const selected = entries.filter((entry) => entry.selected);
     this.selected = selected.map((entry) => entry.candidate);

@@ -5,7 +5,7 @@ import type { Policy } from "../policy/policy.js";
 import { inRun } from "../run/run.js";
 import { andThen, promisedLike, settle, type Awaitable } from "../settle.js";
 import { field } from "../values/fields.js";
-import type { Reason } from "../vocabulary.js";
+import type { RejectionReason } from "../vocabulary.js";
 import { warn } from "../warn.js";
 import { byScore, fieldsOf, rank, type Candidate, type Entry } from "./candidates.js";
 import { Choice } from "./choice.js";
@@ -70,7 +70,7 @@ export function decide<C extends Candidate | string>(
 export interface RoutedCandidate extends Candidate {
   readonly selected?: boolean | undefined;
   /** Defaults to `outranked` for a candidate that is not selected. */
-  readonly reason?: Reason | undefined;
+  readonly reason?: RejectionReason | undefined;
   readonly constraint?: Breach | undefined;
 }
 

@@ -5,7 +5,7 @@ export class PolicyError extends Error {
   constructor(
     readonly source: string,
     readonly line: number,
-    problem: string,
+    readonly problem: string,
   ) {
     super(`${source}, line ${line}: ${problem}`);
   }

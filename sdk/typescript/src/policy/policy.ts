@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { readFileSync } from "node:fs";
 import type { Fields } from "../values/fields.js";
-import { graver, type PolicyOutcome, type Reason } from "../vocabulary.js";
+import { graver, type PolicyOutcome, type RejectionReason } from "../vocabulary.js";
 import { PolicyError } from "./error.js";
 import { accepts, firstAt, replaceAt, type Breach } from "./limit.js";
 import { readRules, type Rules } from "./rules.js";
@@ -9,7 +9,7 @@ import { Table } from "./table.js";
 
 /** Why a candidate may not be chosen. */
 export interface Closure {
-  readonly reason: Reason;
+  readonly reason: RejectionReason;
   readonly constraint?: Breach;
 }
 
@@ -47,7 +47,10 @@ export class Policy {
     return this.rules.version;
   }
 
-  /** The first constraint that closes a candidate, given its fields in snake case. */
+  /**
+   * The first constraint that closes a candidate, given its fields in snake case.
+   * @internal
+   */
   close(decision: string, candidate: Fields & { name: string }): Closure | undefined {
     for (const rule of this.rules.constraints) {
       if (rule.decision?.test(decision) === false || rule.candidate?.test(candidate.name) === false) continue;

@@ -1,7 +1,7 @@
 /** Reads the rules of docs/policies.md from their tables. */
 
 import { snakeCase } from "../values/fields.js";
-import { CONSTRAINT_REASONS, type PolicyOutcome, type Reason } from "../vocabulary.js";
+import { CONSTRAINT_REASONS, type PolicyOutcome, type RejectionReason } from "../vocabulary.js";
 import type { Limit, Scalar } from "./limit.js";
 import type { Table } from "./table.js";
 
@@ -13,7 +13,7 @@ interface Rule {
 }
 
 export interface Constraint extends Rule {
-  readonly reason: Reason;
+  readonly reason: RejectionReason;
   readonly decision: RegExp | undefined;
   readonly candidate: RegExp | undefined;
 }

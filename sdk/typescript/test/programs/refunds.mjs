@@ -1,11 +1,11 @@
 // The agent of a project with regression cases. Variables stand for edits to its code.
-import { modelCall, tool, workflow } from "untaken";
+import { callModel, tool, workflow } from "untaken";
 
 const { LIMIT = 100, PROMPT = "Answer the customer.", SMALL = 20 } = process.env;
-const check = ({ amount }) => ({ outcome: amount > LIMIT ? "approve" : "allow" });
+const check = (_tool, { amount }) => ({ outcome: amount > LIMIT ? "approve" : "allow" });
 const refund = tool("refund", { effect: "irreversible", safe: ["amount"], check }, () => "done");
 
 export const handle = workflow("refunds", { ask: () => ({ granted: true, approver: "role:lead" }) }, (size) => {
-  modelCall("scripted", { instructions: PROMPT, prompt: size }, () => "A refund is due.");
+  callModel("scripted", { instructions: PROMPT, prompt: size }, () => "A refund is due.");
   refund({ amount: size === "small" ? Number(SMALL) : 150 });
 });

@@ -1,7 +1,15 @@
 import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
 export const root = join(import.meta.dirname, "../..");
+
+export const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8")) as {
+  name: string;
+  engines: Record<string, string>;
+  bin: Record<string, string>;
+  exports: Record<string, string | { types: string; default: string }>;
+};
 
 export interface Exit {
   code: unknown;

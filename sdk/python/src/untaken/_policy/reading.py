@@ -30,9 +30,9 @@ def read(text: str, source: str) -> Policy:
     try:
         return _policy(_Table(tomli.loads(text), ()))
     except tomli.TOMLDecodeError as error:
-        raise PolicyError(error.msg, error.lineno, source) from None
+        raise PolicyError(source, error.lineno, error.msg) from None
     except _Mistake as mistake:
-        raise PolicyError(mistake.problem, _line_of(mistake.path, text), source) from None
+        raise PolicyError(source, _line_of(mistake.path, text), mistake.problem) from None
 
 
 class _Table:

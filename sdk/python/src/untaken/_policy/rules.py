@@ -36,8 +36,8 @@ class Policy:
     """Constraints that close candidates, and checks that test a proposed call. See docs/policies.md."""
 
     version: str
-    constraints: tuple[Constraint, ...] = ()
-    checks: tuple[Check, ...] = ()
+    _constraints: tuple[Constraint, ...] = ()
+    _checks: tuple[Check, ...] = ()
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Policy":
@@ -47,7 +47,7 @@ class Policy:
             text = data.decode()
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
-            raise PolicyError("the file must be saved as UTF-8", line, os.fspath(path)) from None
+            raise PolicyError(os.fspath(path), line, "the file must be saved as UTF-8") from None
         return Policy.parse(text, source=os.fspath(path))
 
     @staticmethod
@@ -57,21 +57,21 @@ class Policy:
 
         return read(text, source)
 
-    def closes(self, decision: str, candidate: Mapping[str, Any]) -> tuple[ConstraintReason, dict[str, Any]] | None:
+    def _closes(self, decision: str, candidate: Mapping[str, Any]) -> tuple[ConstraintReason, dict[str, Any]] | None:
         """The reason and the report of the first constraint that fires on a candidate's fields."""
-        for rule in self.constraints:
+        for rule in self._constraints:
             if rule.decisions.fullmatch(decision) and rule.candidates.fullmatch(candidate["name"]):
                 for actual in rule.limit.breaches(candidate):
                     if actual is not None:
                         return rule.reason, {"name": rule.name, **rule.limit.report(actual)}
         return None
 
-    def judge(self, tool: str, arguments: Mapping[str, Any]) -> Verdict:
-        """What the checks say of a call. The verdict has arguments only if a transform changed them."""
+    def check(self, tool: str, arguments: Mapping[str, Any]) -> Verdict:
+        """Tests a call, and records nothing. The verdict has arguments only if a transform changed them."""
         outcome: Outcome = "allow"
         fired = []
         current = arguments
-        for rule in self.checks:
+        for rule in self._checks:
             if not rule.tools.fullmatch(tool):
                 continue
             for actual in rule.limit.breaches(current):

@@ -21,7 +21,7 @@ from untaken._agent import Cause
 from untaken._boundary import cross
 from untaken._calling import Caller, awaiting, blocking, finish
 from untaken._decision import Decision
-from untaken._declaration import Tool
+from untaken._declaration import Tool, as_candidate
 from untaken._model import ModelCall, Prompt, Reply
 from untaken._replay import REPLAYING
 from untaken._replay.engine import in_force
@@ -44,8 +44,8 @@ is_in_model_call = _in_model_call.get
 
 def closure(scope: Scope, tool: Tool) -> Verdict | None:
     """The denial of a call to a tool that is closed. A model may call a tool that it was not offered."""
-    policy, fields = in_force(scope.agent.policy), tool.candidate().fields
-    if policy and (fired := policy.closes(_DECISION, fields)):
+    policy, fields = in_force(scope.agent.policy), as_candidate(tool).fields
+    if policy and (fired := policy._closes(_DECISION, fields)):
         report = fired[1]
     elif fields.get("available") is False:
         report = {"name": "unavailable", "field": "available", "equals": True, "actual": False}
@@ -65,7 +65,7 @@ class Offer:
         self._asks_reason, self._version, self._causes = asks_reason, version, causes
         self._scope, self._decision = scope, None
         if tools:
-            self._decision = Decision(scope, _DECISION, [tool.candidate() for tool in tools], picker="model")
+            self._decision = Decision(scope, _DECISION, [as_candidate(tool) for tool in tools], picker="model")
             self._decision.constrain()
             self._scope = self._decision.inside()
             self.closed = self.names - {candidate.name for candidate in self._decision.eligible}
@@ -181,7 +181,7 @@ class Turn:
         said = _read("reply", read) or Said([], None)
         self._call.close(said.output, replace(said.counts or Reply(), messages=self._messages(said)))
         if self._decision is not None:
-            cause = self._decision.close(call["name"] for call in said.calls).cause
+            cause = self._decision.close(call["name"] for call in said.calls)._cause
             self._causes.update({call["id"]: cause for call in said.calls if call.get("id")})
 
     def _messages(self, said: Said) -> list[Json]:

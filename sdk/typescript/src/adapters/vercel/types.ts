@@ -19,7 +19,6 @@ export type Params = Parameters<Model["doGenerate"]>[0];
 export type Generated = Awaited<ReturnType<Model["doGenerate"]>>;
 export type Streamed = Awaited<ReturnType<Model["doStream"]>>;
 export type Content = Generated["content"][number];
-export type ToolCall = Extract<Content, { type: "tool-call" }>;
 export type StreamPart = Streamed["stream"] extends ReadableStream<infer Part> ? Part : never;
 
 /** The settings that `generateText`, `streamText` and an agent's prepared call have in common. */

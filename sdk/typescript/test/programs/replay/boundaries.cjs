@@ -1,6 +1,6 @@
 // An agent that crosses every kind of boundary, and notes each piece of its own code that runs.
 const { execFileSync } = require("node:child_process");
-const { decide, environ, modelCall, now, observe, random, Stopped, tool, workflow } = require("untaken");
+const { decide, environ, callModel, now, observe, random, Stopped, tool, workflow } = require("untaken");
 const { counted, note } = require("./ledger.cjs");
 
 note("process", process.pid);
@@ -38,7 +38,7 @@ const inChild = () =>
 exports.all = workflow("job", { ask: own("ask", true) }, () =>
   note("output", [
     decide("route", ["a", "b"], { choose: own("choose", "b") }).name,
-    modelCall("m", {}, own("model", "said")),
+    callModel("m", {}, own("model", "said")),
     observe("kb", () => lookUp("inside")),
     lookUp("outside"),
     pay(),

@@ -9,7 +9,7 @@ const { SHARE_ENV, Worker } = require("node:worker_threads");
 const untaken = require("untaken");
 const { counted } = require("./ledger.cjs");
 
-const { decide, environ, modelCall, now, observe, Policy, tool, workflow } = untaken;
+const { decide, environ, callModel, now, observe, Policy, tool, workflow } = untaken;
 const { LEDGER, PAYMENTS, UNTAKEN_ENDPOINT, PROMPT = "Be fair." } = process.env;
 
 class Gone extends Error {}
@@ -31,7 +31,7 @@ async function insist(call) {
 
 exports.handle = workflow("support", { policy }, async () => {
   const bonus = observe("bonus", 1);
-  const model = modelCall("small", { instructions: PROMPT }, ({ model }) => model);
+  const model = callModel("small", { instructions: PROMPT }, ({ model }) => model);
   const charge = await findCharge().catch((error) => (error instanceof Gone ? 7 : 8));
   const choose = ([first]) => first;
   const { name } = decide("resolve", ["issue_refund", "issue_credit"], { choose });

@@ -12,7 +12,7 @@ from ._served import revived
 
 
 def entry(graph: Pregel[Any, Any, Any, Any], _: ModuleType) -> Entry:
-    if not hasattr(graph, "uninstrumented"):
+    if not hasattr(graph, "_uninstrumented"):
         raise Unusable("is not instrumented: name the graph that `instrument` returned")
 
     def play(start: Start) -> Any:

@@ -22,11 +22,11 @@ def instrument(graph: G, /, **options: Unpack[Options]) -> G:
     for module in (_models, _tools, _storage, _resuming):
         module.install()
     tools = _tools.found_in(graph)
-    base: Any = getattr(graph, "uninstrumented", type(graph))
+    base: Any = getattr(graph, "_uninstrumented", type(graph))
 
     # Every other way to run a graph goes through these two, and a subclass outlives `with_config` and `copy`.
     class Instrumented(base):  # type: ignore[misc]
-        uninstrumented = base
+        _uninstrumented = base
 
         def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
             chunks = super().stream(input, config, **kwargs)

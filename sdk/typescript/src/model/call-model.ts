@@ -5,7 +5,7 @@ import { warn } from "../warn.js";
 import { saidIn, text, type ModelReply, type ToolDefinition, type Usage } from "./messages.js";
 import { ModelStep } from "./model-step.js";
 
-export interface ModelCallOptions<Result> {
+export interface CallModelOptions<Result> {
   /** What the model is sent: one message from the user, or a list of messages. */
   prompt?: string | readonly object[] | undefined;
   instructions?: string | undefined;
@@ -15,7 +15,7 @@ export interface ModelCallOptions<Result> {
   /** Names the site. Defaults to `model`. */
   name?: string | undefined;
   /** Finds the reply and its token counts in the result. A result that is text needs none. */
-  read?: ((result: Result) => Usage & { text?: string | undefined; id?: string | undefined }) | undefined;
+  reply?: ((result: Result) => Usage & { text?: string | undefined; id?: string | undefined }) | undefined;
 }
 
 /** What a call is to be made with. These differ from what the app gave only if a replay has swapped them. */
@@ -25,9 +25,9 @@ export interface ModelSettings {
 }
 
 /** Records `fn` as one call of `model`, and returns its result. */
-export function modelCall<R>(
+export function callModel<R>(
   model: string,
-  options: ModelCallOptions<NoInfer<Awaited<R>>>,
+  options: CallModelOptions<NoInfer<Awaited<R>>>,
   fn: (settings: ModelSettings) => R,
 ): R {
   const { prompt, instructions, tools, parameters, name } = options;
@@ -43,7 +43,7 @@ export function modelCall<R>(
     const live = (swap: Swap) => {
       if (fn.length === 0 && (swap.model ?? swap.instructions) !== undefined) {
         step.boundary.refuse(
-          "this modelCall cannot be changed, since its function does not take { model, instructions }",
+          "this callModel cannot be changed, since its function does not take { model, instructions }",
         );
       }
       return fn({ model: swap.model ?? model, instructions: swap.instructions ?? instructions });
@@ -62,12 +62,12 @@ export function modelCall<R>(
   });
 }
 
-function replyIn<Result>(result: Result, { read }: ModelCallOptions<Result>): ModelReply {
+function replyIn<Result>(result: Result, { reply }: CallModelOptions<Result>): ModelReply {
   try {
-    const { text: said = typeof result === "string" ? result : undefined, ...rest } = read?.(result) ?? {};
+    const { text: said = typeof result === "string" ? result : undefined, ...rest } = reply?.(result) ?? {};
     return { ...rest, parts: said === undefined ? undefined : [text(said)] };
   } catch (error) {
-    warn("read", `The read function of a model call threw: ${String(error)}`);
+    warn("reply function", `The reply function of a model call threw: ${String(error)}`);
     return {};
   }
 }
