@@ -100,6 +100,12 @@ test("the package has all that was built, each entry point and the licence", () 
   expect(readFileSync(join(installed, "LICENSE"), "utf8")).toBe(readFileSync(join(root, "../../LICENSE"), "utf8"));
 });
 
+test("an install from git, which reads the manifest at the repository's root, gives the same package", () => {
+  const atRoot = JSON.parse(readFileSync(join(root, "../../package.json"), "utf8")) as object;
+  const own = { "//": undefined, private: undefined, scripts: undefined, devDependencies: undefined };
+  expect({ ...atRoot, ...own }).toEqual({ ...manifest, ...own });
+});
+
 test("import and require share one state", async () => {
   const script = `import("untaken").then(({ workflow }) => console.log(workflow("both", require("untaken").runId)()))`;
   expect((await node(["-e", script], {}, app)).stdout).toMatch(/^[\da-f]{32}$/);
