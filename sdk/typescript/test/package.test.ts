@@ -1,7 +1,7 @@
 /** Packs the package, installs it outside the checkout, and runs the manual's programs as they are printed. */
 
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -17,11 +17,7 @@ const npm = (cwd: string, ...args: string[]) => promisify(execFile)("npm", [...a
 beforeAll(async () => {
   for (const [, text, name] of manual.matchAll(/```\w+\n((?:\/\/|#) (\w+\.\w+)\n.*?)```/gs))
     writeFileSync(join(app, name!), text!);
-  // npm 10 runs `prepare` even when told to run no script, which would rewrite `dist` under the other tests.
-  const copy = join(app, "source");
-  cpSync(root, copy, { recursive: true, filter: (path) => path !== join(root, "node_modules") });
-  writeFileSync(join(copy, "package.json"), JSON.stringify({ ...manifest, scripts: {} }));
-  const archive = (await npm(copy, "pack", "--pack-destination", app)).stdout.trim();
+  const archive = (await npm(root, "pack", "--pack-destination", app)).stdout.trim();
   expect(manual).toContain(archive);
   const lock = JSON.parse(readFileSync(join(root, "package-lock.json"), "utf8")) as {
     packages: Record<string, { version: string }>;
@@ -101,9 +97,10 @@ test("the package has all that was built, each entry point and the licence", () 
 });
 
 test("an install from git, which reads the manifest at the repository's root, gives the same package", () => {
-  const atRoot = JSON.parse(readFileSync(join(root, "../../package.json"), "utf8")) as object;
+  const atRoot = JSON.parse(readFileSync(join(root, "../../package.json"), "utf8")) as typeof manifest;
   const own = { "//": undefined, private: undefined, scripts: undefined, devDependencies: undefined };
   expect({ ...atRoot, ...own }).toEqual({ ...manifest, ...own });
+  expect(manifest.devDependencies).toMatchObject(atRoot.devDependencies);
 });
 
 test("import and require share one state", async () => {

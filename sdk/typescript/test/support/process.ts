@@ -7,6 +7,7 @@ export const root = join(import.meta.dirname, "../..");
 export const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8")) as {
   name: string;
   engines: Record<string, string>;
+  devDependencies: Record<string, string>;
   bin: Record<string, string>;
   exports: Record<string, string | { types: string; default: string }>;
 };
