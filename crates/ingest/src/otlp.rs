@@ -4,6 +4,7 @@ pub(crate) mod json;
 pub(crate) mod messages;
 mod protobuf;
 mod response;
+mod summary;
 
 use std::fmt;
 
@@ -11,6 +12,7 @@ use bytes::Bytes;
 
 pub(crate) use self::protobuf::signal_of;
 pub use self::response::{failure, success};
+pub use self::summary::Summary;
 use crate::Batch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,14 +8,14 @@ use crate::{Error, Log, Result};
 impl Log {
     /// Shows each entry to `visit`, up to the first that is not as it was written. The error names its line.
     pub fn audit(&self, mut visit: impl FnMut(&[u8])) -> Result<()> {
-        let (head, hashes, path) = (self.head(), self.hashes()?, self.folder.join(ENTRIES));
+        let (head, hashes, path) = (self.head(), self.hashes()?, self.place().join(ENTRIES));
         let stored = |first: u64, count: usize| {
             hashes
                 .read_hashes(&Vec::from_iter((tlog::stored_hash_index(0, first)..).take(count)))
                 .map_err(|it| self.cut_short(it))
         };
         let mut index = 0;
-        for entry in self.lines(0..if path.exists() { u64::MAX } else { head.bytes })? {
+        for entry in self.lines(0..if self.files.open(ENTRIES).is_ok() { u64::MAX } else { head.bytes })? {
             let (entry, line) = (entry?, index + 1);
             if index == head.size {
                 return Err(Error::altered(&path, format!("line {line} is past the signed checkpoint")));
@@ -33,7 +33,7 @@ impl Log {
                 return Err(Error::altered(&path, how));
             } else if found != expected {
                 return Err(Error::altered(
-                    &self.folder.join(HASHES),
+                    &self.place().join(HASHES),
                     format!("those of line {line} do not follow from the entries"),
                 ));
             }
@@ -43,7 +43,7 @@ impl Log {
         match head.size - index {
             0 if self.extends(&head)? => Ok(()),
             0 => Err(Error::altered(
-                &self.folder.join(CHECKPOINT),
+                &self.place().join(CHECKPOINT),
                 "the entries and their hashes are not those that it signed",
             )),
             _ => Err(Error::altered(&path, format!("it is cut short: line {} of {} is missing", index + 1, head.size))),
@@ -57,6 +57,10 @@ mod tests {
 
     use crate::*;
 
+    fn held(folder: &tempfile::TempDir) -> Box<Folder> {
+        Folder::hold(folder.path()).unwrap().into()
+    }
+
     fn signer() -> Signer {
         Signer::new("test", &[7; 32]).unwrap()
     }
@@ -69,7 +73,7 @@ mod tests {
         for batch in 1..=11 {
             let entries = Vec::from_iter((0..batch).map(|it| format!("entry {batch}.{it}")));
             entries.iter().for_each(|it| (other.push(it.clone()), in_memory.push(it.as_bytes())).0);
-            let mut log = Log::open(folder.path(), signer.public_key()).unwrap();
+            let mut log = Log::open(held(&folder), signer.public_key()).unwrap();
             log.append(&entries, &signer).unwrap();
             let head = log.head();
             assert_eq!([head.root.0, in_memory.root().0], [<[u8; 32]>::from(*other.root().as_bytes()); 2]);
@@ -95,7 +99,7 @@ mod tests {
     fn an_append_that_a_crash_cut_off_is_made_again_and_no_other_tail_is_overwritten() {
         let (folder, signer) = (tempfile::tempdir().unwrap(), signer());
         let append = |entries: &[&str]| {
-            let mut log = Log::open(folder.path(), signer.public_key())?;
+            let mut log = Log::open(held(&folder), signer.public_key())?;
             log.append(&Vec::from_iter(entries.iter().map(|&it| it.into())), &signer).and_then(|()| log.audit(|_| {}))
         };
         append(&["a"]).unwrap();
@@ -104,6 +108,6 @@ mod tests {
         std::fs::write(folder.path().join("checkpoint"), before).unwrap();
         assert!(append(&["x"]).unwrap_err().to_string().contains("more than its checkpoint says"));
         append(&["b", "c", "d"]).unwrap();
-        assert!(Log::open(folder.path(), Signer::new("test", &[8; 32]).unwrap().public_key()).is_err());
+        assert!(Log::open(held(&folder), Signer::new("test", &[8; 32]).unwrap().public_key()).is_err());
     }
 }

@@ -1,6 +1,7 @@
 //! An RFC 6962 log of lines of text, with checkpoints in the C2SP signed-note form. It does not know what a line means.
 
 mod audit;
+mod folder;
 mod log;
 mod signing;
 mod tree;
@@ -8,7 +9,8 @@ mod tree;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use self::log::{Entries, Log};
+pub use self::folder::Folder;
+pub use self::log::{Change, Entries, FILES, Files, Growth, Log, Readable};
 pub use self::signing::{Checkpoint, PublicKey, Signer};
 pub use self::tree::{Hash, Proof, Tree};
 

@@ -1,7 +1,7 @@
-//! A log's folder. The checkpoint is replaced last, and whatever lies past it has not happened yet.
+//! A log, wherever its files are.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::cell::{Cell, RefCell};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use tlog_tiles::{self as tlog, HashReader};
@@ -12,36 +12,61 @@ pub(crate) const ENTRIES: &str = "entries.jsonl";
 pub(crate) const HASHES: &str = "hashes";
 pub(crate) const CHECKPOINT: &str = "checkpoint";
 const PUBLIC_KEY: &str = "public-key";
-const LOCK: &str = "lock";
+pub const FILES: [&str; 4] = [ENTRIES, HASHES, PUBLIC_KEY, CHECKPOINT];
+
 const HASH_BYTES: u64 = 32;
-/// No entry is near this. It bounds what a damaged file can cost.
+/// No entry or note is near this. It bounds what a damaged file can cost.
 const MAX_LINE: u64 = 1 << 20;
 
-/// Nobody else opens the log while this lives.
+pub trait Readable: Read + Seek {}
+
+impl<T: Read + Seek> Readable for T {}
+
+/// A log's [`FILES`], which stay as they are while this lives, but for what its holder writes.
+pub trait Files {
+    /// What errors name.
+    fn place(&self) -> &Path;
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn Readable>>;
+}
+
+/// What some new entries do to each file, in the order in which to do it.
+pub struct Growth {
+    pub changes: Vec<(&'static str, Change)>,
+    pub head: Checkpoint,
+    note: String,
+}
+
+pub enum Change {
+    Extend { at: u64, bytes: Vec<u8> },
+    Replace(String),
+}
+
 pub struct Log {
-    pub(crate) folder: PathBuf,
+    pub(crate) files: Box<dyn Files>,
     head: Checkpoint,
     note: Option<String>,
-    _lock: Option<File>,
+    /// Why a hash could not be read, which `tlog_tiles` has no way to pass on.
+    fault: Cell<Option<io::Error>>,
 }
 
 /// The file of hashes, and after it those that are yet to be written.
-pub(crate) struct Hashes {
-    file: Option<File>,
+pub(crate) struct Hashes<'l> {
+    log: &'l Log,
+    file: RefCell<Option<Box<dyn Readable>>>,
     written: u64,
     unwritten: Vec<tlog::Hash>,
 }
 
-impl HashReader for Hashes {
+impl HashReader for Hashes<'_> {
     fn read_hashes(&self, indexes: &[u64]) -> Result<Vec<tlog::Hash>, tlog::Error> {
         let read = |&index: &u64| match index.checked_sub(self.written) {
             Some(at) => self.unwritten.get(at as usize).copied(),
             None => {
-                let (mut file, mut hash) = (self.file.as_ref()?, tlog::Hash::default());
-                file.seek(SeekFrom::Start(index * HASH_BYTES))
-                    .and_then(|_| file.read_exact(&mut hash.0))
-                    .ok()
-                    .map(|()| hash)
+                let (mut file, mut hash) = (self.file.borrow_mut(), tlog::Hash::default());
+                let file = file.as_mut()?;
+                let read = file.seek(SeekFrom::Start(index * HASH_BYTES)).and_then(|_| file.read_exact(&mut hash.0));
+                read.map(|()| hash).map_err(|fault| self.log.fault.set(Some(fault))).ok()
             }
         };
         indexes.iter().map(read).collect::<Option<_>>().ok_or(tlog::Error::IndexesNotInTree)
@@ -51,7 +76,7 @@ impl HashReader for Hashes {
 /// Lines of the file of entries, each without its line feed.
 pub struct Entries {
     path: PathBuf,
-    reader: Option<io::Take<BufReader<File>>>,
+    reader: Option<io::Take<BufReader<Box<dyn Readable>>>>,
 }
 
 impl Iterator for Entries {
@@ -67,29 +92,34 @@ impl Iterator for Entries {
     }
 }
 
+/// `None` if the file is missing.
+fn short_text(files: &dyn Files, name: &str) -> Result<Option<String>> {
+    let mut bytes = Vec::new();
+    match files.open(name).and_then(|file| io::copy(&mut file.take(MAX_LINE), &mut bytes)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => {
+            read.map(|_| Some(String::from_utf8_lossy(&bytes).into())).map_err(Error::at(&files.place().join(name)))
+        }
+    }
+}
+
 impl Log {
-    /// A folder with no checkpoint is an empty log.
-    pub fn open(folder: &Path, key: &PublicKey) -> Result<Self> {
-        let (lock, path) = (Self::hold(folder)?, folder.join(CHECKPOINT));
-        let note = path.exists().then(|| fs::read(&path)).transpose().map_err(Error::at(&path))?;
-        let note = note.map(|note| String::from_utf8_lossy(&note).into_owned());
+    /// With no checkpoint it is empty.
+    pub fn open(files: Box<dyn Files>, key: &PublicKey) -> Result<Self> {
+        let (note, path) = (short_text(&*files, CHECKPOINT)?, files.place().join(CHECKPOINT));
         let signed = |note| Checkpoint::open(note, key).ok_or_else(|| Error::altered(&path, "the key did not sign it"));
         let head = note.as_deref().map(signed).transpose()?.unwrap_or_default();
-        Ok(Self { folder: folder.into(), head, note, _lock: lock })
+        Ok(Self { files, head, note, fault: Cell::default() })
     }
 
-    /// Nobody opens or writes the log while the file stays open.
-    pub fn hold(folder: &Path) -> Result<Option<File>> {
-        let path = folder.join(LOCK);
-        // On a medium that cannot be written there is no writer to wait for.
-        let lock = fs::create_dir_all(folder).and_then(|()| File::options().create(true).append(true).open(&path)).ok();
-        lock.iter().try_for_each(File::lock).map_err(Error::at(&path)).map(|()| lock)
+    /// The key that the files name. Whoever can change the log can change this too.
+    pub fn claimed_key(files: &dyn Files) -> Result<PublicKey> {
+        let key = short_text(files, PUBLIC_KEY)?.ok_or("it is missing").and_then(|text| text.parse());
+        key.map_err(|why| Error::altered(&files.place().join(PUBLIC_KEY), why))
     }
 
-    /// The key that the folder names. Whoever can change the log can change this too.
-    pub fn claimed_key(folder: &Path) -> Result<PublicKey> {
-        let path = folder.join(PUBLIC_KEY);
-        fs::read_to_string(&path).map_err(Error::at(&path))?.parse().map_err(|why| Error::altered(&path, why))
+    pub fn place(&self) -> &Path {
+        self.files.place()
     }
 
     pub fn head(&self) -> Checkpoint {
@@ -101,14 +131,21 @@ impl Log {
         self.note.as_deref()
     }
 
-    pub(crate) fn hashes(&self) -> Result<Hashes> {
-        let path = self.folder.join(HASHES);
-        let file = (self.head.size > 0).then(|| File::open(&path)).transpose().map_err(Error::at(&path))?;
-        Ok(Hashes { file, written: tlog::stored_hash_count(self.head.size), unwritten: Vec::new() })
+    pub(crate) fn hashes(&self) -> Result<Hashes<'_>> {
+        let path = self.place().join(HASHES);
+        let file = (self.head.size > 0).then(|| self.files.open(HASHES)).transpose().map_err(Error::at(&path))?;
+        Ok(Hashes {
+            log: self,
+            file: file.into(),
+            written: tlog::stored_hash_count(self.head.size),
+            unwritten: Vec::new(),
+        })
     }
 
     pub(crate) fn cut_short<T>(&self, _: T) -> Error {
-        Error::altered(&self.folder.join(HASHES), "it is cut short")
+        let path = self.place().join(HASHES);
+        let fault = self.fault.take().filter(|it| it.kind() != io::ErrorKind::UnexpectedEof);
+        fault.map_or_else(|| Error::altered(&path, "it is cut short"), Error::at(&path))
     }
 
     /// Whether the log only grew since then.
@@ -123,9 +160,9 @@ impl Log {
     }
 
     pub(crate) fn lines(&self, bytes: std::ops::Range<u64>) -> Result<Entries> {
-        let path = self.folder.join(ENTRIES);
+        let path = self.place().join(ENTRIES);
         let open = || {
-            let mut file = File::open(&path)?;
+            let mut file = self.files.open(ENTRIES)?;
             file.seek(SeekFrom::Start(bytes.start)).map(|_| BufReader::new(file).take(bytes.end - bytes.start))
         };
         Ok(Entries { reader: (!bytes.is_empty()).then(open).transpose().map_err(Error::at(&path))?, path })
@@ -135,10 +172,10 @@ impl Log {
         Proof::of(index, self.head.size, &self.hashes()?).map_err(|it| self.cut_short(it))
     }
 
-    /// Durable when it returns. After a crash, the entries that were being appended must come first again.
-    pub fn append(&mut self, entries: &[String], signer: &Signer) -> Result<()> {
+    /// Works out what appending these would write, and writes nothing.
+    pub fn grow(&self, entries: &[String], signer: &Signer) -> Result<Growth> {
         if !self.extends(&self.head)? {
-            return Err(Error::altered(&self.folder.join(HASHES), "it does not give the checkpoint's hash"));
+            return Err(Error::altered(&self.place().join(HASHES), "it does not give the checkpoint's hash"));
         }
         let (mut hashes, mut text, mut size) = (self.hashes()?, Vec::new(), self.head.size);
         for entry in entries {
@@ -149,48 +186,22 @@ impl Log {
         }
         let root = Hash(tlog::tree_hash(size, &hashes).map_err(|it| self.cut_short(it))?.0);
         let head = Checkpoint { size, root, bytes: self.head.bytes + text.len() as u64 };
-        extend(&self.folder.join(ENTRIES), self.head.bytes, &text)?;
-        extend(
-            &self.folder.join(HASHES),
-            hashes.written * HASH_BYTES,
-            &Vec::from_iter(hashes.unwritten.iter().flat_map(|it| it.0)),
-        )?;
-        if self.note.is_none() {
-            self.replace(PUBLIC_KEY, &format!("{}\n", signer.public_key()))?;
-        }
-        let note = head.sign(signer);
-        self.replace(CHECKPOINT, &note)?;
-        (self.head, self.note) = (head, Some(note));
+        let (note, more) = (head.sign(signer), hashes.unwritten.iter().flat_map(|it| it.0).collect());
+        let mut changes = vec![
+            (ENTRIES, Change::Extend { at: self.head.bytes, bytes: text }),
+            (HASHES, Change::Extend { at: hashes.written * HASH_BYTES, bytes: more }),
+        ];
+        changes
+            .extend(self.note.is_none().then(|| (PUBLIC_KEY, Change::Replace(format!("{}\n", signer.public_key())))));
+        changes.push((CHECKPOINT, Change::Replace(note.clone())));
+        Ok(Growth { changes, head, note })
+    }
+
+    /// For a log in a [`Folder`](crate::Folder). Durable when it returns.
+    pub fn append(&mut self, entries: &[String], signer: &Signer) -> Result<()> {
+        let growth = self.grow(entries, signer)?;
+        growth.write_to(self.place())?;
+        (self.head, self.note) = (growth.head, Some(growth.note));
         Ok(())
     }
-
-    fn replace(&self, name: &str, text: &str) -> Result<()> {
-        let (path, draft) = (self.folder.join(name), self.folder.join("draft"));
-        let write = || {
-            let mut file = File::create(&draft)?;
-            file.write_all(text.as_bytes()).and_then(|()| file.sync_all()).and_then(|()| fs::rename(&draft, &path))?;
-            let mut folders =
-                self.folder.ancestors().take(if self.note.is_none() { 2 } else { 1 }).filter(|_| cfg!(unix));
-            folders.try_for_each(|folder| File::open(folder)?.sync_all())
-        };
-        write().map_err(Error::at(&path))
-    }
-}
-
-/// Writes at `offset`, over nothing but an earlier try at the same bytes, of which a loss of power may have left zeros.
-fn extend(path: &Path, offset: u64, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-        let Some(past) = file.metadata()?.len().checked_sub(offset) else { return Ok(Some("it is cut short")) };
-        let mut found = vec![0; bytes.len().min(past as usize)];
-        file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut found))?;
-        if found.iter().zip(bytes).any(|(&found, &byte)| found != byte && found != 0) {
-            return Ok(Some("it holds more than its checkpoint says"));
-        }
-        file.seek(SeekFrom::Start(offset))
-            .and_then(|_| file.write_all(bytes))
-            .and_then(|()| file.sync_all())
-            .map(|()| None)
-    };
-    write().map_err(Error::at(path))?.map_or(Ok(()), |how| Err(Error::altered(path, how)))
 }

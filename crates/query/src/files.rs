@@ -10,26 +10,34 @@ use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, Pa
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::object_store::path::Path;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::Expr;
-use untaken_store::HotFile;
+use untaken_store::{Bucket, HotFile};
 
 /// The Parquet files that the catalog names. No folder is ever listed.
 pub(crate) struct Files {
-    schema: SchemaRef,
-    files: Vec<PartitionedFile>,
+    pub(crate) schema: SchemaRef,
+    pub(crate) store: ObjectStoreUrl,
+    /// Each with its size.
+    pub(crate) files: Vec<(Path, u64)>,
 }
 
 impl Files {
-    pub(crate) fn provider(schema: SchemaRef, files: &[HotFile]) -> Result<Arc<dyn TableProvider>> {
-        let located = |file: &HotFile| {
-            let mut located = PartitionedFile::new("", file.size);
-            located.object_meta.location = Path::from_absolute_path(&file.path)?;
-            Ok(located)
-        };
-        Ok(Arc::new(Self { schema, files: files.iter().map(located).collect::<Result<_>>()? }))
+    pub(crate) fn provider(
+        schema: SchemaRef,
+        bucket: Option<&Bucket>,
+        files: &[HotFile],
+    ) -> Result<Arc<dyn TableProvider>> {
+        let store = bucket.map_or(Ok(ObjectStoreUrl::local_filesystem()), |it| ObjectStoreUrl::parse(&it.url))?;
+        Ok(Arc::new(Self { schema, store, files: files.iter().map(|it| (it.key.clone(), it.size)).collect() }))
     }
+}
+
+pub(crate) fn register(runtime: &RuntimeEnv, bucket: &Bucket) -> Result<()> {
+    runtime.register_object_store(ObjectStoreUrl::parse(&bucket.url)?.as_ref(), bucket.client.clone());
+    Ok(())
 }
 
 impl fmt::Debug for Files {
@@ -55,12 +63,16 @@ impl TableProvider for Files {
         _filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let groups = FileGroup::new(self.files.clone()).split_files(session.config().target_partitions());
-        let scan =
-            FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(ParquetSource::new(self.schema())))
-                .with_file_groups(groups)
-                .with_projection_indices(projection.cloned())?
-                .with_limit(limit);
+        let located = self.files.iter().map(|(key, size)| {
+            let mut file = PartitionedFile::new("", *size);
+            file.object_meta.location = key.clone();
+            file
+        });
+        let groups = FileGroup::new(located.collect()).split_files(session.config().target_partitions());
+        let scan = FileScanConfigBuilder::new(self.store.clone(), Arc::new(ParquetSource::new(self.schema())))
+            .with_file_groups(groups)
+            .with_projection_indices(projection.cloned())?
+            .with_limit(limit);
         Ok(DataSourceExec::from_data_source(scan.build()))
     }
 }

@@ -1,6 +1,8 @@
 //! Reads a store with DataFusion. A query is planned against one snapshot of one tenant, and has no way to name
 //! anything else: no other tenant, and no file.
 
+#[cfg(feature = "ballista")]
+pub mod ballista;
 mod conversations;
 mod draft;
 mod files;
@@ -113,9 +115,19 @@ impl Reader {
                 (session.context.clone(), statement.to_owned(), tokio::runtime::Handle::current());
             let clock = patience::Clock::start(patience, self.store.limits().query_seconds);
             // Planning never yields, and would hold up the requests that share its thread.
-            let start =
-                async move { Ok::<_, Error>(statement::plan(&context, &statement).await?.execute_stream().await?) };
-            let rows = clock.limit(blocking(move || Ok(runtime.block_on(start)))).await???;
+            #[cfg(feature = "ballista")]
+            let scheduler = self.store.fleet().and_then(|fleet| fleet.ballista.clone());
+            let start = async move {
+                let frame = statement::plan(&context, &statement).await?;
+                #[cfg(feature = "ballista")]
+                if let Some(scheduler) = scheduler
+                    && let Some(rows) = ballista::distribute(&scheduler, &frame).await
+                {
+                    return Ok(rows);
+                }
+                Ok::<_, Error>(frame.execute_stream().await?)
+            };
+            let rows = clock.limit(blocking(move || Ok(runtime.block_on(clock.limit(start))))).await????;
             // The snapshot keeps its files on disk, so it must live as long as the stream.
             let (schema, rows) = (rows.schema(), clock.limit_rows(rows).inspect(move |_| _ = &session.snapshot));
             Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows)) as Rows)

@@ -9,6 +9,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Volatility, create_udaf};
 use untaken_analysis::aggregates::Histogram;
 
+pub(crate) const NAME: &str = "percentile_ms";
+
 #[derive(Debug, Default)]
 struct Percentile {
     histogram: Histogram,
@@ -20,7 +22,7 @@ pub(crate) fn function() -> AggregateUDF {
     let types = vec![DataType::new_list(DataType::Int64, true), DataType::Float64];
     let start =
         Arc::new(|_: datafusion::logical_expr::function::AccumulatorArgs<'_>| Ok(Box::<Percentile>::default() as _));
-    create_udaf("percentile_ms", types.clone(), DataType::Float64.into(), Volatility::Immutable, start, types.into())
+    create_udaf(NAME, types.clone(), DataType::Float64.into(), Volatility::Immutable, start, types.into())
 }
 
 impl Accumulator for Percentile {

@@ -28,6 +28,9 @@ pub(crate) const MEMORY_MIB: usize = 1024;
 /// Each makes a value as large as its argument says, and the limit on memory does not see that.
 const UNMETERED: [&str; 7] = ["repeat", "lpad", "rpad", "array_repeat", "array_resize", "range", "generate_series"];
 
+/// The function that opens a sealed name. It holds the tenant's keys.
+pub(crate) const REVEAL: &str = "reveal";
+
 /// A stock resume is a new trace. It is taken to be the next run of the interrupted one's workflow in its thread.
 const LINKED_RUNS: &str = "
     WITH turns AS (SELECT run_id, workflow, started_at, interrupted, coalesce(thread, session) AS turn_of FROM unlinked WHERE is_agent),
@@ -64,10 +67,9 @@ impl Session {
     pub(crate) async fn open(reader: &Reader, audience: Audience) -> Result<Self, Error> {
         let Reader { store, tenant, .. } = reader.clone();
         let snapshot = Arc::new(blocking(move || store.snapshot(&tenant)).await?);
-        Ok(Self {
-            context: context(Arc::new(Tables { reader: reader.clone(), snapshot: snapshot.clone(), audience }))?,
-            snapshot,
-        })
+        let context = context(Arc::new(Tables { reader: reader.clone(), snapshot: snapshot.clone(), audience }))?;
+        snapshot.bucket().map(|bucket| crate::files::register(&context.runtime_env(), bucket)).transpose()?;
+        Ok(Self { context, snapshot })
     }
 }
 
@@ -149,7 +151,7 @@ impl Tables {
         let (mixed, clean): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.has_superseded_rows);
         let mut parts = Vec::new();
         if !clean.is_empty() {
-            parts.push(context.read_table(Files::provider(schema.clone(), &clean)?)?);
+            parts.push(context.read_table(Files::provider(schema.clone(), self.snapshot.bucket(), &clean)?)?);
         }
         if !mixed.is_empty() {
             let superseded = &self.snapshot.superseded;
@@ -160,7 +162,7 @@ impl Tables {
                 ),
                 ("old_version", Arc::new(superseded.iter().map(|&(_, version)| version).collect::<Int64Array>()) as _),
             ])?)?;
-            let rows = context.read_table(Files::provider(schema.clone(), &mixed)?)?;
+            let rows = context.read_table(Files::provider(schema.clone(), self.snapshot.bucket(), &mixed)?)?;
             parts.push(superseded.join(
                 rows,
                 JoinType::RightAnti,
@@ -187,8 +189,7 @@ impl Tables {
             let names: StringArray = sealed[0].as_string::<i32>().iter().map(|sealed| keys.reveal(sealed?)).collect();
             Ok(ColumnarValue::Array(Arc::new(names)))
         };
-        let reveal =
-            create_udf("reveal", vec![DataType::Utf8], DataType::Utf8, Volatility::Immutable, Arc::new(reveal));
+        let reveal = create_udf(REVEAL, vec![DataType::Utf8], DataType::Utf8, Volatility::Immutable, Arc::new(reveal));
         reveal.call(vec![ident(column.name)]).alias(column.name)
     }
 }

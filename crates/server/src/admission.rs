@@ -167,7 +167,7 @@ impl Admission {
         });
         match timeout(WAIT_FOR_WRITE, writing)
             .await
-            .map_err(|_| busy("its disk is slow"))?
+            .map_err(|_| busy("its storage is slow"))?
             .map_err(|_| busy("internal error"))?
         {
             Err(failure) if failure.kind == FailureKind::Unavailable => {

@@ -128,6 +128,7 @@ pub(crate) fn all() -> Vec<Route> {
         operation::<Erase>("Erase a run, a conversation or a person"),
         operation::<Restore>("Refill the hot tables from the cold tier"),
         operation::<Export>("The evidence for some runs, as a signed bundle"),
+        operation::<Summarise>("The summarised spans of some runs, as OTLP"),
         operation::<Verify>("Check the ledger and the cold files"),
         operation::<MakeToken>("Make a token"),
         operation::<ListTokens>("List the tokens"),

@@ -76,7 +76,14 @@ impl From<&untaken_store::Error> for Failure {
             NoSuchRun(_) | NoSuchRunNow(_) | OnlyLogs(_) | PayloadsGone(..) | NotCold(_) => FailureKind::NotFound,
             AmbiguousRun { .. } | NotAStore(_) | Held(_) | Newer { .. } | Refused(_) => FailureKind::Invalid,
             KeyMissing(_) | KeyWrong(_) | Key { .. } => FailureKind::Forbidden,
-            Damaged { .. } | Io { .. } | Catalog(_) | Encoding(_) | Ledger(_) | Shared(_) => FailureKind::Unavailable,
+            Damaged { .. }
+            | Io { .. }
+            | Catalog(_)
+            | Encoding(_)
+            | Ledger(_)
+            | Shared(_)
+            | Service { .. }
+            | Again(_) => FailureKind::Unavailable,
         };
         Self::new(kind, error)
     }

@@ -3,10 +3,12 @@
 mod access;
 mod admission;
 mod api;
+mod background;
 mod connection;
 mod evidence;
 mod failure;
 mod folder;
+mod forward;
 mod grpc;
 mod import;
 mod listener;
@@ -21,10 +23,8 @@ mod survey;
 mod tokens;
 mod web;
 
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::routing::get;
 use axum::{Json, Router};
@@ -37,6 +37,7 @@ pub use self::api::{ARROW_STREAM, Statement, guarded_routes};
 pub use self::evidence::{ColdRuns, Export, Restore, Verify};
 pub use self::failure::{Failure, FailureKind};
 pub use self::folder::{Backup, Repair, RotateKey};
+pub use self::forward::{Forward, Summarise};
 pub use self::import::{IMPORT_BATCH, IMPORT_RULES};
 pub use self::listener::{Listener, Tls};
 use self::metrics::Metrics;
@@ -62,6 +63,7 @@ pub async fn serve(
     service: Service,
     listeners: Vec<Listener>,
     folder_secret: String,
+    forward: Option<Forward>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Failure> {
     let folder_secret = blake3::hash(folder_secret.as_bytes());
@@ -85,42 +87,16 @@ pub async fn serve(
             .map(|listener| tokio::spawn(listener.serve(router.clone(), seats.clone(), stopping.clone()))),
     );
     let unavailable = |error: &dyn ToString| Failure::new(FailureKind::Unavailable, error.to_string());
-    let worker = work_in_background(app, stopping.clone()).map_err(|it| unavailable(&it))?;
+    let workers = background::start(&app, forward, &stopping).map_err(|it| unavailable(&it))?;
     stop.await;
     stopping.cancel();
     if tokio::time::timeout(DRAIN, futures::future::join_all(servers)).await.is_err() {
         tracing::warn!("some connections were still open after {DRAIN:?}, and were closed");
     }
     let close = move || {
-        _ = worker.join();
-        service.settle(Which::All)
+        workers.into_iter().for_each(|worker| _ = worker.join());
+        // In a fleet, the rest of a run that is under way goes to another node.
+        if service.store.fleet().is_some() { Ok(()) } else { service.settle(Which::All) }
     };
     tokio::task::spawn_blocking(close).await.map_err(|it| unavailable(&it))?
-}
-
-/// On a thread of its own, so that its caches and its allocator's pages stay warm.
-fn work_in_background(app: Arc<App>, stopping: CancellationToken) -> io::Result<std::thread::JoinHandle<()>> {
-    const PAUSE: Duration = Duration::from_millis(200);
-    const AFTER_FAILURE: Duration = Duration::from_secs(5);
-    std::thread::Builder::new().name("settle".into()).spawn(move || {
-        let App { service, metrics, .. } = &*app;
-        let (mut next_settle, mut next_pass) = (Instant::now(), Instant::now());
-        while !stopping.is_cancelled() {
-            if next_pass <= Instant::now() {
-                if let Err(error) = service.tend() {
-                    tracing::error!("upkeep failed, and will be tried again: {error}");
-                    metrics.upkeep_failures.fetch_add(1, Ordering::Relaxed);
-                }
-                next_pass = Instant::now() + service.store.keeping().pause();
-            }
-            if next_settle <= Instant::now()
-                && let Err(error) = service.settle(Which::Ripe)
-            {
-                tracing::error!("settling failed, and will be tried again: {error}");
-                metrics.settle_failures.fetch_add(1, Ordering::Relaxed);
-                next_settle = Instant::now() + AFTER_FAILURE;
-            }
-            std::thread::sleep(PAUSE);
-        }
-    })
 }

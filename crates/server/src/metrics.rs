@@ -23,6 +23,7 @@ type Shown = HashMap<(Tenant, Option<Text>, Category), (i64, u64)>;
 pub(crate) struct Metrics {
     pub(crate) settle_failures: AtomicU64,
     pub(crate) upkeep_failures: AtomicU64,
+    pub(crate) forward_failures: AtomicU64,
     accepted: AtomicU64,
     refused: AtomicU64,
     unavailable: AtomicU64,
@@ -53,7 +54,12 @@ impl Scrape {
         self.0.register(Box::new(gauge.clone())).map(|()| gauge)
     }
 
-    fn health(&self, App { metrics, admission, service, .. }: &App, records: Counts) -> prometheus::Result<()> {
+    fn health(
+        &self,
+        App { metrics, admission, service, .. }: &App,
+        records: Counts,
+        unforwarded: u64,
+    ) -> prometheus::Result<()> {
         const NONE: &[&str] = &[];
         self.gauge("build_info", &["version"], "Always 1.")?.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
         let exports = self.counter(
@@ -66,15 +72,23 @@ impl Scrape {
         {
             exports.with_label_values(&[outcome]).inc_by(count.load(Relaxed));
         }
-        let failures =
-            self.counter("background_failures_total", &["task"], "Passes of settling or upkeep that failed.")?;
-        for (task, count) in [("settle", &metrics.settle_failures), ("upkeep", &metrics.upkeep_failures)] {
+        let failures = self.counter(
+            "background_failures_total",
+            &["task"],
+            "Passes of settling, upkeep or forwarding that failed.",
+        )?;
+        for (task, count) in [
+            ("settle", &metrics.settle_failures),
+            ("upkeep", &metrics.upkeep_failures),
+            ("forward", &metrics.forward_failures),
+        ] {
             failures.with_label_values(&[task]).inc_by(count.load(Relaxed));
         }
         let gauges = [
             ("queue_bytes", "What requests hold in memory.", admission.held_bytes() as i64),
             ("backlogged", "1 while senders must wait for settling.", service.store.is_backlogged().into()),
             ("records_pending", "Spans and log records that are durable and have not settled.", records.pending as i64),
+            ("runs_unforwarded", "Runs that wait to be forwarded.", unforwarded as i64),
         ];
         gauges.into_iter().try_for_each(|(name, help, value)| {
             self.gauge(name, NONE, help).map(|it| it.with_label_values(NONE).set(value))
@@ -138,7 +152,9 @@ pub(crate) async fn scrape(
         // Locked first, so that two scrapes cannot see the counts in one order and show them in the other.
         let (scrape, mut shown) = (Scrape(Registry::new()), app.metrics.shown.lock());
         let (records, totals) = (store.counts(tenant)?, store.totals(tenant)?);
-        let gathered = scrape.health(&app, records).and_then(|()| scrape.runs(tenant, totals, &mut shown));
+        let gathered = scrape
+            .health(&app, records, store.unforwarded(tenant)?)
+            .and_then(|()| scrape.runs(tenant, totals, &mut shown));
         let text = gathered.and_then(|()| TextEncoder.encode_to_string(&scrape.0.gather()));
         text.map_err(|error| Failure::new(FailureKind::Unavailable, error))
     });

@@ -3,7 +3,6 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use rusqlite::Connection;
 use untaken_analysis::aggregates::Share;
 use untaken_analysis::sampling;
 use untaken_ingest::Bundle;
@@ -15,7 +14,7 @@ use crate::archive::Archive;
 use crate::catalog::cold::{self, Cold};
 use crate::catalog::gone::{self, Fate, Gone, Residue};
 use crate::catalog::segments::{self, TableFile};
-use crate::catalog::{Chunk, Receipt, Sql};
+use crate::catalog::{Chunk, Connection, Receipt, exists};
 use crate::error::Result;
 
 /// What has settled of a run. With a receipt, nothing else is looked up.
@@ -31,11 +30,11 @@ pub(crate) struct Prior {
 }
 
 impl Prior {
-    pub(crate) fn of(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Self> {
+    pub(crate) fn of(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<Self> {
         // Most runs are new, and one statement tells that.
         let sql = "SELECT 1 FROM receipts WHERE tenant = ?1 AND run_id = ?2 UNION ALL SELECT 1 FROM gone WHERE tenant = ?1 AND run_id = ?2
                    UNION ALL SELECT 1 FROM erasures WHERE tenant = ?1 AND run_id = ?2";
-        if !catalog.prepare_cached(sql)?.exists((tenant.as_str(), run_id.0))? {
+        if !exists(catalog, sql, (tenant.as_str(), run_id.0))? {
             return Ok(Self::default());
         }
         if let Some(receipt) = segments::receipt(catalog, tenant, run_id)? {

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
-use rusqlite::Connection;
 use untaken_analysis::aggregates::{Category, Key, Share, Totals};
 use untaken_model::{Aggregate, Tenant, Text, Time};
 
 use crate::Store;
-use crate::catalog::{Sql, execute, from_json, select, to_json};
+use crate::catalog::{Connection, Row, each, execute, from_json, select, to_json};
 use crate::error::Result;
 
 const MAX_WORKFLOWS: usize = 500;
@@ -20,7 +19,7 @@ type Cells = Vec<(Key, Totals)>;
 type Name = (Option<Text>, Option<Text>);
 
 /// A name that has room keeps it, and room is never made, so a run's share is taken from where it was added.
-fn capped(catalog: &Connection, tenant: &Tenant, share: Share) -> Sql<(Cells, Vec<Name>)> {
+fn capped(catalog: &Connection, tenant: &Tenant, share: Share) -> Result<(Cells, Vec<Name>)> {
     let mut known: HashSet<Name> =
         select(catalog, "SELECT name FROM names WHERE tenant = ?", [tenant.as_str()], |row| from_json(row, 0))?
             .into_iter()
@@ -49,12 +48,12 @@ fn capped(catalog: &Connection, tenant: &Tenant, share: Share) -> Sql<(Cells, Ve
     Ok((capped.into_cells(), new))
 }
 
-fn read(row: &rusqlite::Row<'_>) -> Sql<(Key, Totals)> {
+fn read(row: &Row<'_>) -> Result<(Key, Totals)> {
     let (workflow, action, category) = from_json(row, 1)?;
     Ok((Key { hour: Time(row.get(0)?), workflow, action, category }, from_json(row, 2)?))
 }
 
-pub(crate) fn add(catalog: &Connection, tenant: &Tenant, share: Share) -> Sql<()> {
+pub(crate) fn add(catalog: &Connection, tenant: &Tenant, share: Share) -> Result<()> {
     let (cells, names) = capped(catalog, tenant, share)?;
     for name in names {
         execute(catalog, "INSERT INTO names VALUES (?, ?)", [tenant.as_str(), &to_json(&name)?])?;
@@ -62,7 +61,7 @@ pub(crate) fn add(catalog: &Connection, tenant: &Tenant, share: Share) -> Sql<()
     let mut counts = BTreeMap::<_, i64>::new();
     cells.iter().for_each(|(key, totals)| *counts.entry((&key.workflow, key.category)).or_default() += totals.count());
     for (key, count) in counts {
-        let sql = "INSERT INTO totals VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count";
+        let sql = "INSERT INTO totals VALUES (?, ?, ?) ON CONFLICT (tenant, key) DO UPDATE SET count = totals.count + excluded.count";
         execute(catalog, sql, (tenant.as_str(), to_json(&key)?, count))?;
     }
     for (Key { hour, workflow, action, category }, mut totals) in cells {
@@ -77,11 +76,11 @@ pub(crate) fn add(catalog: &Connection, tenant: &Tenant, share: Share) -> Sql<()
 }
 
 /// How many agent runs began in the hours from `since` up to `until`.
-pub(crate) fn runs_between(catalog: &Connection, tenant: &Tenant, since: Time, until: Time) -> Sql<i64> {
+pub(crate) fn runs_between(catalog: &Connection, tenant: &Tenant, since: Time, until: Time) -> Result<i64> {
     let sql = "SELECT hour, key, totals FROM aggregates WHERE tenant = ? AND hour >= ? AND hour < ?";
     let runs =
         |(key, totals): (Key, Totals)| if matches!(key.category, Category::Runs(_)) { totals.count() } else { 0 };
-    catalog.prepare_cached(sql)?.query_map((tenant.as_str(), since.0, until.0), read)?.map(|cell| cell.map(runs)).sum()
+    Ok(select(catalog, sql, (tenant.as_str(), since.0, until.0), |row| read(row).map(runs))?.into_iter().sum())
 }
 
 /// How many of one kind a workflow has ever had.
@@ -94,7 +93,7 @@ pub struct Total {
 impl Store {
     /// Of the runs that have settled.
     pub fn totals(&self, tenant: &Tenant) -> Result<Vec<Total>> {
-        let total = |row: &rusqlite::Row<'_>| {
+        let total = |row: &Row<'_>| {
             let (workflow, category) = from_json(row, 0)?;
             Ok(Total { workflow, category, count: row.get(1)? })
         };
@@ -106,22 +105,19 @@ impl Store {
         let _pin = self.retired.pin();
         self.catalog.read(|catalog| {
             let mut share = Share::default();
-            if let Err(error) = self.each_advance(tenant, &crate::read::unsettled(catalog, tenant)?, |prior, it| {
+            self.each_advance(tenant, &crate::read::unsettled(catalog, tenant)?, |prior, it| {
                 it.count(prior, &mut share)
-            }) {
-                return Ok(Err(error));
-            }
-            let mut fresh = BTreeMap::from_iter(capped(catalog, tenant, share)?.0);
-            let mut statement = catalog.prepare_cached("SELECT hour, key, totals FROM aggregates WHERE tenant = ?")?;
-            for cell in statement.query_map([tenant.as_str()], read)? {
-                let (key, mut totals) = cell?;
+            })?;
+            let (mut fresh, mut is_wanted) = (BTreeMap::from_iter(capped(catalog, tenant, share)?.0), true);
+            let sql = "SELECT hour, key, totals FROM aggregates WHERE tenant = ? ORDER BY hour, key";
+            each(catalog, sql, [tenant.as_str()], |row| {
+                let (key, mut totals) = read(row)?;
                 fresh.remove(&key).iter().for_each(|more| totals.merge(more, 1));
-                if totals != Totals::default() && !visit(totals.row(key)) {
-                    return Ok(Ok(()));
-                }
-            }
-            fresh.into_iter().all(|(key, totals)| visit(totals.row(key)));
-            Ok(Ok(()))
-        })?
+                is_wanted = totals == Totals::default() || visit(totals.row(key));
+                Ok(is_wanted)
+            })?;
+            fresh.into_iter().all(|(key, totals)| is_wanted && visit(totals.row(key)));
+            Ok(())
+        })
     }
 }

@@ -129,8 +129,9 @@ impl Store {
     fn write_batch(&self, requests: &mut [Request], now: Time) -> Result<()> {
         let (name, mut volume) = (self.objects.new_name()?, Volume::default());
         requests.iter().flat_map(|request| &request.chunks).for_each(|(chunk, _)| volume += chunk.volume);
+        let sweeps = self.sweeps_by_others()?;
         if volume.records > 0 {
-            let mut object = BlockWriter::create(self.objects.batch(&name))?;
+            let mut object = BlockWriter::create(&self.objects, self.objects.batch(&name))?;
             for request in requests.iter_mut() {
                 let key = request.keys.for_object(&name);
                 for (chunk, block) in &mut request.chunks {
@@ -143,6 +144,7 @@ impl Store {
         self.backlog.add(volume);
         // If the commit fails, the object stays: it may have gone through. It is swept if not.
         let committed = self.catalog.write(|catalog| {
+            sweeps.into_iter().try_for_each(|before| crate::sweep::none_since(catalog, before))?;
             let batch_id = if volume.records > 0 { pending::add_batch(catalog, &name, now)? } else { 0 };
             for request in requests.iter() {
                 request

@@ -4,19 +4,18 @@
 //! compress far better together. The catalog says where each block is.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use untaken_ingest::Bundle;
 use untaken_privacy::{Keys, ObjectKey, Packed, Plaintext};
 
 use crate::catalog::{Chunk, Receipt};
-use crate::error::{At, Error, Result};
-use crate::objects::{self, NewFile, Objects};
+use crate::error::{Error, Result};
+use crate::objects::{NewObject, Objects};
 
 const MAGIC: &[u8; 8] = b"UNTAKEN\0";
 const VERSION: u32 = 1;
+const HEADER: Extent = Extent { offset: 0, length: 12 };
 
 /// Where a block is in its object.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -25,55 +24,55 @@ pub(crate) struct Extent {
     pub(crate) length: u64,
 }
 
-pub(crate) struct BlockWriter {
-    file: NewFile,
+pub(crate) struct BlockWriter<'o> {
+    object: NewObject<'o>,
+    length: u64,
     buffer: Vec<u8>,
 }
 
-impl BlockWriter {
-    pub(crate) fn create(path: PathBuf) -> Result<Self> {
-        let mut file = NewFile::create(path)?;
-        file.write(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
-        Ok(Self { file, buffer: Vec::new() })
+impl<'o> BlockWriter<'o> {
+    pub(crate) fn create(objects: &'o Objects, path: PathBuf) -> Result<Self> {
+        let mut object = objects.create(path)?;
+        object.write(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+        Ok(Self { object, length: HEADER.length, buffer: Vec::new() })
     }
 
     pub(crate) fn write(&mut self, key: &ObjectKey, block: &Packed, record: &[u8]) -> Result<Extent> {
-        let offset = self.file.length();
         self.buffer.clear();
-        key.seal(block, offset, record, &mut self.buffer);
-        self.file.write(&self.buffer).map(|()| Extent { offset, length: self.buffer.len() as u64 })
+        key.seal(block, self.length, record, &mut self.buffer);
+        let extent = Extent { offset: self.length, length: self.buffer.len() as u64 };
+        self.length += extent.length;
+        self.object.write(&self.buffer).map(|()| extent)
     }
 
     pub(crate) fn finish(self) -> Result<()> {
-        self.file.finish()
+        self.object.finish()
     }
 }
 
-struct BlockReader {
+struct BlockReader<'o> {
+    objects: &'o Objects,
     name: String,
     path: PathBuf,
-    file: File,
     key: ObjectKey,
 }
 
-impl BlockReader {
-    fn open(name: &str, path: PathBuf, keys: &Keys) -> Result<Self> {
-        let mut file = objects::open(&path)?;
-        let (mut magic, mut version) = ([0; 8], [0; 4]);
-        file.read_exact(&mut magic)
-            .and_then(|()| file.read_exact(&mut version))
-            .map_err(|it| Error::damaged(&path, it))?;
-        match u32::from_le_bytes(version) {
-            _ if magic != *MAGIC => Err(Error::damaged(&path, "it is not an Untaken object")),
-            found if found > VERSION => Err(Error::Newer { path, found, known: VERSION }),
-            _ => Ok(Self { name: name.into(), key: keys.for_object(name), path, file }),
+impl<'o> BlockReader<'o> {
+    fn open(objects: &'o Objects, name: &str, path: PathBuf, keys: &Keys) -> Result<Self> {
+        match objects
+            .read(&path, HEADER)?
+            .strip_prefix(MAGIC)
+            .and_then(<[u8]>::as_array)
+            .map(|it| u32::from_le_bytes(*it))
+        {
+            None => Err(Error::damaged(&path, "it is not an Untaken object")),
+            Some(found) if found > VERSION => Err(Error::Newer { path, found, known: VERSION }),
+            Some(_) => Ok(Self { objects, name: name.into(), key: keys.for_object(name), path }),
         }
     }
 
-    fn read(&mut self, extent: Extent, record: &[u8]) -> Result<Plaintext> {
-        let mut sealed = vec![0; extent.length as usize];
-        self.file.seek(SeekFrom::Start(extent.offset)).at(&self.path)?;
-        self.file.read_exact(&mut sealed).map_err(|it| Error::damaged(&self.path, it))?;
+    fn read(&self, extent: Extent, record: &[u8]) -> Result<Plaintext> {
+        let sealed = self.objects.read(&self.path, extent)?;
         self.key.open(sealed, extent.offset, record).map_err(|it| Error::damaged(&self.path, it))
     }
 }
@@ -83,23 +82,35 @@ impl BlockReader {
 pub(crate) struct Archive<'a> {
     objects: &'a Objects,
     keys: &'a Keys,
-    open: VecDeque<BlockReader>,
+    open: VecDeque<BlockReader<'a>>,
     blocks: VecDeque<((i64, u64), Plaintext)>,
+    /// For how many more runs the batches have been fetched.
+    ahead: usize,
 }
 
 impl<'a> Archive<'a> {
     const KEPT: usize = 4;
+    const AHEAD: usize = 256;
 
     pub(crate) fn new(objects: &'a Objects, keys: &'a Keys) -> Self {
-        Self { objects, keys, open: VecDeque::new(), blocks: VecDeque::new() }
+        Self { objects, keys, open: VecDeque::new(), blocks: VecDeque::new(), ahead: 0 }
     }
 
-    fn reader(&mut self, name: &str, path: impl FnOnce(&Objects) -> PathBuf) -> Result<&mut BlockReader> {
+    fn reader(&mut self, name: &str, path: impl FnOnce(&Objects) -> PathBuf) -> Result<&BlockReader<'a>> {
         if let Some(at) = self.open.iter().position(|reader| reader.name == name) {
-            return Ok(&mut self.open[at]);
+            return Ok(&self.open[at]);
         }
         self.open.truncate(Self::KEPT - 1);
-        Ok(self.open.push_front_mut(BlockReader::open(name, path(self.objects), self.keys)?))
+        Ok(self.open.push_front_mut(BlockReader::open(self.objects, name, path(self.objects), self.keys)?))
+    }
+
+    /// Call it for each of the runs that are read in turn, with those that are yet to be.
+    pub(crate) fn read_ahead<'c>(&mut self, runs: impl Iterator<Item = &'c Vec<Chunk>>) {
+        if self.ahead == 0 {
+            self.ahead = Self::AHEAD;
+            self.objects.prefetch(runs.take(Self::AHEAD).flatten().map(|chunk| self.objects.batch(&chunk.batch)));
+        }
+        self.ahead -= 1;
     }
 
     /// The records of these chunks, repeats included.

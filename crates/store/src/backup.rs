@@ -1,14 +1,19 @@
 //! A copy of one moment of the store, taken while it runs.
 
 use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use parquet::file::reader::ChunkReader;
 use serde::{Deserialize, Serialize};
-use untaken_ledger::Log;
+use untaken_ledger::FILES;
+use untaken_model::Tenant;
 
+use crate::catalog::postgres::Work;
 use crate::error::{At, Error, Result};
-use crate::objects::{Objects, sync_folder};
-use crate::{Access, Asked, Options, Repaired, Store, catalog};
+use crate::objects::Objects;
+use crate::objects::files::sync_folder;
+use crate::{Access, Asked, Options, Repaired, Store, alone, catalog};
 
 /// The name of a backup's catalog until all else is there.
 pub(crate) const UNFINISHED: &str = "unfinished";
@@ -27,7 +32,8 @@ impl Store {
     /// Makes `to` a data folder that has all which was acknowledged before the call. Its catalog gets its name last, so
     /// a backup that was cut off does not open.
     pub fn backup(&self, to: &Path, asked: &Asked) -> Result<BackedUp> {
-        let root = self.objects.root().canonicalize().at(self.objects.root())?;
+        // A node of a fleet need not have a folder.
+        let root = self.objects.root().canonicalize().unwrap_or_else(|_| self.objects.root().into());
         let refused = |why| Err(Error::Refused(format!("{} {why}; give a new folder elsewhere", to.display())));
         if to.is_file() || to.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             return refused("is not empty");
@@ -37,24 +43,30 @@ impl Store {
         let key = self.keyring.path();
         let is_key_inside = key.canonicalize().map_err(|_| Error::KeyMissing(key.into()))?.starts_with(&root);
         let (draft, mut done) = (to.join(UNFINISHED), BackedUp::default());
-        Objects::new(to).prepare()?;
-        let pin = self.retired.pin();
+        let copies = Objects::new(to);
+        copies.prepare()?;
+        let lease = self.catalog.postgres().map(|it| it.claim(Work::Backup, alone::PATIENCE)?.ok_or_else(alone::busy));
+        let pin = (self.retired.pin(), lease.transpose()?);
         // The ledger may be ahead of the catalog, which takes that over, but not by a cold file.
-        let alone = self.settling.lock();
+        let alone = self.alone()?;
         self.catalog.copy_to(&draft)?;
-        for folder in self.tenants()?.iter().map(|it| self.objects.ledger(it)).filter(|it| it.exists()) {
-            let _still = Log::hold(&folder)?;
-            self.copy(&folder, to, &mut done)?;
-        }
+        self.tenants()?.iter().try_for_each(|tenant| self.back_up_ledger(tenant, &copies.ledger(tenant), &mut done))?;
         match is_key_inside {
             true => fs::copy(key, to.join("key")).at(key).and_then(|_| done.add(&to.join("key")))?,
             false => done.key_elsewhere = Some(key.into()),
         }
         drop(alone);
 
-        // The check names those that are missing.
-        let objects = catalog::objects_of_copy(&draft, &self.objects)?;
-        objects.iter().filter(|it| it.exists()).try_for_each(|it| self.copy(it, to, &mut done))?;
+        let paths =
+            |it: &catalog::Connection| Ok((catalog::file_paths(it, &self.objects)?, catalog::file_paths(it, &copies)?));
+        let (objects, places) = catalog::Sqlite::at(Some(draft.clone()))?.read(paths)?;
+        for (object, place) in objects.iter().zip(places) {
+            match self.objects.open(object) {
+                // The check names those that are missing.
+                Err(Error::Damaged { .. }) => {}
+                opened => done.copy(opened?.get_read(0)?, &place)?,
+            }
+        }
         drop(pin);
         let folders = crate::objects::FOLDERS.into_iter().chain([crate::objects::LEDGER, ""]);
         folders.map(|name| to.join(name)).try_for_each(|folder| sync_folder(&folder))?;
@@ -65,19 +77,22 @@ impl Store {
         Ok(BackedUp { checked: copy.repair(true, asked)?, ..done })
     }
 
-    /// A file or a folder of the store, to the same place under `root`.
-    fn copy(&self, from: &Path, root: &Path, done: &mut BackedUp) -> Result<()> {
-        let to = root.join(from.strip_prefix(self.objects.root()).unwrap_or(from));
-        if !from.is_dir() {
-            return fs::copy(from, &to).at(&to).and_then(|_| done.add(&to));
-        }
-        fs::create_dir(&to).at(&to)?;
-        fs::read_dir(from).at(from)?.try_for_each(|entry| self.copy(&entry.at(from)?.path(), root, done))?;
-        sync_folder(&to)
+    fn back_up_ledger(&self, tenant: &Tenant, to: &Path, done: &mut BackedUp) -> Result<()> {
+        let files = self.ledger_files(tenant)?;
+        FILES.iter().try_for_each(|name| match files.open(name) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            opened => done.copy(opened.at(files.place())?, &to.join(name)),
+        })
     }
 }
 
 impl BackedUp {
+    fn copy(&mut self, mut from: impl Read, to: &Path) -> Result<()> {
+        let folder = to.parent().unwrap_or(to);
+        fs::create_dir_all(folder).and_then(|()| io::copy(&mut from, &mut File::create_new(to)?)).at(to)?;
+        self.add(to).and_then(|()| sync_folder(folder))
+    }
+
     /// Makes a file durable, and counts it.
     fn add(&mut self, path: &Path) -> Result<()> {
         // Windows syncs only what is open for writing.

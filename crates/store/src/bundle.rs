@@ -68,7 +68,7 @@ impl Store {
     /// It names approvers and principals.
     pub fn export(&self, tenant: &Tenant, choice: &Choice, asked: &Asked) -> Result<Bundle> {
         self.settle(Which::All, asked.at)?;
-        let (_alone, mut records) = (self.settling.lock(), Vec::new());
+        let (_alone, mut records) = (self.alone()?, Vec::new());
         self.each_cold_file(tenant, choice, |segment, files, runs| {
             if records.len() + runs.len() > MAX_RUNS {
                 return Err(Error::Refused(format!("a bundle holds up to {MAX_RUNS} runs; give a shorter period")));
@@ -120,7 +120,7 @@ impl Store {
         files.insert(SIGNATURE.into(), signer.sign(&manifest(&files)));
         // A store that has been tampered with must not sign for it.
         match check(&files, signer.public_key()).faults.pop() {
-            Some(fault) => Err(Error::damaged(&self.objects.ledger(tenant), format!("{fault}; run `untaken verify`"))),
+            Some(fault) => Err(Error::damaged(log.place(), format!("{fault}; run `untaken verify`"))),
             None => Ok(Bundle { runs: records.len() as u64, files, public_key: signer.public_key().to_string() }),
         }
     }

@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use untaken_analysis::evidence;
 use untaken_ledger::Tree;
@@ -15,7 +14,7 @@ use crate::Store;
 use crate::advance::Prior;
 use crate::catalog::cold::{self, Cold, Secret};
 use crate::catalog::segments::{self, NewSegment, SegmentId, TableFile, Tier};
-use crate::catalog::{self, Receipt, Sql, gone};
+use crate::catalog::{self, Connection, Receipt, gone};
 use crate::error::{At, Error, Result};
 use crate::ledger::{Asked, Event, Notes, commitment};
 use crate::objects::{self, Objects};
@@ -100,7 +99,7 @@ impl<'a> ColdWriter<'a> {
 }
 
 impl NewCold {
-    pub(crate) fn publish(&self, catalog: &Connection, tenant: &Tenant, now: Time) -> Sql<()> {
+    pub(crate) fn publish(&self, catalog: &Connection, tenant: &Tenant, now: Time) -> Result<()> {
         cold::publish(catalog, tenant, &self.segment, &self.runs)?;
         catalog::set(catalog, &last_written(tenant), &now.0)
     }
@@ -152,7 +151,6 @@ impl Store {
                 cold.iter().try_for_each(|cold| cold.publish(it, tenant, now))?;
                 paid.iter().try_for_each(|id| {
                     catalog::execute(it, "UPDATE receipts SET owes_cold = false WHERE segment = ? AND owes_cold", [id])
-                        .map(drop)
                 })?;
                 notes.post(it, tenant)
             })?;
@@ -192,9 +190,7 @@ impl Store {
                 }
                 Choice::Runs(runs) => {
                     for &run_id in runs.iter().collect::<BTreeSet<_>>() {
-                        let Some(cold) = cold::latest(it, tenant, run_id)? else {
-                            return Ok(Err(Error::NotCold(run_id)));
-                        };
+                        let cold = cold::latest(it, tenant, run_id)?.ok_or(Error::NotCold(run_id))?;
                         segments.extend(
                             segments
                                 .iter()
@@ -210,13 +206,12 @@ impl Store {
                     Choice::Period(period) => cold::latest_in(it, &segment, period)?,
                     Choice::Runs(_) => chosen.extract_if(.., |it| it.receipt.segment.id == segment.id).collect(),
                 };
-                match if runs.is_empty() { Ok(true) } else { visit(&segment, &segments::files(it, &segment)?, runs) } {
-                    Ok(true) => {}
-                    end => return Ok(end.map(drop)),
+                if !runs.is_empty() && !visit(&segment, &segments::files(it, &segment)?, runs)? {
+                    break;
                 }
             }
-            Ok(Ok(()))
-        })?
+            Ok(())
+        })
     }
 
     /// The runs that held all of these values and that only the cold tier has.
@@ -226,7 +221,7 @@ impl Store {
             values
                 .iter()
                 .map(|value| cold::mentioning(it, tenant, keys.hash(value)).map(BTreeSet::from_iter))
-                .collect::<Sql<Vec<_>>>()
+                .collect::<Result<Vec<_>>>()
         };
         let found = self.catalog.read(each)?.into_iter().reduce(|a, b| &a & &b);
         found.into_iter().flatten().map(|run_id| self.run(tenant, run_id)).collect()
@@ -234,7 +229,7 @@ impl Store {
 
     /// Puts cold records back in the hot tables, as if they had just arrived.
     pub fn restore(&self, tenant: &Tenant, choice: &Choice, asked: &Asked) -> Result<Restored> {
-        let (_alone, mut restored) = (self.settling.lock(), Restored::default());
+        let (_alone, mut restored) = (self.alone()?, Restored::default());
         self.each_cold_file(tenant, choice, |segment, files, runs| {
             let keys = self.keyring.keys(tenant, &self.catalog)?;
             let mut writer = SegmentWriter::create(&self.objects, tenant, &keys, Tier::Hot)?;

@@ -1,5 +1,7 @@
 //! Erasure. It rewrites hot files and payloads, and destroys the secrets of cold records, whose files it never touches.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use untaken_model::{RunId, Tenant};
 
@@ -15,7 +17,7 @@ pub struct Erased {
     pub held: Vec<RunId>,
     /// With the person or the conversation, this opens the ledger's commitment. It is not kept.
     pub salt: Option<String>,
-    /// A long read of the catalog keeps their secrets in its file. The first upkeep after that read removes them.
+    /// A long read of the catalog keeps their secrets in its file, or S3 did not delete an object. Upkeep removes them.
     pub lingers: bool,
 }
 
@@ -34,7 +36,7 @@ impl Store {
             // So that their batches are gone, and their consequences are in the cold tier.
             self.settle(Which::All, asked.at)?;
         }
-        let (_alone, mut erased) = (self.settling.lock(), Erased::default());
+        let (_alone, mut erased) = (self.alone()?, Erased::default());
         for &run_id in runs {
             let is_held =
                 self.catalog.read(|it| pins::of(it, tenant, Some(run_id), asked.at))?.iter().any(|pin| pin.hold);
@@ -59,6 +61,7 @@ impl Store {
         })?;
         self.purge(tenant, asked.at)?;
         self.try_flush_ledger(tenant);
-        Ok(Erased { lingers: !self.catalog.scrub()?, ..erased })
+        let is_deleted = self.delete_retired(Duration::ZERO).inspect_err(|error| tracing::error!("{error}")).is_ok();
+        Ok(Erased { lingers: !(self.catalog.scrub()? && is_deleted), ..erased })
     }
 }

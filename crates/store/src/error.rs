@@ -46,6 +46,12 @@ pub enum Error {
     Io { path: PathBuf, source: io::Error },
     #[error("the catalog failed: {0}")]
     Catalog(#[from] rusqlite::Error),
+    /// PostgreSQL or S3. A refusal will be the same next time.
+    #[error("{place} cannot be used: {why}")]
+    Service { place: String, why: String, is_refusal: bool },
+    /// Another node got in the way.
+    #[error("{0}; try again")]
+    Again(String),
     #[error("a table could not be encoded: {0}")]
     Encoding(#[from] parquet::errors::ParquetError),
     /// One write failed for all the requests that shared it.

@@ -30,7 +30,7 @@ impl Lock {
             }
             // Sweeping deletes what the catalog does not name, so a store never moves in among someone's own files.
             let is_taken = crate::objects::FOLDERS.iter().any(|name| folder.join(name).exists());
-            if is_taken && !folder.join(crate::catalog::FILE).exists() {
+            if is_taken && !holds_store(folder) {
                 return Err(Error::NotAStore(folder.into()));
             }
             if access == Access::Read {
@@ -93,4 +93,9 @@ pub fn server_of(folder: &Path) -> Option<Announced> {
     let text = fs::read_to_string(folder.join(ADDRESS)).ok()?;
     let (url, door) = text.strip_suffix('\n')?.split_once(' ')?;
     Some(Announced { url: url.into(), door: door.into(), secret: fs::read_to_string(folder.join(SECRET)).ok() })
+}
+
+/// Whether it has an embedded store.
+pub fn holds_store(folder: &Path) -> bool {
+    folder.join(crate::catalog::FILE).exists()
 }

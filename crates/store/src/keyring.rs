@@ -3,12 +3,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use untaken_model::Tenant;
 use untaken_privacy::{KeyError, Keys, RootKey};
 
 use crate::Access;
-use crate::catalog::{self, Catalog};
+use crate::catalog::{self, Catalog, Connection};
 use crate::error::{At, Error, Result};
 use crate::ledger::Notes;
 
@@ -17,18 +17,24 @@ const FINGERPRINT: &str = "key_fingerprint";
 pub(crate) struct Keyring {
     path: PathBuf,
     /// A reader can do without: what has settled is summaries.
-    root: RwLock<Option<RootKey>>,
+    root: Mutex<Option<RootKey>>,
     tenants: Mutex<HashMap<Tenant, Arc<Keys>>>,
+}
+
+fn fingerprint(catalog: &Connection) -> Result<Option<String>> {
+    catalog::setting(catalog, FINGERPRINT)
+}
+
+fn read_key(path: &Path) -> Option<RootKey> {
+    RootKey::from_file_text(&std::fs::read_to_string(path).ok()?).ok()
 }
 
 impl Keyring {
     pub(crate) fn open(path: PathBuf, catalog: &Catalog, access: Access) -> Result<Self> {
         let unusable = |source| Error::Key { path: path.clone(), source };
-        let expected: Option<String> = catalog.read(|it| catalog::setting(it, FINGERPRINT))?;
+        let expected = catalog.read(fingerprint)?;
         // A rotation that a crash cut off after its transaction.
-        let next = std::fs::read_to_string(path.with_added_extension("new"))
-            .ok()
-            .and_then(|text| RootKey::from_file_text(&text).ok());
+        let next = read_key(&path.with_added_extension("new"));
         if next.is_some_and(|next| Some(next.fingerprint()) == expected) {
             std::fs::rename(path.with_added_extension("new"), &path).at(&path)?;
         }
@@ -47,12 +53,17 @@ impl Keyring {
                 save(&new, &path).map(|()| Some(new))?
             }
         };
-        match (root.as_ref().map(RootKey::fingerprint), expected) {
-            (Some(found), Some(expected)) if found != expected => return Err(Error::KeyWrong(path)),
-            (Some(found), None) if access == Access::Write => {
-                catalog.write(|it| catalog::set(it, FINGERPRINT, &found))?
-            }
-            _ => {}
+        let found = root.as_ref().map(RootKey::fingerprint);
+        let expected = match (&found, expected) {
+            // Of two nodes that start on a new catalog, the first one's key stands.
+            (Some(found), None) if access == Access::Write => catalog.write(|it| match fingerprint(it)? {
+                None => catalog::set(it, FINGERPRINT, found).map(|()| None),
+                first => Ok(first),
+            })?,
+            (_, expected) => expected,
+        };
+        if found.zip(expected).is_some_and(|(found, expected)| found != expected) {
+            return Err(Error::KeyWrong(path));
         }
         Ok(Self { path, root: root.into(), tenants: Mutex::default() })
     }
@@ -66,9 +77,15 @@ impl Keyring {
         if let Some(keys) = self.tenants.lock().get(tenant) {
             return Ok(Some(keys.clone()));
         }
-        let root = self.root.read();
-        let Some(wrapped) = catalog.read(|it| catalog::wrapped_keys(it, tenant))? else { return Ok(None) };
-        let keys = Arc::new(self.present(&root)?.unwrap_keys(tenant, &wrapped).map_err(|it| self.unusable(it))?);
+        let mut root = self.root.lock();
+        let sql = "SELECT wrapped_keys FROM tenants WHERE tenant = ?";
+        let keys = catalog.read(|it| {
+            let Some(wrapped) = catalog::optional(it, sql, [tenant.as_str()], |row| row.get::<Vec<u8>>(0))? else {
+                return Ok(None);
+            };
+            self.current(&mut root, it)?.unwrap_keys(tenant, &wrapped).map(Some).map_err(|it| self.unusable(it))
+        })?;
+        let Some(keys) = keys.map(Arc::new) else { return Ok(None) };
         self.tenants.lock().insert(tenant.clone(), keys.clone());
         Ok(Some(keys))
     }
@@ -79,35 +96,36 @@ impl Keyring {
             if let Some(keys) = self.existing(tenant, catalog)? {
                 return Ok(keys);
             }
-            let root = self.root.read();
-            let wrapped = self.present(&root)?.wrap_new_keys(tenant).map_err(|it| self.unusable(it))?;
-            catalog.write(|it| catalog::add_tenant(it, tenant, &wrapped))?;
+            let mut root = self.root.lock();
+            catalog.write(|it| {
+                let wrapped = self.current(&mut root, it)?.wrap_new_keys(tenant).map_err(|it| self.unusable(it))?;
+                // Of two that race, the first one's keys stand.
+                let sql = "INSERT INTO tenants (tenant, wrapped_keys) VALUES (?, ?) ON CONFLICT DO NOTHING";
+                catalog::execute(it, sql, (tenant.as_str(), wrapped))
+            })?;
         }
     }
 
     /// Wraps every tenant's keys under a new root. Returns where the old one now is: backups still need it.
     pub(crate) fn rotate(&self, catalog: &Catalog, notes: &Notes) -> Result<PathBuf> {
-        let mut root = self.root.write();
-        let (old, staged) = (self.present(&root)?, self.path.with_added_extension("new"));
+        let (mut root, staged) = (self.root.lock(), self.path.with_added_extension("new"));
+        let old = catalog.read(|it| self.current(&mut root, it))?;
         let retired = self.path.with_added_extension(format!("old-{}", &old.fingerprint()[..8]));
-        [&staged, &retired].into_iter().for_each(|path| crate::objects::delete(path));
+        [&staged, &retired].into_iter().for_each(|path| crate::objects::files::delete(path));
         save(old, &retired)?;
         let new = RootKey::generate().map_err(|it| self.unusable(it))?;
         save(&new, &staged)?;
-        let sql = "SELECT tenant, wrapped_keys FROM tenants";
-        let all = catalog.read(|it| {
-            catalog::select(it, sql, [], |row| Ok((Tenant::new(row.get_ref(0)?.as_str()?), row.get::<_, Vec<u8>>(1)?)))
-        })?;
-        let rewrapped = all.iter().map(|(tenant, wrapped)| Ok((tenant, old.rewrap(tenant, wrapped, &new)?)));
-        let rewrapped: Vec<_> = rewrapped.collect::<Result<_, _>>().map_err(|it| self.unusable(it))?;
         catalog.write(|it| {
-            for (tenant, wrapped) in rewrapped {
+            let old = self.current(&mut root, it)?;
+            let read = |row: &catalog::Row<'_>| Ok((Tenant::new(row.get_ref(0)?.as_str()?), row.get::<Vec<u8>>(1)?));
+            for (tenant, wrapped) in catalog::select(it, "SELECT tenant, wrapped_keys FROM tenants", (), read)? {
+                let wrapped = old.rewrap(&tenant, &wrapped, &new).map_err(|it| self.unusable(it))?;
                 catalog::execute(
                     it,
                     "UPDATE tenants SET wrapped_keys = ? WHERE tenant = ?",
                     (wrapped, tenant.as_str()),
                 )?;
-                notes.post(it, tenant)?;
+                notes.post(it, &tenant)?;
             }
             catalog::set(it, FINGERPRINT, &new.fingerprint())
         })?;
@@ -115,8 +133,17 @@ impl Keyring {
         std::fs::rename(&staged, &self.path).at(&self.path).map(|()| retired)
     }
 
-    fn present<'r>(&self, root: &'r Option<RootKey>) -> Result<&'r RootKey> {
-        root.as_ref().ok_or_else(|| Error::KeyMissing(self.path.clone()))
+    /// The key that the catalog is under now. After another node has rotated it, this one's file is read again.
+    fn current<'r>(&self, root: &'r mut Option<RootKey>, catalog: &Connection) -> Result<&'r RootKey> {
+        let (root, expected) =
+            (root.as_mut().ok_or_else(|| Error::KeyMissing(self.path.clone()))?, fingerprint(catalog)?);
+        if let Some(expected) = expected.filter(|it| *it != root.fingerprint()) {
+            let stale = || {
+                Error::Again(format!("the key has been rotated, and {} is not the new one yet", self.path.display()))
+            };
+            *root = read_key(&self.path).filter(|it| it.fingerprint() == expected).ok_or_else(stale)?;
+        }
+        Ok(root)
     }
 
     fn unusable(&self, source: KeyError) -> Error {
@@ -132,5 +159,5 @@ fn save(key: &RootKey, path: &Path) -> Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
     file.write_all(key.to_file_text().as_bytes()).and_then(|()| file.as_file().sync_all()).at(&path)?;
     file.persist_noclobber(&path).map_err(|failure| failure.error).at(&path)?;
-    crate::objects::sync_folder(folder)
+    crate::objects::files::sync_folder(folder)
 }

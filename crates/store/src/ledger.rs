@@ -2,17 +2,18 @@
 //! the log, so that a crash loses none and repeats none.
 
 mod entry;
+pub(crate) mod pages;
 
 use std::path::Path;
 
-use rusqlite::Connection;
-use untaken_ledger::{Checkpoint, Log, PublicKey, Signer};
+use untaken_ledger::{Checkpoint, Files, Folder, Log, PublicKey, Signer};
 use untaken_model::{LedgerRow, RunId, Tenant, Time};
 
 pub use self::entry::{Asked, Event};
 pub(crate) use self::entry::{Entry, Notes, commitment};
+use self::pages::Pages;
 use crate::Store;
-use crate::catalog::{self, Sql, execute, select};
+use crate::catalog::{self, Connection, execute, exists, select};
 use crate::error::{At, Error, Result};
 
 const AT_A_TIME: usize = 20_000;
@@ -22,22 +23,41 @@ fn head_setting(tenant: &Tenant) -> String {
 }
 
 /// The log as it was when this catalog last wrote to it.
-pub(crate) fn head(catalog: &Connection, tenant: &Tenant) -> Sql<Checkpoint> {
+pub(crate) fn head(catalog: &Connection, tenant: &Tenant) -> Result<Checkpoint> {
     catalog::setting(catalog, &head_setting(tenant)).map(Option::unwrap_or_default)
 }
 
-fn waiting(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<(i64, String)>> {
+fn waiting(catalog: &Connection, tenant: &Tenant) -> Result<Vec<(i64, String)>> {
     let sql = "SELECT entry_id, entry FROM outbox WHERE tenant = ? ORDER BY entry_id LIMIT ?";
     select(catalog, sql, (tenant.as_str(), AT_A_TIME), |row| Ok((row.get(0)?, row.get(1)?)))
 }
 
-fn must_extend(log: &Log, head: &Checkpoint, folder: &Path) -> Result<()> {
-    let short =
-        || Error::damaged(folder, format!("it does not hold the {} entries that the store wrote to it", head.size));
+fn must_extend(log: &Log, head: &Checkpoint) -> Result<()> {
+    let short = || {
+        Error::damaged(log.place(), format!("it does not hold the {} entries that the store wrote to it", head.size))
+    };
     log.extends(head)?.then_some(()).ok_or_else(short)
 }
 
+/// Notes that the log now ends at `head`, with the waiting entries up to `last`.
+fn advance(catalog: &Connection, tenant: &Tenant, last: Option<i64>, head: &Checkpoint) -> Result<()> {
+    execute(catalog, "DELETE FROM outbox WHERE tenant = ? AND entry_id <= ?", (tenant.as_str(), last))?;
+    catalog::set(catalog, &head_setting(tenant), head)
+}
+
 impl Store {
+    pub(crate) fn ledger_files(&self, tenant: &Tenant) -> Result<Box<dyn Files>> {
+        Ok(match self.catalog.postgres() {
+            Some(postgres) => Box::new(Pages::open(postgres, tenant)?),
+            None => Box::new(Folder::hold(&self.objects.ledger(tenant))?),
+        })
+    }
+
+    /// Whether there may be one that the catalog does not know of.
+    pub(crate) fn has_ledger(&self, tenant: &Tenant) -> bool {
+        self.fleet.is_none() && self.objects.ledger(tenant).exists()
+    }
+
     pub(crate) fn signer(&self, tenant: &Tenant) -> Result<Signer> {
         let keys = self.keyring.keys(tenant, &self.catalog)?;
         Signer::new(&format!("untaken/{tenant}"), keys.signing_seed())
@@ -60,12 +80,8 @@ impl Store {
             let (mut notes, mut new) = (Notes::at(asked.at), 0);
             for (id, event) in decisions {
                 let hash = blake3::hash(id.as_bytes());
-                if execute(
-                    catalog,
-                    "INSERT OR IGNORE INTO opa_decisions VALUES (?, ?)",
-                    (tenant.as_str(), &hash.as_bytes()[..16]),
-                )? > 0
-                {
+                let sql = "INSERT INTO opa_decisions VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING hash";
+                if exists(catalog, sql, (tenant.as_str(), &hash.as_bytes()[..16]))? {
                     notes.add(Some(asked), event);
                     new += 1;
                 }
@@ -81,23 +97,57 @@ impl Store {
     }
 
     pub(crate) fn flush_ledger(&self, tenant: &Tenant) -> Result<()> {
-        let is_waiting = self
-            .catalog
-            .read(|it| it.prepare_cached("SELECT 1 FROM outbox WHERE tenant = ?")?.exists([tenant.as_str()]))?;
+        let is_waiting =
+            self.catalog.read(|it| exists(it, "SELECT 1 FROM outbox WHERE tenant = ? LIMIT 1", [tenant.as_str()]))?;
         is_waiting.then(|| self.open_ledger(tenant)).transpose().map(drop)
     }
 
-    /// The log, with every waiting entry in it. Where it is ahead of a catalog that was restored from a backup, its
-    /// erasures, pins and revocations are taken over.
+    /// The log, with every waiting entry in it.
     pub(crate) fn open_ledger(&self, tenant: &Tenant) -> Result<Log> {
-        let (signer, folder) = (self.signer(tenant)?, self.objects.ledger(tenant));
-        let mut log = Log::open(&folder, signer.public_key())?;
+        if self.fleet.is_some() { self.open_shared_ledger(tenant) } else { self.open_own_ledger(tenant) }
+    }
+
+    /// Any node may append. Its transaction goes through only if the log still ends where the node found it, so one that
+    /// was paused or overtaken writes nothing.
+    fn open_shared_ledger(&self, tenant: &Tenant) -> Result<Log> {
+        let (signer, mut wanted) = (self.signer(tenant)?, None);
+        loop {
+            let (found, waiting) = self.catalog.read(|it| Ok((head(it, tenant)?, waiting(it, tenant)?)))?;
+            let log = Log::open(self.ledger_files(tenant)?, signer.public_key())?;
+            must_extend(&log, &found)?;
+            let (ids, entries): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
+            // Entries that were posted after this call began are for their own callers to see to.
+            if ids.len() < AT_A_TIME {
+                wanted = wanted.or(ids.last().copied());
+            }
+            if ids.first().is_none_or(|&first| wanted.is_some_and(|wanted| first > wanted)) {
+                return Ok(log);
+            }
+            let growth = log.grow(&entries, &signer)?;
+            self.catalog.write(|it| match head(it, tenant)? {
+                now if now != found => Ok(()),
+                _ if log.head() != found => {
+                    Err(Error::damaged(log.place(), "it holds entries that the store did not write"))
+                }
+                _ => {
+                    growth.changes.iter().try_for_each(|(file, change)| pages::write(it, tenant, file, change))?;
+                    advance(it, tenant, ids.last().copied(), &growth.head)
+                }
+            })?;
+        }
+    }
+
+    /// Where the log is ahead of a catalog that was restored from a backup, its erasures, pins and revocations are taken
+    /// over.
+    fn open_own_ledger(&self, tenant: &Tenant) -> Result<Log> {
+        let signer = self.signer(tenant)?;
+        let mut log = Log::open(self.ledger_files(tenant)?, signer.public_key())?;
         loop {
             let (head, waiting) = self.catalog.read(|it| Ok((head(it, tenant)?, waiting(it, tenant)?)))?;
             if head == log.head() && waiting.is_empty() {
                 return Ok(log);
             }
-            must_extend(&log, &head, &folder)?;
+            must_extend(&log, &head)?;
             let (last, entries): (_, Vec<_>) =
                 (waiting.last().map(|(id, _)| *id), waiting.into_iter().map(|(_, entry)| entry).collect());
             let (mut written, mut foreign) = (0, Vec::new());
@@ -115,19 +165,17 @@ impl Store {
             }
             self.catalog.write(|it| {
                 foreign.iter().try_for_each(|entry| entry.redo(it, tenant))?;
-                execute(it, "DELETE FROM outbox WHERE tenant = ? AND entry_id <= ?", (tenant.as_str(), last))?;
-                catalog::set(it, &head_setting(tenant), &log.head())
+                advance(it, tenant, last, &log.head())
             })?;
             if !foreign.is_empty() {
-                let mut tokens = self.tokens.write();
-                *tokens = crate::tokens::load(&self.catalog)?;
+                self.reload_tokens()?;
             }
         }
     }
 
     /// How many erasures the log has that the catalog has not taken over.
     pub(crate) fn erasures_due(&self, tenant: &Tenant) -> Result<u64> {
-        let log = Log::open(&self.objects.ledger(tenant), self.signer(tenant)?.public_key())?;
+        let log = Log::open(self.ledger_files(tenant)?, self.signer(tenant)?.public_key())?;
         let is_erasure =
             |line: Vec<u8>| Entry::parse(&line).is_some_and(|it| matches!(it.event, Event::Erasure { .. }));
         log.entries_after(&self.catalog.read(|it| head(it, tenant))?)?
@@ -141,12 +189,12 @@ impl Store {
         tenant: &Tenant,
         mut visit: impl FnMut(Option<RunId>, LedgerRow) -> bool,
     ) -> Result<()> {
-        let folder = self.objects.ledger(tenant);
-        if !folder.exists() && self.catalog.read(|it| head(it, tenant))?.size == 0 {
+        if !self.has_ledger(tenant) && self.catalog.read(|it| head(it, tenant))?.size == 0 {
             return Ok(());
         }
         let log = self.written_ledger(tenant, None)?;
         let (entries, size, mut line) = (log.entries_after(&Checkpoint::default())?, log.head().size, 0);
+        let folder = log.place().to_owned();
         drop(log);
         for entry in entries {
             line += 1;
@@ -160,16 +208,16 @@ impl Store {
 
     /// The log as it stands, which must hold all that the store wrote to it. It must name `key`, if one is given.
     pub(crate) fn written_ledger(&self, tenant: &Tenant, key: Option<&PublicKey>) -> Result<Log> {
-        let (folder, head) = (self.objects.ledger(tenant), self.catalog.read(|it| head(it, tenant))?);
+        let (head, files) = (self.catalog.read(|it| head(it, tenant))?, self.ledger_files(tenant)?);
         let named = match key {
             Some(key) if head.size == 0 => key.clone(),
-            _ => Log::claimed_key(&folder)?,
+            _ => Log::claimed_key(&*files)?,
         };
         if key.is_some_and(|key| key.to_string() != named.to_string()) {
-            return Err(Error::damaged(&folder, "its public key is not the store's"));
+            return Err(Error::damaged(files.place(), "its public key is not the store's"));
         }
-        let log = Log::open(&folder, &named)?;
-        must_extend(&log, &head, &folder).map(|()| log)
+        let log = Log::open(files, &named)?;
+        must_extend(&log, &head).map(|()| log)
     }
 
     /// Copies the checkpoint to a file of its own, if it is new and the last copy was made by `due`.
@@ -182,8 +230,7 @@ impl Store {
         let path = folder.join(format!("{tenant}-{:012}.checkpoint", log.head().size));
         let Some(note) = log.note().filter(|_| !path.exists()) else { return Ok(false) };
         std::fs::create_dir_all(folder).at(folder)?;
-        let mut file = crate::objects::NewFile::create(path)?;
-        file.write(note.as_bytes()).and_then(|()| file.finish())?;
+        crate::objects::files::save(path, note.as_bytes())?;
         self.catalog.write(|it| catalog::set(it, &setting, &now.0)).map(|()| true)
     }
 }

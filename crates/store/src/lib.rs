@@ -1,4 +1,4 @@
-//! The store: a folder of immutable objects under a SQLite catalog.
+//! The store: immutable objects under a catalog. These are a folder and SQLite, or for a fleet S3 and PostgreSQL.
 //!
 //! Records are first appended to an encrypted batch object. Settling later moves each run into a segment: one Parquet
 //! file a table, and one encrypted payload object. An object counts only once the catalog names it, and one catalog
@@ -6,6 +6,7 @@
 
 mod advance;
 mod aggregates;
+mod alone;
 mod append;
 mod archive;
 mod backup;
@@ -15,10 +16,14 @@ mod cold;
 mod columns;
 mod erase;
 mod error;
+mod fleet;
 mod folder;
+mod forward;
+mod join;
 mod keeping;
 mod keyring;
 mod ledger;
+mod migrate;
 mod objects;
 mod pins;
 mod position;
@@ -35,7 +40,6 @@ mod upkeep;
 mod verify;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use untaken_analysis::Rules;
@@ -51,10 +55,13 @@ pub use self::cold::{ALL_TIME, Choice, Restored};
 pub use self::columns::{ARRIVED_AT, RUN_ID, VERSION, rows, rows_of_runs, schema};
 pub use self::erase::Erased;
 pub use self::error::{Error, Result};
-pub use self::folder::{Access, Announced, is_held, server_of};
+pub use self::fleet::{CATCH_UP, Fleet};
+pub use self::folder::{Access, Announced, holds_store, is_held, server_of};
 pub use self::keeping::{Checkpoints, Keeping, PinRule, Retention, Sections};
 use self::keyring::Keyring;
 pub use self::ledger::{Asked, Event};
+pub use self::migrate::Migrated;
+pub use self::objects::Bucket;
 use self::objects::Objects;
 pub use self::pins::Pin;
 pub use self::position::{Holding, Position};
@@ -75,15 +82,23 @@ pub struct Options {
     /// Recorded and remembered likewise.
     pub keeping: Sections,
     pub limits: Limits,
+    /// With this, the folder holds only what is this node's own.
+    pub fleet: Option<Fleet>,
+    /// Whether the runs that settle wait for [`Store::forward`].
+    pub forwards: bool,
 }
 
 pub struct Store {
+    fleet: Option<Fleet>,
+    forwards: bool,
     catalog: Catalog,
     objects: Objects,
     keyring: Keyring,
     rules: Rules,
     keeping: Keeping,
     tokens: RwLock<tokens::Tokens>,
+    /// So that an older reading never takes the place of a newer one.
+    loading_tokens: Mutex<()>,
     limits: Limits,
     appends: append::Queue,
     settling: Mutex<()>,
@@ -98,20 +113,30 @@ impl Store {
     /// A writer makes the folder and the key if they are new, and sweeps up after a crash.
     pub fn open(folder: &Path, access: Access, options: Options) -> Result<Self> {
         let lock = folder::Lock::take(folder, access)?;
-        let catalog = Catalog::open(folder, access)?;
-        let objects = Objects::new(folder);
+        let (catalog, objects) = match &options.fleet {
+            Some(fleet) => join::join(folder, fleet)?,
+            None => (Catalog::Sqlite(catalog::Sqlite::open(folder, access)?), Objects::new(folder)),
+        };
+        if options.fleet.is_some() && Objects::new(folder).exist() && catalog.read(join::is_empty)? {
+            let folder = folder.display();
+            return Err(Error::Refused(format!(
+                "{folder} holds a store, and the fleet is empty. Move it there with `untaken migrate`, or give another folder"
+            )));
+        }
+        let holds_objects = access == Access::Write && options.fleet.is_none();
         let keyring = Keyring::open(options.key_file.unwrap_or_else(|| folder.join("key")), &catalog, access)?;
-        if access == Access::Write {
+        if holds_objects {
             objects.prepare()?;
         }
         let rules = remembered(&catalog, "rules", options.rules, access)?;
         let earlier = remembered(&catalog, "keeping", None, access)?;
         let keeping = Some(options.keeping).filter(|it| !it.is_empty()).map(|it| it.over(earlier));
         let keeping = remembered(&catalog, "keeping", keeping, access)?;
-        let backlog = Backlog::default();
-        backlog.add(catalog.read(catalog::pending::volume)?);
         let store = Self {
-            tokens: tokens::load(&catalog)?.into(),
+            fleet: options.fleet,
+            forwards: options.forwards,
+            tokens: RwLock::default(),
+            loading_tokens: Mutex::default(),
             keeping,
             catalog,
             objects,
@@ -122,10 +147,26 @@ impl Store {
             settling: Mutex::default(),
             retired: retire::Retired::default(),
             footers: segment::Footers::default(),
-            backlog,
+            backlog: Backlog::default(),
             lock,
         };
-        (access == Access::Write).then(|| store.sweep()).transpose().map(|_| store)
+        store.catch_up()?;
+        holds_objects.then(|| store.sweep_folder()).transpose().map(|_| store)
+    }
+
+    pub fn fleet(&self) -> Option<&Fleet> {
+        self.fleet.as_ref()
+    }
+
+    /// For a fleet, its catalog's URL without a password.
+    pub fn place(&self) -> PathBuf {
+        self.catalog.postgres().map_or_else(|| self.objects.root().into(), |it| it.place())
+    }
+
+    /// Learns what other nodes have done to the tokens and the backlog.
+    pub fn catch_up(&self) -> Result<()> {
+        *self.backlog.0.lock() = self.catalog.read(catalog::pending::volume)?;
+        self.reload_tokens()
     }
 
     pub fn limits(&self) -> Limits {
@@ -206,25 +247,21 @@ impl std::ops::AddAssign for Volume {
     }
 }
 
-/// What has been appended and not settled.
+/// What has been appended and not settled. In a fleet it is an estimate.
 #[derive(Default)]
-struct Backlog {
-    records: AtomicU64,
-    bytes: AtomicU64,
-}
+struct Backlog(Mutex<Volume>);
 
 impl Backlog {
     fn get(&self) -> Volume {
-        Volume { records: self.records.load(Ordering::Relaxed), bytes: self.bytes.load(Ordering::Relaxed) }
+        *self.0.lock()
     }
 
     fn add(&self, volume: Volume) {
-        self.records.fetch_add(volume.records, Ordering::Relaxed);
-        self.bytes.fetch_add(volume.bytes, Ordering::Relaxed);
+        *self.0.lock() += volume;
     }
 
     fn remove(&self, volume: Volume) {
-        self.records.fetch_sub(volume.records, Ordering::Relaxed);
-        self.bytes.fetch_sub(volume.bytes, Ordering::Relaxed);
+        let Volume { records, bytes } = &mut *self.0.lock();
+        (*records, *bytes) = (records.saturating_sub(volume.records), bytes.saturating_sub(volume.bytes));
     }
 }

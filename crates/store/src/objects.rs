@@ -1,51 +1,86 @@
-//! Immutable files. Each has a random name, which is never used twice and from which its key is derived.
+//! Immutable objects, in a folder or in buckets. Each has a random name, which is never used twice and from which its
+//! key is derived.
 
-use std::collections::HashSet;
+mod buckets;
+pub(crate) mod files;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use untaken_model::{ClosedSet, Tenant};
+use bytes::Bytes;
+use parquet::file::reader::{ChunkReader, Length};
+use untaken_model::{ClosedSet, Tenant, Time};
 
+pub use self::buckets::Bucket;
+use self::buckets::Buckets;
+use self::files::{NewFile, sync_folder};
+use crate::archive::Extent;
 use crate::catalog::segments::{SegmentId, Tier};
 use crate::error::{At, Error, Result};
+use crate::fleet::Fleet;
 
 const BATCHES: &str = "batches";
+const COLD: &str = "cold";
+const PAYLOADS: [&str; 2] = ["payloads", "pinned/payloads"];
 pub(crate) const LEDGER: &str = "ledger";
 /// Those that are swept.
-pub(crate) const FOLDERS: [&str; 6] = [BATCHES, "hot", "payloads", "cold", "pinned", "pinned/payloads"];
+pub(crate) const FOLDERS: [&str; 6] = [BATCHES, "hot", PAYLOADS[0], COLD, "pinned", PAYLOADS[1]];
 
 pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(io::Error::from).at(Path::new("the system's random numbers")).map(|()| bytes)
 }
 
-pub(crate) struct Objects(PathBuf);
+pub(crate) struct Objects {
+    root: PathBuf,
+    buckets: Option<Buckets>,
+}
 
 impl Objects {
     pub(crate) fn new(folder: &Path) -> Self {
-        Self(folder.into())
+        Self { root: folder.into(), buckets: None }
+    }
+
+    /// `folder` is the node's own.
+    pub(crate) fn of_fleet(folder: &Path, fleet: &Fleet) -> Result<Self> {
+        Ok(Self { root: folder.into(), buckets: Some(Buckets::new(fleet)?) })
     }
 
     pub(crate) fn root(&self) -> &Path {
-        &self.0
+        &self.root
+    }
+
+    pub(crate) fn buckets(&self) -> Option<&Buckets> {
+        self.buckets.as_ref()
     }
 
     pub(crate) fn new_name(&self) -> Result<String> {
         random::<16>().map(hex::encode)
     }
 
+    pub(crate) fn folder(&self, name: &str) -> PathBuf {
+        let root = match &self.buckets {
+            None => &self.root,
+            Some(buckets) if name == BATCHES || PAYLOADS.contains(&name) => &buckets.payloads.path,
+            Some(buckets) if name == COLD => &buckets.cold.path,
+            Some(buckets) => &buckets.tables.path,
+        };
+        root.join(name)
+    }
+
     pub(crate) fn batch(&self, name: &str) -> PathBuf {
-        self.0.join(BATCHES).join(name)
+        self.folder(BATCHES).join(name)
     }
 
     pub(crate) fn payloads(&self, segment: &SegmentId) -> PathBuf {
-        self.0.join(if segment.tier == Tier::Pinned { "pinned/payloads" } else { "payloads" }).join(&segment.name)
+        self.folder(PAYLOADS[usize::from(segment.tier == Tier::Pinned)]).join(&segment.name)
     }
 
     /// The folder of a segment's tables.
     pub(crate) fn tables(&self, segment: &SegmentId) -> PathBuf {
-        self.0.join(segment.tier.as_str()).join(&segment.name)
+        self.folder(segment.tier.as_str()).join(&segment.name)
     }
 
     pub(crate) fn table(&self, segment: &SegmentId, table: &str) -> PathBuf {
@@ -53,39 +88,125 @@ impl Objects {
     }
 
     pub(crate) fn ledger(&self, tenant: &Tenant) -> PathBuf {
-        self.0.join(LEDGER).join(tenant.as_str())
+        self.root.join(LEDGER).join(tenant.as_str())
     }
 
+    /// What DataFusion knows a file by.
+    pub(crate) fn key(&self, path: &Path) -> Result<object_store::path::Path> {
+        match &self.buckets {
+            Some(buckets) => buckets.locate(path).map(|(_, key)| key),
+            None => object_store::path::Path::from_filesystem_path(path).map_err(io::Error::other).at(path),
+        }
+    }
+
+    pub(crate) fn bucket_of_tables(&self) -> Option<&Bucket> {
+        self.buckets.as_ref().map(|it| &it.tables.bucket)
+    }
+
+    /// Makes the folders of an embedded store.
     pub(crate) fn prepare(&self) -> Result<()> {
-        let mut folders = FOLDERS.into_iter().chain([LEDGER]).map(|name| self.0.join(name));
+        let mut folders = FOLDERS.into_iter().chain([LEDGER]).map(|name| self.root.join(name));
         folders.try_for_each(|folder| fs::create_dir_all(&folder).at(&folder))?;
-        let folder = std::path::absolute(&self.0).at(&self.0)?;
+        let folder = std::path::absolute(&self.root).at(&self.root)?;
         folder.join("pinned").ancestors().take(3).try_for_each(sync_folder)
     }
 
-    /// The objects that are not among `known`.
-    pub(crate) fn others(&self, known: &HashSet<PathBuf>) -> Result<Vec<PathBuf>> {
-        let mut others = Vec::new();
-        for folder in FOLDERS.map(|name| self.0.join(name)) {
-            for entry in fs::read_dir(&folder).at(&folder)? {
-                others.extend(Some(entry.at(&folder)?.path()).filter(|path| is_object(path) && !known.contains(path)));
+    /// Whether anything has been stored in the folder, whatever the catalog says.
+    pub(crate) fn exist(&self) -> bool {
+        let mut entries = FOLDERS.iter().flat_map(|name| fs::read_dir(self.root.join(name))).flatten().flatten();
+        entries.any(|entry| entry.file_name() != "payloads")
+    }
+
+    pub(crate) fn create(&self, path: PathBuf) -> Result<NewObject<'_>> {
+        match &self.buckets {
+            Some(buckets) => Ok(NewObject::Upload(buckets, path, Vec::new())),
+            None => NewFile::create(path).map(NewObject::File),
+        }
+    }
+
+    /// A segment's tables, durable when it returns.
+    pub(crate) fn save_tables(&self, folder: &Path, tables: Vec<(PathBuf, Bytes)>) -> Result<()> {
+        if let Some(buckets) = &self.buckets {
+            return buckets.put(tables);
+        }
+        let save = || {
+            fs::create_dir(folder).at(folder)?;
+            tables.into_iter().try_for_each(|(path, bytes)| files::save(path, &bytes))?;
+            folder.parent().into_iter().try_for_each(sync_folder)
+        };
+        save().inspect_err(|_| files::delete(folder))
+    }
+
+    /// One that the catalog names. From a bucket it comes whole, since a request costs more than its bytes do.
+    pub(crate) fn open(&self, path: &Path) -> Result<Opened> {
+        match &self.buckets {
+            Some(buckets) => buckets.whole(path).map(Opened::Fetched),
+            None => files::open(path).map(Opened::File),
+        }
+    }
+
+    /// A part of a batch or of a payload object.
+    pub(crate) fn read(&self, path: &Path, Extent { offset, length }: Extent) -> Result<Vec<u8>> {
+        let part = match &self.buckets {
+            // Its other runs are wanted next.
+            Some(buckets) if path.starts_with(self.folder(BATCHES)) => {
+                buckets.whole(path)?.get(offset as usize..(offset + length) as usize).map(Vec::from)
             }
+            Some(buckets) => Some(buckets.part(path, offset..offset + length)?.into()),
+            None => {
+                let (mut file, mut part) = (files::open(path)?, vec![0; length as usize]);
+                file.seek(SeekFrom::Start(offset)).at(path)?;
+                Some(file.read_exact(&mut part).map(|()| part).map_err(|it| Error::damaged(path, it))?)
+            }
+        };
+        part.filter(|it| it.len() as u64 == length).ok_or_else(|| Error::damaged(path, "it is cut short"))
+    }
+
+    /// Asks for many at once what is about to be opened one by one.
+    pub(crate) fn prefetch(&self, paths: impl Iterator<Item = PathBuf>) {
+        if let Some(buckets) = &self.buckets {
+            buckets.prefetch(BTreeSet::from_iter(paths).into_iter());
+        }
+    }
+
+    /// So that each is read afresh.
+    pub(crate) fn forget(&self) {
+        self.buckets.iter().for_each(Buckets::forget);
+    }
+
+    /// The objects that are not among `known`. Of those in buckets, only the ones that were written before the time
+    /// that `written_by` gives for their folder.
+    pub(crate) fn others(
+        &self,
+        known: &HashSet<PathBuf>,
+        written_by: impl Fn(&str) -> Time,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let (mut others, is_other) = (BTreeSet::new(), |path: &PathBuf| is_object(path) && !known.contains(path));
+        for name in FOLDERS {
+            let Some(buckets) = &self.buckets else {
+                others.extend(files::entries(&self.folder(name))?.iter().map(|it| it.path()).filter(is_other));
+                continue;
+            };
+            buckets.list(&self.folder(name), |path, object| {
+                let is_old = object.last_modified.timestamp_nanos_opt().is_some_and(|it| Time(it) < written_by(name));
+                others.extend(Some(path).filter(|path| is_old && is_other(path)));
+            })?;
         }
         Ok(others)
     }
 
-    /// Whether anything has been stored, whatever the catalog says.
-    pub(crate) fn exist(&self) -> bool {
-        let mut entries = FOLDERS.iter().flat_map(|name| fs::read_dir(self.0.join(name))).flatten().flatten();
-        entries.any(|entry| entry.file_name() != "payloads")
-    }
-}
-
-/// A file that the catalog names.
-pub(crate) fn open(path: &Path) -> Result<File> {
-    match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::damaged(path, "it is missing")),
-        opened => opened.at(path),
+    pub(crate) fn payload_sizes(&self) -> Result<HashMap<PathBuf, u64>> {
+        let mut sizes = HashMap::new();
+        for folder in PAYLOADS.map(|name| self.folder(name)) {
+            match &self.buckets {
+                Some(buckets) => buckets.list(&folder, |path, object| _ = sizes.insert(path, object.size))?,
+                None => {
+                    let entries = files::entries(&folder).unwrap_or_default();
+                    sizes.extend(entries.iter().filter_map(|it| Some((it.path(), it.metadata().ok()?.len()))));
+                }
+            }
+        }
+        Ok(sizes)
     }
 }
 
@@ -93,58 +214,71 @@ pub(crate) fn is_object(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.len() == 32 && hex::decode(name.as_encoded_bytes()).is_ok())
 }
 
-/// What cannot be deleted now is swept later.
-pub(crate) fn delete(path: &Path) {
-    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            tracing::warn!("could not delete {}: {error}", path.display())
-        }
-        _ => {}
-    }
+fn holds_tables(path: &Path) -> bool {
+    path.parent().and_then(|folder| Tier::parse(folder.file_name()?.to_str()?)).is_some()
 }
 
-/// A new file's name is durable only once its folder has been synced.
-pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
-    // Windows cannot open a folder this way, and its file system journals names itself.
-    if cfg!(unix) { File::open(folder).and_then(|folder| folder.sync_all()).at(folder) } else { Ok(()) }
+/// An object that is being written. Dropped before [`NewObject::finish`], it leaves nothing.
+pub(crate) enum NewObject<'o> {
+    File(NewFile),
+    Upload(&'o Buckets, PathBuf, Vec<u8>),
 }
 
-/// A file that is being written. Dropped before [`NewFile::finish`], it is deleted.
-pub(crate) struct NewFile {
-    file: BufWriter<File>,
-    path: PathBuf,
-    length: u64,
-    is_finished: bool,
-}
-
-impl NewFile {
-    pub(crate) fn create(path: PathBuf) -> Result<Self> {
-        let file = BufWriter::with_capacity(256 << 10, File::create_new(&path).at(&path)?);
-        Ok(Self { file, path, length: 0, is_finished: false })
-    }
-
-    pub(crate) fn length(&self) -> u64 {
-        self.length
-    }
-
+impl NewObject<'_> {
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.length += bytes.len() as u64;
-        self.file.write_all(bytes).at(&self.path)
-    }
-
-    /// When this returns, the file and its name will survive a loss of power.
-    pub(crate) fn finish(mut self) -> Result<()> {
-        self.file.flush().and_then(|()| self.file.get_ref().sync_all()).at(&self.path)?;
-        self.path.parent().into_iter().try_for_each(sync_folder)?;
-        self.is_finished = true;
+        match self {
+            Self::File(file) => file.write(bytes)?,
+            Self::Upload(_, _, buffer) => buffer.extend_from_slice(bytes),
+        }
         Ok(())
     }
+
+    /// When this returns, the object will survive a loss of power.
+    pub(crate) fn finish(self) -> Result<()> {
+        match self {
+            Self::File(file) => file.finish(),
+            Self::Upload(buckets, path, buffer) => buckets.put(vec![(path, buffer.into())]),
+        }
+    }
 }
 
-impl Drop for NewFile {
-    fn drop(&mut self) {
-        if !self.is_finished {
-            delete(&self.path);
+pub(crate) enum Opened {
+    File(File),
+    Fetched(Bytes),
+}
+
+impl Opened {
+    pub(crate) fn checksum(&self) -> io::Result<blake3::Hash> {
+        match self {
+            Self::File(file) => Ok(blake3::Hasher::new().update_reader(file)?.finalize()),
+            Self::Fetched(bytes) => Ok(blake3::hash(bytes)),
+        }
+    }
+}
+
+impl Length for Opened {
+    fn len(&self) -> u64 {
+        match self {
+            Self::File(file) => file.len(),
+            Self::Fetched(bytes) => bytes.len() as u64,
+        }
+    }
+}
+
+impl ChunkReader for Opened {
+    type T = Box<dyn Read>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        match self {
+            Self::File(file) => Ok(Box::new(file.get_read(start)?)),
+            Self::Fetched(bytes) => Ok(Box::new(bytes.get_read(start)?)),
+        }
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        match self {
+            Self::File(file) => file.get_bytes(start, length),
+            Self::Fetched(bytes) => bytes.get_bytes(start, length),
         }
     }
 }

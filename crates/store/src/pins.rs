@@ -1,12 +1,11 @@
 //! Runs that are kept past their time.
 
-use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use untaken_model::{RunId, Tenant, Time};
 
 use crate::Store;
 use crate::advance::Prior;
-use crate::catalog::{Sql, execute, pending, select};
+use crate::catalog::{Connection, execute, exists, pending, select};
 use crate::error::{Error, Result};
 use crate::ledger::{Asked, Event, Notes};
 
@@ -31,7 +30,7 @@ impl Pin {
         }
     }
 
-    pub(crate) fn save(&self, catalog: &Connection, tenant: &Tenant) -> Sql<()> {
+    pub(crate) fn save(&self, catalog: &Connection, tenant: &Tenant) -> Result<()> {
         let row = (
             tenant.as_str(),
             self.run_id.0,
@@ -40,25 +39,27 @@ impl Pin {
             self.hold,
             self.until.map(|it| it.0),
         );
-        execute(catalog, "INSERT OR REPLACE INTO pins VALUES (?, ?, ?, ?, ?, ?)", row).map(drop)
+        let sql = "INSERT INTO pins VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, run_id, rule) DO UPDATE
+                   SET payloads = excluded.payloads, hold = excluded.hold, until = excluded.until";
+        execute(catalog, sql, row)
     }
 }
 
 /// Those that are in force, on one run or on all.
-pub(crate) fn of(catalog: &Connection, tenant: &Tenant, run_id: Option<RunId>, now: Time) -> Sql<Vec<Pin>> {
+pub(crate) fn of(catalog: &Connection, tenant: &Tenant, run_id: Option<RunId>, now: Time) -> Result<Vec<Pin>> {
     let sql = "SELECT run_id, payloads, hold, until, nullif(rule, '') FROM pins
-               WHERE tenant = ? AND run_id BETWEEN ? AND ? AND (until IS NULL OR until > ?)";
+               WHERE tenant = ? AND run_id BETWEEN ? AND ? AND (until IS NULL OR until > ?) ORDER BY run_id, rule";
     let [first, last] = run_id.map_or([[0; 16], [0xff; 16]], |it| [it.0; 2]);
     select(catalog, sql, (tenant.as_str(), first, last, now.0), |row| {
-        let until = row.get::<_, Option<i64>>(3)?.map(Time);
+        let until = row.get::<Option<i64>>(3)?.map(Time);
         Ok(Pin { run_id: RunId(row.get(0)?), payloads: row.get(1)?, hold: row.get(2)?, until, rule: row.get(4)? })
     })
 }
 
 /// Returns whether a user had made one.
-pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<bool> {
-    execute(catalog, "DELETE FROM pins WHERE tenant = ? AND run_id = ? AND rule = ''", (tenant.as_str(), run_id.0))
-        .map(|rows| rows > 0)
+pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<bool> {
+    let sql = "DELETE FROM pins WHERE tenant = ? AND run_id = ? AND rule = '' RETURNING run_id";
+    exists(catalog, sql, (tenant.as_str(), run_id.0))
 }
 
 impl Store {
@@ -69,7 +70,7 @@ impl Store {
     /// Takes the place of the user's earlier pin of the run, unless that would lift a hold. The pin that is returned
     /// keeps payloads only if there still are some.
     pub fn pin(&self, tenant: &Tenant, mut pin: Pin, asked: &Asked) -> Result<Pin> {
-        let (_alone, run_id) = (self.settling.lock(), pin.run_id);
+        let (_alone, run_id) = (self.alone()?, pin.run_id);
         let (prior, chunks, earlier) = self.catalog.read(|it| {
             Ok((
                 Prior::of(it, tenant, run_id)?,

@@ -1,12 +1,11 @@
 //! Where each tier stands against its retention, and whether the sampling policy wants a review.
 
-use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use untaken_analysis::Period;
 use untaken_analysis::sampling::Sampling;
 use untaken_model::{Tenant, Time};
 
-use crate::catalog::{self, Counts, Sql, segments};
+use crate::catalog::{self, Connection, Counts, segments};
 use crate::error::Result;
 use crate::{Keeping, Store, aggregates, ledger, pins};
 
@@ -45,7 +44,7 @@ fn setting(tenant: &Tenant) -> String {
 }
 
 /// Remembers since when this has been the policy.
-pub(crate) fn note_policy(catalog: &Connection, tenant: &Tenant, policy: &Sampling, now: Time) -> Sql<()> {
+pub(crate) fn note_policy(catalog: &Connection, tenant: &Tenant, policy: &Sampling, now: Time) -> Result<()> {
     let (policy, known) = (catalog::to_json(policy)?, catalog::setting::<(String, Time)>(catalog, &setting(tenant))?);
     if known.is_some_and(|(known, _)| known == policy) {
         Ok(())
@@ -56,19 +55,20 @@ pub(crate) fn note_policy(catalog: &Connection, tenant: &Tenant, policy: &Sampli
 
 impl Store {
     pub fn position(&self, tenant: &Tenant, keeping: Keeping, now: Time) -> Result<Position> {
+        let payloads = self.objects.payload_sizes()?;
         self.catalog.read(|it| {
             let holding = |table: &str, having: &str, pin: &str, by: Time, bytes: u64| {
                 let sql = format!(
                     "SELECT count(DISTINCT run_id), min(arrived_at), count(DISTINCT run_id) FILTER (WHERE arrived_at <= ?2 AND run_id NOT IN
                      (SELECT run_id FROM pins WHERE tenant = ?1 AND {pin} AND (until IS NULL OR until > ?3))) FROM {table} WHERE tenant = ?1 AND {having}"
                 );
-                it.query_row(&sql, (tenant.as_str(), by.0, now.0), |row| {
-                    Ok(Holding { runs: row.get(0)?, bytes, oldest: row.get::<_, Option<i64>>(1)?.map(Time), overdue: row.get(2)? })
+                catalog::one(it, &sql, (tenant.as_str(), by.0, now.0), |row| {
+                    Ok(Holding { runs: row.get(0)?, bytes, oldest: row.get::<Option<i64>>(1)?.map(Time), overdue: row.get(2)? })
                 })
             };
-            let one = |sql: &str| it.query_row(sql, [tenant.as_str()], |row| row.get::<_, Option<i64>>(0));
-            let tables = |tiers| one(&format!("SELECT sum(size) FROM files JOIN segments USING (segment) WHERE tenant = ? AND tier IN ({tiers})")).map(|it| it.unwrap_or(0) as u64);
-            let payload_bytes = segments::all(it, tenant)?.iter().filter_map(|it| self.objects.payloads(&it.id).metadata().ok()).map(|it| it.len()).sum();
+            let one = |sql: &str| catalog::one(it, sql, [tenant.as_str()], |row| row.get::<Option<i64>>(0));
+            let tables = |tiers| one(&format!("SELECT CAST(sum(size) AS BIGINT) FROM files JOIN segments USING (segment) WHERE tenant = ? AND tier IN ({tiers})")).map(|it| it.unwrap_or(0) as u64);
+            let payload_bytes = segments::all(it, tenant)?.iter().filter_map(|it| payloads.get(&self.objects.payloads(&it.id))).sum();
             let (pins, retention) = (pins::of(it, tenant, None, now)?, keeping.retention);
             Ok(Position {
                 payloads: holding("receipts", "has_payloads", "payloads", retention.payloads.before(now).max(retention.hot.before(now)), payload_bytes)?,

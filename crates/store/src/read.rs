@@ -1,31 +1,29 @@
 //! Reads see settled and pending runs as one. Pending runs are assembled on the way, by the function that settles them.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use foldhash::HashSet;
 use parquet::errors::ParquetError;
-use rusqlite::Connection;
 use untaken_analysis::fixture::{self, Disclosure, Fixture};
 use untaken_ingest::{Bundle, Records};
 use untaken_model::table::Table;
 use untaken_model::{Run, RunId, RunPrefix, Tenant, Time};
 use untaken_privacy::Keys;
 
-use crate::Store;
 use crate::advance::{Advance, Prior};
 use crate::archive::Archive;
 use crate::catalog::gone::Fate;
 use crate::catalog::segments::{self, SegmentId, TableFile};
-use crate::catalog::{Chunk, Sql, pending};
+use crate::catalog::{Chunk, Connection, pending};
 use crate::columns::Tables;
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::ledger::{Asked, Event};
 use crate::retire::Pin;
 use crate::segment::SegmentReader;
+use crate::{Bucket, Store};
 
-/// One tenant's tables at one moment. Its files stay on disk until it is dropped.
+/// One tenant's tables at one moment. Its files stay until it is dropped, or in a fleet for the time of grace.
 pub struct Snapshot {
     store: Arc<Store>,
     /// Each segment, its files, and whether it holds superseded rows.
@@ -41,22 +39,29 @@ pub struct Snapshot {
 }
 
 pub struct HotFile {
-    /// Absolute.
-    pub path: PathBuf,
+    /// In the snapshot's bucket, or else on this machine.
+    pub key: object_store::path::Path,
     pub size: u64,
     pub has_superseded_rows: bool,
 }
 
 impl Snapshot {
-    /// A table's settled files, each checked against its checksum.
+    pub fn bucket(&self) -> Option<&Bucket> {
+        self.store.objects.bucket_of_tables()
+    }
+
+    /// A table's settled files. Those in a folder are checked against their checksums. A bucket guards its own objects,
+    /// and checking them would bring every byte through this node.
     pub fn files(&self, table: &Table) -> Result<Vec<HotFile>> {
         let mut found = Vec::new();
         for (segment, files, has_superseded_rows) in &self.segments {
             let Some(file) = files.iter().find(|file| file.table == table.name) else { continue };
             let path = self.store.objects.table(segment, table.name);
-            self.store.footers.verify(&path, file)?;
+            if self.bucket().is_none() {
+                self.store.footers.verify(&self.store.objects, &path, file)?;
+            }
             found.push(HotFile {
-                path: path.canonicalize().at(&path)?,
+                key: self.store.objects.key(&path)?,
                 size: file.size,
                 has_superseded_rows: *has_superseded_rows,
             });
@@ -70,7 +75,7 @@ impl Snapshot {
 }
 
 /// Each run that has records in batches.
-pub(crate) fn unsettled(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<(Prior, Vec<Chunk>)>> {
+pub(crate) fn unsettled(catalog: &Connection, tenant: &Tenant) -> Result<Vec<(Prior, Vec<Chunk>)>> {
     pending::by_run(catalog, tenant)?
         .into_iter()
         .map(|run| Ok((Prior::of(catalog, tenant, run[0].run_id)?, run)))
@@ -169,7 +174,8 @@ impl Store {
         if !runs.is_empty() {
             let keys = self.keyring.keys(tenant, &self.catalog)?;
             let mut archive = Archive::new(&self.objects, &keys);
-            for (prior, chunks) in runs {
+            for (at, (prior, chunks)) in runs.iter().enumerate() {
+                archive.read_ahead(runs[at..].iter().map(|(_, chunks)| chunks));
                 self.advance(tenant, &mut archive, chunks, prior)?
                     .into_iter()
                     .for_each(|advance| visit(prior, advance));
@@ -201,12 +207,16 @@ impl Store {
         let pin = self.retired.pin();
         let mut superseded = Vec::new();
         let (mut segments, runs, mut has_interrupts) = self.catalog.read(|it| {
-            let mut segments = Vec::new();
+            let (mut segments, mut files) = (Vec::new(), segments::all_files(it, tenant)?);
             for segment in segments::all(it, tenant)? {
                 if segment.superseded_runs > 0 {
                     superseded.extend(segments::superseded_in(it, &segment.id)?);
                 }
-                segments.push((segment.id.clone(), segments::files(it, &segment.id)?, segment.superseded_runs > 0));
+                segments.push((
+                    segment.id.clone(),
+                    files.remove(&segment.id.id).unwrap_or_default(),
+                    segment.superseded_runs > 0,
+                ));
             }
             Ok((segments, unsettled(it, tenant)?, segments::has_interrupt(it, tenant, None)?))
         })?;

@@ -51,8 +51,9 @@ struct Repair<'r> {
 impl Store {
     /// Reads every object of every tenant.
     pub fn repair(&self, is_dry: bool, asked: &Asked) -> Result<Repaired> {
-        let (_alone, mut found) = (self.settling.lock(), Repaired::default());
-        self.catalog.check()?;
+        let (_alone, mut found) = (self.alone()?, Repaired::default());
+        self.objects.forget();
+        self.catalog.sqlite().map_or(Ok(()), catalog::Sqlite::check)?;
         for tenant in &self.tenants()? {
             let (hot, cold) =
                 self.catalog.read(|it| Ok((segments::all(it, tenant)?, segments::cold(it, tenant, ALL_TIME.end)?)))?;
@@ -67,7 +68,9 @@ impl Store {
                 .written_ledger(tenant, Some(self.signer(tenant)?.public_key()))
                 .and_then(|log| Ok(log.audit(|_| {})?))
             {
-                Err(fault @ (Error::Damaged { .. } | Error::Ledger(_))) => found.ledgers.push(fault.to_string()),
+                Err(fault @ (Error::Damaged { .. } | Error::Ledger(untaken_ledger::Error::Altered { .. }))) => {
+                    found.ledgers.push(fault.to_string())
+                }
                 sound => sound.and_then(|()| if is_dry { Ok(()) } else { self.flush_ledger(tenant) })?,
             }
         }
@@ -91,7 +94,7 @@ impl Repair<'_> {
     fn damaged_tables(&mut self, segment: &SegmentId, files: &[TableFile]) -> Result<Vec<String>> {
         let mut damaged = Vec::new();
         for file in files {
-            let checked = segment::check(&self.store.objects.table(segment, &file.table), file);
+            let checked = segment::check(&self.store.objects, &self.store.objects.table(segment, &file.table), file);
             damaged.extend(self.sound(checked)?.is_none().then(|| file.table.clone()));
         }
         Ok(damaged)
@@ -126,7 +129,7 @@ impl Repair<'_> {
                 notes.post(it, tenant).and_then(|()| pending::release_batches(it))
             })?;
             store.backlog.remove(volume);
-            store.retired.retire(emptied.iter().map(|name| store.objects.batch(name)).collect());
+            store.retire(emptied.iter().map(|name| store.objects.batch(name)).collect());
         }
         Ok(())
     }
@@ -186,7 +189,7 @@ impl Repair<'_> {
                 new.iter().try_for_each(|new| segments::publish(it, tenant, new))?;
                 segments::remove(it, id).and_then(|()| notes.post(it, tenant))
             })?;
-            store.retired.retire(vec![store.objects.tables(id), store.objects.payloads(id)]);
+            store.retire(vec![store.objects.tables(id), store.objects.payloads(id)]);
         }
         Ok(())
     }
@@ -207,7 +210,7 @@ impl Repair<'_> {
                 cold::give_up(it, tenant, id)?;
                 segments::remove(it, id).and_then(|()| notes.post(it, tenant))
             })?;
-            store.retired.retire(vec![store.objects.tables(id)]);
+            store.retire(vec![store.objects.tables(id)]);
         }
         Ok(())
     }

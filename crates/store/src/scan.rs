@@ -24,7 +24,7 @@ fn rows(run: &Run) -> usize {
 impl Store {
     /// Visits the latest version of each run of the hot tier once. Settling waits meanwhile, so that no run moves between segments.
     pub fn each_run(&self, tenant: &Tenant, mut visit: impl FnMut(Run)) -> Result<()> {
-        let _settling = self.settling.lock();
+        let _settling = self.alone()?;
         let (all, unsettled) =
             self.catalog.read(|it| Ok((segments::all(it, tenant)?, pending::by_run(it, tenant)?)))?;
         let unsettled: HashSet<_> = unsettled.iter().map(|chunks| chunks[0].run_id).collect();
@@ -52,7 +52,38 @@ impl Store {
         })
     }
 
-    /// The same, with the runs of a session together and in order. The flag is set for the first of each. It reads
+    /// Those of these runs that the hot tier has, as they last settled.
+    pub(crate) fn settled_runs(&self, tenant: &Tenant, ids: &[RunId]) -> Result<Vec<Run>> {
+        let (_pin, mut runs) = (self.retired.pin(), Vec::new());
+        self.catalog.read(|it| {
+            let receipts = ids.iter().filter_map(|&run_id| segments::receipt(it, tenant, run_id).transpose());
+            let mut receipts: Vec<_> = receipts.collect::<Result<_>>()?;
+            receipts.sort_by_key(|receipt| receipt.segment.id);
+            receipts.chunk_by(|a, b| a.segment.id == b.segment.id).try_for_each(|together| {
+                let segment = &together[0].segment;
+                self.reader(segment, &segments::files(it, segment)?).each(together.to_vec(), |_, run| {
+                    runs.extend(run);
+                    Ok(())
+                })
+            })
+        })?;
+        Ok(runs)
+    }
+
+    /// Those of these runs that the hot tables show.
+    pub fn runs(&self, tenant: &Tenant, ids: &[RunId]) -> Result<Vec<Run>> {
+        let (mut settled, mut runs) = (Vec::new(), Vec::new());
+        for &run_id in ids {
+            match self.catalog.read(|it| pending::of_run(it, tenant, run_id))?.is_empty() {
+                true => settled.push(run_id),
+                false => runs.push(self.run(tenant, run_id)?),
+            }
+        }
+        runs.extend(self.settled_runs(tenant, &settled)?);
+        Ok(runs)
+    }
+
+    /// As [`Store::each_run`], with the runs of a session together and in order. The flag is set for the first of each. It reads
     /// the store twice, and remembers the id of each run that has a session.
     pub fn each_session(&self, tenant: &Tenant, mut visit: impl FnMut(Run, bool)) -> Result<()> {
         let mut sessions: HashMap<_, Turns> = HashMap::default();

@@ -4,7 +4,7 @@
 mod reader;
 mod writer;
 
-pub(crate) use self::reader::{Footers, SegmentReader, check, checksum};
+pub(crate) use self::reader::{Footers, SegmentReader, check};
 pub(crate) use self::writer::SegmentWriter;
 
 /// The key, in a Parquet file's metadata, of the version of our layout.

@@ -16,7 +16,7 @@ use crate::cold::ColdWriter;
 use crate::error::{Error, Result};
 use crate::ledger::Notes;
 use crate::segment::SegmentWriter;
-use crate::{Store, Volume, aggregates};
+use crate::{Mode, Store, Volume, aggregates, forward};
 
 /// The spans of other requests may still be on their way when a root arrives.
 const QUIET_AFTER_ROOT: Duration = Duration::from_millis(500);
@@ -50,18 +50,23 @@ impl Store {
     /// Settling changes what is on disk, and nothing that a read returns. A run that cannot be read stays pending;
     /// the others settle, and then its error is returned.
     pub fn settle(&self, which: Which, now: Time) -> Result<Settled> {
-        let _alone = self.settling.lock();
-        // A settle that keeps failing must not fill the disk with its tries.
-        self.settle_alone(which, now).inspect_err(|_| _ = self.sweep())
+        if which == Which::Ripe && self.backlog.get().records == 0 {
+            self.retired.collect();
+            return Ok(Settled::default());
+        }
+        let alone = if which == Which::Ripe { self.alone_within(Duration::ZERO)? } else { Some(self.alone()?) };
+        let Some(_alone) = alone else { return Ok(Settled::default()) };
+        self.settle_alone(which, now).inspect_err(|_| {
+            // A settle that keeps failing must not fill the disk with its tries.
+            _ = self.sweep(Mode::Scheduled, now);
+            self.objects.forget();
+        })
     }
 
-    /// The caller holds `settling`.
+    /// The caller is alone.
     pub(crate) fn settle_alone(&self, which: Which, now: Time) -> Result<Settled> {
         self.retired.collect();
         let (mut settled, mut failure) = (Settled::default(), None);
-        if self.backlog.get().records == 0 && which == Which::Ripe {
-            return Ok(settled);
-        }
         for tenant in self.catalog.read(catalog::tenants)? {
             let mut runs = self.catalog.read(|it| pending::by_run(it, &tenant))?;
             if which == Which::Ripe {
@@ -83,8 +88,8 @@ impl Store {
             failure = failure.or(self.merge(&tenant).map(|merged| settled.merged_segments += merged).err());
             failure = failure.or(self.flush_ledger(&tenant).err());
         }
-        if which == Which::All {
-            self.catalog.shrink()?;
+        if let Some(sqlite) = self.catalog.sqlite().filter(|_| which == Which::All) {
+            sqlite.shrink()?;
         }
         failure.map_or(Ok(settled), Err)
     }
@@ -126,11 +131,17 @@ impl Store {
         let (mut share, mut notes, mut counts, mut freed) =
             (Share::default(), Notes::at(now), Counts::default(), Volume::default());
         let (mut taken, mut replaced, mut erased) = (Vec::new(), Vec::new(), Vec::new());
-        for (chunks, prior) in runs.iter().zip(&priors) {
-            let Ok(advance) =
-                self.advance(tenant, &mut archive, chunks, prior).map_err(|it| unreadable.get_or_insert(it))
-            else {
-                continue;
+        let mut to_forward = Vec::new();
+        for (at, (chunks, prior)) in runs.iter().zip(&priors).enumerate() {
+            archive.read_ahead(runs[at..].iter());
+            let advance = match self.advance(tenant, &mut archive, chunks, prior) {
+                Ok(advance) => advance,
+                // The next run would fare no better.
+                Err(outage @ Error::Service { .. }) => return Err(outage),
+                Err(error) => {
+                    unreadable.get_or_insert(error);
+                    continue;
+                }
             };
             taken.extend(chunks);
             freed += volume(chunks);
@@ -149,6 +160,7 @@ impl Store {
                 erased.push(Gone::new(&receipt, run.as_ref(), Fate::Erased));
             } else {
                 counts.stored += new_records;
+                to_forward.extend(self.forwards.then(|| forward::Waiting::new(&receipt, prior, before.as_ref())));
                 hot.add(receipt, run.as_ref(), payloads)?;
                 replaced.push(prior);
             }
@@ -165,13 +177,14 @@ impl Store {
             cold.iter().try_for_each(|cold| cold.publish(catalog, tenant, now))?;
             erased.iter().try_for_each(|run| gone::add(catalog, tenant, run))?;
             taken.iter().try_for_each(|chunk| pending::remove(catalog, tenant, chunk))?;
+            to_forward.iter().try_for_each(|run| run.save(catalog, tenant))?;
             aggregates::add(catalog, tenant, share)?;
             notes.post(catalog, tenant)?;
             catalog::count(catalog, tenant, counts)?;
             pending::release_batches(catalog)
         })?;
         self.backlog.remove(freed);
-        self.retired.retire(emptied.iter().map(|name| self.objects.batch(name)).collect());
+        self.retire(emptied.iter().map(|name| self.objects.batch(name)).collect());
         Ok(segment.map_or(0, |segment| segment.receipts.len() as u64))
     }
 
@@ -195,7 +208,7 @@ impl Store {
                 segment.iter().try_for_each(|segment| segments::publish(catalog, tenant, segment))?;
                 merging.iter().try_for_each(|old| segments::remove(catalog, &old.id))
             })?;
-            self.retired.retire(
+            self.retire(
                 merging.iter().flat_map(|old| [self.objects.tables(&old.id), self.objects.payloads(&old.id)]).collect(),
             );
             merged += merging.len() as u64;

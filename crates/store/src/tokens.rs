@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use untaken_model::{Tenant, Text, Time};
 use untaken_vocabulary::closed_set;
 
-use crate::catalog::{self, Catalog, execute, from_json, to_json};
+use crate::catalog::{Connection, execute, from_json, select, to_json};
 use crate::error::{Error, Result};
 use crate::ledger::{Asked, Event, Notes};
 use crate::{Store, objects};
@@ -47,11 +47,19 @@ impl Token {
 /// A secret has 256 random bits, so a fast hash is enough, and so is a look-up that is not in constant time.
 pub(crate) type Tokens = foldhash::HashMap<[u8; 32], Token>;
 
-pub(crate) fn load(catalog: &Catalog) -> Result<Tokens> {
-    let all = catalog.read(|it| {
-        catalog::select(it, "SELECT hash, token FROM tokens", [], |row| Ok((row.get(0)?, from_json(row, 1)?)))
-    })?;
+pub(crate) fn load(catalog: &Connection) -> Result<Tokens> {
+    let all = select(catalog, "SELECT hash, token FROM tokens", (), |row| Ok((row.get(0)?, from_json(row, 1)?)))?;
     Ok(all.into_iter().collect())
+}
+
+fn save(catalog: &Connection, hash: [u8; 32], token: &Token) -> Result<()> {
+    let sql = "INSERT INTO tokens VALUES (?, ?) ON CONFLICT (hash) DO UPDATE SET token = excluded.token";
+    execute(catalog, sql, (hash, to_json(token)?))
+}
+
+pub(crate) fn revoke(catalog: &Connection, id: &str, at: Time) -> Result<()> {
+    let mut meant = load(catalog)?.into_iter().filter(|(_, token)| token.id == id);
+    meant.try_for_each(|(hash, token)| save(catalog, hash, &Token { revoked_at: Some(at), ..token }))
 }
 
 pub fn new_secret() -> Result<String> {
@@ -121,11 +129,21 @@ impl Store {
         let mut notes = Notes::at(asked.at);
         notes.add(Some(asked), event);
         self.catalog.write(|it| {
-            execute(it, "INSERT OR REPLACE INTO tokens VALUES (?, ?)", (hash, to_json(token)?))?;
+            save(it, hash, token)?;
             token.tenants.iter().try_for_each(|tenant| notes.post(it, tenant))
         })?;
-        self.tokens.write().insert(hash, token.clone());
         token.tenants.iter().for_each(|tenant| self.try_flush_ledger(tenant));
+        let _latest = self.loading_tokens.lock();
+        self.tokens.write().insert(hash, token.clone());
+        if self.fleet.is_some() {
+            // So that the next request finds the other nodes caught up.
+            std::thread::sleep(2 * crate::CATCH_UP);
+        }
         Ok(())
+    }
+
+    pub(crate) fn reload_tokens(&self) -> Result<()> {
+        let _latest = self.loading_tokens.lock();
+        self.catalog.read(load).map(|all| *self.tokens.write() = all)
     }
 }

@@ -3,6 +3,7 @@
 mod hot;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,9 @@ use crate::catalog::{self, cold, gone};
 use crate::error::{Error, Result};
 use crate::ledger::{Event, Notes};
 use crate::{Keeping, PinRule, Retention, Store, Which};
+
+/// How long a scheduled pass waits for another node.
+const TURN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -69,7 +73,9 @@ impl Store {
         if self.keys(tenant)?.is_none() {
             return Ok(Tended::default());
         }
-        let _alone = self.settling.lock();
+        // Whichever node is busy has passes of its own.
+        let alone = if mode == Mode::Scheduled { self.alone_within(TURN)? } else { Some(self.alone()?) };
+        let Some(_alone) = alone else { return Ok(Tended::default()) };
         let mut pass = Pass::new(self, tenant, keeping, actions, mode, now);
         if mode != Mode::DryRun {
             pass.attempt(|_| self.open_ledger(tenant).map(drop));
@@ -97,15 +103,17 @@ impl Store {
                     self.copy_checkpoint(tenant, folder, due, now).map(|it| pass.tended.checkpoint_copied = it)
                 });
             }
-            pass.attempt(|_| self.sweep());
-            if mode == Mode::Now || pass.tended.bytes_freed > 0 || self.catalog.is_shrink_due() {
-                self.catalog.shrink()?;
+            pass.attempt(|_| self.sweep(mode, now));
+            if let Some(sqlite) = self.catalog.sqlite()
+                && (mode == Mode::Now || pass.tended.bytes_freed > 0 || sqlite.is_shrink_due())
+            {
+                sqlite.shrink()?;
             }
         }
         pass.failure.map_or(Ok(pass.tended), Err)
     }
 
-    /// Removes the rows and payloads of erased runs, and nothing else. The caller holds `settling`.
+    /// Removes the rows and payloads of erased runs, and nothing else. The caller is alone.
     pub(crate) fn purge(&self, tenant: &Tenant, now: Time) -> Result<()> {
         let retention = Retention { payloads: Period::FOREVER, hot: Period::FOREVER, cold: Period::FOREVER };
         let keeping = Keeping { retention, ..Keeping::default() };
@@ -187,7 +195,7 @@ impl<'p> Pass<'p> {
                 notes.add(None, Event::ColdExpired { file: id.name.clone(), records: due, retention });
                 (due == all).then(|| segments::remove(it, id)).transpose().and_then(|_| notes.post(it, tenant))
             })?;
-            store.retired.retire(Vec::from_iter((due == all).then(|| store.objects.tables(id))));
+            store.retire(Vec::from_iter((due == all).then(|| store.objects.tables(id))));
         }
         self.tended.cold_expired += due;
         self.tended.bytes_freed += files.iter().filter(|_| due == all).map(|file| file.size).sum::<u64>();

@@ -9,9 +9,9 @@ use untaken_model::Tenant;
 
 use crate::catalog::segments::{self, SegmentId, Tier};
 use crate::catalog::{self, cold};
-use crate::error::{Error, Result};
+use crate::error::{At, Error, Result};
 use crate::ledger::{self, Entry, Event};
-use crate::{ALL_TIME, Store, segment};
+use crate::{ALL_TIME, Store};
 
 #[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Verified {
@@ -32,7 +32,8 @@ impl Store {
     /// `earlier` are checkpoints that were kept elsewhere, each after its name. Unless a key is given it is the store's
     /// own, or without the store's key the one that the ledger names.
     pub fn verify(&self, tenant: &Tenant, key: Option<PublicKey>, earlier: &[(String, String)]) -> Result<Verified> {
-        let (_alone, mut verified) = (self.settling.lock(), Verified::default());
+        let (_alone, mut verified) = (self.alone()?, Verified::default());
+        self.objects.forget();
         match self.check(tenant, key, earlier, &mut verified) {
             Err(Error::Ledger(altered @ untaken_ledger::Error::Altered { .. })) => {
                 verified.faults.push(altered.to_string())
@@ -49,7 +50,7 @@ impl Store {
         earlier: &[(String, String)],
         verified: &mut Verified,
     ) -> Result<()> {
-        let (folder, has_key) = (self.objects.ledger(tenant), self.keys_if_any(tenant)?.is_some());
+        let has_key = self.keys_if_any(tenant)?.is_some();
         if has_key {
             // If this fails, the audit says why.
             _ = self.flush_ledger(tenant);
@@ -59,11 +60,12 @@ impl Store {
         let key = match key {
             Some(key) => key,
             None if has_key => self.signer(tenant)?.public_key().clone(),
-            None if written.size == 0 && earlier.is_empty() && !folder.exists() => return Ok(()),
-            None => Log::claimed_key(&folder)?,
+            None if written.size == 0 && earlier.is_empty() && !self.has_ledger(tenant) => return Ok(()),
+            None => Log::claimed_key(&*self.ledger_files(tenant)?)?,
         };
         verified.public_key = Some(key.clone());
-        let (log, mut files, mut erased) = (Log::open(&folder, &key)?, BTreeMap::new(), HashSet::default());
+        let (log, mut files, mut erased) =
+            (Log::open(self.ledger_files(tenant)?, &key)?, BTreeMap::new(), HashSet::default());
         log.audit(|line| match Entry::parse(line).map(|entry| entry.event) {
             Some(Event::Cold { file, tables, runs, .. }) => _ = files.insert(file, (runs, tables)),
             Some(Event::ColdExpired { file, records, .. }) => match files.get_mut(&file) {
@@ -74,7 +76,7 @@ impl Store {
             _ => {}
         })?;
         (verified.entries, verified.checkpoint) = (log.head().size, log.note().map(String::from));
-        let (place, size) = (folder.display(), log.head().size);
+        let (place, size) = (log.place().display(), log.head().size);
         if !log.extends(&written)? {
             verified.faults.push(format!(
                 "{place}: its {size} entries do not begin with the {} that the store wrote",
@@ -104,9 +106,10 @@ impl Store {
         );
         let (counts, destroyed) =
             self.catalog.read(|it| Ok((cold::counts(it, tenant)?, cold::without_secret(it, tenant)?)))?;
+        let catalog = self.catalog.postgres().map_or(catalog::FILE.into(), |it| it.place());
         let unnoted = destroyed.iter().filter(|run_id| !erased.contains(run_id));
         verified.faults.extend(unnoted.map(|run_id| {
-            format!("{}: run {run_id} has lost its secret, and the ledger notes no erasure", catalog::FILE)
+            format!("{}: run {run_id} has lost its secret, and the ledger notes no erasure", catalog.display())
         }));
         for (name, (records, tables)) in files {
             let (listed, id) = (counts.get(&name).copied().unwrap_or(0), SegmentId { id: 0, tier: Tier::Cold, name });
@@ -119,12 +122,13 @@ impl Store {
             for (table, noted) in tables {
                 let path = self.objects.table(&id, &table);
                 verified.cold_files += 1;
-                match path.exists().then(|| segment::checksum(&path)).transpose()? {
-                    Some(found) if found.to_hex().as_str() == noted => {}
-                    Some(_) => {
+                match self.objects.open(&path).and_then(|it| it.checksum().at(&path)) {
+                    Ok(found) if found.to_hex().as_str() == noted => {}
+                    Ok(_) => {
                         verified.faults.push(format!("{}: it is not the file that the ledger names", path.display()))
                     }
-                    None => verified.faults.push(format!("{}: it is missing", path.display())),
+                    Err(Error::Damaged { .. }) => verified.faults.push(format!("{}: it is missing", path.display())),
+                    Err(error) => return Err(error),
                 }
             }
         }

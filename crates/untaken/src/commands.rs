@@ -1,5 +1,8 @@
 pub(crate) mod backup;
+#[cfg(feature = "ballista")]
+pub(crate) mod ballista;
 pub(crate) mod blame;
+pub(crate) mod completions;
 pub(crate) mod demo;
 pub(crate) mod diff;
 pub(crate) mod doctor;
@@ -10,6 +13,7 @@ pub(crate) mod gate;
 pub(crate) mod import;
 pub(crate) mod maintain;
 pub(crate) mod mcp;
+pub(crate) mod migrate;
 pub(crate) mod pin;
 pub(crate) mod repair;
 pub(crate) mod replay;

@@ -7,7 +7,8 @@ use untaken_analysis::sampling::Sampling;
 use untaken_analysis::{ActionRules, Prices, Rules};
 use untaken_ingest::Limits;
 use untaken_privacy::PrivacyRules;
-use untaken_store::{Checkpoints, Keeping, Options, PinRule, Retention, Sections};
+use untaken_server::Forward;
+use untaken_store::{Checkpoints, Fleet, Keeping, Options, PinRule, Retention, Sections};
 
 use crate::error::{Error, Result};
 use crate::input::in_file;
@@ -16,31 +17,52 @@ use crate::input::in_file;
 #[serde(default, deny_unknown_fields)]
 struct Config {
     key_file: Option<PathBuf>,
-    actions: ActionRules,
-    privacy: PrivacyRules,
-    prices: Prices,
+    actions: Option<ActionRules>,
+    privacy: Option<PrivacyRules>,
+    prices: Option<Prices>,
     limits: Limits,
     sampling: Option<Sampling>,
     retention: Option<Retention>,
     pin: Option<Vec<PinRule>>,
     ledger: Option<Checkpoints>,
+    fleet: Option<Fleet>,
+    forward: Option<Forward>,
+}
+
+#[derive(Default)]
+pub(crate) struct Loaded {
+    pub(crate) options: Options,
+    pub(crate) forward: Option<Forward>,
 }
 
 /// Only the store's own file sets what it leaves out back to the defaults, which could delete what another had kept.
-pub(crate) fn load(path: &Path, is_the_stores: bool) -> Result<Options> {
+/// A fleet has no one such file, so there a file that only says where the fleet is changes nothing.
+pub(crate) fn load(path: &Path, is_the_stores: bool) -> Result<Loaded> {
     let bytes = std::fs::read(path).map_err(|error| in_file(path, error))?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let Config { key_file, actions, privacy, prices, limits, sampling, retention, pin, mut ledger } =
+    let Config { key_file, actions, privacy, prices, limits, sampling, retention, pin, mut ledger, fleet, forward } =
         toml::from_str(&text).map_err(|error| Error::in_text(path.display(), &text, error.into()))?;
+    if !cfg!(feature = "ballista") && fleet.as_ref().is_some_and(|it| it.ballista.is_some()) {
+        return Err(in_file(
+            path,
+            "`ballista` under [fleet] needs an untaken that was built with `--features ballista`",
+        ));
+    }
     let beside = |other: PathBuf| path.parent().unwrap_or(path).join(other);
     if let Some(Checkpoints { checkpoints: Some(folder), .. }) = &mut ledger {
         *folder = std::path::absolute(beside(folder.clone())).map_err(|error| in_file(path, error))?;
     }
     let mut keeping = Sections { sampling, retention, pin, ledger };
-    if is_the_stores {
+    if is_the_stores && fleet.is_none() {
         let Keeping { sampling, retention, pin, ledger } = keeping.over(Keeping::default());
         keeping =
             Sections { sampling: Some(sampling), retention: Some(retention), pin: Some(pin), ledger: Some(ledger) };
     }
-    Ok(Options { key_file: key_file.map(beside), rules: Some(Rules { actions, privacy, prices }), keeping, limits })
+    let rules = (fleet.is_none() || actions.is_some() || privacy.is_some() || prices.is_some()).then(|| Rules {
+        actions: actions.unwrap_or_default(),
+        privacy: privacy.unwrap_or_default(),
+        prices: prices.unwrap_or_default(),
+    });
+    let key_file = key_file.map(beside);
+    Ok(Loaded { options: Options { key_file, rules, keeping, limits, fleet, forwards: forward.is_some() }, forward })
 }

@@ -10,7 +10,7 @@ use untaken_server::{Operation, Service};
 use untaken_store::{Access, Announced, Options, Store};
 
 use crate::backend::{Backend, runtime};
-use crate::config;
+use crate::config::{self, Loaded};
 use crate::error::{Error, Result};
 use crate::remote::Remote;
 use crate::terminal::{note, quoted};
@@ -68,7 +68,9 @@ impl Location {
     }
 
     pub(crate) fn exists(&self) -> bool {
-        self.url.is_some() || self.folder().is_ok_and(|folder| folder.exists())
+        self.url.is_some()
+            || self.folder().is_ok_and(|folder| folder.exists())
+            || self.options().is_ok_and(|it| it.fleet.is_some())
     }
 
     /// `None` where there is no configuration.
@@ -77,20 +79,21 @@ impl Location {
     }
 
     pub(crate) fn options(&self) -> Result<Options> {
-        self.options_of(false)
+        self.load(false).map(|loaded| loaded.options)
     }
 
     /// A server's configuration is the store's own, wherever the file is.
-    pub(crate) fn options_of(&self, is_server: bool) -> Result<Options> {
+    pub(crate) fn load(&self, is_server: bool) -> Result<Loaded> {
         let in_folder = self
             .folder()
             .ok()
             .map(|folder| folder.join("untaken.toml"))
             .filter(|path| self.url.is_none() && path.exists());
         let path = self.config.as_ref().or(in_folder.as_ref());
-        let options =
+        let mut loaded =
             path.map(|path| config::load(path, is_server || self.config.is_none())).transpose()?.unwrap_or_default();
-        Ok(Options { key_file: self.key_file.clone().or(options.key_file), ..options })
+        loaded.options.key_file = self.key_file.clone().or(loaded.options.key_file);
+        Ok(loaded)
     }
 
     pub(crate) fn reach(&self, access: Access, options: &Options) -> Result<Reached> {
@@ -98,7 +101,7 @@ impl Location {
             return Ok(Reached::Server(Announced { url: url.clone(), door: url.clone(), secret: None }));
         }
         let (folder, began, mut has_said) = (self.folder()?, Instant::now(), false);
-        if folder.is_file() || access == Access::Read && self.data.is_some() && !folder.exists() {
+        if folder.is_file() || access == Access::Read && self.data.is_some() && !self.exists() {
             return Err(not_a_folder(&folder));
         }
         loop {

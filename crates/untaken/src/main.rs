@@ -9,6 +9,7 @@ mod experiment;
 mod input;
 mod location;
 mod remote;
+mod rows;
 mod selection;
 mod story;
 mod subject;
@@ -74,7 +75,7 @@ enum Command {
     Erase(commands::erase::Erase),
     /// Refill the hot tables from the cold tier
     Restore(commands::restore::Restore),
-    /// Write the evidence for some runs, or for a period, as a signed bundle
+    /// Write signed evidence for auditors, or the tables as Parquet, JSON Lines, CSV or OTLP
     Export(commands::export::Export),
     /// Check that the ledger and the cold files, or a bundle, are as they were written
     Verify(commands::verify::Verify),
@@ -85,6 +86,14 @@ enum Command {
     /// Make, list and revoke access tokens
     #[command(subcommand)]
     Token(commands::token::Token),
+    /// Copy the store in a data folder into a fleet's PostgreSQL and S3
+    Migrate(commands::migrate::Migrate),
+    /// Run the scheduler or an executor that a fleet's SQL is spread over
+    #[cfg(feature = "ballista")]
+    #[command(subcommand)]
+    Ballista(commands::ballista::Ballista),
+    /// Print the script that completes these commands in a shell
+    Completions(commands::completions::Completions),
 }
 
 fn main() -> ExitCode {
@@ -123,6 +132,10 @@ fn main() -> ExitCode {
         Command::Backup(command) => command.run(),
         Command::Repair(command) => command.run(),
         Command::Token(command) => command.run(),
+        Command::Migrate(command) => command.run(),
+        #[cfg(feature = "ballista")]
+        Command::Ballista(command) => command.run(),
+        Command::Completions(command) => command.run(),
     };
     outcome.map_or_else(error::Error::report, |()| ExitCode::SUCCESS)
 }

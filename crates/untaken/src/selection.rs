@@ -37,7 +37,7 @@ impl Selection {
     }
 }
 
-/// The flags that pick among the runs of the cold tier.
+/// The flags that pick runs by id or by when they began.
 #[derive(clap::Args)]
 pub(crate) struct ColdSelection {
     /// Runs, by id [default: all that began in the period]

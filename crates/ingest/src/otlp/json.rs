@@ -102,7 +102,7 @@ fn convert<M: prost::Message>(json: Option<&RawValue>, to_message: fn(&Json) -> 
     json.map_or(Ok(Bytes::new()), |json| Ok(encoded(&to_message(&parse(json)?)?)))
 }
 
-fn scope(json: &Json) -> Checked<Scope> {
+pub(super) fn scope(json: &Json) -> Checked<Scope> {
     Ok(Scope {
         name: string(json, "name")?,
         version: string(json, "version")?,
@@ -110,7 +110,7 @@ fn scope(json: &Json) -> Checked<Scope> {
     })
 }
 
-fn span(json: &Json) -> Checked<Span> {
+pub(super) fn span(json: &Json) -> Checked<Span> {
     let status = |json| Ok(Status { message: string(json, "message")?, code: named(json, "code", &Status::CODES) });
     Ok(Span {
         trace_id: id(json, "traceId").ok_or(Rejection::TraceId)?,
@@ -169,7 +169,7 @@ fn log(json: &Json) -> Checked<LogRecord> {
     })
 }
 
-fn attributes(json: &Json, key: &'static str) -> Checked<Vec<KeyValue>> {
+pub(super) fn attributes(json: &Json, key: &'static str) -> Checked<Vec<KeyValue>> {
     list(json, key, |json| Ok(KeyValue { key: string(json, "key")?, value: field(json, "value").map(any_value) }))
 }
 

@@ -2,12 +2,12 @@
 
 use foldhash::HashSet;
 use prost::Message;
-use rusqlite::Connection;
 use untaken_analysis::aggregates::{Key, Totals};
 use untaken_model::*;
 use untaken_vocabulary::closed_set;
 
-use super::{Receipt, Sql, execute, select, unconvertible};
+use super::{Connection, Receipt, execute, exists, optional, unconvertible};
+use crate::error::Result;
 
 closed_set! {
     Fate {
@@ -121,53 +121,53 @@ impl Gone {
     }
 }
 
-pub(crate) fn find(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Option<Gone>> {
+pub(crate) fn find(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<Option<Gone>> {
     let sql = "SELECT version, arrived_at, fate, residue FROM gone WHERE tenant = ? AND run_id = ?";
-    let mut found = select(catalog, sql, (tenant.as_str(), run_id.0), |row| {
+    optional(catalog, sql, (tenant.as_str(), run_id.0), |row| {
         let fate = Fate::parse(row.get_ref(2)?.as_str()?).ok_or(rusqlite::Error::InvalidQuery)?;
         let residue = Residue::decode(row.get_ref(3)?.as_blob()?).map_err(unconvertible)?;
         Ok(Gone { run_id, version: row.get(0)?, arrived_at: row.get(1)?, fate, residue })
-    })?;
-    Ok(found.pop())
+    })
 }
 
 /// Takes the place of the run's receipt. Its cold record, if it has one, must be in the catalog by now.
-pub(crate) fn add(catalog: &Connection, tenant: &Tenant, gone: &Gone) -> Sql<()> {
+pub(crate) fn add(catalog: &Connection, tenant: &Tenant, gone: &Gone) -> Result<()> {
     let key = (tenant.as_str(), gone.run_id.0);
-    let sql = "INSERT OR REPLACE INTO gone VALUES (?1, ?2, ?3, ?4, ?5, EXISTS (SELECT 1 FROM cold WHERE tenant = ?1 AND run_id = ?2), ?6)";
+    let sql = "INSERT INTO gone VALUES (?1, ?2, ?3, ?4, ?5, EXISTS (SELECT 1 FROM cold WHERE tenant = ?1 AND run_id = ?2), ?6)";
+    remove(catalog, tenant, gone.run_id)?;
     execute(
         catalog,
         sql,
         (key.0, key.1, gone.version, gone.arrived_at, gone.fate.as_str(), gone.residue.encode_to_vec()),
     )?;
-    execute(catalog, "DELETE FROM receipts WHERE tenant = ? AND run_id = ?", key)?;
-    execute(catalog, "DELETE FROM interrupted_threads WHERE tenant = ? AND run_id = ?", key).map(drop)
+    ["receipts", "interrupted_threads", "forwards"]
+        .iter()
+        .try_for_each(|table| execute(catalog, &format!("DELETE FROM {table} WHERE tenant = ? AND run_id = ?"), key))
 }
 
-pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<()> {
-    execute(catalog, "DELETE FROM gone WHERE tenant = ? AND run_id = ?", (tenant.as_str(), run_id.0)).map(drop)
+pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<()> {
+    execute(catalog, "DELETE FROM gone WHERE tenant = ? AND run_id = ?", (tenant.as_str(), run_id.0))
 }
 
 /// Forgets the runs that had arrived by then and have no cold record.
-pub(crate) fn expire(catalog: &Connection, tenant: &Tenant, by: Time) -> Sql<()> {
+pub(crate) fn expire(catalog: &Connection, tenant: &Tenant, by: Time) -> Result<()> {
     let sql = "DELETE FROM gone INDEXED BY gone_by_arrival WHERE tenant = ? AND arrived_at <= ? AND NOT is_cold";
-    execute(catalog, sql, (tenant.as_str(), by.0)).map(drop)
+    execute(catalog, sql, (tenant.as_str(), by.0))
 }
 
-pub(crate) fn is_erased(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<bool> {
-    catalog
-        .prepare_cached("SELECT 1 FROM erasures WHERE tenant = ? AND run_id = ?")?
-        .exists((tenant.as_str(), run_id.0))
+pub(crate) fn is_erased(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<bool> {
+    exists(catalog, "SELECT 1 FROM erasures WHERE tenant = ? AND run_id = ?", (tenant.as_str(), run_id.0))
 }
 
 /// Erases all of a run that the catalog holds. Its rows and payloads are then due to be purged.
-pub(crate) fn erase(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<()> {
+pub(crate) fn erase(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<()> {
     let statements = [
-        "INSERT OR IGNORE INTO erasures VALUES (?, ?)",
+        "INSERT INTO erasures VALUES (?, ?) ON CONFLICT DO NOTHING",
         "UPDATE cold SET secret = NULL WHERE tenant = ? AND run_id = ?",
         "UPDATE gone SET fate = 'erased' WHERE tenant = ? AND run_id = ?",
         "DELETE FROM cold_mentions WHERE tenant = ? AND run_id = ?",
+        "DELETE FROM forwards WHERE tenant = ? AND run_id = ?",
         "DELETE FROM pins WHERE tenant = ? AND run_id = ?",
     ];
-    statements.into_iter().try_for_each(|sql| execute(catalog, sql, (tenant.as_str(), run_id.0)).map(drop))
+    statements.into_iter().try_for_each(|sql| execute(catalog, sql, (tenant.as_str(), run_id.0)))
 }

@@ -1,13 +1,13 @@
 //! The catalog's rows for what has been appended and has not settled.
 
 use prost::Message;
-use rusqlite::{Connection, Row};
 use untaken_model::{RunId, Tenant, Time};
 
 use super::segments::Place;
-use super::{Sql, select, unconvertible};
+use super::{Connection, Row, execute, exists, one, select, unconvertible};
 use crate::Volume;
 use crate::archive::Extent;
+use crate::error::Result;
 
 /// One run's records in one batch.
 #[derive(Clone, Default)]
@@ -26,7 +26,7 @@ const SELECT: &str =
     "SELECT run_id, batch, name, arrived_at, block_offset, block_length, records, bytes, has_root, may_be_interrupted
                       FROM pending JOIN batches USING (batch) WHERE tenant = ?";
 
-fn chunk(row: &Row<'_>) -> Sql<Chunk> {
+fn chunk(row: &Row<'_>) -> Result<Chunk> {
     Ok(Chunk {
         run_id: RunId(row.get(0)?),
         batch_id: row.get(1)?,
@@ -39,19 +39,20 @@ fn chunk(row: &Row<'_>) -> Sql<Chunk> {
     })
 }
 
-pub(crate) fn of_run(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Vec<Chunk>> {
-    catalog
-        .prepare_cached(&format!("{SELECT} AND run_id = ?"))?
-        .query_map((tenant.as_str(), run_id.0), chunk)?
-        .collect()
+pub(crate) fn of_run(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<Vec<Chunk>> {
+    select(
+        catalog,
+        &format!("{SELECT} AND run_id = ? ORDER BY batch, block_offset"),
+        (tenant.as_str(), run_id.0),
+        chunk,
+    )
 }
 
 /// Each run's chunks, with the runs in the order that they first arrived.
-pub(crate) fn by_run(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<Vec<Chunk>>> {
+pub(crate) fn by_run(catalog: &Connection, tenant: &Tenant) -> Result<Vec<Vec<Chunk>>> {
     let sql = format!("{SELECT} ORDER BY run_id, batch, block_offset");
     let mut runs: Vec<Vec<Chunk>> = Vec::new();
-    for chunk in catalog.prepare_cached(&sql)?.query_map([tenant.as_str()], chunk)? {
-        let chunk = chunk?;
+    for chunk in select(catalog, &sql, [tenant.as_str()], chunk)? {
         match runs.last_mut().filter(|run| run[0].run_id == chunk.run_id) {
             Some(run) => run.push(chunk),
             None => runs.push(vec![chunk]),
@@ -61,33 +62,35 @@ pub(crate) fn by_run(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<Vec<Chunk
     Ok(runs)
 }
 
-pub(crate) fn volume(catalog: &Connection) -> Sql<Volume> {
-    let sql = "SELECT coalesce(sum(records), 0), coalesce(sum(bytes), 0) FROM pending";
-    catalog.query_row(sql, [], |row| Ok(Volume { records: row.get(0)?, bytes: row.get(1)? }))
+pub(crate) fn volume(catalog: &Connection) -> Result<Volume> {
+    let sql = "SELECT CAST(coalesce(sum(records), 0) AS BIGINT), CAST(coalesce(sum(bytes), 0) AS BIGINT) FROM pending";
+    one(catalog, sql, (), |row| Ok(Volume { records: row.get(0)?, bytes: row.get(1)? }))
 }
 
 /// How large a run is at most, settled or not. Repeats that have not settled count.
-pub(crate) fn so_far(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Volume> {
+pub(crate) fn so_far(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<Volume> {
     let sql = "SELECT records, bytes, NULL FROM pending WHERE tenant = ?1 AND run_id = ?2
-               UNION ALL SELECT records, 0, iif(has_payloads, place) FROM receipts WHERE tenant = ?1 AND run_id = ?2";
+               UNION ALL SELECT records, 0, CASE WHEN has_payloads THEN place END FROM receipts WHERE tenant = ?1 AND run_id = ?2";
     let part = |row: &Row<'_>| {
         let place = Place::decode(row.get_ref(2)?.as_blob_or_null()?.unwrap_or_default()).map_err(unconvertible)?;
-        Ok(Volume { records: row.get(0)?, bytes: place.size + row.get::<_, u64>(1)? })
+        Ok(Volume { records: row.get(0)?, bytes: place.size + row.get::<u64>(1)? })
     };
     let mut volume = Volume::default();
     select(catalog, sql, (tenant.as_str(), run_id.0), part)?.into_iter().for_each(|part| volume += part);
     Ok(volume)
 }
 
-pub(crate) fn any_may_be_interrupted(catalog: &Connection, tenant: &Tenant) -> Sql<bool> {
-    catalog.prepare_cached("SELECT 1 FROM pending WHERE tenant = ? AND may_be_interrupted")?.exists([tenant.as_str()])
+pub(crate) fn any_may_be_interrupted(catalog: &Connection, tenant: &Tenant) -> Result<bool> {
+    exists(catalog, "SELECT 1 FROM pending WHERE tenant = ? AND may_be_interrupted LIMIT 1", [tenant.as_str()])
 }
 
-pub(crate) fn add_batch(catalog: &Connection, name: &str, arrived_at: Time) -> Sql<i64> {
-    catalog.prepare_cached("INSERT INTO batches (name, arrived_at) VALUES (?, ?)")?.insert((name, arrived_at.0))
+pub(crate) fn add_batch(catalog: &Connection, name: &str, arrived_at: Time) -> Result<i64> {
+    one(catalog, "INSERT INTO batches (name, arrived_at) VALUES (?, ?) RETURNING batch", (name, arrived_at.0), |row| {
+        row.get(0)
+    })
 }
 
-pub(crate) fn add(catalog: &Connection, tenant: &Tenant, batch_id: i64, chunk: &Chunk) -> Sql<()> {
+pub(crate) fn add(catalog: &Connection, tenant: &Tenant, batch_id: i64, chunk: &Chunk) -> Result<()> {
     let Chunk { run_id, extent, volume, has_root, may_be_interrupted, .. } = chunk;
     let row = (
         tenant.as_str(),
@@ -100,19 +103,16 @@ pub(crate) fn add(catalog: &Connection, tenant: &Tenant, batch_id: i64, chunk: &
         has_root,
         may_be_interrupted,
     );
-    catalog.prepare_cached("INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row).map(drop)
+    execute(catalog, "INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 }
 
-pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, chunk: &Chunk) -> Sql<()> {
+pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, chunk: &Chunk) -> Result<()> {
     let sql = "DELETE FROM pending WHERE tenant = ? AND run_id = ? AND batch = ? AND block_offset = ?";
-    catalog
-        .prepare_cached(sql)?
-        .execute((tenant.as_str(), chunk.run_id.0, chunk.batch_id, chunk.extent.offset))
-        .map(drop)
+    execute(catalog, sql, (tenant.as_str(), chunk.run_id.0, chunk.batch_id, chunk.extent.offset))
 }
 
 /// Forgets the batches that have settled whole, and returns their names.
-pub(crate) fn release_batches(catalog: &Connection) -> Sql<Vec<String>> {
-    let sql = "DELETE FROM batches WHERE batch NOT IN (SELECT batch FROM pending) RETURNING name";
-    catalog.prepare_cached(sql)?.query_map([], |row| row.get(0))?.collect()
+pub(crate) fn release_batches(catalog: &Connection) -> Result<Vec<String>> {
+    let sql = "DELETE FROM batches WHERE batch NOT IN (SELECT DISTINCT batch FROM pending) RETURNING name";
+    select(catalog, sql, (), |row| row.get(0))
 }

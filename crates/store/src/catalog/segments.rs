@@ -2,14 +2,15 @@
 
 use std::ops::RangeInclusive;
 
+use foldhash::HashMap;
 use prost::Message;
-use rusqlite::{Connection, OptionalExtension, Row};
 use untaken_model::{ClosedSet, RunId, Tenant, Time};
 use untaken_vocabulary::closed_set;
 
 use super::gone::Residue;
-use super::{Sql, execute, select, unconvertible};
+use super::{Connection, Row, each, execute, exists, one, optional, select, unconvertible};
 use crate::Volume;
+use crate::error::Result;
 
 closed_set! {
     #[derive(Default)]
@@ -31,7 +32,7 @@ pub(crate) struct SegmentId {
 
 impl SegmentId {
     /// From the columns `segment, tier, name`.
-    pub(crate) fn read(row: &Row<'_>, first: usize) -> Sql<Self> {
+    pub(crate) fn read(row: &Row<'_>, first: usize) -> Result<Self> {
         let tier = Tier::parse(row.get_ref(first + 1)?.as_str()?).ok_or(rusqlite::Error::InvalidQuery)?;
         Ok(Self { id: row.get(first)?, tier, name: row.get(first + 2)? })
     }
@@ -101,7 +102,7 @@ const SELECT: &str = "SELECT run_id, version, arrived_at, place, segment, tier, 
                       FROM receipts JOIN segments USING (segment)";
 
 /// From the columns `run_id, version, arrived_at, place, segment, tier, name`.
-pub(super) fn read_place(row: &Row<'_>) -> Sql<Receipt> {
+pub(super) fn read_place(row: &Row<'_>) -> Result<Receipt> {
     Ok(Receipt {
         run_id: RunId(row.get(0)?),
         version: row.get(1)?,
@@ -112,7 +113,7 @@ pub(super) fn read_place(row: &Row<'_>) -> Sql<Receipt> {
     })
 }
 
-fn read_receipt(row: &Row<'_>) -> Sql<Receipt> {
+fn read_receipt(row: &Row<'_>) -> Result<Receipt> {
     Ok(Receipt {
         records: row.get(7)?,
         quiet_since: row.get(8)?,
@@ -123,17 +124,17 @@ fn read_receipt(row: &Row<'_>) -> Sql<Receipt> {
     })
 }
 
-pub(crate) fn receipt(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Sql<Option<Receipt>> {
+pub(crate) fn receipt(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<Option<Receipt>> {
     let sql = [SELECT, " WHERE receipts.tenant = ? AND run_id = ?"].concat();
-    catalog.prepare_cached(&sql)?.query_row((tenant.as_str(), run_id.0), read_receipt).optional()
+    optional(catalog, &sql, (tenant.as_str(), run_id.0), read_receipt)
 }
 
-pub(crate) fn receipts_in(catalog: &Connection, segment: &SegmentId) -> Sql<Vec<Receipt>> {
-    catalog.prepare_cached(&format!("{SELECT} WHERE segment = ?"))?.query_map([segment.id], read_receipt)?.collect()
+pub(crate) fn receipts_in(catalog: &Connection, segment: &SegmentId) -> Result<Vec<Receipt>> {
+    select(catalog, &format!("{SELECT} WHERE segment = ?"), [segment.id], read_receipt)
 }
 
 /// Up to two runs in the range, wherever they are.
-pub(crate) fn runs_in(catalog: &Connection, tenant: &Tenant, range: &RangeInclusive<RunId>) -> Sql<Vec<RunId>> {
+pub(crate) fn runs_in(catalog: &Connection, tenant: &Tenant, range: &RangeInclusive<RunId>) -> Result<Vec<RunId>> {
     let each = ["receipts", "pending", "gone", "cold", "erasures"]
         .map(|table| format!("SELECT run_id FROM {table} WHERE tenant = ?1 AND run_id BETWEEN ?2 AND ?3"));
     select(
@@ -148,7 +149,7 @@ const SEGMENTS: &str =
     "SELECT segment, tier, name, runs, (SELECT count(*) FROM superseded WHERE superseded.segment = segments.segment),
                         records, bytes, oldest, unjudged FROM segments WHERE tenant = ?";
 
-fn read_segment(row: &Row<'_>) -> Sql<Segment> {
+fn read_segment(row: &Row<'_>) -> Result<Segment> {
     let (id, volume) = (SegmentId::read(row, 0)?, Volume { records: row.get(5)?, bytes: row.get(6)? });
     Ok(Segment {
         id,
@@ -161,7 +162,7 @@ fn read_segment(row: &Row<'_>) -> Sql<Segment> {
 }
 
 /// Those that the hot tables read.
-pub(crate) fn all(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<Segment>> {
+pub(crate) fn all(catalog: &Connection, tenant: &Tenant) -> Result<Vec<Segment>> {
     select(
         catalog,
         &format!("{SEGMENTS} AND tier IN ('hot', 'pinned') ORDER BY segment"),
@@ -171,7 +172,7 @@ pub(crate) fn all(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<Segment>> {
 }
 
 /// The cold ones that hold something which had arrived by then.
-pub(crate) fn cold(catalog: &Connection, tenant: &Tenant, by: Time) -> Sql<Vec<Segment>> {
+pub(crate) fn cold(catalog: &Connection, tenant: &Tenant, by: Time) -> Result<Vec<Segment>> {
     select(
         catalog,
         &format!("{SEGMENTS} AND tier = 'cold' AND oldest <= ? ORDER BY segment"),
@@ -181,8 +182,9 @@ pub(crate) fn cold(catalog: &Connection, tenant: &Tenant, by: Time) -> Sql<Vec<S
 }
 
 /// Those that hold an erased run, or an earlier version's copy of what has since been let go.
-pub(crate) fn to_purge(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<i64>> {
-    let sql = "SELECT segment FROM erasures CROSS JOIN receipts USING (tenant, run_id) WHERE tenant = ?1
+pub(crate) fn to_purge(catalog: &Connection, tenant: &Tenant) -> Result<Vec<i64>> {
+    let sql = "SELECT segment FROM erasures CROSS JOIN receipts
+               WHERE erasures.tenant = ?1 AND receipts.tenant = ?1 AND receipts.run_id = erasures.run_id
                UNION SELECT superseded.segment FROM superseded JOIN segments USING (segment)
                LEFT JOIN receipts ON receipts.tenant = ?1 AND receipts.run_id = superseded.run_id
                WHERE segments.tenant = ?1 AND (has_payloads IS NULL OR bytes > 0 AND NOT has_payloads)";
@@ -190,40 +192,52 @@ pub(crate) fn to_purge(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<i64>> {
 }
 
 /// Those with a run that waits for the cold tier.
-pub(crate) fn owing(catalog: &Connection, tenant: &Tenant) -> Sql<Vec<SegmentId>> {
+pub(crate) fn owing(catalog: &Connection, tenant: &Tenant) -> Result<Vec<SegmentId>> {
     let sql = "SELECT segment, tier, name FROM segments WHERE segment IN
-               (SELECT segment FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold)";
+               (SELECT segment FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold) ORDER BY segment";
     select(catalog, sql, [tenant.as_str()], |row| SegmentId::read(row, 0))
 }
 
-pub(crate) fn runs_owing(catalog: &Connection, tenant: &Tenant) -> Sql<usize> {
+pub(crate) fn runs_owing(catalog: &Connection, tenant: &Tenant) -> Result<usize> {
     let sql = "SELECT count(*) FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold";
-    catalog.prepare_cached(sql)?.query_row([tenant.as_str()], |row| row.get(0))
+    one(catalog, sql, [tenant.as_str()], |row| row.get(0))
 }
 
-pub(crate) fn forget_payloads(catalog: &Connection, segment: &SegmentId) -> Sql<()> {
+pub(crate) fn forget_payloads(catalog: &Connection, segment: &SegmentId) -> Result<()> {
     execute(catalog, "UPDATE receipts SET has_payloads = false WHERE segment = ?", [segment.id])?;
-    execute(catalog, "UPDATE segments SET bytes = 0 WHERE segment = ?", [segment.id]).map(drop)
+    execute(catalog, "UPDATE segments SET bytes = 0 WHERE segment = ?", [segment.id])
 }
 
-pub(crate) fn files(catalog: &Connection, segment: &SegmentId) -> Sql<Vec<TableFile>> {
-    let file = |row: &Row<'_>| Ok(TableFile { table: row.get(0)?, size: row.get(1)?, checksum: row.get(2)? });
-    catalog
-        .prepare_cached("SELECT table_name, size, checksum FROM files WHERE segment = ?")?
-        .query_map([segment.id], file)?
-        .collect()
+fn read_file(row: &Row<'_>) -> Result<TableFile> {
+    Ok(TableFile { table: row.get(0)?, size: row.get(1)?, checksum: row.get(2)? })
 }
 
-pub(crate) fn superseded_in(catalog: &Connection, segment: &SegmentId) -> Sql<Vec<(RunId, i64)>> {
-    let mut select = catalog.prepare_cached("SELECT run_id, version FROM superseded WHERE segment = ?")?;
-    select.query_map([segment.id], |row| Ok((RunId(row.get(0)?), row.get(1)?)))?.collect()
+pub(crate) fn files(catalog: &Connection, segment: &SegmentId) -> Result<Vec<TableFile>> {
+    select(catalog, "SELECT table_name, size, checksum FROM files WHERE segment = ?", [segment.id], read_file)
+}
+
+/// Those of [`all`], by each segment's number.
+pub(crate) fn all_files(catalog: &Connection, tenant: &Tenant) -> Result<HashMap<i64, Vec<TableFile>>> {
+    let sql = "SELECT table_name, size, checksum, segment FROM segments JOIN files USING (segment)
+               WHERE tenant = ? AND tier IN ('hot', 'pinned')";
+    let mut files = HashMap::<_, Vec<_>>::default();
+    each(catalog, sql, [tenant.as_str()], |row| {
+        files.entry(row.get(3)?).or_default().push(read_file(row)?);
+        Ok(true)
+    })?;
+    Ok(files)
+}
+
+pub(crate) fn superseded_in(catalog: &Connection, segment: &SegmentId) -> Result<Vec<(RunId, i64)>> {
+    let sql = "SELECT run_id, version FROM superseded WHERE segment = ?";
+    select(catalog, sql, [segment.id], |row| Ok((RunId(row.get(0)?), row.get(1)?)))
 }
 
 /// Whether a run was interrupted in this thread, or with `None` in any.
-pub(crate) fn has_interrupt(catalog: &Connection, tenant: &Tenant, thread: Option<i64>) -> Sql<bool> {
+pub(crate) fn has_interrupt(catalog: &Connection, tenant: &Tenant, thread: Option<i64>) -> Result<bool> {
     let range = thread.map_or((i64::MIN, i64::MAX), |thread| (thread, thread));
-    let sql = "SELECT 1 FROM interrupted_threads WHERE tenant = ? AND thread BETWEEN ? AND ?";
-    catalog.prepare_cached(sql)?.exists((tenant.as_str(), range.0, range.1))
+    let sql = "SELECT 1 FROM interrupted_threads WHERE tenant = ? AND thread BETWEEN ? AND ? LIMIT 1";
+    exists(catalog, sql, (tenant.as_str(), range.0, range.1))
 }
 
 /// A segment that has been written and that the catalog does not name yet.
@@ -237,7 +251,7 @@ pub(crate) struct NewSegment {
 }
 
 /// Names the segment and its files, and returns its number.
-pub(super) fn add(catalog: &Connection, tenant: &Tenant, new: &NewSegment) -> Sql<i64> {
+pub(super) fn add(catalog: &Connection, tenant: &Tenant, new: &NewSegment) -> Result<i64> {
     let oldest = new.receipts.iter().map(|it| it.arrived_at).min();
     let unjudged = new.receipts.iter().filter(|it| it.quiet_since.is_some()).count();
     let row = (
@@ -250,42 +264,45 @@ pub(super) fn add(catalog: &Connection, tenant: &Tenant, new: &NewSegment) -> Sq
         oldest,
         unjudged,
     );
-    let segment = catalog.prepare_cached("INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?.insert(row)?;
+    let sql = "INSERT INTO segments (tenant, tier, name, runs, records, bytes, oldest, unjudged)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING segment";
+    let segment = one(catalog, sql, row, |row| row.get(0))?;
     for file in &new.files {
         execute(catalog, "INSERT INTO files VALUES (?, ?, ?, ?)", (segment, &file.table, file.size, file.checksum))?;
     }
     Ok(segment)
 }
 
-pub(crate) fn publish(catalog: &Connection, tenant: &Tenant, new: &NewSegment) -> Sql<()> {
+pub(crate) fn publish(catalog: &Connection, tenant: &Tenant, new: &NewSegment) -> Result<()> {
     let (segment, tenant) = (add(catalog, tenant, new)?, tenant.as_str());
     // In key order, so that each page of the index is visited once.
     let mut receipts: Vec<_> = new.receipts.iter().collect();
     receipts.sort_unstable_by_key(|receipt| receipt.run_id);
-    let mut insert =
-        catalog.prepare_cached("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let sql = "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, run_id) DO UPDATE
+               SET version = excluded.version, arrived_at = excluded.arrived_at, records = excluded.records,
+                   segment = excluded.segment, place = excluded.place, quiet_since = excluded.quiet_since,
+                   has_payloads = excluded.has_payloads, owes_cold = excluded.owes_cold, residue = excluded.residue";
     for it in receipts {
         let (place, residue) = (it.place.encode_to_vec(), it.residue.encode_to_vec());
-        insert.execute((
+        let row = (
             tenant, it.run_id.0, it.version, it.arrived_at, it.records, segment, place, it.quiet_since,
             it.has_payloads, it.owes_cold, residue,
-        ))?;
+        );
+        execute(catalog, sql, row)?;
     }
-    let mut insert = catalog.prepare_cached("INSERT OR REPLACE INTO interrupted_threads VALUES (?, ?, ?)")?;
-    new.interrupted_threads.iter().try_for_each(|(run_id, thread)| insert.execute((tenant, run_id.0, thread)).map(drop))
+    let sql = "INSERT INTO interrupted_threads VALUES (?, ?, ?) ON CONFLICT (tenant, run_id) DO UPDATE SET thread = excluded.thread";
+    new.interrupted_threads.iter().try_for_each(|(run_id, thread)| execute(catalog, sql, (tenant, run_id.0, thread)))
 }
 
 /// Fails unless `earlier` is still the run's current version, so that two settles of one run cannot both count.
-pub(crate) fn supersede(catalog: &Connection, tenant: &Tenant, earlier: &Receipt) -> Sql<()> {
-    let sql = "INSERT INTO superseded SELECT segment, run_id, version FROM receipts WHERE tenant = ? AND run_id = ? AND version = ?";
-    match catalog.prepare_cached(sql)?.execute((tenant.as_str(), earlier.run_id.0, earlier.version))? {
-        1 => Ok(()),
-        changed => Err(rusqlite::Error::StatementChangedRows(changed)),
-    }
+pub(crate) fn supersede(catalog: &Connection, tenant: &Tenant, earlier: &Receipt) -> Result<()> {
+    let sql = "INSERT INTO superseded SELECT segment, run_id, version FROM receipts
+               WHERE tenant = ? AND run_id = ? AND version = ? RETURNING version";
+    one(catalog, sql, (tenant.as_str(), earlier.run_id.0, earlier.version), |_| Ok(()))
 }
 
-pub(crate) fn remove(catalog: &Connection, segment: &SegmentId) -> Sql<()> {
-    ["segments", "files", "superseded"].iter().try_for_each(|table| {
-        catalog.prepare_cached(&format!("DELETE FROM {table} WHERE segment = ?"))?.execute([segment.id]).map(drop)
-    })
+pub(crate) fn remove(catalog: &Connection, segment: &SegmentId) -> Result<()> {
+    ["segments", "files", "superseded"]
+        .iter()
+        .try_for_each(|table| execute(catalog, &format!("DELETE FROM {table} WHERE segment = ?"), [segment.id]))
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
-use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use untaken_ledger::Hash;
 use untaken_model::*;
 use untaken_privacy::Keys;
 
-use crate::catalog::{Sql, execute, gone, to_json};
+use crate::catalog::{Connection, execute, gone};
+use crate::error::Result;
 use crate::pins::{self, Pin};
 
 /// Who asks for something that the ledger notes, and when.
@@ -125,7 +125,7 @@ impl Entry {
     }
 
     /// Does again what it notes, if a catalog from a backup must not be without that.
-    pub(super) fn redo(&self, catalog: &Connection, tenant: &Tenant) -> Sql<()> {
+    pub(super) fn redo(&self, catalog: &Connection, tenant: &Tenant) -> Result<()> {
         match self.event {
             Event::Erasure { run_id, .. } => gone::erase(catalog, tenant, run_id),
             Event::Pin { run_id, payloads, hold, until } if self.by.is_some() => {
@@ -133,10 +133,7 @@ impl Entry {
                     .save(catalog, tenant)
             }
             Event::Unpin { run_id } => pins::remove(catalog, tenant, run_id).map(drop),
-            Event::TokenRevoked { ref token } => {
-                let sql = "UPDATE tokens SET token = json_set(token, '$.revoked_at', json(?)) WHERE token ->> 'id' = ?";
-                execute(catalog, sql, (to_json(&self.at)?, token.as_str())).map(drop)
-            }
+            Event::TokenRevoked { ref token } => crate::tokens::revoke(catalog, token, self.at),
             _ => Ok(()),
         }
     }
@@ -236,9 +233,9 @@ impl Notes {
             .for_each(|event| self.add(None, event));
     }
 
-    pub(crate) fn post(&self, catalog: &Connection, tenant: &Tenant) -> Sql<()> {
+    pub(crate) fn post(&self, catalog: &Connection, tenant: &Tenant) -> Result<()> {
         self.entries.iter().try_for_each(|entry| {
-            execute(catalog, "INSERT INTO outbox VALUES (NULL, ?, ?)", [tenant.as_str(), entry]).map(drop)
+            execute(catalog, "INSERT INTO outbox (tenant, entry) VALUES (?, ?)", [tenant.as_str(), entry])
         })
     }
 }

@@ -1,5 +1,4 @@
 use std::borrow::Borrow;
-use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -17,15 +16,14 @@ use super::{FORMAT, FORMAT_KEY};
 use crate::catalog::Receipt;
 use crate::catalog::segments::{SegmentId, TableFile};
 use crate::error::{At, Error, Result};
-use crate::objects::{self, Objects};
+use crate::objects::{Objects, Opened};
 
-pub(crate) fn checksum(path: &Path) -> Result<blake3::Hash> {
-    Ok(blake3::Hasher::new().update_reader(objects::open(path)?).at(path)?.finalize())
-}
-
-pub(crate) fn check(path: &Path, file: &TableFile) -> Result<()> {
-    let is_sound = checksum(path)? == file.checksum;
-    if is_sound { Ok(()) } else { Err(Error::damaged(path, "its checksum is not the one in the catalog")) }
+pub(crate) fn check(objects: &Objects, path: &Path, file: &TableFile) -> Result<()> {
+    if objects.open(path)?.checksum().at(path)? == file.checksum {
+        return Ok(());
+    }
+    objects.forget();
+    Err(Error::damaged(path, "its checksum is not the one in the catalog"))
 }
 
 /// What is known of the Parquet files that have been read.
@@ -41,13 +39,17 @@ impl Footers {
 
     /// Parquet has no checksum of its own that every reader checks, so a flipped bit could read as another value.
     /// Each file is checked against the catalog the first time that this process uses it, and again if it has been written to.
-    pub(crate) fn verify(&self, path: &Path, file: &TableFile) -> Result<()> {
+    pub(crate) fn verify(&self, objects: &Objects, path: &Path, file: &TableFile) -> Result<()> {
+        if objects.buckets().is_some() {
+            // These bytes are in memory, and may not be those that were fetched last time.
+            return check(objects, path, file);
+        }
         let key = *blake3::keyed_hash(&file.checksum, path.as_os_str().as_encoded_bytes()).as_bytes();
         let modified = path.metadata().and_then(|it| it.modified()).ok();
         if self.verified.lock().get(&key) == Some(&modified) {
             return Ok(());
         }
-        check(path, file)?;
+        check(objects, path, file)?;
         let mut verified = self.verified.lock();
         if verified.len() == Self::MAX_VERIFIED {
             verified.clear();
@@ -56,8 +58,7 @@ impl Footers {
         Ok(())
     }
 
-    fn of(&self, path: &Path, opened: &File, file: &TableFile) -> Result<ArrowReaderMetadata> {
-        self.verify(path, file)?;
+    fn of(&self, path: &Path, opened: &Opened) -> Result<ArrowReaderMetadata> {
         if let Some(footer) = self.parsed.lock().get(path) {
             return Ok(footer.clone());
         }
@@ -104,6 +105,7 @@ impl SegmentReader<'_> {
 
     /// The runs of receipts that are in the order of their rows. Each table is read once, from the first to the last.
     fn runs(&self, receipts: &[impl Borrow<Receipt>]) -> Result<Vec<Option<Run>>> {
+        self.objects.prefetch(self.files.iter().map(|file| self.objects.table(self.segment, &file.table)));
         let receipts = receipts.iter().map(Borrow::borrow);
         let read_table = |(index, table): (usize, &Table)| {
             let mut ranges = receipts.clone().map(|receipt| rows(receipt, index)).filter(|range| !range.is_empty());
@@ -139,11 +141,16 @@ impl SegmentReader<'_> {
         Ok(runs)
     }
 
+    fn open(&self, path: &Path, file: &TableFile) -> Result<(Opened, ArrowReaderMetadata)> {
+        self.footers.verify(self.objects, path, file)?;
+        let opened = self.objects.open(path)?;
+        self.footers.of(path, &opened).map(|footer| (opened, footer))
+    }
+
     fn whole<R: Row>(&self) -> Result<Vec<(RunId, R)>> {
         let Some(file) = self.files.iter().find(|file| file.table == R::TABLE.name) else { return Ok(Vec::new()) };
         let path = self.objects.table(self.segment, R::TABLE.name);
-        let opened = objects::open(&path)?;
-        let footer = self.footers.of(&path, &opened, file)?;
+        let (opened, footer) = self.open(&path, file)?;
         let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(opened, footer)
             .build()
             .map_err(|it| Error::damaged(&path, it))?;
@@ -159,8 +166,7 @@ impl SegmentReader<'_> {
         let path = self.objects.table(self.segment, table);
         let file = self.files.iter().find(|file| file.table == table);
         let file = file.ok_or_else(|| Error::damaged(&path, "the catalog does not list it"))?;
-        let opened = objects::open(&path)?;
-        let footer = self.footers.of(&path, &opened, file)?;
+        let (opened, footer) = self.open(&path, file)?;
         let columns =
             ProjectionMask::roots(footer.parquet_schema(), crate::columns::KEY_COLUMNS..footer.schema().fields().len());
         let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(opened, footer).with_projection(columns);

@@ -1,5 +1,3 @@
-use std::path::PathBuf;
-
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
@@ -19,7 +17,7 @@ use crate::catalog::Receipt;
 use crate::catalog::segments::{NewSegment, Place, SegmentId, TableFile, Tier};
 use crate::columns::{self, TableBuilder, Tables};
 use crate::error::{At, Result};
-use crate::objects::{self, NewFile, Objects};
+use crate::objects::Objects;
 
 /// Payloads are sealed in blocks of about this size: large enough that runs share their repetition, and small enough
 /// that one run is cheap to open.
@@ -37,7 +35,7 @@ pub(crate) struct SegmentWriter<'a> {
     tables: Tables,
     parquet: Vec<Option<ArrowWriter<Vec<u8>>>>,
     /// Made with the first block.
-    payloads: Option<BlockWriter>,
+    payloads: Option<BlockWriter<'a>>,
     payload_key: ObjectKey,
     /// The payloads that are not in a block yet, and the first receipt that can have one of them.
     unsealed: Vec<Plaintext>,
@@ -93,7 +91,7 @@ impl<'a> SegmentWriter<'a> {
         let block = Packed::tightly(&self.unsealed, level(self.segment.id.tier)).at(&path)?;
         let payloads = match &mut self.payloads {
             Some(payloads) => payloads,
-            none => none.insert(BlockWriter::create(path)?),
+            none => none.insert(BlockWriter::create(self.objects, path)?),
         };
         let extent = payloads.write(&self.payload_key, &block, &[])?;
         for Receipt { place, .. } in self.segment.receipts[self.unsealed_from..].iter_mut().filter(|it| it.has_payloads)
@@ -130,25 +128,17 @@ impl<'a> SegmentWriter<'a> {
         }
         self.encode(1)?;
         let Self { objects, mut segment, parquet, payloads, .. } = self;
-        let folder = objects.tables(&segment.id);
-        let write = || {
-            std::fs::create_dir(&folder).at(&folder)?;
-            for (writer, table) in parquet.into_iter().zip(Run::TABLES) {
-                let Some(writer) = writer else { continue };
-                segment.files.push(write_table(objects.table(&segment.id, table.name), table, &writer.into_inner()?)?);
-            }
-            folder.parent().into_iter().try_for_each(objects::sync_folder)?;
-            payloads.map_or(Ok(()), BlockWriter::finish)
-        };
-        write().inspect_err(|_| objects::delete(&folder)).map(|()| Some(segment))
+        let mut tables = Vec::new();
+        for (writer, table) in parquet.into_iter().zip(Run::TABLES) {
+            let Some(writer) = writer else { continue };
+            let bytes = writer.into_inner()?;
+            let (size, checksum) = (bytes.len() as u64, blake3::hash(&bytes).into());
+            segment.files.push(TableFile { table: table.name.into(), size, checksum });
+            tables.push((objects.table(&segment.id, table.name), bytes.into()));
+        }
+        objects.save_tables(&objects.tables(&segment.id), tables)?;
+        payloads.map_or(Ok(()), BlockWriter::finish).map(|()| Some(segment))
     }
-}
-
-fn write_table(path: PathBuf, table: &Table, bytes: &[u8]) -> Result<TableFile> {
-    let mut file = NewFile::create(path)?;
-    file.write(bytes)?;
-    file.finish()?;
-    Ok(TableFile { table: table.name.into(), size: bytes.len() as u64, checksum: blake3::hash(bytes).into() })
 }
 
 /// zstd's.

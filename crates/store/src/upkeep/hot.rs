@@ -1,6 +1,5 @@
 //! Decides the fate of each run of a segment, and writes what stays as a new one.
 
-use rusqlite::Connection;
 use untaken_analysis::aggregates::Share;
 use untaken_analysis::sampling;
 use untaken_model::{Run, RunId, Sampled, Time};
@@ -9,7 +8,7 @@ use super::{Mode, Pass};
 use crate::archive::Archive;
 use crate::catalog::gone::{self, Fate, Gone, Residue};
 use crate::catalog::segments::{self, Segment, Tier};
-use crate::catalog::{self, Counts, Receipt, Sql, cold, pending};
+use crate::catalog::{self, Connection, Counts, Receipt, cold, pending};
 use crate::cold::{ColdWriter, search_keys};
 use crate::error::Result;
 use crate::ledger::Notes;
@@ -52,7 +51,7 @@ struct Changes {
 }
 
 impl Pass<'_> {
-    fn standing(&self, catalog: &Connection, receipt: Receipt) -> Sql<Standing> {
+    fn standing(&self, catalog: &Connection, receipt: Receipt) -> Result<Standing> {
         let (tenant, run_id) = (self.tenant, receipt.run_id);
         Ok(Standing {
             pins: pins::of(catalog, tenant, Some(run_id), self.now)?,
@@ -134,11 +133,12 @@ impl Pass<'_> {
                 segments::receipts_in(it, id)?
                     .into_iter()
                     .map(|receipt| self.standing(it, receipt))
-                    .collect::<Sql<_>>()?,
+                    .collect::<Result<_>>()?,
                 segments::files(it, id)?,
             ))
         })?;
-        let payload_size = store.objects.payloads(id).metadata().map_or(0, |it| it.len());
+        let with_payloads = runs.iter().map(|it| &it.receipt).filter(|it| it.has_payloads);
+        let payload_size = with_payloads.map(|it| it.place.block_offset + it.place.block_length).max().unwrap_or(0);
         if !must_go && runs.iter().all(|it| self.due(it) == Due::default()) {
             return Ok(());
         }
@@ -147,7 +147,7 @@ impl Pass<'_> {
         if !must_go && self.rules.is_empty() && runs.iter().all(only_sheds) {
             if !is_dry {
                 store.catalog.write(|it| segments::forget_payloads(it, id))?;
-                store.retired.retire(vec![store.objects.payloads(id)]);
+                store.retire(vec![store.objects.payloads(id)]);
             }
             self.tended.payloads_expired += runs.iter().filter(|it| it.receipt.has_payloads).count() as u64;
             self.tended.bytes_freed += payload_size;
@@ -218,7 +218,7 @@ impl Pass<'_> {
             for (sight, run_id) in sighted {
                 catalog::execute(
                     it,
-                    "INSERT OR IGNORE INTO sightings VALUES (?, ?, ?)",
+                    "INSERT INTO sightings VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
                     (tenant.as_str(), sight, run_id.0),
                 )?;
             }
@@ -233,7 +233,7 @@ impl Pass<'_> {
             catalog::count_gone(it, tenant, changes.counts)?;
             segments::remove(it, id).and_then(|()| notes.post(it, tenant))
         })?;
-        store.retired.retire(vec![store.objects.tables(id), store.objects.payloads(id)]);
+        store.retire(vec![store.objects.tables(id), store.objects.payloads(id)]);
         Ok(())
     }
 

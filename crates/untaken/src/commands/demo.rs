@@ -52,7 +52,8 @@ impl Demo {
         let (listeners, announced) = runtime.block_on(listen(&store, [address, self.grpc_listen], None))?;
         let ((stop, stopped), url) = (oneshot::channel::<()>(), &announced.url);
         let (service, secret) = (Service::new(store, Default::default()), announced.secret.clone().unwrap_or_default());
-        let server = runtime.spawn(untaken_server::serve(service, listeners, secret, async { _ = stopped.await }));
+        let server =
+            runtime.spawn(untaken_server::serve(service, listeners, secret, None, async { _ = stopped.await }));
         let shown = record(&announced).and_then(|report| {
             let signal = runtime.block_on(async { stop_signal() }).map_err(Error::undetermined)?;
             tell(&report, location)?;

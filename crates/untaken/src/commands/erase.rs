@@ -63,7 +63,8 @@ impl Erase {
         let printed = if json { print_json(&erased) } else { tell() };
         if erased.lingers {
             return Err(Error::undetermined(
-                "a long read of catalog.sqlite keeps the erased secrets in that file; run `untaken maintain` when it has ended",
+                "some of what was erased is still stored: a long read keeps it in catalog.sqlite, or S3 did not delete it. Run \
+                 `untaken maintain` when that has ended",
             ));
         }
         if erased.held.is_empty() { Ok(printed?) } else { Err(Error::Difference) }

@@ -7,6 +7,7 @@ use untaken_server::{Listener, Service, Tls};
 use untaken_store::{Access, Announced, Store};
 
 use crate::backend::runtime;
+use crate::config::Loaded;
 use crate::error::{Error, Result};
 use crate::location::{Location, Reached};
 use crate::terminal::{BOLD, inert, note, stdout};
@@ -30,7 +31,7 @@ pub(crate) struct Serve {
     location: Location,
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let named = || text.starts_with("localhost:").then(|| text.to_socket_addrs().ok()?.min()).flatten();
     text.parse().ok().or_else(named).ok_or("give an address and a port, such as 127.0.0.1:4318")
 }
@@ -67,7 +68,8 @@ impl Serve {
             .zip(self.tls_key.as_ref())
             .map(|(certificate, key)| Tls::load(certificate, key))
             .transpose()?;
-        let store = match self.location.reach(Access::Write, &self.location.options_of(true)?)? {
+        let Loaded { options, forward } = self.location.load(true)?;
+        let store = match self.location.reach(Access::Write, &options)? {
             Reached::Folder(store) => store,
             Reached::Server(server) => {
                 return Err(Error::usage(format!("{} is already served, at {}", folder.display(), server.url)));
@@ -91,11 +93,11 @@ impl Serve {
             _ = self.greet(
                 &server.url,
                 listeners[1].socket.local_addr()?,
-                &folder.display().to_string(),
+                &store.place().display().to_string(),
                 store.has_tokens(),
             );
             let service = Service::new(*store, Default::default());
-            Ok(untaken_server::serve(service, listeners, server.secret.unwrap_or_default(), stop).await?)
+            Ok(untaken_server::serve(service, listeners, server.secret.unwrap_or_default(), forward, stop).await?)
         });
         // Everything has settled, so a query that is still running is not worth waiting for.
         runtime.shutdown_background();

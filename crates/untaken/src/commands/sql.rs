@@ -1,8 +1,6 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use arrow::array::RecordBatch;
-use arrow::error::ArrowError;
-use arrow::json::WriterBuilder;
 use arrow::json::writer::JsonArray;
 use untaken_query::{Room, Sheet};
 use untaken_server::Failure;
@@ -44,14 +42,17 @@ impl Sql {
         let statement = if self.statement == "-" { read_statement()? } else { self.statement };
         let backend = self.location.open(Access::Read)?;
         let Rows { schema, mut batches } = backend.sql(&statement)?;
-        let sheet = Sheet::new(&schema, Room::ENDLESS);
         // Most queries that fail do so before their first row, and then nothing is printed.
-        let batches = batches.next().transpose()?.map(Ok).into_iter().chain(batches);
+        let rows = Rows { schema, batches: Box::new(batches.next().transpose()?.map(Ok).into_iter().chain(batches)) };
+        let (mut out, is_terminal) = (BufWriter::new(io::stdout()), io::stdout().is_terminal());
         match self.format {
-            Format::Table => print_table(sheet, batches),
-            Format::Json => print_json(batches),
-            Format::Csv => print_csv(sheet, batches),
+            Format::Table => print_table(Sheet::new(&rows.schema, Room::ENDLESS), rows.batches)?,
+            Format::Json => rows.write_json::<JsonArray>(&mut out).and_then(|()| Ok(writeln!(out)?))?,
+            Format::Csv => {
+                rows.write_csv(&mut out, |cell| if is_terminal { inert(&cell).into_owned() } else { cell })?
+            }
         }
+        Ok(out.flush()?)
     }
 }
 
@@ -59,13 +60,6 @@ fn read_statement() -> Result<String> {
     let bytes = untaken_ingest::read_capped(io::stdin(), 1 << 20)
         .map_err(|_| Error::usage("the statement is unreadable, or over 1 MiB"))?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
-}
-
-fn unprintable(error: ArrowError) -> Error {
-    match error {
-        ArrowError::IoError(_, error) => error.into(),
-        error => Error::usage(format!("the answer cannot be printed: {error}")),
-    }
 }
 
 /// Aligning needs the rows in memory, so a very long answer comes as several tables.
@@ -88,32 +82,4 @@ fn aligned(sheet: &mut Sheet) -> String {
     let header = Vec::from_iter(sheet.columns.iter().map(|it| it.name.as_str()));
     let cells = |row: Vec<Option<String>>| row.into_iter().map(|cell| cell.unwrap_or_else(|| "NULL".into()));
     terminal::table(&header, sheet.rows.drain(..).map(cells))
-}
-
-fn print_json(batches: impl Iterator<Item = Result<RecordBatch>>) -> Result {
-    let mut writer =
-        WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(BufWriter::new(io::stdout().lock()));
-    for batch in batches {
-        writer.write(&batch?).map_err(unprintable)?;
-    }
-    writer.finish().map_err(unprintable)?;
-    let mut out = writer.into_inner();
-    Ok(writeln!(out).and_then(|()| out.flush())?)
-}
-
-fn print_csv(mut sheet: Sheet, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result {
-    let (mut out, is_terminal) = (csv::Writer::from_writer(io::stdout().lock()), io::stdout().is_terminal());
-    let mut write = |row: Vec<String>| {
-        let row = row.into_iter().map(|cell| if is_terminal { inert(&cell).into_owned() } else { cell });
-        out.write_record(row).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error,
-            other => io::Error::other(format!("{other:?}")),
-        })
-    };
-    write(sheet.inert_header())?;
-    for batch in batches {
-        sheet.add(&batch?).map_err(Failure::from)?;
-        sheet.drain_inert().try_for_each(&mut write)?;
-    }
-    Ok(out.flush()?)
 }

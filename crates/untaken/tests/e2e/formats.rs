@@ -9,7 +9,7 @@ use crate::harness::{Folder, files_under, json_file, repository};
 const SETTLED: &str = "38b4e652";
 
 /// A store with a settled run, one that is still in a batch, and for another tenant one that is only cold.
-fn golden() -> Folder {
+pub(crate) fn golden() -> Folder {
     let (folder, source) = (Folder::new(), repository("tests/golden/v1"));
     for file in files_under(&source.join("data")) {
         folder.write(file.strip_prefix(&source).unwrap().to_str().unwrap(), std::fs::read(&file).unwrap());

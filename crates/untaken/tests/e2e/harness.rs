@@ -4,8 +4,11 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
+
+use crate::fleet::services::{CREDENTIALS, Fleet};
 
 pub(crate) const EXAMPLE: &str = "examples/refund-with-envelopes.json";
 
@@ -86,12 +89,17 @@ impl Output {
     }
 }
 
-pub(crate) struct Folder(TempDir);
+pub(crate) struct Folder(TempDir, Option<Fleet>);
 
 impl Folder {
     pub(crate) fn new() -> Self {
         // A space and a percent sign catch any path that is taken for a URL.
-        Self(tempfile::Builder::new().prefix("untaken %41 ").tempdir().unwrap())
+        Self(tempfile::Builder::new().prefix("untaken %41 ").tempdir().unwrap(), crate::fleet::suite::new_fleet())
+    }
+
+    /// For a test that opens the store in its own process.
+    pub(crate) fn options(&self) -> untaken_store::Options {
+        untaken_store::Options { fleet: self.1.as_ref().map(Fleet::options), ..Default::default() }
     }
 
     pub(crate) fn with_config(config: &str) -> Self {
@@ -114,6 +122,13 @@ impl Folder {
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let (arguments, program) =
             arguments.split_at(arguments.iter().position(|&it| it == "--").unwrap_or(arguments.len()));
+        if let Some(fleet) = &self.1 {
+            fleet.name_in(&self.path("data/untaken.toml"), "pin = []\n[actions]\n[sampling]\n[retention]\n[ledger]\n");
+            arguments
+                .windows(2)
+                .filter(|it| it[0] == "--config")
+                .for_each(|it| fleet.name_in(it[1].as_ref(), "[actions]\n"));
+        }
         let mut command = Command::new(env!("CARGO_BIN_EXE_untaken"));
         command
             .args(arguments)
@@ -121,7 +136,10 @@ impl Folder {
             .arg(self.path("data"))
             .args(program)
             .current_dir(repository(""))
-            .env_clear();
+            .env_clear()
+            .envs(CREDENTIALS)
+            // A debug build is slow to read the system's many.
+            .env("SSL_CERT_FILE", repository("tests/certificates/unused-authority.pem"));
         command
     }
 
@@ -302,8 +320,12 @@ impl Server {
         status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
     }
 
+    pub(crate) fn signal(&self, signal: Signal) {
+        crate::fleet::services::signal(self.process.id(), signal);
+    }
+
     pub(crate) fn signal_stop(&self) {
-        Output::of(Command::new("sh").args(["-c", "kill -TERM $0", &self.process.id().to_string()])).ok();
+        self.signal(Signal::TERM);
     }
 
     pub(crate) fn wait(mut self) {

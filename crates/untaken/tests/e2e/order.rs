@@ -1,6 +1,5 @@
 //! Any order, batching and repetition of a run's records, with settling and restarts at any point, gives the same rows.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::util::display::array_value_to_string;
@@ -95,9 +94,11 @@ fn delivery() -> impl Strategy<Value = (Vec<Record>, Vec<(usize, Then)>)> {
     })
 }
 
-fn deliver(folder: &Path, key: &Path, records: &[Record], steps: &[(usize, Then)]) -> Arc<Store> {
-    let open =
-        || Store::open(folder, Access::Write, Options { key_file: Some(key.into()), ..Options::default() }).unwrap();
+fn deliver(folder: &Folder, name: &str, records: &[Record], steps: &[(usize, Then)]) -> Arc<Store> {
+    // What is expected always comes from an embedded store.
+    let fleet = folder.options().fleet.filter(|_| name != "plain");
+    let options = Options { key_file: Some(folder.path("key")), fleet, ..Options::default() };
+    let open = || Store::open(&folder.path(name), Access::Write, options.clone()).unwrap();
     let (mut store, mut batch) = (open(), Batch::new(Limits::default()));
     for (tick, &(record, then)) in steps.iter().enumerate() {
         let (signal, encoding, body) = records[record].clone();
@@ -148,10 +149,10 @@ proptest! {
     fn any_delivery_gives_the_same_rows((records, steps) in delivery()) {
         let (folder, tenant) = (Folder::new(), Tenant::default());
         let plain: Vec<_> = (0..records.len()).map(|record| (record, Then::Nothing)).collect();
-        let expected = contents(&deliver(&folder.path("plain"), &folder.path("key"), &records, &plain), &tenant);
+        let expected = contents(&deliver(&folder, "plain", &records, &plain), &tenant);
         prop_assert!(expected.1.len() >= 3);
 
-        let store = deliver(&folder.path("shuffled"), &folder.path("key"), &records, &steps);
+        let store = deliver(&folder, "shuffled", &records, &steps);
         prop_assert_eq!(&contents(&store, &tenant), &expected);
         store.settle(Which::All, Time(0)).unwrap();
         prop_assert_eq!(&contents(&store, &tenant), &expected);
@@ -167,7 +168,7 @@ fn one_tenant_reads_nothing_of_anothers() {
     let (folder, records, other) = (Folder::new(), awkward_records(), Tenant::new("other"));
     let steps: Vec<_> =
         (0..records.len()).map(|record| (record, if record == 8 { Then::Settle } else { Then::Nothing })).collect();
-    let store = deliver(&folder.path("data"), &folder.path("key"), &records, &steps);
+    let store = deliver(&folder, "data", &records, &steps);
     let (_, runs) = contents(&store, &Tenant::default());
     assert_eq!(runs.len(), 2);
     assert_eq!(contents(&store, &other), (Vec::new(), Vec::new()));

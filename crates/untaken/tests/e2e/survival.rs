@@ -7,7 +7,7 @@ mod damage;
 #[cfg(target_os = "linux")]
 mod faults;
 mod kills;
-mod oracle;
+pub(crate) mod oracle;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |it| it.parse().unwrap())

@@ -58,9 +58,13 @@ impl World {
             Rules { actions: toml::from_str("read = ['look']\nirreversible = ['pay']").unwrap(), ..Rules::default() };
         self.store = None;
         self.store = Some(
-            Store::open(&self.folder.path("data"), Access::Write, Options { rules: Some(rules), ..Options::default() })
-                .unwrap()
-                .into(),
+            Store::open(
+                &self.folder.path("data"),
+                Access::Write,
+                Options { rules: Some(rules), ..self.folder.options() },
+            )
+            .unwrap()
+            .into(),
         );
     }
 
@@ -273,7 +277,7 @@ fn a_review_is_asked_for_when_the_volume_has_shifted() {
 #[test]
 fn a_trickle_over_weeks_leaves_few_files() {
     let (folder, tenant) = (Folder::new(), Tenant::default());
-    let store = Store::open(&folder.path("data"), Access::Write, Options::default()).unwrap();
+    let store = Store::open(&folder.path("data"), Access::Write, folder.options()).unwrap();
     let (days, mut arrived) = (14, 0);
     for now in (START..START + days * DAY).step_by(90 * MINUTE as usize) {
         let mut batch = Batch::new(Limits::default());

@@ -28,7 +28,7 @@ pub(super) fn pays(run: u64) -> bool {
 }
 
 /// Whether it was acknowledged. No answer is as good as a 503, and nothing else is.
-pub(super) fn post(url: &str, path: &str, body: impl AsRef<str>) -> bool {
+pub(crate) fn post(url: &str, path: &str, body: impl AsRef<str>) -> bool {
     let Ok(mut reply) = client().post(format!("{url}{path}")).header(JSON.0, JSON.1).send(body.as_ref()) else {
         return false;
     };

@@ -171,3 +171,12 @@ CREATE TABLE outbox (entry_id INTEGER PRIMARY KEY AUTOINCREMENT, tenant TEXT NOT
 CREATE TABLE opa_decisions (tenant TEXT NOT NULL, hash BLOB NOT NULL, PRIMARY KEY (tenant, hash)) STRICT, WITHOUT ROWID;
 
 CREATE TABLE tokens (hash BLOB PRIMARY KEY, token TEXT NOT NULL) STRICT, WITHOUT ROWID;
+
+-- The runs that wait to be forwarded. `sent` is the ids of the spans that an earlier version had.
+CREATE TABLE forwards (
+    tenant TEXT NOT NULL,
+    run_id BLOB NOT NULL,
+    version INTEGER NOT NULL,
+    sent BLOB NOT NULL,
+    PRIMARY KEY (tenant, run_id)
+) STRICT, WITHOUT ROWID;

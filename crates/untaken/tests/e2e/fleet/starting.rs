@@ -1,0 +1,103 @@
+//! What a node says when it cannot join, and what nodes must agree on.
+
+use serde_json::json;
+
+use super::services::Services;
+use super::{ask, until};
+use crate::harness::{EXAMPLE, Folder, JSON, Output, text};
+use crate::spans::*;
+
+const SERVE: [&str; 5] = ["serve", "--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"];
+
+#[test]
+fn a_mistaken_section_is_explained() {
+    let section = "[fleet]\ncatalog = 'postgres://untaken@127.0.0.1:1/x'\nobjects = 's3://tables'\nendpoint = 'http://127.0.0.1:1'\n";
+    for (right, wrong, message) in [
+        ("s3://tables", "tables", "give a bucket, such as s3://telemetry"),
+        ("s3://tables", "s3://tables/../up", "give a bucket, such as s3://telemetry"),
+        ("postgres://", "mysql://", "is not like postgres://USER@HOST/DATABASE"),
+        ("http://", "", "must begin with http:// or https://"),
+        ("objects", "bucket", "unknown field `bucket`"),
+    ] {
+        Folder::with_config(&section.replace(right, wrong)).run(&SERVE).fails(2, message);
+    }
+    let folder = Folder::with_config(section);
+    Output::of(folder.command(&SERVE).env_remove("AWS_ACCESS_KEY_ID"))
+        .fails(2, "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and SeaweedFS"]
+fn a_wrong_place_password_key_or_version_is_a_clear_error_at_start() {
+    let services = Services::start();
+    let (fleet, other) = (services.ports.new_fleet(), services.ports.new_fleet());
+    let folder = fleet.first_node("");
+    folder.run(&["import", EXAMPLE]).ok();
+    let database = |name: &str| format!("/{name}'\nendpoint");
+    for (right, wrong, message) in [
+        ("s3://cold", "s3://missing", "s3://missing cannot be used: there is no such bucket"),
+        ("s3://cold/", "s3://cold/other-", "is not where this catalog's objects are"),
+        (&database(&fleet.name), &database("nothing"), "database \"nothing\" does not exist"),
+        (&database(&fleet.name), &database(&other.name), "belongs to another catalog"),
+        ("untaken@", "untaken:hunter2@", "password authentication failed"),
+    ] {
+        let node = folder.another_node();
+        node.write("data/untaken.toml", fleet.section().replace(right, wrong));
+        assert!(!node.run(&SERVE).fails(2, message).stderr.contains("hunter2"));
+    }
+    for variable in ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"] {
+        Output::of(folder.command(&SERVE).env(variable, "wrong"))
+            .fails(2, "s3://tables cannot be used: it refused the credentials");
+    }
+    let keyless = fleet.first_node("");
+    keyless.run(&SERVE).fails(2, "key is missing");
+    let stranger = Folder::new();
+    stranger.run(&["maintain"]).ok();
+    std::fs::copy(stranger.path("data/key"), keyless.path("data/key")).unwrap();
+    keyless.run(&SERVE).fails(2, "is not the key that this store was written with");
+
+    let node = folder.serve();
+    fleet.sql("UPDATE untaken.format SET version = 99");
+    folder.another_node().run(&SERVE).fails(2, "has format version 99, and this release reads up to 1");
+    node.post("/v1/traces", &[JSON], request(&calls(1, &["look"]))).says(503, "use a newer untaken");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and SeaweedFS"]
+fn nodes_agree_on_runs_tokens_the_key_and_the_ledger() {
+    let services = Services::start();
+    let first = services.ports.new_fleet().first_node("[retention]\nhot = '400d'\n");
+    let (a, second) = (first.serve(), first.another_node());
+    second.write(
+        "data/untaken.toml",
+        std::fs::read_to_string(second.path("data/untaken.toml")).unwrap().split("[retention]").next().unwrap(),
+    );
+    let b = second.serve();
+    assert_eq!(ask(&b, "retention", json!({}))["keeping"]["retention"]["hot"], "400 days");
+
+    a.send(&calls(1, &["look"]));
+    b.get(&format!("/runs/{}", run_id(1))).says(200, "look");
+    // Each reading of a payload is an entry. There are enough for several pages.
+    std::thread::scope(|scope| {
+        for node in [&a, &b, &a, &b] {
+            scope
+                .spawn(|| (0..50).for_each(|_| _ = node.get(&format!("/api/v1/runs/{}/raw", run_id(1))).says(200, "")));
+        }
+    });
+    assert_eq!(second.rows("SELECT count(*), max(line) FROM ledger"), ["200 200"]);
+    first.run(&["verify"]).prints(0, "200");
+
+    first.run(&["maintain", "--rotate-key"]).ok();
+    let newcomer = || b.post("/v1/traces", &[JSON, ("untaken-tenant", "new")], request(&calls(2, &["look"])));
+    newcomer().says(503, "the key has been rotated");
+    std::fs::copy(first.path("data/key"), second.path("data/key")).unwrap();
+    newcomer().says(200, "");
+    a.get_with(&format!("/api/v1/runs/{}/raw", run_id(2)), &[("untaken-tenant", "new")]).says(200, "look");
+
+    let made = first.run(&["token", "create", "--scope", "read", "--json"]).json();
+    let bearer = format!("Bearer {}", text(&made["token"]));
+    until("the other node needs a token", || b.get("/api/v1/runs").status == 401);
+    b.get_with("/api/v1/runs", &[("authorization", &bearer)]).says(200, &run_id(1));
+    first.run(&["token", "revoke", text(&made["id"])]).ok();
+    until("the other node refuses it", || b.get_with("/api/v1/runs", &[("authorization", &bearer)]).status == 401);
+}
