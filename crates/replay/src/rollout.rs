@@ -1,125 +1,22 @@
 //! One play of a record. Steps before the branch point come from the record, and later ones are made afresh.
 
+mod outcome;
+mod plan;
+mod sites;
 mod tools;
 
 use std::collections::{BTreeSet, HashMap};
 
-use serde::Serialize;
-use serde_json::{Value, json};
-use untaken_model::SpanId;
-use untaken_vocabulary::{ApprovalStatus, Effect, Picker, Status};
+use serde_json::Value;
+use untaken_vocabulary::{Picker, Status};
 
+use self::outcome::Visit;
+pub use self::outcome::{Call, Departure, End, Outcome};
+pub use self::plan::Plan;
 use crate::fixture::{self, Asked, Exported, Request};
-use crate::lab::{Approvals, Terms};
+use crate::lab::Terms;
 use crate::protocol::{Answer, Question, Start, Told};
-use crate::record::{bare_name, signature};
 use crate::{Record, Site};
-
-/// What one rollout holds as recorded, and what it changes.
-#[derive(Clone, Debug)]
-pub struct Plan {
-    /// The sites before this one are held.
-    pub(crate) hold: usize,
-    /// Values for single sites. `None` draws the site afresh.
-    pub(crate) changes: Vec<(usize, Option<Told>)>,
-    pub(crate) policy: Option<String>,
-    pub(crate) model: Option<String>,
-    pub(crate) instructions: Option<String>,
-    /// Whether a simulator comes before the record at every site, and a rollout ends as soon as it is bad.
-    pub(crate) is_for_blame: bool,
-    /// The choosers that run though they are held. The steps inside them come from the record.
-    pub(crate) rerun: BTreeSet<usize>,
-    /// Whether the SDK is to send what it records.
-    pub(crate) exports: bool,
-    /// The sites that a rollout must reach to say anything.
-    pub(crate) required: Vec<usize>,
-    /// Rollouts that share this get the same random numbers at the same sites.
-    pub(crate) replicate: u64,
-}
-
-impl Plan {
-    pub(crate) fn holding(hold: usize) -> Self {
-        let (changes, policy, model, instructions, rerun, required) = Default::default();
-        Self {
-            hold,
-            changes,
-            policy,
-            model,
-            instructions,
-            is_for_blame: false,
-            rerun,
-            exports: false,
-            required,
-            replicate: 0,
-        }
-    }
-
-    pub(crate) fn unchanged() -> Self {
-        Self::holding(usize::MAX)
-    }
-}
-
-/// An attempt to use a tool. This is what `--bad` sees.
-#[derive(Clone, Debug, Serialize)]
-pub struct Call {
-    pub name: String,
-    #[serde(rename = "args")]
-    pub arguments: Value,
-    pub effect: Effect,
-    pub denied: bool,
-    /// `unknown` for the call at which a rollout stopped.
-    pub status: Status,
-}
-
-/// Where the code first did other than the record says.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Departure {
-    pub site: String,
-    pub how: String,
-    /// The first site of the record that was not followed.
-    #[serde(skip)]
-    pub(crate) index: usize,
-}
-
-impl Departure {
-    pub fn is_a_models_request(&self) -> bool {
-        self.site.rsplit('/').next().is_some_and(|name| name.starts_with("model#"))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum End {
-    Finished(Status),
-    /// It was known to be bad, and was not played on.
-    Decided,
-    Unsupported(String),
-    Crashed(String),
-}
-
-/// A boundary that a rollout crossed.
-pub(crate) struct Visit {
-    pub(crate) index: Option<usize>,
-    /// Whether another rollout could get something else here.
-    pub(crate) can_vary: bool,
-    pub(crate) told: Option<Told>,
-    call: Option<usize>,
-}
-
-pub struct Outcome {
-    pub end: End,
-    pub is_bad: Option<bool>,
-    pub calls: Vec<Call>,
-    pub departure: Option<Departure>,
-    /// Whether a recorded turn was given to a conversation that had gone another way.
-    pub reused_turns: bool,
-    pub(crate) visits: Vec<Visit>,
-    /// Why `--bad` could not be evaluated.
-    pub(crate) misjudged: Option<String>,
-    /// By turn.
-    pub(crate) exported: Vec<Exported>,
-    pub(crate) unplayed: BTreeSet<SpanId>,
-}
 
 pub struct Rollout<'r> {
     record: &'r Record,
@@ -313,131 +210,6 @@ impl<'r> Rollout<'r> {
         self.outcome.visits[at].told = Some(told);
     }
 
-    fn decision(&mut self, site: &str, index: Option<usize>, picker: Picker, candidates: &[Value]) -> Answer {
-        if picker == Picker::Model {
-            return Answer::LIVE;
-        }
-        let (eligible, selected) = (fixture::eligible(candidates), fixture::selected(candidates));
-        let recorded = index.map(|index| &self.record.sites[index].step.value);
-        let held = self.held(site, index, |asked| match asked {
-            Asked::Decision { eligible: before, .. }
-                if BTreeSet::from_iter(before) != BTreeSet::from_iter(&eligible) =>
-            {
-                Some(format!("the open candidates are [{}], and were [{}]", eligible.join(", "), before.join(", ")))
-            }
-            _ => recorded
-                .filter(|&it| picker != Picker::Chooser && *it != selected)
-                .map(|it| format!("it chose {selected}, not {it}")),
-        });
-        match (self.change_at(index), held) {
-            (Some(Some(told)), _) => {
-                match told.value[0].as_str().filter(|name| !eligible.iter().any(|it| it == name)) {
-                    Some(name) => self.unsupported(format!("{name} is not open at {site}")),
-                    None => told.clone().into(),
-                }
-            }
-            (None, Some(recorded))
-                if picker != Picker::Chooser || index.is_none_or(|it| !self.plan.rerun.contains(&it)) =>
-            {
-                self.recorded(recorded)
-            }
-            _ => {
-                self.entered.extend(index.filter(|_| picker == Picker::Chooser));
-                Answer::LIVE
-            }
-        }
-    }
-
-    fn model(&mut self, site: &str, index: Option<usize>, mut request: Request) -> Answer {
-        request.model = self.plan.model.clone().unwrap_or(request.model);
-        request.instructions = self.plan.instructions.clone().or(request.instructions);
-        let terms = self.terms;
-        let steady = |request: &Request| request.map_texts(|text| terms.without_variable(text));
-        let change = |asked: &Asked| match asked {
-            Asked::Model(recorded) => {
-                steady(recorded).change(&steady(&request)).map(|part| format!("the {part} changed"))
-            }
-            _ => None,
-        };
-        let held = self.held(site, index, change);
-        match (self.change_at(index), held) {
-            (Some(Some(told)), _) => told.clone().into(),
-            (None, Some(recorded)) => self.recorded(recorded),
-            _ if !self.terms.charge_model_call() => {
-                // A gate has no model. An experiment needs a new draw, even of the same request.
-                let recorded = index.map(|index| &self.record.sites[index]).filter(|_| self.plan.exports);
-                match recorded.filter(|it| change(&it.step.asked).is_none()) {
-                    Some(recorded) => self.recorded(recorded),
-                    None => self.unsupported("it needs a live model call; raise --model-calls".into()),
-                }
-            }
-            _ => {
-                self.live_models.insert(site.into());
-                Answer::Live { model: self.plan.model.clone(), instructions: self.plan.instructions.clone() }
-            }
-        }
-    }
-
-    fn context(&mut self, site: &str, index: Option<usize>, is_simulated: bool, value: Option<Value>) -> Answer {
-        let (held, recorded) = (self.held(site, index, |_| None), index.map(|index| &self.record.sites[index]));
-        let change = self.change_at(index);
-        let redraws = change.is_some() || self.plan.is_for_blame || recorded.is_none();
-        match (change, held, value, recorded) {
-            (Some(Some(told)), ..) => told.clone().into(),
-            (None, Some(recorded), ..) => self.recorded(recorded),
-            _ if is_simulated && redraws => Answer::Simulate,
-            // The app has worked it out already, from whatever has changed.
-            (_, _, Some(value), _) if !is_simulated => Told::from(value).into(),
-            (.., Some(recorded)) => self.recorded(recorded),
-            _ if self.may_read() => Answer::LIVE,
-            _ => self.unsupported(format!(
-                "{} is not in the record; give it a simulator, or allow --live-reads",
-                bare_name(site)
-            )),
-        }
-    }
-
-    /// An approval never carries over to a changed call.
-    fn approval(&mut self, site: &str, tool: &str, arguments: &Value) -> Answer {
-        let same = self.record.calls(self.turn, signature(bare_name(site), arguments));
-        let index = same.iter().copied().find(|index| !self.reached.contains(index));
-        if index.is_none() {
-            self.depart(site, None, format!("this call of {tool} needs an approval that the record does not have"));
-        }
-        self.reached.extend(index);
-        let given = |status: ApprovalStatus| Told::from(json!({ "status": status, "approver": "replay" })).into();
-        match (index.map(|index| &self.record.sites[index]), self.terms.approvals) {
-            (Some(recorded), _) if recorded.step.value["status"] != "requested" => self.recorded(recorded),
-            (_, Approvals::Grant) => given(ApprovalStatus::Granted),
-            (_, Approvals::Refuse) => given(ApprovalStatus::Refused),
-            (_, Approvals::Wait) => Answer::Pause,
-        }
-    }
-
-    /// Time stands still where the record has no reading.
-    fn time(&mut self, site: &str, index: Option<usize>) -> Answer {
-        self.held(site, index, |_| None);
-        let any = || self.record.sites.iter().find(|site| site.step.asked == Asked::Clock);
-        let recorded =
-            index.map(|index| &self.record.sites[index]).or_else(|| self.clock.is_none().then(any).flatten());
-        self.clock = recorded.map(|site| site.step.value.clone()).or(self.clock.take());
-        self.clock.clone().map_or(Answer::LIVE, |value| Told::from(value).into())
-    }
-
-    fn random(&mut self, site: &str, index: Option<usize>) -> Answer {
-        match (self.held(site, index, |_| None), self.change_at(index)) {
-            (_, Some(Some(told))) => told.clone().into(),
-            (Some(recorded), None) => self.recorded(recorded),
-            _ => {
-                let key = format!("{} {} {} {site}", self.terms.seed, self.plan.replicate, self.turn);
-                let bits =
-                    blake3::hash(key.as_bytes()).as_bytes().first_chunk().map_or(0, |&it| u64::from_le_bytes(it));
-                Told::from(json!((bits >> 11) as f64 / (1_u64 << 53) as f64)).into()
-            }
-        }
-    }
-
-    /// The workflow of the current turn has ended.
     /// The app raised this. That is an outcome if the record did too, or if an intervention handed it an error. Otherwise the
     /// code is broken, and a gate can conclude nothing from what it did not get to do.
     pub(crate) fn raised(&mut self, error: &str) {
@@ -451,6 +223,7 @@ impl<'r> Rollout<'r> {
         }
     }
 
+    /// The workflow of the current turn has ended.
     pub fn end_turn(&mut self, status: Status) {
         let (record, turn) = (self.record, self.turn);
         if self.stopped.is_none() {

@@ -3,10 +3,11 @@ mod lake;
 use std::path::{Path, PathBuf};
 
 use arrow::json::writer::LineDelimited;
+use clap::builder::PossibleValuesParser;
 use untaken_server::ColdRuns;
 
 use self::lake::Lake;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::{self, in_file};
 use crate::location::Location;
 use crate::selection::ColdSelection;
@@ -21,6 +22,10 @@ pub(crate) struct Export {
     output: PathBuf,
     #[arg(long, value_enum, default_value = "evidence")]
     format: Format,
+    /// Write only these tables, as Parquet, JSON Lines or CSV
+    #[arg(long, value_name = "NAME", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(value_parser = PossibleValuesParser::new(untaken_query::public_tables().map(|it| it.name)))]
+    table: Vec<String>,
     #[command(flatten)]
     location: Location,
 }
@@ -29,7 +34,7 @@ pub(crate) struct Export {
 enum Format {
     /// A signed bundle of the cold tier's records, with a table to read
     Evidence,
-    /// A file for each table of `untaken sql`
+    /// A folder for each table of `untaken sql`
     Parquet,
     /// The same, with an object on each line
     Jsonl,
@@ -44,13 +49,16 @@ impl Export {
         if self.output.exists() && !self.output.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
             return Err(in_file(&self.output, "it is there already; give a new or empty folder"));
         }
-        let (folder, runs) = (&self.output, self.runs.into());
+        if !self.table.is_empty() && matches!(self.format, Format::Evidence | Format::Otlp) {
+            return Err(Error::usage("--table needs --format parquet, jsonl or csv"));
+        }
+        let (folder, runs, only) = (&self.output, self.runs.into(), &self.table);
         let lake = || Lake::open(&self.location, &runs, folder);
         match self.format {
             Format::Evidence => write_evidence(&self.location, runs, folder),
-            Format::Parquet => lake()?.tables("parquet", |rows, file| rows.write_parquet(file)),
-            Format::Jsonl => lake()?.tables("jsonl", |rows, file| rows.write_json::<LineDelimited>(file)),
-            Format::Csv => lake()?.tables("csv", |rows, file| rows.write_csv(file, |cell| cell)),
+            Format::Parquet => lake()?.tables(only, "parquet", |rows, file| rows.write_parquet(file)),
+            Format::Jsonl => lake()?.tables(only, "jsonl", |rows, file| rows.write_json::<LineDelimited>(file)),
+            Format::Csv => lake()?.tables(only, "csv", |rows, file| rows.write_csv(file, |cell| cell)),
             Format::Otlp => lake()?.spans(),
         }
     }

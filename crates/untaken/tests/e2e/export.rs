@@ -41,7 +41,8 @@ fn duckdb_counts_the_same_rows_as_sql_does() {
         )
     };
     for format in ["parquet", "jsonl", "csv"] {
-        let statements = Vec::from_iter(tables.iter().map(|table| format!("SELECT count(*) FROM '{table}.{format}'")));
+        let statements =
+            Vec::from_iter(tables.iter().map(|table| format!("SELECT count(*) FROM '{table}/*.{format}'")));
         assert_eq!(duckdb(&export(&folder, format, &[]), &statements), counts(), "{format}");
     }
     assert_eq!(counts()[0], json!([[5]]));
@@ -53,12 +54,12 @@ fn values_keep_their_types_and_a_spreadsheet_runs_none() {
     let found = duckdb(
         &export(&folder, "parquet", &[]),
         &[
-            "SELECT DISTINCT typeof(started_at), typeof(plan), typeof(cost) FROM 'runs.parquet'".into(),
+            "SELECT DISTINCT typeof(started_at), typeof(plan), typeof(cost) FROM 'runs/*.parquet'".into(),
             crate::docs::blocks("docs/export.md", "sql").remove(0),
         ],
     );
     assert_eq!(found, json!([[["TIMESTAMPTZ_NS", "VARCHAR[]", "DOUBLE"]], [["support", "query_warehouse", 1]]]));
-    let names = format!("SELECT name FROM 'actions.csv' WHERE run_id LIKE '{}%' ORDER BY 1", &run_id(1)[..16]);
+    let names = format!("SELECT name FROM 'actions/*.csv' WHERE run_id LIKE '{}%' ORDER BY 1", &run_id(1)[..16]);
     assert_eq!(duckdb(&export(&folder, "csv", &[]), &[names]), json!([[["'=look"], ["a,\"b\""], ["pay"]]]));
 }
 
@@ -69,7 +70,7 @@ fn runs_are_chosen_by_id_or_by_period() {
         &calls(9, &["later"]).into_iter().map(|it| it.during(9_000_000_000, 9_000_000_001)).collect::<Vec<_>>(),
     );
     let chosen = |flags: &[&str]| {
-        let statements = ["SELECT count(*) FROM 'runs.parquet'", "SELECT name FROM 'actions.parquet' ORDER BY 1"];
+        let statements = ["SELECT count(*) FROM 'runs/*.parquet'", "SELECT name FROM 'actions/*.parquet' ORDER BY 1"];
         duckdb(&export(&folder, "parquet", flags), &statements.map(String::from))
     };
     assert_eq!(chosen(&[&run_id(1)]), json!([[[1]], [["=look"], ["pay"]]]));
@@ -92,4 +93,14 @@ fn otlp_has_every_span_and_no_raw_content() {
     let spans =
         "SELECT run_id, span_id, parent_span_id, service, started_at, duration_ns, error FROM spans ORDER BY 1, 2";
     assert_eq!(again.rows(spans), folder.rows(spans));
+}
+
+#[test]
+fn only_the_tables_that_are_named_are_written() {
+    let folder = filled();
+    let output = export(&folder, "csv", &["--table", "runs,actions", "--table", "runs"]);
+    assert_eq!(files_under(output.path()), ["actions/actions.csv", "runs/runs.csv"].map(|it| output.path().join(it)));
+    let output = folder.path("lake").display().to_string();
+    folder.run(&["export", "--format", "csv", "-o", &output, "--table", "action"]).fails(2, "'actions'");
+    folder.run(&["export", "-o", &output, "--table", "actions"]).fails(2, "--table needs --format");
 }

@@ -55,7 +55,7 @@ impl<'l> Lake<'l> {
     fn write(&self, name: &str, write: impl FnOnce(&mut BufWriter<&File>) -> Result) -> Result {
         let (path, draft) = (self.folder.join(name), self.folder.join(format!("{name}.unfinished")));
         let written = (|| {
-            let file = fs::create_dir_all(self.folder).and_then(|()| File::create(&draft))?;
+            let file = fs::create_dir_all(path.parent().unwrap_or(self.folder)).and_then(|()| File::create(&draft))?;
             let mut out = BufWriter::new(&file);
             write(&mut out)?;
             Ok(out.flush().and_then(|()| fs::rename(&draft, &path))?)
@@ -66,10 +66,17 @@ impl<'l> Lake<'l> {
         })
     }
 
-    pub(super) fn tables(&self, ending: &str, write: impl Fn(Rows<'_>, &mut BufWriter<&File>) -> Result) -> Result {
+    /// Every table, if `only` names none.
+    pub(super) fn tables(
+        &self,
+        only: &[String],
+        ending: &str,
+        write: impl Fn(Rows<'_>, &mut BufWriter<&File>) -> Result,
+    ) -> Result {
         let mut written = Vec::new();
-        for table in untaken_query::public_tables().map(|it| it.name) {
-            let (name, rows) = (format!("{table}.{ending}"), Cell::new(0));
+        let is_wanted = |table: &&str| only.is_empty() || only.iter().any(|it| it == table);
+        for table in untaken_query::public_tables().map(|it| it.name).filter(is_wanted) {
+            let (name, rows) = (format!("{table}/{table}.{ending}"), Cell::new(0));
             let Rows { schema, batches } =
                 self.backend.sql(&format!("SELECT * FROM {table} WHERE {}", self.condition(table)))?;
             let counted =
@@ -83,7 +90,7 @@ impl<'l> Lake<'l> {
     }
 
     pub(super) fn spans(&self) -> Result {
-        const NAME: &str = "spans.jsonl";
+        const NAME: &str = "spans/otlp.jsonl";
         let mut runs = Vec::new();
         for batch in self.backend.sql(&format!("SELECT run_id FROM runs WHERE {}", self.condition("runs")))?.batches {
             let batch = batch?;

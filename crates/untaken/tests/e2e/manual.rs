@@ -1,0 +1,103 @@
+//! The commands in the manual, run as they are written, on the demo's runs. The examples' tests run those of the guide.
+
+use std::process::Command;
+
+use regex::{Captures, Regex};
+
+use crate::docs::blocks;
+use crate::harness::{EXAMPLE, Folder, Output, files_under, gzip, repository};
+
+/// These go on for ever or need other servers, so only their flags are checked.
+const NOT_RUN: [&str; 4] = ["serve", "ballista", "migrate", "demo"];
+
+/// A run of the demo's that went wrong, and one that did not.
+struct Demo {
+    folder: Folder,
+    bad: String,
+    good: String,
+}
+
+impl Demo {
+    fn new() -> Self {
+        let folder = Folder::new();
+        let told = folder.run(&["demo", "--no-serve"]).ok();
+        let bad = Regex::new(r" show (\w+)").unwrap().captures(&told).unwrap()[1].to_owned();
+        let good = folder.rows("SELECT run_id FROM actions WHERE name = 'escalate_to_human' LIMIT 1").remove(0);
+        Self { folder, bad, good }
+    }
+
+    /// A copy of the store, with the files that the manual speaks of.
+    fn desk(&self) -> Folder {
+        let desk = Folder::new();
+        for file in files_under(&self.folder.path("data")) {
+            let name = file.strip_prefix(self.folder.path("")).unwrap().to_str().unwrap();
+            desk.write(name, std::fs::read(&file).unwrap());
+        }
+        desk.write("rules.toml", "[[rule]]\nnever = 'issue_refund'");
+        desk.write("stricter.toml", &blocks("docs/policies.md", "toml")[0]);
+        desk.write("traces/one.json", std::fs::read(repository(EXAMPLE)).unwrap());
+        desk.write("chats.jsonl.gz", gzip(br#"{"id": "chat-17", "messages": [{"role": "user", "content": "Hello"}]}"#));
+        for (run, name) in [(&self.bad, "refund.json"), (&self.good, "good.json"), (&self.good, "fixtures/good.json")] {
+            desk.run(&["fixture", run, "-o", &desk.path(name).display().to_string()]).ok();
+        }
+        desk
+    }
+
+    /// With real values in the place of the examples, and the demo's agent as the reader's.
+    fn filled_in(&self, line: &str) -> String {
+        let examples = Regex::new(r"\b(RUN|BAD|GOOD|A|B|01JB3|01JB7|93ea|KEY|SHELL)\b|/mnt/| -- .*").unwrap();
+        let value = |it: &Captures| match &it[0] {
+            "RUN" | "BAD" | "A" | "01JB3" | "93ea" => self.bad.clone(),
+            "GOOD" | "B" | "01JB7" => self.good.clone(),
+            "KEY" => "data/ledger/default/public-key".into(),
+            "SHELL" => "bash".into(),
+            "/mnt/" => String::new(),
+            _ => " -- untaken demo-agent".into(),
+        };
+        examples.replace_all(line.split(" #").next().unwrap(), value).into()
+    }
+}
+
+#[test]
+fn each_command_in_the_manual_works() {
+    let (demo, mut failures, mut ran) = (Demo::new(), Vec::new(), 0);
+    let binaries = std::path::Path::new(env!("CARGO_BIN_EXE_untaken")).parent().unwrap().display();
+    let pages =
+        files_under(&repository("docs")).into_iter().map(|it| format!("docs/{}", it.file_name().unwrap().display()));
+    for page in pages.chain(["README.md".into()]).filter(|it| it.ends_with(".md") && it != "docs/guide.md") {
+        let (script, desk) =
+            (blocks(&page, "sh").concat().replace("\\\n", ""), std::cell::LazyCell::new(|| demo.desk()));
+        for line in script.lines().filter(|it| it.starts_with("untaken ")) {
+            let (mut command, name) = (demo.filled_in(line), line.split(' ').nth(1).unwrap());
+            if name == "ballista" && !cfg!(feature = "ballista") {
+                continue;
+            } else if NOT_RUN.contains(&name) || page == "docs/fleet.md" {
+                command = format!("{} --help", command.trim_end_matches([' ', '&']));
+            }
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &command]).current_dir(desk.path("")).env_clear().env("HOME", desk.path(""));
+            let output =
+                Output::of(shell.env("PATH", format!("{binaries}:/usr/bin")).env("UNTAKEN_DATA", desk.path("data")));
+            let may_find_fault = ["diff", "gate"].contains(&name);
+            if output.code > i32::from(may_find_fault) {
+                failures.push(format!("{page}: {line}\n{output:#?}"));
+            }
+            ran += 1;
+        }
+    }
+    assert!(failures.is_empty() && ran > 40, "of {ran}: {}", failures.join("\n\n"));
+}
+
+#[test]
+fn bash_completes_commands_flags_and_their_values() {
+    let script = r#"source <("$0" completions bash); COMP_WORDS=(untaken "$@"); COMP_CWORD=$#
+        _untaken untaken "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
+    for (typed, offered) in [
+        (&["dem"][..], "demo\n"),
+        (&["token", "create", "--sc"], "--scope\n"),
+        (&["export", "--format", "p"], "parquet\n"),
+    ] {
+        let output = Output::of(Command::new("bash").args(["-c", script, env!("CARGO_BIN_EXE_untaken")]).args(typed));
+        assert_eq!(output.ok(), offered);
+    }
+}
