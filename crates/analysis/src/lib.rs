@@ -39,7 +39,7 @@ pub use self::completeness::Completeness;
 pub use self::graft::graft;
 pub use self::index::Index;
 pub use self::period::Period;
-pub use self::rules::{ActionRules, Prices, Rules};
+pub use self::rules::{ActionRules, Prices, RuleSections, Rules};
 
 /// `None` while nothing has arrived but log records that say nothing of an agent.
 pub fn assemble(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) -> Option<Run> {

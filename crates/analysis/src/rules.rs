@@ -14,10 +14,41 @@ pub struct Rules {
     pub prices: Prices,
 }
 
-impl Rules {
-    /// Equal for equal rules.
-    pub fn fingerprint(&self) -> String {
-        blake3::hash(&serde_json::to_vec(self).unwrap_or_default()).to_string()
+/// The sections that a file has. Those that it lacks stay as they are.
+#[derive(Clone, Debug, Default)]
+pub struct RuleSections {
+    pub actions: Option<ActionRules>,
+    pub privacy: Option<PrivacyRules>,
+    pub prices: Option<Prices>,
+}
+
+impl From<Rules> for RuleSections {
+    fn from(Rules { actions, privacy, prices }: Rules) -> Self {
+        Self { actions: Some(actions), privacy: Some(privacy), prices: Some(prices) }
+    }
+}
+
+impl RuleSections {
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self { actions: None, privacy: None, prices: None })
+    }
+
+    pub fn over(self, Rules { actions, privacy, prices }: Rules) -> Rules {
+        Rules {
+            actions: self.actions.unwrap_or(actions),
+            privacy: self.privacy.unwrap_or(privacy),
+            prices: self.prices.unwrap_or(prices),
+        }
+    }
+
+    /// One for each section that is there, equal for equal sections.
+    pub fn fingerprints(&self) -> Vec<String> {
+        fn of(name: &str, section: Option<impl Serialize>) -> Option<String> {
+            Some(blake3::hash(&serde_json::to_vec(&(name, section?)).ok()?).to_string())
+        }
+        let Self { actions, privacy, prices } = self;
+        let all = [of("actions", actions.as_ref()), of("privacy", privacy.as_ref()), of("prices", prices.as_ref())];
+        all.into_iter().flatten().collect()
     }
 }
 

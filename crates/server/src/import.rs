@@ -7,6 +7,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::{Extension, Json};
+use untaken_analysis::RuleSections;
 use untaken_ingest::Batch;
 use untaken_ingest::file::{self, Cause, Place};
 
@@ -29,8 +30,9 @@ pub(crate) async fn import(
     let is_batch = headers.get(header::CONTENT_TYPE).is_some_and(|media_type| media_type == IMPORT_BATCH);
     // A batch is gathered up to a size, and its last item may be as large as the limit by itself.
     let admitted = app.admission.read_body(body, if is_batch { file::BATCH_BYTES } else { 0 }).await?;
-    if headers.get(IMPORT_RULES).is_some_and(|asked| !asked.is_empty() && *asked != service.store.rules().fingerprint())
-    {
+    let own = RuleSections::from(service.store.rules().clone()).fingerprints();
+    let asked = headers.get(IMPORT_RULES).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    if !asked.split_whitespace().all(|section| own.iter().any(|it| it == section)) {
         return Err(Failure::invalid(
             "the server runs under other [actions], [privacy] or [prices] settings than this configuration; restart it with these",
         ));

@@ -17,7 +17,7 @@ pub struct Erased {
     pub held: Vec<RunId>,
     /// With the person or the conversation, this opens the ledger's commitment. It is not kept.
     pub salt: Option<String>,
-    /// A long read of the catalog keeps their secrets in its file, or S3 did not delete an object. Upkeep removes them.
+    /// A long read of the catalog keeps their secrets in its file, or a bucket still has an object. Upkeep removes them.
     pub lingers: bool,
 }
 
@@ -61,7 +61,8 @@ impl Store {
         })?;
         self.purge(tenant, asked.at)?;
         self.try_flush_ledger(tenant);
-        let is_deleted = self.delete_retired(Duration::ZERO).inspect_err(|error| tracing::error!("{error}")).is_ok();
+        let deleted = self.delete_retired(Duration::ZERO).inspect_err(|error| tracing::error!("{error}"));
+        let is_deleted = deleted.unwrap_or(false);
         Ok(Erased { lingers: !(self.catalog.scrub()? && is_deleted), ..erased })
     }
 }

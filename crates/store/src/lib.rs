@@ -42,7 +42,7 @@ mod verify;
 use std::path::{Path, PathBuf};
 
 use parking_lot::{Mutex, RwLock};
-use untaken_analysis::Rules;
+use untaken_analysis::{RuleSections, Rules};
 use untaken_ingest::{Bundle, Limits};
 use untaken_model::Tenant;
 
@@ -77,8 +77,8 @@ pub use self::verify::Verified;
 pub struct Options {
     /// By default the key is in the folder.
     pub key_file: Option<PathBuf>,
-    /// A writer records its rules. `None` takes the recorded ones, so that a run reads the same whoever settles it.
-    pub rules: Option<Rules>,
+    /// A writer records its rules. The rest are the recorded ones, so that a run reads the same whoever settles it.
+    pub rules: RuleSections,
     /// Recorded and remembered likewise.
     pub keeping: Sections,
     pub limits: Limits,
@@ -128,10 +128,9 @@ impl Store {
         if holds_objects {
             objects.prepare()?;
         }
-        let rules = remembered(&catalog, "rules", options.rules, access)?;
-        let earlier = remembered(&catalog, "keeping", None, access)?;
-        let keeping = Some(options.keeping).filter(|it| !it.is_empty()).map(|it| it.over(earlier));
-        let keeping = remembered(&catalog, "keeping", keeping, access)?;
+        let records = |is_empty: bool| access == Access::Write && !is_empty;
+        let rules = setting(&catalog, "rules", records(options.rules.is_empty()), |it| options.rules.over(it))?;
+        let keeping = setting(&catalog, "keeping", records(options.keeping.is_empty()), |it| options.keeping.over(it))?;
         let store = Self {
             fleet: options.fleet,
             forwards: options.forwards,
@@ -209,17 +208,17 @@ impl Store {
     }
 }
 
-/// What was given, which a writer records; or else what was recorded.
-fn remembered<T: Default + serde::Serialize + serde::de::DeserializeOwned>(
+/// What was recorded, as `amend` changes it.
+fn setting<T: Default + serde::Serialize + serde::de::DeserializeOwned>(
     catalog: &Catalog,
     name: &str,
-    given: Option<T>,
-    access: Access,
+    records: bool,
+    amend: impl FnOnce(T) -> T,
 ) -> Result<T> {
-    match given {
-        Some(given) if access == Access::Write => catalog.write(|it| catalog::set(it, name, &given)).map(|()| given),
-        Some(given) => Ok(given),
-        None => catalog.read(|it| catalog::setting(it, name)).map(Option::unwrap_or_default),
+    let amended = |it: &catalog::Connection| Ok(amend(catalog::setting(it, name)?.unwrap_or_default()));
+    match records {
+        true => catalog.write(|it| amended(it).and_then(|value| catalog::set(it, name, &value).map(|()| value))),
+        false => catalog.read(amended),
     }
 }
 

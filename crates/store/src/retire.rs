@@ -9,6 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::Store;
+use crate::catalog::postgres::Work;
 use crate::catalog::{Connection, execute, select};
 use crate::error::Result;
 
@@ -67,14 +68,17 @@ impl Store {
         }
     }
 
-    /// Deletes from a fleet's buckets what was retired this long ago.
-    pub(crate) fn delete_retired(&self, age: Duration) -> Result<()> {
-        let Some(buckets) = self.objects.buckets() else { return Ok(()) };
+    /// Deletes from a fleet's buckets what was retired this long ago. False if a backup is still copying it.
+    pub(crate) fn delete_retired(&self, age: Duration) -> Result<bool> {
+        let Some((buckets, postgres)) = self.objects.buckets().zip(self.catalog.postgres()) else { return Ok(true) };
+        if postgres.is_claimed(Work::Backup)? {
+            return Ok(false);
+        }
         let sql = "SELECT path FROM retired WHERE since <= now() - make_interval(secs => ?) LIMIT 1000";
         loop {
             let due: Vec<String> = self.catalog.read(|it| select(it, sql, [age.as_secs_f64()], |row| row.get(0)))?;
             if due.is_empty() {
-                return Ok(());
+                return Ok(true);
             }
             // After a tier has been moved to another bucket, what it left behind is no longer this store's.
             buckets.delete(&Vec::from_iter(due.iter().map(PathBuf::from).filter(|it| self.objects.key(it).is_ok())))?;

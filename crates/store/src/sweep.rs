@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use untaken_analysis::Period;
 use untaken_model::Time;
 
-use crate::catalog::postgres::Work;
 use crate::catalog::{self, Connection};
 use crate::error::{Error, Result};
 use crate::{Fleet, Mode, Store, retire};
@@ -53,10 +52,9 @@ impl Store {
 
     /// Listing the buckets is slow and paid for, so a server does it once a day.
     fn sweep_buckets(&self, fleet: &Fleet, mode: Mode, now: Time) -> Result<()> {
-        if self.catalog.postgres().map_or(Ok(false), |it| it.is_claimed(Work::Backup))? {
+        if !self.delete_retired(fleet.grace())? {
             return Ok(());
         }
-        self.delete_retired(fleet.grace())?;
         let last: Option<Time> = self.catalog.read(|it| catalog::setting(it, LISTED_AT))?;
         if mode != Mode::Now && last.is_some_and(|last| Period::days(1).after(last) > now) {
             return Ok(());

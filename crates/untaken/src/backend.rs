@@ -103,7 +103,7 @@ impl Backend {
                 _ = service.settle(Which::Ripe);
                 Ok(service.import(batch)?)
             }
-            Self::Remote(server, options) => server.import(&batch.into_wire(), options.rules.as_ref()),
+            Self::Remote(server, options) => server.import(&batch.into_wire(), &options.rules),
         }
     }
 

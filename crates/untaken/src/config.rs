@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use untaken_analysis::sampling::Sampling;
-use untaken_analysis::{ActionRules, Prices, Rules};
+use untaken_analysis::{ActionRules, Prices, RuleSections, Rules};
 use untaken_ingest::Limits;
 use untaken_privacy::PrivacyRules;
 use untaken_server::Forward;
@@ -58,11 +58,8 @@ pub(crate) fn load(path: &Path, is_the_stores: bool) -> Result<Loaded> {
         keeping =
             Sections { sampling: Some(sampling), retention: Some(retention), pin: Some(pin), ledger: Some(ledger) };
     }
-    let rules = (fleet.is_none() || actions.is_some() || privacy.is_some() || prices.is_some()).then(|| Rules {
-        actions: actions.unwrap_or_default(),
-        privacy: privacy.unwrap_or_default(),
-        prices: prices.unwrap_or_default(),
-    });
+    let rules = RuleSections { actions, privacy, prices };
+    let rules = if fleet.is_none() { rules.over(Rules::default()).into() } else { rules };
     let key_file = key_file.map(beside);
     Ok(Loaded { options: Options { key_file, rules, keeping, limits, fleet, forwards: forward.is_some() }, forward })
 }

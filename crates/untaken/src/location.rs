@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use etcetera::BaseStrategy;
-use untaken_analysis::Rules;
+use untaken_analysis::RuleSections;
 use untaken_model::Tenant;
 use untaken_server::{Operation, Service};
 use untaken_store::{Access, Announced, Options, Store};
@@ -73,8 +73,8 @@ impl Location {
             || self.options().is_ok_and(|it| it.fleet.is_some())
     }
 
-    /// `None` where there is no configuration.
-    pub(crate) fn rules(&self) -> Result<Option<Rules>> {
+    /// Empty where there is no configuration.
+    pub(crate) fn rules(&self) -> Result<RuleSections> {
         Ok(self.options()?.rules)
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use arrow::ipc::reader::StreamReader;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use untaken_analysis::Rules;
+use untaken_analysis::RuleSections;
 use untaken_model::Tenant;
 use untaken_server::{
     ARROW_STREAM, Failure, FailureKind, IMPORT_BATCH, IMPORT_RULES, Imported, Statement, TENANT_HEADER,
@@ -88,8 +88,8 @@ impl Remote {
     }
 
     /// Tries again for a while if the server is busy.
-    pub(crate) fn import(&self, batch: &[u8], rules: Option<&Rules>) -> Result<Imported> {
-        let rules = rules.map(Rules::fingerprint).unwrap_or_default();
+    pub(crate) fn import(&self, batch: &[u8], rules: &RuleSections) -> Result<Imported> {
+        let rules = rules.fingerprints().join(" ");
         let send = || {
             self.json(
                 self.agent

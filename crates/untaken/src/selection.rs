@@ -33,7 +33,7 @@ impl Selection {
     pub(crate) fn survey(&self, location: &Location) -> Result<Survey> {
         let workflow = self.workflow.iter().map(|name| format!("run.workflow == {}", serde_json::json!(name)));
         let only = workflow.chain(self.only.iter().cloned()).map(checked).collect::<Result<_>>()?;
-        Ok(Survey { only, actions: location.rules()?.map(|rules| rules.actions) })
+        Ok(Survey { only, actions: location.rules()?.actions })
     }
 }
 

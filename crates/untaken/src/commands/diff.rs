@@ -87,7 +87,7 @@ impl Diff {
             [stored @ Subject::Stored(_), _] | [_, stored @ Subject::Stored(_)] => is_whole(stored),
             _ => true,
         };
-        let declared = self.location.rules()?.unwrap_or_default().actions;
+        let declared = self.location.rules()?.actions.unwrap_or_default();
         let [a, b] = [(&subjects[0], &self.a), (&subjects[1], &self.b)].map(|(subject, typed)| {
             let view = if by_value { Turn::run_to_compare } else { |turn: &Turn, _: &Prose| turn.rows.clone() };
             let mut runs = match subject {

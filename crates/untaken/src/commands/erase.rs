@@ -63,7 +63,7 @@ impl Erase {
         let printed = if json { print_json(&erased) } else { tell() };
         if erased.lingers {
             return Err(Error::undetermined(
-                "some of what was erased is still stored: a long read keeps it in catalog.sqlite, or S3 did not delete it. Run \
+                "some of what was erased is still stored: a long read or a backup is using it, or S3 did not delete it. Run \
                  `untaken maintain` when that has ended",
             ));
         }

@@ -158,7 +158,7 @@ impl Gate {
     /// Fixtures and named runs, as they were recorded.
     fn recorded(&self) -> Result<Gated> {
         let mut gate = untaken_gate::Gate::new(rules(&self.rules)?.1);
-        let declared = self.location.rules()?.unwrap_or_default().actions;
+        let declared = self.location.rules()?.actions.unwrap_or_default();
         for (name, subject) in self.subjects()? {
             gate.begin_session();
             let (runs, source) = match subject {
@@ -217,7 +217,7 @@ impl Gate {
         let by_default = if self.record { CALLS_FOR_A_CASE.saturating_mul(cases.len() as u32) } else { 0 };
         let mut bench = Bench {
             staging: &self.staging,
-            rules: self.location.rules()?.unwrap_or_default(),
+            rules: self.location.rules()?.over(Default::default()),
             shared: shared.map(untaken_gate::Gate::new),
             records: self.record,
             model_calls_left: self.staging.model_calls(by_default, true),

@@ -35,7 +35,7 @@ impl Maintain {
             return Ok(());
         }
         let options = self.location.options()?;
-        let (keeping, actions) = (options.keeping.clone(), options.rules.clone().map(|rules| rules.actions));
+        let (keeping, actions) = (options.keeping.clone(), options.rules.actions.clone());
         let request = untaken_server::Maintain {
             dry_run: self.dry_run,
             keeping,
@@ -44,7 +44,11 @@ impl Maintain {
         };
         // The store would remember them.
         let options = if self.dry_run {
-            self.location.must_exist().map(|()| Options { rules: None, keeping: Default::default(), ..options })?
+            self.location.must_exist().map(|()| Options {
+                rules: Default::default(),
+                keeping: Default::default(),
+                ..options
+            })?
         } else {
             options
         };

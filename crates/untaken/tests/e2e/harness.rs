@@ -123,11 +123,14 @@ impl Folder {
         let (arguments, program) =
             arguments.split_at(arguments.iter().position(|&it| it == "--").unwrap_or(arguments.len()));
         if let Some(fleet) = &self.1 {
-            fleet.name_in(&self.path("data/untaken.toml"), "pin = []\n[actions]\n[sampling]\n[retention]\n[ledger]\n");
+            fleet.name_in(
+                &self.path("data/untaken.toml"),
+                "pin = []\n[actions]\n[privacy]\n[prices]\n[sampling]\n[retention]\n[ledger]\n",
+            );
             arguments
                 .windows(2)
                 .filter(|it| it[0] == "--config")
-                .for_each(|it| fleet.name_in(it[1].as_ref(), "[actions]\n"));
+                .for_each(|it| fleet.name_in(it[1].as_ref(), "[actions]\n[privacy]\n[prices]\n"));
         }
         let mut command = Command::new(env!("CARGO_BIN_EXE_untaken"));
         command

@@ -61,7 +61,7 @@ impl World {
             Store::open(
                 &self.folder.path("data"),
                 Access::Write,
-                Options { rules: Some(rules), ..self.folder.options() },
+                Options { rules: rules.into(), ..self.folder.options() },
             )
             .unwrap()
             .into(),

@@ -98,3 +98,19 @@ fn a_changed_object_or_ledger_is_named() {
     fleet.sql("UPDATE untaken.ledger_pages SET bytes = set_byte(bytes, 10, 48) WHERE file = 'entries.jsonl'");
     folder.run(&["verify"]).prints(1, "ledger/default/entries.jsonl: line 1 is not the entry that was written there");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL and SeaweedFS"]
+fn erasure_deletes_nothing_that_a_backup_is_copying() {
+    let services = Services::start();
+    let fleet = services.ports.new_fleet();
+    let folder = fleet.first_node("");
+    folder.import(&payment(1)).run(&["maintain"]).ok();
+    fleet.sql("INSERT INTO untaken.leases VALUES ('backup', 1, now() + interval '1 hour')");
+    assert_eq!(folder.run(&["erase", &run_id(1), "--json"]).report(3)["lingers"], true);
+    assert_eq!(census(&fleet), [1; 4]);
+
+    fleet.sql("UPDATE untaken.leases SET expires_at = now()");
+    folder.write("data/untaken.toml", fleet.section() + "grace_seconds = 1");
+    maintain_until(&folder, &fleet, [0, 0, 0, 1]);
+}

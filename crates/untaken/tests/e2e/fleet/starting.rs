@@ -101,3 +101,18 @@ fn nodes_agree_on_runs_tokens_the_key_and_the_ledger() {
     first.run(&["token", "revoke", text(&made["id"])]).ok();
     until("the other node refuses it", || b.get_with("/api/v1/runs", &[("authorization", &bearer)]).status == 401);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL and SeaweedFS"]
+fn a_node_sets_only_the_sections_that_its_file_has() {
+    let services = Services::start();
+    let fleet = services.ports.new_fleet();
+    let folder = fleet.first_node("[actions]\nirreversible = ['look']\n");
+    folder.import(&calls(1, &["look"]));
+    folder.write("data/untaken.toml", fleet.section() + "[prices]\nsmall = { input = 1, output = 2 }");
+    folder.import(&calls(2, &["look"]));
+    folder.write("data/untaken.toml", fleet.section() + "[actions]");
+    folder.import(&calls(3, &["look"]));
+    let effects = folder.rows("SELECT effect = 'irreversible' FROM actions ORDER BY run_id");
+    assert_eq!(effects, ["true", "true", "false"]);
+}
