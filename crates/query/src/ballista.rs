@@ -13,19 +13,19 @@ use ballista_core::optimizer::with_ballista_optimizer_rules;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::DataFrame;
 use datafusion_proto::bytes::logical_plan_to_bytes_with_extension_codec;
 use datafusion_proto::protobuf::LogicalPlanNode;
 use futures::{StreamExt, TryStreamExt};
-use untaken_store::{Bucket, Fleet};
+use untaken_store::{ARRIVED_AT, Bucket, Fleet};
 
 use self::codec::Codec;
 use crate::files::{self, Files};
@@ -54,10 +54,13 @@ async fn send(scheduler: &str, frame: &DataFrame) -> Result<Option<Rows>> {
     let (state, plan) = frame.clone().into_parts();
     let config = state.config().clone().upgrade_for_ballista().with_target_partitions(PARTITIONS);
     let config = config.with_ballista_grpc_client_max_message_size(MAX_MESSAGE as usize);
+    // The adaptive planner runs some arms of a union in every task, which repeats their rows.
+    let config = config.with_ballista_adaptive_query_planner(false);
     let rules = with_ballista_optimizer_rules(state.optimizers());
     let state = SessionStateBuilder::new_from_existing(state).with_config(config).with_optimizer_rules(rules).build();
-    let plan = state.optimize(&plan)?;
-    if !is_worth_sending(&plan)? || logical_plan_to_bytes_with_extension_codec(&plan, &Codec).is_err() {
+    let (can_be_cut, plan) = (can_be_cut(&plan)?, state.optimize(&plan)?);
+    let can_be_sent = logical_plan_to_bytes_with_extension_codec(&plan, &Codec).is_ok() && !calls_our_own(&plan)?;
+    if !(can_be_cut && can_be_sent && reads_files(&plan)?) {
         return Ok(None);
     }
     let (url, config, session) =
@@ -70,20 +73,39 @@ async fn send(scheduler: &str, frame: &DataFrame) -> Result<Option<Rows>> {
     Ok(Some(Box::pin(RecordBatchStreamAdapter::new(schema, futures::stream::iter(first.map(Ok)).chain(rows)))))
 }
 
-/// Whether it reads settled files, and has no step that Ballista cannot cut into stages.
-fn is_worth_sending(plan: &LogicalPlan) -> Result<bool> {
-    let (mut reads_files, mut can_be_cut) = (false, true);
-    plan.apply_with_subqueries(|step| {
-        match step {
-            LogicalPlan::TableScan(scan) => {
-                reads_files |= source_as_provider(&scan.source).is_ok_and(|it| it.is::<Files>())
-            }
-            LogicalPlan::RecursiveQuery(_) | LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) => can_be_cut = false,
-            _ => {}
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    Ok(reads_files && can_be_cut)
+fn has_step(plan: &LogicalPlan, is_wanted: impl Fn(&LogicalPlan) -> bool) -> Result<bool> {
+    let visit = |step: &_| Ok(if is_wanted(step) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    Ok(plan.apply_with_subqueries(visit)? == TreeNodeRecursion::Stop)
+}
+
+fn reads_files(plan: &LogicalPlan) -> Result<bool> {
+    has_step(plan, |step| match step {
+        LogicalPlan::TableScan(scan) => source_as_provider(&scan.source).is_ok_and(|it| it.is::<Files>()),
+        _ => false,
+    })
+}
+
+/// The cluster lacks our functions, and one of them holds keys.
+fn calls_our_own(plan: &LogicalPlan) -> Result<bool> {
+    let is_ours = |part: &Expr| match part {
+        Expr::ScalarFunction(call) => Ok(call.name() == crate::tables::REVEAL),
+        Expr::AggregateFunction(call) => Ok(call.func.name() == crate::percentile::NAME),
+        Expr::WindowFunction(call) => Ok(call.fun.name() == crate::percentile::NAME),
+        _ => Ok(false),
+    };
+    has_step(plan, |step| step.expressions().iter().any(|it| it.exists(is_ours).unwrap_or(true)))
+}
+
+/// Whether Ballista can cut a plan that has not been optimised into stages.
+fn can_be_cut(plan: &LogicalPlan) -> Result<bool> {
+    let cannot = has_step(plan, |step| match step {
+        LogicalPlan::RecursiveQuery(_) | LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) => true,
+        // Ballista 55 can lose an arm such as `SELECT 7`, or wait on it for ever. Only the parts of one table, which
+        // still have a column that no user sees, are known to be safe.
+        LogicalPlan::Union(union) => !union.schema.has_column_with_unqualified_name(ARRIVED_AT),
+        _ => false,
+    });
+    cannot.map(|it| !it)
 }
 
 fn failed(error: impl ToString) -> Error {

@@ -1,5 +1,5 @@
-//! Our tables, on their way to the scheduler. What it refuses to encode stays on the node: the tables that come from the
-//! catalog, and the functions that hold keys or that the cluster lacks.
+//! Our tables, on their way to the scheduler. It refuses those that come from the catalog, so a statement that reads
+//! one stays on the node.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use datafusion::common::{TableReference, not_impl_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::{AggregateUDF, Extension, LogicalPlan, ScalarUDF};
+use datafusion::logical_expr::{Extension, LogicalPlan};
 use datafusion::object_store::path::Path;
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 
@@ -71,14 +71,6 @@ impl LogicalExtensionCodec for Codec {
             }
             _ => not_impl_err!("a table of another release"),
         }
-    }
-
-    fn try_encode_udf(&self, function: &ScalarUDF, _: &mut Vec<u8>) -> Result<()> {
-        if function.name() == crate::tables::REVEAL { not_impl_err!("a function that holds keys") } else { Ok(()) }
-    }
-
-    fn try_encode_udaf(&self, function: &AggregateUDF, _: &mut Vec<u8>) -> Result<()> {
-        if function.name() == crate::percentile::NAME { not_impl_err!("a function of our own") } else { Ok(()) }
     }
 
     fn try_encode(&self, _: &Extension, _: &mut Vec<u8>) -> Result<()> {

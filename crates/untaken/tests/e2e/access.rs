@@ -40,6 +40,7 @@ fn bodies(route: &str, token_id: &str) -> Vec<Value> {
         "pin" | "unpin" => one(json!({ "run": REFUND })),
         "erase" => vec![json!({ "run": REFUND }), json!({ "person": "re_77TgH2m" })],
         "restore" | "export" => vec![json!({}), json!({ "runs": [REFUND] })],
+        "export/otlp" => one(json!({ "runs": [REFUND] })),
         "maintain" => vec![
             json!({ "every_tenant": true }),
             json!({ "every_tenant": true, "keeping": { "retention": { "hot": "0s" } } }),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::harness::{Folder, JSON, files_under};
+use crate::harness::{Folder, JSON};
 use crate::spans::*;
 
 #[track_caller]
@@ -43,7 +43,7 @@ fn sigterm_finishes_the_request_under_way_and_settles() {
     connection.write_all(body.as_bytes()).unwrap();
     assert_eq!(lines.next().unwrap(), "HTTP/1.1 200 OK");
     server.wait();
-    assert!(files_under(&folder.path("data/batches")).is_empty());
+    assert!(folder.objects("batches").is_empty());
     assert_eq!(folder.rows("SELECT run_id FROM runs"), [RUN]);
 }
 
@@ -52,8 +52,8 @@ fn the_server_settles_by_itself() {
     let folder = Folder::new();
     let server = folder.serve();
     server.send(&[agent()]);
-    eventually(|| files_under(&folder.path("data/batches")).is_empty());
-    assert!(files_under(&folder.path("data/hot")).iter().any(|file| file.ends_with("runs.parquet")));
+    eventually(|| folder.objects("batches").is_empty());
+    assert!(folder.objects("hot").iter().any(|file| file.ends_with("runs.parquet")));
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn small_segments_are_merged_and_strays_are_swept() {
     folder.import(&[agent()]).write(stray, "left by a crash");
     (2..=8).for_each(|run| _ = folder.import(&[agent().in_run(run)]));
     assert!(!folder.path(stray).exists());
-    assert_eq!(files_under(&folder.path("data/payloads")).len(), 1);
+    assert_eq!(folder.objects("payloads").len(), 1);
     assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["8"]);
     assert!(folder.run(&["show", RUN, "--raw"]).ok().contains("gen_ai.agent.name clerk"));
 }

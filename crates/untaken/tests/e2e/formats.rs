@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::{Folder, files_under, json_file, repository};
+use crate::harness::{Folder, files_under, items, json_file, repository, text};
 
 const SETTLED: &str = "38b4e652";
 
@@ -69,6 +69,22 @@ fn the_first_cold_file_ledger_and_bundle_still_open_and_verify() {
         .ok();
     folder.run(&["verify", "tests/golden/v1/bundle", "--public-key", key]).prints(0, "Verified 1 run");
     folder.run(&["export", "--tenant", "past", "-o", &folder.path("again").display().to_string()]).ok();
+}
+
+#[test]
+fn the_first_policy_and_rules_keep_their_meaning() {
+    let folder = golden();
+    let report = folder.run(&["whatif", "--policy", "tests/golden/v1/policy.toml", "--json"]).json();
+    let changes = json!([
+        { "name": "find-charge", "from": "search_billing", "to": "query_warehouse" },
+        { "name": "issue_refund", "from": "allow", "to": "deny" },
+        { "name": "issue_refund", "from": "approve", "to": "deny" },
+    ]);
+    assert!(holds(&report["changes"], &changes), "{report:#}");
+
+    let report = folder.run(&["gate", "tests/golden/v1/rules.toml", "--json"]).report(1);
+    let verdicts = Vec::from_iter(items(&report["rules"]).iter().map(|rule| text(&rule["verdict"])));
+    assert_eq!(verdicts.join(" "), "failed passed failed passed failed failed passed undetermined failed failed");
 }
 
 #[test]

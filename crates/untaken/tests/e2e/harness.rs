@@ -112,6 +112,14 @@ impl Folder {
         self.0.path().join(name)
     }
 
+    /// The store's files under `batches`, `payloads`, `hot`, `pinned` or `cold`, on either back end.
+    pub(crate) fn objects(&self, tier: &str) -> Vec<String> {
+        match &self.1 {
+            Some(fleet) => fleet.objects(tier),
+            None => files_under(&self.path("data").join(tier)).iter().map(|it| it.display().to_string()).collect(),
+        }
+    }
+
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
         let path = self.path(name);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -1,11 +1,14 @@
 //! The commands in the manual, run as they are written, on the demo's runs. The examples' tests run those of the guide.
 
 use std::process::Command;
+use std::time::{Duration, UNIX_EPOCH};
 
 use regex::{Captures, Regex};
+use serde_json::json;
 
 use crate::docs::blocks;
 use crate::harness::{EXAMPLE, Folder, Output, files_under, gzip, repository};
+use crate::spans::{Span, agent, attributes, own};
 
 /// These go on for ever or need other servers, so only their flags are checked.
 const NOT_RUN: [&str; 4] = ["serve", "ballista", "migrate", "demo"];
@@ -23,6 +26,24 @@ impl Demo {
         let told = folder.run(&["demo", "--no-serve"]).ok();
         let bad = Regex::new(r" show (\w+)").unwrap().captures(&told).unwrap()[1].to_owned();
         let good = folder.rows("SELECT run_id FROM actions WHERE name = 'escalate_to_human' LIMIT 1").remove(0);
+        let (now, day) = (UNIX_EPOCH.elapsed().unwrap(), Duration::from_secs(86_400));
+        let february_2026 = Duration::from_secs(1_770_000_000);
+        let releases = [("1.3", february_2026), ("1.4", now - 10 * day), ("1.5", now)];
+        for (run, (release, began)) in (1..).zip(releases.repeat(8)) {
+            let write = own(
+                2,
+                1,
+                "action",
+                json!({ "gen_ai.tool.name": format!("pay_{}", run % 2), "effect": "irreversible" }),
+            );
+            let spans = [write, agent().with(json!({ "untaken.workflow": "support" }))].map(|span| {
+                let began = began.as_nanos().to_string();
+                span.in_run(run).set("startTimeUnixNano", began.clone()).set("endTimeUnixNano", began)
+            });
+            let resource = json!({ "attributes": attributes(&json!({ "service.version": release })) });
+            let request = json!({ "resourceSpans": [{ "resource": resource, "scopeSpans": [{ "spans": spans }] }] });
+            folder.run(&["import", &folder.write("release.json", request.to_string())]).ok();
+        }
         Self { folder, bad, good }
     }
 
@@ -40,18 +61,22 @@ impl Demo {
         for (run, name) in [(&self.bad, "refund.json"), (&self.good, "good.json"), (&self.good, "fixtures/good.json")] {
             desk.run(&["fixture", run, "-o", &desk.path(name).display().to_string()]).ok();
         }
+        desk.run(&["fixture", &self.good, "--case", &desk.path("cases/first").display().to_string()]).ok();
         desk
     }
 
     /// With real values in the place of the examples, and the demo's agent as the reader's.
     fn filled_in(&self, line: &str) -> String {
-        let examples = Regex::new(r"\b(RUN|BAD|GOOD|A|B|01JB3|01JB7|93ea|KEY|SHELL)\b|/mnt/| -- .*").unwrap();
+        let examples =
+            Regex::new(r"\b(RUN|BAD|GOOD|A|B|01JB3|01JB7|93ea|KEY|SHELL)\b|/mnt/|=search_billing:[^']*| -- .*")
+                .unwrap();
         let value = |it: &Captures| match &it[0] {
             "RUN" | "BAD" | "A" | "01JB3" | "93ea" => self.bad.clone(),
             "GOOD" | "B" | "01JB7" => self.good.clone(),
             "KEY" => "data/ledger/default/public-key".into(),
             "SHELL" => "bash".into(),
             "/mnt/" => String::new(),
+            tool if tool.starts_with('=') => "=escalate_to_human".into(),
             _ => " -- untaken demo-agent".into(),
         };
         examples.replace_all(line.split(" #").next().unwrap(), value).into()
@@ -78,7 +103,7 @@ fn each_command_in_the_manual_works() {
             shell.args(["-c", &command]).current_dir(desk.path("")).env_clear().env("HOME", desk.path(""));
             let output =
                 Output::of(shell.env("PATH", format!("{binaries}:/usr/bin")).env("UNTAKEN_DATA", desk.path("data")));
-            let may_find_fault = ["diff", "gate"].contains(&name);
+            let may_find_fault = ["diff", "doctor", "gate"].contains(&name);
             if output.code > i32::from(may_find_fault) {
                 failures.push(format!("{page}: {line}\n{output:#?}"));
             }

@@ -143,7 +143,7 @@ async fn contents(store: &Arc<Store>, tenant: &Tenant) -> (Vec<String>, Vec<Run>
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(2), failure_persistence: None, max_shrink_iters: 64, ..Config::default() })]
+    #![proptest_config(Config { cases: if crate::fleet::suite::is_under_way() { 6 } else { 24 }, rng_seed: RngSeed::Fixed(2), failure_persistence: None, max_shrink_iters: 64, ..Config::default() })]
 
     #[test]
     fn any_delivery_gives_the_same_rows((records, steps) in delivery()) {

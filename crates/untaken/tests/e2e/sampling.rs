@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Folder, files_under};
+use crate::harness::Folder;
 use crate::spans::*;
 
 const DROP_ALL: &str = "[actions]\nread = ['look', 'poll', 'find']\nirreversible = ['pay', 'touch']\n[sampling]\nkeep_rate = 0\ngrace = '0s'\n";
@@ -136,8 +136,7 @@ fn the_server_samples_and_expires_by_itself() {
     let folder = Folder::with_config(&format!("{DROP_ALL}[retention]\npayloads = '1s'"));
     let server = folder.serve();
     server.send(&[calls(1, &["look"]), calls(2, &["look"]), calls(3, &["pay"])].concat());
-    let is_done =
-        || verdicts(&folder) == ["first_action", "write"] && files_under(&folder.path("data/payloads")).is_empty();
+    let is_done = || verdicts(&folder) == ["first_action", "write"] && folder.objects("payloads").is_empty();
     assert!((0..600).any(|_| (std::thread::sleep(std::time::Duration::from_millis(200)), is_done()).1));
     assert_eq!(folder.rows("SELECT name FROM cold_actions"), ["pay"]);
 }

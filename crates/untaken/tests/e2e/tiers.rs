@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use crate::harness::{Capture, EXAMPLE, Folder, files_under};
+use crate::harness::{Capture, EXAMPLE, Folder};
 use crate::spans::*;
 
 pub(crate) const NO_HOT: &str = "[retention]\nhot = '0s'";
 pub(crate) const REFUND: &str = "38b4e652e44da7f2370d9e260e271365";
 
 fn files(folder: &Folder) -> [bool; 4] {
-    ["payloads", "hot", "cold", "pinned"].map(|tier| !files_under(&folder.path("data").join(tier)).is_empty())
+    ["payloads", "hot", "cold", "pinned"].map(|tier| !folder.objects(tier).is_empty())
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn an_approval_that_outlasts_the_payloads_still_ends_its_run_and_appends_a_versi
     ]);
     assert_eq!(folder.maintain("[retention]\npayloads = '0s'")["tended"]["payloads_expired"], 1);
     assert_eq!(files(&folder), [false, true, true, false]);
-    let first = files_under(&folder.path("data/cold"));
+    let first = folder.objects("cold");
 
     let granted =
         approval(5, 4, json!({ "untaken.approval.status": "granted", "untaken.approval.approver": "role:lead" }));
@@ -96,7 +96,10 @@ fn an_approval_that_outlasts_the_payloads_still_ends_its_run_and_appends_a_versi
         folder.rows("SELECT outcome FROM ledger WHERE kind = 'approval' ORDER BY line"),
         ["requested", "granted"]
     );
-    assert!(first.iter().all(|file| file.exists()) && folder.rows("SELECT name FROM cold_actions") == ["pay"]);
+    assert!(
+        first.iter().all(|it| folder.objects("cold").contains(it))
+            && folder.rows("SELECT name FROM cold_actions") == ["pay"]
+    );
 }
 
 #[test]

@@ -25,6 +25,12 @@ const SPREAD: &[&str] = &[
     "SELECT run_id FROM runs WHERE spans > (SELECT avg(spans) FROM runs) ORDER BY 1",
     "SELECT name FROM actions EXCEPT SELECT name FROM candidates ORDER BY 1",
     "SELECT entity, count(*) FROM (SELECT unnest(entities) AS entity FROM actions) GROUP BY 1 ORDER BY 1",
+    "WITH k AS (SELECT 2 AS n) SELECT run_id FROM runs, k WHERE spans > n ORDER BY 1",
+    "SELECT count(*), count(a.name), count(c.name) FROM actions a FULL JOIN candidates c ON a.name = c.name",
+    "SELECT count(*) FROM runs a, runs b WHERE a.spans < b.spans",
+    "SELECT run_id FROM runs r WHERE EXISTS (SELECT 1 FROM actions a WHERE a.run_id = r.run_id AND position > 1) ORDER BY 1",
+    "SELECT workflow, status, count(*) FROM runs GROUP BY ROLLUP (workflow, status) ORDER BY 1, 2",
+    "SELECT run_id, rank() OVER (ORDER BY spans) AS place FROM runs ORDER BY 1",
     "SELECT name FROM actions WHERE name = 'no such tool'",
 ];
 
@@ -34,6 +40,8 @@ const KEPT: &[&str] = &[
     "SELECT sum(calls) FROM aggregates",
     "SELECT kind, count(*) FROM ledger JOIN runs USING (run_id) GROUP BY 1 ORDER BY 1",
     "WITH RECURSIVE n AS (SELECT max(position) AS i FROM actions UNION ALL SELECT i - 1 FROM n WHERE i > 1) SELECT sum(i) FROM n",
+    "SELECT count(*) AS n FROM runs UNION ALL SELECT count(*) FROM actions UNION ALL SELECT 7 ORDER BY 1",
+    "(SELECT span_id FROM spans ORDER BY 1 LIMIT 3) UNION ALL SELECT name FROM actions JOIN runs USING (run_id) ORDER BY 1",
     "DESCRIBE gaps",
 ];
 

@@ -236,6 +236,13 @@ impl Fleet {
         let listed = self.ports.list(bucket, &format!("{}/{folder}", self.name));
         listed.iter().map(|it| it.location.as_ref()[self.name.len() + 1..].into()).collect()
     }
+
+    /// Those that are not just waiting out their grace.
+    pub(crate) fn objects(&self, tier: &str) -> Vec<String> {
+        let retired = self.sql("SELECT path FROM untaken.retired");
+        let is_kept = |key: &String| key.split('/').nth(1).is_some_and(|it| it.len() == 32 && !retired.contains(it));
+        BUCKETS.iter().flat_map(|bucket| self.keys(bucket, tier)).filter(is_kept).collect()
+    }
 }
 
 impl Folder {

@@ -14,7 +14,19 @@ const MODULES: [&str; 17] = [
 ];
 
 /// These look into the data folder, or change it. The other modules here have their like.
-const OF_A_FOLDER: &[&str] = &[];
+const OF_A_FOLDER: &[&str] = &[
+    "doctor::it_says_why_there_are_no_runs",
+    "durability::a_storage_fault_is_a_503_and_needs_no_restart",
+    "durability::sigterm_finishes_the_request_under_way_and_settles",
+    "durability::small_segments_are_merged_and_strays_are_swept",
+    "erasure::a_person_goes_from_every_tier_and_the_evidence_stays",
+    "erasure::a_restored_backup_stays_erased_once_the_ledger_is_applied",
+    "erasure::a_secret_that_a_reader_keeps_on_disk_is_reported_and_goes_later",
+    "ledger::a_checkpoint_from_elsewhere_shows_a_history_that_was_rolled_back_or_rewritten",
+    "ledger::any_change_to_an_entry_or_a_cold_file_is_named",
+    "years::every_record_is_accounted_for_and_no_protected_run_is_lost",
+    "years::a_trickle_over_weeks_leaves_few_files",
+];
 
 #[test]
 #[ignore = "needs PostgreSQL and SeaweedFS"]
@@ -28,6 +40,10 @@ fn the_stores_tests_pass_on_a_fleet() {
     let ports = format!("{} {}", services.ports.postgres, services.ports.s3);
     let ran = Output::of(tests().arg("--exact").args(&wanted).envs(CREDENTIALS).env(PORTS, ports));
     assert!(ran.stdout.contains(&format!("ok. {} passed", wanted.len())), "{}", ran.stdout);
+}
+
+pub(crate) fn is_under_way() -> bool {
+    std::env::var_os(PORTS).is_some()
 }
 
 /// `None` unless that test started this process.
