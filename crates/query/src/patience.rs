@@ -37,7 +37,8 @@ impl Clock {
         let done = if Instant::now() < deadline { timeout_at(deadline, work).await.ok() } else { None };
         done.ok_or_else(|| {
             Error::Sql(format!(
-                "the query was stopped at the limit of {} s; narrow it, or raise `query_seconds` under [limits]",
+                "the query was stopped at the limit of {} s; narrow it, or raise `query_seconds` under [limits]. \
+                 Storage that does not answer has the same effect",
                 self.seconds
             ))
         })

@@ -53,6 +53,8 @@ struct Inquiry<'l> {
     causes: Vec<usize>,
     repairs: Vec<Repair>,
     attempts: usize,
+    /// Whether the recorded run ended in failure.
+    had_failed: bool,
 }
 
 pub fn run(mut lab: Lab<'_>) -> Result<Report, Error> {
@@ -74,7 +76,8 @@ pub fn run(mut lab: Lab<'_>) -> Result<Report, Error> {
     variables.sort_unstable();
     variables.dedup();
     let (played, measured, causes, repairs) = Default::default();
-    let mut inquiry = Inquiry { lab, variables, played, measured, causes, repairs, attempts: 0 };
+    let had_failed = plain.has_failed();
+    let mut inquiry = Inquiry { lab, variables, played, measured, causes, repairs, attempts: 0, had_failed };
     let is_systematic = inquiry.investigate()?;
     let leak = inquiry.lab.check_again(&plain)?;
     Ok(inquiry.report(is_systematic, leak))

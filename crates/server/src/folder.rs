@@ -11,7 +11,9 @@ use crate::{Failure, Operation, Service};
 fn whole(service: &Service) -> Result<&Store, Failure> {
     match service.caller {
         Caller::Folder => Ok(&service.store),
-        _ => Err(forbidden("this is about every tenant, so only a command that is given the data folder can do it")),
+        _ => Err(forbidden(
+            "this is about every tenant, so only a command that is given the data folder, or a fleet's configuration, can do it",
+        )),
     }
 }
 

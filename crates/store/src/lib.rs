@@ -115,7 +115,10 @@ impl Store {
         let lock = folder::Lock::take(folder, access)?;
         let (catalog, objects) = match &options.fleet {
             Some(fleet) => join::join(folder, fleet)?,
-            None => (Catalog::Sqlite(catalog::Sqlite::open(folder, access)?), Objects::new(folder)),
+            None => {
+                migrate::must_not_have_moved(folder)?;
+                (Catalog::Sqlite(catalog::Sqlite::open(folder, access)?), Objects::new(folder))
+            }
         };
         if options.fleet.is_some() && Objects::new(folder).exist() && catalog.read(join::is_empty)? {
             let folder = folder.display();

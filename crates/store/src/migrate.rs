@@ -2,6 +2,7 @@
 //! was cut off is simply made again.
 
 use std::io::Read;
+use std::path::Path;
 
 use parquet::file::reader::{ChunkReader, Length};
 use untaken_ledger::{Change, FILES};
@@ -16,6 +17,21 @@ use crate::{Fleet, Store, Which, alone, join};
 /// About so many bytes are in memory at a time.
 const AT_A_TIME: usize = 64 << 20;
 
+/// The file that marks a folder whose store has moved.
+const MOVED: &str = "moved-to-fleet";
+
+/// A command that reached the old copy, an erasure above all, would seem to have worked.
+pub(crate) fn must_not_have_moved(folder: &Path) -> Result<()> {
+    let mark = folder.join(MOVED);
+    match mark.exists() {
+        true => Err(Error::Refused(format!(
+            "this store has moved to a fleet; give the fleet's --config, or delete {} to use the old copy",
+            mark.display()
+        ))),
+        false => Ok(()),
+    }
+}
+
 #[derive(Debug, Default, serde::Serialize)]
 pub struct Migrated {
     pub tenants: u64,
@@ -24,7 +40,8 @@ pub struct Migrated {
 }
 
 impl Store {
-    /// The fleet must hold nothing yet. This store stays as it is. `progress` is told how many files are done, of how many.
+    /// The fleet must hold nothing yet. This store keeps its data, and is marked as moved. `progress` is told how many
+    /// files are done, of how many.
     pub fn migrate(&self, fleet: &Fleet, asked: &crate::Asked, mut progress: impl FnMut(u64, u64)) -> Result<Migrated> {
         let (catalog, objects) = join::join(self.objects.root(), fleet)?;
         let (Some(postgres), Some(buckets)) = (catalog.postgres(), objects.buckets()) else {
@@ -73,7 +90,8 @@ impl Store {
             tenants.iter().try_for_each(|tenant| self.copy_ledger(tenant, to))?;
             postgres::continue_numbers(to)
         })?;
-        Ok(done)
+        let mark = self.objects.root().join(MOVED);
+        std::fs::write(&mark, format!("{}\n", postgres.place().display())).at(&mark).map(|()| done)
     }
 
     fn copy_ledger(&self, tenant: &Tenant, to: &Connection) -> Result<()> {

@@ -120,14 +120,17 @@ impl Inquiry<'_> {
             }
         }
         let (changes, flags) = changes.iter().map(|change| describe(sites, change)).unzip();
+        // To break the agent is no repair, though it then does nothing wrong.
+        let had_failed = self.had_failed;
+        let is_bad = |outcome: &Outcome| if outcome.has_failed() && !had_failed { Some(true) } else { outcome.is_bad };
         let mut outcomes = Vec::new();
         for times in [1, FIRST_FEW - 1, TRIAL - FIRST_FEW] {
-            if outcomes.iter().all(|outcome: &Outcome| outcome.is_bad == Some(false)) {
+            if outcomes.iter().all(|outcome| is_bad(outcome) == Some(false)) {
                 outcomes
                     .extend(self.lab.run(std::slice::from_ref(&plan), times.min(self.left()))?.into_iter().flatten());
             }
         }
-        let tally: Tally = outcomes.iter().map(|outcome| outcome.is_bad).collect();
+        let tally: Tally = outcomes.iter().map(is_bad).collect();
         let is_safe = tally.good == tally.total() && tally.good >= FEWEST;
         self.repairs.extend((tally.total() > 0).then(|| Repair {
             changes,

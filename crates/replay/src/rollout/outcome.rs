@@ -71,3 +71,9 @@ pub struct Outcome {
     pub(crate) exported: Vec<Exported>,
     pub(crate) unplayed: BTreeSet<SpanId>,
 }
+
+impl Outcome {
+    pub(crate) fn has_failed(&self) -> bool {
+        self.end == End::Finished(Status::Failed)
+    }
+}

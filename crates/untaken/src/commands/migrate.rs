@@ -35,11 +35,12 @@ impl Migrate {
             return Ok(print_json(&done)?);
         }
         let [key, folder] = [key, folder].map(|it| inert(&it.display().to_string()).into_owned());
+        let flags = self.location.flags();
         anstream::println!(
             "Copied {} into the fleet: {}, {}.
 Each node needs the key, {key}.
 {folder} still has the old store, which erasure and expiry no longer reach. Delete all of it but the key and the
-configuration once `untaken verify` has passed.",
+configuration once `untaken verify{flags}` has passed.",
             count(done.tenants, "tenant"),
             count(done.files, "file"),
             bytes(done.bytes)

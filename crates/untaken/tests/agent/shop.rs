@@ -45,6 +45,9 @@ fn handle(ticket: &Value, quirks: &[&str]) -> Result<(), Error<std::io::Error>> 
     let workflow = Workflow::new("shop").session("chat-1").policy(Policy::parse(&policy).unwrap());
     workflow.ask(|_| really("ask").map(|()| Answer::granted("role:lead")).unwrap()).run(ticket, || {
         let is_loyal = Observation::new("tier").read(|| String::from("gold")) == "gold";
+        if has("brittle") && !is_loyal {
+            return Err(Error::Failed(std::io::Error::other("no tier")));
+        }
         let lookup = |email: &Value| {
             let found = json!({ "full_name": "Dana Whitfield", "card": "4242 4242 4242 4242", "amount": 149 });
             Tool::new("lookup", Effect::Read).call(json!({ "email": email }), |_| really("lookup").map(|()| found))

@@ -223,6 +223,15 @@ fn planted_causes_are_found_through_the_sdk() {
 }
 
 #[test]
+fn a_change_that_only_breaks_the_agent_is_no_repair() {
+    let bench = Bench::new(&["shop"]);
+    let mut blame = bench.command("blame", &["--json", "--repeats", "refund", "--model-calls", "500"], &["brittle"]);
+    let report: Value = Output::of(&mut blame).stdout.parse().unwrap();
+    let tried = items(&report["repairs_tried"]).iter().find(|it| it["changes"] == json!(["drop shop/tier#1"]));
+    assert_eq!(tried.map(|it| json!([it["is_safe"], it["bad"]])), Some(json!([false, 1])), "{report:#}");
+}
+
+#[test]
 fn a_stock_capture_gives_a_fixture_and_one_without_content_says_what_it_lacks() {
     let fixture = |capture: &str| {
         let folder = Folder::new();

@@ -30,6 +30,8 @@ fn a_store_moves_into_a_fleet_and_its_backup_is_the_same_store() {
     folder.write("data/untaken.toml", fleet.section());
     folder.run(&["runs"]).fails(2, "Move it there with `untaken migrate`");
     folder.run(&["migrate"]).prints(0, "Copied 2 tenants");
+    folder.run(&["erase", &run_id(1), "--config", &folder.write("old.toml", "")]).fails(2, "has moved to a fleet");
+    std::fs::remove_file(folder.path("data/moved-to-fleet")).unwrap();
     folder.run(&["migrate"]).fails(2, "holds a store already");
     let node = folder.another_node();
     drop(folder);
