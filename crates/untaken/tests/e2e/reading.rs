@@ -150,6 +150,8 @@ fn the_api_answers_json_and_only_to_this_machine() {
 #[test]
 fn a_statement_too_deep_to_plan_is_refused_and_the_server_lives() {
     let folder = filled();
+    // A debug build on a busy machine can take a minute to plan the deepest that is allowed.
+    folder.write("data/untaken.toml", "[limits]\nquery_seconds = 600");
     let _server = folder.serve();
     let chain = |link: &str, count| format!("SELECT 1 AS n{}", link.repeat(count));
     assert_eq!(folder.rows(&format!("SELECT 1{} AS n FROM runs LIMIT 1", "+spans-spans".repeat(490))), ["1"]);

@@ -240,7 +240,9 @@ impl Fleet {
     /// Those that are not just waiting out their grace.
     pub(crate) fn objects(&self, tier: &str) -> Vec<String> {
         let retired = self.sql("SELECT path FROM untaken.retired");
-        let is_kept = |key: &String| key.split('/').nth(1).is_some_and(|it| it.len() == 32 && !retired.contains(it));
+        let is_kept = |key: &String| {
+            key.split('/').nth(1).is_some_and(|name| name.len() == 32 && !retired.contains(&format!("{tier}/{name}")))
+        };
         BUCKETS.iter().flat_map(|bucket| self.keys(bucket, tier)).filter(is_kept).collect()
     }
 }
