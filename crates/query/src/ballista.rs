@@ -58,9 +58,15 @@ async fn send(scheduler: &str, frame: &DataFrame) -> Result<Option<Rows>> {
     let config = config.with_ballista_adaptive_query_planner(false);
     let rules = with_ballista_optimizer_rules(state.optimizers());
     let state = SessionStateBuilder::new_from_existing(state).with_config(config).with_optimizer_rules(rules).build();
-    let (can_be_cut, plan) = (can_be_cut(&plan)?, state.optimize(&plan)?);
-    let can_be_sent = logical_plan_to_bytes_with_extension_codec(&plan, &Codec).is_ok() && !calls_our_own(&plan)?;
-    if !(can_be_cut && can_be_sent && reads_files(&plan)?) {
+    if !can_be_cut(&plan)? {
+        return Ok(None);
+    }
+    let plan = state.optimize(&plan)?;
+    // Encoding comes last, since it copies every row that has not settled.
+    if !reads_files(&plan)?
+        || calls_our_own(&plan)?
+        || logical_plan_to_bytes_with_extension_codec(&plan, &Codec).is_err()
+    {
         return Ok(None);
     }
     let (url, config, session) =

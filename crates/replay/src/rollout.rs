@@ -239,7 +239,7 @@ impl<'r> Rollout<'r> {
                 self.depart("the end", Some(record.sites.len()), format!("it ended as {status}, not {recorded}"));
             }
         }
-        if self.outcome.end != End::Finished(Status::Failed) {
+        if !self.outcome.has_failed() {
             self.outcome.end = End::Finished(status);
         }
         self.turn += 1;

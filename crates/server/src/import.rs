@@ -30,9 +30,12 @@ pub(crate) async fn import(
     let is_batch = headers.get(header::CONTENT_TYPE).is_some_and(|media_type| media_type == IMPORT_BATCH);
     // A batch is gathered up to a size, and its last item may be as large as the limit by itself.
     let admitted = app.admission.read_body(body, if is_batch { file::BATCH_BYTES } else { 0 }).await?;
-    let own = RuleSections::from(service.store.rules().clone()).fingerprints();
     let asked = headers.get(IMPORT_RULES).and_then(|it| it.to_str().ok()).unwrap_or_default();
-    if !asked.split_whitespace().all(|section| own.iter().any(|it| it == section)) {
+    let agrees = || {
+        let own = RuleSections::from(service.store.rules().clone()).fingerprints();
+        asked.split_whitespace().all(|section| own.iter().any(|it| it == section))
+    };
+    if !asked.is_empty() && !agrees() {
         return Err(Failure::invalid(
             "the server runs under other [actions], [privacy] or [prices] settings than this configuration; restart it with these",
         ));

@@ -50,10 +50,7 @@ impl Demo {
     /// A copy of the store, with the files that the manual speaks of.
     fn desk(&self) -> Folder {
         let desk = Folder::new();
-        for file in files_under(&self.folder.path("data")) {
-            let name = file.strip_prefix(self.folder.path("")).unwrap().to_str().unwrap();
-            desk.write(name, std::fs::read(&file).unwrap());
-        }
+        crate::ledger::copy(&self.folder, &desk, "data");
         desk.write("rules.toml", "[[rule]]\nnever = 'issue_refund'");
         desk.write("stricter.toml", &blocks("docs/policies.md", "toml")[0]);
         desk.write("traces/one.json", std::fs::read(repository(EXAMPLE)).unwrap());
