@@ -62,6 +62,7 @@ fn three_nodes_under_faults_end_as_one_embedded_store_does() {
     let first = fleet.first_node("");
     embedded.run(&["migrate", "--config", &first.path("data/untaken.toml").display().to_string()]).ok();
     std::fs::copy(embedded.path("data/key"), first.path("data/key")).unwrap();
+    std::fs::remove_file(embedded.path("data/moved-to-fleet")).unwrap();
     let folders = [first.another_node(), first.another_node(), first];
 
     let spans = Vec::from_iter(chain(1, 400).into_iter().chain((2..40).flat_map(|run| chain(run, 5))));
