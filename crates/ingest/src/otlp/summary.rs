@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use prost::Message;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
@@ -76,8 +76,12 @@ fn spans_of(run: &Run) -> impl Iterator<Item = (Option<&str>, Json)> {
     }
     run.approvals.iter().for_each(|it| rows.entry(it.span_id).or_default().extend(columns("approval", it)));
     run.observations.iter().for_each(|it| rows.entry(it.span_id).or_default().extend(columns("observation", it)));
+    let known = HashSet::from_iter(run.spans.iter().map(|span| span.span_id));
     run.spans.iter().map(move |span| {
-        let of_run = span.parent_span_id.is_none().then(|| columns("run", &run.overview));
+        let is_outermost = span.parent_span_id.is_none_or(|parent| !known.contains(&parent));
+        let of_run = is_outermost.then(|| {
+            columns("run", &run.overview).chain([("gen_ai.workflow.name".into(), json!(run.overview.workflow))])
+        });
         let attributes =
             own(span).chain(rows.remove(&span.span_id).into_iter().flatten()).chain(of_run.into_iter().flatten());
         let start = span.started_at.map_or(0, |it| it.0);

@@ -92,7 +92,9 @@ fn otlp_has_every_span_and_no_raw_content() {
     again.run(&["import", &file.display().to_string()]).ok();
     let spans =
         "SELECT run_id, span_id, parent_span_id, service, started_at, duration_ns, error FROM spans ORDER BY 1, 2";
-    assert_eq!(again.rows(spans), folder.rows(spans));
+    for statement in [spans, "SELECT run_id, workflow FROM runs ORDER BY 1"] {
+        assert_eq!(again.rows(statement), folder.rows(statement));
+    }
 }
 
 #[test]
