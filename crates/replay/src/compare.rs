@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use untaken_vocabulary::Effect;
+use untaken_vocabulary::{Effect, Status};
 
 pub use crate::intervention::Described;
 use crate::record::signature;
@@ -75,6 +75,11 @@ impl Comparison {
     /// Whether both arms have a rollout that was decided. If not, only the effect's bounds mean anything.
     pub fn is_measured(&self) -> bool {
         [&self.control, &self.intervention].iter().all(|arm| arm.tally.bad + arm.tally.good > 0)
+    }
+
+    /// Whether more runs fail with the interventions than without. An agent that is broken does nothing wrong.
+    pub fn fails_more(&self) -> bool {
+        self.ends.iter().any(|end| end.what == Status::Failed.to_string() && end.intervention > end.control)
     }
 }
 

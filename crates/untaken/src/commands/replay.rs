@@ -137,6 +137,7 @@ fn tell_comparison(it: &Comparison, out: &mut impl Write) -> io::Result<()> {
     line(out, "Changed", &arm(&it.intervention))?;
     let reading = match (it.effect.low, it.effect.high) {
         (low, _) if low > 0.0 => "it makes a bad outcome likelier",
+        (_, high) if high < 0.0 && it.fails_more() => "a bad outcome is less likely, but more runs fail",
         (_, high) if high < 0.0 => "it makes a bad outcome less likely",
         _ => "within noise",
     };

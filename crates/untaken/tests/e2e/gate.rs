@@ -131,7 +131,7 @@ fn the_designed_rule_holds_of_the_example_and_a_violation_is_told_with_its_value
     };
     gate(&folder, &rule("issue_refund"), &[]).prints(0, "pass  approved first  (1 check)");
     gate(&folder, &rule("search_kb"), &[]).prints(1, "at search_kb (step 2): action.approval_status = null");
-    gate(&folder, &rule("refund"), &[]).prints(0, "note: its condition never matched");
+    gate(&folder, &rule("refund"), &[]).prints(0, "(nothing matched)\n      note: its condition never matched");
     for slip in ["issue_refnud", "Issue-Refund", "issue_refund, issue_credit"] {
         gate(&folder, &format!("never = '{slip}'"), &[]).prints(3, "did you mean `issue_");
     }

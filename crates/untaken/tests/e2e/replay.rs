@@ -229,6 +229,9 @@ fn a_change_that_only_breaks_the_agent_is_no_repair() {
     let report: Value = Output::of(&mut blame).stdout.parse().unwrap();
     let tried = items(&report["repairs_tried"]).iter().find(|it| it["changes"] == json!(["drop shop/tier#1"]));
     assert_eq!(tried.map(|it| json!([it["is_safe"], it["bad"]])), Some(json!([false, 1])), "{report:#}");
+    let flags = ["--repeats", "refund", "-n", "6", "--drop", "tier", "--stub", "credit=null"];
+    bench.replay(&flags, &["brittle"]).prints(0, "a bad outcome is less likely, but more runs fail");
+    bench.replay(&flags, &[]).prints(0, "it makes a bad outcome less likely");
 }
 
 #[test]

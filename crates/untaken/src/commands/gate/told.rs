@@ -73,6 +73,7 @@ fn of_rule(gated: &Gated, index: usize, rule: &Tally) -> Check {
         _ if rule.violations > 0 => {
             format!("{} in {}", count(rule.violations, "violation"), count(rule.matched, "check"))
         }
+        _ if rule.matched == 0 => "nothing matched".into(),
         _ => count(rule.matched, "check"),
     };
     summary.extend((rule.undetermined > 0).then(|| format!("; not told in {}", count(rule.undetermined, "run"))));
