@@ -62,8 +62,10 @@ impl Bucket {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
         let why = causes(&error);
         let refusal = |why: String| Error::Service { place: self.url.clone(), why, is_refusal: true };
+        let outage = |why: String| Error::Service { place: self.url.clone(), why, is_refusal: false };
         // The client gives S3's own code only as text.
-        let code = why.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map_or("", |(code, _)| code);
+        let element = |tag| why.split_once(tag).and_then(|(_, rest)| rest.split_once('<')).map_or("", |(text, _)| text);
+        let code = element("<Code>");
         match (error, code) {
             (_, "NoSuchBucket") => refusal("there is no such bucket; make it first".into()),
             (PermissionDenied { .. } | Unauthenticated { .. }, _) | (_, "AccessDenied") => refusal(format!(
@@ -72,9 +74,15 @@ impl Bucket {
             )),
             (_, "InvalidRange") => Error::damaged(path, "it is cut short"),
             (NotFound { .. }, _) => Error::damaged(path, "it is missing, unless it was replaced during this read"),
-            _ => Error::Service { place: self.url.clone(), why, is_refusal: false },
+            (error, "") => outage(root_cause(&error).to_string()),
+            (_, code) => outage(format!("it answered {code}: {}", element("<Message>"))),
         }
     }
+}
+
+/// What is wrapped around it holds the object's key and the client's settings, which are of no use to a sender.
+fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a dyn std::error::Error {
+    error.source().map_or(error, root_cause)
 }
 
 /// Where one part of the store is.
