@@ -27,6 +27,12 @@ pub struct Sections {
     pub ledger: Option<Checkpoints>,
 }
 
+impl From<Keeping> for Sections {
+    fn from(Keeping { sampling, retention, pin, ledger }: Keeping) -> Self {
+        Self { sampling: Some(sampling), retention: Some(retention), pin: Some(pin), ledger: Some(ledger) }
+    }
+}
+
 impl Sections {
     pub fn is_empty(&self) -> bool {
         matches!(self, Self { sampling: None, retention: None, pin: None, ledger: None })

@@ -52,12 +52,8 @@ pub(crate) fn load(path: &Path, is_the_stores: bool) -> Result<Loaded> {
     if let Some(Checkpoints { checkpoints: Some(folder), .. }) = &mut ledger {
         *folder = std::path::absolute(beside(folder.clone())).map_err(|error| in_file(path, error))?;
     }
-    let mut keeping = Sections { sampling, retention, pin, ledger };
-    if is_the_stores && fleet.is_none() {
-        let Keeping { sampling, retention, pin, ledger } = keeping.over(Keeping::default());
-        keeping =
-            Sections { sampling: Some(sampling), retention: Some(retention), pin: Some(pin), ledger: Some(ledger) };
-    }
+    let keeping = Sections { sampling, retention, pin, ledger };
+    let keeping = if is_the_stores && fleet.is_none() { keeping.over(Keeping::default()).into() } else { keeping };
     let rules = RuleSections { actions, privacy, prices };
     let rules = if fleet.is_none() { rules.over(Rules::default()).into() } else { rules };
     let key_file = key_file.map(beside);
