@@ -57,9 +57,16 @@ impl ValueIndex {
 
     /// Adds the ids in a sentence.
     pub fn add_ids_in(&mut self, prose: Raw<'_>, added: &mut impl FnMut(ValueId)) {
-        let text = prose.text().unwrap_or_default();
-        let ids = Words::new(text, Cut::Whole).filter(|word| is_id(&text[word.span.clone()]));
-        ids.filter_map(|id| Phrase::of([id.hash].into_iter())).for_each(|id| added(self.insert(id, false)));
+        let mut rest = prose.text().unwrap_or_default();
+        // Most words could be no id, and skipping them costs far less than cutting them.
+        while let Some(at) = rest.bytes().position(marks_an_id) {
+            let from = rest[..at].bytes().rposition(|it| it.is_ascii_whitespace()).unwrap_or(0);
+            let to = rest[at..].bytes().position(|it| it.is_ascii_whitespace()).map_or(rest.len(), |it| at + it);
+            let text = &rest[from..to];
+            let ids = Words::new(text, Cut::Whole).filter(|word| is_id(&text[word.span.clone()]));
+            ids.filter_map(|id| Phrase::of([id.hash].into_iter())).for_each(|id| added(self.insert(id, false)));
+            rest = &rest[to..];
+        }
     }
 
     fn insert(&mut self, phrase: Phrase, is_plain_word: bool) -> ValueId {
@@ -120,7 +127,11 @@ impl ValueIndex {
 
 /// Whether a word could only have been copied, as an id, an address or a long number is.
 fn is_id(word: &str) -> bool {
-    word.len() >= 5 && word.bytes().any(|byte| byte.is_ascii_digit() || byte == b'@')
+    word.len() >= 5 && word.bytes().any(marks_an_id)
+}
+
+fn marks_an_id(byte: u8) -> bool {
+    byte.is_ascii_digit() || byte == b'@'
 }
 
 /// Two digits match by chance too often, unless the field's name matches as well.
@@ -132,6 +143,16 @@ fn small_number(key: &str, value: Raw<'_>) -> Option<Phrase> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_ids_in_prose_are_its_words_with_a_digit_or_an_at() {
+        let prose = "HAT136, é(INV-20931/zoë1984)\n$4,900.00 for 12 nights\u{a0}订单A7731 to dana@example.com";
+        let mut index = ValueIndex::default();
+        index.add_ids_in(prose.into(), &mut |_| {});
+        let mut found = Vec::new();
+        index.phrases.scan(prose, Cut::Whole, |span, _| found.push(&prose[span]));
+        assert_eq!(found, ["HAT136", "INV-20931", "zoë1984", "4,900.00", "A7731", "dana@example.com"]);
+    }
 
     #[test]
     fn distinctive_values_are_found_and_chance_matches_are_not() {

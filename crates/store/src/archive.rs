@@ -11,7 +11,7 @@ use untaken_privacy::{Keys, ObjectKey, Packed, Plaintext};
 
 use crate::catalog::{Chunk, Receipt};
 use crate::error::{Error, Result};
-use crate::objects::{NewObject, Objects};
+use crate::objects::{NewObject, Objects, Parts};
 
 const MAGIC: &[u8; 8] = b"UNTAKEN\0";
 const VERSION: u32 = 1;
@@ -51,29 +51,23 @@ impl<'o> BlockWriter<'o> {
 }
 
 struct BlockReader<'o> {
-    objects: &'o Objects,
     name: String,
-    path: PathBuf,
+    object: Parts<'o>,
     key: ObjectKey,
 }
 
 impl<'o> BlockReader<'o> {
-    fn open(objects: &'o Objects, name: &str, path: PathBuf, keys: &Keys) -> Result<Self> {
-        match objects
-            .read(&path, HEADER)?
-            .strip_prefix(MAGIC)
-            .and_then(<[u8]>::as_array)
-            .map(|it| u32::from_le_bytes(*it))
-        {
-            None => Err(Error::damaged(&path, "it is not an Untaken object")),
-            Some(found) if found > VERSION => Err(Error::Newer { path, found, known: VERSION }),
-            Some(_) => Ok(Self { objects, name: name.into(), key: keys.for_object(name), path }),
+    fn open(name: &str, mut object: Parts<'o>, keys: &Keys) -> Result<Self> {
+        match object.read(HEADER)?.strip_prefix(MAGIC).and_then(<[u8]>::as_array).map(|it| u32::from_le_bytes(*it)) {
+            None => Err(Error::damaged(&object.path, "it is not an Untaken object")),
+            Some(found) if found > VERSION => Err(Error::Newer { path: object.path, found, known: VERSION }),
+            Some(_) => Ok(Self { name: name.into(), key: keys.for_object(name), object }),
         }
     }
 
-    fn read(&self, extent: Extent, record: &[u8]) -> Result<Plaintext> {
-        let sealed = self.objects.read(&self.path, extent)?;
-        self.key.open(sealed, extent.offset, record).map_err(|it| Error::damaged(&self.path, it))
+    fn read(&mut self, extent: Extent, record: &[u8]) -> Result<Plaintext> {
+        let sealed = self.object.read(extent)?;
+        self.key.open(sealed, extent.offset, record).map_err(|it| Error::damaged(&self.object.path, it))
     }
 }
 
@@ -96,12 +90,12 @@ impl<'a> Archive<'a> {
         Self { objects, keys, open: VecDeque::new(), blocks: VecDeque::new(), ahead: 0 }
     }
 
-    fn reader(&mut self, name: &str, path: impl FnOnce(&Objects) -> PathBuf) -> Result<&BlockReader<'a>> {
+    fn reader(&mut self, name: &str, path: impl FnOnce(&Objects) -> PathBuf) -> Result<&mut BlockReader<'a>> {
         if let Some(at) = self.open.iter().position(|reader| reader.name == name) {
-            return Ok(&self.open[at]);
+            return Ok(&mut self.open[at]);
         }
         self.open.truncate(Self::KEPT - 1);
-        Ok(self.open.push_front_mut(BlockReader::open(self.objects, name, path(self.objects), self.keys)?))
+        Ok(self.open.push_front_mut(BlockReader::open(name, self.objects.parts(path(self.objects))?, self.keys)?))
     }
 
     /// Call it for each of the runs that are read in turn, with those that are yet to be.
@@ -118,7 +112,7 @@ impl<'a> Archive<'a> {
         let mut pending = Bundle::default();
         for chunk in chunks {
             let reader = self.reader(&chunk.batch, |objects| objects.batch(&chunk.batch))?;
-            pending.append(decode(&reader.read(chunk.extent, &chunk.run_id.0)?, &reader.path)?);
+            pending.append(decode(&reader.read(chunk.extent, &chunk.run_id.0)?, &reader.object.path)?);
         }
         Ok(pending)
     }

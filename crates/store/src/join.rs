@@ -39,7 +39,10 @@ fn mark(catalog: &Catalog, objects: &Objects) -> Result<()> {
     let id = id.map_or_else(|| catalog.write(make), Ok)?;
     let mut unmarked = Vec::new();
     for folder in ["hot", "payloads", "cold"].map(|name| objects.folder(name)) {
-        let why = match objects.read(&folder.join(ID), Extent { offset: 0, length: id.len() as u64 }) {
+        let why = match objects
+            .parts(folder.join(ID))
+            .and_then(|mut it| it.read(Extent { offset: 0, length: id.len() as u64 }))
+        {
             Ok(found) if found == id.as_bytes() => continue,
             Ok(_) => "belongs to another catalog; give that catalog, or another place",
             Err(Error::Damaged { .. }) if is_empty => {

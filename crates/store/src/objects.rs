@@ -3,22 +3,23 @@
 
 mod buckets;
 pub(crate) mod files;
+mod opened;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use parquet::file::reader::{ChunkReader, Length};
 use untaken_model::{ClosedSet, Tenant, Time};
 
 pub use self::buckets::Bucket;
 use self::buckets::Buckets;
 use self::files::{NewFile, sync_folder};
-use crate::archive::Extent;
+use self::opened::Source;
+pub(crate) use self::opened::{Opened, Parts};
 use crate::catalog::segments::{SegmentId, Tier};
-use crate::error::{At, Error, Result};
+use crate::error::{At, Result};
 use crate::fleet::Fleet;
 
 const BATCHES: &str = "batches";
@@ -145,21 +146,15 @@ impl Objects {
         }
     }
 
-    /// A part of a batch or of a payload object.
-    pub(crate) fn read(&self, path: &Path, Extent { offset, length }: Extent) -> Result<Vec<u8>> {
-        let part = match &self.buckets {
+    /// A batch or a payload object, to read parts of.
+    pub(crate) fn parts(&self, path: PathBuf) -> Result<Parts<'_>> {
+        let source = match &self.buckets {
             // Its other runs are wanted next.
-            Some(buckets) if path.starts_with(self.folder(BATCHES)) => {
-                buckets.whole(path)?.get(offset as usize..(offset + length) as usize).map(Vec::from)
-            }
-            Some(buckets) => Some(buckets.part(path, offset..offset + length)?.into()),
-            None => {
-                let (mut file, mut part) = (files::open(path)?, vec![0; length as usize]);
-                file.seek(SeekFrom::Start(offset)).at(path)?;
-                Some(file.read_exact(&mut part).map(|()| part).map_err(|it| Error::damaged(path, it))?)
-            }
+            Some(buckets) if path.starts_with(self.folder(BATCHES)) => Source::Fetched(buckets.whole(&path)?),
+            Some(buckets) => Source::Bucket(buckets),
+            None => Source::File(files::open(&path)?),
         };
-        part.filter(|it| it.len() as u64 == length).ok_or_else(|| Error::damaged(path, "it is cut short"))
+        Ok(Parts { path, source })
     }
 
     /// Asks for many at once what is about to be opened one by one.
@@ -238,47 +233,6 @@ impl NewObject<'_> {
         match self {
             Self::File(file) => file.finish(),
             Self::Upload(buckets, path, buffer) => buckets.put(vec![(path, buffer.into())]),
-        }
-    }
-}
-
-pub(crate) enum Opened {
-    File(File),
-    Fetched(Bytes),
-}
-
-impl Opened {
-    pub(crate) fn checksum(&self) -> io::Result<blake3::Hash> {
-        match self {
-            Self::File(file) => Ok(blake3::Hasher::new().update_reader(file)?.finalize()),
-            Self::Fetched(bytes) => Ok(blake3::hash(bytes)),
-        }
-    }
-}
-
-impl Length for Opened {
-    fn len(&self) -> u64 {
-        match self {
-            Self::File(file) => file.len(),
-            Self::Fetched(bytes) => bytes.len() as u64,
-        }
-    }
-}
-
-impl ChunkReader for Opened {
-    type T = Box<dyn Read>;
-
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        match self {
-            Self::File(file) => Ok(Box::new(file.get_read(start)?)),
-            Self::Fetched(bytes) => Ok(Box::new(bytes.get_read(start)?)),
-        }
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        match self {
-            Self::File(file) => file.get_bytes(start, length),
-            Self::Fetched(bytes) => bytes.get_bytes(start, length),
         }
     }
 }
