@@ -55,13 +55,16 @@ impl Ours {
         let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
         let greeting = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let url = greeting.split(' ').find(|word| word.starts_with("http://")).unwrap().to_owned();
-        let count = json!({ "sql": "SELECT name, status, count(*) FROM actions GROUP BY name, status" });
+        let counts = [
+            "SELECT name, status, count(*) FROM actions GROUP BY name, status",
+            "SELECT action, status, sum(calls) FROM aggregates WHERE calls > 0 GROUP BY action, status",
+        ];
         let subject = Subject {
             pid: process.id(),
             folder: folder.into(),
             traces: format!("{url}/v1/traces"),
             run: Some(format!("{url}/api/v1/runs/{{id}}")),
-            count: Some((format!("{url}/api/v1/sql"), count.to_string())),
+            counts: Some((format!("{url}/api/v1/sql"), counts.map(|sql| json!({ "sql": sql }).to_string()))),
         };
         Self { process, url, subject }
     }
@@ -79,7 +82,7 @@ impl Drop for Ours {
     }
 }
 
-fn measure(subject: &Subject, exports: Exports, close: impl FnOnce(usize)) -> [(&'static str, Option<f64>); 6] {
+fn measure(subject: &Subject, exports: Exports, close: impl FnOnce(usize)) -> [(&'static str, Option<f64>); 7] {
     let (before, sent) = (subject.cpu_seconds(), subject.send(exports));
     close(sent.spans);
     subject.wait_until_idle();
@@ -90,7 +93,8 @@ fn measure(subject: &Subject, exports: Exports, close: impl FnOnce(usize)) -> [(
         ("Peak MiB", Some(subject.mebibytes("VmHWM"))),
         ("A run by id, ms", median(some_runs.filter_map(|run| subject.time_run(run)))),
         ("The same during ingest", median(sent.milliseconds.iter().copied())),
-        ("A count by tool and status, ms", median((0..9).filter_map(|_| subject.time_count()))),
+        ("A count by tool and status, ms", subject.time_count(0)),
+        ("The same from our aggregates", subject.time_count(1)),
     ]
 }
 
@@ -108,8 +112,8 @@ fn compare(arguments: Arguments, exports: impl Fn() -> Exports) {
     drop(again);
 
     let Arguments { peer, peer_pid, peer_data, peer_run: run, peer_count, .. } = arguments;
-    let count = <[String; 2]>::try_from(peer_count).ok().map(Into::into);
-    let peer = peer.map(|traces| Subject { pid: peer_pid.unwrap(), folder: peer_data.unwrap(), traces, run, count });
+    let counts = <[String; 2]>::try_from(peer_count).ok().map(|[url, body]| (url, [body.clone(), body]));
+    let peer = peer.map(|traces| Subject { pid: peer_pid.unwrap(), folder: peer_data.unwrap(), traces, run, counts });
     let theirs = peer.iter().flat_map(|peer| measure(peer, exports(), drop)).map(|(_, figure)| figure);
     let cell = |figure: Option<f64>, digits| figure.map(|it| format!("{it:.digits$}")).unwrap_or_default();
     println!("| | Untaken | Peer | Ratio |\n|---|---|---|---|");

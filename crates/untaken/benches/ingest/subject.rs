@@ -18,8 +18,8 @@ pub(crate) struct Subject {
     pub(crate) traces: String,
     /// With `{id}` in it.
     pub(crate) run: Option<String>,
-    /// A URL, and what is posted to it.
-    pub(crate) count: Option<(String, String)>,
+    /// A URL, and what is posted to it: to count rows, and to count in the quickest way that it has.
+    pub(crate) counts: Option<(String, [String; 2])>,
 }
 
 #[derive(Default)]
@@ -97,12 +97,12 @@ impl Subject {
         sent.into_inner().unwrap()
     }
 
-    /// Work that was put off counts too.
+    /// Work that was put off counts too. A peer may hold data for five seconds before it writes it.
     pub(crate) fn wait_until_idle(&self) {
         let mut before = f64::MIN;
         while self.cpu_seconds() - before > 0.1 {
             before = self.cpu_seconds();
-            sleep(Duration::from_secs(3));
+            sleep(Duration::from_secs(8));
         }
     }
 
@@ -111,9 +111,9 @@ impl Subject {
         milliseconds(|| client().get(url).call())
     }
 
-    pub(crate) fn time_count(&self) -> Option<f64> {
-        let (url, body) = self.count.as_ref()?;
+    pub(crate) fn time_count(&self, way: usize) -> Option<f64> {
+        let (url, body) = self.counts.as_ref().map(|(url, bodies)| (url, &bodies[way]))?;
         let kind = if body.starts_with('{') { "application/json" } else { "application/x-www-form-urlencoded" };
-        milliseconds(|| client().post(url).content_type(kind).send(body))
+        median((0..15).filter_map(|_| milliseconds(|| client().post(url).content_type(kind).send(body))))
     }
 }
