@@ -27,11 +27,11 @@ use untaken_model::{Run, RunPrefix, Tenant};
 use untaken_store::Store;
 
 pub use self::conversations::Conversation;
-pub use self::list::{Filter, Listed, NO_ROUTE};
+pub use self::list::{Filter, Listed, NO_ROUTE, is_searchable};
 pub use self::patience::Patience;
 pub use self::sheet::{Heading, Room, Sheet};
-pub use self::tables::public_tables;
 use self::tables::{Audience, Session};
+pub use self::tables::{WITH_ARRIVAL, public_tables};
 
 pub type Rows = SendableRecordBatchStream;
 

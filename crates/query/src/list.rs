@@ -52,6 +52,12 @@ pub struct Filter {
     pub offset: Option<u32>,
 }
 
+/// A search ignores some punctuation, so a value with nothing else would find every run that held an empty text.
+/// The same goes for the id in `kind:id`.
+pub fn is_searchable(value: &str) -> bool {
+    value.split_once(':').map_or(value, |(_, id)| id).contains(char::is_alphanumeric)
+}
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Listed {
     pub run_id: RunId,
@@ -155,7 +161,7 @@ pub(crate) fn conditions(session: &Session, filter: &Filter) -> Conditions {
     );
     conditions.add(
         "run_id IN (SELECT run_id FROM mentions WHERE array_has(hashes, ?) UNION ALL SELECT run_id FROM runs WHERE session = ?)",
-        filter.find.as_deref().map(|value| [keys.map(|keys| keys.hash(value)).into(), value.into()]),
+        filter.find.as_deref().map(|it| [keys.filter(|_| is_searchable(it)).map(|keys| keys.hash(it)).into(), it.into()]),
     );
     conditions
 }
@@ -168,7 +174,7 @@ pub(crate) async fn runs(session: &Session, filter: &Filter) -> Result<Vec<Liste
 /// The runs that only the cold tier has. They are found by a value, and cannot be listed.
 pub(crate) fn cold(reader: &Reader, filter: &Filter) -> untaken_store::Result<Vec<Listed>> {
     let entity = filter.entity.as_deref().map(|it| it.split_once(':').map_or(it, |(_, id)| id));
-    if filter.id.is_some() {
+    if filter.id.is_some() || ![&filter.entity, &filter.find].into_iter().flatten().all(|it| is_searchable(it)) {
         return Ok(Vec::new());
     }
     let values = Vec::from_iter([entity, filter.find.as_deref(), filter.session.as_deref()].into_iter().flatten());

@@ -28,6 +28,9 @@ pub(crate) const MEMORY_MIB: usize = 1024;
 /// Each makes a value as large as its argument says, and the limit on memory does not see that.
 const UNMETERED: [&str; 7] = ["repeat", "lpad", "rpad", "array_repeat", "array_resize", "range", "generate_series"];
 
+/// After the name of a table, it adds the column `arrived_at`. This is for `untaken export`, and is no public name.
+pub const WITH_ARRIVAL: &str = "__with_arrival";
+
 /// The function that opens a sealed name. It holds the tenant's keys.
 pub(crate) const REVEAL: &str = "reveal";
 
@@ -119,6 +122,7 @@ impl SchemaProvider for Tables {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let Some(table) = self.find(name) else { return Ok(None) };
+        let (has_arrival, name) = (self.audience == Audience::Engine || name != table.name, table.name);
         let scratch = context(Arc::new(datafusion::catalog::MemorySchemaProvider::new()))?;
         let mut rows = match STREAMED.iter().any(|it| it.name == name) {
             true => scratch.read_table(crate::streamed::provider(&self.reader, table)?)?,
@@ -128,7 +132,7 @@ impl SchemaProvider for Tables {
             scratch.register_table("unlinked", rows.into_view())?;
             rows = scratch.sql(LINKED_RUNS).await?;
         }
-        let arrival = (self.audience == Audience::Engine).then(|| ident(untaken_store::ARRIVED_AT));
+        let arrival = has_arrival.then(|| ident(untaken_store::ARRIVED_AT));
         let columns = (name != Aggregate::TABLE.name)
             .then(|| ident(RUN_ID))
             .into_iter()
@@ -141,7 +145,7 @@ impl SchemaProvider for Tables {
 impl Tables {
     fn find(&self, name: &str) -> Option<&'static Table> {
         let search_index = Run::TABLES.iter().filter(|_| self.audience == Audience::Engine);
-        public_tables().chain(search_index).find(|table| table.name == name)
+        public_tables().chain(search_index).find(|table| table.name == name.strip_suffix(WITH_ARRIVAL).unwrap_or(name))
     }
 
     /// The rows of each run's latest version.

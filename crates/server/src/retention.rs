@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use untaken_analysis::ActionRules;
 use untaken_model::{RunPrefix, Tenant, Time};
-use untaken_query::Filter;
+use untaken_query::{Filter, is_searchable};
 use untaken_store::{Access, Counts, Erased, Mode, Pin, Position, Scope, Sections, Settled, Tended, Which};
 
 use crate::access::{Caller, forbidden};
@@ -172,9 +172,13 @@ impl Operation for Erase {
         let subject = self.session.as_deref().or(self.person.as_deref());
         let runs = match (&self.run, self.session.clone(), self.person.clone()) {
             (Some(run), None, None) => vec![service.find(run)?],
+            (None, None, Some(person)) if !is_searchable(&person) => {
+                return Err(Failure::invalid("name one person, by a value with a letter or a digit in it"));
+            }
             (None, session, find)
                 if session.is_some() != find.is_some() && subject.is_some_and(|it| !it.trim().is_empty()) =>
             {
+                service.must_have_tenant()?;
                 // `show` prints a person's record as `crm:4471`.
                 let as_entity = find
                     .clone()

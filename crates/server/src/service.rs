@@ -157,6 +157,16 @@ impl Service {
         Ok(self.store.find(&self.tenant, prefix)?)
     }
 
+    /// A mistyped or forgotten tenant must not read as one with no runs. A token has only tenants that it was given.
+    pub(crate) fn must_have_tenant(&self) -> Result<(), Failure> {
+        let all = self.store.tenants()?;
+        if matches!(self.caller, Caller::Token(_)) || all.is_empty() || all.contains(&self.tenant) {
+            return Ok(());
+        }
+        let all = Vec::from_iter(all.iter().map(Tenant::as_str)).join(", ");
+        Err(Failure::invalid(format!("the store has no tenant `{}`. It has: {all}", self.tenant)))
+    }
+
     pub(crate) fn nameless(&self) -> Reader {
         Reader { store: self.store.clone(), tenant: self.tenant.clone(), sees_names: false }
     }

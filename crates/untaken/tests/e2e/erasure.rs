@@ -165,3 +165,20 @@ fn a_secret_that_a_reader_keeps_on_disk_is_reported_and_goes_later() {
         assert!(!std::fs::read(&file).unwrap().windows(secret.len()).any(|it| it == secret), "{file:?}");
     }
 }
+
+#[test]
+fn a_value_that_names_nobody_or_a_mistyped_tenant_erases_nothing() {
+    let folder = Folder::new();
+    folder.import(&[agent(), tool(2, "issue_refund", json!({ "note": "", "order_id": "ORD-1001" }), json!({}))]);
+    for config in ["", NO_HOT] {
+        folder.maintain(config);
+        for nobody in ["#", "## ", "---------", "order:", "order:#"] {
+            folder.run(&["erase", "--person", nobody]).fails(2, "a letter or a digit");
+            for flag in ["--find", "--entity"] {
+                assert_eq!(folder.run(&["runs", "--json", &format!("{flag}={nobody}")]).json(), json!([]), "{nobody}");
+            }
+        }
+        folder.run(&["erase", "--person", "ORD-1001", "--tenant", "defualt"]).fails(2, "It has: default");
+        folder.run(&["erase", "--person", "#ORD-1001", "--dry-run"]).prints(0, "Would erase 1 run");
+    }
+}
