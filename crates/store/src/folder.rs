@@ -99,3 +99,8 @@ pub fn server_of(folder: &Path) -> Option<Announced> {
 pub fn holds_store(folder: &Path) -> bool {
     folder.join(crate::catalog::FILE).exists()
 }
+
+/// Whether a store was ever made or copied there, whatever is left of it.
+pub fn was_written(folder: &Path) -> bool {
+    [crate::catalog::FILE, LOCK, crate::backup::UNFINISHED].iter().any(|name| folder.join(name).exists())
+}

@@ -56,7 +56,7 @@ pub use self::columns::{ARRIVED_AT, RUN_ID, VERSION, rows, rows_of_runs, schema}
 pub use self::erase::Erased;
 pub use self::error::{Error, Result};
 pub use self::fleet::{CATCH_UP, Fleet};
-pub use self::folder::{Access, Announced, holds_store, is_held, server_of};
+pub use self::folder::{Access, Announced, holds_store, is_held, server_of, was_written};
 pub use self::keeping::{Checkpoints, Keeping, PinRule, Retention, Sections};
 use self::keyring::Keyring;
 pub use self::ledger::{Asked, Event};

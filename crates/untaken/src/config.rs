@@ -35,8 +35,8 @@ pub(crate) struct Loaded {
     pub(crate) forward: Option<Forward>,
 }
 
-/// Only the store's own file sets what it leaves out back to the defaults, which could delete what another had kept.
-/// A fleet has no one such file, so there a file that only says where the fleet is changes nothing.
+/// Only the store's own file sets what it leaves out back to the defaults, which could delete what another had kept, or
+/// store what it had hidden. A fleet has no one such file.
 pub(crate) fn load(path: &Path, is_the_stores: bool) -> Result<Loaded> {
     let bytes = std::fs::read(path).map_err(|error| in_file(path, error))?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
@@ -52,10 +52,11 @@ pub(crate) fn load(path: &Path, is_the_stores: bool) -> Result<Loaded> {
     if let Some(Checkpoints { checkpoints: Some(folder), .. }) = &mut ledger {
         *folder = std::path::absolute(beside(folder.clone())).map_err(|error| in_file(path, error))?;
     }
-    let keeping = Sections { sampling, retention, pin, ledger };
-    let keeping = if is_the_stores && fleet.is_none() { keeping.over(Keeping::default()).into() } else { keeping };
-    let rules = RuleSections { actions, privacy, prices };
-    let rules = if fleet.is_none() { rules.over(Rules::default()).into() } else { rules };
+    let (mut keeping, mut rules) =
+        (Sections { sampling, retention, pin, ledger }, RuleSections { actions, privacy, prices });
+    if is_the_stores && fleet.is_none() {
+        (keeping, rules) = (keeping.over(Keeping::default()).into(), rules.over(Rules::default()).into());
+    }
     let key_file = key_file.map(beside);
     Ok(Loaded { options: Options { key_file, rules, keeping, limits, fleet, forwards: forward.is_some() }, forward })
 }

@@ -17,6 +17,7 @@ use crate::terminal::{note, quoted};
 
 /// How long to wait for another command to let go of the folder.
 const PATIENCE: Duration = Duration::from_secs(60);
+const MAKE_ONE: &str = "`untaken serve` and `untaken import` make one";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Store")]
@@ -50,7 +51,7 @@ pub(crate) enum Reached {
 }
 
 fn not_a_folder(path: &std::path::Path) -> Error {
-    Error::usage(format!("{} is not a folder; `untaken serve` and `untaken import` make one", path.display()))
+    Error::usage(format!("{} is not a folder; {MAKE_ONE}", path.display()))
 }
 
 impl Location {
@@ -71,6 +72,10 @@ impl Location {
         self.url.is_some()
             || self.folder().is_ok_and(|folder| folder.exists())
             || self.options().is_ok_and(|it| it.fleet.is_some())
+    }
+
+    pub(crate) fn is_given_config(&self) -> bool {
+        self.config.is_some()
     }
 
     /// Empty where there is no configuration.
@@ -121,12 +126,10 @@ impl Location {
     }
 
     pub(crate) fn open(&self, access: Access) -> Result<Backend> {
-        // A writer records what it is given, and only the commands that call `open_with` are meant to.
         let options = self.options()?;
-        self.open_with(
-            access,
-            if access == Access::Write { Options { keeping: Default::default(), ..options } } else { options },
-        )
+        // A writer records the settings that it is given, and only the commands that call `open_with` are meant to.
+        let unset = Options { rules: Default::default(), keeping: Default::default(), ..options.clone() };
+        self.open_with(access, if access == Access::Write { unset } else { options })
     }
 
     pub(crate) fn open_with(&self, access: Access, options: Options) -> Result<Backend> {
@@ -146,7 +149,8 @@ impl Location {
 
     /// Of a store that is there already.
     pub(crate) fn ask<O: Operation>(&self, operation: O) -> Result<O::Answer> {
-        self.must_exist().and_then(|()| self.open(O::ACCESS))?.ask(operation)
+        if O::ACCESS == Access::Write { self.must_hold_store() } else { self.must_exist() }?;
+        self.open(O::ACCESS)?.ask(operation)
     }
 
     /// A mistyped folder must not read as a store with nothing in it.
@@ -154,6 +158,18 @@ impl Location {
         match self.data.as_ref().filter(|_| !self.exists()) {
             Some(folder) => Err(not_a_folder(folder)),
             None => Ok(()),
+        }
+    }
+
+    /// Nor must an empty one, such as an unmounted disk's, pass for a sound store or be made into one.
+    pub(crate) fn must_hold_store(&self) -> Result {
+        self.must_exist()?;
+        if self.url.is_some() || self.options()?.fleet.is_some() {
+            return Ok(());
+        }
+        match self.folder()? {
+            folder if folder.is_file() || untaken_store::was_written(&folder) => Ok(()),
+            folder => Err(Error::usage(format!("{} holds no store; {MAKE_ONE}", folder.display()))),
         }
     }
 

@@ -23,6 +23,7 @@ pub(crate) struct Backup {
 impl Backup {
     pub(crate) fn run(self) -> Result {
         let to = std::path::absolute(&self.folder).map_err(|error| in_file(&self.folder, error))?;
+        self.location.must_hold_store()?;
         let done = self.location.ask(untaken_server::Backup { to })?;
         let printed = if self.json { print_json(&done) } else { self.tell(&done, &mut stdout()) };
         if done.checked.is_sound() { Ok(printed?) } else { Err(Error::Difference) }

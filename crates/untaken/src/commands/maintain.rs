@@ -1,12 +1,12 @@
 use std::io::{self, Write};
 
 use untaken_server::{Maintained, RotateKey, Upkeep};
-use untaken_store::{Access, Options};
+use untaken_store::Access;
 use untaken_wording::retention::accounts;
 
 use crate::error::Result;
 use crate::location::Location;
-use crate::terminal::{BOLD, bytes, count, inert, number, print_json, stdout, table};
+use crate::terminal::{BOLD, bytes, count, inert, note, number, print_json, stdout, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Maintain {
@@ -42,17 +42,20 @@ impl Maintain {
             actions,
             every_tenant: self.location.tenant.is_none(),
         };
-        // The store would remember them.
-        let options = if self.dry_run {
-            self.location.must_exist().map(|()| Options {
-                rules: Default::default(),
-                keeping: Default::default(),
-                ..options
-            })?
+        let maintained = if self.dry_run {
+            self.location.ask(request)?
         } else {
-            options
+            let is_new = self.location.must_hold_store().is_err();
+            let is_configured = self.location.is_given_config() && !request.keeping.is_empty();
+            let backend = self.location.open_with(Access::Write, options)?;
+            let maintained = backend.ask(request)?;
+            if is_new {
+                note(&format!("{} held no store, so a new one was made", self.location.folder()?.display()));
+            } else if is_configured && backend.url().is_some() {
+                note("that configuration applied to this pass alone. The server keeps its own until it is restarted");
+            }
+            maintained
         };
-        let maintained = self.location.open_with(Access::Write, options)?.ask(request)?;
         if self.json {
             return Ok(print_json(&maintained)?);
         }

@@ -39,7 +39,7 @@ impl Pin {
         let pins = if runs.is_empty() {
             location.ask(ListPins {})?
         } else {
-            let backend = location.must_exist().and_then(|()| location.open(Access::Write))?;
+            let backend = location.must_hold_store().and_then(|()| location.open(Access::Write))?;
             if remove {
                 runs.iter().try_for_each(|run| backend.ask(Unpin { run: run.clone() }))?;
                 anstream::println!(

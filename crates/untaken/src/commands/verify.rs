@@ -64,6 +64,7 @@ impl Verify {
     }
 
     fn of_store(&self, public_key: Option<PublicKey>) -> Result<Verified> {
+        self.location.must_hold_store()?;
         let backend = self.location.open(untaken_store::Access::Read)?;
         let mut verified = backend.ask(untaken_server::Verify { public_key, checkpoints: Vec::new() })?;
         if let Some(tenant) =

@@ -64,8 +64,17 @@ fn a_reader_makes_no_folder_and_a_store_never_moves_in_among_other_files() {
     let folder = Folder::new();
     folder.run(&["runs"]).fails(2, "is not a folder");
     assert!(!folder.path("data").exists());
+    folder.write("data/notes.txt", "mine");
+    let backup = folder.path("backup").display().to_string();
+    for command in
+        [&["verify"][..], &["repair", "--dry-run"], &["maintain", "--dry-run"], &["erase", "0a"], &["backup", &backup]]
+    {
+        folder.run(command).fails(2, "holds no store");
+    }
+    assert_eq!(folder.path("data").read_dir().unwrap().count(), 1);
     folder.write("data/hot/mine.txt", "mine");
     folder.run(&["maintain"]).fails(2, "holds other files and no store");
+    Folder::new().run(&["maintain"]).fails(0, "held no store, so a new one was made");
 }
 
 #[test]
@@ -76,4 +85,27 @@ fn an_import_is_refused_by_a_server_that_would_ignore_its_privacy_settings() {
     folder.run(&["import", EXAMPLE, "--config", &strict]).fails(2, "other [actions], [privacy] or [prices] settings");
     assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["0"]);
     folder.run(&["import", EXAMPLE]).ok();
+}
+
+#[test]
+fn another_file_changes_only_its_own_sections_and_only_when_it_is_given_to_import_or_maintain() {
+    let folder = Folder::new();
+    let private = folder.write("private.toml", "[privacy]\nsensitive = ['badge']");
+    let (other, reset) =
+        (folder.write("other.toml", "[retention]\nhot = '30d'"), folder.write("reset.toml", "[privacy]"));
+    folder.run(&["import", EXAMPLE, "--config", &private]).ok();
+    let is_kept = |run| {
+        folder.import(&[tool(2, "open_door", json!({ "badge": "BDG-22222" }), json!({})).in_run(run)]);
+        folder.rows(&format!("SELECT args FROM actions WHERE run_id = '{}'", run_id(run)))[0].contains("BDG-22222")
+    };
+    folder.run(&["maintain", "--config", &other]).ok();
+    for command in [&["erase", "--session", "nobody", "--dry-run"][..], &["repair"], &["maintain", "--dry-run"]] {
+        folder.run(&[command, &["--config", &reset]].concat()).ok();
+    }
+    assert!(!is_kept(1));
+    folder.run(&["maintain", "--config", &reset]).ok();
+    assert!(is_kept(2));
+
+    let _server = folder.serve();
+    folder.run(&["maintain", "--config", &other]).fails(0, "applied to this pass alone");
 }

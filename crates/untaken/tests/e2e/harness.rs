@@ -135,10 +135,7 @@ impl Folder {
                 &self.path("data/untaken.toml"),
                 "pin = []\n[actions]\n[privacy]\n[prices]\n[sampling]\n[retention]\n[ledger]\n",
             );
-            arguments
-                .windows(2)
-                .filter(|it| it[0] == "--config")
-                .for_each(|it| fleet.name_in(it[1].as_ref(), "[actions]\n[privacy]\n[prices]\n"));
+            arguments.windows(2).filter(|it| it[0] == "--config").for_each(|it| fleet.name_in(it[1].as_ref(), ""));
         }
         let mut command = Command::new(env!("CARGO_BIN_EXE_untaken"));
         command
