@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::memo::Memo;
+use crate::record_id::is_hex_id;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Class {
@@ -79,7 +80,7 @@ static EACH: LazyLock<Vec<Regex>> =
 
 /// Every sensitive stretch of `text`, in order.
 pub(crate) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
-    ANY.find_iter(text).filter_map(|found| {
+    ANY.find_iter(text).filter(|found| !is_hex_id(found.as_str())).filter_map(|found| {
         let pattern = EACH.iter().position(|pattern| pattern.is_match(found.as_str()));
         Some((found.range(), pattern.map_or(Some(Class::Person), |index| PATTERNS[index].0)?))
     })
@@ -134,6 +135,8 @@ mod tests {
             ("Bearer abcdefghijklmnop.qrs", Some(Secret)),
             ("https://example.com/u?mail=a@b.co", Some(Url)),
             ("INV-20931", None),
+            ("ch_ffa3932173", None),
+            ("li_ada19840512", Some(Person)),
             ("2024-05-17 15:00:00", None),
             ("12345678-1234-1234-1234-123456789012", None),
             ("8,000 ms against 5000", None),

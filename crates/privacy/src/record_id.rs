@@ -10,9 +10,9 @@ const SECRET_PREFIXES: &[&str] = &["api", "key", "pk", "pw", "pwd", "rk", "sess"
 
 /// Prefixes that are words, and known not to be names.
 const RECORD_PREFIXES: &[&str] = &[
-    "batch", "bill", "booking", "call", "case", "charge", "claim", "event", "file", "inv", "invoice", "ord", "tkt",
-    "txn", "issue", "item", "order", "payment", "plan", "price", "prod", "product", "quote", "refund", "request",
-    "state", "task", "ticket",
+    "batch", "bill", "booking", "call", "case", "ch", "charge", "claim", "event", "file", "inv", "invoice", "issue",
+    "item", "ord", "order", "payment", "pi", "plan", "price", "prod", "product", "quote", "re", "refund", "request",
+    "state", "task", "ticket", "tkt", "txn",
 ];
 
 fn segments(value: &str) -> impl Iterator<Item = &str> {
@@ -33,6 +33,12 @@ pub(crate) fn is_person_id(value: &str) -> bool {
 /// Whether the id says for itself that it is not a person's, as `INV-20931` does.
 pub(crate) fn names_its_record(value: &str) -> bool {
     has_prefix(value, RECORD_PREFIXES)
+}
+
+/// Such as `ch_ffa3932173`. Random hex sometimes has its letters together, as a name does.
+pub(crate) fn is_hex_id(value: &str) -> bool {
+    let is_hex = |it: &str| it.bytes().all(|it| it.is_ascii_hexdigit()) && !it.bytes().all(|it| it.is_ascii_digit());
+    value.split_once(['-', '_']).is_some_and(|(_, rest)| rest.len() >= 8 && is_hex(rest)) && names_its_record(value)
 }
 
 /// `under_id_key` lets through the shapes that are ids only where the field's name says so: digits alone, capitals
@@ -65,7 +71,7 @@ pub(crate) fn is_record_id(value: &str, under_id_key: bool) -> bool {
     if crate::detect::is_date(value) || has_prefix(value, SECRET_PREFIXES) && small > 0 {
         return false;
     }
-    let has_random_part = segments(value).any(looks_random);
+    let has_random_part = segments(value).any(looks_random) || is_hex_id(value);
     segments(value).enumerate().all(|(index, segment)| {
         let letters = segment.trim_matches(|character: char| character.is_ascii_digit());
         let is_word = letters.len() > 1 && all(letters, u8::is_ascii_alphabetic);
@@ -90,10 +96,9 @@ mod tests {
 
     #[test]
     fn ids_are_told_from_names() {
-        let anywhere =
-            "INV-20931 KB-1187 ch_3PqB94zDup re_77TgH2m #W4860251 HAT136 H8Q05L 60494115-84c3-4c3c-a5a4-6cdd1e033e8d";
+        let anywhere = "INV-20931 KB-1187 ch_ffa3932173 ord_65742786ca ch_3PqB94zDup re_77TgH2m #W4860251 HAT136 H8Q05L 60494115-84c3-4c3c-a5a4-6cdd1e033e8d";
         let under_an_id_key = "MDCLVA 5426915165 apr-311 order_12345 A1";
-        let nowhere = "key_1a2b3c4d5e6f sess_a1b2c3 ada_byron_1815 ada_li_1815 dana1984 Whitfield-1984 WHITFIELD1984 dana.w84 2024-05-17T10:00:00Z Dana";
+        let nowhere = "li_ada19840512 key_1a2b3c4d5e6f sess_a1b2c3 ada_byron_1815 ada_li_1815 dana1984 Whitfield-1984 WHITFIELD1984 dana.w84 2024-05-17T10:00:00Z Dana";
         for (values, expected) in
             [(anywhere, [true, true]), (under_an_id_key, [false, true]), (nowhere, [false, false])]
         {
