@@ -30,6 +30,8 @@ pub struct Report {
     pub unreadable: u64,
     /// By field, the envelopes in which no candidate has it, so that its constraint cannot fire.
     pub lacking: BTreeMap<String, u64>,
+    /// The constraints and checks that are about no stored decision or call.
+    pub unmet: BTreeSet<String>,
     /// Summed over the flipped decisions that have the figure on both sides.
     pub expected_latency_ms: f64,
     pub estimated_cost: f64,
@@ -118,8 +120,9 @@ fn listed<'n>(names: impl Iterator<Item = &'n str>) -> Option<String> {
 
 impl WhatIf {
     pub fn new(policy: Policy) -> Self {
+        let unmet = policy.rule_names().map(String::from).collect();
         Self {
-            report: Report { policy_version: policy.version().into(), ..Report::default() },
+            report: Report { policy_version: policy.version().into(), unmet, ..Report::default() },
             policy,
             changes: BTreeMap::new(),
         }
@@ -142,6 +145,12 @@ impl WhatIf {
         run.actions.iter().for_each(|action| self.call(run.run_id, action));
     }
 
+    fn meet(&mut self, decision: Option<&str>, name: &str) {
+        if !self.report.unmet.is_empty() {
+            self.policy.rules_about(decision, name).for_each(|rule| _ = self.report.unmet.remove(rule));
+        }
+    }
+
     fn note(&mut self, run: RunId, kind: Kind, name: &str, from: Option<String>, to: Option<String>) {
         let mut key = Key { kind, name: name.into(), from, to };
         if self.changes.len() >= MAX_KINDS && !self.changes.contains_key(&key) {
@@ -157,6 +166,7 @@ impl WhatIf {
 
     fn decision(&mut self, run: RunId, decision: &Decision, stored: &[Candidate]) {
         let (name, candidates) = (decision.name.as_str(), Vec::from_iter(stored.iter().map(restored)));
+        stored.iter().for_each(|it| self.meet(Some(name), &it.name));
         let mut is_present: BTreeMap<&str, bool> = BTreeMap::new();
         for (candidate, field) in
             candidates.iter().flat_map(|it| self.policy.tested_fields(name, it).map(move |field| (it, field)))
@@ -212,6 +222,7 @@ impl WhatIf {
     }
 
     fn call(&mut self, run: RunId, action: &Action) {
+        self.meet(None, &action.name);
         if self.policy.checked_fields(&action.name).next().is_none() && action.policy_checks.is_none() {
             return;
         }

@@ -132,6 +132,21 @@ impl Policy {
         self.checks.iter().filter(|check| check.tools.include(tool)).map(|check| check.rule.field.as_str())
     }
 
+    /// The names of its constraints and checks.
+    #[doc(hidden)]
+    pub fn rule_names(&self) -> impl Iterator<Item = &str> {
+        self.constraints.iter().map(|it| &it.rule).chain(self.checks.iter().map(|it| &it.rule)).map(|it| &*it.name)
+    }
+
+    /// The names of the constraints on a candidate of a decision, or with no decision of the checks on a tool.
+    #[doc(hidden)]
+    pub fn rules_about(&self, decision: Option<&str>, name: &str) -> impl Iterator<Item = &str> {
+        let is_meant =
+            move |it: &&Constraint| decision.is_some_and(|at| it.decisions.include(at) && it.candidates.include(name));
+        let checks = self.checks.iter().filter(move |it| decision.is_none() && it.tools.include(name));
+        self.constraints.iter().filter(is_meant).map(|it| &it.rule).chain(checks.map(|it| &it.rule)).map(|it| &*it.name)
+    }
+
     fn constraints_on(&self, decision: &str, candidate: &Candidate) -> impl Iterator<Item = &Constraint> {
         self.constraints.iter().filter(|it| it.decisions.include(decision) && it.candidates.include(candidate.name()))
     }

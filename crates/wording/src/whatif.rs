@@ -49,7 +49,9 @@ pub fn caveats(report: &Report) -> impl Iterator<Item = String> {
     });
     let unreadable =
         [(report.unreadable, "decision"), (report.calls_unreadable, "call")].into_iter().filter(|it| it.0 > 0);
-    lacking.chain(unreadable.map(|(left_out, noun)| {
+    let unmet =
+        report.unmet.iter().map(|rule| format!("`{rule}` is about no stored decision or call; check the names in it."));
+    unmet.chain(lacking).chain(unreadable.map(|(left_out, noun)| {
         format!("Left out: {} whose tested field is stored only as a summary.", count(left_out, noun))
     }))
 }

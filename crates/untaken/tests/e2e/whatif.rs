@@ -82,6 +82,11 @@ fn it_reads_plain_envelopes_and_says_what_they_lack() {
         told.contains("search_billing → query_warehouse") && told.contains("No candidate has `region` in 2 decisions"),
         "{told}"
     );
+    let check = |tool| format!("[[check]]\nname = '{tool}'\ntool = '{tool}'\nfield = 'a'\nmax = 1\noutcome = 'deny'\n");
+    let slip =
+        folder.write("slip.toml", [policy(9000, "['eu']"), check("issue_refund"), check("issue_refnd")].join("\n"));
+    assert_eq!(folder.run(&["whatif", "--json", "--policy", &slip]).json()["unmet"], json!(["issue_refnd"]));
+    folder.run(&["whatif", "--policy", &slip]).prints(0, "`issue_refnd` is about no stored decision or call");
     folder
         .run(&["whatif", "--policy", &folder.write("bad.toml", "version = 'v'\n\nmax = 1")])
         .fails(2, "bad.toml, line 3");
