@@ -13,9 +13,26 @@ pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(crate) const NOTABLE: Style = AnsiColor::Yellow.on_default().bold();
 
+/// Once a reader such as `head` has gone, the rest is dropped, so that the command still comes to its exit code.
+struct UntilClosed<W>(W);
+
+fn unless_closed<T>(written: io::Result<T>, closed: T) -> io::Result<T> {
+    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(closed) } else { Err(error) })
+}
+
+impl<W: Write> Write for UntilClosed<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_closed(self.0.write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_closed(self.0.flush(), ())
+    }
+}
+
 /// Standard output, with colour only where it is wanted.
 pub(crate) fn stdout() -> impl Write {
-    BufWriter::new(anstream::stdout().lock())
+    BufWriter::new(UntilClosed(anstream::stdout().lock()))
 }
 
 pub(crate) fn note(message: &str) {
@@ -23,7 +40,7 @@ pub(crate) fn note(message: &str) {
 }
 
 pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::new(UntilClosed(io::stdout().lock()));
     serde_json::to_writer_pretty(&mut out, value)?;
     writeln!(out).and_then(|()| out.flush())
 }
