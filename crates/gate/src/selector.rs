@@ -46,7 +46,8 @@ impl Selector {
         terms.collect::<Result<_, _>>().map(Kind::Terms).map(Self)
     }
 
-    pub fn fits(&self, run: &Run) -> Result<bool, String> {
+    /// A run with no times of its own counts from its arrival.
+    pub fn fits(&self, run: &Run, arrived_at: Time) -> Result<bool, String> {
         let terms = match &self.0 {
             Kind::Terms(terms) => terms,
             Kind::Expression(expression) => {
@@ -55,10 +56,10 @@ impl Selector {
                 return holds.map_err(|why| format!("`{}` failed on run {}: {why}", expression.source, run.run_id));
             }
         };
-        let (began, row) = (run.overview.started_at, serde_json::json!(run.overview));
+        let (began, row) = (run.overview.started_at.unwrap_or(arrived_at), serde_json::json!(run.overview));
         Ok(terms.iter().all(|term| match term {
-            Term::Since(time) => began.is_some_and(|began| began >= *time),
-            Term::Until(time) => began.is_some_and(|began| began < *time),
+            Term::Since(time) => began >= *time,
+            Term::Until(time) => began < *time,
             Term::Like { column, glob, is_negated } => {
                 let is_like = |value: &serde_json::Value| {
                     !value.is_null()

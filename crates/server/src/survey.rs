@@ -6,7 +6,7 @@ use untaken_analysis::doctor::{self, Doctor};
 use untaken_analysis::whatif::{self, WhatIf};
 use untaken_analysis::{ActionRules, Completeness};
 use untaken_gate::{Gate, Rule, Selector};
-use untaken_model::Run;
+use untaken_model::{Run, Time};
 use untaken_query::Reader;
 use untaken_store::{Access, Counts, Scope};
 use untaken_vocabulary::policy::Policy;
@@ -71,11 +71,12 @@ struct Sieve {
 }
 
 impl Sieve {
-    fn fits(&mut self, run: &Run, selector: &Selector) -> bool {
-        self.failure.is_none() && selector.fits(run).map_err(|why| self.failure = Some(why)).unwrap_or(false)
+    fn fits(&mut self, run: &Run, arrived_at: Time, selector: &Selector) -> bool {
+        self.failure.is_none()
+            && selector.fits(run, arrived_at).map_err(|why| self.failure = Some(why)).unwrap_or(false)
     }
 
-    fn passes(&mut self, run: &mut Run) -> bool {
+    fn passes(&mut self, run: &mut Run, arrived_at: Time) -> bool {
         self.actions.declare(run);
         if self.reader.sees_names {
             self.failure = self.failure.take().or(self
@@ -86,7 +87,7 @@ impl Sieve {
                 .map(|it| it.to_string()));
         }
         let only = std::mem::take(&mut self.only);
-        let passes = only.iter().all(|selector| self.fits(run, selector));
+        let passes = only.iter().all(|selector| self.fits(run, arrived_at, selector));
         self.only = only;
         passes
     }
@@ -117,7 +118,7 @@ impl Operation for Proposal {
 
     fn run(self, Service { store, tenant, .. }: &Service) -> Result<Self::Answer, Failure> {
         let mut whatif = WhatIf::new(Policy::parse(&self.policy).map_err(Failure::invalid)?);
-        store.each_run(tenant, |run| {
+        store.each_run(tenant, |run, _| {
             if self.workflow.is_none() || run.overview.workflow.as_deref() == self.workflow.as_deref() {
                 whatif.add(&run);
             }
@@ -139,17 +140,21 @@ impl Operation for GateRequest {
         if gate.reads_names() && store.keys(tenant)?.is_some() && !sieve.reader.sees_names {
             return Err(forbidden("these rules read an approver or a principal, which needs the scope `audit`"));
         }
-        let mut visit = |mut run: Run, is_first: bool| {
+        let mut visit = |mut run: Run, arrived_at: Time, is_first: bool| {
             if is_first {
                 gate.begin_session();
             }
-            match sieve.passes(&mut run) && run.overview.is_agent {
+            match sieve.passes(&mut run, arrived_at) && run.overview.is_agent {
                 true => gate.check(&run, &Completeness::of(&run), None),
                 false if looks_back => gate.pass_over(&run),
                 false => {}
             }
         };
-        if looks_back { store.each_session(tenant, visit) } else { store.each_run(tenant, |run| visit(run, true)) }?;
+        if looks_back {
+            store.each_session(tenant, visit)
+        } else {
+            store.each_run(tenant, |run, at| visit(run, at, true))
+        }?;
         sieve.finish(gate.finish(None))
     }
 }
@@ -164,9 +169,9 @@ impl Operation for CohortRequest {
         let [a, b] = self.cohorts.map(|text| Selector::parse(&text, now()).map_err(Failure::invalid));
         let (selectors, mut sieve, mut cohorts) =
             ([a?, b?], self.runs.sieve(service, Self::ROUTE)?, Cohorts::default());
-        service.store.each_run(&service.tenant, |mut run| {
-            if run.overview.is_agent && sieve.passes(&mut run) {
-                cohorts.add(&run, selectors.each_ref().map(|selector| sieve.fits(&run, selector)));
+        service.store.each_run(&service.tenant, |mut run, arrived_at| {
+            if run.overview.is_agent && sieve.passes(&mut run, arrived_at) {
+                cohorts.add(&run, selectors.each_ref().map(|selector| sieve.fits(&run, arrived_at, selector)));
             }
         })?;
         sieve.finish(cohorts.finish())
@@ -181,8 +186,8 @@ impl Operation for Survey {
 
     fn run(self, service @ Service { store, tenant, .. }: &Service) -> Result<Self::Answer, Failure> {
         let (mut sieve, mut doctor) = (self.sieve(service, Self::ROUTE)?, Doctor::default());
-        store.each_run(tenant, |mut run| {
-            if sieve.passes(&mut run) {
+        store.each_run(tenant, |mut run, arrived_at| {
+            if sieve.passes(&mut run, arrived_at) {
                 doctor.add(&run);
             }
         })?;

@@ -1,6 +1,6 @@
 //! Every run in turn, a bounded number in memory at a time.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use untaken_model::{Run, RunId, Tenant, Time};
 
 use crate::Store;
@@ -10,11 +10,11 @@ use crate::error::{Error, Result};
 /// How many rows may wait in memory for the other runs of their sessions.
 const MAX_WAITING: usize = 50_000;
 
-/// A session's runs in order, as their starts, and those of them that have been read.
+/// A session's runs as their starts, ids and arrivals, and those of them that have been read.
 #[derive(Default)]
 struct Turns {
-    order: Vec<(Option<Time>, RunId)>,
-    read: Vec<Run>,
+    order: Vec<(Option<Time>, RunId, Time)>,
+    read: Vec<(Run, Time)>,
 }
 
 fn rows(run: &Run) -> usize {
@@ -22,33 +22,32 @@ fn rows(run: &Run) -> usize {
 }
 
 impl Store {
-    /// Visits the latest version of each run of the hot tier once. Settling waits meanwhile, so that no run moves between segments.
-    pub fn each_run(&self, tenant: &Tenant, mut visit: impl FnMut(Run)) -> Result<()> {
+    /// Visits the latest version of each run of the hot tier once, with when it arrived. Settling waits meanwhile, so that no run
+    /// moves between segments.
+    pub fn each_run(&self, tenant: &Tenant, mut visit: impl FnMut(Run, Time)) -> Result<()> {
         let _settling = self.alone()?;
         let (all, unsettled) =
             self.catalog.read(|it| Ok((segments::all(it, tenant)?, pending::by_run(it, tenant)?)))?;
-        let unsettled: HashSet<_> = unsettled.iter().map(|chunks| chunks[0].run_id).collect();
+        let unsettled: HashMap<_, _> =
+            unsettled.iter().map(|chunks| (chunks[0].run_id, chunks[0].arrived_at)).collect();
         for segment in &all {
             let (mut receipts, files) = self
                 .catalog
                 .read(|it| Ok((segments::receipts_in(it, &segment.id)?, segments::files(it, &segment.id)?)))?;
-            receipts.retain(|receipt| !unsettled.contains(&receipt.run_id));
-            self.reader(&segment.id, &files).each(receipts, |_, run| {
-                run.into_iter().for_each(&mut visit);
+            receipts.retain(|receipt| !unsettled.contains_key(&receipt.run_id));
+            self.reader(&segment.id, &files).each(receipts, |receipt, run| {
+                run.into_iter().for_each(|run| visit(run, Time(receipt.arrived_at)));
                 Ok(())
             })?;
         }
-        unsettled.into_iter().try_for_each(|run_id| match self.run(tenant, run_id) {
-            Err(Error::OnlyLogs(_)) => Ok(()),
-            // Its pending records were repeats.
-            Ok(run)
-                if run.spans.is_empty()
-                    && !run.gaps.is_empty()
-                    && self.catalog.read(|it| segments::receipt(it, tenant, run_id))?.is_none() =>
-            {
-                Ok(())
+        unsettled.into_iter().try_for_each(|(run_id, arrived_at)| {
+            let receipt = self.catalog.read(|it| segments::receipt(it, tenant, run_id))?;
+            match self.run(tenant, run_id) {
+                Err(Error::OnlyLogs(_)) => Ok(()),
+                // Its pending records were repeats.
+                Ok(run) if run.spans.is_empty() && !run.gaps.is_empty() && receipt.is_none() => Ok(()),
+                run => run.map(|run| visit(run, Time(receipt.map_or(arrived_at, |it| it.arrived_at)))),
             }
-            run => run.map(&mut visit),
         })
     }
 
@@ -85,28 +84,29 @@ impl Store {
 
     /// As [`Store::each_run`], with the runs of a session together and in order. The flag is set for the first of each. It reads
     /// the store twice, and remembers the id of each run that has a session.
-    pub fn each_session(&self, tenant: &Tenant, mut visit: impl FnMut(Run, bool)) -> Result<()> {
+    pub fn each_session(&self, tenant: &Tenant, mut visit: impl FnMut(Run, Time, bool)) -> Result<()> {
         let mut sessions: HashMap<_, Turns> = HashMap::default();
-        self.each_run(tenant, |run| match run.overview.thread() {
+        self.each_run(tenant, |run, arrived_at| match run.overview.thread() {
             Some(session) => {
-                sessions.entry(Box::<str>::from(session)).or_default().order.push((run.overview.started_at, run.run_id))
+                let turn = (run.overview.started_at, run.run_id, arrived_at);
+                sessions.entry(Box::<str>::from(session)).or_default().order.push(turn)
             }
-            None => visit(run, true),
+            None => visit(run, arrived_at, true),
         })?;
         let mut waiting = 0;
         if !sessions.is_empty() {
-            self.each_run(tenant, |run| {
+            self.each_run(tenant, |run, arrived_at| {
                 let session = run.overview.thread().unwrap_or_default().to_owned();
                 let Some(Turns { order, read }) = sessions.get_mut(session.as_str()) else { return };
                 if read.len() + 1 < order.len() && waiting > MAX_WAITING {
                     return;
                 }
                 waiting += rows(&run);
-                read.push(run);
+                read.push((run, arrived_at));
                 if read.len() == order.len() {
-                    read.sort_by_key(|run| (run.overview.started_at, run.run_id));
-                    waiting -= read.iter().map(rows).sum::<usize>();
-                    read.drain(..).enumerate().for_each(|(at, run)| visit(run, at == 0));
+                    read.sort_by_key(|(run, _)| (run.overview.started_at, run.run_id));
+                    waiting -= read.iter().map(|(run, _)| rows(run)).sum::<usize>();
+                    read.drain(..).enumerate().for_each(|(at, (run, arrived_at))| visit(run, arrived_at, at == 0));
                     sessions.remove(session.as_str());
                 }
             })?;
@@ -114,8 +114,8 @@ impl Store {
         // These were too long, or too far apart, to wait for.
         for Turns { mut order, .. } in sessions.into_values() {
             order.sort_unstable();
-            for (at, (_, run_id)) in order.into_iter().enumerate() {
-                visit(self.run(tenant, run_id)?, at == 0);
+            for (at, (_, run_id, arrived_at)) in order.into_iter().enumerate() {
+                visit(self.run(tenant, run_id)?, arrived_at, at == 0);
             }
         }
         Ok(())

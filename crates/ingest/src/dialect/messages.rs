@@ -93,7 +93,7 @@ fn is_result(node: Raw<'_>) -> bool {
 }
 
 fn call(node: Raw<'_>) -> Part<'_> {
-    let function = node.get("function").or(node);
+    let function = node.any(&["function", "custom"]).or(node);
     Part::Call {
         id: node.any(IDS).non_empty(),
         name: function.any(&["name", "toolName"]),

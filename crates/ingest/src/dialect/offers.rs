@@ -23,7 +23,7 @@ fn offer<'a>(definition: Raw<'a>, arena: &'a Bump) -> Option<Offer<'a>> {
         // A bare name, unless it is a definition that the sender cut short.
         return (!definition.starts_with("{")).then_some(Offer { name: definition, schema: Raw::NULL, effect: None });
     }
-    let tool = definition.any(&["function", "toolSpec"]).or(definition);
+    let tool = definition.any(&["function", "custom", "toolSpec"]).or(definition);
     let annotations = tool.get("annotations").or(tool.get("metadata").get("annotations"));
     let hint = |name| annotations.get(name).boolean();
     Some(Offer {

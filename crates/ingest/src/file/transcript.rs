@@ -27,6 +27,10 @@ pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), Cause> {
     if let Some(index) = messages.iter().position(|message| !message["role"].is_string()) {
         return Err(Cause::Transcript(format!("message {} has no `role`", index + 1)));
     }
+    // It would be stored under no tool's name, and a gate would pass over it.
+    if let Some(index) = messages.iter().position(|it| calls(it).any(|call| !function(call)["name"].is_string())) {
+        return Err(Cause::Transcript(format!("a tool call in message {} has no `name`", index + 1)));
+    }
     let content = json!([transcript["id"], messages, transcript["tools"]]).to_string();
     let trace_id = Bytes::copy_from_slice(&blake3::hash(content.as_bytes()).as_bytes()[..16]);
     let mut spans = Spans { trace_id, all: Vec::new(), waiting: VecDeque::new(), unheard: Vec::new() };
@@ -66,6 +70,11 @@ fn name_role(message: &mut Json) {
 fn calls(message: &Json) -> impl Iterator<Item = &Json> {
     let uses = items(&message["content"]).filter(|block| is_type(block, "tool_use"));
     items(&message["tool_calls"]).chain(uses).chain(Some(&message["function_call"]).filter(|call| call.is_object()))
+}
+
+/// What holds a call's name and arguments.
+fn function(call: &Json) -> &Json {
+    ["function", "custom"].iter().find_map(|&key| call.get(key).filter(|it| it.is_object())).unwrap_or(call)
 }
 
 /// Anthropic puts the kind of tool in front, as in `server_tool_use` and `web_search_tool_result`.
@@ -119,7 +128,7 @@ impl<'t> Spans<'t> {
             self.waiting.clear();
         }
         for call in calls {
-            let function = call.get("function").unwrap_or(call);
+            let function = function(call);
             let arguments =
                 ["arguments", "input", "args"].iter().find_map(|&key| function.get(key)).unwrap_or(&Json::Null);
             self.waiting.push_back((self.all.len(), &call["id"], &function["name"]));

@@ -16,7 +16,7 @@ pub fn page(query: &Query, report: &Report) -> Page {
                 h2.verdict { @if report.runs.contains(&0) { "A cohort has no finished run of its own." } @else { (words::headline(report)) } }
                 ul.facts {
                     @for (side, runs) in ["a", "b"].into_iter().zip(report.runs) { li { b { (side.to_uppercase()) } " " code { (query.get(side).unwrap_or_default()) } " " (count(runs, "run")) } }
-                    @if query.fields().any(|(_, it)| it.contains("since=") || it.contains("until=")) { li { "A run with no times, such as a transcript, is in no period." } }
+                    @if query.fields().any(|(_, it)| it.contains("since=") || it.contains("until=")) { li { "A run with no times, such as a transcript, counts from its arrival." } }
                 @for line in words::left_out(report) { li { (line) } }
                 }
             }

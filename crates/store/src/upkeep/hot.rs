@@ -81,7 +81,8 @@ impl Pass<'_> {
 
     /// A rule takes effect when its run is about to lose something. One that cannot be evaluated keeps the run.
     fn pins_by_rule(&self, Standing { receipt, pins, .. }: &Standing, run: &Run) -> Vec<Pin> {
-        let fitting = self.rules.iter().filter(|(selector, _)| selector.fits(run).unwrap_or(true));
+        let fitting =
+            self.rules.iter().filter(|(selector, _)| selector.fits(run, Time(receipt.arrived_at)).unwrap_or(true));
         let new = fitting.map(|(_, rule)| {
             let (until, payloads) =
                 (Some(rule.period.after(Time(receipt.arrived_at))), rule.payloads && receipt.has_payloads);

@@ -222,3 +222,48 @@ fn the_collectors_length_prefixed_protobuf_is_read() {
     import(&folder, file);
     assert_eq!(folder.rows("SELECT actions, failed_actions FROM runs"), ["5 1"]);
 }
+
+#[test]
+fn a_custom_tools_call_is_read_and_one_with_no_name_is_refused() {
+    let folder = Folder::new();
+    let tools =
+        json!([{ "type": "custom", "custom": { "name": "issue_refund" } }, { "custom": { "name": "decline" } }]);
+    let with = |call: Value| {
+        json!({ "tools": tools, "messages": [{ "role": "assistant", "tool_calls": [call] }] }).to_string()
+    };
+    import(
+        &folder,
+        with(json!({ "id": "c", "type": "custom", "custom": { "name": "issue_refund", "input": "ORD-12345" } })),
+    );
+    assert_eq!(folder.rows("SELECT name, args FROM actions"), [r#"issue_refund "ORD-12345""#]);
+    assert_eq!(folder.rows("SELECT name FROM candidates WHERE NOT selected"), ["decline"]);
+    let unknown = folder.write("unknown.json", with(json!({ "id": "c", "tool": "issue_refund" })));
+    folder.run(&["import", &unknown]).fails(2, "a tool call in message 1 has no `name`");
+}
+
+#[test]
+fn a_transcript_counts_from_its_import_in_every_period() {
+    let folder = Folder::new();
+    import(&folder, transcript("a").to_string());
+    let rules = folder.write("rules.toml", "[[rule]]\nnever = 'cancel_item'");
+    for (flag, code, lines) in [("since", 1, [1, 5, 1]), ("until", 3, [0; 3])] {
+        folder.run(&["gate", &rules, "--where", &format!("{flag}=1d")]).prints(code, "");
+        let lake = folder.path(flag);
+        folder.run(&["export", "--format", "jsonl", &format!("--{flag}=1d"), "-o", &lake.display().to_string()]).ok();
+        let tables = ["runs", "actions", "cold_actions"]
+            .map(|it| std::fs::read_to_string(lake.join(it).join(it).with_extension("jsonl")).unwrap());
+        assert_eq!(tables.each_ref().map(|it| it.lines().count()), lines);
+        assert!(!tables.concat().contains("arrived_at"));
+    }
+}
+
+#[test]
+fn a_reader_that_has_gone_does_not_change_the_exit_code() {
+    let folder = Folder::new();
+    let file = folder.write("input.jsonl", format!("{}\n{{broken\n", transcript("a")));
+    for (command, code) in [(&["import", "--show", &file][..], 2), (&["doctor"], 1), (&["doctor", "--json"], 1)] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        assert_eq!(folder.command(command).stdout(writer).output().unwrap().status.code(), Some(code), "{command:?}");
+    }
+}

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use arrow::array::AsArray;
 use untaken_model::{RunId, Time};
+use untaken_query::WITH_ARRIVAL;
 use untaken_server::{ColdRuns, Summarise};
 use untaken_store::Access;
 
@@ -32,23 +33,28 @@ impl<'l> Lake<'l> {
         Ok(Self { backend, folder, runs, period: [chosen.since, chosen.until] })
     }
 
-    /// Which of a table's rows were chosen. The tables that outlive the runs go by times of their own.
-    fn condition(&self, table: &str) -> String {
+    /// The statement for a table's chosen rows. The tables that outlive the runs go by times of their own, and what has
+    /// no time counts from its arrival.
+    fn chosen(&self, table: &str) -> String {
         let within = |column: &str| {
             let bounds = self.period.iter().zip([">=", "<"]).filter_map(|(time, operator)| {
                 Some(format!("{column} {operator} TIMESTAMP WITH TIME ZONE '{}'", jiff::Timestamp::from((*time)?)))
             });
             Vec::from_iter(bounds).join(" AND ")
         };
-        match (&self.runs, table) {
+        let condition = match (&self.runs, table) {
             (Some(_), "aggregates") => "false".into(),
             (Some(runs), _) => format!("run_id IN ({runs})"),
             _ if self.period == [None; 2] => "true".into(),
             (_, "aggregates") => within("hour"),
             (_, "ledger") => within("noted_at"),
-            (_, "runs" | "cold_actions") => within("started_at"),
-            _ => format!("run_id IN (SELECT run_id FROM runs WHERE {})", within("started_at")),
-        }
+            (_, "runs" | "cold_actions") => {
+                let began = within("coalesce(started_at, arrived_at)");
+                return format!("SELECT * EXCLUDE (arrived_at) FROM {table}{WITH_ARRIVAL} WHERE {began}");
+            }
+            _ => format!("run_id IN (SELECT run_id FROM ({}))", self.chosen("runs")),
+        };
+        format!("SELECT * FROM {table} WHERE {condition}")
     }
 
     /// A file gets its name only once it is whole.
@@ -77,8 +83,7 @@ impl<'l> Lake<'l> {
         let is_wanted = |table: &&str| only.is_empty() || only.iter().any(|it| it == table);
         for table in untaken_query::public_tables().map(|it| it.name).filter(is_wanted) {
             let (name, rows) = (format!("{table}/{table}.{ending}"), Cell::new(0));
-            let Rows { schema, batches } =
-                self.backend.sql(&format!("SELECT * FROM {table} WHERE {}", self.condition(table)))?;
+            let Rows { schema, batches } = self.backend.sql(&self.chosen(table))?;
             let counted =
                 batches.inspect(|batch| rows.update(|it| it + batch.as_ref().map_or(0, |it| it.num_rows() as u64)));
             self.write(&name, |file| write(Rows { schema, batches: Box::new(counted) }, file))?;
@@ -92,7 +97,7 @@ impl<'l> Lake<'l> {
     pub(super) fn spans(&self) -> Result {
         const NAME: &str = "spans/otlp.jsonl";
         let mut runs = Vec::new();
-        for batch in self.backend.sql(&format!("SELECT run_id FROM runs WHERE {}", self.condition("runs")))?.batches {
+        for batch in self.backend.sql(&format!("SELECT run_id FROM ({})", self.chosen("runs")))?.batches {
             let batch = batch?;
             runs.extend(batch.column(0).as_string::<i32>().iter().flatten().filter_map(RunId::from_hex));
         }
