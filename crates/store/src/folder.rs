@@ -18,7 +18,7 @@ pub enum Access {
 
 pub(crate) struct Lock {
     address: Option<PathBuf>,
-    _file: Option<File>,
+    file: Option<File>,
 }
 
 impl Lock {
@@ -34,7 +34,7 @@ impl Lock {
                 return Err(Error::NotAStore(folder.into()));
             }
             if access == Access::Read {
-                return Ok(Self { address: None, _file: None });
+                return Ok(Self { address: None, file: None });
             }
             fs::create_dir_all(folder).at(folder)?;
         }
@@ -48,7 +48,7 @@ impl Lock {
         // Whoever has the lock knows that no server does. An address here is that of one which was killed.
         let address = folder.join(ADDRESS);
         _ = fs::remove_file(&address);
-        Ok(Self { address: is_writer.then_some(address), _file: Some(file) })
+        Ok(Self { address: is_writer.then_some(address), file: Some(file) })
     }
 
     pub(crate) fn announce(&self, server: &Announced) -> Result<()> {
@@ -69,6 +69,8 @@ impl Drop for Lock {
             .iter()
             .flat_map(|path| [path.clone(), path.with_file_name(SECRET)])
             .for_each(|path| _ = fs::remove_file(path));
+        // A child that another thread is starting shares the file for a moment, so closing it may not free the lock.
+        _ = self.file.as_ref().map(File::unlock);
     }
 }
 
