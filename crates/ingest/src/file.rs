@@ -2,6 +2,7 @@
 
 mod document;
 mod jaeger;
+mod messages;
 mod transcript;
 
 use std::collections::BTreeMap;

@@ -1,4 +1,4 @@
-//! Chat transcripts, in OpenAI's or Anthropic's form, as GenAI spans.
+//! Chat transcripts, as GenAI spans.
 //!
 //! Ids come from the content, so a second import changes nothing. A transcript has no times: its spans carry ticks
 //! from 1, which give the order and read as "not recorded".
@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 use super::Cause;
+use super::messages::{calls, function, is_type, items, usual};
 use crate::batch::{Batch, Origin};
 use crate::otlp::json::{parse, plain_value};
 use crate::otlp::messages::*;
@@ -19,18 +20,21 @@ pub(crate) const SCOPE: &str = "untaken.transcript";
 pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), Cause> {
     let mut transcript = parse(json).map_err(|rejection| Cause::Transcript(rejection.to_string()))?;
     transcript.sort_all_objects();
-    transcript.get_mut("messages").and_then(Json::as_array_mut).into_iter().flatten().for_each(name_role);
-    let messages = match transcript["messages"].as_array() {
-        Some(messages) if !messages.is_empty() => messages,
-        _ => return Err(Cause::Transcript("`messages` is not a list of messages".into())),
-    };
-    if let Some(index) = messages.iter().position(|message| !message["role"].is_string()) {
-        return Err(Cause::Transcript(format!("message {} has no `role`", index + 1)));
+    let given = transcript.get_mut("messages").and_then(Json::as_array_mut).map(std::mem::take);
+    let numbered = usual(given.unwrap_or_default());
+    if numbered.is_empty() {
+        return Err(Cause::Transcript("`messages` is not a list of messages".into()));
     }
-    // It would be stored under no tool's name, and a gate would pass over it.
-    if let Some(index) = messages.iter().position(|it| calls(it).any(|call| !function(call)["name"].is_string())) {
-        return Err(Cause::Transcript(format!("a tool call in message {} has no `name`", index + 1)));
+    for (number, message) in &numbered {
+        if !message["role"].is_string() {
+            return Err(Cause::Transcript(format!("message {number} has no `role`")));
+        }
+        // It would be stored under no tool's name, and a gate would pass over it.
+        if calls(message).any(|call| function(call)["name"].as_str().is_none_or(|it| it.trim().is_empty())) {
+            return Err(Cause::Transcript(format!("a tool call in message {number} has no `name`")));
+        }
     }
+    let messages = &Vec::from_iter(numbered.into_iter().map(|(_, message)| message));
     let content = json!([transcript["id"], messages, transcript["tools"]]).to_string();
     let trace_id = Bytes::copy_from_slice(&blake3::hash(content.as_bytes()).as_bytes()[..16]);
     let mut spans = Spans { trace_id, all: Vec::new(), waiting: VecDeque::new(), unheard: Vec::new() };
@@ -53,33 +57,6 @@ pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), Cause> {
     let origin = Origin { scope: encoded(&Scope { name: text(SCOPE), ..Scope::default() }), ..Origin::default() };
     spans.finish().iter().for_each(|span| batch.add_span(&origin, Ok(encoded(span))));
     Ok(())
-}
-
-/// Gives a message its role's usual name. Whoever calls a tool is the assistant.
-fn name_role(message: &mut Json) {
-    let Some(role) = message["role"].as_str().map(|role| role.trim().to_ascii_lowercase()) else { return };
-    message["role"] = match role.as_str() {
-        _ if calls(message).next().is_some() => "assistant",
-        "model" | "ai" | "agent" | "bot" => "assistant",
-        "human" | "customer" => "user",
-        other => other,
-    }
-    .into();
-}
-
-fn calls(message: &Json) -> impl Iterator<Item = &Json> {
-    let uses = items(&message["content"]).filter(|block| is_type(block, "tool_use"));
-    items(&message["tool_calls"]).chain(uses).chain(Some(&message["function_call"]).filter(|call| call.is_object()))
-}
-
-/// What holds a call's name and arguments.
-fn function(call: &Json) -> &Json {
-    ["function", "custom"].iter().find_map(|&key| call.get(key).filter(|it| it.is_object())).unwrap_or(call)
-}
-
-/// Anthropic puts the kind of tool in front, as in `server_tool_use` and `web_search_tool_result`.
-fn is_type(block: &Json, ending: &str) -> bool {
-    block["type"].as_str().is_some_and(|kind| kind.ends_with(ending))
 }
 
 struct Spans<'t> {
@@ -174,7 +151,8 @@ impl<'t> Spans<'t> {
         let span = &mut self.all[index];
         let content = plain_value(&result["content"]).unwrap_or(Value::Text(Bytes::new()));
         span.attributes.push(KeyValue::new("gen_ai.tool.call.result", Some(content)));
-        if result["is_error"] == true || result["status"] == "error" {
+        if result["is_error"] == true || result["status"] == "error" || is_type(&result["content"], "tool_result_error")
+        {
             span.status = Some(Status { code: Status::ERROR, ..Status::default() });
         }
     }
@@ -190,8 +168,4 @@ impl<'t> Spans<'t> {
         }
         self.all
     }
-}
-
-fn items(json: &Json) -> impl Iterator<Item = &Json> {
-    json.as_array().into_iter().flatten()
 }

@@ -267,3 +267,48 @@ fn a_reader_that_has_gone_does_not_change_the_exit_code() {
         assert_eq!(folder.command(command).stdout(writer).output().unwrap().status.code(), Some(code), "{command:?}");
     }
 }
+
+#[test]
+fn each_librarys_form_of_a_call_is_one_action_with_its_result() {
+    let folder = Folder::new();
+    let (input, output) = (json!({ "order_id": "ORD-1001" }), json!({ "refund_id": "RF-2002" }));
+    let (made, answer) =
+        (call("c".into(), "refund", input.clone()), json!({ "role": "tool", "tool_call_id": "c", "content": output }));
+    let listed = json!({ "id": "c", "name": "refund", "args": input });
+    let invocation =
+        json!({ "state": "result", "toolCallId": "c", "toolName": "refund", "args": input, "result": output });
+    let part = json!({ "type": "tool-refund", "toolCallId": "c", "state": "output-available", "input": input, "output": output });
+    let block = json!({ "type": "tool_use", "id": "c", "name": "refund", "input": input });
+    let forms = [
+        json!([{ "role": "assistant", "toolCalls": [made] }, { "role": "tool", "toolCallId": "c", "content": output }]),
+        json!([{ "role": "assistant", "additional_kwargs": { "tool_calls": [made] } }, answer]),
+        json!([{ "role": "assistant", "content": [block], "tool_calls": [listed] }, answer]),
+        json!([{ "type": "ai", "tool_calls": [listed] }, { "type": "tool", "tool_call_id": "c", "content": output }]),
+        json!([{ "role": "assistant", "parts": [{ "type": "step-start" }, part, { "type": "text", "text": "Done" }] }]),
+        json!([{ "role": "assistant", "toolInvocations": [invocation] }]),
+        json!([{ "role": "assistant", "toolInvocations": [invocation], "parts": [{ "toolInvocation": invocation }] }]),
+        json!([
+            { "type": "reasoning", "summary": [] },
+            { "type": "function_call", "call_id": "c", "name": "refund", "arguments": input.to_string() },
+            { "type": "function_call", "call_id": "d", "name": "notify", "arguments": "{}" },
+            { "type": "function_call_output", "call_id": "d", "output": "Error: no" },
+            { "type": "function_call_output", "call_id": "c", "output": output.to_string() },
+        ]),
+        json!([{ "role": "assistant", "content": [
+            { "type": "server_tool_use", "id": "s", "name": "web_search", "input": {} },
+            { "type": "web_search_tool_result", "tool_use_id": "s", "content": { "type": "web_search_tool_result_error" } },
+        ] }]),
+    ];
+    import(
+        &folder,
+        json!(Vec::from_iter((0..).zip(forms).map(|(id, it)| json!({ "id": id, "messages": it })))).to_string(),
+    );
+    assert_eq!(
+        folder.rows("SELECT name, status, count(*) FROM actions GROUP BY 1, 2 ORDER BY 1"),
+        ["notify failed 1", "refund success 8", "web_search failed 1"]
+    );
+    assert_eq!(
+        folder.rows("SELECT DISTINCT args, result_summary FROM actions WHERE name = 'refund'"),
+        [format!("{input} {output}")]
+    );
+}
