@@ -10,8 +10,8 @@ const READS: &[&str] = &[
 ];
 const REVERSIBLE: &[&str] = &[
     "add", "append", "archive", "assign", "change", "close", "create", "disable", "edit", "enable", "insert", "lock",
-    "modify", "move", "patch", "put", "rename", "reset", "resume", "save", "set", "suspend", "toggle", "unlock",
-    "update", "upload", "upsert", "write",
+    "modify", "move", "patch", "put", "rename", "replace", "reset", "resume", "save", "set", "suspend", "toggle",
+    "unlock", "update", "upload", "upsert", "write",
 ];
 const IRREVERSIBLE: &[&str] = &[
     "buy", "cancel", "delete", "destroy", "drop", "erase", "notify", "pay", "place", "publish", "purge", "remove",
@@ -64,7 +64,10 @@ mod tests {
                 Effect::Read,
                 "get_invoice crm_lookup_customer getRefundStatus refund_status issue_search helm_list_releases deploy_status dry_run_delete",
             ),
-            (Effect::Reversible, "update_reservation_flights create_issue get_or_create_user update_status"),
+            (
+                Effect::Reversible,
+                "update_reservation_flights create_issue get_or_create_user update_status search_and_replace",
+            ),
             (
                 Effect::Irreversible,
                 "issue_refund book_reservation send_email transfer_to_savings find_and_delete make_payment mcp__stripe__create_refund",

@@ -27,6 +27,8 @@ pub(crate) struct Expression {
     /// The paths that it reads, such as `action.name`, to show beside a violation.
     paths: Vec<(String, IdedExpr)>,
     pub(crate) names: Names,
+    /// The texts that it asks `action.name` to equal.
+    pub(crate) tools: Vec<String>,
 }
 
 impl Expression {
@@ -50,7 +52,7 @@ impl Expression {
                     _ => invalid,
                 }
             })?;
-        let check::Found { paths, names } = check::condition(&mut tree, source, &places, each)?;
-        Ok(Self { source: source.into(), tree, paths, names })
+        let check::Found { paths, names, tools } = check::condition(&mut tree, source, &places, each)?;
+        Ok(Self { source: source.into(), tree, paths, names, tools })
     }
 }

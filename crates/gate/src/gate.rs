@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use untaken_analysis::stats::{self, Z_95};
 use untaken_analysis::{Completeness, Index};
-use untaken_model::{Action, ApprovalStatus, Decision, Run, SpanId, Text};
+use untaken_model::{Action, ApprovalStatus, Decision, Run, SpanId, Text, Time};
 
 use crate::expression::{Each, Expression, Names, Scope, Session};
 use crate::report::*;
@@ -36,8 +36,8 @@ struct Count {
     runs: stats::Tally,
     violations: Vec<Violation>,
     doubts: Vec<Doubt>,
-    /// Whether what `only_after` waits for has happened in this session.
-    is_released: bool,
+    /// When what `only_after` waits for first ended in this session, if it has happened.
+    released_at: Option<Time>,
     in_run: InRun,
 }
 
@@ -85,7 +85,7 @@ impl Gate {
     /// The runs that follow have nothing to do with the earlier ones.
     pub fn begin_session(&mut self) {
         (self.session, self.is_session_holed) = Default::default();
-        self.rules.iter_mut().for_each(|(_, count)| count.is_released = false);
+        self.rules.iter_mut().for_each(|(_, count)| count.released_at = None);
     }
 
     /// Takes note of an earlier turn of the session that is not itself to be checked.
@@ -93,7 +93,7 @@ impl Gate {
         let index = Index::new(run);
         let mut scope = Scope::new(run, &index, &self.names, &mut self.session);
         run.actions.iter().for_each(|action| leave(&mut self.rules, &mut scope, action));
-        run.observations.iter().for_each(|it| release(&mut self.rules, &it.source));
+        run.observations.iter().for_each(|it| release(&mut self.rules, &it.source, None));
         self.is_session_holed |= matches!(Completeness::of(run), Completeness::Holed(_));
     }
 
@@ -114,7 +114,7 @@ impl Gate {
         for action in run.actions.iter().map(Some).chain([None]) {
             let is_before = |after_position| action.is_none_or(|it| after_position < it.position);
             while let Some(observation) = observations.next_if(|it| is_before(it.after_position)) {
-                release(rules, &observation.source);
+                release(rules, &observation.source, None);
             }
             while let Some(decision) = decisions.next_if(|it| is_before(it.after_position)) {
                 scope.enter_decision(decision);
@@ -167,16 +167,12 @@ impl Gate {
 
 /// A ban on a misspelt tool would always hold.
 fn is_misspelt(rule: &Rule, seen: &BTreeSet<Text>) -> bool {
-    let mut unknown = rule
-        .about
-        .iter()
-        .flat_map(|it| it.sources())
-        .filter(|name| !name.contains(['*', '?', '[', '{']) && !seen.contains(name.as_str()));
+    let mut unknown = rule.tools().filter(|name| !name.contains(['*', '?', '[', '{']) && !seen.contains(name.as_str()));
     unknown.any(|name| seen.iter().any(|known| crate::invalid::is_slip(name, known)))
 }
 
 fn warning(rule: &Rule, is_idle: bool, seen: &BTreeSet<Text>) -> Option<String> {
-    let unknown = rule.about.iter().flat_map(|it| it.sources()).find(|name| {
+    let unknown = rule.tools().find(|name| {
         let glob = globset::Glob::new(name).map(|glob| glob.compile_matcher());
         !seen.is_empty() && glob.is_ok_and(|glob| !seen.iter().any(|it| glob.is_match(it.as_str())))
     });
@@ -192,16 +188,19 @@ fn warning(rule: &Rule, is_idle: bool, seen: &BTreeSet<Text>) -> Option<String> 
     }
 }
 
-fn release(rules: &mut [(Rule, Count)], name: &str) {
-    for (rule, count) in rules {
-        count.is_released |= matches!(&rule.form, Form::OnlyAfter(names) if names.matches(name));
+fn release(rules: &mut [(Rule, Count)], name: &str, at: Option<Time>) {
+    let at = at.unwrap_or(Time(i64::MIN));
+    for (_, count) in
+        rules.iter_mut().filter(|(rule, _)| matches!(&rule.form, Form::OnlyAfter(names) if names.matches(name)))
+    {
+        count.released_at = Some(count.released_at.map_or(at, |earlier| earlier.min(at)));
     }
 }
 
 fn leave(rules: &mut [(Rule, Count)], scope: &mut Scope<'_>, action: &Action) {
     scope.leave_action(action);
     if rule::has_succeeded(action) {
-        release(rules, &action.name);
+        release(rules, &action.name, rule::answered_at(action));
     }
 }
 
@@ -260,9 +259,15 @@ impl Subject<'_> {
             (Form::Never, Step::Action(action)) => {
                 unless(false, "args", &|| action.args.as_deref().and_then(|it| it.parse().ok()).unwrap_or_default())
             }
+            // Two machines' clocks may differ, so this is no proof.
+            (Form::OnlyAfter(names), Step::Action(action))
+                if action.started_at.is_some_and(|began| Some(began) < count.released_at) =>
+            {
+                Finding::Unknown(format!("it began before {names} had ended"))
+            }
             (Form::OnlyAfter(_), Step::Action(action)) => {
                 let before = self.run.actions.partition_point(|it| it.position < action.position);
-                unless(count.is_released, "last succeeded", &|| route(before))
+                unless(count.released_at.is_some(), "last succeeded", &|| route(before))
             }
             (Form::AtMost(most), Step::Action(_)) => {
                 count.in_run.calls += 1;

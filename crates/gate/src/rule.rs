@@ -72,6 +72,12 @@ pub(crate) fn has_succeeded(action: &Action) -> bool {
     matches!(action.status, Status::Success | Status::Partial)
 }
 
+/// Less a millisecond, since Node starts spans on whole ones.
+pub(crate) fn answered_at(action: &Action) -> Option<Time> {
+    let waited = (action.upstream_ms? - 1.0).max(0.0) * 1e6;
+    action.started_at.map(|Time(began)| Time(began.saturating_add(waited as i64)))
+}
+
 impl Budget {
     fn limits(&self, run: &Overview) -> impl Iterator<Item = (&'static str, f64, Option<f64>)> {
         let tokens = run.input_tokens.zip(run.output_tokens).map(|(input, output)| input as f64 + output as f64);
@@ -102,6 +108,11 @@ impl Budget {
 impl Rule {
     pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.when.iter().chain(if let Form::Require(expression) = &self.form { Some(expression) } else { None })
+    }
+
+    /// The names that it is about, as they were written.
+    pub(crate) fn tools(&self) -> impl Iterator<Item = &String> {
+        self.about.iter().flat_map(|it| it.sources()).chain(self.when.iter().flat_map(|it| &it.tools))
     }
 
     /// Whether asking for an approval can be all that it wants.

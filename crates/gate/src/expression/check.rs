@@ -8,7 +8,7 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, LiteralValue, SourceInfo, operators as op};
 
 use super::Names;
-use super::scope::{COMPARABLE, KNOWN, TICK, VISIBLE};
+use super::scope::{COMPARABLE, KNOWN, MASKED, TICK, VISIBLE};
 use super::shape::{self, Each, Shape};
 use crate::Invalid;
 
@@ -21,6 +21,7 @@ const FUNCTIONS: &[&str] = &[
 pub(super) struct Found {
     pub(super) paths: Vec<(String, IdedExpr)>,
     pub(super) names: Names,
+    pub(super) tools: Vec<String>,
 }
 
 struct Checker<'c> {
@@ -55,6 +56,17 @@ fn call(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
 
 fn wrap(tree: &mut IdedExpr, function: &str) {
     *tree = call(function, vec![take(tree)]);
+}
+
+/// What a search does not find in a summary or a line may be in a part that was masked.
+fn doubt_search(search: &mut CallExpr) {
+    const LINES: [&str; 3] = [".result_summary", ".rationale", ".state_summary"];
+    let is_search = matches!(search.func_name.as_str(), "contains" | "matches" | "startsWith" | "endsWith");
+    let is_line = |it: &&IdedExpr| path(it).is_some_and(|path| LINES.iter().any(|column| path.ends_with(column)));
+    if let Some(line) = search.target.as_deref().filter(|it| is_search && is_line(it)).cloned() {
+        let args = vec![node(Expr::Call(search.clone())), call(MASKED, vec![line])];
+        *search = CallExpr { func_name: op::LOGICAL_OR.into(), target: None, args };
+    }
 }
 
 /// Once the work is used up this is false, and goes no deeper.
@@ -178,6 +190,11 @@ impl Checker<'_> {
         let mut operands: Vec<_> = call.target.as_deref_mut().into_iter().chain(&mut call.args).collect();
         match (function, &mut operands[..]) {
             (op::EQUALS | op::NOT_EQUALS, [left, right]) => {
+                if let (op::EQUALS, Some("action.name"), Expr::Literal(LiteralValue::String(name))) =
+                    (function, path(left).as_deref(), &right.expr)
+                {
+                    self.found.tools.push(name.inner().into());
+                }
                 let shapes = [self.unread(left)?, self.unread(right)?];
                 self.comparable(id, &shapes[0], right, &shapes[1])?;
                 self.comparable(id, &shapes[1], left, &shapes[0])?;
@@ -214,6 +231,7 @@ impl Checker<'_> {
                     wrap(right, op::NEGATE);
                     call.func_name = op::SUBSTRACT.into();
                 }
+                doubt_search(call);
                 Ok(shape)
             }
         }

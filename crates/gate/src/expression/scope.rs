@@ -27,6 +27,8 @@ pub(super) const TICK: &str = "@tick";
 pub(super) const KNOWN: &str = "@known";
 pub(super) const COMPARABLE: &str = "@comparable";
 pub(super) const VISIBLE: &str = "@visible";
+/// False, unless a part of its text is a summary.
+pub(super) const MASKED: &str = "@masked";
 
 static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     fn holds(value: &Value, depth: u32, is_bad: fn(&str) -> bool) -> bool {
@@ -52,6 +54,15 @@ static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
             false => Ok(value),
         });
     }
+    let is_stand_in = |it: &str| it.starts_with(char::is_alphanumeric) && (it.contains([' ', ':']) || it == "more");
+    _ = context.add_function(MASKED, move |value: Value| match &value {
+        Value::String(text)
+            if text.split('<').skip(1).filter_map(|it| it.split_once('>')).any(|it| is_stand_in(it.0)) =>
+        {
+            Err(ExecutionError::function_error(MASKED, shown(&value)))
+        }
+        _ => Ok(Value::Bool(false)),
+    });
     context
 });
 

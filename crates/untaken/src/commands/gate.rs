@@ -97,6 +97,10 @@ impl Gate {
             .chain(&self.markdown)
             .filter(|path| path.is_file())
             .try_for_each(|path| input::write(path, ""))?;
+        // An unset variable must not turn a test of today's code into one of the recording.
+        if self.command.is_empty() && std::env::args_os().next_back().is_some_and(|it| it == "--") {
+            return Err(Error::usage("there is no command after `--`"));
+        }
         let is_stored = self.subjects.is_empty() && self.command.is_empty() && case::folder_of(&self.rules).is_none();
         if self.selection.is_given() && !is_stored {
             return Err(Error::usage(

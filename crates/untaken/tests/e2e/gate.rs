@@ -131,7 +131,9 @@ fn the_designed_rule_holds_of_the_example_and_a_violation_is_told_with_its_value
     };
     gate(&folder, &rule("issue_refund"), &[]).prints(0, "pass  approved first  (1 check)");
     gate(&folder, &rule("search_kb"), &[]).prints(1, "at search_kb (step 2): action.approval_status = null");
-    gate(&folder, &rule("refund"), &[]).prints(0, "(nothing matched)\n      note: its condition never matched");
+    gate(&folder, &rule("refund"), &[]).prints(0, "(nothing matched)\n      note: `refund` never matched");
+    gate(&folder, "each = 'action'; when = 'action.position > 99'; require = 'false'", &[])
+        .prints(0, "(nothing matched)\n      note: its condition never matched");
     for slip in ["issue_refnud", "Issue-Refund", "issue_refund, issue_credit"] {
         gate(&folder, &format!("never = '{slip}'"), &[]).prints(3, "did you mean `issue_");
     }
@@ -258,4 +260,26 @@ fn reports_keep_a_users_text_as_text() {
             && page.contains("**Failed: 1 of 3 checks"),
         "{page}"
     );
+}
+
+#[test]
+fn a_race_a_masked_line_a_slip_in_a_condition_and_a_missing_command_do_not_pass() {
+    let folder = Folder::new();
+    let check = tool(2, "verify", json!({}), json!({ "note": "flagged as fraud", "case": "CASE-1001" }));
+    folder.import(&[
+        agent(),
+        check.during(20, 35),
+        tool(3, "refund", json!({}), json!({})),
+        tool(4, "close", json!({}), json!({})),
+    ]);
+    gate(&folder, "action = 'refund'; only_after = 'verify'", &[]).prints(3, "it began before verify had ended");
+    gate(&folder, "action = 'close'; only_after = 'verify'", &[]).ok();
+    for (tool, word, code) in [("verify", "fraud", 3), ("verify", "CASE-1001", 1), ("refund", "fraud", 0)] {
+        let rule = format!("action = '{tool}'; require = '!action.result_summary.contains(\"{word}\")'");
+        gate(&folder, &rule, &[]).prints(code, "");
+    }
+    gate(&folder, "each = 'action'; when = 'action.name == \"refnud\"'; require = 'false'", &[])
+        .prints(3, "did you mean `refund`?");
+    let mut command = folder.command(&["gate", &folder.write("rules.toml", "[[rule]]\nnever = 'delete'")]);
+    Output::of(command.arg("--")).fails(2, "no command after `--`");
 }
