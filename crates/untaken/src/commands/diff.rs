@@ -73,7 +73,9 @@ impl Diff {
         }
         if self.json { print_json(&report) } else { cohorts::tell(&report, [&self.a, &self.b], &mut stdout()) }?;
         // Two handfuls of runs can be unlike in every way, and still be no evidence.
-        Ok((report.tested > 0 || report.runs.iter().all(|&runs| runs >= 5)).then_some(!report.different))
+        let is_apart = report.measures.iter().flat_map(|it| it.difference).any(|it| it.low > 0.0 || it.high < 0.0);
+        let is_enough = !is_apart && report.runs.iter().all(|&runs| runs >= 5);
+        Ok((report.tested > 0 || is_enough).then_some(!report.different))
     }
 
     /// Stored runs are compared by their keyed digests, and fixtures by their values. One of each is two fixtures while

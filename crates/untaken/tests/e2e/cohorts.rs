@@ -66,3 +66,11 @@ fn the_demos_stricter_policy_shows_in_its_rejections() {
         ["a", "b"].map(|side| measure(&report, "rejections", "too_slow")[side]["sum"].as_f64().unwrap().to_string());
     assert_eq!(counted, sums);
 }
+
+#[test]
+fn a_few_runs_that_are_wholly_unlike_are_not_called_alike() {
+    let folder = Folder::new();
+    folder.import(&[cohort("a", 100, 6, |_| 1), cohort("b", 200, 6, |_| 2), cohort("c", 300, 6, |_| 1)].concat());
+    assert_eq!(folder.run(&["diff", "session=a-*", "session=b-*", "--json"]).report(3)["tested"], 0);
+    folder.run(&["diff", "session=a-*", "session=c-*"]).ok();
+}
