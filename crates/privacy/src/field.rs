@@ -37,10 +37,10 @@ const KINDS_OF_CODE: &[&str] =
 const AMOUNTS: &[&str] = &["amount", "balance", "cents", "cost", "fee", "price", "quantity", "total"];
 const DETAILS: &[&str] = &[
     "addr", "address", "addresses", "age", "bic", "birth", "birthdate", "birthday", "born", "card", "cell", "city",
-    "dob", "email", "emails", "fax", "gender", "iban", "iccid", "imei", "imsi", "ip", "lat", "latitude", "licence",
-    "license", "lng", "lon", "longitude", "mail", "mobile", "mrn", "msisdn", "national", "nino", "pan", "passport",
-    "phone", "phones", "plate", "postal", "postcode", "routing", "ssn", "street", "tel", "telephone", "wa", "whatsapp",
-    "zip", "zipcode",
+    "coordinates", "coords", "dob", "email", "emails", "fax", "gender", "geolocation", "gps", "iban", "iccid", "imei",
+    "imsi", "ip", "lat", "latitude", "licence", "license", "lng", "lon", "longitude", "mail", "mobile", "mrn",
+    "msisdn", "national", "nhs", "nino", "pan", "passport", "phone", "phones", "plate", "postal", "postcode",
+    "routing", "ssn", "street", "tel", "telephone", "wa", "whatsapp", "zip", "zipcode",
 ];
 /// The commonest personal fields in German, French, Spanish and Portuguese.
 const DETAILS_ABROAD: &[&str] = &[
@@ -95,7 +95,9 @@ impl Field {
                 Self::Detail
             }
             _ if is_party(last) => Self::Party,
-            _ if IDS.contains(&last) && (is_party(before) || matches!(before, "tax" | "security" | "sort")) => {
+            _ if IDS.contains(&last)
+                && (is_party(before) || matches!(before, "tax" | "security" | "sort" | "insurance")) =>
+            {
                 Self::Detail
             }
             "id" | "ids" | "uuid" if before.is_empty() => Self::BareId,
@@ -181,7 +183,7 @@ mod tests {
             (Name, "name firstName customer_name surname"),
             (
                 Detail,
-                "user_id kagent.user_id customerId account_number address1 zip date_of_birth last_four card_last4 wa_id kunden_id age age_years",
+                "user_id kagent.user_id customerId account_number address1 zip date_of_birth last_four card_last4 wa_id kunden_id age age_years coordinates nhs_number insurance_number",
             ),
             (Party, "customer passengers userid"),
             (Amount, "amount amount_cents gift_card_balance"),

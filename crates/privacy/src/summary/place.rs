@@ -24,6 +24,8 @@ pub(super) struct Place<'a> {
     pub(super) field: Field,
     /// Whether an `id` here is a person's.
     is_about_person: bool,
+    /// What a `value` here is, in an object such as `{"name": "pin", "value": 4821}`.
+    labelled: Field,
     /// The tool and the keys so far, joined by dots; empty unless the rules name fields.
     pub(super) path: Text,
 }
@@ -33,7 +35,7 @@ impl<'a> Place<'a> {
         thread_local!(static TOOLS: Memo<bool> = Memo::default());
         let is_about_person = TOOLS.with(|tools| tools.get(tool, field::names_a_party));
         let path = if rules.names_fields() { tool.into() } else { Text::default() };
-        Self { key: "", field: Field::Plain, is_about_person, path }
+        Self { key: "", field: Field::Plain, is_about_person, labelled: Field::Plain, path }
     }
 
     /// An object with an email or a surname in it describes a person, whatever it is called.
@@ -41,7 +43,10 @@ impl<'a> Place<'a> {
         let is_personal = |key: &str| matches!(Field::of(key), Field::Name | Field::Detail) && !field::is_party_id(key);
         let describes_person = fields.iter().any(|(key, _)| *key == "id")
             && fields.iter().any(|&(key, _)| key != "name" && is_personal(key));
-        Self { is_about_person: self.is_about_person || describes_person, ..self.clone() }
+        let object = Raw::from(fields);
+        let label = object.has("value").then(|| object.any(&["name", "key", "field"]).text()).flatten();
+        let labelled = label.map(Field::of).unwrap_or_default();
+        Self { is_about_person: self.is_about_person || describes_person, labelled, ..self.clone() }
     }
 
     pub(super) fn field<'k>(&self, key: &'k str, rules: &PrivacyRules) -> Place<'k> {
@@ -50,13 +55,14 @@ impl<'a> Place<'a> {
             own @ (Field::Secret | Field::Name) => own,
             _ if self.field.is_inherited() => self.field,
             _ if rules.sensitive.match_path(&path) => Field::Detail,
+            Field::Plain if self.labelled.is_inherited() && key == "value" => self.labelled,
             Field::Plain if self.field == Field::Amount && key == "value" => Field::Amount,
             Field::BareId if self.is_about_person => Field::LikelyPerson,
             own => own,
         };
         let is_about_person =
             field == Field::Party || self.is_about_person && matches!(key, "data" | "result" | "results");
-        Place { key, field, is_about_person, path }
+        Place { key, field, is_about_person, labelled: Field::Plain, path }
     }
 
     /// The verdict on a value that follows from its field's name or its own shape, with no regard to the run.

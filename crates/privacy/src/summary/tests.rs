@@ -34,6 +34,8 @@ fn a_value_is_kept_only_if_a_rule_says_so() {
             r#"{"n":4242424242424242,"zip":10001}"#,
             r#"{"n":"<number 1000000000000000..10000000000000000>","zip":"<person>"}"#,
         ),
+        (write, r#"{"key":"pin","value":4821}"#, r#"{"key":"<text 3B>","value":"<secret 4B>"}"#),
+        (write, r#"{"key":"seats","value":4821}"#, r#"{"key":"<text 5B>","value":4821}"#),
         (read, r#"{"user_id":"ada_byron_1815","dob":"1815-12-10"}"#, r#"{"user_id":"<person>","dob":"<person>"}"#),
         (read, r#"{"note":"call her back","on":"2024-05-17"}"#, r#"{"note":"<text 13B>","on":"<date 10B>"}"#),
         (read, r#"{"to":"ada@example.com","link":"https://x.io/?k=1"}"#, r#"{"to":"<email>","link":"<url 17B>"}"#),
