@@ -72,7 +72,13 @@ fn get<Q: JsonSchema, A: JsonSchema, T: 'static>(
 }
 
 fn operation<O: Operation>(about: &'static str) -> Route {
-    let handler = async |Extension(service): Admitted, body| service.ask::<O>(parsed(body)?).await.map(Json);
+    let handler = async |Extension(service): Admitted, uri: axum::http::Uri, body| {
+        // `?dry_run=true` must not be passed over.
+        if uri.query().is_some_and(|it| !it.is_empty()) {
+            return Err(Failure::invalid("this route takes its parameters in the body, and none in the URL"));
+        }
+        service.ask::<O>(parsed(body)?).await.map(Json)
+    };
     let (input, answer) = (Input::Json(shape::<O>), shape::<O::Answer>);
     Route { path: O::ROUTE, scope: O::SCOPE, about, input, answer, handler: routing::post(handler) }
 }

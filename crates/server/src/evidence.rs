@@ -18,7 +18,16 @@ pub struct ColdRuns {
 }
 
 impl ColdRuns {
+    pub fn must_be_in_order(&self) -> Result<(), Failure> {
+        match self.since.zip(self.until) {
+            Some((since, until)) if since > until => Err(Failure::invalid("the period ends before it begins")),
+            _ => Ok(()),
+        }
+    }
+
     fn choice(&self, service: &Service) -> Result<Choice, Failure> {
+        self.must_be_in_order()?;
+        service.must_have_tenant()?;
         match (&self.runs[..], self.since.or(self.until)) {
             ([], _) => Ok(Choice::Period(self.since.unwrap_or(ALL_TIME.start)..self.until.unwrap_or(ALL_TIME.end))),
             (runs, None) => runs.iter().map(|run| service.find(run)).collect::<Result<_, _>>().map(Choice::Runs),

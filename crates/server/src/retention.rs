@@ -147,6 +147,7 @@ impl Operation for ListPins {
     type Answer = Vec<Pin>;
 
     fn run(self, service: &Service) -> Result<Vec<Pin>, Failure> {
+        service.must_have_tenant()?;
         Ok(service.store.pins(&service.tenant, now())?)
     }
 }

@@ -67,8 +67,8 @@ impl Store {
         self.catalog.read(|it| of(it, tenant, None, now))
     }
 
-    /// Takes the place of the user's earlier pin of the run, unless that would lift a hold. The pin that is returned
-    /// keeps payloads only if there still are some.
+    /// Takes the place of the user's earlier pin of the run, unless that would shorten a hold or let payloads go. The pin
+    /// that is returned keeps payloads only if there still are some.
     pub fn pin(&self, tenant: &Tenant, mut pin: Pin, asked: &Asked) -> Result<Pin> {
         let (_alone, run_id) = (self.alone()?, pin.run_id);
         let (prior, chunks, earlier) = self.catalog.read(|it| {
@@ -78,9 +78,14 @@ impl Store {
                 of(it, tenant, Some(run_id), asked.at)?,
             ))
         })?;
+        let end = |pin: &Pin| pin.until.unwrap_or(Time(i64::MAX));
         let refusal = match &prior.gone {
-            _ if !pin.hold && earlier.iter().any(|it| it.hold) => {
+            _ if pin.hold && end(&pin) <= asked.at => Some("cannot be held until a time that has passed"),
+            _ if earlier.iter().any(|it| it.hold && (!pin.hold || end(&pin) < end(it))) => {
                 Some("is under a legal hold; lift that first, with --remove")
+            }
+            _ if !pin.hold && !pin.payloads && earlier.iter().any(|it| it.payloads && it.rule.is_none()) => {
+                Some("is pinned with its payloads; give --payloads again, or --remove that pin first")
             }
             Some(_) if prior.cold.is_none() && (chunks.is_empty() || prior.is_erased()) => {
                 Some("is no longer kept; `untaken show` says why")

@@ -46,13 +46,20 @@ impl Maintain {
             self.location.ask(request)?
         } else {
             let is_new = self.location.must_hold_store().is_err();
-            let is_configured = self.location.is_given_config() && !request.keeping.is_empty();
-            let backend = self.location.open_with(Access::Write, options)?;
+            let is_given = self.location.is_given_config();
+            let is_configured = is_given && !(request.keeping.is_empty() && request.actions.is_none());
+            // The store has one configuration, and what was meant for one tenant must not reach the others.
+            let is_for_one = is_given && !request.every_tenant;
+            let backend = if is_for_one {
+                self.location.open(Access::Write)
+            } else {
+                self.location.open_with(Access::Write, options)
+            }?;
             let maintained = backend.ask(request)?;
             if is_new {
                 note(&format!("{} held no store, so a new one was made", self.location.folder()?.display()));
-            } else if is_configured && backend.url().is_some() {
-                note("that configuration applied to this pass alone. The server keeps its own until it is restarted");
+            } else if is_configured && (is_for_one || backend.url().is_some()) {
+                note("that configuration applied to this pass alone; the store keeps its own");
             }
             maintained
         };

@@ -21,7 +21,7 @@ pub(crate) struct Verify {
     /// A checkpoint that was kept elsewhere, or a folder of them: the ledger must only have grown since
     #[arg(long, value_name = "PATH")]
     checkpoint: Vec<PathBuf>,
-    /// If all is well, write the latest checkpoint to this file
+    /// If all is well, write the latest checkpoint to this file. One that is there is checked first
     #[arg(long, value_name = "FILE")]
     save_checkpoint: Option<PathBuf>,
     /// Print JSON
@@ -82,7 +82,10 @@ impl Verify {
         Ok(verified)
     }
 
-    pub(crate) fn run(self) -> Result {
+    pub(crate) fn run(mut self) -> Result {
+        // What is there may be the proof that history has changed, or no checkpoint at all.
+        let is_taken = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
+        self.checkpoint.extend(self.save_checkpoint.clone().filter(is_taken));
         let verified = match (&self.bundle, self.public_key.as_deref().map(public_key).transpose()?) {
             (Some(folder), _) if !bundle::FILES.iter().any(|name| folder.join(name).exists()) => {
                 return Err(in_file(folder, "it is not a bundle of evidence"));

@@ -106,6 +106,11 @@ fn another_file_changes_only_its_own_sections_and_only_when_it_is_given_to_impor
     folder.run(&["maintain", "--config", &reset]).ok();
     assert!(is_kept(2));
 
+    let short = folder.write("short.toml", "[retention]\nhot = '0s'");
+    folder.run(&["maintain", "--tenant", "scratch", "--config", &short]).fails(0, "applied to this pass alone");
+    folder.run(&["maintain"]).ok();
+    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["3"]);
+
     let _server = folder.serve();
     folder.run(&["maintain", "--config", &other]).fails(0, "applied to this pass alone");
 }

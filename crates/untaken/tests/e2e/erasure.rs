@@ -182,3 +182,23 @@ fn a_value_that_names_nobody_or_a_mistyped_tenant_erases_nothing() {
         folder.run(&["erase", "--person", "#ORD-1001", "--dry-run"]).prints(0, "Would erase 1 run");
     }
 }
+
+#[test]
+fn a_slip_lets_go_of_nothing_that_was_to_be_kept() {
+    let folder = Folder::new();
+    let (held, kept) = (run_id(1), run_id(2));
+    folder.import(&[calls(1, &["issue_refund"]), calls(2, &["look"])].concat());
+    folder.run(&["pin", &held, "ffff", "--hold"]).fails(2, "ffff").prints(2, "legal hold");
+    folder.run(&["pin", &held, "--hold", "--for", "1d"]).fails(2, "under a legal hold");
+    folder.run(&["pin", &kept, "--hold", "--for", "0s"]).fails(2, "a time that has passed");
+    folder.run(&["pin", &kept, "--payloads"]).ok();
+    folder.run(&["pin", &kept, "--for", "1y"]).fails(2, "give --payloads again");
+    folder.run(&["pin", "--tenant", "typo"]).fails(2, "no tenant `typo`");
+    folder.run(&["restore", "--since", "1d", "--until", "2d"]).fails(2, "ends before it begins");
+    let notes = folder.write("notes.txt", "mine");
+    assert_ne!(folder.run(&["verify", "--save-checkpoint", &notes]).code, 0);
+    assert_eq!(std::fs::read_to_string(notes).unwrap(), "mine");
+
+    folder.serve().post("/api/v1/erase?dry_run=true", &[], json!({ "run": kept }).to_string()).says(400, "in the body");
+    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["2"]);
+}

@@ -27,6 +27,7 @@ pub(super) struct Lake<'l> {
 
 impl<'l> Lake<'l> {
     pub(super) fn open(location: &Location, chosen: &ColdRuns, folder: &'l Path) -> Result<Self> {
+        chosen.must_be_in_order()?;
         let backend = location.open(Access::Read)?;
         let ids = chosen.runs.iter().map(|prefix| Ok(format!("'{}'", backend.run(prefix.clone())?.run_id)));
         let runs = Some(ids.collect::<Result<Vec<_>>>()?.join(", ")).filter(|it| !it.is_empty());
