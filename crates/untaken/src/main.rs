@@ -97,6 +97,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // In milliseconds. By default, what ingest has freed is held for long enough to add a third to the peak.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 100);
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_max_level(tracing::Level::WARN)
