@@ -28,9 +28,12 @@ pageTest("a run that is marked wrong on its page is found by that label", server
 
 pageTest("a raw payload reaches the browser only when it is asked for", server, async (page) => {
   const bodies = [];
-  page.on("response", (response) => bodies.push(response.text()));
+  const keep = (response) => bodies.push(response.text());
+  page.on("response", keep);
   await page.goto(`/runs/${run.id}`);
   const panel = await selectStep(page, "find_order");
+  // A body that is still being read when the page closes would fail the file.
+  page.off("response", keep);
   const received = (await Promise.all(bodies)).join();
   assert.ok(received.includes("find_order") && !received.includes(RAW) && !received.includes(EMAIL));
   await button(panel, "Open it").click();
