@@ -55,7 +55,11 @@ pub struct Filter {
 /// A search ignores some punctuation, so a value with nothing else would find every run that held an empty text.
 /// The same goes for the id in `kind:id`.
 pub fn is_searchable(value: &str) -> bool {
-    value.split_once(':').map_or(value, |(_, id)| id).contains(char::is_alphanumeric)
+    without_kind(value).contains(char::is_alphanumeric)
+}
+
+fn without_kind(entity: &str) -> &str {
+    entity.split_once(':').map_or(entity, |(_, id)| id)
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -173,7 +177,7 @@ pub(crate) async fn runs(session: &Session, filter: &Filter) -> Result<Vec<Liste
 
 /// The runs that only the cold tier has. They are found by a value, and cannot be listed.
 pub(crate) fn cold(reader: &Reader, filter: &Filter) -> untaken_store::Result<Vec<Listed>> {
-    let entity = filter.entity.as_deref().map(|it| it.split_once(':').map_or(it, |(_, id)| id));
+    let entity = filter.entity.as_deref().map(without_kind);
     if filter.id.is_some() || ![&filter.entity, &filter.find].into_iter().flatten().all(|it| is_searchable(it)) {
         return Ok(Vec::new());
     }

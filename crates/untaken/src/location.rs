@@ -126,10 +126,12 @@ impl Location {
     }
 
     pub(crate) fn open(&self, access: Access) -> Result<Backend> {
-        let options = self.options()?;
+        let mut options = self.options()?;
         // A writer records the settings that it is given, and only the commands that call `open_with` are meant to.
-        let unset = Options { rules: Default::default(), keeping: Default::default(), ..options.clone() };
-        self.open_with(access, if access == Access::Write { unset } else { options })
+        if access == Access::Write {
+            (options.rules, options.keeping) = Default::default();
+        }
+        self.open_with(access, options)
     }
 
     pub(crate) fn open_with(&self, access: Access, options: Options) -> Result<Backend> {

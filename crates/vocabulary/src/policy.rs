@@ -124,12 +124,12 @@ impl Policy {
 
     /// The fields that its constraints test on this candidate.
     pub fn tested_fields(&self, decision: &str, candidate: &Candidate) -> impl Iterator<Item = &str> {
-        self.constraints_on(decision, candidate).map(|constraint| constraint.rule.field.as_str())
+        self.constraints_on(decision, candidate.name()).map(|constraint| constraint.rule.field.as_str())
     }
 
     /// The arguments that its checks test on this tool.
     pub fn checked_fields(&self, tool: &str) -> impl Iterator<Item = &str> {
-        self.checks.iter().filter(|check| check.tools.include(tool)).map(|check| check.rule.field.as_str())
+        self.checks_on(tool).map(|check| check.rule.field.as_str())
     }
 
     /// The names of its constraints and checks.
@@ -141,18 +141,21 @@ impl Policy {
     /// The names of the constraints on a candidate of a decision, or with no decision of the checks on a tool.
     #[doc(hidden)]
     pub fn rules_about(&self, decision: Option<&str>, name: &str) -> impl Iterator<Item = &str> {
-        let is_meant =
-            move |it: &&Constraint| decision.is_some_and(|at| it.decisions.include(at) && it.candidates.include(name));
-        let checks = self.checks.iter().filter(move |it| decision.is_none() && it.tools.include(name));
-        self.constraints.iter().filter(is_meant).map(|it| &it.rule).chain(checks.map(|it| &it.rule)).map(|it| &*it.name)
+        let constraints = decision.into_iter().flat_map(move |at| self.constraints_on(at, name)).map(|it| &it.rule);
+        let checks = self.checks_on(name).filter(move |_| decision.is_none()).map(|it| &it.rule);
+        constraints.chain(checks).map(|it| &*it.name)
     }
 
-    fn constraints_on(&self, decision: &str, candidate: &Candidate) -> impl Iterator<Item = &Constraint> {
-        self.constraints.iter().filter(|it| it.decisions.include(decision) && it.candidates.include(candidate.name()))
+    fn constraints_on(&self, decision: &str, candidate: &str) -> impl Iterator<Item = &Constraint> {
+        self.constraints.iter().filter(|it| it.decisions.include(decision) && it.candidates.include(candidate))
+    }
+
+    fn checks_on(&self, tool: &str) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(|check| check.tools.include(tool))
     }
 
     fn rejection(&self, decision: &str, candidate: &Candidate) -> Option<Rejection> {
-        let closed = self.constraints_on(decision, candidate).find_map(|Constraint { rule, reason, .. }| {
+        let closed = self.constraints_on(decision, candidate.name()).find_map(|Constraint { rule, reason, .. }| {
             let actual = rule.find_in(candidate, |value| !value.is_null() && !rule.limit.admits(value))?;
             Some(Rejection { reason: *reason, constraint: Some(rule.fired(actual)) })
         });
@@ -163,7 +166,7 @@ impl Policy {
     /// Judges a proposed call.
     pub fn check(&self, tool: &str, arguments: &Value) -> Checked {
         let mut checked = Checked { outcome: PolicyOutcome::Allow, fired: Vec::new(), arguments: None };
-        for Check { rule, outcome, value, .. } in self.checks.iter().filter(|check| check.tools.include(tool)) {
+        for Check { rule, outcome, value, .. } in self.checks_on(tool) {
             let (current, path) = (checked.arguments.as_ref().unwrap_or(arguments), Some(rule.field.as_str()));
             let Some(actual) = limit::find(current, path, &|value| !rule.limit.admits(value)).cloned() else {
                 continue;

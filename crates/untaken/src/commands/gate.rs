@@ -125,7 +125,7 @@ impl Gate {
         for (path, text) in [(&self.junit, junit::of as fn(&_) -> _), (&self.markdown, markdown::of)] {
             path.iter().try_for_each(|path| input::write(path, &text(&gated)))?;
         }
-        // A reader that has gone away must not turn a failure into a pass.
+        // Output that cannot be written must not hide the verdict.
         let printed = if self.json { print_json(&gated) } else { told::tell(&gated, &mut stdout()) };
         match gated.report.verdict {
             Verdict::Passed => Ok(printed?),
