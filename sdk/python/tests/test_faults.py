@@ -108,6 +108,40 @@ def test_a_setting_that_cannot_be_read_turns_payloads_off(script):
     assert [request.path for request in backend.requests] == ["/v1/traces"]
 
 
+@pytest.mark.parametrize(
+    ("setting", "fix"),
+    [
+        ("init's endpoint", "init's endpoint"),
+        ("UNTAKEN_ENDPOINT", "UNTAKEN_ENDPOINT"),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", "UNTAKEN_ENDPOINT"),
+    ],
+)
+def test_an_endpoint_with_no_scheme_is_a_warning_and_nothing_is_sent(server, script, setting, fix):
+    source = """
+        import sys
+
+        def forbid(event, arguments):
+            if event in ("socket.getaddrinfo", "socket.connect"):
+                print(event, arguments)
+                raise RuntimeError("no connection leaves, wherever it is for")
+
+        sys.addaudithook(forbid)
+        import untaken
+
+        if sys.argv[1:]:
+            untaken.init(endpoint=sys.argv[1])
+        print(untaken.tool(name="work")(lambda: 1)(), untaken.flush(30))
+    """
+    endpoint = server.url.removeprefix("http://")
+    if setting == "init's endpoint":
+        done = script(source, endpoint)
+    else:
+        done = script(source, **{"UNTAKEN_ENDPOINT": None, setting: endpoint})
+    assert done.stdout == "1 True\n"
+    (warning,) = done.stderr.splitlines()
+    assert warning.startswith(f"untaken: {setting} is not an http or https URL, so nothing is sent. Set {fix} to")
+
+
 def test_disabled_sends_nothing_and_still_applies_policies(script):
     source = f"""
 import untaken

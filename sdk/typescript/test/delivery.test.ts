@@ -1,3 +1,4 @@
+import http from "node:http";
 import { decide, flush, init, tool } from "untaken";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { appTracing } from "./support/app-tracing.js";
@@ -86,4 +87,26 @@ test("a setting that cannot be read is a warning, and turns payloads off", async
   await flush();
   expect(warnings).toHaveBeenCalledWith(expect.stringContaining("UNTAKEN_TOKEN"));
   expect(backend.requests.map(({ path }) => path)).toEqual(["/v1/traces"]);
+});
+
+test.for([
+  ["init's endpoint", "init's endpoint"],
+  ["UNTAKEN_ENDPOINT", "UNTAKEN_ENDPOINT"],
+  ["OTEL_EXPORTER_OTLP_ENDPOINT", "UNTAKEN_ENDPOINT"],
+] as const)("with no scheme in %s there is a warning, and nothing is sent", async ([setting, fix], test) => {
+  // No request leaves, wherever it is for.
+  const request = vi.spyOn(http, "request").mockImplementation(() => expect.unreachable());
+  test.onTestFinished(() => request.mockRestore());
+  // This is still queued when the endpoint changes.
+  await record(pay);
+  const endpoint = new URL(server).host;
+  vi.stubEnv("UNTAKEN_ENDPOINT", "");
+  if (setting !== "init's endpoint") vi.stubEnv(setting, endpoint);
+  init(setting === "init's endpoint" ? { endpoint } : {});
+  await record(pay);
+
+  expect(await flush(30_000)).toBe(true);
+  expect(request).not.toHaveBeenCalled();
+  const says = `^untaken: ${setting} is not an http or https URL, so nothing is sent. Set ${fix} to .* http://`;
+  expect(warnings.mock.calls).toEqual([[expect.stringMatching(says)]]);
 });

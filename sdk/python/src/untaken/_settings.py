@@ -33,9 +33,13 @@ class Settings:
         own, apps = endpoint or _variable("UNTAKEN_ENDPOINT"), _variable("OTEL_EXPORTER_OTLP_ENDPOINT")
         url = (own or apps or DEFAULT_ENDPOINT).rstrip("/")
         if not _is_http(url):
-            name = "UNTAKEN_ENDPOINT" if own else "OTEL_EXPORTER_OTLP_ENDPOINT"
-            problems.append(f"{name} must be a URL such as {DEFAULT_ENDPOINT}, which is used instead")
-            url, apps = DEFAULT_ENDPOINT, ""
+            fix = "init's endpoint" if endpoint else "UNTAKEN_ENDPOINT"
+            # The value is not shown, since it may hold a password.
+            warn_once(
+                f"{fix if own else 'OTEL_EXPORTER_OTLP_ENDPOINT'} is not an http or https URL, so nothing is sent. "
+                f"Set {fix} to the server's URL with its scheme, such as {DEFAULT_ENDPOINT}."
+            )
+            return cls(endpoint="", payloads="off", headers={}, is_apps_endpoint=False, disabled=True)
 
         headers: dict[str, str] = {}
         if url == apps.rstrip("/"):

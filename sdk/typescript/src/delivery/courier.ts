@@ -36,7 +36,8 @@ export class Courier {
   }
 
   push(item: Item): void {
-    if (this.endpoint.settings.isDisabled) return;
+    const { url, isDisabled } = this.endpoint.settings;
+    if (!url || isDisabled) return;
     this.#queue.push(item);
     if (this.#inFlight) return;
     if (!this.#timer) this.#schedule(LINGER_MS, true);

@@ -27,12 +27,12 @@ export class Endpoint {
     readonly settings: Settings,
     private readonly warn: (topic: string, message: string) => void,
   ) {
-    this.connection = new Connection(settings.url, settings.headers);
+    this.connection = new Connection(settings.url ?? "", settings.headers);
   }
 
   /** The endpoint without any password, for messages. */
   get name(): string {
-    return new URL(this.settings.url).origin;
+    return this.settings.url ? new URL(this.settings.url).origin : "the malformed endpoint";
   }
 
   get mayTakePayloads(): boolean {
@@ -40,6 +40,8 @@ export class Endpoint {
   }
 
   async deliver(parcel: Parcel): Promise<Delivery> {
+    // What was queued before `init` named a malformed endpoint.
+    if (!this.settings.url) return "refused";
     if (!(await this.#identify())) return "later";
     if (!this.mayTakePayloads) this.#warnOfPayloads();
     if (this.settings.isBorrowed && this.#isUntaken === false && parcel.isShared) return "sent";

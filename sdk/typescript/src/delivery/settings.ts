@@ -16,7 +16,8 @@ export interface InitOptions {
 }
 
 export interface Settings {
-  readonly url: string;
+  /** Absent if the endpoint is malformed. Nothing is then sent, though the app's processors still get the spans. */
+  readonly url: string | undefined;
   readonly headers: Readonly<Record<string, string>>;
   readonly payloads: (typeof PAYLOAD_MODES)[number];
   /** Whether the endpoint was taken from the app's own OpenTelemetry settings. */
@@ -29,7 +30,12 @@ export function readSettings(options: InitOptions, env: NodeJS.ProcessEnv = proc
   const own = given(options.endpoint) ?? given(env.UNTAKEN_ENDPOINT);
   const standard = given(env.OTEL_EXPORTER_OTLP_ENDPOINT);
   const url = baseUrl(own ?? standard ?? DEFAULT_ENDPOINT);
-  if (!url) problems.push(`${own ? "UNTAKEN_ENDPOINT" : "OTEL_EXPORTER_OTLP_ENDPOINT"} is not an http or https URL`);
+  if (!url) {
+    const fix = given(options.endpoint) ? "init's endpoint" : "UNTAKEN_ENDPOINT";
+    // The value is not shown, since it may hold a password.
+    const cause = `${own ? fix : "OTEL_EXPORTER_OTLP_ENDPOINT"} is not an http or https URL, so nothing is sent.`;
+    warn(cause, `${cause} Set ${fix} to the server's URL with its scheme, such as ${DEFAULT_ENDPOINT}.`);
+  }
 
   const headers: Record<string, string> = {};
   const addHeader = (setting: string, name: string, value: string) => {
@@ -56,7 +62,7 @@ export function readSettings(options: InitOptions, env: NodeJS.ProcessEnv = proc
 
   for (const problem of problems) warn(problem, `${problem}, so payloads are off.`);
   return {
-    url: url ?? DEFAULT_ENDPOINT,
+    url,
     headers,
     payloads: payloads && problems.length === 0 ? payloads : "off",
     isBorrowed: !own && standard !== undefined,
