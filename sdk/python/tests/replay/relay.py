@@ -7,26 +7,39 @@ import subprocess
 import sys
 import threading
 
+# The threads that read the SDK's connections. The runner's comes first.
+_readers = []
+
 
 def main():
     place, _, secret = os.environ["UNTAKEN_REPLAY"].partition("/")
     listener = socket.create_server(("127.0.0.1", 0))
     threading.Thread(target=_serve, args=(listener, place.split(":")), daemon=True).start()
     env = {**os.environ, "UNTAKEN_REPLAY": f"127.0.0.1:{listener.getsockname()[1]}/{secret}"}
-    return subprocess.run([sys.executable, "-m", "untaken", *sys.argv[1:]], env=env).returncode
+    code = subprocess.run([sys.executable, "-m", "untaken", *sys.argv[1:]], env=env).returncode
+    # The runner's last lines may still be on their way.
+    for reader in _readers[:1]:
+        reader.join()
+    return code
 
 
 def _serve(listener, engine):
     while True:
         near, far = listener.accept()[0], socket.create_connection(tuple(engine))
-        for ends in ((near, far), (far, near)):
-            threading.Thread(target=_pass_on, args=ends, daemon=True).start()
+        reader = threading.Thread(target=_pass_on, args=(near, far), daemon=True)
+        reader.start()
+        _readers.append(reader)
+        threading.Thread(target=_pass_on, args=(far, near), daemon=True).start()
 
 
 def _pass_on(source, target):
     for message in map(json.loads, source.makefile()):
         if "turn" in message:
             message["export"] = os.environ["EXPORT"] == "on"
+        if message.get("type") == "end":
+            # The subjects' children have exited by now, and `end` must not overtake their exports.
+            for reader in _readers[1:]:
+                reader.join()
         if "type" in message:
             with open(os.environ["SENT"], "ab", buffering=0) as file:
                 file.write(f"{json.dumps(message)}\n".encode())

@@ -19,7 +19,9 @@ const amended = (message) => ("export" in message ? { ...message, export: EXPORT
 
 // One chain for all connections, so that no `end` overtakes a child's export.
 let relayed = Promise.resolve();
+let runnerClosed;
 const relay = createServer({ noDelay: true }, (sdk) => {
+  runnerClosed ??= new Promise((resolve) => sdk.on("close", resolve));
   const engine = connect({ host, port, noDelay: true }).on("close", () => sdk.end());
   createInterface(engine).on("line", (line) => sdk.write(`${JSON.stringify(amended(JSON.parse(line)))}\n`));
   createInterface(sdk).on("line", (line) => {
@@ -32,4 +34,7 @@ await once(relay.listen(0, "127.0.0.1"), "listening");
 
 const env = { ...process.env, UNTAKEN_REPLAY: `127.0.0.1:${relay.address().port}/${secret}` };
 const [code] = await once(spawn(process.execPath, process.argv.slice(2), { env, stdio: "inherit" }), "exit");
+// A runner that exits in the middle of a run exports as it goes, so its last lines may still be on their way.
+await runnerClosed;
+await relayed;
 process.exit(code);
