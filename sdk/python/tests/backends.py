@@ -48,9 +48,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not self.server.relay_to:
             return self.reply(200)
         headers = {"content-type": self.headers["content-type"]}
-        return self.reply(
-            urllib3.request("POST", self.server.relay_to + self.path, body=self.body, headers=headers).status
-        )
+        answer = urllib3.request("POST", self.server.relay_to + self.path, body=self.body, headers=headers, timeout=60)
+        return self.reply(answer.status)
 
     def reply(self, status):
         self.send_response(status)

@@ -46,12 +46,14 @@ def test_a_full_queue_keeps_what_matters_and_reports_the_rest(server, monkeypatc
 
 def test_records_wait_for_a_server_that_starts_late(tmp_path):
     with socket.socket() as reserved:
+        # The port stays reserved until the server has it. Linux allows that, since this socket never listens.
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reserved.bind(("127.0.0.1", 0))
         port = reserved.getsockname()[1]
         untaken.init(endpoint=f"http://127.0.0.1:{port}")
         write()
         assert not untaken.flush(0.3)
-    late = Server(tmp_path, port)
+        late = Server(tmp_path, port)
     try:
         assert late.rows("SELECT name, result_summary FROM actions") == [["write", "1"]]
     finally:
@@ -102,8 +104,9 @@ def test_headers_go_only_where_their_own_variables_point(script):
 
 
 def test_a_setting_that_cannot_be_read_turns_payloads_off(script):
+    in_one_batch = "from untaken._delivery import sender; sender.LINGER = 60; "
     with Backend() as backend:
-        done = script(ONE_CALL, UNTAKEN_ENDPOINT=backend.url, UNTAKEN_PAYLOADS="alway")
+        done = script(in_one_batch + ONE_CALL, UNTAKEN_ENDPOINT=backend.url, UNTAKEN_PAYLOADS="alway")
     assert "UNTAKEN_PAYLOADS must be" in done.stderr
     assert [request.path for request in backend.requests] == ["/v1/traces"]
 

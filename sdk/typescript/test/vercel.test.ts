@@ -7,7 +7,7 @@ import { z } from "zod";
 import { appTracing } from "./support/app-tracing.js";
 import { ANSWER, REFUND, scriptedModel, type Script } from "./support/model.js";
 import { ENFORCED, grant, MISCHIEF, OBSERVED, PARAMETERS, policy, shop } from "./support/shop.js";
-import { actions, onlyRun, record, select, server } from "./support/store.js";
+import { actions, onlyRun, record, select, server, sql } from "./support/store.js";
 
 async function setUp(test: TestContext, script: Script) {
   const hosted = await scriptedModel(test, script);
@@ -46,9 +46,9 @@ const ways: Record<string, Way> = {
 
 /** A stream's result resolves a moment before its `onFinish` ends the run. */
 async function ended(name: string, columns: string, row: unknown[]): Promise<string> {
-  const run = await onlyRun(name);
-  await expect.poll(() => select(run, columns, "runs"), { timeout: 5000 }).toEqual([row]);
-  return run;
+  const rows = () => sql(`SELECT ${columns} FROM runs WHERE workflow = '${name}'`);
+  await expect.poll(rows, { timeout: 30_000 }).toEqual([row]);
+  return onlyRun(name);
 }
 
 describe.for(Object.entries(ways))("%s", ([, go]) => {

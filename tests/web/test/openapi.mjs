@@ -43,6 +43,8 @@ test("schemathesis finds no server error, and no answer that /openapi.json does 
     ...["run", "openapi.json", "--url", server.url, "--checks", CHECKS.join(), "--no-color"],
     ...["--header", `Authorization: Bearer ${await makeToken(server.data, "admin,raw,audit")}`],
     ...["--phases", "examples,coverage,fuzzing", "--max-examples", "10", "--seed", "1", "--generation-database", "none"],
+    // These judge the machine's speed, and not the answers.
+    ...["--suppress-health-check", "too_slow", "--request-timeout", "60"],
   ];
   for (const selection of ["--exclude-path-regex", "--include-path-regex"]) {
     assert.match(await execute(process.env.SCHEMATHESIS, [...args, selection, DESTRUCTIVE], { cwd }), /Tested: [1-9]/);

@@ -41,7 +41,8 @@ def assembled(server):
         for message in exports:
             for signal in ("logs", "traces"):
                 headers, body = {"content-type": "application/x-protobuf"}, b64decode(message[signal])
-                assert urllib3.request("POST", f"{server.url}/v1/{signal}", body=body, headers=headers).status == 200
+                answer = urllib3.request("POST", f"{server.url}/v1/{signal}", body=body, headers=headers, timeout=60)
+                assert answer.status == 200
         record.run_ids = lambda: [run]
         return record
 
