@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen, call
+from tempfile import TemporaryDirectory
 
 
 def service(name: str, **settings: str) -> dict[str, str]:
@@ -16,22 +17,23 @@ def service(name: str, **settings: str) -> dict[str, str]:
 
 @contextmanager
 def redis() -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        host, port = free.getsockname()
-    with Popen(["redis-server", "--bind", host, "--port", str(port), "--save", ""], stdout=DEVNULL) as process:
-        try:
-            while not listening(host, port):
-                if process.poll() is not None:
-                    sys.exit("redis-server did not start")
-                time.sleep(0.05)
-            yield f"redis://{host}:{port}"
-        finally:
-            process.terminate()
+    """Gives the path of its socket. Redis cannot pick a free port, and one that is picked for it may be taken first."""
+    with TemporaryDirectory() as folder:
+        path = f"{folder}/redis"
+        with Popen(["redis-server", "--port", "0", "--unixsocket", path, "--save", ""], stdout=DEVNULL) as process:
+            try:
+                while not listening(path):
+                    if process.poll() is not None:
+                        sys.exit("redis-server did not start")
+                    time.sleep(0.05)
+                yield path
+            finally:
+                process.terminate()
 
 
-def listening(host: str, port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((host, port)) == 0
+def listening(path: str) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(path) == 0
 
 
 @contextmanager
@@ -46,8 +48,8 @@ def sidecar() -> Iterator[str]:
 
 
 @contextmanager
-def worker(redis_url: str, sidecar_url: str) -> Iterator[None]:
-    environment = service("worker", REDIS_URL=redis_url, SIDECAR_URL=sidecar_url, PYTHON=sys.executable)
+def worker(redis_path: str, sidecar_url: str) -> Iterator[None]:
+    environment = service("worker", REDIS_SOCKET=redis_path, SIDECAR_URL=sidecar_url, PYTHON=sys.executable)
     with Popen(["node", "--import", "tsx", "worker.ts"], env=environment) as process:
         try:
             yield
@@ -59,8 +61,8 @@ def main(invoice: str = "INV-20931") -> int:
     os.chdir(Path(__file__).parent)
     if not Path("node_modules/untaken").exists():
         sys.exit("the worker is not installed: run ../scripts/install-worker")
-    with redis() as redis_url, sidecar() as sidecar_url, worker(redis_url, sidecar_url):
-        return call([sys.executable, "orchestrator.py", invoice], env=service("orchestrator", REDIS_URL=redis_url))
+    with redis() as redis_path, sidecar() as sidecar_url, worker(redis_path, sidecar_url):
+        return call([sys.executable, "orchestrator.py", invoice], env=service("orchestrator", REDIS_SOCKET=redis_path))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ DUPLICATES = {
     "INV-20977": Charge(charge_id="ch_8KwT21xDup", amount=2400),
 }
 
-queue = Redis.from_url(os.environ["REDIS_URL"], decode_responses=True, socket_timeout=None)
+queue = Redis(unix_socket_path=os.environ["REDIS_SOCKET"], decode_responses=True, socket_timeout=None)
 
 
 @untaken.tool(effect="read", entities={"charge_id": "billing"})

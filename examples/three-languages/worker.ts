@@ -6,7 +6,7 @@ import { createClient } from "@redis/client";
 import { activate, environ, fetch, inject, tool, type Check } from "untaken";
 import { z } from "zod";
 
-const Settings = z.object({ REDIS_URL: z.url(), SIDECAR_URL: z.url(), PYTHON: z.string() });
+const Settings = z.object({ REDIS_SOCKET: z.string(), SIDECAR_URL: z.url(), PYTHON: z.string() });
 const Charge = z.object({ charge_id: z.string(), amount: z.number() });
 const Job = z.object({
   tool: z.literal("issue_refund"),
@@ -18,7 +18,7 @@ const Verdict = z.object({ outcome: z.enum(["allow", "approve", "deny"]), versio
 const Refund = z.object({ refund_id: z.string() });
 
 const settings = Settings.parse(process.env);
-const queue = await createClient({ url: settings.REDIS_URL }).connect();
+const queue = await createClient({ socket: { path: settings.REDIS_SOCKET, tls: false } }).connect();
 const billing = new Client({ name: "worker", version: "1.0.0" });
 await billing.connect(new StdioClientTransport({ command: settings.PYTHON, args: ["billing.py"], env: environ() }));
 
