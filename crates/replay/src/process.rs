@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use untaken_vocabulary::Status;
 
-use self::child::Child;
+use self::child::{Child, LAST_WORDS};
 use self::connection::{Event, Port};
 use crate::protocol::{Message, VERSION};
 use crate::{Agent, End, Error, Rollout};
@@ -39,6 +39,16 @@ struct Worker {
     streams: HashMap<usize, TcpStream>,
     /// The connection of the process that starts rollouts.
     runner: Option<usize>,
+    ending: Option<Ending>,
+}
+
+/// The runner's end of a turn, held back so that it does not overtake what its children said on their own connections.
+struct Ending {
+    end: (usize, Message),
+    roll_call: usize,
+    unheard: Vec<usize>,
+    /// A child that outlives the turn may never fall silent.
+    at_the_latest: Instant,
 }
 
 impl Processes {
@@ -52,7 +62,7 @@ impl Processes {
         let port = Port::open().map_err(|error| format!("no loopback port could be opened: {error}"))?;
         let child =
             Child::start(&self.command, &port.address).map_err(|error| format!("it could not be started: {error}"))?;
-        let mut worker = Worker { port, child, streams: HashMap::new(), runner: None };
+        let mut worker = Worker { port, child, streams: HashMap::new(), runner: None, ending: None };
         let deadline = Instant::now() + self.timeout.max(MIN_STARTUP);
         while worker.runner.is_none() {
             match worker.next(deadline, &self.interrupted)? {
@@ -150,10 +160,28 @@ impl Worker {
             if interrupted.load(Relaxed) || Instant::now() > deadline {
                 return Err(self.child.explain("it did not finish in time; see --timeout"));
             }
-            match self.port.events.recv_timeout(TICK) {
+            let is_due = |it: &mut Ending| {
+                it.unheard.retain(|child| self.streams.contains_key(child));
+                it.unheard.is_empty() || Instant::now() > it.at_the_latest
+            };
+            if let Some(ending) = self.ending.take_if(is_due) {
+                return Ok(ending.end);
+            }
+            // What a runner said as it died may not have been read yet. Its connection closes after that.
+            let has_ended = self.child.has_ended();
+            match self.port.events.recv_timeout(if has_ended && self.runner.is_some() { LAST_WORDS } else { TICK }) {
                 Ok((from, Event::Opened(stream))) => _ = self.streams.insert(from, stream),
                 Ok((_, Event::Said(Message::Hello { protocol, .. }))) if protocol != VERSION => {
                     return Err(format!("its SDK speaks protocol {protocol}, and this release speaks {VERSION}"));
+                }
+                Ok((from, Event::Said(end @ Message::End { .. }))) if Some(from) == self.runner => {
+                    let unheard = self.streams.keys().copied().filter(|&it| it != from).collect();
+                    let (roll_call, at_the_latest) = (self.port.call_roll(), Instant::now() + LAST_WORDS);
+                    self.ending = Some(Ending { end: (from, end), roll_call, unheard, at_the_latest });
+                }
+                Ok((from, Event::Quiet(roll_call))) => {
+                    let ending = self.ending.iter_mut().filter(|it| it.roll_call == roll_call);
+                    ending.for_each(|it| it.unheard.retain(|&child| child != from));
                 }
                 Ok((from, Event::Said(message))) => return Ok((from, message)),
                 Ok((_, Event::Garbled(why))) => {
@@ -161,9 +189,10 @@ impl Worker {
                 }
                 Ok((from, Event::Closed)) if Some(from) != self.runner => self.hang_up(from),
                 Ok((_, Event::Closed)) => {
-                    return Err(self.child.end_within(Duration::from_secs(1)).unwrap_or_else(|| "it hung up".into()));
+                    return Err(self.child.end().unwrap_or_else(|| "it hung up".into()));
                 }
-                Err(_) => self.child.end_within(Duration::ZERO).map_or(Ok(()), Err)?,
+                Err(_) if has_ended => self.child.end().map_or(Ok(()), Err)?,
+                Err(_) => {}
             }
         }
     }

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io::{self, Read};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -12,10 +13,14 @@ use parking_lot::Mutex;
 /// How much of the end of its output explains a fault.
 const TAIL_BYTES: usize = 2000;
 const TAIL_LINES: usize = 6;
+/// How far apart its end, the closing of its connection and that of its output may be.
+pub(super) const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub(super) struct Child {
     process: std::process::Child,
     output: Arc<Mutex<VecDeque<u8>>>,
+    /// Fills `output`.
+    reader: Option<JoinHandle<()>>,
 }
 
 impl Child {
@@ -32,9 +37,9 @@ impl Child {
         // In a group of its own, so that Ctrl-C reaches only the engine, which then ends the whole group.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        let child = Self { process: command.spawn()?, output: Arc::default() };
+        let mut child = Self { process: command.spawn()?, output: Arc::default(), reader: None };
         let output = child.output.clone();
-        std::thread::Builder::new().spawn(move || {
+        child.reader = Some(std::thread::Builder::new().spawn(move || {
             let mut chunk = [0; 8192];
             while let Ok(length @ 1..) = reader.read(&mut chunk) {
                 let mut tail = output.lock();
@@ -42,31 +47,33 @@ impl Child {
                 let excess = tail.len().saturating_sub(TAIL_BYTES);
                 tail.drain(..excess);
             }
-        })?;
+        })?);
         Ok(child)
     }
 
-    /// How it ended, if it does so in time.
-    pub(super) fn end_within(&mut self, patience: Duration) -> Option<String> {
-        const STEP: Duration = Duration::from_millis(10);
-        let began = Instant::now();
-        loop {
-            let status = self.process.try_wait().ok().flatten();
-            if status.is_none() && began.elapsed() >= patience {
-                return None;
-            }
-            // Also gives its last words time to be read.
-            std::thread::sleep(STEP);
-            if let Some(status) = status {
-                return Some(self.explain(&format!("it ended with {status}")));
-            }
-        }
+    pub(super) fn has_ended(&mut self) -> bool {
+        matches!(self.process.try_wait(), Ok(Some(_)))
+    }
+
+    /// How it ended, if it does so soon.
+    pub(super) fn end(&mut self) -> Option<String> {
+        wait_until(|| self.has_ended());
+        let status = self.process.try_wait().ok()??;
+        wait_until(|| self.reader.as_ref().is_none_or(JoinHandle::is_finished));
+        Some(self.explain(&format!("it ended with {status}")))
     }
 
     pub(super) fn explain(&self, fault: &str) -> String {
         let output = String::from_utf8_lossy(self.output.lock().make_contiguous()).into_owned();
         let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
         lines[lines.len().saturating_sub(TAIL_LINES)..].iter().fold(fault.into(), |text, line| text + "\n    | " + line)
+    }
+}
+
+fn wait_until(mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() && began.elapsed() < LAST_WORDS {
+        std::thread::sleep(Duration::from_millis(5));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
@@ -12,12 +12,16 @@ use crate::protocol::Message;
 const MAX_LINE: u64 = 64 << 20;
 /// A child that has stopped reading must not hold the engine up.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How often a silent connection looks for a roll call.
+const SILENCE: Duration = Duration::from_millis(5);
 
 #[expect(clippy::large_enum_variant, reason = "nearly every event is a message")]
 pub(super) enum Event {
     Opened(TcpStream),
     Said(Message),
     Garbled(String),
+    /// All that it had sent by this [`Port::call_roll`] has been given.
+    Quiet(usize),
     Closed,
 }
 
@@ -28,52 +32,116 @@ pub(super) struct Port {
     pub(super) events: Receiver<(usize, Event)>,
     socket: SocketAddr,
     is_closed: Arc<AtomicBool>,
+    roll_calls: Arc<AtomicUsize>,
 }
 
 impl Port {
     pub(super) fn open() -> io::Result<Self> {
         let (listener, secret) = (TcpListener::bind("127.0.0.1:0")?, format!("{:032x}", rand::random::<u128>()));
         let ((sender, events), socket) = (mpsc::sync_channel(16), listener.local_addr()?);
-        let port = Self { address: format!("{socket}/{secret}"), events, socket, is_closed: Arc::default() };
-        let is_closed = port.is_closed.clone();
+        let (address, is_closed, roll_calls) = (format!("{socket}/{secret}"), Arc::default(), Arc::default());
+        let port = Self { address, events, socket, is_closed, roll_calls };
+        let (is_closed, roll_calls) = (port.is_closed.clone(), port.roll_calls.clone());
         std::thread::Builder::new().spawn(move || {
-            for (number, stream) in listener.incoming().take_while(|_| !is_closed.load(Relaxed)).flatten().enumerate() {
-                let (sender, secret) = (sender.clone(), secret.clone());
-                _ = std::thread::Builder::new().spawn(move || listen(number, stream, &secret, &sender));
+            for (number, stream) in listener.incoming().take_while(|_| !is_closed.load(SeqCst)).flatten().enumerate() {
+                let (sender, secret, roll_calls) = (sender.clone(), secret.clone(), roll_calls.clone());
+                _ = std::thread::Builder::new().spawn(move || listen(number, stream, &secret, &roll_calls, &sender));
             }
         })?;
         Ok(port)
+    }
+
+    /// Has each child's connection answer with [`Event::Quiet`] and the number that this returns.
+    pub(super) fn call_roll(&self) -> usize {
+        self.roll_calls.fetch_add(1, SeqCst) + 1
     }
 }
 
 impl Drop for Port {
     fn drop(&mut self) {
-        self.is_closed.store(true, Relaxed);
+        self.is_closed.store(true, SeqCst);
         // Wakes the thread that accepts.
         _ = TcpStream::connect(self.socket);
     }
 }
 
-fn listen(number: usize, stream: TcpStream, secret: &str, events: &SyncSender<(usize, Event)>) -> Option<()> {
+fn listen(
+    number: usize,
+    stream: TcpStream,
+    secret: &str,
+    roll_calls: &AtomicUsize,
+    events: &SyncSender<(usize, Event)>,
+) -> Option<()> {
     let writer = stream.try_clone().ok()?;
     writer.set_nodelay(true).and(writer.set_write_timeout(Some(WRITE_TIMEOUT))).ok()?;
-    let (mut reader, mut line) = (BufReader::new(stream), Vec::new());
-    let mut read = || {
-        line.clear();
-        match reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut line) {
-            Ok(_) if line.ends_with(b"\n") => {
-                serde_json::from_slice(&line).map_or_else(|it| Event::Garbled(it.to_string()), Event::Said)
-            }
-            Ok(length) if length as u64 == MAX_LINE => Event::Garbled("it is over 64 MiB".into()),
-            _ => Event::Closed,
+    let mut lines = Lines { reader: BufReader::new(stream), line: Vec::new() };
+    let mut event = lines.next()?;
+    match &event {
+        Event::Said(Message::Hello { secret: given, runner, .. }) if given == secret => {
+            writer.set_read_timeout((!runner).then_some(SILENCE)).ok()?;
         }
-    };
-    let mut event =
-        Some(read()).filter(|it| matches!(it, Event::Said(Message::Hello { secret: given, .. }) if given == secret))?;
+        _ => return None,
+    }
     events.send((number, Event::Opened(writer))).ok()?;
-    while matches!(event, Event::Said(_)) {
-        events.send((number, std::mem::replace(&mut event, Event::Closed))).ok()?;
-        event = read();
+    let mut answered = 0;
+    while matches!(event, Event::Said(_) | Event::Quiet(_)) {
+        events.send((number, event)).ok()?;
+        event = loop {
+            let roll_call = roll_calls.load(SeqCst);
+            match lines.next() {
+                Some(event) => break event,
+                None if std::mem::replace(&mut answered, roll_call) < roll_call => break Event::Quiet(roll_call),
+                None => {}
+            }
+        };
     }
     events.send((number, event)).ok()
+}
+
+struct Lines {
+    reader: BufReader<TcpStream>,
+    /// As much of the next as has arrived.
+    line: Vec<u8>,
+}
+
+impl Lines {
+    /// `None` after a silence.
+    fn next(&mut self) -> Option<Event> {
+        let read = self.reader.by_ref().take(MAX_LINE - self.line.len() as u64).read_until(b'\n', &mut self.line);
+        if read.is_err_and(|error| matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut)) {
+            return None;
+        }
+        Some(match std::mem::take(&mut self.line) {
+            line if line.ends_with(b"\n") => {
+                serde_json::from_slice(&line).map_or_else(|it| Event::Garbled(it.to_string()), Event::Said)
+            }
+            line if line.len() as u64 == MAX_LINE => Event::Garbled("it is over 64 MiB".into()),
+            _ => Event::Closed,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_roll_call_is_answered_after_all_that_was_sent_and_half_a_line_is_kept() {
+        let port = Port::open().unwrap();
+        let (address, secret) = port.address.split_once('/').unwrap();
+        let mut child = TcpStream::connect(address).unwrap();
+        let hello = serde_json::json!({ "type": "hello", "protocol": 1, "secret": secret, "runner": false });
+        write!(child, "{hello}\n{{\"type\":\"unsupported\",\"why\":\"a\"}}\n{{\"type\":\"unsup").unwrap();
+        let roll_call = port.call_roll();
+        let mut events = port.events.iter().map(|(_, event)| match event {
+            Event::Said(Message::Unsupported { why, .. }) => why,
+            Event::Quiet(number) => format!("quiet {}", number == roll_call),
+            _ => "-".into(),
+        });
+        assert_eq!(Vec::from_iter(events.by_ref().take(4)), ["-", "-", "a", "quiet true"]);
+        writeln!(child, "ported\",\"why\":\"b\"}}").unwrap();
+        assert_eq!(events.next().unwrap(), "b");
+    }
 }
