@@ -19,6 +19,7 @@ use untaken_vocabulary::payload;
 use self::encode::Encoder;
 use self::queue::Queue;
 pub(crate) use self::queue::{Item, Payload, Priority};
+use crate::settings::DEFAULT_ENDPOINT;
 use crate::{Settings, replay};
 
 /// Leaves room, within five seconds, for the process to end.
@@ -89,9 +90,18 @@ impl Pipeline {
         let resource = settings.resource.take().unwrap_or_else(|| Resource::builder().build());
         let encoder = Arc::new(Encoder::new(&resource));
         let destination = settings.destination();
-        let queue = Arc::new(Queue::new(destination.is_some() || replay::is_replaying()));
+        let is_sent = destination.as_ref().is_some_and(|it| it.is_url());
+        let queue = Arc::new(Queue::new(is_sent || replay::is_replaying()));
         // A rollout is no production run, and must reach no backend.
         let builder = match destination.filter(|_| !replay::is_replaying()) {
+            Some(_) if !is_sent => {
+                // The value is not shown, since it may hold a password.
+                warn(format_args!(
+                    "the endpoint is not an http or https URL, so nothing is sent. \
+                     Set UNTAKEN_ENDPOINT to the server's URL with its scheme, such as {DEFAULT_ENDPOINT}"
+                ));
+                settings.provider
+            }
             Some(destination) => {
                 sender::spawn(destination, queue.clone(), encoder.clone());
                 settings.provider

@@ -6,6 +6,8 @@ use percent_encoding::percent_decode_str;
 
 use crate::delivery::{self, Guard, warn};
 
+pub(crate) const DEFAULT_ENDPOINT: &str = "http://127.0.0.1:4318";
+
 /// Whether raw values, rationales and names are sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Payloads {
@@ -82,9 +84,18 @@ impl Settings {
         let token = self.token.clone().or_else(|| variable("UNTAKEN_TOKEN"));
         Some(Destination {
             is_shared: self.is_shared && general.is_some(),
-            url: own.or(general).as_deref().unwrap_or("http://127.0.0.1:4318").trim_end_matches('/').into(),
+            url: own.or(general).as_deref().unwrap_or(DEFAULT_ENDPOINT).trim_end_matches('/').into(),
             headers: headers.chain(token.map(|token| ("authorization".into(), format!("Bearer {token}")))).collect(),
             payloads: self.payloads.unwrap_or_else(payloads_from_environment),
+        })
+    }
+}
+
+impl Destination {
+    pub(crate) fn is_url(&self) -> bool {
+        let uri = self.url.parse::<ureq::http::Uri>();
+        uri.is_ok_and(|it| {
+            matches!(it.scheme_str(), Some("http" | "https")) && it.host().is_some_and(|it| !it.is_empty())
         })
     }
 }
