@@ -189,7 +189,7 @@ impl Batch {
     }
 
     fn group(&mut self, run_id: RunId, origin: &Origin, is_root: bool, bytes: usize) -> &mut Group {
-        let (Bundle { groups }, has_root) = self.runs.entry(run_id).or_default();
+        let (Bundle { groups, .. }, has_root) = self.runs.entry(run_id).or_default();
         *has_root |= is_root;
         self.bytes += bytes;
         if groups.last().is_none_or(|last| last.resource != origin.resource || last.scope != origin.scope) {

@@ -1,5 +1,6 @@
 mod repeats;
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
@@ -13,11 +14,11 @@ use self::repeats::Repeat;
 use crate::otlp::messages::{LogRecord, Span};
 
 /// Spans and log records of one run, each still the OTLP protobuf that it was sent as.
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
+#[derive(Clone, Default)]
 pub struct Bundle {
-    #[prost(message, repeated, tag = "1")]
     pub(crate) groups: Vec<Group>,
+    /// What it was read from, until it changes. Most runs arrive whole, and are archived as their batch held them.
+    stored: Option<Plaintext>,
 }
 
 /// Records that share a resource and a scope.
@@ -43,14 +44,32 @@ struct Stored {
     repeats: Vec<Repeat>,
 }
 
+impl Stored {
+    fn of(mut groups: Vec<Group>, see_new: impl FnMut(&[u8])) -> Self {
+        Self { repeats: repeats::take_out(records_mut(&mut groups), see_new), groups }
+    }
+
+    fn plaintext(&self) -> Plaintext {
+        Plaintext::new(self.encode_to_vec())
+    }
+}
+
 fn records_mut(groups: &mut [Group]) -> impl Iterator<Item = &mut Bytes> {
     groups.iter_mut().flat_map(|group| group.spans.iter_mut().chain(&mut group.logs))
 }
 
 impl Bundle {
-    pub fn into_plaintext(mut self) -> Plaintext {
-        let repeats = repeats::take_out(records_mut(&mut self.groups));
-        Plaintext::new(Stored { groups: self.groups, repeats }.encode_to_vec())
+    pub fn into_plaintext(self) -> Plaintext {
+        self.stored.unwrap_or_else(|| Stored::of(self.groups, |_| {}).plaintext())
+    }
+
+    /// Also whether a record may be a framework's interrupt, which is never wrongly false.
+    pub fn into_plaintext_and_interrupts(self) -> (Plaintext, bool) {
+        static MARKS: LazyLock<[Finder<'static>; 3]> =
+            LazyLock::new(|| crate::dialect::INTERRUPT_MARKS.map(Finder::new));
+        let mut is_marked = false;
+        let stored = Stored::of(self.groups, |new| is_marked |= MARKS.iter().any(|mark| mark.find(new).is_some()));
+        (stored.plaintext(), is_marked)
     }
 
     #[expect(clippy::disallowed_methods, reason = "decoding is what the bytes are exposed for")]
@@ -59,7 +78,7 @@ impl Bundle {
         if !repeats.is_empty() {
             repeats::put_back(&repeats, &mut Vec::from_iter(records_mut(&mut groups)))?;
         }
-        Some(Self { groups })
+        Some(Self { groups, stored: Some(plaintext.clone()) })
     }
 
     /// How many spans and log records it holds.
@@ -69,25 +88,23 @@ impl Bundle {
 
     /// Their size.
     pub fn bytes(&self) -> usize {
-        self.encoded_len()
-    }
-
-    /// Whether a record may be a framework's interrupt. Never wrongly false.
-    pub fn may_be_interrupted(&self) -> bool {
-        static MARKS: LazyLock<[Finder<'static>; 3]> =
-            LazyLock::new(|| crate::dialect::INTERRUPT_MARKS.map(Finder::new));
-        let mut records = self.groups.iter().flat_map(|group| group.spans.iter().chain(&group.logs));
-        records.any(|record| MARKS.iter().any(|mark| mark.find(record).is_some()))
+        self.groups.iter().map(Group::encoded_len).sum()
     }
 
     pub fn append(&mut self, other: Self) {
-        self.groups.extend(other.groups);
+        if self.groups.is_empty() {
+            *self = other;
+        } else if !other.groups.is_empty() {
+            self.groups.extend(other.groups);
+            self.stored = None;
+        }
     }
 
     /// Drops these spans, and their log records other than notes.
     pub fn drop_spans(&mut self, known: &HashSet<SpanId>) {
         let is_new =
             |id: Option<Bytes>| id.and_then(|id| SpanId::from_bytes(&id)).is_none_or(|id| !known.contains(&id));
+        self.stored = None;
         for Group { spans, logs, .. } in &mut self.groups {
             spans.retain(|span| is_new(Span::decode(span.clone()).ok().map(|it| it.span_id)));
             logs.retain(|log| {
@@ -101,7 +118,8 @@ impl Bundle {
     pub fn minus(&self, known: &Self) -> Self {
         let mut groups: Vec<Group> = Vec::new();
         let mut origins = HashMap::default();
-        let mut seen = HashSet::with_capacity_and_hasher(self.records() + known.records(), Default::default());
+        // Records mostly differ in their length or their first bytes, and a hash would read each to its end.
+        let mut seen = BTreeSet::new();
         for (is_new, group) in known.groups.iter().map(|it| (false, it)).chain(self.groups.iter().map(|it| (true, it)))
         {
             let origin = *origins.entry((&group.resource, &group.scope)).or_insert_with(|| {
@@ -110,10 +128,13 @@ impl Bundle {
             });
             let Group { spans, logs, .. } = &mut groups[origin];
             for (is_log, kept, records) in [(false, spans, &group.spans), (true, logs, &group.logs)] {
-                kept.extend(records.iter().filter(|&record| seen.insert((origin, is_log, record)) && is_new).cloned());
+                let unseen = records.iter().filter(|&record| seen.insert((record.len(), origin, is_log, record)));
+                kept.extend(unseen.filter(|_| is_new).cloned());
             }
         }
         groups.retain(|group| !group.spans.is_empty() || !group.logs.is_empty());
-        Self { groups }
+        let new = Self { groups, stored: None };
+        let is_same = (new.groups.len(), new.records()) == (self.groups.len(), self.records());
+        if is_same { Self { stored: self.stored.clone(), ..new } } else { new }
     }
 }

@@ -166,7 +166,7 @@ impl<'a> Translator<'a> {
             step.model.said = output.map(|output| messages::parts(output, Speaker::Model, arena));
         }
         if matches!(step.role, Role::Tool | Role::Observation | Role::Approval) {
-            let (result, is_error) = results::unwrap(step.tool.result, arena);
+            let (result, is_error) = self.history.unwrap(step.tool.result, arena);
             step.tool.result = result.unfolded(arena);
             step.tool.arguments = step.tool.arguments.unfolded(arena);
             step.fault.is_marked |= is_error;

@@ -151,9 +151,9 @@ table! {
     }
 }
 
-/// Does something to the rows of each table in turn.
-pub trait VisitRows {
-    fn visit<R: Row>(&mut self, rows: &[R]);
+/// Takes the way from a run to the rows of each table in turn.
+pub trait VisitTables {
+    fn visit<R: Row>(&mut self, rows_of: fn(&Run) -> &[R]);
 }
 
 /// Gives the rows of each table in turn.
@@ -178,9 +178,14 @@ macro_rules! run {
             /// The tables, in the order that [`Run::visit`] and [`Run::load`] take them.
             pub const TABLES: &[Table] = &[Overview::TABLE, $(<$row>::TABLE),+];
 
-            pub fn visit(&self, visitor: &mut impl VisitRows) {
-                visitor.visit(std::slice::from_ref(&self.overview));
-                $(visitor.visit(&self.$field);)+
+            pub fn visit(visitor: &mut impl VisitTables) {
+                visitor.visit(|run| std::slice::from_ref(&run.overview));
+                $(visitor.visit(|run| &run.$field);)+
+            }
+
+            /// How many rows it has in each table.
+            pub fn row_counts(&self) -> [usize; Self::TABLES.len()] {
+                [1, $(self.$field.len()),+]
             }
 
             /// Shows each free text of every table, in an order that is part of the cold tier's format.

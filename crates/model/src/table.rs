@@ -66,6 +66,10 @@ pub trait Cell: Sized {
     /// `None` if the value is not one of this type.
     fn read(value: Value<'_>) -> Option<Self>;
 
+    fn is_null(&self) -> bool {
+        false
+    }
+
     /// The free text in it. An id or a member of a closed set is none.
     fn texts_mut(&mut self) -> &mut [Text] {
         &mut []
@@ -92,6 +96,11 @@ pub trait Sink {
     fn put(&mut self, cell: &impl Cell);
 }
 
+/// Takes the way from a row to each of its cells, one call a column, in order.
+pub trait Fields<R> {
+    fn field<C: Cell + 'static>(&mut self, of: impl Fn(&R) -> &C);
+}
+
 /// Gives a row's cells, one call a column, in order.
 pub trait Source {
     fn take<C: Cell>(&mut self) -> Option<C>;
@@ -101,6 +110,8 @@ pub trait Row: Sized {
     const TABLE: Table;
 
     fn write(&self, sink: &mut impl Sink);
+
+    fn fields(visitor: &mut impl Fields<Self>);
 
     fn read(source: &mut impl Source) -> Option<Self>;
 
@@ -134,6 +145,10 @@ macro_rules! table {
 
             fn write(&self, sink: &mut impl $crate::table::Sink) {
                 $(sink.put(&self.$field);)+
+            }
+
+            fn fields(visitor: &mut impl $crate::table::Fields<Self>) {
+                $(visitor.field(|row| &row.$field);)+
             }
 
             fn read(source: &mut impl $crate::table::Source) -> Option<Self> {
@@ -256,6 +271,10 @@ impl<C: Cell> Cell for Option<C> {
             Value::Null => Some(None),
             value => C::read(value).map(Some),
         }
+    }
+
+    fn is_null(&self) -> bool {
+        self.is_none()
     }
 
     fn texts_mut(&mut self) -> &mut [Text] {

@@ -14,7 +14,10 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::object_store::path::Path;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::Expr;
-use untaken_store::{Bucket, HotFile};
+use untaken_model::table::Table;
+use untaken_store::{Bucket, HotFile, Snapshot};
+
+use crate::tally::Local;
 
 /// The Parquet files that the catalog names. No folder is ever listed.
 pub(crate) struct Files {
@@ -22,16 +25,23 @@ pub(crate) struct Files {
     pub(crate) store: ObjectStoreUrl,
     /// Each with its size.
     pub(crate) files: Vec<(Path, u64)>,
+    /// The same files, if they are on this machine.
+    pub(crate) local: Option<Arc<Local>>,
 }
 
 impl Files {
     pub(crate) fn provider(
-        schema: SchemaRef,
-        bucket: Option<&Bucket>,
-        files: &[HotFile],
+        snapshot: &Arc<Snapshot>,
+        table: &'static Table,
+        files: Vec<HotFile>,
     ) -> Result<Arc<dyn TableProvider>> {
-        let store = bucket.map_or(Ok(ObjectStoreUrl::local_filesystem()), |it| ObjectStoreUrl::parse(&it.url))?;
-        Ok(Arc::new(Self { schema, store, files: files.iter().map(|it| (it.key.clone(), it.size)).collect() }))
+        let bucket = snapshot.bucket();
+        Ok(Arc::new(Self {
+            schema: untaken_store::schema(table),
+            store: bucket.map_or(Ok(ObjectStoreUrl::local_filesystem()), |it| ObjectStoreUrl::parse(&it.url))?,
+            files: files.iter().map(|it| (it.key.clone(), it.size)).collect(),
+            local: bucket.is_none().then(|| Local { snapshot: snapshot.clone(), table, files }.into()),
+        }))
     }
 }
 

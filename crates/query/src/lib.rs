@@ -14,6 +14,7 @@ mod sheet;
 mod statement;
 mod streamed;
 mod tables;
+mod tally;
 
 use std::sync::Arc;
 

@@ -4,22 +4,25 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{AsArray, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{
-    CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList, SchemaProvider, TableProvider,
+    CatalogProvider, MemTable, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider, SchemaProvider,
+    TableProvider,
 };
+use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{ColumnarValue, JoinType, Volatility};
+use datafusion::logical_expr::{ColumnarValue, JoinType, LogicalPlanBuilder as Plan, UNNAMED_TABLE, Volatility};
 use datafusion::prelude::*;
 use untaken_model::table::{Column, Kind, Row, Table};
 use untaken_model::{Aggregate, Mentions, Overview, Run, Seal};
 use untaken_store::{RUN_ID, STREAMED, Snapshot, VERSION};
 
 use crate::files::Files;
+use crate::tally::CountFromTallies;
 use crate::{Error, Reader, blocking};
 
 /// For all queries together. Nothing spills to disk, where it would be outside the store's retention.
@@ -88,11 +91,10 @@ fn context(tables: Arc<dyn SchemaProvider>) -> Result<SessionContext> {
         let mut state = state.with_runtime_env(runtime.build_arc().unwrap_or_default()).with_default_features();
         state.aggregate_functions().get_or_insert_default().push(crate::percentile::function().into());
         state.scalar_functions().iter_mut().for_each(|all| all.retain(|it| !UNMETERED.contains(&it.name())));
-        state.build()
+        state.with_optimizer_rule(Arc::new(CountFromTallies)).build()
     });
-    let state = SessionStateBuilder::new_from_existing(BASE.clone())
-        .with_catalog_list(Arc::new(MemoryCatalogProviderList::new()));
-    let (context, catalog) = (SessionContext::new_with_state(state.build()), MemoryCatalogProvider::new());
+    let (context, catalog) = (SessionContext::new_with_state(BASE.clone()), MemoryCatalogProvider::new());
+    context.register_catalog_list(Arc::new(MemoryCatalogProviderList::new()));
     catalog.register_schema("public", tables)?;
     context.register_catalog("untaken", Arc::new(catalog));
     Ok(context)
@@ -123,14 +125,14 @@ impl SchemaProvider for Tables {
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let Some(table) = self.find(name) else { return Ok(None) };
         let (has_arrival, name) = (self.audience == Audience::Engine || name != table.name, table.name);
-        let scratch = context(Arc::new(datafusion::catalog::MemorySchemaProvider::new()))?;
         let mut rows = match STREAMED.iter().any(|it| it.name == name) {
-            true => scratch.read_table(crate::streamed::provider(&self.reader, table)?)?,
-            false => self.current_rows(&scratch, table).await?,
+            true => scan(crate::streamed::provider(&self.reader, table)?)?,
+            false => self.current_rows(table).await?,
         };
         if table.name == Overview::TABLE.name && self.snapshot.has_interrupts {
-            scratch.register_table("unlinked", rows.into_view())?;
-            rows = scratch.sql(LINKED_RUNS).await?;
+            let scratch = context(Arc::new(MemorySchemaProvider::new()))?;
+            scratch.register_table("unlinked", view(rows)?)?;
+            rows = scratch.sql(LINKED_RUNS).await?.into_unoptimized_plan().into();
         }
         let arrival = has_arrival.then(|| ident(untaken_store::ARRIVED_AT));
         let columns = (name != Aggregate::TABLE.name)
@@ -138,8 +140,20 @@ impl SchemaProvider for Tables {
             .into_iter()
             .chain(table.columns.iter().map(|it| self.column(it)))
             .chain(arrival);
-        Ok(Some(rows.select(columns.collect::<Vec<_>>())?.into_view()))
+        view(rows.project(columns)?).map(Some)
     }
+}
+
+fn scan(table: Arc<dyn TableProvider>) -> Result<Plan> {
+    Plan::scan(UNNAMED_TABLE, provider_as_source(table), None)
+}
+
+fn in_memory(schema: SchemaRef, rows: Vec<RecordBatch>) -> Result<Plan> {
+    scan(Arc::new(MemTable::try_new(schema, vec![rows])?))
+}
+
+fn view(rows: Plan) -> Result<Arc<dyn TableProvider>> {
+    Ok(Arc::new(ViewTable::new(rows.build()?, None)))
 }
 
 impl Tables {
@@ -149,37 +163,30 @@ impl Tables {
     }
 
     /// The rows of each run's latest version.
-    async fn current_rows(&self, context: &SessionContext, table: &'static Table) -> Result<DataFrame> {
-        let (snapshot, schema) = (self.snapshot.clone(), untaken_store::schema(table));
+    async fn current_rows(&self, table: &'static Table) -> Result<Plan> {
+        let snapshot = self.snapshot.clone();
         let files = blocking(move || snapshot.files(table)).await.map_err(|it| DataFusionError::External(it.into()))?;
         let (mixed, clean): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.has_superseded_rows);
         let mut parts = Vec::new();
         if !clean.is_empty() {
-            parts.push(context.read_table(Files::provider(schema.clone(), self.snapshot.bucket(), &clean)?)?);
+            parts.push(scan(Files::provider(&self.snapshot, table, clean)?)?);
         }
         if !mixed.is_empty() {
             let superseded = &self.snapshot.superseded;
-            let superseded = context.read_batch(RecordBatch::try_from_iter([
-                (
-                    "old_id",
-                    Arc::new(superseded.iter().map(|(id, _)| Some(id.to_string())).collect::<StringArray>()) as _,
-                ),
-                ("old_version", Arc::new(superseded.iter().map(|&(_, version)| version).collect::<Int64Array>()) as _),
-            ])?)?;
-            let rows = context.read_table(Files::provider(schema.clone(), self.snapshot.bucket(), &mixed)?)?;
-            parts.push(superseded.join(
-                rows,
-                JoinType::RightAnti,
-                &["old_id", "old_version"],
-                &[RUN_ID, VERSION],
-                None,
-            )?);
+            let ids = StringArray::from_iter_values(superseded.iter().map(|(id, _)| id.to_string()));
+            let versions = Int64Array::from_iter_values(superseded.iter().map(|&(_, version)| version));
+            let old =
+                RecordBatch::try_from_iter([("old_id", Arc::new(ids) as _), ("old_version", Arc::new(versions) as _)])?;
+            let rows = scan(Files::provider(&self.snapshot, table, mixed)?)?.build()?;
+            let keys = (vec!["old_id", "old_version"], vec![RUN_ID, VERSION]);
+            parts.push(in_memory(old.schema(), vec![old])?.join(rows, JoinType::RightAnti, keys, None)?);
         }
-        let fresh =
-            self.snapshot.fresh(table).cloned().or_else(|| parts.is_empty().then(|| RecordBatch::new_empty(schema)));
-        parts.extend(fresh.map(|rows| context.read_batch(rows)).transpose()?);
+        match self.snapshot.fresh(table) {
+            [] if !parts.is_empty() => {}
+            fresh => parts.push(in_memory(untaken_store::schema(table), fresh.to_vec())?),
+        }
         let first = parts.remove(0);
-        parts.into_iter().try_fold(first, DataFrame::union)
+        parts.into_iter().try_fold(first, |all, part| all.union(part.build()?))
     }
 
     /// Without the key, or the right to see it, a name stays sealed.

@@ -92,9 +92,9 @@ impl Store {
 
     fn pack(&self, run_id: RunId, bundle: Bundle, has_root: bool) -> Result<(Chunk, Packed)> {
         let volume = Volume::of(&bundle);
-        let chunk =
-            Chunk { run_id, volume, has_root, may_be_interrupted: bundle.may_be_interrupted(), ..Chunk::default() };
-        Ok((chunk, Packed::quickly(bundle.into_plaintext()).at(&self.objects.batch(""))?))
+        let (plaintext, may_be_interrupted) = bundle.into_plaintext_and_interrupts();
+        let chunk = Chunk { run_id, volume, has_root, may_be_interrupted, ..Chunk::default() };
+        Ok((chunk, Packed::quickly(plaintext).at(&self.objects.batch(""))?))
     }
 
     /// Every record of a run that is still held. The spans that have been let go of are dropped from `sent`, and counted.

@@ -79,7 +79,7 @@ impl<'a> ColdWriter<'a> {
         self.runs.push((run.overview.started_at.unwrap_or(Time(receipt.arrived_at)), secret));
         let receipt =
             Receipt { run_id: run.run_id, version: receipt.version, arrived_at: arrived_at.0, ..Receipt::default() };
-        self.writer.add(receipt, Some(&extract), None)
+        self.writer.add(receipt, Some(extract), None)
     }
 
     pub(crate) fn finish(self, notes: &mut Notes) -> Result<Option<NewCold>> {
@@ -249,7 +249,7 @@ impl Store {
                             residue: prior.residue(),
                             ..Receipt::default()
                         };
-                        writer.add(receipt, Some(&run), None)?;
+                        writer.add(receipt, Some(run), None)?;
                     }
                     _ => restored.present += 1,
                 }

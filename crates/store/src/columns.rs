@@ -1,12 +1,12 @@
 //! The model's rows to and from Arrow columns.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::*;
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema, SchemaRef, TimeUnit, TimestampNanosecondType};
 use arrow::error::ArrowError;
-use untaken_model::table::{Cell, Column, Kind, Row, Sink, Source, Table, Value};
-use untaken_model::{Run, RunId, Tenant, Text, Time, VisitRows};
+use untaken_model::table::{Cell, Column, Fields, Kind, Row, Source, Table, Value};
+use untaken_model::{Run, RunId, Tenant, Text, Time, VisitTables};
 
 pub const RUN_ID: &str = "run_id";
 pub const VERSION: &str = "version";
@@ -56,20 +56,22 @@ enum Builder {
 }
 
 impl Builder {
-    fn new(kind: Kind) -> Self {
+    #[inline(always)]
+    fn new(kind: Kind, rows: usize) -> Self {
+        let texts = || StringBuilder::with_capacity(rows, 32 * rows);
         match kind {
-            Kind::Id | Kind::Label | Kind::Text | Kind::Identity => Self::Text(StringBuilder::new()),
-            Kind::Texts => Self::Texts(ListBuilder::new(StringBuilder::new())),
-            Kind::Integer => Self::Integer(Int64Builder::new()),
-            Kind::Integers => Self::Integers(ListBuilder::new(Int64Builder::new())),
-            Kind::Float => Self::Float(Float64Builder::new()),
-            Kind::Boolean => Self::Boolean(BooleanBuilder::new()),
-            Kind::Time => Self::Time(TimestampNanosecondBuilder::new().with_data_type(data_type(kind))),
+            Kind::Id | Kind::Label | Kind::Text | Kind::Identity => Self::Text(texts()),
+            Kind::Texts => Self::Texts(ListBuilder::with_capacity(texts(), rows)),
+            Kind::Integer => Self::Integer(Int64Builder::with_capacity(rows)),
+            Kind::Integers => Self::Integers(ListBuilder::with_capacity(Int64Builder::new(), rows)),
+            Kind::Float => Self::Float(Float64Builder::with_capacity(rows)),
+            Kind::Boolean => Self::Boolean(BooleanBuilder::with_capacity(rows)),
+            Kind::Time => Self::Time(TimestampNanosecondBuilder::with_capacity(rows).with_data_type(data_type(kind))),
         }
     }
 
     /// A cell's value is of its column's kind, or else null.
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, value: Value<'_>) {
         match (self, value) {
             (Self::Text(column), Value::Text(text)) => column.append_value(text),
@@ -91,25 +93,8 @@ impl Builder {
         }
     }
 
-    /// Arrow's builders give their buffers away, so it starts again with room for as much.
-    fn finish(&mut self) -> ArrayRef {
-        let room = |used: usize| used + used / 8;
-        let texts =
-            |like: &StringBuilder| StringBuilder::with_capacity(room(like.len()), room(like.values_slice().len()));
-        let fresh = match self {
-            Self::Text(it) => Self::Text(texts(it)),
-            Self::Texts(it) => Self::Texts(ListBuilder::with_capacity(texts(it.values_ref()), room(it.len()))),
-            Self::Integer(it) => Self::Integer(Int64Builder::with_capacity(room(it.len()))),
-            Self::Integers(it) => {
-                Self::Integers(ListBuilder::new(Int64Builder::with_capacity(room(it.values_ref().len()))))
-            }
-            Self::Float(it) => Self::Float(Float64Builder::with_capacity(room(it.len()))),
-            Self::Boolean(_) => Self::new(Kind::Boolean),
-            Self::Time(it) => Self::Time(
-                TimestampNanosecondBuilder::with_capacity(room(it.len())).with_data_type(data_type(Kind::Time)),
-            ),
-        };
-        match std::mem::replace(self, fresh) {
+    fn finish(self) -> ArrayRef {
+        match self {
             Self::Text(mut column) => Arc::new(column.finish()),
             Self::Texts(mut column) => Arc::new(column.finish()),
             Self::Integer(mut column) => Arc::new(column.finish()),
@@ -121,85 +106,100 @@ impl Builder {
     }
 }
 
-/// The columns that a row has yet to fill.
-struct Unfilled<'b>(std::slice::IterMut<'b, Builder>);
-
-impl Sink for Unfilled<'_> {
-    #[inline]
-    fn put(&mut self, cell: &impl Cell) {
-        if let Some(column) = self.0.next() {
-            cell.write(|value| column.push(value));
-        }
-    }
-}
-
-pub(crate) struct TableBuilder {
-    pub(crate) schema: SchemaRef,
-    columns: Vec<Builder>,
-    /// How many rows have been added, and how many of them taken.
-    pub(crate) added: u64,
-    taken: u64,
-}
-
-impl TableBuilder {
-    pub(crate) fn waiting(&self) -> u64 {
-        self.added - self.taken
-    }
-
-    pub(crate) fn take(&mut self) -> Result<RecordBatch, ArrowError> {
-        self.taken = self.added;
-        RecordBatch::try_new(self.schema.clone(), self.columns.iter_mut().map(Builder::finish).collect())
-    }
-}
-
-impl TableBuilder {
-    pub(crate) fn new(table: &Table) -> Self {
-        Self {
-            schema: schema(table),
-            columns: stored_columns(table).map(|column| Builder::new(column.kind)).collect(),
-            added: 0,
-            taken: 0,
-        }
-    }
-
-    pub(crate) fn add<R: Row>(&mut self, key: &RowKey, rows: &[R]) {
-        self.added += rows.len() as u64;
-        for row in rows {
-            let mut cells = Unfilled(self.columns.iter_mut());
-            cells.put(&key.0);
-            cells.put(&key.1);
-            cells.put(&key.2);
-            cells.put(&key.3);
-            row.write(&mut cells);
-        }
-    }
-}
-
 /// The cells that every row begins with.
-pub(crate) type RowKey = (Text, Option<Text>, i64, Option<Time>);
+pub(crate) struct Key {
+    tenant: Text,
+    run_id: Option<Text>,
+    version: i64,
+    arrived_at: Option<Time>,
+}
 
-/// One builder for each of `Run::TABLES`.
-pub(crate) struct Tables(pub(crate) Vec<TableBuilder>);
+impl Key {
+    pub(crate) fn new(tenant: &Tenant, run_id: Option<RunId>, version: i64, arrived_at: Option<Time>) -> Self {
+        Self { tenant: tenant.as_str().into(), run_id: run_id.map(|id| id.to_string().into()), version, arrived_at }
+    }
+}
+
+/// Rows, and the columns that have been made of them so far.
+struct Transposing<'r, R> {
+    rows: Vec<&'r R>,
+    columns: Vec<ArrayRef>,
+}
+
+impl<R> Fields<R> for Transposing<'_, R> {
+    fn field<C: Cell + 'static>(&mut self, of: impl Fn(&R) -> &C) {
+        let mut cells = self.rows.iter().map(|row| of(row));
+        let column = match cells.clone().all(C::is_null) {
+            true => new_null_array(&data_type(C::KIND), cells.len()),
+            false => {
+                let mut column = Builder::new(C::KIND, cells.len());
+                cells.by_ref().for_each(|cell| cell.write(|value| column.push(value)));
+                column.finish()
+            }
+        };
+        self.columns.push(column);
+    }
+}
+
+/// Rows in their stored schema. It fills one column at a time, which is several times faster than a row at a time.
+pub(crate) fn batch<'r, R: Row + 'r>(
+    schema: SchemaRef,
+    rows: impl Iterator<Item = (&'r Key, &'r R)>,
+) -> Result<RecordBatch, ArrowError> {
+    let (keys, rows) = rows.unzip();
+    let mut table = Transposing { rows, columns: key_columns(keys) };
+    R::fields(&mut table);
+    RecordBatch::try_new(schema, table.columns)
+}
+
+fn key_columns(keys: Vec<&Key>) -> Vec<ArrayRef> {
+    let mut keys = Transposing { rows: keys, columns: Vec::new() };
+    keys.field(|key| &key.tenant);
+    keys.field(|key| &key.run_id);
+    keys.field(|key| &key.version);
+    keys.field(|key| &key.arrived_at);
+    keys.columns
+}
+
+/// Runs that wait to become columns.
+#[derive(Default)]
+pub(crate) struct Tables {
+    runs: Vec<(Key, Run)>,
+    rows: usize,
+}
 
 impl Tables {
-    pub(crate) fn new() -> Self {
-        Self(Run::TABLES.iter().map(TableBuilder::new).collect())
+    /// Enough to be worth a batch of each table, and few enough to stay in the processor's cache.
+    const ROWS: usize = 4096;
+
+    pub(crate) fn add(&mut self, tenant: &Tenant, run: Run, version: i64, arrived_at: Time) {
+        self.rows += run.row_counts().iter().sum::<usize>();
+        self.runs.push((Key::new(tenant, Some(run.run_id), version, Some(arrived_at)), run));
     }
 
-    pub(crate) fn add(&mut self, tenant: &Tenant, run: &Run, version: i64, arrived_at: Time) {
-        let key = (tenant.as_str().into(), Some(run.run_id.to_string().into()), version, Some(arrived_at));
-        run.visit(&mut Adding { tables: self.0.iter_mut(), key });
+    pub(crate) fn is_full(&self) -> bool {
+        self.rows >= Self::ROWS
+    }
+
+    /// For each of `Run::TABLES`, its rows if it has any.
+    pub(crate) fn take(&mut self) -> Result<Vec<Option<RecordBatch>>, ArrowError> {
+        let mut batches = Batches { runs: &std::mem::take(self).runs, made: Vec::new() };
+        Run::visit(&mut batches);
+        batches.made.into_iter().map(Option::transpose).collect()
     }
 }
 
-struct Adding<'t> {
-    tables: std::slice::IterMut<'t, TableBuilder>,
-    key: RowKey,
+struct Batches<'r> {
+    runs: &'r [(Key, Run)],
+    made: Vec<Option<Result<RecordBatch, ArrowError>>>,
 }
 
-impl VisitRows for Adding<'_> {
-    fn visit<R: Row>(&mut self, rows: &[R]) {
-        self.tables.next().into_iter().for_each(|table| table.add(&self.key, rows));
+impl VisitTables for Batches<'_> {
+    fn visit<R: Row>(&mut self, rows_of: fn(&Run) -> &[R]) {
+        static SCHEMAS: LazyLock<Vec<SchemaRef>> = LazyLock::new(|| Run::TABLES.iter().map(schema).collect());
+        let mut rows =
+            self.runs.iter().flat_map(|(key, run)| rows_of(run).iter().map(move |row| (key, row))).peekable();
+        self.made.push(rows.peek().is_some().then(|| batch(SCHEMAS[self.made.len()].clone(), rows)));
     }
 }
 

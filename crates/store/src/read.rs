@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use foldhash::HashSet;
 use parquet::errors::ParquetError;
 use untaken_analysis::fixture::{self, Disclosure, Fixture};
@@ -29,7 +30,7 @@ pub struct Snapshot {
     /// Each segment, its files, and whether it holds superseded rows.
     segments: Vec<(SegmentId, Vec<TableFile>, bool)>,
     /// For each of `Run::TABLES`, the rows of the runs that have not settled.
-    fresh: Vec<RecordBatch>,
+    fresh: [Vec<RecordBatch>; Run::TABLES.len()],
     /// The versions of runs whose rows must be left out of the files.
     pub superseded: Vec<(RunId, i64)>,
     pub has_interrupts: bool,
@@ -38,11 +39,14 @@ pub struct Snapshot {
     _pin: Pin,
 }
 
+#[derive(Clone)]
 pub struct HotFile {
     /// In the snapshot's bucket, or else on this machine.
     pub key: object_store::path::Path,
     pub size: u64,
     pub has_superseded_rows: bool,
+    /// Its segment's place in the snapshot, and its own in the segment.
+    place: (usize, usize),
 }
 
 impl Snapshot {
@@ -54,8 +58,8 @@ impl Snapshot {
     /// and checking them would bring every byte through this node.
     pub fn files(&self, table: &Table) -> Result<Vec<HotFile>> {
         let mut found = Vec::new();
-        for (segment, files, has_superseded_rows) in &self.segments {
-            let Some(file) = files.iter().find(|file| file.table == table.name) else { continue };
+        for (number, (segment, files, has_superseded_rows)) in self.segments.iter().enumerate() {
+            let Some((at, file)) = files.iter().enumerate().find(|(_, it)| it.table == table.name) else { continue };
             let path = self.store.objects.table(segment, table.name);
             if self.bucket().is_none() {
                 self.store.footers.verify(&self.store.objects, &path, file)?;
@@ -64,13 +68,21 @@ impl Snapshot {
                 key: self.store.objects.key(&path)?,
                 size: file.size,
                 has_superseded_rows: *has_superseded_rows,
+                place: (number, at),
             });
         }
         Ok(found)
     }
 
-    pub fn fresh(&self, table: &Table) -> Option<&RecordBatch> {
-        self.fresh.get(Run::TABLES.iter().position(|it| it.name == table.name)?).filter(|rows| rows.num_rows() > 0)
+    /// The distinct rows of one of [`Snapshot::files`] in some columns of text. The last column of `schema` says how many
+    /// rows each stands for, and one may be given more than once.
+    pub fn tally(&self, file: &HotFile, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+        let (segment, files, _) = &self.segments[file.place.0];
+        self.store.reader(segment, files).tally(&files[file.place.1], schema)
+    }
+
+    pub fn fresh(&self, table: &Table) -> &[RecordBatch] {
+        Run::TABLES.iter().position(|it| it.name == table.name).map_or(&[], |at| &self.fresh[at])
     }
 }
 
@@ -221,17 +233,20 @@ impl Store {
             Ok((segments, unsettled(it, tenant)?, segments::has_interrupt(it, tenant, None)?))
         })?;
 
-        let (mut tables, mut reopened) = (None, HashSet::default());
+        let (mut tables, mut batches, mut reopened) = (Tables::default(), Vec::new(), HashSet::default());
         self.each_advance(tenant, &runs, |prior, Advance { receipt, run, .. }| {
             let Some(run) = run.filter(|_| !prior.is_erased()) else { return };
-            tables.get_or_insert_with(Tables::new).add(tenant, &run, receipt.version, Time(receipt.arrived_at));
             has_interrupts |= run.overview.interrupted;
+            tables.add(tenant, run, receipt.version, Time(receipt.arrived_at));
+            batches.extend(tables.is_full().then(|| tables.take()));
             superseded.extend(prior.receipt.iter().map(|it| (it.run_id, it.version)));
             reopened.extend(prior.receipt.iter().map(|it| it.segment.id));
         })?;
         segments.iter_mut().for_each(|(segment, _, has_superseded)| *has_superseded |= reopened.contains(&segment.id));
-        let fresh = tables.iter_mut().flat_map(|it| &mut it.0).map(|table| table.take());
-        let fresh = fresh.collect::<Result<_, _>>().map_err(ParquetError::from)?;
+        let mut fresh = [const { Vec::new() }; _];
+        for of_each_table in batches.into_iter().chain([tables.take()]) {
+            fresh.iter_mut().zip(of_each_table.map_err(ParquetError::from)?).for_each(|(all, more)| all.extend(more));
+        }
         Ok(Snapshot {
             store: self.clone(),
             segments,

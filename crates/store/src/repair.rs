@@ -181,7 +181,7 @@ impl Repair<'_> {
                 }
                 _ => {}
             }
-            if self.is_dry { Ok(()) } else { writer.add(receipt, run.as_ref(), payloads) }
+            if self.is_dry { Ok(()) } else { writer.add(receipt, run, payloads) }
         })?;
         if !self.is_dry {
             let new = writer.finish()?;

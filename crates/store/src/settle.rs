@@ -161,12 +161,13 @@ impl Store {
             } else {
                 counts.stored += new_records;
                 to_forward.extend(self.forwards.then(|| forward::Waiting::new(&receipt, prior, before.as_ref())));
-                hot.add(receipt, run.as_ref(), payloads)?;
+                hot.add(receipt, run, payloads)?;
                 replaced.push(prior);
             }
         }
         counts.duplicate = freed.records - counts.stored - counts.erased;
         let (segment, cold) = (hot.finish()?, cold.finish(&mut notes)?);
+        segment.iter().for_each(|segment| self.footers.note_written(&self.objects, segment));
         taken.sort_unstable_by_key(|chunk| chunk.run_id);
         let emptied = self.catalog.write(|catalog| {
             for prior in &replaced {
@@ -200,7 +201,7 @@ impl Store {
                     self.catalog.read(|it| Ok((segments::receipts_in(it, id)?, segments::files(it, id)?)))?;
                 self.reader(id, &files).each(receipts, |receipt, run| {
                     let payloads = receipt.has_payloads.then(|| archive.settled(Some(receipt))).transpose()?;
-                    writer.add(receipt.clone(), run.as_ref(), payloads)
+                    writer.add(receipt.clone(), run, payloads)
                 })?;
             }
             let segment = writer.finish()?;

@@ -4,9 +4,9 @@ use arrow::array::RecordBatch;
 use parquet::errors::ParquetError;
 use untaken_analysis::evidence::is_consequential;
 use untaken_model::table::{Row, Table};
-use untaken_model::{Action, Aggregate, LedgerRow, RunId, Tenant, Time};
+use untaken_model::{Action, Aggregate, LedgerRow, Tenant, Time};
 
-use crate::columns::TableBuilder;
+use crate::columns::{self, Key};
 use crate::error::Result;
 use crate::{ALL_TIME, Choice, Store};
 
@@ -18,48 +18,49 @@ const COLD_ACTIONS: Table = Table {
 
 pub const STREAMED: &[Table] = &[Aggregate::TABLE, COLD_ACTIONS, LedgerRow::TABLE];
 
-const BATCH_ROWS: u64 = 4096;
+const BATCH_ROWS: usize = 4096;
 
-struct Batches<'b> {
-    rows: TableBuilder,
-    emit: &'b mut dyn FnMut(RecordBatch) -> bool,
-    is_wanted: bool,
-}
+type Emit<'e> = &'e mut dyn FnMut(RecordBatch) -> bool;
 
-impl Batches<'_> {
-    fn add(&mut self, run_id: Option<RunId>, arrived_at: Option<Time>, row: impl Row) -> bool {
-        self.rows.add(&(Default::default(), run_id.map(|id| id.to_string().into()), 0, arrived_at), &[row]);
-        if self.rows.waiting() >= BATCH_ROWS {
-            self.is_wanted = self.rows.take().is_ok_and(&mut *self.emit);
+/// Emits the rows that `give` adds. Adding one returns whether more are wanted.
+fn in_batches<R: Row>(emit: Emit<'_>, give: impl FnOnce(&mut dyn FnMut(Key, R) -> bool) -> Result<()>) -> Result<()> {
+    let batch =
+        |rows: Vec<(Key, R)>| columns::batch(columns::schema(&R::TABLE), rows.iter().map(|(key, row)| (key, row)));
+    let (mut rows, mut is_wanted) = (Vec::new(), true);
+    give(&mut |key, row| {
+        rows.push((key, row));
+        if rows.len() == BATCH_ROWS {
+            is_wanted = batch(std::mem::take(&mut rows)).is_ok_and(&mut *emit);
         }
-        self.is_wanted
-    }
+        is_wanted
+    })?;
+    emit(batch(rows).map_err(ParquetError::from)?);
+    Ok(())
 }
 
 impl Store {
     /// Gives one of [`STREAMED`] in its stored schema, until `emit` returns false.
-    pub fn stream(&self, tenant: &Tenant, table: &Table, emit: &mut dyn FnMut(RecordBatch) -> bool) -> Result<()> {
-        let mut batches = Batches { rows: TableBuilder::new(table), emit, is_wanted: true };
-        match table.name {
-            name if name == Aggregate::TABLE.name => self.each_aggregate(tenant, |row| batches.add(None, None, row)),
-            name if name == LedgerRow::TABLE.name => {
-                self.each_entry(tenant, |run_id, row| batches.add(run_id, None, row))
-            }
-            _ => self.each_cold_file(tenant, &Choice::Period(ALL_TIME), |segment, files, runs| {
+    pub fn stream(&self, tenant: &Tenant, table: &Table, emit: Emit<'_>) -> Result<()> {
+        let key = |run_id, arrived_at| Key::new(tenant, run_id, 0, arrived_at);
+        if table.name == Aggregate::TABLE.name {
+            return in_batches(emit, |add| self.each_aggregate(tenant, |row| add(key(None, None), row)));
+        }
+        if table.name == LedgerRow::TABLE.name {
+            return in_batches(emit, |add| self.each_entry(tenant, |run_id, row| add(key(run_id, None), row)));
+        }
+        in_batches(emit, |add| {
+            self.each_cold_file(tenant, &Choice::Period(ALL_TIME), |segment, files, runs| {
+                let mut is_wanted = true;
                 self.reader(segment, files).each(runs, |cold, run| {
-                    let actions = run
-                        .map(|run| self.unsealed(tenant, cold, run))
-                        .transpose()?
-                        .into_iter()
-                        .flat_map(|run| run.actions);
+                    let run = run.map(|run| self.unsealed(tenant, cold, run)).transpose()?;
                     let (run_id, arrived_at) = (Some(cold.receipt.run_id), Some(Time(cold.receipt.arrived_at)));
-                    actions.filter(is_consequential).for_each(|action| _ = batches.add(run_id, arrived_at, action));
+                    for action in run.into_iter().flat_map(|run| run.actions).filter(is_consequential) {
+                        is_wanted = add(key(run_id, arrived_at), action);
+                    }
                     Ok(())
                 })?;
-                Ok(batches.is_wanted)
-            }),
-        }?;
-        (batches.emit)(batches.rows.take().map_err(ParquetError::from)?);
-        Ok(())
+                Ok(is_wanted)
+            })
+        })
     }
 }

@@ -33,7 +33,9 @@ pub(super) struct Repeat {
 fn shared(record: &[u8], earlier: &[u8]) -> Option<[usize; 3]> {
     let from = record.len().min(earlier.len()) / 2;
     let near = from.saturating_sub(DRIFT);
-    let at = near + memchr::memmem::find(&record[near..record.len().min(from + DRIFT)], &earlier[from..from + STEP])?;
+    let (window, needle) = (&record[near..record.len().min(from + DRIFT)], &earlier[from..from + STEP]);
+    // Only a length's own bytes usually move it, and often nothing does.
+    let at = if record[from..].starts_with(needle) { from } else { near + memchr::memmem::find(window, needle)? };
     let alike = |(a, b): &(&[u8; STEP], &[u8; STEP])| a == b;
     let (record, earlier) = (record.split_at(at), earlier.split_at(from));
     let before = record.0.as_rchunks().1.iter().rev().zip(earlier.0.as_rchunks().1.iter().rev()).take_while(alike);
@@ -42,9 +44,17 @@ fn shared(record: &[u8], earlier: &[u8]) -> Option<[usize; 3]> {
     (before + after >= SHORTEST).then_some([at - before, from - before, before + after])
 }
 
-pub(super) fn take_out<'r>(records: impl Iterator<Item = &'r mut Bytes>) -> Vec<Repeat> {
+/// `see_new` is shown what is left, with enough around it that any [`STEP`] bytes of a record are shown together once.
+pub(super) fn take_out<'r>(
+    records: impl Iterator<Item = &'r mut Bytes>,
+    mut see_new: impl FnMut(&[u8]),
+) -> Vec<Repeat> {
     let (mut repeats, mut recent) = (Vec::new(), VecDeque::<(u32, Bytes)>::new());
-    for (number, record) in (0..).zip(records).filter(|(_, it)| (2 * SHORTEST..u32::MAX as usize).contains(&it.len())) {
+    for (number, record) in (0..).zip(records) {
+        if !(2 * SHORTEST..u32::MAX as usize).contains(&record.len()) {
+            see_new(record);
+            continue;
+        }
         let found =
             recent.iter().enumerate().find_map(|(place, (source, it))| Some((place, *source, shared(record, it)?)));
         let whole = record.clone();
@@ -52,6 +62,9 @@ pub(super) fn take_out<'r>(records: impl Iterator<Item = &'r mut Bytes>) -> Vec<
             *record = [&whole[..at], &whole[at + length..]].concat().into();
             repeats.push(Repeat { record: number, at: at as u32, length: length as u32, source, from: from as u32 });
             recent.remove(place);
+            [&whole[..at + STEP], &whole[at + length - STEP..]].into_iter().for_each(&mut see_new);
+        } else {
+            see_new(record);
         }
         recent.truncate(CANDIDATES - 1);
         recent.push_front((number, whole));
@@ -82,13 +95,25 @@ mod tests {
         };
         let sent = Vec::from_iter((1..60).flat_map(|turn| [call(1, 20 * turn), "short".into(), call(2, 30 * turn)]));
         let mut stored = sent.clone();
-        let repeats = take_out(stored.iter_mut());
+        let repeats = take_out(stored.iter_mut(), |_| {});
         let size = |records: &[Bytes]| records.iter().map(Bytes::len).sum::<usize>();
         assert!(size(&stored) < 2 * size(&sent[sent.len() - 3..]), "{} of {}", size(&stored), size(&sent));
         assert_eq!(put_back(&repeats, &mut Vec::from_iter(&mut stored[..9])), None);
 
         let mut stored = sent.clone();
-        put_back(&take_out(stored.iter_mut()), &mut Vec::from_iter(&mut stored)).unwrap();
+        put_back(&take_out(stored.iter_mut(), |_| {}), &mut Vec::from_iter(&mut stored)).unwrap();
         assert_eq!(stored, sent);
+    }
+
+    #[test]
+    fn a_mark_is_seen_though_it_straddles_what_is_taken_out() {
+        let history = String::from_iter((0..400_u64).map(|turn| format!("{:x} ", turn * 2_654_435_761)));
+        for padding in 0..2 * STEP {
+            let shared = format!("{history}{}Inter", " ".repeat(padding));
+            let mut records = ["val", "rupt"].map(|ending| Bytes::from(format!("{shared}{ending}")));
+            let mut is_seen = false;
+            let repeats = take_out(records.iter_mut(), |new| is_seen |= new.ends_with(b"Interrupt"));
+            assert!(is_seen && repeats.len() == 1, "{padding}");
+        }
     }
 }

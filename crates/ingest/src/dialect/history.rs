@@ -18,6 +18,8 @@ pub(super) struct History<'a> {
     recent: VecDeque<Raw<'a>>,
     /// How many times each part has been heard. A retry can repeat a call and its result exactly.
     heard: HashMap<Part<'a>, u32>,
+    /// The latest results that came as text, and what was in each.
+    results: VecDeque<(Raw<'a>, (Raw<'a>, bool))>,
 }
 
 impl<'a> History<'a> {
@@ -43,11 +45,24 @@ impl<'a> History<'a> {
         }
         for part in &mut news {
             if let Part::Result { value, is_error, .. } = part {
-                let (inner, is_marked) = results::unwrap(*value, arena);
+                let (inner, is_marked) = self.unwrap(*value, arena);
                 (*value, *is_error) = (inner, *is_error || is_marked);
             }
         }
         news
+    }
+
+    /// As [`results::unwrap`]. A result comes on its tool's span and then in the history, and is parsed once.
+    pub(super) fn unwrap(&mut self, sent: Raw<'a>, arena: &'a Bump) -> (Raw<'a>, bool) {
+        if let Some(&(_, unwrapped)) = self.results.iter().find(|&&(text, _)| text == sent) {
+            return unwrapped;
+        }
+        let unwrapped = results::unwrap(sent, arena);
+        if sent.is_text() {
+            self.results.truncate(INTERLEAVED - 1);
+            self.results.push_front((sent, unwrapped));
+        }
+        unwrapped
     }
 
     fn compare(&mut self, mut all: Vec<Part<'a>>) -> Vec<Part<'a>> {

@@ -63,7 +63,7 @@ impl LogicalExtensionCodec for Codec {
                 let (store, files): (String, Vec<(String, u64)>) = serde_json::from_slice(json).map_err(external)?;
                 let files =
                     files.into_iter().map(|(key, size)| Ok((Path::parse(key)?, size))).collect::<Result<_>>()?;
-                Ok(Arc::new(Files { schema, store: ObjectStoreUrl::parse(store)?, files }))
+                Ok(Arc::new(Files { schema, store: ObjectStoreUrl::parse(store)?, files, local: None }))
             }
             [ROWS, stream @ ..] => {
                 let batches = StreamReader::try_new(stream, None)?.collect::<Result<_, _>>()?;

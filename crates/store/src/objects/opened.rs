@@ -9,7 +9,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::Buckets;
 use crate::archive::Extent;
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 
 /// One that is read a block at a time.
 pub(crate) struct Parts<'o> {
@@ -29,14 +29,16 @@ impl Parts<'_> {
         let part = match &mut self.source {
             Source::Fetched(whole) => whole.get(offset as usize..(offset + length) as usize).map(Vec::from),
             Source::Bucket(buckets) => Some(buckets.part(path, offset..offset + length)?.into()),
-            Source::File(file) => {
-                let mut part = vec![0; length as usize];
-                file.seek(SeekFrom::Start(offset)).at(path)?;
-                Some(file.read_exact(&mut part).map(|()| part).map_err(|it| Error::damaged(path, it))?)
-            }
+            Source::File(file) => Some(read_at(file, offset, length as usize).map_err(|it| Error::damaged(path, it))?),
         };
         part.filter(|it| it.len() as u64 == length).ok_or_else(|| Error::damaged(path, "it is cut short"))
     }
+}
+
+fn read_at(mut file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut part = vec![0; length];
+    file.seek(SeekFrom::Start(offset))?;
+    file.read_exact(&mut part).map(|()| part)
 }
 
 /// A Parquet file.
@@ -75,7 +77,7 @@ impl ChunkReader for Opened {
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
         match self {
-            Self::File(file) => file.get_bytes(start, length),
+            Self::File(file) => Ok(read_at(file, start, length)?.into()),
             Self::Fetched(bytes) => bytes.get_bytes(start, length),
         }
     }

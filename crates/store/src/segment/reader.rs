@@ -1,82 +1,19 @@
 use std::borrow::Borrow;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::Path;
 
 use arrow::array::RecordBatch;
 use foldhash::HashMap;
-use parking_lot::Mutex;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::file::metadata::PageIndexPolicy;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use untaken_model::table::{Row, Table};
 use untaken_model::{Action, Approval, LoadRows, Run, RunId};
 
-use super::{FORMAT, FORMAT_KEY};
+use super::Footers;
 use crate::catalog::Receipt;
 use crate::catalog::segments::{SegmentId, TableFile};
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::objects::{Objects, Opened};
-
-pub(crate) fn check(objects: &Objects, path: &Path, file: &TableFile) -> Result<()> {
-    if objects.open(path)?.checksum().at(path)? == file.checksum {
-        return Ok(());
-    }
-    objects.forget();
-    Err(Error::damaged(path, "its checksum is not the one in the catalog"))
-}
-
-/// What is known of the Parquet files that have been read.
-#[derive(Default)]
-pub(crate) struct Footers {
-    verified: Mutex<HashMap<[u8; 32], Option<SystemTime>>>,
-    parsed: Mutex<HashMap<PathBuf, ArrowReaderMetadata>>,
-}
-
-impl Footers {
-    const MAX_VERIFIED: usize = 1 << 17;
-    const MAX_PARSED: usize = 512;
-
-    /// Parquet has no checksum of its own that every reader checks, so a flipped bit could read as another value.
-    /// Each file is checked against the catalog the first time that this process uses it, and again if it has been written to.
-    pub(crate) fn verify(&self, objects: &Objects, path: &Path, file: &TableFile) -> Result<()> {
-        if objects.buckets().is_some() {
-            // These bytes are in memory, and may not be those that were fetched last time.
-            return check(objects, path, file);
-        }
-        let key = *blake3::keyed_hash(&file.checksum, path.as_os_str().as_encoded_bytes()).as_bytes();
-        let modified = path.metadata().and_then(|it| it.modified()).ok();
-        if self.verified.lock().get(&key) == Some(&modified) {
-            return Ok(());
-        }
-        check(objects, path, file)?;
-        let mut verified = self.verified.lock();
-        if verified.len() == Self::MAX_VERIFIED {
-            verified.clear();
-        }
-        verified.insert(key, modified);
-        Ok(())
-    }
-
-    fn of(&self, path: &Path, opened: &Opened) -> Result<ArrowReaderMetadata> {
-        if let Some(footer) = self.parsed.lock().get(path) {
-            return Ok(footer.clone());
-        }
-        let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Optional);
-        let footer = ArrowReaderMetadata::load(opened, options).map_err(|error| Error::damaged(path, error))?;
-        if let Some(found) =
-            footer.schema().metadata().get(FORMAT_KEY).and_then(|it| it.parse().ok()).filter(|&it| it > FORMAT)
-        {
-            return Err(Error::Newer { path: path.into(), found, known: FORMAT });
-        }
-        let mut parsed = self.parsed.lock();
-        if let Some(any) = parsed.keys().next().filter(|_| parsed.len() == Self::MAX_PARSED).cloned() {
-            parsed.remove(&any);
-        }
-        parsed.insert(path.into(), footer.clone());
-        Ok(footer)
-    }
-}
 
 pub(crate) struct SegmentReader<'a> {
     pub(crate) objects: &'a Objects,
@@ -141,7 +78,7 @@ impl SegmentReader<'_> {
         Ok(runs)
     }
 
-    fn open(&self, path: &Path, file: &TableFile) -> Result<(Opened, ArrowReaderMetadata)> {
+    pub(super) fn open(&self, path: &Path, file: &TableFile) -> Result<(Opened, ArrowReaderMetadata)> {
         self.footers.verify(self.objects, path, file)?;
         let opened = self.objects.open(path)?;
         self.footers.of(path, &opened).map(|footer| (opened, footer))

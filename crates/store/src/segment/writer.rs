@@ -15,7 +15,7 @@ use crate::Volume;
 use crate::archive::BlockWriter;
 use crate::catalog::Receipt;
 use crate::catalog::segments::{NewSegment, Place, SegmentId, TableFile, Tier};
-use crate::columns::{self, TableBuilder, Tables};
+use crate::columns::{self, Tables};
 use crate::error::{At, Result};
 use crate::objects::Objects;
 
@@ -33,6 +33,8 @@ pub(crate) struct SegmentWriter<'a> {
     keys: &'a Keys,
     segment: NewSegment,
     tables: Tables,
+    /// How many rows each table has, those that wait included.
+    row_counts: [u64; Run::TABLES.len()],
     parquet: Vec<Option<ArrowWriter<Vec<u8>>>>,
     /// Made with the first block.
     payloads: Option<BlockWriter<'a>>,
@@ -50,7 +52,8 @@ impl<'a> SegmentWriter<'a> {
             objects,
             tenant,
             keys,
-            tables: Tables::new(),
+            tables: Tables::default(),
+            row_counts: [0; _],
             parquet: Run::TABLES.iter().map(|_| None).collect(),
             payloads: None,
             payload_key: keys.for_object(&name),
@@ -62,19 +65,21 @@ impl<'a> SegmentWriter<'a> {
     }
 
     /// Adds a run, and gives its receipt a place.
-    pub(crate) fn add(&mut self, receipt: Receipt, run: Option<&Run>, records: Option<Bundle>) -> Result<()> {
+    pub(crate) fn add(&mut self, receipt: Receipt, run: Option<Run>, records: Option<Bundle>) -> Result<()> {
         let (has_payloads, size) = (records.is_some(), records.as_ref().map_or(0, Bundle::bytes) as u64);
         let payload = records.map(Bundle::into_plaintext).unwrap_or_default();
         let start = if has_payloads { self.unsealed_bytes as u64 } else { 0 };
         let mut place = Place { start, length: payload.size() as u64, size, ..Place::default() };
         if let Some(run) = run {
-            let before: Vec<_> = self.tables.0.iter().map(|table| table.added).collect();
-            self.tables.add(self.tenant, run, receipt.version, Time(receipt.arrived_at));
-            let rows = self.tables.0.iter().zip(before).map(|(table, first)| [first, table.added - first]);
-            place.rows = rows.flat_map(|[first, count]| [if count == 0 { 0 } else { first }, count]).collect();
+            let rows = self.row_counts.iter_mut().zip(run.row_counts()).flat_map(|(total, count)| {
+                let (first, count) = (std::mem::replace(total, *total + count as u64), count as u64);
+                [if count == 0 { 0 } else { first }, count]
+            });
+            place.rows = rows.collect();
             let thread =
                 run.overview.thread().filter(|_| run.overview.interrupted && self.segment.id.tier != Tier::Cold);
             self.segment.interrupted_threads.extend(thread.map(|thread| (run.run_id, self.keys.hash(thread))));
+            self.tables.add(self.tenant, run, receipt.version, Time(receipt.arrived_at));
         }
         self.segment.volume += Volume { records: receipt.records, bytes: place.length };
         self.segment.receipts.push(Receipt { place, has_payloads, ..receipt });
@@ -83,12 +88,12 @@ impl<'a> SegmentWriter<'a> {
         if self.unsealed_bytes >= BLOCK_BYTES {
             self.seal_block()?;
         }
-        self.encode(PAGE_ROWS as u64)
+        if self.tables.is_full() { self.encode() } else { Ok(()) }
     }
 
     fn seal_block(&mut self) -> Result<()> {
         let path = self.objects.payloads(&self.segment.id);
-        let block = Packed::tightly(&self.unsealed, level(self.segment.id.tier)).at(&path)?;
+        let block = Packed::tightly(&self.unsealed, levels(self.segment.id.tier).payloads).at(&path)?;
         let payloads = match &mut self.payloads {
             Some(payloads) => payloads,
             none => none.insert(BlockWriter::create(self.objects, path)?),
@@ -104,16 +109,16 @@ impl<'a> SegmentWriter<'a> {
         Ok(())
     }
 
-    /// Hands to Parquet each table that has at least `rows` waiting.
-    fn encode(&mut self, rows: u64) -> Result<()> {
-        for ((builder, writer), table) in self.tables.0.iter_mut().zip(&mut self.parquet).zip(Run::TABLES) {
-            if builder.waiting() >= rows {
-                let writer = match writer {
-                    Some(writer) => writer,
-                    None => writer.insert(parquet_writer(table, builder, self.segment.id.tier)?),
-                };
-                writer.write(&builder.take().map_err(ParquetError::from)?)?;
-            }
+    /// Hands the waiting rows to Parquet.
+    fn encode(&mut self) -> Result<()> {
+        let batches = self.tables.take().map_err(ParquetError::from)?;
+        for ((batch, writer), table) in batches.into_iter().zip(&mut self.parquet).zip(Run::TABLES) {
+            let Some(batch) = batch else { continue };
+            let writer = match writer {
+                Some(writer) => writer,
+                None => writer.insert(parquet_writer(table, self.segment.id.tier)?),
+            };
+            writer.write(&batch)?;
         }
         Ok(())
     }
@@ -126,7 +131,7 @@ impl<'a> SegmentWriter<'a> {
         if !self.unsealed.is_empty() {
             self.seal_block()?;
         }
-        self.encode(1)?;
+        self.encode()?;
         let Self { objects, mut segment, parquet, payloads, .. } = self;
         let mut tables = Vec::new();
         for (writer, table) in parquet.into_iter().zip(Run::TABLES) {
@@ -142,16 +147,22 @@ impl<'a> SegmentWriter<'a> {
 }
 
 /// zstd's.
-fn level(tier: Tier) -> i32 {
+struct Levels {
+    tables: i32,
+    payloads: i32,
+}
+
+fn levels(tier: Tier) -> Levels {
     match tier {
-        Tier::Hot | Tier::Cold => 3,
-        Tier::Pinned => 15,
+        // A page is too short to gain from a longer search.
+        Tier::Hot | Tier::Cold => Levels { tables: 1, payloads: 3 },
+        Tier::Pinned => Levels { tables: 15, payloads: 15 },
     }
 }
 
-fn parquet_writer(table: &Table, builder: &TableBuilder, tier: Tier) -> Result<ArrowWriter<Vec<u8>>> {
+fn parquet_writer(table: &Table, tier: Tier) -> Result<ArrowWriter<Vec<u8>>> {
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::try_new(level(tier))?))
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(levels(tier).tables)?))
         .set_data_page_row_count_limit(PAGE_ROWS)
         .set_dictionary_page_size_limit(DICTIONARY_BYTES)
         .set_statistics_enabled(EnabledStatistics::None)
@@ -168,16 +179,14 @@ fn parquet_writer(table: &Table, builder: &TableBuilder, tier: Tier) -> Result<A
         };
         properties =
             properties.set_column_dictionary_enabled(path(), has_dictionary).set_column_encoding(path(), encoding);
-        if matches!(column.kind, Kind::Id | Kind::Integer | Kind::Integers | Kind::Time | Kind::Float)
-            && tier != Tier::Pinned
-        {
-            // Ids and packed numbers have no repeats to search for.
-            properties = properties.set_column_compression(path(), Compression::ZSTD(ZstdLevel::try_new(1)?));
+        // A few bits a row leave nothing to compress.
+        if matches!(column.kind, Kind::Label | Kind::Boolean) && tier != Tier::Pinned {
+            properties = properties.set_column_compression(path(), Compression::UNCOMPRESSED);
         }
         if column.kind == Kind::Time {
             properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
         }
     }
     let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-    Ok(ArrowWriter::try_new_with_options(Vec::new(), builder.schema.clone(), options)?)
+    Ok(ArrowWriter::try_new_with_options(Vec::new(), columns::schema(table), options)?)
 }

@@ -192,7 +192,7 @@ impl Pass<'_> {
                 self.leave(&mut changes, &receipt, run.as_ref(), fate, findable.unwrap_or_default());
             } else if !is_dry {
                 let payloads = receipt.has_payloads.then(|| archive.settled(Some(&receipt))).transpose()?;
-                if due.moves_aside { &mut moving } else { &mut staying }.add(receipt, run.as_ref(), payloads)?;
+                if due.moves_aside { &mut moving } else { &mut staying }.add(receipt, run, payloads)?;
             }
             self.tended.moved_to_pinned += u64::from(due.moves_aside);
             Ok(())

@@ -11,6 +11,7 @@ mod captures;
 mod cases;
 mod cohorts;
 mod config;
+mod counts;
 mod demo;
 mod diff;
 mod docs;
