@@ -88,7 +88,6 @@ pub(crate) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
 
 /// The class of a short value that is, or holds, something sensitive.
 pub(crate) fn classify(value: &str) -> Option<Class> {
-    // An id is met in a result, its summary, its entities and the next call.
     thread_local!(static CLASSES: Memo<Option<Class>> = Memo::default());
     CLASSES.with(|classes| classes.get(value, class_of))
 }

@@ -1,12 +1,14 @@
 //! The root key wraps a pair of keys for each tenant, so that rotating it changes no hash and no stored object.
 
+use std::cell::RefCell;
+
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use compact_str::{ToCompactString, format_compact};
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use untaken_model::{Identity, RunId, Tenant, Text};
 
-use crate::{ObjectKey, Packed, Plaintext};
+use crate::{Memo, ObjectKey, Packed, Plaintext};
 
 const KEY_FILE_PREFIX: &str = "untaken-key-v1:";
 /// It never occurs in UTF-8, so it ends a text unambiguously.
@@ -136,6 +138,17 @@ impl Keys {
     /// The 48-bit hash behind pseudonyms, summaries and the search index. It ignores case, a leading `#`, and the
     /// punctuation of a phone or card number, so that a value is found as a person would type it.
     pub fn hash(&self, value: &str) -> i64 {
+        // A value is hashed for the search index, for its summary and for each later use.
+        thread_local!(static HASHES: RefCell<([u8; 32], Memo<i64>)> = RefCell::default());
+        HASHES.with_borrow_mut(|(key, hashes)| {
+            if *key != self.values {
+                (*key, *hashes) = (self.values, Memo::default());
+            }
+            hashes.get(value, |value| self.hash_anew(value))
+        })
+    }
+
+    fn hash_anew(&self, value: &str) -> i64 {
         let value = value.trim().trim_start_matches('#');
         let is_number = value.len() >= 9 && value.bytes().all(|byte| byte.is_ascii_digit() || b" +-()".contains(&byte));
         let mut normal = Text::new(value);
@@ -149,7 +162,7 @@ impl Keys {
     }
 
     pub(crate) fn digest(&self, canonical: &[u8]) -> Text {
-        hex::encode(&blake3::keyed_hash(&self.digests, canonical).as_bytes()[..8]).into()
+        blake3::keyed_hash(&self.digests, canonical).to_hex()[..16].into()
     }
 
     /// The key of one stored object, whose name must never be used again.

@@ -1,5 +1,7 @@
 //! Finds where a value reappears, without showing the value to the caller.
 
+use untaken_model::Text;
+
 use crate::Raw;
 use crate::raw::Node;
 use crate::words::{Cut, MAX_WORDS, Phrase, Phrases, Word, Words};
@@ -35,9 +37,7 @@ impl ValueIndex {
     /// Adds the value of an argument named `key` if it is distinctive, and the ids and passages inside it if it is prose.
     pub fn add(&mut self, key: Raw<'_>, value: Raw<'_>, added: &mut impl FnMut(ValueId)) {
         value.with_text(|text| {
-            let words: Vec<_> = Words::new(text, Cut::Whole).collect();
-            let phrase_of = |words: &[Word]| Phrase::of(words.iter().map(|word| word.hash));
-            let Some(phrase) = phrase_of(&words) else { return };
+            let Some(phrase) = Phrase::new(text, Cut::Whole) else { return };
             let characters = text.chars().filter(|character| character.is_alphanumeric()).take(3).count();
             if characters == 2 && !text.is_ascii() || characters == 3 && value.among(COMMONPLACE).is_none() {
                 added(self.insert(phrase, phrase.words == 1 && text.chars().all(char::is_lowercase)));
@@ -48,6 +48,8 @@ impl ValueIndex {
                 self.long_sizes.insert(text.len());
             }
             if phrase.words > 1 {
+                let words: Vec<_> = Words::new(text, Cut::Whole).collect();
+                let phrase_of = |words: &[Word]| Phrase::of(words.iter().map(|word| word.hash));
                 let ids = words.chunks(1).filter(|word| is_id(&text[word[0].span.clone()]));
                 let passages = words.windows(PASSAGE_WORDS).take(MAX_PASSAGES);
                 ids.chain(passages).filter_map(phrase_of).for_each(|part| added(self.insert(part, false)));
@@ -137,7 +139,8 @@ fn marks_an_id(byte: u8) -> bool {
 /// Two digits match by chance too often, unless the field's name matches as well.
 fn small_number(key: &str, value: Raw<'_>) -> Option<Phrase> {
     let number = (!value.is_text()).then(|| value.integer()).flatten().filter(|number| (10..100).contains(number))?;
-    Phrase::new(&compact_str::format_compact!("{key}_{number}"), Cut::Whole).filter(|_| !key.is_empty())
+    let word = Text::from_iter([key, "_", itoa::Buffer::new().format(number)]);
+    Phrase::new(&word, Cut::Whole).filter(|_| !key.is_empty())
 }
 
 #[cfg(test)]

@@ -14,8 +14,12 @@ impl<T> Default for Memo<T> {
 
 impl<T: Clone> Memo<T> {
     const CAPACITY: usize = 4096;
+    const LONGEST: usize = 128;
 
     pub fn get(&self, name: &str, work_out: impl FnOnce(&str) -> T) -> T {
+        if name.len() > Self::LONGEST {
+            return work_out(name);
+        }
         if let Some(answer) = self.0.borrow().get(name) {
             return answer.clone();
         }
@@ -24,9 +28,7 @@ impl<T: Clone> Memo<T> {
         if answers.len() == Self::CAPACITY {
             answers.clear();
         }
-        if name.len() <= 128 {
-            answers.insert(name.into(), answer.clone());
-        }
+        answers.insert(name.into(), answer.clone());
         answer
     }
 }

@@ -88,6 +88,7 @@ impl<'a> Raw<'a> {
     }
 
     /// The first of these fields that has a value.
+    #[inline]
     pub fn any(self, keys: &[&str]) -> Self {
         keys.iter().find_map(|key| self.get(key).some()).unwrap_or_default()
     }
@@ -124,6 +125,7 @@ impl<'a> Raw<'a> {
     }
 
     /// Which of `choices` this text is, in any case.
+    #[inline]
     pub fn among(self, choices: &[&'static str]) -> Option<&'static str> {
         let text = self.text()?;
         choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(text))
@@ -149,6 +151,7 @@ impl<'a> Raw<'a> {
         other.text().is_some_and(|suffix| self.ends_with(suffix))
     }
 
+    #[inline]
     pub fn contains(self, part: &str) -> bool {
         self.text().is_some_and(|text| text.contains(part))
     }

@@ -82,11 +82,21 @@ impl<'a> Place<'a> {
             }
             _ if !under_id_key && (text.len() > 64 || !text.bytes().any(|byte| byte.is_ascii_digit())) => return None,
             _ if detect::is_date(text) => return None,
-            _ if is_person_id(text) => Verdict::Hidden(Class::Person),
-            // Nothing that a detector finds is both this short and shaped like an id.
-            _ if is_record_id(text, under_id_key) && text.len() < 7 => Verdict::RecordId,
-            _ if is_record_id(text, under_id_key) => by_shape().map_or(Verdict::RecordId, Verdict::Hidden),
-            _ => return None,
+            _ => {
+                // An id is met in a result, its summary, its entities and the next call.
+                thread_local!(static SHAPES: [Memo<Option<Verdict>>; 2] = Default::default());
+                return SHAPES.with(|it| it[usize::from(under_id_key)].get(text, |text| of_id(text, under_id_key)));
+            }
         })
     }
+}
+
+/// The verdict on a value that may be an id.
+fn of_id(text: &str, under_id_key: bool) -> Option<Verdict> {
+    if is_person_id(text) {
+        return Some(Verdict::Hidden(Class::Person));
+    }
+    // Nothing that a detector finds is both shorter than this and shaped like an id.
+    let detected = || (text.len() >= 7).then(|| detect::classify(text)).flatten();
+    is_record_id(text, under_id_key).then(|| detected().map_or(Verdict::RecordId, Verdict::Hidden))
 }
