@@ -85,7 +85,12 @@ impl Verify {
     pub(crate) fn run(mut self) -> Result {
         // What is there may be the proof that history has changed, or no checkpoint at all.
         let is_taken = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
-        self.checkpoint.extend(self.save_checkpoint.clone().filter(is_taken));
+        if let Some(path) = self.save_checkpoint.clone().filter(is_taken) {
+            if !input::text(&path)?.starts_with("untaken/") {
+                return Err(in_file(&path, "it is not a checkpoint, and would be lost; give another name"));
+            }
+            self.checkpoint.push(path);
+        }
         let verified = match (&self.bundle, self.public_key.as_deref().map(public_key).transpose()?) {
             (Some(folder), _) if !bundle::FILES.iter().any(|name| folder.join(name).exists()) => {
                 return Err(in_file(folder, "it is not a bundle of evidence"));

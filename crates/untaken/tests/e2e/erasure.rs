@@ -196,7 +196,7 @@ fn a_slip_lets_go_of_nothing_that_was_to_be_kept() {
     folder.run(&["pin", "--tenant", "typo"]).fails(2, "no tenant `typo`");
     folder.run(&["restore", "--since", "1d", "--until", "2d"]).fails(2, "ends before it begins");
     let notes = folder.write("notes.txt", "mine");
-    assert_ne!(folder.run(&["verify", "--save-checkpoint", &notes]).code, 0);
+    folder.run(&["verify", "--save-checkpoint", &notes]).fails(2, "it is not a checkpoint");
     assert_eq!(std::fs::read_to_string(notes).unwrap(), "mine");
 
     folder.serve().post("/api/v1/erase?dry_run=true", &[], json!({ "run": kept }).to_string()).says(400, "in the body");
