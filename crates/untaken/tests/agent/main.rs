@@ -45,4 +45,6 @@ fn main() {
         [name] => programs::run(name),
         _ => panic!("no such agent"),
     }
+    // At an exit the SDK waits only some seconds, which is too few for thousands of spans on a slow machine.
+    assert!(std::env::var_os("PATIENT").is_none() || untaken_sdk::flush(std::time::Duration::from_secs(120)));
 }

@@ -46,7 +46,7 @@ fn bodies(route: &str, token_id: &str) -> Vec<Value> {
             json!({ "every_tenant": true, "keeping": { "retention": { "hot": "0s" } } }),
         ],
         "backup" => one(json!({ "to": concat!(env!("CARGO_TARGET_TMPDIR"), "/never") })),
-        "tokens/create" => one(json!({ "scopes": ["ingest"], "other_tenants": ["acme"] })),
+        "tokens/create" => one(json!({ "scopes": ["ingest"], "other_tenants": ["acme-corp"] })),
         "tokens/revoke" => one(json!({ "id": token_id })),
         "runs" | "runs/{id}" | "runs/{id}/raw" | "runs/{id}/fixture" | "import" | "doctor" | "retention" | "pins"
         | "verify" | "tokens" | "rotate-key" | "repair" => one(json!({})),
@@ -57,15 +57,15 @@ fn bodies(route: &str, token_id: &str) -> Vec<Value> {
 #[test]
 fn on_every_route_and_table_a_token_has_only_its_tenant_and_its_scopes() {
     let folder = Folder::new();
-    folder.run(&["import", EXAMPLE, "--tenant", "acme"]).ok();
-    folder.run(&["pin", REFUND, "--tenant", "acme"]).ok();
+    folder.run(&["import", EXAMPLE, "--tenant", "acme-corp"]).ok();
+    folder.run(&["pin", REFUND, "--tenant", "acme-corp"]).ok();
     folder.run(&["import", "--tenant", "rival", &folder.write("theirs.json", request(&calls(1, &["pay"])))]).ok();
-    let [reader, sender, rival] = [("acme", "read"), ("acme", "ingest"), ("rival", "admin,raw,audit")]
+    let [reader, sender, rival] = [("acme-corp", "read"), ("acme-corp", "ingest"), ("rival", "admin,raw,audit")]
         .map(|(tenant, scopes)| token(&folder, tenant, scopes));
     let (id, server) = (folder.run(&["token", "list", "--json"]).json()[0]["id"].clone(), folder.serve());
     let acme = || {
-        folder.run(&["show", REFUND, "--tenant", "acme"]).ok()
-            + &folder.run(&["doctor", "--retention", "--tenant", "acme"]).ok()
+        folder.run(&["show", REFUND, "--tenant", "acme-corp"]).ok()
+            + &folder.run(&["doctor", "--retention", "--tenant", "acme-corp"]).ok()
     };
     let (before, mut seen_by_reader) = (acme(), String::new());
     for (route, scope) in untaken_server::guarded_routes() {
@@ -73,7 +73,10 @@ fn on_every_route_and_table_a_token_has_only_its_tenant_and_its_scopes() {
             let answer = ask(&server, &rival, route, &body).text();
             // An error repeats the id that was asked for.
             let answer = answer.replace(&format!("starts with {REFUND}"), "");
-            assert_hidden(&answer.to_lowercase(), &["38b4e652", "\"support", "refund", "acme", "billing", text(&id)]);
+            assert_hidden(
+                &answer.to_lowercase(),
+                &["38b4e652", "\"support", "refund", "acme-corp", "billing", text(&id)],
+            );
             assert_eq!(ask(&server, "untaken_0", route, &body).status, 401, "{route}");
             assert_eq!(ask(&server, &sender, route, &body).status == 403, scope != Scope::Ingest, "{route}");
             let reply = ask(&server, &reader, route, &body);
@@ -87,8 +90,11 @@ fn on_every_route_and_table_a_token_has_only_its_tenant_and_its_scopes() {
             && !seen_by_reader.contains("user:5521")
     );
     assert_eq!(acme(), before);
-    let picked =
-        server.post("/api/v1/doctor", &[("authorization", &format!("Bearer {rival}")), ("untaken-tenant", "acme")], "");
+    let picked = server.post(
+        "/api/v1/doctor",
+        &[("authorization", &format!("Bearer {rival}")), ("untaken-tenant", "acme-corp")],
+        "",
+    );
     assert_eq!([picked.status, server.get("/api/v1/runs").status, server.get("/healthz").status], [403, 401, 200]);
     assert_hidden(&everything(&folder, false), &[&reader, &sender, &rival]);
 }

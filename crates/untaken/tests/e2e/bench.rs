@@ -14,6 +14,8 @@ pub(crate) struct Bench {
 impl Bench {
     pub(crate) fn new(arguments: &[&str]) -> Self {
         let folder = Folder::new();
+        // Under a random key, a stand-in could happen to spell what it stands for.
+        folder.write("data/key", format!("untaken-key-v1:{}", "01".repeat(32)));
         let mut command = agent(arguments);
         folder.serve().record(command.env("REALLY", folder.path("really")));
         let (run, fixture) = (folder.rows("SELECT run_id FROM runs").remove(0), folder.write("fixture.json", ""));

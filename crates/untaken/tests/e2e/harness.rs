@@ -305,20 +305,21 @@ impl Server {
     /// Runs an agent that sends here, and returns what it printed.
     #[track_caller]
     pub(crate) fn record(&self, agent: &mut Command) -> String {
-        Output::of(agent.env("UNTAKEN_ENDPOINT", &self.url)).ok()
+        Output::of(agent.env("UNTAKEN_ENDPOINT", &self.url).env("PATIENT", "1")).ok()
     }
 
     /// Records a script in the form of `sdk/cases/wire.json`, and returns its run's id.
     #[track_caller]
     pub(crate) fn play(&self, workflow: Value, steps: Value) -> String {
         let script = serde_json::json!({ "workflow": workflow, "steps": steps }).to_string();
-        self.record(&mut agent(&["script", &script])).lines().next().unwrap().into()
+        Output::of(agent(&["script", &script]).env("UNTAKEN_ENDPOINT", &self.url)).ok().lines().next().unwrap().into()
     }
 
-    /// Sends spans that must all be accepted.
+    /// Sends spans that must all be accepted. As an exporter does, it tries again when the server is busy.
     #[track_caller]
     pub(crate) fn send(&self, spans: &[Value]) {
-        let reply = self.post("/v1/traces", &[JSON], crate::spans::request(spans));
+        let post = || self.post("/v1/traces", &[JSON], crate::spans::request(spans));
+        let reply = (0..4).map(|_| post()).find(|it| it.status != 503).unwrap_or_else(post);
         assert_eq!((reply.status, reply.text()), (200, "{}".into()));
     }
 

@@ -13,7 +13,8 @@ use crate::spans::*;
 fn readable(file: &Path) -> String {
     let Ok(bytes) = std::fs::read(file) else { return String::new() };
     let mut all = String::from_utf8_lossy(&bytes).into_owned();
-    if file.extension().is_some_and(|ending| ending == "parquet") {
+    // A server that is killed may leave half a file.
+    if file.extension().is_some_and(|ending| ending == "parquet") && bytes.ends_with(b"PAR1") {
         let reader =
             ParquetRecordBatchReaderBuilder::try_new(bytes::Bytes::from(bytes.clone())).unwrap().build().unwrap();
         all += &pretty_format_batches(&reader.map(Result::unwrap).collect::<Vec<_>>()).unwrap().to_string();
@@ -53,7 +54,7 @@ fn no_captures_personal_data_is_readable_before_or_after_settling() {
     let server = settled.serve();
     for capture in &captures {
         capture.post(&server);
-        // Killed at once, this one never gets to settle.
+        // Killed at once, this one leaves its batch unsettled.
         capture.post(&pending.serve());
     }
     server.signal_stop();

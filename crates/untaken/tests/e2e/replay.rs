@@ -26,9 +26,9 @@ fn tally(report: &Value, arm: &str) -> [u64; 3] {
 fn a_disguised_fixture_replays_with_no_store_and_no_real_call() {
     let bench = Bench::new(&["shop"]);
     let file = std::fs::read_to_string(&bench.fixture).unwrap();
-    ["whitfield", "dana", "4242", "role:lead"]
-        .iter()
-        .for_each(|it| assert!(!file.to_lowercase().contains(it), "{it} in {file}"));
+    // An id or a time may have those digits inside it.
+    let sensitive = regex::Regex::new(r"(?i)whitfield|dana|role:lead|\b4242\b|42424242").unwrap();
+    assert_eq!(sensitive.find(&file), None, "{file}");
     assert!(
         file.contains("You will be kind.")
             && regex::Regex::new(r#""[a-z]{4}\.[a-z]{9}@[a-z]{7}\.com""#).unwrap().is_match(&file)

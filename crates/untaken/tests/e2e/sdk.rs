@@ -163,8 +163,8 @@ fn a_tools_faults_pass_through_and_are_recorded() {
 
 #[test]
 fn while_the_server_is_down_writes_are_dropped_last_and_the_rest_are_counted() {
-    let (folder, address) =
-        (Folder::new(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string());
+    let [port] = crate::fleet::services::free_ports();
+    let (folder, address) = (Folder::new(), format!("127.0.0.1:{port}"));
     let mut command = agent(&["flood"]);
     command
         .env("UNTAKEN_ENDPOINT", format!("http://{address}"))
@@ -190,6 +190,16 @@ fn an_agent_ends_well_though_the_server_never_answers() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let ended = Output::of(first_case().env("UNTAKEN_ENDPOINT", format!("http://{}", silent.local_addr().unwrap())));
     assert!(ended.code == 0 && ended.stderr.contains("9 spans were not delivered"), "{ended:?}");
+}
+
+#[test]
+fn an_endpoint_with_no_scheme_is_one_warning_and_nothing_is_sent() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let ended = Output::of(first_case().env("UNTAKEN_ENDPOINT", listener.local_addr().unwrap().to_string()));
+    assert!(ended.code == 0 && ended.stderr.contains("not an http or https URL"), "{ended:?}");
+    assert_eq!(ended.stderr.lines().count(), 1, "{ended:?}");
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
 }
 
 /// The crates are packaged, unpacked outside the checkout, and built there.

@@ -83,7 +83,9 @@ fn three_nodes_under_faults_end_as_one_embedded_store_does() {
     let paused = folders[0].serve();
     deliver(std::slice::from_ref(&paused.url), 10, &|| {});
     pause_while_settling(&paused, &services, &fleet);
-    let (killed, steady) = (folders[1].serve(), folders[2].serve());
+    // Requests go on coming to it when it is dead, so no other test may be given its port.
+    let [port] = super::services::free_ports();
+    let (killed, steady) = (folders[1].serve_at(&format!("127.0.0.1:{port}")), folders[2].serve());
     let mut urls = vec![killed.url.clone(), steady.url.clone()];
     deliver(&urls, 15, &|| {});
     settle(&steady);
@@ -136,6 +138,8 @@ fn a_node_that_was_paused_past_its_lease_is_fenced_off() {
     let services = Services::start();
     let fleet = services.ports.new_fleet();
     let folder = fleet.first_node("");
+    // The buckets have then been listed, so the node's first upkeep cannot be what is caught waiting for S3.
+    folder.import(&chain(9, 1)).run(&["maintain"]).ok();
     let node = folder.serve();
     node.send(&chain(1, 6));
     pause_while_settling(&node, &services, &fleet);
@@ -146,7 +150,7 @@ fn a_node_that_was_paused_past_its_lease_is_fenced_off() {
 
     node.signal(Signal::CONT);
     until("it has written its own copy of the segment", || {
-        fleet.keys("tables", "hot").iter().filter(|it| it.ends_with("/runs.parquet")).count() == 2
+        fleet.keys("tables", "hot").iter().filter(|it| it.ends_with("/runs.parquet")).count() == 3
     });
     assert_eq!(ask(&node, "maintain", json!({}))["settled"]["runs"], 0);
     assert_eq!((fleet.sql(catalog), folder.dump()), (before, rows));

@@ -15,6 +15,11 @@ fn is_public(visibility: &Visibility) -> bool {
     matches!(visibility, Visibility::Public(_))
 }
 
+/// What the docs hide is for our own crates.
+fn is_hidden(attributes: &[syn::Attribute]) -> bool {
+    attributes.iter().any(|it| written(&it.meta) == "doc(hidden)")
+}
+
 /// Each line starts with the item's name.
 fn describe(item: Item) -> Vec<String> {
     match item {
@@ -27,7 +32,9 @@ fn describe(item: Item) -> Vec<String> {
         Item::Impl(it) => {
             let owner = written(&it.self_ty);
             let methods = it.items.iter().filter_map(|item| match item {
-                ImplItem::Fn(method) if is_public(&method.vis) => Some(format!("{owner} {}", written(&method.sig))),
+                ImplItem::Fn(method) if is_public(&method.vis) && !is_hidden(&method.attrs) => {
+                    Some(format!("{owner} {}", written(&method.sig)))
+                }
                 _ => None,
             });
             methods.chain(it.trait_.iter().map(|it| format!("{owner} is {}", written(&it.1)))).collect()
