@@ -1,4 +1,5 @@
 mod repeats;
+mod stamps;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -11,6 +12,7 @@ use untaken_model::SpanId;
 use untaken_privacy::Plaintext;
 
 use self::repeats::Repeat;
+use self::stamps::Stamps;
 use crate::otlp::messages::{LogRecord, Span};
 
 /// Spans and log records of one run, each still the OTLP protobuf that it was sent as.
@@ -44,13 +46,25 @@ struct Stored {
     repeats: Vec<Repeat>,
 }
 
+/// What follows a [`Stored`]. Each reads past the other's fields.
+#[derive(Message)]
+struct Trailer {
+    #[prost(message, optional, tag = "3")]
+    stamps: Option<Stamps>,
+}
+
 impl Stored {
     fn of(mut groups: Vec<Group>, see_new: impl FnMut(&[u8])) -> Self {
         Self { repeats: repeats::take_out(records_mut(&mut groups), see_new), groups }
     }
 
     fn plaintext(&self) -> Plaintext {
-        Plaintext::new(self.encode_to_vec())
+        let records: usize = self.groups.iter().map(|group| group.spans.len() + group.logs.len()).sum();
+        let mut bytes = Vec::with_capacity(self.encoded_len() + 64 + 32 * records);
+        // A `Vec` never runs out of room.
+        _ = self.encode(&mut bytes);
+        _ = Trailer { stamps: Some(Stamps::take_out(&mut bytes)) }.encode(&mut bytes);
+        Plaintext::new(bytes)
     }
 }
 
@@ -74,7 +88,9 @@ impl Bundle {
 
     #[expect(clippy::disallowed_methods, reason = "decoding is what the bytes are exposed for")]
     pub fn from_plaintext(plaintext: &Plaintext) -> Option<Self> {
-        let Stored { mut groups, repeats } = Stored::decode(plaintext.expose().clone()).ok()?;
+        let mut bytes = plaintext.expose().to_vec();
+        Trailer::decode(&bytes[..]).ok()?.stamps.map_or(Some(()), |stamps| stamps.put_back(&mut bytes))?;
+        let Stored { mut groups, repeats } = Stored::decode(Bytes::from(bytes)).ok()?;
         if !repeats.is_empty() {
             repeats::put_back(&repeats, &mut Vec::from_iter(records_mut(&mut groups)))?;
         }
