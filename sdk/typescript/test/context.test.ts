@@ -7,7 +7,7 @@ import { context, propagation, ROOT_CONTEXT, trace } from "@opentelemetry/api";
 import { TraceIdRatioBasedSampler } from "@opentelemetry/sdk-trace-node";
 import { pino } from "pino";
 import { activate, bind, decide, environ, fetch, inject, logFields, runId, tool, workflow } from "untaken";
-import { expect, test, type TestContext } from "vitest";
+import { expect, test, vi, type TestContext } from "vitest";
 import { appTracing } from "./support/app-tracing.js";
 import { listen, otherBackend } from "./support/http.js";
 import { program } from "./support/process.js";
@@ -110,6 +110,35 @@ test("a run's id is a ULID, and steps within one millisecond keep their order", 
   const run = await record(() => names.map((name) => tool(name, () => 1)()));
   expect(parseInt(run.slice(0, 12), 16)).toSatisfy((time: number) => time >= before && time <= Date.now());
   expect((await actions(run, "name")).flat()).toEqual(names);
+});
+
+test("steps keep their order though the process is paused as it reads the clock", async ({ onTestFinished }) => {
+  const now = Date.now;
+  const paused = () => {
+    const read = now();
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 50);
+    return read;
+  };
+  onTestFinished(() => void vi.restoreAllMocks());
+  const clock = vi.spyOn(Date, "now").mockImplementation(paused);
+  const run = await record(() => {
+    clock.mockRestore();
+    const carrier = inject();
+    activate({}, () => activate(carrier, () => tool("first", () => 1)()));
+    tool("second", () => 1)();
+  });
+  expect((await actions(run, "name")).flat()).toEqual(["first", "second"]);
+});
+
+test("a run begins by the wall clock, though the machine has slept", async ({ onTestFinished }) => {
+  const [now, hour] = [Date.now, 3_600_000];
+  onTestFinished(() => void vi.restoreAllMocks());
+  const before = now();
+  const clock = vi.spyOn(Date, "now").mockImplementation(() => now() + hour);
+  const recording = record(assign);
+  clock.mockRestore();
+  const [[began]] = (await select(await recording, "started_at", "runs")) as [[string]];
+  expect(Date.parse(began) - hour).toSatisfy((time: number) => time >= before - 3 && time <= now());
 });
 
 test("the app can set up its tracing late, and the spans nest both ways", async (test) => {

@@ -27,7 +27,7 @@ export class Connection {
 
   /** Node waits for a connect or a write even on an unreferenced socket. This is how long one just held it. */
   get heldMs(): number {
-    return performance.now() - this.#stall.to < 100 ? this.#stall.to - this.#stall.from : 0;
+    return performance.now() - this.#stall.to < 1000 ? this.#stall.to - this.#stall.from : 0;
   }
 
   /** Posts `body`, or gets. Resolves with nothing if there was no answer. */
