@@ -12,8 +12,9 @@ impl Records {
     pub fn reveal(&self) -> Json {
         let spans = self.spans.iter().map(|record| {
             let (span, (resource, scope)) = (&record.span, &self.origins[record.origin]);
-            let events =
-                span.events.iter().map(|it| json!({ "name": text(&it.name), "attributes": object(&it.attributes) }));
+            let events = span.events.iter().map(|it| {
+                json!({ "name": text(&it.name), "time_unix_nano": it.time.to_string(), "attributes": object(&it.attributes) })
+            });
             let links = span.links.iter().map(|it| {
                 json!({ "trace_id": hex::encode(&it.trace_id), "span_id": hex::encode(&it.span_id), "attributes": object(&it.attributes) })
             });
@@ -36,12 +37,20 @@ impl Records {
                 "resource": object(&resource.attributes),
             })
         });
-        let logs = self.logs.iter().map(|log| {
+        let logs = self.logs.iter().zip(&self.log_origins).map(|(log, &origin)| {
+            let (resource, scope) = &self.origins[origin];
             json!({
                 "span_id": hex::encode(&log.span_id),
                 "name": text(&log.event_name),
+                "time_unix_nano": log.time.to_string(),
+                "observed_time_unix_nano": log.observed_time.to_string(),
+                "severity_number": log.severity_number,
+                "severity_text": text(&log.severity_text),
                 "body": value(log.body.as_ref().and_then(|body| body.value.as_ref())),
                 "attributes": object(&log.attributes),
+                "scope": text(&scope.name),
+                "scope_version": text(&scope.version),
+                "resource": object(&resource.attributes),
             })
         });
         json!({ "spans": spans.collect::<Json>(), "logs": logs.collect::<Json>() })

@@ -10,12 +10,15 @@ use untaken_model::SpanId;
 use crate::otlp::messages::{LogRecord, Resource, Scope, Span};
 use crate::{Bundle, Evaluation, Step, dialect};
 
+#[derive(Default)]
 pub struct Records {
     pub(crate) origins: Vec<(Resource, Scope)>,
     /// By start, then longest first, so that a parent comes before its children.
     pub(crate) spans: Vec<SpanRecord>,
     /// By span, then time.
     pub(crate) logs: Vec<LogRecord>,
+    /// For each of `logs`, its place in `origins`.
+    pub(crate) log_origins: Vec<usize>,
 }
 
 pub(crate) struct SpanRecord {
@@ -36,8 +39,8 @@ fn drop_optional(span: &mut Span) {
 impl Records {
     /// Every record was checked when it arrived, and the bundle was authenticated when it was opened.
     pub fn new(bundle: &Bundle) -> Self {
-        let mut records = Self { origins: Vec::new(), spans: Vec::with_capacity(bundle.records()), logs: Vec::new() };
-        let mut logs: Vec<(LogRecord, &Bytes)> = Vec::new();
+        let mut records = Self { spans: Vec::with_capacity(bundle.records()), ..Self::default() };
+        let mut logs: Vec<(LogRecord, &Bytes, usize)> = Vec::new();
         for (origin, group) in bundle.groups.iter().enumerate() {
             let resource = Resource::decode(group.resource.clone()).unwrap_or_default();
             records.origins.push((resource, Scope::decode(group.scope.clone()).unwrap_or_default()));
@@ -45,16 +48,14 @@ impl Records {
             records.spans.extend(spans.filter_map(|span| {
                 Some(SpanRecord { id: SpanId::from_bytes(&span.span_id)?, span, origin, differing_copies: 0 })
             }));
-            logs.extend(
-                group.logs.iter().filter_map(|encoded| Some((LogRecord::decode(encoded.clone()).ok()?, encoded))),
-            );
+            logs.extend(group.logs.iter().filter_map(|it| Some((LogRecord::decode(it.clone()).ok()?, it, origin))));
         }
         records.resolve_copies(bundle);
         records.spans.sort_by_cached_key(|it| (it.span.start, Reverse(it.span.end), it.id));
         let order = |log: &LogRecord| (SpanId::from_bytes(&log.span_id), log.time, log.observed_time);
-        logs.sort_by(|(a, a_bytes), (b, b_bytes)| (order(a), a_bytes).cmp(&(order(b), b_bytes)));
-        logs.dedup_by(|(_, a), (_, b)| a == b);
-        records.logs = logs.into_iter().map(|(log, _)| log).collect();
+        logs.sort_by(|(a, a_bytes, _), (b, b_bytes, _)| (order(a), a_bytes).cmp(&(order(b), b_bytes)));
+        logs.dedup_by(|(_, a, _), (_, b, _)| a == b);
+        (records.logs, records.log_origins) = logs.into_iter().map(|(log, _, origin)| (log, origin)).unzip();
         records
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use datafusion::common::Column;
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr};
 use datafusion::prelude::{DataFrame, Expr, SQLOptions, SessionContext};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -38,6 +39,22 @@ fn check_size(statement: &str) -> Result<(), Error> {
         _ => Err(Error::Sql(format!(
             "the statement has over {MAX_OPERATORS} operators and keywords; use IN for a long list"
         ))),
+    }
+}
+
+/// Drops `ORDER BY` from a call such as `avg(x ORDER BY y)`, where it means nothing. DataFusion 55 would pass `y` as an
+/// argument, and panic.
+#[derive(Debug)]
+pub(crate) struct NeedlessOrder;
+
+impl ExprPlanner for NeedlessOrder {
+    fn plan_aggregate(&self, mut call: RawAggregateExpr) -> datafusion::error::Result<PlannerResult<RawAggregateExpr>> {
+        let follows_order =
+            matches!(call.func.name(), "array_agg" | "string_agg" | "first_value" | "last_value" | "nth_value");
+        if !follows_order && !call.func.supports_within_group_clause() {
+            call.order_by.clear();
+        }
+        Ok(PlannerResult::Original(call))
     }
 }
 

@@ -22,6 +22,7 @@ use untaken_model::{Aggregate, Mentions, Overview, Run, Seal};
 use untaken_store::{RUN_ID, STREAMED, Snapshot, VERSION};
 
 use crate::files::Files;
+use crate::statement::NeedlessOrder;
 use crate::tally::CountFromTallies;
 use crate::{Error, Reader, blocking};
 
@@ -90,6 +91,7 @@ fn context(tables: Arc<dyn SchemaProvider>) -> Result<SessionContext> {
         let state = SessionStateBuilder::new().with_config(config.with_create_default_catalog_and_schema(false));
         let mut state = state.with_runtime_env(runtime.build_arc().unwrap_or_default()).with_default_features();
         state.aggregate_functions().get_or_insert_default().push(crate::percentile::function().into());
+        state.expr_planners().get_or_insert_default().insert(0, Arc::new(NeedlessOrder));
         state.scalar_functions().iter_mut().for_each(|all| all.retain(|it| !UNMETERED.contains(&it.name())));
         state.with_optimizer_rule(Arc::new(CountFromTallies)).build()
     });

@@ -94,7 +94,7 @@ fn payload(record: &Value) -> Markup {
     let own = ["error", "body"].into_iter().map(|name| (name, &record[name])).filter(|(_, value)| !value.is_null());
     let attributes = record["attributes"].as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
     html! {
-        h4 { (record["name"].as_str().unwrap_or("log record")) " " span.muted { (record["span_id"].as_str().unwrap_or_default()) } }
+        h4 { (record["name"].as_str().filter(|it| !it.is_empty()).unwrap_or("log record")) " " span.muted { (record["span_id"].as_str().unwrap_or_default()) } }
         dl { @for (name, value) in own.chain(attributes) { dt { (name) } dd { pre { (text(value)) } } } }
         @for event in record["events"].as_array().into_iter().flatten() { (payload(event)) }
     }

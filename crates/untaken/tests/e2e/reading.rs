@@ -115,6 +115,53 @@ fn sql_cannot_write_or_reach_files() {
 }
 
 #[test]
+fn an_order_inside_an_aggregate_counts_only_where_it_can() {
+    let folder = Folder::new();
+    folder.import(&[
+        agent(),
+        tool(2, "b", json!({}), json!(1)),
+        tool(3, "c", json!({}), json!(1)),
+        tool(4, "a", json!({}), json!(1)),
+    ]);
+    for (call, expected) in [
+        ("count(name ORDER BY name)", "3"),
+        ("count(* ORDER BY name)", "3"),
+        ("min(position ORDER BY name)", "1"),
+        ("avg(position ORDER BY name) = 2", "true"),
+        ("bit_or(position ORDER BY name)", "3"),
+        ("string_agg(name, '' ORDER BY name)", "abc"),
+        ("first_value(position ORDER BY name)", "3"),
+        ("percentile_cont(0) WITHIN GROUP (ORDER BY position DESC) = 3", "true"),
+    ] {
+        assert_eq!(folder.rows(&format!("SELECT {call} FROM actions GROUP BY status")), [expected], "{call}");
+    }
+}
+
+#[test]
+fn the_raw_view_has_a_log_records_times_severity_and_sender() {
+    let sent_by = |service: &str, time: u64| {
+        let record = json!({
+            "traceId": RUN, "spanId": id(1), "timeUnixNano": time.to_string(), "observedTimeUnixNano": "7",
+            "severityNumber": 17, "severityText": "ERROR", "body": { "stringValue": "boom" },
+        });
+        let resource = json!({ "attributes": attributes(&json!({ "service.name": service })) });
+        json!({ "resource": resource, "scopeLogs": [{ "scope": { "name": "app" }, "logRecords": [record] }] })
+    };
+    let folder = Folder::new();
+    let logs = json!({ "resourceLogs": [sent_by("later", u64::MAX), sent_by("earlier", 5)] });
+    folder.import(&[agent()]).run(&["import", &folder.write("logs.json", logs.to_string())]).ok();
+    let shown = |service: &str, time: u64| {
+        json!({
+            "span_id": id(1), "name": "", "time_unix_nano": time.to_string(), "observed_time_unix_nano": "7",
+            "severity_number": 17, "severity_text": "ERROR", "body": "boom", "attributes": {},
+            "scope": "app", "scope_version": "", "resource": { "service.name": service },
+        })
+    };
+    let run = folder.run(&["show", RUN, "--raw", "--json"]).json();
+    assert_eq!(run["raw"]["logs"], json!([shown("earlier", 5), shown("later", u64::MAX)]));
+}
+
+#[test]
 fn text_from_a_trace_stays_text() {
     let hostile = "=1+1\u{1b}[2J\u{202e},\"x\"";
     let folder = Folder::new();
