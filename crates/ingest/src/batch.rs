@@ -146,7 +146,7 @@ impl Batch {
                 match tenant_of(&group.resource).unwrap_or_else(|| Some(own.clone())).filter(&may_write) {
                     Some(tenant) if tenant == *own => self.add_group(group),
                     Some(tenant) => parts.entry(tenant).or_insert_with(|| Self::new(limits)).add_group(group),
-                    None => self.rejections.add(Rejection::Tenant, (group.spans.len() + group.logs.len()) as u64),
+                    None => self.rejections.add(Rejection::Tenant, group.records() as u64),
                 }
             }
         }

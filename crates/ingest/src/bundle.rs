@@ -37,6 +37,12 @@ pub(crate) struct Group {
     pub(crate) logs: Vec<Bytes>,
 }
 
+impl Group {
+    pub(crate) fn records(&self) -> usize {
+        self.spans.len() + self.logs.len()
+    }
+}
+
 #[derive(Message)]
 #[prost(skip_debug)]
 struct Stored {
@@ -59,7 +65,7 @@ impl Stored {
     }
 
     fn plaintext(&self) -> Plaintext {
-        let records: usize = self.groups.iter().map(|group| group.spans.len() + group.logs.len()).sum();
+        let records: usize = self.groups.iter().map(Group::records).sum();
         let mut bytes = Vec::with_capacity(self.encoded_len() + 64 + 32 * records);
         // A `Vec` never runs out of room.
         _ = self.encode(&mut bytes);
@@ -99,7 +105,7 @@ impl Bundle {
 
     /// How many spans and log records it holds.
     pub fn records(&self) -> usize {
-        self.groups.iter().map(|group| group.spans.len() + group.logs.len()).sum()
+        self.groups.iter().map(Group::records).sum()
     }
 
     /// Their size.
