@@ -2,7 +2,6 @@
 
 import socket
 import threading
-import time
 
 import pytest
 
@@ -82,16 +81,6 @@ def test_a_request_that_is_too_large_is_split(server):
             for _ in range(20):
                 read(500)
         assert server.rows(f"SELECT count(result_digest) FROM actions WHERE run_id = '{run}'") == [[20]]
-
-
-def test_a_stalled_server_delays_exit_by_at_most_five_seconds(script):
-    released = threading.Event()
-    with Backend(answer=lambda _: released.wait(60) and 503) as stalled:
-        done = script(ONE_CALL + "; import time; print(time.time())", UNTAKEN_ENDPOINT=stalled.url)
-        delay = time.time() - float(done.stdout)
-        released.set()
-    assert delay < 5
-    assert "3 records did not reach" in done.stderr
 
 
 def test_headers_go_only_where_their_own_variables_point(script):

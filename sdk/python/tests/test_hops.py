@@ -180,7 +180,7 @@ def test_process_pools_send_before_they_are_killed(server, script, method):
 import multiprocessing, untaken
 
 # A worker waits for the server only so long, and a busy machine may take longer.
-untaken._process._SETTLE_SECONDS = 30
+untaken._process.EXIT_SECONDS = 30
 
 @untaken.tool()
 def refund(amount): ...

@@ -17,7 +17,7 @@ from untaken._replay.connection import Json
 from untaken._replay.engine import engine
 from untaken._replay.rebuilding import rebuilt, result_type
 from untaken._run import ABSENT, in_a_run
-from untaken._scope import Scope, current_scope
+from untaken._scope import Scope
 from untaken._shapes import LISTS, member
 from untaken._values import to_json, to_line
 from untaken._verdict import combined
@@ -31,9 +31,10 @@ _ARGUMENTS = "gen_ai.tool.call.arguments"
 
 async def run_action(caller: Caller, call: Call, invoke: Invoke) -> Any:
     """Sync code calls `finish(run_action(blocking, ...))`, and async code awaits `run_action(awaiting, ...)`."""
-    scope = current_scope()
-    if scope is None:
-        return await in_a_run(call.tool.name, lambda _: run_action(caller, call, invoke))
+    return await in_a_run(call.tool.name, lambda scope: _act(caller, scope, call, invoke))
+
+
+async def _act(caller: Caller, scope: Scope, call: Call, invoke: Invoke) -> Any:
     if scope.action is not None and scope.action.absorbs(call):
         return await scope.action.absorb(caller, scope, call, invoke)
 

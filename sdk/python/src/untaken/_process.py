@@ -19,7 +19,6 @@ from untaken._warnings import log
 
 # The promise is five seconds, and the interpreter needs some of them.
 EXIT_SECONDS = 4.0
-_SETTLE_SECONDS = 1.0
 
 
 class _Process:
@@ -73,9 +72,21 @@ class _Process:
         return not unfinished
 
     def settle(self) -> None:
-        """Called when a piece of work ends. A daemon, such as a `Pool` worker, is killed without notice."""
-        if multiprocessing.current_process().daemon and self._sender and not self._sender.is_failing:
-            self._sender.is_failing = not self._sender.flush(_SETTLE_SECONDS)
+        """Called when a piece of work ends. A daemon, such as a `Pool` worker, is killed without notice.
+
+        So each piece may be its last, and gets the time of an exit. A handler of SIGTERM would wait only once, but
+        Python runs none during a call into C, which would hold up `Pool.terminate` for as long as that call takes.
+        """
+        if multiprocessing.current_process().daemon:
+            deadline = time.monotonic() + EXIT_SECONDS
+            for sender in self._senders[::-1]:
+                if count := sender.settle(deadline - time.monotonic()):
+                    log.warning(
+                        "untaken: %d records did not reach %s in time. They and any later ones are lost if this "
+                        "worker is ended before they are taken.",
+                        count,
+                        sender.endpoint.name,
+                    )
 
     def exit(self) -> None:
         if self._has_exited:

@@ -15,7 +15,7 @@ from untaken._policy.rules import Policy
 from untaken._process import process
 from untaken._replay import REPLAYING
 from untaken._replay.engine import engine
-from untaken._scope import Attached, Scope, current_scope
+from untaken._scope import Attached, Scope, current_scope, is_inherited
 from untaken._step import Step
 from untaken._values import to_line
 
@@ -58,6 +58,7 @@ class RunPart:
         self.scope = Scope(agent, agent.site, step.span, choice)
         self.is_workflow = True
         """False for the run that a step outside any workflow is given."""
+        self._is_outermost = agent.parent is None
         self._is_closed = False
         step.set("untaken.workflow", agent.name)
         step.set_list("untaken.plan", agent.plan or ())
@@ -72,7 +73,9 @@ class RunPart:
             return cls(step, Agent(step.run, name, name, plan=plan), rules, None)
         site = outer.take_site(name)
         agent = Agent(outer.agent.run, name, site, parent=outer.agent, plan=plan, answers=outer.agent.answers)
-        return cls(outer.start("run", name, site, start_time), agent, rules, outer.choice)
+        part = cls(outer.start("run", name, site, start_time), agent, rules, outer.choice)
+        part._is_outermost = is_inherited(outer)
+        return part
 
     @classmethod
     def reopen(cls, agent: Agent, *, rules: Rules = INHERITED, choice: Cause | None = None) -> "RunPart":
@@ -114,17 +117,21 @@ class RunPart:
         if output is not ABSENT:
             self.step.keep("untaken.output", output)
         self.step.end(consequential=True)
-        if self.agent.parent is None:
+        if self._is_outermost:
             process.settle()
-            if REPLAYING:
-                ended = self.agent.outcome or status or "success"
-                engine.run_ended(self.agent.run.trace_id, ended, is_workflow=self.is_workflow)
+        if REPLAYING and self.agent.parent is None:
+            ended = self.agent.outcome or status or "success"
+            engine.run_ended(self.agent.run.trace_id, ended, is_workflow=self.is_workflow)
 
 
 async def in_a_run(name: str, flow: Callable[[Scope], Awaitable[T]], start_time: int | None = None) -> T:
     """Runs a step's flow in the current run, or else in a run of its own."""
     if (scope := current_scope()) is not None:
-        return await flow(scope)
+        try:
+            return await flow(scope)
+        finally:
+            if is_inherited(scope):
+                process.settle()
     part = RunPart.open(name, start_time=start_time)
     part.is_workflow = False
     try:

@@ -117,6 +117,17 @@ def current_scope() -> Scope | None:
     return remote_scope(current) or _inherited
 
 
+def is_inherited(scope: Scope) -> bool:
+    """Whether this is where the process started, so that no block of its own will end around a step taken here."""
+    start = _forked or _inherited
+    return start is not None and start.span is scope.span
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = cast("Scope | None", context.get_value(_KEY))
+
+
 def outside_any_run(base: Context) -> Context:
     return context.set_value(_KEY, None, base)
 
@@ -147,3 +158,6 @@ def _remote_agent(trace_id: int, site: str) -> Agent:
 
 
 _inherited = remote_scope(extract({key: os.environ[key.upper()] for key in CARRIER_KEYS if key.upper() in os.environ}))
+_forked: Scope | None = None
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)

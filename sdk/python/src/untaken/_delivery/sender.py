@@ -28,6 +28,7 @@ class Sender:
     def __init__(self, settings: Settings) -> None:
         self.endpoint = Endpoint(settings)
         self.is_failing = False
+        self._is_overdue = False
         self._backlog = Backlog()
         self._lock = threading.RLock()  # A finaliser can end a span while this thread is adding one.
         self._changed = threading.Condition(self._lock)
@@ -52,6 +53,14 @@ class Sender:
                 return self._changed.wait_for(lambda: not (self._backlog or self._in_flight), timeout)
             finally:
                 self._flushes -= 1
+
+    def settle(self, timeout: float) -> int:
+        """Flushes, and says how many records that left. After one that fails, it does nothing until a batch is sent."""
+        with self._lock:
+            if self._is_overdue or self.flush(timeout):
+                return 0
+            self._is_overdue = True
+            return self.undelivered()
 
     def undelivered(self) -> int:
         """How many records wait, or were dropped without the endpoint being told."""
@@ -83,6 +92,7 @@ class Sender:
                 delay = min(delay * 2, LAST_RETRY)
             with self._lock:
                 self._in_flight = 0
+                self._is_overdue &= self.is_failing
                 self._changed.notify_all()
 
     def _next_batch(self) -> list[Item]:

@@ -1,0 +1,39 @@
+"""Imported by a script, this gives it a clock that moves only when a wait of the main thread runs out.
+
+`time.monotonic()` is then how long the script was held up, whatever the machine's speed. Requests get no time limit,
+so a script that waits for one to a silent server never ends.
+"""
+
+import threading
+import time
+
+from untaken._delivery import endpoint
+
+_wait, _sleep = threading.Condition.wait, time.sleep
+_now = 0.0
+
+
+def _count(seconds: float) -> None:
+    global _now
+    if threading.current_thread() is threading.main_thread():
+        _now += seconds
+
+
+def _clock() -> float:
+    return _now if threading.current_thread() is threading.main_thread() else time.perf_counter()
+
+
+def _counted_wait(self: threading.Condition, timeout: float | None = None) -> bool:
+    if not (is_woken := _wait(self, timeout)):
+        _count(max(timeout or 0, 0))
+    return is_woken
+
+
+def _counted_sleep(seconds: float) -> None:
+    _sleep(seconds)
+    _count(seconds)
+
+
+threading.Condition.wait, time.sleep = _counted_wait, _counted_sleep
+time.monotonic = threading._time = _clock
+endpoint._TIMEOUT = None
