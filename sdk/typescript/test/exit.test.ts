@@ -1,9 +1,12 @@
-import { once } from "node:events";
-import { createServer, type AddressInfo } from "node:net";
-import { expect, test } from "vitest";
-import { forward, listen, otherBackend } from "./support/http.js";
+import { expect, test, vi } from "vitest";
+import { Connection } from "../src/delivery/http.js";
+import { deaf, forward, listen, otherBackend } from "./support/http.js";
 import { node, program } from "./support/process.js";
 import { actions, onlyRun, select, server, sql } from "./support/store.js";
+
+/** Of the five seconds that are promised. */
+const BUDGET_MS = 4500;
+const countingWaits = ["--import", program("waits.mjs")];
 
 const runs = (name: string, count: number, ending: string, env: Record<string, string> = {}) =>
   node([program("runs.mjs"), name, String(count), ending], env);
@@ -27,30 +30,45 @@ test.for([
 test.concurrent.for([
   ["down", "end"],
   ["silent", "end"],
+  ["silent", "end-later"],
   ["silent", "exit"],
   ["busy", "exit"],
-] as const)("with the server %s, %s takes at most five seconds longer", async ([fault, ending], test) => {
+] as const)("with the server %s, %s waits out one budget and no more", async ([fault, ending], test) => {
   const url = await listen(test, (request, _body, response) => {
     if (fault === "down") request.socket.destroy();
     if (fault === "busy") response.writeHead(503, { "retry-after": "30" });
     return fault === "silent" && new Promise(() => undefined);
   });
-  const { code, stdout, stderr } = await runs("unheard", 2, ending, { UNTAKEN_ENDPOINT: url });
+  const args = [...countingWaits, program("runs.mjs"), "unheard", "2", ending];
+  const { code, stdout, stderr } = await node(args, { UNTAKEN_ENDPOINT: url });
   expect([code, stderr]).toEqual([0, expect.stringContaining("8 spans were not delivered")]);
-  expect(Number(stdout)).toBeLessThanOrEqual(5000);
+  expect(Number(stdout)).toBe(BUDGET_MS);
 });
 
-test.concurrent("a server that never reads holds the exit no longer than that", async ({ onTestFinished }) => {
-  const deaf = createServer({ pauseOnConnect: true }, (socket) => socket.unref());
-  await once(deaf.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void deaf.close());
-  const endpoint = `http://127.0.0.1:${(deaf.address() as AddressInfo).port}`;
-  const { stdout, stderr } = await node([program("bulk.mjs")], {
-    UNTAKEN_ENDPOINT: endpoint,
-    UNTAKEN_PAYLOADS: "always",
-  });
-  expect(stderr).toContain("6 spans were not delivered");
-  expect(Number(stdout)).toBeLessThanOrEqual(5000);
+test.concurrent.for([0, 400])(
+  "a stalled write counts against that wait, though the process is then paused for %i ms",
+  async (pauseMs, test) => {
+    const env = { UNTAKEN_ENDPOINT: await deaf(test), UNTAKEN_PAYLOADS: "always", PAUSE_MS: String(pauseMs) };
+    const { stdout, stderr } = await node([...countingWaits, program("bulk.mjs")], env);
+    expect(stderr).toContain("6 spans were not delivered");
+    // The program's own sleep covers the first half second of the stall.
+    expect(Number(stdout)).toBe(BUDGET_MS - 500 + pauseMs);
+  },
+);
+
+test("a stalled write counts no longer after a second, or once the server has answered", async (test) => {
+  let now = 0;
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => now);
+  test.onTestFinished(() => clock.mockRestore());
+  const connection = new Connection(await deaf(test), {});
+  const stalled = connection.request("/", new Uint8Array(32 << 20));
+  now = 4000;
+  expect(await stalled).toBeUndefined();
+  const heldAt = (time: number) => ((now = time), connection.heldMs);
+  expect([heldAt(5000), heldAt(4999)]).toEqual([0, 4000]);
+
+  expect(await connection.request("/")).toMatchObject({ status: 200 });
+  expect(connection.heldMs).toBe(0);
 });
 
 test("through a relay, the documented settings give payloads to Untaken alone", async (test) => {

@@ -3,6 +3,8 @@ import https from "node:https";
 
 const ANSWER_MS = 10_000;
 const STALL_MS = 2000;
+/** How long after a stall the process may still be on its way out, if a collection or a CPU quota pauses it. */
+const LEAVING_MS = 1000;
 const BODY_BYTES = 64 * 1024;
 
 export interface Answer {
@@ -27,7 +29,7 @@ export class Connection {
 
   /** Node waits for a connect or a write even on an unreferenced socket. This is how long one just held it. */
   get heldMs(): number {
-    return performance.now() - this.#stall.to < 1000 ? this.#stall.to - this.#stall.from : 0;
+    return performance.now() - this.#stall.to < LEAVING_MS ? this.#stall.to - this.#stall.from : 0;
   }
 
   /** Posts `body`, or gets. Resolves with nothing if there was no answer. */
@@ -47,6 +49,8 @@ export class Connection {
         request.destroy();
       });
       request.on("response", (response) => {
+        // The process outlived any stall, so the server is due the whole of the time at exit.
+        this.#stall = { from: 0, to: 0 };
         let text = "";
         response.setEncoding("utf8").on("data", (chunk: string) => {
           if (text.length < BODY_BYTES) text += chunk;

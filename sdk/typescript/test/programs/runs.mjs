@@ -23,6 +23,8 @@ const handle = workflow(name, { session: (n) => String(n) }, async (n) => {
 });
 
 await Promise.all(Array.from({ length: Number(count) }, (_, n) => handle(n)));
+// Long enough for a request to be under way.
+if (ending === "end-later") await sleep(500);
 const done = Date.now();
 process.on("exit", () => console.log(Date.now() - done));
 if (ending === "exit") process.exit(0);

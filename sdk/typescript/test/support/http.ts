@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import type { TestContext } from "vitest";
@@ -12,8 +12,8 @@ export interface Lifetime {
 }
 
 /** A loopback server for the length of a test. The response is ended for the handler. */
-export async function listen({ onTestFinished }: Lifetime, handle: Handler): Promise<string> {
-  const server = createServer((request, response) => {
+export function listen(lifetime: Lifetime, handle: Handler): Promise<string> {
+  return serve(lifetime, (request, response) => {
     buffer(request)
       .then((body) => handle(request, body, response))
       .then(
@@ -21,11 +21,22 @@ export async function listen({ onTestFinished }: Lifetime, handle: Handler): Pro
         () => response.destroy(),
       );
   });
+}
+
+async function serve({ onTestFinished }: Lifetime, listener: RequestListener): Promise<string> {
+  const server = createServer(listener);
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => {
     server.close().closeAllConnections();
   });
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+}
+
+/** A server that answers a GET, and never reads the body of anything else. */
+export function deaf(lifetime: Lifetime): Promise<string> {
+  return serve(lifetime, (request, response) => {
+    if (request.method === "GET") response.end();
+  });
 }
 
 export async function forward(to: string, request: IncomingMessage, body: Buffer, response: ServerResponse) {
