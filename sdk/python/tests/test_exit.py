@@ -89,6 +89,16 @@ def test_a_worker_waits_for_a_silent_server_once_and_warns(script: Script, silen
     assert warning.startswith(f"untaken: 3 records did not reach {silent} ")
 
 
+def test_only_one_task_of_a_worker_gets_the_whole_wait(script: Script, silent: str) -> None:
+    setup = """import waits
+def call_anew(token):
+    untaken.init(token=token)
+    return call()
+"""
+    main = "with multiprocessing.get_context('fork').Pool(1) as pool: print(pool.map(call_anew, 'abc'))"
+    assert script(POOL.format(setup=setup, main=main), UNTAKEN_ENDPOINT=silent).stdout == "[4.0, 5.0, 6.0]\n"
+
+
 def test_a_worker_waits_for_a_slow_server(script: Script) -> None:
     with Backend(answer=lambda request: time.sleep(1.5 * (request.path == "/v1/logs"))) as slow:
         source = POOL.format(setup=PATIENT, main=in_a_pool("call"))

@@ -15,10 +15,11 @@ from untaken._delivery.sender import Sender
 from untaken._replay import REPLAYING
 from untaken._settings import Payloads, Settings
 from untaken._tracing import Tracing
-from untaken._warnings import log
+from untaken._warnings import log, warn_once
 
 # The promise is five seconds, and the interpreter needs some of them.
 EXIT_SECONDS = 4.0
+_BRIEF_SECONDS = 1.0
 
 
 class _Process:
@@ -35,6 +36,7 @@ class _Process:
         self._senders: list[Sender] = []
         self._has_finaliser = False
         self._has_exited = False
+        self._overtime = 0.0
 
     def configure(self, settings: Settings) -> None:
         with self._lock:
@@ -74,19 +76,20 @@ class _Process:
     def settle(self) -> None:
         """Called when a piece of work ends. A daemon, such as a `Pool` worker, is killed without notice.
 
-        So each piece may be its last, and gets the time of an exit. A handler of SIGTERM would wait only once, but
+        So each piece may be its last. It gets a brief wait, and all of them share the rest of the time of an exit, so
+        that a slow server does not hold up every one for that long. A handler of SIGTERM would wait only once, but
         Python runs none during a call into C, which would hold up `Pool.terminate` for as long as that call takes.
         """
         if multiprocessing.current_process().daemon:
-            deadline = time.monotonic() + EXIT_SECONDS
+            began = time.monotonic()
+            deadline = began + max(EXIT_SECONDS - self._overtime, _BRIEF_SECONDS)
             for sender in self._senders[::-1]:
                 if count := sender.settle(deadline - time.monotonic()):
-                    log.warning(
-                        "untaken: %d records did not reach %s in time. They and any later ones are lost if this "
-                        "worker is ended before they are taken.",
-                        count,
-                        sender.endpoint.name,
+                    warn_once(
+                        f"{count} records did not reach {sender.endpoint.name} in time. They and any later ones are "
+                        "lost if this worker is ended before they are taken."
                     )
+            self._overtime += max(time.monotonic() - began - _BRIEF_SECONDS, 0)
 
     def exit(self) -> None:
         if self._has_exited:
