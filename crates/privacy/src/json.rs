@@ -1,5 +1,6 @@
 //! JSON inside strings, which is how most instrumentations send structure.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::LazyLock;
 
@@ -30,6 +31,9 @@ impl<'a> Raw<'a> {
             Some("null") => "".into(),
             Some(text @ ("true" | "false")) => (text == "true").into(),
             Some(text) if let Ok(integer) = text.parse::<i64>() => integer.into(),
+            Some(text) if text.parse::<serde_json::Number>().is_ok() && !text.contains(['.', 'e', 'E']) => {
+                Self(Node::Long(text))
+            }
             _ => self.float().map_or(self, Self::from),
         }
     }
@@ -106,14 +110,33 @@ pub fn mend_json(text: &str) -> String {
 
 fn parse<'a>(text: &'a str, arena: &'a Bump) -> Option<Raw<'a>> {
     let mut json = serde_json::Deserializer::from_str(text);
-    let value = InArena(arena).deserialize(&mut json).ok()?;
+    let value = InArena { arena, unsearched: &Cell::new(text) }.deserialize(&mut json).ok()?;
     json.end().ok().map(|()| value)
 }
 
 #[derive(Clone, Copy)]
-struct InArena<'a>(&'a Bump);
+struct InArena<'s, 'a> {
+    arena: &'a Bump,
+    /// The text after the last large number.
+    unsearched: &'s Cell<&'a str>,
+}
 
-impl<'a> DeserializeSeed<'a> for InArena<'a> {
+impl<'a> InArena<'_, 'a> {
+    /// serde_json rounds an integer past 64 bits, so each number that large is looked up in the text.
+    fn number(self, value: f64) -> Raw<'a> {
+        static TOKEN: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?s)"(?:[^"\\]|\\.)*"|[-0-9][-+.0-9eE]*"#));
+        if value.abs() < i64::MAX as f64 {
+            return value.into();
+        }
+        let text = self.unsearched.get();
+        let is_this = |token: &str| token.parse() == Ok(value) && token.parse::<i64>().is_err();
+        let Some(token) = TOKEN.find_iter(text).find(|it| is_this(it.as_str())) else { return value.into() };
+        self.unsearched.set(&text[token.end()..]);
+        if token.as_str().contains(['.', 'e', 'E']) { value.into() } else { Raw(Node::Long(token.as_str())) }
+    }
+}
+
+impl<'a> DeserializeSeed<'a> for InArena<'_, 'a> {
     type Value = Raw<'a>;
 
     fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Raw<'a>, D::Error> {
@@ -121,7 +144,7 @@ impl<'a> DeserializeSeed<'a> for InArena<'a> {
     }
 }
 
-impl<'a> Visitor<'a> for InArena<'a> {
+impl<'a> Visitor<'a> for InArena<'_, 'a> {
     type Value = Raw<'a>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -141,11 +164,11 @@ impl<'a> Visitor<'a> for InArena<'a> {
     }
 
     fn visit_u64<E>(self, value: u64) -> Result<Raw<'a>, E> {
-        Ok(i64::try_from(value).map_or(Raw::from(value as f64), Raw::from))
+        Ok(i64::try_from(value).map_or_else(|_| self.number(value as f64), Raw::from))
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Raw<'a>, E> {
-        Ok(value.into())
+        Ok(self.number(value))
     }
 
     fn visit_borrowed_str<E>(self, value: &'a str) -> Result<Raw<'a>, E> {
@@ -153,11 +176,11 @@ impl<'a> Visitor<'a> for InArena<'a> {
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Raw<'a>, E> {
-        Ok(Raw::from(&*self.0.alloc_str(value)))
+        Ok(Raw::from(&*self.arena.alloc_str(value)))
     }
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut seq: A) -> Result<Raw<'a>, A::Error> {
-        let mut items = ArenaVec::with_capacity_in(2, self.0);
+        let mut items = ArenaVec::with_capacity_in(2, self.arena);
         while let Some(item) = seq.next_element_seed(self)? {
             items.push(item);
         }
@@ -165,7 +188,7 @@ impl<'a> Visitor<'a> for InArena<'a> {
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Raw<'a>, A::Error> {
-        let mut fields = ArenaVec::with_capacity_in(4, self.0);
+        let mut fields = ArenaVec::with_capacity_in(4, self.arena);
         while let Some((key, value)) = map.next_entry_seed(self, self)? {
             fields.push((key.text().unwrap_or_default(), value));
         }
@@ -184,6 +207,20 @@ mod tests {
         assert!(value.get("a").get("b").first().is("Zoë"));
         assert!(value.get("a").get("b").items()[1].is("cut \u{fffd}"));
         assert!(value.get("c").is("[no"));
+    }
+
+    #[test]
+    fn an_integer_past_64_bits_keeps_its_digits() {
+        let sent = r#"["a \" 10000000000000000000", 1e19, 10000000000000000001, 9223372036854775807, 9223372036854775808,
+                       {"10000000000000000003": 10000000000000000002}, -9223372036854775809, 123456789012345678901234567890]"#;
+        let (arena, mut read) = (Bump::new(), Vec::new());
+        Raw::from(sent)
+            .json(&arena)
+            .leaves(&mut |_, it| read.extend(it.with_text(str::to_owned).filter(|_| !it.is_text())));
+        let expected = "10000000000000000000 10000000000000000001 9223372036854775807 9223372036854775808 \
+                        10000000000000000002 -9223372036854775809 123456789012345678901234567890";
+        assert_eq!(read.join(" "), expected);
+        assert!(Raw::from("10000000000000000001").json_scalar() == Raw(Node::Long("10000000000000000001")));
     }
 
     #[test]

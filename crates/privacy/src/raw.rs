@@ -16,6 +16,8 @@ pub(crate) enum Node<'a> {
     Integer(i64),
     /// Always finite, which makes equality total.
     Float(f64),
+    /// An integer past 64 bits, such as an amount in wei, as it was written. A float would make its neighbours equal to it.
+    Long(&'a str),
     Text(&'a str),
     List(&'a [Raw<'a>]),
     Map(&'a [(&'a str, Raw<'a>)]),
@@ -183,7 +185,7 @@ impl<'a> Raw<'a> {
         match self.0 {
             Node::Integer(integer) => Some(integer as f64),
             Node::Float(float) => Some(float),
-            Node::Text(text) => text.trim().parse().ok().filter(|float: &f64| float.is_finite()),
+            Node::Long(text) | Node::Text(text) => text.trim().parse().ok().filter(|float: &f64| float.is_finite()),
             _ => None,
         }
     }
@@ -233,7 +235,7 @@ impl<'a> Raw<'a> {
     /// A text or a number, as text.
     pub(crate) fn with_text<R>(self, use_it: impl FnOnce(&str) -> R) -> Option<R> {
         match self.0 {
-            Node::Text(text) => Some(use_it(text)),
+            Node::Long(text) | Node::Text(text) => Some(use_it(text)),
             Node::Integer(integer) => Some(use_it(itoa::Buffer::new().format(integer))),
             Node::Float(float) => Some(use_it(&compact_str::format_compact!("{float}"))),
             _ => None,
@@ -251,7 +253,7 @@ impl Hash for Raw<'_> {
             Node::Integer(integer) => integer.hash(state),
             // Adding zero turns -0.0, which equals 0.0, into 0.0.
             Node::Float(float) => (float + 0.0).to_bits().hash(state),
-            Node::Text(text) => text.hash(state),
+            Node::Long(text) | Node::Text(text) => text.hash(state),
             Node::List(items) => items.hash(state),
             Node::Map(fields) => fields.hash(state),
         }

@@ -106,7 +106,7 @@ impl<'k> Summariser<'k> {
                     self.notice_at(value, &place);
                 }
             }
-            Node::Integer(_) | Node::Float(_)
+            Node::Integer(_) | Node::Float(_) | Node::Long(_)
                 if matches!(place.field, Field::Plain | Field::Amount | Field::Tokens) => {}
             _ => value.with_text(|text| self.notice_text(text, place)).unwrap_or_default(),
         }

@@ -22,7 +22,9 @@ fn write_canonical<'a>(value: Raw<'a>, sorting: &mut Vec<&'a (&'a str, Raw<'a>)>
         Node::Null => out.push(b'0'),
         Node::Boolean(boolean) => out.push(if boolean { b't' } else { b'f' }),
         Node::Text(text) => write_text(b's', text, out),
-        Node::Integer(_) | Node::Float(_) => value.with_text(|text| write_text(b'n', text, out)).unwrap_or_default(),
+        Node::Integer(_) | Node::Float(_) | Node::Long(_) => {
+            value.with_text(|text| write_text(b'n', text, out)).unwrap_or_default()
+        }
         Node::List(items) => {
             out.push(b'[');
             items.iter().for_each(|&item| write_canonical(item, sorting, out));

@@ -140,6 +140,7 @@ fn to_json(value: Raw<'_>) -> Value {
         Node::Boolean(boolean) => boolean.into(),
         Node::Integer(integer) => integer.into(),
         Node::Float(float) => float.into(),
+        Node::Long(digits) => digits.parse().unwrap_or_default(),
         Node::Text(text) => text.into(),
         Node::List(items) => items.iter().copied().map(to_json).collect(),
         Node::Map(fields) => fields.iter().map(|&(key, value)| (key, to_json(value))).collect(),

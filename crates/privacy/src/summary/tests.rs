@@ -34,6 +34,7 @@ fn a_value_is_kept_only_if_a_rule_says_so() {
             r#"{"n":4242424242424242,"zip":10001}"#,
             r#"{"n":"<number 1000000000000000..10000000000000000>","zip":"<person>"}"#,
         ),
+        (write, r#"{"amount":25000000000000000001}"#, r#"{"amount":25000000000000000001}"#),
         (write, r#"{"key":"pin","value":4821}"#, r#"{"key":"<text 3B>","value":"<secret 4B>"}"#),
         (write, r#"{"key":"seats","value":4821}"#, r#"{"key":"<text 5B>","value":4821}"#),
         (read, r#"{"user_id":"ada_byron_1815","dob":"1815-12-10"}"#, r#"{"user_id":"<person>","dob":"<person>"}"#),
@@ -108,5 +109,7 @@ fn equal_calls_have_equal_digests() {
     let digest = |json| check("{}", json, |summariser, value| summariser.digest(value).unwrap());
     assert_eq!(digest(r#"{"a": 49, "b": "é"}"#), digest(r#"{"b":"\u00e9","a":49.0}"#));
     assert_ne!(digest(r#"{"a": 49}"#), digest(r#"{"a": "49"}"#));
+    assert_eq!(digest("[1e19]"), digest("[10000000000000000000]"));
+    assert_ne!(digest("[25000000000000000001]"), digest("[25000000000000000002]"));
     assert_ne!(digest("[[1], 2]"), digest("[[1, 2]]"));
 }
