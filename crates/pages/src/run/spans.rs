@@ -75,17 +75,19 @@ pub fn payloads(run: &Run, raw: &Value, spans: &[SpanId], viewer: &Viewer) -> Pa
     let is_wanted = |record: &&Value| {
         spans.is_empty() || record["span_id"].as_str().and_then(SpanId::from_hex).is_some_and(|id| wanted.contains(&id))
     };
-    let records = Vec::from_iter(
-        ["spans", "logs"].into_iter().filter_map(|list| raw[list].as_array()).flatten().filter(is_wanted),
-    );
+    let of_kind = |(list, kind): (&str, _)| {
+        raw[list].as_array().into_iter().flatten().filter(is_wanted).map(move |it| (it, kind))
+    };
+    let records = Vec::from_iter([("spans", "span"), ("logs", "log record")].into_iter().flat_map(of_kind));
     let view = View::new(run, Some(viewer));
     view.page(html! { (view.heading()) div.payloads data-part {
-        @for record in &records { (payload(record)) }
+        @for (record, kind) in &records { (payload(record, kind)) }
         @if records.is_empty() { p.absent { "This step was seen only in another span’s messages." } }
     } })
 }
 
-fn payload(record: &Value) -> Markup {
+/// `kind` heads a record that has no name.
+fn payload(record: &Value, kind: &str) -> Markup {
     let text = |value: &Value| match value.as_str().map(|text| (text, text.parse::<Value>())) {
         Some((_, Ok(json @ (Value::Array(_) | Value::Object(_))))) => format!("{json:#}"),
         Some((text, _)) => text.into(),
@@ -94,8 +96,8 @@ fn payload(record: &Value) -> Markup {
     let own = ["error", "body"].into_iter().map(|name| (name, &record[name])).filter(|(_, value)| !value.is_null());
     let attributes = record["attributes"].as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
     html! {
-        h4 { (record["name"].as_str().filter(|it| !it.is_empty()).unwrap_or("log record")) " " span.muted { (record["span_id"].as_str().unwrap_or_default()) } }
+        h4 { (record["name"].as_str().filter(|it| !it.is_empty()).unwrap_or(kind)) " " span.muted { (record["span_id"].as_str().unwrap_or_default()) } }
         dl { @for (name, value) in own.chain(attributes) { dt { (name) } dd { pre { (text(value)) } } } }
-        @for event in record["events"].as_array().into_iter().flatten() { (payload(event)) }
+        @for event in record["events"].as_array().into_iter().flatten() { (payload(event, "event")) }
     }
 }

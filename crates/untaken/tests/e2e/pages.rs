@@ -1,5 +1,7 @@
 //! Who may have a page, and what comes with it. `tests/web` has what needs a browser.
 
+use serde_json::json;
+
 use crate::access::token;
 use crate::harness::{EXAMPLE, Folder, JSON};
 use crate::privacy::assert_hidden;
@@ -101,6 +103,17 @@ fn a_cookie_has_only_its_tokens_tenant_and_scopes() {
         server.post(&format!("/runs/{REFUND}/{form}"), &[FORM, ("cookie", &reader)], "").says(403, "lacks the scope");
     }
     server.get_with("/api/v1/runs", &[("cookie", &reader)]).says(401, "");
+}
+
+#[test]
+fn a_payload_with_no_name_is_headed_by_its_kind() {
+    let folder = Folder::new();
+    let log = logs(&[json!({ "traceId": RUN, "spanId": id(1) })]);
+    folder.import(&[agent(), span(2, 1, "", json!({})).set("events", event("", json!({})))]);
+    folder.run(&["import", &folder.write("logs.json", log)]).ok();
+    let page = folder.serve().post(&format!("/runs/{RUN}/payloads"), &[FORM], "").says(200, "").text();
+    let headings = page.split("<h4>").skip(1).filter_map(|rest| Some(rest.split_once(" <")?.0));
+    assert_eq!(Vec::from_iter(headings), ["invoke_agent", "span", "event", "log record"]);
 }
 
 #[test]
