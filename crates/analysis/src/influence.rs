@@ -1,6 +1,8 @@
 //! Which results fed which arguments. Coming earlier, or being in the prompt, earns a result nothing: one of its
 //! distinctive values must reappear.
 
+use bumpalo::Bump;
+use bumpalo::collections::Vec as ArenaVec;
 use untaken_ingest::{Part, Step};
 use untaken_model::{Origin, Role, SpanId};
 use untaken_privacy::{Raw, Segment, ValueId, ValueIndex};
@@ -24,8 +26,8 @@ pub(crate) enum Source {
 pub(crate) struct Flow<'a> {
     /// The action; or for a call that never ran, the model call that asked for it.
     pub(crate) user: SpanId,
-    pub(crate) path: Vec<Segment<'a>>,
-    pub(crate) sources: Vec<Source>,
+    pub(crate) path: &'a [Segment<'a>],
+    pub(crate) sources: &'a [Source],
     pub(crate) is_capped: bool,
 }
 
@@ -71,14 +73,14 @@ struct Content<'a> {
 
 pub(crate) fn trace<'a>(shape: &Shape<'a>) -> Flows<'a> {
     let mut index = ValueIndex::default();
-    let (users, mut wanted) = (users(shape), Vec::new());
+    let (arena, users, mut wanted) = (shape.arena, users(shape), ArenaVec::new_in(shape.arena));
     for user in &users {
         user.arguments.leaves(&mut |path, leaf| {
             let key = path.iter().rev().find_map(|it| if let Segment::Field(key) = it { Some(*key) } else { None });
-            let mut values = Vec::new();
+            let mut values = ArenaVec::new_in(arena);
             index.add(key.unwrap_or_default(), leaf, &mut |value| values.push(value));
             if !values.is_empty() {
-                wanted.push((user, path.to_vec(), values));
+                wanted.push((user, &*arena.alloc_slice_copy(path), values));
             }
         });
     }
@@ -99,11 +101,12 @@ pub(crate) fn trace<'a>(shape: &Shape<'a>) -> Flows<'a> {
     let last_use = users.iter().map(|user| user.start).chain(replies.iter().map(|&(at, _)| at)).max().unwrap_or(0);
     let mut contents = contents(shape);
     contents.retain(|content| content.available_at <= last_use);
-    let holders = holders(&index, &contents);
+    let holders = holders(&index, &contents, arena);
     let before = |value: ValueId, time: u64| {
         let holders = &holders[value];
         &holders[..holders.partition_point(|&content| contents[content].available_at <= time)]
     };
+    let mut found = Vec::new();
     let arguments = wanted.into_iter().filter_map(|(user, path, values)| {
         // Calls that were chosen together cannot have seen each other's results.
         let could_feed = |&content: &usize| match contents[content].source {
@@ -112,19 +115,19 @@ pub(crate) fn trace<'a>(shape: &Shape<'a>) -> Flows<'a> {
             }
             _ => true,
         };
-        let (mut found, mut is_capped) = (Vec::new(), false);
+        let mut is_capped = false;
         for all in values.into_iter().map(|value| before(value, user.start)) {
             let latest = &all[all.len().saturating_sub(MAX_SOURCES - 1)..];
             is_capped |= all.len() > MAX_SOURCES;
             found.extend(all.first().into_iter().chain(latest).copied().filter(could_feed));
         }
         found.sort_unstable();
-        let mut sources: Vec<_> = found.into_iter().map(|content| contents[content].source).collect();
+        let mut sources = ArenaVec::from_iter_in(found.drain(..).map(|content| contents[content].source), arena);
         // The user is one source, however many of their messages hold the value.
         let mut has_user = false;
         sources.dedup();
         sources.retain(|&source| !is_user(shape, source) || !std::mem::replace(&mut has_user, true));
-        (!sources.is_empty()).then_some(Flow { user: user.id, path, sources, is_capped })
+        (!sources.is_empty()).then_some(Flow { user: user.id, path, sources: sources.into_bump_slice(), is_capped })
     });
     let quoted = replies.into_iter().filter_map(|(at, value)| Some(contents[*before(value, at).first()?].source));
     Flows { quoted: quoted.collect(), arguments: arguments.collect() }
@@ -164,8 +167,8 @@ fn contents<'a>(shape: &Shape<'a>) -> Vec<Content<'a>> {
 }
 
 /// For each value, the contents that hold it, in order.
-fn holders(index: &ValueIndex, contents: &[Content<'_>]) -> Vec<Vec<usize>> {
-    let mut holders = vec![Vec::new(); index.count()];
+fn holders<'a>(index: &ValueIndex, contents: &[Content<'_>], arena: &'a Bump) -> Vec<ArenaVec<'a, usize>> {
+    let mut holders = vec![ArenaVec::new_in(arena); index.count()];
     let mut last_seen_in = vec![usize::MAX; index.count()];
     for (at, content) in contents.iter().enumerate() {
         index.find_in_message(content.echo, &mut |value| last_seen_in[value] = at);

@@ -56,8 +56,10 @@ impl<'k> Summariser<'k> {
 
     /// Learns the sensitive values and record ids in a value that `tool` took or gave.
     pub fn notice(&mut self, value: Raw<'_>, tool: &str) {
-        self.notice_keys(value);
-        self.notice_at(value, &Place::top(tool, self.rules));
+        if value.is_some() {
+            self.notice_keys(value);
+            self.notice_at(value, &Place::top(tool, self.rules));
+        }
     }
 
     /// A map of like records under keys that no programmer would choose is keyed by data, such as user names.

@@ -126,7 +126,7 @@ impl Reader {
                 {
                     return Ok(rows);
                 }
-                Ok::<_, Error>(frame.execute_stream().await?)
+                statement::start(frame).await
             };
             let rows = clock.limit(blocking(move || Ok(runtime.block_on(clock.limit(start))))).await????;
             // The snapshot keeps its files on disk, so it must live as long as the stream.

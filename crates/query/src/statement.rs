@@ -2,14 +2,18 @@
 
 use std::collections::HashMap;
 
+use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::Column;
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr};
+use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{DataFrame, Expr, SQLOptions, SessionContext};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
-use crate::Error;
+use crate::{Error, Rows};
 
 const MAX_BYTES: usize = 1 << 20;
 /// Each operator or keyword can deepen the plan, and DataFusion overflows its stack on a deep one. Values and names
@@ -18,10 +22,31 @@ const MAX_OPERATORS: usize = 1000;
 
 pub(crate) async fn plan(context: &SessionContext, statement: &str) -> Result<DataFrame, Error> {
     check_size(statement)?;
-    let plan = context.state().create_logical_plan(statement).await?;
+    let state = context.state();
+    let plan = state.create_logical_plan(statement).await?;
     let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
     read_only.verify_plan(&plan).map_err(|_| Error::Sql("only statements that read are allowed".into()))?;
-    with_distinct_names(context.execute_logical_plan(plan).await?)
+    with_distinct_names(DataFrame::new(state, plan))
+}
+
+pub(crate) async fn start(frame: DataFrame) -> Result<Rows, Error> {
+    let (mut state, plan) = frame.into_parts();
+    let plan = state.optimize(&plan)?;
+    if reads_one_stream(&plan) {
+        // The work is in making those rows, and passing them between threads would take longer than the rest.
+        state.config_mut().options_mut().execution.target_partitions = 1;
+    }
+    let plan = state.query_planner().create_physical_plan(&plan, &state).await?;
+    Ok(execute_stream(plan, state.task_ctx())?)
+}
+
+/// Such as the aggregates, or the tallies of a table's files.
+fn reads_one_stream(plan: &LogicalPlan) -> bool {
+    match (plan, &plan.inputs()[..]) {
+        (LogicalPlan::TableScan(scan), _) => source_as_provider(&scan.source).is_ok_and(|it| it.is::<StreamingTable>()),
+        (_, [only]) => reads_one_stream(only),
+        _ => false,
+    }
 }
 
 fn check_size(statement: &str) -> Result<(), Error> {

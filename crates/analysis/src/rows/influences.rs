@@ -19,9 +19,10 @@ impl Builder<'_, '_> {
             Source::Observation(step) => Some(shape.steps[step].id),
             Source::Heard(_) | Source::Input => None,
         };
+        self.run.influences.reserve(flows.arguments.iter().map(|flow| flow.sources.len()).sum());
         for flow in &flows.arguments {
             let argument =
-                if flow.path.is_empty() { Text::const_new("input") } else { self.summariser.path(&flow.path) };
+                if flow.path.is_empty() { Text::const_new("input") } else { self.summariser.path(flow.path) };
             self.gaps.add(GapKind::SourcesCapped, flow.is_capped.into());
             self.run.influences.extend(flow.sources.iter().enumerate().map(|(at, &source)| {
                 let (origin, heard) = match source {
