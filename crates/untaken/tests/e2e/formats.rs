@@ -4,13 +4,18 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Folder, files_under, items, json_file, repository, text};
+use crate::harness::{Capture, Folder, files_under, items, json_file, repository, text};
 
 const SETTLED: &str = "38b4e652";
+const HELD: &str = "718943eb";
 
 /// A store with a settled run, one that is still in a batch, and for another tenant one that is only cold.
 pub(crate) fn golden() -> Folder {
-    let (folder, source) = (Folder::new(), repository("tests/golden/v1"));
+    copy_of("tests/golden/v1")
+}
+
+fn copy_of(store: &str) -> Folder {
+    let (folder, source) = (Folder::new(), repository(store));
     for file in files_under(&source.join("data")) {
         folder.write(file.strip_prefix(&source).unwrap().to_str().unwrap(), std::fs::read(&file).unwrap());
     }
@@ -56,6 +61,34 @@ fn the_first_format_opens_whole() {
         );
         folder.run(&["maintain"]).ok();
     }
+}
+
+#[test]
+fn the_first_archive_gives_back_repeated_histories_and_logs_as_they_were_sent() {
+    let (stored, fresh) = (copy_of("tests/golden/v1/kept"), Folder::new());
+    let server = fresh.serve();
+    for (capture, run) in [("long/pydantic-ai", HELD), ("refund/openai-otel-v2-logs", "f73e0d12")] {
+        Capture::named(capture).post(&server);
+        let sent = server.get(&format!("/api/v1/runs/{run}/raw")).json();
+        let found = stored.run(&["show", run, "--raw", "--json"]).json();
+        assert!(!items(&sent["spans"]).is_empty());
+        assert_eq!(found["raw"], sent, "{capture}");
+    }
+}
+
+#[test]
+fn the_first_hold_erasure_and_token_stay_in_force() {
+    let folder = copy_of("tests/golden/v1/kept");
+    folder.run(&["erase", HELD]).prints(1, "a legal hold keeps run");
+    let found = folder.run(&["runs", "--find", "INV-20931"]).ok();
+    assert!(found.contains(HELD) && !found.contains(SETTLED), "{found}");
+    folder.run(&["show", SETTLED]).prints(0, "search_billing(invoice_id: <erased>)");
+    folder.run(&["verify"]).ok();
+
+    let token = std::fs::read_to_string(repository("tests/golden/v1/kept/token")).unwrap();
+    let server = folder.serve();
+    assert_eq!(server.get("/api/v1/runs").status, 401);
+    assert_eq!(server.get_with("/api/v1/runs", &[("authorization", &format!("Bearer {}", token.trim()))]).status, 200);
 }
 
 #[test]
