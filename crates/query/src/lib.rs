@@ -1,6 +1,7 @@
 //! Reads a store with DataFusion. A query is planned against one snapshot of one tenant, and has no way to name
 //! anything else: no other tenant, and no file.
 
+mod apart;
 #[cfg(feature = "ballista")]
 pub mod ballista;
 mod conversations;
@@ -12,6 +13,7 @@ mod patience;
 mod percentile;
 mod sheet;
 mod statement;
+mod stoppable;
 mod streamed;
 mod tables;
 mod tally;
@@ -50,6 +52,13 @@ pub enum Error {
     Engine(String),
 }
 
+impl Error {
+    /// A task has panicked.
+    fn internal() -> Self {
+        Self::Engine("internal error".into())
+    }
+}
+
 impl From<untaken_store::Error> for Error {
     fn from(error: untaken_store::Error) -> Self {
         Self::Store(error.into())
@@ -84,7 +93,7 @@ impl From<DataFusionError> for Error {
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> untaken_store::Result<T> + Send + 'static,
 ) -> Result<T, Error> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(|_| Error::Engine("internal error".into()))??)
+    Ok(tokio::task::spawn_blocking(work).await.map_err(|_| Error::internal())??)
 }
 
 /// The rows of one of our own statements.
@@ -112,10 +121,10 @@ impl Reader {
     pub fn sql<'a>(&'a self, statement: &'a str, patience: Patience) -> Answer<'a, Rows> {
         Box::pin(async move {
             let session = Session::open(self, Audience::User).await?;
-            let (context, statement, runtime) =
-                (session.context.clone(), statement.to_owned(), tokio::runtime::Handle::current());
+            let (context, statement) = (session.context.clone(), statement.to_owned());
+            let interest = Arc::new(stoppable::Interest);
+            let watched = Arc::downgrade(&interest);
             let clock = patience::Clock::start(patience, self.store.limits().query_seconds);
-            // Planning never yields, and would hold up the requests that share its thread.
             #[cfg(feature = "ballista")]
             let scheduler = self.store.fleet().and_then(|fleet| fleet.ballista.clone());
             let start = async move {
@@ -126,11 +135,12 @@ impl Reader {
                 {
                     return Ok(rows);
                 }
-                statement::start(frame).await
+                statement::start(frame, watched).await
             };
-            let rows = clock.limit(blocking(move || Ok(runtime.block_on(clock.limit(start))))).await????;
+            let rows = clock.limit(apart::run(start)).await??;
             // The snapshot keeps its files on disk, so it must live as long as the stream.
-            let (schema, rows) = (rows.schema(), clock.limit_rows(rows).inspect(move |_| _ = &session.snapshot));
+            let (schema, rows) =
+                (rows.schema(), clock.limit_rows(rows).inspect(move |_| _ = (&session.snapshot, &interest)));
             Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows)) as Rows)
         })
     }

@@ -1,6 +1,7 @@
 //! A user's statement, from its text to its rows.
 
 use std::collections::HashMap;
+use std::sync::Weak;
 
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::Column;
@@ -13,6 +14,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
+use crate::stoppable::{self, Interest};
 use crate::{Error, Rows};
 
 const MAX_BYTES: usize = 1 << 20;
@@ -29,15 +31,15 @@ pub(crate) async fn plan(context: &SessionContext, statement: &str) -> Result<Da
     with_distinct_names(DataFrame::new(state, plan))
 }
 
-pub(crate) async fn start(frame: DataFrame) -> Result<Rows, Error> {
+pub(crate) async fn start(frame: DataFrame, interest: Weak<Interest>) -> Result<Rows, Error> {
     let (mut state, plan) = frame.into_parts();
-    let plan = state.optimize(&plan)?;
+    let plan = stoppable::joins(state.optimize(&plan)?, interest)?;
     if reads_one_stream(&plan) {
         // The work is in making those rows, and passing them between threads would take longer than the rest.
         state.config_mut().options_mut().execution.target_partitions = 1;
     }
     let plan = state.query_planner().create_physical_plan(&plan, &state).await?;
-    Ok(execute_stream(plan, state.task_ctx())?)
+    Ok(execute_stream(stoppable::operators(plan)?, state.task_ctx())?)
 }
 
 /// Such as the aggregates, or the tallies of a table's files.

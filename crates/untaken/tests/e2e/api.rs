@@ -113,3 +113,43 @@ fn a_query_is_stopped_at_its_limits_and_the_command_streams_every_row() {
         150_001
     );
 }
+
+/// Each of these makes hours of work from one batch.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_query_that_was_stopped_does_no_more_work() {
+    let folder = Folder::with_config("[limits]\nquery_seconds = 1");
+    let server = folder.serve();
+    let (hundred, rows) = (format!("unnest({:?})", Vec::from_iter(0..100)), "generate_series(1, 500000)");
+    let nested = (0..4).fold(format!("(SELECT value FROM {rows} LIMIT 10)"), |inner, _| {
+        format!("(SELECT value + {hundred} AS value FROM {inner})")
+    });
+    for from in [
+        format!("(SELECT a.value * b.value AS value FROM {rows} a, {rows} b)"),
+        format!("(SELECT a.value FROM {rows} a JOIN {rows} b ON md5(CAST(a.value * b.value AS TEXT)) = '')"),
+        nested,
+    ] {
+        let statement = json!({ "sql": format!("SELECT max(md5(CAST(value AS TEXT))) FROM {from}") }).to_string();
+        server.post("/api/v1/sql", &[JSON], statement).says(400, "stopped at the limit of 1 s");
+        crate::fleet::until("the server is idle", || {
+            let before = server.cpu_time();
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            server.cpu_time() - before < 3
+        });
+    }
+}
+
+#[test]
+fn statements_that_never_yield_hold_up_neither_ingest_nor_a_stop() {
+    let folder = Folder::with_config("[limits]\nquery_seconds = 1");
+    let server = folder.serve();
+    let text = format!("value || '{}'", "a".repeat(20_000));
+    let statement = format!("SELECT max(levenshtein({text}, reverse({text}))) FROM generate_series(1, 1000)");
+    for _ in 0..2 {
+        server.post("/api/v1/sql", &[JSON], json!({ "sql": statement }).to_string()).says(400, "stopped at the limit");
+    }
+    server.send(&calls(1, &["pay"]));
+    assert_eq!(items(&server.get("/api/v1/runs").json()).len(), 1);
+    server.signal_stop();
+    server.wait();
+}

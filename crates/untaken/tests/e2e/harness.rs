@@ -329,6 +329,13 @@ impl Server {
         status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
     }
 
+    /// In hundredths of a second.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn cpu_time(&self) -> u64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
+        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         crate::fleet::services::signal(self.process.id(), signal);
     }
