@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use serde_json::{Value, json};
 use untaken_model::*;
-use untaken_privacy::{is_currency, names_an_amount, names_an_id};
+use untaken_privacy::{is_currency, long, names_an_amount, names_an_id};
 
 /// What stands in a cold file where something has been sealed.
 const SEALED: &str = "<sealed>";
@@ -86,9 +86,10 @@ pub fn extract(run: &Run) -> Option<Run> {
 /// Flags, currencies and numbers that are no ids stay, and so do the keys that a programmer chose.
 fn hide(key: &str, value: &mut Value) {
     let is_amount = |text: &str| names_an_amount(key) && text.parse::<f64>().is_ok();
+    let is_number = value.is_number() || long::digits(value).is_some();
     match value {
-        Value::String(text) if !is_amount(text) && !is_currency(key, text) => *text = SEALED.into(),
-        Value::Number(_) if names_an_id(key) => *value = SEALED.into(),
+        _ if is_number && names_an_id(key) => *value = SEALED.into(),
+        Value::String(text) if !is_number && !is_amount(text) && !is_currency(key, text) => *text = SEALED.into(),
         Value::Array(items) => items.iter_mut().for_each(|item| hide(key, item)),
         Value::Object(fields) => {
             let is_data = |name: &String| name.contains('<') || name.bytes().filter(u8::is_ascii_digit).count() > 2;
@@ -106,9 +107,9 @@ fn hide(key: &str, value: &mut Value) {
 fn veiled(column: &str, text: &str) -> Option<Text> {
     match column {
         "args" | "proposed_args" => {
-            let mut value = text.parse().unwrap_or(json!(SEALED));
+            let mut value = long::parse(text).unwrap_or(json!(SEALED));
             hide("", &mut value);
-            Some(value.to_string()).filter(|it| it.contains(SEALED)).map(Text::from)
+            Some(long::to_string(&value)).filter(|it| it.contains(SEALED)).map(Text::from)
         }
         _ => (!is_open(column) || text.contains('<')).then_some(Text::const_new(SEALED)),
     }

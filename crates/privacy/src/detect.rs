@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Match, Regex};
 
 use crate::memo::Memo;
 use crate::record_id::is_hex_id;
@@ -50,7 +50,7 @@ const PATTERNS: &[(Option<Class>, &str)] = &[
     (Some(Class::Secret), r"(?i-u:\b(?:password|passwd|secret|api[_-]?key|access[_-]?token)(?: is | ?[=:] ?))\S+"),
     (None, r"(?i-u)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"),
     (None, r"(?-u)\b(?:19|20)\d\d-[01]\d-[0-3]\d(?:[T ][0-2]\d:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?)?"),
-    (Some(Class::Card), r"(?-u)\b\d{4}[ -]\d{4,6}[ -]\d{4,5}(?:[ -]\d{1,7})?\b|\b[2-6]\d{14,15}\b"),
+    (Some(Class::Card), r"(?-u)\b\d{4}[ -]\d{4,6}[ -]\d{4,5}(?:[ -]\d{1,7})?\b|\b(?:[2-6]\d{14,15}|62\d{17})\b"),
     (Some(Class::Card), r"(?-u)\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?\b"),
     (Some(Class::Phone), r"(?-u)\+\d(?:[ ().-]{0,2}\d){6,14}|(?:\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}\b"),
     (Some(Class::Phone), r"(?-u)\b0\d{1,4}[ -]\d{3,4}[ -]?\d{3,4}\b"),
@@ -80,7 +80,12 @@ static EACH: LazyLock<Vec<Regex>> =
 
 /// Every sensitive stretch of `text`, in order.
 pub(crate) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
-    ANY.find_iter(text).filter(|found| !is_hex_id(found.as_str())).filter_map(|found| {
+    // The sixteen places of a float are no card.
+    let is_fraction = |found: &Match<'_>| {
+        matches!(text.as_bytes()[..found.start()], [.., b'0'..=b'9', b'.'])
+            && found.as_str().bytes().all(|it| it.is_ascii_digit())
+    };
+    ANY.find_iter(text).filter(move |found| !is_hex_id(found.as_str()) && !is_fraction(found)).filter_map(|found| {
         let pattern = EACH.iter().position(|pattern| pattern.is_match(found.as_str()));
         Some((found.range(), pattern.map_or(Some(Class::Person), |index| PATTERNS[index].0)?))
     })
@@ -125,6 +130,8 @@ mod tests {
             ("020 7946 0958", Some(Phone)),
             ("4242 4242 4242 4242", Some(Card)),
             ("4242424242424242", Some(Card)),
+            ("6205500000001234560", Some(Card)),
+            ("0.6666666666666666", None),
             ("GB33 BUKB 2020 1555 5555 55", Some(Card)),
             ("078-05-1120", Some(Person)),
             ("2001:db8::8a2e:370:7334", Some(Person)),

@@ -18,6 +18,8 @@ pub(crate) enum Field {
     Amount,
     /// A number here is a count of tokens; text here is a credential.
     Tokens,
+    /// One token. It is a credential, unless it is an object, as a coin is.
+    Token,
     /// A person, such as `customer`: a scalar identifies them, and an object describes them.
     Party,
     /// A person's name, each word of which is masked wherever it appears.
@@ -34,6 +36,8 @@ const SECRETS: &[&str] = &[
 const KINDS_OF_KEY: &[&str] = &["access", "api", "encryption", "license", "private", "session", "signing", "ssh"];
 const KINDS_OF_CODE: &[&str] =
     &["access", "activation", "backup", "login", "mfa", "recovery", "reset", "security", "sms", "verification"];
+/// Before `token`, these make it a count or a rate.
+const MEASURES: &[&str] = &["completion", "first", "input", "max", "num", "output", "per", "prompt", "total"];
 const AMOUNTS: &[&str] = &["amount", "balance", "cents", "cost", "fee", "price", "quantity", "total"];
 const DETAILS: &[&str] = &[
     "addr", "address", "addresses", "age", "bic", "birth", "birthdate", "birthday", "born", "card", "cell", "city",
@@ -85,6 +89,8 @@ impl Field {
             "code" if KINDS_OF_CODE.contains(&before) => Self::Secret,
             "session" | "sid" if before.is_empty() => Self::Secret,
             "code" if before.is_empty() => Self::Plain,
+            "token" if !MEASURES.contains(&before) => Self::Token,
+            "amount" | "balance" | "price" => Self::Amount,
             _ if has(&["token", "tokens"]) => Self::Tokens,
             _ if AMOUNTS.contains(&last) => Self::Amount,
             // The age of a thing.
@@ -102,6 +108,7 @@ impl Field {
             }
             "id" | "ids" | "uuid" if before.is_empty() => Self::BareId,
             _ if IDS.contains(&last) => Self::Id,
+            _ if has(&["amount", "wei"]) => Self::Amount,
             _ => Self::Plain,
         }
     }
@@ -179,14 +186,15 @@ mod tests {
     fn fields_are_classified_by_name() {
         for (expected, keys) in [
             (Secret, "password X-Api-Key http.request.header.authorization client_secret"),
-            (Tokens, "max_tokens access_token llm.token_count.total"),
+            (Tokens, "max_tokens llm.token_count.total time_to_first_token"),
+            (Token, "token access_token card_token"),
             (Name, "name firstName customer_name surname"),
             (
                 Detail,
                 "user_id kagent.user_id customerId account_number address1 zip date_of_birth last_four card_last4 wa_id kunden_id age age_years coordinates nhs_number insurance_number",
             ),
             (Party, "customer passengers userid"),
-            (Amount, "amount amount_cents gift_card_balance"),
+            (Amount, "amount amount_cents gift_card_balance token_amount amountIn value_wei"),
             (Id, "invoice_id item_ids flight_number"),
             (BareId, "id"),
             (Plain, "status tool_name query idempotency_key age_days cache_age_ms"),

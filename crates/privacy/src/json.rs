@@ -124,13 +124,14 @@ struct InArena<'s, 'a> {
 impl<'a> InArena<'_, 'a> {
     /// serde_json rounds an integer past 64 bits, so each number that large is looked up in the text.
     fn number(self, value: f64) -> Raw<'a> {
-        static TOKEN: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?s)"(?:[^"\\]|\\.)*"|[-0-9][-+.0-9eE]*"#));
         if value.abs() < i64::MAX as f64 {
             return value.into();
         }
         let text = self.unsearched.get();
         let is_this = |token: &str| token.parse() == Ok(value) && token.parse::<i64>().is_err();
-        let Some(token) = TOKEN.find_iter(text).find(|it| is_this(it.as_str())) else { return value.into() };
+        let Some(token) = crate::long::TOKEN.find_iter(text).find(|it| is_this(it.as_str())) else {
+            return value.into();
+        };
         self.unsearched.set(&text[token.end()..]);
         if token.as_str().contains(['.', 'e', 'E']) { value.into() } else { Raw(Node::Long(token.as_str())) }
     }

@@ -7,6 +7,7 @@ mod detect;
 mod field;
 mod json;
 mod keys;
+pub mod long;
 mod matching;
 mod memo;
 mod raw;

@@ -109,7 +109,7 @@ impl<'k> Summariser<'k> {
                 }
             }
             Node::Integer(_) | Node::Float(_) | Node::Long(_)
-                if matches!(place.field, Field::Plain | Field::Amount | Field::Tokens) => {}
+                if matches!(place.field, Field::Plain | Field::Amount) || place.counts_tokens(value) => {}
             _ => value.with_text(|text| self.notice_text(text, place)).unwrap_or_default(),
         }
     }

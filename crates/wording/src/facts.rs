@@ -3,6 +3,7 @@
 use serde_json::Value;
 use untaken_analysis::stats::Estimate;
 use untaken_model::*;
+use untaken_privacy::long;
 
 use crate::{count, difference, number, share};
 
@@ -31,7 +32,7 @@ pub fn some_of(items: impl IntoIterator<Item = String>) -> Option<String> {
 
 /// A JSON summary without its quotes and outer braces. An authored line stays as it is.
 pub fn summary(json: &str) -> String {
-    serde_json::from_str(json).map_or_else(|_| json.into(), |value| plain(&value, true))
+    long::parse(json).map_or_else(|| json.into(), |value| plain(&value, true))
 }
 
 /// As [`summary`], less the fields of which only a size and a hash are known.
@@ -46,7 +47,7 @@ pub fn brief_summary(json: &str) -> String {
         let left_out = all - fields.len() as u64;
         fields.extend((left_out > 0).then(|| ("<more>".into(), left_out.into())));
     }
-    let Ok(mut value) = serde_json::from_str(json) else { return json.into() };
+    let Some(mut value) = long::parse(json) else { return json.into() };
     thin(&mut value);
     plain(&value, true)
 }
@@ -60,6 +61,7 @@ fn described(text: &str) -> Option<(&str, &str)> {
 fn plain(value: &Value, is_outermost: bool) -> String {
     let text = |text: &str| described(text).map_or_else(|| text.into(), |(class, hash)| format!("<{class} #{hash}>"));
     match value {
+        _ if let Some(digits) = long::digits(value) => digits.into(),
         Value::String(value) if !value.is_empty() => text(value),
         Value::Array(items) => {
             format!("[{}]", items.iter().map(|item| plain(item, false)).collect::<Vec<_>>().join(", "))

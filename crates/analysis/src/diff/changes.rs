@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use untaken_model::{Action, Candidate, CommitmentKind, Picker, RejectionReason, Status};
+use untaken_privacy::long;
 use untaken_vocabulary::closed_set;
 
 use super::{Step, What};
@@ -151,11 +152,11 @@ fn call(steps: [Step<'_>; 2], actions @ [a, b]: [&Action; 2]) -> impl Iterator<I
 
 /// Two values that are known to differ, less the fields that they share.
 fn values(kind: Kind, texts: [Option<&str>; 2]) -> Change {
-    let objects = texts.map(|text| serde_json::from_str::<Map<String, Value>>(text?).ok());
+    let objects = texts.map(|text| serde_json::from_str::<Map<String, Value>>(&long::marked(text?)).ok());
     let [a, b] = match objects {
         [Some(a), Some(b)] => [(&a, &b), (&b, &a)].map(|(own, other)| {
             let own = own.iter().filter(|(key, value)| other.get(*key).map(canonical) != Some(canonical(value)));
-            listed(own.map(|(key, value)| format!("{key}: {value}")))
+            listed(own.map(|(key, value)| format!("{key}: {}", long::to_string(value))))
         }),
         _ => texts.map(|text| text.unwrap_or("not recorded").to_owned()),
     };

@@ -10,11 +10,11 @@ use crate::otlp::json::{Shallow, list, number, parse, plain_value, string};
 use crate::otlp::messages::*;
 
 pub(super) fn add(trace: &Shallow<'_>, batch: &mut Batch) -> Result<(), DecodeError> {
-    let processes = trace.get("processes").and_then(|json| parse(json).ok()).unwrap_or_default();
+    let processes = trace.get("processes").and_then(|json| parse(json.get()).ok()).unwrap_or_default();
     let resources: HashMap<_, _> =
         processes.as_object().into_iter().flatten().map(|(id, it)| (id.as_str(), resource(it))).collect();
     for span in trace.list(&["spans"])? {
-        let converted = parse(span).and_then(|json| {
+        let converted = parse(span.get()).and_then(|json| {
             let known = json["processID"].as_str().and_then(|id| resources.get(id)).cloned();
             let (scope, span) = convert(&json)?;
             Ok((Origin { resource: known.unwrap_or_else(|| resource(&json["process"])), scope: encoded(&scope) }, span))

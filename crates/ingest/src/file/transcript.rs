@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
+use untaken_privacy::long;
 
 use super::Cause;
 use super::messages::{calls, function, is_type, items, usual};
@@ -18,7 +19,8 @@ use crate::otlp::messages::*;
 pub(crate) const SCOPE: &str = "untaken.transcript";
 
 pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), Cause> {
-    let mut transcript = parse(json).map_err(|rejection| Cause::Transcript(rejection.to_string()))?;
+    let mut transcript =
+        parse(&long::marked(json.get())).map_err(|rejection| Cause::Transcript(rejection.to_string()))?;
     transcript.sort_all_objects();
     let given = transcript.get_mut("messages").and_then(Json::as_array_mut).map(std::mem::take);
     let numbered = usual(given.unwrap_or_default());

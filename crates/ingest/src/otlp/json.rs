@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_N
 use bytes::Bytes;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
-use untaken_privacy::mend_json;
+use untaken_privacy::{long, mend_json};
 
 use super::messages::*;
 use super::{DecodeError, Signal};
@@ -91,15 +91,15 @@ impl<'j> Shallow<'j> {
 }
 
 /// The syntax has been checked already, so what remains to fail is the depth or a number's range.
-pub(crate) fn parse(json: &RawValue) -> Checked<Json> {
+pub(crate) fn parse(json: &str) -> Checked<Json> {
     let too_deep = |error: serde_json::Error| error.to_string().starts_with("recursion limit");
-    serde_json::from_str(json.get())
-        .or_else(|_| serde_json::from_str(&mend_json(json.get())))
+    serde_json::from_str(json)
+        .or_else(|_| serde_json::from_str(&mend_json(json)))
         .map_err(|it| if too_deep(it) { Rejection::TooDeep } else { Rejection::Malformed })
 }
 
 fn convert<M: prost::Message>(json: Option<&RawValue>, to_message: fn(&Json) -> Checked<M>) -> Checked<Bytes> {
-    json.map_or(Ok(Bytes::new()), |json| Ok(encoded(&to_message(&parse(json)?)?)))
+    json.map_or(Ok(Bytes::new()), |json| Ok(encoded(&to_message(&parse(json.get())?)?)))
 }
 
 pub(super) fn scope(json: &Json) -> Checked<Scope> {
@@ -206,8 +206,8 @@ pub(crate) fn plain_value(json: &Json) -> Option<Value> {
         Json::Null => None,
         Json::Bool(boolean) => Some(Value::Boolean(*boolean)),
         Json::Number(number) => number.as_i64().map(Value::Integer).or(number.as_f64().map(Value::Float)),
-        Json::String(string) => Some(Value::Text(text(string))),
-        Json::Array(_) | Json::Object(_) => Some(Value::Text(json.to_string().into())),
+        Json::String(string) => Some(Value::Text(text(long::digits(json).unwrap_or(string)))),
+        Json::Array(_) | Json::Object(_) => Some(Value::Text(long::to_string(json).into())),
     }
 }
 

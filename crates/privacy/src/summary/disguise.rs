@@ -6,10 +6,10 @@ use std::ops::Range;
 use serde_json::{Map, Value};
 
 use super::Summariser;
-use crate::Raw;
 use crate::detect::{self, Class};
 use crate::raw::Node;
 use crate::words::{Cut, Phrase};
+use crate::{Raw, long};
 
 /// What becomes of sensitive values.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,21 +29,18 @@ impl Summariser<'_> {
 
     /// The same, for text that spells JSON.
     pub fn disclose_json(&self, json: Raw<'_>, disclosure: Disclosure) -> Value {
-        self.disclosed(json.text().and_then(|text| text.parse().ok()).unwrap_or_else(|| to_json(json)), disclosure)
+        self.disclosed(json.text().and_then(long::parse).unwrap_or_else(|| to_json(json)), disclosure)
     }
 
     fn disclosed(&self, value: Value, disclosure: Disclosure) -> Value {
-        if disclosure == Disclosure::AsSent { value } else { self.disguise(value) }
+        long::rounded(if disclosure == Disclosure::AsSent { value } else { self.disguise(value) })
     }
 
     fn disguise(&self, value: Value) -> Value {
         match value {
+            _ if let Some(digits) = long::digits(&value) => self.disguise_number(digits).unwrap_or(value),
+            Value::Number(ref number) => self.disguise_number(&number.to_string()).unwrap_or(value),
             Value::String(text) => self.disguise_text(&text).into(),
-            Value::Number(number) => {
-                let digits = number.to_string();
-                let is_sensitive = Phrase::new(&digits, Cut::Fine).and_then(|it| self.sensitive.get(it)).is_some();
-                is_sensitive.then(|| self.disguise_text(&digits).parse().ok()).flatten().unwrap_or(number.into())
-            }
             Value::Array(items) => items.into_iter().map(|item| self.disguise(item)).collect(),
             Value::Object(fields) => {
                 let key = |key: String| match self.is_made_of_sensitive(&key) || detect::classify(&key).is_some() {
@@ -56,13 +53,18 @@ impl Summariser<'_> {
         }
     }
 
+    fn disguise_number(&self, digits: &str) -> Option<Value> {
+        let is_known = Phrase::new(digits, Cut::Fine).and_then(|it| self.sensitive.get(it)).is_some();
+        (is_known || detect::classify(digits).is_some()).then(|| long::parse(&self.disguise_text(digits)))?
+    }
+
     fn disguise_text(&self, text: &str) -> String {
         // JSON in a string can hide a name behind escapes, and its keys are no prose.
         if text.starts_with(['{', '['])
-            && let Ok(inner) = text.parse::<Value>()
+            && let Some(inner) = long::parse(text)
         {
             let disguised = self.disguise(inner.clone());
-            return if disguised == inner { text.into() } else { disguised.to_string() };
+            return if disguised == inner { text.into() } else { long::to_string(&disguised) };
         }
         let mut spans: Vec<_> = detect::find(text).filter(|(_, class)| *class != Class::Url).collect();
         self.sensitive.scan(text, Cut::Fine, |span, (class, _)| {
@@ -140,7 +142,7 @@ fn to_json(value: Raw<'_>) -> Value {
         Node::Boolean(boolean) => boolean.into(),
         Node::Integer(integer) => integer.into(),
         Node::Float(float) => float.into(),
-        Node::Long(digits) => digits.parse().unwrap_or_default(),
+        Node::Long(digits) => long::of(digits),
         Node::Text(text) => text.into(),
         Node::List(items) => items.iter().copied().map(to_json).collect(),
         Node::Map(fields) => fields.iter().map(|&(key, value)| (key, to_json(value))).collect(),

@@ -149,7 +149,7 @@ fn labelled(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
         None => Some((
             found.get(3)?.range(),
             match Field::of(&found[2]) {
-                Field::Secret => Class::Secret,
+                Field::Secret | Field::Token => Class::Secret,
                 Field::Tokens if found[3].parse::<u32>().is_err() => Class::Secret,
                 Field::Name | Field::Detail | Field::Party => Class::Person,
                 _ => return None,

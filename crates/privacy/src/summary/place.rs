@@ -65,12 +65,16 @@ impl<'a> Place<'a> {
         Place { key, field, is_about_person, labelled: Field::Plain, path }
     }
 
+    pub(super) fn counts_tokens(&self, value: Raw<'_>) -> bool {
+        self.field == Field::Tokens && !value.is_text() && value.float().is_some_and(|count| count.abs() < 1e10)
+    }
+
     /// The verdict on a value that follows from its field's name or its own shape, with no regard to the run.
     pub(super) fn verdict_by_name(&self, text: &str) -> Option<Verdict> {
         let under_id_key = matches!(self.field, Field::Id | Field::BareId);
         let by_shape = || detect::classify(text);
         Some(match self.field {
-            Field::Secret | Field::Tokens => Verdict::Hidden(Class::Secret),
+            Field::Secret | Field::Token | Field::Tokens => Verdict::Hidden(Class::Secret),
             Field::LikelyPerson if names_its_record(text) && is_record_id(text, true) => Verdict::RecordId,
             Field::Name | Field::Detail | Field::Party | Field::LikelyPerson => {
                 let class = detect::may_be_personal(text).then(by_shape).flatten();

@@ -29,12 +29,15 @@ fn a_value_is_kept_only_if_a_rule_says_so() {
         (read, r#"{"ok":true,"n":3,"invoice":"INV-20931"}"#, r#"{"ok":true,"n":3,"invoice":"INV-20931"}"#),
         (read, r#"{"cents":4900,"owed":-250.5}"#, r#"{"cents":"<number 1000..10000>","owed":"<number -1000..-100>"}"#),
         (write, r#"{"cents":4900,"amount":"1200.50"}"#, r#"{"cents":4900,"amount":"1200.50"}"#),
-        (
-            write,
-            r#"{"n":4242424242424242,"zip":10001}"#,
-            r#"{"n":"<number 1000000000000000..10000000000000000>","zip":"<person>"}"#,
-        ),
+        (write, r#"{"n":4242424242424242,"zip":10001}"#, r#"{"n":"<number 1e15..1e16>","zip":"<person>"}"#),
+        (read, r#"{"n":999999999999999999}"#, r#"{"n":"<number 1e17..1e18>"}"#),
+        (read, r#"{"n":25000000000000000000000001}"#, r#"{"n":"<number 1e25..1e26>"}"#),
+        (read, r#"{"n":-1.5e300}"#, r#"{"n":"<number -1e301..-1e300>"}"#),
         (write, r#"{"amount":25000000000000000001}"#, r#"{"amount":25000000000000000001}"#),
+        (write, r#"{"chat":-1001234567890}"#, r#"{"chat":"<number -1e13..-1e12>"}"#),
+        (read, r#"{"score":0.6666666666666666}"#, r#"{"score":0.6666666666666666}"#),
+        (read, r#"{"token":482913,"tokens":[48291377120045]}"#, r#"{"token":"<secret 6B>","tokens":["<secret 14B>"]}"#),
+        (read, r#"{"token":{"decimals":6}}"#, r#"{"token":{"decimals":6}}"#),
         (write, r#"{"key":"pin","value":4821}"#, r#"{"key":"<text 3B>","value":"<secret 4B>"}"#),
         (write, r#"{"key":"seats","value":4821}"#, r#"{"key":"<text 5B>","value":4821}"#),
         (read, r#"{"user_id":"ada_byron_1815","dob":"1815-12-10"}"#, r#"{"user_id":"<person>","dob":"<person>"}"#),
@@ -112,4 +115,19 @@ fn equal_calls_have_equal_digests() {
     assert_eq!(digest("[1e19]"), digest("[10000000000000000000]"));
     assert_ne!(digest("[25000000000000000001]"), digest("[25000000000000000002]"));
     assert_ne!(digest("[[1], 2]"), digest("[[1, 2]]"));
+}
+
+#[test]
+fn a_sensitive_number_of_any_length_is_disguised() {
+    let sent = r#"{"password":98765432109876543210,"token":48291377120045,"to":4111111111111111,"seats":12345}"#;
+    let wrapped = serde_json::json!([sent]).to_string();
+    let disguised = Disclosure::Disguised;
+    for shown in [
+        check("{}", sent, |it, value| it.disclose(value, disguised).to_string().into()),
+        check("{}", sent, |it, _| it.disclose_json(sent.into(), disguised).to_string().into()),
+        check("{}", sent, |it, _| it.disclose(wrapped.as_str().into(), disguised).to_string().into()),
+    ] {
+        assert!(["87654321", "48291377", "41111111", "\u{fdd0}"].iter().all(|it| !shown.contains(it)), "{shown}");
+        assert!(shown.contains(":12345}"), "{shown}");
+    }
 }

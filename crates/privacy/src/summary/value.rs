@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use compact_str::format_compact;
 use untaken_model::Text;
 
 use super::place::{Place, Verdict};
@@ -80,8 +81,7 @@ impl Summariser<'_> {
 
     pub(super) fn verdict(&self, value: Raw<'_>, text: &str, place: &Place<'_>, context: Context<'_>) -> Verdict {
         let is_number = !value.is_text();
-        let by_name =
-            if is_number && place.field == Field::Tokens { Some(Verdict::Kept) } else { place.verdict_by_name(text) };
+        let by_name = if place.counts_tokens(value) { Some(Verdict::Kept) } else { place.verdict_by_name(text) };
         let is_configured = self.rules.safe.match_path(&place.path);
         let keep = match by_name {
             // The configuration may overrule a field's name, as for a `city` that is a destination.
@@ -125,9 +125,10 @@ fn is_kept(value: Raw<'_>, text: &str, place: &Place<'_>, context: Context<'_>) 
     let is_word = || text.len() <= 40 && text.bytes().all(|byte| byte.is_ascii_lowercase() || b"_-".contains(&byte));
     let number = (!value.is_text() || place.field == Field::Amount).then(|| value.float()).flatten();
     // A whole number this long is an account, a phone or a date, unless its field says that it is an amount.
+    let digits = text.strip_prefix('-').unwrap_or(text);
     let is_identifying = place.field != Field::Amount
-        && text.bytes().all(|byte| byte.is_ascii_digit())
-        && (text.len() > 8
+        && digits.bytes().all(|byte| byte.is_ascii_digit())
+        && (digits.len() > 8
             || text.len() == 8 && (text.starts_with("19") || text.starts_with("20")) && !text.ends_with("00"));
     text.is_empty()
         || context.keeps_numbers && crate::field::is_currency(place.key, text)
@@ -217,7 +218,7 @@ impl Writer<'_> {
             Verdict::Kept | Verdict::RecordId if !value.is_text() => self.out.push_str(text),
             Verdict::RecordId => self.out.extend(["\"", text, "\""]),
             Verdict::Kept => _ = write!(self.out, "{}", serde_json::Value::from(text)),
-            Verdict::Described if !value.is_text() => self.range(value.float().unwrap_or_default()),
+            Verdict::Described if !value.is_text() => self.range(text),
             verdict => {
                 self.out.push('"');
                 self.summariser.describe(text, verdict, &mut self.out);
@@ -226,11 +227,16 @@ impl Writer<'_> {
         }
     }
 
-    /// The powers of ten on either side.
-    fn range(&mut self, number: f64) {
-        let digits = (number.abs() as u64).checked_ilog10().map_or(0, |log| log + 1);
-        let (low, high) = (10_i128.pow(digits) / 10, 10_i128.pow(digits));
-        let (low, high) = if number < 0.0 { (-high, -low) } else { (low, high) };
+    /// The powers of ten on either side of a number that is written with no exponent.
+    fn range(&mut self, number: &str) {
+        let digits = number.trim_start_matches(['-', '0']).bytes().take_while(u8::is_ascii_digit).count() as u32;
+        let sign = if number.starts_with('-') { -1 } else { 1 };
+        let least_with = |length| match digits {
+            ..=12 => format_compact!("{}", sign * 10_i64.pow(length) / 10),
+            _ => format_compact!("{sign}e{}", length - 1),
+        };
+        let (near, far) = (least_with(digits), least_with(digits + 1));
+        let (low, high) = if sign < 0 { (far, near) } else { (near, far) };
         _ = write!(self.out, "\"<number {low}..{high}>\"");
     }
 }

@@ -67,6 +67,26 @@ fn anthropic_messages_are_a_transcript_too() {
 }
 
 #[test]
+fn an_integer_past_64_bits_keeps_its_digits_from_a_transcript_to_an_erased_record() {
+    let folder = Folder::with_config("[actions]\nirreversible = ['send']");
+    let amounts = ["25000000000000000001", "25000000000000000002"];
+    for amount in amounts {
+        let call =
+            format!(r#"{{"type": "tool_use", "name": "send", "input": {{"amount": {amount}, "memo": "rent"}}}}"#);
+        import(&folder, format!(r#"{{"id": "one", "messages": [{{"role": "assistant", "content": [{call}]}}]}}"#));
+    }
+    let [a, b] = &folder.rows("SELECT run_id FROM actions ORDER BY args")[..] else { panic!("two runs were sent") };
+    folder.run(&["show", a]).prints(0, &format!("send(amount: {},", amounts[0]));
+    assert!(folder.run(&["show", a, "--raw", "--json"]).json()["raw"].to_string().contains(amounts[0]));
+    for flags in [&[][..], &["--writes"]] {
+        folder.run(&[&["diff", a, b], flags].concat()).prints(1, amounts[0]).prints(1, amounts[1]);
+    }
+    folder.run(&["maintain"]).ok();
+    folder.run(&["erase", b]).ok();
+    folder.run(&["show", b]).prints(0, &format!("amount: {}, memo: <erased>", amounts[1]));
+}
+
+#[test]
 fn however_a_file_was_saved_it_holds_the_same_runs() {
     let (first, second) = (transcript("chat-1"), transcript("chat-2"));
     let lines = format!("{first}\n{second}\n");
