@@ -12,7 +12,7 @@ use crate::{ALL_TIME, Choice, Store};
 
 const COLD_ACTIONS: Table = Table {
     name: "cold_actions",
-    meaning: "One row for each consequential action in the cold tier, with the columns of `actions`.",
+    meaning: "One row for each consequential action in the cold tier, with the columns of `actions`. A run gets there once it has settled.",
     columns: Action::TABLE.columns,
 };
 
