@@ -8,6 +8,7 @@ mod conversations;
 mod draft;
 mod files;
 mod list;
+mod not_in;
 pub mod overview;
 mod patience;
 mod percentile;

@@ -28,7 +28,7 @@ pub(crate) async fn plan(context: &SessionContext, statement: &str) -> Result<Da
     let plan = state.create_logical_plan(statement).await?;
     let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
     read_only.verify_plan(&plan).map_err(|_| Error::Sql("only statements that read are allowed".into()))?;
-    with_distinct_names(DataFrame::new(state, plan))
+    with_distinct_names(DataFrame::new(state, crate::not_in::with_nulls(plan)?))
 }
 
 pub(crate) async fn start(frame: DataFrame, interest: Weak<Interest>) -> Result<Rows, Error> {

@@ -11,7 +11,8 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::common::utils::take_function_args;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::{ColumnarValue, Join, LogicalPlan, Volatility, create_udf};
+use datafusion::logical_expr::JoinType::{Full, Inner, Left, Right};
+use datafusion::logical_expr::{ColumnarValue, Join, LogicalPlan, Volatility, create_udf, lit};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties};
 use futures::StreamExt;
@@ -24,7 +25,8 @@ const TURN: Duration = Duration::from_millis(10);
 /// Held by whoever waits for a statement's rows.
 pub(crate) struct Interest;
 
-/// A join whose condition matches nothing gives no batch to yield at, so the condition fails once nobody waits.
+/// A join that matches nothing, or only asks whether there is a match, may give no batch to yield at. So its condition
+/// fails once nobody waits.
 pub(crate) fn joins(plan: LogicalPlan, interest: Weak<Interest>) -> Result<LogicalPlan> {
     let pass_on = move |arguments: &[ColumnarValue]| match interest.strong_count() {
         0 => exec_err!("the query was stopped"),
@@ -32,8 +34,8 @@ pub(crate) fn joins(plan: LogicalPlan, interest: Weak<Interest>) -> Result<Logic
     };
     let unless_stopped = create_udf("unless_stopped", vec![Boolean], Boolean, Volatility::Volatile, Arc::new(pass_on));
     let guard = |plan| match plan {
-        LogicalPlan::Join(join @ Join { filter: Some(_), .. }) => {
-            let filter = join.filter.map(|condition| unless_stopped.call(vec![condition]));
+        LogicalPlan::Join(join) if join.filter.is_some() || !matches!(join.join_type, Inner | Left | Right | Full) => {
+            let filter = Some(unless_stopped.call(vec![join.filter.unwrap_or(lit(true))]));
             Ok(Transformed::yes(LogicalPlan::Join(Join { filter, ..join })))
         }
         other => Ok(Transformed::no(other)),

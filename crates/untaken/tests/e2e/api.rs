@@ -127,6 +127,7 @@ fn a_query_that_was_stopped_does_no_more_work() {
     for from in [
         format!("(SELECT a.value * b.value AS value FROM {rows} a, {rows} b)"),
         format!("(SELECT a.value FROM {rows} a JOIN {rows} b ON md5(CAST(a.value * b.value AS TEXT)) = '')"),
+        format!("{rows} a WHERE a.value % 2 IN (SELECT value % 2 FROM {rows})"),
         nested,
     ] {
         let statement = json!({ "sql": format!("SELECT max(md5(CAST(value AS TEXT))) FROM {from}") }).to_string();
@@ -152,4 +153,35 @@ fn statements_that_never_yield_hold_up_neither_ingest_nor_a_stop() {
     assert_eq!(items(&server.get("/api/v1/runs").json()).len(), 1);
     server.signal_stop();
     server.wait();
+}
+
+#[test]
+fn in_and_not_in_treat_a_null_as_sqlite_does() {
+    let (folder, sqlite) = (Folder::new(), rusqlite::Connection::open_in_memory().unwrap());
+    let server = folder.serve();
+    let tables =
+        "WITH a(n, x) AS (VALUES (1, 1), (2, 2), (3, NULL), (4, 4)), b(m, y) AS (VALUES (1, 1), (2, NULL), (3, 4))";
+    let agrees = |from: &str| {
+        let sql = format!("{tables} SELECT n FROM {from} ORDER BY n");
+        let mut statement = sqlite.prepare(&sql).unwrap();
+        let expected: Value = statement.query_map([], |row| row.get::<_, i64>(0)).unwrap().flatten().collect();
+        let found = server.post("/api/v1/sql", &[JSON], json!({ "sql": sql }).to_string()).says(200, "");
+        assert_eq!(column(&found.json(), "n"), expected, "{from}");
+    };
+    for test in ["IN (SELECT y FROM b)", "NOT IN (SELECT y FROM b)", "NOT IN (SELECT y FROM b WHERE y > 0)"] {
+        agrees(&format!("a JOIN b ON m = n AND x {test}"));
+    }
+    for listed in ["m > 0", "y > 0", "m > 9", "m = n", "m > n"].map(|it| format!("(SELECT y FROM b WHERE {it})")) {
+        for condition in [
+            format!("x NOT IN {listed}"),
+            format!("NOT x IN {listed}"),
+            format!("5 NOT IN {listed}"),
+            format!("n = 9 OR x IN {listed}"),
+            format!("n = 9 OR x NOT IN {listed}"),
+            format!("n = 9 OR NOT (x IN {listed})"),
+            format!("(x IN {listed}) IS NULL"),
+        ] {
+            agrees(&format!("a WHERE {condition}"));
+        }
+    }
 }
