@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::{Match, Regex};
+use regex::Regex;
 
 use crate::memo::Memo;
 use crate::record_id::is_hex_id;
@@ -80,12 +80,7 @@ static EACH: LazyLock<Vec<Regex>> =
 
 /// Every sensitive stretch of `text`, in order.
 pub(crate) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
-    // The sixteen places of a float are no card.
-    let is_fraction = |found: &Match<'_>| {
-        matches!(text.as_bytes()[..found.start()], [.., b'0'..=b'9', b'.'])
-            && found.as_str().bytes().all(|it| it.is_ascii_digit())
-    };
-    ANY.find_iter(text).filter(move |found| !is_hex_id(found.as_str()) && !is_fraction(found)).filter_map(|found| {
+    ANY.find_iter(text).filter(|found| !is_hex_id(found.as_str())).filter_map(|found| {
         let pattern = EACH.iter().position(|pattern| pattern.is_match(found.as_str()));
         Some((found.range(), pattern.map_or(Some(Class::Person), |index| PATTERNS[index].0)?))
     })
@@ -95,6 +90,11 @@ pub(crate) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
 pub(crate) fn classify(value: &str) -> Option<Class> {
     thread_local!(static CLASSES: Memo<Option<Class>> = Memo::default());
     CLASSES.with(|classes| classes.get(value, class_of))
+}
+
+/// The sixteen places of a float are no card.
+pub(crate) fn classify_number(number: &str) -> Option<Class> {
+    classify(number.split_once('.').map_or(number, |(whole, _)| whole))
 }
 
 fn class_of(value: &str) -> Option<Class> {
@@ -131,7 +131,7 @@ mod tests {
             ("4242 4242 4242 4242", Some(Card)),
             ("4242424242424242", Some(Card)),
             ("6205500000001234560", Some(Card)),
-            ("0.6666666666666666", None),
+            ("1.4111111111111111", Some(Person)),
             ("GB33 BUKB 2020 1555 5555 55", Some(Card)),
             ("078-05-1120", Some(Person)),
             ("2001:db8::8a2e:370:7334", Some(Person)),

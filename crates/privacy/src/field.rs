@@ -36,8 +36,9 @@ const SECRETS: &[&str] = &[
 const KINDS_OF_KEY: &[&str] = &["access", "api", "encryption", "license", "private", "session", "signing", "ssh"];
 const KINDS_OF_CODE: &[&str] =
     &["access", "activation", "backup", "login", "mfa", "recovery", "reset", "security", "sms", "verification"];
-/// Before `token`, these make it a count or a rate.
-const MEASURES: &[&str] = &["completion", "first", "input", "max", "num", "output", "per", "prompt", "total"];
+/// Beside `token`, these make it a count or a rate.
+const MEASURES: &[&str] =
+    &["cached", "completion", "first", "input", "max", "num", "output", "per", "prompt", "reasoning", "total"];
 const AMOUNTS: &[&str] = &["amount", "balance", "cents", "cost", "fee", "price", "quantity", "total"];
 const DETAILS: &[&str] = &[
     "addr", "address", "addresses", "age", "bic", "birth", "birthdate", "birthday", "born", "card", "cell", "city",
@@ -89,9 +90,12 @@ impl Field {
             "code" if KINDS_OF_CODE.contains(&before) => Self::Secret,
             "session" | "sid" if before.is_empty() => Self::Secret,
             "code" if before.is_empty() => Self::Plain,
-            "token" if !MEASURES.contains(&before) => Self::Token,
-            "amount" | "balance" | "price" => Self::Amount,
-            _ if has(&["token", "tokens"]) => Self::Tokens,
+            _ if has(&["token", "tokens"]) => match last {
+                _ if has(&["amount", "balance", "price"]) => Self::Amount,
+                _ if has(&["access", "refresh"]) => Self::Token,
+                "token" | "value" if !has(MEASURES) => Self::Token,
+                _ => Self::Tokens,
+            },
             _ if AMOUNTS.contains(&last) => Self::Amount,
             // The age of a thing.
             "days" | "hours" | "minutes" | "seconds" | "s" | "ms" if before == "age" && words.len() <= 3 => Self::Plain,
@@ -186,15 +190,15 @@ mod tests {
     fn fields_are_classified_by_name() {
         for (expected, keys) in [
             (Secret, "password X-Api-Key http.request.header.authorization client_secret"),
-            (Tokens, "max_tokens llm.token_count.total time_to_first_token"),
-            (Token, "token access_token card_token"),
+            (Tokens, "max_tokens llm.token_count.total time_to_first_token max_new_token"),
+            (Token, "token access_token card_token refresh_tokens tokenValue"),
             (Name, "name firstName customer_name surname"),
             (
                 Detail,
                 "user_id kagent.user_id customerId account_number address1 zip date_of_birth last_four card_last4 wa_id kunden_id age age_years coordinates nhs_number insurance_number",
             ),
             (Party, "customer passengers userid"),
-            (Amount, "amount amount_cents gift_card_balance token_amount amountIn value_wei"),
+            (Amount, "amount amount_cents gift_card_balance token_amount amount_in_token amountIn value_wei"),
             (Id, "invoice_id item_ids flight_number"),
             (BareId, "id"),
             (Plain, "status tool_name query idempotency_key age_days cache_age_ms"),

@@ -3,10 +3,11 @@
 
 use std::ops::Range;
 
-use serde_json::{Map, Value};
+use serde_json::{Number, Value};
 
 use super::Summariser;
 use crate::detect::{self, Class};
+use crate::field::Field;
 use crate::raw::Node;
 use crate::words::{Cut, Phrase};
 use crate::{Raw, long};
@@ -39,7 +40,7 @@ impl Summariser<'_> {
     fn disguise(&self, value: Value) -> Value {
         match value {
             _ if let Some(digits) = long::digits(&value) => self.disguise_number(digits).unwrap_or(value),
-            Value::Number(ref number) => self.disguise_number(&number.to_string()).unwrap_or(value),
+            Value::Number(ref number) => self.disguise_number(&as_noticed(number)).unwrap_or(value),
             Value::String(text) => self.disguise_text(&text).into(),
             Value::Array(items) => items.into_iter().map(|item| self.disguise(item)).collect(),
             Value::Object(fields) => {
@@ -47,7 +48,11 @@ impl Summariser<'_> {
                     true => self.disguise_text(&key),
                     false => key,
                 };
-                fields.into_iter().map(|(name, value)| (key(name), self.disguise(value))).collect::<Map<_, _>>().into()
+                let field = |(name, value): (String, Value)| {
+                    let value = self.disguise_short_code(&name, &value).unwrap_or_else(|| self.disguise(value));
+                    (key(name), value)
+                };
+                fields.into_iter().map(field).collect()
             }
             _ => value,
         }
@@ -55,7 +60,15 @@ impl Summariser<'_> {
 
     fn disguise_number(&self, digits: &str) -> Option<Value> {
         let is_known = Phrase::new(digits, Cut::Fine).and_then(|it| self.sensitive.get(it)).is_some();
-        (is_known || detect::classify(digits).is_some()).then(|| long::parse(&self.disguise_text(digits)))?
+        (is_known || detect::classify_number(digits).is_some()).then(|| long::parse(&self.disguise_text(digits)))?
+    }
+
+    /// A card's security code is too short to be replaced wherever it appears, so it is replaced in its field.
+    fn disguise_short_code(&self, key: &str, value: &Value) -> Option<Value> {
+        let code = value.as_str().map(String::from).or_else(|| value.as_number().map(as_noticed))?;
+        let is_code = code.len() == 3 && code.bytes().all(|it| it.is_ascii_digit()) && Field::of(key) == Field::Secret;
+        let stand_in = is_code.then(|| self.stand_in(&code, Class::Secret))?;
+        if value.is_string() { Some(stand_in.into()) } else { stand_in.parse().ok() }
     }
 
     fn disguise_text(&self, text: &str) -> String {
@@ -122,6 +135,11 @@ impl Summariser<'_> {
         });
         letters.collect()
     }
+}
+
+/// With no exponent and no `.0`.
+fn as_noticed(number: &Number) -> String {
+    number.as_f64().filter(|_| number.is_f64()).map_or_else(|| number.to_string(), |float| float.to_string())
 }
 
 fn is_in_prose(text: &str, word: &Range<usize>) -> bool {

@@ -119,7 +119,8 @@ fn equal_calls_have_equal_digests() {
 
 #[test]
 fn a_sensitive_number_of_any_length_is_disguised() {
-    let sent = r#"{"password":98765432109876543210,"token":48291377120045,"to":4111111111111111,"seats":12345}"#;
+    let sent = r#"{"password":98765432109876543210,"token":48291377120045,"to":4111111111111111,
+                   "pin":8264519.0,"secret":7.391827364550193e+30,"cvv":737,"seats":12345}"#;
     let wrapped = serde_json::json!([sent]).to_string();
     let disguised = Disclosure::Disguised;
     for shown in [
@@ -127,7 +128,8 @@ fn a_sensitive_number_of_any_length_is_disguised() {
         check("{}", sent, |it, _| it.disclose_json(sent.into(), disguised).to_string().into()),
         check("{}", sent, |it, _| it.disclose(wrapped.as_str().into(), disguised).to_string().into()),
     ] {
-        assert!(["87654321", "48291377", "41111111", "\u{fdd0}"].iter().all(|it| !shown.contains(it)), "{shown}");
+        let hidden = ["87654321", "48291377", "41111111", "8264519", "39182736", ":737,", "\u{fdd0}"];
+        assert!(hidden.iter().all(|it| !shown.contains(it)), "{shown}");
         assert!(shown.contains(":12345}"), "{shown}");
     }
 }

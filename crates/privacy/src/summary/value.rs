@@ -98,11 +98,12 @@ impl Summariser<'_> {
             return keep;
         }
         let known = || Phrase::new(text, Cut::Fine).and_then(|phrase| self.sensitive.get(phrase));
+        let classify = if is_number { detect::classify_number } else { detect::classify };
         match (text.len() <= MAX_KEPT && !is_configured).then(known).flatten() {
             Some((class, _)) => Verdict::Hidden(class),
             None if keep == Verdict::Described => keep,
             None if text.len() > MAX_KEPT || !is_configured && self.holds_sensitive(text) => Verdict::Described,
-            None if keep == Verdict::Kept && detect::classify(text).is_some() => Verdict::Described,
+            None if keep == Verdict::Kept && classify(text).is_some() => Verdict::Described,
             None => keep,
         }
     }
