@@ -10,6 +10,7 @@ use regex::{Captures, Regex};
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use crate::detect::regex;
+use crate::long;
 use crate::raw::{Node, Raw};
 
 /// How many times JSON may be wrapped in a string and still be read as structure.
@@ -129,11 +130,11 @@ impl<'a> InArena<'_, 'a> {
         }
         let text = self.unsearched.get();
         let is_this = |token: &str| token.parse() == Ok(value) && token.parse::<i64>().is_err();
-        let Some(token) = crate::long::TOKEN.find_iter(text).find(|it| is_this(it.as_str())) else {
+        let Some(token) = long::TOKEN.find_iter(text).find(|it| is_this(it.as_str())) else {
             return value.into();
         };
         self.unsearched.set(&text[token.end()..]);
-        if token.as_str().contains(['.', 'e', 'E']) { value.into() } else { Raw(Node::Long(token.as_str())) }
+        if long::is_long(token.as_str()) { Raw(Node::Long(token.as_str())) } else { value.into() }
     }
 }
 

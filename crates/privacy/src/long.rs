@@ -14,7 +14,7 @@ const MARK: char = '\u{fdd0}';
 /// A string or a number in JSON.
 pub(crate) static TOKEN: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?s)"(?:[^"\\]|\\.)*"|[-0-9][-+.0-9eE]*"#));
 
-fn is_long(token: &str) -> bool {
+pub(crate) fn is_long(token: &str) -> bool {
     let digits = token.strip_prefix('-').unwrap_or(token);
     digits.len() > 18 && digits.bytes().all(|it| it.is_ascii_digit()) && token.parse::<i64>().is_err()
 }
@@ -35,10 +35,14 @@ pub(crate) fn of(digits: &str) -> Value {
 }
 
 pub fn digits(value: &Value) -> Option<&str> {
-    value.as_str()?.strip_prefix(MARK).filter(|it| is_long(it))
+    behind_mark(value.as_str()?)
 }
 
-pub fn is_in(value: &Value) -> bool {
+fn behind_mark(text: &str) -> Option<&str> {
+    text.strip_prefix(MARK).filter(|it| is_long(it))
+}
+
+fn is_in(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().any(is_in),
         Value::Object(fields) => fields.values().any(is_in),
@@ -48,9 +52,7 @@ pub fn is_in(value: &Value) -> bool {
 
 /// As JSON, in which they are numbers again.
 pub fn to_string(value: &Value) -> String {
-    let unmark = |found: &Captures<'_>| {
-        found[0].trim_matches('"').strip_prefix(MARK).filter(|it| is_long(it)).unwrap_or(&found[0]).to_owned()
-    };
+    let unmark = |found: &Captures<'_>| behind_mark(found[0].trim_matches('"')).unwrap_or(&found[0]).to_owned();
     if is_in(value) { TOKEN.replace_all(&value.to_string(), unmark).into() } else { value.to_string() }
 }
 

@@ -11,13 +11,14 @@ use tokio::task::JoinSet;
 
 use crate::{Error, Rows};
 
+/// For any thread that runs DataFusion, which recurses over a statement's syntax tree.
+pub const STACK_BYTES: usize = 16 << 20;
 /// A statement takes a thread for each core. With this many, a few that do not yield leave room for the next.
 const THREADS_A_CORE: usize = 4;
 
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     let threads = THREADS_A_CORE * std::thread::available_parallelism().map_or(1, usize::from);
-    // DataFusion recurses over a statement's syntax tree.
-    Builder::new_multi_thread().worker_threads(threads).thread_stack_size(16 << 20).enable_all().build()
+    Builder::new_multi_thread().worker_threads(threads).thread_stack_size(STACK_BYTES).enable_all().build()
 });
 
 /// Dropping this future, or its rows, ends the work where it next yields.

@@ -30,6 +30,7 @@ use futures::future::BoxFuture;
 use untaken_model::{Run, RunPrefix, Tenant};
 use untaken_store::Store;
 
+pub use self::apart::STACK_BYTES;
 pub use self::conversations::Conversation;
 pub use self::list::{Filter, Listed, NO_ROUTE, is_searchable};
 pub use self::patience::Patience;

@@ -15,10 +15,9 @@ use crate::error::{Error, Result};
 use crate::remote::Remote;
 
 pub(crate) fn runtime() -> Result<Runtime> {
-    // DataFusion recurses over a statement's syntax tree.
     tokio::runtime::Builder::new_multi_thread()
         .enable_all()
-        .thread_stack_size(16 << 20)
+        .thread_stack_size(untaken_query::STACK_BYTES)
         .build()
         .map_err(Error::undetermined)
 }

@@ -65,8 +65,11 @@ impl Summariser<'_> {
 
     /// A card's security code is too short to be replaced wherever it appears, so it is replaced in its field.
     fn disguise_short_code(&self, key: &str, value: &Value) -> Option<Value> {
+        if Field::of(key) != Field::Secret {
+            return None;
+        }
         let code = value.as_str().map(String::from).or_else(|| value.as_number().map(as_noticed))?;
-        let is_code = code.len() == 3 && code.bytes().all(|it| it.is_ascii_digit()) && Field::of(key) == Field::Secret;
+        let is_code = code.len() == 3 && code.bytes().all(|it| it.is_ascii_digit());
         let stand_in = is_code.then(|| self.stand_in(&code, Class::Secret))?;
         if value.is_string() { Some(stand_in.into()) } else { stand_in.parse().ok() }
     }
