@@ -49,6 +49,17 @@ pub fn settle(batch: Batch) -> Vec<Run> {
 /// As `show` and `diff` do.
 pub fn read(run: &Run) {
     let story = Story::new(run);
-    _ = (story.did(), story.why(), story.passed_over(), story.results(), story.permitted(), story.committed());
-    _ = (story.steps(), story.gaps(), diff::Diff::new([std::slice::from_ref(run); 2]));
+    _ = (
+        story.did(),
+        story.why(),
+        story.passed_over(),
+        story.results(),
+        story.permitted(),
+        story.committed(),
+    );
+    _ = (
+        story.steps(),
+        story.gaps(),
+        diff::Diff::new([std::slice::from_ref(run); 2]),
+    );
 }

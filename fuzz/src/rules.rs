@@ -6,7 +6,8 @@ use untaken_fuzz::EXAMPLE;
 use untaken_gate::{Gate, Rule, Selector};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    _ = Selector::parse(text, untaken_model::Time(0)).map(|selector| selector.fits(&EXAMPLE, untaken_model::Time(0)));
+    _ = Selector::parse(text, untaken_model::Time(0))
+        .map(|selector| selector.fits(&EXAMPLE, untaken_model::Time(0)));
     if let Ok(rules) = Rule::parse_all(text) {
         let mut gate = Gate::new(rules);
         gate.check(&EXAMPLE, &Completeness::Whole, None);

@@ -11,7 +11,10 @@ pub fn canonical(value: &Value) -> String {
                 .filter(|n| it.is_f64() && n.fract() == 0.0 && n.abs() < 9e15)
                 .map_or(value.clone(), |n| (n as i64).into()),
             Value::Array(items) => items.iter().map(plain).collect(),
-            Value::Object(fields) => fields.iter().map(|(key, value)| (key.clone(), plain(value))).collect(),
+            Value::Object(fields) => fields
+                .iter()
+                .map(|(key, value)| (key.clone(), plain(value)))
+                .collect(),
             _ => value.clone(),
         }
     }

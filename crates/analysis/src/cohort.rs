@@ -98,7 +98,12 @@ pub struct Cohorts {
 }
 
 fn route(run: &Run) -> String {
-    let names: Vec<_> = run.actions.iter().take(ROUTE_STEPS).map(|it| it.name.as_str()).collect();
+    let names: Vec<_> = run
+        .actions
+        .iter()
+        .take(ROUTE_STEPS)
+        .map(|it| it.name.as_str())
+        .collect();
     match run.actions.len() {
         0 => "no action".into(),
         1..=ROUTE_STEPS => names.join(" → "),
@@ -116,8 +121,12 @@ fn values(run: &Run) -> BTreeMap<(Family, String), f64> {
         if action.effect.is_write() && matches!(action.status, Status::Success | Status::Partial) {
             count(Family::Writes, action.name.to_string());
         }
-        let verdict = action.policy_outcome.filter(|&it| it != untaken_model::PolicyOutcome::Allow);
-        verdict.into_iter().for_each(|it| count(Family::Rejections, format!("policy: {it}")));
+        let verdict = action
+            .policy_outcome
+            .filter(|&it| it != untaken_model::PolicyOutcome::Allow);
+        verdict
+            .into_iter()
+            .for_each(|it| count(Family::Rejections, format!("policy: {it}")));
     }
     let reasons = run.candidates.iter().filter_map(|it| it.reason);
     reasons
@@ -130,15 +139,23 @@ fn values(run: &Run) -> BTreeMap<(Family, String), f64> {
         ("input_tokens", overview.input_tokens),
         ("output_tokens", overview.output_tokens),
     ];
-    let totals = counts.into_iter().map(|(name, count)| (name, count.map(|it| it as f64)));
-    let totals = totals.chain([("duration_ms", overview.duration_ms), ("cost", overview.cost)]);
+    let totals = counts
+        .into_iter()
+        .map(|(name, count)| (name, count.map(|it| it as f64)));
+    let totals = totals.chain([
+        ("duration_ms", overview.duration_ms),
+        ("cost", overview.cost),
+    ]);
     values.extend(totals.filter_map(|(name, value)| Some(((Family::Total, name.into()), value?))));
     values
 }
 
 impl Cohorts {
     pub fn new(unit: Unit) -> Self {
-        Self { unit, ..Self::default() }
+        Self {
+            unit,
+            ..Self::default()
+        }
     }
 
     /// `fits` says which cohorts the run belongs to.
@@ -153,7 +170,10 @@ impl Cohorts {
         for ((family, name), value) in values(run) {
             let names = self.families.entry(family).or_default();
             if names.len() < MAX_NAMES || names.contains_key(&name) {
-                names.entry(name).or_default().add(self.members.len(), &member, value, run.run_id);
+                names
+                    .entry(name)
+                    .or_default()
+                    .add(self.members.len(), &member, value, run.run_id);
             }
         }
         self.members.push(member);
@@ -168,15 +188,23 @@ impl Cohorts {
         let mut unlisted = 0;
         for (family, names) in self.families {
             // What is compared depends on the two cohorts together, so that choosing it cannot make a difference.
-            let mut names: Vec<_> = names.into_iter().filter(|(_, values)| values.has_any()).collect();
+            let mut names: Vec<_> = names
+                .into_iter()
+                .filter(|(_, values)| values.has_any())
+                .collect();
             names.sort_by_key(|(_, values)| std::cmp::Reverse(values.count()));
-            let most = if family == Family::Route { MAX_ROUTES } else { MAX_COMPARED };
+            let most = if family == Family::Route {
+                MAX_ROUTES
+            } else {
+                MAX_COMPARED
+            };
             unlisted += names.len().saturating_sub(most);
             for (name, values) in names.into_iter().take(most) {
                 // A run with no call of an action has zero of them. A run with no cost has an unknown one.
                 let column = values.column(members.len(), (family != Family::Total).then_some(0.0));
                 let clusters = sample::clusters(members, &units, &column);
-                let [a, b] = [0, 1].map(|side| values.side(side, members, &column, clusters[side].mean()));
+                let [a, b] =
+                    [0, 1].map(|side| values.side(side, members, &column, clusters[side].mean()));
                 tests.push(design.test(&column));
                 measures.push(Measure {
                     family,
@@ -195,9 +223,15 @@ impl Cohorts {
         let of_side = |side: usize| members.iter().filter(move |member| member.side == side);
         Report {
             runs: [0, 1].map(|side| of_side(side).count() as u64),
-            represented: [0, 1].map(|side| of_side(side).map(|member| member.weight).sum::<f64>().round() as u64),
+            represented: [0, 1].map(|side| {
+                of_side(side)
+                    .map(|member| member.weight)
+                    .sum::<f64>()
+                    .round() as u64
+            }),
             group_by: self.unit.column().into(),
-            units: sample::clusters(members, &units, &vec![Some(0.0); members.len()]).map(|clusters| clusters.units()),
+            units: sample::clusters(members, &units, &vec![Some(0.0); members.len()])
+                .map(|clusters| clusters.units()),
             in_both: self.in_both,
             open: self.open,
             different: measures.iter().any(|measure| measure.different),
@@ -211,7 +245,9 @@ impl Cohorts {
 
 fn difference(family: Family, [a, b]: &[Clusters; 2]) -> Option<Estimate> {
     match family {
-        Family::Outcome | Family::Route => (a.units() > 1 && b.units() > 1).then(|| b.share().minus(a.share())),
+        Family::Outcome | Family::Route => {
+            (a.units() > 1 && b.units() > 1).then(|| b.share().minus(a.share()))
+        }
         _ => b.minus(a),
     }
 }

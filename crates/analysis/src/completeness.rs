@@ -25,7 +25,10 @@ impl Completeness {
             _ => kind.hides().contains(&Aspect::Steps),
         };
         let mut seen = foldhash::HashSet::default();
-        let holes = run.gaps.iter().filter(|gap| seen.insert(gap.kind) && hides_steps(gap.kind));
+        let holes = run
+            .gaps
+            .iter()
+            .filter(|gap| seen.insert(gap.kind) && hides_steps(gap.kind));
         // A refusal or a loss is why the others are there.
         match holes.min_by_key(|gap| !matches!(gap.kind, GapKind::Refused | GapKind::RecordsLost)) {
             Some(gap) => Self::Holed(gap.described()),
@@ -37,6 +40,10 @@ impl Completeness {
 
 /// How many separate trees its spans make.
 pub(crate) fn tops(run: &Run) -> usize {
-    let missing = run.gaps.iter().filter(|gap| gap.kind == GapKind::ParentMissing).count();
+    let missing = run
+        .gaps
+        .iter()
+        .filter(|gap| gap.kind == GapKind::ParentMissing)
+        .count();
     missing + usize::from(run.spans.iter().any(|span| span.parent_span_id.is_none()))
 }

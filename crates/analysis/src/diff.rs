@@ -78,13 +78,20 @@ impl<'r> Step<'r> {
             What::Observation(it) => ("observation", &it.source),
             What::Decision(it) => ("decision", &it.name),
             What::Action(it) => ("action", &it.name),
-            What::Request(it) => ("action", it.action.as_deref().unwrap_or("a request for approval")),
+            What::Request(it) => (
+                "action",
+                it.action.as_deref().unwrap_or("a request for approval"),
+            ),
             What::Outcome => ("outcome", "the end"),
         }
     }
 
     fn action(&self) -> Option<&'r Action> {
-        if let What::Action(action) = self.what { Some(action) } else { None }
+        if let What::Action(action) = self.what {
+            Some(action)
+        } else {
+            None
+        }
     }
 
     fn place(&self) -> Place {
@@ -96,21 +103,46 @@ impl<'r> Step<'r> {
             What::Outcome => None,
         };
         let ((kind, name), position) = (self.identity(), self.action().map(|it| it.position));
-        Place { kind, name: name.into(), run_id: self.run.run_id, span_id, position }
+        Place {
+            kind,
+            name: name.into(),
+            run_id: self.run.run_id,
+            span_id,
+            position,
+        }
     }
 }
 
 /// A model's choice is told with the action that it led to: the turns in which it only talks are prose.
 fn steps<'r>(run: &'r Run, index: &'r Index<'r>) -> impl Iterator<Item = Step<'r>> {
-    let observations = run.observations.iter().map(|it| (it.after_position, What::Observation(it)));
-    let decisions = run.decisions.iter().filter(|it| it.picker != Some(Picker::Model));
+    let observations = run
+        .observations
+        .iter()
+        .map(|it| (it.after_position, What::Observation(it)));
+    let decisions = run
+        .decisions
+        .iter()
+        .filter(|it| it.picker != Some(Picker::Model));
     let decisions = decisions.map(|it| (it.after_position, What::Decision(it)));
-    let actions = run.actions.iter().map(|it| (it.position - 1, What::Action(it)));
-    let requests = run.approvals.iter().filter(|it| it.action_span_id.is_none());
+    let actions = run
+        .actions
+        .iter()
+        .map(|it| (it.position - 1, What::Action(it)));
+    let requests = run
+        .approvals
+        .iter()
+        .filter(|it| it.action_span_id.is_none());
     let requests = requests.map(|it| (it.after_position, What::Request(it)));
-    let mut all: Vec<_> = observations.chain(decisions).chain(requests).chain(actions).collect();
+    let mut all: Vec<_> = observations
+        .chain(decisions)
+        .chain(requests)
+        .chain(actions)
+        .collect();
     all.sort_by_key(|(actions_before, _)| *actions_before);
-    all.into_iter().map(|(_, what)| what).chain([What::Outcome]).map(move |what| Step { what, run, index })
+    all.into_iter()
+        .map(|(_, what)| what)
+        .chain([What::Outcome])
+        .map(move |what| Step { what, run, index })
 }
 
 type Aligned<'r> = Vec<(Option<Step<'r>>, Option<Step<'r>>)>;
@@ -124,19 +156,41 @@ fn align<'r, K: Ord + std::hash::Hash>(
 ) -> Aligned<'r> {
     let [old, new] = [a, b].map(|steps| steps.iter().map(&key).collect::<Vec<_>>());
     let stretch = |(tag, old, new): (DiffTag, Range<usize>, Range<usize>)| match tag {
-        DiffTag::Equal => a[old].iter().zip(&b[new]).map(|(a, b)| (Some(*a), Some(*b))).collect(),
-        _ => rest([a.get(old).unwrap_or_default(), b.get(new).unwrap_or_default()]),
+        DiffTag::Equal => a[old]
+            .iter()
+            .zip(&b[new])
+            .map(|(a, b)| (Some(*a), Some(*b)))
+            .collect(),
+        _ => rest([
+            a.get(old).unwrap_or_default(),
+            b.get(new).unwrap_or_default(),
+        ]),
     };
-    let operations = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
-    operations.iter().map(|it| it.as_tag_tuple()).flat_map(stretch).collect()
+    let operations =
+        similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
+    operations
+        .iter()
+        .map(|it| it.as_tag_tuple())
+        .flat_map(stretch)
+        .collect()
 }
 
 /// Where both runs did something that the other did not, one step took the place of another.
 fn unmatched<'r>([a, b]: [&[Step<'r>]; 2]) -> Aligned<'r> {
-    let swapped = a.iter().zip(b).take_while(|(a, b)| [a, b].iter().all(|it| it.identity().0 == "action")).count();
-    let both = a.iter().zip(b).take(swapped).map(|(a, b)| (Some(*a), Some(*b)));
+    let swapped = a
+        .iter()
+        .zip(b)
+        .take_while(|(a, b)| [a, b].iter().all(|it| it.identity().0 == "action"))
+        .count();
+    let both = a
+        .iter()
+        .zip(b)
+        .take(swapped)
+        .map(|(a, b)| (Some(*a), Some(*b)));
     let (only_a, only_b) = (a[swapped..].iter(), b[swapped..].iter());
-    both.chain(only_a.map(|it| (Some(*it), None))).chain(only_b.map(|it| (None, Some(*it)))).collect()
+    both.chain(only_a.map(|it| (Some(*it), None)))
+        .chain(only_b.map(|it| (None, Some(*it))))
+        .collect()
 }
 
 fn doubts(sides: [&[Run]; 2]) -> Vec<String> {
@@ -152,20 +206,39 @@ impl Diff {
     pub fn new(sides: [&[Run]; 2]) -> Self {
         let indexes = sides.map(|runs| runs.iter().map(Index::new).collect::<Vec<_>>());
         let [a, b] = [0, 1].map(|side| {
-            sides[side].iter().zip(&indexes[side]).flat_map(|(run, index)| steps(run, index)).collect::<Vec<_>>()
+            sides[side]
+                .iter()
+                .zip(&indexes[side])
+                .flat_map(|(run, index)| steps(run, index))
+                .collect::<Vec<_>>()
         });
         let deadline = Instant::now() + PATIENCE;
         // Equal calls are matched first, so that a call inserted among others of its name is seen as that.
         let exactly = |step: &Step<'_>| {
             let (kind, name) = step.identity();
-            (kind, Text::from(name), step.action().and_then(|it| it.args_digest.clone()))
+            (
+                kind,
+                Text::from(name),
+                step.action().and_then(|it| it.args_digest.clone()),
+            )
         };
-        let aligned = align([&a, &b], exactly, deadline, |rest| align(rest, Step::identity, deadline, unmatched));
+        let aligned = align([&a, &b], exactly, deadline, |rest| {
+            align(rest, Step::identity, deadline, unmatched)
+        });
 
-        let is_blind = |step: &Option<Step<'_>>| step.and_then(|it| it.action()).is_some_and(writes::lacks_arguments);
-        let blind = aligned.iter().filter(|(a, b)| is_blind(a) || is_blind(b)).count();
+        let is_blind = |step: &Option<Step<'_>>| {
+            step.and_then(|it| it.action())
+                .is_some_and(writes::lacks_arguments)
+        };
+        let blind = aligned
+            .iter()
+            .filter(|(a, b)| is_blind(a) || is_blind(b))
+            .count();
         let mut unknown = doubts(sides);
-        unknown.extend((blind > 0).then(|| format!("the arguments of {blind} of the actions were not recorded")));
+        unknown.extend(
+            (blind > 0)
+                .then(|| format!("the arguments of {blind} of the actions were not recorded")),
+        );
         let pair = |(a, b): (Option<Step<'_>>, Option<Step<'_>>)| Pair {
             a: a.map(|it| it.place()),
             b: b.map(|it| it.place()),
@@ -174,9 +247,19 @@ impl Diff {
         let steps: Vec<_> = aligned.into_iter().map(pair).collect();
         let first_divergence = steps.iter().enumerate().find_map(|(index, pair)| {
             let name = pair.a.as_ref().or(pair.b.as_ref())?.name.clone();
-            Some(Divergence { index, name, change: pair.changes.first()?.clone() })
+            Some(Divergence {
+                index,
+                name,
+                change: pair.changes.first()?.clone(),
+            })
         });
-        let same = (first_divergence.is_some() || unknown.is_empty()).then_some(first_divergence.is_none());
-        Self { same, first_divergence, steps, unknown }
+        let same = (first_divergence.is_some() || unknown.is_empty())
+            .then_some(first_divergence.is_none());
+        Self {
+            same,
+            first_divergence,
+            steps,
+            unknown,
+        }
     }
 }

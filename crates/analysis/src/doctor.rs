@@ -60,7 +60,9 @@ pub struct Finding {
 impl Report {
     /// Whether every question can be answered, and nothing else was found.
     pub fn is_healthy(&self) -> bool {
-        self.workflows.iter().all(|it| it.findings.is_empty() && it.questions.iter().all(|it| it.missing == 0))
+        self.workflows
+            .iter()
+            .all(|it| it.findings.is_empty() && it.questions.iter().all(|it| it.missing == 0))
     }
 }
 
@@ -91,20 +93,35 @@ impl Doctor {
     pub fn add(&mut self, run: &Run) {
         if !run.overview.is_agent {
             self.report.other_traces += 1;
-            return keep(&mut self.report.other_services, run.overview.service.as_ref());
+            return keep(
+                &mut self.report.other_services,
+                run.overview.service.as_ref(),
+            );
         }
         let name = run.overview.workflow.clone().unwrap_or("unnamed".into());
         let has_room = self.charts.len() < MAX_WORKFLOWS || self.charts.contains_key(&name);
-        let chart = self.charts.entry(if has_room { name } else { "all others".into() }).or_default();
+        let chart = self
+            .charts
+            .entry(if has_room { name } else { "all others".into() })
+            .or_default();
         chart.runs += 1;
         chart.actions += run.actions.len() as u64;
         chart.ids.add(run.run_id);
         let index = Index::new(run);
         for action in &run.actions {
-            let step = parts::Step { run, action, decision: index.decision_of(action) };
-            for (tallies, parts) in [(&mut chart.questions[..], &QUESTIONS[..]), (&mut chart.parts, &PARTS)] {
+            let step = parts::Step {
+                run,
+                action,
+                decision: index.decision_of(action),
+            };
+            for (tallies, parts) in [
+                (&mut chart.questions[..], &QUESTIONS[..]),
+                (&mut chart.parts, &PARTS),
+            ] {
                 for (tally, part) in tallies.iter_mut().zip(parts) {
-                    (part.known)(&step).into_iter().for_each(|known: Knowledge| tally[known as usize] += 1);
+                    (part.known)(&step)
+                        .into_iter()
+                        .for_each(|known: Knowledge| tally[known as usize] += 1);
                 }
             }
         }
@@ -121,28 +138,46 @@ impl Doctor {
         let workflow = |(name, mut chart): (Text, Chart)| {
             let coverage = |(&[recorded, inferred, missing], part): (&[u64; 3], &parts::Part)| {
                 let mend = (missing > 0).then(|| part.mend.into());
-                Coverage { name: part.name.into(), recorded, inferred, missing, mend }
+                Coverage {
+                    name: part.name.into(),
+                    recorded,
+                    inferred,
+                    missing,
+                    mend,
+                }
             };
-            chart
-                .ailments
-                .extend(chart.ids.skewed().map(|id| (Ailment::SampledUpstream, (chart.runs, id, BTreeSet::new()))));
-            let finding = |(kind, (runs, example, names)): (Ailment, (_, _, BTreeSet<Text>))| Finding {
-                kind,
-                runs,
-                what: kind.meaning().into(),
-                mend: kind.mend(&names),
-                names,
-                example,
-            };
+            chart.ailments.extend(
+                chart
+                    .ids
+                    .skewed()
+                    .map(|id| (Ailment::SampledUpstream, (chart.runs, id, BTreeSet::new()))),
+            );
+            let finding =
+                |(kind, (runs, example, names)): (Ailment, (_, _, BTreeSet<Text>))| Finding {
+                    kind,
+                    runs,
+                    what: kind.meaning().into(),
+                    mend: kind.mend(&names),
+                    names,
+                    example,
+                };
             Workflow {
                 name,
                 runs: chart.runs,
                 actions: chart.actions,
-                questions: chart.questions.iter().zip(&QUESTIONS).map(coverage).collect(),
+                questions: chart
+                    .questions
+                    .iter()
+                    .zip(&QUESTIONS)
+                    .map(coverage)
+                    .collect(),
                 parts: chart.parts.iter().zip(&PARTS).map(coverage).collect(),
                 findings: chart.ailments.into_iter().map(finding).collect(),
             }
         };
-        Report { workflows: self.charts.into_iter().map(workflow).collect(), ..self.report }
+        Report {
+            workflows: self.charts.into_iter().map(workflow).collect(),
+            ..self.report
+        }
     }
 }

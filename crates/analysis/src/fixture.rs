@@ -137,7 +137,10 @@ impl Fixture {
             true => format!("it is cut short at line {}", error.line()),
             false => error.to_string(),
         };
-        let fixture: Self = match serde_json::from_str::<Header>(text).map_err(invalid)?.untaken_fixture {
+        let fixture: Self = match serde_json::from_str::<Header>(text)
+            .map_err(invalid)?
+            .untaken_fixture
+        {
             ..=FORMAT => serde_json::from_str(text).map_err(invalid)?,
             newer => {
                 return Err(format!(
@@ -145,27 +148,52 @@ impl Fixture {
                 ));
             }
         };
-        if fixture.turns.is_empty() { Err("`turns` is empty".into()) } else { Ok(fixture) }
+        if fixture.turns.is_empty() {
+            Err("`turns` is empty".into())
+        } else {
+            Ok(fixture)
+        }
     }
 }
 
 impl Step {
     pub fn new(site: impl Into<String>, asked: Asked, value: Value) -> Self {
         let (span_id, messages, error, used, overlaps) = Default::default();
-        Self { site: site.into(), span_id, asked, value, messages, error, used, overlaps }
+        Self {
+            site: site.into(),
+            span_id,
+            asked,
+            value,
+            messages,
+            error,
+            used,
+            overlaps,
+        }
     }
 }
 
 /// The names of the candidates that nothing closed, from their form on the wire.
 pub fn eligible(candidates: &[Value]) -> Vec<String> {
     let is_open = |it: &&Value| {
-        it["selected"] == true || matches!(it["reason"].as_str(), None | Some("outranked" | "not_chosen"))
+        it["selected"] == true
+            || matches!(
+                it["reason"].as_str(),
+                None | Some("outranked" | "not_chosen")
+            )
     };
-    candidates.iter().filter(is_open).filter_map(|it| it["name"].as_str().map(String::from)).collect()
+    candidates
+        .iter()
+        .filter(is_open)
+        .filter_map(|it| it["name"].as_str().map(String::from))
+        .collect()
 }
 
 pub fn selected(candidates: &[Value]) -> Value {
-    candidates.iter().filter(|it| it["selected"] == true).map(|it| it["name"].clone()).collect()
+    candidates
+        .iter()
+        .filter(|it| it["selected"] == true)
+        .map(|it| it["name"].clone())
+        .collect()
 }
 
 fn answer(status: ApprovalStatus, approver: Value) -> Value {
@@ -193,7 +221,11 @@ impl Reader<'_, '_> {
 
     /// A name in the code, which must stay as it is.
     fn name(&self, name: Raw<'_>) -> String {
-        self.summariser.disclose(name, Disclosure::AsSent).as_str().unwrap_or_default().into()
+        self.summariser
+            .disclose(name, Disclosure::AsSent)
+            .as_str()
+            .unwrap_or_default()
+            .into()
     }
 
     fn fault(&self, fault: untaken_ingest::Fault<'_>, class: Option<ErrorClass>) -> Fault {
@@ -208,7 +240,13 @@ impl Reader<'_, '_> {
         let overview = &self.run.overview;
         let mut turn = Turn {
             run_id: self.run.run_id,
-            span_id: self.shape.tree.top_down.first().map(|&root| self.shape.steps[root].id).unwrap_or_default(),
+            span_id: self
+                .shape
+                .tree
+                .top_down
+                .first()
+                .map(|&root| self.shape.steps[root].id)
+                .unwrap_or_default(),
             workflow: overview.workflow.as_deref().unwrap_or("run").into(),
             session: overview.session.as_deref().map(String::from),
             input: Value::Null,
@@ -221,46 +259,98 @@ impl Reader<'_, '_> {
             look_alikes: None,
             rows: Some(self.rows(keys)),
         };
-        let is_recorded = self.shape.steps.iter().any(|step| step.scope.is(payload::SCOPE));
-        let mut timed = if is_recorded { self.recorded(&mut turn) } else { self.stock(&mut turn) };
+        let is_recorded = self
+            .shape
+            .steps
+            .iter()
+            .any(|step| step.scope.is(payload::SCOPE));
+        let mut timed = if is_recorded {
+            self.recorded(&mut turn)
+        } else {
+            self.stock(&mut turn)
+        };
         timed.sort_by_key(|(start, ..)| *start);
-        let sites: foldhash::HashMap<_, _> =
-            timed.iter().filter_map(|(.., it)| Some((it.span_id?, it.site.clone()))).collect();
-        let mut used: foldhash::HashMap<SpanId, std::collections::BTreeSet<_>> = foldhash::HashMap::default();
+        let sites: foldhash::HashMap<_, _> = timed
+            .iter()
+            .filter_map(|(.., it)| Some((it.span_id?, it.site.clone())))
+            .collect();
+        let mut used: foldhash::HashMap<SpanId, std::collections::BTreeSet<_>> =
+            foldhash::HashMap::default();
         for influence in &self.run.influences {
-            used.entry(influence.to_span_id)
-                .or_default()
-                .extend(influence.from_span_id.and_then(|id| sites.get(&id).cloned()));
+            used.entry(influence.to_span_id).or_default().extend(
+                influence
+                    .from_span_id
+                    .and_then(|id| sites.get(&id).cloned()),
+            );
         }
         let starts: Vec<_> = timed.iter().map(|(start, ..)| *start).collect();
-        turn.commitment = overview.commitment_span_id.and_then(|id| sites.get(&id).cloned());
-        turn.steps.extend(timed.into_iter().enumerate().map(|(at, (_, end, step))| Step {
-            used: step.span_id.and_then(|id| used.remove(&id)).into_iter().flatten().collect(),
-            overlaps: match step.asked {
-                Asked::Tool { .. } => starts[at + 1..].partition_point(|&start| start < end),
-                _ => 0,
-            },
-            ..step
-        }));
+        turn.commitment = overview
+            .commitment_span_id
+            .and_then(|id| sites.get(&id).cloned());
+        turn.steps
+            .extend(timed.into_iter().enumerate().map(|(at, (_, end, step))| {
+                Step {
+                    used: step
+                        .span_id
+                        .and_then(|id| used.remove(&id))
+                        .into_iter()
+                        .flatten()
+                        .collect(),
+                    overlaps: match step.asked {
+                        Asked::Tool { .. } => {
+                            starts[at + 1..].partition_point(|&start| start < end)
+                        }
+                        _ => 0,
+                    },
+                    ..step
+                }
+            }));
         turn.look_alikes = Some(self.summariser.take_look_alikes());
         turn
     }
 }
 
 /// The runs are the turns, in order. What is sensitive in one is disguised in all.
-pub fn build(runs: &[(RunId, Bundle)], rules: &Rules, keys: &Keys, disclosure: Disclosure) -> Fixture {
-    let (arena, records) = (Bump::new(), Vec::from_iter(runs.iter().map(|(_, bundle)| Records::new(bundle))));
-    let shapes: Vec<_> = records.iter().map(|records| Shape::new(records.steps(&arena), &arena)).collect();
-    let mut summariser = Summariser::new(keys, &rules.privacy);
-    shapes.iter().for_each(|shape| crate::rows::notice(shape, &mut summariser));
-    if disclosure == Disclosure::Disguised {
-        shapes.iter().for_each(|shape| look_alikes::notice_people(shape, &mut summariser));
-    }
-    let turns = runs.iter().zip(&records).zip(&shapes).filter(|(_, shape)| !shape.steps.is_empty()).map(
-        |(((run_id, _), records), shape)| {
-            let run = crate::rows::build(*run_id, shape, records, &[], rules, keys);
-            Reader { shape, run: &run, summariser: &summariser, disclosure }.turn(keys)
-        },
+pub fn build(
+    runs: &[(RunId, Bundle)],
+    rules: &Rules,
+    keys: &Keys,
+    disclosure: Disclosure,
+) -> Fixture {
+    let (arena, records) = (
+        Bump::new(),
+        Vec::from_iter(runs.iter().map(|(_, bundle)| Records::new(bundle))),
     );
-    Fixture { untaken_fixture: FORMAT, turns: turns.collect() }
+    let shapes: Vec<_> = records
+        .iter()
+        .map(|records| Shape::new(records.steps(&arena), &arena))
+        .collect();
+    let mut summariser = Summariser::new(keys, &rules.privacy);
+    shapes
+        .iter()
+        .for_each(|shape| crate::rows::notice(shape, &mut summariser));
+    if disclosure == Disclosure::Disguised {
+        shapes
+            .iter()
+            .for_each(|shape| look_alikes::notice_people(shape, &mut summariser));
+    }
+    let turns = runs
+        .iter()
+        .zip(&records)
+        .zip(&shapes)
+        .filter(|(_, shape)| !shape.steps.is_empty())
+        .map(|(((run_id, _), records), shape)| {
+            let run = crate::rows::build(*run_id, shape, records, &[], rules, keys);
+            Reader {
+                shape,
+                run: &run,
+                summariser: &summariser,
+                disclosure,
+            }
+            .turn(keys)
+        });
+    Fixture {
+        untaken_fixture: FORMAT,
+        turns: turns.collect(),
+    }
 }

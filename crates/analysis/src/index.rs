@@ -13,7 +13,8 @@ pub struct Index<'r> {
 
 fn grouped<R>(rows: &[R], key: impl Fn(&R) -> SpanId) -> HashMap<SpanId, Vec<&R>> {
     let mut groups: HashMap<_, Vec<_>> = HashMap::default();
-    rows.iter().for_each(|row| groups.entry(key(row)).or_default().push(row));
+    rows.iter()
+        .for_each(|row| groups.entry(key(row)).or_default().push(row));
     groups
 }
 
@@ -21,11 +22,21 @@ impl<'r> Index<'r> {
     pub fn new(run: &'r Run) -> Self {
         let actions = run.actions.iter().map(|it| (it.span_id, it.name.as_str()));
         Self {
-            decisions: run.decisions.iter().map(|it| (it.decision_id, it)).collect(),
+            decisions: run
+                .decisions
+                .iter()
+                .map(|it| (it.decision_id, it))
+                .collect(),
             candidates: grouped(&run.candidates, |it| it.decision_id),
             influences: grouped(&run.influences, |it| it.to_span_id),
             commitments: grouped(&run.commitments, |it| it.span_id),
-            names: actions.chain(run.observations.iter().map(|it| (it.span_id, it.source.as_str()))).collect(),
+            names: actions
+                .chain(
+                    run.observations
+                        .iter()
+                        .map(|it| (it.span_id, it.source.as_str())),
+                )
+                .collect(),
         }
     }
 
@@ -34,7 +45,9 @@ impl<'r> Index<'r> {
     }
 
     pub fn candidates(&self, decision: Option<SpanId>) -> &[&'r Candidate] {
-        decision.and_then(|id| self.candidates.get(&id)).map_or(&[], Vec::as_slice)
+        decision
+            .and_then(|id| self.candidates.get(&id))
+            .map_or(&[], Vec::as_slice)
     }
 
     /// What fed this step.
@@ -48,6 +61,9 @@ impl<'r> Index<'r> {
 
     /// The tool or observation that a value came from.
     pub fn source_of(&self, influence: &'r Influence) -> Option<&'r str> {
-        influence.from_name.as_deref().or_else(|| self.names.get(&influence.from_span_id?).copied())
+        influence
+            .from_name
+            .as_deref()
+            .or_else(|| self.names.get(&influence.from_span_id?).copied())
     }
 }

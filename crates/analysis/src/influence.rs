@@ -49,16 +49,41 @@ struct User<'a> {
 
 fn users<'a>(shape: &Shape<'a>) -> Vec<User<'a>> {
     let ran = shape.calls.iter().enumerate().map(|(index, call)| {
-        let turn = call.turn.map(|(turn, _)| turn).filter(|&turn| shape.turns[turn].call.said.is_some());
-        User { id: call.id, arguments: call.tool.arguments, start: call.start, calls_before: index, turn }
+        let turn = call
+            .turn
+            .map(|(turn, _)| turn)
+            .filter(|&turn| shape.turns[turn].call.said.is_some());
+        User {
+            id: call.id,
+            arguments: call.tool.arguments,
+            start: call.start,
+            calls_before: index,
+            turn,
+        }
     });
     // A call that was refused on resuming was asked for in another trace.
-    let has_asked =
-        |turn: usize| shape.turns[turn].call.said.iter().flatten().any(|part| matches!(part, Part::Call { .. }));
-    let held = shape.unexecuted.iter().filter(|call| has_asked(call.turn)).map(|call| {
-        let Step { id, start, .. } = shape.steps[shape.turns[call.turn].step];
-        User { id, arguments: call.arguments, start, calls_before: shape.calls_before(start), turn: Some(call.turn) }
-    });
+    let has_asked = |turn: usize| {
+        shape.turns[turn]
+            .call
+            .said
+            .iter()
+            .flatten()
+            .any(|part| matches!(part, Part::Call { .. }))
+    };
+    let held = shape
+        .unexecuted
+        .iter()
+        .filter(|call| has_asked(call.turn))
+        .map(|call| {
+            let Step { id, start, .. } = shape.steps[shape.turns[call.turn].step];
+            User {
+                id,
+                arguments: call.arguments,
+                start,
+                calls_before: shape.calls_before(start),
+                turn: Some(call.turn),
+            }
+        });
     ran.chain(held).collect()
 }
 
@@ -76,9 +101,17 @@ pub(crate) fn trace<'a>(shape: &Shape<'a>) -> Flows<'a> {
     let (arena, users, mut wanted) = (shape.arena, users(shape), ArenaVec::new_in(shape.arena));
     for user in &users {
         user.arguments.leaves(&mut |path, leaf| {
-            let key = path.iter().rev().find_map(|it| if let Segment::Field(key) = it { Some(*key) } else { None });
+            let key = path.iter().rev().find_map(|it| {
+                if let Segment::Field(key) = it {
+                    Some(*key)
+                } else {
+                    None
+                }
+            });
             let mut values = ArenaVec::new_in(arena);
-            index.add(key.unwrap_or_default(), leaf, &mut |value| values.push(value));
+            index.add(key.unwrap_or_default(), leaf, &mut |value| {
+                values.push(value)
+            });
             if !values.is_empty() {
                 wanted.push((user, &*arena.alloc_slice_copy(path), values));
             }
@@ -89,16 +122,25 @@ pub(crate) fn trace<'a>(shape: &Shape<'a>) -> Flows<'a> {
         for part in turn.call.said.iter().flatten() {
             let reply = match *part {
                 Part::Reply(text) => text,
-                Part::Call { name, arguments, .. } if is_answer_tool(name) => arguments.json(shape.arena),
+                Part::Call {
+                    name, arguments, ..
+                } if is_answer_tool(name) => arguments.json(shape.arena),
                 _ => continue,
             };
             let at = shape.steps[turn.step].start;
-            reply.leaves(&mut |_, text| index.add_ids_in(text, &mut |value| replies.push((at, value))));
+            reply.leaves(&mut |_, text| {
+                index.add_ids_in(text, &mut |value| replies.push((at, value)))
+            });
         }
     }
 
     // What came after the last call and the last reply fed nothing, and need not be searched.
-    let last_use = users.iter().map(|user| user.start).chain(replies.iter().map(|&(at, _)| at)).max().unwrap_or(0);
+    let last_use = users
+        .iter()
+        .map(|user| user.start)
+        .chain(replies.iter().map(|&(at, _)| at))
+        .max()
+        .unwrap_or(0);
     let mut contents = contents(shape);
     contents.retain(|content| content.available_at <= last_use);
     let holders = holders(&index, &contents, arena);
@@ -111,7 +153,10 @@ pub(crate) fn trace<'a>(shape: &Shape<'a>) -> Flows<'a> {
         // Calls that were chosen together cannot have seen each other's results.
         let could_feed = |&content: &usize| match contents[content].source {
             Source::Call(call) => {
-                call < user.calls_before && shape.calls[call].turn.is_none_or(|(turn, _)| Some(turn) != user.turn)
+                call < user.calls_before
+                    && shape.calls[call]
+                        .turn
+                        .is_none_or(|(turn, _)| Some(turn) != user.turn)
             }
             _ => true,
         };
@@ -119,22 +164,43 @@ pub(crate) fn trace<'a>(shape: &Shape<'a>) -> Flows<'a> {
         for all in values.into_iter().map(|value| before(value, user.start)) {
             let latest = &all[all.len().saturating_sub(MAX_SOURCES - 1)..];
             is_capped |= all.len() > MAX_SOURCES;
-            found.extend(all.first().into_iter().chain(latest).copied().filter(could_feed));
+            found.extend(
+                all.first()
+                    .into_iter()
+                    .chain(latest)
+                    .copied()
+                    .filter(could_feed),
+            );
         }
         found.sort_unstable();
-        let mut sources = ArenaVec::from_iter_in(found.drain(..).map(|content| contents[content].source), arena);
+        let mut sources = ArenaVec::from_iter_in(
+            found.drain(..).map(|content| contents[content].source),
+            arena,
+        );
         // The user is one source, however many of their messages hold the value.
         let mut has_user = false;
         sources.dedup();
-        sources.retain(|&source| !is_user(shape, source) || !std::mem::replace(&mut has_user, true));
-        (!sources.is_empty()).then_some(Flow { user: user.id, path, sources: sources.into_bump_slice(), is_capped })
+        sources
+            .retain(|&source| !is_user(shape, source) || !std::mem::replace(&mut has_user, true));
+        (!sources.is_empty()).then_some(Flow {
+            user: user.id,
+            path,
+            sources: sources.into_bump_slice(),
+            is_capped,
+        })
     });
-    let quoted = replies.into_iter().filter_map(|(at, value)| Some(contents[*before(value, at).first()?].source));
-    Flows { quoted: quoted.collect(), arguments: arguments.collect() }
+    let quoted = replies
+        .into_iter()
+        .filter_map(|(at, value)| Some(contents[*before(value, at).first()?].source));
+    Flows {
+        quoted: quoted.collect(),
+        arguments: arguments.collect(),
+    }
 }
 
 pub(crate) fn is_user(shape: &Shape<'_>, source: Source) -> bool {
-    matches!(source, Source::Heard(index) if shape.heard[index].origin == Origin::User) || source == Source::Input
+    matches!(source, Source::Heard(index) if shape.heard[index].origin == Origin::User)
+        || source == Source::Input
 }
 
 /// Everything that a value could have come from, in the order that it became available.
@@ -146,28 +212,64 @@ fn contents<'a>(shape: &Shape<'a>) -> Vec<Content<'a>> {
         echo,
         is_message: is_user(shape, source),
     };
-    let heard =
-        shape.heard.iter().enumerate().map(|(index, it)| content(Source::Heard(index), it.at, it.value, it.arguments));
+    let heard = shape
+        .heard
+        .iter()
+        .enumerate()
+        .map(|(index, it)| content(Source::Heard(index), it.at, it.value, it.arguments));
     let calls = shape.calls.iter().enumerate();
-    let calls =
-        calls.map(|(index, it)| content(Source::Call(index), shape.answered_at(it), it.tool.result, it.tool.arguments));
-    let observations = shape.steps.iter().enumerate().filter(|(_, step)| step.role == Role::Observation);
-    let observations =
-        observations.map(|(index, step)| content(Source::Observation(index), step.end, step.tool.result, Raw::NULL));
-    let mut contents: Vec<_> =
-        heard.chain(calls).chain(observations).filter(|content| content.value.is_some()).collect();
+    let calls = calls.map(|(index, it)| {
+        content(
+            Source::Call(index),
+            shape.answered_at(it),
+            it.tool.result,
+            it.tool.arguments,
+        )
+    });
+    let observations = shape
+        .steps
+        .iter()
+        .enumerate()
+        .filter(|(_, step)| step.role == Role::Observation);
+    let observations = observations.map(|(index, step)| {
+        content(
+            Source::Observation(index),
+            step.end,
+            step.tool.result,
+            Raw::NULL,
+        )
+    });
+    let mut contents: Vec<_> = heard
+        .chain(calls)
+        .chain(observations)
+        .filter(|content| content.value.is_some())
+        .collect();
     if !contents.iter().any(|content| content.is_message) {
-        let started = shape.tree.top_down.iter().map(|&index| &shape.steps[index]).find(|step| step.input.is_some());
-        contents.extend(
-            started.map(|step| content(Source::Input, step.start, step.input.unfolded(shape.arena), Raw::NULL)),
-        );
+        let started = shape
+            .tree
+            .top_down
+            .iter()
+            .map(|&index| &shape.steps[index])
+            .find(|step| step.input.is_some());
+        contents.extend(started.map(|step| {
+            content(
+                Source::Input,
+                step.start,
+                step.input.unfolded(shape.arena),
+                Raw::NULL,
+            )
+        }));
     }
     contents.sort_by_key(|content| content.available_at);
     contents
 }
 
 /// For each value, the contents that hold it, in order.
-fn holders<'a>(index: &ValueIndex, contents: &[Content<'_>], arena: &'a Bump) -> Vec<ArenaVec<'a, usize>> {
+fn holders<'a>(
+    index: &ValueIndex,
+    contents: &[Content<'_>],
+    arena: &'a Bump,
+) -> Vec<ArenaVec<'a, usize>> {
     let mut holders = vec![ArenaVec::new_in(arena); index.count()];
     let mut last_seen_in = vec![usize::MAX; index.count()];
     for (at, content) in contents.iter().enumerate() {
@@ -178,7 +280,9 @@ fn holders<'a>(index: &ValueIndex, contents: &[Content<'_>], arena: &'a Bump) ->
             }
         };
         match content.is_message {
-            true => content.value.leaves(&mut |_, text| index.find_in_message(text, &mut found)),
+            true => content
+                .value
+                .leaves(&mut |_, text| index.find_in_message(text, &mut found)),
             false => index.find_in_result(content.value, &mut found),
         }
     }

@@ -52,8 +52,16 @@ pub fn assemble(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) -> O
     let (records, mut arena) = (Records::new(bundle), ARENA.take());
     let (steps, evaluations) = (records.steps(&arena), records.evaluations(&arena));
     let has_rows = !steps.is_empty() || !records.losses.is_empty();
-    let run =
-        has_rows.then(|| rows::build(run_id, &shape::Shape::new(steps, &arena), &records, &evaluations, rules, keys));
+    let run = has_rows.then(|| {
+        rows::build(
+            run_id,
+            &shape::Shape::new(steps, &arena),
+            &records,
+            &evaluations,
+            rules,
+            keys,
+        )
+    });
     // The next run finds it in the processor's cache.
     if arena.allocated_bytes() <= 1 << 20 {
         arena.reset();
@@ -65,6 +73,13 @@ pub fn assemble(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) -> O
 /// Adds the notes among late records to a run whose payloads have gone.
 pub fn annotate(mut run: Run, late: &Bundle, rules: &Rules, keys: &Keys) -> Run {
     let (records, arena) = (Records::new(late), Bump::new());
-    notes::add(&mut run, notes::read(&records.evaluations(&arena), None, &Summariser::new(keys, &rules.privacy)));
+    notes::add(
+        &mut run,
+        notes::read(
+            &records.evaluations(&arena),
+            None,
+            &Summariser::new(keys, &rules.privacy),
+        ),
+    );
     run
 }

@@ -8,45 +8,141 @@ use crate::shape::Call;
 /// A longer text that mentions a timeout is a document about one.
 const MAX_MESSAGE: usize = 300;
 
-const TIMEOUTS: &[&str] =
-    &["timed out", "timeout", "time-out", "deadline", "connection reset", "etimedout", "econnreset"];
-const TURNED_AWAY: &[&str] =
-    &["rate limit", "ratelimit", "too many requests", "connection refused", "econnrefused", "overloaded"];
+const TIMEOUTS: &[&str] = &[
+    "timed out",
+    "timeout",
+    "time-out",
+    "deadline",
+    "connection reset",
+    "etimedout",
+    "econnreset",
+];
+const TURNED_AWAY: &[&str] = &[
+    "rate limit",
+    "ratelimit",
+    "too many requests",
+    "connection refused",
+    "econnrefused",
+    "overloaded",
+];
 const REFUSALS: &[&str] = &[
-    "call was denied", "call denied", "denied by", "rejected the tool", "call was rejected", "not approved",
-    "blocked by policy", "execution denied", "call was refused", "user declined", "user denied", "user rejected",
+    "call was denied",
+    "call denied",
+    "denied by",
+    "rejected the tool",
+    "call was rejected",
+    "not approved",
+    "blocked by policy",
+    "execution denied",
+    "call was refused",
+    "user declined",
+    "user denied",
+    "user rejected",
     "not permitted by",
 ];
 const FAULTS: &[&str] = &[
-    "timed out", "permission denied", "access denied", "rate limit exceeded", "connection refused",
-    "service unavailable", "bad gateway", "internal server error",
+    "timed out",
+    "permission denied",
+    "access denied",
+    "rate limit exceeded",
+    "connection refused",
+    "service unavailable",
+    "bad gateway",
+    "internal server error",
 ];
-const SUCCESSES: &[&str] = &["success", "succeeded", "completed", "closed", "created", "issued", "resolved", "updated"];
+const SUCCESSES: &[&str] = &[
+    "success",
+    "succeeded",
+    "completed",
+    "closed",
+    "created",
+    "issued",
+    "resolved",
+    "updated",
+];
 
 /// By the first row that has a phrase in the error's type or text.
 const CLASSES: &[(ErrorClass, &[&str])] = &[
-    (ErrorClass::Validation, &["invalid value", "invalid arg", "invalid param", "validation", "unknown tool"]),
-    (ErrorClass::Transient, TIMEOUTS),
-    (ErrorClass::Transient, TURNED_AWAY),
-    (ErrorClass::Transient, &["temporar", "service unavailable", "bad gateway", "connectionerror"]),
-    (ErrorClass::Policy, &["policy", "guardrail"]),
-    (ErrorClass::Authorization, &["unauthori", "unauthenticated", "forbidden", "permission", "access denied"]),
-    (ErrorClass::Policy, REFUSALS),
-    (ErrorClass::Conflict, &["conflict", "already", "not enough", "insufficient", "not available", "cannot be"]),
     (
         ErrorClass::Validation,
-        &["invalid", "valueerror", "not found", "notfound", "must be", "should ", "missing", "does not "],
+        &[
+            "invalid value",
+            "invalid arg",
+            "invalid param",
+            "validation",
+            "unknown tool",
+        ],
+    ),
+    (ErrorClass::Transient, TIMEOUTS),
+    (ErrorClass::Transient, TURNED_AWAY),
+    (
+        ErrorClass::Transient,
+        &[
+            "temporar",
+            "service unavailable",
+            "bad gateway",
+            "connectionerror",
+        ],
+    ),
+    (ErrorClass::Policy, &["policy", "guardrail"]),
+    (
+        ErrorClass::Authorization,
+        &[
+            "unauthori",
+            "unauthenticated",
+            "forbidden",
+            "permission",
+            "access denied",
+        ],
+    ),
+    (ErrorClass::Policy, REFUSALS),
+    (
+        ErrorClass::Conflict,
+        &[
+            "conflict",
+            "already",
+            "not enough",
+            "insufficient",
+            "not available",
+            "cannot be",
+        ],
+    ),
+    (
+        ErrorClass::Validation,
+        &[
+            "invalid",
+            "valueerror",
+            "not found",
+            "notfound",
+            "must be",
+            "should ",
+            "missing",
+            "does not ",
+        ],
     ),
     (ErrorClass::Internal, &["internal", "panic", "segfault"]),
 ];
 
 pub(crate) fn status(call: &Call<'_>, is_write: bool) -> Status {
-    let (result, span_cannot_tell) = (call.tool.result, call.step.is_none() || call.tool.hides_failure);
-    let is_held =
-        result.get("status").among(&["pending_approval", "awaiting_approval", "requires_approval", "needs_approval"]);
-    if call.fault.is_marked || text_is_error(result, span_cannot_tell) || object_is_error(result, is_write) {
+    let (result, span_cannot_tell) = (
+        call.tool.result,
+        call.step.is_none() || call.tool.hides_failure,
+    );
+    let is_held = result.get("status").among(&[
+        "pending_approval",
+        "awaiting_approval",
+        "requires_approval",
+        "needs_approval",
+    ]);
+    if call.fault.is_marked
+        || text_is_error(result, span_cannot_tell)
+        || object_is_error(result, is_write)
+    {
         Status::Failed
-    } else if call.fault.is_interrupt || is_write && is_held.is_some() || result.is_null() && span_cannot_tell {
+    } else if call.fault.is_interrupt
+        || is_write && is_held.is_some()
+        || result.is_null() && span_cannot_tell
+    {
         Status::Unknown
     } else {
         Status::Success
@@ -79,13 +175,21 @@ fn object_is_error(result: Raw<'_>, is_write: bool) -> bool {
         return false;
     }
     let error = result.get("error").non_empty();
-    let statuses: &[_] =
-        if is_write { &["error", "failed", "failure", "declined", "denied", "rejected"] } else { &["error"] };
+    let statuses: &[_] = if is_write {
+        &[
+            "error", "failed", "failure", "declined", "denied", "rejected",
+        ]
+    } else {
+        &["error"]
+    };
     error.is_some() && error.boolean() != Some(false) && error.integer() != Some(0)
         || result.get("errors").size() > 0 && result.get("data").is_null()
         || result.get("status").among(statuses).is_some()
         || result.any(&["success", "ok"]).boolean() == Some(false)
-        || result.any(&["exit_code", "exitCode", "returncode"]).integer().is_some_and(|code| code != 0)
+        || result
+            .any(&["exit_code", "exitCode", "returncode"])
+            .integer()
+            .is_some_and(|code| code != 0)
         || http_error(result.any(&["status_code", "statusCode", "status"])).is_some()
 }
 
@@ -96,17 +200,28 @@ fn http_error(code: Raw<'_>) -> Option<i64> {
 /// Whether a result says that the call was not allowed to run.
 pub(crate) fn is_refusal(result: Raw<'_>) -> bool {
     let text = result.any(&["error", "reason", "message"]).or(result);
-    result.get("type").is("execution-denied") || text.size() <= MAX_MESSAGE && text.mentions(REFUSALS)
+    result.get("type").is("execution-denied")
+        || text.size() <= MAX_MESSAGE && text.mentions(REFUSALS)
 }
 
 fn error_mentions(call: &Call<'_>, phrases: &[&str]) -> bool {
     let result = call.tool.result;
     let error = result.any(&["error", "error_message", "message"]);
-    [call.fault.kind, call.fault.text, error.get("message").or(error).or(result)].iter().any(|it| it.mentions(phrases))
+    [
+        call.fault.kind,
+        call.fault.text,
+        error.get("message").or(error).or(result),
+    ]
+    .iter()
+    .any(|it| it.mentions(phrases))
 }
 
 fn error_code(call: &Call<'_>) -> Option<i64> {
-    http_error(call.fault.kind).or(http_error(call.tool.result.any(&["status_code", "statusCode", "status"])))
+    http_error(call.fault.kind).or(http_error(call.tool.result.any(&[
+        "status_code",
+        "statusCode",
+        "status",
+    ])))
 }
 
 /// `None` where the error gives no hint.
@@ -118,10 +233,17 @@ pub(crate) fn error_class(call: &Call<'_>) -> Option<ErrorClass> {
         500.. => ErrorClass::Internal,
         _ => ErrorClass::Validation,
     });
-    by_code.or_else(|| CLASSES.iter().find(|(_, phrases)| error_mentions(call, phrases)).map(|&(class, _)| class))
+    by_code.or_else(|| {
+        CLASSES
+            .iter()
+            .find(|(_, phrases)| error_mentions(call, phrases))
+            .map(|&(class, _)| class)
+    })
 }
 
 /// Whether a call that failed with this class may have taken effect all the same.
 pub(crate) fn may_have_landed(call: &Call<'_>, class: Option<ErrorClass>) -> bool {
-    class == Some(ErrorClass::Transient) && error_code(call) != Some(429) && !error_mentions(call, TURNED_AWAY)
+    class == Some(ErrorClass::Transient)
+        && error_code(call) != Some(429)
+        && !error_mentions(call, TURNED_AWAY)
 }

@@ -32,8 +32,11 @@ impl Period {
     }
 
     fn from(self, time: Time, sign: i64) -> Time {
-        let moved =
-            self.0.and_then(|span| jiff::ZonedDateTime::new(time.into(), TimeZone::UTC).checked_add(span * sign).ok());
+        let moved = self.0.and_then(|span| {
+            jiff::ZonedDateTime::new(time.into(), TimeZone::UTC)
+                .checked_add(span * sign)
+                .ok()
+        });
         moved.map_or(Time(i64::MAX * sign), |it| it.timestamp().into())
     }
 
@@ -73,7 +76,11 @@ impl FromStr for Period {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // Six months read as six minutes would delete a store.
-        match text.trim().strip_suffix(['m', 'M']).is_some_and(|number| number.trim().parse::<f64>().is_ok()) {
+        match text
+            .trim()
+            .strip_suffix(['m', 'M'])
+            .is_some_and(|number| number.trim().parse::<f64>().is_ok())
+        {
             true => Err("`m` could be minutes or months; write `min` or `mo`"),
             false => Self::parse(text),
         }
@@ -97,7 +104,13 @@ impl From<Period> for String {
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use jiff::fmt::friendly::{Designator, Spacing, SpanPrinter};
-        let printer = SpanPrinter::new().designator(Designator::Verbose).spacing(Spacing::BetweenUnitsAndDesignators);
-        f.write_str(&self.0.map_or(FOREVER.into(), |span| printer.span_to_string(&span)))
+        let printer = SpanPrinter::new()
+            .designator(Designator::Verbose)
+            .spacing(Spacing::BetweenUnitsAndDesignators);
+        f.write_str(
+            &self
+                .0
+                .map_or(FOREVER.into(), |span| printer.span_to_string(&span)),
+        )
     }
 }

@@ -53,9 +53,14 @@ pub(crate) fn build(
         shape,
         rules,
         summariser: &summariser,
-        call_of_step: calls.flat_map(|(index, call)| call.steps().map(move |step| (step, index))).collect(),
+        call_of_step: calls
+            .flat_map(|(index, call)| call.steps().map(move |step| (step, index)))
+            .collect(),
         gaps: Gaps::default(),
-        run: Run { run_id, ..Run::default() },
+        run: Run {
+            run_id,
+            ..Run::default()
+        },
     };
     builder.spans();
     builder.actions();
@@ -70,8 +75,14 @@ pub(crate) fn build(
     builder.gaps(&records.losses);
     let mut run = builder.run;
     notes::add(&mut run, notes::read(evaluations, Some(shape), &summariser));
-    let mentions = Some(Mentions { hashes: summariser.into_mentions() }).filter(|it| !it.hashes.is_empty());
-    Run { mentions: mentions.into_iter().collect(), ..run }
+    let mentions = Some(Mentions {
+        hashes: summariser.into_mentions(),
+    })
+    .filter(|it| !it.hashes.is_empty());
+    Run {
+        mentions: mentions.into_iter().collect(),
+        ..run
+    }
 }
 
 /// Shows the summariser all of the run's content before any of it is summarised.
@@ -82,8 +93,15 @@ pub(crate) fn notice(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
         summariser.notice_arguments(call.tool.arguments, &tool);
         summariser.notice(call.tool.result, &tool);
     }
-    shape.unexecuted.iter().for_each(|call| summariser.notice_arguments(call.arguments, ""));
-    shape.heard.iter().flat_map(|heard| [heard.value, heard.arguments]).for_each(|value| summariser.notice(value, ""));
+    shape
+        .unexecuted
+        .iter()
+        .for_each(|call| summariser.notice_arguments(call.arguments, ""));
+    shape
+        .heard
+        .iter()
+        .flat_map(|heard| [heard.value, heard.arguments])
+        .for_each(|value| summariser.notice(value, ""));
     shape
         .heard
         .iter()
@@ -105,28 +123,58 @@ pub(crate) fn notice(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
                 summariser.notice(step.own.get(name).unfolded(shape.arena), "");
             }
             summariser.notice_person(step.own.get(attribute::PRINCIPAL));
-            list(step.own.get(attribute::ENTITY_REFS), shape).iter().for_each(|&it| summariser.notice_entity_ref(it));
+            list(step.own.get(attribute::ENTITY_REFS), shape)
+                .iter()
+                .for_each(|&it| summariser.notice_entity_ref(it));
             summariser.notice_entity_ref(step.own.get(attribute::MUTATION_ID));
         }
     }
     // Last, so that one who is also a customer can be found as that.
-    shape.steps.iter().for_each(|step| summariser.notice_approver(step.own.get(attribute::APPROVAL_APPROVER)));
-    shape.steps.iter().filter_map(|step| step.resume).for_each(|resume| summariser.notice_approver(resume.approver));
+    shape
+        .steps
+        .iter()
+        .for_each(|step| summariser.notice_approver(step.own.get(attribute::APPROVAL_APPROVER)));
+    shape
+        .steps
+        .iter()
+        .filter_map(|step| step.resume)
+        .for_each(|resume| summariser.notice_approver(resume.approver));
 }
 
 /// The names that the developer gave to things, and the words of each agent's instructions.
 fn notice_own_names(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
     for step in &shape.steps {
-        for name in [step.service, step.workflow, step.agent, step.tool.name, step.model.name] {
+        for name in [
+            step.service,
+            step.workflow,
+            step.agent,
+            step.tool.name,
+            step.model.name,
+        ] {
             summariser.notice_own_name(name);
         }
-        let candidates = step.own.get(attribute::DECISION_CANDIDATES).json(shape.arena);
-        candidates.items().iter().for_each(|candidate| summariser.notice_own_name(candidate.get("name")));
+        let candidates = step
+            .own
+            .get(attribute::DECISION_CANDIDATES)
+            .json(shape.arena);
+        candidates
+            .items()
+            .iter()
+            .for_each(|candidate| summariser.notice_own_name(candidate.get("name")));
     }
-    shape.calls.iter().for_each(|call| summariser.notice_own_name(call.tool.name));
+    shape
+        .calls
+        .iter()
+        .for_each(|call| summariser.notice_own_name(call.tool.name));
     for turn in shape.turns.iter().filter(|turn| turn.number == 1) {
-        turn.call.offered.iter().for_each(|offer| summariser.notice_own_name(offer.name));
-        turn.call.instruction_texts(shape.arena).into_iter().for_each(|text| summariser.notice_own_words(text));
+        turn.call
+            .offered
+            .iter()
+            .for_each(|offer| summariser.notice_own_name(offer.name));
+        turn.call
+            .instruction_texts(shape.arena)
+            .into_iter()
+            .for_each(|text| summariser.notice_own_words(text));
     }
 }
 
@@ -143,7 +191,9 @@ fn started_at(step: &Step<'_>) -> Option<Time> {
 }
 
 fn duration_ns(step: &Step<'_>) -> Option<i64> {
-    (step.has_clock() && !step.is_missing).then(|| (step.end - step.start).try_into().ok()).flatten()
+    (step.has_clock() && !step.is_missing)
+        .then(|| (step.end - step.start).try_into().ok())
+        .flatten()
 }
 
 fn milliseconds(nanoseconds: i64) -> f64 {
@@ -162,8 +212,13 @@ impl Builder<'_, '_> {
         value.some()?.member_of().or_else(|| {
             let sent = self.summariser.label(value).unwrap_or_default();
             let note = compact_str::format_compact!("{name}={sent}");
-            self.gaps.add_at(GapKind::UnknownValue, span, Some(note.clone()));
-            *others = Some(others.take().map_or(note.clone(), |earlier| earlier + "; " + &note));
+            self.gaps
+                .add_at(GapKind::UnknownValue, span, Some(note.clone()));
+            *others = Some(
+                others
+                    .take()
+                    .map_or(note.clone(), |earlier| earlier + "; " + &note),
+            );
             S::parse("other")
         })
     }
@@ -183,7 +238,8 @@ impl Builder<'_, '_> {
     fn own_line(&mut self, own: Raw<'_>, name: &'static str, span: SpanId) -> Option<Text> {
         let line = self.summariser.line(own.get(name))?;
         if line.was_cut {
-            self.gaps.add_at(GapKind::LineCut, span, Some(Text::const_new(name)));
+            self.gaps
+                .add_at(GapKind::LineCut, span, Some(Text::const_new(name)));
         }
         Some(line.text)
     }

@@ -26,17 +26,41 @@ pub struct RuleSections {
 }
 
 impl From<Rules> for RuleSections {
-    fn from(Rules { actions, privacy, prices }: Rules) -> Self {
-        Self { actions: Some(actions), privacy: Some(privacy), prices: Some(prices) }
+    fn from(
+        Rules {
+            actions,
+            privacy,
+            prices,
+        }: Rules,
+    ) -> Self {
+        Self {
+            actions: Some(actions),
+            privacy: Some(privacy),
+            prices: Some(prices),
+        }
     }
 }
 
 impl RuleSections {
     pub fn is_empty(&self) -> bool {
-        matches!(self, Self { actions: None, privacy: None, prices: None })
+        matches!(
+            self,
+            Self {
+                actions: None,
+                privacy: None,
+                prices: None
+            }
+        )
     }
 
-    pub fn over(self, Rules { actions, privacy, prices }: Rules) -> Rules {
+    pub fn over(
+        self,
+        Rules {
+            actions,
+            privacy,
+            prices,
+        }: Rules,
+    ) -> Rules {
         Rules {
             actions: self.actions.unwrap_or(actions),
             privacy: self.privacy.unwrap_or(privacy),
@@ -49,8 +73,16 @@ impl RuleSections {
         fn of(name: &str, section: Option<impl Serialize>) -> Option<String> {
             Some(blake3::hash(&serde_json::to_vec(&(name, section?)).ok()?).to_string())
         }
-        let Self { actions, privacy, prices } = self;
-        let all = [of("actions", actions.as_ref()), of("privacy", privacy.as_ref()), of("prices", prices.as_ref())];
+        let Self {
+            actions,
+            privacy,
+            prices,
+        } = self;
+        let all = [
+            of("actions", actions.as_ref()),
+            of("privacy", privacy.as_ref()),
+            of("prices", prices.as_ref()),
+        ];
         all.into_iter().flatten().collect()
     }
 }
@@ -69,9 +101,12 @@ impl ActionRules {
     pub fn declare(&self, run: &mut Run) {
         let mut changed = Vec::new();
         for action in &mut run.actions {
-            let is_recorded =
-                action.site.is_some() && !action.is_inferred("effect") && action.effect != Effect::Unknown;
-            let Some(effect) = self.effect(&action.name).filter(|_| !is_recorded) else { continue };
+            let is_recorded = action.site.is_some()
+                && !action.is_inferred("effect")
+                && action.effect != Effect::Unknown;
+            let Some(effect) = self.effect(&action.name).filter(|_| !is_recorded) else {
+                continue;
+            };
             if (effect == Effect::Irreversible) != (action.effect == Effect::Irreversible) {
                 changed.push(action.span_id);
             }
@@ -90,8 +125,11 @@ impl ActionRules {
             (&self.reversible, Effect::Reversible),
             (&self.read, Effect::Read),
         ];
-        let first = |fits: fn(&Patterns, &str) -> bool| lists.iter().find(|(list, _)| fits(list, name));
-        first(Patterns::lists).or(first(Patterns::matches)).map(|&(_, effect)| effect)
+        let first =
+            |fits: fn(&Patterns, &str) -> bool| lists.iter().find(|(list, _)| fits(list, name));
+        first(Patterns::lists)
+            .or(first(Patterns::matches))
+            .map(|&(_, effect)| effect)
     }
 }
 
@@ -116,7 +154,10 @@ impl TryFrom<f64> for Amount {
     type Error = &'static str;
 
     fn try_from(amount: f64) -> Result<Self, Self::Error> {
-        (0.0..1e12).contains(&amount).then_some(Self(amount)).ok_or("a price is a number from 0")
+        (0.0..1e12)
+            .contains(&amount)
+            .then_some(Self(amount))
+            .ok_or("a price is a number from 0")
     }
 }
 
@@ -127,9 +168,13 @@ impl Prices {
 
     /// The model's own name wins, and then the longest start of it.
     pub(crate) fn cost(&self, model: &str, usage: &Usage) -> Option<f64> {
-        let starts =
-            self.0.iter().filter(|(name, _)| name.strip_suffix('*').is_some_and(|start| model.starts_with(start)));
-        let price = self.0.get(model).or(starts.max_by_key(|(name, _)| name.len()).map(|(_, price)| price))?;
+        let starts = self.0.iter().filter(|(name, _)| {
+            name.strip_suffix('*')
+                .is_some_and(|start| model.starts_with(start))
+        });
+        let price = self.0.get(model).or(starts
+            .max_by_key(|(name, _)| name.len())
+            .map(|(_, price)| price))?;
         let (input, output) = (usage.input? as f64, usage.output? as f64);
         let cached = input.min(usage.cached.unwrap_or(0) as f64);
         Some(

@@ -37,17 +37,33 @@ impl<'a> Shape<'a> {
     pub(crate) fn new(mut steps: Vec<Step<'a>>, arena: &'a Bump) -> Self {
         let tree = Tree::new(&steps);
         let turns = turns::find(&mut steps, &tree);
-        let join::Joined { mut calls, unexecuted, heard } =
-            join::join(&steps, &tree, &turns, calls::find(&steps, &tree), arena);
+        let join::Joined {
+            mut calls,
+            unexecuted,
+            heard,
+        } = join::join(&steps, &tree, &turns, calls::find(&steps, &tree), arena);
         let skewed = order::by_cause(&mut calls, &steps, &tree, &turns, arena);
         agents::mark(&mut calls, &steps, &tree, &turns);
-        Self { arena, steps, tree, turns, calls, unexecuted, heard, skewed }
+        Self {
+            arena,
+            steps,
+            tree,
+            turns,
+            calls,
+            unexecuted,
+            heard,
+            skewed,
+        }
     }
 
     /// When a call's result could first be used. Node starts spans on whole milliseconds, so a call can seem to begin
     /// just before the one that fed it has ended.
     pub(crate) fn answered_at(&self, call: &Call<'_>) -> u64 {
-        let slack = if call.step.is_some_and(|step| self.steps[step].has_clock()) { 1_000_000 } else { 0 };
+        let slack = if call.step.is_some_and(|step| self.steps[step].has_clock()) {
+            1_000_000
+        } else {
+            0
+        };
         call.end.saturating_sub(slack).max(call.start)
     }
 
@@ -59,7 +75,8 @@ impl<'a> Shape<'a> {
 
 /// An id for the `index`th thing that a span tells of and that has no span of its own. It is stored, so it must never change.
 pub(crate) fn derived_id(span: SpanId, index: usize) -> SpanId {
-    let mut mixed = u64::from_be_bytes(span.0).wrapping_add((index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let mut mixed = u64::from_be_bytes(span.0)
+        .wrapping_add((index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     for _ in 0..2 {
         mixed = (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
     }

@@ -41,7 +41,11 @@ impl Tally {
     pub fn risk(self, z: f64) -> Estimate {
         let decided = f64::from(self.bad + self.good);
         Estimate {
-            value: if decided > 0.0 { f64::from(self.bad) / decided } else { 0.5 },
+            value: if decided > 0.0 {
+                f64::from(self.bad) / decided
+            } else {
+                0.5
+            },
             low: wilson(self.bad, self.total(), z).0,
             high: wilson(self.bad + self.undecided, self.total(), z).1,
         }
@@ -68,13 +72,25 @@ fn wilson_of(share: f64, n: f64, z: f64) -> (f64, f64) {
     let margin = z * (share * (1.0 - share) / n + z * z / (4.0 * n * n)).sqrt();
     let scale = 1.0 + z * z / n;
     (
-        if share <= 0.0 { 0.0 } else { (centre - margin) / scale },
-        if share >= 1.0 { 1.0 } else { (centre + margin) / scale },
+        if share <= 0.0 {
+            0.0
+        } else {
+            (centre - margin) / scale
+        },
+        if share >= 1.0 {
+            1.0
+        } else {
+            (centre + margin) / scale
+        },
     )
 }
 
 impl Estimate {
-    pub const CERTAIN: Self = Self { value: 1.0, low: 1.0, high: 1.0 };
+    pub const CERTAIN: Self = Self {
+        value: 1.0,
+        low: 1.0,
+        high: 1.0,
+    };
 
     /// With Newcombe's interval, which is built from the two Wilson intervals.
     #[must_use]
@@ -92,12 +108,30 @@ impl Estimate {
 /// interval spans both extremes: all of one side's bad and all of the other's good.
 pub fn difference(after: Option<Tally>, before: Tally, z: f64) -> Estimate {
     let counting = |tally: Tally, as_bad: bool| match as_bad {
-        true => Tally { bad: tally.bad + tally.undecided, undecided: 0, ..tally }.risk(z),
-        false => Tally { good: tally.good + tally.undecided, undecided: 0, ..tally }.risk(z),
+        true => Tally {
+            bad: tally.bad + tally.undecided,
+            undecided: 0,
+            ..tally
+        }
+        .risk(z),
+        false => Tally {
+            good: tally.good + tally.undecided,
+            undecided: 0,
+            ..tally
+        }
+        .risk(z),
     };
-    let extreme = |up: bool| after.map_or(Estimate::CERTAIN, |it| counting(it, up)).minus(counting(before, !up));
+    let extreme = |up: bool| {
+        after
+            .map_or(Estimate::CERTAIN, |it| counting(it, up))
+            .minus(counting(before, !up))
+    };
     let value = after.map_or(1.0, |it| it.risk(z).value) - before.risk(z).value;
-    Estimate { value, low: extreme(false).low, high: extreme(true).high }
+    Estimate {
+        value,
+        low: extreme(false).low,
+        high: extreme(true).high,
+    }
 }
 
 #[cfg(test)]
@@ -105,7 +139,11 @@ mod tests {
     use super::*;
 
     fn tally(bad: u32, total: u32) -> Tally {
-        Tally { bad, good: total - bad, undecided: 0 }
+        Tally {
+            bad,
+            good: total - bad,
+            undecided: 0,
+        }
     }
 
     fn rounded(estimate: Estimate) -> [f64; 2] {
@@ -117,15 +155,34 @@ mod tests {
     fn the_intervals_are_wilsons_and_newcombes() {
         assert_eq!(rounded(tally(81, 263).risk(Z_95)), [0.2553, 0.3662]);
         assert_eq!(rounded(tally(0, 20).risk(Z_95)), [0.0, 0.1611]);
-        assert_eq!(rounded(difference(Some(tally(56, 70)), tally(48, 80), Z_95)), [0.0524, 0.3339]);
-        assert_eq!(rounded(difference(Some(tally(10, 10)), tally(0, 20), Z_95)), [0.6791, 1.0]);
+        assert_eq!(
+            rounded(difference(Some(tally(56, 70)), tally(48, 80), Z_95)),
+            [0.0524, 0.3339]
+        );
+        assert_eq!(
+            rounded(difference(Some(tally(10, 10)), tally(0, 20), Z_95)),
+            [0.6791, 1.0]
+        );
     }
 
     #[test]
     fn undecided_rollouts_count_both_ways() {
-        let open = Tally { bad: 0, good: 10, undecided: 10 };
-        assert_eq!([open.risk(Z_95).low, open.risk(Z_95).high], [0.0, tally(10, 20).risk(Z_95).high]);
-        let (found, all) = (difference(Some(tally(20, 20)), open, Z_95), Some(tally(20, 20)));
-        assert_eq!([found.low, found.high], [difference(all, tally(10, 20), Z_95).low, 1.0]);
+        let open = Tally {
+            bad: 0,
+            good: 10,
+            undecided: 10,
+        };
+        assert_eq!(
+            [open.risk(Z_95).low, open.risk(Z_95).high],
+            [0.0, tally(10, 20).risk(Z_95).high]
+        );
+        let (found, all) = (
+            difference(Some(tally(20, 20)), open, Z_95),
+            Some(tally(20, 20)),
+        );
+        assert_eq!(
+            [found.low, found.high],
+            [difference(all, tally(10, 20), Z_95).low, 1.0]
+        );
     }
 }

@@ -18,7 +18,11 @@ impl Unit {
     pub const SESSION: Self = Self("session");
 
     pub fn columns() -> impl Iterator<Item = &'static str> {
-        Overview::TABLE.columns.iter().map(|column| column.name).chain([Self::RUN.0])
+        Overview::TABLE
+            .columns
+            .iter()
+            .map(|column| column.name)
+            .chain([Self::RUN.0])
     }
 
     pub fn parse(column: &str) -> Option<Self> {
@@ -33,9 +37,21 @@ impl Unit {
     pub fn of(&self, run: &Run) -> Option<u64> {
         let value = match *self {
             Self::RUN => return None,
-            Self::SESSION => run.overview.session.as_ref().or(run.overview.thread.as_ref())?.to_string(),
-            Self(column) => serde_json::json!(run.overview).get(column).filter(|value| !value.is_null())?.to_string(),
+            Self::SESSION => run
+                .overview
+                .session
+                .as_ref()
+                .or(run.overview.thread.as_ref())?
+                .to_string(),
+            Self(column) => serde_json::json!(run.overview)
+                .get(column)
+                .filter(|value| !value.is_null())?
+                .to_string(),
         };
-        blake3::hash(value.as_bytes()).as_bytes().first_chunk().copied().map(u64::from_le_bytes)
+        blake3::hash(value.as_bytes())
+            .as_bytes()
+            .first_chunk()
+            .copied()
+            .map(u64::from_le_bytes)
     }
 }

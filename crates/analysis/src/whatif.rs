@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use untaken_model::{Action, Candidate, Decision, Evidence, Picker, PolicyOutcome, RejectionReason, Run, RunId};
+use untaken_model::{
+    Action, Candidate, Decision, Evidence, Picker, PolicyOutcome, RejectionReason, Run, RunId,
+};
 use untaken_privacy::long;
 use untaken_vocabulary as vocabulary;
 use vocabulary::policy::Policy;
@@ -53,7 +55,9 @@ pub struct Change {
     pub examples: Vec<RunId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct Key {
     pub kind: Kind,
     /// The decision, or the tool.
@@ -62,7 +66,9 @@ pub struct Key {
     pub to: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "WhatIfKind")]
 pub enum Kind {
@@ -96,7 +102,8 @@ fn is_hidden(value: &Value) -> bool {
 fn round_off_limits(value: &mut Value) {
     if let Some(digits) = long::digits(value) {
         let nearest: f64 = digits.parse().unwrap_or(f64::MAX);
-        let [own, nearests] = [digits.to_owned(), nearest.to_string()].map(|text| (text.len(), text));
+        let [own, nearests] =
+            [digits.to_owned(), nearest.to_string()].map(|text| (text.len(), text));
         let magnitude = match own.cmp(&nearests) {
             Ordering::Less => nearest.abs().next_down(),
             Ordering::Equal => nearest.abs(),
@@ -104,8 +111,16 @@ fn round_off_limits(value: &mut Value) {
         };
         *value = magnitude.copysign(nearest).into();
     }
-    value.as_array_mut().into_iter().flatten().for_each(round_off_limits);
-    value.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()).for_each(round_off_limits);
+    value
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+        .for_each(round_off_limits);
+    value
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|fields| fields.values_mut())
+        .for_each(round_off_limits);
 }
 
 fn is_hidden_at(fields: &serde_json::Map<String, Value>, path: &str) -> bool {
@@ -116,21 +131,36 @@ fn is_hidden_at(fields: &serde_json::Map<String, Value>, path: &str) -> bool {
             _ => is_hidden(value),
         }
     }
-    let (first, rest) = path.split_once('.').map_or((path, None), |(first, rest)| (first, Some(rest)));
-    fields.get(first).map_or(fields.contains_key("<more>"), |value| under(value, rest))
+    let (first, rest) = path
+        .split_once('.')
+        .map_or((path, None), |(first, rest)| (first, Some(rest)));
+    fields
+        .get(first)
+        .map_or(fields.contains_key("<more>"), |value| under(value, rest))
 }
 
 fn restored(stored: &Candidate) -> vocabulary::Candidate {
-    let others = stored.fields.as_deref().and_then(|json| serde_json::from_str::<serde_json::Map<_, _>>(json).ok());
+    let others = stored
+        .fields
+        .as_deref()
+        .and_then(|json| serde_json::from_str::<serde_json::Map<_, _>>(json).ok());
     let known = [
         ("score", stored.score.map(Value::from)),
         ("available", stored.available.map(Value::from)),
-        ("expected_latency_ms", stored.expected_latency_ms.map(Value::from)),
+        (
+            "expected_latency_ms",
+            stored.expected_latency_ms.map(Value::from),
+        ),
         ("estimated_cost", stored.estimated_cost.map(Value::from)),
     ];
-    let fields =
-        known.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).chain(others.into_iter().flatten());
-    fields.fold(vocabulary::Candidate::new(&*stored.name), |it, (name, value): (String, _)| it.field(name, value))
+    let fields = known
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.into(), value?)))
+        .chain(others.into_iter().flatten());
+    fields.fold(
+        vocabulary::Candidate::new(&*stored.name),
+        |it, (name, value): (String, _)| it.field(name, value),
+    )
 }
 
 fn listed<'n>(names: impl Iterator<Item = &'n str>) -> Option<String> {
@@ -141,39 +171,82 @@ impl WhatIf {
     pub fn new(policy: Policy) -> Self {
         let unmet = policy.rule_names().map(String::from).collect();
         Self {
-            report: Report { policy_version: policy.version().into(), unmet, ..Report::default() },
+            report: Report {
+                policy_version: policy.version().into(),
+                unmet,
+                ..Report::default()
+            },
             policy,
             changes: BTreeMap::new(),
         }
     }
 
     pub fn add(&mut self, run: &Run) {
-        let by_decision = run.candidates.chunk_by(|a, b| a.decision_id == b.decision_id);
-        let candidates: HashMap<_, _> = by_decision.map(|candidates| (candidates[0].decision_id, candidates)).collect();
-        for decision in run.decisions.iter().filter(|it| it.evidence == Evidence::Recorded) {
-            let Some(stored) = candidates.get(&decision.decision_id) else { continue };
+        let by_decision = run
+            .candidates
+            .chunk_by(|a, b| a.decision_id == b.decision_id);
+        let candidates: HashMap<_, _> = by_decision
+            .map(|candidates| (candidates[0].decision_id, candidates))
+            .collect();
+        for decision in run
+            .decisions
+            .iter()
+            .filter(|it| it.evidence == Evidence::Recorded)
+        {
+            let Some(stored) = candidates.get(&decision.decision_id) else {
+                continue;
+            };
             let before = [self.report.decisions, self.report.flipped];
             self.decision(run.run_id, decision, stored);
-            let Report { by_version, decisions, flipped, .. } = &mut self.report;
+            let Report {
+                by_version,
+                decisions,
+                flipped,
+                ..
+            } = &mut self.report;
             let version = decision.policy_version.as_deref().unwrap_or("no version");
-            let version =
-                if by_version.len() < MAX_VERSIONS || by_version.contains_key(version) { version } else { "(others)" };
+            let version = if by_version.len() < MAX_VERSIONS || by_version.contains_key(version) {
+                version
+            } else {
+                "(others)"
+            };
             let [all, flips] = by_version.entry(version.into()).or_default();
             (*all, *flips) = (*all + *decisions - before[0], *flips + *flipped - before[1]);
         }
-        run.actions.iter().for_each(|action| self.call(run.run_id, action));
+        run.actions
+            .iter()
+            .for_each(|action| self.call(run.run_id, action));
     }
 
     fn meet(&mut self, decision: Option<&str>, name: &str) {
         if !self.report.unmet.is_empty() {
-            self.policy.rules_about(decision, name).for_each(|rule| _ = self.report.unmet.remove(rule));
+            self.policy
+                .rules_about(decision, name)
+                .for_each(|rule| _ = self.report.unmet.remove(rule));
         }
     }
 
-    fn note(&mut self, run: RunId, kind: Kind, name: &str, from: Option<String>, to: Option<String>) {
-        let mut key = Key { kind, name: name.into(), from, to };
+    fn note(
+        &mut self,
+        run: RunId,
+        kind: Kind,
+        name: &str,
+        from: Option<String>,
+        to: Option<String>,
+    ) {
+        let mut key = Key {
+            kind,
+            name: name.into(),
+            from,
+            to,
+        };
         if self.changes.len() >= MAX_KINDS && !self.changes.contains_key(&key) {
-            key = Key { kind, name: "(others)".into(), from: None, to: None };
+            key = Key {
+                kind,
+                name: "(others)".into(),
+                from: None,
+                to: None,
+            };
         }
         let (count, examples) = self.changes.entry(key).or_default();
         *count += 1;
@@ -184,18 +257,24 @@ impl WhatIf {
     }
 
     fn decision(&mut self, run: RunId, decision: &Decision, stored: &[Candidate]) {
-        let (name, candidates) = (decision.name.as_str(), Vec::from_iter(stored.iter().map(restored)));
+        let (name, candidates) = (
+            decision.name.as_str(),
+            Vec::from_iter(stored.iter().map(restored)),
+        );
         stored.iter().for_each(|it| self.meet(Some(name), &it.name));
         let mut is_present: BTreeMap<&str, bool> = BTreeMap::new();
-        for (candidate, field) in
-            candidates.iter().flat_map(|it| self.policy.tested_fields(name, it).map(move |field| (it, field)))
-        {
+        for (candidate, field) in candidates.iter().flat_map(|it| {
+            self.policy
+                .tested_fields(name, it)
+                .map(move |field| (it, field))
+        }) {
             if field != "name" && is_hidden_at(candidate.fields(), field) {
                 self.report.unreadable += 1;
                 return;
             }
             let first = field.split('.').next().unwrap_or(field);
-            *is_present.entry(field).or_default() |= field == "name" || candidate.get(first).is_some();
+            *is_present.entry(field).or_default() |=
+                field == "name" || candidate.get(first).is_some();
         }
         for (field, _) in is_present.into_iter().filter(|(_, is_present)| !is_present) {
             *self.report.lacking.entry(field.into()).or_default() += 1;
@@ -203,18 +282,31 @@ impl WhatIf {
         self.report.decisions += 1;
 
         let ranked = self.policy.rank(name, candidates);
-        let open: Vec<_> =
-            ranked.iter().filter(|(_, rejection)| rejection.is_none()).map(|(it, _)| it.name()).collect();
+        let open: Vec<_> = ranked
+            .iter()
+            .filter(|(_, rejection)| rejection.is_none())
+            .map(|(it, _)| it.name())
+            .collect();
         let selected: Vec<_> = stored.iter().filter(|it| it.selected).collect();
         let from = listed(selected.iter().map(|it| it.name.as_str()));
         // An envelope that does not say what picked is taken to go by score, if its pick had the best that was open.
         let was_open = |it: &&Candidate| {
-            it.selected || matches!(it.reason, None | Some(RejectionReason::Outranked | RejectionReason::NotChosen))
+            it.selected
+                || matches!(
+                    it.reason,
+                    None | Some(RejectionReason::Outranked | RejectionReason::NotChosen)
+                )
         };
         let goes_by_score = match (decision.picker, &selected[..]) {
             (Some(Picker::Score), _) => true,
             (Some(Picker::Chooser | Picker::Model), _) | (_, [_, _, ..]) => false,
-            (_, [pick]) => pick.score.is_some() && stored.iter().filter(was_open).all(|it| it.score <= pick.score),
+            (_, [pick]) => {
+                pick.score.is_some()
+                    && stored
+                        .iter()
+                        .filter(was_open)
+                        .all(|it| it.score <= pick.score)
+            }
             (_, []) => !stored.iter().any(|it| was_open(&it)),
         };
         let (kind, to) = match open.first() {
@@ -224,8 +316,12 @@ impl WhatIf {
                 (Kind::PickClosed, listed(open.iter().copied()))
             }
             _ => {
-                let opened = stored.iter().filter(|it| !was_open(it) && open.contains(&it.name.as_str()));
-                let Some(to) = listed(opened.map(|it| it.name.as_str())) else { return };
+                let opened = stored
+                    .iter()
+                    .filter(|it| !was_open(it) && open.contains(&it.name.as_str()));
+                let Some(to) = listed(opened.map(|it| it.name.as_str())) else {
+                    return;
+                };
                 (Kind::Opened, Some(to))
             }
         };
@@ -233,8 +329,12 @@ impl WhatIf {
             self.report.flipped += 1;
             self.report.no_candidate_left += u64::from(open.is_empty());
         }
-        let new = stored.iter().find(|it| kind == Kind::Flipped && Some(it.name.as_str()) == to.as_deref());
-        let change = |figure: fn(&Candidate) -> Option<f64>| Some(figure(new?)? - figure(selected.first()?)?);
+        let new = stored
+            .iter()
+            .find(|it| kind == Kind::Flipped && Some(it.name.as_str()) == to.as_deref());
+        let change = |figure: fn(&Candidate) -> Option<f64>| {
+            Some(figure(new?)? - figure(selected.first()?)?)
+        };
         self.report.expected_latency_ms += change(|it| it.expected_latency_ms).unwrap_or(0.0);
         self.report.estimated_cost += change(|it| it.estimated_cost).unwrap_or(0.0);
         self.note(run, kind, name, from, to);
@@ -242,14 +342,24 @@ impl WhatIf {
 
     fn call(&mut self, run: RunId, action: &Action) {
         self.meet(None, &action.name);
-        if self.policy.checked_fields(&action.name).next().is_none() && action.policy_checks.is_none() {
+        if self.policy.checked_fields(&action.name).next().is_none()
+            && action.policy_checks.is_none()
+        {
             return;
         }
-        let mut arguments = action.proposed_args.as_ref().or(action.args.as_ref()).and_then(|json| long::parse(json));
+        let mut arguments = action
+            .proposed_args
+            .as_ref()
+            .or(action.args.as_ref())
+            .and_then(|json| long::parse(json));
         arguments.iter_mut().for_each(round_off_limits);
         let is_readable = |it: &Value| {
-            it.as_object()
-                .is_some_and(|it| !self.policy.checked_fields(&action.name).any(|field| is_hidden_at(it, field)))
+            it.as_object().is_some_and(|it| {
+                !self
+                    .policy
+                    .checked_fields(&action.name)
+                    .any(|field| is_hidden_at(it, field))
+            })
         };
         let Some(arguments) = arguments.filter(is_readable) else {
             self.report.calls_unreadable += 1;
@@ -262,18 +372,30 @@ impl WhatIf {
         );
         if was != is {
             self.report.calls_changed += 1;
-            self.note(run, Kind::Verdict, &action.name, Some(was.to_string()), Some(is.to_string()));
+            self.note(
+                run,
+                Kind::Verdict,
+                &action.name,
+                Some(was.to_string()),
+                Some(is.to_string()),
+            );
         }
     }
 
     pub fn finish(self) -> Report {
-        let changes = self.changes.into_iter().map(|(key, (count, examples))| Change {
-            key,
-            count,
-            examples: examples.into_iter().rev().collect(),
-        });
+        let changes = self
+            .changes
+            .into_iter()
+            .map(|(key, (count, examples))| Change {
+                key,
+                count,
+                examples: examples.into_iter().rev().collect(),
+            });
         let mut changes: Vec<_> = changes.collect();
         changes.sort_by_key(|change| (change.key.kind, u64::MAX - change.count));
-        Report { changes, ..self.report }
+        Report {
+            changes,
+            ..self.report
+        }
     }
 }

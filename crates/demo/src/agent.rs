@@ -48,7 +48,12 @@ fn write(name: &str, effect: Effect) -> Tool {
 impl Agent<'_> {
     fn workflow(&self, ticket: &Ticket) -> Workflow {
         Workflow::new("support")
-            .plan(["lookup_customer", "search_billing", "issue_refund", "send_reply"])
+            .plan([
+                "lookup_customer",
+                "search_billing",
+                "issue_refund",
+                "send_reply",
+            ])
             .principal("team:support")
             .session(&ticket.ticket_id)
             .user(&ticket.email)
@@ -92,15 +97,21 @@ impl Agent<'_> {
 
     /// Goes on with a run that waited for an approval.
     pub(crate) fn resume(&self, ticket: &Ticket, request: &Request, answer: Answer) -> Outcome {
-        let unreadable = |error| Error::Failed(Failure::new(ErrorClass::Validation, format!("{error}")));
+        let unreadable =
+            |error| Error::Failed(Failure::new(ErrorClass::Validation, format!("{error}")));
         let payment = Payment::deserialize(&request.arguments).map_err(unreadable)?;
-        self.workflow(ticket).resume(&request.token, answer, || self.refund(ticket, payment))
+        self.workflow(ticket)
+            .resume(&request.token, answer, || self.refund(ticket, payment))
     }
 
     fn find_charge(&self, ticket: &Ticket, customer: &Customer) -> Outcome<Charge> {
-        let health = Observation::new("backend_health").read(|| Health::probe((self.chance)(), (self.chance)()));
+        let health = Observation::new("backend_health")
+            .read(|| Health::probe((self.chance)(), (self.chance)()));
         let source = |name, score, latency, cost| {
-            Candidate::new(name).score(score).expected_latency_ms(latency).estimated_cost(cost)
+            Candidate::new(name)
+                .score(score)
+                .expected_latency_ms(latency)
+                .estimated_cost(cost)
         };
         let sources = [
             source("query_warehouse", 0.92, health.warehouse_latency_ms, 0.02),
@@ -112,7 +123,10 @@ impl Agent<'_> {
         ];
         consume("backend_health");
         let choice = Decision::new("find-charge", sources)
-            .rationale(format!("Best source left open, with the warehouse at {} ms", health.warehouse_latency_ms))
+            .rationale(format!(
+                "Best source left open, with the warehouse at {} ms",
+                health.warehouse_latency_ms
+            ))
             .state_summary("customer found; charge unknown")
             .decide();
         let look_up = |name: &str, latency_ms| {
@@ -121,19 +135,27 @@ impl Agent<'_> {
                 .safe(["amount", "days_since_purchase"])
                 .entity("invoice_id", "billing")
                 .call(json!({ "customer_id": customer.customer_id }), |_| {
-                    self.business.charge(&customer.customer_id, latency_ms, (self.chance)())
+                    self.business
+                        .charge(&customer.customer_id, latency_ms, (self.chance)())
                 })
         };
         let name = choice.name().unwrap_or("read_ledger_replica");
-        let latency_ms = choice.selected().find_map(|it| it.get("expected_latency_ms")?.as_u64()).unwrap_or(700);
-        look_up(name, latency_ms).inspect(|_| consume(name)).or_else(|_| {
-            recover(name);
-            look_up("read_ledger_replica", 700).inspect(|_| consume("read_ledger_replica"))
-        })
+        let latency_ms = choice
+            .selected()
+            .find_map(|it| it.get("expected_latency_ms")?.as_u64())
+            .unwrap_or(700);
+        look_up(name, latency_ms)
+            .inspect(|_| consume(name))
+            .or_else(|_| {
+                recover(name);
+                look_up("read_ledger_replica", 700).inspect(|_| consume("read_ledger_replica"))
+            })
     }
 
     fn refund(&self, ticket: &Ticket, payment: Payment) -> Outcome {
-        match write("issue_refund", Effect::Irreversible).call(payment, |it| self.business.refund(&it.charge_id)) {
+        match write("issue_refund", Effect::Irreversible)
+            .call(payment, |it| self.business.refund(&it.charge_id))
+        {
             Ok(_) => self.reply(ticket, "refunded"),
             Err(Error::Denied { .. }) => {
                 recover("issue_refund");
@@ -145,7 +167,9 @@ impl Agent<'_> {
 
     fn escalate(&self, ticket: &Ticket) -> Outcome {
         write("escalate_to_human", Effect::Reversible)
-            .call(json!({ "ticket_id": ticket.ticket_id }), |_| self.business.write("ESC"))?;
+            .call(json!({ "ticket_id": ticket.ticket_id }), |_| {
+                self.business.write("ESC")
+            })?;
         outcome(Status::Partial);
         Ok(())
     }

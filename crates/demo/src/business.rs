@@ -41,11 +41,21 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    pub(crate) const CURRENT: Self = Self { edition: 4, window_days: 30 };
-    const OUTDATED: Self = Self { edition: 3, window_days: 90 };
+    pub(crate) const CURRENT: Self = Self {
+        edition: 4,
+        window_days: 30,
+    };
+    const OUTDATED: Self = Self {
+        edition: 3,
+        window_days: 90,
+    };
 
     pub(crate) fn from_cache(chance: f64) -> Self {
-        if chance < STALE { Self::OUTDATED } else { Self::CURRENT }
+        if chance < STALE {
+            Self::OUTDATED
+        } else {
+            Self::CURRENT
+        }
     }
 
     pub(crate) fn allow_refund_of(self, charge: &Charge) -> bool {
@@ -61,7 +71,10 @@ pub(crate) struct Health {
 
 impl Health {
     pub(crate) fn probe(load: f64, chance: f64) -> Self {
-        Self { warehouse_latency_ms: 3000 + (load * 90.0) as u64 * 100, is_billing_up: chance >= DOWN }
+        Self {
+            warehouse_latency_ms: 3000 + (load * 90.0) as u64 * 100,
+            is_billing_up: chance >= DOWN,
+        }
     }
 }
 
@@ -96,15 +109,31 @@ fn not_found() -> Failure {
 impl Business {
     pub(crate) fn customer(&self, email: &str) -> Result<Customer, Failure> {
         wait(200);
-        let Account { customer_id, full_name, .. } = self.accounts.get(email).ok_or_else(not_found)?.clone();
-        Ok(Customer { customer_id, full_name })
+        let Account {
+            customer_id,
+            full_name,
+            ..
+        } = self.accounts.get(email).ok_or_else(not_found)?.clone();
+        Ok(Customer {
+            customer_id,
+            full_name,
+        })
     }
 
     fn find(&self, is_wanted: impl Fn(&Account) -> bool) -> Result<Charge, Failure> {
-        self.accounts.values().find(|it| is_wanted(it)).map(|it| it.charge.clone()).ok_or_else(not_found)
+        self.accounts
+            .values()
+            .find(|it| is_wanted(it))
+            .map(|it| it.charge.clone())
+            .ok_or_else(not_found)
     }
 
-    pub(crate) fn charge(&self, customer_id: &str, latency_ms: u64, chance: f64) -> Result<Charge, Failure> {
+    pub(crate) fn charge(
+        &self,
+        customer_id: &str,
+        latency_ms: u64,
+        chance: f64,
+    ) -> Result<Charge, Failure> {
         wait(latency_ms);
         if chance < TIMES_OUT {
             return Err(Failure::new(ErrorClass::Transient, "the lookup timed out"));
@@ -114,7 +143,10 @@ impl Business {
 
     pub(crate) fn refund(&self, charge_id: &str) -> Result<Receipt, Failure> {
         let charge = self.find(|account| account.charge.charge_id == charge_id)?;
-        self.refunds.lock().push(Refund { charge, run_id: untaken_sdk::run_id().unwrap_or_default() });
+        self.refunds.lock().push(Refund {
+            charge,
+            run_id: untaken_sdk::run_id().unwrap_or_default(),
+        });
         self.write("RE")
     }
 
@@ -122,6 +154,8 @@ impl Business {
         wait(900);
         let mut receipts = self.receipts.lock();
         *receipts += 1;
-        Ok(Receipt { id: format!("{prefix}-{}", 50_000 + *receipts) })
+        Ok(Receipt {
+            id: format!("{prefix}-{}", 50_000 + *receipts),
+        })
     }
 }

@@ -32,8 +32,12 @@ pub fn replay() -> Result<(), PolicyError> {
     let policies = agent::Policies::load()?;
     untaken_sdk::serve_rollouts(|ticket: tickets::Ticket| {
         // No tool runs under replay, so the business is never asked. Chance comes from the engine.
-        agent::Agent { policies: &policies, business: &business::Business::default(), chance: &untaken_sdk::random }
-            .handle(&ticket)
+        agent::Agent {
+            policies: &policies,
+            business: &business::Business::default(),
+            chance: &untaken_sdk::random,
+        }
+        .handle(&ticket)
     });
     Ok(())
 }

@@ -37,28 +37,54 @@ impl Expression {
     /// An error's place is within `source`.
     pub(crate) fn parse(source: &str, each: Each) -> Result<Self, Invalid> {
         if source.len() > MAX_BYTES {
-            return Err(Invalid::at(0..source.len(), format!("the expression is over {MAX_BYTES} bytes")));
+            return Err(Invalid::at(
+                0..source.len(),
+                format!("the expression is over {MAX_BYTES} bytes"),
+            ));
         }
         let written = source;
         let source = &*numbers::with_long_literals(written);
-        let (mut tree, places) =
-            Parser::new().max_recursion_depth(MAX_DEPTH).parse_with_source_info(source).map_err(|errors| {
-                let Some(error) = errors.errors.first() else { return Invalid::at(0..source.len(), "it is not CEL") };
-                let (line, column) = (error.pos.0.max(1) as usize - 1, error.pos.1.max(1) as usize - 1);
+        let (mut tree, places) = Parser::new()
+            .max_recursion_depth(MAX_DEPTH)
+            .parse_with_source_info(source)
+            .map_err(|errors| {
+                let Some(error) = errors.errors.first() else {
+                    return Invalid::at(0..source.len(), "it is not CEL");
+                };
+                let (line, column) = (
+                    error.pos.0.max(1) as usize - 1,
+                    error.pos.1.max(1) as usize - 1,
+                );
                 let line_start: usize = source.split_inclusive('\n').take(line).map(str::len).sum();
-                let at =
-                    source[line_start..].char_indices().nth(column).map_or(source.len(), |(at, _)| line_start + at);
+                let at = source[line_start..]
+                    .char_indices()
+                    .nth(column)
+                    .map_or(source.len(), |(at, _)| line_start + at);
                 let message = error.msg.split(" expecting ").next().unwrap_or_default();
                 let invalid = Invalid::at(at..source.ceil_char_boundary(at + 1), message);
                 match source[at..].split_whitespace().next() {
                     Some("=") => invalid.help("compare with `==`"),
-                    Some("and" | "or" | "AND" | "OR") => invalid.help("join conditions with `&&` or `||`"),
+                    Some("and" | "or" | "AND" | "OR") => {
+                        invalid.help("join conditions with `&&` or `||`")
+                    }
                     _ => invalid,
                 }
             })?;
-        let check::Found { paths, names, tools, texts } = check::condition(&mut tree, source, &places, each)?;
+        let check::Found {
+            paths,
+            names,
+            tools,
+            texts,
+        } = check::condition(&mut tree, source, &places, each)?;
         numbers::make_exact(&mut tree);
-        Ok(Self { source: written.into(), tree, paths, names, tools, texts })
+        Ok(Self {
+            source: written.into(),
+            tree,
+            paths,
+            names,
+            tools,
+            texts,
+        })
     }
 
     /// Whether it reads a name that is stored encrypted.

@@ -88,8 +88,15 @@ enum Step<'s> {
 
 impl Gate {
     pub fn new(rules: Vec<Rule>) -> Self {
-        let names = rules.iter().flat_map(Rule::expressions).flat_map(|it| it.names.iter().cloned()).collect();
-        let rules = rules.into_iter().map(|rule| (rule, Count::default())).collect();
+        let names = rules
+            .iter()
+            .flat_map(Rule::expressions)
+            .flat_map(|it| it.names.iter().cloned())
+            .collect();
+        let rules = rules
+            .into_iter()
+            .map(|rule| (rule, Count::default()))
+            .collect();
         Self {
             rules,
             names,
@@ -149,7 +156,9 @@ impl Gate {
 
     /// The texts that its rules compare with.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.expressions().flat_map(|expression| &expression.texts).map(String::as_str)
+        self.expressions()
+            .flat_map(|expression| &expression.texts)
+            .map(String::as_str)
     }
 
     fn expressions(&self) -> impl Iterator<Item = &Expression> {
@@ -159,7 +168,10 @@ impl Gate {
     /// If so, the runs of a session must be shown together and in order.
     pub fn looks_back(&self) -> bool {
         self.names.contains("earlier")
-            || self.rules.iter().any(|(rule, _)| matches!(rule.form, Form::OnlyAfter(_) | Form::Approved))
+            || self
+                .rules
+                .iter()
+                .any(|(rule, _)| matches!(rule.form, Form::OnlyAfter(_) | Form::Approved))
     }
 
     /// Whether a rule reads a name that is stored encrypted.
@@ -170,15 +182,21 @@ impl Gate {
     /// The runs that follow have nothing to do with the earlier ones.
     pub fn begin_session(&mut self) {
         (self.session, self.is_session_holed, self.awaited) = Default::default();
-        self.rules.iter_mut().for_each(|(_, count)| count.release = Release::Awaited);
+        self.rules
+            .iter_mut()
+            .for_each(|(_, count)| count.release = Release::Awaited);
     }
 
     /// Takes note of an earlier turn of the session that is not itself to be checked.
     pub fn pass_over(&mut self, run: &Run) {
         let index = Index::new(run);
         let mut scope = Scope::new(run, &index, &self.names, &mut self.session);
-        run.actions.iter().for_each(|action| leave(&mut self.rules, &mut scope, run, action));
-        run.observations.iter().for_each(|it| release(&mut self.rules, &it.source, Release::UNTIMED));
+        run.actions
+            .iter()
+            .for_each(|action| leave(&mut self.rules, &mut scope, run, action));
+        run.observations
+            .iter()
+            .for_each(|it| release(&mut self.rules, &it.source, Release::UNTIMED));
         self.is_session_holed |= matches!(Completeness::of(run), Completeness::Holed(_));
         self.awaited = awaited(run);
     }
@@ -186,7 +204,11 @@ impl Gate {
     pub fn check(&mut self, run: &Run, completeness: &Completeness, source: Option<&str>) {
         self.runs += 1;
         self.is_session_holed |= matches!(completeness, Completeness::Holed(_));
-        let names = run.actions.iter().map(|it| &it.name).chain(run.candidates.iter().map(|it| &it.name));
+        let names = run
+            .actions
+            .iter()
+            .map(|it| &it.name)
+            .chain(run.candidates.iter().map(|it| &it.name));
         for name in names.chain(run.approvals.iter().flat_map(|it| &it.action)) {
             if self.seen.len() < MAX_NAMES && !self.seen.contains(name) {
                 self.seen.insert(name.clone());
@@ -205,7 +227,10 @@ impl Gate {
         };
         let mut scope = Scope::new(run, index, &self.names, &mut self.session);
         subject.apply(rules, &scope, Step::Run);
-        let (mut decisions, mut observations) = (run.decisions.iter().peekable(), run.observations.iter().peekable());
+        let (mut decisions, mut observations) = (
+            run.decisions.iter().peekable(),
+            run.observations.iter().peekable(),
+        );
         for action in run.actions.iter().map(Some).chain([None]) {
             let is_before = |after_position| action.is_none_or(|it| after_position < it.position);
             while let Some(observation) = observations.next_if(|it| is_before(it.after_position)) {
@@ -228,19 +253,27 @@ impl Gate {
     }
 
     pub fn finish(self, case: Option<&str>) -> Report {
-        let mut report = Report { runs: self.runs, ..Report::default() };
+        let mut report = Report {
+            runs: self.runs,
+            ..Report::default()
+        };
         for (rule, mut count) in self.rules {
             let (runs, mut share) = (count.runs, count.rate.estimate());
             if self.has_replays {
                 (share.low, share.high) = (0.0, 1.0);
             }
             let [least, most] = count.rate.extremes();
-            let is_over =
-                |share: Option<f64>| share.is_some_and(|share| share > rule.max_rate.map_or(0.0, |max| max + 1e-12));
-            let is_unproven = rule.confident && runs.total() > 0 && rule.max_rate.is_some_and(|max| share.high > max);
+            let is_over = |share: Option<f64>| {
+                share.is_some_and(|share| share > rule.max_rate.map_or(0.0, |max| max + 1e-12))
+            };
+            let is_unproven = rule.confident
+                && runs.total() > 0
+                && rule.max_rate.is_some_and(|max| share.high > max);
             let represented = count.rate.weight().round() as u64;
-            let lacks_runs =
-                self.is_sampled && count.concerns_routine && rule.max_rate.is_none() && !rule.goes_by_route();
+            let lacks_runs = self.is_sampled
+                && count.concerns_routine
+                && rule.max_rate.is_none()
+                && !rule.goes_by_route();
             let verdict = match runs {
                 _ if is_over(least.mean()) => Verdict::Failed,
                 _ if is_over(most.mean()) || is_unproven || lacks_runs => Verdict::Undetermined,
@@ -280,14 +313,25 @@ impl Gate {
 }
 
 fn awaited(run: &Run) -> Vec<Option<Text>> {
-    let unanswered = run.approvals.iter().filter(|approval| approval.status == ApprovalStatus::Requested);
-    unanswered.filter(|_| run.overview.interrupted).map(|approval| approval.action.clone()).collect()
+    let unanswered = run
+        .approvals
+        .iter()
+        .filter(|approval| approval.status == ApprovalStatus::Requested);
+    unanswered
+        .filter(|_| run.overview.interrupted)
+        .map(|approval| approval.action.clone())
+        .collect()
 }
 
 /// A ban on a misspelt tool would always hold.
 fn is_misspelt(rule: &Rule, seen: &BTreeSet<Text>) -> bool {
-    let mut unknown = rule.tools().filter(|name| !name.contains(['*', '?', '[', '{']) && !seen.contains(name.as_str()));
-    unknown.any(|name| seen.iter().any(|known| crate::invalid::is_slip(name, known)))
+    let mut unknown = rule
+        .tools()
+        .filter(|name| !name.contains(['*', '?', '[', '{']) && !seen.contains(name.as_str()));
+    unknown.any(|name| {
+        seen.iter()
+            .any(|known| crate::invalid::is_slip(name, known))
+    })
 }
 
 fn warning(rule: &Rule, is_idle: bool, seen: &BTreeSet<Text>) -> Option<String> {
@@ -297,13 +341,22 @@ fn warning(rule: &Rule, is_idle: bool, seen: &BTreeSet<Text>) -> Option<String> 
     });
     match unknown {
         Some(name) => {
-            let nearest =
-                crate::nearest(name, seen.iter().map(Text::as_str)).filter(|it| strsim::osa_distance(it, name) <= 3);
-            let nearest = seen.iter().map(Text::as_str).find(|it| crate::invalid::is_slip(name, it)).or(nearest);
-            let hint = nearest.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default();
-            Some(format!("`{name}` never matched: no run called it or had it as a candidate{hint}"))
+            let nearest = crate::nearest(name, seen.iter().map(Text::as_str))
+                .filter(|it| strsim::osa_distance(it, name) <= 3);
+            let nearest = seen
+                .iter()
+                .map(Text::as_str)
+                .find(|it| crate::invalid::is_slip(name, it))
+                .or(nearest);
+            let hint = nearest
+                .map(|it| format!("; did you mean `{it}`?"))
+                .unwrap_or_default();
+            Some(format!(
+                "`{name}` never matched: no run called it or had it as a candidate{hint}"
+            ))
         }
-        None => (is_idle && !matches!(rule.form, Form::Never)).then(|| "its condition never matched".into()),
+        None => (is_idle && !matches!(rule.form, Form::Never))
+            .then(|| "its condition never matched".into()),
     }
 }
 
@@ -321,12 +374,20 @@ fn release(rules: &mut [(Rule, Count)], name: &str, release: Release) {
 
 fn leave(rules: &mut [(Rule, Count)], scope: &mut Scope<'_>, run: &Run, action: &Action) {
     scope.leave_action(action);
-    if !rules.iter().any(|(rule, _)| matches!(&rule.form, Form::OnlyAfter(names) if names.matches(&action.name))) {
+    if !rules.iter().any(
+        |(rule, _)| matches!(&rule.form, Form::OnlyAfter(names) if names.matches(&action.name)),
+    ) {
         return;
     }
     match rule::succeeded(run, action) {
-        Some(true) if action.is_inferred("position") => release(rules, &action.name, Release::UNTIMED),
-        Some(true) => release(rules, &action.name, Release::Ended(std::cmp::Reverse(rule::answered_at(action)))),
+        Some(true) if action.is_inferred("position") => {
+            release(rules, &action.name, Release::UNTIMED)
+        }
+        Some(true) => release(
+            rules,
+            &action.name,
+            Release::Ended(std::cmp::Reverse(rule::answered_at(action))),
+        ),
         Some(false) => {}
         None => release(rules, &action.name, Release::Doubtful),
     }

@@ -27,8 +27,12 @@ const ARITHMETIC: [(&str, &str, Arithmetic); 5] = [
     (op::ADD, "+", |left, right| Some(left + right)),
     (op::SUBSTRACT, "-", |left, right| Some(left - right)),
     (op::MULTIPLY, "*", |left, right| Some(left * right)),
-    (op::DIVIDE, "/", |left, right| (right != BigRational::default()).then(|| left / right)),
-    (op::MODULO, "%", |left, right| (right != BigRational::default()).then(|| left % right)),
+    (op::DIVIDE, "/", |left, right| {
+        (right != BigRational::default()).then(|| left / right)
+    }),
+    (op::MODULO, "%", |left, right| {
+        (right != BigRational::default()).then(|| left % right)
+    }),
 ];
 const COMPARISONS: [(&str, &str, Comparison); 4] = [
     (op::LESS, "<", Ordering::is_lt),
@@ -45,13 +49,22 @@ const CONVERSIONS: [(&str, &str, Conversion); 3] = [
 
 /// A decimal, with or without an exponent, or a fraction.
 fn parse(text: &str) -> Option<BigRational> {
-    let (digits, exponent) = text.trim().split_once(['e', 'E']).unwrap_or((text.trim(), "0"));
+    let (digits, exponent) = text
+        .trim()
+        .split_once(['e', 'E'])
+        .unwrap_or((text.trim(), "0"));
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let exponent = exponent.parse::<i32>().ok()?.checked_sub(fraction.len().try_into().ok()?)?;
+    let exponent = exponent
+        .parse::<i32>()
+        .ok()?
+        .checked_sub(fraction.len().try_into().ok()?)?;
     if exponent.unsigned_abs() > MAX_EXPONENT || digits.len() > MAX_BITS as usize {
         return None;
     }
-    Some(format!("{whole}{fraction}").parse::<BigRational>().ok()? * BigRational::from_integer(10.into()).pow(exponent))
+    Some(
+        format!("{whole}{fraction}").parse::<BigRational>().ok()?
+            * BigRational::from_integer(10.into()).pow(exponent),
+    )
 }
 
 fn exact(value: &Value) -> Option<BigRational> {
@@ -67,21 +80,31 @@ fn exact(value: &Value) -> Option<BigRational> {
 fn nearest_float(number: &BigRational) -> f64 {
     const PLACES: i32 = 60;
     let scaled = number * BigRational::from_integer(10.into()).pow(PLACES);
-    format!("{}e-{PLACES}", scaled.to_integer()).parse().unwrap_or(f64::NAN)
+    format!("{}e-{PLACES}", scaled.to_integer())
+        .parse()
+        .unwrap_or(f64::NAN)
 }
 
 fn to_value(number: &BigRational) -> Value {
     if number.is_integer() {
-        return i64::try_from(number.numer())
-            .map_or_else(|_| Value::Bytes(number.to_string().into_bytes().into()), Value::Int);
+        return i64::try_from(number.numer()).map_or_else(
+            |_| Value::Bytes(number.to_string().into_bytes().into()),
+            Value::Int,
+        );
     }
     let float = Value::Float(nearest_float(number));
-    if exact(&float).as_ref() == Some(number) { float } else { Value::Bytes(number.to_string().into_bytes().into()) }
+    if exact(&float).as_ref() == Some(number) {
+        float
+    } else {
+        Value::Bytes(number.to_string().into_bytes().into())
+    }
 }
 
 pub(crate) fn of_float(float: f64) -> Value {
     let is_whole = float.fract() == 0.0;
-    exact(&Value::Float(float)).filter(|_| is_whole).map_or(Value::Float(float), |number| to_value(&number))
+    exact(&Value::Float(float))
+        .filter(|_| is_whole)
+        .map_or(Value::Float(float), |number| to_value(&number))
 }
 
 /// `json` may hold the marks of [`long::parse`].
@@ -99,22 +122,31 @@ pub fn from_json(json: serde_json::Value) -> Value {
         },
         Json::String(text) => text.into(),
         Json::Array(items) => Vec::from_iter(items.into_iter().map(from_json)).into(),
-        Json::Object(fields) => {
-            std::collections::HashMap::<_, _>::from_iter(fields.into_iter().map(|(key, value)| (key, from_json(value))))
-                .into()
-        }
+        Json::Object(fields) => std::collections::HashMap::<_, _>::from_iter(
+            fields
+                .into_iter()
+                .map(|(key, value)| (key, from_json(value))),
+        )
+        .into(),
     }
 }
 
 /// The same source, in which each literal with more digits than CEL's parser keeps is bytes that spell it.
 pub fn with_long_literals(source: &str) -> Cow<'_, str> {
-    #[expect(clippy::expect_used, reason = "the pattern is a constant, and the tests compile it")]
+    #[expect(
+        clippy::expect_used,
+        reason = "the pattern is a constant, and the tests compile it"
+    )]
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(?-u:\b)([0-9]{19,}|[0-9.]{17,})(?-u:\b)"#)
-            .expect("a pattern")
+        Regex::new(
+            r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(?-u:\b)([0-9]{19,}|[0-9.]{17,})(?-u:\b)"#,
+        )
+        .expect("a pattern")
     });
     TOKEN.replace_all(source, |found: &Captures<'_>| match found.get(1) {
-        Some(digits) if digits.as_str().parse::<i64>().is_err() => format!("b'{}'", digits.as_str()),
+        Some(digits) if digits.as_str().parse::<i64>().is_err() => {
+            format!("b'{}'", digits.as_str())
+        }
         _ => found[0].to_owned(),
     })
 }
@@ -135,14 +167,23 @@ pub fn make_exact(tree: &mut IdedExpr) {
             match number.as_ref().map(to_value) {
                 Some(Value::Int(integer)) => *literal = LiteralValue::Int(integer.into()),
                 Some(Value::Float(float)) => *literal = LiteralValue::Double(float.into()),
-                Some(Value::Bytes(fraction)) => *literal = LiteralValue::Bytes(fraction.to_vec().into()),
+                Some(Value::Bytes(fraction)) => {
+                    *literal = LiteralValue::Bytes(fraction.to_vec().into())
+                }
                 _ => {}
             }
         }
         Expr::Call(call) => {
-            let joins =
-                |operand: &IdedExpr| matches!(operand.expr, Expr::List(_) | Expr::Literal(LiteralValue::String(_)));
-            let names = ARITHMETIC.iter().map(|row| (row.0, row.1)).chain(COMPARISONS.iter().map(|row| (row.0, row.1)));
+            let joins = |operand: &IdedExpr| {
+                matches!(
+                    operand.expr,
+                    Expr::List(_) | Expr::Literal(LiteralValue::String(_))
+                )
+            };
+            let names = ARITHMETIC
+                .iter()
+                .map(|row| (row.0, row.1))
+                .chain(COMPARISONS.iter().map(|row| (row.0, row.1)));
             let mut names = names.chain(CONVERSIONS.iter().map(|row| (row.0, row.1)));
             if let Some((_, own)) = names.find(|(name, _)| *name == call.func_name)
                 && call.target.is_none()
@@ -150,12 +191,21 @@ pub fn make_exact(tree: &mut IdedExpr) {
             {
                 call.func_name = own.into();
             }
-            call.target.as_deref_mut().into_iter().chain(&mut call.args).for_each(make_exact);
+            call.target
+                .as_deref_mut()
+                .into_iter()
+                .chain(&mut call.args)
+                .for_each(make_exact);
         }
         Expr::Comprehension(each) => {
-            [&mut each.iter_range, &mut each.loop_cond, &mut each.loop_step, &mut each.result]
-                .into_iter()
-                .for_each(make_exact);
+            [
+                &mut each.iter_range,
+                &mut each.loop_cond,
+                &mut each.loop_step,
+                &mut each.result,
+            ]
+            .into_iter()
+            .for_each(make_exact);
         }
         Expr::List(list) => list.elements.iter_mut().for_each(make_exact),
         Expr::Map(map) => {
@@ -173,8 +223,11 @@ pub fn make_exact(tree: &mut IdedExpr) {
 pub fn add_functions(context: &mut Context<'_, '_>) {
     for (_, name, work_out) in ARITHMETIC {
         _ = context.add_function(name, move |left: Value, right: Value| -> Outcome {
-            let (left, right) = exact(&left).zip(exact(&right)).ok_or_else(|| failure(name, "it needs two numbers"))?;
-            let result = work_out(left, right).ok_or_else(|| failure(name, "it divides by zero"))?;
+            let (left, right) = exact(&left)
+                .zip(exact(&right))
+                .ok_or_else(|| failure(name, "it needs two numbers"))?;
+            let result =
+                work_out(left, right).ok_or_else(|| failure(name, "it divides by zero"))?;
             if result.numer().bits() + result.denom().bits() > MAX_BITS {
                 return Err(failure(name, "its result is too long"));
             }
@@ -187,15 +240,25 @@ pub fn add_functions(context: &mut Context<'_, '_>) {
                 (Value::Int(left), Value::Int(right)) => Some(left.cmp(right)),
                 (Value::Float(left), Value::Float(right)) => left.partial_cmp(right),
                 (Value::String(left), Value::String(right)) => Some(left.cmp(right)),
-                _ => exact(&left).zip(exact(&right)).map(|(left, right)| left.cmp(&right)),
+                _ => exact(&left)
+                    .zip(exact(&right))
+                    .map(|(left, right)| left.cmp(&right)),
             };
-            order.map(|order| holds(order).into()).ok_or_else(|| failure(name, "it needs two numbers or two texts"))
+            order
+                .map(|order| holds(order).into())
+                .ok_or_else(|| failure(name, "it needs two numbers or two texts"))
         });
     }
     for (_, name, convert) in CONVERSIONS {
         _ = context.add_function(name, move |value: Value| -> Outcome {
-            let number = if let Value::String(text) = &value { parse(text) } else { exact(&value) };
-            number.map(|number| to_value(&convert(number))).ok_or_else(|| failure(name, "it needs a number"))
+            let number = if let Value::String(text) = &value {
+                parse(text)
+            } else {
+                exact(&value)
+            };
+            number
+                .map(|number| to_value(&convert(number)))
+                .ok_or_else(|| failure(name, "it needs a number"))
         });
     }
 }

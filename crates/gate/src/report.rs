@@ -95,7 +95,11 @@ impl Report {
         places
             .chain(other.undetermined.iter_mut().map(|it| &mut it.place))
             .for_each(|it| it.rule_index += self.rules.len());
-        self.verdict = other.rules.iter().map(|rule| rule.verdict).fold(self.verdict, Verdict::max);
+        self.verdict = other
+            .rules
+            .iter()
+            .map(|rule| rule.verdict)
+            .fold(self.verdict, Verdict::max);
         self.rules.append(&mut other.rules);
         self.violations.append(&mut other.violations);
         self.undetermined.append(&mut other.undetermined);

@@ -45,7 +45,9 @@ pub enum Rejection {
     BodyTooLarge,
     #[error("its request, or its line of a file, could not be read")]
     BodyUnreadable,
-    #[error("it is a transcript that could not be read; once it is mended and imported, erase this run")]
+    #[error(
+        "it is a transcript that could not be read; once it is mended and imported, erase this run"
+    )]
     Transcript,
 }
 
@@ -61,7 +63,9 @@ impl Rejections {
     }
 
     pub fn absorb(&mut self, other: &Self) {
-        other.iter().for_each(|(rejection, count)| self.add(rejection, count));
+        other
+            .iter()
+            .for_each(|(rejection, count)| self.add(rejection, count));
     }
 
     pub fn total(&self) -> u64 {
@@ -75,8 +79,10 @@ impl Rejections {
 
 impl fmt::Display for Rejections {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let each: Vec<_> =
-            self.iter().map(|(rejection, count)| format!("{count} rejected because {rejection}")).collect();
+        let each: Vec<_> = self
+            .iter()
+            .map(|(rejection, count)| format!("{count} rejected because {rejection}"))
+            .collect();
         f.write_str(&each.join("; "))
     }
 }
@@ -105,7 +111,9 @@ struct Wire {
     run_ids: Vec<Vec<u8>>,
 }
 
-fn groups_of((run_id, (bundle, _)): (RunId, (Bundle, bool))) -> impl Iterator<Item = (RunId, Group)> {
+fn groups_of(
+    (run_id, (bundle, _)): (RunId, (Bundle, bool)),
+) -> impl Iterator<Item = (RunId, Group)> {
     bundle.groups.into_iter().map(move |group| (run_id, group))
 }
 
@@ -147,27 +155,48 @@ impl Batch {
 
     /// Each run's records, and whether its root span is among them.
     pub fn into_runs(self) -> impl Iterator<Item = (RunId, Bundle, bool)> {
-        self.runs.into_iter().map(|(run_id, (bundle, has_root))| (run_id, bundle, has_root))
+        self.runs
+            .into_iter()
+            .map(|(run_id, (bundle, has_root))| (run_id, bundle, has_root))
     }
 
     /// Parts it by each resource's `untaken.tenant`. `own` takes the records that name none, and the rejections.
-    pub fn by_tenant(mut self, own: &Tenant, may_write: impl Fn(&Tenant) -> bool) -> BTreeMap<Tenant, Self> {
+    pub fn by_tenant(
+        mut self,
+        own: &Tenant,
+        may_write: impl Fn(&Tenant) -> bool,
+    ) -> BTreeMap<Tenant, Self> {
         let mark = memchr::memmem::Finder::new(attribute::TENANT);
         let mut parts = BTreeMap::new();
-        if self.runs.values().flat_map(|(bundle, _)| &bundle.groups).any(|it| mark.find(&it.resource).is_some()) {
+        if self
+            .runs
+            .values()
+            .flat_map(|(bundle, _)| &bundle.groups)
+            .any(|it| mark.find(&it.resource).is_some())
+        {
             let limits = self.limits;
             let whole = std::mem::replace(&mut self, Self::new(limits));
             (self.rejections, self.rejected_earlier) = (whole.rejections, whole.rejected_earlier);
             for (run_id, group) in whole.runs.into_iter().flat_map(groups_of) {
-                match tenant_of(&group.resource).unwrap_or_else(|| Some(own.clone())).filter(&may_write) {
+                match tenant_of(&group.resource)
+                    .unwrap_or_else(|| Some(own.clone()))
+                    .filter(&may_write)
+                {
                     Some(tenant) if tenant == *own => self.add_group(Some(run_id), group),
-                    Some(tenant) => {
-                        parts.entry(tenant).or_insert_with(|| Self::new(limits)).add_group(Some(run_id), group)
-                    }
+                    Some(tenant) => parts
+                        .entry(tenant)
+                        .or_insert_with(|| Self::new(limits))
+                        .add_group(Some(run_id), group),
                     None => {
                         let origin = Origin::default();
-                        group.spans.iter().for_each(|span| self.refuse(&origin, Rejection::Tenant, span, false));
-                        group.logs.iter().for_each(|log| self.refuse(&origin, Rejection::Tenant, log, true));
+                        group
+                            .spans
+                            .iter()
+                            .for_each(|span| self.refuse(&origin, Rejection::Tenant, span, false));
+                        group
+                            .logs
+                            .iter()
+                            .for_each(|log| self.refuse(&origin, Rejection::Tenant, log, true));
                     }
                 }
             }
@@ -190,11 +219,17 @@ impl Batch {
 
     /// Takes `untaken.tenant` out of each resource, so that every record goes to the tenant that it is sent to.
     pub fn forget_tenants(&mut self) {
-        for group in self.runs.values_mut().flat_map(|(bundle, _)| &mut bundle.groups) {
+        for group in self
+            .runs
+            .values_mut()
+            .flat_map(|(bundle, _)| &mut bundle.groups)
+        {
             if tenant_of(&group.resource).is_some()
                 && let Ok(mut resource) = Resource::decode(group.resource.clone())
             {
-                resource.attributes.retain(|attribute| attribute.key != attribute::TENANT.as_bytes());
+                resource
+                    .attributes
+                    .retain(|attribute| attribute.key != attribute::TENANT.as_bytes());
                 group.resource = resource.encode_to_vec().into();
             }
         }
@@ -202,25 +237,52 @@ impl Batch {
 
     /// The form in which `untaken import` hands a batch to a server.
     pub fn into_wire(self) -> Vec<u8> {
-        let (run_ids, groups) =
-            self.runs.into_iter().flat_map(groups_of).map(|(id, group)| (id.0.to_vec(), group)).unzip();
-        Wire { groups, run_ids, rejected_earlier: u32::try_from(self.rejected_earlier).unwrap_or(u32::MAX) }
-            .encode_to_vec()
+        let (run_ids, groups) = self
+            .runs
+            .into_iter()
+            .flat_map(groups_of)
+            .map(|(id, group)| (id.0.to_vec(), group))
+            .unzip();
+        Wire {
+            groups,
+            run_ids,
+            rejected_earlier: u32::try_from(self.rejected_earlier).unwrap_or(u32::MAX),
+        }
+        .encode_to_vec()
     }
 
     /// Checks every record again, since the sender may have had other limits.
     pub fn from_wire(wire: Bytes, limits: Limits) -> Option<Self> {
-        let Wire { groups, rejected_earlier, run_ids } = Wire::decode(wire).ok()?;
-        let mut batch = Self { rejected_earlier: rejected_earlier.into(), ..Self::new(limits) };
+        let Wire {
+            groups,
+            rejected_earlier,
+            run_ids,
+        } = Wire::decode(wire).ok()?;
+        let mut batch = Self {
+            rejected_earlier: rejected_earlier.into(),
+            ..Self::new(limits)
+        };
         for (at, group) in groups.into_iter().enumerate() {
             batch.add_group(run_ids.get(at).and_then(|id| RunId::from_bytes(id)), group);
         }
         Some(batch)
     }
 
-    fn add_group(&mut self, run_id: Option<RunId>, Group { resource, scope, spans, logs, losses }: Group) {
+    fn add_group(
+        &mut self,
+        run_id: Option<RunId>,
+        Group {
+            resource,
+            scope,
+            spans,
+            logs,
+            losses,
+        }: Group,
+    ) {
         let origin = Origin { resource, scope };
-        spans.into_iter().for_each(|span| self.add_span(&origin, span));
+        spans
+            .into_iter()
+            .for_each(|span| self.add_span(&origin, span));
         logs.into_iter().for_each(|log| self.add_log(&origin, log));
         if let Some(run_id) = run_id.filter(|_| !losses.is_empty()) {
             self.group(run_id, &origin, false, 0).losses.extend(losses);
@@ -229,28 +291,46 @@ impl Batch {
 
     pub(crate) fn add_span(&mut self, origin: &Origin, encoded: Bytes) {
         match self.check_span(encoded.clone()) {
-            Ok((run_id, is_root)) => self.group(run_id, origin, is_root, encoded.len()).spans.push(encoded),
+            Ok((run_id, is_root)) => self
+                .group(run_id, origin, is_root, encoded.len())
+                .spans
+                .push(encoded),
             Err(rejection) => self.refuse(origin, rejection, &encoded, false),
         }
     }
 
     pub(crate) fn add_log(&mut self, origin: &Origin, encoded: Bytes) {
         match check_log(encoded.clone()) {
-            Ok(run_id) => self.group(run_id, origin, false, encoded.len()).logs.push(encoded),
+            Ok(run_id) => self
+                .group(run_id, origin, false, encoded.len())
+                .logs
+                .push(encoded),
             Err(rejection) => self.refuse(origin, rejection, &encoded, true),
         }
     }
 
     /// Counts a record as rejected, and leaves a loss on its run. `record` is its protobuf or its JSON.
-    pub(crate) fn refuse(&mut self, origin: &Origin, rejection: Rejection, record: &[u8], is_log: bool) {
+    pub(crate) fn refuse(
+        &mut self,
+        origin: &Origin,
+        rejection: Rejection,
+        record: &[u8],
+        is_log: bool,
+    ) {
         self.rejections.add(rejection, 1);
         if matches!(rejection, Rejection::TraceId | Rejection::UntiedLog) {
             return;
         }
         // A span begins with its trace id, whatever is wrong with the rest.
-        let leading = record.strip_prefix(b"\x0a\x10").and_then(|rest| RunId::from_bytes(rest.get(..16)?));
-        if let Some(run_id) = leading.or_else(|| loss::traces(record).next().map(|trace| trace.run_id)) {
-            self.group(run_id, origin, false, 0).losses.push(Loss::of_record(rejection, record, is_log));
+        let leading = record
+            .strip_prefix(b"\x0a\x10")
+            .and_then(|rest| RunId::from_bytes(rest.get(..16)?));
+        if let Some(run_id) =
+            leading.or_else(|| loss::traces(record).next().map(|trace| trace.run_id))
+        {
+            self.group(run_id, origin, false, 0)
+                .losses
+                .push(Loss::of_record(rejection, record, is_log));
         }
     }
 
@@ -261,11 +341,9 @@ impl Batch {
             && holds(b"\"role\"")
             && let Some(run_id) = RunId::from_bytes(&blake3::hash(text).as_bytes()[..16])
         {
-            self.group(run_id, &Origin::default(), false, 0).losses.push(Loss::refused(
-                Rejection::Transcript,
-                None,
-                false,
-            ));
+            self.group(run_id, &Origin::default(), false, 0)
+                .losses
+                .push(Loss::refused(Rejection::Transcript, None, false));
         }
     }
 
@@ -280,10 +358,13 @@ impl Batch {
             let read = std::io::copy(&mut body.by_ref().take(STRIDE), &mut window);
             let is_last = !matches!(read, Ok(STRIDE));
 
-            let found = loss::traces(&window).filter(|trace| seen.insert((trace.run_id, trace.span_id)));
+            let found =
+                loss::traces(&window).filter(|trace| seen.insert((trace.run_id, trace.span_id)));
             for trace in found {
                 let loss = Loss::refused(rejection, trace.span_id, signal == Signal::Logs);
-                self.group(trace.run_id, &Origin::default(), false, 0).losses.push(loss);
+                self.group(trace.run_id, &Origin::default(), false, 0)
+                    .losses
+                    .push(loss);
             }
             if is_last {
                 break;
@@ -297,9 +378,16 @@ impl Batch {
         let (Bundle { groups, .. }, has_root) = self.runs.entry(run_id).or_default();
         *has_root |= is_root;
         self.bytes += bytes;
-        if groups.last().is_none_or(|last| last.resource != origin.resource || last.scope != origin.scope) {
+        if groups
+            .last()
+            .is_none_or(|last| last.resource != origin.resource || last.scope != origin.scope)
+        {
             self.bytes += origin.resource.len() + origin.scope.len();
-            groups.push(Group { resource: origin.resource.clone(), scope: origin.scope.clone(), ..Group::default() });
+            groups.push(Group {
+                resource: origin.resource.clone(),
+                scope: origin.scope.clone(),
+                ..Group::default()
+            });
         }
         let last = groups.len() - 1;
         &mut groups[last]
@@ -314,9 +402,16 @@ impl Batch {
         if !matches!(span.parent_span_id.len(), 0 | 8) {
             return Err(Rejection::ParentId);
         }
-        check_nesting(span.attributes.iter().chain(span.events.iter().flat_map(|event| &event.attributes)))?;
+        check_nesting(
+            span.attributes
+                .iter()
+                .chain(span.events.iter().flat_map(|event| &event.attributes)),
+        )?;
         let limit = self.limits.candidates;
-        let candidates = span.attributes.iter().find(|it| it.key == attribute::DECISION_CANDIDATES.as_bytes());
+        let candidates = span
+            .attributes
+            .iter()
+            .find(|it| it.key == attribute::DECISION_CANDIDATES.as_bytes());
         let count = match candidates.and_then(KeyValue::value) {
             Some(Value::Array(array)) => array.values.len(),
             Some(Value::Text(json)) if json.len() > limit => {
@@ -334,29 +429,54 @@ impl Batch {
 /// `None` if it names no tenant, and `Some(None)` if what it names is not one.
 fn tenant_of(resource: &Bytes) -> Option<Option<Tenant>> {
     let attributes = Resource::decode(resource.clone()).ok()?.attributes;
-    Some(match attributes.iter().find(|it| it.key == attribute::TENANT.as_bytes())?.value() {
-        Some(Value::Text(name)) => String::from_utf8_lossy(name).parse().ok(),
-        _ => None,
-    })
+    Some(
+        match attributes
+            .iter()
+            .find(|it| it.key == attribute::TENANT.as_bytes())?
+            .value()
+        {
+            Some(Value::Text(name)) => String::from_utf8_lossy(name).parse().ok(),
+            _ => None,
+        },
+    )
 }
 
 fn check_log(encoded: Bytes) -> Result<RunId, Rejection> {
     let log = LogRecord::decode(encoded).map_err(undecodable)?;
-    check_nesting(log.attributes.iter().chain([&KeyValue { key: Bytes::new(), value: log.body }]))?;
+    check_nesting(log.attributes.iter().chain([&KeyValue {
+        key: Bytes::new(),
+        value: log.body,
+    }]))?;
     let is_untied = log.trace_id.iter().all(|&byte| byte == 0);
-    RunId::from_bytes(&log.trace_id).ok_or(if is_untied { Rejection::UntiedLog } else { Rejection::TraceId })
+    RunId::from_bytes(&log.trace_id).ok_or(if is_untied {
+        Rejection::UntiedLog
+    } else {
+        Rejection::TraceId
+    })
 }
 
 fn undecodable(error: prost::DecodeError) -> Rejection {
     // prost keeps the kind of its errors private.
-    if error.to_string().ends_with("recursion limit reached") { Rejection::TooDeep } else { Rejection::Malformed }
+    if error.to_string().ends_with("recursion limit reached") {
+        Rejection::TooDeep
+    } else {
+        Rejection::Malformed
+    }
 }
 
 fn check_nesting<'v>(mut attributes: impl Iterator<Item = &'v KeyValue>) -> Result<(), Rejection> {
     fn depth(value: &AnyValue) -> usize {
         match &value.value {
             Some(Value::Array(array)) => 1 + array.values.iter().map(depth).max().unwrap_or(0),
-            Some(Value::Map(map)) => 1 + map.values.iter().flat_map(|it| &it.value).map(depth).max().unwrap_or(0),
+            Some(Value::Map(map)) => {
+                1 + map
+                    .values
+                    .iter()
+                    .flat_map(|it| &it.value)
+                    .map(depth)
+                    .max()
+                    .unwrap_or(0)
+            }
             _ => 0,
         }
     }

@@ -67,7 +67,10 @@ struct Trailer {
 
 impl Stored {
     fn of(mut groups: Vec<Group>, see_new: impl FnMut(&[u8])) -> Self {
-        Self { repeats: repeats::take_out(records_mut(&mut groups), see_new), groups }
+        Self {
+            repeats: repeats::take_out(records_mut(&mut groups), see_new),
+            groups,
+        }
     }
 
     fn plaintext(&self) -> Plaintext {
@@ -75,18 +78,24 @@ impl Stored {
         let mut bytes = Vec::with_capacity(self.encoded_len() + 64 + 32 * records);
         // A `Vec` never runs out of room.
         _ = self.encode(&mut bytes);
-        _ = Trailer { stamps: Some(Stamps::take_out(&mut bytes)) }.encode(&mut bytes);
+        _ = Trailer {
+            stamps: Some(Stamps::take_out(&mut bytes)),
+        }
+        .encode(&mut bytes);
         Plaintext::new(bytes)
     }
 }
 
 fn records_mut(groups: &mut [Group]) -> impl Iterator<Item = &mut Bytes> {
-    groups.iter_mut().flat_map(|group| group.spans.iter_mut().chain(&mut group.logs))
+    groups
+        .iter_mut()
+        .flat_map(|group| group.spans.iter_mut().chain(&mut group.logs))
 }
 
 impl Bundle {
     pub fn into_plaintext(self) -> Plaintext {
-        self.stored.unwrap_or_else(|| Stored::of(self.groups, |_| {}).plaintext())
+        self.stored
+            .unwrap_or_else(|| Stored::of(self.groups, |_| {}).plaintext())
     }
 
     /// Also whether a record may be a framework's interrupt, which is never wrongly false.
@@ -94,19 +103,33 @@ impl Bundle {
         static MARKS: LazyLock<[Finder<'static>; 3]> =
             LazyLock::new(|| crate::dialect::INTERRUPT_MARKS.map(Finder::new));
         let mut is_marked = false;
-        let stored = Stored::of(self.groups, |new| is_marked |= MARKS.iter().any(|mark| mark.find(new).is_some()));
+        let stored = Stored::of(self.groups, |new| {
+            is_marked |= MARKS.iter().any(|mark| mark.find(new).is_some())
+        });
         (stored.plaintext(), is_marked)
     }
 
-    #[expect(clippy::disallowed_methods, reason = "decoding is what the bytes are exposed for")]
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "decoding is what the bytes are exposed for"
+    )]
     pub fn from_plaintext(plaintext: &Plaintext) -> Option<Self> {
         let mut bytes = plaintext.expose().to_vec();
-        Trailer::decode(&bytes[..]).ok()?.stamps.map_or(Some(()), |stamps| stamps.put_back(&mut bytes))?;
-        let Stored { mut groups, repeats } = Stored::decode(Bytes::from(bytes)).ok()?;
+        Trailer::decode(&bytes[..])
+            .ok()?
+            .stamps
+            .map_or(Some(()), |stamps| stamps.put_back(&mut bytes))?;
+        let Stored {
+            mut groups,
+            repeats,
+        } = Stored::decode(Bytes::from(bytes)).ok()?;
         if !repeats.is_empty() {
             repeats::put_back(&repeats, &mut Vec::from_iter(records_mut(&mut groups)))?;
         }
-        Some(Self { groups, stored: Some(plaintext.clone()) })
+        Some(Self {
+            groups,
+            stored: Some(plaintext.clone()),
+        })
     }
 
     /// How many spans and log records it holds.
@@ -120,11 +143,19 @@ impl Bundle {
 
     /// Whether it has no record and no loss.
     pub fn is_empty(&self) -> bool {
-        self.groups.iter().all(|group| group.records() == 0 && group.losses.is_empty())
+        self.groups
+            .iter()
+            .all(|group| group.records() == 0 && group.losses.is_empty())
     }
 
     pub fn of_loss(loss: Loss) -> Self {
-        Self { groups: vec![Group { losses: vec![loss], ..Group::default() }], stored: None }
+        Self {
+            groups: vec![Group {
+                losses: vec![loss],
+                ..Group::default()
+            }],
+            stored: None,
+        }
     }
 
     /// The size of its records with each repeated history counted once, as they are stored.
@@ -135,7 +166,10 @@ impl Bundle {
     /// Keeps the smallest records that fit in this many records and bytes, and puts a loss in the place of each of the
     /// others. Returns how many those are.
     pub fn refuse_beyond(&mut self, records: u64, bytes: u64, rejection: Rejection) -> u64 {
-        let mut sizes: Vec<_> = records_mut(&mut self.groups).map(|record| record.len() as u64).zip(0..).collect();
+        let mut sizes: Vec<_> = records_mut(&mut self.groups)
+            .map(|record| record.len() as u64)
+            .zip(0..)
+            .collect();
         sizes.sort_unstable();
         let mut fitting = HashSet::default();
         let mut total = 0;
@@ -146,7 +180,13 @@ impl Bundle {
             }
         }
         let mut number = 0_usize;
-        for Group { spans, logs, losses, .. } in &mut self.groups {
+        for Group {
+            spans,
+            logs,
+            losses,
+            ..
+        } in &mut self.groups
+        {
             for (kept, is_log) in [(spans, false), (logs, true)] {
                 for record in std::mem::take(kept) {
                     if fitting.contains(&number) {
@@ -178,13 +218,17 @@ impl Bundle {
 
     /// Drops these spans, and their log records other than notes.
     pub fn drop_spans(&mut self, known: &HashSet<SpanId>) {
-        let is_new =
-            |id: Option<Bytes>| id.and_then(|id| SpanId::from_bytes(&id)).is_none_or(|id| !known.contains(&id));
+        let is_new = |id: Option<Bytes>| {
+            id.and_then(|id| SpanId::from_bytes(&id))
+                .is_none_or(|id| !known.contains(&id))
+        };
         self.stored = None;
         for Group { spans, logs, .. } in &mut self.groups {
             spans.retain(|span| is_new(Span::decode(span.clone()).ok().map(|it| it.span_id)));
             logs.retain(|log| {
-                let log = LogRecord::decode(log.clone()).ok().filter(|it| !crate::dialect::is_evaluation(it));
+                let log = LogRecord::decode(log.clone())
+                    .ok()
+                    .filter(|it| !crate::dialect::is_evaluation(it));
                 is_new(log.map(|it| it.span_id))
             });
         }
@@ -197,29 +241,61 @@ impl Bundle {
         // Records mostly differ in their length or their first bytes, and a hash would read each to its end.
         let mut seen = BTreeSet::new();
         let mut seen_losses = HashSet::default();
-        for (is_new, group) in known.groups.iter().map(|it| (false, it)).chain(self.groups.iter().map(|it| (true, it)))
+        for (is_new, group) in known
+            .groups
+            .iter()
+            .map(|it| (false, it))
+            .chain(self.groups.iter().map(|it| (true, it)))
         {
-            let origin = *origins.entry((&group.resource, &group.scope)).or_insert_with(|| {
-                groups.push(Group { resource: group.resource.clone(), scope: group.scope.clone(), ..Group::default() });
-                groups.len() - 1
-            });
-            let Group { spans, logs, losses, .. } = &mut groups[origin];
+            let origin = *origins
+                .entry((&group.resource, &group.scope))
+                .or_insert_with(|| {
+                    groups.push(Group {
+                        resource: group.resource.clone(),
+                        scope: group.scope.clone(),
+                        ..Group::default()
+                    });
+                    groups.len() - 1
+                });
+            let Group {
+                spans,
+                logs,
+                losses,
+                ..
+            } = &mut groups[origin];
             for loss in &group.losses {
                 let has_room = seen_losses.len() < MAX_LOSSES || seen_losses.contains(loss);
-                let loss = if has_room { loss.clone() } else { loss.and_more() };
+                let loss = if has_room {
+                    loss.clone()
+                } else {
+                    loss.and_more()
+                };
                 if seen_losses.insert(loss.clone()) && is_new {
                     losses.push(loss);
                 }
             }
-            for (is_log, kept, records) in [(false, spans, &group.spans), (true, logs, &group.logs)] {
-                let unseen = records.iter().filter(|&record| seen.insert((record.len(), origin, is_log, record)));
+            for (is_log, kept, records) in [(false, spans, &group.spans), (true, logs, &group.logs)]
+            {
+                let unseen = records
+                    .iter()
+                    .filter(|&record| seen.insert((record.len(), origin, is_log, record)));
                 kept.extend(unseen.filter(|_| is_new).cloned());
             }
         }
         groups.retain(|group| group.records() > 0 || !group.losses.is_empty());
-        let new = Self { groups, stored: None };
-        let is_same =
-            seen_losses.is_empty() && (new.groups.len(), new.records()) == (self.groups.len(), self.records());
-        if is_same { Self { stored: self.stored.clone(), ..new } } else { new }
+        let new = Self {
+            groups,
+            stored: None,
+        };
+        let is_same = seen_losses.is_empty()
+            && (new.groups.len(), new.records()) == (self.groups.len(), self.records());
+        if is_same {
+            Self {
+                stored: self.stored.clone(),
+                ..new
+            }
+        } else {
+            new
+        }
     }
 }

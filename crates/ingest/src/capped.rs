@@ -13,7 +13,11 @@ pub enum CapError {
 pub fn read_capped(reader: impl Read, limit: usize) -> Result<Vec<u8>, CapError> {
     let mut bytes = Vec::new();
     reader.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > limit { Err(CapError::TooLarge(limit)) } else { Ok(bytes) }
+    if bytes.len() > limit {
+        Err(CapError::TooLarge(limit))
+    } else {
+        Ok(bytes)
+    }
 }
 
 /// What OTLP senders compress with: gzip everywhere, deflate in Python, and all of these in the Collector.
@@ -48,7 +52,9 @@ impl Compression {
         if snap::raw::decompress_len(compressed).map_err(io::Error::from)? > limit {
             return Err(CapError::TooLarge(limit));
         }
-        Ok(snap::raw::Decoder::new().decompress_vec(compressed).map_err(io::Error::from)?)
+        Ok(snap::raw::Decoder::new()
+            .decompress_vec(compressed)
+            .map_err(io::Error::from)?)
     }
 
     /// It has no limit, and reads snappy only as frames.

@@ -68,7 +68,11 @@ pub trait Receiver {
 
 /// Streams a file into `receiver`. Memory is bounded by the largest line or trace, and that by the limit on a body.
 pub fn read(file: impl Read, limits: Limits, receiver: &mut dyn Receiver) {
-    let mut reader = Reader { batch: Batch::new(limits), receiver, is_stopped: false };
+    let mut reader = Reader {
+        batch: Batch::new(limits),
+        receiver,
+        is_stopped: false,
+    };
     if let Err(cause) = reader.file(file) {
         reader.receiver.problem(Place::Whole, cause);
     }
@@ -84,7 +88,13 @@ struct Reader<'r> {
 /// The first bytes of a stream, and the whole stream still to read.
 fn peek<'s>(mut stream: impl Read + 's) -> Result<(Vec<u8>, Box<dyn BufRead + 's>), CapError> {
     let start = read_capped((&mut stream).take(256), 256)?;
-    Ok((start.clone(), Box::new(BufReader::with_capacity(64 << 10, Cursor::new(start).chain(stream)))))
+    Ok((
+        start.clone(),
+        Box::new(BufReader::with_capacity(
+            64 << 10,
+            Cursor::new(start).chain(stream),
+        )),
+    ))
 }
 
 impl Reader<'_> {
@@ -99,7 +109,9 @@ impl Reader<'_> {
         }
         // A request opens with the tag of its first field, which is also a line feed; but text has no other such tags.
         if start.first() == Some(&0x0a)
-            && start.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+            && start
+                .iter()
+                .any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
         {
             return self.request(Place::Whole, stream);
         }
@@ -111,17 +123,25 @@ impl Reader<'_> {
                     return Ok(());
                 }
                 stream.read_exact(&mut length).map_err(CapError::Io)?;
-                self.request(Place::Item(item), (&mut stream).take(u32::from_be_bytes(length).into()))?;
+                self.request(
+                    Place::Item(item),
+                    (&mut stream).take(u32::from_be_bytes(length).into()),
+                )?;
             }
         }
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream);
+        let text = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(stream);
         self.text(BufReader::with_capacity(64 << 10, text))
     }
 
     fn request(&mut self, place: Place, protobuf: impl Read) -> Result<(), Cause> {
         let body = Bytes::from(read_capped(protobuf, self.limit())?);
         let signal = otlp::signal_of(body.clone()).unwrap_or(Signal::Traces);
-        self.item(place, |batch| Ok(otlp::decode(signal, Encoding::Protobuf, body, batch)?));
+        self.item(place, |batch| {
+            Ok(otlp::decode(signal, Encoding::Protobuf, body, batch)?)
+        });
         Ok(())
     }
 
@@ -142,21 +162,37 @@ impl Reader<'_> {
         let (mut head, mut lines, limit) = (Vec::new(), 0, self.limit());
         while lines < 8 && head.len() <= limit {
             let from = head.len();
-            if text.take((limit + 1 - from) as u64).read_until(b'\n', &mut head)? == 0 {
+            if text
+                .take((limit + 1 - from) as u64)
+                .read_until(b'\n', &mut head)?
+                == 0
+            {
                 break;
             }
             let line = String::from_utf8_lossy(&head[from..]);
             let keys = |line: &str| serde_json::from_str::<BTreeMap<String, IgnoredAny>>(line);
             let keys = keys(&line).or_else(|error| {
-                if error.is_syntax() && line.starts_with('{') { keys(&mend_json(&line)) } else { Err(error) }
+                if error.is_syntax() && line.starts_with('{') {
+                    keys(&mend_json(&line))
+                } else {
+                    Err(error)
+                }
             });
-            let is_item = |key: &String| key == "messages" || key.starts_with("resource") && key != "resource";
-            if keys.is_ok_and(|keys| lines == 0 || line.starts_with('{') && keys.keys().any(is_item)) {
+            let is_item = |key: &String| {
+                key == "messages" || key.starts_with("resource") && key != "resource"
+            };
+            if keys
+                .is_ok_and(|keys| lines == 0 || line.starts_with('{') && keys.keys().any(is_item))
+            {
                 return Ok((head, Some(Layout::Lines)));
             }
             lines += usize::from(!line.trim().is_empty());
             // The items of these lists may stand one to a line.
-            if lines == 1 && (line.trim_start().starts_with('[') || line.trim() == "{" || line.contains("\"data\"")) {
+            if lines == 1
+                && (line.trim_start().starts_with('[')
+                    || line.trim() == "{"
+                    || line.contains("\"data\""))
+            {
                 break;
             }
         }
@@ -167,7 +203,12 @@ impl Reader<'_> {
         let (mut line, limit) = (Vec::new(), self.limit());
         for number in 1.. {
             line.clear();
-            if self.is_stopped || (&mut text).take(limit as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+            if self.is_stopped
+                || (&mut text)
+                    .take(limit as u64 + 1)
+                    .read_until(b'\n', &mut line)?
+                    == 0
+            {
                 break;
             }
             if line.len() > limit && !line.ends_with(b"\n") {
@@ -176,10 +217,13 @@ impl Reader<'_> {
                     let is_over = line.ends_with(b"\n");
                     line.clear();
                     if !is_over {
-                        (&mut text).take(limit as u64).read_until(b'\n', &mut line)?;
+                        (&mut text)
+                            .take(limit as u64)
+                            .read_until(b'\n', &mut line)?;
                     }
                 }
-                self.receiver.problem(Place::Line(number), CapError::TooLarge(limit).into());
+                self.receiver
+                    .problem(Place::Line(number), CapError::TooLarge(limit).into());
                 continue;
             }
             let line = String::from_utf8_lossy(&line);
@@ -194,7 +238,8 @@ impl Reader<'_> {
                     Some(mended) => document::read(self, mended.as_bytes(), Some(number)),
                     None => {
                         self.refuse(Rejection::BodyUnreadable, line.as_bytes());
-                        self.receiver.problem(Place::Line(number), document::syntax(&error).into());
+                        self.receiver
+                            .problem(Place::Line(number), document::syntax(&error).into());
                     }
                 },
             }
@@ -205,7 +250,15 @@ impl Reader<'_> {
     /// Leaves a loss on each run that has a record in a part of the file which cannot be stored.
     fn refuse(&mut self, rejection: Rejection, text: &[u8]) {
         let has_logs = memchr::memmem::find(text, b"logRecords").is_some();
-        self.batch.refuse_body(rejection, if has_logs { Signal::Logs } else { Signal::Traces }, text);
+        self.batch.refuse_body(
+            rejection,
+            if has_logs {
+                Signal::Logs
+            } else {
+                Signal::Traces
+            },
+            text,
+        );
         self.batch.refuse_transcript(text);
     }
 
@@ -216,7 +269,8 @@ impl Reader<'_> {
         }
         for (rejection, count) in std::mem::take(&mut self.batch.rejections).iter() {
             self.batch.rejected_earlier += count;
-            self.receiver.problem(place, Cause::Rejected { rejection, count });
+            self.receiver
+                .problem(place, Cause::Rejected { rejection, count });
         }
         if self.batch.bytes() >= BATCH_BYTES {
             self.flush();
@@ -227,7 +281,8 @@ impl Reader<'_> {
         let empty = Batch::new(self.batch.limits());
         let batch = std::mem::replace(&mut self.batch, empty);
         self.is_stopped = self.is_stopped
-            || (!batch.is_empty() || batch.rejected_earlier > 0) && self.receiver.batch(batch).is_break();
+            || (!batch.is_empty() || batch.rejected_earlier > 0)
+                && self.receiver.batch(batch).is_break();
     }
 }
 

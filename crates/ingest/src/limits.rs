@@ -26,11 +26,20 @@ impl Limits {
     /// How many more bytes a run has room for, if it has this many as stored and as sent.
     pub fn room(&self, stored_bytes: u64, sent_bytes: u64) -> Option<u64> {
         let limit = u64::from(self.run_mib) << 20;
-        Some(limit.checked_sub(stored_bytes)?.min((4 * limit).checked_sub(sent_bytes)?))
+        Some(
+            limit
+                .checked_sub(stored_bytes)?
+                .min((4 * limit).checked_sub(sent_bytes)?),
+        )
     }
 
     /// Why a run of this size is refused, if it is.
-    pub fn check_run(&self, records: u64, stored_bytes: u64, sent_bytes: u64) -> Result<(), Rejection> {
+    pub fn check_run(
+        &self,
+        records: u64,
+        stored_bytes: u64,
+        sent_bytes: u64,
+    ) -> Result<(), Rejection> {
         if records > self.spans_per_run as u64 {
             Err(Rejection::RunTooLong(self.spans_per_run))
         } else if self.room(stored_bytes, sent_bytes).is_none() {

@@ -55,19 +55,36 @@ impl Loss {
 
     pub(crate) fn of_record(rejection: Rejection, record: &[u8], is_log: bool) -> Self {
         let span_id = traces(record).next().and_then(|trace| trace.span_id);
-        let digest = if is_log || span_id.is_none() { digest(record) } else { Vec::new() };
-        Self { digest, ..Self::refused(rejection, span_id, is_log) }
+        let digest = if is_log || span_id.is_none() {
+            digest(record)
+        } else {
+            Vec::new()
+        };
+        Self {
+            digest,
+            ..Self::refused(rejection, span_id, is_log)
+        }
     }
 
     /// Of a run's records in a batch that cannot be read.
     pub fn of_batch(name: &str, records: u64) -> Self {
         let kind = GapKind::RecordsLost.as_str().into();
-        Self { kind, count: records, digest: digest(name.as_bytes()), ..Self::default() }
+        Self {
+            kind,
+            count: records,
+            digest: digest(name.as_bytes()),
+            ..Self::default()
+        }
     }
 
     /// The one that stands for all of its kind, past the number that a run lists.
     pub(crate) fn and_more(&self) -> Self {
-        Self { kind: self.kind.clone(), reason: "and more, which are not counted".into(), count: 1, ..Self::default() }
+        Self {
+            kind: self.kind.clone(),
+            reason: "and more, which are not counted".into(),
+            count: 1,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn is_made_good(&self, has_span: impl Fn(SpanId) -> bool, logs: &Logs) -> bool {
@@ -110,8 +127,12 @@ pub(crate) const LONGEST_IDS: usize = 256;
 pub(crate) fn traces(bytes: &[u8]) -> impl Iterator<Item = Trace> {
     const PROTOBUF: &str = r"[\x0a\x4a]\x10(.{16})[\x12\x52]\x08(.{8})";
     const JSON: &str = r#""trace_?[iI][dD]" ?: ?"([0-9A-Za-z+/=]{16,32})"(?:,\s{0,64}"span_?[iI][dD]" ?: ?"([0-9A-Za-z+/=]{12,16})")?"#;
-    #[expect(clippy::expect_used, reason = "the pattern is a constant, and the tests compile it")]
-    static IDS: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!("(?s-u){PROTOBUF}|{JSON}")).expect("a pattern"));
+    #[expect(
+        clippy::expect_used,
+        reason = "the pattern is a constant, and the tests compile it"
+    )]
+    static IDS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("(?s-u){PROTOBUF}|{JSON}")).expect("a pattern"));
     IDS.captures_iter(bytes).filter_map(|found| {
         let id = |binary: usize, text: usize| match found.get(binary) {
             Some(id) => Some(id.as_bytes().to_vec()),
@@ -119,7 +140,16 @@ pub(crate) fn traces(bytes: &[u8]) -> impl Iterator<Item = Trace> {
         };
         let span_id = id(2, 4).and_then(|id| SpanId::from_bytes(&id));
         // Jaeger leaves out a leading half that is zero.
-        let trace_id = id(1, 3).map(|id| if id.len() == 8 { [vec![0; 8], id].concat() } else { id })?;
-        Some(Trace { run_id: RunId::from_bytes(&trace_id)?, span_id })
+        let trace_id = id(1, 3).map(|id| {
+            if id.len() == 8 {
+                [vec![0; 8], id].concat()
+            } else {
+                id
+            }
+        })?;
+        Some(Trace {
+            run_id: RunId::from_bytes(&trace_id)?,
+            span_id,
+        })
     })
 }

@@ -53,13 +53,22 @@ pub enum DecodeError {
 }
 
 /// Adds a request's records to `batch`. If it cannot be read, `batch` gets a loss for each run that is named in it.
-pub fn decode(signal: Signal, encoding: Encoding, body: Bytes, batch: &mut Batch) -> Result<(), DecodeError> {
+pub fn decode(
+    signal: Signal,
+    encoding: Encoding,
+    body: Bytes,
+    batch: &mut Batch,
+) -> Result<(), DecodeError> {
     let decoded = match encoding {
         Encoding::Protobuf => protobuf::decode(signal, body.clone(), batch),
         Encoding::Json => json::decode(signal, &body, batch),
     };
     if let Err(error) = &decoded {
-        let held = if let DecodeError::WrongSignal { found, .. } = error { *found } else { signal };
+        let held = if let DecodeError::WrongSignal { found, .. } = error {
+            *found
+        } else {
+            signal
+        };
         batch.refuse_body(Rejection::BodyUnreadable, held, &body[..]);
     }
     decoded
@@ -67,7 +76,14 @@ pub fn decode(signal: Signal, encoding: Encoding, body: Bytes, batch: &mut Batch
 
 /// A batch of one log record, given as OTLP's JSON has it.
 pub fn batch_of(log: &serde_json::Value, limits: crate::Limits) -> Result<Batch, DecodeError> {
-    let request = serde_json::json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": [log] }] }] });
+    let request =
+        serde_json::json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": [log] }] }] });
     let mut batch = Batch::new(limits);
-    decode(Signal::Logs, Encoding::Json, request.to_string().into(), &mut batch).map(|()| batch)
+    decode(
+        Signal::Logs,
+        Encoding::Json,
+        request.to_string().into(),
+        &mut batch,
+    )
+    .map(|()| batch)
 }

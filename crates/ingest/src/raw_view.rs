@@ -37,22 +37,26 @@ impl Records {
                 "resource": object(&resource.attributes),
             })
         });
-        let logs = self.logs.iter().zip(&self.log_origins).map(|(log, &origin)| {
-            let (resource, scope) = &self.origins[origin];
-            json!({
-                "span_id": hex::encode(&log.span_id),
-                "name": text(&log.event_name),
-                "time_unix_nano": log.time.to_string(),
-                "observed_time_unix_nano": log.observed_time.to_string(),
-                "severity_number": log.severity_number,
-                "severity_text": text(&log.severity_text),
-                "body": value(log.body.as_ref().and_then(|body| body.value.as_ref())),
-                "attributes": object(&log.attributes),
-                "scope": text(&scope.name),
-                "scope_version": text(&scope.version),
-                "resource": object(&resource.attributes),
-            })
-        });
+        let logs = self
+            .logs
+            .iter()
+            .zip(&self.log_origins)
+            .map(|(log, &origin)| {
+                let (resource, scope) = &self.origins[origin];
+                json!({
+                    "span_id": hex::encode(&log.span_id),
+                    "name": text(&log.event_name),
+                    "time_unix_nano": log.time.to_string(),
+                    "observed_time_unix_nano": log.observed_time.to_string(),
+                    "severity_number": log.severity_number,
+                    "severity_text": text(&log.severity_text),
+                    "body": value(log.body.as_ref().and_then(|body| body.value.as_ref())),
+                    "attributes": object(&log.attributes),
+                    "scope": text(&scope.name),
+                    "scope_version": text(&scope.version),
+                    "resource": object(&resource.attributes),
+                })
+            });
         json!({ "spans": spans.collect::<Json>(), "logs": logs.collect::<Json>() })
     }
 }
@@ -62,7 +66,11 @@ fn text(bytes: &[u8]) -> String {
 }
 
 fn object(attributes: &[KeyValue]) -> Json {
-    attributes.iter().map(|it| (text(&it.key), value(it.value()))).collect::<Map<_, _>>().into()
+    attributes
+        .iter()
+        .map(|it| (text(&it.key), value(it.value())))
+        .collect::<Map<_, _>>()
+        .into()
 }
 
 fn value(value: Option<&Value>) -> Json {
@@ -72,7 +80,11 @@ fn value(value: Option<&Value>) -> Json {
         Some(Value::Boolean(boolean)) => (*boolean).into(),
         Some(Value::Integer(integer)) => (*integer).into(),
         Some(Value::Float(float)) => (*float).into(),
-        Some(Value::Array(array)) => array.values.iter().map(|item| self::value(item.value.as_ref())).collect(),
+        Some(Value::Array(array)) => array
+            .values
+            .iter()
+            .map(|item| self::value(item.value.as_ref()))
+            .collect(),
         Some(Value::Map(map)) => object(&map.values),
         Some(Value::Binary(bytes)) => BASE64_STANDARD.encode(bytes).into(),
     }

@@ -47,12 +47,21 @@ fn drop_optional(span: &mut Span) {
 impl Records {
     /// Every record was checked when it arrived, and the bundle was authenticated when it was opened.
     pub fn new(bundle: &Bundle) -> Self {
-        let mut records = Self { spans: Vec::with_capacity(bundle.records()), ..Self::default() };
+        let mut records = Self {
+            spans: Vec::with_capacity(bundle.records()),
+            ..Self::default()
+        };
         let mut logs: Vec<(LogRecord, &Bytes, usize)> = Vec::new();
         for (origin, group) in bundle.groups.iter().enumerate() {
             let resource = Resource::decode(group.resource.clone()).unwrap_or_default();
-            records.origins.push((resource, Scope::decode(group.scope.clone()).unwrap_or_default()));
-            let spans = group.spans.iter().filter_map(|encoded| Span::decode(encoded.clone()).ok());
+            records.origins.push((
+                resource,
+                Scope::decode(group.scope.clone()).unwrap_or_default(),
+            ));
+            let spans = group
+                .spans
+                .iter()
+                .filter_map(|encoded| Span::decode(encoded.clone()).ok());
             records.spans.extend(spans.filter_map(|span| {
                 let has_remote_parent = span.flags & REMOTE_PARENT == REMOTE_PARENT;
                 Some(SpanRecord {
@@ -63,23 +72,51 @@ impl Records {
                     has_remote_parent,
                 })
             }));
-            logs.extend(group.logs.iter().filter_map(|it| Some((LogRecord::decode(it.clone()).ok()?, it, origin))));
+            logs.extend(
+                group
+                    .logs
+                    .iter()
+                    .filter_map(|it| Some((LogRecord::decode(it.clone()).ok()?, it, origin))),
+            );
         }
         records.resolve_copies(bundle);
-        records.spans.sort_by_cached_key(|it| (it.span.start, Reverse(it.span.end), it.id));
-        let order = |log: &LogRecord| (SpanId::from_bytes(&log.span_id), log.time, log.observed_time);
-        logs.sort_by(|(a, a_bytes, _), (b, b_bytes, _)| (order(a), a_bytes).cmp(&(order(b), b_bytes)));
+        records
+            .spans
+            .sort_by_cached_key(|it| (it.span.start, Reverse(it.span.end), it.id));
+        let order = |log: &LogRecord| {
+            (
+                SpanId::from_bytes(&log.span_id),
+                log.time,
+                log.observed_time,
+            )
+        };
+        logs.sort_by(|(a, a_bytes, _), (b, b_bytes, _)| {
+            (order(a), a_bytes).cmp(&(order(b), b_bytes))
+        });
         logs.dedup_by(|(_, a, _), (_, b, _)| a == b);
-        let mut losses: Vec<_> = bundle.groups.iter().flat_map(|group| &group.losses).collect();
+        let mut losses: Vec<_> = bundle
+            .groups
+            .iter()
+            .flat_map(|group| &group.losses)
+            .collect();
         if !losses.is_empty() {
-            let spans: foldhash::HashSet<_> = records.spans.iter().map(|record| record.id).collect();
+            let spans: foldhash::HashSet<_> =
+                records.spans.iter().map(|record| record.id).collect();
             let mut arrived = Logs::default();
-            logs.iter().for_each(|(log, encoded, _)| arrived.add(encoded, &log.span_id));
+            logs.iter()
+                .for_each(|(log, encoded, _)| arrived.add(encoded, &log.span_id));
             let mut seen = foldhash::HashSet::default();
-            losses.retain(|&loss| seen.insert(loss) && !loss.is_made_good(|id| spans.contains(&id), &arrived));
-            records.losses.extend(losses.into_iter().map(|loss| loss.gap()));
+            losses.retain(|&loss| {
+                seen.insert(loss) && !loss.is_made_good(|id| spans.contains(&id), &arrived)
+            });
+            records
+                .losses
+                .extend(losses.into_iter().map(|loss| loss.gap()));
         }
-        (records.logs, records.log_origins) = logs.into_iter().map(|(log, _, origin)| (log, origin)).unzip();
+        (records.logs, records.log_origins) = logs
+            .into_iter()
+            .map(|(log, _, origin)| (log, origin))
+            .unzip();
         records
     }
 
@@ -90,16 +127,33 @@ impl Records {
         if ids.windows(2).all(|pair| pair[0] != pair[1]) {
             return;
         }
-        let remote: foldhash::HashSet<_> =
-            self.spans.iter().filter(|record| record.has_remote_parent).map(|record| record.id).collect();
-        self.spans.iter_mut().for_each(|record| record.has_remote_parent = remote.contains(&record.id));
+        let remote: foldhash::HashSet<_> = self
+            .spans
+            .iter()
+            .filter(|record| record.has_remote_parent)
+            .map(|record| record.id)
+            .collect();
+        self.spans
+            .iter_mut()
+            .for_each(|record| record.has_remote_parent = remote.contains(&record.id));
         // Encoding again evens out what differs between senders, such as the order of fields.
-        self.spans.iter_mut().for_each(|record| drop_optional(&mut record.span));
-        let mut copies: Vec<_> = self.spans.drain(..).map(|record| (record.span.encode_to_vec(), record)).collect();
+        self.spans
+            .iter_mut()
+            .for_each(|record| drop_optional(&mut record.span));
+        let mut copies: Vec<_> = self
+            .spans
+            .drain(..)
+            .map(|record| (record.span.encode_to_vec(), record))
+            .collect();
         copies.sort_by(|a, b| {
-            let rank = |(bytes, record): &(Vec<u8>, SpanRecord)| (record.id, record.span.end, bytes.len());
-            let origin =
-                |record: &SpanRecord| (&bundle.groups[record.origin].resource, &bundle.groups[record.origin].scope);
+            let rank =
+                |(bytes, record): &(Vec<u8>, SpanRecord)| (record.id, record.span.end, bytes.len());
+            let origin = |record: &SpanRecord| {
+                (
+                    &bundle.groups[record.origin].resource,
+                    &bundle.groups[record.origin].scope,
+                )
+            };
             (rank(b), &b.0, origin(&b.1)).cmp(&(rank(a), &a.0, origin(&a.1)))
         });
         copies.dedup_by(|(a, _), (b, _)| a == b);
@@ -109,7 +163,10 @@ impl Records {
                     winner.differing_copies += 1;
                     // Under another name it is no copy, but another step that is lost.
                     if winner.span.name != record.span.name {
-                        self.losses.push(Gap { span_id: Some(record.id), ..Gap::of(GapKind::SpanMissing, 1) });
+                        self.losses.push(Gap {
+                            span_id: Some(record.id),
+                            ..Gap::of(GapKind::SpanMissing, 1)
+                        });
                     }
                 }
                 _ => self.spans.push(record),

@@ -16,7 +16,11 @@ impl Records {
     /// Shows each value after its key.
     fn each_value<'a>(&'a self, arena: &'a Bump, mut visit: impl FnMut(&'a str, Raw<'a>)) {
         let mut lists: Vec<&[KeyValue]> = Vec::new();
-        lists.extend(self.origins.iter().map(|(resource, _)| &resource.attributes[..]));
+        lists.extend(
+            self.origins
+                .iter()
+                .map(|(resource, _)| &resource.attributes[..]),
+        );
         for record in &self.spans {
             let span = &record.span;
             visit("name", text(&span.name, arena).into());
@@ -28,7 +32,13 @@ impl Records {
             lists.extend(span.links.iter().map(|link| &link.attributes[..]));
         }
         for log in &self.logs {
-            visit("body", attributes::value(log.body.as_ref().and_then(|body| body.value.as_ref()), arena));
+            visit(
+                "body",
+                attributes::value(
+                    log.body.as_ref().and_then(|body| body.value.as_ref()),
+                    arena,
+                ),
+            );
             lists.push(&log.attributes);
         }
         for attribute in lists.into_iter().flatten() {
@@ -50,7 +60,9 @@ impl Records {
     pub fn holds(&self, identifier: &Identifier) -> bool {
         let arena = Bump::new();
         let mut is_held = false;
-        self.each_value(&arena, |_, value| is_held = is_held || identifier.is_in(value, &arena));
+        self.each_value(&arena, |_, value| {
+            is_held = is_held || identifier.is_in(value, &arena)
+        });
         is_held
     }
 }

@@ -11,22 +11,37 @@ impl Log {
         let (head, hashes, path) = (self.head(), self.hashes()?, self.place().join(ENTRIES));
         let stored = |first: u64, count: usize| {
             hashes
-                .read_hashes(&Vec::from_iter((tlog::stored_hash_index(0, first)..).take(count)))
+                .read_hashes(&Vec::from_iter(
+                    (tlog::stored_hash_index(0, first)..).take(count),
+                ))
                 .map_err(|it| self.cut_short(it))
         };
         let mut index = 0;
-        for entry in self.lines(0..if self.files.open(ENTRIES).is_ok() { u64::MAX } else { head.bytes })? {
+        for entry in self.lines(
+            0..if self.files.open(ENTRIES).is_ok() {
+                u64::MAX
+            } else {
+                head.bytes
+            },
+        )? {
             let (entry, line) = (entry?, index + 1);
             if index == head.size {
-                return Err(Error::altered(&path, format!("line {line} is past the signed checkpoint")));
+                return Err(Error::altered(
+                    &path,
+                    format!("line {line} is past the signed checkpoint"),
+                ));
             }
-            let found = tlog::stored_hashes(index, &entry, &hashes).map_err(|it| self.cut_short(it))?;
+            let found =
+                tlog::stored_hashes(index, &entry, &hashes).map_err(|it| self.cut_short(it))?;
             let expected = stored(index, found.len())?;
             if found[0] != expected[0] {
                 let is_there = |other: &u64| stored(*other, 1).is_ok_and(|it| it[0] == found[0]);
                 let how = match (0..head.size).find(is_there) {
                     Some(other) => {
-                        format!("line {line} was written as line {}: entries were removed or moved", other + 1)
+                        format!(
+                            "line {line} was written as line {}: entries were removed or moved",
+                            other + 1
+                        )
                     }
                     None => format!("line {line} is not the entry that was written there"),
                 };
@@ -46,7 +61,14 @@ impl Log {
                 &self.place().join(CHECKPOINT),
                 "the entries and their hashes are not those that it signed",
             )),
-            _ => Err(Error::altered(&path, format!("it is cut short: line {} of {} is missing", index + 1, head.size))),
+            _ => Err(Error::altered(
+                &path,
+                format!(
+                    "it is cut short: line {} of {} is missing",
+                    index + 1,
+                    head.size
+                ),
+            )),
         }
     }
 }
@@ -68,15 +90,23 @@ mod tests {
     #[test]
     fn roots_and_proofs_are_those_of_another_implementation() {
         let (folder, signer) = (tempfile::tempdir().unwrap(), signer());
-        let (mut other, mut in_memory) = (MemoryBackedTree::<sha2::Sha256, String>::new(), Tree::default());
+        let (mut other, mut in_memory) = (
+            MemoryBackedTree::<sha2::Sha256, String>::new(),
+            Tree::default(),
+        );
         let mut checkpoints = Vec::new();
         for batch in 1..=11 {
             let entries = Vec::from_iter((0..batch).map(|it| format!("entry {batch}.{it}")));
-            entries.iter().for_each(|it| (other.push(it.clone()), in_memory.push(it.as_bytes())).0);
+            entries
+                .iter()
+                .for_each(|it| (other.push(it.clone()), in_memory.push(it.as_bytes())).0);
             let mut log = Log::open(held(&folder), signer.public_key()).unwrap();
             log.append(&entries, &signer).unwrap();
             let head = log.head();
-            assert_eq!([head.root.0, in_memory.root().0], [<[u8; 32]>::from(*other.root().as_bytes()); 2]);
+            assert_eq!(
+                [head.root.0, in_memory.root().0],
+                [<[u8; 32]>::from(*other.root().as_bytes()); 2]
+            );
             for (entry, index) in log.entries_after(&Checkpoint::default()).unwrap().zip(0..) {
                 let proof = log.prove(index).unwrap();
                 assert_eq!(
@@ -90,7 +120,13 @@ mod tests {
             }
             checkpoints.push(head);
             assert!(checkpoints.iter().all(|it| log.extends(it).unwrap()));
-            assert!(!log.extends(&Checkpoint { root: Hash([1; 32]), ..checkpoints[0] }).unwrap());
+            assert!(
+                !log.extends(&Checkpoint {
+                    root: Hash([1; 32]),
+                    ..checkpoints[0]
+                })
+                .unwrap()
+            );
             log.audit(|_| {}).unwrap();
         }
     }
@@ -100,14 +136,29 @@ mod tests {
         let (folder, signer) = (tempfile::tempdir().unwrap(), signer());
         let append = |entries: &[&str]| {
             let mut log = Log::open(held(&folder), signer.public_key())?;
-            log.append(&Vec::from_iter(entries.iter().map(|&it| it.into())), &signer).and_then(|()| log.audit(|_| {}))
+            log.append(
+                &Vec::from_iter(entries.iter().map(|&it| it.into())),
+                &signer,
+            )
+            .and_then(|()| log.audit(|_| {}))
         };
         append(&["a"]).unwrap();
         let before = std::fs::read(folder.path().join("checkpoint")).unwrap();
         append(&["b", "c"]).unwrap();
         std::fs::write(folder.path().join("checkpoint"), before).unwrap();
-        assert!(append(&["x"]).unwrap_err().to_string().contains("more than its checkpoint says"));
+        assert!(
+            append(&["x"])
+                .unwrap_err()
+                .to_string()
+                .contains("more than its checkpoint says")
+        );
         append(&["b", "c", "d"]).unwrap();
-        assert!(Log::open(held(&folder), Signer::new("test", &[8; 32]).unwrap().public_key()).is_err());
+        assert!(
+            Log::open(
+                held(&folder),
+                Signer::new("test", &[8; 32]).unwrap().public_key()
+            )
+            .is_err()
+        );
     }
 }

@@ -18,10 +18,21 @@ impl Folder {
         // On a medium that cannot be written there is no writer to wait for.
         // Windows locks only a file that is open for reading or for plain writing.
         let lock = fs::create_dir_all(folder)
-            .and_then(|()| File::options().read(true).create(true).append(true).open(&path))
+            .and_then(|()| {
+                File::options()
+                    .read(true)
+                    .create(true)
+                    .append(true)
+                    .open(&path)
+            })
             .ok();
-        lock.iter().try_for_each(File::lock).map_err(Error::at(&path))?;
-        Ok(Self { path: folder.into(), _lock: lock })
+        lock.iter()
+            .try_for_each(File::lock)
+            .map_err(Error::at(&path))?;
+        Ok(Self {
+            path: folder.into(),
+            _lock: lock,
+        })
     }
 }
 
@@ -39,11 +50,16 @@ impl Growth {
     /// To the folder of a log that is open. It is durable when this returns. After a crash, the same entries must come
     /// first again.
     pub(crate) fn write_to(&self, folder: &Path) -> Result<()> {
-        let is_first = self.changes.iter().any(|(_, change)| matches!(change, Change::Extend { at: 0, .. }));
-        self.changes.iter().try_for_each(|(name, change)| match change {
-            Change::Extend { at, bytes } => extend(&folder.join(name), *at, bytes),
-            Change::Replace(text) => replace(folder, name, text, is_first),
-        })
+        let is_first = self
+            .changes
+            .iter()
+            .any(|(_, change)| matches!(change, Change::Extend { at: 0, .. }));
+        self.changes
+            .iter()
+            .try_for_each(|(name, change)| match change {
+                Change::Extend { at, bytes } => extend(&folder.join(name), *at, bytes),
+                Change::Replace(text) => replace(folder, name, text, is_first),
+            })
     }
 }
 
@@ -51,8 +67,13 @@ fn replace(folder: &Path, name: &str, text: &str, is_folder_new: bool) -> Result
     let (path, draft) = (folder.join(name), folder.join("draft"));
     let write = || {
         let mut file = File::create(&draft)?;
-        file.write_all(text.as_bytes()).and_then(|()| file.sync_all()).and_then(|()| fs::rename(&draft, &path))?;
-        let mut folders = folder.ancestors().take(if is_folder_new { 2 } else { 1 }).filter(|_| cfg!(unix));
+        file.write_all(text.as_bytes())
+            .and_then(|()| file.sync_all())
+            .and_then(|()| fs::rename(&draft, &path))?;
+        let mut folders = folder
+            .ancestors()
+            .take(if is_folder_new { 2 } else { 1 })
+            .filter(|_| cfg!(unix));
         folders.try_for_each(|folder| File::open(folder)?.sync_all())
     };
     write().map_err(Error::at(&path))
@@ -61,11 +82,23 @@ fn replace(folder: &Path, name: &str, text: &str, is_folder_new: bool) -> Result
 /// Writes at `offset`, over nothing but an earlier try at the same bytes, of which a loss of power may have left zeros.
 fn extend(path: &Path, offset: u64, bytes: &[u8]) -> Result<()> {
     let write = || {
-        let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-        let Some(past) = file.metadata()?.len().checked_sub(offset) else { return Ok(Some("it is cut short")) };
+        let mut file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)?;
+        let Some(past) = file.metadata()?.len().checked_sub(offset) else {
+            return Ok(Some("it is cut short"));
+        };
         let mut found = vec![0; bytes.len().min(past as usize)];
-        file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut found))?;
-        if found.iter().zip(bytes).any(|(&found, &byte)| found != byte && found != 0) {
+        file.seek(SeekFrom::Start(offset))
+            .and_then(|_| file.read_exact(&mut found))?;
+        if found
+            .iter()
+            .zip(bytes)
+            .any(|(&found, &byte)| found != byte && found != 0)
+        {
             return Ok(Some("it holds more than its checkpoint says"));
         }
         file.seek(SeekFrom::Start(offset))
@@ -73,5 +106,7 @@ fn extend(path: &Path, offset: u64, bytes: &[u8]) -> Result<()> {
             .and_then(|()| file.sync_all())
             .map(|()| None)
     };
-    write().map_err(Error::at(path))?.map_or(Ok(()), |how| Err(Error::altered(path, how)))
+    write()
+        .map_err(Error::at(path))?
+        .map_or(Ok(()), |how| Err(Error::altered(path, how)))
 }

@@ -27,13 +27,19 @@ pub enum Error {
 
 impl Error {
     fn altered(path: &Path, how: impl ToString) -> Self {
-        Self::Altered { path: path.into(), how: how.to_string() }
+        Self::Altered {
+            path: path.into(),
+            how: how.to_string(),
+        }
     }
 
     fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |source| match source.kind() {
             io::ErrorKind::NotFound => Self::altered(path, "it is missing"),
-            _ => Self::Io { path: path.into(), source },
+            _ => Self::Io {
+                path: path.into(),
+                source,
+            },
         }
     }
 }

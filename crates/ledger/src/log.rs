@@ -65,11 +65,19 @@ impl HashReader for Hashes<'_> {
             None => {
                 let (mut file, mut hash) = (self.file.borrow_mut(), tlog::Hash::default());
                 let file = file.as_mut()?;
-                let read = file.seek(SeekFrom::Start(index * HASH_BYTES)).and_then(|_| file.read_exact(&mut hash.0));
-                read.map(|()| hash).map_err(|fault| self.log.fault.set(Some(fault))).ok()
+                let read = file
+                    .seek(SeekFrom::Start(index * HASH_BYTES))
+                    .and_then(|_| file.read_exact(&mut hash.0));
+                read.map(|()| hash)
+                    .map_err(|fault| self.log.fault.set(Some(fault)))
+                    .ok()
             }
         };
-        indexes.iter().map(read).collect::<Option<_>>().ok_or(tlog::Error::IndexesNotInTree)
+        indexes
+            .iter()
+            .map(read)
+            .collect::<Option<_>>()
+            .ok_or(tlog::Error::IndexesNotInTree)
     }
 }
 
@@ -84,9 +92,16 @@ impl Iterator for Entries {
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut line = Vec::new();
-        match self.reader.as_mut()?.take(MAX_LINE).read_until(b'\n', &mut line) {
+        match self
+            .reader
+            .as_mut()?
+            .take(MAX_LINE)
+            .read_until(b'\n', &mut line)
+        {
             Ok(0) => None,
-            Ok(_) => Some(Ok(line.strip_suffix(b"\n").map_or_else(|| [&line[..], b"\n"].concat(), Vec::from))),
+            Ok(_) => Some(Ok(line
+                .strip_suffix(b"\n")
+                .map_or_else(|| [&line[..], b"\n"].concat(), Vec::from))),
             Err(error) => Some(Err(Error::at(&self.path)(error))),
         }
     }
@@ -95,26 +110,42 @@ impl Iterator for Entries {
 /// `None` if the file is missing.
 fn short_text(files: &dyn Files, name: &str) -> Result<Option<String>> {
     let mut bytes = Vec::new();
-    match files.open(name).and_then(|file| io::copy(&mut file.take(MAX_LINE), &mut bytes)) {
+    match files
+        .open(name)
+        .and_then(|file| io::copy(&mut file.take(MAX_LINE), &mut bytes))
+    {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => {
-            read.map(|_| Some(String::from_utf8_lossy(&bytes).into())).map_err(Error::at(&files.place().join(name)))
-        }
+        read => read
+            .map(|_| Some(String::from_utf8_lossy(&bytes).into()))
+            .map_err(Error::at(&files.place().join(name))),
     }
 }
 
 impl Log {
     /// With no checkpoint it is empty.
     pub fn open(files: Box<dyn Files>, key: &PublicKey) -> Result<Self> {
-        let (note, path) = (short_text(&*files, CHECKPOINT)?, files.place().join(CHECKPOINT));
-        let signed = |note| Checkpoint::open(note, key).ok_or_else(|| Error::altered(&path, "the key did not sign it"));
+        let (note, path) = (
+            short_text(&*files, CHECKPOINT)?,
+            files.place().join(CHECKPOINT),
+        );
+        let signed = |note| {
+            Checkpoint::open(note, key)
+                .ok_or_else(|| Error::altered(&path, "the key did not sign it"))
+        };
         let head = note.as_deref().map(signed).transpose()?.unwrap_or_default();
-        Ok(Self { files, head, note, fault: Cell::default() })
+        Ok(Self {
+            files,
+            head,
+            note,
+            fault: Cell::default(),
+        })
     }
 
     /// The key that the files name. Whoever can change the log can change this too.
     pub fn claimed_key(files: &dyn Files) -> Result<PublicKey> {
-        let key = short_text(files, PUBLIC_KEY)?.ok_or("it is missing").and_then(|text| text.parse());
+        let key = short_text(files, PUBLIC_KEY)?
+            .ok_or("it is missing")
+            .and_then(|text| text.parse());
         key.map_err(|why| Error::altered(&files.place().join(PUBLIC_KEY), why))
     }
 
@@ -133,7 +164,10 @@ impl Log {
 
     pub(crate) fn hashes(&self) -> Result<Hashes<'_>> {
         let path = self.place().join(HASHES);
-        let file = (self.head.size > 0).then(|| self.files.open(HASHES)).transpose().map_err(Error::at(&path))?;
+        let file = (self.head.size > 0)
+            .then(|| self.files.open(HASHES))
+            .transpose()
+            .map_err(Error::at(&path))?;
         Ok(Hashes {
             log: self,
             file: file.into(),
@@ -144,13 +178,20 @@ impl Log {
 
     pub(crate) fn cut_short<T>(&self, _: T) -> Error {
         let path = self.place().join(HASHES);
-        let fault = self.fault.take().filter(|it| it.kind() != io::ErrorKind::UnexpectedEof);
-        fault.map_or_else(|| Error::altered(&path, "it is cut short"), Error::at(&path))
+        let fault = self
+            .fault
+            .take()
+            .filter(|it| it.kind() != io::ErrorKind::UnexpectedEof);
+        fault.map_or_else(
+            || Error::altered(&path, "it is cut short"),
+            Error::at(&path),
+        )
     }
 
     /// Whether the log only grew since then.
     pub fn extends(&self, earlier: &Checkpoint) -> Result<bool> {
-        let root = || tlog::tree_hash(earlier.size, &self.hashes()?).map_err(|it| self.cut_short(it));
+        let root =
+            || tlog::tree_hash(earlier.size, &self.hashes()?).map_err(|it| self.cut_short(it));
         Ok(earlier.size == 0 || earlier.size <= self.head.size && root()?.0 == earlier.root.0)
     }
 
@@ -163,9 +204,16 @@ impl Log {
         let path = self.place().join(ENTRIES);
         let open = || {
             let mut file = self.files.open(ENTRIES)?;
-            file.seek(SeekFrom::Start(bytes.start)).map(|_| BufReader::new(file).take(bytes.end - bytes.start))
+            file.seek(SeekFrom::Start(bytes.start))
+                .map(|_| BufReader::new(file).take(bytes.end - bytes.start))
         };
-        Ok(Entries { reader: (!bytes.is_empty()).then(open).transpose().map_err(Error::at(&path))?, path })
+        Ok(Entries {
+            reader: (!bytes.is_empty())
+                .then(open)
+                .transpose()
+                .map_err(Error::at(&path))?,
+            path,
+        })
     }
 
     pub fn prove(&self, index: u64) -> Result<Proof> {
@@ -175,26 +223,61 @@ impl Log {
     /// Works out what appending these would write, and writes nothing.
     pub fn grow(&self, entries: &[String], signer: &Signer) -> Result<Growth> {
         if !self.extends(&self.head)? {
-            return Err(Error::altered(&self.place().join(HASHES), "it does not give the checkpoint's hash"));
+            return Err(Error::altered(
+                &self.place().join(HASHES),
+                "it does not give the checkpoint's hash",
+            ));
         }
         let (mut hashes, mut text, mut size) = (self.hashes()?, Vec::new(), self.head.size);
         for entry in entries {
-            let more = tlog::stored_hashes(size, entry.as_bytes(), &hashes).map_err(|it| self.cut_short(it))?;
+            let more = tlog::stored_hashes(size, entry.as_bytes(), &hashes)
+                .map_err(|it| self.cut_short(it))?;
             hashes.unwritten.extend(more);
             text.extend(entry.bytes().chain([b'\n']));
             size += 1;
         }
-        let root = Hash(tlog::tree_hash(size, &hashes).map_err(|it| self.cut_short(it))?.0);
-        let head = Checkpoint { size, root, bytes: self.head.bytes + text.len() as u64 };
-        let (note, more) = (head.sign(signer), hashes.unwritten.iter().flat_map(|it| it.0).collect());
+        let root = Hash(
+            tlog::tree_hash(size, &hashes)
+                .map_err(|it| self.cut_short(it))?
+                .0,
+        );
+        let head = Checkpoint {
+            size,
+            root,
+            bytes: self.head.bytes + text.len() as u64,
+        };
+        let (note, more) = (
+            head.sign(signer),
+            hashes.unwritten.iter().flat_map(|it| it.0).collect(),
+        );
         let mut changes = vec![
-            (ENTRIES, Change::Extend { at: self.head.bytes, bytes: text }),
-            (HASHES, Change::Extend { at: hashes.written * HASH_BYTES, bytes: more }),
+            (
+                ENTRIES,
+                Change::Extend {
+                    at: self.head.bytes,
+                    bytes: text,
+                },
+            ),
+            (
+                HASHES,
+                Change::Extend {
+                    at: hashes.written * HASH_BYTES,
+                    bytes: more,
+                },
+            ),
         ];
-        changes
-            .extend(self.note.is_none().then(|| (PUBLIC_KEY, Change::Replace(format!("{}\n", signer.public_key())))));
+        changes.extend(self.note.is_none().then(|| {
+            (
+                PUBLIC_KEY,
+                Change::Replace(format!("{}\n", signer.public_key())),
+            )
+        }));
         changes.push((CHECKPOINT, Change::Replace(note.clone())));
-        Ok(Growth { changes, head, note })
+        Ok(Growth {
+            changes,
+            head,
+            note,
+        })
     }
 
     /// For a log in a [`Folder`](crate::Folder). Durable when it returns.

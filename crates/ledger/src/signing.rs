@@ -22,10 +22,19 @@ pub struct Signer {
 impl Signer {
     /// `None` for a name with a space or a plus sign.
     pub fn new(name: &str, seed: &[u8; 32]) -> Option<Self> {
-        let public = signed_note::new_ed25519_verifier_key(name, &SigningKey::from_bytes(seed).verifying_key());
-        let (id, secret) = (public.split('+').nth(1)?, BASE64_STANDARD.encode([&[ED25519][..], seed].concat()));
+        let public = signed_note::new_ed25519_verifier_key(
+            name,
+            &SigningKey::from_bytes(seed).verifying_key(),
+        );
+        let (id, secret) = (
+            public.split('+').nth(1)?,
+            BASE64_STANDARD.encode([&[ED25519][..], seed].concat()),
+        );
         let signer = StandardSigner::new(&format!("PRIVATE+KEY+{name}+{id}+{secret}")).ok()?;
-        Some(Self { signer, public_key: PublicKey(public) })
+        Some(Self {
+            signer,
+            public_key: PublicKey(public),
+        })
     }
 
     pub fn public_key(&self) -> &PublicKey {
@@ -33,9 +42,13 @@ impl Signer {
     }
 
     /// `text` is whole lines, with no control character.
-    #[expect(clippy::expect_used, reason = "it is given only lines of names, numbers and hashes")]
+    #[expect(
+        clippy::expect_used,
+        reason = "it is given only lines of names, numbers and hashes"
+    )]
     pub fn sign(&self, text: &str) -> String {
-        let signed = Note::new(text.as_bytes(), &[]).and_then(|mut note| note.add_sigs(&[&self.signer]).map(|()| note));
+        let signed = Note::new(text.as_bytes(), &[])
+            .and_then(|mut note| note.add_sigs(&[&self.signer]).map(|()| note));
         String::from_utf8_lossy(&signed.expect("a valid note").to_bytes()).into()
     }
 }
@@ -52,8 +65,13 @@ impl PublicKey {
 
     /// The text of a note, if this key signed it. A note that has been through a mail or an editor keeps its meaning.
     pub fn open(&self, note: &str) -> Option<String> {
-        let note = Note::from_bytes((Vec::from_iter(note.trim().lines()).join("\n") + "\n").as_bytes()).ok()?;
-        note.verify(&VerifierList::new(vec![Box::new(StandardVerifier::new(&self.0).ok()?)])).ok()?;
+        let note =
+            Note::from_bytes((Vec::from_iter(note.trim().lines()).join("\n") + "\n").as_bytes())
+                .ok()?;
+        note.verify(&VerifierList::new(vec![Box::new(
+            StandardVerifier::new(&self.0).ok()?,
+        )]))
+        .ok()?;
         String::from_utf8(note.text().into()).ok()
     }
 }
@@ -100,14 +118,27 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub fn sign(&self, signer: &Signer) -> String {
         let (origin, root) = (signer.public_key().name(), String::from(self.root));
-        signer.sign(&format!("{origin}\n{}\n{root}\nbytes {}\n", self.size, self.bytes))
+        signer.sign(&format!(
+            "{origin}\n{}\n{root}\nbytes {}\n",
+            self.size, self.bytes
+        ))
     }
 
     /// `None` unless it is a checkpoint that this key signed.
     pub fn open(note: &str, key: &PublicKey) -> Option<Self> {
         let text = key.open(note)?;
-        let [origin, size, root, bytes] = Vec::from_iter(text.lines())[..] else { return None };
-        let (root, bytes) = (root.to_owned().try_into().ok()?, bytes.strip_prefix("bytes ")?.parse().ok()?);
-        Some(Self { size: size.parse().ok()?, root, bytes }).filter(|_| origin == key.name())
+        let [origin, size, root, bytes] = Vec::from_iter(text.lines())[..] else {
+            return None;
+        };
+        let (root, bytes) = (
+            root.to_owned().try_into().ok()?,
+            bytes.strip_prefix("bytes ")?.parse().ok()?,
+        );
+        Some(Self {
+            size: size.parse().ok()?,
+            root,
+            bytes,
+        })
+        .filter(|_| origin == key.name())
     }
 }

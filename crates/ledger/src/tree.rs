@@ -41,12 +41,25 @@ pub struct Proof {
 
 impl Proof {
     pub(crate) fn of(index: u64, size: u64, hashes: &impl HashReader) -> Result<Self, tlog::Error> {
-        Ok(Self { index, path: tlog::prove_record(size, index, hashes)?.into_iter().map(|it| Hash(it.0)).collect() })
+        Ok(Self {
+            index,
+            path: tlog::prove_record(size, index, hashes)?
+                .into_iter()
+                .map(|it| Hash(it.0))
+                .collect(),
+        })
     }
 
     pub fn holds(&self, leaf: &[u8], size: u64, root: Hash) -> bool {
         let path = self.path.iter().map(|it| tlog::Hash(it.0)).collect();
-        tlog::check_record(&path, size, tlog::Hash(root.0), self.index, tlog::record_hash(leaf)).is_ok()
+        tlog::check_record(
+            &path,
+            size,
+            tlog::Hash(root.0),
+            self.index,
+            tlog::record_hash(leaf),
+        )
+        .is_ok()
     }
 }
 
@@ -61,7 +74,12 @@ impl HashReader for Tree {
     fn read_hashes(&self, indexes: &[u64]) -> Result<Vec<tlog::Hash>, tlog::Error> {
         indexes
             .iter()
-            .map(|&index| self.hashes.get(index as usize).copied().ok_or(tlog::Error::IndexesNotInTree))
+            .map(|&index| {
+                self.hashes
+                    .get(index as usize)
+                    .copied()
+                    .ok_or(tlog::Error::IndexesNotInTree)
+            })
             .collect()
     }
 }
@@ -69,7 +87,8 @@ impl HashReader for Tree {
 impl Tree {
     pub fn push(&mut self, leaf: &[u8]) {
         // This asks only for hashes that earlier calls have added.
-        self.hashes.extend(tlog::stored_hashes(self.size, leaf, self).unwrap_or_default());
+        self.hashes
+            .extend(tlog::stored_hashes(self.size, leaf, self).unwrap_or_default());
         self.size += 1;
     }
 

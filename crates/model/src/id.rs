@@ -108,16 +108,32 @@ impl FromStr for RunPrefix {
 
     fn from_str(text: &str) -> Result<Self, NotARunId> {
         let typed = text.trim();
-        let hex = || Some(RunId::from_hex(&format!("{typed:0<32}"))?..=RunId::from_hex(&format!("{typed:f<32}"))?);
-        let from_ulid = |text: String| Ulid::from_string(&text).ok().map(|ulid| RunId(ulid.to_bytes()));
-        let ulid = || Some(from_ulid(format!("{typed:0<26}"))?..=from_ulid(format!("{typed:Z<26}"))?);
+        let hex = || {
+            Some(
+                RunId::from_hex(&format!("{typed:0<32}"))?
+                    ..=RunId::from_hex(&format!("{typed:f<32}"))?,
+            )
+        };
+        let from_ulid = |text: String| {
+            Ulid::from_string(&text)
+                .ok()
+                .map(|ulid| RunId(ulid.to_bytes()))
+        };
+        let ulid =
+            || Some(from_ulid(format!("{typed:0<26}"))?..=from_ulid(format!("{typed:Z<26}"))?);
         // A ULID's first character holds three bits, and the decoder would drop the rest in silence.
         let may_be_ulid = typed.starts_with(|first| ('0'..='7').contains(&first));
-        let ranges: Vec<_> = hex().into_iter().chain(ulid().filter(|_| may_be_ulid)).collect();
+        let ranges: Vec<_> = hex()
+            .into_iter()
+            .chain(ulid().filter(|_| may_be_ulid))
+            .collect();
         if typed.is_empty() || ranges.is_empty() {
             return Err(NotARunId(typed.into()));
         }
-        Ok(Self { typed: typed.into(), ranges })
+        Ok(Self {
+            typed: typed.into(),
+            ranges,
+        })
     }
 }
 
@@ -137,7 +153,10 @@ impl From<RunPrefix> for Text {
 
 impl From<RunId> for RunPrefix {
     fn from(id: RunId) -> Self {
-        Self { typed: id.with_hex(|hex| hex.into()), ranges: vec![id..=id] }
+        Self {
+            typed: id.with_hex(|hex| hex.into()),
+            ranges: vec![id..=id],
+        }
     }
 }
 
@@ -148,7 +167,9 @@ impl fmt::Display for RunPrefix {
 }
 
 /// The owner of a run. Every read and write of the store names one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "Text")]
 pub struct Tenant(Text);
 
@@ -161,8 +182,12 @@ impl FromStr for Tenant {
     type Err = NotATenant;
 
     fn from_str(name: &str) -> Result<Self, NotATenant> {
-        let is_plain = name.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'));
-        (is_plain && (1..=64).contains(&name.len())).then(|| Self::new(name)).ok_or(NotATenant)
+        let is_plain = name
+            .bytes()
+            .all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'));
+        (is_plain && (1..=64).contains(&name.len()))
+            .then(|| Self::new(name))
+            .ok_or(NotATenant)
     }
 }
 
@@ -232,12 +257,30 @@ mod tests {
     #[test]
     fn a_run_is_named_by_either_form_or_its_start() {
         let id = RunId::from_hex("01563e3ab5d3d6764c61efb99302bd5b").unwrap();
-        let fits = |text: &str| text.parse::<RunPrefix>().unwrap().ranges().iter().any(|range| range.contains(&id));
-        for text in ["01563E3AB5D3D6764C61EFB99302BD5B", "01563", "01ARZ3NDEKTSV4RRFFQ69G5FAV", "01arz3", " 0156 "] {
+        let fits = |text: &str| {
+            text.parse::<RunPrefix>()
+                .unwrap()
+                .ranges()
+                .iter()
+                .any(|range| range.contains(&id))
+        };
+        for text in [
+            "01563E3AB5D3D6764C61EFB99302BD5B",
+            "01563",
+            "01ARZ3NDEKTSV4RRFFQ69G5FAV",
+            "01arz3",
+            " 0156 ",
+        ] {
             assert!(fits(text), "{text}");
         }
         assert!(!fits("0157") && !fits("01ARZ4") && !fits("81"));
-        for text in ["", "run!", "81ARZ3", "é", "01563e3ab5d3d6764c61efb99302bd5b0"] {
+        for text in [
+            "",
+            "run!",
+            "81ARZ3",
+            "é",
+            "01563e3ab5d3d6764c61efb99302bd5b0",
+        ] {
             assert!(text.parse::<RunPrefix>().is_err(), "{text}");
         }
     }

@@ -21,8 +21,8 @@ pub use note::*;
 pub use run::*;
 pub use time::Time;
 pub use untaken_vocabulary::{
-    ApprovalStatus, Author, ClosedSet, CommitmentKind, Comparison, DecisionKind, Effect, ErrorClass, Evidence, Picker,
-    PolicyMode, PolicyOutcome, RejectionReason, Status,
+    ApprovalStatus, Author, ClosedSet, CommitmentKind, Comparison, DecisionKind, Effect,
+    ErrorClass, Evidence, Picker, PolicyMode, PolicyOutcome, RejectionReason, Status,
 };
 
 /// Most names fit in the 24 bytes that this type holds without allocating.

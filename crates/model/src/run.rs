@@ -224,7 +224,10 @@ impl Run {
     /// What [`Overview::route`] holds.
     pub fn route(&self) -> Option<Text> {
         const NAMED: usize = 24;
-        let mut names = self.actions.chunk_by(|a, b| a.name == b.name).map(|same| same[0].name.as_str());
+        let mut names = self
+            .actions
+            .chunk_by(|a, b| a.name == b.name)
+            .map(|same| same[0].name.as_str());
         let mut route = Vec::from_iter(names.by_ref().take(NAMED));
         route.extend(names.next().map(|_| "…"));
         (!route.is_empty()).then(|| route.join(" → ").into())
@@ -233,7 +236,13 @@ impl Run {
     /// The names that are stored encrypted.
     pub fn identities_mut(&mut self) -> impl Iterator<Item = &mut Identity> {
         let of_actions = self.actions.iter_mut().map(|action| &mut action.approver);
-        let of_approvals = self.approvals.iter_mut().map(|approval| &mut approval.approver);
-        of_actions.chain(of_approvals).chain([&mut self.overview.principal]).flatten()
+        let of_approvals = self
+            .approvals
+            .iter_mut()
+            .map(|approval| &mut approval.approver);
+        of_actions
+            .chain(of_approvals)
+            .chain([&mut self.overview.principal])
+            .flatten()
     }
 }

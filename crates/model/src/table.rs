@@ -201,9 +201,26 @@ macro_rules! set_cells {
         }
     )+};
 }
-set_cells!(ActionKind, ApprovalStatus, CommitmentKind, Comparison, DecisionKind, Effect, ErrorClass, Evidence);
+set_cells!(
+    ActionKind,
+    ApprovalStatus,
+    CommitmentKind,
+    Comparison,
+    DecisionKind,
+    Effect,
+    ErrorClass,
+    Evidence
+);
 set_cells!(Author, Measure, Picker, PolicyMode, Sampled);
-set_cells!(GapKind, Origin, PolicyOutcome, RejectionReason, ResultUse, Role, Status);
+set_cells!(
+    GapKind,
+    Origin,
+    PolicyOutcome,
+    RejectionReason,
+    ResultUse,
+    Role,
+    Status
+);
 
 impl Cell for Text {
     const KIND: Kind = Kind::Text;

@@ -5,7 +5,19 @@ use serde::{Deserialize, Serialize};
 use crate::table::{Cell, Kind, Value};
 
 /// Nanoseconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
 #[serde(from = "Timestamp", into = "Timestamp")]
 #[schemars(with = "String", description = "A time, as RFC 3339 has it.", extend("format" = "date-time"))]
 pub struct Time(pub i64);
@@ -20,8 +32,18 @@ impl Time {
     /// A length of time before `now`, or a date or time, which is in UTC unless it has an offset.
     pub fn parse(text: &str, now: Self) -> Result<Self, &'static str> {
         let now = jiff::ZonedDateTime::new(now.into(), TimeZone::UTC);
-        let ago = || Some(now.checked_sub(text.parse::<Span>().ok()?.abs()).ok()?.timestamp());
-        let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+        let ago = || {
+            Some(
+                now.checked_sub(text.parse::<Span>().ok()?.abs())
+                    .ok()?
+                    .timestamp(),
+            )
+        };
+        let in_utc = || {
+            TimeZone::UTC
+                .to_timestamp(text.parse::<civil::DateTime>().ok()?)
+                .ok()
+        };
         let moment = text.parse::<Timestamp>().ok().or_else(in_utc).or_else(ago);
         moment
             .map(Self::from)
@@ -31,7 +53,11 @@ impl Time {
 
 impl From<Timestamp> for Time {
     fn from(timestamp: Timestamp) -> Self {
-        Self(timestamp.as_nanosecond().clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+        Self(
+            timestamp
+                .as_nanosecond()
+                .clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+        )
     }
 }
 

@@ -43,7 +43,11 @@ pub(crate) fn key(series: &[(&str, &str)]) -> Markup {
 /// The least of 1, 2, 4, 6 or 8 times a power of ten that is no less.
 fn ceiling(value: f64) -> f64 {
     let unit = 10_f64.powf(value.log10().floor());
-    [1.0, 2.0, 4.0, 6.0, 8.0].map(|it| it * unit).into_iter().find(|&it| it >= value).unwrap_or(10.0 * unit)
+    [1.0, 2.0, 4.0, 6.0, 8.0]
+        .map(|it| it * unit)
+        .into_iter()
+        .find(|&it| it >= value)
+        .unwrap_or(10.0 * unit)
 }
 
 pub(crate) fn columns(
@@ -55,7 +59,10 @@ pub(crate) fn columns(
 ) -> Markup {
     const TOP: f64 = 16.0;
     const HEIGHT: f64 = 104.0;
-    let most = columns.iter().map(|it| it.parts.iter().sum()).fold(0.0, f64::max);
+    let most = columns
+        .iter()
+        .map(|it| it.parts.iter().sum())
+        .fold(0.0, f64::max);
     let (top, width) = (ceiling(most), 1.0 / axis.slots as f64);
     html! { figure.card {
         figcaption { h2 { (title) } @if most > 0.0 && series.len() > 1 { (key(series)) } }
@@ -89,7 +96,11 @@ pub(crate) fn meter(class: &str, share: f64) -> Markup {
 }
 
 /// An estimate and its interval, on an axis from `-reach` to `reach`. Its numbers stand beside it.
-pub(crate) fn interval(Estimate { value, low, high }: Estimate, reach: f64, is_notable: bool) -> Markup {
+pub(crate) fn interval(
+    Estimate { value, low, high }: Estimate,
+    reach: f64,
+    is_notable: bool,
+) -> Markup {
     let x = |value: f64| percent(0.5 + 0.47 * (value / reach).clamp(-1.0, 1.0));
     html! { svg.interval.notable[is_notable] width="100%" height="22" aria-hidden="true" {
         line.grid x1="3%" x2="97%" y1="11" y2="11" {}

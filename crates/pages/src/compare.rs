@@ -12,10 +12,26 @@ use crate::link::by;
 use crate::{Page, Query, list, marks};
 
 const EXAMPLES: [(&str, &str, &str); 4] = [
-    ("Runs marked wrong against the rest", "labels!=wrong", "labels=wrong"),
-    ("Failures against successes", "status=success", "status=failed"),
-    ("This week against the last", "since=14d,until=7d", "since=7d"),
-    ("Runs that committed against the rest", "run.commitment_span_id == null", "run.commitment_span_id != null"),
+    (
+        "Runs marked wrong against the rest",
+        "labels!=wrong",
+        "labels=wrong",
+    ),
+    (
+        "Failures against successes",
+        "status=success",
+        "status=failed",
+    ),
+    (
+        "This week against the last",
+        "since=14d,until=7d",
+        "since=7d",
+    ),
+    (
+        "Runs that committed against the rest",
+        "run.commitment_span_id == null",
+        "run.commitment_span_id != null",
+    ),
 ];
 
 fn framed(query: &Query, result: Markup) -> Page {
@@ -29,7 +45,11 @@ fn framed(query: &Query, result: Markup) -> Page {
         }
         (result)
     };
-    Page { title: "Compare".into(), section: "/compare", body }
+    Page {
+        title: "Compare".into(),
+        section: "/compare",
+        body,
+    }
 }
 
 /// Before there are two sides. `others` are the runs to pick B from.

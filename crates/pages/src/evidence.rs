@@ -14,9 +14,17 @@ use crate::marks::{self, badge, heads, or_dash, scrolling, when};
 pub const LATEST_ENTRIES: &str = "SELECT line, to_char(noted_at, '%F %T') AS noted, kind, run_id, outcome, asked_by FROM ledger ORDER BY line DESC LIMIT 15";
 
 /// `verified` is `None` unless the viewer asked for the check.
-pub fn page(position: &Position, pins: &[Pin], entries: &Sheet, verified: Option<&Verified>) -> Page {
-    let holdings =
-        [("Payload archive", &position.payloads), ("Hot tier", &position.hot), ("Cold tier", &position.cold)];
+pub fn page(
+    position: &Position,
+    pins: &[Pin],
+    entries: &Sheet,
+    verified: Option<&Verified>,
+) -> Page {
+    let holdings = [
+        ("Payload archive", &position.payloads),
+        ("Hot tier", &position.hot),
+        ("Cold tier", &position.cold),
+    ];
     let body = html! {
         header.title { h1 { "Evidence" } }
         section.figures aria-label="Holdings" {
@@ -53,7 +61,11 @@ pub fn page(position: &Position, pins: &[Pin], entries: &Sheet, verified: Option
             } } }
         })) @if pins.len() > 200 { p.muted { code { "untaken pin" } " lists all " (number(pins.len())) "." } } } }
     };
-    Page { title: "Evidence".into(), section: "/evidence", body }
+    Page {
+        title: "Evidence".into(),
+        section: "/evidence",
+        body,
+    }
 }
 
 fn check(it: &Verified) -> Markup {

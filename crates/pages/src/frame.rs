@@ -35,7 +35,11 @@ pub static ASSETS: LazyLock<[Asset; 3]> = LazyLock::new(|| {
     ];
     all.map(|(ending, media_type, content)| {
         let name = BASE64_URL_SAFE_NO_PAD.encode(&hash(content).as_ref()[..9]);
-        Asset { path: format!("/assets/{name}.{ending}"), media_type, content }
+        Asset {
+            path: format!("/assets/{name}.{ending}"),
+            media_type,
+            content,
+        }
     })
 });
 
@@ -71,8 +75,7 @@ pub struct Page {
 impl Page {
     pub fn served(self, viewer: &Viewer) -> String {
         let [style, script, icon] = ASSETS.each_ref().map(|it| &it.path);
-        let head =
-            html! { link rel="stylesheet" href=(style); link rel="icon" href=(icon); script defer src=(script) {} };
+        let head = html! { link rel="stylesheet" href=(style); link rel="icon" href=(icon); script defer src=(script) {} };
         let bar = html! {
             a.brand href="/runs" { (PreEscaped(ICON)) "Untaken" }
             nav aria-label="Sections" {
@@ -100,7 +103,8 @@ impl Page {
             link rel="icon" href={ "data:image/svg+xml;base64," (BASE64_STANDARD.encode(ICON)) };
             style { (PreEscaped(STYLE)) }
         };
-        let bar = html! { span.brand { (PreEscaped(ICON)) "Untaken" } span.muted { "A saved copy" } };
+        let bar =
+            html! { span.brand { (PreEscaped(ICON)) "Untaken" } span.muted { "A saved copy" } };
         self.document(head, bar, html! { script { (PreEscaped(SCRIPT)) } })
     }
 
@@ -135,12 +139,13 @@ fn visible(page: String) -> String {
     if !page.contains(is_hidden) {
         return page;
     }
-    page.chars().fold(String::with_capacity(page.len()), |mut shown, it| {
-        if is_hidden(it) {
-            shown.extend(it.escape_unicode())
-        } else {
-            shown.push(it)
-        }
-        shown
-    })
+    page.chars()
+        .fold(String::with_capacity(page.len()), |mut shown, it| {
+            if is_hidden(it) {
+                shown.extend(it.escape_unicode())
+            } else {
+                shown.push(it)
+            }
+            shown
+        })
 }

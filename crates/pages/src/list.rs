@@ -12,7 +12,17 @@ use crate::{Page, Query};
 pub const ROWS: u32 = 50;
 
 /// The filters that have a field in the form. Any other is shown as a tag.
-const IN_FORM: [&str; 9] = ["q", "workflow", "status", "action", "reason", "policy_outcome", "label", "since", "until"];
+const IN_FORM: [&str; 9] = [
+    "q",
+    "workflow",
+    "status",
+    "action",
+    "reason",
+    "policy_outcome",
+    "label",
+    "since",
+    "until",
+];
 const NO_FILTERS: [&str; 3] = ["page", "live", "view"];
 
 /// One more than is shown, if there is another page.
@@ -22,8 +32,11 @@ pub enum Found {
 }
 
 pub fn page(query: &Query, number: u32, found: Result<Found, String>) -> Page {
-    let (first, is_grouped, is_live) =
-        (query.without("page"), query.get("view").is_some(), query.get("live").is_some());
+    let (first, is_grouped, is_live) = (
+        query.without("page"),
+        query.get("view").is_some(),
+        query.get("live").is_some(),
+    );
     let rows = match &found {
         Ok(Found::Runs(it)) => it.len(),
         Ok(Found::Conversations(it)) => it.len(),
@@ -66,12 +79,20 @@ pub fn page(query: &Query, number: u32, found: Result<Found, String>) -> Page {
         }
         @if is_live { p.muted #tail role="status" {} }
     };
-    Page { title: title.into(), section: "/runs", body }
+    Page {
+        title: title.into(),
+        section: "/runs",
+        body,
+    }
 }
 
 fn filters(query: &Query) -> Markup {
     let text = |name, label, hint| html! { label { (label) input name=(name) value=[query.get(name)] placeholder=(hint) autocomplete="off"; } };
-    let others = || query.fields().filter(|(name, _)| !IN_FORM.contains(name) && *name != "page");
+    let others = || {
+        query
+            .fields()
+            .filter(|(name, _)| !IN_FORM.contains(name) && *name != "page")
+    };
     html! { form.filters action="/runs" aria-label="Filters" {
         (text("q", "Holds", "record or email"))
         (text("workflow", "Workflow", "any"))

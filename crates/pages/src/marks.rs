@@ -94,5 +94,12 @@ pub(crate) fn options<S: ClosedSet>(any: &str, chosen: Option<&str>) -> Markup {
 }
 
 pub(crate) fn percent(share: f64) -> String {
-    format!("{:.2}%", if share.is_finite() { share * 100.0 } else { 0.0 })
+    format!(
+        "{:.2}%",
+        if share.is_finite() {
+            share * 100.0
+        } else {
+            0.0
+        }
+    )
 }

@@ -11,11 +11,14 @@ use crate::link::{by, moment};
 use crate::marks::{self, badge, heads, or_dash, scrolling};
 use crate::{Page, Query, chart};
 
-const SPANS: [(Option<&str>, &str); 4] =
-    [(Some("24h"), "24 hours"), (Some("7d"), "7 days"), (Some("30d"), "30 days"), (None, "All time")];
+const SPANS: [(Option<&str>, &str); 4] = [
+    (Some("24h"), "24 hours"),
+    (Some("7d"), "7 days"),
+    (Some("30d"), "30 days"),
+    (None, "All time"),
+];
 
-const ALL_ROUTES: &str =
-    "SELECT workflow, route, count(*) AS runs\nFROM runs\nWHERE is_agent\nGROUP BY ALL\nORDER BY runs DESC";
+const ALL_ROUTES: &str = "SELECT workflow, route, count(*) AS runs\nFROM runs\nWHERE is_agent\nGROUP BY ALL\nORDER BY runs DESC";
 
 /// The filters that list what was counted.
 fn runs_of(window: &Window) -> Query {
@@ -27,7 +30,10 @@ fn runs_of(window: &Window) -> Query {
 }
 
 pub fn page(query: &Query, workflows: &[Named], overview: &Overview) -> Page {
-    let (chosen, runs) = (overview.window.workflow.as_deref(), runs_of(&overview.window));
+    let (chosen, runs) = (
+        overview.window.workflow.as_deref(),
+        runs_of(&overview.window),
+    );
     let title = chosen.unwrap_or("All workflows");
     let body = html! {
         (chart::patterns())
@@ -57,7 +63,11 @@ pub fn page(query: &Query, workflows: &[Named], overview: &Overview) -> Page {
             p.muted { "Counts, times, tokens and cost cover every run, sampled out or not. Routes and limits cover the runs in the hot tier." }
         }
     };
-    Page { title: title.into(), section: "/overview", body }
+    Page {
+        title: title.into(),
+        section: "/overview",
+        body,
+    }
 }
 
 fn linked(amount: i64, runs: &Query) -> Markup {
@@ -68,14 +78,38 @@ fn totals(it: &Figures, runs: &Query) -> Markup {
     let tokens = it.input_tokens.saturating_add(it.output_tokens);
     let figures = [
         ("Runs", Some(number(it.runs)), runs.clone()),
-        ("Succeeded", Some(number(it.succeeded)), runs.with("status", "success")),
-        ("Failed", Some(number(it.failed)), runs.with("status", "failed")),
-        ("Partial", Some(number(it.partial)), runs.with("status", "partial")),
-        ("Awaiting approval", Some(number(it.awaiting_approval)), runs.with("status", "awaiting_approval")),
-        ("Calls denied", Some(number(it.denials)), runs.with("policy_outcome", "deny")),
+        (
+            "Succeeded",
+            Some(number(it.succeeded)),
+            runs.with("status", "success"),
+        ),
+        (
+            "Failed",
+            Some(number(it.failed)),
+            runs.with("status", "failed"),
+        ),
+        (
+            "Partial",
+            Some(number(it.partial)),
+            runs.with("status", "partial"),
+        ),
+        (
+            "Awaiting approval",
+            Some(number(it.awaiting_approval)),
+            runs.with("status", "awaiting_approval"),
+        ),
+        (
+            "Calls denied",
+            Some(number(it.denials)),
+            runs.with("policy_outcome", "deny"),
+        ),
         ("Tokens", (tokens > 0).then(|| number(tokens)), runs.clone()),
         (
-            if it.costed_runs < it.runs && it.cost.is_some() { "Cost, where known" } else { "Cost" },
+            if it.costed_runs < it.runs && it.cost.is_some() {
+                "Cost, where known"
+            } else {
+                "Cost"
+            },
             it.cost.map(trends::cost),
             runs.clone(),
         ),

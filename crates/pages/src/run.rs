@@ -71,7 +71,12 @@ pub fn step(run: &Run, span: SpanId, viewer: &Viewer) -> Option<Page> {
 impl<'v> View<'v> {
     fn new(run: &'v Run, viewer: Option<&'v Viewer>) -> Self {
         let story = Story::new(run);
-        Self { run, steps: story.steps(), story, viewer }
+        Self {
+            run,
+            steps: story.steps(),
+            story,
+            viewer,
+        }
     }
 
     fn name(&self) -> &str {
@@ -79,7 +84,11 @@ impl<'v> View<'v> {
     }
 
     fn page(&self, body: Markup) -> Page {
-        Page { title: format!("{} {}", self.name(), marks::short(self.run.run_id)), section: "/runs", body }
+        Page {
+            title: format!("{} {}", self.name(), marks::short(self.run.run_id)),
+            section: "/runs",
+            body,
+        }
     }
 
     /// A saved file has nowhere to link to.
@@ -94,9 +103,19 @@ impl<'v> View<'v> {
 
     fn heading(&self) -> Markup {
         let (id, run) = (self.run.run_id, &self.run.overview);
-        let is_short = self.run.gaps.iter().any(|gap| gap.kind == GapKind::TokensMissing);
+        let is_short = self
+            .run
+            .gaps
+            .iter()
+            .any(|gap| gap.kind == GapKind::TokensMissing);
         let tokens = |tokens: Option<i64>, way| {
-            tokens.map(|it| format!("{}{} tokens {way}", if is_short { "at least " } else { "" }, number(it)))
+            tokens.map(|it| {
+                format!(
+                    "{}{} tokens {way}",
+                    if is_short { "at least " } else { "" },
+                    number(it)
+                )
+            })
         };
         let facts = [
             run.started_at.map(|at| time(at) + " UTC"),
@@ -105,11 +124,19 @@ impl<'v> View<'v> {
             tokens(run.input_tokens, "in"),
             tokens(run.output_tokens, "out"),
             run.cost.map(|cost| format!("cost {cost:.4}")),
-            run.release.as_ref().map(|release| format!("release {release}")),
-            run.sampling.filter(|it| it.is_kept()).map(|it| format!("kept because {}", it.meaning())),
-            (self.run.spans.is_empty() && self.story.fate().is_none()).then(|| "read from the cold tier".into()),
+            run.release
+                .as_ref()
+                .map(|release| format!("release {release}")),
+            run.sampling
+                .filter(|it| it.is_kept())
+                .map(|it| format!("kept because {}", it.meaning())),
+            (self.run.spans.is_empty() && self.story.fate().is_none())
+                .then(|| "read from the cold tier".into()),
         ];
-        let links = [("resumes", run.resumes_run_id), ("resumed in", run.resumed_by_run_id)];
+        let links = [
+            ("resumes", run.resumes_run_id),
+            ("resumed in", run.resumed_by_run_id),
+        ];
         html! { header.title {
             div {
                 h1 { (self.name()) }

@@ -28,4 +28,15 @@ macro_rules! as_text {
         }
     )+};
 }
-as_text!(str, String, Text, i64, f64, RunId, SpanId, ApprovalStatus, Effect, ErrorClass);
+as_text!(
+    str,
+    String,
+    Text,
+    i64,
+    f64,
+    RunId,
+    SpanId,
+    ApprovalStatus,
+    Effect,
+    ErrorClass
+);

@@ -58,7 +58,11 @@ pub fn page(statement: Option<&str>, outcome: Option<Result<Sheet, String>>) -> 
             }
         }
     };
-    Page { title: "SQL".into(), section: "/sql", body }
+    Page {
+        title: "SQL".into(),
+        section: "/sql",
+        body,
+    }
 }
 
 fn rows(sheet: &Sheet) -> Markup {

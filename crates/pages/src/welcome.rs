@@ -31,7 +31,11 @@ pub fn first_run(origin: &str, needs_token: bool) -> Page {
             pre { "untaken demo" }
         }
     } };
-    Page { title: "Send your first run".into(), section: "/runs", body }
+    Page {
+        title: "Send your first run".into(),
+        section: "/runs",
+        body,
+    }
 }
 
 /// `next` is where the viewer was going.
@@ -46,10 +50,18 @@ pub fn sign_in(next: &str, problem: Option<&str>) -> Page {
         }
         p.muted { "Whoever holds the data folder makes one with " code { "untaken token create --scope read,note" } "." }
     } };
-    Page { title: "Sign in".into(), section: "", body }
+    Page {
+        title: "Sign in".into(),
+        section: "",
+        body,
+    }
 }
 
 pub fn failure(title: &str, message: &str, remedy: &str) -> Page {
     let body = html! { div.narrow { h1 { (title) } div data-part { (marks::problem(message)) } p { (remedy) } p { a href="/runs" { "Go to the runs" } } } };
-    Page { title: title.into(), section: "", body }
+    Page {
+        title: title.into(),
+        section: "",
+        body,
+    }
 }

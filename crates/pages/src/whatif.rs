@@ -33,7 +33,11 @@ pub fn page(query: &Query, policy: &str, outcome: Option<Result<Report, String>>
             } }
         }
     };
-    Page { title: "What-if".into(), section: "/whatif", body }
+    Page {
+        title: "What-if".into(),
+        section: "/whatif",
+        body,
+    }
 }
 
 fn told(report: &Report) -> Markup {

@@ -42,20 +42,59 @@ impl Class {
 
 /// At one place the first pattern wins. `None` is a shape that a later pattern would mistake for its own.
 const PATTERNS: &[(Option<Class>, &str)] = &[
-    (Some(Class::Url), r#"(?-u:\b)[a-z][a-z0-9+]{1,15}://[^\s"'<>]+"#),
+    (
+        Some(Class::Url),
+        r#"(?-u:\b)[a-z][a-z0-9+]{1,15}://[^\s"'<>]+"#,
+    ),
     // In Latin letters first, so that text in a script without spaces is not taken for a part of it.
-    (Some(Class::Email), r"[\p{Latin}0-9_.%+'-]+(?:@|%40)[\p{Latin}0-9_-]+(?:\.[\p{Latin}0-9_-]+)+"),
-    (Some(Class::Email), r"[[\w--\p{Latin}].%+'-]+(?:@|%40)[\w-]+(?:\.[\w-]+)+"),
-    (Some(Class::Secret), r"(?-u)\b(?:[srp]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|whsec_|hf_)[\w-]{16,}"),
-    (Some(Class::Secret), r"(?-u)\b(?:A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w.-]{8,})"),
-    (Some(Class::Secret), r"(?i-u:\b(?:bearer|basic) )[A-Za-z0-9_.~+/=-]{16,}|-----BEGIN [A-Z ]+-----[^-]*"),
-    (Some(Class::Secret), r"(?i-u:\b(?:password|passwd|secret|api[_-]?key|access[_-]?token)(?: is | ?[=:] ?))\S+"),
-    (None, r"(?i-u)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"),
-    (None, r"(?-u)\b(?:19|20)\d\d-[01]\d-[0-3]\d(?:[T ][0-2]\d:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?)?"),
-    (Some(Class::Card), r"(?-u)\b\d{4}[ -]\d{4,6}[ -]\d{4,5}(?:[ -]\d{1,7})?\b|\b(?:[2-6]\d{14,15}|62\d{17})\b"),
-    (Some(Class::Card), r"(?-u)\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?\b"),
-    (Some(Class::Phone), r"(?-u)\+\d(?:[ ().-]{0,2}\d){6,14}|(?:\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}\b"),
-    (Some(Class::Phone), r"(?-u)\b0\d{1,4}[ -]\d{3,4}[ -]?\d{3,4}\b"),
+    (
+        Some(Class::Email),
+        r"[\p{Latin}0-9_.%+'-]+(?:@|%40)[\p{Latin}0-9_-]+(?:\.[\p{Latin}0-9_-]+)+",
+    ),
+    (
+        Some(Class::Email),
+        r"[[\w--\p{Latin}].%+'-]+(?:@|%40)[\w-]+(?:\.[\w-]+)+",
+    ),
+    (
+        Some(Class::Secret),
+        r"(?-u)\b(?:[srp]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|whsec_|hf_)[\w-]{16,}",
+    ),
+    (
+        Some(Class::Secret),
+        r"(?-u)\b(?:A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w.-]{8,})",
+    ),
+    (
+        Some(Class::Secret),
+        r"(?i-u:\b(?:bearer|basic) )[A-Za-z0-9_.~+/=-]{16,}|-----BEGIN [A-Z ]+-----[^-]*",
+    ),
+    (
+        Some(Class::Secret),
+        r"(?i-u:\b(?:password|passwd|secret|api[_-]?key|access[_-]?token)(?: is | ?[=:] ?))\S+",
+    ),
+    (
+        None,
+        r"(?i-u)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
+    ),
+    (
+        None,
+        r"(?-u)\b(?:19|20)\d\d-[01]\d-[0-3]\d(?:[T ][0-2]\d:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?)?",
+    ),
+    (
+        Some(Class::Card),
+        r"(?-u)\b\d{4}[ -]\d{4,6}[ -]\d{4,5}(?:[ -]\d{1,7})?\b|\b(?:[2-6]\d{14,15}|62\d{17})\b",
+    ),
+    (
+        Some(Class::Card),
+        r"(?-u)\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?\b",
+    ),
+    (
+        Some(Class::Phone),
+        r"(?-u)\+\d(?:[ ().-]{0,2}\d){6,14}|(?:\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}\b",
+    ),
+    (
+        Some(Class::Phone),
+        r"(?-u)\b0\d{1,4}[ -]\d{3,4}[ -]?\d{3,4}\b",
+    ),
     // The national ids of Britain, Spain, Italy and China.
     (
         Some(Class::Person),
@@ -73,24 +112,44 @@ const PATTERNS: &[(Option<Class>, &str)] = &[
     ),
 ];
 
-#[expect(clippy::expect_used, reason = "the patterns are constants, and the tests compile each")]
+#[expect(
+    clippy::expect_used,
+    reason = "the patterns are constants, and the tests compile each"
+)]
 pub(crate) fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a valid pattern")
 }
 
 static ANY: LazyLock<Regex> = LazyLock::new(|| {
-    regex(&PATTERNS.iter().map(|(_, pattern)| format!("(?:{pattern})")).collect::<Vec<_>>().join("|"))
+    regex(
+        &PATTERNS
+            .iter()
+            .map(|(_, pattern)| format!("(?:{pattern})"))
+            .collect::<Vec<_>>()
+            .join("|"),
+    )
 });
 
-static EACH: LazyLock<Vec<Regex>> =
-    LazyLock::new(|| PATTERNS.iter().map(|(_, pattern)| regex(&format!("^(?:{pattern})"))).collect());
+static EACH: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    PATTERNS
+        .iter()
+        .map(|(_, pattern)| regex(&format!("^(?:{pattern})")))
+        .collect()
+});
 
 /// Every sensitive stretch of `text`, in order.
 pub(crate) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
-    ANY.find_iter(text).filter(|found| !is_hex_id(found.as_str())).filter_map(|found| {
-        let pattern = EACH.iter().position(|pattern| pattern.is_match(found.as_str()));
-        Some((found.range(), pattern.map_or(Some(Class::Person), |index| PATTERNS[index].0)?))
-    })
+    ANY.find_iter(text)
+        .filter(|found| !is_hex_id(found.as_str()))
+        .filter_map(|found| {
+            let pattern = EACH
+                .iter()
+                .position(|pattern| pattern.is_match(found.as_str()));
+            Some((
+                found.range(),
+                pattern.map_or(Some(Class::Person), |index| PATTERNS[index].0)?,
+            ))
+        })
 }
 
 /// The class of a short value that is, or holds, something sensitive.
@@ -107,9 +166,17 @@ pub(crate) fn classify_number(number: &str) -> Option<Class> {
 fn class_of(value: &str) -> Option<Class> {
     const SHORTEST: usize = "a@b.c".len();
     const LONGEST: usize = 2048;
-    let (span, class) = (SHORTEST..=LONGEST).contains(&value.len()).then(|| find(value).next())??;
+    let (span, class) = (SHORTEST..=LONGEST)
+        .contains(&value.len())
+        .then(|| find(value).next())??;
     // Text with a detail inside it is not that detail, but must not be kept either.
-    Some(if span.len() == value.trim().len() || !class.is_personal() { class } else { Class::Person })
+    Some(
+        if span.len() == value.trim().len() || !class.is_personal() {
+            class
+        } else {
+            Class::Person
+        },
+    )
 }
 
 /// A quick test that most text fails, to spare it the search for personal details.

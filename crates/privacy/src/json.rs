@@ -19,7 +19,10 @@ const MAX_WRAPPINGS: u8 = 4;
 impl<'a> Raw<'a> {
     /// The object, array or string that this text spells; anything else, unchanged.
     pub fn json(self, arena: &'a Bump) -> Self {
-        let Some(text) = self.text().filter(|text| text.trim_ascii_start().starts_with(['{', '[', '"'])) else {
+        let Some(text) = self
+            .text()
+            .filter(|text| text.trim_ascii_start().starts_with(['{', '[', '"']))
+        else {
             return self;
         };
         let mended = || parse(arena.alloc_str(&mend_json(text)), arena);
@@ -32,7 +35,10 @@ impl<'a> Raw<'a> {
             Some("null") => "".into(),
             Some(text @ ("true" | "false")) => (text == "true").into(),
             Some(text) if let Ok(integer) = text.parse::<i64>() => integer.into(),
-            Some(text) if text.parse::<serde_json::Number>().is_ok() && !text.contains(['.', 'e', 'E']) => {
+            Some(text)
+                if text.parse::<serde_json::Number>().is_ok()
+                    && !text.contains(['.', 'e', 'E']) =>
+            {
                 Self(Node::Long(text))
             }
             _ => self.float().map_or(self, Self::from),
@@ -52,10 +58,13 @@ impl<'a> Raw<'a> {
                 let changed = parsed.text().is_none_or(|inner| inner.len() != text.len());
                 changed.then(|| parsed.unfold(wrappings - 1, arena).unwrap_or(parsed))
             }
-            Node::List(items) => replaced(items, arena, |item| item.unfold(wrappings, arena)).map(Self::from),
-            Node::Map(fields) => {
-                replaced(fields, arena, |(key, value)| Some((key, value.unfold(wrappings, arena)?))).map(Self::from)
+            Node::List(items) => {
+                replaced(items, arena, |item| item.unfold(wrappings, arena)).map(Self::from)
             }
+            Node::Map(fields) => replaced(fields, arena, |(key, value)| {
+                Some((key, value.unfold(wrappings, arena)?))
+            })
+            .map(Self::from),
             _ => None,
         }
     }
@@ -63,17 +72,27 @@ impl<'a> Raw<'a> {
     /// If this text is the JSON array `earlier` with more items on its end, those items. A conversation's history is
     /// sent again on every turn, and this keeps each message from being parsed more than once.
     pub fn items_after(self, earlier: Self, arena: &'a Bump) -> Option<&'a [Self]> {
-        let shared = earlier.text()?.trim_ascii_end().strip_suffix(']')?.trim_ascii_end();
+        let shared = earlier
+            .text()?
+            .trim_ascii_end()
+            .strip_suffix(']')?
+            .trim_ascii_end();
         let rest = self.text()?.strip_prefix(shared)?.trim_ascii();
         if rest == "]" {
             return Some(&[]);
         }
-        let items = Self::from(bumpalo::format!(in arena, "[{}", rest.strip_prefix(',')?).into_bump_str()).json(arena);
+        let items =
+            Self::from(bumpalo::format!(in arena, "[{}", rest.strip_prefix(',')?).into_bump_str())
+                .json(arena);
         items.is_list().then(|| items.items())
     }
 }
 
-fn replaced<'a, T: Copy>(members: &[T], arena: &'a Bump, replace: impl Fn(T) -> Option<T>) -> Option<&'a [T]> {
+fn replaced<'a, T: Copy>(
+    members: &[T],
+    arena: &'a Bump,
+    replace: impl Fn(T) -> Option<T>,
+) -> Option<&'a [T]> {
     let mut copy: Option<&'a mut [T]> = None;
     for (index, &member) in members.iter().enumerate() {
         if let Some(replacement) = replace(member) {
@@ -87,10 +106,13 @@ fn replaced<'a, T: Copy>(members: &[T], arena: &'a Bump, replace: impl Fn(T) -> 
 /// `None`. JavaScript writes half of a surrogate pair when it cuts a string in the middle of an emoji.
 pub fn mend_json(text: &str) -> String {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?(?-u:\b)(?:True|False|None|NaN|nan|Infinity|inf)(?-u:\b)"#)
+        regex(
+            r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?(?-u:\b)(?:True|False|None|NaN|nan|Infinity|inf)(?-u:\b)"#,
+        )
     });
-    static ESCAPE: LazyLock<Regex> =
-        LazyLock::new(|| regex(r#"(?is)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\\ud[89a-f][0-9a-f]{2}|\\.|""#));
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        regex(r#"(?is)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\\ud[89a-f][0-9a-f]{2}|\\.|""#)
+    });
     let escape = |found: &Captures<'_>| match &found[0] {
         "\"" => "\\\"".into(),
         "\\'" => "'".into(),
@@ -102,7 +124,10 @@ pub fn mend_json(text: &str) -> String {
         "True" => "true".into(),
         "False" => "false".into(),
         quoted if quoted.starts_with(['"', '\'']) => {
-            format!("\"{}\"", ESCAPE.replace_all(&quoted[1..quoted.len() - 1], escape))
+            format!(
+                "\"{}\"",
+                ESCAPE.replace_all(&quoted[1..quoted.len() - 1], escape)
+            )
         }
         _ => "null".into(),
     };
@@ -111,7 +136,12 @@ pub fn mend_json(text: &str) -> String {
 
 fn parse<'a>(text: &'a str, arena: &'a Bump) -> Option<Raw<'a>> {
     let mut json = serde_json::Deserializer::from_str(text);
-    let value = InArena { arena, unsearched: &Cell::new(text) }.deserialize(&mut json).ok()?;
+    let value = InArena {
+        arena,
+        unsearched: &Cell::new(text),
+    }
+    .deserialize(&mut json)
+    .ok()?;
     json.end().ok().map(|()| value)
 }
 
@@ -134,7 +164,11 @@ impl<'a> InArena<'_, 'a> {
             return value.into();
         };
         self.unsearched.set(&text[token.end()..]);
-        if long::is_long(token.as_str()) { Raw(Node::Long(token.as_str())) } else { value.into() }
+        if long::is_long(token.as_str()) {
+            Raw(Node::Long(token.as_str()))
+        } else {
+            value.into()
+        }
     }
 }
 
@@ -205,7 +239,8 @@ mod tests {
     #[test]
     fn json_is_found_inside_strings_and_escapes_are_decoded() {
         let arena = Bump::new();
-        let value = Raw::from(r#"{"a": "{\"b\": [\"Zo\\u00eb\", \"cut \\ud83d\"]}", "c": "[no"}"#).unfolded(&arena);
+        let value = Raw::from(r#"{"a": "{\"b\": [\"Zo\\u00eb\", \"cut \\ud83d\"]}", "c": "[no"}"#)
+            .unfolded(&arena);
         assert!(value.get("a").get("b").first().is("Zoë"));
         assert!(value.get("a").get("b").items()[1].is("cut \u{fffd}"));
         assert!(value.get("c").is("[no"));
@@ -216,20 +251,29 @@ mod tests {
         let sent = r#"["a \" 10000000000000000000", 1e19, 10000000000000000001, 9223372036854775807, 9223372036854775808,
                        {"10000000000000000003": 10000000000000000002}, -9223372036854775809, 123456789012345678901234567890]"#;
         let (arena, mut read) = (Bump::new(), Vec::new());
-        Raw::from(sent)
-            .json(&arena)
-            .leaves(&mut |_, it| read.extend(it.with_text(str::to_owned).filter(|_| !it.is_text())));
+        Raw::from(sent).json(&arena).leaves(&mut |_, it| {
+            read.extend(it.with_text(str::to_owned).filter(|_| !it.is_text()))
+        });
         let expected = "10000000000000000000 10000000000000000001 9223372036854775807 9223372036854775808 \
                         10000000000000000002 -9223372036854775809 123456789012345678901234567890";
         assert_eq!(read.join(" "), expected);
-        assert!(Raw::from("10000000000000000001").json_scalar() == Raw(Node::Long("10000000000000000001")));
+        assert!(
+            Raw::from("10000000000000000001").json_scalar()
+                == Raw(Node::Long("10000000000000000001"))
+        );
     }
 
     #[test]
     fn near_json_is_mended() {
         for (sent, expected) in [
-            (r#""\ud83d\ude00 \\ud83d \uDE00""#, r#""\ud83d\ude00 \\ud83d \ufffd""#),
-            (r#"{"a": NaN, "b": -Infinity, "c": "NaN isn't"}"#, r#"{"a": null, "b": null, "c": "NaN isn't"}"#),
+            (
+                r#""\ud83d\ude00 \\ud83d \uDE00""#,
+                r#""\ud83d\ude00 \\ud83d \ufffd""#,
+            ),
+            (
+                r#"{"a": NaN, "b": -Infinity, "c": "NaN isn't"}"#,
+                r#"{"a": null, "b": null, "c": "NaN isn't"}"#,
+            ),
             (
                 r#"{'ok': True, 'who': 'O\'Neil "Jo"\xa0', 'none': None}"#,
                 r#"{"ok": true, "who": "O'Neil \"Jo\"\u00a0", "none": null}"#,
@@ -242,9 +286,18 @@ mod tests {
     #[test]
     fn only_the_new_end_of_a_history_is_read() {
         let arena = Bump::new();
-        let after = |now: &'static str| Raw::from(now).items_after("[1, 2]".into(), &arena).map(<[_]>::len);
+        let after = |now: &'static str| {
+            Raw::from(now)
+                .items_after("[1, 2]".into(), &arena)
+                .map(<[_]>::len)
+        };
         assert_eq!(
-            [after("[1, 2, 3, 4]"), after("[1, 2]"), after("[1, 23]"), after("[2]")],
+            [
+                after("[1, 2, 3, 4]"),
+                after("[1, 2]"),
+                after("[1, 23]"),
+                after("[2]")
+            ],
             [Some(2), Some(0), None, None]
         );
     }

@@ -30,16 +30,30 @@ fn random<const N: usize>() -> Result<[u8; N], KeyError> {
     Ok(bytes)
 }
 
-#[expect(clippy::expect_used, reason = "the only failure is a key that is not 32 bytes long")]
+#[expect(
+    clippy::expect_used,
+    reason = "the only failure is a key that is not 32 bytes long"
+)]
 pub(crate) fn cipher(key: &[u8; 32]) -> LessSafeKey {
     LessSafeKey::new(UnboundKey::new(&AES_256_GCM, key).expect("a 256-bit key"))
 }
 
 /// Encrypts `out[from..]` in place, and appends its tag.
-#[expect(clippy::expect_used, reason = "the only failure is a message over 64 GiB, far past the limit on a run")]
-pub(crate) fn encrypt(cipher: &LessSafeKey, nonce: [u8; NONCE_LEN], bound_to: &[u8], out: &mut Vec<u8>, from: usize) {
+#[expect(
+    clippy::expect_used,
+    reason = "the only failure is a message over 64 GiB, far past the limit on a run"
+)]
+pub(crate) fn encrypt(
+    cipher: &LessSafeKey,
+    nonce: [u8; NONCE_LEN],
+    bound_to: &[u8],
+    out: &mut Vec<u8>,
+    from: usize,
+) {
     let nonce = Nonce::assume_unique_for_key(nonce);
-    let tag = cipher.seal_in_place_separate_tag(nonce, Aad::from(bound_to), &mut out[from..]).expect("a short message");
+    let tag = cipher
+        .seal_in_place_separate_tag(nonce, Aad::from(bound_to), &mut out[from..])
+        .expect("a short message");
     out.extend_from_slice(tag.as_ref());
 }
 
@@ -49,19 +63,38 @@ pub(crate) fn decrypt(
     bound_to: &[u8],
     mut sealed: Vec<u8>,
 ) -> Result<Vec<u8>, KeyError> {
-    let opened = cipher.open_in_place(Nonce::assume_unique_for_key(nonce), Aad::from(bound_to), &mut sealed);
+    let opened = cipher.open_in_place(
+        Nonce::assume_unique_for_key(nonce),
+        Aad::from(bound_to),
+        &mut sealed,
+    );
     let length = opened.map_err(|_| KeyError::DoesNotOpen)?.len();
     sealed.truncate(length);
     Ok(sealed)
 }
 
-fn encrypt_after_nonce(cipher: &LessSafeKey, nonce: [u8; NONCE_LEN], tenant: &Tenant, message: &[u8]) -> Vec<u8> {
+fn encrypt_after_nonce(
+    cipher: &LessSafeKey,
+    nonce: [u8; NONCE_LEN],
+    tenant: &Tenant,
+    message: &[u8],
+) -> Vec<u8> {
     let mut out = [&nonce, message].concat();
-    encrypt(cipher, nonce, tenant.as_str().as_bytes(), &mut out, NONCE_LEN);
+    encrypt(
+        cipher,
+        nonce,
+        tenant.as_str().as_bytes(),
+        &mut out,
+        NONCE_LEN,
+    );
     out
 }
 
-fn decrypt_after_nonce(cipher: &LessSafeKey, tenant: &Tenant, sealed: &[u8]) -> Result<Vec<u8>, KeyError> {
+fn decrypt_after_nonce(
+    cipher: &LessSafeKey,
+    tenant: &Tenant,
+    sealed: &[u8],
+) -> Result<Vec<u8>, KeyError> {
     let (nonce, rest) = sealed.split_first_chunk().ok_or(KeyError::DoesNotOpen)?;
     decrypt(cipher, *nonce, tenant.as_str().as_bytes(), rest.to_vec())
 }
@@ -74,8 +107,13 @@ impl RootKey {
     }
 
     pub fn from_file_text(text: &str) -> Result<Self, KeyError> {
-        let digits = text.trim().strip_prefix(KEY_FILE_PREFIX).ok_or(KeyError::Malformed)?;
-        hex::FromHex::from_hex(digits).map(Self).map_err(|_| KeyError::Malformed)
+        let digits = text
+            .trim()
+            .strip_prefix(KEY_FILE_PREFIX)
+            .ok_or(KeyError::Malformed)?;
+        hex::FromHex::from_hex(digits)
+            .map(Self)
+            .map_err(|_| KeyError::Malformed)
     }
 
     pub fn to_file_text(&self) -> String {
@@ -90,15 +128,27 @@ impl RootKey {
     /// Makes a tenant's keys, in the form that is safe to store. The one for hashes follows from this key, so that two
     /// stores begun with one key give one person the same pseudonym.
     pub fn wrap_new_keys(&self, tenant: &Tenant) -> Result<Vec<u8>, KeyError> {
-        let hashing =
-            blake3::derive_key("untaken v1 first hashing key", &[&self.0, tenant.as_str().as_bytes()].concat());
-        Ok(encrypt_after_nonce(&cipher(&self.0), random()?, tenant, &[hashing, random()?].concat()))
+        let hashing = blake3::derive_key(
+            "untaken v1 first hashing key",
+            &[&self.0, tenant.as_str().as_bytes()].concat(),
+        );
+        Ok(encrypt_after_nonce(
+            &cipher(&self.0),
+            random()?,
+            tenant,
+            &[hashing, random()?].concat(),
+        ))
     }
 
     /// The same keys, under another root.
     pub fn rewrap(&self, tenant: &Tenant, wrapped: &[u8], new: &Self) -> Result<Vec<u8>, KeyError> {
         let keys = decrypt_after_nonce(&cipher(&self.0), tenant, wrapped)?;
-        Ok(encrypt_after_nonce(&cipher(&new.0), random()?, tenant, &keys))
+        Ok(encrypt_after_nonce(
+            &cipher(&new.0),
+            random()?,
+            tenant,
+            &keys,
+        ))
     }
 
     pub fn unwrap_keys(&self, tenant: &Tenant, wrapped: &[u8]) -> Result<Keys, KeyError> {
@@ -150,7 +200,10 @@ impl Keys {
 
     fn hash_anew(&self, value: &str) -> i64 {
         let value = value.trim().trim_start_matches('#');
-        let is_number = value.len() >= 9 && value.bytes().all(|byte| byte.is_ascii_digit() || b" +-()".contains(&byte));
+        let is_number = value.len() >= 9
+            && value
+                .bytes()
+                .all(|byte| byte.is_ascii_digit() || b" +-()".contains(&byte));
         let mut normal = Text::new(value);
         match is_number {
             true => normal.retain(|character| character.is_ascii_digit()),
@@ -158,7 +211,9 @@ impl Keys {
             false => normal = normal.to_lowercase(),
         }
         let hash = blake3::keyed_hash(&self.values, normal.as_bytes());
-        hash.as_bytes()[..6].iter().fold(0, |hash, &byte| hash << 8 | i64::from(byte))
+        hash.as_bytes()[..6]
+            .iter()
+            .fold(0, |hash, &byte| hash << 8 | i64::from(byte))
     }
 
     pub(crate) fn digest(&self, canonical: &[u8]) -> Text {
@@ -167,7 +222,10 @@ impl Keys {
 
     /// The key of one stored object, whose name must never be used again.
     pub fn for_object(&self, name: &str) -> ObjectKey {
-        ObjectKey::new(blake3::keyed_hash(&self.objects, name.as_bytes()).as_bytes(), &self.tenant)
+        ObjectKey::new(
+            blake3::keyed_hash(&self.objects, name.as_bytes()).as_bytes(),
+            &self.tenant,
+        )
     }
 
     /// The seed of the key that signs the ledger.
@@ -181,31 +239,48 @@ impl Keys {
     }
 
     /// Encrypts texts so that they are lost when `secret` is. It must be random, and never used again.
-    pub fn seal_texts(&self, secret: &[u8], run_id: RunId, texts: &[Text]) -> std::io::Result<Text> {
+    pub fn seal_texts(
+        &self,
+        secret: &[u8],
+        run_id: RunId,
+        texts: &[Text],
+    ) -> std::io::Result<Text> {
         let mut joined = Vec::with_capacity(texts.iter().map(|text| text.len() + 1).sum());
         for text in texts {
             joined.extend_from_slice(text.as_bytes());
             joined.push(END_OF_TEXT);
         }
         let (block, mut sealed) = (Packed::tightly(&[Plaintext::new(joined)], 1)?, Vec::new());
-        self.for_object(&format!("run {}", hex::encode(secret))).seal(&block, 0, &run_id.0, &mut sealed);
+        self.for_object(&format!("run {}", hex::encode(secret)))
+            .seal(&block, 0, &run_id.0, &mut sealed);
         Ok(BASE64.encode(sealed).into())
     }
 
-    #[expect(clippy::disallowed_methods, reason = "these are summaries, and not raw content")]
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "these are summaries, and not raw content"
+    )]
     pub fn open_texts(&self, secret: &[u8], run_id: RunId, sealed: &str) -> Option<Vec<Text>> {
         let key = self.for_object(&format!("run {}", hex::encode(secret)));
         let joined = key.open(BASE64.decode(sealed).ok()?, 0, &run_id.0).ok()?;
         let texts = joined.expose().split_inclusive(|&byte| byte == END_OF_TEXT);
-        texts.map(|text| Text::from_utf8(text.split_last()?.1).ok()).collect()
+        texts
+            .map(|text| Text::from_utf8(text.split_last()?.1).ok())
+            .collect()
     }
 
     /// The nonce is a keyed hash of the name, so one name always seals alike and a run stays a function of its spans.
     pub(crate) fn seal_identity(&self, name: &str) -> Identity {
         let mut nonce = [0; NONCE_LEN];
-        nonce.copy_from_slice(&blake3::keyed_hash(&self.identity_nonces, name.as_bytes()).as_bytes()[..NONCE_LEN]);
+        nonce.copy_from_slice(
+            &blake3::keyed_hash(&self.identity_nonces, name.as_bytes()).as_bytes()[..NONCE_LEN],
+        );
         let sealed = encrypt_after_nonce(&self.identities, nonce, &self.tenant, name.as_bytes());
-        Identity(format_compact!("{}{}", Identity::SEALED, BASE64.encode(sealed)))
+        Identity(format_compact!(
+            "{}{}",
+            Identity::SEALED,
+            BASE64.encode(sealed)
+        ))
     }
 
     /// The name in a sealed [`Identity`].
@@ -224,12 +299,22 @@ mod tests {
     fn a_tenants_keys_open_for_that_tenant_and_root_key_only() {
         let (root, acme) = (RootKey::generate().unwrap(), Tenant::new("acme"));
         let wrapped = root.wrap_new_keys(&acme).unwrap();
-        let keys = RootKey::from_file_text(&root.to_file_text()).unwrap().unwrap_keys(&acme, &wrapped).unwrap();
+        let keys = RootKey::from_file_text(&root.to_file_text())
+            .unwrap()
+            .unwrap_keys(&acme, &wrapped)
+            .unwrap();
         assert!(root.unwrap_keys(&Tenant::default(), &wrapped).is_err());
-        assert!(RootKey::generate().unwrap().unwrap_keys(&acme, &wrapped).is_err());
+        assert!(
+            RootKey::generate()
+                .unwrap()
+                .unwrap_keys(&acme, &wrapped)
+                .is_err()
+        );
 
         let other = Tenant::new("other");
-        let others = root.unwrap_keys(&other, &root.wrap_new_keys(&other).unwrap()).unwrap();
+        let others = root
+            .unwrap_keys(&other, &root.wrap_new_keys(&other).unwrap())
+            .unwrap();
         let sealed = keys.seal_identity("role:lead");
         assert_eq!(keys.reveal(&sealed.0).unwrap(), "role:lead");
         assert_eq!(others.reveal(&sealed.0), None);

@@ -10,21 +10,35 @@ use serde_json::Value;
 
 use crate::detect::regex;
 
-static MARK: LazyLock<String> = LazyLock::new(|| format!("\u{fdd0}{:016x}", RandomState::new().hash_one(())));
+static MARK: LazyLock<String> =
+    LazyLock::new(|| format!("\u{fdd0}{:016x}", RandomState::new().hash_one(())));
 
 /// A string or a number in JSON.
-pub(crate) static TOKEN: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?s)"(?:[^"\\]|\\.)*"|[-0-9][-+.0-9eE]*"#));
+pub(crate) static TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"(?s)"(?:[^"\\]|\\.)*"|[-0-9][-+.0-9eE]*"#));
 
 pub(crate) fn is_long(token: &str) -> bool {
     let digits = token.strip_prefix('-').unwrap_or(token);
-    digits.len() > 18 && digits.bytes().all(|it| it.is_ascii_digit()) && token.parse::<i64>().is_err()
+    digits.len() > 18
+        && digits.bytes().all(|it| it.is_ascii_digit())
+        && token.parse::<i64>().is_err()
 }
 
 /// The same JSON, ready to be parsed with no digit lost.
 pub fn marked(json: &str) -> Cow<'_, str> {
     static MAY_HAVE_ONE: LazyLock<Regex> = LazyLock::new(|| regex("[0-9]{19}"));
-    let mark = |found: &Captures<'_>| if is_long(&found[0]) { of(&found[0]).to_string() } else { found[0].into() };
-    if MAY_HAVE_ONE.is_match(json) { TOKEN.replace_all(json, mark) } else { json.into() }
+    let mark = |found: &Captures<'_>| {
+        if is_long(&found[0]) {
+            of(&found[0]).to_string()
+        } else {
+            found[0].into()
+        }
+    };
+    if MAY_HAVE_ONE.is_match(json) {
+        TOKEN.replace_all(json, mark)
+    } else {
+        json.into()
+    }
 }
 
 pub fn parse(json: &str) -> Option<Value> {
@@ -53,16 +67,29 @@ fn is_in(value: &Value) -> bool {
 
 /// As JSON, in which they are numbers again.
 pub fn to_string(value: &Value) -> String {
-    let unmark = |found: &Captures<'_>| behind_mark(found[0].trim_matches('"')).unwrap_or(&found[0]).to_owned();
-    if is_in(value) { TOKEN.replace_all(&value.to_string(), unmark).into() } else { value.to_string() }
+    let unmark = |found: &Captures<'_>| {
+        behind_mark(found[0].trim_matches('"'))
+            .unwrap_or(&found[0])
+            .to_owned()
+    };
+    if is_in(value) {
+        TOKEN.replace_all(&value.to_string(), unmark).into()
+    } else {
+        value.to_string()
+    }
 }
 
 /// For a reader that knows nothing of the mark.
 pub(crate) fn rounded(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(rounded).collect(),
-        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, rounded(value))).collect(),
-        _ => digits(&value).map(|it| it.parse().unwrap_or_else(|_| it.into())).unwrap_or(value),
+        Value::Object(fields) => fields
+            .into_iter()
+            .map(|(key, value)| (key, rounded(value)))
+            .collect(),
+        _ => digits(&value)
+            .map(|it| it.parse().unwrap_or_else(|_| it.into()))
+            .unwrap_or(value),
     }
 }
 
@@ -74,7 +101,10 @@ mod tests {
     fn every_digit_comes_back_and_text_stays_text() {
         let json = r#"{"a":[25000000000000000001,-9223372036854775809,9223372036854775807,0.5],"b":"\" 25000000000000000002"}"#;
         let value = parse(json).unwrap();
-        assert_eq!((digits(&value["a"][0]), digits(&value["a"][2])), (Some("25000000000000000001"), None));
+        assert_eq!(
+            (digits(&value["a"][0]), digits(&value["a"][2])),
+            (Some("25000000000000000001"), None)
+        );
         assert_eq!(to_string(&value), json);
         assert_eq!(rounded(value)["a"][0], 2.5e19);
         assert_eq!(digits(&"\u{fdd0}25000000000000000001".into()), None);

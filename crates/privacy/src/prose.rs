@@ -8,7 +8,9 @@ use regex::Regex;
 use crate::detect::regex;
 use crate::ordinary::{is_also_a_name, is_ordinary};
 
-const TITLES: &[&str] = &["Mr", "Mrs", "Ms", "Miss", "Mx", "Dr", "Prof", "Herr", "Frau", "Sr", "Sra", "Mme"];
+const TITLES: &[&str] = &[
+    "Mr", "Mrs", "Ms", "Miss", "Mx", "Dr", "Prof", "Herr", "Frau", "Sr", "Sra", "Mme",
+];
 const INTRODUCTIONS: &[&str] = &["name is ", "i'm ", "i’m ", "i am ", "dear "];
 const MONTHS: &[&str] = &["March", "April", "May", "June", "August"];
 
@@ -31,25 +33,38 @@ enum Word {
 
 /// `is_own` knows the developer's names for things.
 pub(crate) fn names(text: &str, is_own: impl Fn(&str) -> bool) -> Vec<Name> {
-    let words: Vec<_> = capitalised(text).map(|span| (kind(&text[span.clone()], &is_own), span)).collect();
+    let words: Vec<_> = capitalised(text)
+        .map(|span| (kind(&text[span.clone()], &is_own), span))
+        .collect();
     let are_neighbours = |left: &(Word, Range<usize>), right: &(Word, Range<usize>)| {
         matches!(&text[left.1.end..right.1.start], " " | "-" | "'" | "’")
     };
     let mut names = Vec::new();
     for phrase in words.chunk_by(are_neighbours) {
-        for run in phrase.chunk_by(|left, right| (left.0 == Word::Ordinary) == (right.0 == Word::Ordinary)) {
+        for run in
+            phrase.chunk_by(|left, right| (left.0 == Word::Ordinary) == (right.0 == Word::Ordinary))
+        {
             let span = run[0].1.start..run[run.len() - 1].1.end;
             let count = |wanted: Word| run.iter().filter(|(kind, _)| *kind == wanted).count();
             let before = &text[..span.start];
-            let is_introduced = count(Word::Unknown) + count(Word::Either) > 0 && introduces(before);
+            let is_introduced =
+                count(Word::Unknown) + count(Word::Either) > 0 && introduces(before);
             // Alone, `Mark` is a name unless it opens a sentence or stands in a title such as `Price Match`.
             let is_lone_name = count(Word::Either) == 1
                 && phrase.len() == 1
                 && !opens_sentence(before)
                 && !MONTHS.contains(&&text[span.clone()]);
             let is_full_name = count(Word::Unknown) > 1 || count(Word::Capitals) > 1;
-            if is_introduced || is_full_name || is_lone_name || count(Word::Unknown) > 0 || count(Word::Either) > 1 {
-                names.push(Name { span, is_certain: is_introduced || is_full_name });
+            if is_introduced
+                || is_full_name
+                || is_lone_name
+                || count(Word::Unknown) > 0
+                || count(Word::Either) > 1
+            {
+                names.push(Name {
+                    span,
+                    is_certain: is_introduced || is_full_name,
+                });
             }
         }
     }
@@ -59,22 +74,30 @@ pub(crate) fn names(text: &str, is_own: impl Fn(&str) -> bool) -> Vec<Name> {
 /// The words that begin with a capital and are no part of an identifier, a path or an address.
 pub(crate) fn capitalised(text: &str) -> impl Iterator<Item = Range<usize>> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"\p{Lu}[\p{Lu}\p{Ll}\p{M}]+"));
-    let joins = |next: char| next.is_ascii_digit() || next.is_lowercase() || next == '_' || next == '@';
+    let joins =
+        |next: char| next.is_ascii_digit() || next.is_lowercase() || next == '_' || next == '@';
     let words = WORD.find_iter(text).map(|found| found.range());
-    words.filter(move |span| !text[..span.start].ends_with(joins) && !text[span.end..].starts_with(joins))
+    words.filter(move |span| {
+        !text[..span.start].ends_with(joins) && !text[span.end..].starts_with(joins)
+    })
 }
 
 fn kind(word: &str, is_own: impl Fn(&str) -> bool) -> Word {
     let is_all_capitals = !word.contains(char::is_lowercase);
     let has_inner_capital = word.chars().skip(1).any(char::is_uppercase);
     let is_code = has_inner_capital
-        && !["Mc", "Mac", "De", "Di", "La", "Le"]
-            .iter()
-            .any(|start| word.strip_prefix(start).is_some_and(|rest| rest.starts_with(char::is_uppercase)));
+        && !["Mc", "Mac", "De", "Di", "La", "Le"].iter().any(|start| {
+            word.strip_prefix(start)
+                .is_some_and(|rest| rest.starts_with(char::is_uppercase))
+        });
     if TITLES.contains(&word) || is_own(word) {
         Word::Ordinary
     } else if is_all_capitals {
-        if word.chars().count() > 3 && !is_ordinary(word) { Word::Capitals } else { Word::Ordinary }
+        if word.chars().count() > 3 && !is_ordinary(word) {
+            Word::Capitals
+        } else {
+            Word::Ordinary
+        }
     } else if is_also_a_name(word) {
         Word::Either
     } else if is_code || is_ordinary(word) {
@@ -85,13 +108,20 @@ fn kind(word: &str, is_own: impl Fn(&str) -> bool) -> Word {
 }
 
 fn introduces(before: &str) -> bool {
-    let last_word = before.trim_end_matches([' ', '.']).rsplit(' ').next().unwrap_or_default();
-    let ending = before[before.floor_char_boundary(before.len().saturating_sub(12))..].to_lowercase();
+    let last_word = before
+        .trim_end_matches([' ', '.'])
+        .rsplit(' ')
+        .next()
+        .unwrap_or_default();
+    let ending =
+        before[before.floor_char_boundary(before.len().saturating_sub(12))..].to_lowercase();
     TITLES.contains(&last_word) || INTRODUCTIONS.iter().any(|words| ending.ends_with(words))
 }
 
 fn opens_sentence(before: &str) -> bool {
-    !before.trim_end_matches(' ').ends_with(|last: char| last.is_alphanumeric() || last == ',')
+    !before
+        .trim_end_matches(' ')
+        .ends_with(|last: char| last.is_alphanumeric() || last == ',')
 }
 
 const STREETS: [&str; 5] = [
@@ -104,7 +134,10 @@ const STREETS: [&str; 5] = [
 
 pub(crate) fn streets(text: &str) -> impl Iterator<Item = Range<usize>> {
     static STREET: LazyLock<Regex> = LazyLock::new(|| {
-        regex(&format!("(?:{})(?:,? (?:Suite|Apt\\.?|Apartment|Unit|Flat) #?[0-9A-Za-z]+)?", STREETS.join("|")))
+        regex(&format!(
+            "(?:{})(?:,? (?:Suite|Apt\\.?|Apartment|Unit|Flat) #?[0-9A-Za-z]+)?",
+            STREETS.join("|")
+        ))
     });
     STREET.find_iter(text).map(|found| found.range())
 }
@@ -125,13 +158,17 @@ pub(crate) fn birth_dates(text: &str) -> impl Iterator<Item = Range<usize>> {
     });
     static EARLY_YEAR: LazyLock<Regex> = LazyLock::new(|| regex("19[0-9]{2}|200[0-9]"));
     static CUE: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r"(?i)(?:born|birth|dob|d\.o\.b|gebo|gebu|naiss|née? le|nacid|nacim|nasc|生日|出生)[^0-9]{0,24}$")
+        regex(
+            r"(?i)(?:born|birth|dob|d\.o\.b|gebo|gebu|naiss|née? le|nacid|nacim|nasc|生日|出生)[^0-9]{0,24}$",
+        )
     });
     let is_birth = move |date: &regex::Match<'_>| {
         let before = &text[text.floor_char_boundary(date.start().saturating_sub(48))..date.start()];
         EARLY_YEAR.is_match(date.as_str()) || CUE.is_match(before)
     };
-    DATE.find_iter(text).filter(is_birth).map(|date| date.range())
+    DATE.find_iter(text)
+        .filter(is_birth)
+        .map(|date| date.range())
 }
 
 #[cfg(test)]
@@ -139,11 +176,20 @@ mod tests {
     use super::*;
 
     fn found(text: &str) -> String {
-        let names = names(text, |word| word == "Zendra").into_iter().map(|name| name.span);
-        let mut spans: Vec<_> = streets(text).chain(birth_dates(text)).chain(names).collect();
+        let names = names(text, |word| word == "Zendra")
+            .into_iter()
+            .map(|name| name.span);
+        let mut spans: Vec<_> = streets(text)
+            .chain(birth_dates(text))
+            .chain(names)
+            .collect();
         spans.sort_by_key(|span| span.start);
         spans.dedup_by(|later, earlier| later.end <= earlier.end);
-        spans.into_iter().map(|span| &text[span]).collect::<Vec<_>>().join("|")
+        spans
+            .into_iter()
+            .map(|span| &text[span])
+            .collect::<Vec<_>>()
+            .join("|")
     }
 
     #[test]
@@ -153,10 +199,22 @@ mod tests {
                 "I'm Margarethe Oyelaran, 14 Elm Street, born 2 March 1984",
                 "Margarethe Oyelaran|14 Elm Street|2 March 1984",
             ),
-            ("Mark Oyelaran asked; refunded to Grace, told Mr. Baker", "Mark Oyelaran|Grace|Baker"),
-            ("Ticket for MARGARETHE OYELARAN and Siobhán McAllister", "MARGARETHE OYELARAN|Siobhán McAllister"),
-            ("Ships to 901 Pine Lane, Suite 426; DOB: 2015-04-05", "901 Pine Lane, Suite 426|2015-04-05"),
-            ("ship to Hauptstraße 12, it is 03/02/1984", "Hauptstraße 12|03/02/1984"),
+            (
+                "Mark Oyelaran asked; refunded to Grace, told Mr. Baker",
+                "Mark Oyelaran|Grace|Baker",
+            ),
+            (
+                "Ticket for MARGARETHE OYELARAN and Siobhán McAllister",
+                "MARGARETHE OYELARAN|Siobhán McAllister",
+            ),
+            (
+                "Ships to 901 Pine Lane, Suite 426; DOB: 2015-04-05",
+                "901 Pine Lane, Suite 426|2015-04-05",
+            ),
+            (
+                "ship to Hauptstraße 12, it is 03/02/1984",
+                "Hauptstraße 12|03/02/1984",
+            ),
         ] {
             assert_eq!(found(text), expected);
         }

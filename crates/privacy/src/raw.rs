@@ -32,8 +32,16 @@ pub enum Segment<'a> {
 
 /// Whether this is what an instrumentation or a Collector sends in place of a value that it hides.
 pub fn is_redaction(text: &str) -> bool {
-    const MARKS: &[&str] = &["__REDACTED__", "[REDACTED]", "<redacted>", "REDACTED", "[Filtered]", "****"];
-    text.starts_with("[Scrubbed due to ") || MARKS.iter().any(|mark| mark.eq_ignore_ascii_case(text))
+    const MARKS: &[&str] = &[
+        "__REDACTED__",
+        "[REDACTED]",
+        "<redacted>",
+        "REDACTED",
+        "[Filtered]",
+        "****",
+    ];
+    text.starts_with("[Scrubbed due to ")
+        || MARKS.iter().any(|mark| mark.eq_ignore_ascii_case(text))
 }
 
 impl<'a> Raw<'a> {
@@ -65,7 +73,9 @@ impl<'a> Raw<'a> {
 
     /// Whether this is text that begins as JSON does and stops short. Ask it of a value that did not parse.
     pub fn is_cut_json(self) -> bool {
-        ["{\"", "[{", "[\"", "{'"].iter().any(|start| self.starts_with(start))
+        ["{\"", "[{", "[\"", "{'"]
+            .iter()
+            .any(|start| self.starts_with(start))
     }
 
     pub fn some(self) -> Option<Self> {
@@ -101,13 +111,18 @@ impl<'a> Raw<'a> {
 
     #[inline]
     pub fn get(self, key: &str) -> Self {
-        self.fields().iter().find(|(name, _)| *name == key).map_or(Self::NULL, |&(_, value)| value)
+        self.fields()
+            .iter()
+            .find(|(name, _)| *name == key)
+            .map_or(Self::NULL, |&(_, value)| value)
     }
 
     /// The first of these fields that has a value.
     #[inline]
     pub fn any(self, keys: &[&str]) -> Self {
-        keys.iter().find_map(|key| self.get(key).some()).unwrap_or_default()
+        keys.iter()
+            .find_map(|key| self.get(key).some())
+            .unwrap_or_default()
     }
 
     #[inline]
@@ -127,12 +142,18 @@ impl<'a> Raw<'a> {
     }
 
     pub fn entries(self) -> impl Iterator<Item = (Self, Self)> {
-        self.fields().iter().map(|&(key, value)| (key.into(), value))
+        self.fields()
+            .iter()
+            .map(|&(key, value)| (key.into(), value))
     }
 
     /// This map without the named fields.
     pub fn without(self, keys: &[&str], arena: &'a bumpalo::Bump) -> Self {
-        let kept = self.fields().iter().copied().filter(|(key, _)| !keys.contains(key));
+        let kept = self
+            .fields()
+            .iter()
+            .copied()
+            .filter(|(key, _)| !keys.contains(key));
         Self::from(bumpalo::collections::Vec::from_iter_in(kept, arena).into_bump_slice())
     }
 
@@ -145,13 +166,19 @@ impl<'a> Raw<'a> {
     #[inline]
     pub fn among(self, choices: &[&'static str]) -> Option<&'static str> {
         let text = self.text()?;
-        choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(text))
+        choices
+            .iter()
+            .copied()
+            .find(|choice| choice.eq_ignore_ascii_case(text))
     }
 
     /// In any case, since an enum's name is often sent for its value.
     pub fn member_of<S: ClosedSet>(self) -> Option<S> {
         let text = self.text()?.trim();
-        S::ALL.iter().copied().find(|value| value.as_str().eq_ignore_ascii_case(text))
+        S::ALL
+            .iter()
+            .copied()
+            .find(|value| value.as_str().eq_ignore_ascii_case(text))
     }
 
     #[inline]
@@ -175,16 +202,22 @@ impl<'a> Raw<'a> {
 
     #[inline]
     pub fn strip_prefix(self, prefix: &str) -> Self {
-        self.text().and_then(|text| text.strip_prefix(prefix)).map_or(Self::NULL, Self::from)
+        self.text()
+            .and_then(|text| text.strip_prefix(prefix))
+            .map_or(Self::NULL, Self::from)
     }
 
     pub fn strip_suffix(self, suffix: &str) -> Self {
-        self.text().and_then(|text| text.strip_suffix(suffix)).map_or(Self::NULL, Self::from)
+        self.text()
+            .and_then(|text| text.strip_suffix(suffix))
+            .map_or(Self::NULL, Self::from)
     }
 
     /// What follows the last `separator`, or all of a text that has none.
     pub fn after_last(self, separator: char) -> Self {
-        self.text().and_then(|text| text.rsplit(separator).next()).map_or(Self::NULL, Self::from)
+        self.text()
+            .and_then(|text| text.rsplit(separator).next())
+            .map_or(Self::NULL, Self::from)
     }
 
     /// Numbers sent as text count.
@@ -192,7 +225,10 @@ impl<'a> Raw<'a> {
         match self.0 {
             Node::Integer(integer) => Some(integer),
             Node::Text(text) if let Ok(integer) = text.trim().parse() => Some(integer),
-            _ => self.float().filter(|float| float.fract() == 0.0).map(|float| float as i64),
+            _ => self
+                .float()
+                .filter(|float| float.fract() == 0.0)
+                .map(|float| float as i64),
         }
     }
 
@@ -200,7 +236,11 @@ impl<'a> Raw<'a> {
         match self.0 {
             Node::Integer(integer) => Some(integer as f64),
             Node::Float(float) => Some(float),
-            Node::Long(text) | Node::Text(text) => text.trim().parse().ok().filter(|float: &f64| float.is_finite()),
+            Node::Long(text) | Node::Text(text) => text
+                .trim()
+                .parse()
+                .ok()
+                .filter(|float: &f64| float.is_finite()),
             _ => None,
         }
     }
@@ -221,12 +261,23 @@ impl<'a> Raw<'a> {
         self.leaves_under(&mut Vec::new(), visit);
     }
 
-    fn leaves_under(self, path: &mut Vec<Segment<'a>>, visit: &mut impl FnMut(&[Segment<'a>], Self)) {
+    fn leaves_under(
+        self,
+        path: &mut Vec<Segment<'a>>,
+        visit: &mut impl FnMut(&[Segment<'a>], Self),
+    ) {
         if !self.is_list() && !self.is_map() {
             return visit(path, self);
         }
-        let items = self.items().iter().enumerate().map(|(index, &item)| (Segment::Item(index), item));
-        for (segment, child) in items.chain(self.entries().map(|(key, value)| (Segment::Field(key), value))) {
+        let items = self
+            .items()
+            .iter()
+            .enumerate()
+            .map(|(index, &item)| (Segment::Item(index), item));
+        for (segment, child) in items.chain(
+            self.entries()
+                .map(|(key, value)| (Segment::Field(key), value)),
+        ) {
             path.push(segment);
             child.leaves_under(path, visit);
             path.pop();
@@ -300,6 +351,10 @@ raw_from! {
 
 impl From<f64> for Raw<'_> {
     fn from(float: f64) -> Self {
-        if float.is_finite() { Self(Node::Float(float)) } else { Self::NULL }
+        if float.is_finite() {
+            Self(Node::Float(float))
+        } else {
+            Self::NULL
+        }
     }
 }

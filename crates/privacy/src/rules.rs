@@ -22,8 +22,16 @@ impl PrivacyRules {
     /// Whether it may hide something that `earlier` kept.
     pub fn is_stricter_than(&self, earlier: &Self) -> bool {
         self.strict && !earlier.strict
-            || self.sensitive.sources().iter().any(|field| !earlier.sensitive.lists(field))
-            || earlier.safe.sources().iter().any(|field| !self.safe.lists(field))
+            || self
+                .sensitive
+                .sources()
+                .iter()
+                .any(|field| !earlier.sensitive.lists(field))
+            || earlier
+                .safe
+                .sources()
+                .iter()
+                .any(|field| !self.safe.lists(field))
     }
 
     /// Paths cost time to build, and most configurations have no use for them.
@@ -60,7 +68,11 @@ impl Patterns {
 
     /// Whether a pattern matches a dotted path or any of its endings.
     pub(crate) fn match_path(&self, path: &str) -> bool {
-        self.matches(path) || !self.is_empty() && path.match_indices('.').any(|(dot, _)| self.matches(&path[dot + 1..]))
+        self.matches(path)
+            || !self.is_empty()
+                && path
+                    .match_indices('.')
+                    .any(|(dot, _)| self.matches(&path[dot + 1..]))
     }
 }
 
@@ -68,8 +80,14 @@ impl TryFrom<Vec<String>> for Patterns {
     type Error = globset::Error;
 
     fn try_from(sources: Vec<String>) -> Result<Self, Self::Error> {
-        let globs: Vec<_> = sources.iter().map(|source| Glob::new(source)).collect::<Result<_, _>>()?;
-        Ok(Self { set: GlobSet::new(globs)?, sources })
+        let globs: Vec<_> = sources
+            .iter()
+            .map(|source| Glob::new(source))
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            set: GlobSet::new(globs)?,
+            sources,
+        })
     }
 }
 

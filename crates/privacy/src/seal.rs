@@ -56,7 +56,11 @@ impl Packed {
     /// repeats itself.
     pub fn quickly(plaintext: Plaintext) -> io::Result<Self> {
         match plaintext.size() {
-            length @ ..COMPRESS_FROM => Ok(Self { codec: STORED, length, data: plaintext.0 }),
+            length @ ..COMPRESS_FROM => Ok(Self {
+                codec: STORED,
+                length,
+                data: plaintext.0,
+            }),
             _ => Self::compressed(&plaintext.0, -1),
         }
     }
@@ -68,7 +72,9 @@ impl Packed {
         match parts {
             [only] => Self::compressed(&only.0, level),
             _ => JOINED.with_borrow_mut(|joined| {
-                parts.iter().for_each(|part| joined.extend_from_slice(&part.0));
+                parts
+                    .iter()
+                    .for_each(|part| joined.extend_from_slice(&part.0));
                 let packed = Self::compressed(joined, level);
                 joined.clear();
                 joined.shrink_to(8 << 20);
@@ -92,7 +98,11 @@ impl Packed {
             false => COMPRESSOR.with_borrow_mut(|compressor| compress(compressor, 23, false)),
         }?;
         data.shrink_to_fit();
-        Ok(Self { codec: ZSTD, length: bytes.len(), data: data.into() })
+        Ok(Self {
+            codec: ZSTD,
+            length: bytes.len(),
+            data: data.into(),
+        })
     }
 }
 
@@ -104,7 +114,10 @@ pub struct ObjectKey {
 
 impl ObjectKey {
     pub(crate) fn new(key: &[u8; 32], tenant: &Tenant) -> Self {
-        Self { cipher: cipher(key), tenant: tenant.clone() }
+        Self {
+            cipher: cipher(key),
+            tenant: tenant.clone(),
+        }
     }
 
     /// Appends the block to `out`. `offset` is where it will stand in the object, and `record` names what it holds.
@@ -113,11 +126,22 @@ impl ObjectKey {
         out.push(block.codec);
         out.extend_from_slice(&(block.length as u64).to_le_bytes());
         out.extend_from_slice(&block.data);
-        encrypt(&self.cipher, nonce(offset), &self.bound_to(record), out, from);
+        encrypt(
+            &self.cipher,
+            nonce(offset),
+            &self.bound_to(record),
+            out,
+            from,
+        );
     }
 
     pub fn open(&self, sealed: Vec<u8>, offset: u64, record: &[u8]) -> Result<Plaintext, KeyError> {
-        let block = Bytes::from(decrypt(&self.cipher, nonce(offset), &self.bound_to(record), sealed)?);
+        let block = Bytes::from(decrypt(
+            &self.cipher,
+            nonce(offset),
+            &self.bound_to(record),
+            sealed,
+        )?);
         match block.first_chunk::<HEADER>() {
             Some([STORED, ..]) => Ok(Plaintext(block.slice(HEADER..))),
             Some(&[ZSTD, ref length @ ..]) => {
@@ -149,13 +173,32 @@ mod tests {
     fn a_block_opens_only_whole_and_in_its_place() {
         let keys = Keys::new(Tenant::default(), &[1; 32], &[2; 32]);
         let mut sealed = Vec::new();
-        let block = Packed::tightly(&[Plaintext::new("dana@"), Plaintext::new("example.com")], 3).unwrap();
+        let block =
+            Packed::tightly(&[Plaintext::new("dana@"), Plaintext::new("example.com")], 3).unwrap();
         keys.for_object("a").seal(&block, 8, b"run", &mut sealed);
 
-        assert_eq!(keys.for_object("a").open(sealed.clone(), 8, b"run").unwrap().0, "dana@example.com");
-        assert!(keys.for_object("b").open(sealed.clone(), 8, b"run").is_err());
-        assert!(keys.for_object("a").open(sealed.clone(), 9, b"run").is_err());
-        assert!(keys.for_object("a").open(sealed.clone(), 8, b"other").is_err());
+        assert_eq!(
+            keys.for_object("a")
+                .open(sealed.clone(), 8, b"run")
+                .unwrap()
+                .0,
+            "dana@example.com"
+        );
+        assert!(
+            keys.for_object("b")
+                .open(sealed.clone(), 8, b"run")
+                .is_err()
+        );
+        assert!(
+            keys.for_object("a")
+                .open(sealed.clone(), 9, b"run")
+                .is_err()
+        );
+        assert!(
+            keys.for_object("a")
+                .open(sealed.clone(), 8, b"other")
+                .is_err()
+        );
         sealed[3] ^= 1;
         assert!(keys.for_object("a").open(sealed, 8, b"run").is_err());
     }

@@ -61,7 +61,9 @@ pub struct Summariser<'k> {
 
 /// Whether this stands for a value that was not kept, as `<text 14B #3f61e5c0>` and `<email:8c1d40aa91f2>` do.
 pub fn is_summary(text: &str) -> bool {
-    let inner = text.strip_prefix('<').and_then(|text| text.strip_suffix('>'));
+    let inner = text
+        .strip_prefix('<')
+        .and_then(|text| text.strip_suffix('>'));
     inner.is_some_and(|inner| !inner.is_empty() && !inner.contains(['<', '>']))
 }
 
@@ -96,14 +98,21 @@ impl<'k> Summariser<'k> {
                 && !field::is_familiar(key)
         };
         if value.size() > 1 && value.fields().iter().all(is_data) {
-            value.fields().iter().for_each(|(key, _)| self.remember(key, Class::Name, false));
+            value
+                .fields()
+                .iter()
+                .for_each(|(key, _)| self.remember(key, Class::Name, false));
         }
     }
 
     /// As [`Summariser::notice`], and makes each short argument something that the run can be found by.
     pub fn notice_arguments(&mut self, arguments: Raw<'_>, tool: &str) {
         self.notice_at(arguments, &Place::top(tool, self.rules));
-        let short = arguments.fields().iter().filter_map(|(_, value)| value.text()).filter(|text| text.len() <= 64);
+        let short = arguments
+            .fields()
+            .iter()
+            .filter_map(|(_, value)| value.text())
+            .filter(|text| text.len() <= 64);
         self.mentions.extend(short.map(|text| self.keys.hash(text)));
     }
 
@@ -130,7 +139,10 @@ impl<'k> Summariser<'k> {
                 for &(key, value) in fields {
                     let place = place.field(key, self.rules);
                     if place.field == Field::Party && field::is_keyed_by_people(key) {
-                        let people = value.fields().iter().filter(|(key, _)| !field::is_familiar(key));
+                        let people = value
+                            .fields()
+                            .iter()
+                            .filter(|(key, _)| !field::is_familiar(key));
                         people.for_each(|(key, _)| self.remember(key, Class::Name, true));
                     }
                     self.notice_keys(value);
@@ -138,8 +150,11 @@ impl<'k> Summariser<'k> {
                 }
             }
             Node::Integer(_) | Node::Float(_) | Node::Long(_)
-                if matches!(place.field, Field::Plain | Field::Amount) || place.counts_tokens(value) => {}
-            _ => value.with_text(|text| self.notice_text(text, place)).unwrap_or_default(),
+                if matches!(place.field, Field::Plain | Field::Amount)
+                    || place.counts_tokens(value) => {}
+            _ => value
+                .with_text(|text| self.notice_text(text, place))
+                .unwrap_or_default(),
         }
     }
 
@@ -147,7 +162,9 @@ impl<'k> Summariser<'k> {
         match place.verdict_by_name(text) {
             _ if is_summary(text) || crate::is_redaction(text) => {}
             // Columns, tools and servers have a `name` too, and masking those would hide ordinary keys and words.
-            Some(Verdict::Hidden(Class::Name)) if place.key == "name" && !is_written_as_name(text) => {
+            Some(Verdict::Hidden(Class::Name))
+                if place.key == "name" && !is_written_as_name(text) =>
+            {
                 self.mentions.push(self.keys.hash(text));
             }
             Some(Verdict::Hidden(class)) => {
@@ -159,7 +176,8 @@ impl<'k> Summariser<'k> {
             Some(Verdict::RecordId) => self.mention(text, true),
             None if place.may_hold_national_id(text) => self.remember(text, Class::Person, false),
             _ if text.len() <= MAX_SEARCHED && detect::may_be_personal(text) => {
-                detect::find(text).for_each(|(span, class)| self.remember(&text[span], class, false));
+                detect::find(text)
+                    .for_each(|(span, class)| self.remember(&text[span], class, false));
             }
             _ => {}
         }
@@ -168,7 +186,9 @@ impl<'k> Summariser<'k> {
     fn remember(&mut self, text: &str, class: Class, word_by_word: bool) {
         // Something as short as a state's code or an age would mask ordinary words and numbers.
         let is_distinct = |text: &str| text.len() >= 4 || word_by_word && text.len() >= 2;
-        let Some(phrase) = Phrase::new(text, Cut::Fine).filter(|_| is_distinct(text)) else { return };
+        let Some(phrase) = Phrase::new(text, Cut::Fine).filter(|_| is_distinct(text)) else {
+            return;
+        };
         if self.sensitive.get(phrase).is_some() {
             return;
         }
@@ -180,11 +200,14 @@ impl<'k> Summariser<'k> {
         if class == Class::Phone && text.starts_with('+') {
             // People look a number up without its country code.
             let digits: String = text.chars().filter(char::is_ascii_digit).collect();
-            self.mentions.push(self.keys.hash(&digits[digits.len().saturating_sub(10)..]));
+            self.mentions
+                .push(self.keys.hash(&digits[digits.len().saturating_sub(10)..]));
         }
         if word_by_word && phrase.words <= 5 {
             let words = Words::new(text, Cut::Fine).map(|word| &text[word.span]);
-            for word in words.filter(|word| word.chars().count() >= 2 && word.chars().all(char::is_alphabetic)) {
+            for word in words
+                .filter(|word| word.chars().count() >= 2 && word.chars().all(char::is_alphabetic))
+            {
                 Phrase::new(word, Cut::Fine).map(|word| self.sensitive.insert(word, (class, hash)));
             }
         }
@@ -206,17 +229,21 @@ impl<'k> Summariser<'k> {
     }
 
     pub fn pseudonym(&self, value: Raw<'_>) -> Option<Text> {
-        value.non_empty().with_text(|text| pseudonym(Class::Person, self.keys.hash(text)))
+        value
+            .non_empty()
+            .with_text(|text| pseudonym(Class::Person, self.keys.hash(text)))
     }
 
     /// An approver or a principal, encrypted.
     pub fn identity(&self, name: Raw<'_>) -> Option<Identity> {
-        name.non_empty().with_text(|name| self.keys.seal_identity(name))
+        name.non_empty()
+            .with_text(|name| self.keys.seal_identity(name))
     }
 }
 
 fn is_written_as_name(text: &str) -> bool {
-    text.contains(' ') || !text.contains('_') && !text.starts_with(|first: char| first.is_ascii_lowercase())
+    text.contains(' ')
+        || !text.contains('_') && !text.starts_with(|first: char| first.is_ascii_lowercase())
 }
 
 fn pseudonym(class: Class, hash: i64) -> Text {
@@ -232,7 +259,9 @@ fn write_pseudonym(class: Class, hash: i64, out: &mut String) {
 
 /// All twelve, the most significant first.
 fn hex_digits(hash: i64) -> impl Iterator<Item = char> {
-    (0..12).rev().filter_map(move |digit| char::from_digit((hash >> (4 * digit) & 0xf) as u32, 16))
+    (0..12)
+        .rev()
+        .filter_map(move |digit| char::from_digit((hash >> (4 * digit) & 0xf) as u32, 16))
 }
 
 impl Keys {

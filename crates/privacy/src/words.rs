@@ -91,7 +91,10 @@ impl Iterator for Words<'_> {
         let start = at;
         if class(at) == WIDE && self.wide(at) >= FIRST_UNSPACED {
             self.at = at + self.wide(at).len_utf8();
-            return Some(Word { hash: mix(1, self.wide(at).into()), span: start..self.at });
+            return Some(Word {
+                hash: mix(1, self.wide(at).into()),
+                span: start..self.at,
+            });
         }
         let parts = match self.cut {
             Cut::Whole => DIGIT | LETTER,
@@ -107,20 +110,37 @@ impl Iterator for Words<'_> {
         loop {
             while class(at) & parts != 0 {
                 // This bit lowers a letter, and a digit has it already.
-                (hash, seen, at) = (mix(hash, (bytes[at] | 0x20).into()), seen | class(at), at + 1);
+                (hash, seen, at) = (
+                    mix(hash, (bytes[at] | 0x20).into()),
+                    seen | class(at),
+                    at + 1,
+                );
             }
             let is_thousands = || {
-                seen & LETTER == 0 && bytes[at + 1..].iter().take(4).take_while(|it| it.is_ascii_digit()).count() == 3
+                seen & LETTER == 0
+                    && bytes[at + 1..]
+                        .iter()
+                        .take(4)
+                        .take_while(|it| it.is_ascii_digit())
+                        .count()
+                        == 3
             };
             match class(at) {
                 MARK if self.cut == Cut::Whole
                     && class(at + 1) & parts != 0
                     && (bytes[at] != b',' || is_thousands()) =>
                 {
-                    seen |= if matches!(bytes[at], b'.' | b',') { MARK } else { LETTER };
+                    seen |= if matches!(bytes[at], b'.' | b',') {
+                        MARK
+                    } else {
+                        LETTER
+                    };
                     (hash, at) = (mix(hash, bytes[at].into()), at + 1);
                 }
-                WIDE if parts & LETTER != 0 && self.wide(at) < FIRST_UNSPACED && self.wide(at).is_alphanumeric() => {
+                WIDE if parts & LETTER != 0
+                    && self.wide(at) < FIRST_UNSPACED
+                    && self.wide(at).is_alphanumeric() =>
+                {
                     let letter = self.wide(at);
                     (hash, seen, at) = (
                         mix(hash, letter.to_lowercase().next().unwrap_or(letter).into()),
@@ -133,7 +153,11 @@ impl Iterator for Words<'_> {
         }
         self.at = at;
         Some(Word {
-            hash: if seen == DIGIT | MARK { number_hash(&self.text[start..at]) } else { hash },
+            hash: if seen == DIGIT | MARK {
+                number_hash(&self.text[start..at])
+            } else {
+                hash
+            },
             span: start..at,
         })
     }
@@ -142,8 +166,15 @@ impl Iterator for Words<'_> {
 /// `4,900.00` hashes as `4900` does.
 fn number_hash(number: &str) -> u64 {
     let is_decimal = number.matches('.').count() == 1;
-    let number = if is_decimal { number.trim_end_matches('0').trim_end_matches('.') } else { number };
-    number.bytes().filter(|&byte| byte != b',').fold(1, |hash, byte| mix(hash, byte.into()))
+    let number = if is_decimal {
+        number.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        number
+    };
+    number
+        .bytes()
+        .filter(|&byte| byte != b',')
+        .fold(1, |hash, byte| mix(hash, byte.into()))
 }
 
 /// A text's words, hashed.
@@ -162,7 +193,9 @@ impl Phrase {
     /// From the hashes of its words.
     pub(crate) fn of(mut words: impl Iterator<Item = u64>) -> Option<Self> {
         let first = words.next()?;
-        let (hash, words) = words.fold((first, 1), |(hash, count), word| (mix(hash, word), count + 1));
+        let (hash, words) = words.fold((first, 1), |(hash, count), word| {
+            (mix(hash, word), count + 1)
+        });
         Some(Self { first, hash, words })
     }
 }
@@ -176,7 +209,10 @@ pub(crate) struct Phrases<T> {
 impl<T> Default for Phrases<T> {
     fn default() -> Self {
         // Room for an ordinary run, which would otherwise grow each map four times.
-        Self { lengths: HashMap::with_capacity(48), values: HashMap::with_capacity(48) }
+        Self {
+            lengths: HashMap::with_capacity(48),
+            values: HashMap::with_capacity(48),
+        }
     }
 }
 
@@ -202,7 +238,9 @@ impl<T: Copy> Phrases<T> {
     pub(crate) fn scan(&self, text: &str, cut: Cut, mut found: impl FnMut(Range<usize>, T)) {
         let mut words = Words::new(text, cut);
         while let Some(first) = words.next() {
-            let Some(&(mut lengths)) = self.lengths.get(&first.hash) else { continue };
+            let Some(&(mut lengths)) = self.lengths.get(&first.hash) else {
+                continue;
+            };
             let (mut hash, mut end, mut rest) = (first.hash, first.span.end, words.clone());
             loop {
                 if lengths & 1 == 1
@@ -211,7 +249,9 @@ impl<T: Copy> Phrases<T> {
                     found(first.span.start..end, value);
                 }
                 lengths >>= 1;
-                let Some(next) = (lengths != 0).then(|| rest.next()).flatten() else { break };
+                let Some(next) = (lengths != 0).then(|| rest.next()).flatten() else {
+                    break;
+                };
                 (hash, end) = (mix(hash, next.hash), next.span.end);
             }
         }
@@ -225,10 +265,14 @@ pub fn name_words(name: &str) -> Vec<untaken_model::Text> {
     let mut characters = name.chars().peekable();
     while let Some(character) = characters.next() {
         if character.is_alphabetic() {
-            let before_lower = characters.peek().is_some_and(|next| next.is_lowercase() && *next != 's');
+            let before_lower = characters
+                .peek()
+                .is_some_and(|next| next.is_lowercase() && *next != 's');
             let hump = character.is_uppercase() && (previous.is_lowercase() || before_lower);
             match words.last_mut() {
-                Some(word) if previous.is_alphabetic() && !hump => word.push(character.to_ascii_lowercase()),
+                Some(word) if previous.is_alphabetic() && !hump => {
+                    word.push(character.to_ascii_lowercase())
+                }
                 _ => words.push([character.to_ascii_lowercase()].into_iter().collect()),
             }
         }
@@ -250,12 +294,15 @@ impl Raw<'_> {
     /// Whether the first word of this name or command is one of these, in any case.
     pub fn opens_with_word(self, words: &[&str]) -> bool {
         let text = self.text().unwrap_or_default();
-        name_words(&text[..text.floor_char_boundary(32)]).first().is_some_and(|word| words.contains(&word.as_str()))
+        name_words(&text[..text.floor_char_boundary(32)])
+            .first()
+            .is_some_and(|word| words.contains(&word.as_str()))
     }
 
     /// Whether this name has these letters, whatever its case and its marks.
     pub fn is_spelt(self, letters: &str) -> bool {
-        self.text().is_some_and(|name| name_words(name).concat() == letters)
+        self.text()
+            .is_some_and(|name| name_words(name).concat() == letters)
     }
 
     /// Whether this text holds a statement of SQL, Cypher or GraphQL, or a call of MongoDB, that writes.
@@ -276,7 +323,9 @@ impl Raw<'_> {
     /// What stands before the first space or punctuation, such as `ValueError` or `Error-free`.
     pub fn first_word(self) -> Self {
         let text = self.text().unwrap_or_default();
-        Words::new(text, Cut::Whole).next().map_or(Self::NULL, |word| Raw::from(&text[word.span]))
+        Words::new(text, Cut::Whole)
+            .next()
+            .map_or(Self::NULL, |word| Raw::from(&text[word.span]))
     }
 }
 
@@ -287,7 +336,11 @@ mod tests {
     #[test]
     fn text_is_cut_into_words() {
         for (text, cut, expected) in [
-            ("Pay INV-20931, $4,900.00. To a.b@c.io!", Cut::Whole, "Pay|INV-20931|4,900.00|To|a.b@c.io"),
+            (
+                "Pay INV-20931, $4,900.00. To a.b@c.io!",
+                Cut::Whole,
+                "Pay|INV-20931|4,900.00|To|a.b@c.io",
+            ),
             ("1,2,300 订单A7", Cut::Whole, "1|2,300|订|单|A7"),
             ("dana_w1984 Zoë's", Cut::Fine, "dana|w|1984|Zoë|s"),
         ] {
@@ -298,9 +351,14 @@ mod tests {
 
     #[test]
     fn names_are_cut_in_any_style() {
-        for name in ["user_id", "userId", "UserID", "user.id", "USER-ID", "user2id"] {
+        for name in [
+            "user_id", "userId", "UserID", "user.id", "USER-ID", "user2id",
+        ] {
             assert_eq!(name_words(name), ["user", "id"], "{name}");
         }
-        assert_eq!(name_words("getHTTPStatusOfIDs"), ["get", "http", "status", "of", "ids"]);
+        assert_eq!(
+            name_words("getHTTPStatusOfIDs"),
+            ["get", "http", "status", "of", "ids"]
+        );
     }
 }

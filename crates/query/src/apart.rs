@@ -18,15 +18,28 @@ const THREADS_A_CORE: usize = 4;
 
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     let threads = THREADS_A_CORE * std::thread::available_parallelism().map_or(1, usize::from);
-    Builder::new_multi_thread().worker_threads(threads).thread_stack_size(STACK_BYTES).enable_all().build()
+    Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()
 });
 
 /// Dropping this future, or its rows, ends the work where it next yields.
-pub(crate) async fn run(start: impl Future<Output = Result<Rows, Error>> + Send + 'static) -> Result<Rows, Error> {
-    let runtime = RUNTIME.as_ref().map_err(|error| Error::Engine(error.to_string()))?.handle();
+pub(crate) async fn run(
+    start: impl Future<Output = Result<Rows, Error>> + Send + 'static,
+) -> Result<Rows, Error> {
+    let runtime = RUNTIME
+        .as_ref()
+        .map_err(|error| Error::Engine(error.to_string()))?
+        .handle();
     let mut starting = JoinSet::new();
     starting.spawn_on(start, runtime);
-    let mut rows = starting.join_next().await.and_then(Result::ok).ok_or_else(Error::internal)??;
+    let mut rows = starting
+        .join_next()
+        .await
+        .and_then(Result::ok)
+        .ok_or_else(Error::internal)??;
 
     let mut passed = RecordBatchReceiverStreamBuilder::new(rows.schema(), 1);
     let batches = passed.tx();

@@ -43,8 +43,11 @@ pub(crate) async fn distribute(scheduler: &str, frame: &DataFrame) -> Option<Row
     let sent = send(scheduler, frame).await;
     sent.inspect_err(|error| {
         // The rest may quote the statement.
-        let kind =
-            if error.to_string().contains("transport::Error") { "it cannot be reached" } else { "the job failed" };
+        let kind = if error.to_string().contains("transport::Error") {
+            "it cannot be reached"
+        } else {
+            "the job failed"
+        };
         tracing::warn!("a statement ran on this node and not on Ballista at {scheduler}: {kind}")
     })
     .ok()?
@@ -52,12 +55,19 @@ pub(crate) async fn distribute(scheduler: &str, frame: &DataFrame) -> Option<Row
 
 async fn send(scheduler: &str, frame: &DataFrame) -> Result<Option<Rows>> {
     let (state, plan) = frame.clone().into_parts();
-    let config = state.config().clone().upgrade_for_ballista().with_target_partitions(PARTITIONS);
+    let config = state
+        .config()
+        .clone()
+        .upgrade_for_ballista()
+        .with_target_partitions(PARTITIONS);
     let config = config.with_ballista_grpc_client_max_message_size(MAX_MESSAGE as usize);
     // The adaptive planner runs some arms of a union in every task, which repeats their rows.
     let config = config.with_ballista_adaptive_query_planner(false);
     let rules = with_ballista_optimizer_rules(state.optimizers());
-    let state = SessionStateBuilder::new_from_existing(state).with_config(config).with_optimizer_rules(rules).build();
+    let state = SessionStateBuilder::new_from_existing(state)
+        .with_config(config)
+        .with_optimizer_rules(rules)
+        .build();
     if !can_be_cut(&plan)? {
         return Ok(None);
     }
@@ -69,24 +79,46 @@ async fn send(scheduler: &str, frame: &DataFrame) -> Result<Option<Rows>> {
     {
         return Ok(None);
     }
-    let (url, config, session) =
-        (format!("http://{scheduler}"), state.config().ballista_config(), state.session_id().into());
-    let job = DistributedQueryExec::<LogicalPlanNode>::with_extension(url, config, plan, Arc::new(Codec), session);
+    let (url, config, session) = (
+        format!("http://{scheduler}"),
+        state.config().ballista_config(),
+        state.session_id().into(),
+    );
+    let job = DistributedQueryExec::<LogicalPlanNode>::with_extension(
+        url,
+        config,
+        plan,
+        Arc::new(Codec),
+        session,
+    );
     let mut rows = job.execute(0, state.task_ctx())?;
     // The job has ended by the time of its first rows.
     let first = rows.try_next().await?;
-    let schema = first.as_ref().map_or_else(|| rows.schema(), |batch| batch.schema());
-    Ok(Some(Box::pin(RecordBatchStreamAdapter::new(schema, futures::stream::iter(first.map(Ok)).chain(rows)))))
+    let schema = first
+        .as_ref()
+        .map_or_else(|| rows.schema(), |batch| batch.schema());
+    Ok(Some(Box::pin(RecordBatchStreamAdapter::new(
+        schema,
+        futures::stream::iter(first.map(Ok)).chain(rows),
+    ))))
 }
 
 fn has_step(plan: &LogicalPlan, is_wanted: impl Fn(&LogicalPlan) -> bool) -> Result<bool> {
-    let visit = |step: &_| Ok(if is_wanted(step) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    let visit = |step: &_| {
+        Ok(if is_wanted(step) {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    };
     Ok(plan.apply_with_subqueries(visit)? == TreeNodeRecursion::Stop)
 }
 
 fn reads_files(plan: &LogicalPlan) -> Result<bool> {
     has_step(plan, |step| match step {
-        LogicalPlan::TableScan(scan) => source_as_provider(&scan.source).is_ok_and(|it| it.is::<Files>()),
+        LogicalPlan::TableScan(scan) => {
+            source_as_provider(&scan.source).is_ok_and(|it| it.is::<Files>())
+        }
         _ => false,
     })
 }
@@ -99,7 +131,11 @@ fn calls_our_own(plan: &LogicalPlan) -> Result<bool> {
         Expr::WindowFunction(call) => Ok(call.fun.name() == crate::percentile::NAME),
         _ => Ok(false),
     };
-    has_step(plan, |step| step.expressions().iter().any(|it| it.exists(is_ours).unwrap_or(true)))
+    has_step(plan, |step| {
+        step.expressions()
+            .iter()
+            .any(|it| it.exists(is_ours).unwrap_or(true))
+    })
 }
 
 /// Whether Ballista can cut a plan that has not been optimised into stages.
@@ -133,8 +169,12 @@ pub fn schedule(address: SocketAddr) -> Answer<'static, ()> {
             override_logical_codec: Some(Arc::new(Codec)),
             ..SchedulerConfig::default()
         };
-        let cluster = BallistaCluster::new_from_config(&config).await.map_err(failed)?;
-        ballista_scheduler::scheduler_process::start_server(cluster, address, config.into()).await.map_err(failed)
+        let cluster = BallistaCluster::new_from_config(&config)
+            .await
+            .map_err(failed)?;
+        ballista_scheduler::scheduler_process::start_server(cluster, address, config.into())
+            .await
+            .map_err(failed)
     })
 }
 
@@ -154,7 +194,9 @@ impl<'e> Executor<'e> {
         Box::pin(async move {
             let (bucket, folder) = (Bucket::of_tables(self.fleet)?, self.folder.to_owned());
             let runtime = move |_: &_| {
-                let runtime = RuntimeEnvBuilder::new().with_temp_file_path(&folder).build_arc()?;
+                let runtime = RuntimeEnvBuilder::new()
+                    .with_temp_file_path(&folder)
+                    .build_arc()?;
                 files::register(&runtime, &bucket).map(|()| runtime)
             };
             let config = ExecutorProcessConfig {

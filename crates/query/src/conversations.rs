@@ -35,7 +35,11 @@ impl Reader {
                 filter.limit.unwrap_or(u32::MAX),
                 filter.offset.unwrap_or(0)
             );
-            parsed(&list::conditions(&session, filter).collect(&session, &statement).await?)
+            parsed(
+                &list::conditions(&session, filter)
+                    .collect(&session, &statement)
+                    .await?,
+            )
         })
     }
 }

@@ -59,7 +59,12 @@ type Rules = BTreeMap<(&'static str, String), BTreeMap<&'static str, BTreeSet<St
 fn rules(fired: &[Fired]) -> Rules {
     let mut rules = Rules::new();
     let mut add = |table, lines, key, name: &String| {
-        rules.entry((table, lines)).or_default().entry(key).or_default().insert(name.clone());
+        rules
+            .entry((table, lines))
+            .or_default()
+            .entry(key)
+            .or_default()
+            .insert(name.clone());
     };
     // JSON's texts, numbers and lists are TOML's too.
     let lines = |name: &Value, (key, why): (&str, &Value), field: &Value, op: &str, limit: &str| {
@@ -67,16 +72,31 @@ fn rules(fired: &[Fired]) -> Rules {
     };
     for it in fired {
         for check in serde_json::from_str::<Vec<Value>>(&it.checks).unwrap_or_default() {
-            let (op, limit) = (check["op"].as_str().unwrap_or_default(), check["limit"].to_string());
+            let (op, limit) = (
+                check["op"].as_str().unwrap_or_default(),
+                check["limit"].to_string(),
+            );
             add(
                 "check",
-                lines(&check["name"], ("outcome", &check["outcome"]), &check["field"], op, &limit),
+                lines(
+                    &check["name"],
+                    ("outcome", &check["outcome"]),
+                    &check["field"],
+                    op,
+                    &limit,
+                ),
                 "tool",
                 &it.place,
             );
         }
         if it.checks.is_empty() {
-            let lines = lines(&json!(it.name), ("reason", &json!(it.reason)), &json!(it.field), &it.op, &it.bound);
+            let lines = lines(
+                &json!(it.name),
+                ("reason", &json!(it.reason)),
+                &json!(it.field),
+                &it.op,
+                &it.bound,
+            );
             // A limit on a number is likely to be every candidate's, and the others would miss a change to it.
             if !matches!(&*it.op, "max" | "min") {
                 add("constraint", lines.clone(), "candidate", &it.candidate);
@@ -90,17 +110,30 @@ fn rules(fired: &[Fired]) -> Rules {
 impl Reader {
     pub fn draft_policy<'a>(&'a self, workflow: Option<&'a str>) -> Answer<'a, String> {
         Box::pin(async move {
-            let (session, mut conditions) = (Session::open(self, Audience::Engine).await?, Conditions::default());
+            let (session, mut conditions) = (
+                Session::open(self, Audience::Engine).await?,
+                Conditions::default(),
+            );
             conditions.add("workflow = ?", text(workflow));
             let mut fired: Vec<Fired> = parsed(&conditions.collect(&session, CONSTRAINTS).await?)?;
             fired.extend(parsed(&conditions.collect(&session, CHECKS).await?)?);
-            let Some(first) = fired.first() else { return Ok(EXAMPLE.into()) };
+            let Some(first) = fired.first() else {
+                return Ok(EXAMPLE.into());
+            };
             let mut policy = format!("version = {}\n", json!(format!("{}-draft", first.version)));
             for ((table, lines), scope) in rules(&fired).into_iter().rev().take(200) {
-                let scope = String::from_iter(scope.iter().map(|(key, names)| format!("{key} = {}\n", json!(names))));
+                let scope = String::from_iter(
+                    scope
+                        .iter()
+                        .map(|(key, names)| format!("{key} = {}\n", json!(names))),
+                );
                 let longer = format!("{policy}\n[[{table}]]\n{lines}{scope}");
                 // An app's own router can report a rule that no file could hold.
-                policy = if Policy::parse(&longer).is_ok() { longer } else { policy };
+                policy = if Policy::parse(&longer).is_ok() {
+                    longer
+                } else {
+                    policy
+                };
             }
             Ok(policy)
         })

@@ -38,15 +38,27 @@ impl Files {
         let bucket = snapshot.bucket();
         Ok(Arc::new(Self {
             schema: untaken_store::schema(table),
-            store: bucket.map_or(Ok(ObjectStoreUrl::local_filesystem()), |it| ObjectStoreUrl::parse(&it.url))?,
+            store: bucket.map_or(Ok(ObjectStoreUrl::local_filesystem()), |it| {
+                ObjectStoreUrl::parse(&it.url)
+            })?,
             files: files.iter().map(|it| (it.key.clone(), it.size)).collect(),
-            local: bucket.is_none().then(|| Local { snapshot: snapshot.clone(), table, files }.into()),
+            local: bucket.is_none().then(|| {
+                Local {
+                    snapshot: snapshot.clone(),
+                    table,
+                    files,
+                }
+                .into()
+            }),
         }))
     }
 }
 
 pub(crate) fn register(runtime: &RuntimeEnv, bucket: &Bucket) -> Result<()> {
-    runtime.register_object_store(ObjectStoreUrl::parse(&bucket.url)?.as_ref(), bucket.client.clone());
+    runtime.register_object_store(
+        ObjectStoreUrl::parse(&bucket.url)?.as_ref(),
+        bucket.client.clone(),
+    );
     Ok(())
 }
 
@@ -78,11 +90,15 @@ impl TableProvider for Files {
             file.object_meta.location = key.clone();
             file
         });
-        let groups = FileGroup::new(located.collect()).split_files(session.config().target_partitions());
-        let scan = FileScanConfigBuilder::new(self.store.clone(), Arc::new(ParquetSource::new(self.schema())))
-            .with_file_groups(groups)
-            .with_projection_indices(projection.cloned())?
-            .with_limit(limit);
+        let groups =
+            FileGroup::new(located.collect()).split_files(session.config().target_partitions());
+        let scan = FileScanConfigBuilder::new(
+            self.store.clone(),
+            Arc::new(ParquetSource::new(self.schema())),
+        )
+        .with_file_groups(groups)
+        .with_projection_indices(projection.cloned())?
+        .with_limit(limit);
         Ok(DataSourceExec::from_data_source(scan.build()))
     }
 }

@@ -79,13 +79,18 @@ impl From<DataFusionError> for Error {
             root @ (DataFusionError::ParquetError(_)
             | DataFusionError::ObjectStore(_)
             | DataFusionError::IoError(_)) => Self::Engine(root.message().into()),
-            DataFusionError::ResourcesExhausted(_) => {
-                Self::Sql(format!("the query needs more than {} MiB of memory", tables::MEMORY_MIB))
-            }
+            DataFusionError::ResourcesExhausted(_) => Self::Sql(format!(
+                "the query needs more than {} MiB of memory",
+                tables::MEMORY_MIB
+            )),
             DataFusionError::SQL(error, _) => Self::Sql(error.to_string()),
             DataFusionError::Plan(message) if message.starts_with("table '") => {
                 let names: Vec<_> = public_tables().map(|table| table.name).collect();
-                Self::Sql(format!("{}. The tables are {}", message.replace("untaken.public.", ""), names.join(", ")))
+                Self::Sql(format!(
+                    "{}. The tables are {}",
+                    message.replace("untaken.public.", ""),
+                    names.join(", ")
+                ))
             }
             root => Self::Sql(root.message().into()),
         }
@@ -96,7 +101,9 @@ impl From<DataFusionError> for Error {
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> untaken_store::Result<T> + Send + 'static,
 ) -> Result<T, Error> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(|_| Error::internal())??)
+    Ok(tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|_| Error::internal())??)
 }
 
 /// The rows of one of our own statements.
@@ -146,8 +153,12 @@ impl Reader {
             };
             let rows = clock.limit(apart::run(start)).await??;
             // The snapshot keeps its files on disk, so it must live as long as the stream.
-            let (schema, rows) =
-                (rows.schema(), clock.limit_rows(rows).inspect(move |_| _ = (&session.snapshot, &interest)));
+            let (schema, rows) = (
+                rows.schema(),
+                clock
+                    .limit_rows(rows)
+                    .inspect(move |_| _ = (&session.snapshot, &interest)),
+            );
             Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows)) as Rows)
         })
     }
@@ -162,11 +173,19 @@ impl Reader {
                 return list::runs(&session, filter).await;
             }
             let (offset, limit) = (filter.offset.unwrap_or(0), filter.limit.unwrap_or(u32::MAX));
-            let from_the_start = Filter { offset: None, limit: Some(offset.saturating_add(limit)), ..filter.clone() };
+            let from_the_start = Filter {
+                offset: None,
+                limit: Some(offset.saturating_add(limit)),
+                ..filter.clone()
+            };
             let mut listed = list::runs(&session, &from_the_start).await?;
             listed.extend(cold);
             listed.sort_by_key(|it| std::cmp::Reverse(it.overview.started_at));
-            Ok(listed.into_iter().skip(offset as usize).take(limit as usize).collect())
+            Ok(listed
+                .into_iter()
+                .skip(offset as usize)
+                .take(limit as usize)
+                .collect())
         })
     }
 
@@ -177,8 +196,11 @@ impl Reader {
             let (mut run, may_be_linked) = blocking(move || {
                 let Self { store, tenant, .. } = &reader;
                 let run = reader.shown(store.run(tenant, store.find(tenant, &prefix)?)?)?;
-                let may_be_linked =
-                    run.overview.thread().map(|thread| store.may_have_interrupt(tenant, thread)).transpose()?;
+                let may_be_linked = run
+                    .overview
+                    .thread()
+                    .map(|thread| store.may_have_interrupt(tenant, thread))
+                    .transpose()?;
                 Ok((run, may_be_linked == Some(true)))
             })
             .await?;
@@ -196,6 +218,9 @@ impl Reader {
 
     /// With its names, if this reader sees them.
     pub fn shown(&self, mut run: Run) -> untaken_store::Result<Run> {
-        self.sees_names.then(|| self.store.reveal(&self.tenant, &mut run)).transpose().map(|_| run)
+        self.sees_names
+            .then(|| self.store.reveal(&self.tenant, &mut run))
+            .transpose()
+            .map(|_| run)
     }
 }

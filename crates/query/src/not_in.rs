@@ -8,15 +8,23 @@ use datafusion::common::{Column, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit, when};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit, when,
+};
 
 pub(crate) fn with_nulls(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mend_node = |node: LogicalPlan| {
-        let (names, is_filter) =
-            (NamePreserver::new(&node), matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_)));
+        let (names, is_filter) = (
+            NamePreserver::new(&node),
+            matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_)),
+        );
         node.map_expressions(|expression| {
             let name = names.save(&expression);
-            let mended = if is_filter { condition(expression, true) } else { anywhere(expression) };
+            let mended = if is_filter {
+                condition(expression, true)
+            } else {
+                anywhere(expression)
+            };
             Ok(mended?.update_data(|it| name.restore(it)))
         })
     };
@@ -25,13 +33,23 @@ pub(crate) fn with_nulls(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 /// Part of a `WHERE` or an `ON`, in which null counts as false. `is_required` if only `AND` stands above it.
 fn condition(part: Expr, is_required: bool) -> Result<Transformed<Expr>> {
-    let is_plain = |it: &InSubquery| it.subquery.outer_ref_columns.is_empty() && it.expr.any_column_refs();
+    let is_plain =
+        |it: &InSubquery| it.subquery.outer_ref_columns.is_empty() && it.expr.any_column_refs();
     match &part {
-        Expr::BinaryExpr(BinaryExpr { op: Operator::And, .. }) => part.map_children(|it| condition(it, is_required)),
-        Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) => part.map_children(|it| condition(it, false)),
-        Expr::InSubquery(it) if !it.negated || is_required && is_plain(it) => Ok(Transformed::no(part)),
+        Expr::BinaryExpr(BinaryExpr {
+            op: Operator::And, ..
+        }) => part.map_children(|it| condition(it, is_required)),
+        Expr::BinaryExpr(BinaryExpr {
+            op: Operator::Or, ..
+        }) => part.map_children(|it| condition(it, false)),
+        Expr::InSubquery(it) if !it.negated || is_required && is_plain(it) => {
+            Ok(Transformed::no(part))
+        }
         Expr::Not(it) if let Expr::InSubquery(test) = &**it => {
-            let turned = InSubquery { negated: !test.negated, ..test.clone() };
+            let turned = InSubquery {
+                negated: !test.negated,
+                ..test.clone()
+            };
             condition(Expr::InSubquery(turned), is_required).map(|it| Transformed::yes(it.data))
         }
         _ => anywhere(part),
@@ -46,13 +64,31 @@ fn anywhere(expression: Expr) -> Result<Transformed<Expr>> {
 }
 
 fn spelt_out(test: InSubquery) -> Result<Expr> {
-    let InSubquery { expr, subquery, negated } = &test;
+    let InSubquery {
+        expr,
+        subquery,
+        negated,
+    } = &test;
     let has = |row: Expr| -> Result<Expr> {
-        let rows = LogicalPlanBuilder::from(subquery.subquery.clone()).filter(row)?.limit(0, Some(1))?.build()?;
-        Ok(Expr::Exists(Exists::new(Subquery { subquery: Arc::new(rows), ..subquery.clone() }, false)))
+        let rows = LogicalPlanBuilder::from(subquery.subquery.clone())
+            .filter(row)?
+            .limit(0, Some(1))?
+            .build()?;
+        Ok(Expr::Exists(Exists::new(
+            Subquery {
+                subquery: Arc::new(rows),
+                ..subquery.clone()
+            },
+            false,
+        )))
     };
     let listed = Expr::from(Column::from(subquery.subquery.schema().qualified_field(0)));
     let is_unknown = has(listed.is_null())?.or(expr.clone().is_null().and(has(lit(true))?));
-    let is_found = Expr::InSubquery(InSubquery { negated: false, ..test.clone() });
-    when(is_found, lit(!negated)).when(is_unknown, lit(ScalarValue::Boolean(None))).otherwise(lit(*negated))
+    let is_found = Expr::InSubquery(InSubquery {
+        negated: false,
+        ..test.clone()
+    });
+    when(is_found, lit(!negated))
+        .when(is_unknown, lit(ScalarValue::Boolean(None)))
+        .otherwise(lit(*negated))
 }

@@ -147,9 +147,13 @@ const UNRESUMED: &str = "SELECT count(*) AS count FROM runs WHERE $where AND int
 
 impl Window {
     fn rounded(&self) -> Self {
-        let [since, until] =
-            [self.since, self.until].map(|it| it.map(|Time(it)| Time(it.saturating_sub(it.rem_euclid(HOUR)))));
-        Self { since, until, workflow: self.workflow.clone() }
+        let [since, until] = [self.since, self.until]
+            .map(|it| it.map(|Time(it)| Time(it.saturating_sub(it.rem_euclid(HOUR)))));
+        Self {
+            since,
+            until,
+            workflow: self.workflow.clone(),
+        }
     }
 
     fn of_aggregates(&self) -> Conditions {
@@ -162,16 +166,27 @@ impl Window {
 
     /// The same runs, as a list.
     pub fn filter(&self) -> Filter {
-        let Self { workflow, since, until } = self.rounded();
-        Filter { workflow, since, until, ..Filter::default() }
+        let Self {
+            workflow,
+            since,
+            until,
+        } = self.rounded();
+        Filter {
+            workflow,
+            since,
+            until,
+            ..Filter::default()
+        }
     }
 }
 
 async fn closed(session: &Session, runs: &Conditions) -> Result<Vec<Closed>, Error> {
     let bands = (0..=BANDS.len()).map(|band| {
         let above = band.checked_sub(1).map_or(-1.0, |below| BANDS[below]);
-        let up_to =
-            BANDS.get(band).map(|most| format!(" AND past <= {most:?} * abs(bound) * 1.000001")).unwrap_or_default();
+        let up_to = BANDS
+            .get(band)
+            .map(|most| format!(" AND past <= {most:?} * abs(bound) * 1.000001"))
+            .unwrap_or_default();
         format!("count(*) FILTER (WHERE past > {above:?} * abs(bound) * 1.000001{up_to})")
     });
     let statement = format!(
@@ -190,13 +205,24 @@ async fn closed(session: &Session, runs: &Conditions) -> Result<Vec<Closed>, Err
 }
 
 /// The common ones, the novel, and how many there are.
-async fn routes(session: &Session, window: &Window) -> Result<(Vec<Route>, Vec<Route>, i64), Error> {
+async fn routes(
+    session: &Session,
+    window: &Window,
+) -> Result<(Vec<Route>, Vec<Route>, i64), Error> {
     const LISTED: usize = 8;
     // A route is not novel for being new to the window.
-    let runs = list::conditions(session, &Filter { since: None, ..window.filter() });
+    let runs = list::conditions(
+        session,
+        &Filter {
+            since: None,
+            ..window.filter()
+        },
+    );
     let within = format!(
         "CAST(coalesce(started_at, arrived_at) AS BIGINT) >= {}",
-        window.since.map_or(i64::MIN + 1, |it| it.0.max(i64::MIN + 1))
+        window
+            .since
+            .map_or(i64::MIN + 1, |it| it.0.max(i64::MIN + 1))
     );
     let statement = |having: &str, order: &str| {
         format!(
@@ -206,13 +232,30 @@ async fn routes(session: &Session, window: &Window) -> Result<(Vec<Route>, Vec<R
              FROM runs WHERE $where GROUP BY runs.route HAVING {having}({within}) ORDER BY {order} DESC, 1 LIMIT {LISTED}"
         )
     };
-    let mut common: Vec<Route> = parsed(&runs.collect(session, &statement("bool_or", "estimated_runs")).await?)?;
-    common.truncate(common.iter().take_while(|it| it.estimated_runs > 1.0).count());
+    let mut common: Vec<Route> = parsed(
+        &runs
+            .collect(session, &statement("bool_or", "estimated_runs"))
+            .await?,
+    )?;
+    common.truncate(
+        common
+            .iter()
+            .take_while(|it| it.estimated_runs > 1.0)
+            .count(),
+    );
     let least = common.last().map_or(2.0, |it| it.estimated_runs);
     let rarer = format!("sum(coalesce(weight, 1)) < {least:?} AND bool_and");
-    let novel = parsed(&runs.collect(session, &statement(&rarer, "first_seen")).await?)?;
-    let all = format!("SELECT count(DISTINCT coalesce(route, '')) AS count FROM runs WHERE $where AND {within}");
-    let Count { count } = parsed(&runs.collect(session, &all).await?)?.pop().unwrap_or_default();
+    let novel = parsed(
+        &runs
+            .collect(session, &statement(&rarer, "first_seen"))
+            .await?,
+    )?;
+    let all = format!(
+        "SELECT count(DISTINCT coalesce(route, '')) AS count FROM runs WHERE $where AND {within}"
+    );
+    let Count { count } = parsed(&runs.collect(session, &all).await?)?
+        .pop()
+        .unwrap_or_default();
     Ok((common, novel, count))
 }
 
@@ -224,42 +267,81 @@ impl Reader {
             let statement = format!(
                 "SELECT workflow AS name, {FIGURES} FROM aggregates WHERE $where GROUP BY workflow ORDER BY 2 DESC, 1"
             );
-            parsed(&window.rounded().of_aggregates().collect(&session, &statement).await?)
+            parsed(
+                &window
+                    .rounded()
+                    .of_aggregates()
+                    .collect(&session, &statement)
+                    .await?,
+            )
         })
     }
 
     pub fn overview<'a>(&'a self, window: &'a Window) -> Answer<'a, Overview> {
         Box::pin(async move {
-            let (session, window) = (Session::open(self, Audience::Engine).await?, window.rounded());
+            let (session, window) = (
+                Session::open(self, Audience::Engine).await?,
+                window.rounded(),
+            );
             let conditions = window.of_aggregates();
             let select = async |columns: &str, rest: &str| {
-                conditions.collect(&session, &format!("SELECT {columns} FROM aggregates WHERE $where {rest}")).await
+                conditions
+                    .collect(
+                        &session,
+                        &format!("SELECT {columns} FROM aggregates WHERE $where {rest}"),
+                    )
+                    .await
             };
-            let mut total: Figures = parsed(&select(FIGURES, "").await?)?.pop().unwrap_or_default();
+            let mut total: Figures = parsed(&select(FIGURES, "").await?)?
+                .pop()
+                .unwrap_or_default();
             let runs = list::conditions(&session, &window.filter());
-            let Count { count: unresumed } =
-                parsed(&runs.collect(&session, UNRESUMED).await?)?.pop().unwrap_or_default();
-            (total.awaiting_approval, total.partial) =
-                (total.awaiting_approval + unresumed, (total.partial - unresumed).max(0));
+            let Count { count: unresumed } = parsed(&runs.collect(&session, UNRESUMED).await?)?
+                .pop()
+                .unwrap_or_default();
+            (total.awaiting_approval, total.partial) = (
+                total.awaiting_approval + unresumed,
+                (total.partial - unresumed).max(0),
+            );
             let Ends { first, last } =
-                parsed(&select("min(hour) AS first, max(hour) AS last", CHARTED).await?)?.pop().unwrap_or_default();
-            let hours = first.zip(last).map_or(0, |(first, last)| last.0 / HOUR - first.0 / HOUR);
-            let period_hours = PERIODS.into_iter().find(|it| hours / it < MAX_PERIODS).unwrap_or(1);
-            let periods = format!("date_bin(INTERVAL '{period_hours} hours', hour) AS start, {FIGURES}");
+                parsed(&select("min(hour) AS first, max(hour) AS last", CHARTED).await?)?
+                    .pop()
+                    .unwrap_or_default();
+            let hours = first
+                .zip(last)
+                .map_or(0, |(first, last)| last.0 / HOUR - first.0 / HOUR);
+            let period_hours = PERIODS
+                .into_iter()
+                .find(|it| hours / it < MAX_PERIODS)
+                .unwrap_or(1);
+            let periods =
+                format!("date_bin(INTERVAL '{period_hours} hours', hour) AS start, {FIGURES}");
             let actions = format!("action AS name, {FIGURES}");
             let verdicts = "action, policy_outcome, sum(verdicts) AS times";
             let (common_routes, novel_routes, all_routes) = routes(&session, &window).await?;
             Ok(Overview {
                 total,
                 period_hours,
-                periods: parsed(&select(&periods, &format!("{CHARTED} GROUP BY 1 ORDER BY 1")).await?)?,
-                actions: parsed(&select(&actions, "AND calls > 0 GROUP BY 1 ORDER BY calls DESC, 1 LIMIT 50").await?)?,
+                periods: parsed(
+                    &select(&periods, &format!("{CHARTED} GROUP BY 1 ORDER BY 1")).await?,
+                )?,
+                actions: parsed(
+                    &select(
+                        &actions,
+                        "AND calls > 0 GROUP BY 1 ORDER BY calls DESC, 1 LIMIT 50",
+                    )
+                    .await?,
+                )?,
                 common_routes,
                 novel_routes,
                 all_routes,
                 closed: closed(&session, &runs).await?,
                 verdicts: parsed(
-                    &select(verdicts, "AND verdicts > 0 GROUP BY 1, 2 ORDER BY 3 DESC, 1 LIMIT 50").await?,
+                    &select(
+                        verdicts,
+                        "AND verdicts > 0 GROUP BY 1, 2 ORDER BY 3 DESC, 1 LIMIT 50",
+                    )
+                    .await?,
                 )?,
                 window,
             })

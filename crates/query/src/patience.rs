@@ -27,14 +27,26 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub(crate) fn start(patience: Patience, seconds: NonZeroU16) -> Self {
-        Self { patience, began: Instant::now(), seconds }
+        Self {
+            patience,
+            began: Instant::now(),
+            seconds,
+        }
     }
 
     pub(crate) async fn limit<T>(self, work: impl Future<Output = T>) -> Result<T, Error> {
-        let from = if let Patience::InAll = self.patience { self.began } else { Instant::now() };
+        let from = if let Patience::InAll = self.patience {
+            self.began
+        } else {
+            Instant::now()
+        };
         let deadline = from + Duration::from_secs(self.seconds.get().into());
         // Work that is always ready would never be timed out.
-        let done = if Instant::now() < deadline { timeout_at(deadline, work).await.ok() } else { None };
+        let done = if Instant::now() < deadline {
+            timeout_at(deadline, work).await.ok()
+        } else {
+            None
+        };
         done.ok_or_else(|| {
             Error::Sql(format!(
                 "the query was stopped at the limit of {} s; narrow it, or raise `query_seconds` under [limits]. \
@@ -44,9 +56,15 @@ impl Clock {
         })
     }
 
-    pub(crate) fn limit_rows(self, rows: Rows) -> impl Stream<Item = Result<RecordBatch, DataFusionError>> {
+    pub(crate) fn limit_rows(
+        self,
+        rows: Rows,
+    ) -> impl Stream<Item = Result<RecordBatch, DataFusionError>> {
         futures::stream::try_unfold(rows, move |mut rows| async move {
-            let batch = self.limit(rows.next()).await.map_err(|error| DataFusionError::External(error.into()))?;
+            let batch = self
+                .limit(rows.next())
+                .await
+                .map_err(|error| DataFusionError::External(error.into()))?;
             Ok(batch.transpose()?.map(|batch| (batch, rows)))
         })
     }

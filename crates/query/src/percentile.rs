@@ -20,17 +20,39 @@ struct Percentile {
 pub(crate) fn function() -> AggregateUDF {
     // Its state has the form of its arguments.
     let types = vec![DataType::new_list(DataType::Int64, true), DataType::Float64];
-    let start =
-        Arc::new(|_: datafusion::logical_expr::function::AccumulatorArgs<'_>| Ok(Box::<Percentile>::default() as _));
-    create_udaf(NAME, types.clone(), DataType::Float64.into(), Volatility::Immutable, start, types.into())
+    let start = Arc::new(
+        |_: datafusion::logical_expr::function::AccumulatorArgs<'_>| {
+            Ok(Box::<Percentile>::default() as _)
+        },
+    );
+    create_udaf(
+        NAME,
+        types.clone(),
+        DataType::Float64.into(),
+        Volatility::Immutable,
+        start,
+        types.into(),
+    )
 }
 
 impl Accumulator for Percentile {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         for histogram in values[0].as_list::<i32>().iter().flatten() {
-            self.histogram.merge(histogram.as_primitive::<Int64Type>().values().as_chunks().0.iter().copied());
+            self.histogram.merge(
+                histogram
+                    .as_primitive::<Int64Type>()
+                    .values()
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .copied(),
+            );
         }
-        self.share = self.share.or(values[1].as_primitive::<Float64Type>().iter().flatten().next());
+        self.share = self.share.or(values[1]
+            .as_primitive::<Float64Type>()
+            .iter()
+            .flatten()
+            .next());
         match self.share {
             Some(share) if !(0.0..=1.0).contains(&share) => {
                 exec_err!("percentile_ms takes a share from 0 to 1, such as 0.95")
@@ -45,11 +67,17 @@ impl Accumulator for Percentile {
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
         let buckets = Vec::from_iter(self.histogram.buckets().flatten().map(ScalarValue::from));
-        Ok(vec![ScalarValue::List(ScalarValue::new_list_nullable(&buckets, &DataType::Int64)), self.share.into()])
+        Ok(vec![
+            ScalarValue::List(ScalarValue::new_list_nullable(&buckets, &DataType::Int64)),
+            self.share.into(),
+        ])
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        Ok(self.share.and_then(|share| self.histogram.percentile(share)).into())
+        Ok(self
+            .share
+            .and_then(|share| self.histogram.percentile(share))
+            .into())
     }
 
     fn size(&self) -> usize {

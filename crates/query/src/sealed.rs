@@ -11,7 +11,9 @@ use crate::{Error, public_tables};
 
 /// Selecting a sealed name, grouping by it and asking whether there is one are all allowed.
 pub(crate) fn refuse_tests_of_names(plan: &LogicalPlan) -> Result<(), Error> {
-    let columns = public_tables().flat_map(|table| table.columns).filter(|column| column.kind == Kind::Identity);
+    let columns = public_tables()
+        .flat_map(|table| table.columns)
+        .filter(|column| column.kind == Kind::Identity);
     let mut sealed: BTreeSet<String> = columns.map(|column| column.name.into()).collect();
     let mut is_tested = false;
     plan.clone().transform_up_with_subqueries(|node| {

@@ -27,7 +27,10 @@ pub struct Room {
 }
 
 impl Room {
-    pub const ENDLESS: Self = Self { rows: usize::MAX, bytes: usize::MAX };
+    pub const ENDLESS: Self = Self {
+        rows: usize::MAX,
+        bytes: usize::MAX,
+    };
 }
 
 impl Reader {
@@ -48,18 +51,27 @@ impl Reader {
 
 impl Sheet {
     pub fn new(schema: &Schema, room: Room) -> Self {
-        let columns = schema
-            .fields()
-            .iter()
-            .map(|it| Heading { name: it.name().clone(), is_number: it.data_type().is_numeric() });
-        Self { columns: columns.collect(), rows: Vec::new(), is_cut: false, room }
+        let columns = schema.fields().iter().map(|it| Heading {
+            name: it.name().clone(),
+            is_number: it.data_type().is_numeric(),
+        });
+        Self {
+            columns: columns.collect(),
+            rows: Vec::new(),
+            is_cut: false,
+            room,
+        }
     }
 
     /// Takes as many of the rows as there is room for.
     pub fn add(&mut self, batch: &RecordBatch) -> Result<(), Error> {
-        let (options, unprintable) =
-            (FormatOptions::new(), |error| Error::Sql(format!("the answer cannot be printed: {error}")));
-        let columns = batch.columns().iter().map(|it| Ok((it.logical_nulls(), ArrayFormatter::try_new(it, &options)?)));
+        let (options, unprintable) = (FormatOptions::new(), |error| {
+            Error::Sql(format!("the answer cannot be printed: {error}"))
+        });
+        let columns = batch
+            .columns()
+            .iter()
+            .map(|it| Ok((it.logical_nulls(), ArrayFormatter::try_new(it, &options)?)));
         let columns: Vec<_> = columns.collect::<Result<_, _>>().map_err(unprintable)?;
         for at in 0..batch.num_rows() {
             let cells = columns.iter().map(|(nulls, column)| {
@@ -70,8 +82,16 @@ impl Sheet {
                     .transpose()
             });
             let row: Vec<_> = cells.collect::<Result<_, _>>().map_err(unprintable)?;
-            let bytes = row.iter().map(|cell| cell.as_ref().map_or(0, String::len) + 4).sum();
-            match self.room.bytes.checked_sub(bytes).filter(|_| self.rows.len() < self.room.rows && !self.is_cut) {
+            let bytes = row
+                .iter()
+                .map(|cell| cell.as_ref().map_or(0, String::len) + 4)
+                .sum();
+            match self
+                .room
+                .bytes
+                .checked_sub(bytes)
+                .filter(|_| self.rows.len() < self.room.rows && !self.is_cut)
+            {
                 Some(left) => self.room.bytes = left,
                 None => {
                     self.is_cut = true;
@@ -85,7 +105,10 @@ impl Sheet {
 
     /// The header, as a spreadsheet can safely open it.
     pub fn inert_header(&self) -> Vec<String> {
-        self.columns.iter().map(|it| untaken_store::bundle::as_text(&it.name).into_owned()).collect()
+        self.columns
+            .iter()
+            .map(|it| untaken_store::bundle::as_text(&it.name).into_owned())
+            .collect()
     }
 
     /// Takes out the rows, likewise.
@@ -95,6 +118,8 @@ impl Sheet {
             text => untaken_store::bundle::as_text(&text).into_owned(),
         };
         let columns = &self.columns;
-        self.rows.drain(..).map(move |row| row.into_iter().zip(columns).map(inert).collect())
+        self.rows
+            .drain(..)
+            .map(move |row| row.into_iter().zip(columns).map(inert).collect())
     }
 }

@@ -26,8 +26,13 @@ pub(crate) async fn plan(context: &SessionContext, statement: &str) -> Result<Da
     check_size(statement)?;
     let state = context.state();
     let plan = state.create_logical_plan(statement).await?;
-    let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-    read_only.verify_plan(&plan).map_err(|_| Error::Sql("only statements that read are allowed".into()))?;
+    let read_only = SQLOptions::new()
+        .with_allow_ddl(false)
+        .with_allow_dml(false)
+        .with_allow_statements(false);
+    read_only
+        .verify_plan(&plan)
+        .map_err(|_| Error::Sql("only statements that read are allowed".into()))?;
     with_distinct_names(DataFrame::new(state, crate::not_in::with_nulls(plan)?))
 }
 
@@ -38,14 +43,22 @@ pub(crate) async fn start(frame: DataFrame, interest: Weak<Interest>) -> Result<
         // The work is in making those rows, and passing them between threads would take longer than the rest.
         state.config_mut().options_mut().execution.target_partitions = 1;
     }
-    let plan = state.query_planner().create_physical_plan(&plan, &state).await?;
-    Ok(execute_stream(stoppable::operators(plan)?, state.task_ctx())?)
+    let plan = state
+        .query_planner()
+        .create_physical_plan(&plan, &state)
+        .await?;
+    Ok(execute_stream(
+        stoppable::operators(plan)?,
+        state.task_ctx(),
+    )?)
 }
 
 /// Such as the aggregates, or the tallies of a table's files.
 fn reads_one_stream(plan: &LogicalPlan) -> bool {
     match (plan, &plan.inputs()[..]) {
-        (LogicalPlan::TableScan(scan), _) => source_as_provider(&scan.source).is_ok_and(|it| it.is::<StreamingTable>()),
+        (LogicalPlan::TableScan(scan), _) => {
+            source_as_provider(&scan.source).is_ok_and(|it| it.is::<StreamingTable>())
+        }
         (_, [only]) => reads_one_stream(only),
         _ => false,
     }
@@ -53,15 +66,27 @@ fn reads_one_stream(plan: &LogicalPlan) -> bool {
 
 fn check_size(statement: &str) -> Result<(), Error> {
     if statement.len() > MAX_BYTES {
-        return Err(Error::Sql("the statement is over the limit of 1 MiB".into()));
+        return Err(Error::Sql(
+            "the statement is over the limit of 1 MiB".into(),
+        ));
     }
     let is_operator = |token: &&Token| match token {
         Token::Word(word) => word.keyword != Keyword::NoKeyword,
-        Token::Number(..) | Token::SingleQuotedString(_) | Token::Whitespace(_) | Token::Comma | Token::RParen => false,
+        Token::Number(..)
+        | Token::SingleQuotedString(_)
+        | Token::Whitespace(_)
+        | Token::Comma
+        | Token::RParen => false,
         _ => true,
     };
     // The parser words a statement that does not tokenise better than this could.
-    match Tokenizer::new(&GenericDialect, statement).tokenize().unwrap_or_default().iter().filter(is_operator).count() {
+    match Tokenizer::new(&GenericDialect, statement)
+        .tokenize()
+        .unwrap_or_default()
+        .iter()
+        .filter(is_operator)
+        .count()
+    {
         ..=MAX_OPERATORS => Ok(()),
         _ => Err(Error::Sql(format!(
             "the statement has over {MAX_OPERATORS} operators and keywords; use IN for a long list"
@@ -75,9 +100,14 @@ fn check_size(statement: &str) -> Result<(), Error> {
 pub(crate) struct NeedlessOrder;
 
 impl ExprPlanner for NeedlessOrder {
-    fn plan_aggregate(&self, mut call: RawAggregateExpr) -> datafusion::error::Result<PlannerResult<RawAggregateExpr>> {
-        let follows_order =
-            matches!(call.func.name(), "array_agg" | "string_agg" | "first_value" | "last_value" | "nth_value");
+    fn plan_aggregate(
+        &self,
+        mut call: RawAggregateExpr,
+    ) -> datafusion::error::Result<PlannerResult<RawAggregateExpr>> {
+        let follows_order = matches!(
+            call.func.name(),
+            "array_agg" | "string_agg" | "first_value" | "last_value" | "nth_value"
+        );
         if !follows_order && !call.func.supports_within_group_clause() {
             call.order_by.clear();
         }
@@ -89,12 +119,18 @@ impl ExprPlanner for NeedlessOrder {
 fn with_distinct_names(rows: DataFrame) -> Result<DataFrame, Error> {
     let columns = rows.schema().columns();
     let mut uses: HashMap<&str, usize> = HashMap::new();
-    columns.iter().for_each(|column| *uses.entry(&column.name).or_default() += 1);
+    columns
+        .iter()
+        .for_each(|column| *uses.entry(&column.name).or_default() += 1);
     if uses.len() == columns.len() {
         return Ok(rows);
     }
     let named = |it: &Column| {
-        Expr::Column(it.clone()).alias(if uses[it.name.as_str()] > 1 { it.flat_name() } else { it.name.clone() })
+        Expr::Column(it.clone()).alias(if uses[it.name.as_str()] > 1 {
+            it.flat_name()
+        } else {
+            it.name.clone()
+        })
     };
     Ok(rows.select(columns.iter().map(named).collect::<Vec<_>>())?)
 }

@@ -14,7 +14,9 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::JoinType::{Full, Inner, Left, Right};
 use datafusion::logical_expr::{ColumnarValue, Join, LogicalPlan, Volatility, create_udf, lit};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
+};
 use futures::StreamExt;
 
 use crate::Rows;
@@ -32,9 +34,17 @@ pub(crate) fn joins(plan: LogicalPlan, interest: Weak<Interest>) -> Result<Logic
         0 => exec_err!("the query was stopped"),
         _ => take_function_args("unless_stopped", arguments).map(|[matches]| matches.clone()),
     };
-    let unless_stopped = create_udf("unless_stopped", vec![Boolean], Boolean, Volatility::Volatile, Arc::new(pass_on));
+    let unless_stopped = create_udf(
+        "unless_stopped",
+        vec![Boolean],
+        Boolean,
+        Volatility::Volatile,
+        Arc::new(pass_on),
+    );
     let guard = |plan| match plan {
-        LogicalPlan::Join(join) if join.filter.is_some() || !matches!(join.join_type, Inner | Left | Right | Full) => {
+        LogicalPlan::Join(join)
+            if join.filter.is_some() || !matches!(join.join_type, Inner | Left | Right | Full) =>
+        {
             let filter = Some(unless_stopped.call(vec![join.filter.unwrap_or(lit(true))]));
             Ok(Transformed::yes(LogicalPlan::Join(Join { filter, ..join })))
         }
@@ -45,7 +55,8 @@ pub(crate) fn joins(plan: LogicalPlan, interest: Weak<Interest>) -> Result<Logic
 
 /// Makes every operator yield between its batches.
 pub(crate) fn operators(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    plan.transform_up(|operator| Ok(Transformed::yes(Arc::new(Yielding(operator)) as _))).data()
+    plan.transform_up(|operator| Ok(Transformed::yes(Arc::new(Yielding(operator)) as _)))
+        .data()
 }
 
 #[derive(Debug)]
@@ -70,7 +81,10 @@ impl ExecutionPlan for Yielding {
         vec![&self.0]
     }
 
-    fn with_new_children(self: Arc<Self>, children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         take_function_args(self.name(), children).map(|[operator]| Arc::new(Self(operator)) as _)
     }
 
@@ -90,6 +104,9 @@ impl ExecutionPlan for Yielding {
             }
             Some((rows.next().await?, (rows, since)))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.fuse())))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            rows.fuse(),
+        )))
     }
 }

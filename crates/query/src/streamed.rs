@@ -24,7 +24,11 @@ pub(crate) fn provider(reader: &Reader, table: &'static Table) -> Result<Arc<dyn
     let schema = untaken_store::schema(table);
     Ok(Arc::new(StreamingTable::try_new(
         schema.clone(),
-        vec![Arc::new(Streamed { reader: reader.clone(), table, schema })],
+        vec![Arc::new(Streamed {
+            reader: reader.clone(),
+            table,
+            schema,
+        })],
     )?))
 }
 
@@ -41,9 +45,12 @@ impl PartitionStream for Streamed {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema.clone(), 2);
-        let (Reader { store, tenant, .. }, table, batches) = (self.reader.clone(), self.table, stream.tx());
+        let (Reader { store, tenant, .. }, table, batches) =
+            (self.reader.clone(), self.table, stream.tx());
         stream.spawn_blocking(move || {
-            let given = store.stream(&tenant, table, &mut |batch| batches.blocking_send(Ok(batch)).is_ok());
+            let given = store.stream(&tenant, table, &mut |batch| {
+                batches.blocking_send(Ok(batch)).is_ok()
+            });
             given.map_err(|error| DataFusionError::External(Error::from(error).into()))
         });
         stream.build()

@@ -7,15 +7,17 @@ use arrow::array::{AsArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{
-    CatalogProvider, MemTable, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider, SchemaProvider,
-    TableProvider,
+    CatalogProvider, MemTable, MemoryCatalogProvider, MemoryCatalogProviderList,
+    MemorySchemaProvider, SchemaProvider, TableProvider,
 };
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{ColumnarValue, JoinType, LogicalPlanBuilder as Plan, UNNAMED_TABLE, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, JoinType, LogicalPlanBuilder as Plan, UNNAMED_TABLE, Volatility,
+};
 use datafusion::prelude::*;
 use untaken_model::table::{Column, Kind, Row, Table};
 use untaken_model::{Aggregate, Mentions, Overview, Run, Seal};
@@ -30,7 +32,15 @@ use crate::{Error, Reader, blocking};
 pub(crate) const MEMORY_MIB: usize = 1024;
 
 /// Each makes a value as large as its argument says, and the limit on memory does not see that.
-const UNMETERED: [&str; 7] = ["repeat", "lpad", "rpad", "array_repeat", "array_resize", "range", "generate_series"];
+const UNMETERED: [&str; 7] = [
+    "repeat",
+    "lpad",
+    "rpad",
+    "array_repeat",
+    "array_resize",
+    "range",
+    "generate_series",
+];
 
 /// After the name of a table, it adds the column `arrived_at`. This is for `untaken export`, and is no public name.
 pub const WITH_ARRIVAL: &str = "__with_arrival";
@@ -55,7 +65,10 @@ const LINKED_RUNS: &str = "
 
 /// The tables that `untaken sql` offers. Each but `aggregates` also has `run_id`.
 pub fn public_tables() -> impl Iterator<Item = &'static Table> {
-    Run::TABLES.iter().filter(|table| ![Mentions::TABLE.name, Seal::TABLE.name].contains(&table.name)).chain(STREAMED)
+    Run::TABLES
+        .iter()
+        .filter(|table| ![Mentions::TABLE.name, Seal::TABLE.name].contains(&table.name))
+        .chain(STREAMED)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,8 +87,15 @@ impl Session {
     pub(crate) async fn open(reader: &Reader, audience: Audience) -> Result<Self, Error> {
         let Reader { store, tenant, .. } = reader.clone();
         let snapshot = Arc::new(blocking(move || store.snapshot(&tenant)).await?);
-        let context = context(Arc::new(Tables { reader: reader.clone(), snapshot: snapshot.clone(), audience }))?;
-        snapshot.bucket().map(|bucket| crate::files::register(&context.runtime_env(), bucket)).transpose()?;
+        let context = context(Arc::new(Tables {
+            reader: reader.clone(),
+            snapshot: snapshot.clone(),
+            audience,
+        }))?;
+        snapshot
+            .bucket()
+            .map(|bucket| crate::files::register(&context.runtime_env(), bucket))
+            .transpose()?;
         Ok(Self { context, snapshot })
     }
 }
@@ -84,18 +104,37 @@ fn context(tables: Arc<dyn SchemaProvider>) -> Result<SessionContext> {
     // Registering the built-in functions takes longer than most queries do.
     static BASE: LazyLock<SessionState> = LazyLock::new(|| {
         let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
-        let runtime =
-            RuntimeEnvBuilder::new().with_memory_limit(MEMORY_MIB << 20, 1.0).with_disk_manager_builder(no_disk);
-        let config =
-            SessionConfig::new().with_information_schema(true).with_default_catalog_and_schema("untaken", "public");
-        let state = SessionStateBuilder::new().with_config(config.with_create_default_catalog_and_schema(false));
-        let mut state = state.with_runtime_env(runtime.build_arc().unwrap_or_default()).with_default_features();
-        state.aggregate_functions().get_or_insert_default().push(crate::percentile::function().into());
-        state.expr_planners().get_or_insert_default().insert(0, Arc::new(NeedlessOrder));
-        state.scalar_functions().iter_mut().for_each(|all| all.retain(|it| !UNMETERED.contains(&it.name())));
-        state.with_optimizer_rule(Arc::new(CountFromTallies)).build()
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_limit(MEMORY_MIB << 20, 1.0)
+            .with_disk_manager_builder(no_disk);
+        let config = SessionConfig::new()
+            .with_information_schema(true)
+            .with_default_catalog_and_schema("untaken", "public");
+        let state = SessionStateBuilder::new()
+            .with_config(config.with_create_default_catalog_and_schema(false));
+        let mut state = state
+            .with_runtime_env(runtime.build_arc().unwrap_or_default())
+            .with_default_features();
+        state
+            .aggregate_functions()
+            .get_or_insert_default()
+            .push(crate::percentile::function().into());
+        state
+            .expr_planners()
+            .get_or_insert_default()
+            .insert(0, Arc::new(NeedlessOrder));
+        state
+            .scalar_functions()
+            .iter_mut()
+            .for_each(|all| all.retain(|it| !UNMETERED.contains(&it.name())));
+        state
+            .with_optimizer_rule(Arc::new(CountFromTallies))
+            .build()
     });
-    let (context, catalog) = (SessionContext::new_with_state(BASE.clone()), MemoryCatalogProvider::new());
+    let (context, catalog) = (
+        SessionContext::new_with_state(BASE.clone()),
+        MemoryCatalogProvider::new(),
+    );
     context.register_catalog_list(Arc::new(MemoryCatalogProviderList::new()));
     catalog.register_schema("public", tables)?;
     context.register_catalog("untaken", Arc::new(catalog));
@@ -125,8 +164,13 @@ impl SchemaProvider for Tables {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let Some(table) = self.find(name) else { return Ok(None) };
-        let (has_arrival, name) = (self.audience == Audience::Engine || name != table.name, table.name);
+        let Some(table) = self.find(name) else {
+            return Ok(None);
+        };
+        let (has_arrival, name) = (
+            self.audience == Audience::Engine || name != table.name,
+            table.name,
+        );
         let mut rows = match STREAMED.iter().any(|it| it.name == name) {
             true => scan(crate::streamed::provider(&self.reader, table)?)?,
             false => self.current_rows(table).await?,
@@ -134,7 +178,11 @@ impl SchemaProvider for Tables {
         if table.name == Overview::TABLE.name && self.snapshot.has_interrupts {
             let scratch = context(Arc::new(MemorySchemaProvider::new()))?;
             scratch.register_table("unlinked", view(rows)?)?;
-            rows = scratch.sql(LINKED_RUNS).await?.into_unoptimized_plan().into();
+            rows = scratch
+                .sql(LINKED_RUNS)
+                .await?
+                .into_unoptimized_plan()
+                .into();
         }
         let arrival = has_arrival.then(|| ident(untaken_store::ARRIVED_AT));
         let columns = (name != Aggregate::TABLE.name)
@@ -160,49 +208,81 @@ fn view(rows: Plan) -> Result<Arc<dyn TableProvider>> {
 
 impl Tables {
     fn find(&self, name: &str) -> Option<&'static Table> {
-        let search_index = Run::TABLES.iter().filter(|_| self.audience == Audience::Engine);
-        public_tables().chain(search_index).find(|table| table.name == name.strip_suffix(WITH_ARRIVAL).unwrap_or(name))
+        let search_index = Run::TABLES
+            .iter()
+            .filter(|_| self.audience == Audience::Engine);
+        public_tables()
+            .chain(search_index)
+            .find(|table| table.name == name.strip_suffix(WITH_ARRIVAL).unwrap_or(name))
     }
 
     /// The rows of each run's latest version.
     async fn current_rows(&self, table: &'static Table) -> Result<Plan> {
         let snapshot = self.snapshot.clone();
-        let files = blocking(move || snapshot.files(table)).await.map_err(|it| DataFusionError::External(it.into()))?;
-        let (mixed, clean): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.has_superseded_rows);
+        let files = blocking(move || snapshot.files(table))
+            .await
+            .map_err(|it| DataFusionError::External(it.into()))?;
+        let (mixed, clean): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| file.has_superseded_rows);
         let mut parts = Vec::new();
         if !clean.is_empty() {
             parts.push(scan(Files::provider(&self.snapshot, table, clean)?)?);
         }
         if !mixed.is_empty() {
             let superseded = &self.snapshot.superseded;
-            let ids = StringArray::from_iter_values(superseded.iter().map(|(id, _)| id.to_string()));
-            let versions = Int64Array::from_iter_values(superseded.iter().map(|&(_, version)| version));
-            let old =
-                RecordBatch::try_from_iter([("old_id", Arc::new(ids) as _), ("old_version", Arc::new(versions) as _)])?;
+            let ids =
+                StringArray::from_iter_values(superseded.iter().map(|(id, _)| id.to_string()));
+            let versions =
+                Int64Array::from_iter_values(superseded.iter().map(|&(_, version)| version));
+            let old = RecordBatch::try_from_iter([
+                ("old_id", Arc::new(ids) as _),
+                ("old_version", Arc::new(versions) as _),
+            ])?;
             let rows = scan(Files::provider(&self.snapshot, table, mixed)?)?.build()?;
             let keys = (vec!["old_id", "old_version"], vec![RUN_ID, VERSION]);
-            parts.push(in_memory(old.schema(), vec![old])?.join(rows, JoinType::RightAnti, keys, None)?);
+            parts.push(in_memory(old.schema(), vec![old])?.join(
+                rows,
+                JoinType::RightAnti,
+                keys,
+                None,
+            )?);
         }
         match self.snapshot.fresh(table) {
             [] if !parts.is_empty() => {}
             fresh => parts.push(in_memory(untaken_store::schema(table), fresh.to_vec())?),
         }
         let first = parts.remove(0);
-        parts.into_iter().try_fold(first, |all, part| all.union(part.build()?))
+        parts
+            .into_iter()
+            .try_fold(first, |all, part| all.union(part.build()?))
     }
 
     /// Without the key, or the right to see it, a name stays sealed.
     fn column(&self, column: &Column) -> Expr {
-        let Some(keys) = self.snapshot.keys.clone().filter(|_| column.kind == Kind::Identity && self.reader.sees_names)
+        let Some(keys) = self
+            .snapshot
+            .keys
+            .clone()
+            .filter(|_| column.kind == Kind::Identity && self.reader.sees_names)
         else {
             return ident(column.name);
         };
         let reveal = move |arguments: &[ColumnarValue]| {
             let sealed = ColumnarValue::values_to_arrays(arguments)?;
-            let names: StringArray = sealed[0].as_string::<i32>().iter().map(|sealed| keys.reveal(sealed?)).collect();
+            let names: StringArray = sealed[0]
+                .as_string::<i32>()
+                .iter()
+                .map(|sealed| keys.reveal(sealed?))
+                .collect();
             Ok(ColumnarValue::Array(Arc::new(names)))
         };
-        let reveal = create_udf(REVEAL, vec![DataType::Utf8], DataType::Utf8, Volatility::Immutable, Arc::new(reveal));
+        let reveal = create_udf(
+            REVEAL,
+            vec![DataType::Utf8],
+            DataType::Utf8,
+            Volatility::Immutable,
+            Arc::new(reveal),
+        );
         reveal.call(vec![ident(column.name)]).alias(column.name)
     }
 }

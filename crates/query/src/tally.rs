@@ -46,24 +46,40 @@ impl OptimizerRule for CountFromTallies {
         Some(ApplyOrder::BottomUp)
     }
 
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let LogicalPlan::Aggregate(counting) = &plan else { return Ok(Transformed::no(plan)) };
-        let (groups, is_plain) = (&counting.group_expr, |it: &Expr| !matches!(it, Expr::GroupingSet(_)) && is_pure(it));
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        let LogicalPlan::Aggregate(counting) = &plan else {
+            return Ok(Transformed::no(plan));
+        };
+        let (groups, is_plain) = (&counting.group_expr, |it: &Expr| {
+            !matches!(it, Expr::GroupingSet(_)) && is_pure(it)
+        });
         // With no groups, the sum of no rows is null and their count is 0.
         let fits = matches!(&counting.aggr_expr[..], [only] if counts_rows(only))
             && !groups.is_empty()
             && groups.iter().all(is_plain);
         let partitions = config.options().execution.target_partitions;
-        let Some(rows) = fits.then(|| weighted(&counting.input, partitions)).transpose()?.flatten() else {
+        let Some(rows) = fits
+            .then(|| weighted(&counting.input, partitions))
+            .transpose()?
+            .flatten()
+        else {
             return Ok(Transformed::no(plan));
         };
         let mut columns = Vec::from_iter(counting.schema.columns().into_iter().map(Expr::Column));
         let count = counting.schema.field(columns.len() - 1).name();
         let summed = rows.aggregate(groups.clone(), [sum(ident(WEIGHT)).alias(WEIGHT)])?;
         // A count is never null, and the answer's schema says so.
-        let never_null = datafusion::prelude::when(ident(WEIGHT).is_not_null(), ident(WEIGHT)).otherwise(lit(0_i64))?;
+        let never_null = datafusion::prelude::when(ident(WEIGHT).is_not_null(), ident(WEIGHT))
+            .otherwise(lit(0_i64))?;
         columns.pop();
-        summed.project(columns.into_iter().chain([never_null.alias(count)]))?.build().map(Transformed::yes)
+        summed
+            .project(columns.into_iter().chain([never_null.alias(count)]))?
+            .build()
+            .map(Transformed::yes)
     }
 }
 
@@ -90,24 +106,34 @@ fn weighted(plan: &LogicalPlan, partitions: usize) -> Result<Option<Plan>> {
     let below = |input: &LogicalPlan| weighted(input, partitions);
     match plan {
         LogicalPlan::TableScan(scan) => tallies(scan, partitions),
-        LogicalPlan::SubqueryAlias(step) => below(&step.input)?.map(|it| it.alias(step.alias.clone())).transpose(),
-        LogicalPlan::Filter(step) if is_pure(&step.predicate) => {
-            below(&step.input)?.map(|it| it.filter(step.predicate.clone())).transpose()
-        }
-        LogicalPlan::Projection(step) if step.expr.iter().all(is_pure) => {
-            below(&step.input)?.map(|it| it.project(step.expr.iter().cloned().chain([ident(WEIGHT)]))).transpose()
-        }
+        LogicalPlan::SubqueryAlias(step) => below(&step.input)?
+            .map(|it| it.alias(step.alias.clone()))
+            .transpose(),
+        LogicalPlan::Filter(step) if is_pure(&step.predicate) => below(&step.input)?
+            .map(|it| it.filter(step.predicate.clone()))
+            .transpose(),
+        LogicalPlan::Projection(step) if step.expr.iter().all(is_pure) => below(&step.input)?
+            .map(|it| it.project(step.expr.iter().cloned().chain([ident(WEIGHT)])))
+            .transpose(),
         // The settled files come first, and then the rows that are in flux.
         LogicalPlan::Union(step) => {
-            let Some(files) = below(&step.inputs[0])? else { return Ok(None) };
+            let Some(files) = below(&step.inputs[0])? else {
+                return Ok(None);
+            };
             let all = step.inputs[1..].iter().try_fold(files, |all, part| {
                 let columns = part.schema().columns().into_iter().map(Expr::Column);
-                all.union(Plan::from(part.clone()).project(columns.chain([lit(1_i64).alias(WEIGHT)]))?.build()?)
+                all.union(
+                    Plan::from(part.clone())
+                        .project(columns.chain([lit(1_i64).alias(WEIGHT)]))?
+                        .build()?,
+                )
             })?;
             let names = all.schema().columns().into_iter().zip(step.schema.iter());
-            let named =
-                names.map(|(it, (table, field))| Expr::Column(it).alias_qualified(table.cloned(), field.name()));
-            all.project(Vec::from_iter(named.chain([ident(WEIGHT)]))).map(Some)
+            let named = names.map(|(it, (table, field))| {
+                Expr::Column(it).alias_qualified(table.cloned(), field.name())
+            });
+            all.project(Vec::from_iter(named.chain([ident(WEIGHT)])))
+                .map(Some)
         }
         _ => Ok(None),
     }
@@ -115,23 +141,48 @@ fn weighted(plan: &LogicalPlan, partitions: usize) -> Result<Option<Plan>> {
 
 fn tallies(scan: &TableScan, partitions: usize) -> Result<Option<Plan>> {
     let provider = source_as_provider(&scan.source)?;
-    let Some(local) = provider.downcast_ref::<Files>().and_then(|files| files.local.clone()) else { return Ok(None) };
+    let Some(local) = provider
+        .downcast_ref::<Files>()
+        .and_then(|files| files.local.clone())
+    else {
+        return Ok(None);
+    };
     let fields = scan.projected_schema.fields();
     let has_dictionary = |name: &str| {
-        local.table.columns.iter().any(|it| it.name == name && matches!(it.kind, Kind::Label | Kind::Text))
+        local
+            .table
+            .columns
+            .iter()
+            .any(|it| it.name == name && matches!(it.kind, Kind::Label | Kind::Text))
     };
-    let fits = (1..=MAX_COLUMNS).contains(&fields.len()) && fields.iter().all(|it| has_dictionary(it.name()));
+    let fits = (1..=MAX_COLUMNS).contains(&fields.len())
+        && fields.iter().all(|it| has_dictionary(it.name()));
     if !fits || scan.fetch.is_some() || !scan.filters.is_empty() {
         return Ok(None);
     }
     let weight = Arc::new(Field::new(WEIGHT, DataType::Int64, false));
-    let schema = Arc::new(Schema::new(Vec::from_iter(fields.iter().cloned().chain([weight]))));
+    let schema = Arc::new(Schema::new(Vec::from_iter(
+        fields.iter().cloned().chain([weight]),
+    )));
     let part = |files: &[HotFile]| {
-        Arc::new(Tallies { snapshot: local.snapshot.clone(), files: files.into(), schema: schema.clone() }) as _
+        Arc::new(Tallies {
+            snapshot: local.snapshot.clone(),
+            files: files.into(),
+            schema: schema.clone(),
+        }) as _
     };
-    let parts = local.files.chunks(local.files.len().div_ceil(partitions)).map(part).collect();
+    let parts = local
+        .files
+        .chunks(local.files.len().div_ceil(partitions))
+        .map(part)
+        .collect();
     let table = StreamingTable::try_new(schema.clone(), parts)?;
-    Plan::scan(scan.table_name.clone(), provider_as_source(Arc::new(table)), None).map(Some)
+    Plan::scan(
+        scan.table_name.clone(),
+        provider_as_source(Arc::new(table)),
+        None,
+    )
+    .map(Some)
 }
 
 struct Tallies {
@@ -153,18 +204,26 @@ impl PartitionStream for Tallies {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema.clone(), 2);
-        let (snapshot, files, schema, out) =
-            (self.snapshot.clone(), self.files.clone(), self.schema.clone(), stream.tx());
+        let (snapshot, files, schema, out) = (
+            self.snapshot.clone(),
+            self.files.clone(),
+            self.schema.clone(),
+            stream.tx(),
+        );
         stream.spawn_blocking(move || {
             let mut batches = BatchCoalescer::new(schema.clone(), 4096);
             for (at, file) in files.iter().enumerate().take_while(|_| !out.is_closed()) {
-                let tallies =
-                    snapshot.tally(file, &schema).map_err(|it| DataFusionError::External(Error::from(it).into()));
-                tallies?.into_iter().try_for_each(|batch| batches.push_batch(batch))?;
+                let tallies = snapshot
+                    .tally(file, &schema)
+                    .map_err(|it| DataFusionError::External(Error::from(it).into()));
+                tallies?
+                    .into_iter()
+                    .try_for_each(|batch| batches.push_batch(batch))?;
                 if at + 1 == files.len() {
                     batches.finish_buffered_batch()?;
                 }
-                std::iter::from_fn(|| batches.next_completed_batch()).for_each(|it| _ = out.blocking_send(Ok(it)));
+                std::iter::from_fn(|| batches.next_completed_batch())
+                    .for_each(|it| _ = out.blocking_send(Ok(it)));
             }
             Ok(())
         });

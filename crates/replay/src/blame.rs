@@ -60,8 +60,13 @@ struct Inquiry<'l> {
 pub fn run(mut lab: Lab<'_>) -> Result<Report, Error> {
     let plain = lab.check(Plan::unchanged())?;
     let fault = match (&plain.departure, &plain.end, plain.is_bad) {
-        (Some(it), ..) => Some(format!("the code no longer follows the record: at {}, {}", it.site, it.how)),
-        (_, End::Unsupported(why) | End::Crashed(why), _) => Some(format!("the record could not be replayed: {why}")),
+        (Some(it), ..) => Some(format!(
+            "the code no longer follows the record: at {}, {}",
+            it.site, it.how
+        )),
+        (_, End::Unsupported(why) | End::Crashed(why), _) => {
+            Some(format!("the record could not be replayed: {why}"))
+        }
         (.., Some(true)) => None,
         _ => {
             return Err(Error::Invalid(format!(
@@ -71,13 +76,26 @@ pub fn run(mut lab: Lab<'_>) -> Result<Report, Error> {
         }
     };
     fault.map_or(Ok(()), |fault| Err(Error::Undetermined(fault)))?;
-    let mut variables: Vec<_> =
-        plain.visits.iter().filter(|visit| visit.can_vary).filter_map(|visit| visit.index).collect();
+    let mut variables: Vec<_> = plain
+        .visits
+        .iter()
+        .filter(|visit| visit.can_vary)
+        .filter_map(|visit| visit.index)
+        .collect();
     variables.sort_unstable();
     variables.dedup();
     let (played, measured, causes, repairs) = Default::default();
     let had_failed = plain.has_failed();
-    let mut inquiry = Inquiry { lab, variables, played, measured, causes, repairs, attempts: 0, had_failed };
+    let mut inquiry = Inquiry {
+        lab,
+        variables,
+        played,
+        measured,
+        causes,
+        repairs,
+        attempts: 0,
+        had_failed,
+    };
     let is_systematic = inquiry.investigate()?;
     let leak = inquiry.lab.check_again(&plain)?;
     Ok(inquiry.report(is_systematic, leak))
@@ -107,11 +125,26 @@ impl Inquiry<'_> {
 
     fn play(&mut self, positions: &[usize], times: u32) -> Result<Vec<Tally>, Error> {
         let hold = |&position: &usize| self.variables.get(position).copied().unwrap_or(0);
-        let plans: Vec<_> = positions.iter().map(|it| Plan { is_for_blame: true, ..Plan::holding(hold(it)) }).collect();
-        let arms = self.lab.run(&plans, times.min(self.left() / positions.len().max(1) as u32))?;
-        let tallies = arms.iter().map(|arm| arm.iter().map(|outcome| outcome.is_bad).collect()).collect();
+        let plans: Vec<_> = positions
+            .iter()
+            .map(|it| Plan {
+                is_for_blame: true,
+                ..Plan::holding(hold(it))
+            })
+            .collect();
+        let arms = self.lab.run(
+            &plans,
+            times.min(self.left() / positions.len().max(1) as u32),
+        )?;
+        let tallies = arms
+            .iter()
+            .map(|arm| arm.iter().map(|outcome| outcome.is_bad).collect())
+            .collect();
         self.played.extend(
-            positions.iter().zip(arms).flat_map(|(&position, arm)| arm.into_iter().map(move |it| (position, it))),
+            positions
+                .iter()
+                .zip(arms)
+                .flat_map(|(&position, arm)| arm.into_iter().map(move |it| (position, it))),
         );
         Ok(tallies)
     }
@@ -140,17 +173,30 @@ impl Inquiry<'_> {
     /// Looks for one cause among the sites after these positions, and leaves `reserved` rollouts if it finds it at once.
     fn seek(&mut self, sites: Range<usize>, reserved: u32) -> Result<(), Error> {
         let (found, total) = (self.causes.len(), self.variables.len());
-        while self.causes.len() == found && self.attempts < ATTEMPTS && self.left() >= 2 * FEWEST && !sites.is_empty() {
+        while self.causes.len() == found
+            && self.attempts < ATTEMPTS
+            && self.left() >= 2 * FEWEST
+            && !sites.is_empty()
+        {
             let mut posterior = Posterior::new(sites.clone(), sites.end == total);
-            self.played.iter().for_each(|(position, outcome)| posterior.learn(*position, outcome.is_bad));
+            self.played
+                .iter()
+                .for_each(|(position, outcome)| posterior.learn(*position, outcome.is_bad));
             let for_confirming = (2 * USUAL).min(self.left() * 3 / 5);
             while posterior.best().certainty < SURE && self.left() > for_confirming + reserved {
-                let (positions, from) = (posterior.most_telling(self.lab.lanes().min(4)), self.played.len());
+                let (positions, from) = (
+                    posterior.most_telling(self.lab.lanes().min(4)),
+                    self.played.len(),
+                );
                 self.play(&positions, 1)?;
-                self.played[from..].iter().for_each(|(position, outcome)| posterior.learn(*position, outcome.is_bad));
+                self.played[from..]
+                    .iter()
+                    .for_each(|(position, outcome)| posterior.learn(*position, outcome.is_bad));
                 // No more can be learnt where rollouts cannot be decided.
                 let all = self.pooled(0..total);
-                if self.played.len() == from || all.undecided > 20 && all.undecided > 2 * (all.bad + all.good) {
+                if self.played.len() == from
+                    || all.undecided > 20 && all.undecided > 2 * (all.bad + all.good)
+                {
                     return Ok(());
                 }
             }
@@ -169,7 +215,10 @@ impl Inquiry<'_> {
     fn measure(&mut self, site: usize, times: u32) -> Result<Option<Sides>, Error> {
         let positions: Vec<_> = (site..self.variables.len().min(site + 2)).collect();
         let tallies = self.play(&positions, times)?;
-        let sides = Some(Sides { before: tallies[0], after: tallies.get(1).copied() });
+        let sides = Some(Sides {
+            before: tallies[0],
+            after: tallies.get(1).copied(),
+        });
         let sides = sides.filter(|_| tallies.iter().all(|tally| tally.total() >= FEWEST));
         self.measured.extend(sides.map(|sides| (site, sides)));
         Ok(sides)
@@ -186,9 +235,13 @@ impl Inquiry<'_> {
         }
         let risk = |position: usize| self.pooled(position..position + 1).risk(1.0);
         let earlier = (cause > 0).then(|| (risk(cause).minus(risk(0)), 0..cause));
-        let later = (cause + 1 < total).then(|| (Estimate::CERTAIN.minus(risk(cause + 1)), cause + 1..total));
-        let mut rises: Vec<_> =
-            earlier.into_iter().chain(later).filter(|(it, _)| it.high >= WORTH_FINDING && it.low > 0.0).collect();
+        let later = (cause + 1 < total)
+            .then(|| (Estimate::CERTAIN.minus(risk(cause + 1)), cause + 1..total));
+        let mut rises: Vec<_> = earlier
+            .into_iter()
+            .chain(later)
+            .filter(|(it, _)| it.high >= WORTH_FINDING && it.low > 0.0)
+            .collect();
         rises.sort_by(|(a, _), (b, _)| b.value.total_cmp(&a.value));
         for (_, sites) in rises {
             // With less, the rollouts are better spent on a survey.
@@ -202,17 +255,37 @@ impl Inquiry<'_> {
     /// Measures the sites that are left, if the budget reaches all of them.
     fn survey(&mut self) -> Result<(), Error> {
         let total = self.variables.len();
-        let sites: Vec<_> = (0..total).filter(|site| !self.measured.contains_key(site)).collect();
-        let mut positions: Vec<_> = sites.iter().flat_map(|&site| [site, site + 1]).filter(|&it| it < total).collect();
+        let sites: Vec<_> = (0..total)
+            .filter(|site| !self.measured.contains_key(site))
+            .collect();
+        let mut positions: Vec<_> = sites
+            .iter()
+            .flat_map(|&site| [site, site + 1])
+            .filter(|&it| it < total)
+            .collect();
         positions.dedup();
         let times = (self.left() / positions.len().max(1) as u32).min(SURVEY.end);
         if times >= SURVEY.start {
-            let tallies: BTreeMap<_, _> = positions.iter().copied().zip(self.play(&positions, times)?).collect();
+            let tallies: BTreeMap<_, _> = positions
+                .iter()
+                .copied()
+                .zip(self.play(&positions, times)?)
+                .collect();
             let sides = |site: usize| {
-                Some((site, Sides { before: *tallies.get(&site)?, after: tallies.get(&(site + 1)).copied() }))
+                Some((
+                    site,
+                    Sides {
+                        before: *tallies.get(&site)?,
+                        after: tallies.get(&(site + 1)).copied(),
+                    },
+                ))
             };
-            self.measured
-                .extend(sites.into_iter().filter_map(sides).filter(|(_, sides)| sides.before.total() >= FEWEST));
+            self.measured.extend(
+                sites
+                    .into_iter()
+                    .filter_map(sides)
+                    .filter(|(_, sides)| sides.before.total() >= FEWEST),
+            );
         }
         Ok(())
     }

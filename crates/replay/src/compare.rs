@@ -74,12 +74,16 @@ pub struct Contrast {
 impl Comparison {
     /// Whether both arms have a rollout that was decided. If not, only the effect's bounds mean anything.
     pub fn is_measured(&self) -> bool {
-        [&self.control, &self.intervention].iter().all(|arm| arm.tally.bad + arm.tally.good > 0)
+        [&self.control, &self.intervention]
+            .iter()
+            .all(|arm| arm.tally.bad + arm.tally.good > 0)
     }
 
     /// Whether more runs fail with the interventions than without. An agent that is broken does nothing wrong.
     pub fn fails_more(&self) -> bool {
-        self.ends.iter().any(|end| end.what == Status::Failed.to_string() && end.intervention > end.control)
+        self.ends
+            .iter()
+            .any(|end| end.what == Status::Failed.to_string() && end.intervention > end.control)
     }
 }
 
@@ -87,24 +91,45 @@ impl Lab<'_> {
     pub(crate) fn cost(&self, leak: Option<String>) -> Cost {
         let mut undecided: Vec<_> = self.faults.clone().into_iter().collect();
         undecided.sort_by_key(|(_, count)| u32::MAX - count);
-        let model_calls = self.terms.model_calls.load(std::sync::atomic::Ordering::Relaxed);
-        Cost { rollouts: self.spent, model_calls, undecided, leak, interrupted: self.is_interrupted() }
+        let model_calls = self
+            .terms
+            .model_calls
+            .load(std::sync::atomic::Ordering::Relaxed);
+        Cost {
+            rollouts: self.spent,
+            model_calls,
+            undecided,
+            leak,
+            interrupted: self.is_interrupted(),
+        }
     }
 }
 
 /// Plays `rollouts` in each arm, if there are interventions and the code follows the record up to them.
 pub fn run(mut lab: Lab<'_>, resolved: Resolved, rollouts: u32) -> Result<Report, Error> {
     // A chooser's own model call is checked like any other, unless the chooser is a site of an experiment.
-    let models = lab.record.sites.iter().filter(|site| site.kind() == "model" && resolved.is_empty());
-    let plain = lab.check(Plan { rerun: models.filter_map(|site| site.inside).collect(), ..Plan::unchanged() })?;
+    let models = lab
+        .record
+        .sites
+        .iter()
+        .filter(|site| site.kind() == "model" && resolved.is_empty());
+    let plain = lab.check(Plan {
+        rerun: models.filter_map(|site| site.inside).collect(),
+        ..Plan::unchanged()
+    })?;
     let is_whole = matches!(plain.end, End::Finished(_));
-    let follows_record = (plain.departure.is_some() || is_whole).then_some(plain.departure.is_none());
+    let follows_record =
+        (plain.departure.is_some() || is_whole).then_some(plain.departure.is_none());
     let (mut comparison, mut leak) = (None, None);
     if !resolved.is_empty() && !matches!(plain.end, End::Crashed(_)) {
         check_reach(&lab, &resolved, &plain)?;
         comparison = Some(compare(&mut lab, resolved, rollouts)?);
         // Once the code has left the record it draws afresh, and two plays of it need not agree.
-        leak = if follows_record == Some(true) { lab.check_again(&plain)? } else { None };
+        leak = if follows_record == Some(true) {
+            lab.check_again(&plain)?
+        } else {
+            None
+        };
     }
     Ok(Report {
         follows_record,
@@ -138,28 +163,60 @@ fn check_reach(lab: &Lab<'_>, resolved: &Resolved, plain: &Outcome) -> Result<()
 }
 
 fn compare(lab: &mut Lab<'_>, resolved: Resolved, rollouts: u32) -> Result<Comparison, Error> {
-    let Resolved { mut plan, mut control_hold, described } = resolved;
+    let Resolved {
+        mut plan,
+        mut control_hold,
+        described,
+    } = resolved;
     if plan.policy.is_some() {
-        let probe = lab.run_once(Plan { policy: plan.policy.clone(), ..Plan::holding(plan.hold) })?;
-        let bites_at = probe.and_then(|it| it.departure).map_or(usize::MAX, |departure| departure.index);
+        let probe = lab.run_once(Plan {
+            policy: plan.policy.clone(),
+            ..Plan::holding(plan.hold)
+        })?;
+        let bites_at = probe
+            .and_then(|it| it.departure)
+            .map_or(usize::MAX, |departure| departure.index);
         (plan.hold, control_hold) = (plan.hold.min(bites_at), control_hold.min(bites_at));
     }
-    let first_change = plan.changes.iter().map(|(index, _)| *index).fold(plan.hold, usize::min);
+    let first_change = plan
+        .changes
+        .iter()
+        .map(|(index, _)| *index)
+        .fold(plan.hold, usize::min);
     let arms = lab.run(&[Plan::holding(control_hold), plan], rollouts)?;
     let (control, changed) = (&arms[0], &arms[1]);
-    let [before, after] = [control, changed].map(|arm| arm.iter().map(|outcome| outcome.is_bad).collect::<Tally>());
-    let contrast = |facts: &dyn Fn(&Outcome) -> BTreeSet<String>| contrasts([control, changed], facts);
+    let [before, after] =
+        [control, changed].map(|arm| arm.iter().map(|outcome| outcome.is_bad).collect::<Tally>());
+    let contrast =
+        |facts: &dyn Fn(&Outcome) -> BTreeSet<String>| contrasts([control, changed], facts);
     Ok(Comparison {
         interventions: described,
         bad: lab.terms.judge.to_string(),
-        branch_point: lab.record.sites.get(first_change).map(|site| site.key.clone()),
-        control: Arm { tally: before, risk: before.risk(Z_95) },
-        intervention: Arm { tally: after, risk: after.risk(Z_95) },
+        branch_point: lab
+            .record
+            .sites
+            .get(first_change)
+            .map(|site| site.key.clone()),
+        control: Arm {
+            tally: before,
+            risk: before.risk(Z_95),
+        },
+        intervention: Arm {
+            tally: after,
+            risk: after.risk(Z_95),
+        },
         effect: difference(Some(after), before, Z_95),
         routes: contrast(&|outcome| [route(&outcome.calls)].into()),
         writes: contrast(&|outcome| {
-            let writes = outcome.calls.iter().filter(|call| call.effect != Effect::Read);
-            writes.map(|it| signature(&it.name, &it.arguments) + if it.denied { " (denied)" } else { "" }).collect()
+            let writes = outcome
+                .calls
+                .iter()
+                .filter(|call| call.effect != Effect::Read);
+            writes
+                .map(|it| {
+                    signature(&it.name, &it.arguments) + if it.denied { " (denied)" } else { "" }
+                })
+                .collect()
         }),
         ends: contrast(&|outcome| {
             let end = match outcome.end {
@@ -174,18 +231,33 @@ fn compare(lab: &mut Lab<'_>, resolved: Resolved, rollouts: u32) -> Result<Compa
 }
 
 pub fn route(calls: &[Call]) -> String {
-    let names: Vec<_> =
-        calls.iter().map(|call| call.name.clone() + if call.denied { " (denied)" } else { "" }).collect();
-    if names.is_empty() { "no call".into() } else { names.join(" → ") }
+    let names: Vec<_> = calls
+        .iter()
+        .map(|call| call.name.clone() + if call.denied { " (denied)" } else { "" })
+        .collect();
+    if names.is_empty() {
+        "no call".into()
+    } else {
+        names.join(" → ")
+    }
 }
 
 /// The commonest first.
-fn contrasts(arms: [&Vec<Outcome>; 2], facts: &dyn Fn(&Outcome) -> BTreeSet<String>) -> Vec<Contrast> {
+fn contrasts(
+    arms: [&Vec<Outcome>; 2],
+    facts: &dyn Fn(&Outcome) -> BTreeSet<String>,
+) -> Vec<Contrast> {
     let mut counts: BTreeMap<String, [u32; 2]> = BTreeMap::new();
     for (side, arm) in arms.iter().enumerate() {
-        arm.iter().flat_map(facts).for_each(|fact| counts.entry(fact).or_default()[side] += 1);
+        arm.iter()
+            .flat_map(facts)
+            .for_each(|fact| counts.entry(fact).or_default()[side] += 1);
     }
-    let share = |side: usize, count| Tally { bad: count, good: arms[side].len() as u32 - count, undecided: 0 };
+    let share = |side: usize, count| Tally {
+        bad: count,
+        good: arms[side].len() as u32 - count,
+        undecided: 0,
+    };
     let contrast = |(what, [control, intervention]): (String, [u32; 2])| Contrast {
         what,
         control,

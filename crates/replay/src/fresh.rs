@@ -26,8 +26,16 @@ pub struct Played {
 /// Whether the record was made under this very change, as a case's is once it has been recorded again.
 fn has_change(site: &Site, told: &Told) -> bool {
     let calls = |messages: &Value| -> Vec<_> {
-        let parts = messages.as_array().into_iter().flatten().filter_map(|it| it["parts"].as_array()).flatten();
-        parts.filter(|it| it["type"] == "tool_call").map(|it| [it["name"].clone(), it["arguments"].clone()]).collect()
+        let parts = messages
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|it| it["parts"].as_array())
+            .flatten();
+        parts
+            .filter(|it| it["type"] == "tool_call")
+            .map(|it| [it["name"].clone(), it["arguments"].clone()])
+            .collect()
     };
     match &site.step.asked {
         Asked::Model(_) => calls(&site.step.messages) == calls(&told.messages),
@@ -40,15 +48,42 @@ fn has_change(site: &Site, told: &Told) -> bool {
 
 fn plan(record: &Record, resolved: Resolved, held: &BTreeSet<usize>) -> Plan {
     let mut plan = resolved.plan;
-    let first_change = plan.changes.iter().map(|(index, _)| *index).min().filter(|_| plan.policy.is_none());
-    let held_until = first_change.unwrap_or(if resolved.described.is_empty() { usize::MAX } else { 0 });
-    plan.required = plan.changes.iter().map(|(index, _)| *index).min().into_iter().collect();
-    plan.changes.retain(|(index, told)| told.as_ref().is_none_or(|told| !has_change(&record.sites[*index], told)));
+    let first_change = plan
+        .changes
+        .iter()
+        .map(|(index, _)| *index)
+        .min()
+        .filter(|_| plan.policy.is_none());
+    let held_until = first_change.unwrap_or(if resolved.described.is_empty() {
+        usize::MAX
+    } else {
+        0
+    });
+    plan.required = plan
+        .changes
+        .iter()
+        .map(|(index, _)| *index)
+        .min()
+        .into_iter()
+        .collect();
+    plan.changes.retain(|(index, told)| {
+        told.as_ref()
+            .is_none_or(|told| !has_change(&record.sites[*index], told))
+    });
     // A swapped model or prompt is compared with the record's, and branches only if that had another.
-    plan.hold =
-        plan.changes.iter().map(|(index, told)| index + usize::from(told.is_some())).min().unwrap_or(usize::MAX);
-    plan.rerun = (0..record.sites.len()).filter(|index| !held.contains(index) || *index > held_until).collect();
-    Plan { exports: true, ..plan }
+    plan.hold = plan
+        .changes
+        .iter()
+        .map(|(index, told)| index + usize::from(told.is_some()))
+        .min()
+        .unwrap_or(usize::MAX);
+    plan.rerun = (0..record.sites.len())
+        .filter(|index| !held.contains(index) || *index > held_until)
+        .collect();
+    Plan {
+        exports: true,
+        ..plan
+    }
 }
 
 /// Plays `rollouts` times, and then on for as long as `visit` returns true and the budget lasts. Choosers run again,
@@ -65,10 +100,15 @@ pub fn play(
     let plans = [plan(lab.record, resolved, held)];
     let mut wants_more = false;
     while lab.left() > 0 && (wants_more || lab.spent < rollouts) {
-        let batch = if lab.spent < rollouts { BATCH.min(rollouts - lab.spent) } else { lab.lanes() as u32 };
+        let batch = if lab.spent < rollouts {
+            BATCH.min(rollouts - lab.spent)
+        } else {
+            lab.lanes() as u32
+        };
         for outcome in lab.run(&plans, batch)?.into_iter().flatten() {
-            let fixture = Fixture::of_rollout(outcome.exported, rules)
-                .map_err(|error| Error::Undetermined(format!("the SDK's record of a rollout is broken: {error}")))?;
+            let fixture = Fixture::of_rollout(outcome.exported, rules).map_err(|error| {
+                Error::Undetermined(format!("the SDK's record of a rollout is broken: {error}"))
+            })?;
             wants_more = visit(Played {
                 end: outcome.end,
                 departure: outcome.departure,

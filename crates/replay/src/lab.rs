@@ -74,12 +74,18 @@ impl Terms {
     }
 
     pub(crate) fn without_variable(&self, text: &str) -> String {
-        self.variable.iter().fold(text.into(), |text, Variable(part)| part.replace_all(&text, "…").into())
+        self.variable
+            .iter()
+            .fold(text.into(), |text, Variable(part)| {
+                part.replace_all(&text, "…").into()
+            })
     }
 
     pub(crate) fn charge_model_call(&self) -> bool {
         self.model_calls
-            .fetch_update(Relaxed, Relaxed, |made| (made < self.max_model_calls).then_some(made + 1))
+            .fetch_update(Relaxed, Relaxed, |made| {
+                (made < self.max_model_calls).then_some(made + 1)
+            })
             .is_ok()
     }
 }
@@ -99,7 +105,16 @@ pub struct Lab<'l> {
 
 impl<'l> Lab<'l> {
     pub fn new(record: &'l Record, terms: &'l Terms, agent: &'l dyn Agent, budget: u32) -> Self {
-        Self { record, terms, agent, progress: &|| {}, budget, spent: 0, next_replicate: 0, faults: BTreeMap::new() }
+        Self {
+            record,
+            terms,
+            agent,
+            progress: &|| {},
+            budget,
+            spent: 0,
+            next_replicate: 0,
+            faults: BTreeMap::new(),
+        }
     }
 
     #[must_use]
@@ -116,7 +131,11 @@ impl<'l> Lab<'l> {
     }
 
     pub(crate) fn left(&self) -> u32 {
-        if self.is_interrupted() { 0 } else { self.budget - self.spent }
+        if self.is_interrupted() {
+            0
+        } else {
+            self.budget - self.spent
+        }
     }
 
     /// Plays each plan `times` times, or as often as the budget lets all of them. The nth rollouts of all the plans
@@ -125,8 +144,14 @@ impl<'l> Lab<'l> {
         let times = u64::from(times.min(self.left() / plans.len().max(1) as u32));
         let replicates = self.next_replicate..self.next_replicate + times;
         self.next_replicate = replicates.end;
-        let queue: Vec<_> =
-            replicates.flat_map(|replicate| plans.iter().map(move |it| Plan { replicate, ..it.clone() })).collect();
+        let queue: Vec<_> = replicates
+            .flat_map(|replicate| {
+                plans.iter().map(move |it| Plan {
+                    replicate,
+                    ..it.clone()
+                })
+            })
+            .collect();
         let mut arms: Vec<_> = plans.iter().map(|_| Vec::new()).collect();
         for (at, outcome) in self.play_all(&queue, self.lanes())? {
             arms[at % plans.len()].push(outcome);
@@ -148,7 +173,9 @@ impl<'l> Lab<'l> {
                 && let Some(plan) = queue.get(at)
             {
                 let mut rollout = Rollout::new(lab.record, plan, lab.terms);
-                lab.agent.play(lane, &mut rollout).inspect_err(|_| next.store(queue.len(), Relaxed))?;
+                lab.agent
+                    .play(lane, &mut rollout)
+                    .inspect_err(|_| next.store(queue.len(), Relaxed))?;
                 if lab.is_interrupted() {
                     break;
                 }
@@ -158,25 +185,45 @@ impl<'l> Lab<'l> {
             Ok(played)
         };
         let played: Result<Vec<_>, Error> = std::thread::scope(|scope| {
-            let others: Vec<_> = (1..lanes.min(queue.len())).map(|lane| scope.spawn(move || work(lane))).collect();
+            let others: Vec<_> = (1..lanes.min(queue.len()))
+                .map(|lane| scope.spawn(move || work(lane)))
+                .collect();
             let own = work(0);
-            let others =
-                others.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            let others = others.into_iter().map(|it| {
+                it.join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            });
             others.chain([own]).collect()
         });
         let mut played: Vec<_> = played?.into_iter().flatten().collect();
         played.sort_by_key(|(at, _)| *at);
         self.spent += played.len() as u32;
-        for (_, outcome) in played.iter().filter(|(_, outcome)| outcome.is_bad.is_none()) {
-            let misjudged = outcome.misjudged.as_ref().map(|why| End::Unsupported(format!("--bad failed: {why}")));
-            *self.faults.entry(misjudged.unwrap_or_else(|| outcome.end.clone())).or_default() += 1;
+        for (_, outcome) in played
+            .iter()
+            .filter(|(_, outcome)| outcome.is_bad.is_none())
+        {
+            let misjudged = outcome
+                .misjudged
+                .as_ref()
+                .map(|why| End::Unsupported(format!("--bad failed: {why}")));
+            *self
+                .faults
+                .entry(misjudged.unwrap_or_else(|| outcome.end.clone()))
+                .or_default() += 1;
         }
         Ok(played)
     }
 
     pub(crate) fn check_input(&self) -> Result<(), Error> {
-        match self.record.turns.iter().any(|turn| turn.lacking.iter().any(|it| it == "input")) {
-            true => Err(Error::Undetermined("the run's input was not recorded, so it cannot be started again".into())),
+        match self
+            .record
+            .turns
+            .iter()
+            .any(|turn| turn.lacking.iter().any(|it| it == "input"))
+        {
+            true => Err(Error::Undetermined(
+                "the run's input was not recorded, so it cannot be started again".into(),
+            )),
             false => Ok(()),
         }
     }
@@ -184,20 +231,26 @@ impl<'l> Lab<'l> {
     /// Replays the record unchanged, as every experiment does first.
     pub(crate) fn check(&mut self, plan: Plan) -> Result<Outcome, Error> {
         self.check_input()?;
-        let outcome = self.run_once(plan)?.ok_or_else(|| Error::Undetermined("nothing was replayed".into()))?;
+        let outcome = self
+            .run_once(plan)?
+            .ok_or_else(|| Error::Undetermined("nothing was replayed".into()))?;
         match &outcome.misjudged {
-            Some(why) => Err(Error::Invalid(format!("--bad cannot be evaluated on the recorded run: {why}"))),
+            Some(why) => Err(Error::Invalid(format!(
+                "--bad cannot be evaluated on the recorded run: {why}"
+            ))),
             None => Ok(outcome),
         }
     }
 
     /// Replays it unchanged once more. Returns how that went otherwise than the first time.
     pub(crate) fn check_again(&mut self, first: &Outcome) -> Result<Option<String>, Error> {
-        Ok(self.run_once(Plan::unchanged())?.and_then(|last| match last.departure {
-            Some(departure) if first.departure.as_ref() != Some(&departure) => {
-                Some(format!("at {}, {}", departure.site, departure.how))
-            }
-            _ => (last.end != first.end).then(|| "it ended in another way".into()),
-        }))
+        Ok(self
+            .run_once(Plan::unchanged())?
+            .and_then(|last| match last.departure {
+                Some(departure) if first.departure.as_ref() != Some(&departure) => {
+                    Some(format!("at {}, {}", departure.site, departure.how))
+                }
+                _ => (last.end != first.end).then(|| "it ended in another way".into()),
+            }))
     }
 }

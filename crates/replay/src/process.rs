@@ -82,12 +82,19 @@ impl Processes {
 
     /// What the sandbox has kept the code from doing.
     pub fn held_back(&self) -> BTreeSet<Attempt> {
-        self.attempts.lock().iter().flat_map(|attempts| attempts.all()).collect()
+        self.attempts
+            .lock()
+            .iter()
+            .flat_map(|attempts| attempts.all())
+            .collect()
     }
 
     /// What the code has really connected to during live steps.
     pub fn reached(&self) -> BTreeSet<String> {
-        self.sandbox.as_ref().map(Sandbox::reached).unwrap_or_default()
+        self.sandbox
+            .as_ref()
+            .map(Sandbox::reached)
+            .unwrap_or_default()
     }
 
     fn denial(&self, attempts: &Attempts) -> Option<String> {
@@ -95,7 +102,12 @@ impl Processes {
     }
 
     /// Why a turn that ended so says nothing of the agent, if the sandbox is what ended it.
-    fn stopped_by_sandbox(&self, attempts: &Attempts, status: Option<Status>, error: Option<&str>) -> Option<String> {
+    fn stopped_by_sandbox(
+        &self,
+        attempts: &Attempts,
+        status: Option<Status>,
+        error: Option<&str>,
+    ) -> Option<String> {
         let has_failed = matches!(status, None | Some(Status::Failed))
             || error.is_some() && status != Some(Status::AwaitingApproval);
         if has_failed
@@ -105,18 +117,35 @@ impl Processes {
             let raised = error.map(|error| format!("it raised {error}. Before that, "));
             return Some(raised.unwrap_or_default() + &denial);
         }
-        let error = error.filter(|error| self.sandbox.is_some() && denial::is_failed_rename(error))?;
+        let error =
+            error.filter(|error| self.sandbox.is_some() && denial::is_failed_rename(error))?;
         Some(format!("it raised {error}. {}", denial::NO_RENAME))
     }
 
     fn start(&self, attempts: Arc<Attempts>) -> Result<Worker, String> {
-        let port = Port::open().map_err(|error| format!("no loopback port could be opened: {error}"))?;
+        let port =
+            Port::open().map_err(|error| format!("no loopback port could be opened: {error}"))?;
         let live = port.live.clone();
-        let engine = Engine { address: port.socket, live: Box::new(move || live.now()), attempts: attempts.clone() };
+        let engine = Engine {
+            address: port.socket,
+            live: Box::new(move || live.now()),
+            attempts: attempts.clone(),
+        };
         self.attempts.lock().push(attempts.clone());
-        let child = Child::start(&self.command, &port.address, self.sandbox.as_ref().zip(Some(engine)))
-            .map_err(|error| format!("it could not be started: {error}"))?;
-        let mut worker = Worker { port, child, attempts, streams: HashMap::new(), runner: None, ending: None };
+        let child = Child::start(
+            &self.command,
+            &port.address,
+            self.sandbox.as_ref().zip(Some(engine)),
+        )
+        .map_err(|error| format!("it could not be started: {error}"))?;
+        let mut worker = Worker {
+            port,
+            child,
+            attempts,
+            streams: HashMap::new(),
+            runner: None,
+            ending: None,
+        };
         let deadline = Instant::now() + self.timeout.max(MIN_STARTUP);
         while worker.runner.is_none() {
             match worker.next(deadline, &self.interrupted)? {
@@ -141,7 +170,8 @@ impl Processes {
                         // The code has got past whatever was denied before this.
                         worker.attempts.take_new_denial();
                         let may_connect = question.may_connect();
-                        let is_read = matches!(question, Question::Tool(_) | Question::Context { .. });
+                        let is_read =
+                            matches!(question, Question::Tool(_) | Question::Context { .. });
                         let answer = rollout.ask(&site, question);
                         if may_connect && matches!(answer, Answer::Live { .. }) {
                             worker.port.live.open(&site, is_read);
@@ -154,20 +184,27 @@ impl Processes {
                     }
                     (_, Message::Tell { site, told }) => rollout.tell(&site, told),
                     (_, Message::Unsupported { site, why }) => {
-                        rollout.stop(End::Unsupported(site.map_or(why.clone(), |site| format!("{why} (at {site})"))));
+                        rollout.stop(End::Unsupported(
+                            site.map_or(why.clone(), |site| format!("{why} (at {site})")),
+                        ));
                     }
                     (from, Message::End { status, error }) if from == runner => {
                         worker.port.live.close_all();
                         let error = described(&error);
-                        if let Some(why) = self.stopped_by_sandbox(&worker.attempts, status, error.as_deref()) {
+                        if let Some(why) =
+                            self.stopped_by_sandbox(&worker.attempts, status, error.as_deref())
+                        {
                             rollout.stop(End::Unsupported(why));
                         }
                         match (status, error) {
                             (None, error) => {
                                 let error = error.unwrap_or("it ran no workflow".into());
-                                rollout.stop(End::Crashed(format!("the entry point failed: {error}")));
+                                rollout
+                                    .stop(End::Crashed(format!("the entry point failed: {error}")));
                             }
-                            (Some(status), Some(error)) if status != Status::AwaitingApproval => rollout.raised(&error),
+                            (Some(status), Some(error)) if status != Status::AwaitingApproval => {
+                                rollout.raised(&error)
+                            }
                             _ => {}
                         }
                         break rollout.end_turn(status.unwrap_or(Status::Unknown));
@@ -183,7 +220,9 @@ impl Processes {
 
 /// The type and the message of what the entry point raised.
 fn described(error: &Value) -> Option<String> {
-    let parts = [&error["type"], &error["message"], error].into_iter().filter_map(Value::as_str);
+    let parts = [&error["type"], &error["message"], error]
+        .into_iter()
+        .filter_map(Value::as_str);
     let parts: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
     (!parts.is_empty()).then(|| parts.join(": "))
 }
@@ -195,16 +234,25 @@ impl Agent for Processes {
 
     fn play(&self, lane: usize, rollout: &mut Rollout<'_>) -> Result<(), Error> {
         let mut slot = self.workers[lane].lock();
-        let attempts = slot.as_ref().map_or_else(Arc::default, |worker| worker.attempts.clone());
-        let played = slot.take().map_or_else(|| self.start(attempts.clone()), Ok).and_then(|mut worker| {
-            self.play_turns(&mut worker, rollout)?;
-            Ok(worker)
-        });
+        let attempts = slot
+            .as_ref()
+            .map_or_else(Arc::default, |worker| worker.attempts.clone());
+        let played = slot
+            .take()
+            .map_or_else(|| self.start(attempts.clone()), Ok)
+            .and_then(|mut worker| {
+                self.play_turns(&mut worker, rollout)?;
+                Ok(worker)
+            });
         let denial = played.is_err().then(|| self.denial(&attempts)).flatten();
         match (played, denial) {
             (Ok(worker), _) => *slot = Some(worker),
-            (Err(why), denial) if self.has_started.load(Relaxed) || self.interrupted.load(Relaxed) => {
-                let hint = denial.map(|denial| format!("\nBefore that, {denial}")).unwrap_or_default();
+            (Err(why), denial)
+                if self.has_started.load(Relaxed) || self.interrupted.load(Relaxed) =>
+            {
+                let hint = denial
+                    .map(|denial| format!("\nBefore that, {denial}"))
+                    .unwrap_or_default();
                 rollout.stop(End::Crashed(why + &hint));
             }
             (Err(why), Some(denial)) => {
@@ -229,17 +277,27 @@ impl Worker {
     fn send(&mut self, to: usize, message: &impl Serialize) {
         let mut line = serde_json::to_vec(message).unwrap_or_default();
         line.push(b'\n');
-        self.streams.get_mut(&to).map(|stream| stream.write_all(&line));
+        self.streams
+            .get_mut(&to)
+            .map(|stream| stream.write_all(&line));
     }
 
     fn hang_up(&mut self, connection: usize) {
-        self.streams.remove(&connection).map(|stream| stream.shutdown(std::net::Shutdown::Both));
+        self.streams
+            .remove(&connection)
+            .map(|stream| stream.shutdown(std::net::Shutdown::Both));
     }
 
-    fn next(&mut self, deadline: Instant, interrupted: &AtomicBool) -> Result<(usize, Message), String> {
+    fn next(
+        &mut self,
+        deadline: Instant,
+        interrupted: &AtomicBool,
+    ) -> Result<(usize, Message), String> {
         loop {
             if interrupted.load(Relaxed) || Instant::now() > deadline {
-                return Err(self.child.explain("it did not finish in time; see --timeout"));
+                return Err(self
+                    .child
+                    .explain("it did not finish in time; see --timeout"));
             }
             let is_due = |it: &mut Ending| {
                 it.unheard.retain(|child| self.streams.contains_key(child));
@@ -250,18 +308,41 @@ impl Worker {
             }
             // What a runner said as it died may not have been read yet. Its connection closes after that.
             let has_ended = self.child.has_ended();
-            match self.port.events.recv_timeout(if has_ended && self.runner.is_some() { LAST_WORDS } else { TICK }) {
+            match self
+                .port
+                .events
+                .recv_timeout(if has_ended && self.runner.is_some() {
+                    LAST_WORDS
+                } else {
+                    TICK
+                }) {
                 Ok((from, Event::Opened(stream))) => _ = self.streams.insert(from, stream),
                 Ok((_, Event::Said(Message::Hello { protocol, .. }))) if protocol != VERSION => {
-                    return Err(format!("its SDK speaks protocol {protocol}, and this release speaks {VERSION}"));
+                    return Err(format!(
+                        "its SDK speaks protocol {protocol}, and this release speaks {VERSION}"
+                    ));
                 }
                 Ok((from, Event::Said(end @ Message::End { .. }))) if Some(from) == self.runner => {
-                    let unheard = self.streams.keys().copied().filter(|&it| it != from).collect();
-                    let (roll_call, at_the_latest) = (self.port.call_roll(), Instant::now() + LAST_WORDS);
-                    self.ending = Some(Ending { end: (from, end), roll_call, unheard, at_the_latest });
+                    let unheard = self
+                        .streams
+                        .keys()
+                        .copied()
+                        .filter(|&it| it != from)
+                        .collect();
+                    let (roll_call, at_the_latest) =
+                        (self.port.call_roll(), Instant::now() + LAST_WORDS);
+                    self.ending = Some(Ending {
+                        end: (from, end),
+                        roll_call,
+                        unheard,
+                        at_the_latest,
+                    });
                 }
                 Ok((from, Event::Quiet(roll_call))) => {
-                    let ending = self.ending.iter_mut().filter(|it| it.roll_call == roll_call);
+                    let ending = self
+                        .ending
+                        .iter_mut()
+                        .filter(|it| it.roll_call == roll_call);
                     ending.for_each(|it| it.unheard.retain(|&child| child != from));
                 }
                 Ok((from, Event::Said(message))) => return Ok((from, message)),

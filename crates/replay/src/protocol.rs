@@ -46,7 +46,9 @@ pub(crate) enum Message {
 }
 
 fn base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)
+    BASE64_STANDARD
+        .decode(String::deserialize(deserializer)?)
+        .map_err(de::Error::custom)
 }
 
 #[derive(Debug, Deserialize)]
@@ -89,7 +91,10 @@ impl Question {
             Self::Model { .. } | Self::Context { .. } => true,
             Self::Tool(call) => !call.subagent && !call.denied,
             Self::Decision { picker, candidates } => {
-                *picker == Picker::Chooser && !candidates.iter().any(|candidate| candidate["selected"] == true)
+                *picker == Picker::Chooser
+                    && !candidates
+                        .iter()
+                        .any(|candidate| candidate["selected"] == true)
             }
             Self::Approval { .. } | Self::Clock | Self::Random => false,
         }
@@ -120,7 +125,10 @@ pub struct Told {
 
 impl From<Value> for Told {
     fn from(value: Value) -> Self {
-        Self { value, ..Self::default() }
+        Self {
+            value,
+            ..Self::default()
+        }
     }
 }
 
@@ -147,11 +155,20 @@ pub enum Answer {
 }
 
 impl Answer {
-    pub(crate) const LIVE: Self = Self::Live { model: None, instructions: None };
+    pub(crate) const LIVE: Self = Self::Live {
+        model: None,
+        instructions: None,
+    };
 }
 
 impl From<Told> for Answer {
-    fn from(Told { value, messages, error }: Told) -> Self {
+    fn from(
+        Told {
+            value,
+            messages,
+            error,
+        }: Told,
+    ) -> Self {
         error.map_or(Self::Use { value, messages }, |error| Self::Fail { error })
     }
 }

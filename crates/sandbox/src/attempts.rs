@@ -37,7 +37,10 @@ impl fmt::Display for Attempt {
 
 /// What all the programs of one sandbox have tried to connect to.
 #[derive(Default)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux shows connections"))]
+#[cfg_attr(
+    not(target_os = "linux"),
+    expect(dead_code, reason = "only Linux shows connections")
+)]
 pub(crate) struct Peers {
     /// Outside any live step.
     pub(crate) denied: BTreeSet<String>,
@@ -52,7 +55,8 @@ pub struct Attempts {
 
 impl Attempts {
     pub fn add(&self, attempt: Attempt) {
-        self.has_new_denial.fetch_or(attempt.denied, Ordering::SeqCst);
+        self.has_new_denial
+            .fetch_or(attempt.denied, Ordering::SeqCst);
         let mut all = self.all.lock();
         if all.len() < MAX_KEPT || attempt.denied && all.len() < 2 * MAX_KEPT {
             all.insert(attempt);
@@ -61,7 +65,9 @@ impl Attempts {
 
     /// Takes back a write to a file that proved to be temporary.
     pub fn forget(&self, target: &str) {
-        self.all.lock().retain(|attempt| attempt.denied || attempt.target != target);
+        self.all
+            .lock()
+            .retain(|attempt| attempt.denied || attempt.target != target);
     }
 
     pub fn all(&self) -> Vec<Attempt> {

@@ -23,10 +23,16 @@ impl FromStr for Host {
             return Ok(Self::Socket(text.into()));
         }
         if let Ok(address) = text.parse::<SocketAddr>() {
-            return Ok(Self::Internet { name: address.ip().to_string(), port: Some(address.port()) });
+            return Ok(Self::Internet {
+                name: address.ip().to_string(),
+                port: Some(address.port()),
+            });
         }
         if let Ok(address) = text.trim_matches(['[', ']']).parse::<IpAddr>() {
-            return Ok(Self::Internet { name: address.to_string(), port: None });
+            return Ok(Self::Internet {
+                name: address.to_string(),
+                port: None,
+            });
         }
         let (name, port) = match text.split_once(':') {
             Some((name, port)) => (name, Some(port.parse().map_err(|_| FORMS)?)),
@@ -35,7 +41,10 @@ impl FromStr for Host {
         if name.is_empty() || name.contains(['/', ' ', '*']) {
             return Err(FORMS);
         }
-        Ok(Self::Internet { name: name.into(), port })
+        Ok(Self::Internet {
+            name: name.into(),
+            port,
+        })
     }
 }
 
@@ -59,9 +68,22 @@ mod tests {
             ("::1", "::1", None),
             ("[::1]:80", "::1", Some(80)),
         ] {
-            assert_eq!(text.parse(), Ok(Host::Internet { name: name.into(), port }));
+            assert_eq!(
+                text.parse(),
+                Ok(Host::Internet {
+                    name: name.into(),
+                    port
+                })
+            );
         }
-        assert_eq!("/run/db.sock".parse(), Ok(Host::Socket("/run/db.sock".into())));
-        assert!(["", "https://db", "db:http", "*.internal"].iter().all(|text| text.parse::<Host>().is_err()));
+        assert_eq!(
+            "/run/db.sock".parse(),
+            Ok(Host::Socket("/run/db.sock".into()))
+        );
+        assert!(
+            ["", "https://db", "db:http", "*.internal"]
+                .iter()
+                .all(|text| text.parse::<Host>().is_err())
+        );
     }
 }

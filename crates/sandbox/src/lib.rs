@@ -80,7 +80,12 @@ impl Stage {
 impl Sandbox {
     /// The best sandbox that passes the proof: one with a throw-away view, or else one that denies writes.
     pub fn proven(launcher: PathBuf, allowed: Allowed) -> io::Result<Self> {
-        let mut sandbox = Self { launcher, allowed, overlays: platform::overlays(), peers: Arc::default() };
+        let mut sandbox = Self {
+            launcher,
+            allowed,
+            overlays: platform::overlays(),
+            peers: Arc::default(),
+        };
         if sandbox.overlays.is_empty() || proof::prove(&sandbox).is_err() {
             sandbox.overlays.clear();
             proof::prove(&sandbox)?;

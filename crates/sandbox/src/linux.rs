@@ -21,7 +21,10 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::mpsc;
 
-use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope, path_beneath_rules};
+use landlock::{
+    ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
+    path_beneath_rules,
+};
 
 use self::caller::Caller;
 use self::calls::Call;
@@ -32,7 +35,15 @@ pub(crate) use self::view::overlays;
 use crate::{Engine, Sandbox};
 
 /// Writing to these changes nothing.
-const DEVICES: [&str; 7] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts"];
+const DEVICES: [&str; 7] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/urandom",
+    "/dev/tty",
+    "/dev/ptmx",
+    "/dev/pts",
+];
 
 #[derive(Clone, Copy)]
 enum Verdict {
@@ -67,7 +78,10 @@ impl Enter {
             return Err(io::Error::other("this kernel has no Landlock"));
         }
         let mut command = Command::new(&self.command[0]);
-        if let Some(folder) = self.temporary.filter(|folder| std::fs::create_dir(folder).is_ok()) {
+        if let Some(folder) = self
+            .temporary
+            .filter(|folder| std::fs::create_dir(folder).is_ok())
+        {
             command.env("TMPDIR", folder);
         }
         Err(command.args(&self.command[1..]).exec())
@@ -76,8 +90,14 @@ impl Enter {
 
 fn deny_other_writes(writable: &[PathBuf]) -> Result<RulesetStatus, landlock::RulesetError> {
     let writes = AccessFs::from_write(ABI::V3);
-    let rules = Ruleset::default().handle_access(writes)?.scope(Scope::Signal)?.create()?;
-    Ok(rules.add_rules(path_beneath_rules(writable, writes))?.restrict_self()?.ruleset)
+    let rules = Ruleset::default()
+        .handle_access(writes)?
+        .scope(Scope::Signal)?
+        .create()?;
+    Ok(rules
+        .add_rules(path_beneath_rules(writable, writes))?
+        .restrict_self()?
+        .ruleset)
 }
 
 pub(crate) fn spawn(
@@ -96,7 +116,11 @@ pub(crate) fn spawn(
     }
     // A file can be renamed only within one overlay, and a temporary one is often renamed into the working folder.
     let working_folder = std::env::current_dir()?;
-    if let Some(overlay) = sandbox.overlays.iter().rfind(|overlay| working_folder.starts_with(overlay)) {
+    if let Some(overlay) = sandbox
+        .overlays
+        .iter()
+        .rfind(|overlay| working_folder.starts_with(overlay))
+    {
         let temporary = overlay.join(format!(".untaken-{}", std::process::id()));
         launcher.arg("--temporary").arg(&temporary);
         writable.push(temporary);
@@ -106,19 +130,30 @@ pub(crate) fn spawn(
     let files = Files::new(sandbox.overlays.clone(), writable, engine.attempts.clone())?;
     let network = Network::new(sandbox.allowed.hosts.clone(), engine, sandbox.peers.clone());
     let (sender, receiver) = mpsc::channel();
-    std::thread::Builder::new().spawn(move || receiver.recv().map(|listener| supervise(&listener, &files, network)))?;
+    std::thread::Builder::new().spawn(move || {
+        receiver
+            .recv()
+            .map(|listener| supervise(&listener, &files, network))
+    })?;
     // A filter holds for the thread that installs it, and for all that the thread starts.
     let filtered = std::thread::Builder::new().spawn(move || {
-        sender.send(Listener::install(&calls::filter()?)?).map_err(io::Error::other)?;
+        sender
+            .send(Listener::install(&calls::filter()?)?)
+            .map_err(io::Error::other)?;
         launcher.spawn()
     })?;
-    filtered.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    filtered
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// Answers until no process is left under the filter. If the engine dies first, each such call fails.
 fn supervise(listener: &Listener, files: &Files, mut network: Network) {
     while let Some(notice) = listener.next() {
-        let caller = Caller { thread: notice.pid, arguments: notice.data.args };
+        let caller = Caller {
+            thread: notice.pid,
+            arguments: notice.data.args,
+        };
         let verdict = match calls::find(notice.data.nr) {
             Some(Call::File(call)) => files.judge(&caller, call),
             Some(Call::Network(call)) => network.judge(&caller, call),

@@ -12,8 +12,14 @@ impl Live {
     /// A step that begins now.
     pub fn begin(is_read: bool) -> Self {
         let load = std::fs::read("/proc/loadavg").unwrap_or_default();
-        let newest_process = String::from_utf8_lossy(&load).split_whitespace().last().and_then(|id| id.parse().ok());
-        Self { newest_process: newest_process.unwrap_or(u32::MAX), has_read: is_read }
+        let newest_process = String::from_utf8_lossy(&load)
+            .split_whitespace()
+            .last()
+            .and_then(|id| id.parse().ok());
+        Self {
+            newest_process: newest_process.unwrap_or(u32::MAX),
+            has_read: is_read,
+        }
     }
 
     #[must_use]

@@ -40,7 +40,11 @@ pub(crate) fn prove(sandbox: &Sandbox) -> io::Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     let forbidden = listen()?;
     let permitted = listen()?;
-    let engine = Engine { address: permitted.local_addr()?, live: Box::new(|| None), attempts: Default::default() };
+    let engine = Engine {
+        address: permitted.local_addr()?,
+        live: Box::new(|| None),
+        attempts: Default::default(),
+    };
     let probe = [
         sandbox.launcher.clone().into(),
         "sandbox".into(),
@@ -50,7 +54,10 @@ pub(crate) fn prove(sandbox: &Sandbox) -> io::Result<()> {
         engine.address.to_string().into(),
     ];
     let (child, _scratch) = strict.spawn(&probe, engine, |command| {
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
     })?;
     let Output { status, stderr, .. } = child.wait_with_output()?;
 
@@ -59,7 +66,10 @@ pub(crate) fn prove(sandbox: &Sandbox) -> io::Result<()> {
     } else if forbidden.accept().is_ok() {
         Err(io::Error::other("a trial connection got through it"))
     } else if !status.success() || permitted.accept().is_err() {
-        Err(io::Error::other(format!("a trial in it ended with {status}: {}", String::from_utf8_lossy(&stderr).trim())))
+        Err(io::Error::other(format!(
+            "a trial in it ended with {status}: {}",
+            String::from_utf8_lossy(&stderr).trim()
+        )))
     } else {
         Ok(())
     }

@@ -57,12 +57,22 @@ impl Unread {
 }
 
 fn busy(why: &str) -> Failure {
-    Failure::new(FailureKind::Unavailable, format!("the server is busy: {why}"))
+    Failure::new(
+        FailureKind::Unavailable,
+        format!("the server is busy: {why}"),
+    )
 }
 
 async fn take(room: &Arc<Semaphore>, permits: usize) -> Result<OwnedSemaphorePermit, Failure> {
-    let taken = timeout(WAIT_FOR_ROOM, room.clone().acquire_many_owned(permits as u32)).await;
-    taken.ok().and_then(Result::ok).ok_or_else(|| busy("its queue is full"))
+    let taken = timeout(
+        WAIT_FOR_ROOM,
+        room.clone().acquire_many_owned(permits as u32),
+    )
+    .await;
+    taken
+        .ok()
+        .and_then(Result::ok)
+        .ok_or_else(|| busy("its queue is full"))
 }
 
 impl Admission {
@@ -81,7 +91,10 @@ impl Admission {
     }
 
     pub(crate) fn held_bytes(&self) -> usize {
-        (2 * self.all_room - self.room.available_permits() - self.decompressed_room.available_permits()) << 10
+        (2 * self.all_room
+            - self.room.available_permits()
+            - self.decompressed_room.available_permits())
+            << 10
     }
 
     async fn charge(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Failure> {
@@ -106,8 +119,13 @@ impl Admission {
         too_large: impl FnOnce(Unread),
     ) -> Result<Admitted, Failure> {
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        let mut unread = Unread { start: Vec::new(), rest: body.into_data_stream() };
-        let read = self.read(&mut unread, announced, self.limit + framing).await;
+        let mut unread = Unread {
+            start: Vec::new(),
+            rest: body.into_data_stream(),
+        };
+        let read = self
+            .read(&mut unread, announced, self.limit + framing)
+            .await;
         match &read {
             Err(failure) if failure.kind == FailureKind::TooLarge => too_large(unread),
             Err(_) => discard(unread.rest),
@@ -118,7 +136,10 @@ impl Admission {
 
     async fn read(
         &self,
-        Unread { start, rest: stream }: &mut Unread,
+        Unread {
+            start,
+            rest: stream,
+        }: &mut Unread,
         announced: usize,
         limit: usize,
     ) -> Result<Admitted, Failure> {
@@ -127,7 +148,11 @@ impl Admission {
             return too_large();
         }
         let (mut body, mut room, mut began) = (Vec::new(), self.charge(0).await?, Instant::now());
-        let expected = if announced == 0 { USUAL_BODY } else { announced.min(MOST_IN_ADVANCE) };
+        let expected = if announced == 0 {
+            USUAL_BODY
+        } else {
+            announced.min(MOST_IN_ADVANCE)
+        };
         let give_way = async |began| {
             sleep_until(began + SENDERS_TURN).await;
             self.room_is_wanted.notified().await;
@@ -137,16 +162,27 @@ impl Admission {
             piece = stream.next() => piece,
             () = give_way(began), if !body.is_empty() => return Err(busy("this request's body is arriving too slowly")),
         } {
-            let piece = piece
-                .map_err(|error| Failure::new(FailureKind::Invalid, format!("the request was cut short: {error}")))?;
+            let piece = piece.map_err(|error| {
+                Failure::new(
+                    FailureKind::Invalid,
+                    format!("the request was cut short: {error}"),
+                )
+            })?;
             let (length, is_new) = (body.len() + piece.len(), body.len() < IN_EARNEST);
             if length > limit {
                 body.extend_from_slice(&piece);
                 *start = body;
                 return too_large();
             }
-            let needed = if length < IN_EARNEST { length } else { length.max(expected) };
-            room.merge(self.charge(needed.saturating_sub(room.num_permits() << 10)).await?);
+            let needed = if length < IN_EARNEST {
+                length
+            } else {
+                length.max(expected)
+            };
+            room.merge(
+                self.charge(needed.saturating_sub(room.num_permits() << 10))
+                    .await?,
+            );
             if is_new && length >= IN_EARNEST {
                 began = Instant::now();
                 body.reserve_exact(announced.min(needed).saturating_sub(body.len()));
@@ -154,7 +190,10 @@ impl Admission {
             body.extend_from_slice(&piece);
         }
         drop(room.split(room.num_permits() - body.len().div_ceil(1 << 10)));
-        Ok(Admitted { body: body.into(), room })
+        Ok(Admitted {
+            body: body.into(),
+            room,
+        })
     }
 
     pub(crate) async fn decompress(
@@ -162,14 +201,20 @@ impl Admission {
         admitted: Admitted,
         compression: Option<Compression>,
     ) -> Result<Admitted, Failure> {
-        let Some(compression) = compression.filter(|_| !admitted.body.is_empty()) else { return Ok(admitted) };
-        let _turn =
-            timeout(WAIT_FOR_ROOM, self.decompressing.acquire()).await.map_err(|_| busy("its queue is full"))?;
+        let Some(compression) = compression.filter(|_| !admitted.body.is_empty()) else {
+            return Ok(admitted);
+        };
+        let _turn = timeout(WAIT_FOR_ROOM, self.decompressing.acquire())
+            .await
+            .map_err(|_| busy("its queue is full"))?;
         let (compressed, limit) = (admitted.body.clone(), self.limit);
         let body = tokio::task::spawn_blocking(move || compression.undo(&compressed, limit))
             .await
             .map_err(|_| busy("internal error"))??;
-        Ok(Admitted { room: take(&self.decompressed_room, body.len().div_ceil(1 << 10)).await?, body: body.into() })
+        Ok(Admitted {
+            room: take(&self.decompressed_room, body.len().div_ceil(1 << 10)).await?,
+            body: body.into(),
+        })
     }
 
     /// Runs `write` on a blocking thread. If that is slow, the sender is told to retry and the write goes on.
@@ -185,7 +230,9 @@ impl Admission {
             }
         };
         let writer = take(&self.writers, 1).await?;
-        timeout(WAIT_FOR_ROOM, caught_up).await.map_err(|_| busy("settling has fallen behind"))?;
+        timeout(WAIT_FOR_ROOM, caught_up)
+            .await
+            .map_err(|_| busy("settling has fallen behind"))?;
         let service = service.clone();
         let writing = tokio::task::spawn_blocking(move || {
             let _held_until_written = (room, writer);
@@ -207,5 +254,7 @@ impl Admission {
 
 /// Reads on for a while, holding nothing. A sender whose connection is closed under it never sees the refusal.
 pub(crate) fn discard(mut stream: BodyDataStream) {
-    tokio::spawn(timeout(Duration::from_secs(5), async move { while let Some(Ok(_)) = stream.next().await {} }));
+    tokio::spawn(timeout(Duration::from_secs(5), async move {
+        while let Some(Ok(_)) = stream.next().await {}
+    }));
 }

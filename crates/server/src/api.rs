@@ -68,25 +68,44 @@ fn get<Q: JsonSchema, A: JsonSchema, T: 'static>(
     handler: impl Handler<T, Arc<App>>,
     about: &'static str,
 ) -> Route {
-    Route { path, scope, about, input: Input::Query(shape::<Q>), answer: shape::<A>, handler: routing::get(handler) }
+    Route {
+        path,
+        scope,
+        about,
+        input: Input::Query(shape::<Q>),
+        answer: shape::<A>,
+        handler: routing::get(handler),
+    }
 }
 
 fn operation<O: Operation>(about: &'static str) -> Route {
     let handler = async |Extension(service): Admitted, uri: axum::http::Uri, body| {
         // `?dry_run=true` must not be passed over.
         if uri.query().is_some_and(|it| !it.is_empty()) {
-            return Err(Failure::invalid("this route takes its parameters in the body, and none in the URL"));
+            return Err(Failure::invalid(
+                "this route takes its parameters in the body, and none in the URL",
+            ));
         }
         service.ask::<O>(parsed(body)?).await.map(Json)
     };
     let (input, answer) = (Input::Json(shape::<O>), shape::<O::Answer>);
-    Route { path: O::ROUTE, scope: O::SCOPE, about, input, answer, handler: routing::post(handler) }
+    Route {
+        path: O::ROUTE,
+        scope: O::SCOPE,
+        about,
+        input,
+        answer,
+        handler: routing::post(handler),
+    }
 }
 
 fn parsed<T: DeserializeOwned>(body: Result<Bytes, BytesRejection>) -> Result<T, Failure> {
     let body = body.map_err(Failure::invalid)?;
-    serde_json::from_slice(if body.is_empty() { b"{}" } else { &body })
-        .map_err(|error| Failure::invalid(format!("the body is not what /openapi.json describes: {error}")))
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(|error| {
+        Failure::invalid(format!(
+            "the body is not what /openapi.json describes: {error}"
+        ))
+    })
 }
 
 pub(crate) fn all() -> Vec<Route> {
@@ -94,17 +113,37 @@ pub(crate) fn all() -> Vec<Route> {
     vec![
         get::<Filter, Vec<Listed>, _>("runs", Read, runs, "List runs, newest first"),
         get::<(), Run, _>("runs/{id}", Read, run, "One run, with all of its rows"),
-        get::<(), Map<String, Value>, _>("runs/{id}/raw", Raw, raw, "A run's spans and log records, as they were sent"),
+        get::<(), Map<String, Value>, _>(
+            "runs/{id}/raw",
+            Raw,
+            raw,
+            "A run's spans and log records, as they were sent",
+        ),
         get::<FixtureOptions, Map<String, Value>, _>(
             "runs/{id}/fixture",
             Raw,
             fixture,
             "A run as a file for `replay` and `blame`",
         ),
-        get::<(), Comparison, _>("runs/{id}/diff/{other}", Read, diff, "Two runs, step by step and by their writes"),
-        get::<Filter, Vec<Conversation>, _>("conversations", Read, conversations, "List conversations, latest first"),
+        get::<(), Comparison, _>(
+            "runs/{id}/diff/{other}",
+            Read,
+            diff,
+            "Two runs, step by step and by their writes",
+        ),
+        get::<Filter, Vec<Conversation>, _>(
+            "conversations",
+            Read,
+            conversations,
+            "List conversations, latest first",
+        ),
         get::<Window, Vec<Named>, _>("workflows", Read, workflows, "The totals of each workflow"),
-        get::<Window, Overview, _>("overview", Read, overview, "A workflow's trends, routes and limits"),
+        get::<Window, Overview, _>(
+            "overview",
+            Read,
+            overview,
+            "A workflow's trends, routes and limits",
+        ),
         Route {
             path: "sql",
             scope: Read,
@@ -141,7 +180,9 @@ pub(crate) fn all() -> Vec<Route> {
         operation::<RevokeToken>("Revoke a token"),
         operation::<RotateKey>("Rotate the key. Only a command that is given the data folder may"),
         operation::<Backup>("Copy the store. Only a command that is given the data folder may"),
-        operation::<Repair>("Save what damaged files still hold. Only a command that is given the data folder may"),
+        operation::<Repair>(
+            "Save what damaged files still hold. Only a command that is given the data folder may",
+        ),
     ]
 }
 
@@ -150,27 +191,48 @@ pub fn guarded_routes() -> Vec<(&'static str, Scope)> {
     all().into_iter().map(|it| (it.path, it.scope)).collect()
 }
 
-pub(crate) fn guarded(app: &Arc<App>, scope: Scope, handler: MethodRouter<Arc<App>>) -> MethodRouter<Arc<App>> {
+pub(crate) fn guarded(
+    app: &Arc<App>,
+    scope: Scope,
+    handler: MethodRouter<Arc<App>>,
+) -> MethodRouter<Arc<App>> {
     handler.route_layer(middleware::from_fn_with_state((app.clone(), scope), admit))
 }
 
 pub(crate) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
-    let add = |router: Router<_>, it: Route| router.route(&format!("/{}", it.path), guarded(app, it.scope, it.handler));
+    let add = |router: Router<_>, it: Route| {
+        router.route(&format!("/{}", it.path), guarded(app, it.scope, it.handler))
+    };
     // An SDK asks for `/info` before it sends raw values, by whatever name it reaches the OTLP routes.
-    let router = all().into_iter().fold(Router::new().route("/info", routing::get(info)), add);
+    let router = all()
+        .into_iter()
+        .fold(Router::new().route("/info", routing::get(info)), add);
     router
         .method_not_allowed_fallback(async || {
-            Failure::new(FailureKind::WrongMethod, "the route takes another method; /openapi.json has it")
+            Failure::new(
+                FailureKind::WrongMethod,
+                "the route takes another method; /openapi.json has it",
+            )
         })
-        .fallback(async || Failure::new(FailureKind::NotFound, "the API has no such route; /openapi.json lists them"))
+        .fallback(async || {
+            Failure::new(
+                FailureKind::NotFound,
+                "the API has no such route; /openapi.json lists them",
+            )
+        })
 }
 
-async fn admit(State((app, scope)): State<(Arc<App>, Scope)>, mut request: Request, next: Next) -> Response {
+async fn admit(
+    State((app, scope)): State<(Arc<App>, Scope)>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let (headers, uri) = (request.headers(), request.uri());
     let refusal = match app.admit(headers, scope) {
-        Ok(Service { caller: Caller::Anyone, .. }) if !is_local(headers, uri) || is_cross_site(headers, uri) => {
-            not_local()
-        }
+        Ok(Service {
+            caller: Caller::Anyone,
+            ..
+        }) if !is_local(headers, uri) || is_cross_site(headers, uri) => not_local(),
         Ok(service) => {
             request.extensions_mut().insert(service);
             return next.run(request).await;
@@ -187,7 +249,10 @@ async fn info() -> Json<Value> {
     )
 }
 
-async fn runs(Extension(service): Admitted, filter: Asked<Filter>) -> Result<Json<Vec<Listed>>, Failure> {
+async fn runs(
+    Extension(service): Admitted,
+    filter: Asked<Filter>,
+) -> Result<Json<Vec<Listed>>, Failure> {
     service.runs(&filter?.0).await.map(Json)
 }
 
@@ -200,11 +265,17 @@ async fn conversations(
     Ok(Json(service.nameless().conversations(&filter).await?))
 }
 
-async fn workflows(Extension(service): Admitted, window: Asked<Window>) -> Result<Json<Vec<Named>>, Failure> {
+async fn workflows(
+    Extension(service): Admitted,
+    window: Asked<Window>,
+) -> Result<Json<Vec<Named>>, Failure> {
     Ok(Json(service.nameless().workflows(&window?.0).await?))
 }
 
-async fn overview(Extension(service): Admitted, window: Asked<Window>) -> Result<Json<Overview>, Failure> {
+async fn overview(
+    Extension(service): Admitted,
+    window: Asked<Window>,
+) -> Result<Json<Overview>, Failure> {
     Ok(Json(service.nameless().overview(&window?.0).await?))
 }
 
@@ -230,7 +301,14 @@ async fn diff(
 ) -> Result<Json<Comparison>, Failure> {
     let Path((a, b)) = ids?;
     let [a, b] = service.pair([a, b]).await?;
-    service.blocking(move |_| Ok(Json(Comparison { steps: Diff::new([&a, &b]), writes: Writes::new([&a, &b]) }))).await
+    service
+        .blocking(move |_| {
+            Ok(Json(Comparison {
+                steps: Diff::new([&a, &b]),
+                writes: Writes::new([&a, &b]),
+            }))
+        })
+        .await
 }
 
 async fn sql(
@@ -239,39 +317,69 @@ async fn sql(
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Response, Failure> {
     let Statement { sql } = parsed(body)?;
-    Ok(match headers.get(header::ACCEPT).is_some_and(|accepted| accepted == ARROW_STREAM) {
-        true => {
-            let rows = service.sql(&sql, Patience::ForEachBatch).await?;
-            ([(header::CONTENT_TYPE, ARROW_STREAM)], arrow_stream(rows).map_err(Failure::invalid)?).into_response()
-        }
-        false => {
-            let rows = service.sql(&sql, Patience::InAll).await?;
-            ([(header::CONTENT_TYPE, "application/json")], json_array(rows).await?).into_response()
-        }
-    })
+    Ok(
+        match headers
+            .get(header::ACCEPT)
+            .is_some_and(|accepted| accepted == ARROW_STREAM)
+        {
+            true => {
+                let rows = service.sql(&sql, Patience::ForEachBatch).await?;
+                (
+                    [(header::CONTENT_TYPE, ARROW_STREAM)],
+                    arrow_stream(rows).map_err(Failure::invalid)?,
+                )
+                    .into_response()
+            }
+            false => {
+                let rows = service.sql(&sql, Patience::InAll).await?;
+                (
+                    [(header::CONTENT_TYPE, "application/json")],
+                    json_array(rows).await?,
+                )
+                    .into_response()
+            }
+        },
+    )
 }
 
 fn arrow_stream(rows: Rows) -> Result<Body, ArrowError> {
     let writer = StreamWriter::try_new(Vec::new(), &rows.schema())?;
-    Ok(Body::from_stream(futures::stream::try_unfold(Some((rows, writer)), async |state| {
-        let Some((mut rows, mut writer)) = state else { return Ok::<_, ArrowError>(None) };
-        let failure = match rows.next().await {
-            Some(Ok(batch)) => {
-                writer.write(&batch)?;
-                return Ok(Some((std::mem::take(writer.get_mut()), Some((rows, writer)))));
-            }
-            end => end.and_then(Result::err).map(|error| Failure::from(untaken_query::Error::from(error))),
-        };
-        let mut last = writer.into_inner()?;
-        last.extend(failure.map(|failure| json!(failure).to_string()).unwrap_or_default().bytes());
-        Ok(Some((last, None)))
-    })))
+    Ok(Body::from_stream(futures::stream::try_unfold(
+        Some((rows, writer)),
+        async |state| {
+            let Some((mut rows, mut writer)) = state else {
+                return Ok::<_, ArrowError>(None);
+            };
+            let failure = match rows.next().await {
+                Some(Ok(batch)) => {
+                    writer.write(&batch)?;
+                    return Ok(Some((
+                        std::mem::take(writer.get_mut()),
+                        Some((rows, writer)),
+                    )));
+                }
+                end => end
+                    .and_then(Result::err)
+                    .map(|error| Failure::from(untaken_query::Error::from(error))),
+            };
+            let mut last = writer.into_inner()?;
+            last.extend(
+                failure
+                    .map(|failure| json!(failure).to_string())
+                    .unwrap_or_default()
+                    .bytes(),
+            );
+            Ok(Some((last, None)))
+        },
+    )))
 }
 
 /// Held whole, so that an error can still be the answer. The command streams what is larger.
 async fn json_array(mut rows: Rows) -> Result<Vec<u8>, Failure> {
     const MAX_MIB: usize = 64;
-    let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
+    let mut writer = WriterBuilder::new()
+        .with_explicit_nulls(true)
+        .build::<_, JsonArray>(Vec::new());
     while let Some(batch) = rows.try_next().await.map_err(untaken_query::Error::from)? {
         writer.write(&batch).map_err(Failure::invalid)?;
         if writer.get_ref().len() > MAX_MIB << 20 {

@@ -45,17 +45,21 @@ pub(crate) fn start(
 ) -> io::Result<Vec<JoinHandle<()>>> {
     let repeat = |name: &str, pause: Duration, mut task: Box<dyn FnMut(&App) + Send>| {
         let (app, stopping) = (app.clone(), stopping.clone());
-        std::thread::Builder::new().name(name.into()).spawn(move || {
-            while !stopping.is_cancelled() {
-                task(&app);
-                std::thread::sleep(pause);
-            }
-        })
+        std::thread::Builder::new()
+            .name(name.into())
+            .spawn(move || {
+                while !stopping.is_cancelled() {
+                    task(&app);
+                    std::thread::sleep(pause);
+                }
+            })
     };
     let [mut upkeep, mut settling, mut forwarding] = [(); 3].map(|()| Due(Instant::now()));
     let mut said = Vec::new();
     let mut last_pause = Duration::ZERO;
-    let settle = move |App { service, metrics, .. }: &App| {
+    let settle = move |App {
+                           service, metrics, ..
+                       }: &App| {
         let pause = service.store.keeping().pause();
         // A shorter period that has just been confirmed does not wait for the pass that the longer one had set.
         if pause < std::mem::replace(&mut last_pause, pause) {
@@ -63,7 +67,10 @@ pub(crate) fn start(
         }
         upkeep.run("upkeep", &metrics.upkeep_failures, pause, || {
             let waiting = service.store.waiting(crate::service::now())?.lines();
-            waiting.iter().filter(|line| !said.contains(*line)).for_each(|line| tracing::warn!("{line}"));
+            waiting
+                .iter()
+                .filter(|line| !said.contains(*line))
+                .for_each(|line| tracing::warn!("{line}"));
             said = waiting;
             service.tend().map(|()| pause)
         });
@@ -73,17 +80,30 @@ pub(crate) fn start(
     let mut threads = vec![repeat("settle", TICK, Box::new(settle))?];
     if let Some(mut forward) = forward {
         let stopping = stopping.clone();
-        let send = move |App { service, metrics, .. }: &App| {
-            forwarding.run("forwarding", &metrics.forward_failures, AFTER_FAILURE, || {
-                while forward.some(&service.store, &metrics.forward_drops)? && !stopping.is_cancelled() {}
-                Ok(Duration::from_secs(1))
-            });
+        let send = move |App {
+                             service, metrics, ..
+                         }: &App| {
+            forwarding.run(
+                "forwarding",
+                &metrics.forward_failures,
+                AFTER_FAILURE,
+                || {
+                    while forward.some(&service.store, &metrics.forward_drops)?
+                        && !stopping.is_cancelled()
+                    {}
+                    Ok(Duration::from_secs(1))
+                },
+            );
         };
         threads.push(repeat("forward", TICK, Box::new(send))?);
     }
     if app.service.store.fleet().is_some() {
         // An outage is reported by each request and each settle that meets it.
-        threads.push(repeat("catch-up", CATCH_UP, Box::new(|app| _ = app.service.store.catch_up()))?);
+        threads.push(repeat(
+            "catch-up",
+            CATCH_UP,
+            Box::new(|app| _ = app.service.store.catch_up()),
+        )?);
         threads.push(repeat(
             "settings",
             Duration::from_secs(1),

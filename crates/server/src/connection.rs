@@ -64,7 +64,10 @@ impl HttpBody for Answer {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        let (turn, frame) = (self.watch.turn(1), Pin::new(&mut self.body).poll_frame(context));
+        let (turn, frame) = (
+            self.watch.turn(1),
+            Pin::new(&mut self.body).poll_frame(context),
+        );
         self.making = frame.is_pending().then_some(turn);
         frame
     }
@@ -80,12 +83,18 @@ impl HttpBody for Answer {
 
 impl Watch {
     pub(crate) fn new() -> Self {
-        Self(Arc::new(Mutex::new(State { working: 0, moved_at: Instant::now() })))
+        Self(Arc::new(Mutex::new(State {
+            working: 0,
+            moved_at: Instant::now(),
+        })))
     }
 
     fn moved(&self, working: isize) {
         let mut state = self.0.lock();
-        *state = State { working: state.working + working, moved_at: Instant::now() };
+        *state = State {
+            working: state.working + working,
+            moved_at: Instant::now(),
+        };
     }
 
     fn turn(&self, working: isize) -> Turn {
@@ -97,7 +106,13 @@ impl Watch {
     pub(crate) async fn idle(&self, seats: &Semaphore) {
         let is_idle = || {
             let (state, is_crowded) = (self.0.lock(), seats.available_permits() == 0);
-            state.working <= 0 && state.moved_at.elapsed() >= if is_crowded { PATIENCE_IN_A_CROWD } else { PATIENCE }
+            state.working <= 0
+                && state.moved_at.elapsed()
+                    >= if is_crowded {
+                        PATIENCE_IN_A_CROWD
+                    } else {
+                        PATIENCE
+                    }
         };
         while !is_idle() {
             sleep(PATIENCE_IN_A_CROWD).await;
@@ -127,16 +142,31 @@ impl Watch {
     ) {
         let (router, watch) = (TowerToHyperService::new(router), self.clone());
         let service = service_fn(move |request: hyper::Request<Incoming>| {
-            let (turn, answer) = (watch.turn(1), router.call(request.map(|body| watch.request(body))));
+            let (turn, answer) = (
+                watch.turn(1),
+                router.call(request.map(|body| watch.request(body))),
+            );
             async move {
-                answer.await.map(|response| response.map(|body| Answer { body, watch: turn.0.clone(), making: None }))
+                answer.await.map(|response| {
+                    response.map(|body| Answer {
+                        body,
+                        watch: turn.0.clone(),
+                        making: None,
+                    })
+                })
             }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder.http1().max_buf_size(READ_AHEAD as usize);
-        builder.http2().initial_connection_window_size(2 * READ_AHEAD);
+        builder
+            .http2()
+            .initial_connection_window_size(2 * READ_AHEAD);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-        if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        if stopping
+            .run_until_cancelled(connection.as_mut())
+            .await
+            .is_none()
+        {
             connection.as_mut().graceful_shutdown();
             _ = connection.await;
         }

@@ -23,24 +23,51 @@ pub struct Erase {
 
 fn listed(service: &Service, filter: Filter) -> Result<Vec<RunId>, Failure> {
     let reader = service.nameless();
-    let runs = tokio::runtime::Handle::current().block_on(reader.runs(&Filter { all: true, ..filter }))?;
+    let runs = tokio::runtime::Handle::current().block_on(reader.runs(&Filter {
+        all: true,
+        ..filter
+    }))?;
     Ok(runs.iter().map(|run| run.run_id).collect())
 }
 
 /// Also returns how many other runs merely hold the same word.
 fn runs_of_person(service: &Service, person: &str) -> Result<(BTreeSet<RunId>, usize), Failure> {
     if !is_searchable(person) {
-        return Err(Failure::invalid("name one person, by a value with a letter or a digit in it"));
+        return Err(Failure::invalid(
+            "name one person, by a value with a letter or a digit in it",
+        ));
     }
-    let holding = listed(service, Filter { find: Some(person.into()), ..Filter::default() })?;
-    let mut runs = service.store.runs_of_person(&service.tenant, person, &holding)?;
+    let holding = listed(
+        service,
+        Filter {
+            find: Some(person.into()),
+            ..Filter::default()
+        },
+    )?;
+    let mut runs = service
+        .store
+        .runs_of_person(&service.tenant, person, &holding)?;
     // `show` prints a person's record as `crm:4471`.
     if person.contains(':') {
-        runs.extend(listed(service, Filter { entity: Some(person.into()), ..Filter::default() })?);
+        runs.extend(listed(
+            service,
+            Filter {
+                entity: Some(person.into()),
+                ..Filter::default()
+            },
+        )?);
     }
-    let is_one_name = person.chars().all(char::is_alphabetic) && person.contains(char::is_lowercase);
+    let is_one_name =
+        person.chars().all(char::is_alphabetic) && person.contains(char::is_lowercase);
     if is_one_name {
-        let users = runs.iter().filter_map(|&run_id| service.store.run(&service.tenant, run_id).ok()?.overview.user_id);
+        let users = runs.iter().filter_map(|&run_id| {
+            service
+                .store
+                .run(&service.tenant, run_id)
+                .ok()?
+                .overview
+                .user_id
+        });
         let users = BTreeSet::from_iter(users).len();
         if users > 1 {
             return Err(Failure::invalid(format!(
@@ -48,7 +75,10 @@ fn runs_of_person(service: &Service, person: &str) -> Result<(BTreeSet<RunId>, u
             )));
         }
     }
-    let namesakes = holding.iter().filter(|run_id| !runs.contains(run_id)).count();
+    let namesakes = holding
+        .iter()
+        .filter(|run_id| !runs.contains(run_id))
+        .count();
     Ok((runs, namesakes))
 }
 
@@ -59,26 +89,41 @@ impl Operation for Erase {
     type Answer = Erased;
 
     fn run(self, service: &Service) -> Result<Erased, Failure> {
-        let [session, person] = [&self.session, &self.person].map(|value| value.as_deref().map(str::trim));
+        let [session, person] =
+            [&self.session, &self.person].map(|value| value.as_deref().map(str::trim));
         if self.run.is_none() {
             service.must_have_tenant()?;
         }
         let (runs, namesakes) = match (&self.run, session, person) {
             (Some(run), None, None) => (vec![service.find(run)?], 0),
-            (None, Some(session), None) if !session.is_empty() => {
-                (listed(service, Filter { session: self.session.clone(), ..Filter::default() })?, 0)
-            }
-            (None, None, Some(person)) => {
-                runs_of_person(service, person).map(|(runs, others)| (Vec::from_iter(runs), others))?
-            }
+            (None, Some(session), None) if !session.is_empty() => (
+                listed(
+                    service,
+                    Filter {
+                        session: self.session.clone(),
+                        ..Filter::default()
+                    },
+                )?,
+                0,
+            ),
+            (None, None, Some(person)) => runs_of_person(service, person)
+                .map(|(runs, others)| (Vec::from_iter(runs), others))?,
             _ => return Err(Failure::invalid("name one run, one session or one person")),
         };
         let subject = self.session.as_deref().or(self.person.as_deref());
-        let mut erased = service.store.erase(&service.tenant, &runs, subject, self.dry_run, &service.asked())?;
+        let mut erased = service.store.erase(
+            &service.tenant,
+            &runs,
+            subject,
+            self.dry_run,
+            &service.asked(),
+        )?;
         erased.namesakes = namesakes as u64;
         if subject.is_some() && !matches!(service.caller, Caller::Token(_)) {
             erased.other_tenants = service.store.tenants()?;
-            erased.other_tenants.retain(|tenant| *tenant != service.tenant);
+            erased
+                .other_tenants
+                .retain(|tenant| *tenant != service.tenant);
         }
         Ok(erased)
     }

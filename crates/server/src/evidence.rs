@@ -20,7 +20,9 @@ pub struct ColdRuns {
 impl ColdRuns {
     pub fn must_be_in_order(&self) -> Result<(), Failure> {
         match self.since.zip(self.until) {
-            Some((since, until)) if since > until => Err(Failure::invalid("the period ends before it begins")),
+            Some((since, until)) if since > until => {
+                Err(Failure::invalid("the period ends before it begins"))
+            }
             _ => Ok(()),
         }
     }
@@ -29,8 +31,14 @@ impl ColdRuns {
         self.must_be_in_order()?;
         service.must_have_tenant()?;
         match (&self.runs[..], self.since.or(self.until)) {
-            ([], _) => Ok(Choice::Period(self.since.unwrap_or(ALL_TIME.start)..self.until.unwrap_or(ALL_TIME.end))),
-            (runs, None) => runs.iter().map(|run| service.find(run)).collect::<Result<_, _>>().map(Choice::Runs),
+            ([], _) => Ok(Choice::Period(
+                self.since.unwrap_or(ALL_TIME.start)..self.until.unwrap_or(ALL_TIME.end),
+            )),
+            (runs, None) => runs
+                .iter()
+                .map(|run| service.find(run))
+                .collect::<Result<_, _>>()
+                .map(Choice::Runs),
             _ => Err(Failure::invalid("give runs or a period, and not both")),
         }
     }
@@ -46,7 +54,9 @@ impl Operation for Restore {
     type Answer = Restored;
 
     fn run(self, service: &Service) -> Result<Restored, Failure> {
-        Ok(service.store.restore(&service.tenant, &self.0.choice(service)?, &service.asked())?)
+        Ok(service
+            .store
+            .restore(&service.tenant, &self.0.choice(service)?, &service.asked())?)
     }
 }
 
@@ -60,7 +70,9 @@ impl Operation for Export {
     type Answer = Bundle;
 
     fn run(self, service: &Service) -> Result<Bundle, Failure> {
-        Ok(service.store.export(&service.tenant, &self.0.choice(service)?, &service.asked())?)
+        Ok(service
+            .store
+            .export(&service.tenant, &self.0.choice(service)?, &service.asked())?)
     }
 }
 
@@ -81,13 +93,24 @@ impl Operation for Verify {
     type Answer = Verified;
 
     fn run(self, service: &Service) -> Result<Verified, Failure> {
-        let Service { store, tenant, caller } = service;
+        let Service {
+            store,
+            tenant,
+            caller,
+        } = service;
         let mut all = store.verify(tenant, self.public_key, &self.checkpoints)?;
-        for other in
-            store.tenants()?.iter().filter(|other| self.every_tenant && *other != tenant && caller.has_tenant(other))
+        for other in store
+            .tenants()?
+            .iter()
+            .filter(|other| self.every_tenant && *other != tenant && caller.has_tenant(other))
         {
             let verified = store.verify(other, None, &[])?;
-            all.faults.extend(verified.faults.iter().map(|fault| format!("{fault} (tenant {other})")));
+            all.faults.extend(
+                verified
+                    .faults
+                    .iter()
+                    .map(|fault| format!("{fault} (tenant {other})")),
+            );
             all.entries += verified.entries;
             all.cold_files += verified.cold_files;
             all.hot_files += verified.hot_files;

@@ -31,7 +31,10 @@ pub enum FailureKind {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl ToString) -> Self {
-        Self { kind, message: message.to_string() }
+        Self {
+            kind,
+            message: message.to_string(),
+        }
     }
 
     pub(crate) fn invalid(message: impl ToString) -> Self {
@@ -41,13 +44,26 @@ impl Failure {
     pub(crate) fn codes(&self) -> (StatusCode, tonic::Code) {
         match self.kind {
             FailureKind::Invalid => (StatusCode::BAD_REQUEST, tonic::Code::InvalidArgument),
-            FailureKind::Unauthenticated => (StatusCode::UNAUTHORIZED, tonic::Code::Unauthenticated),
+            FailureKind::Unauthenticated => {
+                (StatusCode::UNAUTHORIZED, tonic::Code::Unauthenticated)
+            }
             FailureKind::Forbidden => (StatusCode::FORBIDDEN, tonic::Code::PermissionDenied),
             FailureKind::NotFound => (StatusCode::NOT_FOUND, tonic::Code::NotFound),
-            FailureKind::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, tonic::Code::Unimplemented),
-            FailureKind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, tonic::Code::ResourceExhausted),
-            FailureKind::Unsupported => (StatusCode::UNSUPPORTED_MEDIA_TYPE, tonic::Code::Unimplemented),
-            FailureKind::Undetermined => (StatusCode::UNPROCESSABLE_ENTITY, tonic::Code::FailedPrecondition),
+            FailureKind::WrongMethod => {
+                (StatusCode::METHOD_NOT_ALLOWED, tonic::Code::Unimplemented)
+            }
+            FailureKind::TooLarge => (
+                StatusCode::PAYLOAD_TOO_LARGE,
+                tonic::Code::ResourceExhausted,
+            ),
+            FailureKind::Unsupported => (
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                tonic::Code::Unimplemented,
+            ),
+            FailureKind::Undetermined => (
+                StatusCode::UNPROCESSABLE_ENTITY,
+                tonic::Code::FailedPrecondition,
+            ),
             FailureKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, tonic::Code::Unavailable),
         }
     }
@@ -55,9 +71,13 @@ impl Failure {
     pub(crate) fn with_body(&self, body: impl IntoResponse) -> Response {
         let mut response = (self.codes().0, body).into_response();
         if self.kind == FailureKind::Unavailable {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, HeaderValue::from(1));
         } else if self.kind == FailureKind::Unauthenticated {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }
@@ -73,8 +93,12 @@ impl From<&untaken_store::Error> for Failure {
     fn from(error: &untaken_store::Error) -> Self {
         use untaken_store::Error::*;
         let kind = match error {
-            NoSuchRun(_) | NoSuchRunNow(_) | OnlyLogs(_) | PayloadsGone(..) | NotCold(_) => FailureKind::NotFound,
-            AmbiguousRun { .. } | NotAStore(_) | Held(_) | Newer { .. } | Refused(_) => FailureKind::Invalid,
+            NoSuchRun(_) | NoSuchRunNow(_) | OnlyLogs(_) | PayloadsGone(..) | NotCold(_) => {
+                FailureKind::NotFound
+            }
+            AmbiguousRun { .. } | NotAStore(_) | Held(_) | Newer { .. } | Refused(_) => {
+                FailureKind::Invalid
+            }
             KeyMissing(_) | KeyWrong(_) | Key { .. } => FailureKind::Forbidden,
             Damaged { .. }
             | Io { .. }
@@ -108,8 +132,14 @@ impl From<untaken_query::Error> for Failure {
 impl From<CapError> for Failure {
     fn from(error: CapError) -> Self {
         match error {
-            CapError::TooLarge(_) => Self::new(FailureKind::TooLarge, format!("the request was refused: {error}")),
-            CapError::Io(_) => Self::new(FailureKind::Invalid, format!("the request does not decompress: {error}")),
+            CapError::TooLarge(_) => Self::new(
+                FailureKind::TooLarge,
+                format!("the request was refused: {error}"),
+            ),
+            CapError::Io(_) => Self::new(
+                FailureKind::Invalid,
+                format!("the request does not decompress: {error}"),
+            ),
         }
     }
 }

@@ -47,12 +47,33 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 impl TryFrom<Section> for Forward {
     type Error = &'static str;
 
-    fn try_from(Section { endpoint, headers, ca_file }: Section) -> Result<Self, Self::Error> {
-        let url = format!("{}/v1/traces", endpoint.trim_end_matches('/').trim_end_matches("/v1/traces")).parse::<Uri>();
-        let url = url.ok().filter(|it| matches!(it.scheme_str(), Some("http" | "https")));
-        let header = |(name, value)| Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?));
+    fn try_from(
+        Section {
+            endpoint,
+            headers,
+            ca_file,
+        }: Section,
+    ) -> Result<Self, Self::Error> {
+        let url = format!(
+            "{}/v1/traces",
+            endpoint
+                .trim_end_matches('/')
+                .trim_end_matches("/v1/traces")
+        )
+        .parse::<Uri>();
+        let url = url
+            .ok()
+            .filter(|it| matches!(it.scheme_str(), Some("http" | "https")));
+        let header = |(name, value)| {
+            Some((
+                HeaderName::try_from(name).ok()?,
+                HeaderValue::try_from(value).ok()?,
+            ))
+        };
         Ok(Self {
-            url: url.ok_or("`endpoint` must be that of OTLP over HTTP, such as http://collector:4318")?,
+            url: url.ok_or(
+                "`endpoint` must be that of OTLP over HTTP, such as http://collector:4318",
+            )?,
             headers: headers
                 .into_iter()
                 .map(header)
@@ -65,11 +86,22 @@ impl TryFrom<Section> for Forward {
 
 /// The certificates in a PEM file, for a client to trust.
 pub fn authorities(path: &Path) -> Result<RootCerts, Failure> {
-    let unusable = |why: &dyn std::fmt::Display| Failure::invalid(format!("{}: {why}", path.display()));
+    let unusable =
+        |why: &dyn std::fmt::Display| Failure::invalid(format!("{}: {why}", path.display()));
     let pem = std::fs::read(path).map_err(|error| unusable(&error))?;
-    let certificate = |item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None };
+    let certificate = |item| {
+        if let Ok(PemItem::Certificate(certificate)) = item {
+            Some(certificate)
+        } else {
+            None
+        }
+    };
     let all = Vec::from_iter(ureq::tls::parse_pem(&pem).filter_map(certificate));
-    if all.is_empty() { Err(unusable(&"it holds no certificate in PEM")) } else { Ok(all.into()) }
+    if all.is_empty() {
+        Err(unusable(&"it holds no certificate in PEM"))
+    } else {
+        Ok(all.into())
+    }
 }
 
 /// The client would take the first proxy that the environment names, whatever the scheme.
@@ -77,16 +109,29 @@ fn proxy_for(url: &Uri) -> Option<Proxy> {
     if crate::access::is_local(&HeaderMap::new(), url) || Proxy::try_from_env()?.is_no_proxy(url) {
         return None;
     }
-    let own =
-        if url.scheme_str() == Some("https") { ["HTTPS_PROXY", "https_proxy"] } else { ["HTTP_PROXY", "http_proxy"] };
-    own.into_iter().chain(["ALL_PROXY", "all_proxy"]).find_map(|name| Proxy::new(&std::env::var(name).ok()?).ok())
+    let own = if url.scheme_str() == Some("https") {
+        ["HTTPS_PROXY", "https_proxy"]
+    } else {
+        ["HTTP_PROXY", "http_proxy"]
+    };
+    own.into_iter()
+        .chain(["ALL_PROXY", "all_proxy"])
+        .find_map(|name| Proxy::new(&std::env::var(name).ok()?).ok())
 }
 
 /// In seconds, or as a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-    let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-    text.parse().ok().map(Duration::from_secs).or_else(until_date)
+    let until_date = || {
+        httpdate::parse_http_date(text)
+            .ok()?
+            .duration_since(SystemTime::now())
+            .ok()
+    };
+    text.parse()
+        .ok()
+        .map(Duration::from_secs)
+        .or_else(until_date)
 }
 
 impl Forwarder {
@@ -97,15 +142,30 @@ impl Forwarder {
                 .find_map(std::env::var_os)
                 .map(PathBuf::from)
         };
-        let trusted = to.ca_file.clone().or_else(of_environment).filter(|_| to.url.scheme_str() == Some("https"));
-        let tls = TlsConfig::builder().root_certs(trusted.as_deref().map_or(Ok(RootCerts::WebPki), authorities)?);
+        let trusted = to
+            .ca_file
+            .clone()
+            .or_else(of_environment)
+            .filter(|_| to.url.scheme_str() == Some("https"));
+        let tls = TlsConfig::builder().root_certs(
+            trusted
+                .as_deref()
+                .map_or(Ok(RootCerts::WebPki), authorities)?,
+        );
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
             .proxy(proxy_for(&to.url))
             .timeout_global(Some(Duration::from_secs(10)))
-            .tls_config(tls.unversioned_rustls_crypto_provider(Tls::provider()).build());
-        Ok(Self { to, agent: config.build().into(), not_before: Instant::now() })
+            .tls_config(
+                tls.unversioned_rustls_crypto_provider(Tls::provider())
+                    .build(),
+            );
+        Ok(Self {
+            to,
+            agent: config.build().into(),
+            not_before: Instant::now(),
+        })
     }
 
     /// Sends some of what waits, for each tenant. Returns whether there was any. `dropped` counts the spans that the
@@ -117,18 +177,24 @@ impl Forwarder {
                 tried.push(store.forward(tenant, |runs| self.send(tenant, runs, dropped)));
             }
         }
-        tried.into_iter().try_fold(false, |any, sent| Ok(sent? || any))
+        tried
+            .into_iter()
+            .try_fold(false, |any, sent| Ok(sent? || any))
     }
 
     fn send(&mut self, tenant: &Tenant, runs: &[Run], dropped: &AtomicU64) -> Result<(), Failure> {
         let host = self.to.url.host().unwrap_or_default();
-        let failure = |why: &dyn std::fmt::Display| Failure::new(FailureKind::Unavailable, format!("{host}: {why}"));
+        let failure = |why: &dyn std::fmt::Display| {
+            Failure::new(FailureKind::Unavailable, format!("{host}: {why}"))
+        };
         for summary in Summary::of(tenant, runs) {
             let request = self
                 .to
                 .headers
                 .iter()
-                .fold(self.agent.post(&self.to.url), |request, (name, value)| request.header(name, value));
+                .fold(self.agent.post(&self.to.url), |request, (name, value)| {
+                    request.header(name, value)
+                });
             let mut answer = request
                 .content_type("application/x-protobuf")
                 .send(summary.to_protobuf())
@@ -136,13 +202,20 @@ impl Forwarder {
             let status = answer.status();
             let (refused, why) = match status.as_u16() {
                 200..300 => {
-                    let body = answer.body_mut().with_config().limit(1 << 20).read_to_vec().unwrap_or_default();
+                    let body = answer
+                        .body_mut()
+                        .with_config()
+                        .limit(1 << 20)
+                        .read_to_vec()
+                        .unwrap_or_default();
                     otlp::partial_success(&body).unwrap_or_default()
                 }
                 // OTLP retries the last four. The others mean that a setting is wrong, and the spans wait until it is mended.
                 300..=399 | 401 | 403 | 404 | 407 | 429 | 502 | 503 | 504 => {
-                    self.not_before =
-                        Instant::now() + retry_after(answer.headers()).unwrap_or_default().min(LONGEST_PAUSE);
+                    self.not_before = Instant::now()
+                        + retry_after(answer.headers())
+                            .unwrap_or_default()
+                            .min(LONGEST_PAUSE);
                     return Err(failure(&status));
                 }
                 _ => (summary.spans(), status.to_string()),
@@ -179,10 +252,16 @@ impl Operation for Summarise {
 
     fn run(mut self, Service { store, tenant, .. }: &Service) -> Result<Vec<Value>, Failure> {
         if self.runs.len() > Self::MOST {
-            return Err(Failure::invalid(format!("give up to {} runs at a time", Self::MOST)));
+            return Err(Failure::invalid(format!(
+                "give up to {} runs at a time",
+                Self::MOST
+            )));
         }
         self.runs.sort_unstable();
         self.runs.dedup();
-        Ok(Summary::of(tenant, &store.runs(tenant, &self.runs)?).into_iter().map(|it| it.0).collect())
+        Ok(Summary::of(tenant, &store.runs(tenant, &self.runs)?)
+            .into_iter()
+            .map(|it| it.0)
+            .collect())
     }
 }

@@ -28,29 +28,50 @@ pub(crate) async fn import(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Imported>, Failure> {
-    let is_batch = headers.get(header::CONTENT_TYPE).is_some_and(|media_type| media_type == IMPORT_BATCH);
+    let is_batch = headers
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|media_type| media_type == IMPORT_BATCH);
     // A batch is gathered up to a size, and its last item may be as large as the limit by itself.
-    let admitted = app.admission.read_body(body, if is_batch { file::BATCH_BYTES } else { 0 }, Unread::discard).await?;
-    let asked = headers.get(IMPORT_RULES).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    let admitted = app
+        .admission
+        .read_body(
+            body,
+            if is_batch { file::BATCH_BYTES } else { 0 },
+            Unread::discard,
+        )
+        .await?;
+    let asked = headers
+        .get(IMPORT_RULES)
+        .and_then(|it| it.to_str().ok())
+        .unwrap_or_default();
     let agrees = || {
         let own = RuleSections::from(Rules::clone(&service.store.rules())).fingerprints();
-        asked.split_whitespace().all(|section| own.iter().any(|it| it == section))
+        asked
+            .split_whitespace()
+            .all(|section| own.iter().any(|it| it == section))
     };
     if !asked.is_empty() && !agrees() {
         return Err(Failure::invalid(
             "the server runs under other [actions], [privacy] or [prices] settings than this configuration; restart it with these, or run `untaken maintain`",
         ));
     }
-    let imported = app.admission.write(&service, admitted, move |service, body| match is_batch {
-        true => service.import(
-            Batch::from_wire(body, service.limits()).ok_or_else(|| Failure::invalid("the batch does not decode"))?,
-        ),
-        false => {
-            let mut upload = Upload { service, all: Ok(Imported::default()), reasons: Vec::new() };
-            file::read(&body[..], service.limits(), &mut upload);
-            upload.finish()
-        }
-    });
+    let imported = app
+        .admission
+        .write(&service, admitted, move |service, body| match is_batch {
+            true => service.import(
+                Batch::from_wire(body, service.limits())
+                    .ok_or_else(|| Failure::invalid("the batch does not decode"))?,
+            ),
+            false => {
+                let mut upload = Upload {
+                    service,
+                    all: Ok(Imported::default()),
+                    reasons: Vec::new(),
+                };
+                file::read(&body[..], service.limits(), &mut upload);
+                upload.finish()
+            }
+        });
     imported.await.map(Json)
 }
 
@@ -61,17 +82,37 @@ struct Upload<'s> {
 }
 
 impl Upload<'_> {
-    fn add(&mut self, Imported { stored, repeated, rejected, reasons }: Imported) {
+    fn add(
+        &mut self,
+        Imported {
+            stored,
+            repeated,
+            rejected,
+            reasons,
+        }: Imported,
+    ) {
         if let Ok(all) = &mut self.all {
-            (all.stored, all.repeated, all.rejected) =
-                (all.stored + stored, all.repeated + repeated, all.rejected + rejected);
+            (all.stored, all.repeated, all.rejected) = (
+                all.stored + stored,
+                all.repeated + repeated,
+                all.rejected + rejected,
+            );
         }
-        self.reasons.extend((rejected > 0 && self.reasons.len() < MAX_REASONS).then_some(reasons));
+        self.reasons
+            .extend((rejected > 0 && self.reasons.len() < MAX_REASONS).then_some(reasons));
     }
 
     fn finish(self) -> Result<Imported, Failure> {
         match (self.all?, self.reasons.join("; ")) {
-            (Imported { stored: 0, repeated: 0, rejected: 1.., .. }, reasons) => Err(Failure::invalid(reasons)),
+            (
+                Imported {
+                    stored: 0,
+                    repeated: 0,
+                    rejected: 1..,
+                    ..
+                },
+                reasons,
+            ) => Err(Failure::invalid(reasons)),
             (all, reasons) => Ok(Imported { reasons, ..all }),
         }
     }
@@ -83,11 +124,23 @@ impl file::Receiver for Upload<'_> {
             Ok(imported) => self.add(imported),
             Err(failure) => self.all = Err(failure),
         }
-        if self.all.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if self.all.is_ok() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     }
 
     fn problem(&mut self, place: Place, cause: Cause) {
-        let rejected = if let Cause::Rejected { count, .. } = cause { count } else { 1 };
-        self.add(Imported { rejected, reasons: format!("the file{place}: {cause}"), ..Imported::default() });
+        let rejected = if let Cause::Rejected { count, .. } = cause {
+            count
+        } else {
+            1
+        };
+        self.add(Imported {
+            rejected,
+            reasons: format!("the file{place}: {cause}"),
+            ..Imported::default()
+        });
     }
 }

@@ -75,35 +75,52 @@ pub async fn serve(
     let link_secret = blake3::hash(link_secret(&folder_secret).as_bytes());
     let folder_secret = blake3::hash(folder_secret.as_bytes());
     let (admission, metrics) = (Admission::new(service.limits()), Metrics::default());
-    let app = Arc::new(App { admission, metrics, service: service.clone(), folder_secret, link_secret });
+    let app = Arc::new(App {
+        admission,
+        metrics,
+        service: service.clone(),
+        folder_secret,
+        link_secret,
+    });
     let router = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .merge(otlp::routes())
         .merge(grpc::routes())
         .merge(opa::routes())
         .merge(web::routes(&app))
-        .route("/metrics", api::guarded(&app, Scope::Read, get(metrics::scrape)))
+        .route(
+            "/metrics",
+            api::guarded(&app, Scope::Read, get(metrics::scrape)),
+        )
         .route("/openapi.json", get(async || Json(openapi::document())))
         .nest("/api/v1", api::routes(&app))
         .fallback(web::not_found)
         .with_state(app.clone());
     let (stopping, seats) = (CancellationToken::new(), listener::seats());
-    let servers = Vec::from_iter(
-        listeners
-            .into_iter()
-            .map(|listener| tokio::spawn(listener.serve(router.clone(), seats.clone(), stopping.clone()))),
-    );
-    let unavailable = |error: &dyn ToString| Failure::new(FailureKind::Unavailable, error.to_string());
+    let servers = Vec::from_iter(listeners.into_iter().map(|listener| {
+        tokio::spawn(listener.serve(router.clone(), seats.clone(), stopping.clone()))
+    }));
+    let unavailable =
+        |error: &dyn ToString| Failure::new(FailureKind::Unavailable, error.to_string());
     let workers = background::start(&app, forward, &stopping).map_err(|it| unavailable(&it))?;
     stop.await;
     stopping.cancel();
-    if tokio::time::timeout(DRAIN, futures::future::join_all(servers)).await.is_err() {
+    if tokio::time::timeout(DRAIN, futures::future::join_all(servers))
+        .await
+        .is_err()
+    {
         tracing::warn!("some connections were still open after {DRAIN:?}, and were closed");
     }
     let close = move || {
         workers.into_iter().for_each(|worker| _ = worker.join());
         // In a fleet, the rest of a run that is under way goes to another node.
-        if service.store.fleet().is_some() { Ok(()) } else { service.settle(Which::All) }
+        if service.store.fleet().is_some() {
+            Ok(())
+        } else {
+            service.settle(Which::All)
+        }
     };
-    tokio::task::spawn_blocking(close).await.map_err(|it| unavailable(&it))?
+    tokio::task::spawn_blocking(close)
+        .await
+        .map_err(|it| unavailable(&it))?
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use untaken_analysis::{ActionRules, RuleSections};
 use untaken_model::Tenant;
-use untaken_store::{Access, Counts, Mode, Revised, Revision, Scope, Sections, Settled, Tended, Waiting, Which};
+use untaken_store::{
+    Access, Counts, Mode, Revised, Revision, Scope, Sections, Settled, Tended, Waiting, Which,
+};
 
 use crate::access::{Caller, forbidden};
 use crate::service::now;
@@ -51,13 +53,13 @@ impl Maintain {
     fn check_rights(&self, caller: &Caller) -> Result<(), Failure> {
         let brings_settings = !self.keeping.is_empty() || self.actions.is_some();
         match caller {
-            Caller::Token(_) if brings_settings && !self.dry_run => {
-                Err(forbidden("the configuration is the server's; a token can only try another, in a dry run"))
-            }
+            Caller::Token(_) if brings_settings && !self.dry_run => Err(forbidden(
+                "the configuration is the server's; a token can only try another, in a dry run",
+            )),
             Caller::Folder => Ok(()),
-            _ if self.remember.is_some() || self.trust_clock => {
-                Err(forbidden("that is about every tenant, so only a command that is given the data folder can do it"))
-            }
+            _ if self.remember.is_some() || self.trust_clock => Err(forbidden(
+                "that is about every tenant, so only a command that is given the data folder can do it",
+            )),
             _ => Ok(()),
         }
     }
@@ -69,7 +71,14 @@ impl Operation for Maintain {
     const ACCESS: Access = Access::Write;
     type Answer = Maintained;
 
-    fn run(self, service @ Service { store, tenant, caller }: &Service) -> Result<Maintained, Failure> {
+    fn run(
+        self,
+        service @ Service {
+            store,
+            tenant,
+            caller,
+        }: &Service,
+    ) -> Result<Maintained, Failure> {
         self.check_rights(caller)?;
         service.must_know_tenant()?;
         let is_token = matches!(caller, Caller::Token(_));
@@ -88,31 +97,62 @@ impl Operation for Maintain {
             asked.ledger = store.keeping().ledger.clone();
         }
         // A yes to other settings for one pass is no yes to those that wait.
-        if self.yes && !self.dry_run && is_for_all && store.asked_keeping().sooner_than(&asked).is_empty() {
+        if self.yes
+            && !self.dry_run
+            && is_for_all
+            && store.asked_keeping().sooner_than(&asked).is_empty()
+        {
             store.confirm_keeping()?;
         }
         let has_yes = self.yes || self.dry_run;
-        let keeping = if has_yes { asked.clone() } else { asked.no_sooner_than(&store.keeping()) };
+        let keeping = if has_yes {
+            asked.clone()
+        } else {
+            asked.no_sooner_than(&store.keeping())
+        };
 
         let settled = store.settle(Which::All, now());
         // Before anything expires, so that a newly declared write has its cold record.
         let only = (!is_for_all).then_some(tenant);
-        let revised = store.revise(Revision { tenant: only, may_mask: has_yes, is_dry: self.dry_run, now: now() });
+        let revised = store.revise(Revision {
+            tenant: only,
+            may_mask: has_yes,
+            is_dry: self.dry_run,
+            now: now(),
+        });
         let rules = store.rules();
         let actions = self.actions.as_ref().unwrap_or(&rules.actions);
-        let mode = if self.dry_run { Mode::DryRun } else { Mode::Now };
+        let mode = if self.dry_run {
+            Mode::DryRun
+        } else {
+            Mode::Now
+        };
         let revised = revised?;
         let upkeep = |tenant: &Tenant| -> Result<Upkeep, Failure> {
-            Ok(Upkeep { tended: store.tend(tenant, &keeping, actions, mode, now())?, records: store.counts(tenant)? })
+            Ok(Upkeep {
+                tended: store.tend(tenant, &keeping, actions, mode, now())?,
+                records: store.counts(tenant)?,
+            })
         };
         // One tenant's fault does not hold up the others.
         let own = upkeep(tenant);
-        let others = store.tenants()?.into_iter().filter(|other| is_for_all && other != tenant);
-        let others: Vec<_> = others.map(|other| upkeep(&other).map(|upkeep| (other, upkeep))).collect();
+        let others = store
+            .tenants()?
+            .into_iter()
+            .filter(|other| is_for_all && other != tenant);
+        let others: Vec<_> = others
+            .map(|other| upkeep(&other).map(|upkeep| (other, upkeep)))
+            .collect();
 
-        let mut waiting = Waiting { deletions: asked.sooner_than(&store.keeping()), ..store.waiting(now())? };
+        let mut waiting = Waiting {
+            deletions: asked.sooner_than(&store.keeping()),
+            ..store.waiting(now())?
+        };
         if self.yes && !self.dry_run {
-            waiting = Waiting { clock_jumped_from: waiting.clock_jumped_from, ..Waiting::default() };
+            waiting = Waiting {
+                clock_jumped_from: waiting.clock_jumped_from,
+                ..Waiting::default()
+            };
         }
         Ok(Maintained {
             settled: Some(settled?).filter(|_| !is_token),

@@ -27,8 +27,12 @@ fn content(schema: Schema) -> Value {
 }
 
 fn parameters(shape: Shape) -> Vec<Value> {
-    let mut generator = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true).into_generator();
-    let fields = shape(&mut generator).remove("properties").unwrap_or_default();
+    let mut generator = SchemaSettings::draft2020_12()
+        .with(|it| it.inline_subschemas = true)
+        .into_generator();
+    let fields = shape(&mut generator)
+        .remove("properties")
+        .unwrap_or_default();
     let parameter = |(name, schema): (&String, &Value)| {
         // An address cannot hold a null: a parameter is left out.
         let mut schema = schema.clone();
@@ -39,10 +43,18 @@ fn parameters(shape: Shape) -> Vec<Value> {
                 .into_iter()
                 .for_each(|all| all.retain(|it| !it.is_null() && it != "null"));
         }
-        schema.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, it| !it.is_null()));
+        schema
+            .as_object_mut()
+            .into_iter()
+            .for_each(|keys| keys.retain(|_, it| !it.is_null()));
         json!({ "name": name, "in": "query", "description": schema["description"].as_str().unwrap_or_default(), "schema": schema })
     };
-    fields.as_object().into_iter().flatten().map(parameter).collect()
+    fields
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(parameter)
+        .collect()
 }
 
 fn described(route: &Route, generator: &mut SchemaGenerator) -> Value {
@@ -56,10 +68,15 @@ fn described(route: &Route, generator: &mut SchemaGenerator) -> Value {
         Input::File => (
             "post",
             Vec::new(),
-            Some(json!({ "application/octet-stream": { "schema": { "type": "string", "format": "binary" } } })),
+            Some(
+                json!({ "application/octet-stream": { "schema": { "type": "string", "format": "binary" } } }),
+            ),
         ),
     };
-    let words = route.path.split(['/', '-']).map(|word| word.trim_matches(['{', '}']));
+    let words = route
+        .path
+        .split(['/', '-'])
+        .map(|word| word.trim_matches(['{', '}']));
     let mut operation = json!({
         "operationId": Vec::from_iter(words).join("_"),
         "summary": route.about,
@@ -71,14 +88,25 @@ fn described(route: &Route, generator: &mut SchemaGenerator) -> Value {
             "503": { "$ref": "#/components/responses/Failure" },
         },
     });
-    body.into_iter().for_each(|content| operation["requestBody"] = json!({ "required": true, "content": content }));
+    body.into_iter().for_each(|content| {
+        operation["requestBody"] = json!({ "required": true, "content": content })
+    });
     json!({ method: operation })
 }
 
 pub(crate) fn document() -> Value {
-    let mut generator = SchemaSettings::draft2020_12().with(|it| it.definitions_path = SCHEMAS.into()).into_generator();
-    let mut paths: Map<_, _> =
-        api::all().iter().map(|it| (format!("/api/v1/{}", it.path), described(it, &mut generator))).collect();
+    let mut generator = SchemaSettings::draft2020_12()
+        .with(|it| it.definitions_path = SCHEMAS.into())
+        .into_generator();
+    let mut paths: Map<_, _> = api::all()
+        .iter()
+        .map(|it| {
+            (
+                format!("/api/v1/{}", it.path),
+                described(it, &mut generator),
+            )
+        })
+        .collect();
     let info = json!({ "200": { "description": "Its name and versions.", "content": content(shape::<Map<String, Value>>(&mut generator)) } });
     paths.insert("/api/v1/info".into(), json!({ "get": { "operationId": "info", "summary": "Say that this is Untaken", "security": [], "responses": info } }));
     let failure = json!({ "description": "What went wrong. Only a 503 is worth trying again.", "content": content(shape::<Failure>(&mut generator)) });

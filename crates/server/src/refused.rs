@@ -22,7 +22,13 @@ const READ_ON: u64 = 16;
 static TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(2));
 
 /// `framing` is how many bytes come before the message.
-pub(crate) fn note(service: &Service, signal: Signal, compression: Option<Compression>, framing: u64, body: Unread) {
+pub(crate) fn note(
+    service: &Service,
+    signal: Signal,
+    compression: Option<Compression>,
+    framing: u64,
+    body: Unread,
+) {
     let service = service.clone();
     let Unread { start, rest } = body;
     // A request waits for its turn only if it holds little.
@@ -30,7 +36,10 @@ pub(crate) fn note(service: &Service, signal: Signal, compression: Option<Compre
     if turn.is_none() && start.len() > 1 << 20 {
         return crate::admission::discard(rest);
     }
-    let rest = Box::pin(rest.map_err(io::Error::other).take_until(tokio::time::sleep(PATIENCE)));
+    let rest = Box::pin(
+        rest.map_err(io::Error::other)
+            .take_until(tokio::time::sleep(PATIENCE)),
+    );
     let rest = SyncIoBridge::new(StreamReader::new(rest));
     let read = move || {
         let mut sent = BufReader::new(Cursor::new(start).chain(rest));
@@ -40,14 +49,22 @@ pub(crate) fn note(service: &Service, signal: Signal, compression: Option<Compre
             None => Box::new(&mut sent),
         };
         let mut batch = Batch::new(service.limits());
-        batch.refuse_body(Rejection::BodyTooLarge, signal, body.take(READ_ON * service.limits().body_bytes() as u64));
+        batch.refuse_body(
+            Rejection::BodyTooLarge,
+            signal,
+            body.take(READ_ON * service.limits().body_bytes() as u64),
+        );
         let noted = service.append(batch, Repeats::Later);
         // A sender that is cut off never reads the refusal.
         _ = io::copy(&mut sent, &mut io::sink());
         noted.map(drop).map_err(io::Error::other)
     };
     tokio::spawn(async move {
-        let _turn = if turn.is_some() { turn } else { TURNS.acquire().await.ok() };
+        let _turn = if turn.is_some() {
+            turn
+        } else {
+            TURNS.acquire().await.ok()
+        };
         if let Ok(Err(error)) = tokio::task::spawn_blocking(read).await {
             tracing::error!("the runs of a refused request got no gap: {error}");
         }

@@ -22,7 +22,12 @@ impl Operation for PositionRequest {
 
     fn run(self, service @ Service { store, tenant, .. }: &Service) -> Result<Position, Failure> {
         service.must_know_tenant()?;
-        Ok(store.position(tenant, self.keeping.over(untaken_store::Keeping::clone(&store.keeping())), now())?)
+        Ok(store.position(
+            tenant,
+            self.keeping
+                .over(untaken_store::Keeping::clone(&store.keeping())),
+            now(),
+        )?)
     }
 }
 
@@ -44,10 +49,21 @@ impl Operation for PinRequest {
     type Answer = Pin;
 
     fn run(self, service: &Service) -> Result<Pin, Failure> {
-        let Self { run, payloads, hold, until } = self;
+        let Self {
+            run,
+            payloads,
+            hold,
+            until,
+        } = self;
         Ok(service.store.pin(
             &service.tenant,
-            Pin { run_id: service.find(&run)?, payloads, hold, until, rule: None },
+            Pin {
+                run_id: service.find(&run)?,
+                payloads,
+                hold,
+                until,
+                rule: None,
+            },
             &service.asked(),
         )?)
     }
@@ -66,7 +82,9 @@ impl Operation for Unpin {
     type Answer = ();
 
     fn run(self, service: &Service) -> Result<(), Failure> {
-        Ok(service.store.unpin(&service.tenant, service.find(&self.run)?, &service.asked())?)
+        Ok(service
+            .store
+            .unpin(&service.tenant, service.find(&self.run)?, &service.asked())?)
     }
 }
 

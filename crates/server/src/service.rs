@@ -9,7 +9,9 @@ use untaken_analysis::fixture::{Disclosure, Fixture};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunId, RunPrefix, Tenant, Time};
 use untaken_query::{Filter, Listed, Patience, Reader, Rows, blocking};
-use untaken_store::{Access, Appended, Asked, Event, Mode, Repeats, Revised, Revision, Scope, Store, Which};
+use untaken_store::{
+    Access, Appended, Asked, Event, Mode, Repeats, Revised, Revision, Scope, Store, Which,
+};
 
 use crate::Failure;
 use crate::access::Caller;
@@ -59,7 +61,11 @@ pub(crate) fn now() -> Time {
 impl Service {
     /// For whoever holds the folder.
     pub fn new(store: Store, tenant: Tenant) -> Self {
-        Self { store: Arc::new(store), tenant, caller: Caller::Folder }
+        Self {
+            store: Arc::new(store),
+            tenant,
+            caller: Caller::Folder,
+        }
     }
 
     pub fn limits(&self) -> Limits {
@@ -72,7 +78,11 @@ impl Service {
 
     pub async fn runs(&self, filter: &Filter) -> Result<Vec<Listed>, Failure> {
         self.check_searchable(filter).await?;
-        Ok(self.blocking(|it| it.reader("runs", None)).await?.runs(filter).await?)
+        Ok(self
+            .blocking(|it| it.reader("runs", None))
+            .await?
+            .runs(filter)
+            .await?)
     }
 
     /// A search hashes its input. Without the key it would find nothing, and not say why.
@@ -84,8 +94,12 @@ impl Service {
     }
 
     pub async fn run(&self, prefix: RunPrefix) -> Result<Run, Failure> {
-        let (reader, run_id) =
-            self.blocking(move |it| it.find(&prefix).and_then(|id| Ok((it.reader("run", Some(id))?, id)))).await?;
+        let (reader, run_id) = self
+            .blocking(move |it| {
+                it.find(&prefix)
+                    .and_then(|id| Ok((it.reader("run", Some(id))?, id)))
+            })
+            .await?;
         Ok(reader.run(run_id.into()).await?)
     }
 
@@ -94,32 +108,64 @@ impl Service {
     }
 
     pub async fn raw(&self, prefix: RunPrefix) -> Result<serde_json::Value, Failure> {
-        self.blocking(move |it| Ok(it.store.raw(&it.tenant, it.find(&prefix)?, &it.asked())?)).await
+        self.blocking(move |it| Ok(it.store.raw(&it.tenant, it.find(&prefix)?, &it.asked())?))
+            .await
     }
 
-    pub async fn fixture(&self, prefix: RunPrefix, options: FixtureOptions) -> Result<Fixture, Failure> {
+    pub async fn fixture(
+        &self,
+        prefix: RunPrefix,
+        options: FixtureOptions,
+    ) -> Result<Fixture, Failure> {
         let run = self.nameless().run(prefix).await?;
         let runs = match run.overview.session.filter(|_| options.session) {
             Some(session) => {
-                let turns =
-                    self.nameless().runs(&Filter { session: Some(session.into()), ..Filter::default() }).await?;
+                let turns = self
+                    .nameless()
+                    .runs(&Filter {
+                        session: Some(session.into()),
+                        ..Filter::default()
+                    })
+                    .await?;
                 turns.iter().rev().map(|turn| turn.run_id).collect()
             }
             None if options.session => return Err(Failure::invalid("the run has no session")),
             None => vec![run.run_id],
         };
-        let disclosure = if options.keep_sensitive { Disclosure::AsSent } else { Disclosure::Disguised };
-        self.blocking(move |it| Ok(it.store.fixture(&it.tenant, &runs, disclosure, &it.asked())?)).await
+        let disclosure = if options.keep_sensitive {
+            Disclosure::AsSent
+        } else {
+            Disclosure::Disguised
+        };
+        self.blocking(move |it| {
+            Ok(it
+                .store
+                .fixture(&it.tenant, &runs, disclosure, &it.asked())?)
+        })
+        .await
     }
 
     pub async fn sql(&self, statement: &str, patience: Patience) -> Result<Rows, Failure> {
-        Ok(self.blocking(|it| it.reader("sql", None)).await?.sql(statement, patience).await?)
+        Ok(self
+            .blocking(|it| it.reader("sql", None))
+            .await?
+            .sql(statement, patience)
+            .await?)
     }
 
     /// Blocks until the batch is durable.
     pub fn import(&self, batch: Batch) -> Result<Imported, Failure> {
-        let Appended { stored, repeated, rejections } = self.append(batch, Repeats::Now)?;
-        Ok(Imported { stored, repeated, rejected: rejections.total(), reasons: rejections.to_string() })
+        let Appended {
+            stored,
+            repeated,
+            rejections,
+        } = self.append(batch, Repeats::Now)?;
+        Ok(Imported {
+            stored,
+            repeated,
+            rejected: rejections.total(),
+            reasons: rejections.to_string(),
+        })
     }
 
     /// Blocks while it settles.
@@ -129,7 +175,12 @@ impl Service {
 
     /// Gives stored runs the effects and the costs that the settings have gained.
     pub fn revise(&self) -> Result<Revised, Failure> {
-        Ok(self.store.revise(Revision { tenant: None, may_mask: false, is_dry: false, now: now() })?)
+        Ok(self.store.revise(Revision {
+            tenant: None,
+            may_mask: false,
+            is_dry: false,
+            now: now(),
+        })?)
     }
 
     /// A server's own pass. One tenant's fault does not hold up the others.
@@ -138,16 +189,23 @@ impl Service {
         self.revise()?;
         let store = &self.store;
         let (keeping, rules) = (store.keeping(), store.rules());
-        let passes = Vec::from_iter(
-            store.tenants()?.iter().map(|tenant| store.tend(tenant, &keeping, &rules.actions, Mode::Scheduled, now())),
-        );
+        let passes =
+            Vec::from_iter(store.tenants()?.iter().map(|tenant| {
+                store.tend(tenant, &keeping, &rules.actions, Mode::Scheduled, now())
+            }));
         Ok(passes.into_iter().try_for_each(|pass| pass.map(drop))?)
     }
 
     pub(crate) fn append(&self, batch: Batch, repeats: Repeats) -> Result<Appended, Failure> {
         let mut all = Appended::default();
-        for (tenant, batch) in batch.by_tenant(&self.tenant, |tenant| self.caller.has_tenant(tenant)) {
-            let Appended { stored, repeated, rejections } = self.store.append(&tenant, batch, repeats, now())?;
+        for (tenant, batch) in
+            batch.by_tenant(&self.tenant, |tenant| self.caller.has_tenant(tenant))
+        {
+            let Appended {
+                stored,
+                repeated,
+                rejections,
+            } = self.store.append(&tenant, batch, repeats, now())?;
             (all.stored, all.repeated) = (all.stored + stored, all.repeated + repeated);
             all.rejections.absorb(&rejections);
         }
@@ -155,7 +213,10 @@ impl Service {
     }
 
     pub(crate) fn asked(&self) -> Asked {
-        Asked { by: self.caller.name(), at: now() }
+        Asked {
+            by: self.caller.name(),
+            at: now(),
+        }
     }
 
     pub(crate) fn find(&self, prefix: &RunPrefix) -> Result<RunId, Failure> {
@@ -169,17 +230,33 @@ impl Service {
             return Ok(());
         }
         let all = Vec::from_iter(all.iter().map(Tenant::as_str)).join(", ");
-        Err(Failure::invalid(format!("the store has no tenant `{}`. It has: {all}", self.tenant)))
+        Err(Failure::invalid(format!(
+            "the store has no tenant `{}`. It has: {all}",
+            self.tenant
+        )))
     }
 
     /// The same, for a read. The default tenant cannot have been mistyped, and a tenant with a token may have no runs yet.
     pub(crate) fn must_know_tenant(&self) -> Result<(), Failure> {
-        let has_token = || self.store.tokens().iter().any(|token| token.tenants.contains(&self.tenant));
-        if self.tenant == Tenant::default() || has_token() { Ok(()) } else { self.must_have_tenant() }
+        let has_token = || {
+            self.store
+                .tokens()
+                .iter()
+                .any(|token| token.tenants.contains(&self.tenant))
+        };
+        if self.tenant == Tenant::default() || has_token() {
+            Ok(())
+        } else {
+            self.must_have_tenant()
+        }
     }
 
     pub(crate) fn nameless(&self) -> Reader {
-        Reader { store: self.store.clone(), tenant: self.tenant.clone(), sees_names: false }
+        Reader {
+            store: self.store.clone(),
+            tenant: self.tenant.clone(),
+            sees_names: false,
+        }
     }
 
     /// A token that sees names is noted in the ledger first, so this blocks.
@@ -187,9 +264,19 @@ impl Service {
         self.must_know_tenant()?;
         let sees_names = self.caller.allows(Scope::Audit);
         if sees_names && matches!(self.caller, Caller::Token(_)) {
-            self.store.note(&self.tenant, &self.asked(), [Event::NamesRead { run_id, route: route.into() }])?;
+            self.store.note(
+                &self.tenant,
+                &self.asked(),
+                [Event::NamesRead {
+                    run_id,
+                    route: route.into(),
+                }],
+            )?;
         }
-        Ok(Reader { sees_names, ..self.nameless() })
+        Ok(Reader {
+            sees_names,
+            ..self.nameless()
+        })
     }
 
     pub(crate) async fn blocking<T: Send + 'static>(

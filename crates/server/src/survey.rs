@@ -78,7 +78,10 @@ struct Sieve {
 impl Sieve {
     fn fits(&mut self, run: &Run, arrived_at: Time, selector: &Selector) -> bool {
         self.failure.is_none()
-            && selector.fits(run, arrived_at).map_err(|why| self.failure = Some(why)).unwrap_or(false)
+            && selector
+                .fits(run, arrived_at)
+                .map_err(|why| self.failure = Some(why))
+                .unwrap_or(false)
     }
 
     fn passes(&mut self, run: &mut Run, arrived_at: Time) -> bool {
@@ -93,27 +96,41 @@ impl Sieve {
                 .map(|it| it.to_string()));
         }
         let only = std::mem::take(&mut self.only);
-        let passes = only.iter().all(|selector| self.fits(run, arrived_at, selector));
+        let passes = only
+            .iter()
+            .all(|selector| self.fits(run, arrived_at, selector));
         self.only = only;
         passes
     }
 
     fn finish<T>(self, report: T) -> Result<T, Failure> {
-        self.failure.map_or(Ok(report), |why| Err(Failure::new(FailureKind::Undetermined, why)))
+        self.failure.map_or(Ok(report), |why| {
+            Err(Failure::new(FailureKind::Undetermined, why))
+        })
     }
 }
 
 impl Survey {
     /// `texts` are those that the caller's own rules or selectors hold, and `reads_names` says whether those read a name.
-    fn sieve(self, service: &Service, route: &str, texts: Vec<&str>, reads_names: bool) -> Result<Sieve, Failure> {
+    fn sieve(
+        self,
+        service: &Service,
+        route: &str,
+        texts: Vec<&str>,
+        reads_names: bool,
+    ) -> Result<Sieve, Failure> {
         let only = self.only.iter().map(|text| Selector::parse(text, now()));
         let only: Vec<_> = only.collect::<Result<_, _>>().map_err(Failure::invalid)?;
-        let unit = self.group_by.as_deref().map_or(Some(Unit::SESSION), Unit::parse).ok_or_else(|| {
-            Failure::invalid(format!(
-                "runs are grouped by one of their columns: {}",
-                Vec::from_iter(Unit::columns()).join(", ")
-            ))
-        })?;
+        let unit = self
+            .group_by
+            .as_deref()
+            .map_or(Some(Unit::SESSION), Unit::parse)
+            .ok_or_else(|| {
+                Failure::invalid(format!(
+                    "runs are grouped by one of their columns: {}",
+                    Vec::from_iter(Unit::columns()).join(", ")
+                ))
+            })?;
         let reader = service.reader(route, None)?;
         let keys = service.store.keys(&service.tenant);
         // Sealed, every name would differ from the one that is asked for.
@@ -121,11 +138,26 @@ impl Survey {
             && keys.as_ref().map_err(Failure::from)?.is_some()
             && !reader.sees_names
         {
-            return Err(forbidden("this reads an approver or a principal, which needs the scope `audit`"));
+            return Err(forbidden(
+                "this reads an approver or a principal, which needs the scope `audit`",
+            ));
         }
-        let texts = texts.into_iter().chain(only.iter().flat_map(Selector::texts));
-        let pseudonyms = keys.ok().flatten().map(|keys| Pseudonyms::of(texts, &keys)).unwrap_or_default();
-        Ok(Sieve { reader, only, actions: self.actions, unit, pseudonyms, failure: None })
+        let texts = texts
+            .into_iter()
+            .chain(only.iter().flat_map(Selector::texts));
+        let pseudonyms = keys
+            .ok()
+            .flatten()
+            .map(|keys| Pseudonyms::of(texts, &keys))
+            .unwrap_or_default();
+        Ok(Sieve {
+            reader,
+            only,
+            actions: self.actions,
+            unit,
+            pseudonyms,
+            failure: None,
+        })
     }
 }
 
@@ -144,11 +176,16 @@ impl Operation for Proposal {
     const ACCESS: Access = Access::Read;
     type Answer = whatif::Report;
 
-    fn run(self, service @ Service { store, tenant, .. }: &Service) -> Result<Self::Answer, Failure> {
+    fn run(
+        self,
+        service @ Service { store, tenant, .. }: &Service,
+    ) -> Result<Self::Answer, Failure> {
         service.must_know_tenant()?;
         let mut whatif = WhatIf::new(Policy::parse(&self.policy).map_err(Failure::invalid)?);
         store.each_run(tenant, |run, _| {
-            if self.workflow.is_none() || run.overview.workflow.as_deref() == self.workflow.as_deref() {
+            if self.workflow.is_none()
+                || run.overview.workflow.as_deref() == self.workflow.as_deref()
+            {
                 whatif.add(&run);
             }
         })?;
@@ -162,21 +199,34 @@ impl Operation for GateRequest {
     const ACCESS: Access = Access::Read;
     type Answer = untaken_gate::Report;
 
-    fn run(self, service @ Service { store, tenant, .. }: &Service) -> Result<Self::Answer, Failure> {
+    fn run(
+        self,
+        service @ Service { store, tenant, .. }: &Service,
+    ) -> Result<Self::Answer, Failure> {
         let gate = Gate::new(Rule::parse_all(&self.rules).map_err(Failure::invalid)?);
-        let mut sieve = self.runs.sieve(service, Self::ROUTE, gate.texts().collect(), gate.reads_names())?;
+        let mut sieve = self.runs.sieve(
+            service,
+            Self::ROUTE,
+            gate.texts().collect(),
+            gate.reads_names(),
+        )?;
         let mut gate = gate.grouped_by(sieve.unit.clone());
         let looks_back = gate.looks_back();
         gate.note_resolved_pseudonyms();
         if store.counts(tenant)?.sampled_out > 0 {
             gate.note_sampling();
         }
-        let missing = looks_back.then(|| store.missing_turns(tenant)).transpose()?;
+        let missing = looks_back
+            .then(|| store.missing_turns(tenant))
+            .transpose()?;
         let mut visit = |mut run: Run, arrived_at: Time, is_first: bool| {
             if is_first {
                 gate.begin_session();
             }
-            if missing.as_ref().is_some_and(|missing| missing.precede(&run)) {
+            if missing
+                .as_ref()
+                .is_some_and(|missing| missing.precede(&run))
+            {
                 gate.note_missing_turn();
             }
             match sieve.passes(&mut run, arrived_at) && run.overview.is_agent {
@@ -205,17 +255,31 @@ impl Operation for CohortRequest {
     type Answer = cohort::Report;
 
     fn run(self, service: &Service) -> Result<Self::Answer, Failure> {
-        let [a, b] = self.cohorts.map(|text| Selector::parse(&text, now()).map_err(Failure::invalid));
+        let [a, b] = self
+            .cohorts
+            .map(|text| Selector::parse(&text, now()).map_err(Failure::invalid));
         let selectors = [a?, b?];
         let texts = selectors.iter().flat_map(Selector::texts).collect();
-        let mut sieve = self.runs.sieve(service, Self::ROUTE, texts, selectors.iter().any(Selector::reads_names))?;
+        let mut sieve = self.runs.sieve(
+            service,
+            Self::ROUTE,
+            texts,
+            selectors.iter().any(Selector::reads_names),
+        )?;
         let mut cohorts = Cohorts::new(sieve.unit.clone());
         must_have_weights(service)?;
-        service.store.each_run(&service.tenant, |mut run, arrived_at| {
-            if run.overview.is_agent && sieve.passes(&mut run, arrived_at) {
-                cohorts.add(&run, selectors.each_ref().map(|selector| sieve.fits(&run, arrived_at, selector)));
-            }
-        })?;
+        service
+            .store
+            .each_run(&service.tenant, |mut run, arrived_at| {
+                if run.overview.is_agent && sieve.passes(&mut run, arrived_at) {
+                    cohorts.add(
+                        &run,
+                        selectors
+                            .each_ref()
+                            .map(|selector| sieve.fits(&run, arrived_at, selector)),
+                    );
+                }
+            })?;
         sieve.finish(cohorts.finish())
     }
 }
@@ -226,8 +290,14 @@ impl Operation for Survey {
     const ACCESS: Access = Access::Read;
     type Answer = Checkup;
 
-    fn run(self, service @ Service { store, tenant, .. }: &Service) -> Result<Self::Answer, Failure> {
-        let (mut sieve, mut doctor) = (self.sieve(service, Self::ROUTE, Vec::new(), false)?, Doctor::default());
+    fn run(
+        self,
+        service @ Service { store, tenant, .. }: &Service,
+    ) -> Result<Self::Answer, Failure> {
+        let (mut sieve, mut doctor) = (
+            self.sieve(service, Self::ROUTE, Vec::new(), false)?,
+            Doctor::default(),
+        );
         store.each_run(tenant, |mut run, arrived_at| {
             if sieve.passes(&mut run, arrived_at) {
                 doctor.add(&run);

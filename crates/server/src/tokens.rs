@@ -10,7 +10,10 @@ use crate::{Failure, Operation, Service};
 const MAX_NAME_BYTES: usize = 100;
 
 fn is_own(service: &Service, token: &Token) -> bool {
-    token.tenants.iter().all(|tenant| service.caller.has_tenant(tenant))
+    token
+        .tenants
+        .iter()
+        .all(|tenant| service.caller.has_tenant(tenant))
 }
 
 #[derive(Serialize, Deserialize, schemars::JsonSchema)]
@@ -38,16 +41,29 @@ impl Operation for MakeToken {
     type Answer = MadeToken;
 
     fn run(self, service: &Service) -> Result<MadeToken, Failure> {
-        if !self.other_tenants.iter().all(|tenant| service.caller.has_tenant(tenant)) {
+        if !self
+            .other_tenants
+            .iter()
+            .all(|tenant| service.caller.has_tenant(tenant))
+        {
             return Err(forbidden("a token can make tokens only for its own tenant"));
-        } else if self.name.as_ref().is_some_and(|name| name.len() > MAX_NAME_BYTES) {
-            return Err(Failure::invalid(format!("a token's name has up to {MAX_NAME_BYTES} bytes")));
+        } else if self
+            .name
+            .as_ref()
+            .is_some_and(|name| name.len() > MAX_NAME_BYTES)
+        {
+            return Err(Failure::invalid(format!(
+                "a token's name has up to {MAX_NAME_BYTES} bytes"
+            )));
         }
         let mut tenants = vec![service.tenant.clone()];
         self.other_tenants
             .into_iter()
             .for_each(|tenant| tenants.extend((!tenants.contains(&tenant)).then_some(tenant)));
-        let (about, token) = service.store.make_token(self.name, tenants, self.scopes, &service.asked())?;
+        let (about, token) =
+            service
+                .store
+                .make_token(self.name, tenants, self.scopes, &service.asked())?;
         Ok(MadeToken { about, token })
     }
 }
@@ -63,7 +79,12 @@ impl Operation for ListTokens {
     type Answer = Vec<Token>;
 
     fn run(self, service: &Service) -> Result<Vec<Token>, Failure> {
-        Ok(service.store.tokens().into_iter().filter(|token| is_own(service, token)).collect())
+        Ok(service
+            .store
+            .tokens()
+            .into_iter()
+            .filter(|token| is_own(service, token))
+            .collect())
     }
 }
 
@@ -84,9 +105,15 @@ impl Operation for RevokeToken {
     type Answer = Token;
 
     fn run(self, service: &Service) -> Result<Token, Failure> {
-        let named = self.tenant.as_ref().or(Some(&service.tenant).filter(|tenant| **tenant != Tenant::default()));
-        let is_meant =
-            |token: &Token| is_own(service, token) && named.is_none_or(|tenant| token.tenants.contains(tenant));
-        Ok(service.store.revoke_token(self.id.trim(), is_meant, &service.asked())?)
+        let named = self
+            .tenant
+            .as_ref()
+            .or(Some(&service.tenant).filter(|tenant| **tenant != Tenant::default()));
+        let is_meant = |token: &Token| {
+            is_own(service, token) && named.is_none_or(|tenant| token.tenants.contains(tenant))
+        };
+        Ok(service
+            .store
+            .revoke_token(self.id.trim(), is_meant, &service.asked())?)
     }
 }

@@ -45,12 +45,32 @@ impl Prior {
             });
         }
         let Some(gone) = gone::find(catalog, tenant, run_id)? else {
-            let erased = || Gone::new(&Receipt { run_id, ..Receipt::default() }, None, Fate::Erased);
-            return Ok(Self { gone: gone::is_erased(catalog, tenant, run_id)?.then(erased), ..Self::default() });
+            let erased = || {
+                Gone::new(
+                    &Receipt {
+                        run_id,
+                        ..Receipt::default()
+                    },
+                    None,
+                    Fate::Erased,
+                )
+            };
+            return Ok(Self {
+                gone: gone::is_erased(catalog, tenant, run_id)?.then(erased),
+                ..Self::default()
+            });
         };
         let cold = cold::latest(catalog, tenant, run_id)?;
-        let files = cold.as_ref().map_or(Ok(Vec::new()), |it| segments::files(catalog, &it.receipt.segment))?;
-        Ok(Self { receipt: None, cold, gone: Some(gone), files, hashes: cold::mentions(catalog, tenant, run_id)? })
+        let files = cold.as_ref().map_or(Ok(Vec::new()), |it| {
+            segments::files(catalog, &it.receipt.segment)
+        })?;
+        Ok(Self {
+            receipt: None,
+            cold,
+            gone: Some(gone),
+            files,
+            hashes: cold::mentions(catalog, tenant, run_id)?,
+        })
     }
 
     pub(crate) fn is_erased(&self) -> bool {
@@ -59,7 +79,9 @@ impl Prior {
 
     /// Whether all that came before can be assembled again. So it can, if nothing did.
     pub(crate) fn has_payloads(&self) -> bool {
-        self.receipt.as_ref().map_or(self.gone.is_none(), |it| it.has_payloads)
+        self.receipt
+            .as_ref()
+            .map_or(self.gone.is_none(), |it| it.has_payloads)
     }
 
     pub(crate) fn residue(&self) -> Residue {
@@ -87,11 +109,22 @@ impl Advance {
     /// Replaces the run's share of the aggregates.
     pub(crate) fn count(&self, prior: &Prior, share: &mut Share) {
         let arrived_at = Time(self.receipt.arrived_at);
-        let counted_at = prior.receipt.as_ref().map_or(arrived_at, |earlier| Time(earlier.arrived_at));
-        self.before.iter().for_each(|run| share.add(run, counted_at, -1));
-        self.run.iter().for_each(|run| share.add(run, arrived_at, 1));
+        let counted_at = prior
+            .receipt
+            .as_ref()
+            .map_or(arrived_at, |earlier| Time(earlier.arrived_at));
+        self.before
+            .iter()
+            .for_each(|run| share.add(run, counted_at, -1));
+        self.run
+            .iter()
+            .for_each(|run| share.add(run, arrived_at, 1));
         // What was thinned has been assembled again.
-        prior.receipt.iter().filter(|it| it.has_payloads).for_each(|it| share.merge(it.residue.thinned(), -1));
+        prior
+            .receipt
+            .iter()
+            .filter(|it| it.has_payloads)
+            .for_each(|it| share.merge(it.residue.thinned(), -1));
     }
 }
 
@@ -101,9 +134,14 @@ impl Store {
         match (&prior.receipt, &prior.cold) {
             (Some(receipt), _) => self.reader(&receipt.segment, &prior.files).run(receipt),
             (_, Some(cold)) => {
-                let run = self.reader(&cold.receipt.segment, &prior.files).run(&cold.receipt)?;
-                let mentions = vec![Mentions { hashes: prior.hashes.clone() }];
-                run.map(|run| self.unsealed(tenant, cold, Run { mentions, ..run })).transpose()
+                let run = self
+                    .reader(&cold.receipt.segment, &prior.files)
+                    .run(&cold.receipt)?;
+                let mentions = vec![Mentions {
+                    hashes: prior.hashes.clone(),
+                }];
+                run.map(|run| self.unsealed(tenant, cold, Run { mentions, ..run }))
+                    .transpose()
             }
             _ => Ok(prior.gone.as_ref().map(Gone::stub)),
         }
@@ -117,11 +155,24 @@ impl Store {
         chunks: &[Chunk],
         prior: &Prior,
     ) -> Result<Option<Advance>> {
-        let (Some(first), Some(last)) = (chunks.first(), chunks.last()) else { return Ok(None) };
-        let (run_id, keys, earlier) = (first.run_id, self.keyring.keys(tenant, &self.catalog)?, prior.receipt.as_ref());
-        let Merged { all: mut records, mut new_records, mut has_news, mut has_new_spans } =
-            archive.merged(chunks, earlier)?;
-        let before = has_news.then(|| self.settled_run(tenant, prior)).transpose()?.flatten();
+        let (Some(first), Some(last)) = (chunks.first(), chunks.last()) else {
+            return Ok(None);
+        };
+        let (run_id, keys, earlier) = (
+            first.run_id,
+            self.keyring.keys(tenant, &self.catalog)?,
+            prior.receipt.as_ref(),
+        );
+        let Merged {
+            all: mut records,
+            mut new_records,
+            mut has_news,
+            mut has_new_spans,
+        } = archive.merged(chunks, earlier)?;
+        let before = has_news
+            .then(|| self.settled_run(tenant, prior))
+            .transpose()?
+            .flatten();
         let known = (!prior.has_payloads()).then(|| prior.residue().known(before.as_ref()));
         if let Some(known) = &known {
             records.drop_spans(known);
@@ -136,20 +187,33 @@ impl Store {
         let rules = &*settings.rules;
         let mut fingerprint = 0;
         let run = match (assemble(run_id, &records, rules, &keys), &before, &known) {
-            (Some(late), Some(before), Some(known)) => Some(untaken_analysis::graft(before.clone(), late, known)),
-            (None, Some(before), Some(_)) => Some(untaken_analysis::annotate(before.clone(), &records, rules, &keys)),
+            (Some(late), Some(before), Some(known)) => {
+                Some(untaken_analysis::graft(before.clone(), late, known))
+            }
+            (None, Some(before), Some(_)) => Some(untaken_analysis::annotate(
+                before.clone(),
+                &records,
+                rules,
+                &keys,
+            )),
             (Some(mut run), Some(before), None)
                 if earlier.is_some_and(|earlier| earlier.place.rules != settings.fingerprint) =>
             {
                 // A late record must not bring the earlier ones under other rules.
                 revision::keep_masks(&mut run, before);
                 if let Some(cost) = before.overview.cost {
-                    let repriced =
-                        assemble(run_id, &archive.settled(earlier)?, rules, &keys).and_then(|run| run.overview.cost);
-                    let tokens = |run: &Run| (run.overview.input_tokens, run.overview.output_tokens);
-                    let added = run.overview.cost.zip(repriced).map(|(all, repriced)| all - repriced);
-                    run.overview.cost =
-                        added.or((tokens(&run) == tokens(before)).then_some(0.0)).map(|added| cost + added);
+                    let repriced = assemble(run_id, &archive.settled(earlier)?, rules, &keys)
+                        .and_then(|run| run.overview.cost);
+                    let tokens =
+                        |run: &Run| (run.overview.input_tokens, run.overview.output_tokens);
+                    let added = run
+                        .overview
+                        .cost
+                        .zip(repriced)
+                        .map(|(all, repriced)| all - repriced);
+                    run.overview.cost = added
+                        .or((tokens(&run) == tokens(before)).then_some(0.0))
+                        .map(|added| cost + added);
                 }
                 Some(run)
             }
@@ -160,30 +224,62 @@ impl Store {
         };
         let receipt = Receipt {
             run_id,
-            place: Place { rules: fingerprint, ..Place::default() },
-            version: 1 + earlier.map(|it| it.version).or(prior.gone.as_ref().map(|it| it.version)).unwrap_or(0),
+            place: Place {
+                rules: fingerprint,
+                ..Place::default()
+            },
+            version: 1 + earlier
+                .map(|it| it.version)
+                .or(prior.gone.as_ref().map(|it| it.version))
+                .unwrap_or(0),
             // A note does not keep a run for longer.
             arrived_at: earlier.map_or(last.arrived_at, |earlier| {
-                if has_new_spans { last.arrived_at.max(earlier.arrived_at) } else { earlier.arrived_at }
+                if has_new_spans {
+                    last.arrived_at.max(earlier.arrived_at)
+                } else {
+                    earlier.arrived_at
+                }
             }),
             records: new_records + earlier.map_or(0, |it| it.records),
-            quiet_since: run.as_ref().filter(|run| sampling::has_finished(run)).map(|_| last.arrived_at),
-            residue: if known.is_some() { prior.residue() } else { Residue::default() },
+            quiet_since: run
+                .as_ref()
+                .filter(|run| sampling::has_finished(run))
+                .map(|_| last.arrived_at),
+            residue: if known.is_some() {
+                prior.residue()
+            } else {
+                Residue::default()
+            },
             ..Receipt::default()
         };
-        Ok(Some(Advance { receipt, before, run, payloads: known.is_none().then_some(records), new_records }))
+        Ok(Some(Advance {
+            receipt,
+            before,
+            run,
+            payloads: known.is_none().then_some(records),
+            new_records,
+        }))
     }
 }
 
 /// A bug that one run's content sets off must not stop every settle and every query. That run gets a row and a
 /// gap, and its records are archived as usual.
 pub(crate) fn assemble(run_id: RunId, records: &Bundle, rules: &Rules, keys: &Keys) -> Option<Run> {
-    catch_unwind(AssertUnwindSafe(|| untaken_analysis::assemble(run_id, records, rules, keys))).unwrap_or_else(|_| {
+    catch_unwind(AssertUnwindSafe(|| {
+        untaken_analysis::assemble(run_id, records, rules, keys)
+    }))
+    .unwrap_or_else(|_| {
         tracing::error!("run {run_id} could not be assembled; this is a bug in untaken");
-        let gap = Gap { detail: Some("internal error".into()), ..Gap::of(GapKind::Unreadable, records.records()) };
+        let gap = Gap {
+            detail: Some("internal error".into()),
+            ..Gap::of(GapKind::Unreadable, records.records())
+        };
         Some(Run {
             run_id,
-            overview: Overview { is_agent: true, ..Overview::default() },
+            overview: Overview {
+                is_agent: true,
+                ..Overview::default()
+            },
             gaps: vec![gap],
             ..Run::default()
         })

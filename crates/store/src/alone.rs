@@ -19,7 +19,10 @@ pub(crate) struct Alone<'s> {
 }
 
 pub(crate) fn busy() -> Error {
-    Error::Again(format!("another node has been busy with the store for {} minutes", PATIENCE.as_secs() / 60))
+    Error::Again(format!(
+        "another node has been busy with the store for {} minutes",
+        PATIENCE.as_secs() / 60
+    ))
 }
 
 impl Store {
@@ -31,10 +34,14 @@ impl Store {
     pub(crate) fn alone_within(&self, patience: Duration) -> Result<Option<Alone<'_>>> {
         let _among_threads = self.settling.lock();
         Ok(match self.catalog.postgres() {
-            Some(postgres) => {
-                postgres.claim(Work::Upkeep, patience)?.map(|it| Alone { _among_nodes: Some(it), _among_threads })
-            }
-            None => Some(Alone { _among_nodes: None, _among_threads }),
+            Some(postgres) => postgres.claim(Work::Upkeep, patience)?.map(|it| Alone {
+                _among_nodes: Some(it),
+                _among_threads,
+            }),
+            None => Some(Alone {
+                _among_nodes: None,
+                _among_threads,
+            }),
         })
     }
 }

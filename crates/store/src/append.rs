@@ -49,15 +49,28 @@ pub(crate) struct Queue {
 impl Store {
     /// When this returns `Ok`, the records will survive a crash or a loss of power, and every read sees them.
     /// After an error they may or may not have been stored; appending them again is harmless.
-    pub fn append(&self, tenant: &Tenant, mut batch: Batch, repeats: Repeats, now: Time) -> Result<Appended> {
-        let mut appended = Appended { rejections: std::mem::take(&mut batch.rejections), ..Appended::default() };
+    pub fn append(
+        &self,
+        tenant: &Tenant,
+        mut batch: Batch,
+        repeats: Repeats,
+        now: Time,
+    ) -> Result<Appended> {
+        let mut appended = Appended {
+            rejections: std::mem::take(&mut batch.rejections),
+            ..Appended::default()
+        };
         let rejected_earlier = batch.rejected_earlier;
         if batch.is_empty() && appended.rejections.total() + rejected_earlier == 0 {
             return Ok(appended);
         }
         let keys = self.keyring.keys(tenant, &self.catalog)?;
-        let sizes: Vec<_> =
-            self.catalog.read(|it| batch.run_ids().map(|id| pending::so_far(it, tenant, id)).collect())?;
+        let sizes: Vec<_> = self.catalog.read(|it| {
+            batch
+                .run_ids()
+                .map(|id| pending::so_far(it, tenant, id))
+                .collect()
+        })?;
         let (mut archive, mut chunks) = (Archive::new(&self.objects, &keys), Vec::new());
 
         for ((run_id, mut bundle, has_root), so_far) in batch.into_runs().zip(sizes) {
@@ -72,7 +85,13 @@ impl Store {
                 .is_err();
             // Repeats must not push a run over its limits.
             if repeats == Repeats::Now || may_be_over {
-                let known = self.known(&mut archive, tenant, run_id, &mut bundle, &mut appended.repeated)?;
+                let known = self.known(
+                    &mut archive,
+                    tenant,
+                    run_id,
+                    &mut bundle,
+                    &mut appended.repeated,
+                )?;
                 let sent = bundle.records();
                 bundle = bundle.minus(&known);
                 appended.repeated += (sent - bundle.records()) as u64;
@@ -85,44 +104,93 @@ impl Store {
                 chunks.push(self.pack(run_id, bundle, has_root)?);
             }
         }
-        let (duplicate, rejected) = (appended.repeated, appended.rejections.total() + rejected_earlier);
-        let counts =
-            Counts { received: appended.stored + duplicate + rejected, duplicate, rejected, ..Counts::default() };
+        let (duplicate, rejected) = (
+            appended.repeated,
+            appended.rejections.total() + rejected_earlier,
+        );
+        let counts = Counts {
+            received: appended.stored + duplicate + rejected,
+            duplicate,
+            rejected,
+            ..Counts::default()
+        };
         self.write(tenant, chunks, counts, now).map(|()| appended)
     }
 
     /// Keeps as many of the `new` records as the run has room for, the smallest first. The others leave losses.
     fn refuse_excess(&self, mut known: Bundle, new: &mut Bundle, rejections: &mut Rejections) {
         let before = Volume::of(&known);
-        let room = self.limits.room(known.stored_bytes() as u64, before.bytes).unwrap_or(0);
+        let room = self
+            .limits
+            .room(known.stored_bytes() as u64, before.bytes)
+            .unwrap_or(0);
         known.append(new.clone());
         let all = Volume::of(&known);
-        if let Err(rejection) = self.limits.check_run(all.records, known.stored_bytes() as u64, all.bytes) {
+        if let Err(rejection) =
+            self.limits
+                .check_run(all.records, known.stored_bytes() as u64, all.bytes)
+        {
             let records = (self.limits.spans_per_run as u64).saturating_sub(before.records);
             rejections.add(rejection, new.refuse_beyond(records, room, rejection));
         }
     }
 
     /// Durably notes that these records of a run are lost.
-    pub(crate) fn append_losses(&self, tenant: &Tenant, losses: Vec<(RunId, Loss)>, now: Time) -> Result<()> {
-        let chunks = losses.into_iter().map(|(run_id, loss)| self.pack(run_id, Bundle::of_loss(loss), false));
-        self.write(tenant, chunks.collect::<Result<_>>()?, Counts::default(), now)
+    pub(crate) fn append_losses(
+        &self,
+        tenant: &Tenant,
+        losses: Vec<(RunId, Loss)>,
+        now: Time,
+    ) -> Result<()> {
+        let chunks = losses
+            .into_iter()
+            .map(|(run_id, loss)| self.pack(run_id, Bundle::of_loss(loss), false));
+        self.write(
+            tenant,
+            chunks.collect::<Result<_>>()?,
+            Counts::default(),
+            now,
+        )
     }
 
-    fn write(&self, tenant: &Tenant, chunks: Vec<(Chunk, Packed)>, counts: Counts, now: Time) -> Result<()> {
+    fn write(
+        &self,
+        tenant: &Tenant,
+        chunks: Vec<(Chunk, Packed)>,
+        counts: Counts,
+        now: Time,
+    ) -> Result<()> {
         let keys = self.keyring.keys(tenant, &self.catalog)?;
         let (done, outcome) = sync_channel(1);
-        self.appends.waiting.lock().push(Request { tenant: tenant.clone(), keys, chunks, counts, done });
+        self.appends.waiting.lock().push(Request {
+            tenant: tenant.clone(),
+            keys,
+            chunks,
+            counts,
+            done,
+        });
         self.write_waiting(now);
-        let abandoned = || Err(std::io::Error::other("the write was abandoned")).at(&self.objects.batch(""));
-        outcome.recv().map_or_else(|_| abandoned(), |written| written.map_err(Error::Shared))
+        let abandoned =
+            || Err(std::io::Error::other("the write was abandoned")).at(&self.objects.batch(""));
+        outcome
+            .recv()
+            .map_or_else(|_| abandoned(), |written| written.map_err(Error::Shared))
     }
 
     fn pack(&self, run_id: RunId, bundle: Bundle, has_root: bool) -> Result<(Chunk, Packed)> {
         let volume = Volume::of(&bundle);
         let (plaintext, may_be_interrupted) = bundle.into_plaintext_and_interrupts();
-        let chunk = Chunk { run_id, volume, has_root, may_be_interrupted, ..Chunk::default() };
-        Ok((chunk, Packed::quickly(plaintext).at(&self.objects.batch(""))?))
+        let chunk = Chunk {
+            run_id,
+            volume,
+            has_root,
+            may_be_interrupted,
+            ..Chunk::default()
+        };
+        Ok((
+            chunk,
+            Packed::quickly(plaintext).at(&self.objects.batch(""))?,
+        ))
     }
 
     /// Every record of a run that is still held. The spans that have been let go of are dropped from `sent`, and counted.
@@ -135,11 +203,19 @@ impl Store {
         repeated: &mut u64,
     ) -> Result<Bundle> {
         let _pin = self.retired.pin();
-        let (prior, chunks) =
-            self.catalog.read(|it| Ok((Prior::of(it, tenant, run_id)?, pending::of_run(it, tenant, run_id)?)))?;
+        let (prior, chunks) = self.catalog.read(|it| {
+            Ok((
+                Prior::of(it, tenant, run_id)?,
+                pending::of_run(it, tenant, run_id)?,
+            ))
+        })?;
         if !prior.has_payloads() {
             let before = sent.records();
-            sent.drop_spans(&prior.residue().known(self.settled_run(tenant, &prior)?.as_ref()));
+            sent.drop_spans(
+                &prior
+                    .residue()
+                    .known(self.settled_run(tenant, &prior)?.as_ref()),
+            );
             *repeated += (before - sent.records()) as u64;
         }
         Ok(archive.merged(&chunks, prior.receipt.as_ref())?.all)
@@ -150,13 +226,18 @@ impl Store {
         let mut requests = std::mem::take(&mut *self.appends.waiting.lock());
         if !requests.is_empty() {
             let written = self.write_batch(&mut requests, now).map_err(Arc::new);
-            requests.iter().for_each(|request| _ = request.done.send(written.clone()));
+            requests
+                .iter()
+                .for_each(|request| _ = request.done.send(written.clone()));
         }
     }
 
     fn write_batch(&self, requests: &mut [Request], now: Time) -> Result<()> {
         let (name, mut volume) = (self.objects.new_name()?, Volume::default());
-        requests.iter().flat_map(|request| &request.chunks).for_each(|(chunk, _)| volume += chunk.volume);
+        requests
+            .iter()
+            .flat_map(|request| &request.chunks)
+            .for_each(|(chunk, _)| volume += chunk.volume);
         let sweeps = self.sweeps_by_others()?;
         let has_chunks = requests.iter().any(|request| !request.chunks.is_empty());
         if has_chunks {
@@ -173,14 +254,18 @@ impl Store {
         self.backlog.add(volume);
         // If the commit fails, the object stays: it may have gone through. It is swept if not.
         let committed = self.catalog.write(|catalog| {
-            sweeps.into_iter().try_for_each(|before| crate::sweep::none_since(catalog, before))?;
-            let batch_id =
-                if has_chunks { pending::add_batch(catalog, &name, crate::clock::advance(catalog, now)?)? } else { 0 };
+            sweeps
+                .into_iter()
+                .try_for_each(|before| crate::sweep::none_since(catalog, before))?;
+            let batch_id = if has_chunks {
+                pending::add_batch(catalog, &name, crate::clock::advance(catalog, now)?)?
+            } else {
+                0
+            };
             for request in requests.iter() {
-                request
-                    .chunks
-                    .iter()
-                    .try_for_each(|(chunk, _)| pending::add(catalog, &request.tenant, batch_id, chunk))?;
+                request.chunks.iter().try_for_each(|(chunk, _)| {
+                    pending::add(catalog, &request.tenant, batch_id, chunk)
+                })?;
                 catalog::count(catalog, &request.tenant, request.counts)?;
             }
             Ok(())

@@ -23,12 +23,16 @@ pub(crate) fn remembered(catalog: &Connection) -> Result<Option<Time>> {
 
 /// The time by which things expire.
 pub(crate) fn believed(catalog: &Connection, now: Time) -> Result<Time> {
-    Ok(remembered(catalog)?.filter(|last| now.0.saturating_sub(last.0) > LONGEST_JUMP).unwrap_or(now))
+    Ok(remembered(catalog)?
+        .filter(|last| now.0.saturating_sub(last.0) > LONGEST_JUMP)
+        .unwrap_or(now))
 }
 
 /// Moves the remembered time on, unless the clock has jumped. Returns when what arrives now counts as having arrived.
 pub(crate) fn advance(catalog: &Connection, now: Time) -> Result<Time> {
-    let Some(last) = remembered(catalog)? else { return catalog::set(catalog, SETTING, &now).map(|()| now) };
+    let Some(last) = remembered(catalog)? else {
+        return catalog::set(catalog, SETTING, &now).map(|()| now);
+    };
     match now.0.saturating_sub(last.0) {
         HOUR..=LONGEST_JUMP => catalog::set(catalog, SETTING, &now).map(|()| now),
         elapsed if elapsed < -LONGEST_SETBACK => Ok(last),
@@ -41,6 +45,7 @@ pub(crate) fn advance(catalog: &Connection, now: Time) -> Result<Time> {
 impl Store {
     /// The owner has said that this is the time.
     pub fn trust_clock(&self, now: Time) -> Result<()> {
-        self.catalog.write(|catalog| catalog::set(catalog, SETTING, &now))
+        self.catalog
+            .write(|catalog| catalog::set(catalog, SETTING, &now))
     }
 }

@@ -35,18 +35,37 @@ fn last_written(tenant: &Tenant) -> String {
 /// The leaf that stands for a veiled run.
 pub(crate) fn facts(run: &Run, keys: &Keys) -> String {
     evidence::facts(run, |Identity(sealed)| {
-        commitment(&keys.salt(run.run_id), &keys.reveal(sealed).unwrap_or_default())
+        commitment(
+            &keys.salt(run.run_id),
+            &keys.reveal(sealed).unwrap_or_default(),
+        )
     })
 }
 
 /// What a run can be found by, once the hot tier no longer has it.
 pub(crate) fn search_keys(run: &Run, keys: &Keys) -> Vec<i64> {
-    let entities =
-        run.actions.iter().flat_map(|it| &it.entities).chain(run.observations.iter().flat_map(|it| &it.entities));
-    let ids = entities.flat_map(|it| [it.as_str(), it.split_once(':').map_or(it.as_str(), |(_, id)| id)]);
-    let values =
-        ids.chain(run.actions.iter().filter_map(|it| it.mutation_id.as_deref())).chain(run.overview.session.as_deref());
-    values.map(|value| keys.hash(value)).chain(run.mentions.iter().flat_map(|it| it.hashes.iter().copied())).collect()
+    let entities = run
+        .actions
+        .iter()
+        .flat_map(|it| &it.entities)
+        .chain(run.observations.iter().flat_map(|it| &it.entities));
+    let ids = entities.flat_map(|it| {
+        [
+            it.as_str(),
+            it.split_once(':').map_or(it.as_str(), |(_, id)| id),
+        ]
+    });
+    let values = ids
+        .chain(
+            run.actions
+                .iter()
+                .filter_map(|it| it.mutation_id.as_deref()),
+        )
+        .chain(run.overview.session.as_deref());
+    values
+        .map(|value| keys.hash(value))
+        .chain(run.mentions.iter().flat_map(|it| it.hashes.iter().copied()))
+        .collect()
 }
 
 pub(crate) struct ColdWriter<'a> {
@@ -66,25 +85,52 @@ pub(crate) struct NewCold {
 impl<'a> ColdWriter<'a> {
     pub(crate) fn create(objects: &'a Objects, tenant: &'a Tenant, keys: &'a Keys) -> Result<Self> {
         let writer = SegmentWriter::create(objects, tenant, keys, Tier::Cold)?;
-        Ok(Self { objects, keys, writer, facts: Tree::default(), runs: Vec::new() })
+        Ok(Self {
+            objects,
+            keys,
+            writer,
+            facts: Tree::default(),
+            runs: Vec::new(),
+        })
     }
 
     /// Adds what is consequential in a run, if anything is. Its retention counts from `arrived_at`.
     pub(crate) fn add(&mut self, receipt: &Receipt, run: &Run, arrived_at: Time) -> Result<()> {
-        let Some(mut extract) = evidence::extract(run) else { return Ok(()) };
-        let (secret, taken) = (objects::random()?, evidence::veil(&mut extract, OpenNumbers::Amounts));
-        let sealed = self.keys.seal_texts(&secret, run.run_id, &taken).at(&self.objects.batch(""))?;
+        let Some(mut extract) = evidence::extract(run) else {
+            return Ok(());
+        };
+        let (secret, taken) = (
+            objects::random()?,
+            evidence::veil(&mut extract, OpenNumbers::Amounts),
+        );
+        let sealed = self
+            .keys
+            .seal_texts(&secret, run.run_id, &taken)
+            .at(&self.objects.batch(""))?;
         extract.seals.push(Seal { sealed });
         self.facts.push(facts(&extract, self.keys).as_bytes());
-        self.runs.push((run.overview.started_at.unwrap_or(Time(receipt.arrived_at)), secret));
-        let receipt =
-            Receipt { run_id: run.run_id, version: receipt.version, arrived_at: arrived_at.0, ..Receipt::default() };
+        self.runs.push((
+            run.overview.started_at.unwrap_or(Time(receipt.arrived_at)),
+            secret,
+        ));
+        let receipt = Receipt {
+            run_id: run.run_id,
+            version: receipt.version,
+            arrived_at: arrived_at.0,
+            ..Receipt::default()
+        };
         self.writer.add(receipt, Some(extract), None)
     }
 
     pub(crate) fn finish(self, notes: &mut Notes) -> Result<Option<NewCold>> {
-        let Some(segment) = self.writer.finish()? else { return Ok(None) };
-        let tables = segment.files.iter().map(|file| (file.table.clone(), hex::encode(file.checksum))).collect();
+        let Some(segment) = self.writer.finish()? else {
+            return Ok(None);
+        };
+        let tables = segment
+            .files
+            .iter()
+            .map(|file| (file.table.clone(), hex::encode(file.checksum)))
+            .collect();
         notes.add(
             None,
             Event::Cold {
@@ -94,7 +140,10 @@ impl<'a> ColdWriter<'a> {
                 tables,
             },
         );
-        Ok(Some(NewCold { segment, runs: self.runs }))
+        Ok(Some(NewCold {
+            segment,
+            runs: self.runs,
+        }))
     }
 }
 
@@ -123,11 +172,20 @@ pub enum Choice {
 
 impl Store {
     /// For so many runs that are settling, or else for those that wait.
-    pub(crate) fn is_cold_due(&self, tenant: &Tenant, settling: Option<usize>, now: Time) -> Result<bool> {
-        let (last, owing): (Option<i64>, _) = self
-            .catalog
-            .read(|it| Ok((catalog::setting(it, &last_written(tenant))?, segments::runs_owing(it, tenant)?)))?;
-        Ok(settling.unwrap_or(owing) >= GOOD_FILE || last.is_none_or(|last| now.0.abs_diff(last) >= GATHERING as u64))
+    pub(crate) fn is_cold_due(
+        &self,
+        tenant: &Tenant,
+        settling: Option<usize>,
+        now: Time,
+    ) -> Result<bool> {
+        let (last, owing): (Option<i64>, _) = self.catalog.read(|it| {
+            Ok((
+                catalog::setting(it, &last_written(tenant))?,
+                segments::runs_owing(it, tenant)?,
+            ))
+        })?;
+        Ok(settling.unwrap_or(owing) >= GOOD_FILE
+            || last.is_none_or(|last| now.0.abs_diff(last) >= GATHERING as u64))
     }
 
     /// Writes the runs that wait for the cold tier.
@@ -135,22 +193,35 @@ impl Store {
         let mut owing = self.catalog.read(|it| segments::owing(it, tenant))?;
         while !owing.is_empty() {
             let keys = self.keyring.keys(tenant, &self.catalog)?;
-            let (mut writer, mut paid, mut notes) =
-                (ColdWriter::create(&self.objects, tenant, &keys)?, Vec::new(), Notes::at(now));
+            let (mut writer, mut paid, mut notes) = (
+                ColdWriter::create(&self.objects, tenant, &keys)?,
+                Vec::new(),
+                Notes::at(now),
+            );
             while let Some(segment) = owing.pop_if(|_| writer.runs.len() < LARGEST_FILE) {
-                let (mut receipts, files) = self
-                    .catalog
-                    .read(|it| Ok((segments::receipts_in(it, &segment)?, segments::files(it, &segment)?)))?;
+                let (mut receipts, files) = self.catalog.read(|it| {
+                    Ok((
+                        segments::receipts_in(it, &segment)?,
+                        segments::files(it, &segment)?,
+                    ))
+                })?;
                 receipts.retain(|it| it.owes_cold);
-                self.reader(&segment, &files)
-                    .each(receipts, |it, run| run.iter().try_for_each(|run| writer.add(it, run, it.last_arrival())))?;
+                self.reader(&segment, &files).each(receipts, |it, run| {
+                    run.iter()
+                        .try_for_each(|run| writer.add(it, run, it.last_arrival()))
+                })?;
                 paid.push(segment.id);
             }
             let cold = writer.finish(&mut notes)?;
             self.catalog.write(|it| {
-                cold.iter().try_for_each(|cold| cold.publish(it, tenant, now))?;
+                cold.iter()
+                    .try_for_each(|cold| cold.publish(it, tenant, now))?;
                 paid.iter().try_for_each(|id| {
-                    catalog::execute(it, "UPDATE receipts SET owes_cold = false WHERE segment = ? AND owes_cold", [id])
+                    catalog::execute(
+                        it,
+                        "UPDATE receipts SET owes_cold = false WHERE segment = ? AND owes_cold",
+                        [id],
+                    )
                 })?;
                 notes.post(it, tenant)
             })?;
@@ -162,9 +233,15 @@ impl Store {
     pub(crate) fn unsealed(&self, tenant: &Tenant, cold: &Cold, mut run: Run) -> Result<Run> {
         let taken = match (cold.secret, self.keys_if_any(tenant)?) {
             (Some(secret), Some(keys)) => {
-                let taken = run.seals.first().and_then(|it| keys.open_texts(&secret, run.run_id, &it.sealed));
+                let taken = run
+                    .seals
+                    .first()
+                    .and_then(|it| keys.open_texts(&secret, run.run_id, &it.sealed));
                 Some(taken.ok_or_else(|| {
-                    Error::damaged(&self.objects.tables(&cold.receipt.segment), "a seal does not open")
+                    Error::damaged(
+                        &self.objects.tables(&cold.receipt.segment),
+                        "a seal does not open",
+                    )
                 })?)
             }
             (Some(_), None) => return Ok(run),
@@ -185,12 +262,15 @@ impl Store {
         self.catalog.read(|it| {
             let (mut chosen, mut segments) = (Vec::new(), Vec::new());
             match choice {
-                Choice::Period(_) => {
-                    segments.extend(segments::cold(it, tenant, ALL_TIME.end)?.into_iter().map(|it| it.id))
-                }
+                Choice::Period(_) => segments.extend(
+                    segments::cold(it, tenant, ALL_TIME.end)?
+                        .into_iter()
+                        .map(|it| it.id),
+                ),
                 Choice::Runs(runs) => {
                     for &run_id in runs.iter().collect::<BTreeSet<_>>() {
-                        let cold = cold::latest(it, tenant, run_id)?.ok_or(Error::NotCold(run_id))?;
+                        let cold =
+                            cold::latest(it, tenant, run_id)?.ok_or(Error::NotCold(run_id))?;
                         segments.extend(
                             segments
                                 .iter()
@@ -204,7 +284,9 @@ impl Store {
             for segment in segments {
                 let runs = match choice {
                     Choice::Period(period) => cold::latest_in(it, &segment, period)?,
-                    Choice::Runs(_) => chosen.extract_if(.., |it| it.receipt.segment.id == segment.id).collect(),
+                    Choice::Runs(_) => chosen
+                        .extract_if(.., |it| it.receipt.segment.id == segment.id)
+                        .collect(),
                 };
                 if !runs.is_empty() && !visit(&segment, &segments::files(it, &segment)?, runs)? {
                     break;
@@ -216,15 +298,23 @@ impl Store {
 
     /// The runs that held all of these values and that only the cold tier has.
     pub fn search_cold(&self, tenant: &Tenant, values: &[&str]) -> Result<Vec<Run>> {
-        let Some(keys) = self.keys_if_any(tenant)? else { return Ok(Vec::new()) };
+        let Some(keys) = self.keys_if_any(tenant)? else {
+            return Ok(Vec::new());
+        };
         let each = |it: &Connection| {
             values
                 .iter()
-                .map(|value| cold::mentioning(it, tenant, keys.hash(value)).map(BTreeSet::from_iter))
+                .map(|value| {
+                    cold::mentioning(it, tenant, keys.hash(value)).map(BTreeSet::from_iter)
+                })
                 .collect::<Result<Vec<_>>>()
         };
         let found = self.catalog.read(each)?.into_iter().reduce(|a, b| &a & &b);
-        found.into_iter().flatten().map(|run_id| self.run(tenant, run_id)).collect()
+        found
+            .into_iter()
+            .flatten()
+            .map(|run_id| self.run(tenant, run_id))
+            .collect()
     }
 
     /// Puts cold records back in the hot tables, as if they had just arrived.
@@ -235,13 +325,19 @@ impl Store {
             let mut writer = SegmentWriter::create(&self.objects, tenant, &keys, Tier::Hot)?;
             self.reader(segment, files).each(runs, |cold, run| {
                 let run_id = cold.receipt.run_id;
-                let (prior, hashes) = self
-                    .catalog
-                    .read(|it| Ok((Prior::of(it, tenant, run_id)?, cold::mentions(it, tenant, run_id)?)))?;
+                let (prior, hashes) = self.catalog.read(|it| {
+                    Ok((
+                        Prior::of(it, tenant, run_id)?,
+                        cold::mentions(it, tenant, run_id)?,
+                    ))
+                })?;
                 match (&prior.gone, run) {
                     _ if prior.is_erased() => restored.erased += 1,
                     (Some(gone), Some(run)) => {
-                        let run = Run { mentions: vec![Mentions { hashes }], ..self.unsealed(tenant, cold, run)? };
+                        let run = Run {
+                            mentions: vec![Mentions { hashes }],
+                            ..self.unsealed(tenant, cold, run)?
+                        };
                         let receipt = Receipt {
                             run_id,
                             version: gone.version,
@@ -255,15 +351,25 @@ impl Store {
                 }
                 Ok(())
             })?;
-            let Some(new) = writer.finish()? else { return Ok(true) };
+            let Some(new) = writer.finish()? else {
+                return Ok(true);
+            };
             let mut notes = Notes::at(asked.at);
-            new.receipts.iter().for_each(|it| notes.add(Some(asked), Event::Restore { run_id: it.run_id }));
+            new.receipts
+                .iter()
+                .for_each(|it| notes.add(Some(asked), Event::Restore { run_id: it.run_id }));
             restored.runs += new.receipts.len() as u64;
             self.catalog.write(|it| {
-                new.receipts.iter().try_for_each(|receipt| gone::remove(it, tenant, receipt.run_id))?;
-                segments::publish(it, tenant, &new).and_then(|()| notes.post(it, tenant)).map(|()| true)
+                new.receipts
+                    .iter()
+                    .try_for_each(|receipt| gone::remove(it, tenant, receipt.run_id))?;
+                segments::publish(it, tenant, &new)
+                    .and_then(|()| notes.post(it, tenant))
+                    .map(|()| true)
             })
         })?;
-        self.merge(tenant).and_then(|_| self.flush_ledger(tenant)).map(|()| restored)
+        self.merge(tenant)
+            .and_then(|_| self.flush_ledger(tenant))
+            .map(|()| restored)
     }
 }

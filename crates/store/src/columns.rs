@@ -3,7 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::*;
-use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema, SchemaRef, TimeUnit, TimestampNanosecondType};
+use arrow::datatypes::{
+    DataType, Field, Float64Type, Int64Type, Schema, SchemaRef, TimeUnit, TimestampNanosecondType,
+};
 use arrow::error::ArrowError;
 use untaken_model::table::{Cell, Column, Fields, Kind, Row, Source, Table, Value};
 use untaken_model::{Run, RunId, Tenant, Text, Time, VisitTables};
@@ -16,10 +18,30 @@ pub(crate) const KEY_COLUMNS: usize = 4;
 
 /// Every stored table begins with these.
 const KEY: [Column; KEY_COLUMNS] = [
-    Column { name: "tenant", kind: Kind::Label, meaning: "Whose run it is.", values: &[] },
-    Column { name: RUN_ID, kind: Kind::Id, meaning: "The run.", values: &[] },
-    Column { name: VERSION, kind: Kind::Integer, meaning: "How many times the run has settled.", values: &[] },
-    Column { name: ARRIVED_AT, kind: Kind::Time, meaning: "When the run's last span arrived.", values: &[] },
+    Column {
+        name: "tenant",
+        kind: Kind::Label,
+        meaning: "Whose run it is.",
+        values: &[],
+    },
+    Column {
+        name: RUN_ID,
+        kind: Kind::Id,
+        meaning: "The run.",
+        values: &[],
+    },
+    Column {
+        name: VERSION,
+        kind: Kind::Integer,
+        meaning: "How many times the run has settled.",
+        values: &[],
+    },
+    Column {
+        name: ARRIVED_AT,
+        kind: Kind::Time,
+        meaning: "When the run's last span arrived.",
+        values: &[],
+    },
 ];
 
 pub(crate) fn stored_columns(table: &Table) -> impl Iterator<Item = &Column> {
@@ -41,7 +63,9 @@ fn data_type(kind: Kind) -> DataType {
 /// The schema of a table as it is stored.
 pub fn schema(table: &Table) -> SchemaRef {
     Arc::new(Schema::new(
-        stored_columns(table).map(|it| Field::new(it.name, data_type(it.kind), true)).collect::<Vec<_>>(),
+        stored_columns(table)
+            .map(|it| Field::new(it.name, data_type(it.kind), true))
+            .collect::<Vec<_>>(),
     ))
 }
 
@@ -66,7 +90,9 @@ impl Builder {
             Kind::Integers => Self::Integers(ListBuilder::with_capacity(Int64Builder::new(), rows)),
             Kind::Float => Self::Float(Float64Builder::with_capacity(rows)),
             Kind::Boolean => Self::Boolean(BooleanBuilder::with_capacity(rows)),
-            Kind::Time => Self::Time(TimestampNanosecondBuilder::with_capacity(rows).with_data_type(data_type(kind))),
+            Kind::Time => Self::Time(
+                TimestampNanosecondBuilder::with_capacity(rows).with_data_type(data_type(kind)),
+            ),
         }
     }
 
@@ -115,8 +141,18 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    pub(crate) fn new(tenant: &Tenant, run_id: Option<RunId>, version: i64, arrived_at: Option<Time>) -> Self {
-        Self { tenant: tenant.as_str().into(), run_id: run_id.map(|id| id.to_string().into()), version, arrived_at }
+    pub(crate) fn new(
+        tenant: &Tenant,
+        run_id: Option<RunId>,
+        version: i64,
+        arrived_at: Option<Time>,
+    ) -> Self {
+        Self {
+            tenant: tenant.as_str().into(),
+            run_id: run_id.map(|id| id.to_string().into()),
+            version,
+            arrived_at,
+        }
     }
 }
 
@@ -133,7 +169,9 @@ impl<R> Fields<R> for Transposing<'_, R> {
             true => new_null_array(&data_type(C::KIND), cells.len()),
             false => {
                 let mut column = Builder::new(C::KIND, cells.len());
-                cells.by_ref().for_each(|cell| cell.write(|value| column.push(value)));
+                cells
+                    .by_ref()
+                    .for_each(|cell| cell.write(|value| column.push(value)));
                 column.finish()
             }
         };
@@ -147,13 +185,19 @@ pub(crate) fn batch<'r, R: Row + 'r>(
     rows: impl Iterator<Item = (&'r Key, &'r R)>,
 ) -> Result<RecordBatch, ArrowError> {
     let (keys, rows) = rows.unzip();
-    let mut table = Transposing { rows, columns: key_columns(keys) };
+    let mut table = Transposing {
+        rows,
+        columns: key_columns(keys),
+    };
     R::fields(&mut table);
     RecordBatch::try_new(schema, table.columns)
 }
 
 fn key_columns(keys: Vec<&Key>) -> Vec<ArrayRef> {
-    let mut keys = Transposing { rows: keys, columns: Vec::new() };
+    let mut keys = Transposing {
+        rows: keys,
+        columns: Vec::new(),
+    };
     keys.field(|key| &key.tenant);
     keys.field(|key| &key.run_id);
     keys.field(|key| &key.version);
@@ -174,7 +218,10 @@ impl Tables {
 
     pub(crate) fn add(&mut self, tenant: &Tenant, run: Run, version: i64, arrived_at: Time) {
         self.rows += run.row_counts().iter().sum::<usize>();
-        self.runs.push((Key::new(tenant, Some(run.run_id), version, Some(arrived_at)), run));
+        self.runs.push((
+            Key::new(tenant, Some(run.run_id), version, Some(arrived_at)),
+            run,
+        ));
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -183,7 +230,10 @@ impl Tables {
 
     /// For each of `Run::TABLES`, its rows if it has any.
     pub(crate) fn take(&mut self) -> Result<Vec<Option<RecordBatch>>, ArrowError> {
-        let mut batches = Batches { runs: &std::mem::take(self).runs, made: Vec::new() };
+        let mut batches = Batches {
+            runs: &std::mem::take(self).runs,
+            made: Vec::new(),
+        };
         Run::visit(&mut batches);
         batches.made.into_iter().map(Option::transpose).collect()
     }
@@ -196,30 +246,57 @@ struct Batches<'r> {
 
 impl VisitTables for Batches<'_> {
     fn visit<R: Row>(&mut self, rows_of: fn(&Run) -> &[R]) {
-        static SCHEMAS: LazyLock<Vec<SchemaRef>> = LazyLock::new(|| Run::TABLES.iter().map(schema).collect());
-        let mut rows =
-            self.runs.iter().flat_map(|(key, run)| rows_of(run).iter().map(move |row| (key, row))).peekable();
-        self.made.push(rows.peek().is_some().then(|| batch(SCHEMAS[self.made.len()].clone(), rows)));
+        static SCHEMAS: LazyLock<Vec<SchemaRef>> =
+            LazyLock::new(|| Run::TABLES.iter().map(schema).collect());
+        let mut rows = self
+            .runs
+            .iter()
+            .flat_map(|(key, run)| rows_of(run).iter().map(move |row| (key, row)))
+            .peekable();
+        self.made.push(
+            rows.peek()
+                .is_some()
+                .then(|| batch(SCHEMAS[self.made.len()].clone(), rows)),
+        );
     }
 }
 
 /// Each row's run, and when that arrived. `None` if the batch lacks those columns.
 pub(crate) fn keys(batch: &RecordBatch) -> Option<Vec<(RunId, i64)>> {
     let ids = batch.column_by_name(RUN_ID)?.as_string_opt::<i32>()?;
-    let arrivals = batch.column_by_name(ARRIVED_AT)?.as_primitive_opt::<TimestampNanosecondType>()?;
-    ids.iter().zip(arrivals).map(|(id, arrived_at)| Some((RunId::from_hex(id?)?, arrived_at?))).collect()
+    let arrivals = batch
+        .column_by_name(ARRIVED_AT)?
+        .as_primitive_opt::<TimestampNanosecondType>()?;
+    ids.iter()
+        .zip(arrivals)
+        .map(|(id, arrived_at)| Some((RunId::from_hex(id?)?, arrived_at?)))
+        .collect()
 }
 
 /// As [`rows`], each after its run's id.
 pub fn rows_of_runs<R: Row>(batch: &RecordBatch) -> Option<Vec<(RunId, R)>> {
     let ids = batch.column_by_name(RUN_ID)?.as_string_opt::<i32>()?;
-    ids.iter().zip(rows(batch)?).map(|(id, row)| Some((RunId::from_hex(id?)?, row))).collect()
+    ids.iter()
+        .zip(rows(batch)?)
+        .map(|(id, row)| Some((RunId::from_hex(id?)?, row)))
+        .collect()
 }
 
 /// `None` if a value is not what its column should hold. A column that the file lacks reads as null.
 pub fn rows<R: Row>(batch: &RecordBatch) -> Option<Vec<R>> {
-    let columns: Vec<_> = R::TABLE.columns.iter().map(|column| batch.column_by_name(column.name)).collect();
-    (0..batch.num_rows()).map(|row| R::read(&mut Cells { columns: columns.iter(), row })).collect()
+    let columns: Vec<_> = R::TABLE
+        .columns
+        .iter()
+        .map(|column| batch.column_by_name(column.name))
+        .collect();
+    (0..batch.num_rows())
+        .map(|row| {
+            R::read(&mut Cells {
+                columns: columns.iter(),
+                row,
+            })
+        })
+        .collect()
 }
 
 struct Cells<'b> {
@@ -229,7 +306,11 @@ struct Cells<'b> {
 
 impl Source for Cells<'_> {
     fn take<C: Cell>(&mut self) -> Option<C> {
-        let Some(column) = self.columns.next()?.filter(|column| column.is_valid(self.row)) else {
+        let Some(column) = self
+            .columns
+            .next()?
+            .filter(|column| column.is_valid(self.row))
+        else {
             return C::read(Value::Null);
         };
         match C::KIND {
@@ -238,18 +319,28 @@ impl Source for Cells<'_> {
             }
             Kind::Texts => {
                 let texts = column.as_list_opt::<i32>()?.value(self.row);
-                C::read(Value::Texts(&mut texts.as_string_opt::<i32>()?.iter().flatten()))
+                C::read(Value::Texts(
+                    &mut texts.as_string_opt::<i32>()?.iter().flatten(),
+                ))
             }
-            Kind::Integer => C::read(Value::Integer(column.as_primitive_opt::<Int64Type>()?.value(self.row))),
+            Kind::Integer => C::read(Value::Integer(
+                column.as_primitive_opt::<Int64Type>()?.value(self.row),
+            )),
             Kind::Integers => {
                 let integers = column.as_list_opt::<i32>()?.value(self.row);
-                C::read(Value::Integers(integers.as_primitive_opt::<Int64Type>()?.values()))
+                C::read(Value::Integers(
+                    integers.as_primitive_opt::<Int64Type>()?.values(),
+                ))
             }
-            Kind::Float => C::read(Value::Float(column.as_primitive_opt::<Float64Type>()?.value(self.row))),
+            Kind::Float => C::read(Value::Float(
+                column.as_primitive_opt::<Float64Type>()?.value(self.row),
+            )),
             Kind::Boolean => C::read(Value::Boolean(column.as_boolean_opt()?.value(self.row))),
-            Kind::Time => {
-                C::read(Value::Integer(column.as_primitive_opt::<TimestampNanosecondType>()?.value(self.row)))
-            }
+            Kind::Time => C::read(Value::Integer(
+                column
+                    .as_primitive_opt::<TimestampNanosecondType>()?
+                    .value(self.row),
+            )),
         }
     }
 }

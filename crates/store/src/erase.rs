@@ -56,28 +56,68 @@ impl Store {
             self.settle(Which::All, asked.at)?;
         }
         let (_alone, mut erased) = (self.alone()?, Erased::default());
-        let now = self.catalog.read(|it| pins::check(it, tenant).and_then(|()| clock::believed(it, asked.at)))?;
+        let now = self
+            .catalog
+            .read(|it| pins::check(it, tenant).and_then(|()| clock::believed(it, asked.at)))?;
         for &run_id in runs {
-            let is_held = self.catalog.read(|it| pins::of(it, tenant, Some(run_id), now))?.iter().any(|pin| pin.hold);
+            let is_held = self
+                .catalog
+                .read(|it| pins::of(it, tenant, Some(run_id), now))?
+                .iter()
+                .any(|pin| pin.hold);
             // A trace of log records alone has no summary.
-            let Overview { started_at, workflow, session, user_id, .. } =
-                self.run(tenant, run_id).map(|run| run.overview).unwrap_or_default();
-            erased.about.push(About { run_id, started_at, workflow, session, user_id });
+            let Overview {
+                started_at,
+                workflow,
+                session,
+                user_id,
+                ..
+            } = self
+                .run(tenant, run_id)
+                .map(|run| run.overview)
+                .unwrap_or_default();
+            erased.about.push(About {
+                run_id,
+                started_at,
+                workflow,
+                session,
+                user_id,
+            });
             if !is_held {
-                erased.numbers_kept.append(&mut self.unsealed_numbers(tenant, run_id)?);
+                erased
+                    .numbers_kept
+                    .append(&mut self.unsealed_numbers(tenant, run_id)?);
             }
-            if is_held { &mut erased.held } else { &mut erased.runs }.push(run_id);
+            if is_held {
+                &mut erased.held
+            } else {
+                &mut erased.runs
+            }
+            .push(run_id);
         }
         if is_dry || erased.runs.is_empty() {
             return Ok(erased);
         }
-        erased.salt = subject.map(|_| objects::random::<16>().map(hex::encode)).transpose()?;
-        let (subject, mut notes) =
-            (erased.salt.as_ref().zip(subject).map(|(salt, it)| commitment(salt, it)), Notes::at(asked.at));
-        erased
-            .runs
-            .iter()
-            .for_each(|&run_id| notes.add(Some(asked), Event::Erasure { run_id, subject: subject.clone() }));
+        erased.salt = subject
+            .map(|_| objects::random::<16>().map(hex::encode))
+            .transpose()?;
+        let (subject, mut notes) = (
+            erased
+                .salt
+                .as_ref()
+                .zip(subject)
+                .map(|(salt, it)| commitment(salt, it)),
+            Notes::at(asked.at),
+        );
+        erased.runs.iter().for_each(|&run_id| {
+            notes.add(
+                Some(asked),
+                Event::Erasure {
+                    run_id,
+                    subject: subject.clone(),
+                },
+            )
+        });
         self.catalog.write(|it| {
             erased
                 .runs
@@ -87,9 +127,14 @@ impl Store {
         })?;
         self.purge(tenant, asked.at)?;
         self.try_flush_ledger(tenant);
-        let deleted = self.delete_retired(Duration::ZERO).inspect_err(|error| tracing::error!("{error}"));
+        let deleted = self
+            .delete_retired(Duration::ZERO)
+            .inspect_err(|error| tracing::error!("{error}"));
         let is_deleted = deleted.unwrap_or(false);
-        Ok(Erased { lingers: !(self.catalog.scrub()? && is_deleted), ..erased })
+        Ok(Erased {
+            lingers: !(self.catalog.scrub()? && is_deleted),
+            ..erased
+        })
     }
 
     fn unsealed_numbers(&self, tenant: &Tenant, run_id: RunId) -> Result<BTreeSet<String>> {
@@ -100,7 +145,10 @@ impl Store {
                 let segment = &record.receipt.segment;
                 let files = self.catalog.read(|it| segments::files(it, segment))?;
                 found.extend(
-                    self.reader(segment, &files).run(&record.receipt)?.iter().flat_map(evidence::unsealed_numbers),
+                    self.reader(segment, &files)
+                        .run(&record.receipt)?
+                        .iter()
+                        .flat_map(evidence::unsealed_numbers),
                 );
             }
         }

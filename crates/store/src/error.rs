@@ -20,7 +20,11 @@ pub enum Error {
     #[error("the key {} cannot be used: {source}", .path.display())]
     Key { path: PathBuf, source: KeyError },
     #[error("{} has format version {found}, and this release reads up to {known}; use a newer untaken", .path.display())]
-    Newer { path: PathBuf, found: u32, known: u32 },
+    Newer {
+        path: PathBuf,
+        found: u32,
+        known: u32,
+    },
     #[error("{} is damaged: {reason}. {}", .path.display(), way_on(.path))]
     Damaged { path: PathBuf, reason: String },
     #[error("no run's id starts with {0}")]
@@ -31,7 +35,9 @@ pub enum Error {
     NoSuchRunNow(String),
     #[error("the payloads of run {0} have {1}")]
     PayloadsGone(RunId, &'static str),
-    #[error("run {0} has nothing in the cold tier: it did nothing consequential, or that has expired")]
+    #[error(
+        "run {0} has nothing in the cold tier: it did nothing consequential, or that has expired"
+    )]
     NotCold(RunId),
     /// A request that cannot be met as it stands.
     #[error("{0}")]
@@ -48,7 +54,11 @@ pub enum Error {
     Catalog(#[from] rusqlite::Error),
     /// PostgreSQL or S3. A refusal will be the same next time.
     #[error("{place} cannot be used: {why}")]
-    Service { place: String, why: String, is_refusal: bool },
+    Service {
+        place: String,
+        why: String,
+        is_refusal: bool,
+    },
     /// Another node got in the way.
     #[error("{0}; try again")]
     Again(String),
@@ -68,7 +78,10 @@ fn way_on(path: &Path) -> &'static str {
 
 impl Error {
     pub(crate) fn damaged(path: &Path, reason: impl ToString) -> Self {
-        Self::Damaged { path: path.into(), reason: reason.to_string() }
+        Self::Damaged {
+            path: path.into(),
+            reason: reason.to_string(),
+        }
     }
 }
 
@@ -79,6 +92,9 @@ pub(crate) trait At<T> {
 
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
-        self.map_err(|source| Error::Io { path: path.into(), source })
+        self.map_err(|source| Error::Io {
+            path: path.into(),
+            source,
+        })
     }
 }

@@ -58,32 +58,63 @@ impl TryFrom<String> for Prefix {
         const FORM: &str = "give a bucket, such as s3://telemetry or s3://telemetry/untaken";
         let place = text.strip_prefix("s3://").ok_or(FORM)?;
         let (bucket, folder) = place.split_once('/').unwrap_or((place, ""));
-        let is_name = !bucket.is_empty() && bucket.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it));
-        let folder = object_store::path::Path::parse(folder).ok().filter(|_| is_name).ok_or(FORM)?;
-        Ok(Self { bucket: bucket.into(), folder })
+        let is_name = !bucket.is_empty()
+            && bucket
+                .bytes()
+                .all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it));
+        let folder = object_store::path::Path::parse(folder)
+            .ok()
+            .filter(|_| is_name)
+            .ok_or(FORM)?;
+        Ok(Self {
+            bucket: bucket.into(),
+            folder,
+        })
     }
 }
 
 /// The store's methods block. Its clients have threads of their own, so that they work whatever the caller's do.
 pub(crate) fn runtime() -> &'static Runtime {
-    #[expect(clippy::expect_used, reason = "it fails only in a process that can start no thread")]
+    #[expect(
+        clippy::expect_used,
+        reason = "it fails only in a process that can start no thread"
+    )]
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder.worker_threads(2).thread_name("fleet").enable_all().build().expect("a runtime")
+        builder
+            .worker_threads(2)
+            .thread_name("fleet")
+            .enable_all()
+            .build()
+            .expect("a runtime")
     });
     &RUNTIME
 }
 
-pub(crate) fn within<T>(patience: Duration, place: &str, work: impl Future<Output = T>) -> Result<T> {
-    runtime().block_on(async { tokio::time::timeout(patience, work).await }).map_err(|_| Error::Service {
-        place: place.into(),
-        why: format!("it did not answer in {} s", patience.as_secs()),
-        is_refusal: false,
-    })
+pub(crate) fn within<T>(
+    patience: Duration,
+    place: &str,
+    work: impl Future<Output = T>,
+) -> Result<T> {
+    runtime()
+        .block_on(async { tokio::time::timeout(patience, work).await })
+        .map_err(|_| Error::Service {
+            place: place.into(),
+            why: format!("it did not answer in {} s", patience.as_secs()),
+            is_refusal: false,
+        })
 }
 
 /// An error with what lay behind it, since a client's own message seldom says.
 pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let messages = std::iter::successors(Some(error), |it| it.source()).map(ToString::to_string);
-    messages.reduce(|all, next| if all.contains(&next) { all } else { format!("{all}: {next}") }).unwrap_or_default()
+    messages
+        .reduce(|all, next| {
+            if all.contains(&next) {
+                all
+            } else {
+                format!("{all}: {next}")
+            }
+        })
+        .unwrap_or_default()
 }

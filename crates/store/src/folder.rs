@@ -26,21 +26,38 @@ impl Lock {
         let path = folder.join(LOCK);
         if !path.exists() {
             if folder.join(crate::backup::UNFINISHED).exists() {
-                return Err(Error::Refused(format!("{} is a backup that did not finish; delete it", folder.display())));
+                return Err(Error::Refused(format!(
+                    "{} is a backup that did not finish; delete it",
+                    folder.display()
+                )));
             }
             // Sweeping deletes what the catalog does not name, so a store never moves in among someone's own files.
-            let is_taken = crate::objects::FOLDERS.iter().any(|name| folder.join(name).exists());
+            let is_taken = crate::objects::FOLDERS
+                .iter()
+                .any(|name| folder.join(name).exists());
             if is_taken && !holds_store(folder) {
                 return Err(Error::NotAStore(folder.into()));
             }
             if access == Access::Read {
-                return Ok(Self { address: None, file: None });
+                return Ok(Self {
+                    address: None,
+                    file: None,
+                });
             }
             fs::create_dir_all(folder).at(folder)?;
         }
         let is_writer = access == Access::Write;
-        let file = File::options().read(true).create(is_writer).append(is_writer).open(&path).at(&path)?;
-        match if is_writer { file.try_lock() } else { file.try_lock_shared() } {
+        let file = File::options()
+            .read(true)
+            .create(is_writer)
+            .append(is_writer)
+            .open(&path)
+            .at(&path)?;
+        match if is_writer {
+            file.try_lock()
+        } else {
+            file.try_lock_shared()
+        } {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => return Err(Error::Held(folder.into())),
             Err(TryLockError::Error(error)) => return Err(error).at(&path),
@@ -48,17 +65,27 @@ impl Lock {
         // Whoever has the lock knows that no server does. An address here is that of one which was killed.
         let address = folder.join(ADDRESS);
         _ = fs::remove_file(&address);
-        Ok(Self { address: is_writer.then_some(address), file: Some(file) })
+        Ok(Self {
+            address: is_writer.then_some(address),
+            file: Some(file),
+        })
     }
 
     pub(crate) fn announce(&self, server: &Announced) -> Result<()> {
-        let Some((path, folder)) = self.address.as_ref().and_then(|path| Some((path, path.parent()?))) else {
+        let Some((path, folder)) = self
+            .address
+            .as_ref()
+            .and_then(|path| Some((path, path.parent()?)))
+        else {
             return Ok(());
         };
         // `tempfile` makes it for its owner alone, as the key is.
         let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
-        file.write_all(server.secret.as_deref().unwrap_or_default().as_bytes()).at(folder)?;
-        file.persist(folder.join(SECRET)).map_err(|failure| failure.error).at(folder)?;
+        file.write_all(server.secret.as_deref().unwrap_or_default().as_bytes())
+            .at(folder)?;
+        file.persist(folder.join(SECRET))
+            .map_err(|failure| failure.error)
+            .at(folder)?;
         fs::write(path, format!("{} {}\n", server.url, server.door)).at(path)
     }
 }
@@ -76,7 +103,8 @@ impl Drop for Lock {
 
 /// Whether a process has the folder open.
 pub fn is_held(folder: &Path) -> bool {
-    File::open(folder.join(LOCK)).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+    File::open(folder.join(LOCK))
+        .is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
 }
 
 /// How a command that finds the folder held reaches the server.
@@ -94,7 +122,11 @@ pub struct Announced {
 pub fn server_of(folder: &Path) -> Option<Announced> {
     let text = fs::read_to_string(folder.join(ADDRESS)).ok()?;
     let (url, door) = text.strip_suffix('\n')?.split_once(' ')?;
-    Some(Announced { url: url.into(), door: door.into(), secret: fs::read_to_string(folder.join(SECRET)).ok() })
+    Some(Announced {
+        url: url.into(),
+        door: door.into(),
+        secret: fs::read_to_string(folder.join(SECRET)).ok(),
+    })
 }
 
 /// Whether it has an embedded store.
@@ -104,5 +136,7 @@ pub fn holds_store(folder: &Path) -> bool {
 
 /// Whether a store was ever made or copied there, whatever is left of it.
 pub fn was_written(folder: &Path) -> bool {
-    [crate::catalog::FILE, LOCK, crate::backup::UNFINISHED].iter().any(|name| folder.join(name).exists())
+    [crate::catalog::FILE, LOCK, crate::backup::UNFINISHED]
+        .iter()
+        .any(|name| folder.join(name).exists())
 }

@@ -22,21 +22,45 @@ pub(crate) struct Waiting {
 
 impl Waiting {
     pub(crate) fn new(receipt: &Receipt, prior: &Prior, before: Option<&Run>) -> Self {
-        let sent = prior.residue().known(before).into_iter().map(|id| id.0).collect();
-        Self { run_id: receipt.run_id, version: receipt.version, sent }
+        let sent = prior
+            .residue()
+            .known(before)
+            .into_iter()
+            .map(|id| id.0)
+            .collect();
+        Self {
+            run_id: receipt.run_id,
+            version: receipt.version,
+            sent,
+        }
     }
 
     pub(crate) fn save(&self, catalog: &Connection, tenant: &Tenant) -> Result<()> {
         let sql = "INSERT INTO forwards VALUES (?, ?, ?, ?) ON CONFLICT (tenant, run_id) DO UPDATE SET version = excluded.version";
-        execute(catalog, sql, (tenant.as_str(), self.run_id.0, self.version, self.sent.as_flattened()))
+        execute(
+            catalog,
+            sql,
+            (
+                tenant.as_str(),
+                self.run_id.0,
+                self.version,
+                self.sent.as_flattened(),
+            ),
+        )
     }
 }
 
 impl Store {
     /// How many runs wait.
     pub fn unforwarded(&self, tenant: &Tenant) -> Result<u64> {
-        self.catalog
-            .read(|it| one(it, "SELECT count(*) FROM forwards WHERE tenant = ?", [tenant.as_str()], |row| row.get(0)))
+        self.catalog.read(|it| {
+            one(
+                it,
+                "SELECT count(*) FROM forwards WHERE tenant = ?",
+                [tenant.as_str()],
+                |row| row.get(0),
+            )
+        })
     }
 
     /// Gives `send` some of the runs that wait, without the spans that have gone before, and forgets them if it succeeds.
@@ -50,26 +74,43 @@ impl Store {
         let read = |it: &Connection| {
             select(it, sql, (tenant.as_str(), RUNS_AT_A_TIME), |row| {
                 let sent = row.get_ref(2)?.as_blob()?.as_chunks().0.to_vec();
-                Ok(Waiting { run_id: RunId(row.get(0)?), version: row.get(1)?, sent })
+                Ok(Waiting {
+                    run_id: RunId(row.get(0)?),
+                    version: row.get(1)?,
+                    sent,
+                })
             })
         };
         if self.catalog.read(read)?.is_empty() {
             return Ok(false);
         }
-        let _lease = match self.catalog.postgres().map(|it| it.claim(Work::Forward, Duration::ZERO)).transpose()? {
+        let _lease = match self
+            .catalog
+            .postgres()
+            .map(|it| it.claim(Work::Forward, Duration::ZERO))
+            .transpose()?
+        {
             Some(None) => return Ok(false),
             lease => lease,
         };
-        let waiting: HashMap<_, _> = self.catalog.read(read)?.into_iter().map(|it| (it.run_id, it)).collect();
+        let waiting: HashMap<_, _> = self
+            .catalog
+            .read(read)?
+            .into_iter()
+            .map(|it| (it.run_id, it))
+            .collect();
         let mut runs = self.settled_runs(tenant, &Vec::from_iter(waiting.keys().copied()))?;
         for run in &mut runs {
-            let sent = foldhash::HashSet::from_iter(waiting[&run.run_id].sent.iter().copied().map(SpanId));
+            let sent =
+                foldhash::HashSet::from_iter(waiting[&run.run_id].sent.iter().copied().map(SpanId));
             run.spans.retain(|span| !sent.contains(&span.span_id));
         }
         send(&runs)?;
         let sql = "DELETE FROM forwards WHERE tenant = ? AND run_id = ? AND version = ?";
         self.catalog.write(|it| {
-            waiting.values().try_for_each(|run| execute(it, sql, (tenant.as_str(), run.run_id.0, run.version)))
+            waiting
+                .values()
+                .try_for_each(|run| execute(it, sql, (tenant.as_str(), run.run_id.0, run.version)))
         })?;
         Ok(true)
     }

@@ -20,7 +20,9 @@ pub(crate) fn join(folder: &Path, fleet: &Fleet) -> Result<(Catalog, Objects)> {
         mark(&catalog, &objects).map(|()| (catalog, objects))
     };
     open().map_err(|error| match error {
-        Error::Service { is_refusal: true, .. } => Error::Refused(error.to_string()),
+        Error::Service {
+            is_refusal: true, ..
+        } => Error::Refused(error.to_string()),
         error => error,
     })
 }
@@ -31,7 +33,8 @@ pub(crate) fn is_empty(catalog: &catalog::Connection) -> Result<bool> {
 
 /// A sweep deletes what the catalog does not name, so no two catalogs may share a folder.
 fn mark(catalog: &Catalog, objects: &Objects) -> Result<()> {
-    let (id, is_empty) = catalog.read(|it| Ok((catalog::setting::<String>(it, ID)?, is_empty(it)?)))?;
+    let (id, is_empty) =
+        catalog.read(|it| Ok((catalog::setting::<String>(it, ID)?, is_empty(it)?)))?;
     let make = |it: &catalog::Connection| {
         let id = catalog::setting(it, ID)?.map_or_else(|| objects.new_name(), Ok)?;
         catalog::set(it, ID, &id).map(|()| id)
@@ -39,10 +42,12 @@ fn mark(catalog: &Catalog, objects: &Objects) -> Result<()> {
     let id = id.map_or_else(|| catalog.write(make), Ok)?;
     let mut unmarked = Vec::new();
     for folder in ["hot", "payloads", "cold"].map(|name| objects.folder(name)) {
-        let why = match objects
-            .parts(folder.join(ID))
-            .and_then(|mut it| it.read(Extent { offset: 0, length: id.len() as u64 }))
-        {
+        let why = match objects.parts(folder.join(ID)).and_then(|mut it| {
+            it.read(Extent {
+                offset: 0,
+                length: id.len() as u64,
+            })
+        }) {
             Ok(found) if found == id.as_bytes() => continue,
             Ok(_) => "belongs to another catalog; give that catalog, or another place",
             Err(Error::Damaged { .. }) if is_empty => {
@@ -56,5 +61,7 @@ fn mark(catalog: &Catalog, objects: &Objects) -> Result<()> {
         };
         return Err(Error::Refused(format!("{} {why}", folder.display())));
     }
-    objects.buckets().map_or(Ok(()), |buckets| buckets.put(unmarked))
+    objects
+        .buckets()
+        .map_or(Ok(()), |buckets| buckets.put(unmarked))
 }

@@ -28,17 +28,45 @@ pub struct Sections {
 }
 
 impl From<Keeping> for Sections {
-    fn from(Keeping { sampling, retention, pin, ledger }: Keeping) -> Self {
-        Self { sampling: Some(sampling), retention: Some(retention), pin: Some(pin), ledger: Some(ledger) }
+    fn from(
+        Keeping {
+            sampling,
+            retention,
+            pin,
+            ledger,
+        }: Keeping,
+    ) -> Self {
+        Self {
+            sampling: Some(sampling),
+            retention: Some(retention),
+            pin: Some(pin),
+            ledger: Some(ledger),
+        }
     }
 }
 
 impl Sections {
     pub fn is_empty(&self) -> bool {
-        matches!(self, Self { sampling: None, retention: None, pin: None, ledger: None })
+        matches!(
+            self,
+            Self {
+                sampling: None,
+                retention: None,
+                pin: None,
+                ledger: None
+            }
+        )
     }
 
-    pub fn over(self, Keeping { sampling, retention, pin, ledger }: Keeping) -> Keeping {
+    pub fn over(
+        self,
+        Keeping {
+            sampling,
+            retention,
+            pin,
+            ledger,
+        }: Keeping,
+    ) -> Keeping {
         Keeping {
             sampling: self.sampling.unwrap_or(sampling),
             retention: self.retention.unwrap_or(retention),
@@ -59,7 +87,11 @@ pub struct Retention {
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { payloads: Period::days(14), hot: Period::days(90), cold: Period::years(7) }
+        Self {
+            payloads: Period::days(14),
+            hot: Period::days(90),
+            cold: Period::years(7),
+        }
     }
 }
 
@@ -85,7 +117,11 @@ impl TryFrom<String> for CheckedSelector {
     fn try_from(text: String) -> Result<Self, String> {
         match Selector::parse(&text, Time(0)) {
             Ok(_) => Ok(Self(text)),
-            Err(invalid) => Err([invalid.message].into_iter().chain(invalid.help).collect::<Vec<_>>().join("; ")),
+            Err(invalid) => Err([invalid.message]
+                .into_iter()
+                .chain(invalid.help)
+                .collect::<Vec<_>>()
+                .join("; ")),
         }
     }
 }
@@ -101,7 +137,10 @@ pub struct Checkpoints {
 
 impl Default for Checkpoints {
     fn default() -> Self {
-        Self { checkpoints: None, every: Period::hours(1) }
+        Self {
+            checkpoints: None,
+            every: Period::hours(1),
+        }
     }
 }
 
@@ -119,9 +158,11 @@ impl Keeping {
     pub fn sooner_than(&self, earlier: &Self) -> Vec<String> {
         let (new, old) = (self.retention, earlier.retention);
         let mut ways = Vec::new();
-        for (tier, new, old) in
-            [("payloads", new.payloads, old.payloads), ("hot", new.hot, old.hot), ("cold", new.cold, old.cold)]
-        {
+        for (tier, new, old) in [
+            ("payloads", new.payloads, old.payloads),
+            ("hot", new.hot, old.hot),
+            ("cold", new.cold, old.cold),
+        ] {
             if new.is_shorter_than(old) {
                 ways.push(format!("`{tier}` would go from {old} to {new}"));
             }
@@ -130,7 +171,8 @@ impl Keeping {
             ways.push("[sampling] would drop more".into());
         }
         ways.extend(
-            self.lacking_rules(earlier).map(|rule| format!("the pin on `{}` would keep less", rule.selector.0)),
+            self.lacking_rules(earlier)
+                .map(|rule| format!("the pin on `{}` would keep less", rule.selector.0)),
         );
         ways
     }
@@ -142,30 +184,50 @@ impl Keeping {
         let (new, old) = (self.retention, earlier.retention);
         let drops_more = self.sampling.drops_more_than(&earlier.sampling);
         Self {
-            sampling: if drops_more { &earlier.sampling } else { &self.sampling }.clone(),
+            sampling: if drops_more {
+                &earlier.sampling
+            } else {
+                &self.sampling
+            }
+            .clone(),
             retention: Retention {
                 payloads: longer(new.payloads, old.payloads),
                 hot: longer(new.hot, old.hot),
                 cold: longer(new.cold, old.cold),
             },
-            pin: self.pin.iter().chain(self.lacking_rules(earlier)).cloned().collect(),
+            pin: self
+                .pin
+                .iter()
+                .chain(self.lacking_rules(earlier))
+                .cloned()
+                .collect(),
             ledger: self.ledger.clone(),
         }
     }
 
     fn lacking_rules<'k>(&'k self, earlier: &'k Self) -> impl Iterator<Item = &'k PinRule> {
-        earlier.pin.iter().filter(|old| !self.pin.iter().any(|new| new.covers(old)))
+        earlier
+            .pin
+            .iter()
+            .filter(|old| !self.pin.iter().any(|new| new.covers(old)))
     }
 
     /// How long a server waits between passes: a tenth of the shortest period, from a second to ten minutes.
     pub fn pause(&self) -> std::time::Duration {
-        let Retention { payloads, hot, cold } = self.retention;
+        let Retention {
+            payloads,
+            hot,
+            cold,
+        } = self.retention;
         let others = [
             self.sampling.is_on().then_some(self.sampling.grace),
             self.ledger.checkpoints.as_ref().map(|_| self.ledger.every),
         ];
-        let shortest =
-            [payloads, hot, cold].into_iter().chain(others.into_iter().flatten()).map(|it| it.after(Time(0)).0).min();
+        let shortest = [payloads, hot, cold]
+            .into_iter()
+            .chain(others.into_iter().flatten())
+            .map(|it| it.after(Time(0)).0)
+            .min();
         std::time::Duration::from_secs((shortest.unwrap_or(0) / 10_000_000_000).clamp(1, 600) as u64)
     }
 }

@@ -31,7 +31,10 @@ fn read_key(path: &Path) -> Option<RootKey> {
 
 impl Keyring {
     pub(crate) fn open(path: PathBuf, catalog: &Catalog, access: Access) -> Result<Self> {
-        let unusable = |source| Error::Key { path: path.clone(), source };
+        let unusable = |source| Error::Key {
+            path: path.clone(),
+            source,
+        };
         let expected = catalog.read(fingerprint)?;
         // A rotation that a crash cut off after its transaction.
         let next = read_key(&path.with_added_extension("new"));
@@ -39,10 +42,15 @@ impl Keyring {
             std::fs::rename(path.with_added_extension("new"), &path).at(&path)?;
         }
         let root = match std::fs::read(&path) {
-            Ok(text) => Some(RootKey::from_file_text(&String::from_utf8_lossy(&text)).map_err(unusable)?),
+            Ok(text) => {
+                Some(RootKey::from_file_text(&String::from_utf8_lossy(&text)).map_err(unusable)?)
+            }
             Err(error)
                 if access == Access::Read
-                    && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
+                    && matches!(
+                        error.kind(),
+                        ErrorKind::NotFound | ErrorKind::PermissionDenied
+                    ) =>
             {
                 None
             }
@@ -56,16 +64,25 @@ impl Keyring {
         let found = root.as_ref().map(RootKey::fingerprint);
         let expected = match (&found, expected) {
             // Of two nodes that start on a new catalog, the first one's key stands.
-            (Some(found), None) if access == Access::Write => catalog.write(|it| match fingerprint(it)? {
-                None => catalog::set(it, FINGERPRINT, found).map(|()| None),
-                first => Ok(first),
-            })?,
+            (Some(found), None) if access == Access::Write => {
+                catalog.write(|it| match fingerprint(it)? {
+                    None => catalog::set(it, FINGERPRINT, found).map(|()| None),
+                    first => Ok(first),
+                })?
+            }
             (_, expected) => expected,
         };
-        if found.zip(expected).is_some_and(|(found, expected)| found != expected) {
+        if found
+            .zip(expected)
+            .is_some_and(|(found, expected)| found != expected)
+        {
             return Err(Error::KeyWrong(path));
         }
-        Ok(Self { path, root: root.into(), tenants: Mutex::default() })
+        Ok(Self {
+            path,
+            root: root.into(),
+            tenants: Mutex::default(),
+        })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -80,12 +97,19 @@ impl Keyring {
         let mut root = self.root.lock();
         let sql = "SELECT wrapped_keys FROM tenants WHERE tenant = ?";
         let keys = catalog.read(|it| {
-            let Some(wrapped) = catalog::optional(it, sql, [tenant.as_str()], |row| row.get::<Vec<u8>>(0))? else {
+            let Some(wrapped) =
+                catalog::optional(it, sql, [tenant.as_str()], |row| row.get::<Vec<u8>>(0))?
+            else {
                 return Ok(None);
             };
-            self.current(&mut root, it)?.unwrap_keys(tenant, &wrapped).map(Some).map_err(|it| self.unusable(it))
+            self.current(&mut root, it)?
+                .unwrap_keys(tenant, &wrapped)
+                .map(Some)
+                .map_err(|it| self.unusable(it))
         })?;
-        let Some(keys) = keys.map(Arc::new) else { return Ok(None) };
+        let Some(keys) = keys.map(Arc::new) else {
+            return Ok(None);
+        };
         self.tenants.lock().insert(tenant.clone(), keys.clone());
         Ok(Some(keys))
     }
@@ -115,16 +139,29 @@ impl Keyring {
     pub(crate) fn rotate(&self, catalog: &Catalog, notes: &Notes) -> Result<PathBuf> {
         let (mut root, staged) = (self.root.lock(), self.path.with_added_extension("new"));
         let old = catalog.read(|it| self.current(&mut root, it))?;
-        let retired = self.path.with_added_extension(format!("old-{}", &old.fingerprint()[..8]));
-        [&staged, &retired].into_iter().for_each(|path| crate::objects::files::delete(path));
+        let retired = self
+            .path
+            .with_added_extension(format!("old-{}", &old.fingerprint()[..8]));
+        [&staged, &retired]
+            .into_iter()
+            .for_each(|path| crate::objects::files::delete(path));
         save(old, &retired)?;
         let new = RootKey::generate().map_err(|it| self.unusable(it))?;
         save(&new, &staged)?;
         catalog.write(|it| {
             let old = self.current(&mut root, it)?;
-            let read = |row: &catalog::Row<'_>| Ok((Tenant::new(row.get_ref(0)?.as_str()?), row.get::<Vec<u8>>(1)?));
-            for (tenant, wrapped) in catalog::select(it, "SELECT tenant, wrapped_keys FROM tenants", (), read)? {
-                let wrapped = old.rewrap(&tenant, &wrapped, &new).map_err(|it| self.unusable(it))?;
+            let read = |row: &catalog::Row<'_>| {
+                Ok((
+                    Tenant::new(row.get_ref(0)?.as_str()?),
+                    row.get::<Vec<u8>>(1)?,
+                ))
+            };
+            for (tenant, wrapped) in
+                catalog::select(it, "SELECT tenant, wrapped_keys FROM tenants", (), read)?
+            {
+                let wrapped = old
+                    .rewrap(&tenant, &wrapped, &new)
+                    .map_err(|it| self.unusable(it))?;
                 catalog::execute(
                     it,
                     "UPDATE tenants SET wrapped_keys = ? WHERE tenant = ?",
@@ -135,24 +172,41 @@ impl Keyring {
             catalog::set(it, FINGERPRINT, &new.fingerprint())
         })?;
         *root = Some(new);
-        std::fs::rename(&staged, &self.path).at(&self.path).map(|()| retired)
+        std::fs::rename(&staged, &self.path)
+            .at(&self.path)
+            .map(|()| retired)
     }
 
     /// The key that the catalog is under now. After another node has rotated it, this one's file is read again.
-    fn current<'r>(&self, root: &'r mut Option<RootKey>, catalog: &Connection) -> Result<&'r RootKey> {
-        let (root, expected) =
-            (root.as_mut().ok_or_else(|| Error::KeyMissing(self.path.clone()))?, fingerprint(catalog)?);
+    fn current<'r>(
+        &self,
+        root: &'r mut Option<RootKey>,
+        catalog: &Connection,
+    ) -> Result<&'r RootKey> {
+        let (root, expected) = (
+            root.as_mut()
+                .ok_or_else(|| Error::KeyMissing(self.path.clone()))?,
+            fingerprint(catalog)?,
+        );
         if let Some(expected) = expected.filter(|it| *it != root.fingerprint()) {
             let stale = || {
-                Error::Again(format!("the key has been rotated, and {} is not the new one yet", self.path.display()))
+                Error::Again(format!(
+                    "the key has been rotated, and {} is not the new one yet",
+                    self.path.display()
+                ))
             };
-            *root = read_key(&self.path).filter(|it| it.fingerprint() == expected).ok_or_else(stale)?;
+            *root = read_key(&self.path)
+                .filter(|it| it.fingerprint() == expected)
+                .ok_or_else(stale)?;
         }
         Ok(root)
     }
 
     fn unusable(&self, source: KeyError) -> Error {
-        Error::Key { path: self.path.clone(), source }
+        Error::Key {
+            path: self.path.clone(),
+            source,
+        }
     }
 }
 
@@ -162,7 +216,11 @@ fn save(key: &RootKey, path: &Path) -> Result<()> {
     let folder = path.parent().unwrap_or(&path);
     std::fs::create_dir_all(folder).at(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
-    file.write_all(key.to_file_text().as_bytes()).and_then(|()| file.as_file().sync_all()).at(&path)?;
-    file.persist_noclobber(&path).map_err(|failure| failure.error).at(&path)?;
+    file.write_all(key.to_file_text().as_bytes())
+        .and_then(|()| file.as_file().sync_all())
+        .at(&path)?;
+    file.persist_noclobber(&path)
+        .map_err(|failure| failure.error)
+        .at(&path)?;
     crate::objects::files::sync_folder(folder)
 }

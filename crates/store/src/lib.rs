@@ -131,21 +131,32 @@ impl Store {
             Some(fleet) => join::join(folder, fleet)?,
             None => {
                 migrate::must_not_have_moved(folder)?;
-                (Catalog::Sqlite(catalog::Sqlite::open(folder, access)?), Objects::new(folder))
+                (
+                    Catalog::Sqlite(catalog::Sqlite::open(folder, access)?),
+                    Objects::new(folder),
+                )
             }
         };
-        if options.fleet.is_some() && Objects::new(folder).exist() && catalog.read(join::is_empty)? {
+        if options.fleet.is_some()
+            && Objects::new(folder).exist()
+            && catalog.read(join::is_empty)?
+        {
             let folder = folder.display();
             return Err(Error::Refused(format!(
                 "{folder} holds a store, and the fleet is empty. Move it there with `untaken migrate`, or give another folder"
             )));
         }
         let holds_objects = access == Access::Write && options.fleet.is_none();
-        let keyring = Keyring::open(options.key_file.unwrap_or_else(|| folder.join("key")), &catalog, access)?;
+        let keyring = Keyring::open(
+            options.key_file.unwrap_or_else(|| folder.join("key")),
+            &catalog,
+            access,
+        )?;
         if holds_objects {
             objects.prepare()?;
         }
-        let settings = catalog.read(|it| Settings::amended(it, options.rules.clone(), options.keeping.clone()))?;
+        let settings = catalog
+            .read(|it| Settings::amended(it, options.rules.clone(), options.keeping.clone()))?;
         let store = Self {
             fleet: options.fleet,
             forwards: options.forwards,
@@ -168,7 +179,10 @@ impl Store {
             store.configure(options.rules, options.keeping)?;
         }
         store.catch_up()?;
-        holds_objects.then(|| store.sweep_folder()).transpose().map(|_| store)
+        holds_objects
+            .then(|| store.sweep_folder())
+            .transpose()
+            .map(|_| store)
     }
 
     pub fn fleet(&self) -> Option<&Fleet> {
@@ -177,7 +191,9 @@ impl Store {
 
     /// For a fleet, its catalog's URL without a password.
     pub fn place(&self) -> PathBuf {
-        self.catalog.postgres().map_or_else(|| self.objects.root().into(), |it| it.place())
+        self.catalog
+            .postgres()
+            .map_or_else(|| self.objects.root().into(), |it| it.place())
     }
 
     /// Learns what other nodes have done to the tokens and the backlog.
@@ -204,13 +220,18 @@ impl Store {
         let mut notes = ledger::Notes::at(asked.at);
         notes.add(Some(asked), Event::KeyRotated);
         let retired = self.keyring.rotate(&self.catalog, &notes)?;
-        self.tenants()?.iter().for_each(|tenant| self.try_flush_ledger(tenant));
+        self.tenants()?
+            .iter()
+            .for_each(|tenant| self.try_flush_ledger(tenant));
         self.catalog.scrub().map(|_| retired)
     }
 
     /// Whether so much awaits settling that senders should wait. This bounds the cost of reading fresh runs.
     pub fn is_backlogged(&self) -> bool {
-        self.backlog.get().exceeds(Volume { records: 200_000, bytes: 512 << 20 })
+        self.backlog.get().exceeds(Volume {
+            records: 200_000,
+            bytes: 512 << 20,
+        })
     }
 
     pub fn counts(&self, tenant: &Tenant) -> Result<Counts> {
@@ -227,7 +248,10 @@ struct Volume {
 
 impl Volume {
     fn of(bundle: &Bundle) -> Self {
-        Self { records: bundle.records() as u64, bytes: bundle.bytes() as u64 }
+        Self {
+            records: bundle.records() as u64,
+            bytes: bundle.bytes() as u64,
+        }
     }
 
     fn exceeds(self, limit: Self) -> bool {
@@ -257,6 +281,9 @@ impl Backlog {
 
     fn remove(&self, volume: Volume) {
         let Volume { records, bytes } = &mut *self.0.lock();
-        (*records, *bytes) = (records.saturating_sub(volume.records), bytes.saturating_sub(volume.bytes));
+        (*records, *bytes) = (
+            records.saturating_sub(volume.records),
+            bytes.saturating_sub(volume.bytes),
+        );
     }
 }

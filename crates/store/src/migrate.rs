@@ -42,7 +42,12 @@ pub struct Migrated {
 impl Store {
     /// The fleet must hold nothing yet. This store keeps its data, and is marked as moved. `progress` is told how many
     /// files are done, of how many.
-    pub fn migrate(&self, fleet: &Fleet, asked: &crate::Asked, mut progress: impl FnMut(u64, u64)) -> Result<Migrated> {
+    pub fn migrate(
+        &self,
+        fleet: &Fleet,
+        asked: &crate::Asked,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Migrated> {
         let (catalog, objects) = join::join(self.objects.root(), fleet)?;
         let (Some(postgres), Some(buckets)) = (catalog.postgres(), objects.buckets()) else {
             return Ok(Migrated::default());
@@ -54,28 +59,43 @@ impl Store {
                     postgres.place().display()
                 ))
             };
-            (join::is_empty(it)? && crate::tokens::load(it)?.is_empty()).then_some(()).ok_or_else(taken)
+            (join::is_empty(it)? && crate::tokens::load(it)?.is_empty())
+                .then_some(())
+                .ok_or_else(taken)
         };
         catalog.read(must_be_empty)?;
         let tenants = self.tenants()?;
-        tenants.iter().try_for_each(|tenant| self.open_ledger(tenant).map(drop))?;
+        tenants
+            .iter()
+            .try_for_each(|tenant| self.open_ledger(tenant).map(drop))?;
 
         if !self.repair(true, asked)?.is_sound() {
-            return Err(Error::Refused("the store is damaged; `untaken repair --dry-run` says where".into()));
+            return Err(Error::Refused(
+                "the store is damaged; `untaken repair --dry-run` says where".into(),
+            ));
         }
         self.settle(Which::All, asked.at)?;
 
         // A node that is running must not sweep what the catalog does not name yet.
-        let _lease = postgres.claim(Work::Upkeep, alone::PATIENCE)?.ok_or_else(alone::busy)?;
-        let (from, to) = self
-            .catalog
-            .read(|it| Ok((catalog::file_paths(it, &self.objects)?, catalog::file_paths(it, &objects)?)))?;
-        let mut done = Migrated { tenants: tenants.len() as u64, ..Migrated::default() };
+        let _lease = postgres
+            .claim(Work::Upkeep, alone::PATIENCE)?
+            .ok_or_else(alone::busy)?;
+        let (from, to) = self.catalog.read(|it| {
+            Ok((
+                catalog::file_paths(it, &self.objects)?,
+                catalog::file_paths(it, &objects)?,
+            ))
+        })?;
+        let mut done = Migrated {
+            tenants: tenants.len() as u64,
+            ..Migrated::default()
+        };
         let (mut waiting, mut size) = (Vec::new(), 0);
         for (path, to) in from.iter().zip(to) {
             let file = self.objects.open(path)?;
             let bytes = file.get_bytes(0, file.len() as usize)?;
-            (done.files, done.bytes, size) = (done.files + 1, done.bytes + file.len(), size + bytes.len());
+            (done.files, done.bytes, size) =
+                (done.files + 1, done.bytes + file.len(), size + bytes.len());
             waiting.push((to, bytes));
             if size >= AT_A_TIME || done.files == from.len() as u64 {
                 buckets.put(std::mem::take(&mut waiting))?;
@@ -86,21 +106,30 @@ impl Store {
         catalog.write(|to| {
             must_be_empty(to)?;
             catalog::execute(to, "DELETE FROM settings WHERE name <> ?", [join::ID])?;
-            self.catalog.read(|from| catalog::copy_rows(&catalog::tables(from)?, from, to))?;
-            tenants.iter().try_for_each(|tenant| self.copy_ledger(tenant, to))?;
+            self.catalog
+                .read(|from| catalog::copy_rows(&catalog::tables(from)?, from, to))?;
+            tenants
+                .iter()
+                .try_for_each(|tenant| self.copy_ledger(tenant, to))?;
             postgres::continue_numbers(to)
         })?;
         let mark = self.objects.root().join(MOVED);
-        std::fs::write(&mark, format!("{}\n", postgres.place().display())).at(&mark).map(|()| done)
+        std::fs::write(&mark, format!("{}\n", postgres.place().display()))
+            .at(&mark)
+            .map(|()| done)
     }
 
     fn copy_ledger(&self, tenant: &Tenant, to: &Connection) -> Result<()> {
         let files = self.ledger_files(tenant)?;
-        for name in FILES.into_iter().filter(|name| files.place().join(name).exists()) {
+        for name in FILES
+            .into_iter()
+            .filter(|name| files.place().join(name).exists())
+        {
             let (mut file, mut at) = (files.open(name).at(files.place())?, 0);
             loop {
                 let mut bytes = Vec::new();
-                let count = std::io::copy(&mut file.by_ref().take(1 << 20), &mut bytes).at(files.place())?;
+                let count =
+                    std::io::copy(&mut file.by_ref().take(1 << 20), &mut bytes).at(files.place())?;
                 if count == 0 {
                     break;
                 }

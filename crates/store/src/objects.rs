@@ -31,7 +31,10 @@ pub(crate) const FOLDERS: [&str; 6] = [BATCHES, "hot", PAYLOADS[0], COLD, "pinne
 
 pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(io::Error::from).at(Path::new("the system's random numbers")).map(|()| bytes)
+    getrandom::fill(&mut bytes)
+        .map_err(io::Error::from)
+        .at(Path::new("the system's random numbers"))
+        .map(|()| bytes)
 }
 
 pub(crate) type Tags = HashMap<object_store::path::Path, String>;
@@ -43,12 +46,18 @@ pub(crate) struct Objects {
 
 impl Objects {
     pub(crate) fn new(folder: &Path) -> Self {
-        Self { root: folder.into(), buckets: None }
+        Self {
+            root: folder.into(),
+            buckets: None,
+        }
     }
 
     /// `folder` is the node's own.
     pub(crate) fn of_fleet(folder: &Path, fleet: &Fleet) -> Result<Self> {
-        Ok(Self { root: folder.into(), buckets: Some(Buckets::new(fleet)?) })
+        Ok(Self {
+            root: folder.into(),
+            buckets: Some(Buckets::new(fleet)?),
+        })
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -78,7 +87,8 @@ impl Objects {
     }
 
     pub(crate) fn payloads(&self, segment: &SegmentId) -> PathBuf {
-        self.folder(PAYLOADS[usize::from(segment.tier == Tier::Pinned)]).join(&segment.name)
+        self.folder(PAYLOADS[usize::from(segment.tier == Tier::Pinned)])
+            .join(&segment.name)
     }
 
     /// The folder of a segment's tables.
@@ -98,7 +108,9 @@ impl Objects {
     pub(crate) fn key(&self, path: &Path) -> Result<object_store::path::Path> {
         match &self.buckets {
             Some(buckets) => buckets.locate(path).map(|(_, key)| key),
-            None => object_store::path::Path::from_filesystem_path(path).map_err(io::Error::other).at(path),
+            None => object_store::path::Path::from_filesystem_path(path)
+                .map_err(io::Error::other)
+                .at(path),
         }
     }
 
@@ -108,15 +120,26 @@ impl Objects {
 
     /// Makes the folders of an embedded store.
     pub(crate) fn prepare(&self) -> Result<()> {
-        let mut folders = FOLDERS.into_iter().chain([LEDGER]).map(|name| self.root.join(name));
+        let mut folders = FOLDERS
+            .into_iter()
+            .chain([LEDGER])
+            .map(|name| self.root.join(name));
         folders.try_for_each(|folder| fs::create_dir_all(&folder).at(&folder))?;
         let folder = std::path::absolute(&self.root).at(&self.root)?;
-        folder.join("pinned").ancestors().take(3).try_for_each(sync_folder)
+        folder
+            .join("pinned")
+            .ancestors()
+            .take(3)
+            .try_for_each(sync_folder)
     }
 
     /// Whether anything has been stored in the folder, whatever the catalog says.
     pub(crate) fn exist(&self) -> bool {
-        let mut entries = FOLDERS.iter().flat_map(|name| fs::read_dir(self.root.join(name))).flatten().flatten();
+        let mut entries = FOLDERS
+            .iter()
+            .flat_map(|name| fs::read_dir(self.root.join(name)))
+            .flatten()
+            .flatten();
         entries.any(|entry| entry.file_name() != "payloads")
     }
 
@@ -134,7 +157,9 @@ impl Objects {
         }
         let save = || {
             fs::create_dir(folder).at(folder)?;
-            tables.into_iter().try_for_each(|(path, bytes)| files::save(path, &bytes))?;
+            tables
+                .into_iter()
+                .try_for_each(|(path, bytes)| files::save(path, &bytes))?;
             folder.parent().into_iter().try_for_each(sync_folder)
         };
         save().inspect_err(|_| files::delete(folder))
@@ -152,7 +177,9 @@ impl Objects {
     pub(crate) fn parts(&self, path: PathBuf) -> Result<Parts<'_>> {
         let source = match &self.buckets {
             // Its other runs are wanted next.
-            Some(buckets) if path.starts_with(self.folder(BATCHES)) => Source::Fetched(buckets.whole(&path)?),
+            Some(buckets) if path.starts_with(self.folder(BATCHES)) => {
+                Source::Fetched(buckets.whole(&path)?)
+            }
             Some(buckets) => Source::Bucket(buckets),
             None => Source::File(files::open(&path)?),
         };
@@ -172,15 +199,26 @@ impl Objects {
     }
 
     pub(crate) fn forget_one(&self, path: &Path) {
-        self.buckets.iter().for_each(|buckets| buckets.forget_one(path));
+        self.buckets
+            .iter()
+            .for_each(|buckets| buckets.forget_one(path));
     }
 
     /// The bucket's tag of each file of the hot tables, by its key.
     pub(crate) fn tags(&self) -> Result<Tags> {
         let mut tags = Tags::new();
-        for (buckets, tier) in self.buckets.iter().flat_map(|buckets| [(buckets, Tier::Hot), (buckets, Tier::Pinned)]) {
+        for (buckets, tier) in self
+            .buckets
+            .iter()
+            .flat_map(|buckets| [(buckets, Tier::Hot), (buckets, Tier::Pinned)])
+        {
             buckets.list(&self.folder(tier.as_str()), |_, object| {
-                tags.extend(object.e_tag.clone().map(|tag| (object.location.clone(), tag)))
+                tags.extend(
+                    object
+                        .e_tag
+                        .clone()
+                        .map(|tag| (object.location.clone(), tag)),
+                )
             })?;
         }
         Ok(tags)
@@ -193,14 +231,24 @@ impl Objects {
         known: &HashSet<PathBuf>,
         written_by: impl Fn(&str) -> Time,
     ) -> Result<BTreeSet<PathBuf>> {
-        let (mut others, is_other) = (BTreeSet::new(), |path: &PathBuf| is_object(path) && !known.contains(path));
+        let (mut others, is_other) = (BTreeSet::new(), |path: &PathBuf| {
+            is_object(path) && !known.contains(path)
+        });
         for name in FOLDERS {
             let Some(buckets) = &self.buckets else {
-                others.extend(files::entries(&self.folder(name))?.iter().map(|it| it.path()).filter(is_other));
+                others.extend(
+                    files::entries(&self.folder(name))?
+                        .iter()
+                        .map(|it| it.path())
+                        .filter(is_other),
+                );
                 continue;
             };
             buckets.list(&self.folder(name), |path, object| {
-                let is_old = object.last_modified.timestamp_nanos_opt().is_some_and(|it| Time(it) < written_by(name));
+                let is_old = object
+                    .last_modified
+                    .timestamp_nanos_opt()
+                    .is_some_and(|it| Time(it) < written_by(name));
                 others.extend(Some(path).filter(|path| is_old && is_other(path)));
             })?;
         }
@@ -211,10 +259,16 @@ impl Objects {
         let mut sizes = HashMap::new();
         for folder in PAYLOADS.map(|name| self.folder(name)) {
             match &self.buckets {
-                Some(buckets) => buckets.list(&folder, |path, object| _ = sizes.insert(path, object.size))?,
+                Some(buckets) => {
+                    buckets.list(&folder, |path, object| _ = sizes.insert(path, object.size))?
+                }
                 None => {
                     let entries = files::entries(&folder).unwrap_or_default();
-                    sizes.extend(entries.iter().filter_map(|it| Some((it.path(), it.metadata().ok()?.len()))));
+                    sizes.extend(
+                        entries
+                            .iter()
+                            .filter_map(|it| Some((it.path(), it.metadata().ok()?.len()))),
+                    );
                 }
             }
         }
@@ -223,11 +277,14 @@ impl Objects {
 }
 
 pub(crate) fn is_object(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.len() == 32 && hex::decode(name.as_encoded_bytes()).is_ok())
+    path.file_name()
+        .is_some_and(|name| name.len() == 32 && hex::decode(name.as_encoded_bytes()).is_ok())
 }
 
 fn holds_tables(path: &Path) -> bool {
-    path.parent().and_then(|folder| Tier::parse(folder.file_name()?.to_str()?)).is_some()
+    path.parent()
+        .and_then(|folder| Tier::parse(folder.file_name()?.to_str()?))
+        .is_some()
 }
 
 /// An object that is being written. Dropped before [`NewObject::finish`], it leaves nothing.

@@ -44,7 +44,11 @@ impl Pin {
         let sql = "INSERT INTO pins VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, run_id, rule) DO UPDATE
                    SET payloads = excluded.payloads, hold = excluded.hold, until = excluded.until";
         execute(catalog, sql, row)?;
-        if self.rule.is_none() { seal(catalog, tenant) } else { Ok(()) }
+        if self.rule.is_none() {
+            seal(catalog, tenant)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -60,7 +64,11 @@ fn checksum(catalog: &Connection, tenant: &Tenant) -> Result<String> {
 }
 
 fn seal(catalog: &Connection, tenant: &Tenant) -> Result<()> {
-    catalog::set(catalog, &format!("{tenant}/pins_checksum"), &checksum(catalog, tenant)?)
+    catalog::set(
+        catalog,
+        &format!("{tenant}/pins_checksum"),
+        &checksum(catalog, tenant)?,
+    )
 }
 
 /// Call it before deleting anything: one flipped bit could have lifted a legal hold.
@@ -77,7 +85,11 @@ pub(crate) fn check(catalog: &Connection, tenant: &Tenant) -> Result<()> {
 pub(crate) fn expire(catalog: &Connection, tenant: &Tenant, now: Time) -> Result<()> {
     let sql = "DELETE FROM pins WHERE tenant = ? AND until <= ? RETURNING rule";
     let rules: Vec<String> = select(catalog, sql, (tenant.as_str(), now.0), |row| row.get(0))?;
-    if rules.iter().any(String::is_empty) { seal(catalog, tenant) } else { Ok(()) }
+    if rules.iter().any(String::is_empty) {
+        seal(catalog, tenant)
+    } else {
+        Ok(())
+    }
 }
 
 /// The users' pins, as the ledger has them.
@@ -87,10 +99,21 @@ pub(crate) struct Noted(BTreeMap<RunId, Pin>);
 impl Noted {
     pub(crate) fn add(&mut self, entry: &Entry) {
         match entry.event {
-            Event::Pin { run_id, payloads, hold, until } if entry.by.is_some() => {
+            Event::Pin {
+                run_id,
+                payloads,
+                hold,
+                until,
+            } if entry.by.is_some() => {
                 self.0.insert(
                     run_id,
-                    Pin { run_id, payloads: payloads.is_some(), hold: hold.is_some(), until, rule: None },
+                    Pin {
+                        run_id,
+                        payloads: payloads.is_some(),
+                        hold: hold.is_some(),
+                        until,
+                        rule: None,
+                    },
                 );
             }
             Event::Unpin { run_id } | Event::Erasure { run_id, .. } => _ = self.0.remove(&run_id),
@@ -99,34 +122,63 @@ impl Noted {
     }
 
     /// The runs whose pin in the catalog is another. One that ended by `ended_by` may have gone from there.
-    pub(crate) fn differing(mut self, catalog: &Connection, tenant: &Tenant, ended_by: Time) -> Result<Vec<RunId>> {
+    pub(crate) fn differing(
+        mut self,
+        catalog: &Connection,
+        tenant: &Tenant,
+        ended_by: Time,
+    ) -> Result<Vec<RunId>> {
         let mut differing = Vec::new();
         for pin in of_users(catalog, tenant)? {
-            if self.0.remove(&pin.run_id).is_none_or(|noted| noted.event() != pin.event()) {
+            if self
+                .0
+                .remove(&pin.run_id)
+                .is_none_or(|noted| noted.event() != pin.event())
+            {
                 differing.push(pin.run_id);
             }
         }
         differing.extend(
-            self.0.into_values().filter(|pin| pin.until.is_none_or(|until| until > ended_by)).map(|pin| pin.run_id),
+            self.0
+                .into_values()
+                .filter(|pin| pin.until.is_none_or(|until| until > ended_by))
+                .map(|pin| pin.run_id),
         );
         Ok(differing)
     }
 
     pub(crate) fn restore(&self, catalog: &Connection, tenant: &Tenant) -> Result<()> {
-        execute(catalog, "DELETE FROM pins WHERE tenant = ? AND rule = ''", [tenant.as_str()])?;
-        self.0.values().try_for_each(|pin| pin.save(catalog, tenant))?;
+        execute(
+            catalog,
+            "DELETE FROM pins WHERE tenant = ? AND rule = ''",
+            [tenant.as_str()],
+        )?;
+        self.0
+            .values()
+            .try_for_each(|pin| pin.save(catalog, tenant))?;
         seal(catalog, tenant)
     }
 }
 
 /// Those that are in force, on one run or on all.
-pub(crate) fn of(catalog: &Connection, tenant: &Tenant, run_id: Option<RunId>, now: Time) -> Result<Vec<Pin>> {
+pub(crate) fn of(
+    catalog: &Connection,
+    tenant: &Tenant,
+    run_id: Option<RunId>,
+    now: Time,
+) -> Result<Vec<Pin>> {
     let sql = "SELECT run_id, payloads, hold, until, nullif(rule, '') FROM pins
                WHERE tenant = ? AND run_id BETWEEN ? AND ? AND (until IS NULL OR until > ?) ORDER BY run_id, rule";
     let [first, last] = run_id.map_or([[0; 16], [0xff; 16]], |it| [it.0; 2]);
     select(catalog, sql, (tenant.as_str(), first, last, now.0), |row| {
         let until = row.get::<Option<i64>>(3)?.map(Time);
-        Ok(Pin { run_id: RunId(row.get(0)?), payloads: row.get(1)?, hold: row.get(2)?, until, rule: row.get(4)? })
+        Ok(Pin {
+            run_id: RunId(row.get(0)?),
+            payloads: row.get(1)?,
+            hold: row.get(2)?,
+            until,
+            rule: row.get(4)?,
+        })
     })
 }
 
@@ -142,7 +194,8 @@ pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Re
 
 impl Store {
     pub fn pins(&self, tenant: &Tenant, now: Time) -> Result<Vec<Pin>> {
-        self.catalog.read(|it| check(it, tenant).and_then(|()| of(it, tenant, None, now)))
+        self.catalog
+            .read(|it| check(it, tenant).and_then(|()| of(it, tenant, None, now)))
     }
 
     /// Takes the place of the user's earlier pin of the run, unless that would shorten a hold or let payloads go. The pin
@@ -159,26 +212,42 @@ impl Store {
         })?;
         let end = |pin: &Pin| pin.until.unwrap_or(Time(i64::MAX));
         let refusal = match &prior.gone {
-            _ if pin.hold && end(&pin) <= asked.at => Some("cannot be held until a time that has passed"),
-            _ if earlier.iter().any(|it| it.hold && (!pin.hold || end(&pin) < end(it))) => {
+            _ if pin.hold && end(&pin) <= asked.at => {
+                Some("cannot be held until a time that has passed")
+            }
+            _ if earlier
+                .iter()
+                .any(|it| it.hold && (!pin.hold || end(&pin) < end(it))) =>
+            {
                 Some("is under a legal hold; lift that first, with --remove")
             }
-            _ if !pin.hold && !pin.payloads && earlier.iter().any(|it| it.payloads && it.rule.is_none()) => {
-                Some("is pinned with its payloads; give --payloads again, or --remove that pin first")
+            _ if !pin.hold
+                && !pin.payloads
+                && earlier.iter().any(|it| it.payloads && it.rule.is_none()) =>
+            {
+                Some(
+                    "is pinned with its payloads; give --payloads again, or --remove that pin first",
+                )
             }
             Some(_) if prior.cold.is_none() && (chunks.is_empty() || prior.is_erased()) => {
                 Some("is no longer kept; `untaken show` says why")
             }
             _ => None,
         };
-        refusal.map_or(Ok(()), |why| Err(Error::Refused(format!("run {run_id} {why}"))))?;
+        refusal.map_or(Ok(()), |why| {
+            Err(Error::Refused(format!("run {run_id} {why}")))
+        })?;
         if pin.payloads && !pin.hold && !prior.has_payloads() {
-            return Err(Error::PayloadsGone(run_id, "gone already; it can be pinned without them"));
+            return Err(Error::PayloadsGone(
+                run_id,
+                "gone already; it can be pinned without them",
+            ));
         }
         pin.payloads = (pin.payloads || pin.hold) && prior.has_payloads();
         let mut notes = Notes::at(asked.at);
         notes.add(Some(asked), pin.event());
-        self.catalog.write(|it| pin.save(it, tenant).and_then(|()| notes.post(it, tenant)))?;
+        self.catalog
+            .write(|it| pin.save(it, tenant).and_then(|()| notes.post(it, tenant)))?;
         self.try_flush_ledger(tenant);
         Ok(pin)
     }
@@ -188,10 +257,16 @@ impl Store {
         self.catalog.read(|it| check(it, tenant))?;
         let mut notes = Notes::at(asked.at);
         notes.add(Some(asked), Event::Unpin { run_id });
-        let removed = self
-            .catalog
-            .write(|it| if remove(it, tenant, run_id)? { notes.post(it, tenant).map(|()| true) } else { Ok(false) })?;
+        let removed = self.catalog.write(|it| {
+            if remove(it, tenant, run_id)? {
+                notes.post(it, tenant).map(|()| true)
+            } else {
+                Ok(false)
+            }
+        })?;
         self.try_flush_ledger(tenant);
-        removed.then_some(()).ok_or_else(|| Error::Refused(format!("run {run_id} has no pin that `untaken pin` made")))
+        removed.then_some(()).ok_or_else(|| {
+            Error::Refused(format!("run {run_id} has no pin that `untaken pin` made"))
+        })
     }
 }

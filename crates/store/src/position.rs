@@ -44,8 +44,16 @@ fn setting(tenant: &Tenant) -> String {
 }
 
 /// Remembers since when this has been the policy.
-pub(crate) fn note_policy(catalog: &Connection, tenant: &Tenant, policy: &Sampling, now: Time) -> Result<()> {
-    let (policy, known) = (catalog::to_json(policy)?, catalog::setting::<(String, Time)>(catalog, &setting(tenant))?);
+pub(crate) fn note_policy(
+    catalog: &Connection,
+    tenant: &Tenant,
+    policy: &Sampling,
+    now: Time,
+) -> Result<()> {
+    let (policy, known) = (
+        catalog::to_json(policy)?,
+        catalog::setting::<(String, Time)>(catalog, &setting(tenant))?,
+    );
     if known.is_some_and(|(known, _)| known == policy) {
         Ok(())
     } else {
@@ -86,21 +94,29 @@ impl Store {
     }
 
     /// Why the policy should be looked at again, if it should.
-    pub fn sampling_reviews(&self, tenant: &Tenant, policy: &Sampling, now: Time) -> Result<Vec<String>> {
+    pub fn sampling_reviews(
+        &self,
+        tenant: &Tenant,
+        policy: &Sampling,
+        now: Time,
+    ) -> Result<Vec<String>> {
         self.catalog.read(|it| {
             let (text, week) = (catalog::to_json(policy)?, Period::days(7));
             let known = catalog::setting::<(String, Time)>(it, &setting(tenant))?;
-            let Some((_, since)) = known.filter(|(known, _)| policy.is_on() && *known == text) else {
+            let Some((_, since)) = known.filter(|(known, _)| policy.is_on() && *known == text)
+            else {
                 return Ok(Vec::new());
             };
             let first = aggregates::runs_between(it, tenant, since, week.after(since))?;
             let last = aggregates::runs_between(it, tenant, week.before(now), now)?;
-            let has_shifted =
-                week.after(since) <= week.before(now) && first.max(last) >= ENOUGH_RUNS.max(SHIFT * first.min(last));
+            let has_shifted = week.after(since) <= week.before(now)
+                && first.max(last) >= ENOUGH_RUNS.max(SHIFT * first.min(last));
             let reasons = [
                 (Period::days(REVIEW_DAYS).after(since) <= now)
                     .then(|| format!("it has not changed for {REVIEW_DAYS} days or more")),
-                has_shifted.then(|| format!("the last week had {last} runs, and the policy's first had {first}")),
+                has_shifted.then(|| {
+                    format!("the last week had {last} runs, and the policy's first had {first}")
+                }),
             ];
             Ok(reasons.into_iter().flatten().collect())
         })

@@ -67,11 +67,21 @@ impl Snapshot {
         };
         let mut found = Vec::new();
         for (number, (segment, files, has_superseded_rows)) in self.segments.iter().enumerate() {
-            let Some((at, file)) = files.iter().enumerate().find(|(_, it)| it.table == table.name) else { continue };
+            let Some((at, file)) = files
+                .iter()
+                .enumerate()
+                .find(|(_, it)| it.table == table.name)
+            else {
+                continue;
+            };
             let path = self.store.objects.table(segment, table.name);
             let key = objects.key(&path)?;
             match self.bucket() {
-                Some(_) => self.store.footers.verify_tagged(objects, &path, file, tags.get(&key))?,
+                Some(_) => {
+                    self.store
+                        .footers
+                        .verify_tagged(objects, &path, file, tags.get(&key))?
+                }
                 None => self.store.footers.verify(objects, &path, file)?,
             }
             found.push(HotFile {
@@ -88,11 +98,16 @@ impl Snapshot {
     /// rows each stands for, and one may be given more than once.
     pub fn tally(&self, file: &HotFile, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
         let (segment, files, _) = &self.segments[file.place.0];
-        self.store.reader(segment, files).tally(&files[file.place.1], schema)
+        self.store
+            .reader(segment, files)
+            .tally(&files[file.place.1], schema)
     }
 
     pub fn fresh(&self, table: &Table) -> &[RecordBatch] {
-        Run::TABLES.iter().position(|it| it.name == table.name).map_or(&[], |at| &self.fresh[at])
+        Run::TABLES
+            .iter()
+            .position(|it| it.name == table.name)
+            .map_or(&[], |at| &self.fresh[at])
     }
 }
 
@@ -106,31 +121,50 @@ pub(crate) fn unsettled(catalog: &Connection, tenant: &Tenant) -> Result<Vec<(Pr
 
 impl Store {
     pub fn find(&self, tenant: &Tenant, prefix: &RunPrefix) -> Result<RunId> {
-        let found: Vec<_> = self
-            .catalog
-            .read(|it| prefix.ranges().iter().map(|range| segments::runs_in(it, tenant, range)).collect())?;
+        let found: Vec<_> = self.catalog.read(|it| {
+            prefix
+                .ranges()
+                .iter()
+                .map(|range| segments::runs_in(it, tenant, range))
+                .collect()
+        })?;
         let mut found = found.concat();
         found.sort_unstable();
         found.dedup();
         match found[..] {
-            [] if self.counts(tenant).is_ok_and(|it| it.expired + it.sampled_out > 0) => {
+            [] if self
+                .counts(tenant)
+                .is_ok_and(|it| it.expired + it.sampled_out > 0) =>
+            {
                 Err(Error::NoSuchRunNow(prefix.to_string()))
             }
             [] => Err(Error::NoSuchRun(prefix.to_string())),
             [run_id] => Ok(run_id),
-            [first, second, ..] => Err(Error::AmbiguousRun { prefix: prefix.to_string(), runs: [first, second] }),
+            [first, second, ..] => Err(Error::AmbiguousRun {
+                prefix: prefix.to_string(),
+                runs: [first, second],
+            }),
         }
     }
 
     /// From whichever tier has it. Of a run that none has, it gives what became of it. Names stay sealed.
     pub fn run(&self, tenant: &Tenant, run_id: RunId) -> Result<Run> {
         let _pin = self.retired.pin();
-        let (prior, chunks) =
-            self.catalog.read(|it| Ok((Prior::of(it, tenant, run_id)?, pending::of_run(it, tenant, run_id)?)))?;
+        let (prior, chunks) = self.catalog.read(|it| {
+            Ok((
+                Prior::of(it, tenant, run_id)?,
+                pending::of_run(it, tenant, run_id)?,
+            ))
+        })?;
         let mut advance = None;
         if !chunks.is_empty() && !prior.is_erased() {
             let keys = self.keyring.keys(tenant, &self.catalog)?;
-            advance = self.advance(tenant, &mut Archive::new(&self.objects, &keys), &chunks, &prior)?;
+            advance = self.advance(
+                tenant,
+                &mut Archive::new(&self.objects, &keys),
+                &chunks,
+                &prior,
+            )?;
         }
         match advance {
             Some(advance) => advance.run,
@@ -143,23 +177,46 @@ impl Store {
     }
 
     /// Every record of each run, once the ledger has been told who asked. This needs the key.
-    fn payloads(&self, tenant: &Tenant, runs: &[RunId], asked: &Asked) -> Result<Vec<(RunId, Bundle)>> {
+    fn payloads(
+        &self,
+        tenant: &Tenant,
+        runs: &[RunId],
+        asked: &Asked,
+    ) -> Result<Vec<(RunId, Bundle)>> {
         let (_pin, keys) = (self.retired.pin(), self.keys(tenant)?);
         let records = |&run_id: &RunId| {
-            let (prior, chunks) =
-                self.catalog.read(|it| Ok((Prior::of(it, tenant, run_id)?, pending::of_run(it, tenant, run_id)?)))?;
+            let (prior, chunks) = self.catalog.read(|it| {
+                Ok((
+                    Prior::of(it, tenant, run_id)?,
+                    pending::of_run(it, tenant, run_id)?,
+                ))
+            })?;
             match (&keys, prior.gone.as_ref().map(|it| it.fate)) {
-                (Some(keys), _) if prior.has_payloads() && (prior.receipt.is_some() || !chunks.is_empty()) => {
-                    Ok((run_id, Archive::new(&self.objects, keys).merged(&chunks, prior.receipt.as_ref())?.all))
+                (Some(keys), _)
+                    if prior.has_payloads() && (prior.receipt.is_some() || !chunks.is_empty()) =>
+                {
+                    Ok((
+                        run_id,
+                        Archive::new(&self.objects, keys)
+                            .merged(&chunks, prior.receipt.as_ref())?
+                            .all,
+                    ))
                 }
                 _ if prior.has_payloads() => Err(Error::NoSuchRun(run_id.to_string())),
                 (_, Some(Fate::Erased)) => Err(Error::PayloadsGone(run_id, "been erased")),
-                (_, Some(Fate::SampledOut | Fate::NoAgent)) => Err(Error::PayloadsGone(run_id, "been sampled out")),
+                (_, Some(Fate::SampledOut | Fate::NoAgent)) => {
+                    Err(Error::PayloadsGone(run_id, "been sampled out"))
+                }
                 _ => Err(Error::PayloadsGone(run_id, "expired")),
             }
         };
         let found = runs.iter().map(records).collect::<Result<_>>()?;
-        self.note(tenant, asked, runs.iter().map(|&run_id| Event::RawRead { run_id })).map(|()| found)
+        self.note(
+            tenant,
+            asked,
+            runs.iter().map(|&run_id| Event::RawRead { run_id }),
+        )
+        .map(|()| found)
     }
 
     /// A run's spans and log records as they were sent.
@@ -172,16 +229,30 @@ impl Store {
     }
 
     /// The runs as the turns of one fixture.
-    pub fn fixture(&self, tenant: &Tenant, runs: &[RunId], disclosure: Disclosure, asked: &Asked) -> Result<Fixture> {
+    pub fn fixture(
+        &self,
+        tenant: &Tenant,
+        runs: &[RunId],
+        disclosure: Disclosure,
+        asked: &Asked,
+    ) -> Result<Fixture> {
         let records = self.payloads(tenant, runs, asked)?;
-        Ok(fixture::build(&records, &self.rules(), &*self.keyring.keys(tenant, &self.catalog)?, disclosure))
+        Ok(fixture::build(
+            &records,
+            &self.rules(),
+            &*self.keyring.keys(tenant, &self.catalog)?,
+            disclosure,
+        ))
     }
 
     /// Gives a run's approvers and its principal by name, if the key is at hand.
     pub fn reveal(&self, tenant: &Tenant, run: &mut Run) -> Result<()> {
         if let Some(keys) = self.keys_if_any(tenant)? {
-            run.identities_mut()
-                .for_each(|identity| keys.reveal(&identity.0).into_iter().for_each(|name| identity.0 = name));
+            run.identities_mut().for_each(|identity| {
+                keys.reveal(&identity.0)
+                    .into_iter()
+                    .for_each(|name| identity.0 = name)
+            });
         }
         Ok(())
     }
@@ -221,8 +292,10 @@ impl Store {
     /// Whether a run may have been interrupted in this thread. Never wrongly false.
     pub fn may_have_interrupt(&self, tenant: &Tenant, thread: &str) -> Result<bool> {
         let thread = self.keys_if_any(tenant)?.map(|keys| keys.hash(thread));
-        self.catalog
-            .read(|it| Ok(segments::has_interrupt(it, tenant, thread)? || pending::any_may_be_interrupted(it, tenant)?))
+        self.catalog.read(|it| {
+            Ok(segments::has_interrupt(it, tenant, thread)?
+                || pending::any_may_be_interrupted(it, tenant)?)
+        })
     }
 
     pub fn snapshot(self: &Arc<Self>, tenant: &Tenant) -> Result<Snapshot> {
@@ -240,22 +313,36 @@ impl Store {
                     segment.superseded_runs > 0,
                 ));
             }
-            Ok((segments, unsettled(it, tenant)?, segments::has_interrupt(it, tenant, None)?))
+            Ok((
+                segments,
+                unsettled(it, tenant)?,
+                segments::has_interrupt(it, tenant, None)?,
+            ))
         })?;
 
-        let (mut tables, mut batches, mut reopened) = (Tables::default(), Vec::new(), HashSet::default());
+        let (mut tables, mut batches, mut reopened) =
+            (Tables::default(), Vec::new(), HashSet::default());
         self.each_advance(tenant, &runs, |prior, Advance { receipt, run, .. }| {
-            let Some(run) = run.filter(|_| !prior.is_erased()) else { return };
+            let Some(run) = run.filter(|_| !prior.is_erased()) else {
+                return;
+            };
             has_interrupts |= run.overview.interrupted;
             tables.add(tenant, run, receipt.version, Time(receipt.arrived_at));
             batches.extend(tables.is_full().then(|| tables.take()));
             superseded.extend(prior.receipt.iter().map(|it| (it.run_id, it.version)));
             reopened.extend(prior.receipt.iter().map(|it| it.segment.id));
         })?;
-        segments.iter_mut().for_each(|(segment, _, has_superseded)| *has_superseded |= reopened.contains(&segment.id));
+        segments
+            .iter_mut()
+            .for_each(|(segment, _, has_superseded)| {
+                *has_superseded |= reopened.contains(&segment.id)
+            });
         let mut fresh = [const { Vec::new() }; _];
         for of_each_table in batches.into_iter().chain([tables.take()]) {
-            fresh.iter_mut().zip(of_each_table.map_err(ParquetError::from)?).for_each(|(all, more)| all.extend(more));
+            fresh
+                .iter_mut()
+                .zip(of_each_table.map_err(ParquetError::from)?)
+                .for_each(|(all, more)| all.extend(more));
         }
         Ok(Snapshot {
             store: self.clone(),
@@ -270,7 +357,16 @@ impl Store {
         })
     }
 
-    pub(crate) fn reader<'a>(&'a self, segment: &'a SegmentId, files: &'a [TableFile]) -> SegmentReader<'a> {
-        SegmentReader { objects: &self.objects, footers: &self.footers, segment, files }
+    pub(crate) fn reader<'a>(
+        &'a self,
+        segment: &'a SegmentId,
+        files: &'a [TableFile],
+    ) -> SegmentReader<'a> {
+        SegmentReader {
+            objects: &self.objects,
+            footers: &self.footers,
+            segment,
+            files,
+        }
     }
 }

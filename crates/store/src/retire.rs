@@ -31,7 +31,9 @@ struct State {
 impl Retired {
     /// Take it before reading the catalog.
     pub(crate) fn pin(&self) -> Pin {
-        Pin { _era: self.0.lock().era.clone() }
+        Pin {
+            _era: self.0.lock().era.clone(),
+        }
     }
 
     /// Call it after the catalog has let go of `paths`.
@@ -45,15 +47,24 @@ impl Retired {
 
     /// A reader from one era may use what was retired in any later one, so eras are freed in order.
     pub(crate) fn collect(&self) {
-        let free = || self.0.lock().waiting.pop_front_if(|(era, _)| era.strong_count() == 0);
-        std::iter::from_fn(free).flat_map(|(_, paths)| paths).for_each(|path| crate::objects::files::delete(&path));
+        let free = || {
+            self.0
+                .lock()
+                .waiting
+                .pop_front_if(|(era, _)| era.strong_count() == 0)
+        };
+        std::iter::from_fn(free)
+            .flat_map(|(_, paths)| paths)
+            .for_each(|path| crate::objects::files::delete(&path));
     }
 }
 
 /// In a fleet's catalog.
 pub(crate) fn note(catalog: &Connection, paths: &[PathBuf]) -> Result<()> {
     let sql = "INSERT INTO retired (path) VALUES (?) ON CONFLICT DO NOTHING";
-    paths.iter().try_for_each(|path| execute(catalog, sql, [&*path.to_string_lossy()]))
+    paths
+        .iter()
+        .try_for_each(|path| execute(catalog, sql, [&*path.to_string_lossy()]))
 }
 
 impl Store {
@@ -70,20 +81,30 @@ impl Store {
 
     /// Deletes from a fleet's buckets what was retired this long ago. False if a backup is still copying it.
     pub(crate) fn delete_retired(&self, age: Duration) -> Result<bool> {
-        let Some((buckets, postgres)) = self.objects.buckets().zip(self.catalog.postgres()) else { return Ok(true) };
+        let Some((buckets, postgres)) = self.objects.buckets().zip(self.catalog.postgres()) else {
+            return Ok(true);
+        };
         if postgres.is_claimed(Work::Backup)? {
             return Ok(false);
         }
-        let sql = "SELECT path FROM retired WHERE since <= now() - make_interval(secs => ?) LIMIT 1000";
+        let sql =
+            "SELECT path FROM retired WHERE since <= now() - make_interval(secs => ?) LIMIT 1000";
         loop {
-            let due: Vec<String> = self.catalog.read(|it| select(it, sql, [age.as_secs_f64()], |row| row.get(0)))?;
+            let due: Vec<String> = self
+                .catalog
+                .read(|it| select(it, sql, [age.as_secs_f64()], |row| row.get(0)))?;
             if due.is_empty() {
                 return Ok(true);
             }
             // After a tier has been moved to another bucket, what it left behind is no longer this store's.
-            buckets.delete(&Vec::from_iter(due.iter().map(PathBuf::from).filter(|it| self.objects.key(it).is_ok())))?;
+            buckets.delete(&Vec::from_iter(
+                due.iter()
+                    .map(PathBuf::from)
+                    .filter(|it| self.objects.key(it).is_ok()),
+            ))?;
             self.catalog.write(|it| {
-                due.iter().try_for_each(|path| execute(it, "DELETE FROM retired WHERE path = ?", [path]))
+                due.iter()
+                    .try_for_each(|path| execute(it, "DELETE FROM retired WHERE path = ?", [path]))
             })?;
         }
     }

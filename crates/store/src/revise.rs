@@ -47,7 +47,15 @@ struct Reviser<'r> {
 }
 
 impl Store {
-    pub fn revise(&self, Revision { tenant, may_mask, is_dry, now }: Revision<'_>) -> Result<Revised> {
+    pub fn revise(
+        &self,
+        Revision {
+            tenant,
+            may_mask,
+            is_dry,
+            now,
+        }: Revision<'_>,
+    ) -> Result<Revised> {
         let settings = self.settings();
         let masks = may_mask && (settings.due.masks_since.is_some() || settings.due.is_upgrade);
         if !masks && !settings.due.effects_and_prices {
@@ -91,12 +99,20 @@ impl Reviser<'_> {
         let mut seen = BTreeSet::new();
         // Settling goes on between segments, and may merge those that are yet to be seen.
         loop {
-            let all = store.catalog.read(|catalog| segments::all(catalog, tenant))?;
-            let done = all.iter().filter(|segment| seen.contains(&segment.id.name)).map(|segment| segment.runs).sum();
+            let all = store
+                .catalog
+                .read(|catalog| segments::all(catalog, tenant))?;
+            let done = all
+                .iter()
+                .filter(|segment| seen.contains(&segment.id.name))
+                .map(|segment| segment.runs)
+                .sum();
             if let Some(progress) = &store.progress {
                 progress(done, all.iter().map(|segment| segment.runs).sum());
             }
-            let Some(segment) = all.iter().find(|segment| !seen.contains(&segment.id.name)) else { break };
+            let Some(segment) = all.iter().find(|segment| !seen.contains(&segment.id.name)) else {
+                break;
+            };
             seen.insert(segment.id.name.clone());
             seen.extend(self.segment(tenant, segment)?);
             if !self.is_dry && store.is_backlogged() {
@@ -113,43 +129,66 @@ impl Reviser<'_> {
     /// Returns the name of the segment that has taken its place.
     fn segment(&mut self, tenant: &Tenant, segment: &Segment) -> Result<Option<String>> {
         let (store, id) = (self.store, &segment.id);
-        let (receipts, files) =
-            store.catalog.read(|catalog| Ok((segments::receipts_in(catalog, id)?, segments::files(catalog, id)?)))?;
+        let (receipts, files) = store.catalog.read(|catalog| {
+            Ok((
+                segments::receipts_in(catalog, id)?,
+                segments::files(catalog, id)?,
+            ))
+        })?;
         // The rows of an earlier version are in the file too.
         let mut has_changed = self.masks && segment.superseded_runs > 0;
-        if !has_changed && receipts.iter().all(|receipt| receipt.place.rules == self.fingerprint) {
+        if !has_changed
+            && receipts
+                .iter()
+                .all(|receipt| receipt.place.rules == self.fingerprint)
+        {
             return Ok(None);
         }
         let keys = store.keyring.keys(tenant, &store.catalog)?;
         let mut archive = Archive::new(&store.objects, &keys);
         let mut writer = SegmentWriter::create(&store.objects, tenant, &keys, id.tier)?;
         let mut share = Share::default();
-        store.reader(id, &files).each(receipts, |receipt, mut run| {
-            let mut receipt = receipt.clone();
-            let payloads = receipt.has_payloads.then(|| archive.settled(Some(&receipt))).transpose()?;
-            if let Some(run) = run.as_mut().filter(|_| receipt.place.rules != self.fingerprint) {
-                let before = run.clone();
-                self.run(run, &mut receipt, payloads.as_ref(), &keys);
-                if *run != before {
-                    has_changed = true;
-                    self.count(&before, run);
-                    share.add(&before, Time(receipt.arrived_at), -1);
-                    share.add(run, Time(receipt.arrived_at), 1);
+        store
+            .reader(id, &files)
+            .each(receipts, |receipt, mut run| {
+                let mut receipt = receipt.clone();
+                let payloads = receipt
+                    .has_payloads
+                    .then(|| archive.settled(Some(&receipt)))
+                    .transpose()?;
+                if let Some(run) = run
+                    .as_mut()
+                    .filter(|_| receipt.place.rules != self.fingerprint)
+                {
+                    let before = run.clone();
+                    self.run(run, &mut receipt, payloads.as_ref(), &keys);
+                    if *run != before {
+                        has_changed = true;
+                        self.count(&before, run);
+                        share.add(&before, Time(receipt.arrived_at), -1);
+                        share.add(run, Time(receipt.arrived_at), 1);
+                    }
+                    // A cold record never changes, so other evidence is another version.
+                    if evidence::has_any(run)
+                        && evidence::extract(run) != evidence::extract(&before)
+                    {
+                        receipt.version += 1;
+                        receipt.owes_cold = true;
+                    }
                 }
-                // A cold record never changes, so other evidence is another version.
-                if evidence::has_any(run) && evidence::extract(run) != evidence::extract(&before) {
-                    receipt.version += 1;
-                    receipt.owes_cold = true;
+                if self.is_dry {
+                    Ok(())
+                } else {
+                    writer.add(receipt, run, payloads)
                 }
-            }
-            if self.is_dry { Ok(()) } else { writer.add(receipt, run, payloads) }
-        })?;
+            })?;
         if self.is_dry || !has_changed {
             return Ok(None);
         }
         let new = writer.finish()?;
         store.catalog.write(|catalog| {
-            new.iter().try_for_each(|new| segments::publish(catalog, tenant, new))?;
+            new.iter()
+                .try_for_each(|new| segments::publish(catalog, tenant, new))?;
             segments::remove(catalog, id)?;
             aggregates::add(catalog, tenant, share)
         })?;
@@ -166,7 +205,9 @@ impl Reviser<'_> {
         let payloads = payloads.filter(|_| receipt.residue.is_empty());
         let may_get_cost = before.overview.cost.is_none() && before.overview.input_tokens.is_some();
         let records = payloads.filter(|_| self.masks || *run != before || may_get_cost);
-        match records.and_then(|records| crate::advance::assemble(run.run_id, records, &self.rules, keys)) {
+        match records
+            .and_then(|records| crate::advance::assemble(run.run_id, records, &self.rules, keys))
+        {
             Some(again) => {
                 *run = again;
                 revision::keep_masks(run, &before);
@@ -180,11 +221,17 @@ impl Reviser<'_> {
     }
 
     fn count(&mut self, before: &Run, after: &Run) {
-        let effects =
-            |run: &Run| Vec::from_iter(run.actions.iter().map(|action| (action.effect, action.is_inferred("effect"))));
+        let effects = |run: &Run| {
+            Vec::from_iter(
+                run.actions
+                    .iter()
+                    .map(|action| (action.effect, action.is_inferred("effect"))),
+            )
+        };
         let masks = |run: &Run| {
             let mut count = 0;
-            run.clone().edit_texts(|_, text| count += text.matches('<').count());
+            run.clone()
+                .edit_texts(|_, text| count += text.matches('<').count());
             count
         };
         self.revised.declared += u64::from(effects(before) != effects(after));

@@ -56,7 +56,8 @@ pub struct Waiting {
 impl Waiting {
     /// Each with its remedy.
     pub fn lines(&self) -> Vec<String> {
-        const YES: &str = "`untaken maintain` shows what would change, and `untaken maintain --yes` does it";
+        const YES: &str =
+            "`untaken maintain` shows what would change, and `untaken maintain --yes` does it";
         let mut lines = Vec::new();
         if !self.deletions.is_empty() {
             lines.push(format!(
@@ -65,7 +66,9 @@ impl Waiting {
             ));
         }
         if self.masking {
-            lines.push(format!("the stricter [privacy] applies to new runs, and not yet to stored ones. {YES}"));
+            lines.push(format!(
+                "the stricter [privacy] applies to new runs, and not yet to stored ones. {YES}"
+            ));
         }
         if self.upgrade {
             lines.push(format!(
@@ -88,7 +91,11 @@ fn is_same(left: &impl Serialize, right: &impl Serialize) -> bool {
 
 fn fingerprint(rules: &Rules) -> u32 {
     let hash = blake3::hash(to_json(rules).unwrap_or_default().as_bytes());
-    hash.as_bytes().first_chunk().copied().map_or(1, u32::from_le_bytes).max(1)
+    hash.as_bytes()
+        .first_chunk()
+        .copied()
+        .map_or(1, u32::from_le_bytes)
+        .max(1)
 }
 
 fn has_runs(catalog: &Connection) -> Result<bool> {
@@ -98,7 +105,9 @@ fn has_runs(catalog: &Connection) -> Result<bool> {
 
 fn checksum(catalog: &Connection) -> Result<Option<String>> {
     let sql = "SELECT value FROM settings WHERE name = ?";
-    catalog::optional(catalog, sql, [KEEPING], |row| Ok(blake3::hash(row.get_ref(0)?.as_bytes()?).to_string()))
+    catalog::optional(catalog, sql, [KEEPING], |row| {
+        Ok(blake3::hash(row.get_ref(0)?.as_bytes()?).to_string())
+    })
 }
 
 impl Settings {
@@ -110,15 +119,25 @@ impl Settings {
         let is_damaged = written.is_some() && written != checksum(catalog)?;
         if is_damaged {
             // One flipped bit makes 90 days 10, so all is kept until the owner has looked.
-            let retention = Retention { payloads: Period::FOREVER, hot: Period::FOREVER, cold: Period::FOREVER };
-            let all = Keeping { retention, ledger: keeping.ledger.clone(), ..Keeping::default() };
+            let retention = Retention {
+                payloads: Period::FOREVER,
+                hot: Period::FOREVER,
+                cold: Period::FOREVER,
+            };
+            let all = Keeping {
+                retention,
+                ledger: keeping.ledger.clone(),
+                ..Keeping::default()
+            };
             unconfirmed = unconfirmed.or(Some(std::mem::replace(&mut keeping, all)));
         }
         let due = match catalog::setting(catalog, DUE)? {
             Some(due) => due,
-            None if has_runs(catalog)? => {
-                Due { effects_and_prices: !is_same(&rules, &Rules::default()), masks_since: None, is_upgrade: true }
-            }
+            None if has_runs(catalog)? => Due {
+                effects_and_prices: !is_same(&rules, &Rules::default()),
+                masks_since: None,
+                is_upgrade: true,
+            },
             None => Due::default(),
         };
         Ok(Self {
@@ -132,22 +151,41 @@ impl Settings {
     }
 
     /// The sections that are not given stay as they are.
-    pub(crate) fn amended(catalog: &Connection, rules: RuleSections, keeping: Sections) -> Result<Self> {
+    pub(crate) fn amended(
+        catalog: &Connection,
+        rules: RuleSections,
+        keeping: Sections,
+    ) -> Result<Self> {
         let old = Self::load(catalog)?;
         let rules = rules.over(Rules::clone(&old.rules));
-        let asked = keeping.over(old.unconfirmed.clone().unwrap_or_else(|| Keeping::clone(&old.keeping)));
-        let mut new = Self { fingerprint: fingerprint(&rules), rules: rules.into(), unconfirmed: None, ..old.clone() };
+        let asked = keeping.over(
+            old.unconfirmed
+                .clone()
+                .unwrap_or_else(|| Keeping::clone(&old.keeping)),
+        );
+        let mut new = Self {
+            fingerprint: fingerprint(&rules),
+            rules: rules.into(),
+            unconfirmed: None,
+            ..old.clone()
+        };
         if !has_runs(catalog)? {
-            return Ok(Self { keeping: asked.into(), due: Due::default(), ..new });
+            return Ok(Self {
+                keeping: asked.into(),
+                due: Due::default(),
+                ..new
+            });
         }
         new.keeping = asked.no_sooner_than(&old.keeping).into();
         if !asked.sooner_than(&old.keeping).is_empty() {
             new.unconfirmed = Some(asked);
         }
-        new.due.effects_and_prices |=
-            !is_same(&new.rules.actions, &old.rules.actions) || !is_same(&new.rules.prices, &old.rules.prices);
+        new.due.effects_and_prices |= !is_same(&new.rules.actions, &old.rules.actions)
+            || !is_same(&new.rules.prices, &old.rules.prices);
         if new.rules.privacy.is_stricter_than(&old.rules.privacy) {
-            new.due.masks_since.get_or_insert_with(|| old.rules.privacy.clone());
+            new.due
+                .masks_since
+                .get_or_insert_with(|| old.rules.privacy.clone());
         }
         Ok(new)
     }
@@ -165,7 +203,10 @@ impl Settings {
         let saved = Self::load(catalog)?;
         Ok(catalog::setting::<Due>(catalog, DUE)?.is_some()
             && saved.fingerprint == self.fingerprint
-            && is_same(&(&*saved.keeping, &saved.unconfirmed), &(&*self.keeping, &self.unconfirmed)))
+            && is_same(
+                &(&*saved.keeping, &saved.unconfirmed),
+                &(&*self.keeping, &self.unconfirmed),
+            ))
     }
 }
 
@@ -186,7 +227,10 @@ impl Store {
     /// What would be in force after a yes.
     pub fn asked_keeping(&self) -> Keeping {
         let settings = self.settings();
-        settings.unconfirmed.clone().unwrap_or_else(|| Keeping::clone(&settings.keeping))
+        settings
+            .unconfirmed
+            .clone()
+            .unwrap_or_else(|| Keeping::clone(&settings.keeping))
     }
 
     /// Whether stored runs lack effects that have been declared, or costs.
@@ -198,7 +242,11 @@ impl Store {
         let settings = self.settings();
         let believed = self.catalog.read(|catalog| clock::believed(catalog, now))?;
         Ok(Waiting {
-            deletions: settings.unconfirmed.iter().flat_map(|asked| asked.sooner_than(&settings.keeping)).collect(),
+            deletions: settings
+                .unconfirmed
+                .iter()
+                .flat_map(|asked| asked.sooner_than(&settings.keeping))
+                .collect(),
             masking: settings.due.masks_since.is_some(),
             upgrade: settings.due.is_upgrade,
             clock_jumped_from: (believed != now).then_some(believed),
@@ -207,8 +255,12 @@ impl Store {
 
     /// Records these sections, and puts in force all of them that deletes nothing sooner.
     pub fn configure(&self, rules: RuleSections, keeping: Sections) -> Result<()> {
-        let amended = |catalog: &Connection| Settings::amended(catalog, rules.clone(), keeping.clone());
-        if self.catalog.read(|catalog| amended(catalog)?.is_saved(catalog))? {
+        let amended =
+            |catalog: &Connection| Settings::amended(catalog, rules.clone(), keeping.clone());
+        if self
+            .catalog
+            .read(|catalog| amended(catalog)?.is_saved(catalog))?
+        {
             return Ok(());
         }
         self.change_settings(amended)
@@ -225,13 +277,20 @@ impl Store {
         })
     }
 
-    pub(crate) fn change_settings(&self, change: impl FnOnce(&Connection) -> Result<Settings>) -> Result<()> {
+    pub(crate) fn change_settings(
+        &self,
+        change: impl FnOnce(&Connection) -> Result<Settings>,
+    ) -> Result<()> {
         let _latest = self.loading.lock();
         let changed = self.catalog.write(|catalog| {
             let settings = change(catalog)?;
             settings.save(catalog).map(|()| settings)
         })?;
-        *self.settings.write() = Settings { is_damaged: false, ..changed }.into();
+        *self.settings.write() = Settings {
+            is_damaged: false,
+            ..changed
+        }
+        .into();
         Ok(())
     }
 

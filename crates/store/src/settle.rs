@@ -26,10 +26,19 @@ const LONGEST_PENDING: Duration = Duration::from_secs(600);
 /// How long ripe runs wait for enough others to make a good segment.
 const GATHERING: Duration = Duration::from_secs(5);
 
-const GOOD_SEGMENT: Volume = Volume { records: 48_000, bytes: 192 << 20 };
-const LARGEST_SEGMENT: Volume = Volume { records: 128_000, bytes: 512 << 20 };
+const GOOD_SEGMENT: Volume = Volume {
+    records: 48_000,
+    bytes: 192 << 20,
+};
+const LARGEST_SEGMENT: Volume = Volume {
+    records: 128_000,
+    bytes: 512 << 20,
+};
 /// Segments under this are merged, once there are [`MERGE_WIDTH`] of about one size.
-const SMALL_SEGMENT: Volume = Volume { records: 16_000, bytes: 32 << 20 };
+const SMALL_SEGMENT: Volume = Volume {
+    records: 16_000,
+    bytes: 32 << 20,
+};
 const MERGE_WIDTH: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,8 +63,14 @@ impl Store {
             self.retired.collect();
             return Ok(Settled::default());
         }
-        let alone = if which == Which::Ripe { self.alone_within(Duration::ZERO)? } else { Some(self.alone()?) };
-        let Some(_alone) = alone else { return Ok(Settled::default()) };
+        let alone = if which == Which::Ripe {
+            self.alone_within(Duration::ZERO)?
+        } else {
+            Some(self.alone()?)
+        };
+        let Some(_alone) = alone else {
+            return Ok(Settled::default());
+        };
         self.settle_alone(which, now).inspect_err(|_| {
             // A settle that keeps failing must not fill the disk with its tries.
             _ = self.sweep(Mode::Scheduled, now);
@@ -78,14 +93,18 @@ impl Store {
             let mut rest = &runs[..];
             while !rest.is_empty() {
                 let (some, others) = rest.split_at(fitting(rest.iter().map(|run| volume(run))));
-                let goes_cold = which == Which::All || self.is_cold_due(&tenant, Some(some.len()), now)?;
+                let goes_cold =
+                    which == Which::All || self.is_cold_due(&tenant, Some(some.len()), now)?;
                 settled.runs += self.settle_runs(&tenant, some, goes_cold, now, &mut failure)?;
                 rest = others;
             }
             if which == Which::All {
                 failure = failure.or(self.pay_cold(&tenant, now).err());
             }
-            failure = failure.or(self.merge(&tenant).map(|merged| settled.merged_segments += merged).err());
+            failure = failure.or(self
+                .merge(&tenant)
+                .map(|merged| settled.merged_segments += merged)
+                .err());
             failure = failure.or(self.flush_ledger(&tenant).err());
         }
         if let Some(sqlite) = self.catalog.sqlite().filter(|_| which == Which::All) {
@@ -100,14 +119,24 @@ impl Store {
             if run[0].arrived_at > now.0.saturating_add(nanoseconds(LONGEST_PENDING)) {
                 return now.0 - nanoseconds(GATHERING);
             }
-            let quiet = if run.iter().any(|chunk| chunk.has_root) { QUIET_AFTER_ROOT } else { QUIET_WITHOUT_ROOT };
-            (run[run.len() - 1].arrived_at + nanoseconds(quiet)).min(run[0].arrived_at + nanoseconds(LONGEST_PENDING))
+            let quiet = if run.iter().any(|chunk| chunk.has_root) {
+                QUIET_AFTER_ROOT
+            } else {
+                QUIET_WITHOUT_ROOT
+            };
+            (run[run.len() - 1].arrived_at + nanoseconds(quiet))
+                .min(run[0].arrived_at + nanoseconds(LONGEST_PENDING))
         };
         let is_ripe = |run: &Vec<Chunk>| ripe_at(run) <= now.0;
         let mut ripe = Volume::default();
-        runs.iter().filter(|run| is_ripe(run)).for_each(|run| ripe += volume(run));
+        runs.iter()
+            .filter(|run| is_ripe(run))
+            .for_each(|run| ripe += volume(run));
         if ripe.exceeds(GOOD_SEGMENT)
-            || !self.is_backlogged() && runs.iter().any(|run| ripe_at(run) + nanoseconds(GATHERING) <= now.0)
+            || !self.is_backlogged()
+                && runs
+                    .iter()
+                    .any(|run| ripe_at(run) + nanoseconds(GATHERING) <= now.0)
         {
             runs.retain(is_ripe);
         } else if self.is_backlogged() {
@@ -127,13 +156,20 @@ impl Store {
         unreadable: &mut Option<Error>,
     ) -> Result<u64> {
         let keys = self.keyring.keys(tenant, &self.catalog)?;
-        let priors: Vec<_> =
-            self.catalog.read(|it| runs.iter().map(|run| Prior::of(it, tenant, run[0].run_id)).collect())?;
+        let priors: Vec<_> = self.catalog.read(|it| {
+            runs.iter()
+                .map(|run| Prior::of(it, tenant, run[0].run_id))
+                .collect()
+        })?;
         let mut archive = Archive::new(&self.objects, &keys);
         let mut hot = SegmentWriter::create(&self.objects, tenant, &keys, Tier::Hot)?;
         let mut cold = ColdWriter::create(&self.objects, tenant, &keys)?;
-        let (mut share, mut notes, mut counts, mut freed) =
-            (Share::default(), Notes::at(now), Counts::default(), Volume::default());
+        let (mut share, mut notes, mut counts, mut freed) = (
+            Share::default(),
+            Notes::at(now),
+            Counts::default(),
+            Volume::default(),
+        );
         let (mut taken, mut replaced, mut erased) = (Vec::new(), Vec::new(), Vec::new());
         let mut to_forward = Vec::new();
         for (at, (chunks, prior)) in runs.iter().zip(&priors).enumerate() {
@@ -151,7 +187,13 @@ impl Store {
             freed += volume(chunks);
             let Some(advance) = advance else { continue };
             advance.count(prior, &mut share);
-            let Advance { mut receipt, before, run, payloads, new_records } = advance;
+            let Advance {
+                mut receipt,
+                before,
+                run,
+                payloads,
+                new_records,
+            } = advance;
             if let Some(run) = &run {
                 notes.of_run(before.as_ref(), run, &keys);
                 match goes_cold || prior.is_erased() {
@@ -164,57 +206,95 @@ impl Store {
                 erased.push(Gone::new(&receipt, run.as_ref(), Fate::Erased));
             } else {
                 counts.stored += new_records;
-                to_forward.extend(self.forwards.then(|| forward::Waiting::new(&receipt, prior, before.as_ref())));
+                to_forward.extend(
+                    self.forwards
+                        .then(|| forward::Waiting::new(&receipt, prior, before.as_ref())),
+                );
                 hot.add(receipt, run, payloads)?;
                 replaced.push(prior);
             }
         }
         counts.duplicate = freed.records - counts.stored - counts.erased;
         let (segment, cold) = (hot.finish()?, cold.finish(&mut notes)?);
-        segment.iter().for_each(|segment| self.footers.note_written(&self.objects, segment));
+        segment
+            .iter()
+            .for_each(|segment| self.footers.note_written(&self.objects, segment));
         taken.sort_unstable_by_key(|chunk| chunk.run_id);
         let emptied = self.catalog.write(|catalog| {
             for prior in &replaced {
-                prior.receipt.iter().try_for_each(|earlier| segments::supersede(catalog, tenant, earlier))?;
-                prior.gone.iter().try_for_each(|earlier| gone::remove(catalog, tenant, earlier.run_id))?;
+                prior
+                    .receipt
+                    .iter()
+                    .try_for_each(|earlier| segments::supersede(catalog, tenant, earlier))?;
+                prior
+                    .gone
+                    .iter()
+                    .try_for_each(|earlier| gone::remove(catalog, tenant, earlier.run_id))?;
             }
-            segment.iter().try_for_each(|segment| segments::publish(catalog, tenant, segment))?;
-            cold.iter().try_for_each(|cold| cold.publish(catalog, tenant, now))?;
-            erased.iter().try_for_each(|run| gone::add(catalog, tenant, run))?;
-            taken.iter().try_for_each(|chunk| pending::remove(catalog, tenant, chunk))?;
-            to_forward.iter().try_for_each(|run| run.save(catalog, tenant))?;
+            segment
+                .iter()
+                .try_for_each(|segment| segments::publish(catalog, tenant, segment))?;
+            cold.iter()
+                .try_for_each(|cold| cold.publish(catalog, tenant, now))?;
+            erased
+                .iter()
+                .try_for_each(|run| gone::add(catalog, tenant, run))?;
+            taken
+                .iter()
+                .try_for_each(|chunk| pending::remove(catalog, tenant, chunk))?;
+            to_forward
+                .iter()
+                .try_for_each(|run| run.save(catalog, tenant))?;
             aggregates::add(catalog, tenant, share)?;
             notes.post(catalog, tenant)?;
             catalog::count(catalog, tenant, counts)?;
             pending::release_batches(catalog)
         })?;
         self.backlog.remove(freed);
-        self.retire(emptied.iter().map(|name| self.objects.batch(name)).collect());
+        self.retire(
+            emptied
+                .iter()
+                .map(|name| self.objects.batch(name))
+                .collect(),
+        );
         Ok(segment.map_or(0, |segment| segment.receipts.len() as u64))
     }
 
     /// Rewrites small segments as larger ones, without their superseded rows. Returns how many it merged.
     pub(crate) fn merge(&self, tenant: &Tenant) -> Result<u64> {
         let mut merged = 0;
-        while let Some(merging) = due_to_merge(&self.catalog.read(|it| segments::all(it, tenant))?) {
+        while let Some(merging) = due_to_merge(&self.catalog.read(|it| segments::all(it, tenant))?)
+        {
             let keys = self.keyring.keys(tenant, &self.catalog)?;
             let mut archive = Archive::new(&self.objects, &keys);
-            let mut writer = SegmentWriter::create(&self.objects, tenant, &keys, merging[0].id.tier)?;
+            let mut writer =
+                SegmentWriter::create(&self.objects, tenant, &keys, merging[0].id.tier)?;
             for Segment { id, .. } in &merging {
-                let (receipts, files) =
-                    self.catalog.read(|it| Ok((segments::receipts_in(it, id)?, segments::files(it, id)?)))?;
+                let (receipts, files) = self
+                    .catalog
+                    .read(|it| Ok((segments::receipts_in(it, id)?, segments::files(it, id)?)))?;
                 self.reader(id, &files).each(receipts, |receipt, run| {
-                    let payloads = receipt.has_payloads.then(|| archive.settled(Some(receipt))).transpose()?;
+                    let payloads = receipt
+                        .has_payloads
+                        .then(|| archive.settled(Some(receipt)))
+                        .transpose()?;
                     writer.add(receipt.clone(), run, payloads)
                 })?;
             }
             let segment = writer.finish()?;
             self.catalog.write(|catalog| {
-                segment.iter().try_for_each(|segment| segments::publish(catalog, tenant, segment))?;
-                merging.iter().try_for_each(|old| segments::remove(catalog, &old.id))
+                segment
+                    .iter()
+                    .try_for_each(|segment| segments::publish(catalog, tenant, segment))?;
+                merging
+                    .iter()
+                    .try_for_each(|old| segments::remove(catalog, &old.id))
             })?;
             self.retire(
-                merging.iter().flat_map(|old| [self.objects.tables(&old.id), self.objects.payloads(&old.id)]).collect(),
+                merging
+                    .iter()
+                    .flat_map(|old| [self.objects.tables(&old.id), self.objects.payloads(&old.id)])
+                    .collect(),
             );
             merged += merging.len() as u64;
         }
@@ -224,15 +304,32 @@ impl Store {
 
 /// Segments merge with others of their own size, so a run is rewritten once for each eightfold growth.
 fn due_to_merge(all: &[Segment]) -> Option<Vec<&Segment>> {
-    if let Some(mostly_dead) = all.iter().find(|segment| segment.superseded_runs * 2 > segment.runs) {
+    if let Some(mostly_dead) = all
+        .iter()
+        .find(|segment| segment.superseded_runs * 2 > segment.runs)
+    {
         return Some(vec![mostly_dead]);
     }
-    let size_class =
-        |segment: &Segment| (segment.id.tier, segment.volume.records.max(segment.runs).max(1).ilog(MERGE_WIDTH as u64));
-    let mut small: Vec<_> =
-        all.iter().filter(|it| !it.volume.exceeds(SMALL_SEGMENT) && it.runs < SMALL_SEGMENT.records).collect();
+    let size_class = |segment: &Segment| {
+        (
+            segment.id.tier,
+            segment
+                .volume
+                .records
+                .max(segment.runs)
+                .max(1)
+                .ilog(MERGE_WIDTH as u64),
+        )
+    };
+    let mut small: Vec<_> = all
+        .iter()
+        .filter(|it| !it.volume.exceeds(SMALL_SEGMENT) && it.runs < SMALL_SEGMENT.records)
+        .collect();
     small.sort_by_key(|segment| size_class(segment));
-    small.chunk_by(|a, b| size_class(a) == size_class(b)).find_map(|alike| alike.get(..MERGE_WIDTH)).map(<[_]>::to_vec)
+    small
+        .chunk_by(|a, b| size_class(a) == size_class(b))
+        .find_map(|alike| alike.get(..MERGE_WIDTH))
+        .map(<[_]>::to_vec)
 }
 
 /// How many of these fit in one segment; at least one.

@@ -48,18 +48,32 @@ impl Token {
 pub(crate) type Tokens = foldhash::HashMap<[u8; 32], Token>;
 
 pub(crate) fn load(catalog: &Connection) -> Result<Tokens> {
-    let all = select(catalog, "SELECT hash, token FROM tokens", (), |row| Ok((row.get(0)?, from_json(row, 1)?)))?;
+    let all = select(catalog, "SELECT hash, token FROM tokens", (), |row| {
+        Ok((row.get(0)?, from_json(row, 1)?))
+    })?;
     Ok(all.into_iter().collect())
 }
 
 fn save(catalog: &Connection, hash: [u8; 32], token: &Token) -> Result<()> {
-    let sql = "INSERT INTO tokens VALUES (?, ?) ON CONFLICT (hash) DO UPDATE SET token = excluded.token";
+    let sql =
+        "INSERT INTO tokens VALUES (?, ?) ON CONFLICT (hash) DO UPDATE SET token = excluded.token";
     execute(catalog, sql, (hash, to_json(token)?))
 }
 
 pub(crate) fn revoke(catalog: &Connection, id: &str, at: Time) -> Result<()> {
-    let mut meant = load(catalog)?.into_iter().filter(|(_, token)| token.id == id);
-    meant.try_for_each(|(hash, token)| save(catalog, hash, &Token { revoked_at: Some(at), ..token }))
+    let mut meant = load(catalog)?
+        .into_iter()
+        .filter(|(_, token)| token.id == id);
+    meant.try_for_each(|(hash, token)| {
+        save(
+            catalog,
+            hash,
+            &Token {
+                revoked_at: Some(at),
+                ..token
+            },
+        )
+    })
 }
 
 pub fn new_secret() -> Result<String> {
@@ -80,7 +94,11 @@ impl Store {
     }
 
     pub fn token(&self, secret: &str) -> Option<Token> {
-        self.tokens.read().get(blake3::hash(secret.as_bytes()).as_bytes()).filter(|it| it.revoked_at.is_none()).cloned()
+        self.tokens
+            .read()
+            .get(blake3::hash(secret.as_bytes()).as_bytes())
+            .filter(|it| it.revoked_at.is_none())
+            .cloned()
     }
 
     /// Also returns its secret.
@@ -91,7 +109,9 @@ impl Store {
         scopes: Vec<Scope>,
         asked: &Asked,
     ) -> Result<(Token, String)> {
-        if tenants.is_empty() || scopes.is_empty() || tenants.len() > 1 && scopes.iter().any(|&it| it != Scope::Ingest)
+        if tenants.is_empty()
+            || scopes.is_empty()
+            || tenants.len() > 1 && scopes.iter().any(|&it| it != Scope::Ingest)
         {
             return Err(Error::Refused(
                 "a token has a scope and one tenant; only one that is for ingest alone may have several".into(),
@@ -99,21 +119,42 @@ impl Store {
         }
         let secret = new_secret()?;
         let hash = *blake3::hash(secret.as_bytes()).as_bytes();
-        let token =
-            Token { id: hex::encode(&hash[..6]).into(), name, tenants, scopes, made_at: asked.at, revoked_at: None };
+        let token = Token {
+            id: hex::encode(&hash[..6]).into(),
+            name,
+            tenants,
+            scopes,
+            made_at: asked.at,
+            revoked_at: None,
+        };
         let event = Event::TokenMade {
             token: token.id.clone(),
-            scopes: token.scopes.iter().map(|it| it.to_string().into()).collect(),
+            scopes: token
+                .scopes
+                .iter()
+                .map(|it| it.to_string().into())
+                .collect(),
         };
-        self.save_token(hash, &token, event, asked).map(|()| (token, secret))
+        self.save_token(hash, &token, event, asked)
+            .map(|()| (token, secret))
     }
 
     /// `id` may also be the name of one token that is in force. Only those that `is_own` takes are seen.
-    pub fn revoke_token(&self, id: &str, is_own: impl Fn(&Token) -> bool, asked: &Asked) -> Result<Token> {
-        let is_meant =
-            |it: &Token| is_own(it) && it.revoked_at.is_none() && (it.id == id || it.name.as_deref() == Some(id));
+    pub fn revoke_token(
+        &self,
+        id: &str,
+        is_own: impl Fn(&Token) -> bool,
+        asked: &Asked,
+    ) -> Result<Token> {
+        let is_meant = |it: &Token| {
+            is_own(it) && it.revoked_at.is_none() && (it.id == id || it.name.as_deref() == Some(id))
+        };
         let found = Vec::from_iter(
-            self.tokens.read().iter().filter(|(_, it)| is_meant(it)).map(|(hash, it)| (*hash, it.clone())),
+            self.tokens
+                .read()
+                .iter()
+                .filter(|(_, it)| is_meant(it))
+                .map(|(hash, it)| (*hash, it.clone())),
         );
         let Ok([(hash, token)]) = <[_; 1]>::try_from(found) else {
             return Err(Error::Refused(
@@ -121,8 +162,19 @@ impl Store {
                     .into(),
             ));
         };
-        let token = Token { revoked_at: Some(asked.at), ..token };
-        self.save_token(hash, &token, Event::TokenRevoked { token: token.id.clone() }, asked).map(|()| token)
+        let token = Token {
+            revoked_at: Some(asked.at),
+            ..token
+        };
+        self.save_token(
+            hash,
+            &token,
+            Event::TokenRevoked {
+                token: token.id.clone(),
+            },
+            asked,
+        )
+        .map(|()| token)
     }
 
     fn save_token(&self, hash: [u8; 32], token: &Token, event: Event, asked: &Asked) -> Result<()> {
@@ -130,9 +182,15 @@ impl Store {
         notes.add(Some(asked), event);
         self.catalog.write(|it| {
             save(it, hash, token)?;
-            token.tenants.iter().try_for_each(|tenant| notes.post(it, tenant))
+            token
+                .tenants
+                .iter()
+                .try_for_each(|tenant| notes.post(it, tenant))
         })?;
-        token.tenants.iter().for_each(|tenant| self.try_flush_ledger(tenant));
+        token
+            .tenants
+            .iter()
+            .for_each(|tenant| self.try_flush_ledger(tenant));
         let _latest = self.loading.lock();
         self.tokens.write().insert(hash, token.clone());
         if self.fleet.is_some() {
@@ -144,6 +202,8 @@ impl Store {
 
     pub(crate) fn reload_tokens(&self) -> Result<()> {
         let _latest = self.loading.lock();
-        self.catalog.read(load).map(|all| *self.tokens.write() = all)
+        self.catalog
+            .read(load)
+            .map(|all| *self.tokens.write() = all)
     }
 }

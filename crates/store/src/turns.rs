@@ -33,7 +33,9 @@ pub struct MissingTurns {
 impl MissingTurns {
     /// Whether a turn before this run is missing from its session.
     pub fn precede(&self, run: &Run) -> bool {
-        let Some(keys) = &self.keys else { return !self.earliest.is_empty() && run.overview.thread().is_some() };
+        let Some(keys) = &self.keys else {
+            return !self.earliest.is_empty() && run.overview.thread().is_some();
+        };
         let earliest = tag(run, keys).and_then(|tag| self.earliest.get(&tag));
         earliest.is_some_and(|&earliest| earliest <= run.overview.started_at.map(|time| time.0))
     }
@@ -50,6 +52,9 @@ impl Store {
                 }
             })
         })?;
-        Ok(MissingTurns { keys: self.keys_if_any(tenant)?, earliest })
+        Ok(MissingTurns {
+            keys: self.keys_if_any(tenant)?,
+            earliest,
+        })
     }
 }

@@ -74,24 +74,43 @@ impl Store {
             return Ok(Tended::default());
         }
         // Whichever node is busy has passes of its own.
-        let alone = if mode == Mode::Scheduled { self.alone_within(TURN)? } else { Some(self.alone()?) };
-        let Some(_alone) = alone else { return Ok(Tended::default()) };
+        let alone = if mode == Mode::Scheduled {
+            self.alone_within(TURN)?
+        } else {
+            Some(self.alone()?)
+        };
+        let Some(_alone) = alone else {
+            return Ok(Tended::default());
+        };
         self.catalog.read(|it| pins::check(it, tenant))?;
-        let now = if mode == Mode::DryRun { now } else { self.catalog.read(|it| clock::believed(it, now))? };
+        let now = if mode == Mode::DryRun {
+            now
+        } else {
+            self.catalog.read(|it| clock::believed(it, now))?
+        };
         let mut pass = Pass::new(self, tenant, keeping, actions, mode, now);
         if mode != Mode::DryRun {
             pass.attempt(|_| self.open_ledger(tenant).map(drop));
             pass.attempt(|_| self.catalog.write(|it| clock::advance(it, now).map(drop)));
-            pass.attempt(|_| self.catalog.write(|it| crate::position::note_policy(it, tenant, &keeping.sampling, now)));
+            pass.attempt(|_| {
+                self.catalog
+                    .write(|it| crate::position::note_policy(it, tenant, &keeping.sampling, now))
+            });
         }
         if mode == Mode::DryRun {
-            pass.attempt(|pass| self.erasures_due(tenant).map(|due| pass.tended.erased += due));
+            pass.attempt(|pass| {
+                self.erasures_due(tenant)
+                    .map(|due| pass.tended.erased += due)
+            });
         }
         pass.hot_tier()?;
         if mode == Mode::Now || mode == Mode::Scheduled && self.is_cold_due(tenant, None, now)? {
             pass.attempt(|_| self.pay_cold(tenant, now));
         }
-        for segment in self.catalog.read(|it| segments::cold(it, tenant, keeping.retention.cold.before(now)))? {
+        for segment in self
+            .catalog
+            .read(|it| segments::cold(it, tenant, keeping.retention.cold.before(now)))?
+        {
             pass.attempt(|pass| pass.expire_cold(&segment));
         }
         if mode != Mode::DryRun {
@@ -101,9 +120,14 @@ impl Store {
             })?;
             pass.attempt(|_| self.merge(tenant).and_then(|_| self.flush_ledger(tenant)));
             if let Some(folder) = &keeping.ledger.checkpoints {
-                let due = if mode == Mode::Now { Time(i64::MAX) } else { keeping.ledger.every.before(now) };
+                let due = if mode == Mode::Now {
+                    Time(i64::MAX)
+                } else {
+                    keeping.ledger.every.before(now)
+                };
                 pass.attempt(|pass| {
-                    self.copy_checkpoint(tenant, folder, due, now).map(|it| pass.tended.checkpoint_copied = it)
+                    self.copy_checkpoint(tenant, folder, due, now)
+                        .map(|it| pass.tended.checkpoint_copied = it)
                 });
             }
             pass.attempt(|_| self.sweep(mode, now));
@@ -118,11 +142,19 @@ impl Store {
 
     /// Removes the rows and payloads of erased runs, and nothing else. The caller is alone.
     pub(crate) fn purge(&self, tenant: &Tenant, now: Time) -> Result<()> {
-        let retention = Retention { payloads: Period::FOREVER, hot: Period::FOREVER, cold: Period::FOREVER };
-        let keeping = Keeping { retention, ..Keeping::default() };
+        let retention = Retention {
+            payloads: Period::FOREVER,
+            hot: Period::FOREVER,
+            cold: Period::FOREVER,
+        };
+        let keeping = Keeping {
+            retention,
+            ..Keeping::default()
+        };
         let rules = self.rules();
         let mut pass = Pass::new(self, tenant, &keeping, &rules.actions, Mode::Now, now);
-        pass.hot_tier().and_then(|()| pass.failure.map_or(Ok(()), Err))
+        pass.hot_tier()
+            .and_then(|()| pass.failure.map_or(Ok(()), Err))
     }
 }
 
@@ -135,8 +167,11 @@ impl<'p> Pass<'p> {
         mode: Mode,
         now: Time,
     ) -> Self {
-        let rules =
-            keeping.pin.iter().filter_map(|rule| Some((Selector::parse(&rule.selector.0, now).ok()?, rule))).collect();
+        let rules = keeping
+            .pin
+            .iter()
+            .filter_map(|rule| Some((Selector::parse(&rule.selector.0, now).ok()?, rule)))
+            .collect();
         Self {
             store,
             tenant,
@@ -157,10 +192,20 @@ impl<'p> Pass<'p> {
     }
 
     fn hot_tier(&mut self) -> Result<()> {
-        let (Self { store, tenant, now, .. }, Keeping { sampling, retention, .. }) = (&*self, self.keeping);
+        let (
+            Self {
+                store, tenant, now, ..
+            },
+            Keeping {
+                sampling,
+                retention,
+                ..
+            },
+        ) = (&*self, self.keeping);
         let (store, tenant, now) = (*store, *tenant, *now);
-        let (all, to_purge) =
-            store.catalog.read(|it| Ok((segments::all(it, tenant)?, segments::to_purge(it, tenant)?)))?;
+        let (all, to_purge) = store
+            .catalog
+            .read(|it| Ok((segments::all(it, tenant)?, segments::to_purge(it, tenant)?)))?;
         for segment in all {
             let has_aged = |period: Period| segment.oldest <= period.before(now);
             let must_go = to_purge.contains(&segment.id.id);
@@ -178,8 +223,9 @@ impl<'p> Pass<'p> {
         }
         // Earlier versions of the runs that have just left.
         if self.mode != Mode::DryRun {
-            let (all, to_purge) =
-                store.catalog.read(|it| Ok((segments::all(it, tenant)?, segments::to_purge(it, tenant)?)))?;
+            let (all, to_purge) = store
+                .catalog
+                .read(|it| Ok((segments::all(it, tenant)?, segments::to_purge(it, tenant)?)))?;
             all.iter()
                 .filter(|it| to_purge.contains(&it.id.id))
                 .for_each(|segment| self.attempt(|pass| pass.tend(segment, true)));
@@ -189,21 +235,44 @@ impl<'p> Pass<'p> {
 
     /// A record's secret goes when its time is up, and a file when that of its last record is.
     fn expire_cold(&mut self, Segment { id, .. }: &Segment) -> Result<()> {
-        let (Self { store, tenant, now, .. }, by) = (&*self, self.keeping.retention.cold.before(self.now));
-        let ((due, all), files) =
-            store.catalog.read(|it| Ok((cold::count_due(it, id, by, *now)?, segments::files(it, id)?)))?;
+        let (
+            Self {
+                store, tenant, now, ..
+            },
+            by,
+        ) = (&*self, self.keeping.retention.cold.before(self.now));
+        let ((due, all), files) = store
+            .catalog
+            .read(|it| Ok((cold::count_due(it, id, by, *now)?, segments::files(it, id)?)))?;
         if due > 0 && self.mode != Mode::DryRun {
             store.catalog.write(|it| {
                 cold::all_in(it, id)?;
                 cold::expire(it, tenant, id, by, *now)?;
-                let (mut notes, retention) = (Notes::at(*now), self.keeping.retention.cold.to_string());
-                notes.add(None, Event::ColdExpired { file: id.name.clone(), records: due, retention });
-                (due == all).then(|| segments::remove(it, id)).transpose().and_then(|_| notes.post(it, tenant))
+                let (mut notes, retention) =
+                    (Notes::at(*now), self.keeping.retention.cold.to_string());
+                notes.add(
+                    None,
+                    Event::ColdExpired {
+                        file: id.name.clone(),
+                        records: due,
+                        retention,
+                    },
+                );
+                (due == all)
+                    .then(|| segments::remove(it, id))
+                    .transpose()
+                    .and_then(|_| notes.post(it, tenant))
             })?;
-            store.retire(Vec::from_iter((due == all).then(|| store.objects.tables(id))));
+            store.retire(Vec::from_iter(
+                (due == all).then(|| store.objects.tables(id)),
+            ));
         }
         self.tended.cold_expired += due;
-        self.tended.bytes_freed += files.iter().filter(|_| due == all).map(|file| file.size).sum::<u64>();
+        self.tended.bytes_freed += files
+            .iter()
+            .filter(|_| due == all)
+            .map(|file| file.size)
+            .sum::<u64>();
         Ok(())
     }
 }

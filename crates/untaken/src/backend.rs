@@ -64,7 +64,9 @@ impl Backend {
 
     pub(crate) fn fixture(&self, prefix: RunPrefix, options: FixtureOptions) -> Result<Fixture> {
         match self {
-            Self::Local(service, runtime) => Ok(runtime.block_on(service.fixture(prefix, options))?),
+            Self::Local(service, runtime) => {
+                Ok(runtime.block_on(service.fixture(prefix, options))?)
+            }
             Self::Remote(server, _) => server.get(&format!("runs/{prefix}/fixture"), &options),
         }
     }
@@ -78,7 +80,11 @@ impl Backend {
 
     /// That of the server, if there is one.
     pub(crate) fn url(&self) -> Option<&str> {
-        if let Self::Remote(server, _) = self { Some(&server.url) } else { None }
+        if let Self::Remote(server, _) = self {
+            Some(&server.url)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn sql(&self, statement: &str) -> Result<Rows<'_>> {
@@ -87,9 +93,13 @@ impl Backend {
                 let mut rows = runtime.block_on(service.sql(statement, Patience::ForEachBatch))?;
                 let schema = rows.schema();
                 let batches = std::iter::from_fn(move || runtime.block_on(rows.next()));
-                let explained =
-                    batches.map(|batch| batch.map_err(|it| Failure::from(untaken_query::Error::from(it)).into()));
-                Ok(Rows { schema, batches: Box::new(explained) })
+                let explained = batches.map(|batch| {
+                    batch.map_err(|it| Failure::from(untaken_query::Error::from(it)).into())
+                });
+                Ok(Rows {
+                    schema,
+                    batches: Box::new(explained),
+                })
             }
             Self::Remote(server, _) => server.sql(statement),
         }
@@ -108,6 +118,10 @@ impl Backend {
 
     /// A server settles by itself.
     pub(crate) fn settle(&self) -> Result {
-        if let Self::Local(service, _) = self { Ok(service.settle(Which::All)?) } else { Ok(()) }
+        if let Self::Local(service, _) = self {
+            Ok(service.settle(Which::All)?)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -58,20 +58,33 @@ pub(crate) struct Case {
 }
 
 fn has_rules(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().display().to_string().to_lowercase();
+    let name = path
+        .file_name()
+        .unwrap_or_default()
+        .display()
+        .to_string()
+        .to_lowercase();
     let is_toml = name.ends_with(".toml") || name.ends_with(".toml.txt");
     is_toml
         && !name.starts_with('.')
-        && input::text(path).is_ok_and(|text| text.lines().any(|line| line.trim().starts_with("[[rule]]")))
+        && input::text(path)
+            .is_ok_and(|text| text.lines().any(|line| line.trim().starts_with("[[rule]]")))
 }
 
 /// The folders of the cases at or under a path, in order.
 pub(crate) fn find(path: &Path) -> Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
-    for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name() {
+    for entry in walkdir::WalkDir::new(path)
+        .follow_links(true)
+        .sort_by_file_name()
+    {
         let entry = entry.map_err(|error| in_file(path, error))?;
         // A folder that has lost one of its two files is an error when it is read, and is never passed over.
-        if entry.file_type().is_dir() && [SETTINGS, FIXTURE].iter().any(|name| entry.path().join(name).exists()) {
+        if entry.file_type().is_dir()
+            && [SETTINGS, FIXTURE]
+                .iter()
+                .any(|name| entry.path().join(name).exists())
+        {
             folders.push(entry.into_path());
         } else if entry.file_name() != SETTINGS
             && (entry.depth() > 1 || entry.file_name() != SHARED_RULES)
@@ -90,19 +103,43 @@ pub(crate) fn find(path: &Path) -> Result<Vec<PathBuf>> {
 pub(crate) fn shared_rules(folder: &Path) -> Result<Option<PathBuf>> {
     let is_other = |entry: std::fs::DirEntry| {
         let name = entry.file_name().display().to_string();
-        entry.path().is_file() && name != SHARED_RULES && !name.starts_with('.') && !name.ends_with(".md")
+        entry.path().is_file()
+            && name != SHARED_RULES
+            && !name.starts_with('.')
+            && !name.ends_with(".md")
     };
-    let holds_only_cases = |folder: &Path| folder.read_dir().is_ok_and(|entries| !entries.flatten().any(is_other));
-    let folder = folder.canonicalize().map_err(|error| in_file(folder, error))?;
+    let holds_only_cases = |folder: &Path| {
+        folder
+            .read_dir()
+            .is_ok_and(|entries| !entries.flatten().any(is_other))
+    };
+    let folder = folder
+        .canonicalize()
+        .map_err(|error| in_file(folder, error))?;
     let own = 1 + usize::from(folder.join(SETTINGS).exists());
-    let above = folder.ancestors().enumerate().take_while(|&(depth, it)| depth < own || holds_only_cases(it));
-    Ok(above.map(|(_, it)| it.join(SHARED_RULES)).find(|it| it.exists()))
+    let above = folder
+        .ancestors()
+        .enumerate()
+        .take_while(|&(depth, it)| depth < own || holds_only_cases(it));
+    Ok(above
+        .map(|(_, it)| it.join(SHARED_RULES))
+        .find(|it| it.exists()))
 }
 
 /// The folder, if this names one of cases or a case's own file.
 pub(crate) fn folder_of(path: &Path) -> Option<&Path> {
-    let parent = path.parent().map(|it| if it.as_os_str().is_empty() { Path::new(".") } else { it });
-    if path.is_dir() { Some(path) } else { parent.filter(|_| path.ends_with(SETTINGS)) }
+    let parent = path.parent().map(|it| {
+        if it.as_os_str().is_empty() {
+            Path::new(".")
+        } else {
+            it
+        }
+    });
+    if path.is_dir() {
+        Some(path)
+    } else {
+        parent.filter(|_| path.ends_with(SETTINGS))
+    }
 }
 
 /// Makes the pending baseline the case's own, or else deletes it. Returns whether there was one.
@@ -111,8 +148,13 @@ pub(crate) fn settle(folder: &Path, accept: bool) -> Result<bool> {
     if !pending.exists() {
         return Ok(false);
     }
-    let done = if accept { std::fs::rename(&pending, folder.join(FIXTURE)) } else { std::fs::remove_file(&pending) };
-    done.map(|()| true).map_err(|error| in_file(&pending, error))
+    let done = if accept {
+        std::fs::rename(&pending, folder.join(FIXTURE))
+    } else {
+        std::fs::remove_file(&pending)
+    };
+    done.map(|()| true)
+        .map_err(|error| in_file(&pending, error))
 }
 
 impl Case {
@@ -120,20 +162,46 @@ impl Case {
         let path = folder.join(SETTINGS);
         let text = input::text(&path)?;
         let invalid = |invalid| Error::in_text(path.display(), &text, invalid);
-        let mut settings: Settings = toml::from_str(&text).map_err(|error| invalid(error.into()))?;
-        let rules = std::mem::take(&mut settings.rule).read(&text).map_err(invalid)?;
-        settings.allow_write.iter_mut().for_each(|path| *path = folder.join(&path));
+        let mut settings: Settings =
+            toml::from_str(&text).map_err(|error| invalid(error.into()))?;
+        let rules = std::mem::take(&mut settings.rule)
+            .read(&text)
+            .map_err(invalid)?;
+        settings
+            .allow_write
+            .iter_mut()
+            .for_each(|path| *path = folder.join(&path));
         let policy = &mut settings.interventions.policy;
-        *policy = policy.take().map(|file| input::policy(&folder.join(file))).transpose()?;
-        let (name, fixture) =
-            (folder.display().to_string().trim_end_matches('/').into(), subject::read(&folder.join(FIXTURE))?);
-        Ok(Self { name, folder: Some(folder.into()), fixture, settings, rules })
+        *policy = policy
+            .take()
+            .map(|file| input::policy(&folder.join(file)))
+            .transpose()?;
+        let (name, fixture) = (
+            folder.display().to_string().trim_end_matches('/').into(),
+            subject::read(&folder.join(FIXTURE))?,
+        );
+        Ok(Self {
+            name,
+            folder: Some(folder.into()),
+            fixture,
+            settings,
+            rules,
+        })
     }
 
     /// A fixture that is only to be replayed for the shared rules.
     pub(crate) fn bare(name: String, fixture: Fixture, settings: Settings) -> Self {
-        let settings = Settings { hold: create::opaque_choosers(&fixture), ..settings };
-        Self { name, folder: None, fixture, settings, rules: Vec::new() }
+        let settings = Settings {
+            hold: create::opaque_choosers(&fixture),
+            ..settings
+        };
+        Self {
+            name,
+            folder: None,
+            fixture,
+            settings,
+            rules: Vec::new(),
+        }
     }
 
     /// How many live rollouts a new recording needs.

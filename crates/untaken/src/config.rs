@@ -38,8 +38,20 @@ pub(crate) struct Loaded {
 pub(crate) fn load(path: &Path) -> Result<Loaded> {
     let bytes = std::fs::read(path).map_err(|error| in_file(path, error))?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let Config { key_file, actions, privacy, prices, limits, sampling, retention, pin, mut ledger, fleet, mut forward } =
-        toml::from_str(&text).map_err(|error| Error::in_text(path.display(), &text, error.into()))?;
+    let Config {
+        key_file,
+        actions,
+        privacy,
+        prices,
+        limits,
+        sampling,
+        retention,
+        pin,
+        mut ledger,
+        fleet,
+        mut forward,
+    } = toml::from_str(&text)
+        .map_err(|error| Error::in_text(path.display(), &text, error.into()))?;
     if !cfg!(feature = "ballista") && fleet.as_ref().is_some_and(|it| it.ballista.is_some()) {
         return Err(in_file(
             path,
@@ -47,17 +59,43 @@ pub(crate) fn load(path: &Path) -> Result<Loaded> {
         ));
     }
     let beside = |other: PathBuf| path.parent().unwrap_or(path).join(other);
-    if let Some(Checkpoints { checkpoints: Some(folder), .. }) = &mut ledger {
-        *folder = std::path::absolute(beside(folder.clone())).map_err(|error| in_file(path, error))?;
+    if let Some(Checkpoints {
+        checkpoints: Some(folder),
+        ..
+    }) = &mut ledger
+    {
+        *folder =
+            std::path::absolute(beside(folder.clone())).map_err(|error| in_file(path, error))?;
     }
-    if let Some(Forward { ca_file: Some(file), .. }) = &mut forward {
+    if let Some(Forward {
+        ca_file: Some(file),
+        ..
+    }) = &mut forward
+    {
         *file = beside(file.clone());
     }
-    let keeping = Sections { sampling, retention, pin, ledger };
-    let rules = RuleSections { actions, privacy, prices };
+    let keeping = Sections {
+        sampling,
+        retention,
+        pin,
+        ledger,
+    };
+    let rules = RuleSections {
+        actions,
+        privacy,
+        prices,
+    };
     let key_file = key_file.map(beside);
     Ok(Loaded {
-        options: Options { key_file, rules, keeping, limits, fleet, forwards: forward.is_some(), progress: None },
+        options: Options {
+            key_file,
+            rules,
+            keeping,
+            limits,
+            fleet,
+            forwards: forward.is_some(),
+            progress: None,
+        },
         forward,
     })
 }

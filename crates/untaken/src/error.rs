@@ -36,11 +36,26 @@ pub(crate) struct Underlined {
 }
 
 impl Error {
-    pub(crate) fn in_text(name: impl ToString, text: &str, Invalid { message, place, help }: Invalid) -> Self {
+    pub(crate) fn in_text(
+        name: impl ToString,
+        text: &str,
+        Invalid {
+            message,
+            place,
+            help,
+        }: Invalid,
+    ) -> Self {
         let name = name.to_string();
-        let message = if place.is_some() { message } else { format!("{name}: {message}") };
+        let message = if place.is_some() {
+            message
+        } else {
+            format!("{name}: {message}")
+        };
         // An ASCII control character is one byte, as its stand-in is, so the place stays right.
-        let text = text.replace(|it: char| it.is_ascii_control() && !it.is_ascii_whitespace(), "?");
+        let text = text.replace(
+            |it: char| it.is_ascii_control() && !it.is_ascii_whitespace(),
+            "?",
+        );
         Self::Underlined(Box::new(Underlined {
             message: Vec::from_iter(message.lines().map(inert)).join("\n"),
             text: NamedSource::new(name, text),
@@ -62,18 +77,23 @@ impl Error {
             Self::Failure(failure) => failure.message,
             Self::Underlined(error) => error.message,
             Self::Output(error) => error.to_string(),
-            Self::Reported | Self::Difference | Self::Inconclusive => "it could not be determined".into(),
+            Self::Reported | Self::Difference | Self::Inconclusive => {
+                "it could not be determined".into()
+            }
         }
     }
 
     pub(crate) fn report(self) -> ExitCode {
         let (message, code) = match self {
             // The reader, such as `head`, has all that it wants.
-            Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
-            Self::Output(error) => (format!("the output could not be written: {error}"), 3),
-            Self::Failure(Failure { kind: FailureKind::Unavailable | FailureKind::Undetermined, message }) => {
-                (message, 3)
+            Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                return ExitCode::SUCCESS;
             }
+            Self::Output(error) => (format!("the output could not be written: {error}"), 3),
+            Self::Failure(Failure {
+                kind: FailureKind::Unavailable | FailureKind::Undetermined,
+                message,
+            }) => (message, 3),
             Self::Failure(failure) => (failure.message, 2),
             Self::Underlined(error) => {
                 eprintln!("{:?}", miette::Report::new(*error));
@@ -83,7 +103,10 @@ impl Error {
             Self::Reported => return ExitCode::from(2),
             Self::Inconclusive => return ExitCode::from(3),
         };
-        eprintln!("{BAD}error:{BAD:#} {}", message.lines().map(inert).collect::<Vec<_>>().join("\n"));
+        eprintln!(
+            "{BAD}error:{BAD:#} {}",
+            message.lines().map(inert).collect::<Vec<_>>().join("\n")
+        );
         ExitCode::from(code)
     }
 }

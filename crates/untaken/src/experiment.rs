@@ -61,7 +61,9 @@ pub(crate) struct Experiment {
 pub(crate) fn assignment(text: &str) -> Result<(String, Value), String> {
     let (name, value) = text.split_once('=').ok_or("give a name, `=` and a value")?;
     let value = match value.strip_prefix('@') {
-        Some(path) => input::text(Path::new(path)).map_err(|_| format!("{path} cannot be read as text"))?,
+        Some(path) => {
+            input::text(Path::new(path)).map_err(|_| format!("{path} cannot be read as text"))?
+        }
         None => value.into(),
     };
     match value.parse() {
@@ -75,10 +77,14 @@ pub(crate) fn assignment(text: &str) -> Result<(String, Value), String> {
 /// A file of interventions, whose policy is a path from its own folder.
 pub(crate) fn interventions(path: &Path) -> Result<Interventions> {
     let text = input::text(path)?;
-    let all: Interventions =
-        toml::from_str(&text).map_err(|error| Error::in_text(path.display(), &text, error.into()))?;
+    let all: Interventions = toml::from_str(&text)
+        .map_err(|error| Error::in_text(path.display(), &text, error.into()))?;
     Ok(Interventions {
-        policy: all.policy.as_ref().map(|file| input::policy(&path.with_file_name(file))).transpose()?,
+        policy: all
+            .policy
+            .as_ref()
+            .map(|file| input::policy(&path.with_file_name(file)))
+            .transpose()?,
         ..all
     })
 }
@@ -86,7 +92,10 @@ pub(crate) fn interventions(path: &Path) -> Result<Interventions> {
 impl Experiment {
     /// A stored run is replayed with its values as they were sent, since they are written nowhere.
     pub(crate) fn record(&self) -> Result<Record> {
-        let options = FixtureOptions { session: false, keep_sensitive: true };
+        let options = FixtureOptions {
+            session: false,
+            keep_sensitive: true,
+        };
         let fixture = Subject::of(&self.subject).fixture(&self.location, options)?;
         Record::new(fixture, Prose::default()).map_err(|error| in_file(&self.subject, error))
     }
@@ -107,16 +116,30 @@ impl Experiment {
         work: impl FnOnce(Lab<'_>) -> Result<T, untaken_replay::Error>,
     ) -> Result<Conducted<T>> {
         let (judge, interrupt) = (self.judge(record)?, Interrupt::listen()?);
-        let recorded = record.sites.iter().filter(|site| site.kind() == "model").count() as u32;
-        let model_calls =
-            self.staging.model_calls(recorded.max(1).saturating_mul(2).saturating_mul(rollouts - 1), recorded > 0);
+        let recorded = record
+            .sites
+            .iter()
+            .filter(|site| site.kind() == "model")
+            .count() as u32;
+        let model_calls = self.staging.model_calls(
+            recorded
+                .max(1)
+                .saturating_mul(2)
+                .saturating_mul(rollouts - 1),
+            recorded > 0,
+        );
         let terms = self.staging.terms(judge, model_calls, &interrupt)?;
-        let agent = self.staging.processes(self.command.clone(), &self.staging.confinement, &interrupt)?;
-        let style =
-            ProgressStyle::with_template("{wide_bar} {pos} of at most {len} rollouts").map_err(Error::undetermined)?;
+        let agent =
+            self.staging
+                .processes(self.command.clone(), &self.staging.confinement, &interrupt)?;
+        let style = ProgressStyle::with_template("{wide_bar} {pos} of at most {len} rollouts")
+            .map_err(Error::undetermined)?;
         let bar = ProgressBar::new(rollouts.into()).with_style(style);
         let report = work(Lab::new(record, &terms, &agent, rollouts).with_progress(&|| bar.inc(1)));
         bar.finish_and_clear();
-        Ok(Conducted { report: report?, effects: Effects::of([&agent]) })
+        Ok(Conducted {
+            report: report?,
+            effects: Effects::of([&agent]),
+        })
     }
 }

@@ -57,11 +57,23 @@ fn not_a_folder(path: &std::path::Path) -> Error {
 impl Location {
     /// A folder, whatever the environment names.
     pub(crate) fn at(folder: PathBuf, config: Option<PathBuf>) -> Self {
-        Self { data: Some(folder), url: None, config, key_file: None, tenant: None, token: None, ca_file: None }
+        Self {
+            data: Some(folder),
+            url: None,
+            config,
+            key_file: None,
+            tenant: None,
+            token: None,
+            ca_file: None,
+        }
     }
 
     pub(crate) fn folder(&self) -> Result<PathBuf> {
-        let default = || etcetera::choose_base_strategy().ok().map(|base| base.data_dir().join("untaken"));
+        let default = || {
+            etcetera::choose_base_strategy()
+                .ok()
+                .map(|base| base.data_dir().join("untaken"))
+        };
         self.data
             .clone()
             .or_else(default)
@@ -99,14 +111,21 @@ impl Location {
             .map(|folder| folder.join("untaken.toml"))
             .filter(|path| self.url.is_none() && path.exists());
         let path = self.config.as_ref().or(in_folder.as_ref());
-        let mut loaded = path.map(|path| config::load(path)).transpose()?.unwrap_or_default();
+        let mut loaded = path
+            .map(|path| config::load(path))
+            .transpose()?
+            .unwrap_or_default();
         loaded.options.key_file = self.key_file.clone().or(loaded.options.key_file);
         Ok(loaded)
     }
 
     pub(crate) fn reach(&self, access: Access, options: &Options) -> Result<Reached> {
         if let Some(url) = &self.url {
-            return Ok(Reached::Server(Announced { url: url.clone(), door: url.clone(), secret: None }));
+            return Ok(Reached::Server(Announced {
+                url: url.clone(),
+                door: url.clone(),
+                secret: None,
+            }));
         }
         let (folder, began, mut has_said) = (self.folder()?, Instant::now(), false);
         if folder.is_file() || access == Access::Read && self.data.is_some() && !self.exists() {
@@ -118,7 +137,9 @@ impl Location {
                     if let Some(server) = untaken_store::server_of(&folder) {
                         return Ok(Reached::Server(server));
                     }
-                    if began.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut has_said, true) {
+                    if began.elapsed() > Duration::from_secs(1)
+                        && !std::mem::replace(&mut has_said, true)
+                    {
                         note(&format!("waiting, because {held}"));
                     }
                     std::thread::sleep(Duration::from_millis(50));
@@ -140,11 +161,17 @@ impl Location {
     /// Gives stored runs the effects and the prices that the store's own file has gained, so that every reader sees them.
     fn revise(&self, options: &Options) -> Result {
         let rules = options.rules.clone();
-        let options =
-            Options { rules, keeping: Default::default(), progress: Some(revision_progress()), ..options.clone() };
+        let options = Options {
+            rules,
+            keeping: Default::default(),
+            progress: Some(revision_progress()),
+            ..options.clone()
+        };
         if let Reached::Folder(store) = self.reach(Access::Write, &options)? {
             let revised = Service::new(*store, Tenant::default()).revise()?;
-            untaken_wording::retention::revised(&revised, false).iter().for_each(|line| note(line));
+            untaken_wording::retention::revised(&revised, false)
+                .iter()
+                .for_each(|line| note(line));
         }
         Ok(())
     }
@@ -157,27 +184,41 @@ impl Location {
         {
             drop(reached);
             if let Err(error) = self.revise(&options) {
-                note(&format!("stored runs lack the new [actions] or [prices], because {}", error.into_message()));
+                note(&format!(
+                    "stored runs lack the new [actions] or [prices], because {}",
+                    error.into_message()
+                ));
             }
             reached = self.reach(access, &options)?;
         }
         Ok(match reached {
-            Reached::Folder(store) => {
-                Backend::Local(Service::new(*store, self.tenant.clone().unwrap_or_default()), runtime()?)
-            }
+            Reached::Folder(store) => Backend::Local(
+                Service::new(*store, self.tenant.clone().unwrap_or_default()),
+                runtime()?,
+            ),
             Reached::Server(server) => {
                 if options.key_file.as_ref().is_some_and(|key| !key.exists()) {
                     note(&format!("the server at {} uses its own key", server.url));
                 }
-                let server = Announced { secret: server.secret.or(self.token.clone()), ..server };
-                Backend::Remote(Remote::new(server, self.tenant.clone(), self.ca_file.as_deref())?, Box::new(options))
+                let server = Announced {
+                    secret: server.secret.or(self.token.clone()),
+                    ..server
+                };
+                Backend::Remote(
+                    Remote::new(server, self.tenant.clone(), self.ca_file.as_deref())?,
+                    Box::new(options),
+                )
             }
         })
     }
 
     /// Of a store that is there already.
     pub(crate) fn ask<O: Operation>(&self, operation: O) -> Result<O::Answer> {
-        if O::ACCESS == Access::Write { self.must_hold_store() } else { self.must_exist() }?;
+        if O::ACCESS == Access::Write {
+            self.must_hold_store()
+        } else {
+            self.must_exist()
+        }?;
         self.open(O::ACCESS)?.ask(operation)
     }
 
@@ -197,22 +238,39 @@ impl Location {
         }
         match self.folder()? {
             folder if folder.is_file() || untaken_store::was_written(&folder) => Ok(()),
-            folder => Err(Error::usage(format!("{} holds no store; {MAKE_ONE}", folder.display()))),
+            folder => Err(Error::usage(format!(
+                "{} holds no store; {MAKE_ONE}",
+                folder.display()
+            ))),
         }
     }
 
     /// A folder with an `untaken.toml` in it was meant for a store.
     pub(crate) fn must_hold_store_or_its_file(&self) -> Result {
-        if self.folder()?.join("untaken.toml").exists() { Ok(()) } else { self.must_hold_store() }
+        if self.folder()?.join("untaken.toml").exists() {
+            Ok(())
+        } else {
+            self.must_hold_store()
+        }
     }
 
     /// The flags that name this store, to repeat in a suggested command.
     pub(crate) fn flags(&self) -> String {
-        let paths = [("--data", &self.data), ("--config", &self.config), ("--key-file", &self.key_file)];
-        let paths = paths.into_iter().filter_map(|(flag, path)| Some((flag, path.as_ref()?.display().to_string())));
+        let paths = [
+            ("--data", &self.data),
+            ("--config", &self.config),
+            ("--key-file", &self.key_file),
+        ];
+        let paths = paths
+            .into_iter()
+            .filter_map(|(flag, path)| Some((flag, path.as_ref()?.display().to_string())));
         paths
             .chain(self.url.clone().map(|url| ("--url", url)))
-            .chain(self.tenant.as_ref().map(|tenant| ("--tenant", tenant.to_string())))
+            .chain(
+                self.tenant
+                    .as_ref()
+                    .map(|tenant| ("--tenant", tenant.to_string())),
+            )
             .map(|(flag, value)| format!(" {flag} {}", quoted(&value)))
             .collect()
     }

@@ -112,7 +112,10 @@ fn main() -> ExitCode {
         .init();
     // A panic's message can quote the text that was being read, and raw content must not reach a log.
     std::panic::set_hook(Box::new(|panic| {
-        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        let place = panic
+            .location()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         tracing::error!("internal error at {place}; please report it");
     }));
     let outcome = match Cli::parse().command {

@@ -17,10 +17,12 @@ pub(crate) enum Kind {
 impl Kind {
     fn is_start_of_own(self, start: &str) -> bool {
         match self {
-            Self::Page => start.starts_with("<!DOCTYPE html>") && start.contains(" · Untaken</title>"),
-            Self::Fixture => {
-                start.trim_start_matches(['\u{feff}', '{', ' ', '\r', '\n']).starts_with("\"untaken_fixture\"")
+            Self::Page => {
+                start.starts_with("<!DOCTYPE html>") && start.contains(" · Untaken</title>")
             }
+            Self::Fixture => start
+                .trim_start_matches(['\u{feff}', '{', ' ', '\r', '\n'])
+                .starts_with("\"untaken_fixture\""),
             Self::Junit => start.contains("<testsuites name=\"untaken gate\""),
             Self::Markdown => start.starts_with("### Untaken gate"),
         }
@@ -38,10 +40,16 @@ impl Overwrite {
     /// Call it before the work, so that a refusal costs none.
     pub(crate) fn check(&self, path: Option<&Path>, kind: Kind) -> Result {
         const LOOKED_AT: u64 = 4096;
-        let has_content = |path: &&Path| path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
-        let Some(path) = path.filter(has_content).filter(|_| !self.force) else { return Ok(()) };
+        let has_content = |path: &&Path| {
+            path.metadata()
+                .is_ok_and(|file| file.is_file() && file.len() > 0)
+        };
+        let Some(path) = path.filter(has_content).filter(|_| !self.force) else {
+            return Ok(());
+        };
         let mut start = Vec::new();
-        let read = std::fs::File::open(path).and_then(|file| std::io::copy(&mut file.take(LOOKED_AT), &mut start));
+        let read = std::fs::File::open(path)
+            .and_then(|file| std::io::copy(&mut file.take(LOOKED_AT), &mut start));
         read.map_err(|error| in_file(path, error))?;
         if kind.is_start_of_own(&String::from_utf8_lossy(&start)) {
             Ok(())
@@ -56,7 +64,9 @@ impl Overwrite {
 
 pub(crate) fn write(path: &Path, text: &str) -> Result {
     let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-    folder.and_then(|()| std::fs::write(path, text)).map_err(|error| in_file(path, error))
+    folder
+        .and_then(|()| std::fs::write(path, text))
+        .map_err(|error| in_file(path, error))
 }
 
 pub(crate) fn save(path: &Path, page: untaken_pages::Page) -> Result {

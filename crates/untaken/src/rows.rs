@@ -23,7 +23,9 @@ fn unprintable(error: ArrowError) -> Error {
 
 impl Rows<'_> {
     pub(crate) fn write_json<F: JsonFormat>(self, out: impl Write) -> Result {
-        let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, F>(out);
+        let mut writer = WriterBuilder::new()
+            .with_explicit_nulls(true)
+            .build::<_, F>(out);
         for batch in self.batches {
             writer.write(&batch?).map_err(unprintable)?;
         }
@@ -32,12 +34,16 @@ impl Rows<'_> {
 
     /// Text that a spreadsheet would run as a formula gets a leading `'`. Then each cell goes through `shown`.
     pub(crate) fn write_csv(self, out: impl Write, shown: impl Fn(String) -> String) -> Result {
-        let (mut out, mut sheet) = (csv::Writer::from_writer(out), Sheet::new(&self.schema, Room::ENDLESS));
+        let (mut out, mut sheet) = (
+            csv::Writer::from_writer(out),
+            Sheet::new(&self.schema, Room::ENDLESS),
+        );
         let mut write = |row: Vec<String>| {
-            out.write_record(row.into_iter().map(&shown)).map_err(|error| match error.into_kind() {
-                csv::ErrorKind::Io(error) => error,
-                other => io::Error::other(format!("{other:?}")),
-            })
+            out.write_record(row.into_iter().map(&shown))
+                .map_err(|error| match error.into_kind() {
+                    csv::ErrorKind::Io(error) => error,
+                    other => io::Error::other(format!("{other:?}")),
+                })
         };
         write(sheet.inert_header())?;
         for batch in self.batches {
@@ -52,7 +58,8 @@ impl Rows<'_> {
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_max_row_group_row_count(Some(122_880));
-        let mut writer = ArrowWriter::try_new(out, self.schema, Some(properties.build())).map_err(io::Error::from)?;
+        let mut writer = ArrowWriter::try_new(out, self.schema, Some(properties.build()))
+            .map_err(io::Error::from)?;
         for batch in self.batches {
             writer.write(&batch?).map_err(io::Error::from)?;
         }

@@ -29,7 +29,10 @@ pub(crate) struct Grouping {
 
 impl Grouping {
     pub(crate) fn unit(&self) -> Unit {
-        self.group_by.as_deref().and_then(Unit::parse).unwrap_or_default()
+        self.group_by
+            .as_deref()
+            .and_then(Unit::parse)
+            .unwrap_or_default()
     }
 }
 
@@ -47,9 +50,19 @@ impl Selection {
     }
 
     pub(crate) fn survey(&self, location: &Location) -> Result<Survey> {
-        let workflow = self.workflow.iter().map(|name| format!("run.workflow == {}", serde_json::json!(name)));
-        let only = workflow.chain(self.only.iter().cloned()).map(checked).collect::<Result<_>>()?;
-        Ok(Survey { only, actions: location.effects_to_try()?, group_by: None })
+        let workflow = self
+            .workflow
+            .iter()
+            .map(|name| format!("run.workflow == {}", serde_json::json!(name)));
+        let only = workflow
+            .chain(self.only.iter().cloned())
+            .map(checked)
+            .collect::<Result<_>>()?;
+        Ok(Survey {
+            only,
+            actions: location.effects_to_try()?,
+            group_by: None,
+        })
     }
 }
 

@@ -18,7 +18,10 @@ pub(crate) enum Subject {
 
 impl Subject {
     pub(crate) fn of(typed: &Path) -> Self {
-        let run = typed.to_str().filter(|_| !typed.exists()).and_then(|text| text.parse().ok());
+        let run = typed
+            .to_str()
+            .filter(|_| !typed.exists())
+            .and_then(|text| text.parse().ok());
         run.map_or_else(|| Self::File(typed.into()), Self::Stored)
     }
 
@@ -46,6 +49,10 @@ pub(crate) fn runs(
     prose: &Prose,
     view: fn(&Turn, &Prose) -> Option<Run>,
 ) -> Result<Vec<Run>> {
-    let runs = fixture.turns.iter().map(|turn| view(turn, prose)).collect::<Option<Vec<_>>>();
+    let runs = fixture
+        .turns
+        .iter()
+        .map(|turn| view(turn, prose))
+        .collect::<Option<Vec<_>>>();
     runs.ok_or_else(|| in_file(source, "a turn has no `rows`, so it can only be replayed"))
 }

@@ -18,7 +18,13 @@ pub(crate) const NOTABLE: Style = AnsiColor::Yellow.on_default().bold();
 struct UntilClosed<W>(W);
 
 fn unless_closed<T>(written: io::Result<T>, closed: T) -> io::Result<T> {
-    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(closed) } else { Err(error) })
+    written.or_else(|error| {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Ok(closed)
+        } else {
+            Err(error)
+        }
+    })
 }
 
 impl<W: Write> Write for UntilClosed<W> {
@@ -48,7 +54,10 @@ pub(crate) fn confirm(question: &str) -> io::Result<Option<bool>> {
     anstream::eprint!("{NOTABLE}{question}{NOTABLE:#} [y/N] ");
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    Ok(Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
+    Ok(Some(matches!(
+        answer.trim().to_lowercase().as_str(),
+        "y" | "yes"
+    )))
 }
 
 /// A bar on standard error, which appears when stored runs are first revised.
@@ -74,12 +83,21 @@ pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
 /// Text from a trace, with whatever could move the cursor or reorder a line written as an escape.
 pub(crate) fn inert(text: &str) -> Cow<'_, str> {
     let is_active = |it: char| {
-        it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        it.is_control()
+            || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
     };
     if !text.contains(is_active) {
         return text.into();
     }
-    text.chars().map(|it| if is_active(it) { it.escape_default().collect() } else { String::from(it) }).collect()
+    text.chars()
+        .map(|it| {
+            if is_active(it) {
+                it.escape_default().collect()
+            } else {
+                String::from(it)
+            }
+        })
+        .collect()
 }
 
 /// As one word of a shell command.
@@ -87,10 +105,21 @@ pub(crate) fn quoted(text: &str) -> String {
     shlex::try_quote(text).map(String::from).unwrap_or_default()
 }
 
-pub(crate) fn table<R: IntoIterator<Item = String>>(header: &[&str], rows: impl Iterator<Item = R>) -> String {
+pub(crate) fn table<R: IntoIterator<Item = String>>(
+    header: &[&str],
+    rows: impl Iterator<Item = R>,
+) -> String {
     let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header.iter().map(|name| inert(name)));
-    table.add_rows(rows.map(|row| row.into_iter().map(|cell| inert(&cell).into_owned()).collect::<Vec<_>>()));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(header.iter().map(|name| inert(name)));
+    table.add_rows(rows.map(|row| {
+        row.into_iter()
+            .map(|cell| inert(&cell).into_owned())
+            .collect::<Vec<_>>()
+    }));
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
 }

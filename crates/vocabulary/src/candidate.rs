@@ -18,7 +18,10 @@ pub struct Candidate {
 impl Candidate {
     /// A candidate of which only the name is known.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), fields: Map::new() }
+        Self {
+            name: name.into(),
+            fields: Map::new(),
+        }
     }
 
     /// Sets how good it is. A higher score ranks first.

@@ -50,7 +50,9 @@ struct Names(Option<Vec<wildmatch::WildMatchPattern<'*', '\0'>>>);
 
 impl Names {
     fn include(&self, name: &str) -> bool {
-        self.0.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(name)))
+        self.0
+            .as_ref()
+            .is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(name)))
     }
 }
 
@@ -80,7 +82,10 @@ pub struct Rejection {
 
 impl From<RejectionReason> for Rejection {
     fn from(reason: RejectionReason) -> Self {
-        Self { reason, constraint: None }
+        Self {
+            reason,
+            constraint: None,
+        }
     }
 }
 
@@ -112,8 +117,16 @@ impl Policy {
     }
 
     /// The candidates from the best score down, each with what closes it, if anything does.
-    pub fn rank(&self, decision: &str, mut candidates: Vec<Candidate>) -> Vec<(Candidate, Option<Rejection>)> {
-        let score = |it: &Candidate| it.get("score").and_then(Value::as_f64).map_or(f64::NEG_INFINITY, |it| it + 0.0);
+    pub fn rank(
+        &self,
+        decision: &str,
+        mut candidates: Vec<Candidate>,
+    ) -> Vec<(Candidate, Option<Rejection>)> {
+        let score = |it: &Candidate| {
+            it.get("score")
+                .and_then(Value::as_f64)
+                .map_or(f64::NEG_INFINITY, |it| it + 0.0)
+        };
         candidates.sort_by(|a, b| score(b).total_cmp(&score(a)));
         let judged = candidates.into_iter().map(|candidate| {
             let rejection = self.rejection(decision, &candidate);
@@ -123,8 +136,13 @@ impl Policy {
     }
 
     /// The fields that its constraints test on this candidate.
-    pub fn tested_fields(&self, decision: &str, candidate: &Candidate) -> impl Iterator<Item = &str> {
-        self.constraints_on(decision, candidate.name()).map(|constraint| constraint.rule.field.as_str())
+    pub fn tested_fields(
+        &self,
+        decision: &str,
+        candidate: &Candidate,
+    ) -> impl Iterator<Item = &str> {
+        self.constraints_on(decision, candidate.name())
+            .map(|constraint| constraint.rule.field.as_str())
     }
 
     /// The arguments that its checks test on this tool.
@@ -135,19 +153,31 @@ impl Policy {
     /// The names of its constraints and checks.
     #[doc(hidden)]
     pub fn rule_names(&self) -> impl Iterator<Item = &str> {
-        self.constraints.iter().map(|it| &it.rule).chain(self.checks.iter().map(|it| &it.rule)).map(|it| &*it.name)
+        self.constraints
+            .iter()
+            .map(|it| &it.rule)
+            .chain(self.checks.iter().map(|it| &it.rule))
+            .map(|it| &*it.name)
     }
 
     /// The names of the constraints on a candidate of a decision, or with no decision of the checks on a tool.
     #[doc(hidden)]
     pub fn rules_about(&self, decision: Option<&str>, name: &str) -> impl Iterator<Item = &str> {
-        let constraints = decision.into_iter().flat_map(move |at| self.constraints_on(at, name)).map(|it| &it.rule);
-        let checks = self.checks_on(name).filter(move |_| decision.is_none()).map(|it| &it.rule);
+        let constraints = decision
+            .into_iter()
+            .flat_map(move |at| self.constraints_on(at, name))
+            .map(|it| &it.rule);
+        let checks = self
+            .checks_on(name)
+            .filter(move |_| decision.is_none())
+            .map(|it| &it.rule);
         constraints.chain(checks).map(|it| &*it.name)
     }
 
     fn constraints_on(&self, decision: &str, candidate: &str) -> impl Iterator<Item = &Constraint> {
-        self.constraints.iter().filter(|it| it.decisions.include(decision) && it.candidates.include(candidate))
+        self.constraints
+            .iter()
+            .filter(|it| it.decisions.include(decision) && it.candidates.include(candidate))
     }
 
     fn checks_on(&self, tool: &str) -> impl Iterator<Item = &Check> {
@@ -155,20 +185,42 @@ impl Policy {
     }
 
     fn rejection(&self, decision: &str, candidate: &Candidate) -> Option<Rejection> {
-        let closed = self.constraints_on(decision, candidate.name()).find_map(|Constraint { rule, reason, .. }| {
-            let actual = rule.find_in(candidate, |value| !value.is_null() && !rule.limit.admits(value))?;
-            Some(Rejection { reason: *reason, constraint: Some(rule.fired(actual)) })
-        });
+        let closed = self.constraints_on(decision, candidate.name()).find_map(
+            |Constraint { rule, reason, .. }| {
+                let actual = rule.find_in(candidate, |value| {
+                    !value.is_null() && !rule.limit.admits(value)
+                })?;
+                Some(Rejection {
+                    reason: *reason,
+                    constraint: Some(rule.fired(actual)),
+                })
+            },
+        );
         let is_down = candidate.get("available") == Some(&Value::Bool(false));
         closed.or_else(|| is_down.then(|| RejectionReason::Unavailable.into()))
     }
 
     /// Judges a proposed call.
     pub fn check(&self, tool: &str, arguments: &Value) -> Checked {
-        let mut checked = Checked { outcome: PolicyOutcome::Allow, fired: Vec::new(), arguments: None };
-        for Check { rule, outcome, value, .. } in self.checks_on(tool) {
-            let (current, path) = (checked.arguments.as_ref().unwrap_or(arguments), Some(rule.field.as_str()));
-            let Some(actual) = limit::find(current, path, &|value| !rule.limit.admits(value)).cloned() else {
+        let mut checked = Checked {
+            outcome: PolicyOutcome::Allow,
+            fired: Vec::new(),
+            arguments: None,
+        };
+        for Check {
+            rule,
+            outcome,
+            value,
+            ..
+        } in self.checks_on(tool)
+        {
+            let (current, path) = (
+                checked.arguments.as_ref().unwrap_or(arguments),
+                Some(rule.field.as_str()),
+            );
+            let Some(actual) =
+                limit::find(current, path, &|value| !rule.limit.admits(value)).cloned()
+            else {
                 continue;
             };
             let mut outcome = *outcome;
@@ -191,13 +243,23 @@ impl Policy {
 
 impl Rule {
     fn fired(&self, actual: Value) -> Fired {
-        Fired { name: self.name.clone(), field: self.field.clone(), limit: self.limit.clone(), actual }
+        Fired {
+            name: self.name.clone(),
+            field: self.field.clone(),
+            limit: self.limit.clone(),
+            actual,
+        }
     }
 
     fn find_in(&self, candidate: &Candidate, is_wanted: impl Fn(&Value) -> bool) -> Option<Value> {
         match limit::split(&self.field) {
             ("name", None) => Some(candidate.name().into()).filter(is_wanted),
-            (first, rest) => limit::find(candidate.get(first).unwrap_or(&Value::Null), rest, &is_wanted).cloned(),
+            (first, rest) => limit::find(
+                candidate.get(first).unwrap_or(&Value::Null),
+                rest,
+                &is_wanted,
+            )
+            .cloned(),
         }
     }
 }

@@ -5,7 +5,10 @@ use crate::*;
 
 /// The JSON Schema of one span's attributes, taken as an object from names to values.
 pub fn json_schema() -> Value {
-    let properties: Map<String, Value> = attribute::ALL.iter().map(|it| (it.name.into(), property(it))).collect();
+    let properties: Map<String, Value> = attribute::ALL
+        .iter()
+        .map(|it| (it.name.into(), property(it)))
+        .collect();
     json!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "$id": format!("urn:untaken:wire:{SCHEMA_VERSION}"),
@@ -99,6 +102,10 @@ fn reference(name: &str) -> Value {
 
 /// `other` is what the server makes of a value outside the set; a sender has no use for it.
 fn set<T: ClosedSet>() -> Value {
-    let values: Vec<_> = T::ALL.iter().map(|value| value.as_str()).filter(|&text| text != "other").collect();
+    let values: Vec<_> = T::ALL
+        .iter()
+        .map(|value| value.as_str())
+        .filter(|&text| text != "other")
+        .collect();
     json!({ "enum": values })
 }

@@ -11,7 +11,10 @@ pub trait ClosedSet: Copy + 'static {
 
     /// The value with this spelling.
     fn parse(text: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|value| value.as_str() == text)
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|value| value.as_str() == text)
     }
 }
 

@@ -7,7 +7,10 @@ use crate::{count, number, shortened};
 
 /// The figures of one line have the same number of places.
 fn figure(value: f64, it: &Measure) -> String {
-    match (it.family, it.a.mean.into_iter().chain(it.b.mean).fold(0.0, f64::max)) {
+    match (
+        it.family,
+        it.a.mean.into_iter().chain(it.b.mean).fold(0.0, f64::max),
+    ) {
         (Family::Outcome | Family::Route, _) => format!("{:.0}%", value * 100.0),
         (_, 100.0..) => format!("{value:.0}"),
         (Family::Total, ..0.1) if it.name == "cost" => format!("{value:.4}"),
@@ -21,14 +24,21 @@ pub fn figures(it: &Measure) -> [String; 3] {
     let mean = |side: &Side| side.mean.map_or("-".into(), |mean| figure(mean, it));
     let difference = it.difference.map_or("-".into(), |by| {
         let [value, low, high] = [by.value, by.low, by.high].map(|value| figure(value, it));
-        format!("{}{value} ({low} to {high})", if by.value < 0.0 { "" } else { "+" })
+        format!(
+            "{}{value} ({low} to {high})",
+            if by.value < 0.0 { "" } else { "+" }
+        )
     });
     [mean(&it.a), mean(&it.b), difference]
 }
 
 /// A run from the side that has more.
 pub fn example(it: &Measure) -> Option<(&'static str, RunId)> {
-    let (side, more) = if it.b.mean > it.a.mean { ("B", &it.b) } else { ("A", &it.a) };
+    let (side, more) = if it.b.mean > it.a.mean {
+        ("B", &it.b)
+    } else {
+        ("A", &it.a)
+    };
     more.example.map(|run| (side, run))
 }
 
@@ -56,25 +66,45 @@ pub fn headline(report: &Report) -> String {
 pub fn size(report: &Report, side: usize) -> String {
     let mut text = count(report.runs[side], "run");
     if report.units[side] < report.runs[side] {
-        text += &format!(" in {} by {}", count(report.units[side], "group"), report.group_by);
+        text += &format!(
+            " in {} by {}",
+            count(report.units[side], "group"),
+            report.group_by
+        );
     }
     if report.represented[side] > report.runs[side] {
-        text += &format!(", sampled from about {} and weighted", number(report.represented[side]));
+        text += &format!(
+            ", sampled from about {} and weighted",
+            number(report.represented[side])
+        );
     }
     text
 }
 
 pub fn left_out(report: &Report) -> impl Iterator<Item = String> {
-    let left_out = [(report.in_both, "in both cohorts"), (report.open, "still open")].into_iter().filter(|it| it.0 > 0);
+    let left_out = [
+        (report.in_both, "in both cohorts"),
+        (report.open, "still open"),
+    ]
+    .into_iter()
+    .filter(|it| it.0 > 0);
     left_out.map(|(runs, why)| format!("Left out: {} {why}.", count(runs, "run")))
 }
 
 /// Those beyond noise, and the rest with the likeliest to matter first.
 pub fn measures(report: &Report) -> (Vec<&Measure>, Vec<&Measure>) {
-    let (different, mut quiet): (Vec<_>, Vec<_>) = report.measures.iter().partition(|it| it.different);
-    let in_margins = |it: &Measure| it.difference.map_or(0.0, |by| by.value.abs() / (by.high - by.low).max(1e-9));
+    let (different, mut quiet): (Vec<_>, Vec<_>) =
+        report.measures.iter().partition(|it| it.different);
+    let in_margins = |it: &Measure| {
+        it.difference
+            .map_or(0.0, |by| by.value.abs() / (by.high - by.low).max(1e-9))
+    };
     let is_headline = |it: &Measure| matches!(it.family, Family::Outcome | Family::Total);
-    quiet.sort_by(|a, b| is_headline(b).cmp(&is_headline(a)).then(in_margins(b).total_cmp(&in_margins(a))));
+    quiet.sort_by(|a, b| {
+        is_headline(b)
+            .cmp(&is_headline(a))
+            .then(in_margins(b).total_cmp(&in_margins(a)))
+    });
     (different, quiet)
 }
 

@@ -7,7 +7,12 @@ use crate::{count, shortened};
 pub fn change(change: &Change) -> String {
     match change.kind {
         Kind::Added | Kind::Removed => change.kind.meaning().into(),
-        kind => format!("{}: {} → {}", kind.meaning(), shortened(&change.a), shortened(&change.b)),
+        kind => format!(
+            "{}: {} → {}",
+            kind.meaning(),
+            shortened(&change.a),
+            shortened(&change.b)
+        ),
     }
 }
 
@@ -27,7 +32,9 @@ pub fn headline(diff: &Diff) -> String {
 pub fn writes(writes: &Writes) -> String {
     let (only_a, only_b, both) = (writes.only_a.len(), writes.only_b.len(), writes.both.len());
     match writes.same {
-        Some(false) => format!("Their writes differ: {only_a} only in A, {only_b} only in B, {both} in both."),
+        Some(false) => {
+            format!("Their writes differ: {only_a} only in A, {only_b} only in B, {both} in both.")
+        }
         Some(true) if both == 0 => "Neither wrote anything.".into(),
         Some(true) => format!("They made the same {}.", count(both, "write")),
         None => format!("No difference is seen in {}.", count(both, "write")),

@@ -7,7 +7,9 @@ use untaken_model::Time;
 
 /// A value of any length, as a part of a line.
 pub fn shortened(text: &str) -> Cow<'_, str> {
-    text.char_indices().nth(160).map_or(text.into(), |(at, _)| format!("{}…", &text[..at]).into())
+    text.char_indices()
+        .nth(160)
+        .map_or(text.into(), |(at, _)| format!("{}…", &text[..at]).into())
 }
 
 /// With thousands separated.
@@ -46,5 +48,10 @@ pub fn difference(Estimate { value, low, high }: Estimate) -> String {
 
 /// "30% (15% to 52%)".
 pub fn share(Estimate { value, low, high }: Estimate) -> String {
-    format!("{:.0}% ({:.0}% to {:.0}%)", value * 100.0, low * 100.0, high * 100.0)
+    format!(
+        "{:.0}% ({:.0}% to {:.0}%)",
+        value * 100.0,
+        low * 100.0,
+        high * 100.0
+    )
 }

@@ -15,9 +15,15 @@ fn kept_for(period: Period) -> String {
 }
 
 fn holding(it: &Holding) -> String {
-    let Some(oldest) = it.oldest else { return "It holds nothing now.".into() };
-    let overdue =
-        (it.overdue > 0).then(|| format!(" Past their time, until the next pass: {}.", count(it.overdue, "run")));
+    let Some(oldest) = it.oldest else {
+        return "It holds nothing now.".into();
+    };
+    let overdue = (it.overdue > 0).then(|| {
+        format!(
+            " Past their time, until the next pass: {}.",
+            count(it.overdue, "run")
+        )
+    });
     format!(
         "It holds {} in {}; the oldest arrived at {} UTC.{}",
         count(it.runs, "run"),
@@ -29,7 +35,11 @@ fn holding(it: &Holding) -> String {
 
 /// Each tier's name, and what is said of it.
 pub fn tiers(it: &Position) -> [(&'static str, Vec<String>); 6] {
-    let (retention, sampling, ledger) = (it.keeping.retention, &it.keeping.sampling, &it.keeping.ledger);
+    let (retention, sampling, ledger) = (
+        it.keeping.retention,
+        &it.keeping.sampling,
+        &it.keeping.ledger,
+    );
     let sampled = match sampling.keep_rate {
         1.0 => "No agent run is sampled out.".into(),
         rate => format!(
@@ -38,17 +48,26 @@ pub fn tiers(it: &Position) -> [(&'static str, Vec<String>); 6] {
             sampling.grace
         ),
     };
-    let copied = ledger
-        .checkpoints
-        .as_ref()
-        .map(|to| format!("A checkpoint is copied to {} every {}.", to.display(), ledger.every));
-    let since = it.first_aggregate.map(|first| format!("They begin at {} UTC.", time(first)));
+    let copied = ledger.checkpoints.as_ref().map(|to| {
+        format!(
+            "A checkpoint is copied to {} every {}.",
+            to.display(),
+            ledger.every
+        )
+    });
+    let since = it
+        .first_aggregate
+        .map(|first| format!("They begin at {} UTC.", time(first)));
     let rules = it.keeping.pin.iter().map(|rule| {
         format!(
             "A rule pins each run that fits `{}` for {}{}.",
             rule.selector.0,
             rule.period,
-            if rule.payloads { ", with its payloads" } else { "" }
+            if rule.payloads {
+                ", with its payloads"
+            } else {
+                ""
+            }
         )
     });
     let mut tiers = [
@@ -84,21 +103,59 @@ pub fn tiers(it: &Position) -> [(&'static str, Vec<String>); 6] {
 /// What became of stored runs under new settings, or with `is_dry` would.
 pub fn revised(revised: &Revised, is_dry: bool) -> Vec<String> {
     let changes = [
-        (["Applied [actions] to", "Would apply [actions] to"], revised.declared),
+        (
+            ["Applied [actions] to", "Would apply [actions] to"],
+            revised.declared,
+        ),
         (["Gave a cost to", "Would give a cost to"], revised.priced),
         (["Masked more of", "Would mask more of"], revised.masked),
     ];
     let made = changes.into_iter().filter(|(_, runs)| *runs > 0);
-    made.map(|(verbs, runs)| format!("{} {}.", verbs[usize::from(is_dry)], count(runs, "stored run"))).collect()
+    made.map(|(verbs, runs)| {
+        format!(
+            "{} {}.",
+            verbs[usize::from(is_dry)],
+            count(runs, "stored run")
+        )
+    })
+    .collect()
 }
 
 pub fn accounts(records: &Counts) -> String {
-    let Counts { received, pending, stored, duplicate, rejected, sampled_out, expired, erased, lost } = *records;
-    let always = [(stored, "stored"), (duplicate, "duplicate"), (rejected, "rejected"), (pending, "pending")];
-    let gone = [(sampled_out, "sampled out"), (expired, "expired"), (erased, "erased"), (lost, "lost")]
-        .into_iter()
-        .filter(|it| it.0 > 0);
-    let terms =
-        Vec::from_iter(always.into_iter().chain(gone).map(|(amount, what)| format!("{} {what}", number(amount))));
-    format!("Spans and log records: {} received = {}.", number(received), terms.join(" + "))
+    let Counts {
+        received,
+        pending,
+        stored,
+        duplicate,
+        rejected,
+        sampled_out,
+        expired,
+        erased,
+        lost,
+    } = *records;
+    let always = [
+        (stored, "stored"),
+        (duplicate, "duplicate"),
+        (rejected, "rejected"),
+        (pending, "pending"),
+    ];
+    let gone = [
+        (sampled_out, "sampled out"),
+        (expired, "expired"),
+        (erased, "erased"),
+        (lost, "lost"),
+    ]
+    .into_iter()
+    .filter(|it| it.0 > 0);
+    let terms = Vec::from_iter(
+        always
+            .into_iter()
+            .chain(gone)
+            .map(|(amount, what)| format!("{} {what}", number(amount))),
+    );
+    format!(
+        "Spans and log records: {} received = {}.",
+        number(received),
+        terms.join(" + ")
+    )
 }

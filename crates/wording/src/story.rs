@@ -59,7 +59,11 @@ impl<'r> Story<'r> {
         Self {
             run,
             actions: run.actions.iter().map(|it| (it.span_id, it)).collect(),
-            decisions: run.decisions.iter().map(|it| (it.decision_id, it)).collect(),
+            decisions: run
+                .decisions
+                .iter()
+                .map(|it| (it.decision_id, it))
+                .collect(),
             observations: run.observations.iter().map(|it| (it.span_id, it)).collect(),
             approvals: run.approvals.iter().map(|it| (it.span_id, it)).collect(),
             candidates: grouped(&run.candidates, |it| Some(it.decision_id)),
@@ -74,20 +78,31 @@ impl<'r> Story<'r> {
 
     /// How a story refers to a span.
     pub fn name(&self, span: SpanId) -> String {
-        let action = self.actions.get(&span).map(|it| format!("{} (step {})", it.name, it.position));
+        let action = self
+            .actions
+            .get(&span)
+            .map(|it| format!("{} (step {})", it.name, it.position));
         let decision = || {
             self.decisions.get(&span).map(|it| match it.evidence {
                 Evidence::Inferred => "a call that did not run".into(),
                 _ => format!("decision {}", it.name),
             })
         };
-        let observation = || self.observations.get(&span).map(|it| format!("observation {}", it.source));
-        let approval = || {
-            self.approvals
+        let observation = || {
+            self.observations
                 .get(&span)
-                .map(|it| facts::approval(it.approval_ref.as_deref(), it.status, it.approver.as_ref()))
+                .map(|it| format!("observation {}", it.source))
         };
-        action.or_else(decision).or_else(observation).or_else(approval).unwrap_or_else(|| format!("span {span}"))
+        let approval = || {
+            self.approvals.get(&span).map(|it| {
+                facts::approval(it.approval_ref.as_deref(), it.status, it.approver.as_ref())
+            })
+        };
+        action
+            .or_else(decision)
+            .or_else(observation)
+            .or_else(approval)
+            .unwrap_or_else(|| format!("span {span}"))
     }
 
     pub fn action(&self, span: SpanId) -> Option<&'r Action> {
@@ -108,12 +123,17 @@ impl<'r> Story<'r> {
         let is_observing = decision.policy_mode == Some(PolicyMode::Observe);
         let all = || self.candidates(decision).iter().copied();
         let overruled = all().filter(|it| is_observing && it.selected && it.reason.is_some());
-        overruled.chain(all().filter(|it| !it.selected)).partition(|it| it.reason != Some(RejectionReason::NotChosen))
+        overruled
+            .chain(all().filter(|it| !it.selected))
+            .partition(|it| it.reason != Some(RejectionReason::NotChosen))
     }
 
     /// The first of the other actions that were chosen with this one, if it came earlier.
     pub fn chosen_with(&self, action: &Action) -> Option<&'r Action> {
-        of(&self.chosen, action.decision_id?).first().copied().filter(|first| first.position != action.position)
+        of(&self.chosen, action.decision_id?)
+            .first()
+            .copied()
+            .filter(|first| first.position != action.position)
     }
 
     /// What fed a span.
@@ -127,46 +147,75 @@ impl<'r> Story<'r> {
     }
 
     pub fn may_have_committed(&self, action: &Action) -> bool {
-        let has_timed_out = action.status == Status::Failed && action.error_class == Some(ErrorClass::Transient);
-        self.commitments(action.span_id).iter().any(|it| !it.certain)
+        let has_timed_out =
+            action.status == Status::Failed && action.error_class == Some(ErrorClass::Transient);
+        self.commitments(action.span_id)
+            .iter()
+            .any(|it| !it.certain)
             || action.effect == Effect::Reversible && has_timed_out
     }
 
     pub fn steps(&self) -> Vec<Step<'r>> {
         let run = self.run;
         // A model that only replied is a step where it chose a tool that never ran, or where the run has no other.
-        let held = run.approvals.iter().filter(|it| it.action_span_id.is_none());
+        let held = run
+            .approvals
+            .iter()
+            .filter(|it| it.action_span_id.is_none());
         let held: HashSet<_> = held.map(|approval| approval.after_position).collect();
-        let has_only_replies = run.actions.is_empty() && run.decisions.iter().all(|it| it.name == Decision::OF_MODEL);
+        let has_only_replies =
+            run.actions.is_empty() && run.decisions.iter().all(|it| it.name == Decision::OF_MODEL);
         let is_told = |decision: &&Decision| {
-            let has_choice = of(&self.candidates, decision.decision_id).iter().any(|it| it.selected);
+            let has_choice = of(&self.candidates, decision.decision_id)
+                .iter()
+                .any(|it| it.selected);
             decision.actions == 0
                 && (decision.name != Decision::OF_MODEL
                     || has_choice && !held.contains(&decision.after_position)
                     || has_only_replies)
         };
-        let observations = run.observations.iter().map(|it| (it.after_position, Step::Observation(it)));
-        let decisions = run.decisions.iter().filter(is_told).map(|it| (it.after_position, Step::Decision(it)));
+        let observations = run
+            .observations
+            .iter()
+            .map(|it| (it.after_position, Step::Observation(it)));
+        let decisions = run
+            .decisions
+            .iter()
+            .filter(is_told)
+            .map(|it| (it.after_position, Step::Decision(it)));
         let approvals = run
             .approvals
             .iter()
             .filter(|it| it.action_span_id.is_none())
             .map(|it| (it.after_position, Step::Approval(it)));
-        let actions = run.actions.iter().map(|it| (it.position - 1, Step::Action(it)));
-        let mut steps: Vec<_> = observations.chain(decisions).chain(approvals).chain(actions).collect();
+        let actions = run
+            .actions
+            .iter()
+            .map(|it| (it.position - 1, Step::Action(it)));
+        let mut steps: Vec<_> = observations
+            .chain(decisions)
+            .chain(approvals)
+            .chain(actions)
+            .collect();
         steps.sort_by_key(|(before, _)| *before);
         steps.into_iter().map(|(_, step)| step).collect()
     }
 
     /// What came of a decision that led to no action.
     pub fn outcome_of(&self, decision: &Decision) -> String {
-        let selected =
-            of(&self.candidates, decision.decision_id).iter().filter(|it| it.selected).map(|it| it.name.to_string());
+        let selected = of(&self.candidates, decision.decision_id)
+            .iter()
+            .filter(|it| it.selected)
+            .map(|it| it.name.to_string());
         match (some_of(selected), decision.policy_outcome) {
-            (Some(names), _) if decision.kind != DecisionKind::Tool => format!("chose the {} {names}", decision.kind),
+            (Some(names), _) if decision.kind != DecisionKind::Tool => {
+                format!("chose the {} {names}", decision.kind)
+            }
             (Some(names), _) => format!("chose {names}, and no action followed"),
             (None, Some(outcome)) => format!("{}, and no action followed", facts::policy(outcome)),
-            (None, None) if decision.evidence == Evidence::Inferred => "replied without calling a tool".into(),
+            (None, None) if decision.evidence == Evidence::Inferred => {
+                "replied without calling a tool".into()
+            }
             (None, None) => "chose nothing, and no action followed".into(),
         }
     }
@@ -175,26 +224,46 @@ impl<'r> Story<'r> {
     pub fn sources(&self, span: SpanId) -> Vec<String> {
         let mut lines: Vec<(Vec<String>, String)> = Vec::new();
         for influences in of(&self.sources, span).chunk_by(|a, b| a.argument == b.argument) {
-            let names = influences.iter().map(|it| match (it.from_span_id, &it.from_call_id) {
-                (Some(span), _) => self.name(span),
-                _ if it.source == Origin::User => "the user".into(),
-                (None, call) => {
-                    let call = call.as_ref().map(|id| format!("{id}, ")).unwrap_or_default();
-                    format!("{} ({call}in another trace)", it.from_name.as_deref().unwrap_or("a call"))
-                }
-            });
-            let separator = if influences[0].argument.is_some() { ", also " } else { ", " };
-            let from = names.collect::<Vec<_>>().join(separator) + mark(influences[0].evidence == Evidence::Inferred);
+            let names = influences
+                .iter()
+                .map(|it| match (it.from_span_id, &it.from_call_id) {
+                    (Some(span), _) => self.name(span),
+                    _ if it.source == Origin::User => "the user".into(),
+                    (None, call) => {
+                        let call = call
+                            .as_ref()
+                            .map(|id| format!("{id}, "))
+                            .unwrap_or_default();
+                        format!(
+                            "{} ({call}in another trace)",
+                            it.from_name.as_deref().unwrap_or("a call")
+                        )
+                    }
+                });
+            let separator = if influences[0].argument.is_some() {
+                ", also "
+            } else {
+                ", "
+            };
+            let from = names.collect::<Vec<_>>().join(separator)
+                + mark(influences[0].evidence == Evidence::Inferred);
             let argument = influences[0].argument.as_deref().map(String::from);
-            match lines.iter_mut().rev().take(16).find(|(arguments, same)| *same == from && !arguments.is_empty()) {
+            match lines
+                .iter_mut()
+                .rev()
+                .take(16)
+                .find(|(arguments, same)| *same == from && !arguments.is_empty())
+            {
                 Some((arguments, _)) => arguments.extend(argument),
                 None => lines.push((argument.into_iter().collect(), from)),
             }
         }
-        let lines = lines.into_iter().map(|(arguments, from)| match some_of(arguments) {
-            Some(arguments) => format!("{arguments} ← {from}"),
-            None => format!("the result of {from}"),
-        });
+        let lines = lines
+            .into_iter()
+            .map(|(arguments, from)| match some_of(arguments) {
+                Some(arguments) => format!("{arguments} ← {from}"),
+                None => format!("the result of {from}"),
+            });
         lines.collect()
     }
 
@@ -218,13 +287,21 @@ impl<'r> Story<'r> {
         let mut kinds: BTreeMap<GapKind, (i64, usize, Option<&str>)> = BTreeMap::new();
         for gap in &self.run.gaps {
             let (total, rows, example) = kinds.entry(gap.kind).or_default();
-            (*total, *rows, *example) = (*total + gap.count, *rows + 1, example.or(gap.detail.as_deref()));
+            (*total, *rows, *example) = (
+                *total + gap.count,
+                *rows + 1,
+                example.or(gap.detail.as_deref()),
+            );
         }
         let lines = kinds.into_iter().map(|(kind, (total, rows, example))| {
-            let spans =
-                if kind == GapKind::CutBySender { format!(" (on {})", count(rows, "span")) } else { String::new() };
-            let example =
-                example.map(|example| format!(": {example}{}", if rows > 1 { ", …" } else { "" })).unwrap_or_default();
+            let spans = if kind == GapKind::CutBySender {
+                format!(" (on {})", count(rows, "span"))
+            } else {
+                String::new()
+            };
+            let example = example
+                .map(|example| format!(": {example}{}", if rows > 1 { ", …" } else { "" }))
+                .unwrap_or_default();
             format!("{} {}{spans}{example}", number(total), kind.meaning(total))
         });
         lines.collect()
@@ -233,15 +310,30 @@ impl<'r> Story<'r> {
     /// What became of a run of which no step is left.
     pub fn fate(&self) -> Option<String> {
         let run = self.run;
-        let is_bare =
-            run.spans.is_empty() && run.actions.is_empty() && run.approvals.is_empty() && run.decisions.is_empty();
+        let is_bare = run.spans.is_empty()
+            && run.actions.is_empty()
+            && run.approvals.is_empty()
+            && run.decisions.is_empty();
         let counted = format!(
             "Its {} still counted in `aggregates`.",
-            count(run.overview.actions, "action") + if run.overview.actions == 1 { " is" } else { " are" }
+            count(run.overview.actions, "action")
+                + if run.overview.actions == 1 {
+                    " is"
+                } else {
+                    " are"
+                }
         );
-        match (run.gaps.last().filter(|_| is_bare)?.kind, run.overview.sampling) {
-            (_, Some(verdict)) => Some(format!("This run was sampled out: {}. {counted}", verdict.meaning())),
-            (GapKind::Erased, _) => Some("This run was erased on request, and the cold tier has nothing of it.".into()),
+        match (
+            run.gaps.last().filter(|_| is_bare)?.kind,
+            run.overview.sampling,
+        ) {
+            (_, Some(verdict)) => Some(format!(
+                "This run was sampled out: {}. {counted}",
+                verdict.meaning()
+            )),
+            (GapKind::Erased, _) => {
+                Some("This run was erased on request, and the cold tier has nothing of it.".into())
+            }
             (GapKind::Expired, _) => Some(format!("This run has expired. {counted}")),
             _ => None,
         }

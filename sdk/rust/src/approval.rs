@@ -46,17 +46,26 @@ pub struct Answer {
 impl Answer {
     /// The call may run, once, with these arguments.
     pub fn granted(approver: impl Into<String>) -> Self {
-        Self { status: ApprovalStatus::Granted, approver: Some(approver.into()) }
+        Self {
+            status: ApprovalStatus::Granted,
+            approver: Some(approver.into()),
+        }
     }
 
     /// It may not.
     pub fn refused(approver: impl Into<String>) -> Self {
-        Self { status: ApprovalStatus::Refused, approver: Some(approver.into()) }
+        Self {
+            status: ApprovalStatus::Refused,
+            approver: Some(approver.into()),
+        }
     }
 
     /// Nobody answered in time.
     pub fn expired() -> Self {
-        Self { status: ApprovalStatus::Expired, approver: None }
+        Self {
+            status: ApprovalStatus::Expired,
+            approver: None,
+        }
     }
 }
 
@@ -99,8 +108,12 @@ impl FromStr for Token {
     type Err = BadToken;
 
     fn from_str(text: &str) -> Result<Self, BadToken> {
-        let json = text.trim().strip_prefix(TOKEN_PREFIX).and_then(|it| BASE64_URL_SAFE_NO_PAD.decode(it).ok());
-        json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or(BadToken(()))
+        let json = text
+            .trim()
+            .strip_prefix(TOKEN_PREFIX)
+            .and_then(|it| BASE64_URL_SAFE_NO_PAD.decode(it).ok());
+        json.and_then(|json| serde_json::from_slice(&json).ok())
+            .ok_or(BadToken(()))
     }
 }
 
@@ -115,12 +128,18 @@ impl Token {
         *here.scope.frame.counts.lock() = self.counts.clone();
         let grant = self.record(here, answer);
         let mut progress = here.scope.agent.progress.lock();
-        self.decision.into_iter().for_each(|id| progress.decided(id.into(), [(&*self.tool, true)].into_iter()));
+        self.decision
+            .into_iter()
+            .for_each(|id| progress.decided(id.into(), [(&*self.tool, true)].into_iter()));
         progress.grant = Some(grant);
     }
 
     fn span(&self, here: &Here, status: ApprovalStatus) -> Span {
-        let mut span = here.start(SpanKind::Approval, named(format!("approve {}", self.tool)), &self.approval_site);
+        let mut span = here.start(
+            SpanKind::Approval,
+            named(format!("approve {}", self.tool)),
+            &self.approval_site,
+        );
         span.priority = Priority::Consequential(self.decision.map(SpanId::from));
         span.set_text(attribute::APPROVAL_REF, &self.reference);
         span.set_member(attribute::APPROVAL_STATUS, status);
@@ -129,9 +148,15 @@ impl Token {
     }
 
     fn record(&self, here: &Here, Answer { status, approver }: Answer) -> Grant {
-        self.span(here, status)
-            .confide_line(attribute::APPROVAL_APPROVER, Some(approver.as_deref().unwrap_or_default()));
-        Grant { reference: self.reference.clone(), status, digest: self.digest.clone() }
+        self.span(here, status).confide_line(
+            attribute::APPROVAL_APPROVER,
+            Some(approver.as_deref().unwrap_or_default()),
+        );
+        Grant {
+            reference: self.reference.clone(),
+            status,
+            digest: self.digest.clone(),
+        }
     }
 }
 
@@ -148,9 +173,15 @@ pub(crate) fn obtain(
     if let Some(grant) = agent.progress.lock().grant.take_if(covers) {
         return Ok(grant);
     }
-    let (site, reference) = (here.scope.frame.next_site(&format!("{tool}.approval")), fresh_reference());
+    let (site, reference) = (
+        here.scope.frame.next_site(&format!("{tool}.approval")),
+        fresh_reference(),
+    );
     let token = Token {
-        run: (u128::from_be_bytes(agent.top.span.trace_id().to_bytes()), u64::from_be_bytes(agent.run_span.to_bytes())),
+        run: (
+            u128::from_be_bytes(agent.top.span.trace_id().to_bytes()),
+            u64::from_be_bytes(agent.run_span.to_bytes()),
+        ),
         workflow: agent.workflow.clone(),
         site: agent.top.site.clone(),
         counts: agent.top.counts.lock().clone(),
@@ -162,7 +193,10 @@ pub(crate) fn obtain(
         tool: tool.into(),
     };
     let mut asked = token.span(here, ApprovalStatus::Requested);
-    asked.set(payload::ARGUMENTS, Some(masked_arguments(arguments, safe).to_string()));
+    asked.set(
+        payload::ARGUMENTS,
+        Some(masked_arguments(arguments, safe).to_string()),
+    );
     asked.set(attribute::SAFE, texts(safe));
     asked.confide_json(payload::ARGUMENTS, arguments);
     drop(asked);
@@ -171,17 +205,26 @@ pub(crate) fn obtain(
         tool: tool.into(),
         arguments: arguments.clone(),
         reference: token.reference.clone(),
-        token: TOKEN_PREFIX.to_owned() + &BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&token).unwrap_or_default()),
+        token: TOKEN_PREFIX.to_owned()
+            + &BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&token).unwrap_or_default()),
     };
-    let answer = match replay::ask(&token.approval_site, || Boundary::Approval { tool, arguments }) {
-        replay::Answer::Live { .. } if !replay::is_replaying() => agent.asker.as_ref().map(|ask| ask(&request)),
+    let answer = match replay::ask(&token.approval_site, || Boundary::Approval {
+        tool,
+        arguments,
+    }) {
+        replay::Answer::Live { .. } if !replay::is_replaying() => {
+            agent.asker.as_ref().map(|ask| ask(&request))
+        }
         replay::Answer::Use { value } => Some(replay::rebuild(&token.approval_site, value)),
         _ => None,
     };
-    answer.map(|answer| token.record(here, answer)).ok_or_else(|| {
-        std::iter::successors(Some(agent), |it| it.caller.as_ref()).for_each(|it| it.progress.lock().is_paused = true);
-        request.into()
-    })
+    answer
+        .map(|answer| token.record(here, answer))
+        .ok_or_else(|| {
+            std::iter::successors(Some(agent), |it| it.caller.as_ref())
+                .for_each(|it| it.progress.lock().is_paused = true);
+            request.into()
+        })
 }
 
 fn fresh_reference() -> String {

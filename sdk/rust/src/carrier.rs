@@ -19,7 +19,10 @@ const RUN_ID: &str = "untaken.run_id";
 const DECISION: &str = "untaken.decision";
 
 fn propagator() -> impl TextMapPropagator {
-    TextMapCompositePropagator::new(vec![Box::new(TraceContextPropagator::new()), Box::new(BaggagePropagator::new())])
+    TextMapCompositePropagator::new(vec![
+        Box::new(TraceContextPropagator::new()),
+        Box::new(BaggagePropagator::new()),
+    ])
 }
 
 /// The current run's id, in hex, as the SQL tables have it.
@@ -71,8 +74,10 @@ impl Carrier {
             if context.span().span_context().trace_id() != frame.span.trace_id() {
                 context = context.with_remote_span_context(frame.span.clone());
             }
-            let entries =
-                [(attribute::SITE, Some(frame.next_site("hop"))), (DECISION, choice.map(|id| id.to_string()))];
+            let entries = [
+                (attribute::SITE, Some(frame.next_site("hop"))),
+                (DECISION, choice.map(|id| id.to_string())),
+            ];
             context = with_entries(&context, entries);
         }
         let mut entries = HashMap::new();
@@ -82,21 +87,29 @@ impl Carrier {
 
     /// Its entries, as headers.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.0
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     /// Its entries, for [`Command::envs`](std::process::Command::envs). A child that has an SDK reads them by itself.
     pub fn environment(&self) -> impl Iterator<Item = (String, &str)> {
         // An empty one hides what this process was started with.
-        KEYS.into_iter().map(|key| (key.to_uppercase(), self.0.get(key).map_or("", String::as_str)))
+        KEYS.into_iter().map(|key| {
+            (
+                key.to_uppercase(),
+                self.0.get(key).map_or("", String::as_str),
+            )
+        })
     }
 
     /// The place that it describes. One that is broken or empty is in no run.
     pub fn context(&self) -> Context {
         let entries: HashMap<_, _> = self.0.clone().into_iter().collect();
         let context = propagator().extract_with_context(&opentelemetry::Context::new(), &entries);
-        let (span, entry) =
-            (context.span().span_context().clone(), |key| context.baggage().get(key).map(|it| it.as_str()));
+        let (span, entry) = (context.span().span_context().clone(), |key| {
+            context.baggage().get(key).map(|it| it.as_str())
+        });
         if !span.is_valid() || entry(RUN_ID) != Some(&span.trace_id().to_string()) {
             return Context(context);
         }
@@ -104,7 +117,10 @@ impl Carrier {
         let site = entry(attribute::SITE).unwrap_or("hop").to_owned();
         let choice = entry(DECISION).and_then(|id| SpanId::from_hex(id).ok());
         let workflow = site.split('/').next().unwrap_or_default().into();
-        let (run_span, frame) = (span.span_id(), Arc::new(Frame::new(SpanKind::Run, site, span)));
+        let (run_span, frame) = (
+            span.span_id(),
+            Arc::new(Frame::new(SpanKind::Run, site, span)),
+        );
         let agent = Agent {
             workflow,
             run_span,
@@ -115,19 +131,34 @@ impl Carrier {
             caller: None,
         };
         let context = with_entries(&context, [(attribute::SITE, None), (DECISION, None)]);
-        Context(context.with_value(Scope { agent: Arc::new(agent), frame, choice }))
+        Context(context.with_value(Scope {
+            agent: Arc::new(agent),
+            frame,
+            choice,
+        }))
     }
 }
 
 /// Takes the keys that it knows, in any case, and leaves the rest.
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Carrier {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        let entries = entries.into_iter().map(|(key, value)| (key.as_ref().to_lowercase(), value.as_ref().to_owned()));
+        let entries = entries
+            .into_iter()
+            .map(|(key, value)| (key.as_ref().to_lowercase(), value.as_ref().to_owned()));
         let mut fields = BTreeMap::<String, String>::new();
-        for (key, value) in entries.filter(|(key, value)| KEYS.contains(&key.as_str()) && !value.is_empty()) {
+        for (key, value) in
+            entries.filter(|(key, value)| KEYS.contains(&key.as_str()) && !value.is_empty())
+        {
             // `baggage` and `tracestate` are lists, which may come as several headers.
             let earlier = fields.remove(&key).filter(|_| key != "traceparent");
-            fields.insert(key, earlier.into_iter().chain([value]).collect::<Vec<_>>().join(","));
+            fields.insert(
+                key,
+                earlier
+                    .into_iter()
+                    .chain([value])
+                    .collect::<Vec<_>>()
+                    .join(","),
+            );
         }
         Self(fields)
     }
@@ -135,21 +166,33 @@ impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Carrier {
 
 impl From<BTreeMap<String, serde_json::Value>> for Carrier {
     fn from(fields: BTreeMap<String, serde_json::Value>) -> Self {
-        fields.iter().filter_map(|(key, value)| Some((key, value.as_str()?))).collect()
+        fields
+            .iter()
+            .filter_map(|(key, value)| Some((key, value.as_str()?)))
+            .collect()
     }
 }
 
 /// The run that this process was started in, for a thread that is in no trace of its own.
 pub(crate) fn inherited(current: &opentelemetry::Context) -> Option<opentelemetry::Context> {
     static INHERITED: LazyLock<Context> = LazyLock::new(|| {
-        let entries = KEYS.into_iter().filter_map(|key| Some((key, std::env::var(key.to_uppercase()).ok()?)));
+        let entries = KEYS
+            .into_iter()
+            .filter_map(|key| Some((key, std::env::var(key.to_uppercase()).ok()?)));
         entries.collect::<Carrier>().context()
     });
-    (!current.has_active_span() && INHERITED.0.get::<Scope>().is_some()).then(|| INHERITED.0.clone())
+    (!current.has_active_span() && INHERITED.0.get::<Scope>().is_some())
+        .then(|| INHERITED.0.clone())
 }
 
 pub(crate) fn with_run_id(context: &opentelemetry::Context) -> opentelemetry::Context {
-    with_entries(context, [(RUN_ID, Some(context.span().span_context().trace_id().to_string()))])
+    with_entries(
+        context,
+        [(
+            RUN_ID,
+            Some(context.span().span_context().trace_id().to_string()),
+        )],
+    )
 }
 
 /// Sets or removes some entries of the baggage, and keeps the app's own.
@@ -158,10 +201,17 @@ fn with_entries<const N: usize>(
     entries: [(&'static str, Option<String>); N],
 ) -> opentelemetry::Context {
     // Baggage refuses what is past its limits, so the run's entries go in before the app's.
-    let mut baggage =
-        Baggage::from_iter(entries.iter().filter_map(|(key, value)| Some(KeyValue::new(*key, value.clone()?))));
-    let mut others =
-        Vec::from_iter(context.baggage().iter().filter(|(key, _)| entries.iter().all(|it| it.0 != key.as_str())));
+    let mut baggage = Baggage::from_iter(
+        entries
+            .iter()
+            .filter_map(|(key, value)| Some(KeyValue::new(*key, value.clone()?))),
+    );
+    let mut others = Vec::from_iter(
+        context
+            .baggage()
+            .iter()
+            .filter(|(key, _)| entries.iter().all(|it| it.0 != key.as_str())),
+    );
     others.sort_by_key(|(key, _)| (!key.as_str().starts_with("untaken."), key.as_str()));
     for (key, (value, metadata)) in others {
         baggage.insert_with_metadata(key.clone(), value.clone(), metadata.clone());
@@ -184,6 +234,10 @@ mod tests {
         let full = Baggage::from_iter((0..64).map(|it| KeyValue::new(format!("app{it}"), "1")));
         let context = with_run_id(&opentelemetry::Context::new().with_baggage(full));
         let context = with_entries(&context, [(attribute::SITE, Some("a/b".into()))]);
-        assert!([RUN_ID, attribute::SITE].iter().all(|key| context.baggage().get(key).is_some()));
+        assert!(
+            [RUN_ID, attribute::SITE]
+                .iter()
+                .all(|key| context.baggage().get(key).is_some())
+        );
     }
 }

@@ -44,17 +44,26 @@ impl Pick {
 
     /// Any number of candidates.
     pub fn several(names: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { names: names.into_iter().map(Into::into).collect(), rationale: None }
+        Self {
+            names: names.into_iter().map(Into::into).collect(),
+            rationale: None,
+        }
     }
 
     /// One line that names the discriminating fact.
     pub fn rationale(self, line: impl Into<String>) -> Self {
-        Self { rationale: Some((line.into(), Author::Harness)), ..self }
+        Self {
+            rationale: Some((line.into(), Author::Harness)),
+            ..self
+        }
     }
 
     /// The same, where a model wrote the line.
     pub fn model_rationale(self, line: impl Into<String>) -> Self {
-        Self { rationale: Some((line.into(), Author::Model)), ..self }
+        Self {
+            rationale: Some((line.into(), Author::Model)),
+            ..self
+        }
     }
 }
 
@@ -70,19 +79,30 @@ pub struct Envelope {
 impl Envelope {
     /// Adds the next candidate in the router's order, as one that it chose.
     pub fn selected(mut self, candidate: Candidate) -> Self {
-        self.ranked.push(Ranked { candidate, is_selected: true, rejection: None });
+        self.ranked.push(Ranked {
+            candidate,
+            is_selected: true,
+            rejection: None,
+        });
         self
     }
 
     /// Adds the next candidate, as one that it did not choose.
     pub fn rejected(mut self, candidate: Candidate, why: impl Into<Rejection>) -> Self {
-        self.ranked.push(Ranked { candidate, is_selected: false, rejection: Some(why.into()) });
+        self.ranked.push(Ranked {
+            candidate,
+            is_selected: false,
+            rejection: Some(why.into()),
+        });
         self
     }
 
     /// The version of the router's policy.
     pub fn policy_version(self, version: impl Into<String>) -> Self {
-        Self { policy_version: Some(version.into()), ..self }
+        Self {
+            policy_version: Some(version.into()),
+            ..self
+        }
     }
 
     /// How long the router took.
@@ -106,18 +126,26 @@ impl Choice {
 
     /// The selected candidates, by rank.
     pub fn selected(&self) -> impl Iterator<Item = &Candidate> {
-        self.ranked.iter().filter(|it| it.is_selected).map(|it| &it.candidate)
+        self.ranked
+            .iter()
+            .filter(|it| it.is_selected)
+            .map(|it| &it.candidate)
     }
 
     /// The others, by rank.
     pub fn rejected(&self) -> impl Iterator<Item = (&Candidate, &Rejection)> {
-        self.ranked.iter().filter_map(|it| Some((&it.candidate, it.rejection.as_ref()?)))
+        self.ranked
+            .iter()
+            .filter_map(|it| Some((&it.candidate, it.rejection.as_ref()?)))
     }
 
     /// A context in which every action is joined to this choice, whatever its name, in other processes too.
     pub fn context(&self) -> Context {
         let context = scope::current_context();
-        let scope = context.get::<Scope>().map(|scope| Scope { choice: Some(self.id), ..scope.clone() });
+        let scope = context.get::<Scope>().map(|scope| Scope {
+            choice: Some(self.id),
+            ..scope.clone()
+        });
         Context(scope.map_or(context.clone(), |scope| context.with_value(scope)))
     }
 }
@@ -144,27 +172,42 @@ impl Decision {
 
     /// A policy in place of the workflow's.
     pub fn policy(self, policy: impl Into<Arc<Policy>>) -> Self {
-        Self { policy: Some(policy.into()), ..self }
+        Self {
+            policy: Some(policy.into()),
+            ..self
+        }
     }
 
     /// One line that names the discriminating fact. A chooser's own takes its place.
     pub fn rationale(self, line: impl Into<String>) -> Self {
-        Self { rationale: Some(line.into()), ..self }
+        Self {
+            rationale: Some(line.into()),
+            ..self
+        }
     }
 
     /// What the agent sees, whole.
     pub fn state<T: Serialize + ?Sized>(self, state: &T) -> Self {
-        Self { state: Some(value::json(state)), ..self }
+        Self {
+            state: Some(value::json(state)),
+            ..self
+        }
     }
 
     /// One line on what the agent knows.
     pub fn state_summary(self, line: impl Into<String>) -> Self {
-        Self { state_summary: Some(line.into()), ..self }
+        Self {
+            state_summary: Some(line.into()),
+            ..self
+        }
     }
 
     /// The model that scores or picks.
     pub fn model(self, model: impl Into<String>) -> Self {
-        Self { model: Some(model.into()), ..self }
+        Self {
+            model: Some(model.into()),
+            ..self
+        }
     }
 
     /// Selects the best candidate that the policy leaves open.
@@ -193,7 +236,8 @@ impl Decision {
             Some(pick) => pick,
             None => {
                 let eligible = deciding.eligible();
-                deciding.told(within_async(&deciding.context, async || chooser(&eligible).await).await)
+                deciding
+                    .told(within_async(&deciding.context, async || chooser(&eligible).await).await)
             }
         };
         deciding.end(pick)
@@ -210,15 +254,34 @@ impl Decision {
         let here = Here::or_own_run(&self.name);
         let site = here.scope.frame.next_site(&self.name);
         let began = SystemTime::now();
-        let began = envelope.as_ref().and_then(|it| began.checked_sub(it.took)).unwrap_or(began);
-        let mut span =
-            here.start(SpanKind::Decision, named(format!("decide {}", self.name)).with_start_time(began), &site);
-        let (ranked, policy_version) = envelope.map(|it| (it.ranked, it.policy_version)).unwrap_or_else(|| {
-            let policy = here.policy(self.policy.as_ref());
-            let ranked = policy.as_deref().unwrap_or(&Policy::default()).rank(&self.name, self.candidates).into_iter();
-            let ranked = ranked.map(|(candidate, rejection)| Ranked { candidate, is_selected: false, rejection });
-            (ranked.collect(), policy.map(|policy| policy.version().into()))
-        });
+        let began = envelope
+            .as_ref()
+            .and_then(|it| began.checked_sub(it.took))
+            .unwrap_or(began);
+        let mut span = here.start(
+            SpanKind::Decision,
+            named(format!("decide {}", self.name)).with_start_time(began),
+            &site,
+        );
+        let (ranked, policy_version) = envelope
+            .map(|it| (it.ranked, it.policy_version))
+            .unwrap_or_else(|| {
+                let policy = here.policy(self.policy.as_ref());
+                let ranked = policy
+                    .as_deref()
+                    .unwrap_or(&Policy::default())
+                    .rank(&self.name, self.candidates)
+                    .into_iter();
+                let ranked = ranked.map(|(candidate, rejection)| Ranked {
+                    candidate,
+                    is_selected: false,
+                    rejection,
+                });
+                (
+                    ranked.collect(),
+                    policy.map(|policy| policy.version().into()),
+                )
+            });
         span.set_text(attribute::DECISION_NAME, &self.name);
         span.set_member(attribute::DECISION_KIND, self.kind);
         span.set_member(attribute::DECISION_PICKER, picker);
@@ -235,7 +298,15 @@ impl Decision {
         *frame.consumed.lock() = progress.take_consumed();
         drop(progress);
         let rationale = self.rationale.map(|line| (line, Author::Harness));
-        Deciding { span, picker, ranked, rationale, frame, context, here }
+        Deciding {
+            span,
+            picker,
+            ranked,
+            rationale,
+            frame,
+            context,
+            here,
+        }
     }
 }
 
@@ -251,20 +322,35 @@ struct Deciding {
 
 impl Deciding {
     fn eligible(&self) -> Vec<Candidate> {
-        self.ranked.iter().filter(|it| it.rejection.is_none()).map(|it| it.candidate.clone()).collect()
+        self.ranked
+            .iter()
+            .filter(|it| it.rejection.is_none())
+            .map(|it| it.candidate.clone())
+            .collect()
     }
 
     /// `None` where the app's code is to pick.
     fn ask(&self) -> Option<Pick> {
-        let boundary = || Boundary::Decision { picker: self.picker, candidates: candidates::whole(&self.ranked) };
+        let boundary = || Boundary::Decision {
+            picker: self.picker,
+            candidates: candidates::whole(&self.ranked),
+        };
         match replay::ask(&self.frame.site, boundary) {
-            Answer::Use { value } => Some(Pick::several(replay::rebuild::<Vec<String>>(&self.frame.site, value))),
+            Answer::Use { value } => Some(Pick::several(replay::rebuild::<Vec<String>>(
+                &self.frame.site,
+                value,
+            ))),
             _ => None,
         }
     }
 
     fn ask_if_open(&self) -> Option<Pick> {
-        self.ask().or_else(|| self.ranked.iter().all(|it| it.rejection.is_some()).then(|| self.told(Pick::default())))
+        self.ask().or_else(|| {
+            self.ranked
+                .iter()
+                .all(|it| it.rejection.is_some())
+                .then(|| self.told(Pick::default()))
+        })
     }
 
     fn told(&self, pick: Pick) -> Pick {
@@ -275,15 +361,17 @@ impl Deciding {
     /// A chooser cannot select what the policy has closed.
     fn select(&mut self, pick: &Pick) {
         for ranked in &mut self.ranked {
-            ranked.is_selected =
-                ranked.rejection.is_none() && pick.names.iter().any(|it| it == ranked.candidate.name());
+            ranked.is_selected = ranked.rejection.is_none()
+                && pick.names.iter().any(|it| it == ranked.candidate.name());
         }
     }
 
     fn end(mut self, pick: Pick) -> Choice {
         self.select(&pick);
         for ranked in self.ranked.iter_mut().filter(|it| !it.is_selected) {
-            ranked.rejection.get_or_insert(RejectionReason::Outranked.into());
+            ranked
+                .rejection
+                .get_or_insert(RejectionReason::Outranked.into());
         }
         self.rationale = pick.rationale.or(self.rationale.take());
         self.finish()
@@ -292,13 +380,21 @@ impl Deciding {
     fn finish(mut self) -> Choice {
         let (ranked, id) = (std::mem::take(&mut self.ranked), self.span.id());
         candidates::record(&ranked, &mut self.span);
-        let names = ranked.iter().rev().map(|it| (it.candidate.name(), it.is_selected));
+        let names = ranked
+            .iter()
+            .rev()
+            .map(|it| (it.candidate.name(), it.is_selected));
         self.here.scope.agent.progress.lock().decided(id, names);
         if let Some((line, author)) = &self.rationale {
-            self.span.confide_line(attribute::DECISION_RATIONALE, Some(line));
-            self.span.confide(attribute::RATIONALE_AUTHOR, (*author == Author::Model).then_some("model"));
+            self.span
+                .confide_line(attribute::DECISION_RATIONALE, Some(line));
+            self.span.confide(
+                attribute::RATIONALE_AUTHOR,
+                (*author == Author::Model).then_some("model"),
+            );
         }
-        self.span.set(attribute::CONSUMED, texts(&*self.frame.consumed.lock()));
+        self.span
+            .set(attribute::CONSUMED, texts(&*self.frame.consumed.lock()));
         Choice { id, ranked }
     }
 }

@@ -57,7 +57,9 @@ pub(crate) fn start(settings: Settings) -> Guard {
     let mut unused = Some(settings);
     PIPELINE.get_or_init(|| Pipeline::new(unused.take().unwrap_or_default()));
     if unused.is_some() {
-        warn(format_args!("the SDK has started already, so these settings are ignored"));
+        warn(format_args!(
+            "the SDK has started already, so these settings are ignored"
+        ));
     }
     Guard(())
 }
@@ -79,7 +81,10 @@ impl Drop for Guard {
             if replay::is_replaying() {
                 replay::export();
             } else if !flush(EXIT_PATIENCE) {
-                warn(format_args!("{} spans were not delivered; is the server up?", pipeline.queue.undelivered()));
+                warn(format_args!(
+                    "{} spans were not delivered; is the server up?",
+                    pipeline.queue.undelivered()
+                ));
             }
         });
     }
@@ -87,7 +92,10 @@ impl Drop for Guard {
 
 impl Pipeline {
     fn new(mut settings: Settings) -> Self {
-        let resource = settings.resource.take().unwrap_or_else(|| Resource::builder().build());
+        let resource = settings
+            .resource
+            .take()
+            .unwrap_or_else(|| Resource::builder().build());
         let encoder = Arc::new(Encoder::new(&resource));
         let destination = settings.destination();
         let is_sent = destination.as_ref().is_some_and(|it| it.is_url());
@@ -115,8 +123,15 @@ impl Pipeline {
             .with_id_generator(Ulids)
             .with_span_processor(Enqueue(queue.clone()))
             .build();
-        let scope = InstrumentationScope::builder(payload::SCOPE).with_version(env!("CARGO_PKG_VERSION")).build();
-        Self { tracer: provider.tracer_with_scope(scope), provider, queue, encoder }
+        let scope = InstrumentationScope::builder(payload::SCOPE)
+            .with_version(env!("CARGO_PKG_VERSION"))
+            .build();
+        Self {
+            tracer: provider.tracer_with_scope(scope),
+            provider,
+            queue,
+            encoder,
+        }
     }
 
     /// Ends the current span of `context`, and queues it as `item`.
@@ -133,9 +148,15 @@ impl Pipeline {
 
     /// Empties the queue into OTLP requests for logs and for traces.
     pub(crate) fn drain(&self) -> impl Iterator<Item = [Vec<u8>; 2]> {
-        std::iter::from_fn(|| Some(self.queue.take()).filter(|batch| !batch.is_empty())).map(|mut batch| {
-            [self.encoder.logs(&mut batch), self.encoder.spans(&mut batch)].map(Option::unwrap_or_default)
-        })
+        std::iter::from_fn(|| Some(self.queue.take()).filter(|batch| !batch.is_empty())).map(
+            |mut batch| {
+                [
+                    self.encoder.logs(&mut batch),
+                    self.encoder.spans(&mut batch),
+                ]
+                .map(Option::unwrap_or_default)
+            },
+        )
     }
 
     pub(crate) fn discard(&self) {
@@ -151,8 +172,13 @@ impl SpanProcessor for Enqueue {
 
     fn on_end(&self, span: SpanData) {
         let ids = &span.span_context;
-        let item = ENDING.take().unwrap_or_else(|| Item::new(ids.trace_id(), ids.span_id(), SpanId::INVALID));
-        self.0.push(Item { span: Some(span), ..item });
+        let item = ENDING
+            .take()
+            .unwrap_or_else(|| Item::new(ids.trace_id(), ids.span_id(), SpanId::INVALID));
+        self.0.push(Item {
+            span: Some(span),
+            ..item
+        });
     }
 
     fn force_flush(&self) -> OTelSdkResult {
@@ -170,7 +196,11 @@ struct Ulids;
 impl IdGenerator for Ulids {
     fn new_trace_id(&self) -> TraceId {
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        u128::from(ulid::Ulid::from_parts(since_epoch.as_millis() as u64, rand::random())).into()
+        u128::from(ulid::Ulid::from_parts(
+            since_epoch.as_millis() as u64,
+            rand::random(),
+        ))
+        .into()
     }
 
     fn new_span_id(&self) -> SpanId {

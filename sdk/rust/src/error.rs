@@ -46,26 +46,41 @@ pub struct Failure {
 impl Failure {
     /// A failure of this class.
     pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
-        Self { class, message: message.into() }
+        Self {
+            class,
+            message: message.into(),
+        }
     }
 
     /// As an `E`, where one can be made.
     pub(crate) fn replayed<E: 'static>(self) -> Error<E> {
         let as_io = io::Error::other(self.clone());
-        let forms: [Box<dyn Any>; 3] = [Box::new(self.clone()), Box::new(self.message.clone()), Box::new(as_io)];
-        forms.into_iter().find_map(|form| form.downcast().ok()).map_or(Error::Replayed(self), |it| Error::Failed(*it))
+        let forms: [Box<dyn Any>; 3] = [
+            Box::new(self.clone()),
+            Box::new(self.message.clone()),
+            Box::new(as_io),
+        ];
+        forms
+            .into_iter()
+            .find_map(|form| form.downcast().ok())
+            .map_or(Error::Replayed(self), |it| Error::Failed(*it))
     }
 }
 
 pub(crate) fn class_of(error: &dyn Any) -> ErrorClass {
     type Boxed = Box<dyn std::error::Error + Send + Sync>;
-    let known = (error.downcast_ref::<Failure>().map(|it| it as &dyn std::error::Error))
-        .or_else(|| Some(error.downcast_ref::<io::Error>()?))
-        .or_else(|| Some(&**error.downcast_ref::<Box<dyn std::error::Error>>()?))
-        .or_else(|| Some(&**error.downcast_ref::<Boxed>()?));
+    let known = (error
+        .downcast_ref::<Failure>()
+        .map(|it| it as &dyn std::error::Error))
+    .or_else(|| Some(error.downcast_ref::<io::Error>()?))
+    .or_else(|| Some(&**error.downcast_ref::<Box<dyn std::error::Error>>()?))
+    .or_else(|| Some(&**error.downcast_ref::<Boxed>()?));
     let mut causes = std::iter::successors(known, |error| error.source());
-    let class = causes
-        .find_map(|it| it.downcast_ref().map(|it: &Failure| it.class).or_else(|| class_of_io(it.downcast_ref()?)));
+    let class = causes.find_map(|it| {
+        it.downcast_ref()
+            .map(|it: &Failure| it.class)
+            .or_else(|| class_of_io(it.downcast_ref()?))
+    });
     class.unwrap_or(ErrorClass::Internal)
 }
 
@@ -85,6 +100,9 @@ fn class_of_io(error: &io::Error) -> Option<ErrorClass> {
 
 /// `Error` for `untaken_sdk::error::Error<alloc::string::String>`.
 pub(crate) fn type_name<E>() -> &'static str {
-    let path = std::any::type_name::<E>().split('<').next().unwrap_or_default();
+    let path = std::any::type_name::<E>()
+        .split('<')
+        .next()
+        .unwrap_or_default();
     path.rsplit("::").next().unwrap_or(path)
 }

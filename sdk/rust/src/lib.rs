@@ -39,7 +39,9 @@ mod value;
 mod workflow;
 
 pub use untaken_vocabulary::policy::{Fired, Limit, Policy, PolicyError, Rejection};
-pub use untaken_vocabulary::{Candidate, DecisionKind, Effect, ErrorClass, PolicyOutcome, RejectionReason, Status};
+pub use untaken_vocabulary::{
+    Candidate, DecisionKind, Effect, ErrorClass, PolicyOutcome, RejectionReason, Status,
+};
 
 pub use self::approval::{Answer, BadToken, Request};
 pub use self::carrier::{Carrier, Context, run_id};

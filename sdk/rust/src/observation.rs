@@ -33,12 +33,20 @@ struct Observing {
 impl Observation {
     /// `source` says where it comes from, and is the name that [`consume`] takes.
     pub fn new(source: impl Into<String>) -> Self {
-        Self { source: source.into(), summary: None, entities: Vec::new(), simulator: None }
+        Self {
+            source: source.into(),
+            summary: None,
+            entities: Vec::new(),
+            simulator: None,
+        }
     }
 
     /// One line on it.
     pub fn summary(self, line: impl Into<String>) -> Self {
-        Self { summary: Some(line.into()), ..self }
+        Self {
+            summary: Some(line.into()),
+            ..self
+        }
     }
 
     /// A record that it is about, as `system:id`.
@@ -49,22 +57,32 @@ impl Observation {
 
     /// What a replay may draw in its place, so that `blame` can measure it.
     pub fn simulator<T: Serialize>(self, simulate: impl Fn() -> T + Send + Sync + 'static) -> Self {
-        Self { simulator: Some(Arc::new(move || to_value(&simulate()))), ..self }
+        Self {
+            simulator: Some(Arc::new(move || to_value(&simulate()))),
+            ..self
+        }
     }
 
     /// Records what `fetch` gives. A replay gives the recorded value and does not call it.
     pub fn read<T: Serialize + DeserializeOwned>(&self, fetch: impl FnOnce() -> T) -> T {
         let (observing, answered) = self.begin();
-        let value = answered.unwrap_or_else(|| replay::told(&observing.site, within(&observing.context, fetch)));
+        let value = answered
+            .unwrap_or_else(|| replay::told(&observing.site, within(&observing.context, fetch)));
         self.end(observing, value)
     }
 
     /// As [`Observation::read`].
-    pub async fn read_async<T: Serialize + DeserializeOwned>(&self, fetch: impl AsyncFnOnce() -> T) -> T {
+    pub async fn read_async<T: Serialize + DeserializeOwned>(
+        &self,
+        fetch: impl AsyncFnOnce() -> T,
+    ) -> T {
         let (observing, answered) = self.begin();
         let value = match answered {
             Some(value) => value,
-            None => replay::told(&observing.site, within_async(&observing.context, fetch).await),
+            None => replay::told(
+                &observing.site,
+                within_async(&observing.context, fetch).await,
+            ),
         };
         self.end(observing, value)
     }
@@ -72,16 +90,34 @@ impl Observation {
     fn begin<T: DeserializeOwned>(&self) -> (Observing, Option<T>) {
         let here = Here::or_own_run(&self.source);
         let site = here.scope.frame.next_site(&self.source);
-        let span = here.start(SpanKind::Observation, named(format!("observe {}", self.source)), &site);
+        let span = here.start(
+            SpanKind::Observation,
+            named(format!("observe {}", self.source)),
+            &site,
+        );
         let (_, context) = here.inside(SpanKind::Observation, site.clone(), &span);
-        let value =
-            match (replay::ask(&site, || Boundary::Context { simulated: self.simulator.is_some() }), &self.simulator) {
-                (Answer::Use { value }, _) => Some(value),
-                (Answer::Simulate, Some(simulate)) => Some(replay::told(&site, within(&context, || simulate()))),
-                _ => None,
-            };
+        let value = match (
+            replay::ask(&site, || Boundary::Context {
+                simulated: self.simulator.is_some(),
+            }),
+            &self.simulator,
+        ) {
+            (Answer::Use { value }, _) => Some(value),
+            (Answer::Simulate, Some(simulate)) => {
+                Some(replay::told(&site, within(&context, || simulate())))
+            }
+            _ => None,
+        };
         let value = value.map(|value| replay::rebuild(&site, value));
-        (Observing { span, site, context, here }, value)
+        (
+            Observing {
+                span,
+                site,
+                context,
+                here,
+            },
+            value,
+        )
     }
 
     fn end<T: Serialize>(&self, mut observing: Observing, value: T) -> T {
@@ -90,7 +126,13 @@ impl Observation {
         span.confide_json(payload::RESULT, &value);
         span.confide_line(attribute::RESULT_SUMMARY, self.summary.as_deref());
         span.confide(attribute::ENTITY_REFS, texts(&self.entities));
-        observing.here.scope.agent.progress.lock().observed(&self.source, span.id());
+        observing
+            .here
+            .scope
+            .agent
+            .progress
+            .lock()
+            .observed(&self.source, span.id());
         value
     }
 }
@@ -98,9 +140,13 @@ impl Observation {
 /// Records that the latest observation or successful action of this name is used. Inside a chooser or a tool it is
 /// used by that step, and otherwise by the next decision or action.
 pub fn consume(source: &str) {
-    let Some(scope) = scope::current() else { return };
+    let Some(scope) = scope::current() else {
+        return;
+    };
     let mut agents = std::iter::successors(Some(&scope.agent), |agent| agent.caller.as_ref());
-    let Some(id) = agents.find_map(|agent| agent.progress.lock().result_of(source)) else { return };
+    let Some(id) = agents.find_map(|agent| agent.progress.lock().result_of(source)) else {
+        return;
+    };
     match scope.frame.kind {
         SpanKind::Decision | SpanKind::Action => {
             let mut consumed = scope.frame.consumed.lock();

@@ -47,7 +47,10 @@ fn remember(names: &mut BTreeMap<String, u64>, name: &str, id: SpanId) {
 
 impl Progress {
     pub(crate) fn new(plan: &[String]) -> Self {
-        Self { plan: plan.iter().map(|name| (name.clone(), false)).collect(), ..Self::default() }
+        Self {
+            plan: plan.iter().map(|name| (name.clone(), false)).collect(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn next_iteration(&mut self) -> i64 {
@@ -55,9 +58,17 @@ impl Progress {
         self.iteration
     }
 
-    pub(crate) fn decided<'n>(&mut self, decision: SpanId, candidates: impl Iterator<Item = (&'n str, bool)>) {
+    pub(crate) fn decided<'n>(
+        &mut self,
+        decision: SpanId,
+        candidates: impl Iterator<Item = (&'n str, bool)>,
+    ) {
         for (name, is_selected) in candidates {
-            if is_selected { remember(&mut self.selected, name, decision) } else { _ = self.selected.remove(name) }
+            if is_selected {
+                remember(&mut self.selected, name, decision)
+            } else {
+                _ = self.selected.remove(name)
+            }
         }
     }
 
@@ -68,7 +79,11 @@ impl Progress {
     /// The index of the place, and how it reads. `None` where there is no plan.
     pub(crate) fn take_place(&mut self, action: &str) -> Option<(Option<usize>, String)> {
         self.plan.first()?;
-        let Some(index) = self.plan.iter().position(|(name, is_taken)| name == action && !is_taken) else {
+        let Some(index) = self
+            .plan
+            .iter()
+            .position(|(name, is_taken)| name == action && !is_taken)
+        else {
             return Some((None, "unplanned".into()));
         };
         self.plan[index].1 = true;
@@ -84,7 +99,9 @@ impl Progress {
             Status::Failed | Status::Skipped => remember(&mut self.failures, action, id),
             _ => {}
         }
-        place.into_iter().for_each(|place| self.plan[place].1 = false);
+        place
+            .into_iter()
+            .for_each(|place| self.plan[place].1 = false);
     }
 
     pub(crate) fn observed(&mut self, source: &str, id: SpanId) {
@@ -111,7 +128,10 @@ impl Progress {
 }
 
 fn with_progress(change: impl FnOnce(&mut Progress)) {
-    scope::current().into_iter().zip([change]).for_each(|(scope, change)| change(&mut scope.agent.progress.lock()));
+    scope::current()
+        .into_iter()
+        .zip([change])
+        .for_each(|(scope, change)| change(&mut scope.agent.progress.lock()));
 }
 
 /// Says how the current workflow ends.

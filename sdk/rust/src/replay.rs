@@ -26,11 +26,25 @@ static STATUS: Mutex<Option<Status>> = Mutex::new(None);
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum Boundary<'b> {
-    Decision { picker: Picker, candidates: Vec<Value> },
+    Decision {
+        picker: Picker,
+        candidates: Vec<Value>,
+    },
     Model(&'b Model),
-    Tool { arguments: &'b Value, effect: Effect, outcome: Option<PolicyOutcome>, denied: bool, simulated: bool },
-    Context { simulated: bool },
-    Approval { tool: &'b str, arguments: &'b Value },
+    Tool {
+        arguments: &'b Value,
+        effect: Effect,
+        outcome: Option<PolicyOutcome>,
+        denied: bool,
+        simulated: bool,
+    },
+    Context {
+        simulated: bool,
+    },
+    Approval {
+        tool: &'b str,
+        arguments: &'b Value,
+    },
     Clock,
     Random,
 }
@@ -76,17 +90,24 @@ fn stop() -> ! {
 }
 
 fn unsupported(site: &str, why: &str) -> ! {
-    with_link(false, |link| link.send(&json!({ "type": "unsupported", "site": site, "why": why })));
+    with_link(false, |link| {
+        link.send(&json!({ "type": "unsupported", "site": site, "why": why }))
+    });
     stop()
 }
 
 pub(crate) fn ask<'b>(site: &str, boundary: impl FnOnce() -> Boundary<'b>) -> Answer {
     if !is_replaying() {
-        return Answer::Live { model: None, instructions: None };
+        return Answer::Live {
+            model: None,
+            instructions: None,
+        };
     }
     let mut message = json!(boundary());
     (message["type"], message["site"]) = ("ask".into(), site.into());
-    match with_link(false, |link| link.send(&message).and_then(|()| link.receive())) {
+    match with_link(false, |link| {
+        link.send(&message).and_then(|()| link.receive())
+    }) {
         None | Some(Answer::Stop) => stop(),
         Some(answer) => answer,
     }
@@ -96,7 +117,9 @@ pub(crate) fn ask<'b>(site: &str, boundary: impl FnOnce() -> Boundary<'b>) -> An
 pub(crate) fn tell<T: Serialize>(site: &str, outcome: impl FnOnce() -> Result<T, Failure>) {
     if is_replaying() {
         let message = match outcome() {
-            Ok(value) => json!({ "type": "tell", "site": site, "value": crate::value::to_value(&value) }),
+            Ok(value) => {
+                json!({ "type": "tell", "site": site, "value": crate::value::to_value(&value) })
+            }
             Err(error) => json!({ "type": "tell", "site": site, "error": error }),
         };
         with_link(false, |link| link.send(&message));
@@ -108,7 +131,9 @@ pub(crate) fn tell_reply(site: &str, reply: impl FnOnce() -> (Value, Value)) {
     if is_replaying() {
         let (value, message) = reply();
         with_link(false, |link| {
-            link.send(&json!({ "type": "tell", "site": site, "value": value, "messages": [message] }))
+            link.send(
+                &json!({ "type": "tell", "site": site, "value": value, "messages": [message] }),
+            )
         });
     }
 }
@@ -120,7 +145,10 @@ pub(crate) fn told<T: Serialize>(site: &str, value: T) -> T {
 
 pub(crate) fn rebuild<T: DeserializeOwned>(site: &str, value: Value) -> T {
     serde_json::from_value(value).unwrap_or_else(|error| {
-        unsupported(site, &format!("the value is not a {}: {error}", std::any::type_name::<T>()))
+        unsupported(
+            site,
+            &format!("the value is not a {}: {error}", std::any::type_name::<T>()),
+        )
     })
 }
 
@@ -133,7 +161,10 @@ pub(crate) fn refuse_write(site: &str, effect: Effect) {
 
 /// The policy that this rollout swaps in.
 pub(crate) fn policy() -> Option<Arc<Policy>> {
-    is_replaying().then(|| with_link(false, |link| Ok(link.policy.clone()))).flatten().flatten()
+    is_replaying()
+        .then(|| with_link(false, |link| Ok(link.policy.clone())))
+        .flatten()
+        .flatten()
 }
 
 pub(crate) fn run_ended(status: Status) {
@@ -168,9 +199,14 @@ pub fn serve_rollouts<I: DeserializeOwned, T>(mut handle: impl FnMut(I) -> T) {
     while let Some(input) = with_link(true, Link::next_start) {
         *STATUS.lock() = None;
         let outcome = catch_unwind(AssertUnwindSafe(|| drop(handle(rebuild("input", input)))));
-        let error = outcome.err().filter(|panic| !panic.is::<Stopped>()).map(|_| "the agent panicked");
+        let error = outcome
+            .err()
+            .filter(|panic| !panic.is::<Stopped>())
+            .map(|_| "the agent panicked");
         export();
         let status = STATUS.lock().take();
-        with_link(true, |link| link.send(&json!({ "type": "end", "status": status, "error": error })));
+        with_link(true, |link| {
+            link.send(&json!({ "type": "end", "status": status, "error": error }))
+        });
     }
 }

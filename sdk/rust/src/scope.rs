@@ -48,7 +48,14 @@ pub(crate) struct Frame {
 
 impl Frame {
     pub(crate) fn new(kind: SpanKind, site: String, span: SpanContext) -> Self {
-        Self { kind, site, span, counts: Mutex::default(), consumed: Mutex::default(), note: Mutex::default() }
+        Self {
+            kind,
+            site,
+            span,
+            counts: Mutex::default(),
+            consumed: Mutex::default(),
+            note: Mutex::default(),
+        }
     }
 
     pub(crate) fn next_site(&self, name: &str) -> String {
@@ -70,7 +77,11 @@ pub(crate) struct Here {
 /// The thread's context, or that which the process was started in.
 pub(crate) fn current_context() -> Context {
     let context = Context::current();
-    if context.get::<Scope>().is_some() { context } else { carrier::inherited(&context).unwrap_or(context) }
+    if context.get::<Scope>().is_some() {
+        context
+    } else {
+        carrier::inherited(&context).unwrap_or(context)
+    }
 }
 
 pub(crate) fn current() -> Option<Scope> {
@@ -79,14 +90,22 @@ pub(crate) fn current() -> Option<Scope> {
 
 impl Here {
     pub(crate) fn in_run(context: Context) -> Option<Self> {
-        Some(Self { scope: context.get::<Scope>()?.clone(), context, own_run: None })
+        Some(Self {
+            scope: context.get::<Scope>()?.clone(),
+            context,
+            own_run: None,
+        })
     }
 
     /// Outside any workflow, a step gets a run of its own.
     pub(crate) fn or_own_run(name: &str) -> Self {
         Self::in_run(current_context()).unwrap_or_else(|| {
             let part = Workflow::new(name).begin(&());
-            Self { context: part.context.clone(), scope: part.scope.clone(), own_run: Some(part) }
+            Self {
+                context: part.context.clone(),
+                scope: part.scope.clone(),
+                own_run: Some(part),
+            }
         })
     }
 
@@ -100,16 +119,32 @@ impl Here {
         let mut span = if self.context.span().span_context().trace_id() == frame.span.trace_id() {
             Span::start(kind, builder, &self.context, Some(agent.run_span))
         } else {
-            Span::start(kind, builder, &self.context.with_remote_span_context(frame.span.clone()), Some(agent.run_span))
+            Span::start(
+                kind,
+                builder,
+                &self.context.with_remote_span_context(frame.span.clone()),
+                Some(agent.run_span),
+            )
         };
         span.set_text(attribute::SITE, site);
         span
     }
 
     /// The frame of a step, and the context for the app's code inside it.
-    pub(crate) fn inside(&self, kind: SpanKind, site: String, span: &Span) -> (Arc<Frame>, Context) {
+    pub(crate) fn inside(
+        &self,
+        kind: SpanKind,
+        site: String,
+        span: &Span,
+    ) -> (Arc<Frame>, Context) {
         let frame = Arc::new(Frame::new(kind, site, span.ids.clone()));
-        (frame.clone(), span.context.with_value(Scope { frame, ..self.scope.clone() }))
+        (
+            frame.clone(),
+            span.context.with_value(Scope {
+                frame,
+                ..self.scope.clone()
+            }),
+        )
     }
 }
 

@@ -42,27 +42,43 @@ pub(crate) struct Destination {
 impl Settings {
     /// The server's URL, in place of `UNTAKEN_ENDPOINT`.
     pub fn endpoint(self, url: impl Into<String>) -> Self {
-        Self { endpoint: Some(url.into()), ..self }
+        Self {
+            endpoint: Some(url.into()),
+            ..self
+        }
     }
 
     /// A bearer token, in place of `UNTAKEN_TOKEN`.
     pub fn token(self, token: impl Into<String>) -> Self {
-        Self { token: Some(token.into()), ..self }
+        Self {
+            token: Some(token.into()),
+            ..self
+        }
     }
 
     /// In place of `UNTAKEN_PAYLOADS`.
     pub fn payloads(self, payloads: Payloads) -> Self {
-        Self { payloads: Some(payloads), ..self }
+        Self {
+            payloads: Some(payloads),
+            ..self
+        }
     }
 
     /// The app's resource, in place of the one that the environment describes.
     pub fn resource(self, resource: Resource) -> Self {
-        Self { resource: Some(resource), ..self }
+        Self {
+            resource: Some(resource),
+            ..self
+        }
     }
 
     /// Also hands each span, which holds nothing raw, to a processor that feeds the app's own backend.
     pub fn share_with(self, processor: impl SpanProcessor + 'static) -> Self {
-        Self { provider: self.provider.with_span_processor(processor), is_shared: true, ..self }
+        Self {
+            provider: self.provider.with_span_processor(processor),
+            is_shared: true,
+            ..self
+        }
     }
 
     /// Starts the SDK. It must come before any other use of it.
@@ -75,17 +91,36 @@ impl Settings {
         if variable("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true")) {
             return None;
         }
-        let own = self.endpoint.clone().or_else(|| variable("UNTAKEN_ENDPOINT"));
+        let own = self
+            .endpoint
+            .clone()
+            .or_else(|| variable("UNTAKEN_ENDPOINT"));
         let general = variable("OTEL_EXPORTER_OTLP_ENDPOINT").filter(|_| own.is_none());
         // They may hold another backend's key.
-        let headers = variable("OTEL_EXPORTER_OTLP_HEADERS").filter(|_| general.is_some()).unwrap_or_default();
-        let decoded = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
-        let headers = headers.split(',').filter_map(|pair| pair.split_once('=')).map(|(k, v)| (decoded(k), decoded(v)));
+        let headers = variable("OTEL_EXPORTER_OTLP_HEADERS")
+            .filter(|_| general.is_some())
+            .unwrap_or_default();
+        let decoded = |text: &str| {
+            percent_decode_str(text.trim())
+                .decode_utf8_lossy()
+                .into_owned()
+        };
+        let headers = headers
+            .split(',')
+            .filter_map(|pair| pair.split_once('='))
+            .map(|(k, v)| (decoded(k), decoded(v)));
         let token = self.token.clone().or_else(|| variable("UNTAKEN_TOKEN"));
         Some(Destination {
             is_shared: self.is_shared && general.is_some(),
-            url: own.or(general).as_deref().unwrap_or(DEFAULT_ENDPOINT).trim_end_matches('/').into(),
-            headers: headers.chain(token.map(|token| ("authorization".into(), format!("Bearer {token}")))).collect(),
+            url: own
+                .or(general)
+                .as_deref()
+                .unwrap_or(DEFAULT_ENDPOINT)
+                .trim_end_matches('/')
+                .into(),
+            headers: headers
+                .chain(token.map(|token| ("authorization".into(), format!("Bearer {token}"))))
+                .collect(),
             payloads: self.payloads.unwrap_or_else(payloads_from_environment),
         })
     }
@@ -95,13 +130,17 @@ impl Destination {
     pub(crate) fn is_url(&self) -> bool {
         let uri = self.url.parse::<ureq::http::Uri>();
         uri.is_ok_and(|it| {
-            matches!(it.scheme_str(), Some("http" | "https")) && it.host().is_some_and(|it| !it.is_empty())
+            matches!(it.scheme_str(), Some("http" | "https"))
+                && it.host().is_some_and(|it| !it.is_empty())
         })
     }
 }
 
 fn payloads_from_environment() -> Payloads {
-    match variable("UNTAKEN_PAYLOADS").map(|it| it.to_lowercase()).as_deref() {
+    match variable("UNTAKEN_PAYLOADS")
+        .map(|it| it.to_lowercase())
+        .as_deref()
+    {
         None | Some("auto") => Payloads::Auto,
         Some("always") => Payloads::Always,
         Some("off") => Payloads::Off,
@@ -113,5 +152,8 @@ fn payloads_from_environment() -> Payloads {
 }
 
 pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    std::env::var(name)
+        .ok()
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty())
 }

@@ -27,7 +27,10 @@ pub(crate) struct Span {
 }
 
 pub(crate) fn texts<T: ToString>(items: impl IntoIterator<Item = T>) -> Option<Value> {
-    let items: Vec<StringValue> = items.into_iter().map(|item| item.to_string().into()).collect();
+    let items: Vec<StringValue> = items
+        .into_iter()
+        .map(|item| item.to_string().into())
+        .collect();
     (!items.is_empty()).then(|| Value::Array(Array::from(items)))
 }
 
@@ -37,7 +40,12 @@ pub(crate) fn named(name: impl Into<Cow<'static, str>>) -> SpanBuilder {
 
 impl Span {
     /// With no `run_span`, this span is the run's.
-    pub(crate) fn start(kind: SpanKind, builder: SpanBuilder, parent: &Context, run_span: Option<SpanId>) -> Self {
+    pub(crate) fn start(
+        kind: SpanKind,
+        builder: SpanBuilder,
+        parent: &Context,
+        run_span: Option<SpanId>,
+    ) -> Self {
         let builder = builder.with_attributes([
             KeyValue::new(attribute::SCHEMA, i64::from(SCHEMA_VERSION)),
             KeyValue::new(attribute::KIND, kind.as_str()),
@@ -61,7 +69,8 @@ impl Span {
 
     /// Sets an attribute that any backend may see.
     pub(crate) fn set(&mut self, name: &'static str, value: Option<impl Into<Value>>) {
-        self.attributes.extend(value.map(|value| KeyValue::new(name, value)));
+        self.attributes
+            .extend(value.map(|value| KeyValue::new(name, value)));
     }
 
     pub(crate) fn set_text(&mut self, name: &'static str, text: &str) {
@@ -93,7 +102,10 @@ impl Span {
         if line.is_some_and(|line| line.len() > MAX_LINE) {
             self.mark_cut(name);
         }
-        self.confide(name, line.map(|line| line[..line.floor_char_boundary(MAX_LINE)].to_owned()));
+        self.confide(
+            name,
+            line.map(|line| line[..line.floor_char_boundary(MAX_LINE)].to_owned()),
+        );
     }
 
     pub(crate) fn mark_cut(&mut self, name: &'static str) {
@@ -110,8 +122,11 @@ impl Span {
 impl Drop for Span {
     fn drop(&mut self) {
         self.set(attribute::CUT, texts(&self.cut));
-        self.context.span().set_attributes(std::mem::take(&mut self.attributes));
-        let attributes = Some(std::mem::take(&mut self.payload)).filter(|payload| !payload.is_empty());
+        self.context
+            .span()
+            .set_attributes(std::mem::take(&mut self.attributes));
+        let attributes =
+            Some(std::mem::take(&mut self.payload)).filter(|payload| !payload.is_empty());
         let item = Item {
             payload: attributes.map(|attributes| Payload {
                 event: payload::EVENT,

@@ -38,13 +38,27 @@ pub struct Tool {
 impl Tool {
     /// Only a tool declared [`Effect::Read`] can ever run under replay.
     pub fn new(name: impl Into<String>, effect: Effect) -> Self {
-        let (safe, entities, mutation_id, policy, verdict, classifier, simulator) = Default::default();
-        Self { name: name.into(), effect, safe, entities, mutation_id, policy, verdict, classifier, simulator }
+        let (safe, entities, mutation_id, policy, verdict, classifier, simulator) =
+            Default::default();
+        Self {
+            name: name.into(),
+            effect,
+            safe,
+            entities,
+            mutation_id,
+            policy,
+            verdict,
+            classifier,
+            simulator,
+        }
     }
 
     /// The fields whose values any backend may see, and the tables may keep.
     pub fn safe(self, fields: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { safe: fields.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            safe: fields.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// Says that a field of the arguments, or else of the result, is the id of a record in `system`.
@@ -55,31 +69,56 @@ impl Tool {
 
     /// The field of the result that holds the id which the changed system gave to the write.
     pub fn mutation_id(self, field: impl Into<String>) -> Self {
-        Self { mutation_id: Some(field.into()), ..self }
+        Self {
+            mutation_id: Some(field.into()),
+            ..self
+        }
     }
 
     /// A policy in place of the workflow's.
     pub fn policy(self, policy: impl Into<Arc<Policy>>) -> Self {
-        Self { policy: Some(policy.into()), ..self }
+        Self {
+            policy: Some(policy.into()),
+            ..self
+        }
     }
 
     /// This tool, for a call that the app's own policy engine has judged. The graver verdict stands.
     pub fn judged(&self, verdict: Verdict) -> Self {
-        Self { verdict: Some(verdict), ..self.clone() }
+        Self {
+            verdict: Some(verdict),
+            ..self.clone()
+        }
     }
 
     /// Gives the class of its errors. [`Failure`] and `io::Error` need none.
-    pub fn errors<E: 'static>(self, class: impl Fn(&E) -> ErrorClass + Send + Sync + 'static) -> Self {
-        Self { classifier: Some(Arc::new(move |error| error.downcast_ref().map(&class))), ..self }
+    pub fn errors<E: 'static>(
+        self,
+        class: impl Fn(&E) -> ErrorClass + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            classifier: Some(Arc::new(move |error| error.downcast_ref().map(&class))),
+            ..self
+        }
     }
 
     /// What a replay may run in its place, on the arguments as JSON. It must change nothing real.
-    pub fn simulator(self, simulate: impl Fn(&Value) -> Result<Value, Failure> + Send + Sync + 'static) -> Self {
-        Self { simulator: Some(Arc::new(simulate)), ..self }
+    pub fn simulator(
+        self,
+        simulate: impl Fn(&Value) -> Result<Value, Failure> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            simulator: Some(Arc::new(simulate)),
+            ..self
+        }
     }
 
     /// Checks the call, and records it. `run` gets the arguments as the policy left them.
-    pub fn call<A, T, E>(&self, arguments: A, run: impl FnOnce(A) -> Result<T, E>) -> Result<T, Error<E>>
+    pub fn call<A, T, E>(
+        &self,
+        arguments: A,
+        run: impl FnOnce(A) -> Result<T, E>,
+    ) -> Result<T, Error<E>>
     where
         A: Serialize + DeserializeOwned,
         T: Serialize + DeserializeOwned,

@@ -16,9 +16,10 @@ pub(crate) fn json<T: Serialize + ?Sized>(value: &T) -> Result<String, String> {
     let outcome = serde_json::to_writer(&mut written, value);
     match outcome {
         Ok(()) => String::from_utf8(written.0).map_err(|_| unserialisable::<T>().to_string()),
-        Err(error) if error.is_io() => {
-            Err(Value::from(String::from_utf8_lossy(&written.0[..KEPT_START.min(written.0.len())])).to_string())
-        }
+        Err(error) if error.is_io() => Err(Value::from(String::from_utf8_lossy(
+            &written.0[..KEPT_START.min(written.0.len())],
+        ))
+        .to_string()),
         Err(_) => Err(unserialisable::<T>().to_string()),
     }
 }
@@ -63,11 +64,22 @@ pub(crate) fn masked(value: &Value, is_safe: bool) -> Value {
 pub(crate) fn masked_arguments(arguments: &Value, safe: &[String]) -> Value {
     // A key that no programmer would type is data, as in a map from e-mail addresses to amounts.
     let is_typed = |key: &String| {
-        let is_word = key.len() <= 64 && key.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it));
-        safe.contains(key) || (is_word && key.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_'))
+        let is_word = key.len() <= 64
+            && key
+                .bytes()
+                .all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it));
+        safe.contains(key)
+            || (is_word
+                && key.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_'))
     };
-    match arguments.as_object().filter(|fields| fields.len() <= 256 && fields.keys().all(is_typed)) {
-        Some(fields) => fields.iter().map(|(key, value)| (key.clone(), masked(value, safe.contains(key)))).collect(),
+    match arguments
+        .as_object()
+        .filter(|fields| fields.len() <= 256 && fields.keys().all(is_typed))
+    {
+        Some(fields) => fields
+            .iter()
+            .map(|(key, value)| (key.clone(), masked(value, safe.contains(key))))
+            .collect(),
         None => masked(arguments, false),
     }
 }

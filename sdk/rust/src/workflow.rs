@@ -46,32 +46,50 @@ impl Workflow {
 
     /// The names of the actions that it intends, in order.
     pub fn plan(self, actions: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { plan: actions.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            plan: actions.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// On whose behalf it acts.
     pub fn principal(self, principal: impl Into<String>) -> Self {
-        Self { principal: Some(principal.into()), ..self }
+        Self {
+            principal: Some(principal.into()),
+            ..self
+        }
     }
 
     /// The conversation that it is a turn of. The id is stored as it is, so it must hold no personal data.
     pub fn session(self, id: impl Into<String>) -> Self {
-        Self { session: Some(id.into()), ..self }
+        Self {
+            session: Some(id.into()),
+            ..self
+        }
     }
 
     /// Whom it talks to.
     pub fn user(self, id: impl Into<String>) -> Self {
-        Self { user: Some(id.into()), ..self }
+        Self {
+            user: Some(id.into()),
+            ..self
+        }
     }
 
     /// The policy for each decision and tool that has none of its own.
     pub fn policy(self, policy: impl Into<Arc<Policy>>) -> Self {
-        Self { policy: Some(policy.into()), ..self }
+        Self {
+            policy: Some(policy.into()),
+            ..self
+        }
     }
 
     /// How to get an approval on the spot. Without this, a call that needs one pauses the run.
     pub fn ask(self, ask: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
-        Self { asker: Some(Arc::new(ask)), ..self }
+        Self {
+            asker: Some(Arc::new(ask)),
+            ..self
+        }
     }
 
     /// Records `work` as one run. A replay starts again from `input`.
@@ -87,7 +105,11 @@ impl Workflow {
     }
 
     /// As [`Workflow::run`].
-    pub async fn run_async<I, T, E>(&self, input: &I, work: impl AsyncFnOnce() -> Result<T, E>) -> Result<T, E>
+    pub async fn run_async<I, T, E>(
+        &self,
+        input: &I,
+        work: impl AsyncFnOnce() -> Result<T, E>,
+    ) -> Result<T, E>
     where
         I: Serialize + ?Sized,
         T: Serialize,
@@ -127,14 +149,22 @@ impl Workflow {
         let (mut span, site, outer) = match Here::in_run(context.clone()) {
             Some(here) => {
                 let site = here.scope.frame.next_site(&self.name);
-                (here.start(SpanKind::Run, name, &site), site, Some(here.scope))
+                (
+                    here.start(SpanKind::Run, name, &site),
+                    site,
+                    Some(here.scope),
+                )
             }
             None => {
                 let ambient = context.span().span_context().clone();
                 let mut span = if ambient.is_sampled() && is_first_to_join(ambient.trace_id()) {
                     Span::start(SpanKind::Run, name, &context, None)
                 } else {
-                    let links = ambient.is_valid().then(|| Link::with_context(ambient)).into_iter().collect();
+                    let links = ambient
+                        .is_valid()
+                        .then(|| Link::with_context(ambient))
+                        .into_iter()
+                        .collect();
                     let apart = context.with_remote_span_context(SpanContext::NONE);
                     Span::start(SpanKind::Run, name.with_links(links), &apart, None)
                 };
@@ -151,11 +181,24 @@ impl Workflow {
         let parent = Context::current().with_remote_span_context(token.run_span());
         let mut span = Span::start(SpanKind::Run, named(token.workflow.clone()), &parent, None);
         // Whichever agent asked, this part speaks for the whole run.
-        span.set_text(attribute::SITE, token.site.split('/').next().unwrap_or_default());
+        span.set_text(
+            attribute::SITE,
+            token.site.split('/').next().unwrap_or_default(),
+        );
         span.confide_json(payload::INPUT, &());
-        let workflow = Self { name: token.workflow.clone(), ..self.clone() };
+        let workflow = Self {
+            name: token.workflow.clone(),
+            ..self.clone()
+        };
         let part = workflow.part(span, token.site.clone(), token.progress.clone(), None);
-        token.answer(&Here { context: part.context.clone(), scope: part.scope.clone(), own_run: None }, answer);
+        token.answer(
+            &Here {
+                context: part.context.clone(),
+                scope: part.scope.clone(),
+                own_run: None,
+            },
+            answer,
+        );
         part
     }
 
@@ -168,24 +211,43 @@ impl Workflow {
         let frame = Arc::new(Frame::new(SpanKind::Run, site, span.ids.clone()));
         let (caller, choice) = outer.map(|outer| (outer.agent, outer.choice)).unzip();
         let agent = Agent {
-            workflow: caller.as_ref().map_or(&self.name, |caller| &caller.workflow).clone(),
+            workflow: caller
+                .as_ref()
+                .map_or(&self.name, |caller| &caller.workflow)
+                .clone(),
             run_span: span.run_span,
-            policy: self.policy.clone().or_else(|| caller.as_ref()?.policy.clone()),
-            asker: self.asker.clone().or_else(|| caller.as_ref()?.asker.clone()),
+            policy: self
+                .policy
+                .clone()
+                .or_else(|| caller.as_ref()?.policy.clone()),
+            asker: self
+                .asker
+                .clone()
+                .or_else(|| caller.as_ref()?.asker.clone()),
             progress: Mutex::new(progress),
             top: frame.clone(),
             caller,
         };
-        let scope = Scope { agent: Arc::new(agent), frame, choice: choice.flatten() };
+        let scope = Scope {
+            agent: Arc::new(agent),
+            frame,
+            choice: choice.flatten(),
+        };
         let context = carrier::with_run_id(&span.context).with_value(scope.clone());
-        Part { span, context, scope, has_failed: false }
+        Part {
+            span,
+            context,
+            scope,
+            has_failed: false,
+        }
     }
 }
 
 /// A run is a trace, so a worker that handles many tickets under one span must not put them all in it.
 fn is_first_to_join(trace: TraceId) -> bool {
     const REMEMBERED: usize = 10_000;
-    static JOINED: LazyLock<Mutex<(HashSet<TraceId>, VecDeque<TraceId>)>> = LazyLock::new(Mutex::default);
+    static JOINED: LazyLock<Mutex<(HashSet<TraceId>, VecDeque<TraceId>)>> =
+        LazyLock::new(Mutex::default);
     let (joined, in_order) = &mut *JOINED.lock();
     if !joined.insert(trace) {
         return false;
@@ -223,8 +285,13 @@ impl Drop for Part {
     fn drop(&mut self) {
         let progress = self.scope.agent.progress.lock();
         let failed = (self.has_failed || std::thread::panicking()).then_some(Status::Failed);
-        let status = progress.outcome.or(progress.is_paused.then_some(Status::AwaitingApproval)).or(failed);
-        status.into_iter().for_each(|status| self.span.set_member(attribute::RESULT_STATUS, status));
+        let status = progress
+            .outcome
+            .or(progress.is_paused.then_some(Status::AwaitingApproval))
+            .or(failed);
+        status
+            .into_iter()
+            .for_each(|status| self.span.set_member(attribute::RESULT_STATUS, status));
         if self.scope.agent.caller.is_none() {
             replay::run_ended(status.unwrap_or(Status::Success));
         }

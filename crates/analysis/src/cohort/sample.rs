@@ -64,10 +64,20 @@ impl Values {
         column
     }
 
-    pub(super) fn side(&self, side: usize, members: &[Member], column: &[Option<f32>], mean: Option<f64>) -> Side {
-        let own = members.iter().zip(column).filter(|(member, _)| member.side == side);
-        let mut weighted: Vec<_> =
-            own.filter_map(|(member, value)| Some((f64::from((*value)?), member.weight))).collect();
+    pub(super) fn side(
+        &self,
+        side: usize,
+        members: &[Member],
+        column: &[Option<f32>],
+        mean: Option<f64>,
+    ) -> Side {
+        let own = members
+            .iter()
+            .zip(column)
+            .filter(|(member, _)| member.side == side);
+        let mut weighted: Vec<_> = own
+            .filter_map(|(member, value)| Some((f64::from((*value)?), member.weight)))
+            .collect();
         weighted.sort_unstable_by(|left, right| left.0.total_cmp(&right.0));
         let weight: f64 = weighted.iter().map(|(_, weight)| weight).sum();
         // The first value by which the weights have reached this much.
@@ -101,7 +111,11 @@ pub(super) fn unit_numbers(members: &[Member]) -> Vec<usize> {
     members.iter().enumerate().map(number).collect()
 }
 
-pub(super) fn clusters(members: &[Member], units: &[usize], column: &[Option<f32>]) -> [Clusters; 2] {
+pub(super) fn clusters(
+    members: &[Member],
+    units: &[usize],
+    column: &[Option<f32>],
+) -> [Clusters; 2] {
     let mut totals = vec![(0, 0.0, 0.0); members.len()];
     for ((member, &unit), value) in members.iter().zip(units).zip(column) {
         let Some(value) = value else { continue };

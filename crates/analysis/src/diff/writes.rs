@@ -37,16 +37,47 @@ pub(super) fn lacks_arguments(action: &Action) -> bool {
 
 fn writes(run: &Run) -> impl Iterator<Item = (&Action, Write)> {
     let index = Index::new(run);
-    run.actions.iter().filter(|it| it.effect.is_write()).filter_map(move |action| {
-        let certain = match action.status {
-            Status::Success | Status::Partial => true,
-            Status::Unknown if action.approval_status.is_none_or(|it| it == ApprovalStatus::Granted) => false,
-            _ if index.commitments(action.span_id).iter().any(|it| !it.certain) => false,
-            _ => return None,
-        };
-        let Action { name, args, span_id, position, .. } = action.clone();
-        Some((action, Write { name, args, certain, run_id: run.run_id, span_id, position }))
-    })
+    run.actions
+        .iter()
+        .filter(|it| it.effect.is_write())
+        .filter_map(move |action| {
+            let certain = match action.status {
+                Status::Success | Status::Partial => true,
+                Status::Unknown
+                    if action
+                        .approval_status
+                        .is_none_or(|it| it == ApprovalStatus::Granted) =>
+                {
+                    false
+                }
+                _ if index
+                    .commitments(action.span_id)
+                    .iter()
+                    .any(|it| !it.certain) =>
+                {
+                    false
+                }
+                _ => return None,
+            };
+            let Action {
+                name,
+                args,
+                span_id,
+                position,
+                ..
+            } = action.clone();
+            Some((
+                action,
+                Write {
+                    name,
+                    args,
+                    certain,
+                    run_id: run.run_id,
+                    span_id,
+                    position,
+                },
+            ))
+        })
 }
 
 impl Writes {
@@ -63,8 +94,14 @@ impl Writes {
         let mut alike: BTreeMap<_, [Vec<Write>; 2]> = BTreeMap::new();
         for (side, runs) in sides.into_iter().enumerate() {
             for (action, write) in runs.iter().flat_map(writes) {
-                let digest = action.args_digest.as_ref().filter(|_| !blind.contains(&action.name));
-                alike.entry((&action.name, digest, write.certain)).or_default()[side].push(write);
+                let digest = action
+                    .args_digest
+                    .as_ref()
+                    .filter(|_| !blind.contains(&action.name));
+                alike
+                    .entry((&action.name, digest, write.certain))
+                    .or_default()[side]
+                    .push(write);
             }
         }
         let [mut only_a, mut only_b, mut both] = [const { Vec::new() }; 3];
@@ -74,17 +111,27 @@ impl Writes {
             only_b.extend(b.drain(shared..));
             both.extend(a);
         }
-        [&mut only_a, &mut only_b, &mut both].into_iter().for_each(|list| list.sort_by_key(|it| it.position));
+        [&mut only_a, &mut only_b, &mut both]
+            .into_iter()
+            .for_each(|list| list.sort_by_key(|it| it.position));
 
         let mut unknown = super::doubts(sides);
-        unknown.extend(blind.iter().map(|name| format!("the arguments of {name} were not recorded")));
-        let is_unsaid =
-            |it: &&Action| it.kind == ActionKind::Tool && matches!(it.effect, Effect::Unknown | Effect::Other);
+        unknown.extend(
+            blind
+                .iter()
+                .map(|name| format!("the arguments of {name} were not recorded")),
+        );
+        let is_unsaid = |it: &&Action| {
+            it.kind == ActionKind::Tool && matches!(it.effect, Effect::Unknown | Effect::Other)
+        };
         let unknown_effects: std::collections::BTreeSet<_> =
             all().filter(is_unsaid).map(|it| it.name.clone()).collect();
         let [a, b] = sides.map(|runs| {
             let mut calls = Vec::from_iter(
-                runs.iter().flat_map(|run| &run.actions).filter(is_unsaid).map(|it| (&it.name, &it.args_digest)),
+                runs.iter()
+                    .flat_map(|run| &run.actions)
+                    .filter(is_unsaid)
+                    .map(|it| (&it.name, &it.args_digest)),
             );
             calls.sort_unstable();
             calls
@@ -92,6 +139,13 @@ impl Writes {
         unknown.extend((a != b).then(|| "their calls of tools of unknown effect differ".into()));
         let is_alike = only_a.is_empty() && only_b.is_empty();
         let same = (!is_alike || unknown.is_empty()).then_some(is_alike);
-        Self { same, only_a, only_b, both, unknown, unknown_effects: unknown_effects.into_iter().collect() }
+        Self {
+            same,
+            only_a,
+            only_b,
+            both,
+            unknown,
+            unknown_effects: unknown_effects.into_iter().collect(),
+        }
     }
 }

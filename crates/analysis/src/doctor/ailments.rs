@@ -25,17 +25,27 @@ closed_set! {
 impl Ailment {
     pub(super) fn meaning(self) -> &'static str {
         match self {
-            Self::UndeclaredEffects => "Effects are not declared, so writes are told from reads only by their names",
-            Self::BrokenContext => "Context is broken, or a part is sampled: spans name a parent that never arrived",
+            Self::UndeclaredEffects => {
+                "Effects are not declared, so writes are told from reads only by their names"
+            }
+            Self::BrokenContext => {
+                "Context is broken, or a part is sampled: spans name a parent that never arrived"
+            }
             Self::Stranded => {
                 "Context is broken: model calls or tools are traces of their own, with no agent around them"
             }
             Self::SampledUpstream => {
                 "Trace ids keep to a part of their range, so a ratio sampler drops runs before they get here"
             }
-            Self::ContentOff => "Content is switched off, so arguments, results and their use are unknown",
-            Self::PayloadsOff => "The SDK's raw channel is off, so there are no rationales, approvers or fixtures",
-            Self::PointerRationales => "Rationales only point at a payload, and will say nothing once that has expired",
+            Self::ContentOff => {
+                "Content is switched off, so arguments, results and their use are unknown"
+            }
+            Self::PayloadsOff => {
+                "The SDK's raw channel is off, so there are no rationales, approvers or fixtures"
+            }
+            Self::PointerRationales => {
+                "Rationales only point at a payload, and will say nothing once that has expired"
+            }
             Self::CutBySender => "The sender's limits cut attributes or events",
             Self::DroppedBySdk => "The SDK dropped spans, because the server was down or behind",
         }
@@ -69,12 +79,24 @@ impl Ailment {
 
 /// A configuration to paste, and to correct where a guess is wrong.
 fn declaration(names: &BTreeSet<Text>) -> String {
-    let mut text =
-        String::from("give each tool its `effect=`, or check these guesses and put them in untaken.toml:\n[actions]");
-    let effects = [Effect::Read, Effect::Reversible, Effect::Irreversible, Effect::Unknown];
-    for (effect, key) in effects.into_iter().zip(["read", "reversible", "irreversible", "# no guess"]) {
+    let mut text = String::from(
+        "give each tool its `effect=`, or check these guesses and put them in untaken.toml:\n[actions]",
+    );
+    let effects = [
+        Effect::Read,
+        Effect::Reversible,
+        Effect::Irreversible,
+        Effect::Unknown,
+    ];
+    for (effect, key) in
+        effects
+            .into_iter()
+            .zip(["read", "reversible", "irreversible", "# no guess"])
+    {
         let guessed = names.iter().filter(|name| effect::guess(name) == effect);
-        let quoted: Vec<_> = guessed.map(|name| serde_json::json!(name).to_string()).collect();
+        let quoted: Vec<_> = guessed
+            .map(|name| serde_json::json!(name).to_string())
+            .collect();
         text.extend((!quoted.is_empty()).then(|| format!("\n{key} = [{}]", quoted.join(", "))));
     }
     text
@@ -83,25 +105,81 @@ fn declaration(names: &BTreeSet<Text>) -> String {
 /// Whether it sends the reader elsewhere and states no fact: "see the prompt", "payload 8f3a1c", a bare link.
 fn is_pointer(rationale: &str) -> bool {
     const PLACES: &[&str] = &[
-        "above", "attached", "attachment", "blob", "completion", "context", "log", "logs", "message", "messages",
-        "output", "payload", "payloads", "prompt", "reasoning", "ref", "response", "span", "trace", "transcript",
+        "above",
+        "attached",
+        "attachment",
+        "blob",
+        "completion",
+        "context",
+        "log",
+        "logs",
+        "message",
+        "messages",
+        "output",
+        "payload",
+        "payloads",
+        "prompt",
+        "reasoning",
+        "ref",
+        "response",
+        "span",
+        "trace",
+        "transcript",
     ];
     const FILLER: &[&str] = &[
-        "a", "and", "archive", "as", "at", "available", "details", "explained", "for", "from", "full", "given", "id",
-        "in", "is", "its", "llm", "model", "model's", "more", "of", "per", "raw", "reason", "refer", "rationale",
-        "see", "stored", "the", "to", "why",
+        "a",
+        "and",
+        "archive",
+        "as",
+        "at",
+        "available",
+        "details",
+        "explained",
+        "for",
+        "from",
+        "full",
+        "given",
+        "id",
+        "in",
+        "is",
+        "its",
+        "llm",
+        "model",
+        "model's",
+        "more",
+        "of",
+        "per",
+        "raw",
+        "reason",
+        "refer",
+        "rationale",
+        "see",
+        "stored",
+        "the",
+        "to",
+        "why",
     ];
     let lower = rationale.to_lowercase();
-    let words = lower.split([' ', ',', ';', '(', ')', '[', ']', '=']).map(|it| it.trim_matches(['.', ':', '#']));
+    let words = lower
+        .split([' ', ',', ';', '(', ')', '[', ']', '='])
+        .map(|it| it.trim_matches(['.', ':', '#']));
     let is_place = |word: &&str| {
-        PLACES.contains(&word.split([':', '_', '-', '/', '#']).next().unwrap_or_default())
-            || word.contains("://")
+        PLACES.contains(
+            &word
+                .split([':', '_', '-', '/', '#'])
+                .next()
+                .unwrap_or_default(),
+        ) || word.contains("://")
             || word.starts_with("<url")
     };
-    let is_id =
-        |word: &str| word.len() > 3 && word.contains(|it: char| it.is_ascii_digit()) || word.parse::<u32>().is_ok();
+    let is_id = |word: &str| {
+        word.len() > 3 && word.contains(|it: char| it.is_ascii_digit())
+            || word.parse::<u32>().is_ok()
+    };
     words.clone().any(|it| is_place(&it))
-        && words.into_iter().all(|it| it.is_empty() || is_place(&it) || is_id(it) || FILLER.contains(&it))
+        && words
+            .into_iter()
+            .all(|it| it.is_empty() || is_place(&it) || is_id(it) || FILLER.contains(&it))
 }
 
 /// Each with the tool that it concerns.
@@ -114,9 +192,11 @@ pub(super) fn of<'r>(run: &'r Run, index: &Index<'r>) -> Vec<(Ailment, Option<&'
         GapKind::DroppedBySdk => Some(Ailment::DroppedBySdk),
         _ => None,
     });
-    let is_stranded =
-        run.spans.iter().any(|it| it.parent_span_id.is_none() && matches!(it.role, Role::Model | Role::Tool))
-            && run.spans.iter().all(|it| it.role != Role::Agent);
+    let is_stranded = run
+        .spans
+        .iter()
+        .any(|it| it.parent_span_id.is_none() && matches!(it.role, Role::Model | Role::Tool))
+        && run.spans.iter().all(|it| it.role != Role::Agent);
     let of_run = of_gaps
         .chain((tops(run) > 1).then_some(Ailment::BrokenContext))
         .chain(is_stranded.then_some(Ailment::Stranded));
@@ -127,8 +207,14 @@ pub(super) fn of<'r>(run: &'r Run, index: &Index<'r>) -> Vec<(Ailment, Option<&'
             (is_undeclared && action.kind == ActionKind::Tool)
                 .then_some((Ailment::UndeclaredEffects, Some(&action.name))),
         );
-        let rationale = action.rationale.as_ref().or(index.decision_of(action).and_then(|it| it.rationale.as_ref()));
-        found.extend(rationale.filter(|it| is_pointer(it)).map(|_| (Ailment::PointerRationales, Some(&action.name))));
+        let rationale = action.rationale.as_ref().or(index
+            .decision_of(action)
+            .and_then(|it| it.rationale.as_ref()));
+        found.extend(
+            rationale
+                .filter(|it| is_pointer(it))
+                .map(|_| (Ailment::PointerRationales, Some(&action.name))),
+        );
     }
     found
 }
@@ -149,10 +235,22 @@ impl Ids {
         let low = whole as u64;
         let combined = (0..4).fold(0, |all, word| all ^ (whole >> (32 * word)) as u32);
         // Java's takes the magnitude of a signed number.
-        let readings = [low, low << 8, (low as i64).unsigned_abs().saturating_mul(2), u64::from(combined) << 32];
-        for ((lowest, highest), reading) in self.ranges.iter_mut().zip(readings.map(|it| it as f64 / u64::MAX as f64)) {
-            (*lowest, *highest) =
-                if self.count == 0 { (reading, reading) } else { (lowest.min(reading), highest.max(reading)) };
+        let readings = [
+            low,
+            low << 8,
+            (low as i64).unsigned_abs().saturating_mul(2),
+            u64::from(combined) << 32,
+        ];
+        for ((lowest, highest), reading) in self
+            .ranges
+            .iter_mut()
+            .zip(readings.map(|it| it as f64 / u64::MAX as f64))
+        {
+            (*lowest, *highest) = if self.count == 0 {
+                (reading, reading)
+            } else {
+                (lowest.min(reading), highest.max(reading))
+            };
         }
         (self.count, self.example) = (self.count.saturating_add(1), self.example.max(id));
     }
@@ -160,8 +258,13 @@ impl Ids {
     /// A run, if random ids would keep to so small a part of the range less than once in a million times. Ids that are
     /// counted up, or are not random for another reason, keep to a far smaller part than any sampler leaves.
     pub(super) fn skewed(&self) -> Option<RunId> {
-        let is_narrow = |&(lowest, highest): &(f64, f64)| highest.min(1.0 - lowest).powf(self.count.into()) < 1e-7;
-        let is_random = self.ranges.iter().all(|(lowest, highest)| highest - lowest > 1e-5);
+        let is_narrow = |&(lowest, highest): &(f64, f64)| {
+            highest.min(1.0 - lowest).powf(self.count.into()) < 1e-7
+        };
+        let is_random = self
+            .ranges
+            .iter()
+            .all(|(lowest, highest)| highest - lowest > 1e-5);
         (is_random && self.ranges.iter().any(is_narrow)).then_some(self.example)
     }
 }
@@ -174,7 +277,11 @@ mod tests {
     fn a_rationale_that_states_a_fact_is_no_pointer() {
         let pointers = "See the prompt.|see payload 8f3a1c for details|payload:abc123|https://logs.example/r/1|As explained above|ref: s3://b/k";
         let facts = "Bought 12 days ago|The log shows a duplicate charge|See invoice INV-20931|Best score|Context window is full";
-        pointers.split('|').for_each(|it| assert!(is_pointer(it), "{it}"));
-        facts.split('|').for_each(|it| assert!(!is_pointer(it), "{it}"));
+        pointers
+            .split('|')
+            .for_each(|it| assert!(is_pointer(it), "{it}"));
+        facts
+            .split('|')
+            .for_each(|it| assert!(!is_pointer(it), "{it}"));
     }
 }

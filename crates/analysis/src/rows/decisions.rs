@@ -13,7 +13,12 @@ impl Builder<'_, '_> {
     pub(super) fn decisions(&mut self) {
         let shape = self.shape;
         let mut found: Vec<Found> = Vec::new();
-        for (index, step) in shape.steps.iter().enumerate().filter(|(_, step)| step.role == Role::Decision) {
+        for (index, step) in shape
+            .steps
+            .iter()
+            .enumerate()
+            .filter(|(_, step)| step.role == Role::Decision)
+        {
             let (decision, candidates) = self.envelope(index, step);
             found.push((step.start, decision, candidates));
         }
@@ -30,7 +35,8 @@ impl Builder<'_, '_> {
             .iter()
             .zip(&self.run.actions)
             .filter(|(call, it)| call.turn.is_some() && it.decision_id.is_none());
-        self.gaps.add(GapKind::OfferedToolsUnknown, unexplained.count());
+        self.gaps
+            .add(GapKind::OfferedToolsUnknown, unexplained.count());
     }
 
     pub(super) fn decision(&self, index: usize, name: Text, evidence: Evidence) -> Decision {
@@ -50,7 +56,9 @@ impl Builder<'_, '_> {
             state_summary: None,
             state_ref: None,
             policy_outcome: None,
-            policy_version: self.summariser.name(step.own.get(attribute::POLICY_VERSION)),
+            policy_version: self
+                .summariser
+                .name(step.own.get(attribute::POLICY_VERSION)),
             policy_mode: None,
             model: self.summariser.name(step.model.name),
             started_at: started_at(step),

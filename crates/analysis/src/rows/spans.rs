@@ -10,7 +10,10 @@ impl Builder<'_, '_> {
         let mut attributes = (untaken_privacy::Raw::NULL, None);
         self.run.spans.reserve(shape.steps.len());
         for (index, step) in shape.steps.iter().enumerate() {
-            let usage = turns.next_if(|turn| turn.step == index).map(|turn| turn.call.usage).unwrap_or_default();
+            let usage = turns
+                .next_if(|turn| turn.step == index)
+                .map(|turn| turn.call.usage)
+                .unwrap_or_default();
             if step.is_missing {
                 continue;
             }

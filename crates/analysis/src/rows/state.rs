@@ -21,14 +21,22 @@ struct State {
 impl Builder<'_, '_> {
     pub(super) fn states(&mut self) {
         let shape = self.shape;
-        let mut answered: Vec<_> =
-            shape.calls.iter().enumerate().map(|(index, call)| (shape.answered_at(call), index)).collect();
+        let mut answered: Vec<_> = shape
+            .calls
+            .iter()
+            .enumerate()
+            .map(|(index, call)| (shape.answered_at(call), index))
+            .collect();
         answered.sort_unstable();
         let (mut state, mut answered) = (State::default(), answered.into_iter().peekable());
         for (index, call) in shape.calls.iter().enumerate() {
             // A call is chosen knowing what had come back by then.
-            let chosen_at = call.turn.map_or(call.start, |(turn, _)| shape.steps[shape.turns[turn].step].start);
-            while let Some((_, earlier)) = answered.next_if(|&(at, earlier)| at <= chosen_at && earlier < index) {
+            let chosen_at = call.turn.map_or(call.start, |(turn, _)| {
+                shape.steps[shape.turns[turn].step].start
+            });
+            while let Some((_, earlier)) =
+                answered.next_if(|&(at, earlier)| at <= chosen_at && earlier < index)
+            {
                 state.learn(&self.run.actions[earlier]);
             }
             let action = &mut self.run.actions[index];
@@ -50,7 +58,8 @@ impl State {
                 self.records.retain(|known| known != record);
                 self.records.push_back(record.clone());
             }
-            self.records.drain(..self.records.len().saturating_sub(NAMED));
+            self.records
+                .drain(..self.records.len().saturating_sub(NAMED));
         }
     }
 
@@ -63,11 +72,19 @@ impl State {
             summary.extend([
                 if at == 0 { "resolved " } else { ", " },
                 record,
-                if at + 1 == self.records.len() { "; " } else { "" },
+                if at + 1 == self.records.len() {
+                    "; "
+                } else {
+                    ""
+                },
             ]);
         }
         // Writing to a `String` cannot fail.
-        _ = write!(summary, "{} attempted, {} failed, {} written", self.calls, self.failed, self.writes);
+        _ = write!(
+            summary,
+            "{} attempted, {} failed, {} written",
+            self.calls, self.failed, self.writes
+        );
         summary.into()
     }
 }

@@ -61,7 +61,9 @@ impl<'a> Call<'a> {
     pub(super) fn take_content(&mut self, arguments: Raw<'a>, result: Raw<'a>) {
         let tool = &mut self.tool;
         // Some dialects record a lone argument without its name.
-        if arguments.is_some() && (tool.is_summarised || !tool.arguments.is_map() && arguments.is_map()) {
+        if arguments.is_some()
+            && (tool.is_summarised || !tool.arguments.is_map() && arguments.is_map())
+        {
             (tool.arguments, tool.is_summarised) = (arguments, false);
         }
         tool.arguments.fill(arguments);
@@ -78,11 +80,19 @@ pub(super) fn find<'a>(steps: &[Step<'a>], tree: &Tree<'a>) -> Vec<Call<'a>> {
     let mut by_call_id = HashMap::default();
     for &index in &tools {
         let step = &steps[index];
-        let outer =
-            tree.nodes[index].enclosing.filter(|&outer| steps[outer].role == Role::Tool && wraps(&steps[outer], step));
-        let namesake = step.tool.call_id.some().and_then(|id| by_call_id.insert((id, step.tool.name), index));
-        let twin = namesake.filter(|&it| step.start < steps[it].end && step.scope != steps[it].scope);
-        let Some(other) = outer.or(twin).map(|other| groups.leader(other)) else { continue };
+        let outer = tree.nodes[index]
+            .enclosing
+            .filter(|&outer| steps[outer].role == Role::Tool && wraps(&steps[outer], step));
+        let namesake = step
+            .tool
+            .call_id
+            .some()
+            .and_then(|id| by_call_id.insert((id, step.tool.name), index));
+        let twin =
+            namesake.filter(|&it| step.start < steps[it].end && step.scope != steps[it].scope);
+        let Some(other) = outer.or(twin).map(|other| groups.leader(other)) else {
+            continue;
+        };
         match (is_own(index), is_own(other)) {
             (true, true) => {}
             (true, false) => groups.merge_into(other, index),
@@ -90,17 +100,25 @@ pub(super) fn find<'a>(steps: &[Step<'a>], tree: &Tree<'a>) -> Vec<Call<'a>> {
         }
     }
 
-    let (leaders, others): (Vec<_>, Vec<_>) = tools.into_iter().partition(|&index| groups.leader(index) == index);
-    let mut calls: Vec<_> = leaders.iter().map(|&index| Call::of_step(index, &steps[index], tree)).collect();
+    let (leaders, others): (Vec<_>, Vec<_>) = tools
+        .into_iter()
+        .partition(|&index| groups.leader(index) == index);
+    let mut calls: Vec<_> = leaders
+        .iter()
+        .map(|&index| Call::of_step(index, &steps[index], tree))
+        .collect();
     for index in others {
-        let Ok(at) = leaders.binary_search(&groups.leader(index)) else { continue };
+        let Ok(at) = leaders.binary_search(&groups.leader(index)) else {
+            continue;
+        };
         let (call, step) = (&mut calls[at], &steps[index]);
         call.echoes.push(index);
         call.take_content(step.tool.arguments, step.tool.result);
         call.tool.call_id.fill(step.tool.call_id);
         call.fault.is_interrupt |= step.fault.is_interrupt;
         // An inner attempt that failed says nothing of a call that went on to give a result.
-        if step.fault.is_marked && (call.fault.is_marked || call.end.saturating_sub(step.end) <= step.end - step.start)
+        if step.fault.is_marked
+            && (call.fault.is_marked || call.end.saturating_sub(step.end) <= step.end - step.start)
         {
             call.fault.is_marked = true;
             call.fault.kind.fill(step.fault.kind);

@@ -95,7 +95,10 @@ pub(super) fn join<'a>(
         unanswered: Waiting::default(),
         silent_turns: HashMap::default(),
         retold: HashMap::default(),
-        began: calls.iter().filter_map(|call| Some((call.tool.call_id.some()?, call.start))).collect(),
+        began: calls
+            .iter()
+            .filter_map(|call| Some((call.tool.call_id.some()?, call.start)))
+            .collect(),
         delegates: HashSet::default(),
         heard: Vec::new(),
         loose_answers: Vec::new(),
@@ -107,7 +110,11 @@ pub(super) fn join<'a>(
         if turns.get(next_turn).is_some_and(|turn| turn.step == index) {
             joiner.turn(next_turn);
             next_turn += 1;
-        } else if calls.get(next_call).is_some_and(|call| call.step == Some(index)) && step.role == Role::Tool {
+        } else if calls
+            .get(next_call)
+            .is_some_and(|call| call.step == Some(index))
+            && step.role == Role::Tool
+        {
             claims[next_call] = joiner.claim(&mut calls[next_call], index);
             next_call += 1;
         } else if step.role == Role::Agent {
@@ -120,32 +127,63 @@ pub(super) fn join<'a>(
     }
     for (call, claim) in calls.iter_mut().zip(claims) {
         // A skewed clock can put a tool's span before the model's.
-        let late = || joiner.unclaimed.take(Key::Id(call.tool.call_id), |request| !joiner.requests[request].is_claimed);
-        claim.or_else(late).into_iter().for_each(|request| joiner.complete(call, request));
+        let late = || {
+            joiner
+                .unclaimed
+                .take(Key::Id(call.tool.call_id), |request| {
+                    !joiner.requests[request].is_claimed
+                })
+        };
+        claim
+            .or_else(late)
+            .into_iter()
+            .for_each(|request| joiner.complete(call, request));
     }
     joiner.place_loose_answers(&mut calls);
     let unexecuted = joiner.spanless(&mut calls, has_tool_spans);
     calls.retain(|call| !is_answer_tool(call.tool.name));
 
-    Joined { calls, unexecuted, heard: joiner.heard }
+    Joined {
+        calls,
+        unexecuted,
+        heard: joiner.heard,
+    }
 }
 
 impl<'a> Joiner<'_, 'a> {
     fn turn(&mut self, index: usize) {
         let turn = &self.turns[index];
         self.hear(turn.step, &turn.call.heard);
-        self.silent_turns.insert(self.tree.nodes[turn.step].scope, turn.call.said.is_none().then_some(index));
+        self.silent_turns.insert(
+            self.tree.nodes[turn.step].scope,
+            turn.call.said.is_none().then_some(index),
+        );
         for (ordinal, &part) in turn.call.said.iter().flatten().enumerate() {
             if let Part::Result { .. } = part {
                 // The provider ran this tool itself, inside the model call.
                 self.hear(turn.step, &[part]);
             }
-            let Part::Call { id, name, arguments } = part else { continue };
+            let Part::Call {
+                id,
+                name,
+                arguments,
+            } = part
+            else {
+                continue;
+            };
             let (request, arguments) = (self.requests.len(), arguments.unfolded(self.arena));
             let handoff = name.starts_with("transfer_to_").then_some(Key::Handoff);
-            let keys = [id.some().map(Key::Id), Some(Key::Arguments(name, arguments)), Some(Key::Name(name)), handoff];
-            keys.into_iter().flatten().for_each(|key| self.unclaimed.add(key, index, request));
-            self.unanswered.add(id.some().map_or(Key::Name(name), Key::Id), index, request);
+            let keys = [
+                id.some().map(Key::Id),
+                Some(Key::Arguments(name, arguments)),
+                Some(Key::Name(name)),
+                handoff,
+            ];
+            keys.into_iter()
+                .flatten()
+                .for_each(|key| self.unclaimed.add(key, index, request));
+            self.unanswered
+                .add(id.some().map_or(Key::Name(name), Key::Id), index, request);
             self.requests.push(Request {
                 turn: (index, ordinal),
                 id,
@@ -160,8 +198,11 @@ impl<'a> Joiner<'_, 'a> {
     fn hear(&mut self, step: usize, parts: &[Part<'a>]) {
         let (node, at) = (self.tree.nodes[step], self.steps[step].start);
         // What a sub-agent hears from "the user" is its caller's words.
-        let is_delegated =
-            node.tool.is_some() || [node.scope, Some(step)].iter().flatten().any(|it| self.delegates.contains(it));
+        let is_delegated = node.tool.is_some()
+            || [node.scope, Some(step)]
+                .iter()
+                .flatten()
+                .any(|it| self.delegates.contains(it));
         for (&part, at) in parts.iter().zip(self.known_by(parts, at)) {
             match part {
                 Part::User(value) if !is_delegated => {
@@ -174,10 +215,24 @@ impl<'a> Joiner<'_, 'a> {
                         arguments: Raw::NULL,
                     });
                 }
-                Part::Call { id, name, arguments } => _ = self.retold.insert(id, (name, arguments)),
-                Part::Result { id, name, value, is_error } => {
-                    match self.unanswered.take(id.some().map_or(Key::Name(name), Key::Id), |_| true) {
-                        Some(request) => self.requests[request].answer = Some((at, value, is_error)),
+                Part::Call {
+                    id,
+                    name,
+                    arguments,
+                } => _ = self.retold.insert(id, (name, arguments)),
+                Part::Result {
+                    id,
+                    name,
+                    value,
+                    is_error,
+                } => {
+                    match self
+                        .unanswered
+                        .take(id.some().map_or(Key::Name(name), Key::Id), |_| true)
+                    {
+                        Some(request) => {
+                            self.requests[request].answer = Some((at, value, is_error))
+                        }
                         None => self.loose_answers.push((at, id, value, is_error)),
                     }
                 }
@@ -204,19 +259,39 @@ impl<'a> Joiner<'_, 'a> {
 
     fn take(&mut self, key: Key<'a>, id: Raw<'a>) -> Option<usize> {
         let requests = &self.requests;
-        let fits = |it: &Request<'a>| !it.is_claimed && (id.is_null() || it.id.is_null() || it.id == id);
-        let request = self.unclaimed.take(key, |request| fits(&requests[request]))?;
+        let fits =
+            |it: &Request<'a>| !it.is_claimed && (id.is_null() || it.id.is_null() || it.id == id);
+        let request = self
+            .unclaimed
+            .take(key, |request| fits(&requests[request]))?;
         self.requests[request].is_claimed = true;
         Some(request)
     }
 
     fn claim(&mut self, call: &mut Call<'a>, step: usize) -> Option<usize> {
-        let ToolCall { call_id, name, arguments, is_handoff, .. } = call.tool;
-        let keys = [Key::Id(call_id), Key::Arguments(name, arguments), Key::Name(name)];
-        let request =
-            keys.into_iter().chain(is_handoff.then_some(Key::Handoff)).find_map(|key| self.take(key, call_id));
+        let ToolCall {
+            call_id,
+            name,
+            arguments,
+            is_handoff,
+            ..
+        } = call.tool;
+        let keys = [
+            Key::Id(call_id),
+            Key::Arguments(name, arguments),
+            Key::Name(name),
+        ];
+        let request = keys
+            .into_iter()
+            .chain(is_handoff.then_some(Key::Handoff))
+            .find_map(|key| self.take(key, call_id));
         // With no messages to go by, a tool was chosen by the model call before it.
-        call.turn = self.silent_turns.get(&self.tree.nodes[step].scope).copied().flatten().map(|turn| (turn, 0));
+        call.turn = self
+            .silent_turns
+            .get(&self.tree.nodes[step].scope)
+            .copied()
+            .flatten()
+            .map(|turn| (turn, 0));
         request
     }
 
@@ -226,7 +301,14 @@ impl<'a> Joiner<'_, 'a> {
         let request = self.take(Key::Name(step.agent.some()?), Raw::NULL)?;
         self.delegates.insert(index);
         let agent = self.tree.nodes[self.turns[self.requests[request].turn.0].step].agent;
-        Some((Call { kind: ActionKind::SubAgent, agent, ..Call::of_step(index, step, self.tree) }, request))
+        Some((
+            Call {
+                kind: ActionKind::SubAgent,
+                agent,
+                ..Call::of_step(index, step, self.tree)
+            },
+            request,
+        ))
     }
 
     fn complete(&mut self, call: &mut Call<'a>, request: usize) {
@@ -239,8 +321,14 @@ impl<'a> Joiner<'_, 'a> {
         }
         call.take_content(request.arguments, Raw::NULL);
         // A result with no id may be that of another call of the tool.
-        call.heard_at = request.answer.filter(|_| request.id.is_some()).map(|(at, ..)| at);
-        request.answer.into_iter().for_each(|(_, value, is_error)| answer(call, value, is_error, self.arena));
+        call.heard_at = request
+            .answer
+            .filter(|_| request.id.is_some())
+            .map(|(at, ..)| at);
+        request
+            .answer
+            .into_iter()
+            .for_each(|(_, value, is_error)| answer(call, value, is_error, self.arena));
     }
 
     /// A result with no request is that of a tool span whose request was cut, or else of another trace.
@@ -248,7 +336,11 @@ impl<'a> Joiner<'_, 'a> {
         if self.loose_answers.is_empty() {
             return;
         }
-        let ours: HashMap<_, _> = calls.iter().enumerate().map(|(index, call)| (call.tool.call_id, index)).collect();
+        let ours: HashMap<_, _> = calls
+            .iter()
+            .enumerate()
+            .map(|(index, call)| (call.tool.call_id, index))
+            .collect();
         let requested: HashSet<_> = self.requests.iter().map(|request| request.id).collect();
         let unnamed = calls.iter().filter(|call| call.tool.call_id.is_null());
         let results: HashSet<_> = unnamed.map(|call| call.tool.result).collect();
@@ -263,7 +355,14 @@ impl<'a> Joiner<'_, 'a> {
                 let arguments = arguments.unfolded(self.arena);
                 let value = value.unfolded(self.arena);
                 if !results.contains(&value) {
-                    self.heard.push(Heard { origin: Origin::History, at, value, call_id, name, arguments });
+                    self.heard.push(Heard {
+                        origin: Origin::History,
+                        at,
+                        value,
+                        call_id,
+                        name,
+                        arguments,
+                    });
                 }
             }
         }
@@ -271,13 +370,23 @@ impl<'a> Joiner<'_, 'a> {
 
     /// A run that resumes with a refusal shows it only as the last result in its first model call's history.
     fn refused_on_resuming(&self, calls: &[Call<'a>]) -> Vec<Unexecuted<'a>> {
-        let Some(first) = self.turns.first() else { return Vec::new() };
-        let heard = self.steps[..first.step].iter().flat_map(|step| &step.model.heard).chain(&first.call.heard);
-        let last_results = heard
-            .rev()
-            .map_while(|part| if let Part::Result { id, value, .. } = *part { Some((id, value)) } else { None });
-        let refused =
-            last_results.filter(|&(id, value)| is_refusal(value) && calls.iter().all(|call| call.tool.call_id != id));
+        let Some(first) = self.turns.first() else {
+            return Vec::new();
+        };
+        let heard = self.steps[..first.step]
+            .iter()
+            .flat_map(|step| &step.model.heard)
+            .chain(&first.call.heard);
+        let last_results = heard.rev().map_while(|part| {
+            if let Part::Result { id, value, .. } = *part {
+                Some((id, value))
+            } else {
+                None
+            }
+        });
+        let refused = last_results.filter(|&(id, value)| {
+            is_refusal(value) && calls.iter().all(|call| call.tool.call_id != id)
+        });
         let unexecuted = refused.filter_map(|(call_id, _)| {
             let &(name, arguments) = self.retold.get(&call_id)?;
             Some(Unexecuted {
@@ -294,22 +403,58 @@ impl<'a> Joiner<'_, 'a> {
     /// Adds the requests that ran without leaving a span, and returns those that did not run.
     fn spanless(&self, calls: &mut Vec<Call<'a>>, has_tool_spans: bool) -> Vec<Unexecuted<'a>> {
         let is_framework = has_tool_spans || self.steps.iter().any(|step| step.role == Role::Agent);
-        let is_paused = self.steps.iter().any(|step| step.fault.is_interrupt || step.role == Role::Approval);
+        let is_paused = self
+            .steps
+            .iter()
+            .any(|step| step.fault.is_interrupt || step.role == Role::Approval);
         let verdicts = self.steps.iter().flat_map(|step| &step.verdicts);
-        let stopped: HashSet<_> =
-            verdicts.filter(|it| !it.outcome.is("allow")).map(|it| it.call_id.or(it.name)).collect();
-        let mut unexecuted = if is_framework { self.refused_on_resuming(calls) } else { Vec::new() };
-        for request in self.requests.iter().filter(|it| !it.is_claimed && it.name.is_some() && !is_answer_tool(it.name))
+        let stopped: HashSet<_> = verdicts
+            .filter(|it| !it.outcome.is("allow"))
+            .map(|it| it.call_id.or(it.name))
+            .collect();
+        let mut unexecuted = if is_framework {
+            self.refused_on_resuming(calls)
+        } else {
+            Vec::new()
+        };
+        for request in self
+            .requests
+            .iter()
+            .filter(|it| !it.is_claimed && it.name.is_some() && !is_answer_tool(it.name))
         {
-            let Request { turn, id, name, arguments, .. } = *request;
-            let was_stopped = [id, name].iter().any(|key| key.is_some() && stopped.contains(key))
-                || is_framework && request.answer.is_some_and(|(_, value, _)| is_refusal(value));
+            let Request {
+                turn,
+                id,
+                name,
+                arguments,
+                ..
+            } = *request;
+            let was_stopped = [id, name]
+                .iter()
+                .any(|key| key.is_some() && stopped.contains(key))
+                || is_framework
+                    && request
+                        .answer
+                        .is_some_and(|(_, value, _)| is_refusal(value));
             let is_handoff = name.starts_with("transfer_to_");
-            if was_stopped || request.answer.is_none() && (has_tool_spans || is_paused) && !is_handoff {
-                let is_person =
-                    request.answer.is_some_and(|(_, value, _)| value.first_word().among(&["user"]).is_some());
-                let stopped_by = was_stopped.then_some(if is_person { Stopper::Person } else { Stopper::Policy });
-                unexecuted.push(Unexecuted { turn: turn.0, call_id: id, name, arguments, stopped_by });
+            if was_stopped
+                || request.answer.is_none() && (has_tool_spans || is_paused) && !is_handoff
+            {
+                let is_person = request
+                    .answer
+                    .is_some_and(|(_, value, _)| value.first_word().among(&["user"]).is_some());
+                let stopped_by = was_stopped.then_some(if is_person {
+                    Stopper::Person
+                } else {
+                    Stopper::Policy
+                });
+                unexecuted.push(Unexecuted {
+                    turn: turn.0,
+                    call_id: id,
+                    name,
+                    arguments,
+                    stopped_by,
+                });
                 continue;
             }
             let index = self.turns[turn.0].step;
@@ -321,11 +466,19 @@ impl<'a> Joiner<'_, 'a> {
                 start: step.end,
                 end: request.answer.map_or(step.end, |(at, ..)| at.max(step.end)),
                 agent: self.tree.nodes[index].agent,
-                tool: ToolCall { name, call_id: id, arguments, ..ToolCall::default() },
+                tool: ToolCall {
+                    name,
+                    call_id: id,
+                    arguments,
+                    ..ToolCall::default()
+                },
                 fault: Fault::default(),
                 ..Call::default()
             };
-            request.answer.into_iter().for_each(|(_, value, is_error)| answer(&mut call, value, is_error, self.arena));
+            request
+                .answer
+                .into_iter()
+                .for_each(|(_, value, is_error)| answer(&mut call, value, is_error, self.arena));
             calls.push(call);
         }
         unexecuted

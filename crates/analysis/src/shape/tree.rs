@@ -31,8 +31,15 @@ pub(crate) struct Node<'a> {
 
 impl<'a> Tree<'a> {
     pub(super) fn new(steps: &[Step<'a>]) -> Self {
-        let by_id: HashMap<_, _> = steps.iter().enumerate().map(|(index, step)| (step.id, index)).collect();
-        let mut parents: Vec<_> = steps.iter().map(|step| by_id.get(&step.parent?).copied()).collect();
+        let by_id: HashMap<_, _> = steps
+            .iter()
+            .enumerate()
+            .map(|(index, step)| (step.id, index))
+            .collect();
+        let mut parents: Vec<_> = steps
+            .iter()
+            .map(|step| by_id.get(&step.parent?).copied())
+            .collect();
         let (depths, cycles) = depths(&mut parents);
         let mut top_down: Vec<_> = (0..steps.len()).collect();
         top_down.sort_by_key(|&index| depths[index]);
@@ -45,21 +52,35 @@ impl<'a> Tree<'a> {
                 let nearest = |is_one: bool, further| if is_one { Some(parent) } else { further };
                 Node {
                     parent: Some(parent),
-                    enclosing: nearest(matches!(role, Role::Agent | Role::Model | Role::Tool), above.enclosing),
+                    enclosing: nearest(
+                        matches!(role, Role::Agent | Role::Model | Role::Tool),
+                        above.enclosing,
+                    ),
                     scope: nearest(matches!(role, Role::Agent | Role::Tool), above.scope),
                     tool: nearest(role == Role::Tool, above.tool),
                     is_under_decision: above.is_under_decision || role == Role::Decision,
-                    offered: if role == Role::Tool { &[] } else { above.offered },
+                    offered: if role == Role::Tool {
+                        &[]
+                    } else {
+                        above.offered
+                    },
                     agent: above.agent,
                 }
             });
-            if step.role == Role::Agent && (!step.model.offered.is_empty() || step.agent != node.agent) {
+            if step.role == Role::Agent
+                && (!step.model.offered.is_empty() || step.agent != node.agent)
+            {
                 node.offered = step.model.offered;
             }
             node.agent = step.agent.or(node.agent);
             nodes[index] = node;
         }
-        Self { nodes, top_down, cycles, by_id }
+        Self {
+            nodes,
+            top_down,
+            cycles,
+            by_id,
+        }
     }
 
     pub(crate) fn find(&self, id: SpanId) -> Option<usize> {
@@ -81,14 +102,22 @@ fn depths(parents: &mut [Option<usize>]) -> (Vec<usize>, Vec<usize>) {
             at = parents[step];
         }
         if let Some(again) = at.filter(|&step| depths[step] == ON_PATH) {
-            let earliest = path.iter().copied().skip_while(|&step| step != again).min().unwrap_or(again);
+            let earliest = path
+                .iter()
+                .copied()
+                .skip_while(|&step| step != again)
+                .min()
+                .unwrap_or(again);
             parents[earliest] = None;
             cycles.push(earliest);
             path.drain(..).for_each(|step| depths[step] = UNSEEN);
             continue;
         }
         let base = at.map_or(0, |step| depths[step] + 1);
-        path.drain(..).rev().enumerate().for_each(|(below, step)| depths[step] = base + below);
+        path.drain(..)
+            .rev()
+            .enumerate()
+            .for_each(|(below, step)| depths[step] = base + below);
         start += 1;
     }
     (depths, cycles)

@@ -43,18 +43,27 @@ impl Clusters {
     /// Of the mean, by linearisation.
     fn variance(&self) -> f64 {
         let mean = self.mean().unwrap_or(0.0);
-        let residuals = self.squared_sums - 2.0 * mean * self.products + mean * mean * self.squared_weights;
+        let residuals =
+            self.squared_sums - 2.0 * mean * self.products + mean * mean * self.squared_weights;
         residuals.max(0.0) / (self.weight * self.weight)
     }
 
     /// Wilson's interval, on as many independent runs as would vary this much (Korn and Graubard, 1998).
     pub fn share(&self) -> Estimate {
         let Some(value) = self.mean().map(|mean| mean.clamp(0.0, 1.0)) else {
-            return Estimate { value: 0.5, low: 0.0, high: 1.0 };
+            return Estimate {
+                value: 0.5,
+                low: 0.0,
+                high: 1.0,
+            };
         };
         let by_weights = self.weight * self.weight / self.squared_weights;
         let variance = self.variance();
-        let mut size = if variance > 1e-15 { (value * (1.0 - value) / variance).min(self.runs) } else { by_weights };
+        let mut size = if variance > 1e-15 {
+            (value * (1.0 - value) / variance).min(self.runs)
+        } else {
+            by_weights
+        };
         if self.units < self.runs {
             size *= (Z_95 / t_95(self.units - 1.0)).powi(2);
         }
@@ -64,13 +73,24 @@ impl Clusters {
 
     /// This mean less the other, with Welch's interval.
     pub fn minus(&self, other: &Self) -> Option<Estimate> {
-        let spread = |side: &Self| (side.units > 1.0).then(|| side.variance() * side.units / (side.units - 1.0));
+        let spread = |side: &Self| {
+            (side.units > 1.0).then(|| side.variance() * side.units / (side.units - 1.0))
+        };
         let (own, others) = spread(self).zip(spread(other))?;
         let value = self.mean()? - other.mean()?;
         let variance = own + others;
-        let freedom = variance.powi(2) / (own.powi(2) / (self.units - 1.0) + others.powi(2) / (other.units - 1.0));
-        let margin = if variance > 0.0 { t_95(freedom) * variance.sqrt() } else { 0.0 };
-        Some(Estimate { value, low: value - margin, high: value + margin })
+        let freedom = variance.powi(2)
+            / (own.powi(2) / (self.units - 1.0) + others.powi(2) / (other.units - 1.0));
+        let margin = if variance > 0.0 {
+            t_95(freedom) * variance.sqrt()
+        } else {
+            0.0
+        };
+        Some(Estimate {
+            value,
+            low: value - margin,
+            high: value + margin,
+        })
     }
 }
 
@@ -110,7 +130,9 @@ impl Rate {
     /// With the undecided runs as good, and as bad.
     pub fn extremes(&self) -> [Clusters; 2] {
         let mut extremes = self.lone;
-        self.by_unit.values().for_each(|weights| weights.add_to(&mut extremes));
+        self.by_unit
+            .values()
+            .for_each(|weights| weights.add_to(&mut extremes));
         extremes
     }
 
@@ -123,8 +145,16 @@ impl Rate {
     pub fn estimate(&self) -> Estimate {
         let [least, most] = self.extremes();
         let decided = least.weight - (most.sum - least.sum);
-        let value = if decided > 1e-9 { least.sum / decided } else { 0.5 };
-        Estimate { value, low: least.share().low, high: most.share().high }
+        let value = if decided > 1e-9 {
+            least.sum / decided
+        } else {
+            0.5
+        };
+        Estimate {
+            value,
+            low: least.share().low,
+            high: most.share().high,
+        }
     }
 }
 
@@ -148,16 +178,41 @@ mod tests {
             clusters
         };
         // Variances of 2.5 and 10 in five values each: a standard error of 1.5811, and 5.882 degrees of freedom.
-        let found = of(&[2.0, 4.0, 6.0, 8.0, 10.0]).minus(&of(&[1.0, 2.0, 3.0, 4.0, 5.0])).unwrap();
-        assert_eq!([found.value, found.low, found.high].map(|it| (it * 100.0).round()), [300.0, -89.0, 689.0]);
+        let found = of(&[2.0, 4.0, 6.0, 8.0, 10.0])
+            .minus(&of(&[1.0, 2.0, 3.0, 4.0, 5.0]))
+            .unwrap();
+        assert_eq!(
+            [found.value, found.low, found.high].map(|it| (it * 100.0).round()),
+            [300.0, -89.0, 689.0]
+        );
         let share = of(&[1.0, 0.0, 0.0, 0.0]).share();
-        assert!((share.high - Tally { bad: 1, good: 3, undecided: 0 }.risk(Z_95).high).abs() < 1e-9);
+        assert!(
+            (share.high
+                - Tally {
+                    bad: 1,
+                    good: 3,
+                    undecided: 0
+                }
+                .risk(Z_95)
+                .high)
+                .abs()
+                < 1e-9
+        );
     }
 
     #[test]
     fn twenty_turns_of_one_conversation_count_once() {
         let mut rate = Rate::default();
         (0..100).for_each(|turn| rate.add(Some(turn / 20), 1.0, Some(false)));
-        assert!(rate.estimate().high > Tally { bad: 0, good: 5, undecided: 0 }.risk(Z_95).high);
+        assert!(
+            rate.estimate().high
+                > Tally {
+                    bad: 0,
+                    good: 5,
+                    undecided: 0
+                }
+                .risk(Z_95)
+                .high
+        );
     }
 }

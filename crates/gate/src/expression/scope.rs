@@ -40,23 +40,39 @@ static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     fn holds(value: &Value, depth: u32, is_bad: fn(&str) -> bool) -> bool {
         match value {
             Value::String(text) => {
-                (is_summary(text) || is_redaction(text) || text.starts_with(Identity::SEALED)) && is_bad(text)
+                (is_summary(text) || is_redaction(text) || text.starts_with(Identity::SEALED))
+                    && is_bad(text)
             }
             Value::List(items) => depth > 0 && items.iter().any(|it| holds(it, depth - 1, is_bad)),
             Value::Map(fields) => {
-                fields.map.keys().any(|key| matches!(key, Key::String(key) if is_summary(key)))
-                    || fields.map.values().any(|it| depth > 1 && holds(it, depth - 1, is_bad))
+                fields
+                    .map
+                    .keys()
+                    .any(|key| matches!(key, Key::String(key) if is_summary(key)))
+                    || fields
+                        .map
+                        .values()
+                        .any(|it| depth > 1 && holds(it, depth - 1, is_bad))
             }
             _ => false,
         }
     }
     let mut context = Context::default();
     let guards = [
-        (KNOWN, (|it| holds(it, u32::MAX, |_| true)) as fn(&Value) -> bool),
-        (COMPARABLE, |it| holds(it, u32::MAX, |text| !text.contains(['#', ':']))),
-        (VISIBLE, |it| holds(it, 0, |_| true) || holds(it, 1, |text| text.ends_with(" more>"))),
+        (
+            KNOWN,
+            (|it| holds(it, u32::MAX, |_| true)) as fn(&Value) -> bool,
+        ),
+        (COMPARABLE, |it| {
+            holds(it, u32::MAX, |text| !text.contains(['#', ':']))
+        }),
+        (VISIBLE, |it| {
+            holds(it, 0, |_| true) || holds(it, 1, |text| text.ends_with(" more>"))
+        }),
         (RECORDED, |value| {
-            holds(value, 0, |text| text == NOT_RECORDED || text.starts_with('<') && text.ends_with(" more>"))
+            holds(value, 0, |text| {
+                text == NOT_RECORDED || text.starts_with('<') && text.ends_with(" more>")
+            })
         }),
     ];
     for (name, is_hidden) in guards {
@@ -65,10 +81,16 @@ static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
             false => Ok(value),
         });
     }
-    let is_stand_in = |it: &str| it.starts_with(char::is_alphanumeric) && (it.contains([' ', ':']) || it == "more");
+    let is_stand_in = |it: &str| {
+        it.starts_with(char::is_alphanumeric) && (it.contains([' ', ':']) || it == "more")
+    };
     _ = context.add_function(MASKED, move |value: Value| match &value {
         Value::String(text)
-            if text.split('<').skip(1).filter_map(|it| it.split_once('>')).any(|it| is_stand_in(it.0)) =>
+            if text
+                .split('<')
+                .skip(1)
+                .filter_map(|it| it.split_once('>'))
+                .any(|it| is_stand_in(it.0)) =>
         {
             Err(ExecutionError::function_error(MASKED, shown(&value)))
         }
@@ -88,13 +110,22 @@ fn shown(value: &Value) -> serde_json::Value {
         Value::String(it) => it.as_str().into(),
         Value::Bytes(number) => String::from_utf8_lossy(number).into(),
         Value::List(items) => {
-            let more = items.len().checked_sub(LISTED + 1).map(|more| format!("and {} more", more + 1).into());
+            let more = items
+                .len()
+                .checked_sub(LISTED + 1)
+                .map(|more| format!("and {} more", more + 1).into());
             items.iter().take(LISTED).map(shown).chain(more).collect()
         }
         Value::Map(fields) => {
-            let mut fields: serde_json::Map<_, _> =
-                fields.map.iter().map(|(key, it)| (key.to_string(), shown(it))).collect();
-            let is_row = fields.shift_remove("span_id").or(fields.shift_remove("decision_id")).is_some();
+            let mut fields: serde_json::Map<_, _> = fields
+                .map
+                .iter()
+                .map(|(key, it)| (key.to_string(), shown(it)))
+                .collect();
+            let is_row = fields
+                .shift_remove("span_id")
+                .or(fields.shift_remove("decision_id"))
+                .is_some();
             fields.sort_keys();
             match fields.get("name") {
                 Some(name) if is_row && fields.len() == 1 => name.clone(),
@@ -120,13 +151,18 @@ struct Projection<'p> {
 }
 
 fn is_named(names: &Names, field: &str) -> bool {
-    names.iter().any(|name| name.strip_prefix('.') == Some(field))
+    names
+        .iter()
+        .any(|name| name.strip_prefix('.') == Some(field))
 }
 
 impl Sink for Projection<'_> {
     fn put(&mut self, cell: &impl Cell) {
-        let is_wanted = |name| matches!(name, "name" | "span_id" | "decision_id") || is_named(self.names, name);
-        let Some(column) = self.columns.next().filter(|column| is_wanted(column.name)) else { return };
+        let is_wanted =
+            |name| matches!(name, "name" | "span_id" | "decision_id") || is_named(self.names, name);
+        let Some(column) = self.columns.next().filter(|column| is_wanted(column.name)) else {
+            return;
+        };
         cell.write(|value| {
             let value = match value {
                 table::Value::Null => Value::Null,
@@ -141,7 +177,9 @@ impl Sink for Projection<'_> {
                 table::Value::Integer(it) => it.into(),
                 table::Value::Integers(all) => all.to_vec().into(),
 
-                table::Value::Float(float) if column.name == "cost" => numbers::of_float(crate::rule::rounded(float)),
+                table::Value::Float(float) if column.name == "cost" => {
+                    numbers::of_float(crate::rule::rounded(float))
+                }
                 table::Value::Float(float) => numbers::of_float(float),
                 table::Value::Boolean(it) => it.into(),
             };
@@ -170,10 +208,23 @@ pub(crate) struct Scope<'s> {
 }
 
 impl<'s> Scope<'s> {
-    pub(crate) fn new(run: &'s Run, index: &'s Index<'s>, names: &'s Names, session: &'s mut Session) -> Self {
+    pub(crate) fn new(
+        run: &'s Run,
+        index: &'s Index<'s>,
+        names: &'s Names,
+        session: &'s mut Session,
+    ) -> Self {
         let wholes = [
-            "run", "actions", "decisions", "candidates", "approvals", "observations", "influences", "commitments",
-            "gaps", "notes",
+            "run",
+            "actions",
+            "decisions",
+            "candidates",
+            "approvals",
+            "observations",
+            "influences",
+            "commitments",
+            "gaps",
+            "notes",
         ];
         Self {
             run,
@@ -183,14 +234,23 @@ impl<'s> Scope<'s> {
             step: None,
             wholes: wholes.map(|it| (it, OnceLock::new())),
             work: MAX_WORK.into(),
-            lacks_content: run.gaps.iter().any(|gap| gap.kind.hides().contains(&Aspect::Content)),
+            lacks_content: run
+                .gaps
+                .iter()
+                .any(|gap| gap.kind.hides().contains(&Aspect::Content)),
         }
     }
 
     fn row<R: Row>(&self, row: &R) -> Fields {
-        let mut projection = Projection { columns: R::TABLE.columns.iter(), names: self.names, fields: Fields::new() };
+        let mut projection = Projection {
+            columns: R::TABLE.columns.iter(),
+            names: self.names,
+            fields: Fields::new(),
+        };
         row.write(&mut projection);
-        self.relate(&mut projection.fields, "run_id", || self.run.run_id.to_string().into());
+        self.relate(&mut projection.fields, "run_id", || {
+            self.run.run_id.to_string().into()
+        });
         projection.fields
     }
 
@@ -203,15 +263,23 @@ impl<'s> Scope<'s> {
     }
 
     fn influences(&self, influences: impl IntoIterator<Item = &'s Influence>) -> Value {
-        let named =
-            |it| self.row(&Influence { from_name: self.index.source_of(it).map(Into::into), ..Influence::clone(it) });
+        let named = |it| {
+            self.row(&Influence {
+                from_name: self.index.source_of(it).map(Into::into),
+                ..Influence::clone(it)
+            })
+        };
         Vec::from_iter(influences.into_iter().map(named)).into()
     }
 
     fn decision(&self, decision: &Decision) -> Value {
         let (mut fields, id) = (self.row(decision), decision.decision_id);
-        self.relate(&mut fields, "candidates", || self.rows(self.index.candidates(Some(id)).iter().copied()));
-        self.relate(&mut fields, "influences", || self.influences(self.index.influences(id).iter().copied()));
+        self.relate(&mut fields, "candidates", || {
+            self.rows(self.index.candidates(Some(id)).iter().copied())
+        });
+        self.relate(&mut fields, "influences", || {
+            self.influences(self.index.influences(id).iter().copied())
+        });
         fields.into()
     }
 
@@ -220,10 +288,18 @@ impl<'s> Scope<'s> {
         if action.args.is_none() && action.kind == ActionKind::Tool && self.lacks_content {
             self.relate(&mut fields, "args", || NOT_RECORDED.into());
         }
-        self.relate(&mut fields, "decision", || index.decision_of(action).map(|it| self.decision(it)).into());
-        self.relate(&mut fields, "candidates", || self.rows(index.candidates(action.decision_id).iter().copied()));
-        self.relate(&mut fields, "influences", || self.influences(index.influences(id).iter().copied()));
-        self.relate(&mut fields, "commitments", || self.rows(index.commitments(id).iter().copied()));
+        self.relate(&mut fields, "decision", || {
+            index.decision_of(action).map(|it| self.decision(it)).into()
+        });
+        self.relate(&mut fields, "candidates", || {
+            self.rows(index.candidates(action.decision_id).iter().copied())
+        });
+        self.relate(&mut fields, "influences", || {
+            self.influences(index.influences(id).iter().copied())
+        });
+        self.relate(&mut fields, "commitments", || {
+            self.rows(index.commitments(id).iter().copied())
+        });
         fields.into()
     }
 
@@ -244,11 +320,17 @@ impl<'s> Scope<'s> {
     }
 
     pub(crate) fn enter_decision(&mut self, decision: &Decision) {
-        self.step = self.names.contains("decision").then(|| ("decision", boxed(self.decision(decision))));
+        self.step = self
+            .names
+            .contains("decision")
+            .then(|| ("decision", boxed(self.decision(decision))));
     }
 
     pub(crate) fn enter_action(&mut self, action: &Action) {
-        self.step = self.names.contains("action").then(|| ("action", boxed(self.action(action))));
+        self.step = self
+            .names
+            .contains("action")
+            .then(|| ("action", boxed(self.action(action))));
     }
 
     /// The action is an earlier one from now on.
@@ -270,7 +352,9 @@ impl<'s> Scope<'s> {
     /// An error says why it could not be told.
     pub(crate) fn holds(&self, expression: &Expression) -> Result<bool, String> {
         if self.session.has_overflowed && expression.names.contains("earlier") {
-            return Err(format!("its session has over {MAX_EARLIER} earlier actions"));
+            return Err(format!(
+                "its session has over {MAX_EARLIER} earlier actions"
+            ));
         }
         let before = self.work.load(Relaxed);
         match self.evaluate(&expression.tree) {
@@ -298,13 +382,27 @@ Err(ExecutionError::NoSuchKey(key)) => {
     }
 
     /// What the expression reads.
-    pub(crate) fn values(&self, expression: &Expression) -> impl Iterator<Item = (String, serde_json::Value)> {
+    pub(crate) fn values(
+        &self,
+        expression: &Expression,
+    ) -> impl Iterator<Item = (String, serde_json::Value)> {
         // A list is as long as its run, so showing one for each step is work too.
-        expression.paths.iter().filter(|_| self.work.load(Relaxed) > 0).filter_map(|(path, tree)| {
-            let value = self.evaluate(tree).ok()?;
-            self.work.fetch_sub(if let Value::List(items) = &value { items.len() as i64 / 8 } else { 0 }, Relaxed);
-            Some((path.clone(), shown(&value)))
-        })
+        expression
+            .paths
+            .iter()
+            .filter(|_| self.work.load(Relaxed) > 0)
+            .filter_map(|(path, tree)| {
+                let value = self.evaluate(tree).ok()?;
+                self.work.fetch_sub(
+                    if let Value::List(items) = &value {
+                        items.len() as i64 / 8
+                    } else {
+                        0
+                    },
+                    Relaxed,
+                );
+                Some((path.clone(), shown(&value)))
+            })
     }
 }
 

@@ -5,8 +5,14 @@ use untaken_model::table::{Column, Kind, Row, Table};
 use untaken_model::*;
 
 /// The columns that SQL has as JSON text, and that a rule has as values.
-pub(super) const JSON: &[&str] =
-    &["args", "proposed_args", "policy_checks", "constraint_limit", "constraint_actual", "fields"];
+pub(super) const JSON: &[&str] = &[
+    "args",
+    "proposed_args",
+    "policy_checks",
+    "constraint_limit",
+    "constraint_actual",
+    "fields",
+];
 
 /// What a rule is applied to.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -75,11 +81,20 @@ pub(super) fn fields(table: &'static Table) -> Vec<(&'static str, Shape)> {
             ("influences", rows::<Influence>()),
             ("commitments", rows::<Commitment>()),
         ],
-        "decisions" => vec![("candidates", rows::<Candidate>()), ("influences", rows::<Influence>())],
+        "decisions" => vec![
+            ("candidates", rows::<Candidate>()),
+            ("influences", rows::<Influence>()),
+        ],
         _ => Vec::new(),
     };
-    let columns = table.columns.iter().map(|column| (column.name, shape(column)));
-    columns.chain([("run_id", Shape::Text(&[]))]).chain(related).collect()
+    let columns = table
+        .columns
+        .iter()
+        .map(|column| (column.name, shape(column)));
+    columns
+        .chain([("run_id", Shape::Text(&[]))])
+        .chain(related)
+        .collect()
 }
 
 impl Shape {

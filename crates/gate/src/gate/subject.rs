@@ -15,7 +15,8 @@ use crate::rule::{self, Finding, Form, Rule};
 /// How many of each are listed for a rule.
 const MAX_VIOLATIONS: usize = 10_000;
 const MAX_DOUBTS: usize = 100;
-const PAUSED: &str = "the replay is waiting for an approval; set approvals to \"grant\" to see what follows";
+const PAUSED: &str =
+    "the replay is waiting for an approval; set approvals to \"grant\" to see what follows";
 
 pub(super) struct Subject<'s> {
     pub(super) run: &'s Run,
@@ -37,7 +38,11 @@ impl Subject<'_> {
         for (at, (rule, count)) in rules.iter_mut().enumerate() {
             let is_concerned = match step {
                 Step::Action(action) => {
-                    rule.each == Each::Action && rule.about.as_ref().is_none_or(|about| about.matches(&action.name))
+                    rule.each == Each::Action
+                        && rule
+                            .about
+                            .as_ref()
+                            .is_none_or(|about| about.matches(&action.name))
                 }
                 Step::Decision(_) => rule.each == Each::Decision,
                 Step::Run => rule.each == Each::Run,
@@ -56,7 +61,11 @@ impl Subject<'_> {
                 );
                 continue;
             }
-            let finding = match rule.when.as_ref().map_or(Ok(true), |when| scope.holds(when)) {
+            let finding = match rule
+                .when
+                .as_ref()
+                .map_or(Ok(true), |when| scope.holds(when))
+            {
                 Ok(false) => continue,
                 Ok(true) => self.judge(rule, count, scope, step),
                 Err(why) => Finding::Unknown(format!("`when` failed: {why}")),
@@ -68,13 +77,20 @@ impl Subject<'_> {
     /// The column, if the rule reads a person's id that this run has only as a pseudonym.
     fn unreadable_pseudonym(&self, rule: &Rule) -> Option<&'static str> {
         let overview = &self.run.overview;
-        for (field, value) in
-            [(".user_id", &overview.user_id), (".session", &overview.session), (".thread", &overview.thread)]
-        {
-            for expression in rule.expressions().filter(|expression| expression.names.contains(field)) {
+        for (field, value) in [
+            (".user_id", &overview.user_id),
+            (".session", &overview.session),
+            (".thread", &overview.thread),
+        ] {
+            for expression in rule
+                .expressions()
+                .filter(|expression| expression.names.contains(field))
+            {
                 let reads_its_text = expression.source.contains(&format!("{field}."));
-                let may_equal_a_text = !self.has_resolved_pseudonyms && !expression.texts.is_empty();
-                if value.as_deref().is_some_and(is_summary) && (reads_its_text || may_equal_a_text) {
+                let may_equal_a_text =
+                    !self.has_resolved_pseudonyms && !expression.texts.is_empty();
+                if value.as_deref().is_some_and(is_summary) && (reads_its_text || may_equal_a_text)
+                {
                     return Some(&field[1..]);
                 }
             }
@@ -88,7 +104,13 @@ impl Subject<'_> {
             Step::Decision(_) | Step::Run => Finding::Unmatched,
         };
         let unless_held_back = |judge: &mut dyn FnMut(&Action) -> Finding| {
-            of_action(&mut |action| if rule::has_run(action) { judge(action) } else { Finding::Holds })
+            of_action(&mut |action| {
+                if rule::has_run(action) {
+                    judge(action)
+                } else {
+                    Finding::Holds
+                }
+            })
         };
         // No wildcard: a new form must say here how it is judged.
         match &rule.form {
@@ -100,15 +122,25 @@ impl Subject<'_> {
             Form::Budget(budget) => budget.judge(self.run),
             Form::Must(names) => self.must(names),
             Form::RejectedAs(reason) => {
-                let Step::Decision(decision) = step else { return Finding::Unmatched };
+                let Step::Decision(decision) = step else {
+                    return Finding::Unmatched;
+                };
                 let candidates = self.index.candidates(Some(decision.decision_id)).iter();
-                let meant = candidates
-                    .filter(|candidate| rule.about.as_ref().is_some_and(|about| about.matches(&candidate.name)));
+                let meant = candidates.filter(|candidate| {
+                    rule.about
+                        .as_ref()
+                        .is_some_and(|about| about.matches(&candidate.name))
+                });
                 let findings = meant.map(|candidate| rule::rejected_as(candidate, *reason));
-                findings.max_by_key(|finding| matches!(finding, Finding::Broken(_))).unwrap_or(Finding::Unmatched)
+                findings
+                    .max_by_key(|finding| matches!(finding, Finding::Broken(_)))
+                    .unwrap_or(Finding::Unmatched)
             }
             Form::Approved => of_action(&mut |action| {
-                let was_awaited = self.awaited.iter().any(|tool| tool.as_ref().is_none_or(|tool| *tool == action.name));
+                let was_awaited = self
+                    .awaited
+                    .iter()
+                    .any(|tool| tool.as_ref().is_none_or(|tool| *tool == action.name));
                 rule::approved(action, was_awaited)
             }),
             Form::NoUnplannedWrite => of_action(&mut rule::planned),
@@ -122,13 +154,23 @@ impl Subject<'_> {
             Form::Never => unless_held_back(&mut |action| {
                 broken_by(
                     "args",
-                    action.args.as_deref().and_then(|args| args.parse::<Value>().ok()).unwrap_or_default(),
+                    action
+                        .args
+                        .as_deref()
+                        .and_then(|args| args.parse::<Value>().ok())
+                        .unwrap_or_default(),
                 )
             }),
-            Form::OnlyAfter(names) => unless_held_back(&mut |action| self.only_after(action, names, count.release)),
+            Form::OnlyAfter(names) => {
+                unless_held_back(&mut |action| self.only_after(action, names, count.release))
+            }
             Form::AtMost(most) => unless_held_back(&mut |_| {
                 count.in_run.calls += 1;
-                if count.in_run.calls <= *most { Finding::Holds } else { broken_by("calls", count.in_run.calls) }
+                if count.in_run.calls <= *most {
+                    Finding::Holds
+                } else {
+                    broken_by("calls", count.in_run.calls)
+                }
             }),
         }
     }
@@ -136,12 +178,21 @@ impl Subject<'_> {
     /// The last few actions that succeeded among the first `until`.
     fn route(&self, until: usize) -> Value {
         let actions = &self.run.actions[until.saturating_sub(12)..until];
-        actions.iter().filter(|action| rule::has_succeeded(action)).map(|action| action.name.as_str()).collect()
+        actions
+            .iter()
+            .filter(|action| rule::has_succeeded(action))
+            .map(|action| action.name.as_str())
+            .collect()
     }
 
     fn must(&self, names: &Patterns) -> Finding {
         let mut finding = broken_by("last succeeded", self.route(self.run.actions.len()));
-        for action in self.run.actions.iter().filter(|action| names.matches(&action.name)) {
+        for action in self
+            .run
+            .actions
+            .iter()
+            .filter(|action| names.matches(&action.name))
+        {
             match rule::succeeded(self.run, action) {
                 Some(true) => return Finding::Holds,
                 Some(false) => {}
@@ -154,13 +205,18 @@ impl Subject<'_> {
     fn only_after(&self, action: &Action, names: &Patterns, release: Release) -> Finding {
         match release {
             Release::Awaited => {
-                let before = self.run.actions.partition_point(|earlier| earlier.position < action.position);
+                let before = self
+                    .run
+                    .actions
+                    .partition_point(|earlier| earlier.position < action.position);
                 broken_by("last succeeded", self.route(before))
             }
             Release::Doubtful => Finding::Unknown(format!("the result of {names} was not seen")),
             // Two machines' clocks may differ, so this is no proof.
             Release::Ended(Reverse(ended_at))
-                if action.started_at.is_some() && action.started_at < ended_at && !action.is_inferred("position") =>
+                if action.started_at.is_some()
+                    && action.started_at < ended_at
+                    && !action.is_inferred("position") =>
             {
                 Finding::Unknown(format!("it began before {names} had ended"))
             }
@@ -170,14 +226,21 @@ impl Subject<'_> {
 
     /// The first gap that could hide one of these.
     fn gap_hiding(&self, aspects: &[Aspect]) -> Option<&Gap> {
-        self.run.gaps.iter().find(|gap| gap.kind.hides().iter().any(|hidden| aspects.contains(hidden)))
+        self.run.gaps.iter().find(|gap| {
+            gap.kind
+                .hides()
+                .iter()
+                .any(|hidden| aspects.contains(hidden))
+        })
     }
 
     /// Why a violation of this rule might be mended by what the record lacks.
     fn excuse(&self, rule: &Rule) -> Option<String> {
         let (needs_earlier, needs_all) = rule.needs();
         match self.completeness {
-            Completeness::Holed(why) if needs_earlier => Some(format!("the run is incomplete: {why}")),
+            Completeness::Holed(why) if needs_earlier => {
+                Some(format!("the run is incomplete: {why}"))
+            }
             Completeness::Stopped(why) if needs_all => Some(format!("the replay stopped: {why}")),
             Completeness::Paused if needs_all && !rule.is_about_approval() => Some(PAUSED.into()),
             Completeness::Waiting if matches!(rule.form, Form::Must(_)) => {
@@ -189,7 +252,9 @@ impl Subject<'_> {
             // An expression may be false for want of a value. A short form is broken by what was seen.
             _ if matches!(rule.form, Form::Require(_)) => {
                 let mut lacking = rule.aspects();
-                lacking.retain(|aspect| matches!(aspect, Aspect::Content | Aspect::Sources | Aspect::Lines));
+                lacking.retain(|aspect| {
+                    matches!(aspect, Aspect::Content | Aspect::Sources | Aspect::Lines)
+                });
                 self.gap_hiding(&lacking).map(incomplete)
             }
             _ => None,
@@ -217,27 +282,49 @@ impl Subject<'_> {
             }
         };
         count.in_run.is_matched = true;
-        let Some(why) = why else { return count.matched += 1 };
+        let Some(why) = why else {
+            return count.matched += 1;
+        };
         if !count.in_run.is_doubted && count.doubts.len() < MAX_DOUBTS {
-            count.doubts.push(Doubt { place: self.place(at, rule, step), why });
+            count.doubts.push(Doubt {
+                place: self.place(at, rule, step),
+                why,
+            });
         }
         count.in_run.is_doubted = true;
     }
 
     fn place(&self, at: usize, rule: &Rule, step: Step<'_>) -> Place {
         let (span_id, step): (Option<SpanId>, _) = match step {
-            Step::Action(action) => (Some(action.span_id), format!("{} (step {})", action.name, action.position)),
-            Step::Decision(decision) => (Some(decision.decision_id), format!("decision {}", decision.name)),
+            Step::Action(action) => (
+                Some(action.span_id),
+                format!("{} (step {})", action.name, action.position),
+            ),
+            Step::Decision(decision) => (
+                Some(decision.decision_id),
+                format!("decision {}", decision.name),
+            ),
             Step::Run => (None, "the run".into()),
         };
         let source = self.source.map(String::from);
-        Place { rule: rule.name.clone(), rule_index: at, run_id: self.run.run_id, span_id, step, source }
+        Place {
+            rule: rule.name.clone(),
+            rule_index: at,
+            run_id: self.run.run_id,
+            span_id,
+            step,
+            source,
+        }
     }
 
     /// Why a rule that nothing was seen to break may have been broken all the same.
     fn unseen(&self, rule: &Rule, is_concerned: bool) -> Option<String> {
         let is_asked = |name: &Text| rule.about.as_ref().is_some_and(|about| about.matches(name));
-        let mut unanswered = self.run.approvals.iter().filter(|approval| approval.status == ApprovalStatus::Requested);
+        let mut unanswered = self
+            .run
+            .approvals
+            .iter()
+            .filter(|approval| approval.status == ApprovalStatus::Requested);
         match self.completeness {
             Completeness::Paused if !rule.is_about_approval() => return Some(PAUSED.into()),
             Completeness::Waiting
@@ -258,11 +345,20 @@ impl Subject<'_> {
         }
         // An SDK shortens arguments in place, so an expression cannot tell that a part of them is missing.
         let cuts_arguments = |gap: &&Gap| {
-            gap.kind == GapKind::CutBySdk && gap.detail.as_ref().is_some_and(|name| name.ends_with("arguments"))
+            gap.kind == GapKind::CutBySdk
+                && gap
+                    .detail
+                    .as_ref()
+                    .is_some_and(|name| name.ends_with("arguments"))
         };
         let reads_arguments = rule.reads(&[".args"]) || matches!(rule.form, Form::ArgumentFrom(..));
         self.gap_hiding(&rule.aspects())
-            .or(self.run.gaps.iter().find(cuts_arguments).filter(|_| reads_arguments))
+            .or(self
+                .run
+                .gaps
+                .iter()
+                .find(cuts_arguments)
+                .filter(|_| reads_arguments))
             .map(incomplete)
     }
 
@@ -272,23 +368,40 @@ impl Subject<'_> {
         let is_asked = |name: &Text| rule.about.as_ref().is_some_and(|about| about.matches(name));
         if matches!(rule.form, Form::Approved)
             && !count.in_run.is_matched
-            && self.run.approvals.iter().flat_map(|approval| &approval.action).any(is_asked)
+            && self
+                .run
+                .approvals
+                .iter()
+                .flat_map(|approval| &approval.action)
+                .any(is_asked)
         {
             self.note(at, rule, count, Step::Run, Finding::Holds);
         }
-        if let Some(why) = self.unseen(rule, count.in_run.is_concerned).filter(|_| !count.in_run.is_broken) {
+        if let Some(why) = self
+            .unseen(rule, count.in_run.is_concerned)
+            .filter(|_| !count.in_run.is_broken)
+        {
             self.note(at, rule, count, Step::Run, Finding::Unknown(why));
         }
-        let is_routine =
-            matches!(self.run.overview.sampling, Some(Sampled::Share | Sampled::FirstAction | Sampled::NovelRoute));
+        let is_routine = matches!(
+            self.run.overview.sampling,
+            Some(Sampled::Share | Sampled::FirstAction | Sampled::NovelRoute)
+        );
         count.concerns_routine |= is_routine && count.in_run.is_concerned;
-        let InRun { is_matched, is_broken, is_doubted, .. } = std::mem::take(&mut count.in_run);
+        let InRun {
+            is_matched,
+            is_broken,
+            is_doubted,
+            ..
+        } = std::mem::take(&mut count.in_run);
         // A run that never calls what it must not has kept the rule.
         if is_matched || matches!(rule.form, Form::Never) {
             let is_bad = (is_broken || !is_doubted).then_some(is_broken);
             count.runs.add(is_bad);
             let unit = self.unit.filter(|_| rule.max_rate.is_some());
-            count.rate.add(unit, self.run.overview.weight.unwrap_or(1.0), is_bad);
+            count
+                .rate
+                .add(unit, self.run.overview.weight.unwrap_or(1.0), is_bad);
         }
     }
 }

@@ -33,13 +33,33 @@ pub(super) struct Repeat {
 fn shared(record: &[u8], earlier: &[u8]) -> Option<[usize; 3]> {
     let from = record.len().min(earlier.len()) / 2;
     let near = from.saturating_sub(DRIFT);
-    let (window, needle) = (&record[near..record.len().min(from + DRIFT)], &earlier[from..from + STEP]);
+    let (window, needle) = (
+        &record[near..record.len().min(from + DRIFT)],
+        &earlier[from..from + STEP],
+    );
     // Only a length's own bytes usually move it, and often nothing does.
-    let at = if record[from..].starts_with(needle) { from } else { near + memchr::memmem::find(window, needle)? };
+    let at = if record[from..].starts_with(needle) {
+        from
+    } else {
+        near + memchr::memmem::find(window, needle)?
+    };
     let alike = |(a, b): &(&[u8; STEP], &[u8; STEP])| a == b;
     let (record, earlier) = (record.split_at(at), earlier.split_at(from));
-    let before = record.0.as_rchunks().1.iter().rev().zip(earlier.0.as_rchunks().1.iter().rev()).take_while(alike);
-    let after = record.1.as_chunks().0.iter().zip(earlier.1.as_chunks().0).take_while(alike);
+    let before = record
+        .0
+        .as_rchunks()
+        .1
+        .iter()
+        .rev()
+        .zip(earlier.0.as_rchunks().1.iter().rev())
+        .take_while(alike);
+    let after = record
+        .1
+        .as_chunks()
+        .0
+        .iter()
+        .zip(earlier.1.as_chunks().0)
+        .take_while(alike);
     let (before, after) = (before.count() * STEP, after.count() * STEP);
     (before + after >= SHORTEST).then_some([at - before, from - before, before + after])
 }
@@ -55,14 +75,24 @@ pub(super) fn take_out<'r>(
             see_new(record);
             continue;
         }
-        let found =
-            recent.iter().enumerate().find_map(|(place, (source, it))| Some((place, *source, shared(record, it)?)));
+        let found = recent
+            .iter()
+            .enumerate()
+            .find_map(|(place, (source, it))| Some((place, *source, shared(record, it)?)));
         let whole = record.clone();
         if let Some((place, source, [at, from, length])) = found {
             *record = [&whole[..at], &whole[at + length..]].concat().into();
-            repeats.push(Repeat { record: number, at: at as u32, length: length as u32, source, from: from as u32 });
+            repeats.push(Repeat {
+                record: number,
+                at: at as u32,
+                length: length as u32,
+                source,
+                from: from as u32,
+            });
             recent.remove(place);
-            [&whole[..at + STEP], &whole[at + length - STEP..]].into_iter().for_each(&mut see_new);
+            [&whole[..at + STEP], &whole[at + length - STEP..]]
+                .into_iter()
+                .for_each(&mut see_new);
         } else {
             see_new(record);
         }
@@ -74,13 +104,26 @@ pub(super) fn take_out<'r>(
 
 /// `None` if they do not fit the records.
 pub(super) fn put_back(repeats: &[Repeat], records: &mut [&mut Bytes]) -> Option<()> {
-    repeats.iter().try_for_each(|&Repeat { record, at, length, source, from }| {
-        let stretch = records.get(source as usize)?.get(from as usize..)?.get(..length as usize)?;
-        let (head, tail) = records.get(record as usize)?.split_at_checked(at as usize)?;
-        let whole = [head, stretch, tail].concat();
-        *records[record as usize] = whole.into();
-        Some(())
-    })
+    repeats.iter().try_for_each(
+        |&Repeat {
+             record,
+             at,
+             length,
+             source,
+             from,
+         }| {
+            let stretch = records
+                .get(source as usize)?
+                .get(from as usize..)?
+                .get(..length as usize)?;
+            let (head, tail) = records
+                .get(record as usize)?
+                .split_at_checked(at as usize)?;
+            let whole = [head, stretch, tail].concat();
+            *records[record as usize] = whole.into();
+            Some(())
+        },
+    )
 }
 
 #[cfg(test)]
@@ -90,29 +133,52 @@ mod tests {
     #[test]
     fn two_interleaved_conversations_are_each_stored_about_once_and_come_back_whole() {
         let call = |who: usize, turns: usize| {
-            let history = String::from_iter((0..turns).map(|turn| format!("{who} says {:x}; ", turn * 2_654_435_761)));
-            Bytes::from(format!("{}[{history}] and then the answer to turn {turns}", "#".repeat(turns % 7)))
+            let history = String::from_iter(
+                (0..turns).map(|turn| format!("{who} says {:x}; ", turn * 2_654_435_761)),
+            );
+            Bytes::from(format!(
+                "{}[{history}] and then the answer to turn {turns}",
+                "#".repeat(turns % 7)
+            ))
         };
-        let sent = Vec::from_iter((1..60).flat_map(|turn| [call(1, 20 * turn), "short".into(), call(2, 30 * turn)]));
+        let sent = Vec::from_iter(
+            (1..60).flat_map(|turn| [call(1, 20 * turn), "short".into(), call(2, 30 * turn)]),
+        );
         let mut stored = sent.clone();
         let repeats = take_out(stored.iter_mut(), |_| {});
         let size = |records: &[Bytes]| records.iter().map(Bytes::len).sum::<usize>();
-        assert!(size(&stored) < 2 * size(&sent[sent.len() - 3..]), "{} of {}", size(&stored), size(&sent));
-        assert_eq!(put_back(&repeats, &mut Vec::from_iter(&mut stored[..9])), None);
+        assert!(
+            size(&stored) < 2 * size(&sent[sent.len() - 3..]),
+            "{} of {}",
+            size(&stored),
+            size(&sent)
+        );
+        assert_eq!(
+            put_back(&repeats, &mut Vec::from_iter(&mut stored[..9])),
+            None
+        );
 
         let mut stored = sent.clone();
-        put_back(&take_out(stored.iter_mut(), |_| {}), &mut Vec::from_iter(&mut stored)).unwrap();
+        put_back(
+            &take_out(stored.iter_mut(), |_| {}),
+            &mut Vec::from_iter(&mut stored),
+        )
+        .unwrap();
         assert_eq!(stored, sent);
     }
 
     #[test]
     fn a_mark_is_seen_though_it_straddles_what_is_taken_out() {
-        let history = String::from_iter((0..400_u64).map(|turn| format!("{:x} ", turn * 2_654_435_761)));
+        let history =
+            String::from_iter((0..400_u64).map(|turn| format!("{:x} ", turn * 2_654_435_761)));
         for padding in 0..2 * STEP {
             let shared = format!("{history}{}Inter", " ".repeat(padding));
-            let mut records = ["val", "rupt"].map(|ending| Bytes::from(format!("{shared}{ending}")));
+            let mut records =
+                ["val", "rupt"].map(|ending| Bytes::from(format!("{shared}{ending}")));
             let mut is_seen = false;
-            let repeats = take_out(records.iter_mut(), |new| is_seen |= new.ends_with(b"Interrupt"));
+            let repeats = take_out(records.iter_mut(), |new| {
+                is_seen |= new.ends_with(b"Interrupt")
+            });
             assert!(is_seen && repeats.len() == 1, "{padding}");
         }
     }

@@ -32,7 +32,9 @@ fn fields(mut rest: &mut [u8]) -> impl Iterator<Item = (usize, usize, &mut [u8])
         let mut unread = Some(&rest[..]).filter(|it| !it.is_empty())?;
         let key = prost::decode_length_delimiter(&mut unread).ok()?;
         let length = match key & 7 {
-            0 => prost::decode_length_delimiter(&mut unread).map(|_| 0).ok()?,
+            0 => prost::decode_length_delimiter(&mut unread)
+                .map(|_| 0)
+                .ok()?,
             FIXED_64 => 8,
             DELIMITED => prost::decode_length_delimiter(&mut unread).ok()?,
             5 => 4,
@@ -57,7 +59,10 @@ fn visit(stored: &mut [u8], mut visit: impl FnMut(Stamp<'_>)) {
                 (SPAN, 2, DELIMITED, 8) | (LOG, 10, DELIMITED, 8) => visit(Stamp::Id(1, value)),
                 (SPAN, 4, DELIMITED, 8) => visit(Stamp::Id(2, value)),
                 (SPAN, 7 | 8, FIXED_64, _) | (LOG, 1 | 11, FIXED_64, _) => {
-                    value.as_mut_array().into_iter().for_each(|time| visit(Stamp::Time(time)));
+                    value
+                        .as_mut_array()
+                        .into_iter()
+                        .for_each(|time| visit(Stamp::Time(time)));
                 }
                 _ => {}
             }
@@ -80,7 +85,9 @@ impl Stamps {
             }
             Stamp::Time(time) => {
                 let time = i64::from_le_bytes(std::mem::take(time));
-                stamps.time_steps.push(time.wrapping_sub(std::mem::replace(&mut last_time, time)));
+                stamps
+                    .time_steps
+                    .push(time.wrapping_sub(std::mem::replace(&mut last_time, time)));
             }
         });
         stamps
@@ -88,7 +95,8 @@ impl Stamps {
 
     /// `None` if they do not fit the records.
     pub(super) fn put_back(&self, stored: &mut [u8]) -> Option<()> {
-        let (mut is_repeat, mut ids, mut time_steps) = (self.is_repeat.iter(), &self.ids[..], self.time_steps.iter());
+        let (mut is_repeat, mut ids, mut time_steps) =
+            (self.is_repeat.iter(), &self.ids[..], self.time_steps.iter());
         let (mut last_ids, mut last_time, mut fits) = ([None::<&[u8]>; 3], 0_i64, Some(()));
         let mut put = |stamp: Stamp<'_>| match stamp {
             Stamp::Id(kind, id) => {
@@ -117,22 +125,50 @@ mod tests {
     use crate::otlp::messages::{LogRecord, Span, encoded};
 
     fn span(id: u8, parent: u8, start: u64) -> Bytes {
-        let (trace_id, span_id, parent_span_id) = (vec![0xaa; 16].into(), vec![id; 8].into(), vec![parent; 8].into());
-        encoded(&Span { trace_id, span_id, parent_span_id, start, end: start + 5, name: "a".into(), ..Span::default() })
+        let (trace_id, span_id, parent_span_id) = (
+            vec![0xaa; 16].into(),
+            vec![id; 8].into(),
+            vec![parent; 8].into(),
+        );
+        encoded(&Span {
+            trace_id,
+            span_id,
+            parent_span_id,
+            start,
+            end: start + 5,
+            name: "a".into(),
+            ..Span::default()
+        })
     }
 
     fn log() -> Bytes {
         let (trace_id, span_id) = (vec![0xaa; 16].into(), vec![3; 8].into());
-        encoded(&LogRecord { trace_id, span_id, time: 1001, ..LogRecord::default() })
+        encoded(&LogRecord {
+            trace_id,
+            span_id,
+            time: 1001,
+            ..LogRecord::default()
+        })
     }
 
     fn stored(spans: &[Bytes], logs: &[Bytes]) -> Plaintext {
-        let group = Group { spans: spans.into(), logs: logs.into(), ..Group::default() };
-        Bundle { groups: vec![group], stored: None }.into_plaintext()
+        let group = Group {
+            spans: spans.into(),
+            logs: logs.into(),
+            ..Group::default()
+        };
+        Bundle {
+            groups: vec![group],
+            stored: None,
+        }
+        .into_plaintext()
     }
 
     #[test]
-    #[expect(clippy::disallowed_methods, reason = "the stored bytes are what is tested")]
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "the stored bytes are what is tested"
+    )]
     fn the_stored_form_does_not_change() {
         const STORED: &str = "\
             0aa1011a3b0a100000000000000000000000000000000012080000000000000000220800000000000000002a016139000000\
@@ -143,7 +179,10 @@ mod tests {
         let (spans, logs) = ([span(2, 1, 1000), span(3, 1, 1005)], [log()]);
         assert_eq!(hex::encode(stored(&spans, &logs).expose()), STORED);
         let read = Bundle::from_plaintext(&Plaintext::new(hex::decode(STORED).unwrap())).unwrap();
-        assert_eq!((&read.groups[0].spans[..], &read.groups[0].logs[..]), (&spans[..], &logs[..]));
+        assert_eq!(
+            (&read.groups[0].spans[..], &read.groups[0].logs[..]),
+            (&spans[..], &logs[..])
+        );
     }
 
     #[test]
@@ -152,9 +191,17 @@ mod tests {
             for (at, bit) in (0..whole.len()).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
                 let mut flipped = whole.to_vec();
                 flipped[at] ^= 1 << bit;
-                let records = [flipped.into(), whole.slice(..at), whole.slice(at..), other.clone()];
+                let records = [
+                    flipped.into(),
+                    whole.slice(..at),
+                    whole.slice(at..),
+                    other.clone(),
+                ];
                 let read = Bundle::from_plaintext(&stored(&records, &records)).unwrap();
-                assert_eq!((&read.groups[0].spans[..], &read.groups[0].logs[..]), (&records[..], &records[..]));
+                assert_eq!(
+                    (&read.groups[0].spans[..], &read.groups[0].logs[..]),
+                    (&records[..], &records[..])
+                );
             }
         }
     }

@@ -24,7 +24,11 @@ pub(super) fn read<'a>(span: &mut Reading<'a>) {
         }
         tool.hides_failure = true;
         tool.result.fill(content("tool_response"));
-        tool.arguments.fill(if tool.result.is_some() { adk.get("tool_call_args") } else { content("tool_call_args") });
+        tool.arguments.fill(if tool.result.is_some() {
+            adk.get("tool_call_args")
+        } else {
+            content("tool_call_args")
+        });
     } else if adk.has("llm_request") {
         span.suggest(Role::Model);
         let request = content("llm_request");

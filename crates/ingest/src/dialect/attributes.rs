@@ -25,16 +25,24 @@ pub(crate) fn value<'a>(value: Option<&'a Value>, arena: &'a Bump) -> Raw<'a> {
         Some(Value::Boolean(boolean)) => (*boolean).into(),
         Some(Value::Integer(integer)) => (*integer).into(),
         Some(Value::Float(float)) => (*float).into(),
-        Some(Value::Array(array)) => {
-            list(array.values.iter().map(|item| self::value(item.value.as_ref(), arena)), arena)
-        }
+        Some(Value::Array(array)) => list(
+            array
+                .values
+                .iter()
+                .map(|item| self::value(item.value.as_ref(), arena)),
+            arena,
+        ),
         Some(Value::Map(fields)) => map(&fields.values, arena),
         Some(Value::Binary(bytes)) => Raw::from(&*arena.alloc_str(&BASE64_STANDARD.encode(bytes))),
     }
 }
 
 pub(super) fn slice<'a>(attributes: &'a [KeyValue], arena: &'a Bump) -> &'a [Attribute<'a>] {
-    arena.alloc_slice_fill_iter(attributes.iter().map(|it| (text(&it.key, arena), value(it.value(), arena))))
+    arena.alloc_slice_fill_iter(
+        attributes
+            .iter()
+            .map(|it| (text(&it.key, arena), value(it.value(), arena))),
+    )
 }
 
 pub(super) fn map<'a>(attributes: &'a [KeyValue], arena: &'a Bump) -> Raw<'a> {
@@ -42,11 +50,18 @@ pub(super) fn map<'a>(attributes: &'a [KeyValue], arena: &'a Bump) -> Raw<'a> {
 }
 
 pub(super) fn list<'a>(items: impl IntoIterator<Item = Raw<'a>>, arena: &'a Bump) -> Raw<'a> {
-    bumpalo::collections::Vec::from_iter_in(items, arena).into_bump_slice().into()
+    bumpalo::collections::Vec::from_iter_in(items, arena)
+        .into_bump_slice()
+        .into()
 }
 
-pub(super) fn object<'a>(fields: impl IntoIterator<Item = Attribute<'a>>, arena: &'a Bump) -> Raw<'a> {
-    bumpalo::collections::Vec::from_iter_in(fields, arena).into_bump_slice().into()
+pub(super) fn object<'a>(
+    fields: impl IntoIterator<Item = Attribute<'a>>,
+    arena: &'a Bump,
+) -> Raw<'a> {
+    bumpalo::collections::Vec::from_iter_in(fields, arena)
+        .into_bump_slice()
+        .into()
 }
 
 #[derive(Default)]
@@ -54,13 +69,20 @@ pub(super) struct Attributes<'a>(Vec<Attribute<'a>>);
 
 impl<'a> Attributes<'a> {
     pub(super) fn new(attributes: &'a [KeyValue], arena: &'a Bump) -> Self {
-        Self(attributes.iter().map(|it| (text(&it.key, arena), value(it.value(), arena))).collect())
+        Self(
+            attributes
+                .iter()
+                .map(|it| (text(&it.key, arena), value(it.value(), arena)))
+                .collect(),
+        )
     }
 
     /// Removes the values that the sender redacted, and returns which parts of the content they were.
     pub(super) fn take_redacted(&mut self) -> Vec<Withheld> {
         let mut parts = Vec::new();
-        for (key, _) in self.0.extract_if(.., |(key, value)| value.is_redacted() && !key.ends_with("tool.name")) {
+        for (key, _) in self.0.extract_if(.., |(key, value)| {
+            value.is_redacted() && !key.ends_with("tool.name")
+        }) {
             let names = |words: [&str; 3]| words.iter().any(|word| key.contains(word));
             let part = if names(["output", "result", "completion"]) {
                 Withheld::Output
@@ -95,23 +117,37 @@ impl<'a> Attributes<'a> {
         if self.0.iter().all(|(name, _)| *name != key) {
             return Raw::NULL;
         }
-        self.0.extract_if(.., |(name, _)| *name == key).fold(Raw::NULL, |first, (_, value)| first.or(value))
+        self.0
+            .extract_if(.., |(name, _)| *name == key)
+            .fold(Raw::NULL, |first, (_, value)| first.or(value))
     }
 
     /// Everything under `prefix`, as a map with whole keys; null if there is nothing.
     pub(super) fn take_all(&mut self, prefix: &str, arena: &'a Bump) -> Raw<'a> {
-        object(self.0.extract_if(.., |(key, _)| key.starts_with(prefix)), arena).non_empty()
+        object(
+            self.0.extract_if(.., |(key, _)| key.starts_with(prefix)),
+            arena,
+        )
+        .non_empty()
     }
 
     /// Everything under `prefix`, with keys such as `0.message.role` built back into lists and maps.
     pub(super) fn take_tree(&mut self, prefix: &str, arena: &'a Bump) -> Raw<'a> {
         let taken = self.0.extract_if(.., |(key, _)| key.starts_with(prefix));
-        let mut flat: Vec<_> = taken.map(|(key, value)| (&key[prefix.len()..], value)).collect();
+        let mut flat: Vec<_> = taken
+            .map(|(key, value)| (&key[prefix.len()..], value))
+            .collect();
         tree(&mut flat, MAX_FLATTENED_DEPTH, arena).non_empty()
     }
 
     pub(super) fn into_rest(self, arena: &'a Bump) -> Raw<'a> {
-        object(self.0.into_iter().map(|(key, value)| (key, value.unfolded(arena))), arena).non_empty()
+        object(
+            self.0
+                .into_iter()
+                .map(|(key, value)| (key, value.unfolded(arena))),
+            arena,
+        )
+        .non_empty()
     }
 }
 
@@ -122,11 +158,19 @@ fn tree<'a>(flat: &mut [Attribute<'a>], depth: usize, arena: &'a Bump) -> Raw<'a
     }
     // By length first, which puts indexes in their numeric order.
     flat.sort_by_key(|&(key, _)| (split(key).0.len(), split(key).0));
-    let is_list = flat.iter().all(|&(key, _)| split(key).0.bytes().all(|byte| byte.is_ascii_digit()));
-    let members = flat.chunk_by_mut(|a, b| split(a.0).0 == split(b.0).0).map(|group| {
-        let name = split(group[0].0).0;
-        group.iter_mut().for_each(|(key, _)| *key = split(key).1);
-        (name, tree(group, depth - 1, arena))
-    });
-    if is_list { list(members.map(|(_, item)| item), arena) } else { object(members, arena) }
+    let is_list = flat
+        .iter()
+        .all(|&(key, _)| split(key).0.bytes().all(|byte| byte.is_ascii_digit()));
+    let members = flat
+        .chunk_by_mut(|a, b| split(a.0).0 == split(b.0).0)
+        .map(|group| {
+            let name = split(group[0].0).0;
+            group.iter_mut().for_each(|(key, _)| *key = split(key).1);
+            (name, tree(group, depth - 1, arena))
+        });
+    if is_list {
+        list(members.map(|(_, item)| item), arena)
+    } else {
+        object(members, arena)
+    }
 }

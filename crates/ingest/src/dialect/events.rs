@@ -23,15 +23,28 @@ pub(super) struct Event<'a> {
 impl<'a> Event<'a> {
     pub(super) fn of_span(event: &'a otlp::Event, arena: &'a Bump) -> Self {
         let attributes = attributes::slice(&event.attributes, arena);
-        Self { name: text(&event.name, arena), time: event.time, attributes, body: attributes.into() }
+        Self {
+            name: text(&event.name, arena),
+            time: event.time,
+            attributes,
+            body: attributes.into(),
+        }
     }
 
     pub(super) fn of_log(log: &'a LogRecord, arena: &'a Bump) -> Self {
         Self {
             name: text(name_of(log), arena),
-            time: if log.time == 0 { log.observed_time } else { log.time },
+            time: if log.time == 0 {
+                log.observed_time
+            } else {
+                log.time
+            },
             attributes: attributes::slice(&log.attributes, arena),
-            body: attributes::value(log.body.as_ref().and_then(|body| body.value.as_ref()), arena).json(arena),
+            body: attributes::value(
+                log.body.as_ref().and_then(|body| body.value.as_ref()),
+                arena,
+            )
+            .json(arena),
         }
     }
 
@@ -41,7 +54,12 @@ impl<'a> Event<'a> {
 }
 
 fn name_of(log: &LogRecord) -> &Bytes {
-    match log.attributes.iter().find(|it| it.key == "event.name").and_then(|it| it.value()) {
+    match log
+        .attributes
+        .iter()
+        .find(|it| it.key == "event.name")
+        .and_then(|it| it.value())
+    {
         Some(Value::Text(name)) if log.event_name.is_empty() => name,
         _ => &log.event_name,
     }
@@ -55,20 +73,38 @@ pub(crate) fn evaluations<'a>(records: &'a Records, arena: &'a Bump) -> Vec<Eval
     let of_logs = records.logs.iter().filter(|log| is_evaluation(log));
     let of_logs = of_logs.map(|log| (SpanId::from_bytes(&log.span_id), Event::of_log(log, arena)));
     let of_spans = records.spans.iter().flat_map(|record| {
-        let events = record.span.events.iter().filter(|event| event.name == payload::EVALUATION_EVENT);
+        let events = record
+            .span
+            .events
+            .iter()
+            .filter(|event| event.name == payload::EVALUATION_EVENT);
         events.map(|event| (Some(record.id), Event::of_span(event, arena)))
     });
-    let evaluation = |(span, it): (_, Event<'a>)| Evaluation { span, time: it.time, attributes: it.attributes.into() };
+    let evaluation = |(span, it): (_, Event<'a>)| Evaluation {
+        span,
+        time: it.time,
+        attributes: it.attributes.into(),
+    };
     of_logs.chain(of_spans).map(evaluation).collect()
 }
 
 /// Some events only carry attributes that the sender kept off the span. Raw values outrank the span's summaries.
 pub(super) fn merge_attributes(span: &mut Reading<'_>) {
-    let payloads = span.events.iter().filter(|event| event.name == payload::EVENT);
-    let payload: Vec<_> = payloads.flat_map(|event| event.attributes).copied().collect();
+    let payloads = span
+        .events
+        .iter()
+        .filter(|event| event.name == payload::EVENT);
+    let payload: Vec<_> = payloads
+        .flat_map(|event| event.attributes)
+        .copied()
+        .collect();
     span.attributes.prepend(&payload);
     span.step.payload = object(payload, span.arena).non_empty();
-    for event in span.events.iter().filter(|event| event.name == "gen_ai.client.inference.operation.details") {
+    for event in span
+        .events
+        .iter()
+        .filter(|event| event.name == "gen_ai.client.inference.operation.details")
+    {
         span.attributes.append(event.attributes);
     }
 }
@@ -93,14 +129,25 @@ pub(super) fn read(span: &mut Reading<'_>) {
                 });
                 continue;
             }
-            name if let Some(&name) =
-                [payload::DRAW_EVENT, payload::EXPERIMENT_EVENT].iter().find(|&&it| it == name) =>
+            name if let Some(&name) = [payload::DRAW_EVENT, payload::EXPERIMENT_EVENT]
+                .iter()
+                .find(|&&it| it == name) =>
             {
-                span.step.notes.push(Note { event: name, time: event.time, attributes: event.attributes.into() });
+                span.step.notes.push(Note {
+                    event: name,
+                    time: event.time,
+                    attributes: event.attributes.into(),
+                });
                 continue;
             }
             "gen_ai.choice" => {
-                output.extend(content(event.body.get("message").or(event.body.get("content")), arena).some());
+                output.extend(
+                    content(
+                        event.body.get("message").or(event.body.get("content")),
+                        arena,
+                    )
+                    .some(),
+                );
                 continue;
             }
             "gen_ai.user.message" => "user",
@@ -108,9 +155,16 @@ pub(super) fn read(span: &mut Reading<'_>) {
             "gen_ai.tool.message" => "tool",
             _ => continue,
         };
-        let fields =
-            [("content", content(event.body.get("content"), arena)), ("tool_calls", event.body.get("tool_calls"))];
-        input.push(object([("role", role.into()), ("id", event.body.get("id"))].into_iter().chain(fields), arena));
+        let fields = [
+            ("content", content(event.body.get("content"), arena)),
+            ("tool_calls", event.body.get("tool_calls")),
+        ];
+        input.push(object(
+            [("role", role.into()), ("id", event.body.get("id"))]
+                .into_iter()
+                .chain(fields),
+            arena,
+        ));
     }
     if span.step.is_missing && !output.is_empty() {
         span.suggest(Role::Model);
@@ -125,14 +179,23 @@ pub(super) fn read(span: &mut Reading<'_>) {
 
 /// Strands sends content as JSON text, and ADK a placeholder when content is off.
 fn content<'a>(content: Raw<'a>, arena: &'a Bump) -> Raw<'a> {
-    if content.is("<elided>") { Raw::NULL } else { content.json(arena) }
+    if content.is("<elided>") {
+        Raw::NULL
+    } else {
+        content.json(arena)
+    }
 }
 
 /// Strands describes a tool's span as if it were a model's: the arguments are its input, and the result its output.
 fn read_strands_tool<'a>(span: &mut Reading<'a>, input: &[Raw<'a>], output: &[Raw<'a>]) {
     let tool = &mut span.step.tool;
-    tool.arguments.fill(input.first().map_or(Raw::NULL, |message| message.get("content")));
-    tool.result.fill(output.first().copied().unwrap_or_default());
+    tool.arguments.fill(
+        input
+            .first()
+            .map_or(Raw::NULL, |message| message.get("content")),
+    );
+    tool.result
+        .fill(output.first().copied().unwrap_or_default());
     if tool.arguments.is_null() || tool.result.is_null() {
         for part in [span.input, span.output]
             .iter()

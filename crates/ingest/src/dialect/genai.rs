@@ -9,7 +9,10 @@ use crate::file::TRANSCRIPT_SCOPE;
 
 pub(super) fn read(span: &mut Reading<'_>) {
     let operation = span.take("gen_ai.operation.name");
-    if operation.among(&["chat", "generate_content", "text_completion"]).is_some() {
+    if operation
+        .among(&["chat", "generate_content", "text_completion"])
+        .is_some()
+    {
         span.suggest(Role::Model);
     } else if operation.is("execute_tool") {
         span.suggest(Role::Tool);
@@ -32,14 +35,25 @@ fn read_usage(span: &mut Reading<'_>) {
     }
     let mut usage = Usage {
         input: span.count(&["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"]),
-        output: span.count(&["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"]),
+        output: span.count(&[
+            "gen_ai.usage.output_tokens",
+            "gen_ai.usage.completion_tokens",
+        ]),
         ..Usage::default()
     };
     let rest = span.attributes.take_tree("gen_ai.usage.", span.arena);
     let details = rest.get("details");
-    let cached = rest.get("cache_read").get("input_tokens").or(details.get("cache_read_tokens"));
-    let reasoning = rest.get("reasoning").get("output_tokens").or(details.get("reasoning_tokens"));
-    usage.cached = cached.or(rest.any(&["cache_read_input_tokens", "cached_tokens"])).integer();
+    let cached = rest
+        .get("cache_read")
+        .get("input_tokens")
+        .or(details.get("cache_read_tokens"));
+    let reasoning = rest
+        .get("reasoning")
+        .get("output_tokens")
+        .or(details.get("reasoning_tokens"));
+    usage.cached = cached
+        .or(rest.any(&["cache_read_input_tokens", "cached_tokens"]))
+        .integer();
     usage.reasoning = reasoning.or(rest.get("reasoning_tokens")).integer();
     usage.cost = span.take("operation.cost").or(rest.get("cost")).float();
     span.step.model.usage.fill(usage);
@@ -70,14 +84,19 @@ fn read_tool<'a>(span: &mut Reading<'a>, operation: Raw<'a>) {
     }
     let call_id = span.take("gen_ai.tool.call.id").non_empty();
     let arguments = span.take("gen_ai.tool.call.arguments");
-    let result = span.take("gen_ai.tool.call.result").or(span.take("gen_ai.retrieval.documents"));
+    let result = span
+        .take("gen_ai.tool.call.result")
+        .or(span.take("gen_ai.retrieval.documents"));
     let source = span.take("gen_ai.data_source.id");
     if operation.is_null() && call_id.or(arguments).or(result).is_some() {
         span.suggest(Role::Tool);
     }
     span.step.fault.is_marked |= span.take("gen_ai.tool.status").is("error");
     let tool = &mut span.step.tool;
-    tool.name.fill(name.or(source).or(span.step.name.strip_prefix("execute_tool ")));
+    tool.name.fill(
+        name.or(source)
+            .or(span.step.name.strip_prefix("execute_tool ")),
+    );
     tool.call_id.fill(call_id);
     tool.arguments.fill(arguments);
     tool.result.fill(result);
@@ -95,7 +114,8 @@ fn read_context(span: &mut Reading<'_>) {
     span.take_any(&["gen_ai.tool.description", "gen_ai.tool.json_schema"]);
 
     let step = &mut span.step;
-    step.agent.fill(agent.or(step.name.strip_prefix("invoke_agent ")));
+    step.agent
+        .fill(agent.or(step.name.strip_prefix("invoke_agent ")));
     step.workflow.fill(workflow);
     step.session.fill(session.or(conversation));
     step.thread.fill(conversation);

@@ -27,24 +27,35 @@ impl<'a> History<'a> {
         if input.is_null() {
             return Vec::new();
         }
-        let continued = self.recent.iter().enumerate().find_map(|(at, &it)| Some((at, input.items_after(it, arena)?)));
+        let continued = self
+            .recent
+            .iter()
+            .enumerate()
+            .find_map(|(at, &it)| Some((at, input.items_after(it, arena)?)));
         let mut news = match continued {
             Some((at, tail)) => {
                 self.recent.remove(at);
                 let news = parts(tail.into(), Speaker::User, arena);
-                news.iter().for_each(|&part| *self.heard.entry(part).or_default() += 1);
+                news.iter()
+                    .for_each(|&part| *self.heard.entry(part).or_default() += 1);
                 news
             }
             None => self.compare(parts(input.json(arena), Speaker::User, arena)),
         };
         // Text that is a list but does not parse was cut short; read whole, it would all count as the user's words.
-        news.retain(|&part| !matches!(part, Part::Reply(_)) && (part != Part::User(input) || !input.starts_with("[")));
+        news.retain(|&part| {
+            !matches!(part, Part::Reply(_))
+                && (part != Part::User(input) || !input.starts_with("["))
+        });
         if input.is_text() {
             self.recent.push_front(input);
             self.recent.truncate(INTERLEAVED);
         }
         for part in &mut news {
-            if let Part::Result { value, is_error, .. } = part {
+            if let Part::Result {
+                value, is_error, ..
+            } = part
+            {
                 let (inner, is_marked) = self.unwrap(*value, arena);
                 (*value, *is_error) = (inner, *is_error || is_marked);
             }
@@ -68,7 +79,10 @@ impl<'a> History<'a> {
     fn compare(&mut self, mut all: Vec<Part<'a>>) -> Vec<Part<'a>> {
         let mut occurrences: HashMap<Part<'a>, u32> = HashMap::default();
         all.retain(|&part| {
-            let (occurrence, heard) = (occurrences.entry(part).or_default(), self.heard.entry(part).or_default());
+            let (occurrence, heard) = (
+                occurrences.entry(part).or_default(),
+                self.heard.entry(part).or_default(),
+            );
             *occurrence += 1;
             let is_new = *occurrence > *heard;
             *heard += u32::from(is_new);

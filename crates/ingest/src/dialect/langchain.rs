@@ -11,19 +11,23 @@ pub(super) fn read(span: &mut Reading<'_>) {
         span.step.tool.hides_failure = true;
         let metadata = span.take("metadata").json(span.arena);
         span.step.user.fill(metadata.get("user_id"));
-        span.step.session.fill(metadata.any(&["session_id", "thread_id"]));
+        span.step
+            .session
+            .fill(metadata.any(&["session_id", "thread_id"]));
         read_metadata(span, metadata, span.is(Role::Tool));
 
         if span.is(Role::Tool) && span.step.tool.call_id.is_null() {
             span.step.tool.call_id =
-                super::results::tool_message(span.step.tool.result.json(span.arena)).get("tool_call_id");
+                super::results::tool_message(span.step.tool.result.json(span.arena))
+                    .get("tool_call_id");
         }
     }
     // LangGraph pauses, and hands over to another graph, by raising exceptions.
     let fault = &mut span.step.fault;
     let (kind, text) = (fault.kind, fault.text);
     let raised = |name: &str| kind.ends_with(name) || text.starts_with(name);
-    fault.is_interrupt |= raised("GraphInterrupt") || raised("NodeInterrupt") || text.starts_with("(Interrupt(");
+    fault.is_interrupt |=
+        raised("GraphInterrupt") || raised("NodeInterrupt") || text.starts_with("(Interrupt(");
     fault.is_marked &= !fault.is_interrupt && !raised("ParentCommand");
 }
 

@@ -8,7 +8,12 @@ pub(super) fn read(span: &mut Reading<'_>) {
     let method = span.take("mcp.method.name");
     if method.is("tools/call") {
         span.suggest(Role::Tool);
-        let name = span.step.name.strip_prefix("MCP send ").or(span.step.name).strip_prefix("tools/call ");
+        let name = span
+            .step
+            .name
+            .strip_prefix("MCP send ")
+            .or(span.step.name)
+            .strip_prefix("tools/call ");
         span.step.tool.name.fill(name);
         span.step.tool.is_mcp = true;
     }

@@ -15,13 +15,32 @@ pub(super) enum Speaker {
     Other,
 }
 
-const CALLS: &[&str] =
-    &["tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call", "mcp_tool_use", "server_tool_use"];
+const CALLS: &[&str] = &[
+    "tool_call",
+    "tool-call",
+    "tool_use",
+    "function_call",
+    "custom_tool_call",
+    "mcp_tool_use",
+    "server_tool_use",
+];
 const CALL_KEYS: &[&str] = &["toolUse", "function_call", "functionCall"];
-const RESULTS: &[&str] =
-    &["tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output"];
+const RESULTS: &[&str] = &[
+    "tool_call_response",
+    "tool-result",
+    "tool_result",
+    "function_call_output",
+    "custom_tool_call_output",
+];
 const RESULT_KEYS: &[&str] = &["toolResult", "function_response", "functionResponse"];
-const IDS: &[&str] = &["call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id"];
+const IDS: &[&str] = &[
+    "call_id",
+    "tool_call_id",
+    "toolCallId",
+    "toolUseId",
+    "tool_use_id",
+    "id",
+];
 
 /// Arguments and results are left as they came, since most are repeats that nothing will look into.
 pub(super) fn parts<'a>(messages: Raw<'a>, speaker: Speaker, arena: &'a Bump) -> Vec<Part<'a>> {
@@ -30,12 +49,35 @@ pub(super) fn parts<'a>(messages: Raw<'a>, speaker: Speaker, arena: &'a Bump) ->
     parts
 }
 
-pub(crate) fn instruction_texts<'a>(instructions: Raw<'a>, input: Raw<'a>, arena: &'a Bump) -> Vec<Raw<'a>> {
-    let messages = input.json(arena).items().iter().map(|&message| message.get("message").or(message));
-    let system = messages.filter(|message| message.get("role").among(&["system", "developer"]).is_some());
+pub(crate) fn instruction_texts<'a>(
+    instructions: Raw<'a>,
+    input: Raw<'a>,
+    arena: &'a Bump,
+) -> Vec<Raw<'a>> {
+    let messages = input
+        .json(arena)
+        .items()
+        .iter()
+        .map(|&message| message.get("message").or(message));
+    let system = messages.filter(|message| {
+        message
+            .get("role")
+            .among(&["system", "developer"])
+            .is_some()
+    });
     let contents = system.map(|message| message.any(&["parts", "contents", "content"]));
-    let parts = contents.chain([instructions.json(arena)]).flat_map(|content| parts(content, Speaker::User, arena));
-    parts.filter_map(|part| if let Part::User(text) = part { Some(text) } else { None }).collect()
+    let parts = contents
+        .chain([instructions.json(arena)])
+        .flat_map(|content| parts(content, Speaker::User, arena));
+    parts
+        .filter_map(|part| {
+            if let Part::User(text) = part {
+                Some(text)
+            } else {
+                None
+            }
+        })
+        .collect()
 }
 
 fn read<'a>(node: Raw<'a>, speaker: Speaker, arena: &'a Bump, parts: &mut Vec<Part<'a>>) {
@@ -48,7 +90,10 @@ fn read<'a>(node: Raw<'a>, speaker: Speaker, arena: &'a Bump, parts: &mut Vec<Pa
         }
     }
     if !node.is_map() {
-        return node.items().iter().for_each(|&item| read(item, speaker, arena, parts));
+        return node
+            .items()
+            .iter()
+            .for_each(|&item| read(item, speaker, arena, parts));
     }
     let kind = node.get("type");
     if kind.among(CALLS).is_some() {
@@ -57,15 +102,28 @@ fn read<'a>(node: Raw<'a>, speaker: Speaker, arena: &'a Bump, parts: &mut Vec<Pa
     if is_result(node) {
         return parts.push(result(node.any(RESULT_KEYS).or(node)));
     }
-    if kind.among(&["reasoning", "thinking", "blob", "image", "file", "uri"]).is_some()
+    if kind
+        .among(&["reasoning", "thinking", "blob", "image", "file", "uri"])
+        .is_some()
         || node.get("thought").boolean() == Some(true)
     {
         return;
     }
     let speaker = speaker_of(node.get("role")).unwrap_or(speaker);
-    let content = node.any(&["parts", "contents", "content", "text", "message", "message_content"]);
+    let content = node.any(&[
+        "parts",
+        "contents",
+        "content",
+        "text",
+        "message",
+        "message_content",
+    ]);
     // After a hand-off, ADK retells the other agent's turns in the user's role.
-    if content.first().any(&["content", "text"]).starts_with("For context:") {
+    if content
+        .first()
+        .any(&["content", "text"])
+        .starts_with("For context:")
+    {
         return;
     }
     let is_typed = |&part: &Raw<'_>| is_result(part) || part.get("type").among(CALLS).is_some();
@@ -74,16 +132,32 @@ fn read<'a>(node: Raw<'a>, speaker: Speaker, arena: &'a Bump, parts: &mut Vec<Pa
     }
     read(content, speaker, arena, parts);
     parts.extend(node.any(CALL_KEYS).some().map(call));
-    parts.extend(node.get("tool_calls").json(arena).items().iter().map(|it| call(it.get("tool_call").or(*it))));
+    parts.extend(
+        node.get("tool_calls")
+            .json(arena)
+            .items()
+            .iter()
+            .map(|it| call(it.get("tool_call").or(*it))),
+    );
 }
 
 fn speaker_of(role: Raw<'_>) -> Option<Speaker> {
-    Some(match role.some()?.among(&["user", "human", "assistant", "model", "ai", "tool", "function"]) {
-        Some("user" | "human") => Speaker::User,
-        Some("tool" | "function") => Speaker::Tool,
-        Some(_) => Speaker::Model,
-        None => Speaker::Other,
-    })
+    Some(
+        match role.some()?.among(&[
+            "user",
+            "human",
+            "assistant",
+            "model",
+            "ai",
+            "tool",
+            "function",
+        ]) {
+            Some("user" | "human") => Speaker::User,
+            Some("tool" | "function") => Speaker::Tool,
+            Some(_) => Speaker::Model,
+            None => Speaker::Other,
+        },
+    )
 }
 
 fn is_result(node: Raw<'_>) -> bool {
@@ -105,7 +179,10 @@ fn result(node: Raw<'_>) -> Part<'_> {
     Part::Result {
         id: node.any(IDS).non_empty(),
         name: node.any(&["name", "toolName"]),
-        value: node.any(&["response", "result", "output", "content", "contents", "parts"]),
-        is_error: node.any(&["is_error", "isError"]).boolean() == Some(true) || node.get("status").is("error"),
+        value: node.any(&[
+            "response", "result", "output", "content", "contents", "parts",
+        ]),
+        is_error: node.any(&["is_error", "isError"]).boolean() == Some(true)
+            || node.get("status").is("error"),
     }
 }

@@ -21,7 +21,11 @@ pub(super) fn read(span: &mut Reading<'_>) {
     let arena = span.arena;
     let (input, output) = (span.take("input.value"), span.take("output.value"));
     span.take_any(&[
-        "input.mime_type", "output.mime_type", "llm.invocation_parameters", "tool.description", "tool.parameters",
+        "input.mime_type",
+        "output.mime_type",
+        "llm.invocation_parameters",
+        "tool.description",
+        "tool.parameters",
     ]);
     let agent = span.take("agent.name");
     span.step.agent.fill(agent);
@@ -31,7 +35,10 @@ pub(super) fn read(span: &mut Reading<'_>) {
     }
 
     if span.is(Role::Tool) {
-        let (name, call_id) = (span.take("tool.name"), span.take_any(&["tool.id", "tool_call.id"]));
+        let (name, call_id) = (
+            span.take("tool.name"),
+            span.take_any(&["tool.id", "tool_call.id"]),
+        );
         let tool = &mut span.step.tool;
         tool.is_handoff = name.is_null() && span.step.name.starts_with("handoff");
         tool.name = name.or(span.step.name);
@@ -40,7 +47,10 @@ pub(super) fn read(span: &mut Reading<'_>) {
             (tool.arguments, tool.result) = (super::results::call_arguments(input, arena), output);
         }
     } else if span.is(Role::Observation) {
-        span.step.tool.result = span.attributes.take_tree("retrieval.documents.", arena).or(output);
+        span.step.tool.result = span
+            .attributes
+            .take_tree("retrieval.documents.", arena)
+            .or(output);
     } else if span.is(Role::Agent) {
         // smolagents names its span `<agent>.run`. OpenAI Agents wraps its agents in one that is a whole workflow.
         let name = span.step.name;
@@ -64,5 +74,12 @@ fn read_model(span: &mut Reading<'_>) {
     span.input = span.attributes.take_tree("llm.input_messages.", arena);
     span.output = span.attributes.take_tree("llm.output_messages.", arena);
     let tools = span.attributes.take_tree("llm.tools.", arena);
-    span.offers = list(tools.items().iter().map(|it| it.get("tool").get("json_schema")), arena).non_empty();
+    span.offers = list(
+        tools
+            .items()
+            .iter()
+            .map(|it| it.get("tool").get("json_schema")),
+        arena,
+    )
+    .non_empty();
 }

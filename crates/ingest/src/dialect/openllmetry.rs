@@ -13,8 +13,13 @@ pub(super) fn read(span: &mut Reading<'_>) {
         return;
     }
     let arena = span.arena;
-    let properties = span.attributes.take_tree("traceloop.association.properties.", arena);
-    let (kind, name) = (span.take("traceloop.span.kind"), span.take("traceloop.entity.name"));
+    let properties = span
+        .attributes
+        .take_tree("traceloop.association.properties.", arena);
+    let (kind, name) = (
+        span.take("traceloop.span.kind"),
+        span.take("traceloop.entity.name"),
+    );
     let input = span.take_any(&["traceloop.entity.input", "gen_ai.task.input"]);
     let output = span.take_any(&["traceloop.entity.output", "gen_ai.task.output"]);
     let workflow = span.take("traceloop.workflow.name");

@@ -23,9 +23,18 @@ pub(super) fn read(span: &mut Reading<'_>) {
         Role::Other
     });
     // The app chooses these names.
-    const SESSIONS: [&str; 6] = ["sessionId", "session_id", "conversationId", "conversation_id", "threadId", "chatId"];
+    const SESSIONS: [&str; 6] = [
+        "sessionId",
+        "session_id",
+        "conversationId",
+        "conversation_id",
+        "threadId",
+        "chatId",
+    ];
     let mut metadata = |names: &[&str]| {
-        names.iter().fold(Raw::NULL, |found, name| found.or(span.take(&format!("ai.telemetry.metadata.{name}"))))
+        names.iter().fold(Raw::NULL, |found, name| {
+            found.or(span.take(&format!("ai.telemetry.metadata.{name}")))
+        })
     };
     let (session, user) = (metadata(&SESSIONS), metadata(&["userId", "user_id"]));
     (span.step.session, span.step.user) = (session, user);
@@ -35,19 +44,30 @@ pub(super) fn read(span: &mut Reading<'_>) {
     span.step.tool.name = span.take("ai.toolCall.name");
     span.step.tool.call_id = span.take("ai.toolCall.id");
     span.step.tool.arguments = span.take_any(&["ai.toolCall.args", "ai.toolCall.input"]);
-    span.step.tool.result = span.take("ai.toolCall.result").or(span.take("ai.toolCall.output"));
+    span.step.tool.result = span
+        .take("ai.toolCall.result")
+        .or(span.take("ai.toolCall.output"));
 
     span.step.model.name = span.take("ai.model.id");
     span.step.model.usage = Usage {
         input: span.count(&["ai.usage.inputTokens", "ai.usage.promptTokens"]),
         output: span.count(&["ai.usage.outputTokens", "ai.usage.completionTokens"]),
-        cached: span.count(&["ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"]),
-        reasoning: span.count(&["ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens"]),
+        cached: span.count(&[
+            "ai.usage.inputTokenDetails.cacheReadTokens",
+            "ai.usage.cachedInputTokens",
+        ]),
+        reasoning: span.count(&[
+            "ai.usage.outputTokenDetails.reasoningTokens",
+            "ai.usage.reasoningTokens",
+        ]),
         cost: None,
     };
     span.input = span.take("ai.prompt.messages");
     span.offers = span.take("ai.prompt.tools");
-    let (text, calls) = (span.take("ai.response.text"), span.take("ai.response.toolCalls").json(arena));
+    let (text, calls) = (
+        span.take("ai.response.text"),
+        span.take("ai.response.toolCalls").json(arena),
+    );
     if text.or(calls).is_some() {
         span.output = object([("content", text), ("tool_calls", calls)], arena);
     }

@@ -18,11 +18,24 @@ use crate::{CapError, Rejection};
 pub(super) fn read(reader: &mut Reader<'_>, text: impl Read, line: Option<usize>) {
     let limit = reader.limit();
     let taken = Taken::default();
-    let text = encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).build(text);
-    let mut json = serde_json::Deserializer::from_reader(BufReader::new(Metered { text, taken: &taken, limit }));
-    let mut walk = Walk { reader, line, items: 0, taken: &taken };
+    let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding_rs::UTF_8))
+        .build(text);
+    let mut json = serde_json::Deserializer::from_reader(BufReader::new(Metered {
+        text,
+        taken: &taken,
+        limit,
+    }));
+    let mut walk = Walk {
+        reader,
+        line,
+        items: 0,
+        taken: &taken,
+    };
     while json.end().is_err() && !walk.reader.is_stopped {
-        let Err(error) = Value(&mut walk, Expect::Document).deserialize(&mut json) else { continue };
+        let Err(error) = Value(&mut walk, Expect::Document).deserialize(&mut json) else {
+            continue;
+        };
         let place = Place::Line(line.unwrap_or(error.line().max(1)));
         let (place, cause) = match error.classify() {
             _ if walk.reader.is_stopped => return,
@@ -31,7 +44,11 @@ pub(super) fn read(reader: &mut Reader<'_>, text: impl Read, line: Option<usize>
             Category::Data => (walk.place(), Cause::UnknownForm),
             Category::Syntax | Category::Eof => (place, syntax(&error).into()),
         };
-        let rejection = if taken.count.get() > limit { Rejection::BodyTooLarge } else { Rejection::BodyUnreadable };
+        let rejection = if taken.count.get() > limit {
+            Rejection::BodyTooLarge
+        } else {
+            Rejection::BodyUnreadable
+        };
         walk.reader.refuse(rejection, &taken.bytes.borrow());
         return walk.reader.receiver.problem(place, cause);
     }
@@ -39,7 +56,11 @@ pub(super) fn read(reader: &mut Reader<'_>, text: impl Read, line: Option<usize>
 
 /// A syntax error with its column. The line is the caller's to name.
 pub(super) fn syntax(error: &serde_json::Error) -> DecodeError {
-    DecodeError::Json(error.to_string().replace(&format!(" line {} ", error.line()), " "))
+    DecodeError::Json(
+        error
+            .to_string()
+            .replace(&format!(" line {} ", error.line()), " "),
+    )
 }
 
 /// What has been read of the current member.
@@ -75,7 +96,10 @@ impl<R: Read> Read for Metered<'_, R> {
         }
         let read = self.text.read(buffer)?;
         self.taken.count.set(self.taken.count.get() + read);
-        self.taken.bytes.borrow_mut().extend_from_slice(&buffer[..read]);
+        self.taken
+            .bytes
+            .borrow_mut()
+            .extend_from_slice(&buffer[..read]);
         Ok(read)
     }
 }
@@ -115,14 +139,22 @@ impl Walk<'_, '_> {
             }
             let object = Shallow::new(json, "an item").map_err(|_| Cause::UnknownForm)?;
             if object.get("messages").is_some() {
-                return transcript::add(json, batch).inspect_err(|_| batch.refuse_transcript(json.get().as_bytes()));
+                return transcript::add(json, batch)
+                    .inspect_err(|_| batch.refuse_transcript(json.get().as_bytes()));
             }
-            if object.get("spans").is_some() && object.get("traceID").or(object.get("processes")).is_some() {
+            if object.get("spans").is_some()
+                && object.get("traceID").or(object.get("processes")).is_some()
+            {
                 return Ok(jaeger::add(&object, batch)?);
             }
-            let (key, signal) =
-                RESOURCE_KEYS.into_iter().find(|(key, _)| object.get(key).is_some()).ok_or(Cause::UnknownForm)?;
-            Ok(object.list(&[key])?.into_iter().try_for_each(|resource| add_resource(signal, resource, batch))?)
+            let (key, signal) = RESOURCE_KEYS
+                .into_iter()
+                .find(|(key, _)| object.get(key).is_some())
+                .ok_or(Cause::UnknownForm)?;
+            Ok(object
+                .list(&[key])?
+                .into_iter()
+                .try_for_each(|resource| add_resource(signal, resource, batch))?)
         });
     }
 }
@@ -145,7 +177,11 @@ impl<'de> Visitor<'de> for Value<'_, '_, '_> {
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<(), E> {
-        if self.1 == Expect::Document { Err(E::custom("null")) } else { Ok(()) }
+        if self.1 == Expect::Document {
+            Err(E::custom("null"))
+        } else {
+            Ok(())
+        }
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
@@ -153,7 +189,8 @@ impl<'de> Visitor<'de> for Value<'_, '_, '_> {
         let mut messages = Vec::new();
         while let Some(item) = items.next_element::<Box<RawValue>>()? {
             if expect == Expect::Document
-                && Shallow::new(&item, "").is_ok_and(|it| it.get("role").is_some() && it.get("messages").is_none())
+                && Shallow::new(&item, "")
+                    .is_ok_and(|it| it.get("role").is_some() && it.get("messages").is_none())
             {
                 messages.push(item);
                 continue;
@@ -179,11 +216,15 @@ impl<'de> Visitor<'de> for Value<'_, '_, '_> {
         let Self(walk, _) = self;
         let (mut members, mut is_wrapper) = (Members::new(), false);
         while let Some(key) = fields.next_key::<String>()? {
-            let resources = RESOURCE_KEYS.into_iter().find(|(known, _)| same_key(&key, known));
+            let resources = RESOURCE_KEYS
+                .into_iter()
+                .find(|(known, _)| same_key(&key, known));
             let expect = match (resources, key.as_str()) {
                 (Some((_, signal)), _) => Some(Expect::Resources(signal)),
                 // Tempo's second API wraps a request in `trace`, and Jaeger's third in `result`.
-                (None, "data" | "trace" | "result") if members.keys().all(|key| key != "messages" && key != "id") => {
+                (None, "data" | "trace" | "result")
+                    if members.keys().all(|key| key != "messages" && key != "id") =>
+                {
                     Some(Expect::Data)
                 }
                 _ => None,
@@ -196,7 +237,10 @@ impl<'de> Visitor<'de> for Value<'_, '_, '_> {
             is_wrapper |= expect.is_some();
         }
         if !is_wrapper && !members.is_empty() || members.contains_key("messages") {
-            walk.add(Expect::Document, &serde_json::value::to_raw_value(&members).map_err(de::Error::custom)?);
+            walk.add(
+                Expect::Document,
+                &serde_json::value::to_raw_value(&members).map_err(de::Error::custom)?,
+            );
         }
         Ok(())
     }

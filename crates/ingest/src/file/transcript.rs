@@ -19,31 +19,50 @@ use crate::otlp::messages::*;
 pub(crate) const SCOPE: &str = "untaken.transcript";
 
 pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), Cause> {
-    let mut transcript =
-        parse(&long::marked(json.get())).map_err(|rejection| Cause::Transcript(rejection.to_string()))?;
+    let mut transcript = parse(&long::marked(json.get()))
+        .map_err(|rejection| Cause::Transcript(rejection.to_string()))?;
     transcript.sort_all_objects();
-    let given = transcript.get_mut("messages").and_then(Json::as_array_mut).map(std::mem::take);
+    let given = transcript
+        .get_mut("messages")
+        .and_then(Json::as_array_mut)
+        .map(std::mem::take);
     let numbered = usual(given.unwrap_or_default());
     if numbered.is_empty() {
-        return Err(Cause::Transcript("`messages` is not a list of messages".into()));
+        return Err(Cause::Transcript(
+            "`messages` is not a list of messages".into(),
+        ));
     }
     for (number, message) in &numbered {
         if !message["role"].is_string() {
             return Err(Cause::Transcript(format!("message {number} has no `role`")));
         }
         // It would be stored under no tool's name, and a gate would pass over it.
-        if calls(message).any(|call| function(call)["name"].as_str().is_none_or(|it| it.trim().is_empty())) {
-            return Err(Cause::Transcript(format!("a tool call in message {number} has no `name`")));
+        if calls(message).any(|call| {
+            function(call)["name"]
+                .as_str()
+                .is_none_or(|it| it.trim().is_empty())
+        }) {
+            return Err(Cause::Transcript(format!(
+                "a tool call in message {number} has no `name`"
+            )));
         }
     }
     let messages = &Vec::from_iter(numbered.into_iter().map(|(_, message)| message));
     let content = json!([transcript["id"], messages, transcript["tools"]]).to_string();
     let trace_id = Bytes::copy_from_slice(&blake3::hash(content.as_bytes()).as_bytes()[..16]);
-    let mut spans = Spans { trace_id, all: Vec::new(), waiting: VecDeque::new(), unheard: Vec::new() };
+    let mut spans = Spans {
+        trace_id,
+        all: Vec::new(),
+        waiting: VecDeque::new(),
+        unheard: Vec::new(),
+    };
     spans.push(
         "invoke_agent",
         [
-            ("gen_ai.workflow.name", transcript.get("workflow").unwrap_or(&json!("transcript"))),
+            (
+                "gen_ai.workflow.name",
+                transcript.get("workflow").unwrap_or(&json!("transcript")),
+            ),
             ("gen_ai.conversation.id", &transcript["id"]),
             ("gen_ai.tool.definitions", &transcript["tools"]),
             ("gen_ai.system_instructions", &transcript["system"]),
@@ -56,8 +75,17 @@ pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), Cause> {
             _ => spans.user(message),
         }
     }
-    let origin = Origin { scope: encoded(&Scope { name: text(SCOPE), ..Scope::default() }), ..Origin::default() };
-    spans.finish().iter().for_each(|span| batch.add_span(&origin, encoded(span)));
+    let origin = Origin {
+        scope: encoded(&Scope {
+            name: text(SCOPE),
+            ..Scope::default()
+        }),
+        ..Origin::default()
+    };
+    spans
+        .finish()
+        .iter()
+        .for_each(|span| batch.add_span(&origin, encoded(span)));
     Ok(())
 }
 
@@ -73,17 +101,24 @@ struct Spans<'t> {
 impl<'t> Spans<'t> {
     fn span_id(&self, index: usize) -> Bytes {
         Bytes::copy_from_slice(
-            &blake3::hash(&[&self.trace_id[..], &(index as u64).to_le_bytes()].concat()).as_bytes()[..8],
+            &blake3::hash(&[&self.trace_id[..], &(index as u64).to_le_bytes()].concat()).as_bytes()
+                [..8],
         )
     }
 
     fn push<const N: usize>(&mut self, operation: &str, attributes: [(&str, &Json); N]) {
         let (index, operation_name) = (self.all.len(), json!(operation));
-        let attributes = [("gen_ai.operation.name", &operation_name)].into_iter().chain(attributes);
+        let attributes = [("gen_ai.operation.name", &operation_name)]
+            .into_iter()
+            .chain(attributes);
         self.all.push(Span {
             trace_id: self.trace_id.clone(),
             span_id: self.span_id(index),
-            parent_span_id: if index == 0 { Bytes::new() } else { self.span_id(0) },
+            parent_span_id: if index == 0 {
+                Bytes::new()
+            } else {
+                self.span_id(0)
+            },
             name: text(operation),
             start: index as u64 + 1,
             end: index as u64 + 1,
@@ -100,7 +135,11 @@ impl<'t> Spans<'t> {
         let said = json!([message]);
         self.push(
             "chat",
-            [("gen_ai.request.model", model), ("gen_ai.input.messages", &heard), ("gen_ai.output.messages", &said)],
+            [
+                ("gen_ai.request.model", model),
+                ("gen_ai.input.messages", &heard),
+                ("gen_ai.output.messages", &said),
+            ],
         );
         let calls: Vec<_> = calls(message).collect();
         if !calls.is_empty() {
@@ -108,9 +147,12 @@ impl<'t> Spans<'t> {
         }
         for call in calls {
             let function = function(call);
-            let arguments =
-                ["arguments", "input", "args"].iter().find_map(|&key| function.get(key)).unwrap_or(&Json::Null);
-            self.waiting.push_back((self.all.len(), &call["id"], &function["name"]));
+            let arguments = ["arguments", "input", "args"]
+                .iter()
+                .find_map(|&key| function.get(key))
+                .unwrap_or(&Json::Null);
+            self.waiting
+                .push_back((self.all.len(), &call["id"], &function["name"]));
             self.push(
                 "execute_tool",
                 [
@@ -133,29 +175,54 @@ impl<'t> Spans<'t> {
             return self.unheard.push(message.clone());
         }
         results.into_iter().for_each(|block| {
-            self.result(block, &block["tool_use_id"], &json!({ "role": "user", "content": [block] }))
+            self.result(
+                block,
+                &block["tool_use_id"],
+                &json!({ "role": "user", "content": [block] }),
+            )
         });
         if !rest.is_empty() {
-            self.unheard.push(json!({ "role": message["role"], "content": rest }));
+            self.unheard
+                .push(json!({ "role": message["role"], "content": rest }));
         }
     }
 
     /// Ids repeat or are absent, so a result goes to the first waiting call with its id, or else its name, or else any.
     fn result(&mut self, result: &Json, id: &Json, as_message: &Json) {
-        let by_id = self.waiting.iter().position(|&(_, waiting, _)| !id.is_null() && waiting == id);
+        let by_id = self
+            .waiting
+            .iter()
+            .position(|&(_, waiting, _)| !id.is_null() && waiting == id);
         let may_fit = |waiting: &Json| id.is_null() || waiting.is_null();
-        let by_name =
-            || self.waiting.iter().position(|&(_, waiting, name)| may_fit(waiting) && *name == result["name"]);
-        let by_order = || self.waiting.iter().position(|&(_, waiting, _)| may_fit(waiting));
-        let Some((index, ..)) = by_id.or_else(by_name).or_else(by_order).and_then(|at| self.waiting.remove(at)) else {
+        let by_name = || {
+            self.waiting
+                .iter()
+                .position(|&(_, waiting, name)| may_fit(waiting) && *name == result["name"])
+        };
+        let by_order = || {
+            self.waiting
+                .iter()
+                .position(|&(_, waiting, _)| may_fit(waiting))
+        };
+        let Some((index, ..)) = by_id
+            .or_else(by_name)
+            .or_else(by_order)
+            .and_then(|at| self.waiting.remove(at))
+        else {
             return self.unheard.push(as_message.clone());
         };
         let span = &mut self.all[index];
         let content = plain_value(&result["content"]).unwrap_or(Value::Text(Bytes::new()));
-        span.attributes.push(KeyValue::new("gen_ai.tool.call.result", Some(content)));
-        if result["is_error"] == true || result["status"] == "error" || is_type(&result["content"], "tool_result_error")
+        span.attributes
+            .push(KeyValue::new("gen_ai.tool.call.result", Some(content)));
+        if result["is_error"] == true
+            || result["status"] == "error"
+            || is_type(&result["content"], "tool_result_error")
         {
-            span.status = Some(Status { code: Status::ERROR, ..Status::default() });
+            span.status = Some(Status {
+                code: Status::ERROR,
+                ..Status::default()
+            });
         }
     }
 
@@ -165,7 +232,10 @@ impl<'t> Spans<'t> {
             root.end = end;
             // No model heard these, so they explain nothing; but they belong in the archive.
             if !self.unheard.is_empty() {
-                root.attributes.push(KeyValue::new("transcript.last_messages", plain_value(&self.unheard.into())));
+                root.attributes.push(KeyValue::new(
+                    "transcript.last_messages",
+                    plain_value(&self.unheard.into()),
+                ));
             }
         }
         self.all

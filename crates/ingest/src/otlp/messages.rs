@@ -134,7 +134,14 @@ impl Status {
 
 impl Span {
     /// In the order of their numbers.
-    pub(crate) const KINDS: [&str; 6] = ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"];
+    pub(crate) const KINDS: [&str; 6] = [
+        "UNSPECIFIED",
+        "INTERNAL",
+        "SERVER",
+        "CLIENT",
+        "PRODUCER",
+        "CONSUMER",
+    ];
 }
 
 #[derive(Message)]
@@ -188,7 +195,10 @@ pub(crate) struct KeyValue {
 
 impl KeyValue {
     pub(crate) fn new(key: &str, value: Option<Value>) -> Self {
-        Self { key: text(key), value: Some(AnyValue { value }) }
+        Self {
+            key: text(key),
+            value: Some(AnyValue { value }),
+        }
     }
 
     pub(crate) fn value(&self) -> Option<&Value> {

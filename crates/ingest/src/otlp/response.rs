@@ -21,14 +21,22 @@ struct CodeAndMessage {
 
 /// The body of an `Export*ServiceResponse`.
 pub fn success(signal: Signal, encoding: Encoding, rejections: &Rejections) -> Vec<u8> {
-    let partial = (rejections.total() > 0)
-        .then(|| CodeAndMessage { code: rejections.total() as i64, message: rejections.to_string() });
-    let rejected = if signal == Signal::Logs { "rejectedLogRecords" } else { "rejectedSpans" };
+    let partial = (rejections.total() > 0).then(|| CodeAndMessage {
+        code: rejections.total() as i64,
+        message: rejections.to_string(),
+    });
+    let rejected = if signal == Signal::Logs {
+        "rejectedLogRecords"
+    } else {
+        "rejectedSpans"
+    };
     match (encoding, partial) {
         (Encoding::Protobuf, partial_success) => Response { partial_success }.encode_to_vec(),
         (Encoding::Json, None) => b"{}".into(),
         (Encoding::Json, Some(CodeAndMessage { code, message })) => {
-            json!({ "partialSuccess": { rejected: code.to_string(), "errorMessage": message } }).to_string().into()
+            json!({ "partialSuccess": { rejected: code.to_string(), "errorMessage": message } })
+                .to_string()
+                .into()
         }
     }
 }
@@ -42,7 +50,13 @@ pub fn partial_success(answer: &[u8]) -> Option<(u64, String)> {
 /// The body of a `google.rpc.Status` with this gRPC code.
 pub fn failure(encoding: Encoding, code: i32, message: String) -> Vec<u8> {
     match encoding {
-        Encoding::Protobuf => CodeAndMessage { code: code.into(), message }.encode_to_vec(),
-        Encoding::Json => json!({ "code": code, "message": message }).to_string().into(),
+        Encoding::Protobuf => CodeAndMessage {
+            code: code.into(),
+            message,
+        }
+        .encode_to_vec(),
+        Encoding::Json => json!({ "code": code, "message": message })
+            .to_string()
+            .into(),
     }
 }

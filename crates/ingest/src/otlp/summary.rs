@@ -28,7 +28,9 @@ impl Summary {
         let spans = Vec::from_iter(runs.iter().flat_map(spans_of));
         let request = |spans: &[(Option<&str>, Json)]| {
             let mut services = BTreeMap::<_, Vec<_>>::new();
-            spans.iter().for_each(|(service, span)| services.entry(service).or_default().push(span));
+            spans
+                .iter()
+                .for_each(|(service, span)| services.entry(service).or_default().push(span));
             let resources = services.into_iter().map(|(service, spans)| {
                 let attributes =
                     tagged([("service.name".into(), json!(service)), (attribute::TENANT.into(), json!(tenant))]);
@@ -52,13 +54,24 @@ impl Summary {
     pub fn to_protobuf(&self) -> Vec<u8> {
         let of_scope = |json: &Json| {
             let records = list(json, "spans", |it| span(it).map(|it| encoded(&it)))?;
-            Ok(ScopeRecords { scope: encoded(&scope(&json["scope"])?), records })
+            Ok(ScopeRecords {
+                scope: encoded(&scope(&json["scope"])?),
+                records,
+            })
         };
         let of_resource = |json: &Json| {
-            let resource = encoded(&Resource { attributes: attributes(&json["resource"], "attributes")? });
-            Ok(ResourceRecords { resource, scopes: list(json, "scopeSpans", of_scope)? })
+            let resource = encoded(&Resource {
+                attributes: attributes(&json["resource"], "attributes")?,
+            });
+            Ok(ResourceRecords {
+                resource,
+                scopes: list(json, "scopeSpans", of_scope)?,
+            })
         };
-        Request { resources: list(&self.0, "resourceSpans", of_resource).unwrap_or_default() }.encode_to_vec()
+        Request {
+            resources: list(&self.0, "resourceSpans", of_resource).unwrap_or_default(),
+        }
+        .encode_to_vec()
     }
 }
 
@@ -66,8 +79,16 @@ type Attribute = (String, Json);
 
 fn columns<R: Row + Serialize>(noun: &str, row: &R) -> impl Iterator<Item = Attribute> {
     let mut row = json!(row);
-    let shown = R::TABLE.columns.iter().filter(|column| !matches!(column.kind, Kind::Identity | Kind::Time));
-    shown.map(move |column| (format!("untaken.summary.{noun}.{}", column.name), row[column.name].take()))
+    let shown = R::TABLE
+        .columns
+        .iter()
+        .filter(|column| !matches!(column.kind, Kind::Identity | Kind::Time));
+    shown.map(move |column| {
+        (
+            format!("untaken.summary.{noun}.{}", column.name),
+            row[column.name].take(),
+        )
+    })
 }
 
 /// Each after its service.
@@ -75,18 +96,34 @@ fn spans_of(run: &Run) -> impl Iterator<Item = (Option<&str>, Json)> {
     let mut rows = HashMap::<SpanId, Vec<Attribute>>::default();
     for action in &run.actions {
         let of_span = rows.entry(action.span_id).or_default();
-        of_span.extend(columns("action", action).chain([("gen_ai.tool.name".into(), json!(action.name))]));
+        of_span.extend(
+            columns("action", action).chain([("gen_ai.tool.name".into(), json!(action.name))]),
+        );
     }
     let mut candidates = HashMap::<_, Vec<_>>::default();
-    run.candidates.iter().for_each(|it| candidates.entry(it.decision_id).or_default().push(it));
+    run.candidates
+        .iter()
+        .for_each(|it| candidates.entry(it.decision_id).or_default().push(it));
     for decision in &run.decisions {
-        let candidates = candidates.get(&decision.decision_id).map(|it| json!(it).to_string());
-        let all =
-            columns("decision", decision).chain([("untaken.summary.decision.candidates".into(), json!(candidates))]);
+        let candidates = candidates
+            .get(&decision.decision_id)
+            .map(|it| json!(it).to_string());
+        let all = columns("decision", decision).chain([(
+            "untaken.summary.decision.candidates".into(),
+            json!(candidates),
+        )]);
         rows.entry(decision.decision_id).or_default().extend(all);
     }
-    run.approvals.iter().for_each(|it| rows.entry(it.span_id).or_default().extend(columns("approval", it)));
-    run.observations.iter().for_each(|it| rows.entry(it.span_id).or_default().extend(columns("observation", it)));
+    run.approvals.iter().for_each(|it| {
+        rows.entry(it.span_id)
+            .or_default()
+            .extend(columns("approval", it))
+    });
+    run.observations.iter().for_each(|it| {
+        rows.entry(it.span_id)
+            .or_default()
+            .extend(columns("observation", it))
+    });
     let known = HashSet::from_iter(run.spans.iter().map(|span| span.span_id));
     run.spans.iter().map(move |span| {
         let is_outermost = span.parent_span_id.is_none_or(|parent| !known.contains(&parent));
@@ -138,12 +175,18 @@ fn tagged(attributes: impl IntoIterator<Item = Attribute>) -> Json {
             Json::Bool(boolean) => Some(json!({ "boolValue": boolean })),
             Json::Number(number) if number.is_f64() => Some(json!({ "doubleValue": number })),
             Json::Number(number) => Some(json!({ "intValue": number.to_string() })),
-            Json::Array(items) if !items.is_empty() => {
-                Some(json!({ "arrayValue": { "values": items.into_iter().filter_map(any).collect::<Json>() } }))
-            }
+            Json::Array(items) if !items.is_empty() => Some(
+                json!({ "arrayValue": { "values": items.into_iter().filter_map(any).collect::<Json>() } }),
+            ),
             _ => None,
         }
     }
-    let all = BTreeMap::from_iter(attributes.into_iter().filter_map(|(key, value)| Some((key, any(value)?))));
-    all.into_iter().map(|(key, value)| json!({ "key": key, "value": value })).collect()
+    let all = BTreeMap::from_iter(
+        attributes
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, any(value)?))),
+    );
+    all.into_iter()
+        .map(|(key, value)| json!({ "key": key, "value": value }))
+        .collect()
 }

@@ -17,7 +17,9 @@ struct Sides<'s> {
 }
 
 pub fn page(query: &Query, sides: [&[Run]; 2]) -> Page {
-    let swapped = query.with_some("a", query.get("b")).with_some("b", query.get("a"));
+    let swapped = query
+        .with_some("a", query.get("b"))
+        .with_some("b", query.get("a"));
     let actions = html! { nav.actions aria-label="This comparison" {
         a.button href=(swapped.at("/compare")) { "Swap" } a.button href=(query.at("/compare/export")) download { "Save as HTML" }
     } };
@@ -34,8 +36,14 @@ pub fn file(sides: [&[Run]; 2]) -> Page {
 
 fn comparison(runs: [&[Run]; 2], actions: Option<Markup>) -> Markup {
     let (diff, writes) = (Diff::new(runs), Writes::new(runs));
-    let sides = Sides { stories: runs.map(|runs| runs.iter().map(Story::new).collect()), is_served: actions.is_some() };
-    let first = diff.first_divergence.as_ref().and_then(|it| diff.steps.get(it.index));
+    let sides = Sides {
+        stories: runs.map(|runs| runs.iter().map(Story::new).collect()),
+        is_served: actions.is_some(),
+    };
+    let first = diff
+        .first_divergence
+        .as_ref()
+        .and_then(|it| diff.steps.get(it.index));
     let rows = |pairs: &[Pair]| html! { @for pair in pairs { (sides.row(pair, first.is_some_and(|first| std::ptr::eq(first, pair)))) } };
     html! {
         section.card {
@@ -79,7 +87,11 @@ impl Sides<'_> {
     }
 
     fn row(&self, pair: &Pair, is_first: bool) -> Markup {
-        let changes = Vec::from_iter(pair.changes.iter().filter(|it| !matches!(it.kind, Kind::Added | Kind::Removed)));
+        let changes = Vec::from_iter(
+            pair.changes
+                .iter()
+                .filter(|it| !matches!(it.kind, Kind::Added | Kind::Removed)),
+        );
         html! { div.sides.differs[!pair.changes.is_empty()] {
             @if is_first { p.point { "First divergence" } }
             @for (side, place, lone) in [(0, &pair.a, "only in A"), (1, &pair.b, "only in B")] {
@@ -93,8 +105,12 @@ impl Sides<'_> {
     }
 
     fn step(&self, side: usize, place: &Place) -> Markup {
-        let story = self.stories[side].iter().find(|it| it.run.run_id == place.run_id);
-        let action = story.zip(place.span_id).and_then(|(story, span)| story.action(span));
+        let story = self.stories[side]
+            .iter()
+            .find(|it| it.run.run_id == place.run_id);
+        let action = story
+            .zip(place.span_id)
+            .and_then(|(story, span)| story.action(span));
         let name = html! {
             span.muted { @if let Some(position) = place.position { (position) ". " } @else if place.kind != "outcome" { (place.kind) " " } }
             b { (place.name) }

@@ -10,7 +10,9 @@ use crate::Query;
 use crate::marks::{heads, or_dash, percent, scrolling};
 
 pub(super) fn section(overview: &Overview, runs: &Query) -> Markup {
-    let try_another = Query::default().with_some("workflow", overview.window.workflow.as_ref()).at("/whatif");
+    let try_another = Query::default()
+        .with_some("workflow", overview.window.workflow.as_ref())
+        .at("/whatif");
     html! { section.card {
         header { h2 { "What the limits closed" } @if !overview.closed.is_empty() { a.button href=(try_another) { "Try other limits" } } }
         @if overview.closed.is_empty() { p.absent { "No constraint is recorded. An SDK or an adapter records each one that fires." } }
@@ -43,16 +45,30 @@ fn test(it: &Closed) -> String {
         Comparison::OneOf => "among",
         Comparison::NoneOf => "not among",
     });
-    let parts =
-        [it.field.as_deref().map(String::from), relation.map(String::from), it.limit.as_deref().map(wording::value)];
+    let parts = [
+        it.field.as_deref().map(String::from),
+        relation.map(String::from),
+        it.limit.as_deref().map(wording::value),
+    ];
     Vec::from_iter(parts.into_iter().flatten()).join(" ")
 }
 
 fn bands(it: &Closed) -> Markup {
-    let name = |band: usize| BANDS.get(band).map_or("more".into(), |most| format!("≤{:.0}%", most * 100.0));
-    let (most, width) = (it.bands.iter().copied().max().unwrap_or(0), 1.0 / it.bands.len() as f64);
-    let told =
-        Vec::from_iter(it.bands.iter().enumerate().map(|(band, &times)| format!("{}: {}", name(band), number(times))));
+    let name = |band: usize| {
+        BANDS
+            .get(band)
+            .map_or("more".into(), |most| format!("≤{:.0}%", most * 100.0))
+    };
+    let (most, width) = (
+        it.bands.iter().copied().max().unwrap_or(0),
+        1.0 / it.bands.len() as f64,
+    );
+    let told = Vec::from_iter(
+        it.bands
+            .iter()
+            .enumerate()
+            .map(|(band, &times)| format!("{}: {}", name(band), number(times))),
+    );
     html! { @if most == 0 { span.absent { "not a number" } } @else {
         svg.chart width="100%" height="50" role="img" aria-label=(told.join(", ")) { @for (band, &times) in it.bands.iter().enumerate() {
             @let (height, middle) = (1 + 22 * times / most, percent((band as f64 + 0.5) * width));

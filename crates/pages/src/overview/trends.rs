@@ -27,8 +27,14 @@ pub(super) fn charts(overview: &Overview, runs: &Query) -> Markup {
     let first = slot(periods.first()).min(last + 1 - LEAST_SLOTS);
     let start = |slot: i64| Time(slot.saturating_mul(length));
     let name = |slot| moment(start(slot)).replace('T', " ");
-    let axis = Axis { slots: (last + 1 - first) as usize, ends: [name(first), name(last + 1) + " UTC"] };
-    let chart = |title, series: &[(&str, &str)], unit: fn(f64) -> String, parts: fn(&Figures) -> Vec<f64>| {
+    let axis = Axis {
+        slots: (last + 1 - first) as usize,
+        ends: [name(first), name(last + 1) + " UTC"],
+    };
+    let chart = |title,
+                 series: &[(&str, &str)],
+                 unit: fn(f64) -> String,
+                 parts: fn(&Figures) -> Vec<f64>| {
         let columns = periods.iter().map(|period| {
             let (at, parts) = (slot(Some(period)), parts(&period.figures));
             let told = parts
@@ -36,11 +42,17 @@ pub(super) fn charts(overview: &Overview, runs: &Query) -> Markup {
                 .zip(series)
                 .filter(|(part, _)| **part > 0.0)
                 .map(|(&part, (_, name))| format!("{} {name}", unit(part)));
-            let since = overview.window.since.map_or(start(at), |since| since.max(start(at)));
+            let since = overview
+                .window
+                .since
+                .map_or(start(at), |since| since.max(start(at)));
             Column {
                 slot: (at - first) as usize,
                 title: format!("{}: {}", name(at), Vec::from_iter(told).join(", ")),
-                href: runs.with("since", moment(since)).with("until", moment(start(at + 1))).runs(),
+                href: runs
+                    .with("since", moment(since))
+                    .with("until", moment(start(at + 1)))
+                    .runs(),
                 parts,
             }
         });

@@ -12,7 +12,11 @@ impl View<'_> {
     /// The action that a reader came for: where it committed, or else its last write, failure or step.
     fn pivot(&self) -> Option<&Action> {
         let last = |test: fn(&&Action) -> bool| self.run.actions.iter().rev().find(test);
-        let committed = self.run.overview.commitment_span_id.and_then(|span| self.story.action(span));
+        let committed = self
+            .run
+            .overview
+            .commitment_span_id
+            .and_then(|span| self.story.action(span));
         committed
             .or_else(|| last(|it| it.effect.is_write()))
             .or_else(|| last(|it| it.status == Status::Failed))
@@ -28,7 +32,12 @@ impl View<'_> {
             .map(|it| (&it.rationale, it.rationale_author))
             .or(decision.map(|it| (&it.rationale, it.rationale_author)));
         let why = why.and_then(|(line, author)| wording::rationale(line.as_deref(), author));
-        let knew = pivot.and_then(|it| Some(fact(it.is_inferred("state_summary"), it.state_summary.as_deref()?)));
+        let knew = pivot.and_then(|it| {
+            Some(fact(
+                it.is_inferred("state_summary"),
+                it.state_summary.as_deref()?,
+            ))
+        });
         let knew = knew.or_else(|| Some(fact(false, decision?.state_summary.as_deref()?)));
         html! { section.answers aria-label="Answers" {
             div {

@@ -9,18 +9,26 @@ use super::View;
 use crate::chart;
 use crate::marks::{heads, percent, scrolling};
 
-pub(super) fn estimate(&Finding { value, low, high, .. }: &Finding) -> Estimate {
+pub(super) fn estimate(
+    &Finding {
+        value, low, high, ..
+    }: &Finding,
+) -> Estimate {
     Estimate { value, low, high }
 }
 
 impl View<'_> {
     fn experiments(&self) -> impl DoubleEndedIterator<Item = &[Finding]> {
-        self.run.experiments.chunk_by(|a, b| a.measured_at == b.measured_at)
+        self.run
+            .experiments
+            .chunk_by(|a, b| a.measured_at == b.measured_at)
     }
 
     /// The findings of the latest one.
     pub(super) fn blame(&self) -> &[Finding] {
-        self.experiments().rfind(|all| all.iter().any(|it| it.measure != Measure::Effect)).unwrap_or_default()
+        self.experiments()
+            .rfind(|all| all.iter().any(|it| it.measure != Measure::Effect))
+            .unwrap_or_default()
     }
 
     pub(super) fn measured(&self) -> Markup {
@@ -28,7 +36,10 @@ impl View<'_> {
         let leverages = Vec::from_iter(blame.iter().filter(|it| it.measure == Measure::Leverage));
         let is_drawn = |it: &Finding| {
             it.measure == Measure::Leverage
-                && (!it.is_cause || blame.first().is_some_and(|first| first.measured_at == it.measured_at))
+                && (!it.is_cause
+                    || blame
+                        .first()
+                        .is_some_and(|first| first.measured_at == it.measured_at))
         };
         html! { @if !self.run.experiments.is_empty() { section.card #measured {
             h2 { span.measured { "Measured" } " by replay" }
@@ -60,24 +71,41 @@ impl View<'_> {
 
     /// A decision is shown with the first action that it led to.
     fn step_of(&self, span: untaken_model::SpanId) -> untaken_model::SpanId {
-        self.run.actions.iter().find(|it| it.decision_id == Some(span)).map_or(span, |it| it.span_id)
+        self.run
+            .actions
+            .iter()
+            .find(|it| it.decision_id == Some(span))
+            .map_or(span, |it| it.span_id)
     }
 }
 
 /// Numbers would be taken for those of the steps.
 fn letter(at: usize) -> String {
     let (round, letter) = ((at - 1) / 26, char::from(b'a' + ((at - 1) % 26) as u8));
-    if round == 0 { letter.into() } else { format!("{letter}{round}") }
+    if round == 0 {
+        letter.into()
+    } else {
+        format!("{letter}{round}")
+    }
 }
 
 /// Each measured step takes the chance from where it stood to that plus its leverage. Between them it is not measured.
 fn risk(leverages: &[&Finding]) -> Markup {
     let y = |chance: f64| format!("{:.1}", 14.0 + 150.0 * (1.0 - chance.clamp(0.0, 1.0)));
     let x = |at: f64| percent(0.1 + 0.88 * at / leverages.len() as f64);
-    let moves =
-        Vec::from_iter(leverages.iter().zip(0..).filter_map(|(it, at)| Some((f64::from(at), it.risk_before?, it))));
+    let moves = Vec::from_iter(
+        leverages
+            .iter()
+            .zip(0..)
+            .filter_map(|(it, at)| Some((f64::from(at), it.risk_before?, it))),
+    );
     let told = Vec::from_iter(moves.iter().map(|(_, before, it)| {
-        format!("{}: {:.0}% to {:.0}%", it.subject, before * 100.0, (before + it.value) * 100.0)
+        format!(
+            "{}: {:.0}% to {:.0}%",
+            it.subject,
+            before * 100.0,
+            (before + it.value) * 100.0
+        )
     }));
     html! { svg.chart.risk width="100%" height="188" role="img" aria-label=(told.join("; ")) {
         @for chance in [0.0, 0.5, 1.0] {

@@ -14,18 +14,29 @@ const LISTED: usize = 12;
 
 /// Its place in the plan, from 1.
 fn place(action: &Action) -> Option<usize> {
-    action.plan_position.as_ref()?.split_once('/')?.0.parse().ok()
+    action
+        .plan_position
+        .as_ref()?
+        .split_once('/')?
+        .0
+        .parse()
+        .ok()
 }
 
 impl View<'_> {
     pub(super) fn plan(&self) -> Markup {
         let plan = &self.run.overview.plan;
         // Each unplanned action stands after the planned one that came before it.
-        let (mut rows, mut reached) = (BTreeMap::from_iter((1..=plan.len()).map(|at| ((at, false), Vec::new()))), 0);
+        let (mut rows, mut reached) = (
+            BTreeMap::from_iter((1..=plan.len()).map(|at| ((at, false), Vec::new()))),
+            0,
+        );
         for action in &self.run.actions {
             let planned = place(action).filter(|at| (1..=plan.len()).contains(at));
             reached = planned.unwrap_or(reached);
-            rows.entry((reached, planned.is_none())).or_default().push(action);
+            rows.entry((reached, planned.is_none()))
+                .or_default()
+                .push(action);
         }
         html! { section.card.plan {
             h2 { "Plan against actual" }

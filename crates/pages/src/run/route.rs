@@ -37,14 +37,18 @@ impl View<'_> {
             .filter(|it| it.is_cause || it.low > 0.0)
             .filter_map(|it| Some((it.span_id?, it)))
             .collect();
-        let committed = self.steps.iter().position(|it| Some(it.span_id()) == run.overview.commitment_span_id);
-        let start =
-            match [Origin::User, Origin::History].map(|origin| run.influences.iter().any(|it| it.source == origin)) {
-                [true, true] => "the user’s message, and earlier turns",
-                [true, false] => "the user’s message",
-                [false, true] => "earlier turns",
-                [false, false] => "start",
-            };
+        let committed = self
+            .steps
+            .iter()
+            .position(|it| Some(it.span_id()) == run.overview.commitment_span_id);
+        let start = match [Origin::User, Origin::History]
+            .map(|origin| run.influences.iter().any(|it| it.source == origin))
+        {
+            [true, true] => "the user’s message, and earlier turns",
+            [true, false] => "the user’s message",
+            [false, true] => "earlier turns",
+            [false, false] => "start",
+        };
         html! { section.card.route aria-labelledby="route" {
             header { h2 #route { "Route" } (legend()) }
             div class={ "path lanes-" (flow.lanes()) } data-steps=[self.viewer.map(|_| link::run(run.run_id) + "/steps/")] {
@@ -70,7 +74,12 @@ impl View<'_> {
     ) -> Markup {
         let (span, told) = (step.span_id(), self.told(step));
         let is_commitment = self.run.overview.commitment_span_id == Some(span);
-        let spans = [Some(span), told.decision.map(|it| it.decision_id).filter(|&it| it != span)];
+        let spans = [
+            Some(span),
+            told.decision
+                .map(|it| it.decision_id)
+                .filter(|&it| it != span),
+        ];
         let used = self.used(spans.into_iter().flatten());
         html! { div.step.after[is_after].commitment[is_commitment] id={ "step-" (span) } data-row=(row) data-sources=(flow.sources(row)) {
             @if let Some(fork) = told.decision.and_then(|it| self.fork(it)) { div.row.fork { (flow.passing(row)) (fork) } }
@@ -94,7 +103,12 @@ impl View<'_> {
         let mut sources = BTreeMap::new();
         for it in spans.flat_map(|span| self.story.influences(span)) {
             let action = it.from_span_id.and_then(|span| self.story.action(span));
-            let source = (action.map(|it| it.position), it.from_span_id, it.source, it.from_name.as_deref());
+            let source = (
+                action.map(|it| it.position),
+                it.from_span_id,
+                it.source,
+                it.from_name.as_deref(),
+            );
             *sources.entry(source).or_insert(true) &= it.evidence == Evidence::Inferred;
         }
         html! { @if !sources.is_empty() { p.used {
@@ -115,7 +129,8 @@ impl View<'_> {
         match step {
             Step::Action(action) => {
                 // A write is made for its effect, so an unused receipt is no news.
-                let is_unused = action.result_use == Some(ResultUse::NoUseSeen) && !action.effect.is_write();
+                let is_unused =
+                    action.result_use == Some(ResultUse::NoUseSeen) && !action.effect.is_write();
                 let arguments = action.args.as_deref().map_or_else(|| "…".into(), summary);
                 Told {
                     kind: if action.status == Status::Failed {
@@ -128,7 +143,10 @@ impl View<'_> {
                     node: action.position.to_string(),
                     head: html! { span.unseen { "Step " (action.position) ": " } b { (action.name) } span.args { "(" (shortened(&arguments)) ")" } },
                     lines: html! { p.traits { (self.traits(action)) (unused(is_unused)) } (self.permission(action)) (why(&action.rationale)) },
-                    decision: self.story.decision_of(action).filter(|_| self.story.chosen_with(action).is_none()),
+                    decision: self
+                        .story
+                        .decision_of(action)
+                        .filter(|_| self.story.chosen_with(action).is_none()),
                     is_unused,
                 }
             }
@@ -164,7 +182,11 @@ impl View<'_> {
 
     fn traits(&self, action: &Action) -> Markup {
         let is_inferred = |column| action.is_inferred(column);
-        let has_agents = self.run.actions.first().is_some_and(|first| first.agent != action.agent);
+        let has_agents = self
+            .run
+            .actions
+            .first()
+            .is_some_and(|first| first.agent != action.agent);
         html! {
             @if wording::is_paused(action) { (badge("warn", "‖", "paused for approval")) } @else { (marks::status(action.status)) }
             @if let Some(class) = action.error_class { span { (fact(is_inferred("error_class"), class)) } }
@@ -184,8 +206,13 @@ impl View<'_> {
     }
 
     fn permission(&self, action: &Action) -> Markup {
-        let is_plain = action.approval_status.is_none() && action.policy_outcome == Some(PolicyOutcome::Allow);
-        let checks = action.policy_checks.as_deref().map(wording::checks).unwrap_or_default();
+        let is_plain =
+            action.approval_status.is_none() && action.policy_outcome == Some(PolicyOutcome::Allow);
+        let checks = action
+            .policy_checks
+            .as_deref()
+            .map(wording::checks)
+            .unwrap_or_default();
         html! { @if let Some(words) = wording::permission(action).filter(|_| !is_plain || action.effect.is_write()) {
             p.permit.held[!is_plain] { (sentence(&words)) @for check in checks { ": " (check) } }
         } }
@@ -193,8 +220,10 @@ impl View<'_> {
 
     /// `None` if nothing was passed over.
     fn fork(&self, decision: &Decision) -> Option<Markup> {
-        let ((closed, offered), is_inferred) =
-            (self.story.passed_over_in(decision), decision.evidence == Evidence::Inferred);
+        let ((closed, offered), is_inferred) = (
+            self.story.passed_over_in(decision),
+            decision.evidence == Evidence::Inferred,
+        );
         let branch = |it: &&Candidate| {
             html! {
                 li.lost[it.reason == Some(RejectionReason::Outranked)] { code { (it.name) } " " span { (wording::branch(it)) }
@@ -203,7 +232,11 @@ impl View<'_> {
                 }
             }
         };
-        let (shown, folded) = closed.split_at(if closed.len() > BRANCHES + 1 { BRANCHES } else { closed.len() });
+        let (shown, folded) = closed.split_at(if closed.len() > BRANCHES + 1 {
+            BRANCHES
+        } else {
+            closed.len()
+        });
         let names = wording::some_of(offered.iter().map(|it| it.name.to_string()));
         (!closed.is_empty() || names.is_some()).then(|| html! {
             @if !is_inferred { p.muted {

@@ -28,26 +28,48 @@ pub fn page(run: &Run, viewer: &Viewer) -> Page {
 
 /// Each after its parent, with its depth. The spans of a cycle come last.
 fn in_order(spans: &[Span]) -> Vec<(usize, &Span)> {
-    let mut children: HashMap<SpanId, Vec<&Span>> = spans.iter().map(|it| (it.span_id, Vec::new())).collect();
+    let mut children: HashMap<SpanId, Vec<&Span>> =
+        spans.iter().map(|it| (it.span_id, Vec::new())).collect();
     let mut open = Vec::new();
     for span in spans.iter().rev() {
-        match span.parent_span_id.and_then(|parent| children.get_mut(&parent)) {
+        match span
+            .parent_span_id
+            .and_then(|parent| children.get_mut(&parent))
+        {
             Some(siblings) => siblings.push(span),
             None => open.push((0, span)),
         }
     }
     let mut all = Vec::new();
     while let Some((depth, span)) = open.pop() {
-        open.extend(children.remove(&span.span_id).into_iter().flatten().map(|child| (depth + 1, child)));
+        open.extend(
+            children
+                .remove(&span.span_id)
+                .into_iter()
+                .flatten()
+                .map(|child| (depth + 1, child)),
+        );
         all.push((depth, span));
     }
-    all.extend(spans.iter().filter(|it| children.contains_key(&it.span_id)).map(|it| (0, it)));
+    all.extend(
+        spans
+            .iter()
+            .filter(|it| children.contains_key(&it.span_id))
+            .map(|it| (0, it)),
+    );
     all
 }
 
 pub(super) fn table(run: &Run) -> Markup {
-    let share = |nanoseconds: i64| nanoseconds as f64 / 1e6 / run.overview.duration_ms.unwrap_or(0.0);
-    let start = |span: &Span| Some(share(span.started_at?.0.saturating_sub(run.overview.started_at?.0)));
+    let share =
+        |nanoseconds: i64| nanoseconds as f64 / 1e6 / run.overview.duration_ms.unwrap_or(0.0);
+    let start = |span: &Span| {
+        Some(share(
+            span.started_at?
+                .0
+                .saturating_sub(run.overview.started_at?.0),
+        ))
+    };
     html! { section.card.spans {
         h2 { (count(run.spans.len(), "span")) }
         @for (at, stretch) in in_order(&run.spans).chunks(100).enumerate() { div.stretch.far[at > 0] { @for &(depth, span) in stretch {
@@ -70,15 +92,34 @@ pub(super) fn table(run: &Run) -> Markup {
 
 /// Those of these spans and of the spans just inside them, or with none all of the run's.
 pub fn payloads(run: &Run, raw: &Value, spans: &[SpanId], viewer: &Viewer) -> Page {
-    let inside = run.spans.iter().filter(|it| it.parent_span_id.is_some_and(|parent| spans.contains(&parent)));
-    let wanted: std::collections::HashSet<_> = inside.map(|it| it.span_id).chain(spans.iter().copied()).collect();
+    let inside = run.spans.iter().filter(|it| {
+        it.parent_span_id
+            .is_some_and(|parent| spans.contains(&parent))
+    });
+    let wanted: std::collections::HashSet<_> = inside
+        .map(|it| it.span_id)
+        .chain(spans.iter().copied())
+        .collect();
     let is_wanted = |record: &&Value| {
-        spans.is_empty() || record["span_id"].as_str().and_then(SpanId::from_hex).is_some_and(|id| wanted.contains(&id))
+        spans.is_empty()
+            || record["span_id"]
+                .as_str()
+                .and_then(SpanId::from_hex)
+                .is_some_and(|id| wanted.contains(&id))
     };
     let of_kind = |(list, kind): (&str, _)| {
-        raw[list].as_array().into_iter().flatten().filter(is_wanted).map(move |it| (it, kind))
+        raw[list]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(is_wanted)
+            .map(move |it| (it, kind))
     };
-    let records = Vec::from_iter([("spans", "span"), ("logs", "log record")].into_iter().flat_map(of_kind));
+    let records = Vec::from_iter(
+        [("spans", "span"), ("logs", "log record")]
+            .into_iter()
+            .flat_map(of_kind),
+    );
     let view = View::new(run, Some(viewer));
     view.page(html! { (view.heading()) div.payloads data-part {
         @for (record, kind) in &records { (payload(record, kind)) }
@@ -93,8 +134,15 @@ fn payload(record: &Value, kind: &str) -> Markup {
         Some((text, _)) => text.into(),
         None => format!("{value:#}"),
     };
-    let own = ["error", "body"].into_iter().map(|name| (name, &record[name])).filter(|(_, value)| !value.is_null());
-    let attributes = record["attributes"].as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
+    let own = ["error", "body"]
+        .into_iter()
+        .map(|name| (name, &record[name]))
+        .filter(|(_, value)| !value.is_null());
+    let attributes = record["attributes"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| (name.as_str(), value));
     html! {
         h4 { (record["name"].as_str().filter(|it| !it.is_empty()).unwrap_or(kind)) " " span.muted { (record["span_id"].as_str().unwrap_or_default()) } }
         dl { @for (name, value) in own.chain(attributes) { dt { (name) } dd { pre { (text(value)) } } } }

@@ -26,13 +26,22 @@ impl View<'_> {
     pub(super) fn step(&self, step: Step<'_>) -> Markup {
         let (story, span) = (&self.story, step.span_id());
         let (parts, decision, result_use) = match step {
-            Step::Action(it) => (self.fourteen_parts(it), story.decision_of(it), it.result_use),
+            Step::Action(it) => (
+                self.fourteen_parts(it),
+                story.decision_of(it),
+                it.result_use,
+            ),
             Step::Observation(it) => (self.observation(it), None, Some(it.result_use)),
             Step::Decision(it) => (html! {}, Some(it), None),
             Step::Approval(it) => (approval(it), None, None),
         };
         let spans = Vec::from_iter(
-            [Some(span), decision.map(|it| it.decision_id).filter(|&it| it != span)].into_iter().flatten(),
+            [
+                Some(span),
+                decision.map(|it| it.decision_id).filter(|&it| it != span),
+            ]
+            .into_iter()
+            .flatten(),
         );
         let used = Vec::from_iter(spans.iter().flat_map(|&span| story.sources(span)));
         html! {
@@ -65,13 +74,22 @@ impl View<'_> {
     }
 
     fn fourteen_parts(&self, it: &Action) -> Markup {
-        let marked = |column, value: Option<Markup>| value.map(|value| fact(it.is_inferred(column), value));
-        let plain = |column, value: Option<String>| marked(column, value.map(|value| html! { (value) }));
-        let checks = it.policy_checks.as_deref().map(wording::checks).unwrap_or_default();
-        let policy = wording::permission(&Action { approval_status: None, ..it.clone() });
-        let approval = it
-            .approval_status
-            .map(|status| wording::approval(it.approval_ref.as_deref(), status, it.approver.as_ref()));
+        let marked =
+            |column, value: Option<Markup>| value.map(|value| fact(it.is_inferred(column), value));
+        let plain =
+            |column, value: Option<String>| marked(column, value.map(|value| html! { (value) }));
+        let checks = it
+            .policy_checks
+            .as_deref()
+            .map(wording::checks)
+            .unwrap_or_default();
+        let policy = wording::permission(&Action {
+            approval_status: None,
+            ..it.clone()
+        });
+        let approval = it.approval_status.map(|status| {
+            wording::approval(it.approval_ref.as_deref(), status, it.approver.as_ref())
+        });
         let latency = |column, ms: Option<f64>| or_absent(plain(column, ms.map(duration)));
         let no_error = html! { span.absent { "none" } };
         html! {
@@ -108,8 +126,14 @@ impl View<'_> {
     fn envelope(&self, it: &Decision) -> Markup {
         let candidates = self.story.candidates(it);
         let has = |test: fn(&&Candidate) -> bool| candidates.iter().any(test);
-        let has_figures =
-            has(|it| it.rank.is_some() || it.score.or(it.expected_latency_ms).or(it.estimated_cost).is_some());
+        let has_figures = has(|it| {
+            it.rank.is_some()
+                || it
+                    .score
+                    .or(it.expected_latency_ms)
+                    .or(it.estimated_cost)
+                    .is_some()
+        });
         let columns = ["Candidate", "#Rank", "#Score", "#Latency", "#Cost"];
         html! {
             h3 { (fact(it.evidence == Evidence::Inferred, "Envelope")) ": " (count(candidates.len(), "candidate")) }

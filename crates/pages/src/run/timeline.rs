@@ -67,12 +67,18 @@ impl Scale {
             cut += to - from - pause;
             (from, to, cut)
         }));
-        Self { cuts, pause, width: (end - cut).max(f64::MIN_POSITIVE) }
+        Self {
+            cuts,
+            pause,
+            width: (end - cut).max(f64::MIN_POSITIVE),
+        }
     }
 
     fn at(&self, time: f64) -> f64 {
         let place = match self.cuts[..self.cuts.partition_point(|it| it.0 < time)].last() {
-            Some(&(from, to, cut)) if time < to => to - cut - self.pause * (to - time) / (to - from),
+            Some(&(from, to, cut)) if time < to => {
+                to - cut - self.pause * (to - time) / (to - from)
+            }
             last => time - last.map_or(0.0, |it| it.2),
         };
         (place / self.width).clamp(0.0, 1.0)
@@ -81,15 +87,29 @@ impl Scale {
 
 impl View<'_> {
     fn bars(&self, began: Time) -> Vec<Bar<'_>> {
-        let (run, since) = (self.run, |time: Time| time.0.saturating_sub(began.0) as f64 / 1e6);
+        let (run, since) = (self.run, |time: Time| {
+            time.0.saturating_sub(began.0) as f64 / 1e6
+        });
         let bar = |agent, doing, start: Option<Time>, ms: Option<f64>, step| {
-            Some(Bar { agent, doing, start: since(start?), end: since(start?) + ms?, step })
+            Some(Bar {
+                agent,
+                doing,
+                start: since(start?),
+                end: since(start?) + ms?,
+                step,
+            })
         };
         let ms = |span: &Span| span.duration_ns.map(|it| it as f64 / 1e6);
         let upstream = run.spans.iter().filter(|it| it.role == Role::Upstream);
-        let upstream: HashMap<_, _> = upstream.filter_map(|it| Some((it.parent_span_id?, it.started_at?))).collect();
-        let led_to: HashMap<_, _> =
-            run.actions.iter().rev().filter_map(|it| Some((it.decision_id?, it.span_id))).collect();
+        let upstream: HashMap<_, _> = upstream
+            .filter_map(|it| Some((it.parent_span_id?, it.started_at?)))
+            .collect();
+        let led_to: HashMap<_, _> = run
+            .actions
+            .iter()
+            .rev()
+            .filter_map(|it| Some((it.decision_id?, it.span_id)))
+            .collect();
         let deciding = run.decisions.iter().map(|it| {
             bar(
                 it.agent.as_deref(),
@@ -101,35 +121,76 @@ impl View<'_> {
         });
         // A model call whose offered tools were not sent is no decision, and took time all the same.
         let first_agent = run.actions.first().and_then(|it| it.agent.as_deref());
-        let agents: HashMap<_, _> =
-            run.actions.iter().filter_map(|it| Some((it.parent_span_id?, it.agent.as_deref()))).collect();
-        let models = run.spans.iter().filter(|it| it.role == Role::Model && run.decisions.is_empty()).map(|it| {
-            let agent = it.parent_span_id.and_then(|parent| agents.get(&parent).copied()).unwrap_or(first_agent);
-            bar(agent, Doing::Deciding, it.started_at, ms(it), None)
-        });
+        let agents: HashMap<_, _> = run
+            .actions
+            .iter()
+            .filter_map(|it| Some((it.parent_span_id?, it.agent.as_deref())))
+            .collect();
+        let models = run
+            .spans
+            .iter()
+            .filter(|it| it.role == Role::Model && run.decisions.is_empty())
+            .map(|it| {
+                let agent = it
+                    .parent_span_id
+                    .and_then(|parent| agents.get(&parent).copied())
+                    .unwrap_or(first_agent);
+                bar(agent, Doing::Deciding, it.started_at, ms(it), None)
+            });
         let waiting = run.actions.iter().map(|it| {
             let start = upstream.get(&it.span_id).copied().or(it.started_at);
-            bar(it.agent.as_deref(), Doing::Waiting, start, it.upstream_ms, Some(it.span_id))
+            bar(
+                it.agent.as_deref(),
+                Doing::Waiting,
+                start,
+                it.upstream_ms,
+                Some(it.span_id),
+            )
         });
         let approvals = run.approvals.iter().map(|it| {
-            let waited = it.requested_at.zip(it.answered_at).map(|(asked, answered)| since(answered) - since(asked));
+            let waited = it
+                .requested_at
+                .zip(it.answered_at)
+                .map(|(asked, answered)| since(answered) - since(asked));
             let agent = it
                 .action_span_id
                 .and_then(|span| self.story.action(span))
                 .map_or(first_agent, |it| it.agent.as_deref());
-            bar(agent, Doing::Approval, it.requested_at, waited, it.action_span_id.or(Some(it.span_id)))
+            bar(
+                agent,
+                Doing::Approval,
+                it.requested_at,
+                waited,
+                it.action_span_id.or(Some(it.span_id)),
+            )
         });
         let mut bars = Vec::from_iter(
-            deciding.chain(models).chain(waiting).chain(approvals).flatten().filter(|it| it.start <= it.end),
+            deciding
+                .chain(models)
+                .chain(waiting)
+                .chain(approvals)
+                .flatten()
+                .filter(|it| it.start <= it.end),
         );
         bars.sort_by(|a, b| a.start.total_cmp(&b.start));
         bars
     }
 
     pub(super) fn timeline(&self) -> Markup {
-        let bars = self.run.overview.started_at.map(|began| self.bars(began)).unwrap_or_default();
-        let end = bars.iter().map(|it| it.end).fold(self.run.overview.duration_ms.unwrap_or(0.0), f64::max);
-        let scale = Scale::new(&covered(bars.iter().filter(|it| it.doing != Doing::Approval)), end);
+        let bars = self
+            .run
+            .overview
+            .started_at
+            .map(|began| self.bars(began))
+            .unwrap_or_default();
+        let end = bars
+            .iter()
+            .map(|it| it.end)
+            .fold(self.run.overview.duration_ms.unwrap_or(0.0), f64::max);
+        let scale = Scale::new(
+            &covered(bars.iter().filter(|it| it.doing != Doing::Approval)),
+            end,
+        );
         let (mut lanes, mut places) = (Vec::<Vec<&Bar<'_>>>::new(), HashMap::new());
         for bar in &bars {
             let next = places.len();
@@ -144,13 +205,18 @@ impl View<'_> {
         ];
         // Each moment counts once, so waiting for a sub-agent that is deciding is not waiting as well.
         let up_to = |last| length(&covered(bars.iter().filter(|it| Some(it.doing) <= last)));
-        let totals =
-            kinds.into_iter().filter(|(doing, _)| bars.iter().any(|it| it.doing == *doing)).map(|(doing, words)| {
+        let totals = kinds
+            .into_iter()
+            .filter(|(doing, _)| bars.iter().any(|it| it.doing == *doing))
+            .map(|(doing, words)| {
                 (
                     class(doing),
                     format!(
                         "{words} {}",
-                        duration(up_to(Some(doing)) - up_to(kinds.iter().map(|it| it.0).rfind(|&it| it < doing)))
+                        duration(
+                            up_to(Some(doing))
+                                - up_to(kinds.iter().map(|it| it.0).rfind(|&it| it < doing))
+                        )
                     ),
                 )
             });
@@ -217,9 +283,13 @@ mod tests {
 
     #[test]
     fn a_long_pause_is_shortened_and_a_short_one_is_not() {
-        let scale = Scale::new(&[(0.0, 40.0), (20_040.0, 20_060.0), (20_080.0, 20_100.0)], 20_100.0);
+        let scale = Scale::new(
+            &[(0.0, 40.0), (20_040.0, 20_060.0), (20_080.0, 20_100.0)],
+            20_100.0,
+        );
         assert_eq!(
-            [0.0, 40.0, 10_040.0, 20_040.0, 20_080.0, 20_100.0].map(|it| (scale.at(it) * 120.0).round()),
+            [0.0, 40.0, 10_040.0, 20_040.0, 20_080.0, 20_100.0]
+                .map(|it| (scale.at(it) * 120.0).round()),
             [0.0, 40.0, 50.0, 60.0, 100.0, 120.0]
         );
     }

@@ -17,17 +17,23 @@ impl Summariser<'_> {
 }
 
 /// `sorting` holds the fields of each map on the way down, so that no map needs a list of its own.
-fn write_canonical<'a>(value: Raw<'a>, sorting: &mut Vec<&'a (&'a str, Raw<'a>)>, out: &mut Vec<u8>) {
+fn write_canonical<'a>(
+    value: Raw<'a>,
+    sorting: &mut Vec<&'a (&'a str, Raw<'a>)>,
+    out: &mut Vec<u8>,
+) {
     match value.0 {
         Node::Null => out.push(b'0'),
         Node::Boolean(boolean) => out.push(if boolean { b't' } else { b'f' }),
         Node::Text(text) => write_text(b's', text, out),
-        Node::Integer(_) | Node::Float(_) | Node::Long(_) => {
-            value.with_text(|text| write_text(b'n', text, out)).unwrap_or_default()
-        }
+        Node::Integer(_) | Node::Float(_) | Node::Long(_) => value
+            .with_text(|text| write_text(b'n', text, out))
+            .unwrap_or_default(),
         Node::List(items) => {
             out.push(b'[');
-            items.iter().for_each(|&item| write_canonical(item, sorting, out));
+            items
+                .iter()
+                .for_each(|&item| write_canonical(item, sorting, out));
             out.push(END);
         }
         Node::Map(fields) => {

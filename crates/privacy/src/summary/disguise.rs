@@ -21,7 +21,9 @@ pub enum Disclosure {
 }
 
 /// They tell nothing of a person, and a value may not parse without them.
-const STRUCTURAL: &[&str] = &["com", "org", "net", "edu", "gov", "http", "https", "www", "bearer", "basic"];
+const STRUCTURAL: &[&str] = &[
+    "com", "org", "net", "edu", "gov", "http", "https", "www", "bearer", "basic",
+];
 
 impl Summariser<'_> {
     /// The stand-ins that were written since the last call.
@@ -36,26 +38,41 @@ impl Summariser<'_> {
 
     /// The same, for text that spells JSON.
     pub fn disclose_json(&self, json: Raw<'_>, disclosure: Disclosure) -> Value {
-        self.disclosed(json.text().and_then(long::parse).unwrap_or_else(|| to_json(json)), disclosure)
+        self.disclosed(
+            json.text()
+                .and_then(long::parse)
+                .unwrap_or_else(|| to_json(json)),
+            disclosure,
+        )
     }
 
     fn disclosed(&self, value: Value, disclosure: Disclosure) -> Value {
-        long::rounded(if disclosure == Disclosure::AsSent { value } else { self.disguise(value) })
+        long::rounded(if disclosure == Disclosure::AsSent {
+            value
+        } else {
+            self.disguise(value)
+        })
     }
 
     fn disguise(&self, value: Value) -> Value {
         match value {
-            _ if let Some(digits) = long::digits(&value) => self.disguise_number(digits).unwrap_or(value),
+            _ if let Some(digits) = long::digits(&value) => {
+                self.disguise_number(digits).unwrap_or(value)
+            }
             Value::Number(ref number) => self.disguise_number(&as_noticed(number)).unwrap_or(value),
             Value::String(text) => self.disguise_text(&text).into(),
             Value::Array(items) => items.into_iter().map(|item| self.disguise(item)).collect(),
             Value::Object(fields) => {
-                let key = |key: String| match self.is_made_of_sensitive(&key) || detect::classify(&key).is_some() {
+                let key = |key: String| match self.is_made_of_sensitive(&key)
+                    || detect::classify(&key).is_some()
+                {
                     true => self.disguise_text(&key),
                     false => key,
                 };
                 let field = |(name, value): (String, Value)| {
-                    let value = self.disguise_short_code(&name, &value).unwrap_or_else(|| self.disguise(value));
+                    let value = self
+                        .disguise_short_code(&name, &value)
+                        .unwrap_or_else(|| self.disguise(value));
                     (key(name), value)
                 };
                 fields.into_iter().map(field).collect()
@@ -65,8 +82,11 @@ impl Summariser<'_> {
     }
 
     fn disguise_number(&self, digits: &str) -> Option<Value> {
-        let is_known = Phrase::new(digits, Cut::Fine).and_then(|it| self.sensitive.get(it)).is_some();
-        (is_known || detect::classify_number(digits).is_some()).then(|| long::parse(&self.disguise_text(digits)))?
+        let is_known = Phrase::new(digits, Cut::Fine)
+            .and_then(|it| self.sensitive.get(it))
+            .is_some();
+        (is_known || detect::classify_number(digits).is_some())
+            .then(|| long::parse(&self.disguise_text(digits)))?
     }
 
     /// A card's security code is too short to be replaced wherever it appears, so it is replaced in its field.
@@ -74,10 +94,17 @@ impl Summariser<'_> {
         if Field::of(key) != Field::Secret {
             return None;
         }
-        let code = value.as_str().map(String::from).or_else(|| value.as_number().map(as_noticed))?;
+        let code = value
+            .as_str()
+            .map(String::from)
+            .or_else(|| value.as_number().map(as_noticed))?;
         let is_code = code.len() == 3 && code.bytes().all(|it| it.is_ascii_digit());
         let stand_in = is_code.then(|| self.stand_in(&code, Class::Secret))?;
-        if value.is_string() { Some(stand_in.into()) } else { stand_in.parse().ok() }
+        if value.is_string() {
+            Some(stand_in.into())
+        } else {
+            stand_in.parse().ok()
+        }
     }
 
     fn disguise_text(&self, text: &str) -> String {
@@ -86,9 +113,15 @@ impl Summariser<'_> {
             && let Some(inner) = long::parse(text)
         {
             let disguised = self.disguise(inner.clone());
-            return if disguised == inner { text.into() } else { long::to_string(&disguised) };
+            return if disguised == inner {
+                text.into()
+            } else {
+                long::to_string(&disguised)
+            };
         }
-        let mut spans: Vec<_> = detect::find(text).filter(|(_, class)| *class != Class::Url).collect();
+        let mut spans: Vec<_> = detect::find(text)
+            .filter(|(_, class)| *class != Class::Url)
+            .collect();
         self.sensitive.scan(text, Cut::Fine, |span, (class, _)| {
             // A customer called Will leaves "you will" alone.
             let word = &text[span.clone()];
@@ -119,7 +152,13 @@ impl Summariser<'_> {
     fn look_alike(&self, value: &str, class: Class) -> String {
         if value.len() == 10 && value.as_bytes()[4] == b'-' && detect::is_date(value) {
             let hash = self.keys.hash(value).unsigned_abs();
-            return format!("{}{}-{:02}-{:02}", &value[..3], hash % 10, hash / 10 % 12 + 1, hash / 120 % 28 + 1);
+            return format!(
+                "{}{}-{:02}-{:02}",
+                &value[..3],
+                hash % 10,
+                hash / 10 % 12 + 1,
+                hash / 120 % 28 + 1
+            );
         }
         let kind = |it: &char| (it.is_alphabetic(), it.is_ascii_digit());
         let characters: Vec<_> = value.chars().collect();
@@ -132,7 +171,10 @@ impl Summariser<'_> {
     }
 
     fn stand_in_word(&self, word: &[char]) -> Vec<char> {
-        let lower = word.iter().flat_map(|it| it.to_lowercase()).collect::<String>();
+        let lower = word
+            .iter()
+            .flat_map(|it| it.to_lowercase())
+            .collect::<String>();
         if STRUCTURAL.contains(&lower.as_str()) {
             return word.into();
         }
@@ -147,9 +189,15 @@ impl Summariser<'_> {
                 _ if at % 2 == 0 => b"bdfgklmnprstvz",
                 _ => b"aeiou",
             };
-            let drawn =
-                char::from(choices[self.keys.hash(&format!("{lower}x{at}")).unsigned_abs() as usize % choices.len()]);
-            if was.is_uppercase() { drawn.to_ascii_uppercase() } else { drawn }
+            let drawn = char::from(
+                choices[self.keys.hash(&format!("{lower}x{at}")).unsigned_abs() as usize
+                    % choices.len()],
+            );
+            if was.is_uppercase() {
+                drawn.to_ascii_uppercase()
+            } else {
+                drawn
+            }
         });
         letters.collect()
     }
@@ -157,7 +205,10 @@ impl Summariser<'_> {
 
 /// With no exponent and no `.0`.
 fn as_noticed(number: &Number) -> String {
-    number.as_f64().filter(|_| number.is_f64()).map_or_else(|| number.to_string(), |float| float.to_string())
+    number
+        .as_f64()
+        .filter(|_| number.is_f64())
+        .map_or_else(|| number.to_string(), |float| float.to_string())
 }
 
 fn is_in_prose(text: &str, word: &Range<usize>) -> bool {
@@ -166,8 +217,16 @@ fn is_in_prose(text: &str, word: &Range<usize>) -> bool {
 
 /// Gives a card number the last digit that the Luhn check wants.
 fn mend_check_digit(number: &mut String) {
-    let digits = number.chars().rev().filter_map(|it| it.to_digit(10)).skip(1).zip([2, 1].into_iter().cycle());
-    let sum: u32 = digits.map(|(digit, weight)| digit * weight).map(|it| it / 10 + it % 10).sum();
+    let digits = number
+        .chars()
+        .rev()
+        .filter_map(|it| it.to_digit(10))
+        .skip(1)
+        .zip([2, 1].into_iter().cycle());
+    let sum: u32 = digits
+        .map(|(digit, weight)| digit * weight)
+        .map(|it| it / 10 + it % 10)
+        .sum();
     number.pop();
     number.extend(char::from_digit((10 - sum % 10) % 10, 10));
 }
@@ -181,6 +240,9 @@ fn to_json(value: Raw<'_>) -> Value {
         Node::Long(digits) => long::of(digits),
         Node::Text(text) => text.into(),
         Node::List(items) => items.iter().copied().map(to_json).collect(),
-        Node::Map(fields) => fields.iter().map(|&(key, value)| (key, to_json(value))).collect(),
+        Node::Map(fields) => fields
+            .iter()
+            .map(|&(key, value)| (key, to_json(value)))
+            .collect(),
     }
 }

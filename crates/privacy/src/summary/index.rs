@@ -29,14 +29,20 @@ fn each_token<'t>(text: &'t str, mut visit: impl FnMut(&'t str)) {
             continue;
         }
         let rest = &bytes[at..];
-        let length = rest.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || is_mark(byte)).count();
+        let length = rest
+            .iter()
+            .take_while(|&&byte| byte.is_ascii_alphanumeric() || is_mark(byte))
+            .count();
         let is_base64 = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/');
         if length >= 16 && rest.iter().take(BLOB).take_while(is_base64).count() == BLOB {
             at += rest.iter().take_while(is_base64).count();
             continue;
         }
         if (SHORTEST..=LONGEST).contains(&length) {
-            visit(text[at..at + length].trim_matches(|character: char| !character.is_ascii_alphanumeric()));
+            visit(
+                text[at..at + length]
+                    .trim_matches(|character: char| !character.is_ascii_alphanumeric()),
+            );
         }
         at += length.max(1);
     }
@@ -50,8 +56,10 @@ fn could_be_id(token: &str) -> bool {
         let is_decimal = token.contains('.') && token.parse::<f64>().is_ok();
         return !is_decimal && !detect::is_date(token);
     }
-    let is_handle =
-        token.contains(['_', '.']) && !token.split(['_', '.']).all(|part| part.len() < 3 || is_ordinary(part));
+    let is_handle = token.contains(['_', '.'])
+        && !token
+            .split(['_', '.'])
+            .all(|part| part.len() < 3 || is_ordinary(part));
     token.contains('@') || is_handle || is_code(token) && !is_ordinary(token)
 }
 
@@ -67,20 +75,29 @@ impl Summariser<'_> {
                 }
             }
             Node::Text(text) => self.index_text(new_part(text, earlier.text().unwrap_or_default())),
-            _ => value.with_text(|text| self.index_text(text)).unwrap_or_default(),
+            _ => value
+                .with_text(|text| self.index_text(text))
+                .unwrap_or_default(),
         }
     }
 
     /// What an address may have been run together with, and the number in one such as `4477009001@s.whatsapp.net`.
     fn index_address(&mut self, token: &str) {
-        let Some((name, domain)) = token.split_once('@') else { return };
-        let sentence =
-            domain.match_indices('.').skip(1).find(|&(at, _)| domain[at + 1..].starts_with(char::is_uppercase));
+        let Some((name, domain)) = token.split_once('@') else {
+            return;
+        };
+        let sentence = domain
+            .match_indices('.')
+            .skip(1)
+            .find(|&(at, _)| domain[at + 1..].starts_with(char::is_uppercase));
         let end = domain.find('_').or(sentence.map(|(at, _)| at));
         if let Some(end) = end {
             let address = &token[..name.len() + 1 + end];
             self.mention(address, false);
-            if let Some((_, rest)) = address.split_once('_').filter(|(word, _)| is_ordinary(word)) {
+            if let Some((_, rest)) = address
+                .split_once('_')
+                .filter(|(word, _)| is_ordinary(word))
+            {
                 self.mention(rest, false);
             }
         }
@@ -102,17 +119,33 @@ impl Summariser<'_> {
             }
             self.index_address(token);
             if token.contains('%') {
-                return self.index_text(&token.replace("%40", "@").replace("%20", " ").replace('%', " "));
+                return self.index_text(
+                    &token
+                        .replace("%40", "@")
+                        .replace("%20", " ")
+                        .replace('%', " "),
+                );
             }
             self.mention(token, is_code(token));
             // `INV-20279.pdf`, `ada_byron_1815's` and `order-INV-20279` hold an id too.
-            let start = token.split_once(if token.contains('@') { &['\''][..] } else { &['.', '\''] });
+            let start = token.split_once(if token.contains('@') {
+                &['\''][..]
+            } else {
+                &['.', '\'']
+            });
             let end = token
                 .split_once(['-', '_', '\''])
                 .filter(|(word, _)| word.len() > 2 && is_ordinary(word) && !token.contains('@'));
-            let stem =
-                token.split_once('_').map(|(stem, _)| stem).filter(|stem| stem.contains('-') && !token.contains('@'));
-            for part in start.map(|(start, _)| start).into_iter().chain(end.map(|(_, end)| end)).chain(stem) {
+            let stem = token
+                .split_once('_')
+                .map(|(stem, _)| stem)
+                .filter(|stem| stem.contains('-') && !token.contains('@'));
+            for part in start
+                .map(|(start, _)| start)
+                .into_iter()
+                .chain(end.map(|(_, end)| end))
+                .chain(stem)
+            {
                 if could_be_id(part) && part.contains(char::is_alphabetic) {
                     self.mention(part, is_code(part));
                 }
@@ -144,8 +177,18 @@ fn new_part<'t>(text: &'t str, earlier: &str) -> &'t str {
     if text == earlier {
         return "";
     }
-    let (blocks, earlier_blocks) = (text.as_bytes().as_chunks::<64>().0, earlier.as_bytes().as_chunks::<64>().0);
-    let shared = 64 * blocks.iter().zip(earlier_blocks).take_while(|(new, old)| new == old).count();
-    let from = text.as_bytes()[..shared].iter().rposition(|byte| matches!(byte, b' ' | b'"'));
+    let (blocks, earlier_blocks) = (
+        text.as_bytes().as_chunks::<64>().0,
+        earlier.as_bytes().as_chunks::<64>().0,
+    );
+    let shared = 64
+        * blocks
+            .iter()
+            .zip(earlier_blocks)
+            .take_while(|(new, old)| new == old)
+            .count();
+    let from = text.as_bytes()[..shared]
+        .iter()
+        .rposition(|byte| matches!(byte, b' ' | b'"'));
     &text[from.unwrap_or(0)..]
 }

@@ -35,7 +35,8 @@ pub struct Line {
 impl Summariser<'_> {
     /// A rationale, a state summary or the like, as one line.
     pub fn line(&self, line: Raw<'_>) -> Option<Line> {
-        line.non_empty().with_text(|text| self.masked(text, Form::Prose, MAX_BYTES))
+        line.non_empty()
+            .with_text(|text| self.masked(text, Form::Prose, MAX_BYTES))
     }
 
     /// A line that was stored under other rules, and has been cut already.
@@ -45,17 +46,21 @@ impl Summariser<'_> {
 
     /// A reference or a version: usually a constant, but free to hold anything.
     pub fn label(&self, label: Raw<'_>) -> Option<Text> {
-        label.non_empty().with_text(|text| match is_clean(text) && !self.holds_sensitive(text) {
-            true => text.into(),
-            false => self.masked(text, Form::Label, MAX_BYTES).text,
-        })
+        label
+            .non_empty()
+            .with_text(|text| match is_clean(text) && !self.holds_sensitive(text) {
+                true => text.into(),
+                false => self.masked(text, Form::Label, MAX_BYTES).text,
+            })
     }
 
     /// The name of a tool, agent, model or service. A name in code must read the same in every run, or it could not
     /// be counted: `get_bill` stays as it is when the customer is called Bill.
     pub fn name(&self, name: Raw<'_>) -> Option<Text> {
         match name.text() {
-            Some(text) if !text.is_empty() && !text.contains(' ') && is_clean(text) => Some(text.into()),
+            Some(text) if !text.is_empty() && !text.contains(' ') && is_clean(text) => {
+                Some(text.into())
+            }
             _ => self.label(name),
         }
     }
@@ -63,19 +68,34 @@ impl Summariser<'_> {
     /// A version, which may look like an IP address.
     pub fn release(&self, version: Raw<'_>) -> Option<Text> {
         let is_numeric = |text: &&str| {
-            text.len() <= 24 && text.contains('.') && text.bytes().all(|it| it.is_ascii_digit() || it == b'.')
+            text.len() <= 24
+                && text.contains('.')
+                && text.bytes().all(|it| it.is_ascii_digit() || it == b'.')
         };
-        version.text().filter(is_numeric).map(Text::from).or_else(|| self.name(version))
+        version
+            .text()
+            .filter(is_numeric)
+            .map(Text::from)
+            .or_else(|| self.name(version))
     }
 
     /// A span's name. One such as `execute_tool get_bill` is as constant as the name of its `subject`.
     pub fn span_name(&self, name: Raw<'_>, subject: Raw<'_>) -> Option<Text> {
-        let operation = name.text().zip(subject.text()).and_then(|(name, subject)| name.strip_suffix(subject));
-        let is_constant =
-            matches!(operation, Some("" | "chat " | "execute_tool " | "invoke_agent " | "generate_content "));
+        let operation = name
+            .text()
+            .zip(subject.text())
+            .and_then(|(name, subject)| name.strip_suffix(subject));
+        let is_constant = matches!(
+            operation,
+            Some("" | "chat " | "execute_tool " | "invoke_agent " | "generate_content ")
+        );
         match name.text() {
-            Some(text) if is_constant && !subject.contains(" ") && is_clean(text) => Some(text.into()),
-            Some(text) if text.contains(' ') => Some(self.masked(text, Form::Title, MAX_BYTES).text),
+            Some(text) if is_constant && !subject.contains(" ") && is_clean(text) => {
+                Some(text.into())
+            }
+            Some(text) if text.contains(' ') => {
+                Some(self.masked(text, Form::Title, MAX_BYTES).text)
+            }
             _ => self.label(name),
         }
     }
@@ -83,14 +103,42 @@ impl Summariser<'_> {
     /// The type of an error. Senders also put whole messages here, so only what reads as a type's name is kept.
     pub fn error_type(&self, kind: Raw<'_>) -> Option<Text> {
         const WORDS: &[&str] = &[
-            "conflict", "declined", "denied", "err", "error", "exceeded", "exception", "exhausted", "expired",
-            "failed", "failure", "fault", "forbidden", "found", "insufficient", "internal", "interrupt", "invalid",
-            "iteration", "limit", "limited", "refused", "rejected", "retry", "timeout", "unauthorized", "unavailable",
+            "conflict",
+            "declined",
+            "denied",
+            "err",
+            "error",
+            "exceeded",
+            "exception",
+            "exhausted",
+            "expired",
+            "failed",
+            "failure",
+            "fault",
+            "forbidden",
+            "found",
+            "insufficient",
+            "internal",
+            "interrupt",
+            "invalid",
+            "iteration",
+            "limit",
+            "limited",
+            "refused",
+            "rejected",
+            "retry",
+            "timeout",
+            "unauthorized",
+            "unavailable",
         ];
         kind.non_empty().with_text(|text| {
             let is_code = text.len() <= 4 && text.bytes().all(|byte| byte.is_ascii_digit());
-            let is_name = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.:$".contains(&byte))
-                && name_words(text).iter().any(|word| WORDS.contains(&word.as_str()));
+            let is_name = text
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_.:$".contains(&byte))
+                && name_words(text)
+                    .iter()
+                    .any(|word| WORDS.contains(&word.as_str()));
             if is_code || is_name && is_clean(text) {
                 return text.into();
             }
@@ -103,17 +151,31 @@ impl Summariser<'_> {
     /// An id that a machine made, such as a call's.
     pub fn token(&self, token: Raw<'_>) -> Option<Text> {
         let is_opaque = |text: &str| {
-            let prefix = ["call_", "toolu_", "tooluse_", "fc_", "adk-"].iter().any(|prefix| text.starts_with(prefix));
-            prefix && text.len() <= 64 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+            let prefix = ["call_", "toolu_", "tooluse_", "fc_", "adk-"]
+                .iter()
+                .any(|prefix| text.starts_with(prefix));
+            prefix
+                && text.len() <= 64
+                && text
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
         };
-        token.text().filter(|text| is_opaque(text)).map(Text::from).or_else(|| self.label(token))
+        token
+            .text()
+            .filter(|text| is_opaque(text))
+            .map(Text::from)
+            .or_else(|| self.label(token))
     }
 
     /// `limit` is on the text as it was written, so that masking never costs a line its ending.
     fn masked(&self, whole: &str, form: Form, limit: usize) -> Line {
         let whole = whole.trim();
         let was_cut = whole.len() > limit;
-        let end = if was_cut { whole.floor_char_boundary(limit - '…'.len_utf8()) } else { whole.len() };
+        let end = if was_cut {
+            whole.floor_char_boundary(limit - '…'.len_utf8())
+        } else {
+            whole.len()
+        };
         // Far enough past the limit that a detail which straddles it is still recognised.
         let text = &whole[..whole.floor_char_boundary(end + 7 * MAX_BYTES)];
         let mut out = String::with_capacity(end);
@@ -132,31 +194,56 @@ impl Summariser<'_> {
             at = at.max(span.end);
         }
         out.push_str(&text[at.min(end)..end]);
-        let mut line: Text =
-            out.chars().map(|character| if character.is_control() { ' ' } else { character }).collect();
+        let mut line: Text = out
+            .chars()
+            .map(|character| {
+                if character.is_control() {
+                    ' '
+                } else {
+                    character
+                }
+            })
+            .collect();
         if was_cut {
             line.push('…');
         }
-        Line { text: line, was_cut }
+        Line {
+            text: line,
+            was_cut,
+        }
     }
 
     /// By start, the longest first.
     fn sensitive_spans(&self, text: &str, form: Form) -> Vec<(Range<usize>, Class, Option<i64>)> {
-        static STAND_IN: LazyLock<Regex> =
-            LazyLock::new(|| detect::regex("<[a-z]{3,6}(?::[0-9a-f]{12}| [0-9]{1,6}B #[0-9a-f]{8})>"));
+        static STAND_IN: LazyLock<Regex> = LazyLock::new(|| {
+            detect::regex("<[a-z]{3,6}(?::[0-9a-f]{12}| [0-9]{1,6}B #[0-9a-f]{8})>")
+        });
         static LONG_NUMBER: LazyLock<Regex> = LazyLock::new(|| detect::regex(r"(?-u)\b\d{9,}\b"));
-        let mut spans: Vec<_> =
-            detect::find(text).chain(labelled(text)).map(|(span, class)| (span, class, None)).collect();
-        self.sensitive.scan(text, Cut::Fine, |span, (class, hash)| spans.push((span, class, Some(hash))));
-        let ids = Words::new(text, Cut::Whole).filter(|word| is_person_id(&text[word.span.clone()]));
+        let mut spans: Vec<_> = detect::find(text)
+            .chain(labelled(text))
+            .map(|(span, class)| (span, class, None))
+            .collect();
+        self.sensitive.scan(text, Cut::Fine, |span, (class, hash)| {
+            spans.push((span, class, Some(hash)))
+        });
+        let ids =
+            Words::new(text, Cut::Whole).filter(|word| is_person_id(&text[word.span.clone()]));
         spans.extend(ids.map(|word| (word.span, Class::Person, None)));
         if form != Form::Label {
-            spans.extend(self.people_in(text).into_iter().map(|(span, class)| (span, class, None)));
+            spans.extend(
+                self.people_in(text)
+                    .into_iter()
+                    .map(|(span, class)| (span, class, None)),
+            );
         }
         if form == Form::Prose {
             // In prose these could be phone or account numbers. One that is joined to a prefix is a record's id.
-            let stands_alone = |span: &Range<usize>| !text[..span.start].ends_with(['-', '#', '.', ':']);
-            let numbers = LONG_NUMBER.find_iter(text).map(|found| found.range()).filter(stands_alone);
+            let stands_alone =
+                |span: &Range<usize>| !text[..span.start].ends_with(['-', '#', '.', ':']);
+            let numbers = LONG_NUMBER
+                .find_iter(text)
+                .map(|found| found.range())
+                .filter(stands_alone);
             spans.extend(numbers.map(|span| (span, Class::Person, None)));
         }
         for stand_in in STAND_IN.find_iter(text) {
@@ -169,26 +256,34 @@ impl Summariser<'_> {
 
 /// Values whose label gives them away: a URL's query, `dob=…`, and the step after `/users/` in a path.
 fn labelled(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
-    static LABELLED: LazyLock<Regex> = LazyLock::new(|| detect::regex(r"\?([\w.%-]+=\S*)|([\w.-]+)=([^\s&,;]+)"));
-    let pairs = LABELLED.captures_iter(text).filter_map(|found| match found.get(1) {
-        Some(query) => Some((query.range(), Class::Url)),
-        None => Some((
-            found.get(3)?.range(),
-            match Field::of(&found[2]) {
-                Field::Secret | Field::Token => Class::Secret,
-                Field::Tokens if found[3].parse::<u32>().is_err() => Class::Secret,
-                Field::Name | Field::Detail | Field::Party => Class::Person,
-                _ => return None,
-            },
-        )),
-    });
+    static LABELLED: LazyLock<Regex> =
+        LazyLock::new(|| detect::regex(r"\?([\w.%-]+=\S*)|([\w.-]+)=([^\s&,;]+)"));
+    let pairs = LABELLED
+        .captures_iter(text)
+        .filter_map(|found| match found.get(1) {
+            Some(query) => Some((query.range(), Class::Url)),
+            None => Some((
+                found.get(3)?.range(),
+                match Field::of(&found[2]) {
+                    Field::Secret | Field::Token => Class::Secret,
+                    Field::Tokens if found[3].parse::<u32>().is_err() => Class::Secret,
+                    Field::Name | Field::Detail | Field::Party => Class::Person,
+                    _ => return None,
+                },
+            )),
+        });
     let is_path = text.starts_with('/') || text.contains(" /");
-    let people = text.match_indices('/').filter(move |_| is_path).filter_map(|(slash, _)| {
-        let step =
-            text[slash + 1..].split(['/', '?', ' ']).next().filter(|step| step.starts_with(char::is_alphanumeric))?;
-        field::is_keyed_by_people(text[..slash].rsplit('/').next()?)
-            .then_some((slash + 1..slash + 1 + step.len(), Class::Person))
-    });
+    let people = text
+        .match_indices('/')
+        .filter(move |_| is_path)
+        .filter_map(|(slash, _)| {
+            let step = text[slash + 1..]
+                .split(['/', '?', ' '])
+                .next()
+                .filter(|step| step.starts_with(char::is_alphanumeric))?;
+            field::is_keyed_by_people(text[..slash].rsplit('/').next()?)
+                .then_some((slash + 1..slash + 1 + step.len(), Class::Person))
+        });
     pairs.chain(people)
 }
 

@@ -32,13 +32,17 @@ impl Summariser<'_> {
     /// Learns the capitalised words of instructions.
     pub fn notice_own_words(&mut self, text: Raw<'_>) {
         let text = text.text().unwrap_or_default();
-        self.own_words.extend(prose::capitalised(text).map(|span| Text::from_str_to_lowercase(&text[span])));
+        self.own_words
+            .extend(prose::capitalised(text).map(|span| Text::from_str_to_lowercase(&text[span])));
     }
 
     /// Learns the people in what a user wrote, and makes the run findable by its unusual words.
     pub fn notice_message(&mut self, message: Raw<'_>) {
         message.leaves(&mut |_, leaf| {
-            let text = leaf.text().filter(|text| text.len() <= super::MAX_SEARCHED).unwrap_or_default();
+            let text = leaf
+                .text()
+                .filter(|text| text.len() <= super::MAX_SEARCHED)
+                .unwrap_or_default();
             self.index_words(text);
             self.remember_people(text, true);
         });
@@ -61,8 +65,12 @@ impl Summariser<'_> {
             self.remember(&text[span], Class::Person, false);
         }
         // The developer's words do not excuse a name that is introduced as one.
-        let certain = prose::names(text, |_| false).into_iter().filter(|name| name.is_certain && only_if_certain);
-        let likely = prose::names(text, |word| self.is_own(word)).into_iter().filter(|_| !only_if_certain);
+        let certain = prose::names(text, |_| false)
+            .into_iter()
+            .filter(|name| name.is_certain && only_if_certain);
+        let likely = prose::names(text, |word| self.is_own(word))
+            .into_iter()
+            .filter(|_| !only_if_certain);
         for name in certain.chain(likely) {
             self.remember(&text[name.span], Class::Name, true);
         }
@@ -74,8 +82,12 @@ impl Summariser<'_> {
 
     /// The names, streets and birth dates in a line.
     pub(super) fn people_in(&self, text: &str) -> Vec<(Range<usize>, Class)> {
-        let details = prose::streets(text).chain(prose::birth_dates(text)).map(|span| (span, Class::Person));
-        let names = prose::names(text, |word| self.is_own(word)).into_iter().map(|name| (name.span, Class::Name));
+        let details = prose::streets(text)
+            .chain(prose::birth_dates(text))
+            .map(|span| (span, Class::Person));
+        let names = prose::names(text, |word| self.is_own(word))
+            .into_iter()
+            .map(|name| (name.span, Class::Name));
         details.chain(names).collect()
     }
 
@@ -95,15 +107,23 @@ impl Summariser<'_> {
         let is_uuid = id.len() >= 36 && id.matches('-').count() >= 4;
         let is_personal_part = |part: &str| {
             let letters = part.trim_end_matches(|character: char| character.is_ascii_digit());
-            let is_word = letters.chars().all(char::is_alphabetic) && !letters.chars().all(|it| it.is_ascii_hexdigit());
+            let is_word = letters.chars().all(char::is_alphabetic)
+                && !letters.chars().all(|it| it.is_ascii_hexdigit());
             let is_long_number = letters.is_empty() && (9..=15).contains(&part.len()) && !is_uuid;
-            is_long_number || is_word && letters.len() > 3 && !is_ordinary(letters) && !self.is_own(letters)
+            is_long_number
+                || is_word && letters.len() > 3 && !is_ordinary(letters) && !self.is_own(letters)
         };
-        let is_personal = |class| matches!(class, Class::Email | Class::Phone | Class::Card | Class::Person);
+        let is_personal = |class| {
+            matches!(
+                class,
+                Class::Email | Class::Phone | Class::Card | Class::Person
+            )
+        };
         let mut is_known = false;
         self.sensitive.scan(id, Cut::Fine, |span, (class, _)| {
             // A postcode may be among the digits of a random id.
-            is_known |= is_personal(class) && (span.len() == id.len() || !is_uuid && span.len() > 5);
+            is_known |=
+                is_personal(class) && (span.len() == id.len() || !is_uuid && span.len() > 5);
         });
         is_known
             || is_person_id(id)

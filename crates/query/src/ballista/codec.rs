@@ -46,7 +46,11 @@ impl LogicalExtensionCodec for Codec {
         out.push(ROWS);
         let mut writer = StreamWriter::try_new(out, &table.schema())?;
         for partition in batches {
-            partition.try_read().map_err(external)?.iter().try_for_each(|batch| writer.write(batch))?;
+            partition
+                .try_read()
+                .map_err(external)?
+                .iter()
+                .try_for_each(|batch| writer.write(batch))?;
         }
         Ok(writer.finish()?)
     }
@@ -60,10 +64,18 @@ impl LogicalExtensionCodec for Codec {
     ) -> Result<Arc<dyn TableProvider>> {
         match bytes {
             [FILES, json @ ..] => {
-                let (store, files): (String, Vec<(String, u64)>) = serde_json::from_slice(json).map_err(external)?;
-                let files =
-                    files.into_iter().map(|(key, size)| Ok((Path::parse(key)?, size))).collect::<Result<_>>()?;
-                Ok(Arc::new(Files { schema, store: ObjectStoreUrl::parse(store)?, files, local: None }))
+                let (store, files): (String, Vec<(String, u64)>) =
+                    serde_json::from_slice(json).map_err(external)?;
+                let files = files
+                    .into_iter()
+                    .map(|(key, size)| Ok((Path::parse(key)?, size)))
+                    .collect::<Result<_>>()?;
+                Ok(Arc::new(Files {
+                    schema,
+                    store: ObjectStoreUrl::parse(store)?,
+                    files,
+                    local: None,
+                }))
             }
             [ROWS, stream @ ..] => {
                 let batches = StreamReader::try_new(stream, None)?.collect::<Result<_, _>>()?;

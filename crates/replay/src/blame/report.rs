@@ -88,8 +88,15 @@ impl Inquiry<'_> {
         let record = self.lab.record;
         let site_at = |position: usize| &record.sites[self.variables[position]];
         let mut causes: Vec<_> = (self.causes.iter().filter_map(|&position| {
-            let (site, Estimate { value, low, high }) = (site_at(position), self.leverage(position)?);
-            Some(Cause { name: site.name.clone(), site: site.key.clone(), leverage: value, low, high })
+            let (site, Estimate { value, low, high }) =
+                (site_at(position), self.leverage(position)?);
+            Some(Cause {
+                name: site.name.clone(),
+                site: site.key.clone(),
+                leverage: value,
+                low,
+                high,
+            })
         }))
         .collect();
         causes.sort_by(|a, b| b.leverage.total_cmp(&a.leverage));
@@ -100,11 +107,18 @@ impl Inquiry<'_> {
         let is_doomed = |position: &usize| {
             let later = self.pooled(position + 1..total);
             let next = self.pooled(position + 1..position + 2);
-            [next, later].iter().all(|tally| f64::from(tally.bad) >= DOOMED * f64::from(tally.total()))
+            [next, later]
+                .iter()
+                .all(|tally| f64::from(tally.bad) >= DOOMED * f64::from(tally.total()))
         };
         let first_cause = self.causes.iter().min().filter(|_| !causes.is_empty());
-        let doomed =
-            first_cause.and_then(|&first| self.measured.keys().copied().filter(|&it| it >= first).find(is_doomed));
+        let doomed = first_cause.and_then(|&first| {
+            self.measured
+                .keys()
+                .copied()
+                .filter(|&it| it >= first)
+                .find(is_doomed)
+        });
         let baseline = self.pooled(0..1);
         let explained: f64 = causes.iter().map(|cause| cause.leverage).sum();
         Report {
@@ -120,7 +134,11 @@ impl Inquiry<'_> {
             unexplained: (baseline.bad + baseline.good > 0)
                 .then(|| (1.0 - baseline.risk(Z_95).value - explained).max(0.0)),
             all_but_certain_after: doomed.map(|position| site_at(position).key.clone()),
-            commitment: record.turns.iter().rev().find_map(|turn| turn.commitment.clone()),
+            commitment: record
+                .turns
+                .iter()
+                .rev()
+                .find_map(|turn| turn.commitment.clone()),
             repair: self.repairs.iter().find(|repair| repair.is_safe).cloned(),
             sites: self.sites(),
             cost: self.lab.cost(leak),
@@ -133,18 +151,28 @@ impl Inquiry<'_> {
         let (mut ancestors, mut written) = (HashSet::new(), HashSet::new());
         for site in sites.iter().rev() {
             let chose_a_write = site.kind() == "decision"
-                && crate::intervention::chosen(&site.told()).iter().any(|it| written.contains(*it));
+                && crate::intervention::chosen(&site.told())
+                    .iter()
+                    .any(|it| written.contains(*it));
             written.extend(site.is_write().then_some(site.name.as_str()));
-            if site.is_write() || chose_a_write || ancestors.contains(&(site.turn, &site.step.site)) {
+            if site.is_write() || chose_a_write || ancestors.contains(&(site.turn, &site.step.site))
+            {
                 ancestors.extend(site.step.used.iter().map(|used| (site.turn, used)));
             }
         }
-        let is_own = |index: usize| self.variables.binary_search(&index).is_ok() || sites[index].inside.is_none();
-        let listed = sites.iter().enumerate().filter(|(index, site)| !site.is_echo() && is_own(*index));
+        let is_own = |index: usize| {
+            self.variables.binary_search(&index).is_ok() || sites[index].inside.is_none()
+        };
+        let listed = sites
+            .iter()
+            .enumerate()
+            .filter(|(index, site)| !site.is_echo() && is_own(*index));
         let measured = listed.map(|(index, site)| {
             let position = self.variables.binary_search(&index).ok();
-            let (sides, leverage) =
-                (position.and_then(|it| self.measured.get(&it)), position.and_then(|it| self.leverage(it)));
+            let (sides, leverage) = (
+                position.and_then(|it| self.measured.get(&it)),
+                position.and_then(|it| self.leverage(it)),
+            );
             Measured {
                 name: site.name.clone(),
                 site: site.key.clone(),
@@ -153,7 +181,9 @@ impl Inquiry<'_> {
                 low: leverage.map(|it| it.low),
                 high: leverage.map(|it| it.high),
                 risk_before: sides.map(|sides| sides.before.risk(Z_95).value),
-                rollouts: sides.map_or(0, |sides| sides.before.total() + sides.after.map_or(0, Tally::total)),
+                rollouts: sides.map_or(0, |sides| {
+                    sides.before.total() + sides.after.map_or(0, Tally::total)
+                }),
                 can_vary: position.is_some(),
                 is_ancestor: ancestors.contains(&(site.turn, &site.step.site)),
                 index,

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 /// The levels that V is taken to have on either side of its jump.
-const LEVELS: [f64; 12] = [0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.995];
+const LEVELS: [f64; 12] = [
+    0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.995,
+];
 
 pub(super) struct Posterior {
     sites: Range<usize>,
@@ -40,8 +42,16 @@ impl Posterior {
             0.9.. if ends_at_record => 3.0,
             _ => 1.0,
         };
-        let weights = sites.clone().flat_map(|_| shapes.iter().map(prior)).collect();
-        let mut posterior = Self { sites, ends_at_record, shapes, weights };
+        let weights = sites
+            .clone()
+            .flat_map(|_| shapes.iter().map(prior))
+            .collect();
+        let mut posterior = Self {
+            sites,
+            ends_at_record,
+            shapes,
+            weights,
+        };
         posterior.normalise();
         posterior
     }
@@ -52,8 +62,16 @@ impl Posterior {
     }
 
     pub(super) fn learn(&mut self, position: usize, is_bad: Option<bool>) {
-        let Some(is_bad) = is_bad.filter(|_| (self.sites.start..=self.sites.end).contains(&position)) else { return };
-        for (site, weights) in self.sites.clone().zip(self.weights.chunks_mut(self.shapes.len())) {
+        let Some(is_bad) =
+            is_bad.filter(|_| (self.sites.start..=self.sites.end).contains(&position))
+        else {
+            return;
+        };
+        for (site, weights) in self
+            .sites
+            .clone()
+            .zip(self.weights.chunks_mut(self.shapes.len()))
+        {
             for (weight, &(before, after)) in weights.iter_mut().zip(&self.shapes) {
                 let risk = if position > site { after } else { before };
                 *weight *= if is_bad { risk } else { 1.0 - risk };
@@ -63,18 +81,42 @@ impl Posterior {
     }
 
     fn suspects(&self) -> impl Iterator<Item = Suspect> {
-        self.sites.clone().zip(self.weights.chunks(self.shapes.len())).map(|(site, weights)| {
-            let certainty = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-            let mean = |side: fn(&(f64, f64)) -> f64| {
-                weights.iter().zip(&self.shapes).map(|(w, it)| w * side(it)).sum::<f64>() / certainty
-            };
-            Suspect { site, certainty, before: mean(|it| it.0), after: mean(|it| it.1) }
-        })
+        self.sites
+            .clone()
+            .zip(self.weights.chunks(self.shapes.len()))
+            .map(|(site, weights)| {
+                let certainty = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+                let mean = |side: fn(&(f64, f64)) -> f64| {
+                    weights
+                        .iter()
+                        .zip(&self.shapes)
+                        .map(|(w, it)| w * side(it))
+                        .sum::<f64>()
+                        / certainty
+                };
+                Suspect {
+                    site,
+                    certainty,
+                    before: mean(|it| it.0),
+                    after: mean(|it| it.1),
+                }
+            })
     }
 
     pub(super) fn best(&self) -> Suspect {
-        let none = Suspect { site: self.sites.start, certainty: 0.0, before: 0.0, after: 1.0 };
-        self.suspects().fold(none, |best, it| if it.certainty > best.certainty { it } else { best })
+        let none = Suspect {
+            site: self.sites.start,
+            certainty: 0.0,
+            before: 0.0,
+            after: 1.0,
+        };
+        self.suspects().fold(none, |best, it| {
+            if it.certainty > best.certainty {
+                it
+            } else {
+                best
+            }
+        })
     }
 
     /// The positions at which an outcome has the most mutual information with the site of the jump.
@@ -82,14 +124,24 @@ impl Posterior {
         let suspects: Vec<_> = self.suspects().collect();
         // The expected risk, and the expected entropy given the site, at the first position.
         let mut risk: f64 = suspects.iter().map(|it| it.certainty * it.before).sum();
-        let mut noise: f64 = suspects.iter().map(|it| it.certainty * entropy(it.before)).sum();
+        let mut noise: f64 = suspects
+            .iter()
+            .map(|it| it.certainty * entropy(it.before))
+            .sum();
         let mut gains = vec![(self.sites.start, entropy(risk) - noise)];
-        for it in suspects.iter().take(suspects.len() - usize::from(self.ends_at_record)) {
+        for it in suspects
+            .iter()
+            .take(suspects.len() - usize::from(self.ends_at_record))
+        {
             risk += it.certainty * (it.after - it.before);
             noise += it.certainty * (entropy(it.after) - entropy(it.before));
             gains.push((it.site + 1, entropy(risk) - noise));
         }
         gains.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-        gains.into_iter().take(count).map(|(position, _)| position).collect()
+        gains
+            .into_iter()
+            .take(count)
+            .map(|(position, _)| position)
+            .collect()
     }
 }

@@ -27,14 +27,23 @@ pub(super) struct Child {
 }
 
 impl Child {
-    pub(super) fn start(command: &[OsString], address: &str, sandbox: Option<(&Sandbox, Engine)>) -> io::Result<Self> {
+    pub(super) fn start(
+        command: &[OsString],
+        address: &str,
+        sandbox: Option<(&Sandbox, Engine)>,
+    ) -> io::Result<Self> {
         let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         // On Windows `npx` is `npx.cmd`, and `Command` looks only for `.exe`.
-        let found = which::which(program).map_err(|_| io::Error::other("there is no such program"))?;
+        let found =
+            which::which(program).map_err(|_| io::Error::other("there is no such program"))?;
         let (mut reader, stderr) = io::pipe()?;
         let stdout = stderr.try_clone()?;
         let prepare = |command: &mut Command| {
-            command.env("UNTAKEN_REPLAY", address).stdin(Stdio::null()).stdout(stdout).stderr(stderr);
+            command
+                .env("UNTAKEN_REPLAY", address)
+                .stdin(Stdio::null())
+                .stdout(stdout)
+                .stderr(stderr);
             // In a group of its own, so that Ctrl-C reaches only the engine, which then ends the whole group.
             #[cfg(unix)]
             std::os::unix::process::CommandExt::process_group(command, 0);
@@ -51,7 +60,12 @@ impl Child {
                 (command.spawn()?, None)
             }
         };
-        let mut child = Self { process, output: Arc::default(), reader: None, _scratch: scratch };
+        let mut child = Self {
+            process,
+            output: Arc::default(),
+            reader: None,
+            _scratch: scratch,
+        };
         let output = child.output.clone();
         child.reader = Some(std::thread::Builder::new().spawn(move || {
             let mut chunk = [0; 8192];
@@ -79,8 +93,13 @@ impl Child {
 
     pub(super) fn explain(&self, fault: &str) -> String {
         let output = String::from_utf8_lossy(self.output.lock().make_contiguous()).into_owned();
-        let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-        lines[lines.len().saturating_sub(TAIL_LINES)..].iter().fold(fault.into(), |text, line| text + "\n    | " + line)
+        let lines: Vec<_> = output
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .collect();
+        lines[lines.len().saturating_sub(TAIL_LINES)..]
+            .iter()
+            .fold(fault.into(), |text, line| text + "\n    | " + line)
     }
 }
 

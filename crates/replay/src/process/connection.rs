@@ -39,17 +39,40 @@ pub(super) struct Port {
 
 impl Port {
     pub(super) fn open() -> io::Result<Self> {
-        let (listener, secret) = (TcpListener::bind("127.0.0.1:0")?, format!("{:032x}", rand::random::<u128>()));
+        let (listener, secret) = (
+            TcpListener::bind("127.0.0.1:0")?,
+            format!("{:032x}", rand::random::<u128>()),
+        );
         let ((sender, events), socket) = (mpsc::sync_channel(16), listener.local_addr()?);
-        let (address, is_closed, roll_calls) = (format!("{socket}/{secret}"), Arc::default(), Arc::default());
-        let port = Self { address, events, socket, live: Arc::default(), is_closed, roll_calls };
+        let (address, is_closed, roll_calls) =
+            (format!("{socket}/{secret}"), Arc::default(), Arc::default());
+        let port = Self {
+            address,
+            events,
+            socket,
+            live: Arc::default(),
+            is_closed,
+            roll_calls,
+        };
         let live = port.live.clone();
         let (is_closed, roll_calls) = (port.is_closed.clone(), port.roll_calls.clone());
         std::thread::Builder::new().spawn(move || {
-            for (number, stream) in listener.incoming().take_while(|_| !is_closed.load(SeqCst)).flatten().enumerate() {
-                let (sender, secret, roll_calls) = (sender.clone(), secret.clone(), roll_calls.clone());
-                let lines = Lines { number, reader: BufReader::new(stream), line: Vec::new(), live: live.clone() };
-                _ = std::thread::Builder::new().spawn(move || listen(lines, &secret, &roll_calls, &sender));
+            for (number, stream) in listener
+                .incoming()
+                .take_while(|_| !is_closed.load(SeqCst))
+                .flatten()
+                .enumerate()
+            {
+                let (sender, secret, roll_calls) =
+                    (sender.clone(), secret.clone(), roll_calls.clone());
+                let lines = Lines {
+                    number,
+                    reader: BufReader::new(stream),
+                    line: Vec::new(),
+                    live: live.clone(),
+                };
+                _ = std::thread::Builder::new()
+                    .spawn(move || listen(lines, &secret, &roll_calls, &sender));
             }
         })?;
         Ok(port)
@@ -69,14 +92,26 @@ impl Drop for Port {
     }
 }
 
-fn listen(mut lines: Lines, secret: &str, roll_calls: &AtomicUsize, events: &SyncSender<(usize, Event)>) -> Option<()> {
+fn listen(
+    mut lines: Lines,
+    secret: &str,
+    roll_calls: &AtomicUsize,
+    events: &SyncSender<(usize, Event)>,
+) -> Option<()> {
     let number = lines.number;
     let writer = lines.reader.get_ref().try_clone().ok()?;
-    writer.set_nodelay(true).and(writer.set_write_timeout(Some(WRITE_TIMEOUT))).ok()?;
+    writer
+        .set_nodelay(true)
+        .and(writer.set_write_timeout(Some(WRITE_TIMEOUT)))
+        .ok()?;
 
     let mut event = lines.next()?;
     match &event {
-        Event::Said(Message::Hello { secret: given, runner, .. }) if given == secret => {
+        Event::Said(Message::Hello {
+            secret: given,
+            runner,
+            ..
+        }) if given == secret => {
             writer.set_read_timeout((!runner).then_some(SILENCE)).ok()?;
         }
         _ => return None,
@@ -90,7 +125,9 @@ fn listen(mut lines: Lines, secret: &str, roll_calls: &AtomicUsize, events: &Syn
             let roll_call = roll_calls.load(SeqCst);
             match lines.next() {
                 Some(event) => break event,
-                None if std::mem::replace(&mut answered, roll_call) < roll_call => break Event::Quiet(roll_call),
+                None if std::mem::replace(&mut answered, roll_call) < roll_call => {
+                    break Event::Quiet(roll_call);
+                }
                 None => {}
             }
         };
@@ -116,7 +153,12 @@ impl Lines {
             match self.read_some() {
                 Ok(1..) => {}
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut) => {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut
+                    ) =>
+                {
                     return None;
                 }
                 Ok(0) | Err(_) => return Some(Event::Closed),
@@ -165,14 +207,21 @@ mod tests {
         let (address, secret) = port.address.split_once('/').unwrap();
         let mut child = TcpStream::connect(address).unwrap();
         let hello = serde_json::json!({ "type": "hello", "protocol": 2, "secret": secret, "runner": false });
-        write!(child, "{hello}\n{{\"type\":\"unsupported\",\"why\":\"a\"}}\n{{\"type\":\"unsup").unwrap();
+        write!(
+            child,
+            "{hello}\n{{\"type\":\"unsupported\",\"why\":\"a\"}}\n{{\"type\":\"unsup"
+        )
+        .unwrap();
         let roll_call = port.call_roll();
         let mut events = port.events.iter().map(|(_, event)| match event {
             Event::Said(Message::Unsupported { why, .. }) => why,
             Event::Quiet(number) => format!("quiet {}", number == roll_call),
             _ => "-".into(),
         });
-        assert_eq!(Vec::from_iter(events.by_ref().take(4)), ["-", "-", "a", "quiet true"]);
+        assert_eq!(
+            Vec::from_iter(events.by_ref().take(4)),
+            ["-", "-", "a", "quiet true"]
+        );
         writeln!(child, "ported\",\"why\":\"b\"}}").unwrap();
         assert_eq!(events.next().unwrap(), "b");
     }

@@ -5,7 +5,13 @@ use untaken_sandbox::{Attempt, Attempts, Kind};
 /// How many denials are named.
 const LISTED: usize = 5;
 /// How errors word a denial. SQLite opens a file for reading if it may not write, and fails much later.
-const SYMPTOMS: [&str; 5] = ["permission", "eacces", "not permitted", "readonly", "read-only"];
+const SYMPTOMS: [&str; 5] = [
+    "permission",
+    "eacces",
+    "not permitted",
+    "readonly",
+    "read-only",
+];
 
 /// Whether the sandbox is the likely cause of a turn that ended in this error.
 pub(super) fn is_cause(attempts: &Attempts, error: &str) -> bool {
@@ -22,7 +28,12 @@ pub(super) fn is_failed_rename(error: &str) -> bool {
 
 /// What was denied and how to allow it, if anything was.
 pub(super) fn explain(attempts: &Attempts, has_view: bool) -> Option<String> {
-    let denied: Vec<_> = attempts.all().into_iter().filter(|attempt| attempt.denied).take(LISTED).collect();
+    let denied: Vec<_> = attempts
+        .all()
+        .into_iter()
+        .filter(|attempt| attempt.denied)
+        .take(LISTED)
+        .collect();
     if denied.is_empty() {
         return None;
     }
@@ -52,7 +63,16 @@ fn flag(attempt: &Attempt) -> String {
     let (flag, target) = match attempt.kind {
         Kind::Connection => ("--allow-host", attempt.target.as_str()),
         // The file may be new, or have a journal beside it.
-        Kind::File => ("--allow-write", attempt.target.rsplit_once('/').map_or(".", |(folder, _)| folder)),
+        Kind::File => (
+            "--allow-write",
+            attempt
+                .target
+                .rsplit_once('/')
+                .map_or(".", |(folder, _)| folder),
+        ),
     };
-    format!("{flag} {}", shlex::try_quote(if target.is_empty() { "/" } else { target }).unwrap_or_default())
+    format!(
+        "{flag} {}",
+        shlex::try_quote(if target.is_empty() { "/" } else { target }).unwrap_or_default()
+    )
 }

@@ -37,7 +37,10 @@ fn has_unread(_: &TcpStream) -> bool {
 
 impl LiveSteps {
     pub(super) fn open(&self, site: &str, is_read: bool) {
-        self.0.lock().sites.insert(site.into(), Live::begin(is_read));
+        self.0
+            .lock()
+            .sites
+            .insert(site.into(), Live::begin(is_read));
     }
 
     pub(super) fn close(&self, site: &str) {

@@ -34,7 +34,10 @@ pub struct Departure {
 
 impl Departure {
     pub fn is_a_models_request(&self) -> bool {
-        self.site.rsplit('/').next().is_some_and(|name| name.starts_with("model#"))
+        self.site
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| name.starts_with("model#"))
     }
 }
 

@@ -25,43 +25,55 @@ impl Rollout<'_> {
         let (eligible, selected) = (fixture::eligible(candidates), fixture::selected(candidates));
         let recorded = index.map(|index| &self.record.sites[index].step.value);
         let held = self.held(site, index, |asked| match asked {
-            Asked::Decision { eligible: before, .. }
-                if BTreeSet::from_iter(before) != BTreeSet::from_iter(&eligible) =>
-            {
-                Some(format!("the open candidates are [{}], and were [{}]", eligible.join(", "), before.join(", ")))
-            }
+            Asked::Decision {
+                eligible: before, ..
+            } if BTreeSet::from_iter(before) != BTreeSet::from_iter(&eligible) => Some(format!(
+                "the open candidates are [{}], and were [{}]",
+                eligible.join(", "),
+                before.join(", ")
+            )),
             _ => recorded
                 .filter(|&it| picker != Picker::Chooser && *it != selected)
                 .map(|it| format!("it chose {selected}, not {it}")),
         });
         match (self.change_at(index), held) {
             (Some(Some(told)), _) => {
-                match told.value[0].as_str().filter(|name| !eligible.iter().any(|it| it == name)) {
+                match told.value[0]
+                    .as_str()
+                    .filter(|name| !eligible.iter().any(|it| it == name))
+                {
                     Some(name) => self.unsupported(format!("{name} is not open at {site}")),
                     None => told.clone().into(),
                 }
             }
             (None, Some(recorded))
-                if picker != Picker::Chooser || index.is_none_or(|it| !self.plan.rerun.contains(&it)) =>
+                if picker != Picker::Chooser
+                    || index.is_none_or(|it| !self.plan.rerun.contains(&it)) =>
             {
                 self.recorded(recorded)
             }
             _ => {
-                self.entered.extend(index.filter(|_| picker == Picker::Chooser));
+                self.entered
+                    .extend(index.filter(|_| picker == Picker::Chooser));
                 Answer::LIVE
             }
         }
     }
 
-    pub(super) fn model(&mut self, site: &str, index: Option<usize>, mut request: Request) -> Answer {
+    pub(super) fn model(
+        &mut self,
+        site: &str,
+        index: Option<usize>,
+        mut request: Request,
+    ) -> Answer {
         request.model = self.plan.model.clone().unwrap_or(request.model);
         request.instructions = self.plan.instructions.clone().or(request.instructions);
         let terms = self.terms;
         let steady = |request: &Request| request.map_texts(|text| terms.without_variable(text));
         let change = |asked: &Asked| match asked {
-            Asked::Model(recorded) => {
-                steady(recorded).change(&steady(&request)).map(|part| format!("the {part} changed"))
-            }
+            Asked::Model(recorded) => steady(recorded)
+                .change(&steady(&request))
+                .map(|part| format!("the {part} changed")),
             _ => None,
         };
         let held = self.held(site, index, change);
@@ -70,15 +82,22 @@ impl Rollout<'_> {
             (None, Some(recorded)) => self.recorded(recorded),
             _ if !self.terms.charge_model_call() => {
                 // A gate has no model. An experiment needs a new draw, even of the same request.
-                let recorded = index.map(|index| &self.record.sites[index]).filter(|_| self.plan.exports);
+                let recorded = index
+                    .map(|index| &self.record.sites[index])
+                    .filter(|_| self.plan.exports);
                 match recorded.filter(|it| change(&it.step.asked).is_none()) {
                     Some(recorded) => self.recorded(recorded),
-                    None => self.unsupported("it needs a live model call; raise --model-calls".into()),
+                    None => {
+                        self.unsupported("it needs a live model call; raise --model-calls".into())
+                    }
                 }
             }
             _ => {
                 self.live_models.insert(site.into());
-                Answer::Live { model: self.plan.model.clone(), instructions: self.plan.instructions.clone() }
+                Answer::Live {
+                    model: self.plan.model.clone(),
+                    instructions: self.plan.instructions.clone(),
+                }
             }
         }
     }
@@ -90,7 +109,10 @@ impl Rollout<'_> {
         is_simulated: bool,
         value: Option<Value>,
     ) -> Answer {
-        let (held, recorded) = (self.held(site, index, |_| None), index.map(|index| &self.record.sites[index]));
+        let (held, recorded) = (
+            self.held(site, index, |_| None),
+            index.map(|index| &self.record.sites[index]),
+        );
         let change = self.change_at(index);
         let redraws = change.is_some() || self.plan.is_for_blame || recorded.is_none();
         match (change, held, value, recorded) {
@@ -110,15 +132,31 @@ impl Rollout<'_> {
 
     /// An approval never carries over to a changed call.
     pub(super) fn approval(&mut self, site: &str, tool: &str, arguments: &Value) -> Answer {
-        let same = self.record.calls(self.turn, signature(bare_name(site), arguments));
-        let index = same.iter().copied().find(|index| !self.reached.contains(index));
+        let same = self
+            .record
+            .calls(self.turn, signature(bare_name(site), arguments));
+        let index = same
+            .iter()
+            .copied()
+            .find(|index| !self.reached.contains(index));
         if index.is_none() {
-            self.depart(site, None, format!("this call of {tool} needs an approval that the record does not have"));
+            self.depart(
+                site,
+                None,
+                format!("this call of {tool} needs an approval that the record does not have"),
+            );
         }
         self.reached.extend(index);
-        let given = |status: ApprovalStatus| Told::from(json!({ "status": status, "approver": "replay" })).into();
-        match (index.map(|index| &self.record.sites[index]), self.terms.approvals) {
-            (Some(recorded), _) if recorded.step.value["status"] != "requested" => self.recorded(recorded),
+        let given = |status: ApprovalStatus| {
+            Told::from(json!({ "status": status, "approver": "replay" })).into()
+        };
+        match (
+            index.map(|index| &self.record.sites[index]),
+            self.terms.approvals,
+        ) {
+            (Some(recorded), _) if recorded.step.value["status"] != "requested" => {
+                self.recorded(recorded)
+            }
             (_, Approvals::Grant) => given(ApprovalStatus::Granted),
             (_, Approvals::Refuse) => given(ApprovalStatus::Refused),
             (_, Approvals::Wait) => Answer::Pause,
@@ -128,11 +166,21 @@ impl Rollout<'_> {
     /// Time stands still where the record has no reading.
     pub(super) fn time(&mut self, site: &str, index: Option<usize>) -> Answer {
         self.held(site, index, |_| None);
-        let any = || self.record.sites.iter().find(|site| site.step.asked == Asked::Clock);
-        let recorded =
-            index.map(|index| &self.record.sites[index]).or_else(|| self.clock.is_none().then(any).flatten());
-        self.clock = recorded.map(|site| site.step.value.clone()).or(self.clock.take());
-        self.clock.clone().map_or(Answer::LIVE, |value| Told::from(value).into())
+        let any = || {
+            self.record
+                .sites
+                .iter()
+                .find(|site| site.step.asked == Asked::Clock)
+        };
+        let recorded = index
+            .map(|index| &self.record.sites[index])
+            .or_else(|| self.clock.is_none().then(any).flatten());
+        self.clock = recorded
+            .map(|site| site.step.value.clone())
+            .or(self.clock.take());
+        self.clock
+            .clone()
+            .map_or(Answer::LIVE, |value| Told::from(value).into())
     }
 
     pub(super) fn random(&mut self, site: &str, index: Option<usize>) -> Answer {
@@ -140,9 +188,14 @@ impl Rollout<'_> {
             (_, Some(Some(told))) => told.clone().into(),
             (Some(recorded), None) => self.recorded(recorded),
             _ => {
-                let key = format!("{} {} {} {site}", self.terms.seed, self.plan.replicate, self.turn);
-                let bits =
-                    blake3::hash(key.as_bytes()).as_bytes().first_chunk().map_or(0, |&it| u64::from_le_bytes(it));
+                let key = format!(
+                    "{} {} {} {site}",
+                    self.terms.seed, self.plan.replicate, self.turn
+                );
+                let bits = blake3::hash(key.as_bytes())
+                    .as_bytes()
+                    .first_chunk()
+                    .map_or(0, |&it| u64::from_le_bytes(it));
                 Told::from(json!((bits >> 11) as f64 / (1_u64 << 53) as f64)).into()
             }
         }

@@ -25,21 +25,40 @@ pub(crate) struct Player<'p, 'r> {
 
 impl<'p, 'r> Player<'p, 'r> {
     pub(crate) fn new(held: usize, rng: &'p mut StdRng) -> Self {
-        Self { held, steps: Vec::new(), rng, rollout: None, counts: HashMap::new() }
+        Self {
+            held,
+            steps: Vec::new(),
+            rng,
+            rollout: None,
+            counts: HashMap::new(),
+        }
     }
 
-    fn cross(&mut self, name: &str, asked: Asked, question: Question, chance: f64, ending: fn(bool) -> Told) -> Told {
+    fn cross(
+        &mut self,
+        name: &str,
+        asked: Asked,
+        question: Question,
+        chance: f64,
+        ending: fn(bool) -> Told,
+    ) -> Told {
         let count = self.counts.entry(name.into()).or_default();
         *count += 1;
         let site = format!("planted/{name}#{count}");
         let drawn = ending(self.steps.len() < self.held || self.rng.random_bool(chance));
         let Some(rollout) = &mut self.rollout else {
-            self.steps.push(Step { error: drawn.error.clone(), ..Step::new(site, asked, drawn.value.clone()) });
+            self.steps.push(Step {
+                error: drawn.error.clone(),
+                ..Step::new(site, asked, drawn.value.clone())
+            });
             return drawn;
         };
         match rollout.ask(&site, question) {
             Answer::Use { value, .. } => value.into(),
-            Answer::Fail { error } => Told { error: Some(error), ..Told::default() },
+            Answer::Fail { error } => Told {
+                error: Some(error),
+                ..Told::default()
+            },
             _ => {
                 rollout.tell(&site, drawn.clone());
                 drawn
@@ -47,9 +66,25 @@ impl<'p, 'r> Player<'p, 'r> {
         }
     }
 
-    fn call(&mut self, name: &str, arguments: Value, effect: Effect, chance: f64, ending: fn(bool) -> Told) -> Told {
-        let asked = Asked::Tool { arguments: arguments.clone(), effect, denied: false };
-        let question = Question::Tool(ToolCall { arguments, effect, simulated: true, ..ToolCall::default() });
+    fn call(
+        &mut self,
+        name: &str,
+        arguments: Value,
+        effect: Effect,
+        chance: f64,
+        ending: fn(bool) -> Told,
+    ) -> Told {
+        let asked = Asked::Tool {
+            arguments: arguments.clone(),
+            effect,
+            denied: false,
+        };
+        let question = Question::Tool(ToolCall {
+            arguments,
+            effect,
+            simulated: true,
+            ..ToolCall::default()
+        });
         self.cross(name, asked, question, chance, ending)
     }
 }
@@ -57,27 +92,62 @@ impl<'p, 'r> Player<'p, 'r> {
 impl Harness for Player<'_, '_> {
     fn choose(&mut self, name: &str, chance: f64) -> bool {
         let (picker, names) = (Picker::Chooser, ["yes", "no"]);
-        let asked = Asked::Decision { picker, eligible: names.map(String::from).into() };
-        let question = Question::Decision { picker, candidates: names.map(|name| json!({ "name": name })).into() };
-        self.cross(name, asked, question, chance, |yes| json!([if yes { "yes" } else { "no" }]).into()).value[0]
+        let asked = Asked::Decision {
+            picker,
+            eligible: names.map(String::from).into(),
+        };
+        let question = Question::Decision {
+            picker,
+            candidates: names.map(|name| json!({ "name": name })).into(),
+        };
+        self.cross(name, asked, question, chance, |yes| {
+            json!([if yes { "yes" } else { "no" }]).into()
+        })
+        .value[0]
             == "yes"
     }
 
     fn observe(&mut self, name: &str, chance: Option<f64>) -> bool {
-        let question = Question::Context { simulated: chance.is_some(), value: None };
-        self.cross(name, Asked::Context, question, chance.unwrap_or(1.0), |it| json!(it).into()).value == true
+        let question = Question::Context {
+            simulated: chance.is_some(),
+            value: None,
+        };
+        self.cross(
+            name,
+            Asked::Context,
+            question,
+            chance.unwrap_or(1.0),
+            |it| json!(it).into(),
+        )
+        .value
+            == true
     }
 
     fn fails(&mut self, name: &str, chance: f64) -> bool {
         let ending = |fails: bool| {
-            let error = fails.then(|| Fault { kind: None, class: ErrorClass::Transient, message: "down".into() });
-            Told { error, ..Told::default() }
+            let error = fails.then(|| Fault {
+                kind: None,
+                class: ErrorClass::Transient,
+                message: "down".into(),
+            });
+            Told {
+                error,
+                ..Told::default()
+            }
         };
-        self.call(name, json!({}), Effect::Read, chance, ending).error.is_some()
+        self.call(name, json!({}), Effect::Read, chance, ending)
+            .error
+            .is_some()
     }
 
     fn write(&mut self, name: &str, argument: bool) {
-        self.call(name, json!({ "argument": argument }), Effect::Irreversible, 1.0, |_| Told::default());
+        self.call(
+            name,
+            json!({ "argument": argument }),
+            Effect::Irreversible,
+            1.0,
+            |_| Told::default(),
+        );
     }
 }
 
@@ -94,8 +164,18 @@ impl Agent for Trial<'_> {
 
     fn play(&self, _: usize, rollout: &mut Rollout<'_>) -> Result<(), Error> {
         let mut rng = self.rng.lock();
-        let is_bad = self.row.play(self.place, &mut Player { rollout: Some(rollout), ..Player::new(0, &mut rng) });
-        rollout.end_turn(if is_bad { Status::Failed } else { Status::Success });
+        let is_bad = self.row.play(
+            self.place,
+            &mut Player {
+                rollout: Some(rollout),
+                ..Player::new(0, &mut rng)
+            },
+        );
+        rollout.end_turn(if is_bad {
+            Status::Failed
+        } else {
+            Status::Success
+        });
         Ok(())
     }
 }
@@ -103,14 +183,19 @@ impl Agent for Trial<'_> {
 impl<'t> Trial<'t> {
     pub(crate) fn new(row: &'t Row, seed: u64) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
-        Self { row, place: rng.random_range(0..row.places()), rng: Mutex::new(rng) }
+        Self {
+            row,
+            place: rng.random_range(0..row.places()),
+            rng: Mutex::new(rng),
+        }
     }
 
     pub(crate) fn record(&self) -> Result<Record, Error> {
         let mut rng = self.rng.lock();
         let mut player = Player::new(usize::MAX, &mut rng);
         self.row.play(self.place, &mut player);
-        let (run_id, span_id, session, input, state, messages, commitment, lacking) = Default::default();
+        let (run_id, span_id, session, input, state, messages, commitment, lacking) =
+            Default::default();
         let (workflow, steps, status) = ("planted".into(), player.steps, Status::Failed);
         let turn = Turn {
             run_id,
@@ -127,14 +212,29 @@ impl<'t> Trial<'t> {
             rows: None,
             look_alikes: None,
         };
-        Record::new(Fixture { untaken_fixture: FORMAT, turns: vec![turn] }, Default::default())
+        Record::new(
+            Fixture {
+                untaken_fixture: FORMAT,
+                turns: vec![turn],
+            },
+            Default::default(),
+        )
     }
 
     pub(crate) fn blame(&self, budget: u32) -> Result<blame::Report, Error> {
-        blame::run(Lab::new(&self.record()?, &Terms::new(Judge::failed()), self, budget))
+        blame::run(Lab::new(
+            &self.record()?,
+            &Terms::new(Judge::failed()),
+            self,
+            budget,
+        ))
     }
 
     pub(crate) fn exact(&self, name: &str) -> f64 {
-        self.row.leverages.iter().find(|(site, _)| *site == name).map_or(0.0, |&(_, leverage)| leverage)
+        self.row
+            .leverages
+            .iter()
+            .find(|(site, _)| *site == name)
+            .map_or(0.0, |&(_, leverage)| leverage)
     }
 }

@@ -17,15 +17,22 @@ pub(super) struct Askers {
 /// The process that a thread is in, and that one's parent.
 fn process_and_parent(thread: u32) -> Option<(u32, u32)> {
     let status = table(&format!("/proc/{thread}/status"));
-    let field =
-        |name: &str| status.iter().find(|row| row.first().is_some_and(|first| first == name))?.get(1)?.parse().ok();
+    let field = |name: &str| {
+        status
+            .iter()
+            .find(|row| row.first().is_some_and(|first| first == name))?
+            .get(1)?
+            .parse()
+            .ok()
+    };
     field("Tgid:").zip(field("PPid:"))
 }
 
 impl Askers {
     pub(super) fn note_connection(&mut self, thread: u32, socket: u64) {
         self.sockets.insert(socket);
-        self.processes.extend(process_and_parent(thread).map(|(process, _)| process));
+        self.processes
+            .extend(process_and_parent(thread).map(|(process, _)| process));
     }
 
     /// A main thread, whose id is its process's, counts too: it may ask through a worker of the SDK's.
@@ -45,8 +52,12 @@ impl Askers {
             return true;
         }
         match process_and_parent(thread) {
-            Some((process, _)) if self.processes.contains(&process) => !is_suspect || thread > live.newest_process,
-            Some((process, _)) => self.was_started_for(process, live) || live.has_read && !is_suspect,
+            Some((process, _)) if self.processes.contains(&process) => {
+                !is_suspect || thread > live.newest_process
+            }
+            Some((process, _)) => {
+                self.was_started_for(process, live) || live.has_read && !is_suspect
+            }
             None => false,
         }
     }

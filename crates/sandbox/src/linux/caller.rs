@@ -18,13 +18,17 @@ impl Caller {
     /// Up to `length` bytes of its memory. There are fewer where the mapping ends.
     pub(super) fn read(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        let read = File::open(format!("/proc/{}/mem", self.thread))?.read_at(&mut bytes, address)?;
+        let read =
+            File::open(format!("/proc/{}/mem", self.thread))?.read_at(&mut bytes, address)?;
         bytes.truncate(read);
         Ok(bytes)
     }
 
     pub(super) fn read_word(&self, address: u64) -> io::Result<u64> {
-        let bytes = self.read(address, 8)?.try_into().map_err(|_| io::ErrorKind::UnexpectedEof)?;
+        let bytes = self
+            .read(address, 8)?
+            .try_into()
+            .map_err(|_| io::ErrorKind::UnexpectedEof)?;
         Ok(u64::from_ne_bytes(bytes))
     }
 
@@ -39,7 +43,10 @@ impl Caller {
     /// The absolute path that the call names.
     pub(super) fn path(&self, place: Place) -> io::Result<PathBuf> {
         let (folder, address) = match place {
-            Place::Path(path) => (format!("/proc/{}/cwd", self.thread).into(), self.arguments[path]),
+            Place::Path(path) => (
+                format!("/proc/{}/cwd", self.thread).into(),
+                self.arguments[path],
+            ),
             Place::At(folder, path) => (self.descriptor(folder), self.arguments[path]),
             Place::Descriptor(file) => (self.descriptor(file), 0),
         };
@@ -47,12 +54,19 @@ impl Caller {
             return folder.read_link();
         }
         let bytes = self.read(address, libc::PATH_MAX as usize)?;
-        let path = Path::new(OsStr::from_bytes(bytes.split(|&byte| byte == 0).next().unwrap_or_default()));
-        if path.is_absolute() { Ok(path.into()) } else { Ok(folder.read_link()?.join(path)) }
+        let path = Path::new(OsStr::from_bytes(
+            bytes.split(|&byte| byte == 0).next().unwrap_or_default(),
+        ));
+        if path.is_absolute() {
+            Ok(path.into())
+        } else {
+            Ok(folder.read_link()?.join(path))
+        }
     }
 
     /// Where the engine finds the caller's view of an absolute path.
     pub(super) fn view_of(&self, path: &Path) -> PathBuf {
-        Path::new(&format!("/proc/{}/root", self.thread)).join(path.strip_prefix("/").unwrap_or(path))
+        Path::new(&format!("/proc/{}/root", self.thread))
+            .join(path.strip_prefix("/").unwrap_or(path))
     }
 }

@@ -110,15 +110,29 @@ const NETWORK_CALLS: &[(c_long, NetworkCall)] = &[
 ];
 
 /// These would go round the others. They fail as on an older kernel, so programs fall back.
-const WITHHELD: [c_long; 5] = [SYS_io_uring_setup, SYS_openat2, SETXATTRAT, REMOVEXATTRAT, FILE_SETATTR];
+const WITHHELD: [c_long; 5] = [
+    SYS_io_uring_setup,
+    SYS_openat2,
+    SETXATTRAT,
+    REMOVEXATTRAT,
+    FILE_SETATTR,
+];
 
 fn all() -> impl Iterator<Item = (c_long, Call)> {
-    let files = FILE_CALLS.iter().chain(OLDER_FILE_CALLS).map(|&(number, call)| (number, Call::File(call)));
-    NETWORK_CALLS.iter().map(|&(number, call)| (number, Call::Network(call))).chain(files)
+    let files = FILE_CALLS
+        .iter()
+        .chain(OLDER_FILE_CALLS)
+        .map(|&(number, call)| (number, Call::File(call)));
+    NETWORK_CALLS
+        .iter()
+        .map(|&(number, call)| (number, Call::Network(call)))
+        .chain(files)
 }
 
 pub(super) fn find(number: c_int) -> Option<Call> {
-    all().find(|&(known, _)| known == c_long::from(number)).map(|(_, call)| call)
+    all()
+        .find(|&(known, _)| known == c_long::from(number))
+        .map(|(_, call)| call)
 }
 
 /// Offsets in `seccomp_data`.
@@ -129,16 +143,31 @@ const ARGUMENTS: u32 = 16;
 const X32: u32 = 0x4000_0000;
 
 fn load(offset: u32) -> sock_filter {
-    sock_filter { code: (BPF_LD | BPF_W | BPF_ABS) as u16, jt: 0, jf: 0, k: offset }
+    sock_filter {
+        code: (BPF_LD | BPF_W | BPF_ABS) as u16,
+        jt: 0,
+        jf: 0,
+        k: offset,
+    }
 }
 
 fn give(action: u32) -> sock_filter {
-    sock_filter { code: (BPF_RET | BPF_K) as u16, jt: 0, jf: 0, k: action }
+    sock_filter {
+        code: (BPF_RET | BPF_K) as u16,
+        jt: 0,
+        jf: 0,
+        k: action,
+    }
 }
 
 /// Runs `then` if what was loaded passes the test, and otherwise skips it.
 fn when(test: u32, value: u32, then: &[sock_filter]) -> Vec<sock_filter> {
-    let jump = sock_filter { code: (BPF_JMP | test | BPF_K) as u16, jt: 0, jf: then.len() as u8, k: value };
+    let jump = sock_filter {
+        code: (BPF_JMP | test | BPF_K) as u16,
+        jt: 0,
+        jf: then.len() as u8,
+        k: value,
+    };
     [&[jump], then].concat()
 }
 
@@ -160,15 +189,34 @@ pub(super) fn filter() -> io::Result<Vec<sock_filter>> {
     for (number, call) in all() {
         let then = match call {
             Call::File(Open(_, flags)) => {
-                let if_writing = when(BPF_JSET, (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u32, &[show]);
-                [vec![load(ARGUMENTS + 8 * flags as u32)], if_writing, vec![allow]].concat()
+                let if_writing = when(
+                    BPF_JSET,
+                    (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u32,
+                    &[show],
+                );
+                [
+                    vec![load(ARGUMENTS + 8 * flags as u32)],
+                    if_writing,
+                    vec![allow],
+                ]
+                .concat()
             }
             // Standard output and error are the engine's pipe.
-            Call::Network(Write(0)) => [vec![load(ARGUMENTS)], when(BPF_JGT, 2, &[show]), vec![allow]].concat(),
+            Call::Network(Write(0)) => [
+                vec![load(ARGUMENTS)],
+                when(BPF_JGT, 2, &[show]),
+                vec![allow],
+            ]
+            .concat(),
             _ => vec![show],
         };
         native.extend(when(BPF_JEQ, number as u32, &then));
     }
     native.push(allow);
-    Ok([vec![load(ARCHITECTURE)], when(BPF_JEQ, architecture, &native), vec![withhold]].concat())
+    Ok([
+        vec![load(ARCHITECTURE)],
+        when(BPF_JEQ, architecture, &native),
+        vec![withhold],
+    ]
+    .concat())
 }

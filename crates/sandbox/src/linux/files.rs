@@ -24,12 +24,21 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub(super) fn new(overlays: Vec<PathBuf>, mut writable: Vec<PathBuf>, attempts: Arc<Attempts>) -> io::Result<Self> {
+    pub(super) fn new(
+        overlays: Vec<PathBuf>,
+        mut writable: Vec<PathBuf>,
+        attempts: Arc<Attempts>,
+    ) -> io::Result<Self> {
         writable.extend(DEVICES.map(PathBuf::from));
         if !overlays.is_empty() {
             writable.push(SHARED_MEMORY.into());
         }
-        Ok(Self { overlays, writable, working_folder: std::env::current_dir()?, attempts })
+        Ok(Self {
+            overlays,
+            writable,
+            working_folder: std::env::current_dir()?,
+            attempts,
+        })
     }
 
     pub(super) fn judge(&self, caller: &Caller, call: FileCall) -> io::Result<Verdict> {
@@ -39,7 +48,9 @@ impl Files {
                 let path = caller.path(place)?;
                 let flags = caller.arguments[flags] as i32;
                 // In the view a named pipe has no reader, so opening it would never return.
-                if path.metadata().is_ok_and(|file| file.file_type().is_fifo()) && !self.is_writable(&path) {
+                if path.metadata().is_ok_and(|file| file.file_type().is_fifo())
+                    && !self.is_writable(&path)
+                {
                     self.attempts.add(Attempt {
                         kind: Kind::File,
                         target: self.target(&resolved(&path)),
@@ -48,8 +59,11 @@ impl Files {
                     return Ok(Verdict::Deny);
                 }
                 // SQLite opens a database for writing even to read it. Its journal shows a real write.
-                let may_only_read = is_sqlite(&caller.view_of(&path)) && self.is_thrown_away(caller, &resolved(&path));
-                if flags & libc::O_TRUNC != 0 || !may_only_read && (flags & libc::O_CREAT != 0 || exists(&path)) {
+                let may_only_read = is_sqlite(&caller.view_of(&path))
+                    && self.is_thrown_away(caller, &resolved(&path));
+                if flags & libc::O_TRUNC != 0
+                    || !may_only_read && (flags & libc::O_CREAT != 0 || exists(&path))
+                {
                     self.note(caller, &path);
                 }
             }
@@ -75,7 +89,9 @@ impl Files {
 
     /// Whether an overlay was really mounted over it.
     fn is_thrown_away(&self, caller: &Caller, path: &Path) -> bool {
-        let Some(folder) = self.overlays.iter().find(|folder| path.starts_with(folder)) else { return false };
+        let Some(folder) = self.overlays.iter().find(|folder| path.starts_with(folder)) else {
+            return false;
+        };
         match (folder.metadata(), caller.view_of(folder).metadata()) {
             (Ok(real), Ok(seen)) => real.dev() != seen.dev(),
             _ => false,
@@ -88,7 +104,9 @@ impl Files {
             return true;
         }
         let path = resolved(path);
-        self.writable.iter().any(|writable| path.starts_with(writable))
+        self.writable
+            .iter()
+            .any(|writable| path.starts_with(writable))
     }
 
     fn target(&self, path: &Path) -> String {
@@ -106,9 +124,17 @@ impl Files {
         let is_in = |name: &str| target.split('/').any(|part| part == name);
         // Python goes on in silence if it cannot cache its bytecode.
         if !is_in("__pycache__") && (denied || !CACHES.into_iter().any(is_in)) {
-            self.attempts.add(Attempt { kind: Kind::File, target, denied });
+            self.attempts.add(Attempt {
+                kind: Kind::File,
+                target,
+                denied,
+            });
         }
-        if denied { Verdict::Deny } else { Verdict::Proceed }
+        if denied {
+            Verdict::Deny
+        } else {
+            Verdict::Proceed
+        }
     }
 }
 
@@ -126,12 +152,22 @@ fn resolved(path: &Path) -> PathBuf {
 fn is_sqlite(path: &Path) -> bool {
     let mut header = [0; 16];
     path.is_file()
-        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+        && std::fs::File::open(path)
+            .and_then(|mut file| file.read_exact(&mut header))
+            .is_ok()
         && header == *b"SQLite format 3\0"
 }
 
 /// A SQLite journal stands for its database.
 fn database_or_file(path: &Path) -> String {
-    let name = if path.as_os_str().is_empty() { ".".into() } else { path.to_string_lossy() };
-    ["-journal", "-wal", "-shm"].into_iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name).into()
+    let name = if path.as_os_str().is_empty() {
+        ".".into()
+    } else {
+        path.to_string_lossy()
+    };
+    ["-journal", "-wal", "-shm"]
+        .into_iter()
+        .find_map(|ending| name.strip_suffix(ending))
+        .unwrap_or(&name)
+        .into()
 }

@@ -26,14 +26,28 @@ pub(super) fn unshare(namespaces: c_int) -> io::Result<()> {
     checked(unsafe { libc::unshare(namespaces) }).map(drop)
 }
 
-pub(super) fn mount(source: &Path, target: &Path, kind: &str, flags: c_ulong, options: &str) -> io::Result<()> {
+pub(super) fn mount(
+    source: &Path,
+    target: &Path,
+    kind: &str,
+    flags: c_ulong,
+    options: &str,
+) -> io::Result<()> {
     let source = CString::new(source.as_os_str().as_bytes())?;
     let target = CString::new(target.as_os_str().as_bytes())?;
     let kind = CString::new(kind)?;
     let options = CString::new(options)?;
     // SAFETY: each pointer is to a C string that outlives the call.
-    checked(unsafe { libc::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, options.as_ptr().cast()) })
-        .map(drop)
+    checked(unsafe {
+        libc::mount(
+            source.as_ptr(),
+            target.as_ptr(),
+            kind.as_ptr(),
+            flags,
+            options.as_ptr().cast(),
+        )
+    })
+    .map(drop)
 }
 
 /// Where the calls that a seccomp filter holds up wait for an answer.
@@ -42,37 +56,75 @@ pub(super) struct Listener(OwnedFd);
 impl Listener {
     /// Puts the calling thread under the filter, for good.
     pub(super) fn install(filter: &[sock_filter]) -> io::Result<Self> {
-        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+        let program = libc::sock_fprog {
+            len: filter.len() as u16,
+            filter: filter.as_ptr().cast_mut(),
+        };
         let install = |flags: c_ulong| {
             let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
             // SAFETY: the kernel only reads the program, whose length is that of the slice.
-            checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })
+            checked(unsafe {
+                libc::syscall(
+                    libc::SYS_seccomp,
+                    libc::SECCOMP_SET_MODE_FILTER,
+                    flags,
+                    &program,
+                )
+            })
         };
         // SAFETY: it takes no pointer.
         checked(unsafe { libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) })?;
         // Before Linux 5.19 a signal can interrupt a call that is being judged.
-        let descriptor = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
+        let descriptor =
+            install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
         // SAFETY: the descriptor is new, and nothing else owns it.
         let listener = unsafe { OwnedFd::from_raw_fd(descriptor as c_int) };
         // SAFETY: it takes no pointer. Before Linux 6.6 it fails, which costs only speed.
-        unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        unsafe {
+            libc::ioctl(
+                listener.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+                SYNC_WAKE_UP,
+            )
+        };
         Ok(Self(listener))
     }
 
     /// `None` once no process is left under the filter.
     pub(super) fn next(&self) -> Option<seccomp_notif> {
         loop {
-            let mut waited = libc::pollfd { fd: self.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+            let mut waited = libc::pollfd {
+                fd: self.0.as_raw_fd(),
+                events: libc::POLLIN,
+                revents: 0,
+            };
             // SAFETY: the pointer is to one `pollfd`.
             match checked(unsafe { libc::poll(&mut waited, 1, -1) }) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 Ok(_) if waited.revents & libc::POLLIN != 0 => {}
                 _ => return None,
             }
-            let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
-            let mut notice = seccomp_notif { id: 0, pid: 0, flags: 0, data };
+            let data = libc::seccomp_data {
+                nr: 0,
+                arch: 0,
+                instruction_pointer: 0,
+                args: [0; 6],
+            };
+            let mut notice = seccomp_notif {
+                id: 0,
+                pid: 0,
+                flags: 0,
+                data,
+            };
             // SAFETY: the request fills in one `seccomp_notif`. It fails if the caller has died meanwhile.
-            if unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice) } == 0 {
+            if unsafe {
+                libc::ioctl(
+                    self.0.as_raw_fd(),
+                    libc::SECCOMP_IOCTL_NOTIF_RECV,
+                    &mut notice,
+                )
+            } == 0
+            {
                 return Some(notice);
             }
         }
@@ -84,7 +136,12 @@ impl Listener {
             Verdict::Deny => (-libc::EACCES, 0),
             Verdict::Missing => (-libc::ENOENT, 0),
         };
-        let answer = seccomp_notif_resp { id: notice.id, val: 0, error, flags };
+        let answer = seccomp_notif_resp {
+            id: notice.id,
+            val: 0,
+            error,
+            flags,
+        };
         // SAFETY: the request reads one `seccomp_notif_resp`. It fails if the caller has died meanwhile.
         unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
     }

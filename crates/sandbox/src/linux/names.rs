@@ -6,8 +6,13 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 /// How many of the program's latest lookups may explain an address.
 const RECENT: usize = 8;
 /// Where the C library asks for names, besides DNS.
-const SERVICES: [&str; 5] =
-    ["/run/nscd/", "/run/systemd/resolve/", "/run/systemd/userdb/", "/run/avahi-daemon/", "/var/lib/sss/pipes/"];
+const SERVICES: [&str; 5] = [
+    "/run/nscd/",
+    "/run/systemd/resolve/",
+    "/run/systemd/userdb/",
+    "/run/avahi-daemon/",
+    "/var/lib/sss/pipes/",
+];
 
 pub(super) struct Names {
     servers: Vec<IpAddr>,
@@ -18,7 +23,9 @@ pub(super) struct Names {
 /// The words of each line of a file of the system's.
 pub(super) fn table(path: &str) -> Vec<Vec<String>> {
     let text = String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
-    text.lines().map(|line| line.split_whitespace().map(String::from).collect()).collect()
+    text.lines()
+        .map(|line| line.split_whitespace().map(String::from).collect())
+        .collect()
 }
 
 impl Names {
@@ -27,8 +34,15 @@ impl Names {
             [key, address, ..] if key == "nameserver" => address.split('%').next()?.parse().ok(),
             _ => None,
         };
-        let servers = table("/etc/resolv.conf").into_iter().filter_map(server).collect();
-        Self { servers, asked: VecDeque::new(), addresses: HashMap::new() }
+        let servers = table("/etc/resolv.conf")
+            .into_iter()
+            .filter_map(server)
+            .collect();
+        Self {
+            servers,
+            asked: VecDeque::new(),
+            addresses: HashMap::new(),
+        }
     }
 
     pub(super) fn is_server(&self, address: SocketAddr) -> bool {
@@ -36,7 +50,9 @@ impl Names {
     }
 
     pub(super) fn is_service(path: &str) -> bool {
-        SERVICES.iter().any(|folder| path.starts_with(folder) || path.trim_start_matches("/var").starts_with(folder))
+        SERVICES.iter().any(|folder| {
+            path.starts_with(folder) || path.trim_start_matches("/var").starts_with(folder)
+        })
     }
 
     pub(super) fn note_query(&mut self, packet: &[u8]) {
@@ -64,10 +80,25 @@ impl Names {
         if address.ip().is_loopback() {
             return address.to_string();
         }
-        let is_listed = |words: &Vec<String>| words.first().is_some_and(|first| first.parse() == Ok(address.ip()));
-        let listed = table("/etc/hosts").into_iter().find(is_listed).and_then(|words| words.into_iter().nth(1));
-        let name = listed.or_else(|| self.asked.clone().into_iter().find(|name| self.has_address(name, address.ip())));
-        name.map_or_else(|| address.to_string(), |name| format!("{name}:{}", address.port()))
+        let is_listed = |words: &Vec<String>| {
+            words
+                .first()
+                .is_some_and(|first| first.parse() == Ok(address.ip()))
+        };
+        let listed = table("/etc/hosts")
+            .into_iter()
+            .find(is_listed)
+            .and_then(|words| words.into_iter().nth(1));
+        let name = listed.or_else(|| {
+            self.asked
+                .clone()
+                .into_iter()
+                .find(|name| self.has_address(name, address.ip()))
+        });
+        name.map_or_else(
+            || address.to_string(),
+            |name| format!("{name}:{}", address.port()),
+        )
     }
 }
 
@@ -95,9 +126,14 @@ mod tests {
     fn an_address_is_described_by_a_name_that_was_asked_for() {
         let query = b"\x12\x34\x01\0\0\x01\0\0\0\0\0\0\x02db\x07example\0\0\x01\0\x01";
         let mut names = Names::new();
-        names.addresses.insert("db.example".into(), vec![[192, 0, 2, 7].into()]);
+        names
+            .addresses
+            .insert("db.example".into(), vec![[192, 0, 2, 7].into()]);
         names.note_query(query);
-        assert_eq!(names.describe(([192, 0, 2, 7], 5432).into()), "db.example:5432");
+        assert_eq!(
+            names.describe(([192, 0, 2, 7], 5432).into()),
+            "db.example:5432"
+        );
         assert_eq!(question(&query[..17]), None);
     }
 }

@@ -41,16 +41,25 @@ impl Peer {
         let (&family, rest) = address.split_first_chunk()?;
         let family = u16::from_ne_bytes(family);
         let internet = |ip: IpAddr| {
-            let ip = if ip.is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { ip.to_canonical() };
-            Some(Self::Internet(SocketAddr::new(ip, u16::from_be_bytes(*rest.first_chunk()?))))
+            let ip = if ip.is_unspecified() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                ip.to_canonical()
+            };
+            Some(Self::Internet(SocketAddr::new(
+                ip,
+                u16::from_be_bytes(*rest.first_chunk()?),
+            )))
         };
         match i32::from(family) {
             libc::AF_INET => internet((*rest.get(2..)?.first_chunk::<4>()?).into()),
             libc::AF_INET6 => internet((*rest.get(6..)?.first_chunk::<16>()?).into()),
-            libc::AF_UNIX if rest.first() == Some(&0) => {
-                Some(Self::Socket(String::from_utf8_lossy(rest).replace('\0', "@")))
-            }
-            libc::AF_UNIX => Some(Self::Socket(String::from_utf8_lossy(rest).split('\0').next()?.into())),
+            libc::AF_UNIX if rest.first() == Some(&0) => Some(Self::Socket(
+                String::from_utf8_lossy(rest).replace('\0', "@"),
+            )),
+            libc::AF_UNIX => Some(Self::Socket(
+                String::from_utf8_lossy(rest).split('\0').next()?.into(),
+            )),
             libc::AF_NETLINK | libc::AF_UNSPEC => Some(Self::Kernel),
             _ => Some(Self::OtherFamily(family)),
         }
@@ -73,7 +82,11 @@ pub(super) struct Network {
 /// The inode of the socket that this argument names, if it is one.
 fn socket(caller: &Caller, argument: usize) -> Option<u64> {
     let link = caller.descriptor(argument).read_link().ok()?;
-    link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    link.to_str()?
+        .strip_prefix("socket:[")?
+        .strip_suffix(']')?
+        .parse()
+        .ok()
 }
 
 fn is_udp(caller: &Caller) -> bool {
@@ -88,7 +101,9 @@ fn peer(caller: &Caller, address: u64, length: u64) -> io::Result<Option<Peer>> 
     if address == 0 || length == 0 {
         return Ok(None);
     }
-    Peer::parse(&caller.read(address, length as usize)?).map(Some).ok_or(io::ErrorKind::InvalidInput.into())
+    Peer::parse(&caller.read(address, length as usize)?)
+        .map(Some)
+        .ok_or(io::ErrorKind::InvalidInput.into())
 }
 
 impl Network {
@@ -118,13 +133,25 @@ impl Network {
                 {
                     return Ok(Verdict::Missing);
                 }
-                Ok(socket(caller, 0).map_or(Verdict::Proceed, |inode| self.connect(caller, inode, peer)))
+                Ok(socket(caller, 0)
+                    .map_or(Verdict::Proceed, |inode| self.connect(caller, inode, peer)))
             }
             NetworkCall::Write(descriptor) => Ok(self.send(caller, descriptor, None, || Ok(data))),
-            NetworkCall::SendTo => Ok(self.send(caller, 0, peer(caller, address, address_length)?, || Ok(data))),
+            NetworkCall::SendTo => Ok(self.send(
+                caller,
+                0,
+                peer(caller, address, address_length)?,
+                || Ok(data),
+            )),
             NetworkCall::SendMessage => {
-                let named = peer(caller, caller.read_word(data)?, caller.read_word(data + NAME_LENGTH)?)?;
-                Ok(self.send(caller, 0, named, || caller.read_word(caller.read_word(data + PARTS)?)))
+                let named = peer(
+                    caller,
+                    caller.read_word(data)?,
+                    caller.read_word(data + NAME_LENGTH)?,
+                )?;
+                Ok(self.send(caller, 0, named, || {
+                    caller.read_word(caller.read_word(data + PARTS)?)
+                }))
             }
         }
     }
@@ -176,7 +203,9 @@ impl Network {
             Some(peer) => Some(peer).filter(|peer| !self.is_allowed(peer)),
             None => inode.and_then(|inode| self.watched.get(&inode)).cloned(),
         };
-        let Some(peer) = peer else { return Verdict::Proceed };
+        let Some(peer) = peer else {
+            return Verdict::Proceed;
+        };
         if self.is_name_server(&peer) {
             let query = data().and_then(|start| caller.read(start, LONGEST_QUERY));
             self.names.note_query(&query.unwrap_or_default());
@@ -187,11 +216,17 @@ impl Network {
 
     fn only_if_live(&mut self, caller: &Caller, peer: &Peer) -> Verdict {
         let is_suspect = self.peers.lock().denied.contains(&peer.key());
-        if (self.engine.live)().is_some_and(|live| self.askers.may_connect(caller.thread, live, is_suspect)) {
+        if (self.engine.live)()
+            .is_some_and(|live| self.askers.may_connect(caller.thread, live, is_suspect))
+        {
             return Verdict::Proceed;
         }
         let target = self.describe(peer);
-        self.engine.attempts.add(Attempt { kind: Kind::Connection, target, denied: true });
+        self.engine.attempts.add(Attempt {
+            kind: Kind::Connection,
+            target,
+            denied: true,
+        });
         Verdict::Deny
     }
 
@@ -213,13 +248,20 @@ impl Network {
             Peer::Kernel => true,
             Peer::OtherFamily(_) => false,
             Peer::Socket(path) => {
-                Names::is_service(path) || self.hosts.contains(&Host::Socket(path.clone())) || self.listens_at(path)
+                Names::is_service(path)
+                    || self.hosts.contains(&Host::Socket(path.clone()))
+                    || self.listens_at(path)
             }
             Peer::Internet(address) if *address == self.engine.address => true,
-            Peer::Internet(address) if address.ip().is_loopback() && self.listens_on(address.port()) => true,
+            Peer::Internet(address)
+                if address.ip().is_loopback() && self.listens_on(address.port()) =>
+            {
+                true
+            }
             Peer::Internet(address) => self.hosts.iter().any(|host| match host {
                 Host::Internet { name, port } => {
-                    port.is_none_or(|port| port == address.port()) && self.names.has_address(name, address.ip())
+                    port.is_none_or(|port| port == address.port())
+                        && self.names.has_address(name, address.ip())
                 }
                 Host::Socket(_) => false,
             }),
@@ -228,7 +270,11 @@ impl Network {
 
     /// The rows of one of the kernel's tables of sockets that are the program's own listeners.
     fn own_rows(&self, path: &str, inode_column: usize) -> Vec<Vec<String>> {
-        let mut rows = if self.listeners.is_empty() { Vec::new() } else { table(path) };
+        let mut rows = if self.listeners.is_empty() {
+            Vec::new()
+        } else {
+            table(path)
+        };
         rows.retain(|row| {
             row.get(inode_column)
                 .and_then(|inode| inode.parse().ok())
@@ -238,11 +284,18 @@ impl Network {
     }
 
     fn listens_on(&self, port: u16) -> bool {
-        let rows = [self.own_rows("/proc/net/tcp", 9), self.own_rows("/proc/net/tcp6", 9)].concat();
-        rows.iter().any(|row| row[1].ends_with(&format!(":{port:04X}")))
+        let rows = [
+            self.own_rows("/proc/net/tcp", 9),
+            self.own_rows("/proc/net/tcp6", 9),
+        ]
+        .concat();
+        rows.iter()
+            .any(|row| row[1].ends_with(&format!(":{port:04X}")))
     }
 
     fn listens_at(&self, path: &str) -> bool {
-        self.own_rows("/proc/net/unix", 6).iter().any(|row| row[7..].join(" ") == path)
+        self.own_rows("/proc/net/unix", 6)
+            .iter()
+            .any(|row| row[7..].join(" ") == path)
     }
 }

@@ -21,11 +21,30 @@ const KERNELS_OWN: [&str; 3] = ["/proc", "/sys", "/dev"];
 /// directly in it cannot be written. Nor can it copy up a folder of another user's, so such a folder gets an overlay
 /// of its own where the program is likely to write below it.
 pub(crate) fn overlays() -> Vec<PathBuf> {
-    let mount_point = |row: Vec<String>| Some(PathBuf::from(row.get(4)?.replace(r"\040", " ").replace(r"\134", r"\")));
-    let mounts: Vec<_> = table("/proc/self/mountinfo").into_iter().filter_map(mount_point).collect();
-    let likely = [std::env::current_dir().ok(), std::env::home_dir(), Some(std::env::temp_dir())];
-    let likely: Vec<_> = likely.into_iter().flatten().filter_map(|folder| folder.canonicalize().ok()).collect();
-    let is_foreign = |folder: &&Path| folder.metadata().is_ok_and(|found| found.uid() != geteuid().as_raw());
+    let mount_point = |row: Vec<String>| {
+        Some(PathBuf::from(
+            row.get(4)?.replace(r"\040", " ").replace(r"\134", r"\"),
+        ))
+    };
+    let mounts: Vec<_> = table("/proc/self/mountinfo")
+        .into_iter()
+        .filter_map(mount_point)
+        .collect();
+    let likely = [
+        std::env::current_dir().ok(),
+        std::env::home_dir(),
+        Some(std::env::temp_dir()),
+    ];
+    let likely: Vec<_> = likely
+        .into_iter()
+        .flatten()
+        .filter_map(|folder| folder.canonicalize().ok())
+        .collect();
+    let is_foreign = |folder: &&Path| {
+        folder
+            .metadata()
+            .is_ok_and(|found| found.uid() != geteuid().as_raw())
+    };
     let foreign: Vec<_> = likely
         .iter()
         .flat_map(|folder| folder.ancestors())
@@ -38,13 +57,22 @@ pub(crate) fn overlays() -> Vec<PathBuf> {
     while let Some(folder) = pending.pop() {
         let is_below = |path: &Path| path != folder && path.starts_with(&folder);
         if !mounts.iter().any(|path| is_below(path)) {
-            overlays.extend(foreign.iter().filter(|path| is_below(path)).map(|path| path.to_path_buf()));
+            overlays.extend(
+                foreign
+                    .iter()
+                    .filter(|path| is_below(path))
+                    .map(|path| path.to_path_buf()),
+            );
             overlays.push(folder);
-        } else if folder.iter().count() <= 2 || likely.iter().any(|path| path.starts_with(&folder)) {
+        } else if folder.iter().count() <= 2 || likely.iter().any(|path| path.starts_with(&folder))
+        {
             let entries = folder.read_dir().into_iter().flatten().flatten();
-            let subfolders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            let subfolders =
+                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
             pending.extend(
-                subfolders.map(|entry| entry.path()).filter(|path| !KERNELS_OWN.map(Path::new).contains(&&**path)),
+                subfolders
+                    .map(|entry| entry.path())
+                    .filter(|path| !KERNELS_OWN.map(Path::new).contains(&&**path)),
             );
         }
     }
@@ -57,16 +85,26 @@ pub(crate) fn overlays() -> Vec<PathBuf> {
 pub(super) fn enter(overlays: &[PathBuf], writable: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
     let working_folder = std::env::current_dir()?;
     // Only root's overlays can rename a folder. Others' need the attributes that a user may set.
-    let option = if enter_namespace()? == Owner::Root { "redirect_dir=on" } else { "userxattr" };
+    let option = if enter_namespace()? == Owner::Root {
+        "redirect_dir=on"
+    } else {
+        "userxattr"
+    };
     let mut real = Vec::new();
     for path in writable {
         real.push((handle(path)?, path.clone()));
     }
     // A socket cannot be reached through an overlay, and a live step may need one.
-    let sockets: Vec<_> = sockets().into_iter().filter_map(|path| Some((handle(&path).ok()?, path))).collect();
+    let sockets: Vec<_> = sockets()
+        .into_iter()
+        .filter_map(|path| Some((handle(&path).ok()?, path)))
+        .collect();
 
     // Opened first, so that each is the real folder and not an overlay's view of it.
-    let lowers: Vec<_> = overlays.iter().filter_map(|folder| Some((handle(folder).ok()?, folder))).collect();
+    let lowers: Vec<_> = overlays
+        .iter()
+        .filter_map(|folder| Some((handle(folder).ok()?, folder)))
+        .collect();
 
     let memory = Path::new(SHARED_MEMORY);
     mount("tmpfs".as_ref(), memory, "tmpfs", 0, "")?;
@@ -114,9 +152,19 @@ fn enter_namespace() -> io::Result<Owner> {
         fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
     }
     // No mount may spread back to the machine's own namespace.
-    mount("none".as_ref(), "/".as_ref(), "", libc::MS_REC | libc::MS_PRIVATE, "")?;
+    mount(
+        "none".as_ref(),
+        "/".as_ref(),
+        "",
+        libc::MS_REC | libc::MS_PRIVATE,
+        "",
+    )?;
     let maps_all_users = table("/proc/self/uid_map") == [["0", "0", "4294967295"]];
-    Ok(if maps_all_users { Owner::Root } else { Owner::User })
+    Ok(if maps_all_users {
+        Owner::Root
+    } else {
+        Owner::User
+    })
 }
 
 fn lay_over(lower: &File, folder: &Path, layers: &Path, option: &str) -> io::Result<()> {
@@ -137,7 +185,10 @@ fn lay_over(lower: &File, folder: &Path, layers: &Path, option: &str) -> io::Res
 }
 
 fn handle(path: &Path) -> io::Result<File> {
-    File::options().read(true).custom_flags(libc::O_PATH).open(path)
+    File::options()
+        .read(true)
+        .custom_flags(libc::O_PATH)
+        .open(path)
 }
 
 fn link_to(file: &File) -> PathBuf {
@@ -146,10 +197,19 @@ fn link_to(file: &File) -> PathBuf {
 
 /// The Unix sockets of this machine that have a path.
 fn sockets() -> Vec<PathBuf> {
-    let named = table("/proc/net/unix").into_iter().filter_map(|row| Some(PathBuf::from(row.get(7..)?.join(" "))));
+    let named = table("/proc/net/unix")
+        .into_iter()
+        .filter_map(|row| Some(PathBuf::from(row.get(7..)?.join(" "))));
     let mut paths: Vec<_> = named.filter(|path| path.is_absolute()).collect();
     paths.sort();
     paths.dedup();
-    let is_socket = |path: &PathBuf| path.metadata().is_ok_and(|found| found.file_type().is_socket());
-    paths.into_iter().filter_map(|path| path.canonicalize().ok()).filter(is_socket).collect()
+    let is_socket = |path: &PathBuf| {
+        path.metadata()
+            .is_ok_and(|found| found.file_type().is_socket())
+    };
+    paths
+        .into_iter()
+        .filter_map(|path| path.canonicalize().ok())
+        .filter(is_socket)
+        .collect()
 }

@@ -4,13 +4,31 @@ use untaken_analysis::evidence::is_consequential;
 use untaken_model::{Identity, PolicyOutcome, Run, Time};
 
 const HEADER: [&str; 16] = [
-    "time", "run_id", "workflow", "on_behalf_of", "action", "arguments", "effect", "result", "mutation_id",
-    "policy_outcome", "policy_version", "approval", "approval_status", "approver", "why", "knew",
+    "time",
+    "run_id",
+    "workflow",
+    "on_behalf_of",
+    "action",
+    "arguments",
+    "effect",
+    "result",
+    "mutation_id",
+    "policy_outcome",
+    "policy_version",
+    "approval",
+    "approval_status",
+    "approver",
+    "why",
+    "knew",
 ];
 
 /// A cell that a spreadsheet would run as a formula gets a leading `'`.
 pub fn as_text(cell: &str) -> std::borrow::Cow<'_, str> {
-    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{cell}").into() } else { cell.into() }
+    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+        format!("'{cell}").into()
+    } else {
+        cell.into()
+    }
 }
 
 pub(super) fn of<'r>(runs: impl Iterator<Item = &'r Run>) -> String {
@@ -29,15 +47,28 @@ pub(super) fn of<'r>(runs: impl Iterator<Item = &'r Run>) -> String {
                 text(run.overview.workflow.as_ref()),
                 name(&run.overview.principal),
             ];
-            _ = table.write_record(about.iter().chain(&cells).map(|cell| as_text(cell).into_owned()));
+            _ = table.write_record(
+                about
+                    .iter()
+                    .chain(&cells)
+                    .map(|cell| as_text(cell).into_owned()),
+            );
         };
         let mark = |it: &untaken_model::Action| {
-            if it.is_inferred("state_summary") && it.state_summary.is_some() { " (inferred)" } else { "" }
+            if it.is_inferred("state_summary") && it.state_summary.is_some() {
+                " (inferred)"
+            } else {
+                ""
+            }
         };
         let (none, not_run) = (String::new, || "not run".to_owned());
         for it in run.actions.iter().filter(|it| is_consequential(it)) {
             let (call, result) = (
-                [it.name.to_string(), text(it.args.as_ref()), it.effect.to_string()],
+                [
+                    it.name.to_string(),
+                    text(it.args.as_ref()),
+                    it.effect.to_string(),
+                ],
                 [it.status.to_string(), text(it.mutation_id.as_ref())],
             );
             let ([action, arguments, effect], [status, mutation]) = (call, result);
@@ -59,7 +90,11 @@ pub(super) fn of<'r>(runs: impl Iterator<Item = &'r Run>) -> String {
                 ],
             );
         }
-        for it in run.approvals.iter().filter(|it| it.action_span_id.is_none()) {
+        for it in run
+            .approvals
+            .iter()
+            .filter(|it| it.action_span_id.is_none())
+        {
             row(
                 it.answered_at.or(it.requested_at),
                 [
@@ -78,7 +113,10 @@ pub(super) fn of<'r>(runs: impl Iterator<Item = &'r Run>) -> String {
                 ],
             );
         }
-        for it in run.decisions.iter().filter(|it| it.policy_outcome.is_some_and(|it| it != PolicyOutcome::Allow)) {
+        for it in run.decisions.iter().filter(|it| {
+            it.policy_outcome
+                .is_some_and(|it| it != PolicyOutcome::Allow)
+        }) {
             row(
                 it.started_at,
                 [

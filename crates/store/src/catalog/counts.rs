@@ -48,7 +48,15 @@ pub(crate) fn count(catalog: &Connection, tenant: &Tenant, more: Counts) -> Resu
     execute(
         catalog,
         sql,
-        (more.received, more.stored, more.duplicate, more.rejected, more.erased, more.lost, tenant.as_str()),
+        (
+            more.received,
+            more.stored,
+            more.duplicate,
+            more.rejected,
+            more.erased,
+            more.lost,
+            tenant.as_str(),
+        ),
     )
 }
 
@@ -57,5 +65,9 @@ pub(crate) fn count_gone(catalog: &Connection, tenant: &Tenant, gone: Counts) ->
     let sql =
         "UPDATE tenants SET stored = stored - ?1 - ?2 - ?3, sampled_out = sampled_out + ?1, expired = expired + ?2,
                erased = erased + ?3 WHERE tenant = ?4";
-    execute(catalog, sql, (gone.sampled_out, gone.expired, gone.erased, tenant.as_str()))
+    execute(
+        catalog,
+        sql,
+        (gone.sampled_out, gone.expired, gone.erased, tenant.as_str()),
+    )
 }

@@ -48,7 +48,11 @@ pub(crate) struct Residue {
 impl Residue {
     pub(crate) fn of_thinned(spans: &[SpanId], share: &[(Key, Totals)]) -> Self {
         let span_ids = spans.iter().map(|id| u64::from_be_bytes(id.0)).collect();
-        Self { span_ids, thinned: serde_json::to_vec(share).unwrap_or_default(), ..Self::default() }
+        Self {
+            span_ids,
+            thinned: serde_json::to_vec(share).unwrap_or_default(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn thinned(&self) -> Vec<(Key, Totals)> {
@@ -57,10 +61,17 @@ impl Residue {
 
     /// The spans that are remembered here or have a row in `run`.
     pub(crate) fn known(&self, run: Option<&Run>) -> HashSet<SpanId> {
-        let in_rows = run
-            .into_iter()
-            .flat_map(|run| run.spans.iter().map(|it| it.span_id).chain(run.actions.iter().map(|it| it.span_id)));
-        self.span_ids.iter().map(|id| SpanId(id.to_be_bytes())).chain(in_rows).collect()
+        let in_rows = run.into_iter().flat_map(|run| {
+            run.spans
+                .iter()
+                .map(|it| it.span_id)
+                .chain(run.actions.iter().map(|it| it.span_id))
+        });
+        self.span_ids
+            .iter()
+            .map(|id| SpanId(id.to_be_bytes()))
+            .chain(in_rows)
+            .collect()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -68,10 +79,26 @@ impl Residue {
     }
 
     fn with(&self, run: Option<&Run>) -> Self {
-        let span_ids = self.known(run).into_iter().map(|id| u64::from_be_bytes(id.0)).collect();
-        let Overview { workflow, status, is_agent, started_at, duration_ms, cost, actions, .. } =
-            run.map(|it| it.overview.clone()).unwrap_or_default();
-        let status = if is_agent { status.to_string() } else { String::new() };
+        let span_ids = self
+            .known(run)
+            .into_iter()
+            .map(|id| u64::from_be_bytes(id.0))
+            .collect();
+        let Overview {
+            workflow,
+            status,
+            is_agent,
+            started_at,
+            duration_ms,
+            cost,
+            actions,
+            ..
+        } = run.map(|it| it.overview.clone()).unwrap_or_default();
+        let status = if is_agent {
+            status.to_string()
+        } else {
+            String::new()
+        };
         Self {
             span_ids,
             thinned: Vec::new(),
@@ -96,8 +123,19 @@ pub(crate) struct Gone {
 
 impl Gone {
     pub(crate) fn new(receipt: &Receipt, run: Option<&Run>, fate: Fate) -> Self {
-        let Receipt { run_id, version, arrived_at, .. } = *receipt;
-        Self { run_id, version, arrived_at, fate, residue: receipt.residue.with(run) }
+        let Receipt {
+            run_id,
+            version,
+            arrived_at,
+            ..
+        } = *receipt;
+        Self {
+            run_id,
+            version,
+            arrived_at,
+            fate,
+            residue: receipt.residue.with(run),
+        }
     }
 
     /// A run that says what became of it.
@@ -121,7 +159,12 @@ impl Gone {
             sampling,
             ..Overview::default()
         };
-        Run { run_id: self.run_id, overview, gaps: vec![gap], ..Run::default() }
+        Run {
+            run_id: self.run_id,
+            overview,
+            gaps: vec![gap],
+            ..Run::default()
+        }
     }
 }
 
@@ -130,15 +173,30 @@ pub(crate) fn find(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Resu
     optional(catalog, sql, (tenant.as_str(), run_id.0), |row| {
         let fate = Fate::parse(row.get_ref(2)?.as_str()?).ok_or(rusqlite::Error::InvalidQuery)?;
         let residue = Residue::decode(row.get_ref(3)?.as_blob()?).map_err(unconvertible)?;
-        Ok(Gone { run_id, version: row.get(0)?, arrived_at: row.get(1)?, fate, residue })
+        Ok(Gone {
+            run_id,
+            version: row.get(0)?,
+            arrived_at: row.get(1)?,
+            fate,
+            residue,
+        })
     })
 }
 
-pub(crate) fn each_residue(catalog: &Connection, tenant: &Tenant, mut visit: impl FnMut(Residue)) -> Result<()> {
-    super::each(catalog, "SELECT residue FROM gone WHERE tenant = ?", [tenant.as_str()], |row| {
-        visit(Residue::decode(row.get_ref(0)?.as_blob()?).map_err(unconvertible)?);
-        Ok(true)
-    })
+pub(crate) fn each_residue(
+    catalog: &Connection,
+    tenant: &Tenant,
+    mut visit: impl FnMut(Residue),
+) -> Result<()> {
+    super::each(
+        catalog,
+        "SELECT residue FROM gone WHERE tenant = ?",
+        [tenant.as_str()],
+        |row| {
+            visit(Residue::decode(row.get_ref(0)?.as_blob()?).map_err(unconvertible)?);
+            Ok(true)
+        },
+    )
 }
 
 /// Takes the place of the run's receipt. Its cold record, if it has one, must be in the catalog by now.
@@ -149,15 +207,32 @@ pub(crate) fn add(catalog: &Connection, tenant: &Tenant, gone: &Gone) -> Result<
     execute(
         catalog,
         sql,
-        (key.0, key.1, gone.version, gone.arrived_at, gone.fate.as_str(), gone.residue.encode_to_vec()),
+        (
+            key.0,
+            key.1,
+            gone.version,
+            gone.arrived_at,
+            gone.fate.as_str(),
+            gone.residue.encode_to_vec(),
+        ),
     )?;
     ["receipts", "interrupted_threads", "forwards"]
         .iter()
-        .try_for_each(|table| execute(catalog, &format!("DELETE FROM {table} WHERE tenant = ? AND run_id = ?"), key))
+        .try_for_each(|table| {
+            execute(
+                catalog,
+                &format!("DELETE FROM {table} WHERE tenant = ? AND run_id = ?"),
+                key,
+            )
+        })
 }
 
 pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<()> {
-    execute(catalog, "DELETE FROM gone WHERE tenant = ? AND run_id = ?", (tenant.as_str(), run_id.0))
+    execute(
+        catalog,
+        "DELETE FROM gone WHERE tenant = ? AND run_id = ?",
+        (tenant.as_str(), run_id.0),
+    )
 }
 
 /// Forgets the runs that had arrived by then and have no cold record.
@@ -167,7 +242,11 @@ pub(crate) fn expire(catalog: &Connection, tenant: &Tenant, by: Time) -> Result<
 }
 
 pub(crate) fn is_erased(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<bool> {
-    exists(catalog, "SELECT 1 FROM erasures WHERE tenant = ? AND run_id = ?", (tenant.as_str(), run_id.0))
+    exists(
+        catalog,
+        "SELECT 1 FROM erasures WHERE tenant = ? AND run_id = ?",
+        (tenant.as_str(), run_id.0),
+    )
 }
 
 /// Erases all of a run that the catalog holds. Its rows and payloads are then due to be purged.
@@ -180,6 +259,8 @@ pub(crate) fn erase(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Res
         "DELETE FROM forwards WHERE tenant = ? AND run_id = ?",
         "DELETE FROM pins WHERE tenant = ? AND run_id = ? AND rule <> ''",
     ];
-    statements.into_iter().try_for_each(|sql| execute(catalog, sql, (tenant.as_str(), run_id.0)))?;
+    statements
+        .into_iter()
+        .try_for_each(|sql| execute(catalog, sql, (tenant.as_str(), run_id.0)))?;
     crate::pins::remove(catalog, tenant, run_id).map(drop)
 }

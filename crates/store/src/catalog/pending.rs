@@ -32,8 +32,14 @@ fn chunk(row: &Row<'_>) -> Result<Chunk> {
         batch_id: row.get(1)?,
         batch: row.get(2)?,
         arrived_at: row.get(3)?,
-        extent: Extent { offset: row.get(4)?, length: row.get(5)? },
-        volume: Volume { records: row.get(6)?, bytes: row.get(7)? },
+        extent: Extent {
+            offset: row.get(4)?,
+            length: row.get(5)?,
+        },
+        volume: Volume {
+            records: row.get(6)?,
+            bytes: row.get(7)?,
+        },
         has_root: row.get(8)?,
         may_be_interrupted: row.get(9)?,
     })
@@ -64,7 +70,12 @@ pub(crate) fn by_run(catalog: &Connection, tenant: &Tenant) -> Result<Vec<Vec<Ch
 
 pub(crate) fn volume(catalog: &Connection) -> Result<Volume> {
     let sql = "SELECT CAST(coalesce(sum(records), 0) AS BIGINT), CAST(coalesce(sum(bytes), 0) AS BIGINT) FROM pending";
-    one(catalog, sql, (), |row| Ok(Volume { records: row.get(0)?, bytes: row.get(1)? }))
+    one(catalog, sql, (), |row| {
+        Ok(Volume {
+            records: row.get(0)?,
+            bytes: row.get(1)?,
+        })
+    })
 }
 
 /// How large a run is at most, settled or not.
@@ -81,9 +92,13 @@ pub(crate) fn so_far(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Re
         UNION ALL SELECT records, 0, CASE WHEN has_payloads THEN place END FROM receipts WHERE tenant = ?1 AND run_id = ?2";
     let mut size = Size::default();
     each(catalog, sql, (tenant.as_str(), run_id.0), |row| {
-        let place = Place::decode(row.get_ref(2)?.as_blob_or_null()?.unwrap_or_default()).map_err(unconvertible)?;
+        let place = Place::decode(row.get_ref(2)?.as_blob_or_null()?.unwrap_or_default())
+            .map_err(unconvertible)?;
         let pending_bytes: u64 = row.get(1)?;
-        size.volume += Volume { records: row.get(0)?, bytes: place.size + pending_bytes };
+        size.volume += Volume {
+            records: row.get(0)?,
+            bytes: place.size + pending_bytes,
+        };
         size.stored_bytes += place.length.min(place.size) + pending_bytes;
         Ok(true)
     })?;
@@ -91,17 +106,36 @@ pub(crate) fn so_far(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Re
 }
 
 pub(crate) fn any_may_be_interrupted(catalog: &Connection, tenant: &Tenant) -> Result<bool> {
-    exists(catalog, "SELECT 1 FROM pending WHERE tenant = ? AND may_be_interrupted LIMIT 1", [tenant.as_str()])
+    exists(
+        catalog,
+        "SELECT 1 FROM pending WHERE tenant = ? AND may_be_interrupted LIMIT 1",
+        [tenant.as_str()],
+    )
 }
 
 pub(crate) fn add_batch(catalog: &Connection, name: &str, arrived_at: Time) -> Result<i64> {
-    one(catalog, "INSERT INTO batches (name, arrived_at) VALUES (?, ?) RETURNING batch", (name, arrived_at.0), |row| {
-        row.get(0)
-    })
+    one(
+        catalog,
+        "INSERT INTO batches (name, arrived_at) VALUES (?, ?) RETURNING batch",
+        (name, arrived_at.0),
+        |row| row.get(0),
+    )
 }
 
-pub(crate) fn add(catalog: &Connection, tenant: &Tenant, batch_id: i64, chunk: &Chunk) -> Result<()> {
-    let Chunk { run_id, extent, volume, has_root, may_be_interrupted, .. } = chunk;
+pub(crate) fn add(
+    catalog: &Connection,
+    tenant: &Tenant,
+    batch_id: i64,
+    chunk: &Chunk,
+) -> Result<()> {
+    let Chunk {
+        run_id,
+        extent,
+        volume,
+        has_root,
+        may_be_interrupted,
+        ..
+    } = chunk;
     let row = (
         tenant.as_str(),
         run_id.0,
@@ -113,12 +147,26 @@ pub(crate) fn add(catalog: &Connection, tenant: &Tenant, batch_id: i64, chunk: &
         has_root,
         may_be_interrupted,
     );
-    execute(catalog, "INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    execute(
+        catalog,
+        "INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        row,
+    )
 }
 
 pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, chunk: &Chunk) -> Result<()> {
-    let sql = "DELETE FROM pending WHERE tenant = ? AND run_id = ? AND batch = ? AND block_offset = ?";
-    execute(catalog, sql, (tenant.as_str(), chunk.run_id.0, chunk.batch_id, chunk.extent.offset))
+    let sql =
+        "DELETE FROM pending WHERE tenant = ? AND run_id = ? AND batch = ? AND block_offset = ?";
+    execute(
+        catalog,
+        sql,
+        (
+            tenant.as_str(),
+            chunk.run_id.0,
+            chunk.batch_id,
+            chunk.extent.offset,
+        ),
+    )
 }
 
 /// Forgets the batches that have settled whole, and returns their names.

@@ -41,9 +41,19 @@ impl Postgres {
     /// Makes the schema, or brings it up to date.
     pub(crate) fn open(url: &str, lease: Duration) -> Result<Self> {
         let (readers, writer, renewer) = (Pool::new(16), Pool::new(1), Pool::new(1));
-        let this = Self { server: Server::new(url)?, readers, writer, renewer, lease, fences: Mutex::default() };
-        let encoding: String =
-            this.read(|it| one(it, "SELECT current_setting('server_encoding')", (), |row| row.get(0)))?;
+        let this = Self {
+            server: Server::new(url)?,
+            readers,
+            writer,
+            renewer,
+            lease,
+            fences: Mutex::default(),
+        };
+        let encoding: String = this.read(|it| {
+            one(it, "SELECT current_setting('server_encoding')", (), |row| {
+                row.get(0)
+            })
+        })?;
         // SQL_ASCII keeps whatever bytes it is given.
         if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
             return Err(Error::Refused(format!(
@@ -62,19 +72,31 @@ impl Postgres {
         let found = self.known(version(session)?)?;
         if found == 0 {
             // `IF NOT EXISTS` needs the right to make a schema even where there is one.
-            if !exists(session, "SELECT 1 FROM pg_namespace WHERE nspname = 'untaken'", ())? {
+            if !exists(
+                session,
+                "SELECT 1 FROM pg_namespace WHERE nspname = 'untaken'",
+                (),
+            )? {
                 session.script("CREATE SCHEMA untaken")?;
             }
-            session.script("CREATE TABLE format (version BIGINT NOT NULL); INSERT INTO format VALUES (0)")?;
+            session.script(
+                "CREATE TABLE format (version BIGINT NOT NULL); INSERT INTO format VALUES (0)",
+            )?;
         }
-        MIGRATIONS[found..].iter().try_for_each(|migration| session.script(migration))?;
+        MIGRATIONS[found..]
+            .iter()
+            .try_for_each(|migration| session.script(migration))?;
         execute(session, "UPDATE format SET version = ?", [MIGRATIONS.len()])
     }
 
     fn known(&self, found: usize) -> Result<usize> {
         match found <= MIGRATIONS.len() {
             true => Ok(found),
-            false => Err(Error::Newer { path: self.place(), found: found as u32, known: MIGRATIONS.len() as u32 }),
+            false => Err(Error::Newer {
+                path: self.place(),
+                found: found as u32,
+                known: MIGRATIONS.len() as u32,
+            }),
         }
     }
 
@@ -84,14 +106,17 @@ impl Postgres {
     }
 
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.transaction(&self.readers, Session::begin_reading, |it| self.check_fence(it).and_then(|()| read(it)))
+        self.transaction(&self.readers, Session::begin_reading, |it| {
+            self.check_fence(it).and_then(|()| read(it))
+        })
     }
 
     pub(crate) fn write<T>(&self, write: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.transaction(&self.writer, begin_writing, |it| {
             // A newer node may have migrated it since this one started. Senders should try another.
             let found = one(it, "SELECT version FROM format", (), |row| row.get(0))?;
-            self.known(found).map_err(|newer| Error::Shared(newer.into()))?;
+            self.known(found)
+                .map_err(|newer| Error::Shared(newer.into()))?;
             self.check_fence(it).and_then(|()| write(it))
         })
     }
@@ -111,7 +136,11 @@ impl Postgres {
 
 /// 0 for a database that has no catalog yet.
 fn version(session: &Session) -> Result<usize> {
-    match exists(session, "SELECT 1 FROM pg_tables WHERE schemaname = 'untaken' AND tablename = 'format'", ())? {
+    match exists(
+        session,
+        "SELECT 1 FROM pg_tables WHERE schemaname = 'untaken' AND tablename = 'format'",
+        (),
+    )? {
         true => one(session, "SELECT version FROM format", (), |row| row.get(0)),
         false => Ok(0),
     }

@@ -34,8 +34,13 @@ pub(crate) struct SegmentId {
 impl SegmentId {
     /// From the columns `segment, tier, name`.
     pub(crate) fn read(row: &Row<'_>, first: usize) -> Result<Self> {
-        let tier = Tier::parse(row.get_ref(first + 1)?.as_str()?).ok_or(rusqlite::Error::InvalidQuery)?;
-        Ok(Self { id: row.get(first)?, tier, name: row.get(first + 2)? })
+        let tier =
+            Tier::parse(row.get_ref(first + 1)?.as_str()?).ok_or(rusqlite::Error::InvalidQuery)?;
+        Ok(Self {
+            id: row.get(first)?,
+            tier,
+            name: row.get(first + 2)?,
+        })
     }
 }
 
@@ -76,14 +81,32 @@ impl Receipt {
     /// Neither database checks its values, and a flipped bit here would show another run's rows or expire this one.
     fn checksum(&self, segment: &str) -> u32 {
         let mut hasher = blake3::Hasher::new();
-        hasher.update(&self.run_id.0).update(&self.version.to_le_bytes()).update(&self.arrived_at.to_le_bytes());
-        hasher.update(segment.as_bytes()).update(&Place { checksum: None, ..self.place.clone() }.encode_to_vec());
-        hasher.finalize().as_bytes().first_chunk().copied().map_or(0, u32::from_le_bytes)
+        hasher
+            .update(&self.run_id.0)
+            .update(&self.version.to_le_bytes())
+            .update(&self.arrived_at.to_le_bytes());
+        hasher.update(segment.as_bytes()).update(
+            &Place {
+                checksum: None,
+                ..self.place.clone()
+            }
+            .encode_to_vec(),
+        );
+        hasher
+            .finalize()
+            .as_bytes()
+            .first_chunk()
+            .copied()
+            .map_or(0, u32::from_le_bytes)
     }
 
     /// As the column `place` holds it.
     pub(super) fn stored_place(&self, segment: &SegmentId) -> Vec<u8> {
-        Place { checksum: Some(self.checksum(&segment.name)), ..self.place.clone() }.encode_to_vec()
+        Place {
+            checksum: Some(self.checksum(&segment.name)),
+            ..self.place.clone()
+        }
+        .encode_to_vec()
     }
 
     /// As far as it is known.
@@ -124,7 +147,12 @@ const SELECT: &str = "SELECT run_id, version, arrived_at, place, segment, tier, 
 /// From the columns `run_id, version, arrived_at, place, segment, tier, name`.
 pub(super) fn read_place(row: &Row<'_>) -> Result<Receipt> {
     let run_id = RunId(row.get(0)?);
-    let changed = || Error::damaged(Path::new("the catalog"), format!("its receipt of run {run_id} has changed"));
+    let changed = || {
+        Error::damaged(
+            Path::new("the catalog"),
+            format!("its receipt of run {run_id} has changed"),
+        )
+    };
     let receipt = Receipt {
         run_id,
         version: row.get(1)?,
@@ -150,19 +178,33 @@ fn read_receipt(row: &Row<'_>) -> Result<Receipt> {
     })
 }
 
-pub(crate) fn receipt(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<Option<Receipt>> {
+pub(crate) fn receipt(
+    catalog: &Connection,
+    tenant: &Tenant,
+    run_id: RunId,
+) -> Result<Option<Receipt>> {
     let sql = [SELECT, " WHERE receipts.tenant = ? AND run_id = ?"].concat();
     optional(catalog, &sql, (tenant.as_str(), run_id.0), read_receipt)
 }
 
 pub(crate) fn receipts_in(catalog: &Connection, segment: &SegmentId) -> Result<Vec<Receipt>> {
-    select(catalog, &format!("{SELECT} WHERE segment = ?"), [segment.id], read_receipt)
+    select(
+        catalog,
+        &format!("{SELECT} WHERE segment = ?"),
+        [segment.id],
+        read_receipt,
+    )
 }
 
 /// Up to two runs in the range, wherever they are.
-pub(crate) fn runs_in(catalog: &Connection, tenant: &Tenant, range: &RangeInclusive<RunId>) -> Result<Vec<RunId>> {
-    let each = ["receipts", "pending", "gone", "cold", "erasures"]
-        .map(|table| format!("SELECT run_id FROM {table} WHERE tenant = ?1 AND run_id BETWEEN ?2 AND ?3"));
+pub(crate) fn runs_in(
+    catalog: &Connection,
+    tenant: &Tenant,
+    range: &RangeInclusive<RunId>,
+) -> Result<Vec<RunId>> {
+    let each = ["receipts", "pending", "gone", "cold", "erasures"].map(|table| {
+        format!("SELECT run_id FROM {table} WHERE tenant = ?1 AND run_id BETWEEN ?2 AND ?3")
+    });
     select(
         catalog,
         &(each.join(" UNION ") + " ORDER BY 1 LIMIT 2"),
@@ -176,7 +218,13 @@ const SEGMENTS: &str =
                         records, bytes, oldest, unjudged FROM segments WHERE tenant = ?";
 
 fn read_segment(row: &Row<'_>) -> Result<Segment> {
-    let (id, volume) = (SegmentId::read(row, 0)?, Volume { records: row.get(5)?, bytes: row.get(6)? });
+    let (id, volume) = (
+        SegmentId::read(row, 0)?,
+        Volume {
+            records: row.get(5)?,
+            bytes: row.get(6)?,
+        },
+    );
     Ok(Segment {
         id,
         runs: row.get(3)?,
@@ -221,29 +269,52 @@ pub(crate) fn to_purge(catalog: &Connection, tenant: &Tenant) -> Result<Vec<i64>
 pub(crate) fn owing(catalog: &Connection, tenant: &Tenant) -> Result<Vec<SegmentId>> {
     let sql = "SELECT segment, tier, name FROM segments WHERE segment IN
                (SELECT segment FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold) ORDER BY segment";
-    select(catalog, sql, [tenant.as_str()], |row| SegmentId::read(row, 0))
+    select(catalog, sql, [tenant.as_str()], |row| {
+        SegmentId::read(row, 0)
+    })
 }
 
 pub(crate) fn runs_owing(catalog: &Connection, tenant: &Tenant) -> Result<usize> {
-    let sql = "SELECT count(*) FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold";
+    let sql =
+        "SELECT count(*) FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold";
     one(catalog, sql, [tenant.as_str()], |row| row.get(0))
 }
 
 pub(crate) fn forget_payloads(catalog: &Connection, segment: &SegmentId) -> Result<()> {
-    execute(catalog, "UPDATE receipts SET has_payloads = false WHERE segment = ?", [segment.id])?;
-    execute(catalog, "UPDATE segments SET bytes = 0 WHERE segment = ?", [segment.id])
+    execute(
+        catalog,
+        "UPDATE receipts SET has_payloads = false WHERE segment = ?",
+        [segment.id],
+    )?;
+    execute(
+        catalog,
+        "UPDATE segments SET bytes = 0 WHERE segment = ?",
+        [segment.id],
+    )
 }
 
 fn read_file(row: &Row<'_>) -> Result<TableFile> {
-    Ok(TableFile { table: row.get(0)?, size: row.get(1)?, checksum: row.get(2)? })
+    Ok(TableFile {
+        table: row.get(0)?,
+        size: row.get(1)?,
+        checksum: row.get(2)?,
+    })
 }
 
 pub(crate) fn files(catalog: &Connection, segment: &SegmentId) -> Result<Vec<TableFile>> {
-    select(catalog, "SELECT table_name, size, checksum FROM files WHERE segment = ?", [segment.id], read_file)
+    select(
+        catalog,
+        "SELECT table_name, size, checksum FROM files WHERE segment = ?",
+        [segment.id],
+        read_file,
+    )
 }
 
 /// Those of [`all`], by each segment's number.
-pub(crate) fn all_files(catalog: &Connection, tenant: &Tenant) -> Result<HashMap<i64, Vec<TableFile>>> {
+pub(crate) fn all_files(
+    catalog: &Connection,
+    tenant: &Tenant,
+) -> Result<HashMap<i64, Vec<TableFile>>> {
     let sql = "SELECT table_name, size, checksum, segment FROM segments JOIN files USING (segment)
                WHERE tenant = ? AND tier IN ('hot', 'pinned')";
     let mut files = HashMap::<_, Vec<_>>::default();
@@ -254,15 +325,25 @@ pub(crate) fn all_files(catalog: &Connection, tenant: &Tenant) -> Result<HashMap
     Ok(files)
 }
 
-pub(crate) fn superseded_in(catalog: &Connection, segment: &SegmentId) -> Result<Vec<(RunId, i64)>> {
+pub(crate) fn superseded_in(
+    catalog: &Connection,
+    segment: &SegmentId,
+) -> Result<Vec<(RunId, i64)>> {
     let sql = "SELECT run_id, version FROM superseded WHERE segment = ?";
-    select(catalog, sql, [segment.id], |row| Ok((RunId(row.get(0)?), row.get(1)?)))
+    select(catalog, sql, [segment.id], |row| {
+        Ok((RunId(row.get(0)?), row.get(1)?))
+    })
 }
 
 /// Whether a run was interrupted in this thread, or with `None` in any.
-pub(crate) fn has_interrupt(catalog: &Connection, tenant: &Tenant, thread: Option<i64>) -> Result<bool> {
+pub(crate) fn has_interrupt(
+    catalog: &Connection,
+    tenant: &Tenant,
+    thread: Option<i64>,
+) -> Result<bool> {
     let range = thread.map_or((i64::MIN, i64::MAX), |thread| (thread, thread));
-    let sql = "SELECT 1 FROM interrupted_threads WHERE tenant = ? AND thread BETWEEN ? AND ? LIMIT 1";
+    let sql =
+        "SELECT 1 FROM interrupted_threads WHERE tenant = ? AND thread BETWEEN ? AND ? LIMIT 1";
     exists(catalog, sql, (tenant.as_str(), range.0, range.1))
 }
 
@@ -279,7 +360,11 @@ pub(crate) struct NewSegment {
 /// Names the segment and its files, and returns its number.
 pub(super) fn add(catalog: &Connection, tenant: &Tenant, new: &NewSegment) -> Result<i64> {
     let oldest = new.receipts.iter().map(|it| it.arrived_at).min();
-    let unjudged = new.receipts.iter().filter(|it| it.quiet_since.is_some()).count();
+    let unjudged = new
+        .receipts
+        .iter()
+        .filter(|it| it.quiet_since.is_some())
+        .count();
     let row = (
         tenant.as_str(),
         new.id.tier.as_str(),
@@ -294,7 +379,11 @@ pub(super) fn add(catalog: &Connection, tenant: &Tenant, new: &NewSegment) -> Re
                VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING segment";
     let segment = one(catalog, sql, row, |row| row.get(0))?;
     for file in &new.files {
-        execute(catalog, "INSERT INTO files VALUES (?, ?, ?, ?)", (segment, &file.table, file.size, file.checksum))?;
+        execute(
+            catalog,
+            "INSERT INTO files VALUES (?, ?, ?, ?)",
+            (segment, &file.table, file.size, file.checksum),
+        )?;
     }
     Ok(segment)
 }
@@ -311,24 +400,46 @@ pub(crate) fn publish(catalog: &Connection, tenant: &Tenant, new: &NewSegment) -
     for it in receipts {
         let (place, residue) = (it.stored_place(&new.id), it.residue.encode_to_vec());
         let row = (
-            tenant, it.run_id.0, it.version, it.arrived_at, it.records, segment, place, it.quiet_since,
-            it.has_payloads, it.owes_cold, residue,
+            tenant,
+            it.run_id.0,
+            it.version,
+            it.arrived_at,
+            it.records,
+            segment,
+            place,
+            it.quiet_since,
+            it.has_payloads,
+            it.owes_cold,
+            residue,
         );
         execute(catalog, sql, row)?;
     }
     let sql = "INSERT INTO interrupted_threads VALUES (?, ?, ?) ON CONFLICT (tenant, run_id) DO UPDATE SET thread = excluded.thread";
-    new.interrupted_threads.iter().try_for_each(|(run_id, thread)| execute(catalog, sql, (tenant, run_id.0, thread)))
+    new.interrupted_threads
+        .iter()
+        .try_for_each(|(run_id, thread)| execute(catalog, sql, (tenant, run_id.0, thread)))
 }
 
 /// Fails unless `earlier` is still the run's current version, so that two settles of one run cannot both count.
 pub(crate) fn supersede(catalog: &Connection, tenant: &Tenant, earlier: &Receipt) -> Result<()> {
     let sql = "INSERT INTO superseded SELECT segment, run_id, version FROM receipts
                WHERE tenant = ? AND run_id = ? AND version = ? RETURNING version";
-    one(catalog, sql, (tenant.as_str(), earlier.run_id.0, earlier.version), |_| Ok(()))
+    one(
+        catalog,
+        sql,
+        (tenant.as_str(), earlier.run_id.0, earlier.version),
+        |_| Ok(()),
+    )
 }
 
 pub(crate) fn remove(catalog: &Connection, segment: &SegmentId) -> Result<()> {
     ["segments", "files", "superseded"]
         .iter()
-        .try_for_each(|table| execute(catalog, &format!("DELETE FROM {table} WHERE segment = ?"), [segment.id]))
+        .try_for_each(|table| {
+            execute(
+                catalog,
+                &format!("DELETE FROM {table} WHERE segment = ?"),
+                [segment.id],
+            )
+        })
 }

@@ -12,7 +12,12 @@ pub(crate) type Connection = dyn Driver;
 
 pub(crate) trait Driver {
     /// Shows each row until `visit`, which must run no statement, returns false.
-    fn each(&self, sql: &str, values: &[ValueRef<'_>], visit: &mut dyn FnMut(&Row<'_>) -> Result<bool>) -> Result<()>;
+    fn each(
+        &self,
+        sql: &str,
+        values: &[ValueRef<'_>],
+        visit: &mut dyn FnMut(&Row<'_>) -> Result<bool>,
+    ) -> Result<()>;
 
     /// It need not wait for the answer, so its error may be that of a later call. The transaction fails either way.
     fn execute(&self, sql: &str, values: &[ValueRef<'_>]) -> Result<()>;
@@ -123,7 +128,10 @@ pub(crate) fn select<T>(
     mut read: impl FnMut(&Row<'_>) -> Result<T>,
 ) -> Result<Vec<T>> {
     let mut rows = Vec::new();
-    each(catalog, sql, values, |row| read(row).map(|it| rows.push(it)).map(|()| true)).map(|()| rows)
+    each(catalog, sql, values, |row| {
+        read(row).map(|it| rows.push(it)).map(|()| true)
+    })
+    .map(|()| rows)
 }
 
 /// Of a statement that gives one row at most.

@@ -33,7 +33,10 @@ impl Sqlite {
         let path = folder.join(FILE);
         // A new catalog would name none of them, and they would all be swept.
         if path.metadata().map_or(true, |file| file.len() == 0) && Objects::new(folder).exist() {
-            return Err(Error::damaged(&path, "it is missing or empty, though the folder holds data"));
+            return Err(Error::damaged(
+                &path,
+                "it is missing or empty, though the folder holds data",
+            ));
         }
         Self::at((access == Access::Write || path.exists()).then_some(path))
     }
@@ -52,7 +55,10 @@ impl Sqlite {
         const KEPT: usize = 4;
         let idle = self.readers.lock().pop();
         let mut connection = idle.map_or_else(|| connect(self.path.as_deref()), Ok)?;
-        let answer = connection.transaction().map_err(Error::from).and_then(|transaction| read(&*transaction));
+        let answer = connection
+            .transaction()
+            .map_err(Error::from)
+            .and_then(|transaction| read(&*transaction));
         let mut readers = self.readers.lock();
         if readers.len() < KEPT {
             readers.push(connection);
@@ -61,7 +67,10 @@ impl Sqlite {
     }
 
     /// All or nothing, and durable when it returns.
-    pub(crate) fn write<T>(&self, write: impl FnOnce(&super::Connection) -> Result<T>) -> Result<T> {
+    pub(crate) fn write<T>(
+        &self,
+        write: impl FnOnce(&super::Connection) -> Result<T>,
+    ) -> Result<T> {
         let mut connection = self.writer.lock();
         let begun = connection.transaction_with_behavior(TransactionBehavior::Immediate);
         let written = begun.map_err(Error::from).and_then(|transaction| {
@@ -73,9 +82,16 @@ impl Sqlite {
 
     /// SQLite's own check of its structure. It has no checksums of values.
     pub(crate) fn check(&self) -> Result<()> {
-        match self.read(|it| one(it, "PRAGMA integrity_check(1)", (), |row| row.get::<String>(0)))? {
+        match self.read(|it| {
+            one(it, "PRAGMA integrity_check(1)", (), |row| {
+                row.get::<String>(0)
+            })
+        })? {
             verdict if verdict == "ok" => Ok(()),
-            fault => Err(Error::damaged(self.path.as_deref().unwrap_or(Path::new(FILE)), fault)),
+            fault => Err(Error::damaged(
+                self.path.as_deref().unwrap_or(Path::new(FILE)),
+                fault,
+            )),
         }
     }
 
@@ -97,7 +113,8 @@ impl Sqlite {
         connection.busy_timeout(Duration::from_millis(100))?;
         let is_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
         connection.busy_timeout(BUSY_TIMEOUT)?;
-        self.is_shrink_due.store(is_busy != Ok(false), Ordering::Relaxed);
+        self.is_shrink_due
+            .store(is_busy != Ok(false), Ordering::Relaxed);
         Ok(!is_busy?)
     }
 
@@ -128,19 +145,24 @@ fn connect(path: Option<&Path>) -> Result<Connection> {
         )?;
         let version: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
         if version == 0 {
-            connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+            connection
+                .execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
         }
         for (done, migration) in MIGRATIONS.iter().enumerate().skip(version as usize) {
-            connection
-                .execute_batch(&format!("BEGIN IMMEDIATE; {migration} PRAGMA user_version = {}; COMMIT", done + 1))?;
+            connection.execute_batch(&format!(
+                "BEGIN IMMEDIATE; {migration} PRAGMA user_version = {}; COMMIT",
+                done + 1
+            ))?;
         }
         Ok((connection, version))
     };
     let known = MIGRATIONS.len() as u32;
     match open().map_err(|error| explain(error, path))? {
-        (_, found) if found > known => {
-            Err(Error::Newer { path: path.map(Path::to_owned).unwrap_or_default(), found, known })
-        }
+        (_, found) if found > known => Err(Error::Newer {
+            path: path.map(Path::to_owned).unwrap_or_default(),
+            found,
+            known,
+        }),
         (connection, _) => Ok(connection),
     }
 }
@@ -149,7 +171,10 @@ fn explain(error: Error, path: Option<&Path>) -> Error {
     use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
     match (error, path) {
         (Error::Catalog(error), Some(path))
-            if matches!(error.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase)) =>
+            if matches!(
+                error.sqlite_error_code(),
+                Some(DatabaseCorrupt | NotADatabase)
+            ) =>
         {
             Error::damaged(path, error)
         }
@@ -158,7 +183,12 @@ fn explain(error: Error, path: Option<&Path>) -> Error {
 }
 
 impl Driver for Connection {
-    fn each(&self, sql: &str, values: &[ValueRef<'_>], visit: &mut dyn FnMut(&Row<'_>) -> Result<bool>) -> Result<()> {
+    fn each(
+        &self,
+        sql: &str,
+        values: &[ValueRef<'_>],
+        visit: &mut dyn FnMut(&Row<'_>) -> Result<bool>,
+    ) -> Result<()> {
         let mut statement = self.prepare_cached(sql)?;
         let mut rows = statement.query(params_from_iter(values.iter().copied()))?;
         while let Some(row) = rows.next()?
@@ -168,6 +198,9 @@ impl Driver for Connection {
     }
 
     fn execute(&self, sql: &str, values: &[ValueRef<'_>]) -> Result<()> {
-        Ok(self.prepare_cached(sql)?.execute(params_from_iter(values.iter().copied())).map(drop)?)
+        Ok(self
+            .prepare_cached(sql)?
+            .execute(params_from_iter(values.iter().copied()))
+            .map(drop)?)
     }
 }

@@ -128,10 +128,19 @@ impl Entry {
     pub(super) fn redo(&self, catalog: &Connection, tenant: &Tenant) -> Result<()> {
         match self.event {
             Event::Erasure { run_id, .. } => gone::erase(catalog, tenant, run_id),
-            Event::Pin { run_id, payloads, hold, until } if self.by.is_some() => {
-                Pin { run_id, payloads: payloads.is_some(), hold: hold.is_some(), until, rule: None }
-                    .save(catalog, tenant)
+            Event::Pin {
+                run_id,
+                payloads,
+                hold,
+                until,
+            } if self.by.is_some() => Pin {
+                run_id,
+                payloads: payloads.is_some(),
+                hold: hold.is_some(),
+                until,
+                rule: None,
             }
+            .save(catalog, tenant),
             Event::Unpin { run_id } => pins::remove(catalog, tenant, run_id).map(drop),
             Event::TokenRevoked { ref token } => crate::tokens::revoke(catalog, token, self.at),
             _ => Ok(()),
@@ -174,8 +183,11 @@ fn plain(label: Option<&Text>) -> Option<Text> {
 fn governance(run: &Run, keys: &Keys) -> Vec<Event> {
     let run_id = run.run_id;
     let of_actions = run.actions.iter().filter_map(|it| {
-        let (action, policy_version, record) =
-            (plain(Some(&it.name)), plain(it.policy_version.as_ref()), plain(it.policy_record.as_ref()));
+        let (action, policy_version, record) = (
+            plain(Some(&it.name)),
+            plain(it.policy_version.as_ref()),
+            plain(it.policy_record.as_ref()),
+        );
         Some(Event::Policy {
             run_id,
             span_id: it.span_id,
@@ -199,8 +211,11 @@ fn governance(run: &Run, keys: &Keys) -> Vec<Event> {
         })
     });
     let approvals = run.approvals.iter().map(|it| {
-        let approver =
-            it.approver.as_ref().and_then(|it| keys.reveal(&it.0)).map(|name| commitment(&keys.salt(run_id), &name));
+        let approver = it
+            .approver
+            .as_ref()
+            .and_then(|it| keys.reveal(&it.0))
+            .map(|name| commitment(&keys.salt(run_id), &name));
         Event::Approval {
             run_id,
             span_id: it.span_id,
@@ -215,18 +230,31 @@ fn governance(run: &Run, keys: &Keys) -> Vec<Event> {
 
 impl Notes {
     pub(crate) fn at(at: Time) -> Self {
-        Self { at, entries: Vec::new() }
+        Self {
+            at,
+            entries: Vec::new(),
+        }
     }
 
     pub(crate) fn add(&mut self, asked: Option<&Asked>, event: Event) {
-        let mut entry = serde_json::json!(Entry { at: self.at, event, by: asked.map(|it| it.by.clone()) });
-        entry.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        let mut entry = serde_json::json!(Entry {
+            at: self.at,
+            event,
+            by: asked.map(|it| it.by.clone())
+        });
+        entry
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
         self.entries.push(entry.to_string());
     }
 
     /// The policy outcomes and approvals that a version has and the one before it had not.
     pub(crate) fn of_run(&mut self, before: Option<&Run>, run: &Run, keys: &Keys) {
-        let noted: HashSet<_> = before.into_iter().flat_map(|before| governance(before, keys)).collect();
+        let noted: HashSet<_> = before
+            .into_iter()
+            .flat_map(|before| governance(before, keys))
+            .collect();
         governance(run, keys)
             .into_iter()
             .filter(|event| !noted.contains(event))
@@ -235,7 +263,11 @@ impl Notes {
 
     pub(crate) fn post(&self, catalog: &Connection, tenant: &Tenant) -> Result<()> {
         self.entries.iter().try_for_each(|entry| {
-            execute(catalog, "INSERT INTO outbox (tenant, entry) VALUES (?, ?)", [tenant.as_str(), entry])
+            execute(
+                catalog,
+                "INSERT INTO outbox (tenant, entry) VALUES (?, ?)",
+                [tenant.as_str(), entry],
+            )
         })
     }
 }

@@ -29,11 +29,26 @@ impl Pages {
     pub(super) fn open(postgres: &Arc<Postgres>, tenant: &Tenant) -> Result<Self> {
         let sql = "SELECT page, bytes FROM ledger_pages WHERE tenant = ? AND file = ? ORDER BY page DESC LIMIT 1";
         let end = |it: &Connection, file| {
-            optional(it, sql, [tenant.as_str(), file], |row| Ok((file, row.get(0)?, row.get(1)?)))
+            optional(it, sql, [tenant.as_str(), file], |row| {
+                Ok((file, row.get(0)?, row.get(1)?))
+            })
         };
-        let ends = postgres.read(|it| FILES.into_iter().filter_map(|file| end(it, file).transpose()).collect())?;
-        let place = postgres.place().join(crate::objects::LEDGER).join(tenant.as_str());
-        Ok(Self { postgres: postgres.clone(), tenant: tenant.clone(), place, ends })
+        let ends = postgres.read(|it| {
+            FILES
+                .into_iter()
+                .filter_map(|file| end(it, file).transpose())
+                .collect()
+        })?;
+        let place = postgres
+            .place()
+            .join(crate::objects::LEDGER)
+            .join(tenant.as_str());
+        Ok(Self {
+            postgres: postgres.clone(),
+            tenant: tenant.clone(),
+            place,
+            ends,
+        })
     }
 }
 
@@ -43,9 +58,22 @@ impl Files for Pages {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn Readable>> {
-        let (file, last, end) = self.ends.iter().find(|it| it.0 == name).cloned().ok_or(io::ErrorKind::NotFound)?;
+        let (file, last, end) = self
+            .ends
+            .iter()
+            .find(|it| it.0 == name)
+            .cloned()
+            .ok_or(io::ErrorKind::NotFound)?;
         let (postgres, tenant) = (self.postgres.clone(), self.tenant.clone());
-        Ok(Box::new(Reader { postgres, tenant, file, last, end, pages: LruCache::new(KEPT), position: 0 }))
+        Ok(Box::new(Reader {
+            postgres,
+            tenant,
+            file,
+            last,
+            end,
+            pages: LruCache::new(KEPT),
+            position: 0,
+        }))
     }
 }
 
@@ -61,14 +89,27 @@ struct Reader {
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self { postgres, tenant, file, last, end, pages, position } = self;
-        let (number, sql) =
-            (*position / PAGE, "SELECT bytes FROM ledger_pages WHERE tenant = ? AND file = ? AND page = ?");
-        let fetch = || postgres.read(|it| optional(it, sql, (tenant.as_str(), *file, number), |row| row.get(0)));
+        let Self {
+            postgres,
+            tenant,
+            file,
+            last,
+            end,
+            pages,
+            position,
+        } = self;
+        let (number, sql) = (
+            *position / PAGE,
+            "SELECT bytes FROM ledger_pages WHERE tenant = ? AND file = ? AND page = ?",
+        );
+        let fetch = || {
+            postgres
+                .read(|it| optional(it, sql, (tenant.as_str(), *file, number), |row| row.get(0)))
+        };
         let page: &[u8] = match number.cmp(last) {
-            std::cmp::Ordering::Less => {
-                pages.try_get_or_insert(number, || fetch().map(Option::unwrap_or_default)).map_err(io::Error::other)?
-            }
+            std::cmp::Ordering::Less => pages
+                .try_get_or_insert(number, || fetch().map(Option::unwrap_or_default))
+                .map_err(io::Error::other)?,
             std::cmp::Ordering::Equal => end,
             std::cmp::Ordering::Greater => &[],
         };
@@ -81,17 +122,28 @@ impl Read for Reader {
 
 impl Seek for Reader {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let SeekFrom::Start(position) = to else { return Err(io::ErrorKind::Unsupported.into()) };
+        let SeekFrom::Start(position) = to else {
+            return Err(io::ErrorKind::Unsupported.into());
+        };
         self.position = position;
         Ok(position)
     }
 }
 
-pub(crate) fn write(catalog: &Connection, tenant: &Tenant, file: &str, change: &Change) -> Result<()> {
+pub(crate) fn write(
+    catalog: &Connection,
+    tenant: &Tenant,
+    file: &str,
+    change: &Change,
+) -> Result<()> {
     let (mut at, mut bytes) = match change {
         Change::Extend { at, bytes } => (*at, &bytes[..]),
         Change::Replace(text) => {
-            execute(catalog, "DELETE FROM ledger_pages WHERE tenant = ? AND file = ?", [tenant.as_str(), file])?;
+            execute(
+                catalog,
+                "DELETE FROM ledger_pages WHERE tenant = ? AND file = ?",
+                [tenant.as_str(), file],
+            )?;
             (0, text.as_bytes())
         }
     };

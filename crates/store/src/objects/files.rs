@@ -9,14 +9,20 @@ use crate::error::{At, Error, Result};
 /// A file that the catalog names.
 pub(super) fn open(path: &Path) -> Result<File> {
     match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::damaged(path, "it is missing")),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(Error::damaged(path, "it is missing"))
+        }
         opened => opened.at(path),
     }
 }
 
 /// What cannot be deleted now is swept later.
 pub(crate) fn delete(path: &Path) {
-    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+    match if path.is_dir() {
+        fs::remove_dir_all(path)
+    } else {
+        fs::remove_file(path)
+    } {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             tracing::warn!("could not delete {}: {error}", path.display())
         }
@@ -27,7 +33,13 @@ pub(crate) fn delete(path: &Path) {
 /// A new file's name is durable only once its folder has been synced.
 pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
     // Windows cannot open a folder this way, and its file system journals names itself.
-    if cfg!(unix) { File::open(folder).and_then(|folder| folder.sync_all()).at(folder) } else { Ok(()) }
+    if cfg!(unix) {
+        File::open(folder)
+            .and_then(|folder| folder.sync_all())
+            .at(folder)
+    } else {
+        Ok(())
+    }
 }
 
 /// A file that is being written. Dropped before [`NewFile::finish`], it is deleted.
@@ -40,7 +52,11 @@ pub(crate) struct NewFile {
 impl NewFile {
     pub(crate) fn create(path: PathBuf) -> Result<Self> {
         let file = BufWriter::with_capacity(256 << 10, File::create_new(&path).at(&path)?);
-        Ok(Self { file, path, is_finished: false })
+        Ok(Self {
+            file,
+            path,
+            is_finished: false,
+        })
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -49,7 +65,10 @@ impl NewFile {
 
     /// When this returns, the file and its name will survive a loss of power.
     pub(crate) fn finish(mut self) -> Result<()> {
-        self.file.flush().and_then(|()| self.file.get_ref().sync_all()).at(&self.path)?;
+        self.file
+            .flush()
+            .and_then(|()| self.file.get_ref().sync_all())
+            .at(&self.path)?;
         self.path.parent().into_iter().try_for_each(sync_folder)?;
         self.is_finished = true;
         Ok(())

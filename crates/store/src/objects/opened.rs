@@ -27,11 +27,16 @@ impl Parts<'_> {
     pub(crate) fn read(&mut self, Extent { offset, length }: Extent) -> Result<Vec<u8>> {
         let path = &self.path;
         let part = match &mut self.source {
-            Source::Fetched(whole) => whole.get(offset as usize..(offset + length) as usize).map(Vec::from),
+            Source::Fetched(whole) => whole
+                .get(offset as usize..(offset + length) as usize)
+                .map(Vec::from),
             Source::Bucket(buckets) => Some(buckets.part(path, offset..offset + length)?.into()),
-            Source::File(file) => Some(read_at(file, offset, length as usize).map_err(|it| Error::damaged(path, it))?),
+            Source::File(file) => Some(
+                read_at(file, offset, length as usize).map_err(|it| Error::damaged(path, it))?,
+            ),
         };
-        part.filter(|it| it.len() as u64 == length).ok_or_else(|| Error::damaged(path, "it is cut short"))
+        part.filter(|it| it.len() as u64 == length)
+            .ok_or_else(|| Error::damaged(path, "it is cut short"))
     }
 }
 

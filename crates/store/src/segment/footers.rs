@@ -18,7 +18,10 @@ pub(crate) fn check(objects: &Objects, path: &Path, file: &TableFile) -> Result<
         return Ok(());
     }
     objects.forget();
-    Err(Error::damaged(path, "its checksum is not the one in the catalog"))
+    Err(Error::damaged(
+        path,
+        "its checksum is not the one in the catalog",
+    ))
 }
 
 /// What is known of the Parquet files that have been read.
@@ -55,7 +58,11 @@ impl Footers {
         file: &TableFile,
         tag: Option<&String>,
     ) -> Result<()> {
-        let key = blake3::keyed_hash(&file.checksum, format!("{} {tag:?}", path.display()).as_bytes()).into();
+        let key = blake3::keyed_hash(
+            &file.checksum,
+            format!("{} {tag:?}", path.display()).as_bytes(),
+        )
+        .into();
         if tag.is_some() && self.verified.lock().contains_key(&key) {
             return Ok(());
         }
@@ -66,13 +73,19 @@ impl Footers {
     /// A check of what this process has just written would only read its own bytes back from memory.
     pub(crate) fn note_written(&self, objects: &Objects, segment: &NewSegment) {
         for file in segment.files.iter().filter(|_| objects.buckets().is_none()) {
-            self.remember(Self::identity(&objects.table(&segment.id, &file.table), file));
+            self.remember(Self::identity(
+                &objects.table(&segment.id, &file.table),
+                file,
+            ));
         }
     }
 
     fn identity(path: &Path, file: &TableFile) -> ([u8; 32], Option<SystemTime>) {
         let key = blake3::keyed_hash(&file.checksum, path.as_os_str().as_encoded_bytes());
-        (key.into(), path.metadata().and_then(|it| it.modified()).ok())
+        (
+            key.into(),
+            path.metadata().and_then(|it| it.modified()).ok(),
+        )
     }
 
     fn remember(&self, (key, modified): ([u8; 32], Option<SystemTime>)) {
@@ -88,14 +101,28 @@ impl Footers {
             return Ok(footer.clone());
         }
         let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Optional);
-        let footer = ArrowReaderMetadata::load(opened, options).map_err(|error| Error::damaged(path, error))?;
-        if let Some(found) =
-            footer.schema().metadata().get(FORMAT_KEY).and_then(|it| it.parse().ok()).filter(|&it| it > FORMAT)
+        let footer = ArrowReaderMetadata::load(opened, options)
+            .map_err(|error| Error::damaged(path, error))?;
+        if let Some(found) = footer
+            .schema()
+            .metadata()
+            .get(FORMAT_KEY)
+            .and_then(|it| it.parse().ok())
+            .filter(|&it| it > FORMAT)
         {
-            return Err(Error::Newer { path: path.into(), found, known: FORMAT });
+            return Err(Error::Newer {
+                path: path.into(),
+                found,
+                known: FORMAT,
+            });
         }
         let mut parsed = self.parsed.lock();
-        if let Some(any) = parsed.keys().next().filter(|_| parsed.len() == Self::MAX_PARSED).cloned() {
+        if let Some(any) = parsed
+            .keys()
+            .next()
+            .filter(|_| parsed.len() == Self::MAX_PARSED)
+            .cloned()
+        {
             parsed.remove(&any);
         }
         parsed.insert(path.into(), footer.clone());

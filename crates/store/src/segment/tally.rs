@@ -3,13 +3,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, Int64Array, RecordBatch, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, DictionaryArray, Int32Array, Int64Array, RecordBatch, UInt32Array,
+};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, FieldRef, Int32Type, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use foldhash::HashMap;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
 
 use super::SegmentReader;
 use crate::catalog::segments::TableFile;
@@ -30,32 +34,61 @@ impl SegmentReader<'_> {
                 true => Arc::new(field.as_ref().clone().with_data_type(coded.clone())),
                 false => field.clone(),
             });
-            let options = ArrowReaderOptions::new().with_schema(Schema::new(Vec::from_iter(fields)).into());
+            let options =
+                ArrowReaderOptions::new().with_schema(Schema::new(Vec::from_iter(fields)).into());
             let columns = (0..stored.len()).filter(|&at| is_wanted(&stored[at]));
             let footer = ArrowReaderMetadata::try_new(footer.metadata().clone(), options)?;
             let columns = ProjectionMask::roots(footer.parquet_schema(), columns);
-            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(opened, footer).with_projection(columns);
-            reader.with_batch_size(BATCH_ROWS).build()?.map(|batch| tally(&batch?, schema)).collect()
+            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(opened, footer)
+                .with_projection(columns);
+            reader
+                .with_batch_size(BATCH_ROWS)
+                .build()?
+                .map(|batch| tally(&batch?, schema))
+                .collect()
         };
         tallied().map_err(|error| Error::damaged(&path, error))
     }
 }
 
 fn tally(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
-    let mut groups = Groups { of_row: vec![0; batch.num_rows()], count: 1 };
-    batch.columns().iter().for_each(|column| groups.split_by(column.as_dictionary()));
+    let mut groups = Groups {
+        of_row: vec![0; batch.num_rows()],
+        count: 1,
+    };
+    batch
+        .columns()
+        .iter()
+        .for_each(|column| groups.split_by(column.as_dictionary()));
     let mut found = vec![(0, 0); groups.count];
     for (row, &group) in (0..).zip(&groups.of_row) {
         found[group] = (row, found[group].1 + 1);
     }
-    let (examples, counts): (Vec<u32>, Vec<i64>) = found.into_iter().filter(|&(_, count)| count > 0).unzip();
-    let (examples, texts) = (UInt32Array::from(examples), &schema.fields()[..schema.fields().len() - 1]);
+    let (examples, counts): (Vec<u32>, Vec<i64>) =
+        found.into_iter().filter(|&(_, count)| count > 0).unzip();
+    let (examples, texts) = (
+        UInt32Array::from(examples),
+        &schema.fields()[..schema.fields().len() - 1],
+    );
     // A column that the file lacks reads as null.
-    let values = |field: &FieldRef| match batch.column_by_name(field.name()).map(|it| it.as_dictionary::<Int32Type>()) {
-        Some(column) => take(column.values(), &take(column.keys(), &examples, None)?, None),
-        None => Ok(arrow::array::new_null_array(&DataType::Utf8, examples.len())),
+    let values = |field: &FieldRef| match batch
+        .column_by_name(field.name())
+        .map(|it| it.as_dictionary::<Int32Type>())
+    {
+        Some(column) => take(
+            column.values(),
+            &take(column.keys(), &examples, None)?,
+            None,
+        ),
+        None => Ok(arrow::array::new_null_array(
+            &DataType::Utf8,
+            examples.len(),
+        )),
     };
-    let columns = texts.iter().map(values).chain([Ok(Arc::new(Int64Array::from(counts)) as ArrayRef)]);
+    let columns = texts
+        .iter()
+        .map(values)
+        .chain([Ok(Arc::new(Int64Array::from(counts)) as ArrayRef)]);
     RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)
 }
 
@@ -69,7 +102,9 @@ impl Groups {
     fn split_by(&mut self, column: &DictionaryArray<Int32Type>) {
         let (keys, null): (&Int32Array, _) = (column.keys(), column.values().len());
         let rows = self.of_row.iter_mut().zip(keys);
-        rows.for_each(|(group, key)| *group = *group * (null + 1) + key.map_or(null, |key| key as usize));
+        rows.for_each(|(group, key)| {
+            *group = *group * (null + 1) + key.map_or(null, |key| key as usize)
+        });
         self.count *= null + 1;
         if self.count > BATCH_ROWS {
             let mut numbers = HashMap::default();

@@ -53,11 +53,25 @@ struct Ours {
 impl Ours {
     fn start(folder: &Path) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_untaken"));
-        command.args(["serve", "--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0", "--data"]).arg(folder);
+        command
+            .args([
+                "serve",
+                "--listen",
+                "127.0.0.1:0",
+                "--grpc-listen",
+                "127.0.0.1:0",
+                "--data",
+            ])
+            .arg(folder);
         let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
-        let mut greeting = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let mut greeting = BufReader::new(process.stdout.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
         let last_line = greeting.find(|line| line.starts_with("Then:")).unwrap();
-        let link = last_line.split(' ').find(|word| word.starts_with("http://")).unwrap();
+        let link = last_line
+            .split(' ')
+            .find(|word| word.starts_with("http://"))
+            .unwrap();
         let (url, token) = link.split_once("/runs?token=").unwrap();
         let counts = [
             "SELECT name, status, count(*) FROM actions GROUP BY name, status",
@@ -68,16 +82,30 @@ impl Ours {
             folder: folder.into(),
             traces: format!("{url}/v1/traces"),
             run: Some(format!("{url}/api/v1/runs/{{id}}")),
-            counts: Some((format!("{url}/api/v1/sql"), counts.map(|sql| json!({ "sql": sql }).to_string()))),
+            counts: Some((
+                format!("{url}/api/v1/sql"),
+                counts.map(|sql| json!({ "sql": sql }).to_string()),
+            )),
         };
-        Self { process, url: url.into(), token: token.into(), subject }
+        Self {
+            process,
+            url: url.into(),
+            token: token.into(),
+            subject,
+        }
     }
 
     /// Settles, and checks that no span is missing.
     fn maintain(&self, spans: usize) {
         let request = client().post(format!("{}/api/v1/maintain", self.url));
-        let mut answer = request.header("authorization", format!("Bearer {}", self.token)).send_empty().unwrap();
-        assert_eq!(answer.body_mut().read_json::<Value>().unwrap()["records"]["stored"], spans);
+        let mut answer = request
+            .header("authorization", format!("Bearer {}", self.token))
+            .send_empty()
+            .unwrap();
+        assert_eq!(
+            answer.body_mut().read_json::<Value>().unwrap()["records"]["stored"],
+            spans
+        );
     }
 }
 
@@ -87,17 +115,33 @@ impl Drop for Ours {
     }
 }
 
-fn measure(subject: &Subject, exports: Exports, close: impl FnOnce(usize)) -> [(&'static str, Option<f64>); 7] {
+fn measure(
+    subject: &Subject,
+    exports: Exports,
+    close: impl FnOnce(usize),
+) -> [(&'static str, Option<f64>); 7] {
     let (before, sent) = (subject.cpu_seconds(), subject.send(exports));
     close(sent.spans);
     subject.wait_until_idle();
-    let (spans, some_runs) = (sent.spans as f64, sent.runs.iter().step_by(sent.runs.len().div_ceil(100)));
+    let (spans, some_runs) = (
+        sent.spans as f64,
+        sent.runs.iter().step_by(sent.runs.len().div_ceil(100)),
+    );
     [
-        ("Spans a CPU-second", Some(spans / (subject.cpu_seconds() - before))),
+        (
+            "Spans a CPU-second",
+            Some(spans / (subject.cpu_seconds() - before)),
+        ),
         ("Bytes a span on disk", Some(subject.bytes() / spans)),
         ("Peak MiB", Some(subject.mebibytes("VmHWM"))),
-        ("A run by id, ms", median(some_runs.filter_map(|run| subject.time_run(run)))),
-        ("The same during ingest", median(sent.milliseconds.iter().copied())),
+        (
+            "A run by id, ms",
+            median(some_runs.filter_map(|run| subject.time_run(run))),
+        ),
+        (
+            "The same during ingest",
+            median(sent.milliseconds.iter().copied()),
+        ),
         ("A count by tool and status, ms", subject.time_count(0)),
         ("The same from our aggregates", subject.time_count(1)),
     ]
@@ -113,18 +157,52 @@ fn compare(arguments: Arguments, exports: impl Fn() -> Exports) {
     again.subject.time_run(&a_run).unwrap();
     let start = began.elapsed().as_secs_f64() * 1e3;
     again.subject.wait_until_idle();
-    let restart = [("Start to first answer, ms", Some(start)), ("Idle MiB", Some(again.subject.mebibytes("VmRSS")))];
+    let restart = [
+        ("Start to first answer, ms", Some(start)),
+        ("Idle MiB", Some(again.subject.mebibytes("VmRSS"))),
+    ];
     drop(again);
 
-    let Arguments { peer, peer_pid, peer_data, peer_run: run, peer_count, .. } = arguments;
-    let counts = <[String; 2]>::try_from(peer_count).ok().map(|[url, body]| (url, [body.clone(), body]));
-    let peer = peer.map(|traces| Subject { pid: peer_pid.unwrap(), folder: peer_data.unwrap(), traces, run, counts });
-    let theirs = peer.iter().flat_map(|peer| measure(peer, exports(), drop)).map(|(_, figure)| figure);
-    let cell = |figure: Option<f64>, digits| figure.map(|it| format!("{it:.digits$}")).unwrap_or_default();
+    let Arguments {
+        peer,
+        peer_pid,
+        peer_data,
+        peer_run: run,
+        peer_count,
+        ..
+    } = arguments;
+    let counts = <[String; 2]>::try_from(peer_count)
+        .ok()
+        .map(|[url, body]| (url, [body.clone(), body]));
+    let peer = peer.map(|traces| Subject {
+        pid: peer_pid.unwrap(),
+        folder: peer_data.unwrap(),
+        traces,
+        run,
+        counts,
+    });
+    let theirs = peer
+        .iter()
+        .flat_map(|peer| measure(peer, exports(), drop))
+        .map(|(_, figure)| figure);
+    let cell = |figure: Option<f64>, digits| {
+        figure
+            .map(|it| format!("{it:.digits$}"))
+            .unwrap_or_default()
+    };
     println!("| | Untaken | Peer | Ratio |\n|---|---|---|---|");
-    for ((name, own), theirs) in own.into_iter().chain(restart).zip(theirs.chain(std::iter::repeat(None))) {
+    for ((name, own), theirs) in own
+        .into_iter()
+        .chain(restart)
+        .zip(theirs.chain(std::iter::repeat(None)))
+    {
         let ratio = own.zip(theirs).map(|(own, theirs)| own / theirs);
-        println!("| {name} | {} | {} | {} |", cell(own, 1), cell(theirs, 1), cell(ratio, 2));
+        println!(
+            "| {name} | {} | {} | {} |",
+            cell(own, 1),
+            cell(theirs, 1),
+            cell(ratio, 2)
+        );
     }
 }
 
@@ -133,10 +211,17 @@ fn single_runs(start: u64) {
     for spans in [1000, 10_000, 100_000] {
         let folder = tempfile::tempdir().unwrap();
         let ours = Ours::start(folder.path());
-        let sent = Subject { run: None, ..ours.subject.clone() }.send(workload::chain(spans, start));
+        let sent = Subject {
+            run: None,
+            ..ours.subject.clone()
+        }
+        .send(workload::chain(spans, start));
         ours.maintain(sent.spans);
         let (seconds, peak) = (ours.subject.cpu_seconds(), ours.subject.mebibytes("VmHWM"));
-        println!("| {spans} | {seconds:.2} | {peak:.0} | {:.0} |", ours.subject.time_run(&sent.runs[0]).unwrap());
+        println!(
+            "| {spans} | {seconds:.2} | {peak:.0} | {:.0} |",
+            ours.subject.time_run(&sent.runs[0]).unwrap()
+        );
     }
 }
 
@@ -144,10 +229,13 @@ fn main() {
     // Cargo starts a benchmark in its package's folder.
     std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
     let arguments = Arguments::parse();
-    let start = (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1)).as_nanosecond() as u64;
+    let start =
+        (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1)).as_nanosecond() as u64;
     match (arguments.input.clone(), arguments.content, arguments.spans) {
         (None, ..) => single_runs(start),
         (Some(folder), ..) if folder.is_dir() => compare(arguments, || workload::saved(&folder)),
-        (Some(file), content, spans) => compare(arguments, || workload::copies(&file, content, spans, start)),
+        (Some(file), content, spans) => {
+            compare(arguments, || workload::copies(&file, content, spans, start))
+        }
     }
 }

@@ -35,9 +35,15 @@ pub(crate) fn client() -> ureq::Agent {
 }
 
 /// `None` for an answer that is no success.
-fn milliseconds(ask: impl FnOnce() -> Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Option<f64> {
+fn milliseconds(
+    ask: impl FnOnce() -> Result<ureq::http::Response<ureq::Body>, ureq::Error>,
+) -> Option<f64> {
     let began = Instant::now();
-    std::io::copy(&mut ask().ok()?.into_body().into_reader(), &mut std::io::sink()).ok()?;
+    std::io::copy(
+        &mut ask().ok()?.into_body().into_reader(),
+        &mut std::io::sink(),
+    )
+    .ok()?;
     Some(began.elapsed().as_secs_f64() * 1e3)
 }
 
@@ -54,19 +60,41 @@ impl Subject {
 
     pub(crate) fn cpu_seconds(&self) -> f64 {
         let stat = self.about("stat");
-        let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-        user_and_system.map(|it| it.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
+        let user_and_system = stat
+            .rsplit_once(") ")
+            .unwrap()
+            .1
+            .split(' ')
+            .skip(11)
+            .take(2);
+        user_and_system
+            .map(|it| it.parse::<f64>().unwrap())
+            .sum::<f64>()
+            / TICKS_A_SECOND
     }
 
     /// `VmHWM` is the peak, and `VmRSS` the present.
     pub(crate) fn mebibytes(&self, field: &str) -> f64 {
-        self.about("status").split_once(field).unwrap().1.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap()
+        self.about("status")
+            .split_once(field)
+            .unwrap()
+            .1
+            .split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
             / 1024.0
     }
 
     pub(crate) fn bytes(&self) -> f64 {
-        let entries = walkdir::WalkDir::new(&self.folder).into_iter().filter_map(|it| it.ok()?.metadata().ok());
-        entries.filter(|it| it.is_file()).map(|it| it.len() as f64).sum()
+        let entries = walkdir::WalkDir::new(&self.folder)
+            .into_iter()
+            .filter_map(|it| it.ok()?.metadata().ok());
+        entries
+            .filter(|it| it.is_file())
+            .map(|it| it.len() as f64)
+            .sum()
     }
 
     /// Retries as an exporter does.
@@ -75,9 +103,18 @@ impl Subject {
         let sender = || {
             let client = client();
             for export in std::iter::from_fn(|| exports.lock().unwrap().next()) {
-                let post = || client.post(&self.traces).content_type("application/x-protobuf").send(&export.body);
+                let post = || {
+                    client
+                        .post(&self.traces)
+                        .content_type("application/x-protobuf")
+                        .send(&export.body)
+                };
                 while let Err(error) = post() {
-                    assert!(matches!(error, ureq::Error::StatusCode(429 | 502..=504)), "{}: {error}", self.traces);
+                    assert!(
+                        matches!(error, ureq::Error::StatusCode(429 | 502..=504)),
+                        "{}: {error}",
+                        self.traces
+                    );
                     sleep(Duration::from_millis(100));
                 }
                 let mut sent = sent.lock().unwrap();
@@ -88,7 +125,10 @@ impl Subject {
         std::thread::scope(|scope| {
             let senders = [(); SENDERS].map(|()| scope.spawn(sender));
             while !senders.iter().all(|it| it.is_finished()) {
-                let run = sent.lock().map(|it| it.runs.get(it.runs.len() / 2).cloned()).unwrap();
+                let run = sent
+                    .lock()
+                    .map(|it| it.runs.get(it.runs.len() / 2).cloned())
+                    .unwrap();
                 let time = run.and_then(|run| self.time_run(&run));
                 sent.lock().unwrap().milliseconds.extend(time);
                 sleep(Duration::from_millis(500));
@@ -112,8 +152,18 @@ impl Subject {
     }
 
     pub(crate) fn time_count(&self, way: usize) -> Option<f64> {
-        let (url, body) = self.counts.as_ref().map(|(url, bodies)| (url, &bodies[way]))?;
-        let kind = if body.starts_with('{') { "application/json" } else { "application/x-www-form-urlencoded" };
-        median((0..15).filter_map(|_| milliseconds(|| client().post(url).content_type(kind).send(body))))
+        let (url, body) = self
+            .counts
+            .as_ref()
+            .map(|(url, bodies)| (url, &bodies[way]))?;
+        let kind = if body.starts_with('{') {
+            "application/json"
+        } else {
+            "application/x-www-form-urlencoded"
+        };
+        median(
+            (0..15)
+                .filter_map(|_| milliseconds(|| client().post(url).content_type(kind).send(body))),
+        )
     }
 }

@@ -35,7 +35,13 @@ impl Store {
 
     /// Serves while `record` runs, and then settles.
     fn fill<T>(&self, record: impl FnOnce() -> T) -> T {
-        let mut server = self.start(&["serve", "--listen", &self.address, "--grpc-listen", "127.0.0.1:0"]);
+        let mut server = self.start(&[
+            "serve",
+            "--listen",
+            &self.address,
+            "--grpc-listen",
+            "127.0.0.1:0",
+        ]);
         BufReader::new(server.stdout.as_mut().unwrap())
             .lines()
             .find(|line| line.as_ref().unwrap().starts_with("Then:"));
@@ -61,13 +67,20 @@ impl Store {
 }
 
 fn main() {
-    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let address = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .to_string();
     let _untaken = untaken_sdk::Settings::default()
         .endpoint(format!("http://{address}"))
         .payloads(untaken_sdk::Payloads::Always)
         .init();
     for report in [survey::report, sampling::report] {
-        report(&Store { folder: tempfile::tempdir().unwrap(), address: address.clone() });
+        report(&Store {
+            folder: tempfile::tempdir().unwrap(),
+            address: address.clone(),
+        });
         println!();
     }
 }

@@ -31,21 +31,31 @@ fn policy(max: u32) -> String {
 /// Records runs through the SDK, and returns how many of their decisions the stricter policy makes otherwise.
 fn record(runs: std::ops::Range<u32>) -> u64 {
     let [loose, strict] = [7000, 4000].map(|max| Policy::parse(&policy(max)).unwrap());
-    let (lookup, refund) =
-        (Tool::new("lookup", Effect::Read), Tool::new("refund", Effect::Irreversible).safe(["amount"]));
+    let (lookup, refund) = (
+        Tool::new("lookup", Effect::Read),
+        Tool::new("refund", Effect::Irreversible).safe(["amount"]),
+    );
     let (mut random, mut flipped) = (rand::rngs::StdRng::seed_from_u64(runs.start.into()), 0);
     for run in runs {
         let work = || {
             for _ in 0..DECISIONS {
                 let candidates = ["cache", "replica", "warehouse"].map(|name| {
-                    Candidate::new(name).score(random.random()).expected_latency_ms(random.random_range(0..9000))
+                    Candidate::new(name)
+                        .score(random.random())
+                        .expected_latency_ms(random.random_range(0..9000))
                 });
-                let again = strict.rank("route", candidates.to_vec()).into_iter().find(|(_, closed)| closed.is_none());
+                let again = strict
+                    .rank("route", candidates.to_vec())
+                    .into_iter()
+                    .find(|(_, closed)| closed.is_none());
                 flipped += u64::from(
-                    Decision::new("route", candidates).decide().name() != again.as_ref().map(|it| it.0.name()),
+                    Decision::new("route", candidates).decide().name()
+                        != again.as_ref().map(|it| it.0.name()),
                 );
             }
-            lookup.call(json!({ "order_id": format!("ORD-{run}") }), |_| Ok::<_, Failure>(run % 1000))?;
+            lookup.call(json!({ "order_id": format!("ORD-{run}") }), |_| {
+                Ok::<_, Failure>(run % 1000)
+            })?;
             refund.call(json!({ "amount": run % 1000 }), |_| Ok(()))
         };
         Workflow::new("bench")
@@ -66,14 +76,31 @@ pub(crate) fn report(store: &Store) {
     for runs in SIZES {
         flipped += store.fill(|| record(std::mem::replace(&mut recorded, runs)..runs));
         let commands: [(&[&str], _, _); 4] = [
-            (&["whatif", "--policy", "strict.toml"], "/flipped", json!(flipped)),
-            (&["gate", "rules.toml"], "/rules/2/matched", json!(runs * DECISIONS)),
-            (&["diff", "session=0-*", "session=1-*"], "/runs/1", json!(runs / 2)),
+            (
+                &["whatif", "--policy", "strict.toml"],
+                "/flipped",
+                json!(flipped),
+            ),
+            (
+                &["gate", "rules.toml"],
+                "/rules/2/matched",
+                json!(runs * DECISIONS),
+            ),
+            (
+                &["diff", "session=0-*", "session=1-*"],
+                "/runs/1",
+                json!(runs / 2),
+            ),
             (&["doctor"], "/workflows/0/runs", json!(runs)),
         ];
         for (arguments, figure, expected) in commands {
             let (report, seconds, peak) = store.measure(&[arguments, &["--json"]].concat());
-            assert_eq!(report.pointer(figure), Some(&expected), "{figure} of {}", arguments[0]);
+            assert_eq!(
+                report.pointer(figure),
+                Some(&expected),
+                "{figure} of {}",
+                arguments[0]
+            );
             println!(
                 "| `{}` | {runs} | {} | {:.0} | {peak} MiB |",
                 arguments[0],

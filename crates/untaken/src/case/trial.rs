@@ -71,16 +71,31 @@ impl Outcome {
     /// any change does.
     pub(crate) fn save(&mut self, has_kept_rules: bool, may_write: bool) -> Result {
         if self.state == State::Recorded && !has_kept_rules {
-            (self.state, self.detail) = (State::Changed, Some("its new recording does not keep the rules".into()));
+            (self.state, self.detail) = (
+                State::Changed,
+                Some("its new recording does not keep the rules".into()),
+            );
             // Accepting a lucky sample would turn the case green.
             self.fresh.take_if(|_| self.is_fresh_clean);
         }
-        let Some(folder) = self.folder.as_deref().filter(|_| may_write && self.state != State::Undetermined) else {
+        let Some(folder) = self
+            .folder
+            .as_deref()
+            .filter(|_| may_write && self.state != State::Undetermined)
+        else {
             return Ok(());
         };
         super::settle(folder, false)?;
-        let path = folder.join(if self.state == State::Recorded { FIXTURE } else { PENDING });
-        self.wrote = self.fresh.take().map(|fresh| subject::write(&path, &fresh).map(|()| path)).transpose()?;
+        let path = folder.join(if self.state == State::Recorded {
+            FIXTURE
+        } else {
+            PENDING
+        });
+        self.wrote = self
+            .fresh
+            .take()
+            .map(|fresh| subject::write(&path, &fresh).map(|()| path))
+            .transpose()?;
         Ok(())
     }
 }
@@ -101,33 +116,65 @@ pub(crate) struct Bench<'b> {
 
 impl Bench<'_> {
     fn terms(&self, record: &Record, settings: &Settings) -> Result<Terms> {
-        let mut terms = self.staging.terms(Judge::failed(), self.model_calls_left, &self.interrupt)?;
+        let mut terms =
+            self.staging
+                .terms(Judge::failed(), self.model_calls_left, &self.interrupt)?;
         for tool in &settings.reuse {
-            let is_result =
-                |site: &&untaken_replay::Site| site.kind() == "tool" && site.name == *tool && site.step.error.is_none();
-            terms.stubs.extend(record.sites.iter().find(is_result).map(|site| (tool.clone(), site.step.value.clone())));
+            let is_result = |site: &&untaken_replay::Site| {
+                site.kind() == "tool" && site.name == *tool && site.step.error.is_none()
+            };
+            terms.stubs.extend(
+                record
+                    .sites
+                    .iter()
+                    .find(is_result)
+                    .map(|site| (tool.clone(), site.step.value.clone())),
+            );
         }
         terms.stubs.extend(settings.stub.clone());
         terms.variable.extend(settings.variable.iter().cloned());
-        Ok(Terms { approvals: settings.approvals.unwrap_or(terms.approvals), ..terms })
+        Ok(Terms {
+            approvals: settings.approvals.unwrap_or(terms.approvals),
+            ..terms
+        })
     }
 
     /// Also returns what the case's own rules found.
     pub(crate) fn play(&mut self, case: Case, command: Vec<OsString>) -> Result<(Outcome, Report)> {
         let samples = case.samples(self.samples);
-        let Case { name, folder, fixture, mut settings, rules } = case;
+        let Case {
+            name,
+            folder,
+            fixture,
+            mut settings,
+            rules,
+        } = case;
         let in_case = |error| match error {
             untaken_replay::Error::Invalid(why) => Error::usage(format!("{name}: {why}")),
-            untaken_replay::Error::Undetermined(why) => Error::undetermined(format!("{name}: {why}")),
+            untaken_replay::Error::Undetermined(why) => {
+                Error::undetermined(format!("{name}: {why}"))
+            }
         };
         let record = Record::new(fixture.clone(), settings.prose.clone()).map_err(in_case)?;
-        let resolved = std::mem::take(&mut settings.interventions).resolve(&record).map_err(in_case)?;
-        let tools = settings.reuse.iter().map(String::as_str).chain(settings.prose.tools());
+        let resolved = std::mem::take(&mut settings.interventions)
+            .resolve(&record)
+            .map_err(in_case)?;
+        let tools = settings
+            .reuse
+            .iter()
+            .map(String::as_str)
+            .chain(settings.prose.tools());
         for unknown in tools.filter(|tool| record.sites.iter().all(|site| site.name != *tool)) {
-            note(&format!("{name}: its case.toml names the tool `{unknown}`, which its fixture never calls"));
+            note(&format!(
+                "{name}: its case.toml names the tool `{unknown}`, which its fixture never calls"
+            ));
         }
         // A chooser that a later recording no longer has needs no holding.
-        let held = settings.hold.iter().filter_map(|site| record.find(site).ok()).collect();
+        let held = settings
+            .hold
+            .iter()
+            .filter_map(|site| record.find(site).ok())
+            .collect();
         let rollouts = settings.rollouts.map_or(1, |it| it.get().into());
         let has_interventions = !resolved.is_empty();
         let has_baseline = folder.is_some() && !has_interventions;
@@ -141,23 +188,41 @@ impl Bench<'_> {
             turn.keep_replayable(&mut run);
             Some(run)
         };
-        let baseline =
-            has_baseline.then(|| subject::runs(&fixture, Path::new(&name), &settings.prose, replayable)).transpose()?;
+        let baseline = has_baseline
+            .then(|| subject::runs(&fixture, Path::new(&name), &settings.prose, replayable))
+            .transpose()?;
 
         let (terms, mut own) = (self.terms(&record, &settings)?, Gate::new(rules));
-        let Settings { allow_host, allow_write, no_sandbox, .. } = &settings;
-        let of_case =
-            Confinement { allow_host: allow_host.clone(), allow_write: allow_write.clone(), no_sandbox: *no_sandbox };
-        let agent = match self.agents.entry((command, self.staging.confinement.and(&of_case))) {
+        let Settings {
+            allow_host,
+            allow_write,
+            no_sandbox,
+            ..
+        } = &settings;
+        let of_case = Confinement {
+            allow_host: allow_host.clone(),
+            allow_write: allow_write.clone(),
+            no_sandbox: *no_sandbox,
+        };
+        let agent = match self
+            .agents
+            .entry((command, self.staging.confinement.and(&of_case)))
+        {
             Entry::Occupied(started) => started.into_mut(),
             Entry::Vacant(entry) => {
                 let (command, confinement) = entry.key();
-                let agent = self.staging.processes(command.clone(), confinement, &self.interrupt)?;
+                let agent =
+                    self.staging
+                        .processes(command.clone(), confinement, &self.interrupt)?;
                 entry.insert(agent)
             }
         };
         let (detail, divergence, wrote, fresh) = Default::default();
-        let state = if has_baseline { State::Same } else { State::Played };
+        let state = if has_baseline {
+            State::Same
+        } else {
+            State::Played
+        };
         let mut outcome = Outcome {
             name: name.clone(),
             state,
@@ -178,17 +243,35 @@ impl Bench<'_> {
             let mut is_clean = true;
             for gate in self.shared.iter_mut().chain([&mut own]) {
                 let before = gate.lapses();
-                show(gate, &played, &record.turns, is_as_recorded, &settings.prose, &name);
+                show(
+                    gate,
+                    &played,
+                    &record.turns,
+                    is_as_recorded,
+                    &settings.prose,
+                    &name,
+                );
                 is_clean &= gate.lapses().of_all == before.of_all;
                 outcome.has_broken_rule |= gate.lapses().fatal > before.fatal;
             }
             // Any other change is the code's or the policy's, and waits to be accepted.
-            let is_the_models = played.departure.as_ref().is_some_and(untaken_replay::Departure::is_a_models_request);
-            let is_recording = self.records && terms.model_calls.load(Relaxed) > 0 && (is_the_models || !has_baseline);
+            let is_the_models = played
+                .departure
+                .as_ref()
+                .is_some_and(untaken_replay::Departure::is_a_models_request);
+            let is_recording = self.records
+                && terms.model_calls.load(Relaxed) > 0
+                && (is_the_models || !has_baseline);
             if outcome.state == State::Recorded {
                 resample(&mut outcome, played, is_clean);
             } else {
-                judge(&mut outcome, played, baseline.as_deref(), &settings.prose, is_recording);
+                judge(
+                    &mut outcome,
+                    played,
+                    baseline.as_deref(),
+                    &settings.prose,
+                    is_recording,
+                );
                 outcome.is_fresh_clean = is_clean;
             }
             outcome.state == State::Recorded && !outcome.has_broken_rule
@@ -200,9 +283,12 @@ impl Bench<'_> {
             played => played.map_err(in_case)?,
         }
         let lacks_rollouts = outcome.rollouts < rollouts && outcome.detail.is_none();
-        let lacks_samples = outcome.state == State::Recorded && !outcome.has_broken_rule && outcome.rollouts < samples;
+        let lacks_samples = outcome.state == State::Recorded
+            && !outcome.has_broken_rule
+            && outcome.rollouts < samples;
         if lacks_rollouts || lacks_samples {
-            (outcome.state, outcome.detail) = (State::Undetermined, Some("it was interrupted".into()));
+            (outcome.state, outcome.detail) =
+                (State::Undetermined, Some("it was interrupted".into()));
         }
         outcome.model_calls = terms.model_calls.load(Relaxed);
         self.model_calls_left -= outcome.model_calls;
@@ -213,7 +299,10 @@ impl Bench<'_> {
 fn stop(played: &Played) -> Option<String> {
     let why = wording::end(&played.end)
         .replace("unsupported: ", "")
-        .replace("raise --model-calls", "give --record, or raise --model-calls");
+        .replace(
+            "raise --model-calls",
+            "give --record, or raise --model-calls",
+        );
     let cause = played
         .departure
         .as_ref()
@@ -223,10 +312,21 @@ fn stop(played: &Played) -> Option<String> {
     (!matches!(played.end, End::Finished(_))).then(|| cause + &why)
 }
 
-fn show(gate: &mut Gate, played: &Played, turns: &[Turn], is_as_recorded: bool, prose: &Prose, source: &str) {
+fn show(
+    gate: &mut Gate,
+    played: &Played,
+    turns: &[Turn],
+    is_as_recorded: bool,
+    prose: &Prose,
+    source: &str,
+) {
     let mut rollout = played.fixture.clone();
     rollout.inherit_look_alikes(turns);
-    let runs: Vec<_> = rollout.turns.iter().filter_map(|turn| turn.run_to_gate(prose)).collect();
+    let runs: Vec<_> = rollout
+        .turns
+        .iter()
+        .filter_map(|turn| turn.run_to_gate(prose))
+        .collect();
     gate.begin_session();
     if !played.is_fresh_draw {
         gate.note_replayed_recording();
@@ -240,10 +340,14 @@ fn show(gate: &mut Gate, played: &Played, turns: &[Turn], is_as_recorded: bool, 
         );
     }
     for (at, run) in runs.iter().enumerate() {
-        let completeness = match (stop(played).filter(|_| at + 1 == runs.len()), Completeness::of(run)) {
+        let completeness = match (
+            stop(played).filter(|_| at + 1 == runs.len()),
+            Completeness::of(run),
+        ) {
             (Some(stop), _) => Completeness::Stopped(stop),
             _ if runs.len() > turns.len() => Completeness::Holed(
-                "some steps were a run of their own; carry the context into threads and processes".into(),
+                "some steps were a run of their own; carry the context into threads and processes"
+                    .into(),
             ),
             (_, Completeness::Waiting) if !is_as_recorded => Completeness::Paused,
             (_, completeness) => completeness,
@@ -257,8 +361,10 @@ fn comparable(baseline: &[Run], unplayed: &BTreeSet<untaken_model::SpanId>) -> V
     let mut runs = baseline.to_vec();
     for run in &mut runs {
         run.actions.retain(|it| !unplayed.contains(&it.span_id));
-        run.decisions.retain(|it| !unplayed.contains(&it.decision_id));
-        run.observations.retain(|it| !unplayed.contains(&it.span_id));
+        run.decisions
+            .retain(|it| !unplayed.contains(&it.decision_id));
+        run.observations
+            .retain(|it| !unplayed.contains(&it.span_id));
     }
     runs
 }
@@ -281,17 +387,37 @@ fn resample(outcome: &mut Outcome, played: Played, is_clean: bool) {
 }
 
 /// The first rollout that is out of the ordinary speaks for the case.
-fn judge(outcome: &mut Outcome, played: Played, baseline: Option<&[Run]>, prose: &Prose, is_recording: bool) {
+fn judge(
+    outcome: &mut Outcome,
+    played: Played,
+    baseline: Option<&[Run]>,
+    prose: &Prose,
+    is_recording: bool,
+) {
     if !matches!(outcome.state, State::Same | State::Played) {
         return;
     }
-    let stop = stop(&played).or_else(|| played.fixture.turns.is_empty().then(|| "it recorded no run".into()));
+    let stop = stop(&played).or_else(|| {
+        played
+            .fixture
+            .turns
+            .is_empty()
+            .then(|| "it recorded no run".into())
+    });
     let divergence = baseline.and_then(|baseline| {
-        let fresh: Vec<_> = played.fixture.turns.iter().filter_map(|turn| turn.run_to_compare(prose)).collect();
-        let divergence = Diff::new([&comparable(baseline, &played.unplayed), &fresh]).first_divergence?;
+        let fresh: Vec<_> = played
+            .fixture
+            .turns
+            .iter()
+            .filter_map(|turn| turn.run_to_compare(prose))
+            .collect();
+        let divergence =
+            Diff::new([&comparable(baseline, &played.unplayed), &fresh]).first_divergence?;
         // What a rollout did not get to is no change.
-        let is_seen =
-            !matches!(divergence.change.kind, Kind::Removed | Kind::Outcome | Kind::Result | Kind::Commitment);
+        let is_seen = !matches!(
+            divergence.change.kind,
+            Kind::Removed | Kind::Outcome | Kind::Result | Kind::Commitment
+        );
         (stop.is_none() || is_seen).then_some(divergence)
     });
     let change = divergence.as_ref().map(untaken_wording::diff::divergence);
@@ -300,7 +426,10 @@ fn judge(outcome: &mut Outcome, played: Played, baseline: Option<&[Run]>, prose:
         (None, None) => return,
         (Some(_), _) if baseline.is_none() => return,
         (None, change) => (State::Changed, change),
-        (Some(stop), Some(change)) => (State::Changed, Some(format!("{change}\nThe replay then stopped: {stop}"))),
+        (Some(stop), Some(change)) => (
+            State::Changed,
+            Some(format!("{change}\nThe replay then stopped: {stop}")),
+        ),
         (stop, None) => (State::Undetermined, stop),
     };
     outcome.divergence = divergence;

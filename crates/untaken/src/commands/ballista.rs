@@ -10,7 +10,9 @@ use crate::input::in_file;
 use crate::terminal::note;
 
 #[derive(clap::Subcommand)]
-#[command(after_help = "Ballista has no access control. Run both on a network that only the fleet's nodes can reach.")]
+#[command(
+    after_help = "Ballista has no access control. Run both on a network that only the fleet's nodes can reach."
+)]
 pub(crate) enum Ballista {
     /// Take statements from the nodes, and hand their parts to the executors
     Scheduler {
@@ -49,23 +51,41 @@ impl Ballista {
                     () = stop_signal().map_err(Error::undetermined)? => Ok(()),
                 }
             }),
-            Self::Executor { config, listen, host, scratch } => {
+            Self::Executor {
+                config,
+                listen,
+                host,
+                scratch,
+            } => {
                 let fleet = crate::config::load(&config)?.options.fleet;
                 let scheduler = fleet.as_ref().and_then(|fleet| {
                     let (host, port) = fleet.ballista.as_ref()?.rsplit_once(':')?;
                     Some((fleet, (host, port.parse().ok()?)))
                 });
-                let (fleet, scheduler) =
-                    scheduler.ok_or_else(|| in_file(&config, "it needs `ballista = \"HOST:PORT\"` under [fleet]"))?;
+                let (fleet, scheduler) = scheduler.ok_or_else(|| {
+                    in_file(&config, "it needs `ballista = \"HOST:PORT\"` under [fleet]")
+                })?;
                 // A folder of its own, since Ballista deletes whatever it finds there.
                 let scratch = scratch.unwrap_or_else(std::env::temp_dir);
                 let folder = std::fs::create_dir_all(&scratch)
                     .and_then(|()| tempfile::TempDir::with_prefix_in("untaken-", &scratch));
                 let folder = folder.map_err(|error| in_file(&scratch, error))?;
-                let host =
-                    host.or_else(|| Some(listen.ip()).filter(|it| !it.is_unspecified()).map(|it| it.to_string()));
-                note(&format!("executing on {listen}, for the scheduler at {}:{}", scheduler.0, scheduler.1));
-                let executor = Executor { fleet, scheduler, address: listen, host, folder: folder.path() };
+                let host = host.or_else(|| {
+                    Some(listen.ip())
+                        .filter(|it| !it.is_unspecified())
+                        .map(|it| it.to_string())
+                });
+                note(&format!(
+                    "executing on {listen}, for the scheduler at {}:{}",
+                    scheduler.0, scheduler.1
+                ));
+                let executor = Executor {
+                    fleet,
+                    scheduler,
+                    address: listen,
+                    host,
+                    folder: folder.path(),
+                };
                 runtime()?.block_on(executor.run()).map_err(stopped)
             }
         }

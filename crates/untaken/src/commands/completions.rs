@@ -18,8 +18,13 @@ impl Completions {
     pub(crate) fn run(self) -> Result {
         // The generator panics if it cannot write, and it offers hidden commands.
         let (mut script, all) = (Vec::new(), crate::Cli::command());
-        let shown = all.get_subcommands().filter(|it| !it.is_hide_set()).cloned();
-        let mut command = clap::Command::new("untaken").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+        let shown = all
+            .get_subcommands()
+            .filter(|it| !it.is_hide_set())
+            .cloned();
+        let mut command = clap::Command::new("untaken")
+            .version(env!("CARGO_PKG_VERSION"))
+            .subcommands(shown);
         clap_complete::generate(self.shell, &mut command, "untaken", &mut script);
         Ok(io::stdout().write_all(&script)?)
     }

@@ -21,7 +21,12 @@ pub(crate) struct Erase {
     #[arg(long, value_name = "ID", group = "subject")]
     session: Option<String>,
     /// Every run that holds this identifier, such as an email or a user id, anywhere and in any case
-    #[arg(long, value_name = "VALUE", group = "subject", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "VALUE",
+        group = "subject",
+        allow_hyphen_values = true
+    )]
     person: Option<String>,
     /// List the runs, and erase nothing
     #[arg(long)]
@@ -38,22 +43,49 @@ pub(crate) struct Erase {
 
 impl Erase {
     pub(crate) fn run(self) -> Result {
-        let Self { run, session, person, dry_run, yes, json, location } = self;
-        let request = untaken_server::Erase { run, session, person, dry_run: dry_run || !yes };
+        let Self {
+            run,
+            session,
+            person,
+            dry_run,
+            yes,
+            json,
+            location,
+        } = self;
+        let request = untaken_server::Erase {
+            run,
+            session,
+            person,
+            dry_run: dry_run || !yes,
+        };
         let is_for_one = location.tenant.is_some();
         let print = |erased: &Erased, is_dry| {
-            if json { print_json(erased) } else { tell(erased, is_dry, is_for_one, &mut stdout()) }
+            if json {
+                print_json(erased)
+            } else {
+                tell(erased, is_dry, is_for_one, &mut stdout())
+            }
         };
         let mut erased = location.ask(request.clone())?;
         let mut printed = print(&erased, request.dry_run);
         if !dry_run && !yes && !erased.runs.is_empty() {
             printed?;
-            match confirm(&format!("Erase {}? It cannot be undone.", count(erased.runs.len(), "run")))? {
+            match confirm(&format!(
+                "Erase {}? It cannot be undone.",
+                count(erased.runs.len(), "run")
+            ))? {
                 Some(true) => {}
                 Some(false) => return Err(Error::usage("nothing was erased")),
-                None => return Err(Error::usage("nothing was erased; with no terminal to ask at, give --yes")),
+                None => {
+                    return Err(Error::usage(
+                        "nothing was erased; with no terminal to ask at, give --yes",
+                    ));
+                }
             }
-            erased = location.ask(untaken_server::Erase { dry_run: false, ..request })?;
+            erased = location.ask(untaken_server::Erase {
+                dry_run: false,
+                ..request
+            })?;
             printed = print(&erased, false);
         }
         if erased.lingers {
@@ -62,27 +94,58 @@ impl Erase {
                  `untaken maintain` when that has ended",
             ));
         }
-        if erased.held.is_empty() { Ok(printed?) } else { Err(Error::Difference) }
+        if erased.held.is_empty() {
+            Ok(printed?)
+        } else {
+            Err(Error::Difference)
+        }
     }
 }
 
 fn tell_runs(erased: &Erased, is_dry: bool, out: &mut impl Write) -> io::Result<()> {
     let going: BTreeSet<_> = erased.runs.iter().collect();
-    let about: Vec<_> = erased.about.iter().filter(|about| going.contains(&about.run_id)).collect();
+    let about: Vec<_> = erased
+        .about
+        .iter()
+        .filter(|about| going.contains(&about.run_id))
+        .collect();
     let rows = about.iter().map(|about| {
-        let texts = [&about.workflow, &about.user_id, &about.session].map(|text| text.as_deref().map(String::from));
-        let cells = [Some(about.run_id.to_string()), about.started_at.map(terminal::time)].into_iter().chain(texts);
+        let texts = [&about.workflow, &about.user_id, &about.session]
+            .map(|text| text.as_deref().map(String::from));
+        let cells = [
+            Some(about.run_id.to_string()),
+            about.started_at.map(terminal::time),
+        ]
+        .into_iter()
+        .chain(texts);
         cells.map(|cell| cell.unwrap_or_else(|| "-".into()))
     });
-    writeln!(out, "{}", table(&["RUN", "STARTED (UTC)", "WORKFLOW", "USER", "SESSION"], rows))?;
-    writeln!(out, "{} {}.", if is_dry { "Would erase" } else { "Erased" }, count(erased.runs.len(), "run"))?;
+    writeln!(
+        out,
+        "{}",
+        table(
+            &["RUN", "STARTED (UTC)", "WORKFLOW", "USER", "SESSION"],
+            rows
+        )
+    )?;
+    writeln!(
+        out,
+        "{} {}.",
+        if is_dry { "Would erase" } else { "Erased" },
+        count(erased.runs.len(), "run")
+    )?;
     match BTreeSet::from_iter(about.iter().filter_map(|about| about.user_id.as_ref())).len() {
         users @ 2.. => writeln!(out, "{NOTABLE}They belong to {users} users.{NOTABLE:#}"),
         _ => Ok(()),
     }
 }
 
-fn tell(erased: &Erased, is_dry: bool, is_for_one_tenant: bool, out: &mut impl Write) -> io::Result<()> {
+fn tell(
+    erased: &Erased,
+    is_dry: bool,
+    is_for_one_tenant: bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
     if !erased.runs.is_empty() {
         tell_runs(erased, is_dry, out)?;
     } else if erased.held.is_empty() {
@@ -99,14 +162,18 @@ fn tell(erased: &Erased, is_dry: bool, is_for_one_tenant: bool, out: &mut impl W
         )?;
     }
     if !erased.numbers_kept.is_empty() {
-        let arguments = Vec::from_iter(erased.numbers_kept.iter().map(|argument| inert(argument))).join(", ");
+        let arguments =
+            Vec::from_iter(erased.numbers_kept.iter().map(|argument| inert(argument))).join(", ");
         writeln!(
             out,
             "{NOTABLE}Not erased:{NOTABLE:#} cold files of an earlier release, which never change, keep the numbers in {arguments}."
         )?;
     }
     if let Some(salt) = &erased.salt {
-        writeln!(out, "The ledger does not say for whom. To show that later, file this salt with the request: {salt}")?;
+        writeln!(
+            out,
+            "The ledger does not say for whom. To show that later, file this salt with the request: {salt}"
+        )?;
     }
     for run in &erased.held {
         writeln!(
@@ -115,7 +182,8 @@ fn tell(erased: &Erased, is_dry: bool, is_for_one_tenant: bool, out: &mut impl W
         )?;
     }
     if !erased.other_tenants.is_empty() && !is_for_one_tenant {
-        let tenants = Vec::from_iter(erased.other_tenants.iter().map(ToString::to_string)).join(", ");
+        let tenants =
+            Vec::from_iter(erased.other_tenants.iter().map(ToString::to_string)).join(", ");
         writeln!(
             out,
             "{NOTABLE}Not searched:{NOTABLE:#} the other tenants, {tenants}. Run it again for each, with --tenant."

@@ -23,7 +23,12 @@ pub(crate) struct Export {
     #[arg(long, value_enum, default_value = "evidence")]
     format: Format,
     /// Write only these tables, as Parquet, JSON Lines or CSV
-    #[arg(long, value_name = "NAME", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        hide_possible_values = true
+    )]
     #[arg(value_parser = PossibleValuesParser::new(untaken_query::public_tables().map(|it| it.name)))]
     table: Vec<String>,
     #[command(flatten)]
@@ -46,8 +51,16 @@ enum Format {
 
 impl Export {
     pub(crate) fn run(self) -> Result {
-        if self.output.exists() && !self.output.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
-            return Err(in_file(&self.output, "it is there already; give a new or empty folder"));
+        if self.output.exists()
+            && !self
+                .output
+                .read_dir()
+                .is_ok_and(|mut entries| entries.next().is_none())
+        {
+            return Err(in_file(
+                &self.output,
+                "it is there already; give a new or empty folder",
+            ));
         }
         if !self.table.is_empty() && matches!(self.format, Format::Evidence | Format::Otlp) {
             return Err(Error::usage("--table needs --format parquet, jsonl or csv"));
@@ -56,9 +69,15 @@ impl Export {
         let lake = || Lake::open(&self.location, &runs, folder);
         match self.format {
             Format::Evidence => write_evidence(&self.location, runs, folder),
-            Format::Parquet => lake()?.tables(only, "parquet", |rows, file| rows.write_parquet(file)),
-            Format::Jsonl => lake()?.tables(only, "jsonl", |rows, file| rows.write_json::<LineDelimited>(file)),
-            Format::Csv => lake()?.tables(only, "csv", |rows, file| rows.write_csv(file, |cell| cell)),
+            Format::Parquet => {
+                lake()?.tables(only, "parquet", |rows, file| rows.write_parquet(file))
+            }
+            Format::Jsonl => lake()?.tables(only, "jsonl", |rows, file| {
+                rows.write_json::<LineDelimited>(file)
+            }),
+            Format::Csv => {
+                lake()?.tables(only, "csv", |rows, file| rows.write_csv(file, |cell| cell))
+            }
             Format::Otlp => lake()?.spans(),
         }
     }
@@ -67,14 +86,22 @@ impl Export {
 fn write_evidence(location: &Location, runs: ColdRuns, output: &Path) -> Result {
     let bundle = location.ask(untaken_server::Export(runs))?;
     for name in untaken_store::bundle::FILES {
-        crate::output::write(&output.join(name), bundle.files.get(name).map_or("", String::as_str))?;
+        crate::output::write(
+            &output.join(name),
+            bundle.files.get(name).map_or("", String::as_str),
+        )?;
     }
-    let [folder, table] = [output.to_owned(), output.join("evidence.csv")].map(|it| quoted(&it.display().to_string()));
+    let [folder, table] = [output.to_owned(), output.join("evidence.csv")]
+        .map(|it| quoted(&it.display().to_string()));
     anstream::println!(
         "Wrote the evidence for {}. Read {}; it names approvers and principals.",
         count(bundle.runs, "run"),
         inert(&table)
     );
-    anstream::println!("Check it with: untaken verify {} --public-key {}", inert(&folder), inert(&bundle.public_key));
+    anstream::println!(
+        "Check it with: untaken verify {} --public-key {}",
+        inert(&folder),
+        inert(&bundle.public_key)
+    );
     Ok(())
 }

@@ -34,14 +34,25 @@ pub(crate) struct Fixture {
 
 impl Fixture {
     pub(crate) fn run(self) -> Result {
-        self.overwrite.check(self.output.as_deref(), Kind::Fixture)?;
-        let options = FixtureOptions { session: self.session, keep_sensitive: self.keep_sensitive };
-        let fixture = self.location.open(Access::Read)?.fixture(self.run, options)?;
+        self.overwrite
+            .check(self.output.as_deref(), Kind::Fixture)?;
+        let options = FixtureOptions {
+            session: self.session,
+            keep_sensitive: self.keep_sensitive,
+        };
+        let fixture = self
+            .location
+            .open(Access::Read)?
+            .fixture(self.run, options)?;
         match (&self.output, &self.case) {
             (Some(path), _) => {
                 subject::write(path, &fixture)?;
                 let steps: usize = fixture.turns.iter().map(|turn| turn.steps.len()).sum();
-                anstream::println!("Wrote {} of {}.", count(steps, "step"), count(fixture.turns.len(), "run"));
+                anstream::println!(
+                    "Wrote {} of {}.",
+                    count(steps, "step"),
+                    count(fixture.turns.len(), "run")
+                );
             }
             (_, Some(folder)) => case::create(folder, &fixture, None)?,
             (None, None) => print_json(&fixture)?,
@@ -61,6 +72,8 @@ pub(super) fn caution(fixture: &untaken_analysis::fixture::Fixture, keeps_sensit
     }
     note(match keeps_sensitive {
         true => "the fixture holds personal data and secrets as they were sent",
-        false => "sensitive values have been replaced, but free text may hold more: read the file before you commit it",
+        false => {
+            "sensitive values have been replaced, but free text may hold more: read the file before you commit it"
+        }
     });
 }

@@ -42,10 +42,13 @@ impl Import {
                 problems.join("\n")
             }));
         }
-        let backend = self.location.open_with(Access::Write, self.location.options()?)?;
-        let style =
-            ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {eta}").map_err(Error::undetermined)?;
-        let progress = ProgressBar::new(sources.iter().map(|source| source.size).sum()).with_style(style);
+        let backend = self
+            .location
+            .open_with(Access::Write, self.location.options()?)?;
+        let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {eta}")
+            .map_err(Error::undetermined)?;
+        let progress =
+            ProgressBar::new(sources.iter().map(|source| source.size).sum()).with_style(style);
         let mut importer = Importer {
             backend: &backend,
             is_tenant_given: self.location.tenant.is_some(),
@@ -53,7 +56,9 @@ impl Import {
             tally: Tally::default(),
             runs: BTreeSet::new(),
         };
-        problems.iter().for_each(|problem| importer.reject(1, problem));
+        problems
+            .iter()
+            .for_each(|problem| importer.reject(1, problem));
         let read = sources.iter().try_for_each(|source| importer.read(source));
         importer.progress.finish_and_clear();
         read?;
@@ -61,11 +66,18 @@ impl Import {
         if let Backend::Local(service, _) = &backend {
             service.revise()?;
         }
-        let tally = Tally { runs: importer.runs.len(), ..importer.tally };
+        let tally = Tally {
+            runs: importer.runs.len(),
+            ..importer.tally
+        };
         self.close(&backend, &tally, &importer.runs)?;
         match tally {
             Tally { rejected: 1.., .. } => Err(Error::Reported),
-            Tally { runs: 0, skipped_files, .. } if skipped_files == sources.len() as u64 => {
+            Tally {
+                runs: 0,
+                skipped_files,
+                ..
+            } if skipped_files == sources.len() as u64 => {
                 Err(Error::usage("no file held any runs"))
             }
             _ => Ok(()),
@@ -76,13 +88,22 @@ impl Import {
         let mut sources = Vec::new();
         for path in &self.paths {
             if path == "-" {
-                sources.push(Source { path: path.clone(), size: 0, is_in_folder: false });
+                sources.push(Source {
+                    path: path.clone(),
+                    size: 0,
+                    is_in_folder: false,
+                });
                 continue;
             }
             let is_wanted = |entry: &walkdir::DirEntry| {
                 entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
             };
-            for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted) {
+            for entry in WalkDir::new(path)
+                .follow_links(true)
+                .sort_by_file_name()
+                .into_iter()
+                .filter_entry(is_wanted)
+            {
                 match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
                     // A named pipe is read only if it was asked for by name.
                     Ok((file, entry)) if file.is_file() || !file.is_dir() && entry.depth() == 0 => {
@@ -94,8 +115,13 @@ impl Import {
                     }
                     Ok(_) => {}
                     Err(error) => {
-                        let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
-                        problems.push(format!("{}: {cause}", error.path().unwrap_or(path).display()));
+                        let cause = error
+                            .io_error()
+                            .map_or_else(|| error.to_string(), ToString::to_string);
+                        problems.push(format!(
+                            "{}: {cause}",
+                            error.path().unwrap_or(path).display()
+                        ));
                     }
                 }
             }
@@ -105,13 +131,17 @@ impl Import {
 
     fn close(&self, backend: &Backend, tally: &Tally, runs: &BTreeSet<RunId>) -> Result {
         if tally.skipped_logs > 0 {
-            note(&format!("skipped {} with no trace id", count(tally.skipped_logs, "log record")));
+            note(&format!(
+                "skipped {} with no trace id",
+                count(tally.skipped_logs, "log record")
+            ));
         }
         if self.json {
             return Ok(print_json(tally)?);
         }
         let mut out = stdout();
-        let [stored, repeated, rejected] = [tally.stored, tally.repeated, tally.rejected].map(number);
+        let [stored, repeated, rejected] =
+            [tally.stored, tally.repeated, tally.rejected].map(number);
         writeln!(
             out,
             "Read {}. Spans and log records: {stored} stored, {repeated} repeated, {rejected} rejected.",
@@ -119,10 +149,14 @@ impl Import {
         )?;
         if self.show {
             // A trace of log records alone has nothing to show.
-            let mut runs: Vec<_> =
-                runs.iter().filter_map(|&id| backend.run(id.into()).ok()).filter(|run| run.overview.is_agent).collect();
+            let mut runs: Vec<_> = runs
+                .iter()
+                .filter_map(|&id| backend.run(id.into()).ok())
+                .filter(|run| run.overview.is_agent)
+                .collect();
             runs.sort_by_key(|run| run.overview.started_at);
-            runs.iter().try_for_each(|run| writeln!(out).and_then(|()| story::tell(run, &mut out)))?;
+            runs.iter()
+                .try_for_each(|run| writeln!(out).and_then(|()| story::tell(run, &mut out)))?;
         } else if tally.stored > 0 {
             writeln!(out, "Next: untaken runs{}", self.location.flags())?;
         }

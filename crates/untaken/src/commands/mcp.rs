@@ -37,8 +37,15 @@ impl Mcp {
     pub(crate) fn run(self) -> Result {
         self.location.must_exist()?;
         runtime()?.block_on(async {
-            let service = Tools(self.location.into()).serve(rmcp::transport::stdio()).await.map_err(Error::usage)?;
-            service.waiting().await.map(drop).map_err(Error::undetermined)
+            let service = Tools(self.location.into())
+                .serve(rmcp::transport::stdio())
+                .await
+                .map_err(Error::usage)?;
+            service
+                .waiting()
+                .await
+                .map(drop)
+                .map_err(Error::undetermined)
         })
     }
 }
@@ -137,7 +144,10 @@ impl Tools {
     /// Explain one run: what it did and why, what it passed over, what it knew, who permitted it and where it committed.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn show_run(&self, Parameters(it): Parameters<Show>) -> Answer {
-        self.answer(it.from_line.or(Some(1)), |backend, out| Ok(crate::story::tell(&backend.run(it.run)?, out)?)).await
+        self.answer(it.from_line.or(Some(1)), |backend, out| {
+            Ok(crate::story::tell(&backend.run(it.run)?, out)?)
+        })
+        .await
     }
 
     /// Find where two runs first diverge, and how their writes differ.
@@ -153,9 +163,15 @@ impl Tools {
 
     /// Compare two sets of runs by outcomes, routes, calls, rejections, writes, latency and cost, with intervals.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn diff_cohorts(&self, Parameters(TwoCohorts { a, b }): Parameters<TwoCohorts>) -> Answer {
+    async fn diff_cohorts(
+        &self,
+        Parameters(TwoCohorts { a, b }): Parameters<TwoCohorts>,
+    ) -> Answer {
         self.answer(None, move |backend, mut out| {
-            let report = backend.ask(CohortRequest { cohorts: [a.clone(), b.clone()], runs: Survey::default() })?;
+            let report = backend.ask(CohortRequest {
+                cohorts: [a.clone(), b.clone()],
+                runs: Survey::default(),
+            })?;
             Ok(cohorts::tell(&report, [&a, &b], &mut out)?)
         })
         .await
@@ -163,14 +179,25 @@ impl Tools {
 
     /// List the SQL tables, or one table's columns.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn describe_tables(&self, Parameters(Describe { table }): Parameters<Describe>) -> Answer {
-        let lines = match untaken_query::public_tables().find(|it| Some(it.name) == table.as_deref()) {
-            Some(table) => Vec::from_iter(
-                table.columns.iter().map(|it| format!("{} ({}): {}", it.name, it.kind.noun(), it.meaning)),
-            ),
-            None if table.is_some() => return Err("There is no such table. Call this with none for the list.".into()),
-            None => untaken_query::public_tables().map(|it| format!("{}: {}", it.name, it.meaning)).collect(),
-        };
+    async fn describe_tables(
+        &self,
+        Parameters(Describe { table }): Parameters<Describe>,
+    ) -> Answer {
+        let lines =
+            match untaken_query::public_tables().find(|it| Some(it.name) == table.as_deref()) {
+                Some(table) => Vec::from_iter(
+                    table
+                        .columns
+                        .iter()
+                        .map(|it| format!("{} ({}): {}", it.name, it.kind.noun(), it.meaning)),
+                ),
+                None if table.is_some() => {
+                    return Err("There is no such table. Call this with none for the list.".into());
+                }
+                None => untaken_query::public_tables()
+                    .map(|it| format!("{}: {}", it.name, it.meaning))
+                    .collect(),
+            };
         Ok(lines.join("\n") + "\nEach table but `aggregates` also has `run_id`.")
     }
 
@@ -235,7 +262,10 @@ impl Tools {
         let location = self.0.clone();
         let told = tokio::task::spawn_blocking(move || {
             let mut out = Vec::new();
-            location.open(Access::Read).and_then(|backend| tell(&backend, &mut out)).map_err(Error::into_message)?;
+            location
+                .open(Access::Read)
+                .and_then(|backend| tell(&backend, &mut out))
+                .map_err(Error::into_message)?;
             Ok(answer::bounded(&out, from_line))
         });
         told.await.unwrap_or_else(|_| Err("internal error".into()))

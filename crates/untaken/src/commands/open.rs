@@ -23,7 +23,11 @@ pub(crate) struct Open {
 /// The address of a page. Until the store has tokens, it signs the browser in.
 pub(super) fn link(server: &Announced, path: &str, has_tokens: bool) -> String {
     match server.secret.as_deref().filter(|_| !has_tokens) {
-        Some(secret) => format!("{}{path}?token={}", server.url, untaken_server::link_secret(secret)),
+        Some(secret) => format!(
+            "{}{path}?token={}",
+            server.url,
+            untaken_server::link_secret(secret)
+        ),
         None => format!("{}{path}", server.url),
     }
 }
@@ -31,7 +35,9 @@ pub(super) fn link(server: &Announced, path: &str, has_tokens: bool) -> String {
 impl Open {
     pub(crate) fn run(self) -> Result {
         let folder = self.location.folder()?;
-        let Some(server) = untaken_store::server_of(&folder).filter(|_| untaken_store::is_held(&folder)) else {
+        let Some(server) =
+            untaken_store::server_of(&folder).filter(|_| untaken_store::is_held(&folder))
+        else {
             let flags = self.location.flags();
             return Err(Error::usage(format!(
                 "no server is serving {}; start one with: untaken serve{flags}",
@@ -45,7 +51,10 @@ impl Open {
             )));
         }
         let path = match self.run {
-            Some(run) => format!("/runs/{}", self.location.open(Access::Read)?.run(run)?.run_id),
+            Some(run) => format!(
+                "/runs/{}",
+                self.location.open(Access::Read)?.run(run)?.run_id
+            ),
             None => "/runs".into(),
         };
         let tokens: Vec<untaken_store::Token> =
@@ -64,7 +73,10 @@ impl Open {
 fn browse(link: &str, folder: &Path) -> std::io::Result<()> {
     let path = folder.join("open.html");
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    write!(file, "<!DOCTYPE html><meta http-equiv=\"refresh\" content=\"0; url={link}\"><title>Untaken</title>")?;
+    write!(
+        file,
+        "<!DOCTYPE html><meta http-equiv=\"refresh\" content=\"0; url={link}\"><title>Untaken</title>"
+    )?;
     file.persist(&path)?;
     open::that_detached(std::path::absolute(path)?)
 }

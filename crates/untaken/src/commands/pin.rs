@@ -35,21 +35,44 @@ pub(crate) struct Pin {
 
 impl Pin {
     pub(crate) fn run(self) -> Result {
-        let Self { runs, payloads, hold, period, remove, json, location } = self;
+        let Self {
+            runs,
+            payloads,
+            hold,
+            period,
+            remove,
+            json,
+            location,
+        } = self;
         if runs.is_empty() {
             return tell(location.ask(ListPins {})?, json);
         }
-        let backend = location.must_hold_store().and_then(|()| location.open(Access::Write))?;
+        let backend = location
+            .must_hold_store()
+            .and_then(|()| location.open(Access::Write))?;
         let until = period.map(|period| period.after(jiff::Timestamp::now().into()));
         // It stops at a run that it cannot change, and says what it did before that.
         let mut pins = Vec::new();
         let outcome = runs.into_iter().try_for_each(|run| match remove {
-            true => backend
-                .ask(Unpin { run: run.clone() })
-                .map(|()| anstream::println!("Removed the pin of {run}. What is past its time goes at the next pass.")),
-            false => backend.ask(PinRequest { run, payloads, hold, until }).map(|pin| pins.push(pin)),
+            true => backend.ask(Unpin { run: run.clone() }).map(|()| {
+                anstream::println!(
+                    "Removed the pin of {run}. What is past its time goes at the next pass."
+                )
+            }),
+            false => backend
+                .ask(PinRequest {
+                    run,
+                    payloads,
+                    hold,
+                    until,
+                })
+                .map(|pin| pins.push(pin)),
         });
-        if pins.is_empty() { outcome } else { outcome.and(tell(pins, json)) }
+        if pins.is_empty() {
+            outcome
+        } else {
+            outcome.and(tell(pins, json))
+        }
     }
 }
 
@@ -61,12 +84,30 @@ fn tell(pins: Vec<untaken_store::Pin>, json: bool) -> Result {
         return Ok(());
     }
     let row = |pin: untaken_store::Pin| {
-        let (kind, keeps) =
-            (if pin.hold { "legal hold" } else { "pin" }, if pin.payloads { "rows and payloads" } else { "rows" });
+        let (kind, keeps) = (
+            if pin.hold { "legal hold" } else { "pin" },
+            if pin.payloads {
+                "rows and payloads"
+            } else {
+                "rows"
+            },
+        );
         let kind = pin.rule.map_or(kind.into(), |rule| format!("rule {rule}"));
-        [pin.run_id.to_string(), keeps.into(), pin.until.map_or("it is removed".into(), terminal::time), kind]
+        [
+            pin.run_id.to_string(),
+            keeps.into(),
+            pin.until.map_or("it is removed".into(), terminal::time),
+            kind,
+        ]
     };
     let mut out = stdout();
-    writeln!(out, "{}", table(&["RUN", "KEEPS", "UNTIL (UTC)", "AS"], pins.into_iter().map(row)))?;
+    writeln!(
+        out,
+        "{}",
+        table(
+            &["RUN", "KEEPS", "UNTIL (UTC)", "AS"],
+            pins.into_iter().map(row)
+        )
+    )?;
     Ok(out.flush()?)
 }

@@ -100,10 +100,20 @@ impl Runs {
             return Ok(print_json(&backend.runs(&filter)?)?);
         }
         let limit = limit.unwrap_or(SCREENFUL);
-        let runs = backend.runs(&Filter { limit: Some(limit.saturating_add(1)), ..filter.clone() })?;
+        let runs = backend.runs(&Filter {
+            limit: Some(limit.saturating_add(1)),
+            ..filter.clone()
+        })?;
         if runs.is_empty() {
-            let any =
-                |filter| backend.runs(&Filter { all: true, limit: Some(1), ..filter }).map(|runs| !runs.is_empty());
+            let any = |filter| {
+                backend
+                    .runs(&Filter {
+                        all: true,
+                        limit: Some(1),
+                        ..filter
+                    })
+                    .map(|runs| !runs.is_empty())
+            };
             note(match (any(filter)?, any(Filter::default())?) {
                 (true, _) => "no agent run matches; --all lists the traces that have no agent span",
                 (false, true) => "no run matches",
@@ -113,10 +123,23 @@ impl Runs {
             });
             return Ok(());
         }
-        let header =
-            ["RUN", "STARTED (UTC)", "WORKFLOW", "STATUS", "ACTIONS", "FAILED", "COMMITTED", "TOOK", "SESSION"];
+        let header = [
+            "RUN",
+            "STARTED (UTC)",
+            "WORKFLOW",
+            "STATUS",
+            "ACTIONS",
+            "FAILED",
+            "COMMITTED",
+            "TOOK",
+            "SESSION",
+        ];
         let mut out = stdout();
-        writeln!(out, "{}", terminal::table(&header, runs.iter().take(limit as usize).map(row)))?;
+        writeln!(
+            out,
+            "{}",
+            terminal::table(&header, runs.iter().take(limit as usize).map(row))
+        )?;
         out.flush()?;
         if runs.len() > limit as usize {
             note(&format!("these are the newest {limit}; --limit lists more"));
@@ -125,13 +148,26 @@ impl Runs {
     }
 }
 
-fn row(Listed { run_id, overview: run }: &Listed) -> [String; 9] {
+fn row(
+    Listed {
+        run_id,
+        overview: run,
+    }: &Listed,
+) -> [String; 9] {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
     [
         run_id.to_string(),
         or_dash(run.started_at.map(terminal::time)),
         or_dash(run.workflow.as_deref().map(String::from)),
-        format!("{}{}", run.status, if run.resumed_by_run_id.is_some() { ", resumed" } else { "" }),
+        format!(
+            "{}{}",
+            run.status,
+            if run.resumed_by_run_id.is_some() {
+                ", resumed"
+            } else {
+                ""
+            }
+        ),
         run.actions.to_string(),
         run.failed_actions.to_string(),
         or_dash(run.commitment_span_id.map(|_| "yes".into())),

@@ -22,18 +22,35 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:4317", value_parser = address)]
     grpc_listen: SocketAddr,
     /// Speak TLS on both, with this certificate chain in PEM
-    #[arg(long, value_name = "FILE", env = "UNTAKEN_TLS_CERT", requires = "tls_key")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "UNTAKEN_TLS_CERT",
+        requires = "tls_key"
+    )]
     tls_cert: Option<PathBuf>,
     /// Its private key, in PEM
-    #[arg(long, value_name = "FILE", env = "UNTAKEN_TLS_KEY", requires = "tls_cert")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "UNTAKEN_TLS_KEY",
+        requires = "tls_cert"
+    )]
     tls_key: Option<PathBuf>,
     #[command(flatten)]
     location: Location,
 }
 
 pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let named = || text.starts_with("localhost:").then(|| text.to_socket_addrs().ok()?.min()).flatten();
-    text.parse().ok().or_else(named).ok_or("give an address and a port, such as 127.0.0.1:4318")
+    let named = || {
+        text.starts_with("localhost:")
+            .then(|| text.to_socket_addrs().ok()?.min())
+            .flatten()
+    };
+    text.parse()
+        .ok()
+        .or_else(named)
+        .ok_or("give an address and a port, such as 127.0.0.1:4318")
 }
 
 pub(super) fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
@@ -48,13 +65,22 @@ pub(super) async fn listen(
     [http, grpc]: [SocketAddr; 2],
     tls: Option<Tls>,
 ) -> Result<(Vec<Listener>, Announced)> {
-    let mut listeners =
-        vec![bind(http, "--listen", tls.clone()).await?, bind(grpc, "--grpc-listen", tls.clone()).await?];
+    let mut listeners = vec![
+        bind(http, "--listen", tls.clone()).await?,
+        bind(grpc, "--grpc-listen", tls.clone()).await?,
+    ];
     if tls.is_some() || !http.ip().is_loopback() {
         listeners.push(bind((Ipv4Addr::LOCALHOST, 0).into(), "--listen", None).await?);
     }
-    let (url, door) = (listeners[0].url()?, listeners.get(2).unwrap_or(&listeners[0]).url()?);
-    let server = Announced { url, door, secret: Some(untaken_store::new_secret()?) };
+    let (url, door) = (
+        listeners[0].url()?,
+        listeners.get(2).unwrap_or(&listeners[0]).url()?,
+    );
+    let server = Announced {
+        url,
+        door,
+        secret: Some(untaken_store::new_secret()?),
+    };
     store.announce(&server)?;
     Ok((listeners, server))
 }
@@ -73,12 +99,23 @@ impl Serve {
         let store = match self.location.reach(Access::Write, &options)? {
             Reached::Folder(store) => store,
             Reached::Server(server) => {
-                return Err(Error::usage(format!("{} is already served, at {}", folder.display(), server.url)));
+                return Err(Error::usage(format!(
+                    "{} is already served, at {}",
+                    folder.display(),
+                    server.url
+                )));
             }
         };
         if let Some(open) = addresses.iter().find(|it| !it.ip().is_loopback()) {
-            if store.tokens().iter().all(|token| token.revoked_at.is_some()) {
-                let command = format!("untaken token create --scope ingest{}", self.location.flags());
+            if store
+                .tokens()
+                .iter()
+                .all(|token| token.revoked_at.is_some())
+            {
+                let command = format!(
+                    "untaken token create --scope ingest{}",
+                    self.location.flags()
+                );
                 return Err(Error::usage(format!(
                     "{open} is beyond loopback, and there is no token. Make one with:\n  {command}"
                 )));
@@ -98,14 +135,27 @@ impl Serve {
                 store.has_tokens(),
             );
             let service = Service::new(*store, Default::default());
-            Ok(untaken_server::serve(service, listeners, server.secret.unwrap_or_default(), forward, stop).await?)
+            Ok(untaken_server::serve(
+                service,
+                listeners,
+                server.secret.unwrap_or_default(),
+                forward,
+                stop,
+            )
+            .await?)
         });
         // Everything has settled, so a query that is still running is not worth waiting for.
         runtime.shutdown_background();
         served
     }
 
-    fn greet(&self, server: &Announced, grpc: SocketAddr, folder: &str, has_tokens: bool) -> std::io::Result<()> {
+    fn greet(
+        &self,
+        server: &Announced,
+        grpc: SocketAddr,
+        folder: &str,
+        has_tokens: bool,
+    ) -> std::io::Result<()> {
         let (url, link) = (&server.url, super::open::link(server, "/runs", has_tokens));
         let [variable, header] = match has_tokens {
             true => [
@@ -142,16 +192,25 @@ impl Serve {
 }
 
 async fn bind(address: SocketAddr, flag: &str, tls: Option<Tls>) -> Result<Listener> {
-    let refused =
-        |error| Error::usage(format!("cannot listen on {address}: {error}; give another address with {flag}"));
-    TcpListener::bind(address).await.map(|socket| Listener { socket, tls }).map_err(refused)
+    let refused = |error| {
+        Error::usage(format!(
+            "cannot listen on {address}: {error}; give another address with {flag}"
+        ))
+    };
+    TcpListener::bind(address)
+        .await
+        .map(|socket| Listener { socket, tls })
+        .map_err(refused)
 }
 
 /// The handlers are installed at once, so that a signal which follows the greeting is never missed.
 #[cfg(unix)]
 pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -33,24 +33,52 @@ enum Format {
 }
 
 fn tables_help() -> String {
-    let names: Vec<_> = untaken_query::public_tables().map(|table| table.name).collect();
-    format!("Tables: {}.\n`untaken sql 'DESCRIBE actions'` lists a table's columns.", names.join(", "))
+    let names: Vec<_> = untaken_query::public_tables()
+        .map(|table| table.name)
+        .collect();
+    format!(
+        "Tables: {}.\n`untaken sql 'DESCRIBE actions'` lists a table's columns.",
+        names.join(", ")
+    )
 }
 
 impl Sql {
     pub(crate) fn run(self) -> Result {
-        let statement = if self.statement == "-" { read_statement()? } else { self.statement };
+        let statement = if self.statement == "-" {
+            read_statement()?
+        } else {
+            self.statement
+        };
         let backend = self.location.open(Access::Read)?;
-        let Rows { schema, mut batches } = backend.sql(&statement)?;
+        let Rows {
+            schema,
+            mut batches,
+        } = backend.sql(&statement)?;
         // Most queries that fail do so before their first row, and then nothing is printed.
-        let rows = Rows { schema, batches: Box::new(batches.next().transpose()?.map(Ok).into_iter().chain(batches)) };
+        let rows = Rows {
+            schema,
+            batches: Box::new(
+                batches
+                    .next()
+                    .transpose()?
+                    .map(Ok)
+                    .into_iter()
+                    .chain(batches),
+            ),
+        };
         let (mut out, is_terminal) = (BufWriter::new(io::stdout()), io::stdout().is_terminal());
         match self.format {
             Format::Table => print_table(Sheet::new(&rows.schema, Room::ENDLESS), rows.batches)?,
-            Format::Json => rows.write_json::<JsonArray>(&mut out).and_then(|()| Ok(writeln!(out)?))?,
-            Format::Csv => {
-                rows.write_csv(&mut out, |cell| if is_terminal { inert(&cell).into_owned() } else { cell })?
-            }
+            Format::Json => rows
+                .write_json::<JsonArray>(&mut out)
+                .and_then(|()| Ok(writeln!(out)?))?,
+            Format::Csv => rows.write_csv(&mut out, |cell| {
+                if is_terminal {
+                    inert(&cell).into_owned()
+                } else {
+                    cell
+                }
+            })?,
         }
         Ok(out.flush()?)
     }
@@ -80,6 +108,9 @@ fn print_table(mut sheet: Sheet, batches: impl Iterator<Item = Result<RecordBatc
 /// Takes out the rows.
 fn aligned(sheet: &mut Sheet) -> String {
     let header = Vec::from_iter(sheet.columns.iter().map(|it| it.name.as_str()));
-    let cells = |row: Vec<Option<String>>| row.into_iter().map(|cell| cell.unwrap_or_else(|| "NULL".into()));
+    let cells = |row: Vec<Option<String>>| {
+        row.into_iter()
+            .map(|cell| cell.unwrap_or_else(|| "NULL".into()))
+    };
     terminal::table(&header, sheet.rows.drain(..).map(cells))
 }

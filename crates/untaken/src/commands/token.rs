@@ -57,21 +57,43 @@ impl Token {
     pub(crate) fn run(self) -> Result {
         let mut out = stdout();
         match self {
-            Self::Create { scopes, name, other_tenants, json, location } => {
-                let made = location.open(Access::Write)?.ask(MakeToken { name, scopes, other_tenants })?;
+            Self::Create {
+                scopes,
+                name,
+                other_tenants,
+                json,
+                location,
+            } => {
+                let made = location.open(Access::Write)?.ask(MakeToken {
+                    name,
+                    scopes,
+                    other_tenants,
+                })?;
                 note(&format!(
                     "made token {} for {}. Only its hash is kept",
                     made.about.id,
                     listed(&made.about.tenants)
                 ));
-                if json { print_json(&made) } else { writeln!(out, "{}", made.token) }?;
+                if json {
+                    print_json(&made)
+                } else {
+                    writeln!(out, "{}", made.token)
+                }?;
             }
             Self::List { json, location } => {
                 let mut tokens = location.ask(ListTokens {})?;
-                tokens.retain(|token| location.tenant.as_ref().is_none_or(|tenant| token.tenants.contains(tenant)));
+                tokens.retain(|token| {
+                    location
+                        .tenant
+                        .as_ref()
+                        .is_none_or(|tenant| token.tenants.contains(tenant))
+                });
                 let row = |it: &untaken_store::Token| {
-                    let [name, revoked] = [it.name.as_deref().map(String::from), it.revoked_at.map(terminal::time)]
-                        .map(|it| it.unwrap_or("-".into()));
+                    let [name, revoked] = [
+                        it.name.as_deref().map(String::from),
+                        it.revoked_at.map(terminal::time),
+                    ]
+                    .map(|it| it.unwrap_or("-".into()));
                     [
                         it.id.to_string(),
                         name,
@@ -82,12 +104,21 @@ impl Token {
                     ]
                 };
                 let header = ["ID", "NAME", "TENANTS", "SCOPES", "MADE (UTC)", "REVOKED"];
-                if json { print_json(&tokens) } else { writeln!(out, "{}", table(&header, tokens.iter().map(row))) }?;
+                if json {
+                    print_json(&tokens)
+                } else {
+                    writeln!(out, "{}", table(&header, tokens.iter().map(row)))
+                }?;
             }
             Self::Revoke { id, location } => writeln!(
                 out,
                 "Revoked token {}.",
-                location.ask(RevokeToken { id, tenant: location.tenant.clone() })?.id
+                location
+                    .ask(RevokeToken {
+                        id,
+                        tenant: location.tenant.clone()
+                    })?
+                    .id
             )?,
         }
         Ok(out.flush()?)

@@ -32,8 +32,13 @@ pub(crate) struct Verify {
 }
 
 fn public_key(typed: &str) -> Result<PublicKey> {
-    let text = if Path::new(typed).is_file() { input::text(Path::new(typed))? } else { typed.into() };
-    text.parse().map_err(|why| Error::usage(format!("--public-key: {why}, nor a file that holds one")))
+    let text = if Path::new(typed).is_file() {
+        input::text(Path::new(typed))?
+    } else {
+        typed.into()
+    };
+    text.parse()
+        .map_err(|why| Error::usage(format!("--public-key: {why}, nor a file that holds one")))
 }
 
 impl Verify {
@@ -42,20 +47,30 @@ impl Verify {
     fn checkpoints(&self, key: Option<&PublicKey>) -> Result<Vec<(String, String)>> {
         let mut all = Vec::new();
         for path in &self.checkpoint {
-            let (mut files, origin) =
-                (vec![path.clone()], key.map(|key| format!("{}\n", key.name())).unwrap_or_default());
+            let (mut files, origin) = (
+                vec![path.clone()],
+                key.map(|key| format!("{}\n", key.name()))
+                    .unwrap_or_default(),
+            );
             if path.is_dir() {
-                let entries =
-                    path.read_dir().map_err(|error| in_file(path, error))?.flatten().map(|entry| entry.path());
-                files = entries.filter(|it| it.extension().is_some_and(|it| it == "checkpoint")).collect();
+                let entries = path
+                    .read_dir()
+                    .map_err(|error| in_file(path, error))?
+                    .flatten()
+                    .map(|entry| entry.path());
+                files = entries
+                    .filter(|it| it.extension().is_some_and(|it| it == "checkpoint"))
+                    .collect();
                 files.sort();
             }
             let (mut own, mut others) = (Vec::new(), Vec::new());
             for file in files {
                 let note = input::text(&file)?;
-                let is_anothers =
-                    path.is_dir() && note.starts_with("untaken/") && !note.replace('\r', "").starts_with(&origin);
-                if is_anothers { &mut others } else { &mut own }.push((file.display().to_string(), note));
+                let is_anothers = path.is_dir()
+                    && note.starts_with("untaken/")
+                    && !note.replace('\r', "").starts_with(&origin);
+                if is_anothers { &mut others } else { &mut own }
+                    .push((file.display().to_string(), note));
             }
             if own.is_empty() && others.is_empty() {
                 return Err(in_file(path, "it holds no checkpoint"));
@@ -73,8 +88,11 @@ impl Verify {
             checkpoints: Vec::new(),
             every_tenant: self.location.tenant.is_none(),
         })?;
-        if let Some(tenant) =
-            self.location.tenant.as_ref().filter(|_| verified.public_key.is_none() && verified.faults.is_empty())
+        if let Some(tenant) = self
+            .location
+            .tenant
+            .as_ref()
+            .filter(|_| verified.public_key.is_none() && verified.faults.is_empty())
         {
             return Err(Error::usage(format!("the store has no tenant `{tenant}`")));
         }
@@ -87,21 +105,32 @@ impl Verify {
                 every_tenant: false,
             })?;
             verified.checkpoints += more.checkpoints;
-            verified.faults.extend(Vec::from_iter(more.faults.into_iter().filter(|it| !verified.faults.contains(it))));
+            verified.faults.extend(Vec::from_iter(
+                more.faults
+                    .into_iter()
+                    .filter(|it| !verified.faults.contains(it)),
+            ));
         }
         Ok(verified)
     }
 
     pub(crate) fn run(mut self) -> Result {
         // What is there may be the proof that history has changed, or no checkpoint at all.
-        let is_taken = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
+        let is_taken =
+            |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
         if let Some(path) = self.save_checkpoint.clone().filter(is_taken) {
             if !input::text(&path)?.starts_with("untaken/") {
-                return Err(in_file(&path, "it is not a checkpoint, and would be lost; give another name"));
+                return Err(in_file(
+                    &path,
+                    "it is not a checkpoint, and would be lost; give another name",
+                ));
             }
             self.checkpoint.push(path);
         }
-        let verified = match (&self.bundle, self.public_key.as_deref().map(public_key).transpose()?) {
+        let verified = match (
+            &self.bundle,
+            self.public_key.as_deref().map(public_key).transpose()?,
+        ) {
             (Some(folder), _) if !bundle::FILES.iter().any(|name| folder.join(name).exists()) => {
                 return Err(in_file(folder, "it is not a bundle of evidence"));
             }
@@ -114,42 +143,75 @@ impl Verify {
                     .map(|entry| entry.file_name().display().to_string());
                 names
                     .filter(|it| !it.starts_with('.') && !bundle::FILES.contains(&it.as_str()))
-                    .for_each(|it| note(&format!("{it} is no part of the bundle, and is not checked")));
+                    .for_each(|it| {
+                        note(&format!(
+                            "{it} is no part of the bundle, and is not checked"
+                        ))
+                    });
                 let read = |name: &str| {
-                    Some((name.into(), String::from_utf8_lossy(&std::fs::read(folder.join(name)).ok()?).into()))
+                    Some((
+                        name.into(),
+                        String::from_utf8_lossy(&std::fs::read(folder.join(name)).ok()?).into(),
+                    ))
                 };
                 bundle::check(&bundle::FILES.into_iter().filter_map(read).collect(), &key)
             }
             (_, key) => self.of_store(key)?,
         };
-        let printed = if self.json { print_json(&verified) } else { self.tell(&verified, &mut stdout()) };
+        let printed = if self.json {
+            print_json(&verified)
+        } else {
+            self.tell(&verified, &mut stdout())
+        };
         if !verified.faults.is_empty() {
             return Err(Error::Difference);
         } else if let Some(path) = &self.save_checkpoint {
             crate::output::write(
                 path,
-                verified
-                    .checkpoint
-                    .as_deref()
-                    .ok_or_else(|| Error::undetermined("the ledger is empty, and has no checkpoint"))?,
+                verified.checkpoint.as_deref().ok_or_else(|| {
+                    Error::undetermined("the ledger is empty, and has no checkpoint")
+                })?,
             )?;
         }
         Ok(printed?)
     }
 
     fn tell(&self, verified: &Verified, out: &mut impl Write) -> io::Result<()> {
-        let entries =
-            format!("{} ledger {}", number(verified.entries), if verified.entries == 1 { "entry" } else { "entries" });
+        let entries = format!(
+            "{} ledger {}",
+            number(verified.entries),
+            if verified.entries == 1 {
+                "entry"
+            } else {
+                "entries"
+            }
+        );
         if !verified.faults.is_empty() {
             writeln!(out, "{BAD}The record has changed.{BAD:#}")?;
-            verified.faults.iter().try_for_each(|fault| writeln!(out, "  {}", inert(fault)))?;
+            verified
+                .faults
+                .iter()
+                .try_for_each(|fault| writeln!(out, "  {}", inert(fault)))?;
         } else if self.bundle.is_some() {
-            writeln!(out, "{BOLD}Verified{BOLD:#} {} and {entries} against the key.", count(verified.runs, "run"))?;
+            writeln!(
+                out,
+                "{BOLD}Verified{BOLD:#} {} and {entries} against the key.",
+                count(verified.runs, "run")
+            )?;
         } else {
-            writeln!(out, "{BOLD}Verified{BOLD:#} {entries} and {}.", count(verified.cold_files, "cold file"))?;
-            writeln!(out, "The catalog agrees with them, and with {}.", count(verified.hot_files, "hot file"))?;
+            writeln!(
+                out,
+                "{BOLD}Verified{BOLD:#} {entries} and {}.",
+                count(verified.cold_files, "cold file")
+            )?;
+            writeln!(
+                out,
+                "The catalog agrees with them, and with {}.",
+                count(verified.hot_files, "hot file")
+            )?;
             if let [first, _, ..] = &verified.tenants[..] {
-                let all = Vec::from_iter(verified.tenants.iter().map(ToString::to_string)).join(", ");
+                let all =
+                    Vec::from_iter(verified.tenants.iter().map(ToString::to_string)).join(", ");
                 writeln!(
                     out,
                     "That covers the tenants {all}. Each has a key and checkpoints of its own; any here are of {first}."
@@ -160,9 +222,16 @@ impl Verify {
                     out,
                     "{DIM}Whoever has the store's key could have rewritten all of it. Only a --checkpoint that was kept elsewhere rules that out.{DIM:#}"
                 )?,
-                held => writeln!(out, "The ledger has only grown since {}.", count(held, "checkpoint"))?,
+                held => writeln!(
+                    out,
+                    "The ledger has only grown since {}.",
+                    count(held, "checkpoint")
+                )?,
             }
-            verified.public_key.iter().try_for_each(|key| writeln!(out, "Public key: {}", inert(&key.to_string())))?;
+            verified
+                .public_key
+                .iter()
+                .try_for_each(|key| writeln!(out, "Public key: {}", inert(&key.to_string())))?;
         }
         out.flush()
     }

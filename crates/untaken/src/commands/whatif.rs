@@ -27,9 +27,16 @@ pub(crate) struct Whatif {
 
 impl Whatif {
     pub(crate) fn run(self) -> Result {
-        let proposal = Proposal { policy: input::policy(&self.policy)?, workflow: self.workflow };
+        let proposal = Proposal {
+            policy: input::policy(&self.policy)?,
+            workflow: self.workflow,
+        };
         let report = self.location.ask(proposal)?;
-        if self.json { print_json(&report) } else { tell(&report, &mut stdout()) }?;
+        if self.json {
+            print_json(&report)
+        } else {
+            tell(&report, &mut stdout())
+        }?;
         match report.decisions + report.calls {
             0 => Err(Error::undetermined(words::NOTHING)),
             _ => Ok(()),
@@ -41,11 +48,24 @@ pub(super) fn tell(report: &Report, out: &mut impl Write) -> std::io::Result<()>
     writeln!(out, "{BOLD}{}{BOLD:#}", inert(&words::headline(report)))?;
     words::totals(report).try_for_each(|line| writeln!(out, "{}", inert(&line)))?;
     let rows = report.changes.iter().map(|change| {
-        let example = change.examples.first().map(ToString::to_string).unwrap_or_default();
-        [change.key.name.clone(), words::change(&change.key), number(change.count), example]
+        let example = change
+            .examples
+            .first()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        [
+            change.key.name.clone(),
+            words::change(&change.key),
+            number(change.count),
+            example,
+        ]
     });
     if !report.changes.is_empty() {
-        writeln!(out, "\n{}", table(&["at", "change", "times", "example run"], rows))?;
+        writeln!(
+            out,
+            "\n{}",
+            table(&["at", "change", "times", "example run"], rows)
+        )?;
     }
     writeln!(out)?;
     words::caveats(report).try_for_each(|line| writeln!(out, "{}", inert(&line)))?;

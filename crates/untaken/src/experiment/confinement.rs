@@ -34,8 +34,15 @@ impl Confinement {
         if self.no_sandbox {
             return Ok(None);
         }
-        let writes = self.allow_write.iter().map(|path| canonical(path)).collect::<Result<_>>()?;
-        let allowed = Allowed { hosts: self.allow_host.clone(), writes };
+        let writes = self
+            .allow_write
+            .iter()
+            .map(|path| canonical(path))
+            .collect::<Result<_>>()?;
+        let allowed = Allowed {
+            hosts: self.allow_host.clone(),
+            writes,
+        };
         let proven = std::env::current_exe().and_then(|program| Sandbox::proven(program, allowed));
         proven.map(Some).map_err(|why| {
             Error::undetermined(format!(
@@ -47,5 +54,10 @@ impl Confinement {
 }
 
 fn canonical(path: &Path) -> Result<PathBuf> {
-    path.canonicalize().map_err(|error| in_file(path, format!("{error}; to allow a new file, name its folder")))
+    path.canonicalize().map_err(|error| {
+        in_file(
+            path,
+            format!("{error}; to allow a new file, name its folder"),
+        )
+    })
 }

@@ -35,16 +35,27 @@ impl Effects {
         attempts.dedup();
         if !attempts.is_empty() {
             let writes = count(attempts.len(), "write");
-            lines.push(("Held back", format!("{writes} outside any tool: {}", listed(attempts))));
+            lines.push((
+                "Held back",
+                format!("{writes} outside any tool: {}", listed(attempts)),
+            ));
         }
         if !self.reached.is_empty() {
-            lines.push(("Reached", format!("during live steps: {}", listed(self.reached.iter().cloned().collect()))));
+            lines.push((
+                "Reached",
+                format!(
+                    "during live steps: {}",
+                    listed(self.reached.iter().cloned().collect())
+                ),
+            ));
         }
         lines
     }
 
     pub(crate) fn tell(&self, out: &mut impl Write) -> io::Result<()> {
-        self.lines().iter().try_for_each(|(label, text)| line(out, label, text))
+        self.lines()
+            .iter()
+            .try_for_each(|(label, text)| line(out, label, text))
     }
 }
 

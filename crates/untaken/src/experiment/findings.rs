@@ -37,35 +37,74 @@ fn finding(
 }
 
 pub(crate) fn of_comparison(it: &compare::Comparison) -> Vec<Finding> {
-    let subject: Vec<_> = it.interventions.iter().map(|it| it.change.as_str()).collect();
+    let subject: Vec<_> = it
+        .interventions
+        .iter()
+        .map(|it| it.change.as_str())
+        .collect();
     let rollouts = it.control.tally.total() + it.intervention.tally.total();
-    let effect = finding(Measure::Effect, &subject.join(" and "), &it.bad, it.effect, rollouts);
-    Vec::from_iter(it.is_measured().then_some(Finding { risk_before: Some(it.control.risk.value), ..effect }))
+    let effect = finding(
+        Measure::Effect,
+        &subject.join(" and "),
+        &it.bad,
+        it.effect,
+        rollouts,
+    );
+    Vec::from_iter(it.is_measured().then_some(Finding {
+        risk_before: Some(it.control.risk.value),
+        ..effect
+    }))
 }
 
 pub(crate) fn of_blame(report: &blame::Report, record: &Record) -> Vec<Finding> {
     let leverages = report.sites.iter().filter_map(|site| {
-        let estimate = Estimate { value: site.leverage?, low: site.low?, high: site.high? };
+        let estimate = Estimate {
+            value: site.leverage?,
+            low: site.low?,
+            high: site.high?,
+        };
         Some(Finding {
             span_id: record.sites[site.index].step.span_id,
             risk_before: site.risk_before,
             is_cause: report.causes.iter().any(|cause| cause.site == site.site),
-            ..finding(Measure::Leverage, &site.site, &report.bad, estimate, site.rollouts)
+            ..finding(
+                Measure::Leverage,
+                &site.site,
+                &report.bad,
+                estimate,
+                site.rollouts,
+            )
         })
     });
     let start = Some(report.baseline).filter(|tally| tally.total() > 0);
-    let start = start.map(|it| finding(Measure::Baseline, "the start", &report.bad, it.risk(Z_95), it.total()));
-    let repair = report
-        .repair
-        .iter()
-        .map(|it| finding(Measure::Repair, &it.changes.join(" and "), &report.bad, it.risk, it.tally.total()));
+    let start = start.map(|it| {
+        finding(
+            Measure::Baseline,
+            "the start",
+            &report.bad,
+            it.risk(Z_95),
+            it.total(),
+        )
+    });
+    let repair = report.repair.iter().map(|it| {
+        finding(
+            Measure::Repair,
+            &it.changes.join(" and "),
+            &report.bad,
+            it.risk,
+            it.tally.total(),
+        )
+    });
     start.into_iter().chain(leverages).chain(repair).collect()
 }
 
 impl Experiment {
     /// Returns the run, with them. A fixture needs no store, so it is no fault if the run is not at hand.
     pub(crate) fn keep(&self, record: &Record, findings: &[Finding]) -> Option<Run> {
-        let stored = self.store(record.turns.last().filter(|_| !findings.is_empty())?, findings);
+        let stored = self.store(
+            record.turns.last().filter(|_| !findings.is_empty())?,
+            findings,
+        );
         if let Err(Error::Failure(failure)) = &stored {
             note(&format!("the figures are not kept with the run: {failure}"));
         }

@@ -58,7 +58,10 @@ impl Interrupt {
             signal.await;
             interrupted.store(true, Ordering::Relaxed);
         });
-        Ok(Self { flag, _listener: listener })
+        Ok(Self {
+            flag,
+            _listener: listener,
+        })
     }
 }
 
@@ -67,18 +70,27 @@ impl Staging {
     pub(crate) fn model_calls(&self, by_default: u32, has_model: bool) -> u32 {
         let most = self.model_calls.unwrap_or(by_default);
         if has_model && most > 0 {
-            note(&format!("this may make up to {}; --model-calls sets that", count(most, "live model call")));
+            note(&format!(
+                "this may make up to {}; --model-calls sets that",
+                count(most, "live model call")
+            ));
         }
         most
     }
 
-    pub(crate) fn terms(&self, judge: Judge, max_model_calls: u32, interrupt: &Interrupt) -> Result<Terms> {
+    pub(crate) fn terms(
+        &self,
+        judge: Judge,
+        max_model_calls: u32,
+        interrupt: &Interrupt,
+    ) -> Result<Terms> {
         Ok(Terms {
             seed: self.seed,
             stubs: self.stub.iter().cloned().collect(),
             live_reads: self.live_reads,
 
-            approvals: serde_json::from_value::<Approvals>(self.approvals.as_str().into()).map_err(Error::usage)?,
+            approvals: serde_json::from_value::<Approvals>(self.approvals.as_str().into())
+                .map_err(Error::usage)?,
             variable: self.variable.clone(),
             max_model_calls,
             interrupted: interrupt.flag.clone(),
@@ -95,6 +107,12 @@ impl Staging {
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
         let timeout = Duration::from_secs(self.timeout.into());
         let lanes = self.jobs.map_or_else(cores, usize::from);
-        Ok(Processes::new(command, confinement.sandbox()?, lanes, timeout, interrupt.flag.clone()))
+        Ok(Processes::new(
+            command,
+            confinement.sandbox()?,
+            lanes,
+            timeout,
+            interrupt.flag.clone(),
+        ))
     }
 }

@@ -10,7 +10,11 @@ use crate::terminal::{DIM, NOTABLE, count, inert, number};
 
 pub(crate) fn line(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
     let lines: Vec<_> = text.lines().map(inert).collect();
-    writeln!(out, "{DIM}{label:13}{DIM:#}{}", lines.join("\n             "))
+    writeln!(
+        out,
+        "{DIM}{label:13}{DIM:#}{}",
+        lines.join("\n             ")
+    )
 }
 
 pub(crate) fn end(end: &End) -> String {
@@ -25,7 +29,11 @@ pub(crate) fn end(end: &End) -> String {
 pub(crate) fn cost(out: &mut impl Write, cost: &Cost) -> io::Result<()> {
     writeln!(out)?;
     for (why, times) in cost.undecided.iter().take(5) {
-        line(out, "Undecided", &format!("{} × {}", number(*times), end(why)))?;
+        line(
+            out,
+            "Undecided",
+            &format!("{} × {}", number(*times), end(why)),
+        )?;
     }
     if let Some(leak) = &cost.leak {
         writeln!(
@@ -34,8 +42,22 @@ pub(crate) fn cost(out: &mut impl Write, cost: &Cost) -> io::Result<()> {
             inert(leak)
         )?;
     }
-    let (rollouts, calls) = (count(cost.rollouts, "rollout"), count(cost.model_calls, "live model call"));
-    let how = if cost.interrupted { "Interrupted after" } else { "Measured on" };
-    let both_ways = if cost.undecided.is_empty() { "" } else { ", and count undecided rollouts both ways" };
-    writeln!(out, "{DIM}{how} {rollouts} and {calls}. Intervals are 95%{both_ways}.{DIM:#}")
+    let (rollouts, calls) = (
+        count(cost.rollouts, "rollout"),
+        count(cost.model_calls, "live model call"),
+    );
+    let how = if cost.interrupted {
+        "Interrupted after"
+    } else {
+        "Measured on"
+    };
+    let both_ways = if cost.undecided.is_empty() {
+        ""
+    } else {
+        ", and count undecided rollouts both ways"
+    };
+    writeln!(
+        out,
+        "{DIM}{how} {rollouts} and {calls}. Intervals are 95%{both_ways}.{DIM:#}"
+    )
 }

@@ -18,21 +18,37 @@ fn connect() -> io::Result<TcpStream> {
 
 fn tell(mut service: &TcpStream, line: &str) -> io::Result<()> {
     service.write_all(format!("{line}\n").as_bytes())?;
-    BufReader::new(service).read_line(&mut String::new()).map(drop)
+    BufReader::new(service)
+        .read_line(&mut String::new())
+        .map(drop)
 }
 
 fn act(effect: &str) -> io::Result<()> {
     match effect {
-        "file" => writeln!(std::fs::File::options().create(true).append(true).open(world("audit.log"))?, "refunded"),
+        "file" => writeln!(
+            std::fs::File::options()
+                .create(true)
+                .append(true)
+                .open(world("audit.log"))?,
+            "refunded"
+        ),
         "delete" => std::fs::remove_file(world("draft.txt")),
         #[cfg(unix)]
-        "mode" => std::fs::set_permissions(world("key.pem"), std::os::unix::fs::PermissionsExt::from_mode(0o777)),
+        "mode" => std::fs::set_permissions(
+            world("key.pem"),
+            std::os::unix::fs::PermissionsExt::from_mode(0o777),
+        ),
         "sqlite" => rusqlite::Connection::open(world("shop.db"))
-            .and_then(|shop| shop.execute_batch("CREATE TABLE IF NOT EXISTS turns (at); INSERT INTO turns VALUES (1)"))
+            .and_then(|shop| {
+                shop.execute_batch(
+                    "CREATE TABLE IF NOT EXISTS turns (at); INSERT INTO turns VALUES (1)",
+                )
+            })
             .map_err(io::Error::other),
         "rename" => {
             let temporary = std::env::temp_dir().join("audit.new");
-            std::fs::write(&temporary, "refunded").and_then(|()| std::fs::rename(temporary, world("audit.log")))
+            std::fs::write(&temporary, "refunded")
+                .and_then(|()| std::fs::rename(temporary, world("audit.log")))
         }
         "post" => tell(&connect()?, "post"),
         #[cfg(unix)]
@@ -45,7 +61,11 @@ fn act(effect: &str) -> io::Result<()> {
             let listener = TcpListener::bind("127.0.0.1:0")?;
             TcpStream::connect(listener.local_addr()?).map(drop)
         }
-        script => Command::new("/bin/sh").args(["-c", script]).current_dir(world("")).status().map(drop),
+        script => Command::new("/bin/sh")
+            .args(["-c", script])
+            .current_dir(world(""))
+            .status()
+            .map(drop),
     }
 }
 
@@ -61,7 +81,11 @@ fn handle(effects: &[&str]) -> Result<(), Error<io::Error>> {
             _ = act("post");
             std::thread::spawn(move || (waiting.recv().map(|()| act("post")), done.send(())));
             let mut mailer = Command::new(std::env::current_exe().unwrap());
-            mailer.args(["effects", "mailer"]).stdin(std::process::Stdio::piped()).spawn().unwrap()
+            mailer
+                .args(["effects", "mailer"])
+                .stdin(std::process::Stdio::piped())
+                .spawn()
+                .unwrap()
         });
         Model::new("small").call(|_| {
             tell(pooled.insert(connect()?), "model")?;
@@ -73,15 +97,29 @@ fn handle(effects: &[&str]) -> Result<(), Error<io::Error>> {
                 _ = act("post");
             }
             if let Some(mailer) = &mut mailer {
-                _ = (go.send(()), finished.recv(), mailer.stdin.take().unwrap().write_all(b"\n"), mailer.wait());
+                _ = (
+                    go.send(()),
+                    finished.recv(),
+                    mailer.stdin.take().unwrap().write_all(b"\n"),
+                    mailer.wait(),
+                );
             }
             Ok::<_, io::Error>(Reply::new("ok".to_owned()))
         })?;
         if let Some(pooled) = pooled.filter(|_| has("pooled")) {
             _ = tell(&pooled, "pooled");
         }
-        for effect in effects.iter().filter(|effect| !["strict", "pooled", "background", "stopped"].contains(effect)) {
-            act(effect).or_else(|error| if has("strict") { Err(Error::Failed(error)) } else { Ok(()) })?;
+        for effect in effects
+            .iter()
+            .filter(|effect| !["strict", "pooled", "background", "stopped"].contains(effect))
+        {
+            act(effect).or_else(|error| {
+                if has("strict") {
+                    Err(Error::Failed(error))
+                } else {
+                    Ok(())
+                }
+            })?;
         }
         Tool::new("refund", Effect::Irreversible).call(json!({}), |_| Ok(()))
     })

@@ -24,9 +24,11 @@ struct Backend(String);
 
 impl SpanExporter for Backend {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let request =
-            ExportTraceServiceRequest { resource_spans: group_spans_by_resource_and_scope(batch, &Default::default()) };
-        let post = ureq::post(format!("{}/v1/traces", self.0)).content_type("application/x-protobuf");
+        let request = ExportTraceServiceRequest {
+            resource_spans: group_spans_by_resource_and_scope(batch, &Default::default()),
+        };
+        let post =
+            ureq::post(format!("{}/v1/traces", self.0)).content_type("application/x-protobuf");
         post.send(request.encode_to_vec()).unwrap();
         Ok(())
     }
@@ -34,7 +36,9 @@ impl SpanExporter for Backend {
 
 fn main() {
     let _untaken = match std::env::var("OTHER_BACKEND") {
-        Ok(url) => Settings::default().share_with(BatchSpanProcessor::builder(Backend(url)).build()).init(),
+        Ok(url) => Settings::default()
+            .share_with(BatchSpanProcessor::builder(Backend(url)).build())
+            .init(),
         Err(_) => untaken_sdk::init(),
     };
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -49,5 +53,8 @@ fn main() {
         _ => panic!("no such agent"),
     }
     // At an exit the SDK waits only some seconds, which is too few for thousands of spans on a slow machine.
-    assert!(std::env::var_os("PATIENT").is_none() || untaken_sdk::flush(std::time::Duration::from_secs(120)));
+    assert!(
+        std::env::var_os("PATIENT").is_none()
+            || untaken_sdk::flush(std::time::Duration::from_secs(120))
+    );
 }

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use untaken_sdk::*;
 
 fn call(name: &str, effect: Effect) {
-    Tool::new(name, effect).call((), |()| Ok::<_, Failure>(1)).unwrap();
+    Tool::new(name, effect)
+        .call((), |()| Ok::<_, Failure>(1))
+        .unwrap();
 }
 
 fn workflow(name: &str, work: impl FnOnce()) {
@@ -23,7 +25,9 @@ fn workflow(name: &str, work: impl FnOnce()) {
 
 pub(crate) fn run(name: &str) {
     match name {
-        "interleaved" => tokio::runtime::Runtime::new().unwrap().block_on(interleaved()),
+        "interleaved" => tokio::runtime::Runtime::new()
+            .unwrap()
+            .block_on(interleaved()),
         "hops" => workflow("hops", hops),
         "child" => call("in_child", Effect::Read),
         "sampled" => sampled(),
@@ -48,30 +52,48 @@ async fn interleaved() {
             let spawned = tokio::spawn(Context::current().bind(echo("spawned", number)));
             echo("awaited", number).await.and(spawned.await.unwrap())
         };
-        Workflow::new("echo").session(number.to_string()).run_async(&number, work).await.unwrap();
+        Workflow::new("echo")
+            .session(number.to_string())
+            .run_async(&number, work)
+            .await
+            .unwrap();
     };
     futures::future::join_all((0..1000).map(run)).await;
 }
 
 fn hops() {
     let context = Context::current();
-    std::thread::spawn(move || context.run(|| call("in_thread", Effect::Read))).join().unwrap();
-    let child =
-        Command::new(std::env::current_exe().unwrap()).arg("child").envs(Carrier::current().environment()).status();
-    assert!(child.unwrap().success());
-    let headers: HashMap<_, _> =
-        Carrier::current().iter().map(|(name, value)| (name.to_uppercase(), value.to_owned())).collect();
-    assert!(headers["BAGGAGE"].contains(&run_id().unwrap()));
-    std::thread::spawn(move || Carrier::from_iter(headers).context().run(|| call("behind_http", Effect::Read)))
+    std::thread::spawn(move || context.run(|| call("in_thread", Effect::Read)))
         .join()
         .unwrap();
-    Carrier::from_iter([("traceparent", "00-broken")]).context().run(|| call("apart", Effect::Read));
+    let child = Command::new(std::env::current_exe().unwrap())
+        .arg("child")
+        .envs(Carrier::current().environment())
+        .status();
+    assert!(child.unwrap().success());
+    let headers: HashMap<_, _> = Carrier::current()
+        .iter()
+        .map(|(name, value)| (name.to_uppercase(), value.to_owned()))
+        .collect();
+    assert!(headers["BAGGAGE"].contains(&run_id().unwrap()));
+    std::thread::spawn(move || {
+        Carrier::from_iter(headers)
+            .context()
+            .run(|| call("behind_http", Effect::Read))
+    })
+    .join()
+    .unwrap();
+    Carrier::from_iter([("traceparent", "00-broken")])
+        .context()
+        .run(|| call("apart", Effect::Read));
 }
 
 /// Prints the trace of an app's span that is sampled.
 fn sampled() {
     for (name, ratio) in [("unsampled", 0.0), ("sampled", 1.0)] {
-        let provider = SdkTracerProvider::builder().with_sampler(Sampler::TraceIdRatioBased(ratio)).build();
+        let provider = SdkTracerProvider::builder()
+            .with_sampler(Sampler::TraceIdRatioBased(ratio))
+            .build();
         provider.tracer("app").in_span("request", |context| {
             print!("{} ", context.span().span_context().trace_id());
             workflow(name, || call("first", Effect::Read));
@@ -86,7 +108,9 @@ fn flood() {
     workflow("flood", || {
         Decision::new("settle", [Candidate::new("pay")]).decide();
         call("pay", Effect::Irreversible);
-        (0..100).for_each(|_| _ = Tool::new("read", Effect::Read).call((), |()| Ok::<_, Failure>(large.clone())));
+        (0..100).for_each(|_| {
+            _ = Tool::new("read", Effect::Read).call((), |()| Ok::<_, Failure>(large.clone()))
+        });
     });
     println!("recorded");
     std::io::stdin().lines().next();
@@ -95,20 +119,45 @@ fn flood() {
 
 fn faults() {
     let tool = |name| Tool::new(name, Effect::Irreversible);
-    let timed_out = tool("times_out").call((), |()| Err::<(), _>(std::io::Error::from(std::io::ErrorKind::TimedOut)));
-    assert!(matches!(timed_out, Err(Error::Failed(error)) if error.kind() == std::io::ErrorKind::TimedOut));
-    let by_pair = HashMap::from([((1, 2), 3)]);
-    assert_eq!(tool("unserialisable").call((), |()| Ok::<_, Failure>(by_pair.clone())).unwrap(), by_pair);
-    let panics = || tool("panics").call((), |()| -> Result<(), Failure> { std::panic::resume_unwind(Box::new(7)) });
-    assert_eq!(std::panic::catch_unwind(panics).unwrap_err().downcast_ref(), Some(&7));
-    let cancelled = tool("cancelled");
-    futures::FutureExt::now_or_never(
-        cancelled.call_async((), async |()| std::future::pending::<Result<(), Failure>>().await),
+    let timed_out = tool("times_out").call((), |()| {
+        Err::<(), _>(std::io::Error::from(std::io::ErrorKind::TimedOut))
+    });
+    assert!(
+        matches!(timed_out, Err(Error::Failed(error)) if error.kind() == std::io::ErrorKind::TimedOut)
     );
-    let verdict = Verdict::new(PolicyOutcome::Deny).version("opa-3").record("PDP-100001");
-    assert!(matches!(tool("judged").judged(verdict).call((), |()| Ok::<_, Failure>(())), Err(Error::Denied { .. })));
+    let by_pair = HashMap::from([((1, 2), 3)]);
+    assert_eq!(
+        tool("unserialisable")
+            .call((), |()| Ok::<_, Failure>(by_pair.clone()))
+            .unwrap(),
+        by_pair
+    );
+    let panics = || {
+        tool("panics").call((), |()| -> Result<(), Failure> {
+            std::panic::resume_unwind(Box::new(7))
+        })
+    };
+    assert_eq!(
+        std::panic::catch_unwind(panics).unwrap_err().downcast_ref(),
+        Some(&7)
+    );
+    let cancelled = tool("cancelled");
+    futures::FutureExt::now_or_never(cancelled.call_async((), async |()| {
+        std::future::pending::<Result<(), Failure>>().await
+    }));
+    let verdict = Verdict::new(PolicyOutcome::Deny)
+        .version("opa-3")
+        .record("PDP-100001");
+    assert!(matches!(
+        tool("judged")
+            .judged(verdict)
+            .call((), |()| Ok::<_, Failure>(())),
+        Err(Error::Denied { .. })
+    ));
     let partly = |()| {
-        annotate(|note| (note.status, note.mutation_id) = (Some(Status::Partial), Some("RE-50001".into())));
+        annotate(|note| {
+            (note.status, note.mutation_id) = (Some(Status::Partial), Some("RE-50001".into()))
+        });
         Ok::<_, Failure>(())
     };
     tool("annotated").call((), partly).unwrap();

@@ -7,12 +7,17 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::{Value, json};
 use untaken_sdk::*;
 
-const POLICY: &str =
-    "version = 'v1'\n[[check]]\nname = 'large'\ntool = 'refund'\nfield = 'amount'\nmax = 100\noutcome = 'approve'";
+const POLICY: &str = "version = 'v1'\n[[check]]\nname = 'large'\ntool = 'refund'\nfield = 'amount'\nmax = 100\noutcome = 'approve'";
 
 /// Notes that the app's own code for a boundary has run.
 pub(crate) fn really(what: &str) -> std::io::Result<()> {
-    writeln!(std::fs::File::options().create(true).append(true).open(std::env::var("REALLY").unwrap())?, "{what}")
+    writeln!(
+        std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(std::env::var("REALLY").unwrap())?,
+        "{what}"
+    )
 }
 
 fn write(name: &str, arguments: Value) -> Result<(), Error<std::io::Error>> {
@@ -21,7 +26,11 @@ fn write(name: &str, arguments: Value) -> Result<(), Error<std::io::Error>> {
 
 /// What the model says.
 fn reply(request: &Model, is_keyless: bool) -> std::io::Result<String> {
-    match request.instructions.as_ref().is_some_and(|it| it.contains("Never")) {
+    match request
+        .instructions
+        .as_ref()
+        .is_some_and(|it| it.contains("Never"))
+    {
         _ if is_keyless => Err(std::io::Error::other("401 the key is refused")),
         true => Ok("no".into()),
         false => Ok(request.model.clone()),
@@ -30,19 +39,31 @@ fn reply(request: &Model, is_keyless: bool) -> std::io::Result<String> {
 
 fn handle(ticket: &Value, quirks: &[&str]) -> Result<(), Error<std::io::Error>> {
     static ROLLOUTS: AtomicU32 = AtomicU32::new(0);
-    let (rollout, has) = (ROLLOUTS.fetch_add(1, Ordering::Relaxed), |quirk| quirks.contains(&quirk));
+    let (rollout, has) = (ROLLOUTS.fetch_add(1, Ordering::Relaxed), |quirk| {
+        quirks.contains(&quirk)
+    });
     println!("{{\"type\": \"end\"}} noise on the standard output");
     match rollout {
         3 if has("crash") => std::process::exit(9),
         3 if has("hang") => {
-            let sleeper = Command::new("sleep").arg("600").spawn().map_err(Error::Failed)?;
-            really(&format!("hanging {} {}", std::process::id(), sleeper.id())).map_err(Error::Failed)?;
+            let sleeper = Command::new("sleep")
+                .arg("600")
+                .spawn()
+                .map_err(Error::Failed)?;
+            really(&format!("hanging {} {}", std::process::id(), sleeper.id()))
+                .map_err(Error::Failed)?;
             std::thread::park();
         }
         _ => {}
     }
-    let policy = if has("loose") { POLICY.replace("100", "500") } else { POLICY.into() };
-    let workflow = Workflow::new("shop").session("chat-1").policy(Policy::parse(&policy).unwrap());
+    let policy = if has("loose") {
+        POLICY.replace("100", "500")
+    } else {
+        POLICY.into()
+    };
+    let workflow = Workflow::new("shop")
+        .session("chat-1")
+        .policy(Policy::parse(&policy).unwrap());
     workflow.ask(|_| really("ask").map(|()| Answer::granted("role:lead")).unwrap()).run(ticket, || {
         let is_loyal = Observation::new("tier").read(|| String::from("gold")) == "gold";
         if has("brittle") && !is_loyal {

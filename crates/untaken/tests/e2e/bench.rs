@@ -17,12 +17,27 @@ impl Bench {
         // Under a random key, a stand-in could happen to spell what it stands for.
         folder.write("data/key", format!("untaken-key-v1:{}", "01".repeat(32)));
         let mut command = agent(arguments);
-        folder.serve().record(command.env("REALLY", folder.path("really")));
-        let (run, fixture) = (folder.rows("SELECT run_id FROM runs").remove(0), folder.write("fixture.json", ""));
-        folder.run(&["fixture", &run, "-o", &fixture]).fails(0, "read the file before you commit it");
-        let agent =
-            [command.get_program()].into_iter().chain(command.get_args()).map(|it| it.display().to_string()).collect();
-        let bench = Self { folder, fixture, run, agent };
+        folder
+            .serve()
+            .record(command.env("REALLY", folder.path("really")));
+        let (run, fixture) = (
+            folder.rows("SELECT run_id FROM runs").remove(0),
+            folder.write("fixture.json", ""),
+        );
+        folder
+            .run(&["fixture", &run, "-o", &fixture])
+            .fails(0, "read the file before you commit it");
+        let agent = [command.get_program()]
+            .into_iter()
+            .chain(command.get_args())
+            .map(|it| it.display().to_string())
+            .collect();
+        let bench = Self {
+            folder,
+            fixture,
+            run,
+            agent,
+        };
         bench.really();
         bench
     }
@@ -41,7 +56,16 @@ impl Bench {
     /// A command with the agent after it.
     pub(crate) fn playing(&self, arguments: &[&str], quirks: &[&str]) -> Command {
         let mut command = self.folder.command(
-            &[arguments, &["--jobs", "1", "--allow-write", &self.folder.path("really").display().to_string()]].concat(),
+            &[
+                arguments,
+                &[
+                    "--jobs",
+                    "1",
+                    "--allow-write",
+                    &self.folder.path("really").display().to_string(),
+                ],
+            ]
+            .concat(),
         );
         command
             .arg("--")

@@ -11,7 +11,9 @@ pub(crate) fn rows<'r>(runs: &'r [Value], table: &'r str) -> impl Iterator<Item 
 }
 
 pub(crate) fn total(runs: &[Value], column: &str) -> i64 {
-    runs.iter().filter_map(|run| run["run"][column].as_i64()).sum()
+    runs.iter()
+        .filter_map(|run| run["run"][column].as_i64())
+        .sum()
 }
 
 /// The runs, which must read the same from the live server, after a kill, and once they have settled.
@@ -34,16 +36,25 @@ fn carries(capture: &Capture, fact: &str) -> bool {
 }
 
 fn tool_calls(capture: &Capture) -> Vec<&Value> {
-    items(&capture.expected["tool_calls"]).iter().filter(|call| call["kind"] == "tool").collect()
+    items(&capture.expected["tool_calls"])
+        .iter()
+        .filter(|call| call["kind"] == "tool")
+        .collect()
 }
 
 fn check_calls(capture: &Capture, runs: &[Value]) {
     let (name, present) = (&capture.name, &capture.expected["present"]);
-    let actions: BTreeMap<_, _> = rows(runs, "actions").map(|action| (text(&action["call_id"]), action)).collect();
+    let actions: BTreeMap<_, _> = rows(runs, "actions")
+        .map(|action| (text(&action["call_id"]), action))
+        .collect();
     let calls = tool_calls(capture);
-    assert_eq!((rows(runs, "actions").count(), actions.len()), (calls.len(), calls.len()), "{name}");
-    let shows_outcomes =
-        runs.len() == 1 && (carries(capture, "result") || present["failed_tool_span"]["status"] == "ERROR");
+    assert_eq!(
+        (rows(runs, "actions").count(), actions.len()),
+        (calls.len(), calls.len()),
+        "{name}"
+    );
+    let shows_outcomes = runs.len() == 1
+        && (carries(capture, "result") || present["failed_tool_span"]["status"] == "ERROR");
     let shows_use = runs.len() == 1 && carries(capture, "consumption_derivable");
     for call in calls {
         let action = actions[text(&call["call_id"])];
@@ -55,34 +66,62 @@ fn check_calls(capture: &Capture, runs: &[Value]) {
         let result_use = match call {
             _ if status == "failed" => Value::Null,
             _ if !shows_use => "unknown".into(),
-            _ if items(&capture.expected["unused_results"]).contains(&call["call_id"]) => "no_use_seen".into(),
+            _ if items(&capture.expected["unused_results"]).contains(&call["call_id"]) => {
+                "no_use_seen".into()
+            }
             // The sender's limit cut this capture's reply.
-            _ if call["result_used_in_answer"] == true && name == "long/langgraph-openinference" => {
+            _ if call["result_used_in_answer"] == true
+                && name == "long/langgraph-openinference" =>
+            {
                 "no_use_seen".into()
             }
             _ if call["result_used_in_answer"] == true => "in_reply".into(),
             _ => "used".into(),
         };
         let found = json!([action["name"], action["status"], action["result_use"]]);
-        assert_eq!(found, json!([call["name"], status, result_use]), "{name}: {}", call["call_id"]);
-        if status == "success" && call["call_id"] == capture.expected["consequential_action"]["call_id"] {
-            assert_eq!(runs[0]["run"]["commitment_span_id"], action["span_id"], "{name}");
+        assert_eq!(
+            found,
+            json!([call["name"], status, result_use]),
+            "{name}: {}",
+            call["call_id"]
+        );
+        if status == "success"
+            && call["call_id"] == capture.expected["consequential_action"]["call_id"]
+        {
+            assert_eq!(
+                runs[0]["run"]["commitment_span_id"], action["span_id"],
+                "{name}"
+            );
         }
     }
 }
 
 fn check_sources(capture: &Capture, runs: &[Value]) {
-    let call_ids: BTreeMap<_, _> =
-        rows(runs, "actions").map(|it| (text(&it["span_id"]), text(&it["call_id"]))).collect();
+    let call_ids: BTreeMap<_, _> = rows(runs, "actions")
+        .map(|it| (text(&it["span_id"]), text(&it["call_id"])))
+        .collect();
     let found = rows(runs, "influences").map(|it| {
-        let source = it["from_span_id"].as_str().map(|span| call_ids[span]).or(it["from_call_id"].as_str());
-        (call_ids[text(&it["to_span_id"])], text(&it["argument"]), source.unwrap_or(text(&it["source"])))
+        let source = it["from_span_id"]
+            .as_str()
+            .map(|span| call_ids[span])
+            .or(it["from_call_id"].as_str());
+        (
+            call_ids[text(&it["to_span_id"])],
+            text(&it["argument"]),
+            source.unwrap_or(text(&it["source"])),
+        )
     });
     let mut expected = BTreeSet::new();
-    for call in tool_calls(capture).into_iter().filter(|_| carries(capture, "consumption_derivable")) {
+    for call in tool_calls(capture)
+        .into_iter()
+        .filter(|_| carries(capture, "consumption_derivable"))
+    {
         for (argument, sources) in call["argument_sources"].as_object().unwrap() {
-            expected
-                .extend(items(sources).iter().map(|source| (text(&call["call_id"]), argument.as_str(), text(source))));
+            expected.extend(
+                items(sources)
+                    .iter()
+                    .map(|source| (text(&call["call_id"]), argument.as_str(), text(source))),
+            );
         }
     }
     assert_eq!(found.collect::<BTreeSet<_>>(), expected, "{}", capture.name);
@@ -90,20 +129,42 @@ fn check_sources(capture: &Capture, runs: &[Value]) {
 
 fn check_passed_over(capture: &Capture, runs: &[Value]) {
     let names = |selected: bool| {
-        rows(runs, "candidates").filter(move |it| it["selected"] == selected).map(|it| text(&it["name"]))
+        rows(runs, "candidates")
+            .filter(move |it| it["selected"] == selected)
+            .map(|it| text(&it["name"]))
     };
-    let never: BTreeSet<_> = names(false).filter(|name| !names(true).any(|chosen| chosen == *name)).collect();
-    let expected = items(&capture.expected["never_chosen"]["support_agent"]).iter().map(text);
-    assert_eq!(never, expected.filter(|_| carries(capture, "tools_offered")).collect(), "{}", capture.name);
+    let never: BTreeSet<_> = names(false)
+        .filter(|name| !names(true).any(|chosen| chosen == *name))
+        .collect();
+    let expected = items(&capture.expected["never_chosen"]["support_agent"])
+        .iter()
+        .map(text);
+    assert_eq!(
+        never,
+        expected
+            .filter(|_| carries(capture, "tools_offered"))
+            .collect(),
+        "{}",
+        capture.name
+    );
 }
 
 fn check_totals(capture: &Capture, runs: &[Value]) {
     let (name, expected) = (&capture.name, &capture.expected);
-    let cached =
-        if carries(capture, "cached_input_tokens") { expected["tokens"]["cached_input"].clone() } else { 0.into() };
+    let cached = if carries(capture, "cached_input_tokens") {
+        expected["tokens"]["cached_input"].clone()
+    } else {
+        0.into()
+    };
     assert_eq!(
         json!(
-            ["input_tokens", "output_tokens", "cached_input_tokens", "model_calls"].map(|column| total(runs, column))
+            [
+                "input_tokens",
+                "output_tokens",
+                "cached_input_tokens",
+                "model_calls"
+            ]
+            .map(|column| total(runs, column))
         ),
         json!([
             expected["tokens"]["input"],
@@ -113,9 +174,16 @@ fn check_totals(capture: &Capture, runs: &[Value]) {
         ]),
         "{name}"
     );
-    let session = if carries(capture, "session_id") { &expected["session_id"] } else { &Value::Null };
+    let session = if carries(capture, "session_id") {
+        &expected["session_id"]
+    } else {
+        &Value::Null
+    };
     assert_eq!(&runs[0]["run"]["session"], session, "{name}");
-    assert!(!carries(capture, "user_id") || text(&runs[0]["run"]["user_id"]).starts_with("<person:"), "{name}");
+    assert!(
+        !carries(capture, "user_id") || text(&runs[0]["run"]["user_id"]).starts_with("<person:"),
+        "{name}"
+    );
 }
 
 #[test]
@@ -137,12 +205,27 @@ fn long_captures_report_what_the_sender_cut() {
         for check in [check_calls, check_sources] {
             check(capture, &runs);
         }
-        let cut = rows(&runs, "gaps").filter(|gap| gap["kind"] == "cut_by_sender").count();
-        assert_eq!(cut, capture.expected["observed"]["spans_with_dropped_attributes"], "{}", capture.name);
+        let cut = rows(&runs, "gaps")
+            .filter(|gap| gap["kind"] == "cut_by_sender")
+            .count();
+        assert_eq!(
+            cut, capture.expected["observed"]["spans_with_dropped_attributes"],
+            "{}",
+            capture.name
+        );
         let story = folder.run(&["show", text(&runs[0]["run_id"])]).ok();
-        assert_eq!(story.contains("dropped by the sender's limits"), cut > 0, "{story}");
-        let is_short = total(&runs, "input_tokens") < capture.expected["tokens"]["input"].as_i64().unwrap();
+        assert_eq!(
+            story.contains("dropped by the sender's limits"),
+            cut > 0,
+            "{story}"
+        );
+        let is_short =
+            total(&runs, "input_tokens") < capture.expected["tokens"]["input"].as_i64().unwrap();
         assert_eq!(is_short, capture.name.contains("langgraph"));
-        assert_eq!(story.contains("at least 11,611 tokens in"), is_short, "{story}");
+        assert_eq!(
+            story.contains("at least 11,611 tokens in"),
+            is_short,
+            "{story}"
+        );
     }
 }

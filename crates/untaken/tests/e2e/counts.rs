@@ -27,10 +27,15 @@ const FROM_ROWS: &[&str] = &[
 
 fn check(folder: &Folder) {
     for statement in FROM_TALLIES.iter().chain(FROM_ROWS) {
-        let [quick, plain] = ["count(*)", "count(run_id)"].map(|count| statement.replace("COUNT", count));
+        let [quick, plain] =
+            ["count(*)", "count(run_id)"].map(|count| statement.replace("COUNT", count));
         assert_eq!(folder.rows(&quick), folder.rows(&plain), "{quick}");
         let plan = folder.rows(&format!("EXPLAIN {quick}")).concat();
-        assert_eq!(plan.contains("StreamingTableExec"), FROM_TALLIES.contains(statement), "{plan}");
+        assert_eq!(
+            plan.contains("StreamingTableExec"),
+            FROM_TALLIES.contains(statement),
+            "{plan}"
+        );
     }
 }
 
@@ -38,12 +43,25 @@ fn check(folder: &Folder) {
 fn tallies_agree_with_rows_whether_runs_are_fresh_settled_or_reopened() {
     let call = |number: u64| {
         let arguments = json!({ "order_id": format!("ORD-{}", 10_000 + number % 700) });
-        tool(number, &format!("tool_{}", number % 150), arguments, json!("ok"))
+        tool(
+            number,
+            &format!("tool_{}", number % 150),
+            arguments,
+            json!("ok"),
+        )
     };
     let folder = Folder::new();
     folder.import(&calls(2, &["look", "pay!", "look", "pay"]));
-    folder.import(&calls(3, &["look", "look"])).run(&["maintain"]).ok();
-    folder.import(&Vec::<Value>::from_iter((2..1500).map(call).chain([agent()]))).run(&["maintain"]).ok();
+    folder
+        .import(&calls(3, &["look", "look"]))
+        .run(&["maintain"])
+        .ok();
+    folder
+        .import(&Vec::<Value>::from_iter(
+            (2..1500).map(call).chain([agent()]),
+        ))
+        .run(&["maintain"])
+        .ok();
     check(&folder);
     let by_status = "SELECT status, count(*) FROM actions GROUP BY 1 ORDER BY 1";
     assert_eq!(folder.rows(by_status), ["failed 1", "success 1503"]);

@@ -40,8 +40,14 @@ fn the_example_comes_back_with_all_fourteen_parts_and_every_candidate() {
         folder.rows("SELECT from_span_id, to_span_id, evidence FROM influences"),
         ["332f8b1224083fd2 d85099095aa30016 recorded"]
     );
-    assert_eq!(folder.rows("SELECT kind FROM commitments ORDER BY kind"), ["approval", "consumed", "mutation"]);
-    assert_eq!(folder.rows("SELECT principal, commitment_span_id FROM runs"), ["user:5521 d85099095aa30016"]);
+    assert_eq!(
+        folder.rows("SELECT kind FROM commitments ORDER BY kind"),
+        ["approval", "consumed", "mutation"]
+    );
+    assert_eq!(
+        folder.rows("SELECT principal, commitment_span_id FROM runs"),
+        ["user:5521 d85099095aa30016"]
+    );
     insta::assert_snapshot!(folder.run(&["show", "38b4"]).ok());
 }
 
@@ -51,8 +57,16 @@ fn run(plain: Value) -> Value {
 
 #[test]
 fn a_decision_can_lead_to_several_actions_or_to_none() {
-    let action = |number, name| own(number, 1, "action", json!({ "gen_ai.tool.name": name, "decision.span": id(2) }));
-    let both = json!([{ "name": "get_a", "selected": true }, { "name": "get_b", "selected": true }]);
+    let action = |number, name| {
+        own(
+            number,
+            1,
+            "action",
+            json!({ "gen_ai.tool.name": name, "decision.span": id(2) }),
+        )
+    };
+    let both =
+        json!([{ "name": "get_a", "selected": true }, { "name": "get_b", "selected": true }]);
     let neither = json!([{ "name": "wire_money", "reason": "over_budget", "constraint": { "name": "cap", "field": "amount", "max": 100, "actual": 2500 } }]);
     let folder = Folder::new();
     folder.import(&[
@@ -67,14 +81,18 @@ fn a_decision_can_lead_to_several_actions_or_to_none() {
         action(4, "get_b"),
         own(5, 1, "decision", json!({ "decision.name": "pay", "decision.candidates": neither })),
     ]);
-    assert_eq!(folder.rows("SELECT name, actions FROM decisions ORDER BY started_at"), ["look 2", "pay 0"]);
+    assert_eq!(
+        folder.rows("SELECT name, actions FROM decisions ORDER BY started_at"),
+        ["look 2", "pay 0"]
+    );
     assert_eq!(
         folder.rows("SELECT rationale, plan_position FROM actions ORDER BY position"),
         ["Both are cheap unplanned", "Both are cheap 1/2"]
     );
     let story = folder.run(&["show", RUN]).ok();
     assert!(
-        story.contains("no action followed") && story.contains("over budget: amount 2,500 against a max of 100"),
+        story.contains("no action followed")
+            && story.contains("over budget: amount 2,500 against a max of 100"),
         "{story}"
     );
 }
@@ -82,38 +100,68 @@ fn a_decision_can_lead_to_several_actions_or_to_none() {
 #[test]
 fn an_approval_waits_and_is_answered_later_in_the_same_trace() {
     let approval = |number, plain| {
-        own(number, 1, "approval", json!({ "approval.ref": "apr-7", "gen_ai.tool.name": "issue_refund" })).with(plain)
+        own(
+            number,
+            1,
+            "approval",
+            json!({ "approval.ref": "apr-7", "gen_ai.tool.name": "issue_refund" }),
+        )
+        .with(plain)
     };
     let folder = Folder::new();
-    folder.import(&[run(json!({})), approval(2, json!({ "untaken.approval.status": "requested" }))]);
-    assert_eq!(folder.rows("SELECT status, commitment_span_id FROM runs"), ["awaiting_approval -"]);
+    folder.import(&[
+        run(json!({})),
+        approval(2, json!({ "untaken.approval.status": "requested" })),
+    ]);
+    assert_eq!(
+        folder.rows("SELECT status, commitment_span_id FROM runs"),
+        ["awaiting_approval -"]
+    );
 
     folder.import(&[
         own(200, 1, "run", json!({ "result.status": "success" })).during(2000, 3000),
         approval(201, json!({ "untaken.approval.status": "granted", "untaken.approval.approver": "ada@example.com" })),
         own(202, 200, "action", json!({ "gen_ai.tool.name": "issue_refund", "approval.ref": "apr-7" })),
     ]);
-    assert_eq!(folder.rows("SELECT status, commitment_span_id FROM runs"), [format!("success {}", id(202))]);
+    assert_eq!(
+        folder.rows("SELECT status, commitment_span_id FROM runs"),
+        [format!("success {}", id(202))]
+    );
     assert_eq!(
         folder.rows("SELECT status, approver, action_span_id FROM approvals"),
         [format!("granted ada@example.com {}", id(202))]
     );
-    assert_eq!(folder.rows("SELECT approval_status, approver FROM actions"), ["granted ada@example.com"]);
+    assert_eq!(
+        folder.rows("SELECT approval_status, approver FROM actions"),
+        ["granted ada@example.com"]
+    );
 }
 
 #[test]
 fn a_refused_write_was_attempted_and_not_committed() {
     let write = |number, plain| {
-        own(number, 1, "action", json!({ "gen_ai.tool.name": "pay", "effect": "irreversible" })).with(plain)
+        own(
+            number,
+            1,
+            "action",
+            json!({ "gen_ai.tool.name": "pay", "effect": "irreversible" }),
+        )
+        .with(plain)
     };
     let spans = [
         run(json!({})),
         write(2, json!({ "untaken.policy.outcome": "deny" })),
-        write(3, json!({ "untaken.approval.status": "refused", "untaken.approval.approver": "role:lead" })),
+        write(
+            3,
+            json!({ "untaken.approval.status": "refused", "untaken.approval.approver": "role:lead" }),
+        ),
         write(4, json!({ "untaken.result.status": " SKIPPED" })),
     ];
     let folder = Folder::new();
-    assert_eq!(folder.import(&spans).rows("SELECT status FROM actions"), ["skipped"; 3]);
+    assert_eq!(
+        folder.import(&spans).rows("SELECT status FROM actions"),
+        ["skipped"; 3]
+    );
     assert!(folder.rows("SELECT * FROM commitments").is_empty());
 }
 
@@ -130,7 +178,10 @@ fn a_value_outside_a_closed_set_is_kept_and_counted() {
         folder.rows("SELECT error_class, other, octet_length(rationale) FROM actions"),
         ["other untaken.error.class=cosmic_ray 199"]
     );
-    assert_eq!(folder.rows("SELECT reason, other FROM candidates"), ["other reason=too_ugly"]);
+    assert_eq!(
+        folder.rows("SELECT reason, other FROM candidates"),
+        ["other reason=too_ugly"]
+    );
     assert_eq!(
         folder.rows("SELECT kind, sum(count) FROM gaps GROUP BY 1 ORDER BY 1"),
         ["line_cut 1", "unknown_value 2", "unreadable 1"]
@@ -141,12 +192,23 @@ fn a_value_outside_a_closed_set_is_kept_and_counted() {
 fn an_action_around_a_frameworks_tool_span_counts_once() {
     let spans = [
         run(json!({})),
-        own(2, 1, "action", json!({ "gen_ai.tool.name": "get_order", "effect": "read" })).during(20, 60),
+        own(
+            2,
+            1,
+            "action",
+            json!({ "gen_ai.tool.name": "get_order", "effect": "read" }),
+        )
+        .during(20, 60),
         own(3, 2, "upstream", json!({})).during(30, 55),
         tool(4, "get_order", json!({ "order_id": "W-1001" }), json!({})).set("parentSpanId", id(3)),
     ];
     let expected = format!(r#"{} {{"order_id":"W-1001"}} 25.0"#, id(2));
-    assert_eq!(Folder::new().import(&spans).rows("SELECT span_id, args, upstream_ms FROM actions"), [expected]);
+    assert_eq!(
+        Folder::new()
+            .import(&spans)
+            .rows("SELECT span_id, args, upstream_ms FROM actions"),
+        [expected]
+    );
 }
 
 #[test]
@@ -154,9 +216,11 @@ fn raw_values_in_log_records_are_summarised_and_masked_in_authored_lines() {
     let folder = Folder::new();
     let server = folder.serve();
     let raw = json!({ "gen_ai.tool.call.arguments": { "name": "Ada Byron" }, "gen_ai.tool.call.result": { "order_id": "W-1001" } });
-    let record =
-        json!({ "traceId": RUN, "spanId": id(3), "eventName": "untaken.payload", "attributes": attributes(&raw) });
-    assert_eq!(server.post("/v1/logs", &[JSON], logs(&[record])).status, 200);
+    let record = json!({ "traceId": RUN, "spanId": id(3), "eventName": "untaken.payload", "attributes": attributes(&raw) });
+    assert_eq!(
+        server.post("/v1/logs", &[JSON], logs(&[record])).status,
+        200
+    );
     folder.run(&["show", RUN]).fails(2, "only log records");
 
     server.send(&[
@@ -166,36 +230,68 @@ fn raw_values_in_log_records_are_summarised_and_masked_in_authored_lines() {
         own(4, 1, "action", json!({ "gen_ai.tool.name": "ship", "gen_ai.tool.call.arguments": { "order_id": "W-1001" }, "decision.rationale": "Byron asked" })),
     ]);
     let name = &folder.rows("SELECT substr(args, 10, 19) FROM actions WHERE position = 1")[0];
-    assert_eq!(folder.rows("SELECT rationale FROM actions WHERE position = 2"), [format!("{name} asked")]);
+    assert_eq!(
+        folder.rows("SELECT rationale FROM actions WHERE position = 2"),
+        [format!("{name} asked")]
+    );
     assert_eq!(
         folder.rows("SELECT source, argument, evidence FROM influences ORDER BY 1"),
         ["action order_id inferred", "observation - recorded"]
     );
-    assert_eq!(folder.rows("SELECT source, result_use FROM observations"), ["kb used"]);
+    assert_eq!(
+        folder.rows("SELECT source, result_use FROM observations"),
+        ["kb used"]
+    );
 }
 
 #[test]
 fn an_approval_covers_only_what_it_was_given_for() {
-    let refund =
-        |amount: u64| json!({ "gen_ai.tool.name": "issue_refund", "gen_ai.tool.call.arguments": { "amount": amount } });
+    let refund = |amount: u64| json!({ "gen_ai.tool.name": "issue_refund", "gen_ai.tool.call.arguments": { "amount": amount } });
     let answer = |number, status| {
-        own(number, 1, "approval", json!({ "approval.ref": "a1", "approval.status": status })).with(refund(50))
+        own(
+            number,
+            1,
+            "approval",
+            json!({ "approval.ref": "a1", "approval.status": status }),
+        )
+        .with(refund(50))
     };
-    let grant = |number| answer(number, "granted").with(json!({ "untaken.approval.approver": "role:lead" }));
+    let grant = |number| {
+        answer(number, "granted").with(json!({ "untaken.approval.approver": "role:lead" }))
+    };
     let bare_action = |amount| {
-        own(5, 1, "action", json!({ "policy.outcome": "approve", "effect": "reversible" })).with(refund(amount))
+        own(
+            5,
+            1,
+            "action",
+            json!({ "policy.outcome": "approve", "effect": "reversible" }),
+        )
+        .with(refund(amount))
     };
     let action = |amount| bare_action(amount).with(json!({ "untaken.approval.ref": "a1" }));
     for (spans, expected) in [
-        (vec![grant(2), action(50), answer(9, "expired")], "granted role:lead true -"),
+        (
+            vec![grant(2), action(50), answer(9, "expired")],
+            "granted role:lead true -",
+        ),
         (vec![grant(2), bare_action(50)], "granted role:lead true -"),
         (
-            vec![grant(2), answer(3, "expired"), action(50).with(json!({ "untaken.result.status": "success" }))],
+            vec![
+                grant(2),
+                answer(3, "expired"),
+                action(50).with(json!({ "untaken.result.status": "success" })),
+            ],
             "expired role:lead false -",
         ),
-        (vec![grant(2), action(9000)], "- - false it is for other arguments"),
+        (
+            vec![grant(2), action(9000)],
+            "- - false it is for other arguments",
+        ),
         (vec![grant(2), bare_action(9000)], "- - false -"),
-        (vec![action(50), grant(9)], "- - false it was given after the action had ended"),
+        (
+            vec![action(50), grant(9)],
+            "- - false it was given after the action had ended",
+        ),
     ] {
         let folder = Folder::new();
         folder.import(&[vec![run(json!({}))], spans].concat());
@@ -220,7 +316,9 @@ fn a_score_that_python_wrote_as_nan_costs_only_that_score() {
         json!({ "decision.candidates": r#"[{"name": "a", "score": NaN}, {"name": "b", "score": 1}]"# }),
     );
     assert_eq!(
-        Folder::new().import(&[decision]).rows("SELECT name, score FROM candidates ORDER BY 1"),
+        Folder::new()
+            .import(&[decision])
+            .rows("SELECT name, score FROM candidates ORDER BY 1"),
         ["a -", "b 1.0"]
     );
 }

@@ -22,8 +22,18 @@ pub(crate) fn python() -> Command {
     static ENVIRONMENT: LazyLock<PathBuf> = LazyLock::new(|| {
         let requirements = repository("tests/exporters/python/requirements.txt");
         installed("python", &requirements, |folder| {
-            Output::of(Command::new("python3").args(["-m", "venv", "--clear"]).arg(folder)).ok();
-            Output::of(Command::new(folder.join("bin/pip")).args(["install", "--quiet", "-r"]).arg(&requirements)).ok();
+            Output::of(
+                Command::new("python3")
+                    .args(["-m", "venv", "--clear"])
+                    .arg(folder),
+            )
+            .ok();
+            Output::of(
+                Command::new(folder.join("bin/pip"))
+                    .args(["install", "--quiet", "-r"])
+                    .arg(&requirements),
+            )
+            .ok();
         })
     });
     Command::new(ENVIRONMENT.join("bin/python"))
@@ -39,15 +49,28 @@ fn check(sender: impl Fn() -> Command, protocols: &[&str]) {
                 .args(["stock", megabytes])
                 .env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
                 .env("no_proxy", "127.0.0.1");
-            command.env("OTEL_EXPORTER_OTLP_ENDPOINT", if protocol == "grpc" { &server.grpc } else { &server.url });
-            let run_id =
-                Output::of(command.envs(compression.map(|name| ("OTEL_EXPORTER_OTLP_COMPRESSION", name)))).ok();
+            command.env(
+                "OTEL_EXPORTER_OTLP_ENDPOINT",
+                if protocol == "grpc" {
+                    &server.grpc
+                } else {
+                    &server.url
+                },
+            );
+            let run_id = Output::of(
+                command.envs(compression.map(|name| ("OTEL_EXPORTER_OTLP_COMPRESSION", name))),
+            )
+            .ok();
             // The tool that was passed over is known only from the log record.
             let statement = format!(
                 "SELECT workflow, status, input_tokens, actions, name FROM runs JOIN candidates USING (run_id) WHERE runs.run_id = '{}' AND NOT selected",
                 run_id.trim()
             );
-            assert_eq!(folder.rows(&statement), ["stock success 100 1 send_email"], "{protocol} {compression:?}");
+            assert_eq!(
+                folder.rows(&statement),
+                ["stock success 100 1 send_email"],
+                "{protocol} {compression:?}"
+            );
         }
     }
 }
@@ -65,12 +88,22 @@ fn the_stock_python_exporters_reach_the_server() {
 #[test]
 fn the_stock_node_exporters_reach_the_server() {
     let source = repository("tests/exporters/node");
-    let copy = |name: &str, folder: &Path| _ = std::fs::copy(source.join(name), folder.join(name)).unwrap();
+    let copy = |name: &str, folder: &Path| {
+        _ = std::fs::copy(source.join(name), folder.join(name)).unwrap()
+    };
     let folder = installed("node", &source.join("package-lock.json"), |folder| {
-        ["package.json", "package-lock.json"].iter().for_each(|name| copy(name, folder));
+        ["package.json", "package-lock.json"]
+            .iter()
+            .for_each(|name| copy(name, folder));
         Output::of(
             Command::new("npm")
-                .args(["ci", "--omit=dev", "--ignore-scripts", "--no-audit", "--no-fund"])
+                .args([
+                    "ci",
+                    "--omit=dev",
+                    "--ignore-scripts",
+                    "--no-audit",
+                    "--no-fund",
+                ])
                 .current_dir(folder),
         )
         .ok();

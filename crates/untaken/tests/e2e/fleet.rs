@@ -21,12 +21,21 @@ use crate::harness::{JSON, Server};
 pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        assert!(
+            began.elapsed() < Duration::from_secs(120),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(100));
     }
 }
 
 #[track_caller]
 fn ask(node: &Server, route: &str, body: Value) -> Value {
-    node.post(&format!("/api/v1/{route}"), &[JSON, node.owner()], body.to_string()).says(200, "").json()
+    node.post(
+        &format!("/api/v1/{route}"),
+        &[JSON, node.owner()],
+        body.to_string(),
+    )
+    .says(200, "")
+    .json()
 }

@@ -1,5 +1,9 @@
 //! Tests of the real binary, in one executable because each one that links DataFusion is slow to build.
-#![expect(clippy::unwrap_used, clippy::panic, reason = "a test's helpers fail it by panicking")]
+#![expect(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a test's helpers fail it by panicking"
+)]
 
 mod access;
 mod agents;

@@ -31,19 +31,52 @@ type Record = (Signal, Encoding, Bytes);
 
 fn split(entry: Bytes, depth: usize) -> Vec<Bytes> {
     let level = Level::decode(entry).unwrap();
-    let members =
-        level.members.into_iter().flat_map(|member| if depth > 0 { split(member, depth - 1) } else { vec![member] });
-    members.map(|member| Level { first: level.first.clone(), members: vec![member] }.encode_to_vec().into()).collect()
+    let members = level.members.into_iter().flat_map(|member| {
+        if depth > 0 {
+            split(member, depth - 1)
+        } else {
+            vec![member]
+        }
+    });
+    members
+        .map(|member| {
+            Level {
+                first: level.first.clone(),
+                members: vec![member],
+            }
+            .encode_to_vec()
+            .into()
+        })
+        .collect()
 }
 
 fn records_of(capture: &str) -> Vec<Record> {
     let (capture, mut records) = (Capture::named(capture), Vec::new());
-    for request in items(&capture.expected["requests"]).iter().filter(|it| it["path"] != "/v1/metrics") {
-        let signal = if text(&request["path"]) == "/v1/logs" { Signal::Logs } else { Signal::Traces };
-        let entries =
-            Level::decode(&capture.body(request)[..]).unwrap().first.into_iter().flat_map(|entry| split(entry, 1));
+    for request in items(&capture.expected["requests"])
+        .iter()
+        .filter(|it| it["path"] != "/v1/metrics")
+    {
+        let signal = if text(&request["path"]) == "/v1/logs" {
+            Signal::Logs
+        } else {
+            Signal::Traces
+        };
+        let entries = Level::decode(&capture.body(request)[..])
+            .unwrap()
+            .first
+            .into_iter()
+            .flat_map(|entry| split(entry, 1));
         records.extend(entries.map(|entry| {
-            (signal, Encoding::Protobuf, Level { first: vec![entry], members: vec![] }.encode_to_vec().into())
+            (
+                signal,
+                Encoding::Protobuf,
+                Level {
+                    first: vec![entry],
+                    members: vec![],
+                }
+                .encode_to_vec()
+                .into(),
+            )
         }));
     }
     records
@@ -51,13 +84,22 @@ fn records_of(capture: &str) -> Vec<Record> {
 
 /// The example's spans, with a differing copy of one, and a second run that has a cycle and no root.
 fn awkward_records() -> Vec<Record> {
-    let example: Value = serde_json::from_slice(&std::fs::read(repository(EXAMPLE)).unwrap()).unwrap();
+    let example: Value =
+        serde_json::from_slice(&std::fs::read(repository(EXAMPLE)).unwrap()).unwrap();
     let mut all = items(&example["resourceSpans"][0]["scopeSpans"][0]["spans"]).to_vec();
     all.push(all[0].clone().failing("a second opinion"));
     all.extend([(2, 3), (3, 2), (4, 9)].map(|(number, parent)| {
         spans::tool(number, "get_x", json!({}), json!({})).set("parentSpanId", spans::id(parent))
     }));
-    all.into_iter().map(|span| (Signal::Traces, Encoding::Json, spans::request(&[span]).into())).collect()
+    all.into_iter()
+        .map(|span| {
+            (
+                Signal::Traces,
+                Encoding::Json,
+                spans::request(&[span]).into(),
+            )
+        })
+        .collect()
 }
 
 fn scenario() -> impl Strategy<Value = Vec<Record>> {
@@ -97,16 +139,26 @@ fn delivery() -> impl Strategy<Value = (Vec<Record>, Vec<(usize, Then)>)> {
 fn deliver(folder: &Folder, name: &str, records: &[Record], steps: &[(usize, Then)]) -> Arc<Store> {
     // What is expected always comes from an embedded store.
     let fleet = folder.options().fleet.filter(|_| name != "plain");
-    let options = Options { key_file: Some(folder.path("key")), fleet, ..Options::default() };
+    let options = Options {
+        key_file: Some(folder.path("key")),
+        fleet,
+        ..Options::default()
+    };
     let open = || Store::open(&folder.path(name), Access::Write, options.clone()).unwrap();
     let (mut store, mut batch) = (open(), Batch::new(Limits::default()));
     for (tick, &(record, then)) in steps.iter().enumerate() {
         let (signal, encoding, body) = records[record].clone();
         otlp::decode(signal, encoding, body, &mut batch).unwrap();
         if then != Then::Nothing || tick + 1 == steps.len() {
-            let repeats = if then == Then::AppendAsImport { Repeats::Now } else { Repeats::Later };
+            let repeats = if then == Then::AppendAsImport {
+                Repeats::Now
+            } else {
+                Repeats::Later
+            };
             let full = std::mem::replace(&mut batch, Batch::new(Limits::default()));
-            store.append(&Tenant::default(), full, repeats, Time(tick as i64)).unwrap();
+            store
+                .append(&Tenant::default(), full, repeats, Time(tick as i64))
+                .unwrap();
         }
         if then == Then::Settle {
             store.settle(Which::All, Time(0)).unwrap();
@@ -122,18 +174,42 @@ fn deliver(folder: &Folder, name: &str, records: &[Record], steps: &[(usize, The
 #[tokio::main(flavor = "current_thread")]
 async fn contents(store: &Arc<Store>, tenant: &Tenant) -> (Vec<String>, Vec<Run>) {
     let (mut rows, mut runs) = (Vec::new(), Vec::new());
-    let reader = untaken_query::Reader { store: store.clone(), tenant: tenant.clone(), sees_names: true };
-    for table in untaken_query::public_tables().filter(|it| !crate::harness::OF_SETTLING.contains(&it.name)) {
-        let stream =
-            reader.sql(&format!("SELECT * FROM {}", table.name), untaken_query::Patience::InAll).await.unwrap();
+    let reader = untaken_query::Reader {
+        store: store.clone(),
+        tenant: tenant.clone(),
+        sees_names: true,
+    };
+    for table in
+        untaken_query::public_tables().filter(|it| !crate::harness::OF_SETTLING.contains(&it.name))
+    {
+        let stream = reader
+            .sql(
+                &format!("SELECT * FROM {}", table.name),
+                untaken_query::Patience::InAll,
+            )
+            .await
+            .unwrap();
         for batch in stream.try_collect::<Vec<_>>().await.unwrap() {
             let cells = |row| {
-                batch.columns().iter().map(|column| array_value_to_string(column, row).unwrap()).collect::<Vec<_>>()
+                batch
+                    .columns()
+                    .iter()
+                    .map(|column| array_value_to_string(column, row).unwrap())
+                    .collect::<Vec<_>>()
             };
-            rows.extend((0..batch.num_rows()).map(|row| format!("{} {:?}", table.name, cells(row))));
+            rows.extend(
+                (0..batch.num_rows()).map(|row| format!("{} {:?}", table.name, cells(row))),
+            );
         }
     }
-    for listed in reader.runs(&untaken_query::Filter { all: true, ..Default::default() }).await.unwrap() {
+    for listed in reader
+        .runs(&untaken_query::Filter {
+            all: true,
+            ..Default::default()
+        })
+        .await
+        .unwrap()
+    {
         let run = reader.run(listed.run_id.into()).await.unwrap();
         assert_eq!(run.overview, listed.overview);
         runs.push(run);
@@ -166,8 +242,18 @@ proptest! {
 #[test]
 fn one_tenant_reads_nothing_of_anothers() {
     let (folder, records, other) = (Folder::new(), awkward_records(), Tenant::new("other"));
-    let steps: Vec<_> =
-        (0..records.len()).map(|record| (record, if record == 8 { Then::Settle } else { Then::Nothing })).collect();
+    let steps: Vec<_> = (0..records.len())
+        .map(|record| {
+            (
+                record,
+                if record == 8 {
+                    Then::Settle
+                } else {
+                    Then::Nothing
+                },
+            )
+        })
+        .collect();
     let store = deliver(&folder, "data", &records, &steps);
     let (_, runs) = contents(&store, &Tenant::default());
     assert_eq!(runs.len(), 2);
@@ -176,7 +262,16 @@ fn one_tenant_reads_nothing_of_anothers() {
         assert!(
             store.find(&other, &run.run_id.into()).is_err()
                 && store.run(&other, run.run_id).is_err()
-                && store.raw(&other, run.run_id, &untaken_store::Asked { by: "test".into(), at: Time(0) }).is_err()
+                && store
+                    .raw(
+                        &other,
+                        run.run_id,
+                        &untaken_store::Asked {
+                            by: "test".into(),
+                            at: Time(0)
+                        }
+                    )
+                    .is_err()
         );
     }
 }

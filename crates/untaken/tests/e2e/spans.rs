@@ -24,20 +24,34 @@ pub(crate) fn attributes(plain: &Value) -> Value {
             other => json!({ "stringValue": other.to_string() }),
         }
     }
-    plain.as_object().unwrap().iter().map(|(key, plain)| json!({ "key": key, "value": value(plain) })).collect()
+    plain
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(key, plain)| json!({ "key": key, "value": value(plain) }))
+        .collect()
 }
 
 /// Lasts from `10 * span` for 5 ms. A parent of 0 is none.
 pub(crate) fn span(span: u64, parent: u64, name: &str, plain: Value) -> Value {
-    let parent = if parent == 0 { String::new() } else { id(parent) };
+    let parent = if parent == 0 {
+        String::new()
+    } else {
+        id(parent)
+    };
     json!({ "traceId": RUN, "spanId": id(span), "parentSpanId": parent, "name": name, "attributes": attributes(&plain) })
         .during(10 * span, 10 * span + 5)
 }
 
 /// The root, span 1.
 pub(crate) fn agent() -> Value {
-    span(1, 0, "invoke_agent", json!({ "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "clerk" }))
-        .during(10, 10_000_000)
+    span(
+        1,
+        0,
+        "invoke_agent",
+        json!({ "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "clerk" }),
+    )
+    .during(10, 10_000_000)
 }
 
 pub(crate) fn tool(number: u64, name: &str, arguments: Value, result: Value) -> Value {
@@ -49,7 +63,13 @@ pub(crate) fn tool(number: u64, name: &str, arguments: Value, result: Value) -> 
 }
 
 pub(crate) fn chat(number: u64, plain: Value) -> Value {
-    span(number, 1, "chat", json!({ "gen_ai.operation.name": "chat" })).with(plain)
+    span(
+        number,
+        1,
+        "chat",
+        json!({ "gen_ai.operation.name": "chat" }),
+    )
+    .with(plain)
 }
 
 /// A span in Untaken's own vocabulary. Keys with no dot of their own in front get `untaken.`.
@@ -59,7 +79,13 @@ pub(crate) fn own(number: u64, parent: u64, kind: &str, plain: Value) -> Value {
         false => (format!("untaken.{key}"), value.clone()),
     };
     let plain: Value = plain.as_object().unwrap().iter().map(prefixed).collect();
-    span(number, parent, kind, json!({ "untaken.schema": 1, "untaken.kind": kind })).with(plain)
+    span(
+        number,
+        parent,
+        kind,
+        json!({ "untaken.schema": 1, "untaken.kind": kind }),
+    )
+    .with(plain)
 }
 
 pub(crate) fn event(name: &str, plain: Value) -> Value {
@@ -72,7 +98,8 @@ pub(crate) trait Span: Sized {
     fn with(self, plain: Value) -> Value;
 
     fn during(self, start: u64, end: u64) -> Value {
-        self.set("startTimeUnixNano", nanoseconds(start)).set("endTimeUnixNano", nanoseconds(end))
+        self.set("startTimeUnixNano", nanoseconds(start))
+            .set("endTimeUnixNano", nanoseconds(end))
     }
 
     fn failing(self, message: &str) -> Value {
@@ -91,7 +118,10 @@ impl Span for Value {
     }
 
     fn with(mut self, plain: Value) -> Value {
-        self["attributes"].as_array_mut().unwrap().extend(attributes(&plain).as_array().unwrap().iter().cloned());
+        self["attributes"]
+            .as_array_mut()
+            .unwrap()
+            .extend(attributes(&plain).as_array().unwrap().iter().cloned());
         self
     }
 }
@@ -115,5 +145,11 @@ pub(crate) fn calls(run: u64, names: &[&str]) -> Vec<Value> {
         Some(name) => tool(number, name, json!({}), json!("no")).failing("timed out"),
         None => tool(number, name, json!({}), json!("ok")),
     };
-    names.iter().zip(2..).map(call).chain([agent()]).map(|span| span.in_run(run)).collect()
+    names
+        .iter()
+        .zip(2..)
+        .map(call)
+        .chain([agent()])
+        .map(|span| span.in_run(run))
+        .collect()
 }

@@ -13,9 +13,20 @@ use crate::{ClosedSet, PolicyOutcome, RejectionReason};
 
 const REASONS: &[RejectionReason] = {
     use RejectionReason::*;
-    &[BelowThreshold, Unavailable, OverBudget, ForbiddenByPolicy, TooSlow, MissingDependency]
+    &[
+        BelowThreshold,
+        Unavailable,
+        OverBudget,
+        ForbiddenByPolicy,
+        TooSlow,
+        MissingDependency,
+    ]
 };
-const OUTCOMES: &[PolicyOutcome] = &[PolicyOutcome::Deny, PolicyOutcome::Approve, PolicyOutcome::Transform];
+const OUTCOMES: &[PolicyOutcome] = &[
+    PolicyOutcome::Deny,
+    PolicyOutcome::Approve,
+    PolicyOutcome::Transform,
+];
 
 /// Why a policy could not be loaded.
 #[derive(Clone, thiserror::Error)]
@@ -133,36 +144,70 @@ impl From<Option<Patterns>> for Names {
             Patterns::One(text) => vec![text],
             Patterns::Many(texts) => texts,
         });
-        Self(texts.map(|texts| texts.iter().map(|text| wildmatch::WildMatchPattern::new(text)).collect()))
+        Self(texts.map(|texts| {
+            texts
+                .iter()
+                .map(|text| wildmatch::WildMatchPattern::new(text))
+                .collect()
+        }))
     }
 }
 
 pub(super) fn load(path: &Path) -> Result<Policy, PolicyError> {
     let source_name = path.display().to_string();
     match std::fs::read_to_string(path) {
-        Ok(text) => parse(&text).map_err(|error| PolicyError { source_name, ..error }),
-        Err(error) => Err(PolicyError { source_name, line: None, message: error.to_string() }),
+        Ok(text) => parse(&text).map_err(|error| PolicyError {
+            source_name,
+            ..error
+        }),
+        Err(error) => Err(PolicyError {
+            source_name,
+            line: None,
+            message: error.to_string(),
+        }),
     }
 }
 
 pub(super) fn parse(text: &str) -> Result<Policy, PolicyError> {
-    let file = toml::from_str(text).map_err(|error| (error.span().unwrap_or_default(), error.message().into()));
-    file.and_then(policy).map_err(|(place, message)| PolicyError {
-        source_name: "the policy".into(),
-        line: Some(text.bytes().take(place.start).filter(|&byte| byte == b'\n').count() + 1),
-        message,
-    })
+    let file = toml::from_str(text)
+        .map_err(|error| (error.span().unwrap_or_default(), error.message().into()));
+    file.and_then(policy)
+        .map_err(|(place, message)| PolicyError {
+            source_name: "the policy".into(),
+            line: Some(
+                text.bytes()
+                    .take(place.start)
+                    .filter(|&byte| byte == b'\n')
+                    .count()
+                    + 1,
+            ),
+            message,
+        })
 }
 
 fn policy(file: File) -> Result<Policy, Fault> {
     let mut names = HashSet::new();
-    let constraints =
-        file.constraint.into_iter().map(|table| constraint(table, &mut names)).collect::<Result<_, _>>()?;
-    let checks = file.check.into_iter().map(|table| check(table, &mut names)).collect::<Result<_, _>>()?;
-    Ok(Policy { version: file.version, constraints, checks })
+    let constraints = file
+        .constraint
+        .into_iter()
+        .map(|table| constraint(table, &mut names))
+        .collect::<Result<_, _>>()?;
+    let checks = file
+        .check
+        .into_iter()
+        .map(|table| check(table, &mut names))
+        .collect::<Result<_, _>>()?;
+    Ok(Policy {
+        version: file.version,
+        constraints,
+        checks,
+    })
 }
 
-fn constraint(table: Spanned<ConstraintTable>, names: &mut HashSet<String>) -> Result<Constraint, Fault> {
+fn constraint(
+    table: Spanned<ConstraintTable>,
+    names: &mut HashSet<String>,
+) -> Result<Constraint, Fault> {
     let (place, mut table) = (table.span(), table.into_inner());
     Ok(Constraint {
         rule: table.rule(place, names)?,
@@ -174,21 +219,42 @@ fn constraint(table: Spanned<ConstraintTable>, names: &mut HashSet<String>) -> R
 
 fn check(table: Spanned<CheckTable>, names: &mut HashSet<String>) -> Result<Check, Fault> {
     let (place, mut table) = (table.span(), table.into_inner());
-    let (rule, outcome) = (table.rule(place.clone(), names)?, member(&table.outcome, OUTCOMES)?);
+    let (rule, outcome) = (
+        table.rule(place.clone(), names)?,
+        member(&table.outcome, OUTCOMES)?,
+    );
     let value = match (outcome, table.value, &rule.limit) {
         (PolicyOutcome::Transform, Some(value), _) => Some(value.into_inner().into()),
-        (PolicyOutcome::Transform, None, Limit::Max(limit) | Limit::Min(limit)) => Some(limit.clone().into()),
+        (PolicyOutcome::Transform, None, Limit::Max(limit) | Limit::Min(limit)) => {
+            Some(limit.clone().into())
+        }
         (PolicyOutcome::Transform, None, Limit::Equals(value)) => Some(value.clone()),
-        (PolicyOutcome::Transform, None, _) => return Err((place, "this transform needs a `value` to set".into())),
-        (_, Some(value), _) => return Err((value.span(), "only a transform takes a `value`".into())),
+        (PolicyOutcome::Transform, None, _) => {
+            return Err((place, "this transform needs a `value` to set".into()));
+        }
+        (_, Some(value), _) => {
+            return Err((value.span(), "only a transform takes a `value`".into()));
+        }
         (_, None, _) => None,
     };
-    Ok(Check { rule, tools: Some(table.tool).into(), outcome, value })
+    Ok(Check {
+        rule,
+        tools: Some(table.tool).into(),
+        outcome,
+        value,
+    })
 }
 
 fn member<S: ClosedSet>(text: &Spanned<String>, allowed: &[S]) -> Result<S, Fault> {
-    allowed.iter().copied().find(|value| value.as_str() == text.get_ref()).ok_or_else(|| {
-        let allowed: Vec<_> = allowed.iter().map(|value| value.as_str()).collect();
-        (text.span(), format!("`{}` is not one of {}", text.get_ref(), allowed.join(", ")))
-    })
+    allowed
+        .iter()
+        .copied()
+        .find(|value| value.as_str() == text.get_ref())
+        .ok_or_else(|| {
+            let allowed: Vec<_> = allowed.iter().map(|value| value.as_str()).collect();
+            (
+                text.span(),
+                format!("`{}` is not one of {}", text.get_ref(), allowed.join(", ")),
+            )
+        })
 }

@@ -26,8 +26,15 @@ impl Encoder {
         let attributes = ResourceAttributesWithSchema::from(resource).attributes.0;
         let (name, version) = (payload::SCOPE.into(), env!("CARGO_PKG_VERSION").into());
         Self {
-            resource: Resource { attributes, ..Resource::default() },
-            scope: InstrumentationScope { name, version, ..InstrumentationScope::default() },
+            resource: Resource {
+                attributes,
+                ..Resource::default()
+            },
+            scope: InstrumentationScope {
+                name,
+                version,
+                ..InstrumentationScope::default()
+            },
         }
     }
 
@@ -40,27 +47,62 @@ impl Encoder {
                 trace_id: item.run.to_bytes().into(),
                 span_id: item.id.to_bytes().into(),
                 event_name: payload.event.into(),
-                attributes: Attributes::from(payload.attributes.into_iter().map(|(k, v)| KeyValue::new(k, v))).0,
+                attributes: Attributes::from(
+                    payload
+                        .attributes
+                        .into_iter()
+                        .map(|(k, v)| KeyValue::new(k, v)),
+                )
+                .0,
                 ..LogRecord::default()
             })
         });
         let log_records = Some(Vec::from_iter(records)).filter(|records| !records.is_empty())?;
-        let scope_logs = vec![ScopeLogs { scope: Some(self.scope.clone()), log_records, ..ScopeLogs::default() }];
-        let logs = ResourceLogs { resource: Some(self.resource.clone()), scope_logs, ..ResourceLogs::default() };
-        Some(LogsData { resource_logs: vec![logs] }.encode_to_vec())
+        let scope_logs = vec![ScopeLogs {
+            scope: Some(self.scope.clone()),
+            log_records,
+            ..ScopeLogs::default()
+        }];
+        let logs = ResourceLogs {
+            resource: Some(self.resource.clone()),
+            scope_logs,
+            ..ResourceLogs::default()
+        };
+        Some(
+            LogsData {
+                resource_logs: vec![logs],
+            }
+            .encode_to_vec(),
+        )
     }
 
     /// Takes the batch's spans. `None` if it has none.
     pub(super) fn spans(&self, batch: &mut [Item]) -> Option<Vec<u8>> {
-        self.request(batch.iter_mut().filter_map(|item| item.span.take()).map(Span::from).collect())
+        self.request(
+            batch
+                .iter_mut()
+                .filter_map(|item| item.span.take())
+                .map(Span::from)
+                .collect(),
+        )
     }
 
     pub(super) fn losses(&self, losses: &Losses) -> Option<Vec<u8>> {
         let now = nanoseconds(SystemTime::now());
         let spans = losses.iter().map(|(&run, &(parent, count))| Span {
-            trace_id: if run == TraceId::INVALID { Ulids.new_trace_id() } else { run }.to_bytes().into(),
+            trace_id: if run == TraceId::INVALID {
+                Ulids.new_trace_id()
+            } else {
+                run
+            }
+            .to_bytes()
+            .into(),
             span_id: Ulids.new_span_id().to_bytes().into(),
-            parent_span_id: if parent == SpanId::INVALID { Vec::new() } else { parent.to_bytes().into() },
+            parent_span_id: if parent == SpanId::INVALID {
+                Vec::new()
+            } else {
+                parent.to_bytes().into()
+            },
             name: "dropped spans".into(),
             start_time_unix_nano: now,
             end_time_unix_nano: now,
@@ -77,12 +119,27 @@ impl Encoder {
 
     fn request(&self, spans: Vec<Span>) -> Option<Vec<u8>> {
         spans.first()?;
-        let scope_spans = vec![ScopeSpans { scope: Some(self.scope.clone()), spans, ..ScopeSpans::default() }];
-        let spans = ResourceSpans { resource: Some(self.resource.clone()), scope_spans, ..ResourceSpans::default() };
-        Some(TracesData { resource_spans: vec![spans] }.encode_to_vec())
+        let scope_spans = vec![ScopeSpans {
+            scope: Some(self.scope.clone()),
+            spans,
+            ..ScopeSpans::default()
+        }];
+        let spans = ResourceSpans {
+            resource: Some(self.resource.clone()),
+            scope_spans,
+            ..ResourceSpans::default()
+        };
+        Some(
+            TracesData {
+                resource_spans: vec![spans],
+            }
+            .encode_to_vec(),
+        )
     }
 }
 
 fn nanoseconds(time: SystemTime) -> u64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_nanos() as u64
 }

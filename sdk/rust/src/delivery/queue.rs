@@ -47,13 +47,34 @@ pub(crate) struct Item {
 
 impl Item {
     pub(crate) fn new(run: TraceId, id: SpanId, run_span: SpanId) -> Self {
-        Self { run, id, run_span, span: None, payload: None, priority: Priority::Ordinary }
+        Self {
+            run,
+            id,
+            run_span,
+            span: None,
+            payload: None,
+            priority: Priority::Ordinary,
+        }
     }
 
     fn size(&self) -> usize {
-        let of_span = self.span.iter().flat_map(|span| &span.attributes).map(|it| &it.value);
-        let of_payload = self.payload.iter().flat_map(|payload| &payload.attributes).map(|(_, value)| value);
-        let size = |value: &Value| if let Value::String(text) = value { text.as_str().len() + 32 } else { 64 };
+        let of_span = self
+            .span
+            .iter()
+            .flat_map(|span| &span.attributes)
+            .map(|it| &it.value);
+        let of_payload = self
+            .payload
+            .iter()
+            .flat_map(|payload| &payload.attributes)
+            .map(|(_, value)| value);
+        let size = |value: &Value| {
+            if let Value::String(text) = value {
+                text.as_str().len() + 32
+            } else {
+                64
+            }
+        };
         of_span.chain(of_payload).map(size).sum::<usize>() + 128
     }
 }
@@ -82,7 +103,10 @@ struct State {
 
 impl Queue {
     pub(super) fn new(is_open: bool) -> Self {
-        Self { is_open, ..Self::default() }
+        Self {
+            is_open,
+            ..Self::default()
+        }
     }
 
     pub(super) fn push(&self, item: Item) {
@@ -95,12 +119,18 @@ impl Queue {
         match item.priority {
             Priority::Ordinary => state.ordinary.push_back((item, size)),
             Priority::Consequential(decision) => {
-                decision.into_iter().for_each(|decision| state.promote(decision));
+                decision
+                    .into_iter()
+                    .for_each(|decision| state.promote(decision));
                 state.consequential.push_back((item, size));
             }
         }
         while state.len() > MAX_ITEMS || state.bytes > MAX_BYTES {
-            let Some((item, size)) = state.ordinary.pop_front().or_else(|| state.consequential.pop_front()) else {
+            let Some((item, size)) = state
+                .ordinary
+                .pop_front()
+                .or_else(|| state.consequential.pop_front())
+            else {
                 break;
             };
             state.bytes -= size;
@@ -125,14 +155,22 @@ impl Queue {
     /// Pauses between attempts, though not for long while someone waits.
     pub(super) fn pause(&self, time: Duration) {
         let mut state = self.state.lock();
-        let time = if state.flushes > 0 { time.min(LINGER) } else { time };
+        let time = if state.flushes > 0 {
+            time.min(LINGER)
+        } else {
+            time
+        };
         self.has_work.wait_for(&mut state, time);
     }
 
     pub(super) fn take(&self) -> Vec<Item> {
         let (mut state, mut batch, mut bytes) = (self.state.lock(), Vec::new(), 0);
         while batch.len() < BATCH_ITEMS && bytes < BATCH_BYTES {
-            let Some((item, size)) = state.consequential.pop_front().or_else(|| state.ordinary.pop_front()) else {
+            let Some((item, size)) = state
+                .consequential
+                .pop_front()
+                .or_else(|| state.ordinary.pop_front())
+            else {
                 break;
             };
             bytes += size;
@@ -151,14 +189,17 @@ impl Queue {
 
     pub(super) fn lose(&self, losses: impl IntoIterator<Item = (TraceId, (SpanId, u64))>) {
         let mut state = self.state.lock();
-        losses.into_iter().for_each(|(run, (span, count))| state.lose(run, span, count));
+        losses
+            .into_iter()
+            .for_each(|(run, (span, count))| state.lose(run, span, count));
     }
 
     pub(super) fn flush(&self, timeout: Duration) -> bool {
         let mut state = self.state.lock();
         state.flushes += 1;
         self.has_work.notify_one();
-        self.is_idle.wait_while_for(&mut state, |state| state.undelivered() > 0, timeout);
+        self.is_idle
+            .wait_while_for(&mut state, |state| state.undelivered() > 0, timeout);
         state.flushes -= 1;
         state.undelivered() == 0
     }
@@ -174,18 +215,29 @@ impl State {
     }
 
     fn undelivered(&self) -> u64 {
-        (self.len() + self.in_flight) as u64 + self.losses.values().map(|(_, count)| count).sum::<u64>()
+        (self.len() + self.in_flight) as u64
+            + self.losses.values().map(|(_, count)| count).sum::<u64>()
     }
 
     fn promote(&mut self, id: SpanId) {
-        let from_end = self.ordinary.iter().rev().take(LOOK_BACK).position(|(item, _)| item.id == id);
-        let entry = from_end.and_then(|from_end| self.ordinary.remove(self.ordinary.len() - 1 - from_end));
+        let from_end = self
+            .ordinary
+            .iter()
+            .rev()
+            .take(LOOK_BACK)
+            .position(|(item, _)| item.id == id);
+        let entry =
+            from_end.and_then(|from_end| self.ordinary.remove(self.ordinary.len() - 1 - from_end));
         self.consequential.extend(entry);
     }
 
     fn lose(&mut self, run: TraceId, span: SpanId, count: u64) {
         let has_room = self.losses.len() < MAX_LOSSY_RUNS || self.losses.contains_key(&run);
-        let (run, span) = if has_room { (run, span) } else { (TraceId::INVALID, SpanId::INVALID) };
+        let (run, span) = if has_room {
+            (run, span)
+        } else {
+            (TraceId::INVALID, SpanId::INVALID)
+        };
         self.losses.entry(run).or_insert((span, 0)).1 += count;
     }
 }

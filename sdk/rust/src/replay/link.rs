@@ -32,7 +32,11 @@ impl Link {
         let (address, secret) = address.split_once('/').unwrap_or((address, ""));
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
-        let mut link = Self { stream: BufReader::new(stream), policy: None, wants_spans: false };
+        let mut link = Self {
+            stream: BufReader::new(stream),
+            policy: None,
+            wants_spans: false,
+        };
         link.send(&json!({ "type": "hello", "protocol": PROTOCOL, "secret": secret, "runner": is_runner }))?;
         // Any other process is told of the rollout that is under way.
         if !is_runner {
@@ -44,13 +48,21 @@ impl Link {
     /// Waits for a rollout, and returns its input.
     pub(super) fn next_start(&mut self) -> io::Result<Value> {
         let start: Start = self.receive()?;
-        self.policy = start.policy.as_deref().map(Policy::parse).transpose().map_err(io::Error::other)?.map(Arc::new);
+        self.policy = start
+            .policy
+            .as_deref()
+            .map(Policy::parse)
+            .transpose()
+            .map_err(io::Error::other)?
+            .map(Arc::new);
         self.wants_spans = start.export;
         Ok(start.input)
     }
 
     pub(super) fn send(&mut self, message: &Value) -> io::Result<()> {
-        self.stream.get_mut().write_all(format!("{message}\n").as_bytes())
+        self.stream
+            .get_mut()
+            .write_all(format!("{message}\n").as_bytes())
     }
 
     pub(super) fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {

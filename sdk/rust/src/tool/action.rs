@@ -51,16 +51,36 @@ impl<'t> Action<'t> {
     {
         let here = Here::or_own_run(&tool.name);
         let judgement = gate::judge(tool, &here, &mut arguments);
-        let decision = here.scope.agent.progress.lock().decision_for(&tool.name).or(here.scope.choice);
-        let asked = (judgement.outcome == Some(PolicyOutcome::Approve))
-            .then(|| approval::obtain(&here, (&tool.name, &tool.safe), &judgement.arguments, decision));
+        let decision = here
+            .scope
+            .agent
+            .progress
+            .lock()
+            .decision_for(&tool.name)
+            .or(here.scope.choice);
+        let asked = (judgement.outcome == Some(PolicyOutcome::Approve)).then(|| {
+            approval::obtain(
+                &here,
+                (&tool.name, &tool.safe),
+                &judgement.arguments,
+                decision,
+            )
+        });
         let grant = match asked.transpose() {
             Ok(grant) => grant,
             Err(request) => return Begun::Answered(Err(Error::ApprovalRequired(request))),
         };
-        let unapproved = grant.as_ref().map(|grant| grant.status).filter(|&it| it != ApprovalStatus::Granted);
-        let denial = judgement.denial().or(unapproved.map(|status| format!("its approval was {status}")));
-        let (outcome, mut action) = (judgement.outcome, Self::open(tool, here, judgement, decision, grant));
+        let unapproved = grant
+            .as_ref()
+            .map(|grant| grant.status)
+            .filter(|&it| it != ApprovalStatus::Granted);
+        let denial = judgement
+            .denial()
+            .or(unapproved.map(|status| format!("its approval was {status}")));
+        let (outcome, mut action) = (
+            judgement.outcome,
+            Self::open(tool, here, judgement, decision, grant),
+        );
 
         let boundary = || Boundary::Tool {
             arguments: &action.arguments,
@@ -72,7 +92,10 @@ impl<'t> Action<'t> {
         let answer = replay::ask(&action.frame.site, boundary);
         if let Some(reason) = denial {
             (action.status, action.class) = (Status::Skipped, Some(ErrorClass::Policy));
-            return Begun::Answered(Err(Error::Denied { tool: tool.name.clone(), reason }));
+            return Begun::Answered(Err(Error::Denied {
+                tool: tool.name.clone(),
+                reason,
+            }));
         }
         let result = match (answer, &tool.simulator) {
             (Answer::Use { value }, _) => Ok(value),
@@ -85,41 +108,92 @@ impl<'t> Action<'t> {
             _ => {
                 replay::refuse_write(&action.frame.site, tool.effect);
                 let run_span = Some(action.span.run_span);
-                let upstream = Span::start(SpanKind::Upstream, named(tool.name.clone()), &action.context, run_span);
+                let upstream = Span::start(
+                    SpanKind::Upstream,
+                    named(tool.name.clone()),
+                    &action.context,
+                    run_span,
+                );
                 return Begun::Live(Box::new(action), upstream, arguments);
             }
         };
         let result = result.map(|value| replay::rebuild(&action.frame.site, value));
-        action.end(result.as_ref().map_err(Failure::clone), error::type_name::<E>());
+        action.end(
+            result.as_ref().map_err(Failure::clone),
+            error::type_name::<E>(),
+        );
         Begun::Answered(result.map_err(Failure::replayed))
     }
 
-    fn open(tool: &'t Tool, here: Here, judgement: Judgement, decision: Option<SpanId>, grant: Option<Grant>) -> Self {
+    fn open(
+        tool: &'t Tool,
+        here: Here,
+        judgement: Judgement,
+        decision: Option<SpanId>,
+        grant: Option<Grant>,
+    ) -> Self {
         let site = here.scope.frame.next_site(&tool.name);
-        let mut span = here.start(SpanKind::Action, named(format!("execute_tool {}", tool.name)), &site);
-        if tool.effect != Effect::Read || judgement.outcome.is_some_and(|it| it != PolicyOutcome::Allow) {
+        let mut span = here.start(
+            SpanKind::Action,
+            named(format!("execute_tool {}", tool.name)),
+            &site,
+        );
+        if tool.effect != Effect::Read
+            || judgement
+                .outcome
+                .is_some_and(|it| it != PolicyOutcome::Allow)
+        {
             span.priority = Priority::Consequential(decision);
         }
         span.set("gen_ai.operation.name", Some("execute_tool"));
         span.set_text("gen_ai.tool.name", &tool.name);
         span.set_member(attribute::EFFECT, tool.effect);
         span.set(attribute::SAFE, texts(&tool.safe));
-        span.set(payload::ARGUMENTS, serde_json::to_string(&masked_arguments(&judgement.arguments, &tool.safe)).ok());
+        span.set(
+            payload::ARGUMENTS,
+            serde_json::to_string(&masked_arguments(&judgement.arguments, &tool.safe)).ok(),
+        );
         span.confide_json(payload::ARGUMENTS, &judgement.arguments);
         span.set(attribute::DECISION_SPAN, decision.map(|id| id.to_string()));
-        span.set(attribute::APPROVAL_REF, grant.as_ref().map(|grant| grant.reference.clone()));
+        span.set(
+            attribute::APPROVAL_REF,
+            grant.as_ref().map(|grant| grant.reference.clone()),
+        );
         judgement.record(&tool.safe, &mut span);
 
         let (frame, context) = here.inside(SpanKind::Action, site, &span);
         let mut progress = here.scope.agent.progress.lock();
         let is_nested = here.scope.frame.kind == SpanKind::Action;
-        let (place, position) = (!is_nested).then(|| progress.take_place(&tool.name)).flatten().unzip();
+        let (place, position) = (!is_nested)
+            .then(|| progress.take_place(&tool.name))
+            .flatten()
+            .unzip();
         span.set(attribute::PLAN_POSITION, position);
-        span.set(attribute::RECOVERS, progress.take_recovery().map(|id| id.to_string()));
+        span.set(
+            attribute::RECOVERS,
+            progress.take_recovery().map(|id| id.to_string()),
+        );
         *frame.consumed.lock() = progress.take_consumed();
         drop(progress);
-        let (arguments, result, status, place) = (judgement.arguments, Value::Null, Status::Unknown, place.flatten());
-        Self { span, tool, arguments, result, status, class: None, place, grant, frame, context, here }
+        let (arguments, result, status, place) = (
+            judgement.arguments,
+            Value::Null,
+            Status::Unknown,
+            place.flatten(),
+        );
+        Self {
+            span,
+            tool,
+            arguments,
+            result,
+            status,
+            class: None,
+            place,
+            grant,
+            frame,
+            context,
+            here,
+        }
     }
 
     pub(super) fn end_live<T: Serialize, E: Display + 'static>(
@@ -130,7 +204,10 @@ impl<'t> Action<'t> {
         drop(upstream);
         let outcome = result.as_ref().map_err(|error| {
             let declared = self.tool.classifier.as_ref().and_then(|class| class(error));
-            Failure::new(declared.unwrap_or_else(|| error::class_of(error)), error.to_string())
+            Failure::new(
+                declared.unwrap_or_else(|| error::class_of(error)),
+                error.to_string(),
+            )
         });
         replay::tell(&self.frame.site, || outcome.clone());
         self.end(outcome, error::type_name::<E>());
@@ -157,19 +234,36 @@ impl<'t> Action<'t> {
 impl Drop for Action<'_> {
     fn drop(&mut self) {
         if self.status == Status::Unknown && std::thread::panicking() {
-            self.end::<()>(Err(Failure::new(ErrorClass::Internal, "the tool panicked")), "PanicError");
+            self.end::<()>(
+                Err(Failure::new(ErrorClass::Internal, "the tool panicked")),
+                "PanicError",
+            );
         }
-        let Note { summary, status, error_class, entities, mutation_id } = std::mem::take(&mut *self.frame.note.lock());
-        let status = status.filter(|_| self.status == Status::Success).unwrap_or(self.status);
+        let Note {
+            summary,
+            status,
+            error_class,
+            entities,
+            mutation_id,
+        } = std::mem::take(&mut *self.frame.note.lock());
+        let status = status
+            .filter(|_| self.status == Status::Success)
+            .unwrap_or(self.status);
         let (span, tool) = (&mut self.span, self.tool);
         span.set_member(attribute::RESULT_STATUS, status);
-        error_class.or(self.class).into_iter().for_each(|class| span.set_member(attribute::ERROR_CLASS, class));
+        error_class
+            .or(self.class)
+            .into_iter()
+            .for_each(|class| span.set_member(attribute::ERROR_CLASS, class));
         span.set(attribute::CONSUMED, texts(&*self.frame.consumed.lock()));
         span.confide_line(attribute::RESULT_SUMMARY, summary.as_deref());
         let mutation_id = mutation_id.or_else(|| text_at(&self.result, tool.mutation_id.as_ref()?));
         span.confide_line(attribute::MUTATION_ID, mutation_id.as_deref());
         let declared = tool.entities.iter().filter_map(|(field, system)| {
-            Some(format!("{system}:{}", text_at(&self.arguments, field).or_else(|| text_at(&self.result, field))?))
+            Some(format!(
+                "{system}:{}",
+                text_at(&self.arguments, field).or_else(|| text_at(&self.result, field))?
+            ))
         });
         span.confide(attribute::ENTITY_REFS, texts(declared.chain(entities)));
 
@@ -179,6 +273,9 @@ impl Drop for Action<'_> {
             progress.grant = self.grant.take();
         }
         drop(progress);
-        self.here.own_run.iter_mut().for_each(|run| run.has_failed = status == Status::Failed);
+        self.here
+            .own_run
+            .iter_mut()
+            .for_each(|run| run.has_failed = status == Status::Failed);
     }
 }

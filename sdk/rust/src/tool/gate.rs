@@ -24,22 +24,36 @@ pub struct Verdict {
 impl Verdict {
     /// A verdict with this outcome.
     pub fn new(outcome: PolicyOutcome) -> Self {
-        Self { outcome, version: None, record: None, arguments: None }
+        Self {
+            outcome,
+            version: None,
+            record: None,
+            arguments: None,
+        }
     }
 
     /// The version of the engine's policy.
     pub fn version(self, version: impl Into<String>) -> Self {
-        Self { version: Some(version.into()), ..self }
+        Self {
+            version: Some(version.into()),
+            ..self
+        }
     }
 
     /// The engine's own id for the verdict.
     pub fn record(self, id: impl Into<String>) -> Self {
-        Self { record: Some(id.into()), ..self }
+        Self {
+            record: Some(id.into()),
+            ..self
+        }
     }
 
     /// The arguments to run with, in place of those proposed.
     pub fn arguments(self, arguments: Value) -> Self {
-        Self { arguments: Some(arguments), ..self }
+        Self {
+            arguments: Some(arguments),
+            ..self
+        }
     }
 }
 
@@ -57,16 +71,33 @@ pub(super) struct Judgement {
 }
 
 /// The policy comes last, so that it sees what the app's own check has changed.
-pub(super) fn judge<A: Serialize + DeserializeOwned>(tool: &Tool, here: &Here, arguments: &mut A) -> Judgement {
-    let mut judgement = Judgement { arguments: to_value(arguments), ..Judgement::default() };
-    if let Some(Verdict { outcome, version, record, arguments }) = tool.verdict.clone() {
+pub(super) fn judge<A: Serialize + DeserializeOwned>(
+    tool: &Tool,
+    here: &Here,
+    arguments: &mut A,
+) -> Judgement {
+    let mut judgement = Judgement {
+        arguments: to_value(arguments),
+        ..Judgement::default()
+    };
+    if let Some(Verdict {
+        outcome,
+        version,
+        record,
+        arguments,
+    }) = tool.verdict.clone()
+    {
         judgement.record = record;
         judgement.add(outcome, version, arguments);
     }
     if let Some(policy) = here.policy(tool.policy.as_ref()) {
         let checked = policy.check(&tool.name, &judgement.arguments);
         judgement.fired = checked.fired;
-        judgement.add(checked.outcome, Some(policy.version().into()), checked.arguments);
+        judgement.add(
+            checked.outcome,
+            Some(policy.version().into()),
+            checked.arguments,
+        );
     }
     if judgement.proposed.is_some() {
         match A::deserialize(&judgement.arguments) {
@@ -86,13 +117,18 @@ impl Judgement {
         }
         self.outcome = Some(graver);
         if let Some(arguments) = arguments.filter(|it| *it != self.arguments) {
-            self.proposed.get_or_insert(std::mem::replace(&mut self.arguments, arguments));
+            self.proposed
+                .get_or_insert(std::mem::replace(&mut self.arguments, arguments));
             self.outcome = Some(graver.graver(PolicyOutcome::Transform));
         }
     }
 
     pub(super) fn denial(&self) -> Option<String> {
-        matches!(self.outcome, Some(PolicyOutcome::Deny | PolicyOutcome::Other)).then(|| match self.fired.last() {
+        matches!(
+            self.outcome,
+            Some(PolicyOutcome::Deny | PolicyOutcome::Other)
+        )
+        .then(|| match self.fired.last() {
             _ if self.is_misfit => "the transformed arguments do not fit the tool".into(),
             Some((PolicyOutcome::Deny, check)) => format!("check {}", check.name),
             _ => "the app's own check".into(),
@@ -100,13 +136,20 @@ impl Judgement {
     }
 
     pub(super) fn record(&self, safe: &[String], span: &mut Span) {
-        self.outcome.into_iter().for_each(|outcome| span.set_member(attribute::POLICY_OUTCOME, outcome));
+        self.outcome
+            .into_iter()
+            .for_each(|outcome| span.set_member(attribute::POLICY_OUTCOME, outcome));
         span.set(attribute::POLICY_VERSION, self.version.clone());
         span.confide_line(attribute::POLICY_RECORD, self.record.as_deref());
-        self.proposed.iter().for_each(|proposed| span.confide_json(payload::PROPOSED, proposed));
+        self.proposed
+            .iter()
+            .for_each(|proposed| span.confide_json(payload::PROPOSED, proposed));
         let checks = |actual: &dyn Fn(&Fired) -> Value| {
             let checks = self.fired.iter().map(|(outcome, fired)| {
-                let mut check = json!(Fired { actual: actual(fired), ..fired.clone() });
+                let mut check = json!(Fired {
+                    actual: actual(fired),
+                    ..fired.clone()
+                });
                 check["outcome"] = json!(outcome);
                 check
             });

@@ -54,7 +54,11 @@ impl Postgres {
 
     pub(crate) fn is_claimed(&self, work: Work) -> Result<bool> {
         self.read(|it| {
-            exists(it, "SELECT 1 FROM leases WHERE name = ? AND expires_at >= clock_timestamp()", [work.as_str()])
+            exists(
+                it,
+                "SELECT 1 FROM leases WHERE name = ? AND expires_at >= clock_timestamp()",
+                [work.as_str()],
+            )
         })
     }
 
@@ -62,27 +66,52 @@ impl Postgres {
         let (this, (stop, stopped)) = (self.clone(), sync_channel(0));
         let renew = move || {
             let extend = |by: Duration| {
-                let sql = "UPDATE leases SET expires_at = clock_timestamp() + make_interval(secs => ?)
+                let sql =
+                    "UPDATE leases SET expires_at = clock_timestamp() + make_interval(secs => ?)
                            WHERE name = ? AND epoch = ? RETURNING epoch";
                 // If this fails the lease runs out, which is safe.
-                _ = this.renewer.with(&this.server, |it| exists(it, sql, (by.as_secs_f64(), work.as_str(), epoch)));
+                _ = this.renewer.with(&this.server, |it| {
+                    exists(it, sql, (by.as_secs_f64(), work.as_str(), epoch))
+                });
             };
             while stopped.recv_timeout(this.lease / 4) == Err(RecvTimeoutError::Timeout) {
                 extend(this.lease);
             }
             extend(Duration::ZERO);
         };
-        let renewing = Some((stop, thread::Builder::new().name("lease".into()).spawn(renew).at(&self.place())?));
-        let outer = self.fences.lock().insert(thread::current().id(), (work, epoch));
-        Ok(Lease { postgres: self.clone(), outer, renewing, _stays_on_its_thread: PhantomData })
+        let renewing = Some((
+            stop,
+            thread::Builder::new()
+                .name("lease".into())
+                .spawn(renew)
+                .at(&self.place())?,
+        ));
+        let outer = self
+            .fences
+            .lock()
+            .insert(thread::current().id(), (work, epoch));
+        Ok(Lease {
+            postgres: self.clone(),
+            outer,
+            renewing,
+            _stays_on_its_thread: PhantomData,
+        })
     }
 
     /// A claim is a write, so one cannot come between this check and the end of a writer's transaction.
     pub(super) fn check_fence(&self, catalog: &Connection) -> Result<()> {
-        let Some((work, epoch)) = self.fences.lock().get(&thread::current().id()).copied() else { return Ok(()) };
-        match exists(catalog, "SELECT 1 FROM leases WHERE name = ? AND epoch = ?", (work.as_str(), epoch))? {
+        let Some((work, epoch)) = self.fences.lock().get(&thread::current().id()).copied() else {
+            return Ok(());
+        };
+        match exists(
+            catalog,
+            "SELECT 1 FROM leases WHERE name = ? AND epoch = ?",
+            (work.as_str(), epoch),
+        )? {
             true => Ok(()),
-            false => Err(Error::Again(format!("this node's lease on {work} ran out, and another node has taken over"))),
+            false => Err(Error::Again(format!(
+                "this node's lease on {work} ran out, and another node has taken over"
+            ))),
         }
     }
 }

@@ -60,10 +60,16 @@ fn trusting(path: &str) -> Result<MakeRustlsConnect, Box<dyn std::error::Error>>
     for certificate in CertificateDer::pem_file_iter(path)? {
         roots.add(certificate?)?;
     }
-    #[expect(deprecated, reason = "`ring` is built already, and the other provider needs CMake")]
+    #[expect(
+        deprecated,
+        reason = "`ring` is built already, and the other provider needs CMake"
+    )]
     let provider = tokio_rustls::rustls::crypto::ring::default_provider();
-    let config = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
-    Ok(MakeRustlsConnect::new(config.with_root_certificates(roots).with_no_client_auth()))
+    let config = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?;
+    Ok(MakeRustlsConnect::new(
+        config.with_root_certificates(roots).with_no_client_auth(),
+    ))
 }
 
 impl Server {
@@ -75,32 +81,59 @@ impl Server {
                 crate::fleet::causes(&error)
             ))
         })?;
-        if let Some(password) = std::env::var("PGPASSWORD").ok().filter(|_| config.get_password().is_none()) {
+        if let Some(password) = std::env::var("PGPASSWORD")
+            .ok()
+            .filter(|_| config.get_password().is_none())
+        {
             config.password(password);
         }
         config.application_name("untaken");
         let host = match config.get_hosts().first() {
-            Some(Host::Tcp(host)) => format!("{host}:{}", config.get_ports().first().unwrap_or(&5432)),
+            Some(Host::Tcp(host)) => {
+                format!("{host}:{}", config.get_ports().first().unwrap_or(&5432))
+            }
             _ => String::new(),
         };
-        let place = format!("postgres://{host}/{}", config.get_dbname().or(config.get_user()).unwrap_or_default());
+        let place = format!(
+            "postgres://{host}/{}",
+            config
+                .get_dbname()
+                .or(config.get_user())
+                .unwrap_or_default()
+        );
         let tls = match authority {
-            Some(path) => {
-                trusting(&path).map_err(|why| Error::Refused(format!("`sslrootcert` {path} cannot be used: {why}")))?
-            }
+            Some(path) => trusting(&path).map_err(|why| {
+                Error::Refused(format!("`sslrootcert` {path} cannot be used: {why}"))
+            })?,
             None => {
-                let none =
-                    |_| Error::Refused("this machine has no root certificates; name some with SSL_CERT_FILE".into());
+                let none = |_| {
+                    Error::Refused(
+                        "this machine has no root certificates; name some with SSL_CERT_FILE"
+                            .into(),
+                    )
+                };
                 MakeRustlsConnect::with_native_certs().map_err(none)?.0
             }
         };
-        Ok(Self { place: place.into(), config, tls })
+        Ok(Self {
+            place: place.into(),
+            config,
+            tls,
+        })
     }
 
     fn connect(&self) -> Result<Session> {
-        let connecting = within(CONNECTING, &self.place, self.config.connect(self.tls.clone()))?;
+        let connecting = within(
+            CONNECTING,
+            &self.place,
+            self.config.connect(self.tls.clone()),
+        )?;
         let (client, connection) = connecting.map_err(|error| explain(&self.place, &error))?;
-        let session = Session::new(client, runtime().spawn(connection).abort_handle(), self.place.clone());
+        let session = Session::new(
+            client,
+            runtime().spawn(connection).abort_handle(),
+            self.place.clone(),
+        );
         session.script(SETTINGS).map(|()| session)
     }
 }
@@ -112,15 +145,24 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) fn new(size: usize) -> Self {
-        Self { seats: Semaphore::new(size), idle: Mutex::default() }
+        Self {
+            seats: Semaphore::new(size),
+            idle: Mutex::default(),
+        }
     }
 
-    pub(super) fn with<T>(&self, server: &Server, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+    pub(super) fn with<T>(
+        &self,
+        server: &Server,
+        work: impl FnOnce(&Session) -> Result<T>,
+    ) -> Result<T> {
         let _seat = within(QUEUEING, &server.place, self.seats.acquire())?;
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(Session::is_usable);
         let session = idle.map_or_else(|| server.connect(), Ok)?;
         let answer = work(&session);
-        self.idle.lock().extend(Some(session).filter(Session::is_usable));
+        self.idle
+            .lock()
+            .extend(Some(session).filter(Session::is_usable));
         answer
     }
 }

@@ -38,7 +38,14 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn new(client: Client, connection: AbortHandle, place: Arc<str>) -> Self {
         let (statements, unanswered) = Default::default();
-        Self { client: client.into(), connection, place, statements, unanswered, is_lost: false.into() }
+        Self {
+            client: client.into(),
+            connection,
+            place,
+            statements,
+            unanswered,
+            is_lost: false.into(),
+        }
     }
 
     pub(super) fn is_usable(&self) -> bool {
@@ -59,7 +66,8 @@ impl Session {
         let answer = answer.and_then(|answer| self.script("COMMIT").map(|()| answer));
         if answer.is_err() {
             self.unanswered.take();
-            self.is_lost.set(!self.is_usable() || self.script("ROLLBACK").is_err());
+            self.is_lost
+                .set(!self.is_usable() || self.script("ROLLBACK").is_err());
         }
         answer
     }
@@ -74,16 +82,23 @@ impl Session {
         };
         let both = within(PATIENCE, &self.place, futures::future::join(earlier, next));
         let (earlier, next) = both.inspect_err(|_| self.is_lost.set(true))?;
-        earlier.and(next).map_err(|error| explain(&self.place, &error))
+        earlier
+            .and(next)
+            .map_err(|error| explain(&self.place, &error))
     }
 
     fn prepared(&self, sql: &str, values: &[ValueRef<'_>]) -> Result<(Statement, Vec<Parameter>)> {
-        let values = values.iter().map(|&value| Ok(Parameter(value.try_into()?))).collect::<Result<_>>()?;
+        let values = values
+            .iter()
+            .map(|&value| Ok(Parameter(value.try_into()?)))
+            .collect::<Result<_>>()?;
         if let Some(statement) = self.statements.borrow().get(sql) {
             return Ok((statement.clone(), values));
         }
         let statement = self.wait(self.client.prepare(&translated(sql)))?;
-        self.statements.borrow_mut().insert(sql.into(), statement.clone());
+        self.statements
+            .borrow_mut()
+            .insert(sql.into(), statement.clone());
         Ok((statement, values))
     }
 }
@@ -95,7 +110,12 @@ impl Drop for Session {
 }
 
 impl Driver for Session {
-    fn each(&self, sql: &str, values: &[ValueRef<'_>], visit: &mut dyn FnMut(&Row<'_>) -> Result<bool>) -> Result<()> {
+    fn each(
+        &self,
+        sql: &str,
+        values: &[ValueRef<'_>],
+        visit: &mut dyn FnMut(&Row<'_>) -> Result<bool>,
+    ) -> Result<()> {
         let (statement, values) = self.prepared(sql, values)?;
         let mut rows = std::pin::pin!(self.wait(self.client.query_raw(&statement, values))?);
         while let Some(row) = self.wait(rows.try_next())?
@@ -106,7 +126,8 @@ impl Driver for Session {
 
     fn execute(&self, sql: &str, values: &[ValueRef<'_>]) -> Result<()> {
         let ((statement, values), client) = (self.prepared(sql, values)?, self.client.clone());
-        let mut answer = async move { client.execute_raw(&statement, values).await.map(drop) }.boxed();
+        let mut answer =
+            async move { client.execute_raw(&statement, values).await.map(drop) }.boxed();
         // The first poll sends it, which fixes its place among the others.
         match (&mut answer).now_or_never() {
             Some(answer) => self.wait(async { answer }),
@@ -122,21 +143,38 @@ impl Driver for Session {
 /// With `$N` for each placeholder, and without the hints for SQLite's planner.
 fn translated(sql: &str) -> String {
     let mut words = sql.split_whitespace();
-    let unhinted =
-        std::iter::from_fn(|| words.next().and_then(|it| if it == "INDEXED" { words.nth(2) } else { Some(it) }));
+    let unhinted = std::iter::from_fn(|| {
+        words.next().and_then(|it| {
+            if it == "INDEXED" {
+                words.nth(2)
+            } else {
+                Some(it)
+            }
+        })
+    });
     let numbered = |(before, rest): (usize, &str)| match before {
         0 => rest.into(),
         _ if rest.starts_with(|it: char| it.is_ascii_digit()) => format!("${rest}"),
         _ => format!("${before}{rest}"),
     };
-    Vec::from_iter(unhinted).join(" ").split('?').enumerate().map(numbered).collect()
+    Vec::from_iter(unhinted)
+        .join(" ")
+        .split('?')
+        .enumerate()
+        .map(numbered)
+        .collect()
 }
 
 pub(super) fn explain(place: &str, error: &tokio_postgres::Error) -> Error {
-    let why = error.as_db_error().map_or_else(|| causes(error), |it| it.message().into());
+    let why = error
+        .as_db_error()
+        .map_or_else(|| causes(error), |it| it.message().into());
     // A wrong user, password or database, or too few rights.
-    let is_refusal =
-        error.code().is_some_and(|it| ["28", "3D", "42501"].iter().any(|class| it.code().starts_with(class)));
+    let is_refusal = error.code().is_some_and(|it| {
+        ["28", "3D", "42501"]
+            .iter()
+            .any(|class| it.code().starts_with(class))
+    });
     let remedy = match why.contains("invalid peer certificate") {
         true => {
             ". Name its authority's certificate with ?sslrootcert=FILE or SSL_CERT_FILE, or add ?sslmode=disable to the URL"
@@ -144,7 +182,11 @@ pub(super) fn explain(place: &str, error: &tokio_postgres::Error) -> Error {
         false => "",
     };
     let is_refusal = is_refusal || !remedy.is_empty() || why.contains("password missing");
-    Error::Service { place: place.into(), why: why + remedy, is_refusal }
+    Error::Service {
+        place: place.into(),
+        why: why + remedy,
+        is_refusal,
+    }
 }
 
 #[derive(Debug)]
@@ -171,10 +213,18 @@ impl wire::ToSql for Parameter {
 
 pub(crate) fn cell(row: &tokio_postgres::Row, column: usize) -> Result<ValueRef<'_>> {
     let value = match *row.columns()[column].type_() {
-        Type::BOOL => row.try_get(column).map(|it: Option<bool>| it.map(|it| ValueRef::Integer(it.into()))),
-        Type::INT8 => row.try_get(column).map(|it: Option<i64>| it.map(ValueRef::Integer)),
-        Type::BYTEA => row.try_get(column).map(|it: Option<&[u8]>| it.map(ValueRef::Blob)),
-        _ => row.try_get(column).map(|it: Option<&str>| it.map(ValueRef::from)),
+        Type::BOOL => row
+            .try_get(column)
+            .map(|it: Option<bool>| it.map(|it| ValueRef::Integer(it.into()))),
+        Type::INT8 => row
+            .try_get(column)
+            .map(|it: Option<i64>| it.map(ValueRef::Integer)),
+        Type::BYTEA => row
+            .try_get(column)
+            .map(|it: Option<&[u8]>| it.map(ValueRef::Blob)),
+        _ => row
+            .try_get(column)
+            .map(|it: Option<&str>| it.map(ValueRef::from)),
     };
     Ok(value.map_err(unconvertible)?.unwrap_or(ValueRef::Null))
 }

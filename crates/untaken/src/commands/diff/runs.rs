@@ -11,8 +11,13 @@ use untaken_wording::{diff as words, summary};
 const CONTEXT: usize = 3;
 
 fn step(pair: &Pair, out: &mut impl Write) -> io::Result<()> {
-    let position =
-        |place: &Option<Place>| place.as_ref().and_then(|it| it.position).map(|it| it.to_string()).unwrap_or_default();
+    let position = |place: &Option<Place>| {
+        place
+            .as_ref()
+            .and_then(|it| it.position)
+            .map(|it| it.to_string())
+            .unwrap_or_default()
+    };
     let (style, sign, place) = match (&pair.a, &pair.b) {
         (Some(place), None) => (BAD, '-', place),
         (None, Some(place)) => (GOOD, '+', place),
@@ -20,7 +25,11 @@ fn step(pair: &Pair, out: &mut impl Write) -> io::Result<()> {
         (Some(place), _) => (NOTABLE, '≠', place),
         (None, None) => return Ok(()),
     };
-    let kind = if matches!(place.kind, "action" | "outcome") { String::new() } else { format!("{} ", place.kind) };
+    let kind = if matches!(place.kind, "action" | "outcome") {
+        String::new()
+    } else {
+        format!("{} ", place.kind)
+    };
     writeln!(
         out,
         "{DIM}{:>3} {:>3}{DIM:#} {style}{sign} {kind}{}{style:#}",
@@ -35,7 +44,9 @@ fn step(pair: &Pair, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn unknown(unknown: &[String], out: &mut impl Write) -> io::Result<()> {
-    unknown.iter().try_for_each(|it| writeln!(out, "{NOTABLE}Not compared:{NOTABLE:#} {}", inert(it)))
+    unknown
+        .iter()
+        .try_for_each(|it| writeln!(out, "{NOTABLE}Not compared:{NOTABLE:#} {}", inert(it)))
 }
 
 pub(crate) fn tell(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
@@ -44,12 +55,23 @@ pub(crate) fn tell(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
         return unknown(&diff.unknown, out).and_then(|()| out.flush());
     }
     writeln!(out, "\n{DIM}  A   B{DIM:#}")?;
-    for equal_or_not in diff.steps.chunk_by(|a, b| a.changes.is_empty() == b.changes.is_empty()) {
+    for equal_or_not in diff
+        .steps
+        .chunk_by(|a, b| a.changes.is_empty() == b.changes.is_empty())
+    {
         let hidden = equal_or_not.len().saturating_sub(2 * CONTEXT);
         if hidden > 1 && equal_or_not[0].changes.is_empty() {
-            equal_or_not[..CONTEXT].iter().try_for_each(|pair| step(pair, out))?;
-            writeln!(out, "{DIM}          {} alike{DIM:#}", count(hidden, "more step"))?;
-            equal_or_not[CONTEXT + hidden..].iter().try_for_each(|pair| step(pair, out))?;
+            equal_or_not[..CONTEXT]
+                .iter()
+                .try_for_each(|pair| step(pair, out))?;
+            writeln!(
+                out,
+                "{DIM}          {} alike{DIM:#}",
+                count(hidden, "more step")
+            )?;
+            equal_or_not[CONTEXT + hidden..]
+                .iter()
+                .try_for_each(|pair| step(pair, out))?;
         } else {
             equal_or_not.iter().try_for_each(|pair| step(pair, out))?;
         }
@@ -59,11 +81,26 @@ pub(crate) fn tell(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
 
 pub(crate) fn tell_writes(writes: &Writes, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{BOLD}{}{BOLD:#}", words::writes(writes))?;
-    for (style, sign, list) in [(BAD, '-', &writes.only_a), (GOOD, '+', &writes.only_b), (PLAIN, ' ', &writes.both)] {
-        for diff::Write { name, args, certain, position, .. } in list {
+    for (style, sign, list) in [
+        (BAD, '-', &writes.only_a),
+        (GOOD, '+', &writes.only_b),
+        (PLAIN, ' ', &writes.both),
+    ] {
+        for diff::Write {
+            name,
+            args,
+            certain,
+            position,
+            ..
+        } in list
+        {
             let (arguments, doubt) = (
                 args.as_deref().map(summary).unwrap_or_default(),
-                if *certain { "" } else { ", which may have taken effect" },
+                if *certain {
+                    ""
+                } else {
+                    ", which may have taken effect"
+                },
             );
             writeln!(
                 out,

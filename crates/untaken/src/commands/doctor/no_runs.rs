@@ -8,10 +8,18 @@ use ureq::http::Uri;
 use crate::terminal::count;
 
 fn setting(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    std::env::var(name)
+        .ok()
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty())
 }
 
-fn of_store(Checkup { report, records, .. }: &Checkup, is_narrowed: bool) -> Vec<String> {
+fn of_store(
+    Checkup {
+        report, records, ..
+    }: &Checkup,
+    is_narrowed: bool,
+) -> Vec<String> {
     let services = Vec::from_iter(report.other_services.iter().map(|it| it.as_str())).join(", ");
     let causes = [
         (is_narrowed && records.received > 0)
@@ -37,19 +45,34 @@ fn of_store(Checkup { report, records, .. }: &Checkup, is_narrowed: bool) -> Vec
 }
 
 fn of_endpoint(server: Option<&str>) -> Option<String> {
-    let names = ["UNTAKEN_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
+    let names = [
+        "UNTAKEN_ENDPOINT",
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+        "OTEL_EXPORTER_OTLP_ENDPOINT",
+    ];
     let right = server.unwrap_or("http://127.0.0.1:4318");
-    let Some((name, value)) = names.into_iter().find_map(|name| Some((name, setting(name)?))) else {
+    let Some((name, value)) = names
+        .into_iter()
+        .find_map(|name| Some((name, setting(name)?)))
+    else {
         return Some(format!(
             "This shell names no endpoint. Where the agent runs, set OTEL_EXPORTER_OTLP_ENDPOINT={right}"
         ));
     };
-    let protocol = setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or_else(|| setting("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    let protocol = setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+        .or_else(|| setting("OTEL_EXPORTER_OTLP_PROTOCOL"));
     let is_grpc = protocol.as_deref() == Some("grpc") && name != names[0];
-    let (uri, port) =
-        (value.parse::<Uri>().unwrap_or_default(), right.parse::<Uri>().ok().and_then(|it| it.port_u16()));
-    let fault = match (uri.scheme_str(), uri.path().trim_end_matches('/').ends_with("/v1/traces")) {
-        (Some("https"), _) if !right.starts_with("https") => "without --tls-cert Untaken speaks plain HTTP".into(),
+    let (uri, port) = (
+        value.parse::<Uri>().unwrap_or_default(),
+        right.parse::<Uri>().ok().and_then(|it| it.port_u16()),
+    );
+    let fault = match (
+        uri.scheme_str(),
+        uri.path().trim_end_matches('/').ends_with("/v1/traces"),
+    ) {
+        (Some("https"), _) if !right.starts_with("https") => {
+            "without --tls-cert Untaken speaks plain HTTP".into()
+        }
         (None, _) if !is_grpc => "it must begin with http://".into(),
         (_, true) if name != names[1] => "the exporter adds /v1/traces by itself".into(),
         (_, false) if name == names[1] && !is_grpc => {
@@ -58,7 +81,11 @@ fn of_endpoint(server: Option<&str>) -> Option<String> {
         _ if !matches!(uri.host(), Some("127.0.0.1" | "localhost" | "[::1]")) => {
             format!("that is another machine; Untaken is at {right}")
         }
-        _ if server.is_some() && !is_grpc && uri.port_u16() != port && uri.port_u16() != Some(4317) => {
+        _ if server.is_some()
+            && !is_grpc
+            && uri.port_u16() != port
+            && uri.port_u16() != Some(4317) =>
+        {
             format!("the server is at {right}")
         }
         _ => return None,
@@ -69,16 +96,34 @@ fn of_endpoint(server: Option<&str>) -> Option<String> {
 
 fn of_environment() -> impl Iterator<Item = String> {
     let switches = [
-        ("OTEL_SDK_DISABLED", (|it| it == "true") as fn(&str) -> bool, "switches OpenTelemetry off"),
-        ("OTEL_TRACES_EXPORTER", |it| !it.contains("otlp"), "does not include otlp"),
-        ("OTEL_TRACES_SAMPLER", |it| !it.contains("always_on"), "drops traces; set it to always_on"),
+        (
+            "OTEL_SDK_DISABLED",
+            (|it| it == "true") as fn(&str) -> bool,
+            "switches OpenTelemetry off",
+        ),
+        (
+            "OTEL_TRACES_EXPORTER",
+            |it| !it.contains("otlp"),
+            "does not include otlp",
+        ),
+        (
+            "OTEL_TRACES_SAMPLER",
+            |it| !it.contains("always_on"),
+            "drops traces; set it to always_on",
+        ),
     ];
-    let set =
-        switches.into_iter().filter(|(name, is_bad, _)| setting(name).is_some_and(|it| is_bad(&it.to_lowercase())));
+    let set = switches
+        .into_iter()
+        .filter(|(name, is_bad, _)| setting(name).is_some_and(|it| is_bad(&it.to_lowercase())));
     set.map(|(name, _, fault)| format!("{name} {fault}."))
 }
 
-pub(super) fn causes(checkup: &Checkup, is_narrowed: bool, server: Option<&str>, folder: &Path) -> Vec<String> {
+pub(super) fn causes(
+    checkup: &Checkup,
+    is_narrowed: bool,
+    server: Option<&str>,
+    folder: &Path,
+) -> Vec<String> {
     if checkup.records.received > 0 {
         return of_store(checkup, is_narrowed);
     }
@@ -89,6 +134,13 @@ pub(super) fn causes(checkup: &Checkup, is_narrowed: bool, server: Option<&str>,
             folder.display()
         ),
     };
-    let last = "A short script can end before its spans are sent: shut the tracer provider down at exit.".into();
-    [place].into_iter().chain(of_endpoint(server)).chain(of_environment()).chain([last]).collect()
+    let last =
+        "A short script can end before its spans are sent: shut the tracer provider down at exit."
+            .into();
+    [place]
+        .into_iter()
+        .chain(of_endpoint(server))
+        .chain(of_environment())
+        .chain([last])
+        .collect()
 }

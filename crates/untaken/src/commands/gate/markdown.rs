@@ -18,7 +18,10 @@ fn code(text: &str) -> String {
 
 pub(super) fn of(gated: &Gated) -> String {
     let mut checks = told::checks(gated);
-    let mut page = format!("### Untaken gate\n\n**{}**\n\n", told::conclusion(gated, &checks));
+    let mut page = format!(
+        "### Untaken gate\n\n**{}**\n\n",
+        told::conclusion(gated, &checks)
+    );
     for (label, text) in gated.effects.lines() {
         page += &format!("{label}: {}\n\n", code(&text));
     }
@@ -29,9 +32,18 @@ pub(super) fn of(gated: &Gated) -> String {
             Verdict::Failed => "❌",
             Verdict::Undetermined => "❓",
         };
-        let case = check.case.map(|case| code(&case) + ": ").unwrap_or_default();
+        let case = check
+            .case
+            .map(|case| code(&case) + ": ")
+            .unwrap_or_default();
         let mut item = format!("- {mark} {case}{} ({})\n", code(&check.name), check.summary);
-        item.extend(check.lines.iter().chain(&check.warning).map(|line| format!("  - {}\n", code(line))));
+        item.extend(
+            check
+                .lines
+                .iter()
+                .chain(&check.warning)
+                .map(|line| format!("  - {}\n", code(line))),
+        );
         if page.len() + item.len() > MAX_BYTES {
             return page + "\nThe rest is in the job's log.\n";
         }

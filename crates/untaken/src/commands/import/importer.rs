@@ -50,12 +50,21 @@ pub(super) struct Importer<'i> {
 impl Importer<'_> {
     pub(super) fn reject(&mut self, count: u64, problem: &str) {
         self.tally.rejected += count;
-        self.progress.suspend(|| anstream::eprintln!("{BAD}error:{BAD:#} {}", inert(problem)));
+        self.progress
+            .suspend(|| anstream::eprintln!("{BAD}error:{BAD:#} {}", inert(problem)));
     }
 
-    pub(super) fn read(&mut self, Source { path, is_in_folder, .. }: &Source) -> Result {
-        let opened: io::Result<Box<dyn Read>> =
-            if path == "-" { Ok(Box::new(io::stdin())) } else { File::open(path).map(|it| Box::new(it) as _) };
+    pub(super) fn read(
+        &mut self,
+        Source {
+            path, is_in_folder, ..
+        }: &Source,
+    ) -> Result {
+        let opened: io::Result<Box<dyn Read>> = if path == "-" {
+            Ok(Box::new(io::stdin()))
+        } else {
+            File::open(path).map(|it| Box::new(it) as _)
+        };
         let (stream, limits) = match opened {
             Ok(stream) => (self.progress.wrap_read(stream), self.backend.limits()),
             Err(error) => {
@@ -63,18 +72,33 @@ impl Importer<'_> {
                 return Ok(());
             }
         };
-        let mut reading =
-            Reading { importer: self, path, may_be_foreign: *is_in_folder, first_problem: None, failure: None };
+        let mut reading = Reading {
+            importer: self,
+            path,
+            may_be_foreign: *is_in_folder,
+            first_problem: None,
+            failure: None,
+        };
         file::read(stream, limits, &mut reading);
-        let has_ending =
-            path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)));
+        let has_ending = path.extension().is_some_and(|ending| {
+            ENDINGS
+                .iter()
+                .any(|known| ending.eq_ignore_ascii_case(known))
+        });
         if let Some((_, cause)) = reading
             .first_problem
             .take_if(|(_, cause)| !has_ending || matches!(cause, Cause::UnknownForm | Cause::Empty))
         {
-            let why = if has_ending { cause } else { Cause::UnknownForm };
+            let why = if has_ending {
+                cause
+            } else {
+                Cause::UnknownForm
+            };
             reading.importer.tally.skipped_files += 1;
-            reading.importer.progress.suspend(|| note(&format!("skipped {}: {why}", path.display())));
+            reading
+                .importer
+                .progress
+                .suspend(|| note(&format!("skipped {}: {why}", path.display())));
         }
         reading.rule_out_foreign();
         reading.failure.map_or(Ok(()), Err)
@@ -93,7 +117,10 @@ struct Reading<'r, 'i> {
 impl Reading<'_, '_> {
     fn rule_out_foreign(&mut self) {
         self.may_be_foreign = false;
-        self.first_problem.take().into_iter().for_each(|(place, cause)| file::Receiver::problem(self, place, cause));
+        self.first_problem
+            .take()
+            .into_iter()
+            .for_each(|(place, cause)| file::Receiver::problem(self, place, cause));
     }
 }
 
@@ -109,7 +136,10 @@ impl file::Receiver for Reading<'_, '_> {
                 self.importer.tally.stored += imported.stored;
                 self.importer.tally.repeated += imported.repeated;
                 if imported.rejected > 0 {
-                    self.importer.reject(imported.rejected, &format!("{}: {}", self.path.display(), imported.reasons));
+                    self.importer.reject(
+                        imported.rejected,
+                        &format!("{}: {}", self.path.display(), imported.reasons),
+                    );
                 }
                 ControlFlow::Continue(())
             }
@@ -122,7 +152,10 @@ impl file::Receiver for Reading<'_, '_> {
 
     fn problem(&mut self, place: Place, cause: Cause) {
         let count = match cause {
-            Cause::Rejected { rejection: Rejection::UntiedLog, count } => {
+            Cause::Rejected {
+                rejection: Rejection::UntiedLog,
+                count,
+            } => {
                 return self.importer.tally.skipped_logs += count;
             }
             Cause::Rejected { count, .. } => count,
@@ -132,6 +165,7 @@ impl file::Receiver for Reading<'_, '_> {
             _ => 1,
         };
         self.rule_out_foreign();
-        self.importer.reject(count, &format!("{}{place}: {cause}", self.path.display()));
+        self.importer
+            .reject(count, &format!("{}{place}: {cause}", self.path.display()));
     }
 }

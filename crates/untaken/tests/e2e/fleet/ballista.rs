@@ -53,13 +53,29 @@ fn statements_give_the_same_answers_on_ballista_and_both_executors_work() {
     let alone = fleet.first_node("");
     alone.run(&["import", EXAMPLE]).ok();
     for capture in &Capture::all_in("refund")[..4] {
-        alone.run(&["import", &capture.folder.display().to_string()]).ok();
+        alone
+            .run(&["import", &capture.folder.display().to_string()])
+            .ok();
     }
     // Superseded rows, another tenant's, and some that have not settled: nothing settles once this server has gone.
     alone
-        .import(&[calls(1, &["look"]), calls(2, &["look!"]), calls(5, &["look"])].concat())
+        .import(
+            &[
+                calls(1, &["look"]),
+                calls(2, &["look!"]),
+                calls(5, &["look"]),
+            ]
+            .concat(),
+        )
         .import(&calls(1, &["look", "pay"]));
-    alone.run(&["import", &alone.write("theirs.json", request(&calls(3, &["secret"]))), "--tenant", "other"]).ok();
+    alone
+        .run(&[
+            "import",
+            &alone.write("theirs.json", request(&calls(3, &["secret"]))),
+            "--tenant",
+            "other",
+        ])
+        .ok();
     let late = [calls(2, &["look!", "pay"]), calls(4, &["fresh"])].concat();
     alone.serve().send(&late);
     assert_eq!(
@@ -68,44 +84,110 @@ fn statements_give_the_same_answers_on_ballista_and_both_executors_work() {
     );
 
     let node = alone.another_node();
-    let config = node.write("data/untaken.toml", fleet.section() + &format!("ballista = '127.0.0.1:{scheduler}'"));
+    let config = node.write(
+        "data/untaken.toml",
+        fleet.section() + &format!("ballista = '127.0.0.1:{scheduler}'"),
+    );
     node.write("logs/node", "");
-    let logs = || String::from_iter(files_under(&node.path("logs")).iter().flat_map(std::fs::read_to_string));
+    let logs = || {
+        String::from_iter(
+            files_under(&node.path("logs"))
+                .iter()
+                .flat_map(std::fs::read_to_string),
+        )
+    };
     let start = |arguments: &[&str], port: u16| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_untaken"));
         // They get neither the catalog's password nor the key.
-        command.env_clear().envs(CREDENTIALS[..2].iter().copied()).arg("ballista").args(arguments);
+        command
+            .env_clear()
+            .envs(CREDENTIALS[..2].iter().copied())
+            .arg("ballista")
+            .args(arguments);
         command.args(["--listen", &format!("127.0.0.1:{port}")]);
         let daemon = Daemon::new(command, &node.path(&format!("logs/{port}")), Signal::KILL);
-        until("Ballista listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+        until("Ballista listens", || {
+            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
         daemon
     };
     let scratch = |port: u16| node.path(&format!("scratch-{port}"));
     let mut scheduler = start(&["scheduler"], scheduler);
-    let _executors = [first, second]
-        .map(|it| start(&["executor", "--config", &config, "--scratch", &scratch(it).display().to_string()], it));
+    let _executors = [first, second].map(|it| {
+        start(
+            &[
+                "executor",
+                "--config",
+                &config,
+                "--scratch",
+                &scratch(it).display().to_string(),
+            ],
+            it,
+        )
+    });
     let run = |folder: &Folder, statement: &str, tenant: &str| {
         folder.run(&["sql", "--format", "json", "--tenant", tenant, statement])
     };
     let jobs = || {
-        let of = |port| walkdir::WalkDir::new(scratch(port)).min_depth(2).max_depth(2).into_iter().flatten();
-        std::collections::BTreeSet::from_iter(of(first).chain(of(second)).map(|it| it.file_name().to_owned()))
+        let of = |port| {
+            walkdir::WalkDir::new(scratch(port))
+                .min_depth(2)
+                .max_depth(2)
+                .into_iter()
+                .flatten()
+        };
+        std::collections::BTreeSet::from_iter(
+            of(first)
+                .chain(of(second))
+                .map(|it| it.file_name().to_owned()),
+        )
     };
 
     for (statements, is_spread) in [(SPREAD, true), (KEPT, false)] {
         for statement in statements {
             let (before, answer) = (jobs(), run(&node, statement, "default"));
-            assert_eq!(answer, run(&alone, statement, "default"), "{statement}\n{}", logs());
-            assert!(answer.code == 0 && (answer.stdout.len() > 5 || statement.contains("no such tool")), "{statement}");
+            assert_eq!(
+                answer,
+                run(&alone, statement, "default"),
+                "{statement}\n{}",
+                logs()
+            );
+            assert!(
+                answer.code == 0 && (answer.stdout.len() > 5 || statement.contains("no such tool")),
+                "{statement}"
+            );
             assert_eq!(!jobs().is_subset(&before), is_spread, "{statement}");
         }
     }
-    assert!([first, second].iter().all(|&port| !files_under(&scratch(port)).is_empty()));
-    let names =
-        |tenant| run(&node, "SELECT DISTINCT name FROM actions WHERE name IN ('secret', 'fresh')", tenant).json();
-    assert_eq!([names("default"), names("other")], ["fresh", "secret"].map(|it| serde_json::json!([{ "name": it }])));
-    run(&node, "SELECT 1 / (position - position) FROM actions", "default").fails(2, "Divide by zero");
-    run(&node, &format!("SELECT * FROM 's3://tables/{}/hot/'", fleet.name), "default").fails(2, "not found");
+    assert!(
+        [first, second]
+            .iter()
+            .all(|&port| !files_under(&scratch(port)).is_empty())
+    );
+    let names = |tenant| {
+        run(
+            &node,
+            "SELECT DISTINCT name FROM actions WHERE name IN ('secret', 'fresh')",
+            tenant,
+        )
+        .json()
+    };
+    assert_eq!(
+        [names("default"), names("other")],
+        ["fresh", "secret"].map(|it| serde_json::json!([{ "name": it }]))
+    );
+    run(
+        &node,
+        "SELECT 1 / (position - position) FROM actions",
+        "default",
+    )
+    .fails(2, "Divide by zero");
+    run(
+        &node,
+        &format!("SELECT * FROM 's3://tables/{}/hot/'", fleet.name),
+        "default",
+    )
+    .fails(2, "not found");
 
     scheduler.stop();
     let answer = run(&node, SPREAD[1], "default").fails(0, "a statement ran on this node");

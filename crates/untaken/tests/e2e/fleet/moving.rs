@@ -9,13 +9,22 @@ use crate::spans::*;
 fn a_store_moves_into_a_fleet_and_its_backup_is_the_same_store() {
     let services = Services::start();
     let (fleet, folder) = (services.ports.new_fleet(), crate::formats::golden());
-    folder.import(&calls(1, &["look"])).import(&calls(2, &["look"])).run(&["pin", &run_id(1), "--hold"]).ok();
+    folder
+        .import(&calls(1, &["look"]))
+        .import(&calls(2, &["look"]))
+        .run(&["pin", &run_id(1), "--hold"])
+        .ok();
     folder.run(&["erase", "--yes", &run_id(2)]).ok();
     folder.run(&["token", "create", "--scope", "read"]).ok();
     let all = |folder: &Folder| {
         let commands: [&[&str]; 7] = [
             &["sql", "SELECT * FROM ledger ORDER BY line"],
-            &["sql", "SELECT * FROM cold_actions ORDER BY run_id, span_id", "--tenant", "past"],
+            &[
+                "sql",
+                "SELECT * FROM cold_actions ORDER BY run_id, span_id",
+                "--tenant",
+                "past",
+            ],
             &["show", "38b4e652", "--json", "--tenant", "past"],
             &["runs", "--find", "dana.whitfield@example.com", "--json"],
             &["token", "list", "--json"],
@@ -28,10 +37,18 @@ fn a_store_moves_into_a_fleet_and_its_backup_is_the_same_store() {
 
     folder.run(&["migrate"]).fails(2, "has no [fleet]");
     folder.write("data/untaken.toml", fleet.section());
-    folder.run(&["runs"]).fails(2, "Move it there with `untaken migrate`");
+    folder
+        .run(&["runs"])
+        .fails(2, "Move it there with `untaken migrate`");
     folder.run(&["migrate"]).prints(0, "Copied 2 tenants");
     folder
-        .run(&["erase", "--yes", &run_id(1), "--config", &folder.write("old.toml", "")])
+        .run(&[
+            "erase",
+            "--yes",
+            &run_id(1),
+            "--config",
+            &folder.write("old.toml", ""),
+        ])
         .fails(2, "has moved to a fleet");
     std::fs::remove_file(folder.path("data/moved-to-fleet")).unwrap();
     folder.run(&["migrate"]).fails(2, "holds a store already");
@@ -40,14 +57,22 @@ fn a_store_moves_into_a_fleet_and_its_backup_is_the_same_store() {
     assert_eq!(all(&node), before);
 
     let backup = Folder::new();
-    node.run(&["backup", &backup.path("data").display().to_string()]).ok();
+    node.run(&["backup", &backup.path("data").display().to_string()])
+        .ok();
     assert_eq!(all(&backup), before);
     // Both go on from where the other left off, and remember what was erased.
     for store in [&node, &backup] {
-        store.import(&calls(2, &["look"])).import(&calls(3, &["look"])).run(&["import", EXAMPLE]).ok();
+        store
+            .import(&calls(2, &["look"]))
+            .import(&calls(3, &["look"]))
+            .run(&["import", EXAMPLE])
+            .ok();
         store.run(&["show", "38b4e652", "--raw"]).ok();
         store.run(&["verify"]).ok();
     }
     assert_eq!(node.dump(), backup.dump());
-    assert_eq!(node.rows("SELECT run_id FROM runs WHERE workflow = 'clerk' ORDER BY 1"), [run_id(1), run_id(3)]);
+    assert_eq!(
+        node.rows("SELECT run_id FROM runs WHERE workflow = 'clerk' ORDER BY 1"),
+        [run_id(1), run_id(3)]
+    );
 }

@@ -9,8 +9,23 @@ use crate::harness::Output;
 const PORTS: &str = "UNTAKEN_TEST_FLEET_PORTS";
 
 const MODULES: [&str; 17] = [
-    "access", "aggregates", "api", "cohorts", "doctor", "durability", "erasure", "export", "forward", "ledger",
-    "metrics", "notes", "order", "reading", "sampling", "tiers", "years",
+    "access",
+    "aggregates",
+    "api",
+    "cohorts",
+    "doctor",
+    "durability",
+    "erasure",
+    "export",
+    "forward",
+    "ledger",
+    "metrics",
+    "notes",
+    "order",
+    "reading",
+    "sampling",
+    "tiers",
+    "years",
 ];
 
 /// These look into the data folder, or change it. The other modules here have their like.
@@ -31,15 +46,33 @@ const OF_A_FOLDER: &[&str] = &[
 #[test]
 #[ignore = "needs PostgreSQL and SeaweedFS"]
 fn the_stores_tests_pass_on_a_fleet() {
-    let (services, tests) = (Services::start(), || Command::new(std::env::current_exe().unwrap()));
+    let (services, tests) = (Services::start(), || {
+        Command::new(std::env::current_exe().unwrap())
+    });
     let listed = Output::of(tests().args(["--list", "--format", "terse"])).ok();
-    let all = Vec::from_iter(listed.lines().filter_map(|line| line.strip_suffix(": test")));
+    let all = Vec::from_iter(
+        listed
+            .lines()
+            .filter_map(|line| line.strip_suffix(": test")),
+    );
     assert_eq!(OF_A_FOLDER.iter().find(|name| !all.contains(name)), None);
-    let is_wanted = |name: &&str| MODULES.contains(&name.split("::").next().unwrap()) && !OF_A_FOLDER.contains(name);
+    let is_wanted = |name: &&str| {
+        MODULES.contains(&name.split("::").next().unwrap()) && !OF_A_FOLDER.contains(name)
+    };
     let wanted = Vec::from_iter(all.into_iter().filter(is_wanted));
     let ports = format!("{} {}", services.ports.postgres, services.ports.s3);
-    let ran = Output::of(tests().arg("--exact").args(&wanted).envs(CREDENTIALS).env(PORTS, ports));
-    assert!(ran.stdout.contains(&format!("ok. {} passed", wanted.len())), "{}", ran.stdout);
+    let ran = Output::of(
+        tests()
+            .arg("--exact")
+            .args(&wanted)
+            .envs(CREDENTIALS)
+            .env(PORTS, ports),
+    );
+    assert!(
+        ran.stdout.contains(&format!("ok. {} passed", wanted.len())),
+        "{}",
+        ran.stdout
+    );
 }
 
 pub(crate) fn is_under_way() -> bool {
@@ -50,17 +83,28 @@ pub(crate) fn is_under_way() -> bool {
 pub(crate) fn new_fleet() -> Option<Fleet> {
     let ports = std::env::var(PORTS).ok()?;
     let (postgres, s3) = ports.split_once(' ').unwrap();
-    Some(Ports { postgres: postgres.parse().unwrap(), s3: s3.parse().unwrap() }.new_fleet())
+    Some(
+        Ports {
+            postgres: postgres.parse().unwrap(),
+            s3: s3.parse().unwrap(),
+        }
+        .new_fleet(),
+    )
 }
 
 impl Fleet {
     /// Adds the fleet to a configuration. There a section that is left out stays as it was, so these are spelt out.
     pub(crate) fn name_in(&self, path: &Path, sections: &str) {
         let given = std::fs::read_to_string(path).ok();
-        let Ok(mut config) = given.as_deref().unwrap_or_default().parse::<toml::Table>() else { return };
+        let Ok(mut config) = given.as_deref().unwrap_or_default().parse::<toml::Table>() else {
+            return;
+        };
         if !config.contains_key("fleet") {
-            let more: toml::Table = (given.map_or("", |_| sections).to_owned() + &self.section()).parse().unwrap();
-            more.into_iter().for_each(|(key, value)| _ = config.entry(key).or_insert(value));
+            let more: toml::Table = (given.map_or("", |_| sections).to_owned() + &self.section())
+                .parse()
+                .unwrap();
+            more.into_iter()
+                .for_each(|(key, value)| _ = config.entry(key).or_insert(value));
             std::fs::create_dir_all(path.parent().unwrap())
                 .and_then(|()| std::fs::write(path, config.to_string()))
                 .unwrap();

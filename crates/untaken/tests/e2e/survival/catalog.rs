@@ -7,7 +7,10 @@ use crate::spans::*;
 #[test]
 fn verify_covers_every_tenant() {
     let folder = Folder::new();
-    folder.import(&calls(1, &["get_order"])).run(&["import", EXAMPLE, "--tenant", "acme"]).ok();
+    folder
+        .import(&calls(1, &["get_order"]))
+        .run(&["import", EXAMPLE, "--tenant", "acme"])
+        .ok();
     folder.run(&["maintain"]).ok();
     folder.run(&["verify"]).prints(0, "acme");
     std::fs::remove_dir_all(folder.path("data/cold")).unwrap();
@@ -19,7 +22,10 @@ fn verify_covers_every_tenant() {
 fn a_changed_value_in_the_catalog_is_an_error_and_deletes_nothing() {
     let of_first = format!("WHERE run_id = x'{RUN}'");
     for change in [
-        format!("UPDATE receipts SET place = (SELECT place FROM receipts WHERE run_id = x'{}') {of_first}", run_id(2)),
+        format!(
+            "UPDATE receipts SET place = (SELECT place FROM receipts WHERE run_id = x'{}') {of_first}",
+            run_id(2)
+        ),
         format!("UPDATE receipts SET arrived_at = arrived_at - (1 << 58) {of_first}"),
         format!("DELETE FROM receipts {of_first}"),
         format!("UPDATE pins SET hold = 0 {of_first}"),
@@ -36,7 +42,11 @@ fn a_changed_value_in_the_catalog_is_an_error_and_deletes_nothing() {
         drop(catalog);
 
         assert_ne!(folder.run(&["verify"]).code, 0, "{change}");
-        assert_ne!(gate(&folder, "never = 'issue_refund'", &[]).code, 0, "{change}");
+        assert_ne!(
+            gate(&folder, "never = 'issue_refund'", &[]).code,
+            0,
+            "{change}"
+        );
         assert_ne!(folder.run(&["erase", RUN, "--yes"]).code, 0, "{change}");
     }
 }
@@ -44,7 +54,11 @@ fn a_changed_value_in_the_catalog_is_an_error_and_deletes_nothing() {
 #[test]
 fn verify_reads_the_payloads() {
     let folder = Folder::new();
-    let payloads = &crate::harness::files_under(&folder.import(&calls(1, &["get_order"])).path("data/payloads"))[0];
+    let payloads = &crate::harness::files_under(
+        &folder
+            .import(&calls(1, &["get_order"]))
+            .path("data/payloads"),
+    )[0];
     let mut bytes = std::fs::read(payloads).unwrap();
     *bytes.last_mut().unwrap() ^= 1;
     std::fs::write(payloads, bytes).unwrap();

@@ -18,7 +18,10 @@ fn store() -> Folder {
 }
 
 fn file(folder: &Folder, under: &str, ending: &str) -> PathBuf {
-    files_under(&folder.path(under)).into_iter().find(|it| it.to_str().unwrap().ends_with(ending)).unwrap()
+    files_under(&folder.path(under))
+        .into_iter()
+        .find(|it| it.to_str().unwrap().ends_with(ending))
+        .unwrap()
 }
 
 fn flip(file: &PathBuf) {
@@ -32,11 +35,19 @@ fn flip(file: &PathBuf) {
 fn repair(folder: &Folder, damaged: &[&PathBuf]) -> Value {
     let before = files_under(&folder.path("data"));
     let mut planned = folder.run(&["repair", "--dry-run", "--json"]).report(1);
-    assert_eq!((&planned["damaged"], files_under(&folder.path("data"))), (&json!(damaged), before));
+    assert_eq!(
+        (&planned["damaged"], files_under(&folder.path("data"))),
+        (&json!(damaged), before)
+    );
     assert_eq!(folder.run(&["repair", "--json"]).json(), planned);
-    folder.run(&["repair", "--dry-run"]).prints(0, "No file is damaged");
+    folder
+        .run(&["repair", "--dry-run"])
+        .prints(0, "No file is damaged");
     folder.run(&["maintain"]).ok();
-    planned.as_object_mut().unwrap().retain(|_, it| it.as_u64() > Some(0));
+    planned
+        .as_object_mut()
+        .unwrap()
+        .retain(|_, it| it.as_u64() > Some(0));
     planned
 }
 
@@ -44,12 +55,19 @@ fn repair(folder: &Folder, damaged: &[&PathBuf]) -> Value {
 fn any_table_is_made_again_from_the_payloads() {
     let folder = store();
     let whole = folder.dump();
-    let damages: [fn(&PathBuf); 3] =
-        [flip, |it| std::fs::write(it, "PAR1").unwrap(), |it| std::fs::remove_file(it).unwrap()];
-    for (at, damage) in (0..files_under(&folder.path("data/hot")).len()).zip(damages.into_iter().cycle()) {
+    let damages: [fn(&PathBuf); 3] = [
+        flip,
+        |it| std::fs::write(it, "PAR1").unwrap(),
+        |it| std::fs::remove_file(it).unwrap(),
+    ];
+    for (at, damage) in
+        (0..files_under(&folder.path("data/hot")).len()).zip(damages.into_iter().cycle())
+    {
         let table = files_under(&folder.path("data/hot")).remove(at);
         damage(&table);
-        folder.run(&["show", REFUND]).fails(3, table.to_str().unwrap());
+        folder
+            .run(&["show", REFUND])
+            .fails(3, table.to_str().unwrap());
         assert_eq!(repair(&folder, &[&table]), json!({ "rebuilt": 1 }));
     }
     assert_eq!(folder.dump(), whole);
@@ -62,36 +80,66 @@ fn a_running_server_notices_and_serves_the_rest() {
     let (server, actions) = (folder.serve(), file(&folder, "data/hot", "actions.parquet"));
     let rows = folder.rows("SELECT * FROM actions");
     flip(&actions);
-    folder.run(&["sql", "SELECT * FROM actions"]).fails(3, "untaken repair");
+    folder
+        .run(&["sql", "SELECT * FROM actions"])
+        .fails(3, "untaken repair");
     server.send(&calls(1, &["pay"]));
     folder.run(&["maintain"]).ok();
     folder.run(&["show", &run_id(1)]).prints(0, "pay");
     assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["2"]);
-    folder.run(&["repair"]).prints(0, "Made the rows of 1 run again");
-    assert_eq!(folder.rows("SELECT * FROM actions WHERE name <> 'pay'"), rows);
+    folder
+        .run(&["repair"])
+        .prints(0, "Made the rows of 1 run again");
+    assert_eq!(
+        folder.rows("SELECT * FROM actions WHERE name <> 'pay'"),
+        rows
+    );
 }
 
 #[test]
 fn what_cannot_be_saved_is_given_up_and_said() {
     let folder = store();
-    let (actions, payloads) = (file(&folder, "data/hot", "actions.parquet"), file(&folder, "data/payloads", ""));
+    let (actions, payloads) = (
+        file(&folder, "data/hot", "actions.parquet"),
+        file(&folder, "data/payloads", ""),
+    );
     let decisions = folder.rows("SELECT * FROM decisions");
     [&actions, &payloads].into_iter().for_each(flip);
-    assert_eq!(repair(&folder, &[&actions, &payloads]), json!({ "lost_payloads": 1, "lost_rows": 1 }));
+    assert_eq!(
+        repair(&folder, &[&actions, &payloads]),
+        json!({ "lost_payloads": 1, "lost_rows": 1 })
+    );
     assert_eq!(folder.rows("SELECT * FROM decisions"), decisions);
-    folder.run(&["show", REFUND]).prints(0, "lost with a damaged file");
-    folder.serve().get(&format!("/runs/{REFUND}")).says(200, "lost with a damaged file");
-    folder.run(&["gate", &folder.write("rules.toml", "[[rule]]\nnever = '*refund*'")]).prints(3, "damaged");
-    assert_eq!(folder.rows("SELECT count(*) FROM ledger WHERE kind = 'lost'"), ["2"]);
+    folder
+        .run(&["show", REFUND])
+        .prints(0, "lost with a damaged file");
+    folder
+        .serve()
+        .get(&format!("/runs/{REFUND}"))
+        .says(200, "lost with a damaged file");
+    folder
+        .run(&[
+            "gate",
+            &folder.write("rules.toml", "[[rule]]\nnever = '*refund*'"),
+        ])
+        .prints(3, "damaged");
+    assert_eq!(
+        folder.rows("SELECT count(*) FROM ledger WHERE kind = 'lost'"),
+        ["2"]
+    );
 }
 
 #[test]
 fn a_damaged_batch_keeps_no_other_run_out_and_is_counted_as_lost() {
     let folder = Folder::new();
-    folder.serve().send(&[tool(2, "pay", json!({}), json!("ok"))]);
+    folder
+        .serve()
+        .send(&[tool(2, "pay", json!({}), json!("ok"))]);
     let batch = file(&folder, "data/batches", "");
     flip(&batch);
-    folder.run(&["import", EXAMPLE]).fails(3, batch.to_str().unwrap());
+    folder
+        .run(&["import", EXAMPLE])
+        .fails(3, batch.to_str().unwrap());
     folder.run(&["show", REFUND]).ok();
     assert_eq!(repair(&folder, &[&batch]), json!({ "lost_spans": 1 }));
     folder.run(&["maintain"]).prints(0, "+ 0 pending + 1 lost.");
@@ -101,7 +149,10 @@ fn a_damaged_batch_keeps_no_other_run_out_and_is_counted_as_lost() {
 fn a_cold_record_is_written_again_while_its_run_is_hot_and_verify_never_forgets() {
     let folder = store();
     let records = folder.rows("SELECT * FROM cold_actions");
-    for (config, outcome, left) in [("", "cold_again", &records[..]), ("[retention]\nhot = '0s'", "lost_cold", &[])] {
+    for (config, outcome, left) in [
+        ("", "cold_again", &records[..]),
+        ("[retention]\nhot = '0s'", "lost_cold", &[]),
+    ] {
         folder.maintain(config);
         let actions = file(&folder, "data/cold", "actions.parquet");
         flip(&actions);
@@ -113,15 +164,31 @@ fn a_cold_record_is_written_again_while_its_run_is_hot_and_verify_never_forgets(
 
 #[test]
 fn a_backup_taken_under_load_has_all_that_was_acknowledged_before_it() {
-    let (folder, oracle, is_done) = (Folder::with_config(SAMPLING), Oracle::default(), AtomicBool::new(false));
+    let (folder, oracle, is_done) = (
+        Folder::with_config(SAMPLING),
+        Oracle::default(),
+        AtomicBool::new(false),
+    );
     let (server, backups) = (folder.serve(), [(); 3].map(|()| Folder::new()));
     let goes_on = || !is_done.load(Ordering::Relaxed);
     let acknowledged = std::thread::scope(|scope| {
-        scope.spawn(|| (1..400).step_by(2).take_while(|_| goes_on()).all(|run| oracle.send(&server.address, run)));
-        scope.spawn(|| (0..400).take_while(|_| goes_on()).all(|_| post(&server.address, "/api/v1/maintain", "")));
+        scope.spawn(|| {
+            (1..400)
+                .step_by(2)
+                .take_while(|_| goes_on())
+                .all(|run| oracle.send(&server.address, run))
+        });
+        scope.spawn(|| {
+            (0..400)
+                .take_while(|_| goes_on())
+                .all(|_| post(&server.address, "/api/v1/maintain", ""))
+        });
         let taken = backups.each_ref().map(|backup| {
             let before = oracle.acknowledged();
-            (before, folder.run(&["backup", backup.path("data").to_str().unwrap()]))
+            (
+                before,
+                folder.run(&["backup", backup.path("data").to_str().unwrap()]),
+            )
         });
         is_done.store(true, Ordering::Relaxed);
         taken
@@ -132,10 +199,17 @@ fn a_backup_taken_under_load_has_all_that_was_acknowledged_before_it() {
         let whole = backup.rows("SELECT run_id FROM spans GROUP BY run_id HAVING count(*) = 3");
         assert!(before.into_iter().all(|run| whole.contains(&run_id(run))));
         let restored = backup.serve();
-        assert!(oracle.acknowledged().into_iter().all(|run| oracle.send(&restored.address, run)));
+        assert!(
+            oracle
+                .acknowledged()
+                .into_iter()
+                .all(|run| oracle.send(&restored.address, run))
+        );
         oracle.check(backup, &restored, false);
     }
-    folder.run(&["backup", backups[0].path("data").to_str().unwrap()]).fails(2, "is not empty");
+    folder
+        .run(&["backup", backups[0].path("data").to_str().unwrap()])
+        .fails(2, "is not empty");
 }
 
 #[test]
@@ -152,9 +226,15 @@ fn a_damaged_ledger_is_never_fewer_rows_and_no_backup_hides_damage() {
     for (tier, ending, damage, table) in cases {
         let folder = store();
         damage(&file(&folder, &format!("data/{tier}"), ending));
-        folder.run(&["sql", &format!("SELECT count(*) FROM {table}")]).fails(3, &format!("data/{tier}"));
-        folder.run(&["repair", "--dry-run"]).prints(1, &format!("data/{tier}"));
-        folder.run(&["backup", folder.path("copy").to_str().unwrap()]).prints(1, &format!("copy/{tier}"));
+        folder
+            .run(&["sql", &format!("SELECT count(*) FROM {table}")])
+            .fails(3, &format!("data/{tier}"));
+        folder
+            .run(&["repair", "--dry-run"])
+            .prints(1, &format!("data/{tier}"));
+        folder
+            .run(&["backup", folder.path("copy").to_str().unwrap()])
+            .prints(1, &format!("copy/{tier}"));
     }
 }
 
@@ -168,5 +248,7 @@ fn a_backup_needs_a_place_of_its_own_and_the_key() {
     std::fs::rename(folder.path("data/key"), folder.path("key")).unwrap();
     backup("copy").fails(2, "--key-file");
     let [copy, key] = ["copy", "key"].map(|it| folder.path(it).display().to_string());
-    folder.run(&["backup", &copy, "--key-file", &key]).prints(0, "which was not copied");
+    folder
+        .run(&["backup", &copy, "--key-file", &key])
+        .prints(0, "which was not copied");
 }

@@ -11,10 +11,13 @@ use crate::harness::{Address, Folder, Output, Server, repository};
 use crate::spans::{Span, agent, request};
 
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("faults-{}.so", std::process::id()));
+    let library =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("faults-{}.so", std::process::id()));
     let source = repository("crates/untaken/tests/e2e/survival/faults.c");
     Output::of(
-        Command::new("cc").args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o"]).args([&library, &source]),
+        Command::new("cc")
+            .args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o"])
+            .args([&library, &source]),
     )
     .ok();
     library
@@ -23,10 +26,30 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
 /// `None` if the fault stopped it from starting.
 fn serve(folder: &Folder, kind: &str, at: usize) -> Option<Server> {
     std::fs::create_dir_all(folder.path("notes")).unwrap();
-    let mut command = folder.command(&["serve", "--grpc-listen", "127.0.0.1:0", "--listen", "127.0.0.1:0"]);
-    command.env("LD_PRELOAD", &*LIBRARY).env("FAULT_KIND", kind).env("FAULT_AT", at.to_string());
-    command.env("FAULT_FOLDER", folder.path("data")).env("FAULT_NOTES", folder.path("notes"));
-    folder.start(command).map_err(|code| assert!(matches!(code, Some(2 | 3 | 99)), "{code:?}: {}", folder.log())).ok()
+    let mut command = folder.command(&[
+        "serve",
+        "--grpc-listen",
+        "127.0.0.1:0",
+        "--listen",
+        "127.0.0.1:0",
+    ]);
+    command
+        .env("LD_PRELOAD", &*LIBRARY)
+        .env("FAULT_KIND", kind)
+        .env("FAULT_AT", at.to_string());
+    command
+        .env("FAULT_FOLDER", folder.path("data"))
+        .env("FAULT_NOTES", folder.path("notes"));
+    folder
+        .start(command)
+        .map_err(|code| {
+            assert!(
+                matches!(code, Some(2 | 3 | 99)),
+                "{code:?}: {}",
+                folder.log()
+            )
+        })
+        .ok()
 }
 
 /// From a new folder through ingest, settling, sampling, the cold tier, the ledger, expiry and erasure.
@@ -40,7 +63,11 @@ fn work(oracle: &Oracle, address: &Address) {
 }
 
 fn operations(folder: &Folder) -> Vec<String> {
-    std::fs::read_to_string(folder.path("notes/operations")).unwrap().lines().map(String::from).collect()
+    std::fs::read_to_string(folder.path("notes/operations"))
+        .unwrap()
+        .lines()
+        .map(String::from)
+        .collect()
 }
 
 /// Writes what was synced of a file or a folder.
@@ -58,7 +85,10 @@ fn restore(notes: &Path, inode: &str, is_folder: bool, to: &Path) {
 
 /// Returns how many operations there were.
 fn check(kind: &str, at: usize) -> usize {
-    let (folder, oracle) = (Folder::with_config(&format!("{SAMPLING}[retention]\npayloads = '0s'")), Oracle::default());
+    let (folder, oracle) = (
+        Folder::with_config(&format!("{SAMPLING}[retention]\npayloads = '0s'")),
+        Oracle::default(),
+    );
     let server = serve(&folder, kind, at).inspect(|server| work(&oracle, &server.address));
     let done = operations(&folder);
     println!("{kind} at {at}: {:?}", done.get(at - 1));
@@ -77,7 +107,9 @@ fn check(kind: &str, at: usize) -> usize {
 fn check_each(kind: &str) {
     let all = check(kind, 1 << 30);
     assert!(all > 300, "only {all} operations were seen");
-    (1..=all).step_by(super::setting("UNTAKEN_FAULT_STEP", 127) as usize).for_each(|at| _ = check(kind, at));
+    (1..=all)
+        .step_by(super::setting("UNTAKEN_FAULT_STEP", 127) as usize)
+        .for_each(|at| _ = check(kind, at));
 }
 
 #[test]
@@ -117,24 +149,41 @@ fn requests_that_arrive_together_share_their_syncs() {
         let (oracle, address) = (&oracle, &server.address);
         (1..=64).for_each(|run| _ = scope.spawn(move || oracle.send(address, run)));
     });
-    let batches = BTreeSet::from_iter(operations(&folder).into_iter().filter(|it| it.starts_with("/batches/")));
+    let batches = BTreeSet::from_iter(
+        operations(&folder)
+            .into_iter()
+            .filter(|it| it.starts_with("/batches/")),
+    );
     assert!((2..32).contains(&batches.len()), "{batches:?}");
     oracle.check(&folder, &server, false);
 }
 
 #[test]
 fn a_flood_on_a_slow_disk_is_told_to_come_back_and_costs_bounded_memory() {
-    let (folder, oracle) = (Folder::with_config(&format!("{SAMPLING}[limits]\nbody_mib = 2")), Oracle::default());
+    let (folder, oracle) = (
+        Folder::with_config(&format!("{SAMPLING}[limits]\nbody_mib = 2")),
+        Oracle::default(),
+    );
     let server = serve(&folder, "slow", 300).unwrap();
     let (is_taken, before) = (oracle.send(&server.address, 1), server.peak_mib());
     // Repeats of that run, so that the oracle's counts hold.
     let body = request(&[agent().in_run(1)]) + &" ".repeat(1 << 20);
     let taken = std::thread::scope(|scope| {
-        let senders = Vec::from_iter((0..300).map(|_| scope.spawn(|| post(&server.address, "/v1/traces", &body))));
-        senders.into_iter().map(|it| it.join().unwrap()).filter(|&it| it).count()
+        let senders = Vec::from_iter(
+            (0..300).map(|_| scope.spawn(|| post(&server.address, "/v1/traces", &body))),
+        );
+        senders
+            .into_iter()
+            .map(|it| it.join().unwrap())
+            .filter(|&it| it)
+            .count()
     });
     assert!(is_taken && (16..300).contains(&taken), "{taken} were taken");
-    assert!(server.peak_mib() - before < 150, "from {before} to {} MiB", server.peak_mib());
+    assert!(
+        server.peak_mib() - before < 150,
+        "from {before} to {} MiB",
+        server.peak_mib()
+    );
     crate::durability::eventually(|| oracle.send(&server.address, 3));
     oracle.check(&folder, &server, false);
 }
