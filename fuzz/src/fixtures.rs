@@ -1,7 +1,7 @@
 //! Fixtures, which people edit.
 #![no_main]
 
-use untaken_analysis::fixture::{Fixture, Prose};
+use untaken_assembly::fixture::{Fixture, Prose};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(fixture) = Fixture::parse(text) {

@@ -2,12 +2,14 @@
 
 use std::sync::LazyLock;
 
-use untaken_analysis::fixture::{self, Disclosure, Fixture};
-use untaken_analysis::{Rules, aggregates, assemble, diff, evidence};
+use untaken_assembly::fixture::{Disclosure, Fixture};
+use untaken_assembly::{Rules, assemble, fixture};
 use untaken_ingest::otlp::{self, Encoding, Signal};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, Tenant, Time};
 use untaken_privacy::Keys;
+use untaken_reports::diff;
+use untaken_retention::{aggregates, evidence};
 use untaken_wording::Story;
 
 static KEYS: LazyLock<Keys> = LazyLock::new(|| Keys::new(Tenant::default(), &[1; 32], &[2; 32]));

@@ -1,7 +1,7 @@
 //! Policies, tried on a stored run and on a call.
 #![no_main]
 
-use untaken_analysis::whatif::WhatIf;
+use untaken_reports::whatif::WhatIf;
 use untaken_vocabulary::policy::Policy;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

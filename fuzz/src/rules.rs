@@ -1,9 +1,9 @@
 //! Rules and selectors, tried on a stored run.
 #![no_main]
 
-use untaken_analysis::Completeness;
 use untaken_fuzz::EXAMPLE;
 use untaken_gate::{Gate, Rule, Selector};
+use untaken_model::Completeness;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     _ = Selector::parse(text, untaken_model::Time(0))

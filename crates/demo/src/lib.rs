@@ -6,8 +6,9 @@ mod judgement;
 mod shift;
 mod tickets;
 
-pub use self::shift::{Report, WrongRefund, work};
 use untaken_sdk::PolicyError;
+
+pub use self::shift::{Report, WrongRefund, work};
 
 /// The refund rules as they stand, in JSON. The agent's cache sometimes holds last year's.
 pub fn current_rules() -> String {

@@ -4,8 +4,8 @@ mod subject;
 
 use std::collections::BTreeSet;
 
-use untaken_analysis::{Completeness, Index, Unit, stats};
-use untaken_model::{Action, ApprovalStatus, Decision, Run, Text};
+use untaken_model::{Action, ApprovalStatus, Completeness, Decision, Index, Run, Text};
+use untaken_stats::Unit;
 
 use self::subject::Subject;
 use crate::expression::{Expression, Names, Scope, Session};
@@ -47,8 +47,8 @@ pub struct Lapses {
 struct Count {
     matched: u64,
     broken: u64,
-    runs: stats::Tally,
-    rate: stats::Rate,
+    runs: untaken_stats::Tally,
+    rate: untaken_stats::Rate,
     violations: Vec<Violation>,
     doubts: Vec<Doubt>,
     /// How far what `only_after` waits for has happened in this session.

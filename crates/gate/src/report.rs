@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use untaken_analysis::stats::Estimate;
 use untaken_model::{RunId, SpanId};
+use untaken_stats::Estimate;
 use untaken_vocabulary::closed_set;
 
 closed_set! {

@@ -4,9 +4,8 @@ mod written;
 
 use serde::Deserialize;
 use serde_json::Value;
-use untaken_analysis::{Index, is_summary};
-use untaken_model::*;
-use untaken_privacy::Patterns;
+use untaken_model::{Index, *};
+use untaken_privacy::{Patterns, is_summary};
 
 pub use self::written::Written;
 use crate::expression::{Each, Expression};

@@ -1,9 +1,8 @@
 //! Picks runs: `release=1.4.*,since=2026-03-01`, or a CEL expression over `run` and its tables.
 
 use globset::{Glob, GlobMatcher};
-use untaken_analysis::Index;
 use untaken_model::table::Row;
-use untaken_model::{Overview, Run, Time};
+use untaken_model::{Index, Overview, Run, Time};
 
 use crate::Invalid;
 use crate::expression::{Each, Expression, Scope, Session};

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use untaken_analysis::canonical;
-use untaken_model::{Action, ApprovalStatus, Effect, RejectionReason, Run};
+use untaken_model::{Action, ApprovalStatus, Effect, RejectionReason, Run, canonical};
 
 use crate::rule::{has_run, has_succeeded};
 

@@ -7,49 +7,14 @@ use std::io::Read;
 use bytes::Bytes;
 use prost::Message;
 use serde::de::IgnoredAny;
+use untaken_codec::loss::Loss;
+use untaken_codec::proto::{AnyValue, KeyValue, LogRecord, Resource, Span, Value};
+use untaken_codec::{Bundle, Group, MAX_NESTING, Rejection, loss};
 use untaken_model::{RunId, SpanId, Tenant};
 use untaken_vocabulary::attribute;
 
-use crate::bundle::{Bundle, Group};
-use crate::limits::{Limits, MAX_NESTING};
-use crate::loss::{self, Loss};
+use crate::limits::Limits;
 use crate::otlp::Signal;
-use crate::otlp::messages::{AnyValue, KeyValue, LogRecord, Resource, Span, Value};
-
-/// Why a span or log record was refused. None of these quotes the record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-pub enum Rejection {
-    #[error("it is not a valid OTLP record")]
-    Malformed,
-    #[error("its `{0}` has the wrong type")]
-    WrongType(&'static str),
-    #[error("its trace id is missing or is not 16 bytes")]
-    TraceId,
-    #[error("its span id is missing or is not 8 bytes")]
-    SpanId,
-    #[error("its parent span id is not 8 bytes")]
-    ParentId,
-    #[error("it is a log record with no trace id, so it belongs to no run")]
-    UntiedLog,
-    #[error("its resource's `untaken.tenant` is no tenant that its sender may write to")]
-    Tenant,
-    #[error("its values nest deeper than the limit of {MAX_NESTING}")]
-    TooDeep,
-    #[error("its decision has more candidates than the limit of {0} (`limits.candidates`)")]
-    TooManyCandidates(usize),
-    #[error("its run has more spans than the limit of {0} (`limits.spans_per_run`)")]
-    RunTooLong(usize),
-    #[error("its run is larger than the limit of {0} MiB (`limits.run_mib`)")]
-    RunTooLarge(u16),
-    #[error("its request, or its line of a file, is larger than `limits.body_mib`")]
-    BodyTooLarge,
-    #[error("its request, or its line of a file, could not be read")]
-    BodyUnreadable,
-    #[error(
-        "it is a transcript that could not be read; once it is mended and imported, erase this run"
-    )]
-    Transcript,
-}
 
 /// How many records were refused for each reason.
 #[derive(Clone, Debug, Default)]

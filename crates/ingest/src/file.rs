@@ -2,7 +2,7 @@
 
 mod document;
 mod jaeger;
-mod messages;
+
 mod transcript;
 
 use std::collections::BTreeMap;
@@ -15,7 +15,6 @@ use flate2::bufread::MultiGzDecoder;
 use serde::de::IgnoredAny;
 use untaken_privacy::mend_json;
 
-pub(crate) use self::transcript::SCOPE as TRANSCRIPT_SCOPE;
 use crate::otlp::{self, DecodeError, Encoding, Signal};
 use crate::{Batch, CapError, Limits, Rejection, read_capped};
 

@@ -2,9 +2,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Rejection;
 
-/// How deep an attribute's arrays and maps may nest. Protobuf and JSON decoders give up only a little deeper.
-pub(crate) const MAX_NESTING: usize = 30;
-
 /// Input beyond these is refused.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

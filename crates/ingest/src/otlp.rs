@@ -1,7 +1,7 @@
 //! OTLP requests and responses, in protobuf and JSON.
 
 pub(crate) mod json;
-pub(crate) mod messages;
+
 mod protobuf;
 mod response;
 mod summary;

@@ -1,7 +1,7 @@
 //! Charts in SVG. Widths are in percent, so that text keeps its size on any screen.
 
 use maud::{Markup, html};
-use untaken_analysis::stats::Estimate;
+use untaken_stats::Estimate;
 
 use crate::marks::percent;
 

@@ -4,7 +4,7 @@ mod cohorts;
 mod runs;
 
 use maud::{Markup, html};
-use untaken_query::Listed;
+use untaken_reports::Listed;
 
 pub use self::cohorts::page as cohorts;
 pub use self::runs::{file, page as runs};

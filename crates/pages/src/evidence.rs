@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 use untaken_model::RunId;
-use untaken_query::Sheet;
-use untaken_store::{Pin, Position, Verified};
+use untaken_reports::{Sheet, Verified};
+use untaken_retention::{Pin, Position};
 use untaken_wording::{bytes, count, number, retention};
 
 use crate::Page;

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use untaken_model::{PolicyOutcome, RejectionReason, Status};
-use untaken_query::{Conversation, Listed};
+use untaken_reports::{Conversation, Listed};
 use untaken_wording::{duration, number};
 
 use crate::link::{self, by};

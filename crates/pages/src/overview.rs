@@ -4,7 +4,7 @@ mod limits;
 mod trends;
 
 use maud::{Markup, html};
-use untaken_query::overview::{Figures, Named, Overview, Route, Window};
+use untaken_reports::overview::{Figures, Named, Overview, Route, Window};
 use untaken_wording::{count, duration, number, time};
 
 use crate::link::{by, moment};

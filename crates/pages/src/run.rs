@@ -15,9 +15,8 @@ use untaken_model::*;
 use untaken_wording::{Step, Story, duration, number, time};
 
 use crate::link::{self, by};
-use crate::marks;
 use crate::shown::Shown;
-use crate::{Page, Viewer, chart};
+use crate::{Page, Viewer, chart, marks};
 
 /// With more steps and candidates than this, a served page fetches a step when it is selected.
 const EMBEDDED: usize = 250;

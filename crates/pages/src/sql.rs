@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use untaken_model::RunId;
-use untaken_query::Sheet;
+use untaken_reports::Sheet;
 use untaken_wording::{count, number};
 
 use crate::Page;
@@ -86,7 +86,7 @@ fn schema() -> Markup {
     html! { section.card.schema {
         h2 { "Tables" }
         p.muted { "Each but " code { "aggregates" } " also has " code { "run_id" } "." }
-        @for table in untaken_query::public_tables() { details {
+        @for table in untaken_model::public_tables() { details {
             summary { code { (table.name) } }
             p.muted { (table.meaning.replace('`', "")) }
             dl { @for column in table.columns { dt { code { (column.name) } " " span.muted { (column.kind.noun()) } } dd { (column.meaning.replace('`', "")) } } }

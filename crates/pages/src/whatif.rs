@@ -1,7 +1,7 @@
 //! A policy to edit, and the stored decisions that it would flip.
 
 use maud::{Markup, html};
-use untaken_analysis::whatif::Report;
+use untaken_reports::whatif::Report;
 use untaken_wording::{number, whatif as words};
 
 use crate::marks::{self, heads, scrolling};

@@ -1,25 +1,9 @@
 //! Runs, grouped by their session.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use untaken_model::{Text, Time};
+use untaken_reports::Conversation;
 
 use crate::tables::{Audience, Session};
 use crate::{Answer, Filter, Reader, list, parsed};
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Conversation {
-    pub session: Text,
-    /// That of its first turn.
-    pub workflow: Option<Text>,
-    pub turns: i64,
-    pub actions: i64,
-    pub failed_actions: i64,
-    /// How many of its turns committed.
-    pub commitments: i64,
-    /// When its last turn began, or else arrived.
-    pub last_at: Time,
-}
 
 impl Reader {
     /// Those of which any run passes the filter, the latest first.

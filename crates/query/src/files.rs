@@ -17,16 +17,12 @@ use datafusion::prelude::Expr;
 use untaken_model::table::Table;
 use untaken_store::{Bucket, HotFile, Snapshot};
 
-use crate::tally::Local;
-
 /// The Parquet files that the catalog names. No folder is ever listed.
 pub(crate) struct Files {
     pub(crate) schema: SchemaRef,
     pub(crate) store: ObjectStoreUrl,
     /// Each with its size.
     pub(crate) files: Vec<(Path, u64)>,
-    /// The same files, if they are on this machine.
-    pub(crate) local: Option<Arc<Local>>,
 }
 
 impl Files {
@@ -42,14 +38,6 @@ impl Files {
                 ObjectStoreUrl::parse(&it.url)
             })?,
             files: files.iter().map(|it| (it.key.clone(), it.size)).collect(),
-            local: bucket.is_none().then(|| {
-                Local {
-                    snapshot: snapshot.clone(),
-                    table,
-                    files,
-                }
-                .into()
-            }),
         }))
     }
 }

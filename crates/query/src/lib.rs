@@ -18,7 +18,6 @@ mod statement;
 mod stoppable;
 mod streamed;
 mod tables;
-mod tally;
 
 use std::sync::Arc;
 
@@ -28,16 +27,16 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::StreamExt;
 use futures::future::BoxFuture;
-use untaken_model::{Run, RunPrefix, Tenant};
+use untaken_model::{Run, RunPrefix, Tenant, public_tables};
+use untaken_reports::{Filter, Listed};
 use untaken_store::Store;
 
 pub use self::apart::STACK_BYTES;
-pub use self::conversations::Conversation;
-pub use self::list::{Filter, Listed, NO_ROUTE, is_searchable};
+pub use self::list::{NO_ROUTE, is_searchable};
 pub use self::patience::Patience;
-pub use self::sheet::{Heading, Room, Sheet};
+pub use self::sheet::{add_to_sheet, new_sheet};
+pub use self::tables::WITH_ARRIVAL;
 use self::tables::{Audience, Session};
-pub use self::tables::{WITH_ARRIVAL, public_tables};
 
 pub type Rows = SendableRecordBatchStream;
 

@@ -1,54 +1,17 @@
 //! The figures of a workflow. Counts, times, tokens and cost come from the aggregates, and so cover every run. Routes
 //! and limits come from the hot tier.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use untaken_model::{Comparison, PolicyOutcome, RejectionReason, Text, Time};
+use serde::Deserialize;
+use untaken_model::Time;
+use untaken_reports::overview::*;
 
 use crate::list::{self, Conditions, text, time};
 use crate::tables::{Audience, Session};
 use crate::{Answer, Error, Filter, NO_ROUTE, Reader, parsed};
 
-const HOUR: i64 = 3_600_000_000_000;
 /// The lengths that a period can have, in hours.
 const PERIODS: [i64; 6] = [1, 3, 6, 24, 7 * 24, 30 * 24];
 const MAX_PERIODS: i64 = 60;
-/// How far past its limit a rejected value is at most, as a share of the limit, in each band but the last.
-pub const BANDS: [f64; 4] = [0.1, 0.25, 0.5, 1.0];
-
-/// Which runs are counted. The aggregates are by the hour, so both times are rounded down to one.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Window {
-    /// By default, all of them together.
-    pub workflow: Option<String>,
-    pub since: Option<Time>,
-    pub until: Option<Time>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Figures {
-    pub runs: i64,
-    pub succeeded: i64,
-    pub failed: i64,
-    pub partial: i64,
-    pub awaiting_approval: i64,
-    pub calls: i64,
-    pub failed_calls: i64,
-    /// The calls that an enforced policy denied.
-    pub denials: i64,
-    pub input_tokens: i64,
-    pub output_tokens: i64,
-    /// Of the runs that have one.
-    pub cost: Option<f64>,
-    pub costed_runs: i64,
-    pub decision_p50_ms: Option<f64>,
-    pub decision_p95_ms: Option<f64>,
-    pub upstream_p50_ms: Option<f64>,
-    pub upstream_p95_ms: Option<f64>,
-}
-
 /// The columns of [`Figures`].
 const FIGURES: &str = "
     sum(runs) AS runs, sum(runs) FILTER (WHERE status = 'success') AS succeeded,
@@ -59,75 +22,6 @@ const FIGURES: &str = "
     sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens, sum(cost) AS cost, sum(costed_runs) AS costed_runs,
     percentile_ms(decision_histogram, 0.5) AS decision_p50_ms, percentile_ms(decision_histogram, 0.95) AS decision_p95_ms,
     percentile_ms(upstream_histogram, 0.5) AS upstream_p50_ms, percentile_ms(upstream_histogram, 0.95) AS upstream_p95_ms";
-
-/// A workflow or an action.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Named {
-    pub name: Option<Text>,
-    #[serde(flatten)]
-    pub figures: Figures,
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Period {
-    pub start: Time,
-    #[serde(flatten)]
-    pub figures: Figures,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Route {
-    pub route: Text,
-    /// Among the runs that are kept.
-    pub runs: i64,
-    /// Among all, by the weights that sampling gave.
-    pub estimated_runs: f64,
-    pub failed: i64,
-    pub first_seen: Time,
-}
-
-/// What one constraint closed, under one limit.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Closed {
-    pub constraint: Text,
-    pub reason: Option<RejectionReason>,
-    pub field: Option<Text>,
-    pub op: Option<Comparison>,
-    /// As JSON.
-    pub limit: Option<Text>,
-    pub candidate: Text,
-    pub times: i64,
-    /// Of the rejected numbers, the nearest to the limit.
-    pub nearest: Option<f64>,
-    /// How many were past the limit by up to 10%, 25%, 50% and 100% of it, and by more.
-    pub bands: Vec<i64>,
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Verdicts {
-    pub action: Text,
-    pub policy_outcome: PolicyOutcome,
-    pub times: i64,
-}
-
-#[derive(Debug, Serialize, JsonSchema)]
-#[schemars(rename = "WorkflowOverview")]
-pub struct Overview {
-    pub window: Window,
-    pub total: Figures,
-    pub period_hours: i64,
-    /// Those of the last four years in which anything happened, the earliest first.
-    pub periods: Vec<Period>,
-    /// The 50 that were called most.
-    pub actions: Vec<Named>,
-    pub common_routes: Vec<Route>,
-    /// Of the rarer ones, those that were first taken most lately.
-    pub novel_routes: Vec<Route>,
-    /// How many were taken, listed or not.
-    pub all_routes: i64,
-    pub closed: Vec<Closed>,
-    pub verdicts: Vec<Verdicts>,
-}
 
 #[derive(Default, Deserialize)]
 struct Count {
@@ -145,39 +39,12 @@ const CHARTED: &str = "AND hour BETWEEN now() - INTERVAL '4 years' AND now() + I
 /// The aggregates have these as `partial`.
 const UNRESUMED: &str = "SELECT count(*) AS count FROM runs WHERE $where AND interrupted AND status = 'awaiting_approval' AND status_evidence = 'inferred'";
 
-impl Window {
-    fn rounded(&self) -> Self {
-        let [since, until] = [self.since, self.until]
-            .map(|it| it.map(|Time(it)| Time(it.saturating_sub(it.rem_euclid(HOUR)))));
-        Self {
-            since,
-            until,
-            workflow: self.workflow.clone(),
-        }
-    }
-
-    fn of_aggregates(&self) -> Conditions {
-        let mut conditions = Conditions::default();
-        conditions.add("workflow = ?", text(self.workflow.as_deref()));
-        conditions.add("hour >= ?", time(self.since));
-        conditions.add("hour < ?", time(self.until));
-        conditions
-    }
-
-    /// The same runs, as a list.
-    pub fn filter(&self) -> Filter {
-        let Self {
-            workflow,
-            since,
-            until,
-        } = self.rounded();
-        Filter {
-            workflow,
-            since,
-            until,
-            ..Filter::default()
-        }
-    }
+fn aggregate_conditions(window: &Window) -> Conditions {
+    let mut conditions = Conditions::default();
+    conditions.add("workflow = ?", text(window.workflow.as_deref()));
+    conditions.add("hour >= ?", time(window.since));
+    conditions.add("hour < ?", time(window.until));
+    conditions
 }
 
 async fn closed(session: &Session, runs: &Conditions) -> Result<Vec<Closed>, Error> {
@@ -268,9 +135,7 @@ impl Reader {
                 "SELECT workflow AS name, {FIGURES} FROM aggregates WHERE $where GROUP BY workflow ORDER BY 2 DESC, 1"
             );
             parsed(
-                &window
-                    .rounded()
-                    .of_aggregates()
+                &aggregate_conditions(&window.rounded())
                     .collect(&session, &statement)
                     .await?,
             )
@@ -283,7 +148,7 @@ impl Reader {
                 Session::open(self, Audience::Engine).await?,
                 window.rounded(),
             );
-            let conditions = window.of_aggregates();
+            let conditions = aggregate_conditions(&window);
             let select = async |columns: &str, rest: &str| {
                 conditions
                     .collect(

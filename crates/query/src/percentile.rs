@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::common::{ScalarValue, exec_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Volatility, create_udaf};
-use untaken_analysis::aggregates::Histogram;
+use untaken_retention::aggregates::Histogram;
 
 pub(crate) const NAME: &str = "percentile_ms";
 

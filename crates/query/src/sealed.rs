@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::Expr;
+use untaken_model::public_tables;
 use untaken_model::table::Kind;
 
-use crate::{Error, public_tables};
+use crate::Error;
 
 /// Selecting a sealed name, grouping by it and asking whether there is one are all allowed.
 pub(crate) fn refuse_tests_of_names(plan: &LogicalPlan) -> Result<(), Error> {

@@ -20,12 +20,11 @@ use datafusion::logical_expr::{
 };
 use datafusion::prelude::*;
 use untaken_model::table::{Column, Kind, Row, Table};
-use untaken_model::{Aggregate, Mentions, Overview, Run, Seal};
-use untaken_store::{RUN_ID, STREAMED, Snapshot, VERSION};
+use untaken_model::{Aggregate, Overview, Run, STREAMED, public_tables};
+use untaken_store::{RUN_ID, Snapshot, VERSION};
 
 use crate::files::Files;
 use crate::statement::NeedlessOrder;
-use crate::tally::CountFromTallies;
 use crate::{Error, Reader, blocking};
 
 /// For all queries together. Nothing spills to disk, where it would be outside the store's retention.
@@ -62,14 +61,6 @@ const LINKED_RUNS: &str = "
         resumed_by AS resumed_by_run_id,
         CASE WHEN status = 'awaiting_approval' AND resumed_by IS NOT NULL THEN 'partial' ELSE status END AS status)
     FROM unlinked LEFT JOIN links ON run_id = linked_id";
-
-/// The tables that `untaken sql` offers. Each but `aggregates` also has `run_id`.
-pub fn public_tables() -> impl Iterator<Item = &'static Table> {
-    Run::TABLES
-        .iter()
-        .filter(|table| ![Mentions::TABLE.name, Seal::TABLE.name].contains(&table.name))
-        .chain(STREAMED)
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Audience {
@@ -127,9 +118,7 @@ fn context(tables: Arc<dyn SchemaProvider>) -> Result<SessionContext> {
             .scalar_functions()
             .iter_mut()
             .for_each(|all| all.retain(|it| !UNMETERED.contains(&it.name())));
-        state
-            .with_optimizer_rule(Arc::new(CountFromTallies))
-            .build()
+        state.build()
     });
     let (context, catalog) = (
         SessionContext::new_with_state(BASE.clone()),

@@ -11,10 +11,11 @@ mod search;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use untaken_stats::{Estimate, Tally, Z_95, Z_99, difference};
+
 pub use self::report::{Cause, Conclusion, Measured, Repair, Report};
 use self::search::Posterior;
 use crate::{End, Error, Lab, Outcome, Plan};
-use untaken_analysis::stats::{Estimate, Tally, Z_95, Z_99, difference};
 
 /// So many bad outcomes from the start, and no other, put V(0) above 0.88.
 const SYSTEMATIC: u32 = 30;

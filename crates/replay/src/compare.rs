@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use untaken_stats::{Estimate, Tally, Z_95, difference};
 use untaken_vocabulary::{Effect, Status};
 
 pub use crate::intervention::Described;
 use crate::record::signature;
 use crate::{Call, Departure, End, Error, Lab, Outcome, Plan, Resolved};
-use untaken_analysis::stats::{Estimate, Tally, Z_95, difference};
 
 /// The rollouts that a comparison may need beside its two arms: two checks, and one to find where a policy bites.
 pub const OVERHEAD: u32 = 3;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use untaken_analysis::Rules;
+use untaken_assembly::Rules;
 use untaken_model::SpanId;
 
 use crate::fixture::{Asked, Fixture};

@@ -14,7 +14,7 @@ pub mod protocol;
 mod record;
 mod rollout;
 
-pub use untaken_analysis::fixture;
+pub use untaken_assembly::fixture;
 
 pub use self::intervention::{Interventions, Resolved};
 pub use self::judge::Judge;

@@ -68,7 +68,7 @@ pub fn bare_name(site: &str) -> &str {
 
 /// Equal for equal calls, whatever the order of the keys and however a number is written.
 pub(crate) fn signature(name: &str, arguments: &Value) -> String {
-    format!("{name} {}", untaken_analysis::canonical(arguments))
+    format!("{name} {}", untaken_model::canonical(arguments))
 }
 
 impl Site {

@@ -21,11 +21,12 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use untaken_analysis::diff::{Diff, Writes};
-use untaken_analysis::fixture::Fixture;
+use untaken_assembly::fixture::Fixture;
 use untaken_model::{Run, RunPrefix};
-use untaken_query::overview::{Named, Overview, Window};
-use untaken_query::{Conversation, Filter, Listed, Patience, Rows};
+use untaken_query::{Patience, Rows};
+use untaken_reports::diff::{Diff, Writes};
+use untaken_reports::overview::{Named, Overview, Window};
+use untaken_reports::{Conversation, Filter, Listed};
 use untaken_store::Scope;
 
 use crate::access::{Caller, is_cross_site, is_local, not_local};

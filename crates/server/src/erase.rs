@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use untaken_model::{RunId, RunPrefix};
-use untaken_query::{Filter, is_searchable};
+use untaken_query::is_searchable;
+use untaken_reports::Filter;
 use untaken_store::{Access, Erased, Scope};
 
 use crate::access::Caller;

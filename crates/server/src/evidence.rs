@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use untaken_ledger::PublicKey;
 use untaken_model::{RunPrefix, Time};
+use untaken_reports::Verified;
 use untaken_store::bundle::Bundle;
-use untaken_store::{ALL_TIME, Access, Choice, Restored, Scope, Verified};
+use untaken_store::{ALL_TIME, Access, Choice, Restored, Scope};
 
 use crate::{Failure, Operation, Service};
 

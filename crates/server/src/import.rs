@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::{Extension, Json};
-use untaken_analysis::{RuleSections, Rules};
+use untaken_assembly::{RuleSections, Rules};
 use untaken_ingest::Batch;
 use untaken_ingest::file::{self, Cause, Place};
 

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use untaken_analysis::{ActionRules, RuleSections};
+use untaken_assembly::{ActionRules, RuleSections};
 use untaken_model::Tenant;
-use untaken_store::{
-    Access, Counts, Mode, Revised, Revision, Scope, Sections, Settled, Tended, Waiting, Which,
-};
+use untaken_retention::{Counts, Revised, Sections};
+use untaken_store::{Access, Mode, Revision, Scope, Settled, Tended, Waiting, Which};
 
 use crate::access::{Caller, forbidden};
 use crate::service::now;

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::Extension;
 use axum::extract::State;
@@ -10,9 +11,10 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use parking_lot::Mutex;
 use prometheus::{IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
-use untaken_analysis::aggregates::Category;
 use untaken_model::{ClosedSet, PolicyOutcome, Status, Tenant, Text};
-use untaken_store::{Counts, Total, Waiting};
+use untaken_retention::Counts;
+use untaken_retention::aggregates::Category;
+use untaken_store::{Total, Waiting};
 
 use crate::{App, Failure, FailureKind, Service};
 

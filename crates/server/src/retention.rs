@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use untaken_model::{RunPrefix, Time};
-use untaken_store::{Access, Pin, Position, Scope, Sections};
+use untaken_retention::{Pin, Position, Sections};
+use untaken_store::{Access, Scope};
 
 use crate::service::now;
 use crate::{Failure, Operation, Service};
@@ -25,7 +26,7 @@ impl Operation for PositionRequest {
         Ok(store.position(
             tenant,
             self.keeping
-                .over(untaken_store::Keeping::clone(&store.keeping())),
+                .over(untaken_retention::Keeping::clone(&store.keeping())),
             now(),
         )?)
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use untaken_analysis::fixture::{Disclosure, Fixture};
+use untaken_assembly::fixture::{Disclosure, Fixture};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunId, RunPrefix, Tenant, Time};
-use untaken_query::{Filter, Listed, Patience, Reader, Rows, blocking};
-use untaken_store::{
-    Access, Appended, Asked, Event, Mode, Repeats, Revised, Revision, Scope, Store, Which,
-};
+use untaken_query::{Patience, Reader, Rows, blocking};
+use untaken_reports::{Filter, Listed};
+use untaken_retention::Revised;
+use untaken_store::{Access, Appended, Asked, Event, Mode, Repeats, Revision, Scope, Store, Which};
 
 use crate::Failure;
 use crate::access::Caller;

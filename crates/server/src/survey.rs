@@ -1,14 +1,17 @@
 //! The commands that read every stored run. They run beside the store, and only their reports travel.
 
 use serde::{Deserialize, Serialize};
-use untaken_analysis::cohort::{self, Cohorts};
-use untaken_analysis::doctor::{self, Doctor};
-use untaken_analysis::whatif::{self, WhatIf};
-use untaken_analysis::{ActionRules, Completeness, Unit};
+use untaken_assembly::ActionRules;
 use untaken_gate::{Gate, Pseudonyms, Rule, Selector};
-use untaken_model::{Run, Time};
+use untaken_model::{Completeness, Run, Time};
 use untaken_query::Reader;
-use untaken_store::{Access, Counts, Scope, Waiting};
+use untaken_reports::cohort::Cohorts;
+use untaken_reports::doctor::Doctor;
+use untaken_reports::whatif::WhatIf;
+use untaken_reports::{cohort, doctor, whatif};
+use untaken_retention::Counts;
+use untaken_stats::Unit;
+use untaken_store::{Access, Scope, Waiting};
 use untaken_vocabulary::policy::Policy;
 
 use crate::access::forbidden;

@@ -7,12 +7,11 @@ mod session;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::Request;
 use axum::http::{HeaderValue, header};
-use axum::middleware;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get, post};
+use axum::{Router, middleware};
 use untaken_model::Time;
 use untaken_pages::{ASSETS, POLICY, Page, Query, Viewer, welcome};
 use untaken_store::Scope;

@@ -3,11 +3,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use untaken_analysis::aggregates::Share;
-use untaken_analysis::{Rules, revision, sampling};
-use untaken_ingest::Bundle;
+use untaken_assembly::{Rules, revision};
+use untaken_codec::Bundle;
 use untaken_model::{Gap, GapKind, Mentions, Overview, Run, RunId, Tenant, Time};
 use untaken_privacy::Keys;
+use untaken_retention::aggregates::Share;
 
 use crate::Store;
 use crate::archive::{Archive, Merged};
@@ -175,7 +175,7 @@ impl Store {
             .flatten();
         let known = (!prior.has_payloads()).then(|| prior.residue().known(before.as_ref()));
         if let Some(known) = &known {
-            records.drop_spans(known);
+            records.drop_spans(known, untaken_dialects::is_evaluation);
             new_records = records.records() as u64;
             has_news = !records.is_empty();
             has_new_spans = records.has_spans();
@@ -188,9 +188,9 @@ impl Store {
         let mut fingerprint = 0;
         let run = match (assemble(run_id, &records, rules, &keys), &before, &known) {
             (Some(late), Some(before), Some(known)) => {
-                Some(untaken_analysis::graft(before.clone(), late, known))
+                Some(untaken_assembly::graft(before.clone(), late, known))
             }
-            (None, Some(before), Some(_)) => Some(untaken_analysis::annotate(
+            (None, Some(before), Some(_)) => Some(untaken_assembly::annotate(
                 before.clone(),
                 &records,
                 rules,
@@ -243,7 +243,7 @@ impl Store {
             records: new_records + earlier.map_or(0, |it| it.records),
             quiet_since: run
                 .as_ref()
-                .filter(|run| sampling::has_finished(run))
+                .filter(|run| run.has_finished())
                 .map(|_| last.arrived_at),
             residue: if known.is_some() {
                 prior.residue()
@@ -266,7 +266,7 @@ impl Store {
 /// gap, and its records are archived as usual.
 pub(crate) fn assemble(run_id: RunId, records: &Bundle, rules: &Rules, keys: &Keys) -> Option<Run> {
     catch_unwind(AssertUnwindSafe(|| {
-        untaken_analysis::assemble(run_id, records, rules, keys)
+        untaken_assembly::assemble(run_id, records, rules, keys)
     }))
     .unwrap_or_else(|_| {
         tracing::error!("run {run_id} could not be assembled; this is a bug in untaken");

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
-use untaken_analysis::aggregates::{Category, Key, Share, Totals};
 use untaken_model::{Aggregate, Tenant, Text, Time};
+use untaken_retention::aggregates::{Category, Key, Share, Totals};
 
 use crate::Store;
 use crate::catalog::{Connection, Row, each, execute, from_json, select, to_json};

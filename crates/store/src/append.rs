@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use parking_lot::Mutex;
-use untaken_ingest::{Batch, Bundle, Loss, Rejections};
+use untaken_codec::{Bundle, Loss};
+use untaken_ingest::{Batch, Rejections};
 use untaken_model::{RunId, Tenant, Time};
 use untaken_privacy::{Keys, Packed};
 
@@ -179,7 +180,10 @@ impl Store {
 
     fn pack(&self, run_id: RunId, bundle: Bundle, has_root: bool) -> Result<(Chunk, Packed)> {
         let volume = Volume::of(&bundle);
-        let (plaintext, may_be_interrupted) = bundle.into_plaintext_and_interrupts();
+        let mut may_be_interrupted = false;
+        let plaintext = bundle.into_plaintext_inspecting(|new| {
+            may_be_interrupted |= untaken_dialects::may_mark_interrupt(new)
+        });
         let chunk = Chunk {
             run_id,
             volume,
@@ -215,6 +219,7 @@ impl Store {
                 &prior
                     .residue()
                     .known(self.settled_run(tenant, &prior)?.as_ref()),
+                untaken_dialects::is_evaluation,
             );
             *repeated += (before - sent.records()) as u64;
         }

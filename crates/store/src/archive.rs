@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use untaken_ingest::Bundle;
+use untaken_codec::Bundle;
 use untaken_privacy::{Keys, ObjectKey, Packed, Plaintext};
 
 use crate::catalog::{Chunk, Receipt};

@@ -11,7 +11,6 @@ use untaken_ledger::{Checkpoint, Hash, Proof, Tree};
 use untaken_model::{Run, RunId, Tenant};
 
 pub use self::check::check;
-pub use self::table::as_text;
 use crate::error::{Error, Result};
 use crate::ledger::{Asked, Entry, Event};
 use crate::{Choice, Store, Which, cold};

@@ -15,8 +15,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use untaken_model::Tenant;
+pub(crate) use untaken_retention::Counts;
 
-pub use self::counts::Counts;
 pub(crate) use self::counts::{count, count_gone, counts};
 pub(crate) use self::pending::Chunk;
 use self::postgres::Postgres;

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use untaken_analysis::evidence::{self, OpenNumbers};
 use untaken_ledger::Tree;
 use untaken_model::{Identity, Mentions, Run, RunId, Seal, Tenant, Time};
 use untaken_privacy::Keys;
+use untaken_retention::evidence;
+use untaken_retention::evidence::OpenNumbers;
 
 use crate::Store;
 use crate::advance::Prior;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use untaken_analysis::evidence;
 use untaken_model::{Overview, RunId, Tenant, Text, Time};
+use untaken_retention::evidence;
 
 use crate::catalog::{cold, gone, segments};
 use crate::error::Result;

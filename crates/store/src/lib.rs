@@ -21,7 +21,7 @@ mod fleet;
 mod folder;
 mod forward;
 mod join;
-mod keeping;
+
 mod keyring;
 mod ledger;
 mod migrate;
@@ -48,40 +48,36 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
-use untaken_analysis::RuleSections;
-use untaken_ingest::{Bundle, Limits};
+use untaken_assembly::RuleSections;
+use untaken_codec::Bundle;
+use untaken_ingest::Limits;
 use untaken_model::Tenant;
+use untaken_retention::{Counts, Sections};
 
 pub use self::aggregates::Total;
 pub use self::append::{Appended, Repeats};
 pub use self::backup::BackedUp;
 use self::catalog::Catalog;
-pub use self::catalog::Counts;
 pub use self::cold::{ALL_TIME, Choice, Restored};
 pub use self::columns::{ARRIVED_AT, RUN_ID, VERSION, rows, rows_of_runs, schema};
 pub use self::erase::Erased;
 pub use self::error::{Error, Result};
 pub use self::fleet::{CATCH_UP, Fleet};
 pub use self::folder::{Access, Announced, holds_store, is_held, server_of, was_written};
-pub use self::keeping::{Checkpoints, Keeping, PinRule, Retention, Sections};
 use self::keyring::Keyring;
 pub use self::ledger::{Asked, Event};
 pub use self::migrate::Migrated;
 pub use self::objects::Bucket;
 use self::objects::Objects;
-pub use self::pins::Pin;
-pub use self::position::{Holding, Position};
 pub use self::read::{HotFile, Snapshot};
 pub use self::repair::Repaired;
-pub use self::revise::{Revised, Revision};
+pub use self::revise::Revision;
 use self::settings::Settings;
 pub use self::settings::Waiting;
 pub use self::settle::{Settled, Which};
-pub use self::stream::STREAMED;
 pub use self::tokens::{Scope, Token, new_secret};
 pub use self::turns::MissingTurns;
 pub use self::upkeep::{Mode, Tended};
-pub use self::verify::Verified;
 
 #[derive(Clone, Default)]
 pub struct Options {

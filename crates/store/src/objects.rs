@@ -6,9 +6,8 @@ pub(crate) mod files;
 mod opened;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use bytes::Bytes;
 use untaken_model::{ClosedSet, Tenant, Time};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use untaken_ingest::{Bundle, Records};
+use untaken_codec::{Bundle, Records};
 use untaken_model::{Run, RunId, Tenant};
 use untaken_privacy::{Identifier, Keys};
 
@@ -64,7 +64,9 @@ impl Store {
         }
         let rules = self.rules();
         self.each_payload(tenant, &keys, |run_id, records| {
-            if found.contains(&run_id) || !Records::new(records).holds(&identifier) {
+            if found.contains(&run_id)
+                || !untaken_dialects::search::holds(&Records::new(records), &identifier)
+            {
                 return;
             }
             let run = || crate::advance::assemble(run_id, records, &rules, &keys);

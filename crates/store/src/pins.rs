@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use untaken_model::{RunId, Tenant, Time};
+pub(crate) use untaken_retention::Pin;
 
 use crate::Store;
 use crate::advance::Prior;
@@ -11,19 +11,13 @@ use crate::catalog::{self, Connection, execute, exists, pending, select};
 use crate::error::{Error, Result};
 use crate::ledger::{Asked, Entry, Event, Notes};
 
-#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Pin {
-    pub run_id: RunId,
-    pub payloads: bool,
-    /// A legal hold also blocks erasure.
-    pub hold: bool,
-    pub until: Option<Time>,
-    /// The selector of the configured rule that made it.
-    pub rule: Option<String>,
+pub(crate) trait StoredPin {
+    fn event(&self) -> Event;
+    fn save(&self, catalog: &Connection, tenant: &Tenant) -> Result<()>;
 }
 
-impl Pin {
-    pub(crate) fn event(&self) -> Event {
+impl StoredPin for Pin {
+    fn event(&self) -> Event {
         Event::Pin {
             run_id: self.run_id,
             payloads: self.payloads.then_some(true),
@@ -32,7 +26,7 @@ impl Pin {
         }
     }
 
-    pub(crate) fn save(&self, catalog: &Connection, tenant: &Tenant) -> Result<()> {
+    fn save(&self, catalog: &Connection, tenant: &Tenant) -> Result<()> {
         let row = (
             tenant.as_str(),
             self.run_id.0,

@@ -1,43 +1,18 @@
 //! Where each tier stands against its retention, and whether the sampling policy wants a review.
 
-use serde::{Deserialize, Serialize};
-use untaken_analysis::Period;
-use untaken_analysis::sampling::Sampling;
-use untaken_model::{Tenant, Time};
+use untaken_model::{Period, Tenant, Time};
+use untaken_retention::sampling::Sampling;
+use untaken_retention::{Holding, Keeping, Position};
 
-use crate::catalog::{self, Connection, Counts, segments};
+use crate::catalog::{self, Connection, segments};
 use crate::error::Result;
-use crate::{Keeping, Store, aggregates, ledger, pins};
+use crate::{Store, aggregates, ledger, pins};
 
 const REVIEW_DAYS: i64 = 90;
 /// The volume has shifted if a week has this many times the runs of the policy's first week, or as many times fewer.
 const SHIFT: i64 = 2;
 /// With fewer in both weeks, that could be chance.
 const ENOUGH_RUNS: i64 = 100;
-
-#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Position {
-    pub keeping: Keeping,
-    pub payloads: Holding,
-    pub hot: Holding,
-    pub cold: Holding,
-    pub pinned_runs: u64,
-    pub held_runs: u64,
-    pub erased_runs: u64,
-    pub first_aggregate: Option<Time>,
-    pub ledger_entries: u64,
-    pub records: Counts,
-}
-
-#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Holding {
-    pub runs: u64,
-    pub bytes: u64,
-    /// The earliest arrival.
-    pub oldest: Option<Time>,
-    /// The runs that are past their time and not pinned, which the next pass removes.
-    pub overdue: u64,
-}
 
 fn setting(tenant: &Tenant) -> String {
     format!("{tenant}/sampling")

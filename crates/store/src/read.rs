@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 use foldhash::HashSet;
 use parquet::errors::ParquetError;
-use untaken_analysis::fixture::{self, Disclosure, Fixture};
-use untaken_ingest::{Bundle, Records};
+use untaken_assembly::fixture;
+use untaken_assembly::fixture::{Disclosure, Fixture};
+use untaken_codec::{Bundle, Records};
 use untaken_model::table::Table;
 use untaken_model::{Run, RunId, RunPrefix, Tenant, Time};
 use untaken_privacy::Keys;
@@ -48,8 +48,6 @@ pub struct HotFile {
     pub key: object_store::path::Path,
     pub size: u64,
     pub has_superseded_rows: bool,
-    /// Its segment's place in the snapshot, and its own in the segment.
-    place: (usize, usize),
 }
 
 impl Snapshot {
@@ -66,12 +64,8 @@ impl Snapshot {
             none => none.insert(objects.tags()?),
         };
         let mut found = Vec::new();
-        for (number, (segment, files, has_superseded_rows)) in self.segments.iter().enumerate() {
-            let Some((at, file)) = files
-                .iter()
-                .enumerate()
-                .find(|(_, it)| it.table == table.name)
-            else {
+        for (segment, files, has_superseded_rows) in &self.segments {
+            let Some(file) = files.iter().find(|it| it.table == table.name) else {
                 continue;
             };
             let path = self.store.objects.table(segment, table.name);
@@ -88,19 +82,9 @@ impl Snapshot {
                 key,
                 size: file.size,
                 has_superseded_rows: *has_superseded_rows,
-                place: (number, at),
             });
         }
         Ok(found)
-    }
-
-    /// The distinct rows of one of [`Snapshot::files`] in some columns of text. The last column of `schema` says how many
-    /// rows each stands for, and one may be given more than once.
-    pub fn tally(&self, file: &HotFile, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
-        let (segment, files, _) = &self.segments[file.place.0];
-        self.store
-            .reader(segment, files)
-            .tally(&files[file.place.1], schema)
     }
 
     pub fn fresh(&self, table: &Table) -> &[RecordBatch] {

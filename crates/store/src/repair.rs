@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use untaken_analysis::sampling;
-use untaken_ingest::Loss;
+use untaken_codec::Loss;
 use untaken_model::{Gap, GapKind, Run, RunId, Tenant};
 
 use crate::archive::Archive;
@@ -266,7 +265,7 @@ impl Repair<'_> {
                         );
                         let quiet_since = run
                             .iter()
-                            .find(|it| sampling::has_finished(it))
+                            .find(|it| it.has_finished())
                             .map(|_| receipt.last_arrival().0);
                         receipt = Receipt {
                             quiet_since,

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-use untaken_analysis::aggregates::Share;
-use untaken_analysis::{Rules, evidence, revision};
-use untaken_ingest::Bundle;
+use untaken_assembly::{Rules, revision};
+use untaken_codec::Bundle;
 use untaken_model::{Run, Tenant, Time};
 use untaken_privacy::Keys;
+use untaken_retention::aggregates::Share;
+use untaken_retention::{Revised, evidence};
 
 use crate::archive::Archive;
 use crate::catalog::Receipt;
@@ -17,14 +17,6 @@ use crate::error::Result;
 use crate::segment::SegmentWriter;
 use crate::settings::Settings;
 use crate::{Store, Which, aggregates};
-
-/// How many runs changed in each way, or would.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Revised {
-    pub declared: u64,
-    pub priced: u64,
-    pub masked: u64,
-}
 
 #[derive(Clone, Copy)]
 pub struct Revision<'r> {

@@ -3,7 +3,7 @@
 
 mod footers;
 mod reader;
-mod tally;
+
 mod writer;
 
 pub(crate) use self::footers::{Footers, check};

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use untaken_analysis::{Period, RuleSections, Rules};
-use untaken_model::Time;
+use untaken_assembly::{RuleSections, Rules};
+use untaken_model::{Period, Time};
 use untaken_privacy::PrivacyRules;
+use untaken_retention::{Keeping, Retention, Sections};
 
 use crate::catalog::{self, Connection, exists, to_json};
 use crate::error::Result;
-use crate::{Keeping, Retention, Sections, Store, clock};
+use crate::{Store, clock};
 
 const RULES: &str = "rules";
 const KEEPING: &str = "keeping";

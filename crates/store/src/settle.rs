@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use untaken_analysis::aggregates::Share;
-use untaken_analysis::evidence;
 use untaken_model::{Tenant, Time};
+use untaken_retention::aggregates::Share;
+use untaken_retention::evidence;
 
 use crate::advance::{Advance, Prior};
 use crate::archive::Archive;

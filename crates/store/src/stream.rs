@@ -2,21 +2,13 @@
 
 use arrow::array::RecordBatch;
 use parquet::errors::ParquetError;
-use untaken_analysis::evidence::is_consequential;
 use untaken_model::table::{Row, Table};
-use untaken_model::{Action, Aggregate, LedgerRow, Tenant, Time};
+use untaken_model::{Aggregate, LedgerRow, Tenant, Time};
+use untaken_retention::evidence::is_consequential;
 
 use crate::columns::{self, Key};
 use crate::error::Result;
 use crate::{ALL_TIME, Choice, Store};
-
-const COLD_ACTIONS: Table = Table {
-    name: "cold_actions",
-    meaning: "One row for each consequential action in the cold tier, with the columns of `actions`. A run gets there once it has settled.",
-    columns: Action::TABLE.columns,
-};
-
-pub const STREAMED: &[Table] = &[Aggregate::TABLE, COLD_ACTIONS, LedgerRow::TABLE];
 
 const BATCH_ROWS: usize = 4096;
 

@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use untaken_analysis::Period;
-use untaken_model::Time;
+use untaken_model::{Period, Time};
 
 use crate::catalog::{self, Connection};
 use crate::error::{Error, Result};

@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use untaken_analysis::{ActionRules, Period};
+use untaken_assembly::ActionRules;
 use untaken_gate::Selector;
-use untaken_model::{RunId, Sampled, Tenant, Time};
+use untaken_model::{Period, RunId, Sampled, Tenant, Time};
+use untaken_retention::{Keeping, PinRule, Retention};
 
 use crate::catalog::segments::{self, Segment};
 use crate::catalog::{cold, gone};
 use crate::error::{Error, Result};
 use crate::ledger::{Event, Notes};
-use crate::{Keeping, PinRule, Retention, Store, Which, clock, pins};
+use crate::{Store, Which, clock, pins};
 
 /// How long a scheduled pass waits for another node.
 const TURN: Duration = Duration::from_secs(5);

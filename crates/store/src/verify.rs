@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use foldhash::HashSet;
-use serde::{Deserialize, Serialize};
 use untaken_ledger::{Checkpoint, Log, PublicKey};
 use untaken_model::{RunId, Tenant, Time};
+use untaken_reports::Verified;
 
 use crate::archive::Archive;
 use crate::catalog::segments::{self, Segment, SegmentId, Tier};
@@ -14,24 +14,6 @@ use crate::catalog::{self, Connection, Receipt, cold};
 use crate::error::{At, Error, Result};
 use crate::ledger::{self, Entry, Event};
 use crate::{ALL_TIME, Store, clock, pins, segment};
-
-#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Verified {
-    /// Each names its place. Empty if all is as it was written.
-    pub faults: Vec<String>,
-    pub entries: u64,
-    pub cold_files: u64,
-    pub hot_files: u64,
-    /// The tenants that were checked. The key and the checkpoint are those of the first.
-    pub tenants: Vec<Tenant>,
-    /// Of a bundle.
-    pub runs: u64,
-    /// How many checkpoints from elsewhere the log was held to.
-    pub checkpoints: u64,
-    pub public_key: Option<PublicKey>,
-    /// The latest, to keep elsewhere.
-    pub checkpoint: Option<String>,
-}
 
 /// The pins and erasures that the catalog has and the ledger has not, or the other way round.
 fn unlike_the_ledger(

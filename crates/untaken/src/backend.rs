@@ -4,10 +4,11 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::StreamExt;
 use tokio::runtime::Runtime;
-use untaken_analysis::fixture::Fixture;
+use untaken_assembly::fixture::Fixture;
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunPrefix};
-use untaken_query::{Filter, Listed, Patience};
+use untaken_query::Patience;
+use untaken_reports::{Filter, Listed};
 use untaken_server::{Failure, FixtureOptions, Imported, Operation, Service};
 use untaken_store::{Options, Which};
 

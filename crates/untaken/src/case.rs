@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
-use untaken_analysis::fixture::{Fixture, Prose};
+use untaken_assembly::fixture::{Fixture, Prose};
 use untaken_gate::{Rule, Written};
 use untaken_replay::{Approvals, Interventions, Variable};
 use untaken_sandbox::Host;

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use untaken_analysis::sampling::Sampling;
-use untaken_analysis::{ActionRules, Prices, RuleSections};
+use untaken_assembly::{ActionRules, Prices, RuleSections};
 use untaken_ingest::Limits;
 use untaken_privacy::PrivacyRules;
+use untaken_retention::sampling::Sampling;
+use untaken_retention::{Checkpoints, PinRule, Retention, Sections};
 use untaken_server::Forward;
-use untaken_store::{Checkpoints, Fleet, Options, PinRule, Retention, Sections};
+use untaken_store::{Fleet, Options};
 
 use crate::error::{Error, Result};
 use crate::input::in_file;

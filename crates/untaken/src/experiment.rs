@@ -11,9 +11,8 @@ use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
-use untaken_analysis::fixture::Prose;
+use untaken_assembly::fixture::Prose;
 use untaken_replay::{Interventions, Judge, Lab, Record};
-
 use untaken_server::FixtureOptions;
 
 pub(crate) use self::confinement::Confinement;

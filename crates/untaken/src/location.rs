@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use etcetera::BaseStrategy;
-use untaken_analysis::{ActionRules, RuleSections};
+use untaken_assembly::{ActionRules, RuleSections};
 use untaken_model::Tenant;
 use untaken_server::{Operation, Service};
 use untaken_store::{Access, Announced, Options, Store};

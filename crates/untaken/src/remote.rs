@@ -7,7 +7,7 @@ use std::time::Duration;
 use arrow::ipc::reader::StreamReader;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use untaken_analysis::RuleSections;
+use untaken_assembly::RuleSections;
 use untaken_model::Tenant;
 use untaken_server::{
     ARROW_STREAM, Failure, FailureKind, IMPORT_BATCH, IMPORT_RULES, Imported, Statement,

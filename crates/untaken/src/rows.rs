@@ -8,7 +8,7 @@ use arrow::json::writer::JsonFormat;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
-use untaken_query::{Room, Sheet};
+use untaken_reports::Room;
 use untaken_server::Failure;
 
 use crate::backend::Rows;
@@ -36,7 +36,7 @@ impl Rows<'_> {
     pub(crate) fn write_csv(self, out: impl Write, shown: impl Fn(String) -> String) -> Result {
         let (mut out, mut sheet) = (
             csv::Writer::from_writer(out),
-            Sheet::new(&self.schema, Room::ENDLESS),
+            untaken_query::new_sheet(&self.schema, Room::ENDLESS),
         );
         let mut write = |row: Vec<String>| {
             out.write_record(row.into_iter().map(&shown))
@@ -47,7 +47,7 @@ impl Rows<'_> {
         };
         write(sheet.inert_header())?;
         for batch in self.batches {
-            sheet.add(&batch?).map_err(Failure::from)?;
+            untaken_query::add_to_sheet(&mut sheet, &batch?).map_err(Failure::from)?;
             sheet.drain_inert().try_for_each(&mut write)?;
         }
         Ok(out.flush()?)

@@ -1,10 +1,10 @@
 //! The flags that pick among the stored runs.
 
 use clap::builder::PossibleValuesParser;
-use untaken_analysis::Unit;
 use untaken_gate::Selector;
 use untaken_model::{RunPrefix, Time};
 use untaken_server::{ColdRuns, Survey};
+use untaken_stats::Unit;
 
 use crate::error::{Error, Result};
 use crate::location::Location;

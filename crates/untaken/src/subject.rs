@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use untaken_analysis::fixture::{Fixture, Prose, Turn};
+use untaken_assembly::fixture::{Fixture, Prose, Turn};
 use untaken_model::{Run, RunPrefix};
 use untaken_server::FixtureOptions;
 use untaken_store::Access;

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 /// One thing that a decision could choose, with the facts that constraints test.
 ///
 /// ```
-/// # use untaken_vocabulary::Candidate;
+/// # use crate::Candidate;
 /// let warehouse = Candidate::new("query_db").score(0.92).expected_latency_ms(8000).field("region", "eu");
 /// assert_eq!(warehouse.get("region"), Some(&"eu".into()));
 /// ```

@@ -272,8 +272,8 @@ impl Story<'_> {
                 .any(|action| action.is_inferred("effect")),
         );
         let parts = [
-            Some(match untaken_analysis::Completeness::of(run) {
-                untaken_analysis::Completeness::Holed(why) => {
+            Some(match untaken_model::Completeness::of(run) {
+                untaken_model::Completeness::Holed(why) => {
                     format!("cannot be told: none was seen, and the run has {why}")
                 }
                 _ if has_unknown_effect => {

@@ -1,7 +1,7 @@
 //! How two cohorts differ.
 
-use untaken_analysis::cohort::{Family, Measure, Report, Side};
 use untaken_model::RunId;
+use untaken_reports::cohort::{Family, Measure, Report, Side};
 
 use crate::{count, number, shortened};
 

@@ -1,6 +1,6 @@
 //! How two runs differ.
 
-use untaken_analysis::diff::{Change, Diff, Divergence, Kind, Writes};
+use untaken_reports::diff::{Change, Diff, Divergence, Kind, Writes};
 
 use crate::{count, shortened};
 

@@ -1,9 +1,9 @@
 //! Single facts, in words.
 
 use serde_json::Value;
-use untaken_analysis::stats::Estimate;
 use untaken_model::*;
 use untaken_privacy::long;
+use untaken_stats::Estimate;
 
 use crate::{count, difference, number, share};
 

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use untaken_analysis::stats::Estimate;
 use untaken_model::Time;
+use untaken_stats::Estimate;
 
 /// A value of any length, as a part of a line.
 pub fn shortened(text: &str) -> Cow<'_, str> {

@@ -6,7 +6,7 @@ pub mod cohorts;
 pub mod diff;
 mod facts;
 mod figures;
-#[cfg(feature = "retention")]
+
 pub mod retention;
 mod story;
 pub mod whatif;

@@ -1,8 +1,7 @@
 //! What each tier holds and for how long, in words that a privacy review can quote.
 
-use untaken_analysis::Period;
-use untaken_model::Time;
-use untaken_store::{Counts, Holding, Position, Revised};
+use untaken_model::{Period, Time};
+use untaken_retention::{Counts, Holding, Position, Revised};
 
 use crate::{bytes, count, number, time};
 

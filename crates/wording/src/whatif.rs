@@ -1,6 +1,6 @@
 //! What another policy would have changed.
 
-use untaken_analysis::whatif::{Key, Kind, Report};
+use untaken_reports::whatif::{Key, Kind, Report};
 
 use crate::{count, duration, number};
 

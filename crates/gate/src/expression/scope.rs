@@ -1,7 +1,8 @@
 //! The values that an expression sees.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
 
 use cel::common::types::{CelBool, CelList};
@@ -9,10 +10,9 @@ use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
 use cel::objects::Key;
 use cel::{Context, ExecutionError, IdedExpr, Value};
-use untaken_analysis::{Index, is_summary};
 use untaken_model::table::{self, Cell, Kind, Row, Sink};
-use untaken_model::{Action, ActionKind, Aspect, Decision, Identity, Influence, Run, Time};
-use untaken_privacy::{is_redaction, long};
+use untaken_model::{Action, ActionKind, Aspect, Decision, Identity, Index, Influence, Run, Time};
+use untaken_privacy::{is_redaction, is_summary, long};
 
 use super::shape::JSON;
 use super::{Expression, Names};

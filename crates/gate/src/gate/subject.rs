@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 
 use serde_json::Value;
-use untaken_analysis::{Completeness, Index, is_summary};
-use untaken_model::{Action, ApprovalStatus, Aspect, Gap, GapKind, Run, Sampled, SpanId, Text};
-use untaken_privacy::Patterns;
+use untaken_model::{
+    Action, ApprovalStatus, Aspect, Completeness, Gap, GapKind, Index, Run, Sampled, SpanId, Text,
+};
+use untaken_privacy::{Patterns, is_summary};
 
 use super::{Count, InRun, Release, Step};
 use crate::expression::{Each, Scope};

@@ -3,11 +3,12 @@
 use bytes::Bytes;
 use foldhash::HashMap;
 use serde_json::Value as Json;
+use untaken_codec::proto::*;
 
-use crate::batch::{Batch, Origin, Rejection};
+use crate::Rejection;
+use crate::batch::{Batch, Origin};
 use crate::otlp::DecodeError;
 use crate::otlp::json::{Shallow, list, number, parse, plain_value, string};
-use crate::otlp::messages::*;
 
 pub(super) fn add(trace: &Shallow<'_>, batch: &mut Batch) -> Result<(), DecodeError> {
     let processes = trace

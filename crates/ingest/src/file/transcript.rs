@@ -8,15 +8,13 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
+use untaken_codec::proto::*;
+use untaken_dialects::transcript::{SCOPE, calls, function, is_type, items, usual};
 use untaken_privacy::long;
 
 use super::Cause;
-use super::messages::{calls, function, is_type, items, usual};
 use crate::batch::{Batch, Origin};
 use crate::otlp::json::{parse, plain_value};
-use crate::otlp::messages::*;
-
-pub(crate) const SCOPE: &str = "untaken.transcript";
 
 pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), Cause> {
     let mut transcript = parse(&long::marked(json.get()))

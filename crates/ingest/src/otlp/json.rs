@@ -6,15 +6,17 @@
 use std::collections::BTreeMap;
 
 use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use bytes::Bytes;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
+use untaken_codec::id_bytes;
+use untaken_codec::proto::*;
 use untaken_privacy::{long, mend_json};
 
-use super::messages::*;
 use super::{DecodeError, Signal};
-use crate::batch::{Batch, Origin, Rejection};
+use crate::Rejection;
+use crate::batch::{Batch, Origin};
 
 type Checked<T> = Result<T, Rejection>;
 
@@ -381,10 +383,4 @@ fn named(json: &Json, key: &str, names: &[&str]) -> i32 {
 fn id(json: &Json, key: &str) -> Option<Bytes> {
     let text = field(json, key).map_or(Some(""), Json::as_str)?;
     id_bytes(text).map(Bytes::from)
-}
-
-pub(crate) fn id_bytes(text: &str) -> Option<Vec<u8>> {
-    hex::decode(text)
-        .ok()
-        .or_else(|| BASE64_STANDARD.decode(text).ok())
 }

@@ -1,8 +1,8 @@
 use bytes::Bytes;
 use prost::Message;
+use untaken_codec::proto::{LogRecord, Metric, Request, Span};
 use untaken_model::RunId;
 
-use super::messages::{LogRecord, Metric, Request, Span};
 use super::{DecodeError, Signal};
 use crate::batch::{Batch, Origin};
 

@@ -6,12 +6,12 @@ use foldhash::{HashMap, HashSet};
 use prost::Message;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
+use untaken_codec::proto::{Request, Resource, ResourceRecords, ScopeRecords, Status, encoded};
 use untaken_model::table::{Kind, Row};
 use untaken_model::{Role, Run, Span, SpanId, Tenant};
 use untaken_vocabulary::attribute;
 
 use super::json::{attributes, list, scope, span};
-use super::messages::{Request, Resource, ResourceRecords, ScopeRecords, Status, encoded};
 
 /// The Collector's own batches have about as many.
 const SPANS_A_REQUEST: usize = 512;

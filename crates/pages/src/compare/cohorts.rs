@@ -1,7 +1,7 @@
 //! Two cohorts, measure by measure.
 
 use maud::{Markup, html};
-use untaken_analysis::cohort::{Measure, Report};
+use untaken_reports::cohort::{Measure, Report};
 use untaken_wording::cohorts as words;
 
 use crate::marks::{self, heads, scrolling};

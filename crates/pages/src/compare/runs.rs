@@ -1,8 +1,8 @@
 //! Two runs, step beside step.
 
 use maud::{Markup, html};
-use untaken_analysis::diff::{Diff, Kind, Pair, Place, Write, Writes};
 use untaken_model::Run;
+use untaken_reports::diff::{Diff, Kind, Pair, Place, Write, Writes};
 use untaken_wording::{Story, count, diff as words, summary, time};
 
 use crate::marks::{self, badge, heads, scrolling};

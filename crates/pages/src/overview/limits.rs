@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use untaken_model::Comparison;
-use untaken_query::overview::{BANDS, Closed, Overview};
+use untaken_reports::overview::{BANDS, Closed, Overview};
 use untaken_wording::{self as wording, number, spoken};
 
 use super::linked;

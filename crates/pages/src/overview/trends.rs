@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use untaken_model::Time;
-use untaken_query::overview::{Figures, Overview, Period};
+use untaken_reports::overview::{Figures, Overview, Period};
 use untaken_wording::{duration, number};
 
 use crate::Query;

@@ -1,8 +1,8 @@
 //! What `blame` and `replay` measured: the risk along the run, and each step's leverage.
 
 use maud::{Markup, html};
-use untaken_analysis::stats::Estimate;
 use untaken_model::{Finding, Measure};
+use untaken_stats::Estimate;
 use untaken_wording::{self as wording, count, difference, time};
 
 use super::View;

@@ -74,7 +74,6 @@ impl LogicalExtensionCodec for Codec {
                     schema,
                     store: ObjectStoreUrl::parse(store)?,
                     files,
-                    local: None,
                 }))
             }
             [ROWS, stream @ ..] => {

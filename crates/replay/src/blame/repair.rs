@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use untaken_stats::{Tally, Z_95};
 
 use super::{Inquiry, Repair};
 use crate::fixture::Asked;
 use crate::intervention::{blank, chosen, substitution};
 use crate::protocol::Told;
 use crate::{Error, Outcome, Plan, Site};
-use untaken_analysis::stats::{Tally, Z_95};
 
 /// A repair is safe if none of this many rollouts is bad. It is tried on a few first, and dropped if one of those is.
 const TRIAL: u32 = 20;

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
+use untaken_stats::{Estimate, Tally, Z_95};
 
 use super::Inquiry;
 use crate::compare::Cost;
-use untaken_analysis::stats::{Estimate, Tally, Z_95};
 
 /// From this V on, a run is all but certain to go wrong.
 const DOOMED: f64 = 0.9;

@@ -6,7 +6,7 @@ use axum::response::IntoResponse;
 use serde_json::json;
 use untaken_model::RunPrefix;
 use untaken_pages::{Query, compare, sql, whatif};
-use untaken_query::{Filter, Room, Sheet};
+use untaken_reports::{Filter, Room, Sheet};
 
 use super::{Answer, Fields, Visit, Visitor, attachment};
 use crate::{CohortRequest, Failure, FailureKind, Proposal, Survey};

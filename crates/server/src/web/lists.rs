@@ -6,8 +6,8 @@ use axum::response::{IntoResponse, Redirect};
 use untaken_model::RunId;
 use untaken_pages::list::{self, Found, ROWS};
 use untaken_pages::{Query, evidence, overview, welcome};
-use untaken_query::overview::Window;
-use untaken_query::{Filter, Room};
+use untaken_reports::overview::Window;
+use untaken_reports::{Filter, Room};
 
 use super::{Answer, Fields, Visitor, request};
 use crate::access::{host, text};

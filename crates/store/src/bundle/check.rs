@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
-use untaken_analysis::evidence::{self, OpenNumbers};
 use untaken_ledger::{Checkpoint, PublicKey};
 use untaken_model::Identity;
+use untaken_reports::Verified;
+use untaken_retention::evidence;
+use untaken_retention::evidence::OpenNumbers;
 
 use super::*;
-use crate::Verified;
 use crate::ledger::commitment;
 
 fn parsed<T: DeserializeOwned>(name: &str, text: &str) -> Result<Vec<T>, String> {

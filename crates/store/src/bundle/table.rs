@@ -1,7 +1,7 @@
 //! The table that an auditor reads: a row for each consequential action, and for each approval or denial that left none.
 
-use untaken_analysis::evidence::is_consequential;
 use untaken_model::{Identity, PolicyOutcome, Run, Time};
+use untaken_retention::evidence::is_consequential;
 
 const HEADER: [&str; 16] = [
     "time",
@@ -21,15 +21,6 @@ const HEADER: [&str; 16] = [
     "why",
     "knew",
 ];
-
-/// A cell that a spreadsheet would run as a formula gets a leading `'`.
-pub fn as_text(cell: &str) -> std::borrow::Cow<'_, str> {
-    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-        format!("'{cell}").into()
-    } else {
-        cell.into()
-    }
-}
 
 pub(super) fn of<'r>(runs: impl Iterator<Item = &'r Run>) -> String {
     fn text(value: Option<impl ToString>) -> String {
@@ -51,7 +42,7 @@ pub(super) fn of<'r>(runs: impl Iterator<Item = &'r Run>) -> String {
                 about
                     .iter()
                     .chain(&cells)
-                    .map(|cell| as_text(cell).into_owned()),
+                    .map(|cell| untaken_reports::spreadsheet_text(cell).into_owned()),
             );
         };
         let mark = |it: &untaken_model::Action| {

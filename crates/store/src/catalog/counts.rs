@@ -1,26 +1,10 @@
 //! Each tenant's counters.
 
-use serde::{Deserialize, Serialize};
 use untaken_model::Tenant;
+use untaken_retention::Counts;
 
 use super::{Connection, execute, optional};
 use crate::error::Result;
-
-/// What became of every span and log record: `received` is the sum of the rest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Counts {
-    pub received: u64,
-    /// Not settled yet, and so not yet told apart into stored and duplicate.
-    pub pending: u64,
-    pub stored: u64,
-    pub duplicate: u64,
-    pub rejected: u64,
-    pub sampled_out: u64,
-    pub expired: u64,
-    pub erased: u64,
-    /// In a damaged batch that a repair gave up.
-    pub lost: u64,
-}
 
 pub(crate) fn counts(catalog: &Connection, tenant: &Tenant) -> Result<Counts> {
     let sql = "SELECT received, (SELECT CAST(coalesce(sum(records), 0) AS BIGINT) FROM pending WHERE tenant = ?1), stored, duplicate, rejected,

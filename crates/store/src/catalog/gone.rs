@@ -2,8 +2,8 @@
 
 use foldhash::HashSet;
 use prost::Message;
-use untaken_analysis::aggregates::{Key, Totals};
 use untaken_model::*;
+use untaken_retention::aggregates::{Key, Totals};
 use untaken_vocabulary::closed_set;
 
 use super::{Connection, Receipt, execute, exists, optional, unconvertible};

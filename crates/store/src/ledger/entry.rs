@@ -11,7 +11,7 @@ use untaken_privacy::Keys;
 
 use crate::catalog::{Connection, execute, gone};
 use crate::error::Result;
-use crate::pins::{self, Pin};
+use crate::pins::{self, Pin, StoredPin};
 
 /// Who asks for something that the ledger notes, and when.
 #[derive(Clone)]

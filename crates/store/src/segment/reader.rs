@@ -86,7 +86,7 @@ impl SegmentReader<'_> {
     /// Every run that was written to it, whatever has become of their receipts. Only the tables that [`facts`] reads are
     /// filled.
     ///
-    /// [`facts`]: untaken_analysis::evidence::facts
+    /// [`facts`]: untaken_retention::evidence::facts
     pub(crate) fn all_facts(&self) -> Result<Vec<Run>> {
         let mut runs = Vec::from_iter(self.whole()?.into_iter().map(|(run_id, overview)| Run {
             run_id,

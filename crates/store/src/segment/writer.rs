@@ -5,7 +5,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
-use untaken_ingest::Bundle;
+use untaken_codec::Bundle;
 use untaken_model::table::{Kind, Table};
 use untaken_model::{Run, Tenant, Time};
 use untaken_privacy::{Keys, ObjectKey, Packed, Plaintext};

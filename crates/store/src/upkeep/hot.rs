@@ -1,8 +1,8 @@
 //! Decides the fate of each run of a segment, and writes what stays as a new one.
 
-use untaken_analysis::aggregates::Share;
-use untaken_analysis::sampling;
 use untaken_model::{Run, RunId, Sampled, Time};
+use untaken_retention::aggregates::Share;
+use untaken_retention::sampling;
 
 use super::{Mode, Pass};
 use crate::archive::Archive;
@@ -12,7 +12,7 @@ use crate::catalog::{self, Connection, Counts, Receipt, cold, pending};
 use crate::cold::{ColdWriter, search_keys};
 use crate::error::Result;
 use crate::ledger::Notes;
-use crate::pins::{self, Pin};
+use crate::pins::{self, Pin, StoredPin};
 use crate::segment::SegmentWriter;
 
 /// A run, and what the catalog says of it.

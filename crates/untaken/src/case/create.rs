@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use untaken_analysis::fixture::{Asked, Fixture, Prose, Step, Turn};
+use untaken_assembly::fixture::{Asked, Fixture, Prose, Step, Turn};
 use untaken_gate::starter;
 use untaken_model::{Effect, Picker, Run, Time};
 use untaken_replay::bare_name;

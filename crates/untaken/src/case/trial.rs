@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
-use untaken_analysis::diff::{Diff, Divergence, Kind};
-use untaken_analysis::fixture::{Fixture, Prose, Turn};
-use untaken_analysis::{Completeness, Rules};
+use untaken_assembly::Rules;
+use untaken_assembly::fixture::{Fixture, Prose, Turn};
 use untaken_gate::{Gate, Report, Verdict};
-use untaken_model::Run;
+use untaken_model::{Completeness, Run};
 use untaken_replay::fresh::{self, Played};
 use untaken_replay::{End, Judge, Lab, Processes, Record, Terms};
+use untaken_reports::diff::{Diff, Divergence, Kind};
 use untaken_vocabulary::closed_set;
 
 use super::{Case, FIXTURE, PENDING, Settings};

@@ -1,9 +1,9 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use untaken_analysis::stats::{Estimate, Z_95};
 use untaken_model::Run;
 use untaken_replay::blame::{self, Conclusion, Measured, Repair, Report};
+use untaken_stats::{Estimate, Z_95};
 
 use crate::error::{Error, Result};
 use crate::experiment::wording::{self, difference, line, share};

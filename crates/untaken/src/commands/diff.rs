@@ -3,9 +3,9 @@ pub(super) mod runs;
 
 use std::path::{Path, PathBuf};
 
-use untaken_analysis::diff::{Diff as Steps, Writes};
-use untaken_analysis::fixture::{Prose, Turn};
+use untaken_assembly::fixture::{Prose, Turn};
 use untaken_model::Run;
+use untaken_reports::diff::{Diff as Steps, Writes};
 use untaken_server::{CohortRequest, FixtureOptions, Survey};
 use untaken_store::Access;
 

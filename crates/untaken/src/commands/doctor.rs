@@ -2,7 +2,7 @@ mod no_runs;
 
 use std::io::{self, Write};
 
-use untaken_analysis::doctor::{Coverage, Workflow};
+use untaken_reports::doctor::{Coverage, Workflow};
 use untaken_store::Access;
 
 use crate::error::{Error, Result};
@@ -195,7 +195,10 @@ fn tell(workflow: &Workflow, out: &mut impl Write) -> io::Result<()> {
     writeln!(out)
 }
 
-fn tell_retention(position: &untaken_store::Position, out: &mut impl Write) -> std::io::Result<()> {
+fn tell_retention(
+    position: &untaken_retention::Position,
+    out: &mut impl Write,
+) -> std::io::Result<()> {
     for (tier, lines) in untaken_wording::retention::tiers(position) {
         writeln!(out, "{BOLD}{tier}{BOLD:#}")?;
         lines

@@ -29,7 +29,7 @@ pub(crate) struct Export {
         value_delimiter = ',',
         hide_possible_values = true
     )]
-    #[arg(value_parser = PossibleValuesParser::new(untaken_query::public_tables().map(|it| it.name)))]
+    #[arg(value_parser = PossibleValuesParser::new(untaken_model::public_tables().map(|it| it.name)))]
     table: Vec<String>,
     #[command(flatten)]
     location: Location,

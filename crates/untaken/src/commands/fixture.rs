@@ -62,7 +62,7 @@ impl Fixture {
     }
 }
 
-pub(super) fn caution(fixture: &untaken_analysis::fixture::Fixture, keeps_sensitive: bool) {
+pub(super) fn caution(fixture: &untaken_assembly::fixture::Fixture, keeps_sensitive: bool) {
     for turn in fixture.turns.iter().filter(|turn| !turn.lacking.is_empty()) {
         let lacking = turn.lacking.join(", ");
         note(&format!(

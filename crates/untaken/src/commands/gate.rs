@@ -7,12 +7,11 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use untaken_analysis::fixture::{Prose, Turn};
-use untaken_analysis::{Completeness, is_summary};
+use untaken_assembly::fixture::{Prose, Turn};
 use untaken_gate::{Report, Rule, Verdict};
-use untaken_model::Run;
-use untaken_query::Filter;
-
+use untaken_model::{Completeness, Run};
+use untaken_privacy::is_summary;
+use untaken_reports::Filter;
 use untaken_server::{FixtureOptions, GateRequest, PositionRequest, Survey};
 use untaken_store::Access;
 

@@ -10,9 +10,9 @@ use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use untaken_analysis::diff::{Diff, Writes};
 use untaken_model::{RejectionReason, RunPrefix, Status};
-use untaken_query::{Filter, Room, Sheet};
+use untaken_reports::diff::{Diff, Writes};
+use untaken_reports::{Filter, Room};
 use untaken_server::{CohortRequest, Failure, Proposal, Survey};
 use untaken_store::Access;
 
@@ -184,7 +184,7 @@ impl Tools {
         Parameters(Describe { table }): Parameters<Describe>,
     ) -> Answer {
         let lines =
-            match untaken_query::public_tables().find(|it| Some(it.name) == table.as_deref()) {
+            match untaken_model::public_tables().find(|it| Some(it.name) == table.as_deref()) {
                 Some(table) => Vec::from_iter(
                     table
                         .columns
@@ -194,7 +194,7 @@ impl Tools {
                 None if table.is_some() => {
                     return Err("There is no such table. Call this with none for the list.".into());
                 }
-                None => untaken_query::public_tables()
+                None => untaken_model::public_tables()
                     .map(|it| format!("{}: {}", it.name, it.meaning))
                     .collect(),
             };
@@ -207,14 +207,14 @@ impl Tools {
         self.answer(None, move |backend, out| {
             let (began, seconds) = (Instant::now(), backend.limits().query_seconds);
             let Rows { schema, mut batches } = backend.sql(&it.sql)?;
-            let mut sheet = Sheet::new(&schema, Room { rows: MAX_ROWS, bytes: MAX_BYTES * 3 / 4 });
+            let mut sheet = untaken_query::new_sheet(&schema, Room { rows: MAX_ROWS, bytes: MAX_BYTES * 3 / 4 });
             while !sheet.is_cut
                 && let Some(batch) = batches.next()
             {
                 if began.elapsed() > Duration::from_secs(seconds.get().into()) {
                     return Err(Error::usage(format!("the query was stopped at the limit of {seconds} s; narrow it")));
                 }
-                sheet.add(&batch?).map_err(Failure::from)?;
+                untaken_query::add_to_sheet(&mut sheet, &batch?).map_err(Failure::from)?;
             }
             writeln!(out, "{}", json!(Vec::from_iter(sheet.columns.iter().map(|it| &it.name))))?;
             sheet.rows.iter().try_for_each(|row| writeln!(out, "{}", json!(row)))?;

@@ -1,7 +1,6 @@
 use std::io::Write;
 
-use untaken_analysis::Period;
-use untaken_model::RunPrefix;
+use untaken_model::{Period, RunPrefix};
 use untaken_server::{ListPins, PinRequest, Unpin};
 use untaken_store::Access;
 
@@ -76,14 +75,14 @@ impl Pin {
     }
 }
 
-fn tell(pins: Vec<untaken_store::Pin>, json: bool) -> Result {
+fn tell(pins: Vec<untaken_retention::Pin>, json: bool) -> Result {
     if json {
         return Ok(print_json(&pins)?);
     } else if pins.is_empty() {
         note("no run is pinned");
         return Ok(());
     }
-    let row = |pin: untaken_store::Pin| {
+    let row = |pin: untaken_retention::Pin| {
         let (kind, keeps) = (
             if pin.hold { "legal hold" } else { "pin" },
             if pin.payloads {

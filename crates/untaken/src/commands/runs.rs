@@ -2,7 +2,7 @@ use std::io::Write;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use untaken_model::{ClosedSet, RejectionReason, Status, Time};
-use untaken_query::{Filter, Listed};
+use untaken_reports::{Filter, Listed};
 use untaken_store::Access;
 
 use crate::error::Result;

@@ -2,7 +2,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use arrow::array::RecordBatch;
 use arrow::json::writer::JsonArray;
-use untaken_query::{Room, Sheet};
+use untaken_reports::{Room, Sheet};
 use untaken_server::Failure;
 use untaken_store::Access;
 
@@ -33,7 +33,7 @@ enum Format {
 }
 
 fn tables_help() -> String {
-    let names: Vec<_> = untaken_query::public_tables()
+    let names: Vec<_> = untaken_model::public_tables()
         .map(|table| table.name)
         .collect();
     format!(
@@ -68,7 +68,10 @@ impl Sql {
         };
         let (mut out, is_terminal) = (BufWriter::new(io::stdout()), io::stdout().is_terminal());
         match self.format {
-            Format::Table => print_table(Sheet::new(&rows.schema, Room::ENDLESS), rows.batches)?,
+            Format::Table => print_table(
+                untaken_query::new_sheet(&rows.schema, Room::ENDLESS),
+                rows.batches,
+            )?,
             Format::Json => rows
                 .write_json::<JsonArray>(&mut out)
                 .and_then(|()| Ok(writeln!(out)?))?,
@@ -99,7 +102,7 @@ fn print_table(mut sheet: Sheet, batches: impl Iterator<Item = Result<RecordBatc
         if sheet.rows.len() >= ALIGNED_ROWS && batch.num_rows() > 0 {
             writeln!(out, "{}", aligned(&mut sheet))?;
         }
-        sheet.add(&batch).map_err(Failure::from)?;
+        untaken_query::add_to_sheet(&mut sheet, &batch).map_err(Failure::from)?;
     }
     writeln!(out, "{}", aligned(&mut sheet))?;
     Ok(out.flush()?)

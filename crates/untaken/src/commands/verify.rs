@@ -2,7 +2,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use untaken_ledger::PublicKey;
-use untaken_store::{Verified, bundle};
+use untaken_reports::Verified;
+use untaken_store::bundle;
 
 use crate::error::{Error, Result};
 use crate::input::{self, in_file};

@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use untaken_analysis::whatif::Report;
+use untaken_reports::whatif::Report;
 use untaken_server::Proposal;
 use untaken_wording::whatif as words;
 

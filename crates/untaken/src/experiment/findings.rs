@@ -1,11 +1,11 @@
 //! Keeps what was measured with the run that it was measured on. It goes in as a log record, by the ordinary path.
 
 use serde_json::json;
-use untaken_analysis::stats::{Estimate, Z_95};
 use untaken_ingest::otlp;
 use untaken_model::{Evidence, Finding, Measure, Run};
 use untaken_replay::fixture::Turn;
 use untaken_replay::{Record, blame, compare};
+use untaken_stats::{Estimate, Z_95};
 use untaken_store::Access;
 use untaken_vocabulary::payload;
 

@@ -44,7 +44,7 @@ fn bodies(route: &str, token_id: &str) -> Vec<Value> {
     let one = |body| vec![body];
     match route {
         "sql" => Vec::from_iter(
-            untaken_query::public_tables()
+            untaken_model::public_tables()
                 .map(|it| json!({ "sql": format!("SELECT * FROM {}", it.name) })),
         ),
         "whatif" => one(

@@ -180,8 +180,9 @@ fn a_call_after_a_resume_is_approved_if_the_answer_is_in_the_record_and_otherwis
 
 #[test]
 fn the_resume_of_a_graph_that_is_no_agent_is_read_too() {
-    use crate::spans::{Span, span, tool};
     use serde_json::json;
+
+    use crate::spans::{Span, span, tool};
 
     for (is_approved, result, status) in [
         (true, json!("ok"), "granted"),

@@ -1,12 +1,12 @@
-//! A count that is answered from tallies of the files is the one that their rows give.
+//! Counting rows and counting a column that is never null agree, however the runs are stored.
 
 use serde_json::{Value, json};
 
 use crate::harness::Folder;
 use crate::spans::*;
 
-/// `COUNT` is `count(*)`, or else a count of run ids, which no tally has.
-const FROM_TALLIES: &[&str] = &[
+/// `COUNT` is `count(*)`, and then a count of run ids.
+const STATEMENTS: &[&str] = &[
     "SELECT name, status, COUNT FROM actions GROUP BY name, status ORDER BY 1, 2",
     "SELECT error_class, COUNT AS n FROM actions GROUP BY 1 ORDER BY n, 1",
     "SELECT a.effect, COUNT FROM actions a WHERE a.status <> 'failed' GROUP BY 1 HAVING COUNT > 1 ORDER BY 1",
@@ -15,9 +15,6 @@ const FROM_TALLIES: &[&str] = &[
     // Together these have more pairs of values than a batch has rows, and `args` outgrows its dictionary.
     "SELECT name, args, site, COUNT FROM actions GROUP BY 1, 2, 3 ORDER BY 1, 2",
     "SELECT name, COUNT FROM (SELECT name, run_id FROM actions UNION ALL SELECT role, run_id FROM spans) GROUP BY 1 ORDER BY 1",
-];
-
-const FROM_ROWS: &[&str] = &[
     "SELECT COUNT FROM actions WHERE status = 'no such'",
     "SELECT status, COUNT, count(error_class) FROM actions GROUP BY 1 ORDER BY 1",
     "SELECT status, COUNT FILTER (WHERE name = 'look') FROM actions GROUP BY 1 ORDER BY 1",
@@ -26,21 +23,15 @@ const FROM_ROWS: &[&str] = &[
 ];
 
 fn check(folder: &Folder) {
-    for statement in FROM_TALLIES.iter().chain(FROM_ROWS) {
+    for statement in STATEMENTS {
         let [quick, plain] =
             ["count(*)", "count(run_id)"].map(|count| statement.replace("COUNT", count));
         assert_eq!(folder.rows(&quick), folder.rows(&plain), "{quick}");
-        let plan = folder.rows(&format!("EXPLAIN {quick}")).concat();
-        assert_eq!(
-            plan.contains("StreamingTableExec"),
-            FROM_TALLIES.contains(statement),
-            "{plan}"
-        );
     }
 }
 
 #[test]
-fn tallies_agree_with_rows_whether_runs_are_fresh_settled_or_reopened() {
+fn counts_agree_whether_runs_are_fresh_settled_or_reopened() {
     let call = |number: u64| {
         let arguments = json!({ "order_id": format!("ORD-{}", 10_000 + number % 700) });
         tool(

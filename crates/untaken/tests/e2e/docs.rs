@@ -51,7 +51,7 @@ fn the_tables_page_lists_every_column() {
         .unwrap()
         .to_owned()
         + MARK;
-    for table in untaken_query::public_tables() {
+    for table in untaken_model::public_tables() {
         page += &format!(
             "\n## {}\n\n{}\n\n| Column | Type | Meaning |\n|---|---|---|\n",
             table.name, table.meaning

@@ -65,7 +65,7 @@ fn duckdb_counts_the_same_rows_as_sql_does() {
     let server = folder.serve();
     server.send(&calls(3, &["fresh"]));
     // What has not settled is there too, but for the two tables that tell of settling.
-    let tables = Vec::from_iter(untaken_query::public_tables().map(|it| it.name));
+    let tables = Vec::from_iter(untaken_model::public_tables().map(|it| it.name));
     let counts =
         || {
             Value::from_iter(tables.iter().map(|it| {

@@ -251,7 +251,7 @@ impl Folder {
                 .into_iter()
                 .map(move |row| format!("{name}: {row}"))
         };
-        let mut all: Vec<_> = untaken_query::public_tables()
+        let mut all: Vec<_> = untaken_model::public_tables()
             .filter(|it| !OF_SETTLING.contains(&it.name))
             .flat_map(|table| rows(table.name))
             .collect();

@@ -180,7 +180,7 @@ async fn contents(store: &Arc<Store>, tenant: &Tenant) -> (Vec<String>, Vec<Run>
         sees_names: true,
     };
     for table in
-        untaken_query::public_tables().filter(|it| !crate::harness::OF_SETTLING.contains(&it.name))
+        untaken_model::public_tables().filter(|it| !crate::harness::OF_SETTLING.contains(&it.name))
     {
         let stream = reader
             .sql(
@@ -203,7 +203,7 @@ async fn contents(store: &Arc<Store>, tenant: &Tenant) -> (Vec<String>, Vec<Run>
         }
     }
     for listed in reader
-        .runs(&untaken_query::Filter {
+        .runs(&untaken_reports::Filter {
             all: true,
             ..Default::default()
         })

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use serde_json::Value;
-use untaken_analysis::cohort::{Cohorts, ERROR_RATE};
+use untaken_reports::cohort::{Cohorts, ERROR_RATE};
 
 use crate::cohorts::measure;
 use crate::harness::{Folder, items, text};

@@ -193,7 +193,7 @@ fn no_public_name_is_lost_and_none_is_added_by_chance() {
     settings("", &mut now);
     migrations(&mut now);
     fields("wire", &untaken_vocabulary::json_schema(), &mut now);
-    for table in untaken_query::public_tables() {
+    for table in untaken_model::public_tables() {
         now.extend(
             table
                 .columns

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
-use untaken_analysis::Rules;
+use untaken_assembly::Rules;
 use untaken_ingest::otlp::{self, Encoding, Signal};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Aggregate, RunId, Status, Tenant, Time};
+use untaken_retention::{Keeping, Pin};
 use untaken_store::*;
 
 use crate::harness::{Folder, files_under};
@@ -239,7 +240,7 @@ impl World {
             true
         };
         self.store()
-            .stream(&self.tenant, &STREAMED[0], &mut count)
+            .stream(&self.tenant, &untaken_model::STREAMED[0], &mut count)
             .unwrap();
         let failures = self.runs.iter().filter(|run| run.failure.is_some()).count();
         assert_eq!(

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use untaken_analysis::cohort::{Measure, Report};
+use untaken_reports::cohort::{Measure, Report};
 use untaken_wording::cohorts as words;
 
 use crate::terminal::{BOLD, DIM, inert, number, table};

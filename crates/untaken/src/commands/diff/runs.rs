@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use untaken_analysis::diff::{self, Diff, Pair, Place, Writes};
+use untaken_reports::diff;
+use untaken_reports::diff::{Diff, Pair, Place, Writes};
+use untaken_wording::{diff as words, summary};
 
 use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, count, inert};
-use untaken_wording::{diff as words, summary};
 
 /// How many equal steps are shown on each side of a difference.
 const CONTEXT: usize = 3;

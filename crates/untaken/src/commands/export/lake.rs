@@ -105,7 +105,7 @@ impl<'l> Lake<'l> {
     ) -> Result {
         let mut written = Vec::new();
         let is_wanted = |table: &&str| only.is_empty() || only.iter().any(|it| it == table);
-        for table in untaken_query::public_tables()
+        for table in untaken_model::public_tables()
             .map(|it| it.name)
             .filter(is_wanted)
         {

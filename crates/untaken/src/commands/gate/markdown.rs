@@ -2,8 +2,7 @@
 
 use untaken_gate::Verdict;
 
-use super::Gated;
-use super::told;
+use super::{Gated, told};
 use crate::terminal::inert;
 
 /// GitHub refuses a comment of over 65,536 characters.
