@@ -1,11 +1,11 @@
-/** The adapter for a tool loop on the Anthropic client. */
+/** The entry point `untaken/anthropic`: the adapter for a tool loop on the Anthropic client. */
 
-import { adaptRunners } from "./adapters/loop/anthropic-helpers.js";
-import { adaptClient, type Provider } from "./adapters/loop/client.js";
-import type { Execute } from "./adapters/loop/loop.js";
-import { messages, readToolUse, type ToolUse } from "./adapters/loop/messages.js";
+import { messagesApi, readToolUse, type ToolUse } from "./adapters/loop/anthropic-messages.js";
+import { adaptToolRunners } from "./adapters/loop/anthropic-runners.js";
+import type { Execute } from "./adapters/loop/client-adapter.js";
+import { instrumentClient, type Provider } from "./adapters/loop/instrument.js";
 import type { AdapterOptions } from "./adapters/options.js";
-import { fieldAt } from "./values/fields.js";
+import { getNestedField } from "./values/fields.js";
 
 export type { AdapterOptions, AdapterTool } from "./adapters/options.js";
 
@@ -15,18 +15,25 @@ interface Anthropic {
 
 const PROVIDER: Provider = {
   packageName: "@anthropic-ai/sdk",
-  create: "messages.create",
-  attach(client, loop) {
-    for (const path of ["messages", "beta.messages"]) loop.intercept(fieldAt(client, path), messages);
-    adaptRunners(client, loop);
+  requiredMethod: "messages.create",
+  attach(client, adapter) {
+    for (const path of ["messages", "beta.messages"])
+      adapter.interceptCreate(getNestedField(client, path), messagesApi);
+    adaptToolRunners(client, adapter);
   },
 };
 
-/** Gives a copy of `client` that applies the policy and records each loop as a run, and the way to run its calls. */
+/**
+ * Adapts an Anthropic client, so that the policy is applied and each tool loop is recorded as a run. Your own client is
+ * not changed. This is cheap, so call it for each request if the principal or the session differs.
+ *
+ * @returns `client`, to make the requests with, and `execute`, to run each `tool_use` block through.
+ * @throws if there is a policy to enforce and this version of the client is not supported.
+ */
 export function instrument<Client extends Anthropic>(
   client: Client,
   options: AdapterOptions = {},
 ): { client: Client; execute: Execute<ToolUse> } {
-  const { client: copy, loop } = adaptClient(client, options, PROVIDER);
-  return { client: copy, execute: (call, fn) => loop.execute(call, readToolUse(call), fn) };
+  const { adaptedClient, adapter } = instrumentClient(client, options, PROVIDER);
+  return { client: adaptedClient, execute: (call, fn) => adapter.execute(call, readToolUse(call), fn) };
 }

@@ -1,43 +1,47 @@
-/** The clock and chance, recorded so that a run can be repeated. */
+/** Reads the clock and draws random numbers, and records the values so that a replay can repeat them. */
 
-import { Boundary } from "./boundary.js";
-import { currentScope } from "./context/scope.js";
-import { OVERHEAD_BYTES } from "./delivery/item.js";
+import { currentRunContext } from "./context/run-context.js";
+import { RECORD_OVERHEAD_BYTES } from "./delivery/export-item.js";
 import { submit } from "./lifecycle.js";
-import { tracing } from "./tracing/provider.js";
+import { Boundary } from "./replay/boundary.js";
+import { getTracing } from "./tracing/provider.js";
 
-/** The time, as `new Date()` gives it. */
+/** The current time, like `new Date()`. Inside a run the value is recorded, and a replay returns the same time. */
 export function now(): Date {
   const time = draw<string | number>("now", () => new Date().toISOString());
-  // A replay may give seconds since 1970.
+  // A replay may answer with seconds since 1970.
   return new Date(typeof time === "number" ? time * 1000 : time);
 }
 
-/** A number from 0 up to 1, as `Math.random()` gives it. */
+/**
+ * A number from 0 up to 1, like `Math.random()`. Inside a run the value is recorded, so that a replay can repeat it.
+ */
 export function random(): number {
   return draw("random", Math.random);
 }
 
-function draw<T>(name: "now" | "random", live: () => T): T {
-  const scope = currentScope();
-  if (!scope) return live();
-  const { run } = scope.agent;
-  const site = scope.place.next(name);
-  const value = new Boundary(scope, site).cross(() => ({ kind: name === "now" ? "clock" : name }), { live });
-  const attributes = { "untaken.site": site, "untaken.output": JSON.stringify(value) };
-  submit(scope.agent.runId, {
+function draw<T>(name: "now" | "random", drawLive: () => T): T {
+  const runContext = currentRunContext();
+  if (!runContext) return drawLive();
+
+  const { run, runId } = runContext.agent;
+  const site = runContext.sites.next(name);
+  const kind = name === "now" ? "clock" : "random";
+  const value = new Boundary(runId, site).run(() => ({ kind }), { live: drawLive });
+
+  submit(runId, {
     span: undefined,
     log: {
       eventName: "untaken.draw",
-      spanContext: scope.span.spanContext(),
+      spanContext: runContext.span.spanContext(),
       time: run.clock.now(),
-      resource: tracing().resource,
-      attributes,
+      resource: getTracing().resource,
+      attributes: { "untaken.site": site, "untaken.output": JSON.stringify(value) },
     },
-    bytes: OVERHEAD_BYTES,
+    bytes: RECORD_OVERHEAD_BYTES,
     runSpan: run.span,
-    weight: 0,
-    isShared: false,
+    spanCount: 0,
+    isSharedWithApp: false,
     isConsequential: false,
   });
   return value;

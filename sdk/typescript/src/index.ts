@@ -1,3 +1,5 @@
+/** The public interface of the `untaken` package. The adapters have entry points of their own. */
+
 export { flush, init } from "./lifecycle.js";
 export type { InitOptions } from "./delivery/settings.js";
 
@@ -15,7 +17,7 @@ export type { Choice, Rejection } from "./decision/choice.js";
 export { annotate, recover, tool } from "./action/tool.js";
 export { ApprovalRequired, Denied } from "./action/errors.js";
 export type { Annotation } from "./action/action.js";
-export type { Answer, ApprovalRequest, Ask } from "./action/approval.js";
+export type { Answer, ApprovalRequest, Ask } from "./action/approval-types.js";
 export type { Check, ToolOptions, Verdict } from "./action/options.js";
 
 export { consume, observe, type ObserveOptions } from "./observation.js";
@@ -25,6 +27,6 @@ export { now, random } from "./draws.js";
 export { isReplay } from "./replay/protocol.js";
 export { Stopped } from "./replay/rollout.js";
 
-export { activate, bind, environ, fetch, inject, logFields, runId, type Carrier } from "./context/hops.js";
+export { activate, bind, environ, fetch, inject, logFields, runId, type Carrier } from "./context/propagation.js";
 
 export type { DecisionKind, Effect, ErrorClass, PolicyOutcome, RejectionReason, Status } from "./vocabulary.js";

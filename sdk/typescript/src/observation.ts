@@ -1,74 +1,111 @@
+/** Records the context that reaches an agent without a tool call, and which steps use it. */
+
 import { isDeepStrictEqual } from "node:util";
-import { Boundary } from "./boundary.js";
-import { Place } from "./context/place.js";
-import { currentScope, enter, startStep } from "./context/scope.js";
-import { isThenable, promisedLike, settle } from "./settle.js";
+import { isThenable, promiseIfAsync, runWithCallbacks } from "./awaitable.js";
+import { currentRunContext, startStep, withRunContext, type RunContext } from "./context/run-context.js";
+import { SiteCounter } from "./context/site-counter.js";
+import { Boundary } from "./replay/boundary.js";
+import type { Step } from "./tracing/step.js";
 import { serialise } from "./values/serialise.js";
-import { warn } from "./warn.js";
+import { warnOnce } from "./warn.js";
 
 export interface ObserveOptions {
-  /** One line on what it says. */
+  /** One line that summarises the observation. */
   summary?: string | undefined;
-  /** The records that it is about, each as `system:id`. */
+  /** The records that the observation is about, each as `system:id`. */
   entities?: readonly string[] | undefined;
-  /** Draws another such observation under replay, so that blame can measure what this one did. */
+  /** Under replay, produces another plausible observation, so that blame can measure the effect of the real one. */
   simulator?: (() => unknown) | undefined;
 }
 
-/** Records context that reached the agent without a tool call, and returns it. Pass the value, or what fetches it. */
+/**
+ * Records context that reached the agent without a tool call, such as a retrieved document, and returns it.
+ *
+ * @param source Names the observation. `consume` refers to it by this name.
+ * @param value The value itself, or a function that fetches it. A replay does not call the function.
+ */
 export function observe<T>(source: string, value: T | (() => T), options: ObserveOptions = {}): T {
-  const fetch = typeof value === "function" ? (value as () => T) : () => value;
-  const scope = currentScope();
-  if (!scope) return fetch();
-  const site = scope.place.next(source);
-  const step = startStep(scope, "observation", `observe ${source}`, site)
-    .show("untaken.observation.source", source)
-    .keepLine("untaken.result.summary", options.summary)
-    .keepLines("untaken.entity.refs", options.entities);
-  const boundary = new Boundary(scope, site);
-  const { simulator } = options;
-  const isPlain = fetch !== value && !isThenable(value);
-  // A replay skips the function, so the steps inside it must not take their sites from those that follow.
-  const inside = (fn: () => unknown) => enter({ ...scope, span: step.span, place: new Place(site) }, fn) as T;
-  const cross = () =>
-    boundary.cross(
-      () => ({ kind: "context", simulated: simulator !== undefined, value: isPlain ? value : undefined }),
-      {
-        live: () => (fetch === value ? inside(fetch) : fetch()),
-        simulate: simulator && (() => inside(simulator)),
-        // The app's own value keeps its type, where the replay has not changed it.
-        revive: (given) => (isPlain && isSame(value, given.value) ? fetch() : (given.value as T)),
-      },
-    );
-  return settle(
-    () => (isThenable(value) ? (Promise.resolve(cross()) as T) : promisedLike(value, cross())),
+  const runContext = currentRunContext();
+  if (!runContext) return typeof value === "function" ? (value as () => T)() : value;
+
+  const site = runContext.sites.next(source);
+  const step = startStep(runContext, "observation", `observe ${source}`, site)
+    .setAttribute("untaken.observation.source", source)
+    .setPayloadLine("untaken.result.summary", options.summary)
+    .setPayloadLines("untaken.entity.refs", options.entities);
+  const boundary = new Boundary(runContext.agent.runId, site);
+  const runInside = (fn: () => unknown) => runInsideObservation(runContext, step, site, fn) as T;
+
+  return runWithCallbacks(
+    () => fetchObservation(boundary, value, options.simulator, runInside),
     (result) => {
-      boundary.succeed(result);
-      scope.agent.results.set(source, step.id);
-      step.keepJson("gen_ai.tool.call.result", result ?? null).end();
+      boundary.reportSuccess(result);
+      runContext.agent.latestResultSpanIds.set(source, step.id);
+      step.setPayloadJson("gen_ai.tool.call.result", result ?? null).end();
     },
     (error) => {
-      boundary.fail(error);
-      step.fail(error).end();
+      boundary.reportFailure(error);
+      step.setError(error).end();
     },
   );
 }
 
-function isSame(value: unknown, json: unknown): boolean {
-  return isDeepStrictEqual(JSON.parse(serialise(value).text), json);
+/** Gets the observation from the app or, under replay, from wherever the engine says. */
+function fetchObservation<T>(
+  boundary: Boundary,
+  value: T | (() => T),
+  simulator: ObserveOptions["simulator"],
+  runInside: (fn: () => unknown) => T,
+): T {
+  const isFunction = typeof value === "function";
+  const isPromise = isThenable(value);
+  const isPlainValue = !isFunction && !isPromise;
+
+  const result = boundary.run(
+    () => ({ kind: "context", simulated: simulator !== undefined, value: isPlainValue ? value : undefined }),
+    {
+      live: () => (isFunction ? runInside(value as () => T) : value),
+      simulate: simulator ? () => runInside(simulator) : undefined,
+      fromRecord(recorded) {
+        // If the replay has not changed the value, the app's own object is returned, so that it keeps its type.
+        const isUnchanged = isPlainValue && serialisesTo(value, recorded.value);
+        return (isUnchanged ? value : recorded.value) as T;
+      },
+    },
+  );
+  return isPromise ? (Promise.resolve(result) as T) : promiseIfAsync(value, result);
 }
 
 /**
- * Says that observations, by source, or the latest results of tools, by name, are being used: by the chooser or the
- * tool that is running, or else by the next decision or action.
+ * The steps inside `fn` get sites under the observation's site. A replay skips `fn`, so if they were numbered with the
+ * steps outside it, the later steps would have different sites under replay.
+ */
+function runInsideObservation(outer: RunContext, step: Step, site: string, fn: () => unknown): unknown {
+  return withRunContext({ ...outer, span: step.span, sites: new SiteCounter(site) }, fn);
+}
+
+function serialisesTo(value: unknown, parsedJson: unknown): boolean {
+  return isDeepStrictEqual(JSON.parse(serialise(value).text), parsedJson);
+}
+
+/**
+ * Records that earlier results are being used. Inside a tool or a `choose` function they are marked as used by that
+ * step. Anywhere else they are marked as used by the next decision or action.
+ *
+ * @param names The source of an observation, or the name of a tool to refer to its latest successful result.
  */
 export function consume(...names: string[]): void {
-  const scope = currentScope();
-  if (!scope) return;
-  const user = scope.envelope ?? scope.action ?? scope.agent;
+  const runContext = currentRunContext();
+  if (!runContext) return;
+
+  const consumer = runContext.decision ?? runContext.action ?? runContext.agent;
   for (const name of names) {
-    const id = scope.agent.lineage.find(({ results }) => results.has(name))?.results.get(name);
-    if (!id) warn(`consume ${name}`, `consume("${name}") names no observation or successful tool in this run.`);
-    else if (!user.consumed?.includes(id)) (user.consumed ??= []).push(id);
+    const spanId = runContext.agent.findLatestResult(name);
+    if (!spanId) {
+      warnOnce(`consume ${name}`, `consume("${name}") names no observation or successful tool in this run.`);
+      continue;
+    }
+    consumer.consumedSpanIds ??= [];
+    if (!consumer.consumedSpanIds.includes(spanId)) consumer.consumedSpanIds.push(spanId);
   }
 }

@@ -1,12 +1,12 @@
-/** The adapter for a tool loop on the OpenAI client, with Chat Completions or Responses. */
+/** The entry point `untaken/openai`: the adapter for a tool loop on the OpenAI client, with either of its two APIs. */
 
-import { chat, readChatCall, type ChatCall } from "./adapters/loop/chat.js";
-import { adaptClient, type Provider } from "./adapters/loop/client.js";
-import type { Execute } from "./adapters/loop/loop.js";
-import { adaptParsers, adaptRunners } from "./adapters/loop/openai-helpers.js";
-import { readResponsesCall, responses, type ResponsesCall } from "./adapters/loop/responses.js";
+import type { Execute } from "./adapters/loop/client-adapter.js";
+import { instrumentClient, type Provider } from "./adapters/loop/instrument.js";
+import { chatApi, readChatCall, type ChatCall } from "./adapters/loop/openai-chat.js";
+import { adaptParsers, adaptToolRunners } from "./adapters/loop/openai-helpers.js";
+import { readResponsesCall, responsesApi, type ResponsesCall } from "./adapters/loop/openai-responses.js";
 import type { AdapterOptions } from "./adapters/options.js";
-import { fieldAt } from "./values/fields.js";
+import { getNestedField } from "./values/fields.js";
 
 export type { AdapterOptions, AdapterTool } from "./adapters/options.js";
 
@@ -16,27 +16,37 @@ interface OpenAI {
 
 const PROVIDER: Provider = {
   packageName: "openai",
-  create: "chat.completions.create",
-  attach(client, loop) {
-    const completions = fieldAt(client, "chat.completions");
-    loop.intercept(completions, chat);
-    adaptParsers(completions, loop);
+  requiredMethod: "chat.completions.create",
+  attach(client, adapter) {
+    const completions = getNestedField(client, "chat.completions");
+    adapter.interceptCreate(completions, chatApi);
+    adaptParsers(completions, adapter);
     for (const path of ["responses", "beta.responses"]) {
-      loop.intercept(fieldAt(client, path), responses);
-      adaptParsers(fieldAt(client, path), loop);
+      const responses = getNestedField(client, path);
+      adapter.interceptCreate(responses, responsesApi);
+      adaptParsers(responses, adapter);
     }
-    adaptRunners(client, loop);
+    adaptToolRunners(client, adapter);
   },
 };
 
-/** Gives a copy of `client` that applies the policy and records each loop as a run, and the way to run its calls. */
+/**
+ * Adapts an OpenAI client, so that the policy is applied and each tool loop is recorded as a run. Your own client is
+ * not changed. This is cheap, so call it for each request if the principal or the session differs.
+ *
+ * @returns `client`, to make the requests with, and `execute`, to run each of the model's tool calls through.
+ * @throws if there is a policy to enforce and this version of the client is not supported.
+ */
 export function instrument<Client extends OpenAI>(
   client: Client,
   options: AdapterOptions = {},
 ): { client: Client; execute: Execute<ChatCall | ResponsesCall> } {
-  const { client: copy, loop } = adaptClient(client, options, PROVIDER);
+  const { adaptedClient, adapter } = instrumentClient(client, options, PROVIDER);
   return {
-    client: copy,
-    execute: (call, fn) => loop.execute(call, "call_id" in call ? readResponsesCall(call) : readChatCall(call), fn),
+    client: adaptedClient,
+    execute(call, fn) {
+      const rawCall = "call_id" in call ? readResponsesCall(call) : readChatCall(call);
+      return adapter.execute(call, rawCall, fn);
+    },
   };
 }

@@ -1,8 +1,13 @@
-const given = new Set<string>();
+/** Prints the SDK's warnings. */
 
-/** Warns once for each topic. `process.emitWarning` would not do: it waits for a tick that an exit never reaches. */
-export function warn(topic: string, message: string): void {
-  if (given.has(topic)) return;
-  given.add(topic);
+const warnedTopics = new Set<string>();
+
+/**
+ * Prints only the first warning on each topic. `process.emitWarning` is not used because it prints on the next tick,
+ * and an exiting process has no next tick.
+ */
+export function warnOnce(topic: string, message: string): void {
+  if (warnedTopics.has(topic)) return;
+  warnedTopics.add(topic);
   console.warn(`untaken: ${message}`);
 }

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { Connection } from "../src/delivery/http.js";
+import { HttpClient } from "../src/delivery/http.js";
 import { deaf, forward, listen, otherBackend } from "./support/http.js";
 import { node, program } from "./support/process.js";
 import { actions, onlyRun, select, server, sql } from "./support/store.js";
@@ -60,15 +60,15 @@ test("a stalled write counts no longer after a second, or once the server has an
   let now = 0;
   const clock = vi.spyOn(performance, "now").mockImplementation(() => now);
   test.onTestFinished(() => clock.mockRestore());
-  const connection = new Connection(await deaf(test), {});
+  const connection = new HttpClient(await deaf(test), {});
   const stalled = connection.request("/", new Uint8Array(32 << 20));
   now = 4000;
   expect(await stalled).toBeUndefined();
-  const heldAt = (time: number) => ((now = time), connection.heldMs);
+  const heldAt = (time: number) => ((now = time), connection.recentStallMs);
   expect([heldAt(5000), heldAt(4999)]).toEqual([0, 4000]);
 
   expect(await connection.request("/")).toMatchObject({ status: 200 });
-  expect(connection.heldMs).toBe(0);
+  expect(connection.recentStallMs).toBe(0);
 });
 
 test("through a relay, the documented settings give payloads to Untaken alone", async (test) => {

@@ -1,236 +1,313 @@
-import { Boundary } from "../boundary.js";
-import { Place } from "../context/place.js";
-import { contextUnder, enter, startStep, type Scope } from "../context/scope.js";
-import type { DecisionRef } from "../decision/envelope.js";
-import { toToolError } from "../replay/faults.js";
+/** Runs one authorized tool call, and records it as an action. */
+
+import { runWithCallbacks, type Awaitable } from "../awaitable.js";
+import { otelContextUnder, startStep, withRunContext, type RunContext } from "../context/run-context.js";
+import { SiteCounter } from "../context/site-counter.js";
+import { markConsequential, type DecisionRef } from "../decision/decision-ref.js";
+import type { Failure } from "../failure.js";
+import { Boundary } from "../replay/boundary.js";
 import type { Question } from "../replay/protocol.js";
-import { settle, type Awaitable } from "../settle.js";
+import { rebuildToolError } from "../replay/recorded-errors.js";
 import { Step } from "../tracing/step.js";
-import { fieldAt, idsIn, type Fields } from "../values/fields.js";
-import { mask, maskArguments } from "../values/mask.js";
+import { getNestedField, toRecordIds, type Fields } from "../values/fields.js";
+import { redactArgument, redactArguments } from "../values/redact.js";
 import type { Status } from "../vocabulary.js";
-import { warn } from "../warn.js";
-import { obstacle, type Clearance } from "./clearance.js";
-import { classify } from "./error-class.js";
+import { warnOnce } from "../warn.js";
+import { denialReason, type Authorization } from "./authorization.js";
+import { classifyError } from "./error-class.js";
 import { ApprovalRequired, Denied } from "./errors.js";
-import type { Call } from "./options.js";
+import type { ToolCall } from "./options.js";
+import type { PolicyResult } from "./policy-result.js";
 
-const ARGUMENTS = "gen_ai.tool.call.arguments";
-const CHECKS = "untaken.policy.checks";
+const ARGUMENTS_KEY = "gen_ai.tool.call.arguments";
+const CHECKS_KEY = "untaken.policy.checks";
 
+/** What a running tool can add to its own record with `annotate`. */
 export interface Annotation {
-  /** One line on what came back. */
+  /** One line that summarises the result. */
   summary?: string | undefined;
-  /** The records touched, each as `system:id`. */
+  /** The records that the tool touched, each as `system:id`. */
   entities?: readonly string[] | undefined;
+  /** The id of the write that the tool made, such as a refund's id. */
   mutationId?: string | undefined;
-  /** For a tool that reports a failure, or half a success, without throwing. */
+  /** For a tool that reports a failure or a partial success without throwing. */
   status?: Status | undefined;
 }
 
-/** One attempt to use a tool, from its clearance to its result. */
+/** One attempt to use a tool, from its authorization to its result. */
 export class Action {
-  consumed: string[] | undefined;
-  /** Set by an adapter. Takes over a `tool()` call that is this same call, and gives the arguments to run with. */
-  absorb: ((call: Call) => Awaitable<Fields> | undefined) | undefined;
+  /** The results that this action uses. */
+  consumedSpanIds: string[] | undefined;
+  /**
+   * Set by an adapter, whose tool may itself call a `tool()` function for the same call. If `innerCall` is that call,
+   * this merges it into this action and returns the arguments to run with. Otherwise it returns undefined.
+   */
+  mergeInnerCall: ((innerCall: ToolCall) => Awaitable<Fields> | undefined) | undefined;
+
   readonly #step: Step;
   readonly #boundary: Boundary;
   readonly #decision: DecisionRef | undefined;
-  readonly #planIndex: number;
+  readonly #planIndex: number | undefined;
   #annotation: Annotation = {};
-  #entities: string[] = [];
-  #stop: { error: unknown } | undefined;
+  /** The records that the arguments and the result name, each as `system:id`. */
+  #entityRefs: string[] = [];
+  /** The error that was thrown because this call may not run, to tell it apart from the tool's own errors. */
+  #denial: Failure | undefined;
 
+  /** `decision` is the decision that led to this action, if the caller knows it. */
   constructor(
-    private readonly scope: Scope,
+    private readonly runContext: RunContext,
     private readonly site: string,
-    private clearance: Clearance,
+    private authorization: Authorization,
     decision?: DecisionRef,
   ) {
-    const { agent } = scope;
-    const { name, id, rationale } = clearance.call;
-    this.#boundary = new Boundary(scope, site);
-    this.#decision = decision ?? agent.decisions.get(name) ?? scope.choice;
-    this.#planIndex = scope.action ? -1 : agent.plan.take(name);
-    this.consumed = agent.takeConsumed();
-    this.#step = startStep(scope, "action", `execute_tool ${name}`, site)
-      .show("gen_ai.operation.name", "execute_tool")
-      .show("gen_ai.tool.name", name)
-      .show("gen_ai.tool.call.id", id)
-      .show("untaken.plan.position", scope.action ? undefined : agent.plan.position(this.#planIndex))
-      .show("untaken.decision.span", this.#decision?.id)
-      .show("untaken.recovers", agent.recovers)
-      .keepLine("untaken.decision.rationale", rationale)
-      .keepLine("untaken.rationale.author", rationale === undefined ? undefined : "model");
-    agent.recovers = undefined;
+    const { agent } = runContext;
+    const { name, id, rationale } = authorization.call;
+    this.#boundary = new Boundary(agent.runId, site);
+    this.#decision = decision ?? agent.decisionsBySelection.get(name) ?? runContext.activeChoice;
+    this.consumedSpanIds = agent.takeConsumedSpanIds();
+
+    // An action inside another action is not part of the plan.
+    let planPosition: string | undefined;
+    if (!runContext.action) {
+      this.#planIndex = agent.plan.take(name);
+      planPosition = agent.plan.formatPosition(this.#planIndex);
+    }
+
+    this.#step = startStep(runContext, "action", `execute_tool ${name}`, site)
+      .setAttribute("gen_ai.operation.name", "execute_tool")
+      .setAttribute("gen_ai.tool.name", name)
+      .setAttribute("gen_ai.tool.call.id", id)
+      .setAttribute("untaken.plan.position", planPosition)
+      .setAttribute("untaken.decision.span", this.#decision?.id)
+      .setAttribute("untaken.recovers", agent.recoversSpanId)
+      .setPayloadLine("untaken.decision.rationale", rationale)
+      .setPayloadLine("untaken.rationale.author", rationale === undefined ? undefined : "model");
+    agent.recoversSpanId = undefined;
     this.#step.onAbandon = () => this.#end("unknown");
-    this.#describe();
+    this.#recordAuthorization();
   }
 
   get isEnded(): boolean {
     return this.#step.isEnded;
   }
 
-  /** Runs the tool, or throws `Denied`. */
-  run<T>(fn: (args: Fields) => T): T {
-    const { options, arguments: args } = this.clearance.call;
-    const { simulator, errors } = options;
-    const question = () => this.#question();
-    return settle(
-      () => {
-        if (obstacle(this.clearance) !== undefined) this.#boundary.report(question);
-        this.#enforce();
-        return this.#boundary.cross(question, {
-          live: () => this.#upstream(() => fn(args)),
-          simulate: simulator && (() => this.#upstream(() => simulator(args as never) as T)),
-          raise: (fault) => toToolError(fault, errors),
-        });
-      },
-      (result) => this.#succeed(result),
-      (error) => this.#fail(error),
+  /**
+   * Runs the tool with the authorized arguments, and records how it ends.
+   *
+   * @throws {Denied} if the call may not run.
+   */
+  run<T>(runTool: (args: Fields) => T): T {
+    return runWithCallbacks(
+      () => this.#runIfAuthorized(runTool),
+      (result) => this.#recordSuccess(result),
+      (error) => this.#recordFailure(error),
     );
   }
 
-  /** Records a call that will not run. */
+  /** Records that the call will not run. */
   skip(): void {
-    this.#step.show("untaken.error.class", "policy");
+    this.#step.setAttribute("untaken.error.class", "policy");
     this.#end("skipped");
   }
 
-  /** Replaces the clearance of a running action with a fuller one, and throws if that stops it. */
-  reclear(clearance: Clearance): void {
-    this.clearance = clearance;
-    this.#describe();
-    this.#enforce();
+  /**
+   * Replaces the authorization of a running action, after an inner `tool()` call has been merged into it.
+   *
+   * @throws {Denied} if the call may not run under the new authorization.
+   */
+  replaceAuthorization(authorization: Authorization): void {
+    this.authorization = authorization;
+    this.#recordAuthorization();
+    this.#throwIfDenied();
   }
 
+  /** Entities are added to the earlier ones. Every other field replaces its earlier value. */
   annotate(annotation: Annotation): void {
     const entities = [...(this.#annotation.entities ?? []), ...(annotation.entities ?? [])];
     this.#annotation = { ...this.#annotation, ...annotation, entities };
   }
 
-  #question(): Question {
-    const { call, ruling } = this.clearance;
+  #runIfAuthorized<T>(runTool: (args: Fields) => T): T {
+    const args = this.authorization.call.arguments;
+    const { simulator, errors } = this.authorization.call.options;
+    const buildQuestion = () => this.#buildReplayQuestion();
+
+    // The replay engine is told about denied calls too.
+    if (denialReason(this.authorization) !== undefined) this.#boundary.notify(buildQuestion);
+    this.#throwIfDenied();
+
+    return this.#boundary.run(buildQuestion, {
+      live: () => this.#runInUpstreamSpan(() => runTool(args)),
+      simulate: simulator ? () => this.#runInUpstreamSpan(() => simulator(args as never) as T) : undefined,
+      rebuildError: (recorded) => rebuildToolError(recorded, errors),
+    });
+  }
+
+  #buildReplayQuestion(): Question {
+    const { call, policyResult } = this.authorization;
     const { effect = "unknown", simulator, subagent = false } = call.options;
     return {
       kind: "tool",
       arguments: call.arguments,
       effect,
-      outcome: ruling?.outcome,
-      denied: obstacle(this.clearance) !== undefined,
+      outcome: policyResult?.outcome,
+      denied: denialReason(this.authorization) !== undefined,
       simulated: simulator !== undefined,
       subagent,
     };
   }
 
-  #enforce(): void {
-    const why = obstacle(this.clearance);
-    if (why === undefined) return;
-    this.#stop = this.clearance.ruling?.failure ?? { error: new Denied(this.clearance.call.name, why) };
-    throw this.#stop.error;
+  /** Throws `Denied`. If the call is denied because the app's own check threw, this rethrows that error instead. */
+  #throwIfDenied(): void {
+    const reason = denialReason(this.authorization);
+    if (reason === undefined) return;
+
+    const { call, policyResult } = this.authorization;
+    this.#denial = policyResult?.checkFailure ?? { error: new Denied(call.name, reason) };
+    throw this.#denial.error;
   }
 
-  /** Written before the tool runs, since the tool may change its arguments. */
-  #describe(): void {
-    const { call, proposed, ruling, approval, observeOnly } = this.clearance;
+  /** This is recorded before the tool runs, because the tool may change its arguments in place. */
+  #recordAuthorization(): void {
+    const { call, proposedArguments, policyResult, approval } = this.authorization;
     const { effect = "unknown", safe } = call.options;
-    const step = this.#step;
-    step.isConsequential = effect !== "read" || (ruling?.outcome ?? "allow") !== "allow" || approval !== undefined;
-    if (step.isConsequential && this.#decision?.queued) this.#decision.queued.isConsequential = true;
-    this.#entities = this.#entitiesIn(call.arguments);
-    step
-      .show("untaken.effect", effect)
-      .show("untaken.safe", safe)
-      .show("untaken.approval.ref", approval?.ref)
-      .showJson(ARGUMENTS, maskArguments(call.arguments, safe))
-      .keepJson(ARGUMENTS, call.arguments)
-      .keepJson("untaken.proposed", proposed);
-    if (!ruling) return;
-    step
-      .show("untaken.policy.outcome", ruling.outcome)
-      .show("untaken.policy.version", ruling.version)
-      .show("untaken.policy.mode", observeOnly ? "observe" : undefined)
-      .keepLine("untaken.policy.record", ruling.record);
-    if (ruling.checks.length === 0) return;
-    const isSafe = (field = "") => safe?.includes(field) ?? false;
-    const masked = ruling.checks.map((check) => ({ ...check, actual: mask(check.actual, isSafe(check.field)) }));
-    step.showJson(CHECKS, masked).keepUnmasked(CHECKS, ruling.checks);
+
+    const isAllowedOutright = !policyResult || policyResult.outcome === "allow";
+    const isRoutine = effect === "read" && isAllowedOutright && approval === undefined;
+    this.#step.isConsequential = !isRoutine;
+    if (!isRoutine) markConsequential(this.#decision);
+
+    this.#entityRefs = this.#findEntityRefs(call.arguments);
+    this.#step
+      .setAttribute("untaken.effect", effect)
+      .setAttribute("untaken.safe", safe)
+      .setAttribute("untaken.approval.ref", approval?.ref)
+      .setJsonAttribute(ARGUMENTS_KEY, redactArguments(call.arguments, safe))
+      .setPayloadJson(ARGUMENTS_KEY, call.arguments)
+      .setPayloadJson("untaken.proposed", proposedArguments);
+    if (policyResult) this.#recordPolicyResult(policyResult);
   }
 
-  #upstream<T>(fn: () => T): T {
-    const { agent, choice, baggage } = this.scope;
-    const step = new Step("upstream", this.clearance.call.name, undefined, agent.run, contextUnder(this.#step.span));
-    const inside: Scope = { agent, span: step.span, place: new Place(this.site), choice, action: this, baggage };
-    const end = () => {
-      step.isConsequential = this.#step.isConsequential;
-      step.end();
+  #recordPolicyResult({ outcome, version, record, checks }: PolicyResult): void {
+    const { call, observeOnly } = this.authorization;
+    this.#step
+      .setAttribute("untaken.policy.outcome", outcome)
+      .setAttribute("untaken.policy.version", version)
+      .setAttribute("untaken.policy.mode", observeOnly ? "observe" : undefined)
+      .setPayloadLine("untaken.policy.record", record);
+    if (checks.length === 0) return;
+
+    const redactedChecks = checks.map((check) => ({
+      ...check,
+      actual: redactArgument(check.field ?? "", check.actual, call.options.safe),
+    }));
+    this.#step.setJsonAttribute(CHECKS_KEY, redactedChecks).setPayloadUnredactedList(CHECKS_KEY, checks);
+  }
+
+  /** The upstream span is a child of the action's span, and covers only the tool's own code. */
+  #runInUpstreamSpan<T>(fn: () => T): T {
+    const { agent, activeChoice, baggage } = this.runContext;
+    const parent = otelContextUnder(this.#step.span);
+    const upstreamStep = new Step("upstream", this.authorization.call.name, undefined, agent.run, parent);
+    const toolContext: RunContext = {
+      agent,
+      span: upstreamStep.span,
+      sites: new SiteCounter(this.site),
+      activeChoice,
+      action: this,
+      baggage,
     };
-    return settle(() => enter(inside, fn), end, end);
+
+    const endUpstreamStep = () => {
+      upstreamStep.isConsequential = this.#step.isConsequential;
+      upstreamStep.end();
+    };
+    return runWithCallbacks(() => withRunContext(toolContext, fn), endUpstreamStep, endUpstreamStep);
   }
 
-  #succeed(result: unknown): void {
-    this.#boundary.succeed(result);
+  #recordSuccess(result: unknown): void {
+    this.#boundary.reportSuccess(result);
     if (this.isEnded) return;
-    this.#entities.push(...this.#entitiesIn(result));
-    this.#annotation.mutationId ??= this.#mutationIn(result);
-    this.#step.keepJson("gen_ai.tool.call.result", result ?? null);
+
+    this.#entityRefs.push(...this.#findEntityRefs(result));
+    this.#annotation.mutationId ??= this.#findMutationId(result);
+    this.#step.setPayloadJson("gen_ai.tool.call.result", result ?? null);
     this.#end(this.#annotation.status ?? "success");
   }
 
-  #fail(error: unknown): void {
-    this.#boundary.fail(error, this.clearance.call.options.errors);
+  #recordFailure(error: unknown): void {
+    const { call, policyResult } = this.authorization;
+    this.#boundary.reportFailure(error, call.options.errors);
     if (this.isEnded) return;
-    if (this.#stop && this.#stop.error === error) {
-      if (this.clearance.ruling?.failure) this.#step.fail(error);
+
+    const isDenialOfThisCall = this.#denial !== undefined && this.#denial.error === error;
+    if (isDenialOfThisCall) {
+      if (policyResult?.checkFailure) this.#step.setError(error);
       this.skip();
     } else if (error instanceof ApprovalRequired) {
-      // A tool inside this one paused, and there is no telling how much had been done by then.
+      // A tool inside this one paused, and there is no way to know how much this one had done by then.
       this.#end("unknown");
     } else {
-      this.#step.fail(error).show("untaken.error.class", classify(error, this.clearance.call.options.errors));
+      this.#step.setError(error).setAttribute("untaken.error.class", classifyError(error, call.options.errors));
       this.#end("failed");
     }
   }
 
   #end(status: Status): void {
-    const { agent } = this.scope;
-    const { call, approval } = this.clearance;
     const { summary, entities, mutationId } = this.#annotation;
-    const refs = entities ? [...this.#entities, ...entities] : this.#entities;
+    const entityRefs = entities ? [...this.#entityRefs, ...entities] : this.#entityRefs;
+    const uniqueEntityRefs = entityRefs.length > 1 ? [...new Set(entityRefs)] : entityRefs;
     this.#step
-      .show("untaken.result.status", status)
-      .show("untaken.consumed", this.consumed)
-      .keepLine("untaken.result.summary", summary)
-      .keepLines("untaken.entity.refs", refs.length > 1 ? [...new Set(refs)] : refs)
-      .keepLine("untaken.mutation.id", mutationId)
+      .setAttribute("untaken.result.status", status)
+      .setAttribute("untaken.consumed", this.consumedSpanIds)
+      .setPayloadLine("untaken.result.summary", summary)
+      .setPayloadLines("untaken.entity.refs", uniqueEntityRefs)
+      .setPayloadLine("untaken.mutation.id", mutationId)
       .end();
+    this.#updateAgentState(status);
+  }
+
+  #updateAgentState(status: Status): void {
+    if (status === "unknown") return;
+    const { agent } = this.runContext;
+    const { call, approval } = this.authorization;
 
     if (status === "failed" || status === "skipped") {
-      agent.plan.free(this.#planIndex);
-      agent.failures.set(call.name, this.#step.id);
-      if (approval) approval.isSpent = false;
-    } else if (status !== "unknown") {
-      agent.results.set(call.name, this.#step.id);
-      if (agent.decisions.get(call.name) === this.#decision) agent.decisions.delete(call.name);
+      agent.latestFailureSpanIds.set(call.name, this.#step.id);
+      // A retry may use the same plan position and the same grant.
+      if (this.#planIndex !== undefined) agent.plan.release(this.#planIndex);
+      if (approval) approval.isUsed = false;
+      return;
     }
+
+    agent.latestResultSpanIds.set(call.name, this.#step.id);
+    // The decision has now been carried out, so later calls of this tool do not follow from it.
+    if (agent.decisionsBySelection.get(call.name) === this.#decision) agent.decisionsBySelection.delete(call.name);
   }
 
-  #entitiesIn(source: unknown): string[] {
-    const { entities } = this.clearance.call.options;
+  /** Applies the tool's `entities` option to its arguments or its result. */
+  #findEntityRefs(source: unknown): string[] {
+    const { entities } = this.authorization.call.options;
     if (!entities) return [];
-    return Object.entries(entities).flatMap(([path, system]) =>
-      idsIn(fieldAt(source, path)).map((id) => `${system}:${id}`),
-    );
+
+    const refs: string[] = [];
+    for (const [path, system] of Object.entries(entities)) {
+      for (const id of toRecordIds(getNestedField(source, path))) refs.push(`${system}:${id}`);
+    }
+    return refs;
   }
 
-  #mutationIn(result: unknown): string | undefined {
-    const { name, options } = this.clearance.call;
+  /** Applies the tool's `mutationId` option to its result. */
+  #findMutationId(result: unknown): string | undefined {
+    const { name, options } = this.authorization.call;
     const { mutationId } = options;
     if (mutationId === undefined) return undefined;
     try {
-      return idsIn(typeof mutationId === "string" ? fieldAt(result, mutationId) : mutationId(result as never))[0];
+      const value = typeof mutationId === "string" ? getNestedField(result, mutationId) : mutationId(result as never);
+      return toRecordIds(value)[0];
     } catch (error) {
-      warn(`mutation ${name}`, `The mutationId function of ${name} threw: ${String(error)}`);
+      warnOnce(`mutation ${name}`, `The mutationId function of ${name} threw: ${String(error)}`);
       return undefined;
     }
   }

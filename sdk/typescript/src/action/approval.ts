@@ -1,130 +1,150 @@
-/** Requests for approval and their answers, as spans that share a ref. */
+/** Requests approvals and receives their answers. A request and its answer are recorded as two spans with one ref. */
 
 import { randomBytes } from "node:crypto";
-import { Boundary } from "../boundary.js";
-import { enter, parentSpan, startStep, type Scope } from "../context/scope.js";
+import { andThen, type Awaitable } from "../awaitable.js";
+import { parentSpanFor, startStep, withRunContext, type RunContext } from "../context/run-context.js";
+import { markConsequential } from "../decision/decision-ref.js";
+import { Boundary } from "../replay/boundary.js";
 import { isReplaying } from "../replay/protocol.js";
-import type { Agent } from "../run/agent.js";
-import { writeToken } from "../run/token.js";
-import { andThen, type Awaitable } from "../settle.js";
-import { digest } from "../values/digest.js";
-import type { Fields } from "../values/fields.js";
-import { maskArguments } from "../values/mask.js";
+import type { AgentState } from "../run/agent-state.js";
+import { ResumeToken } from "../run/resume-token.js";
+import { digestCall } from "../values/digest.js";
+import { redactArguments } from "../values/redact.js";
 import type { ApprovalStatus } from "../vocabulary.js";
+import type { Answer, AnsweredApproval, Approval, Ask, PendingApproval } from "./approval-types.js";
 import { ApprovalRequired } from "./errors.js";
-import type { Call } from "./options.js";
+import type { ToolCall } from "./options.js";
 
-export interface ApprovalRequest {
-  readonly tool: string;
-  readonly arguments: Fields;
-  readonly ref: string;
-}
+const SALT_BYTES = 12;
+const REF_BYTES = 10;
 
-export type Answer =
-  | { readonly granted: boolean; readonly approver?: string | undefined; readonly expired?: false }
-  | { readonly expired: true; readonly granted?: false; readonly approver?: undefined };
-
-export type Ask = (request: ApprovalRequest) => Awaitable<Answer | boolean>;
-
-/** A request, as a token remembers it. */
-export interface Pending {
-  readonly ref: string;
-  readonly tool: string;
-  readonly site: string;
-  readonly salt: string;
-  readonly digest: string;
-}
-
-export interface Approval {
-  readonly ref: string;
-  readonly status: ApprovalStatus;
-  /** Set while a call is using a grant from `resume`, and for good once it has succeeded. */
-  isSpent?: boolean;
-}
-
-export type Answered = Pending & Approval;
-
-export function describeRequest(scope: Scope, call: Call): Pending {
-  const salt = randomBytes(12).toString("base64url");
+/** Gives a request its ref, site and digest, without recording it. */
+export function createPendingApproval(runContext: RunContext, call: ToolCall): PendingApproval {
+  const salt = randomBytes(SALT_BYTES).toString("base64url");
   return {
-    ref: `apr_${randomBytes(10).toString("hex")}`,
+    ref: `apr_${randomBytes(REF_BYTES).toString("hex")}`,
     tool: call.name,
-    site: scope.place.next(`${call.name}.approval`),
+    site: runContext.sites.next(`${call.name}.approval`),
     salt,
-    digest: digest(salt, call.name, call.arguments),
+    digest: digestCall(salt, call.name, call.arguments),
   };
 }
 
-export function requestApproval(scope: Scope, call: Call): Pending {
-  const pending = describeRequest(scope, call);
-  record(scope, pending, "requested", call);
+/** Records that `call` needs an approval. */
+export function requestApproval(runContext: RunContext, call: ToolCall): PendingApproval {
+  const pending = createPendingApproval(runContext, call);
+  recordApprovalStep(runContext, pending, "requested", call);
   return pending;
 }
 
-/** Puts the request to `ask`. With nobody to ask, it stays `requested`. */
-export function askFor(scope: Scope, call: Call, pending: Pending, ask: Ask | undefined): Awaitable<Approval> {
+/**
+ * Gets the answer from `ask` or, under replay, from the engine, and records it. If there is nobody to ask, or the
+ * engine leaves the request unanswered, the approval's status stays `requested`.
+ */
+export function askForApproval(
+  runContext: RunContext,
+  call: ToolCall,
+  pending: PendingApproval,
+  ask: Ask | undefined,
+): Awaitable<Approval> {
   const { ref, site, tool } = pending;
-  const answer = new Boundary(scope, site).cross(() => ({ kind: "approval", tool, arguments: call.arguments }), {
-    live: () => ask && enter(scope, () => ask({ tool, arguments: call.arguments, ref }), parentSpan(scope)),
+
+  function askApp(): ReturnType<Ask> | undefined {
+    if (!ask) return undefined;
+    const request = { tool, arguments: call.arguments, ref };
+    return withRunContext(runContext, () => ask(request), parentSpanFor(runContext));
+  }
+
+  const boundary = new Boundary(runContext.agent.runId, site);
+  const awaitableReply = boundary.run(() => ({ kind: "approval", tool, arguments: call.arguments }), {
+    live: askApp,
     pause: () => undefined,
-    revive: ({ value }) => toAnswer(value),
+    fromRecord: (recorded) => answerFromRecord(recorded.value),
   });
-  if ((!ask || isReplaying) && answer === undefined) return { ref, status: "requested" };
-  return andThen(answer, (given) => {
-    const full = typeof given === "object" ? given : { granted: given === true };
-    const status = statusOf(full);
-    record(scope, pending, status, call, (full as Answer | null)?.approver);
+
+  // If the app's `ask` was called and returned nothing, that is a refusal and not a pause.
+  const appWasAsked = Boolean(ask) && !isReplaying;
+  if (awaitableReply === undefined && !appWasAsked) return { ref, status: "requested" };
+
+  return andThen(awaitableReply, (reply) => {
+    // An app without type checks may return null, which is also an "object".
+    const answer = (typeof reply === "object" ? reply : { granted: reply === true }) as Answer | null;
+    const status = statusOfAnswer(answer);
+    recordApprovalStep(runContext, pending, status, call, answer?.approver);
     return { ref, status };
   });
 }
 
-/** Marks the run as waiting, and makes the error that carries it out of the process. */
-export function pause(scope: Scope, call: Call, pending: Pending): ApprovalRequired {
-  for (const agent of scope.agent.lineage) agent.waiting.add(pending.ref);
-  return new ApprovalRequired(call.name, call.arguments, pending.ref, writeToken(scope.agent, pending));
+/** Marks the run as waiting for this approval, and returns the error that holds the run's resume token. */
+export function pauseForApproval(runContext: RunContext, call: ToolCall, pending: PendingApproval): ApprovalRequired {
+  for (const agent of runContext.agent.selfAndAncestors) agent.pendingApprovalRefs.add(pending.ref);
+  const token = ResumeToken.encode(runContext.agent, pending);
+  return new ApprovalRequired(call.name, call.arguments, pending.ref, token);
 }
 
-/** Records the answer that a run was resumed with, and keeps it for the call that it covers. */
-export function receiveAnswer(scope: Scope, pending: Pending, answer: Answer, call?: Call): Approval {
-  const status = statusOf(answer);
-  record(scope, pending, status, call, answer.approver);
-  const answered = { ...pending, status };
-  scope.agent.answers.push(answered);
-  return answered;
+/** Records the answer that a run was resumed with, and stores it for the call that it covers. */
+export function receiveAnswer(
+  runContext: RunContext,
+  pending: PendingApproval,
+  answer: Answer,
+  call?: ToolCall,
+): Approval {
+  const status = statusOfAnswer(answer);
+  recordApprovalStep(runContext, pending, status, call, answer.approver);
+  const approval: AnsweredApproval = { ...pending, status };
+  runContext.agent.answeredApprovals.push(approval);
+  return approval;
 }
 
-/** The answer from `resume` that covers this very call. Taking a grant keeps a parallel call from using it too. */
-export function takeAnswer(agent: Agent, call: Call): Answered | undefined {
-  const covers = (answer: Answered) =>
-    !answer.isSpent && answer.tool === call.name && answer.digest === digest(answer.salt, call.name, call.arguments);
-  const answer = agent.answers.find(covers) ?? (agent.parent && takeAnswer(agent.parent, call));
-  if (answer?.status === "granted") answer.isSpent = true;
-  return answer;
+/**
+ * Finds the answer from `resume` that covers exactly this call, in this agent or one of its ancestors. A grant is
+ * marked as used, so that a parallel call cannot use it too.
+ */
+export function claimAnswer(agent: AgentState, call: ToolCall): Approval | undefined {
+  const approval = agent.answeredApprovals.find((candidate) => !candidate.isUsed && coversCall(candidate, call));
+  if (!approval) return agent.parent ? claimAnswer(agent.parent, call) : undefined;
+
+  if (approval.status === "granted") approval.isUsed = true;
+  return approval;
 }
 
-function toAnswer(recorded: unknown): Answer {
+function coversCall(request: PendingApproval, call: ToolCall): boolean {
+  return request.tool === call.name && request.digest === digestCall(request.salt, call.name, call.arguments);
+}
+
+function answerFromRecord(recorded: unknown): Answer {
   const { status, approver } = recorded as { status: ApprovalStatus; approver: string | null };
-  return status === "expired" ? { expired: true } : { granted: status === "granted", approver: approver ?? undefined };
+  if (status === "expired") return { expired: true };
+  return { granted: status === "granted", approver: approver ?? undefined };
 }
 
-/** Only `true` grants: an answer may come from a form or a queue, where "false" is truthy. */
-function statusOf(answer: { granted?: unknown; expired?: unknown } | null): ApprovalStatus {
+/** Only the value `true` grants. An answer may come from a form or a queue, and the text "false" is truthy. */
+function statusOfAnswer(answer: { granted?: unknown; expired?: unknown } | null): ApprovalStatus {
   if (answer?.expired === true) return "expired";
   return answer?.granted === true ? "granted" : "refused";
 }
 
-function record(scope: Scope, pending: Pending, status: ApprovalStatus, call?: Call, approver?: string): void {
-  const step = startStep(scope, "approval", `approve ${pending.tool}`, pending.site);
+/** `call` is absent when the answer arrives with a resume token, which does not hold the arguments. */
+function recordApprovalStep(
+  runContext: RunContext,
+  pending: PendingApproval,
+  status: ApprovalStatus,
+  call?: ToolCall,
+  approver?: string,
+): void {
+  const step = startStep(runContext, "approval", `approve ${pending.tool}`, pending.site);
   step.isConsequential = true;
   step
-    .show("untaken.approval.ref", pending.ref)
-    .show("untaken.approval.status", status)
-    .show("gen_ai.tool.name", pending.tool)
-    .show("untaken.safe", call?.options.safe)
-    .showJson("gen_ai.tool.call.arguments", call && maskArguments(call.arguments, call.options.safe))
-    .keepJson("gen_ai.tool.call.arguments", call?.arguments)
-    .keepLine("untaken.approval.approver", approver)
-    .end();
-  const decision = scope.agent.decisions.get(pending.tool) ?? scope.choice;
-  if (decision?.queued) decision.queued.isConsequential = true;
+    .setAttribute("untaken.approval.ref", pending.ref)
+    .setAttribute("untaken.approval.status", status)
+    .setAttribute("gen_ai.tool.name", pending.tool);
+  if (call) {
+    step
+      .setAttribute("untaken.safe", call.options.safe)
+      .setJsonAttribute("gen_ai.tool.call.arguments", redactArguments(call.arguments, call.options.safe))
+      .setPayloadJson("gen_ai.tool.call.arguments", call.arguments);
+  }
+  step.setPayloadLine("untaken.approval.approver", approver).end();
+
+  markConsequential(runContext.agent.decisionsBySelection.get(pending.tool) ?? runContext.activeChoice);
 }

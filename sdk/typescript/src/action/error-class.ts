@@ -1,49 +1,71 @@
-import { field, fieldAt } from "../values/fields.js";
+/** Sorts the errors that tools throw into the classes that are recorded. */
+
+import { getField, getNestedField } from "../values/fields.js";
 import type { ErrorClass } from "../vocabulary.js";
 import { Denied } from "./errors.js";
 import type { ToolOptions } from "./options.js";
 
-/** `fetch` and most clients put the real fault in `cause`. */
-const CAUSES = 4;
+/** How many errors of a `cause` chain are examined. `fetch` and most clients put the real error in `cause`. */
+const MAX_CAUSE_DEPTH = 4;
 
-const BY_STATUS: [ErrorClass, readonly number[]][] = [
-  ["authorization", [401, 403]],
-  ["conflict", [402, 409, 412]],
-  ["transient", [408, 429, 502, 503, 504]],
+/** The places where HTTP clients put the status of a failed request. */
+const HTTP_STATUS_PATHS = ["status", "statusCode", "response.status", "response.statusCode"];
+
+const CLASSES_BY_HTTP_STATUS: { errorClass: ErrorClass; statuses: readonly number[] }[] = [
+  { errorClass: "authorization", statuses: [401, 403] },
+  { errorClass: "conflict", statuses: [402, 409, 412] },
+  { errorClass: "transient", statuses: [408, 429, 502, 503, 504] },
 ];
 
-/** Node's codes, and the names of the language's types. A `TypeError` is left out: it is usually a bug. */
-const BY_NAME: [ErrorClass, RegExp][] = [
-  [
-    "transient",
-    /^(TimeoutError|ETIMEDOUT|ECONN\w+|EPIPE|EAI_AGAIN|ENOTFOUND|E\w+UNREACH|UND_ERR_(SOCKET|\w+_TIMEOUT))$/,
-  ],
-  ["authorization", /^(EACCES|EPERM|ERR_ACCESS_DENIED)$/],
-  ["validation", /^(RangeError|SyntaxError|URIError|ZodError|ValidationError|ERR_INVALID_ARG_\w+)$/],
+/** Matches Node's error codes and the names of error types. `TypeError` is left out because it is usually a bug. */
+const CLASSES_BY_CODE_OR_NAME: { errorClass: ErrorClass; pattern: RegExp }[] = [
+  {
+    errorClass: "transient",
+    pattern: /^(TimeoutError|ETIMEDOUT|ECONN\w+|EPIPE|EAI_AGAIN|ENOTFOUND|E\w+UNREACH|UND_ERR_(SOCKET|\w+_TIMEOUT))$/,
+  },
+  {
+    errorClass: "authorization",
+    pattern: /^(EACCES|EPERM|ERR_ACCESS_DENIED)$/,
+  },
+  {
+    errorClass: "validation",
+    pattern: /^(RangeError|SyntaxError|URIError|ZodError|ValidationError|ERR_INVALID_ARG_\w+)$/,
+  },
 ];
 
-export function classify(error: unknown, declared: ToolOptions["errors"] = {}): ErrorClass {
-  for (const [errorClass, types] of Object.entries(declared)) {
-    if ([types].flat().some((type) => error instanceof type)) return errorClass as ErrorClass;
+/** The error types that the tool declares take precedence, then an HTTP status, then the error's code or name. */
+export function classifyError(error: unknown, declaredErrors: ToolOptions["errors"] = {}): ErrorClass {
+  for (const [errorClass, typeOrTypes] of Object.entries(declaredErrors)) {
+    const errorTypes = [typeOrTypes].flat();
+    if (errorTypes.some((errorType) => error instanceof errorType)) return errorClass as ErrorClass;
   }
   if (error instanceof Denied) return "policy";
-  for (let depth = 0, cause = error; cause && depth < CAUSES; depth++, cause = field(cause, "cause")) {
-    const found = byStatus(cause) ?? byName(cause);
-    if (found) return found;
+
+  let cause = error;
+  for (let depth = 0; cause && depth < MAX_CAUSE_DEPTH; depth++) {
+    const errorClass = classifyByHttpStatus(cause) ?? classifyByCodeOrName(cause);
+    if (errorClass) return errorClass;
+    cause = getField(cause, "cause");
   }
   return "internal";
 }
 
-function byStatus(error: unknown): ErrorClass | undefined {
-  const status = ["status", "statusCode", "response.status", "response.statusCode"]
-    .map((path) => fieldAt(error, path))
-    .find((value) => typeof value === "number");
+function classifyByHttpStatus(error: unknown): ErrorClass | undefined {
+  const possibleStatuses = HTTP_STATUS_PATHS.map((path) => getNestedField(error, path));
+  const status = possibleStatuses.find((value) => typeof value === "number");
   if (status === undefined) return undefined;
-  const listed = BY_STATUS.find(([, statuses]) => statuses.includes(status));
-  return listed?.[0] ?? (status >= 400 && status < 500 ? "validation" : undefined);
+
+  for (const { errorClass, statuses } of CLASSES_BY_HTTP_STATUS) {
+    if (statuses.includes(status)) return errorClass;
+  }
+  const isClientError = status >= 400 && status < 500;
+  return isClientError ? "validation" : undefined;
 }
 
-function byName(error: unknown): ErrorClass | undefined {
-  const names = [field(error, "code"), field(error, "name")].filter((name) => typeof name === "string");
-  return BY_NAME.find(([, pattern]) => names.some((name) => pattern.test(name)))?.[0];
+function classifyByCodeOrName(error: unknown): ErrorClass | undefined {
+  const labels = [getField(error, "code"), getField(error, "name")].filter((label) => typeof label === "string");
+  for (const { errorClass, pattern } of CLASSES_BY_CODE_OR_NAME) {
+    if (labels.some((label) => pattern.test(label))) return errorClass;
+  }
+  return undefined;
 }

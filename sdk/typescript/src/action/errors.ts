@@ -1,9 +1,12 @@
+/** The errors that a wrapped tool throws when a call may not run. */
+
 import type { Fields } from "../values/fields.js";
 
-/** The call did not run: a check denied it, or its approval was not granted. The message quotes no argument. */
+/** The tool did not run, because a check denied the call or its approval was not granted. */
 export class Denied extends Error {
   override readonly name = "Denied";
 
+  /** Neither `reason` nor the message quotes any argument of the call. */
   constructor(
     readonly tool: string,
     readonly reason: string,
@@ -12,7 +15,10 @@ export class Denied extends Error {
   }
 }
 
-/** The call waits for an approval. Keep `token` and `arguments`, and give the token to `resume` with the answer. */
+/**
+ * The tool did not run, because the call needs an approval and the workflow has no `ask` function. Store `token` and
+ * `arguments`. When the approver has answered, pass the token and the answer to `resume`.
+ */
 export class ApprovalRequired extends Error {
   override readonly name = "ApprovalRequired";
   readonly #arguments: Fields;
@@ -20,7 +26,7 @@ export class ApprovalRequired extends Error {
   constructor(
     readonly tool: string,
     args: Fields,
-    /** Joins the request, its answer and the action. */
+    /** The id that links the request, its answer and the action in the record. */
     readonly ref: string,
     readonly token: string,
   ) {
@@ -28,7 +34,7 @@ export class ApprovalRequired extends Error {
     this.#arguments = args;
   }
 
-  /** A getter, so that logging the error does not print them. */
+  /** The arguments of the call. This is a getter so that logging the error does not print them. */
   get arguments(): Fields {
     return this.#arguments;
   }

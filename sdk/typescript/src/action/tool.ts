@@ -1,33 +1,53 @@
-import { currentScope } from "../context/scope.js";
-import { inRun } from "../run/run.js";
-import { andThen, standIn } from "../settle.js";
-import { isFields, type Fields } from "../values/fields.js";
-import { warn } from "../warn.js";
-import { Action, type Annotation } from "./action.js";
-import { pause } from "./approval.js";
-import { clear } from "./clearance.js";
-import type { Call, ToolOptions, Verdict } from "./options.js";
+/** The public functions that turn an app's function into a checked and recorded tool, and add to its record. */
 
-export interface Declared {
+import { andThen, wrapFunction } from "../awaitable.js";
+import { currentRunContext, type RunContext } from "../context/run-context.js";
+import { inCurrentOrNewRun } from "../run/open-run.js";
+import { isFields, type Fields } from "../values/fields.js";
+import { warnOnce } from "../warn.js";
+import { Action, type Annotation } from "./action.js";
+import { pauseForApproval } from "./approval.js";
+import { authorize } from "./authorization.js";
+import type { ToolCall, ToolOptions, Verdict } from "./options.js";
+
+/** What the app passed to `tool()`. */
+export interface ToolDeclaration {
   readonly options: ToolOptions;
   readonly fn: (...args: never[]) => unknown;
 }
 
-const declarations = new WeakMap<object, Declared>();
+const declarationsByWrapper = new WeakMap<object, ToolDeclaration>();
 
 /**
- * Wraps `fn` so that each call of it is checked and recorded as an action. Its result and its errors pass through.
- * A synchronous `fn` gives a promise whenever a check or an `ask` does.
+ * Wraps `fn` so that each call is checked against the workflow's policy and recorded as an action. The result and the
+ * errors of `fn` pass through unchanged. If the workflow's `ask` is async, await the call even if `fn` is synchronous.
  *
- * @throws {Denied} from the wrapper, if the call may not run.
- * @throws {ApprovalRequired} from the wrapper, if it needs an approval and there is no `ask`.
+ * The wrapper throws `Denied` if a call may not run, and `ApprovalRequired` if a call needs an approval and the
+ * workflow has no `ask`.
  */
 export function tool<A extends unknown[], R>(name: string, fn: (...args: A) => R): (...args: A) => R;
+/**
+ * Wraps `fn` so that each call is checked against the policy and recorded as an action. The result and the errors of
+ * `fn` pass through unchanged. If the workflow's `ask` is async, await the call even if `fn` is synchronous.
+ *
+ * The wrapper throws `Denied` if a call may not run, and `ApprovalRequired` if a call needs an approval and the
+ * workflow has no `ask`.
+ *
+ * @example
+ * const issueRefund = tool("issue_refund", { effect: "irreversible", safe: ["amount"] }, async (args) => { … });
+ */
 export function tool<A extends unknown[], R>(
   name: string,
   options: ToolOptions<NoInfer<Awaited<R>>> & { check?: (tool: string, args: Fields) => Verdict },
   fn: (...args: A) => R,
 ): (...args: A) => R;
+/**
+ * Wraps `fn` so that each call is checked against the policy and recorded as an action. Since `options.check` is async,
+ * the wrapper returns a promise even if `fn` is synchronous.
+ *
+ * The wrapper rejects with `Denied` if a call may not run, and with `ApprovalRequired` if a call needs an approval and
+ * the workflow has no `ask`.
+ */
 export function tool<A extends unknown[], R>(
   name: string,
   options: ToolOptions<NoInfer<Awaited<R>>>,
@@ -35,52 +55,80 @@ export function tool<A extends unknown[], R>(
 ): (...args: A) => Promise<Awaited<R>>;
 export function tool<A extends unknown[]>(
   name: string,
-  ...rest: [(...args: A) => unknown] | [ToolOptions, (...args: A) => unknown]
+  ...rest: [fn: (...args: A) => unknown] | [options: ToolOptions, fn: (...args: A) => unknown]
 ): (...args: A) => unknown {
-  const [options, fn]: [ToolOptions, (...args: A) => unknown] = rest.length === 1 ? [{}, rest[0]] : rest;
-  const wrapper = standIn(fn, (self, parameters) => {
-    const names =
-      options.argumentNames ?? (isFields(parameters[0]) ? undefined : parameters.map((_, at) => `arg${at + 1}`));
-    const given = names ? Object.fromEntries(names.map((key, at) => [key, parameters[at]])) : parameters[0];
-    const call: Call = { name, options, arguments: given as Fields };
-    const invoke = (args: Fields) => {
-      if (args === given) return fn.apply(self, parameters);
-      const changed = names?.map((key) => args[key]) ?? [args];
-      return fn.apply(self, [...changed, ...parameters.slice(changed.length)] as A);
-    };
+  const options: ToolOptions = rest.length === 1 ? {} : rest[0];
+  const fn = rest.length === 1 ? rest[0] : rest[1];
 
-    return inRun(name, (scope) => {
-      const absorbed = scope.action?.absorb?.(call);
-      if (absorbed) return andThen(absorbed, invoke);
-      // Taken before any wait, so that parallel calls are numbered as they were made.
-      const site = scope.place.next(name);
-      return andThen(clear(scope, call, scope.agent.terms), (clearance) => {
-        if (!clearance.pending) return new Action(scope, site, clearance).run(invoke);
-        scope.place.release(name, site);
-        throw pause(scope, clearance.call, clearance.pending);
-      });
-    });
+  const wrapper = wrapFunction(fn, (thisValue, parameters) => {
+    const names = positionalNames(options, parameters);
+    const call: ToolCall = { name, options, arguments: toArguments(parameters, names) };
+    const runTool = (args: Fields) => {
+      const isUnchanged = args === call.arguments;
+      return fn.apply(thisValue, isUnchanged ? parameters : replaceParameters(parameters, names, args));
+    };
+    return inCurrentOrNewRun(name, (runContext) => authorizeAndRun(runContext, call, runTool));
   });
-  declarations.set(wrapper, { options, fn });
+  declarationsByWrapper.set(wrapper, { options, fn });
   return wrapper;
 }
 
-/** What `tool()` was given, if it made `fn`. */
-export function declarationOf(fn: object | undefined): Declared | undefined {
-  return fn && declarations.get(fn);
+function authorizeAndRun(runContext: RunContext, call: ToolCall, runTool: (args: Fields) => unknown): unknown {
+  // If an adapter is already recording this same call, no second action is recorded.
+  const mergedArguments = runContext.action?.mergeInnerCall?.(call);
+  if (mergedArguments) return andThen(mergedArguments, runTool);
+
+  // The site is taken before anything is awaited, so that parallel calls are numbered in the order they were made.
+  const site = runContext.sites.next(call.name);
+  return andThen(authorize(runContext, call, runContext.agent.options), (authorization) => {
+    if (authorization.pendingApproval) {
+      runContext.sites.release(call.name, site);
+      throw pauseForApproval(runContext, authorization.call, authorization.pendingApproval);
+    }
+    return new Action(runContext, site, authorization).run(runTool);
+  });
 }
 
-/** Adds to the record of the tool that is running. */
+/** The names of a call's positional parameters, or undefined if its first parameter is the object of arguments. */
+function positionalNames(options: ToolOptions, parameters: unknown[]): readonly string[] | undefined {
+  if (options.argumentNames) return options.argumentNames;
+  if (isFields(parameters[0])) return undefined;
+  return parameters.map((_parameter, index) => `arg${index + 1}`);
+}
+
+function toArguments(parameters: unknown[], names: readonly string[] | undefined): Fields {
+  if (!names) return parameters[0] as Fields;
+  return Object.fromEntries(names.map((name, index) => [name, parameters[index]]));
+}
+
+/** The reverse of `toArguments`, for arguments that a transform has changed. Any further parameters are kept. */
+function replaceParameters<A extends unknown[]>(parameters: A, names: readonly string[] | undefined, args: Fields): A {
+  const replacements = names ? names.map((name) => args[name]) : [args];
+  return [...replacements, ...parameters.slice(replacements.length)] as A;
+}
+
+/** The declaration of `fn`, if `fn` is a wrapper that `tool()` returned. */
+export function findToolDeclaration(fn: object | undefined): ToolDeclaration | undefined {
+  return fn ? declarationsByWrapper.get(fn) : undefined;
+}
+
+/** Adds a summary, entities, a mutation id or a status to the record of the running tool. Call it inside the tool. */
 export function annotate(annotation: Annotation): void {
-  const action = currentScope()?.action;
-  if (action) action.annotate(annotation);
-  else warn("annotate", "annotate() was called outside a tool, and recorded nothing.");
+  const action = currentRunContext()?.action;
+  if (!action) {
+    warnOnce("annotate", "annotate() was called outside a tool, and recorded nothing.");
+    return;
+  }
+  action.annotate(annotation);
 }
 
-/** Marks the next action as making good the latest failure of the tool with this name. */
+/** Records that the next action is a recovery from the latest failure of the tool with this name. */
 export function recover(name: string): void {
-  const agent = currentScope()?.agent;
+  const agent = currentRunContext()?.agent;
   if (!agent) return;
-  agent.recovers = agent.lineage.find(({ failures }) => failures.has(name))?.failures.get(name);
-  if (!agent.recovers) warn(`recover ${name}`, `recover("${name}") names no tool that has failed in this run.`);
+
+  agent.recoversSpanId = agent.findLatestFailure(name);
+  if (!agent.recoversSpanId) {
+    warnOnce(`recover ${name}`, `recover("${name}") names no tool that has failed in this run.`);
+  }
 }

@@ -1,27 +1,28 @@
-/** Anthropic caches a prompt up to each tool that has a mark. A tool that is not offered must not take its mark along. */
+/** Anthropic caches a prompt up to each tool that has a cache mark. Removing a tool must not remove its mark. */
 
-export interface CacheMarks<Tool> {
-  has(tool: Tool): boolean;
-  /** A tool whose loading is deferred may have none. */
-  isDeferred(tool: Tool): boolean;
-  /** `tool` with the mark of `from`. */
-  copy(tool: Tool, from: Tool): Tool;
+/** How cache marks are stored on one framework's tool definitions. */
+export interface CacheMarkAccess<Tool> {
+  hasMark(tool: Tool): boolean;
+  /** A tool whose loading is deferred is not allowed to have a mark. */
+  canHoldMark(tool: Tool): boolean;
+  /** A copy of `tool` that has the mark of `source`. */
+  withMarkOf(tool: Tool, source: Tool): Tool;
 }
 
-/** The tools that are offered. The mark of any other moves to the last one before it. */
-export function offeredWithMarks<Tool>(
+/** Keeps the tools that are offered. The mark of a removed tool moves to the nearest earlier tool that can hold it. */
+export function filterKeepingCacheMarks<Tool>(
   tools: readonly Tool[],
   isOffered: (tool: Tool) => boolean,
-  marks: CacheMarks<Tool>,
+  marks: CacheMarkAccess<Tool>,
 ): Tool[] {
   const offered: Tool[] = [];
   for (const tool of tools) {
     if (isOffered(tool)) {
       offered.push(tool);
-    } else if (marks.has(tool)) {
-      const index = offered.findLastIndex((earlier) => !marks.isDeferred(earlier));
-      const heir = offered[index];
-      if (heir && !marks.has(heir)) offered[index] = marks.copy(heir, tool);
+    } else if (marks.hasMark(tool)) {
+      const index = offered.findLastIndex((earlierTool) => marks.canHoldMark(earlierTool));
+      const newHolder = offered[index];
+      if (newHolder && !marks.hasMark(newHolder)) offered[index] = marks.withMarkOf(newHolder, tool);
     }
   }
   return offered;

@@ -1,171 +1,120 @@
+/** The part of a tool loop that is the same in every framework: its run, its options, and the checking of its calls. */
+
 import { Action } from "../action/action.js";
-import { clear, rule, type Clearance } from "../action/clearance.js";
-import type { Call } from "../action/options.js";
-import { CHANGED, combine, denial, type Ruling } from "../action/ruling.js";
-import type { Declared } from "../action/tool.js";
-import { inForce } from "../boundary.js";
-import { currentScope, type Scope } from "../context/scope.js";
-import { closureOf, fieldsOf, type Candidate } from "../decision/candidates.js";
-import type { DecisionRef } from "../decision/envelope.js";
-import type { Policy } from "../policy/policy.js";
-import { isReplaying } from "../replay/protocol.js";
-import { overlay, type Terms } from "../run/agent.js";
-import { reopen } from "../run/resume.js";
-import { OpenRun } from "../run/run.js";
-import type { Paused } from "../run/token.js";
-import { andThen, type Awaitable } from "../settle.js";
-import { field, keysOf, type Fields } from "../values/fields.js";
-import { fingerprint } from "../values/fingerprint.js";
+import { authorize, type Authorization } from "../action/authorization.js";
+import type { ToolCall } from "../action/options.js";
+import type { PolicyResult } from "../action/policy-result.js";
+import { findToolDeclaration, type ToolDeclaration } from "../action/tool.js";
+import type { Awaitable } from "../awaitable.js";
+import { currentRunContext, type RunContext } from "../context/run-context.js";
+import { findExclusion, toCandidateFields, type Candidate } from "../decision/candidates.js";
+import type { DecisionRef } from "../decision/decision-ref.js";
+import { effectivePolicy } from "../replay/policy-override.js";
+import { OpenRun } from "../run/open-run.js";
+import { resolveRunOptions, type ResolvedRunOptions, type RunOptions } from "../run/options.js";
+import type { ResumeToken } from "../run/resume-token.js";
+import { reopenRun } from "../run/resume.js";
+import { getField, type Fields } from "../values/fields.js";
+import { InnerCallMerger } from "./inner-call.js";
 import type { AdapterOptions, AdapterTool } from "./options.js";
 
-export const DECISION = "choose_tool";
+/** The name of the decision that each model call makes among the tools. */
+export const TOOL_DECISION_NAME = "choose_tool";
 
 /** A model's call of a tool, with the reason taken out of its arguments. */
-export interface Proposal {
+export interface ProposedCall {
   readonly id: string;
   readonly name: string;
   readonly arguments: Fields;
   readonly rationale: string | undefined;
 }
 
-/** By field. */
-type Fingerprints = ReadonlyMap<string, string>;
-
-/** One tool loop, whatever the framework: its run, its terms, and the calls that its model proposes. */
 export class Conversation {
-  readonly terms: Terms;
+  readonly runOptions: ResolvedRunOptions;
 
   private constructor(
     readonly options: AdapterOptions,
-    readonly scope: Scope,
-    /** Absent if the steps belong to the app's own workflow. */
-    readonly run?: OpenRun,
+    readonly runContext: RunContext,
+    /** The run that this conversation started and must end. Absent if its steps belong to the app's own workflow. */
+    readonly ownRun?: OpenRun,
   ) {
-    const terms = overlay(scope.agent.terms, options);
-    this.terms = { ...terms, policy: inForce(scope, terms.policy) };
+    const runOptions = resolveRunOptions(runContext.agent.options, options);
+    this.runOptions = { ...runOptions, policy: effectivePolicy(runContext.agent.runId, runOptions.policy) };
   }
 
-  static open(options: AdapterOptions, input: unknown): Conversation {
-    const outer = currentScope();
-    const isPartOfOuter = outer && !outer.action && (options.name ?? outer.agent.name) === outer.agent.name;
-    if (isPartOfOuter) return new Conversation(options, outer);
-    const run = OpenRun.start(options.name ?? "agent", { ...options, ...termsOfRun(options) }, input);
-    return new Conversation(options, run.scope, run);
+  /** Joins the current workflow. It starts a run instead if there is none, in a tool, or under a different name. */
+  static start(options: AdapterOptions, input: unknown): Conversation {
+    const outer = currentRunContext();
+    if (outer && !outer.action) {
+      const hasSameName = (options.name ?? outer.agent.name) === outer.agent.name;
+      if (hasSameName) return new Conversation(options, outer);
+    }
+    const run = OpenRun.start(options.name ?? "agent", { ...options, ...enforcedOptions(options) }, input);
+    return new Conversation(options, run.runContext, run);
   }
 
-  static resume(options: AdapterOptions, paused: Paused): Conversation {
-    const run = reopen(paused, overlay(currentScope()?.agent.terms, termsOfRun(options)));
-    return new Conversation(options, run.scope, run);
+  static resume(options: AdapterOptions, token: ResumeToken): Conversation {
+    const runOptions = resolveRunOptions(currentRunContext()?.agent.options, enforcedOptions(options));
+    const run = reopenRun(token, runOptions);
+    return new Conversation(options, run.runContext, run);
   }
 
   get asksForReasons(): boolean {
-    return this.options.reason !== false && !this.terms.observeOnly;
+    return this.options.reason !== false && !this.runOptions.observeOnly;
   }
 
-  candidate(name: string): Candidate {
-    return { ...this.#described(name)?.candidate, name };
+  toCandidate(toolName: string): Candidate {
+    return { ...this.#toolOptions(toolName)?.candidate, name: toolName };
   }
 
-  /** The declaration of a `tool()` function, if its checks can be made here and the function itself be bypassed. */
-  unwrap(declared: Declared | undefined): Declared | undefined {
-    // Observing must not switch off the checks that the function makes without the adapter.
-    return this.terms.observeOnly || declared?.options.argumentNames ? undefined : declared;
+  /**
+   * If `fn` came from `tool()`, and the adapter can make its checks and bypass its wrapper, returns its declaration.
+   */
+  unwrapTool(fn: object | undefined): ToolDeclaration | undefined {
+    // An adapter that only observes must not switch off the checks that the wrapper makes without the adapter.
+    if (this.runOptions.observeOnly) return undefined;
+    const declaration = findToolDeclaration(fn);
+    // A function with positional parameters cannot be given the model's object of arguments.
+    return declaration?.options.argumentNames ? undefined : declaration;
   }
 
-  toCall(proposal: Proposal, declared?: Declared): Call {
-    const options = { ...declared?.options, ...this.#described(proposal.name) };
-    return { ...proposal, options: { ...options, check: options.check ?? this.options.check } };
+  toToolCall(proposed: ProposedCall, declaration?: ToolDeclaration): ToolCall {
+    const toolOptions = { ...declaration?.options, ...this.#toolOptions(proposed.name) };
+    return { ...proposed, options: { ...toolOptions, check: toolOptions.check ?? this.options.check } };
   }
 
-  clear(call: Call, terms = this.terms, earlier?: Ruling): Awaitable<Clearance> {
-    const { policy } = terms;
-    const closure = closureOf(DECISION, fieldsOf(this.candidate(call.name)), policy);
-    if (!closure) return clear(this.scope, call, terms, earlier);
-    const checks = [{ name: closure.reason, ...closure.constraint, outcome: "deny" as const }];
-    return clear(this.scope, call, terms, {
+  /** Also denies a call to a tool that the policy rules out, since a model can call a tool that it was not offered. */
+  authorize(call: ToolCall, runOptions = this.runOptions, adapterResult?: PolicyResult): Awaitable<Authorization> {
+    const { policy } = runOptions;
+    const exclusion = findExclusion(TOOL_DECISION_NAME, toCandidateFields(this.toCandidate(call.name)), policy);
+    if (!exclusion) return authorize(this.runContext, call, runOptions, adapterResult);
+
+    const exclusionResult: PolicyResult = {
       outcome: "deny",
       version: policy?.version,
-      checks,
+      checks: [{ name: exclusion.reason, ...exclusion.constraint, outcome: "deny" }],
       arguments: call.arguments,
-    });
+    };
+    return authorize(this.runContext, call, runOptions, exclusionResult);
   }
 
-  start(clearance: Clearance, decision: DecisionRef | undefined): Action {
-    const action = new Action(this.scope, this.scope.place.next(clearance.call.name), clearance, decision);
-    // Taken now, since the tool's own code may change the arguments in place.
-    const cleared = fingerprintsOf(clearance.call.arguments);
-    action.absorb = (inner) => {
-      if (spelling(inner.name) !== spelling(clearance.call.name) || action.isEnded) return undefined;
-      // The engine was asked about the outer call. What may be a write has to ask for itself.
-      if (isReplaying && inner.options.effect !== "read") return undefined;
-      action.absorb = undefined;
-      return andThen(this.#clearInner(clearance, cleared, inner), (fuller) => {
-        action.reclear(fuller);
-        return fuller.call.arguments;
-      });
-    };
+  startAction(authorization: Authorization, decision: DecisionRef | undefined): Action {
+    const site = this.runContext.sites.next(authorization.call.name);
+    const action = new Action(this.runContext, site, authorization, decision);
+    const merger = new InnerCallMerger(action, authorization, this.runContext, this.runOptions);
+    action.mergeInnerCall = (innerCall) => merger.merge(innerCall);
     return action;
   }
 
-  /** Adds what a `tool()` function declares and checks to the action that is already running for it. */
-  #clearInner(outer: Clearance, cleared: Fingerprints, inner: Call): Awaitable<Clearance> {
-    const applied = outer.observeOnly ? undefined : (outer.call.options.policy ?? this.terms.policy);
-    const { terms } = this.scope.agent;
-    const policy = inner.options.policy ?? terms.policy;
-    const unchecked = { ...inner.options, policy: policy === applied ? undefined : policy };
-    const call = { ...inner, name: outer.call.name, options: unchecked };
-    const ask = outer.observeOnly ? terms.ask : this.terms.ask;
-    const innerTerms = { ...terms, policy: undefined, ask };
-    // One grant is enough for one action, unless what it covered has changed.
-    const isCovered = outer.approval && !keysOf(call.arguments).some((key) => differs(cleared, call.arguments, key));
-    return andThen((isCovered ? rule : clear)(this.scope, call, innerTerms), (own) => {
-      const args = own.call.arguments;
-      const ruling = own.ruling ? combine(outer.observeOnly ? undefined : outer.ruling, own.ruling) : outer.ruling;
-      const breach = applied && newBreach(applied, outer.call, cleared, args);
-      return {
-        call: { ...outer.call, arguments: args, options: { ...inner.options, ...outer.call.options } },
-        proposed: outer.proposed ?? own.proposed,
-        ruling: breach ? combine(ruling, breach) : ruling,
-        observeOnly: own.ruling && !breach ? own.observeOnly : outer.observeOnly,
-        approval: own.approval ?? outer.approval,
-      };
-    });
+  #toolOptions(toolName: string): AdapterTool | undefined {
+    return getField(this.options.tools, toolName) as AdapterTool | undefined;
   }
-
-  #described(name: string): AdapterTool | undefined {
-    return field(this.options.tools, name) as AdapterTool | undefined;
-  }
-}
-
-function fingerprintsOf(args: Fields): Fingerprints {
-  return new Map(keysOf(args).map((key) => [key, fingerprint({ value: field(args, key) })]));
-}
-
-function differs(cleared: Fingerprints, args: Fields, key: string): boolean {
-  return cleared.has(key) && cleared.get(key) !== fingerprint({ value: field(args, key) });
 }
 
 /**
- * A denial, if a value that has changed since `call` was cleared fires a check. A `tool()` function may take fewer
- * arguments than the model gave, so the others are taken to be as they were.
+ * A policy that is only observed is not given to the run, because the app's own `tool()` functions would enforce it.
  */
-function newBreach(policy: Policy, call: Call, cleared: Fingerprints, args: Fields): Ruling | undefined {
-  const merged = { ...call.arguments, ...args };
-  const { checks, version } = policy.check(call.name, merged);
-  const fresh = checks.filter((check) => {
-    const [key = ""] = check.field?.split(".") ?? [];
-    return cleared.has(key) ? differs(cleared, merged, key) : key in args;
-  });
-  if (fresh.length === 0) return undefined;
-  return { ...denial(args, CHANGED), version, checks: fresh };
-}
-
-/** A policy that is only observed is kept from the run, where the app's own `tool()` functions would enforce it. */
-function termsOfRun({ policy, ask, observeOnly }: Terms): Terms {
-  return observeOnly ? { policy: undefined, ask: undefined, observeOnly: undefined } : { policy, ask, observeOnly };
-}
-
-/** `issueRefund` and `issue_refund` are one tool. */
-function spelling(name: string): string {
-  return name.replace(/[\W_]/g, "").toLowerCase();
+function enforcedOptions({ policy, ask, observeOnly }: RunOptions): RunOptions {
+  if (observeOnly) return { policy: undefined, ask: undefined, observeOnly: undefined };
+  return { policy, ask, observeOnly };
 }

@@ -1,20 +1,27 @@
+/** The options that every adapter takes. */
+
 import type { Check, ToolOptions } from "../action/options.js";
 import type { Candidate } from "../decision/candidates.js";
-import type { RunOptions } from "../run/run.js";
+import type { RunOptions } from "../run/options.js";
 
+/** What you declare about one of the tools that the model is offered. */
 export interface AdapterTool extends Omit<ToolOptions, "argumentNames"> {
-  /** What the policy's constraints test, such as `expectedLatencyMs`. */
+  /**
+   * The fields that the policy's constraints test, such as `expectedLatencyMs`. A tool that they rule out is not
+   * offered.
+   */
   candidate?: (Omit<Candidate, "name"> & Record<string, unknown>) | undefined;
 }
 
 export interface AdapterOptions extends RunOptions {
-  /** The workflow's name. Inside a workflow, another name than that one's makes this a sub-agent. */
+  /** The workflow's name. Inside a `workflow`, the steps join that workflow, unless this is a different name. */
   name?: string | undefined;
-  /** By name, what is known of each tool. A function from `tool()` brings its own. */
+  /** The options of each tool, by name. A function from `tool()` brings its own options. */
   tools?: Readonly<Record<string, AdapterTool>> | undefined;
-  /** The app's own check, for the tools that have none. */
+  /** Your own check, for the tools that do not have one. */
   check?: Check | undefined;
-  /** Whether the model is asked for a one-sentence reason with each call. Defaults to true. */
+  /** Whether the model is asked for a one-sentence reason with each tool call. Defaults to true. */
   reason?: boolean | undefined;
+  /** Your own label for this version of the prompt. It is recorded with each model call. */
   promptVersion?: string | undefined;
 }

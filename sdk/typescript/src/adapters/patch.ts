@@ -1,8 +1,8 @@
-/** Changes a framework's objects, and leaves alone whatever of them is not understood. */
+/** Changes a framework's objects, while keeping the parts of them that the adapter knows nothing about. */
 
 export type Method = (...args: unknown[]) => unknown;
 
-/** Routes the method `name` of this one object through `wrapper`, if the object has it. */
+/** Routes calls of one object's method through `wrapper`. This does nothing if the object has no such method. */
 export function wrapMethod(
   target: unknown,
   name: string | symbol,
@@ -11,12 +11,16 @@ export function wrapMethod(
   if (typeof target !== "object" || target === null) return;
   const method: unknown = Reflect.get(target, name);
   if (typeof method !== "function") return;
+
   const original = (method as Method).bind(target);
-  const value = (...args: never[]) => wrapper(original, ...args);
-  Object.defineProperty(target, name, { value, writable: true, configurable: true });
+  const wrapped = (...args: never[]) => wrapper(original, ...args);
+  Object.defineProperty(target, name, { value: wrapped, writable: true, configurable: true });
 }
 
-/** `{ ...source, ...changes }`, but with the prototype and the hidden properties by which frameworks know their tools. */
+/**
+ * Like `{ ...source, ...changes }`, but keeps the prototype and the hidden properties that identify a framework's
+ * tools.
+ */
 export function copyWith<T extends object>(source: T, changes: object): T {
   const descriptors: PropertyDescriptorMap = Object.getOwnPropertyDescriptors(source);
   for (const [key, value] of Object.entries(changes as Record<string, unknown>)) {

@@ -1,69 +1,79 @@
-/** The parameter in which a model says why it calls a tool. */
+/**
+ * Adds to a tool's schema the parameter in which the model says why it calls the tool, and takes it out of each call.
+ */
 
-import { field, isFields, without, type Fields } from "../values/fields.js";
+import { getField, isFields, omitKeys, type Fields } from "../values/fields.js";
+import { parseArguments } from "./json-arguments.js";
 
-export const REASON = "reason";
-export const SPARE_REASON = "untaken_reason";
+export const REASON_KEY = "reason";
+/** Used for a tool that already has a parameter named `reason`. */
+export const FALLBACK_REASON_KEY = "untaken_reason";
 
-const PARAMETER = { type: "string", description: "One sentence: the fact that makes this call the right next step." };
-const EXAMPLE = "(The fact that makes this call the right next step.)";
+const REASON_SCHEMA = {
+  type: "string",
+  description: "One sentence: the fact that makes this call the right next step.",
+};
+const EXAMPLE_REASON = "(The fact that makes this call the right next step.)";
 
-/** With any of these, a schema might not accept one more property. */
-const RESTRICTING = [
-  ...["$ref", "allOf", "anyOf", "oneOf", "not", "if", "enum", "const"],
-  ...["minProperties", "maxProperties", "propertyNames", "patternProperties", "dependentSchemas", "dependencies"],
+/** A schema that has any of these keywords might not accept an extra property. */
+const RESTRICTING_KEYWORDS = [
+  "$ref",
+  "allOf",
+  "anyOf",
+  "oneOf",
+  "not",
+  "if",
+  "enum",
+  "const",
+  "minProperties",
+  "maxProperties",
+  "propertyNames",
+  "patternProperties",
+  "dependentSchemas",
+  "dependencies",
 ];
 
-/** The name to use for a tool with this JSON Schema. Nothing, if a parameter cannot safely be added to it. */
-export function reasonKey(schema: unknown): string | undefined {
+/** The name of the parameter to add to this JSON Schema, or undefined if none can safely be added. */
+export function chooseReasonKey(schema: unknown): string | undefined {
   if (!isFields(schema) || (schema.type ?? "object") !== "object") return undefined;
-  if (RESTRICTING.some((keyword) => keyword in schema) || refersToItself(schema)) return undefined;
+  if (RESTRICTING_KEYWORDS.some((keyword) => keyword in schema)) return undefined;
+  // In a recursive schema every nested object would need a reason too, and only the outermost one is taken out.
+  if (JSON.stringify(schema).includes('"$ref":"#"')) return undefined;
+
   const required = schema.required ?? [];
   if (!Array.isArray(required)) return undefined;
-  return [REASON, SPARE_REASON].find((key) => field(schema.properties, key) === undefined && !required.includes(key));
+  const isUnused = (key: string) => getField(schema.properties, key) === undefined && !required.includes(key);
+  return [REASON_KEY, FALLBACK_REASON_KEY].find(isUnused);
 }
 
-/** Each nested object would then need a reason too, and only the outermost is taken out. */
-function refersToItself(schema: Fields): boolean {
-  return JSON.stringify(schema).includes('"$ref":"#"');
-}
-
-/** It is required, as strict schemas demand, and comes first, so that it is written before the arguments. */
-export function withReason(schema: unknown, key: string): Fields {
+/** The parameter is required, as strict schemas demand. It comes first, so the model writes it before the arguments. */
+export function addReasonToSchema(schema: unknown, key: string): Fields {
   const { properties, required } = schema as { properties?: Fields; required?: string[] | null };
   return {
     ...(schema as Fields),
     type: "object",
-    properties: { [key]: PARAMETER, ...properties },
+    properties: { [key]: REASON_SCHEMA, ...properties },
     required: [key, ...(required ?? [])],
   };
 }
 
-/** A provider checks a tool's examples against its schema. */
-export function withExampleReason<Input>(input: Input, key: string): Input {
-  return { [key]: EXAMPLE, ...input };
+/** A provider checks a tool's examples against its schema, so they need a reason too. */
+export function addReasonToExample<Input>(input: Input, key: string): Input {
+  return { [key]: EXAMPLE_REASON, ...input };
 }
 
-/** As `takeReason`, for arguments that are still JSON text. */
-export function takeReasonFromJson(json: string, key: string | undefined): { json: string; rationale?: string } {
-  const given = parseArguments(json);
-  if (!given) return { json };
-  const { args, rationale } = takeReason(given, key);
-  return { json: args === given ? json : JSON.stringify(args), rationale };
-}
-
-export function takeReason(args: Fields, key: string | undefined): { args: Fields; rationale: string | undefined } {
+/** Separates the reason from the tool's own arguments. If there is no reason, the same `args` object is returned. */
+export function splitReason(args: Fields, key: string | undefined): { args: Fields; rationale: string | undefined } {
   if (key === undefined || !(key in args)) return { args, rationale: undefined };
-  const rationale = args[key];
-  return { args: without(args, key), rationale: typeof rationale === "string" && rationale ? rationale : undefined };
+  const reason = args[key];
+  const rationale = typeof reason === "string" && reason !== "" ? reason : undefined;
+  return { args: omitKeys(args, key), rationale };
 }
 
-/** The arguments that a model wrote, if they are a JSON object. Models write nothing for a tool that takes none. */
-export function parseArguments(json: string): Fields | undefined {
-  try {
-    const value: unknown = json.trim() === "" ? {} : JSON.parse(json);
-    return isFields(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+/** Like `splitReason`, for arguments that are still JSON text. */
+export function splitReasonFromJson(json: string, key: string | undefined): { json: string; rationale?: string } {
+  const parsed = parseArguments(json);
+  if (!parsed) return { json };
+  const { args, rationale } = splitReason(parsed, key);
+  return { json: args === parsed ? json : JSON.stringify(args), rationale };
 }

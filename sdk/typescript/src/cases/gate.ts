@@ -1,9 +1,10 @@
-/** Runs `untaken gate` on a folder of cases. */
+/** Runs `untaken gate` on a folder of regression cases, and returns its JSON report. */
 
 import { execFile } from "node:child_process";
 
-export interface Rule {
+export interface GateRule {
   name: string;
+  /** The case that the rule belongs to, or null for a rule that all the cases share. */
   case: string | null;
   requires: string;
   verdict: "passed" | "undetermined" | "failed";
@@ -11,42 +12,46 @@ export interface Rule {
   warning: string | null;
 }
 
-export interface Place {
+/** A step at which a rule was broken, or could not be evaluated. */
+export interface RuleFinding {
   rule_index: number;
   step: string;
+  /** The case that the step is in. */
   source: string | null;
   values?: Record<string, unknown>;
+  /** Why the rule could not be evaluated. Absent if the rule was broken. */
   why?: string;
 }
 
-export interface Case {
+export interface GateCase {
   name: string;
   state: string;
   detail: string | null;
   wrote: string | null;
 }
 
-export interface Report {
-  rules: Rule[];
-  violations: Place[];
-  undetermined: Place[];
-  cases: Case[];
+export interface GateReport {
+  rules: GateRule[];
+  violations: RuleFinding[];
+  undetermined: RuleFinding[];
+  cases: GateCase[];
+  /** The exit code, or else the signal or the error that ended the command. */
   exit: number | string;
   stderr: string;
 }
 
-/** What the agent may do outside the replay's sandbox. Each is the flag of `untaken gate` with the same name. */
+/** What the agent may do outside the replay's sandbox. Each option is the flag of `untaken gate` with the same name. */
 export interface SandboxOptions {
-  /** Hosts that it may reach at any time, each as `HOST` or `HOST:PORT`. */
+  /** Hosts that the agent may connect to at any time, each as `HOST` or `HOST:PORT`. */
   allowHost?: readonly string[] | undefined;
-  /** Files and folders that it may really change. Each must exist. */
+  /** Files and folders that the agent may really change. Each must exist. */
   allowWrite?: readonly string[] | undefined;
-  /** Runs it with no sandbox, so that whatever it does outside a tool really happens. */
+  /** Runs the agent with no sandbox, so that whatever it does outside a tool really happens. */
   noSandbox?: boolean | undefined;
 }
 
-/** The last arguments of `untaken gate`, which say how the agent is started. */
-export function agentArguments(command: readonly string[], sandbox: SandboxOptions): string[] {
+/** The last arguments of `untaken gate`, which say how to start the agent. */
+export function toAgentArguments(command: readonly string[], sandbox: SandboxOptions): string[] {
   const args = [];
   for (const host of sandbox.allowHost ?? []) args.push("--allow-host", host);
   for (const path of sandbox.allowWrite ?? []) args.push("--allow-write", path);
@@ -55,25 +60,37 @@ export function agentArguments(command: readonly string[], sandbox: SandboxOptio
   return args;
 }
 
-/** All the cases are played together, since a shared `max_rate` is a share of them all. */
-export function gate(folder: string, agent: readonly string[]): Promise<Report> {
+/** All the cases are played by one command, because a shared rule's `max_rate` is a fraction of all of them. */
+export function runGate(folder: string, agentArguments: readonly string[]): Promise<GateReport> {
   const binary = process.env.UNTAKEN_BIN || "untaken";
-  const args = ["gate", folder, "--json", ...agent];
+  const args = ["gate", folder, "--json", ...agentArguments];
+
   return new Promise((resolve, reject) => {
-    execFile(binary, args, { maxBuffer: Infinity }, (error, stdout, stderr) => {
+    const child = execFile(binary, args, { maxBuffer: Infinity }, (error, stdout, stderr) => {
       const exit = error ? (error.code ?? error.signal ?? error.message) : 0;
       try {
-        resolve({ ...(JSON.parse(stdout) as Report), exit, stderr });
+        resolve({ ...(JSON.parse(stdout) as GateReport), exit, stderr });
       } catch {
-        const missing = `cannot find \`${binary}\`. Put the untaken binary on PATH, or name it in UNTAKEN_BIN`;
-        reject(new Error(exit === "ENOENT" ? missing : `untaken gate exited with ${exit}:\n${stderr}`));
+        reject(noReportError(binary, exit, stderr));
       }
-    }).stdin?.end();
+    });
+    child.stdin?.end();
   });
 }
 
-/** The command with this flag, as a person would type it. */
-export function typed(folder: string, flag: "--accept" | "--record", agent: readonly string[]): string {
-  const words = ["untaken", "gate", folder, flag, ...(flag === "--record" ? agent : [])];
-  return words.map((it) => (/^[\w@%+=:,./-]+$/.test(it) ? it : `'${it.replaceAll("'", `'"'"'`)}'`)).join(" ");
+function noReportError(binary: string, exit: number | string, stderr: string): Error {
+  if (exit === "ENOENT") {
+    return new Error(`cannot find \`${binary}\`. Put the untaken binary on PATH, or name it in UNTAKEN_BIN`);
+  }
+  return new Error(`untaken gate exited with ${exit}:\n${stderr}`);
+}
+
+/** An `untaken gate` command that a person can paste into a shell. */
+export function formatGateCommand(args: readonly string[]): string {
+  return ["untaken", "gate", ...args].map(quoteForShell).join(" ");
+}
+
+function quoteForShell(word: string): string {
+  if (/^[\w@%+=:,./-]+$/.test(word)) return word;
+  return `'${word.replaceAll("'", `'"'"'`)}'`;
 }

@@ -1,107 +1,109 @@
-/** The run as W3C trace context and baggage. */
+/** The W3C baggage entries that carry a run across a hop to another process, thread or service. */
 
 import {
   context,
-  defaultTextMapSetter,
   propagation,
-  ROOT_CONTEXT,
   trace,
   TraceFlags,
   type Baggage,
+  type BaggageEntry,
   type Context,
-  type Span,
-  type TextMapGetter,
+  type SpanContext,
 } from "@opentelemetry/api";
-import { CompositePropagator, W3CBaggagePropagator, W3CTraceContextPropagator } from "@opentelemetry/core";
-import { Agent } from "../run/agent.js";
+import { AgentState } from "../run/agent-state.js";
 import { Clock } from "../tracing/clock.js";
-import { field, keysOf } from "../values/fields.js";
 import { LazyBaggage } from "./lazy-baggage.js";
-import { Place } from "./place.js";
-import type { Scope } from "./scope.js";
+import type { RunContext } from "./run-context.js";
+import { SiteCounter } from "./site-counter.js";
 
-const RUN_ID = "untaken.run_id";
-const SITE = "untaken.site";
-const DECISION = "untaken.decision";
+const RUN_ID_KEY = "untaken.run_id";
+const SITE_KEY = "untaken.site";
+const DECISION_KEY = "untaken.decision";
+const RUN_KEYS = [RUN_ID_KEY, SITE_KEY, DECISION_KEY];
 
-const propagator = new CompositePropagator({
-  propagators: [new W3CTraceContextPropagator(), new W3CBaggagePropagator()],
-});
+const SPAN_ID_PATTERN = /^[\da-f]{16}$/;
 
-/** Reads `Headers`, a `Map` or an object, with keys in any case, and values as text, bytes or lists of them. */
-const getter: TextMapGetter<object> = {
-  keys: keysOf,
-  get(carrier, key) {
-    const get = field(carrier, "get");
-    const value: unknown =
-      typeof get === "function"
-        ? get.call(carrier, key)
-        : (field(carrier, key) ?? field(carrier, keysOf(carrier).find((name) => name.toLowerCase() === key) ?? key));
-    const text = (item: unknown) => (item instanceof Uint8Array ? Buffer.from(item).toString() : item);
-    const texts = [value].flat().map(text);
-    return texts.every((item) => typeof item === "string") ? texts.join(",") : undefined;
-  },
-};
+/** Each incoming baggage gets one run context, so that its site counters carry over from one step to the next. */
+const remoteRunContexts = new WeakMap<Baggage, RunContext>();
 
-export function extract(carrier: object): Context {
-  return propagator.extract(ROOT_CONTEXT, carrier, getter);
+/** The current baggage, plus the entries for this run. Steps on the far side of a hop get their sites under `site`. */
+export function baggageWithRun(runContext: RunContext, site: string): Baggage {
+  const currentBaggage = propagation.getBaggage(context.active());
+  return new LazyBaggage(() => buildBaggage(runContext, site, currentBaggage));
 }
 
-export function encode(span: Span, baggage: Baggage): Record<string, string> {
-  const carrier = {};
-  propagator.inject(propagation.setBaggage(trace.setSpan(ROOT_CONTEXT, span), baggage), carrier, defaultTextMapSetter);
-  return carrier;
-}
-
-/** The current baggage, with the entries of the run at `site`. */
-export function withRunEntries(scope: Scope, site: string): Baggage {
-  const current = propagation.getBaggage(context.active());
-  return new LazyBaggage(() => merge(scope, site, current));
-}
-
-function merge(scope: Scope, site: string, current: Baggage | undefined): Baggage {
-  // The run's entries come first, as a propagator leaves out what is past its limit.
-  const entries: Record<string, { value: string }> = {
-    [RUN_ID]: { value: scope.agent.runId },
-    [SITE]: { value: site },
+function buildBaggage(runContext: RunContext, site: string, currentBaggage: Baggage | undefined): Baggage {
+  // The run's entries come first, because a propagator leaves out the entries that are past its size limit.
+  const entries: Record<string, BaggageEntry> = {
+    [RUN_ID_KEY]: { value: runContext.agent.runId },
+    [SITE_KEY]: { value: site },
   };
-  if (scope.choice) entries[DECISION] = { value: scope.choice.id };
-  for (const baggage of [current, scope.baggage]) {
-    for (const [key, entry] of baggage?.getAllEntries() ?? []) if (key !== DECISION) entries[key] ??= entry;
+  if (runContext.activeChoice) entries[DECISION_KEY] = { value: runContext.activeChoice.id };
+
+  for (const baggage of [currentBaggage, runContext.baggage]) {
+    if (!baggage) continue;
+    for (const [key, entry] of baggage.getAllEntries()) {
+      // An inherited decision entry would be out of date: only the active choice counts.
+      if (key === DECISION_KEY) continue;
+      entries[key] ??= entry;
+    }
   }
   return propagation.createBaggage(entries);
 }
 
-/** A request's own `baggage` header with a carrier's. The run's entries come first, and replace any that it had. */
-export function joinHeaders(own: string, carried: string): string {
-  const split = (header: string) => header.split(",").flatMap((entry) => entry.trim() || []);
-  const isOfRun = (entry: string) => [RUN_ID, SITE, DECISION].includes(entry.replace(/=.*/s, "").trim());
-  const others = [...split(own), ...split(carried)].filter((entry) => !isOfRun(entry));
-  return [...split(carried).filter(isOfRun), ...new Set(others)].join(",");
+export function baggageWithoutRun(baggage = propagation.createBaggage()): Baggage {
+  return baggage.removeEntries(...RUN_KEYS);
 }
 
-export function withoutRunEntries(baggage = propagation.createBaggage()): Baggage {
-  return baggage.removeEntries(RUN_ID, SITE, DECISION);
+/**
+ * Merges the `baggage` header that a request already has with the header of a carrier. The carrier's run entries come
+ * first, and replace any run entries in the request.
+ */
+export function mergeBaggageHeaders(requestHeader: string, carrierHeader: string): string {
+  const requestEntries = splitBaggageHeader(requestHeader);
+  const carrierEntries = splitBaggageHeader(carrierHeader);
+
+  const runEntries = carrierEntries.filter(isRunEntry);
+  const otherEntries = [...requestEntries, ...carrierEntries].filter((entry) => !isRunEntry(entry));
+  return [...runEntries, ...new Set(otherEntries)].join(",");
 }
 
-/** One scope for each arrival, so that its counters last from one step to the next. */
-const arrivals = new WeakMap<Baggage, Scope>();
+function splitBaggageHeader(header: string): string[] {
+  const entries = header.split(",").map((entry) => entry.trim());
+  return entries.filter((entry) => entry !== "");
+}
 
-/** The far side of a hop, if the context holds a run. */
-export function scopeIn(arrived: Context): Scope | undefined {
-  const baggage = propagation.getBaggage(arrived);
-  const remote = baggage && trace.getSpanContext(arrived);
-  if (!remote || baggage.getEntry(RUN_ID)?.value !== remote.traceId) return undefined;
-  let scope = arrivals.get(baggage);
-  if (!scope) {
-    // A hop in between may have cleared the flag, but a run is always recorded.
-    const span = { ...remote, traceFlags: remote.traceFlags | TraceFlags.SAMPLED };
-    const place = new Place(baggage.getEntry(SITE)?.value ?? "hop");
-    const agent = new Agent(place.site.replace(/\/.*/s, ""), { clock: new Clock(), span }, span, place);
-    const decision = baggage.getEntry(DECISION)?.value ?? "";
-    const choice = /^[\da-f]{16}$/.test(decision) ? { id: decision } : undefined;
-    scope = { agent, span: trace.wrapSpanContext(span), place, choice, baggage };
-    arrivals.set(baggage, scope);
+/** `entry` has the form `key=value`. */
+function isRunEntry(entry: string): boolean {
+  const [key = ""] = entry.split("=");
+  return RUN_KEYS.includes(key.trim());
+}
+
+/** The run context for the receiving side of a hop, or undefined if the incoming context does not hold a run. */
+export function remoteRunContext(incoming: Context): RunContext | undefined {
+  const baggage = propagation.getBaggage(incoming);
+  if (!baggage) return undefined;
+  const remoteSpan = trace.getSpanContext(incoming);
+  if (!remoteSpan || baggage.getEntry(RUN_ID_KEY)?.value !== remoteSpan.traceId) return undefined;
+
+  let runContext = remoteRunContexts.get(baggage);
+  if (!runContext) {
+    runContext = createRemoteRunContext(remoteSpan, baggage);
+    remoteRunContexts.set(baggage, runContext);
   }
-  return scope;
+  return runContext;
+}
+
+function createRemoteRunContext(remoteSpan: SpanContext, baggage: Baggage): RunContext {
+  // A service in between may have cleared the sampled flag, but a run is always recorded.
+  const span = { ...remoteSpan, traceFlags: remoteSpan.traceFlags | TraceFlags.SAMPLED };
+
+  const parentSite = baggage.getEntry(SITE_KEY)?.value ?? "hop";
+  const sites = new SiteCounter(parentSite);
+  const [workflowName = ""] = parentSite.split("/");
+  const agent = new AgentState(workflowName, { clock: new Clock(), span }, span, sites);
+
+  const decisionId = baggage.getEntry(DECISION_KEY)?.value ?? "";
+  const activeChoice = SPAN_ID_PATTERN.test(decisionId) ? { id: decisionId } : undefined;
+  return { agent, span: trace.wrapSpanContext(span), sites, activeChoice, baggage };
 }

@@ -1,13 +1,14 @@
 import type { Baggage, BaggageEntry } from "@opentelemetry/api";
 
-/** Baggage that is built when first read. Every step puts some in the context, and few make a call that sends it. */
+/** Baggage that is built when it is first read. Every step puts baggage in the context, but few steps ever send it. */
 export class LazyBaggage implements Baggage {
   #built: Baggage | undefined;
 
   constructor(private readonly build: () => Baggage) {}
 
   get #baggage(): Baggage {
-    return (this.#built ??= this.build());
+    this.#built ??= this.build();
+    return this.#built;
   }
 
   getEntry(key: string): BaggageEntry | undefined {

@@ -1,113 +1,81 @@
-/** Ranks candidates, and puts them in their form on the wire. */
+/** Ranks the candidates of a decision, and finds the ones that the policy rules out. */
 
-import type { Breach } from "../policy/limit.js";
-import type { Closure, Policy } from "../policy/policy.js";
-import { field, keysOf, snakeCase, without, type Fields } from "../values/fields.js";
-import { isIdentifier, mask } from "../values/mask.js";
-import type { RejectionReason } from "../vocabulary.js";
+import type { Exclusion, Policy } from "../policy/policy.js";
+import { getField, getKeys, toSnakeCase, type Fields } from "../values/fields.js";
 
-/** Any other field is recorded too, and a constraint can name it. Both use its name in snake case. */
+/**
+ * One option of a decision. You may add any other fields: they are recorded too, and a policy's constraints can test
+ * them. Records and policies use the fields' names in snake case, such as `expected_latency_ms`.
+ */
 export interface Candidate {
   readonly name: string;
+  /** Higher is better. Candidates with no score are ranked last. */
   readonly score?: number | undefined;
+  /** If false, the candidate is never selected, whatever the policy says. */
   readonly available?: boolean | undefined;
   readonly expectedLatencyMs?: number | undefined;
   readonly estimatedCost?: number | undefined;
 }
 
-export interface Entry<C> {
-  readonly candidate: C;
+/** A candidate's fields, with their names in snake case. */
+export type CandidateFields = Fields & { name: string };
+
+export interface RankedCandidate<C = unknown> {
+  /** The app's own object or string. */
+  readonly original: C;
   readonly name: string;
-  /** In snake case. */
-  readonly fields: Fields & { name: string };
-  readonly closure: Closure | undefined;
+  readonly fields: CandidateFields;
+  /** Why the candidate may not be selected. Undefined if it is eligible. */
+  readonly exclusion: Exclusion | undefined;
   selected: boolean;
 }
 
-const MAX_CANDIDATES = 10_000;
-const ENVELOPE_KEYS = new Set(["name", "rank", "selected", "reason", "constraint"]);
+/** The SDK sets these keys in a candidate's record, so the app's fields of the same names are not copied. */
+const RESERVED_KEYS = new Set(["name", "rank", "selected", "reason", "constraint"]);
 
-export function fieldsOf(candidate: Candidate | string): Entry<never>["fields"] {
+export function toCandidateFields(candidate: Candidate | string): CandidateFields {
   if (typeof candidate === "string") return { name: candidate };
-  const fields: Entry<never>["fields"] = { name: candidate.name };
-  for (const key of keysOf(candidate)) {
-    const value = field(candidate, key);
-    // A candidate often carries the function that would act on it.
-    if (!ENVELOPE_KEYS.has(key) && typeof value !== "function") fields[snakeCase(key)] = value;
+
+  const fields: CandidateFields = { name: candidate.name };
+  for (const key of getKeys(candidate)) {
+    const value = getField(candidate, key);
+    // A candidate often holds the function that would carry it out, which is of no use in a record.
+    if (RESERVED_KEYS.has(key) || typeof value === "function") continue;
+    fields[toSnakeCase(key)] = value;
   }
   return fields;
 }
 
-export function closureOf(decision: string, fields: Entry<never>["fields"], policy?: Policy): Closure | undefined {
-  return policy?.close(decision, fields) ?? (fields.available === false ? { reason: "unavailable" } : undefined);
+/** A candidate is ruled out by a constraint of the policy, or else by the app marking it as unavailable. */
+export function findExclusion(decisionName: string, fields: CandidateFields, policy?: Policy): Exclusion | undefined {
+  const policyExclusion = policy?.findExclusion(decisionName, fields);
+  if (policyExclusion) return policyExclusion;
+  return fields.available === false ? { reason: "unavailable" } : undefined;
 }
 
-export function rank<C extends Candidate | string>(decision: string, given: Iterable<C>, policy?: Policy): Entry<C>[] {
-  const entries: Entry<C>[] = [];
-  for (const candidate of given) {
-    const fields = fieldsOf(candidate);
-    const closure = closureOf(decision, fields, policy);
-    entries.push({ candidate, name: fields.name, fields, closure, selected: false });
+/** Applies the policy to each candidate, and sorts them best first. None is selected yet. */
+export function rankCandidates<C extends Candidate | string>(
+  decisionName: string,
+  candidates: Iterable<C>,
+  policy?: Policy,
+): RankedCandidate<C>[] {
+  const ranked: RankedCandidate<C>[] = [];
+  for (const original of candidates) {
+    const fields = toCandidateFields(original);
+    const exclusion = findExclusion(decisionName, fields, policy);
+    ranked.push({ original, name: fields.name, fields, exclusion, selected: false });
   }
-  return entries.sort(byScore);
+  return ranked.sort(byDescendingScore);
 }
 
-export function byScore(a: Entry<unknown>, b: Entry<unknown>): number {
-  return scoreOf(b) - scoreOf(a) || 0;
+export function byDescendingScore(first: RankedCandidate, second: RankedCandidate): number {
+  const firstScore = scoreOf(first);
+  const secondScore = scoreOf(second);
+  // Subtracting two equal infinities would give NaN.
+  return firstScore === secondScore ? 0 : secondScore - firstScore;
 }
 
-function scoreOf({ fields: { score } }: Entry<unknown>): number {
+function scoreOf(candidate: RankedCandidate): number {
+  const { score } = candidate.fields;
   return typeof score === "number" && !Number.isNaN(score) ? score : -Infinity;
-}
-
-export interface WireCandidates {
-  readonly raw: Fields[];
-  /** Absent if there is nothing to hide. */
-  readonly masked: Fields[] | undefined;
-  readonly isCut: boolean;
-}
-
-/** `passedOver` is the reason of those that nothing closed. */
-export function toWire(entries: readonly Entry<unknown>[], passedOver: RejectionReason): WireCandidates {
-  const all = entries.map(({ fields, closure, selected }, index): Fields => {
-    const wire: Fields = Object.assign({}, fields);
-    wire.rank = index + 1;
-    wire.selected = selected;
-    if (closure ?? !selected) wire.reason = closure?.reason ?? passedOver;
-    if (closure?.constraint) wire.constraint = closure.constraint;
-    return wire;
-  });
-  const raw = all.length > MAX_CANDIDATES ? shorten(all) : all;
-  const masked = raw.map(maskCandidate);
-  return { raw, masked: masked.some((wire, index) => wire !== raw[index]) ? masked : undefined, isCut: raw !== all };
-}
-
-function shorten(all: Fields[]): Fields[] {
-  let room = MAX_CANDIDATES - all.filter((wire) => wire.selected).length;
-  return all.filter((wire) => wire.selected === true || room-- > 0).slice(0, MAX_CANDIDATES);
-}
-
-/** The same object, if nothing in it is hidden. */
-function maskCandidate(wire: Fields): Fields {
-  let masked = wire;
-  for (const key in wire) {
-    if (key === "name" || key === "reason") continue;
-    if (!isIdentifier(key)) {
-      masked = without(masked, key);
-      continue;
-    }
-    const value = wire[key];
-    const shown = key === "constraint" ? maskBreach(value as Breach) : maskText(value);
-    if (!Object.is(shown, value)) masked = { ...masked, [key]: shown };
-  }
-  return masked;
-}
-
-function maskBreach(breach: Breach): Breach {
-  const actual = breach.field === "name" ? breach.actual : maskText(breach.actual);
-  return Object.is(actual, breach.actual) ? breach : { ...breach, actual };
-}
-
-function maskText(value: unknown): unknown {
-  return mask(value, typeof value !== "string");
 }

@@ -1,53 +1,64 @@
-import { currentScope, enter, parentSpan, type Scope } from "../context/scope.js";
+/** The result of a decision, as the app sees it. */
+
+import { currentRunContext, parentSpanFor, withRunContext, type RunContext } from "../context/run-context.js";
 import type { Breach } from "../policy/limit.js";
 import type { RejectionReason } from "../vocabulary.js";
-import type { Entry } from "./candidates.js";
-import type { DecisionRef } from "./envelope.js";
+import type { RankedCandidate } from "./candidates.js";
+import type { DecisionRef } from "./decision-ref.js";
 
+/** A candidate that was not selected, and why. */
 export interface Rejection<C> {
   readonly name: string;
+  /** The candidate as you passed it. */
   readonly candidate: C;
   readonly reason: RejectionReason;
+  /** The constraint that ruled the candidate out, if one did. */
   readonly constraint: Breach | undefined;
 }
 
-/** The result of a decision. */
+/** The result of `decide` or `recordDecision`. */
 export class Choice<C> {
-  /** The selected candidates, as they were given, best first. */
+  /** The selected candidates as you passed them, best first. */
   readonly selected: readonly C[];
+  /** The names of the selected candidates, best first. */
   readonly names: readonly string[];
-  /** The first of `names`. It is undefined if nothing was selected. */
+  /** The name of the best selected candidate, or undefined if nothing was selected. */
   readonly name: string | undefined;
-  readonly #entries: readonly Entry<C>[];
-  readonly #scope: Scope;
-  readonly #ref: DecisionRef;
+
+  readonly #candidates: readonly RankedCandidate<C>[];
+  readonly #runContext: RunContext;
+  readonly #decision: DecisionRef;
 
   /** @internal */
-  constructor(entries: readonly Entry<C>[], scope: Scope, ref: DecisionRef) {
-    const selected = entries.filter((entry) => entry.selected);
-    this.selected = selected.map((entry) => entry.candidate);
-    this.names = selected.map((entry) => entry.name);
+  constructor(candidates: readonly RankedCandidate<C>[], runContext: RunContext, decision: DecisionRef) {
+    const selected = candidates.filter((candidate) => candidate.selected);
+    this.selected = selected.map((candidate) => candidate.original);
+    this.names = selected.map((candidate) => candidate.name);
     this.name = this.names[0];
-    this.#entries = entries;
-    this.#scope = scope;
-    this.#ref = ref;
+    this.#candidates = candidates;
+    this.#runContext = runContext;
+    this.#decision = decision;
   }
 
+  /** The candidates that were not selected, best first. */
   get rejections(): Rejection<C>[] {
-    return this.#entries
-      .filter((entry) => !entry.selected)
-      .map(({ name, candidate, closure }) => ({
-        name,
-        candidate,
-        reason: closure?.reason ?? "outranked",
-        constraint: closure?.constraint,
-      }));
+    const rejected = this.#candidates.filter((candidate) => !candidate.selected);
+    return rejected.map(({ name, original, exclusion }) => ({
+      name,
+      candidate: original,
+      reason: exclusion?.reason ?? "outranked",
+      constraint: exclusion?.constraint,
+    }));
   }
 
-  /** Runs `fn` with this as the active choice, so that its actions are joined to it whatever their names. */
+  /**
+   * Runs `fn`, and links the actions inside it to this decision. Use this when the tools that carry out the choice are
+   * not named after the selected candidate. A tool that is named after it is linked without this.
+   */
   activate<T>(fn: () => T): T {
-    const current = currentScope();
-    const scope = current?.agent.runId === this.#scope.agent.runId ? current : this.#scope;
-    return enter({ ...scope, choice: this.#ref }, fn, parentSpan(scope));
+    const current = currentRunContext();
+    const isInSameRun = current?.agent.runId === this.#runContext.agent.runId;
+    const runContext = isInSameRun ? current : this.#runContext;
+    return withRunContext({ ...runContext, activeChoice: this.#decision }, fn, parentSpanFor(runContext));
   }
 }

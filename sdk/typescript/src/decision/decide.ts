@@ -1,34 +1,59 @@
-import { inForce } from "../boundary.js";
-import { enter } from "../context/scope.js";
+/** The public functions that make a decision, or record one that the app has made. */
+
+import { andThen, promiseIfAsync, runWithCallbacks, type Awaitable } from "../awaitable.js";
+import { withRunContext, type RunContext } from "../context/run-context.js";
 import type { Breach } from "../policy/limit.js";
 import type { Policy } from "../policy/policy.js";
-import { inRun } from "../run/run.js";
-import { andThen, promisedLike, settle, type Awaitable } from "../settle.js";
-import { field } from "../values/fields.js";
+import { effectivePolicy } from "../replay/policy-override.js";
+import { inCurrentOrNewRun } from "../run/open-run.js";
+import { getField } from "../values/fields.js";
 import type { RejectionReason } from "../vocabulary.js";
-import { warn } from "../warn.js";
-import { byScore, fieldsOf, rank, type Candidate, type Entry } from "./candidates.js";
+import { warnOnce } from "../warn.js";
+import {
+  byDescendingScore,
+  rankCandidates,
+  toCandidateFields,
+  type Candidate,
+  type RankedCandidate,
+} from "./candidates.js";
 import { Choice } from "./choice.js";
-import { Envelope, type EnvelopeOptions } from "./envelope.js";
+import { OpenDecision, type EnvelopeOptions } from "./open-decision.js";
 
+/** One candidate or its name, a list of those, or nothing. */
 type Selection<C> = C | string | readonly (C | string)[] | null | undefined;
 
-/** One candidate or its name, several, or none; alone, or as `pick` beside a rationale. */
+/**
+ * What a `choose` function returns: a candidate or its name, a list of those, or nothing. To record the reason for the
+ * choice too, return `{ pick, rationale }`.
+ */
 export type Picked<C> = Selection<C> | { readonly pick: Selection<C>; readonly rationale?: string | undefined };
 
 export interface DecideOptions<C, P = Picked<C>> extends EnvelopeOptions {
-  /** Defaults to the workflow's. */
+  /** The policy whose constraints rule candidates out. Defaults to the workflow's policy. */
   policy?: Policy | undefined;
-  /** Picks among the eligible candidates, which come best first. It is not called if there are none. */
+  /**
+   * Picks among the eligible candidates, which it gets best first. It is not called if there are none. Without it, the
+   * eligible candidate with the highest score is selected.
+   */
   choose?: ((eligible: C[]) => P) | undefined;
 }
 
-/** Applies the policy to the candidates, selects the best that is left or lets `choose` pick, and records it all. */
+/**
+ * Makes a decision and records it, with every candidate and the reason that each was passed over. The policy rules
+ * candidates out, and then `options.choose` picks among the rest. By default the highest score wins.
+ *
+ * @example
+ * const choice = decide("lookup", [{ name: "query_warehouse", score: 0.9 }, { name: "find_charge", score: 0.7 }]);
+ */
 export function decide<C extends Candidate | string>(
   name: string,
   candidates: Iterable<C>,
   options?: DecideOptions<C>,
 ): Choice<C>;
+/**
+ * Makes a decision and records it, with every candidate and the reason that each was passed over. The policy rules
+ * candidates out, and then the async function `options.choose` picks among the rest.
+ */
 export function decide<C extends Candidate | string>(
   name: string,
   candidates: Iterable<C>,
@@ -39,84 +64,135 @@ export function decide<C extends Candidate | string>(
   candidates: Iterable<C>,
   options: DecideOptions<C, Awaitable<Picked<C>>> = {},
 ): Awaitable<Choice<C>> {
-  const { choose } = options;
-  const choice = inRun(name, (scope) => {
-    const policy = inForce(scope, options.policy ?? scope.agent.terms.policy);
-    const { observeOnly } = scope.agent.terms;
-    const entries = rank(name, candidates, policy);
-    const envelope = new Envelope(scope, name, choose ? "chooser" : "score", options, entries);
-    envelope.governedBy(policy?.version, observeOnly);
-    // A candidate that the app itself calls unavailable is out, even where the policy is only observed.
-    const eligible = entries.filter((entry) => (observeOnly ? entry.fields.available !== false : !entry.closure));
-    const live = (): Awaitable<Picked<C>> => {
-      if (!choose || eligible.length === 0) return eligible[0]?.candidate;
-      return enter(envelope.inside(), () => choose(eligible.map((entry) => entry.candidate)));
-    };
-    if (!choose && eligible[0]) eligible[0].selected = true;
-    const picked = settle(
-      () => envelope.boundary.cross(() => envelope.question(), { live }),
-      (result) => {
-        const rationale = select(name, eligible, result as Picked<C>);
-        envelope.boundary.succeed(eligible.filter((entry) => entry.selected).map((entry) => entry.name));
-        envelope.close(rationale);
-      },
-      (error) => envelope.fail(error),
-    );
-    return andThen(picked, () => new Choice(entries, scope, envelope.ref));
-  });
-  return promisedLike(choose, choice);
+  const choice = inCurrentOrNewRun(name, (runContext) => decideInRun(runContext, name, candidates, options));
+  return promiseIfAsync(options.choose, choice);
 }
 
+function decideInRun<C extends Candidate | string>(
+  runContext: RunContext,
+  name: string,
+  candidates: Iterable<C>,
+  options: DecideOptions<C, Awaitable<Picked<C>>>,
+): Awaitable<Choice<C>> {
+  const { choose } = options;
+  const { agent } = runContext;
+  const { observeOnly } = agent.options;
+  const policy = effectivePolicy(agent.runId, options.policy ?? agent.options.policy);
+
+  const ranked = rankCandidates(name, candidates, policy);
+  const decision = new OpenDecision(runContext, name, choose ? "chooser" : "score", options, ranked);
+  decision.recordPolicy(policy?.version, observeOnly);
+
+  const eligible = ranked.filter(observeOnly ? isAvailable : isNotExcluded);
+  const best = eligible[0];
+  // Without a chooser the selection is already known, and the question to the replay engine includes it.
+  if (!choose && best) best.selected = true;
+
+  function pickLive(): Awaitable<Picked<C>> {
+    if (!choose || !best) return best?.original;
+    const originals = eligible.map((candidate) => candidate.original);
+    return withRunContext(decision.createInnerContext(), () => choose(originals));
+  }
+
+  function recordPick(picked: Picked<C>): void {
+    const { selection, rationale } = readPick(picked);
+    markSelected(name, eligible, selection);
+    const selectedNames = eligible.filter((candidate) => candidate.selected).map((candidate) => candidate.name);
+    decision.boundary.reportSuccess(selectedNames);
+    decision.end(rationale);
+  }
+
+  const picking = runWithCallbacks(
+    () => decision.boundary.run(() => decision.buildReplayQuestion(), { live: pickLive }),
+    recordPick,
+    (error) => decision.fail(error),
+  );
+  return andThen(picking, () => new Choice(ranked, runContext, decision.ref));
+}
+
+function isNotExcluded(candidate: RankedCandidate): boolean {
+  return !candidate.exclusion;
+}
+
+/** A candidate that the app itself marks as unavailable is ruled out even when the policy is only observed. */
+function isAvailable(candidate: RankedCandidate): boolean {
+  return candidate.fields.available !== false;
+}
+
+function readPick<C>(picked: Picked<C>): { selection: unknown; rationale?: string | undefined } {
+  // An object with a name is a candidate, even if it also has a field named `pick`.
+  if (typeof picked === "object" && picked !== null && "pick" in picked && !("name" in picked)) {
+    return { selection: picked.pick, rationale: picked.rationale };
+  }
+  return { selection: picked };
+}
+
+/** Marks exactly the candidates in `selection` as selected. */
+function markSelected(decisionName: string, eligible: readonly RankedCandidate[], selection: unknown): void {
+  for (const candidate of eligible) candidate.selected = false;
+
+  const picks: unknown[] = Array.isArray(selection) ? selection : [selection];
+  for (const pick of picks) {
+    if (pick === null || pick === undefined) continue;
+    const candidate = findPickedCandidate(eligible, pick);
+    if (candidate) {
+      candidate.selected = true;
+    } else {
+      const message = `The chooser of ${decisionName} picked what is not eligible, so that was not selected.`;
+      warnOnce(`pick ${decisionName}`, message);
+    }
+  }
+}
+
+/** Looks for the very object first, because two candidates may have the same name. */
+function findPickedCandidate(eligible: readonly RankedCandidate[], pick: unknown): RankedCandidate | undefined {
+  const pickedName = getField(pick, "name") ?? pick;
+  const sameObject = eligible.find((candidate) => candidate.original === pick);
+  return sameObject ?? eligible.find((candidate) => candidate.name === pickedName);
+}
+
+/** A candidate together with what your own router decided about it. */
 export interface RoutedCandidate extends Candidate {
   readonly selected?: boolean | undefined;
-  /** Defaults to `outranked` for a candidate that is not selected. */
+  /** Why the candidate was rejected. Defaults to `outranked` for a candidate that is not selected. */
   readonly reason?: RejectionReason | undefined;
+  /** The rule that rejected the candidate. It is recorded only if `reason` is set too. */
   readonly constraint?: Breach | undefined;
 }
 
 export interface RecordOptions extends EnvelopeOptions {
+  /** The version of the rules that your router applied. */
   policyVersion?: string | undefined;
 }
 
-/** Records a decision that the app's own router has made. No policy is applied. */
+/** Records a decision that your own router has already made. No policy is applied. */
 export function recordDecision<C extends RoutedCandidate>(
   name: string,
   candidates: Iterable<C>,
   options: RecordOptions = {},
 ): Choice<C> {
-  return inRun(name, (scope) => {
-    const entries = Array.from(candidates, (candidate): Entry<C> => {
-      const { reason, constraint } = candidate;
-      const closure = reason && { reason, constraint };
-      return {
-        candidate,
-        name: candidate.name,
-        fields: fieldsOf(candidate),
-        closure,
-        selected: Boolean(candidate.selected),
-      };
-    }).sort(byScore);
-    const envelope = new Envelope(scope, name, "router", options, entries).governedBy(options.policyVersion);
-    settle(
-      () => envelope.boundary.report(() => envelope.question()),
-      () => envelope.close(),
-      (error) => envelope.fail(error),
-    );
-    return new Choice(entries, scope, envelope.ref);
+  return inCurrentOrNewRun(name, (runContext) => {
+    const ranked = Array.from(candidates, fromRoutedCandidate).sort(byDescendingScore);
+    const decision = new OpenDecision(runContext, name, "router", options, ranked);
+    decision.recordPolicy(options.policyVersion);
+    try {
+      decision.boundary.notify(() => decision.buildReplayQuestion());
+    } catch (error) {
+      decision.fail(error);
+      throw error;
+    }
+    decision.end();
+    return new Choice(ranked, runContext, decision.ref);
   });
 }
 
-/** Marks what was picked, and returns the rationale that came with it. */
-function select<C>(decision: string, eligible: readonly Entry<C>[], picked: Picked<C>): string | undefined {
-  const isExplained = typeof picked === "object" && picked !== null && "pick" in picked && !("name" in picked);
-  const selection: unknown = isExplained ? picked.pick : picked;
-  for (const entry of eligible) entry.selected = false;
-  for (const item of Array.isArray(selection) ? (selection as unknown[]) : [selection]) {
-    if (item === null || item === undefined) continue;
-    const name = field(item, "name") ?? item;
-    const entry = eligible.find((it) => it.candidate === item) ?? eligible.find((it) => it.name === name);
-    if (entry) entry.selected = true;
-    else warn(`pick ${decision}`, `The chooser of ${decision} picked what is not eligible, so that was not selected.`);
-  }
-  return isExplained ? picked.rationale : undefined;
+function fromRoutedCandidate<C extends RoutedCandidate>(original: C): RankedCandidate<C> {
+  const { reason, constraint } = original;
+  return {
+    original,
+    name: original.name,
+    fields: toCandidateFields(original),
+    exclusion: reason ? { reason, constraint } : undefined,
+    selected: Boolean(original.selected),
+  };
 }

@@ -1,97 +1,103 @@
-import { Connection, type Answer } from "./http.js";
-import type { Settings } from "./settings.js";
+/** The server that records go to: what it may be sent, and what its responses mean. The exit thread uses this too. */
 
-const FIRST_PAUSE_MS = 100;
-const LONGEST_PAUSE_MS = 5000;
+import type { EncodedBatch } from "./export-item.js";
+import { HttpClient, type HttpResponse } from "./http.js";
+import type { DeliverySettings } from "./settings.js";
 
-/** One batch, encoded. */
-export interface Parcel {
-  readonly logs: Uint8Array | undefined;
-  readonly spans: Uint8Array | undefined;
-  /** How many spans it stands for. */
-  readonly weight: number;
-  /** Whether the app's own processors have every one of the spans. */
-  readonly isShared: boolean;
-}
+const MIN_RETRY_DELAY_MS = 100;
+const MAX_RETRY_DELAY_MS = 5000;
 
-export type Delivery = "sent" | "refused" | "later";
+/** `refused` is permanent. `retry` means that the same batch should be sent again after `retryDelayMs`. */
+export type SendResult = "sent" | "refused" | "retry";
 
-/** The far end: what it may be sent, and what its answers mean. It also runs in the thread that sends at exit. */
 export class Endpoint {
-  readonly connection: Connection;
-  /** How long to wait after a `later`. */
-  pauseMs = 0;
+  readonly httpClient: HttpClient;
+  retryDelayMs = 0;
+  /** Undefined until the server has been asked and has answered. */
   #isUntaken: boolean | undefined;
 
   constructor(
-    readonly settings: Settings,
-    private readonly warn: (topic: string, message: string) => void,
+    readonly settings: DeliverySettings,
+    private readonly warnOnce: (topic: string, message: string) => void,
   ) {
-    this.connection = new Connection(settings.url ?? "", settings.headers);
+    this.httpClient = new HttpClient(settings.url ?? "", settings.headers);
   }
 
-  /** The endpoint without any password, for messages. */
+  /** The endpoint without any password, for use in messages. */
   get name(): string {
     return this.settings.url ? new URL(this.settings.url).origin : "the malformed endpoint";
   }
 
-  get mayTakePayloads(): boolean {
+  get mayReceivePayloads(): boolean {
     return this.settings.payloads !== "off" && this.#isUntaken !== false;
   }
 
-  async deliver(parcel: Parcel): Promise<Delivery> {
-    // What was queued before `init` named a malformed endpoint.
+  async send(batch: EncodedBatch): Promise<SendResult> {
+    // The batch may have been queued before `init` set a malformed endpoint.
     if (!this.settings.url) return "refused";
-    if (!(await this.#identify())) return "later";
-    if (!this.mayTakePayloads) this.#warnOfPayloads();
-    if (this.settings.isBorrowed && this.#isUntaken === false && parcel.isShared) return "sent";
-    // Payloads go first, so that a run is whole as soon as its spans show. Spans are worth having without them.
-    if (parcel.logs && this.mayTakePayloads && (await this.#post("/v1/logs", parcel.logs)) === "later") return "later";
-    const delivery = parcel.spans ? await this.#post("/v1/traces", parcel.spans) : "sent";
-    if (delivery !== "later") this.pauseMs = 0;
-    return delivery;
+
+    if (this.#needsIdentifying()) {
+      const response = await this.#request("/api/v1/info");
+      if (!response) return "retry";
+      this.#isUntaken = response.status === 200 && parseServerName(response.body) === "untaken";
+    }
+    if (!this.mayReceivePayloads) this.#warnThatPayloadsAreOff();
+
+    // The app's own exporter already sends these spans to this same backend.
+    if (this.settings.isAppOtelEndpoint && this.#isUntaken === false && batch.isSharedWithApp) return "sent";
+
+    // Payloads go first, so that a run is complete as soon as its spans appear. If they are refused, the spans are
+    // still worth sending.
+    if (batch.logs && this.mayReceivePayloads) {
+      const payloadResult = await this.#post("/v1/logs", batch.logs);
+      if (payloadResult === "retry") return "retry";
+    }
+    const result = batch.spans ? await this.#post("/v1/traces", batch.spans) : "sent";
+    if (result !== "retry") this.retryDelayMs = 0;
+    return result;
   }
 
-  /** Asks whether this is Untaken, if that matters. False means that it has not said yet. */
-  async #identify(): Promise<boolean> {
-    const { payloads, isBorrowed } = this.settings;
-    if (this.#isUntaken !== undefined || payloads === "always" || (payloads === "off" && !isBorrowed)) return true;
-    const answer = await this.#ask("/api/v1/info");
-    if (answer) this.#isUntaken = answer.status === 200 && nameIn(answer.body) === "untaken";
-    return answer !== undefined;
+  /** The server is asked whether it is Untaken only if the answer would change what is sent to it. */
+  #needsIdentifying(): boolean {
+    const { payloads, isAppOtelEndpoint } = this.settings;
+    if (this.#isUntaken !== undefined || payloads === "always") return false;
+    return payloads === "auto" || isAppOtelEndpoint;
   }
 
-  async #post(path: string, body: Uint8Array): Promise<Delivery> {
-    const answer = await this.#ask(path, body);
-    if (!answer) return "later";
-    if (answer.status < 300) return "sent";
-    const hint = answer.status === 401 || answer.status === 403 ? "UNTAKEN_TOKEN" : "UNTAKEN_ENDPOINT";
-    this.warn(path, `${this.name} refused ${path} with status ${answer.status}, so records are lost. Check ${hint}.`);
+  async #post(path: string, body: Uint8Array): Promise<SendResult> {
+    const response = await this.#request(path, body);
+    if (!response) return "retry";
+    const { status } = response;
+    if (status < 300) return "sent";
+
+    const setting = status === 401 || status === 403 ? "UNTAKEN_TOKEN" : "UNTAKEN_ENDPOINT";
+    this.warnOnce(path, `${this.name} refused ${path} with status ${status}, so records are lost. Check ${setting}.`);
     return "refused";
   }
 
-  /** An answer, unless the request should be made again after `pauseMs`. */
-  async #ask(path: string, body?: Uint8Array): Promise<Answer | undefined> {
-    const answer = await this.connection.request(path, body);
-    if (answer && answer.status !== 429 && answer.status < 500) return answer;
-    const wanted = Math.max(this.pauseMs * 2, FIRST_PAUSE_MS, answer?.retryAfterMs ?? 0);
-    this.pauseMs = Math.min(wanted, LONGEST_PAUSE_MS);
+  /** Resolves with undefined if the request should be retried, and then increases `retryDelayMs`. */
+  async #request(path: string, body?: Uint8Array): Promise<HttpResponse | undefined> {
+    const response = await this.httpClient.request(path, body);
+    if (response && response.status !== 429 && response.status < 500) return response;
+
+    const backoffMs = Math.max(this.retryDelayMs * 2, MIN_RETRY_DELAY_MS, response?.retryAfterMs ?? 0);
+    this.retryDelayMs = Math.min(backoffMs, MAX_RETRY_DELAY_MS);
     return undefined;
   }
 
-  #warnOfPayloads(): void {
+  #warnThatPayloadsAreOff(): void {
     const cause =
       this.settings.payloads === "off"
         ? "UNTAKEN_PAYLOADS is off."
         : `${this.name} does not identify itself as Untaken. Set UNTAKEN_ENDPOINT to Untaken's own address, ` +
           "or UNTAKEN_PAYLOADS=always for a relay that sends logs to Untaken alone.";
-    this.warn("payloads", `Arguments, results, prompts and rationales are not recorded: ${cause}`);
+    this.warnOnce("payloads", `Arguments, results, prompts and rationales are not recorded: ${cause}`);
   }
 }
 
-function nameIn(body: string): unknown {
+function parseServerName(infoJson: string): unknown {
   try {
-    return (JSON.parse(body) as { name?: unknown }).name;
+    return (JSON.parse(infoJson) as { name?: unknown }).name;
   } catch {
     return undefined;
   }

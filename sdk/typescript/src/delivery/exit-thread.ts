@@ -1,40 +1,50 @@
-/** The thread that sends the last parcels while the exiting one is blocked. It dies with the process. */
+/** The thread that sends the last batches while the exiting thread is blocked. It ends with the process. */
 
 import { writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { workerData } from "node:worker_threads";
-import { Endpoint, type Parcel } from "./endpoint.js";
-import type { Settings } from "./settings.js";
+import { Endpoint } from "./endpoint.js";
+import type { EncodedBatch } from "./export-item.js";
+import type { DeliverySettings } from "./settings.js";
 
-export interface Errand {
-  readonly settings: Settings;
-  readonly parcels: readonly Parcel[];
-  /** How many spans have arrived. */
-  readonly sent: Int32Array;
-  readonly done: Int32Array;
+export interface ExitThreadData {
+  readonly settings: DeliverySettings;
+  readonly batches: readonly EncodedBatch[];
+  /** One shared integer: how many spans have been delivered. */
+  readonly sentSpanCount: Int32Array;
+  /** One shared integer, which becomes 1 when this thread has finished. */
+  readonly isDone: Int32Array;
 }
 
-const PAUSE_MS = 250;
+const RETRY_DELAY_MS = 250;
 
-async function run({ settings, parcels, sent, done }: Errand): Promise<void> {
-  const warned = new Set<string>();
-  // A thread's console goes through its parent, which is blocked.
-  const endpoint = new Endpoint(settings, (topic, message) => {
-    if (!warned.has(topic)) writeSync(2, `untaken: ${message}\n`);
-    warned.add(topic);
-  });
-  const keepAlive = setInterval(() => undefined, 1000);
+const warnedTopics = new Set<string>();
+
+/** Writes straight to standard error. A thread's console goes through its parent, which is blocked. */
+function warnOnceUnbuffered(topic: string, message: string): void {
+  if (warnedTopics.has(topic)) return;
+  writeSync(2, `untaken: ${message}\n`);
+  warnedTopics.add(topic);
+}
+
+async function sendBatches({ settings, batches, sentSpanCount, isDone }: ExitThreadData): Promise<void> {
+  const endpoint = new Endpoint(settings, warnOnceUnbuffered);
+  // The requests themselves do not keep this thread alive.
+  const keepAliveTimer = setInterval(() => undefined, 1000);
   try {
-    for (const parcel of parcels) {
-      let delivery;
-      while ((delivery = await endpoint.deliver(parcel)) === "later") await sleep(PAUSE_MS);
-      if (delivery === "sent") Atomics.add(sent, 0, parcel.weight);
+    for (const batch of batches) {
+      let result = await endpoint.send(batch);
+      while (result === "retry") {
+        await sleep(RETRY_DELAY_MS);
+        result = await endpoint.send(batch);
+      }
+      if (result === "sent") Atomics.add(sentSpanCount, 0, batch.spanCount);
     }
   } finally {
-    clearInterval(keepAlive);
-    Atomics.store(done, 0, 1);
-    Atomics.notify(done, 0);
+    clearInterval(keepAliveTimer);
+    Atomics.store(isDone, 0, 1);
+    Atomics.notify(isDone, 0);
   }
 }
 
-void run(workerData as Errand);
+void sendBatches(workerData as ExitThreadData);

@@ -1,64 +1,85 @@
-/** Sends what is left when the process ends, however it ends, within one budget. */
+/** Sends what is still queued when the process ends, however it ends, within one time budget. */
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Worker } from "node:worker_threads";
-import { warn } from "../warn.js";
-import type { Courier } from "./courier.js";
-import type { Parcel } from "./endpoint.js";
-import type { Errand } from "./exit-thread.js";
+import type { Failure } from "../failure.js";
+import { warnOnce } from "../warn.js";
+import type { ExitThreadData } from "./exit-thread.js";
+import type { EncodedBatch } from "./export-item.js";
+import type { Exporter } from "./exporter.js";
 
-/** Under the five seconds that are promised, to leave time for the exit itself. */
-const BUDGET_MS = 4500;
+/** The docs promise five seconds. The rest is left for the exit itself. */
+const EXIT_BUDGET_MS = 4500;
 
-/** `abandon` ends the spans that are still open, and is given the cause if the process is failing. */
-export function sendAtExit(courier: Courier, abandon: (failure?: { error: unknown }) => void): void {
+/** `endOpenSteps` is called just before the last send, with the cause if the process is failing. */
+export function sendAtExit(exporter: Exporter, endOpenSteps: (failure?: Failure) => void): void {
   let deadline: number | undefined;
-  let crash: { error: unknown } | undefined;
+  let crash: Failure | undefined;
 
   process.on("beforeExit", () => {
-    if (courier.isIdle || deadline !== undefined) return;
-    deadline = Date.now() + BUDGET_MS - courier.endpoint.connection.heldMs;
-    void courier.flush(deadline - Date.now()).then((isSent) => {
-      // Another listener may yet keep the process going.
-      if (isSent) deadline = undefined;
-      else courier.endpoint.connection.abort();
+    if (exporter.isIdle || deadline !== undefined) return;
+    deadline = Date.now() + EXIT_BUDGET_MS - exporter.endpoint.httpClient.recentStallMs;
+    void exporter.flush(deadline - Date.now()).then((isFlushed) => {
+      if (isFlushed) {
+        // Another listener may keep the process running, and its later exit then gets a new budget.
+        deadline = undefined;
+      } else {
+        exporter.endpoint.httpClient.abort();
+      }
     });
   });
 
-  // Unlike a handler of `uncaughtException`, this leaves the crash as it was.
+  // Unlike a handler for `uncaughtException`, this does not stop the process from crashing.
   process.on("uncaughtExceptionMonitor", (error) => {
     crash = { error };
   });
 
   process.on("exit", (code) => {
-    abandon(code === 0 ? undefined : (crash ?? { error: new Error(`The process exited with code ${code}`) }));
-    const left = sendBlocking(courier, deadline ?? Date.now() + BUDGET_MS);
-    if (left > 0) warn("exit", `${left} spans were not delivered to ${courier.endpoint.name} before exit.`);
+    if (code === 0) {
+      endOpenSteps();
+    } else {
+      endOpenSteps(crash ?? { error: new Error(`The process exited with code ${code}`) });
+    }
+    const unsentCount = sendBlocking(exporter, deadline ?? Date.now() + EXIT_BUDGET_MS);
+    if (unsentCount > 0) {
+      warnOnce("exit", `${unsentCount} spans were not delivered to ${exporter.endpoint.name} before exit.`);
+    }
   });
 }
 
-/** No callback runs after `exit`, so another thread sends while this one waits. Returns how many spans are left. */
-function sendBlocking(courier: Courier, deadline: number): number {
-  const parcels: Parcel[] = [];
-  let unsent = 0;
-  for (const batch of courier.surrender()) {
-    for (const item of batch) unsent += item.weight;
-    if (Date.now() < deadline) parcels.push(courier.pack(batch));
+/**
+ * No callback runs after the `exit` event, so another thread does the sending while this one blocks.
+ * Returns how many spans were not delivered.
+ */
+function sendBlocking(exporter: Exporter, deadline: number): number {
+  const batches: EncodedBatch[] = [];
+  let spanCount = 0;
+  for (const batch of exporter.takeUnsentBatches()) {
+    for (const item of batch) spanCount += item.spanCount;
+    if (Date.now() < deadline) batches.push(exporter.encode(batch));
   }
-  if (parcels.length === 0) return unsent;
+  if (batches.length === 0) return spanCount;
 
-  const counter = () => new Int32Array(new SharedArrayBuffer(4));
-  const errand: Errand = { settings: courier.endpoint.settings, parcels, sent: counter(), done: counter() };
+  const workerData: ExitThreadData = {
+    settings: exporter.endpoint.settings,
+    batches,
+    sentSpanCount: createSharedInteger(),
+    isDone: createSharedInteger(),
+  };
   try {
     const script = join(__dirname, "exit-thread.js");
-    // A bundler may have left the file behind, and a thread that fails to start would be waited for in vain.
-    if (!existsSync(script)) return unsent;
+    // A bundler may have left this file out. The thread would then fail to start, and the wait would be wasted.
+    if (!existsSync(script)) return spanCount;
     // Without the app's options and environment, the thread does not load the app's preloaded modules.
-    new Worker(script, { workerData: errand, execArgv: [], env: {} }).unref();
-    Atomics.wait(errand.done, 0, 0, deadline - Date.now());
+    new Worker(script, { workerData, execArgv: [], env: {} }).unref();
+    Atomics.wait(workerData.isDone, 0, 0, deadline - Date.now());
   } catch {
-    return unsent;
+    return spanCount;
   }
-  return unsent - Atomics.load(errand.sent, 0);
+  return spanCount - Atomics.load(workerData.sentSpanCount, 0);
+}
+
+function createSharedInteger(): Int32Array {
+  return new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
 }

@@ -1,76 +1,92 @@
-import http from "node:http";
+/** HTTP requests that follow no redirects and do not keep the process alive. `fetch` cannot promise that. */
+
+import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 
-const ANSWER_MS = 10_000;
-const STALL_MS = 2000;
-/** How long after a stall the process may still be on its way out, if a collection or a CPU quota pauses it. */
-const LEAVING_MS = 1000;
-const BODY_BYTES = 64 * 1024;
+const RESPONSE_TIMEOUT_MS = 10_000;
+/** A connect or a write that makes no progress for this long has stalled, and is given up. */
+const STALL_TIMEOUT_MS = 2000;
+/** An exit this soon after a stall was delayed by the stall. It allows for garbage collection and CPU quotas. */
+const RECENT_STALL_WINDOW_MS = 1000;
+const MAX_RESPONSE_LENGTH = 64 * 1024;
 
-export interface Answer {
+const NO_STALL = { startMs: 0, endMs: 0 };
+
+export interface HttpResponse {
   readonly status: number;
   readonly body: string;
   readonly retryAfterMs: number;
 }
 
-/** Requests that follow no redirect and do not keep the process alive, which `fetch` cannot promise. */
-export class Connection {
-  readonly #client;
+export class HttpClient {
+  readonly #transport;
   readonly #agent;
-  #stall = { from: 0, to: 0 };
+  #lastStall = NO_STALL;
 
   constructor(
-    private readonly url: string,
+    private readonly baseUrl: string,
     private readonly headers: Readonly<Record<string, string>>,
   ) {
-    this.#client = url.startsWith("https:") ? https : http;
-    this.#agent = new this.#client.Agent({ keepAlive: true, timeout: STALL_MS });
+    this.#transport = baseUrl.startsWith("https:") ? https : http;
+    this.#agent = new this.#transport.Agent({ keepAlive: true, timeout: STALL_TIMEOUT_MS });
   }
 
-  /** Node waits for a connect or a write even on an unreferenced socket. This is how long one just held it. */
-  get heldMs(): number {
-    return performance.now() - this.#stall.to < LEAVING_MS ? this.#stall.to - this.#stall.from : 0;
+  /**
+   * How long a request that has just stalled kept the process from exiting, or 0. Node waits for a pending connect or
+   * write even on an unreferenced socket.
+   */
+  get recentStallMs(): number {
+    const { startMs, endMs } = this.#lastStall;
+    return performance.now() - endMs < RECENT_STALL_WINDOW_MS ? endMs - startMs : 0;
   }
 
-  /** Posts `body`, or gets. Resolves with nothing if there was no answer. */
-  request(path: string, body?: Uint8Array): Promise<Answer | undefined> {
+  /** Sends a POST if there is a body, and otherwise a GET. Resolves with undefined if there was no response. */
+  request(path: string, body?: Uint8Array): Promise<HttpResponse | undefined> {
     return new Promise((resolve) => {
-      const from = performance.now();
-      const request = this.#client.request(this.url + path, {
+      const startMs = performance.now();
+      const request = this.#transport.request(this.baseUrl + path, {
         agent: this.#agent,
         method: body ? "POST" : "GET",
         headers: body ? { ...this.headers, "content-type": "application/x-protobuf" } : this.headers,
       });
-      const limit = setTimeout(() => request.destroy(), ANSWER_MS).unref();
+      const responseTimer = setTimeout(() => request.destroy(), RESPONSE_TIMEOUT_MS).unref();
+
       request.on("socket", (socket) => socket.unref());
       request.on("timeout", () => {
+        // Waiting for the response is not a stall, since it does not keep the process alive.
         if (request.writableFinished) return;
-        this.#stall = { from, to: performance.now() };
+        this.#lastStall = { startMs, endMs: performance.now() };
         request.destroy();
       });
       request.on("response", (response) => {
-        // The process outlived any stall, so the server is due the whole of the time at exit.
-        this.#stall = { from: 0, to: 0 };
-        let text = "";
-        response.setEncoding("utf8").on("data", (chunk: string) => {
-          if (text.length < BODY_BYTES) text += chunk;
-        });
-        response.on("end", () => {
-          const retryAfterMs = (Number(response.headers["retry-after"]) || 0) * 1000;
-          resolve({ status: response.statusCode ?? 0, body: text, retryAfterMs });
-        });
+        // The process has outlived any earlier stall, so that stall must not shorten the wait at exit.
+        this.#lastStall = NO_STALL;
+        readResponse(response, resolve);
       });
       // Every failure also closes the request, and is handled there.
       request.on("error", () => undefined);
       request.on("close", () => {
-        clearTimeout(limit);
+        clearTimeout(responseTimer);
         setImmediate(resolve, undefined);
       });
       request.end(body);
     });
   }
 
+  /** Closes every connection. */
   abort(): void {
     this.#agent.destroy();
   }
+}
+
+function readResponse(response: IncomingMessage, onComplete: (response: HttpResponse) => void): void {
+  let body = "";
+  response.setEncoding("utf8");
+  response.on("data", (chunk: string) => {
+    if (body.length < MAX_RESPONSE_LENGTH) body += chunk;
+  });
+  response.on("end", () => {
+    const retryAfterSeconds = Number(response.headers["retry-after"]) || 0;
+    onComplete({ status: response.statusCode ?? 0, body, retryAfterMs: retryAfterSeconds * 1000 });
+  });
 }

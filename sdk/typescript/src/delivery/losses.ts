@@ -1,38 +1,61 @@
+/** Counts dropped spans, and reports the counts to the server as spans of kind `loss`. */
+
 import { ROOT_CONTEXT, trace, type SpanContext } from "@opentelemetry/api";
 import type { Span } from "@opentelemetry/sdk-trace";
-import { tracing } from "../tracing/provider.js";
-import { OVERHEAD_BYTES, type Item } from "./item.js";
+import { getTracing } from "../tracing/provider.js";
+import { RECORD_OVERHEAD_BYTES, type ExportItem } from "./export-item.js";
 
-const MAX_RUNS = 1000;
+const MAX_TRACKED_RUNS = 1000;
 
-/** Counts dropped spans by run, until the server can be told. */
-export class Losses {
-  /** The runs past the limit share the entry that has no id. */
-  readonly #runs = new Map<string | undefined, { runSpan: SpanContext | undefined; count: number }>();
+interface RunLoss {
+  readonly runSpan: SpanContext | undefined;
+  spanCount: number;
+}
 
-  add({ runSpan, weight }: Item): void {
-    if (weight === 0) return;
-    const under = this.#runs.has(runSpan?.traceId) || this.#runs.size < MAX_RUNS ? runSpan : undefined;
-    const loss = this.#runs.get(under?.traceId) ?? { runSpan: under, count: 0 };
-    loss.count += weight;
-    this.#runs.set(under?.traceId, loss);
+/** Holds the number of dropped spans of each run, until the server can be told. */
+export class LossCounter {
+  /** The runs past `MAX_TRACKED_RUNS` share one entry, whose key is undefined. */
+  readonly #lossesByRunId = new Map<string | undefined, RunLoss>();
+
+  add(item: ExportItem): void {
+    if (item.spanCount === 0) return;
+
+    const isTracked = this.#lossesByRunId.has(item.runSpan?.traceId);
+    const runSpan = isTracked || this.#lossesByRunId.size < MAX_TRACKED_RUNS ? item.runSpan : undefined;
+    const loss = this.#lossesByRunId.get(runSpan?.traceId) ?? { runSpan, spanCount: 0 };
+    loss.spanCount += item.spanCount;
+    this.#lossesByRunId.set(runSpan?.traceId, loss);
   }
 
-  takeReports(): Item[] {
-    const losses = [...this.#runs.values()];
-    this.#runs.clear();
-    return losses.map(({ runSpan, count }) => lossReport(startLoss(runSpan, count), runSpan, count));
+  /** Returns one report for each run, and resets the counts. */
+  takeReports(): ExportItem[] {
+    const reports: ExportItem[] = [];
+    for (const { runSpan, spanCount } of this.#lossesByRunId.values()) {
+      const span = startLossSpan(runSpan, spanCount);
+      reports.push(endLossSpan(span, runSpan, spanCount));
+    }
+    this.#lossesByRunId.clear();
+    return reports;
   }
 }
 
-/** The span that says how many of a run's spans were dropped. */
-export function startLoss(runSpan: SpanContext | undefined, count: number): Span {
-  const attributes = { "untaken.schema": 1, "untaken.kind": "loss", "untaken.dropped": count };
+/** Starts the span that says how many of a run's spans were dropped. */
+export function startLossSpan(runSpan: SpanContext | undefined, spanCount: number): Span {
+  const attributes = { "untaken.schema": 1, "untaken.kind": "loss", "untaken.dropped": spanCount };
   const parent = runSpan ? trace.setSpanContext(ROOT_CONTEXT, runSpan) : ROOT_CONTEXT;
-  return tracing().privateTracer.startSpan("loss", { attributes }, parent) as Span;
+  return getTracing().privateTracer.startSpan("loss", { attributes }, parent) as Span;
 }
 
-export function lossReport(span: Span, runSpan: SpanContext | undefined, weight: number): Item {
+/** Ends a loss span, and returns it as an item for the queue. */
+export function endLossSpan(span: Span, runSpan: SpanContext | undefined, spanCount: number): ExportItem {
   span.end();
-  return { span, log: undefined, bytes: OVERHEAD_BYTES, runSpan, weight, isShared: false, isConsequential: true };
+  return {
+    span,
+    log: undefined,
+    bytes: RECORD_OVERHEAD_BYTES,
+    runSpan,
+    spanCount,
+    isSharedWithApp: false,
+    isConsequential: true,
+  };
 }

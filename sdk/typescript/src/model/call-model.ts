@@ -1,30 +1,40 @@
-import type { Given, Swap } from "../replay/protocol.js";
-import { inRun } from "../run/run.js";
-import { promisedLike, settle } from "../settle.js";
-import { warn } from "../warn.js";
-import { saidIn, text, type ModelReply, type ToolDefinition, type Usage } from "./messages.js";
+/** The public function that records a model call which the app makes without an adapter. */
+
+import { promiseIfAsync, runWithCallbacks } from "../awaitable.js";
+import type { ModelOverrides, StepResult } from "../replay/protocol.js";
+import { inCurrentOrNewRun } from "../run/open-run.js";
+import { warnOnce } from "../warn.js";
+import { textPart, toReplyContent, type ModelReply, type ToolDefinition, type Usage } from "./messages.js";
 import { ModelStep } from "./model-step.js";
 
+/** Describes a model call for the record. The SDK does not send any of this to the model. */
 export interface CallModelOptions<Result> {
   /** What the model is sent: one message from the user, or a list of messages. */
   prompt?: string | readonly object[] | undefined;
+  /** The system prompt. */
   instructions?: string | undefined;
+  /** The tools that the model is offered. */
   tools?: readonly ToolDefinition[] | undefined;
+  /** Any other settings that affect the reply, such as the temperature. Credentials in them are redacted. */
   parameters?: object | undefined;
+  /** Your own label for this version of the prompt. */
   promptVersion?: string | undefined;
-  /** Names the site. Defaults to `model`. */
+  /** The name of this step within the run. Defaults to `model`. */
   name?: string | undefined;
-  /** Finds the reply and its token counts in the result. A result that is text needs none. */
+  /** Finds the reply's text and token counts in the result. A result that is a string is taken to be the text. */
   reply?: ((result: Result) => Usage & { text?: string | undefined; id?: string | undefined }) | undefined;
 }
 
-/** What a call is to be made with. These differ from what the app gave only if a replay has swapped them. */
+/** The settings to call the model with. They differ from the ones that you passed only if a replay has changed them. */
 export interface ModelSettings {
   readonly model: string;
   readonly instructions: string | undefined;
 }
 
-/** Records `fn` as one call of `model`, and returns its result. */
+/**
+ * Runs `fn`, records it as one call of `model`, and returns its result. Take the model and the instructions from the
+ * parameter of `fn`, so that a replay can try different ones.
+ */
 export function callModel<R>(
   model: string,
   options: CallModelOptions<NoInfer<Awaited<R>>>,
@@ -33,41 +43,58 @@ export function callModel<R>(
   const { prompt, instructions, tools, parameters, name } = options;
   const request = {
     model,
-    messages: typeof prompt === "string" ? [{ role: "user", parts: [text(prompt)] }] : prompt,
-    instructions: instructions === undefined ? undefined : [text(instructions)],
+    messages: typeof prompt === "string" ? [{ role: "user", parts: [textPart(prompt)] }] : prompt,
+    instructions: instructions === undefined ? undefined : [textPart(instructions)],
     tools,
     parameters,
   };
-  return inRun(name ?? model, (scope) => {
-    const step = new ModelStep(scope, request, options.promptVersion, name);
-    const live = (swap: Swap) => {
-      if (fn.length === 0 && (swap.model ?? swap.instructions) !== undefined) {
-        step.boundary.refuse(
-          "this callModel cannot be changed, since its function does not take { model, instructions }",
-        );
-      }
-      return fn({ model: swap.model ?? model, instructions: swap.instructions ?? instructions });
+
+  return inCurrentOrNewRun(name ?? model, (runContext) => {
+    const step = new ModelStep(runContext, request, options.promptVersion, name);
+    const handlers = {
+      live: (overrides: ModelOverrides) => callLive(step, fn, { model, instructions }, overrides),
+      fromRecord: (recorded: StepResult) => resultFromRecord(step, recorded) as R,
     };
-    const revive = ({ value, messages }: Given) => {
-      if (value !== null || !messages) return value as R;
-      const said = saidIn(messages);
-      if (said.calls.length > 0) step.boundary.refuse("only an adapter can turn a tool call into a model's reply");
-      return said.text as R;
-    };
-    return settle(
-      () => promisedLike(fn, step.send({ live, revive })),
-      (result) => step.succeed(result, replyIn(result, options)),
+    return runWithCallbacks(
+      () => promiseIfAsync(fn, step.send(handlers)),
+      (result) => step.succeed(result, extractReply(result, options)),
       (error) => step.fail(error),
     );
   });
 }
 
-function replyIn<Result>(result: Result, { reply }: CallModelOptions<Result>): ModelReply {
+function callLive<R>(
+  step: ModelStep,
+  fn: (settings: ModelSettings) => R,
+  settings: ModelSettings,
+  overrides: ModelOverrides,
+): R {
+  const hasOverrides = (overrides.model ?? overrides.instructions) !== undefined;
+  if (hasOverrides && fn.length === 0) {
+    const why = "this callModel cannot be changed, since its function does not take { model, instructions }";
+    step.boundary.stopAsUnsupported(why);
+  }
+  return fn({
+    model: overrides.model ?? settings.model,
+    instructions: overrides.instructions ?? settings.instructions,
+  });
+}
+
+/** If the replay has only the reply's messages, and no recorded result, the result is their text. */
+function resultFromRecord(step: ModelStep, { value, messages }: StepResult): unknown {
+  if (value !== null || !messages) return value;
+  const { text, calls } = toReplyContent(messages);
+  if (calls.length > 0) step.boundary.stopAsUnsupported("only an adapter can turn a tool call into a model's reply");
+  return text;
+}
+
+function extractReply<Result>(result: Result, { reply }: CallModelOptions<Result>): ModelReply {
   try {
-    const { text: said = typeof result === "string" ? result : undefined, ...rest } = reply?.(result) ?? {};
-    return { ...rest, parts: said === undefined ? undefined : [text(said)] };
+    const defaultText = typeof result === "string" ? result : undefined;
+    const { text = defaultText, ...idAndUsage } = reply?.(result) ?? {};
+    return { ...idAndUsage, parts: text === undefined ? undefined : [textPart(text)] };
   } catch (error) {
-    warn("reply function", `The reply function of a model call threw: ${String(error)}`);
+    warnOnce("reply function", `The reply function of a model call threw: ${String(error)}`);
     return {};
   }
 }

@@ -1,65 +1,71 @@
-import { Boundary, type Crossing } from "../boundary.js";
-import { Place } from "../context/place.js";
-import { enter, startStep, type Scope } from "../context/scope.js";
+import { startStep, withRunContext, type RunContext } from "../context/run-context.js";
+import { SiteCounter } from "../context/site-counter.js";
+import { Boundary, type BoundaryHandlers } from "../replay/boundary.js";
 import type { Step } from "../tracing/step.js";
-import { withoutCredentials } from "./credentials.js";
-import type { ModelReply, ModelRequest } from "./messages.js";
+import { redactCredentials } from "./credentials.js";
+import type { ModelMessage, ModelReply, ModelRequest } from "./messages.js";
 
-/** One call of a model. It stays open until it is told the reply, which for a stream is long after `send` returns. */
+/** Records one call of a model. It stays open until `succeed` or `fail`, which for a stream is long after `send`. */
 export class ModelStep {
   readonly boundary: Boundary;
   readonly #step: Step;
   readonly #site: string;
-  readonly #request: ModelRequest;
+  readonly #redactedRequest: ModelRequest;
 
   constructor(
-    private readonly scope: Scope,
-    given: ModelRequest,
+    private readonly runContext: RunContext,
+    originalRequest: ModelRequest,
     promptVersion: string | undefined,
-    name = "model",
+    siteName = "model",
   ) {
-    const request = { ...given, parameters: withoutCredentials(given.parameters) };
-    if (given.tools) request.tools = withoutCredentials(given.tools);
-    this.#request = request;
-    this.#site = scope.place.next(name);
-    this.boundary = new Boundary(scope, this.#site);
-    this.#step = startStep(scope, "model", `chat ${request.model}`, this.#site)
-      .show("gen_ai.operation.name", "chat")
-      .show("gen_ai.request.model", request.model)
-      .show("untaken.prompt.version", promptVersion)
-      .keepJson("gen_ai.input.messages", request.messages)
-      .keepJson("gen_ai.system_instructions", request.instructions?.length ? request.instructions : undefined)
-      .keepJson("gen_ai.tool.definitions", request.tools?.length ? request.tools : undefined)
-      .keepJson("untaken.parameters", request.parameters);
-    if (scope.envelope) scope.envelope.modelCall = { id: this.#step.id, model: request.model };
+    const request = { ...originalRequest, parameters: redactCredentials(originalRequest.parameters) };
+    if (originalRequest.tools) request.tools = redactCredentials(originalRequest.tools);
+    this.#redactedRequest = request;
+
+    this.#site = runContext.sites.next(siteName);
+    this.boundary = new Boundary(runContext.agent.runId, this.#site);
+    this.#step = startStep(runContext, "model", `chat ${request.model}`, this.#site)
+      .setAttribute("gen_ai.operation.name", "chat")
+      .setAttribute("gen_ai.request.model", request.model)
+      .setAttribute("untaken.prompt.version", promptVersion)
+      .setPayloadJson("gen_ai.input.messages", request.messages)
+      .setPayloadJson("gen_ai.system_instructions", request.instructions?.length ? request.instructions : undefined)
+      .setPayloadJson("gen_ai.tool.definitions", request.tools?.length ? request.tools : undefined)
+      .setPayloadJson("untaken.parameters", request.parameters);
+    if (runContext.decision) runContext.decision.latestModelCall = { spanId: this.#step.id, model: request.model };
   }
 
-  send<T>(crossing: Crossing<T>): T {
-    const inside = { ...this.scope, span: this.#step.span, place: new Place(this.#site) };
-    return this.boundary.cross(() => ({ kind: "model", ...this.#request }), {
-      ...crossing,
-      live: (swap) => enter(inside, () => crossing.live(swap)),
+  /** Calls the model through `handlers.live`, unless a replay supplies the reply. */
+  send<T>(handlers: BoundaryHandlers<T>): T {
+    const innerContext = { ...this.runContext, span: this.#step.span, sites: new SiteCounter(this.#site) };
+    return this.boundary.run(() => ({ kind: "model", ...this.#redactedRequest }), {
+      ...handlers,
+      live: (overrides) => withRunContext(innerContext, () => handlers.live(overrides)),
     });
   }
 
+  /** `output` is the reply in the framework's own form, from which a replay rebuilds it. */
   succeed(output: unknown, reply: ModelReply): void {
     if (this.#step.isEnded) return;
-    const messages = reply.parts && [{ role: "assistant", parts: reply.parts, finish_reason: reply.finishReason }];
-    this.boundary.succeed(output, messages);
+
+    let messages: ModelMessage[] | undefined;
+    if (reply.parts) messages = [{ role: "assistant", parts: reply.parts, finish_reason: reply.finishReason }];
+    this.boundary.reportSuccess(output, messages);
     this.#step
-      .show("gen_ai.response.id", reply.id)
-      .show("gen_ai.usage.input_tokens", reply.inputTokens)
-      .show("gen_ai.usage.output_tokens", reply.outputTokens)
-      .show("gen_ai.usage.cache_read.input_tokens", reply.cachedInputTokens)
-      .show("gen_ai.usage.reasoning.output_tokens", reply.reasoningTokens)
-      .keepJson("gen_ai.output.messages", messages)
-      .keepJson("untaken.output", output)
+      .setAttribute("gen_ai.response.id", reply.id)
+      .setAttribute("gen_ai.usage.input_tokens", reply.inputTokens)
+      .setAttribute("gen_ai.usage.output_tokens", reply.outputTokens)
+      .setAttribute("gen_ai.usage.cache_read.input_tokens", reply.cachedInputTokens)
+      .setAttribute("gen_ai.usage.reasoning.output_tokens", reply.reasoningTokens)
+      .setPayloadJson("gen_ai.output.messages", messages)
+      .setPayloadJson("untaken.output", output)
       .end();
   }
 
-  /** `output` is as much of a stream as had come. */
-  fail(error: unknown, output?: unknown): void {
-    this.boundary.fail(error);
-    if (!this.#step.isEnded) this.#step.fail(error).keepJson("untaken.output", output).end();
+  /** `partialOutput` is the part of a stream that arrived before the error. */
+  fail(error: unknown, partialOutput?: unknown): void {
+    this.boundary.reportFailure(error);
+    if (this.#step.isEnded) return;
+    this.#step.setError(error).setPayloadJson("untaken.output", partialOutput).end();
   }
 }

@@ -1,24 +1,29 @@
-/** Numbers as they are written. `1e23` stands for ten to the 23rd, and not for the nearest value that a float can hold. */
+/** Compares numbers as they are written. `1e23` means exactly ten to the 23rd, not the nearest value of a float. */
 
 export type Numeric = number | bigint;
+
+const DECIMAL_PATTERN = /^([+-]?\d+)(?:\.(\d+))?(?:e([+-]?\d+))?$/i;
 
 export function isNumeric(value: unknown): value is Numeric {
   return typeof value === "number" || typeof value === "bigint";
 }
 
-/** A value that `<` and `==` compare with any other such value without rounding. */
-export function exact(value: Numeric): Numeric {
+/** Turns a whole number past 2^53 into the `bigint` that its digits spell, so that `<` and `==` compare it exactly. */
+export function toExact(value: Numeric): Numeric {
   if (typeof value === "bigint" || !Number.isInteger(value) || Number.isSafeInteger(value)) return value;
-  return parseWhole(String(value)) ?? value;
+  return parseWholeNumber(String(value)) ?? value;
 }
 
-/** The value of a finite decimal, such as `1.5e20`, if that is a whole number. */
-export function parseWhole(text: string): bigint | undefined {
-  const [, whole, fraction = "", exponent = "0"] = /^([+-]?\d+)(?:\.(\d+))?(?:e([+-]?\d+))?$/i.exec(text) ?? [];
-  if (whole === undefined) return undefined;
-  const digits = BigInt(whole + fraction);
-  const shift = Number(exponent) - fraction.length;
-  const scale = 10n ** BigInt(Math.abs(shift));
-  if (shift >= 0) return digits * scale;
-  return digits % scale === 0n ? digits / scale : undefined;
+/** Parses a decimal such as `1.5e20`. Returns undefined if the text is not a decimal, or its value is not whole. */
+export function parseWholeNumber(text: string): bigint | undefined {
+  const match = DECIMAL_PATTERN.exec(text);
+  if (!match) return undefined;
+  const [, integerDigits = "", fractionDigits = "", exponent = "0"] = match;
+
+  // For example, 1.5e20 is 15 times ten to the 19th.
+  const significand = BigInt(integerDigits + fractionDigits);
+  const powerOfTen = Number(exponent) - fractionDigits.length;
+  const scale = 10n ** BigInt(Math.abs(powerOfTen));
+  if (powerOfTen >= 0) return significand * scale;
+  return significand % scale === 0n ? significand / scale : undefined;
 }

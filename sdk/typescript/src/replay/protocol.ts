@@ -1,28 +1,32 @@
-/** The messages of sdk/REPLAY.md. */
+/** The messages between the SDK and the replay engine. They are specified in sdk/REPLAY.md. */
 
-import type { Message as ModelMessage, ModelRequest } from "../model/messages.js";
+import type { ModelMessage, ModelRequest } from "../model/messages.js";
 import type { Effect, ErrorClass, Picker, PolicyOutcome } from "../vocabulary.js";
 
-export const VERSION = 2;
-export const VARIABLE = "UNTAKEN_REPLAY";
+export const PROTOCOL_VERSION = 2;
+export const REPLAY_VARIABLE = "UNTAKEN_REPLAY";
 
-/** Read once, so that the app cannot leave replay by changing its environment. */
-export const engineAddress = process.env[VARIABLE];
+/** This is read only once, so that the app cannot leave replay by changing its environment. */
+export const engineAddress = process.env[REPLAY_VARIABLE];
 export const isReplaying = engineAddress !== undefined;
 
-/** Whether this process runs under `untaken replay`, `blame` or `gate`, live steps included. */
+/** Whether this process runs under `untaken replay`, `blame` or `gate`. It is true even in a step that runs live. */
 export function isReplay(): boolean {
   return isReplaying;
 }
 
-export interface Start {
+/** The engine's message that starts one turn of a rollout. */
+export interface RolloutStart {
   readonly workflow: string;
   readonly input: unknown;
   readonly messages?: readonly ModelMessage[];
+  /** The text of a policy that replaces all of the app's policies. */
   readonly policy: string | null;
+  /** Whether the engine wants the rollout's spans and payloads. */
   readonly export: boolean;
 }
 
+/** Describes a step that the app is about to take. */
 export type Question =
   | { readonly kind: "decision"; readonly picker: Picker; readonly candidates: readonly object[] }
   | ({ readonly kind: "model" } & ModelRequest)
@@ -39,34 +43,38 @@ export type Question =
   | { readonly kind: "approval"; readonly tool: string; readonly arguments: object }
   | { readonly kind: "clock" | "random" };
 
-export interface Fault {
+export interface RecordedError {
+  /** The name of the error's type. It is null for an error that an experiment injects. */
   readonly type: string | null;
   readonly class: ErrorClass;
   readonly message: string;
 }
 
-/** What a boundary gave. A model's reply may have only its `messages`. */
-export interface Given {
+/** The result of a step. A model's reply may have only `messages`, with a null `value`. */
+export interface StepResult {
   readonly value: unknown;
   readonly messages?: readonly ModelMessage[] | undefined;
 }
 
+export type StepResultOrError = StepResult | { readonly error: RecordedError };
+
 /** What an experiment changes in a live model call. */
-export interface Swap {
+export interface ModelOverrides {
   readonly model?: string | undefined;
   readonly instructions?: string | undefined;
 }
 
-export type Answer =
-  | ({ readonly do: "use" } & Given)
-  | ({ readonly do: "live" } & Swap)
-  | { readonly do: "fail"; readonly error: Fault }
+/** The engine's answer to a `Question`. */
+export type EngineAnswer =
+  | ({ readonly do: "use" } & StepResult)
+  | ({ readonly do: "live" } & ModelOverrides)
+  | { readonly do: "fail"; readonly error: RecordedError }
   | { readonly do: "simulate" | "pause" | "stop" };
 
-export type Message =
+export type SdkMessage =
   | { readonly type: "hello"; readonly protocol: number; readonly secret: string; readonly runner: boolean }
   | ({ readonly type: "ask"; readonly site: string } & Question)
-  | ({ readonly type: "tell"; readonly site: string } & (Given | { readonly error: Fault }))
+  | ({ readonly type: "tell"; readonly site: string } & StepResultOrError)
   | { readonly type: "unsupported"; readonly site: string | undefined; readonly why: string }
   | { readonly type: "export"; readonly logs: string; readonly traces: string }
-  | { readonly type: "end"; readonly status: string | null; readonly error: Fault | undefined };
+  | { readonly type: "end"; readonly status: string | null; readonly error: RecordedError | undefined };

@@ -1,80 +1,97 @@
-import { writeSync } from "node:fs";
-import { pack, type Item } from "../delivery/item.js";
-import type { Channel } from "./channel.js";
-import type { Answer, Fault, Given, Question, Start } from "./protocol.js";
+/** The SDK's side of one rollout, which is one replay of a recorded run. */
 
-/** Nothing thrown gets past `catch`, so the only way out of a loop that swallows this many stops is an exit. */
+import { writeSync } from "node:fs";
+import { encodeBatch, type ExportItem } from "../delivery/export-item.js";
+import type { ReplayClient } from "./client.js";
+import type { EngineAnswer, Question, RecordedError, RolloutStart, StepResultOrError } from "./protocol.js";
+
+/**
+ * JavaScript has no error that `catch` lets through. An app that swallows this many stops is taken to be in a retry
+ * loop, and the only way out of that is to exit.
+ */
 const MAX_STOPS = 1000;
 
-/** The replay has ended this rollout. Every later step of it throws this too, so catching it changes nothing. */
+/** Thrown when a replay ends the current rollout. Every later step throws it too, so catching it achieves nothing. */
 export class Stopped extends Error {
   override readonly name = "Stopped";
 }
 
 /** One turn of one rollout, as this thread sees it. */
 export class Rollout {
-  /** Resolves when it stops. */
+  /** Resolves when the rollout stops. */
   readonly stopped: Promise<void>;
-  #onStop: (() => void) | undefined;
-  #why: string | undefined;
-  #stops = 0;
+  #resolveStopped: (() => void) | undefined;
+  #stopReason: string | undefined;
+  #stopCount = 0;
   #hasEnded = false;
 
-  /** With no `start`, there is no engine to ask. */
+  /** `start` is undefined if the engine cannot be reached or has no more rollouts. The rollout then stops at once. */
   constructor(
-    private readonly channel: Channel,
-    readonly start: Start | undefined,
+    private readonly client: ReplayClient,
+    readonly start: RolloutStart | undefined,
   ) {
-    this.stopped = new Promise((resolve) => (this.#onStop = resolve));
+    this.stopped = new Promise((resolve) => {
+      this.#resolveStopped = resolve;
+    });
     if (!start) this.#stop("the replay engine cannot be reached");
   }
 
   get isStopped(): boolean {
-    return this.#why !== undefined;
+    return this.#stopReason !== undefined;
   }
 
-  /** @throws {Stopped} in place of that answer. */
-  ask(site: string, question: Question): Answer {
-    const answer = this.isStopped ? undefined : (this.channel.ask({ type: "ask", site, ...question }) as Answer | null);
-    if (answer && answer.do !== "stop") return answer;
+  /** @throws {Stopped} if the engine answers `stop` or does not answer, or if the rollout has already stopped. */
+  ask(site: string, question: Question): EngineAnswer {
+    if (!this.isStopped) {
+      const answer = this.client.request({ type: "ask", site, ...question }) as EngineAnswer | null | undefined;
+      if (answer && answer.do !== "stop") return answer;
+    }
     throw this.#stop(`the replay stopped this rollout at ${site}`);
   }
 
-  tell(site: string, told: Given | { error: Fault }): void {
-    if (!this.isStopped) this.channel.send({ type: "tell", site, ...told });
+  /** Tells the engine how a live or simulated step ended. */
+  tell(site: string, result: StepResultOrError): void {
+    if (!this.isStopped) this.client.send({ type: "tell", site, ...result });
   }
 
-  /** Sends a record if the engine wants them. Nothing is batched, since a child may outlive the turn or be killed. */
-  export(item: Item): void {
+  /**
+   * Sends a record, if the engine wants records. There is no batching, since a child may outlive the turn or be killed.
+   */
+  export(item: ExportItem): void {
     if (!this.start?.export || this.#hasEnded) return;
-    const { logs, spans } = pack([item], true);
-    const base64 = (bytes: Uint8Array | undefined) => Buffer.from(bytes ?? []).toString("base64");
-    this.channel.send({ type: "export", logs: base64(logs), traces: base64(spans) });
+    const { logs, spans } = encodeBatch([item], { includePayloads: true });
+    this.client.send({ type: "export", logs: toBase64(logs), traces: toBase64(spans) });
   }
 
-  /** Stops the rollout as unsupported, and gives the error to throw. */
-  refuse(why: string, site?: string): Stopped {
-    if (!this.isStopped) this.channel.send({ type: "unsupported", site, why });
+  /** Stops the rollout because the SDK cannot replay a step safely, and returns the error to throw. */
+  stopAsUnsupported(why: string, site?: string): Stopped {
+    if (!this.isStopped) this.client.send({ type: "unsupported", site, why });
     return this.#stop(why);
   }
 
-  /** Stops whatever outlives it, and waits for the next start. */
-  end(status: string | null, error?: Fault): Start | undefined {
+  /** Ends the rollout, so that any task that outlives it is stopped. Blocks until the engine starts the next one. */
+  end(status: string | null, error?: RecordedError): RolloutStart | undefined {
     this.#hasEnded = true;
     this.#stop("its rollout has ended");
-    return this.channel.ask({ type: "end", status, error }) as Start | undefined;
+    return this.client.request({ type: "end", status, error }) as RolloutStart | undefined;
   }
 
-  #stop(why: string): Stopped {
-    this.#why ??= why;
-    this.#onStop?.();
-    if (++this.#stops > MAX_STOPS) abandon(this.#why);
-    return new Stopped(this.#why);
+  /** Returns the error to throw. Its message is the reason for the first stop. */
+  #stop(reason: string): Stopped {
+    this.#stopReason ??= reason;
+    this.#resolveStopped?.();
+    this.#stopCount += 1;
+    if (this.#stopCount > MAX_STOPS) exitAfterIgnoredStop(this.#stopReason);
+    return new Stopped(this.#stopReason);
   }
 }
 
-/** The engine keeps the stop as the rollout's end, and starts another process for the next. */
-export function abandon(why: string): never {
+/** The engine keeps the stop as this rollout's ending, and starts a new process for the next rollout. */
+export function exitAfterIgnoredStop(why: string): never {
   writeSync(2, `untaken: The app went on after it was stopped, so its process is ended: ${why}\n`);
   process.exit(1);
+}
+
+function toBase64(bytes: Uint8Array | undefined): string {
+  return Buffer.from(bytes ?? []).toString("base64");
 }

@@ -1,68 +1,83 @@
 #!/usr/bin/env node
-/** `untaken-node FILE:EXPORT` loads the app once, and plays rollouts until the engine has no more. */
+/** The command `untaken-node FILE:EXPORT`. It loads the app once, and plays rollouts until the engine has no more. */
 
 import "./children.js";
 import { writeSync } from "node:fs";
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextEventLoopTurn } from "node:timers/promises";
 import { inspect } from "node:util";
 import { abandonOpenSteps } from "../tracing/open-steps.js";
-import { field } from "../values/fields.js";
-import { becomeRunner, begin, currentRollout, within } from "./current.js";
-import { call, load, type Entry } from "./entry.js";
-import { toFault } from "./faults.js";
-import { isReplaying, type Fault, type Start } from "./protocol.js";
-import { abandon, Stopped, type Rollout } from "./rollout.js";
-import { Runs } from "./runs.js";
+import { getField } from "../values/fields.js";
+import { beginRollout, currentRollout, markProcessAsRunner, withRollout } from "./current-rollout.js";
+import { callEntryPoint, loadEntryPoint, type EntryPoint } from "./entry-point.js";
+import { isReplaying, type RecordedError, type RolloutStart } from "./protocol.js";
+import { toRecordedError } from "./recorded-errors.js";
+import { RolloutRuns } from "./rollout-runs.js";
+import { exitAfterIgnoredStop, Stopped, type Rollout } from "./rollout.js";
 
 const USAGE = "This is the command that a replay starts:\n  untaken replay FIXTURE -- npx untaken-node FILE:EXPORT";
+const EXIT_CRASHED = 1;
+const EXIT_BAD_USAGE = 2;
 
-/** How long a stopped app has to unwind. */
-const GRACE_MS = 1000;
+/** How long the entry point has to return after its rollout is stopped. */
+const STOP_GRACE_MS = 1000;
 
-async function main([target, ...rest]: string[]): Promise<never> {
-  if (!isReplaying || target === undefined || rest.length > 0) exit(2, USAGE);
-  becomeRunner();
-  process.on("uncaughtException", onUncaught);
-  const entry = (await load(target)) ?? exit(2, `${target} is not an exported function. ${USAGE}`);
-  for (let rollout = currentRollout(); rollout.start;) {
-    const error = await play(rollout, rollout.start, entry);
-    const { status } = Runs.of(rollout);
-    // What is still open would otherwise be kept for ever, and be missing from an export.
+async function main([target, ...extraArguments]: string[]): Promise<never> {
+  if (!isReplaying || target === undefined || extraArguments.length > 0) exitWithMessage(EXIT_BAD_USAGE, USAGE);
+  markProcessAsRunner();
+  process.on("uncaughtException", onUncaughtException);
+
+  const entryPoint = await loadEntryPoint(target);
+  if (!entryPoint) exitWithMessage(EXIT_BAD_USAGE, `${target} is not an exported function. ${USAGE}`);
+
+  let rollout = currentRollout();
+  while (rollout.start) {
+    const error = await playRollout(rollout, rollout.start, entryPoint);
+    const { status } = RolloutRuns.of(rollout);
+    // Steps that are still open would otherwise stay in memory for ever, and be missing from an export.
     abandonOpenSteps(rollout.isStopped ? { error: new Stopped("the replay stopped this rollout") } : undefined);
-    rollout = begin(rollout.end(status, error));
+    const nextStart = rollout.end(status, error);
+    rollout = beginRollout(nextStart);
   }
   process.exit(0);
 }
 
-/** Resolves with what the entry point threw, if anything. */
-async function play(rollout: Rollout, start: Start, entry: Entry): Promise<Fault | undefined> {
-  const played = within(rollout, () => call(entry, start)).then(
+/** Resolves with the error that the entry point threw, if it threw one. */
+async function playRollout(
+  rollout: Rollout,
+  start: RolloutStart,
+  entryPoint: EntryPoint,
+): Promise<RecordedError | undefined> {
+  const entryPointFinished = withRollout(rollout, () => callEntryPoint(entryPoint, start)).then(
     () => undefined,
-    (error: unknown) => toFault(error),
+    (error: unknown) => toRecordedError(error),
   );
-  await Promise.race([played.then(() => Runs.of(rollout).ended()), rollout.stopped]);
-  const timer = setTimeout(() => abandon(`it had not returned after ${GRACE_MS} ms`), GRACE_MS);
-  const error = await played;
-  clearTimeout(timer);
-  // A task that the app left behind, and that is all but due, takes its step within this rollout.
-  await nextTurn();
+  const allRunsEnded = entryPointFinished.then(() => RolloutRuns.of(rollout).waitUntilAllEnded());
+  await Promise.race([allRunsEnded, rollout.stopped]);
+
+  const giveUp = () => exitAfterIgnoredStop(`it had not returned after ${STOP_GRACE_MS} ms`);
+  const graceTimer = setTimeout(giveUp, STOP_GRACE_MS);
+  const error = await entryPointFinished;
+  clearTimeout(graceTimer);
+
+  // If the app left behind a task that is about to run, this lets the task take its step within this rollout.
+  await nextEventLoopTurn();
   return error;
 }
 
-/** A stop often surfaces where nothing handles it, as in a task that nobody awaits. */
-function onUncaught(error: unknown): void {
-  const isStop = error instanceof Stopped || field(error, "cause") instanceof Stopped;
-  if (!isStop) exit(1, describe(error));
+/** A stop is often thrown where nothing handles it, as in a task that nobody awaits. That is not a crash. */
+function onUncaughtException(error: unknown): void {
+  const isStop = error instanceof Stopped || getField(error, "cause") instanceof Stopped;
+  if (!isStop) crash(error);
 }
 
-/** The engine shows the last lines, so the message comes after the stack too. */
-function describe(error: unknown): string {
-  return `${inspect(error)}\n${toFault(error).message}`;
+/** The engine shows only the last lines of the output, so the error's message is repeated after its stack. */
+function crash(error: unknown): never {
+  exitWithMessage(EXIT_CRASHED, `${inspect(error)}\n${toRecordedError(error).message}`);
 }
 
-function exit(code: number, message: string): never {
+function exitWithMessage(code: number, message: string): never {
   writeSync(2, `untaken-node: ${message}\n`);
   process.exit(code);
 }
 
-main(process.argv.slice(2)).catch((error: unknown) => exit(1, describe(error)));
+main(process.argv.slice(2)).catch(crash);

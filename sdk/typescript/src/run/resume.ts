@@ -1,37 +1,55 @@
-import { trace } from "@opentelemetry/api";
-import { receiveAnswer, type Answer } from "../action/approval.js";
-import { contextUnder, currentScope } from "../context/scope.js";
-import { Step } from "../tracing/step.js";
-import { overlay, type Terms } from "./agent.js";
-import { OpenRun } from "./run.js";
-import { readToken, type Paused } from "./token.js";
+/** Continues a run that paused for an approval. */
 
+import { trace } from "@opentelemetry/api";
+import type { Answer } from "../action/approval-types.js";
+import { receiveAnswer } from "../action/approval.js";
+import { currentRunContext, otelContextUnder } from "../context/run-context.js";
+import { Step } from "../tracing/step.js";
+import { OpenRun } from "./open-run.js";
+import { resolveRunOptions, type ResolvedRunOptions, type Terms } from "./options.js";
+import { ResumeToken } from "./resume-token.js";
+
+/** The answer to an approval request, together with the options for the rest of the run. */
 export type ResumeOptions = Answer & Terms;
 
 /**
- * Records the answer to an `ApprovalRequired`, and runs `fn` as the rest of that run, in any process. A grant lets
- * `fn` make the call that paused, once, with the same arguments.
+ * Records the answer to an `ApprovalRequired`, and runs nothing more. This works in any process.
+ *
+ * @throws {TypeError} if the token is damaged.
  */
 export function resume(token: string, options: ResumeOptions): void;
+/**
+ * Records the answer to an `ApprovalRequired`, and runs `fn` as the rest of that run. This works in any process.
+ * A grant lets `fn` make the call that paused, once, with the same arguments.
+ *
+ * @throws {TypeError} if the token is damaged, or if the run had a policy and `options` has none.
+ */
 export function resume<T>(token: string, options: ResumeOptions, fn: () => T): T;
 export function resume(token: string, options: ResumeOptions, fn?: () => unknown): unknown {
-  const paused = readToken(token);
-  if (!paused) throw new TypeError("This is not a whole token from ApprovalRequired in this SDK");
-  const outer = currentScope()?.agent;
-  const terms = overlay(outer?.runId === paused.run.span.traceId ? outer.terms : undefined, options);
-  if (fn && paused.hadPolicy && !terms.policy) {
+  const resumeToken = ResumeToken.decode(token);
+  if (!resumeToken) throw new TypeError("This is not a whole token from ApprovalRequired in this SDK");
+
+  const callingAgent = currentRunContext()?.agent;
+  const isCalledFromSameRun = callingAgent?.runId === resumeToken.run.span.traceId;
+  const runOptions = resolveRunOptions(isCalledFromSameRun ? callingAgent.options : undefined, options);
+  if (fn && resumeToken.hadPolicy && !runOptions.policy) {
     throw new TypeError("The run had a policy. Pass it to resume, or the calls that follow would go unchecked");
   }
-  const run = reopen(paused, terms);
-  receiveAnswer(run.scope, paused.pending, options);
-  for (const agent of outer?.lineage ?? []) agent.waiting.delete(paused.pending.ref);
-  return run.complete(fn ?? (() => undefined));
+
+  const run = reopenRun(resumeToken, runOptions);
+  receiveAnswer(run.runContext, resumeToken.pendingApproval, options);
+  // The app may have caught `ApprovalRequired` inside the run, which is then no longer waiting for this approval.
+  for (const agent of callingAgent?.selfAndAncestors ?? []) {
+    agent.pendingApprovalRefs.delete(resumeToken.pendingApproval.ref);
+  }
+  return run.runToEnd(fn ?? (() => undefined));
 }
 
-export function reopen(paused: Paused, terms: Terms): OpenRun {
-  const parent = contextUnder(trace.wrapSpanContext(paused.run.span));
-  const step = new Step("run", paused.workflow, paused.site, paused.run, parent);
-  const agent = paused.restore(step.span.spanContext());
-  agent.terms = terms;
+/** Starts a new run span under the span of the paused run, with the agent's state as it was at the pause. */
+export function reopenRun(token: ResumeToken, options: ResolvedRunOptions): OpenRun {
+  const parent = otelContextUnder(trace.wrapSpanContext(token.run.span));
+  const step = new Step("run", token.workflow, token.site, token.run, parent);
+  const agent = token.restoreAgent(step.span.spanContext());
+  agent.options = options;
   return new OpenRun(step, agent);
 }

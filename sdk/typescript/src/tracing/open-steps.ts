@@ -1,22 +1,28 @@
-/** The steps that have not ended, so that an exit in the middle of a run still records it. */
+/**
+ * Tracks the steps that have not ended, so that they are still recorded if the process exits in the middle of a run.
+ */
 
-export interface Abandonable {
-  abandon(failure?: { error: unknown }): void;
+import type { Failure } from "../failure.js";
+
+interface OpenStep {
+  abandon(failure?: Failure): void;
 }
 
-/** A promise that never settles leaves its steps here for good. */
-const MAX_OPEN = 50_000;
+/** The steps of a promise that never settles stay in the set for ever, so the set needs a limit. */
+const MAX_OPEN_STEPS = 50_000;
 
-const open = new Set<Abandonable>();
+const openSteps = new Set<OpenStep>();
 
-export function noteOpened(step: Abandonable): void {
-  if (open.size < MAX_OPEN) open.add(step);
+export function trackOpenStep(step: OpenStep): void {
+  if (openSteps.size < MAX_OPEN_STEPS) openSteps.add(step);
 }
 
-export function noteEnded(step: Abandonable): void {
-  open.delete(step);
+export function untrackOpenStep(step: OpenStep): void {
+  openSteps.delete(step);
 }
 
-export function abandonOpenSteps(failure?: { error: unknown }): void {
-  for (const step of [...open].reverse()) step.abandon(failure);
+/** Ends every open step, newest first, so that a step ends before its parent. */
+export function abandonOpenSteps(failure?: Failure): void {
+  const newestFirst = [...openSteps].reverse();
+  for (const step of newestFirst) step.abandon(failure);
 }

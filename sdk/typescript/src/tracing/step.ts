@@ -1,54 +1,75 @@
+/** Builds the record of one step of a run: a span, and the payload that goes with it. */
+
 import { SpanStatusCode, type Attributes, type Context, type Link, type SpanContext } from "@opentelemetry/api";
 import type { Span } from "@opentelemetry/sdk-trace";
-import { OVERHEAD_BYTES, type Item } from "../delivery/item.js";
-import { coverStep } from "../delivery/receipts.js";
-import { courier, submit } from "../lifecycle.js";
-import { currentRollout } from "../replay/current.js";
+import { RECORD_OVERHEAD_BYTES, type ExportItem } from "../delivery/export-item.js";
+import type { LogRecord } from "../delivery/otlp.js";
+import { trackWorkerStep } from "../delivery/worker-markers.js";
+import type { Failure } from "../failure.js";
+import { enqueue, getExporter, submit } from "../lifecycle.js";
+import { currentRollout } from "../replay/current-rollout.js";
 import { isReplaying } from "../replay/protocol.js";
-import { field } from "../values/fields.js";
-import { line, serialise, typeName, type Text } from "../values/serialise.js";
+import { getField } from "../values/fields.js";
+import { serialise, serialiseLine, typeName, type SerialisedValue } from "../values/serialise.js";
 import type { SpanKind } from "../vocabulary.js";
 import type { Clock } from "./clock.js";
-import { noteEnded, noteOpened } from "./open-steps.js";
-import { tracing } from "./provider.js";
+import { trackOpenStep, untrackOpenStep } from "./open-steps.js";
+import { getTracing } from "./provider.js";
+
+/**
+ * For shorter text, the length is a good enough estimate of the size, and counting UTF-8 bytes is not worth its cost.
+ */
+const EXACT_SIZE_MIN_LENGTH = 1024;
 
 /** What the steps of a run share within one process. */
-export interface Run {
+export interface RunTrace {
   readonly clock: Clock;
-  /** The run's own span, or the nearest that this process knows. Absent only while that span is being started. */
+  /** The run's own span, or the nearest span that this process knows. Absent only while the run's span is starting. */
   readonly span?: SpanContext;
 }
 
 /**
- * A span and its payload. `show` methods write to the span, which any backend may see; `keep` methods write to the
- * payload, which only Untaken does. None of them throws, and all ignore `undefined`.
+ * A span and its payload. Any backend may see the span's attributes, so raw values belong in the payload, which goes
+ * only to Untaken. The setters never throw, and do nothing if the value is undefined.
  */
 export class Step {
   readonly span: Span;
+  /** A consequential step is sent first, and is dropped last if the export queue is full. */
   isConsequential = false;
-  /** Completes the record if the process ends first. */
-  onAbandon: ((failure?: { error: unknown }) => void) | undefined;
-  readonly #run: Run;
-  readonly #isShared: boolean;
-  /** A retry or a fallback that follows a replay's stop is the stop's doing, and no rule should judge it. */
-  readonly #followsStop: boolean;
+  /** Called to complete the record if the process exits while the step is still open. */
+  onAbandon: ((failure?: Failure) => void) | undefined;
+
+  readonly #run: RunTrace;
+  readonly #isSharedWithApp: boolean;
+  /**
+   * Whether a replay had already stopped the rollout when this step started. Such a step is a retry or a fallback that
+   * the stop caused, so it is not exported, and no gate rule judges it.
+   */
+  readonly #startedAfterStop: boolean;
   readonly #onQueued: (() => void) | undefined;
   #payload: Attributes | undefined;
-  #cut: string[] | undefined;
-  #bytes = OVERHEAD_BYTES;
+  /** The keys whose values were truncated or had a part replaced. */
+  #cutKeys: string[] | undefined;
+  #estimatedBytes = RECORD_OVERHEAD_BYTES;
 
-  constructor(kind: SpanKind, name: string, site: string | undefined, run: Run, parent: Context, links?: Link[]) {
-    const { tracer, privateTracer, isShared } = tracing();
-    const source = courier().endpoint.settings.isDisabled ? privateTracer : tracer;
-    this.span = source.startSpan(name, { startTime: run.clock.now(), links }, parent) as Span;
+  constructor(kind: SpanKind, name: string, site: string | undefined, run: RunTrace, parent: Context, links?: Link[]) {
+    const tracing = getTracing();
+    const tracer = getExporter().endpoint.settings.isDisabled ? tracing.privateTracer : tracing.tracer;
+    this.span = tracer.startSpan(name, { startTime: run.clock.now(), links }, parent) as Span;
     this.#run = run;
-    this.#isShared = isShared;
-    this.#followsStop = isReplaying && currentRollout(this.span.spanContext().traceId).isStopped;
-    if (!isReplaying) this.#onQueued = coverStep(run.span, (item) => courier().push(item));
-    // Even an empty payload is sent for these, so that the server can tell when one is missing.
+    this.#isSharedWithApp = tracing.isSharedWithApp;
+
+    if (isReplaying) {
+      this.#startedAfterStop = currentRollout(this.span.spanContext().traceId).isStopped;
+    } else {
+      this.#startedAfterStop = false;
+      this.#onQueued = trackWorkerStep(run.span, enqueue);
+    }
+
+    // Most kinds of step send a payload even if it is empty, so that the server can tell when one is missing.
     if (kind !== "decision" && kind !== "upstream") this.#payload = {};
-    this.show("untaken.schema", 1).show("untaken.kind", kind).show("untaken.site", site);
-    noteOpened(this);
+    this.setAttribute("untaken.schema", 1).setAttribute("untaken.kind", kind).setAttribute("untaken.site", site);
+    trackOpenStep(this);
   }
 
   get id(): string {
@@ -59,82 +80,113 @@ export class Step {
     return this.span.ended;
   }
 
-  show(key: string, value: string | number | readonly string[] | undefined): this {
-    if (typeof value === "string") this.span.setAttribute(key, this.#note(key, line(value)));
-    else if (typeof value === "number") this.span.setAttribute(key, value);
-    else if (value?.length) this.span.setAttribute(key, Array.from(value, String));
+  setAttribute(key: string, value: string | number | readonly string[] | undefined): this {
+    if (typeof value === "string") {
+      this.span.setAttribute(key, this.#accountFor(key, serialiseLine(value)));
+    } else if (typeof value === "number") {
+      this.span.setAttribute(key, value);
+    } else if (value?.length) {
+      this.span.setAttribute(key, Array.from(value, String));
+    }
     return this;
   }
 
-  showJson(key: string, value: unknown): this {
-    if (value !== undefined) this.span.setAttribute(key, this.#note(key, serialise(value)));
+  setJsonAttribute(key: string, value: unknown): this {
+    if (value !== undefined) this.span.setAttribute(key, this.#accountFor(key, serialise(value)));
     return this;
   }
 
-  keepJson(key: string, value: unknown): this {
-    if (value !== undefined) (this.#payload ??= {})[key] = this.#note(key, serialise(value));
+  setPayloadJson(key: string, value: unknown): this {
+    if (value !== undefined) this.#addToPayload(key, this.#accountFor(key, serialise(value)));
     return this;
   }
 
-  /** The raw form of a list that the span shows masked. If it is too large, the masked one is better than a stump. */
-  keepUnmasked(key: string, list: readonly unknown[] | undefined): this {
-    const json = list && serialise(list);
-    if (json?.text.startsWith("[")) (this.#payload ??= {})[key] = this.#note(key, json);
-    else if (json) this.markCut(key);
+  /**
+   * Puts in the payload the raw form of a list that the span holds in redacted form. A list that is too large is left
+   * out, because the whole redacted list is more useful than the truncated text of the raw one.
+   */
+  setPayloadUnredactedList(key: string, list: readonly unknown[] | undefined): this {
+    if (!list) return this;
+    const json = serialise(list);
+    const isStillAList = json.text.startsWith("[");
+    if (isStillAList) {
+      this.#addToPayload(key, this.#accountFor(key, json));
+    } else {
+      this.markCut(key);
+    }
     return this;
   }
 
-  keepLine(key: string, value: unknown): this {
-    if (value !== undefined && value !== null) (this.#payload ??= {})[key] = this.#note(key, line(value));
+  setPayloadLine(key: string, value: unknown): this {
+    if (value !== undefined && value !== null) this.#addToPayload(key, this.#accountFor(key, serialiseLine(value)));
     return this;
   }
 
-  keepLines(key: string, values: readonly string[] | undefined): this {
-    if (values?.length) (this.#payload ??= {})[key] = values.map((value) => this.#note(key, line(value)));
+  setPayloadLines(key: string, values: readonly string[] | undefined): this {
+    if (!values?.length) return this;
+    const lines: string[] = [];
+    for (const value of values) lines.push(this.#accountFor(key, serialiseLine(value)));
+    this.#addToPayload(key, lines);
     return this;
   }
 
+  /** Records that the value under `key` is incomplete. */
   markCut(key: string): void {
-    if (!this.#cut?.includes(key)) (this.#cut ??= []).push(key);
+    this.#cutKeys ??= [];
+    if (!this.#cutKeys.includes(key)) this.#cutKeys.push(key);
   }
 
-  /** An error's message may quote anything, so the span gets only its type. */
-  fail(error: unknown): this {
+  /** An error's message may quote any data, so the span gets only the error's type and the payload gets the message. */
+  setError(error: unknown): this {
     this.span.setStatus({ code: SpanStatusCode.ERROR });
-    return this.show("error.type", typeName(error)).keepLine("untaken.error.message", field(error, "message") ?? error);
+    this.setAttribute("error.type", typeName(error));
+    return this.setPayloadLine("untaken.error.message", getField(error, "message") ?? error);
   }
 
-  /** Queues the step, once. */
-  end(time = this.#run.clock.now()): Item | undefined {
+  /** Ends the span, queues the step for export and returns the queued item. Later calls do nothing. */
+  end(): ExportItem | undefined {
+    const time = this.#run.clock.now();
     if (this.isEnded) return undefined;
-    noteEnded(this);
-    const { span } = this;
-    this.show("untaken.cut", this.#cut);
-    span.end(time);
-    const [spanContext, attributes] = [span.spanContext(), this.#payload];
-    const item: Item = {
-      span,
-      log: attributes && { eventName: "untaken.payload", spanContext, time, resource: span.resource, attributes },
-      bytes: this.#bytes,
+
+    untrackOpenStep(this);
+    this.setAttribute("untaken.cut", this.#cutKeys);
+    this.span.end(time);
+
+    const spanContext = this.span.spanContext();
+    let log: LogRecord | undefined;
+    if (this.#payload) {
+      const { resource } = this.span;
+      log = { eventName: "untaken.payload", spanContext, time, resource, attributes: this.#payload };
+    }
+    const item: ExportItem = {
+      span: this.span,
+      log,
+      bytes: this.#estimatedBytes,
       runSpan: this.#run.span ?? spanContext,
-      weight: 1,
-      isShared: this.#isShared,
+      spanCount: 1,
+      isSharedWithApp: this.#isSharedWithApp,
       isConsequential: this.isConsequential,
     };
-    if (!this.#followsStop) submit(spanContext.traceId, item);
+    if (!this.#startedAfterStop) submit(spanContext.traceId, item);
     this.#onQueued?.();
     return item;
   }
 
-  abandon(failure?: { error: unknown }): void {
+  /** Ends a step whose code will never finish, because the process or the rollout is ending. */
+  abandon(failure?: Failure): void {
     this.onAbandon?.(failure);
     this.end();
   }
 
-  #note(key: string, { text, isCut }: Text): string {
+  #addToPayload(key: string, value: string | string[]): void {
+    this.#payload ??= {};
+    this.#payload[key] = value;
+  }
+
+  /** Adds a value to the step's estimated size, notes whether it was cut, and returns its text. */
+  #accountFor(key: string, { text, isCut }: SerialisedValue): string {
     if (isCut) this.markCut(key);
-    // Counting bytes is worth its cost only where the difference could matter to the queue.
-    this.#bytes += text.length > 1024 ? Buffer.byteLength(text) : text.length;
+    this.#estimatedBytes += text.length > EXACT_SIZE_MIN_LENGTH ? Buffer.byteLength(text) : text.length;
     return text;
   }
 }

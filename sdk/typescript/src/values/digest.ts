@@ -1,31 +1,45 @@
+/** The salted digest that ties an approval to one tool call, without holding the call's arguments. */
+
 import { createHmac, randomUUID } from "node:crypto";
 import { types } from "node:util";
 import { isFields, type Fields } from "./fields.js";
 
-/** Identifies a call whatever the order of its keys. Nothing is cut, since a grant must not stretch to another call. */
-export function digest(salt: string, tool: string, args: Fields): string {
+type JsonReplacer = (key: string, value: unknown) => unknown;
+
+/**
+ * The digest does not depend on the order of keys. Large values are not truncated, because a grant for one call could
+ * then be used for a different call.
+ */
+export function digestCall(salt: string, tool: string, args: Fields): string {
   try {
-    return createHmac("sha256", salt)
-      .update(JSON.stringify([tool, args], canonical()))
-      .digest("base64url");
+    const canonicalJson = JSON.stringify([tool, args], createCanonicalReplacer());
+    return createHmac("sha256", salt).update(canonicalJson).digest("base64url");
   } catch {
-    // Arguments that cannot be compared match nothing.
+    // Arguments that cannot be serialised cannot be compared, so they get a digest that matches nothing.
     return randomUUID();
   }
 }
 
-function canonical(): (key: string, value: unknown) => unknown {
-  // One copy for each object, so that `JSON.stringify` still sees a cycle as one.
-  const copies = new Map<object, Fields>();
+/** A replacer that sorts keys, and spells out the values that `JSON.stringify` would lose or refuse. */
+function createCanonicalReplacer(): JsonReplacer {
+  // Each object is copied only once, so that `JSON.stringify` can still detect a cycle.
+  const sortedCopies = new Map<object, Fields>();
+
   return (_key, value) => {
-    if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value))) {
-      return { $number: String(value) };
-    }
+    const isNonFinite = typeof value === "number" && !Number.isFinite(value);
+    if (typeof value === "bigint" || isNonFinite) return { $number: String(value) };
     if (types.isMap(value) || types.isSet(value)) return [...value];
     if (types.isAnyArrayBuffer(value)) return Buffer.from(value).toString("base64");
     if (!isFields(value)) return value;
-    const copy = copies.get(value) ?? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
-    copies.set(value, copy);
-    return copy;
+
+    const sortedCopy = sortedCopies.get(value) ?? withSortedKeys(value);
+    sortedCopies.set(value, sortedCopy);
+    return sortedCopy;
   };
+}
+
+function withSortedKeys(source: Fields): Fields {
+  const entries = Object.entries(source);
+  entries.sort(([leftKey], [rightKey]) => (leftKey < rightKey ? -1 : 1));
+  return Object.fromEntries(entries);
 }

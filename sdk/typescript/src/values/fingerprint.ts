@@ -1,13 +1,17 @@
-import { field, keysOf, type Fields } from "./fields.js";
+/** Detects changes to the arguments of a tool call, including changes that were made in place. */
+
+import { getField, getKeys, type Fields } from "./fields.js";
 import { serialise } from "./serialise.js";
 
 /**
- * Text that differs once `args` has been changed, even in place. Each field is serialised apart, so that a very large
- * one, which is cut, does not hide the others.
+ * Text that differs once `args` has changed. Each field is serialised separately, so that a very large field, which is
+ * truncated, does not hide a change to the fields after it.
  */
 export function fingerprint(args: Fields): string {
-  return keysOf(args)
-    .sort()
-    .map((key) => `${JSON.stringify(key)}:${serialise(field(args, key)).text}`)
-    .join();
+  const fields: string[] = [];
+  for (const key of getKeys(args).sort()) {
+    const value = serialise(getField(args, key));
+    fields.push(`${JSON.stringify(key)}:${value.text}`);
+  }
+  return fields.join(",");
 }

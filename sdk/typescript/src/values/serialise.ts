@@ -1,36 +1,47 @@
-/** Turns any value into bounded JSON text. It never throws, and never consumes an iterator. */
+/** Turns any value into JSON text of a bounded size. It never throws, and never consumes an iterator. */
 
 import { types } from "node:util";
 
-const VALUE_BYTES = 4 * 1024 * 1024;
-const KEPT_BYTES = 64 * 1024;
-const LINE_BYTES = 2000;
-const DEPTH = 64;
+const MAX_VALUE_BYTES = 4 * 1024 * 1024;
+/** How much is kept of a value that is over `MAX_VALUE_BYTES`. */
+const TRUNCATED_VALUE_BYTES = 64 * 1024;
+const MAX_LINE_BYTES = 2000;
+const MAX_DEPTH = 64;
+const MAX_UTF8_BYTES_PER_CODE_UNIT = 3;
 
-export interface Text {
+export interface SerialisedValue {
   readonly text: string;
-  /** Whether anything was left out or replaced. */
+  /** Whether any part of the value was left out or replaced. */
   readonly isCut: boolean;
 }
 
-export function serialise(value: unknown): Text {
-  const snapshot = new Snapshot();
-  const text = JSON.stringify(snapshot.take(value) ?? null);
-  if (snapshot.room >= 0 && fits(text, VALUE_BYTES)) return { text, isCut: snapshot.isCut };
-  return { text: JSON.stringify(head(text, KEPT_BYTES)), isCut: true };
+/** The value as JSON. A value that is too large becomes a JSON string that holds the start of its JSON. */
+export function serialise(value: unknown): SerialisedValue {
+  const copier = new JsonSafeCopier();
+  const json = JSON.stringify(copier.copy(value) ?? null);
+  if (copier.remainingBytes >= 0 && fitsInBytes(json, MAX_VALUE_BYTES)) {
+    return { text: json, isCut: copier.isCut };
+  }
+  const start = truncateToBytes(json, TRUNCATED_VALUE_BYTES);
+  return { text: JSON.stringify(start), isCut: true };
 }
 
-export function line(value: unknown): Text {
-  if (typeof value !== "string") return line(serialise(value).text);
-  const text = fits(value, LINE_BYTES) ? value.toWellFormed() : head(value, LINE_BYTES);
-  return { text, isCut: text !== value };
+/** The value as a short line of plain text. Anything but a string is first turned into JSON. */
+export function serialiseLine(value: unknown): SerialisedValue {
+  const fullText = typeof value === "string" ? value : serialise(value).text;
+  const fits = fitsInBytes(fullText, MAX_LINE_BYTES);
+  const text = fits ? fullText.toWellFormed() : truncateToBytes(fullText, MAX_LINE_BYTES);
+  return { text, isCut: text !== fullText };
 }
 
+/** The name of an object's class, or the `typeof` of anything else. */
 export function typeName(value: unknown): string {
   if (typeof value !== "object" || value === null) return typeof value;
   try {
-    const name: unknown = value.constructor.name;
-    return typeof name === "string" && name ? name : Object.prototype.toString.call(value).slice(8, -1);
+    const className: unknown = value.constructor.name;
+    if (typeof className === "string" && className !== "") return className;
+    const tag = Object.prototype.toString.call(value);
+    return tag.slice("[object ".length, -"]".length);
   } catch {
     return "Object";
   }
@@ -40,108 +51,132 @@ export function isBytes(value: unknown): value is ArrayBufferView | ArrayBuffer 
   return ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value);
 }
 
-function fits(text: string, bytes: number): boolean {
-  return text.length * 3 <= bytes || Buffer.byteLength(text) <= bytes;
+function fitsInBytes(text: string, maxBytes: number): boolean {
+  // Short text fits whatever its characters are, which saves counting the bytes.
+  if (text.length * MAX_UTF8_BYTES_PER_CODE_UNIT <= maxBytes) return true;
+  return Buffer.byteLength(text) <= maxBytes;
 }
 
-function head(text: string, bytes: number): string {
-  const buffer = Buffer.allocUnsafe(bytes);
-  return buffer.toString("utf8", 0, buffer.write(text));
+/** `Buffer.write` writes only whole characters, so the result never ends in the middle of one. */
+function truncateToBytes(text: string, maxBytes: number): string {
+  const buffer = Buffer.allocUnsafe(maxBytes);
+  const bytesWritten = buffer.write(text);
+  return buffer.toString("utf8", 0, bytesWritten);
 }
 
-/** A copy that `JSON.stringify` can take. It stops when out of room, as shared references can unfold without end. */
-class Snapshot {
+/**
+ * Makes a copy of a value that `JSON.stringify` can handle, with a placeholder for each part that JSON cannot hold.
+ *
+ * Copying stops when the size budget runs out. Checking the size afterwards would not be enough, because a small value
+ * whose parts refer to the same object many times can expand exponentially.
+ */
+class JsonSafeCopier {
   isCut = false;
-  room = VALUE_BYTES;
+  /** The size budget. It is charged a lower bound of each part's size, and is negative once it has run out. */
+  remainingBytes = MAX_VALUE_BYTES;
+  /** The objects that enclose the part being copied, to detect cycles. */
   readonly #ancestors: object[] = [];
 
-  take(value: unknown): unknown {
-    this.room -= 1;
+  copy(value: unknown): unknown {
+    this.remainingBytes -= 1;
     switch (typeof value) {
       case "string":
-        return this.#text(value);
+        return this.#copyString(value);
       case "number":
-        return Number.isFinite(value) ? value : this.#omit(value);
+        return Number.isFinite(value) ? value : this.#placeholderFor(value);
       case "bigint":
         // Past 2^53 a reader would round a JSON number, and the digits are usually an id.
-        return Number.isSafeInteger(Number(value)) ? Number(value) : this.#text(value.toString());
+        return Number.isSafeInteger(Number(value)) ? Number(value) : this.#copyString(value.toString());
       case "boolean":
       case "undefined":
         return value;
       case "object":
-        return value && this.#nested(value);
+        return value === null ? null : this.#copyObject(value);
       default:
-        return this.#omit(value);
+        return this.#placeholderFor(value);
     }
   }
 
-  #text(value: string): string {
-    const text = value.length > VALUE_BYTES ? value.slice(0, KEPT_BYTES) : value;
-    this.room -= value.length;
+  #copyString(value: string): string {
+    const text = value.length > MAX_VALUE_BYTES ? value.slice(0, TRUNCATED_VALUE_BYTES) : value;
+    this.remainingBytes -= value.length;
     if (text.isWellFormed()) return text;
+
     // JSON can spell a lone surrogate, but strict parsers then refuse the whole value.
     this.isCut = true;
     return text.toWellFormed();
   }
 
-  #nested(value: object): unknown {
-    if (this.#ancestors.length >= DEPTH || this.#ancestors.includes(value)) return this.#omit(value);
-    this.room -= 1;
+  #copyObject(value: object): unknown {
+    if (this.#ancestors.length >= MAX_DEPTH || this.#ancestors.includes(value)) return this.#placeholderFor(value);
+
+    this.remainingBytes -= 1;
     this.#ancestors.push(value);
     try {
-      if (Array.isArray(value)) return this.#items(value);
-      return Object.getPrototypeOf(value) === Object.prototype && !("toJSON" in value)
-        ? this.#fields(value)
-        : this.#instance(value);
+      if (Array.isArray(value)) return this.#copyItems(value);
+      const isPlainObject = Object.getPrototypeOf(value) === Object.prototype && !("toJSON" in value);
+      return isPlainObject ? this.#copyFields(value) : this.#copyInstance(value);
     } catch {
-      return this.#omit(value);
+      return this.#placeholderFor(value);
     } finally {
       this.#ancestors.pop();
     }
   }
 
-  #instance(value: object): unknown {
-    if (isBytes(value)) return this.#omit(value);
-    if ("toJSON" in value && typeof value.toJSON === "function") return this.take((value.toJSON as () => unknown)());
-    if (types.isSet(value)) return this.#items(value);
+  #copyInstance(value: object): unknown {
+    if (isBytes(value)) return this.#placeholderFor(value);
+    if ("toJSON" in value && typeof value.toJSON === "function") {
+      const jsonForm = (value.toJSON as () => unknown)();
+      return this.copy(jsonForm);
+    }
+    if (types.isSet(value)) return this.#copyItems(value);
     if (types.isMap(value)) {
-      const hasNames = [...value.keys()].every((key) => typeof key === "string");
-      return hasNames ? this.#fields(Object.fromEntries(value) as object) : this.#items(value);
+      const hasOnlyStringKeys = [...value.keys()].every((key) => typeof key === "string");
+      return hasOnlyStringKeys ? this.#copyFields(Object.fromEntries(value) as object) : this.#copyItems(value);
     }
-    if (value instanceof Error) return this.#fields({ name: value.name, message: value.message });
+    if (value instanceof Error) return this.#copyFields({ name: value.name, message: value.message });
+
+    // Reading an iterator would consume it, and a promise has no value yet.
     const isLazy = Symbol.iterator in value || Symbol.asyncIterator in value || "then" in value;
-    return isLazy ? this.#omit(value) : this.#fields(value);
+    return isLazy ? this.#placeholderFor(value) : this.#copyFields(value);
   }
 
-  #items(items: Iterable<unknown>): unknown[] {
-    const copy = [];
+  #copyItems(items: Iterable<unknown>): unknown[] {
+    const copies = [];
     for (const item of items) {
-      if (this.room < 0) break;
-      copy.push(this.take(item));
+      if (this.remainingBytes < 0) break;
+      copies.push(this.copy(item));
     }
-    return copy;
+    return copies;
   }
 
-  #fields(source: object): object {
-    const copy: Record<string, unknown> = {};
+  #copyFields(source: object): object {
+    const result: Record<string, unknown> = {};
     for (const key of Object.keys(source)) {
-      if (this.room < 0) break;
-      const name = this.#text(key);
-      let value;
-      try {
-        value = this.take((source as Record<string, unknown>)[key]);
-      } catch {
-        this.isCut = true;
-        value = "<unserialisable getter>";
+      if (this.remainingBytes < 0) break;
+      const name = this.#copyString(key);
+      const value = this.#copyField(source, key);
+      if (name === "__proto__") {
+        // An assignment would set the prototype instead of adding a field.
+        Object.defineProperty(result, name, { value, enumerable: true });
+      } else {
+        result[name] = value;
       }
-      if (name === "__proto__") Object.defineProperty(copy, name, { value, enumerable: true });
-      else copy[name] = value;
     }
-    return copy;
+    return result;
   }
 
-  #omit(value: unknown): string {
+  #copyField(source: object, key: string): unknown {
+    try {
+      return this.copy((source as Record<string, unknown>)[key]);
+    } catch {
+      this.isCut = true;
+      return "<unserialisable getter>";
+    }
+  }
+
+  #placeholderFor(value: unknown): string {
     this.isCut = true;
-    return this.#text(`<unserialisable ${typeName(value)}>`);
+    return this.#copyString(`<unserialisable ${typeName(value)}>`);
   }
 }

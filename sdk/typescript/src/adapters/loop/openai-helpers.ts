@@ -1,28 +1,29 @@
-/** The OpenAI client's helpers that parse a call's arguments, or run it, by themselves. */
+/** Adapts the OpenAI client's helpers that parse a call's arguments, or run the call, by themselves. */
 
-import { field, fieldAt, isFields, type Fields } from "../../values/fields.js";
+import { getField, getNestedField, isFields, type Fields } from "../../values/fields.js";
+import { parseArguments } from "../json-arguments.js";
 import { copyWith, wrapMethod } from "../patch.js";
-import { parseArguments, takeReasonFromJson } from "../reason.js";
-import { stepAsideFromCall } from "../unsupported.js";
-import type { ChatCall } from "./chat.js";
-import type { Loop } from "./loop.js";
-import { refuseRunner } from "./replayed.js";
+import { splitReasonFromJson } from "../reason.js";
+import { reportUnsupportedCall } from "../unsupported.js";
+import type { ClientAdapter } from "./client-adapter.js";
+import type { ChatCall } from "./openai-chat.js";
+import { stopIfReplayingRunner } from "./replay.js";
 
-type Parse = (json: string) => unknown;
+type Parser = (json: string) => unknown;
 type Callback = (input: unknown, ...rest: unknown[]) => unknown;
 
-interface Definition {
+interface FunctionDefinition {
   name?: string;
   parameters?: unknown;
-  parse?: Parse;
+  parse?: Parser;
   function?: Callback;
 }
 
-/** Responses has the definition at the top. The `$` members are those of `zodFunction` and its like. */
+/** The Responses API has `parameters` at the top level. Helpers such as `zodFunction` add the `$` members. */
 interface Tool {
   parameters?: unknown;
-  function?: Definition;
-  $parseRaw?: Parse;
+  function?: FunctionDefinition;
+  $parseRaw?: Parser;
   $callback?: Callback;
 }
 
@@ -34,87 +35,109 @@ interface Runner {
   messages?: { role: string; tool_calls?: ChatCall[] }[];
 }
 
-/** `parse` and `stream` test a call against the app's own schema, which has no place for the reason. */
-export function adaptParsers(resource: unknown, loop: Loop): void {
-  for (const name of ["parse", "stream"]) {
-    wrapMethod(resource, name, (helper, body: Body, ...rest: unknown[]) => {
-      if (!body.tools?.some((tool) => tool.$parseRaw)) return helper(body, ...rest);
-      return helper({ ...body, tools: body.tools.map((tool) => ignoringReason(tool, loop)) }, ...rest);
+/** What the guarded parser passes, through the runner, to the guarded callback. */
+interface ParsedCall {
+  /** The arguments exactly as the model wrote them. */
+  readonly modelJson: string;
+  readonly rationale: string | undefined;
+  /** What the app's callback expects: the result of the app's parser, or JSON text if there is no parser. */
+  readonly input: unknown;
+}
+
+/** `parse` and `stream` validate a call against the app's own schema, so the reason has to be taken out first. */
+export function adaptParsers(resource: unknown, adapter: ClientAdapter): void {
+  for (const methodName of ["parse", "stream"]) {
+    wrapMethod(resource, methodName, (original, body: Body, ...rest: unknown[]) => {
+      if (!body.tools?.some((tool) => tool.$parseRaw)) return original(body, ...rest);
+      const tools = body.tools.map((tool) => withParserIgnoringReason(tool, adapter));
+      return original({ ...body, tools }, ...rest);
     });
   }
 }
 
-function ignoringReason(tool: Tool, loop: Loop): Tool {
+function withParserIgnoringReason(tool: Tool, adapter: ClientAdapter): Tool {
   const parse = tool.$parseRaw?.bind(tool);
-  const key = loop.reasonKey((tool.function ?? tool).parameters);
-  if (!parse || !key) return tool;
-  return copyWith(tool, { $parseRaw: (json: string) => parse(takeReasonFromJson(json, key).json) });
+  const reasonKey = adapter.reasonKeyFor((tool.function ?? tool).parameters);
+  if (!parse || !reasonKey) return tool;
+  return copyWith(tool, { $parseRaw: (json: string) => parse(splitReasonFromJson(json, reasonKey).json) });
 }
 
-export function adaptRunners(client: object, loop: Loop): void {
-  wrapMethod(fieldAt(client, "chat.completions"), "runTools", (runTools, body: Body, ...rest: unknown[]) => {
-    refuseRunner("runTools");
-    return runTools({ ...body, tools: body.tools?.map((tool) => guard(tool, loop)) }, ...rest);
+export function adaptToolRunners(client: object, adapter: ClientAdapter): void {
+  wrapMethod(getNestedField(client, "chat.completions"), "runTools", (runTools, body: Body, ...rest: unknown[]) => {
+    stopIfReplayingRunner("runTools");
+    const tools = body.tools?.map((tool) => guardTool(tool, adapter));
+    return runTools({ ...body, tools }, ...rest);
   });
-  wrapMethod(fieldAt(client, "beta.agents.sessions"), "stream", (stream, ...args: unknown[]) => {
-    if (args.some((argument) => field(argument, "toolHandlers"))) {
+  wrapMethod(getNestedField(client, "beta.agents.sessions"), "stream", (stream, ...args: unknown[]) => {
+    if (args.some((argument) => getField(argument, "toolHandlers"))) {
       const remedy = "Wrap each handler in tool(), and use the plain client.";
-      stepAsideFromCall(loop.options, "toolHandlers runs tools where they cannot be intercepted", remedy);
+      reportUnsupportedCall(adapter.options, "toolHandlers runs tools where they cannot be intercepted", remedy);
     }
     return stream(...args);
   });
 }
 
-function guard(tool: Tool, loop: Loop): Tool {
+/** A copy of the tool whose calls are checked. */
+function guardTool(tool: Tool, adapter: ClientAdapter): Tool {
   const definition = tool.function;
   if (!definition) return tool;
   if (tool.$callback) {
-    const { parse, run } = checked(definition, tool.$parseRaw, tool.$callback, loop);
-    return copyWith(tool, { $parseRaw: parse, $callback: run });
+    const guarded = guardParserAndCallback(definition, tool.$parseRaw, tool.$callback, adapter);
+    return copyWith(tool, { $parseRaw: guarded.parse, $callback: guarded.callback });
   }
   if (!definition.function) return tool;
-  const name = definition.name || definition.function.name;
-  const callback = definition.function.bind(definition);
-  const { parse, run } = checked({ ...definition, name }, definition.parse?.bind(definition), callback, loop);
-  return { ...tool, function: { ...definition, name, parse, function: run as Callback } };
+
+  const namedDefinition = { ...definition, name: definition.name || definition.function.name };
+  const appParser = definition.parse?.bind(definition);
+  const guarded = guardParserAndCallback(namedDefinition, appParser, definition.function.bind(definition), adapter);
+  return { ...tool, function: { ...namedDefinition, parse: guarded.parse, function: guarded.callback as Callback } };
 }
 
-/** What our `parse` hands to our `run`. */
-interface Parsed {
-  readonly written: string;
-  readonly rationale: string | undefined;
-  /** What the app's function would be given: its parser's result, or else JSON text. */
-  readonly input: unknown;
-}
+/**
+ * The runner calls a tool's parser and then its callback. The check comes in between, as a parser may change values.
+ */
+function guardParserAndCallback(
+  { name = "", parameters }: FunctionDefinition,
+  appParser: Parser | undefined,
+  appCallback: Callback,
+  adapter: ClientAdapter,
+) {
+  const reasonKey = adapter.reasonKeyFor(parameters);
+  const startedCalls = new WeakSet<ChatCall>();
 
-/** The runner's two steps for one tool. The arguments are checked after the app's parser, which may change them. */
-function checked({ name = "", parameters }: Definition, parser: Parse | undefined, callback: Callback, loop: Loop) {
-  const key = loop.reasonKey(parameters);
-  const started = new WeakSet<ChatCall>();
-
-  async function parse(written: string): Promise<Parsed> {
-    const { json, rationale } = takeReasonFromJson(written, key);
-    return { written, rationale, input: parser ? await parser(json) : json };
+  async function parse(modelJson: string): Promise<ParsedCall> {
+    const { json, rationale } = splitReasonFromJson(modelJson, reasonKey);
+    return { modelJson, rationale, input: appParser ? await appParser(json) : json };
   }
 
-  function run({ written, rationale, input }: Parsed, runner: Runner, ...rest: unknown[]) {
-    // The runner does not say which call this is.
-    const calls = runner.messages?.findLast(({ role }) => role === "assistant")?.tool_calls ?? [];
-    const call = calls.find(
-      (it) => it.function?.name === name && it.function.arguments === written && !started.has(it),
-    );
-    if (call) started.add(call);
-
-    const fields = parser ? input : parseArguments(input as string);
-    const args = isFields(fields) ? fields : { input };
-    const toInput = (cleared: Fields) => {
-      if (!isFields(fields)) return cleared.input;
-      if (parser) return cleared;
-      return cleared === args ? input : JSON.stringify(cleared);
-    };
-    const proposal = { id: call?.id ?? "", name, arguments: args, rationale };
-    return loop.executeForRunner(call ?? {}, proposal, (cleared) => callback(toInput(cleared), runner, ...rest));
+  /** The runner does not say which call it is running, so this takes the first matching call that has not started. */
+  function claimCall(runner: Runner, modelJson: string): ChatCall | undefined {
+    const latestReply = runner.messages?.findLast((message) => message.role === "assistant");
+    for (const call of latestReply?.tool_calls ?? []) {
+      if (call.function?.name !== name || call.function.arguments !== modelJson || startedCalls.has(call)) continue;
+      startedCalls.add(call);
+      return call;
+    }
+    return undefined;
   }
 
-  return { parse, run };
+  function callback({ modelJson, rationale, input }: ParsedCall, runner: Runner, ...rest: unknown[]) {
+    const call = claimCall(runner, modelJson);
+    const parsedInput = appParser ? input : parseArguments(input as string);
+    // Checks need an object, so any other input is wrapped in one.
+    const args = isFields(parsedInput) ? parsedInput : { input };
+
+    function toCallbackInput(authorizedArguments: Fields): unknown {
+      if (!isFields(parsedInput)) return authorizedArguments.input;
+      if (appParser) return authorizedArguments;
+      return authorizedArguments === args ? input : JSON.stringify(authorizedArguments);
+    }
+
+    const proposed = { id: call?.id ?? "", name, arguments: args, rationale };
+    return adapter.executeForRunner(call ?? {}, proposed, (authorizedArguments) => {
+      return appCallback(toCallbackInput(authorizedArguments), runner, ...rest);
+    });
+  }
+
+  return { parse, callback };
 }

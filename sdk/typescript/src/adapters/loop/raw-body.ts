@@ -1,10 +1,15 @@
-/** Records a reply that the app reads as an HTTP response, and the client therefore never parses. */
+/** Observes a reply that the app reads as a raw HTTP response, and that the client therefore never parses. */
 
-import type { Observer } from "./response.js";
+import type { ReplyObserver } from "./reply-observer.js";
 
-export async function tapBody(response: Response, isStream: boolean, observer: Observer): Promise<Response> {
+/** Returns the response for the app to read. */
+export async function observeRawBody(
+  response: Response,
+  observer: ReplyObserver,
+  { isStream }: { isStream: boolean },
+): Promise<Response> {
   if (!response.body || response.bodyUsed || response.body.locked) return response;
-  if (isStream) return tapEvents(response, response.body, observer);
+  if (isStream) return observeEventStream(response, response.body, observer);
   try {
     observer.succeed(await response.clone().json());
   } catch (error) {
@@ -13,40 +18,43 @@ export async function tapBody(response: Response, isStream: boolean, observer: O
   return response;
 }
 
-/** A clone would go on reading, and the model on writing, after the app had cancelled. */
-function tapEvents(response: Response, body: ReadableStream<Uint8Array>, observer: Observer): Response {
+/**
+ * The body is relayed, not cloned. A clone would keep reading, and the model generating, after the app had cancelled.
+ */
+function observeEventStream(response: Response, body: ReadableStream<Uint8Array>, observer: ReplyObserver): Response {
   const reader = body.getReader();
-  const received: Uint8Array[] = [];
-  const relayed = new ReadableStream<Uint8Array>({
+  const receivedChunks: Uint8Array[] = [];
+  const relayedBody = new ReadableStream<Uint8Array>({
     async pull(controller) {
       const next = await reader.read().catch((error: unknown) => {
-        observer.fail(error, eventsIn(received));
+        observer.fail(error, parseServerSentEvents(receivedChunks));
         throw error;
       });
       if (next.done) {
-        observer.succeed(eventsIn(received));
+        observer.succeed(parseServerSentEvents(receivedChunks));
         controller.close();
       } else {
-        received.push(next.value);
+        receivedChunks.push(next.value);
         controller.enqueue(next.value);
       }
     },
     cancel(reason) {
-      observer.succeed(eventsIn(received));
+      observer.succeed(parseServerSentEvents(receivedChunks));
       return reader.cancel(reason);
     },
   });
-  return Object.defineProperty(new Response(relayed, response), "url", { value: response.url });
+  // The constructor copies the status and the headers, but not the URL.
+  return Object.defineProperty(new Response(relayedBody, response), "url", { value: response.url });
 }
 
-function eventsIn(received: readonly Uint8Array[]): unknown[] {
+function parseServerSentEvents(chunks: readonly Uint8Array[]): unknown[] {
   const events: unknown[] = [];
-  for (const line of Buffer.concat(received).toString().split("\n")) {
+  for (const line of Buffer.concat(chunks).toString().split("\n")) {
     if (!line.startsWith("data:")) continue;
     try {
       events.push(JSON.parse(line.slice("data:".length)));
     } catch {
-      // `[DONE]`, or a line that was cut short.
+      // The line is `[DONE]`, or was cut short.
     }
   }
   return events;

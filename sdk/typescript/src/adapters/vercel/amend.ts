@@ -1,59 +1,66 @@
-/** The request as the model is to see it: the tools that are offered, each with its parameter for a reason. */
+/** Changes a request to what the model should see: only the offered tools, each with its reason parameter. */
 
-import { field, fieldAt, isFields, without } from "../../values/fields.js";
-import { offeredWithMarks, type CacheMarks } from "../cache-marks.js";
-import type { Turn } from "../turn.js";
-import type { Params } from "./types.js";
+import { getField, getNestedField, isFields, omitKeys } from "../../values/fields.js";
+import { filterKeepingCacheMarks, type CacheMarkAccess } from "../cache-marks.js";
+import type { ModelTurn } from "../model-turn.js";
+import type { ModelParams } from "./types.js";
 
-type Definition = NonNullable<Params["tools"]>[number];
+type ModelTool = NonNullable<ModelParams["tools"]>[number];
+type PromptMessage = ModelParams["prompt"][number];
 
-const CACHE_MARKS: CacheMarks<Definition> = {
-  has: (tool) => cacheMarkOf(tool) !== undefined,
-  isDeferred: (tool) => tool.type !== "function" || tool.providerOptions?.anthropic?.deferLoading === true,
-  copy(tool, from) {
+const CACHE_MARKS: CacheMarkAccess<ModelTool> = {
+  hasMark: (tool) => getCacheMark(tool) !== undefined,
+  canHoldMark: (tool) => tool.type === "function" && tool.providerOptions?.anthropic?.deferLoading !== true,
+  withMarkOf(tool, source) {
     if (tool.type !== "function") return tool;
-    const anthropic = { ...tool.providerOptions?.anthropic, cacheControl: cacheMarkOf(from) as never };
+    const anthropic = { ...tool.providerOptions?.anthropic, cacheControl: getCacheMark(source) as never };
     return { ...tool, providerOptions: { ...tool.providerOptions, anthropic } };
   },
 };
 
-export function amend(turn: Turn, params: Params): Params {
-  if (!turn.amends) return params;
-  const offered = offeredWithMarks(params.tools ?? [], (tool) => turn.offers(tool.name), CACHE_MARKS);
-  const tools = offered.map((tool) => amendTool(turn, tool));
-  const prompt = params.prompt.map((message) => withReasons(turn, message));
+export function amendParams(turn: ModelTurn, params: ModelParams): ModelParams {
+  if (!turn.amendsRequest) return params;
+
+  const offeredTools = filterKeepingCacheMarks(params.tools ?? [], (tool) => turn.offers(tool.name), CACHE_MARKS);
+  const tools = offeredTools.map((tool) => amendTool(turn, tool));
+  const prompt = params.prompt.map((message) => restoreReasons(turn, message));
   const amended = amendAllowedTools(turn, { ...params, prompt, tools });
   if (tools.length === 0) return { ...amended, tools: undefined, toolChoice: undefined };
+
   const { toolChoice } = amended;
-  const isForcedShut = toolChoice?.type === "tool" && !turn.offers(toolChoice.toolName);
-  return isForcedShut ? { ...amended, toolChoice: { type: "auto" } } : amended;
+  const forcesWithheldTool = toolChoice?.type === "tool" && !turn.offers(toolChoice.toolName);
+  return forcesWithheldTool ? { ...amended, toolChoice: { type: "auto" } } : amended;
 }
 
-export function reasonIn(providerOptions: unknown): string | undefined {
-  const reason = field(field(providerOptions, "untaken"), "reason");
+/** Reads the reason that the middleware stored with an earlier tool call. */
+export function getStoredReason(providerOptions: unknown): string | undefined {
+  const reason = getNestedField(providerOptions, "untaken.reason");
   return typeof reason === "string" ? reason : undefined;
 }
 
-function cacheMarkOf(tool: Definition): unknown {
-  const options = fieldAt(tool, "providerOptions.anthropic");
-  return field(options, "cacheControl") ?? field(options, "cache_control");
+function getCacheMark(tool: ModelTool): unknown {
+  const anthropicOptions = getNestedField(tool, "providerOptions.anthropic");
+  return getField(anthropicOptions, "cacheControl") ?? getField(anthropicOptions, "cache_control");
 }
 
-function amendTool(turn: Turn, tool: Definition): Definition {
+function amendTool(turn: ModelTurn, tool: ModelTool): ModelTool {
   if (tool.type !== "function") return tool;
-  const { name, inputSchema, inputExamples } = tool;
-  const examples = inputExamples?.map((example) => ({ ...example, input: turn.example(name, example.input) }));
-  return { ...tool, inputSchema: turn.schema(name, inputSchema), inputExamples: examples };
+  const inputExamples = tool.inputExamples?.map((example) => ({
+    ...example,
+    input: turn.amendExample(tool.name, example.input),
+  }));
+  return { ...tool, inputSchema: turn.amendSchema(tool.name, tool.inputSchema), inputExamples };
 }
 
-/** OpenAI's `allowedTools` may name only tools that are offered, and must name one. */
-function amendAllowedTools(turn: Turn, params: Params): Params {
+/** OpenAI's `allowedTools` option may name only tools that are offered, and must name at least one. */
+function amendAllowedTools(turn: ModelTurn, params: ModelParams): ModelParams {
   let amended = params;
   for (const [provider, options] of Object.entries(params.providerOptions ?? {})) {
-    const allowed = field(options, "allowedTools");
-    if (!isFields(allowed) || !Array.isArray(allowed.toolNames)) continue;
-    const toolNames = (allowed.toolNames as string[]).filter((name) => turn.offers(name));
-    const allowedTools = toolNames.length > 0 ? { ...allowed, toolNames } : undefined;
+    const original = getField(options, "allowedTools");
+    if (!isFields(original) || !Array.isArray(original.toolNames)) continue;
+
+    const toolNames = (original.toolNames as string[]).filter((name) => turn.offers(name));
+    const allowedTools = toolNames.length > 0 ? { ...original, toolNames } : undefined;
     amended = {
       ...amended,
       providerOptions: { ...amended.providerOptions, [provider]: { ...options, allowedTools } },
@@ -63,14 +70,19 @@ function amendAllowedTools(turn: Turn, params: Params): Params {
   return amended;
 }
 
-/** Shows the model its earlier calls as it made them. It would otherwise learn from them to give no reason. */
-function withReasons(turn: Turn, message: Params["prompt"][number]): Params["prompt"][number] {
+/**
+ * Puts the reasons back into the model's earlier calls. Otherwise the model would learn from them to give no reason.
+ */
+function restoreReasons(turn: ModelTurn, message: PromptMessage): PromptMessage {
   if (message.role !== "assistant") return message;
+
   const content = message.content.map((part) => {
     if (part.type !== "tool-call" || !part.providerOptions?.untaken) return part;
-    const [key, reason] = [turn.reasonKey(part.toolName), reasonIn(part.providerOptions)];
-    const input = key && isFields(part.input) ? { [key]: reason, ...part.input } : part.input;
-    return { ...part, input, providerOptions: without(part.providerOptions, "untaken") as typeof part.providerOptions };
+    const reasonKey = turn.reasonKeyOf(part.toolName);
+    const reason = getStoredReason(part.providerOptions);
+    const input = reasonKey && isFields(part.input) ? { [reasonKey]: reason, ...part.input } : part.input;
+    const providerOptions = omitKeys(part.providerOptions, "untaken") as typeof part.providerOptions;
+    return { ...part, input, providerOptions };
   });
   return { ...message, content };
 }

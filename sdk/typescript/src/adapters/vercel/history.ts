@@ -1,50 +1,64 @@
-/** Finds, in the messages that a call starts with, the answers to the approvals that an earlier call paused for. */
+/** Finds, in the messages that a generation starts with, the answers to approvals that an earlier one paused for. */
 
-import type { ModelMessage, ToolCallPart } from "ai";
-import { readToken, type Paused } from "../../run/token.js";
+import type { ModelMessage, ToolCallPart, ToolResultPart } from "ai";
+import { ResumeToken } from "../../run/resume-token.js";
 
-export interface Answered {
+export interface ApprovalResponse {
   readonly call: ToolCallPart;
   readonly granted: boolean;
-  /** Absent if the pause was not this adapter's. */
-  readonly paused: Paused | undefined;
+  /** Undefined if the pause was not made by this adapter. */
+  readonly token: ResumeToken | undefined;
+}
+
+/** A call that was in the same reply as a paused call, but needed no approval. It ran after the token was written. */
+export interface SiblingCall {
+  readonly name: string;
+  readonly succeeded: boolean;
 }
 
 export interface Resumption {
-  /** In the order in which they were asked. */
-  readonly answers: readonly Answered[];
-  /** The calls of the same step that needed no approval. They ran after the tokens were written. */
-  readonly siblings: readonly { readonly name: string; readonly succeeded: boolean }[];
+  /** In the order in which the approvals were requested. */
+  readonly responses: readonly ApprovalResponse[];
+  readonly siblings: readonly SiblingCall[];
 }
 
 export function findResumption(messages: readonly ModelMessage[]): Resumption | undefined {
-  const last = messages.at(-1);
-  if (last?.role !== "tool") return undefined;
-  const responses = last.content.filter((part) => part.type === "tool-approval-response");
-  const results = messages
-    .slice(messages.findLastIndex(({ role }) => role === "assistant"))
-    .flatMap((message) => (message.role === "tool" ? message.content : []))
-    .filter((part) => part.type === "tool-result");
-  const resultOf = (id: string) => results.find(({ toolCallId }) => toolCallId === id)?.output.type;
+  const lastMessage = messages.at(-1);
+  if (lastMessage?.role !== "tool") return undefined;
+  const responseParts = lastMessage.content.filter((part) => part.type === "tool-approval-response");
+  const findResponse = (approvalId: string) => responseParts.find((part) => part.approvalId === approvalId);
+  const toolResults = resultsAfterLastReply(messages);
 
-  const answers: Answered[] = [];
-  const siblings: Resumption["siblings"][number][] = [];
+  const responses: ApprovalResponse[] = [];
+  const siblings: SiblingCall[] = [];
   for (const { role, content } of messages) {
     if (role !== "assistant" || typeof content === "string") continue;
     const requests = content.filter((part) => part.type === "tool-approval-request");
-    const responseTo = (id: string | undefined) => responses.find(({ approvalId }) => approvalId === id);
-    if (!requests.some(({ approvalId }) => responseTo(approvalId))) continue;
+    if (!requests.some((request) => findResponse(request.approvalId))) continue;
+
     for (const call of content.filter((part) => part.type === "tool-call")) {
-      const request = requests.find(({ toolCallId }) => toolCallId === call.toolCallId);
-      const response = responseTo(request?.approvalId);
-      const result = resultOf(call.toolCallId);
-      if (!request && result) siblings.push({ name: call.toolName, succeeded: !result.startsWith("error") });
-      // A chat UI writes a refusal's result itself. Any other result means that the answer has been acted on.
-      if (!response || call.providerExecuted || (result && response.approved)) continue;
-      // The app's own `toolApproval` refused it, which was recorded at the time.
-      if (request?.isAutomatic && !response.approved) continue;
-      answers.push({ call, granted: response.approved, paused: readToken(response.approvalId) });
+      const request = requests.find((candidate) => candidate.toolCallId === call.toolCallId);
+      const resultType = toolResults.find((result) => result.toolCallId === call.toolCallId)?.output.type;
+      if (!request) {
+        if (resultType) siblings.push({ name: call.toolName, succeeded: !resultType.startsWith("error") });
+        continue;
+      }
+
+      const response = findResponse(request.approvalId);
+      if (!response || call.providerExecuted) continue;
+      // A grant with a result has already been acted on. A refusal may have a result too, as a chat UI writes one
+      // itself.
+      if (response.approved && resultType) continue;
+      // The app's own `toolApproval` refused this call, and that was recorded at the time.
+      if (!response.approved && request.isAutomatic) continue;
+      responses.push({ call, granted: response.approved, token: ResumeToken.decode(response.approvalId) });
     }
   }
-  return answers.length > 0 ? { answers, siblings } : undefined;
+  return responses.length > 0 ? { responses, siblings } : undefined;
+}
+
+function resultsAfterLastReply(messages: readonly ModelMessage[]): ToolResultPart[] {
+  const lastReplyIndex = messages.findLastIndex((message) => message.role === "assistant");
+  const toolMessages = messages.slice(lastReplyIndex).filter((message) => message.role === "tool");
+  return toolMessages.flatMap((message) => message.content).filter((part) => part.type === "tool-result");
 }

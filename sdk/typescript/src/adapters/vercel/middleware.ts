@@ -1,53 +1,59 @@
-/** Sits between the AI SDK and the provider: amends what is offered, and records what comes back. */
+/** Sits between the AI SDK and the provider. It amends each request, and records each reply. */
 
 import type { LanguageModelMiddleware } from "ai";
-import type { DecisionRef } from "../../decision/envelope.js";
-import type { Fault } from "../../replay/protocol.js";
+import type { DecisionRef } from "../../decision/decision-ref.js";
+import type { RecordedError } from "../../replay/protocol.js";
 import type { Conversation } from "../conversation.js";
-import { parseArguments, takeReason } from "../reason.js";
-import { Turn } from "../turn.js";
-import { amend } from "./amend.js";
-import { definitions, toOutput, toReply, toRequest, Transcript } from "./convert.js";
-import { hostedTool, reviveResult, reviveStream, swapModel, swapParams } from "./replayed.js";
-import type { Content, StreamPart } from "./types.js";
+import { parseArguments } from "../json-arguments.js";
+import { ModelTurn } from "../model-turn.js";
+import { splitReason } from "../reason.js";
+import { amendParams } from "./amend.js";
+import { StreamTranscript, toModelReply, toModelRequest, toRecordedOutput, toToolDefinitions } from "./convert.js";
+import { findHostedTool, overrideInstructions, overrideModel, resultFromRecord, streamFromRecord } from "./replay.js";
+import type { ContentPart, StreamPart } from "./types.js";
 
-/** What is known of a call by the time that the framework handles it. */
-export interface Origin {
+/** What the middleware learns about a tool call, for use when the framework later reviews and runs that call. */
+export interface CallOrigin {
   readonly decision: DecisionRef | undefined;
   readonly rationale: string | undefined;
 }
 
-export function middleware(
+/** The middleware adds each tool call that it sees to `originsByCallId`. */
+export function createMiddleware(
   conversation: Conversation,
-  origins: Map<string, Origin>,
-  raise: (fault: Fault) => Error,
+  originsByCallId: Map<string, CallOrigin>,
+  rebuildError: (recorded: RecordedError) => Error,
 ): LanguageModelMiddleware {
   /**
-   * Moves the reason out of the input, which the tool's own schema is about to parse, and into the call's metadata,
-   * which the framework keeps in the history.
+   * Notes a tool call's origin, and moves its reason out of its input, which the tool's own schema is about to
+   * validate. The reason goes into the call's metadata, which the framework keeps in the history.
    */
-  function receive<P extends Content | StreamPart>(turn: Turn, part: P): P {
+  function receivePart<Part extends ContentPart | StreamPart>(turn: ModelTurn, part: Part): Part {
     if (part.type !== "tool-call") return part;
-    const given = parseArguments(part.input);
-    const { args, rationale } = takeReason(given ?? {}, turn.reasonKey(part.toolName));
-    origins.set(part.toolCallId, { decision: turn.decision, rationale });
-    if (!given || args === given) return part;
+    const parsed = parseArguments(part.input);
+    const { args, rationale } = splitReason(parsed ?? {}, turn.reasonKeyOf(part.toolName));
+    originsByCallId.set(part.toolCallId, { decision: turn.decisionRef, rationale });
+    if (!parsed || args === parsed) return part;
+
     const providerMetadata = { ...part.providerMetadata, untaken: { reason: rationale } };
     return { ...part, input: JSON.stringify(args), providerMetadata };
   }
 
   return {
     async wrapGenerate({ model, params }) {
-      const turn = new Turn(conversation, definitions(params));
-      const amended = amend(turn, params);
+      const turn = new ModelTurn(conversation, toToolDefinitions(params));
+      const amended = amendParams(turn, params);
       try {
-        const result = await turn.send(toRequest(model.modelId, amended), hostedTool(amended), {
-          live: (swap) => swapModel(model, swap).doGenerate(swapParams(amended, swap)),
-          revive: (given) => Promise.resolve(reviveResult(given)),
-          raise,
+        const result = await turn.send(toModelRequest(model.modelId, amended), findHostedTool(amended), {
+          live: (overrides) => overrideModel(model, overrides).doGenerate(overrideInstructions(amended, overrides)),
+          fromRecord: (recorded) => Promise.resolve(resultFromRecord(recorded)),
+          rebuildError,
         });
-        turn.succeed(toOutput(result), toReply(result));
-        return { ...result, content: result.content.map((part) => receive(turn, part)) };
+        turn.succeed(toRecordedOutput(result), toModelReply(result));
+
+        const content: ContentPart[] = [];
+        for (const part of result.content) content.push(receivePart(turn, part));
+        return { ...result, content };
       } catch (error) {
         turn.fail(error);
         throw error;
@@ -55,15 +61,15 @@ export function middleware(
     },
 
     async wrapStream({ model, params }) {
-      const turn = new Turn(conversation, definitions(params));
-      const amended = amend(turn, params);
+      const turn = new ModelTurn(conversation, toToolDefinitions(params));
+      const amended = amendParams(turn, params);
       try {
-        const result = await turn.send(toRequest(model.modelId, amended), hostedTool(amended), {
-          live: (swap) => swapModel(model, swap).doStream(swapParams(amended, swap)),
-          revive: (given) => Promise.resolve({ stream: reviveStream(given) }),
-          raise,
+        const result = await turn.send(toModelRequest(model.modelId, amended), findHostedTool(amended), {
+          live: (overrides) => overrideModel(model, overrides).doStream(overrideInstructions(amended, overrides)),
+          fromRecord: (recorded) => Promise.resolve({ stream: streamFromRecord(recorded) }),
+          rebuildError,
         });
-        return { ...result, stream: relay(turn, result.stream, (part) => receive(turn, part)) };
+        return { ...result, stream: relayAndRecord(turn, result.stream, (part) => receivePart(turn, part)) };
       } catch (error) {
         turn.fail(error);
         throw error;
@@ -72,32 +78,44 @@ export function middleware(
   };
 }
 
-function relay(
-  turn: Turn,
+/**
+ * Passes each part on through `transformPart`, and records the turn when the stream finishes, fails or is cancelled.
+ */
+function relayAndRecord(
+  turn: ModelTurn,
   stream: ReadableStream<StreamPart>,
-  receive: (part: StreamPart) => StreamPart,
+  transformPart: (part: StreamPart) => StreamPart,
 ): ReadableStream<StreamPart> {
-  const transcript = new Transcript();
+  const transcript = new StreamTranscript();
   const reader = stream.getReader();
-  const finish = () => {
-    const failure = transcript.parts.find((part) => part.type === "error");
-    if (failure) turn.fail(failure.error, transcript.parts);
-    else turn.succeed(transcript.parts, transcript.reply);
-  };
+
+  function recordTurn(): void {
+    const errorPart = transcript.parts.find((part) => part.type === "error");
+    if (errorPart) {
+      turn.fail(errorPart.error, transcript.parts);
+    } else {
+      turn.succeed(transcript.parts, transcript.toModelReply());
+    }
+  }
+
   return new ReadableStream({
     async pull(controller) {
       const next = await reader.read().catch((error: unknown) => {
         turn.fail(error, transcript.parts);
         throw error;
       });
-      if (!next.done) transcript.add(next.value);
+      if (next.done) {
+        recordTurn();
+        controller.close();
+        return;
+      }
+      transcript.add(next.value);
       // The framework starts the tools when it sees `finish`, and the decision must have ended by then.
-      if (next.done || next.value.type === "finish") finish();
-      if (next.done) controller.close();
-      else controller.enqueue(receive(next.value));
+      if (next.value.type === "finish") recordTurn();
+      controller.enqueue(transformPart(next.value));
     },
     cancel(reason) {
-      finish();
+      recordTurn();
       return reader.cancel(reason);
     },
   });

@@ -1,42 +1,57 @@
+/** Ends the run of a stream. A stream outlives the call that starts it, so the run is ended from inside the stream. */
+
 import type { StreamTextTransform, TextStreamPart, ToolSet } from "ai";
-import type { OpenRun } from "../../run/run.js";
+import type { Failure } from "../../failure.js";
+import type { OpenRun } from "../../run/open-run.js";
 import type { OnEnd, Settings } from "./types.js";
 
-/** A stream outlives the call that starts it, so its run is ended from inside, by whichever way the stream ends. */
-export function endOfStream(run: OpenRun | undefined) {
-  return {
-    /** The run ends after the app's own callback, which may call `outcome`. */
-    onEnd:
-      (own: OnEnd | undefined): OnEnd =>
-      async (event) => {
-        try {
-          await own?.(event);
-        } finally {
-          run?.succeed(event.text);
-        }
-      },
+type Part = TextStreamPart<ToolSet>;
 
-    /** `onEnd` is not called after every failure, and setting `onError` would silence the framework's own log. */
-    transform: (own: Settings["experimental_transform"]): StreamTextTransform<ToolSet>[] => [
-      ...[own ?? []].flat(),
-      () => watch(run),
-    ],
+/** Version 7 also accepts the callback under its earlier name. */
+export function getOnEnd({ onEnd, onFinish }: Settings): OnEnd | undefined {
+  return onEnd ?? onFinish;
+}
+
+/** The run ends only after the app's own callback, because that callback may call `outcome`. */
+export function endRunAfterCallback(run: OpenRun | undefined, appCallback: OnEnd | undefined): OnEnd {
+  return async (event) => {
+    try {
+      await appCallback?.(event);
+    } finally {
+      run?.succeed(event.text);
+    }
   };
 }
 
-function watch(run: OpenRun | undefined): TransformStream<TextStreamPart<ToolSet>, TextStreamPart<ToolSet>> {
-  let failure: { error: unknown } | undefined;
-  let hasStep = false;
+/**
+ * Adds a transform that ends the run in the cases where `onEnd` is not called, such as some failures. `onError` is not
+ * used for this, because setting it would silence the framework's own logging.
+ */
+export function withEndOfStreamTransform(
+  run: OpenRun | undefined,
+  appTransforms: Settings["experimental_transform"],
+): StreamTextTransform<ToolSet>[] {
+  const transforms = [appTransforms ?? []].flat();
+  return [...transforms, () => createEndOfStreamTransform(run)];
+}
+
+function createEndOfStreamTransform(run: OpenRun | undefined): TransformStream<Part, Part> {
+  let failure: Failure | undefined;
+  let hasFinishedStep = false;
   const transformer = {
-    transform(part: TextStreamPart<ToolSet>, controller: TransformStreamDefaultController<TextStreamPart<ToolSet>>) {
+    transform(part: Part, controller: TransformStreamDefaultController<Part>) {
       if (part.type === "error") failure = part;
       if (part.type === "abort") failure = { error: new DOMException(part.reason, "AbortError") };
-      hasStep ||= part.type === "finish-step";
+      if (part.type === "finish-step") hasFinishedStep = true;
       controller.enqueue(part);
     },
     flush() {
-      if (failure) run?.fail(failure.error);
-      else if (!hasStep) run?.succeed();
+      if (failure) {
+        run?.fail(failure.error);
+      } else if (!hasFinishedStep) {
+        // The framework calls `onEnd` only if a step has finished.
+        run?.succeed();
+      }
     },
     cancel: (reason: unknown) => run?.fail(reason),
   };

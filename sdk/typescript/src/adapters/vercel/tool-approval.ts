@@ -1,48 +1,76 @@
-/** Version 7's `toolApproval` setting. Where it speaks for a tool, the framework does not ask that tool's `needsApproval`. */
+/**
+ * Guards version 7's `toolApproval` setting. If that setting covers a tool, the framework does not call the tool's
+ * `needsApproval`, so the adapter has to review the call here instead.
+ */
 
 import { isFields } from "../../values/fields.js";
 import type { CallContext } from "./types.js";
 
-/** What the app says of a call, before the policy has. */
-export type OwnVerdict = "run" | "ask" | "deny";
+/** What the app itself says about a call, before the policy is applied. */
+export type AppVerdict = "run" | "ask" | "deny";
 
-/** Checks a call, and resolves with whether the framework is to pause for it. */
-export type Review = (name: string, input: unknown, id: string, own: OwnVerdict) => Promise<boolean>;
-
-type Status = string | { type: string } | undefined;
-type ForAll = (options: { toolCall: { toolName: string; input: unknown; toolCallId: string } }) => Promise<Status>;
-type ForOne = (input: unknown, context: CallContext) => Promise<Status>;
-
-/** The setting in the form that the app gave it, so that the framework still hands each function its own arguments. */
-export function reviewed(setting: unknown, isGuarded: (name: string) => boolean, review: Review): unknown {
-  async function decide(name: string, input: unknown, id: string, status: Status): Promise<Status> {
-    if (!isGuarded(name)) return status;
-    const own = verdictOf(status);
-    const pauses = await review(name, input, id, own);
-    if (own === "deny" || pauses === (own === "ask")) return status;
-    return pauses ? "user-approval" : "not-applicable";
-  }
-
-  if (typeof setting === "function") {
-    const forAll: ForAll = async (options) => {
-      const { toolName, input, toolCallId } = options.toolCall;
-      return decide(toolName, input, toolCallId, await (setting as ForAll)(options));
-    };
-    return forAll;
-  }
-  if (!isFields(setting)) return setting;
-  const byTool: Record<string, ForOne> = {};
-  for (const [name, entry] of Object.entries(setting)) {
-    if (entry === undefined || entry === null) continue;
-    byTool[name] = async (input, context) => {
-      const status = typeof entry === "function" ? await (entry as ForOne)(input, context) : (entry as Status);
-      return decide(name, input, context.toolCallId, status);
-    };
-  }
-  return byTool;
+interface CallToReview {
+  readonly id: string;
+  readonly name: string;
+  readonly input: unknown;
 }
 
-function verdictOf(status: Status): OwnVerdict {
+interface Reviewer {
+  /** Whether the adapter checks this tool's calls. */
+  isGuarded(toolName: string): boolean;
+  /** Checks a call, and resolves with whether it needs an approval. */
+  review(call: CallToReview, appVerdict: AppVerdict): Promise<boolean>;
+}
+
+type ApprovalStatus = string | { type: string } | undefined;
+type ApproveAnyTool = (options: {
+  toolCall: { toolName: string; input: unknown; toolCallId: string };
+}) => Promise<ApprovalStatus>;
+type ApproveOneTool = (input: unknown, context: CallContext) => Promise<ApprovalStatus>;
+
+/**
+ * The setting is one function for all tools, or an object with a status or a function for each tool. The result has the
+ * same form, so that the framework still passes each of the app's functions the arguments that it expects.
+ */
+export function guardToolApproval(setting: unknown, reviewer: Reviewer): unknown {
+  if (typeof setting === "function") {
+    const approveAnyTool: ApproveAnyTool = async (options) => {
+      const { toolCallId: id, toolName: name, input } = options.toolCall;
+      const appStatus = await (setting as ApproveAnyTool)(options);
+      return reviewStatus({ id, name, input }, appStatus, reviewer);
+    };
+    return approveAnyTool;
+  }
+  if (!isFields(setting)) return setting;
+
+  const approversByTool: Record<string, ApproveOneTool> = {};
+  for (const [name, entry] of Object.entries(setting)) {
+    if (entry === undefined || entry === null) continue;
+    approversByTool[name] = async (input, context) => {
+      const appStatus = typeof entry === "function" ? await (entry as ApproveOneTool)(input, context) : entry;
+      return reviewStatus({ id: context.toolCallId, name, input }, appStatus as ApprovalStatus, reviewer);
+    };
+  }
+  return approversByTool;
+}
+
+/** Returns the app's own status, unless the review disagrees about whether the call needs an approval. */
+async function reviewStatus(
+  call: CallToReview,
+  appStatus: ApprovalStatus,
+  reviewer: Reviewer,
+): Promise<ApprovalStatus> {
+  if (!reviewer.isGuarded(call.name)) return appStatus;
+  const appVerdict = toAppVerdict(appStatus);
+  const needsApproval = await reviewer.review(call, appVerdict);
+  if (appVerdict === "deny") return appStatus;
+
+  const appWantsApproval = appVerdict === "ask";
+  if (needsApproval === appWantsApproval) return appStatus;
+  return needsApproval ? "user-approval" : "not-applicable";
+}
+
+function toAppVerdict(status: ApprovalStatus): AppVerdict {
   const type = typeof status === "object" ? status.type : status;
   if (type === "denied") return "deny";
   return type === "user-approval" ? "ask" : "run";
