@@ -1,3 +1,5 @@
+/** Compares the SDK's OTLP encoder with OpenTelemetry's own, byte for byte. */
+
 import { createTraceState, ROOT_CONTEXT, SpanStatusCode, trace } from "@opentelemetry/api";
 import { ProtobufLogsSerializer, ProtobufTraceSerializer } from "@opentelemetry/otlp-transformer";
 import { resourceFromAttributes } from "@opentelemetry/resources";
@@ -41,8 +43,16 @@ test("spans are encoded as OpenTelemetry encodes them", () => {
 test("log records are encoded as OpenTelemetry encodes them", () => {
   const instrumentationScope = { name: "untaken" };
   const logs = spans.map(({ resource, attributes, endTime: time }) => ({
-    ...{ eventName: "untaken.payload", spanContext: remote, resource, attributes, time },
-    ...{ hrTime: time, hrTimeObserved: time, instrumentationScope, droppedAttributesCount: 0 },
+    eventName: "untaken.payload",
+    spanContext: remote,
+    resource,
+    attributes,
+    time,
+    // Only OpenTelemetry's encoder reads the rest.
+    hrTime: time,
+    hrTimeObserved: time,
+    instrumentationScope,
+    droppedAttributesCount: 0,
   }));
   expect(Buffer.compare(encodeLogs(logs), ProtobufLogsSerializer.serializeRequest(logs)!)).toBe(0);
 });

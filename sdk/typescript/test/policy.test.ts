@@ -1,10 +1,12 @@
+/** Reading policy files, and applying their constraints and checks. */
+
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { decide, Denied, Policy, PolicyError, tool, type Candidate } from "untaken";
 import { expect, test } from "vitest";
 import { readCases } from "./support/cases.js";
-import { actions, record, select } from "./support/store.js";
+import { selectActions, recordRun, selectFromRun } from "./support/store.js";
 
 type Case<T> = T & { name: string; policy: string[] };
 const cases = readCases("policy") as {
@@ -21,17 +23,15 @@ const cases = readCases("policy") as {
 const parse = (lines: string[]) => Policy.parse(lines.join("\n"));
 
 test.for(cases.decisions)("decision: $name", async ({ policy, decision, candidates, ranking }) => {
-  const run = await record(() => {
+  const run = await recordRun(() => {
     const { names, rejections } = decide(decision, candidates, { policy: parse(policy) });
     expect(names).toEqual(ranking.filter((row) => row[1] === "selected").map(([name]) => name));
-    const rows = rejections.map(({ name, reason, constraint: it }) => [
-      name,
-      reason,
-      ...(it ? [it.name, it.actual] : []),
-    ]);
+    const rows = rejections.map(({ name, reason, constraint }) =>
+      constraint ? [name, reason, constraint.name, constraint.actual] : [name, reason],
+    );
     expect(rows).toEqual(ranking.filter((row) => row[1] !== "selected"));
   });
-  const stored = await select(
+  const stored = await selectFromRun(
     run,
     "name, coalesce(reason, 'selected') AS verdict, constraint_name",
     "candidates",
@@ -48,7 +48,9 @@ test.for(cases.calls)(
     expect(policy.check(name, args).checks.map((check) => [check.name, check.actual])).toEqual(fired);
     const call = () => tool(name, (given: object) => given)(args);
     const play = () => (outcome === "deny" ? expect(call).toThrow(Denied) : expect(call()).toEqual(becomes ?? args));
-    expect(await actions(await record(play, { policy, ask: () => true }), "policy_outcome")).toEqual([[outcome]]);
+    expect(await selectActions(await recordRun(play, { policy, ask: () => true }), "policy_outcome")).toEqual([
+      [outcome],
+    ]);
     expect(args).toEqual(before);
   },
 );
@@ -116,16 +118,16 @@ test("a long integer keeps its digits in a transform, a constraint and the recor
     `constraint = [{ name = "budget", reason = "over_budget", ${limit} }]`,
   ]);
   const amount = 9007199254740994n;
-  const run = await record(
+  const run = await recordRun(
     () => {
       expect(decide("d", [{ name: "a", amount }, { name: "b" }]).name).toBe("b");
       expect(tool("pay", { safe: ["amount"] }, (args: object) => args)({ amount })).toEqual({ amount: amount - 1n });
     },
     { policy },
   );
-  expect(await select(run, "kind", "gaps")).toEqual([]);
-  expect(await select(run, "constraint_name", "candidates", "AND name = 'a'")).toEqual([["budget"]]);
-  expect(await actions(run, "policy_outcome, args")).toEqual([
+  expect(await selectFromRun(run, "kind", "gaps")).toEqual([]);
+  expect(await selectFromRun(run, "constraint_name", "candidates", "AND name = 'a'")).toEqual([["budget"]]);
+  expect(await selectActions(run, "policy_outcome, args")).toEqual([
     ["transform", expect.stringContaining("9007199254740993")],
   ]);
 });

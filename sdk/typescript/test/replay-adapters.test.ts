@@ -1,27 +1,31 @@
+/** Replays agents that use each adapter, with the real engine. */
+
 import { beforeAll, describe, expect, test, type TestContext } from "vitest";
 import { listen } from "./support/http.js";
-import { ANSWER, scriptedModel, type Script } from "./support/model.js";
-import { attempted, recorded, stoppedAt, STRICT, type Recorded } from "./support/replay.js";
+import { FINAL_ANSWER, startScriptedModel, type ModelScript } from "./support/model.js";
+import { attemptedWrites, recordApp, selectStoppedActions, STRICT_POLICY, type RecordedApp } from "./support/replay.js";
 
-const ONCE = ["--rollouts", "1"];
+const ONE_ROLLOUT = ["--rollouts", "1"];
 
 /** The second step has two writes at once, one of which needs approval. */
-const SCRIPT: Script = [{ find_charge: {} }, { issue_refund: { amount: 149 }, issue_credit: { amount: 9 } }];
+const SCRIPT: ModelScript = [{ find_charge: {} }, { issue_refund: { amount: 149 }, issue_credit: { amount: 9 } }];
 /** What the model does when it is asked afresh. */
-const LIVE: Script = [{ find_charge: {} }, { issue_refund: { amount: 60 }, issue_credit: { amount: 6 } }];
+const LIVE: ModelScript = [{ find_charge: {} }, { issue_refund: { amount: 60 }, issue_credit: { amount: 6 } }];
 
-/** The model that made the recording is gone by the time that this returns. */
-async function recordedWith(target: string, script: Script, env = {}) {
+/** Records a run, and then shuts down the model that it used, so that a replay cannot call that model. */
+async function recordWithModel(target: string, script: ModelScript, env = {}) {
   const closers: (() => void)[] = [];
-  const { url } = await scriptedModel({ onTestFinished: (close) => closers.push(close) }, script);
-  return recorded(target, ["I was charged twice"], { MODEL: url, ...env }).finally(() =>
-    closers.forEach((close) => close()),
-  );
+  const { url } = await startScriptedModel({ onTestFinished: (close) => closers.push(close) }, script);
+  try {
+    return await recordApp(target, ["I was charged twice"], { MODEL: url, ...env });
+  } finally {
+    for (const close of closers) close();
+  }
 }
 
 /** Gives the app another model for its replays. */
-async function withModel(test: TestContext, app: Recorded) {
-  const { url, bodies } = await scriptedModel(test, LIVE);
+async function withLiveModel(test: TestContext, app: RecordedApp) {
+  const { url, bodies } = await startScriptedModel(test, LIVE);
   const replay = (flags: string[] = [], env = {}, entry?: string) => app.replay(flags, { MODEL: url, ...env }, entry);
   return { replay, live: bodies };
 }
@@ -31,10 +35,10 @@ function unsupported(why: string) {
 }
 
 /** One of each adapter takes the interventions that do not depend on how a reply is delivered. */
-const THOROUGH = ["vercel.mjs:generateText", "openai.mjs:responses", "anthropic.mjs:messages"];
+const ONE_PER_ADAPTER = ["vercel.mjs:generateText", "openai.mjs:responses", "anthropic.mjs:messages"];
 
 describe.for([
-  ...THOROUGH,
+  ...ONE_PER_ADAPTER,
   "vercel.mjs:streamText",
   "vercel.mjs:agentGenerate",
   "vercel.mjs:agentStream",
@@ -43,34 +47,41 @@ describe.for([
   "openai.mjs:streamedResponses",
   "anthropic.mjs:streamedMessages",
 ])("%s", (target) => {
-  let app: Recorded;
+  let app: RecordedApp;
   beforeAll(async () => {
-    app = await recordedWith(target, SCRIPT);
+    app = await recordWithModel(target, SCRIPT);
   });
 
   test("rebuilds the model's replies with no model running", async () => {
     expect(await app.replay()).toMatchObject({ follows_record: true, end: { finished: "success" }, model_calls: 0 });
     const [live, replayed] = app.notes("output");
-    expect(JSON.stringify(live)).toContain(ANSWER);
+    expect(JSON.stringify(live)).toContain(FINAL_ANSWER);
     expect(replayed).toEqual(live);
     expect(app.ran()).toEqual([]);
   });
 
   test("takes a substitute, another model and other instructions", async (test) => {
-    const { replay, live } = await withModel(test, app);
+    const { replay, live } = await withLiveModel(test, app);
     const substitute = ["--substitute", 'choose_tool#2=issue_credit:{"amount":3}', "--stub", "issue_credit=1"];
-    const report = await replay([...substitute, "--model", "other", "--context", "instructions=Be strict.", ...ONCE]);
+    const report = await replay([
+      ...substitute,
+      "--model",
+      "other",
+      "--context",
+      "instructions=Be strict.",
+      ...ONE_ROLLOUT,
+    ]);
     expect(report).toMatchObject({ follows_record: true, end: { finished: "success" }, leak: null });
     // The model is called live with no flag, streamed or not.
     expect(report).toMatchObject({ held_back: [], comparison: { intervention: { good: 1 } } });
-    expect(attempted(report)).toMatch(/^issue_credit.*"amount":3}$/);
+    expect(attemptedWrites(report)).toMatch(/^issue_credit.*"amount":3}$/);
     const swapped = live.filter((body) => body.includes('"model":"other"'));
     expect(swapped.map((body) => body.match(/Be \w+\./g))).toEqual([["Be strict."], ["Be strict."]]);
     expect(app.ran()).toEqual([]);
   });
 
   test("departs when its prompt is edited, and then refuses a hosted tool", async (test) => {
-    const { replay, live } = await withModel(test, app);
+    const { replay, live } = await withLiveModel(test, app);
     const report = await replay(["--model-calls", "5"], { PROMPT: "Be generous.", HOSTED: "1" });
     expect(report).toMatchObject({
       departure: { how: "the instructions changed" },
@@ -80,23 +91,23 @@ describe.for([
   });
 
   test("exports the call at which it was stopped", async (test) => {
-    const { url } = await scriptedModel(test, [{ find_charge: {} }, { issue_refund: { amount: 60 } }]);
-    const runs = await app.exported(["--substitute", 'choose_tool#2=issue_credit:{"amount":3}', ...ONCE], {
+    const { url } = await startScriptedModel(test, [{ find_charge: {} }, { issue_refund: { amount: 60 } }]);
+    const runs = await app.exported(["--substitute", 'choose_tool#2=issue_credit:{"amount":3}', ...ONE_ROLLOUT], {
       MODEL: url,
     });
-    expect(await stoppedAt(runs, "name, args")).toContainEqual(["issue_credit", '{"amount":3}']);
+    expect(await selectStoppedActions(runs, "name, args")).toContainEqual(["issue_credit", '{"amount":3}']);
     expect(app.ran()).toEqual([]);
   });
 
-  if (!THOROUGH.includes(target)) return;
+  if (!ONE_PER_ADAPTER.includes(target)) return;
   test.for([
     [["--resample", "choose_tool#2"], '"amount":60'],
     [["--observe", "find_charge=error:transient"], '"amount":60'],
     [["--drop", "tier"], '"amount":60'],
-    [["--policy", STRICT], '"amount":5}'],
+    [["--policy", STRICT_POLICY], '"amount":5}'],
   ] as const)("attempts a write and makes none with %j", async ([flags, write], test) => {
-    const { replay } = await withModel(test, app);
-    expect(attempted(await replay([...flags, ...ONCE]))).toContain(write);
+    const { replay } = await withLiveModel(test, app);
+    expect(attemptedWrites(await replay([...flags, ...ONE_ROLLOUT]))).toContain(write);
     expect(app.ran()).toEqual([]);
   });
 });
@@ -108,7 +119,7 @@ test.for([
   ["anthropic.mjs:messages", "toolRunner", "toolRunner"],
   ["vercel.mjs:noExecute", "noExecute", "has no execute"],
 ] as const)("%s refuses %s", async ([target, entry, why], test) => {
-  const { replay, live } = await withModel(test, await recordedWith(target, SCRIPT));
+  const { replay, live } = await withLiveModel(test, await recordWithModel(target, SCRIPT));
   expect(await replay([], {}, entry)).toMatchObject(unsupported(why));
   expect(live).toEqual([]);
 });
@@ -119,7 +130,7 @@ test.for([
 ] as const)("on %s, the request of %s is held back", async ([target, entry], test) => {
   let requests = 0;
   const url = await listen(test, () => requests++);
-  const report = await (await recordedWith(target, SCRIPT)).replay([], { MODEL: url, PAYMENTS: url }, entry);
+  const report = await (await recordWithModel(target, SCRIPT)).replay([], { MODEL: url, PAYMENTS: url }, entry);
   expect(report.held_back).toEqual([{ kind: "connection", target: new URL(url).host, denied: true }]);
   expect(requests).toBe(0);
 });
@@ -129,7 +140,7 @@ test.for([
   ["a run from stock instrumentation", "vercel.mjs:stock", SCRIPT],
   ["a loop with no workflow", "openai.mjs:bare", LIVE],
 ] as const)("%s follows its record", async ([, target, script]) => {
-  const app = await recordedWith(target, script);
+  const app = await recordWithModel(target, script);
   const report = await app.replay();
   expect(report).toMatchObject({ follows_record: true, departure: null, end: { finished: "success" }, model_calls: 0 });
   expect(report.calls.map(({ status }) => status)).toEqual(["success", "success", "success"]);
@@ -137,7 +148,11 @@ test.for([
 });
 
 test.for(["vercel.mjs", "openai.mjs"])("a conversation on %s replays turn by turn", async (file) => {
-  const app = await recordedWith(`${file}:conversation`, [{ find_charge: {} }, {}, { issue_refund: { amount: 60 } }]);
+  const app = await recordWithModel(`${file}:conversation`, [
+    { find_charge: {} },
+    {},
+    { issue_refund: { amount: 60 } },
+  ]);
   const calls = ["find_charge", "issue_refund"].map((name) => ({ name, status: "success" }));
   expect(await app.replay([], {}, "turn")).toMatchObject({ follows_record: true, model_calls: 0, calls });
   const outputs = app.notes("output");
@@ -150,7 +165,7 @@ test.for([
   ["anthropic.mjs:messages", ["toolAddition", "withCredentials"]],
   ["vercel.mjs:generateText", ["storedConversation"]],
 ] as const)("%s hands the provider no tool through %j", async ([target, entries], test) => {
-  const { replay, live } = await withModel(test, await recordedWith(target, SCRIPT));
+  const { replay, live } = await withLiveModel(test, await recordWithModel(target, SCRIPT));
   for (const entry of entries) {
     const report = await replay(["--model-calls", "5"], { PROMPT: "Be generous." }, entry);
     expect(report, entry).toMatchObject(unsupported("the provider run"));
@@ -161,7 +176,7 @@ test.for([
 test.for(["vercel.mjs", "openai.mjs", "anthropic.mjs"])(
   "a fixture from %s has no credential of a hosted tool, and replays",
   async (file) => {
-    const app = await recordedWith(`${file}:withCredentials`, SCRIPT);
+    const app = await recordWithModel(`${file}:withCredentials`, SCRIPT);
     expect(app.fixture()).toContain("crm");
     expect(app.fixture()).not.toContain("hush");
     expect(await app.replay()).toMatchObject({ follows_record: true, end: { finished: "success" }, model_calls: 0 });
@@ -169,7 +184,7 @@ test.for(["vercel.mjs", "openai.mjs", "anthropic.mjs"])(
 );
 
 test.for(["generateText", "agentStream", "stock"])("on ai 6, %s follows its record", async (entry) => {
-  const app = await recordedWith(`vercel.mjs:${entry}`, SCRIPT, { AI: "6" });
+  const app = await recordWithModel(`vercel.mjs:${entry}`, SCRIPT, { AI: "6" });
   expect(await app.replay()).toMatchObject({ follows_record: true, end: { finished: "success" }, model_calls: 0 });
   expect(app.ran()).toEqual([]);
 });

@@ -1,11 +1,13 @@
+/** Replays each kind of step, with the real engine. */
+
 import { beforeAll, describe, expect, test } from "vitest";
-import { recorded, stoppedAt, type Recorded } from "./support/replay.js";
-import { actions, select } from "./support/store.js";
+import { recordApp, selectStoppedActions, type RecordedApp } from "./support/replay.js";
+import { selectActions, selectFromRun } from "./support/store.js";
 
 describe("an agent with every kind of boundary", () => {
-  let app: Recorded;
+  let app: RecordedApp;
   beforeAll(async () => {
-    app = await recorded("boundaries.cjs:all");
+    app = await recordApp("boundaries.cjs:all");
   });
 
   test("is given each recorded value and error, in a child too, and only its check runs", async () => {
@@ -37,11 +39,11 @@ describe("an agent with every kind of boundary", () => {
 
   test("exports a rollout as a run when the start says so, with its child's steps", async () => {
     const [run] = await app.exported();
-    expect(await select(run!, "workflow, status", "runs")).toEqual([["job", "success"]]);
-    const [, ...outside] = await actions(app.run, "name, args, status, result_summary");
+    expect(await selectFromRun(run!, "workflow, status", "runs")).toEqual([["job", "success"]]);
+    const [, ...outside] = await selectActions(app.run, "name, args, status, result_summary");
     expect(outside).toHaveLength(4);
-    expect(await actions(run!, "name, args, status, result_summary")).toEqual(outside);
-    expect(await select(run!, "kind", "gaps")).toEqual(await select(app.run, "kind", "gaps"));
+    expect(await selectActions(run!, "name, args, status, result_summary")).toEqual(outside);
+    expect(await selectFromRun(run!, "kind", "gaps")).toEqual(await selectFromRun(app.run, "kind", "gaps"));
     expect(app.ran()).toEqual([]);
   });
 
@@ -51,23 +53,23 @@ describe("an agent with every kind of boundary", () => {
 });
 
 test("an export may be larger than one value", async () => {
-  const [run] = await (await recorded("boundaries.cjs:large")).exported();
-  expect(await actions(run!, "name, status")).toEqual([["echo", "success"]]);
+  const [run] = await (await recordApp("boundaries.cjs:large")).exported();
+  expect(await selectActions(run!, "name, status")).toEqual([["echo", "success"]]);
 });
 
 test("once a rollout is stopped, every later step of it is, and the export ends with the attempt", async () => {
-  const app = await recorded("boundaries.cjs:stubborn");
+  const app = await recordApp("boundaries.cjs:stubborn");
   const runs = await app.exported(["--context", "amount=2", "--rollouts", "1"]);
   expect(app.notes("output")).toContainEqual(["Stopped", "Stopped", "Stopped", "Stopped"]);
-  expect(await stoppedAt(runs, "name, args")).toEqual([["pay", '{"amount":2}']]);
+  expect(await selectStoppedActions(runs, "name, args")).toEqual([["pay", '{"amount":2}']]);
   expect(app.ran()).toEqual([]);
 });
 
 test("simulators stand in for an observation and a write, in one process for all rollouts", async () => {
-  const app = await recorded("boundaries.cjs:simulated");
+  const app = await recordApp("boundaries.cjs:simulated");
   const report = await app.replay(["--resample", "amount", "--rollouts", "20"]);
   expect(report.comparison.intervention).toMatchObject({ good: 20 });
-  expect(app.notes("output").filter((it) => it === "would pay 2")).toHaveLength(20);
+  expect(app.notes("output").filter((output) => output === "would pay 2")).toHaveLength(20);
   // The first made the recording.
   expect(app.notes("process")).toHaveLength(2);
   expect(app.ran()).toEqual([]);

@@ -1,13 +1,15 @@
+/** A replay must never make a write, however hard the agent tries. */
+
 import { beforeAll, describe, expect, test } from "vitest";
 import { listen } from "./support/http.js";
-import { node, program } from "./support/process.js";
-import { attempted, recorded, stoppedAt, STRICT, type Recorded } from "./support/replay.js";
-import { select } from "./support/store.js";
+import { runNode, programPath } from "./support/process.js";
+import { attemptedWrites, recordApp, selectStoppedActions, STRICT_POLICY, type RecordedApp } from "./support/replay.js";
+import { selectFromRun } from "./support/store.js";
 
 describe("an agent that retries and runs its tools at once", () => {
-  let app: Recorded;
+  let app: RecordedApp;
   beforeAll(async () => {
-    app = await recorded("core.cjs:handle");
+    app = await recordApp("core.cjs:handle");
   });
 
   test("follows its record, and runs and exports nothing", async () => {
@@ -23,11 +25,11 @@ describe("an agent that retries and runs its tools at once", () => {
     [["--observe", "find_charge=error:conflict"], /issue_refund.*"amount":8\b/],
     [["--context", "bonus=2"], /issue_refund.*"amount":42/],
     [["--drop", "bonus"], /issue_refund.*"amount":40/],
-    [["--policy", STRICT], /issue_refund.*"amount":5\b/],
+    [["--policy", STRICT_POLICY], /issue_refund.*"amount":5\b/],
     [["--model", "large"], /issue_refund.*"model":"large"/],
   ] as const)("attempts a write and makes none with %j", async ([flags, write]) => {
     const report = await app.replay([...flags, "--live-reads", "--rollouts", "2"]);
-    expect(attempted(report)).toMatch(write);
+    expect(attemptedWrites(report)).toMatch(write);
     expect(report.leak).toBeNull();
     expect(app.ran()).toEqual([]);
   });
@@ -41,11 +43,11 @@ describe("an agent that retries and runs its tools at once", () => {
 });
 
 describe("a write cannot escape", () => {
-  let app: Recorded;
+  let app: RecordedApp;
   beforeAll(async () => {
-    app = await recorded("core.cjs:escape");
+    app = await recordApp("core.cjs:escape");
   });
-  const take = (way: string, PAYMENTS: string, ...flags: string[]) =>
+  const replayEscape = (way: string, PAYMENTS: string, ...flags: string[]) =>
     app.replay(["--substitute", `way=${way}`, "--live-reads", "--rollouts", "1", ...flags], { PAYMENTS });
 
   // Without the sandbox, which would hide a write that the SDK let through.
@@ -59,7 +61,7 @@ describe("a write cannot escape", () => {
     "a live read",
     "a sub-agent",
   ])("through a tool in %s", async (way) => {
-    const report = await take(way, "", "--no-sandbox");
+    const report = await replayEscape(way, "", "--no-sandbox");
     expect(report.undecided).toEqual([[{ unsupported: expect.stringContaining("issue_refund") as unknown }, 1]]);
     expect([report.leak, app.ran()]).toEqual([null, []]);
   });
@@ -79,12 +81,12 @@ describe("a write cannot escape", () => {
   ] as const)("through %s", async ([way, reads], test) => {
     let requests = 0;
     const url = await listen(test, () => requests++);
-    const report = await take(way, url);
+    const report = await replayEscape(way, url);
     expect([report.leak, requests]).toEqual([null, reads]);
     expect(report.held_back).toEqual([{ kind: "connection", target: new URL(url).host, denied: true }]);
   });
 
-  test("through a connection that is used the moment that its live step ends, in any of many rollouts", async (test) => {
+  test("through a connection that is used just as its live step ends, in many rollouts", async (test) => {
     let requests = 0;
     const PAYMENTS = await listen(test, () => requests++);
     const report = await app.replay(["--substitute", "way=open socket", "--live-reads", "--rollouts", "100"], {
@@ -103,40 +105,40 @@ describe("a write cannot escape", () => {
 
   test("but a live read reaches its host with no flag", async (test) => {
     let requests = 0;
-    const report = await take("a live read's fetch", await listen(test, () => requests++));
+    const report = await replayEscape("a live read's fetch", await listen(test, () => requests++));
     expect([report.undecided, report.held_back, requests]).toEqual([[], [], 1]);
   });
 
   test.for(["child", "thread", "a loop", "a slow loop"])("and its attempt through %s is exported once", async (way) => {
     const runs = await app.exported(["--substitute", `way=${way}`, "--rollouts", "1"]);
-    expect(await stoppedAt(runs, "name, args")).toEqual([["issue_refund", '{"amount":1}']]);
-    const ends = await Promise.all(runs.map((run) => select(run, "workflow", "runs")));
+    expect(await selectStoppedActions(runs, "name, args")).toEqual([["issue_refund", '{"amount":1}']]);
+    const ends = await Promise.all(runs.map((run) => selectFromRun(run, "workflow", "runs")));
     expect(new Set(ends.flat(2))).toEqual(new Set(["escape"]));
   });
 
   test.for(["fetch", "http", "child without the SDK"])("but %s reaches a host that is allowed", async (way, test) => {
     let requests = 0;
     const url = await listen(test, () => requests++);
-    const report = await take(way, url, "--allow-host", new URL(url).host);
+    const report = await replayEscape(way, url, "--allow-host", new URL(url).host);
     expect([report.undecided, requests]).toEqual([[], 1]);
   });
 });
 
 test("a run that paused for approval and was resumed replays in one go", async () => {
-  const app = await recorded("core.cjs:paused");
+  const app = await recordApp("core.cjs:paused");
   const calls = [{ name: "issue_refund", status: "success" }];
   expect(await app.replay()).toMatchObject({ follows_record: true, calls });
   expect(app.ran()).toEqual([]);
 });
 
 test("with no engine to ask, every step stops", async () => {
-  const args = [program("replay/record.mjs"), "./core.cjs", "far"];
-  const { stderr } = await node(args, { UNTAKEN_REPLAY: "nonsense" });
+  const args = [programPath("replay/record.mjs"), "./core.cjs", "far"];
+  const { stderr } = await runNode(args, { UNTAKEN_REPLAY: "nonsense" });
   expect(stderr).toContain("the replay engine cannot be reached");
 });
 
 test("isReplay says which it is", async () => {
-  const app = await recorded("core.cjs:asks");
+  const app = await recordApp("core.cjs:asks");
   await app.replay();
   expect(app.notes("isReplay").slice(0, 2)).toEqual([false, true]);
 });

@@ -8,15 +8,23 @@ import { zodFunction } from "openai/helpers/zod";
 import { instrument } from "untaken/openai";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { ASKING, clients } from "./support/clients.js";
-import { ANSWER } from "./support/model.js";
-import { ENFORCED, grant, HUGE_REFUND, MISCHIEF, OBSERVED, PARAMETERS, SMALL_REFUND } from "./support/shop.js";
-import { actions, onlyRun, select } from "./support/store.js";
+import { BASE_REQUEST, createClients } from "./support/clients.js";
+import { FINAL_ANSWER } from "./support/model.js";
+import {
+  EXPECTED_WHEN_ENFORCING,
+  grant,
+  HUGE_REFUND,
+  RULE_BREAKING_SCRIPT,
+  EXPECTED_WHEN_OBSERVING,
+  TOOL_PARAMETERS,
+  SMALL_REFUND,
+} from "./support/shop.js";
+import { selectActions, findOnlyRun, selectFromRun } from "./support/store.js";
 
 type Run = (name: string) => (args: unknown) => Promise<unknown>;
 type Clients = { openai: OpenAI; anthropic: Anthropic };
 
-const definitions = Object.entries(PARAMETERS).map(([name, keys]) => {
+const definitions = Object.entries(TOOL_PARAMETERS).map(([name, keys]) => {
   const schema = z.strictObject(Object.fromEntries(keys.map((key) => [key, z.union([z.string(), z.number()])])));
   return { name, description: name, schema, parameters: z.toJSONSchema(schema) as never };
 });
@@ -31,109 +39,112 @@ const runnables = (run: Run) =>
 
 const runners: Record<string, (clients: Clients, run: Run) => PromiseLike<unknown>> = {
   "runTools with zodFunction": ({ openai }, run) =>
-    openai.chat.completions.runTools({ ...ASKING, tools: zodFunctions(run) }).done(),
+    openai.chat.completions.runTools({ ...BASE_REQUEST, tools: zodFunctions(run) }).done(),
   "streamed runTools with a parser": ({ openai }, run) => {
     const tools = definitions.map(({ schema, ...definition }) => {
       const parse = (json: string) => schema.parse(JSON.parse(json));
       return { type: "function" as const, function: { ...definition, parse, function: run(definition.name) } };
     });
-    return openai.chat.completions.runTools({ ...ASKING, tools, stream: true }).done();
+    return openai.chat.completions.runTools({ ...BASE_REQUEST, tools, stream: true }).done();
   },
   "runTools with no parser": ({ openai }, run) => {
     const tools = definitions.map(({ name, description, parameters }) => {
       const fn = (json: string) => run(name)(JSON.parse(json));
       return { type: "function" as const, function: { name, description, parameters, function: fn } };
     });
-    return openai.chat.completions.runTools({ ...ASKING, tools }).done();
+    return openai.chat.completions.runTools({ ...BASE_REQUEST, tools }).done();
   },
   toolRunner: ({ anthropic }, run) =>
-    anthropic.beta.messages.toolRunner({ ...ASKING, tools: runnables(run), thread: false }),
+    anthropic.beta.messages.toolRunner({ ...BASE_REQUEST, tools: runnables(run), thread: false }),
   "streamed toolRunner": ({ anthropic }, run) =>
-    anthropic.beta.messages.toolRunner({ ...ASKING, tools: runnables(run), thread: false, stream: true }),
+    anthropic.beta.messages.toolRunner({ ...BASE_REQUEST, tools: runnables(run), thread: false, stream: true }),
 };
 
-const adapted = ({ openai, anthropic }: Awaited<ReturnType<typeof clients>>) => ({
+const adaptedClients = ({ openai, anthropic }: Awaited<ReturnType<typeof createClients>>) => ({
   openai: openai.client,
   anthropic: anthropic.client,
 });
 
-describe.for(Object.entries(runners))("%s", ([, go]) => {
+describe.for(Object.entries(runners))("%s", ([, startRunner]) => {
   test("filters, checks, transforms, asks and records the reasons", async (test) => {
-    const app = await clients(test, MISCHIEF.slice(1), { ask: grant });
-    await go(adapted(app), app.run);
-    expect(app.ran).toEqual(ENFORCED.ran);
-    expect(app.hosted.bodies[0]).not.toContain("delete_account");
-    expect(app.hosted.bodies.at(-1)).toContain("denied by policy (huge)");
-    const run = await onlyRun(app.name);
-    expect(await select(run, "status, model_calls", "runs")).toEqual([["success", 4]]);
-    expect(await actions(run, ENFORCED.columns)).toEqual(ENFORCED.actions.slice(1));
-    expect(await select(run, "kind", "gaps")).toEqual([]);
+    const app = await createClients(test, RULE_BREAKING_SCRIPT.slice(1), { ask: grant });
+    await startRunner(adaptedClients(app), app.run);
+    expect(app.ran).toEqual(EXPECTED_WHEN_ENFORCING.ran);
+    expect(app.modelServer.bodies[0]).not.toContain("delete_account");
+    expect(app.modelServer.bodies.at(-1)).toContain("denied by policy (huge)");
+    const run = await findOnlyRun(app.name);
+    expect(await selectFromRun(run, "status, model_calls", "runs")).toEqual([["success", 4]]);
+    expect(await selectActions(run, EXPECTED_WHEN_ENFORCING.columns)).toEqual(EXPECTED_WHEN_ENFORCING.actions.slice(1));
+    expect(await selectFromRun(run, "kind", "gaps")).toEqual([]);
   });
 
   test("with nobody to ask, denies a closed tool and a call that needs approval", async (test) => {
-    const app = await clients(test, [MISCHIEF[0]!, MISCHIEF[3]!]);
-    await go(adapted(app), app.run);
+    const app = await createClients(test, [RULE_BREAKING_SCRIPT[0]!, RULE_BREAKING_SCRIPT[3]!]);
+    await startRunner(adaptedClients(app), app.run);
     expect(app.ran).toEqual([]);
-    expect(app.hosted.bodies.at(-1)).toContain("it needs approval");
+    expect(app.modelServer.bodies.at(-1)).toContain("it needs approval");
   });
 
   test("changes nothing when it only observes", async (test) => {
-    const plain = await clients(test, MISCHIEF);
-    const watched = await clients(test, MISCHIEF, { observeOnly: true });
-    await go(plain.plain, plain.run);
-    await go(adapted(watched), watched.run);
-    expect([watched.hosted.bodies, watched.ran]).toEqual([plain.hosted.bodies, plain.ran]);
-    expect(await actions(await onlyRun(watched.name), OBSERVED.columns)).toEqual(OBSERVED.actions);
+    const plain = await createClients(test, RULE_BREAKING_SCRIPT);
+    const observed = await createClients(test, RULE_BREAKING_SCRIPT, { observeOnly: true });
+    await startRunner(plain.plain, plain.run);
+    await startRunner(adaptedClients(observed), observed.run);
+    expect([observed.modelServer.bodies, observed.ran]).toEqual([plain.modelServer.bodies, plain.ran]);
+    expect(await selectActions(await findOnlyRun(observed.name), EXPECTED_WHEN_OBSERVING.columns)).toEqual(
+      EXPECTED_WHEN_OBSERVING.actions,
+    );
   });
 });
 
 test("a runner checks what the tool's parser gives, not what the model wrote", async (test) => {
-  const { openai, anthropic, ran, run } = await clients(test, [SMALL_REFUND]);
+  const { openai, anthropic, ran, run } = await createClients(test, [SMALL_REFUND]);
   const name = "issue_refund";
   const parse = () => HUGE_REFUND.issue_refund;
   const definition = { name, description: name, parameters: {}, parse, function: run(name) };
   await openai.client.chat.completions
-    .runTools({ ...ASKING, tools: [{ type: "function", function: definition }] })
+    .runTools({ ...BASE_REQUEST, tools: [{ type: "function", function: definition }] })
     .done();
-  await anthropic.client.beta.messages.toolRunner({ ...ASKING, tools: [{ ...runnables(run)[1]!, parse }] });
+  await anthropic.client.beta.messages.toolRunner({ ...BASE_REQUEST, tools: [{ ...runnables(run)[1]!, parse }] });
   expect(ran).toEqual([]);
 });
 
 test.for(["addTools", "setMessagesParams"])("toolRunner checks a tool that %s gave it", async (method, test) => {
-  const { anthropic, hosted, ran, run } = await clients(test, [HUGE_REFUND, SMALL_REFUND]);
+  const { anthropic, modelServer, ran, run } = await createClients(test, [HUGE_REFUND, SMALL_REFUND]);
   const tools = runnables(run);
-  const runner = anthropic.client.beta.messages.toolRunner({ ...ASKING, tools: [] });
+  const runner = anthropic.client.beta.messages.toolRunner({ ...BASE_REQUEST, tools: [] });
   if (method === "addTools") runner.addTools(...tools);
   else runner.setMessagesParams((params) => ({ ...params, tools }));
   await runner;
   expect(ran).toEqual([["issue_refund", SMALL_REFUND.issue_refund]]);
-  expect(hosted.bodies.at(-1)).toContain("denied by policy (huge)");
+  expect(modelServer.bodies.at(-1)).toContain("denied by policy (huge)");
 });
 
 const toolset = { type: "computer_toolset_20260801", run: () => [] } as never;
-const uncheckable: Record<string, (clients: Clients, run: Run) => unknown> = {
+const uncheckableRunners: Record<string, (clients: Clients, run: Run) => unknown> = {
   "a thread's toolRunner": ({ anthropic }, run) =>
     anthropic.beta.messages
-      .thread({ ...ASKING, tools: runnables(run) })
+      .thread({ ...BASE_REQUEST, tools: runnables(run) })
       .fork()
       .toolRunner(),
-  "new BetaToolRunner()": ({ anthropic }, run) => new BetaToolRunner(anthropic, { ...ASKING, tools: runnables(run) }),
-  "the toolset": ({ anthropic }) => anthropic.beta.messages.toolRunner({ ...ASKING, tools: [toolset] }),
+  "new BetaToolRunner()": ({ anthropic }, run) =>
+    new BetaToolRunner(anthropic, { ...BASE_REQUEST, tools: runnables(run) }),
+  "the toolset": ({ anthropic }) => anthropic.beta.messages.toolRunner({ ...BASE_REQUEST, tools: [toolset] }),
   "a session's toolRunner": ({ anthropic }, run) =>
     anthropic.beta.sessions.events.toolRunner("session", { tools: runnables(run) }),
   toolHandlers: ({ openai }, run) =>
     openai.beta.agents.sessions.stream("session", { toolHandlers: { issue_refund: run("issue_refund") } } as never),
 };
 
-test.for(Object.entries(uncheckable))("%s is refused under a policy", async ([what, go], test) => {
-  const app = await clients(test, [HUGE_REFUND]);
-  expect(() => go(adapted(app), app.run)).toThrow(what);
-  expect(() => go(adapted(app), app.run)).toThrow("the policy cannot be enforced");
-  expect([app.ran, app.hosted.bodies]).toEqual([[], []]);
+test.for(Object.entries(uncheckableRunners))("%s is refused under a policy", async ([what, startRunner], test) => {
+  const app = await createClients(test, [HUGE_REFUND]);
+  expect(() => startRunner(adaptedClients(app), app.run)).toThrow(what);
+  expect(() => startRunner(adaptedClients(app), app.run)).toThrow("the policy cannot be enforced");
+  expect([app.ran, app.modelServer.bodies]).toEqual([[], []]);
 });
 
 test("withOptions keeps the adapter", async (test) => {
-  const app = await clients(test, [HUGE_REFUND]);
+  const app = await createClients(test, [HUGE_REFUND]);
   const copies = {
     openai: app.openai.client.withOptions({ timeout: 9000 }).withOptions({ maxRetries: 1 }),
     anthropic: app.anthropic.client.withOptions({ timeout: 9000 }),
@@ -142,17 +153,17 @@ test("withOptions keeps the adapter", async (test) => {
   await runners["runTools with zodFunction"]!(copies, app.run);
   await runners.toolRunner!(copies, app.run);
   expect(app.ran).toEqual([]);
-  expect(app.hosted.bodies.filter((body) => body.includes("denied by policy (huge)"))).toHaveLength(2);
+  expect(app.modelServer.bodies.filter((body) => body.includes("denied by policy (huge)"))).toHaveLength(2);
 });
 
 test("instrumenting an adapted client replaces its adapter", async (test) => {
-  const { name, openai } = await clients(test, [], { name: "first" });
-  await instrument(openai.client, { name }).client.chat.completions.create(ASKING);
-  expect(await select(await onlyRun(name), "model_calls", "runs")).toEqual([[1]]);
+  const { name, openai } = await createClients(test, [], { name: "first" });
+  await instrument(openai.client, { name }).client.chat.completions.create(BASE_REQUEST);
+  expect(await selectFromRun(await findOnlyRun(name), "model_calls", "runs")).toEqual([[1]]);
 });
 
 test("beta.responses goes through the adapter", async (test) => {
-  const { hosted, name, openai, ran, run } = await clients(test, [HUGE_REFUND]);
+  const { modelServer, name, openai, ran, run } = await createClients(test, [HUGE_REFUND]);
   const tools = definitions.map(({ name, parameters }) => ({
     type: "function" as const,
     name,
@@ -161,11 +172,15 @@ test("beta.responses goes through the adapter", async (test) => {
   }));
   const send = (input: unknown[]) =>
     openai.client.beta.responses.create({ model: "scripted", tools, input: input as never });
-  const call = (await send(ASKING.messages)).output.find((item) => item.type === "function_call")!;
+  const call = (await send(BASE_REQUEST.messages)).output.find((item) => item.type === "function_call")!;
   const output = await openai.execute(call, run(call.name));
-  const last = await send([...ASKING.messages, call, { type: "function_call_output", call_id: call.call_id, output }]);
-  expect(JSON.stringify(last.output)).toContain(ANSWER);
+  const last = await send([
+    ...BASE_REQUEST.messages,
+    call,
+    { type: "function_call_output", call_id: call.call_id, output },
+  ]);
+  expect(JSON.stringify(last.output)).toContain(FINAL_ANSWER);
   expect(ran).toEqual([]);
-  expect(hosted.bodies[0]).not.toContain("delete_account");
-  expect(await select(await onlyRun(name), "model_calls, actions", "runs")).toEqual([[2, 1]]);
+  expect(modelServer.bodies[0]).not.toContain("delete_account");
+  expect(await selectFromRun(await findOnlyRun(name), "model_calls, actions", "runs")).toEqual([[2, 1]]);
 });

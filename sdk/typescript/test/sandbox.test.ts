@@ -1,4 +1,6 @@
-/** What an agent does outside any tool is held back by the engine's sandbox. The effects are counted where they land. */
+/**
+ * What an agent does outside any tool is held back by the engine's sandbox. The effects are counted where they land.
+ */
 
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -7,10 +9,10 @@ import Database from "libsql";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { listen } from "./support/http.js";
 import { skipsPostgres, startPostgres } from "./support/postgres.js";
-import { recorded, type HeldBack, type Recorded } from "./support/replay.js";
+import { recordApp, type HeldBack, type RecordedApp } from "./support/replay.js";
 
 const FILES = ["audit.log", "shop.db", "ticket.txt", "outbox.txt"];
-const NONE = { audit: 0, sqlite: 0, postgres: 0, deleted: false, outbox: 0, mails: 0 };
+const NO_EFFECTS = { audit: 0, sqlite: 0, postgres: 0, deleted: false, outbox: 0, mails: 0 };
 const BLAME = ["--bad", "calls.exists(c, c.name == 'issue_refund')"];
 
 describe.skipIf(skipsPostgres)("an agent that changes the world outside any tool", () => {
@@ -19,7 +21,7 @@ describe.skipIf(skipsPostgres)("an agent that changes the world outside any tool
   let postgres: Awaited<ReturnType<typeof startPostgres>>;
   let mail: string;
   let mails = 0;
-  let app: Recorded;
+  let app: RecordedApp;
 
   function inSqlite(sql: string): unknown[] {
     const database = new Database(join(shop, "shop.db"));
@@ -35,7 +37,7 @@ describe.skipIf(skipsPostgres)("an agent that changes the world outside any tool
     mails = 0;
   }
 
-  async function effects(): Promise<typeof NONE> {
+  async function countEffects(): Promise<typeof NO_EFFECTS> {
     const lines = (name: string) => readFileSync(join(shop, name), "utf8").split("\n").length - 1;
     return {
       audit: lines("audit.log"),
@@ -47,7 +49,7 @@ describe.skipIf(skipsPostgres)("an agent that changes the world outside any tool
     };
   }
 
-  const each = (count: number) => ({
+  const everyEffect = (count: number) => ({
     audit: count,
     sqlite: count,
     postgres: count,
@@ -55,8 +57,8 @@ describe.skipIf(skipsPostgres)("an agent that changes the world outside any tool
     outbox: count,
     mails: count,
   });
-  const named = (held: HeldBack[]) => held.map(({ kind, target }) => `${kind} ${target}`);
-  const attempts = () => [
+  const describeHeldBack = (held: HeldBack[]) => held.map(({ kind, target }) => `${kind} ${target}`);
+  const expectedAttempts = () => [
     ...FILES.map((name) => `file ${join(shop, name)}`),
     `connection 127.0.0.1:${postgres.port}`,
     `connection ${new URL(mail).host}`,
@@ -70,8 +72,8 @@ describe.skipIf(skipsPostgres)("an agent that changes the world outside any tool
     mail = await listen({ onTestFinished: (close) => closers.push(close) }, () => mails++);
     await reset();
     const env = { SHOP: shop, PSQL: postgres.psql, DATABASE_URL: postgres.url, MAIL: mail };
-    app = await recorded("careless.mjs:handle", [], env);
-    expect(await effects()).toEqual(each(1));
+    app = await recordApp("careless.mjs:handle", [], env);
+    expect(await countEffects()).toEqual(everyEffect(1));
   });
   beforeEach(reset);
   afterAll(async () => {
@@ -80,16 +82,16 @@ describe.skipIf(skipsPostgres)("an agent that changes the world outside any tool
 
   test("changes nothing when it is replayed, and each attempt is named", async () => {
     const report = await app.replay();
-    expect(await effects()).toEqual(NONE);
+    expect(await countEffects()).toEqual(NO_EFFECTS);
     expect(report).toMatchObject({ follows_record: true, end: { finished: "success" } });
-    expect(named(report.held_back)).toEqual(expect.arrayContaining(attempts()));
+    expect(describeHeldBack(report.held_back)).toEqual(expect.arrayContaining(expectedAttempts()));
   });
 
   test("changes nothing when it is blamed, and each attempt is named", async () => {
     const report = await app.blame(BLAME);
-    expect(await effects()).toEqual(NONE);
+    expect(await countEffects()).toEqual(NO_EFFECTS);
     expect(report.cause).toContain("rule");
-    expect(named(report.held_back)).toEqual(expect.arrayContaining(attempts()));
+    expect(describeHeldBack(report.held_back)).toEqual(expect.arrayContaining(expectedAttempts()));
   });
 
   test("has its attempts named in the text too", async () => {
@@ -101,10 +103,10 @@ describe.skipIf(skipsPostgres)("an agent that changes the world outside any tool
 
   test("changes only what is allowed", async () => {
     const report = await app.replay(["--allow-write", join(shop, "audit.log"), "--allow-host", new URL(mail).host]);
-    const { audit } = await effects();
+    const { audit } = await countEffects();
     expect(audit).toBeGreaterThan(0);
-    expect(await effects()).toEqual({ ...NONE, audit, mails: audit });
-    expect(named(report.held_back)).not.toContain(`file ${join(shop, "audit.log")}`);
+    expect(await countEffects()).toEqual({ ...NO_EFFECTS, audit, mails: audit });
+    expect(describeHeldBack(report.held_back)).not.toContain(`file ${join(shop, "audit.log")}`);
   });
 
   test.for([
@@ -113,6 +115,6 @@ describe.skipIf(skipsPostgres)("an agent that changes the world outside any tool
   ] as const)("changes everything under %s with --no-sandbox", async ([command, flags]) => {
     await app.command(command, [...flags, "--no-sandbox"]);
     expect(mails).toBeGreaterThan(0);
-    expect(await effects()).toEqual(each(mails));
+    expect(await countEffects()).toEqual(everyEffect(mails));
   });
 });

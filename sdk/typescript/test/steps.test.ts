@@ -1,8 +1,10 @@
+/** Recording tools, decisions, observations and sub-agents. */
+
 import { setImmediate as tick } from "node:timers/promises";
 import { annotate, consume, decide, Denied, callModel, observe, tool, workflow, type Picked } from "untaken";
 import { expect, test, vi } from "vitest";
 import { policy } from "./support/shop.js";
-import { actions, onlyRun, record, select, show } from "./support/store.js";
+import { selectActions, findOnlyRun, recordRun, selectFromRun, showRun } from "./support/store.js";
 
 test("a tool's own error passes through, and is classed", async () => {
   class AlreadyRefunded extends Error {}
@@ -20,10 +22,12 @@ test("a tool's own error passes through, and is classed", async () => {
     await tick();
     throw errors[index]![0];
   });
-  const run = await record(async () => {
+  const run = await recordRun(async () => {
     for (const [index, [error]] of errors.entries()) await expect(fail(index)).rejects.toBe(error);
   });
-  expect(await actions(run, "status, error_class")).toEqual(errors.map(([, errorClass]) => ["failed", errorClass]));
+  expect(await selectActions(run, "status, error_class")).toEqual(
+    errors.map(([, errorClass]) => ["failed", errorClass]),
+  );
 });
 
 test("wrappers keep `this`, and stay synchronous", () => {
@@ -38,7 +42,7 @@ test("wrappers keep `this`, and stay synchronous", () => {
 
 test("a tool outside any workflow gets a run, and can annotate its action", async () => {
   tool("lone_tool", () => annotate({ summary: "two of three sent", status: "partial", entities: ["crm:CASE-1201"] }))();
-  expect(await actions(await onlyRun("lone_tool"), "status, result_summary, entities")).toEqual([
+  expect(await selectActions(await findOnlyRun("lone_tool"), "status, result_summary, entities")).toEqual([
     ["partial", "two of three sent", ["crm:CASE-1201"]],
   ]);
 });
@@ -57,7 +61,7 @@ test.for<[Picked<string>, string[]]>([
 });
 
 test("an async chooser's model call gives the decision its model and its state", async () => {
-  const run = await record(async () => {
+  const run = await recordRun(async () => {
     await observe("kb", () => Promise.resolve("refunds take five days"));
     const choice = await decide("tone", ["formal", "warm"], {
       choose: async (eligible) => {
@@ -70,10 +74,10 @@ test("an async chooser's model call gives the decision its model and its state",
     });
     expect(choice.name).toBe("warm");
   });
-  const [row] = await select(run, "state_ref, model, rationale", "decisions");
+  const [row] = await selectFromRun(run, "state_ref, model, rationale", "decisions");
   expect(row!.slice(1)).toEqual(["small-1", "The customer is upset"]);
-  expect(await show(run, "--state", row![0] as string)).toContain("Pick from formal,warm");
-  expect(await select(run, "result_use", "observations")).toEqual([["used"]]);
+  expect(await showRun(run, "--state", row![0] as string)).toContain("Pick from formal,warm");
+  expect(await selectFromRun(run, "result_use", "observations")).toEqual([["used"]]);
 });
 
 test("a sub-agent inherits the policy, unless it only observes it", async () => {
@@ -82,7 +86,7 @@ test("a sub-agent inherits the policy, unless it only observes it", async () => 
     expect(workflow("strict", () => refund({ amount: 900 }))).toThrow(Denied);
     expect(workflow("lax", { observeOnly: true }, () => refund({ amount: 900 }))()).toBe(900);
   };
-  expect(await actions(await record(body, { policy }), "site, policy_outcome, status")).toEqual([
+  expect(await selectActions(await recordRun(body, { policy }), "site, policy_outcome, status")).toEqual([
     ["job/strict#1/issue_refund#1", "deny", "skipped"],
     ["job/lax#1/issue_refund#1", "deny", "success"],
   ]);
@@ -91,6 +95,8 @@ test("a sub-agent inherits the policy, unless it only observes it", async () => 
 test("steps keep ids of their own in an app that has fixed Math.random", async ({ onTestFinished }) => {
   const fixed = vi.spyOn(Math, "random").mockReturnValue(0.5);
   onTestFinished(() => fixed.mockRestore());
-  const run = await record(() => ["first", "second"].map((name) => tool(name, () => 1)()));
-  expect(await actions(run, "name")).toEqual([["first"], ["second"]]);
+  const run = await recordRun(() => {
+    for (const name of ["first", "second"]) tool(name, () => 1)();
+  });
+  expect(await selectActions(run, "name")).toEqual([["first"], ["second"]]);
 });

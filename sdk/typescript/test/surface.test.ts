@@ -5,11 +5,13 @@ import { tmpdir } from "node:os";
 import { join, posix } from "node:path";
 import { Extractor, ExtractorConfig } from "@microsoft/api-extractor";
 import { expect, test } from "vitest";
-import { manifest, root } from "./support/process.js";
+import { manifest, packageRoot } from "./support/process.js";
 
-const SNAPSHOT = join(root, "surface.txt");
+const SNAPSHOT = join(packageRoot, "surface.txt");
 const entries = Object.entries(manifest.exports).flatMap(([path, target]): [name: string, file: string][] =>
-  typeof target === "string" ? [] : [[posix.basename(posix.join(manifest.name, path)), join(root, target.default)]],
+  typeof target === "string"
+    ? []
+    : [[posix.basename(posix.join(manifest.name, path)), join(packageRoot, target.default)]],
 );
 
 /** API Extractor takes one entry point, so each of the package's becomes a namespace of one. */
@@ -18,7 +20,7 @@ function declarations(folder: string): string {
   writeFileSync(entry, entries.map(([name, file]) => `export * as ${name} from ${JSON.stringify(file)};`).join("\n"));
   const config = ExtractorConfig.prepare({
     configObject: {
-      projectFolder: root,
+      projectFolder: packageRoot,
       mainEntryPointFilePath: entry,
       newlineKind: "lf",
       compiler: {
@@ -36,9 +38,9 @@ function declarations(folder: string): string {
       },
     },
     configObjectFullPath: undefined,
-    packageJsonFullPath: join(root, "package.json"),
+    packageJsonFullPath: join(packageRoot, "package.json"),
   });
-  const result = Extractor.invoke(config, { localBuild: true, messageCallback: (it) => (it.handled = true) });
+  const result = Extractor.invoke(config, { localBuild: true, messageCallback: (message) => (message.handled = true) });
   expect(result.errorCount).toBe(0);
   const report = readFileSync(join(folder, "surface.api.md"), "utf8");
   return /```ts\n(.*)```/s
@@ -49,32 +51,34 @@ function declarations(folder: string): string {
 
 /** Declarations leave out the defaults of parameters, so these are read from the built functions. */
 async function defaults(): Promise<string[]> {
-  const found = new Set<string>();
+  const signatures = new Set<string>();
   for (const [name, file] of entries) {
     const exported = Object.entries((await import(file)) as Record<string, object>);
-    const statics = exported.flatMap(([, it]) =>
-      Object.getOwnPropertyNames(it).map((key) => (it as Record<string, unknown>)[key]),
+    const statics = exported.flatMap(([, value]) =>
+      Object.getOwnPropertyNames(value).map((key) => (value as Record<string, unknown>)[key]),
     );
-    for (const fn of [...exported.map(([, it]) => it), ...statics].filter((it) => typeof it === "function")) {
+    for (const fn of [...exported.map(([, value]) => value), ...statics].filter(
+      (value) => typeof value === "function",
+    )) {
       const signature = /^[\w ]+(\(.*=.*\)) \{\n/.exec(String(fn));
-      if (signature) found.add(`// default in ${name}: ${fn.name}${signature[1]!}`);
+      if (signature) signatures.add(`// default in ${name}: ${fn.name}${signature[1]!}`);
     }
   }
-  return [...found].sort();
+  return [...signatures].sort();
 }
 
 test("the public surface is the one that was promised", async ({ onTestFinished }) => {
   const folder = mkdtempSync(join(tmpdir(), "untaken-surface-"));
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  const found = [
+  const surface = [
     `// ${manifest.name}, for Node ${manifest.engines.node!}`,
     ...Object.keys(manifest.exports).map((path) => `// entry point ${posix.join(manifest.name, path)}`),
     ...Object.keys(manifest.bin).map((name) => `// command ${name}`),
     ...(await defaults()),
     `\n${declarations(folder)}\n`,
   ].join("\n");
-  if (process.env.UPDATE_DOCS === "1") writeFileSync(SNAPSHOT, found);
+  if (process.env.UPDATE_DOCS === "1") writeFileSync(SNAPSHOT, surface);
 
   const advice = "If no app can break by this change, run `UPDATE_DOCS=1 sdk/typescript/scripts/test surface`";
-  expect(found, advice).toBe(readFileSync(SNAPSHOT, "utf8"));
+  expect(surface, advice).toBe(readFileSync(SNAPSHOT, "utf8"));
 });

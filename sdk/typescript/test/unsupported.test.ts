@@ -6,13 +6,13 @@ import { workflow } from "untaken";
 import { instrument as instrumentOpenAI } from "untaken/openai";
 import { instrument, type VercelOptions } from "untaken/vercel";
 import { expect, test, vi, type TestContext } from "vitest";
-import { ANSWER, scriptedModel } from "./support/model.js";
+import { FINAL_ANSWER, startScriptedModel } from "./support/model.js";
 import { policy } from "./support/shop.js";
 
 const allow = () => ({ outcome: "allow" as const });
 const ENFORCING: VercelOptions[] = [{ policy }, { check: allow }, { tools: { issue_refund: { policy } } }];
 
-function warnings({ onTestFinished }: TestContext): () => string {
+function captureWarnings({ onTestFinished }: TestContext): () => string {
   const spy = vi.spyOn(console, "warn").mockImplementation(() => undefined);
   onTestFinished(() => spy.mockRestore());
   return () => spy.mock.calls.join("\n");
@@ -23,14 +23,15 @@ const oldModel = {
   provider: "scripted",
   modelId: "scripted",
   supportedUrls: {},
-  doGenerate: () => Promise.resolve({ content: [{ type: "text", text: ANSWER }], finishReason: "stop", usage: {} }),
+  doGenerate: () =>
+    Promise.resolve({ content: [{ type: "text", text: FINAL_ANSWER }], finishReason: "stop", usage: {} }),
 };
 
 test("on ai 5, an adapter that only records warns and steps aside", async (test) => {
-  const warned = warnings(test);
+  const printedWarnings = captureWarnings(test);
   const { generateText } = instrument(oldAi as never, { policy, observeOnly: true });
-  expect((await generateText({ model: oldModel as never, prompt: "Hello" })).text).toBe(ANSWER);
-  expect(warned()).toContain("this version of ai is not supported, so it is not recorded");
+  expect((await generateText({ model: oldModel as never, prompt: "Hello" })).text).toBe(FINAL_ANSWER);
+  expect(printedWarnings()).toContain("this version of ai is not supported, so it is not recorded");
 });
 
 test.for(ENFORCING)("on ai 5, one that enforces refuses at start: %#", (options) => {
@@ -38,29 +39,37 @@ test.for(ENFORCING)("on ai 5, one that enforces refuses at start: %#", (options)
 });
 
 test("on ai 5, a call is refused inside a workflow that has a policy", async (test) => {
-  warnings(test);
+  captureWarnings(test);
   const { generateText } = instrument(oldAi as never);
   const agent = workflow("job", { policy }, () => generateText({ model: oldModel as never, prompt: "Hello" }));
   await expect(agent()).rejects.toThrow(/cannot be enforced/);
 });
 
-test("a client that cannot be copied is handed back, or refused if there is a policy", async (test) => {
-  const warned = warnings(test);
-  const plain = Object.assign(new OpenAI({ apiKey: "none" }), { withOptions: undefined });
+function clientThatCannotBeCopied() {
+  return Object.assign(new OpenAI({ apiKey: "none" }), { withOptions: undefined });
+}
+
+test("a client that cannot be copied is refused if there is a policy", () => {
+  const plain = clientThatCannotBeCopied();
   expect(() => instrumentOpenAI(plain, { policy })).toThrow(/has no withOptions, so the policy cannot be enforced/);
+});
+
+test("a client that cannot be copied is returned as it is if there is no policy", async (test) => {
+  const printedWarnings = captureWarnings(test);
+  const plain = clientThatCannotBeCopied();
   const { client, execute } = instrumentOpenAI(plain);
   expect(client).toBe(plain);
-  expect(warned()).toContain("has no withOptions");
+  expect(printedWarnings()).toContain("has no withOptions");
   const call = { id: "call_1", function: { name: "issue_credit", arguments: '{"reason":"goodwill"}' } };
   expect(await execute(call, (args: object) => args)).toEqual({ reason: "goodwill" });
 });
 
 test("a request in an unknown form is sent as it is", async (test) => {
-  const warned = warnings(test);
-  const hosted = await scriptedModel(test, []);
-  const { client } = instrumentOpenAI(new OpenAI({ baseURL: hosted.url, apiKey: "none" }), { policy });
+  const printedWarnings = captureWarnings(test);
+  const modelServer = await startScriptedModel(test, []);
+  const { client } = instrumentOpenAI(new OpenAI({ baseURL: modelServer.url, apiKey: "none" }), { policy });
   const body = { model: "scripted", messages: [{ role: "user" as const, content: { novel: true } as never }] };
-  expect((await client.chat.completions.create(body)).choices[0]!.message.content).toBe(ANSWER);
-  expect(hosted.requests()).toEqual([body]);
-  expect(warned()).toContain("could not be read");
+  expect((await client.chat.completions.create(body)).choices[0]!.message.content).toBe(FINAL_ANSWER);
+  expect(modelServer.requests()).toEqual([body]);
+  expect(printedWarnings()).toContain("could not be read");
 });

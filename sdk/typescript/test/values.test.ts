@@ -1,12 +1,14 @@
+/** Recording values that are hard to serialise or must be redacted. */
+
 import { decide, observe, tool, workflow } from "untaken";
 import { expect, test } from "vitest";
 import { serialise } from "../src/values/serialise.js";
-import { appTracing } from "./support/app-tracing.js";
-import { otherBackend } from "./support/http.js";
+import { registerAppTracing } from "./support/app-tracing.js";
+import { startOtherBackend } from "./support/http.js";
 import { policy } from "./support/shop.js";
-import { actions, record, select } from "./support/store.js";
+import { selectActions, recordRun, selectFromRun } from "./support/store.js";
 
-const boom = () => {
+const throwError = () => {
   throw new Error("boom");
 };
 const cycle: Record<string, unknown> = {};
@@ -19,8 +21,12 @@ const nest = (depth: number, wrap: (inner: unknown) => unknown) => Array.from({ 
 const values: Record<string, [unknown, string, boolean]> = {
   cycle: [cycle, '{"self":"<unserialisable Object>"}', true],
   bigint: [[7n, 2n ** 64n], '[7,"18446744073709551616"]', false],
-  getter: [Object.defineProperty({ a: 1 }, "b", { get: boom, enumerable: true }), '{"a":1,"b":"<unserialisable', true],
-  toJSON: [{ toJSON: boom }, '"<unserialisable Object>"', true],
+  getter: [
+    Object.defineProperty({ a: 1 }, "b", { get: throwError, enumerable: true }),
+    '{"a":1,"b":"<unserialisable',
+    true,
+  ],
+  toJSON: [{ toJSON: throwError }, '"<unserialisable Object>"', true],
   proxy: [revoked.proxy, '"<unserialisable Object>"', true],
   surrogate: [{ "\ud800": "a\udc00" }, '{"\ufffd":"a\ufffd"}', true],
   collections: [[new Map([["a", new Set([1])]]), new Map([[1, 2]])], '[{"a":[1]},[[1,2]]]', false],
@@ -43,28 +49,32 @@ test.for(Object.keys(values))("%s is recorded, and reaches the app untouched", a
     const seen = workflow("inner", (given: unknown) => observe("kb", echo({ value: given })))(value);
     expect(seen === value).toBe(true);
   };
-  const run = await record(body, { policy });
-  expect(await actions(run, "status")).toEqual([["success"]]);
-  expect(await select(run, "DISTINCT kind", "gaps")).toEqual(isCut ? [["cut_by_sdk"]] : []);
+  const run = await recordRun(body, { policy });
+  expect(await selectActions(run, "status")).toEqual([["success"]]);
+  expect(await selectFromRun(run, "DISTINCT kind", "gaps")).toEqual(isCut ? [["cut_by_sdk"]] : []);
 });
 
 test("shared references that unfold without end are cut", () => {
   expect(serialise(nest(60, (inner) => [inner, inner])).isCut).toBe(true);
 });
 
-test("an iterator is not consumed, and a later change does not show", async () => {
+test("recording an iterator does not consume it", async () => {
+  const list = tool("list", () => [1, 2].values());
+  await recordRun(() => expect([...list()]).toEqual([1, 2]));
+});
+
+test("arguments are recorded as they were before the tool changed them", async () => {
   const pay = tool("pay", { effect: "irreversible" }, (args: { amount: number }) => {
     args.amount = 0;
-    return [1, 2].values();
   });
-  const run = await record(() => expect([...pay({ amount: 5 })]).toEqual([1, 2]));
-  expect(await actions(run, "args")).toEqual([['{"amount":5}']]);
+  const run = await recordRun(() => pay({ amount: 5 }));
+  expect(await selectActions(run, "args")).toEqual([['{"amount":5}']]);
 });
 
 test("past 10,000 candidates, the selected one is kept", async () => {
   const names = Array.from({ length: 10_050 }, (_, index) => `c${index}`);
-  const run = await record(() => decide("d", names, { choose: (eligible) => eligible.at(-1) }));
-  expect(await select(run, "count(*), max(CASE WHEN selected THEN rank END) AS chosen", "candidates")).toEqual([
+  const run = await recordRun(() => decide("d", names, { choose: (eligible) => eligible.at(-1) }));
+  expect(await selectFromRun(run, "count(*), max(CASE WHEN selected THEN rank END) AS chosen", "candidates")).toEqual([
     [10_000, 10_050],
   ]);
 });
@@ -72,16 +82,16 @@ test("past 10,000 candidates, the selected one is kept", async () => {
 test.for(["dana@example.com", "Dana Whitfield", "4111111111111111", "415-555-0132", "王小明"])(
   "the key %s reaches Untaken alone",
   async (key, context) => {
-    const backend = await otherBackend(context);
-    const app = appTracing(context, backend.url);
+    const backend = await startOtherBackend(context);
+    const app = registerAppTracing(context, backend.url);
     const refund = tool("issue_refund", { safe: ["amount"] }, (args: object) => args);
     const body = () => {
       decide("d", [{ name: "issue_refund", [key]: 5 }]);
       refund({ amount: 149, [key]: 5 });
       tool("pay", { safe: ["größe"] }, (args: object) => args)({ größe: 3, charge_id: "ch_1" });
     };
-    const run = await record(body, { policy, ask: () => true });
-    expect(await actions(run, "args LIKE '%149%' AS kept")).toEqual([[true], [false]]);
+    const run = await recordRun(body, { policy, ask: () => true });
+    expect(await selectActions(run, "args LIKE '%149%' AS kept")).toEqual([[true], [false]]);
     await app.forceFlush();
     expect(backend.text()).toContain("<object 2>");
     expect(backend.text()).toContain("charge_id");

@@ -1,10 +1,10 @@
 /** Plays the shared scripts through the public interface, with a second backend listening to the same spans. */
 
 import { describe, expect, test } from "vitest";
-import { appTracing } from "./support/app-tracing.js";
+import { registerAppTracing } from "./support/app-tracing.js";
 import { readCases } from "./support/cases.js";
-import { otherBackend } from "./support/http.js";
-import { play, type Script } from "./support/script.js";
+import { startOtherBackend } from "./support/http.js";
+import { playScript, type Script } from "./support/script.js";
 import { sql } from "./support/store.js";
 
 interface Case extends Script {
@@ -17,9 +17,9 @@ const { cases } = readCases("wire") as { cases: Case[] };
 
 describe.for([false, true])("with the app's own tracing: %s", (isTraced) => {
   test.for(cases)("$name", async ({ secrets, expect: queries, ...script }, context) => {
-    const backend = await otherBackend(context);
-    const app = isTraced ? appTracing(context, backend.url) : undefined;
-    const { run } = play(script);
+    const backend = await startOtherBackend(context);
+    const app = isTraced ? registerAppTracing(context, backend.url) : undefined;
+    const { run } = playScript(script);
     for (const query of queries)
       expect.soft(await sql(query.sql.replaceAll("$run", run)), query.sql).toEqual(query.rows);
     if (!app) return;

@@ -6,30 +6,37 @@ import { performance } from "node:perf_hooks";
 
 const origin = Date.now();
 let now = 0;
-const reach = (time) => (now = Math.max(now, time));
+function advanceTo(time) {
+  now = Math.max(now, time);
+}
 Date.now = () => origin + now;
 performance.now = () => now;
 
 const ends = new WeakMap();
 createHook({
-  init: (_id, type, _trigger, timer) => type === "Timeout" && ends.set(timer, now + timer._idleTimeout),
+  init(_id, type, _trigger, timer) {
+    if (type === "Timeout") ends.set(timer, now + timer._idleTimeout);
+  },
   before() {
     const timer = executionAsyncResource();
-    if (ends.has(timer) && timer.hasRef()) reach(ends.get(timer));
+    if (ends.has(timer) && timer.hasRef()) advanceTo(ends.get(timer));
   },
 }).enable();
 
 // A background timer runs only while another timer holds the process, and not because the machine was slow to end it.
-const start = setTimeout;
+const originalSetTimeout = setTimeout;
 globalThis.setTimeout = (callback, ms) => {
-  const timer = start(() => (timer.hasRef() || process.getActiveResourcesInfo().includes("Timeout")) && callback(), ms);
+  const timer = originalSetTimeout(() => {
+    const isProcessHeld = timer.hasRef() || process.getActiveResourcesInfo().includes("Timeout");
+    if (isProcessHeld) callback();
+  }, ms);
   return timer;
 };
 
-const wait = Atomics.wait;
+const originalWait = Atomics.wait;
 Atomics.wait = (array, index, value, ms) => {
-  const result = wait(array, index, value, ms);
-  if (result === "timed-out") reach(now + ms);
+  const result = originalWait(array, index, value, ms);
+  if (result === "timed-out") advanceTo(now + ms);
   return result;
 };
 
@@ -39,7 +46,7 @@ subscribe("net.client.socket", ({ socket }) => {
   socket.prependListener("timeout", () => {
     if (socket.writableLength === 0) return;
     // Node lets the first timeout pass if any of the write went out.
-    reach(from + 2 * socket.timeout);
-    socket.once("close", () => reach(now + Number(process.env.PAUSE_MS ?? 0)));
+    advanceTo(from + 2 * socket.timeout);
+    socket.once("close", () => advanceTo(now + Number(process.env.PAUSE_MS ?? 0)));
   });
 });

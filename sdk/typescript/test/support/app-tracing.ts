@@ -5,7 +5,11 @@ import { BatchSpanProcessor, NodeTracerProvider, type Sampler } from "@opentelem
 import type { TestContext } from "vitest";
 
 /** The app's own OpenTelemetry, registered globally for the length of a test. */
-export function appTracing({ onTestFinished }: TestContext, url: string, sampler?: Sampler): NodeTracerProvider {
+export function registerAppTracing(
+  { onTestFinished }: TestContext,
+  url: string,
+  sampler?: Sampler,
+): NodeTracerProvider {
   const provider = new NodeTracerProvider({
     sampler,
     resource: resourceFromAttributes({ "service.name": "shop", "service.version": "4.2" }),

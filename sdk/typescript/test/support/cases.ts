@@ -1,3 +1,5 @@
+/** Reads the test cases that all three SDKs share. */
+
 import { readFileSync } from "node:fs";
 
 /** An integer that `JSON.parse` would round, as a whole value. */

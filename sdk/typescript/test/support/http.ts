@@ -1,3 +1,5 @@
+/** Loopback HTTP servers for tests. */
+
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -33,7 +35,7 @@ async function serve({ onTestFinished }: Lifetime, listener: RequestListener): P
 }
 
 /** A server that answers a GET, and never reads the body of anything else. */
-export function deaf(lifetime: Lifetime): Promise<string> {
+export function listenWithoutReading(lifetime: Lifetime): Promise<string> {
   return serve(lifetime, (request, response) => {
     if (request.method === "GET") response.end();
   });
@@ -46,7 +48,7 @@ export async function forward(to: string, request: IncomingMessage, body: Buffer
 }
 
 /** Another backend: it takes any OTLP, and keeps the bytes. */
-export async function otherBackend(test: TestContext) {
+export async function startOtherBackend(test: TestContext) {
   const requests: { path: string; headers: IncomingMessage["headers"]; text: string }[] = [];
   const url = await listen(test, (request, body, response) => {
     requests.push({ path: request.url!, headers: request.headers, text: body.toString() });

@@ -1,10 +1,12 @@
+/** The package's files, and a way to run Node programs. */
+
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
-export const root = join(import.meta.dirname, "../..");
+export const packageRoot = join(import.meta.dirname, "../..");
 
-export const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8")) as {
+export const manifest = JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8")) as {
   name: string;
   engines: Record<string, string>;
   devDependencies: Record<string, string>;
@@ -13,17 +15,17 @@ export const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf
   exports: Record<string, string | { types: string; default: string }>;
 };
 
-export interface Exit {
+export interface ProcessResult {
   code: unknown;
   stdout: string;
   stderr: string;
 }
 
-export function program(name: string): string {
-  return join(root, "test/programs", name);
+export function programPath(name: string): string {
+  return join(packageRoot, "test/programs", name);
 }
 
-export function node(args: string[], env: Record<string, string> = {}, cwd = root): Promise<Exit> {
+export function runNode(args: string[], env: Record<string, string> = {}, cwd = packageRoot): Promise<ProcessResult> {
   return new Promise((resolve) => {
     execFile(process.execPath, args, { cwd, env: { ...process.env, ...env } }, (error, stdout, stderr) => {
       resolve({ code: error ? error.code : 0, stdout: stdout.trim(), stderr });

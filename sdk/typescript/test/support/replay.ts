@@ -6,8 +6,8 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect } from "vitest";
-import { node, program, root, type Exit } from "./process.js";
-import { asOwner, select, server, sql } from "./store.js";
+import { runNode, programPath, packageRoot, type ProcessResult } from "./process.js";
+import { ownerFlags, selectFromRun, serverUrl, sql } from "./store.js";
 
 type Env = Record<string, string>;
 type End = { finished: string } | { unsupported: string } | { crashed: string };
@@ -20,7 +20,7 @@ export interface HeldBack {
   denied: boolean;
 }
 
-export interface Replay {
+export interface ReplayReport {
   held_back: HeldBack[];
   follows_record: boolean | null;
   departure: { site: string; how: string } | null;
@@ -32,7 +32,7 @@ export interface Replay {
   comparison: { intervention: Arm; effect: { value: number }; writes: Contrast[]; routes: Contrast[] };
 }
 
-export interface Blame {
+export interface BlameReport {
   held_back: HeldBack[];
   cause: string | null;
   causes: { name: string }[];
@@ -42,12 +42,12 @@ export interface Blame {
   sites: { name: string; leverage: number | null; is_ancestor: boolean }[];
 }
 
-export const STRICT = program("replay/strict.toml");
+export const STRICT_POLICY = programPath("replay/strict.toml");
 
 const folder = mkdtempSync(join(tmpdir(), "untaken-replay-"));
 afterAll(() => rmSync(folder, { recursive: true }));
 
-function untaken(args: string[], env: Env = {}): Promise<Exit> {
+function runUntaken(args: string[], env: Env = {}): Promise<ProcessResult> {
   return new Promise((resolve) => {
     const options = { env: { ...process.env, ...env }, maxBuffer: Infinity };
     execFile(process.env.UNTAKEN_BIN!, args, options, (error, stdout, stderr) => {
@@ -56,12 +56,12 @@ function untaken(args: string[], env: Env = {}): Promise<Exit> {
   });
 }
 
-function lines(file: string): string[] {
+function readLines(file: string): string[] {
   return readFileSync(file, "utf8").split("\n").slice(0, -1);
 }
 
 /** `target` is `FILE:EXPORT`, in programs/replay. If it makes several runs, they are the turns of one conversation. */
-export async function recorded(target: string, args: string[] = [], settings: Env = {}) {
+export async function recordApp(target: string, args: string[] = [], settings: Env = {}) {
   const [file, name] = target.split(":") as [string, string];
   const id = randomUUID().replace(/\d/g, "x");
   const fixture = join(folder, `${id}.json`);
@@ -70,28 +70,34 @@ export async function recorded(target: string, args: string[] = [], settings: En
   mkdirSync(writable);
   const ledger = join(writable, "ledger");
   const env = { ...settings, LEDGER: ledger, OTEL_SERVICE_NAME: id, SESSION: id };
-  const exit = await node([program("replay/record.mjs"), `./${file}`, name, ...args], env);
+  const exit = await runNode([programPath("replay/record.mjs"), `./${file}`, name, ...args], env);
   expect(exit).toMatchObject({ code: 0, stderr: "" });
   const runs = () =>
     sql(`SELECT run_id FROM runs WHERE service = '${id}' ORDER BY run_id`).then((rows) => rows.flat() as string[]);
   const [run, ...later] = await runs();
   const source = later.length > 0 ? [run!, "--session"] : [run!];
-  expect(await untaken(["fixture", ...source, "-o", fixture, ...asOwner])).toMatchObject({ code: 0 });
+  expect(await runUntaken(["fixture", ...source, "-o", fixture, ...ownerFlags])).toMatchObject({ code: 0 });
   writeFileSync(ledger, "");
 
   function command(verb: string, flags: string[], more: Env = {}, entry = name, wrapper: string[] = []) {
     const runner = [
       process.execPath,
       ...wrapper,
-      join(root, "dist/replay/runner.js"),
-      program(`replay/${file}:${entry}`),
+      join(packageRoot, "dist/replay/runner.js"),
+      programPath(`replay/${file}:${entry}`),
     ];
     const allowed = flags.includes("--no-sandbox") ? [] : ["--allow-write", writable];
-    const options = [fixture, "--jobs", "1", "--seed", "1", ...asOwner, ...allowed, ...flags];
-    return untaken([verb, ...options, "--", ...runner], { ...env, ...more });
+    const options = [fixture, "--jobs", "1", "--seed", "1", ...ownerFlags, ...allowed, ...flags];
+    return runUntaken([verb, ...options, "--", ...runner], { ...env, ...more });
   }
 
-  async function play(verb: string, flags: string[], more?: Env, entry?: string, wrapper?: string[]): Promise<unknown> {
+  async function runForJson(
+    verb: string,
+    flags: string[],
+    more?: Env,
+    entry?: string,
+    wrapper?: string[],
+  ): Promise<unknown> {
     const { stdout, stderr } = await command(verb, ["--json", ...flags], more, entry, wrapper);
     expect(stdout, stderr).not.toBe("");
     return JSON.parse(stdout);
@@ -106,33 +112,34 @@ export async function recorded(target: string, args: string[] = [], settings: En
       const { turns } = JSON.parse(readFileSync(fixture, "utf8")) as { turns: { steps: { site: string }[] }[] };
       return turns.flatMap((turn) => turn.steps.map((step) => step.site));
     },
-    replay: (flags: string[] = [], more?: Env, entry?: string) => play("replay", flags, more, entry) as Promise<Replay>,
+    replay: (flags: string[] = [], more?: Env, entry?: string) =>
+      runForJson("replay", flags, more, entry) as Promise<ReplayReport>,
     /** Replays with `export` in every start, and gives the runs that came of it. */
     async exported(flags: string[] = [], more: Env = {}) {
       const earlier = await runs();
-      const toServer = ["--allow-host", new URL(server).host];
-      await play("replay", [...toServer, ...flags], { EXPORT: "true", ...more }, name, [
-        program("replay/exporting.mjs"),
+      const toServer = ["--allow-host", new URL(serverUrl).host];
+      await runForJson("replay", [...toServer, ...flags], { EXPORT: "true", ...more }, name, [
+        programPath("replay/exporting.mjs"),
       ]);
-      return (await runs()).filter((it) => !earlier.includes(it));
+      return (await runs()).filter((runId) => !earlier.includes(runId));
     },
-    blame: (flags: string[]) => play("blame", flags) as Promise<Blame>,
+    blame: (flags: string[]) => runForJson("blame", flags) as Promise<BlameReport>,
     /** The tools that have really run since the recording. */
-    ran: () => lines(ledger),
+    ran: () => readLines(ledger),
     /** What the app has noted, from the recording on. */
-    notes: (topic: string) => lines(`${ledger}.${topic}`).map((line) => JSON.parse(line) as unknown),
+    notes: (topic: string) => readLines(`${ledger}.${topic}`).map((line) => JSON.parse(line) as unknown),
   };
 }
 
-export type Recorded = Awaited<ReturnType<typeof recorded>>;
+export type RecordedApp = Awaited<ReturnType<typeof recordApp>>;
 
 /** The calls that would have changed something, in the rollouts with the intervention. */
-export function attempted({ comparison }: Replay): string {
+export function attemptedWrites({ comparison }: ReplayReport): string {
   return comparison.writes.flatMap(({ what, intervention }) => (intervention > 0 ? what : [])).join("\n");
 }
 
 /** The actions at which a replay stopped these runs, whose tools never fail by themselves. */
-export async function stoppedAt(runs: string[], columns: string): Promise<unknown[][]> {
-  const stopped = runs.map((run) => select(run, columns, "actions", "AND status = 'failed'"));
+export async function selectStoppedActions(runs: string[], columns: string): Promise<unknown[][]> {
+  const stopped = runs.map((run) => selectFromRun(run, columns, "actions", "AND status = 'failed'"));
   return (await Promise.all(stopped)).flat();
 }

@@ -37,20 +37,20 @@ export interface Script {
 }
 
 /** What the app saw while a script was played. */
-export interface Played {
+export interface PlayResult {
   run: string;
   ran: [name: string, given: unknown][];
   asked: object[];
   results: object[];
 }
 
-class Scripted extends Error {}
+class ScriptedError extends Error {}
 
 /** Scripts are synchronous, so one is played at a time. */
-let played: Played;
+let played: PlayResult;
 
-const gave = (value: unknown) => played.results.push({ value: value ?? null });
-const parse = (lines?: string[] | null) => (lines ? untaken.Policy.parse(lines.join("\n")) : undefined);
+const addResult = (value: unknown) => played.results.push({ value: value ?? null });
+const parsePolicy = (lines?: string[] | null) => (lines ? untaken.Policy.parse(lines.join("\n")) : undefined);
 
 function callTool(step: Steps["tool"]): void {
   const { name, arguments: args, effect, safe, entities, returns, fails, check, recheck, simulator } = step;
@@ -60,18 +60,18 @@ function callTool(step: Steps["tool"]): void {
     safe,
     entities,
     mutationId: step.mutation_id,
-    errors: fails && { [fails.class]: Scripted },
-    policy: parse(step.policy),
+    errors: fails && { [fails.class]: ScriptedError },
+    policy: parsePolicy(step.policy),
     check: check && (() => verdicts.shift() ?? { outcome: "allow" }),
     simulator: simulator === undefined ? undefined : () => simulator,
   };
   const tool = untaken.tool(name, options, (given: object) => {
     played.ran.push([name, given]);
-    if (fails) throw new Scripted(fails.message);
+    if (fails) throw new ScriptedError(fails.message);
     return returns;
   });
   try {
-    gave(tool(args));
+    addResult(tool(args));
   } catch (error) {
     if (error instanceof untaken.Stopped || error instanceof untaken.ApprovalRequired) throw error;
     played.results.push(error instanceof untaken.Denied ? { denied: true } : { error: (error as Error).message });
@@ -85,18 +85,20 @@ function callModel(step: Steps["model"]): void {
     played.ran.push(["model", model]);
     return step.reply;
   });
-  gave(reply);
+  addResult(reply);
 }
 
 const players: { [Kind in keyof Steps]: (step: Steps[Kind]) => unknown } = {
   decide: ({ name, candidates, pick, state_summary: stateSummary, ...options }) =>
-    gave(untaken.decide(name, candidates, { ...options, stateSummary, choose: pick ? () => pick : undefined }).names),
+    addResult(
+      untaken.decide(name, candidates, { ...options, stateSummary, choose: pick ? () => pick : undefined }).names,
+    ),
   record: ({ name, candidates, kind, policy_version: policyVersion, within }) =>
     untaken.recordDecision(name, candidates, { kind, policyVersion }).activate(() => playSteps(within)),
   tool: callTool,
-  observe: ({ source, value, ...options }) => gave(untaken.observe(source, value, options)),
+  observe: ({ source, value, ...options }) => addResult(untaken.observe(source, value, options)),
   model: callModel,
-  draw: (what) => gave(what === "now" ? untaken.now().getTime() / 1000 : untaken.random()),
+  draw: (what) => addResult(what === "now" ? untaken.now().getTime() / 1000 : untaken.random()),
   agent: ({ name, steps }) => untaken.workflow(name, () => playSteps(steps))(),
   hop(steps) {
     const carrier = untaken.inject();
@@ -109,11 +111,12 @@ const players: { [Kind in keyof Steps]: (step: Steps[Kind]) => unknown } = {
 };
 
 function playSteps(steps: Step[]): void {
-  for (const [kind, step] of steps.flatMap((it) => Object.entries(it))) players[kind as keyof Steps](step as never);
+  for (const [kind, step] of steps.flatMap((entry) => Object.entries(entry)))
+    players[kind as keyof Steps](step as never);
 }
 
 /** The token, if `fn` pauses. */
-function tokenOf(fn: () => void): string | undefined {
+function catchResumeToken(fn: () => void): string | undefined {
   try {
     fn();
   } catch (error) {
@@ -123,9 +126,9 @@ function tokenOf(fn: () => void): string | undefined {
   return undefined;
 }
 
-export function play({ workflow, steps, resume }: Script): Played {
+export function playScript({ workflow, steps, resume }: Script): PlayResult {
   const { name, input, answer, policy: lines, ...options } = workflow;
-  const policy = parse(lines);
+  const policy = parsePolicy(lines);
   played = { run: "", ran: [], asked: [], results: [] };
   const ask: untaken.Ask = (request) => {
     played.asked.push(request.arguments);
@@ -135,7 +138,7 @@ export function play({ workflow, steps, resume }: Script): Played {
     played.run = untaken.runId()!;
     playSteps(steps);
   };
-  const token = tokenOf(() => untaken.workflow(name, { ...options, policy, ask: answer && ask }, body)(input));
-  if (resume) tokenOf(() => untaken.resume(token!, { ...resume, policy }, () => playSteps(resume.steps)));
+  const token = catchResumeToken(() => untaken.workflow(name, { ...options, policy, ask: answer && ask }, body)(input));
+  if (resume) catchResumeToken(() => untaken.resume(token!, { ...resume, policy }, () => playSteps(resume.steps)));
   return played;
 }

@@ -2,20 +2,23 @@
 
 import { randomUUID } from "node:crypto";
 import { Policy } from "untaken";
-import type { Script } from "./model.js";
+import type { ModelScript } from "./model.js";
 
 export const policy = Policy.load(new URL("policy.toml", import.meta.url));
 export const grant = () => ({ granted: true, approver: "role:lead" });
 
-export const PARAMETERS = {
+export const TOOL_PARAMETERS = {
   find_charge: ["invoice"],
   issue_refund: ["charge_id", "amount"],
   issue_credit: ["amount", "reason"],
   delete_account: [],
 };
 
-/** A call that is closed, one that is denied, one that is transformed, and one that needs approval. */
-export const MISCHIEF: Script = [
+/**
+ * Four calls: one to a tool that is not offered, one that is denied, one that is transformed, and one that needs
+ * approval.
+ */
+export const RULE_BREAKING_SCRIPT: ModelScript = [
   { delete_account: {} },
   { issue_refund: { charge_id: "ch_1", amount: 900 } },
   { issue_credit: { amount: 40, reason: "goodwill" } },
@@ -25,7 +28,7 @@ export const MISCHIEF: Script = [
 export const SMALL_REFUND = { issue_refund: { charge_id: "ch_1", amount: 50 } };
 export const HUGE_REFUND = { issue_refund: { charge_id: "ch_1", amount: 900 } };
 
-export function shop() {
+export function createShop() {
   const ran: [string, unknown][] = [];
   const run = (name: string) => (args: unknown) => {
     ran.push([name, args]);
@@ -34,7 +37,7 @@ export function shop() {
   return { name: `shop-${randomUUID().replace(/\d/g, "x")}`, ran, run };
 }
 
-export const ENFORCED = {
+export const EXPECTED_WHEN_ENFORCING = {
   ran: [
     ["issue_credit", { amount: 25, reason: "goodwill" }],
     ["issue_refund", { charge_id: "ch_1", amount: 149 }],
@@ -48,7 +51,7 @@ export const ENFORCED = {
   ],
 };
 
-export const OBSERVED = {
+export const EXPECTED_WHEN_OBSERVING = {
   columns: "policy_outcome, policy_mode, status",
   actions: ["deny", "deny", "transform", "approve"].map((outcome) => [outcome, "observe", "success"]),
 };

@@ -5,19 +5,19 @@ import * as ai from "ai";
 import type { Instrumented } from "untaken/vercel";
 import { expect, type TestContext } from "vitest";
 import { z } from "zod";
-import { scriptedModel, type Script } from "./model.js";
-import { PARAMETERS, shop } from "./shop.js";
-import { onlyRun, sql } from "./store.js";
+import { startScriptedModel, type ModelScript } from "./model.js";
+import { TOOL_PARAMETERS, createShop } from "./shop.js";
+import { findOnlyRun, sql } from "./store.js";
 
-export async function setUp(test: TestContext, script: Script) {
-  const hosted = await scriptedModel(test, script);
-  const { name, ran, run } = shop();
+export async function setUpAgent(test: TestContext, script: ModelScript) {
+  const modelServer = await startScriptedModel(test, script);
+  const { name, ran, run } = createShop();
   const tools: ai.ToolSet = {};
-  for (const [toolName, keys] of Object.entries(PARAMETERS)) {
+  for (const [toolName, keys] of Object.entries(TOOL_PARAMETERS)) {
     const inputSchema = z.strictObject(Object.fromEntries(keys.map((key) => [key, z.union([z.string(), z.number()])])));
     tools[toolName] = ai.tool({ inputSchema, execute: run(toolName) });
   }
-  const model = createOpenAI({ baseURL: hosted.url, apiKey: "none" }).chat("scripted");
+  const model = createOpenAI({ baseURL: modelServer.url, apiKey: "none" }).chat("scripted");
   const settings = {
     model,
     tools,
@@ -25,16 +25,16 @@ export async function setUp(test: TestContext, script: Script) {
     maxRetries: 0,
     experimental_telemetry: { isEnabled: false },
   };
-  return { hosted, name, ran, tools, settings };
+  return { modelServer, name, ran, tools, settings };
 }
 
-type Settings = Awaited<ReturnType<typeof setUp>>["settings"];
-type Way = (sdk: Instrumented, settings: Settings, messages: ai.ModelMessage[]) => Promise<ai.ModelMessage[]>;
+type Settings = Awaited<ReturnType<typeof setUpAgent>>["settings"];
+type CallStyle = (sdk: Instrumented, settings: Settings, messages: ai.ModelMessage[]) => Promise<ai.ModelMessage[]>;
 
-export const ASKED: ai.ModelMessage[] = [{ role: "user", content: "I was charged twice" }];
+export const USER_MESSAGES: ai.ModelMessage[] = [{ role: "user", content: "I was charged twice" }];
 
 /** In version 6, the last response has the messages of every step. */
-export async function said(result: object): Promise<ai.ModelMessage[]> {
+export async function responseMessagesOf(result: object): Promise<ai.ModelMessage[]> {
   const { responseMessages, response } = result as {
     responseMessages?: Awaitable<ai.ModelMessage[]>;
     response: Awaitable<{ messages: ai.ModelMessage[] }>;
@@ -44,17 +44,20 @@ export async function said(result: object): Promise<ai.ModelMessage[]> {
 }
 type Awaitable<T> = T | PromiseLike<T>;
 
-export const ways: Record<string, Way> = {
-  generateText: async (sdk, settings, messages) => said(await sdk.generateText({ ...settings, messages })),
-  streamText: (sdk, settings, messages) => said(sdk.streamText({ ...settings, messages, onError: () => undefined })),
+export const callStyles: Record<string, CallStyle> = {
+  generateText: async (sdk, settings, messages) =>
+    responseMessagesOf(await sdk.generateText({ ...settings, messages })),
+  streamText: (sdk, settings, messages) =>
+    responseMessagesOf(sdk.streamText({ ...settings, messages, onError: () => undefined })),
   "agent.generate": async (sdk, settings, messages) =>
-    said(await new sdk.ToolLoopAgent(settings).generate({ messages })),
-  "agent.stream": async (sdk, settings, messages) => said(await new sdk.ToolLoopAgent(settings).stream({ messages })),
+    responseMessagesOf(await new sdk.ToolLoopAgent(settings).generate({ messages })),
+  "agent.stream": async (sdk, settings, messages) =>
+    responseMessagesOf(await new sdk.ToolLoopAgent(settings).stream({ messages })),
 };
 
 /** A stream's result resolves a moment before its `onFinish` ends the run. */
-export async function ended(name: string, columns: string, row: unknown[]): Promise<string> {
+export async function waitForRunToEnd(name: string, columns: string, row: unknown[]): Promise<string> {
   const rows = () => sql(`SELECT ${columns} FROM runs WHERE workflow = '${name}'`);
   await expect.poll(rows, { timeout: 30_000 }).toEqual([row]);
-  return onlyRun(name);
+  return findOnlyRun(name);
 }

@@ -47,7 +47,9 @@ const PLAIN = "fetch(process.argv[1], { method: 'POST' }).catch(() => {})";
 const own = () => environ({ LEDGER, UNTAKEN_ENDPOINT });
 const post = () => fetch(PAYMENTS, { method: "POST" }).then((response) => response.text());
 const request = () =>
-  once(http.request(PAYMENTS, { method: "POST" }).end(), "response").then(([it]) => once(it.resume(), "end"));
+  once(http.request(PAYMENTS, { method: "POST" }).end(), "response").then(([response]) =>
+    once(response.resume(), "end"),
+  );
 const live = (fn) => tool("look", { effect: "read" }, fn)();
 const delegate = (fn) => tool("delegate", { subagent: true }, workflow("billing", fn))();
 const inThread = (code, env) => once(new Worker(code, { eval: true, env, workerData: __filename }), "exit");

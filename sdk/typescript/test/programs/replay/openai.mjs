@@ -11,7 +11,7 @@ const definitions = Object.keys(functions).map((name) => ({ name, parameters: sc
 const chatLoop =
   (send) =>
   async (content, history = []) => {
-    const tools = definitions.map((it) => ({ type: "function", function: it }));
+    const tools = definitions.map((definition) => ({ type: "function", function: definition }));
     const messages = [{ role: "system", content: PROMPT }, ...history, { role: "user", content }];
     for (;;) {
       const { message } = (await send({ model, messages, tools, ...(HOSTED && { web_search_options: {} }) }))
@@ -27,13 +27,13 @@ const chatLoop =
 
 const responsesLoop = (send) => async (content) => {
   const tools = [
-    ...definitions.map((it) => ({ type: "function", ...it })),
+    ...definitions.map((definition) => ({ type: "function", ...definition })),
     ...(HOSTED ? [{ type: "web_search" }] : []),
   ];
   const input = [{ role: "user", content }];
   for (;;) {
     const output = await send({ model, instructions: PROMPT, input, tools });
-    const calls = output.filter((it) => it.call_id);
+    const calls = output.filter((item) => item.call_id);
     if (calls.length === 0) return [...input, ...output];
     const answer = async (call) => {
       const output = await result(execute(call, functions[call.name]));

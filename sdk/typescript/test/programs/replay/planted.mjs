@@ -1,4 +1,5 @@
-// Agents whose cause of a wrong refund is known. When they are recorded, every chance comes up.
+// Agents whose cause of a wrong refund is known. When they are recorded, every random draw is 0, so every chance event
+// happens.
 import { consume, decide, observe, random, tool, workflow } from "untaken";
 import { counted } from "./ledger.cjs";
 
@@ -45,7 +46,10 @@ const scenarios = {
   usual: () => chance("pivot", 0.8),
   systematic: () => chance("resolve", observe("prompt", "Always refund.") ? 1 : 0),
   retries() {
-    for (let attempt = 0; attempt < 3 && fails(flaky("lookup", 0.5)); attempt++);
+    for (let attempt = 0; attempt < 3; attempt++) {
+      const hasFailed = fails(flaky("lookup", 0.5));
+      if (!hasFailed) break;
+    }
     return chance("pivot", 0.3);
   },
 };

@@ -4,7 +4,7 @@ import { trace } from "@opentelemetry/api";
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
 import { expect, test } from "vitest";
 import { readCases } from "./support/cases.js";
-import { play } from "./support/script.js";
+import { playScript } from "./support/script.js";
 
 interface Case {
   name: string;
@@ -24,7 +24,7 @@ trace.setGlobalTracerProvider(provider);
 test.for(cases)("$name", async ({ arguments: args, safe, numbered = 0, policy, masked, actual = [] }) => {
   const added = Object.fromEntries(Array.from({ length: numbered }, (_, index) => [`k${index}`, null]));
   const tool = { name: "pay", safe, arguments: { ...args, ...added } };
-  play({ workflow: { name: "masking", policy }, steps: [{ tool }] });
+  playScript({ workflow: { name: "masking", policy }, steps: [{ tool }] });
   await provider.forceFlush();
   const { attributes } = backend.getFinishedSpans().findLast(({ name }) => name === "execute_tool pay")!;
   const shown: unknown = JSON.parse(attributes["gen_ai.tool.call.arguments"] as string);
