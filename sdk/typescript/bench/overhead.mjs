@@ -1,4 +1,5 @@
-// The CPU time of a decision and its action, export included: through the SDK, and by hand with plain OpenTelemetry.
+// Measures the CPU time of one decision and its action, including export. It compares the SDK with the same
+// telemetry written by hand in plain OpenTelemetry.
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { context, trace } from "@opentelemetry/api";
@@ -9,9 +10,9 @@ import { BatchLogRecordProcessor, LoggerProvider } from "@opentelemetry/sdk-logs
 import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-node";
 import { decide, flush, init, Policy, tool, workflow } from "untaken";
 
-const STEPS_A_RUN = 5;
-const RUNS_A_FLUSH = 100;
-const FLUSHES_A_ROUND = 6;
+const STEPS_PER_RUN = 5;
+const RUNS_PER_FLUSH = 100;
+const FLUSHES_PER_ROUND = 6;
 const WARM_UP_ROUNDS = 3;
 const ROUNDS = 15;
 
@@ -32,10 +33,10 @@ constraint = [{ name = "sla", reason = "too_slow", field = "expected_latency_ms"
 check = [{ name = "large", tool = "issue_refund", field = "amount", max = 100, outcome = "approve" }]
 `);
 
-function throughSdk() {
+function createSdkVariant() {
   const issueRefund = tool("issue_refund", { effect: "irreversible", safe: ["amount"] }, refund);
   const run = workflow("support", { policy }, () => {
-    for (let step = 1; step <= STEPS_A_RUN; step++) {
+    for (let step = 1; step <= STEPS_PER_RUN; step++) {
       decide("resolve", candidates);
       issueRefund({ charge_id: "ch_3PqB94zDup", amount: step });
     }
@@ -43,16 +44,16 @@ function throughSdk() {
   return { run, flush };
 }
 
-/** It is told the verdicts, so only the SDK pays for applying the policy. */
-function byHand(withPayloads) {
+/** The same spans, written by hand. The policy's results are hard-coded, so only the SDK pays for applying it. */
+function createManualVariant({ withPayloads }) {
   const spans = new BatchSpanProcessor(new OTLPTraceExporter({ url: `${endpoint}/v1/traces` }));
   const logs = new BatchLogRecordProcessor({ exporter: new OTLPLogExporter({ url: `${endpoint}/v1/logs` }) });
   const tracer = new BasicTracerProvider({ spanProcessors: [spans] }).getTracer("hand");
   const logger = new LoggerProvider({ processors: [logs] }).getLogger("hand");
-  const payload = (span, attributes) =>
+  const emitPayload = (span, attributes) =>
     logger.emit({ eventName: "untaken.payload", context: trace.setSpan(context.active(), span), attributes });
 
-  function decision(step) {
+  function recordDecision(step) {
     const constraint = { name: "sla", field: "expected_latency_ms", max: 5000, actual: 8000 };
     const ranked = candidates.map(({ name, score, expectedLatencyMs }, index) => ({
       name,
@@ -80,7 +81,7 @@ function byHand(withPayloads) {
     return span.spanContext().spanId;
   }
 
-  function action(step, decisionId, args) {
+  function recordAction(step, decisionId, args) {
     const attributes = {
       "untaken.schema": 1,
       "untaken.kind": "action",
@@ -102,7 +103,7 @@ function byHand(withPayloads) {
         return value;
       });
       if (withPayloads) {
-        payload(span, {
+        emitPayload(span, {
           "gen_ai.tool.call.arguments": JSON.stringify(args),
           "gen_ai.tool.call.result": JSON.stringify(result),
         });
@@ -119,9 +120,11 @@ function byHand(withPayloads) {
   };
   const run = () =>
     tracer.startActiveSpan("support", { attributes }, (span) => {
-      for (let step = 1; step <= STEPS_A_RUN; step++)
-        action(step, decision(step), { charge_id: "ch_3PqB94zDup", amount: step });
-      if (withPayloads) payload(span, { "untaken.input": "[]" });
+      for (let step = 1; step <= STEPS_PER_RUN; step++) {
+        const decisionId = recordDecision(step);
+        recordAction(step, decisionId, { charge_id: "ch_3PqB94zDup", amount: step });
+      }
+      if (withPayloads) emitPayload(span, { "untaken.input": "[]" });
       span.end();
     });
   return { run, flush: () => Promise.all([spans.forceFlush(), logs.forceFlush()]) };
@@ -130,26 +133,38 @@ function byHand(withPayloads) {
 /** Microseconds of CPU for one decision and its action. A flush comes before any queue is full, so none is dropped. */
 async function measure({ run, flush }) {
   const before = process.cpuUsage();
-  for (let flushes = 0; flushes < FLUSHES_A_ROUND; flushes++) {
-    for (let runs = 0; runs < RUNS_A_FLUSH; runs++) run();
+  for (let flushes = 0; flushes < FLUSHES_PER_ROUND; flushes++) {
+    for (let runs = 0; runs < RUNS_PER_FLUSH; runs++) run();
     await flush();
   }
   const { user, system } = process.cpuUsage(before);
-  return (user + system) / (FLUSHES_A_ROUND * RUNS_A_FLUSH * STEPS_A_RUN);
+  return (user + system) / (FLUSHES_PER_ROUND * RUNS_PER_FLUSH * STEPS_PER_RUN);
 }
 
-// The three take turns, so that a busy machine slows them alike.
-const [sdk, both, spansAlone] = [throughSdk(), byHand(true), byHand(false)];
-const rounds = [];
-for (let round = -WARM_UP_ROUNDS; round < ROUNDS; round++) {
-  const times = { sdk: await measure(sdk), both: await measure(both), spans: await measure(spansAlone) };
-  if (round >= 0) rounds.push(times);
+function median(values) {
+  const sorted = values.toSorted((first, second) => first - second);
+  return Number(sorted[Math.floor(sorted.length / 2)].toFixed(2));
+}
+
+const sdk = { label: "SDK", ...createSdkVariant(), times: [] };
+const variants = [
+  sdk,
+  { label: "by hand, spans and payloads", ...createManualVariant({ withPayloads: true }), times: [] },
+  { label: "by hand, spans alone", ...createManualVariant({ withPayloads: false }), times: [] },
+];
+
+// The variants take turns, so that a busy machine slows them all equally.
+for (let round = 0; round < WARM_UP_ROUNDS + ROUNDS; round++) {
+  for (const variant of variants) {
+    const time = await measure(variant);
+    if (round >= WARM_UP_ROUNDS) variant.times.push(time);
+  }
 }
 sink.disconnect();
 
-function median(of) {
-  const sorted = rounds.map(of).sort((a, b) => a - b);
-  return Number(sorted[ROUNDS >> 1].toFixed(2));
+const table = {};
+for (const { label, times } of variants) {
+  const ratios = times.map((time, round) => sdk.times[round] / time);
+  table[label] = { "CPU µs": median(times), "SDK ÷ this": median(ratios) };
 }
-const row = (key) => ({ "CPU µs": median((it) => it[key]), "SDK ÷ this": median((it) => it.sdk / it[key]) });
-console.table({ SDK: row("sdk"), "by hand, spans and payloads": row("both"), "by hand, spans alone": row("spans") });
+console.table(table);

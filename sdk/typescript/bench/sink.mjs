@@ -1,4 +1,4 @@
-// Takes any OTLP and discards it, in a process of its own so that its CPU time is not counted.
+// Accepts OTLP requests and discards them. It is a separate process, so that its CPU time is not measured.
 import { createServer } from "node:http";
 
 const server = createServer((request, response) => request.resume().on("end", () => response.end()));
