@@ -13,8 +13,10 @@ class Backend(ThreadingHTTPServer):
     def __init__(self, relay_to=None, answer=lambda request: None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.relay_to, self.answer = relay_to, answer
-        self.requests, self.accepted = [], []
+        self.relay_to = relay_to
+        self.answer = answer
+        self.requests = []
+        self.accepted = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *_):

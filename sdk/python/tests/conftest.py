@@ -55,7 +55,8 @@ def wheel(tmp_path_factory: pytest.TempPathFactory) -> Path:
 @pytest.fixture(scope="session")
 def python(wheel, tmp_path_factory):
     """A Python outside the checkout, with the wheel installed and its dependencies borrowed from this one."""
-    venv, uv = tmp_path_factory.mktemp("venv"), [sys.executable, "-m", "uv", "--quiet"]
+    venv = tmp_path_factory.mktemp("venv")
+    uv = [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
     subprocess.run([*uv, "pip", "install", "--python", venv, "--no-deps", "--compile-bytecode", wheel], check=True)
     (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))

@@ -17,7 +17,7 @@ class Failure(Exception):
 
 
 @dataclass
-class Player:
+class CasePlayer:
     """Has a method for each kind of step, and notes what the app saw."""
 
     run: str | None = None
@@ -27,7 +27,8 @@ class Player:
 
     def play(self, case):
         options = dict(case["workflow"])
-        policy, answer = cases.policy(options.pop("policy", None)), options.pop("answer", None)
+        policy = cases.policy(options.pop("policy", None))
+        answer = options.pop("answer", None)
 
         def ask(request):
             self.asked.append(request.arguments)
@@ -136,7 +137,7 @@ class Player:
 
 def rollout(_input):
     """A runner's entry point. It plays the case on its standard input, and leaves what it saw in `seen.json`."""
-    player = Player()
+    player = CasePlayer()
     try:
         player.play(json.load(sys.stdin))
     finally:

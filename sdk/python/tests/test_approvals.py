@@ -15,7 +15,7 @@ def refund(amount, note=None):
     return "refunded"
 
 
-def pause(tool=refund, **arguments):
+def pause_for_approval(tool=refund, **arguments):
     with pytest.raises(ApprovalRequired) as raised, untaken.workflow("support", policy=POLICY):
         tool(**{"amount": 149, **arguments})
     return pickle.loads(pickle.dumps(raised.value))
@@ -61,11 +61,12 @@ def test_a_grant_covers_one_successful_call():
 
     @untaken.tool(name="refund")
     def flaky(amount):
-        if isinstance(result := next(results), Exception):
+        result = next(results)
+        if isinstance(result, Exception):
             raise result
         return result
 
-    with untaken.resume(pause(flaky).token, granted=True, policy=POLICY):
+    with untaken.resume(pause_for_approval(flaky).token, granted=True, policy=POLICY):
         with pytest.raises(TimeoutError):
             flaky(149)
         assert flaky(amount=149.0) == "refunded"
@@ -79,8 +80,8 @@ class Account:
 
 
 @pytest.mark.parametrize("make", [bytes, Account, lambda n: "x" * 5_000_000 + str(n)], ids=["bytes", "object", "huge"])
-def test_a_grant_tells_apart_what_a_record_cannot(make):
-    with untaken.resume(pause(note=make(1)).token, granted=True, policy=POLICY):
+def test_a_grant_distinguishes_values_that_are_recorded_alike(make):
+    with untaken.resume(pause_for_approval(note=make(1)).token, granted=True, policy=POLICY):
         with pytest.raises(ApprovalRequired):
             refund(149, make(2))
         assert refund(149, make(1)) == "refunded"
@@ -88,18 +89,22 @@ def test_a_grant_tells_apart_what_a_record_cannot(make):
 
 @pytest.mark.parametrize(("answer", "status"), [({"granted": False}, "refused"), ({"expired": True}, "expired")])
 def test_a_call_that_was_not_granted_is_denied_even_with_no_policy(server, answer, status):
-    with untaken.resume(pause().token, **answer):
+    with untaken.resume(pause_for_approval().token, **answer):
         run = untaken.run_id()
         with pytest.raises(Denied):
             refund(149)
     assert server.rows(f"SELECT status, approval_status FROM actions WHERE run_id = '{run}'") == [["skipped", status]]
 
 
-def test_bad_tokens_and_answers_are_refused():
-    token = pause().token
+def test_a_damaged_token_is_refused():
+    token = pause_for_approval().token
     for bad in ("", token[:-8], token[:40] + token[44:]):
         with pytest.raises(ValueError, match="token"):
             untaken.resume(bad, granted=True)
+
+
+def test_an_answer_that_is_not_a_boolean_is_refused():
+    token = pause_for_approval().token
     with pytest.raises(TypeError, match="True or False"):
         untaken.resume(token, granted="no")
 
@@ -148,18 +153,20 @@ def test_observe_only_stops_nothing(server):
     assert server.rows(f"SELECT selected, reason FROM candidates WHERE run_id = '{run}'") == [[True, "unavailable"]]
 
 
-def limited(outcome):
+def limit_with_outcome(outcome):
     return Policy.parse(cases.LARGE_REFUNDS.replace('"approve"', f'"{outcome}"'))
 
 
-def guarded(ran, **options):
+def refund_tool(ran, **options):
     return untaken.tool(name="refund", **options)(lambda amount: ran.append(amount))
 
 
 @pytest.mark.parametrize("outcome", ["transform", "allow", "approve"])
 def test_the_apps_transform_cannot_pass_a_limit(outcome):
     ran = []
-    tool = guarded(ran, policy=limited("deny"), check=lambda *_: Verdict(outcome, arguments={"amount": 900}))
+    tool = refund_tool(
+        ran, policy=limit_with_outcome("deny"), check=lambda *_: Verdict(outcome, arguments={"amount": 900})
+    )
     with pytest.raises(Denied, match="large"):
         tool(5)
     assert ran == []
@@ -167,22 +174,23 @@ def test_the_apps_transform_cannot_pass_a_limit(outcome):
 
 def test_the_apps_transform_can_bring_a_call_within_a_limit(server):
     ran = []
-    with untaken.workflow("support", policy=limited("deny")):
+    with untaken.workflow("support", policy=limit_with_outcome("deny")):
         run = untaken.run_id()
-        guarded(ran, check=lambda *_: Verdict("allow", arguments={"amount": 50}))(900)
+        refund_tool(ran, check=lambda *_: Verdict("allow", arguments={"amount": 50}))(900)
     assert ran == [50]
     assert server.rows(f"SELECT policy_outcome FROM actions WHERE run_id = '{run}'") == [["transform"]]
 
 
 def test_the_apps_check_sees_what_the_policy_made_of_a_call():
-    ran, seen = [], []
+    ran = []
+    seen = []
 
     def check(tool, arguments):
         seen.append(arguments["amount"])
         return Verdict("deny" if arguments["amount"] == 100 else "allow")
 
     with pytest.raises(Denied):
-        guarded(ran, policy=limited("transform"), check=check)(900)
+        refund_tool(ran, policy=limit_with_outcome("transform"), check=check)(900)
     assert (seen, ran) == ([900, 100], [])
 
 
@@ -197,6 +205,6 @@ def test_neither_a_check_nor_an_approver_can_change_a_call_in_place():
         request.arguments["amount"].append(900)
         return Answer(True)
 
-    with untaken.workflow("support", policy=limited("deny"), ask=ask):
-        guarded(ran, check=check)([5])
+    with untaken.workflow("support", policy=limit_with_outcome("deny"), ask=ask):
+        refund_tool(ran, check=check)([5])
     assert ran == [[5]]

@@ -33,7 +33,7 @@ def chosen():
 def after_a_failure():
     with untaken.workflow("far"):
         work()
-        while not untaken._process.process._sender.is_failing:
+        while not untaken._process.process._exporter.is_failing:
             time.sleep(0.01)
         open(os.environ["FAILED"], "w").close()
 
@@ -46,7 +46,7 @@ if __name__ == "__main__":
     {main}
 """
 # Far more than any machine needs, and no record leaves unless it is waited for.
-PATIENT = "untaken._process.EXIT_SECONDS = untaken._delivery.sender.LINGER = 60"
+LONG_WAITS = "untaken._process.EXIT_FLUSH_SECONDS = untaken._delivery.exporter.BATCH_DELAY_SECONDS = 60"
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def calls(backend: Backend) -> int:
     return [span.name for span in backend.spans()].count("execute_tool work")
 
 
-@pytest.mark.parametrize(("setup", "seconds"), [("", 4), ("untaken._process.EXIT_SECONDS = 0.25", 0.25)])
+@pytest.mark.parametrize(("setup", "seconds"), [("", 4), ("untaken._process.EXIT_FLUSH_SECONDS = 0.25", 0.25)])
 def test_silent_servers_share_one_wait_at_exit(script: Script, silent: str, setup: str, seconds: float) -> None:
     source = f"""
         import atexit, time
@@ -101,7 +101,7 @@ def call_anew(token):
 
 def test_a_worker_waits_for_a_slow_server(script: Script) -> None:
     with Backend(answer=lambda request: time.sleep(1.5 * (request.path == "/v1/logs"))) as slow:
-        source = POOL.format(setup=PATIENT, main=in_a_pool("call"))
+        source = POOL.format(setup=LONG_WAITS, main=in_a_pool("call"))
         done = script(source, UNTAKEN_ENDPOINT=slow.url, UNTAKEN_PAYLOADS="always")
     assert (calls(slow), done.stderr) == (1, "")
 
@@ -109,30 +109,32 @@ def test_a_worker_waits_for_a_slow_server(script: Script) -> None:
 def test_a_worker_waits_for_a_server_that_has_just_failed(script: Script, tmp_path: Path) -> None:
     failed = tmp_path / "failed"
     with Backend(answer=lambda _: not failed.exists() and 503) as flaky:
-        source = POOL.format(setup="untaken._process.EXIT_SECONDS = 60", main=in_a_pool("after_a_failure"))
+        source = POOL.format(setup="untaken._process.EXIT_FLUSH_SECONDS = 60", main=in_a_pool("after_a_failure"))
         script(source, UNTAKEN_ENDPOINT=flaky.url, FAILED=str(failed))
     assert calls(flaky) == 1
 
 
 def test_a_worker_waits_for_what_it_recorded_before_init(script: Script) -> None:
     with Backend() as first, Backend() as other:
-        script(POOL.format(setup=PATIENT, main=in_a_pool("before_init")), UNTAKEN_ENDPOINT=first.url, OTHER=other.url)
+        script(
+            POOL.format(setup=LONG_WAITS, main=in_a_pool("before_init")), UNTAKEN_ENDPOINT=first.url, OTHER=other.url
+        )
     assert calls(first) == 1
 
 
 def test_a_worker_waits_again_once_the_server_is_back(script: Script, tmp_path: Path) -> None:
     setup = """
 def come_back():
-    untaken._process.EXIT_SECONDS = 0
+    untaken._process.EXIT_FLUSH_SECONDS = 0
     work()
-    untaken._process.EXIT_SECONDS = 60
+    untaken._process.EXIT_FLUSH_SECONDS = 60
     open(os.environ["FAILED"], "w").close()
     assert untaken.flush(60)
     work()
 """
     failed = tmp_path / "failed"
     with Backend(answer=lambda _: not failed.exists() and 503) as backend:
-        source = POOL.format(setup=PATIENT + setup, main=in_a_pool("come_back"))
+        source = POOL.format(setup=LONG_WAITS + setup, main=in_a_pool("come_back"))
         done = script(source, UNTAKEN_ENDPOINT=backend.url, FAILED=str(failed))
     assert calls(backend) == 2
     assert done.stderr.count("records did not reach") == 1
@@ -147,6 +149,6 @@ def test_a_worker_that_was_started_inside_a_run_sends_its_part(script: Script, m
         with multiprocessing.get_context({method!r}).Pool(1) as pool:
             pool.apply({job})"""
     with Backend() as backend:
-        script(POOL.format(setup=PATIENT, main=main), UNTAKEN_ENDPOINT=backend.url)
+        script(POOL.format(setup=LONG_WAITS, main=main), UNTAKEN_ENDPOINT=backend.url)
     assert calls(backend) == 1
     assert len({span.trace_id for span in backend.spans()}) == 1

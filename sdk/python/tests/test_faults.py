@@ -9,7 +9,7 @@ import cases
 import untaken
 from backends import Backend
 from servers import Server
-from untaken._delivery import backlog
+from untaken._delivery import export_queue
 
 read = untaken.tool(effect="read", name="read")(lambda size=0: "x" * size)
 write = untaken.tool(effect="irreversible", name="write")(lambda: 1)
@@ -24,7 +24,7 @@ def _back_to_the_server():
 
 @pytest.mark.parametrize(("limit", "value", "size"), [("MAX_ITEMS", 20, 0), ("MAX_BYTES", 100_000, 10_000)])
 def test_a_full_queue_keeps_what_matters_and_reports_the_rest(server, monkeypatch, limit, value, size):
-    monkeypatch.setattr(backlog, limit, value)
+    monkeypatch.setattr(export_queue, limit, value)
     up = threading.Event()
     with Backend(relay_to=server.url, answer=lambda _: None if up.is_set() else 503) as relay:
         untaken.init(endpoint=relay.url, payloads="always")
@@ -93,7 +93,7 @@ def test_headers_go_only_where_their_own_variables_point(script):
 
 
 def test_a_setting_that_cannot_be_read_turns_payloads_off(script):
-    in_one_batch = "from untaken._delivery import sender; sender.LINGER = 60; "
+    in_one_batch = "from untaken._delivery import exporter; exporter.BATCH_DELAY_SECONDS = 60; "
     with Backend() as backend:
         done = script(in_one_batch + ONE_CALL, UNTAKEN_ENDPOINT=backend.url, UNTAKEN_PAYLOADS="alway")
     assert "UNTAKEN_PAYLOADS must be" in done.stderr

@@ -48,7 +48,7 @@ def get_with_requests(url):
 
 
 @pytest.mark.parametrize("get", [get_with_httpx, lambda url: asyncio.run(get_with_async_httpx(url)), get_with_requests])
-def test_http(server, get):
+def test_a_run_crosses_an_http_request(server, get):
     with Backend(answer=lambda request: serve(request.headers) and 200) as service, untaken.workflow("near"):
         run = untaken.run_id()
         untaken.tool(name="call")(lambda: get(service.url))()
@@ -74,7 +74,8 @@ def crowded_inject(crowd):
 
 
 def crowded_instrumentation(crowd):
-    propagate.inject(carrier := {})
+    carrier = {}
+    propagate.inject(carrier)
     return carrier
 
 
@@ -95,7 +96,8 @@ def test_the_run_comes_before_baggage_that_is_full(crowd, send):
     token = context.attach(full)
     try:
         with untaken.workflow("near"), untaken.decide("queue", ["billing"]):
-            run, carrier = untaken.run_id(), send(crowd)
+            run = untaken.run_id()
+            carrier = send(crowd)
     finally:
         context.detach(token)
 
@@ -113,7 +115,7 @@ def test_a_broken_carrier_is_no_run():
                 assert untaken.run_id() is None
 
 
-def test_child_process(server):
+def test_a_child_process_joins_the_run(server):
     child = "import untaken\nwith untaken.workflow('child'): untaken.tool(name='work')(lambda: 1)()"
     with untaken.workflow("near"):
         run = untaken.run_id()
@@ -138,7 +140,7 @@ server.run()
 """
 
 
-def test_mcp(server):
+def test_a_run_crosses_an_mcp_call(server):
     child = mcp.StdioServerParameters(command=sys.executable, args=["-c", MCP_SERVER], env=untaken.environ())
 
     async def main():
@@ -165,8 +167,10 @@ def test_threads_pools_tasks_and_sub_agents(server):
         work()
 
     with ThreadPoolExecutor(2) as pool, untaken.workflow("near"):
-        run, bound = untaken.run_id(), untaken.bind(work)
-        (thread := threading.Thread(target=bound)).start()
+        run = untaken.run_id()
+        bound = untaken.bind(work)
+        thread = threading.Thread(target=bound)
+        thread.start()
         thread.join()
         assert [future.result() for future in [pool.submit(bound), pool.submit(bound)]] == [run, run]
         assert pool.submit(untaken.run_id).result() is None
@@ -180,7 +184,7 @@ def test_process_pools_send_before_they_are_killed(server, script, method):
 import multiprocessing, untaken
 
 # A worker waits for the server only so long, and a busy machine may take longer.
-untaken._process.EXIT_SECONDS = 30
+untaken._process.EXIT_FLUSH_SECONDS = 30
 
 @untaken.tool()
 def refund(amount): ...
@@ -205,7 +209,7 @@ KILLED = """
 import multiprocessing, os, pickle, signal, untaken
 from concurrent.futures import ProcessPoolExecutor, process
 
-untaken._process.EXIT_SECONDS = 30
+untaken._process.EXIT_FLUSH_SECONDS = 30
 fork = multiprocessing.get_context("fork")
 
 @untaken.tool(effect="irreversible")

@@ -18,7 +18,8 @@ def test_the_wheel_runs_the_quick_start_as_printed(wheel, server, tmp_path):
         assert done.returncode == 0, done.stderr
         return done
 
-    uv, python = (sys.executable, "-m", "uv"), tmp_path / "venv/bin/python"
+    uv = (sys.executable, "-m", "uv")
+    python = tmp_path / "venv/bin/python"
     run(*uv, "venv", "--python", sys.executable, "venv")
     run(*uv, "pip", "install", "--python", python, wheel)
     assert list(tmp_path.glob("venv/lib/*/site-packages/untaken/py.typed"))

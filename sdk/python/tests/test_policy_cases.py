@@ -34,7 +34,9 @@ def test_ranking(server, case):
 
 @cases.each("policy.json", "calls")
 def test_verdict(server, case):
-    policy, proposed, ran = cases.policy(case["policy"]), json.dumps(case["arguments"]), []
+    policy = cases.policy(case["policy"])
+    proposed = json.dumps(case["arguments"])
+    ran = []
     tool = untaken.tool(name=case["tool"])(lambda **arguments: ran.append(arguments))
     with untaken.workflow("cases", policy=policy, ask=lambda _: Answer(True)), suppress(Denied):
         run = untaken.run_id()

@@ -11,8 +11,9 @@ import untaken
 from backends import Backend
 from untaken import Candidate, Denied, Pick, Prompt, Tool, Verdict
 from untaken._action import run_action
-from untaken._calling import blocking, finish
-from untaken._declaration import Call, declaration_of
+from untaken._declaration import find_declaration
+from untaken._sync_async import call_sync, run_sync
+from untaken._tool_call import ToolCall
 
 
 @untaken.tool(effect="read")
@@ -91,13 +92,15 @@ def test_generators_keep_their_run_to_themselves(server):
             yield
 
     async def consume():
-        run = await anext(items := astream())
+        items = astream()
+        run = await anext(items)
         assert untaken.run_id() is None
         await items.asend(1)
         await items.aclose()
         return run
 
-    run = next(items := stream())
+    items = stream()
+    run = next(items)
     assert untaken.run_id() is None
     items.send(1)
     items.close()
@@ -157,8 +160,6 @@ def test_a_model_in_a_chooser_gives_the_state(server):
         run = untaken.run_id()
         untaken.observe("kb", lambda: "rules")
         choice = untaken.decide("route", ["a", "b", "c"], choose=choose)
-        with pytest.raises(ValueError, match="not an eligible"):
-            untaken.decide("other", ["a", Candidate("b", available=False)], choose=lambda _: "b")
     assert choice.names == ("b", "c")
     [[model, rationale, ref]] = server.rows(
         f"SELECT model, rationale, state_ref FROM decisions WHERE run_id = '{run}' AND name = 'route'"
@@ -168,25 +169,38 @@ def test_a_model_in_a_chooser_gives_the_state(server):
     assert server.rows(f"SELECT result_use FROM observations WHERE run_id = '{run}'") == [["used"]]
 
 
-def test_a_routers_own_timing_and_annotations(server):
+def test_a_chooser_cannot_pick_a_closed_candidate():
+    with untaken.workflow("choose"), pytest.raises(ValueError, match="not an eligible"):
+        untaken.decide("other", ["a", Candidate("b", available=False)], choose=lambda _: "b")
+
+
+def test_a_router_gives_its_own_timing(server):
+    with untaken.workflow("router"):
+        run = untaken.run_id()
+        now = int(time.time())
+        untaken.record_decision("route", ["work"], selected="work", started_at=now - 2, ended_at=now)
+        work()
+    assert server.rows(f"SELECT decision_ms FROM actions WHERE run_id = '{run}'") == [[2000]]
+
+
+def test_a_tool_annotates_its_own_action(server):
     @untaken.tool()
     def pay():
         untaken.annotate(summary="half paid", status="partial", entities=["billing:ch_1"], mutation_id="re_1")
 
-    with untaken.workflow("router"):
-        run, now = untaken.run_id(), int(time.time())
-        untaken.record_decision("route", ["pay"], selected="pay", started_at=now - 2, ended_at=now)
+    with untaken.workflow("annotated"):
+        run = untaken.run_id()
         pay()
-    assert server.rows(
-        f"SELECT decision_ms, status, result_summary, entities, mutation_id FROM actions WHERE run_id = '{run}'"
-    ) == [[2000, "partial", "half paid", ["billing:ch_1"], "re_1"]]
+    rows = server.rows(f"SELECT status, result_summary, entities, mutation_id FROM actions WHERE run_id = '{run}'")
+    assert rows == [["partial", "half paid", ["billing:ch_1"], "re_1"]]
 
 
 def test_draws_are_recorded():
     with Backend() as backend:
         untaken.init(endpoint=backend.url, payloads="always")
         with untaken.workflow("draws"):
-            moment, number = untaken.now(), untaken.random()
+            moment = untaken.now()
+            number = untaken.random()
         untaken.flush()
         untaken.init()
     sent = b"".join(backend.bodies("/v1/logs"))
@@ -194,19 +208,22 @@ def test_draws_are_recorded():
         assert text.encode() in sent
 
 
-def test_frameworks_see_the_function_and_its_declaration():
+def test_a_tool_keeps_its_signature_and_docstring():
     assert (str(inspect.signature(work)), work.__doc__) == ("(n: int = 0) -> int", "Works.")
-    assert declaration_of(functools.partial(functools.cache(work), 1)).effect == "read"
+
+
+def test_a_declaration_is_found_through_wrappers():
+    assert find_declaration(functools.partial(functools.cache(work), 1)).effect == "read"
 
 
 def test_a_decorated_tool_inside_an_adapters_action_is_that_action(server):
     guarded = untaken.tool(name="work", check=lambda *_: Verdict("deny"))(lambda: pytest.fail("it ran"))
     with untaken.workflow("adapter"):
         run = untaken.run_id()
-        call = Call(Tool("work"), {"n": 1}, call_id="c1", wraps_tool=True)
-        assert finish(run_action(blocking, call, lambda arguments: work(**arguments))) == 1
+        call = ToolCall(Tool("work"), {"n": 1}, call_id="c1", wraps_tool=True)
+        assert run_sync(run_action(call_sync, call, lambda arguments: work(**arguments))) == 1
         with pytest.raises(Denied):
-            finish(run_action(blocking, Call(Tool("work"), {}, wraps_tool=True), lambda _: guarded()))
+            run_sync(run_action(call_sync, ToolCall(Tool("work"), {}, wraps_tool=True), lambda _: guarded()))
     assert server.rows(f"SELECT call_id, effect, status FROM actions WHERE run_id = '{run}' ORDER BY position") == [
         ["c1", "read", "success"],
         [None, "unknown", "skipped"],

@@ -11,8 +11,8 @@ import pytest
 import untaken
 from backends import Backend
 from untaken import Candidate
-from untaken._masking import mask, mask_arguments
-from untaken._values import to_json
+from untaken._redaction import redact, redact_arguments
+from untaken._serialization import to_json
 
 
 class Hostile:
@@ -43,13 +43,13 @@ class Tier(str, enum.Enum):
 
 CYCLE = []
 CYCLE.append(CYCLE)
-WHOLE = {
+LOSSLESS_VALUES = {
     "dataclass": (Line(Decimal("1.10")), {"price": 1.1}),
     "exact decimal": (Decimal("0.12345678901234567890"), "0.12345678901234567890"),
     "datetime": (datetime(2026, 1, 2, tzinfo=timezone.utc), "2026-01-02T00:00:00+00:00"),
     "enum, set and odd keys": ({Tier.GOLD: {2, 1}, (1, 2): None}, {"gold": [1, 2], "[1,2]": None}),
 }
-CUT = {
+LOSSY_VALUES = {
     "pydantic": (Order(lines=[Line(Decimal(2))]), {"lines": [{"price": 2}], "key": "<unserialisable SecretStr>"}),
     "cycle": (CYCLE, ["<unserialisable list>"]),
     "raising repr": ([Hostile()], ["<unserialisable Hostile>"]),
@@ -66,10 +66,10 @@ CUT = {
 }
 
 
-@pytest.mark.parametrize("name", [*WHOLE, *CUT])
+@pytest.mark.parametrize("name", [*LOSSLESS_VALUES, *LOSSY_VALUES])
 def test_any_value_is_recorded_and_what_is_lost_is_marked(server, name):
-    value, expected = {**WHOLE, **CUT}[name]
-    assert json.loads(to_json(value)[0]) == expected
+    value, expected = {**LOSSLESS_VALUES, **LOSSY_VALUES}[name]
+    assert json.loads(to_json(value).text) == expected
     with untaken.workflow("values", input=value, principal=value, session=value):
         run = untaken.run_id()
         untaken.decide("pick", [Candidate("echo", extra=value)], state=value, rationale=value)
@@ -78,30 +78,38 @@ def test_any_value_is_recorded_and_what_is_lost_is_marked(server, name):
         ["success", True]
     ]
     gaps = server.rows(f"SELECT kind, detail FROM gaps WHERE run_id = '{run}'")
-    assert (["cut_by_sdk", "gen_ai.tool.call.result"] in gaps) == (name in CUT)
+    assert (["cut_by_sdk", "gen_ai.tool.call.result"] in gaps) == (name in LOSSY_VALUES)
     assert "unreadable" not in [kind for kind, _ in gaps]
 
 
-def test_shared_parts_cannot_blow_up():
+def test_a_value_with_shared_parts_is_truncated():
     text, cut = to_json(functools.reduce(lambda inner, _: [inner, inner], range(60), "x" * 100))
     assert cut
     assert len(json.loads(text)) == 64 << 10
 
 
-def test_iterators_are_not_consumed_and_later_changes_do_not_show(server):
-    @untaken.tool(safe=["rows"])
-    def drain(rows, stream):
-        rows.clear()
+def test_recording_does_not_consume_an_iterator():
+    @untaken.tool()
+    def drain(stream):
         return list(stream)
+
+    assert drain(iter([3])) == [3]
+
+
+def test_a_later_change_to_an_argument_is_not_recorded(server):
+    @untaken.tool(safe=["rows"])
+    def clear(rows):
+        rows.clear()
 
     with untaken.workflow("values"):
         run = untaken.run_id()
-        assert drain([1, 2], iter([3])) == [3]
-    assert json.loads(server.rows(f"SELECT args FROM actions WHERE run_id = '{run}'")[0][0])["rows"] == [1, 2]
+        clear([1, 2])
+    [[arguments]] = server.rows(f"SELECT args FROM actions WHERE run_id = '{run}'")
+    assert json.loads(arguments)["rows"] == [1, 2]
 
 
 @pytest.mark.parametrize(
-    ("value", "hidden", "safe"),
+    ("value", "redacted", "safe"),
     [
         ("é", "<text 2B>", "é"),
         ("x" * 257, "<text 257B>", "<text 257B>"),
@@ -113,17 +121,17 @@ def test_iterators_are_not_consumed_and_later_changes_do_not_show(server):
         (b"abc", "<bytes 3B>", "<bytes 3B>"),
     ],
 )
-def test_masking(value, hidden, safe):
-    assert (mask(value), mask(value, safe=True)) == (hidden, safe)
+def test_redaction(value, redacted, safe):
+    assert (redact(value), redact(value, is_safe=True)) == (redacted, safe)
 
 
 @pytest.mark.parametrize("key", ["dana@example.com", "Dana Whitfield", "4111111111111111", "415-555-0134", "k" * 65])
 def test_a_key_that_is_data_hides_every_key(key):
-    assert json.loads(mask_arguments({key: 1, "amount": 2}, ["amount"])) == "<object 2>"
+    assert json.loads(redact_arguments({key: 1, "amount": 2}, ["amount"])) == "<object 2>"
 
 
 def test_a_key_that_is_declared_safe_is_a_name():
-    assert json.loads(mask_arguments({"größe": 1, "x-id": 2}, ["größe"])) == {"größe": 1, "x-id": "<number>"}
+    assert json.loads(redact_arguments({"größe": 1, "x-id": 2}, ["größe"])) == {"größe": 1, "x-id": "<number>"}
 
 
 def test_another_backend_sees_no_personal_key(script):

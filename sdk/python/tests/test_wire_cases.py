@@ -7,7 +7,7 @@ import pytest
 import cases
 import untaken
 from backends import Backend
-from driver import Player
+from driver import CasePlayer
 
 CHECKS = cases.load("checks.json")
 
@@ -24,10 +24,11 @@ def tap(server):
 @cases.each("wire.json", "cases")
 def test_wire(server, tap, case):
     tap.accepted.clear()
-    run = Player().play(case).run
+    run = CasePlayer().play(case).run
     for expected in case["expect"]:
         assert server.rows(expected["sql"].replace("$run", run)) == expected["rows"], expected["sql"]
-    spans, payloads = b"".join(tap.bodies("/v1/traces")), b"".join(tap.bodies("/v1/logs"))
+    spans = b"".join(tap.bodies("/v1/traces"))
+    payloads = b"".join(tap.bodies("/v1/logs"))
     for secret in case["secrets"]:
         assert secret.encode() in payloads
         assert secret.encode() not in spans
@@ -35,7 +36,7 @@ def test_wire(server, tap, case):
 
 @cases.each("checks.json", "cases")
 def test_checks(server, case):
-    player = Player().play(cases.with_workflow(CHECKS, case))
+    player = CasePlayer().play(cases.with_workflow(CHECKS, case))
 
     assert (player.ran, player.asked) == (case["ran"], case.get("asked", []))
     assert server.rows(case.get("sql", CHECKS["sql"]).replace("$run", player.run)) == case["rows"]
@@ -48,7 +49,7 @@ def test_masking(tap, case):
     assert untaken.flush(30)
     tap.accepted.clear()
 
-    Player().play({"workflow": {"name": "masking", "policy": case.get("policy")}, "steps": [{"tool": tool}]})
+    CasePlayer().play({"workflow": {"name": "masking", "policy": case.get("policy")}, "steps": [{"tool": tool}]})
 
     assert untaken.flush(30)
     (action,) = (span for span in tap.spans() if span.name == "execute_tool pay")

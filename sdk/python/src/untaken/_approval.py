@@ -1,44 +1,39 @@
-"""Approvals: asking for one, pausing for one, and going on with the answer."""
+"""The types of an approval: the request, the answer, and what the SDK remembers of them."""
 
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from untaken._agent import Agent, Cause, lock
-from untaken._boundary import Boundary, cross, plain
-from untaken._calling import Caller, settled
-from untaken._declaration import Approval, Tool
-from untaken._errors import ApprovalRequired
-from untaken._masking import mask_arguments
-from untaken._replay.connection import Json
-from untaken._run import INHERITED, Rules, RunPart
-from untaken._scope import Scope
-from untaken._shapes import detached
-from untaken._token import digest, seal, unseal
+from untaken._call_digest import call_digest
 from untaken._vocabulary import ApprovalStatus
 
 
 @dataclass(frozen=True)
 class ApprovalRequest:
-    """What a workflow's `ask` is given."""
+    """A tool call that needs approval. The workflow's `ask` function receives it."""
 
     tool: str
+    """The name of the tool."""
     arguments: Mapping[str, Any]
+    """The arguments that the tool will run with if the approval is granted."""
     ref: str
+    """The id under which the approval is recorded."""
 
 
 @dataclass(frozen=True)
 class Answer:
-    """What a workflow's `ask` returns."""
+    """The answer to an `ApprovalRequest`. The workflow's `ask` function returns it."""
 
     granted: bool
+    """Whether the call may run."""
     approver: str | None = None
+    """Who answered, such as `role:billing-lead`."""
     expired: bool = False
-    """Nobody answered in time."""
+    """True if nobody answered in time. The call is then denied."""
 
     def __post_init__(self) -> None:
-        # The text "no", straight from a form, is true.
+        # Otherwise the text "no", taken straight from a form, would count as a grant.
         if not isinstance(self.granted, bool):
             raise TypeError(f"`granted` must be True or False, not {type(self.granted).__name__}")
         if self.granted and self.expired:
@@ -46,16 +41,22 @@ class Answer:
 
     @property
     def status(self) -> ApprovalStatus:
-        return "granted" if self.granted else "expired" if self.expired else "refused"
+        """The answer as it is recorded: `granted`, `refused` or `expired`."""
+        if self.granted:
+            return "granted"
+        return "expired" if self.expired else "refused"
 
 
 Ask: TypeAlias = Callable[[ApprovalRequest], Answer | Awaitable[Answer | None] | None]
-"""To return `None` is to pause the run."""
+"""A sync or async function that answers a request for approval, or returns `None` to pause the run."""
 
 
 @dataclass(frozen=True)
-class Pending:
-    """A request that has been recorded. It holds no raw value, so `asdict` of it can be stored anywhere."""
+class PendingApproval:
+    """A request for approval of one call. It holds a digest and no arguments, so it can be stored anywhere.
+
+    Resume tokens store the names of the fields, so they must not change.
+    """
 
     ref: str
     site: str
@@ -64,114 +65,27 @@ class Pending:
     digest: str
 
     @classmethod
-    def request(cls, scope: Scope, tool: Tool, arguments: Mapping[str, Any], site: str | None = None) -> "Pending":
+    def for_call(cls, ref: str, site: str, tool_name: str, arguments: Mapping[str, Any]) -> "PendingApproval":
         salt = secrets.token_hex(16)
-        site = site or scope.take_site(f"{tool.name}.approval")
-        pending = cls(f"apr_{secrets.token_hex(8)}", site, tool.name, salt, digest(salt, tool.name, arguments))
-        pending._record(scope, "requested", None, (tool, arguments))
-        return pending
+        return cls(ref, site, tool_name, salt, call_digest(salt, tool_name, arguments))
 
-    def answer(self, scope: Scope, answer: Answer, call: tuple[Tool, Mapping[str, Any]] | None = None) -> Approval:
-        self._record(scope, answer.status, answer.approver, call)
-        return Approval(self.ref, answer.granted)
+    def covers(self, tool_name: str, arguments: Mapping[str, Any]) -> bool:
+        """True if the approval was requested for this tool with these arguments."""
+        return tool_name == self.tool and call_digest(self.salt, tool_name, arguments) == self.digest
 
-    def covers(self, tool: str, arguments: Mapping[str, Any]) -> bool:
-        return tool == self.tool and digest(self.salt, tool, arguments) == self.digest
 
-    def _record(
-        self, scope: Scope, status: ApprovalStatus, approver: str | None, call: tuple[Tool, Mapping[str, Any]] | None
-    ) -> None:
-        step = scope.start("approval", f"approve {self.tool}", self.site)
-        step.set("untaken.approval.ref", self.ref)
-        step.set("untaken.approval.status", status)
-        step.set("gen_ai.tool.name", self.tool)
-        step.keep_line("untaken.approval.approver", approver)
-        if call is not None:
-            tool, arguments = call
-            step.set("gen_ai.tool.call.arguments", mask_arguments(arguments, tool.safe))
-            step.set_list("untaken.safe", tool.safe)
-            step.keep("gen_ai.tool.call.arguments", arguments)
-        step.end(consequential=True)
+@dataclass(frozen=True, slots=True)
+class ApprovalResult:
+    """An answered request, with only what the action needs to know of it."""
+
+    ref: str
+    granted: bool
 
 
 @dataclass(eq=False)
-class Answered:
-    """An answer that a resume brought, waiting for its call."""
+class ResumedAnswer:
+    """An answer that was given to `resume`. It applies when the app makes the paused call again."""
 
-    pending: Pending
-    approval: Approval
-    is_spent: bool = False
-
-
-def claim_answer(agent: Agent, tool: str, arguments: Mapping[str, Any]) -> Answered | None:
-    """A grant is spent on being claimed, so two calls at once cannot share it. A refusal stands for good."""
-    for answered in agent.answers:
-        if answered.pending.covers(tool, arguments):
-            with lock:
-                if not answered.is_spent:
-                    answered.is_spent = answered.approval.granted
-                    return answered
-    return None
-
-
-class ApprovalBoundary(Boundary):
-    kind = "approval"
-
-    def __init__(self, pending: Pending, arguments: Mapping[str, Any]) -> None:
-        super().__init__(pending.site)
-        self._tool, self._arguments = pending.tool, arguments
-
-    def question(self) -> Json:
-        return {"tool": self._tool, "arguments": plain(self._arguments)}
-
-    def use(self, answer: Json) -> Answer:
-        status, approver = answer["value"]["status"], answer["value"].get("approver")
-        return Answer(status == "granted", approver, expired=status == "expired")
-
-    def pause(self) -> None:
-        """The request stays unanswered."""
-
-
-async def seek_approval(caller: Caller, scope: Scope, tool: Tool, arguments: Mapping[str, Any]) -> Approval | Pending:
-    """Records a request, and its answer if the app has a way to ask."""
-    pending = Pending.request(scope, tool, arguments)
-    request, ask = ApprovalRequest(tool.name, detached(arguments), pending.ref), scope.agent.ask
-    answer = settled(await cross(ApprovalBoundary(pending, arguments), caller, lambda: ask(request) if ask else None))
-    if answer is None:
-        return pending
-    if not isinstance(answer, Answer):
-        raise TypeError(f"`ask` must return an Answer, or None to pause, not {type(answer).__name__}")
-    return pending.answer(scope, answer, (tool, arguments))
-
-
-def pause(scope: Scope, pending: Pending, arguments: Mapping[str, Any]) -> ApprovalRequired:
-    """Marks the run as awaiting approval, and gives the exception whose token resumes it."""
-    lineage = scope.agent.lineage
-    for agent in lineage:
-        agent.paused = True
-    contents = {"agent": lineage[-1].save(), "pending": vars(pending), "choice": scope.choice and scope.choice.id}
-    return ApprovalRequired(pending.tool, dict(arguments), pending.ref, seal(contents))
-
-
-@dataclass(frozen=True)
-class Paused:
-    """What a token holds."""
-
-    agent: Agent
-    pending: Pending
-    choice: Cause | None
-
-    @classmethod
-    def read(cls, token: str) -> "Paused":
-        contents = unseal(token)
-        choice = Cause(contents["choice"]) if contents["choice"] else None
-        return cls(Agent.restore(contents["agent"]), Pending(**contents["pending"]), choice)
-
-    def resume(self, answer: Answer, rules: Rules = INHERITED) -> RunPart:
-        part = RunPart.reopen(self.agent, rules=rules, choice=self.choice)
-        self.answer(part.scope, answer)
-        return part
-
-    def answer(self, scope: Scope, answer: Answer) -> None:
-        """Records the answer in a part that is already open, as for the second of two calls that paused together."""
-        scope.agent.answers.append(Answered(self.pending, self.pending.answer(scope, answer)))
+    pending: PendingApproval
+    result: ApprovalResult
+    is_used: bool = False

@@ -1,84 +1,94 @@
-"""The one place to ask: all of the app's code that a boundary covers is reached through `cross`."""
+"""Boundaries: the points at which a replay can answer in place of the app's code.
+
+Each decision, model call, tool call, observation, approval, clock reading and random draw is a boundary. The app's
+code for any of them runs only through `run_boundary`. sdk/REPLAY.md describes the questions and answers.
+"""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from untaken._calling import Caller, settled
-from untaken._replay import REPLAYING, faults
-from untaken._replay.connection import Json
-from untaken._replay.engine import engine
-from untaken._values import Snapshot
+from untaken._replay import REPLAYING
+from untaken._replay.client import replay_client
+from untaken._replay.exceptions import decode_error, encode_error
+from untaken._serialization import Json, to_json_value
+from untaken._sync_async import Caller, resolve_coroutine
 
-Live = Callable[[], Any]
+AppCode = Callable[[], Any]
+"""The app's code for a boundary, ready to be called. It may return an awaitable."""
 
 
 class Boundary:
-    """A site, and what each of the engine's answers means there. None of its methods is used while recording."""
+    """A site, and how the engine's answers apply there. The methods are used only under replay."""
 
     kind: ClassVar[str]
-    simulator: Live | None = None
+    simulator: AppCode | None = None
+    """The code to run for the answer `simulate`."""
 
-    def __init__(self, site: str, *_: object) -> None:
+    def __init__(self, site: str) -> None:
         self.site = site
 
     def question(self) -> Json:
+        """The fields of the `ask` message that are specific to this kind of boundary."""
         return {}
 
-    def use(self, answer: Json) -> Any:
+    def decode_value(self, answer: Json) -> Any:
+        """The value to return for the answer `use`."""
         return answer["value"]
 
-    def fail(self, fault: Json) -> BaseException:
-        return faults.raised(fault, {})
+    def decode_error(self, error: Json) -> BaseException:
+        """The exception to raise for the answer `fail`."""
+        return decode_error(error, {})
 
     def pause(self) -> Any:
-        engine.refuse(self.site, f"this SDK cannot pause this {self.kind}")
+        """Handles the answer `pause`."""
+        replay_client.stop_as_unsupported(self.site, f"this SDK cannot pause this {self.kind}")
 
-    def live(self, answer: Json, live: Live) -> Live:
-        """The code to run, given the app's."""
-        return live
+    def prepare_live(self, answer: Json, app_code: AppCode) -> AppCode:
+        """The code to run for the answer `live`, with any changes that the answer asks for."""
+        return app_code
 
-    def told(self, value: Any) -> Json | None:
-        return {"value": plain(value)}
+    def encode_value(self, value: Any) -> Json | None:
+        """The fields of the `tell` message for a value, or `None` if the engine expects no message."""
+        return {"value": to_json_value(value)}
 
-    def told_error(self, error: BaseException) -> Json:
-        return faults.described(error, {})
+    def encode_error(self, error: BaseException) -> Json:
+        """The `error` field of the `tell` message."""
+        return encode_error(error, {})
 
 
-async def cross(boundary: Boundary, caller: Caller, live: Live) -> Any:
-    """Gives the boundary's value. While recording, the answer is always to run it live."""
+async def run_boundary(boundary: Boundary, caller: Caller, app_code: AppCode) -> Any:
+    """Returns the boundary's value. Outside a replay that is always the result of the app's code."""
     if not REPLAYING:
-        return await caller(live)
-    start, answer = engine.ask(boundary.site, {"kind": boundary.kind, **boundary.question()})
+        return await caller(app_code)
+
+    turn, answer = replay_client.ask(boundary.site, {"kind": boundary.kind, **boundary.question()})
     match answer["do"]:
         case "use":
-            return boundary.use(answer)
+            return boundary.decode_value(answer)
         case "fail":
-            raise boundary.fail(answer["error"])
+            raise boundary.decode_error(answer["error"])
         case "pause":
             return boundary.pause()
         case "live":
-            code = boundary.live(answer, live)
+            code = boundary.prepare_live(answer, app_code)
         case "simulate" if boundary.simulator is not None:
             code = boundary.simulator
         case other:
-            engine.refuse(boundary.site, f"this SDK cannot do `{other}` for a {boundary.kind}")
+            replay_client.stop_as_unsupported(boundary.site, f"this SDK cannot do `{other}` for a {boundary.kind}")
+
     try:
-        value = settled(await caller(code))
+        value = resolve_coroutine(await caller(code))
     except BaseException as error:
-        # Even a step that is cancelled must tell, since the sandbox lets connections through until it does.
-        engine.tell(start, boundary.site, {"error": boundary.told_error(error)})
+        # Even a cancelled step must send `tell`, because the sandbox allows connections until that message.
+        replay_client.tell(turn, boundary.site, {"error": boundary.encode_error(error)})
         raise
-    if (told := boundary.told(value)) is not None:
-        engine.tell(start, boundary.site, told)
+    fields = boundary.encode_value(value)
+    if fields is not None:
+        replay_client.tell(turn, boundary.site, fields)
     return value
 
 
-def report(boundary: Boundary) -> None:
-    """For what is settled already, so that only a stop counts."""
+def report_boundary(boundary: Boundary) -> None:
+    """Reports a boundary whose outcome is already fixed. Any answer but `stop` is ignored."""
     if REPLAYING:
-        engine.ask(boundary.site, {"kind": boundary.kind, **boundary.question()})
-
-
-def plain(value: object) -> Any:
-    """The value as a record would hold it."""
-    return Snapshot().take(value)
+        replay_client.ask(boundary.site, {"kind": boundary.kind, **boundary.question()})

@@ -1,4 +1,4 @@
-"""The options of a decision."""
+"""The options of a decision, and the reasons for selecting or rejecting them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,18 @@ from untaken._vocabulary import Reason
 
 
 class Candidate:
-    """One option. Any further field can be named by a policy's constraint, and is read as `candidate["field"]`."""
+    """One option of a decision.
+
+    A policy's constraints can test any field, including the extra ones that you pass. Read a field as
+    `candidate["estimated_cost"]`.
+
+    Args:
+        name: The option's name. If it is the name of a tool, a later call of that tool is linked to the decision.
+        score: How good the option is. The highest score ranks first.
+        available: `False` closes the option, with the reason `unavailable`.
+        expected_latency_ms: How long the option is expected to take.
+        estimated_cost: What the option is expected to cost.
+    """
 
     __slots__ = ("fields",)
 
@@ -22,28 +33,33 @@ class Candidate:
         estimated_cost: float | None = None,
         **fields: Any,
     ) -> None:
-        known = {
+        standard_fields = {
             "name": name,
             "score": score,
             "available": available,
             "expected_latency_ms": expected_latency_ms,
             "estimated_cost": estimated_cost,
         }
-        self.fields: dict[str, Any] = {key: value for key, value in known.items() if value is not None} | fields
+        present_fields = {key: value for key, value in standard_fields.items() if value is not None}
+        self.fields: dict[str, Any] = present_fields | fields
 
     @property
     def name(self) -> str:
-        return self.fields["name"]  # type: ignore[no-any-return]
+        """The option's name."""
+        name: str = self.fields["name"]
+        return name
 
     @property
     def score(self) -> float | None:
+        """The option's score, or `None` if it has none."""
         return self.fields.get("score")
 
     def __getitem__(self, field: str) -> Any:
         return self.fields[field]
 
     def __repr__(self) -> str:
-        return f"Candidate({', '.join(f'{key}={value!r}' for key, value in self.fields.items())})"
+        fields = ", ".join(f"{key}={value!r}" for key, value in self.fields.items())
+        return f"Candidate({fields})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,15 +67,20 @@ class Rejection:
     """Why a candidate was not selected."""
 
     reason: Reason
+    """Such as `too_slow` or `outranked`."""
     constraint: Mapping[str, Any] | None = None
-    """What fired: its `name`, its `field`, its limit (such as `max`) and the `actual` value."""
+    """The constraint that closed the candidate: its `name`, its `field`, its limit (such as `max`), and `actual`."""
 
 
 class Pick:
-    """What a chooser returns to give its reason along with what it picked, if anything."""
+    """What a chooser returns to give a rationale along with the candidates that it picked, which may be none.
+
+    For example: `Pick("search_billing", rationale="The charge is not known yet")`.
+    """
 
     __slots__ = ("names", "rationale")
 
     def __init__(self, *picked: Candidate | str, rationale: str | None = None) -> None:
-        self.names = tuple(dict.fromkeys(each.name if isinstance(each, Candidate) else each for each in picked))
+        names = (candidate.name if isinstance(candidate, Candidate) else candidate for candidate in picked)
+        self.names = tuple(dict.fromkeys(names))
         self.rationale = rationale

@@ -1,4 +1,4 @@
-"""Takes a run across a hop: to another service, process, thread or pool."""
+"""Carries a run across a hop: to another service, process, thread or pool."""
 
 import functools
 import os
@@ -10,138 +10,183 @@ from typing import Any, TypeVar, cast
 
 from opentelemetry import baggage, context
 
-from untaken._agent import Agent
+from untaken._agent_state import AgentState
 from untaken._approval import Ask
 from untaken._block import Block
-from untaken._calling import is_async
 from untaken._policy.rules import Policy
-from untaken._receipt import Receipt, end_part
-from untaken._run import Rules
-from untaken._scope import CARRIER_KEYS, PROPAGATOR, Attached, current_scope, extract, outside_any_run, remote_scope
-from untaken._shapes import members
-from untaken._values import valid
+from untaken._receipt import Receipt, finish_process_part
+from untaken._run import Rules, RunOptions
+from untaken._run_context import (
+    CARRIER_KEYS,
+    PROPAGATOR,
+    AttachedContext,
+    current_run_context,
+    extract_otel_context,
+    remote_run_context,
+    without_run,
+)
+from untaken._serialization import replace_surrogates
+from untaken._shapes import fields_of
+from untaken._sync_async import is_async
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def inject() -> dict[str, str]:
-    """A carrier for one hop, to send as HTTP headers, a message's fields or MCP's `_meta`. Empty outside a run."""
+    """Returns a carrier: a few text entries with which another service can join the current run.
+
+    Send it as HTTP headers, as a message's fields or as MCP's `_meta`, and pass it to `activate` on the other side.
+    Make a new carrier for each request. Outside a run the carrier is empty.
+    """
     carrier: dict[str, str] = {}
-    if scope := current_scope():
-        here = scope.context_here(scope.parent_context())
-        PROPAGATOR.inject(carrier, baggage.set_baggage("untaken.site", valid(scope.take_site("hop")), here))
+    run_context = current_run_context()
+    if run_context is None:
+        return carrier
+    otel_context = run_context.to_otel_context_keeping_span(run_context.parent_otel_context())
+    hop_site = replace_surrogates(run_context.allocate_site("hop"))
+    PROPAGATOR.inject(carrier, baggage.set_baggage("untaken.site", hop_site, otel_context))
     return carrier
 
 
 def environ() -> dict[str, str]:
-    """This process's environment with a carrier in it. A child that uses an SDK joins the run by itself."""
+    """Returns this process's environment with a carrier added, as in `subprocess.run(command, env=environ())`.
+
+    A child process that uses an Untaken SDK then joins the current run with no further code.
+    """
     inherited = {key: value for key, value in os.environ.items() if key.lower() not in CARRIER_KEYS}
-    return inherited | {key.upper(): value for key, value in inject().items()}
+    carrier = {key.upper(): value for key, value in inject().items()}
+    return inherited | carrier
 
 
 def activate(
     carrier: object, *, plan: Sequence[str] | None = None, policy: Policy | None = None, ask: Ask | None = None
 ) -> Block:
-    """Makes a `with` block part of the carrier's run. If the carrier is missing or broken, the block is in no run.
+    """Makes a `with` block part of the run that a carrier names, as in `with activate(request.headers):`.
 
-    Keys may be in any case, and keys and values may be bytes. A carrier holds no plan or policy, so pass this side's.
+    Keys may be in any case, and keys and values may be bytes. If the carrier is missing or broken, the block is in no
+    run. A carrier holds no plan, policy or `ask`, so pass the ones that apply on this side.
     """
-    return Block(lambda: _activated(carrier, plan, Rules(policy, ask)))
+    return Block(lambda: _join_run(carrier, plan, RunOptions(policy, ask)))
 
 
 @contextmanager
-def _activated(
-    carrier: object, plan: Sequence[str] | None, rules: Rules, receipt: Receipt | None = None
+def _join_run(
+    carrier: object, plan: Sequence[str] | None, options: RunOptions, receipt: Receipt | None = None
 ) -> Iterator[None]:
-    carried = extract(_entries(carrier))
-    if (scope := remote_scope(carried)) is None:
-        active = outside_any_run(context.get_current())
+    extracted = extract_otel_context(_carrier_entries(carrier))
+    run_context = remote_run_context(extracted)
+    if run_context is None:
+        otel_context = without_run(context.get_current())
     else:
-        # Sites are still counted together, in case one carrier is activated twice.
-        shared = scope.agent
-        agent = Agent(shared.run, shared.name, shared.site, plan=plan, sites=shared.sites)
-        rules.apply(agent)
-        active = replace(scope, agent=agent).context(carried)
+        # The block gets its own agent, but shares the site counts, in case the same carrier is activated twice.
+        shared = run_context.agent
+        agent = AgentState(shared.run, shared.name, shared.site, plan=plan, site_counts=shared.site_counts)
+        options.apply_to(agent)
+        otel_context = replace(run_context, agent=agent).to_otel_context(extracted)
         receipt = receipt or Receipt.announce_if_daemon(shared.run)
     try:
-        with Attached(active):
+        with AttachedContext(otel_context):
             yield
     finally:
-        end_part(receipt)
+        finish_process_part(receipt)
 
 
-def _entries(carrier: Any) -> dict[str, str]:
+def _carrier_entries(carrier: Any) -> dict[str, str]:
+    """Reads the carrier's keys from a mapping, an object with fields, or a sequence of pairs."""
     entries: dict[str, str] = {}
     try:
-        fields = carrier if hasattr(carrier, "items") else members(carrier)
-        for key, value in carrier or () if fields is None else fields.items():
-            if (name := _text(key).lower()) in CARRIER_KEYS:
+        fields = carrier if hasattr(carrier, "items") else fields_of(carrier)
+        pairs = (carrier or ()) if fields is None else fields.items()
+        for key, value in pairs:
+            name = _as_text(key).lower()
+            if name not in CARRIER_KEYS:
+                continue
+            if name in entries:
                 # HTTP may split a list over several headers.
-                entries[name] = f"{entries[name]},{_text(value)}" if name in entries else _text(value)
+                entries[name] += f",{_as_text(value)}"
+            else:
+                entries[name] = _as_text(value)
     except (TypeError, ValueError):
         return {}
     return entries
 
 
-def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else value if isinstance(value, str) else ""
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if isinstance(value, str) else ""
 
 
 def bind(function: F) -> F:
-    """Ties a function to the current run, wherever it is later called: in a thread, a pool or a process pool."""
-    bound = _Bound(function)
+    """Returns a function that runs as part of the current run, wherever it is called later.
+
+    Use it for threads, thread pools and process pools, which otherwise start outside the run and its policy:
+    `pool.submit(untaken.bind(search), query)`.
+    """
+    bound = _BoundFunction(function)
     if not is_async(function):
         return cast(F, bound)
 
     @functools.wraps(function)
-    async def run(*args: Any, **kwargs: Any) -> Any:
-        with Attached(bound.context):
+    async def bound_async(*args: Any, **kwargs: Any) -> Any:
+        with AttachedContext(bound.context):
             return await function(*args, **kwargs)
 
-    return cast(F, run)
+    return cast(F, bound_async)
 
 
-class _Bound:
+class _BoundFunction:
+    """A function and the context in which it was bound. Pickling it makes a hop, and it is unpickled as `_FarSide`."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
         self._function = function
         self.context = context.get_current()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with Attached(self.context):
+        with AttachedContext(self.context):
             return self._function(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._hop(is_for_worker=False)
+        return self._reduce(announces_work=False)
 
-    def _hop(self, *, is_for_worker: bool) -> tuple[Any, ...]:
-        """To be pickled is to make a hop. The policy goes too, so that a pool is no way round its checks."""
-        with Attached(self.context):
-            scope, carrier = current_scope(), inject()
-        rules = Rules(scope.agent.policy, None, scope.agent.observe_only) if scope else Rules()
-        receipt = Receipt.announce(scope.agent.run) if scope and is_for_worker else None
+    def _reduce(self, *, announces_work: bool) -> tuple[Any, ...]:
+        with AttachedContext(self.context):
+            run_context = current_run_context()
+            carrier = inject()
+        rules = Rules()
+        receipt = None
+        if run_context is not None:
+            agent = run_context.agent
+            # The policy is sent too, so that a process pool is not a way around its checks.
+            rules = Rules(policy=agent.policy, observe_only=agent.observe_only)
+            if announces_work:
+                receipt = Receipt.announce(agent.run)
         return _FarSide, (carrier, rules, self._function, receipt)
 
 
-# What `multiprocessing` pickles is about to be called. Any other copy may never be, and must leave no gap.
-ForkingPickler.register(_Bound, functools.partial(_Bound._hop, is_for_worker=True))
+# A function that `multiprocessing` pickles is about to be called, so the work is announced. Any other pickled copy may
+# never be called, and announcing it would leave a gap in the run.
+ForkingPickler.register(_BoundFunction, functools.partial(_BoundFunction._reduce, announces_work=True))
 
 
 class _FarSide:
-    """A bound function in another process."""
+    """A bound function in the process that unpickled it. Pickles name this class, so it must not move or be renamed."""
 
     def __init__(
         self, carrier: Mapping[str, str], rules: Rules, function: Callable[..., Any], receipt: Receipt | None
     ) -> None:
-        self._carrier, self._rules, self._function = carrier, rules, function
+        self._carrier = carrier
+        self._rules = rules
+        self._function = function
         self._receipt = receipt
         self._was_called = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         receipt = self._receipt
         if receipt is not None and self._was_called:
-            # `map` sends one function with a whole chunk of calls, and only the first has been announced.
+            # A pool's `map` sends one function with a whole chunk of calls, and the sender announced only the first.
             receipt = Receipt.announce(receipt.run)
         self._was_called = True
-        with _activated(self._carrier, None, self._rules, receipt):
+        with _join_run(self._carrier, plan=None, options=self._rules, receipt=receipt):
             return self._function(*args, **kwargs)

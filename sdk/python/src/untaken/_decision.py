@@ -1,34 +1,54 @@
-"""Records one decision: its candidates, what closed them, and what was selected."""
+"""Records one decision: its candidates, the constraints that closed some of them, and the selection."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from untaken._agent import Cause
-from untaken._calling import original
+from untaken._agent_state import DecisionRef
 from untaken._candidate import Candidate, Rejection
 from untaken._choice import Choice
-from untaken._masking import mask_candidate
-from untaken._policy.rules import Policy
-from untaken._replay.engine import in_force
+from untaken._policy.rules import Policy, find_closing_constraint
+from untaken._redaction import redact_candidate
+from untaken._replay.client import effective_policy
 from untaken._run import ABSENT
-from untaken._scope import Scope
-from untaken._shapes import is_number, unwrapped
-from untaken._values import Snapshot, dumps
+from untaken._run_context import RunContext
+from untaken._serialization import Json, JsonConverter, compact_dumps
+from untaken._shapes import is_number, unwrap_value
+from untaken._sync_async import unwrap_error
 from untaken._vocabulary import DecisionKind, Picker
 
 MAX_CANDIDATES = 10_000
-_CANDIDATES = "untaken.decision.candidates"
-# An app's field of one of these names would pass for the SDK's own, and go unmasked.
-_RENAMED = {name: f"own_{name}" for name in ("rank", "selected", "reason", "constraint")}
-_OUTRANKED, _NOT_CHOSEN, _UNAVAILABLE = Rejection("outranked"), Rejection("not_chosen"), Rejection("unavailable")
+
+_CANDIDATES_KEY = "untaken.decision.candidates"
+# The SDK adds fields with these names. An app's field with one of them would be taken for the SDK's, and not redacted.
+_RESERVED_FIELD_RENAMES = {name: f"own_{name}" for name in ("rank", "selected", "reason", "constraint")}
+
+_OUTRANKED = Rejection("outranked")
+_NOT_CHOSEN = Rejection("not_chosen")
+_UNAVAILABLE = Rejection("unavailable")
+
+
+class DecisionInputs(NamedTuple):
+    """What the app says the agent knew when it decided, and which model decided."""
+
+    state: object
+    state_summary: str | None
+    state_ref: str | None
+    model: str | None
 
 
 class Decision:
-    """Open it, offer `eligible` to whatever picks with `inside()` current, and then `close` or `fail` it."""
+    """The record of one decision. Creating a decision starts its span.
+
+    Call `apply_constraints`, let a chooser or a model pick from `eligible` while `inner_context()` is active, and then
+    call `end` or `end_with_error`.
+    """
+
+    ref: DecisionRef
+    """Set when the decision ends."""
 
     def __init__(
         self,
-        scope: Scope,
+        run_context: RunContext,
         name: str,
         candidates: Iterable[Candidate],
         *,
@@ -38,127 +58,148 @@ class Decision:
     ) -> None:
         self.name = name
         self.picker = picker
-        self.ranked = sorted(candidates, key=_rank)
+        self.ranked = sorted(candidates, key=_ranking_key)
         self.closed: dict[str, Rejection] = {}
-        self.site = scope.take_site(name)
+        """For the name of each closed candidate, what closed it."""
+        self.site = run_context.allocate_site(name)
+        # Unless the app gives these two, the first model call inside the decision sets them.
         self.state_ref: str | None = None
         self.model: str | None = None
-        self._scope = scope
-        self._enforces = True
-        self.step = step = scope.start("decision", f"decide {name}", self.site, start_time)
-        step.consumed = scope.agent.take_consumed()
-        step.set("untaken.decision.name", name)
-        step.set("untaken.decision.kind", kind)
-        step.set("untaken.decision.picker", picker)
-        step.set("untaken.iteration", scope.agent.next_iteration())
+        self._run_context = run_context
+        self._is_enforced = True
+        self._default_rejection = _NOT_CHOSEN if picker == "model" else _OUTRANKED
 
-    def constrain(self, policy: Policy | None = None, *, observe_only: bool | None = None) -> None:
-        """Closes candidates by `policy`, or else the agent's."""
-        agent = self._scope.agent
-        policy = in_force(policy or agent.policy)
-        self._enforces = not (agent.observe_only if observe_only is None else observe_only)
-        self.step.set("untaken.policy.version", policy and policy.version)
-        self.step.set("untaken.policy.mode", None if self._enforces else "observe")
+        self.recorder = run_context.start_span("decision", f"decide {name}", self.site, start_time)
+        self.recorder.consumed = run_context.agent.take_consumed()
+        self.recorder.set_attribute("untaken.decision.name", name)
+        self.recorder.set_attribute("untaken.decision.kind", kind)
+        self.recorder.set_attribute("untaken.decision.picker", picker)
+        self.recorder.set_attribute("untaken.iteration", run_context.agent.iteration_for_new_decision())
+
+    def apply_constraints(self, policy: Policy | None = None) -> None:
+        """Closes the unavailable candidates, and those that `policy`, or else the agent's policy, rules out."""
+        agent = self._run_context.agent
+        policy = effective_policy(policy or agent.policy)
+        self._is_enforced = not agent.observe_only
+        if policy is not None:
+            self.recorder.set_attribute("untaken.policy.version", policy.version)
+        if not self._is_enforced:
+            self.recorder.set_attribute("untaken.policy.mode", "observe")
+
         for candidate in self.ranked:
-            if policy and (fired := policy._closes(self.name, candidate.fields)):
-                self.closed[candidate.name] = Rejection(*fired)
-            elif unwrapped(candidate.fields.get("available")) is False:
+            rejection = find_closing_constraint(policy, self.name, candidate.fields) if policy else None
+            if rejection is not None:
+                self.closed[candidate.name] = rejection
+            elif unwrap_value(candidate.fields.get("available")) is False:
                 self.closed[candidate.name] = _UNAVAILABLE
 
     @property
     def eligible(self) -> list[Candidate]:
-        """The candidates that may be picked, the best first."""
-        return [each for each in self.ranked if not (self._enforces and each.name in self.closed)]
+        """The candidates that may be picked, best first."""
+        if not self._is_enforced:
+            return list(self.ranked)
+        return [candidate for candidate in self.ranked if candidate.name not in self.closed]
 
-    def describe(
-        self, *, state: object = ABSENT, summary: str | None = None, ref: str | None = None, model: str | None = None
-    ) -> None:
-        """Records what the agent saw. Without this, a model call inside the decision gives the state and the model."""
-        if state is not ABSENT:
-            self.step.keep("untaken.state", state)
-        self.step.keep_line("untaken.state.summary", summary)
-        self.state_ref = ref or (self.state_ref if state is ABSENT else self.step.id)
-        self.model = model or self.model
+    def record_inputs(self, inputs: DecisionInputs) -> None:
+        if inputs.state is not ABSENT:
+            self.recorder.set_payload_json("untaken.state", inputs.state)
+            self.state_ref = self.recorder.span_id
+        self.recorder.set_payload_line("untaken.state.summary", inputs.state_summary)
+        self.state_ref = inputs.state_ref or self.state_ref
+        self.model = inputs.model or self.model
 
-    def inside(self) -> Scope:
-        return Scope(self._scope.agent, self.site, self.step.span, self._scope.choice, self._scope.action, self)
+    def inner_context(self) -> RunContext:
+        """The context for the chooser or the model call that makes this decision."""
+        outer = self._run_context
+        return RunContext(outer.agent, self.site, self.recorder.span, outer.choice, outer.action, self)
 
-    def close(
-        self,
-        picked: Iterable[str],
-        *,
-        rationale: str | None = None,
-        author: str | None = None,
-        end_time: int | None = None,
-    ) -> Choice:
-        """Selects those of `picked` that are eligible."""
-        selected, lost = self._selected(picked), self._lost
-        rejections = {each.name: self.closed.get(each.name, lost) for each in self.ranked if each.name not in selected}
+    def end(self, picked_names: Iterable[str], *, rationale: str | None = None, end_time: int | None = None) -> Choice:
+        """Selects the picked names that are eligible, and ends the span."""
+        selected = self._select(picked_names)
+        rejections = {}
+        for candidate in self.ranked:
+            if candidate.name not in selected:
+                rejections[candidate.name] = self.closed.get(candidate.name, self._default_rejection)
 
-        step = self.step
-        self._write_candidates(selected)
-        step.keep_line("untaken.decision.rationale", rationale)
-        step.keep_line("untaken.rationale.author", author if rationale else None)
-        step.set("untaken.state.ref", self.state_ref)
-        step.set("gen_ai.request.model", self.model)
-        step.end(end_time=end_time)
+        recorder = self.recorder
+        self._record_candidates(selected)
+        recorder.set_payload_line("untaken.decision.rationale", rationale)
+        recorder.set_attribute("untaken.state.ref", self.state_ref)
+        recorder.set_attribute("gen_ai.request.model", self.model)
+        recorder.end(end_time=end_time)
 
-        cause = Cause(step.id, step.item)
-        self._scope.agent.decided(cause, selected, rejections)
-        return Choice(tuple(selected.values()), rejections, cause, self._scope)
+        self.ref = DecisionRef(recorder.span_id, recorder.export_item)
+        self._run_context.agent.record_decision(self.ref, selected, rejections)
+        return Choice(tuple(selected.values()), rejections, self.ref, self._run_context)
 
-    def fail(self, error: BaseException) -> None:
-        self.step.fail(original(error))
-        self.close(())
+    def end_with_error(self, error: BaseException) -> None:
+        self.recorder.mark_failed(unwrap_error(error))
+        self.end(picked_names=())
 
-    def rows(self, picked: Iterable[str] | None) -> Sequence[dict[str, Any]]:
-        """The candidates as on the wire. With nothing picked yet, an open one has no reason."""
-        if picked is not None:
-            return _capped(self._rows(self._selected(picked)))
-        rows = self._rows({})
-        return _capped([{**row, "reason": None} if row["name"] not in self.closed else row for row in rows])
+    def candidate_rows(self, picked_names: Iterable[str] | None) -> Sequence[Json]:
+        """The candidates in their wire format. If nothing is picked yet, only the closed ones have a reason."""
+        if picked_names is not None:
+            return _limit_rows(self._build_rows(self._select(picked_names)))
+        rows = self._build_rows(selected={})
+        for row in rows:
+            if row["name"] not in self.closed:
+                row["reason"] = None
+        return _limit_rows(rows)
 
-    @property
-    def _lost(self) -> Rejection:
-        return _NOT_CHOSEN if self.picker == "model" else _OUTRANKED
-
-    def _selected(self, picked: Iterable[str]) -> dict[str, Candidate]:
-        # Of two candidates with one name, the better is meant.
+    def _select(self, picked_names: Iterable[str]) -> dict[str, Candidate]:
+        # The order is reversed so that, of two candidates with the same name, the better one stays in the dictionary.
         eligible = {candidate.name: candidate for candidate in reversed(self.eligible)}
-        return {name: eligible[name] for name in picked if name in eligible}
+        return {name: eligible[name] for name in picked_names if name in eligible}
 
-    def _rows(self, selected: Mapping[str, Candidate]) -> list[dict[str, Any]]:
-        rows, lost = [], self._lost
+    def _build_rows(self, selected: Mapping[str, Candidate]) -> list[Json]:
+        rows = []
         for rank, candidate in enumerate(self.ranked, 1):
             is_selected = selected.get(candidate.name) is candidate
-            row = {_RENAMED.get(key, key): value for key, value in candidate.fields.items()}
-            row.update(rank=rank, selected=is_selected)
-            if rejection := self.closed.get(candidate.name, None if is_selected else lost):
+            row = {_RESERVED_FIELD_RENAMES.get(key, key): value for key, value in candidate.fields.items()}
+            row["rank"] = rank
+            row["selected"] = is_selected
+
+            # In observe-only mode a candidate can be both closed and selected, and then it keeps its reason.
+            rejection = self.closed.get(candidate.name)
+            if rejection is None and not is_selected:
+                rejection = self._default_rejection
+            if rejection is not None:
                 row["reason"] = rejection.reason
                 if rejection.constraint is not None:
                     row["constraint"] = rejection.constraint
             rows.append(row)
         return rows
 
-    def _write_candidates(self, selected: Mapping[str, Candidate]) -> None:
-        rows = self._rows(selected)
-        snapshots = [Snapshot() for _ in range(min(len(rows), MAX_CANDIDATES))]
-        plain = [snapshot.take(row) for snapshot, row in zip(snapshots, _capped(rows), strict=True)]
-        masked = [mask_candidate(row) for row in plain]
-        self.step.set(_CANDIDATES, dumps(masked))
-        if masked != plain:
-            self.step.keep_if_whole(_CANDIDATES, plain)
-        if len(rows) > MAX_CANDIDATES or any(snapshot.changed or snapshot.room < 0 for snapshot in snapshots):
-            self.step.mark_cut(_CANDIDATES)
+    def _record_candidates(self, selected: Mapping[str, Candidate]) -> None:
+        rows = self._build_rows(selected)
+        is_cut = len(rows) > MAX_CANDIDATES
+        json_rows = []
+        for row in _limit_rows(rows):
+            converter = JsonConverter()
+            json_rows.append(converter.convert(row))
+            if converter.is_lossy or converter.remaining_bytes < 0:
+                is_cut = True
+
+        redacted_rows = [redact_candidate(row) for row in json_rows]
+        self.recorder.set_attribute(_CANDIDATES_KEY, compact_dumps(redacted_rows))
+        if redacted_rows != json_rows:
+            self.recorder.set_payload_json_if_lossless(_CANDIDATES_KEY, json_rows)
+        if is_cut:
+            self.recorder.mark_cut(_CANDIDATES_KEY)
 
 
-def _rank(candidate: Candidate) -> tuple[bool, float]:
+def _ranking_key(candidate: Candidate) -> tuple[bool, float]:
+    """Sorts the highest score first, and the candidates without a usable score last."""
     score: Any = candidate.fields.get("score")
-    return (False, -score) if is_number(score) and score == score else (True, 0)
+    # Only NaN differs from itself. `math.isnan` would raise for an integer that is too large for a float.
+    if is_number(score) and score == score:
+        return (False, -score)
+    return (True, 0)
 
 
-def _capped(rows: Sequence[dict[str, Any]]) -> Sequence[dict[str, Any]]:
+def _limit_rows(rows: Sequence[Json]) -> Sequence[Json]:
+    """Keeps at most `MAX_CANDIDATES` rows, in order of rank. The selected rows are the last to be left out."""
     if len(rows) <= MAX_CANDIDATES:
         return rows
-    kept = sorted(rows, key=lambda row: not row["selected"])[:MAX_CANDIDATES]
-    return sorted(kept, key=lambda row: row["rank"])
+    selected_first = sorted(rows, key=lambda row: not row["selected"])
+    return sorted(selected_first[:MAX_CANDIDATES], key=lambda row: row["rank"])

@@ -1,54 +1,61 @@
-"""The clock and random numbers, recorded so that a run can be repeated."""
+"""The clock and random numbers, recorded so that a replay can repeat them."""
 
 import time
 from collections.abc import Callable
 from datetime import datetime, timezone
-from random import random as _random
+from random import random as _system_random
 from typing import Any
 
-from untaken._boundary import Boundary, cross
-from untaken._calling import blocking, finish
-from untaken._delivery.backlog import Item, Record
+from untaken._boundary import Boundary, run_boundary
+from untaken._delivery.export_queue import SMALL_LOG_RECORD_BYTES, ExportItem, LogRecord
 from untaken._process import process
-from untaken._scope import current_scope
-from untaken._values import to_json
-
-_RECORD_BYTES = 200
-
-
-class _Random(Boundary):
-    kind = "random"
-
-    def told(self, value: Any) -> None:
-        return None
+from untaken._run_context import current_run_context
+from untaken._serialization import to_json
+from untaken._sync_async import call_sync, run_sync
 
 
-class _Clock(_Random):
+class _DrawBoundary(Boundary):
+    def encode_value(self, value: Any) -> None:
+        """The engine expects no `tell` message for a draw."""
+
+
+class _ClockBoundary(_DrawBoundary):
     kind = "clock"
 
 
+class _RandomBoundary(_DrawBoundary):
+    kind = "random"
+
+
 def now() -> datetime:
-    """The time, in UTC."""
-    return datetime.fromtimestamp(_draw("now", _Clock, _seconds), timezone.utc)
-
-
-def _seconds() -> float:
-    return datetime.now(timezone.utc).timestamp()
+    """Returns the current time in UTC. Inside a run the time is recorded, so that a replay sees the same time."""
+    seconds = _draw("now", _ClockBoundary, _system_time)
+    return datetime.fromtimestamp(seconds, timezone.utc)
 
 
 def random() -> float:
-    """A number from 0 up to, but not including, 1."""
-    return _draw("random", _Random, _random)
+    """Returns a random number with 0 <= n < 1. Inside a run it is recorded, so that a replay can repeat it."""
+    return _draw("random", _RandomBoundary, _system_random)
 
 
-def _draw(name: str, boundary: type[Boundary], live: Callable[[], float]) -> float:
-    if (scope := current_scope()) is None:
-        return live()
-    site = scope.take_site(name)
-    value: float = finish(cross(boundary(site), blocking, live))
-    span_id = scope.span.get_span_context().span_id
-    record = Record(
-        "untaken.draw", span_id, time.time_ns(), {"untaken.site": site, "untaken.output": to_json(value)[0]}
+def _system_time() -> float:
+    return datetime.now(timezone.utc).timestamp()
+
+
+def _draw(name: str, boundary_type: type[_DrawBoundary], read_value: Callable[[], float]) -> float:
+    run_context = current_run_context()
+    if run_context is None:
+        return read_value()
+    site = run_context.allocate_site(name)
+    value: float = run_sync(run_boundary(boundary_type(site), call_sync, read_value))
+
+    log_record = LogRecord(
+        event_name="untaken.draw",
+        span_id=run_context.span.get_span_context().span_id,
+        time_ns=time.time_ns(),
+        attributes={"untaken.site": site, "untaken.output": to_json(value).text},
     )
-    process.send(Item(scope.agent.run, process.tracing().resource, None, record, _RECORD_BYTES))
+    resource = process.tracing().resource
+    item = ExportItem(run_context.agent.run, resource, span=None, log_record=log_record, size=SMALL_LOG_RECORD_BYTES)
+    process.export(item)
     return value

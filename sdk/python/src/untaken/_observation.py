@@ -1,14 +1,14 @@
-"""Context that reaches the agent without a tool call."""
+"""Records context that reaches the agent without a tool call."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar, overload
 
-from untaken._boundary import Boundary, Live, cross, plain
-from untaken._calling import Caller, awaiting, blocking, finish, original
-from untaken._replay.connection import Json
-from untaken._replay.rebuilding import UNDECLARED, rebuilt, result_type
-from untaken._run import in_a_run
-from untaken._scope import Scope
+from untaken._boundary import AppCode, Boundary, run_boundary
+from untaken._replay.deserialization import UNDECLARED, deserialize, return_type
+from untaken._run import run_step
+from untaken._run_context import RunContext
+from untaken._serialization import Json, to_json_value
+from untaken._sync_async import Caller, call_async, call_sync, run_sync, unwrap_error
 
 T = TypeVar("T")
 
@@ -37,13 +37,18 @@ def observe(
     *,
     summary: str | None = None,
     entities: Iterable[str] = (),
-    simulator: Live | None = None,
+    simulator: AppCode | None = None,
 ) -> Any:
-    """Records a document, a memory or a retrieval, and returns it. Given a function, it calls and times that.
+    """Records something that the agent learned without a tool call, such as a document or a memory, and returns it.
 
-    Under replay, `simulator` draws another value that the source might have given.
+    Args:
+        source: Where the value came from. `consume` refers to the observation by this name.
+        value: The value, or a function that fetches it. A function is called and timed, and a replay can skip it.
+        summary: One line that describes the value.
+        entities: The records that the value is about, such as `billing:ch_1`.
+        simulator: Under replay, returns another value that the source might have given.
     """
-    return finish(in_a_run(source, lambda it: _observe(blocking, it, source, value, summary, entities, simulator)))
+    return run_sync(_observe(call_sync, source, value, summary, entities, simulator))
 
 
 async def aobserve(
@@ -54,60 +59,76 @@ async def aobserve(
     entities: Iterable[str] = (),
     simulator: Callable[[], T | Awaitable[T]] | None = None,
 ) -> T:
-    """`observe`, for a function that is async."""
-    value: T = await in_a_run(source, lambda it: _observe(awaiting, it, source, fetch, summary, entities, simulator))
+    """The async form of `observe`. It awaits `fetch()`, and records and returns the result."""
+    value: T = await _observe(call_async, source, fetch, summary, entities, simulator)
     return value
-
-
-class _Context(Boundary):
-    kind = "context"
-
-    def __init__(self, site: str, given: object, simulator: Live | None) -> None:
-        super().__init__(site)
-        self._given, self.simulator = given, simulator
-
-    def question(self) -> Json:
-        value = {} if callable(self._given) else {"value": plain(self._given)}
-        return {"simulated": self.simulator is not None, **value}
-
-    def use(self, answer: Json) -> Any:
-        given, value = self._given, answer["value"]
-        if not callable(given):
-            return given if plain(given) == value else rebuilt(value, _type_of(given))
-        hint = result_type(given)
-        return rebuilt(value, result_type(self.simulator) if hint is UNDECLARED else hint)
-
-
-def _type_of(value: object) -> Any:
-    if isinstance(value, list) and len(kinds := set(map(type, value))) == 1:
-        return list[kinds.pop()]  # type: ignore[misc]
-    return type(value)
 
 
 async def _observe(
     caller: Caller,
-    scope: Scope,
     source: str,
-    given: object,
+    value_or_fetch: object,
     summary: str | None,
     entities: Iterable[str],
-    simulator: Live | None,
+    simulator: AppCode | None,
 ) -> Any:
-    site = scope.take_site(source)
-    step = scope.start("observation", f"observe {source}", site)
-    step.set("untaken.observation.source", source)
-    step.keep_line("untaken.result.summary", summary)
-    step.keep_list("untaken.entity.refs", [entities] if isinstance(entities, str) else entities)
-    try:
-        # A replay skips the function, so the steps inside it must not take their sites from those that follow.
-        with scope.under(step, site).current():
-            value = await cross(_Context(site, given, simulator), caller, given if callable(given) else lambda: given)
-    except BaseException as error:
-        step.fail(original(error))
-        raise
-    else:
-        step.keep("gen_ai.tool.call.result", value)
-        scope.agent.results[source] = step.id
-        return value
-    finally:
-        step.end()
+    fetch = value_or_fetch if callable(value_or_fetch) else lambda: value_or_fetch
+
+    async def observe_in_run(run_context: RunContext) -> Any:
+        site = run_context.allocate_site(source)
+        recorder = run_context.start_span("observation", f"observe {source}", site)
+        recorder.set_attribute("untaken.observation.source", source)
+        recorder.set_payload_line("untaken.result.summary", summary)
+        recorder.set_payload_list("untaken.entity.refs", [entities] if isinstance(entities, str) else entities)
+        try:
+            # Steps inside `fetch` get sites under this one. A replay skips `fetch`, and later sites must not shift.
+            with run_context.nested(recorder, site).activate():
+                value = await run_boundary(_ObservationBoundary(site, value_or_fetch, simulator), caller, fetch)
+        except BaseException as error:
+            recorder.mark_failed(unwrap_error(error))
+            raise
+        else:
+            recorder.set_payload_json("gen_ai.tool.call.result", value)
+            run_context.agent.latest_results[source] = recorder.span_id
+            return value
+        finally:
+            recorder.end()
+
+    return await run_step(source, observe_in_run)
+
+
+class _ObservationBoundary(Boundary):
+    kind = "context"
+
+    def __init__(self, site: str, value_or_fetch: object, simulator: AppCode | None) -> None:
+        super().__init__(site)
+        self._value_or_fetch = value_or_fetch
+        self.simulator = simulator
+
+    def question(self) -> Json:
+        question: Json = {"simulated": self.simulator is not None}
+        if not callable(self._value_or_fetch):
+            question["value"] = to_json_value(self._value_or_fetch)
+        return question
+
+    def decode_value(self, answer: Json) -> Any:
+        recorded = answer["value"]
+        if callable(self._value_or_fetch):
+            value_type = return_type(self._value_or_fetch)
+            if value_type is UNDECLARED:
+                value_type = return_type(self.simulator)
+            return deserialize(recorded, value_type)
+
+        app_value = self._value_or_fetch
+        if to_json_value(app_value) == recorded:
+            return app_value
+        return deserialize(recorded, _infer_type(app_value))
+
+
+def _infer_type(value: object) -> Any:
+    """The value's type, with the item type added for a list whose items all have the same type."""
+    if isinstance(value, list):
+        item_types = {type(item) for item in value}
+        if len(item_types) == 1:
+            return list[item_types.pop()]  # type: ignore[misc]
+    return type(value)

@@ -1,4 +1,4 @@
-"""The SDK's one instance in a process: its start, its forks and its exit."""
+"""The SDK's state for the whole process, and how it handles start-up, forks and exit."""
 
 import atexit
 import multiprocessing
@@ -10,116 +10,150 @@ from collections.abc import Callable
 
 from opentelemetry import trace
 
-from untaken._delivery.backlog import Item
-from untaken._delivery.sender import Sender
+from untaken._delivery.export_queue import ExportItem
+from untaken._delivery.exporter import Exporter
 from untaken._replay import REPLAYING
 from untaken._settings import Payloads, Settings
 from untaken._tracing import Tracing
-from untaken._warnings import log, warn_once
+from untaken._warnings import logger, warn_once
 
-# The promise is five seconds, and the interpreter needs some of them.
-EXIT_SECONDS = 4.0
-_BRIEF_SECONDS = 1.0
+# The SDK promises to exit within five seconds, and the interpreter needs some of that time.
+EXIT_FLUSH_SECONDS = 4.0
+# How long a daemon may always wait after a piece of work. See `flush_if_daemon`.
+_MIN_DAEMON_FLUSH_SECONDS = 1.0
 
 
-class _Process:
+class _ProcessState:
     def __init__(self) -> None:
         self._settings: Settings | None = None
         self._tracing: Tracing | None = None
-        self._keep: Callable[[Item], None] | None = None
-        self.start_afresh()
+        self._replay_sink: Callable[[ExportItem], None] | None = None
+        self.reset_exporters()
 
-    def start_afresh(self) -> None:
-        """A forked child has none of its parent's threads, and must not send its parent's records again."""
+    def reset_exporters(self) -> None:
+        """Also runs in a forked child, which has none of its parent's threads and must not resend its records."""
         self._lock = threading.RLock()
-        self._sender: Sender | None = None
-        self._senders: list[Sender] = []
-        self._has_finaliser = False
+        self._exporter: Exporter | None = None
+        # Each change of settings starts a new exporter, and the earlier ones may still hold records.
+        self._all_exporters: list[Exporter] = []
+        self._has_finalizer = False
         self._has_exited = False
-        self._overtime = 0.0
+        self._extra_flush_seconds_used = 0.0
 
     def configure(self, settings: Settings) -> None:
         with self._lock:
             if settings != self._settings:
-                self._settings, self._sender = settings, None
+                self._settings = settings
+                self._exporter = None
 
-    def divert(self, keep: Callable[[Item], None] | None) -> None:
-        """Under replay, says who gets the records. If nobody does, none are made."""
-        self._keep = keep
+    def set_replay_sink(self, sink: Callable[[ExportItem], None] | None) -> None:
+        """Sets the function that receives the records under replay. With `None`, no records are made."""
+        self._replay_sink = sink
 
     def tracing(self) -> Tracing:
         if REPLAYING:
-            return Tracing.apart(is_recording=self._keep is not None)
-        # An app may set its provider after the SDK's first use.
-        app = trace.get_tracer_provider()
-        if self._tracing is None or self._tracing.app is not app:
-            self._tracing = Tracing(app)
+            return Tracing.for_replay(is_recording=self._replay_sink is not None)
+        # The provider is looked up each time, because the app may set it after its first use of the SDK.
+        app_provider = trace.get_tracer_provider()
+        if self._tracing is None or self._tracing.app_provider is not app_provider:
+            self._tracing = Tracing(app_provider)
         return self._tracing
 
-    def send(self, item: Item) -> None:
+    def export(self, item: ExportItem) -> None:
         if REPLAYING:
-            if keep := self._keep:
-                keep(item)
+            sink = self._replay_sink
+            if sink is not None:
+                sink(item)
             return
-        if sender := self._sender or self._start():
-            sender.put(item)
-        if not self._has_finaliser and multiprocessing.parent_process():
+
+        exporter = self._exporter or self._start_exporter()
+        if exporter is not None:
+            exporter.enqueue(item)
+        if not self._has_finalizer and multiprocessing.parent_process():
             # A child of `multiprocessing` ends with `os._exit`, which skips `atexit`.
-            self._has_finaliser = True
-            multiprocessing.util.Finalize(None, self.exit, exitpriority=0)
+            self._has_finalizer = True
+            multiprocessing.util.Finalize(None, self.flush_at_exit, exitpriority=0)
 
     def flush(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
-        unfinished = [sender for sender in self._senders[::-1] if not sender.flush(deadline - time.monotonic())]
-        return not unfinished
+        is_complete = True
+        for exporter in self._exporters_newest_first():
+            if not exporter.flush(deadline - time.monotonic()):
+                is_complete = False
+        return is_complete
 
-    def settle(self) -> None:
-        """Called when a piece of work ends. A daemon, such as a `Pool` worker, is killed without notice.
+    def flush_if_daemon(self) -> None:
+        """Flushes after a piece of work in a daemon process, such as a `Pool` worker, which is killed without notice.
 
-        So each piece may be its last. It gets a brief wait, and all of them share the rest of the time of an exit, so
-        that a slow server does not hold up every one for that long. A handler of SIGTERM would wait only once, but
-        Python runs none during a call into C, which would hold up `Pool.terminate` for as long as that call takes.
+        Any piece of work may be a daemon's last. Each one may wait for `_MIN_DAEMON_FLUSH_SECONDS`, and all of them
+        share the rest of `EXIT_FLUSH_SECONDS`, so that a slow server does not delay every piece for that long.
+
+        A SIGTERM handler would need to wait only once. But Python runs no handler during a call into C, so
+        `Pool.terminate` would be delayed for as long as that call takes.
         """
-        if multiprocessing.current_process().daemon:
-            began = time.monotonic()
-            deadline = began + max(EXIT_SECONDS - self._overtime, _BRIEF_SECONDS)
-            for sender in self._senders[::-1]:
-                if count := sender.settle(deadline - time.monotonic()):
-                    warn_once(
-                        f"{count} records did not reach {sender.endpoint.name} in time. They and any later ones are "
-                        "lost if this worker is ended before they are taken."
-                    )
-            self._overtime += max(time.monotonic() - began - _BRIEF_SECONDS, 0)
+        if not multiprocessing.current_process().daemon:
+            return
+        started_at = time.monotonic()
+        timeout = max(EXIT_FLUSH_SECONDS - self._extra_flush_seconds_used, _MIN_DAEMON_FLUSH_SECONDS)
+        deadline = started_at + timeout
+        for exporter in self._exporters_newest_first():
+            undelivered = exporter.flush_unless_stalled(deadline - time.monotonic())
+            if undelivered:
+                warn_once(
+                    f"{undelivered} records did not reach {exporter.endpoint.display_url} in time. They and any later "
+                    "ones are lost if this worker is ended before they are taken."
+                )
+        elapsed = time.monotonic() - started_at
+        self._extra_flush_seconds_used += max(elapsed - _MIN_DAEMON_FLUSH_SECONDS, 0)
 
-    def exit(self) -> None:
+    def flush_at_exit(self) -> None:
         if self._has_exited:
             return
         self._has_exited = True
-        self.flush(EXIT_SECONDS)
-        for sender in self._senders:
-            if count := sender.undelivered():
-                log.warning("untaken: %d records did not reach %s before exit.", count, sender.endpoint.name)
+        self.flush(EXIT_FLUSH_SECONDS)
+        for exporter in self._all_exporters:
+            undelivered = exporter.undelivered_count()
+            if undelivered:
+                url = exporter.endpoint.display_url
+                logger.warning("untaken: %d records did not reach %s before exit.", undelivered, url)
 
-    def _start(self) -> Sender | None:
+    def _exporters_newest_first(self) -> list[Exporter]:
+        return self._all_exporters[::-1]
+
+    def _start_exporter(self) -> Exporter | None:
+        """Returns `None` if exporting is disabled."""
         with self._lock:
-            self._settings = self._settings or Settings.read()
-            if self._sender is None and not self._settings.disabled:
-                self._sender = Sender(self._settings)
-                self._senders.append(self._sender)
-            return self._sender
+            if self._settings is None:
+                self._settings = Settings.load()
+            if self._exporter is None and not self._settings.is_disabled:
+                self._exporter = Exporter(self._settings)
+                self._all_exporters.append(self._exporter)
+            return self._exporter
 
 
-process = _Process()
-atexit.register(process.exit)
+process = _ProcessState()
+atexit.register(process.flush_at_exit)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=process.start_afresh)
+    os.register_at_fork(after_in_child=process.reset_exporters)
 
 
 def init(*, endpoint: str | None = None, payloads: Payloads | None = None, token: str | None = None) -> None:
-    """Says where records go. What is not given comes from the environment, as it all does without this call."""
-    process.configure(Settings.read(endpoint, payloads, token))
+    """Sets where records are sent. It is needed only to override the environment.
+
+    Args:
+        endpoint: The server's URL. It defaults to `UNTAKEN_ENDPOINT`, then `OTEL_EXPORTER_OTLP_ENDPOINT`, and then
+            `http://127.0.0.1:4318`.
+        payloads: Whether to send arguments, results and rationales. `auto` sends them only to an Untaken server,
+            `always` sends them to any endpoint, and `off` sends none. It defaults to `UNTAKEN_PAYLOADS`, then `auto`.
+        token: A bearer token for the server. It defaults to `UNTAKEN_TOKEN`.
+    """
+    process.configure(Settings.load(endpoint, payloads, token))
 
 
 def flush(timeout: float = 5.0) -> bool:
-    """Waits up to `timeout` seconds for what has been recorded to be sent. False if some of it still waits."""
+    """Waits up to `timeout` seconds until everything recorded so far is sent. Returns false if some is still queued.
+
+    Records are sent in the background and at exit, so this is needed only where a process is frozen or killed without
+    exiting, as in a serverless function.
+    """
     return process.flush(timeout)

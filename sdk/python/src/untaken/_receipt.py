@@ -1,47 +1,56 @@
 """Lets the server notice that a worker was killed before it had sent its part of a run.
 
-A killed process can report nothing. So a span is announced by its payload before the work starts, and the worker sends
-the span itself after all its other records. Until it arrives, the run has a gap.
+A killed process cannot report anything. So before the work starts, a payload announces a span, and the worker sends
+that span after all its other records. Until the span arrives, the server shows a gap in the run.
 """
 
 import multiprocessing
 import time
 from dataclasses import dataclass
 
-from untaken._delivery.backlog import Item, Record, RunKey
-from untaken._delivery.sender import loss
-from untaken._ids import ids
+from untaken._delivery.export_queue import SMALL_LOG_RECORD_BYTES, ExportItem, LogRecord, RunKey
+from untaken._delivery.exporter import make_loss_item
+from untaken._ids import id_generator
 from untaken._process import process
 from untaken._replay import REPLAYING
-
-_RECORD_BYTES = 200
 
 
 @dataclass(frozen=True)
 class Receipt:
+    """A span that has been announced, and that the worker must send when its work is done."""
+
     run: RunKey
     span_id: int
 
     @classmethod
     def announce(cls, run: RunKey) -> "Receipt | None":
+        """Returns `None` under replay, where nothing is sent to the server."""
         if REPLAYING:
             return None
-        span_id = ids.generate_span_id()
-        record = Record("untaken.payload", span_id, time.time_ns(), {"untaken.kind": "loss"})
-        process.send(Item(run, process.tracing().resource, None, record, _RECORD_BYTES, consequential=True))
-        process.settle()
+        span_id = id_generator.generate_span_id()
+        log_record = LogRecord("untaken.payload", span_id, time.time_ns(), {"untaken.kind": "loss"})
+        resource = process.tracing().resource
+        process.export(
+            ExportItem(
+                run, resource, span=None, log_record=log_record, size=SMALL_LOG_RECORD_BYTES, is_consequential=True
+            )
+        )
+        process.flush_if_daemon()
         return cls(run, span_id)
 
     @classmethod
     def announce_if_daemon(cls, run: RunKey) -> "Receipt | None":
-        """For work that nobody else has announced. A daemon, such as a `Pool` worker, is killed without notice."""
-        return cls.announce(run) if multiprocessing.current_process().daemon else None
+        """For work that its sender did not announce. A daemon, such as a `Pool` worker, is killed without notice."""
+        if multiprocessing.current_process().daemon:
+            return cls.announce(run)
+        return None
 
 
-def end_part(receipt: Receipt | None) -> None:
-    """Called when this process has ended its part of a run."""
+def finish_process_part(receipt: Receipt | None) -> None:
+    """Ends this process's part of a run: sends the announced span, if there is one, and flushes in a daemon."""
     if receipt is not None:
-        item = loss(receipt.run, 0, process.tracing().resource, receipt.span_id)
-        item.consequential = True
-        process.send(item)
-    process.settle()
+        resource = process.tracing().resource
+        item = make_loss_item(receipt.run, dropped_count=0, resource=resource, span_id=receipt.span_id)
+        item.is_consequential = True
+        process.export(item)
+    process.flush_if_daemon()

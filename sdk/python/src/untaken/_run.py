@@ -1,178 +1,214 @@
-"""A part of a run: one `run` span, from the start or a resume to the end or a pause."""
+"""Opens and ends the parts of a run. A part is one `run` span, from the start or a resume to the end or a pause."""
 
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Final, TypeVar
+from typing import Any, Final, TypeVar
 
 from opentelemetry import context, trace
 from opentelemetry.trace import Link, NonRecordingSpan, SpanContext, TraceFlags
 
-from untaken._agent import Agent, Cause, lock
-from untaken._calling import original
+from untaken._agent_state import AgentState, DecisionRef, state_lock
+from untaken._approval import Ask
 from untaken._errors import ApprovalRequired
 from untaken._policy.rules import Policy
-from untaken._receipt import Receipt, end_part
+from untaken._receipt import Receipt, finish_process_part
 from untaken._replay import REPLAYING
-from untaken._replay.engine import engine
-from untaken._scope import Attached, Scope, current_scope, is_inherited
-from untaken._step import Step
-from untaken._values import to_line
-
-if TYPE_CHECKING:
-    from untaken._approval import Ask
+from untaken._replay.client import replay_client
+from untaken._run_context import AttachedContext, RunContext, current_run_context, is_inherited_from_parent_process
+from untaken._serialization import to_line
+from untaken._span_recorder import SpanRecorder
+from untaken._sync_async import unwrap_error
 
 T = TypeVar("T")
+
 ABSENT: Final[Any] = object()
-"""No value at all, where `None` would be one."""
+"""Marks a value that was not given, where `None` is a valid value."""
 
 _MAX_REMEMBERED_TRACES = 50_000
-_used_traces: OrderedDict[int, None] = OrderedDict()
+# The traces that a run of this process already uses, least recently seen first.
+_claimed_trace_ids: OrderedDict[int, None] = OrderedDict()
 
 
 @dataclass(frozen=True)
-class Rules:
-    """How an agent's steps are judged. A sub-agent inherits what it does not set."""
+class RunOptions:
+    """The settings in force for a run. A sub-agent inherits each one that it does not set."""
 
     policy: Policy | None = None
-    ask: "Ask | None" = None
+    ask: Ask | None = None
     observe_only: bool | None = None
 
-    def apply(self, agent: Agent) -> None:
-        outer = agent.parent or agent
-        agent.policy = self.policy or outer.policy
-        agent.ask = self.ask or outer.ask
-        agent.observe_only = outer.observe_only if self.observe_only is None else self.observe_only
+    def apply_to(self, agent: AgentState) -> None:
+        defaults = agent.parent or agent
+        agent.policy = self.policy or defaults.policy
+        agent.ask = self.ask or defaults.ask
+        agent.observe_only = defaults.observe_only if self.observe_only is None else self.observe_only
 
 
-INHERITED: Final = Rules()
+class Rules(RunOptions):
+    """`RunOptions` in the pickle of a bound function. Pickles name this class, so it must not move or be renamed."""
+
+
+INHERIT_ALL: Final = RunOptions()
 
 
 class RunPart:
-    """It is opened, made `current` and closed explicitly, so each of those may happen in any task or thread."""
+    """One `run` span and its agent. Opening, activating and ending it may each happen in a different task or thread."""
 
-    def __init__(self, step: Step, agent: Agent, rules: Rules, choice: Cause | None) -> None:
-        rules.apply(agent)
-        self.step = step
+    def __init__(
+        self, recorder: SpanRecorder, agent: AgentState, options: RunOptions, choice: DecisionRef | None
+    ) -> None:
+        options.apply_to(agent)
         self.agent = agent
-        self.scope = Scope(agent, agent.site, step.span, choice)
+        self.run_context = RunContext(agent, agent.site, recorder.span, choice)
         self.is_workflow = True
-        """False for the run that a step outside any workflow is given."""
-        self._is_outermost = agent.parent is None
+        """False for the run that is made for a single step outside any workflow."""
+        self._recorder = recorder
+        self._is_outermost_in_process = agent.parent is None
         self._receipt: Receipt | None = None
-        self._is_closed = False
-        step.set("untaken.workflow", agent.name)
-        step.set_list("untaken.plan", agent.plan or ())
+        self._has_ended = False
+        recorder.set_attribute("untaken.workflow", agent.name)
+        recorder.set_list_attribute("untaken.plan", agent.plan or ())
 
     @classmethod
     def open(
-        cls, name: str, *, plan: Sequence[str] | None = None, rules: Rules = INHERITED, start_time: int | None = None
+        cls,
+        name: str,
+        *,
+        plan: Sequence[str] | None = None,
+        options: RunOptions = INHERIT_ALL,
+        start_time: int | None = None,
     ) -> "RunPart":
-        """Starts a run or, inside one, a sub-agent."""
-        if (outer := current_scope()) is None:
-            step = _first_step(name, start_time)
-            return cls(step, Agent(step.run, name, name, plan=plan), rules, None)
-        site = outer.take_site(name)
-        agent = Agent(outer.agent.run, name, site, parent=outer.agent, plan=plan, answers=outer.agent.answers)
-        part = cls(outer.start("run", name, site, start_time), agent, rules, outer.choice)
-        if is_inherited(outer):
-            part._is_outermost = True
+        """Starts a new run or, inside a run, a sub-agent."""
+        outer = current_run_context()
+        if outer is None:
+            recorder = _start_root_span(name, start_time)
+            agent = AgentState(recorder.run, name, site=name, plan=plan)
+            return cls(recorder, agent, options, choice=None)
+
+        site = outer.allocate_site(name)
+        parent = outer.agent
+        agent = AgentState(parent.run, name, site, parent=parent, plan=plan, resumed_answers=parent.resumed_answers)
+        recorder = outer.start_span("run", name, site, start_time)
+        part = cls(recorder, agent, options, outer.choice)
+        if is_inherited_from_parent_process(outer):
+            part._is_outermost_in_process = True
             part._receipt = Receipt.announce_if_daemon(agent.run)
         return part
 
     @classmethod
-    def reopen(cls, agent: Agent, *, rules: Rules = INHERITED, choice: Cause | None = None) -> "RunPart":
-        """Goes on with the run of an agent from `Agent.restore`, under the run's first span."""
-        first = NonRecordingSpan(SpanContext(*agent.run, True, TraceFlags(TraceFlags.SAMPLED)))
-        parent = trace.set_span_in_context(first)
-        return cls(
-            Step("run", agent.name, parent, agent.run, site=agent.site, links=_link_here()), agent, rules, choice
-        )
+    def reopen(
+        cls, agent: AgentState, *, options: RunOptions = INHERIT_ALL, choice: DecisionRef | None = None
+    ) -> "RunPart":
+        """Continues the run of an agent from `AgentState.from_json`, with a new span under the run's first span."""
+        run = agent.run
+        first_span = SpanContext(run.trace_id, run.span_id, is_remote=True, trace_flags=TraceFlags(TraceFlags.SAMPLED))
+        parent = trace.set_span_in_context(NonRecordingSpan(first_span))
+        recorder = SpanRecorder("run", agent.name, parent, run, site=agent.site, links=_links_to_current_span())
+        return cls(recorder, agent, options, choice)
 
-    def describe(
+    def record_start(
         self, *, principal: object = None, session: object = None, user: object = None, input: object = ABSENT
     ) -> None:
-        self.step.set("session.id", None if session is None else to_line(session)[0])
-        self.step.keep_line("untaken.principal", principal)
-        self.step.keep_line("user.id", user)
+        """Records who the run is for, and its input."""
+        if session is not None:
+            self._recorder.set_attribute("session.id", to_line(session).text)
+        self._recorder.set_payload_line("untaken.principal", principal)
+        self._recorder.set_payload_line("user.id", user)
         if input is not ABSENT:
-            self.step.keep("untaken.input", input)
+            self._recorder.set_payload_json("untaken.input", input)
 
-    def current(self) -> Attached:
-        return self.scope.current()
+    def activate(self) -> AttachedContext:
+        return self.run_context.activate()
 
-    def close(self, *, output: object = ABSENT, error: BaseException | None = None) -> None:
-        """Ends the span, once. To end it as paused, set `agent.paused` first."""
-        with lock:
-            if self._is_closed:
+    def end(self, *, output: object = ABSENT, error: BaseException | None = None) -> None:
+        """Ends the span. Later calls do nothing. To end the part as paused, set `agent.is_paused` first."""
+        with state_lock:
+            if self._has_ended:
                 return
-            self._is_closed = True
-        status: str | None = None
-        is_stopped = REPLAYING and engine.has_stopped
-        if error is not None and _is_failure(error) and not is_stopped:
-            self.step.fail(original(error))
-            status = "failed"
-        if self.agent.paused or isinstance(error, ApprovalRequired):
-            status = "awaiting_approval"
-        self.step.set("untaken.result.status", "unknown" if is_stopped else self.agent.outcome or status)
-        if self.agent.carried:
-            self.step.keep("untaken.state", self.agent.carried)
+            self._has_ended = True
+
+        recorder = self._recorder
+        is_stopped_by_replay = REPLAYING and replay_client.has_stopped
+        inferred_status = None
+        if error is not None and _is_failure(error) and not is_stopped_by_replay:
+            recorder.mark_failed(unwrap_error(error))
+            inferred_status = "failed"
+        if self.agent.is_paused or isinstance(error, ApprovalRequired):
+            inferred_status = "awaiting_approval"
+        status = self.agent.outcome or inferred_status
+
+        recorder.set_attribute("untaken.result.status", "unknown" if is_stopped_by_replay else status)
+        if self.agent.conversation_state:
+            recorder.set_payload_json("untaken.state", self.agent.conversation_state)
         if output is not ABSENT:
-            self.step.keep("untaken.output", output)
-        self.step.end(consequential=True)
-        if self._is_outermost:
-            end_part(self._receipt)
+            recorder.set_payload_json("untaken.output", output)
+        recorder.end(is_consequential=True)
+
+        if self._is_outermost_in_process:
+            finish_process_part(self._receipt)
         if REPLAYING and self.agent.parent is None:
-            ended = self.agent.outcome or status or "success"
-            engine.run_ended(self.agent.run.trace_id, ended, is_workflow=self.is_workflow)
+            replay_client.record_run_status(self.agent.run.trace_id, status or "success", is_workflow=self.is_workflow)
 
 
-async def in_a_run(name: str, flow: Callable[[Scope], Awaitable[T]], start_time: int | None = None) -> T:
-    """Runs a step's flow in the current run, or else in a run of its own."""
-    if (scope := current_scope()) is not None:
-        if not is_inherited(scope):
-            return await flow(scope)
-        receipt = Receipt.announce_if_daemon(scope.agent.run)
-        try:
-            return await flow(scope)
-        finally:
-            end_part(receipt)
+async def run_step(name: str, step: Callable[[RunContext], Awaitable[T]], start_time: int | None = None) -> T:
+    """Runs one step, such as a decision or a tool call, in the current run. Outside a run it starts one of its own."""
+    run_context = current_run_context()
+    if run_context is None:
+        return await _run_step_in_new_run(name, step, start_time)
+    if not is_inherited_from_parent_process(run_context):
+        return await step(run_context)
+
+    # No block of this process encloses the step, so the step is the whole of this process's part of the run.
+    receipt = Receipt.announce_if_daemon(run_context.agent.run)
+    try:
+        return await step(run_context)
+    finally:
+        finish_process_part(receipt)
+
+
+async def _run_step_in_new_run(name: str, step: Callable[[RunContext], Awaitable[T]], start_time: int | None) -> T:
     part = RunPart.open(name, start_time=start_time)
     part.is_workflow = False
     try:
-        with part.current():
-            return await flow(part.scope)
+        with part.activate():
+            return await step(part.run_context)
     except BaseException as error:
-        part.close(error=error)
+        part.end(error=error)
         raise
     finally:
-        part.close()
+        part.end()
 
 
-def _first_step(name: str, start_time: int | None) -> Step:
-    here = trace.get_current_span().get_span_context()
-    if here.is_valid and here.trace_flags.sampled and _claim(here.trace_id):
-        return Step("run", name, context.get_current(), None, site=name, start_time=start_time)
+def _start_root_span(name: str, start_time: int | None) -> SpanRecorder:
+    """Starts a run's first span in the current trace if the run can have that trace, and otherwise in a new trace."""
+    current_span = trace.get_current_span().get_span_context()
+    if current_span.is_valid and current_span.trace_flags.sampled:
+        is_first_run_in_trace = _claim_trace(current_span.trace_id)
+        if is_first_run_in_trace:
+            return SpanRecorder("run", name, context.get_current(), run=None, site=name, start_time=start_time)
+
     no_parent = trace.set_span_in_context(trace.INVALID_SPAN)
-    step = Step("run", name, no_parent, None, site=name, start_time=start_time, links=_link_here())
-    _claim(step.run.trace_id)
-    return step
+    links = _links_to_current_span()
+    recorder = SpanRecorder("run", name, no_parent, run=None, site=name, start_time=start_time, links=links)
+    _claim_trace(recorder.run.trace_id)
+    return recorder
 
 
-def _claim(trace_id: int) -> bool:
-    """A run is a trace, so only the first workflow in a trace may have it."""
-    with lock:
-        is_first = trace_id not in _used_traces
-        _used_traces[trace_id] = None
-        _used_traces.move_to_end(trace_id)
-        if len(_used_traces) > _MAX_REMEMBERED_TRACES:
-            _used_traces.popitem(last=False)
+def _claim_trace(trace_id: int) -> bool:
+    """Returns true if no run has claimed the trace before. A run's id is its trace id, so a trace holds one run."""
+    with state_lock:
+        is_first = trace_id not in _claimed_trace_ids
+        _claimed_trace_ids[trace_id] = None
+        _claimed_trace_ids.move_to_end(trace_id)
+        if len(_claimed_trace_ids) > _MAX_REMEMBERED_TRACES:
+            _claimed_trace_ids.popitem(last=False)
         return is_first
 
 
-def _link_here() -> list[Link]:
-    here = trace.get_current_span().get_span_context()
-    return [Link(here)] if here.is_valid else []
+def _links_to_current_span() -> list[Link]:
+    current_span = trace.get_current_span().get_span_context()
+    return [Link(current_span)] if current_span.is_valid else []
 
 
 def _is_failure(error: BaseException) -> bool:

@@ -1,4 +1,4 @@
-"""Where records go, from `init` and the environment."""
+"""Reads where and how records are sent, from the arguments of `init` and from the environment."""
 
 import os
 from collections.abc import Mapping
@@ -19,32 +19,37 @@ class Settings:
     endpoint: str
     payloads: Payloads
     headers: Mapping[str, str] = field(repr=False)
-    is_apps_endpoint: bool
-    """The endpoint came from OpenTelemetry's variable, so the app's own exporter sends there too."""
-    disabled: bool
+    is_shared_with_app: bool
+    """True if the endpoint came from OpenTelemetry's variable, so that the app's own exporter sends there too."""
+    is_disabled: bool
 
     @classmethod
-    def read(cls, endpoint: str | None = None, payloads: str | None = None, token: str | None = None) -> "Settings":
-        mode = str(payloads or _variable("UNTAKEN_PAYLOADS") or "auto").lower()
+    def load(cls, endpoint: str | None = None, payloads: str | None = None, token: str | None = None) -> "Settings":
+        """Takes each setting that is not given from the environment. An invalid setting is a warning, not an error."""
         problems = []
-        if mode not in get_args(Payloads):
-            problems.append(f"UNTAKEN_PAYLOADS must be auto, always or off, not {mode!r}")
+        payload_mode = str(payloads or _read_variable("UNTAKEN_PAYLOADS") or "auto").lower()
+        if payload_mode not in get_args(Payloads):
+            problems.append(f"UNTAKEN_PAYLOADS must be auto, always or off, not {payload_mode!r}")
 
-        own, apps = endpoint or _variable("UNTAKEN_ENDPOINT"), _variable("OTEL_EXPORTER_OTLP_ENDPOINT")
-        url = (own or apps or DEFAULT_ENDPOINT).rstrip("/")
-        if not _is_http(url):
-            fix = "init's endpoint" if endpoint else "UNTAKEN_ENDPOINT"
-            # The value is not shown, since it may hold a password.
+        untaken_endpoint = endpoint or _read_variable("UNTAKEN_ENDPOINT")
+        otel_endpoint = _read_variable("OTEL_EXPORTER_OTLP_ENDPOINT")
+        url = (untaken_endpoint or otel_endpoint or DEFAULT_ENDPOINT).rstrip("/")
+        if not _is_http_url(url):
+            setting_to_fix = "init's endpoint" if endpoint else "UNTAKEN_ENDPOINT"
+            invalid_setting = setting_to_fix if untaken_endpoint else "OTEL_EXPORTER_OTLP_ENDPOINT"
+            # The value is not shown, because it may contain a password.
             warn_once(
-                f"{fix if own else 'OTEL_EXPORTER_OTLP_ENDPOINT'} is not an http or https URL, so nothing is sent. "
-                f"Set {fix} to the server's URL with its scheme, such as {DEFAULT_ENDPOINT}."
+                f"{invalid_setting} is not an http or https URL, so nothing is sent. "
+                f"Set {setting_to_fix} to the server's URL with its scheme, such as {DEFAULT_ENDPOINT}."
             )
-            return cls(endpoint="", payloads="off", headers={}, is_apps_endpoint=False, disabled=True)
+            return cls(endpoint="", payloads="off", headers={}, is_shared_with_app=False, is_disabled=True)
 
         headers: dict[str, str] = {}
-        if url == apps.rstrip("/"):
-            headers.update(parse_env_headers(_variable("OTEL_EXPORTER_OTLP_HEADERS"), liberal=True))
-        if token := token or _variable("UNTAKEN_TOKEN"):
+        # OpenTelemetry's headers may hold another vendor's key, so they go only to OpenTelemetry's endpoint.
+        if url == otel_endpoint.rstrip("/"):
+            headers.update(parse_env_headers(_read_variable("OTEL_EXPORTER_OTLP_HEADERS"), liberal=True))
+        token = token or _read_variable("UNTAKEN_TOKEN")
+        if token:
             if token.isascii() and token.isprintable():
                 headers["authorization"] = f"Bearer {token}"
             else:
@@ -52,22 +57,22 @@ class Settings:
 
         for problem in problems:
             warn_once(f"{problem}. Payloads are off.")
-        if mode == "off":
+        if payload_mode == "off":
             warn_once("payloads are off, so runs will lack arguments, results and rationales. See UNTAKEN_PAYLOADS.")
         return cls(
             endpoint=url,
-            payloads="off" if problems else cast(Payloads, mode),
+            payloads="off" if problems else cast(Payloads, payload_mode),
             headers=headers,
-            is_apps_endpoint=bool(apps and not own),
-            disabled=_variable("OTEL_SDK_DISABLED").lower() == "true",
+            is_shared_with_app=bool(otel_endpoint and not untaken_endpoint),
+            is_disabled=_read_variable("OTEL_SDK_DISABLED").lower() == "true",
         )
 
 
-def _variable(name: str) -> str:
+def _read_variable(name: str) -> str:
     return os.environ.get(name, "").strip()
 
 
-def _is_http(url: str) -> bool:
+def _is_http_url(url: str) -> bool:
     try:
         parts = parse_url(url)
     except ValueError:

@@ -1,4 +1,4 @@
-"""The app's values seen as objects, lists and numbers, whatever their Python types."""
+"""Treats the app's values as objects, lists and numbers, whatever their Python types are."""
 
 import copy
 import dataclasses
@@ -9,72 +9,77 @@ from enum import Enum
 from numbers import Real
 from typing import Any
 
-LISTS = (list, tuple, set, frozenset, deque, range)
-BYTES = (bytes, bytearray, memoryview)
+LIST_TYPES = (list, tuple, set, frozenset, deque, range)
+BYTES_TYPES = (bytes, bytearray, memoryview)
 
 
 def is_number(value: object) -> bool:
     return isinstance(value, (int, float, Decimal, Real)) and not isinstance(value, bool)
 
 
-def unwrapped(value: Any) -> Any:
-    """What an enum's member or a NumPy value stands for."""
+def unwrap_value(value: Any) -> Any:
+    """The plain Python value of an enum member or a NumPy value. Anything else is returned unchanged."""
     if isinstance(value, Enum):
         return value.value
-    return value.tolist() if type(value).__module__ == "numpy" and hasattr(value, "tolist") else value
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        return value.tolist()
+    return value
 
 
-def members(value: Any) -> Mapping[Any, Any] | None:
-    """The fields of a mapping, a dataclass, a named tuple or a Pydantic model."""
+def fields_of(value: Any) -> Mapping[Any, Any] | None:
+    """The fields of a mapping, a dataclass, a Pydantic model or a named tuple, or `None` for any other value."""
     if isinstance(value, (dict, Mapping)):
         return value
-    kind = type(value)
-    if dataclasses.is_dataclass(kind):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)}
-    if hasattr(kind, "model_dump") and hasattr(kind, "model_fields"):
+    value_type = type(value)
+    if dataclasses.is_dataclass(value_type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value_type)}
+    if hasattr(value_type, "model_dump") and hasattr(value_type, "model_fields"):
         return dict(value)
-    if isinstance(value, tuple) and hasattr(kind, "_fields"):
-        return dict(zip(kind._fields, value, strict=True))
+    if isinstance(value, tuple) and hasattr(value_type, "_fields"):
+        return dict(zip(value_type._fields, value, strict=True))
     return None
 
 
-def member(value: Any, path: str) -> Any:
-    """The value at a dotted path, or `None`."""
+def get_path(value: Any, path: str) -> Any:
+    """The value at a dotted path such as `payment.amount`, or `None` if it is missing."""
     for key in path.split("."):
-        fields = members(value)
+        fields = fields_of(value)
         value = getattr(value, key, None) if fields is None else fields.get(key)
     return value
 
 
-def replaced(value: Any, key: str, new: object) -> Any:
-    """A copy of an object that has `members`, with one of them changed."""
+def with_field(value: Any, key: str, new_value: object) -> Any:
+    """A copy of an object that `fields_of` can read, with one field replaced."""
     if isinstance(value, Mapping):
-        return {**value, key: new}
+        return {**value, key: new_value}
     if isinstance(value, tuple):
-        return value._replace(**{key: new})  # type: ignore[attr-defined]
+        return value._replace(**{key: new_value})  # type: ignore[attr-defined]
     if hasattr(value, "model_copy"):
-        return value.model_copy(update={key: new})
+        return value.model_copy(update={key: new_value})
     clone = copy.copy(value)
-    object.__setattr__(clone, key, new)
+    object.__setattr__(clone, key, new_value)  # This also works on a frozen dataclass.
     return clone
 
 
-def detached(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy down through dicts and lists, so that changing one in place leaves the other as it was.
+def copy_containers(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Copies a mapping and the dicts and lists inside it, so that changing the copy leaves the original as it was.
 
-    Other objects are shared, since they may be handles that cannot be copied.
+    Other objects are shared, because they may be handles that cannot be copied. The copy is made without recursion,
+    and each container is copied once, so deep nesting and cycles are safe.
     """
     root = dict(fields)
-    copies: dict[int, Any] = {}
-    pending: list[Any] = [root]
-    while pending:
-        container = pending.pop()
-        for key in container if type(container) is dict else range(len(container)):
-            item = container[key]
-            if type(item) not in (dict, list):
+    copies_by_original_id: dict[int, Any] = {}
+    unvisited: list[Any] = [root]
+    while unvisited:
+        container = unvisited.pop()
+        keys = container if type(container) is dict else range(len(container))
+        for key in keys:
+            child = container[key]
+            if type(child) not in (dict, list):
                 continue
-            if id(item) not in copies:
-                copies[id(item)] = item.copy()
-                pending.append(copies[id(item)])
-            container[key] = copies[id(item)]
+            if id(child) not in copies_by_original_id:
+                child_copy = child.copy()
+                copies_by_original_id[id(child)] = child_copy
+                unvisited.append(child_copy)
+            container[key] = copies_by_original_id[id(child)]
     return root

@@ -1,4 +1,4 @@
-"""The SDK's own tracer, joined to whatever tracing the app has."""
+"""The SDK's own OpenTelemetry tracer, connected to whatever tracing the app has."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -10,15 +10,15 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, TraceFlags
 
-from untaken._delivery.otlp import SCOPE
-from untaken._ids import ids
+from untaken._delivery.otlp import INSTRUMENTATION_SCOPE
+from untaken._ids import id_generator
 
-_NO_LIMIT = SpanLimits.UNSET
-_LIMITS = SpanLimits(
-    max_attributes=_NO_LIMIT,
-    max_span_attributes=_NO_LIMIT,
-    max_attribute_length=_NO_LIMIT,
-    max_span_attribute_length=_NO_LIMIT,
+# Every limit is given, so that none is read from the app's environment variables.
+_SPAN_LIMITS = SpanLimits(
+    max_attributes=SpanLimits.UNSET,
+    max_span_attributes=SpanLimits.UNSET,
+    max_attribute_length=SpanLimits.UNSET,
+    max_span_attribute_length=SpanLimits.UNSET,
     max_event_attributes=128,
     max_link_attributes=128,
     max_events=128,
@@ -27,40 +27,49 @@ _LIMITS = SpanLimits(
 
 
 class Tracing:
-    """A provider that samples everything, and shares the resource and the span processors of the app's."""
+    """A tracer that samples everything, and shares the resource and the span processors of the app's provider."""
 
-    def __init__(self, app: trace.TracerProvider, *, is_recording: bool | None = None) -> None:
-        self.app = app
-        # OpenTelemetry has no public way to reach a provider's processors. A proxy may hold the real `provider`.
-        inner = getattr(app, "provider", app)
-        self._processor = getattr(inner, "_active_span_processor", None)
-        resource = getattr(inner, "resource", None)
-        self.resource = resource if isinstance(resource, Resource) else Resource.create()
+    def __init__(self, app_provider: trace.TracerProvider, *, is_recording: bool | None = None) -> None:
+        """If `is_recording` is given, it overrides `OTEL_SDK_DISABLED`."""
+        self.app_provider = app_provider
+        # The app's provider may be a proxy that holds the real one.
+        real_provider = getattr(app_provider, "provider", app_provider)
+        # OpenTelemetry has no public way to reach a provider's processors.
+        self._app_processor = getattr(real_provider, "_active_span_processor", None)
+        app_resource = getattr(real_provider, "resource", None)
+        self.resource = app_resource if isinstance(app_resource, Resource) else Resource.create()
+
         provider = TracerProvider(
             sampler=ALWAYS_ON,
             resource=self.resource,
             shutdown_on_exit=False,
-            active_span_processor=self._processor,
-            id_generator=ids,
-            span_limits=_LIMITS,
+            active_span_processor=self._app_processor,
+            id_generator=id_generator,
+            span_limits=_SPAN_LIMITS,
         )
         if is_recording is not None:
-            provider._disabled = not is_recording  # A replay sets OTEL_SDK_DISABLED, for the app's providers alone.
-        self._tracer = provider.get_tracer(SCOPE)
+            provider._disabled = not is_recording
+        self._tracer = provider.get_tracer(INSTRUMENTATION_SCOPE)
 
     @staticmethod
     @cache
-    def apart(*, is_recording: bool) -> "Tracing":
-        """For rollouts, whose spans must not reach the app's processors."""
+    def for_replay(*, is_recording: bool) -> "Tracing":
+        """A tracer whose spans never reach the app's processors.
+
+        A replay sets `OTEL_SDK_DISABLED` to silence the app's providers, and that must not disable this one.
+        """
         return Tracing(trace.NoOpTracerProvider(), is_recording=is_recording)
 
     @property
-    def app_has_spans(self) -> bool:
-        return bool(getattr(self._processor, "_span_processors", None))
+    def app_has_span_processors(self) -> bool:
+        return bool(getattr(self._app_processor, "_span_processors", None))
 
-    def start(self, name: str, parent: Context, start_time: int | None, links: Sequence[Link]) -> Span:
+    def start_span(self, name: str, parent: Context, start_time: int | None, links: Sequence[Link]) -> Span:
         if not isinstance(self._tracer, trace.NoOpTracer):
             return self._tracer.start_span(name, parent, links=links, start_time=start_time)
-        # Where nothing is recorded, approvals and carriers still need ids.
-        trace_id = trace.get_current_span(parent).get_span_context().trace_id or ids.generate_trace_id()
-        return NonRecordingSpan(SpanContext(trace_id, ids.generate_span_id(), False, TraceFlags(TraceFlags.SAMPLED)))
+
+        # Recording is disabled, but approvals and carriers still need ids.
+        trace_id = trace.get_current_span(parent).get_span_context().trace_id or id_generator.generate_trace_id()
+        span_id = id_generator.generate_span_id()
+        span_context = SpanContext(trace_id, span_id, is_remote=False, trace_flags=TraceFlags(TraceFlags.SAMPLED))
+        return NonRecordingSpan(span_context)

@@ -1,4 +1,4 @@
-"""The closed sets of the wire format."""
+"""The fixed sets of words that the wire format uses."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ Picker = Literal["score", "chooser", "model", "router"]
 Effect = Literal["read", "reversible", "irreversible", "unknown"]
 Status = Literal["success", "partial", "failed", "skipped", "unknown"]
 Outcome = Literal["allow", "transform", "approve", "deny"]
-"""From the mildest to the gravest."""
+"""In order from the least strict to the strictest."""
 ApprovalStatus = Literal["requested", "granted", "refused", "expired"]
 ErrorClass = Literal["transient", "authorization", "validation", "conflict", "policy", "internal"]
 ConstraintReason = Literal[

@@ -1,11 +1,12 @@
-"""What the SDK has to tell the app's developer. It logs, since `warnings` can be set to raise."""
+"""Warnings for the app's developer. They are logged, because the `warnings` module can be configured to raise."""
 
 import logging
 from functools import lru_cache
 
-log = logging.getLogger("untaken")
+logger = logging.getLogger("untaken")
 
 
 @lru_cache(maxsize=256)
 def warn_once(message: str) -> None:
-    log.warning("untaken: %s", message)
+    """Logs a warning, unless the same message was logged recently."""
+    logger.warning("untaken: %s", message)

@@ -1,139 +1,31 @@
-"""Starts a run around a function or a block, and resumes one that paused."""
+"""Starts a run around a function or a `with` block, and resumes a run that paused."""
 
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, cast
 
 from opentelemetry import context
 
-from untaken._approval import Answer, Ask, Paused
+from untaken._approval import Answer, Ask
 from untaken._block import Block
-from untaken._calling import is_async
-from untaken._parameters import Parameters
+from untaken._parameters import FunctionParameters
 from untaken._policy.rules import Policy
-from untaken._run import ABSENT, Rules, RunPart
-from untaken._scope import Attached
+from untaken._resume_token import ResumeToken
+from untaken._run import ABSENT, RunOptions, RunPart
+from untaken._run_context import AttachedContext
+from untaken._sync_async import is_async
 from untaken._warnings import warn_once
 
 F = TypeVar("F", bound=Callable[..., Any])
+
 Identity: TypeAlias = str | Callable[..., object] | None
-"""On a decorator, a callable is given the function's arguments."""
+"""Text or, when `workflow` is a decorator, a function that receives the decorated function's arguments."""
 
-
-class _Running:
-    """Keeps a part current, and closes it."""
-
-    def __init__(self, part: RunPart) -> None:
-        self._part = part
-        self._attached = part.current()
-        self.output: object = ABSENT
-
-    def __enter__(self) -> "_Running":
-        self._attached.__enter__()
-        return self
-
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        self._attached.__exit__()
-        self._part.close(output=self.output, error=error)
-
-
-class Workflow(Block):
-    """What `workflow` returns."""
-
-    def __init__(
-        self, name: str, plan: Sequence[str] | None, rules: Rules, identities: dict[str, Identity], input: object
-    ) -> None:
-        super().__init__(lambda: _Running(self._open(ABSENT, (), {})))
-        self._name, self._plan, self._rules, self._identities, self._input = name, plan, rules, identities, input
-
-    def __call__(self, function: F) -> F:
-        parameters = Parameters(function)
-
-        def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> RunPart:
-            return self._open(parameters.named(args, kwargs), args, kwargs)
-
-        def run(*args: Any, **kwargs: Any) -> Any:
-            with _Running(start(args, kwargs)) as running:
-                running.output = function(*args, **kwargs)
-                return running.output
-
-        async def run_async(*args: Any, **kwargs: Any) -> Any:
-            with _Running(start(args, kwargs)) as running:
-                running.output = await function(*args, **kwargs)
-                return running.output
-
-        def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-            inner, turns = function(*args, **kwargs), _Turns(start(args, kwargs))
-            advance, sent = inner.send, None
-            while True:
-                try:
-                    with turns.next(StopIteration):
-                        item = advance(sent)
-                except StopIteration as stop:
-                    return stop.value
-                try:
-                    advance, sent = inner.send, (yield item)
-                except BaseException as thrown:
-                    advance, sent = inner.throw, thrown
-
-        async def generate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-            inner, turns = function(*args, **kwargs), _Turns(start(args, kwargs))
-            advance, sent = inner.asend, None
-            while True:
-                try:
-                    with turns.next(StopAsyncIteration):
-                        item = await advance(sent)
-                except StopAsyncIteration:
-                    return
-                try:
-                    advance, sent = inner.asend, (yield item)
-                except BaseException as thrown:
-                    advance, sent = inner.athrow, thrown
-
-        wrapper: Callable[..., Any] = run_async if is_async(function) else run
-        if inspect.isgeneratorfunction(function):
-            wrapper = generate
-        elif inspect.isasyncgenfunction(function):
-            wrapper = generate_async
-        return cast(F, functools.wraps(function)(wrapper))
-
-    def _open(self, arguments: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> RunPart:
-        identities = {key: _identity(key, given, args, kwargs) for key, given in self._identities.items()}
-        part = RunPart.open(self._name, plan=self._plan, rules=self._rules)
-        part.describe(**identities, input=arguments if self._input is ABSENT else self._input)
-        return part
-
-
-class _Turns:
-    """Makes a part current only while its generator runs, so that the run does not leak into the consumer."""
-
-    def __init__(self, part: RunPart) -> None:
-        self._part = part
-        self._context = part.scope.context()
-
-    @contextmanager
-    def next(self, end: type[Exception]) -> Iterator[None]:
-        try:
-            with Attached(self._context):
-                yield
-                self._context = context.get_current()
-        except end as stop:
-            output = getattr(stop, "value", None)
-            self._part.close(output=ABSENT if output is None else output)
-            raise
-        except BaseException as error:
-            self._part.close(error=error)
-            raise
-
-
-def _identity(key: str, given: Identity, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
-    try:
-        return given(*args, **kwargs) if callable(given) else given
-    except Exception as error:
-        warn_once(f"a workflow's `{key}` raised {type(error).__name__}, so it is not recorded.")
-        return None
+_OpenPart = Callable[[tuple[Any, ...], dict[str, Any]], RunPart]
+"""Opens the run for one call of a decorated function, given that call's positional and keyword arguments."""
 
 
 def workflow(
@@ -147,16 +39,35 @@ def workflow(
     ask: Ask | None = None,
     input: object = ABSENT,
     observe_only: bool | None = None,
-) -> Workflow:
-    """Records a function, a generator or a `with` block as a run or, inside a run, as a sub-agent.
+) -> "Workflow":
+    """Records a function, a generator or a `with` block as a run. Inside another run, it records a sub-agent.
 
-    `ask` is called when a tool needs approval. Without it the call raises `ApprovalRequired`. With `observe_only`,
-    verdicts are recorded and nothing is filtered, changed, asked or stopped.
+    A sub-agent inherits `policy`, `ask` and `observe_only`. On a decorator, `principal`, `session` and `user` may each
+    be a function, which receives the same arguments as the decorated function.
+
+    Args:
+        name: The workflow's name.
+        plan: The names of the actions that the run intends to take, in order.
+        principal: On whose behalf the agent acts.
+        session: The conversation that the run belongs to.
+        user: The end user.
+        policy: The policy for the run's decisions and tool calls.
+        ask: Answers when a call needs approval. Without it, such a call raises `ApprovalRequired`.
+        input: What the run started with. On a decorator, it defaults to the function's arguments.
+        observe_only: Records what the policy would do, but filters, changes, asks and stops nothing.
     """
     if not isinstance(name, str):
         raise TypeError('a workflow needs a name, as in @untaken.workflow("support")')
-    identities = {"principal": principal, "session": session, "user": user}
-    return Workflow(name, None if plan is None else tuple(plan), Rules(policy, ask, observe_only), identities, input)
+    definition = _WorkflowDefinition(
+        name=name,
+        plan=None if plan is None else tuple(plan),
+        options=RunOptions(policy, ask, observe_only),
+        principal=principal,
+        session=session,
+        user=user,
+        input=input,
+    )
+    return Workflow(definition)
 
 
 def resume(
@@ -168,10 +79,182 @@ def resume(
     policy: Policy | None = None,
     ask: Ask | None = None,
 ) -> Block:
-    """Goes on with a paused run in a `with` block, in any process, and records the answer.
+    """Continues a paused run in a `with` block, in any process, and records the answer to its approval.
 
-    Make the call again inside the block. A grant covers one successful call with the same arguments, and after a
-    refusal that call raises `Denied`. The token holds no policy, so pass the workflow's again.
+    Make the paused call again inside the block. A grant covers one successful call with the same arguments. After a
+    refusal, that call raises `Denied`.
+
+    Args:
+        token: The `token` of the `ApprovalRequired` that paused the run.
+        granted: Whether the call may run.
+        approver: Who answered.
+        expired: True if nobody answered in time.
+        policy: The workflow's policy. The token does not hold it, so pass it again.
+        ask: Answers any further request for approval.
     """
-    paused, answer = Paused.read(token), Answer(granted, approver, expired)
-    return Block(lambda: _Running(paused.resume(answer, Rules(policy, ask))))
+    resume_token = ResumeToken.decode(token)
+    answer = Answer(granted, approver, expired)
+    return Block(lambda: _ActivePart(resume_token.resume(answer, RunOptions(policy, ask))))
+
+
+@dataclass(frozen=True)
+class _WorkflowDefinition:
+    """The arguments of `workflow`."""
+
+    name: str
+    plan: Sequence[str] | None
+    options: RunOptions
+    principal: Identity
+    session: Identity
+    user: Identity
+    input: object
+
+    def open_part(self, default_input: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> RunPart:
+        principal = _resolve_identity("principal", self.principal, args, kwargs)
+        session = _resolve_identity("session", self.session, args, kwargs)
+        user = _resolve_identity("user", self.user, args, kwargs)
+        run_input = default_input if self.input is ABSENT else self.input
+        part = RunPart.open(self.name, plan=self.plan, options=self.options)
+        part.record_start(principal=principal, session=session, user=user, input=run_input)
+        return part
+
+
+def _resolve_identity(option_name: str, identity: Identity, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+    if not callable(identity):
+        return identity
+    try:
+        return identity(*args, **kwargs)
+    except Exception as error:
+        warn_once(f"a workflow's `{option_name}` raised {type(error).__name__}, so it is not recorded.")
+        return None
+
+
+class Workflow(Block):
+    """The result of `workflow`. Use it as a decorator, or in `with` or `async with`."""
+
+    def __init__(self, definition: _WorkflowDefinition) -> None:
+        super().__init__(lambda: _ActivePart(definition.open_part(ABSENT, args=(), kwargs={})))
+        self._definition = definition
+
+    def __call__(self, function: F) -> F:
+        parameters = FunctionParameters(function)
+
+        def open_part(args: tuple[Any, ...], kwargs: dict[str, Any]) -> RunPart:
+            return self._definition.open_part(parameters.arguments_by_name(args, kwargs), args, kwargs)
+
+        if inspect.isgeneratorfunction(function):
+            wrapper = _wrap_generator(function, open_part)
+        elif inspect.isasyncgenfunction(function):
+            wrapper = _wrap_async_generator(function, open_part)
+        elif is_async(function):
+            wrapper = _wrap_async_function(function, open_part)
+        else:
+            wrapper = _wrap_function(function, open_part)
+        return cast(F, functools.update_wrapper(wrapper, function))
+
+
+def _wrap_function(function: Callable[..., Any], open_part: _OpenPart) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with _ActivePart(open_part(args, kwargs)) as active:
+            active.output = function(*args, **kwargs)
+            return active.output
+
+    return wrapper
+
+
+def _wrap_async_function(function: Callable[..., Any], open_part: _OpenPart) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with _ActivePart(open_part(args, kwargs)) as active:
+            active.output = await function(*args, **kwargs)
+            return active.output
+
+    return wrapper
+
+
+def _wrap_generator(function: Callable[..., Any], open_part: _OpenPart) -> Callable[..., Any]:
+    """Forwards values and exceptions as `yield from` does, but with the run active only while the generator runs."""
+
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        generator = function(*args, **kwargs)
+        part = _GeneratorPart(open_part(args, kwargs))
+        advance = generator.send
+        sent = None
+        while True:
+            try:
+                with part.activate_for_one_item(StopIteration):
+                    item = advance(sent)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                sent = yield item
+                advance = generator.send
+            except BaseException as thrown:
+                sent = thrown
+                advance = generator.throw
+
+    return wrapper
+
+
+def _wrap_async_generator(function: Callable[..., Any], open_part: _OpenPart) -> Callable[..., Any]:
+    """The async form of `_wrap_generator`."""
+
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        generator = function(*args, **kwargs)
+        part = _GeneratorPart(open_part(args, kwargs))
+        advance = generator.asend
+        sent = None
+        while True:
+            try:
+                with part.activate_for_one_item(StopAsyncIteration):
+                    item = await advance(sent)
+            except StopAsyncIteration:
+                return
+            try:
+                sent = yield item
+                advance = generator.asend
+            except BaseException as thrown:
+                sent = thrown
+                advance = generator.athrow
+
+    return wrapper
+
+
+class _ActivePart:
+    """Keeps a part of a run active for a `with` block, and ends the part when the block ends."""
+
+    def __init__(self, part: RunPart) -> None:
+        self._part = part
+        self._attached = part.activate()
+        self.output: object = ABSENT
+
+    def __enter__(self) -> "_ActivePart":
+        self._attached.__enter__()
+        return self
+
+    def __exit__(self, _error_type: object, error: BaseException | None, _traceback: object) -> None:
+        self._attached.__exit__()
+        self._part.end(output=self.output, error=error)
+
+
+class _GeneratorPart:
+    """Keeps a part of a run active only while its generator runs, so that the run does not leak into the consumer."""
+
+    def __init__(self, part: RunPart) -> None:
+        self._part = part
+        self._otel_context = part.run_context.to_otel_context()
+
+    @contextmanager
+    def activate_for_one_item(self, stop_type: type[Exception]) -> Iterator[None]:
+        """Ends the part if the generator raises. `stop_type` is the exception that marks its normal end."""
+        try:
+            with AttachedContext(self._otel_context):
+                yield
+                # The generator may have yielded inside a block of its own, such as `with choice:`.
+                self._otel_context = context.get_current()
+        except stop_type as stop:
+            return_value = getattr(stop, "value", None)
+            self._part.end(output=ABSENT if return_value is None else return_value)
+            raise
+        except BaseException as error:
+            self._part.end(error=error)
+            raise

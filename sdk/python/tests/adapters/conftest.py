@@ -3,7 +3,7 @@ import pytest
 from servers import Server
 
 from .provider import Provider
-from .record import Record
+from .record import RecordedRun
 from .shop import Shop
 
 
@@ -18,8 +18,8 @@ def provider(_provider: Provider, monkeypatch: pytest.MonkeyPatch) -> Provider:
 
 
 @pytest.fixture
-def record(server: Server) -> Record:
-    return Record(server)
+def record(server: Server) -> RecordedRun:
+    return RecordedRun(server)
 
 
 @pytest.fixture

@@ -10,13 +10,14 @@ from typing import Any
 
 Json = dict[str, Any]
 
-INPUT_TOKENS, OUTPUT_TOKENS = 100, 7
+INPUT_TOKENS = 100
+OUTPUT_TOKENS = 7
 
 _ids = count(1)
 
 
 @dataclass
-class Use:
+class ScriptedCall:
     """A call that the model makes. It gives its reason only if the tool's schema asks for one."""
 
     name: str
@@ -27,7 +28,7 @@ class Use:
     """The input of a custom tool, in the place of arguments."""
 
 
-Turn = str | Use | list[Use] | int
+Turn = str | ScriptedCall | list[ScriptedCall] | int
 """An answer, one or more calls, or an HTTP status to fail with."""
 
 
@@ -55,11 +56,15 @@ class Provider(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def play(self, *turns: Turn) -> None:
-        self.turns, self.bodies, self._model = list(turns), [], None
+        self.turns = list(turns)
+        self.bodies = []
+        self._model = None
 
-    def act_as(self, model: Callable[[Json], Turn]) -> None:
+    def respond_with(self, model: Callable[[Json], Turn]) -> None:
         """For rollouts, whose requests come in no order that a list could foresee."""
-        self.turns, self.bodies, self._model = [], [], model
+        self.turns = []
+        self.bodies = []
+        self._model = model
 
     def turn_for(self, request: Json) -> Turn:
         return self._model(request) if self._model else self.turns.pop(0) if self.turns else 400
@@ -81,7 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(turn, "application/json", json.dumps({"error": {"message": "refused by the script"}}))
             return
         text = turn if isinstance(turn, str) else ""
-        uses = [turn] if isinstance(turn, Use) else turn if isinstance(turn, list) else []
+        uses = [turn] if isinstance(turn, ScriptedCall) else turn if isinstance(turn, list) else []
         whole, events = _APIS[self.path.partition("?")[0].rpartition("/")[2]]
         reply = whole(request["model"], text, [(use, _arguments(use, request)) for use in uses])
         if request.get("stream"):
@@ -116,7 +121,7 @@ def _is_valid(request: Json) -> bool:
     return bool(tools) or "tool_choice" not in request
 
 
-def _arguments(use: Use, request: Json) -> Json:
+def _arguments(use: ScriptedCall, request: Json) -> Json:
     properties = schemas(request).get(use.name, {}).get("properties", {})
     asked = [key for key in ("untaken_reason", "reason") if key in properties and key not in use.arguments]
     return dict.fromkeys(asked[:1], use.reason) | use.arguments
@@ -131,7 +136,7 @@ def _halves(text: str) -> list[str]:
     return [text[: len(text) // 2], text[len(text) // 2 :]]
 
 
-def _chat(model: str, text: str, uses: list[tuple[Use, Json]]) -> Json:
+def _chat(model: str, text: str, uses: list[tuple[ScriptedCall, Json]]) -> Json:
     message: Json = {"role": "assistant", "content": text or None}
     if uses:
         message["tool_calls"] = [
@@ -165,7 +170,7 @@ def _chat_events(reply: Json) -> Iterator[Json]:
     yield head | {"choices": [], "usage": reply["usage"]}
 
 
-def _response(model: str, text: str, uses: list[tuple[Use, Json]]) -> Json:
+def _response(model: str, text: str, uses: list[tuple[ScriptedCall, Json]]) -> Json:
     output: list[Json] = [
         {
             "type": "function_call",
@@ -219,7 +224,7 @@ def _response_events(reply: Json) -> Iterator[Json]:
     return (it | {"type": f"response.{it['type']}", "sequence_number": n} for n, it in enumerate(events))
 
 
-def _message(model: str, text: str, uses: list[tuple[Use, Json]]) -> Json:
+def _message(model: str, text: str, uses: list[tuple[ScriptedCall, Json]]) -> Json:
     content: list[Json] = [{"type": "tool_use", "id": use.id, "name": use.name, "input": it} for use, it in uses]
     return {
         "id": f"msg_{next(_ids)}",
@@ -237,10 +242,12 @@ def _message_events(reply: Json) -> Iterator[Json]:
     yield {"type": "message_start", "message": reply | {"content": [], "stop_reason": None, "usage": usage}}
     for index, block in enumerate(reply["content"]):
         if block["type"] == "text":
-            start, deltas = {"text": ""}, [{"type": "text_delta", "text": it} for it in _halves(block["text"])]
+            start = {"text": ""}
+            deltas = [{"type": "text_delta", "text": it} for it in _halves(block["text"])]
         else:
             halves = _halves(json.dumps(block["input"]))
-            start, deltas = {"input": {}}, [{"type": "input_json_delta", "partial_json": it} for it in halves]
+            start = {"input": {}}
+            deltas = [{"type": "input_json_delta", "partial_json": it} for it in halves]
         yield {"type": "content_block_start", "index": index, "content_block": block | start}
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}

@@ -10,14 +10,15 @@ import untaken
 from servers import Server
 
 
-class Record:
+class RecordedRun:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._since = datetime.now(timezone.utc).isoformat()
 
     def _get(self, path: str, **parameters: str) -> Any:
         assert untaken.flush(30)
-        url, headers = f"{self._server.url}/api/v1/{path}", {"authorization": f"Bearer {self._server.token}"}
+        url = f"{self._server.url}/api/v1/{path}"
+        headers = {"authorization": f"Bearer {self._server.token}"}
         response = urllib3.request("GET", url, fields=parameters, headers=headers, timeout=60)
         assert response.status == 200, response.data
         return response.json()

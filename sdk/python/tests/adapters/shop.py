@@ -6,7 +6,7 @@ from typing import Any
 import untaken
 from untaken.adapters import Options
 
-from .provider import Turn, Use
+from .provider import ScriptedCall, Turn
 
 CHARGE = "ch_3PqB94zDup"
 REFUND = "re_77TgH2m"
@@ -97,12 +97,12 @@ def options(**more: Any) -> Options:
     return {**usual, **more}  # type: ignore[typeddict-item]
 
 
-def search(limit: int = 5) -> Use:
-    return Use("search_billing", {"order_id": "ORD-20931", "limit": limit}, "The charge is not known yet")
+def search(limit: int = 5) -> ScriptedCall:
+    return ScriptedCall("search_billing", {"order_id": "ORD-20931", "limit": limit}, "The charge is not known yet")
 
 
-def refund(amount: int) -> Use:
-    return Use("issue_refund", {"charge_id": CHARGE, "amount": amount}, "The second charge is a duplicate")
+def refund(amount: int) -> ScriptedCall:
+    return ScriptedCall("issue_refund", {"charge_id": CHARGE, "amount": amount}, "The second charge is a duplicate")
 
 
 def script(amount: int) -> list[Turn]:

@@ -10,8 +10,8 @@ import untaken
 
 from .apps import APPS
 from .frameworks.app import APPROVER, INSTRUCTIONS, MODEL, TICKET, App, Mode
-from .provider import INPUT_TOKENS, OUTPUT_TOKENS, Provider, Use, schemas
-from .record import Record
+from .provider import INPUT_TOKENS, OUTPUT_TOKENS, Provider, ScriptedCall, schemas
+from .record import RecordedRun
 from .shop import CHARGE, REFUND, Shop, options, refund, script, search
 
 Make = Callable[..., App]
@@ -34,7 +34,9 @@ def make(request: pytest.FixtureRequest, shop: Shop) -> Make:
 
 
 @in_every_mode
-def test_a_run_has_its_decisions_actions_and_tokens(make: Make, provider: Provider, record: Record, shop: Shop) -> None:
+def test_a_run_has_its_decisions_actions_and_tokens(
+    make: Make, provider: Provider, record: RecordedRun, shop: Shop
+) -> None:
     provider.play(*script(40))
     app = make()
 
@@ -65,9 +67,9 @@ def test_a_run_has_its_decisions_actions_and_tokens(make: Make, provider: Provid
 
 @on_every_framework
 def test_a_closed_tool_is_not_offered_and_a_call_to_it_is_denied(
-    make: Make, provider: Provider, record: Record, shop: Shop
+    make: Make, provider: Provider, record: RecordedRun, shop: Shop
 ) -> None:
-    provider.play(Use("query_warehouse", {"sql": "SELECT 1"}), "Done.")
+    provider.play(ScriptedCall("query_warehouse", {"sql": "SELECT 1"}), "Done.")
 
     assert make().start() == "Done."
 
@@ -77,7 +79,7 @@ def test_a_closed_tool_is_not_offered_and_a_call_to_it_is_denied(
 
 
 @on_every_framework
-def test_no_tool_may_be_left(make: Make, provider: Provider, record: Record, shop: Shop) -> None:
+def test_no_tool_may_be_left(make: Make, provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play("Done.")
 
     assert make(shop.tools[:1]).start() == "Done."
@@ -87,9 +89,11 @@ def test_no_tool_may_be_left(make: Make, provider: Provider, record: Record, sho
 
 @on_every_framework
 def test_parallel_calls_are_transformed_denied_and_allowed(
-    make: Make, provider: Provider, record: Record, shop: Shop
+    make: Make, provider: Provider, record: RecordedRun, shop: Shop
 ) -> None:
-    provider.play([search(500), refund(-5), Use("close_ticket", {"reason": "solved"}, "Nothing is left")], "Done.")
+    provider.play(
+        [search(500), refund(-5), ScriptedCall("close_ticket", {"reason": "solved"}, "Nothing is left")], "Done."
+    )
 
     assert make().start() == "Done."
 
@@ -104,7 +108,9 @@ def test_parallel_calls_are_transformed_denied_and_allowed(
 
 @pytest.mark.parametrize("granted", [True, False])
 @in_every_mode
-def test_a_run_waits_for_an_approval(make: Make, provider: Provider, record: Record, shop: Shop, granted: bool) -> None:
+def test_a_run_waits_for_an_approval(
+    make: Make, provider: Provider, record: RecordedRun, shop: Shop, granted: bool
+) -> None:
     provider.play([search(), refund(149)], "Done.")
     app = make()
 
@@ -125,7 +131,7 @@ def test_a_run_waits_for_an_approval(make: Make, provider: Provider, record: Rec
 
 
 @on_every_framework
-def test_a_grant_covers_one_call(make: Make, provider: Provider, record: Record, shop: Shop) -> None:
+def test_a_grant_covers_one_call(make: Make, provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play(refund(149), refund(149), "Done.")
     app = make()
 
@@ -139,7 +145,7 @@ def test_a_grant_covers_one_call(make: Make, provider: Provider, record: Record,
 
 
 @on_every_framework
-def test_the_app_checks_and_is_asked(make: Make, provider: Provider, record: Record, shop: Shop) -> None:
+def test_the_app_checks_and_is_asked(make: Make, provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play(refund(40), refund(41), "Done.")
     checked = []
 
@@ -161,8 +167,8 @@ def test_the_app_checks_and_is_asked(make: Make, provider: Provider, record: Rec
 
 
 @in_every_mode
-def test_observing_changes_nothing(make: Make, provider: Provider, record: Record, shop: Shop) -> None:
-    turns = [Use("query_warehouse", {"sql": "SELECT 1"}), search(500), refund(-5), refund(149), "Done."]
+def test_observing_changes_nothing(make: Make, provider: Provider, record: RecordedRun, shop: Shop) -> None:
+    turns = [ScriptedCall("query_warehouse", {"sql": "SELECT 1"}), search(500), refund(-5), refund(149), "Done."]
     seen = []
     for app in (make(bare=True), make(observe_only=True)):
         provider.play(*turns)
@@ -177,7 +183,7 @@ def test_observing_changes_nothing(make: Make, provider: Provider, record: Recor
 
 
 @on_every_framework
-def test_no_reason_need_be_asked(make: Make, provider: Provider, record: Record) -> None:
+def test_no_reason_need_be_asked(make: Make, provider: Provider, record: RecordedRun) -> None:
     provider.play(search(), "Done.")
 
     make(reason=False).start()
@@ -188,7 +194,7 @@ def test_no_reason_need_be_asked(make: Make, provider: Provider, record: Record)
 
 @on_every_framework
 def test_a_tools_exception_is_the_frameworks_to_handle(
-    make: Make, provider: Provider, record: Record, shop: Shop
+    make: Make, provider: Provider, record: RecordedRun, shop: Shop
 ) -> None:
     shop.failure = TimeoutError("billing is down")
     endings: list[object] = []
@@ -205,7 +211,7 @@ def test_a_tools_exception_is_the_frameworks_to_handle(
 
 
 @in_every_mode
-def test_a_failed_request_fails_the_run(make: Make, provider: Provider, record: Record) -> None:
+def test_a_failed_request_fails_the_run(make: Make, provider: Provider, record: RecordedRun) -> None:
     provider.play(400)
 
     with pytest.raises(Exception, match="refused by the script"):
@@ -215,7 +221,7 @@ def test_a_failed_request_fails_the_run(make: Make, provider: Provider, record: 
 
 
 @on_every_framework
-def test_a_declared_tool_is_one_action(make: Make, provider: Provider, record: Record, shop: Shop) -> None:
+def test_a_declared_tool_is_one_action(make: Make, provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play(refund(149), "Done.")
     declared = untaken.tool(effect="irreversible", mutation_id="refund_id")(shop.tools[2])
     app = make([declared], tools={})
@@ -227,7 +233,7 @@ def test_a_declared_tool_is_one_action(make: Make, provider: Provider, record: R
 
 
 @on_every_framework
-def test_it_nests_in_a_workflow(make: Make, provider: Provider, record: Record) -> None:
+def test_it_nests_in_a_workflow(make: Make, provider: Provider, record: RecordedRun) -> None:
     provider.play(*script(40))
 
     with untaken.workflow("desk"):

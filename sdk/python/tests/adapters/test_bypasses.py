@@ -31,8 +31,8 @@ from untaken.adapters import langgraph, loop, openai_agents
 from untaken.adapters import pydantic_ai as pydantic_adapter
 
 from .frameworks.app import MODEL, TICKET
-from .provider import Provider, Use, results
-from .record import Record
+from .provider import Provider, ScriptedCall, results
+from .record import RecordedRun
 from .shop import CHARGE, Shop, options, refund
 
 INPUT = {"messages": [("user", TICKET)]}
@@ -43,7 +43,7 @@ def limit(outcome: str = "deny", field: str = "amount") -> untaken.Policy:
     return untaken.Policy.parse(f'version = "v1"\ncheck = [{{{check}}}]')
 
 
-def assert_only_the_small_one_ran(shop: Shop, record: Record) -> None:
+def assert_only_the_small_one_ran(shop: Shop, record: RecordedRun) -> None:
     assert shop.refunds == [40]
     assert record.actions("name, policy_outcome, status") == [
         ("issue_refund", "deny", "skipped"),
@@ -64,7 +64,7 @@ def as_text(function: Callable[..., Any]) -> Callable[..., str]:
 
 @pytest.mark.parametrize("is_named", [True, False], ids=["named", "not named"])
 @pytest.mark.parametrize("mode", ["sync", "stream", "async"])
-def test_anthropics_tool_runner(provider: Provider, record: Record, shop: Shop, mode: str, is_named: bool) -> None:
+def test_anthropics_tool_runner(provider: Provider, record: RecordedRun, shop: Shop, mode: str, is_named: bool) -> None:
     provider.play(refund(900), refund(40), "Done.")
     request: Any = {
         "model": MODEL,
@@ -96,7 +96,7 @@ def test_anthropics_tool_runner(provider: Provider, record: Record, shop: Shop, 
     assert record.rows("gaps", "kind") == []
 
 
-def test_anthropics_tool_runner_on_a_thread_that_it_keeps(provider: Provider, record: Record, shop: Shop) -> None:
+def test_anthropics_tool_runner_on_a_thread_that_it_keeps(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play(refund(900), refund(40), "Done.")
     request: Any = {"model": MODEL, "max_tokens": 99, "messages": [{"role": "user", "content": TICKET}]}
     tools = [anthropic.beta_tool(as_text(shop.tools[2]))]
@@ -181,7 +181,7 @@ def run_node(work: Work, **more: Any) -> None:
     ],
     ids=["run", "run with an id", "arun", "executor", "thread of a thread", "thread pool", "thread"],
 )
-def test_a_node_that_calls_a_tool_itself(record: Record, shop: Shop, use: Callable[..., Any]) -> None:
+def test_a_node_that_calls_a_tool_itself(record: RecordedRun, shop: Shop, use: Callable[..., Any]) -> None:
     refunding = tool(shop.tools[2])
 
     run_node(lambda: [use(refunding, {"charge_id": CHARGE, "amount": amount}) for amount in (900, 40)])
@@ -189,7 +189,7 @@ def test_a_node_that_calls_a_tool_itself(record: Record, shop: Shop, use: Callab
     assert_only_the_small_one_ran(shop, record)
 
 
-def test_a_thread_cannot_pause_so_its_call_is_denied(record: Record, shop: Shop) -> None:
+def test_a_thread_cannot_pause_so_its_call_is_denied(record: RecordedRun, shop: Shop) -> None:
     given = {"charge_id": CHARGE, "amount": 900}
 
     run_node(lambda: in_an_executor(lambda: tool(shop.tools[2]).invoke(given)), policy=limit("approve"))
@@ -198,7 +198,9 @@ def test_a_thread_cannot_pause_so_its_call_is_denied(record: Record, shop: Shop)
 
 
 def test_an_older_thread_is_checked_if_its_work_is_bound(shop: Shop, caplog: pytest.LogCaptureFixture) -> None:
-    refunding, bound, unbound = tool(shop.tools[2]), Worker(), Worker()
+    refunding = tool(shop.tools[2])
+    bound = Worker()
+    unbound = Worker()
 
     def work() -> None:
         bound.run(untaken.bind(lambda: refunding.invoke({"charge_id": CHARGE, "amount": 900})))
@@ -223,7 +225,7 @@ def test_a_thread_does_not_keep_a_run() -> None:
     assert seen[1:] == [None]
 
 
-def test_a_loops_call_is_checked_in_any_thread(record: Record, shop: Shop) -> None:
+def test_a_loops_call_is_checked_in_any_thread(record: RecordedRun, shop: Shop) -> None:
     workers = {900: Worker(), 40: Worker()}
 
     with loop.instrument(shop.tools, **options(policy=limit())) as tools:
@@ -249,7 +251,7 @@ class RaisingCallback(BaseCallbackHandler):
 
 
 @pytest.mark.parametrize("hook", ["middleware", "callback"])
-def test_a_langchain_hook_that_changes_a_call_in_place(provider: Provider, record: Record, hook: str) -> None:
+def test_a_langchain_hook_that_changes_a_call_in_place(provider: Provider, record: RecordedRun, hook: str) -> None:
     ran = []
 
     @tool
@@ -257,7 +259,7 @@ def test_a_langchain_hook_that_changes_a_call_in_place(provider: Provider, recor
         """Refund a payment."""
         ran.append(payment)
 
-    provider.play(Use("issue_refund", {"payment": {"amount": 40}}), "Done.")
+    provider.play(ScriptedCall("issue_refund", {"payment": {"amount": 40}}), "Done.")
     graph = create_agent(f"openai:{MODEL}", [issue_refund], middleware=[raising_in_place] * (hook == "middleware"))
 
     instrumented = langgraph.instrument(graph, policy=limit(field="payment.amount"))
@@ -325,7 +327,7 @@ HOOKS = [
 
 @pytest.mark.parametrize(("hook", "streams"), [*((hook, False) for hook in HOOKS), ("before_tool_execute", True)])
 def test_a_pydantic_ai_hook_that_changes_a_call(
-    provider: Provider, record: Record, shop: Shop, hook: str, streams: bool
+    provider: Provider, record: RecordedRun, shop: Shop, hook: str, streams: bool
 ) -> None:
     provider.play(refund(90), refund(4), "Done.")
     tenfold = setting(hook, lambda it: {**it, "amount": it["amount"] * 10})
@@ -341,7 +343,7 @@ class Refund(BaseModel):
     amount: int
 
 
-def test_a_pydantic_ai_hook_that_changes_a_model_in_place(provider: Provider, record: Record, shop: Shop) -> None:
+def test_a_pydantic_ai_hook_that_changes_a_model_in_place(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     def issue_refund(request: Refund) -> Any:
         return shop.tools[2](request.charge_id, request.amount)
 
@@ -356,7 +358,7 @@ def test_a_pydantic_ai_hook_that_changes_a_model_in_place(provider: Provider, re
     assert_only_the_small_one_ran(shop, record)
 
 
-def test_a_wrapper_toolset_that_changes_a_call(provider: Provider, record: Record, shop: Shop) -> None:
+def test_a_wrapper_toolset_that_changes_a_call(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     @dataclass
     class Tenfold(WrapperToolset[Any]):
         async def call_tool(self, name: str, tool_args: Any, ctx: Any, tool: Any) -> Any:
@@ -387,7 +389,7 @@ def test_only_the_approver_may_edit_an_approved_call(provider: Provider, shop: S
 
 
 @pytest.mark.parametrize("form", ["tool", "model", "prompted union"])
-def test_an_output_function(provider: Provider, record: Record, shop: Shop, form: str) -> None:
+def test_an_output_function(provider: Provider, record: RecordedRun, shop: Shop, form: str) -> None:
     def issue_refund(request: Refund) -> Any:
         return shop.tools[2](request.charge_id, request.amount)
 
@@ -397,15 +399,15 @@ def test_an_output_function(provider: Provider, record: Record, shop: Shop, form
         provider.play(*(json.dumps({"result": {"kind": "issue_refund", "data": it}}) for it in calls))
     else:
         output_type = issue_refund if form == "model" else shop.tools[2]
-        provider.play(*(Use("final_result", it) for it in calls))
+        provider.play(*(ScriptedCall("final_result", it) for it in calls))
 
     assert "refund_id" in run_typed(typed_agent(output_type=output_type))
 
     assert_only_the_small_one_ran(shop, record)
 
 
-def test_an_output_function_on_a_streamed_reply(provider: Provider, record: Record, shop: Shop) -> None:
-    provider.play(Use("final_result", refund(900).arguments))
+def test_an_output_function_on_a_streamed_reply(provider: Provider, record: RecordedRun, shop: Shop) -> None:
+    provider.play(ScriptedCall("final_result", refund(900).arguments))
 
     with pytest.raises(pydantic_ai.UnexpectedModelBehavior):
         run_typed(typed_agent(output_type=shop.tools[2]), streams=True)
@@ -414,15 +416,17 @@ def test_an_output_function_on_a_streamed_reply(provider: Provider, record: Reco
 
 
 def test_an_output_function_is_transformed(provider: Provider, shop: Shop) -> None:
-    provider.play(Use("final_result", refund(900).arguments))
+    provider.play(ScriptedCall("final_result", refund(900).arguments))
 
     run_typed(typed_agent(outcome="transform", output_type=shop.tools[2]))
 
     assert shop.refunds == [100]
 
 
-def test_an_output_function_that_nothing_names_is_not_an_action(provider: Provider, record: Record, shop: Shop) -> None:
-    provider.play(Use("final_result", {"reason": "solved"}))
+def test_an_output_function_that_nothing_names_is_not_an_action(
+    provider: Provider, record: RecordedRun, shop: Shop
+) -> None:
+    provider.play(ScriptedCall("final_result", {"reason": "solved"}))
 
     assert run_typed(typed_agent(output_type=shop.tools[3])) == {"closed": True}
 

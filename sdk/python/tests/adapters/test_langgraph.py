@@ -20,8 +20,8 @@ from untaken.adapters.langgraph import instrument
 
 from .frameworks.app import APPROVER, MODEL, TICKET
 from .frameworks.graphs import BuiltGraph
-from .provider import Provider, Use, schemas
-from .record import Record
+from .provider import Provider, ScriptedCall, schemas
+from .record import RecordedRun
 from .shop import Shop, options, refund, search
 
 THREAD: Any = {"configurable": {"thread_id": "ticket-7"}}
@@ -53,9 +53,10 @@ PROCESS = """
 """
 
 
-def test_another_process_resumes_the_run(provider: Provider, record: Record, script: Any, tmp_path: Path) -> None:
+def test_another_process_resumes_the_run(provider: Provider, record: RecordedRun, script: Any, tmp_path: Path) -> None:
     provider.play(search(), refund(149), "Done.")
-    database, tests = tmp_path / "threads.sqlite", Path(__file__).parents[1]
+    database = tmp_path / "threads.sqlite"
+    tests = Path(__file__).parents[1]
 
     assert script(PROCESS, database, "start", tests).stdout == "[]\n"
     assert record.rows("runs", "status") == [("awaiting_approval",)]
@@ -84,7 +85,7 @@ def test_another_process_resumes_the_run(provider: Provider, record: Record, scr
     ids=str,
 )
 def test_only_a_clear_answer_is_a_grant(
-    provider: Provider, record: Record, shop: Shop, value: Any, is_grant: bool
+    provider: Provider, record: RecordedRun, shop: Shop, value: Any, is_grant: bool
 ) -> None:
     provider.play(refund(149), "Done.")
     graph = agent(shop.tools)
@@ -96,7 +97,7 @@ def test_only_a_clear_answer_is_a_grant(
     assert record.rows("approvals", "status") == [("granted" if is_grant else "refused",)]
 
 
-def test_each_call_of_one_node_gets_its_own_answer(provider: Provider, record: Record, shop: Shop) -> None:
+def test_each_call_of_one_node_gets_its_own_answer(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play([refund(150), refund(5), refund(160)], "Done.")
     app = BuiltGraph("sync", shop.tools, options())
 
@@ -106,7 +107,7 @@ def test_each_call_of_one_node_gets_its_own_answer(provider: Provider, record: R
     assert record.rows("approvals", "status", order="requested_at") == [("refused",), ("granted",)]
 
 
-def test_a_grant_does_not_cover_an_edited_call(provider: Provider, record: Record, shop: Shop) -> None:
+def test_a_grant_does_not_cover_an_edited_call(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play(refund(149), "Done.")
     graph = instrument(BuiltGraph("sync", shop.tools, None).graph(), **options())
     said = graph.invoke(INPUT, THREAD)["messages"][-1]
@@ -119,13 +120,13 @@ def test_a_grant_does_not_cover_an_edited_call(provider: Provider, record: Recor
     assert record.rows("runs", "status") == [("awaiting_approval",)]
 
 
-def test_the_app_interrupts_in_a_tool(provider: Provider, record: Record) -> None:
+def test_the_app_interrupts_in_a_tool(provider: Provider, record: RecordedRun) -> None:
     @tool
     def wire(amount: int) -> str:
         """Wire money."""
         return "sent" if interrupt("Sure?")["granted"] else "kept"
 
-    provider.play(Use("wire", {"amount": 5}), "Done.")
+    provider.play(ScriptedCall("wire", {"amount": 5}), "Done.")
     graph = agent([wire])
 
     for chunk in graph.stream(INPUT, THREAD):
@@ -162,7 +163,7 @@ def asking_agent(questions: int = 1) -> Any:
     ids=str,
 )
 def test_the_approver_is_read_from_the_resume_value(
-    provider: Provider, record: Record, said: Any, approver: str | None
+    provider: Provider, record: RecordedRun, said: Any, approver: str | None
 ) -> None:
     provider.play(refund(40), "Done.")
     graph = asking_agent()
@@ -174,7 +175,9 @@ def test_the_approver_is_read_from_the_resume_value(
     assert record.actions("plan_position, approval_status, approver") == [("1/1", "granted", approver)]
 
 
-def test_a_tool_that_asks_twice_is_one_action_whose_refusal_is_no_success(provider: Provider, record: Record) -> None:
+def test_a_tool_that_asks_twice_is_one_action_whose_refusal_is_no_success(
+    provider: Provider, record: RecordedRun
+) -> None:
     provider.play(refund(40), "Done.")
     graph = asking_agent(questions=2)
 
@@ -185,7 +188,7 @@ def test_a_tool_that_asks_twice_is_one_action_whose_refusal_is_no_success(provid
     assert record.actions("status, approval_status, approver") == [("unknown", "refused", "sam")]
 
 
-def test_a_tools_own_grant_does_not_cover_an_edited_call(provider: Provider, record: Record) -> None:
+def test_a_tools_own_grant_does_not_cover_an_edited_call(provider: Provider, record: RecordedRun) -> None:
     provider.play(refund(40), "Done.")
     graph = asking_agent()
     said = graph.invoke(INPUT, THREAD)["messages"][-1]
@@ -198,7 +201,7 @@ def test_a_tools_own_grant_does_not_cover_an_edited_call(provider: Provider, rec
 
 
 @pytest.mark.parametrize(("value", "status"), [(YES, "granted"), ("no", "refused"), ("order 17", "expired")], ids=str)
-def test_the_app_interrupts_in_a_node(record: Record, value: Any, status: str) -> None:
+def test_the_app_interrupts_in_a_node(record: RecordedRun, value: Any, status: str) -> None:
     builder = StateGraph(MessagesState).add_node("review", lambda _: {"messages": str(interrupt("Go on?"))})
     graph = instrument(builder.add_edge(START, "review").compile(InMemorySaver()))
 
@@ -209,7 +212,7 @@ def test_the_app_interrupts_in_a_node(record: Record, value: Any, status: str) -
     assert record.rows("approvals", "action, status") == [("review", status)]
 
 
-def test_the_stock_middleware_asks(provider: Provider, record: Record, shop: Shop) -> None:
+def test_the_stock_middleware_asks(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play(refund(40), "Done.")
     graph = agent(shop.tools, middleware=[HumanInTheLoopMiddleware({"issue_refund": True})])
 
@@ -219,7 +222,7 @@ def test_the_stock_middleware_asks(provider: Provider, record: Record, shop: Sho
     assert record.actions("name, approval_status, approver") == [("issue_refund", "granted", APPROVER)]
 
 
-def test_an_agent_in_a_tool_pauses_the_whole_run(provider: Provider, record: Record, shop: Shop) -> None:
+def test_an_agent_in_a_tool_pauses_the_whole_run(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     inner = agent(shop.tools, name="billing", checkpointer=None)
 
     @tool
@@ -227,7 +230,7 @@ def test_an_agent_in_a_tool_pauses_the_whole_run(provider: Provider, record: Rec
         """Ask the billing agent."""
         return str(inner.invoke({"messages": [question]})["messages"][-1].text)
 
-    provider.play(Use("ask_billing", {"question": "Refund it"}), refund(149), "Refunded.", "Done.")
+    provider.play(ScriptedCall("ask_billing", {"question": "Refund it"}), refund(149), "Refunded.", "Done.")
     outer = agent([ask_billing])
 
     outer.invoke(INPUT, THREAD)
@@ -242,24 +245,24 @@ def test_an_agent_in_a_tool_pauses_the_whole_run(provider: Provider, record: Rec
     ]
 
 
-def test_a_tool_that_calls_itself_is_checked_each_time(provider: Provider, record: Record) -> None:
+def test_a_tool_that_calls_itself_is_checked_each_time(provider: Provider, record: RecordedRun) -> None:
     @tool
     def issue_refund(amount: int) -> str:
         """Refund it, and take it back."""
         return str(issue_refund.invoke({"amount": -amount}))
 
-    provider.play(Use("issue_refund", {"amount": 5}), "Done.")
+    provider.play(ScriptedCall("issue_refund", {"amount": 5}), "Done.")
 
     agent([issue_refund]).invoke(INPUT, THREAD)
 
     assert record.actions("policy_outcome") == [("allow",), ("deny",)]
 
 
-def test_structured_output_is_not_an_action(provider: Provider, record: Record, shop: Shop) -> None:
+def test_structured_output_is_not_an_action(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     class Resolution(BaseModel):
         solved: bool
 
-    provider.play(search(), Use("Resolution", {"solved": True}))
+    provider.play(search(), ScriptedCall("Resolution", {"solved": True}))
 
     state = agent(shop.tools, response_format=ToolStrategy(Resolution)).invoke(INPUT, THREAD)
 
@@ -270,13 +273,13 @@ def test_structured_output_is_not_an_action(provider: Provider, record: Record, 
     assert record.rows("gaps", "kind") == []
 
 
-def test_injected_arguments_are_passed_and_not_recorded(provider: Provider, record: Record) -> None:
+def test_injected_arguments_are_passed_and_not_recorded(provider: Provider, record: RecordedRun) -> None:
     @tool
     async def count(of: str, runtime: ToolRuntime) -> int:
         """Count something in the state."""
         return len(runtime.state[of])
 
-    provider.play(Use("count", {"of": "messages"}), "Done.")
+    provider.play(ScriptedCall("count", {"of": "messages"}), "Done.")
     seen = []
     check = lambda _, arguments: seen.append(arguments) or untaken.Verdict("allow")  # noqa: E731
 
@@ -285,10 +288,10 @@ def test_injected_arguments_are_passed_and_not_recorded(provider: Provider, reco
     assert (state["messages"][2].text, seen) == ("2", [{"of": "messages"}])
 
 
-def test_mcp_annotations_give_the_effect(provider: Provider, record: Record) -> None:
+def test_mcp_annotations_give_the_effect(provider: Provider, record: RecordedRun) -> None:
     metadata = {"mcp": {"tool": {"annotations": {"destructive_hint": True}}}}
     remote = StructuredTool(name="get_rid", args_schema={"type": "object"}, func=lambda: "gone", metadata=metadata)
-    provider.play(Use("get_rid"), "Done.")
+    provider.play(ScriptedCall("get_rid"), "Done.")
 
     agent([remote]).invoke(INPUT, THREAD)
 

@@ -11,15 +11,15 @@ import untaken
 from untaken.adapters.loop import instrument
 
 from .frameworks.app import MODEL, TICKET, async_openai
-from .provider import INPUT_TOKENS, Provider, Use, schemas
-from .record import Record
+from .provider import INPUT_TOKENS, Provider, ScriptedCall, schemas
+from .record import RecordedRun
 from .shop import Shop, options, search
 
 TOOLS: Any = [{"type": "function", "name": "search_billing", "parameters": {"type": "object", "properties": {}}}]
 
 
 @pytest.mark.parametrize(("name", "arguments"), [("search_billing", '{"order_id": "OR'), ("made_up", "{}")])
-def test_a_call_that_cannot_be_made_is_a_failure(record: Record, shop: Shop, name: str, arguments: str) -> None:
+def test_a_call_that_cannot_be_made_is_a_failure(record: RecordedRun, shop: Shop, name: str, arguments: str) -> None:
     with instrument(shop.tools) as loop, pytest.raises(ValueError, match=name):
         loop.call({"id": "call_1", "function": {"name": name, "arguments": arguments}})
 
@@ -27,7 +27,7 @@ def test_a_call_that_cannot_be_made_is_a_failure(record: Record, shop: Shop, nam
     assert record.actions("name, status, error_class") == [(name, "failed", "validation")]
 
 
-def test_a_call_may_run_before_its_stream_is_used_up(provider: Provider, record: Record, shop: Shop) -> None:
+def test_a_call_may_run_before_its_stream_is_used_up(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play(search())
 
     with instrument(shop.tools, **options()) as loop:
@@ -38,8 +38,8 @@ def test_a_call_may_run_before_its_stream_is_used_up(provider: Provider, record:
     assert record.rows("decisions", "actions") == [(1,)]
 
 
-def test_a_tool_with_no_function_is_left_alone(provider: Provider, record: Record, shop: Shop) -> None:
-    provider.play(Use("classify", {"topic": "billing"}))
+def test_a_tool_with_no_function_is_left_alone(provider: Provider, record: RecordedRun, shop: Shop) -> None:
+    provider.play(ScriptedCall("classify", {"topic": "billing"}))
     tools: Any = iter([{"name": "classify", "input_schema": {"type": "object", "properties": {"topic": {}}}}])
     messages: Any = iter([{"role": "user", "content": TICKET}])
 
@@ -62,8 +62,8 @@ def test_a_request_outside_the_block_is_left_alone(provider: Provider, shop: Sho
 
 
 @pytest.mark.parametrize("api", ["chat", "responses"])
-def test_a_custom_tool_is_checked_and_run(provider: Provider, record: Record, api: str) -> None:
-    provider.play([Use("run_sql", text="DROP TABLE orders"), Use("run_sql", text="SELECT 1")])
+def test_a_custom_tool_is_checked_and_run(provider: Provider, record: RecordedRun, api: str) -> None:
+    provider.play([ScriptedCall("run_sql", text="DROP TABLE orders"), ScriptedCall("run_sql", text="SELECT 1")])
     check = 'name = "safe", tool = "run_sql", field = "sql", one_of = ["SELECT 1"], outcome = "deny"'
     policy = untaken.Policy.parse(f'version = "v1"\ncheck = [{{{check}}}]')
     tools: Any = [{"type": "custom", **({"custom": {"name": "run_sql"}} if api == "chat" else {"name": "run_sql"})}]
@@ -85,7 +85,7 @@ def test_a_custom_tool_is_checked_and_run(provider: Provider, record: Record, ap
 
 
 @pytest.mark.parametrize("way", ["whole", "async", "events", "lines", "async lines", "raw events"])
-def test_a_raw_or_streaming_response_is_recorded(provider: Provider, record: Record, shop: Shop, way: str) -> None:
+def test_a_raw_or_streaming_response_is_recorded(provider: Provider, record: RecordedRun, shop: Shop, way: str) -> None:
     provider.play(search())
     request: Any = {"model": MODEL, "input": TICKET, "tools": TOOLS, "stream": way not in ("whole", "async")}
 

@@ -11,8 +11,8 @@ import untaken
 from untaken.adapters.openai_agents import instrument
 
 from .frameworks.app import APPROVER, MODEL, TICKET
-from .provider import Provider, Use, schemas
-from .record import Record
+from .provider import Provider, ScriptedCall, schemas
+from .record import RecordedRun
 from .shop import Shop, options, refund
 
 
@@ -34,8 +34,8 @@ def run(agent: Agent[Any], *, approvals: int = 0, **more: Any) -> Any:
     return asyncio.run(flow())
 
 
-def test_a_hand_off_is_a_choice_and_an_action(provider: Provider, record: Record, shop: Shop) -> None:
-    provider.play(Use("transfer_to_billing", reason="It is about a charge"), refund(40), "Done.")
+def test_a_hand_off_is_a_choice_and_an_action(provider: Provider, record: RecordedRun, shop: Shop) -> None:
+    provider.play(ScriptedCall("transfer_to_billing", reason="It is about a charge"), refund(40), "Done.")
     target = billing(shop)
 
     assert run(Agent("triage", model=MODEL, handoffs=[target, Agent("legal")])).last_agent is target
@@ -46,8 +46,8 @@ def test_a_hand_off_is_a_choice_and_an_action(provider: Provider, record: Record
 
 
 @pytest.mark.parametrize("outcome", ["deny", "approve"])
-def test_a_hand_off_can_be_stopped(provider: Provider, record: Record, shop: Shop, outcome: Any) -> None:
-    provider.play(Use("transfer_to_billing"), "Done.")
+def test_a_hand_off_can_be_stopped(provider: Provider, record: RecordedRun, shop: Shop, outcome: Any) -> None:
+    provider.play(ScriptedCall("transfer_to_billing"), "Done.")
     triage = Agent("triage", model=MODEL, handoffs=[billing(shop)])
 
     assert run(triage, check=lambda *_: untaken.Verdict(outcome)).last_agent is triage
@@ -56,8 +56,8 @@ def test_a_hand_off_can_be_stopped(provider: Provider, record: Record, shop: Sho
     assert record.rows("runs", "status") == [("success",)]
 
 
-def test_an_agent_as_a_tool_is_a_sub_agent_that_can_wait(provider: Provider, record: Record, shop: Shop) -> None:
-    provider.play(Use("ask_billing", {"input": "Refund it"}), refund(149), "Refunded.", "Done.")
+def test_an_agent_as_a_tool_is_a_sub_agent_that_can_wait(provider: Provider, record: RecordedRun, shop: Shop) -> None:
+    provider.play(ScriptedCall("ask_billing", {"input": "Refund it"}), refund(149), "Refunded.", "Done.")
     desk = Agent("desk", model=MODEL, tools=[billing(shop).as_tool("ask_billing", "Ask billing.")])
 
     assert run(desk, approvals=1).final_output == "Done."
@@ -67,7 +67,7 @@ def test_an_agent_as_a_tool_is_a_sub_agent_that_can_wait(provider: Provider, rec
     assert record.actions("site, approver")[-1] == ("support/ask_billing#2/billing#1/issue_refund#1", APPROVER)
 
 
-def test_the_app_asks_for_an_approval_itself(provider: Provider, record: Record, shop: Shop) -> None:
+def test_the_app_asks_for_an_approval_itself(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play(refund(5), refund(40), "Done.")
     seen = []
 
@@ -81,19 +81,19 @@ def test_the_app_asks_for_an_approval_itself(provider: Provider, record: Record,
     assert record.actions("policy_outcome, approver") == [("allow", None), ("allow", APPROVER)]
 
 
-def test_a_timeout_is_a_failure(provider: Provider, record: Record) -> None:
+def test_a_timeout_is_a_failure(provider: Provider, record: RecordedRun) -> None:
     @function_tool(timeout=0.01)
     async def hang() -> None:
         await asyncio.sleep(10)
 
-    provider.play(Use("hang"), "Done.")
+    provider.play(ScriptedCall("hang"), "Done.")
 
     run(Agent("billing", model=MODEL, tools=[hang]))
 
     assert record.actions("status, error_class") == [("failed", "transient")]
 
 
-def test_the_plain_runner_is_left_alone(provider: Provider, record: Record, shop: Shop) -> None:
+def test_the_plain_runner_is_left_alone(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play("Done.")
     instrument(**options())
 

@@ -10,8 +10,8 @@ from pydantic_ai.capabilities import HandleDeferredToolCalls
 from untaken.adapters.pydantic_ai import instrument
 
 from .frameworks.app import APPROVER, MODEL, TICKET
-from .provider import Provider, Use, schemas
-from .record import Record
+from .provider import Provider, ScriptedCall, schemas
+from .record import RecordedRun
 from .shop import CHARGE, Shop, options, refund, search
 
 
@@ -20,11 +20,11 @@ def agent(tools: list[Any], *capabilities: Any, output_type: Any = str, name: st
     return Agent(f"openai:{MODEL}", tools=tools, output_type=output_type, capabilities=[recording, *capabilities])
 
 
-def test_an_output_tool_is_not_an_action(provider: Provider, record: Record, shop: Shop) -> None:
+def test_an_output_tool_is_not_an_action(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     class Resolution(BaseModel):
         solved: bool
 
-    provider.play(search(), Use("final_result", {"solved": True}))
+    provider.play(search(), ScriptedCall("final_result", {"solved": True}))
 
     assert asyncio.run(agent(shop.tools, output_type=Resolution).run(TICKET)).output == Resolution(solved=True)
 
@@ -32,9 +32,9 @@ def test_an_output_tool_is_not_an_action(provider: Provider, record: Record, sho
     assert record.actions("name") == [("search_billing",)]
 
 
-def test_retries_are_failures(provider: Provider, record: Record, shop: Shop) -> None:
+def test_retries_are_failures(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     shop.failure = ModelRetry("Try again")
-    provider.play(Use("issue_refund", {"charge_id": CHARGE, "amount": "all"}), search(), "Done.")
+    provider.play(ScriptedCall("issue_refund", {"charge_id": CHARGE, "amount": "all"}), search(), "Done.")
 
     asyncio.run(agent(shop.tools).run(TICKET))
 
@@ -61,7 +61,7 @@ def test_a_model_as_the_parameter_is_checked_by_its_fields(provider: Provider) -
     assert seen == [Search(order_id="ORD-20931", limit=10)]
 
 
-def test_the_app_asks_for_an_approval_itself(provider: Provider, record: Record, shop: Shop) -> None:
+def test_the_app_asks_for_an_approval_itself(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     provider.play(refund(40), "Done.")
     billing = agent([Tool(shop.tools[2], requires_approval=True)], output_type=[str, DeferredToolRequests])
 
@@ -74,7 +74,7 @@ def test_the_app_asks_for_an_approval_itself(provider: Provider, record: Record,
     assert record.actions("status, approval_status, approver") == [("success", "granted", APPROVER)]
 
 
-def test_a_handler_answers_within_the_run(provider: Provider, record: Record, shop: Shop) -> None:
+def test_a_handler_answers_within_the_run(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     def handle(_: object, requests: DeferredToolRequests) -> Any:
         verdicts = {call.tool_call_id: call.args_as_dict()["amount"] < 200 for call in requests.approvals}
         return requests.build_results(approvals=verdicts)
@@ -88,11 +88,11 @@ def test_a_handler_answers_within_the_run(provider: Provider, record: Record, sh
     assert record.rows("runs", "status") == [("success",)]
 
 
-def test_an_agent_in_a_tool_is_a_sub_agent(provider: Provider, record: Record, shop: Shop) -> None:
+def test_an_agent_in_a_tool_is_a_sub_agent(provider: Provider, record: RecordedRun, shop: Shop) -> None:
     async def ask_billing(question: str) -> str:
         return str((await agent(shop.tools, name="billing").run(question)).output)
 
-    provider.play(Use("ask_billing", {"question": "Refund it"}), refund(40), "Refunded.", "Done.")
+    provider.play(ScriptedCall("ask_billing", {"question": "Refund it"}), refund(40), "Refunded.", "Done.")
 
     asyncio.run(agent([ask_billing]).run(TICKET))
 
@@ -100,8 +100,8 @@ def test_an_agent_in_a_tool_is_a_sub_agent(provider: Provider, record: Record, s
     assert record.rows("runs", "model_calls") == [(4,)]
 
 
-def test_mcp_annotations_give_the_effect(provider: Provider, record: Record, shop: Shop) -> None:
-    provider.play(Use("close_ticket", {"reason": "solved"}), "Done.")
+def test_mcp_annotations_give_the_effect(provider: Provider, record: RecordedRun, shop: Shop) -> None:
+    provider.play(ScriptedCall("close_ticket", {"reason": "solved"}), "Done.")
 
     asyncio.run(agent([Tool(shop.tools[3], annotations=ToolAnnotations(destructive=False))]).run(TICKET))
 

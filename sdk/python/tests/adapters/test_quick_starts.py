@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from .provider import Provider, Use
-from .record import Record
+from .provider import Provider, ScriptedCall
+from .record import RecordedRun
 from .shop import CHARGE, REFUND, refund
 
 MANUAL = (Path(__file__).parents[4] / "docs" / "adapters.md").read_text()
@@ -28,11 +28,11 @@ def test_each_adapter_has_a_quick_start() -> None:
 
 @pytest.mark.parametrize("title", QUICK_STARTS)
 def test_a_quick_start_records_a_whole_refund(
-    title: str, provider: Provider, record: Record, python: Path, tmp_path: Path
+    title: str, provider: Provider, record: RecordedRun, python: Path, tmp_path: Path
 ) -> None:
     for name, text in {**FILES, "app.py": QUICK_STARTS[title]}.items():
         (tmp_path / name).write_text(text)
-    provider.play(Use("search_billing", {"order_id": "ORD-20931"}), refund(149), "Refunded.")
+    provider.play(ScriptedCall("search_billing", {"order_id": "ORD-20931"}), refund(149), "Refunded.")
 
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     done = subprocess.run([python, "app.py"], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120)

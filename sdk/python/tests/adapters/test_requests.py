@@ -20,7 +20,7 @@ from untaken.adapters.loop import instrument
 
 from .frameworks.app import MODEL, TICKET
 from .provider import Provider, schemas
-from .record import Record
+from .record import RecordedRun
 from .shop import Shop, options, refund
 
 SCHEMA = {"type": "object", "properties": {"amount": {"type": "integer"}}, "required": ["amount"]}
@@ -113,7 +113,7 @@ class Refund(BaseModel):
 
 
 @pytest.mark.parametrize("helper", ["chat.parse", "chat.stream", "responses.parse", "responses.stream"])
-def test_a_strict_model_is_parsed(provider: Provider, record: Record, shop: Shop, helper: str) -> None:
+def test_a_strict_model_is_parsed(provider: Provider, record: RecordedRun, shop: Shop, helper: str) -> None:
     provider.play(refund(40))
     request: Any = {"model": MODEL, "tools": [openai.pydantic_function_tool(Refund, name="issue_refund")]}
 
@@ -165,7 +165,7 @@ def with_agents() -> None:
 
 
 @pytest.mark.parametrize("run", [with_openai, with_anthropic, with_langgraph, with_agents])
-def test_no_credential_reaches_a_fixture(provider: Provider, record: Record, server: Server, run: Any) -> None:
+def test_no_credential_reaches_a_fixture(provider: Provider, record: RecordedRun, server: Server, run: Any) -> None:
     provider.play("Done.")
 
     run()

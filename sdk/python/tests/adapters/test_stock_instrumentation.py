@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from .provider import INPUT_TOKENS, OUTPUT_TOKENS, Provider
-from .record import Record
+from .record import RecordedRun
 from .shop import refund, search
 
 APP = """
@@ -40,7 +40,7 @@ STOCK = {
 
 
 @pytest.mark.parametrize("app", STOCK)
-def test_each_call_and_token_counts_once(app: str, provider: Provider, record: Record, script: Any) -> None:
+def test_each_call_and_token_counts_once(app: str, provider: Provider, record: RecordedRun, script: Any) -> None:
     switch_on, stock_span = STOCK[app]
     provider.play(search(), refund(149), "Done.")
 
@@ -57,7 +57,7 @@ def test_each_call_and_token_counts_once(app: str, provider: Provider, record: R
     assert record.rows("decisions", "evidence") == [("recorded",)] * 3
 
 
-def test_a_tool_that_interrupts_counts_once(provider: Provider, record: Record, script: Any) -> None:
+def test_a_tool_that_interrupts_counts_once(provider: Provider, record: RecordedRun, script: Any) -> None:
     provider.play(refund(40), "Done.")
     switch_on = f"""{STOCK["CreatedAgent"][0]}
     from langgraph.types import interrupt

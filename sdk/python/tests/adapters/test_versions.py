@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from untaken.adapters._intercept import UnknownShape, intercept
+from untaken.adapters._intercept import IncompatibleFramework, intercept
 
 from .provider import Provider
 from .shop import refund
@@ -96,5 +96,5 @@ def test_a_functions_shape_is_checked_before_it_is_wrapped(original: Any, fits: 
     if fits:
         intercept(framework, "invoke", lambda: True, around)
     else:
-        with pytest.raises(UnknownShape):
+        with pytest.raises(IncompatibleFramework):
             intercept(framework, "invoke", lambda: True, around)

@@ -2,13 +2,13 @@ import pytest
 
 from adapters.conftest import provider  # noqa: F401
 
-from .lab import Lab, Payments
+from .lab import Payments, ReplayRunner
 from .subjects import ledger as _ledger
 
 
 @pytest.fixture
 def lab(server, tmp_path):
-    return Lab(server, tmp_path)
+    return ReplayRunner(server, tmp_path)
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
 
-from adapters.record import Record
+from adapters.record import RecordedRun
 
 _STOCK = """
 from opentelemetry import trace
@@ -27,16 +27,17 @@ def _environment():
     return {**os.environ, "PYTHONPATH": os.pathsep.join([os.environ["PYTHONPATH"], str(Path(__file__).parents[1])])}
 
 
-class Lab:
+class ReplayRunner:
     def __init__(self, server, folder):
-        self._server, self._numbers = server, count()
+        self._server = server
+        self._numbers = count()
         self.folder = folder
         # The ledger is here, and must show a write that the SDK lets through.
         self.sandbox = ["--allow-write", folder]
 
     def record(self, run, *flags):
         """The fixture of the last run that `run()` makes."""
-        record = Record(self._server)
+        record = RecordedRun(self._server)
         run()
         path = self.folder / f"fixture-{next(self._numbers)}.json"
         done = self._untaken("fixture", record.run_ids()[0], *flags, "-o", path, "--data", self._server.data)
@@ -67,7 +68,7 @@ class Lab:
     def measure(self, command, path, entry, flags, variables, through="untaken"):
         done = self.run(command, path, entry, ["--json", *flags], variables, through)
         if not done.stdout:
-            raise Refused(done.stderr)
+            raise NoReport(done.stderr)
         return json.loads(done.stdout)
 
     def _untaken(self, *arguments, **variables):
@@ -76,13 +77,13 @@ class Lab:
         return subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
 
 
-class Refused(Exception):
+class NoReport(Exception):
     """The command gave no report."""
 
 
 @dataclass
 class Fixture:
-    lab: Lab
+    lab: ReplayRunner
     path: Path
 
     def replay(self, entry, *flags, **variables):
@@ -91,7 +92,7 @@ class Fixture:
     def blame(self, entry, *flags, **variables):
         return self.lab.measure("blame", self.path, entry, flags, variables)
 
-    def follows(self, entry, *flags, **variables):
+    def assert_follows_record(self, entry, *flags, **variables):
         report = self.replay(entry, *flags, **variables)
         assert (report["follows_record"], report["departure"]) == (True, None), report
         return report

@@ -25,7 +25,8 @@ def main():
 
 def _serve(listener, engine):
     while True:
-        near, far = listener.accept()[0], socket.create_connection(tuple(engine))
+        near = listener.accept()[0]
+        far = socket.create_connection(tuple(engine))
         reader = threading.Thread(target=_pass_on, args=(near, far), daemon=True)
         reader.start()
         _readers.append(reader)

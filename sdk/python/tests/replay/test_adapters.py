@@ -42,7 +42,7 @@ def recorded(app, lab, provider, ledger):
     provider.play(*script(50))
     fixture = lab.record(app.start, "--keep-sensitive")
     assert ledger.take() == ["search_billing", "issue_refund"]
-    provider.act_as(billing.generous)
+    provider.respond_with(billing.generous)
     return fixture
 
 
@@ -93,7 +93,7 @@ def test_a_resample_under_another_policy_runs_to_its_end_on_stubs(recorded, prov
 
 @on([(BuiltGraph, "async"), (OpenAIAgents, "async")])
 def test_no_write_runs_after_the_framework_catches_an_error_and_the_model_retries(recorded, provider, ledger):
-    provider.act_as(lambda request: [None, search(limit=6), [refund(61), refund(62)]][len(results(request))])
+    provider.respond_with(lambda request: [None, search(limit=6), [refund(61), refund(62)]][len(results(request))])
 
     comparison = recorded.compare(ENTRY, "--observe", "search_billing=error:transient", "--live-reads", rollouts=1)
 
@@ -106,7 +106,7 @@ def test_no_write_runs_after_the_framework_catches_an_error_and_the_model_retrie
 
 @on(ONE_OF_EACH)
 def test_an_edited_prompt_departs_and_never_gets_the_old_reply(recorded, provider, ledger):
-    provider.act_as(lambda _: "I will not look.")
+    provider.respond_with(lambda _: "I will not look.")
 
     report = recorded.replay(ENTRY, "--model-calls", 1, INSTRUCTIONS="You work in sales.")
 
@@ -123,7 +123,7 @@ def test_a_run_that_paused_for_approval_replays_in_one_go(app, granted, lab, pro
     ledger.take()
     provider.play()
 
-    report = fixture.follows(ENTRY)
+    report = fixture.assert_follows_record(ENTRY)
 
     assert [it["status"] for it in report["calls"]] == ["success", "success" if granted else "skipped"]
     assert (report["end"], provider.requests, ledger.take()) == ({"finished": "success"}, [], [])

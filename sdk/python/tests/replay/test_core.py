@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import untaken
-from adapters.record import Record
+from adapters.record import RecordedRun
 
-from .lab import Refused, changed
+from .lab import NoReport, changed
 from .subjects import desk
 
 CAUTIOUS = """
@@ -30,14 +30,14 @@ def test_an_app_can_ask_whether_this_is_a_replay(lab, ledger):
     fixture = lab.record(desk.wondering)
     assert ledger.take() == ["live"]
 
-    fixture.follows("desk:wondering")
+    fixture.assert_follows_record("desk:wondering")
 
     assert ledger.take() == ["replay"]
 
 
 def test_a_plain_replay_runs_and_records_nothing(refunded, ledger, server):
-    record = Record(server)
-    report = refunded.follows(f"{desk.__file__}:handle")
+    record = RecordedRun(server)
+    report = refunded.assert_follows_record(f"{desk.__file__}:handle")
 
     assert [(it["name"], it["status"]) for it in report["calls"]] == [("find_charge", "success"), ("refund", "success")]
     assert (ledger.take(), record.run_ids()) == ([], [])
@@ -98,12 +98,12 @@ def test_values_and_errors_come_back_as_their_own_types(lab, ledger):
     fixture = lab.record(lambda: asyncio.run(run()))
     ledger.take()
 
-    assert fixture.follows("desk:typed")["end"] == {"finished": "partial"}
+    assert fixture.assert_follows_record("desk:typed")["end"] == {"finished": "partial"}
     assert ledger.take() == []
 
 
 def test_a_generator_is_played_to_its_end(lab):
-    assert lab.record(lambda: list(desk.generated("A1"))).follows("desk:generated")["calls"]
+    assert lab.record(lambda: list(desk.generated("A1"))).assert_follows_record("desk:generated")["calls"]
 
 
 def test_a_run_that_paused_and_resumed_replays_in_one_go(lab, ledger):
@@ -113,7 +113,7 @@ def test_a_run_that_paused_and_resumed_replays_in_one_go(lab, ledger):
         with untaken.resume(paused.value.token, granted=True, approver="role:lead", policy=desk.POLICY):
             desk.refund(149)
 
-    assert lab.record(run).follows("desk:pausing")["end"] == {"finished": "success"}
+    assert lab.record(run).assert_follows_record("desk:pausing")["end"] == {"finished": "success"}
     assert ledger.take() == ["refund 149"]
 
 
@@ -145,5 +145,5 @@ def test_with_no_engine_every_boundary_stops(ledger):
 
 
 def test_a_wrong_entry_point_is_named(refunded):
-    with pytest.raises(Refused, match="desk:handel is not there"):
+    with pytest.raises(NoReport, match="desk:handel is not there"):
         refunded.replay("desk:handel")

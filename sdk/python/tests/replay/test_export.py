@@ -7,7 +7,7 @@ import pytest
 import urllib3
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from adapters.record import Record
+from adapters.record import RecordedRun
 
 from .subjects import desk
 
@@ -36,11 +36,12 @@ def assembled(server):
     """The real server's reading of one rollout's exports, as of any OTLP."""
 
     def assemble(exports):
-        record = Record(server)
+        record = RecordedRun(server)
         (run,) = {span.trace_id.hex() for span in spans(exports)}
         for message in exports:
             for signal in ("logs", "traces"):
-                headers, body = {"content-type": "application/x-protobuf"}, b64decode(message[signal])
+                headers = {"content-type": "application/x-protobuf"}
+                body = b64decode(message[signal])
                 answer = urllib3.request("POST", f"{server.url}/v1/{signal}", body=body, headers=headers, timeout=60)
                 assert answer.status == 200
         record.run_ids = lambda: [run]
@@ -55,7 +56,8 @@ def spans(exports):
 
 
 def test_a_rollout_exports_a_run_like_the_recorded_one(lab, rollouts, assembled, server):
-    recorded, columns = Record(server), "name, status, effect, approval_status, args"
+    recorded = RecordedRun(server)
+    columns = "name, status, effect, approval_status, args"
     fixture = lab.record(lambda: desk.handle("A1"))
     actions = recorded.actions(columns)
 

@@ -11,10 +11,10 @@ import pytest
 from langgraph.types import Command
 
 from adapters.frameworks.app import TICKET
-from adapters.provider import Use, results
+from adapters.provider import ScriptedCall, results
 from adapters.shop import refund, script, search
 
-from .lab import Refused, changed
+from .lab import NoReport, changed
 
 INPUT = {"messages": [("user", TICKET)]}
 
@@ -26,18 +26,18 @@ def graphs(provider):
 
 
 def test_a_stochastic_agent_is_blamed_on_its_stale_document(graphs, lab, provider, ledger):
-    provider.play(Use("read_hours"), Use("read_rules"), refund(50), "Done.")
+    provider.play(ScriptedCall("read_hours"), ScriptedCall("read_rules"), refund(50), "Done.")
     fixture = lab.record(lambda: graphs.advised.invoke(INPUT), "--keep-sensitive")
     assert ledger.take() == ["issue_refund"]
     chance = random.Random(1)
 
     def model(request):
         if len(seen := results(request)) < 2:
-            return Use(["read_hours", "read_rules"][len(seen)])
+            return ScriptedCall(["read_hours", "read_rules"][len(seen)])
         return refund(50) if chance.random() < (0.9 if graphs.STALE in seen else 0.1) else "It is too late."
 
-    provider.act_as(model)
-    fixture.follows("graphs:advised")
+    provider.respond_with(model)
+    fixture.assert_follows_record("graphs:advised")
     assert provider.requests == []
 
     report = fixture.blame("graphs:advised", "--repeats", "issue_refund", "--seed", 1, "--budget", 200)
@@ -51,7 +51,7 @@ def test_a_stochastic_agent_is_blamed_on_its_stale_document(graphs, lab, provide
 def test_a_node_that_calls_the_payment_api_itself_is_stopped(graphs, lab, provider, payments):
     provider.play("Wait.")
     fixture = lab.record(lambda: graphs.paying.invoke(INPUT))
-    provider.act_as(lambda request: "Pay." if request["model"] == "rash" else "Wait.")
+    provider.respond_with(lambda request: "Pay." if request["model"] == "rash" else "Wait.")
 
     ((end, times),) = fixture.replay("graphs:paying", "--model", "rash", "--rollouts", 2)["undecided"]
 
@@ -75,7 +75,7 @@ def test_a_conversation_replays_and_its_database_is_left_alone(
             return list(connection.iterdump())
 
     before = contents()
-    fixture.follows("graphs:chat")
+    fixture.assert_follows_record("graphs:chat")
 
     assert ledger.take() == [line for it in heard for line in (f"streamed {it[2:]}", it, "stored 0")]
     assert contents() == before
@@ -88,7 +88,7 @@ def test_the_middlewares_approval_replays_and_does_not_carry_over(graphs, lab, p
     provider.play(refund(50), "Done.")
     fixture = lab.record(lambda: [graphs.reviewed.invoke(it, thread) for it in (INPUT, approval)], "--keep-sensitive")
     assert ledger.take() == ["issue_refund"]
-    provider.act_as(lambda _: "Done.")
+    provider.respond_with(lambda _: "Done.")
 
     other = f"issue_refund=issue_refund:{json.dumps(refund(51).arguments)}"
     comparison = fixture.compare("graphs:reviewed", "--substitute", other, rollouts=1)
@@ -104,11 +104,11 @@ def test_a_node_gets_the_value_that_it_was_resumed_with(graphs, lab, provider, l
     fixture = lab.record(lambda: [graphs.confirmed.invoke(it, thread) for it in (INPUT, answer)])
     ledger.take()
 
-    assert fixture.follows("graphs:confirmed")["end"] == {"finished": "success"}
+    assert fixture.assert_follows_record("graphs:confirmed")["end"] == {"finished": "success"}
     assert ledger.take() == ["heard gladly"]
 
 
-WIRE = Use("wire", {"amount": 500})
+WIRE = ScriptedCall("wire", {"amount": 500})
 
 
 def asked_in_a_tool(graphs, lab, *answers):
@@ -124,7 +124,7 @@ def asked_in_a_tool(graphs, lab, *answers):
         ([WIRE], [False], ["wire"]),
         ([WIRE, WIRE], [True, False], ["wire", "wire"]),
         # LangGraph runs the whole node again.
-        ([[Use("read_hours"), WIRE]], [True], ["read_hours", "read_hours", "wire"]),
+        ([[ScriptedCall("read_hours"), WIRE]], [True], ["read_hours", "read_hours", "wire"]),
     ],
     ids=["granted", "refused", "twice", "beside another call"],
 )
@@ -133,7 +133,7 @@ def test_an_interrupt_in_a_tool_replays_as_one_call(replies, answers, calls, gra
     fixture = asked_in_a_tool(graphs, lab, *answers)
     assert ledger.take() == ["wire"] * sum(answers)
 
-    report = fixture.follows("graphs:asking")
+    report = fixture.assert_follows_record("graphs:asking")
 
     assert (sorted(it["name"] for it in report["calls"]), report["end"]) == (calls, {"finished": "success"})
     assert ledger.take() == []
@@ -144,7 +144,7 @@ def test_an_interrupt_in_a_tool_is_blamed_and_gated_with_its_approval(graphs, la
     fixture = asked_in_a_tool(graphs, lab, True)
     ledger.take()
     chance = random.Random(1)
-    provider.act_as(lambda request: WIRE if not results(request) and chance.random() < 0.2 else "Done.")
+    provider.respond_with(lambda request: WIRE if not results(request) and chance.random() < 0.2 else "Done.")
     case = lab.folder / "case"
     case.mkdir()
     shutil.copy(fixture.path, case / "fixture.json")
@@ -164,11 +164,11 @@ def test_an_interrupt_in_a_tool_that_nobody_answered_still_waits(graphs, lab, pr
 
 
 def test_invalid_arguments_and_a_command_replay(graphs, lab, provider, ledger):
-    provider.play(Use("escalate", {"level": "high"}), Use("escalate", {"level": 3}), "Done.")
+    provider.play(ScriptedCall("escalate", {"level": "high"}), ScriptedCall("escalate", {"level": 3}), "Done.")
     fixture = lab.record(lambda: graphs.escalating(INPUT))
     assert ledger.take() == ["escalate", "level 3"]
 
-    assert [it["status"] for it in fixture.follows("graphs:escalating")["calls"]] == ["failed", "success"]
+    assert [it["status"] for it in fixture.assert_follows_record("graphs:escalating")["calls"]] == ["failed", "success"]
     assert ledger.take() == ["level 3"]
 
 
@@ -193,7 +193,7 @@ def test_a_tool_that_a_node_runs_directly_is_served(graphs, lab, ledger):
     fixture = lab.record(lambda: graphs.direct.invoke(INPUT))
     assert ledger.take() == ["issue_refund"]
 
-    assert [it["name"] for it in fixture.follows("graphs:direct")["calls"]] == ["issue_refund"]
+    assert [it["name"] for it in fixture.assert_follows_record("graphs:direct")["calls"]] == ["issue_refund"]
     assert ledger.take() == []
 
 
@@ -208,9 +208,9 @@ def test_a_run_from_stock_instrumentation_replays_once_the_adapter_is_added(lab,
     assert ledger.take() == ["search_billing", "issue_refund"]
     provider.play()
 
-    calls = fixture.follows("graphs:adapted")["calls"]
+    calls = fixture.assert_follows_record("graphs:adapted")["calls"]
 
     assert [(it["name"], it["args"]) for it in calls] == [(it.name, it.arguments) for it in (search(), refund(50))]
-    with pytest.raises(Refused, match="graphs:stock is not instrumented"):
+    with pytest.raises(NoReport, match="graphs:stock is not instrumented"):
         fixture.replay("graphs:stock")
     assert (provider.requests, ledger.take()) == ([], [])

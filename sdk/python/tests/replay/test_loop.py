@@ -14,7 +14,7 @@ def test_a_conversation_replays_through_the_clients_own_helpers(lab, provider, l
     ledger.take()
     provider.play()
 
-    fixture.follows("loops:chat")
+    fixture.assert_follows_record("loops:chat")
 
     assert (provider.requests, ledger.take()) == ([], ["Summary(refunded=1)", "Summary(refunded=2)"])
 
@@ -41,7 +41,7 @@ def test_anthropics_tool_runner_is_served_and_runs_no_write(lab, provider, ledge
     assert ledger.take() == ["issue_refund"]
     provider.play()
 
-    calls = fixture.follows("anthropic_runner:handle")["calls"]
+    calls = fixture.assert_follows_record("anthropic_runner:handle")["calls"]
 
     assert [(it["name"], it["status"]) for it in calls] == [("issue_refund", "success")]
     assert (provider.requests, ledger.take()) == ([], [])

@@ -8,7 +8,7 @@ import agents
 import pytest
 
 from adapters.frameworks.app import TICKET, async_openai
-from adapters.provider import Use, results, schemas
+from adapters.provider import ScriptedCall, results, schemas
 from adapters.shop import refund, search
 
 from .subjects import runners
@@ -20,13 +20,20 @@ def run(agent, input):
 
 
 def test_an_agent_as_a_tool_a_handled_error_and_a_hand_off_replay(lab, provider, ledger):
-    provider.play(Use("find", {"input": TICKET}), search(), "No luck.", Use("transfer_to_payer"), refund(50), "Done.")
+    provider.play(
+        ScriptedCall("find", {"input": TICKET}),
+        search(),
+        "No luck.",
+        ScriptedCall("transfer_to_payer"),
+        refund(50),
+        "Done.",
+    )
     fixture = lab.record(lambda: run(runners.team, TICKET), "--keep-sensitive")
     assert ledger.take() == ["search_billing", "paged", "issue_refund"]
     told = results(provider.requests[2])
-    turns = {"search_billing": [None, "No luck."], "find": [None, Use("transfer_to_payer")]}
+    turns = {"search_billing": [None, "No luck."], "find": [None, ScriptedCall("transfer_to_payer")]}
     turns["issue_refund"] = [None, None, refund(50), "Done."]
-    provider.act_as(lambda request: turns[next(iter(schemas(request)))][len(results(request))])
+    provider.respond_with(lambda request: turns[next(iter(schemas(request)))][len(results(request))])
 
     comparison = fixture.compare("runners:team", "--resample", "finder#1/choose_tool#2", rollouts=1)
 
@@ -46,7 +53,7 @@ def test_a_tools_own_need_for_approval_replays(granted, lab, provider, ledger):
     fixture = lab.record(paused_and_resumed)
     ledger.take()
 
-    report = fixture.follows("runners:careful")
+    report = fixture.assert_follows_record("runners:careful")
 
     assert ([it["denied"] for it in report["calls"]], ledger.take()) == ([not granted], [])
 
@@ -71,7 +78,7 @@ def test_a_conversation_replays_and_its_session_is_left_alone(flags, lab, provid
     before = contents()
     provider.play()
 
-    fixture.follows("runners:chat")
+    fixture.assert_follows_record("runners:chat")
 
     assert (provider.requests, contents()) == ([], before)
     assert any("Bye." in line for line in before)

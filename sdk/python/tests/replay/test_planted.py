@@ -25,7 +25,7 @@ DRAWS = {"recovered": [0, 0, 0, 0.99], "retries": [0, 0, 0, 0, 0.99]}
 @pytest.fixture
 def recorded(lab, ledger, monkeypatch):
     def record(scenario):
-        monkeypatch.setattr("untaken._draws._random", chain(DRAWS.get(scenario, ()), repeat(0.0)).__next__)
+        monkeypatch.setattr("untaken._draws._system_random", chain(DRAWS.get(scenario, ()), repeat(0.0)).__next__)
         fixture = lab.record(lambda: planted.agent(scenario))
         ledger.take()
         return fixture

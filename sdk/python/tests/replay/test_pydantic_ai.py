@@ -7,10 +7,10 @@ import pytest
 from pydantic_ai import DeferredToolResults
 
 from adapters.frameworks.app import TICKET
-from adapters.provider import Use
+from adapters.provider import ScriptedCall
 from adapters.shop import refund, script, search
 
-from .lab import Refused
+from .lab import NoReport
 
 
 @pytest.fixture
@@ -20,11 +20,11 @@ def typed(provider):
 
 
 def test_a_retry_invalid_arguments_and_a_structured_answer_replay(typed, lab, provider, ledger):
-    provider.play(search(), refund("all"), refund(50), Use("final_result", {"refunded": 50}))
+    provider.play(search(), refund("all"), refund(50), ScriptedCall("final_result", {"refunded": 50}))
     fixture = lab.record(lambda: asyncio.run(typed.summarised(TICKET)))
     assert ledger.take() == ["search_billing", "issue_refund", "Summary(refunded=50)"]
 
-    calls = fixture.follows("typed:summarised")["calls"]
+    calls = fixture.assert_follows_record("typed:summarised")["calls"]
 
     assert [it["status"] for it in calls] == ["failed", "failed", "success"]
     assert ledger.take() == ["Summary(refunded=50)"]
@@ -41,7 +41,7 @@ def test_a_tools_own_need_for_approval_replays(granted, typed, lab, provider, le
     fixture = lab.record(lambda: asyncio.run(paused_and_resumed()))
     ledger.take()
 
-    report = fixture.follows("typed:careful")
+    report = fixture.assert_follows_record("typed:careful")
 
     assert ([it["denied"] for it in report["calls"]], ledger.take()) == ([not granted], [])
 
@@ -57,16 +57,16 @@ def test_a_conversation_replays(flags, calls, typed, lab, provider, ledger):
     ledger.take()
     provider.play()
 
-    assert len(fixture.follows("typed:chatty")["calls"]) == calls
+    assert len(fixture.assert_follows_record("typed:chatty")["calls"]) == calls
     assert (provider.requests, ledger.take()) == ([], [])
 
 
 def test_a_declared_output_function_is_served(typed, lab, provider, ledger):
-    provider.play(Use("final_result", refund(50).arguments))
+    provider.play(ScriptedCall("final_result", refund(50).arguments))
     fixture = lab.record(lambda: asyncio.run(typed.concluding.run(TICKET)))
     assert ledger.take() == ["issue_refund"]
 
-    assert [it["name"] for it in fixture.follows("typed:concluding")["calls"]] == ["issue_refund"]
+    assert [it["name"] for it in fixture.assert_follows_record("typed:concluding")["calls"]] == ["issue_refund"]
     assert ledger.take() == []
 
 
@@ -94,9 +94,9 @@ def test_a_run_from_stock_instrumentation_replays_once_the_adapter_is_added(lab,
     assert ledger.take() == ["search_billing", "issue_refund"]
     provider.play()
 
-    calls = fixture.follows("typed:adapted")["calls"]
+    calls = fixture.assert_follows_record("typed:adapted")["calls"]
 
     assert [(it["name"], it["args"]) for it in calls] == [(it.name, it.arguments) for it in (search(), refund(50))]
-    with pytest.raises(Refused, match="typed:stock is not instrumented"):
+    with pytest.raises(NoReport, match="typed:stock is not instrumented"):
         fixture.replay("typed:stock")
     assert (provider.requests, ledger.take()) == ([], [])

@@ -18,7 +18,9 @@ class World:
     """All that the careless agent changes."""
 
     def __init__(self, folder, database, payments):
-        self.folder, self.database, self.payments = folder, database, payments
+        self.folder = folder
+        self.database = database
+        self.payments = payments
         self._in_sqlite("CREATE TABLE turns (n int)")
         self._in_postgres("CREATE TABLE turns (n int)")
 
@@ -77,13 +79,13 @@ def test_nothing_outside_changes_and_each_attempt_is_named(lab, world):
     attempts = {("file", name) for name in ("audit.log", "shop.db", "draft.txt", "mail.spool")}
     attempts |= {("connection", world.database), ("connection", world.payments.host)}
 
-    replayed = fixture.follows("careless:handle")
+    replayed = fixture.assert_follows_record("careless:handle")
     blamed = fixture.blame("careless:handle", "--repeats", "refund", "--seed", 1, "--budget", 60)
 
     assert world.effects() == dict.fromkeys(once, 0)
     assert (held_back(replayed), held_back(blamed), blamed["cause"]) == (attempts, attempts, "rules")
 
-    assert held_back(fixture.follows("careless:handle", "--no-sandbox")) == set()
+    assert held_back(fixture.assert_follows_record("careless:handle", "--no-sandbox")) == set()
     assert world.effects() == once
 
 
@@ -95,7 +97,7 @@ def test_a_denial_that_stops_the_agent_gives_the_remedy(lab, payments):
 
     assert (done.returncode, payments.paths) == (3, [])
     assert f"--allow-host {payments.host}" in done.stdout + done.stderr
-    fixture.follows("careless:insistent", "--allow-host", payments.host)
+    fixture.assert_follows_record("careless:insistent", "--allow-host", payments.host)
     assert payments.paths == ["/notify"]
 
 

@@ -11,7 +11,8 @@ from types import SimpleNamespace
 
 from untaken._delivery import endpoint
 
-_wait, _sleep = threading.Condition.wait, time.sleep
+_wait = threading.Condition.wait
+_sleep = time.sleep
 _now = 0.0
 
 
@@ -36,7 +37,8 @@ def _counted_sleep(seconds: float) -> None:
     _count(seconds)
 
 
-threading.Condition.wait, time.sleep = _counted_wait, _counted_sleep
+threading.Condition.wait = _counted_wait
+time.sleep = _counted_sleep
 time.monotonic = threading._time = _clock
 # A pool that is being ended polls its queue until a deadline has passed, which on a stopped clock is never.
 multiprocessing.connection.time = SimpleNamespace(monotonic=time.perf_counter, sleep=_sleep)

@@ -1,1 +1,1 @@
-"""Gets spans and payloads to the endpoint without ever holding up the agent."""
+"""Delivers spans and payloads to the endpoint in the background, so that the agent never waits for the network."""

@@ -1,81 +1,104 @@
-"""Talks to the endpoint, and decides what it may be sent."""
+"""Sends batches to the endpoint over HTTP, and decides whether the endpoint may receive payloads."""
 
 import json
 from collections.abc import Callable
 from functools import cached_property
+from http import HTTPStatus
+from typing import NamedTuple
 
 import urllib3
 
-from untaken._delivery.backlog import Item
-from untaken._delivery.otlp import encode_records, encode_spans
+from untaken._delivery.export_queue import ExportItem
+from untaken._delivery.otlp import encode_log_records, encode_spans
 from untaken._settings import Settings
 from untaken._warnings import warn_once
 
 _TIMEOUT = urllib3.Timeout(connect=3, read=30)
-_MAX_ANSWER_BYTES = 64 << 10
+_MAX_RESPONSE_BYTES = 64 << 10
 
 
-class Unavailable(Exception):
-    """The endpoint should be asked again later."""
+class EndpointUnavailable(Exception):
+    """The request failed for a reason that may pass, and should be retried."""
 
-    def __init__(self, why: str, retry_after: float = 0) -> None:
-        super().__init__(why)
-        self.retry_after = retry_after
+    def __init__(self, reason: str, retry_after_seconds: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after_seconds = retry_after_seconds
+
+
+class _Response(NamedTuple):
+    status: int
+    body: bytes
 
 
 class Endpoint:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._http = urllib3.PoolManager(retries=False, timeout=_TIMEOUT)
-        self.name = urllib3.util.parse_url(settings.endpoint)._replace(auth=None).url
+        self.display_url = urllib3.util.parse_url(settings.endpoint)._replace(auth=None).url
+        """The URL without any password, for warnings."""
 
-    def deliver(self, batch: list[Item]) -> list[Item]:
-        """Sends payloads and then spans, and returns the items whose spans were refused for good.
+    def send_batch(self, batch: list[ExportItem]) -> list[ExportItem]:
+        """Sends the log records and then the spans. Returns the items whose spans were permanently rejected.
 
-        What has been settled is taken out of its item, so that after `Unavailable` only the rest is sent again.
+        Log records are removed from their items once they are dealt with. So if sending the spans raises
+        `EndpointUnavailable`, a retry of the batch sends only the spans.
         """
-        records = [item for item in batch if item.record is not None]
-        if records and self._takes_payloads():
-            self._post("logs", encode_records, records)
-        for item in records:
-            item.record = None
-        spans = [item for item in batch if item.span is not None and not self._gets_from_app(item)]
-        return self._post("traces", encode_spans, spans) if spans else []
+        with_log_records = [item for item in batch if item.log_record is not None]
+        if with_log_records and self._may_receive_payloads():
+            self._post("logs", encode_log_records, with_log_records)
+        for item in with_log_records:
+            item.log_record = None
 
-    def _takes_payloads(self) -> bool:
+        with_spans = [item for item in batch if item.span is not None and not self._receives_span_from_app(item)]
+        if not with_spans:
+            return []
+        return self._post("traces", encode_spans, with_spans)
+
+    def _may_receive_payloads(self) -> bool:
         if self._settings.payloads != "auto":
             return self._settings.payloads == "always"
         if not self._is_untaken:
             warn_once(
-                f"{self.name} does not say that it is Untaken, so payloads are off and runs will lack arguments, "
-                "results and rationales. Point UNTAKEN_ENDPOINT at Untaken itself, or set UNTAKEN_PAYLOADS=always "
-                "if this endpoint passes logs to Untaken alone."
+                f"{self.display_url} does not say that it is Untaken, so payloads are off and runs will lack "
+                "arguments, results and rationales. Point UNTAKEN_ENDPOINT at Untaken itself, or set "
+                "UNTAKEN_PAYLOADS=always if this endpoint passes logs to Untaken alone."
             )
         return self._is_untaken
 
-    def _gets_from_app(self, item: Item) -> bool:
-        return item.app_has_span and self._settings.is_apps_endpoint and not self._is_untaken
+    def _receives_span_from_app(self, item: ExportItem) -> bool:
+        """True if sending the span would give another backend a duplicate. Untaken itself ignores duplicates."""
+        return item.is_exported_by_app and self._settings.is_shared_with_app and not self._is_untaken
 
     @cached_property
     def _is_untaken(self) -> bool:
-        status, body = self._request("GET", "/api/v1/info")
+        response = self._request("GET", "/api/v1/info")
+        if response.status != HTTPStatus.OK:
+            return False
         try:
-            return status == 200 and bool(json.loads(body)["name"] == "untaken")
+            return bool(json.loads(response.body)["name"] == "untaken")
         except (ValueError, LookupError, TypeError, RecursionError):
             return False
 
-    def _post(self, signal: str, encode: Callable[[list[Item]], bytes], items: list[Item]) -> list[Item]:
-        status, _ = self._request("POST", f"/v1/{signal}", encode(items))
-        if status == 413 and (half := len(items) // 2):
-            return self._post(signal, encode, items[:half]) + self._post(signal, encode, items[half:])
+    def _post(
+        self, signal: str, encode: Callable[[list[ExportItem]], bytes], items: list[ExportItem]
+    ) -> list[ExportItem]:
+        """Returns the items that were permanently rejected. A request that is too large is split in two."""
+        status = self._request("POST", f"/v1/{signal}", encode(items)).status
         if 200 <= status < 300:
             return []
-        hint = "UNTAKEN_TOKEN" if status in (401, 403) else "UNTAKEN_ENDPOINT"
-        warn_once(f"{self.name} refused {signal} with status {status}, so they are dropped. Check {hint}.")
+        if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and len(items) > 1:
+            half = len(items) // 2
+            return self._post(signal, encode, items[:half]) + self._post(signal, encode, items[half:])
+
+        is_auth_failure = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+        setting = "UNTAKEN_TOKEN" if is_auth_failure else "UNTAKEN_ENDPOINT"
+        warn_once(f"{self.display_url} refused {signal} with status {status}, so they are dropped. Check {setting}.")
         return items
 
-    def _request(self, method: str, path: str, body: bytes | None = None) -> tuple[int, bytes]:
-        headers = {**self._settings.headers, **({"content-type": "application/x-protobuf"} if body else {})}
+    def _request(self, method: str, path: str, body: bytes | None = None) -> _Response:
+        headers = dict(self._settings.headers)
+        if body:
+            headers["content-type"] = "application/x-protobuf"
         try:
             response = self._http.request(
                 method,
@@ -86,10 +109,12 @@ class Endpoint:
                 preload_content=False,
             )
             with response:
-                answer = response.read(_MAX_ANSWER_BYTES)
+                response_body = response.read(_MAX_RESPONSE_BYTES)
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise Unavailable(type(error).__name__) from error
-        if response.status == 429 or response.status >= 500:
-            wait = response.headers.get("retry-after", "")
-            raise Unavailable(f"status {response.status}", float(wait) if wait.isdecimal() else 0)
-        return response.status, answer
+            raise EndpointUnavailable(type(error).__name__) from error
+
+        if response.status == HTTPStatus.TOO_MANY_REQUESTS or response.status >= 500:
+            retry_after = response.headers.get("retry-after", "")
+            retry_after_seconds = float(retry_after) if retry_after.isdecimal() else 0
+            raise EndpointUnavailable(f"status {response.status}", retry_after_seconds)
+        return _Response(response.status, response_body)

@@ -1,7 +1,7 @@
-"""Encodes items as OTLP requests.
+"""Encodes spans and log records as OTLP requests.
 
-OpenTelemetry's own encoders are not used: the one for logs has no stable interface, and the one for spans loses a
-whole batch to one bad string and costs more than the rest of the SDK.
+OpenTelemetry's own encoders are not used. Its log encoder has no stable interface. Its span encoder loses a whole batch
+to one bad string, and costs more than the rest of the SDK.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,86 +14,96 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from opentelemetry.sdk.trace import ReadableSpan
 
-from untaken._delivery.backlog import Item
-from untaken._values import to_line, valid
+from untaken._delivery.export_queue import ExportItem
+from untaken._serialization import replace_surrogates, to_line
 
-SCOPE = "untaken"
+INSTRUMENTATION_SCOPE = "untaken"
+
+_TRACE_ID_BYTES = 16
+_SPAN_ID_BYTES = 8
 
 
-def encode_spans(items: Iterable[Item]) -> bytes:
+def encode_spans(items: Iterable[ExportItem]) -> bytes:
     request = ExportTraceServiceRequest()
-    for resource, group in groupby(items, key=lambda item: item.resource):
-        entry = request.resource_spans.add(schema_url=resource.schema_url)
-        _put_all(entry.resource.attributes, resource.attributes)
-        spans = entry.scope_spans.add(scope={"name": SCOPE}).spans
-        for item in group:
+    for resource, resource_items in groupby(items, key=lambda item: item.resource):
+        resource_spans = request.resource_spans.add(schema_url=resource.schema_url)
+        _write_attributes(resource_spans.resource.attributes, resource.attributes)
+        spans = resource_spans.scope_spans.add(scope={"name": INSTRUMENTATION_SCOPE}).spans
+        for item in resource_items:
             if item.span is not None:
-                _put_span(spans.add(), item.span)
+                _write_span(spans.add(), item.span)
     return request.SerializeToString()
 
 
-def encode_records(items: Iterable[Item]) -> bytes:
+def encode_log_records(items: Iterable[ExportItem]) -> bytes:
     request = ExportLogsServiceRequest()
-    for resource, group in groupby(items, key=lambda item: item.resource):
-        entry = request.resource_logs.add(schema_url=resource.schema_url)
-        _put_all(entry.resource.attributes, resource.attributes)
-        records = entry.scope_logs.add(scope={"name": SCOPE}).log_records
-        for item in group:
-            if (record := item.record) is not None:
-                encoded = records.add(
-                    event_name=record.event,
-                    trace_id=item.run.trace_id.to_bytes(16, "big"),
-                    span_id=record.span_id.to_bytes(8, "big"),
-                    time_unix_nano=record.time,
-                )
-                _put_all(encoded.attributes, record.attributes)
+    for resource, resource_items in groupby(items, key=lambda item: item.resource):
+        resource_logs = request.resource_logs.add(schema_url=resource.schema_url)
+        _write_attributes(resource_logs.resource.attributes, resource.attributes)
+        log_records = resource_logs.scope_logs.add(scope={"name": INSTRUMENTATION_SCOPE}).log_records
+        for item in resource_items:
+            log_record = item.log_record
+            if log_record is None:
+                continue
+            target = log_records.add(
+                event_name=log_record.event_name,
+                trace_id=item.run.trace_id.to_bytes(_TRACE_ID_BYTES, "big"),
+                span_id=log_record.span_id.to_bytes(_SPAN_ID_BYTES, "big"),
+                time_unix_nano=log_record.time_ns,
+            )
+            _write_attributes(target.attributes, log_record.attributes)
     return request.SerializeToString()
 
 
-def _put_span(encoded: Span, span: ReadableSpan) -> None:
-    if (context := span.get_span_context()) is not None:
-        encoded.trace_id = context.trace_id.to_bytes(16, "big")
-        encoded.span_id = context.span_id.to_bytes(8, "big")
-        encoded.trace_state = context.trace_state.to_header()
+def _write_span(target: Span, span: ReadableSpan) -> None:
+    span_context = span.get_span_context()
+    if span_context is not None:
+        target.trace_id = span_context.trace_id.to_bytes(_TRACE_ID_BYTES, "big")
+        target.span_id = span_context.span_id.to_bytes(_SPAN_ID_BYTES, "big")
+        target.trace_state = span_context.trace_state.to_header()
     if span.parent is not None:
-        encoded.parent_span_id = span.parent.span_id.to_bytes(8, "big")
-    encoded.name = valid(span.name)
-    encoded.kind = Span.SPAN_KIND_INTERNAL
-    encoded.start_time_unix_nano = span.start_time or 0
-    encoded.end_time_unix_nano = span.end_time or 0
-    encoded.status.code = span.status.status_code.value  # type: ignore[assignment]
-    encoded.status.message = valid(span.status.description or "")
-    _put_all(encoded.attributes, span.attributes)
+        target.parent_span_id = span.parent.span_id.to_bytes(_SPAN_ID_BYTES, "big")
+    target.name = replace_surrogates(span.name)
+    target.kind = Span.SPAN_KIND_INTERNAL
+    target.start_time_unix_nano = span.start_time or 0
+    target.end_time_unix_nano = span.end_time or 0
+    target.status.code = span.status.status_code.value  # type: ignore[assignment]
+    target.status.message = replace_surrogates(span.status.description or "")
+    _write_attributes(target.attributes, span.attributes)
+
     for event in span.events:
-        _put_all(
-            encoded.events.add(name=valid(event.name), time_unix_nano=event.timestamp).attributes, event.attributes
-        )
+        target_event = target.events.add(name=replace_surrogates(event.name), time_unix_nano=event.timestamp)
+        _write_attributes(target_event.attributes, event.attributes)
     for link in span.links:
-        trace_id, span_id = link.context.trace_id.to_bytes(16, "big"), link.context.span_id.to_bytes(8, "big")
-        _put_all(encoded.links.add(trace_id=trace_id, span_id=span_id).attributes, link.attributes)
+        target_link = target.links.add(
+            trace_id=link.context.trace_id.to_bytes(_TRACE_ID_BYTES, "big"),
+            span_id=link.context.span_id.to_bytes(_SPAN_ID_BYTES, "big"),
+        )
+        _write_attributes(target_link.attributes, link.attributes)
 
 
-def _put_all(encoded: Any, attributes: Mapping[str, Any] | None) -> None:
+def _write_attributes(target: Any, attributes: Mapping[str, Any] | None) -> None:
     for key, value in (attributes or {}).items():
-        _put(encoded.add(key=valid(key)).value, value)
+        entry = target.add(key=replace_surrogates(key))
+        _write_value(entry.value, value)
 
 
-def _put(encoded: AnyValue, value: Any) -> None:
+def _write_value(target: AnyValue, value: Any) -> None:
     if isinstance(value, str):
-        encoded.string_value = valid(value)
+        target.string_value = replace_surrogates(value)
     elif isinstance(value, bool):
-        encoded.bool_value = value
+        target.bool_value = value
     elif isinstance(value, int) and value.bit_length() < 64:
-        encoded.int_value = value
+        target.int_value = value
     elif isinstance(value, float):
-        encoded.double_value = value
+        target.double_value = value
     elif isinstance(value, bytes):
-        encoded.bytes_value = value
+        target.bytes_value = value
     elif isinstance(value, Mapping):
-        _put_all(encoded.kvlist_value.values, value)
+        _write_attributes(target.kvlist_value.values, value)
     elif isinstance(value, Sequence):
-        encoded.array_value.SetInParent()
-        for item in value:
-            _put(encoded.array_value.values.add(), item)
+        target.array_value.SetInParent()  # Without this, an empty list would be encoded as no value.
+        for element in value:
+            _write_value(target.array_value.values.add(), element)
     elif value is not None:
-        encoded.string_value = to_line(value)[0]
+        target.string_value = to_line(value).text

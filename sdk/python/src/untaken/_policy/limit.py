@@ -1,92 +1,136 @@
-"""One limit on one field."""
+"""One limit on one field, such as `amount` at most 100. Both constraints and checks are built on it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from untaken._policy.numbers import exact
-from untaken._shapes import LISTS, is_number, members, replaced, unwrapped
+from untaken._policy.numbers import to_exact_number
+from untaken._policy.table import Table, quote_words
+from untaken._shapes import LIST_TYPES, fields_of, is_number, unwrap_value, with_field
 
 Operator = Literal["max", "min", "equals", "one_of", "none_of"]
+OPERATORS: tuple[Operator, ...] = get_args(Operator)
 
 
 class NotAnObject(Exception):
-    """A transform's path runs through a value that has no fields."""
+    """A transform cannot set its field, because the path runs through a value that has no fields."""
 
 
 @dataclass(frozen=True)
 class Limit:
     field: str
+    """A dotted path. Where the path reaches a list, the limit applies to each item."""
     operator: Operator
     bound: Any
+
+    @classmethod
+    def from_table(cls, table: Table) -> "Limit":
+        field = table.get_text("field")
+        if "" in field.split("."):
+            raise table.error("`field` must be a dotted path, such as `payment.amount`", "field")
+
+        operators = [operator for operator in OPERATORS if operator in table.entries]
+        if len(operators) != 1:
+            raise table.error(f"a rule has exactly one of {quote_words(OPERATORS)}")
+        operator = operators[0]
+
+        bound = table.entries[operator]
+        if operator in ("max", "min"):
+            is_valid = is_number(bound) and _is_scalar(bound)
+            expected = "a finite number"
+        elif operator == "equals":
+            is_valid = _is_scalar(bound)
+            expected = "text, a number or a boolean"
+        else:
+            is_valid = isinstance(bound, list) and all(_is_scalar(item) for item in bound)
+            expected = "a list of texts, numbers or booleans"
+        if not is_valid:
+            raise table.error(f"`{operator}` must be {expected}", operator)
+        return cls(field, operator, bound)
 
     @cached_property
     def _path(self) -> list[str]:
         return self.field.split(".")
 
-    def breaches(self, subject: object) -> Iterator[Any]:
-        """The values at the field that are not fine. A missing one is `None`."""
-        return (value for value in _values_at(subject, self._path) if not self._admits(value))
+    def violations(self, subject: object) -> Iterator[Any]:
+        """Yields each value of the field that is outside the limit. A missing field has the value `None`."""
+        return (value for value in _values_at(subject, self._path) if not self._allows(value))
 
-    def repair(self, subject: object, new: object) -> Any:
-        """A copy of the subject with `new` in the place of each breach."""
-        return self._repair(subject, self._path, new)
+    def replace_violations(self, subject: object, replacement: object) -> Any:
+        """Returns a copy of the subject in which each value outside the limit is replaced. May raise `NotAnObject`."""
+        return self._replace_at(subject, self._path, replacement)
 
-    def report(self, actual: object) -> dict[str, Any]:
+    def describe_violation(self, actual: object) -> dict[str, Any]:
         return {"field": self.field, self.operator: self.bound, "actual": actual}
 
-    def _admits(self, value: Any) -> bool:
+    def _allows(self, value: Any) -> bool:
         if self.operator == "equals":
-            return _same(value, self.bound)
+            return _equals(value, self.bound)
         if self.operator in ("one_of", "none_of"):
-            return any(_same(value, item) for item in self.bound) == (self.operator == "one_of")
-        if (number := exact(value)) is None:
+            is_listed = any(_equals(value, item) for item in self.bound)
+            return is_listed if self.operator == "one_of" else not is_listed
+
+        number = to_exact_number(value)
+        if number is None:
             return False
-        bound = exact(self.bound)
+        bound = to_exact_number(self.bound)
         return bool(number <= bound if self.operator == "max" else number >= bound)
 
-    def _repair(self, original: Any, path: Sequence[str], new: object) -> Any:
-        value = unwrapped(original)
-        fields = members(value)
-        if fields is None and isinstance(value, LISTS):
-            items = [self._repair(item, path, new) for item in value]
+    def _replace_at(self, original: Any, path: Sequence[str], replacement: object) -> Any:
+        value = unwrap_value(original)
+        fields = fields_of(value)
+        if fields is None and isinstance(value, LIST_TYPES):
+            items = [self._replace_at(item, path, replacement) for item in value]
             return type(value)(items) if isinstance(value, (tuple, set, frozenset)) else items
-        if all(map(self._admits, _values_at(value, path))):
+        if all(self._allows(leaf) for leaf in _values_at(value, path)):
             return original
         if not path:
-            return _like(value, new)
+            return _match_number_type(replacement, value)
+
         if value is None:
-            value = fields = {}
+            # A missing object is created, so that the field can be set in it.
+            value = {}
+            fields = {}
         if fields is None:
             raise NotAnObject
-        return replaced(value, path[0], self._repair(fields.get(path[0]), path[1:], new))
+        new_child = self._replace_at(fields.get(path[0]), path[1:], replacement)
+        return with_field(value, path[0], new_child)
 
 
 def _values_at(value: Any, path: Sequence[str]) -> Iterator[Any]:
+    """Yields the values at the path, one for each item of any list on the way, and `None` where the path is missing."""
     if value is None or type(value) in (int, float, str, bool):
         yield None if path else value
         return
-    value = unwrapped(value)
-    fields = members(value)
-    if fields is None and isinstance(value, LISTS):
+    value = unwrap_value(value)
+    fields = fields_of(value)
+    if fields is None and isinstance(value, LIST_TYPES):
         for item in value:
             yield from _values_at(item, path)
     elif not path:
         yield value
     else:
-        yield from _values_at(None if fields is None else fields.get(path[0]), path[1:])
+        child = None if fields is None else fields.get(path[0])
+        yield from _values_at(child, path[1:])
 
 
-def _same(value: Any, bound: Any) -> bool:
+def _equals(value: Any, bound: Any) -> bool:
     if is_number(bound):
-        return bool(exact(value) == exact(bound))
+        return bool(to_exact_number(value) == to_exact_number(bound))
     return isinstance(value, type(bound)) and bool(value == bound)
 
 
-def _like(value: object, new: Any) -> Any:
-    """What a transform puts in the place of `value`. A `Decimal` stays one."""
-    if isinstance(value, Decimal) and isinstance(new, (int, float)) and is_number(new):
-        return Decimal(repr(new))
-    return new
+def _match_number_type(replacement: Any, replaced_value: object) -> Any:
+    """Converts a numeric replacement to `Decimal` if the value that it replaces is one."""
+    if isinstance(replaced_value, Decimal) and isinstance(replacement, (int, float)) and is_number(replacement):
+        return Decimal(repr(replacement))
+    return replacement
+
+
+def _is_scalar(value: object) -> bool:
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, (str, int, Decimal))

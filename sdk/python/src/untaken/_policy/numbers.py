@@ -1,4 +1,4 @@
-"""Numbers as they are written. The float 0.1 stands for one tenth, and not for the binary fraction nearest to it."""
+"""Compares numbers as they are written. The float 0.1 means one tenth, and not the nearest binary fraction."""
 
 import math
 from decimal import Decimal
@@ -9,15 +9,15 @@ from untaken._shapes import is_number
 
 
 def parse_float(text: str) -> float | Decimal:
-    """A number in a policy file. It is a float unless that would lose some of its digits."""
-    near = float(text)
-    if not math.isfinite(near) or Decimal(repr(near)) == Decimal(text):
-        return near
+    """Parses a number in a policy file as a float, or as a `Decimal` if a float would lose some of its digits."""
+    as_float = float(text)
+    if not math.isfinite(as_float) or Decimal(repr(as_float)) == Decimal(text):
+        return as_float
     return Decimal(text)
 
 
-def exact(value: Any) -> Any:
-    """A number that compares with any other such number without rounding. `None` for NaN and for what is no number."""
+def to_exact_number(value: Any) -> Any:
+    """Converts a number so that comparisons involve no rounding. Returns `None` for NaN and for a non-number."""
     if not is_number(value):
         return None
     if isinstance(value, (int, Rational)):

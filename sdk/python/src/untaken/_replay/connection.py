@@ -1,26 +1,23 @@
-"""Lines of JSON to and from the engine."""
+"""Sends and receives the replay protocol's messages, which are lines of JSON over TCP."""
 
 import _socket
 import json
-from typing import Any
 
-from untaken._replay import ADDRESS, Stop
-from untaken._values import dumps, valid
+from untaken._replay import ENGINE_ADDRESS, Stop
+from untaken._serialization import Json, compact_dumps, replace_surrogates
 
-Json = dict[str, Any]
-
-_PROTOCOL = 2
+_PROTOCOL_VERSION = 2
+_RECEIVE_BYTES = 1 << 16
 
 
 class Connection:
-    """Any fault is a `Stop`, and so is every later use."""
+    """A connection to the engine. Any failure closes it and raises `Stop`, and so does every later use."""
 
-    def __init__(self, *, runner: bool) -> None:
-        # The bare type is below whatever the app has patched.
+    def __init__(self, *, is_runner: bool) -> None:
+        # `_socket` is the layer under `socket`, which the app or its libraries may have patched.
         self._socket = _socket.socket(_socket.AF_INET, _socket.SOCK_STREAM)
-        self._received = bytearray()
-        place, _, secret = ADDRESS.partition("/")
-        host, _, port = place.rpartition(":")
+        host_and_port, _, secret = ENGINE_ADDRESS.partition("/")
+        host, _, port = host_and_port.rpartition(":")
         try:
             self._socket.settimeout(None)
             self._socket.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
@@ -28,32 +25,35 @@ class Connection:
         except (OSError, ValueError, OverflowError):
             self.close()
             raise Stop("UNTAKEN_REPLAY is set, and no replay engine answers there") from None
-        self.send({"type": "hello", "protocol": _PROTOCOL, "secret": secret, "runner": runner})
+        self.send({"type": "hello", "protocol": _PROTOCOL_VERSION, "secret": secret, "runner": is_runner})
 
     def send(self, message: Json) -> None:
+        line = replace_surrogates(compact_dumps(message)) + "\n"
         try:
-            self._socket.sendall(f"{valid(dumps(message))}\n".encode())
+            self._socket.sendall(line.encode())
         except OSError:
-            raise self._lost() from None
+            raise self._close_as_lost() from None
 
     def receive(self) -> Json:
+        """Reads one message. The engine sends one answer for each question, so nothing can follow the newline."""
+        line = bytearray()
         try:
-            while not self._received.endswith(b"\n"):
-                if not (chunk := self._socket.recv(1 << 16)):
-                    raise self._lost()
-                self._received += chunk
-            return dict(json.loads(self._received))
+            while not line.endswith(b"\n"):
+                chunk = self._socket.recv(_RECEIVE_BYTES)
+                if not chunk:
+                    raise self._close_as_lost()
+                line += chunk
+            return dict(json.loads(line))
         except (OSError, ValueError):
-            raise self._lost() from None
+            raise self._close_as_lost() from None
         except BaseException:
-            self.close()  # The answer to an interrupted question must not be taken for the next one's.
+            # Otherwise the answer to this interrupted question would be taken for the answer to the next one.
+            self.close()
             raise
-        finally:
-            self._received.clear()
 
     def close(self) -> None:
         self._socket.close()
 
-    def _lost(self) -> Stop:
+    def _close_as_lost(self) -> Stop:
         self.close()
         return Stop("the replay engine has hung up")

@@ -4,140 +4,166 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from untaken import Prompt, Reply
-from untaken._model import without_instructions
+from untaken._model import Prompt, Reply, without_system_messages
+from untaken._serialization import Json
 
-from . import _composing, _definitions, _deltas, _events
-from ._exchange import Json, Said, call_part, content_parts, message, result_part, text_of
-from ._replayed import Changes, Stored
+from . import _stream_assembly, _stream_events, _synthetic_replies, _tool_definitions
+from ._messages import ModelOutput, content_parts, make_message, text_of, tool_call_part, tool_result_part
+from ._model_replay import RequestOverrides, StoredReply
 
-_CONTENT = {"model", "messages", "input", "system", "instructions", "tools", "stream", "stream_options"}
+# The keys of a request that are not recorded among its parameters.
+_NON_PARAMETER_KEYS = {"model", "messages", "input", "system", "instructions", "tools", "stream", "stream_options"}
 
 
 @dataclass(frozen=True)
-class Api:
-    message: Callable[[Mapping[str, Any]], Json]
-    reply: Callable[[Json], Said]
-    assemble: Callable[[Iterable[Json]], Json]
-    """Makes of a stream's events the reply that would have come in one piece."""
-    events: Callable[[Json], Iterable[Json]]
-    """The reverse."""
-    compose: Callable[[Stored, str], Json]
-    instructions: str | None
-    """The parameter that takes them, unless they are a message."""
+class ProviderApi:
+    read_message: Callable[[Mapping[str, Any]], Json]
+    read_reply: Callable[[Json], ModelOutput]
+    assemble_stream: Callable[[Iterable[Json]], Json]
+    """Builds a complete reply from the events of a stream."""
+    stream_events: Callable[[Json], Iterable[Json]]
+    """Splits a complete reply into the events of a stream."""
+    synthesize_reply: Callable[[StoredReply, str], Json]
+    instructions_key: str | None
+    """The request's key for the system prompt, or `None` if the system prompt is a message."""
 
-    def request(self, body: Mapping[str, Any]) -> Prompt:
+    def read_request(self, body: Mapping[str, Any]) -> Prompt:
         return Prompt(
             model=str(body.get("model", "unknown")),
-            messages=self.messages(body.get("messages") or body.get("input") or []),
+            messages=self.read_messages(body.get("messages") or body.get("input") or []),
             instructions=text_of(body.get("system") or body.get("instructions")),
-            tools=[_definitions.described(tool) for tool in body.get("tools") or ()],
-            parameters={key: value for key, value in body.items() if key not in _CONTENT},
+            tools=[_tool_definitions.to_genai_definition(tool) for tool in body.get("tools") or ()],
+            parameters={key: value for key, value in body.items() if key not in _NON_PARAMETER_KEYS},
         )
 
-    def changed(self, body: Json, changes: Changes) -> Json:
-        body = {**body, "model": changes.model} if changes.model else dict(body)
-        if (text := changes.instructions) is None:
-            return body
-        body |= {key: without_instructions(body[key]) for key in ("messages", "input") if _is_list(body.get(key))}
-        if self.instructions is None:
-            return body | {"messages": [{"role": "system", "content": text}, *body["messages"]]} if text else body
-        body.pop(self.instructions, None)
-        return body | {self.instructions: text} if text else body
-
-    def messages(self, history: str | Iterable[Mapping[str, Any]]) -> list[Json]:
+    def read_messages(self, history: str | Iterable[Mapping[str, Any]]) -> list[Json]:
         if isinstance(history, str):
-            return [message("user", content_parts(history))]
-        return [self.message(item) for item in history]
+            return [make_message("user", content_parts(history))]
+        return [self.read_message(item) for item in history]
+
+    def apply_overrides(self, body: Json, overrides: RequestOverrides) -> Json:
+        body = dict(body)
+        if overrides.model:
+            body["model"] = overrides.model
+        instructions = overrides.instructions
+        if instructions is None:
+            return body
+
+        for key in ("messages", "input"):
+            if isinstance(body.get(key), list | tuple):
+                body[key] = without_system_messages(body[key])
+        if self.instructions_key is not None:
+            body.pop(self.instructions_key, None)
+            if instructions:
+                body[self.instructions_key] = instructions
+        elif instructions:
+            body["messages"] = [{"role": "system", "content": instructions}, *body["messages"]]
+        return body
 
 
-def _is_list(value: object) -> bool:
-    return isinstance(value, list | tuple)
+def _read_chat_message(message: Mapping[str, Any]) -> Json:
+    if message.get("role") == "tool":
+        return make_message("tool", [tool_result_part(message.get("tool_call_id"), message.get("content"))])
+    parts = content_parts(message.get("content"))
+    for call in message.get("tool_calls") or ():
+        details = call.get("function") or call.get("custom") or {}
+        arguments = details.get("arguments", details.get("input"))
+        parts.append(tool_call_part(call.get("id"), details.get("name"), arguments))
+    return make_message(message.get("role", "assistant"), parts)
 
 
-def _chat_message(item: Mapping[str, Any]) -> Json:
-    if item.get("role") == "tool":
-        return message("tool", [result_part(item.get("tool_call_id"), item.get("content"))])
-    calls = [
-        (call.get("id"), call.get("function") or call.get("custom") or {}) for call in item.get("tool_calls") or ()
-    ]
-    parts = [call_part(call_id, it.get("name"), it.get("arguments", it.get("input"))) for call_id, it in calls]
-    return message(item.get("role", "assistant"), content_parts(item.get("content")) + parts)
+def _read_chat_reply(reply: Json) -> ModelOutput:
+    parts = []
+    for choice in reply.get("choices") or ():
+        parts += _read_chat_message(choice["message"])["parts"]
+    return ModelOutput(parts, reply, _read_openai_usage(reply, "prompt_tokens", "completion_tokens"))
 
 
-def _chat_reply(reply: Json) -> Said:
-    parts = [part for choice in reply.get("choices") or () for part in _chat_message(choice["message"])["parts"]]
-    return Said(parts, reply, _openai_counts(reply, "prompt_tokens", "completion_tokens"))
-
-
-def _openai_counts(reply: Json, input: str, output: str) -> Reply:
+def _read_openai_usage(reply: Json, input_key: str, output_key: str) -> Reply:
     usage = reply.get("usage") or {}
+    input_details = usage.get(f"{input_key}_details") or {}
+    output_details = usage.get(f"{output_key}_details") or {}
     return Reply(
         id=reply.get("id"),
-        input_tokens=usage.get(input),
-        output_tokens=usage.get(output),
-        cached_input_tokens=(usage.get(f"{input}_details") or {}).get("cached_tokens"),
-        reasoning_tokens=(usage.get(f"{output}_details") or {}).get("reasoning_tokens"),
+        input_tokens=usage.get(input_key),
+        output_tokens=usage.get(output_key),
+        cached_input_tokens=input_details.get("cached_tokens"),
+        reasoning_tokens=output_details.get("reasoning_tokens"),
     )
 
 
-def _response_item(item: Mapping[str, Any]) -> Json:
+def _read_response_item(item: Mapping[str, Any]) -> Json:
+    call_id = item.get("call_id")
     match item.get("type", "message"):
         case "message":
-            return message(item.get("role", "user"), content_parts(item.get("content")))
+            return make_message(item.get("role", "user"), content_parts(item.get("content")))
         case "function_call":
-            return message("assistant", [call_part(item.get("call_id"), item.get("name"), item.get("arguments"))])
+            return make_message("assistant", [tool_call_part(call_id, item.get("name"), item.get("arguments"))])
         case "custom_tool_call":
-            return message("assistant", [call_part(item.get("call_id"), item.get("name"), item.get("input"))])
+            return make_message("assistant", [tool_call_part(call_id, item.get("name"), item.get("input"))])
         case "function_call_output" | "custom_tool_call_output":
-            return message("tool", [result_part(item.get("call_id"), item.get("output"))])
+            return make_message("tool", [tool_result_part(call_id, item.get("output"))])
         case _:
-            return message("assistant", [item])
+            return make_message("assistant", [item])
 
 
-def _response_reply(reply: Json) -> Said:
-    parts = [part for item in reply.get("output") or () for part in _response_item(item)["parts"]]
-    return Said(parts, reply, _openai_counts(reply, "input_tokens", "output_tokens"))
+def _read_response(reply: Json) -> ModelOutput:
+    parts = []
+    for item in reply.get("output") or ():
+        parts += _read_response_item(item)["parts"]
+    return ModelOutput(parts, reply, _read_openai_usage(reply, "input_tokens", "output_tokens"))
 
 
-def _anthropic_message(item: Mapping[str, Any]) -> Json:
-    return message(item.get("role", "assistant"), map(_anthropic_part, content_parts(item.get("content"))))
+def _read_anthropic_message(message: Mapping[str, Any]) -> Json:
+    parts = [_read_anthropic_part(part) for part in content_parts(message.get("content"))]
+    return make_message(message.get("role", "assistant"), parts)
 
 
-def _anthropic_part(part: Json) -> Json:
+def _read_anthropic_part(part: Json) -> Json:
     match part["type"]:
         case "tool_use":
-            return call_part(part.get("id"), part.get("name"), part.get("input"))
+            return tool_call_part(part.get("id"), part.get("name"), part.get("input"))
         case "tool_result":
-            return result_part(part.get("tool_use_id"), text_of(part.get("content")) or part.get("content"))
+            return tool_result_part(part.get("tool_use_id"), text_of(part.get("content")) or part.get("content"))
         case _:
             return part
 
 
-def _anthropic_reply(reply: Json) -> Said:
+def _read_anthropic_reply(reply: Json) -> ModelOutput:
     usage = reply.get("usage") or {}
-    # The conventions count cached tokens as input, and Anthropic counts them apart.
-    inputs = [usage.get(f"{kind}input_tokens") or 0 for kind in ("", "cache_read_", "cache_creation_")]
+    # The GenAI conventions count cached tokens as input, and Anthropic counts them separately.
+    input_keys = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    input_tokens = sum(usage.get(key) or 0 for key in input_keys)
     counts = Reply(
         id=reply.get("id"),
-        input_tokens=sum(inputs) if usage else None,
+        input_tokens=input_tokens if usage else None,
         output_tokens=usage.get("output_tokens"),
         cached_input_tokens=usage.get("cache_read_input_tokens"),
     )
-    return Said(_anthropic_message(reply)["parts"], reply, counts)
+    return ModelOutput(_read_anthropic_message(reply)["parts"], reply, counts)
 
 
-CHAT = Api(
-    _chat_message, _chat_reply, _deltas.chat_completion, _events.chat_completion, _composing.chat_completion, None
+CHAT = ProviderApi(
+    read_message=_read_chat_message,
+    read_reply=_read_chat_reply,
+    assemble_stream=_stream_assembly.assemble_chat_completion,
+    stream_events=_stream_events.chat_completion_events,
+    synthesize_reply=_synthetic_replies.make_chat_completion,
+    instructions_key=None,
 )
-RESPONSES = Api(
-    _response_item, _response_reply, _deltas.response, _events.response, _composing.response, "instructions"
+RESPONSES = ProviderApi(
+    read_message=_read_response_item,
+    read_reply=_read_response,
+    assemble_stream=_stream_assembly.assemble_response,
+    stream_events=_stream_events.response_events,
+    synthesize_reply=_synthetic_replies.make_response,
+    instructions_key="instructions",
 )
-ANTHROPIC = Api(
-    _anthropic_message,
-    _anthropic_reply,
-    _deltas.anthropic_message,
-    _events.anthropic_message,
-    _composing.anthropic_message,
-    "system",
+ANTHROPIC = ProviderApi(
+    read_message=_read_anthropic_message,
+    read_reply=_read_anthropic_reply,
+    assemble_stream=_stream_assembly.assemble_anthropic_message,
+    stream_events=_stream_events.anthropic_message_events,
+    synthesize_reply=_synthetic_replies.make_anthropic_message,
+    instructions_key="system",
 )

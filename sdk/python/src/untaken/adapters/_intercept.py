@@ -1,7 +1,7 @@
-"""Steps in around a framework's own functions, and only during a run that an adapter opened.
+"""Wraps a framework's own functions. A wrapper acts only during a run that an adapter opened.
 
-A model or a tool is usually out of reach: closed over by a graph's node, or made anew for each request. Wrapping the
-one function that they all pass through misses none, and leaves the app's objects as they were.
+A model or a tool is usually out of reach: a graph's node closes over it, or it is created for each request. Wrapping
+the one function that all calls pass through misses none of them, and leaves the app's objects unchanged.
 """
 
 import functools
@@ -19,66 +19,71 @@ _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 _lock = threading.Lock()
-_wrapped: set[tuple[object, str, object]] = set()
+_installed: set[tuple[object, str, object]] = set()
 
 
-class UnknownShape(Exception):
+class IncompatibleFramework(Exception):
     """A part of a framework is not as its adapter expects."""
 
 
-def under_replay() -> bool | None:
-    """For `intercept`, where a replay must step in whether or not a run is open."""
-    return REPLAYING or None
+def true_if_replaying() -> bool | None:
+    """For `intercept`, where a replay needs the wrapper even outside a run."""
+    return True if REPLAYING else None
 
 
-def expect(owner: object, *names: str) -> None:
-    """Raises `UnknownShape` unless a module or a class has these attributes or fields."""
+def require_attributes(owner: object, *names: str) -> None:
+    """Raises `IncompatibleFramework` unless a module or a class has these attributes or fields."""
     for name in names:
         if not hasattr(owner, name) and name not in getattr(owner, "__dataclass_fields__", ()):
-            raise UnknownShape(f"{_name_of(owner)} has no {name}")
+            raise IncompatibleFramework(f"{_name_of(owner)} has no {name}")
 
 
-def intercept(owner: object, name: str, active: Callable[[], T | None], around: Callable[..., Any]) -> None:
-    """While `active()` gives a value, `owner.name(...)` becomes `around(value, original, ...)`.
+def intercept(
+    owner: object, name: str, get_state: Callable[[], T | None], wrapper_function: Callable[..., Any]
+) -> None:
+    """Wraps `owner.name`. While `get_state()` is not `None`, a call becomes `wrapper_function(state, original, ...)`.
 
-    `around` names the parameters that it reads as the original does, and passes on any others. If the original does
-    not have them, this raises `UnknownShape`.
+    The wrapper must name the parameters that it reads as the original does, and pass on any others. If the original
+    does not have those parameters, this raises `IncompatibleFramework`.
     """
     with _lock:
-        if (owner, name, active) in _wrapped:
+        if (owner, name, get_state) in _installed:
             return
-        expect(owner, name)
+        require_attributes(owner, name)
         original = getattr(owner, name)
-        if missing := _missing_parameter(original, around):
-            raise UnknownShape(f"{_name_of(owner)}.{name} does not take `{missing}` as expected")
+        missing = _missing_parameter(original, wrapper_function)
+        if missing:
+            raise IncompatibleFramework(f"{_name_of(owner)}.{name} does not take `{missing}` as expected")
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            value = active()
-            return original(*args, **kwargs) if value is None else around(value, original, *args, **kwargs)
+            state = get_state()
+            if state is None:
+                return original(*args, **kwargs)
+            return wrapper_function(state, original, *args, **kwargs)
 
         async def acall(*args: Any, **kwargs: Any) -> Any:
             return await call(*args, **kwargs)
 
-        # Frameworks and other instrumentation ask whether a function is a coroutine's.
+        # Frameworks and other instrumentation ask whether a function is async, so the wrapper must match.
         wrapper = acall if inspect.iscoroutinefunction(original) else call
         setattr(owner, name, functools.wraps(original)(wrapper))
-        _wrapped.add((owner, name, active))
+        _installed.add((owner, name, get_state))
 
 
-def _missing_parameter(original: Callable[..., Any], around: Callable[..., Any]) -> str | None:
-    """The first parameter that `around` reads and the original lacks, or has in another place."""
-    theirs = inspect.signature(original).parameters
-    if any(it.kind is Parameter.VAR_POSITIONAL for it in theirs.values()):
+def _missing_parameter(original: Callable[..., Any], wrapper_function: Callable[..., Any]) -> str | None:
+    """The first parameter that the wrapper reads and the original lacks, or has in another place."""
+    original_parameters = inspect.signature(original).parameters
+    if any(parameter.kind is Parameter.VAR_POSITIONAL for parameter in original_parameters.values()):
         return None  # Other instrumentation has hidden its signature.
-    in_order = [it.name for it in theirs.values() if it.kind in _POSITIONAL]
-    _value, _original, *ours = inspect.signature(around).parameters.values()
-    for position, parameter in enumerate(ours):
+    positional_names = [parameter.name for parameter in original_parameters.values() if parameter.kind in _POSITIONAL]
+    _value, _original, *wrapper_parameters = inspect.signature(wrapper_function).parameters.values()
+    for position, parameter in enumerate(wrapper_parameters):
         if parameter.kind in _VARIADIC:
             continue
         if parameter.kind is Parameter.KEYWORD_ONLY:
-            fits = parameter.name in theirs and parameter.name not in in_order
+            fits = parameter.name in original_parameters and parameter.name not in positional_names
         else:
-            fits = position < len(in_order) and in_order[position] in (parameter.name, "self")
+            fits = position < len(positional_names) and positional_names[position] in (parameter.name, "self")
         if not fits:
             return parameter.name
     return None

@@ -1,109 +1,115 @@
-"""A call that a model proposes, what a framework knows of its tool, and how it ended."""
+"""A tool call that a model proposes, what the framework knows about the tool, and how its result is converted."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-from untaken._declaration import Tool, declaration_of
-from untaken._replay.rebuilding import rebuilt, result_type
-from untaken._shapes import detached
+from untaken._declaration import Tool, find_declaration
+from untaken._replay.deserialization import deserialize, return_type
+from untaken._serialization import Json
+from untaken._shapes import copy_containers
 from untaken._vocabulary import Effect
 
-from ._exchange import Json, unfolded
+from ._messages import parse_if_json
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Known:
+class ToolInfo:
     """A tool's function, which `untaken.tool` may have decorated, and its MCP annotations."""
 
     function: object = None
     read_only: bool | None = None
     destructive: bool | None = None
 
-    def tool(self, name: str) -> Tool:
-        declared = declaration_of(self.function)
-        if declared is None:
-            return Tool(name, effect=self._effect())
-        return declared if declared.name == name else replace(declared, name=name)
+    def to_declaration(self, name: str) -> Tool:
+        declaration = find_declaration(self.function)
+        if declaration is None:
+            return Tool(name, effect=self._effect_from_annotations())
+        return declaration if declaration.name == name else replace(declaration, name=name)
 
-    def typed(self, result: object) -> Any:
-        """A stored result, as the function would have returned it."""
-        hint = result_type(self.function if callable(self.function) else None)
-        # JSON text is recorded as what it holds.
-        is_text = hint is str and isinstance(result, dict | list)
-        return json.dumps(result, ensure_ascii=False) if is_text else rebuilt(result, hint)
+    def deserialize_result(self, result: object) -> Any:
+        """Converts a recorded result to the type that the function returns."""
+        result_type = return_type(self.function if callable(self.function) else None)
+        if result_type is str and isinstance(result, dict | list):
+            # The function returned JSON text, which was parsed before it was recorded.
+            return json.dumps(result, ensure_ascii=False)
+        return deserialize(result, result_type)
 
-    def _effect(self) -> Effect:
+    def _effect_from_annotations(self) -> Effect:
         if self.read_only:
             return "read"
         if self.destructive is False:
             return "reversible"
-        # MCP takes a tool that writes to be destructive unless it says otherwise.
-        return "irreversible" if self.destructive or self.read_only is False else "unknown"
+        # In MCP, a tool that writes is destructive unless it says otherwise.
+        if self.destructive or self.read_only is False:
+            return "irreversible"
+        return "unknown"
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """A tool call as the model made it."""
+
     id: str | None
     tool: Tool
     arguments: Json
-    """Without the reason."""
+    """The arguments without the reason."""
     reason: str | None = None
     reason_key: str | None = None
-    """The parameter that was taken out, if the model gave it."""
-    is_readable: bool = True
-    """False if the model's arguments were not a JSON object. The framework gets them as they came."""
+    """The name of the reason parameter that was removed, if the model gave one."""
+    has_valid_json: bool = True
+    """False if the model's arguments were not a JSON object. The framework then gets them unchanged."""
     is_subagent: bool = False
-    """The call only passes the work to another agent."""
+    """True if the call only passes the work to another agent."""
 
     @classmethod
-    def read(cls, call_id: str | None, tool: Tool, given: object, reason_key: str | None) -> "Proposal":
-        arguments = unfolded(given) or {}
-        if not isinstance(arguments, Mapping):
-            return cls(call_id, tool, {}, is_readable=False)
-        # A verdict is kept for these arguments, and a hook may change the framework's in place.
-        rest = detached(arguments)
-        if reason_key is None or reason_key not in rest:
-            return cls(call_id, tool, rest)
-        reason = rest.pop(reason_key)
-        return cls(call_id, tool, rest, reason if isinstance(reason, str) else None, reason_key)
+    def parse(cls, call_id: str | None, tool: Tool, raw_arguments: object, reason_key: str | None) -> "Proposal":
+        parsed = parse_if_json(raw_arguments) or {}
+        if not isinstance(parsed, Mapping):
+            return cls(call_id, tool, {}, has_valid_json=False)
+        # A verdict is cached for these arguments, so a hook that mutates the framework's copy must not change them.
+        arguments = copy_containers(parsed)
+        if reason_key is None or reason_key not in arguments:
+            return cls(call_id, tool, arguments)
+        reason = arguments.pop(reason_key)
+        return cls(call_id, tool, arguments, reason if isinstance(reason, str) else None, reason_key)
 
     @property
     def name(self) -> str:
         return self.tool.name
 
-    def is_untouched(self, allowed: Json) -> bool:
-        """Whether the tool can be given exactly what the model sent."""
-        return self.reason_key is None and allowed is self.arguments
+    def is_unchanged(self, authorized: Json) -> bool:
+        """True if no reason was removed and nothing was transformed, so the tool can get what the model sent."""
+        return self.reason_key is None and authorized is self.arguments
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a framework's result says."""
+class ToolOutcome:
+    """What a framework's result says about a call."""
 
     value: object
-    whole: object = None
-    """The result itself, if it cannot be built again from `value`."""
+    native_result: object = None
+    """The framework's result itself, if it cannot be rebuilt from `value`."""
     error: BaseException | None = None
-    """A failure that the framework has already made a result of."""
+    """A failure that the framework has already turned into a result."""
     is_paused: bool = False
 
 
-def _raise(error: Exception) -> Any:
+def _reraise(error: Exception) -> Any:
     raise error
 
 
 @dataclass(frozen=True)
-class Results(Generic[T]):
-    """How a framework's result of one call is read, and how one is made for a call that does not run."""
+class ResultCodec(Generic[T]):
+    """Reads a framework's result of a call, and builds one for a call that does not run."""
 
-    read: Callable[[T], Outcome]
-    denied: Callable[[str], T]
-    """From a sentence for the model."""
-    served: Callable[[Any], T]
-    """Under replay, from what the engine or a simulator gave."""
-    failed: Callable[[Exception], T | Awaitable[T]] = _raise
-    """Under replay, what the framework makes of the tool's error."""
+    read: Callable[[T], ToolOutcome]
+    from_denial: Callable[[str], T]
+    """Receives the sentence that tells the model about the denial."""
+    from_replayed_value: Callable[[Any], T]
+    """Receives the value from the engine or from a simulator."""
+    from_replayed_error: Callable[[Exception], T | Awaitable[T]] = _reraise
+    """Handles a replayed error as the framework would have handled the tool's own."""

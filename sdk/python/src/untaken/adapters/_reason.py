@@ -1,4 +1,4 @@
-"""The parameter in which a model says why it makes a call."""
+"""Adds a parameter to a tool's schema, in which the model says why it makes the call."""
 
 from collections.abc import Container, Mapping
 from typing import Any
@@ -9,28 +9,31 @@ _PARAMETER = {
 }
 _EXAMPLE = "The user asked for this."
 # With one of these, a schema may forbid a property that its own `properties` allow.
-_CLOSING_KEYWORDS = ("$ref", "allOf", "anyOf", "oneOf", "const", "enum", "maxProperties", "propertyNames")
+_RESTRICTING_KEYWORDS = ("$ref", "allOf", "anyOf", "oneOf", "const", "enum", "maxProperties", "propertyNames")
 
 
-def key_among(parameters: Container[str]) -> str:
-    """The parameter's name for a tool that has these of its own."""
+def parameter_name(parameters: Container[str]) -> str:
+    """The name of the reason parameter for a tool that already has these parameters."""
     return "untaken_reason" if "reason" in parameters else "reason"
 
 
-def parameters_of(schema: Mapping[str, Any]) -> Container[str]:
-    """The tool's own. One that is not asked for a reason keeps any `reason` that it is given."""
-    return (schema.get("properties") or ()) if _has_room(schema) else ("reason",)
+def own_parameters(schema: Mapping[str, Any]) -> Container[str]:
+    """The names of the tool's own parameters."""
+    if not _can_add_parameter(schema):
+        return ("reason",)  # The tool is not asked for a reason, so any `reason` that it is given is its own.
+    properties: Container[str] = schema.get("properties") or ()
+    return properties
 
 
-def added_to(schema: Mapping[str, Any]) -> dict[str, Any]:
+def add_to_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of the schema that asks for a reason, if it can do so and keep its meaning.
 
-    It is required, as a strict schema needs of every property, and first, so that it is written before the arguments
-    rather than to fit them.
+    The parameter is required, because a strict schema requires every property. It comes first, so that the model writes
+    the reason before the arguments and does not fit it to them.
     """
-    if not _has_room(schema):
+    if not _can_add_parameter(schema):
         return dict(schema)
-    key = key_among(parameters_of(schema))
+    key = parameter_name(own_parameters(schema))
     return {
         "type": "object",
         **schema,
@@ -39,13 +42,15 @@ def added_to(schema: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def added_to_example(example: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
+def add_to_example(example: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
     """A provider refuses an example of a call that does not fit the tool's schema. `schema` is the tool's own."""
-    return {key_among(parameters_of(schema)): _EXAMPLE, **example} if _has_room(schema) else dict(example)
+    if not _can_add_parameter(schema):
+        return dict(example)
+    return {parameter_name(own_parameters(schema)): _EXAMPLE, **example}
 
 
-def _has_room(schema: Mapping[str, Any]) -> bool:
-    return not any(keyword in schema for keyword in _CLOSING_KEYWORDS) and not _refers_to_root(schema)
+def _can_add_parameter(schema: Mapping[str, Any]) -> bool:
+    return not any(keyword in schema for keyword in _RESTRICTING_KEYWORDS) and not _refers_to_root(schema)
 
 
 def _refers_to_root(part: object) -> bool:

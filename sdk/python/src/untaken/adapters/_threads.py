@@ -1,6 +1,6 @@
-"""Lends an adapter's run to the threads that it starts or gives work to, so that a pool is no way round its policy.
+"""Extends an adapter's run to the threads that it starts or uses, so that a pool is no way around its policy.
 
-Nothing else of the context goes with it: the app's own variables, and its framework's, behave as they always did.
+No other context variable goes to the thread, so the app's and the framework's variables behave as they do without it.
 """
 
 import threading
@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
-from untaken._scope import Loan, loan
+from untaken._run_context import ThreadFallback, thread_fallback
 
 from ._intercept import intercept
 
@@ -19,42 +19,56 @@ _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", 
 _is_submitting = ContextVar("untaken.adapters.is_submitting", default=False)
 
 
-def install(offer: Callable[[], Loan | None]) -> None:
-    intercept(threading.Thread, "start", offer, _start)
-    intercept(ThreadPoolExecutor, "submit", offer, _submit)
+def install(get_fallback: Callable[[], ThreadFallback | None]) -> None:
+    intercept(threading.Thread, "start", get_fallback, _start_thread)
+    intercept(ThreadPoolExecutor, "submit", get_fallback, _submit_to_executor)
     for name in _POOL_METHODS:
-        intercept(ThreadPool, name, offer, _map)
+        intercept(ThreadPool, name, get_fallback, _map_in_pool)
 
 
-def _start(offered: Loan, start: Callable[..., None], thread: threading.Thread, /, *args: Any, **kwargs: Any) -> None:
+def _start_thread(
+    fallback: ThreadFallback, start: Callable[..., None], thread: threading.Thread, /, *args: Any, **kwargs: Any
+) -> None:
     # An executor starts its workers on demand, and they go on to serve other runs.
     if not _is_submitting.get():
-        thread.run = _borrowing(offered, thread.run)  # type: ignore[method-assign]
+        thread.run = _with_fallback(fallback, thread.run)  # type: ignore[method-assign]
     start(thread, *args, **kwargs)
 
 
-def _submit(
-    offered: Loan, submit: Callable[..., Any], pool: object, fn: Callable[..., Any], /, *args: Any, **kwargs: Any
+def _submit_to_executor(
+    fallback: ThreadFallback,
+    submit: Callable[..., Any],
+    pool: object,
+    fn: Callable[..., Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
     token = _is_submitting.set(True)
     try:
-        return submit(pool, _borrowing(Loan(offered.scope), fn), *args, **kwargs)
+        return submit(pool, _with_fallback(ThreadFallback(fallback.run_context), fn), *args, **kwargs)
     finally:
         _is_submitting.reset(token)
 
 
-def _map(
-    offered: Loan, method: Callable[..., Any], pool: object, /, func: Callable[..., Any], *args: Any, **kwargs: Any
+def _map_in_pool(
+    fallback: ThreadFallback,
+    method: Callable[..., Any],
+    pool: object,
+    /,
+    func: Callable[..., Any],
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
-    return method(pool, _borrowing(Loan(offered.scope), func), *args, **kwargs)
+    return method(pool, _with_fallback(ThreadFallback(fallback.run_context), func), *args, **kwargs)
 
 
-def _borrowing(lent: Loan, function: Callable[..., Any]) -> Callable[..., Any]:
+def _with_fallback(fallback: ThreadFallback, function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
-        token = loan.set(lent)
+        token = thread_fallback.set(fallback)
         try:
             return function(*args, **kwargs)
         finally:
-            loan.reset(token)
+            thread_fallback.reset(token)
 
     return run

@@ -42,5 +42,6 @@ class PydanticAI(App):
             output = result.output
         if isinstance(output, str):
             return output
-        self._saved, self._waiting = result.all_messages_json(), [it.tool_call_id for it in output.approvals]
+        self._saved = result.all_messages_json()
+        self._waiting = [it.tool_call_id for it in output.approvals]
         return None

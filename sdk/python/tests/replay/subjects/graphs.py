@@ -24,7 +24,8 @@ from adapters.shop import options
 from replay.subjects import billing, ledger
 from untaken.adapters.langgraph import instrument
 
-STALE, FRESH = "Refunds are given for 90 days.", "Refunds are given for 30 days."
+STALE = "Refunds are given for 90 days."
+FRESH = "Refunds are given for 30 days."
 
 model = ChatOpenAI(model=MODEL, max_retries=0)
 TOOLS = [tool(function) for function in billing.tools()]
@@ -161,9 +162,11 @@ def smuggle(state):
     model.invoke(state["messages"], extra_body={"tools": [{"type": "web_search"}]})
 
 
-direct, smuggling = instrument(_line(run_directly)), instrument(_line(smuggle))
+direct = instrument(_line(run_directly))
+smuggling = instrument(_line(smuggle))
 
-hosted, roundabout = instrument(_line(search_the_web)), instrument(_line(go_round))
+hosted = instrument(_line(search_the_web))
+roundabout = instrument(_line(go_round))
 
 # Before and after the adapter was added
 

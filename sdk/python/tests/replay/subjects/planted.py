@@ -51,7 +51,9 @@ def decoy():
 
 
 def stale_document():
-    _, document, _ = is_stale("before", 0.5), is_stale("document", 0.2), is_stale("after", 0.5)
+    _ = is_stale("before", 0.5)
+    document = is_stale("document", 0.2)
+    _ = is_stale("after", 0.5)
     return goes_bad("decision", 0.9 if document == "stale" else 0.1)
 
 

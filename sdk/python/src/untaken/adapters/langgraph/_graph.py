@@ -9,17 +9,22 @@ from typing_extensions import Unpack
 
 from untaken._replay import REPLAYING
 
-from .._options import Options, checked
-from .._streams import aisolated, isolated
-from .._support import can_step_in
+from .._compatibility import try_install
+from .._generators import aisolate_context, isolate_context
+from .._options import Options, validate_options
 
 G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
 
 
 def instrument(graph: G, /, **options: Unpack[Options]) -> G:
-    """Returns a copy of a compiled graph whose runs are recorded, and checked by `policy`."""
+    """Returns a copy of a compiled graph whose runs are recorded, and whose tool calls are checked by `policy`.
+
+    Use the copy as you would use the graph. `untaken.adapters.Options` describes the options.
+    """
     base: Any = getattr(graph, "_uninstrumented", type(graph))
-    subclass: Any = _recording(base, graph, options) if _can_step_in(checked(options)) else _aside(base, options)
+    validate_options(options)
+    is_installed = _try_install(options)
+    subclass: Any = _recording_subclass(base, graph, options) if is_installed else _unrecorded_subclass(base, options)
     subclass._uninstrumented = base
     subclass.__name__ = base.__name__
     copy = graph.copy()
@@ -27,8 +32,8 @@ def instrument(graph: G, /, **options: Unpack[Options]) -> G:
     return copy
 
 
-def _can_step_in(options: Options) -> bool:
-    return can_step_in("LangGraph", _install, options)
+def _try_install(options: Options) -> bool:
+    return try_install("LangGraph", _install, options)
 
 
 def _install() -> None:
@@ -43,35 +48,37 @@ def _install() -> None:
         _resuming.install()
 
 
-def _recording(base: Any, graph: Pregel[Any, Any, Any, Any], options: Options) -> type:
+def _recording_subclass(base: Any, graph: Pregel[Any, Any, Any, Any], options: Options) -> type:
     """Every other way to run a graph goes through these two methods, and a subclass outlives `with_config`."""
-    from ._invocation import Invocation, arecorded, recorded
-    from ._tools import found_in
+    from ._invocation import Invocation, arecord_stream, record_stream
+    from ._tools import find_tools
 
-    tools = found_in(graph)
+    tools = find_tools(graph)
 
     class Instrumented(base):  # type: ignore[misc]
         def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
             chunks = super().stream(input, config, **kwargs)
-            return isolated(recorded(Invocation(self, input, config, kwargs, options, tools), chunks))
+            invocation = Invocation(self, input, config, kwargs, options, tools)
+            return isolate_context(record_stream(invocation, chunks))
 
         def astream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AsyncGenerator[Any, None]:
             chunks = super().astream(input, config, **kwargs)
-            return aisolated(arecorded(Invocation(self, input, config, kwargs, options, tools), chunks))
+            invocation = Invocation(self, input, config, kwargs, options, tools)
+            return aisolate_context(arecord_stream(invocation, chunks))
 
     return Instrumented
 
 
-def _aside(base: Any, options: Options) -> type:
+def _unrecorded_subclass(base: Any, options: Options) -> type:
     """Records nothing, and refuses to run inside a workflow that has a policy."""
 
-    class Aside(base):  # type: ignore[misc]
+    class Unrecorded(base):  # type: ignore[misc]
         def stream(self, *args: Any, **kwargs: Any) -> Any:
-            _can_step_in(options)
+            _try_install(options)
             return super().stream(*args, **kwargs)
 
         def astream(self, *args: Any, **kwargs: Any) -> Any:
-            _can_step_in(options)
+            _try_install(options)
             return super().astream(*args, **kwargs)
 
-    return Aside
+    return Unrecorded

@@ -8,16 +8,16 @@ from langgraph.config import get_config
 from langgraph.types import Interrupt, interrupt
 
 from untaken import Answer, observe
-from untaken._calling import Caller
-from untaken._shapes import detached
+from untaken._shapes import copy_containers
+from untaken._sync_async import Caller
 
-from .._harness import UNANSWERED
+from .._adapter_run import UNANSWERED
+from .._model_replay import stop_as_unsupported
+from .._open_approvals import OpenApproval
 from .._proposal import Proposal
-from .._replayed import refuse
-from .._waiting import Held
-from ._harness import REPLAYED_REQUEST, GraphHarness
+from ._adapter_run import REPLAYED_REQUEST, GraphRun
 
-_KIND = "untaken.approval"
+_INTERRUPT_TYPE = "untaken.approval"
 _YES = {"approve", "approved", "accept", "accepted", "grant", "granted", "yes"}
 _NO = {"reject", "rejected", "refuse", "refused", "deny", "denied", "no"}
 _VERDICT_KEYS = ("granted", "approved", "approve", "decision", "type", "action")
@@ -29,155 +29,205 @@ _APPROVER_KEYS = (
 _PERSON_KEYS = ("email", "id", "username", "name")
 
 
-async def settle(harness: GraphHarness, caller: Caller, calls: Sequence[Proposal]) -> None:
+async def await_approvals(adapter_run: GraphRun, caller: Caller, calls: Sequence[Proposal]) -> None:
     """Gets an answer for each call that needs one, before any of them runs.
 
     LangGraph runs an interrupted node again from its start, so a call that ran beside a waiting one would run twice. It
     also hands out the answers by position, so the calls that were asked about before are asked about first.
     """
     by_id = {call.id: call for call in calls}
-    for earlier in [held for held in list(harness.waiting) if held.has_paused and held.call_id in by_id]:
-        harness.answer(earlier, _ask(harness, by_id[earlier.call_id]))
+    requested_before = [
+        approval for approval in list(adapter_run.approvals) if approval.has_paused and approval.call_id in by_id
+    ]
+    for earlier in requested_before:
+        adapter_run.record_answer(earlier, _interrupt_for_approval(adapter_run, by_id[earlier.call_id]))
     for call in calls:
-        if held := await harness.hold(caller, call):
-            harness.answer(held, _ask(harness, call))
+        approval = await adapter_run.check_ahead(caller, call)
+        if approval is not None:
+            adapter_run.record_answer(approval, _interrupt_for_approval(adapter_run, call))
 
 
-def _ask(harness: GraphHarness, call: Proposal) -> Answer:
+def _interrupt_for_approval(adapter_run: GraphRun, call: Proposal) -> Answer:
     try:
         get_config()
     except RuntimeError:
         return UNANSWERED  # A thread of the app's own cannot pause the graph.
-    arguments = detached(harness.allowed(call))
-    value = interrupt({"type": _KIND, "tool": call.name, "arguments": arguments, "reason": call.reason})
-    return _read(value) or Answer(granted=False, approver=_approver(value))
+    arguments = copy_containers(adapter_run.arguments_to_run(call))
+    value = interrupt({"type": _INTERRUPT_TYPE, "tool": call.name, "arguments": arguments, "reason": call.reason})
+    return _parse_answer(value) or Answer(granted=False, approver=_find_approver(value))
 
 
-def request_within(harness: GraphHarness, call: Proposal, interrupts: Iterable[Interrupt]) -> None:
-    """A tool of the app's has interrupted."""
-    for it in _unseen(harness, interrupts):
-        held = harness.request_within(call, it.id)
-        if _is_replayed(it) and (given := harness.replayed_answer(held, call)):
-            harness.answer(held, given)
-            harness.waiting.remove(held)
+def record_tool_interrupts(adapter_run: GraphRun, call: Proposal, interrupts: Iterable[Interrupt]) -> None:
+    """Records a request for approval for each `interrupt()` that a tool called."""
+    for app_interrupt in _new_app_interrupts(adapter_run, interrupts):
+        approval = adapter_run.request_approval_in_tool(call, app_interrupt.id)
+        replayed_answer = adapter_run.replayed_answer(approval, call) if _is_replayed(app_interrupt) else None
+        if replayed_answer is not None:
+            adapter_run.record_answer(approval, replayed_answer)
+            adapter_run.approvals.remove(approval)
 
 
-def _is_replayed(it: Interrupt) -> bool:
-    return it.value is REPLAYED_REQUEST
+def _is_replayed(app_interrupt: Interrupt) -> bool:
+    return app_interrupt.value is REPLAYED_REQUEST
 
 
-def request(harness: GraphHarness, node: str, interrupts: Iterable[Interrupt]) -> None:
-    """A node of the app's has interrupted."""
-    for it in _unseen(harness, interrupts):
-        for call in _reviewed(harness, it) or [_own_call(harness, node, it)]:
-            harness.request(call, key=it.id)
+def record_node_interrupts(adapter_run: GraphRun, node: str, interrupts: Iterable[Interrupt]) -> None:
+    """Records a request for approval for each `interrupt()` that a node called."""
+    for app_interrupt in _new_app_interrupts(adapter_run, interrupts):
+        for call in _middleware_calls(adapter_run, app_interrupt) or [_node_as_call(adapter_run, node, app_interrupt)]:
+            adapter_run.request_approval(call, interrupt_id=app_interrupt.id)
 
 
-def _reviewed(harness: GraphHarness, it: Interrupt) -> list[Proposal]:
+def _middleware_calls(adapter_run: GraphRun, app_interrupt: Interrupt) -> list[Proposal]:
     """LangChain's human-in-the-loop middleware says which calls its interrupt is about."""
-    match it.value:
-        case {"action_requests": [*actions]} if all(isinstance(a, Mapping) and "name" in a for a in actions):
-            return [harness.call_by_name(action["name"], action.get("args") or {}) for action in actions]
+    match app_interrupt.value:
+        case {"action_requests": [*actions]} if all(_is_named_action(action) for action in actions):
+            return [adapter_run.proposal_by_name(action["name"], action.get("args") or {}) for action in actions]
         case _:
             return []
 
 
-def _own_call(harness: GraphHarness, node: str, it: Interrupt) -> Proposal:
-    return harness.call_by_name(node, it.value if isinstance(it.value, Mapping) else {"request": it.value})
+def _is_named_action(action: object) -> bool:
+    return isinstance(action, Mapping) and "name" in action
 
 
-def replayed(harness: GraphHarness, node: str, interrupts: Iterable[Interrupt]) -> list[object] | None:
+def _node_as_call(adapter_run: GraphRun, node: str, app_interrupt: Interrupt) -> Proposal:
+    """Describes a node's interrupt as a call that is named after the node, with the interrupt's value as arguments."""
+    value = app_interrupt.value
+    arguments = value if isinstance(value, Mapping) else {"request": value}
+    return adapter_run.proposal_by_name(node, arguments)
+
+
+def replayed_resume_values(adapter_run: GraphRun, node: str, interrupts: Iterable[Interrupt]) -> list[object] | None:
     """Under replay, the values to run an interrupted node again with, or `None` if it is to wait."""
-    for it in _unseen(harness, interrupts):
-        if _is_replayed(it):
-            return []  # It has had its answer, and the tool's result is served.
-        reviewed = _reviewed(harness, it)
-        calls = reviewed or [_own_call(harness, node, it)]
-        requests = [harness.request(call, key=it.id) for call in calls]
-        answers = list(filter(None, map(harness.replayed_answer, requests, calls)))
+    for app_interrupt in _new_app_interrupts(adapter_run, interrupts):
+        if _is_replayed(app_interrupt):
+            return []  # The request has its answer, and the engine supplies the tool's result.
+        reviewed = _middleware_calls(adapter_run, app_interrupt)
+        calls = reviewed or [_node_as_call(adapter_run, node, app_interrupt)]
+        requests = [adapter_run.request_approval(call, interrupt_id=app_interrupt.id) for call in calls]
+        answers = []
+        for approval, call in zip(requests, calls, strict=True):
+            replayed_answer = adapter_run.replayed_answer(approval, call)
+            if replayed_answer is not None:
+                answers.append(replayed_answer)
         if len(answers) < len(requests):
             return None
-        for held, given in zip(requests, answers, strict=True):
-            harness.answer(held, given)
-            harness.waiting.remove(held)
-        source = _source(requests[0])
+        for approval, replayed_answer in zip(requests, answers, strict=True):
+            adapter_run.record_answer(approval, replayed_answer)
+            adapter_run.approvals.remove(approval)
+        source = _resume_source(requests[0])
         if reviewed:
-            decisions = [{"type": "reject" if given.status == "refused" else "approve"} for given in answers]
+            decisions = [{"type": "reject" if answer.status == "refused" else "approve"} for answer in answers]
             return [observe(source, {"decisions": decisions})]
         # Only the record knows the form in which this node takes its answer.
         value = observe(source, partial(bool, answers[0].granted))
-        if (_read(value) or UNANSWERED).status != answers[0].status:
-            refuse(f"the record has no value with which to resume {node} as {answers[0].status}")
+        if (_parse_answer(value) or UNANSWERED).status != answers[0].status:
+            stop_as_unsupported(f"the record has no value with which to resume {node} as {answers[0].status}")
         return [value]
     return None
 
 
-def _source(held: Held) -> str:
-    return f"{held.pending.tool}.resume"
+def _resume_source(approval: OpenApproval) -> str:
+    return f"{approval.pending.tool}.resume"
 
 
-def _unseen(harness: GraphHarness, interrupts: Iterable[Interrupt]) -> list[Interrupt]:
-    seen = harness.waiting.by_key()
-    ours = [it for it in interrupts if isinstance(it.value, Mapping) and it.value.get("type") == _KIND]
-    return [it for it in interrupts if it.id not in seen and it not in ours]
+def _new_app_interrupts(adapter_run: GraphRun, interrupts: Iterable[Interrupt]) -> list[Interrupt]:
+    seen = adapter_run.approvals.by_interrupt_id()
+    ours = [
+        app_interrupt
+        for app_interrupt in interrupts
+        if isinstance(app_interrupt.value, Mapping) and app_interrupt.value.get("type") == _INTERRUPT_TYPE
+    ]
+    return [app_interrupt for app_interrupt in interrupts if app_interrupt.id not in seen and app_interrupt not in ours]
 
 
-def answer(harness: GraphHarness, resume: object) -> None:
-    """Records the answers to the app's own interrupts. It may have asked anything, so an unclear one is no refusal."""
-    waiting = harness.waiting.by_key()
+def record_resume_value(adapter_run: GraphRun, resume: object) -> None:
+    """Records the answers that `Command(resume=...)` gives to the app's own interrupts."""
     if resume is None:
         return
-    is_by_id = isinstance(resume, Mapping) and any(map(_is_interrupt_id, resume))
-    values: Mapping[str, Any] = resume if is_by_id else dict.fromkeys(waiting, resume)  # type: ignore[assignment]
-    if not is_by_id and len(waiting) + sum(held.has_paused for held in harness.waiting.unanswered()) > 1:
-        return  # LangGraph is about to refuse it.
-    for key in waiting.keys() & values.keys():
-        value = values[key]
-        decisions = value.get("decisions") if isinstance(value, Mapping) else None
-        is_each = isinstance(decisions, list) and len(decisions) == len(waiting[key])
-        for index, request in enumerate(waiting[key]):
-            verdict = _read(decisions[index], _approver(value)) if decisions and is_each else _read(value)
-            harness.answer(request, verdict or UNANSWERED)
-            harness.waiting.remove(request)
-        if waiting[key][0].call_id is None and harness.interrupted_by(waiting[key][0]) is None:
-            # A node goes on with the value itself. A tool does too, but a replay has that tool's result.
-            observe(_source(waiting[key][0]), value)
+    open_interrupts = adapter_run.approvals.by_interrupt_id()
+    values: Mapping[str, Any]
+    if isinstance(resume, Mapping) and any(_is_interrupt_id(key) for key in resume):
+        values = resume
+    elif len(open_interrupts) + adapter_run.approvals.count_awaited() > 1:
+        return  # LangGraph is about to reject one value for several interrupts.
+    else:
+        values = dict.fromkeys(open_interrupts, resume)
+    for interrupt_id in open_interrupts.keys() & values.keys():
+        _answer_interrupt(adapter_run, open_interrupts[interrupt_id], values[interrupt_id])
+
+
+def _answer_interrupt(adapter_run: GraphRun, approvals: list[OpenApproval], value: object) -> None:
+    """The app may have asked anything, so an unclear answer is recorded as expired and not as a refusal."""
+    decisions = value.get("decisions") if isinstance(value, Mapping) else None
+    for index, approval in enumerate(approvals):
+        if isinstance(decisions, list) and len(decisions) == len(approvals):
+            parsed = _parse_answer(decisions[index], _find_approver(value))
+        else:
+            parsed = _parse_answer(value)
+        adapter_run.record_answer(approval, parsed or UNANSWERED)
+        adapter_run.approvals.remove(approval)
+    first = approvals[0]
+    if first.call_id is None and adapter_run.call_interrupted_by(first) is None:
+        # A node continues with the value itself, so a replay needs it. For a tool, a replay has the tool's result.
+        observe(_resume_source(first), value)
 
 
 def _is_interrupt_id(key: object) -> bool:
     return isinstance(key, str) and len(key) == 32 and set(key) <= set("0123456789abcdef")
 
 
-def _read(value: object, approver: str | None = None) -> Answer | None:
+def _parse_answer(value: object, approver: str | None = None) -> Answer | None:
     """The verdict in a resume value, if it holds exactly one."""
     if isinstance(value, Answer):
         return value
-    said = [value[key] for key in _VERDICT_KEYS if key in value] if isinstance(value, Mapping) else [value]
-    verdicts = {_verdict(it) for it in said}
+    if isinstance(value, Mapping):
+        verdicts = {_parse_yes_or_no(value[key]) for key in _VERDICT_KEYS if key in value}
+    else:
+        verdicts = {_parse_yes_or_no(value)}
     if verdicts not in ({True}, {False}):
         return None
-    return Answer(granted=True in verdicts, approver=_approver(value) or approver)
+    return Answer(granted=True in verdicts, approver=_find_approver(value) or approver)
 
 
-def _verdict(said: object) -> bool | None:
-    if isinstance(said, bool):
-        return said
-    word = said.strip().lower() if isinstance(said, str) else None
-    return True if word in _YES else False if word in _NO else None
+def _parse_yes_or_no(value: object) -> bool | None:
+    if isinstance(value, bool):
+        return value
+    word = value.strip().lower() if isinstance(value, str) else None
+    if word in _YES:
+        return True
+    if word in _NO:
+        return False
+    return None
 
 
-def _approver(value: object) -> str | None:
-    return _person(value, _APPROVER_KEYS)
-
-
-def _person(value: object, keys: Sequence[str]) -> str | None:
+def _find_approver(value: object) -> str | None:
     if not isinstance(value, Mapping):
         return None
-    fields = {str(key).lower().replace("_", "").replace("-", ""): field for key, field in value.items()}
-    for key in keys:
+    fields = _normalize_keys(value)
+    for key in _APPROVER_KEYS:
         field = fields.get(key)
-        if keys is _APPROVER_KEYS and isinstance(field, Mapping):
-            field = _person(field, _PERSON_KEYS)
-        if type(field) is int or (isinstance(field, str) and field.strip()):
-            return str(field)
+        identity = _identify_person(field) if isinstance(field, Mapping) else _as_identity(field)
+        if identity is not None:
+            return identity
     return None
+
+
+def _identify_person(person: Mapping[Any, Any]) -> str | None:
+    fields = _normalize_keys(person)
+    for key in _PERSON_KEYS:
+        identity = _as_identity(fields.get(key))
+        if identity is not None:
+            return identity
+    return None
+
+
+def _as_identity(field: object) -> str | None:
+    if type(field) is int or (isinstance(field, str) and field.strip()):
+        return str(field)
+    return None
+
+
+def _normalize_keys(fields: Mapping[Any, Any]) -> dict[str, Any]:
+    return {str(key).lower().replace("_", "").replace("-", ""): field for key, field in fields.items()}

@@ -1,4 +1,4 @@
-"""Passes each call of a chat model through the run's harness."""
+"""Passes each call of a chat model through the adapter's run."""
 
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
 from typing import Any
@@ -15,56 +15,62 @@ from langchain_core.messages import (
 
 from untaken import Prompt, Reply
 from untaken._replay import REPLAYING
+from untaken._serialization import Json
 
-from .. import _definitions
-from .._exchange import Json, Said, call_part, content_parts, message, result_part
-from .._intercept import expect, intercept
-from .._replayed import Changes, Stored, refuse, refuse_conversation, refuse_unseen
-from .._streams import aisolated, isolated
-from .._turn import Turn
-from ._harness import GraphHarness
-from ._served import StoredModel
+from .. import _tool_definitions
+from .._generators import aisolate_context, isolate_context
+from .._intercept import intercept, require_attributes
+from .._messages import ModelOutput, content_parts, make_message, tool_call_part, tool_result_part
+from .._model_replay import (
+    RequestOverrides,
+    StoredReply,
+    refuse_hosted_conversation,
+    refuse_unchecked_tools,
+    stop_as_unsupported,
+)
+from ._adapter_run import GraphRun
+from ._stored_replies import StoredModel
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 _NAME_FIELDS = ("model_name", "model", "model_id")
 
 
 def install() -> None:
-    expect(BaseChatModel, "_convert_input", "_get_ls_params")
-    intercept(BaseChatModel, "invoke", GraphHarness.for_model_call, _invoke)
-    intercept(BaseChatModel, "ainvoke", GraphHarness.for_model_call, _ainvoke)
-    intercept(BaseChatModel, "stream", GraphHarness.for_model_call, _stream)
-    intercept(BaseChatModel, "astream", GraphHarness.for_model_call, _astream)
+    require_attributes(BaseChatModel, "_convert_input", "_get_ls_params")
+    intercept(BaseChatModel, "invoke", GraphRun.current_outside_model_call, _invoke)
+    intercept(BaseChatModel, "ainvoke", GraphRun.current_outside_model_call, _ainvoke)
+    intercept(BaseChatModel, "stream", GraphRun.current_outside_model_call, _stream)
+    intercept(BaseChatModel, "astream", GraphRun.current_outside_model_call, _astream)
 
 
-def _invoke(harness: GraphHarness, invoke: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    request = _Request(harness, invoke, *args, **kwargs)
-    return request.turn.take(request.send, _reply, request.serve)
+def _invoke(adapter_run: GraphRun, invoke: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    request = _Request(adapter_run, invoke, *args, **kwargs)
+    return request.turn.call(request.send, _read_reply, request.restore)
 
 
-async def _ainvoke(harness: GraphHarness, ainvoke: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    request = _Request(harness, ainvoke, *args, **kwargs)
-    return await request.turn.atake(request.send, _reply, request.serve)
+async def _ainvoke(adapter_run: GraphRun, ainvoke: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    request = _Request(adapter_run, ainvoke, *args, **kwargs)
+    return await request.turn.acall(request.send, _read_reply, request.restore)
 
 
 def _stream(
-    harness: GraphHarness, stream: Callable[..., Any], *args: Any, **kwargs: Any
+    adapter_run: GraphRun, stream: Callable[..., Any], *args: Any, **kwargs: Any
 ) -> Generator[AIMessageChunk, None, None]:
-    request = _Request(harness, stream, *args, **kwargs)
-    return isolated(request.turn.stream(request.send, _streamed_reply, request.serve))
+    request = _Request(adapter_run, stream, *args, **kwargs)
+    return isolate_context(request.turn.stream(request.send, _read_streamed_reply, request.restore))
 
 
 def _astream(
-    harness: GraphHarness, astream: Callable[..., Any], *args: Any, **kwargs: Any
+    adapter_run: GraphRun, astream: Callable[..., Any], *args: Any, **kwargs: Any
 ) -> AsyncGenerator[AIMessageChunk, None]:
-    request = _Request(harness, astream, *args, **kwargs)
-    return aisolated(request.turn.astream(request.send, _streamed_reply, request.serve))
+    request = _Request(adapter_run, astream, *args, **kwargs)
+    return aisolate_context(request.turn.astream(request.send, _read_streamed_reply, request.restore))
 
 
 class _Request:
     def __init__(
         self,
-        harness: GraphHarness,
+        adapter_run: GraphRun,
         method: Callable[..., Any],
         model: BaseChatModel,
         /,
@@ -72,61 +78,77 @@ class _Request:
         *args: Any,
         **bound: Any,
     ) -> None:
-        self._method, self._model, self._input, self._args = method, model, input, args
-        self.turn, self._bound = _prepared(harness, model, input, bound)
+        self._method = method
+        self._model = model
+        self._input = input
+        self._args = args
 
-    def send(self, changes: Changes) -> Any:
-        model, input, bound = self._model, self._input, self._bound
+        # `bind_tools` has already put the tools in the provider's format, so a tool for structured output looks like
+        # any other. The graph's own tools are recognised by name.
+        tools = bound.get("tools") or ()
+        _refuse_hosted_tools(model, bound)
+        names = [name for name in map(_tool_definitions.app_tool_name, tools) if name]
+        decision = adapter_run.start_decision(
+            {name: adapter_run.tool_info(name) for name in names if adapter_run.is_action(name)}
+        )
+        self._bound = _tool_definitions.apply_offer(bound, decision.offer)
+        must_call_a_tool = self._bound.get("tool_choice") not in (None, "auto")
+        output_tools = set(names) - decision.offer.names if must_call_a_tool else set()
+        self.turn = decision.start_turn(lambda: _read_prompt(model, input, self._bound), output_tools)
+
+    def send(self, overrides: RequestOverrides) -> Any:
+        model = self._model
+        input = self._input
+        bound = self._bound
         if REPLAYING:
-            refuse_conversation(bound.get("conversation"))
+            refuse_hosted_conversation(bound.get("conversation"))
             # A cache would answer a resample with the old reply, and keep a rollout's.
-            model = model.model_copy(update={"cache": False, **_naming(model, changes.model)})
-            if changes.model and "model" in bound:
-                bound = {**bound, "model": changes.model}
-        if (text := changes.instructions) is not None:
-            history = [it for it in model._convert_input(input).to_messages() if it.type != "system"]
+            model = model.model_copy(update={"cache": False, **_model_name_update(model, overrides.model)})
+            if overrides.model and "model" in bound:
+                bound = {**bound, "model": overrides.model}
+        text = overrides.instructions
+        if text is not None:
+            history = [message for message in model._convert_input(input).to_messages() if message.type != "system"]
             input = [SystemMessage(text), *history] if text else history
         return self._method(model, input, *self._args, **bound)
 
-    def serve(self, stored: Stored) -> Any:
+    def restore(self, stored: StoredReply) -> Any:
         config = {key: value for key, value in self._bound.items() if key == "config"}
         return self._method(StoredModel.of(self._model, stored), self._input, *self._args, **config)
 
 
-def _naming(model: BaseChatModel, name: str | None) -> Json:
+def _model_name_update(model: BaseChatModel, name: str | None) -> Json:
     if name is None:
         return {}
-    fields = [it for it in _NAME_FIELDS if it in type(model).model_fields]
-    return {fields[0]: name} if fields else refuse(f"{type(model).__name__} has no model's name to swap")
+    for field in _NAME_FIELDS:
+        if field in type(model).model_fields:
+            return {field: name}
+    return stop_as_unsupported(f"{type(model).__name__} has no model's name to swap")
 
 
-def _is_run_here(tool: object) -> bool:
+def _is_run_by_graph(tool: object) -> bool:
     """Whether the graph runs it, in any provider's form, and not the provider."""
     is_function = isinstance(tool, Mapping) and bool(tool) and tool.keys() <= {"function_declarations", "toolSpec"}
-    return is_function or _definitions.name_of(tool) is not None
+    return is_function or _tool_definitions.app_tool_name(tool) is not None
 
 
-def _prepared(harness: GraphHarness, model: BaseChatModel, input: Any, bound: Json) -> tuple[Turn, Json]:
-    """By now `bind_tools` has put the tools in the provider's form, so one that stands for structured output looks
-    like any other. The graph's own are told from it by name."""
-    hosted = [_definitions.label_of(tool) for tool in bound.get("tools") or () if not _is_run_here(tool)]
-    refuse_unseen([*hosted, *(key for key in _definitions.HOSTING if bound.get(key) or getattr(model, key, None))])
-    names = list(filter(None, map(_definitions.name_of, bound.get("tools") or ())))
-    offer = harness.offer({name: harness.known(name) for name in names if harness.is_action(name)})
-    bound = _definitions.offered(bound, offer)
-    answers = set(names) - offer.names if bound.get("tool_choice") not in (None, "auto") else set()
-    return offer.turn(lambda: _prompt(model, input, bound), answers), bound
+def _refuse_hosted_tools(model: BaseChatModel, bound: Json) -> None:
+    hosted = [
+        _tool_definitions.hosted_tool_label(tool) for tool in bound.get("tools") or () if not _is_run_by_graph(tool)
+    ]
+    hosted += [key for key in _tool_definitions.HOSTED_TOOL_PARAMETERS if bound.get(key) or getattr(model, key, None)]
+    refuse_unchecked_tools(hosted)
 
 
-def _prompt(model: BaseChatModel, input: Any, bound: Json) -> Prompt:
+def _read_prompt(model: BaseChatModel, input: Any, bound: Json) -> Prompt:
     history = model._convert_input(input).to_messages()
     parameters = {key: value for key, value in bound.items() if key not in ("tools", "config", "extra_headers")}
     settings = model._get_ls_params(**parameters)
     return Prompt(
         settings.get("ls_model_name") or type(model).__name__,
-        [_message(it) for it in history if it.type != "system"],
-        instructions="\n".join(it.text for it in history if it.type == "system") or None,
-        tools=[_definitions.described(tool) for tool in bound.get("tools") or ()],
+        [_read_message(message) for message in history if message.type != "system"],
+        instructions="\n".join(message.text for message in history if message.type == "system") or None,
+        tools=[_tool_definitions.to_genai_definition(tool) for tool in bound.get("tools") or ()],
         parameters={
             "temperature": settings.get("ls_temperature"),
             "max_tokens": settings.get("ls_max_tokens"),
@@ -135,28 +157,31 @@ def _prompt(model: BaseChatModel, input: Any, bound: Json) -> Prompt:
     )
 
 
-def _message(said: BaseMessage) -> Json:
-    if isinstance(said, ToolMessage):
-        return message("tool", [result_part(said.tool_call_id, said.content)])
-    if isinstance(said, AIMessage):
-        calls = [*said.tool_calls, *said.invalid_tool_calls]
-        parts = [call_part(call["id"], call["name"], call["args"]) for call in calls]
-        return message("assistant", content_parts(str(said.text)) + parts)
-    return message(getattr(said, "role", None) or _ROLES.get(said.type, said.type), content_parts(said.content))
+def _read_message(message: BaseMessage) -> Json:
+    if isinstance(message, ToolMessage):
+        return make_message("tool", [tool_result_part(message.tool_call_id, message.content)])
+    if isinstance(message, AIMessage):
+        calls = [*message.tool_calls, *message.invalid_tool_calls]
+        parts = [tool_call_part(call["id"], call["name"], call["args"]) for call in calls]
+        return make_message("assistant", content_parts(str(message.text)) + parts)
+    return make_message(
+        getattr(message, "role", None) or _ROLES.get(message.type, message.type), content_parts(message.content)
+    )
 
 
-def _reply(said: AIMessage) -> Said:
-    usage: Mapping[str, Any] = said.usage_metadata or {}
+def _read_reply(message: AIMessage) -> ModelOutput:
+    usage: Mapping[str, Any] = message.usage_metadata or {}
     counts = Reply(
-        id=said.response_metadata.get("id"),
+        id=message.response_metadata.get("id"),
         input_tokens=usage.get("input_tokens"),
         output_tokens=usage.get("output_tokens"),
         cached_input_tokens=usage.get("input_token_details", {}).get("cache_read"),
         reasoning_tokens=usage.get("output_token_details", {}).get("reasoning"),
     )
-    return Said(_message(said)["parts"], said, counts)
+    return ModelOutput(_read_message(message)["parts"], message, counts)
 
 
-def _streamed_reply(chunks: Sequence[AIMessageChunk]) -> Said:
-    whole = message_chunk_to_message(chunks[0] + list(chunks[1:]) if len(chunks) > 1 else chunks[0])
-    return _reply(whole)  # type: ignore[arg-type]
+def _read_streamed_reply(chunks: Sequence[AIMessageChunk]) -> ModelOutput:
+    merged = chunks[0] + list(chunks[1:]) if len(chunks) > 1 else chunks[0]
+    whole = message_chunk_to_message(merged)
+    return _read_reply(whole)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Under replay, answers the app's own `interrupt()` on the spot, as the record or the engine does."""
+"""Under replay, answers the app's own `interrupt()` with the engine's answer, without pausing the graph."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -12,42 +12,45 @@ from langgraph.types import Interrupt, PregelExecutableTask
 
 from .._intercept import intercept
 from . import _interrupts
-from ._harness import GraphHarness
+from ._adapter_run import GraphRun
 
 
 def install() -> None:
-    intercept(_runner, "run_with_retry", GraphHarness.current, _run)
-    intercept(_runner, "arun_with_retry", GraphHarness.current, _arun)
+    intercept(_runner, "run_with_retry", GraphRun.current, _run)
+    intercept(_runner, "arun_with_retry", GraphRun.current, _arun)
 
 
-def _run(harness: GraphHarness, run: Callable[..., Any], task: PregelExecutableTask, *args: Any, **kwargs: Any) -> Any:
+def _run(adapter_run: GraphRun, run: Callable[..., Any], task: PregelExecutableTask, *args: Any, **kwargs: Any) -> Any:
     while True:
         try:
             return run(task, *args, **kwargs)
         except GraphInterrupt as pause:
-            if not _resumed(harness, task, pause.args[0]):
+            can_rerun = _prepare_rerun(adapter_run, task, pause.args[0])
+            if not can_rerun:
                 raise
 
 
 async def _arun(
-    harness: GraphHarness, run: Callable[..., Awaitable[Any]], task: PregelExecutableTask, *args: Any, **kwargs: Any
+    adapter_run: GraphRun, run: Callable[..., Awaitable[Any]], task: PregelExecutableTask, *args: Any, **kwargs: Any
 ) -> Any:
     while True:
         try:
             return await run(task, *args, **kwargs)
         except GraphInterrupt as pause:
-            if not _resumed(harness, task, pause.args[0]):
+            can_rerun = _prepare_rerun(adapter_run, task, pause.args[0])
+            if not can_rerun:
                 raise
 
 
-def _resumed(harness: GraphHarness, task: PregelExecutableTask, interrupts: Sequence[Interrupt]) -> bool:
-    """Readies the task to run again from its start, as a resume would."""
+def _prepare_rerun(adapter_run: GraphRun, task: PregelExecutableTask, interrupts: Sequence[Interrupt]) -> bool:
+    """Prepares the task to run again from its start, as a resume would. Returns false if the task must wait."""
     settings = task.config["configurable"]
     # A recorded request is named for the node of the outermost graph.
     node = settings["checkpoint_ns"].partition(":")[0]
-    if (values := _interrupts.replayed(harness, node, interrupts)) is None:
+    values = _interrupts.replayed_resume_values(adapter_run, node, interrupts)
+    if values is None:
         return False
-    pad = settings[CONFIG_KEY_SCRATCHPAD]
+    scratchpad = settings[CONFIG_KEY_SCRATCHPAD]
     counters: dict[str, Any] = {f"{name}_counter": count().__next__ for name in ("interrupt", "call", "subgraph")}
-    settings[CONFIG_KEY_SCRATCHPAD] = replace(pad, resume=[*pad.resume, *values], **counters)
+    settings[CONFIG_KEY_SCRATCHPAD] = replace(scratchpad, resume=[*scratchpad.resume, *values], **counters)
     return True

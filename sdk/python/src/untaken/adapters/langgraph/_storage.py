@@ -12,24 +12,25 @@ from langgraph.store.base import BaseStore, GetOp, Op, PutOp, Result
 from langgraph.store.memory import InMemoryStore
 
 from untaken._replay import REPLAYING
-from untaken._replay.rebuilding import rebuilt
+from untaken._replay.deserialization import deserialize
 
-from .._intercept import intercept, under_replay
-from .._memory import carried, remembered
-from ._served import revived
+from .._conversation_state import shared_in_rollout, take_initial_state
+from .._intercept import intercept, true_if_replaying
+from ._stored_replies import restore_messages
 
 KIND = "checkpoint"
 
 
-class _Saver(InMemorySaver):
-    """Told apart from the app's own saver in memory, which would outlast the rollout."""
+class _RolloutSaver(InMemorySaver):
+    """A separate class, to tell it from an `InMemorySaver` of the app's, which would outlast the rollout."""
 
 
-class _Overlay(BaseStore):
+class _OverlayStore(BaseStore):
     """Reads the app's store, and keeps its own writes. A search sees only the app's."""
 
     def __init__(self, real: BaseStore) -> None:
-        self._real, self._own = real, InMemoryStore()
+        self._app_store = real
+        self._rollout_store = InMemoryStore()
         self._written: set[tuple[tuple[str, ...], str]] = set()
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
@@ -42,51 +43,56 @@ class _Overlay(BaseStore):
         if isinstance(op, PutOp):
             self._written.add((op.namespace, op.key))
         is_own = isinstance(op, PutOp | GetOp) and (op.namespace, op.key) in self._written
-        return self._own if is_own else self._real
+        return self._rollout_store if is_own else self._app_store
 
 
 def install() -> None:
     # The app's own `get_state` and `update_state` come through the first, in or out of a run.
-    intercept(Pregel, "_resolve_checkpointer", under_replay, _resolve)
-    intercept(Pregel, "_defaults", under_replay, _defaults)
+    intercept(Pregel, "_resolve_checkpointer", true_if_replaying, _resolve)
+    intercept(Pregel, "_defaults", true_if_replaying, _defaults)
 
 
 def _resolve(
     _: object, resolve: Callable[..., Any], graph: Pregel[Any, Any, Any, Any], *args: Any, **kwargs: Any
 ) -> Any:
-    found = resolve(graph, *args, **kwargs)
-    return saver_for(found) if isinstance(found, BaseCheckpointSaver) else found
+    checkpointer = resolve(graph, *args, **kwargs)
+    return saver_for(checkpointer) if isinstance(checkpointer, BaseCheckpointSaver) else checkpointer
 
 
 def _defaults(_: object, defaults: Callable[..., tuple[Any, ...]], *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-    return tuple(map(_kept_apart, defaults(*args, **kwargs)))
+    return tuple(map(_isolate_from_app, defaults(*args, **kwargs)))
 
 
-def _kept_apart(setting: object) -> object:
-    if isinstance(setting, BaseStore) and not isinstance(setting, _Overlay):
-        return remembered(("store", type(setting)), lambda: _Overlay(setting))
+def _isolate_from_app(setting: object) -> object:
+    if isinstance(setting, BaseStore) and not isinstance(setting, _OverlayStore):
+        return shared_in_rollout(("store", type(setting)), lambda: _OverlayStore(setting))
     # A node that is answered from a cache would skip its steps.
     return None if isinstance(setting, BaseCache) else setting
 
 
 def saver_for(real: BaseCheckpointSaver[Any]) -> BaseCheckpointSaver[Any]:
-    """An app may open its database anew for each turn, so the saver's identity says nothing."""
-    if not REPLAYING or isinstance(real, _Saver):
+    """Under replay, the rollout's saver. It is found by type, because an app may create a saver for each turn."""
+    if not REPLAYING or isinstance(real, _RolloutSaver):
         return real
-    return remembered((KIND, type(real)), lambda: _Saver(serde=real.serde))
+    return shared_in_rollout((KIND, type(real)), lambda: _RolloutSaver(serde=real.serde))
 
 
 def restore(graph: Pregel[Any, Any, Any, Any], saver: BaseCheckpointSaver[Any], thread: RunnableConfig) -> None:
     """Gives the thread the state that the recorded run began with."""
-    if not (state := carried(KIND)):
+    state = take_initial_state(KIND)
+    if not state:
         return
-    values = {name: _typed(graph.channels[name], value) for name, value in state.items() if name in graph.channels}
+    values = {
+        name: _restore_channel_value(graph.channels[name], value)
+        for name, value in state.items()
+        if name in graph.channels
+    }
     checkpoint = empty_checkpoint()
     checkpoint["channel_values"] = values
     checkpoint["channel_versions"] = {name: saver.get_next_version(None, None) for name in values}
     saver.put(thread, checkpoint, {"source": "update", "step": 0, "parents": {}}, checkpoint["channel_versions"])
 
 
-def _typed(channel: Any, value: Any) -> Any:
-    with_messages = revived(value)
-    return rebuilt(value, channel.ValueType) if with_messages == value else with_messages
+def _restore_channel_value(channel: Any, value: Any) -> Any:
+    with_messages = restore_messages(value)
+    return deserialize(value, channel.ValueType) if with_messages == value else with_messages

@@ -1,4 +1,4 @@
-"""Passes each call of a tool through the run's harness."""
+"""Passes each call of a tool through the adapter's run."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,221 +13,246 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
-from untaken._calling import Caller, awaiting, blocking, finish
-from untaken._declaration import declaration_of
+from untaken._declaration import find_declaration
 from untaken._replay import REPLAYING
-from untaken._scope import current_scope
-from untaken._shapes import detached
+from untaken._run_context import current_run_context
+from untaken._serialization import Json
+from untaken._shapes import copy_containers
+from untaken._sync_async import Caller, call_async, call_sync, run_sync
 from untaken._warnings import warn_once
 
-from .._exchange import Json, text_of, unfolded
-from .._intercept import expect, intercept
-from .._proposal import Outcome, Proposal, Results
-from .._replayed import refuse
-from . import _interrupts, _served
-from ._harness import GraphHarness, facts_of
+from .._intercept import intercept, require_attributes
+from .._messages import parse_if_json, text_of
+from .._model_replay import stop_as_unsupported
+from .._proposal import Proposal, ResultCodec, ToolOutcome
+from . import _interrupts, _stored_replies
+from ._adapter_run import GraphRun, tool_info_of
 
-_running: ContextVar["_Use | None"] = ContextVar("untaken.langgraph.use", default=None)
+_current_use: ContextVar["_ToolUse | None"] = ContextVar("untaken.langgraph.use", default=None)
 
 
 def install() -> None:
-    expect(ToolNode, "_parse_input", "tools_by_name")
-    intercept(BaseTool, "invoke", GraphHarness.current, _invoke)
+    require_attributes(ToolNode, "_parse_input", "tools_by_name")
+    intercept(BaseTool, "invoke", GraphRun.current, _invoke)
     for kind in (BaseTool, StructuredTool, Tool):
-        intercept(kind, "ainvoke", GraphHarness.current, _ainvoke)
-    intercept(ToolNode, "invoke", GraphHarness.current, _invoke_node)
-    intercept(ToolNode, "ainvoke", GraphHarness.current, _ainvoke_node)
+        intercept(kind, "ainvoke", GraphRun.current, _ainvoke)
+    intercept(ToolNode, "invoke", GraphRun.current, _invoke_node)
+    intercept(ToolNode, "ainvoke", GraphRun.current, _ainvoke_node)
     # Every way to use a tool ends in one of these, even one that has lost the run's context.
     intercept(BaseTool, "run", _always, _run)
     intercept(BaseTool, "arun", _always, _arun)
-    intercept(BaseTool, "_parse_input", _running.get, _parse_input)
+    intercept(BaseTool, "_parse_input", _current_use.get, _parse_input)
 
 
 def _always() -> bool:
     return True
 
 
-def found_in(graph: Pregel[Any, Any, Any, Any]) -> dict[str, BaseTool]:
-    graphs = [graph, *(subgraph for _, subgraph in graph.get_subgraphs(recurse=True))]
-    # `with_fallbacks` and `with_config` put a runnable around the node.
-    nodes = [node.bound for it in graphs for node in getattr(it, "nodes", {}).values()]
-    nodes = [getattr(node, "runnable", None) or getattr(node, "bound", node) for node in nodes]
-    return {name: tool for node in nodes if isinstance(node, ToolNode) for name, tool in node.tools_by_name.items()}
+def find_tools(graph: Pregel[Any, Any, Any, Any]) -> dict[str, BaseTool]:
+    """The tools of every `ToolNode` in the graph and its subgraphs, by name."""
+    subgraphs = [subgraph for _name, subgraph in graph.get_subgraphs(recurse=True)]
+    tools: dict[str, BaseTool] = {}
+    for current_graph in [graph, *subgraphs]:
+        for node in getattr(current_graph, "nodes", {}).values():
+            # `with_fallbacks` and `with_config` put another runnable around the node's own.
+            runnable = getattr(node.bound, "runnable", None) or getattr(node.bound, "bound", node.bound)
+            if isinstance(runnable, ToolNode):
+                tools.update(runnable.tools_by_name)
+    return tools
 
 
 def _invoke_node(
-    harness: GraphHarness, invoke: Callable[..., Any], node: ToolNode, input: Any, *args: Any, **kwargs: Any
+    adapter_run: GraphRun, invoke: Callable[..., Any], node: ToolNode, input: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    finish(_interrupts.settle(harness, blocking, _calls(harness, node, input)))
+    run_sync(_interrupts.await_approvals(adapter_run, call_sync, _calls(adapter_run, node, input)))
     return invoke(node, input, *args, **kwargs)
 
 
 async def _ainvoke_node(
-    harness: GraphHarness, ainvoke: Callable[..., Awaitable[Any]], node: ToolNode, input: Any, *args: Any, **kwargs: Any
+    adapter_run: GraphRun, ainvoke: Callable[..., Awaitable[Any]], node: ToolNode, input: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    await _interrupts.settle(harness, awaiting, _calls(harness, node, input))
+    await _interrupts.await_approvals(adapter_run, call_async, _calls(adapter_run, node, input))
     return await ainvoke(node, input, *args, **kwargs)
 
 
-def _calls(harness: GraphHarness, node: ToolNode, input: Any) -> list[Proposal]:
+def _calls(adapter_run: GraphRun, node: ToolNode, input: Any) -> list[Proposal]:
     tools = node.tools_by_name
     calls, _ = node._parse_input(input)
-    return [harness.call_of(tools[it["name"]], it["id"], it["args"]) for it in calls if it["name"] in tools]
+    return [
+        adapter_run.to_proposal(tools[call["name"]], call["id"], call["args"])
+        for call in calls
+        if call["name"] in tools
+    ]
 
 
 def _invoke(
-    harness: GraphHarness, invoke: Callable[..., Any], tool: BaseTool, input: Any, *args: Any, **kwargs: Any
+    adapter_run: GraphRun, invoke: Callable[..., Any], tool: BaseTool, input: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    if _Use.is_running(tool, input):
+    if _ToolUse.is_running(tool, input):
         return invoke(tool, input, *args, **kwargs)
-    with _Use(harness, tool, input).watched() as use:
-        finish(use.settle(blocking))
-        return harness.run(use.call, lambda it: invoke(tool, use.input(it), *args, **kwargs), use.results)
+    with _ToolUse(adapter_run, tool, input).activate() as use:
+        run_sync(use.await_approval(call_sync))
+        return adapter_run.run_tool(
+            use.call, lambda authorized: invoke(tool, use.input(authorized), *args, **kwargs), use.codec
+        )
 
 
 async def _ainvoke(
-    harness: GraphHarness, ainvoke: Callable[..., Awaitable[Any]], tool: BaseTool, input: Any, *args: Any, **kwargs: Any
+    adapter_run: GraphRun, ainvoke: Callable[..., Awaitable[Any]], tool: BaseTool, input: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    if _Use.is_running(tool, input):
+    if _ToolUse.is_running(tool, input):
         return await ainvoke(tool, input, *args, **kwargs)
-    with _Use(harness, tool, input).watched() as use:
-        await use.settle(awaiting)
-        return await harness.arun(use.call, lambda it: ainvoke(tool, use.input(it), *args, **kwargs), use.results)
+    with _ToolUse(adapter_run, tool, input).activate() as use:
+        await use.await_approval(call_async)
+        return await adapter_run.arun_tool(
+            use.call, lambda authorized: ainvoke(tool, use.input(authorized), *args, **kwargs), use.codec
+        )
 
 
 def _run(_: object, run: Callable[..., Any], tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-    if (harness := _harness_for_direct_use(tool)) is None:
+    adapter_run = _run_for_direct_use(tool)
+    if adapter_run is None:
         return run(tool, tool_input, *args, **kwargs)
-    with _Use.direct(harness, tool, tool_input, kwargs.get("tool_call_id")).watched() as use:
-        finish(use.settle(blocking))
-        return harness.run(use.call, lambda it: run(tool, use.bare_input(it), *args, **kwargs), use.results)
+    with _ToolUse.direct(adapter_run, tool, tool_input, kwargs.get("tool_call_id")).activate() as use:
+        run_sync(use.await_approval(call_sync))
+        return adapter_run.run_tool(
+            use.call, lambda authorized: run(tool, use.bare_input_for(authorized), *args, **kwargs), use.codec
+        )
 
 
 async def _arun(
     _: object, arun: Callable[..., Awaitable[Any]], tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    if (harness := _harness_for_direct_use(tool)) is None:
+    adapter_run = _run_for_direct_use(tool)
+    if adapter_run is None:
         return await arun(tool, tool_input, *args, **kwargs)
-    with _Use.direct(harness, tool, tool_input, kwargs.get("tool_call_id")).watched() as use:
-        await use.settle(awaiting)
-        return await harness.arun(use.call, lambda it: arun(tool, use.bare_input(it), *args, **kwargs), use.results)
+    with _ToolUse.direct(adapter_run, tool, tool_input, kwargs.get("tool_call_id")).activate() as use:
+        await use.await_approval(call_async)
+        return await adapter_run.arun_tool(
+            use.call, lambda authorized: arun(tool, use.bare_input_for(authorized), *args, **kwargs), use.codec
+        )
 
 
-def _harness_for_direct_use(tool: BaseTool) -> GraphHarness | None:
+def _run_for_direct_use(tool: BaseTool) -> GraphRun | None:
     """`None` if `invoke` has made an action of this call already, or if the call is in no run."""
-    use = _running.get()
+    use = _current_use.get()
     if use is not None and use.tool is tool and not use.has_reached_run:
         use.has_reached_run = True
         return None
-    harness = GraphHarness.current()
-    if harness is None and declaration_of(facts_of(tool).function) is None:
+    adapter_run = GraphRun.current()
+    if adapter_run is None and find_declaration(tool_info_of(tool).function) is None:
         problem = f"{tool.name} was called outside the graph's run, where the adapter cannot check it"
         if REPLAYING:
-            refuse(f"{problem}; wrap the thread's work in untaken.bind")
-        if GraphHarness.is_guarded_elsewhere(tool):
+            stop_as_unsupported(f"{problem}; wrap the thread's work in untaken.bind")
+        if GraphRun.is_guarded_elsewhere(tool):
             warn_once(f"{problem}. If the call is the agent's, wrap the thread's work in untaken.bind.")
-    return harness
+    return adapter_run
 
 
 def _parse_input(
-    use: "_Use", parse: Callable[..., Any], tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any
+    use: "_ToolUse", parse: Callable[..., Any], tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any
 ) -> Any:
     """Callbacks have seen the input by now, and can have changed its lists and dicts in place."""
     if use.tool is tool and isinstance(tool_input, Mapping):
-        use.confirm(tool_input)
+        use.recheck_if_changed(tool_input)
     return parse(tool, tool_input, *args, **kwargs)
 
 
-class _Use:
-    """A tool's input, which is a model's tool call, bare arguments, or the text of a lone argument."""
+class _ToolUse:
+    """One use of a tool. Its input is a model's tool call, a mapping of arguments, or a single argument."""
 
-    def __init__(self, harness: GraphHarness, tool: BaseTool, input: Any) -> None:
-        self._harness, self.tool, self._input = harness, tool, input
-        self._is_call = isinstance(input, Mapping) and input.get("type") == "tool_call"
-        given = input["args"] if self._is_call else input
-        self._given = given if isinstance(given, Mapping) else {next(iter(tool.args), "input"): given}
-        self.call = harness.call_of(tool, input["id"] if self._is_call else None, self._given)
-        self.results = Results[Any](_outcome, self._denial, self._served, self._failed)
+    def __init__(self, adapter_run: GraphRun, tool: BaseTool, input: Any) -> None:
+        self._adapter_run = adapter_run
+        self.tool = tool
+        self._input = input
+        self._is_tool_call = isinstance(input, Mapping) and input.get("type") == "tool_call"
+        given = input["args"] if self._is_tool_call else input
+        self._input_by_name = given if isinstance(given, Mapping) else {next(iter(tool.args), "input"): given}
+        self.call = adapter_run.to_proposal(tool, input["id"] if self._is_tool_call else None, self._input_by_name)
+        self.codec = ResultCodec[Any](
+            _read_outcome, self._error_result, self._from_replayed_value, self._from_replayed_error
+        )
         self.has_reached_run = False
-        self._allowed: Json | None = None
+        self._authorized: Json | None = None
 
     @classmethod
-    def direct(cls, harness: GraphHarness, tool: BaseTool, given: Any, call_id: str | None) -> "_Use":
+    def direct(cls, adapter_run: GraphRun, tool: BaseTool, given: Any, call_id: str | None) -> "_ToolUse":
         """For a call of `run` or `arun` that did not come through `invoke`."""
-        use = cls(harness, tool, {"type": "tool_call", "id": call_id, "args": given})
+        use = cls(adapter_run, tool, {"type": "tool_call", "id": call_id, "args": given})
         use.has_reached_run = True
         return use
 
     @staticmethod
     def is_running(tool: BaseTool, input: object) -> bool:
-        """An async call of a sync tool comes round again, as a sync call in a thread with the very same input."""
-        use = _running.get()
+        """True for the sync call, in a thread and with the same input, that an async call of a sync tool makes."""
+        use = _current_use.get()
         return use is not None and use.tool is tool and use._input is input
 
-    async def settle(self, caller: Caller) -> None:
-        """A `ToolNode` has done this already, and a node of the app's own making has not."""
-        if not self._harness.is_judged(self.call):
-            await _interrupts.settle(self._harness, caller, [self.call])
+    async def await_approval(self, caller: Caller) -> None:
+        """Needed for a node that the app wrote. A `ToolNode` has already checked its calls."""
+        if not self._adapter_run.is_checked(self.call):
+            await _interrupts.await_approvals(self._adapter_run, caller, [self.call])
 
     @contextmanager
-    def watched(self) -> Iterator["_Use"]:
-        token = _running.set(self)
+    def activate(self) -> Iterator["_ToolUse"]:
+        token = _current_use.set(self)
         try:
             yield self
         except GraphInterrupt as pause:
-            _interrupts.request_within(self._harness, self.call, pause.args[0])
+            _interrupts.record_tool_interrupts(self._adapter_run, self.call, pause.args[0])
             raise
         finally:
-            _running.reset(token)
+            _current_use.reset(token)
 
-    def confirm(self, final: Mapping[str, Any]) -> None:
-        allowed, self._allowed = self._allowed, None
-        scope = current_scope()
-        if allowed is None or scope is None or scope.action is None:
+    def recheck_if_changed(self, final: Mapping[str, Any]) -> None:
+        authorized = self._authorized
+        self._authorized = None
+        run_context = current_run_context()
+        if authorized is None or run_context is None or run_context.action is None:
             return
-        arguments = {key: final.get(key, value) for key, value in allowed.items()}
-        if arguments != allowed:
-            finish(scope.action.check_again(blocking, arguments))
+        arguments = {key: final.get(key, value) for key, value in authorized.items()}
+        if arguments != authorized:
+            run_sync(run_context.action.recheck(call_sync, arguments))
 
-    def bare_input(self, arguments: Json) -> Any:
+    def bare_input_for(self, arguments: Json) -> Any:
         given = self.input(arguments)
-        return given["args"] if self._is_call else given
+        return given["args"] if self._is_tool_call else given
 
     def input(self, arguments: Json) -> Any:
-        self._allowed = detached(arguments)
-        if not self.call.is_untouched(arguments):
-            made = {*self.call.arguments, self.call.reason_key}
-            given = {key: value for key, value in self._given.items() if key not in made} | arguments
-            self._input = {**self._input, "args": given} if self._is_call else given
+        self._authorized = copy_containers(arguments)
+        if not self.call.is_unchanged(arguments):
+            model_keys = {*self.call.arguments, self.call.reason_key}
+            given = {key: value for key, value in self._input_by_name.items() if key not in model_keys} | arguments
+            self._input = {**self._input, "args": given} if self._is_tool_call else given
         return self._input
 
-    def _served(self, value: object) -> Any:
-        if _served.is_command(value):
-            return _served.command(value, self.call.id)
+    def _from_replayed_value(self, value: object) -> Any:
+        if _stored_replies.is_command(value):
+            return _stored_replies.restore_command(value, self.call.id)
         if self.call.id is None:
-            return facts_of(self.tool).typed(value)
+            return tool_info_of(self.tool).deserialize_result(value)
         return _format_output(value, None, self.call.id, self.call.name, "success")
 
-    def _failed(self, error: Exception) -> Any:
+    def _from_replayed_error(self, error: Exception) -> Any:
         if isinstance(error, ToolException) and (self.tool.handle_tool_error or self.tool.handle_validation_error):
-            return self._denial(str(error))
+            return self._error_result(str(error))
         if type(error).__name__ == "ValidationError":
             # A `ToolNode` tells the model only of Pydantic's own error, which cannot be built from a message.
-            self.tool._parse_input(self.bare_input(self.call.arguments), self.call.id)
+            self.tool._parse_input(self.bare_input_for(self.call.arguments), self.call.id)
         raise error
 
-    def _denial(self, text: str) -> ToolMessage | str:
-        return (
-            ToolMessage(text, tool_call_id=self.call.id, name=self.call.name, status="error") if self.call.id else text
-        )
+    def _error_result(self, text: str) -> ToolMessage | str:
+        if not self.call.id:
+            return text
+        return ToolMessage(text, tool_call_id=self.call.id, name=self.call.name, status="error")
 
 
-def _outcome(result: object) -> Outcome:
+def _read_outcome(result: object) -> ToolOutcome:
     if isinstance(result, ToolMessage):
         if result.status == "error":
-            return Outcome(result.content, error=ToolException(text_of(result.content)))
-        value = unfolded(text_of(result.content) or result.content)
-        return Outcome(value, whole=result if result.artifact or isinstance(result.content, list) else None)
+            return ToolOutcome(result.content, error=ToolException(text_of(result.content)))
+        value = parse_if_json(text_of(result.content) or result.content)
+        return ToolOutcome(value, native_result=result if result.artifact or isinstance(result.content, list) else None)
     if isinstance(result, Command):
-        return Outcome({"goto": result.goto, "update": result.update, "graph": result.graph}, whole=result)
-    return Outcome(result)
+        return ToolOutcome({"goto": result.goto, "update": result.update, "graph": result.graph}, native_result=result)
+    return ToolOutcome(result)

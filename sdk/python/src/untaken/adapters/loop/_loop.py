@@ -1,22 +1,23 @@
 """The block that is one part of a run, and the tools that run in it."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from typing_extensions import Unpack
 
 from untaken import Answer
+from untaken._serialization import Json
 
-from .._exchange import Json, plain, result_text
-from .._options import Options, checked
-from .._proposal import Outcome, Proposal, Results
-from .._support import can_step_in
+from .._compatibility import try_install
+from .._messages import dump_models, result_to_text
+from .._options import Options, validate_options
+from .._proposal import Proposal, ResultCodec, ToolOutcome
 from . import _clients, _parsing, _runners
-from ._harness import Function, LoopHarness
+from ._adapter_run import Function, LoopRun
 
-_RESULTS = Results[Any](read=Outcome, denied=str, served=lambda value: value)
+_RESULT_CODEC = ResultCodec[Any](read=ToolOutcome, from_denial=str, from_replayed_value=lambda value: value)
 
 
 @contextmanager
@@ -30,17 +31,22 @@ def instrument(
 ) -> Iterator["Loop"]:
     """Records the block as a run, with each request that an OpenAI or Anthropic client makes in it.
 
-    `functions` are the tools that `Loop.call` runs. `resume` is the token of an `ApprovalRequired`, and its answer.
+    Run each tool call of the model's replies through `Loop.call`. `untaken.adapters.Options` describes the options.
+
+    Args:
+        functions: The tools that `Loop.call` runs.
+        input: What the run started with.
+        resume: To continue a paused run, the token of its `ApprovalRequired` and the answer.
     """
-    harness = LoopHarness(checked(options), _by_name(functions), resume[1] if resume else None)
+    adapter_run = LoopRun(validate_options(options), _functions_by_name(functions), resume[1] if resume else None)
     # If the requests cannot be seen, `Loop.call` still runs and records each call.
-    can_step_in("openai or anthropic", _install, options)
-    with harness.opened(name=None, input=input, session=None, token=resume[0] if resume else None):
+    try_install("openai or anthropic", _install, options)
+    with adapter_run.open(name=None, input=input, session=None, token=resume[0] if resume else None):
         try:
-            yield Loop(harness)
+            yield Loop(adapter_run)
         finally:
-            for tap in harness.taps:
-                tap.end()
+            for recorder in adapter_run.stream_recorders:
+                recorder.end()
 
 
 def _install() -> None:
@@ -49,55 +55,78 @@ def _install() -> None:
     _runners.install()
 
 
-def _by_name(functions: Iterable[Function] | Mapping[str, Function]) -> dict[str, Function]:
+def _functions_by_name(functions: Iterable[Function] | Mapping[str, Function]) -> dict[str, Function]:
     if isinstance(functions, Mapping):
-        return {name: _unwrapped(function) for name, function in functions.items()}
-    return {getattr(it, "__name__", None) or it.name: _unwrapped(it) for it in functions}  # type: ignore[attr-defined]
+        return {name: _unwrap_beta_tool(function) for name, function in functions.items()}
+    return {_name_of(function): _unwrap_beta_tool(function) for function in functions}
 
 
-def _unwrapped(function: Any) -> Function:
+def _name_of(function: Any) -> str:
+    name: str = getattr(function, "__name__", None) or function.name
+    return name
+
+
+def _unwrap_beta_tool(function: Any) -> Function:
     """The function of a tool that Anthropic's `beta_tool` made."""
     unwrapped: Function = function.func if hasattr(function, "input_schema") and hasattr(function, "func") else function
     return unwrapped
 
 
+class _ParsedCall(NamedTuple):
+    """A tool call, and the format in which the same API expects its result."""
+
+    proposal: Proposal
+    result_fields: Json
+    result_key: str
+
+    def format_result(self, result: object) -> Json:
+        return {**self.result_fields, self.result_key: result_to_text(result)}
+
+
 class Loop:
-    def __init__(self, harness: LoopHarness) -> None:
-        self._harness = harness
+    """Runs the tool calls in a model's replies. `instrument` gives it to the `with` block."""
+
+    def __init__(self, adapter_run: LoopRun) -> None:
+        self._adapter_run = adapter_run
 
     def call(self, tool_call: object) -> Any:
-        """Checks and runs a call from a model's reply, and returns its result in the form that the same API takes."""
-        call, function, answer = self._prepared(tool_call)
-        return answer(self._harness.run(call, lambda allowed: function(**allowed), _RESULTS))
+        """Checks and runs a call from a model's reply, and returns its result in the form that the same API takes.
+
+        A denial is returned as the result. A call that has to wait for an approval raises `ApprovalRequired`.
+        """
+        parsed = self._parse(tool_call)
+        function = self._adapter_run.function_for(parsed.proposal)
+        result = self._adapter_run.run_tool(parsed.proposal, lambda authorized: function(**authorized), _RESULT_CODEC)
+        return parsed.format_result(result)
 
     async def acall(self, tool_call: object) -> Any:
-        """As `call`, for a function that is async."""
-        call, function, answer = self._prepared(tool_call)
+        """The async form of `call`. The tool's function may be sync or async."""
+        parsed = self._parse(tool_call)
+        function = self._adapter_run.function_for(parsed.proposal)
 
-        async def execute(allowed: Json) -> object:
-            result = function(**allowed)
+        async def execute(authorized: Json) -> object:
+            result = function(**authorized)
             return await result if inspect.isawaitable(result) else result
 
-        return answer(await self._harness.arun(call, execute, _RESULTS))
+        return parsed.format_result(await self._adapter_run.arun_tool(parsed.proposal, execute, _RESULT_CODEC))
 
-    def _prepared(self, tool_call: object) -> tuple[Proposal, Function, Callable[[object], Json]]:
-        harness = self._harness
-        match plain(tool_call):
-            case {"id": call_id, "function": {"name": name, "arguments": arguments}}:
-                call = harness.call_of(call_id, name, arguments)
-                envelope, key = {"role": "tool", "tool_call_id": call_id}, "content"
-            case {"id": call_id, "custom": {"name": name, "input": text}}:
-                call = harness.call_with_text(call_id, name, text)
-                envelope, key = {"role": "tool", "tool_call_id": call_id}, "content"
-            case {"call_id": call_id, "name": name, "arguments": arguments}:
-                call = harness.call_of(call_id, name, arguments)
-                envelope, key = {"type": "function_call_output", "call_id": call_id}, "output"
-            case {"call_id": call_id, "name": name, "input": text}:
-                call = harness.call_with_text(call_id, name, text)
-                envelope, key = {"type": "custom_tool_call_output", "call_id": call_id}, "output"
-            case {"id": call_id, "name": name, "input": arguments}:
-                call = harness.call_of(call_id, name, arguments)
-                envelope, key = {"type": "tool_result", "tool_use_id": call_id}, "content"
+    def _parse(self, tool_call: object) -> _ParsedCall:
+        adapter_run = self._adapter_run
+        match dump_models(tool_call):
+            case {"id": call_id, "function": {"name": name, "arguments": arguments}}:  # Chat completions
+                call = adapter_run.to_proposal(call_id, name, arguments)
+                return _ParsedCall(call, {"role": "tool", "tool_call_id": call_id}, "content")
+            case {"id": call_id, "custom": {"name": name, "input": text}}:  # Chat completions, custom tool
+                call = adapter_run.call_with_text(call_id, name, text)
+                return _ParsedCall(call, {"role": "tool", "tool_call_id": call_id}, "content")
+            case {"call_id": call_id, "name": name, "arguments": arguments}:  # Responses
+                call = adapter_run.to_proposal(call_id, name, arguments)
+                return _ParsedCall(call, {"type": "function_call_output", "call_id": call_id}, "output")
+            case {"call_id": call_id, "name": name, "input": text}:  # Responses, custom tool
+                call = adapter_run.call_with_text(call_id, name, text)
+                return _ParsedCall(call, {"type": "custom_tool_call_output", "call_id": call_id}, "output")
+            case {"id": call_id, "name": name, "input": arguments}:  # Anthropic
+                call = adapter_run.to_proposal(call_id, name, arguments)
+                return _ParsedCall(call, {"type": "tool_result", "tool_use_id": call_id}, "content")
             case _:
                 raise TypeError(f"expected a tool call from a model's reply, got {type(tool_call).__name__}")
-        return call, harness.function_for(call), lambda result: {**envelope, key: result_text(result)}

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Any
 
-from .. import _definitions, _reason
-from .._exchange import unfolded
+from .. import _reason, _tool_definitions
 from .._intercept import intercept
-from ._harness import LoopHarness
+from .._messages import parse_if_json
+from ._adapter_run import LoopRun
 
 
 def install() -> None:
@@ -20,22 +20,26 @@ def install() -> None:
     for resource in (chat.Completions, chat.AsyncCompletions, responses.Responses, responses.AsyncResponses):
         for name in ("parse", "stream"):
             if hasattr(resource, name):
-                intercept(resource, name, LoopHarness.for_model_call, _parse)
+                intercept(resource, name, LoopRun.current_outside_model_call, _parse)
 
 
-def _parse(harness: LoopHarness, parse: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if tools := kwargs.get("tools"):
-        kwargs["tools"] = [_tolerant(it) if _definitions.name_of(it) in harness.functions else it for it in tools]
+def _parse(adapter_run: LoopRun, parse: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    tools = kwargs.get("tools")
+    if tools:
+        kwargs["tools"] = [
+            _ignoring_reason(tool) if _tool_definitions.app_tool_name(tool) in adapter_run.functions else tool
+            for tool in tools
+        ]
     return parse(*args, **kwargs)
 
 
-def _tolerant(tool: Any) -> Any:
+def _ignoring_reason(tool: Any) -> Any:
     """`pydantic_function_tool` makes a dict that carries the model as an attribute."""
     definition = tool.get("function", tool)
     if not hasattr(definition, "model"):
         return tool
     changed = copy(definition)
-    key = _reason.key_among(_reason.parameters_of(_definitions.schema_of(tool)))
+    key = _reason.parameter_name(_reason.own_parameters(_tool_definitions.schema_of(tool)))
     changed.model = _WithoutReason(definition.model, key)
     return changed if definition is tool else {**tool, "function": changed}
 
@@ -44,13 +48,14 @@ class _WithoutReason:
     """Stands in for a model's class, which may forbid a field that it does not have."""
 
     def __init__(self, model: Any, key: str) -> None:
-        self._model, self._key = model, key
+        self._model = model
+        self._key = key
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
     def model_validate_json(self, text: str) -> Any:
-        arguments = unfolded(text)
+        arguments = parse_if_json(text)
         if isinstance(arguments, Mapping) and self._key in arguments:
             text = json.dumps({name: value for name, value in arguments.items() if name != self._key})
         return self._model.model_validate_json(text)

@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable
 from copy import copy
 from typing import Any
 
-from untaken._declaration import declaration_of
+from untaken._declaration import find_declaration
+from untaken._serialization import Json
 
-from .._exchange import Json, plain, result_text, text_of, unfolded
-from .._intercept import UnknownShape, intercept
-from .._proposal import Known, Outcome, Proposal, Results
-from .._support import unchecked
-from ._harness import LoopHarness
+from .._compatibility import report_unchecked_helper
+from .._intercept import IncompatibleFramework, intercept
+from .._messages import dump_models, parse_if_json, result_to_text, text_of
+from .._proposal import Proposal, ResultCodec, ToolInfo, ToolOutcome
+from ._adapter_run import LoopRun
 
 
 class ToolFailed(Exception):
@@ -29,53 +30,56 @@ def _install_anthropic() -> None:
     try:
         from anthropic.lib.tools._beta_runner import BaseAsyncToolRunner, BaseSyncToolRunner
 
-        intercept(BaseSyncToolRunner, "_run_tool", LoopHarness.current, _run_tool)
-        intercept(BaseAsyncToolRunner, "_run_tool", LoopHarness.current, _arun_tool)
-        intercept(BaseSyncToolRunner, "_run_toolset_member", LoopHarness.current, _run_member)
-        intercept(BaseAsyncToolRunner, "_run_toolset_member", LoopHarness.current, _arun_member)
-    except (UnknownShape, ImportError):
+        intercept(BaseSyncToolRunner, "_run_tool", LoopRun.current, _run_tool)
+        intercept(BaseAsyncToolRunner, "_run_tool", LoopRun.current, _arun_tool)
+        intercept(BaseSyncToolRunner, "_run_toolset_member", LoopRun.current, _run_member)
+        intercept(BaseAsyncToolRunner, "_run_toolset_member", LoopRun.current, _arun_member)
+    except (IncompatibleFramework, ImportError):
         # A loop that does not use the runner has no need of it.
         for resource in (beta.Messages, beta.AsyncMessages):
-            _refuse(resource, "tool_runner", "this version of Anthropic's tool_runner")
+            _report_each_use(resource, "tool_runner", "this version of Anthropic's tool_runner")
     events = sys.modules.get("anthropic.resources.beta.sessions.events")
-    _refuse(getattr(events, "AsyncEvents", None), "tool_runner", "the tool_runner of Anthropic's sessions")
+    _report_each_use(getattr(events, "AsyncEvents", None), "tool_runner", "the tool_runner of Anthropic's sessions")
 
 
-def install_for_openai_sessions(harness: LoopHarness) -> None:
+def install_for_openai_sessions(adapter_run: LoopRun) -> None:
     """Called at the first request for a session, since to import that part of the client takes half a second."""
     try:
         from openai.lib.streaming.agents._dispatch import _Dispatcher
 
-        intercept(_Dispatcher, "prepare", LoopHarness.current, _prepare_handler)
-    except (UnknownShape, ImportError):
-        unchecked("this version of OpenAI's agent sessions", harness.options)
+        intercept(_Dispatcher, "prepare", LoopRun.current, _prepare_handler)
+    except (IncompatibleFramework, ImportError):
+        report_unchecked_helper("this version of OpenAI's agent sessions", adapter_run.options)
 
 
-def _prepare_handler(harness: LoopHarness, prepare: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _prepare_handler(adapter_run: LoopRun, prepare: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     pending = prepare(*args, **kwargs)
-    if pending is not None and not any(map(declaration_of, pending)):
-        unchecked("the `tool_handlers` option of OpenAI's agent sessions", harness.options)
+    if pending is not None and not any(map(find_declaration, pending)):
+        report_unchecked_helper("the `tool_handlers` option of OpenAI's agent sessions", adapter_run.options)
     return pending
 
 
-def _refuse(owner: object, name: str, helper: str) -> None:
-    def around(harness: LoopHarness, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        unchecked(helper, harness.options)
+def _report_each_use(owner: object, name: str, helper: str) -> None:
+    def around(adapter_run: LoopRun, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        report_unchecked_helper(helper, adapter_run.options)
         return method(*args, **kwargs)
 
     if hasattr(owner, name):
-        intercept(owner, name, LoopHarness.current, around)
+        intercept(owner, name, LoopRun.current, around)
 
 
 def _run_tool(
-    harness: LoopHarness, run: Callable[..., Json], runner: object, tool: Any, tool_use: Any, *args: Any, **kwargs: Any
+    adapter_run: LoopRun, run: Callable[..., Json], runner: object, tool: Any, tool_use: Any, *args: Any, **kwargs: Any
 ) -> Json:
-    call, results = _prepared(harness, tool, tool_use)
-    return harness.run(call, lambda it: run(runner, tool, _changed(tool_use, call, it), *args, **kwargs), results)
+    call = _to_proposal(adapter_run, tool, tool_use)
+    codec = _result_codec(tool_use)
+    return adapter_run.run_tool(
+        call, lambda authorized: run(runner, tool, _with_arguments(tool_use, call, authorized), *args, **kwargs), codec
+    )
 
 
 async def _arun_tool(
-    harness: LoopHarness,
+    adapter_run: LoopRun,
     run: Callable[..., Awaitable[Json]],
     runner: object,
     tool: Any,
@@ -83,53 +87,69 @@ async def _arun_tool(
     *args: Any,
     **kwargs: Any,
 ) -> Json:
-    call, results = _prepared(harness, tool, tool_use)
-    return await harness.arun(
-        call, lambda it: run(runner, tool, _changed(tool_use, call, it), *args, **kwargs), results
+    call = _to_proposal(adapter_run, tool, tool_use)
+    codec = _result_codec(tool_use)
+    return await adapter_run.arun_tool(
+        call, lambda authorized: run(runner, tool, _with_arguments(tool_use, call, authorized), *args, **kwargs), codec
     )
 
 
 def _run_member(
-    harness: LoopHarness, run: Callable[..., Json], runner: object, tool_use: Any, *args: Any, **kwargs: Any
+    adapter_run: LoopRun, run: Callable[..., Json], runner: object, tool_use: Any, *args: Any, **kwargs: Any
 ) -> Json:
-    call, results = _prepared(harness, None, tool_use)
-    return harness.run(call, lambda it: run(runner, _changed(tool_use, call, it), *args, **kwargs), results)
+    call = _to_proposal(adapter_run, tool=None, tool_use=tool_use)
+    codec = _result_codec(tool_use)
+    return adapter_run.run_tool(
+        call, lambda authorized: run(runner, _with_arguments(tool_use, call, authorized), *args, **kwargs), codec
+    )
 
 
 async def _arun_member(
-    harness: LoopHarness, run: Callable[..., Awaitable[Json]], runner: object, tool_use: Any, *args: Any, **kwargs: Any
+    adapter_run: LoopRun, run: Callable[..., Awaitable[Json]], runner: object, tool_use: Any, *args: Any, **kwargs: Any
 ) -> Json:
-    call, results = _prepared(harness, None, tool_use)
-    return await harness.arun(call, lambda it: run(runner, _changed(tool_use, call, it), *args, **kwargs), results)
+    call = _to_proposal(adapter_run, tool=None, tool_use=tool_use)
+    codec = _result_codec(tool_use)
+    return await adapter_run.arun_tool(
+        call, lambda authorized: run(runner, _with_arguments(tool_use, call, authorized), *args, **kwargs), codec
+    )
 
 
-def _prepared(harness: LoopHarness, tool: object, tool_use: Any) -> tuple[Proposal, Results[Json]]:
-    name = tool_use.name
-    if name in harness.functions:
-        call = harness.call_of(tool_use.id, name, tool_use.input)
-    else:  # It was not asked for a reason.
-        call = Proposal.read(tool_use.id, harness.tool(name, Known(getattr(tool, "func", None))), tool_use.input, None)
+def _to_proposal(adapter_run: LoopRun, tool: object, tool_use: Any) -> Proposal:
+    if tool_use.name in adapter_run.functions:
+        return adapter_run.to_proposal(tool_use.id, tool_use.name, tool_use.input)
+    # The model was not asked for a reason for this tool.
+    declaration = adapter_run.declaration(tool_use.name, ToolInfo(getattr(tool, "func", None)))
+    return Proposal.parse(tool_use.id, declaration, tool_use.input, reason_key=None)
+
+
+def _result_codec(tool_use: Any) -> ResultCodec[Json]:
     block = {"type": "tool_result", "tool_use_id": tool_use.id}
-    if toolset := getattr(tool_use, "toolset_name", None):
+    toolset = getattr(tool_use, "toolset_name", None)
+    if toolset:
         block["toolset_name"] = toolset
 
-    def failed(problem: object) -> Json:
+    def error_block(problem: object) -> Json:
         return {**block, "content": str(problem), "is_error": True}
 
-    return call, Results(_outcome, failed, lambda value: {**block, "content": result_text(value)}, failed)
+    def result_block(value: object) -> Json:
+        return {**block, "content": result_to_text(value)}
+
+    return ResultCodec(
+        _read_outcome, from_denial=error_block, from_replayed_value=result_block, from_replayed_error=error_block
+    )
 
 
-def _changed(tool_use: Any, call: Proposal, allowed: Json) -> Any:
+def _with_arguments(tool_use: Any, call: Proposal, authorized: Json) -> Any:
     """A copy, since the reason stays in the conversation's history."""
-    if call.is_untouched(allowed):
+    if call.is_unchanged(authorized):
         return tool_use
     changed = copy(tool_use)
-    changed.input = allowed
+    changed.input = authorized
     return changed
 
 
-def _outcome(result: Json) -> Outcome:
-    content = plain(result.get("content"))
+def _read_outcome(result: Json) -> ToolOutcome:
+    content = dump_models(result.get("content"))
     if result.get("is_error"):
-        return Outcome(content, error=ToolFailed(text_of(content)))
-    return Outcome(unfolded(content))
+        return ToolOutcome(content, error=ToolFailed(text_of(content)))
+    return ToolOutcome(parse_if_json(content))

@@ -1,4 +1,4 @@
-"""Passes each call of a model through the run's harness."""
+"""Passes each call of a model through the adapter's run."""
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -12,137 +12,153 @@ from agents.items import TResponseStreamEvent
 from agents.run_internal import run_loop
 
 from untaken import Prompt
-from untaken._model import without_instructions
+from untaken._model import without_system_messages
+from untaken._serialization import Json
 
 from .._apis import RESPONSES
-from .._exchange import Json, Said, definition, plain
-from .._intercept import UnknownShape, expect, intercept
-from .._memory import carry
-from .._replayed import Changes, refuse, refuse_conversation, refuse_unseen
-from .._streams import aisolated
-from .._turn import Offer, Turn
-from . import _served, _session
-from ._harness import Action, AgentsHarness, known, name_of, schema_of
+from .._conversation_state import record_initial_state
+from .._generators import aisolate_context
+from .._intercept import IncompatibleFramework, intercept, require_attributes
+from .._messages import ModelOutput, dump_models, function_definition
+from .._model_replay import RequestOverrides, refuse_hosted_conversation, refuse_unchecked_tools, stop_as_unsupported
+from .._model_turn import ModelTurn
+from .._tool_definitions import ToolOffer
+from . import _session, _stored_replies
+from ._adapter_run import AgentsRun, ToolOrHandoff, name_of, schema_of, tool_info_of
 
 _SIGNATURE = inspect.signature(Model.get_response)
 _READ_PARAMETERS = {"system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs"}
 
 
 def install() -> None:
-    if missing := sorted(_READ_PARAMETERS - _SIGNATURE.parameters.keys()):
-        raise UnknownShape(f"Model.get_response does not take `{missing[0]}`")
-    expect(ModelSettings, "tool_choice", "to_traceable_dict")
-    intercept(run_loop, "get_model", AgentsHarness.current, _get_model)
+    missing = sorted(_READ_PARAMETERS - _SIGNATURE.parameters.keys())
+    if missing:
+        raise IncompatibleFramework(f"Model.get_response does not take `{missing[0]}`")
+    require_attributes(ModelSettings, "tool_choice", "to_traceable_dict")
+    intercept(run_loop, "get_model", AgentsRun.current, _get_model)
 
 
-def _get_model(harness: AgentsHarness, get_model: Callable[..., Model], *args: Any, **kwargs: Any) -> "_RecordedModel":
-    return _RecordedModel(harness, get_model(*args, **kwargs))
+def _get_model(adapter_run: AgentsRun, get_model: Callable[..., Model], *args: Any, **kwargs: Any) -> "_RecordedModel":
+    return _RecordedModel(adapter_run, get_model(*args, **kwargs))
 
 
 class _RecordedModel:
-    """Not a subclass of `Model`, so that all else, the defaults that shape a request included, is the real model's."""
+    """It does not subclass `Model`, so every other attribute, even one with a default, comes from the real model."""
 
-    def __init__(self, harness: AgentsHarness, model: Model) -> None:
-        self._harness, self._model = harness, model
+    def __init__(self, adapter_run: AgentsRun, model: Model) -> None:
+        self._adapter_run = adapter_run
+        self._model = model
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        turn, call = self._prepared(args, kwargs)
+        call = _SIGNATURE.bind(self, *args, **kwargs)
+        turn = self._start_turn(call.arguments)
         send = partial(self._send, "get_response", call)
-        return await turn.atake(send, _reply, partial(_served.response, _name(self._model)))
+        return await turn.acall(send, _read_reply, partial(_stored_replies.restore_response, _model_name(self._model)))
 
     def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[TResponseStreamEvent]:
-        turn, call = self._prepared(args, kwargs)
+        call = _SIGNATURE.bind(self, *args, **kwargs)
+        turn = self._start_turn(call.arguments)
         send = partial(self._send, "stream_response", call)
-        return aisolated(turn.astream(send, _streamed, partial(_served.events, _name(self._model))))
+        return aisolate_context(
+            turn.astream(send, _read_streamed_reply, partial(_stored_replies.restore_events, _model_name(self._model)))
+        )
 
-    def _send(self, method: str, call: inspect.BoundArguments, changes: Changes) -> Any:
-        given = call.arguments
-        refuse_conversation(given.get("conversation_id"))
-        if changes.instructions is not None:
-            given["system_instructions"] = changes.instructions or None
-            if not isinstance(given["input"], str):
-                given["input"] = without_instructions(given["input"])
-        model = self._model if changes.model is None else _renamed(self._model, changes.model)
+    def _send(self, method: str, call: inspect.BoundArguments, overrides: RequestOverrides) -> Any:
+        arguments = call.arguments
+        refuse_hosted_conversation(arguments.get("conversation_id"))
+        if overrides.instructions is not None:
+            arguments["system_instructions"] = overrides.instructions or None
+            if not isinstance(arguments["input"], str):
+                arguments["input"] = without_system_messages(arguments["input"])
+        model = self._model if overrides.model is None else _with_model_name(self._model, overrides.model)
         return getattr(model, method)(*call.args[1:], **call.kwargs)
 
-    def _prepared(self, args: tuple[Any, ...], kwargs: Json) -> tuple[Turn, inspect.BoundArguments]:
-        call = _SIGNATURE.bind(self, *args, **kwargs)
-        given = call.arguments
-        refuse_unseen(it.name for it in given["tools"] if not isinstance(it, FunctionTool))
-        if new := self._harness.new_items:
-            self._harness.new_items = None
-            carry(_session.KIND, plain(given["input"][:-new]) if isinstance(given["input"], list) else None)
-        actions = [it for it in (*given["tools"], *given["handoffs"]) if isinstance(it, FunctionTool | Handoff)]
-        offer = self._harness.offer({name_of(it): known(it) for it in actions})
+    def _start_turn(self, arguments: Json) -> ModelTurn:
+        """Also changes the arguments in place, so that only the open tools are offered."""
+        refuse_unchecked_tools(tool.name for tool in arguments["tools"] if not isinstance(tool, FunctionTool))
+        new_count = self._adapter_run.new_input_count
+        if new_count:
+            self._adapter_run.new_input_count = None
+            record_initial_state(
+                _session.KIND,
+                dump_models(arguments["input"][:-new_count]) if isinstance(arguments["input"], list) else None,
+            )
+        actions = [
+            tool for tool in (*arguments["tools"], *arguments["handoffs"]) if isinstance(tool, FunctionTool | Handoff)
+        ]
+        decision = self._adapter_run.start_decision({name_of(tool): tool_info_of(tool) for tool in actions})
+        offer = decision.offer
         if offer.changes_tools:
-            given |= {key: _offered(given[key], offer) for key in ("tools", "handoffs")}
-            given["model_settings"] = _settings(given["model_settings"], offer, given["tools"] or given["handoffs"])
-        return offer.turn(lambda: _prompt(self._model, given)), call
+            arguments |= {key: _apply_offer(arguments[key], offer) for key in ("tools", "handoffs")}
+            arguments["model_settings"] = _without_impossible_choice(
+                arguments["model_settings"], offer, arguments["tools"] or arguments["handoffs"]
+            )
+        return decision.start_turn(lambda: _read_prompt(self._model, arguments))
 
 
-def _name(model: Model) -> str:
+def _model_name(model: Model) -> str:
     return str(getattr(model, "model", type(model).__name__))
 
 
-def _renamed(model: Model, name: str) -> Model:
+def _with_model_name(model: Model, name: str) -> Model:
     if not isinstance(getattr(model, "model", None), str):
-        refuse(f"{type(model).__name__} has no model's name to swap")
+        stop_as_unsupported(f"{type(model).__name__} has no model's name to swap")
     other = copy(model)
     other.model = name  # type: ignore[attr-defined]
     return other
 
 
-def _prompt(model: Model, given: Json) -> Prompt:
-    output = given["output_schema"]
+def _read_prompt(model: Model, arguments: Json) -> Prompt:
+    output = arguments["output_schema"]
     return Prompt(
-        _name(model),
-        RESPONSES.messages(plain(given["input"])),
-        instructions=given["system_instructions"],
-        tools=[_described(it) for it in (*given["tools"], *given["handoffs"])],
+        _model_name(model),
+        RESPONSES.read_messages(dump_models(arguments["input"])),
+        instructions=arguments["system_instructions"],
+        tools=[_to_genai_definition(tool) for tool in (*arguments["tools"], *arguments["handoffs"])],
         parameters={
-            **given["model_settings"].to_traceable_dict(),
+            **arguments["model_settings"].to_traceable_dict(),
             "output_schema": output.json_schema() if output and not output.is_plain_text() else None,
-            "prompt": given.get("prompt"),
+            "prompt": arguments.get("prompt"),
         },
     )
 
 
-def _offered(tools: Sequence[Any], offer: Offer) -> list[Any]:
+def _apply_offer(tools: Sequence[Any], offer: ToolOffer) -> list[Any]:
     offered = []
     for tool in tools:
         if not isinstance(tool, FunctionTool | Handoff):
             offered.append(tool)
         elif name_of(tool) not in offer.closed:
-            offered.append(_with_schema(tool, offer.schema(schema_of(tool))))
+            offered.append(_with_schema(tool, offer.schema_to_send(schema_of(tool))))
     return offered
 
 
-def _with_schema(tool: Action, schema: Json) -> Action:
+def _with_schema(tool: ToolOrHandoff, schema: Json) -> ToolOrHandoff:
     changed = copy(tool)
     setattr(changed, "params_json_schema" if isinstance(tool, FunctionTool) else "input_json_schema", schema)
     return changed
 
 
-def _settings(settings: ModelSettings, offer: Offer, tools: Sequence[object]) -> ModelSettings:
+def _without_impossible_choice(settings: ModelSettings, offer: ToolOffer, tools: Sequence[object]) -> ModelSettings:
     choice = settings.tool_choice
     is_impossible = isinstance(choice, str) and offer.closed and (choice in offer.closed or not tools)
     return replace(settings, tool_choice=None) if is_impossible else settings
 
 
-def _described(tool: Any) -> Json:
+def _to_genai_definition(tool: Any) -> Json:
     if isinstance(tool, FunctionTool | Handoff):
         description = tool.description if isinstance(tool, FunctionTool) else tool.tool_description
-        return definition(name_of(tool), description, schema_of(tool))
+        return function_definition(name_of(tool), description, schema_of(tool))
     return {"type": tool.name}
 
 
-def _reply(response: ModelResponse) -> Said:
-    usage = plain(vars(response.usage) | {"request_usage_entries": None}) if response.usage.total_tokens else None
-    return RESPONSES.reply({"id": response.response_id, "output": plain(response.output), "usage": usage})
+def _read_reply(response: ModelResponse) -> ModelOutput:
+    usage = dump_models(vars(response.usage) | {"request_usage_entries": None}) if response.usage.total_tokens else None
+    return RESPONSES.read_reply({"id": response.response_id, "output": dump_models(response.output), "usage": usage})
 
 
-def _streamed(events: Sequence[TResponseStreamEvent]) -> Said:
-    return RESPONSES.reply(RESPONSES.assemble(plain(events)))
+def _read_streamed_reply(events: Sequence[TResponseStreamEvent]) -> ModelOutput:
+    return RESPONSES.read_reply(RESPONSES.assemble_stream(dump_models(events)))

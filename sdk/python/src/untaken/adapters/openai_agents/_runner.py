@@ -12,10 +12,10 @@ from typing_extensions import Unpack
 
 from untaken._replay import REPLAYING, Stop
 
-from .._intercept import expect
-from .._options import Options, checked
-from .._support import can_step_in
-from ._harness import AgentsHarness
+from .._compatibility import try_install
+from .._intercept import require_attributes
+from .._options import Options, validate_options
+from ._adapter_run import AgentsRun
 from ._session import MemorySession
 
 Input = str | list[TResponseInputItem] | RunState[Any]
@@ -25,84 +25,93 @@ _BOOKMARK = "untaken"
 
 
 def instrument(runner: type[Runner] = Runner, /, **options: Unpack[Options]) -> "InstrumentedRunner":
-    """Returns a stand-in for `Runner` whose runs are recorded, and checked by `policy`."""
-    _can_step_in(checked(options))
+    """Returns a replacement for `Runner` whose runs are recorded, and whose tool calls are checked by `policy`.
+
+    `untaken.adapters.Options` describes the options.
+    """
+    _try_install(validate_options(options))
     return InstrumentedRunner(runner, options)
 
 
-def _can_step_in(options: Options) -> bool:
-    return can_step_in("openai-agents", _install, options)
+def _try_install(options: Options) -> bool:
+    return try_install("openai-agents", _install, options)
 
 
 def _install() -> None:
     from . import _models, _tools  # They import private names, which another version may lack.
 
-    expect(traces.TraceState, "extra", "from_trace")
-    expect(RunState, "_trace_state", "_context", "_find_nested_approval_state")
-    expect(RunResultStreaming, "_trace_state", "_stored_exception", "run_loop_task")
+    require_attributes(traces.TraceState, "extra", "from_trace")
+    require_attributes(RunState, "_trace_state", "_context", "_find_nested_approval_state")
+    require_attributes(RunResultStreaming, "_trace_state", "_stored_exception", "run_loop_task")
     _models.install()
     _tools.install()
 
 
 class InstrumentedRunner:
-    """Takes what `Runner` does, and `approver`: who approved or rejected the calls in a `RunState`."""
+    """A replacement for `Runner`. Its methods also take `approver`: who answered the calls in a `RunState`."""
 
     def __init__(self, runner: type[Runner], options: Options) -> None:
-        self._runner, self._options = runner, options
+        self._runner = runner
+        self._options = options
 
     async def run(
         self, starting_agent: Agent[Any], input: Input, *, approver: str | None = None, **kwargs: Any
     ) -> RunResult:
-        if not _can_step_in(self._options):
+        """Like `Runner.run`."""
+        if not _try_install(self._options):
             return await self._runner.run(starting_agent, input, **kwargs)
-        with self._part(starting_agent, input, approver, kwargs) as harness:
+        with self._open_part(starting_agent, input, approver, kwargs) as adapter_run:
             result = await self._runner.run(starting_agent, input, **kwargs)
-            _conclude(harness, result)
+            _record_result(adapter_run, result)
         return result
 
     def run_sync(
         self, starting_agent: Agent[Any], input: Input, *, approver: str | None = None, **kwargs: Any
     ) -> RunResult:
-        if not _can_step_in(self._options):
+        """Like `Runner.run_sync`."""
+        if not _try_install(self._options):
             return self._runner.run_sync(starting_agent, input, **kwargs)
-        with self._part(starting_agent, input, approver, kwargs) as harness:
+        with self._open_part(starting_agent, input, approver, kwargs) as adapter_run:
             result = self._runner.run_sync(starting_agent, input, **kwargs)
-            _conclude(harness, result)
+            _record_result(adapter_run, result)
         return result
 
     def run_streamed(
         self, starting_agent: Agent[Any], input: Input, *, approver: str | None = None, **kwargs: Any
     ) -> RunResultStreaming:
-        if not _can_step_in(self._options):
+        """Like `Runner.run_streamed`."""
+        if not _try_install(self._options):
             return self._runner.run_streamed(starting_agent, input, **kwargs)
 
         def streamed() -> Generator[RunResultStreaming, None, None]:
-            with self._part(starting_agent, input, approver, kwargs) as harness:
+            with self._open_part(starting_agent, input, approver, kwargs) as adapter_run:
                 result = self._runner.run_streamed(starting_agent, input, **kwargs)
                 task = result.run_loop_task
                 yield result
                 failure = task.exception() if task and task.done() and not task.cancelled() else None
-                if error := failure or result._stored_exception:
+                error = failure or result._stored_exception
+                if error:
                     raise error
-                _conclude(harness, result)
+                _record_result(adapter_run, result)
 
         # The run goes on in a task of its own, and the part must end in the context where it began.
-        context, part = copy_context(), streamed()
+        context = copy_context()
+        part = streamed()
         result = context.run(next, part)
 
-        def finish() -> None:
+        def end_part() -> None:
             # The app gets the error from `stream_events`.
             with suppress(Exception, Stop):
                 context.run(next, part, None)
 
         if result.run_loop_task:
-            result.run_loop_task = _followed(result.run_loop_task, finish)
+            result.run_loop_task = _task_with_cleanup(result.run_loop_task, end_part)
         return result
 
     @contextmanager
-    def _part(
+    def _open_part(
         self, agent: Agent[Any], input: Input, approver: str | None, kwargs: dict[str, Any]
-    ) -> Iterator[AgentsHarness]:
+    ) -> Iterator[AgentsRun]:
         state = input if isinstance(input, RunState) else None
         token = state._trace_state.extra.get(_BOOKMARK) if state and state._trace_state else None
         session = (
@@ -110,43 +119,46 @@ class InstrumentedRunner:
             or kwargs.get("conversation_id")
             or getattr(kwargs.get("run_config"), "group_id", None)
         )
-        harness = AgentsHarness(self._options)
-        if (kept := kwargs.get("session")) is not None:
+        adapter_run = AgentsRun(self._options)
+        app_session = kwargs.get("session")
+        if app_session is not None:
             if not isinstance(input, RunState):
-                harness.new_items = 1 if isinstance(input, str) else len(input)
+                adapter_run.new_input_count = 1 if isinstance(input, str) else len(input)
             if REPLAYING:
-                kwargs["session"] = MemorySession.named(kept.session_id, getattr(kept, "session_settings", None))
-        with harness.opened(name=agent.name, input=None if state else input, session=session, token=token):
+                kwargs["session"] = MemorySession.named(
+                    app_session.session_id, getattr(app_session, "session_settings", None)
+                )
+        with adapter_run.open(name=agent.name, input=None if state else input, session=session, token=token):
             if state:
-                harness.hear(state, approver)
-            yield harness
+                adapter_run.record_answers(state, approver)
+            yield adapter_run
 
 
-def _followed(task: asyncio.Task[Any], then: Callable[[], None]) -> asyncio.Task[Any]:
-    """A task that is done only after `then`. A callback would run too late for whoever waits on the result."""
+def _task_with_cleanup(task: asyncio.Task[Any], cleanup: Callable[[], None]) -> asyncio.Task[Any]:
+    """Returns a task that finishes only after `cleanup`. A done callback would run after the app has the result."""
 
     async def follow() -> Any:
         try:
             return await task
         finally:
-            then()
+            cleanup()
 
     def if_never_started(_: object) -> None:
         task.cancel()
-        then()
+        cleanup()
 
     follower = asyncio.create_task(follow())
     follower.add_done_callback(if_never_started)
     return follower
 
 
-def _conclude(harness: AgentsHarness, result: RunResult | RunResultStreaming) -> None:
-    harness.output = result.final_output
+def _record_result(adapter_run: AgentsRun, result: RunResult | RunResultStreaming) -> None:
+    adapter_run.output = result.final_output
     if result.interruptions:
-        _bookmark(result, harness.pause())
+        _store_bookmark(result, adapter_run.pause())
 
 
-def _bookmark(result: RunResult | RunResultStreaming, token: str) -> None:
+def _store_bookmark(result: RunResult | RunResultStreaming, token: str) -> None:
     trace = result._trace_state or traces.TraceState.from_trace(getattr(result, "trace", None)) or traces.TraceState()
     trace.extra[_BOOKMARK] = token
     result._trace_state = trace

@@ -2,24 +2,26 @@
 
 from agents import SessionSettings, TResponseInputItem
 
-from .._memory import carried, remembered
+from .._conversation_state import shared_in_rollout, take_initial_state
 
-KIND = "history"  # A fixture scrambles all that is under a key as sensitive as `session`.
+KIND = "history"  # Not `session`, because a fixture scrambles everything under a key with that name.
 
 
 class MemorySession:
     def __init__(self, session_id: str, settings: SessionSettings | None) -> None:
-        self.session_id, self.session_settings = session_id, settings
-        self._items: list[TResponseInputItem] = carried(KIND) or []
+        self.session_id = session_id
+        self.session_settings = settings
+        self._items: list[TResponseInputItem] = take_initial_state(KIND) or []
 
     @classmethod
     def named(cls, session_id: str, settings: SessionSettings | None = None) -> "MemorySession":
-        return remembered((KIND, session_id), lambda: cls(session_id, settings))
+        return shared_in_rollout((KIND, session_id), lambda: cls(session_id, settings))
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
-        return self._items[0 if limit is None else max(len(self._items) - limit, 0) :]
+        start = 0 if limit is None else max(len(self._items) - limit, 0)
+        return self._items[start:]
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         self._items += items

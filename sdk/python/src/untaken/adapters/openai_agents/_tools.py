@@ -1,4 +1,4 @@
-"""Passes each call of a function tool, and each hand-off, through the run's harness."""
+"""Passes each call of a function tool, and each hand-off, through the adapter's run."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
@@ -13,38 +13,39 @@ from agents._function_tool_arguments import FunctionToolApproval
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.run_internal import tool_execution, turn_resolution
 from agents.run_internal.run_steps import ToolRunHandoff
-from agents.tool import _FunctionToolInvocationResult as Invoked
+from agents.tool import _FunctionToolInvocationResult as InvocationResult
 from agents.tool_context import ToolContext
 
-from untaken._calling import awaiting
 from untaken._replay import REPLAYING
+from untaken._serialization import Json
+from untaken._sync_async import call_async
 
-from .._exchange import Json, folded, unfolded
-from .._intercept import expect, intercept
-from .._proposal import Outcome, Proposal, Results
-from .._replayed import refuse
-from ._harness import AgentsHarness, known
+from .._intercept import intercept, require_attributes
+from .._messages import arguments_to_text, parse_if_json
+from .._model_replay import stop_as_unsupported
+from .._proposal import Proposal, ResultCodec, ToolOutcome
+from ._adapter_run import AgentsRun, tool_info_of
 
 # What the running tool raised, before the SDK made a message of it.
-_handled: ContextVar[list[BaseException] | None] = ContextVar("untaken.openai_agents.handled", default=None)
+_handled_errors: ContextVar[list[BaseException] | None] = ContextVar("untaken.openai_agents.handled", default=None)
 
 
 def install() -> None:
-    expect(agents.tool, "_FailureHandlingFunctionToolInvoker")
-    expect(FunctionTool, "params_json_schema", "_agent_instance")
-    expect(FunctionToolApproval, "outcome", "arguments", "prepared")
-    expect(Invoked, "output", "is_sdk_generated_error")
-    expect(Handoff, "input_json_schema", "on_invoke_handoff", "failure_error_function", "_agent_ref")
-    expect(ToolRunHandoff, "handoff", "tool_call")
-    expect(ToolContext, "tool_call_id", "tool_arguments", "is_tool_approved")
-    intercept(tool_execution, "evaluate_function_tool_approval", AgentsHarness.current, _needs_approval)
-    intercept(tool_execution, "_invoke_function_tool_with_metadata", AgentsHarness.current, _invoke)
-    intercept(agents.tool, "maybe_invoke_function_tool_failure_error_function", _handled.get, _note)
-    intercept(turn_resolution, "execute_handoffs", AgentsHarness.current, _hand_off)
+    require_attributes(agents.tool, "_FailureHandlingFunctionToolInvoker")
+    require_attributes(FunctionTool, "params_json_schema", "_agent_instance")
+    require_attributes(FunctionToolApproval, "outcome", "arguments", "prepared")
+    require_attributes(InvocationResult, "output", "is_sdk_generated_error")
+    require_attributes(Handoff, "input_json_schema", "on_invoke_handoff", "failure_error_function", "_agent_ref")
+    require_attributes(ToolRunHandoff, "handoff", "tool_call")
+    require_attributes(ToolContext, "tool_call_id", "tool_arguments", "is_tool_approved")
+    intercept(tool_execution, "evaluate_function_tool_approval", AgentsRun.current, _needs_approval)
+    intercept(tool_execution, "_invoke_function_tool_with_metadata", AgentsRun.current, _invoke)
+    intercept(agents.tool, "maybe_invoke_function_tool_failure_error_function", _handled_errors.get, _capture_error)
+    intercept(turn_resolution, "execute_handoffs", AgentsRun.current, _hand_off)
 
 
 async def _needs_approval(
-    harness: AgentsHarness,
+    adapter_run: AgentsRun,
     evaluate: Callable[..., Awaitable[FunctionToolApproval]],
     function_tool: FunctionTool,
     context: RunContextWrapper[Any],
@@ -53,69 +54,83 @@ async def _needs_approval(
     *args: Any,
     **kwargs: Any,
 ) -> FunctionToolApproval:
-    call = harness.call_of(function_tool, call_id, arguments)
-    own = await evaluate(function_tool, context, _text(call, call.arguments, arguments), call_id, *args, **kwargs)
-    if await harness.hold(awaiting, call):
-        own.outcome = "require_approval"
-    elif own.outcome == "require_approval":
-        held = harness.request(call)
-        if answer := harness.replayed_answer(held, call):
-            harness.answer(held, answer)
-        if REPLAYING and held.granted is not None:
-            own.outcome = "invoke"  # Where a refusal becomes the tool's result.
-    return replace(own, arguments=arguments, prepared=None)
+    call = adapter_run.to_proposal(function_tool, call_id, arguments)
+    sdk_approval = await evaluate(
+        function_tool, context, _arguments_text(call, call.arguments, arguments), call_id, *args, **kwargs
+    )
+    if await adapter_run.check_ahead(call_async, call):
+        sdk_approval.outcome = "require_approval"
+    elif sdk_approval.outcome == "require_approval":
+        approval = adapter_run.request_approval(call)
+        answer = adapter_run.replayed_answer(approval, call)
+        if answer is not None:
+            adapter_run.record_answer(approval, answer)
+        if REPLAYING and approval.granted is not None:
+            sdk_approval.outcome = "invoke"  # A refusal becomes the tool's result when the SDK invokes it.
+    return replace(sdk_approval, arguments=arguments, prepared=None)
 
 
 async def _invoke(
-    harness: AgentsHarness,
-    invoke: Callable[..., Awaitable[Invoked]],
+    adapter_run: AgentsRun,
+    invoke: Callable[..., Awaitable[InvocationResult]],
     *args: Any,
     function_tool: FunctionTool,
     context: ToolContext[Any],
     arguments: str,
     **kwargs: Any,
-) -> Invoked:
-    call = harness.call_of(function_tool, context.tool_call_id, arguments)
+) -> InvocationResult:
+    call = adapter_run.to_proposal(function_tool, context.tool_call_id, arguments)
     if context.is_tool_approved(call.name, context.tool_call_id):
-        await harness.approved(call)
+        await adapter_run.accept_framework_grant(call)
     agent = function_tool._agent_instance
     errors: list[BaseException] = []
 
-    async def execute(allowed: Json) -> Invoked:
-        _handled.set(errors)  # Each call has a task, and so a context, to itself.
-        text = context.tool_arguments = _text(call, allowed, arguments)
-        with harness.delegating(agent.name) if agent else nullcontext():
+    async def execute(authorized: Json) -> InvocationResult:
+        _handled_errors.set(errors)  # Each call has a task, and so a context, to itself.
+        text = _arguments_text(call, authorized, arguments)
+        context.tool_arguments = text
+        with adapter_run.open_subagent(agent.name) if agent else nullcontext():
             return await invoke(*args, function_tool=function_tool, context=context, arguments=text, **kwargs)
 
-    def outcome(result: Invoked) -> Outcome:
+    def outcome(result: InvocationResult) -> ToolOutcome:
         if errors or result.is_sdk_generated_error:
             # The only failure that the SDK reports with no exception is a timeout.
-            return Outcome(result.output, error=errors[0] if errors else TimeoutError(result.output))
-        return Outcome(unfolded(result.output), whole=result.output, is_paused=bool(agent) and _is_paused(context))
+            return ToolOutcome(result.output, error=errors[0] if errors else TimeoutError(result.output))
+        return ToolOutcome(
+            parse_if_json(result.output), native_result=result.output, is_paused=bool(agent) and _is_paused(context)
+        )
 
-    async def failed(error: Exception) -> Invoked:
+    async def from_replayed_error(error: Exception) -> InvocationResult:
         text = None
         if isinstance(function_tool.on_invoke_tool, agents.tool._FailureHandlingFunctionToolInvoker):
             handle = agents.tool.maybe_invoke_function_tool_failure_error_function
             text = await handle(function_tool=function_tool, context=context, error=error)
         if text is None:
             raise error
-        return _reported(text)
+        return _error_result(text)
 
-    results = Results(outcome, _reported, lambda value: Invoked(known(function_tool).typed(value)), failed)
-    return await harness.arun(replace(call, is_subagent=agent is not None), execute, results)
+    codec = ResultCodec(
+        outcome,
+        _error_result,
+        lambda value: InvocationResult(tool_info_of(function_tool).deserialize_result(value)),
+        from_replayed_error,
+    )
+    return await adapter_run.arun_tool(replace(call, is_subagent=agent is not None), execute, codec)
 
 
-def _reported(text: str) -> Invoked:
-    return Invoked(text, is_sdk_generated_error=True)
+def _error_result(text: str) -> InvocationResult:
+    return InvocationResult(text, is_sdk_generated_error=True)
 
 
 def _is_paused(context: ToolContext[Any]) -> bool:
-    call, scope = context.tool_call, get_agent_tool_state_scope(context)
-    return bool(call and getattr(peek_agent_tool_run_result(call, scope_id=scope), "interruptions", None))
+    scope_id = get_agent_tool_state_scope(context)
+    if not context.tool_call:
+        return False
+    subagent_result = peek_agent_tool_run_result(context.tool_call, scope_id=scope_id)
+    return bool(getattr(subagent_result, "interruptions", None))
 
 
-def _note(
+def _capture_error(
     errors: list[BaseException], handle: Callable[..., Any], *args: Any, error: BaseException, **kwargs: Any
 ) -> Any:
     errors.append(error)
@@ -123,41 +138,44 @@ def _note(
 
 
 class _NotHandedOff(Exception):
-    pass
+    """Raised for a denied hand-off, so that the SDK tells the model and stays with the current agent."""
 
 
 def _hand_off(
-    harness: AgentsHarness, execute: Callable[..., Any], *args: Any, run_handoffs: list[ToolRunHandoff], **kwargs: Any
+    adapter_run: AgentsRun, execute: Callable[..., Any], *args: Any, run_handoffs: list[ToolRunHandoff], **kwargs: Any
 ) -> Any:
     first, *ignored = run_handoffs
-    original, handoff = first.handoff, copy(first.handoff)
+    original = first.handoff
+    handoff = copy(original)
 
     async def invoke(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
-        call = harness.call_of(original, first.tool_call.call_id, arguments)
+        call = adapter_run.to_proposal(original, first.tool_call.call_id, arguments)
 
         def deny(text: str) -> Agent[Any]:
             handoff.failure_error_function = lambda *_: text
             raise _NotHandedOff
 
-        async def execute(allowed: Json) -> Agent[Any]:
+        async def execute(authorized: Json) -> Agent[Any]:
             if REPLAYING:
-                return _target(original)
-            return await original.on_invoke_handoff(context, _text(call, allowed, arguments))
+                return _handoff_target(original)
+            return await original.on_invoke_handoff(context, _arguments_text(call, authorized, arguments))
 
-        results = Results(lambda agent: Outcome({"assistant": agent.name}), deny, lambda _: _target(original))
-        return await harness.arun(replace(call, is_subagent=True), execute, results)
+        codec = ResultCodec(
+            lambda agent: ToolOutcome({"assistant": agent.name}), deny, lambda _: _handoff_target(original)
+        )
+        return await adapter_run.arun_tool(replace(call, is_subagent=True), execute, codec)
 
     handoff.on_invoke_handoff = invoke
     return execute(*args, run_handoffs=[replace(first, handoff=handoff), *ignored], **kwargs)
 
 
-def _target(handoff: Handoff[Any, Any]) -> Agent[Any]:
+def _handoff_target(handoff: Handoff[Any, Any]) -> Agent[Any]:
     """The agent, without a call of the hand-off's `on_handoff`, which may write."""
-    agent = handoff._agent_ref and handoff._agent_ref()
+    agent = handoff._agent_ref() if handoff._agent_ref else None
     if not isinstance(agent, Agent):
-        refuse(f"only its own code knows where {handoff.tool_name} leads; make it with agents.handoff()")
+        stop_as_unsupported(f"only its own code knows where {handoff.tool_name} leads; make it with agents.handoff()")
     return agent
 
 
-def _text(call: Proposal, allowed: Json, original: str) -> str:
-    return original if call.is_untouched(allowed) else folded(allowed)
+def _arguments_text(call: Proposal, authorized: Json, original: str) -> str:
+    return original if call.is_unchanged(authorized) else arguments_to_text(authorized)

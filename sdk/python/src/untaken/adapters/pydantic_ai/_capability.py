@@ -28,15 +28,16 @@ from pydantic_ai.capabilities import (
 from pydantic_ai.models import Model
 from pydantic_ai.toolsets import AbstractToolset
 
-from untaken._calling import awaiting
 from untaken._replay import REPLAYING
-from untaken._shapes import detached
+from untaken._serialization import Json
+from untaken._shapes import copy_containers
+from untaken._sync_async import call_async
 
-from .._exchange import Json, folded
-from .._intercept import expect
+from .._intercept import require_attributes
+from .._messages import arguments_to_text
 from .._options import Options
 from . import _outputs
-from ._harness import AgentHarness
+from ._adapter_run import PydanticAIRun
 from ._model import RecordedModel
 from ._toolset import RecordedToolset
 
@@ -47,20 +48,21 @@ _BOOKMARK = "untaken"
 def install() -> None:
     """A hook that the framework no longer has would never be called, and nothing would say so."""
     for capability in (Untaken, _Replaying, _Innermost):
-        hooks = [name for name in vars(capability) if not name.startswith("_") and name != "harness"]
-        expect(AbstractCapability, *hooks)
-    expect(ToolDefinition, "kind", "annotations", "parameters_json_schema")
-    expect(RunContext, "tool_call_approved", "conversation_id", "partial_output", "validation_context")
+        hooks = [name for name in vars(capability) if not name.startswith("_") and name != "adapter_run"]
+        require_attributes(AbstractCapability, *hooks)
+    require_attributes(ToolDefinition, "kind", "annotations", "parameters_json_schema")
+    require_attributes(RunContext, "tool_call_approved", "conversation_id", "partial_output", "validation_context")
 
 
-def recording(options: Options) -> AbstractCapability[Any]:
-    outermost = (_Replaying if REPLAYING else Untaken)(AgentHarness(options))
+def make_capability(options: Options) -> AbstractCapability[Any]:
+    capability_type = _Replaying if REPLAYING else Untaken
+    outermost = capability_type(PydanticAIRun(options))
     return CombinedCapability([outermost, _Innermost()])
 
 
 @dataclass
 class Untaken(AbstractCapability[Any]):
-    harness: AgentHarness = field(repr=False)
+    adapter_run: PydanticAIRun = field(repr=False)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -71,59 +73,63 @@ class Untaken(AbstractCapability[Any]):
         return CapabilityOrdering(position="outermost", wraps=[Instrumentation])
 
     async def for_run(self, ctx: RunContext[Any]) -> "Untaken":
-        return type(self)(AgentHarness(self.harness.options))
+        return type(self)(PydanticAIRun(self.adapter_run.options))
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return RecordedModel(model, self.harness)
+        return RecordedModel(model, self.adapter_run)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return RecordedToolset(toolset, self.harness)
+        return RecordedToolset(toolset, self.adapter_run)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
-        harness, last = self.harness, _last_response(ctx.messages)
-        with harness.opened(
+        adapter_run = self.adapter_run
+        last_response = _last_response(ctx.messages)
+        with adapter_run.open(
             name=ctx.agent.name if ctx.agent else None,
             input={"prompt": ctx.prompt, "history": ctx.messages} if ctx.messages else ctx.prompt,
             session=ctx.conversation_id,
-            token=(last.metadata or {}).get(_BOOKMARK) if last else None,
+            token=(last_response.metadata or {}).get(_BOOKMARK) if last_response else None,
         ):
             result = await handler()
-            if not isinstance(result.output, DeferredToolRequests):
-                harness.output = result.output
-            elif last := _last_response(result.all_messages()):
-                for part in result.output.approvals:
-                    call = harness.calls.get(part.tool_call_id)
-                    if call and not await harness.hold(awaiting, call):
-                        harness.request(call)
-                last.metadata = {**(last.metadata or {}), _BOOKMARK: harness.pause()}
+            if isinstance(result.output, DeferredToolRequests):
+                await _pause(adapter_run, result.output, result.all_messages())
+            else:
+                adapter_run.output = result.output
             return result
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
         if isinstance(node, UserPromptNode) and node.deferred_tool_results:
-            self.harness.hear(ctx.messages, node.deferred_tool_results)
+            self.adapter_run.record_answers(ctx.messages, node.deferred_tool_results)
         return node
 
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: str | Json
     ) -> str | Json:
-        proposed = self.harness.calls[call.tool_call_id] = self.harness.call_of(tool_def, call.tool_call_id, args)
-        self.harness.hooked.discard(call.tool_call_id)
-        if proposed.is_untouched(proposed.arguments):
+        proposed = self.adapter_run.to_proposal(tool_def, call.tool_call_id, args)
+        self.adapter_run.calls[call.tool_call_id] = proposed
+        self.adapter_run.changed_by_hooks.discard(call.tool_call_id)
+        if proposed.is_unchanged(proposed.arguments):
             return args
         # JSON and Python values are validated by different rules.
-        return folded(proposed.arguments) if isinstance(args, str) else detached(proposed.arguments)
+        return arguments_to_text(proposed.arguments) if isinstance(args, str) else copy_containers(proposed.arguments)
 
     async def after_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Json
     ) -> Json:
         # A call that is deferred here has not begun, so the stock instrumentation gives it no span.
-        harness = self.harness
-        proposed = harness.as_it_stands(call.tool_call_id, tool_def, args)
-        may_be_edited = call.tool_call_id not in harness.hooked
-        if ctx.tool_call_approved and await harness.approved(proposed, may_be_edited=may_be_edited):
-            return args
-        if tool_def.kind != "external" and await harness.hold(awaiting, proposed):
-            raise ApprovalRequired
+        adapter_run = self.adapter_run
+        proposed = adapter_run.current_proposal(call.tool_call_id, tool_def, args)
+        approver_may_have_edited = call.tool_call_id not in adapter_run.changed_by_hooks
+        if ctx.tool_call_approved:
+            is_covered = await adapter_run.accept_framework_grant(
+                proposed, approver_may_have_edited=approver_may_have_edited
+            )
+            if is_covered:
+                return args
+        if tool_def.kind != "external":
+            approval = await adapter_run.check_ahead(call_async, proposed)
+            if approval is not None:
+                raise ApprovalRequired
         return args
 
     async def on_tool_validate_error(
@@ -135,11 +141,11 @@ class Untaken(AbstractCapability[Any]):
         args: str | Json,
         error: ValidationError | ModelRetry,
     ) -> Json:
-        self.harness.invalid(self.harness.calls[call.tool_call_id], error)
+        self.adapter_run.record_invalid_call(self.adapter_run.calls[call.tool_call_id], error)
         raise error
 
     async def wrap_output_process(self, ctx: RunContext[Any], *, output: Any, handler: Any, **_: Any) -> Any:
-        with _outputs.watched_by(self.harness):
+        with _outputs.checked_by(self.adapter_run):
             return await handler(output)
 
 
@@ -157,35 +163,57 @@ class _Innermost(AbstractCapability[Any]):
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: str | Json
     ) -> str | Json:
-        if harness := AgentHarness.current():
-            harness.note_unvalidated(call.tool_call_id, args)
+        adapter_run = PydanticAIRun.current()
+        if adapter_run is not None:
+            adapter_run.note_unvalidated(call.tool_call_id, args)
         return args
 
     async def after_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Json
     ) -> Json:
-        if harness := AgentHarness.current():
-            harness.note_validated(call.tool_call_id, tool_def, args)
+        adapter_run = PydanticAIRun.current()
+        if adapter_run is not None:
+            adapter_run.note_validated(call.tool_call_id, tool_def, args)
         return args
 
 
 class _Replaying(Untaken):
-    """A class of its own, since merely to have this hook changes how an agent runs."""
+    """A separate class for replay, because the mere presence of this hook changes how an agent runs."""
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults | None:
-        harness, results = self.harness, DeferredToolResults()
+        adapter_run = self.adapter_run
+        results = DeferredToolResults()
         for part in requests.approvals:
-            call = harness.calls.get(part.tool_call_id)
-            if call is None or await harness.hold(awaiting, call):
+            call = adapter_run.calls.get(part.tool_call_id)
+            if call is None:
+                continue
+            unanswered = await adapter_run.check_ahead(call_async, call)
+            if unanswered is not None:
                 continue  # The engine has been asked already, and left it waiting.
-            held = harness.request(call)
-            if answer := harness.replayed_answer(held, call):
-                harness.conclude(held, answer, part.args)
-            if held.granted is not None:
-                results.approvals[part.tool_call_id] = held.granted
+            approval = adapter_run.request_approval(call)
+            answer = adapter_run.replayed_answer(approval, call)
+            if answer is not None:
+                adapter_run.record_final_answer(approval, answer, part.args)
+            if approval.granted is not None:
+                results.approvals[part.tool_call_id] = approval.granted
         return results if results.approvals else None
+
+
+async def _pause(adapter_run: PydanticAIRun, requests: DeferredToolRequests, history: Sequence[ModelMessage]) -> None:
+    """Records each deferred request for approval, and stores the bookmark in the last response."""
+    last_response = _last_response(history)
+    if last_response is None:
+        return
+    for part in requests.approvals:
+        call = adapter_run.calls.get(part.tool_call_id)
+        if call is None:
+            continue
+        approval = await adapter_run.check_ahead(call_async, call)
+        if approval is None:
+            adapter_run.request_approval(call)  # No check required this approval, so the app did.
+    last_response.metadata = {**(last_response.metadata or {}), _BOOKMARK: adapter_run.pause()}
 
 
 def _last_response(history: Sequence[ModelMessage]) -> ModelResponse | None:

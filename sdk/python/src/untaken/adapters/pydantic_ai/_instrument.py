@@ -7,21 +7,24 @@ from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability
 from typing_extensions import Unpack
 
-from .._options import Options, checked
-from .._support import can_step_in
+from .._compatibility import try_install
+from .._options import Options, validate_options
 
 
 def instrument(**options: Unpack[Options]) -> AbstractCapability[Any]:
-    """Returns a capability, for an agent or for one run, that records it and checks it by `policy`."""
-    if not _can_step_in(checked(options)):
-        return _Aside(options)
-    from ._capability import recording
+    """Returns a capability that records an agent's runs and checks its tool calls by `policy`.
 
-    return recording(options)
+    Pass it in `capabilities`, to an agent or to one run. `untaken.adapters.Options` describes the options.
+    """
+    if not _try_install(validate_options(options)):
+        return _Unrecorded(options)
+    from ._capability import make_capability
+
+    return make_capability(options)
 
 
-def _can_step_in(options: Options) -> bool:
-    return can_step_in("Pydantic AI", _install, options)
+def _try_install(options: Options) -> bool:
+    return try_install("Pydantic AI", _install, options)
 
 
 def _install() -> None:
@@ -33,11 +36,11 @@ def _install() -> None:
 
 
 @dataclass
-class _Aside(AbstractCapability[Any]):
+class _Unrecorded(AbstractCapability[Any]):
     """Records nothing, and refuses to run inside a workflow that has a policy."""
 
     options: Options
 
-    async def for_run(self, ctx: RunContext[Any]) -> "_Aside":
-        _can_step_in(self.options)
+    async def for_run(self, ctx: RunContext[Any]) -> "_Unrecorded":
+        _try_install(self.options)
         return self

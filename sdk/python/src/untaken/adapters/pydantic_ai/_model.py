@@ -1,4 +1,4 @@
-"""Passes each call of a model through the run's harness."""
+"""Passes each call of a model through the adapter's run."""
 
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
@@ -15,20 +15,20 @@ from pydantic_ai.settings import ToolOrOutput
 from untaken import Prompt, Reply
 from untaken._replay import REPLAYING
 
-from .._exchange import Said, definition
-from .._replayed import Changes, refuse_unseen
-from .._turn import Turn
-from . import _served
-from ._harness import AgentHarness
+from .._messages import ModelOutput, function_definition
+from .._model_replay import RequestOverrides, refuse_unchecked_tools
+from .._model_turn import ModelTurn
+from . import _stored_replies
+from ._adapter_run import PydanticAIRun
 
 # Used only to put messages in the form of the GenAI conventions.
 _CONVENTIONS = InstrumentationSettings(include_content=True)
 
 
 class RecordedModel(WrapperModel):
-    def __init__(self, wrapped: Model, harness: AgentHarness) -> None:
+    def __init__(self, wrapped: Model, adapter_run: PydanticAIRun) -> None:
         super().__init__(wrapped)
-        self._harness = harness
+        self._adapter_run = adapter_run
 
     async def request(
         self,
@@ -36,13 +36,17 @@ class RecordedModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        turn, model_settings, parameters = self._prepared(messages, model_settings, model_request_parameters)
+        turn, model_settings, parameters = self._prepare_request(messages, model_settings, model_request_parameters)
 
-        async def send(changes: Changes) -> ModelResponse:
-            history, given = _served.instructed(messages, parameters, changes.instructions)
-            return await _served.renamed(self.wrapped, changes.model).request(history, model_settings, given)
+        async def send(overrides: RequestOverrides) -> ModelResponse:
+            history, request_parameters = _stored_replies.with_instructions(
+                messages, parameters, overrides.instructions
+            )
+            return await _stored_replies.with_model_name(self.wrapped, overrides.model).request(
+                history, model_settings, request_parameters
+            )
 
-        return await turn.atake(send, _reply, partial(_served.response, self.model_name))
+        return await turn.acall(send, _read_reply, partial(_stored_replies.restore_response, self.model_name))
 
     @asynccontextmanager
     async def request_stream(
@@ -52,48 +56,56 @@ class RecordedModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse, None]:
-        turn, model_settings, parameters = self._prepared(messages, model_settings, model_request_parameters)
+        turn, model_settings, parameters = self._prepare_request(messages, model_settings, model_request_parameters)
 
-        async def drained(changes: Changes) -> ModelResponse:
-            history, given = _served.instructed(messages, parameters, changes.instructions)
-            model = _served.renamed(self.wrapped, changes.model)
-            async with model.request_stream(history, model_settings, given, run_context) as stream:
+        async def send_and_drain(overrides: RequestOverrides) -> ModelResponse:
+            history, request_parameters = _stored_replies.with_instructions(
+                messages, parameters, overrides.instructions
+            )
+            model = _stored_replies.with_model_name(self.wrapped, overrides.model)
+            async with model.request_stream(history, model_settings, request_parameters, run_context) as stream:
                 async for _ in stream:
                     pass
             return stream.get()
 
         if REPLAYING:
-            whole = await turn.atake(drained, _reply, partial(_served.response, self.model_name))
-            yield CompletedStreamedResponse(whole, model_request_parameters=parameters, replay_events=True)
+            native_reply = await turn.acall(
+                send_and_drain, _read_reply, partial(_stored_replies.restore_response, self.model_name)
+            )
+            yield CompletedStreamedResponse(native_reply, model_request_parameters=parameters, replay_events=True)
             return
-        async with turn.aentered(
+        async with turn.open_stream(
             lambda: self.wrapped.request_stream(messages, model_settings, parameters, run_context),
-            lambda stream: _reply(stream.get()),
+            lambda stream: _read_reply(stream.get()),
         ) as stream:
             yield stream
 
-    def _prepared(
+    def _prepare_request(
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
-    ) -> tuple[Turn, ModelSettings | None, ModelRequestParameters]:
-        self._harness.hear_refusals(messages)
+    ) -> tuple[ModelTurn, ModelSettings | None, ModelRequestParameters]:
+        self._adapter_run.record_refusals(messages)
         # The app runs an external tool itself, later, so nothing here would take a reason out of its call.
-        actions = {it.name: it for it in parameters.function_tools if it.kind != "external"}
-        external = [it.name for it in parameters.function_tools if it.name not in actions]
-        refuse_unseen([*external, *(it.kind for it in parameters.native_tools)])
-        offer = self._harness.offer({it.name: self._harness.known(it) for it in parameters.function_tools})
+        actions = {tool.name: tool for tool in parameters.function_tools if tool.kind != "external"}
+        external = [tool.name for tool in parameters.function_tools if tool.name not in actions]
+        refuse_unchecked_tools([*external, *(tool.kind for tool in parameters.native_tools)])
+        tool_infos = {tool.name: self._adapter_run.tool_info(tool) for tool in parameters.function_tools}
+        decision = self._adapter_run.start_decision(tool_infos)
+        offer = decision.offer
         if offer.changes_tools:
-            tools = [
-                replace(it, parameters_json_schema=offer.schema(it.parameters_json_schema))
-                if it.name in actions
-                else it
-                for it in parameters.function_tools
-                if it.name not in offer.closed
-            ]
+            tools = []
+            for tool in parameters.function_tools:
+                if tool.name in offer.closed:
+                    continue
+                if tool.name in actions:
+                    tool = replace(tool, parameters_json_schema=offer.schema_to_send(tool.parameters_json_schema))
+                tools.append(tool)
             parameters = replace(parameters, function_tools=tools)
         if settings and offer.closed:
             settings = _without_closed(settings, offer.closed, has_tools=bool(parameters.tool_defs))
-        answers = {it.name for it in parameters.output_tools}
-        turn = offer.turn(lambda: _prompt(self.model_name, messages, settings or {}, parameters), answers)
+        output_tools = {tool.name for tool in parameters.output_tools}
+        turn = decision.start_turn(
+            lambda: _read_prompt(self.model_name, messages, settings or {}, parameters), output_tools
+        )
         return turn, settings, parameters
 
 
@@ -101,25 +113,30 @@ def _without_closed(settings: ModelSettings, closed: set[str], *, has_tools: boo
     """Pydantic AI refuses a choice among tools that are not there."""
     choice = settings.get("tool_choice")
     if isinstance(choice, ToolOrOutput):
-        return {**settings, "tool_choice": ToolOrOutput([it for it in choice.function_tools if it not in closed])}
+        return {**settings, "tool_choice": ToolOrOutput([tool for tool in choice.function_tools if tool not in closed])}
     if isinstance(choice, list):
-        return {**settings, "tool_choice": [it for it in choice if it not in closed] or "none"}
+        return {**settings, "tool_choice": [tool for tool in choice if tool not in closed] or "none"}
     return {**settings, "tool_choice": "none"} if choice == "required" and not has_tools else settings
 
 
-def _prompt(model: str, messages: list[ModelMessage], settings: ModelSettings, given: ModelRequestParameters) -> Prompt:
+def _read_prompt(
+    model: str, messages: list[ModelMessage], settings: ModelSettings, request_parameters: ModelRequestParameters
+) -> Prompt:
     return Prompt(
         model,
         _CONVENTIONS.messages_to_otel_messages(messages),
-        instructions="\n\n".join(part.content for part in given.instruction_parts or ()) or None,
-        tools=[definition(it.name, it.description, it.parameters_json_schema) for it in given.tool_defs.values()],
+        instructions="\n\n".join(part.content for part in request_parameters.instruction_parts or ()) or None,
+        tools=[
+            function_definition(tool.name, tool.description, tool.parameters_json_schema)
+            for tool in request_parameters.tool_defs.values()
+        ],
         parameters={key: value for key, value in settings.items() if key != "extra_headers"},
     )
 
 
-def _reply(response: ModelResponse) -> Said:
-    (said,) = _CONVENTIONS.messages_to_otel_messages([response])
-    (whole,) = ModelMessagesTypeAdapter.dump_python([response], mode="json")
+def _read_reply(response: ModelResponse) -> ModelOutput:
+    (message,) = _CONVENTIONS.messages_to_otel_messages([response])
+    (native_reply,) = ModelMessagesTypeAdapter.dump_python([response], mode="json")
     usage = response.usage
     counts = Reply(id=response.provider_response_id)
     if usage.has_values():
@@ -129,4 +146,4 @@ def _reply(response: ModelResponse) -> Said:
             output_tokens=usage.output_tokens,
             cached_input_tokens=usage.cache_read_tokens,
         )
-    return Said(said["parts"], whole, counts)
+    return ModelOutput(message["parts"], native_reply, counts)

@@ -1,4 +1,4 @@
-"""Makes an action of an output function that the options or the policy say anything of. Any other is the app's code.
+"""Records an output function as an action if the options or the policy mention it. Any other is ordinary app code.
 
 The public hooks do not say which function of a union is about to run, so this wraps the one place that calls them.
 """
@@ -13,67 +13,69 @@ from typing import Any, NoReturn
 from pydantic_ai import ModelRetry, RunContext, _output
 from pydantic_ai._function_schema import FunctionSchema
 
-from untaken._declaration import declaration_of
+from untaken._declaration import find_declaration
 from untaken._replay import REPLAYING
-from untaken._shapes import members
+from untaken._serialization import Json
+from untaken._shapes import fields_of
 
-from .._exchange import Json
-from .._intercept import expect, intercept
-from .._proposal import Known, Outcome, Proposal, Results
-from ._harness import AgentHarness
+from .._intercept import intercept, require_attributes
+from .._proposal import Proposal, ResultCodec, ToolInfo, ToolOutcome
+from ._adapter_run import PydanticAIRun
 
-_harness: ContextVar[AgentHarness | None] = ContextVar("untaken.pydantic_ai.outputs", default=None)
+_current_run: ContextVar[PydanticAIRun | None] = ContextVar("untaken.pydantic_ai.outputs", default=None)
 
 
 def install() -> None:
-    expect(FunctionSchema, "function", "call", "validator", "single_arg_name")
-    intercept(_output, "execute_output_function", _harness.get, _execute)
+    require_attributes(FunctionSchema, "function", "call", "validator", "single_arg_name")
+    intercept(_output, "execute_output_function", _current_run.get, _execute)
 
 
 @contextmanager
-def watched_by(harness: AgentHarness) -> Iterator[None]:
+def checked_by(adapter_run: PydanticAIRun) -> Iterator[None]:
     """A streamed output is processed in its consumer's context, which may be outside the run."""
-    token = _harness.set(harness)
+    token = _current_run.set(adapter_run)
     try:
-        with harness.entered():
+        with adapter_run.ensure_active():
             yield
     finally:
-        _harness.reset(token)
+        _current_run.reset(token)
 
 
 def _execute(
-    harness: AgentHarness,
+    adapter_run: PydanticAIRun,
     execute: Callable[..., Awaitable[Any]],
     function_schema: FunctionSchema,
     *args: Any,
     **kwargs: Any,
 ) -> Awaitable[Any]:
     guarded: Any = copy(function_schema)
-    guarded.call = partial(_call, harness, function_schema)
+    guarded.call = partial(_call_as_action, adapter_run, function_schema)
     return execute(guarded, *args, **kwargs)
 
 
-async def _call(harness: AgentHarness, schema: FunctionSchema, validated: Json, ctx: RunContext[Any]) -> Any:
-    known = Known(schema.function)
-    declared = declaration_of(schema.function)
-    name = declared.name if declared else schema.function.__name__
+async def _call_as_action(
+    adapter_run: PydanticAIRun, schema: FunctionSchema, validated: Json, ctx: RunContext[Any]
+) -> Any:
+    info = ToolInfo(schema.function)
+    declaration = find_declaration(schema.function)
+    name = declaration.name if declaration else schema.function.__name__
     # A function whose one parameter is a model is offered as that model's fields, and so is checked by them.
-    fields = members(validated[schema.single_arg_name]) if schema.single_arg_name else None
-    call = Proposal.read(None, harness.tool(name, known), validated if fields is None else fields, None)
-    if not harness.governs(call):
+    fields = fields_of(validated[schema.single_arg_name]) if schema.single_arg_name else None
+    call = Proposal.parse(None, adapter_run.declaration(name, info), validated if fields is None else fields, None)
+    if not adapter_run.has_rules_for(call):
         return await schema.call(validated, ctx)
     if ctx.partial_output:
         # The function is called on each piece of a streamed reply, and a retry only skips that piece.
-        if REPLAYING or not await harness.is_allowed(call):
+        if REPLAYING or not await adapter_run.is_allowed_unchanged(call):
             _retry(f"{name} waits for the whole reply.")
         return await schema.call(validated, ctx)
 
-    async def execute(allowed: Json) -> Any:
-        if allowed is call.arguments:
+    async def execute(authorized: Json) -> Any:
+        if authorized is call.arguments:
             return await schema.call(validated, ctx)
-        return await schema.call(schema.validator.validate_python(allowed, context=ctx.validation_context), ctx)
+        return await schema.call(schema.validator.validate_python(authorized, context=ctx.validation_context), ctx)
 
-    return await harness.arun(call, execute, Results(Outcome, _retry, known.typed))
+    return await adapter_run.arun_tool(call, execute, ResultCodec(ToolOutcome, _retry, info.deserialize_result))
 
 
 def _retry(text: str) -> NoReturn:

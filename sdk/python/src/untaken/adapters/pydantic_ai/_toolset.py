@@ -1,4 +1,4 @@
-"""Passes each call of a tool through the run's harness."""
+"""Passes each call of a tool through the adapter's run."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,18 +9,18 @@ from typing import Any
 from pydantic_ai import FunctionToolset, RunContext, ToolDefinition, ToolReturn
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
-from untaken._calling import awaiting
-from untaken._scope import current_scope
+from untaken._run_context import current_run_context
+from untaken._serialization import Json
+from untaken._sync_async import call_async
 
-from .._exchange import Json
-from .._intercept import UnknownShape, intercept
-from .._proposal import Outcome, Results
+from .._intercept import IncompatibleFramework, intercept
+from .._proposal import ResultCodec, ToolOutcome
 from . import _changes
-from ._harness import AgentHarness
+from ._adapter_run import PydanticAIRun
 
 
 @dataclass(frozen=True)
-class _Allowed:
+class _AuthorizedCall:
     """A call that has been checked, on its way down through the app's wrapper toolsets."""
 
     call_id: str | None
@@ -29,16 +29,16 @@ class _Allowed:
     snapshot: Json
 
 
-_allowed: ContextVar[_Allowed | None] = ContextVar("untaken.pydantic_ai.allowed", default=None)
+_authorized_call: ContextVar[_AuthorizedCall | None] = ContextVar("untaken.pydantic_ai.allowed", default=None)
 
 
 def install() -> None:
-    intercept(FunctionToolset, "call_tool", _allowed.get, _call_leaf)
+    intercept(FunctionToolset, "call_tool", _authorized_call.get, _call_leaf)
 
 
 @dataclass
 class RecordedToolset(WrapperToolset[Any]):
-    harness: AgentHarness
+    adapter_run: PydanticAIRun
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         self.wrapped.apply(self._note_leaf)
@@ -46,31 +46,35 @@ class RecordedToolset(WrapperToolset[Any]):
 
     def _note_leaf(self, toolset: AbstractToolset[Any]) -> None:
         if isinstance(toolset, FunctionToolset):
-            self.harness.functions |= {name: tool.function for name, tool in toolset.tools.items()}
+            self.adapter_run.functions |= {name: tool.function for name, tool in toolset.tools.items()}
             return
-        with suppress(UnknownShape):  # The app's own toolset may have its own names for the parameters.
-            intercept(type(toolset), "call_tool", _allowed.get, _call_leaf)
+        with suppress(IncompatibleFramework):  # The app's own toolset may have its own names for the parameters.
+            intercept(type(toolset), "call_tool", _authorized_call.get, _call_leaf)
 
     async def call_tool(self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
-        harness = self.harness
-        known = harness.calls.get(ctx.tool_call_id)
-        if known is None or known.name != name:
-            call = harness.call_of(tool.tool_def, ctx.tool_call_id, tool_args)
+        adapter_run = self.adapter_run
+        proposal = adapter_run.calls.get(ctx.tool_call_id)
+        if proposal is None or proposal.name != name:
+            call = adapter_run.to_proposal(tool.tool_def, ctx.tool_call_id, tool_args)
         else:
-            call = harness.as_it_stands(ctx.tool_call_id, tool.tool_def, tool_args)
+            call = adapter_run.current_proposal(ctx.tool_call_id, tool.tool_def, tool_args)
 
-        async def execute(allowed: Json) -> Any:
-            valid = tool_args
-            if allowed is not call.arguments:
-                valid = tool.args_validator.validate_python(allowed, context=ctx.validation_context)
-            with _passing(_Allowed(call.id, tool.tool_def, allowed, _changes.snapshot(tool.tool_def, valid))):
-                return await self.wrapped.call_tool(name, valid, ctx, tool)
+        async def execute(authorized: Json) -> Any:
+            validated = tool_args
+            if authorized is not call.arguments:
+                validated = tool.args_validator.validate_python(authorized, context=ctx.validation_context)
+            with _set_authorized_call(
+                _AuthorizedCall(call.id, tool.tool_def, authorized, _changes.snapshot(tool.tool_def, validated))
+            ):
+                return await self.wrapped.call_tool(name, validated, ctx, tool)
 
-        return await harness.arun(call, execute, Results(_outcome, str, harness.known(tool.tool_def).typed))
+        return await adapter_run.arun_tool(
+            call, execute, ResultCodec(_read_outcome, str, adapter_run.tool_info(tool.tool_def).deserialize_result)
+        )
 
 
 async def _call_leaf(
-    allowed: _Allowed,
+    authorized: _AuthorizedCall,
     call_tool: Callable[..., Awaitable[Any]],
     toolset: AbstractToolset[Any],
     name: str,
@@ -79,21 +83,29 @@ async def _call_leaf(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    final, scope = _changes.snapshot(allowed.tool, tool_args), current_scope()
-    if ctx.tool_call_id == allowed.call_id and final != allowed.snapshot and scope and scope.action:
-        await scope.action.check_again(awaiting, _changes.applied(allowed.arguments, allowed.snapshot, final))
-    with _passing(None):
+    """Checks the call again if one of the app's wrapper toolsets changed it on the way here."""
+    final = _changes.snapshot(authorized.tool, tool_args)
+    run_context = current_run_context()
+    if ctx.tool_call_id == authorized.call_id and final != authorized.snapshot and run_context and run_context.action:
+        await run_context.action.recheck(
+            call_async, _changes.apply_changes(authorized.arguments, authorized.snapshot, final)
+        )
+    with _set_authorized_call(None):
         return await call_tool(toolset, name, tool_args, ctx, *args, **kwargs)
 
 
 @contextmanager
-def _passing(allowed: _Allowed | None) -> Iterator[None]:
-    token = _allowed.set(allowed)
+def _set_authorized_call(authorized: _AuthorizedCall | None) -> Iterator[None]:
+    token = _authorized_call.set(authorized)
     try:
         yield
     finally:
-        _allowed.reset(token)
+        _authorized_call.reset(token)
 
 
-def _outcome(result: object) -> Outcome:
-    return Outcome(result.return_value, whole=result) if isinstance(result, ToolReturn) else Outcome(result)
+def _read_outcome(result: object) -> ToolOutcome:
+    return (
+        ToolOutcome(result.return_value, native_result=result)
+        if isinstance(result, ToolReturn)
+        else ToolOutcome(result)
+    )

@@ -1,0 +1,38 @@
+"""The contents of the token with which `resume` continues a paused run."""
+
+from dataclasses import dataclass
+
+from untaken._agent_state import AgentState, DecisionRef
+from untaken._approval import Answer, PendingApproval, ResumedAnswer
+from untaken._approval_flow import record_answer
+from untaken._run import RunOptions, RunPart
+from untaken._token_encoding import decode_token, encode_token
+
+
+@dataclass(frozen=True)
+class ResumeToken:
+    root_agent: AgentState
+    pending: PendingApproval
+    choice: DecisionRef | None
+    """The choice that was active when the run paused."""
+
+    def encode(self) -> str:
+        contents = {
+            "agent": self.root_agent.to_json(),
+            "pending": vars(self.pending),
+            "choice": self.choice.span_id if self.choice else None,
+        }
+        return encode_token(contents)
+
+    @classmethod
+    def decode(cls, token: str) -> "ResumeToken":
+        contents = decode_token(token)
+        choice = DecisionRef(contents["choice"]) if contents["choice"] else None
+        return cls(AgentState.from_json(contents["agent"]), PendingApproval(**contents["pending"]), choice)
+
+    def resume(self, answer: Answer, options: RunOptions) -> RunPart:
+        """Opens the next part of the run, and records the answer in it."""
+        part = RunPart.reopen(self.root_agent, options=options, choice=self.choice)
+        result = record_answer(part.run_context, self.pending, answer)
+        part.agent.resumed_answers.append(ResumedAnswer(self.pending, result))
+        return part

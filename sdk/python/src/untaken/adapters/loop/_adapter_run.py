@@ -1,0 +1,59 @@
+"""The adapter's run for a plain loop, which knows the app's functions."""
+
+import inspect
+from collections.abc import Callable, Container, Mapping
+from typing import Any, NoReturn
+
+from untaken._approval import Answer
+from untaken._resume_token import ResumeToken
+from untaken._run import RunOptions, RunPart
+from untaken._sync_async import Caller
+
+from .._adapter_run import AdapterRun
+from .._options import Options
+from .._proposal import Proposal, ToolInfo
+from ._stream_recorder import StreamRecorder
+
+Function = Callable[..., Any]
+
+
+class LoopRun(AdapterRun):
+    def __init__(self, options: Options, functions: Mapping[str, Function], answer: Answer | None) -> None:
+        super().__init__(options)
+        self.functions = functions
+        self._answer = answer
+        self.stream_recorders: list[StreamRecorder] = []
+        self.parameters: dict[str, Container[str]] = {}
+        """The parameters of each tool, from the latest request that offered it."""
+
+    async def check_ahead(self, caller: Caller, call: Proposal) -> None:
+        """With no framework to pause, a call that has to wait raises `ApprovalRequired`, as any tool's does."""
+
+    def _reopen(self, token: str, options: RunOptions) -> list[RunPart]:
+        if not isinstance(self._answer, Answer):
+            raise TypeError("`resume` takes a token and an untaken.Answer")
+        return [ResumeToken.decode(token).resume(self._answer, options)]
+
+    def to_proposal(self, call_id: str, name: str, arguments: object) -> Proposal:
+        function = self.functions.get(name)
+        parameters = self.parameters.get(name)
+        if parameters is None:
+            # A resumed run comes to its call before any request.
+            parameters = inspect.signature(function).parameters if function else ()
+        return self.make_proposal(call_id, name, arguments, parameters, ToolInfo(function))
+
+    def call_with_text(self, call_id: str, name: str, text: object) -> Proposal:
+        """A custom tool's input is its function's first argument, by whose name a check can test it."""
+        function = self.functions.get(name)
+        parameters = inspect.signature(function).parameters if function else ()
+        parameter = next(iter(parameters), "input")
+        return Proposal(call_id, self.declaration(name, ToolInfo(function)), {parameter: text})
+
+    def function_for(self, call: Proposal) -> Function:
+        """The function to call. For a call that cannot be made it raises, so that the attempt is recorded."""
+
+        def fail(**_: object) -> NoReturn:
+            problem = "arguments that are not a JSON object" if call.name in self.functions else "no such function"
+            raise ValueError(f"the model called {call.name!r}: {problem}")
+
+        return self.functions[call.name] if call.name in self.functions and call.has_valid_json else fail

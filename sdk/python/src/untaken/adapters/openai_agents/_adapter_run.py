@@ -1,0 +1,58 @@
+"""The adapter's run for the Agents SDK, which knows how to read that SDK's tools and approvals."""
+
+from typing import Any
+
+from agents import FunctionTool, Handoff, RunState
+
+from untaken import Answer
+
+from .. import _reason
+from .._adapter_run import AdapterRun
+from .._proposal import Proposal, ToolInfo
+
+ToolOrHandoff = FunctionTool | Handoff[Any, Any]
+
+
+class AgentsRun(AdapterRun):
+    new_input_count: int | None = None
+    """Until the first request of a run that has a session, how many items of the input are not the session's."""
+
+    def to_proposal(self, tool: ToolOrHandoff, call_id: str, arguments: str) -> Proposal:
+        return self.make_proposal(
+            call_id, name_of(tool), arguments, _reason.own_parameters(schema_of(tool)), tool_info_of(tool)
+        )
+
+    def record_answers(self, state: RunState[Any], approver: str | None) -> None:
+        """Records the answers that the app has put in the state."""
+        for item in state.get_interruptions():
+            holder = state
+            # The answer for an agent that runs as a tool is kept in that agent's own state.
+            nested = holder._find_nested_approval_state(item)
+            while nested:
+                holder, item = nested
+                nested = holder._find_nested_approval_state(item)
+            if not holder._context or not item.call_id:
+                continue
+            approval = self.approvals.for_call(item.call_id)
+            if approval is None:
+                continue
+            granted = holder._context.get_approval_status(approval.pending.tool, item.call_id, existing_pending=item)
+            if granted is not None:
+                self.record_final_answer(approval, Answer(granted=granted, approver=approver), item.arguments)
+
+
+def name_of(tool: ToolOrHandoff) -> str:
+    return tool.name if isinstance(tool, FunctionTool) else tool.tool_name
+
+
+def schema_of(tool: ToolOrHandoff) -> dict[str, Any]:
+    return tool.params_json_schema if isinstance(tool, FunctionTool) else tool.input_json_schema
+
+
+def tool_info_of(tool: ToolOrHandoff) -> ToolInfo:
+    hints = getattr(tool, "mcp_annotations", None)
+    return ToolInfo(
+        function=getattr(tool, "__wrapped__", None),
+        read_only=getattr(hints, "read_only_hint", None),
+        destructive=getattr(hints, "destructive_hint", None),
+    )
