@@ -22,7 +22,9 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 import untaken
 
-STEPS, ROUNDS, TARGET = 1000, 9, 1.5
+STEPS = 1000
+ROUNDS = 9
+TARGET = 1.5
 POLICY = untaken.Policy.parse("""
 version = "v1"
 constraint = [{name = "sla", reason = "too_slow", field = "expected_latency_ms", max = 5000}]
@@ -43,7 +45,7 @@ class Sink(BaseHTTPRequestHandler):
         pass
 
 
-def sink(ports):
+def serve_sink(ports):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Sink)
     ports.put(server.server_port)
     server.serve_forever()
@@ -69,11 +71,14 @@ def with_the_sdk():
 
 class ByHand:
     def __init__(self, url):
-        self.traces, self.logs = TracerProvider(), LoggerProvider()
-        spans, records = OTLPSpanExporter(f"{url}/v1/traces"), OTLPLogExporter(f"{url}/v1/logs")
+        self.traces = TracerProvider()
+        self.logs = LoggerProvider()
+        spans = OTLPSpanExporter(f"{url}/v1/traces")
+        records = OTLPLogExporter(f"{url}/v1/logs")
         self.traces.add_span_processor(BatchSpanProcessor(spans, max_queue_size=50_000))
         self.logs.add_log_record_processor(BatchLogRecordProcessor(records, max_queue_size=50_000))
-        self.tracer, self.logger = self.traces.get_tracer("bench"), self.logs.get_logger("bench")
+        self.tracer = self.traces.get_tracer("bench")
+        self.logger = self.logs.get_logger("bench")
 
     def run(self, *, payloads):
         with self.tracer.start_as_current_span("bench"):
@@ -132,7 +137,7 @@ class ByHand:
                 self.logger.emit(event_name="untaken.payload", attributes=raw)
 
 
-def microseconds(arm):
+def microseconds_per_step(arm):
     start = time.process_time()
     arm()
     return (time.process_time() - start) / STEPS * 1e6
@@ -140,12 +145,16 @@ def microseconds(arm):
 
 def main():
     ports = multiprocessing.Queue()
-    multiprocessing.Process(target=sink, args=(ports,), daemon=True).start()
+    multiprocessing.Process(target=serve_sink, args=(ports,), daemon=True).start()
     url = f"http://127.0.0.1:{ports.get()}"
     untaken.init(endpoint=url, payloads="always")
     by_hand = ByHand(url)
     arms = [with_the_sdk, lambda: by_hand.run(payloads=True), lambda: by_hand.run(payloads=False)]
-    _warm_up, *rounds = [[microseconds(arm) for arm in arms] for _ in range(ROUNDS + 1)]
+    for arm in arms:
+        arm()  # Warms it up.
+    rounds = []
+    for _ in range(ROUNDS):
+        rounds.append([microseconds_per_step(arm) for arm in arms])
 
     print(f"{'the SDK':<28}{statistics.median(costs[0] for costs in rounds):6.0f} µs")
     worst = 0

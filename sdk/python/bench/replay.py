@@ -19,7 +19,9 @@ from pathlib import Path
 
 import untaken
 
-STEPS, ROLLOUTS, TARGET_MS = 100, 25, 1.0
+STEPS = 100
+ROLLOUTS = 25
+TARGET_MS = 1.0
 SITES = 2 * STEPS
 
 
@@ -30,24 +32,24 @@ def search(query: str, page: int) -> dict:
 
 @untaken.workflow("bench")
 def agent(query: str) -> str | None:
-    began = time.perf_counter()
+    started_at = time.perf_counter()
     for page in range(STEPS):
         untaken.decide("find", [untaken.Candidate("search", score=0.7), untaken.Candidate("ask", score=0.2)])
         search(query, page)
     with open(os.environ["BENCH_TIMES"], "a") as times:
-        print((time.perf_counter() - began) / SITES * 1000, file=times)
+        print((time.perf_counter() - started_at) / SITES * 1000, file=times)
     return untaken.run_id()
 
 
-def taken():
-    """The milliseconds a site of each run since the last call."""
+def take_times():
+    """The milliseconds per site of each run since the previous call."""
     path = Path(os.environ["BENCH_TIMES"])
     times = [float(line) for line in path.read_text().split()]
     path.unlink()
     return times
 
 
-def replayed(binary, folder):
+def time_under_replay(binary, folder):
     listen = ["--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"]
     with subprocess.Popen([binary, "serve", "--data", folder, *listen], stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -55,7 +57,7 @@ def replayed(binary, folder):
             untaken.init(endpoint=url)
             run = agent("duplicate charges")
             assert untaken.flush(60)
-            taken()
+            take_times()
             fixture = f"{folder}/fixture.json"
             subprocess.run([binary, "fixture", run, "-o", fixture, "--data", folder], check=True, capture_output=True)
             flags = ["--substitute", f"find#{STEPS}=ask", "--rollouts", str(ROLLOUTS), "--jobs", "1", "--data", folder]
@@ -64,23 +66,24 @@ def replayed(binary, folder):
             subprocess.run([binary, "replay", fixture, *flags, "--", *runner], check=True, stdout=subprocess.DEVNULL)
         finally:
             server.kill()
-    return taken()
+    return take_times()
 
 
-def alone(runs):
+def time_without_engine(runs):
     source = f"import runpy; agent = runpy.run_path({__file__!r})['agent']; [agent('') for _ in range({runs})]"
     subprocess.run([sys.executable, "-c", source], env={**os.environ, "OTEL_SDK_DISABLED": "true"}, check=True)
-    return taken()
+    return take_times()
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["BENCH_TIMES"] = f"{folder}/times"
-        rollouts = replayed(os.environ.get("UNTAKEN_BIN", "untaken"), f"{folder}/data")
-        baseline = statistics.median(alone(len(rollouts)))
-    median, slow = statistics.median(rollouts), statistics.quantiles(rollouts, n=10)[-1]
+        rollouts = time_under_replay(os.environ.get("UNTAKEN_BIN", "untaken"), f"{folder}/data")
+        baseline = statistics.median(time_without_engine(len(rollouts)))
+    median = statistics.median(rollouts)
+    percentile_90 = statistics.quantiles(rollouts, n=10)[-1]
     print(f"{len(rollouts)} rollouts of {SITES} sites, in ms a site")
-    print(f"{'under the engine':<20}{median:6.3f}   90th percentile {slow:.3f}")
+    print(f"{'under the engine':<20}{median:6.3f}   90th percentile {percentile_90:.3f}")
     print(f"{'with no engine':<20}{baseline:6.3f}")
     print(f"{'added':<20}{median - baseline:6.3f}")
     return median - baseline > TARGET_MS

@@ -15,7 +15,7 @@ Report = dict[str, Any]
 
 
 class NoReport(Exception):
-    """The gate judged nothing."""
+    """The gate produced no report. The message says why."""
 
 
 class Gate:
@@ -24,56 +24,66 @@ class Gate:
         self._command: list[str] = config.getini("untaken_command")
         self.root = config.inipath.parent if config.inipath else config.rootpath
         self.folder = os.path.relpath(self.root / (config.getini("untaken_cases") or "cases"), self.root)
-        self.records: bool = config.getoption("untaken_record")
-        self.accepts: bool = config.getoption("untaken_accept")
+        self.should_record: bool = config.getoption("untaken_record")
+        self.should_accept: bool = config.getoption("untaken_accept")
 
-    def typed(self, flag: str) -> str:
-        """The command with this flag, as a person would type it."""
-        return shlex.join(["untaken", "gate", self.folder, flag, *(self._played() if flag == "--record" else [])])
+    def command_line(self, flag: str) -> str:
+        """The `untaken gate` command with this flag, for a person to copy."""
+        arguments = ["untaken", "gate", self.folder, flag]
+        if flag == "--record":
+            arguments += self._agent_arguments()
+        return shlex.join(arguments)
 
     def report(self) -> Report:
         """All the cases are played together, once, since a shared `max_rate` is a share of them all."""
         if not hasattr(self._config, "workerinput"):
-            return self._play()
+            return self._run_and_parse()
         import fcntl
 
         # The workers of pytest-xdist share the folder above their own. The first to get here plays for them all.
         with (Path(self._config.option.basetemp).parent / "untaken.json").open("a+") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.seek(0)
-            if text := file.read():
+            text = file.read()
+            if text:
                 return dict(json.loads(text))
-            report = self._play()
+            report = self._run_and_parse()
             json.dump(report, file)
             return report
 
-    def _played(self) -> list[str]:
+    def _agent_arguments(self) -> list[str]:
         if not self._command:
             return []
         flags = [f"--allow-host={host}" for host in self._config.getini("untaken_allow_host")]
         flags += [f"--allow-write={path}" for path in self._config.getini("untaken_allow_write")]
         if self._config.getini("untaken_no_sandbox"):
             flags.append("--no-sandbox")
-        if (samples := self._config.getoption("untaken_samples")) is not None:
+        samples = self._config.getoption("untaken_samples")
+        if samples is not None:
             flags.append(f"--samples={samples}")
         return [*flags, "--", *self._command]
 
-    def _play(self) -> Report:
-        if self.accepts and (done := self._run("--accept")).returncode != 0:
-            raise NoReport(done.stderr)
-        done = self._run("--json", *(["--record"] if self.records else []), *self._played())
+    def _run_and_parse(self) -> Report:
+        if self.should_accept:
+            process = self._run("--accept")
+            if process.returncode != 0:
+                raise NoReport(process.stderr)
+        flags = ["--json", "--record"] if self.should_record else ["--json"]
+        process = self._run(*flags, *self._agent_arguments())
         try:
-            report: Report = json.loads(done.stdout)
+            report: Report = json.loads(process.stdout)
         except ValueError:
-            raise NoReport(f"untaken gate exited with {done.returncode}:\n{done.stderr}") from None
-        return report | {"exit": done.returncode, "stderr": done.stderr}
+            raise NoReport(f"untaken gate exited with {process.returncode}:\n{process.stderr}") from None
+        return report | {"exit": process.returncode, "stderr": process.stderr}
 
     def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        named = os.environ.get("UNTAKEN_BIN") or "untaken"
-        binary = shutil.which(self._config.invocation_params.dir / named if os.sep in named else named)
+        binary_name = os.environ.get("UNTAKEN_BIN") or "untaken"
+        binary = shutil.which(
+            self._config.invocation_params.dir / binary_name if os.sep in binary_name else binary_name
+        )
         if binary is None:
-            raise NoReport(f"cannot find `{named}`. Put the untaken binary on PATH, or name it in UNTAKEN_BIN")
-        # So that `python` is the one that runs pytest, even in an environment that was not activated.
+            raise NoReport(f"cannot find `{binary_name}`. Put the untaken binary on PATH, or name it in UNTAKEN_BIN")
+        # This makes `python` the interpreter that runs pytest, even if its environment was not activated.
         path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
         return subprocess.run(
             [binary, "gate", self.folder, *arguments],
