@@ -3,11 +3,11 @@
 import os
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, cast
+from typing import Any, Protocol, cast
 
 from opentelemetry import baggage, context, trace
 from opentelemetry.baggage.propagation import W3CBaggagePropagator
@@ -20,12 +20,9 @@ from untaken._agent_state import AgentState, DecisionRef
 from untaken._delivery.export_queue import RunKey
 from untaken._serialization import replace_surrogates
 from untaken._span_recorder import SpanRecorder
-from untaken._vocabulary import SpanKind
-
-if TYPE_CHECKING:
-    # A context only holds these for the code that runs inside them, and calls nothing of theirs.
-    from untaken._action import Action
-    from untaken._decision import Decision
+from untaken._sync_async import Caller
+from untaken._tool_call import ToolCall
+from untaken._vocabulary import ErrorClass, SpanKind, Status
 
 CARRIER_KEYS = ("traceparent", "tracestate", "baggage")
 RUN_BAGGAGE_KEYS = ("untaken.run_id", "untaken.site", "untaken.decision")
@@ -33,6 +30,32 @@ PROPAGATOR = CompositePropagator([TraceContextTextMapPropagator(), W3CBaggagePro
 
 _CONTEXT_KEY = context.create_key("untaken")
 _SPAN_ID_PATTERN = re.compile("[0-9a-f]{16}")
+
+
+class EnclosingAction(Protocol):
+    """The part of `Action` that is used by the code inside its tool. `Action` describes each member."""
+
+    recorder: SpanRecorder
+    status: Status | None
+    error_class: ErrorClass | None
+    mutation_id: object
+    entities: list[object]
+
+    def wraps(self, call: ToolCall) -> bool: ...
+
+    async def run_wrapped_tool(
+        self, caller: Caller, run_context: "RunContext", call: ToolCall, invoke: Callable[[Mapping[str, Any]], Any]
+    ) -> Any: ...
+
+    async def recheck(self, caller: Caller, arguments: Mapping[str, Any]) -> None: ...
+
+
+class EnclosingDecision(Protocol):
+    """The part of `Decision` that is used by its chooser or its model call. `Decision` describes each member."""
+
+    recorder: SpanRecorder
+    state_ref: str | None
+    model: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +69,9 @@ class RunContext:
     """The nearest enclosing span of the SDK."""
     choice: DecisionRef | None = None
     """The decision of the enclosing `with choice:` block."""
-    action: "Action | None" = None
+    action: EnclosingAction | None = None
     """The action whose tool is running."""
-    decision: "Decision | None" = None
+    decision: EnclosingDecision | None = None
     """The decision whose chooser or model is running."""
 
     def allocate_site(self, name: str) -> str:
