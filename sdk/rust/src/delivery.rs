@@ -1,127 +1,121 @@
-//! The SDK's own tracer provider, and the way from a span's end to the server.
+//! Delivers spans and payloads to the server.
+//!
+//! The SDK has a tracer provider of its own. When a span ends, the provider passes it to a
+//! processor that puts it in the [`ExportQueue`]. The exporter's thread takes batches from that
+//! queue, encodes them as OTLP and posts them.
 
 mod encode;
+mod exporter;
+mod http_client;
+mod ids;
+mod item;
 mod queue;
-mod sender;
 
 use std::cell::Cell;
-use std::io::Write;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use opentelemetry::trace::{SpanId, TraceId, TracerProvider};
+use opentelemetry::trace::{SpanId, TraceContextExt, TracerProvider};
 use opentelemetry::{Context, InstrumentationScope};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::trace::*;
+use opentelemetry_sdk::trace::{
+    Sampler, SdkTracer, SdkTracerProvider, Span, SpanData, SpanLimits, SpanProcessor,
+};
 use untaken_vocabulary::payload;
 
 use self::encode::Encoder;
-use self::queue::Queue;
-pub(crate) use self::queue::{Item, Payload, Priority};
-use crate::settings::DEFAULT_ENDPOINT;
-use crate::{Settings, replay};
-
-/// Leaves room, within five seconds, for the process to end.
-const EXIT_PATIENCE: Duration = Duration::from_millis(4500);
+use self::exporter::Exporter;
+use self::ids::UlidGenerator;
+pub(crate) use self::item::{ExportItem, PayloadRecord, Priority};
+use self::queue::ExportQueue;
+use crate::environment::is_replaying;
+use crate::settings::{DEFAULT_ENDPOINT, Settings};
+use crate::warning::warn;
 
 static PIPELINE: OnceLock<Pipeline> = OnceLock::new();
 
 thread_local! {
-    /// A processor is given only the span, so what goes with it is left here while it ends.
-    static ENDING: Cell<Option<Item>> = const { Cell::new(None) };
+    /// The payload and priority of the span that this thread is ending. OpenTelemetry passes a
+    /// processor nothing but the span, so [`Pipeline::end_span`] hands over the rest through here.
+    static ENDING_ITEM: Cell<Option<ExportItem>> = const { Cell::new(None) };
 }
 
+/// The process's one tracer provider, with the queue that its spans go to.
 pub(crate) struct Pipeline {
     pub(crate) tracer: SdkTracer,
     provider: SdkTracerProvider,
-    queue: Arc<Queue>,
+    queue: Arc<ExportQueue>,
     encoder: Arc<Encoder>,
 }
 
-/// Sends what is left when it is dropped, and takes under five seconds over it. Keep it until `main` ends.
-#[must_use = "telemetry is flushed when this is dropped; bind it with `let _untaken = …`"]
-pub struct Guard(());
-
-/// Starts the SDK with the environment's settings. See [`Settings`] for others.
-pub fn init() -> Guard {
-    start(Settings::default())
+/// One batch as the bodies of two OTLP requests. A body is empty if there is nothing for it.
+pub(crate) struct EncodedBatch {
+    pub(crate) logs: Vec<u8>,
+    pub(crate) traces: Vec<u8>,
 }
 
-/// Waits until everything recorded so far has been sent. Returns false if the time ran out first.
-pub fn flush(timeout: Duration) -> bool {
-    replay::is_replaying() || pipeline().queue.flush(timeout)
-}
-
-pub(crate) fn start(settings: Settings) -> Guard {
-    let mut unused = Some(settings);
-    PIPELINE.get_or_init(|| Pipeline::new(unused.take().unwrap_or_default()));
-    if unused.is_some() {
-        warn(format_args!(
-            "the SDK has started already, so these settings are ignored"
-        ));
+/// Starts the pipeline with these settings, or warns if it is already running.
+pub(crate) fn start_pipeline(settings: Settings) {
+    let mut were_settings_used = false;
+    PIPELINE.get_or_init(|| {
+        were_settings_used = true;
+        Pipeline::new(settings)
+    });
+    if !were_settings_used {
+        warn("the SDK has started already, so these settings are ignored");
     }
-    Guard(())
 }
 
+/// Returns the pipeline. If the app has not started it, this starts it with default settings.
 pub(crate) fn pipeline() -> &'static Pipeline {
     PIPELINE.get_or_init(|| Pipeline::new(Settings::default()))
 }
 
-pub(crate) fn warn(message: std::fmt::Arguments<'_>) {
-    _ = writeln!(std::io::stderr(), "untaken: {message}");
-}
-
-impl Drop for Guard {
-    fn drop(&mut self) {
-        let pipeline = pipeline();
-        std::thread::scope(|scope| {
-            // The app's own processors get the same few seconds, and not a few more.
-            scope.spawn(|| pipeline.provider.shutdown_with_timeout(EXIT_PATIENCE));
-            if replay::is_replaying() {
-                replay::export();
-            } else if !flush(EXIT_PATIENCE) {
-                warn(format_args!(
-                    "{} spans were not delivered; is the server up?",
-                    pipeline.queue.undelivered()
-                ));
-            }
-        });
-    }
-}
-
 impl Pipeline {
-    fn new(mut settings: Settings) -> Self {
+    fn new(settings: Settings) -> Self {
+        let destination = settings.destination();
         let resource = settings
             .resource
-            .take()
             .unwrap_or_else(|| Resource::builder().build());
         let encoder = Arc::new(Encoder::new(&resource));
-        let destination = settings.destination();
-        let is_sent = destination.as_ref().is_some_and(|it| it.is_url());
-        let queue = Arc::new(Queue::new(is_sent || replay::is_replaying()));
-        // A rollout is no production run, and must reach no backend.
-        let builder = match destination.filter(|_| !replay::is_replaying()) {
-            Some(_) if !is_sent => {
-                // The value is not shown, since it may hold a password.
+
+        // The app's processors get no spans if the SDK is disabled. Nor do they under replay,
+        // because a rollout is not a production run and must not reach any backend.
+        let provider_builder = if destination.is_none() || is_replaying() {
+            SdkTracerProvider::builder()
+        } else {
+            settings.provider_builder
+        };
+
+        let queue = match destination {
+            // There is no exporter under replay. The queue is emptied after each rollout instead.
+            _ if is_replaying() => Arc::new(ExportQueue::enabled()),
+            Some(destination) if destination.has_valid_url() => {
+                let queue = Arc::new(ExportQueue::enabled());
+                Exporter::new(destination, queue.clone(), encoder.clone()).spawn();
+                queue
+            }
+            Some(_) => {
+                // The warning leaves out the endpoint, which may hold a password.
                 warn(format_args!(
                     "the endpoint is not an http or https URL, so nothing is sent. \
-                     Set UNTAKEN_ENDPOINT to the server's URL with its scheme, such as {DEFAULT_ENDPOINT}"
+                     Set UNTAKEN_ENDPOINT to the server's URL with its scheme, \
+                     such as {DEFAULT_ENDPOINT}"
                 ));
-                settings.provider
+                Arc::new(ExportQueue::disabled())
             }
-            Some(destination) => {
-                sender::spawn(destination, queue.clone(), encoder.clone());
-                settings.provider
-            }
-            None => SdkTracerProvider::builder(),
+            None => Arc::new(ExportQueue::disabled()),
         };
-        let provider = builder
+
+        let provider = provider_builder
             .with_resource(resource)
             .with_sampler(Sampler::AlwaysOn)
             .with_span_limits(SpanLimits::default())
-            .with_id_generator(Ulids)
-            .with_span_processor(Enqueue(queue.clone()))
+            .with_id_generator(UlidGenerator)
+            .with_span_processor(QueueingProcessor {
+                queue: queue.clone(),
+            })
             .build();
         let scope = InstrumentationScope::builder(payload::SCOPE)
             .with_version(env!("CARGO_PKG_VERSION"))
@@ -134,51 +128,72 @@ impl Pipeline {
         }
     }
 
-    /// Ends the current span of `context`, and queues it as `item`.
-    pub(crate) fn end(&self, context: &Context, item: Item) {
-        ENDING.set(Some(item));
-        opentelemetry::trace::TraceContextExt::span(context).end();
-        // Still there if the app ended the span by itself, and then the payload travels alone.
-        ENDING.take().into_iter().for_each(|item| self.push(item));
+    /// Ends the current span of `context`, and queues it as part of `item`.
+    pub(crate) fn end_span(&self, context: &Context, item: ExportItem) {
+        ENDING_ITEM.set(Some(item));
+        context.span().end();
+        // If the app had already ended the span, the processor was not called and the item is
+        // still there. The payload is then queued without its span.
+        if let Some(item) = ENDING_ITEM.take() {
+            self.push(item);
+        }
     }
 
-    pub(crate) fn push(&self, item: Item) {
+    pub(crate) fn push(&self, item: ExportItem) {
         self.queue.push(item);
     }
 
-    /// Empties the queue into OTLP requests for logs and for traces.
-    pub(crate) fn drain(&self) -> impl Iterator<Item = [Vec<u8>; 2]> {
-        std::iter::from_fn(|| Some(self.queue.take()).filter(|batch| !batch.is_empty())).map(
-            |mut batch| {
-                [
-                    self.encoder.logs(&mut batch),
-                    self.encoder.spans(&mut batch),
-                ]
-                .map(Option::unwrap_or_default)
-            },
-        )
+    /// Takes the next batch out of the queue. Returns `None` if the queue is empty.
+    pub(crate) fn take_encoded_batch(&self) -> Option<EncodedBatch> {
+        let mut batch = self.queue.take_batch();
+        if batch.is_empty() {
+            return None;
+        }
+        Some(EncodedBatch {
+            logs: self.encoder.encode_payloads(&mut batch).unwrap_or_default(),
+            traces: self.encoder.encode_spans(&mut batch).unwrap_or_default(),
+        })
     }
 
-    pub(crate) fn discard(&self) {
-        while !self.queue.take().is_empty() {}
+    pub(crate) fn discard_queued_items(&self) {
+        loop {
+            let batch = self.queue.take_batch();
+            if batch.is_empty() {
+                return;
+            }
+        }
+    }
+
+    /// Waits until everything is delivered. Returns false if the time ran out first.
+    pub(crate) fn flush(&self, timeout: Duration) -> bool {
+        self.queue.flush(timeout)
+    }
+
+    pub(crate) fn undelivered_count(&self) -> u64 {
+        self.queue.undelivered_count()
+    }
+
+    pub(crate) fn shut_down_processors(&self, timeout: Duration) {
+        _ = self.provider.shutdown_with_timeout(timeout);
     }
 }
 
+/// Puts each span that ends into the queue.
 #[derive(Debug)]
-struct Enqueue(Arc<Queue>);
+struct QueueingProcessor {
+    queue: Arc<ExportQueue>,
+}
 
-impl SpanProcessor for Enqueue {
+impl SpanProcessor for QueueingProcessor {
     fn on_start(&self, _: &mut Span, _: &Context) {}
 
     fn on_end(&self, span: SpanData) {
-        let ids = &span.span_context;
-        let item = ENDING
+        // There is no item if the app ended the span itself, and the run's span is then unknown.
+        let mut item = ENDING_ITEM
             .take()
-            .unwrap_or_else(|| Item::new(ids.trace_id(), ids.span_id(), SpanId::INVALID));
-        self.0.push(Item {
-            span: Some(span),
-            ..item
-        });
+            .unwrap_or_else(|| ExportItem::new(&span.span_context, SpanId::INVALID));
+        item.span = Some(span);
+        self.queue.push(item);
     }
 
     fn force_flush(&self) -> OTelSdkResult {
@@ -187,23 +202,5 @@ impl SpanProcessor for Enqueue {
 
     fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
         Ok(())
-    }
-}
-
-#[derive(Debug)]
-struct Ulids;
-
-impl IdGenerator for Ulids {
-    fn new_trace_id(&self) -> TraceId {
-        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        u128::from(ulid::Ulid::from_parts(
-            since_epoch.as_millis() as u64,
-            rand::random(),
-        ))
-        .into()
-    }
-
-    fn new_span_id(&self) -> SpanId {
-        rand::random_range(1..=u64::MAX).into()
     }
 }

@@ -1,108 +1,52 @@
-//! Why a call gave no result.
+//! The error that a call of a tool or a model returns.
 
 use std::any::Any;
 use std::io;
 
-use serde::{Deserialize, Serialize};
+use crate::approval::Request;
+use crate::failure::Failure;
+use crate::resume_token::BadToken;
 
-use crate::{ErrorClass, Request};
-
-/// Why a tool or a model gave no result.
+/// Why a tool or a model gave no result. `E` is the error type of the app's own code.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error<E> {
-    /// Its own error, unchanged.
+    /// The app's code returned this error.
     #[error("{0}")]
     Failed(E),
-    /// A policy or a person did not let it run.
+    /// A policy or a person did not let the tool run.
     #[error("the call to {tool} was denied: {reason}")]
     Denied {
         /// The tool's name.
         tool: String,
-        /// The check that fired, or the answer that was given.
+        /// The check that fired, or the answer to the request for approval.
         reason: String,
     },
-    /// It needs an approval, and the run waits for one. Keep the request's token.
+    /// The call needs an approval, and the run pauses. Store the request's token to resume it.
     #[error("the call to {} needs an approval", .0.tool)]
     ApprovalRequired(Box<Request>),
-    /// A resumed run's token could not be read.
+    /// The token for resuming a run could not be read.
     #[error(transparent)]
-    BadToken(#[from] crate::BadToken),
-    /// Under replay, the failure that was recorded, where `E` is none of [`Failure`], `String` and `io::Error`.
+    BadToken(#[from] BadToken),
+    /// A replay repeated a recorded failure, which could not be converted to `E`. The conversion
+    /// works only for [`Failure`], `String` and `io::Error`.
     #[error(transparent)]
     Replayed(Failure),
 }
 
-/// An error that says its class.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
-pub struct Failure {
-    /// The kind of fault.
-    pub class: ErrorClass,
-    /// What went wrong. It is sent to Untaken alone.
-    pub message: String,
-}
-
-impl Failure {
-    /// A failure of this class.
-    pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
-        Self {
-            class,
-            message: message.into(),
-        }
-    }
-
-    /// As an `E`, where one can be made.
-    pub(crate) fn replayed<E: 'static>(self) -> Error<E> {
-        let as_io = io::Error::other(self.clone());
-        let forms: [Box<dyn Any>; 3] = [
-            Box::new(self.clone()),
-            Box::new(self.message.clone()),
-            Box::new(as_io),
+impl<E: 'static> Error<E> {
+    /// Converts a failure from a replay to the app's own error type, where that is possible.
+    pub(crate) fn from_replayed(failure: Failure) -> Self {
+        let conversions: [Box<dyn Any>; 3] = [
+            Box::new(failure.clone()),
+            Box::new(failure.message.clone()),
+            Box::new(io::Error::other(failure.clone())),
         ];
-        forms
-            .into_iter()
-            .find_map(|form| form.downcast().ok())
-            .map_or(Error::Replayed(self), |it| Error::Failed(*it))
-    }
-}
-
-pub(crate) fn class_of(error: &dyn Any) -> ErrorClass {
-    type Boxed = Box<dyn std::error::Error + Send + Sync>;
-    let known = (error
-        .downcast_ref::<Failure>()
-        .map(|it| it as &dyn std::error::Error))
-    .or_else(|| Some(error.downcast_ref::<io::Error>()?))
-    .or_else(|| Some(&**error.downcast_ref::<Box<dyn std::error::Error>>()?))
-    .or_else(|| Some(&**error.downcast_ref::<Boxed>()?));
-    let mut causes = std::iter::successors(known, |error| error.source());
-    let class = causes.find_map(|it| {
-        it.downcast_ref()
-            .map(|it: &Failure| it.class)
-            .or_else(|| class_of_io(it.downcast_ref()?))
-    });
-    class.unwrap_or(ErrorClass::Internal)
-}
-
-fn class_of_io(error: &io::Error) -> Option<ErrorClass> {
-    use io::ErrorKind::*;
-    Some(match error.kind() {
-        TimedOut | Interrupted | WouldBlock | BrokenPipe | NotConnected => ErrorClass::Transient,
-        ConnectionRefused | ConnectionReset | ConnectionAborted | HostUnreachable | NetworkDown => {
-            ErrorClass::Transient
+        for converted in conversions {
+            if let Ok(error) = converted.downcast::<E>() {
+                return Self::Failed(*error);
+            }
         }
-        PermissionDenied => ErrorClass::Authorization,
-        InvalidInput | InvalidData | NotFound => ErrorClass::Validation,
-        AlreadyExists => ErrorClass::Conflict,
-        _ => error.get_ref()?.downcast_ref::<Failure>()?.class,
-    })
-}
-
-/// `Error` for `untaken_sdk::error::Error<alloc::string::String>`.
-pub(crate) fn type_name<E>() -> &'static str {
-    let path = std::any::type_name::<E>()
-        .split('<')
-        .next()
-        .unwrap_or_default();
-    path.rsplit("::").next().unwrap_or(path)
+        Self::Replayed(failure)
+    }
 }

@@ -1,23 +1,31 @@
-//! Calls of a model.
+//! Records calls of a model.
 
 use std::fmt::Display;
 
-use opentelemetry::Context;
+use opentelemetry::trace::SpanBuilder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use untaken_vocabulary::{SpanKind, attribute, payload};
 
-use crate::replay::{self, Answer, Boundary};
-use crate::scope::{Here, within, within_async};
-use crate::span::{Span, named};
-use crate::value::to_value;
-use crate::{Error, Failure, error};
+use crate::context::{run_in, run_in_async};
+use crate::environment::is_replaying;
+use crate::error::Error;
+use crate::failure::{Failure, classify_error, short_type_name};
+use crate::replay::{self, Boundary, ReplayAnswer};
+use crate::serialize::to_json_value;
+use crate::span::RecordingSpan;
+use crate::step_parent::{StepParent, StepScope};
 
-type Replied<T, E> = Result<Reply<T>, Error<E>>;
+/// The name of every model call in sites, as in `support/model#1`.
+const STEP_NAME: &str = "model";
 
-/// One request to a model. The function that makes it must read the model and the instructions from here, since a
-/// replay may swap them.
+type ReplyResult<T, E> = Result<Reply<T>, Error<E>>;
+
+/// One request to a model.
+///
+/// The function that sends the request must read the model's id and the instructions from this
+/// struct, because a replay may replace them.
 #[derive(Clone, Debug, Serialize)]
 #[must_use]
 #[non_exhaustive]
@@ -28,7 +36,7 @@ pub struct Model {
     pub instructions: Option<String>,
     /// The conversation, in the form of OpenTelemetry's GenAI conventions.
     pub messages: Vec<Value>,
-    /// The definitions of the tools that it is offered.
+    /// The definitions of the tools that the model is offered.
     pub tools: Vec<Value>,
     /// Settings such as the temperature.
     pub parameters: Map<String, Value>,
@@ -36,53 +44,44 @@ pub struct Model {
     prompt_version: Option<String>,
 }
 
-/// What a model gave.
+/// A model's reply.
 #[derive(Clone, Debug)]
 pub struct Reply<T> {
     value: T,
-    tokens: Option<(u32, u32)>,
+    usage: Option<TokenUsage>,
+}
+
+#[derive(Clone, Debug)]
+struct TokenUsage {
+    input: u32,
+    output: u32,
 }
 
 impl<T> Reply<T> {
-    /// The reply, in the form that the app goes on with.
+    /// Wraps a reply. `value` is what [`Model::call`] returns to the app.
     pub fn new(value: T) -> Self {
-        Self {
-            value,
-            tokens: None,
-        }
+        Self { value, usage: None }
     }
 
-    /// How many tokens went in and came out.
+    /// Sets how many tokens the request and the reply used.
     #[must_use]
     pub fn tokens(self, input: u32, output: u32) -> Self {
         Self {
-            tokens: Some((input, output)),
+            usage: Some(TokenUsage { input, output }),
             ..self
         }
     }
 }
 
-struct Calling {
-    span: Span,
-    site: String,
-    context: Context,
-    here: Here,
-}
-
-fn message(role: &str, text: String) -> Value {
-    json!({ "role": role, "parts": [{ "type": "text", "content": text }] })
-}
-
 impl Model {
-    /// A request to this model, with no messages yet.
+    /// Creates a request to the model with this id. It has no messages yet.
     pub fn new(model: impl Into<String>) -> Self {
-        let (messages, tools, parameters) = Default::default();
         Self {
             model: model.into(),
             instructions: None,
-            messages,
-            tools,
-            parameters,
+            messages: Vec::new(),
+            tools: Vec::new(),
+            parameters: Map::new(),
             prompt_version: None,
         }
     }
@@ -95,9 +94,9 @@ impl Model {
         }
     }
 
-    /// Adds a message of plain text from `user` or `assistant`.
+    /// Adds a message of plain text. `role` is `user` or `assistant`.
     pub fn message(mut self, role: &str, text: impl Into<String>) -> Self {
-        self.messages.push(message(role, text.into()));
+        self.messages.push(text_message(role, text.into()));
         self
     }
 
@@ -109,7 +108,8 @@ impl Model {
         }
     }
 
-    /// Records the request and what `send` makes of it. A replay gives the recorded reply to an unchanged request.
+    /// Calls `send` with this request, and records the request and the reply. If a replay meets
+    /// the same request as was recorded, it returns the recorded reply without calling `send`.
     pub fn call<T, E>(
         mut self,
         send: impl FnOnce(&Self) -> Result<Reply<T>, E>,
@@ -118,13 +118,18 @@ impl Model {
         T: Serialize + DeserializeOwned,
         E: Display + 'static,
     {
-        let (calling, answered) = self.begin();
-        let result =
-            answered.unwrap_or_else(|| calling.told(within(&calling.context, || send(&self))));
-        calling.end(result)
+        let parent = StepParent::current_or_new_run(STEP_NAME);
+        let site = parent.next_site(STEP_NAME);
+        let replayed = self.ask_replay(&site);
+        let call = OpenModelCall::start(&self, parent, site);
+        if let Some(result) = replayed {
+            return call.finish(result);
+        }
+        let result = run_in(&call.scope.context, || send(&self));
+        call.finish_live(result)
     }
 
-    /// As [`Model::call`].
+    /// The async form of [`Model::call`].
     pub async fn call_async<T, E>(
         mut self,
         send: impl AsyncFnOnce(&Self) -> Result<Reply<T>, E>,
@@ -133,101 +138,149 @@ impl Model {
         T: Serialize + DeserializeOwned,
         E: Display + 'static,
     {
-        let (calling, answered) = self.begin();
-        let result = match answered {
-            Some(result) => result,
-            None => calling.told(within_async(&calling.context, async || send(&self).await).await),
-        };
-        calling.end(result)
+        let parent = StepParent::current_or_new_run(STEP_NAME);
+        let site = parent.next_site(STEP_NAME);
+        let replayed = self.ask_replay(&site);
+        let call = OpenModelCall::start(&self, parent, site);
+        if let Some(result) = replayed {
+            return call.finish(result);
+        }
+        let result = run_in_async(&call.scope.context, async || send(&self).await).await;
+        call.finish_live(result)
     }
 
-    fn begin<T: DeserializeOwned, E: 'static>(&mut self) -> (Calling, Option<Replied<T, E>>) {
-        let here = Here::or_own_run("model");
-        let site = here.scope.frame.next_site("model");
-        let answered = match replay::ask(&site, || Boundary::Model(self)) {
-            Answer::Use { value } => Some(Ok(Reply::new(replay::rebuild(&site, value)))),
-            Answer::Fail { error } => Some(Err(error.replayed())),
-            Answer::Live {
+    /// Returns the result that a replay supplies, or `None` if the request has to be sent. In that
+    /// case the replay may have replaced this request's model and instructions.
+    fn ask_replay<T: DeserializeOwned, E: 'static>(
+        &mut self,
+        site: &str,
+    ) -> Option<ReplyResult<T, E>> {
+        let answer = replay::ask(site, || Boundary::Model {
+            model: &self.model,
+            instructions: self.instructions.as_deref(),
+            messages: &self.messages,
+            tools: &self.tools,
+            parameters: &self.parameters,
+        });
+        match answer {
+            ReplayAnswer::Use { value } => {
+                let reply = Reply::new(replay::deserialize_or_stop(site, value));
+                Some(Ok(reply))
+            }
+            ReplayAnswer::Fail { error } => Some(Err(Error::from_replayed(error))),
+            ReplayAnswer::Live {
                 model,
                 instructions,
             } => {
-                model.into_iter().for_each(|model| self.model = model);
-                self.instructions = instructions.or(self.instructions.take());
+                if let Some(model) = model {
+                    self.model = model;
+                }
+                if instructions.is_some() {
+                    self.instructions = instructions;
+                }
                 None
             }
             _ => None,
-        };
-        let mut span = here.start(
-            SpanKind::Model,
-            named(format!("chat {}", self.model)),
-            &site,
-        );
-        span.set("gen_ai.operation.name", Some("chat"));
-        span.set_text("gen_ai.request.model", &self.model);
-        span.set(attribute::PROMPT_VERSION, self.prompt_version.clone());
-        span.confide_json(payload::INPUT_MESSAGES, &self.messages);
-        span.confide_json(payload::TOOLS, &self.tools);
-        span.confide_json(payload::PARAMETERS, &self.parameters);
-        if let Some(text) = &self.instructions {
-            span.confide_json(
-                payload::INSTRUCTIONS,
-                &json!([{ "type": "text", "content": text }]),
-            );
         }
-        let (_, context) = here.inside(SpanKind::Model, site.clone(), &span);
-        (
-            Calling {
-                span,
-                site,
-                context,
-                here,
-            },
-            answered,
-        )
     }
 }
 
-/// A reply's value, and that value as the assistant's message.
-fn said<T: Serialize>(reply: &Reply<T>) -> (Value, Value) {
-    let value = to_value(&reply.value);
-    let text = value
-        .as_str()
-        .map_or_else(|| value.to_string(), String::from);
-    (value, message("assistant", text))
+/// A model call whose span has started and whose result is not yet known.
+struct OpenModelCall {
+    span: RecordingSpan,
+    scope: StepScope,
+    parent: StepParent,
 }
 
-impl Calling {
-    fn told<T: Serialize, E: Display + 'static>(
-        &self,
+impl OpenModelCall {
+    fn start(request: &Model, parent: StepParent, site: String) -> Self {
+        let builder = SpanBuilder::from_name(format!("chat {}", request.model));
+        let mut span = parent.start_span(SpanKind::Model, builder, &site);
+        span.set("gen_ai.operation.name", "chat");
+        span.set_text("gen_ai.request.model", &request.model);
+        if let Some(version) = &request.prompt_version {
+            span.set_text(attribute::PROMPT_VERSION, version);
+        }
+        span.set_payload_json(payload::INPUT_MESSAGES, &request.messages);
+        span.set_payload_json(payload::TOOLS, &request.tools);
+        span.set_payload_json(payload::PARAMETERS, &request.parameters);
+        if let Some(instructions) = &request.instructions {
+            let parts = json!([{ "type": "text", "content": instructions }]);
+            span.set_payload_json(payload::INSTRUCTIONS, &parts);
+        }
+        let scope = parent.new_scope(SpanKind::Model, site, &span);
+        Self {
+            span,
+            scope,
+            parent,
+        }
+    }
+
+    /// Finishes a call that the app's own code has made.
+    fn finish_live<T: Serialize, E: Display + 'static>(
+        self,
         result: Result<Reply<T>, E>,
-    ) -> Result<Reply<T>, Error<E>> {
-        let failure = |error: &E| Failure::new(error::class_of(error), error.to_string());
-        match &result {
-            Ok(reply) => replay::tell_reply(&self.site, || said(reply)),
-            Err(error) => replay::tell(&self.site, || Err::<(), _>(failure(error))),
+    ) -> Result<T, Error<E>> {
+        if is_replaying() {
+            self.tell_replay(&result);
         }
-        result.map_err(Error::Failed)
+        self.finish(result.map_err(Error::Failed))
     }
 
-    fn end<T: Serialize, E: Display>(
-        mut self,
-        result: Result<Reply<T>, Error<E>>,
-    ) -> Result<T, Error<E>> {
-        let reply = result.inspect_err(|error| {
-            self.span.fail(error::type_name::<E>(), &error.to_string());
-            self.here
-                .own_run
-                .iter_mut()
-                .for_each(|run| run.has_failed = true);
-        })?;
-        let (input, output) = reply.tokens.unzip();
-        self.span
-            .set("gen_ai.usage.input_tokens", input.map(i64::from));
-        self.span
-            .set("gen_ai.usage.output_tokens", output.map(i64::from));
-        let (value, message) = said(&reply);
-        self.span.confide_json(payload::OUTPUT_MESSAGES, &[message]);
-        self.span.confide_json(payload::OUTPUT, &value);
-        Ok(reply.value)
+    fn tell_replay<T: Serialize, E: Display + 'static>(&self, result: &Result<Reply<T>, E>) {
+        let site = self.scope.site();
+        match result {
+            Ok(reply) => {
+                let value = to_json_value(&reply.value);
+                replay::tell_model_reply(site, &value, &assistant_message(&value));
+            }
+            Err(error) => {
+                let failure = Failure::new(classify_error(error), error.to_string());
+                replay::tell_failure(site, &failure);
+            }
+        }
     }
+
+    fn finish<T: Serialize, E: Display>(
+        mut self,
+        result: ReplyResult<T, E>,
+    ) -> Result<T, Error<E>> {
+        match result {
+            Ok(reply) => {
+                self.record_reply(&reply);
+                Ok(reply.value)
+            }
+            Err(error) => {
+                self.span
+                    .set_error(short_type_name::<E>(), &error.to_string());
+                self.parent.mark_step_failed();
+                Err(error)
+            }
+        }
+    }
+
+    fn record_reply<T: Serialize>(&mut self, reply: &Reply<T>) {
+        let span = &mut self.span;
+        if let Some(usage) = &reply.usage {
+            span.set("gen_ai.usage.input_tokens", i64::from(usage.input));
+            span.set("gen_ai.usage.output_tokens", i64::from(usage.output));
+        }
+        let value = to_json_value(&reply.value);
+        span.set_payload_json(payload::OUTPUT_MESSAGES, &[assistant_message(&value)]);
+        span.set_payload_json(payload::OUTPUT, &value);
+    }
+}
+
+/// Presents a reply as a message. A reply that is not a string is written as JSON text.
+fn assistant_message(reply: &Value) -> Value {
+    let text = match reply {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    text_message("assistant", text)
+}
+
+/// Builds a message in the form of the GenAI conventions.
+fn text_message(role: &str, text: String) -> Value {
+    json!({ "role": role, "parts": [{ "type": "text", "content": text }] })
 }

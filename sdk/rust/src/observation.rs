@@ -1,19 +1,20 @@
-//! Context that reaches the agent without a tool call, and the use of results.
+//! Records context that reaches the agent without a tool call.
 
 use std::sync::Arc;
 
-use opentelemetry::Context;
+use opentelemetry::trace::SpanBuilder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use untaken_vocabulary::{SpanKind, attribute, payload};
 
-use crate::replay::{self, Answer, Boundary};
-use crate::scope::{self, Here, within, within_async};
-use crate::span::{Span, named, texts};
-use crate::value::to_value;
+use crate::context::{run_in, run_in_async};
+use crate::replay::{self, Boundary, ReplayAnswer};
+use crate::serialize::to_json_value;
+use crate::span::RecordingSpan;
+use crate::step_parent::{StepParent, StepScope};
 
-/// A document, a memory or the like that the agent is given.
+/// Something that the agent is given to read, such as a document or a memory.
 #[derive(Clone)]
 #[must_use]
 pub struct Observation {
@@ -23,15 +24,16 @@ pub struct Observation {
     simulator: Option<Arc<dyn Fn() -> Value + Send + Sync>>,
 }
 
-struct Observing {
-    span: Span,
-    site: String,
-    context: Context,
-    here: Here,
+/// An observation whose span has started and whose value is not yet known.
+struct OpenObservation {
+    span: RecordingSpan,
+    scope: StepScope,
+    parent: StepParent,
 }
 
 impl Observation {
-    /// `source` says where it comes from, and is the name that [`consume`] takes.
+    /// `source` says where the value comes from. It is also the name to pass to
+    /// [`consume`](crate::consume).
     pub fn new(source: impl Into<String>) -> Self {
         Self {
             source: source.into(),
@@ -41,7 +43,7 @@ impl Observation {
         }
     }
 
-    /// One line on it.
+    /// Sets a one-line summary of the value.
     pub fn summary(self, line: impl Into<String>) -> Self {
         Self {
             summary: Some(line.into()),
@@ -49,110 +51,90 @@ impl Observation {
         }
     }
 
-    /// A record that it is about, as `system:id`.
+    /// Adds a record that the value is about, as `system:id`.
     pub fn entity(mut self, reference: impl Into<String>) -> Self {
         self.entities.push(reference.into());
         self
     }
 
-    /// What a replay may draw in its place, so that `blame` can measure it.
+    /// Sets a function from which a replay may draw another value. With it, `untaken blame` can
+    /// measure how much this observation mattered.
     pub fn simulator<T: Serialize>(self, simulate: impl Fn() -> T + Send + Sync + 'static) -> Self {
         Self {
-            simulator: Some(Arc::new(move || to_value(&simulate()))),
+            simulator: Some(Arc::new(move || to_json_value(&simulate()))),
             ..self
         }
     }
 
-    /// Records what `fetch` gives. A replay gives the recorded value and does not call it.
+    /// Calls `fetch` and records its value. A replay returns the recorded value without calling it.
     pub fn read<T: Serialize + DeserializeOwned>(&self, fetch: impl FnOnce() -> T) -> T {
-        let (observing, answered) = self.begin();
-        let value = answered
-            .unwrap_or_else(|| replay::told(&observing.site, within(&observing.context, fetch)));
-        self.end(observing, value)
+        let open = self.start();
+        if let Some(value) = self.value_from_replay(&open.scope) {
+            return self.finish(open, value);
+        }
+        let value = run_in(&open.scope.context, fetch);
+        replay::tell_value(open.scope.site(), &value);
+        self.finish(open, value)
     }
 
-    /// As [`Observation::read`].
+    /// The async form of [`Observation::read`].
     pub async fn read_async<T: Serialize + DeserializeOwned>(
         &self,
         fetch: impl AsyncFnOnce() -> T,
     ) -> T {
-        let (observing, answered) = self.begin();
-        let value = match answered {
-            Some(value) => value,
-            None => replay::told(
-                &observing.site,
-                within_async(&observing.context, fetch).await,
-            ),
-        };
-        self.end(observing, value)
-    }
-
-    fn begin<T: DeserializeOwned>(&self) -> (Observing, Option<T>) {
-        let here = Here::or_own_run(&self.source);
-        let site = here.scope.frame.next_site(&self.source);
-        let span = here.start(
-            SpanKind::Observation,
-            named(format!("observe {}", self.source)),
-            &site,
-        );
-        let (_, context) = here.inside(SpanKind::Observation, site.clone(), &span);
-        let value = match (
-            replay::ask(&site, || Boundary::Context {
-                simulated: self.simulator.is_some(),
-            }),
-            &self.simulator,
-        ) {
-            (Answer::Use { value }, _) => Some(value),
-            (Answer::Simulate, Some(simulate)) => {
-                Some(replay::told(&site, within(&context, || simulate())))
-            }
-            _ => None,
-        };
-        let value = value.map(|value| replay::rebuild(&site, value));
-        (
-            Observing {
-                span,
-                site,
-                context,
-                here,
-            },
-            value,
-        )
-    }
-
-    fn end<T: Serialize>(&self, mut observing: Observing, value: T) -> T {
-        let span = &mut observing.span;
-        span.set_text(attribute::OBSERVATION_SOURCE, &self.source);
-        span.confide_json(payload::RESULT, &value);
-        span.confide_line(attribute::RESULT_SUMMARY, self.summary.as_deref());
-        span.confide(attribute::ENTITY_REFS, texts(&self.entities));
-        observing
-            .here
-            .scope
-            .agent
-            .progress
-            .lock()
-            .observed(&self.source, span.id());
-        value
-    }
-}
-
-/// Records that the latest observation or successful action of this name is used. Inside a chooser or a tool it is
-/// used by that step, and otherwise by the next decision or action.
-pub fn consume(source: &str) {
-    let Some(scope) = scope::current() else {
-        return;
-    };
-    let mut agents = std::iter::successors(Some(&scope.agent), |agent| agent.caller.as_ref());
-    let Some(id) = agents.find_map(|agent| agent.progress.lock().result_of(source)) else {
-        return;
-    };
-    match scope.frame.kind {
-        SpanKind::Decision | SpanKind::Action => {
-            let mut consumed = scope.frame.consumed.lock();
-            consumed.retain(|&it| it != id);
-            consumed.push(id);
+        let open = self.start();
+        if let Some(value) = self.value_from_replay(&open.scope) {
+            return self.finish(open, value);
         }
-        _ => scope.agent.progress.lock().consume_next(id),
+        let value = run_in_async(&open.scope.context, fetch).await;
+        replay::tell_value(open.scope.site(), &value);
+        self.finish(open, value)
+    }
+
+    fn start(&self) -> OpenObservation {
+        let parent = StepParent::current_or_new_run(&self.source);
+        let site = parent.next_site(&self.source);
+        let builder = SpanBuilder::from_name(format!("observe {}", self.source));
+        let span = parent.start_span(SpanKind::Observation, builder, &site);
+        let scope = parent.new_scope(SpanKind::Observation, site, &span);
+        OpenObservation {
+            span,
+            scope,
+            parent,
+        }
+    }
+
+    /// Returns the recorded or simulated value, or `None` if the app's code has to fetch it.
+    fn value_from_replay<T: DeserializeOwned>(&self, scope: &StepScope) -> Option<T> {
+        let site = scope.site();
+        let answer = replay::ask(site, || Boundary::Observation {
+            simulated: self.simulator.is_some(),
+        });
+        let value = match answer {
+            ReplayAnswer::Use { value } => value,
+            ReplayAnswer::Simulate => {
+                let simulate = self.simulator.as_deref()?;
+                let value = run_in(&scope.context, simulate);
+                replay::tell_value(site, &value);
+                value
+            }
+            _ => return None,
+        };
+        Some(replay::deserialize_or_stop(site, value))
+    }
+
+    fn finish<T: Serialize>(&self, mut open: OpenObservation, value: T) -> T {
+        let span = &mut open.span;
+        span.set_text(attribute::OBSERVATION_SOURCE, &self.source);
+        span.set_payload_json(payload::RESULT, &value);
+        if let Some(summary) = &self.summary {
+            span.set_payload_line(attribute::RESULT_SUMMARY, summary);
+        }
+        span.set_payload_list(attribute::ENTITY_REFS, &self.entities);
+        open.parent
+            .run
+            .progress()
+            .add_result(&self.source, span.id());
+        value
     }
 }

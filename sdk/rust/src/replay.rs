@@ -1,191 +1,40 @@
-//! The one place where each boundary asks what to do. Outside a replay the answer is always to run live.
+//! The SDK's side of a replay. `sdk/REPLAY.md` describes the protocol.
+//!
+//! Each boundary (a decision, model call, tool, observation, approval or draw) calls [`ask`] before
+//! any of the app's code runs for it. Outside a replay the answer is always to run that code, and
+//! the `tell_` functions do nothing.
 
-mod link;
+mod client;
+mod protocol;
 
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use untaken_vocabulary::Picker;
+use untaken_vocabulary::policy::Policy;
+use untaken_vocabulary::{Effect, Status};
 
-use self::link::Link;
+use self::client::{ReplayClient, Role};
+pub(crate) use self::protocol::{Boundary, ReplayAnswer};
 use crate::delivery::pipeline;
-use crate::settings::variable;
-use crate::{Effect, Failure, Model, Policy, PolicyOutcome, Status};
+use crate::environment::{is_replaying, replay_address};
+use crate::failure::Failure;
+use crate::serialize::to_json_value;
 
-/// Set by `untaken replay`, and inherited by child processes.
-static ADDRESS: LazyLock<Option<String>> = LazyLock::new(|| variable("UNTAKEN_REPLAY"));
-static LINK: Mutex<Option<Link>> = Mutex::new(None);
-static STATUS: Mutex<Option<Status>> = Mutex::new(None);
+/// The connection to the engine, which is made on first use.
+static CLIENT: Mutex<Option<ReplayClient>> = Mutex::new(None);
+/// How the outermost workflow of the current rollout ended.
+static ROLLOUT_STATUS: Mutex<Option<Status>> = Mutex::new(None);
 
-#[derive(Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub(crate) enum Boundary<'b> {
-    Decision {
-        picker: Picker,
-        candidates: Vec<Value>,
-    },
-    Model(&'b Model),
-    Tool {
-        arguments: &'b Value,
-        effect: Effect,
-        outcome: Option<PolicyOutcome>,
-        denied: bool,
-        simulated: bool,
-    },
-    Context {
-        simulated: bool,
-    },
-    Approval {
-        tool: &'b str,
-        arguments: &'b Value,
-    },
-    Clock,
-    Random,
-}
+/// The panic payload with which a stopped rollout unwinds.
+struct RolloutStopped;
 
-#[derive(Deserialize)]
-#[serde(tag = "do", rename_all = "snake_case")]
-pub(crate) enum Answer {
-    Live {
-        model: Option<String>,
-        instructions: Option<String>,
-    },
-    Use {
-        #[serde(default)]
-        value: Value,
-    },
-    Fail {
-        error: Failure,
-    },
-    Simulate,
-    Pause,
-    Stop,
-}
-
-/// What a stopped rollout unwinds with.
-struct Stopped;
-
-/// Whether `untaken replay` or `untaken blame` started this process, or one of its ancestors.
-pub fn is_replaying() -> bool {
-    ADDRESS.is_some()
-}
-
-/// Runs `work` on the link, which is made on first use. A process that has lost its engine must not go on by itself.
-fn with_link<T>(is_runner: bool, work: impl FnOnce(&mut Link) -> std::io::Result<T>) -> Option<T> {
-    let mut link = LINK.lock();
-    if link.is_none() {
-        *link = Some(Link::connect(ADDRESS.as_deref()?, is_runner).ok()?);
-    }
-    work(link.as_mut()?).ok()
-}
-
-fn stop() -> ! {
-    resume_unwind(Box::new(Stopped))
-}
-
-fn unsupported(site: &str, why: &str) -> ! {
-    with_link(false, |link| {
-        link.send(&json!({ "type": "unsupported", "site": site, "why": why }))
-    });
-    stop()
-}
-
-pub(crate) fn ask<'b>(site: &str, boundary: impl FnOnce() -> Boundary<'b>) -> Answer {
-    if !is_replaying() {
-        return Answer::Live {
-            model: None,
-            instructions: None,
-        };
-    }
-    let mut message = json!(boundary());
-    (message["type"], message["site"]) = ("ask".into(), site.into());
-    match with_link(false, |link| {
-        link.send(&message).and_then(|()| link.receive())
-    }) {
-        None | Some(Answer::Stop) => stop(),
-        Some(answer) => answer,
-    }
-}
-
-/// Reports how a boundary ended that the engine did not answer with a value.
-pub(crate) fn tell<T: Serialize>(site: &str, outcome: impl FnOnce() -> Result<T, Failure>) {
-    if is_replaying() {
-        let message = match outcome() {
-            Ok(value) => {
-                json!({ "type": "tell", "site": site, "value": crate::value::to_value(&value) })
-            }
-            Err(error) => json!({ "type": "tell", "site": site, "error": error }),
-        };
-        with_link(false, |link| link.send(&message));
-    }
-}
-
-/// Reports a model's reply, and the messages that it amounts to.
-pub(crate) fn tell_reply(site: &str, reply: impl FnOnce() -> (Value, Value)) {
-    if is_replaying() {
-        let (value, message) = reply();
-        with_link(false, |link| {
-            link.send(
-                &json!({ "type": "tell", "site": site, "value": value, "messages": [message] }),
-            )
-        });
-    }
-}
-
-pub(crate) fn told<T: Serialize>(site: &str, value: T) -> T {
-    tell(site, || Ok(&value));
-    value
-}
-
-pub(crate) fn rebuild<T: DeserializeOwned>(site: &str, value: Value) -> T {
-    serde_json::from_value(value).unwrap_or_else(|error| {
-        unsupported(
-            site,
-            &format!("the value is not a {}: {error}", std::any::type_name::<T>()),
-        )
-    })
-}
-
-/// The engine never lets a write run. This holds even if it did.
-pub(crate) fn refuse_write(site: &str, effect: Effect) {
-    if is_replaying() && effect != Effect::Read {
-        unsupported(site, "the SDK runs no write under replay");
-    }
-}
-
-/// The policy that this rollout swaps in.
-pub(crate) fn policy() -> Option<Arc<Policy>> {
-    is_replaying()
-        .then(|| with_link(false, |link| Ok(link.policy.clone())))
-        .flatten()
-        .flatten()
-}
-
-pub(crate) fn run_ended(status: Status) {
-    if is_replaying() {
-        *STATUS.lock() = Some(status);
-    }
-}
-
-/// Gives the engine this rollout's spans, if it wants them. They go nowhere else.
-pub(crate) fn export() {
-    with_link(false, |link| match link.wants_spans {
-        true => pipeline().drain().try_for_each(|bodies| {
-            let [logs, traces] = bodies.map(|body| BASE64_STANDARD.encode(body));
-            link.send(&json!({ "type": "export", "logs": logs, "traces": traces }))
-        }),
-        false => Ok(()),
-    });
-    pipeline().discard();
-}
-
-/// Calls `handle` with a recorded workflow's input, once for each rollout, until the engine has no more.
+/// Calls `handle` with a recorded workflow's input, once for each rollout, until the engine has no
+/// more rollouts.
 ///
 /// ```no_run
 /// # fn handle(ticket: String) {}
@@ -194,19 +43,144 @@ pub(crate) fn export() {
 /// }
 /// ```
 ///
-/// A rollout is stopped by unwinding. Side effects of code outside the SDK's tools cannot be stopped.
+/// A rollout is stopped by unwinding. The SDK cannot prevent the side effects of code that runs
+/// outside its tools.
 pub fn serve_rollouts<I: DeserializeOwned, T>(mut handle: impl FnMut(I) -> T) {
-    while let Some(input) = with_link(true, Link::next_start) {
-        *STATUS.lock() = None;
-        let outcome = catch_unwind(AssertUnwindSafe(|| drop(handle(rebuild("input", input)))));
-        let error = outcome
-            .err()
-            .filter(|panic| !panic.is::<Stopped>())
-            .map(|_| "the agent panicked");
-        export();
-        let status = STATUS.lock().take();
-        with_link(true, |link| {
-            link.send(&json!({ "type": "end", "status": status, "error": error }))
-        });
+    while let Some(input) = with_client(Role::Runner, ReplayClient::wait_for_rollout) {
+        *ROLLOUT_STATUS.lock() = None;
+        let result = catch_unwind(AssertUnwindSafe(|| {
+            handle(deserialize_or_stop("input", input));
+        }));
+        let error = match result {
+            Ok(()) => None,
+            Err(panic) if panic.is::<RolloutStopped>() => None,
+            Err(_) => Some("the agent panicked"),
+        };
+        export_rollout();
+        let status = ROLLOUT_STATUS.lock().take();
+        let message = json!({ "type": "end", "status": status, "error": error });
+        with_client(Role::Runner, |client| client.send(&message));
     }
+}
+
+/// Asks the engine what to do at a boundary. `describe_boundary` is called only under replay.
+///
+/// This unwinds if the engine stops the rollout. It also unwinds if the connection has failed,
+/// because a process that has lost its engine must not carry on by itself.
+pub(crate) fn ask<'a>(
+    site: &str,
+    describe_boundary: impl FnOnce() -> Boundary<'a>,
+) -> ReplayAnswer {
+    if !is_replaying() {
+        return ReplayAnswer::Live {
+            model: None,
+            instructions: None,
+        };
+    }
+    let mut question = json!(describe_boundary());
+    question["type"] = "ask".into();
+    question["site"] = site.into();
+    match with_client(Role::Participant, |client| client.ask(&question)) {
+        None | Some(ReplayAnswer::Stop) => stop_rollout(),
+        Some(answer) => answer,
+    }
+}
+
+/// Reports the value that the app's code or a simulator produced at a boundary.
+pub(crate) fn tell_value(site: &str, value: impl Serialize) {
+    if is_replaying() {
+        send(&json!({ "type": "tell", "site": site, "value": to_json_value(&value) }));
+    }
+}
+
+/// Reports that the app's code or a simulator failed at a boundary.
+pub(crate) fn tell_failure(site: &str, failure: &Failure) {
+    if is_replaying() {
+        send(&json!({ "type": "tell", "site": site, "error": failure }));
+    }
+}
+
+/// Reports a model's reply, both in the app's own form and as the assistant's message.
+pub(crate) fn tell_model_reply(site: &str, value: &Value, message: &Value) {
+    if is_replaying() {
+        send(&json!({ "type": "tell", "site": site, "value": value, "messages": [message] }));
+    }
+}
+
+/// Converts a value from a replay to the type that the app expects, or else stops the rollout.
+pub(crate) fn deserialize_or_stop<T: DeserializeOwned>(site: &str, value: Value) -> T {
+    match serde_json::from_value(value) {
+        Ok(converted) => converted,
+        Err(error) => {
+            let type_name = std::any::type_name::<T>();
+            stop_as_unsupported(site, &format!("the value is not a {type_name}: {error}"))
+        }
+    }
+}
+
+/// Stops the rollout if a tool that may write is about to run under replay. The engine never asks
+/// for that, so this is a second line of defence.
+pub(crate) fn stop_unless_read_only(site: &str, effect: Effect) {
+    if is_replaying() && effect != Effect::Read {
+        stop_as_unsupported(site, "the SDK runs no write under replay");
+    }
+}
+
+/// Returns the policy that replaces every policy of the app in this rollout, if there is one.
+pub(crate) fn policy_override() -> Option<Arc<Policy>> {
+    if !is_replaying() {
+        return None;
+    }
+    with_client(Role::Participant, |client| {
+        Ok(client.policy_override.clone())
+    })?
+}
+
+pub(crate) fn set_rollout_status(status: Status) {
+    if is_replaying() {
+        *ROLLOUT_STATUS.lock() = Some(status);
+    }
+}
+
+/// Empties the export queue. The rollout's spans go to the engine if it asked for them, and never
+/// anywhere else.
+pub(crate) fn export_rollout() {
+    with_client(Role::Participant, send_queued_batches);
+    pipeline().discard_queued_items();
+}
+
+fn send_queued_batches(client: &mut ReplayClient) -> io::Result<()> {
+    if !client.should_export {
+        return Ok(());
+    }
+    while let Some(batch) = pipeline().take_encoded_batch() {
+        client.export(&batch)?;
+    }
+    Ok(())
+}
+
+fn stop_as_unsupported(site: &str, reason: &str) -> ! {
+    send(&json!({ "type": "unsupported", "site": site, "why": reason }));
+    stop_rollout()
+}
+
+/// Unwinds without calling the panic hook, so that nothing is printed.
+fn stop_rollout() -> ! {
+    resume_unwind(Box::new(RolloutStopped))
+}
+
+/// Sends a message that has no answer. If the connection has failed, the next [`ask`] notices.
+fn send(message: &Value) {
+    with_client(Role::Participant, |client| client.send(message));
+}
+
+/// Runs `work` with the connection to the engine. `role` matters only if this call has to connect.
+/// Returns `None` if the process is not under replay, or if connecting or `work` fails.
+fn with_client<T>(role: Role, work: impl FnOnce(&mut ReplayClient) -> io::Result<T>) -> Option<T> {
+    let mut client = CLIENT.lock();
+    if client.is_none() {
+        let address = replay_address()?;
+        *client = ReplayClient::connect(address, role).ok();
+    }
+    work(client.as_mut()?).ok()
 }

@@ -1,25 +1,27 @@
-//! Where telemetry goes.
+//! Works out where telemetry goes, from the app's settings and the environment.
 
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SpanProcessor, TracerProviderBuilder};
 use percent_encoding::percent_decode_str;
+use ureq::http::Uri;
 
-use crate::delivery::{self, Guard, warn};
+use crate::environment::env_var;
+use crate::warning::warn;
 
 pub(crate) const DEFAULT_ENDPOINT: &str = "http://127.0.0.1:4318";
 
-/// Whether raw values, rationales and names are sent.
+/// Whether to send payloads, which hold raw values, rationales and people's names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Payloads {
-    /// Only to an endpoint that identifies itself as Untaken.
+    /// Send them only if the endpoint identifies itself as Untaken.
     Auto,
-    /// To the endpoint, whatever it is.
+    /// Send them to the endpoint, whatever it is.
     Always,
-    /// Never.
+    /// Never send them.
     Off,
 }
 
-/// Settings that win over the environment's.
+/// Settings that override the environment variables. Apply them with [`Settings::init`].
 #[derive(Default)]
 #[must_use]
 pub struct Settings {
@@ -27,20 +29,22 @@ pub struct Settings {
     token: Option<String>,
     payloads: Option<Payloads>,
     pub(crate) resource: Option<Resource>,
-    pub(crate) provider: TracerProviderBuilder,
-    is_shared: bool,
+    /// Holds the span processors that the app has added.
+    pub(crate) provider_builder: TracerProviderBuilder,
+    has_app_processor: bool,
 }
 
+/// The endpoint to export to, and what to send there.
 pub(crate) struct Destination {
     pub(crate) url: String,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) payloads: Payloads,
-    /// The app's own exporter sends the same spans to the same place.
-    pub(crate) is_shared: bool,
+    /// True if the app's own exporter sends the same spans to the same endpoint.
+    pub(crate) is_shared_with_app: bool,
 }
 
 impl Settings {
-    /// The server's URL, in place of `UNTAKEN_ENDPOINT`.
+    /// Sets the server's URL, overriding `UNTAKEN_ENDPOINT`.
     pub fn endpoint(self, url: impl Into<String>) -> Self {
         Self {
             endpoint: Some(url.into()),
@@ -48,7 +52,7 @@ impl Settings {
         }
     }
 
-    /// A bearer token, in place of `UNTAKEN_TOKEN`.
+    /// Sets the bearer token, overriding `UNTAKEN_TOKEN`.
     pub fn token(self, token: impl Into<String>) -> Self {
         Self {
             token: Some(token.into()),
@@ -56,7 +60,7 @@ impl Settings {
         }
     }
 
-    /// In place of `UNTAKEN_PAYLOADS`.
+    /// Sets whether payloads are sent, overriding `UNTAKEN_PAYLOADS`.
     pub fn payloads(self, payloads: Payloads) -> Self {
         Self {
             payloads: Some(payloads),
@@ -64,7 +68,7 @@ impl Settings {
         }
     }
 
-    /// The app's resource, in place of the one that the environment describes.
+    /// Sets the OpenTelemetry resource, overriding the one that the environment describes.
     pub fn resource(self, resource: Resource) -> Self {
         Self {
             resource: Some(resource),
@@ -72,88 +76,86 @@ impl Settings {
         }
     }
 
-    /// Also hands each span, which holds nothing raw, to a processor that feeds the app's own backend.
+    /// Also hands each span to a processor that feeds the app's own backend. Spans hold no raw
+    /// values.
     pub fn share_with(self, processor: impl SpanProcessor + 'static) -> Self {
         Self {
-            provider: self.provider.with_span_processor(processor),
-            is_shared: true,
+            provider_builder: self.provider_builder.with_span_processor(processor),
+            has_app_processor: true,
             ..self
         }
     }
 
-    /// Starts the SDK. It must come before any other use of it.
-    pub fn init(self) -> Guard {
-        delivery::start(self)
-    }
-
-    /// `None` where nothing is to be sent.
+    /// Returns `None` if the SDK is disabled.
     pub(crate) fn destination(&self) -> Option<Destination> {
-        if variable("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true")) {
+        if env_var("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
             return None;
         }
-        let own = self
-            .endpoint
-            .clone()
-            .or_else(|| variable("UNTAKEN_ENDPOINT"));
-        let general = variable("OTEL_EXPORTER_OTLP_ENDPOINT").filter(|_| own.is_none());
-        // They may hold another backend's key.
-        let headers = variable("OTEL_EXPORTER_OTLP_HEADERS")
-            .filter(|_| general.is_some())
-            .unwrap_or_default();
-        let decoded = |text: &str| {
-            percent_decode_str(text.trim())
-                .decode_utf8_lossy()
-                .into_owned()
+
+        let mut headers = Vec::new();
+        let mut is_shared_with_app = false;
+        let endpoint = if let Some(endpoint) = &self.endpoint {
+            endpoint.clone()
+        } else if let Some(endpoint) = env_var("UNTAKEN_ENDPOINT") {
+            endpoint
+        } else if let Some(endpoint) = env_var("OTEL_EXPORTER_OTLP_ENDPOINT") {
+            // These headers may hold the key of another backend, so they go to no other endpoint.
+            headers = otlp_headers_from_environment();
+            is_shared_with_app = self.has_app_processor;
+            endpoint
+        } else {
+            DEFAULT_ENDPOINT.to_owned()
         };
-        let headers = headers
-            .split(',')
-            .filter_map(|pair| pair.split_once('='))
-            .map(|(k, v)| (decoded(k), decoded(v)));
-        let token = self.token.clone().or_else(|| variable("UNTAKEN_TOKEN"));
+
+        if let Some(token) = self.token.clone().or_else(|| env_var("UNTAKEN_TOKEN")) {
+            headers.push(("authorization".into(), format!("Bearer {token}")));
+        }
         Some(Destination {
-            is_shared: self.is_shared && general.is_some(),
-            url: own
-                .or(general)
-                .as_deref()
-                .unwrap_or(DEFAULT_ENDPOINT)
-                .trim_end_matches('/')
-                .into(),
-            headers: headers
-                .chain(token.map(|token| ("authorization".into(), format!("Bearer {token}"))))
-                .collect(),
+            url: endpoint.trim_end_matches('/').to_owned(),
+            headers,
             payloads: self.payloads.unwrap_or_else(payloads_from_environment),
+            is_shared_with_app,
         })
     }
 }
 
 impl Destination {
-    pub(crate) fn is_url(&self) -> bool {
-        let uri = self.url.parse::<ureq::http::Uri>();
-        uri.is_ok_and(|it| {
-            matches!(it.scheme_str(), Some("http" | "https"))
-                && it.host().is_some_and(|it| !it.is_empty())
-        })
+    /// Returns true if the URL has a host and its scheme is `http` or `https`.
+    pub(crate) fn has_valid_url(&self) -> bool {
+        let Ok(uri) = self.url.parse::<Uri>() else {
+            return false;
+        };
+        let has_host = uri.host().is_some_and(|host| !host.is_empty());
+        has_host && matches!(uri.scheme_str(), Some("http" | "https"))
     }
+}
+
+/// Parses `OTEL_EXPORTER_OTLP_HEADERS`, which has the form `name=value,name=value`.
+fn otlp_headers_from_environment() -> Vec<(String, String)> {
+    let list = env_var("OTEL_EXPORTER_OTLP_HEADERS").unwrap_or_default();
+    list.split(',')
+        .filter_map(|header| header.split_once('='))
+        .map(|(name, value)| (percent_decode(name), percent_decode(value)))
+        .collect()
+}
+
+fn percent_decode(text: &str) -> String {
+    percent_decode_str(text.trim())
+        .decode_utf8_lossy()
+        .into_owned()
 }
 
 fn payloads_from_environment() -> Payloads {
-    match variable("UNTAKEN_PAYLOADS")
-        .map(|it| it.to_lowercase())
-        .as_deref()
-    {
-        None | Some("auto") => Payloads::Auto,
-        Some("always") => Payloads::Always,
-        Some("off") => Payloads::Off,
-        Some(_) => {
-            warn(format_args!("UNTAKEN_PAYLOADS must be auto, always or off"));
+    let Some(value) = env_var("UNTAKEN_PAYLOADS") else {
+        return Payloads::Auto;
+    };
+    match value.to_lowercase().as_str() {
+        "auto" => Payloads::Auto,
+        "always" => Payloads::Always,
+        "off" => Payloads::Off,
+        _ => {
+            warn("UNTAKEN_PAYLOADS must be auto, always or off");
             Payloads::Off
         }
     }
-}
-
-pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name)
-        .ok()
-        .map(|value| value.trim().to_owned())
-        .filter(|value| !value.is_empty())
 }

@@ -1,7 +1,9 @@
-//! Tools, and what is declared about them.
+//! Declares tools and calls them.
 
 mod action;
-mod gate;
+mod authorization;
+mod policy_result;
+mod verdict;
 
 use std::any::Any;
 use std::fmt::Display;
@@ -10,14 +12,17 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use untaken_vocabulary::SpanKind;
+use untaken_vocabulary::policy::Policy;
+use untaken_vocabulary::{Effect, ErrorClass};
 
-use self::action::{Action, Begun};
-pub use self::gate::Verdict;
-use crate::scope::{self, within, within_async};
-use crate::{Effect, Error, ErrorClass, Failure, Policy, Status};
+use self::action::{CallStart, start_call};
+pub use self::verdict::Verdict;
+use crate::context::{run_in, run_in_async};
+use crate::error::Error;
+use crate::failure::Failure;
 
-type Classifier = Arc<dyn Fn(&dyn Any) -> Option<ErrorClass> + Send + Sync>;
+/// Gives the class of an error, or `None` if the error is not of the type that it was declared for.
+type ErrorClassifier = Arc<dyn Fn(&dyn Any) -> Option<ErrorClass> + Send + Sync>;
 type Simulator = Arc<dyn Fn(&Value) -> Result<Value, Failure> + Send + Sync>;
 
 /// An operation that an agent can attempt.
@@ -26,56 +31,65 @@ type Simulator = Arc<dyn Fn(&Value) -> Result<Value, Failure> + Send + Sync>;
 pub struct Tool {
     name: String,
     effect: Effect,
-    safe: Vec<String>,
-    entities: Vec<(String, String)>,
-    mutation_id: Option<String>,
+    safe_fields: Vec<String>,
+    entity_fields: Vec<EntityField>,
+    mutation_id_field: Option<String>,
     policy: Option<Arc<Policy>>,
-    verdict: Option<Verdict>,
-    classifier: Option<Classifier>,
+    app_verdict: Option<Verdict>,
+    error_classifier: Option<ErrorClassifier>,
     simulator: Option<Simulator>,
 }
 
+/// A field of the arguments or the result that holds the id of a record in `system`.
+#[derive(Clone)]
+struct EntityField {
+    path: String,
+    system: String,
+}
+
 impl Tool {
-    /// Only a tool declared [`Effect::Read`] can ever run under replay.
+    /// Declares a tool. Only a tool whose effect is [`Effect::Read`] can ever run under replay.
     pub fn new(name: impl Into<String>, effect: Effect) -> Self {
-        let (safe, entities, mutation_id, policy, verdict, classifier, simulator) =
-            Default::default();
         Self {
             name: name.into(),
             effect,
-            safe,
-            entities,
-            mutation_id,
-            policy,
-            verdict,
-            classifier,
-            simulator,
+            safe_fields: Vec::new(),
+            entity_fields: Vec::new(),
+            mutation_id_field: None,
+            policy: None,
+            app_verdict: None,
+            error_classifier: None,
+            simulator: None,
         }
     }
 
-    /// The fields whose values any backend may see, and the tables may keep.
+    /// Sets the fields whose values any backend may see and Untaken's tables may keep.
     pub fn safe(self, fields: impl IntoIterator<Item: Into<String>>) -> Self {
         Self {
-            safe: fields.into_iter().map(Into::into).collect(),
+            safe_fields: fields.into_iter().map(Into::into).collect(),
             ..self
         }
     }
 
-    /// Says that a field of the arguments, or else of the result, is the id of a record in `system`.
+    /// Declares that `field` holds the id of a record in `system`. The field is looked up in the
+    /// arguments first, and then in the result.
     pub fn entity(mut self, field: impl Into<String>, system: impl Into<String>) -> Self {
-        self.entities.push((field.into(), system.into()));
+        self.entity_fields.push(EntityField {
+            path: field.into(),
+            system: system.into(),
+        });
         self
     }
 
-    /// The field of the result that holds the id which the changed system gave to the write.
+    /// Sets the field of the result that holds the id which the changed system gave to the write.
     pub fn mutation_id(self, field: impl Into<String>) -> Self {
         Self {
-            mutation_id: Some(field.into()),
+            mutation_id_field: Some(field.into()),
             ..self
         }
     }
 
-    /// A policy in place of the workflow's.
+    /// Sets a policy to use instead of the workflow's.
     pub fn policy(self, policy: impl Into<Arc<Policy>>) -> Self {
         Self {
             policy: Some(policy.into()),
@@ -83,26 +97,30 @@ impl Tool {
         }
     }
 
-    /// This tool, for a call that the app's own policy engine has judged. The graver verdict stands.
+    /// Returns a copy of this tool for one call that the app's own policy engine has checked. The
+    /// SDK's policy is applied too, and the stricter of the two outcomes counts.
     pub fn judged(&self, verdict: Verdict) -> Self {
         Self {
-            verdict: Some(verdict),
+            app_verdict: Some(verdict),
             ..self.clone()
         }
     }
 
-    /// Gives the class of its errors. [`Failure`] and `io::Error` need none.
+    /// Sets a function that gives the class of the tool's errors. [`Failure`] and `io::Error` are
+    /// classified without one.
     pub fn errors<E: 'static>(
         self,
         class: impl Fn(&E) -> ErrorClass + Send + Sync + 'static,
     ) -> Self {
+        let classifier = move |error: &dyn Any| error.downcast_ref::<E>().map(&class);
         Self {
-            classifier: Some(Arc::new(move |error| error.downcast_ref().map(&class))),
+            error_classifier: Some(Arc::new(classifier)),
             ..self
         }
     }
 
-    /// What a replay may run in its place, on the arguments as JSON. It must change nothing real.
+    /// Sets a function that a replay may run instead of the tool. It gets the arguments as JSON,
+    /// and must not change anything real.
     pub fn simulator(
         self,
         simulate: impl Fn(&Value) -> Result<Value, Failure> + Send + Sync + 'static,
@@ -113,7 +131,8 @@ impl Tool {
         }
     }
 
-    /// Checks the call, and records it. `run` gets the arguments as the policy left them.
+    /// Checks the call against the policy, runs it if it is allowed, and records it. `run` gets the
+    /// arguments after any transform by the policy.
     pub fn call<A, T, E>(
         &self,
         arguments: A,
@@ -124,16 +143,17 @@ impl Tool {
         T: Serialize + DeserializeOwned,
         E: Display + 'static,
     {
-        match Action::begin(self, arguments) {
-            Begun::Answered(result) => result,
-            Begun::Live(action, upstream, arguments) => {
-                let result = within(&upstream.context, || run(arguments));
-                action.end_live(upstream, result)
+        match start_call(self, arguments) {
+            CallStart::Finished(result) => result,
+            CallStart::Live { call, arguments } => {
+                let result = run_in(call.context(), || run(arguments));
+                call.finish(result)
             }
         }
     }
 
-    /// As [`Tool::call`]. A call that is dropped before it ends is recorded with an unknown outcome.
+    /// The async form of [`Tool::call`]. If the future is dropped before it completes, the call is
+    /// recorded with an unknown status.
     pub async fn call_async<A, T, E>(
         &self,
         arguments: A,
@@ -144,38 +164,12 @@ impl Tool {
         T: Serialize + DeserializeOwned,
         E: Display + 'static,
     {
-        match Action::begin(self, arguments) {
-            Begun::Answered(result) => result,
-            Begun::Live(action, upstream, arguments) => {
-                let result = within_async(&upstream.context, async || run(arguments).await).await;
-                action.end_live(upstream, result)
+        match start_call(self, arguments) {
+            CallStart::Finished(result) => result,
+            CallStart::Live { call, arguments } => {
+                let result = run_in_async(call.context(), async || run(arguments).await).await;
+                call.finish(result)
             }
         }
-    }
-}
-
-/// What only a tool's own code knows of its call.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Note {
-    /// One line on the result.
-    pub summary: Option<String>,
-    /// How it ended, where returning is not success.
-    pub status: Option<Status>,
-    /// The kind of fault.
-    pub error_class: Option<ErrorClass>,
-    /// More records that it touched, each as `system:id`.
-    pub entities: Vec<String>,
-    /// The id that the changed system gave to the write.
-    pub mutation_id: Option<String>,
-}
-
-/// Adds to the record of the tool call that the calling code is in, if it is in one.
-pub fn annotate(change: impl FnOnce(&mut Note)) {
-    if let Some(scope) = scope::current().filter(|scope| scope.frame.kind == SpanKind::Action) {
-        // Not under the lock, since `change` may call back into the SDK.
-        let mut note = scope.frame.note.lock().clone();
-        change(&mut note);
-        *scope.frame.note.lock() = note;
     }
 }

@@ -1,23 +1,29 @@
-//! Runs and sub-agents.
+//! Starts runs and sub-agents, and resumes runs that paused for an approval.
 
-use std::collections::{HashSet, VecDeque};
+mod joined_traces;
+mod run_part;
+
 use std::fmt::Display;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use opentelemetry::Context;
-use opentelemetry::trace::{Link, SpanContext, TraceContextExt, TraceId};
+use opentelemetry::trace::{Link, SpanBuilder, SpanContext, TraceContextExt};
 use parking_lot::Mutex;
 use serde::Serialize;
+use untaken_vocabulary::policy::Policy;
 use untaken_vocabulary::{SpanKind, attribute, payload};
 
-use crate::approval::{Asker, Token};
+use self::joined_traces::try_join_trace;
+pub(crate) use self::run_part::RunPart;
+use crate::approval::{Answer, Request};
+use crate::context::{current_context, run_in, run_in_async};
 use crate::delivery::Priority;
 use crate::progress::Progress;
-use crate::scope::{self, Agent, Frame, Here, Scope, within, within_async};
-use crate::span::{Span, named, texts};
-use crate::{Answer, BadToken, Policy, Request, Status, carrier, error, replay};
+use crate::resume_token::{BadToken, ResumeToken};
+use crate::run_context::{AgentState, Frame, RunContext, RunOptions, workflow_of_site};
+use crate::span::RecordingSpan;
 
-/// The job that a run does. Inside another run it is a sub-agent.
+/// The job that a run does. A workflow that starts inside another run is a sub-agent of that run.
 #[derive(Clone)]
 #[must_use]
 pub struct Workflow {
@@ -26,12 +32,11 @@ pub struct Workflow {
     principal: Option<String>,
     session: Option<String>,
     user: Option<String>,
-    policy: Option<Arc<Policy>>,
-    asker: Option<Asker>,
+    options: RunOptions,
 }
 
 impl Workflow {
-    /// A workflow with no plan and no policy.
+    /// Creates a workflow with no plan and no policy.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -39,12 +44,11 @@ impl Workflow {
             principal: None,
             session: None,
             user: None,
-            policy: None,
-            asker: None,
+            options: RunOptions::default(),
         }
     }
 
-    /// The names of the actions that it intends, in order.
+    /// Sets the names of the actions that the workflow intends to take, in order.
     pub fn plan(self, actions: impl IntoIterator<Item: Into<String>>) -> Self {
         Self {
             plan: actions.into_iter().map(Into::into).collect(),
@@ -52,7 +56,7 @@ impl Workflow {
         }
     }
 
-    /// On whose behalf it acts.
+    /// Sets on whose behalf the workflow acts.
     pub fn principal(self, principal: impl Into<String>) -> Self {
         Self {
             principal: Some(principal.into()),
@@ -60,7 +64,8 @@ impl Workflow {
         }
     }
 
-    /// The conversation that it is a turn of. The id is stored as it is, so it must hold no personal data.
+    /// Sets the conversation that the run is a turn of. The id is stored unchanged, so it must not
+    /// hold personal data.
     pub fn session(self, id: impl Into<String>) -> Self {
         Self {
             session: Some(id.into()),
@@ -68,7 +73,7 @@ impl Workflow {
         }
     }
 
-    /// Whom it talks to.
+    /// Sets the user that the agent talks to.
     pub fn user(self, id: impl Into<String>) -> Self {
         Self {
             user: Some(id.into()),
@@ -76,35 +81,38 @@ impl Workflow {
         }
     }
 
-    /// The policy for each decision and tool that has none of its own.
+    /// Sets the policy for every decision and tool that has no policy of its own.
     pub fn policy(self, policy: impl Into<Arc<Policy>>) -> Self {
-        Self {
+        let options = RunOptions {
             policy: Some(policy.into()),
-            ..self
-        }
+            ..self.options
+        };
+        Self { options, ..self }
     }
 
-    /// How to get an approval on the spot. Without this, a call that needs one pauses the run.
+    /// Sets a function that answers requests for approval while the run waits. Without one, a call
+    /// that needs an approval pauses the run.
     pub fn ask(self, ask: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
-        Self {
-            asker: Some(Arc::new(ask)),
-            ..self
-        }
+        let options = RunOptions {
+            approval_callback: Some(Arc::new(ask)),
+            ..self.options
+        };
+        Self { options, ..self }
     }
 
-    /// Records `work` as one run. A replay starts again from `input`.
+    /// Runs `work` and records it as one run. A replay starts the workflow again from `input`.
     pub fn run<I, T, E>(&self, input: &I, work: impl FnOnce() -> Result<T, E>) -> Result<T, E>
     where
         I: Serialize + ?Sized,
         T: Serialize,
         E: Display,
     {
-        let part = self.begin(input);
-        let result = within(&part.context, work);
-        part.end(result)
+        let part = self.start(input);
+        let result = run_in(&part.context, work);
+        part.finish(result)
     }
 
-    /// As [`Workflow::run`].
+    /// The async form of [`Workflow::run`].
     pub async fn run_async<I, T, E>(
         &self,
         input: &I,
@@ -115,185 +123,152 @@ impl Workflow {
         T: Serialize,
         E: Display,
     {
-        let part = self.begin(input);
-        let result = within_async(&part.context, work).await;
-        part.end(result)
+        let part = self.start(input);
+        let result = run_in_async(&part.context, work).await;
+        part.finish(result)
     }
 
-    /// Records the answer to a [`Request`], and `work` as the rest of the run that waited for it.
+    /// Records the answer to a [`Request`], and then runs `work` as the rest of the paused run.
     pub fn resume<T: Serialize, E: Display + From<BadToken>>(
         &self,
         token: &str,
         answer: Answer,
         work: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let part = self.begin_again(token.parse()?, answer);
-        let result = within(&part.context, work);
-        part.end(result)
+        let token = ResumeToken::decode(token)?;
+        let part = self.start_resumed(token, answer);
+        let result = run_in(&part.context, work);
+        part.finish(result)
     }
 
-    /// As [`Workflow::resume`].
+    /// The async form of [`Workflow::resume`].
     pub async fn resume_async<T: Serialize, E: Display + From<BadToken>>(
         &self,
         token: &str,
         answer: Answer,
         work: impl AsyncFnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let part = self.begin_again(token.parse()?, answer);
-        let result = within_async(&part.context, work).await;
-        part.end(result)
+        let token = ResumeToken::decode(token)?;
+        let part = self.start_resumed(token, answer);
+        let result = run_in_async(&part.context, work).await;
+        part.finish(result)
     }
 
-    pub(crate) fn begin<I: Serialize + ?Sized>(&self, input: &I) -> Part {
-        let (context, name) = (scope::current_context(), named(self.name.clone()));
-        let (mut span, site, outer) = match Here::in_run(context.clone()) {
-            Some(here) => {
-                let site = here.scope.frame.next_site(&self.name);
-                (
-                    here.start(SpanKind::Run, name, &site),
-                    site,
-                    Some(here.scope),
-                )
-            }
-            None => {
-                let ambient = context.span().span_context().clone();
-                let mut span = if ambient.is_sampled() && is_first_to_join(ambient.trace_id()) {
-                    Span::start(SpanKind::Run, name, &context, None)
-                } else {
-                    let links = ambient
-                        .is_valid()
-                        .then(|| Link::with_context(ambient))
-                        .into_iter()
-                        .collect();
-                    let apart = context.with_remote_span_context(SpanContext::NONE);
-                    Span::start(SpanKind::Run, name.with_links(links), &apart, None)
-                };
-                span.set_text(attribute::SITE, &self.name);
-                (span, self.name.clone(), None)
-            }
+    /// Starts a new run, or a sub-agent if the calling code is already in a run.
+    pub(crate) fn start<I: Serialize + ?Sized>(&self, input: &I) -> RunPart {
+        let context = current_context();
+        let calling_run = context.get::<RunContext>();
+        let site = match calling_run {
+            Some(run) => run.frame.next_site(&self.name),
+            None => self.name.clone(),
         };
-        span.set(attribute::PLAN, texts(&self.plan));
-        span.confide_json(payload::INPUT, input);
-        self.part(span, site, Progress::new(&self.plan), outer)
+        let builder = SpanBuilder::from_name(self.name.clone());
+        let mut span = match calling_run {
+            Some(run) => run.start_span(&context, SpanKind::Run, builder, &site),
+            None => start_outermost_span(&context, builder, &site),
+        };
+        span.set_list(attribute::PLAN, &self.plan);
+        span.set_payload_json(payload::INPUT, input);
+        self.start_agent(span, site, Progress::new(&self.plan), calling_run)
     }
 
-    fn begin_again(&self, token: Token, answer: Answer) -> Part {
-        let parent = Context::current().with_remote_span_context(token.run_span());
-        let mut span = Span::start(SpanKind::Run, named(token.workflow.clone()), &parent, None);
-        // Whichever agent asked, this part speaks for the whole run.
-        span.set_text(
-            attribute::SITE,
-            token.site.split('/').next().unwrap_or_default(),
-        );
-        span.confide_json(payload::INPUT, &());
+    /// Starts the next part of a paused run, under the span of its first part.
+    fn start_resumed(&self, token: ResumeToken, answer: Answer) -> RunPart {
+        let parent = Context::current().with_remote_span_context(token.run_span_context());
+        let builder = SpanBuilder::from_name(token.workflow.clone());
+        let mut span = RecordingSpan::start(SpanKind::Run, builder, &parent, None);
+        // This span stands for the whole run, even if it was a sub-agent that paused.
+        span.set_text(attribute::SITE, workflow_of_site(&token.site));
+        span.set_payload_json(payload::INPUT, &());
+
         let workflow = Self {
-            name: token.workflow.clone(),
+            name: token.workflow,
             ..self.clone()
         };
-        let part = workflow.part(span, token.site.clone(), token.progress.clone(), None);
-        token.answer(
-            &Here {
-                context: part.context.clone(),
-                scope: part.scope.clone(),
-                own_run: None,
-            },
-            answer,
-        );
+        let part = workflow.start_agent(span, token.site, token.progress, None);
+        let run = &part.run;
+        *run.frame.site_counts.lock() = token.counts;
+
+        // When the app repeats the call, it must find both its decision and the answer.
+        let pending = token.approval;
+        if let Some(decision) = pending.decision_span() {
+            run.progress().mark_selected(&pending.tool, decision);
+        }
+        let approval = pending.record_answer(run, &part.context, answer);
+        run.progress().unused_approval = Some(approval);
         part
     }
 
-    fn part(&self, mut span: Span, site: String, progress: Progress, outer: Option<Scope>) -> Part {
-        span.priority = Priority::Consequential(None);
-        span.set_text(attribute::WORKFLOW, &self.name);
-        span.set("session.id", self.session.clone());
-        span.confide_line(attribute::PRINCIPAL, self.principal.as_deref());
-        span.confide_line("user.id", self.user.as_deref());
-        let frame = Arc::new(Frame::new(SpanKind::Run, site, span.ids.clone()));
-        let (caller, choice) = outer.map(|outer| (outer.agent, outer.choice)).unzip();
-        let agent = Agent {
-            workflow: caller
-                .as_ref()
-                .map_or(&self.name, |caller| &caller.workflow)
-                .clone(),
+    /// Describes the workflow on its span, and creates the state that its steps will share.
+    fn start_agent(
+        &self,
+        mut span: RecordingSpan,
+        site: String,
+        progress: Progress,
+        calling_run: Option<&RunContext>,
+    ) -> RunPart {
+        self.describe(&mut span);
+
+        let frame = Arc::new(Frame::new(SpanKind::Run, site, span.span_context.clone()));
+        let mut agent = AgentState {
+            workflow: self.name.clone(),
             run_span: span.run_span,
-            policy: self
-                .policy
-                .clone()
-                .or_else(|| caller.as_ref()?.policy.clone()),
-            asker: self
-                .asker
-                .clone()
-                .or_else(|| caller.as_ref()?.asker.clone()),
+            options: self.options.clone(),
             progress: Mutex::new(progress),
-            top: frame.clone(),
-            caller,
+            root_frame: frame.clone(),
+            caller: None,
         };
-        let scope = Scope {
+        let mut active_choice = None;
+        if let Some(calling_run) = calling_run {
+            let caller = &calling_run.agent;
+            agent.workflow.clone_from(&caller.workflow);
+            agent.options.inherit_from(&caller.options);
+            agent.caller = Some(caller.clone());
+            active_choice = calling_run.active_choice;
+        }
+        let run = RunContext {
             agent: Arc::new(agent),
             frame,
-            choice: choice.flatten(),
+            active_choice,
         };
-        let context = carrier::with_run_id(&span.context).with_value(scope.clone());
-        Part {
-            span,
-            context,
-            scope,
-            has_failed: false,
+        RunPart::new(span, run)
+    }
+
+    fn describe(&self, span: &mut RecordingSpan) {
+        span.priority = Priority::Consequential { decision: None };
+        span.set_text(attribute::WORKFLOW, &self.name);
+        if let Some(session) = &self.session {
+            span.set_text("session.id", session);
+        }
+        if let Some(principal) = &self.principal {
+            span.set_payload_line(attribute::PRINCIPAL, principal);
+        }
+        if let Some(user) = &self.user {
+            span.set_payload_line("user.id", user);
         }
     }
 }
 
-/// A run is a trace, so a worker that handles many tickets under one span must not put them all in it.
-fn is_first_to_join(trace: TraceId) -> bool {
-    const REMEMBERED: usize = 10_000;
-    static JOINED: LazyLock<Mutex<(HashSet<TraceId>, VecDeque<TraceId>)>> =
-        LazyLock::new(Mutex::default);
-    let (joined, in_order) = &mut *JOINED.lock();
-    if !joined.insert(trace) {
-        return false;
+/// Starts the span of a run that is not inside another run.
+///
+/// The run joins the app's current trace if that trace is sampled and no other run has joined it.
+/// Otherwise the run starts a trace of its own, with a link to the app's current span.
+fn start_outermost_span(context: &Context, mut builder: SpanBuilder, site: &str) -> RecordingSpan {
+    let app_span = context.span().span_context().clone();
+    let mut has_joined = false;
+    if app_span.is_sampled() {
+        has_joined = try_join_trace(app_span.trace_id());
     }
-    in_order.push_back(trace);
-    if in_order.len() > REMEMBERED {
-        in_order.pop_front().map(|oldest| joined.remove(&oldest));
-    }
-    true
-}
 
-/// One stretch of a run, in one process. It ends when it is dropped.
-pub(crate) struct Part {
-    span: Span,
-    pub(crate) context: Context,
-    pub(crate) scope: Scope,
-    pub(crate) has_failed: bool,
-}
-
-impl Part {
-    fn end<T: Serialize, E: Display>(mut self, result: Result<T, E>) -> Result<T, E> {
-        match &result {
-            Ok(output) => self.span.confide_json(payload::OUTPUT, output),
-            Err(_) if self.scope.agent.progress.lock().is_paused => {}
-            Err(error) => {
-                self.span.fail(error::type_name::<E>(), &error.to_string());
-                self.has_failed = true;
-            }
+    let mut span = if has_joined {
+        RecordingSpan::start(SpanKind::Run, builder, context, None)
+    } else {
+        if app_span.is_valid() {
+            builder = builder.with_links(vec![Link::with_context(app_span)]);
         }
-        result
-    }
-}
-
-impl Drop for Part {
-    fn drop(&mut self) {
-        let progress = self.scope.agent.progress.lock();
-        let failed = (self.has_failed || std::thread::panicking()).then_some(Status::Failed);
-        let status = progress
-            .outcome
-            .or(progress.is_paused.then_some(Status::AwaitingApproval))
-            .or(failed);
-        status
-            .into_iter()
-            .for_each(|status| self.span.set_member(attribute::RESULT_STATUS, status));
-        if self.scope.agent.caller.is_none() {
-            replay::run_ended(status.unwrap_or(Status::Success));
-        }
-    }
+        let without_parent = context.with_remote_span_context(SpanContext::NONE);
+        RecordingSpan::start(SpanKind::Run, builder, &without_parent, None)
+    };
+    span.set_text(attribute::SITE, site);
+    span
 }

@@ -1,4 +1,4 @@
-//! Batches as OTLP protobuf.
+//! Encodes batches as the bodies of OTLP protobuf requests.
 
 use std::time::SystemTime;
 
@@ -13,9 +13,11 @@ use opentelemetry_sdk::trace::IdGenerator;
 use prost::Message;
 use untaken_vocabulary::{ClosedSet, SCHEMA_VERSION, SpanKind, attribute, payload};
 
-use super::Ulids;
-use super::queue::{Item, Losses};
+use super::ids::UlidGenerator;
+use super::item::{ExportItem, PayloadRecord};
+use super::queue::{Loss, Losses};
 
+/// Each `encode_` method returns `None` if there is nothing to put in a request.
 pub(super) struct Encoder {
     resource: Resource,
     scope: InstrumentationScope,
@@ -23,123 +25,137 @@ pub(super) struct Encoder {
 
 impl Encoder {
     pub(super) fn new(resource: &opentelemetry_sdk::Resource) -> Self {
-        let attributes = ResourceAttributesWithSchema::from(resource).attributes.0;
-        let (name, version) = (payload::SCOPE.into(), env!("CARGO_PKG_VERSION").into());
+        let Attributes(attributes) = ResourceAttributesWithSchema::from(resource).attributes;
         Self {
             resource: Resource {
                 attributes,
                 ..Resource::default()
             },
             scope: InstrumentationScope {
-                name,
-                version,
+                name: payload::SCOPE.into(),
+                version: env!("CARGO_PKG_VERSION").into(),
                 ..InstrumentationScope::default()
             },
         }
     }
 
-    /// Takes the batch's payloads. `None` if it has none.
-    pub(super) fn logs(&self, batch: &mut [Item]) -> Option<Vec<u8>> {
-        let records = batch.iter_mut().filter_map(|item| {
-            let payload = item.payload.take()?;
-            Some(LogRecord {
-                time_unix_nano: nanoseconds(payload.time),
-                trace_id: item.run.to_bytes().into(),
-                span_id: item.id.to_bytes().into(),
-                event_name: payload.event.into(),
-                attributes: Attributes::from(
-                    payload
-                        .attributes
-                        .into_iter()
-                        .map(|(k, v)| KeyValue::new(k, v)),
-                )
-                .0,
-                ..LogRecord::default()
-            })
-        });
-        let log_records = Some(Vec::from_iter(records)).filter(|records| !records.is_empty())?;
-        let scope_logs = vec![ScopeLogs {
+    /// Moves the payloads out of `batch` and into a request for logs.
+    pub(super) fn encode_payloads(&self, batch: &mut [ExportItem]) -> Option<Vec<u8>> {
+        let mut log_records = Vec::new();
+        for item in batch {
+            if let Some(payload) = item.payload.take() {
+                log_records.push(log_record(item, payload));
+            }
+        }
+        self.encode_logs_request(log_records)
+    }
+
+    /// Moves the spans out of `batch` and into a request for traces.
+    pub(super) fn encode_spans(&self, batch: &mut [ExportItem]) -> Option<Vec<u8>> {
+        let mut spans = Vec::new();
+        for item in batch {
+            if let Some(span) = item.span.take() {
+                spans.push(Span::from(span));
+            }
+        }
+        self.encode_traces_request(spans)
+    }
+
+    /// Makes a request for traces that has one span of kind `loss` for each run.
+    pub(super) fn encode_losses(&self, losses: &Losses) -> Option<Vec<u8>> {
+        let now = unix_nanos(SystemTime::now());
+        let mut spans = Vec::with_capacity(losses.len());
+        for (&trace_id, loss) in losses {
+            spans.push(loss_span(trace_id, loss, now));
+        }
+        self.encode_traces_request(spans)
+    }
+
+    fn encode_logs_request(&self, log_records: Vec<LogRecord>) -> Option<Vec<u8>> {
+        if log_records.is_empty() {
+            return None;
+        }
+        let scope_logs = ScopeLogs {
             scope: Some(self.scope.clone()),
             log_records,
             ..ScopeLogs::default()
-        }];
-        let logs = ResourceLogs {
+        };
+        let resource_logs = ResourceLogs {
             resource: Some(self.resource.clone()),
-            scope_logs,
+            scope_logs: vec![scope_logs],
             ..ResourceLogs::default()
         };
-        Some(
-            LogsData {
-                resource_logs: vec![logs],
-            }
-            .encode_to_vec(),
-        )
+        let request = LogsData {
+            resource_logs: vec![resource_logs],
+        };
+        Some(request.encode_to_vec())
     }
 
-    /// Takes the batch's spans. `None` if it has none.
-    pub(super) fn spans(&self, batch: &mut [Item]) -> Option<Vec<u8>> {
-        self.request(
-            batch
-                .iter_mut()
-                .filter_map(|item| item.span.take())
-                .map(Span::from)
-                .collect(),
-        )
-    }
-
-    pub(super) fn losses(&self, losses: &Losses) -> Option<Vec<u8>> {
-        let now = nanoseconds(SystemTime::now());
-        let spans = losses.iter().map(|(&run, &(parent, count))| Span {
-            trace_id: if run == TraceId::INVALID {
-                Ulids.new_trace_id()
-            } else {
-                run
-            }
-            .to_bytes()
-            .into(),
-            span_id: Ulids.new_span_id().to_bytes().into(),
-            parent_span_id: if parent == SpanId::INVALID {
-                Vec::new()
-            } else {
-                parent.to_bytes().into()
-            },
-            name: "dropped spans".into(),
-            start_time_unix_nano: now,
-            end_time_unix_nano: now,
-            attributes: Attributes::from([
-                KeyValue::new(attribute::SCHEMA, i64::from(SCHEMA_VERSION)),
-                KeyValue::new(attribute::KIND, SpanKind::Loss.as_str()),
-                KeyValue::new(attribute::DROPPED, count as i64),
-            ])
-            .0,
-            ..Span::default()
-        });
-        self.request(spans.collect())
-    }
-
-    fn request(&self, spans: Vec<Span>) -> Option<Vec<u8>> {
-        spans.first()?;
-        let scope_spans = vec![ScopeSpans {
+    fn encode_traces_request(&self, spans: Vec<Span>) -> Option<Vec<u8>> {
+        if spans.is_empty() {
+            return None;
+        }
+        let scope_spans = ScopeSpans {
             scope: Some(self.scope.clone()),
             spans,
             ..ScopeSpans::default()
-        }];
-        let spans = ResourceSpans {
+        };
+        let resource_spans = ResourceSpans {
             resource: Some(self.resource.clone()),
-            scope_spans,
+            scope_spans: vec![scope_spans],
             ..ResourceSpans::default()
         };
-        Some(
-            TracesData {
-                resource_spans: vec![spans],
-            }
-            .encode_to_vec(),
-        )
+        let request = TracesData {
+            resource_spans: vec![resource_spans],
+        };
+        Some(request.encode_to_vec())
     }
 }
 
-fn nanoseconds(time: SystemTime) -> u64 {
-    time.duration_since(SystemTime::UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_nanos() as u64
+fn log_record(item: &ExportItem, payload: PayloadRecord) -> LogRecord {
+    let key_values = payload
+        .attributes
+        .into_iter()
+        .map(|(name, value)| KeyValue::new(name, value));
+    let Attributes(attributes) = Attributes::from(key_values);
+    LogRecord {
+        time_unix_nano: unix_nanos(payload.time),
+        trace_id: item.trace_id.to_bytes().into(),
+        span_id: item.span_id.to_bytes().into(),
+        event_name: payload.event_name.into(),
+        attributes,
+        ..LogRecord::default()
+    }
+}
+
+fn loss_span(mut trace_id: TraceId, loss: &Loss, time_unix_nano: u64) -> Span {
+    // The count that many runs share belongs to none of them, so it gets a trace of its own.
+    if trace_id == TraceId::INVALID {
+        trace_id = UlidGenerator.new_trace_id();
+    }
+    let parent_span_id = if loss.run_span == SpanId::INVALID {
+        Vec::new()
+    } else {
+        loss.run_span.to_bytes().into()
+    };
+    let Attributes(attributes) = Attributes::from([
+        KeyValue::new(attribute::SCHEMA, i64::from(SCHEMA_VERSION)),
+        KeyValue::new(attribute::KIND, SpanKind::Loss.as_str()),
+        KeyValue::new(attribute::DROPPED, loss.count as i64),
+    ]);
+    Span {
+        trace_id: trace_id.to_bytes().into(),
+        span_id: UlidGenerator.new_span_id().to_bytes().into(),
+        parent_span_id,
+        name: "dropped spans".into(),
+        start_time_unix_nano: time_unix_nano,
+        end_time_unix_nano: time_unix_nano,
+        attributes,
+        ..Span::default()
+    }
+}
+
+fn unix_nanos(time: SystemTime) -> u64 {
+    let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH);
+    since_epoch.unwrap_or_default().as_nanos() as u64
 }

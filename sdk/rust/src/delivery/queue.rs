@@ -1,182 +1,128 @@
-//! What waits to be sent. It is bounded, and what matters most is dropped last.
+//! The bounded queue between the app's threads and the exporter.
+//!
+//! When the queue is full it drops its oldest ordinary items, and only then consequential ones. It
+//! counts the dropped items by run, so that the exporter can report them.
 
 use std::collections::{HashMap, VecDeque};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use opentelemetry::Value;
 use opentelemetry::trace::{SpanId, TraceId};
-use opentelemetry_sdk::trace::SpanData;
 use parking_lot::{Condvar, Mutex};
+
+use super::item::{ExportItem, Priority};
 
 const MAX_ITEMS: usize = 50_000;
 const MAX_BYTES: usize = 64 << 20;
 const BATCH_ITEMS: usize = 512;
 const BATCH_BYTES: usize = 8 << 20;
-/// How long a batch may gather.
-const LINGER: Duration = Duration::from_millis(250);
-/// The losses of further runs are counted together.
-const MAX_LOSSY_RUNS: usize = 1000;
-/// How far back an action looks for its decision.
-const LOOK_BACK: usize = 4096;
+/// How long the exporter waits for a batch to fill.
+const BATCH_DELAY: Duration = Duration::from_millis(250);
+/// The most runs whose losses are counted separately.
+const MAX_RUNS_WITH_LOSSES: usize = 1000;
+/// How many of the newest ordinary items are searched for the decision of a consequential item.
+const DECISION_SEARCH_DEPTH: usize = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Priority {
-    Ordinary,
-    /// With the decision that led to it, which becomes consequential too.
-    Consequential(Option<SpanId>),
-}
-
-/// A log record.
+/// The spans of one run that were dropped.
 #[derive(Debug)]
-pub(crate) struct Payload {
-    pub(crate) event: &'static str,
-    pub(crate) time: SystemTime,
-    pub(crate) attributes: Vec<(&'static str, Value)>,
+pub(super) struct Loss {
+    pub(super) run_span: SpanId,
+    pub(super) count: u64,
 }
 
-/// A span and its payload, which are kept or dropped together.
-#[derive(Debug)]
-pub(crate) struct Item {
-    pub(crate) run: TraceId,
-    pub(crate) id: SpanId,
-    pub(crate) run_span: SpanId,
-    pub(crate) span: Option<SpanData>,
-    pub(crate) payload: Option<Payload>,
-    pub(crate) priority: Priority,
-}
-
-impl Item {
-    pub(crate) fn new(run: TraceId, id: SpanId, run_span: SpanId) -> Self {
-        Self {
-            run,
-            id,
-            run_span,
-            span: None,
-            payload: None,
-            priority: Priority::Ordinary,
-        }
-    }
-
-    fn size(&self) -> usize {
-        let of_span = self
-            .span
-            .iter()
-            .flat_map(|span| &span.attributes)
-            .map(|it| &it.value);
-        let of_payload = self
-            .payload
-            .iter()
-            .flat_map(|payload| &payload.attributes)
-            .map(|(_, value)| value);
-        let size = |value: &Value| {
-            if let Value::String(text) = value {
-                text.as_str().len() + 32
-            } else {
-                64
-            }
-        };
-        of_span.chain(of_payload).map(size).sum::<usize>() + 128
-    }
-}
-
-/// For each run, its span and how many of its spans were dropped. The invalid id stands for all further runs.
-pub(super) type Losses = HashMap<TraceId, (SpanId, u64)>;
+/// Losses by run. The runs past [`MAX_RUNS_WITH_LOSSES`] share one entry, which has invalid ids.
+pub(super) type Losses = HashMap<TraceId, Loss>;
 
 #[derive(Debug, Default)]
-pub(super) struct Queue {
-    is_open: bool,
-    state: Mutex<State>,
-    has_work: Condvar,
-    is_idle: Condvar,
+pub(super) struct ExportQueue {
+    is_enabled: bool,
+    state: Mutex<QueueState>,
+    /// Notified when a batch is full or a flush starts.
+    wake_exporter: Condvar,
+    /// Notified each time that the exporter has finished with a batch.
+    batch_finished: Condvar,
 }
 
 #[derive(Debug, Default)]
-struct State {
-    ordinary: VecDeque<(Item, usize)>,
-    consequential: VecDeque<(Item, usize)>,
+struct QueueState {
+    ordinary: VecDeque<QueuedItem>,
+    consequential: VecDeque<QueuedItem>,
+    /// The estimated size of all queued items.
     bytes: usize,
     losses: Losses,
-    /// How many items and losses the sender holds.
+    /// How many items and losses the exporter has taken and not yet finished with.
     in_flight: usize,
-    flushes: usize,
+    /// How many threads are waiting in [`ExportQueue::flush`].
+    waiting_flushes: usize,
 }
 
-impl Queue {
-    pub(super) fn new(is_open: bool) -> Self {
+#[derive(Debug)]
+struct QueuedItem {
+    item: ExportItem,
+    bytes: usize,
+}
+
+impl ExportQueue {
+    pub(super) fn enabled() -> Self {
         Self {
-            is_open,
+            is_enabled: true,
             ..Self::default()
         }
     }
 
-    pub(super) fn push(&self, item: Item) {
-        if !self.is_open {
+    /// Creates a queue that ignores every item, for when there is nowhere to send them.
+    pub(super) fn disabled() -> Self {
+        Self::default()
+    }
+
+    pub(super) fn push(&self, item: ExportItem) {
+        if !self.is_enabled {
             return;
         }
-        let size = item.size();
+        let bytes = item.estimated_bytes();
         let mut state = self.state.lock();
-        state.bytes += size;
-        match item.priority {
-            Priority::Ordinary => state.ordinary.push_back((item, size)),
-            Priority::Consequential(decision) => {
-                decision
-                    .into_iter()
-                    .for_each(|decision| state.promote(decision));
-                state.consequential.push_back((item, size));
-            }
-        }
-        while state.len() > MAX_ITEMS || state.bytes > MAX_BYTES {
-            let Some((item, size)) = state
-                .ordinary
-                .pop_front()
-                .or_else(|| state.consequential.pop_front())
-            else {
-                break;
-            };
-            state.bytes -= size;
-            state.lose(item.run, item.run_span, 1);
-        }
+        state.add(QueuedItem { item, bytes });
+        state.drop_items_over_limits();
         if state.len() == BATCH_ITEMS {
-            self.has_work.notify_one();
+            self.wake_exporter.notify_one();
         }
     }
 
-    /// Returns once a batch has had time to gather. What the sender held has been dealt with.
-    pub(super) fn wait(&self) {
+    /// Reports that the exporter has finished with what it took, and waits until the next batch is
+    /// due. A batch is due when it is full, when a flush needs it, or after [`BATCH_DELAY`].
+    pub(super) fn wait_for_next_batch(&self) {
         let mut state = self.state.lock();
         state.in_flight = 0;
-        self.is_idle.notify_all();
-        let is_urgent = state.len() >= BATCH_ITEMS || state.flushes > 0 && state.undelivered() > 0;
-        if !is_urgent {
-            self.has_work.wait_for(&mut state, LINGER);
+        self.batch_finished.notify_all();
+
+        let is_batch_full = state.len() >= BATCH_ITEMS;
+        let is_flush_unfinished = state.waiting_flushes > 0 && state.undelivered_count() > 0;
+        if !is_batch_full && !is_flush_unfinished {
+            self.wake_exporter.wait_for(&mut state, BATCH_DELAY);
         }
     }
 
-    /// Pauses between attempts, though not for long while someone waits.
-    pub(super) fn pause(&self, time: Duration) {
+    /// Makes the exporter wait before a retry. The wait is short while a flush is under way.
+    pub(super) fn wait_before_retry(&self, mut delay: Duration) {
         let mut state = self.state.lock();
-        let time = if state.flushes > 0 {
-            time.min(LINGER)
-        } else {
-            time
-        };
-        self.has_work.wait_for(&mut state, time);
+        if state.waiting_flushes > 0 {
+            delay = delay.min(BATCH_DELAY);
+        }
+        self.wake_exporter.wait_for(&mut state, delay);
     }
 
-    pub(super) fn take(&self) -> Vec<Item> {
-        let (mut state, mut batch, mut bytes) = (self.state.lock(), Vec::new(), 0);
-        while batch.len() < BATCH_ITEMS && bytes < BATCH_BYTES {
-            let Some((item, size)) = state
-                .consequential
-                .pop_front()
-                .or_else(|| state.ordinary.pop_front())
-            else {
+    /// Takes up to one batch of items, consequential ones first.
+    pub(super) fn take_batch(&self) -> Vec<ExportItem> {
+        let mut state = self.state.lock();
+        let mut batch = Vec::new();
+        let mut batch_bytes = 0;
+        while batch.len() < BATCH_ITEMS && batch_bytes < BATCH_BYTES {
+            let Some(queued) = state.pop_next_to_send() else {
                 break;
             };
-            bytes += size;
-            batch.push(item);
+            batch_bytes += queued.bytes;
+            batch.push(queued.item);
         }
-        state.bytes -= bytes;
+        state.bytes -= batch_bytes;
         state.in_flight = batch.len();
         batch
     }
@@ -187,57 +133,112 @@ impl Queue {
         std::mem::take(&mut state.losses)
     }
 
-    pub(super) fn lose(&self, losses: impl IntoIterator<Item = (TraceId, (SpanId, u64))>) {
+    /// Puts back losses that the exporter took and could not report.
+    pub(super) fn restore_losses(&self, losses: Losses) {
         let mut state = self.state.lock();
-        losses
-            .into_iter()
-            .for_each(|(run, (span, count))| state.lose(run, span, count));
+        for (trace_id, loss) in losses {
+            state.add_loss(trace_id, loss.run_span, loss.count);
+        }
     }
 
+    /// Counts the items of a batch that the server refused as lost.
+    pub(super) fn count_as_lost(&self, batch: &[ExportItem]) {
+        let mut state = self.state.lock();
+        for item in batch {
+            state.add_loss(item.trace_id, item.run_span, 1);
+        }
+    }
+
+    /// Waits until everything is delivered. Returns false if the time ran out first.
     pub(super) fn flush(&self, timeout: Duration) -> bool {
         let mut state = self.state.lock();
-        state.flushes += 1;
-        self.has_work.notify_one();
-        self.is_idle
-            .wait_while_for(&mut state, |state| state.undelivered() > 0, timeout);
-        state.flushes -= 1;
-        state.undelivered() == 0
+        state.waiting_flushes += 1;
+        self.wake_exporter.notify_one();
+        self.batch_finished.wait_while_for(
+            &mut state,
+            |state| state.undelivered_count() > 0,
+            timeout,
+        );
+        state.waiting_flushes -= 1;
+        state.undelivered_count() == 0
     }
 
-    pub(super) fn undelivered(&self) -> u64 {
-        self.state.lock().undelivered()
+    /// Counts the items that are queued, in flight, or lost without the server knowing yet.
+    pub(super) fn undelivered_count(&self) -> u64 {
+        self.state.lock().undelivered_count()
     }
 }
 
-impl State {
+impl QueueState {
     fn len(&self) -> usize {
         self.ordinary.len() + self.consequential.len()
     }
 
-    fn undelivered(&self) -> u64 {
-        (self.len() + self.in_flight) as u64
-            + self.losses.values().map(|(_, count)| count).sum::<u64>()
+    fn undelivered_count(&self) -> u64 {
+        let lost: u64 = self.losses.values().map(|loss| loss.count).sum();
+        (self.len() + self.in_flight) as u64 + lost
     }
 
-    fn promote(&mut self, id: SpanId) {
-        let from_end = self
-            .ordinary
-            .iter()
-            .rev()
-            .take(LOOK_BACK)
-            .position(|(item, _)| item.id == id);
-        let entry =
-            from_end.and_then(|from_end| self.ordinary.remove(self.ordinary.len() - 1 - from_end));
-        self.consequential.extend(entry);
+    fn add(&mut self, queued: QueuedItem) {
+        self.bytes += queued.bytes;
+        match queued.item.priority {
+            Priority::Ordinary => self.ordinary.push_back(queued),
+            Priority::Consequential { decision } => {
+                if let Some(decision) = decision {
+                    self.promote_decision(decision);
+                }
+                self.consequential.push_back(queued);
+            }
+        }
     }
 
-    fn lose(&mut self, run: TraceId, span: SpanId, count: u64) {
-        let has_room = self.losses.len() < MAX_LOSSY_RUNS || self.losses.contains_key(&run);
-        let (run, span) = if has_room {
-            (run, span)
+    /// Moves a decision to the consequential items, if it is among the newest ordinary ones.
+    fn promote_decision(&mut self, decision: SpanId) {
+        let oldest_searched = self.ordinary.len().saturating_sub(DECISION_SEARCH_DEPTH);
+        let position = (oldest_searched..self.ordinary.len())
+            .rfind(|&index| self.ordinary[index].item.span_id == decision);
+        if let Some(index) = position
+            && let Some(queued) = self.ordinary.remove(index)
+        {
+            self.consequential.push_back(queued);
+        }
+    }
+
+    fn drop_items_over_limits(&mut self) {
+        while self.len() > MAX_ITEMS || self.bytes > MAX_BYTES {
+            let Some(queued) = self.pop_next_to_drop() else {
+                break;
+            };
+            self.bytes -= queued.bytes;
+            self.add_loss(queued.item.trace_id, queued.item.run_span, 1);
+        }
+    }
+
+    fn pop_next_to_send(&mut self) -> Option<QueuedItem> {
+        if self.consequential.is_empty() {
+            self.ordinary.pop_front()
         } else {
-            (TraceId::INVALID, SpanId::INVALID)
-        };
-        self.losses.entry(run).or_insert((span, 0)).1 += count;
+            self.consequential.pop_front()
+        }
+    }
+
+    fn pop_next_to_drop(&mut self) -> Option<QueuedItem> {
+        if self.ordinary.is_empty() {
+            self.consequential.pop_front()
+        } else {
+            self.ordinary.pop_front()
+        }
+    }
+
+    fn add_loss(&mut self, mut trace_id: TraceId, mut run_span: SpanId, count: u64) {
+        if self.losses.len() >= MAX_RUNS_WITH_LOSSES && !self.losses.contains_key(&trace_id) {
+            trace_id = TraceId::INVALID;
+            run_span = SpanId::INVALID;
+        }
+        let loss = self
+            .losses
+            .entry(trace_id)
+            .or_insert(Loss { run_span, count: 0 });
+        loss.count += count;
     }
 }
