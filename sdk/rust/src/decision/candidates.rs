@@ -144,7 +144,7 @@ fn is_reserved_key(key: &str) -> bool {
     matches!(key, "name" | "rank" | "selected" | "reason" | "constraint")
 }
 
-/// Text, lists and objects may hold someone's data. Numbers, booleans and null are left as they are.
+/// Text, lists and objects may hold someone's data. Other values are left as they are.
 fn may_be_private(value: &Value) -> bool {
     value.is_string() || value.is_array() || value.is_object()
 }

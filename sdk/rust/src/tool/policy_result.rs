@@ -81,7 +81,7 @@ impl PolicyResult {
         self.outcome = Some(strictest);
     }
 
-    /// Converts transformed arguments back to the tool's own type, or denies the call if that fails.
+    /// Converts transformed arguments back to the tool's type, or denies the call if that fails.
     fn apply_transform<A: Serialize + DeserializeOwned>(&mut self, arguments: &mut A) {
         let Some(proposed) = &self.proposed_arguments else {
             return;
