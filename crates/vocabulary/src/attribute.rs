@@ -1,34 +1,52 @@
 //! The attributes that Untaken adds to OpenTelemetry's own.
 
-use crate::SpanKind::{self, Action, Approval, Decision, Loss, Model, Observation, Run};
+use crate::sets::SpanKind::{self, Action, Approval, Decision, Loss, Model, Observation, Run};
 
-/// On a resource, the tenant that its spans and log records are for.
+/// A resource attribute that names the tenant to which the resource's spans and logs belong.
 pub const TENANT: &str = "untaken.tenant";
 
 /// The type of an attribute's value.
-pub(crate) enum Shape {
+pub(crate) enum ValueType {
     Text,
     Integer,
-    Texts,
-    /// One of the schema's `$defs`.
+    TextList,
+    /// The type that has this name in the JSON Schema's `$defs`.
     Defined(&'static str),
 }
 
-pub(crate) struct Attribute {
+/// What the JSON Schema says about one span attribute.
+pub(crate) struct AttributeDefinition {
     pub(crate) name: &'static str,
-    pub(crate) shape: Shape,
-    /// Empty for an attribute of every kind of span.
-    pub(crate) on: &'static [SpanKind],
-    pub(crate) meaning: &'static str,
+    pub(crate) value_type: ValueType,
+    /// The kinds of span that have the attribute. This is empty if every kind has it.
+    pub(crate) span_kinds: &'static [SpanKind],
+    pub(crate) description: &'static str,
 }
 
+/// Declares a constant for each attribute's name, and lists all the attributes in `DEFINITIONS`.
+///
+/// An entry has the form `CONSTANT = "name": ValueType, [span kinds];`. Its doc comment must be a
+/// single line, and becomes the attribute's description in the published JSON Schema.
 macro_rules! attributes {
-    ($(#[doc = $meaning:literal] $constant:ident = $name:literal: $shape:expr, [$($on:ident),*];)+) => {
-        $(#[doc = $meaning] pub const $constant: &str = $name;)+
+    ($(
+        #[doc = $description:literal]
+        $constant:ident = $name:literal: $value_type:expr, [$($span_kind:ident),*];
+    )+) => {
+        $(
+            #[doc = $description]
+            pub const $constant: &str = $name;
+        )+
 
-        pub(crate) const ALL: &[Attribute] = {
-            use Shape::*;
-            &[$(Attribute { name: $name, shape: $shape, on: &[$($on),*], meaning: $meaning.trim_ascii() }),+]
+        pub(crate) const DEFINITIONS: &[AttributeDefinition] = {
+            use ValueType::*;
+            &[$(
+                AttributeDefinition {
+                    name: $name,
+                    value_type: $value_type,
+                    span_kinds: &[$($span_kind),*],
+                    description: $description.trim_ascii(),
+                }
+            ),+]
         };
     };
 }
@@ -41,13 +59,13 @@ attributes! {
     /// A key for this place in the agent's code that is the same in every run.
     SITE = "untaken.site": Text, [];
     /// The attributes, of the span or its payload, that the SDK had to shorten or could not serialise.
-    CUT = "untaken.cut": Texts, [];
+    CUT = "untaken.cut": TextList, [];
     /// How many spans of this run the SDK dropped.
     DROPPED = "untaken.dropped": Integer, [Loss];
     /// The name of the job that the run does.
     WORKFLOW = "untaken.workflow": Text, [Run];
     /// The names of the actions that the run intends, in order.
-    PLAN = "untaken.plan": Texts, [Run];
+    PLAN = "untaken.plan": TextList, [Run];
     /// On whose behalf the run acts. Stored encrypted.
     PRINCIPAL = "untaken.principal": Text, [Run];
     /// How the run or action ended.
@@ -57,11 +75,11 @@ attributes! {
     /// What the action does to the world.
     EFFECT = "untaken.effect": Defined("effect"), [Action];
     /// The fields of the arguments and the result whose values are safe to keep.
-    SAFE = "untaken.safe": Texts, [Action, Approval];
+    SAFE = "untaken.safe": TextList, [Action, Approval];
     /// The action's place in the plan, such as `4/7`, or `unplanned`.
     PLAN_POSITION = "untaken.plan.position": Defined("plan_position"), [Action];
     /// The records touched, each as `system:id`.
-    ENTITY_REFS = "untaken.entity.refs": Texts, [Action, Observation];
+    ENTITY_REFS = "untaken.entity.refs": TextList, [Action, Observation];
     /// What the policy said of the call.
     POLICY_OUTCOME = "untaken.policy.outcome": Defined("policy_outcome"), [Action, Decision];
     /// The version of the policy that was applied.

@@ -1,31 +1,34 @@
-//! The log records that carry raw values, which must not stand on a span that other backends may receive.
+//! The event names and attributes of the log records that carry raw values.
+//!
+//! Raw values are kept off spans, because other backends may receive the spans.
 
 /// The instrumentation scope of Untaken's SDKs.
 pub const SCOPE: &str = "untaken";
 
-/// The event name of a record whose attributes take the place of those of the span that it is tied to.
+/// The event name of a span's payload. The payload's attributes override those of the span.
 pub const EVENT: &str = "untaken.payload";
 /// The event name of a record of one reading of the clock, or one random number.
 pub const DRAW_EVENT: &str = "untaken.draw";
-/// The event name of a record, tied to a run's first span, whose [`OUTPUT`] is what a replay or a blame measured.
+/// The event name of a record that holds, in [`OUTPUT`], what `untaken replay` or `untaken blame`
+/// measured. It is attached to the run's first span.
 pub const EXPERIMENT_EVENT: &str = "untaken.experiment";
-/// The event name of a note or a score, as the GenAI conventions have it.
+/// The event name of a note or a score, as defined by the GenAI conventions.
 pub const EVALUATION_EVENT: &str = "gen_ai.evaluation.result";
 
-/// What an evaluation judges.
+/// The name of the quality that an evaluation judges.
 pub const EVALUATION_NAME: &str = "gen_ai.evaluation.name";
-/// Its score.
+/// An evaluation's numeric score.
 pub const EVALUATION_SCORE: &str = "gen_ai.evaluation.score.value";
-/// Its verdict, in a word.
+/// An evaluation's verdict, in one word.
 pub const EVALUATION_LABEL: &str = "gen_ai.evaluation.score.label";
-/// Its reason.
+/// The reason for an evaluation's score or verdict.
 pub const EVALUATION_TEXT: &str = "gen_ai.evaluation.explanation";
-/// Who left it, where that was through a page or the API.
+/// Who left an evaluation, if it was left through a web page or the API.
 pub const NOTED_BY: &str = "untaken.noted_by";
 
-/// What a run was started with.
+/// The input that a run was started with.
 pub const INPUT: &str = "untaken.input";
-/// What a run, a model call or a draw gave back, in the app's own form.
+/// What a run, a model call or a draw returned, in the app's own form.
 pub const OUTPUT: &str = "untaken.output";
 /// A call's arguments.
 pub const ARGUMENTS: &str = "gen_ai.tool.call.arguments";
@@ -43,7 +46,7 @@ pub const ERROR_MESSAGE: &str = "untaken.error.message";
 pub const INSTRUCTIONS: &str = "gen_ai.system_instructions";
 /// The messages that a model was given.
 pub const INPUT_MESSAGES: &str = "gen_ai.input.messages";
-/// The messages that a model gave.
+/// The messages that a model replied with.
 pub const OUTPUT_MESSAGES: &str = "gen_ai.output.messages";
 /// The tools that a model was offered.
 pub const TOOLS: &str = "gen_ai.tool.definitions";

@@ -1,5 +1,10 @@
-//! Policies: constraints that close candidates, and checks that judge a proposed call.
+//! Evaluates policies.
+//!
+//! A policy has two kinds of rule. A constraint closes some of a decision's candidates. A check
+//! denies a tool call, transforms its arguments, or makes it wait for an approval. Each rule tests
+//! one field against one [`Limit`], and fires when the field's value violates the limit.
 
+mod field_path;
 mod file;
 mod limit;
 
@@ -7,12 +12,15 @@ use std::path::Path;
 
 use serde::Serialize;
 use serde_json::Value;
+use wildmatch::WildMatchPattern;
 
+use self::field_path::{find_match, replace_matches, split_path};
 pub use self::file::PolicyError;
 pub use self::limit::Limit;
-use crate::{Candidate, PolicyOutcome, RejectionReason};
+use crate::candidate::Candidate;
+use crate::sets::{PolicyOutcome, RejectionReason};
 
-/// A policy file. The default one closes and refuses nothing.
+/// The rules of one policy file. The default policy has no rules.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     version: String,
@@ -20,62 +28,26 @@ pub struct Policy {
     checks: Vec<Check>,
 }
 
-#[derive(Clone, Debug)]
-struct Rule {
-    name: String,
-    field: String,
-    limit: Limit,
-}
-
-#[derive(Clone, Debug)]
-struct Constraint {
-    rule: Rule,
-    reason: RejectionReason,
-    decisions: Names,
-    candidates: Names,
-}
-
-#[derive(Clone, Debug)]
-struct Check {
-    rule: Rule,
-    tools: Names,
-    outcome: PolicyOutcome,
-    /// What a transform sets.
-    value: Option<Value>,
-}
-
-/// Patterns in which only `*` is special. `None` takes every name.
-#[derive(Clone, Debug)]
-struct Names(Option<Vec<wildmatch::WildMatchPattern<'*', '\0'>>>);
-
-impl Names {
-    fn include(&self, name: &str) -> bool {
-        self.0
-            .as_ref()
-            .is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(name)))
-    }
-}
-
 /// A constraint or a check that fired.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Fired {
     /// The rule's name.
     pub name: String,
-    /// The field that it tested.
+    /// The field that the rule tested.
     pub field: String,
-    /// What would have been fine.
+    /// The values that the rule allows.
     #[serde(flatten)]
     pub limit: Limit,
-    /// What it found.
+    /// The value that violated the limit.
     pub actual: Value,
 }
 
 /// Why a candidate was not selected.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Rejection {
-    /// The category.
+    /// The category of the reason.
     pub reason: RejectionReason,
-    /// The constraint that closed it, if one did.
+    /// The constraint that closed the candidate, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub constraint: Option<Fired>,
 }
@@ -89,14 +61,14 @@ impl From<RejectionReason> for Rejection {
     }
 }
 
-/// What the checks made of a proposed call.
+/// The result of running a policy's checks on a proposed call.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checked {
-    /// The gravest outcome.
+    /// The strictest outcome of the checks that fired, or `Allow` if none did.
     pub outcome: PolicyOutcome,
-    /// Each check that fired, in order.
+    /// Each check that fired, in order, with its own outcome.
     pub fired: Vec<(PolicyOutcome, Fired)>,
-    /// The arguments, if a transform changed them.
+    /// The new arguments, if a transform changed them.
     pub arguments: Option<Value>,
 }
 
@@ -106,132 +78,53 @@ impl Policy {
         file::load(path.as_ref())
     }
 
-    /// Reads the text of a policy file.
+    /// Parses the text of a policy file.
     pub fn parse(text: &str) -> Result<Self, PolicyError> {
         file::parse(text)
     }
 
-    /// The version that the file gives.
+    /// Returns the version that the file declares.
     pub fn version(&self) -> &str {
         &self.version
     }
 
-    /// The candidates from the best score down, each with what closes it, if anything does.
+    /// Sorts candidates by score, best first, and pairs each closed one with its rejection.
+    /// Candidates with no score come last, and ties keep their order.
     pub fn rank(
         &self,
         decision: &str,
         mut candidates: Vec<Candidate>,
     ) -> Vec<(Candidate, Option<Rejection>)> {
-        let score = |it: &Candidate| {
-            it.get("score")
-                .and_then(Value::as_f64)
-                .map_or(f64::NEG_INFINITY, |it| it + 0.0)
-        };
-        candidates.sort_by(|a, b| score(b).total_cmp(&score(a)));
-        let judged = candidates.into_iter().map(|candidate| {
-            let rejection = self.rejection(decision, &candidate);
-            (candidate, rejection)
-        });
-        judged.collect()
+        candidates.sort_by(|left, right| ranking_score(right).total_cmp(&ranking_score(left)));
+        let mut ranking = Vec::with_capacity(candidates.len());
+        for candidate in candidates {
+            let rejection = self.find_rejection(decision, &candidate);
+            ranking.push((candidate, rejection));
+        }
+        ranking
     }
 
-    /// The fields that its constraints test on this candidate.
-    pub fn tested_fields(
-        &self,
-        decision: &str,
-        candidate: &Candidate,
-    ) -> impl Iterator<Item = &str> {
-        self.constraints_on(decision, candidate.name())
-            .map(|constraint| constraint.rule.field.as_str())
-    }
-
-    /// The arguments that its checks test on this tool.
-    pub fn checked_fields(&self, tool: &str) -> impl Iterator<Item = &str> {
-        self.checks_on(tool).map(|check| check.rule.field.as_str())
-    }
-
-    /// The names of its constraints and checks.
-    #[doc(hidden)]
-    pub fn rule_names(&self) -> impl Iterator<Item = &str> {
-        self.constraints
-            .iter()
-            .map(|it| &it.rule)
-            .chain(self.checks.iter().map(|it| &it.rule))
-            .map(|it| &*it.name)
-    }
-
-    /// The names of the constraints on a candidate of a decision, or with no decision of the checks on a tool.
-    #[doc(hidden)]
-    pub fn rules_about(&self, decision: Option<&str>, name: &str) -> impl Iterator<Item = &str> {
-        let constraints = decision
-            .into_iter()
-            .flat_map(move |at| self.constraints_on(at, name))
-            .map(|it| &it.rule);
-        let checks = self
-            .checks_on(name)
-            .filter(move |_| decision.is_none())
-            .map(|it| &it.rule);
-        constraints.chain(checks).map(|it| &*it.name)
-    }
-
-    fn constraints_on(&self, decision: &str, candidate: &str) -> impl Iterator<Item = &Constraint> {
-        self.constraints
-            .iter()
-            .filter(|it| it.decisions.include(decision) && it.candidates.include(candidate))
-    }
-
-    fn checks_on(&self, tool: &str) -> impl Iterator<Item = &Check> {
-        self.checks.iter().filter(|check| check.tools.include(tool))
-    }
-
-    fn rejection(&self, decision: &str, candidate: &Candidate) -> Option<Rejection> {
-        let closed = self.constraints_on(decision, candidate.name()).find_map(
-            |Constraint { rule, reason, .. }| {
-                let actual = rule.find_in(candidate, |value| {
-                    !value.is_null() && !rule.limit.admits(value)
-                })?;
-                Some(Rejection {
-                    reason: *reason,
-                    constraint: Some(rule.fired(actual)),
-                })
-            },
-        );
-        let is_down = candidate.get("available") == Some(&Value::Bool(false));
-        closed.or_else(|| is_down.then(|| RejectionReason::Unavailable.into()))
-    }
-
-    /// Judges a proposed call.
+    /// Runs the checks on a proposed call, in the order of the file. Each check sees the arguments
+    /// as earlier transforms left them, and the first denial ends the evaluation.
     pub fn check(&self, tool: &str, arguments: &Value) -> Checked {
         let mut checked = Checked {
             outcome: PolicyOutcome::Allow,
             fired: Vec::new(),
             arguments: None,
         };
-        for Check {
-            rule,
-            outcome,
-            value,
-            ..
-        } in self.checks_on(tool)
-        {
-            let (current, path) = (
-                checked.arguments.as_ref().unwrap_or(arguments),
-                Some(rule.field.as_str()),
-            );
-            let Some(actual) =
-                limit::find(current, path, &|value| !rule.limit.admits(value)).cloned()
-            else {
+        for check in self.checks_for(tool) {
+            let current_arguments = checked.arguments.as_ref().unwrap_or(arguments);
+            let Some(fired) = check.rule.test_arguments(current_arguments) else {
                 continue;
             };
-            let mut outcome = *outcome;
-            if let Some(value) = value {
-                let mut changed = current.clone();
-                match rule.limit.mend(&mut changed, path, value) {
-                    Some(()) => checked.arguments = Some(changed),
+            let mut outcome = check.outcome;
+            if let Some(replacement) = &check.replacement {
+                match check.rule.transform(current_arguments, replacement) {
+                    Some(transformed) => checked.arguments = Some(transformed),
                     None => outcome = PolicyOutcome::Deny,
                 }
             }
-            checked.fired.push((outcome, rule.fired(actual)));
+            checked.fired.push((outcome, fired));
             checked.outcome = checked.outcome.graver(outcome);
             if outcome == PolicyOutcome::Deny {
                 break;
@@ -239,27 +132,187 @@ impl Policy {
         }
         checked
     }
+
+    /// Returns the fields that the constraints test on this candidate of this decision.
+    pub fn tested_fields(
+        &self,
+        decision: &str,
+        candidate: &Candidate,
+    ) -> impl Iterator<Item = &str> {
+        self.constraints_for(decision, candidate.name())
+            .map(|constraint| constraint.rule.field.as_str())
+    }
+
+    /// Returns the arguments that the checks test on this tool.
+    pub fn checked_fields(&self, tool: &str) -> impl Iterator<Item = &str> {
+        self.checks_for(tool).map(|check| check.rule.field.as_str())
+    }
+
+    /// Returns the names of all the constraints and checks.
+    #[doc(hidden)]
+    pub fn rule_names(&self) -> impl Iterator<Item = &str> {
+        let constraint_rules = self.constraints.iter().map(|constraint| &constraint.rule);
+        let check_rules = self.checks.iter().map(|check| &check.rule);
+        constraint_rules
+            .chain(check_rules)
+            .map(|rule| rule.name.as_str())
+    }
+
+    /// Returns the names of the rules that apply to `name`. With a decision, `name` is one of its
+    /// candidates and the rules are constraints. Without one, `name` is a tool and they are checks.
+    #[doc(hidden)]
+    pub fn rules_about(&self, decision: Option<&str>, name: &str) -> impl Iterator<Item = &str> {
+        let constraint_names = self
+            .constraints
+            .iter()
+            .filter(move |constraint| match decision {
+                Some(decision) => constraint.applies_to(decision, name),
+                None => false,
+            })
+            .map(|constraint| constraint.rule.name.as_str());
+        let check_names = self
+            .checks
+            .iter()
+            .filter(move |check| decision.is_none() && check.tools.matches(name))
+            .map(|check| check.rule.name.as_str());
+        constraint_names.chain(check_names)
+    }
+
+    fn constraints_for(
+        &self,
+        decision: &str,
+        candidate: &str,
+    ) -> impl Iterator<Item = &Constraint> {
+        self.constraints
+            .iter()
+            .filter(|constraint| constraint.applies_to(decision, candidate))
+    }
+
+    fn checks_for(&self, tool: &str) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(|check| check.tools.matches(tool))
+    }
+
+    /// The first constraint that fires closes a candidate. A candidate that is marked as
+    /// unavailable is closed even if no constraint fires.
+    fn find_rejection(&self, decision: &str, candidate: &Candidate) -> Option<Rejection> {
+        for constraint in self.constraints_for(decision, candidate.name()) {
+            if let Some(fired) = constraint.rule.test_candidate(candidate) {
+                return Some(Rejection {
+                    reason: constraint.reason,
+                    constraint: Some(fired),
+                });
+            }
+        }
+        if candidate.get("available") == Some(&Value::Bool(false)) {
+            return Some(RejectionReason::Unavailable.into());
+        }
+        None
+    }
+}
+
+fn ranking_score(candidate: &Candidate) -> f64 {
+    match candidate.get("score").and_then(Value::as_f64) {
+        // Adding zero turns -0.0 into 0.0. Otherwise `total_cmp` would not treat the two as a tie.
+        Some(score) => score + 0.0,
+        None => f64::NEG_INFINITY,
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Constraint {
+    rule: Rule,
+    reason: RejectionReason,
+    decisions: NameFilter,
+    candidates: NameFilter,
+}
+
+impl Constraint {
+    fn applies_to(&self, decision: &str, candidate: &str) -> bool {
+        self.decisions.matches(decision) && self.candidates.matches(candidate)
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Check {
+    rule: Rule,
+    tools: NameFilter,
+    outcome: PolicyOutcome,
+    /// For a transform, the value that replaces each value which violates the limit.
+    replacement: Option<Value>,
+}
+
+/// A pattern in which `*` matches any text. The NUL turns off the wildcard for one character.
+type NamePattern = WildMatchPattern<'*', '\0'>;
+
+/// The decisions, candidates or tools that a rule applies to.
+#[derive(Clone, Debug)]
+enum NameFilter {
+    All,
+    AnyOf(Vec<NamePattern>),
+}
+
+impl NameFilter {
+    fn matches(&self, name: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::AnyOf(patterns) => patterns.iter().any(|pattern| pattern.matches(name)),
+        }
+    }
+}
+
+/// The part that constraints and checks have in common.
+#[derive(Clone, Debug)]
+struct Rule {
+    name: String,
+    /// A dotted path, such as `order.amount`.
+    field: String,
+    limit: Limit,
 }
 
 impl Rule {
+    /// Tests a candidate. A field that is missing or null never fires a constraint.
+    fn test_candidate(&self, candidate: &Candidate) -> Option<Fired> {
+        let is_violation = |value: &Value| !value.is_null() && !self.limit.allows(value);
+        if self.field == "name" {
+            let name = Value::from(candidate.name());
+            if !is_violation(&name) {
+                return None;
+            }
+            return Some(self.fired(name));
+        }
+        let (first_key, rest_of_path) = split_path(&self.field);
+        let actual = find_match(candidate.get(first_key)?, rest_of_path, &is_violation)?;
+        Some(self.fired(actual.clone()))
+    }
+
+    /// Tests a call's arguments. A missing argument is tested as null, so it can fire a check.
+    fn test_arguments(&self, arguments: &Value) -> Option<Fired> {
+        let is_violation = |value: &Value| !self.limit.allows(value);
+        let actual = find_match(arguments, Some(&self.field), &is_violation)?;
+        Some(self.fired(actual.clone()))
+    }
+
+    /// Returns the arguments with every violating value replaced, or `None` if they have a shape
+    /// in which the field cannot be set.
+    fn transform(&self, arguments: &Value, replacement: &Value) -> Option<Value> {
+        let is_violation = |value: &Value| !self.limit.allows(value);
+        let mut transformed = arguments.clone();
+        replace_matches(
+            &mut transformed,
+            Some(&self.field),
+            &is_violation,
+            replacement,
+        )
+        .ok()?;
+        Some(transformed)
+    }
+
     fn fired(&self, actual: Value) -> Fired {
         Fired {
             name: self.name.clone(),
             field: self.field.clone(),
             limit: self.limit.clone(),
             actual,
-        }
-    }
-
-    fn find_in(&self, candidate: &Candidate, is_wanted: impl Fn(&Value) -> bool) -> Option<Value> {
-        match limit::split(&self.field) {
-            ("name", None) => Some(candidate.name().into()).filter(is_wanted),
-            (first, rest) => limit::find(
-                candidate.get(first).unwrap_or(&Value::Null),
-                rest,
-                &is_wanted,
-            )
-            .cloned(),
         }
     }
 }

@@ -1,82 +1,8 @@
-/// An enum whose values have fixed spellings on the wire and in SQL.
-pub trait ClosedSet: Copy + 'static {
-    /// Every value, in the order that the documentation lists them.
-    const ALL: &'static [Self];
+//! The enums whose values appear on the wire and in SQL.
+//!
+//! Most have a value `Other`, which the server stores when it receives a value outside the set.
 
-    /// Their spellings, in the same order.
-    const NAMES: &'static [&'static str];
-
-    /// The value's spelling.
-    fn as_str(self) -> &'static str;
-
-    /// The value with this spelling.
-    fn parse(text: &str) -> Option<Self> {
-        Self::ALL
-            .iter()
-            .copied()
-            .find(|value| value.as_str() == text)
-    }
-}
-
-/// Declares an enum that implements [`ClosedSet`], `Display` and serde's traits.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! closed_set {
-    ($(#[$meta:meta])* $name:ident { $($(#[$value_meta:meta])* $value:ident = $text:literal,)+ }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
-        pub enum $name {
-            $($(#[$value_meta])* #[serde(rename = $text)] $value,)+
-        }
-
-        impl $crate::ClosedSet for $name {
-            const ALL: &'static [Self] = &[$(Self::$value),+];
-            const NAMES: &'static [&'static str] = &[$($text),+];
-
-            fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$value => $text,)+
-                }
-            }
-        }
-
-        $crate::closed_set_schema!($name);
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad($crate::ClosedSet::as_str(*self))
-            }
-        }
-    };
-}
-
-#[cfg(feature = "schemars")]
-#[doc(hidden)]
-#[macro_export]
-macro_rules! closed_set_schema {
-    ($name:ident) => {
-        impl $crate::schemars::JsonSchema for $name {
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($name).into()
-            }
-
-            fn inline_schema() -> bool {
-                true
-            }
-
-            fn json_schema(_: &mut $crate::schemars::SchemaGenerator) -> $crate::schemars::Schema {
-                $crate::schemars::json_schema!({ "type": "string", "enum": <Self as $crate::ClosedSet>::NAMES })
-            }
-        }
-    };
-}
-
-#[cfg(not(feature = "schemars"))]
-#[doc(hidden)]
-#[macro_export]
-macro_rules! closed_set_schema {
-    ($name:ident) => {};
-}
+use crate::closed_set;
 
 closed_set! {
     /// What a span in this vocabulary describes.
@@ -110,11 +36,11 @@ closed_set! {
     Picker {
         /// The best score won.
         Score = "score",
-        /// A function of the app's.
+        /// A function in the app picked.
         Chooser = "chooser",
-        /// A model that was offered them as tools.
+        /// A model picked, having been offered the candidates as tools.
         Model = "model",
-        /// The app's own router, which also ranked and closed them.
+        /// The app's own router picked. It also ranked the candidates and applied the constraints.
         Router = "router",
         Other = "other",
     }
@@ -123,8 +49,9 @@ closed_set! {
 closed_set! {
     /// Who wrote a rationale.
     Author {
+        /// The app's own code.
         Harness = "harness",
-        /// It is the model's own report, and no account of its mind.
+        /// A model. This is what the model said, which need not be why it acted.
         Model = "model",
         Other = "other",
     }
@@ -134,7 +61,7 @@ closed_set! {
     /// Whether a policy's verdicts took effect.
     PolicyMode {
         Enforce = "enforce",
-        /// They were only recorded.
+        /// The verdicts were recorded and not applied.
         Observe = "observe",
         Other = "other",
     }
@@ -149,9 +76,9 @@ closed_set! {
         ForbiddenByPolicy = "forbidden_by_policy",
         TooSlow = "too_slow",
         MissingDependency = "missing_dependency",
-        /// Eligible, and lost.
+        /// The candidate was eligible, but another was preferred.
         Outranked = "outranked",
-        /// Offered to a model; no reason is known.
+        /// The candidate was offered to a model, which did not call it. No reason is known.
         NotChosen = "not_chosen",
         Other = "other",
     }
@@ -181,16 +108,16 @@ closed_set! {
 }
 
 impl PolicyOutcome {
-    /// The one of the two that lets less through. An outcome outside the set counts as a denial.
+    /// Returns the stricter of two outcomes. An outcome outside the set counts as a denial.
     #[must_use]
     pub fn graver(self, other: Self) -> Self {
-        let gravity = |outcome: &Self| match outcome {
+        let strictness = |outcome: &Self| match outcome {
             Self::Allow => 0,
             Self::Transform => 1,
             Self::Approve => 2,
             Self::Deny | Self::Other => 3,
         };
-        std::cmp::max_by_key(self, other, gravity)
+        std::cmp::max_by_key(self, other, strictness)
     }
 }
 
@@ -225,7 +152,7 @@ closed_set! {
 }
 
 closed_set! {
-    /// The kind of fault behind a failed action.
+    /// The kind of error that made an action fail.
     ErrorClass {
         Transient = "transient",
         Authorization = "authorization",
@@ -251,7 +178,7 @@ closed_set! {
 }
 
 impl Effect {
-    /// Whether the action changes something.
+    /// Returns true if the action is known to change something.
     pub fn is_write(self) -> bool {
         matches!(self, Self::Reversible | Self::Irreversible)
     }
@@ -262,9 +189,9 @@ closed_set! {
     CommitmentKind {
         /// An observation was used.
         Consumed = "consumed",
-        /// A boundary was crossed.
+        /// A boundary was crossed that needed an approval.
         Approval = "approval",
-        /// A write that is costly to reverse.
+        /// A write was made that is costly to reverse.
         Mutation = "mutation",
     }
 }
@@ -273,12 +200,12 @@ closed_set! {
     /// How a fact is known.
     #[derive(Default)]
     Evidence {
-        /// The deciding component said so at the time.
+        /// The component that decided reported it at the time.
         Recorded = "recorded",
-        /// Derived from the data by a stated rule.
+        /// It was derived from the data by a stated rule.
         #[default]
         Inferred = "inferred",
-        /// Found by replay.
+        /// It was measured by replay.
         Measured = "measured",
     }
 }

@@ -1,106 +1,63 @@
-//! Limits, and the dotted paths to the values that they test.
+//! Compares a value with the limit of a rule.
 
 use std::cmp::Ordering;
 
 use serde::Serialize;
-use serde_json::{Map, Number, Value};
+use serde_json::{Number, Value};
 
-/// The values that a rule lets pass.
+/// The values that a rule allows.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
-    /// Numbers up to and including this one.
+    /// Numbers that are less than or equal to this one.
     Max(Number),
-    /// Numbers down to and including this one.
+    /// Numbers that are greater than or equal to this one.
     Min(Number),
-    /// This value.
+    /// Only this value.
     Equals(Value),
-    /// These values.
+    /// Any of these values.
     OneOf(Vec<Value>),
-    /// All but these values.
+    /// Any value except these.
     NoneOf(Vec<Value>),
 }
 
 impl Limit {
-    pub(super) fn admits(&self, value: &Value) -> bool {
-        let against = |limit: &Number| compare(value.as_number()?, limit);
-        let equals = |other: &Value| {
-            other.as_number().map_or(value == other, |it| {
-                against(it).is_some_and(|it| it.is_eq())
-            })
-        };
+    pub(super) fn allows(&self, value: &Value) -> bool {
         match self {
-            Self::Max(limit) => against(limit).is_some_and(|order| order.is_le()),
-            Self::Min(limit) => against(limit).is_some_and(|order| order.is_ge()),
-            Self::Equals(other) => equals(other),
-            Self::OneOf(others) => others.iter().any(equals),
-            Self::NoneOf(others) => !others.iter().any(equals),
+            Self::Max(max) => compare_with_number(value, max).is_some_and(Ordering::is_le),
+            Self::Min(min) => compare_with_number(value, min).is_some_and(Ordering::is_ge),
+            Self::Equals(allowed) => values_equal(value, allowed),
+            Self::OneOf(allowed) => allowed.iter().any(|other| values_equal(value, other)),
+            Self::NoneOf(forbidden) => !forbidden.iter().any(|other| values_equal(value, other)),
         }
-    }
-
-    /// Replaces each value at `path` that is past the limit. `None` if the path runs through what is no object.
-    pub(super) fn mend(
-        &self,
-        value: &mut Value,
-        path: Option<&str>,
-        replacement: &Value,
-    ) -> Option<()> {
-        if let Value::Array(items) = value {
-            return items
-                .iter_mut()
-                .try_for_each(|item| self.mend(item, path, replacement));
-        }
-        if find(value, path, &|it| !self.admits(it)).is_none() {
-            return Some(());
-        }
-        let Some((first, rest)) = path.map(split) else {
-            value.clone_from(replacement);
-            return Some(());
-        };
-        if value.is_null() {
-            *value = Map::new().into();
-        }
-        self.mend(
-            value.as_object_mut()?.entry(first).or_insert(Value::Null),
-            rest,
-            replacement,
-        )
     }
 }
 
-/// Whole numbers are compared as they are, since a float cannot tell two long account numbers apart.
-fn compare(a: &Number, b: &Number) -> Option<Ordering> {
-    let against_float = |integer: i128, float: f64| {
-        integer
-            .cmp(&(float.floor() as i128))
-            .then(if float.fract() == 0.0 {
-                Ordering::Equal
-            } else {
-                Ordering::Less
-            })
-    };
-    match (a.as_i128(), b.as_i128()) {
-        (Some(a), Some(b)) => Some(a.cmp(&b)),
-        (Some(a), None) => Some(against_float(a, b.as_f64()?)),
-        (None, Some(b)) => Some(against_float(b, a.as_f64()?).reverse()),
-        (None, None) => a.as_f64()?.partial_cmp(&b.as_f64()?),
+/// Unlike `==` on JSON values, this treats `1` and `1.0` as equal.
+fn values_equal(value: &Value, other: &Value) -> bool {
+    match other {
+        Value::Number(number) => compare_with_number(value, number) == Some(Ordering::Equal),
+        _ => value == other,
     }
 }
 
-pub(super) fn split(path: &str) -> (&str, Option<&str>) {
-    path.split_once('.')
-        .map_or((path, None), |(first, rest)| (first, Some(rest)))
+/// Returns `None` if `value` is not a number.
+///
+/// Integers are never converted to floats, which cannot tell two long account numbers apart.
+fn compare_with_number(value: &Value, right: &Number) -> Option<Ordering> {
+    let left = value.as_number()?;
+    match (left.as_i128(), right.as_i128()) {
+        (Some(left), Some(right)) => Some(left.cmp(&right)),
+        (Some(left), None) => Some(compare_integer_with_float(left, right.as_f64()?)),
+        (None, Some(right)) => Some(compare_integer_with_float(right, left.as_f64()?).reverse()),
+        (None, None) => left.as_f64()?.partial_cmp(&right.as_f64()?),
+    }
 }
 
-/// The first wanted value at `path`, through every item of each list on the way. What is missing is null.
-pub(super) fn find<'v>(
-    value: &'v Value,
-    path: Option<&str>,
-    is_wanted: &impl Fn(&Value) -> bool,
-) -> Option<&'v Value> {
-    match (value, path.map(split)) {
-        (Value::Array(items), _) => items.iter().find_map(|item| find(item, path, is_wanted)),
-        (_, Some((first, rest))) => find(&value[first], rest, is_wanted),
-        (_, None) => is_wanted(value).then_some(value),
+fn compare_integer_with_float(integer: i128, float: f64) -> Ordering {
+    let floor = float.floor() as i128;
+    if integer == floor && float.fract() != 0.0 {
+        return Ordering::Less;
     }
+    integer.cmp(&floor)
 }
