@@ -1,39 +1,50 @@
-//! A log's files in a folder. The checkpoint is replaced last, and whatever lies past it has not happened yet.
+//! Keeps a log's files in a folder.
+//!
+//! An append extends the entries and the hashes, and then atomically replaces the checkpoint. Bytes
+//! past the checkpoint are therefore from an append that has not been committed.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use crate::{Change, Error, Files, Growth, Readable, Result};
+use crate::error::{Alteration, Error, Result};
+use crate::files::{Change, Files, Readable};
 
-/// Nobody else opens the log while this lives.
+const LOCK_FILE: &str = "lock";
+/// A file's new text is written here first, and then renamed into place.
+const TEMPORARY_FILE: &str = "draft";
+
+/// A log's folder. Nobody else can lock the folder while this value lives.
 pub struct Folder {
     path: PathBuf,
-    _lock: Option<File>,
+    _lock_file: Option<File>,
 }
 
 impl Folder {
+    /// Creates the folder if necessary, and waits for its lock.
     pub fn hold(folder: &Path) -> Result<Self> {
-        let path = folder.join("lock");
-        // On a medium that cannot be written there is no writer to wait for.
-        // Windows locks only a file that is open for reading or for plain writing.
-        let lock = fs::create_dir_all(folder)
-            .and_then(|()| {
-                File::options()
-                    .read(true)
-                    .create(true)
-                    .append(true)
-                    .open(&path)
-            })
-            .ok();
-        lock.iter()
-            .try_for_each(File::lock)
-            .map_err(Error::at(&path))?;
+        // If the lock file cannot be opened, the folder is taken to be read-only. There is then no
+        // writer to wait for.
+        let lock_file = open_lock_file(folder).ok();
+        if let Some(file) = &lock_file {
+            file.lock()
+                .map_err(|error| Error::from_io(&folder.join(LOCK_FILE), error))?;
+        }
         Ok(Self {
             path: folder.into(),
-            _lock: lock,
+            _lock_file: lock_file,
         })
     }
+}
+
+fn open_lock_file(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
+    // Windows cannot lock a file that is open only for appending, so this asks for reading too.
+    File::options()
+        .read(true)
+        .create(true)
+        .append(true)
+        .open(folder.join(LOCK_FILE))
 }
 
 impl Files for Folder {
@@ -42,71 +53,89 @@ impl Files for Folder {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn Readable>> {
-        Ok(Box::new(File::open(self.path.join(name))?))
+        let file = File::open(self.path.join(name))?;
+        Ok(Box::new(file))
     }
 }
 
-impl Growth {
-    /// To the folder of a log that is open. It is durable when this returns. After a crash, the same entries must come
-    /// first again.
-    pub(crate) fn write_to(&self, folder: &Path) -> Result<()> {
-        let is_first = self
-            .changes
-            .iter()
-            .any(|(_, change)| matches!(change, Change::Extend { at: 0, .. }));
-        self.changes
-            .iter()
-            .try_for_each(|(name, change)| match change {
-                Change::Extend { at, bytes } => extend(&folder.join(name), *at, bytes),
-                Change::Replace(text) => replace(folder, name, text, is_first),
-            })
+/// Writes the changes in order, making each durable before the next. The caller holds the lock.
+pub(crate) fn write_changes(folder: &Path, changes: &[(&str, Change)]) -> Result<()> {
+    let is_new_log = changes
+        .iter()
+        .any(|(_, change)| matches!(change, Change::Extend { at: 0, .. }));
+    // A new log's folder is itself a new entry in its parent, which must be durable too.
+    let mut folders_to_sync = vec![folder];
+    if is_new_log && let Some(parent) = folder.parent() {
+        folders_to_sync.push(parent);
     }
-}
 
-fn replace(folder: &Path, name: &str, text: &str, is_folder_new: bool) -> Result<()> {
-    let (path, draft) = (folder.join(name), folder.join("draft"));
-    let write = || {
-        let mut file = File::create(&draft)?;
-        file.write_all(text.as_bytes())
-            .and_then(|()| file.sync_all())
-            .and_then(|()| fs::rename(&draft, &path))?;
-        let mut folders = folder
-            .ancestors()
-            .take(if is_folder_new { 2 } else { 1 })
-            .filter(|_| cfg!(unix));
-        folders.try_for_each(|folder| File::open(folder)?.sync_all())
-    };
-    write().map_err(Error::at(&path))
-}
-
-/// Writes at `offset`, over nothing but an earlier try at the same bytes, of which a loss of power may have left zeros.
-fn extend(path: &Path, offset: u64, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let mut file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(path)?;
-        let Some(past) = file.metadata()?.len().checked_sub(offset) else {
-            return Ok(Some("it is cut short"));
-        };
-        let mut found = vec![0; bytes.len().min(past as usize)];
-        file.seek(SeekFrom::Start(offset))
-            .and_then(|_| file.read_exact(&mut found))?;
-        if found
-            .iter()
-            .zip(bytes)
-            .any(|(&found, &byte)| found != byte && found != 0)
-        {
-            return Ok(Some("it holds more than its checkpoint says"));
+    for (name, change) in changes {
+        let path = folder.join(name);
+        match change {
+            Change::Extend { at, bytes } => extend_file(&path, *at, bytes)?,
+            Change::Replace(text) => replace_file(&path, text, &folders_to_sync)
+                .map_err(|error| Error::from_io(&path, error))?,
         }
-        file.seek(SeekFrom::Start(offset))
-            .and_then(|_| file.write_all(bytes))
-            .and_then(|()| file.sync_all())
-            .map(|()| None)
-    };
-    write()
-        .map_err(Error::at(path))?
-        .map_or(Ok(()), |how| Err(Error::altered(path, how)))
+    }
+    Ok(())
+}
+
+fn replace_file(path: &Path, text: &str, folders_to_sync: &[&Path]) -> io::Result<()> {
+    let temporary_path = path.with_file_name(TEMPORARY_FILE);
+    let mut file = File::create(&temporary_path)?;
+    file.write_all(text.as_bytes())?;
+    file.sync_all()?;
+    fs::rename(&temporary_path, path)?;
+    // Only Unix can open a folder in order to sync it.
+    if cfg!(unix) {
+        for folder in folders_to_sync {
+            File::open(folder)?.sync_all()?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes `bytes` at `at`, unless that would leave a hole or overwrite different data.
+fn extend_file(path: &Path, at: u64, bytes: &[u8]) -> Result<()> {
+    let io_error = |error| Error::from_io(path, error);
+    let mut file = File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)
+        .map_err(io_error)?;
+
+    let file_length = file.metadata().map_err(io_error)?.len();
+    if file_length < at {
+        return Err(Error::altered(path, Alteration::Truncated));
+    }
+    let overlap_length = bytes.len().min((file_length - at) as usize);
+    let existing = read_at(&mut file, at, overlap_length).map_err(io_error)?;
+    if !is_interrupted_write_of(&existing, bytes) {
+        return Err(Error::altered(path, Alteration::UnexpectedTail));
+    }
+    write_durably_at(&mut file, at, bytes).map_err(io_error)
+}
+
+/// Returns true if an earlier attempt to write `bytes` could have left `existing` behind. After a
+/// loss of power, any part of such an attempt may read as zeros.
+fn is_interrupted_write_of(existing: &[u8], bytes: &[u8]) -> bool {
+    existing
+        .iter()
+        .zip(bytes)
+        .all(|(&old_byte, &new_byte)| old_byte == new_byte || old_byte == 0)
+}
+
+fn read_at(file: &mut File, at: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    file.seek(SeekFrom::Start(at))?;
+    file.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn write_durably_at(file: &mut File, at: u64, bytes: &[u8]) -> io::Result<()> {
+    file.seek(SeekFrom::Start(at))?;
+    file.write_all(bytes)?;
+    file.sync_all()
 }

@@ -1,290 +1,180 @@
-//! A log, wherever its files are.
+//! Opens a log, reads from it and appends to it.
 
-use std::cell::{Cell, RefCell};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use tlog_tiles::{self as tlog, HashReader};
+use crate::audit::audit_entries;
+use crate::checkpoint::Checkpoint;
+use crate::entries::Entries;
+use crate::error::{Alteration, Error, Result};
+use crate::files::{
+    CHECKPOINT_FILE, Change, ENTRIES_FILE, Files, HASHES_FILE, PUBLIC_KEY_FILE, read_small_file,
+};
+use crate::folder::write_changes;
+use crate::signing::{PublicKey, Signer};
+use crate::stored_hashes::StoredHashes;
+use crate::tree::Proof;
 
-use crate::{Checkpoint, Error, Hash, Proof, PublicKey, Result, Signer};
-
-pub(crate) const ENTRIES: &str = "entries.jsonl";
-pub(crate) const HASHES: &str = "hashes";
-pub(crate) const CHECKPOINT: &str = "checkpoint";
-const PUBLIC_KEY: &str = "public-key";
-pub const FILES: [&str; 4] = [ENTRIES, HASHES, PUBLIC_KEY, CHECKPOINT];
-
-const HASH_BYTES: u64 = 32;
-/// No entry or note is near this. It bounds what a damaged file can cost.
-const MAX_LINE: u64 = 1 << 20;
-
-pub trait Readable: Read + Seek {}
-
-impl<T: Read + Seek> Readable for T {}
-
-/// A log's [`FILES`], which stay as they are while this lives, but for what its holder writes.
-pub trait Files {
-    /// What errors name.
-    fn place(&self) -> &Path;
-
-    fn open(&self, name: &str) -> io::Result<Box<dyn Readable>>;
-}
-
-/// What some new entries do to each file, in the order in which to do it.
-pub struct Growth {
-    pub changes: Vec<(&'static str, Change)>,
-    pub head: Checkpoint,
-    note: String,
-}
-
-pub enum Change {
-    Extend { at: u64, bytes: Vec<u8> },
-    Replace(String),
-}
-
+/// A log whose checkpoint has a valid signature. Only [`Log::audit`] checks the other files fully.
 pub struct Log {
-    pub(crate) files: Box<dyn Files>,
+    files: Box<dyn Files>,
     head: Checkpoint,
-    note: Option<String>,
-    /// Why a hash could not be read, which `tlog_tiles` has no way to pass on.
-    fault: Cell<Option<io::Error>>,
+    signed_checkpoint: Option<String>,
 }
 
-/// The file of hashes, and after it those that are yet to be written.
-pub(crate) struct Hashes<'l> {
-    log: &'l Log,
-    file: RefCell<Option<Box<dyn Readable>>>,
-    written: u64,
-    unwritten: Vec<tlog::Hash>,
-}
-
-impl HashReader for Hashes<'_> {
-    fn read_hashes(&self, indexes: &[u64]) -> Result<Vec<tlog::Hash>, tlog::Error> {
-        let read = |&index: &u64| match index.checked_sub(self.written) {
-            Some(at) => self.unwritten.get(at as usize).copied(),
-            None => {
-                let (mut file, mut hash) = (self.file.borrow_mut(), tlog::Hash::default());
-                let file = file.as_mut()?;
-                let read = file
-                    .seek(SeekFrom::Start(index * HASH_BYTES))
-                    .and_then(|_| file.read_exact(&mut hash.0));
-                read.map(|()| hash)
-                    .map_err(|fault| self.log.fault.set(Some(fault)))
-                    .ok()
-            }
-        };
-        indexes
-            .iter()
-            .map(read)
-            .collect::<Option<_>>()
-            .ok_or(tlog::Error::IndexesNotInTree)
-    }
-}
-
-/// Lines of the file of entries, each without its line feed.
-pub struct Entries {
-    path: PathBuf,
-    reader: Option<io::Take<BufReader<Box<dyn Readable>>>>,
-}
-
-impl Iterator for Entries {
-    type Item = Result<Vec<u8>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let mut line = Vec::new();
-        match self
-            .reader
-            .as_mut()?
-            .take(MAX_LINE)
-            .read_until(b'\n', &mut line)
-        {
-            Ok(0) => None,
-            Ok(_) => Some(Ok(line
-                .strip_suffix(b"\n")
-                .map_or_else(|| [&line[..], b"\n"].concat(), Vec::from))),
-            Err(error) => Some(Err(Error::at(&self.path)(error))),
-        }
-    }
-}
-
-/// `None` if the file is missing.
-fn short_text(files: &dyn Files, name: &str) -> Result<Option<String>> {
-    let mut bytes = Vec::new();
-    match files
-        .open(name)
-        .and_then(|file| io::copy(&mut file.take(MAX_LINE), &mut bytes))
-    {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => read
-            .map(|_| Some(String::from_utf8_lossy(&bytes).into()))
-            .map_err(Error::at(&files.place().join(name))),
-    }
+/// The writes that append some entries to a log.
+pub struct Growth {
+    /// Each file's name and its change, in the order in which they must be written.
+    pub changes: Vec<(&'static str, Change)>,
+    /// The log's checkpoint once the changes are written.
+    pub head: Checkpoint,
+    signed_checkpoint: String,
 }
 
 impl Log {
-    /// With no checkpoint it is empty.
+    /// Opens a log and checks that `key` signed its checkpoint. A log with no checkpoint is empty.
     pub fn open(files: Box<dyn Files>, key: &PublicKey) -> Result<Self> {
-        let (note, path) = (
-            short_text(&*files, CHECKPOINT)?,
-            files.place().join(CHECKPOINT),
-        );
-        let signed = |note| {
-            Checkpoint::open(note, key)
-                .ok_or_else(|| Error::altered(&path, "the key did not sign it"))
+        let signed_checkpoint = read_small_file(&*files, CHECKPOINT_FILE)?;
+        let head = match &signed_checkpoint {
+            Some(note) => Checkpoint::open(note, key).ok_or_else(|| {
+                let path = files.place().join(CHECKPOINT_FILE);
+                Error::altered(&path, Alteration::InvalidSignature)
+            })?,
+            None => Checkpoint::default(),
         };
-        let head = note.as_deref().map(signed).transpose()?.unwrap_or_default();
         Ok(Self {
             files,
             head,
-            note,
-            fault: Cell::default(),
+            signed_checkpoint,
         })
     }
 
-    /// The key that the files name. Whoever can change the log can change this too.
+    /// Reads the public key that is stored with a log. It proves nothing by itself, because anyone
+    /// who can change the log can change the key too.
     pub fn claimed_key(files: &dyn Files) -> Result<PublicKey> {
-        let key = short_text(files, PUBLIC_KEY)?
-            .ok_or("it is missing")
-            .and_then(|text| text.parse());
-        key.map_err(|why| Error::altered(&files.place().join(PUBLIC_KEY), why))
+        let path = files.place().join(PUBLIC_KEY_FILE);
+        let Some(text) = read_small_file(files, PUBLIC_KEY_FILE)? else {
+            return Err(Error::altered(&path, Alteration::Missing));
+        };
+        text.parse()
+            .map_err(|error| Error::altered(&path, Alteration::InvalidPublicKey(error)))
     }
 
+    /// Returns the location of the log's files, for use in error messages.
     pub fn place(&self) -> &Path {
         self.files.place()
     }
 
+    /// Returns the latest checkpoint.
     pub fn head(&self) -> Checkpoint {
         self.head
     }
 
-    /// The signed checkpoint. `None` while the log is empty.
+    /// Returns the latest checkpoint as a signed note. An empty log has none.
     pub fn note(&self) -> Option<&str> {
-        self.note.as_deref()
+        self.signed_checkpoint.as_deref()
     }
 
-    pub(crate) fn hashes(&self) -> Result<Hashes<'_>> {
-        let path = self.place().join(HASHES);
-        let file = (self.head.size > 0)
-            .then(|| self.files.open(HASHES))
-            .transpose()
-            .map_err(Error::at(&path))?;
-        Ok(Hashes {
-            log: self,
-            file: file.into(),
-            written: tlog::stored_hash_count(self.head.size),
-            unwritten: Vec::new(),
-        })
-    }
-
-    pub(crate) fn cut_short<T>(&self, _: T) -> Error {
-        let path = self.place().join(HASHES);
-        let fault = self
-            .fault
-            .take()
-            .filter(|it| it.kind() != io::ErrorKind::UnexpectedEof);
-        fault.map_or_else(
-            || Error::altered(&path, "it is cut short"),
-            Error::at(&path),
-        )
-    }
-
-    /// Whether the log only grew since then.
+    /// Returns true if `earlier` describes a prefix of this log, according to the stored hashes.
     pub fn extends(&self, earlier: &Checkpoint) -> Result<bool> {
-        let root =
-            || tlog::tree_hash(earlier.size, &self.hashes()?).map_err(|it| self.cut_short(it));
-        Ok(earlier.size == 0 || earlier.size <= self.head.size && root()?.0 == earlier.root.0)
+        if earlier.size == 0 {
+            return Ok(true);
+        }
+        if earlier.size > self.head.size {
+            return Ok(false);
+        }
+        let root = self.open_hashes()?.root(earlier.size)?;
+        Ok(root == earlier.root)
     }
 
-    /// The entries after a checkpoint of this log. They can be read after the log is dropped.
+    /// Returns the entries that follow an earlier checkpoint of this log. The iterator stays valid
+    /// after the log is dropped.
     pub fn entries_after(&self, earlier: &Checkpoint) -> Result<Entries> {
-        self.lines(earlier.bytes..self.head.bytes)
+        Entries::open(&*self.files, earlier.bytes..self.head.bytes)
     }
 
-    pub(crate) fn lines(&self, bytes: std::ops::Range<u64>) -> Result<Entries> {
-        let path = self.place().join(ENTRIES);
-        let open = || {
-            let mut file = self.files.open(ENTRIES)?;
-            file.seek(SeekFrom::Start(bytes.start))
-                .map(|_| BufReader::new(file).take(bytes.end - bytes.start))
-        };
-        Ok(Entries {
-            reader: (!bytes.is_empty())
-                .then(open)
-                .transpose()
-                .map_err(Error::at(&path))?,
-            path,
-        })
-    }
-
+    /// Proves that the entry at `index`, counting from 0, is included in the latest checkpoint.
     pub fn prove(&self, index: u64) -> Result<Proof> {
-        Proof::of(index, self.head.size, &self.hashes()?).map_err(|it| self.cut_short(it))
+        self.open_hashes()?.prove(index, self.head.size)
     }
 
-    /// Works out what appending these would write, and writes nothing.
-    pub fn grow(&self, entries: &[String], signer: &Signer) -> Result<Growth> {
+    /// Checks every entry and every stored hash against the checkpoint, in constant memory.
+    ///
+    /// `visit` is called with each entry up to the first altered one, whose line the error names.
+    pub fn audit(&self, visit: impl FnMut(&[u8])) -> Result<()> {
+        audit_entries(&*self.files, &self.head, visit)?;
+        // The entries agree with the stored hashes. The hashes must also give the signed root.
         if !self.extends(&self.head)? {
+            let path = self.place().join(CHECKPOINT_FILE);
             return Err(Error::altered(
-                &self.place().join(HASHES),
-                "it does not give the checkpoint's hash",
+                &path,
+                Alteration::CheckpointDoesNotMatchEntries,
             ));
         }
-        let (mut hashes, mut text, mut size) = (self.hashes()?, Vec::new(), self.head.size);
+        Ok(())
+    }
+
+    /// Works out the writes that would append `entries`, without writing anything.
+    pub fn grow(&self, entries: &[String], signer: &Signer) -> Result<Growth> {
+        // Signing a new root over altered hashes would hide the alteration.
+        if !self.extends(&self.head)? {
+            let path = self.place().join(HASHES_FILE);
+            return Err(Error::altered(
+                &path,
+                Alteration::HashesDoNotMatchCheckpoint,
+            ));
+        }
+
+        let mut hashes = self.open_hashes()?;
+        let mut new_lines = Vec::new();
+        let mut size = self.head.size;
         for entry in entries {
-            let more = tlog::stored_hashes(size, entry.as_bytes(), &hashes)
-                .map_err(|it| self.cut_short(it))?;
-            hashes.unwritten.extend(more);
-            text.extend(entry.bytes().chain([b'\n']));
+            hashes.add_entry(size, entry.as_bytes())?;
+            new_lines.extend_from_slice(entry.as_bytes());
+            new_lines.push(b'\n');
             size += 1;
         }
-        let root = Hash(
-            tlog::tree_hash(size, &hashes)
-                .map_err(|it| self.cut_short(it))?
-                .0,
-        );
         let head = Checkpoint {
             size,
-            root,
-            bytes: self.head.bytes + text.len() as u64,
+            root: hashes.root(size)?,
+            bytes: self.head.bytes + new_lines.len() as u64,
         };
-        let (note, more) = (
-            head.sign(signer),
-            hashes.unwritten.iter().flat_map(|it| it.0).collect(),
-        );
+        let signed_checkpoint = head.sign(signer);
+
+        let entries_change = Change::Extend {
+            at: self.head.bytes,
+            bytes: new_lines,
+        };
         let mut changes = vec![
-            (
-                ENTRIES,
-                Change::Extend {
-                    at: self.head.bytes,
-                    bytes: text,
-                },
-            ),
-            (
-                HASHES,
-                Change::Extend {
-                    at: hashes.written * HASH_BYTES,
-                    bytes: more,
-                },
-            ),
+            (ENTRIES_FILE, entries_change),
+            (HASHES_FILE, hashes.into_file_change()),
         ];
-        changes.extend(self.note.is_none().then(|| {
-            (
-                PUBLIC_KEY,
-                Change::Replace(format!("{}\n", signer.public_key())),
-            )
-        }));
-        changes.push((CHECKPOINT, Change::Replace(note.clone())));
+        let is_first_append = self.signed_checkpoint.is_none();
+        if is_first_append {
+            let key_line = format!("{}\n", signer.public_key());
+            changes.push((PUBLIC_KEY_FILE, Change::Replace(key_line)));
+        }
+        // The checkpoint comes last, because writing it is what commits the append.
+        changes.push((CHECKPOINT_FILE, Change::Replace(signed_checkpoint.clone())));
         Ok(Growth {
             changes,
             head,
-            note,
+            signed_checkpoint,
         })
     }
 
-    /// For a log in a [`Folder`](crate::Folder). Durable when it returns.
+    /// Appends to a log that was opened from a [`Folder`](crate::Folder).
+    ///
+    /// The entries are durable when this returns. If a crash interrupts it, the next append must
+    /// start with the same entries.
     pub fn append(&mut self, entries: &[String], signer: &Signer) -> Result<()> {
-        let growth = self.grow(entries, signer)?;
-        growth.write_to(self.place())?;
-        (self.head, self.note) = (growth.head, Some(growth.note));
+        let plan = self.grow(entries, signer)?;
+        write_changes(self.place(), &plan.changes)?;
+        self.head = plan.head;
+        self.signed_checkpoint = Some(plan.signed_checkpoint);
         Ok(())
+    }
+
+    fn open_hashes(&self) -> Result<StoredHashes> {
+        StoredHashes::open(&*self.files, self.head.size)
     }
 }

@@ -1,4 +1,4 @@
-//! Signed notes (<https://c2sp.org/signed-note>), and checkpoints (<https://c2sp.org/tlog-checkpoint>).
+//! Signs and verifies notes in the C2SP format (<https://c2sp.org/signed-note>), with Ed25519.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,31 +9,32 @@ use ed25519_dalek::SigningKey;
 use serde::{Deserialize, Serialize};
 use signed_note::{Note, StandardSigner, StandardVerifier, VerifierList};
 
-use crate::Hash;
+use crate::error::InvalidPublicKey;
 
-/// The first byte of a key.
-const ED25519: u8 = 1;
+/// The byte that comes before an Ed25519 key in the encoded form of that key.
+const ED25519_ALGORITHM_ID: u8 = 1;
 
+/// A named private key.
 pub struct Signer {
     signer: StandardSigner,
     public_key: PublicKey,
 }
 
 impl Signer {
-    /// `None` for a name with a space or a plus sign.
+    /// Derives a key from `seed`. Returns `None` if the name has a space or a plus sign.
     pub fn new(name: &str, seed: &[u8; 32]) -> Option<Self> {
-        let public = signed_note::new_ed25519_verifier_key(
-            name,
-            &SigningKey::from_bytes(seed).verifying_key(),
-        );
-        let (id, secret) = (
-            public.split('+').nth(1)?,
-            BASE64_STANDARD.encode([&[ED25519][..], seed].concat()),
-        );
-        let signer = StandardSigner::new(&format!("PRIVATE+KEY+{name}+{id}+{secret}")).ok()?;
+        let verifying_key = SigningKey::from_bytes(seed).verifying_key();
+        let public_key = signed_note::new_ed25519_verifier_key(name, &verifying_key);
+
+        // `signed_note` takes a private key only as text, which repeats the public key's id.
+        let key_id = public_key.split('+').nth(1)?;
+        let mut secret = vec![ED25519_ALGORITHM_ID];
+        secret.extend_from_slice(seed);
+        let secret = BASE64_STANDARD.encode(secret);
+        let signer = StandardSigner::new(&format!("PRIVATE+KEY+{name}+{key_id}+{secret}")).ok()?;
         Some(Self {
             signer,
-            public_key: PublicKey(public),
+            public_key: PublicKey(public_key),
         })
     }
 
@@ -41,19 +42,23 @@ impl Signer {
         &self.public_key
     }
 
-    /// `text` is whole lines, with no control character.
+    /// Returns `text` as a signed note.
+    ///
+    /// # Panics
+    ///
+    /// Panics unless `text` ends with a line feed and has no other kind of control character.
     #[expect(
         clippy::expect_used,
-        reason = "it is given only lines of names, numbers and hashes"
+        reason = "callers pass only lines of names, numbers and hashes"
     )]
     pub fn sign(&self, text: &str) -> String {
-        let signed = Note::new(text.as_bytes(), &[])
-            .and_then(|mut note| note.add_sigs(&[&self.signer]).map(|()| note));
-        String::from_utf8_lossy(&signed.expect("a valid note").to_bytes()).into()
+        let mut note = Note::new(text.as_bytes(), &[]).expect("a valid note");
+        note.add_sigs(&[&self.signer]).expect("a valid note");
+        String::from_utf8_lossy(&note.to_bytes()).into_owned()
     }
 }
 
-/// `NAME+ID+KEY`.
+/// A public key for signed notes, in the form `NAME+ID+KEY`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 pub struct PublicKey(String);
@@ -63,31 +68,37 @@ impl PublicKey {
         self.0.split('+').next().unwrap_or_default()
     }
 
-    /// The text of a note, if this key signed it. A note that has been through a mail or an editor keeps its meaning.
+    /// Returns the text of a signed note, or `None` unless this key signed it.
     pub fn open(&self, note: &str) -> Option<String> {
-        let note =
-            Note::from_bytes((Vec::from_iter(note.trim().lines()).join("\n") + "\n").as_bytes())
-                .ok()?;
-        note.verify(&VerifierList::new(vec![Box::new(
-            StandardVerifier::new(&self.0).ok()?,
-        )]))
-        .ok()?;
+        let note = Note::from_bytes(normalize_whitespace(note).as_bytes()).ok()?;
+        let verifier = StandardVerifier::new(&self.0).ok()?;
+        let verifiers = VerifierList::new(vec![Box::new(verifier)]);
+        note.verify(&verifiers).ok()?;
         String::from_utf8(note.text().into()).ok()
     }
 }
 
+/// Undoes what e-mail or an editor may do to a note: changed line endings, and whitespace that was
+/// added or removed at either end.
+fn normalize_whitespace(note: &str) -> String {
+    let lines: Vec<&str> = note.trim().lines().collect();
+    lines.join("\n") + "\n"
+}
+
 impl FromStr for PublicKey {
-    type Err = &'static str;
+    type Err = InvalidPublicKey;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        StandardVerifier::new(text.trim())
-            .map(|_| Self(text.trim().into()))
-            .map_err(|_| "it is not a public key, such as `untaken verify` prints")
+        let text = text.trim();
+        if StandardVerifier::new(text).is_err() {
+            return Err(InvalidPublicKey);
+        }
+        Ok(Self(text.into()))
     }
 }
 
 impl TryFrom<String> for PublicKey {
-    type Error = &'static str;
+    type Error = InvalidPublicKey;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()
@@ -103,42 +114,5 @@ impl From<PublicKey> for String {
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
-    }
-}
-
-/// A log at one moment.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Checkpoint {
-    pub size: u64,
-    pub root: Hash,
-    /// The length of its file of entries.
-    pub bytes: u64,
-}
-
-impl Checkpoint {
-    pub fn sign(&self, signer: &Signer) -> String {
-        let (origin, root) = (signer.public_key().name(), String::from(self.root));
-        signer.sign(&format!(
-            "{origin}\n{}\n{root}\nbytes {}\n",
-            self.size, self.bytes
-        ))
-    }
-
-    /// `None` unless it is a checkpoint that this key signed.
-    pub fn open(note: &str, key: &PublicKey) -> Option<Self> {
-        let text = key.open(note)?;
-        let [origin, size, root, bytes] = Vec::from_iter(text.lines())[..] else {
-            return None;
-        };
-        let (root, bytes) = (
-            root.to_owned().try_into().ok()?,
-            bytes.strip_prefix("bytes ")?.parse().ok()?,
-        );
-        Some(Self {
-            size: size.parse().ok()?,
-            root,
-            bytes,
-        })
-        .filter(|_| origin == key.name())
     }
 }

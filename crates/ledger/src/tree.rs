@@ -1,16 +1,20 @@
-//! Hashes and proofs. `tlog_tiles` does the arithmetic, over a list of every complete subtree's hash.
+//! Merkle hashes, inclusion proofs, and a tree in memory.
+//!
+//! `tlog_tiles` does the arithmetic. It works on a list that holds the hash of every leaf and of
+//! every complete subtree.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use tlog_tiles::{self as tlog, HashReader};
 
+/// A SHA-256 hash. As text it is in base64.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Hash(pub [u8; 32]);
 
 impl Hash {
-    /// SHA-256 of a zero byte and then these.
+    /// Returns RFC 6962's hash of a leaf: the SHA-256 of a zero byte followed by `bytes`.
     pub fn of_leaf(bytes: &[u8]) -> Self {
         Self(tlog::record_hash(bytes).0)
     }
@@ -26,77 +30,76 @@ impl TryFrom<String> for Hash {
     type Error = tlog::Error;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        tlog::Hash::parse_hash(&text).map(|hash| Self(hash.0))
+        let hash = tlog::Hash::parse_hash(&text)?;
+        Ok(Self(hash.0))
     }
 }
 
-/// That one leaf is in a tree.
+/// A proof that one leaf is included in a tree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Proof {
-    /// From 0.
+    /// The position of the leaf, counting from 0.
     pub index: u64,
+    /// The hashes of the siblings on the way from the leaf up to the root.
     pub path: Vec<Hash>,
 }
 
 impl Proof {
-    pub(crate) fn of(index: u64, size: u64, hashes: &impl HashReader) -> Result<Self, tlog::Error> {
+    pub(crate) fn build(
+        index: u64,
+        leaf_count: u64,
+        hashes: &impl HashReader,
+    ) -> Result<Self, tlog::Error> {
+        let path = tlog::prove_record(leaf_count, index, hashes)?;
         Ok(Self {
             index,
-            path: tlog::prove_record(size, index, hashes)?
-                .into_iter()
-                .map(|it| Hash(it.0))
-                .collect(),
+            path: path.into_iter().map(|hash| Hash(hash.0)).collect(),
         })
     }
 
-    pub fn holds(&self, leaf: &[u8], size: u64, root: Hash) -> bool {
-        let path = self.path.iter().map(|it| tlog::Hash(it.0)).collect();
-        tlog::check_record(
-            &path,
-            size,
-            tlog::Hash(root.0),
-            self.index,
-            tlog::record_hash(leaf),
-        )
-        .is_ok()
+    /// Returns true if this proves that `leaf` is in the tree with this size and root.
+    pub fn holds(&self, leaf: &[u8], leaf_count: u64, root: Hash) -> bool {
+        let path = self.path.iter().map(|hash| tlog::Hash(hash.0)).collect();
+        let root = tlog::Hash(root.0);
+        let leaf_hash = tlog::record_hash(leaf);
+        tlog::check_record(&path, leaf_count, root, self.index, leaf_hash).is_ok()
     }
 }
 
-/// A tree in memory.
+/// A Merkle tree in memory. It keeps only hashes, and not the leaves themselves.
 #[derive(Default)]
 pub struct Tree {
-    size: u64,
+    leaf_count: u64,
     hashes: Vec<tlog::Hash>,
-}
-
-impl HashReader for Tree {
-    fn read_hashes(&self, indexes: &[u64]) -> Result<Vec<tlog::Hash>, tlog::Error> {
-        indexes
-            .iter()
-            .map(|&index| {
-                self.hashes
-                    .get(index as usize)
-                    .copied()
-                    .ok_or(tlog::Error::IndexesNotInTree)
-            })
-            .collect()
-    }
 }
 
 impl Tree {
     pub fn push(&mut self, leaf: &[u8]) {
-        // This asks only for hashes that earlier calls have added.
-        self.hashes
-            .extend(tlog::stored_hashes(self.size, leaf, self).unwrap_or_default());
-        self.size += 1;
+        // This cannot fail, because it reads only hashes that earlier calls have added.
+        let new_hashes = tlog::stored_hashes(self.leaf_count, leaf, self).unwrap_or_default();
+        self.hashes.extend(new_hashes);
+        self.leaf_count += 1;
     }
 
     pub fn root(&self) -> Hash {
-        Hash(tlog::tree_hash(self.size, self).unwrap_or_default().0)
+        let root = tlog::tree_hash(self.leaf_count, self).unwrap_or_default();
+        Hash(root.0)
     }
 
+    /// Returns `None` if the tree has no leaf at `index`.
     pub fn prove(&self, index: u64) -> Option<Proof> {
-        Proof::of(index, self.size, self).ok()
+        Proof::build(index, self.leaf_count, self).ok()
+    }
+}
+
+impl HashReader for Tree {
+    fn read_hashes(&self, positions: &[u64]) -> Result<Vec<tlog::Hash>, tlog::Error> {
+        let mut hashes = Vec::with_capacity(positions.len());
+        for &position in positions {
+            let hash = self.hashes.get(position as usize);
+            hashes.push(*hash.ok_or(tlog::Error::IndexesNotInTree)?);
+        }
+        Ok(hashes)
     }
 }
