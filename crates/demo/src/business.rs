@@ -1,4 +1,7 @@
-//! The systems that the agent calls: a CRM, billing, a cache of documents and a ledger of refunds.
+//! Simulates the systems that the agent calls: customer records, billing, a cache of documents and
+//! a list of refunds.
+//!
+//! A function that can go wrong by chance takes `random`, which draws a number from 0 to 1.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -7,19 +10,26 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use untaken_sdk::{ErrorClass, Failure};
 
-/// How often the cache gives last year's rules, billing search is down, and a lookup times out.
-const STALE: f64 = 0.15;
-const DOWN: f64 = 0.1;
-const TIMES_OUT: f64 = 0.08;
+const STALE_RULES_PROBABILITY: f64 = 0.15;
+const BILLING_DOWN_PROBABILITY: f64 = 0.1;
+const LOOKUP_TIMEOUT_PROBABILITY: f64 = 0.08;
 
-#[derive(Clone)]
+const CUSTOMER_LOOKUP_LATENCY_MS: u64 = 200;
+const WRITE_LATENCY_MS: u64 = 900;
+/// Simulated calls run this many times faster than their stated latency. The demo is then quick,
+/// and its spans still have realistic durations relative to each other.
+const SPEED_UP: u32 = 100;
+
+/// Receipts are numbered upwards from just after this.
+const RECEIPT_NUMBER_BASE: u32 = 50_000;
+
+/// A customer, and the one charge that their ticket is about.
 pub(crate) struct Account {
-    pub(crate) customer_id: String,
-    pub(crate) full_name: String,
+    pub(crate) customer: Customer,
     pub(crate) charge: Charge,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Customer {
     pub(crate) customer_id: String,
     pub(crate) full_name: String,
@@ -34,9 +44,11 @@ pub(crate) struct Charge {
     pub(crate) is_duplicate: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// One edition of the refund rules.
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Rules {
     pub(crate) edition: u32,
+    /// For how many days after a purchase it can be refunded.
     pub(crate) window_days: u32,
 }
 
@@ -50,8 +62,9 @@ impl Rules {
         window_days: 90,
     };
 
-    pub(crate) fn from_cache(chance: f64) -> Self {
-        if chance < STALE {
+    /// Sometimes returns last year's rules. This is the fault that the demo goes on to find.
+    pub(crate) fn from_cache(random: &dyn Fn() -> f64) -> Self {
+        if random() < STALE_RULES_PROBABILITY {
             Self::OUTDATED
         } else {
             Self::CURRENT
@@ -63,6 +76,7 @@ impl Rules {
     }
 }
 
+/// The state of the systems in which a charge can be looked up.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Health {
     pub(crate) warehouse_latency_ms: u64,
@@ -70,14 +84,18 @@ pub(crate) struct Health {
 }
 
 impl Health {
-    pub(crate) fn probe(load: f64, chance: f64) -> Self {
+    pub(crate) fn probe(random: &dyn Fn() -> f64) -> Self {
+        // The latency is from 3,000 to 11,900 ms, in steps of 100 ms.
+        let latency_steps = (random() * 90.0) as u64;
+        let is_billing_up = random() >= BILLING_DOWN_PROBABILITY;
         Self {
-            warehouse_latency_ms: 3000 + (load * 90.0) as u64 * 100,
-            is_billing_up: chance >= DOWN,
+            warehouse_latency_ms: 3000 + latency_steps * 100,
+            is_billing_up,
         }
     }
 }
 
+/// The result of a write.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Receipt {
     pub(crate) id: String,
@@ -85,77 +103,71 @@ pub(crate) struct Receipt {
 
 pub(crate) struct Refund {
     pub(crate) charge: Charge,
-    /// As a real ledger would note it, so that an audit can find the run.
+    /// The run that issued the refund. A real system would store this too, for audits.
     pub(crate) run_id: String,
 }
 
 #[derive(Default)]
 pub(crate) struct Business {
-    /// By e-mail address.
-    pub(crate) accounts: HashMap<String, Account>,
+    pub(crate) accounts_by_email: HashMap<String, Account>,
     pub(crate) refunds: Mutex<Vec<Refund>>,
-    receipts: Mutex<u32>,
+    receipt_count: Mutex<u32>,
 }
 
-/// A hundred times faster than life, so that the demo is quick and the latencies are still real.
-pub(crate) fn wait(milliseconds: u64) {
-    std::thread::sleep(Duration::from_micros(milliseconds * 10));
+impl Business {
+    pub(crate) fn find_customer(&self, email: &str) -> Result<Customer, Failure> {
+        simulate_latency(CUSTOMER_LOOKUP_LATENCY_MS);
+        let account = self.accounts_by_email.get(email).ok_or_else(not_found)?;
+        Ok(account.customer.clone())
+    }
+
+    pub(crate) fn find_charge(
+        &self,
+        customer_id: &str,
+        latency_ms: u64,
+        random: &dyn Fn() -> f64,
+    ) -> Result<Charge, Failure> {
+        let times_out = random() < LOOKUP_TIMEOUT_PROBABILITY;
+        simulate_latency(latency_ms);
+        if times_out {
+            return Err(Failure::new(ErrorClass::Transient, "the lookup timed out"));
+        }
+        let account = self.find_account(|account| account.customer.customer_id == customer_id)?;
+        Ok(account.charge.clone())
+    }
+
+    pub(crate) fn refund(&self, charge_id: &str) -> Result<Receipt, Failure> {
+        let account = self.find_account(|account| account.charge.charge_id == charge_id)?;
+        self.refunds.lock().push(Refund {
+            charge: account.charge.clone(),
+            run_id: untaken_sdk::run_id().unwrap_or_default(),
+        });
+        Ok(self.simulate_write("RE"))
+    }
+
+    /// Takes as long as a write, and returns a receipt with an id such as `RE-50001`.
+    pub(crate) fn simulate_write(&self, id_prefix: &str) -> Receipt {
+        simulate_latency(WRITE_LATENCY_MS);
+        let mut receipt_count = self.receipt_count.lock();
+        *receipt_count += 1;
+        let number = RECEIPT_NUMBER_BASE + *receipt_count;
+        Receipt {
+            id: format!("{id_prefix}-{number}"),
+        }
+    }
+
+    fn find_account(&self, is_match: impl Fn(&Account) -> bool) -> Result<&Account, Failure> {
+        self.accounts_by_email
+            .values()
+            .find(|account| is_match(account))
+            .ok_or_else(not_found)
+    }
+}
+
+pub(crate) fn simulate_latency(milliseconds: u64) {
+    std::thread::sleep(Duration::from_millis(milliseconds) / SPEED_UP);
 }
 
 fn not_found() -> Failure {
     Failure::new(ErrorClass::Validation, "no such record")
-}
-
-impl Business {
-    pub(crate) fn customer(&self, email: &str) -> Result<Customer, Failure> {
-        wait(200);
-        let Account {
-            customer_id,
-            full_name,
-            ..
-        } = self.accounts.get(email).ok_or_else(not_found)?.clone();
-        Ok(Customer {
-            customer_id,
-            full_name,
-        })
-    }
-
-    fn find(&self, is_wanted: impl Fn(&Account) -> bool) -> Result<Charge, Failure> {
-        self.accounts
-            .values()
-            .find(|it| is_wanted(it))
-            .map(|it| it.charge.clone())
-            .ok_or_else(not_found)
-    }
-
-    pub(crate) fn charge(
-        &self,
-        customer_id: &str,
-        latency_ms: u64,
-        chance: f64,
-    ) -> Result<Charge, Failure> {
-        wait(latency_ms);
-        if chance < TIMES_OUT {
-            return Err(Failure::new(ErrorClass::Transient, "the lookup timed out"));
-        }
-        self.find(|account| account.customer_id == customer_id)
-    }
-
-    pub(crate) fn refund(&self, charge_id: &str) -> Result<Receipt, Failure> {
-        let charge = self.find(|account| account.charge.charge_id == charge_id)?;
-        self.refunds.lock().push(Refund {
-            charge,
-            run_id: untaken_sdk::run_id().unwrap_or_default(),
-        });
-        self.write("RE")
-    }
-
-    pub(crate) fn write(&self, prefix: &str) -> Result<Receipt, Failure> {
-        wait(900);
-        let mut receipts = self.receipts.lock();
-        *receipts += 1;
-        Ok(Receipt {
-            id: format!("{prefix}-{}", 50_000 + *receipts),
-        })
-    }
 }

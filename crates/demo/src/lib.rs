@@ -1,44 +1,39 @@
-//! A support agent, written on the Rust SDK, and the simulated business that it works for.
+//! The demo: a support agent that is written with the Rust SDK, and the simulated business that it
+//! works for.
 
 mod agent;
 mod business;
-mod judgement;
-mod shift;
+mod mock_model;
+mod policies;
+mod simulation;
 mod tickets;
 
 use untaken_sdk::PolicyError;
 
-pub use self::shift::{Report, WrongRefund, work};
+use self::agent::Agent;
+use self::business::{Business, Rules};
+use self::policies::Policies;
+pub use self::policies::stricter_policy;
+pub use self::simulation::{Report, WrongRefund, work};
+use self::tickets::Ticket;
 
-/// The refund rules as they stand, in JSON. The agent's cache sometimes holds last year's.
+/// Returns the current refund rules as JSON. The agent's cache sometimes returns last year's.
 pub fn current_rules() -> String {
-    serde_json::json!(business::Rules::CURRENT).to_string()
+    serde_json::json!(Rules::CURRENT).to_string()
 }
 
-/// The later policy, with one more constraint: no refund past the window, whatever a document says.
-pub fn stricter_policy() -> String {
-    include_str!("../policies/support-v2.toml").replace("support-v2", "support-v3")
-        + r#"
-[[constraint]]
-name = "refund-window"
-reason = "forbidden_by_policy"
-candidate = "issue_refund"
-field = "days_since_purchase"
-max = 30
-"#
-}
-
-/// Plays recorded tickets for `untaken replay` and `untaken blame`.
+/// Handles recorded tickets again, for `untaken replay` and `untaken blame`.
 pub fn replay() -> Result<(), PolicyError> {
-    let policies = agent::Policies::load()?;
-    untaken_sdk::serve_rollouts(|ticket: tickets::Ticket| {
-        // No tool runs under replay, so the business is never asked. Chance comes from the engine.
-        agent::Agent {
+    let policies = Policies::load()?;
+    untaken_sdk::serve_rollouts(|ticket: Ticket| {
+        // No tool runs under replay, so the business can be empty. The random numbers come from
+        // the replay engine.
+        let agent = Agent {
             policies: &policies,
-            business: &business::Business::default(),
-            chance: &untaken_sdk::random,
-        }
-        .handle(&ticket)
+            business: &Business::default(),
+            random: &untaken_sdk::random,
+        };
+        agent.handle(&ticket)
     });
     Ok(())
 }
