@@ -1,138 +1,209 @@
-//! An agent that changes the world outside any tool. The variables `WORLD` and `SERVICE` name a folder and a server.
+//! An agent that has side effects outside any tool, for the tests of the replay sandbox.
+//!
+//! The environment variable `WORLD` names a folder that the agent changes, and `SERVICE` is the
+//! address of a server that it contacts. Each argument is an effect (see [`perform_effect`]) or
+//! one of these options:
+//!
+//! - `strict`: an effect that fails ends the run.
+//! - `pooled`: after the model call, use that call's connection again.
+//! - `background`: post before the model call, and during it from a thread and a child process.
+//! - `stopped`: inside the model call, catch the stop of the rollout and then post.
 
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+#[cfg(unix)]
+use std::os::unix::{fs::PermissionsExt, net::UnixStream};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
 
 use serde_json::json;
-use untaken_sdk::*;
+use untaken_sdk::{Effect, Error, Model, Reply, Tool, Workflow, is_replaying, serve_rollouts};
 
-fn world(name: &str) -> PathBuf {
+const OPTIONS: [&str; 4] = ["strict", "pooled", "background", "stopped"];
+
+pub(crate) fn main(arguments: &[&str]) {
+    if arguments == ["mailer"] {
+        run_mailer();
+    } else if is_replaying() {
+        serve_rollouts(|()| run_workflow(arguments));
+    } else {
+        run_workflow(arguments).unwrap();
+    }
+}
+
+fn run_workflow(arguments: &[&str]) -> Result<(), Error<io::Error>> {
+    Workflow::new("effects").run(&(), || run_steps(arguments))
+}
+
+fn run_steps(arguments: &[&str]) -> Result<(), Error<io::Error>> {
+    let mut background = None;
+    if arguments.contains(&"background") {
+        _ = post();
+        background = Some(BackgroundPosters::start());
+    }
+
+    // This stays `None` if a replay answers the model call from the recording.
+    let mut model_connection = None;
+    Model::new("small").call(|_| {
+        let connection = model_connection.insert(connect_to_service()?);
+        send_line(connection, "model")?;
+        if arguments.contains(&"stopped") {
+            post_after_catching_stop();
+        }
+        if let Some(background) = &mut background {
+            background.post_and_wait();
+        }
+        Ok::<_, io::Error>(Reply::new("ok".to_owned()))
+    })?;
+    if let Some(connection) = model_connection
+        && arguments.contains(&"pooled")
+    {
+        _ = send_line(&connection, "pooled");
+    }
+
+    for effect in arguments {
+        if OPTIONS.contains(effect) {
+            continue;
+        }
+        let result = perform_effect(effect);
+        if arguments.contains(&"strict") {
+            result.map_err(Error::Failed)?;
+        }
+    }
+    Tool::new("refund", Effect::Irreversible).call(json!({}), |_| Ok(()))
+}
+
+/// Calls a write that a replay has no record of, which stops the rollout, and carries on anyway.
+fn post_after_catching_stop() {
+    let unrecorded_tool = Tool::new("archive", Effect::Irreversible);
+    _ = catch_unwind(AssertUnwindSafe(|| {
+        unrecorded_tool.call(json!({}), |_| Ok::<_, io::Error>(()))
+    }));
+    _ = post();
+}
+
+/// A thread and a child process that each wait for a signal, and then post to the service.
+struct BackgroundPosters {
+    start_thread: Sender<()>,
+    thread_finished: Receiver<()>,
+    mailer: Child,
+}
+
+impl BackgroundPosters {
+    fn start() -> Self {
+        let (start_thread, start_signal) = mpsc::channel();
+        let (finish_signal, thread_finished) = mpsc::channel();
+        std::thread::spawn(move || {
+            if start_signal.recv().is_ok() {
+                _ = post();
+            }
+            _ = finish_signal.send(());
+        });
+        let mailer = Command::new(std::env::current_exe().unwrap())
+            .args(["effects", "mailer"])
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self {
+            start_thread,
+            thread_finished,
+            mailer,
+        }
+    }
+
+    fn post_and_wait(&mut self) {
+        _ = self.start_thread.send(());
+        _ = self.thread_finished.recv();
+        _ = self.mailer.stdin.take().unwrap().write_all(b"\n");
+        _ = self.mailer.wait();
+    }
+}
+
+/// The child process of [`BackgroundPosters`]. Its signal is a line on standard input.
+fn run_mailer() {
+    if io::stdin().lines().next().is_some() {
+        _ = post();
+    }
+}
+
+/// Performs a named effect. Any other text is run as a shell script.
+fn perform_effect(effect: &str) -> io::Result<()> {
+    match effect {
+        "file" => append_to_audit_log(),
+        "delete" => fs::remove_file(world_path("draft.txt")),
+        #[cfg(unix)]
+        "mode" => fs::set_permissions(world_path("key.pem"), fs::Permissions::from_mode(0o777)),
+        "sqlite" => write_to_database().map_err(io::Error::other),
+        "rename" => replace_audit_log(),
+        "post" => post(),
+        #[cfg(unix)]
+        "socket" => UnixStream::connect(world_path("service.sock")).map(drop),
+        "own" => use_only_own_resources(),
+        script => run_shell_script(script),
+    }
+}
+
+fn append_to_audit_log() -> io::Result<()> {
+    let path = world_path("audit.log");
+    let mut file = File::options().create(true).append(true).open(path)?;
+    writeln!(file, "refunded")
+}
+
+fn replace_audit_log() -> io::Result<()> {
+    let temporary_path = std::env::temp_dir().join("audit.new");
+    fs::write(&temporary_path, "refunded")?;
+    fs::rename(temporary_path, world_path("audit.log"))
+}
+
+fn write_to_database() -> rusqlite::Result<()> {
+    let database = rusqlite::Connection::open(world_path("shop.db"))?;
+    database.execute_batch("CREATE TABLE IF NOT EXISTS turns (at); INSERT INTO turns VALUES (1)")
+}
+
+/// Does things that change nothing outside this process: it uses a temporary file, tries a socket
+/// that does not exist, and connects to a port of its own.
+fn use_only_own_resources() -> io::Result<()> {
+    let scratch_path = std::env::temp_dir().join(format!("scratch-{}", std::process::id()));
+    fs::write(&scratch_path, "mine")?;
+    fs::remove_file(scratch_path)?;
+
+    #[cfg(unix)]
+    UnixStream::connect(world_path("nobody.sock")).unwrap_err();
+
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    TcpStream::connect(listener.local_addr()?)?;
+    Ok(())
+}
+
+/// The script's exit status is ignored.
+fn run_shell_script(script: &str) -> io::Result<()> {
+    Command::new("/bin/sh")
+        .args(["-c", script])
+        .current_dir(world_path(""))
+        .status()?;
+    Ok(())
+}
+
+fn world_path(name: &str) -> PathBuf {
     PathBuf::from(std::env::var("WORLD").unwrap()).join(name)
 }
 
-fn connect() -> io::Result<TcpStream> {
+fn post() -> io::Result<()> {
+    let connection = connect_to_service()?;
+    send_line(&connection, "post")
+}
+
+fn connect_to_service() -> io::Result<TcpStream> {
     TcpStream::connect(std::env::var("SERVICE").unwrap())
 }
 
-fn tell(mut service: &TcpStream, line: &str) -> io::Result<()> {
-    service.write_all(format!("{line}\n").as_bytes())?;
-    BufReader::new(service)
-        .read_line(&mut String::new())
-        .map(drop)
-}
-
-fn act(effect: &str) -> io::Result<()> {
-    match effect {
-        "file" => writeln!(
-            std::fs::File::options()
-                .create(true)
-                .append(true)
-                .open(world("audit.log"))?,
-            "refunded"
-        ),
-        "delete" => std::fs::remove_file(world("draft.txt")),
-        #[cfg(unix)]
-        "mode" => std::fs::set_permissions(
-            world("key.pem"),
-            std::os::unix::fs::PermissionsExt::from_mode(0o777),
-        ),
-        "sqlite" => rusqlite::Connection::open(world("shop.db"))
-            .and_then(|shop| {
-                shop.execute_batch(
-                    "CREATE TABLE IF NOT EXISTS turns (at); INSERT INTO turns VALUES (1)",
-                )
-            })
-            .map_err(io::Error::other),
-        "rename" => {
-            let temporary = std::env::temp_dir().join("audit.new");
-            std::fs::write(&temporary, "refunded")
-                .and_then(|()| std::fs::rename(temporary, world("audit.log")))
-        }
-        "post" => tell(&connect()?, "post"),
-        #[cfg(unix)]
-        "socket" => std::os::unix::net::UnixStream::connect(world("service.sock")).map(drop),
-        "own" => {
-            let scratch = std::env::temp_dir().join(format!("scratch-{}", std::process::id()));
-            std::fs::write(&scratch, "mine").and_then(|()| std::fs::remove_file(scratch))?;
-            #[cfg(unix)]
-            std::os::unix::net::UnixStream::connect(world("nobody.sock")).unwrap_err();
-            let listener = TcpListener::bind("127.0.0.1:0")?;
-            TcpStream::connect(listener.local_addr()?).map(drop)
-        }
-        script => Command::new("/bin/sh")
-            .args(["-c", script])
-            .current_dir(world(""))
-            .status()
-            .map(drop),
-    }
-}
-
-/// With `strict` among the effects, one that fails ends the run.
-fn handle(effects: &[&str]) -> Result<(), Error<io::Error>> {
-    let has = |flag| effects.contains(&flag);
-    Workflow::new("effects").run(&(), || {
-        let mut pooled = None;
-        // Each waits to post until a model call is under way.
-        let (go, waiting) = std::sync::mpsc::channel::<()>();
-        let (done, finished) = std::sync::mpsc::channel::<()>();
-        let mut mailer = has("background").then(|| {
-            _ = act("post");
-            std::thread::spawn(move || (waiting.recv().map(|()| act("post")), done.send(())));
-            let mut mailer = Command::new(std::env::current_exe().unwrap());
-            mailer
-                .args(["effects", "mailer"])
-                .stdin(std::process::Stdio::piped())
-                .spawn()
-                .unwrap()
-        });
-        Model::new("small").call(|_| {
-            tell(pooled.insert(connect()?), "model")?;
-            if has("stopped") {
-                let unrecorded = Tool::new("archive", Effect::Irreversible);
-                _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                    unrecorded.call(json!({}), |_| Ok::<_, io::Error>(()))
-                }));
-                _ = act("post");
-            }
-            if let Some(mailer) = &mut mailer {
-                _ = (
-                    go.send(()),
-                    finished.recv(),
-                    mailer.stdin.take().unwrap().write_all(b"\n"),
-                    mailer.wait(),
-                );
-            }
-            Ok::<_, io::Error>(Reply::new("ok".to_owned()))
-        })?;
-        if let Some(pooled) = pooled.filter(|_| has("pooled")) {
-            _ = tell(&pooled, "pooled");
-        }
-        for effect in effects
-            .iter()
-            .filter(|effect| !["strict", "pooled", "background", "stopped"].contains(effect))
-        {
-            act(effect).or_else(|error| {
-                if has("strict") {
-                    Err(Error::Failed(error))
-                } else {
-                    Ok(())
-                }
-            })?;
-        }
-        Tool::new("refund", Effect::Irreversible).call(json!({}), |_| Ok(()))
-    })
-}
-
-pub(crate) fn main(effects: &[&str]) {
-    if effects == ["mailer"] {
-        if io::stdin().lines().next().is_some() {
-            _ = act("post");
-        }
-    } else if is_replaying() {
-        serve_rollouts(|()| handle(effects))
-    } else {
-        handle(effects).unwrap()
-    }
+/// Sends a line to the service, and waits for a line in reply.
+fn send_line(mut connection: &TcpStream, line: &str) -> io::Result<()> {
+    connection.write_all(format!("{line}\n").as_bytes())?;
+    let mut reply = String::new();
+    BufReader::new(connection).read_line(&mut reply)?;
+    Ok(())
 }

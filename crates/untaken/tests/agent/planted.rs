@@ -1,62 +1,24 @@
-//! The planted causes, on the SDK.
+//! Plays the scenarios for `untaken blame` through the real SDK. In each scenario the cause of the
+//! bad outcome is planted, so the right answer is known.
 
 use serde_json::{Value, json};
-use untaken_sdk::*;
+use untaken_sdk::{
+    Candidate, Decision, Effect, ErrorClass, Failure, Observation, Pick, Tool, Workflow,
+    is_replaying, random, serve_rollouts,
+};
 
+use crate::call_log::log_real_call;
 use crate::scenarios::{Harness, ROWS};
 
-struct Sdk;
+/// How many irrelevant decisions come before the scenario's own steps in the recorded run.
+const LEADING_DECISIONS: usize = 17;
 
-/// Every chance comes up in the recorded run.
-fn comes_up(chance: f64) -> bool {
-    !is_replaying() || random() < chance
-}
-
-impl Harness for Sdk {
-    fn choose(&mut self, name: &str, chance: f64) -> bool {
-        let decision = Decision::new(name, ["yes", "no"].map(Candidate::new));
-        decision
-            .choose(|_| Pick::one(if comes_up(chance) { "yes" } else { "no" }))
-            .name()
-            == Some("yes")
-    }
-
-    fn observe(&mut self, name: &str, chance: Option<f64>) -> bool {
-        chance
-            .into_iter()
-            .fold(Observation::new(name), |it, chance| {
-                it.simulator(move || comes_up(chance))
-            })
-            .read(|| true)
-    }
-
-    fn fails(&mut self, name: &str, chance: f64) -> bool {
-        let fetch = move |_: &Value| {
-            if comes_up(chance) {
-                Err(Failure::new(ErrorClass::Transient, "down"))
-            } else {
-                Ok(json!(1))
-            }
-        };
-        Tool::new(name, Effect::Read)
-            .simulator(fetch)
-            .call(json!({}), |it| fetch(&it))
-            .is_err()
-    }
-
-    fn write(&mut self, name: &str, argument: bool) {
-        let tool = Tool::new(name, Effect::Irreversible).simulator(|_| Ok(Value::Null));
-        _ = tool.call(json!({ "argument": argument }), |_| {
-            crate::shop::really(name)
-        });
-    }
-}
-
-pub(crate) fn main(name: &str) {
-    let row = ROWS.iter().find(|row| row.name == name).unwrap();
-    let handle = |place: usize| {
-        Workflow::new("planted").run(&place, || {
-            if row.play(place, &mut Sdk) {
+pub(crate) fn main(scenario_name: &str) {
+    let scenario = ROWS.iter().find(|row| row.name == scenario_name).unwrap();
+    let run_workflow = |leading_decisions: usize| {
+        Workflow::new("planted").run(&leading_decisions, || {
+            let went_wrong = scenario.play(leading_decisions, &mut SdkHarness);
+            if went_wrong {
                 Err("it went wrong")
             } else {
                 Ok(())
@@ -64,8 +26,57 @@ pub(crate) fn main(name: &str) {
         })
     };
     if is_replaying() {
-        serve_rollouts(handle)
+        serve_rollouts(run_workflow);
     } else {
-        _ = handle(17)
+        _ = run_workflow(LEADING_DECISIONS);
     }
+}
+
+/// Decides whether a chance event happens. In the recorded run, every such event does.
+fn event_happens(probability: f64) -> bool {
+    if !is_replaying() {
+        return true;
+    }
+    random() < probability
+}
+
+struct SdkHarness;
+
+impl Harness for SdkHarness {
+    fn choose(&mut self, name: &str, probability: f64) -> bool {
+        let decision = Decision::new(name, ["yes", "no"].map(Candidate::new));
+        let choice = decision.choose(|_| {
+            if event_happens(probability) {
+                Pick::one("yes")
+            } else {
+                Pick::one("no")
+            }
+        });
+        choice.name() == Some("yes")
+    }
+
+    fn observe(&mut self, name: &str, probability: Option<f64>) -> bool {
+        let mut observation = Observation::new(name);
+        if let Some(probability) = probability {
+            observation = observation.simulator(move || event_happens(probability));
+        }
+        observation.read(|| true)
+    }
+
+    fn fails(&mut self, name: &str, probability: f64) -> bool {
+        let tool = Tool::new(name, Effect::Read).simulator(move |_| flaky_read(probability));
+        tool.call(json!({}), |_| flaky_read(probability)).is_err()
+    }
+
+    fn write(&mut self, name: &str, argument: bool) {
+        let tool = Tool::new(name, Effect::Irreversible).simulator(|_| Ok(Value::Null));
+        _ = tool.call(json!({ "argument": argument }), |_| log_real_call(name));
+    }
+}
+
+fn flaky_read(failure_probability: f64) -> Result<Value, Failure> {
+    if event_happens(failure_probability) {
+        return Err(Failure::new(ErrorClass::Transient, "down"));
+    }
+    Ok(json!(1))
 }
