@@ -1,9 +1,13 @@
-//! Guesses what a tool does, where nothing declares it. A read leaves no evidence, so any hint of a write rules it out.
+//! Guesses whether a tool reads or writes, when neither the configuration nor the sender says so.
+//!
+//! The guess comes from the verbs in the tool's name: `get_order` reads, `update_order` is a
+//! reversible write, and `cancel_order` is irreversible. A call that is taken for a read leaves no
+//! long-term evidence, so any hint of a write, in the name or in the arguments, rules out a read.
 
 use untaken_model::Effect;
 use untaken_privacy::{Memo, Raw, Segment, name_words};
 
-const READS: &[&str] = &[
+const READ_VERBS: &[&str] = &[
     "browse",
     "calculate",
     "check",
@@ -31,12 +35,14 @@ const READS: &[&str] = &[
     "verify",
     "view",
 ];
-const REVERSIBLE: &[&str] = &[
+
+const REVERSIBLE_VERBS: &[&str] = &[
     "add", "append", "archive", "assign", "change", "close", "create", "disable", "edit", "enable",
     "insert", "lock", "modify", "move", "patch", "put", "rename", "replace", "reset", "resume",
     "save", "set", "suspend", "toggle", "unlock", "update", "upload", "upsert", "write",
 ];
-const IRREVERSIBLE: &[&str] = &[
+
+const IRREVERSIBLE_VERBS: &[&str] = &[
     "buy",
     "cancel",
     "delete",
@@ -57,12 +63,16 @@ const IRREVERSIBLE: &[&str] = &[
     "uninstall",
     "withdraw",
 ];
-/// Irreversible as verbs, but as often nouns: `refund_order` writes, and `refund_status` does not.
-const NOUNS_TOO: &[&str] = &[
+
+/// Words that are irreversible as verbs, but are just as often nouns. `refund_order` writes and
+/// `refund_status` does not, so these words count only if nothing else in the name decides.
+const IRREVERSIBLE_VERBS_OR_NOUNS: &[&str] = &[
     "book", "deploy", "charge", "exchange", "issue", "payment", "post", "purchase", "refund",
     "return", "ship", "transfer", "wire",
 ];
-const THINGS_READ: &[&str] = &[
+
+/// A name that ends with one of these words asks for information, as `refund_status` does.
+const INFORMATION_NOUNS: &[&str] = &[
     "details",
     "eligibility",
     "estimate",
@@ -75,17 +85,28 @@ const THINGS_READ: &[&str] = &[
     "status",
 ];
 
-/// Writes as verbs, and things to read as nouns: `search_archive` may be either.
-const AMBIGUOUS: &[&str] = &[
+/// Write verbs that can also name the thing being read. `search_archive` could mean either.
+const AMBIGUOUS_WRITE_VERBS: &[&str] = &[
     "archive", "change", "close", "drop", "edit", "lock", "move", "patch", "pay", "place", "reset",
     "resume", "set", "update", "upload", "put", "buy", "sell", "submit", "publish",
 ];
-/// `load_funds` puts them somewhere.
-const THINGS_LOADED: &[&str] = &[
+
+/// With one of these words, `load` may mean putting something somewhere, as in `load_funds`.
+const LOAD_AS_WRITE_WORDS: &[&str] = &[
     "balance", "card", "cash", "credit", "credits", "funds", "into", "money", "to", "wallet",
 ];
-/// The keys under which a general tool is told what to do.
-const OPERATION_KEYS: &[&str] = &[
+
+/// Creating one of these moves money, which cannot be undone.
+const MONEY_MOVEMENTS: &[&str] = &["refund", "payment", "charge", "transfer", "payout", "wire"];
+
+/// Transferring to one of these passes on the conversation, and moves no money.
+const CONVERSATION_RECIPIENTS: &[&str] = &["agent", "agents", "human", "operator", "support"];
+
+/// Tools with one of these words in their name can read or write, depending on their arguments.
+const GENERAL_PURPOSE_WORDS: &[&str] = &["query", "sql", "fetch"];
+
+/// The arguments that tell a general-purpose tool what to do, as in `{"method": "POST"}`.
+const OPERATION_ARGUMENTS: &[&str] = &[
     "action",
     "command",
     "cmd",
@@ -96,7 +117,9 @@ const OPERATION_KEYS: &[&str] = &[
     "operation",
     "verb",
 ];
-const WRITING_FLAGS: &[&str] = &[
+
+/// The arguments that turn on writing, unless they are null or false.
+const WRITE_OPTION_ARGUMENTS: &[&str] = &[
     "commit",
     "create",
     "create_if_missing",
@@ -107,184 +130,235 @@ const WRITING_FLAGS: &[&str] = &[
     "upsert",
 ];
 
-/// The effect of one call of a tool whose name suggests a read.
-pub(crate) fn of_seeming_read(name: &str, arguments: Raw<'_>, are_withheld: bool) -> Effect {
-    let mut may_write = are_withheld
-        && name_words(name)
-            .iter()
-            .any(|word| matches!(word.as_str(), "query" | "sql" | "fetch"));
-    arguments.leaves(&mut |path, value| {
-        let key = if let Some(Segment::Field(key)) = path.last() {
-            *key
-        } else {
-            Raw::NULL
-        };
-        let names_a_write = || {
-            [REVERSIBLE, IRREVERSIBLE, &["post", "rm", "mv"]]
-                .iter()
-                .any(|verbs| value.opens_with_word(verbs))
-        };
-        let is_named_for_a_write = || {
-            [REVERSIBLE, IRREVERSIBLE, &["mark"]]
-                .iter()
-                .any(|verbs| key.opens_with_word(verbs))
-        };
-        may_write |= value.is_writing_statement()
-            || value.boolean() == Some(true) && is_named_for_a_write()
-            || key.among(OPERATION_KEYS).is_some() && names_a_write()
-            || key.among(WRITING_FLAGS).is_some()
-                && value.is_some()
-                && value.boolean() != Some(false);
-    });
-    if may_write {
-        Effect::Unknown
-    } else {
-        Effect::Read
-    }
-}
-
+/// The effect that a tool's name suggests. Results are cached, since the same names recur.
 pub fn guess(name: &str) -> Effect {
-    thread_local!(static GUESSES: Memo<Effect> = Memo::default());
-    GUESSES.with(|guesses| guesses.get(name, by_words))
+    thread_local!(static CACHE: Memo<Effect> = Memo::default());
+    CACHE.with(|cache| cache.get(name, effect_of_name))
 }
 
-fn by_words(name: &str) -> Effect {
+/// A name such as `get_or_create_order` has several clauses, and the most serious effect wins.
+fn effect_of_name(name: &str) -> Effect {
     let words = name_words(name);
-    let words: Vec<_> = words.iter().map(|word| word.as_str()).collect();
-    let verb = |word: &&str| {
-        let lists = [
-            (READS, Effect::Read),
-            (REVERSIBLE, Effect::Reversible),
-            (IRREVERSIBLE, Effect::Irreversible),
-        ];
-        lists
-            .into_iter()
-            .find(|(list, _)| list.contains(word))
-            .map(|(_, effect)| effect)
-    };
-    let clause = |words: &[&str]| match (words, words.iter().find_map(verb)) {
-        (
-            [
-                "transfer",
-                "to",
-                ..,
-                "agent" | "agents" | "human" | "operator" | "support",
-            ],
-            _,
-        ) => None,
-        (["dry", "run", ..], _) => Some(Effect::Read),
-        // A query may write, and checking in is no check.
-        (["execute" | "exec" | "run", ..] | ["check", "in" | "out", ..], Some(Effect::Read)) => {
-            None
-        }
-        (
-            [
-                ..,
-                "create",
-                "refund" | "payment" | "charge" | "transfer" | "payout" | "wire",
-            ],
-            _,
-        ) => Some(Effect::Irreversible),
-        (["load", rest @ ..], _) if rest.iter().any(|word| THINGS_LOADED.contains(word)) => None,
-        ([.., last], Some(Effect::Read)) if THINGS_READ.contains(last) => Some(Effect::Read),
-        (_, Some(Effect::Read)) => match words
-            .iter()
-            .find(|word| verb(word).is_some_and(Effect::is_write))
-        {
-            Some(word) if AMBIGUOUS.contains(word) => None,
-            Some(word) => verb(word),
-            None => Some(Effect::Read),
-        },
-        (_, Some(effect)) => Some(effect),
-        ([.., last], _) if THINGS_READ.contains(last) => Some(Effect::Read),
-        _ => words
-            .iter()
-            .any(|word| NOUNS_TOO.contains(word))
-            .then_some(Effect::Irreversible),
-    };
-    // `get_or_create_order` is as grave as its gravest clause.
-    let clauses: Vec<_> = words
-        .split(|word| matches!(*word, "and" | "or" | "then"))
-        .collect();
-    match clauses.iter().filter_map(|words| clause(words)).max() {
-        // What follows `then` is done too, whatever it is.
-        Some(Effect::Read)
-            if words.contains(&"then") && clauses.iter().any(|words| clause(words).is_none()) =>
-        {
-            Effect::Unknown
-        }
-        gravest => gravest.unwrap_or(Effect::Unknown),
+    let words: Vec<&str> = words.iter().map(|word| word.as_str()).collect();
+
+    let mut most_serious = None;
+    let mut has_unknown_clause = false;
+    for clause in words.split(|word| matches!(*word, "and" | "or" | "then")) {
+        let effect = effect_of_clause(clause);
+        has_unknown_clause |= effect.is_none();
+        most_serious = most_serious.max(effect);
     }
+
+    // With `then`, every clause is carried out, so a clause that is not understood may be a write.
+    if most_serious == Some(Effect::Read) && has_unknown_clause && words.contains(&"then") {
+        return Effect::Unknown;
+    }
+    most_serious.unwrap_or(Effect::Unknown)
+}
+
+/// Returns `None` if the words do not show the effect.
+fn effect_of_clause(words: &[&str]) -> Option<Effect> {
+    let first_verb_effect = words.iter().find_map(|word| effect_of_verb(word));
+    let first_verb_reads = first_verb_effect == Some(Effect::Read);
+
+    // In these phrases the verb does not have its usual meaning.
+    match words {
+        ["transfer", "to", .., last] if CONVERSATION_RECIPIENTS.contains(last) => return None,
+        ["dry", "run", ..] => return Some(Effect::Read),
+        // `execute_query` may run a statement that writes.
+        ["execute" | "exec" | "run", ..] if first_verb_reads => return None,
+        ["check", "in" | "out", ..] => return None,
+        [.., "create", last] if MONEY_MOVEMENTS.contains(last) => {
+            return Some(Effect::Irreversible);
+        }
+        ["load", rest @ ..] if contains_any(rest, LOAD_AS_WRITE_WORDS) => return None,
+        _ => {}
+    }
+
+    let asks_for_information = words
+        .last()
+        .is_some_and(|last| INFORMATION_NOUNS.contains(last));
+    match first_verb_effect {
+        Some(Effect::Read) | None if asks_for_information => Some(Effect::Read),
+        Some(Effect::Read) => effect_after_read_verb(words),
+        Some(write_effect) => Some(write_effect),
+        None if contains_any(words, IRREVERSIBLE_VERBS_OR_NOUNS) => Some(Effect::Irreversible),
+        None => None,
+    }
+}
+
+/// A clause whose first verb reads is still a write if a write verb follows, as in
+/// `search_replace`.
+fn effect_after_read_verb(words: &[&str]) -> Option<Effect> {
+    for word in words {
+        if let Some(effect) = effect_of_verb(word)
+            && effect.is_write()
+        {
+            if AMBIGUOUS_WRITE_VERBS.contains(word) {
+                return None;
+            }
+            return Some(effect);
+        }
+    }
+    Some(Effect::Read)
+}
+
+fn effect_of_verb(word: &str) -> Option<Effect> {
+    if READ_VERBS.contains(&word) {
+        Some(Effect::Read)
+    } else if REVERSIBLE_VERBS.contains(&word) {
+        Some(Effect::Reversible)
+    } else if IRREVERSIBLE_VERBS.contains(&word) {
+        Some(Effect::Irreversible)
+    } else {
+        None
+    }
+}
+
+fn contains_any(words: &[&str], wanted: &[&str]) -> bool {
+    words.iter().any(|word| wanted.contains(word))
+}
+
+/// Whether a tool can write despite a name that suggests a read, so that only its arguments tell.
+pub(crate) fn is_general_purpose_tool(name: &str) -> bool {
+    let words = name_words(name);
+    words
+        .iter()
+        .any(|word| GENERAL_PURPOSE_WORDS.contains(&word.as_str()))
+}
+
+/// Whether any argument, at any depth, hints that the call writes.
+pub(crate) fn arguments_suggest_write(arguments: Raw<'_>) -> bool {
+    let mut suggests_write = false;
+    arguments.leaves(&mut |path, value| {
+        let key = match path.last() {
+            Some(Segment::Field(key)) => *key,
+            _ => Raw::NULL,
+        };
+        suggests_write |= argument_suggests_write(key, value);
+    });
+    suggests_write
+}
+
+fn argument_suggests_write(key: Raw<'_>, value: Raw<'_>) -> bool {
+    // For example, `"sql": "DELETE FROM orders"`.
+    if value.is_writing_statement() {
+        return true;
+    }
+    // For example, `"purge": true` or `"mark_as_read": true`.
+    if value.boolean() == Some(true)
+        && (starts_with_write_verb(key) || key.opens_with_word(&["mark"]))
+    {
+        return true;
+    }
+    // For example, `"method": "POST"` or `"command": "rm notes.txt"`.
+    if key.among(OPERATION_ARGUMENTS).is_some()
+        && (starts_with_write_verb(value) || value.opens_with_word(&["post", "rm", "mv"]))
+    {
+        return true;
+    }
+    // For example, `"replacement": "new text"`.
+    key.among(WRITE_OPTION_ARGUMENTS).is_some() && value.is_some() && value.boolean() != Some(false)
+}
+
+fn starts_with_write_verb(text: Raw<'_>) -> bool {
+    text.opens_with_word(REVERSIBLE_VERBS) || text.opens_with_word(IRREVERSIBLE_VERBS)
 }
 
 #[cfg(test)]
 mod tests {
+    use bumpalo::Bump;
+
     use super::*;
+
+    fn check_names(expected: Effect, names: &[&str]) {
+        for name in names {
+            assert_eq!(guess(name), expected, "{name}");
+        }
+    }
+
+    fn suggests_write(json: &str) -> bool {
+        let arena = Bump::new();
+        arguments_suggest_write(Raw::from(json).json(&arena))
+    }
 
     #[test]
     fn effects_are_guessed_from_names() {
-        for (expected, names) in [
-            (
-                Effect::Read,
-                "get_invoice crm_lookup_customer getRefundStatus refund_status issue_search helm_list_releases deploy_status dry_run_delete",
-            ),
-            (
-                Effect::Reversible,
-                "update_reservation_flights create_issue get_or_create_user update_status search_and_replace search_replace",
-            ),
-            (
-                Effect::Irreversible,
-                "issue_refund book_reservation send_email transfer_to_savings find_and_delete fetch_then_delete make_payment mcp__stripe__create_refund",
-            ),
-            (
-                Effect::Unknown,
-                "transfer_to_human_agents escalate_to_human frobnicate execute_query check_in_passenger load_funds search_archive get_then_frob",
-            ),
+        check_names(
+            Effect::Read,
+            &[
+                "get_invoice",
+                "crm_lookup_customer",
+                "getRefundStatus",
+                "refund_status",
+                "issue_search",
+                "helm_list_releases",
+                "deploy_status",
+                "dry_run_delete",
+            ],
+        );
+        check_names(
+            Effect::Reversible,
+            &[
+                "update_reservation_flights",
+                "create_issue",
+                "get_or_create_user",
+                "update_status",
+                "search_and_replace",
+                "search_replace",
+            ],
+        );
+        check_names(
+            Effect::Irreversible,
+            &[
+                "issue_refund",
+                "book_reservation",
+                "send_email",
+                "transfer_to_savings",
+                "find_and_delete",
+                "fetch_then_delete",
+                "make_payment",
+                "mcp__stripe__create_refund",
+            ],
+        );
+        check_names(
+            Effect::Unknown,
+            &[
+                "transfer_to_human_agents",
+                "escalate_to_human",
+                "frobnicate",
+                "execute_query",
+                "check_in_passenger",
+                "load_funds",
+                "search_archive",
+                "get_then_frob",
+            ],
+        );
+    }
+
+    #[test]
+    fn statements_operations_and_flags_can_suggest_a_write() {
+        for arguments in [
+            r#"{"sql": "DELETE FROM orders"}"#,
+            r#"{"sql": "with old as (select 1) update orders set paid = 1"}"#,
+            r#"{"query": "mutation { cancel(id: 1) }"}"#,
+            r#"{"url": "https://shop.example/1", "method": "POST"}"#,
+            r#"{"sql": "SELECT * INTO copy FROM orders"}"#,
+            r#"{"purge": true}"#,
+            r#"{"mark_as_read": true}"#,
         ] {
-            names
-                .split(' ')
-                .for_each(|name| assert_eq!(guess(name), expected, "{name}"));
+            assert!(suggests_write(arguments), "{arguments}");
         }
     }
 
     #[test]
-    fn arguments_that_suggest_a_write_rule_out_a_read() {
-        for (arguments, expected) in [
-            (r#"{"sql": "DELETE FROM orders"}"#, Effect::Unknown),
-            (
-                r#"{"sql": "with old as (select 1) update orders set paid = 1"}"#,
-                Effect::Unknown,
-            ),
-            (
-                r#"{"query": "mutation { cancel(id: 1) }"}"#,
-                Effect::Unknown,
-            ),
-            (
-                r#"{"url": "https://shop.example/1", "method": "POST"}"#,
-                Effect::Unknown,
-            ),
-            (
-                r#"{"sql": "SELECT * INTO copy FROM orders"}"#,
-                Effect::Unknown,
-            ),
-            (r#"{"purge": true}"#, Effect::Unknown),
-            (r#"{"mark_as_read": true}"#, Effect::Unknown),
-            (r#"{"purge": false, "include_deleted": true}"#, Effect::Read),
-            (
-                r#"{"sql": "SELECT updated_at, deleted FROM orders"}"#,
-                Effect::Read,
-            ),
-            (
-                r#"{"query": "how do I delete my account", "method": "GET"}"#,
-                Effect::Read,
-            ),
+    fn merely_mentioning_a_write_verb_does_not_suggest_a_write() {
+        for arguments in [
+            r#"{"purge": false, "include_deleted": true}"#,
+            r#"{"sql": "SELECT updated_at, deleted FROM orders"}"#,
+            r#"{"query": "how do I delete my account", "method": "GET"}"#,
         ] {
-            let arena = bumpalo::Bump::new();
-            assert_eq!(
-                of_seeming_read("query", Raw::from(arguments).json(&arena), false),
-                expected,
-                "{arguments}"
-            );
+            assert!(!suggests_write(arguments), "{arguments}");
         }
     }
 }

@@ -1,16 +1,27 @@
-//! A run is a pure function of its spans. [`assemble`] is that function: it does no I/O and reads no clock, and it
-//! serves fresh data and settling alike.
+//! Turns the spans of a run into the rows of Untaken's tables, and into fixtures for replay.
 //!
-//! [`shape`] works out, on raw values, which spans are one call and which model call chose it. [`rows`] turns that
-//! into the model, with every text passing through the summariser. [`diff`], [`cohort`], [`whatif`] and [`doctor`] read
-//! those rows and nothing else.
+//! A run is a pure function of its spans, and [`assemble`] is that function. It does no I/O and
+//! reads no clock, so reading a run that has just arrived and settling it give the same rows. It
+//! has three stages:
+//!
+//! 1. `untaken_dialects` translates each framework's spans into one common form.
+//! 2. `shape` works out, from raw values, which spans report the same call, which model call chose
+//!    each call, and in what order the calls happened.
+//! 3. `rows` builds the rows. Every text passes through the summariser, which masks what is
+//!    sensitive.
+//!
+//! Once a run's payloads have expired, it cannot be assembled again. [`graft`],
+//! [`annotate`] and [`revision`] update the stored rows of such a run directly.
 
+mod data_flow;
 pub mod effect;
 pub mod fixture;
-mod graft;
-mod influence;
+mod late_spans;
+mod mentions;
 mod notes;
 mod outcome;
+mod prices;
+mod refusal;
 pub mod revision;
 mod rows;
 mod rules;
@@ -23,46 +34,65 @@ use untaken_codec::{Bundle, Records};
 use untaken_model::{Run, RunId};
 use untaken_privacy::{Keys, Summariser};
 
-pub use self::graft::graft;
-pub use self::rules::{ActionRules, Prices, RuleSections, Rules};
+pub use self::late_spans::graft;
+pub use self::prices::Prices;
+pub use self::rules::{ActionRules, RuleSections, Rules};
+use self::shape::Shape;
 
-/// `None` while nothing has been refused, and nothing has arrived but log records that say nothing of an agent.
+/// An arena that has grown beyond this size is freed instead of being reused.
+const MAX_REUSED_ARENA_BYTES: usize = 1 << 20;
+
+thread_local! {
+    /// Each thread reuses its arena, so that the next run finds the memory in the processor's
+    /// cache.
+    static ARENA: Cell<Bump> = Cell::default();
+}
+
+/// Builds the rows of a run from its records.
+///
+/// Returns `None` if there is nothing to report yet: no records were refused, and all that has
+/// arrived is log records that say nothing about an agent.
 pub fn assemble(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) -> Option<Run> {
-    thread_local!(static ARENA: Cell<Bump> = Cell::default());
-    let (records, mut arena) = (Records::new(bundle), ARENA.take());
-    let (steps, evaluations) = (
-        untaken_dialects::translate(&records, &arena),
-        untaken_dialects::evaluations(&records, &arena),
-    );
-    let has_rows = !steps.is_empty() || !records.losses.is_empty();
-    let run = has_rows.then(|| {
-        rows::build(
-            run_id,
-            &shape::Shape::new(steps, &arena),
-            &records,
-            &evaluations,
-            rules,
-            keys,
-        )
-    });
-    // The next run finds it in the processor's cache.
-    if arena.allocated_bytes() <= 1 << 20 {
+    let records = Records::new(bundle);
+    let mut arena = ARENA.take();
+    let run = assemble_in_arena(run_id, &records, rules, keys, &arena);
+    if arena.allocated_bytes() <= MAX_REUSED_ARENA_BYTES {
         arena.reset();
         ARENA.set(arena);
     }
     run
 }
 
-/// Adds the notes among late records to a run whose payloads have gone.
-pub fn annotate(mut run: Run, late: &Bundle, rules: &Rules, keys: &Keys) -> Run {
-    let (records, arena) = (Records::new(late), Bump::new());
-    notes::add(
-        &mut run,
-        notes::read(
-            &untaken_dialects::evaluations(&records, &arena),
-            None,
-            &Summariser::new(keys, &rules.privacy),
-        ),
-    );
+fn assemble_in_arena(
+    run_id: RunId,
+    records: &Records,
+    rules: &Rules,
+    keys: &Keys,
+    arena: &Bump,
+) -> Option<Run> {
+    let spans = untaken_dialects::translate(records, arena);
+    let evaluations = untaken_dialects::evaluations(records, arena);
+    if spans.is_empty() && records.losses.is_empty() {
+        return None;
+    }
+    let shape = Shape::new(spans, arena);
+    Some(rows::build_run(
+        run_id,
+        &shape,
+        records,
+        &evaluations,
+        rules,
+        keys,
+    ))
+}
+
+/// Adds the notes in `late_records` to a run whose payloads have expired.
+pub fn annotate(mut run: Run, late_records: &Bundle, rules: &Rules, keys: &Keys) -> Run {
+    let records = Records::new(late_records);
+    let arena = Bump::new();
+    let evaluations = untaken_dialects::evaluations(&records, &arena);
+    let summariser = Summariser::new(keys, &rules.privacy);
+    let new_notes = notes::from_evaluations(&evaluations, None, &summariser);
+    notes::add_to_run(&mut run, new_notes);
     run
 }

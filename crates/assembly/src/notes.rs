@@ -1,119 +1,195 @@
-//! Notes and scores. Each arrives as an evaluation event of its run, so it is kept and erased with the run.
+//! Builds the notes and scores that people and evaluators leave on a run.
+//!
+//! Each note arrives as an evaluation event of its run, so it is kept and erased with the run.
+//! Notes are never edited. A later note supersedes an earlier one, which is then no longer current.
 
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use untaken_dialects::Evaluation;
-use untaken_model::{Note, Run, Time};
-use untaken_privacy::Summariser;
+use untaken_dialects::{Evaluation, conventions};
+use untaken_model::{Note, Run, SpanId, Text, Time};
+use untaken_privacy::{Raw, Summariser};
 use untaken_vocabulary::payload;
 
 use crate::shape::Shape;
 
-/// In nanoseconds.
-const DOUBLE_CLICK: i64 = 5_000_000_000;
+/// If a person sends the same note twice within this time, the form was submitted twice.
+const DOUBLE_SUBMIT_WINDOW_NS: i64 = 5_000_000_000;
 
-/// An evaluation that names a response is about the model call that gave it, whichever span it was sent on.
-pub(crate) fn read(
+/// Makes a note from each evaluation. `shape` is `None` if the run's spans are no longer stored.
+pub(crate) fn from_evaluations(
     evaluations: &[Evaluation<'_>],
     shape: Option<&Shape<'_>>,
     summariser: &Summariser<'_>,
 ) -> Vec<Note> {
-    let turns = shape
-        .filter(|_| !evaluations.is_empty())
-        .into_iter()
-        .flat_map(|shape| shape.turns.iter().map(|it| (it, shape.steps[it.step].id)));
-    let responses: HashMap<_, _> = turns
-        .filter_map(|(turn, span)| Some((turn.call.response_id.some()?, span)))
-        .collect();
-    let note = |&Evaluation {
-                    span,
-                    time,
-                    attributes,
-                }: &Evaluation<'_>| Note {
-        span_id: responses
-            .get(&attributes.get("gen_ai.response.id"))
-            .copied()
-            .or(span),
-        noted_at: time.try_into().ok().filter(|&it| it > 0).map(Time),
-        name: summariser
-            .name(attributes.get(payload::EVALUATION_NAME))
-            .unwrap_or_else(|| "evaluation".into()),
-        label: summariser
-            .name(attributes.get(payload::EVALUATION_LABEL))
-            .map(|label| label.to_lowercase()),
-        score: attributes
-            .get(payload::EVALUATION_SCORE)
-            .float()
-            .filter(|it| it.is_finite()),
-        text: summariser
-            .line(attributes.get(payload::EVALUATION_TEXT))
-            .map(|line| line.text),
-        noted_by: summariser.name(attributes.get(payload::NOTED_BY)),
-        is_current: true,
-    };
-    evaluations.iter().map(note).collect()
+    if evaluations.is_empty() {
+        return Vec::new();
+    }
+    let span_by_response_id = shape.map(spans_by_response_id).unwrap_or_default();
+
+    let mut notes = Vec::with_capacity(evaluations.len());
+    for evaluation in evaluations {
+        // An evaluation that names a response is about the model call that gave the response,
+        // whichever span the evaluation was sent on.
+        let response_id = conventions::evaluated_response_id(evaluation.attributes);
+        let model_span_id = span_by_response_id.get(&response_id).copied();
+        let span_id = model_span_id.or(evaluation.span);
+        notes.push(note_from_evaluation(evaluation, span_id, summariser));
+    }
+    notes
 }
 
-/// Each note once, the oldest first.
-pub(crate) fn add(run: &mut Run, notes: Vec<Note>) {
-    if notes.is_empty() && run.notes.is_empty() {
+fn spans_by_response_id<'a>(shape: &Shape<'a>) -> HashMap<Raw<'a>, SpanId> {
+    shape
+        .turns
+        .iter()
+        .filter(|turn| turn.model.response_id.is_some())
+        .map(|turn| (turn.model.response_id, shape.spans[turn.span_index].id))
+        .collect()
+}
+
+fn note_from_evaluation(
+    evaluation: &Evaluation<'_>,
+    span_id: Option<SpanId>,
+    summariser: &Summariser<'_>,
+) -> Note {
+    let attributes = evaluation.attributes;
+    let noted_at = match i64::try_from(evaluation.time) {
+        Ok(time) if time > 0 => Some(Time(time)),
+        _ => None,
+    };
+    let name = summariser.name(attributes.get(payload::EVALUATION_NAME));
+    let label = summariser.name(attributes.get(payload::EVALUATION_LABEL));
+    let score = attributes.get(payload::EVALUATION_SCORE).float();
+    let line = summariser.line(attributes.get(payload::EVALUATION_TEXT));
+    Note {
+        span_id,
+        noted_at,
+        name: name.unwrap_or_else(|| "evaluation".into()),
+        label: label.map(|label| label.to_lowercase()),
+        score: score.filter(|score| score.is_finite()),
+        text: line.map(|line| line.text),
+        noted_by: summariser.name(attributes.get(payload::NOTED_BY)),
+        is_current: true,
+    }
+}
+
+/// Adds notes to a run, and updates which notes are current and which labels the run has. The run
+/// ends up with each note once, the oldest first.
+pub(crate) fn add_to_run(run: &mut Run, new_notes: Vec<Note>) {
+    if new_notes.is_empty() && run.notes.is_empty() {
         return;
     }
-    let roots: HashSet<_> = run
+    let root_ids: HashSet<SpanId> = run
         .spans
         .iter()
-        .filter(|it| it.parent_span_id.is_none())
-        .map(|it| it.span_id)
+        .filter(|span| span.parent_span_id.is_none())
+        .map(|span| span.span_id)
         .collect();
-    run.notes.extend(notes.into_iter().map(|it| Note {
-        span_id: it.span_id.filter(|id| !roots.contains(id)),
-        ..it
-    }));
-    let content = |it: &Note| {
-        (
-            it.noted_at,
-            it.span_id,
-            it.name.clone(),
-            it.label.clone(),
-            it.score.map(f64::to_bits),
-            it.text.clone(),
-        )
-    };
-    run.notes.sort_by_cached_key(content);
-    run.notes.dedup_by_key(|it| content(it));
-    // A form that is sent twice leaves one note.
-    run.notes.dedup_by(|later, earlier| {
-        let is_soon = later
-            .noted_at
-            .zip(earlier.noted_at)
-            .is_some_and(|(later, earlier)| later.0 - earlier.0 < DOUBLE_CLICK);
-        is_soon
-            && later.noted_by.is_some()
-            && Note {
-                noted_at: earlier.noted_at,
-                is_current: earlier.is_current,
-                ..later.clone()
-            } == *earlier
-    });
-    let mut is_marked_right = false;
-    // A score does not take back a label, and an evaluator does not overrule a person.
-    let (mut labelled, mut scored) = (HashSet::default(), HashSet::default());
-    for note in run.notes.iter_mut().rev() {
-        let subject = || (note.span_id, note.name.clone(), note.noted_by.is_some());
-        let latest_label = note.label.is_some().then(|| labelled.insert(subject()));
-        let latest_score = note.score.is_some().then(|| scored.insert(subject()));
-        // A person who marks the run as right takes back every earlier `wrong`, whoever left it and on whichever step.
-        let is_overruled = is_marked_right && note.label.as_deref() == Some(Note::WRONG);
-        note.is_current = latest_label.or(latest_score).unwrap_or(true) && !is_overruled;
-        is_marked_right |= note.noted_by.is_some()
-            && note.span_id.is_none()
-            && note.label.as_deref() == Some(Note::RIGHT);
+    for mut note in new_notes {
+        // A note on a root span is a note on the whole run.
+        if note.span_id.is_some_and(|id| root_ids.contains(&id)) {
+            note.span_id = None;
+        }
+        run.notes.push(note);
     }
-    let labels = run
+
+    run.notes.sort_by_cached_key(NoteSortKey::new);
+    run.notes.dedup_by_key(|note| NoteSortKey::new(note));
+    run.notes
+        .dedup_by(|later, earlier| is_double_submit(earlier, later));
+    mark_current_notes(&mut run.notes);
+
+    let current_labels: BTreeSet<Text> = run
         .notes
         .iter()
-        .filter(|it| it.is_current)
-        .filter_map(|it| it.label.clone());
-    run.overview.labels = BTreeSet::from_iter(labels).into_iter().collect();
+        .filter(|note| note.is_current)
+        .filter_map(|note| note.label.clone())
+        .collect();
+    run.overview.labels = current_labels.into_iter().collect();
+}
+
+/// Orders notes by time, and then by content. Two notes with equal keys are copies of one note.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NoteSortKey {
+    noted_at: Option<Time>,
+    span_id: Option<SpanId>,
+    name: Text,
+    label: Option<Text>,
+    score_bits: Option<u64>,
+    text: Option<Text>,
+}
+
+impl NoteSortKey {
+    fn new(note: &Note) -> Self {
+        Self {
+            noted_at: note.noted_at,
+            span_id: note.span_id,
+            name: note.name.clone(),
+            label: note.label.clone(),
+            score_bits: note.score.map(f64::to_bits),
+            text: note.text.clone(),
+        }
+    }
+}
+
+fn is_double_submit(earlier: &Note, later: &Note) -> bool {
+    let (Some(earlier_time), Some(later_time)) = (earlier.noted_at, later.noted_at) else {
+        return false;
+    };
+    if later.noted_by.is_none() || later_time.0 - earlier_time.0 >= DOUBLE_SUBMIT_WINDOW_NS {
+        return false;
+    }
+    let later_at_earlier_time = Note {
+        noted_at: earlier.noted_at,
+        is_current: earlier.is_current,
+        ..later.clone()
+    };
+    later_at_earlier_time == *earlier
+}
+
+/// A note supersedes only the earlier notes that have the same subject.
+#[derive(PartialEq, Eq, Hash)]
+struct NoteSubject {
+    span_id: Option<SpanId>,
+    name: Text,
+    /// This is part of the subject so that an evaluator never overrules a person.
+    is_by_person: bool,
+}
+
+impl NoteSubject {
+    fn new(note: &Note) -> Self {
+        Self {
+            span_id: note.span_id,
+            name: note.name.clone(),
+            is_by_person: note.noted_by.is_some(),
+        }
+    }
+}
+
+/// Sets `is_current` on each of the notes, which must be sorted with the oldest first.
+fn mark_current_notes(notes: &mut [Note]) {
+    // Labels and scores are tracked separately, because a score does not supersede a label.
+    let mut labelled_subjects = HashSet::default();
+    let mut scored_subjects = HashSet::default();
+    let mut run_is_marked_right = false;
+    for note in notes.iter_mut().rev() {
+        let mut is_latest = true;
+        if note.score.is_some() {
+            is_latest = scored_subjects.insert(NoteSubject::new(note));
+        }
+        // If a note has both a score and a label, the label decides.
+        if note.label.is_some() {
+            is_latest = labelled_subjects.insert(NoteSubject::new(note));
+        }
+
+        // A person who marks the whole run as right withdraws every earlier `wrong` label, whoever
+        // left it and whichever step it is on.
+        let label = note.label.as_deref();
+        let is_withdrawn = run_is_marked_right && label == Some(Note::WRONG);
+        if note.noted_by.is_some() && note.span_id.is_none() && label == Some(Note::RIGHT) {
+            run_is_marked_right = true;
+        }
+        note.is_current = is_latest && !is_withdrawn;
+    }
 }

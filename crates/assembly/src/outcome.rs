@@ -1,14 +1,22 @@
-//! How a call ended, where its span does not say. Many dialects report a failed tool as a success.
+//! Infers how a call ended from its result and its error message.
+//!
+//! The span's status is not enough, because many frameworks report a failed tool as a success and
+//! put the error in the result.
 
-use untaken_model::{ErrorClass, Status};
+use untaken_dialects::conventions::{self, REFUSAL_PHRASES};
+use untaken_model::{Effect, ErrorClass, Status};
 use untaken_privacy::Raw;
 
+use crate::refusal::MAX_MESSAGE_BYTES;
 use crate::shape::Call;
 
-/// A longer text that mentions a timeout is a document about one.
-const MAX_MESSAGE: usize = 300;
+/// If a read returns an object with more fields than this, the object is data and not an error.
+const MAX_ERROR_OBJECT_FIELDS: usize = 4;
 
-const TIMEOUTS: &[&str] = &[
+const HTTP_TOO_MANY_REQUESTS: i64 = 429;
+
+/// After these errors it is not known whether the server carried out the request.
+const TIMEOUT_PHRASES: &[&str] = &[
     "timed out",
     "timeout",
     "time-out",
@@ -17,7 +25,9 @@ const TIMEOUTS: &[&str] = &[
     "etimedout",
     "econnreset",
 ];
-const TURNED_AWAY: &[&str] = &[
+
+/// After these errors it is known that the server did not accept the request.
+const NOT_ACCEPTED_PHRASES: &[&str] = &[
     "rate limit",
     "ratelimit",
     "too many requests",
@@ -25,22 +35,9 @@ const TURNED_AWAY: &[&str] = &[
     "econnrefused",
     "overloaded",
 ];
-const REFUSALS: &[&str] = &[
-    "call was denied",
-    "call denied",
-    "denied by",
-    "rejected the tool",
-    "call was rejected",
-    "not approved",
-    "blocked by policy",
-    "execution denied",
-    "call was refused",
-    "user declined",
-    "user denied",
-    "user rejected",
-    "not permitted by",
-];
-const FAULTS: &[&str] = &[
+
+/// A short result with one of these phrases is an error, unless it also has a success phrase.
+const FAILURE_PHRASES: &[&str] = &[
     "timed out",
     "permission denied",
     "access denied",
@@ -50,7 +47,8 @@ const FAULTS: &[&str] = &[
     "bad gateway",
     "internal server error",
 ];
-const SUCCESSES: &[&str] = &[
+
+const SUCCESS_PHRASES: &[&str] = &[
     "success",
     "succeeded",
     "completed",
@@ -61,8 +59,21 @@ const SUCCESSES: &[&str] = &[
     "updated",
 ];
 
-/// By the first row that has a phrase in the error's type or text.
-const CLASSES: &[(ErrorClass, &[&str])] = &[
+/// Values of a result's `status` field which say that a write has not been carried out yet.
+const AWAITING_APPROVAL_STATUSES: &[&str] = &[
+    "pending_approval",
+    "awaiting_approval",
+    "requires_approval",
+    "needs_approval",
+];
+
+/// Values of a result's `status` field which say that a write failed.
+const FAILED_WRITE_STATUSES: &[&str] = &[
+    "error", "failed", "failure", "declined", "denied", "rejected",
+];
+
+/// An error gets the class of the first row with a phrase that occurs in its type or its message.
+const ERROR_CLASS_PHRASES: &[(ErrorClass, &[&str])] = &[
     (
         ErrorClass::Validation,
         &[
@@ -73,8 +84,8 @@ const CLASSES: &[(ErrorClass, &[&str])] = &[
             "unknown tool",
         ],
     ),
-    (ErrorClass::Transient, TIMEOUTS),
-    (ErrorClass::Transient, TURNED_AWAY),
+    (ErrorClass::Transient, TIMEOUT_PHRASES),
+    (ErrorClass::Transient, NOT_ACCEPTED_PHRASES),
     (
         ErrorClass::Transient,
         &[
@@ -95,7 +106,7 @@ const CLASSES: &[(ErrorClass, &[&str])] = &[
             "access denied",
         ],
     ),
-    (ErrorClass::Policy, REFUSALS),
+    (ErrorClass::Policy, REFUSAL_PHRASES),
     (
         ErrorClass::Conflict,
         &[
@@ -123,127 +134,136 @@ const CLASSES: &[(ErrorClass, &[&str])] = &[
     (ErrorClass::Internal, &["internal", "panic", "segfault"]),
 ];
 
-pub(crate) fn status(call: &Call<'_>, is_write: bool) -> Status {
-    let (result, span_cannot_tell) = (
-        call.tool.result,
-        call.step.is_none() || call.tool.hides_failure,
-    );
-    let is_held = result.get("status").among(&[
-        "pending_approval",
-        "awaiting_approval",
-        "requires_approval",
-        "needs_approval",
-    ]);
-    if call.fault.is_marked
-        || text_is_error(result, span_cannot_tell)
-        || object_is_error(result, is_write)
-    {
-        Status::Failed
-    } else if call.fault.is_interrupt
-        || is_write && is_held.is_some()
-        || result.is_null() && span_cannot_tell
-    {
-        Status::Unknown
-    } else {
-        Status::Success
+/// The status of a call whose sender neither recorded a status nor marked the call as failed.
+pub(crate) fn infer_status(call: &Call<'_>, effect: Effect) -> Status {
+    let result = call.tool.result;
+    let only_result_can_tell = call.span_index.is_none() || call.tool.hides_failure;
+
+    let has_failed = is_explicit_error_text(result)
+        || (only_result_can_tell && reads_like_an_error(result))
+        || is_error_object(result, effect);
+    if has_failed {
+        return Status::Failed;
     }
+
+    let awaits_approval = effect.is_write()
+        && result
+            .get("status")
+            .among(AWAITING_APPROVAL_STATUSES)
+            .is_some();
+    if call.fault.is_interrupt || awaits_approval || (only_result_can_tell && result.is_null()) {
+        return Status::Unknown;
+    }
+    Status::Success
 }
 
-fn text_is_error(result: Raw<'_>, is_only_sign: bool) -> bool {
+/// Whether a result announces itself as an error, as "ValueError: no such order" does.
+fn is_explicit_error_text(result: Raw<'_>) -> bool {
     if !result.is_text() {
         return false;
     }
-    let first = result.first_word();
-    let is_marked = first.among(&["error", "exception", "traceback", "tool_use_error"]).is_some()
-        || first.ends_with("Error")
-        || first.ends_with("Exception")
-        // How the OpenAI Agents SDK and Pydantic AI tell a model of a failure.
-        || result.starts_with("An error occurred")
-        || result.starts_with("Unknown tool name")
-        || result.ends_with("Fix the errors and try again.");
-    let reads_so = || {
-        first.among(&["failed", "unable", "cannot"]).is_some()
-            || result.mentions(FAULTS) && !result.mentions(SUCCESSES)
-            || result.mentions(REFUSALS)
-    };
-    is_marked || is_only_sign && result.size() <= MAX_MESSAGE && reads_so()
+    let first_word = result.first_word();
+    first_word
+        .among(&["error", "exception", "traceback"])
+        .is_some()
+        || first_word.ends_with("Error")
+        || first_word.ends_with("Exception")
+        || conventions::is_tool_error_tag(first_word)
+        || conventions::is_tool_failure_message(result)
 }
 
-fn object_is_error(result: Raw<'_>, is_write: bool) -> bool {
-    // A read may fetch a record, such as a job or a payment, that holds an error of its own.
-    if !result.is_map() || !is_write && (result.size() > 4 || result.has("id")) {
+/// Whether a result is a short sentence about a failure, such as "Unable to reach the bank". This
+/// is weak evidence, so it is used only when the span cannot show a failure.
+fn reads_like_an_error(result: Raw<'_>) -> bool {
+    if !result.is_text() || result.size() > MAX_MESSAGE_BYTES {
         return false;
     }
+    result
+        .first_word()
+        .among(&["failed", "unable", "cannot"])
+        .is_some()
+        || (result.mentions(FAILURE_PHRASES) && !result.mentions(SUCCESS_PHRASES))
+        || result.mentions(REFUSAL_PHRASES)
+}
+
+/// Whether a result is an object that reports a failure, such as `{"ok": false}`.
+fn is_error_object(result: Raw<'_>, effect: Effect) -> bool {
+    if !result.is_map() {
+        return false;
+    }
+    // A successful read can fetch a record, such as a job or a payment, that has its own error.
+    if !effect.is_write() && (result.size() > MAX_ERROR_OBJECT_FIELDS || result.has("id")) {
+        return false;
+    }
+
     let error = result.get("error").non_empty();
-    let statuses: &[_] = if is_write {
-        &[
-            "error", "failed", "failure", "declined", "denied", "rejected",
-        ]
+    let has_error = error.is_some() && error.boolean() != Some(false) && error.integer() != Some(0);
+    let has_errors_and_no_data = result.get("errors").size() > 0 && result.get("data").is_null();
+    let failed_statuses = if effect.is_write() {
+        FAILED_WRITE_STATUSES
     } else {
         &["error"]
     };
-    error.is_some() && error.boolean() != Some(false) && error.integer() != Some(0)
-        || result.get("errors").size() > 0 && result.get("data").is_null()
-        || result.get("status").among(statuses).is_some()
+    let exit_code = result
+        .any(&["exit_code", "exitCode", "returncode"])
+        .integer();
+
+    has_error
+        || has_errors_and_no_data
+        || result.get("status").among(failed_statuses).is_some()
         || result.any(&["success", "ok"]).boolean() == Some(false)
-        || result
-            .any(&["exit_code", "exitCode", "returncode"])
-            .integer()
-            .is_some_and(|code| code != 0)
-        || http_error(result.any(&["status_code", "statusCode", "status"])).is_some()
+        || exit_code.is_some_and(|code| code != 0)
+        || http_error_in_result(result).is_some()
 }
 
-fn http_error(code: Raw<'_>) -> Option<i64> {
-    code.integer().filter(|code| (400..600).contains(code))
+/// The class of a failed call's error, or `None` if the error gives no hint.
+pub(crate) fn infer_error_class(call: &Call<'_>) -> Option<ErrorClass> {
+    if let Some(code) = http_error_of_call(call) {
+        return Some(class_of_http_error(code));
+    }
+    for &(class, phrases) in ERROR_CLASS_PHRASES {
+        if error_mentions(call, phrases) {
+            return Some(class);
+        }
+    }
+    None
 }
 
-/// Whether a result says that the call was not allowed to run.
-pub(crate) fn is_refusal(result: Raw<'_>) -> bool {
-    let text = result.any(&["error", "reason", "message"]).or(result);
-    result.get("type").is("execution-denied")
-        || text.size() <= MAX_MESSAGE && text.mentions(REFUSALS)
+/// Whether a failed call may have taken effect anyway, as a payment that timed out may have.
+pub(crate) fn may_have_taken_effect(call: &Call<'_>, error_class: Option<ErrorClass>) -> bool {
+    error_class == Some(ErrorClass::Transient)
+        && http_error_of_call(call) != Some(HTTP_TOO_MANY_REQUESTS)
+        && !error_mentions(call, NOT_ACCEPTED_PHRASES)
 }
 
+/// Whether one of the phrases occurs in the span's error, or in the error that the result holds.
 fn error_mentions(call: &Call<'_>, phrases: &[&str]) -> bool {
     let result = call.tool.result;
     let error = result.any(&["error", "error_message", "message"]);
-    [
-        call.fault.kind,
-        call.fault.text,
-        error.get("message").or(error).or(result),
-    ]
-    .iter()
-    .any(|it| it.mentions(phrases))
+    let result_message = error.get("message").or(error).or(result);
+    call.fault.kind.mentions(phrases)
+        || call.fault.text.mentions(phrases)
+        || result_message.mentions(phrases)
 }
 
-fn error_code(call: &Call<'_>) -> Option<i64> {
-    http_error(call.fault.kind).or(http_error(call.tool.result.any(&[
-        "status_code",
-        "statusCode",
-        "status",
-    ])))
-}
-
-/// `None` where the error gives no hint.
-pub(crate) fn error_class(call: &Call<'_>) -> Option<ErrorClass> {
-    let by_code = error_code(call).map(|code| match code {
+fn class_of_http_error(code: i64) -> ErrorClass {
+    match code {
         401 | 403 => ErrorClass::Authorization,
         402 | 409 | 412 => ErrorClass::Conflict,
         408 | 429 | 502..=504 => ErrorClass::Transient,
         500.. => ErrorClass::Internal,
         _ => ErrorClass::Validation,
-    });
-    by_code.or_else(|| {
-        CLASSES
-            .iter()
-            .find(|(_, phrases)| error_mentions(call, phrases))
-            .map(|&(class, _)| class)
-    })
+    }
 }
 
-/// Whether a call that failed with this class may have taken effect all the same.
-pub(crate) fn may_have_landed(call: &Call<'_>, class: Option<ErrorClass>) -> bool {
-    class == Some(ErrorClass::Transient)
-        && error_code(call) != Some(429)
-        && !error_mentions(call, TURNED_AWAY)
+fn http_error_of_call(call: &Call<'_>) -> Option<i64> {
+    as_http_error(call.fault.kind).or(http_error_in_result(call.tool.result))
+}
+
+fn http_error_in_result(result: Raw<'_>) -> Option<i64> {
+    as_http_error(result.any(&["status_code", "statusCode", "status"]))
+}
+
+fn as_http_error(value: Raw<'_>) -> Option<i64> {
+    value.integer().filter(|code| (400..600).contains(code))
 }

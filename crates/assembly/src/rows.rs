@@ -1,44 +1,64 @@
-//! From a run's shape to its rows. Each module adds what it is named for.
+//! Builds the rows of a run from its [`Shape`].
+//!
+//! Each child module adds the rows or columns that it is named for, as methods of [`RunBuilder`].
+//! Later steps read the rows of earlier steps, so the order in [`build_run`] matters.
+//!
+//! Raw values become stored text only by passing through the summariser. A column whose value was
+//! worked out here, and not sent, is marked as inferred.
 
 mod actions;
 mod approvals;
+mod attributes;
 mod commitments;
 mod constraints;
 mod decisions;
-mod envelopes;
 mod experiments;
+mod gap_set;
 mod gaps;
 mod influences;
-mod interrupts;
-mod offers;
+mod observations;
 mod overview;
-mod plan;
+mod result_use;
+mod scan;
 mod spans;
 mod state;
-mod verdicts;
+mod stopped_calls;
+mod times;
 
 use foldhash::HashMap;
 use untaken_codec::Records;
-use untaken_dialects::{Evaluation, Step};
-use untaken_model::{ClosedSet, GapKind, Mentions, Origin, Run, RunId, SpanId, Text, Time};
-use untaken_privacy::{Keys, Raw, Summariser};
-use untaken_vocabulary::{attribute, payload};
+use untaken_dialects::Evaluation;
+use untaken_model::{Mentions, Run, RunId};
+use untaken_privacy::{Keys, Summariser};
 
-use self::gaps::Gaps;
+use self::gap_set::GapSet;
+pub(crate) use self::scan::scan_content;
+use crate::notes;
+use crate::rules::Rules;
 use crate::shape::Shape;
-use crate::{Rules, notes};
 
-struct Builder<'b, 'a> {
+/// The bytes and the levels of nesting that a summary of arguments may have. Arguments are evidence
+/// of what the agent did, so they get a larger budget than results.
+const ARGUMENT_BUDGET: (usize, usize) = (8192, MAX_ARGUMENT_DEPTH);
+const MAX_ARGUMENT_DEPTH: usize = 8;
+
+/// The bytes and the levels of nesting that a summary of a result may have.
+const RESULT_BUDGET: (usize, usize) = (200, 2);
+
+/// A run under construction. `run.actions` has one row for each of `shape.calls`, in the same
+/// order, so the index of a call is also the index of its action.
+struct RunBuilder<'b, 'a> {
     shape: &'b Shape<'a>,
     rules: &'b Rules,
     summariser: &'b Summariser<'b>,
-    /// For each step that reports a call, that call's index, which is also its action's.
-    call_of_step: HashMap<usize, usize>,
-    gaps: Gaps,
+    call_index_by_span: HashMap<usize, usize>,
+    /// Whether the run ends by waiting for a person. This is known once the approvals are added.
+    is_awaiting_approval: bool,
+    gaps: GapSet,
     run: Run,
 }
 
-pub(crate) fn build(
+pub(crate) fn build_run(
     run_id: RunId,
     shape: &Shape<'_>,
     records: &Records,
@@ -47,211 +67,68 @@ pub(crate) fn build(
     keys: &Keys,
 ) -> Run {
     let mut summariser = Summariser::new(keys, &rules.privacy);
-    notice(shape, &mut summariser);
+    scan_content(shape, &mut summariser);
     untaken_dialects::search::index(records, &mut summariser, shape.arena);
-    let calls = shape.calls.iter().enumerate();
-    let mut builder = Builder {
-        shape,
-        rules,
-        summariser: &summariser,
-        call_of_step: calls
-            .flat_map(|(index, call)| call.steps().map(move |step| (step, index)))
-            .collect(),
-        gaps: Gaps::default(),
-        run: Run {
-            run_id,
-            ..Run::default()
-        },
-    };
-    builder.spans();
-    builder.actions();
-    builder.decisions();
-    let is_waiting = builder.approvals();
-    builder.stopped_calls();
-    builder.states();
-    builder.influences();
-    builder.commitments();
-    builder.experiments();
-    builder.overview(is_waiting);
-    builder.gaps(&records.losses);
-    let mut run = builder.run;
-    notes::add(&mut run, notes::read(evaluations, Some(shape), &summariser));
-    let mentions = Some(Mentions {
-        hashes: summariser.into_mentions(),
-    })
-    .filter(|it| !it.hashes.is_empty());
-    Run {
-        mentions: mentions.into_iter().collect(),
-        ..run
+
+    let mut builder = RunBuilder::new(run_id, shape, rules, &summariser);
+    builder.add_spans();
+    builder.add_actions();
+    builder.add_decisions();
+    builder.add_approvals();
+    builder.correct_status_of_stopped_calls();
+    builder.infer_state_summaries();
+    let result_uses = builder.add_influences();
+    builder.set_result_use_of_actions(&result_uses);
+    builder.add_observations(&result_uses);
+    builder.add_commitments();
+    builder.add_experiments();
+    builder.fill_in_overview();
+    let mut run = builder.finish_with_gaps(&records.losses);
+
+    let new_notes = notes::from_evaluations(evaluations, Some(shape), &summariser);
+    notes::add_to_run(&mut run, new_notes);
+    let hashes = summariser.into_mentions();
+    if !hashes.is_empty() {
+        run.mentions = vec![Mentions { hashes }];
     }
+    run
 }
 
-/// Shows the summariser all of the run's content before any of it is summarised.
-pub(crate) fn notice(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
-    notice_own_names(shape, summariser);
-    for call in &shape.calls {
-        let tool = summariser.name(call.tool.name).unwrap_or_default();
-        summariser.notice_arguments(call.tool.arguments, &tool);
-        summariser.notice(call.tool.result, &tool);
-    }
-    shape
-        .unexecuted
-        .iter()
-        .for_each(|call| summariser.notice_arguments(call.arguments, ""));
-    shape
-        .heard
-        .iter()
-        .flat_map(|heard| [heard.value, heard.arguments])
-        .for_each(|value| summariser.notice(value, ""));
-    shape
-        .heard
-        .iter()
-        .filter(|heard| heard.origin == Origin::User)
-        .for_each(|heard| summariser.notice_message(heard.value));
-    for step in &shape.steps {
-        summariser.notice_person(step.user);
-        summariser.notice_session(step.session);
-        summariser.notice_session(step.thread);
-        summariser.notice_attributes(step.unknown);
-        if step.role != untaken_model::Role::Tool {
-            summariser.notice(step.tool.arguments, "");
-            summariser.notice(step.tool.result, "");
-        }
-        if step.own.is_some() {
-            summariser.notice(step.input, "");
-            summariser.notice_message(step.input);
-            for name in [payload::STATE, payload::PROPOSED] {
-                summariser.notice(step.own.get(name).unfolded(shape.arena), "");
+impl<'b, 'a> RunBuilder<'b, 'a> {
+    fn new(
+        run_id: RunId,
+        shape: &'b Shape<'a>,
+        rules: &'b Rules,
+        summariser: &'b Summariser<'b>,
+    ) -> Self {
+        let mut call_index_by_span = HashMap::default();
+        for (call_index, call) in shape.calls.iter().enumerate() {
+            for span_index in call.span_indexes() {
+                call_index_by_span.insert(span_index, call_index);
             }
-            summariser.notice_person(step.own.get(attribute::PRINCIPAL));
-            list(step.own.get(attribute::ENTITY_REFS), shape)
-                .iter()
-                .for_each(|&it| summariser.notice_entity_ref(it));
-            summariser.notice_entity_ref(step.own.get(attribute::MUTATION_ID));
+        }
+        Self {
+            shape,
+            rules,
+            summariser,
+            call_index_by_span,
+            is_awaiting_approval: false,
+            gaps: GapSet::default(),
+            run: Run {
+                run_id,
+                ..Run::default()
+            },
         }
     }
-    // Last, so that one who is also a customer can be found as that.
-    shape
-        .steps
-        .iter()
-        .for_each(|step| summariser.notice_approver(step.own.get(attribute::APPROVAL_APPROVER)));
-    shape
-        .steps
-        .iter()
-        .filter_map(|step| step.resume)
-        .for_each(|resume| summariser.notice_approver(resume.approver));
-}
 
-/// The names that the developer gave to things, and the words of each agent's instructions.
-fn notice_own_names(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
-    for step in &shape.steps {
-        for name in [
-            step.service,
-            step.workflow,
-            step.agent,
-            step.tool.name,
-            step.model.name,
-        ] {
-            summariser.notice_own_name(name);
-        }
-        let candidates = step
-            .own
-            .get(attribute::DECISION_CANDIDATES)
-            .json(shape.arena);
-        candidates
-            .items()
-            .iter()
-            .for_each(|candidate| summariser.notice_own_name(candidate.get("name")));
-    }
-    shape
-        .calls
-        .iter()
-        .for_each(|call| summariser.notice_own_name(call.tool.name));
-    for turn in shape.turns.iter().filter(|turn| turn.number == 1) {
-        turn.call
-            .offered
-            .iter()
-            .for_each(|offer| summariser.notice_own_name(offer.name));
-        turn.call
-            .instruction_texts(shape.arena)
-            .into_iter()
-            .for_each(|text| summariser.notice_own_words(text));
-    }
-}
-
-/// An attribute that should be an array, and may be JSON text or a single value.
-fn list<'a>(value: Raw<'a>, shape: &Shape<'a>) -> &'a [Raw<'a>] {
-    match value.json(shape.arena) {
-        list if list.is_list() || list.is_null() => list.items(),
-        single => std::slice::from_ref(shape.arena.alloc(single)),
-    }
-}
-
-fn started_at(step: &Step<'_>) -> Option<Time> {
-    step.has_clock().then_some(Time(step.start as i64))
-}
-
-fn duration_ns(step: &Step<'_>) -> Option<i64> {
-    (step.has_clock() && !step.is_missing)
-        .then(|| (step.end - step.start).try_into().ok())
-        .flatten()
-}
-
-fn milliseconds(nanoseconds: i64) -> f64 {
-    nanoseconds as f64 / 1e6
-}
-
-impl Builder<'_, '_> {
-    /// A value of a closed set. One outside the set reads `other`, is counted, and is noted in `others` as it was sent.
-    fn member<S: ClosedSet>(
-        &mut self,
-        value: Raw<'_>,
-        name: &str,
-        span: SpanId,
-        others: &mut Option<Text>,
-    ) -> Option<S> {
-        value.some()?.member_of().or_else(|| {
-            let sent = self.summariser.label(value).unwrap_or_default();
-            let note = compact_str::format_compact!("{name}={sent}");
-            self.gaps
-                .add_at(GapKind::UnknownValue, span, Some(note.clone()));
-            *others = Some(
-                others
-                    .take()
-                    .map_or(note.clone(), |earlier| earlier + "; " + &note),
-            );
-            S::parse("other")
-        })
+    /// The index of the call that a span reports, if it reports one.
+    fn call_reported_by(&self, span_index: usize) -> Option<usize> {
+        self.call_index_by_span.get(&span_index).copied()
     }
 
-    /// One of our own attributes that is a value of a closed set.
-    fn own_member<S: ClosedSet>(
-        &mut self,
-        own: Raw<'_>,
-        name: &str,
-        span: SpanId,
-        others: &mut Option<Text>,
-    ) -> Option<S> {
-        self.member(own.get(name), name, span, others)
-    }
-
-    /// One of our own attributes that is an authored line.
-    fn own_line(&mut self, own: Raw<'_>, name: &'static str, span: SpanId) -> Option<Text> {
-        let line = self.summariser.line(own.get(name))?;
-        if line.was_cut {
-            self.gaps
-                .add_at(GapKind::LineCut, span, Some(Text::const_new(name)));
-        }
-        Some(line.text)
-    }
-
-    /// The step that an attribute names. If it never arrived, that is a gap.
-    fn named_step(&mut self, id: Raw<'_>) -> Option<(SpanId, Option<usize>)> {
-        let id = id.span_id()?;
-        let step = self.shape.tree.find(id);
-        if step.is_none() {
-            self.gaps.add_at(GapKind::SpanMissing, id, None);
-        }
-        Some((id, step))
+    /// The index of the call that a span ran inside, with no other agent or tool in between.
+    fn call_around(&self, span_index: usize) -> Option<usize> {
+        let owner = self.shape.tree.nodes[span_index].owner?;
+        self.call_reported_by(owner)
     }
 }

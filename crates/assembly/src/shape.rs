@@ -1,84 +1,128 @@
-//! The structure of a run, worked out on raw values.
+//! Works out the structure of a run from its raw spans: which tool calls were made, which model
+//! call chose each of them, and in what order they happened.
+//!
+//! The stages run in this order:
+//!
+//! 1. [`tree`] links each span to its parent.
+//! 2. [`turns`] finds the model calls, and [`calls`] finds the tool calls.
+//! 3. [`join`] matches the tool calls with the requests in the models' output.
+//! 4. [`order`] sorts the tool calls, and corrects for clocks that disagree.
+//! 5. [`agents`] marks the calls that are hand-offs or sub-agents.
+//!
+//! Nothing is summarised here, so a [`Shape`] holds sensitive values. All times are in nanoseconds.
 
 mod agents;
 mod calls;
+mod groups;
 mod join;
 mod order;
 mod tree;
 mod turns;
-mod union;
-mod waiting;
 
 use bumpalo::Bump;
 use untaken_dialects::Step;
-use untaken_model::SpanId;
+use untaken_model::{Role, SpanId};
+use untaken_privacy::Raw;
 
 pub(crate) use self::calls::Call;
-pub(crate) use self::join::{Heard, Stopper, Unexecuted, is_answer_tool};
-pub(crate) use self::tree::Tree;
-pub(crate) use self::turns::Turn;
+pub(crate) use self::join::{ExternalInput, StoppedBy, UnexecutedCall};
+use self::tree::Tree;
+pub(crate) use self::turns::ModelTurn;
 
+/// Node.js rounds the start of a span to a whole millisecond.
+const START_ROUNDING_NS: u64 = 1_000_000;
+
+/// The structure of one run. Its parts refer to each other by their indexes in these lists.
 pub(crate) struct Shape<'a> {
     pub(crate) arena: &'a Bump,
-    /// In order of their start. Everything else refers to a step by its index here.
-    pub(crate) steps: Vec<Step<'a>>,
+    /// Sorted by start time.
+    pub(crate) spans: Vec<Step<'a>>,
     pub(crate) tree: Tree<'a>,
-    pub(crate) turns: Vec<Turn<'a>>,
-    /// In the order of the run.
+    /// The model calls, in the order of their spans.
+    pub(crate) turns: Vec<ModelTurn<'a>>,
+    /// The tool calls, in the order in which they happened.
     pub(crate) calls: Vec<Call<'a>>,
-    pub(crate) unexecuted: Vec<Unexecuted<'a>>,
-    /// What reached the model from outside this trace.
-    pub(crate) heard: Vec<Heard<'a>>,
-    /// The spans whose clocks are known to be off, where causes do not settle their order.
-    pub(crate) skewed: Vec<SpanId>,
+    pub(crate) unexecuted_calls: Vec<UnexecutedCall<'a>>,
+    pub(crate) external_inputs: Vec<ExternalInput<'a>>,
+    /// The spans whose clocks are known to be wrong, and whose order could not be worked out.
+    pub(crate) skewed_spans: Vec<SpanId>,
 }
 
 impl<'a> Shape<'a> {
-    pub(crate) fn new(mut steps: Vec<Step<'a>>, arena: &'a Bump) -> Self {
-        let tree = Tree::new(&steps);
-        let turns = turns::find(&mut steps, &tree);
-        let join::Joined {
-            mut calls,
-            unexecuted,
-            heard,
-        } = join::join(&steps, &tree, &turns, calls::find(&steps, &tree), arena);
-        let skewed = order::by_cause(&mut calls, &steps, &tree, &turns, arena);
-        agents::mark(&mut calls, &steps, &tree, &turns);
+    pub(crate) fn new(mut spans: Vec<Step<'a>>, arena: &'a Bump) -> Self {
+        let tree = Tree::new(&spans);
+        let turns = turns::find_turns(&mut spans, &tree);
+        let mut calls = calls::find_calls(&spans, &tree);
+        let unmatched = join::join_calls(&mut calls, &spans, &tree, &turns, arena);
+        let skewed_spans = order::sort_by_cause(&mut calls, &spans, &tree, &turns, arena);
+        agents::mark_handoffs_and_sub_agents(&mut calls, &spans, &tree, &turns);
         Self {
             arena,
-            steps,
+            spans,
             tree,
             turns,
             calls,
-            unexecuted,
-            heard,
-            skewed,
+            unexecuted_calls: unmatched.unexecuted_calls,
+            external_inputs: unmatched.external_inputs,
+            skewed_spans,
         }
     }
 
-    /// When a call's result could first be used. Node starts spans on whole milliseconds, so a call can seem to begin
-    /// just before the one that fed it has ended.
-    pub(crate) fn answered_at(&self, call: &Call<'_>) -> u64 {
-        let slack = if call.step.is_some_and(|step| self.steps[step].has_clock()) {
-            1_000_000
-        } else {
-            0
-        };
+    /// The span of the model call with this index in `turns`.
+    pub(crate) fn turn_span(&self, turn_index: usize) -> &Step<'a> {
+        &self.spans[self.turns[turn_index].span_index]
+    }
+
+    /// The span of a call, unless the call is known only from a model's messages.
+    pub(crate) fn call_span(&self, call: &Call<'_>) -> Option<&Step<'a>> {
+        call.span_index.map(|index| &self.spans[index])
+    }
+
+    /// All spans, starting with the roots and ending with the most deeply nested.
+    pub(crate) fn spans_top_down(&self) -> impl Iterator<Item = &Step<'a>> {
+        self.tree.top_down.iter().map(|&index| &self.spans[index])
+    }
+
+    /// The value that `read` finds in the outermost span that has one, or null if no span has one.
+    pub(crate) fn outermost_value(&self, read: impl Fn(&Step<'a>) -> Raw<'a>) -> Raw<'a> {
+        let value = self.spans_top_down().find_map(|span| read(span).some());
+        value.unwrap_or(Raw::NULL)
+    }
+
+    pub(crate) fn has_span_with_role(&self, role: Role) -> bool {
+        self.spans.iter().any(|span| span.role == role)
+    }
+
+    /// The earliest time at which another call could use this call's result.
+    ///
+    /// This is a little before the call ends. Start times may be rounded, so a call can appear to
+    /// begin just before the end of the call whose result it uses.
+    pub(crate) fn result_available_at(&self, call: &Call<'_>) -> u64 {
+        let has_clock = self.call_span(call).is_some_and(Step::has_clock);
+        let slack = if has_clock { START_ROUNDING_NS } else { 0 };
         call.end.saturating_sub(slack).max(call.start)
     }
 
     /// How many calls began before `time`.
-    pub(crate) fn calls_before(&self, time: u64) -> usize {
+    pub(crate) fn count_calls_before(&self, time: u64) -> usize {
         self.calls.partition_point(|call| call.start < time)
     }
 }
 
-/// An id for the `index`th thing that a span tells of and that has no span of its own. It is stored, so it must never change.
-pub(crate) fn derived_id(span: SpanId, index: usize) -> SpanId {
-    let mut mixed = u64::from_be_bytes(span.0)
-        .wrapping_add((index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+/// Makes an id for a call or a decision that has no span of its own, by hashing the id of the span
+/// that reports it with its `index` within that span.
+///
+/// These ids are stored, so the hash must never change.
+pub(crate) fn derived_span_id(span_id: SpanId, index: usize) -> SpanId {
+    const INDEX_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+    const MIX_MULTIPLIER: u64 = 0xd6e8_feb8_6659_fd93;
+
+    let offset = (index as u64 + 1).wrapping_mul(INDEX_MULTIPLIER);
+    let mut hash = u64::from_be_bytes(span_id.0).wrapping_add(offset);
     for _ in 0..2 {
-        mixed = (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
+        hash ^= hash >> 32;
+        hash = hash.wrapping_mul(MIX_MULTIPLIER);
     }
-    SpanId((mixed ^ mixed >> 32).to_be_bytes())
+    hash ^= hash >> 32;
+    SpanId(hash.to_be_bytes())
 }

@@ -3,6 +3,7 @@
 
 mod adk;
 mod attributes;
+pub mod conventions;
 mod events;
 mod genai;
 mod history;

@@ -1,329 +1,290 @@
-use foldhash::HashMap;
-use untaken_dialects::{Offer, Withheld};
-use untaken_model::{Action, ActionKind, Effect, GapKind, Role, SpanId, Status, Text, Time};
-use untaken_privacy::{Context, Raw, Segment};
-use untaken_vocabulary::{attribute, payload};
+//! Builds the `actions` table, which has one row for each tool call.
+//!
+//! What an SDK recorded always wins. For any other call, the effect comes from the configuration,
+//! from the tool's MCP annotations, or from a guess, and the status is inferred from the result.
 
-use super::{Builder, duration_ns, list, milliseconds};
-use crate::shape::Call;
+mod content;
+mod plan;
+mod retries;
+mod upstream;
+
+use std::ptr;
+
+use foldhash::HashMap;
+use untaken_dialects::{Offer, Withheld, conventions};
+use untaken_model::{
+    Action, ActionKind, ClosedSet, Effect, ErrorClass, GapKind, Role, Status, Text, Time,
+};
+use untaken_privacy::{Raw, Segment};
+use untaken_vocabulary::attribute;
+
+use super::RunBuilder;
+use super::times::{clock_time, duration_ms, started_at};
+use crate::shape::{Call, ModelTurn};
 use crate::{effect, outcome};
 
-/// Bytes, and levels of nesting. Arguments are evidence, so they get more room than results.
-pub(super) const ARGUMENT_ROOM: (usize, usize) = (8192, 8);
-pub(super) const RESULT_ROOM: (usize, usize) = (200, 2);
+/// Enough for the columns that are usually inferred, so that the list is allocated only once.
+const INFERRED_COLUMNS_CAPACITY: usize = 6;
 
-/// What is the same for every call of one tool.
-#[derive(Default)]
-struct Tool<'a> {
+/// What all the calls of one tool have in common.
+struct ToolFacts<'a> {
     declared_effect: Option<Effect>,
     guessed_effect: Effect,
+    /// Values that the developer defined for the tool's arguments, which need no masking.
     listed_values: Vec<Raw<'a>>,
 }
 
-impl<'a> Builder<'_, 'a> {
-    pub(super) fn actions(&mut self) {
+/// The columns that are inferred unless an SDK recorded them.
+#[derive(Clone, Copy, Default)]
+struct RecordedOutcome {
+    effect: Option<Effect>,
+    status: Option<Status>,
+    error_class: Option<ErrorClass>,
+}
+
+impl<'a> RunBuilder<'_, 'a> {
+    pub(super) fn add_actions(&mut self) {
         let shape = self.shape;
-        let mut offers: HashMap<Raw<'a>, &Offer<'a>> = HashMap::default();
-        let mut last: &[Offer<'_>] = &[];
-        for offered in shape.turns.iter().map(|turn| turn.call.offered) {
-            if !std::ptr::eq(last, offered) {
-                last = offered;
-                offers.extend(offered.iter().map(|offer| (offer.name, offer)));
-            }
-        }
-        let mut tools: HashMap<Raw<'a>, Tool<'a>> = HashMap::default();
+        let offers = offers_by_tool_name(&shape.turns);
+        let mut facts_by_tool: HashMap<Raw<'a>, ToolFacts<'a>> = HashMap::default();
         self.run.actions.reserve(shape.calls.len());
         for call in &shape.calls {
-            let step_name = call
-                .step
-                .map(|step| shape.steps[step].name)
-                .unwrap_or_default();
-            let name = self
-                .summariser
-                .name(call.tool.name.or(step_name))
-                .unwrap_or_default();
-            let tool = tools
-                .entry(call.tool.name.or(step_name))
-                .or_insert_with(|| self.tool(&name, offers.get(&call.tool.name).copied()));
-            let action = self.action(call, name, tool);
+            let span_name = shape.call_span(call).map_or(Raw::NULL, |span| span.name);
+            let raw_name = call.tool.name.or(span_name);
+            let name = self.summariser.name(raw_name).unwrap_or_default();
+            let tool = facts_by_tool
+                .entry(raw_name)
+                .or_insert_with(|| self.tool_facts(&name, offers.get(&call.tool.name).copied()));
+            let action = self.build_action(call, name, tool);
             self.run.actions.push(action);
         }
-        self.upstream_times();
-        self.plan_positions();
-        self.recoveries();
-        let count =
-            |test: fn(&Call<'_>) -> bool| shape.calls.iter().filter(|call| test(call)).count();
-        self.gaps.add(
-            GapKind::ContentNotCaptured,
-            count(|it| {
-                it.tool.arguments.or(it.tool.result).or(it.own).is_null() && !it.tool.is_handoff
-            }),
-        );
-        self.gaps.add(
-            GapKind::ResultNotSeen,
-            count(|call| call.step.is_none() && !call.is_answered),
-        );
+        self.set_upstream_times();
+        self.infer_plan_positions();
+        retries::link_retries(&mut self.run.actions);
+        self.add_gaps_for_unseen_content();
     }
 
-    fn tool(&self, name: &str, offer: Option<&Offer<'a>>) -> Tool<'a> {
-        let mut listed_values = Vec::new();
-        offer
-            .map(|offer| offer.schema)
-            .unwrap_or_default()
-            .leaves(&mut |path, value| {
-                if matches!(path, [.., Segment::Field(key), Segment::Item(_)] if key.is("enum")) {
-                    listed_values.push(value);
+    fn tool_facts(&self, name: &str, offer: Option<&Offer<'a>>) -> ToolFacts<'a> {
+        let mut listed_values = offer.map_or_else(Vec::new, |offer| enum_values(offer.schema));
+        // This tool's argument is the name of an agent.
+        if conventions::is_generic_handoff_tool(name.into()) {
+            for span in &self.shape.spans {
+                if span.role == Role::Agent {
+                    listed_values.push(span.agent);
                 }
-            });
-        if name == "transfer_to_agent" {
-            listed_values.extend(
-                self.shape
-                    .steps
-                    .iter()
-                    .filter(|step| step.role == Role::Agent)
-                    .map(|step| step.agent),
-            );
+            }
         }
-        let declared_effect = self
-            .rules
-            .actions
-            .effect(name)
-            .or(offer.and_then(|offer| offer.effect));
-        Tool {
-            declared_effect,
+        let configured_effect = self.rules.actions.declared_effect(name);
+        let annotated_effect = offer.and_then(|offer| offer.effect);
+        ToolFacts {
+            declared_effect: configured_effect.or(annotated_effect),
             guessed_effect: effect::guess(name),
             listed_values,
         }
     }
 
-    fn action(&mut self, call: &Call<'a>, name: Text, tool: &Tool<'a>) -> Action {
-        let (summariser, own, id) = (self.summariser, call.own, call.id);
-        let step = call.step.map(|step| &self.shape.steps[step]);
-        let timed_by = step.or(call
-            .turn
-            .map(|(turn, _)| &self.shape.steps[self.shape.turns[turn].step]));
+    fn build_action(&mut self, call: &Call<'a>, name: Text, tool: &ToolFacts<'a>) -> Action {
         let mut action = Action {
-            span_id: id,
+            span_id: call.id,
             parent_span_id: call.parent,
             position: self.run.actions.len() as i64 + 1,
-            call_id: summariser.token(call.tool.call_id),
+            call_id: self.summariser.token(call.tool.call_id),
             name,
             kind: call.kind,
-            agent: summariser.name(call.agent),
-            started_at: timed_by
-                .filter(|step| step.has_clock())
-                .and_then(|_| step.map_or(call.start, |step| step.start).try_into().ok())
-                .map(Time),
-            upstream_ms: step.and_then(duration_ns).map(milliseconds),
-            inferred: Vec::with_capacity(6),
+            agent: self.summariser.name(call.agent),
+            started_at: self.call_started_at(call),
+            upstream_ms: self.shape.call_span(call).and_then(duration_ms),
+            inferred: Vec::with_capacity(INFERRED_COLUMNS_CAPACITY),
             ..Action::default()
         };
-        if step.is_none() {
+        if call.span_index.is_none() {
             action.infer("span_id");
         }
         if call.is_reordered {
             action.infer("position");
         }
-        let mut sent = (None, None, None);
-        if own.is_some() {
-            sent = (
-                self.own_member(own, attribute::EFFECT, id, &mut action.other),
-                self.own_member(own, attribute::RESULT_STATUS, id, &mut action.other),
-                self.own_member(own, attribute::ERROR_CLASS, id, &mut action.other),
-            );
-            self.recorded_parts(own, &mut action);
-        }
-        let (effect, status, error_class) = sent;
 
-        action.effect = effect.or(tool.declared_effect).unwrap_or_else(|| {
-            action.infer("effect");
-            // What another agent does is told by its own actions, not by its name.
-            let is_withheld = step.is_some_and(|step| step.withholds(Withheld::Input))
-                && !call.tool.arguments.is_map();
-            match (call.kind, tool.guessed_effect) {
-                (ActionKind::Tool, Effect::Read) => {
-                    effect::of_seeming_read(&action.name, call.tool.arguments, is_withheld)
-                }
-                (ActionKind::Tool, guessed) => guessed,
-                _ => Effect::Unknown,
-            }
-        });
-        action.status = status.unwrap_or_else(|| {
-            if !call.fault.is_marked && error_class.is_none() {
-                action.infer("status");
-            }
-            if error_class.is_some() {
-                Status::Failed
-            } else {
-                outcome::status(call, action.effect.is_write())
-            }
-        });
-        action.error_class = error_class;
-        if action.status == Status::Failed {
-            action.error_type = summariser
-                .error_type(call.fault.kind)
-                .filter(|_| !call.fault.kind.is("_OTHER"));
-            action.error_class = error_class
-                .or_else(|| outcome::error_class(call).inspect(|_| action.infer("error_class")));
+        let mut recorded = RecordedOutcome::default();
+        if call.sdk_attributes.is_some() {
+            recorded = self.read_recorded_outcome(call.sdk_attributes, &mut action);
+            self.read_recorded_columns(call.sdk_attributes, &mut action);
         }
-        if status == Some(Status::Skipped) {
+
+        if let Some(effect) = recorded.effect.or(tool.declared_effect) {
+            action.effect = effect;
+        } else {
+            action.effect = self.guess_effect(call, &action.name, tool);
+            action.infer("effect");
+        }
+        set_status(call, recorded, &mut action);
+        self.set_error(call, recorded, &mut action);
+        if recorded.status == Some(Status::Skipped) {
             action.upstream_ms = None;
         }
-        self.content(call, tool, &mut action);
+        self.summarise_content(call, tool, &mut action);
         action
     }
 
-    fn recorded_parts(&mut self, own: Raw<'a>, action: &mut Action) {
-        let (summariser, id) = (self.summariser, action.span_id);
-        let label = |name| summariser.label(own.get(name));
-        action.site = summariser.name(own.get(attribute::SITE));
-        action.plan_position = summariser.name(own.get(attribute::PLAN_POSITION));
-        action.entities = list(own.get(attribute::ENTITY_REFS), self.shape)
-            .iter()
-            .filter_map(|&it| summariser.entity_ref(it))
-            .collect();
-        action.rationale = self.own_line(own, attribute::DECISION_RATIONALE, id);
+    /// The start of the call's span as it was sent, even if the call has been reordered. A call
+    /// with no span is timed by the clock of the model call that chose it.
+    fn call_started_at(&self, call: &Call<'_>) -> Option<Time> {
+        if let Some(span) = self.shape.call_span(call) {
+            return started_at(span);
+        }
+        let turn_span = self.shape.turn_span(call.turn_index()?);
+        clock_time(turn_span, call.start)
+    }
+
+    fn read_recorded_outcome(
+        &mut self,
+        attributes: Raw<'a>,
+        action: &mut Action,
+    ) -> RecordedOutcome {
+        RecordedOutcome {
+            effect: self.read_action_enum(attributes, attribute::EFFECT, action),
+            status: self.read_action_enum(attributes, attribute::RESULT_STATUS, action),
+            error_class: self.read_action_enum(attributes, attribute::ERROR_CLASS, action),
+        }
+    }
+
+    /// Copies the columns that an SDK recorded into the action.
+    fn read_recorded_columns(&mut self, attributes: Raw<'a>, action: &mut Action) {
+        let summariser = self.summariser;
+        let span_id = action.span_id;
+        action.site = summariser.name(attributes.get(attribute::SITE));
+        action.plan_position = summariser.name(attributes.get(attribute::PLAN_POSITION));
+        action.entities = self.read_entity_refs(attributes);
+
+        action.rationale = self.read_line(attributes, attribute::DECISION_RATIONALE, span_id);
         action.rationale_author =
-            self.own_member(own, attribute::RATIONALE_AUTHOR, id, &mut action.other);
-        action.state_summary = self.own_line(own, attribute::STATE_SUMMARY, id);
-        action.result_summary = self.own_line(own, attribute::RESULT_SUMMARY, id);
+            self.read_action_enum(attributes, attribute::RATIONALE_AUTHOR, action);
+        action.state_summary = self.read_line(attributes, attribute::STATE_SUMMARY, span_id);
+        action.result_summary = self.read_line(attributes, attribute::RESULT_SUMMARY, span_id);
+
         action.policy_outcome =
-            self.own_member(own, attribute::POLICY_OUTCOME, id, &mut action.other);
-        action.policy_version = summariser.name(own.get(attribute::POLICY_VERSION));
-        action.policy_mode = self.own_member(own, attribute::POLICY_MODE, id, &mut action.other);
-        action.policy_record = label(attribute::POLICY_RECORD);
-        action.approval_ref = label(attribute::APPROVAL_REF);
+            self.read_action_enum(attributes, attribute::POLICY_OUTCOME, action);
+        action.policy_version = summariser.name(attributes.get(attribute::POLICY_VERSION));
+        action.policy_mode = self.read_action_enum(attributes, attribute::POLICY_MODE, action);
+        action.policy_record = summariser.label(attributes.get(attribute::POLICY_RECORD));
+
+        action.approval_ref = summariser.label(attributes.get(attribute::APPROVAL_REF));
         action.approval_status =
-            self.own_member(own, attribute::APPROVAL_STATUS, id, &mut action.other);
-        action.approver = summariser.identity(own.get(attribute::APPROVAL_APPROVER));
-        action.mutation_id = label(attribute::MUTATION_ID);
-        action.recovers_span_id = self
-            .named_step(own.get(attribute::RECOVERS))
-            .map(|(id, _)| id);
+            self.read_action_enum(attributes, attribute::APPROVAL_STATUS, action);
+        action.approver = summariser.identity(attributes.get(attribute::APPROVAL_APPROVER));
+
+        action.mutation_id = summariser.label(attributes.get(attribute::MUTATION_ID));
+        action.recovers_span_id = self.read_span_reference(attributes.get(attribute::RECOVERS));
     }
 
-    fn content(&self, call: &Call<'a>, tool: &Tool<'a>, action: &mut Action) {
-        let (summariser, arguments, result) =
-            (self.summariser, call.tool.arguments, call.tool.result);
-        let context = Context {
-            tool: &action.name,
-            keeps_numbers: false,
-            is_authored: call.tool.is_summarised,
-            safe_fields: list(call.own.get(attribute::SAFE), self.shape),
-            listed_values: &tool.listed_values,
-            is_stored: false,
-        };
-        let of_arguments = Context {
-            keeps_numbers: action.effect.is_write() || call.tool.is_summarised,
-            ..context
-        };
-        action.args = summariser.summary(arguments, of_arguments, ARGUMENT_ROOM);
-        if call.own.is_some() {
-            let proposed = call.own.get(payload::PROPOSED).unfolded(self.shape.arena);
-            action.proposed_args = summariser.summary(proposed, of_arguments, ARGUMENT_ROOM);
-            action.policy_checks = self.checks(
-                call.own.get(attribute::POLICY_CHECKS),
-                Context {
-                    keeps_numbers: true,
-                    ..context
-                },
-            );
+    /// Reads a value of a closed set, and keeps a value outside the set in the `other` column.
+    fn read_action_enum<S: ClosedSet>(
+        &mut self,
+        attributes: Raw<'_>,
+        name: &str,
+        action: &mut Action,
+    ) -> Option<S> {
+        self.parse_enum(
+            attributes.get(name),
+            name,
+            action.span_id,
+            &mut action.other,
+        )
+    }
+
+    fn guess_effect(&self, call: &Call<'_>, name: &str, tool: &ToolFacts<'_>) -> Effect {
+        // What another agent does is shown by that agent's own actions, and not by its name.
+        if call.kind != ActionKind::Tool {
+            return Effect::Unknown;
         }
-        // Masked arguments that look alike need not be equal.
-        let is_masked = call.tool.is_summarised
-            && call
-                .step
-                .is_some_and(|step| self.shape.steps[step].lacks_payload);
-        action.args_digest = summariser.digest(arguments).filter(|_| !is_masked);
-        action.result_digest = summariser.digest(result);
-        if action.result_summary.is_none() {
-            let error = if action.status == Status::Failed {
-                call.fault.text
-            } else {
-                Raw::NULL
-            };
-            action.result_summary = summariser.summary(
-                result.or(error),
-                Context {
-                    is_authored: false,
-                    ..context
-                },
-                RESULT_ROOM,
-            );
+        if tool.guessed_effect != Effect::Read {
+            return tool.guessed_effect;
         }
-        if action.entities.is_empty() {
-            summariser.entities(
-                arguments,
-                &action.name,
-                ARGUMENT_ROOM.1,
-                &mut action.entities,
-            );
-            summariser.entities(
-                result,
-                &action.name,
-                usize::from(result.is_map()),
-                &mut action.entities,
-            );
-            if !action.entities.is_empty() {
-                action.infer("entities");
-            }
+
+        // The name suggests a read, but the arguments of this call may say otherwise.
+        let span = self.shape.call_span(call);
+        let arguments_are_withheld = !call.tool.arguments.is_map()
+            && span.is_some_and(|span| span.withholds(Withheld::Input));
+        let may_write = (arguments_are_withheld && effect::is_general_purpose_tool(name))
+            || effect::arguments_suggest_write(call.tool.arguments);
+        if may_write {
+            Effect::Unknown
+        } else {
+            Effect::Read
         }
     }
 
-    /// An action's own span also covers its decision, where that is its child.
-    fn upstream_times(&mut self) {
-        let mut inside: HashMap<usize, (Option<i64>, i64)> = HashMap::default();
-        for (step, node) in self.shape.steps.iter().zip(&self.shape.tree.nodes) {
-            let is_part = matches!(step.role, Role::Upstream | Role::Decision | Role::Approval);
-            let Some(&call) = node
-                .scope
-                .filter(|_| is_part)
-                .and_then(|scope| self.call_of_step.get(&scope))
-            else {
-                continue;
-            };
-            let ((upstream, deciding), duration) = (
-                inside.entry(call).or_default(),
-                duration_ns(step).unwrap_or(0),
-            );
-            let total = if step.role == Role::Upstream {
-                upstream.get_or_insert(0)
-            } else {
-                deciding
-            };
-            *total = total.saturating_add(duration);
+    fn set_error(&self, call: &Call<'_>, recorded: RecordedOutcome, action: &mut Action) {
+        action.error_class = recorded.error_class;
+        if action.status != Status::Failed {
+            return;
         }
-        for (call, (upstream, deciding)) in inside {
-            let action = &mut self.run.actions[call];
-            if upstream.is_none() {
-                action.infer("upstream_ms");
-            }
-            let rest = action
-                .upstream_ms
-                .map(|whole| (whole - milliseconds(deciding)).max(0.0));
-            action.upstream_ms = upstream.map(milliseconds).or(rest);
+        if !conventions::is_unspecified_error_type(call.fault.kind) {
+            action.error_type = self.summariser.error_type(call.fault.kind);
+        }
+        if action.error_class.is_none()
+            && let Some(error_class) = outcome::infer_error_class(call)
+        {
+            action.error_class = Some(error_class);
+            action.infer("error_class");
         }
     }
 
-    /// A call that repeats a failed one, with the same arguments, is its retry.
-    fn recoveries(&mut self) {
-        let mut failed: HashMap<(Text, Option<Text>), SpanId> = HashMap::default();
-        for action in &mut self.run.actions {
-            if action.args_digest.is_none() || failed.is_empty() && action.status != Status::Failed
-            {
-                continue;
+    fn add_gaps_for_unseen_content(&mut self) {
+        let mut without_content = 0;
+        let mut without_result = 0;
+        for call in &self.shape.calls {
+            let has_content = call.tool.arguments.is_some()
+                || call.tool.result.is_some()
+                || call.sdk_attributes.is_some();
+            if !has_content && !call.tool.is_handoff {
+                without_content += 1;
             }
-            let call = (action.name.clone(), action.args_digest.clone());
-            if let Some(earlier) = failed
-                .remove(&call)
-                .filter(|_| action.recovers_span_id.is_none())
-            {
-                action.recovers_span_id = Some(earlier);
-                action.infer("recovers_span_id");
-            }
-            if action.status == Status::Failed {
-                failed.insert(call, action.span_id);
+            if call.span_index.is_none() && !call.has_result {
+                without_result += 1;
             }
         }
+        self.gaps
+            .add_to_run(GapKind::ContentNotCaptured, without_content);
+        self.gaps.add_to_run(GapKind::ResultNotSeen, without_result);
     }
+}
+
+/// The action's effect must be set first, because a result is read differently for a write.
+fn set_status(call: &Call<'_>, recorded: RecordedOutcome, action: &mut Action) {
+    if let Some(status) = recorded.status {
+        action.status = status;
+    } else if call.fault.is_marked || recorded.error_class.is_some() {
+        action.status = Status::Failed;
+    } else {
+        action.status = outcome::infer_status(call, action.effect);
+        action.infer("status");
+    }
+}
+
+/// The latest definition of each tool that any model call was offered.
+fn offers_by_tool_name<'a>(turns: &[ModelTurn<'a>]) -> HashMap<Raw<'a>, &'a Offer<'a>> {
+    let mut offers = HashMap::default();
+    let mut previous: &[Offer<'a>] = &[];
+    for turn in turns {
+        // Consecutive turns usually share one list, which needs to be read only once.
+        let offered = turn.model.offered;
+        if !ptr::eq(previous, offered) {
+            offers.extend(offered.iter().map(|offer| (offer.name, offer)));
+            previous = offered;
+        }
+    }
+    offers
+}
+
+/// The values of every `enum` in a tool's JSON schema.
+fn enum_values(schema: Raw<'_>) -> Vec<Raw<'_>> {
+    let mut values = Vec::new();
+    schema.leaves(&mut |path, value| {
+        if let [.., Segment::Field(key), Segment::Item(_)] = path
+            && key.is("enum")
+        {
+            values.push(value);
+        }
+    });
+    values
 }

@@ -1,129 +1,146 @@
+//! Builds the `commitments` table: the steps that cannot be taken back.
+//!
+//! There are three kinds. A `consumed` step used an earlier result. An `approval` is a grant that
+//! the run acted on. A `mutation` is an irreversible action that took effect, or may have.
+//!
+//! The first approval or mutation that is certain is the run's point of commitment.
+
 use foldhash::HashSet;
-use untaken_model::*;
+use untaken_model::{
+    Action, ApprovalStatus, Commitment, CommitmentKind, Effect, Evidence, Origin, Status,
+};
 
-use super::Builder;
+use super::RunBuilder;
+use super::stopped_calls::was_stopped;
 use crate::outcome;
+use crate::shape::Call;
 
-fn is_stopped(action: &Action) -> bool {
-    action.policy_outcome == Some(PolicyOutcome::Deny)
-        && action.policy_mode != Some(PolicyMode::Observe)
-        || action
-            .approval_status
-            .is_some_and(|it| it != ApprovalStatus::Granted)
+/// A commitment, with its place in the run.
+struct PlacedCommitment {
+    actions_before: i64,
+    commitment: Commitment,
 }
 
-impl Builder<'_, '_> {
-    /// A span that ended quietly is no success if a policy or a person stopped its call and no result came.
-    pub(super) fn stopped_calls(&mut self) {
-        for (call, action) in self.shape.calls.iter().zip(&mut self.run.actions) {
-            let has_no_result = call.tool.result.is_null() || outcome::is_refusal(call.tool.result);
-            if is_stopped(action)
-                && action.status == Status::Success
-                && action.is_inferred("status")
-                && has_no_result
-            {
-                let is_waiting = action.approval_status == Some(ApprovalStatus::Requested);
-                action.status = if is_waiting {
-                    Status::Unknown
-                } else {
-                    Status::Skipped
-                };
+impl RunBuilder<'_, '_> {
+    pub(super) fn add_commitments(&mut self) {
+        self.add_consumed_commitments();
+
+        let mut placed_commitments = self.commitments_of_general_approvals();
+        for (call, action) in self.shape.calls.iter().zip(&self.run.actions) {
+            let actions_before = action.position - 1;
+            if let Some(commitment) = approval_commitment(action) {
+                placed_commitments.push(PlacedCommitment {
+                    actions_before,
+                    commitment,
+                });
+            }
+            if let Some(commitment) = mutation_commitment(call, action) {
+                placed_commitments.push(PlacedCommitment {
+                    actions_before,
+                    commitment,
+                });
+            }
+        }
+        placed_commitments.sort_by_key(|placed| placed.actions_before);
+
+        let first_certain = placed_commitments
+            .iter()
+            .find(|placed| placed.commitment.certain);
+        self.run.overview.commitment_span_id =
+            first_certain.map(|placed| placed.commitment.span_id);
+        for placed in placed_commitments {
+            self.run.commitments.push(placed.commitment);
+        }
+    }
+
+    /// Adds one commitment for each step that used anything other than the user's own words.
+    fn add_consumed_commitments(&mut self) {
+        let mut seen_consumers = HashSet::default();
+        for influence in &self.run.influences {
+            if influence.source == Origin::User {
+                continue;
+            }
+            let is_new = seen_consumers.insert(influence.to_span_id);
+            if is_new {
+                self.run.commitments.push(Commitment {
+                    span_id: influence.to_span_id,
+                    kind: CommitmentKind::Consumed,
+                    certain: true,
+                    evidence: influence.evidence,
+                });
             }
         }
     }
 
-    pub(super) fn commitments(&mut self) {
-        let Run {
-            actions,
-            approvals,
-            influences,
-            commitments,
-            overview,
-            ..
-        } = &mut self.run;
-        let commitment = |span_id, kind, certain, evidence| Commitment {
-            span_id,
-            kind,
-            certain,
-            evidence,
-        };
-
-        // By the number of actions that came before, so that the first is the point of commitment.
-        let mut crossings: Vec<(i64, Commitment)> = Vec::new();
-        // An approval that names its action is crossed by that action. Any other is crossed if the run goes on.
-        let is_crossed = |it: &&Approval| {
-            it.status == ApprovalStatus::Granted
-                && it.action.is_none()
-                && it.action_span_id.is_none()
-                && it.after_position < actions.len() as i64
-        };
-        for approval in approvals.iter().filter(is_crossed) {
-            crossings.push((
-                approval.after_position,
-                commitment(
-                    approval.span_id,
-                    CommitmentKind::Approval,
-                    true,
-                    approval.evidence,
-                ),
-            ));
-        }
-        for (call, action) in self.shape.calls.iter().zip(actions.iter()) {
-            let (before, id) = (action.position - 1, action.span_id);
-            let evidence = |columns: &[&str]| {
-                if columns.iter().any(|it| action.is_inferred(it)) {
-                    Evidence::Inferred
-                } else {
-                    Evidence::Recorded
-                }
-            };
-            if action.approval_status == Some(ApprovalStatus::Granted) {
-                crossings.push((
-                    before,
-                    commitment(
-                        id,
-                        CommitmentKind::Approval,
-                        true,
-                        evidence(&["approval_status"]),
-                    ),
-                ));
-            }
-            let was_stopped = is_stopped(action);
-            let certain = match action.status {
-                Status::Success | Status::Partial => true,
-                Status::Failed
-                    if !was_stopped && outcome::may_have_landed(call, action.error_class) =>
-                {
-                    false
-                }
-                Status::Unknown | Status::Other if !was_stopped => false,
-                _ => continue,
-            };
-            if action.effect == Effect::Irreversible {
-                let evidence = if certain {
-                    evidence(&["effect", "status"])
-                } else {
-                    Evidence::Inferred
-                };
-                crossings.push((
-                    before,
-                    commitment(id, CommitmentKind::Mutation, certain, evidence),
-                ));
+    /// A grant that is not for a particular action becomes a commitment if any action follows it. A
+    /// grant for a particular action becomes a commitment only through that action.
+    fn commitments_of_general_approvals(&self) -> Vec<PlacedCommitment> {
+        let mut commitments = Vec::new();
+        for approval in &self.run.approvals {
+            let is_general = approval.action.is_none() && approval.action_span_id.is_none();
+            let run_went_on = approval.after_position < self.run.actions.len() as i64;
+            if approval.status == ApprovalStatus::Granted && is_general && run_went_on {
+                commitments.push(PlacedCommitment {
+                    actions_before: approval.after_position,
+                    commitment: Commitment {
+                        span_id: approval.span_id,
+                        kind: CommitmentKind::Approval,
+                        certain: true,
+                        evidence: approval.evidence,
+                    },
+                });
             }
         }
-        crossings.sort_by_key(|(before, _)| *before);
-        overview.commitment_span_id = crossings
-            .iter()
-            .find(|(_, it)| it.certain)
-            .map(|(_, it)| it.span_id);
+        commitments
+    }
+}
 
-        let mut seen = HashSet::default();
-        let uses = influences
-            .iter()
-            .filter(|it| it.source != Origin::User && seen.insert(it.to_span_id));
-        commitments.extend(
-            uses.map(|it| commitment(it.to_span_id, CommitmentKind::Consumed, true, it.evidence)),
-        );
-        commitments.extend(crossings.into_iter().map(|(_, commitment)| commitment));
+fn approval_commitment(action: &Action) -> Option<Commitment> {
+    if action.approval_status != Some(ApprovalStatus::Granted) {
+        return None;
+    }
+    let evidence = if action.is_inferred("approval_status") {
+        Evidence::Inferred
+    } else {
+        Evidence::Recorded
+    };
+    Some(Commitment {
+        span_id: action.span_id,
+        kind: CommitmentKind::Approval,
+        certain: true,
+        evidence,
+    })
+}
+
+fn mutation_commitment(call: &Call<'_>, action: &Action) -> Option<Commitment> {
+    if action.effect != Effect::Irreversible {
+        return None;
+    }
+    let certain = matches!(action.status, Status::Success | Status::Partial);
+    if !certain && !outcome_is_in_doubt(call, action) {
+        return None;
+    }
+    let is_recorded = certain && !action.is_inferred("effect") && !action.is_inferred("status");
+    Some(Commitment {
+        span_id: action.span_id,
+        kind: CommitmentKind::Mutation,
+        certain,
+        evidence: if is_recorded {
+            Evidence::Recorded
+        } else {
+            Evidence::Inferred
+        },
+    })
+}
+
+/// Whether an action that is not known to have succeeded may have taken effect anyway.
+fn outcome_is_in_doubt(call: &Call<'_>, action: &Action) -> bool {
+    if was_stopped(action) {
+        return false;
+    }
+    match action.status {
+        Status::Failed => outcome::may_have_taken_effect(call, action.error_class),
+        Status::Unknown | Status::Other => true,
+        _ => false,
     }
 }

@@ -1,68 +1,75 @@
-//! Decisions come from three places: an envelope, a policy's verdict on a call that then left no span, and the tools
-//! that a model was offered.
+//! Builds the `decisions` and `candidates` tables.
+//!
+//! Decisions come from three sources:
+//!
+//! - [`envelopes`]: an SDK recorded the decision and its candidates.
+//! - [`offers`]: a model was offered some tools, and called some or none of them.
+//! - [`verdicts`]: a policy or a person stopped a call, which therefore has no action.
 
-use untaken_model::*;
+mod envelopes;
+mod offers;
+mod verdicts;
+
+use untaken_model::{Candidate, Decision, DecisionKind, Evidence, GapKind, Text};
 use untaken_vocabulary::attribute;
 
-use super::{Builder, duration_ns, milliseconds, started_at};
+use super::RunBuilder;
+use super::times::{duration_ms, started_at};
 
-/// A decision and its candidates, after the time by which they are ordered.
-pub(super) type Found = (u64, Decision, Vec<Candidate>);
+/// A decision with its candidates, and the time by which it is sorted among the other decisions.
+struct TimedDecision {
+    time: u64,
+    decision: Decision,
+    candidates: Vec<Candidate>,
+}
 
-impl Builder<'_, '_> {
-    pub(super) fn decisions(&mut self) {
-        let shape = self.shape;
-        let mut found: Vec<Found> = Vec::new();
-        for (index, step) in shape
-            .steps
-            .iter()
-            .enumerate()
-            .filter(|(_, step)| step.role == Role::Decision)
-        {
-            let (decision, candidates) = self.envelope(index, step);
-            found.push((step.start, decision, candidates));
+impl RunBuilder<'_, '_> {
+    pub(super) fn add_decisions(&mut self) {
+        // Envelopes come first, because nothing is inferred for an action that has an envelope.
+        let mut decisions = self.read_envelopes();
+        self.link_actions_to_envelopes(&mut decisions);
+        self.infer_decisions_from_turns(&mut decisions);
+        self.apply_verdicts(&mut decisions);
+
+        decisions.sort_by_key(|timed| timed.time);
+        for timed in decisions {
+            self.run.decisions.push(timed.decision);
+            self.run.candidates.extend(timed.candidates);
         }
-        self.link_envelopes(&mut found);
-        self.infer_from_turns(&mut found);
-        self.verdicts(&mut found);
-        found.sort_by_key(|(start, ..)| *start);
-        for (_, decision, mut candidates) in found {
-            self.run.decisions.push(decision);
-            self.run.candidates.append(&mut candidates);
-        }
-        let unexplained = shape
-            .calls
-            .iter()
-            .zip(&self.run.actions)
-            .filter(|(call, it)| call.turn.is_some() && it.decision_id.is_none());
+
+        // If a model chose a call and there is still no decision, its tools were not captured.
+        let calls_and_actions = self.shape.calls.iter().zip(&self.run.actions);
+        let unexplained_count = calls_and_actions
+            .filter(|(call, action)| call.chosen_by.is_some() && action.decision_id.is_none())
+            .count();
         self.gaps
-            .add(GapKind::OfferedToolsUnknown, unexplained.count());
+            .add_to_run(GapKind::OfferedToolsUnknown, unexplained_count);
     }
 
-    pub(super) fn decision(&self, index: usize, name: Text, evidence: Evidence) -> Decision {
-        let step = &self.shape.steps[index];
+    /// A decision with the columns that any span can supply. The caller fills in the rest.
+    fn decision_from_span(&self, span_index: usize, name: Text, evidence: Evidence) -> Decision {
+        let summariser = self.summariser;
+        let span = &self.shape.spans[span_index];
         Decision {
-            decision_id: step.id,
-            after_position: self.shape.calls_before(step.start) as i64,
+            decision_id: span.id,
+            after_position: self.shape.count_calls_before(span.start) as i64,
             name,
             kind: DecisionKind::Tool,
             picker: None,
-            agent: self.summariser.name(self.shape.tree.nodes[index].agent),
-            site: self.summariser.name(step.own.get(attribute::SITE)),
-            iteration: step.own.get(attribute::ITERATION).integer(),
+            agent: summariser.name(self.shape.tree.nodes[span_index].agent),
+            site: summariser.name(span.own.get(attribute::SITE)),
+            iteration: span.own.get(attribute::ITERATION).integer(),
             actions: 0,
             rationale: None,
             rationale_author: None,
             state_summary: None,
             state_ref: None,
             policy_outcome: None,
-            policy_version: self
-                .summariser
-                .name(step.own.get(attribute::POLICY_VERSION)),
+            policy_version: summariser.name(span.own.get(attribute::POLICY_VERSION)),
             policy_mode: None,
-            model: self.summariser.name(step.model.name),
-            started_at: started_at(step),
-            decision_ms: duration_ns(step).map(milliseconds),
+            model: summariser.name(span.model.name),
+            started_at: started_at(span),
+            decision_ms: duration_ms(span),
             evidence,
         }
     }

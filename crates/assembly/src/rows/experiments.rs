@@ -1,42 +1,49 @@
-//! What `replay` and `blame` measured. It arrives as a log record of the run, so it is kept and erased with the run.
+//! Builds the `experiments` table, which holds what `replay` and `blame` measured about the run.
+//!
+//! The findings arrive as a log record of the run, so they are kept and erased with the run.
 
-use untaken_model::{Evidence, Finding, Time};
+use untaken_model::{Evidence, Finding};
+use untaken_privacy::Raw;
 use untaken_vocabulary::payload;
 
-use super::Builder;
+use super::RunBuilder;
+use super::times::to_time;
 
-impl Builder<'_, '_> {
-    pub(super) fn experiments(&mut self) {
-        let (shape, summariser) = (self.shape, self.summariser);
-        for note in shape
-            .steps
-            .iter()
-            .flat_map(|step| &step.notes)
-            .filter(|it| it.event == payload::EXPERIMENT_EVENT)
-        {
-            let findings = note
-                .attributes
-                .get(payload::OUTPUT)
-                .json(shape.arena)
-                .items()
-                .iter()
-                .filter_map(|it| {
-                    Some(Finding {
-                        measured_at: note.time.try_into().ok().map(Time),
-                        bad: summariser.line(it.get("bad")).map(|line| line.text),
-                        measure: it.get("measure").member_of()?,
-                        subject: summariser.name(it.get("subject"))?,
-                        span_id: it.get("span_id").span_id(),
-                        value: it.get("value").float()?,
-                        low: it.get("low").float()?,
-                        high: it.get("high").float()?,
-                        risk_before: it.get("risk_before").float(),
-                        is_cause: it.get("is_cause").boolean().unwrap_or(false),
-                        rollouts: it.get("rollouts").integer()?,
-                        evidence: Evidence::Measured,
-                    })
-                });
-            self.run.experiments.extend(findings);
+impl RunBuilder<'_, '_> {
+    pub(super) fn add_experiments(&mut self) {
+        let shape = self.shape;
+        let log_records = shape.spans.iter().flat_map(|span| &span.notes);
+        for record in log_records {
+            if record.event != payload::EXPERIMENT_EVENT {
+                continue;
+            }
+            let findings = record.attributes.get(payload::OUTPUT).json(shape.arena);
+            for &raw_finding in findings.items() {
+                if let Some(finding) = self.read_finding(raw_finding, record.time) {
+                    self.run.experiments.push(finding);
+                }
+            }
         }
+    }
+
+    /// Returns `None` if a required field is missing or cannot be read.
+    fn read_finding(&self, finding: Raw<'_>, measured_at: u64) -> Option<Finding> {
+        Some(Finding {
+            measured_at: to_time(measured_at),
+            bad: self
+                .summariser
+                .line(finding.get("bad"))
+                .map(|line| line.text),
+            measure: finding.get("measure").member_of()?,
+            subject: self.summariser.name(finding.get("subject"))?,
+            span_id: finding.get("span_id").span_id(),
+            value: finding.get("value").float()?,
+            low: finding.get("low").float()?,
+            high: finding.get("high").float()?,
+            risk_before: finding.get("risk_before").float(),
+            is_cause: finding.get("is_cause").boolean().unwrap_or(false),
+            rollouts: finding.get("rollouts").integer()?,
+            evidence: Evidence::Measured,
+        })
     }
 }

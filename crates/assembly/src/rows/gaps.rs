@@ -1,158 +1,158 @@
-use std::collections::{BTreeMap, BTreeSet};
+//! Builds the `gaps` table, which says what is missing from the record of a run.
+//!
+//! The other modules record gaps as they build their own tables. This one adds the gaps in the
+//! spans themselves: lost records, missing parents, and content that the sender hid or cut.
 
-use untaken_dialects::Step;
-use untaken_model::{Gap, GapKind, Role, SpanId, Text};
+use untaken_dialects::{Step, Withheld, conventions};
+use untaken_model::{Gap, GapKind, Role, Run};
 use untaken_vocabulary::attribute;
 
-use super::{Builder, list};
+use super::RunBuilder;
+use super::attributes::as_list;
 
-/// Keyed so that the order of the rows does not depend on the order of their discovery.
-#[derive(Default)]
-pub(super) struct Gaps(BTreeMap<(GapKind, Option<SpanId>, Option<Text>), i64>);
-
-impl Gaps {
-    /// A gap of the run as a whole.
-    pub(super) fn add(&mut self, kind: GapKind, count: usize) {
-        self.count(kind, None, None, count as i64);
+impl<'a> RunBuilder<'_, 'a> {
+    /// `losses` describes the records of this run that were refused or lost before assembly.
+    pub(super) fn finish_with_gaps(mut self, losses: &[Gap]) -> Run {
+        for loss in losses {
+            self.gaps.add(Gap {
+                span_id: None,
+                ..loss.clone()
+            });
+            // The records that never arrived may have been an agent's.
+            self.run.overview.is_agent = true;
+        }
+        self.add_gap_for_unseen_model_output();
+        self.add_gaps_in_tree();
+        for span in &self.shape.spans {
+            self.add_gaps_in_delivery(span);
+            self.add_gaps_reported_by_sdk(span);
+            self.add_gaps_in_content(span);
+        }
+        self.run.gaps = self.gaps.into_rows();
+        self.run
     }
 
-    pub(super) fn add_at(&mut self, kind: GapKind, span: SpanId, detail: Option<Text>) {
-        self.0.insert((kind, Some(span), detail), 1);
+    /// In a run with no tool spans, only the models' output shows which tools were called. So it is
+    /// a gap if a model may have called a tool and its output was not captured.
+    fn add_gap_for_unseen_model_output(&mut self) {
+        let shape = self.shape;
+        let tools_have_spans = shape
+            .spans
+            .iter()
+            .any(|span| span.role == Role::Tool || span.own.has(attribute::KIND));
+        if tools_have_spans {
+            return;
+        }
+
+        let has_agent_span = shape.has_span_with_role(Role::Agent);
+        for turn in &shape.turns {
+            let span = &shape.spans[turn.span_index];
+            if turn.model.said.is_some() || span.fault.is_marked {
+                continue;
+            }
+            let finish_reason = conventions::finish_reason(span.unknown);
+            let may_have_called_tool = if finish_reason.is_text() {
+                conventions::is_tool_call_finish_reason(finish_reason)
+            } else {
+                // A framework that makes agent spans would normally have made a span for a tool.
+                !has_agent_span || span.withholds(Withheld::Output)
+            };
+            if may_have_called_tool {
+                self.gaps.add_to_run(GapKind::OutputNotSeen, 1);
+            }
+        }
     }
 
-    fn count(&mut self, kind: GapKind, span: Option<SpanId>, detail: Option<Text>, count: i64) {
-        if count > 0 {
-            *self.0.entry((kind, span, detail)).or_default() += count;
+    fn add_gaps_in_tree(&mut self) {
+        let shape = self.shape;
+        for &span_id in &shape.skewed_spans {
+            self.gaps.mark_span(GapKind::ClockSkew, span_id, None);
+        }
+        for span in &shape.spans {
+            if let Some(parent_id) = span.parent
+                && shape.tree.index_of(parent_id).is_none()
+            {
+                self.gaps.mark_span(GapKind::ParentMissing, parent_id, None);
+            }
+        }
+        for &span_index in &shape.tree.cut_from_cycles {
+            let span_id = shape.spans[span_index].id;
+            self.gaps.mark_span(GapKind::ParentCycle, span_id, None);
+        }
+    }
+
+    /// Records the parts of a span that did not arrive, or that arrived in conflicting copies.
+    fn add_gaps_in_delivery(&mut self, span: &Step<'_>) {
+        let counted_gap = |kind, count: u32| Gap {
+            kind,
+            span_id: Some(span.id),
+            count: count.into(),
+            detail: None,
+        };
+        self.gaps
+            .add(counted_gap(GapKind::CutBySender, span.dropped));
+        self.gaps
+            .add(counted_gap(GapKind::DifferingCopies, span.differing_copies));
+        if span.lacks_payload {
+            self.gaps.add_to_run(GapKind::PayloadMissing, 1);
+        }
+        if span.is_missing {
+            self.gaps.mark_span(GapKind::SpanMissing, span.id, None);
+        }
+    }
+
+    /// An SDK reports how many records it had to drop, and which attributes it had to cut.
+    fn add_gaps_reported_by_sdk(&mut self, span: &Step<'a>) {
+        if span.own.is_null() {
+            return;
+        }
+        if let Some(dropped) = span.own.get(attribute::DROPPED).integer() {
+            // The upper limit keeps the sum over all spans from overflowing.
+            let dropped = dropped.clamp(0, u32::MAX.into());
+            self.gaps
+                .add_to_run(GapKind::DroppedBySdk, dropped as usize);
+        }
+        for &attribute_name in as_list(span.own.get(attribute::CUT), self.shape.arena) {
+            let detail = self.summariser.name(attribute_name);
+            self.gaps.mark_span(GapKind::CutBySdk, span.id, detail);
+        }
+    }
+
+    fn add_gaps_in_content(&mut self, span: &Step<'_>) {
+        // A gate cannot tell whether such a span is the call that one of its rules is about.
+        if calls_unidentified_tool(span) {
+            let detail = "which tool it called".into();
+            self.gaps
+                .mark_span(GapKind::Unreadable, span.id, Some(detail));
+        }
+
+        // The content of a span that has no role is not used, so nothing is lost if it is withheld.
+        if span.role == Role::Other {
+            return;
+        }
+        for part in &span.hidden {
+            self.gaps
+                .mark_span(GapKind::Hidden, span.id, Some(part.as_str().into()));
+        }
+        // If an SDK made the cut, it has already been recorded as `CutBySdk`.
+        if !span.own.has(attribute::CUT) {
+            for part in &span.cut {
+                self.gaps
+                    .mark_span(GapKind::ValueCut, span.id, Some(part.as_str().into()));
+            }
         }
     }
 }
 
-impl Builder<'_, '_> {
-    /// Adds the gaps in the tree itself to those that the other tables found.
-    pub(super) fn gaps(&mut self, losses: &[Gap]) {
-        for loss in losses {
-            self.gaps
-                .count(loss.kind, None, loss.detail.clone(), loss.count);
+/// Whether a span is or may be a tool call, and cannot be matched with a tool.
+fn calls_unidentified_tool(span: &Step<'_>) -> bool {
+    match span.role {
+        Role::Tool => conventions::contains_redaction_marker(span.tool.name.or(span.name)),
+        // An SDK's span that names a tool, and is of a kind that this release does not know.
+        Role::Other => {
+            span.own.has(attribute::KIND)
+                && (span.tool.name.is_some() || conventions::has_tool_name(span.unknown))
         }
-        // What never arrived may have been an agent's.
-        self.run.overview.is_agent |= !losses.is_empty();
-        self.unseen_outputs();
-        self.shape
-            .skewed
-            .iter()
-            .for_each(|&span| self.gaps.add_at(GapKind::ClockSkew, span, None));
-        let (steps, tree) = (&self.shape.steps, &self.shape.tree);
-        let missing: BTreeSet<_> = steps
-            .iter()
-            .filter_map(|step| step.parent)
-            .filter(|&id| tree.find(id).is_none())
-            .collect();
-        missing
-            .into_iter()
-            .for_each(|parent| self.gaps.add_at(GapKind::ParentMissing, parent, None));
-        tree.cycles.iter().for_each(|&index| {
-            self.gaps
-                .add_at(GapKind::ParentCycle, steps[index].id, None)
-        });
-        for step in steps {
-            self.gaps.count(
-                GapKind::CutBySender,
-                Some(step.id),
-                None,
-                step.dropped.into(),
-            );
-            self.gaps.count(
-                GapKind::DifferingCopies,
-                Some(step.id),
-                None,
-                step.differing_copies.into(),
-            );
-            self.gaps
-                .add(GapKind::PayloadMissing, step.lacks_payload.into());
-            if step.own.is_some() {
-                let dropped = step
-                    .own
-                    .get(attribute::DROPPED)
-                    .integer()
-                    .unwrap_or(0)
-                    .min(u32::MAX.into());
-                self.gaps.count(GapKind::DroppedBySdk, None, None, dropped);
-                for &name in list(step.own.get(attribute::CUT), self.shape) {
-                    self.gaps
-                        .add_at(GapKind::CutBySdk, step.id, self.summariser.name(name));
-                }
-            }
-            for (kind, parts) in [
-                (GapKind::Hidden, &step.hidden),
-                (GapKind::ValueCut, &step.cut),
-            ] {
-                let is_explained = kind == GapKind::ValueCut && step.own.has(attribute::CUT);
-                if step.role != Role::Other && !is_explained {
-                    parts.iter().for_each(|part| {
-                        self.gaps.add_at(kind, step.id, Some(part.as_str().into()))
-                    });
-                }
-            }
-            // It may be the call that a rule is about.
-            let is_nameless =
-                step.role == Role::Tool && step.tool.name.or(step.name).contains("__REDACTED__");
-            let names_a_tool = step.tool.name.is_some() || step.unknown.has("gen_ai.tool.name");
-            if is_nameless
-                || step.role == Role::Other && step.own.has(attribute::KIND) && names_a_tool
-            {
-                self.gaps.add_at(
-                    GapKind::Unreadable,
-                    step.id,
-                    Some("which tool it called".into()),
-                );
-            }
-            if step.is_missing {
-                self.gaps.add_at(GapKind::SpanMissing, step.id, None);
-            }
-        }
-        let gaps = std::mem::take(&mut self.gaps).0.into_iter();
-        self.run.gaps = gaps
-            .map(|((kind, span_id, detail), count)| Gap {
-                kind,
-                span_id,
-                count,
-                detail,
-            })
-            .collect();
-    }
-
-    /// With no tool spans, only a model's output shows what was called.
-    fn unseen_outputs(&mut self) {
-        let steps = &self.shape.steps;
-        if steps
-            .iter()
-            .any(|step| step.role == Role::Tool || step.own.has(attribute::KIND))
-        {
-            return;
-        }
-        let has_agent = steps.iter().any(|step| step.role == Role::Agent);
-        let may_have_called = |step: &Step<'_>| {
-            let ending = step
-                .unknown
-                .any(&["gen_ai.response.finish_reasons", "llm.finish_reason"]);
-            let ending = ending.first().or(ending);
-            if ending.is_text() {
-                ending.mentions(&["tool", "function"])
-            } else {
-                !has_agent || step.withholds(untaken_dialects::Withheld::Output)
-            }
-        };
-        let silent = self
-            .shape
-            .turns
-            .iter()
-            .filter(|turn| turn.call.said.is_none())
-            .map(|turn| &steps[turn.step]);
-        self.gaps.add(
-            GapKind::OutputNotSeen,
-            silent
-                .filter(|step| !step.fault.is_marked && may_have_called(step))
-                .count(),
-        );
+        _ => false,
     }
 }

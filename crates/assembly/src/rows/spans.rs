@@ -1,44 +1,74 @@
-use untaken_model::{Role, Span};
+//! Builds the `spans` table, which has one row for each span that arrived.
 
-use super::{Builder, duration_ns, started_at};
+use untaken_dialects::{Step, Usage};
+use untaken_model::{Role, Span, Text};
+use untaken_privacy::{Raw, Summariser};
 
-impl Builder<'_, '_> {
-    pub(super) fn spans(&mut self) {
-        let (shape, summariser) = (self.shape, self.summariser);
+use super::RunBuilder;
+use super::times::{duration_ns, started_at};
+
+impl RunBuilder<'_, '_> {
+    pub(super) fn add_spans(&mut self) {
+        let shape = self.shape;
+        let summariser = self.summariser;
         let mut turns = shape.turns.iter().peekable();
-        // Neighbours are mostly alike, so each answer is kept for the next span.
-        let mut attributes = (untaken_privacy::Raw::NULL, None);
-        self.run.spans.reserve(shape.steps.len());
-        for (index, step) in shape.steps.iter().enumerate() {
-            let usage = turns
-                .next_if(|turn| turn.step == index)
-                .map(|turn| turn.call.usage)
-                .unwrap_or_default();
-            if step.is_missing {
+        let mut attribute_cache = AttributeCache::default();
+        self.run.spans.reserve(shape.spans.len());
+        for (span_index, span) in shape.spans.iter().enumerate() {
+            // Only the span that represents a model call gets its tokens, so they are counted once.
+            let usage = match turns.next_if(|turn| turn.span_index == span_index) {
+                Some(turn) => turn.model.usage,
+                None => Usage::default(),
+            };
+            if span.is_missing {
                 continue;
             }
-            if step.unknown.is_some() && step.unknown != attributes.0 {
-                attributes = (step.unknown, summariser.attributes(step.unknown));
-            }
-            let subject = match step.role {
-                Role::Tool => step.tool.name,
-                Role::Model => step.model.name,
-                _ => step.agent,
-            };
+            let attributes = attribute_cache.summarise(span.unknown, summariser);
+            let name = summariser.span_name(span.name, subject_name(span));
             self.run.spans.push(Span {
-                span_id: step.id,
-                parent_span_id: step.parent,
-                name: summariser.span_name(step.name, subject).unwrap_or_default(),
-                role: step.role,
-                service: summariser.name(step.service),
-                started_at: started_at(step),
-                duration_ns: duration_ns(step),
-                error: step.fault.in_status,
-                model: summariser.name(step.model.name),
+                span_id: span.id,
+                parent_span_id: span.parent,
+                name: name.unwrap_or_default(),
+                role: span.role,
+                service: summariser.name(span.service),
+                started_at: started_at(span),
+                duration_ns: duration_ns(span),
+                error: span.fault.in_status,
+                model: summariser.name(span.model.name),
                 input_tokens: usage.input,
                 output_tokens: usage.output,
-                attributes: step.unknown.some().and(attributes.1.clone()),
+                attributes,
             });
         }
+    }
+}
+
+/// The name of the tool, model or agent that a span is about.
+fn subject_name<'a>(span: &Step<'a>) -> Raw<'a> {
+    match span.role {
+        Role::Tool => span.tool.name,
+        Role::Model => span.model.name,
+        _ => span.agent,
+    }
+}
+
+/// Remembers the last attributes that were summarised, since neighbouring spans often have the
+/// same.
+#[derive(Default)]
+struct AttributeCache<'a> {
+    attributes: Raw<'a>,
+    summary: Option<Text>,
+}
+
+impl<'a> AttributeCache<'a> {
+    fn summarise(&mut self, attributes: Raw<'a>, summariser: &Summariser<'_>) -> Option<Text> {
+        if attributes.is_null() {
+            return None;
+        }
+        if attributes != self.attributes {
+            self.attributes = attributes;
+            self.summary = summariser.attributes(attributes);
+        }
+        self.summary.clone()
     }
 }

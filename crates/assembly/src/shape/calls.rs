@@ -1,4 +1,15 @@
 //! Finds each tool call once, however many spans report it.
+//!
+//! Every layer that a call passes through may make a span for it:
+//!
+//! ```text
+//! execute_tool crm_get_order       the framework
+//! └─ tools/call get_order          the MCP client
+//!    └─ tools/call get_order       the MCP server
+//! ```
+//!
+//! These spans become one [`Call`]. It is represented by the span that an Untaken SDK made, if
+//! there is one, and otherwise by the outermost span. The other spans fill in what that span lacks.
 
 use foldhash::HashMap;
 use untaken_dialects::{Fault, Step, ToolCall};
@@ -6,150 +17,193 @@ use untaken_model::{ActionKind, Role, SpanId};
 use untaken_privacy::Raw;
 use untaken_vocabulary::attribute;
 
-use super::Tree;
-use super::union::Groups;
+use super::groups::SpanGroups;
+use super::tree::Tree;
 
-/// One attempt to use a tool.
+/// One attempt to use a tool. Each call becomes one row of the `actions` table.
 #[derive(Default)]
 pub(crate) struct Call<'a> {
     pub(crate) id: SpanId,
     pub(crate) parent: Option<SpanId>,
-    /// `None` for a call that only a model's messages show.
-    pub(crate) step: Option<usize>,
-    /// The other spans that report it, as each layer of MCP does.
-    pub(crate) echoes: Vec<usize>,
-    /// The model call that chose it, and its place in that call's output.
-    pub(crate) turn: Option<(usize, usize)>,
+    /// The span that represents the call, or `None` if only a model's messages show the call.
+    pub(crate) span_index: Option<usize>,
+    /// The other spans that report the same call.
+    pub(crate) duplicate_spans: Vec<usize>,
+    /// Where a model asked for the call.
+    pub(crate) chosen_by: Option<OutputPosition>,
     pub(crate) start: u64,
-    /// When its result was there to be used.
+    /// When the result became available.
     pub(crate) end: u64,
     pub(crate) agent: Raw<'a>,
     pub(crate) kind: ActionKind,
     pub(crate) tool: ToolCall<'a>,
     pub(crate) fault: Fault<'a>,
-    pub(crate) own: Raw<'a>,
-    /// Whether a result was seen, with or without its content.
-    pub(crate) is_answered: bool,
-    /// When a model call that had its result began.
-    pub(crate) heard_at: Option<u64>,
-    /// Its span's times contradict its causes, so `start` and `end` have been moved.
+    /// The span's `untaken.*` attributes as a map, or null if it has none.
+    pub(crate) sdk_attributes: Raw<'a>,
+    /// Whether a result was seen, even if its content was not captured.
+    pub(crate) has_result: bool,
+    /// The start of the model call that was shown the result.
+    pub(crate) result_shown_at: Option<u64>,
+    /// Whether `start` and `end` were moved because the span's times contradict its causes.
     pub(crate) is_reordered: bool,
 }
 
+/// Identifies one part of the output of one model call.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct OutputPosition {
+    pub(crate) turn_index: usize,
+    pub(crate) part_index: usize,
+}
+
 impl<'a> Call<'a> {
-    pub(super) fn of_step(index: usize, step: &Step<'a>, tree: &Tree<'a>) -> Self {
+    pub(super) fn from_span(span_index: usize, span: &Step<'a>, tree: &Tree<'a>) -> Self {
         Self {
-            id: step.id,
-            parent: step.parent,
-            step: Some(index),
-            start: step.start,
-            end: step.end,
-            agent: tree.nodes[index].agent,
-            tool: step.tool,
-            fault: step.fault,
-            own: step.own,
-            is_answered: step.tool.result.is_some(),
+            id: span.id,
+            parent: span.parent,
+            span_index: Some(span_index),
+            start: span.start,
+            end: span.end,
+            agent: tree.nodes[span_index].agent,
+            tool: span.tool,
+            fault: span.fault,
+            sdk_attributes: span.own,
+            has_result: span.tool.result.is_some(),
             ..Self::default()
         }
     }
 
-    pub(crate) fn steps(&self) -> impl Iterator<Item = usize> {
-        self.step.into_iter().chain(self.echoes.iter().copied())
+    /// The indexes of all the spans that report this call.
+    pub(crate) fn span_indexes(&self) -> impl Iterator<Item = usize> {
+        self.span_index.iter().chain(&self.duplicate_spans).copied()
     }
 
-    /// Raw values outrank an SDK's summaries of them.
-    pub(super) fn take_content(&mut self, arguments: Raw<'a>, result: Raw<'a>) {
+    /// The index of the model call that chose this call.
+    pub(crate) fn turn_index(&self) -> Option<usize> {
+        self.chosen_by.map(|position| position.turn_index)
+    }
+
+    /// Takes the arguments from another report of the call, if they are better than its own.
+    pub(super) fn merge_arguments(&mut self, arguments: Raw<'a>) {
         let tool = &mut self.tool;
-        // Some dialects record a lone argument without its name.
-        if arguments.is_some()
-            && (tool.is_summarised || !tool.arguments.is_map() && arguments.is_map())
-        {
-            (tool.arguments, tool.is_summarised) = (arguments, false);
+        // Raw values are better than an SDK's summaries of them. A map is better than a bare value,
+        // because some dialects record a lone argument without its name.
+        let adds_names = arguments.is_map() && !tool.arguments.is_map();
+        if arguments.is_some() && (tool.is_summarised || adds_names) {
+            tool.arguments = arguments;
+            tool.is_summarised = false;
         }
         tool.arguments.fill(arguments);
-        tool.result.fill(result);
-        self.is_answered |= result.is_some();
+    }
+
+    /// Fills in what the call lacks from another span that reports it.
+    fn merge_duplicate(&mut self, span_index: usize, span: &Step<'a>) {
+        self.duplicate_spans.push(span_index);
+        self.merge_arguments(span.tool.arguments);
+        self.tool.result.fill(span.tool.result);
+        self.has_result |= span.tool.result.is_some();
+        self.tool.call_id.fill(span.tool.call_id);
+        self.fault.is_interrupt |= span.fault.is_interrupt;
+        if span.fault.is_marked && (self.fault.is_marked || self.ended_soon_after(span)) {
+            self.fault.is_marked = true;
+            self.fault.kind.fill(span.fault.kind);
+            self.fault.text.fill(span.fault.text);
+        }
+    }
+
+    /// Whether the call ended too soon after a failed inner attempt to have made another attempt.
+    /// If it went on for longer than the attempt took, it may have recovered and given a result.
+    fn ended_soon_after(&self, attempt: &Step<'_>) -> bool {
+        self.end.saturating_sub(attempt.end) <= attempt.end - attempt.start
     }
 }
 
-pub(super) fn find<'a>(steps: &[Step<'a>], tree: &Tree<'a>) -> Vec<Call<'a>> {
-    let is_call = |index: &usize| steps[*index].role == Role::Tool && !is_made_again(*index, steps);
-    let tools: Vec<_> = (0..steps.len()).filter(is_call).collect();
-    let is_own = |index: usize| steps[index].own.has(attribute::KIND);
-    let mut groups = Groups::new(steps.len());
-    let mut by_call_id = HashMap::default();
-    for &index in &tools {
-        let step = &steps[index];
-        let outer = tree.nodes[index]
-            .enclosing
-            .filter(|&outer| steps[outer].role == Role::Tool && wraps(&steps[outer], step));
-        let namesake = step
-            .tool
-            .call_id
-            .some()
-            .and_then(|id| by_call_id.insert((id, step.tool.name), index));
-        let twin =
-            namesake.filter(|&it| step.start < steps[it].end && step.scope != steps[it].scope);
-        let Some(other) = outer.or(twin).map(|other| groups.leader(other)) else {
-            continue;
-        };
-        match (is_own(index), is_own(other)) {
-            (true, true) => {}
-            (true, false) => groups.merge_into(other, index),
-            (false, _) => groups.merge_into(index, other),
-        }
-    }
-
-    let (leaders, others): (Vec<_>, Vec<_>) = tools
-        .into_iter()
-        .partition(|&index| groups.leader(index) == index);
-    let mut calls: Vec<_> = leaders
-        .iter()
-        .map(|&index| Call::of_step(index, &steps[index], tree))
+/// Returns the calls that have a span, in the order of their spans.
+pub(super) fn find_calls<'a>(spans: &[Step<'a>], tree: &Tree<'a>) -> Vec<Call<'a>> {
+    let tool_spans: Vec<usize> = (0..spans.len())
+        .filter(|&index| spans[index].role == Role::Tool)
+        .filter(|&index| !was_interrupted_and_repeated(index, spans))
         .collect();
-    for index in others {
-        let Ok(at) = leaders.binary_search(&groups.leader(index)) else {
-            continue;
-        };
-        let (call, step) = (&mut calls[at], &steps[index]);
-        call.echoes.push(index);
-        call.take_content(step.tool.arguments, step.tool.result);
-        call.tool.call_id.fill(step.tool.call_id);
-        call.fault.is_interrupt |= step.fault.is_interrupt;
-        // An inner attempt that failed says nothing of a call that went on to give a result.
-        if step.fault.is_marked
-            && (call.fault.is_marked || call.end.saturating_sub(step.end) <= step.end - step.start)
-        {
-            call.fault.is_marked = true;
-            call.fault.kind.fill(step.fault.kind);
-            call.fault.text.fill(step.fault.text);
+    let mut groups = group_tool_spans(&tool_spans, spans, tree);
+    let tool_spans = groups.partition(tool_spans);
+
+    let mut calls: Vec<Call<'a>> = tool_spans
+        .leaders
+        .iter()
+        .map(|&index| Call::from_span(index, &spans[index], tree))
+        .collect();
+    for duplicate in tool_spans.duplicates {
+        let leader = groups.leader(duplicate);
+        if let Ok(call_index) = tool_spans.leaders.binary_search(&leader) {
+            calls[call_index].merge_duplicate(duplicate, &spans[duplicate]);
         }
     }
     calls
 }
 
-fn differ(a: Raw<'_>, b: Raw<'_>) -> bool {
-    a.is_some() && b.is_some() && a != b
+/// Groups the spans that report the same tool call.
+fn group_tool_spans(tool_spans: &[usize], spans: &[Step<'_>], tree: &Tree<'_>) -> SpanGroups {
+    let is_from_sdk = |index: usize| spans[index].own.has(attribute::KIND);
+    let mut groups = SpanGroups::new(spans.len());
+    let mut latest_by_id_and_name = HashMap::default();
+    for &index in tool_spans {
+        let span = &spans[index];
+        let wrapper = tree.nodes[index]
+            .enclosing_operation
+            .filter(|&outer| spans[outer].role == Role::Tool && wraps(&spans[outer], span));
+
+        // Two libraries that instrument the same call make overlapping spans with the same call id.
+        let mut overlapping = None;
+        if span.tool.call_id.is_some() {
+            let key = (span.tool.call_id, span.tool.name);
+            let previous = latest_by_id_and_name.insert(key, index);
+            if let Some(previous) = previous
+                && span.start < spans[previous].end
+                && span.scope != spans[previous].scope
+            {
+                overlapping = Some(previous);
+            }
+        }
+
+        let Some(same_call) = wrapper.or(overlapping) else {
+            continue;
+        };
+        // An SDK's span leads its group. Two spans from an SDK are always separate calls.
+        let leader = groups.leader(same_call);
+        if !is_from_sdk(index) {
+            groups.merge_into(index, leader);
+        } else if !is_from_sdk(leader) {
+            groups.merge_into(leader, index);
+        }
+    }
+    groups
 }
 
-/// An attempt that was interrupted and then made again is no call of its own.
-fn is_made_again(index: usize, steps: &[Step<'_>]) -> bool {
-    let attempt = &steps[index];
-    attempt.fault.is_interrupt
-        && steps[index + 1..].iter().any(|later| {
-            later.role == Role::Tool
-                && later.start >= attempt.end
-                && later.tool.name == attempt.tool.name
-                && !differ(later.tool.call_id, attempt.tool.call_id)
-        })
+/// An attempt that paused for a person and was later made again does not count as a call.
+fn was_interrupted_and_repeated(index: usize, spans: &[Step<'_>]) -> bool {
+    let attempt = &spans[index];
+    if !attempt.fault.is_interrupt {
+        return false;
+    }
+    spans[index + 1..].iter().any(|later| {
+        later.role == Role::Tool
+            && later.start >= attempt.end
+            && later.tool.name == attempt.tool.name
+            && !known_to_differ(later.tool.call_id, attempt.tool.call_id)
+    })
 }
 
-/// Whether `inner` is the same call seen by a lower layer, and not another tool that `outer` uses.
+/// Whether `inner` is the same call as seen by a lower layer, and not another call that the outer
+/// tool makes.
 fn wraps(outer: &Step<'_>, inner: &Step<'_>) -> bool {
-    let (a, b) = (&outer.tool, &inner.tool);
+    // MCP clients put the server's name before the tool's name.
+    let same_name = !known_to_differ(outer.tool.name, inner.tool.name)
+        || (inner.tool.is_mcp && outer.tool.name.ends_with_text_of(inner.tool.name));
+    let is_recursive_call = outer.scope == inner.scope
+        && !inner.tool.is_mcp
+        && known_to_differ(outer.tool.arguments, inner.tool.arguments);
+    same_name && !is_recursive_call && !known_to_differ(outer.tool.call_id, inner.tool.call_id)
+}
 
-    // MCP clients put the server's name before the tool's.
-    let same_name = !differ(a.name, b.name) || b.is_mcp && a.name.ends_with_text_of(b.name);
-    let is_recursion = outer.scope == inner.scope && !b.is_mcp && differ(a.arguments, b.arguments);
-    same_name && !is_recursion && !differ(a.call_id, b.call_id)
+fn known_to_differ(left: Raw<'_>, right: Raw<'_>) -> bool {
+    left.is_some() && right.is_some() && left != right
 }
