@@ -1,394 +1,297 @@
-//! Applies rules to runs, one run at a time, and keeps only counts and a bounded number of examples.
+//! Applies rules to runs, one run at a time. A gate keeps only counts and a bounded number of
+//! examples, so it can check any number of runs.
 
-mod subject;
+mod checked_run;
+mod known_tools;
+mod rule_checker;
+mod rule_counts;
 
-use std::collections::BTreeSet;
-
-use untaken_model::{Action, ApprovalStatus, Completeness, Decision, Index, Run, Text};
+use untaken_model::{Action, ApprovalStatus, Completeness, Index, Observation, Run};
 use untaken_stats::Unit;
 
-use self::subject::Subject;
-use crate::expression::{Expression, Names, Scope, Session};
-use crate::report::*;
-use crate::rule::{self, Form, Rule};
-
-/// How many names of tools are kept, to tell a misspelt one by.
-const MAX_NAMES: usize = 10_000;
+use self::checked_run::CheckedRun;
+use self::known_tools::KnownTools;
+use self::rule_checker::RuleChecker;
+use self::rule_counts::Coverage;
+use crate::expression::{EarlierActions, Expression, ReferencedNames, Scope};
+use crate::form::{JudgedStep, OpenApprovalRequest};
+use crate::report::GateReport;
+use crate::rule::Rule;
 
 pub struct Gate {
-    rules: Vec<(Rule, Count)>,
-    names: Names,
-    session: Session,
-    /// Whether an earlier turn of the session lacks steps.
-    is_session_holed: bool,
-    /// The tools that the session's last run stopped to ask about. `None` is any.
-    awaited: Vec<Option<Text>>,
-    /// Whether sampling has dropped some of the runs that were to be checked.
-    is_sampled: bool,
-    /// Whether a pseudonym that is left in a run stands for none of the rules' texts.
+    checkers: Vec<RuleChecker>,
+    /// The variables and fields that any of the rules uses.
+    referenced_names: ReferencedNames,
+    session: SessionState,
+    coverage: Coverage,
+    known_tools: KnownTools,
+    /// True if the caller has resolved the pseudonyms in each run. A pseudonym that is left is then
+    /// known to differ from every text in the rules.
     has_resolved_pseudonyms: bool,
-    seen: BTreeSet<Text>,
-    runs: u64,
+    /// What counts as one piece of evidence for a rate.
     unit: Unit,
-    /// Whether some run only repeated a recording, and so is no sample of what the agent does.
-    has_replays: bool,
 }
 
-/// How many runs have failed to keep a rule so far, counted once for each rule.
+/// What the gate remembers of the earlier runs of the current session.
+#[derive(Default)]
+struct SessionState {
+    earlier_actions: EarlierActions,
+    /// True if a run of the session is missing, or may lack steps.
+    is_incomplete: bool,
+    /// The requests for approval at which the previous run was interrupted.
+    open_requests: Vec<OpenApprovalRequest>,
+}
+
+/// How many runs have not kept a rule so far. A run counts once for each such rule.
 #[derive(Clone, Copy, Default)]
-pub struct Lapses {
-    /// Broken or not told.
+pub struct FailureCounts {
     pub of_all: u32,
-    /// Broken, where the rule allows no rate.
+    /// The runs that broke a rule without a `max_rate`. No later run can make such a rule pass.
     pub fatal: u32,
-}
-
-#[derive(Default)]
-struct Count {
-    matched: u64,
-    broken: u64,
-    runs: untaken_stats::Tally,
-    rate: untaken_stats::Rate,
-    violations: Vec<Violation>,
-    doubts: Vec<Doubt>,
-    /// How far what `only_after` waits for has happened in this session.
-    release: Release,
-    /// The rule was about a step of a run that stands for those which sampling dropped.
-    concerns_routine: bool,
-    in_run: InRun,
-}
-
-/// In order of how much is known.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Release {
-    #[default]
-    Awaited,
-    /// It ran, and the record does not show whether it succeeded.
-    Doubtful,
-    /// It succeeded, and first ended at this time, where clocks can tell.
-    Ended(std::cmp::Reverse<Option<untaken_model::Time>>),
-}
-
-#[derive(Default)]
-struct InRun {
-    calls: u64,
-    /// It had a step of the kind that the rule is about, whether or not `when` held of that.
-    is_concerned: bool,
-    is_matched: bool,
-    is_broken: bool,
-    is_doubted: bool,
-}
-
-#[derive(Clone, Copy)]
-enum Step<'s> {
-    Action(&'s Action),
-    Decision(&'s Decision),
-    Run,
 }
 
 impl Gate {
     pub fn new(rules: Vec<Rule>) -> Self {
-        let names = rules
-            .iter()
-            .flat_map(Rule::expressions)
-            .flat_map(|it| it.names.iter().cloned())
-            .collect();
-        let rules = rules
+        let mut referenced_names = ReferencedNames::new();
+        for expression in rules.iter().flat_map(Rule::expressions) {
+            referenced_names.extend(expression.referenced_names.iter().cloned());
+        }
+        let checkers = rules
             .into_iter()
-            .map(|rule| (rule, Count::default()))
+            .enumerate()
+            .map(|(rule_index, rule)| RuleChecker::new(rule_index, rule))
             .collect();
         Self {
-            rules,
-            names,
-            session: Session::default(),
-            is_session_holed: false,
-            awaited: Vec::new(),
-            is_sampled: false,
+            checkers,
+            referenced_names,
+            session: SessionState::default(),
+            coverage: Coverage::default(),
+            known_tools: KnownTools::default(),
             has_resolved_pseudonyms: false,
-            seen: BTreeSet::new(),
-            runs: 0,
             unit: Unit::RUN,
-            has_replays: false,
         }
     }
 
-    /// Counts the runs of one unit as one piece of evidence for a rate. By default each run is one.
+    /// Counts all the runs of one unit, such as a session, as one piece of evidence for a rate. By
+    /// default, each run is a unit.
     #[must_use]
     pub fn grouped_by(self, unit: Unit) -> Self {
         Self { unit, ..self }
     }
 
-    /// Says that sampling has dropped runs which would otherwise be shown.
+    /// Tells the gate that sampling has dropped runs that would otherwise have been checked.
     pub fn note_sampling(&mut self) {
-        self.is_sampled = true;
+        self.coverage.is_sampled = true;
     }
 
-    /// Says that an earlier turn of the session is no longer stored.
+    /// Tells the gate that an earlier turn of the current session is no longer stored.
     pub fn note_missing_turn(&mut self) {
-        self.is_session_holed = true;
+        self.session.is_incomplete = true;
     }
 
-    /// Says that each run has been through [`crate::Pseudonyms::resolve`].
+    /// Tells the gate that each run has been through [`crate::Pseudonyms::resolve`].
     pub fn note_resolved_pseudonyms(&mut self) {
         self.has_resolved_pseudonyms = true;
     }
 
-    /// Says that the runs which follow only repeat a recording. A rate then has no interval.
+    /// Tells the gate that some runs only repeat a recording. A rate then has no interval.
     pub fn note_replayed_recording(&mut self) {
-        self.has_replays = true;
+        self.coverage.has_replayed_recordings = true;
     }
 
-    pub fn lapses(&self) -> Lapses {
-        let mut lapses = Lapses::default();
-        for (rule, count) in &self.rules {
-            lapses.of_all += count.runs.bad + count.runs.undecided;
-            if rule.max_rate.is_none() {
-                lapses.fatal += count.runs.bad;
+    pub fn lapses(&self) -> FailureCounts {
+        let mut counts = FailureCounts::default();
+        for checker in &self.checkers {
+            let runs = checker.run_tally();
+            counts.of_all += runs.bad + runs.undecided;
+            if checker.rule.max_rate.is_none() {
+                counts.fatal += runs.bad;
             }
         }
-        lapses
+        counts
     }
 
-    /// Whether a rule names this variable, or this `.field`.
+    /// True if a rule uses this variable, or this field. A field is written with a dot: `.session`.
     pub fn reads(&self, name: &str) -> bool {
-        self.names.contains(name)
+        self.referenced_names.contains(name)
     }
 
-    /// The texts that its rules compare with.
+    /// The texts that the rules compare values with.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.expressions()
-            .flat_map(|expression| &expression.texts)
+            .flat_map(|expression| &expression.string_literals)
             .map(String::as_str)
     }
 
-    fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.rules.iter().flat_map(|(rule, _)| rule.expressions())
-    }
-
-    /// If so, the runs of a session must be shown together and in order.
+    /// True if a rule depends on earlier runs. The caller must then show the runs of each session
+    /// together and in order.
     pub fn looks_back(&self) -> bool {
-        self.names.contains("earlier")
-            || self
-                .rules
-                .iter()
-                .any(|(rule, _)| matches!(rule.form, Form::OnlyAfter(_) | Form::Approved))
+        self.referenced_names.contains("earlier")
+            || self.rules().any(|rule| rule.properties.reads_earlier_turns)
     }
 
-    /// Whether a rule reads a name that is stored encrypted.
+    /// True if a rule reads an approver or a principal, which are stored encrypted.
     pub fn reads_names(&self) -> bool {
-        self.expressions().any(Expression::reads_names)
+        self.expressions().any(Expression::reads_identity_column)
     }
 
-    /// The runs that follow have nothing to do with the earlier ones.
+    fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.checkers.iter().map(|checker| &checker.rule)
+    }
+
+    fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.rules().flat_map(Rule::expressions)
+    }
+
+    /// Starts a new session. The runs that follow are unrelated to the earlier runs.
     pub fn begin_session(&mut self) {
-        (self.session, self.is_session_holed, self.awaited) = Default::default();
-        self.rules
-            .iter_mut()
-            .for_each(|(_, count)| count.release = Release::Awaited);
+        self.session = SessionState::default();
+        for checker in &mut self.checkers {
+            checker.rule.form.begin_session();
+        }
     }
 
-    /// Takes note of an earlier turn of the session that is not itself to be checked.
+    /// Remembers an earlier turn of the current session without checking it.
     pub fn pass_over(&mut self, run: &Run) {
         let index = Index::new(run);
-        let mut scope = Scope::new(run, &index, &self.names, &mut self.session);
-        run.actions
-            .iter()
-            .for_each(|action| leave(&mut self.rules, &mut scope, run, action));
-        run.observations
-            .iter()
-            .for_each(|it| release(&mut self.rules, &it.source, Release::UNTIMED));
-        self.is_session_holed |= matches!(Completeness::of(run), Completeness::Holed(_));
-        self.awaited = awaited(run);
+        let earlier_actions = &mut self.session.earlier_actions;
+        let mut scope = Scope::new(run, &index, &self.referenced_names, earlier_actions);
+        for action in &run.actions {
+            remember_action(&mut self.checkers, &mut scope, run, action);
+        }
+        for observation in &run.observations {
+            remember_observation(&mut self.checkers, observation);
+        }
+        if matches!(Completeness::of(run), Completeness::Holed(_)) {
+            self.session.is_incomplete = true;
+        }
+        self.session.open_requests = open_approval_requests(run);
     }
 
+    /// Checks one run against all the rules. `source` names the fixture or case that it came from.
     pub fn check(&mut self, run: &Run, completeness: &Completeness, source: Option<&str>) {
-        self.runs += 1;
-        self.is_session_holed |= matches!(completeness, Completeness::Holed(_));
-        let names = run
-            .actions
-            .iter()
-            .map(|it| &it.name)
-            .chain(run.candidates.iter().map(|it| &it.name));
-        for name in names.chain(run.approvals.iter().flat_map(|it| &it.action)) {
-            if self.seen.len() < MAX_NAMES && !self.seen.contains(name) {
-                self.seen.insert(name.clone());
-            }
+        self.coverage.runs += 1;
+        self.known_tools.add_from(run);
+        if matches!(completeness, Completeness::Holed(_)) {
+            self.session.is_incomplete = true;
         }
-        let (index, rules) = (&Index::new(run), &mut self.rules);
-        let subject = Subject {
+
+        let index = Index::new(run);
+        let checked_run = CheckedRun {
             run,
-            index,
+            index: &index,
             completeness,
-            is_session_holed: self.is_session_holed,
-            awaited: &self.awaited,
+            is_session_incomplete: self.session.is_incomplete,
+            open_requests: &self.session.open_requests,
             has_resolved_pseudonyms: self.has_resolved_pseudonyms,
             source,
-            unit: self.unit.of(run),
+            unit_id: self.unit.of(run),
         };
-        let mut scope = Scope::new(run, index, &self.names, &mut self.session);
-        subject.apply(rules, &scope, Step::Run);
-        let (mut decisions, mut observations) = (
-            run.decisions.iter().peekable(),
-            run.observations.iter().peekable(),
-        );
-        for action in run.actions.iter().map(Some).chain([None]) {
-            let is_before = |after_position| action.is_none_or(|it| after_position < it.position);
-            while let Some(observation) = observations.next_if(|it| is_before(it.after_position)) {
-                release(rules, &observation.source, Release::UNTIMED);
-            }
-            while let Some(decision) = decisions.next_if(|it| is_before(it.after_position)) {
-                scope.enter_decision(decision);
-                subject.apply(rules, &scope, Step::Decision(decision));
-            }
-            if let Some(action) = action {
-                scope.enter_action(action);
-                subject.apply(rules, &scope, Step::Action(action));
-                leave(rules, &mut scope, run, action);
-            }
+        let earlier_actions = &mut self.session.earlier_actions;
+        let mut scope = Scope::new(run, &index, &self.referenced_names, earlier_actions);
+
+        for checker in &mut self.checkers {
+            checker.rule.form.begin_run();
         }
-        for (at, (rule, count)) in rules.iter_mut().enumerate() {
-            subject.close(at, rule, count);
+        check_steps_in_order(&mut self.checkers, &checked_run, &mut scope);
+        for checker in &mut self.checkers {
+            checker.end_run(&checked_run);
         }
-        self.awaited = awaited(run);
+        self.session.open_requests = open_approval_requests(run);
     }
 
-    pub fn finish(self, case: Option<&str>) -> Report {
-        let mut report = Report {
-            runs: self.runs,
-            ..Report::default()
+    /// Gives each rule its verdict. `case` names the regression case that the rules belong to.
+    pub fn finish(self, case: Option<&str>) -> GateReport {
+        let mut report = GateReport {
+            runs: self.coverage.runs,
+            ..GateReport::default()
         };
-        for (rule, mut count) in self.rules {
-            let (runs, mut share) = (count.runs, count.rate.estimate());
-            if self.has_replays {
-                (share.low, share.high) = (0.0, 1.0);
-            }
-            let [least, most] = count.rate.extremes();
-            let is_over = |share: Option<f64>| {
-                share.is_some_and(|share| share > rule.max_rate.map_or(0.0, |max| max + 1e-12))
-            };
-            let is_unproven = rule.confident
-                && runs.total() > 0
-                && rule.max_rate.is_some_and(|max| share.high > max);
-            let represented = count.rate.weight().round() as u64;
-            let lacks_runs = self.is_sampled
-                && count.concerns_routine
-                && rule.max_rate.is_none()
-                && !rule.goes_by_route();
-            let verdict = match runs {
-                _ if is_over(least.mean()) => Verdict::Failed,
-                _ if is_over(most.mean()) || is_unproven || lacks_runs => Verdict::Undetermined,
-                _ if self.runs == 0 || is_misspelt(&rule, &self.seen) => Verdict::Undetermined,
-                _ => Verdict::Passed,
-            };
-            if verdict == Verdict::Failed {
-                report.violations.append(&mut count.violations);
-            }
-            report.undetermined.append(&mut count.doubts);
-            report.verdict = report.verdict.max(verdict);
-            let is_idle = self.runs > 0 && count.matched == 0 && runs.total() == 0;
-            report.rules.push(Tally {
-                case: case.map(String::from),
-                requires: rule.requirement(),
-                verdict,
-                matched: count.matched,
-                violations: count.broken,
-                undetermined: runs.undecided.into(),
-                rate: rule.max_rate.map(|max| Rate {
-                    runs: runs.total(),
-                    broken: runs.bad,
-                    represented,
-                    units: least.units(),
-                    is_replayed: self.has_replays,
-                    share,
-                    max,
-                }),
-                warning: warning(&rule, is_idle, &self.seen).or_else(|| {
-                    lacks_runs.then(|| "sampling dropped runs like these, which could not be checked; give a `max_rate`, or exempt the workflow".into())
-                }),
-                name: rule.name,
-            });
+        for checker in self.checkers {
+            checker.add_to_report(&mut report, &self.coverage, &self.known_tools, case);
         }
         report
     }
 }
 
-fn awaited(run: &Run) -> Vec<Option<Text>> {
-    let unanswered = run
-        .approvals
+/// Checks the run as a whole, and then its decisions and actions in the order in which they
+/// happened, so that a rule sees only the earlier steps as "earlier".
+fn check_steps_in_order(
+    checkers: &mut [RuleChecker],
+    checked_run: &CheckedRun<'_>,
+    scope: &mut Scope<'_>,
+) {
+    let run = checked_run.run;
+    check_step(checkers, checked_run, scope, JudgedStep::Run);
+
+    let mut decisions = run.decisions.iter().peekable();
+    let mut observations = run.observations.iter().peekable();
+    for action in &run.actions {
+        // `after_position` counts the actions before a step, and `position` counts from 1.
+        while let Some(observation) =
+            observations.next_if(|next| next.after_position < action.position)
+        {
+            remember_observation(checkers, observation);
+        }
+        while let Some(decision) = decisions.next_if(|next| next.after_position < action.position) {
+            check_step(checkers, checked_run, scope, JudgedStep::Decision(decision));
+        }
+        check_step(checkers, checked_run, scope, JudgedStep::Action(action));
+        remember_action(checkers, scope, run, action);
+    }
+
+    // The remaining observations and decisions came after the last action.
+    for observation in observations {
+        remember_observation(checkers, observation);
+    }
+    for decision in decisions {
+        check_step(checkers, checked_run, scope, JudgedStep::Decision(decision));
+    }
+}
+
+fn check_step(
+    checkers: &mut [RuleChecker],
+    checked_run: &CheckedRun<'_>,
+    scope: &mut Scope<'_>,
+    step: JudgedStep<'_>,
+) {
+    match step {
+        JudgedStep::Action(action) => scope.set_current_action(action),
+        JudgedStep::Decision(decision) => scope.set_current_decision(decision),
+        JudgedStep::Run => {}
+    }
+    for checker in checkers {
+        checker.check_step(step, checked_run, scope);
+    }
+}
+
+fn remember_action(
+    checkers: &mut [RuleChecker],
+    scope: &mut Scope<'_>,
+    run: &Run,
+    action: &Action,
+) {
+    scope.add_earlier_action(action);
+    for checker in checkers {
+        checker.rule.form.note_action(run, action);
+    }
+}
+
+fn remember_observation(checkers: &mut [RuleChecker], observation: &Observation) {
+    for checker in checkers {
+        checker.rule.form.note_observation(observation);
+    }
+}
+
+/// The unanswered requests for approval of a run that a framework interrupted.
+fn open_approval_requests(run: &Run) -> Vec<OpenApprovalRequest> {
+    if !run.overview.interrupted {
+        return Vec::new();
+    }
+    run.approvals
         .iter()
-        .filter(|approval| approval.status == ApprovalStatus::Requested);
-    unanswered
-        .filter(|_| run.overview.interrupted)
-        .map(|approval| approval.action.clone())
+        .filter(|approval| approval.status == ApprovalStatus::Requested)
+        .map(|approval| OpenApprovalRequest {
+            tool: approval.action.clone(),
+        })
         .collect()
-}
-
-/// A ban on a misspelt tool would always hold.
-fn is_misspelt(rule: &Rule, seen: &BTreeSet<Text>) -> bool {
-    let mut unknown = rule
-        .tools()
-        .filter(|name| !name.contains(['*', '?', '[', '{']) && !seen.contains(name.as_str()));
-    unknown.any(|name| {
-        seen.iter()
-            .any(|known| crate::invalid::is_slip(name, known))
-    })
-}
-
-fn warning(rule: &Rule, is_idle: bool, seen: &BTreeSet<Text>) -> Option<String> {
-    let unknown = rule.tools().find(|name| {
-        let glob = globset::Glob::new(name).map(|glob| glob.compile_matcher());
-        !seen.is_empty() && glob.is_ok_and(|glob| !seen.iter().any(|it| glob.is_match(it.as_str())))
-    });
-    match unknown {
-        Some(name) => {
-            let nearest = crate::nearest(name, seen.iter().map(Text::as_str))
-                .filter(|it| strsim::osa_distance(it, name) <= 3);
-            let nearest = seen
-                .iter()
-                .map(Text::as_str)
-                .find(|it| crate::invalid::is_slip(name, it))
-                .or(nearest);
-            let hint = nearest
-                .map(|it| format!("; did you mean `{it}`?"))
-                .unwrap_or_default();
-            Some(format!(
-                "`{name}` never matched: no run called it or had it as a candidate{hint}"
-            ))
-        }
-        None => (is_idle && !matches!(rule.form, Form::Never))
-            .then(|| "its condition never matched".into()),
-    }
-}
-
-impl Release {
-    const UNTIMED: Self = Self::Ended(std::cmp::Reverse(None));
-}
-
-fn release(rules: &mut [(Rule, Count)], name: &str, release: Release) {
-    for (rule, count) in rules {
-        if matches!(&rule.form, Form::OnlyAfter(names) if names.matches(name)) {
-            count.release = count.release.max(release);
-        }
-    }
-}
-
-fn leave(rules: &mut [(Rule, Count)], scope: &mut Scope<'_>, run: &Run, action: &Action) {
-    scope.leave_action(action);
-    if !rules.iter().any(
-        |(rule, _)| matches!(&rule.form, Form::OnlyAfter(names) if names.matches(&action.name)),
-    ) {
-        return;
-    }
-    match rule::succeeded(run, action) {
-        Some(true) if action.is_inferred("position") => {
-            release(rules, &action.name, Release::UNTIMED)
-        }
-        Some(true) => release(
-            rules,
-            &action.name,
-            Release::Ended(std::cmp::Reverse(rule::answered_at(action))),
-        ),
-        Some(false) => {}
-        None => release(rules, &action.name, Release::Doubtful),
-    }
 }

@@ -1,21 +1,36 @@
-//! Holds runs to rules. It does no I/O: a [`Gate`] is shown runs, wherever they came from, and gives a [`Report`].
+//! Checks runs against rules. This crate does no I/O: the caller shows runs to a [`Gate`], from any
+//! source, and gets a [`GateReport`].
 //!
-//! Nothing passes by accident. What can be checked when a rule is read is checked then, and whatever cannot be told of a
-//! run is reported as undetermined.
+//! A gate never passes by accident. Every mistake that can be found when a rule is parsed is
+//! reported then. If the record of a run cannot show whether a rule held, the result is
+//! "undetermined" and not "passed".
+//!
+//! The `form` module has one file for each kind of rule, and explains how to add another.
 
+mod action_status;
 mod expression;
+mod form;
 mod gate;
-mod invalid;
 pub mod numbers;
+mod parse_error;
 mod pseudonyms;
 mod report;
 mod rule;
 mod selector;
+mod spelling;
 pub mod starter;
+mod undetermined;
 
-pub use self::gate::{Gate, Lapses};
-pub use self::invalid::{Invalid, nearest};
+pub use self::gate::{FailureCounts, Gate};
+pub use self::parse_error::ParseError;
 pub use self::pseudonyms::Pseudonyms;
-pub use self::report::*;
-pub use self::rule::{Rule, Written};
-pub use self::selector::Selector;
+pub use self::report::{
+    GateReport, RuleResult, StepLocation, UndeterminedCheck, Verdict, Violation, ViolationRate,
+};
+pub use self::rule::{Rule, RuleTables};
+pub use self::selector::{Selector, SelectorError};
+// The names that other crates use.
+pub use self::{
+    FailureCounts as Lapses, GateReport as Report, ParseError as Invalid, RuleResult as Tally,
+    RuleTables as Written, StepLocation as Place, UndeterminedCheck as Doubt,
+};

@@ -1,268 +1,168 @@
-//! Exact numbers in CEL. CEL keeps integers and floats apart, divides integers with no remainder and rounds floats. Here
-//! a number is the decimal that was written: `150 / 100` is 1.5, and `0.1 + 0.2 == 0.3`.
+//! Exact numbers in CEL.
 //!
-//! Each number has one form, so CEL's own equality holds: an integer if it fits one, else a float whose shortest digits
-//! are exactly it, else bytes that spell its fraction.
+//! CEL keeps integers and floats apart, drops the remainder when it divides integers, and rounds
+//! floats. In a rule, a number is exactly the decimal that was written: `150 / 100` is 1.5, and
+//! `0.1 + 0.2 == 0.3`.
+//!
+//! Each number has exactly one representation as a CEL value, so that CEL's own `==` works:
+//!
+//! - A whole number that fits in an `i64` is an integer.
+//! - A number that is not whole is a float, if the float prints as exactly that number.
+//! - Every other number is bytes that spell it, such as `b'1/3'`.
+//!
+//! To use exact numbers, pass the source through [`quote_long_literals`] and the parsed tree
+//! through [`make_exact`], and evaluate the tree in a context that has had [`add_functions`].
+
+mod operators;
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use cel::common::ast::{EntryExpr, Expr, LiteralValue, operators as op};
-use cel::{Context, ExecutionError, IdedExpr, Value};
+use cel::Value;
 use num_rational::BigRational;
 use regex::{Captures, Regex};
+use serde_json::Value as Json;
 use untaken_privacy::long;
 
-/// A chain of products could otherwise double a number's length at each step.
-const MAX_BITS: u64 = 4096;
+pub use self::operators::{add_functions, make_exact};
+
+// Limits on a number that is parsed, which keep the cost of arithmetic small.
+const MAX_DIGITS: usize = 4096;
 const MAX_EXPONENT: u32 = 400;
 
-type Outcome = Result<Value, ExecutionError>;
-type Arithmetic = fn(BigRational, BigRational) -> Option<BigRational>;
-type Comparison = fn(Ordering) -> bool;
+/// Parses a decimal, with or without an exponent, or a fraction such as `1/3`.
+fn parse_number(text: &str) -> Option<BigRational> {
+    let text = text.trim();
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole_digits, decimal_digits) = mantissa.split_once('.').unwrap_or((mantissa, ""));
 
-/// CEL's name for each, ours, and what it does.
-const ARITHMETIC: [(&str, &str, Arithmetic); 5] = [
-    (op::ADD, "+", |left, right| Some(left + right)),
-    (op::SUBSTRACT, "-", |left, right| Some(left - right)),
-    (op::MULTIPLY, "*", |left, right| Some(left * right)),
-    (op::DIVIDE, "/", |left, right| {
-        (right != BigRational::default()).then(|| left / right)
-    }),
-    (op::MODULO, "%", |left, right| {
-        (right != BigRational::default()).then(|| left % right)
-    }),
-];
-const COMPARISONS: [(&str, &str, Comparison); 4] = [
-    (op::LESS, "<", Ordering::is_lt),
-    (op::LESS_EQUALS, "<=", Ordering::is_le),
-    (op::GREATER, ">", Ordering::is_gt),
-    (op::GREATER_EQUALS, ">=", Ordering::is_ge),
-];
-type Conversion = fn(BigRational) -> BigRational;
-const CONVERSIONS: [(&str, &str, Conversion); 3] = [
-    (op::NEGATE, "minus", |number| -number),
-    ("int", "int()", |number| number.trunc()),
-    ("double", "double()", |number| number),
-];
-
-/// A decimal, with or without an exponent, or a fraction.
-fn parse(text: &str) -> Option<BigRational> {
-    let (digits, exponent) = text
-        .trim()
-        .split_once(['e', 'E'])
-        .unwrap_or((text.trim(), "0"));
-    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let exponent = exponent
-        .parse::<i32>()
-        .ok()?
-        .checked_sub(fraction.len().try_into().ok()?)?;
-    if exponent.unsigned_abs() > MAX_EXPONENT || digits.len() > MAX_BITS as usize {
+    // Drop the decimal point, and lower the exponent to make up for it: 1.25e1 becomes 125e-1.
+    let decimal_places = i32::try_from(decimal_digits.len()).ok()?;
+    let exponent = exponent.parse::<i32>().ok()?.checked_sub(decimal_places)?;
+    if exponent.unsigned_abs() > MAX_EXPONENT || mantissa.len() > MAX_DIGITS {
         return None;
     }
-    Some(
-        format!("{whole}{fraction}").parse::<BigRational>().ok()?
-            * BigRational::from_integer(10.into()).pow(exponent),
-    )
+    let digits: BigRational = format!("{whole_digits}{decimal_digits}").parse().ok()?;
+    Some(digits * power_of_ten(exponent))
 }
 
-fn exact(value: &Value) -> Option<BigRational> {
+fn parse_number_bytes(bytes: &[u8]) -> Option<BigRational> {
+    parse_number(str::from_utf8(bytes).ok()?)
+}
+
+fn power_of_ten(exponent: i32) -> BigRational {
+    BigRational::from_integer(10.into()).pow(exponent)
+}
+
+/// The number that a CEL value stands for. A float stands for the decimal that it prints as.
+fn to_rational(value: &Value) -> Option<BigRational> {
     match value {
         Value::Int(integer) => Some(BigRational::from_integer((*integer).into())),
         Value::UInt(integer) => Some(BigRational::from_integer((*integer).into())),
-        Value::Float(float) => parse(&format!("{float:e}")),
-        Value::Bytes(fraction) => parse(str::from_utf8(fraction).ok()?),
+        Value::Float(float) => parse_number(&format!("{float:e}")),
+        Value::Bytes(bytes) => parse_number_bytes(bytes),
         _ => None,
     }
 }
 
+/// The one CEL value that represents the number.
+fn from_rational(number: &BigRational) -> Value {
+    if number.is_integer() {
+        if let Ok(integer) = i64::try_from(number.numer()) {
+            return Value::Int(integer);
+        }
+    } else {
+        let float = Value::Float(nearest_float(number));
+        if to_rational(&float).as_ref() == Some(number) {
+            return float;
+        }
+    }
+    Value::Bytes(number.to_string().into_bytes().into())
+}
+
 fn nearest_float(number: &BigRational) -> f64 {
-    const PLACES: i32 = 60;
-    let scaled = number * BigRational::from_integer(10.into()).pow(PLACES);
-    format!("{}e-{PLACES}", scaled.to_integer())
+    const DECIMAL_PLACES: i32 = 60;
+    let digits = (number * power_of_ten(DECIMAL_PLACES)).to_integer();
+    format!("{digits}e-{DECIMAL_PLACES}")
         .parse()
         .unwrap_or(f64::NAN)
 }
 
-fn to_value(number: &BigRational) -> Value {
-    if number.is_integer() {
-        return i64::try_from(number.numer()).map_or_else(
-            |_| Value::Bytes(number.to_string().into_bytes().into()),
-            Value::Int,
-        );
+/// Converts a float to an exact CEL number. A float that is a whole number becomes an integer.
+pub(crate) fn from_float(float: f64) -> Value {
+    let value = Value::Float(float);
+    if float.fract() == 0.0
+        && let Some(number) = to_rational(&value)
+    {
+        return from_rational(&number);
     }
-    let float = Value::Float(nearest_float(number));
-    if exact(&float).as_ref() == Some(number) {
-        float
-    } else {
-        Value::Bytes(number.to_string().into_bytes().into())
-    }
+    value
 }
 
-pub(crate) fn of_float(float: f64) -> Value {
-    let is_whole = float.fract() == 0.0;
-    exact(&Value::Float(float))
-        .filter(|_| is_whole)
-        .map_or(Value::Float(float), |number| to_value(&number))
-}
-
-/// `json` may hold the marks of [`long::parse`].
-pub fn from_json(json: serde_json::Value) -> Value {
-    use serde_json::Value as Json;
-    if let Some(number) = long::digits(&json).and_then(parse) {
-        return to_value(&number);
+/// Converts JSON to a CEL value with exact numbers. If the JSON came from [`long::parse`], integers
+/// of more than 64 bits keep all their digits.
+pub fn from_json(json: Json) -> Value {
+    if let Some(number) = long::digits(&json).and_then(parse_number) {
+        return from_rational(&number);
     }
     match json {
         Json::Null => Value::Null,
         Json::Bool(boolean) => boolean.into(),
-        Json::Number(number) => match number.as_i64() {
-            Some(integer) => Value::Int(integer),
-            None => parse(&number.to_string()).map_or(Value::Null, |number| to_value(&number)),
-        },
+        Json::Number(number) => from_json_number(&number),
         Json::String(text) => text.into(),
-        Json::Array(items) => Vec::from_iter(items.into_iter().map(from_json)).into(),
-        Json::Object(fields) => std::collections::HashMap::<_, _>::from_iter(
-            fields
+        Json::Array(items) => {
+            let items: Vec<Value> = items.into_iter().map(from_json).collect();
+            items.into()
+        }
+        Json::Object(fields) => {
+            let fields: HashMap<String, Value> = fields
                 .into_iter()
-                .map(|(key, value)| (key, from_json(value))),
-        )
-        .into(),
+                .map(|(key, value)| (key, from_json(value)))
+                .collect();
+            fields.into()
+        }
     }
 }
 
-/// The same source, in which each literal with more digits than CEL's parser keeps is bytes that spell it.
-pub fn with_long_literals(source: &str) -> Cow<'_, str> {
+fn from_json_number(number: &serde_json::Number) -> Value {
+    if let Some(integer) = number.as_i64() {
+        return Value::Int(integer);
+    }
+    match parse_number(&number.to_string()) {
+        Some(rational) => from_rational(&rational),
+        None => Value::Null,
+    }
+}
+
+/// Removes the rounding error from a sum of costs, so that three costs of 0.1 add up to 0.3.
+pub(crate) fn round_cost(sum: f64) -> f64 {
+    format!("{sum:.12e}").parse().unwrap_or(sum)
+}
+
+/// Rewrites each number that has more digits than CEL's parser keeps as a bytes literal. For
+/// example, `100000000000000000000` becomes `b'100000000000000000000'`.
+pub fn quote_long_literals(source: &str) -> Cow<'_, str> {
+    /// Captures a long number. It also matches strings, so that digits inside them are skipped.
     #[expect(
         clippy::expect_used,
         reason = "the pattern is a constant, and the tests compile it"
     )]
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    static STRING_OR_LONG_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
             r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(?-u:\b)([0-9]{19,}|[0-9.]{17,})(?-u:\b)"#,
         )
         .expect("a pattern")
     });
-    TOKEN.replace_all(source, |found: &Captures<'_>| match found.get(1) {
-        Some(digits) if digits.as_str().parse::<i64>().is_err() => {
-            format!("b'{}'", digits.as_str())
+    STRING_OR_LONG_NUMBER.replace_all(source, |captures: &Captures<'_>| match captures.get(1) {
+        Some(number) if number.as_str().parse::<i64>().is_err() => {
+            format!("b'{}'", number.as_str())
         }
-        _ => found[0].to_owned(),
+        _ => captures[0].to_owned(),
     })
 }
 
-pub(crate) fn is_literal(bytes: &[u8]) -> bool {
-    str::from_utf8(bytes).ok().and_then(parse).is_some()
-}
-
-/// Puts the functions of [`add_functions`] in place of CEL's own.
-pub fn make_exact(tree: &mut IdedExpr) {
-    match &mut tree.expr {
-        Expr::Literal(literal) => {
-            let number = match literal {
-                LiteralValue::Double(float) => exact(&Value::Float(*float.inner())),
-                LiteralValue::Bytes(digits) => str::from_utf8(digits.inner()).ok().and_then(parse),
-                _ => None,
-            };
-            match number.as_ref().map(to_value) {
-                Some(Value::Int(integer)) => *literal = LiteralValue::Int(integer.into()),
-                Some(Value::Float(float)) => *literal = LiteralValue::Double(float.into()),
-                Some(Value::Bytes(fraction)) => {
-                    *literal = LiteralValue::Bytes(fraction.to_vec().into())
-                }
-                _ => {}
-            }
-        }
-        Expr::Call(call) => {
-            let joins = |operand: &IdedExpr| {
-                matches!(
-                    operand.expr,
-                    Expr::List(_) | Expr::Literal(LiteralValue::String(_))
-                )
-            };
-            let names = ARITHMETIC
-                .iter()
-                .map(|row| (row.0, row.1))
-                .chain(COMPARISONS.iter().map(|row| (row.0, row.1)));
-            let mut names = names.chain(CONVERSIONS.iter().map(|row| (row.0, row.1)));
-            if let Some((_, own)) = names.find(|(name, _)| *name == call.func_name)
-                && call.target.is_none()
-                && !(call.func_name == op::ADD && call.args.iter().any(joins))
-            {
-                call.func_name = own.into();
-            }
-            call.target
-                .as_deref_mut()
-                .into_iter()
-                .chain(&mut call.args)
-                .for_each(make_exact);
-        }
-        Expr::Comprehension(each) => {
-            [
-                &mut each.iter_range,
-                &mut each.loop_cond,
-                &mut each.loop_step,
-                &mut each.result,
-            ]
-            .into_iter()
-            .for_each(make_exact);
-        }
-        Expr::List(list) => list.elements.iter_mut().for_each(make_exact),
-        Expr::Map(map) => {
-            for entry in &mut map.entries {
-                if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                    make_exact(&mut entry.value);
-                }
-            }
-        }
-        Expr::Select(select) => make_exact(&mut select.operand),
-        _ => {}
-    }
-}
-
-pub fn add_functions(context: &mut Context<'_, '_>) {
-    for (_, name, work_out) in ARITHMETIC {
-        _ = context.add_function(name, move |left: Value, right: Value| -> Outcome {
-            let (left, right) = exact(&left)
-                .zip(exact(&right))
-                .ok_or_else(|| failure(name, "it needs two numbers"))?;
-            let result =
-                work_out(left, right).ok_or_else(|| failure(name, "it divides by zero"))?;
-            if result.numer().bits() + result.denom().bits() > MAX_BITS {
-                return Err(failure(name, "its result is too long"));
-            }
-            Ok(to_value(&result))
-        });
-    }
-    for (_, name, holds) in COMPARISONS {
-        _ = context.add_function(name, move |left: Value, right: Value| -> Outcome {
-            let order = match (&left, &right) {
-                (Value::Int(left), Value::Int(right)) => Some(left.cmp(right)),
-                (Value::Float(left), Value::Float(right)) => left.partial_cmp(right),
-                (Value::String(left), Value::String(right)) => Some(left.cmp(right)),
-                _ => exact(&left)
-                    .zip(exact(&right))
-                    .map(|(left, right)| left.cmp(&right)),
-            };
-            order
-                .map(|order| holds(order).into())
-                .ok_or_else(|| failure(name, "it needs two numbers or two texts"))
-        });
-    }
-    for (_, name, convert) in CONVERSIONS {
-        _ = context.add_function(name, move |value: Value| -> Outcome {
-            let number = if let Value::String(text) = &value {
-                parse(text)
-            } else {
-                exact(&value)
-            };
-            number
-                .map(|number| to_value(&convert(number)))
-                .ok_or_else(|| failure(name, "it needs a number"))
-        });
-    }
-}
-
-fn failure(name: &str, why: &str) -> ExecutionError {
-    ExecutionError::function_error(name, why)
+/// True if a bytes literal stands for a number, as those from [`quote_long_literals`] do.
+pub(crate) fn spells_number(bytes: &[u8]) -> bool {
+    parse_number_bytes(bytes).is_some()
 }

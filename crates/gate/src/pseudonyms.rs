@@ -1,37 +1,38 @@
-//! A session or a user may be stored as a pseudonym. A rule or a selector names it as it was sent.
+//! Lets a rule or a selector name a session, a thread or a user by its real id, although the store
+//! may hold only a pseudonym of that id.
 
 use foldhash::HashMap;
 use untaken_model::{Run, Text};
 use untaken_privacy::Keys;
 
-/// By its pseudonym, each text that some rules or selectors hold.
+/// The texts that occur in some rules or selectors, each under its pseudonym.
 #[derive(Default)]
-pub struct Pseudonyms(HashMap<Text, Text>);
+pub struct Pseudonyms {
+    texts_by_pseudonym: HashMap<Text, Text>,
+}
 
 impl Pseudonyms {
     pub fn of<'t>(texts: impl IntoIterator<Item = &'t str>, keys: &Keys) -> Self {
-        Self(
-            texts
-                .into_iter()
-                .map(|text| (keys.pseudonym(text), text.into()))
-                .collect(),
-        )
+        let texts_by_pseudonym = texts
+            .into_iter()
+            .map(|text| (keys.pseudonym(text), text.into()))
+            .collect();
+        Self { texts_by_pseudonym }
     }
 
-    /// Puts each text in the place of its pseudonym, which tells the asker nothing that they did not type.
+    /// Replaces each of the run's pseudonyms that stands for one of the texts with that text. This
+    /// reveals nothing, because the user typed the text.
     pub fn resolve(&self, run: &mut Run) {
-        let overview = &mut run.overview;
-        for stored in [
-            &mut overview.session,
-            &mut overview.thread,
-            &mut overview.user_id,
-        ]
-        .into_iter()
-        .flatten()
+        self.resolve_id(&mut run.overview.session);
+        self.resolve_id(&mut run.overview.thread);
+        self.resolve_id(&mut run.overview.user_id);
+    }
+
+    fn resolve_id(&self, stored_id: &mut Option<Text>) {
+        if let Some(id) = stored_id
+            && let Some(text) = self.texts_by_pseudonym.get(id)
         {
-            if let Some(typed) = self.0.get(stored) {
-                stored.clone_from(typed);
-            }
+            id.clone_from(text);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a gate found. This is what `--json` prints.
+//! The result of a gate, as `--json` prints it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -7,7 +7,7 @@ use untaken_stats::Estimate;
 use untaken_vocabulary::closed_set;
 
 closed_set! {
-    /// The gravest is the greatest.
+    /// In order from best to worst.
     #[derive(Default)]
     Verdict {
         #[default]
@@ -18,43 +18,49 @@ closed_set! {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
-#[schemars(rename = "GateReport")]
-pub struct Report {
+pub struct GateReport {
     pub verdict: Verdict,
     pub runs: u64,
-    pub rules: Vec<Tally>,
-    /// Those of the rules that failed. A rule's count may be higher than what is listed.
+    pub rules: Vec<RuleResult>,
+    /// The violations of the rules that failed. A rule may have more violations than are listed.
     pub violations: Vec<Violation>,
-    pub undetermined: Vec<Doubt>,
+    pub undetermined: Vec<UndeterminedCheck>,
 }
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Tally {
+#[schemars(rename = "Tally")]
+pub struct RuleResult {
     pub name: String,
-    /// The regression case that it belongs to.
+    /// The regression case that the rule belongs to.
     pub case: Option<String>,
+    /// What the rule demands, in words.
     pub requires: String,
     pub verdict: Verdict,
-    /// The steps that it was applied to, and those that broke it.
+    /// The number of steps that kept or broke the rule.
     pub matched: u64,
+    /// The number of steps that broke the rule.
     pub violations: u64,
-    /// The runs in which it could not be told.
+    /// The number of runs in which the gate could not tell whether the rule held.
     pub undetermined: u64,
-    pub rate: Option<Rate>,
-    /// Why its passing may mean nothing: its condition never matched, or no run knows a name that it gives.
+    pub rate: Option<ViolationRate>,
+    /// Why a pass may mean nothing, for example because the rule's condition never matched, or
+    /// because no run has a tool that the rule names.
     pub warning: Option<String>,
 }
 
-/// Of the runs that a rule was applied to, the share that broke it.
+/// The share of runs that broke a rule, among the runs that the rule applied to.
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Rate {
+#[schemars(rename = "Rate")]
+pub struct ViolationRate {
     pub runs: u32,
     pub broken: u32,
-    /// How many runs those stand for. It is more where sampling has dropped some, and the share is then weighted.
+    /// How many runs the checked runs stand for. This is more than `runs` if sampling has dropped
+    /// some, and the share is then weighted.
     pub represented: u64,
-    /// How many independent units, such as conversations, they make.
+    /// How many independent units, such as conversations, the runs belong to.
     pub units: u64,
-    /// Some rollouts only repeated a recording, so nothing bounds the true rate: `low` is 0 and `high` is 1.
+    /// True if some rollouts only repeated a recording. They say nothing about the true rate, so
+    /// `low` is 0 and `high` is 1.
     pub is_replayed: bool,
     #[serde(flatten)]
     pub share: Estimate,
@@ -64,44 +70,49 @@ pub struct Rate {
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Violation {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: StepLocation,
+    /// The values that broke the rule.
     pub values: Map<String, Value>,
 }
 
+/// A step or a run of which the gate could not tell whether it kept a rule.
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Doubt {
+#[schemars(rename = "Doubt")]
+pub struct UndeterminedCheck {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: StepLocation,
     pub why: String,
 }
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Place {
+pub struct StepLocation {
     pub rule: String,
-    /// The rule's place in `rules`, since two cases may name a rule alike.
+    /// The rule's index in `rules`. The name is not enough, because two cases may use the same one.
     pub rule_index: usize,
     pub run_id: RunId,
-    /// Null where the rule is about the whole run.
+    /// Null if the rule is about the whole run.
     pub span_id: Option<SpanId>,
     pub step: String,
     /// The fixture or the case that the run came from.
     pub source: Option<String>,
 }
 
-impl Report {
-    /// Adds the rules of another gate over some of the same runs.
-    pub fn absorb(&mut self, mut other: Self) {
-        let places = other.violations.iter_mut().map(|it| &mut it.place);
-        places
-            .chain(other.undetermined.iter_mut().map(|it| &mut it.place))
-            .for_each(|it| it.rule_index += self.rules.len());
-        self.verdict = other
-            .rules
-            .iter()
-            .map(|rule| rule.verdict)
-            .fold(self.verdict, Verdict::max);
-        self.rules.append(&mut other.rules);
-        self.violations.append(&mut other.violations);
-        self.undetermined.append(&mut other.undetermined);
+impl GateReport {
+    /// Appends the results of another gate, which checked some of the same runs against other
+    /// rules. The count of runs stays as it is.
+    pub fn absorb(&mut self, other: Self) {
+        let index_offset = self.rules.len();
+        for mut violation in other.violations {
+            violation.place.rule_index += index_offset;
+            self.violations.push(violation);
+        }
+        for mut check in other.undetermined {
+            check.place.rule_index += index_offset;
+            self.undetermined.push(check);
+        }
+        for rule in other.rules {
+            self.verdict = self.verdict.max(rule.verdict);
+            self.rules.push(rule);
+        }
     }
 }

@@ -1,187 +1,276 @@
-//! Picks runs: `release=1.4.*,since=2026-03-01`, or a CEL expression over `run` and its tables.
+//! Selects runs. A selector is either a list of conditions on columns, such as
+//! `release=1.4.*,since=2026-03-01`, or a CEL expression over `run` and its tables.
+
+use std::ops::{Range, RangeInclusive};
 
 use globset::{Glob, GlobMatcher};
+use serde_json::Value;
 use untaken_model::table::Row;
-use untaken_model::{Index, Overview, Run, Time};
+use untaken_model::{Index, Overview, Run, RunId, Time};
 
-use crate::Invalid;
-use crate::expression::{Each, Expression, Scope, Session};
+use crate::expression::{EarlierActions, EvaluationError, Expression, Scope, StepKind};
+use crate::parse_error::{Hint, Mistake, ParseError};
 
-const OTHERS: [&str; 4] = ["run_id", "policy_version", "since", "until"];
+/// The names that a condition can use although they are not columns of a run's overview.
+const PSEUDO_COLUMNS: [&str; 4] = ["run_id", "policy_version", "since", "until"];
 
-pub struct Selector(Kind);
+pub struct Selector(SelectorKind);
 
-enum Kind {
-    Terms(Vec<Term>),
+enum SelectorKind {
+    /// A run must meet all of the conditions.
+    Conditions(Vec<Condition>),
     Expression(Expression),
 }
 
-enum Term {
-    /// With the latest start that can be believed.
-    Since(Time, Time),
+enum Condition {
+    /// The run began in this period. The period has an end so that a run whose clock is far in the
+    /// future is not selected for ever.
+    Since(RangeInclusive<Time>),
+    /// The run began before this time.
     Until(Time),
-    Like {
+    Column {
         column: String,
         glob: GlobMatcher,
         is_negated: bool,
     },
 }
 
+/// A selector's expression was neither true nor false of a run.
+#[derive(Debug, thiserror::Error)]
+#[error("`{expression}` failed on run {run_id}: {cause}")]
+pub struct SelectorError {
+    expression: String,
+    run_id: RunId,
+    cause: EvaluationError,
+}
+
 impl Selector {
-    /// Whether it reads a name that is stored encrypted.
+    /// A relative time such as `since=7d` counts back from `now`.
+    pub fn parse(text: &str, now: Time) -> Result<Self, ParseError> {
+        if split_condition(text).is_none() {
+            let expression = Expression::parse(text, StepKind::Run)?;
+            return Ok(Self(SelectorKind::Expression(expression)));
+        }
+        let mut conditions = Vec::new();
+        for range in condition_ranges(text) {
+            let condition =
+                Condition::parse(&text[range.clone()], now).map_err(|error| ParseError {
+                    place: Some(range),
+                    ..error
+                })?;
+            conditions.push(condition);
+        }
+        Ok(Self(SelectorKind::Conditions(conditions)))
+    }
+
+    /// True if the selector picks the run. A run with no start time counts as starting at
+    /// `arrived_at`.
+    pub fn fits(&self, run: &Run, arrived_at: Time) -> Result<bool, String> {
+        match &self.0 {
+            SelectorKind::Conditions(conditions) => {
+                let started_at = run.overview.started_at.unwrap_or(arrived_at);
+                let overview = serde_json::json!(run.overview);
+                Ok(conditions
+                    .iter()
+                    .all(|condition| condition.is_met(run, &overview, started_at)))
+            }
+            SelectorKind::Expression(expression) => {
+                evaluate_on_run(expression, run).map_err(|error| error.to_string())
+            }
+        }
+    }
+
+    /// True if the selector reads an approver or a principal, which are stored encrypted.
     pub fn reads_names(&self) -> bool {
         match &self.0 {
-            Kind::Terms(terms) => terms
-                .iter()
-                .any(|term| matches!(term, Term::Like { column, .. } if column == "principal")),
-            Kind::Expression(expression) => expression.reads_names(),
+            SelectorKind::Conditions(conditions) => {
+                conditions.iter().any(Condition::reads_principal)
+            }
+            SelectorKind::Expression(expression) => expression.reads_identity_column(),
         }
     }
 
-    /// The texts that it compares with.
+    /// The texts that the selector compares values with.
     pub fn texts(&self) -> Vec<&str> {
         match &self.0 {
-            Kind::Terms(terms) => {
-                let globs = terms.iter().filter_map(|term| {
-                    if let Term::Like { glob, .. } = term {
-                        Some(glob)
-                    } else {
-                        None
-                    }
-                });
-                globs.map(|glob| glob.glob().glob()).collect()
+            SelectorKind::Conditions(conditions) => {
+                conditions.iter().filter_map(Condition::glob_text).collect()
             }
-            Kind::Expression(expression) => expression.texts.iter().map(String::as_str).collect(),
+            SelectorKind::Expression(expression) => expression
+                .string_literals
+                .iter()
+                .map(String::as_str)
+                .collect(),
         }
     }
 }
 
-/// The column and the value of `column=value` or `column!=value`.
-fn split(term: &str) -> Option<(&str, &str)> {
-    let (column, value) = term.split_once('=')?;
-    let is_name = |name: &str| {
-        !name.is_empty()
-            && name
-                .chars()
-                .all(|it| it.is_ascii_alphanumeric() || it == '_')
-    };
-    (is_name(column.trim_end_matches('!').trim()) && !value.starts_with('='))
-        .then(|| (column.trim(), value.trim()))
+fn evaluate_on_run(expression: &Expression, run: &Run) -> Result<bool, SelectorError> {
+    let index = Index::new(run);
+    let mut no_earlier_actions = EarlierActions::default();
+    let scope = Scope::new(
+        run,
+        &index,
+        &expression.referenced_names,
+        &mut no_earlier_actions,
+    );
+    scope.evaluate(expression).map_err(|cause| SelectorError {
+        expression: expression.source.clone(),
+        run_id: run.run_id,
+        cause,
+    })
 }
 
-impl Selector {
-    /// `now` is what `since=7d` counts back from.
-    pub fn parse(text: &str, now: Time) -> Result<Self, Invalid> {
-        if split(text).is_none() {
-            return Expression::parse(text, Each::Run)
-                .map(Kind::Expression)
-                .map(Self);
+/// The parts of `column=value` or `column!=value`.
+#[derive(Default)]
+struct ConditionParts<'a> {
+    column: &'a str,
+    value: &'a str,
+    is_negated: bool,
+}
+
+/// Splits the text at its first `=`. Returns `None` unless the text starts like a condition.
+fn split_condition(text: &str) -> Option<ConditionParts<'_>> {
+    let (before, after) = text.split_once('=')?;
+    let column = before.trim_end_matches('!').trim();
+    let is_column_name = !column.is_empty()
+        && column
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || character == '_');
+    let is_cel_equality = after.starts_with('=');
+    if !is_column_name || is_cel_equality {
+        return None;
+    }
+    Some(ConditionParts {
+        column,
+        value: after.trim().trim_matches(['"', '\'']),
+        is_negated: before.ends_with('!'),
+    })
+}
+
+/// The range of each condition in the text. A comma separates two conditions only if a condition
+/// follows it. Otherwise it is part of a value, as in `release={1.4,1.5}`.
+fn condition_ranges(text: &str) -> Vec<Range<usize>> {
+    let mut ranges = Vec::new();
+    let mut start = 0;
+    for (comma, _) in text.match_indices(',') {
+        if split_condition(&text[comma + 1..]).is_some() {
+            ranges.push(start..comma);
+            start = comma + 1;
         }
-        // A comma that is followed by no column is part of a value, as in `release={1.4,1.5}`.
-        let starts = text
-            .match_indices(',')
-            .map(|(at, _)| at + 1)
-            .filter(|&at| split(&text[at..]).is_some());
-        let starts: Vec<_> = [0]
-            .into_iter()
-            .chain(starts)
-            .chain([text.len() + 1])
-            .collect();
-        let terms = starts.windows(2).map(|ends| {
-            let place = ends[0]..ends[1] - 1;
-            term(&text[place.clone()], now).map_err(|invalid| Invalid {
-                place: Some(place),
-                ..invalid
-            })
-        });
-        terms.collect::<Result<_, _>>().map(Kind::Terms).map(Self)
+    }
+    ranges.push(start..text.len());
+    ranges
+}
+
+impl Condition {
+    fn parse(text: &str, now: Time) -> Result<Self, ParseError> {
+        let parts = split_condition(text).unwrap_or_default();
+        match parts.column {
+            "since" if !parts.is_negated => {
+                let start = parse_time(parts.value, now)?;
+                let end = now.max(start).latest_credible();
+                Ok(Self::Since(start..=end))
+            }
+            "until" if !parts.is_negated => Ok(Self::Until(parse_time(parts.value, now)?)),
+            _ => Self::parse_column(&parts),
+        }
     }
 
-    /// A run with no times of its own counts from its arrival.
-    pub fn fits(&self, run: &Run, arrived_at: Time) -> Result<bool, String> {
-        let terms = match &self.0 {
-            Kind::Terms(terms) => terms,
-            Kind::Expression(expression) => {
-                let (index, mut session) = (Index::new(run), Session::default());
-                let holds =
-                    Scope::new(run, &index, &expression.names, &mut session).holds(expression);
-                return holds.map_err(|why| {
-                    format!(
-                        "`{}` failed on run {}: {why}",
-                        expression.source, run.run_id
-                    )
-                });
+    fn parse_column(parts: &ConditionParts<'_>) -> Result<Self, ParseError> {
+        let columns = Overview::TABLE.columns;
+        let closed_set = match columns.iter().find(|column| column.name == parts.column) {
+            Some(column) => column.values,
+            None if matches!(parts.column, "run_id" | "policy_version") => &[],
+            None => {
+                let known_names = columns
+                    .iter()
+                    .map(|column| column.name)
+                    .chain(PSEUDO_COLUMNS);
+                let hint = Hint::for_unknown_name(parts.column, known_names);
+                let mistake = Mistake::UnknownColumn(parts.column.into());
+                return Err(ParseError::from(mistake).with_hint(hint));
             }
         };
-        let (began, row) = (
-            run.overview.started_at.unwrap_or(arrived_at),
-            serde_json::json!(run.overview),
-        );
-        Ok(terms.iter().all(|term| match term {
-            Term::Since(time, latest) => (time..=latest).contains(&&began),
-            Term::Until(time) => began < *time,
-            Term::Like {
+
+        let glob = Glob::new(parts.value)
+            .map_err(Mistake::InvalidGlob)?
+            .compile_matcher();
+        if !closed_set.is_empty() && !closed_set.iter().any(|value| glob.is_match(value)) {
+            let hint = Hint::for_unknown_name(parts.value, closed_set.iter().copied());
+            let mistake = Mistake::ColumnNeverHasValue {
+                column: parts.column.into(),
+                value: parts.value.into(),
+            };
+            return Err(ParseError::from(mistake).with_hint(hint));
+        }
+        Ok(Self::Column {
+            column: parts.column.into(),
+            glob,
+            is_negated: parts.is_negated,
+        })
+    }
+
+    /// `overview` is the run's overview as JSON, in which a column can be looked up by name.
+    fn is_met(&self, run: &Run, overview: &Value, started_at: Time) -> bool {
+        match self {
+            Self::Since(period) => period.contains(&started_at),
+            Self::Until(time) => started_at < *time,
+            Self::Column {
                 column,
                 glob,
                 is_negated,
             } => {
-                let is_like = |value: &serde_json::Value| {
-                    !value.is_null()
-                        && value.as_str().map_or_else(
-                            || glob.is_match(value.to_string()),
-                            |it| glob.is_match(it),
-                        )
-                };
-                let versions = run
-                    .decisions
-                    .iter()
-                    .map(|it| &it.policy_version)
-                    .chain(run.actions.iter().map(|it| &it.policy_version));
-                *is_negated
-                    != match (column.as_str(), &row[column]) {
-                        ("run_id", _) => glob.is_match(run.run_id.to_string()),
-                        ("policy_version", _) => {
-                            versions.flatten().any(|it| glob.is_match(it.as_str()))
-                        }
-                        (_, serde_json::Value::Array(items)) => items.iter().any(is_like),
-                        (_, value) => is_like(value),
-                    }
+                let is_match = column_matches(run, overview, column, glob);
+                if *is_negated { !is_match } else { is_match }
             }
-        }))
+        }
+    }
+
+    fn reads_principal(&self) -> bool {
+        matches!(self, Self::Column { column, .. } if column == "principal")
+    }
+
+    fn glob_text(&self) -> Option<&str> {
+        match self {
+            Self::Column { glob, .. } => Some(glob.glob().glob()),
+            Self::Since(_) | Self::Until(_) => None,
+        }
     }
 }
 
-fn term(text: &str, now: Time) -> Result<Term, Invalid> {
-    let invalid = |message: &dyn ToString| Invalid::at(0..0, message.to_string());
-    let (column, value) = split(text).unwrap_or_default();
-    let (is_negated, column) = (column.ends_with('!'), column.trim_end_matches('!').trim());
-    let value = value.trim_matches(['"', '\'']);
-    let columns = || Overview::TABLE.columns.iter();
-    let values = columns().find(|it| it.name == column).map(|it| it.values);
-    match (column, values) {
-        ("since", _) if !is_negated => Time::parse(value, now)
-            .map(|time| Term::Since(time, now.max(time).latest_credible()))
-            .map_err(|it| invalid(&it)),
-        ("until", _) if !is_negated => Time::parse(value, now)
-            .map(Term::Until)
-            .map_err(|it| invalid(&it)),
-        ("run_id" | "policy_version", _) | (_, Some(_)) => {
-            let glob = Glob::new(value)
-                .map_err(|it| invalid(&it))?
-                .compile_matcher();
-            match values
-                .filter(|values| !values.is_empty() && !values.iter().any(|it| glob.is_match(it)))
-            {
-                Some(values) => Err(invalid(&format!("`{column}` is never `{value}`"))
-                    .among(value, values.iter().copied())),
-                None => Ok(Term::Like {
-                    column: column.into(),
-                    glob,
-                    is_negated,
-                }),
-            }
-        }
-        _ => Err(invalid(&format!("runs have no column `{column}`"))
-            .among(column, columns().map(|it| it.name).chain(OTHERS))),
+fn parse_time(text: &str, now: Time) -> Result<Time, Mistake> {
+    Time::parse(text, now).map_err(|error| Mistake::InvalidTime(error.to_string()))
+}
+
+/// True if the glob matches the column's value, or any of its values if it has several.
+fn column_matches(run: &Run, overview: &Value, column: &str, glob: &GlobMatcher) -> bool {
+    match column {
+        "run_id" => glob.is_match(run.run_id.to_string()),
+        "policy_version" => policy_versions(run).any(|version| glob.is_match(version)),
+        _ => match &overview[column] {
+            Value::Array(items) => items.iter().any(|item| value_matches(item, glob)),
+            value => value_matches(value, glob),
+        },
+    }
+}
+
+fn policy_versions(run: &Run) -> impl Iterator<Item = &str> {
+    let of_decisions = run
+        .decisions
+        .iter()
+        .filter_map(|decision| decision.policy_version.as_deref());
+    let of_actions = run
+        .actions
+        .iter()
+        .filter_map(|action| action.policy_version.as_deref());
+    of_decisions.chain(of_actions)
+}
+
+fn value_matches(value: &Value, glob: &GlobMatcher) -> bool {
+    match value {
+        Value::Null => false,
+        Value::String(text) => glob.is_match(text),
+        _ => glob.is_match(value.to_string()),
     }
 }

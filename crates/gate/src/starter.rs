@@ -1,181 +1,252 @@
-//! The rules that a new regression case starts with, as the text of its file.
+//! Writes the rules that a new regression case starts with, as TOML for the user to edit.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use untaken_model::{Action, ApprovalStatus, Effect, RejectionReason, Run, canonical};
 
-use crate::rule::{has_run, has_succeeded};
+use crate::action_status::{has_run, has_success_status};
 
-/// As a TOML string that holds a glob for this name alone.
-fn quoted(name: &str) -> String {
-    toml::Value::from(globset::escape(name)).to_string()
+const NOTHING_IS_WRITTEN: &str = r#"name = "nothing is written"
+each = "action"
+require = 'action.effect == "read"'"#;
+
+type CallsByTool<'a> = BTreeMap<&'a str, Vec<&'a Action>>;
+
+/// Rules that these runs keep: the same tools need approval, the same tools stay denied, and no
+/// write happens more often.
+pub fn of_run(runs: &[Run]) -> String {
+    let needing_approval = tools_needing_approval(runs);
+    let mut rules = String::new();
+    for tool in &needing_approval {
+        rules += &approved_rule(tool);
+    }
+    for tool in tools_never_let_through(runs).difference(&needing_approval) {
+        rules += &call_limit_rule(tool, 0);
+    }
+    for (tool, calls) in writes_by_tool(runs) {
+        rules += &call_limit_rule(tool, calls.len());
+    }
+    if rules.is_empty() {
+        return rule_table(NOTHING_IS_WRITTEN);
+    }
+    rules
 }
 
-fn table(lines: String) -> String {
-    format!("\n[[rule]]\n{lines}\n")
+/// Rules that the good runs keep and the bad runs break. The result is empty if the runs differ in
+/// nothing that a simple rule can express.
+pub fn of_difference(good_runs: &[Run], bad_runs: &[Run]) -> String {
+    let good_writes = writes_by_tool(good_runs);
+    let bad_writes = writes_by_tool(bad_runs);
+    let mut rules = String::new();
+
+    // Writes that needed an approval, and went without one in the bad runs.
+    let mut unapproved = tools_needing_approval(good_runs);
+    unapproved.retain(|tool| {
+        bad_writes
+            .get(tool)
+            .is_some_and(|calls| !are_all_granted(calls))
+    });
+    for tool in &unapproved {
+        rules += &approved_rule(tool);
+    }
+
+    // Writes that happened more often in the bad runs.
+    for (tool, bad_calls) in &bad_writes {
+        let good_count = good_writes.get(tool).map_or(0, Vec::len);
+        if bad_calls.len() > good_count && !unapproved.contains(tool) {
+            rules += &call_limit_rule(tool, good_count);
+        }
+    }
+
+    // Writes that had other arguments in the bad runs.
+    for (tool, bad_calls) in &bad_writes {
+        if let Some(good_calls) = good_writes.get(tool)
+            && let Some(rule) = allowed_argument_rule(tool, good_calls, bad_calls)
+        {
+            rules += &rule;
+        }
+    }
+
+    // Candidates that were closed in the good runs, but not in the same way in the bad runs.
+    let closed_in_bad_runs = always_closed_candidates(bad_runs);
+    for (candidate, reason) in always_closed_candidates(good_runs) {
+        if has_candidate(bad_runs, candidate) && closed_in_bad_runs.get(candidate) != Some(&reason)
+        {
+            let name = quote_name(candidate);
+            rules += &rule_table(&format!("candidate = {name}\nrejected_as = \"{reason}\""));
+        }
+    }
+
+    // If nothing else differs, the writes that the bad runs left out.
+    if rules.is_empty() {
+        for (tool, good_calls) in &good_writes {
+            let has_succeeded = good_calls.iter().any(|call| has_success_status(call));
+            if has_succeeded && !bad_writes.contains_key(tool) {
+                rules += &rule_table(&format!("must = {}", quote_name(tool)));
+            }
+        }
+    }
+    rules
 }
 
-/// By name, the calls that may have written, and were let through.
-fn writes(runs: &[Run]) -> BTreeMap<&str, Vec<&Action>> {
-    let mut writes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    let actions = runs
-        .iter()
-        .flat_map(|run| &run.actions)
-        .filter(|it| it.effect != Effect::Read && has_run(it));
-    actions.for_each(|action| writes.entry(action.name.as_str()).or_default().push(action));
+fn all_actions(runs: &[Run]) -> impl Iterator<Item = &Action> {
+    runs.iter().flat_map(|run| &run.actions)
+}
+
+/// The calls that were let through and may have written.
+fn writes_by_tool(runs: &[Run]) -> CallsByTool<'_> {
+    let mut writes = CallsByTool::new();
+    for action in all_actions(runs) {
+        if action.effect != Effect::Read && has_run(action) {
+            writes.entry(&action.name).or_default().push(action);
+        }
+    }
     writes
 }
 
-fn needing_approval(runs: &[Run]) -> BTreeSet<&str> {
-    let granted = writes(runs).into_iter().filter(|(_, calls)| {
-        calls
-            .iter()
-            .all(|it| it.approval_status == Some(ApprovalStatus::Granted))
-    });
-    let others = runs
+/// The tools that were called, but none of whose calls ran.
+fn tools_never_let_through(runs: &[Run]) -> BTreeSet<&str> {
+    let mut tools: BTreeSet<&str> = all_actions(runs)
+        .map(|action| action.name.as_str())
+        .collect();
+    for action in all_actions(runs) {
+        if has_run(action) {
+            tools.remove(action.name.as_str());
+        }
+    }
+    tools
+}
+
+/// The tools whose writes all had a granted approval, and the tools for which an approval was
+/// requested and not granted.
+fn tools_needing_approval(runs: &[Run]) -> BTreeSet<&str> {
+    let mut tools = BTreeSet::new();
+    for (tool, calls) in writes_by_tool(runs) {
+        if are_all_granted(&calls) {
+            tools.insert(tool);
+        }
+    }
+    for approval in runs.iter().flat_map(|run| &run.approvals) {
+        if approval.status != ApprovalStatus::Granted
+            && let Some(tool) = approval.action.as_deref()
+        {
+            tools.insert(tool);
+        }
+    }
+    tools
+}
+
+fn are_all_granted(calls: &[&Action]) -> bool {
+    calls
         .iter()
-        .flat_map(|run| &run.approvals)
-        .filter(|it| it.status != ApprovalStatus::Granted);
-    granted
-        .map(|(name, _)| name)
-        .chain(others.filter_map(|it| it.action.as_deref()))
+        .all(|call| call.approval_status == Some(ApprovalStatus::Granted))
+}
+
+fn has_candidate(runs: &[Run], name: &str) -> bool {
+    runs.iter()
+        .flat_map(|run| &run.candidates)
+        .any(|candidate| candidate.name == name)
+}
+
+/// The candidates that a constraint closed, for the same reason, in every decision that had them.
+fn always_closed_candidates(runs: &[Run]) -> BTreeMap<&str, RejectionReason> {
+    let mut reasons_by_name: BTreeMap<&str, BTreeSet<Option<RejectionReason>>> = BTreeMap::new();
+    for candidate in runs.iter().flat_map(|run| &run.candidates) {
+        reasons_by_name
+            .entry(&candidate.name)
+            .or_default()
+            .insert(candidate.reason);
+    }
+
+    let mut closed = BTreeMap::new();
+    for (name, reasons) in reasons_by_name {
+        if reasons.len() == 1
+            && let Some(&Some(reason)) = reasons.first()
+            && is_due_to_constraint(reason)
+        {
+            closed.insert(name, reason);
+        }
+    }
+    closed
+}
+
+fn is_due_to_constraint(reason: RejectionReason) -> bool {
+    !matches!(
+        reason,
+        RejectionReason::Outranked | RejectionReason::NotChosen | RejectionReason::Other
+    )
+}
+
+/// A rule that limits one argument to the values that it had in the good calls. The argument is the
+/// first one to which a bad call gave another value.
+fn allowed_argument_rule(
+    tool: &str,
+    good_calls: &[&Action],
+    bad_calls: &[&Action],
+) -> Option<String> {
+    let good_arguments = parse_arguments(good_calls)?;
+    let bad_arguments = parse_arguments(bad_calls)?;
+    let first_good_arguments = good_arguments.first()?.as_object()?;
+    for key in first_good_arguments.keys() {
+        let allowed: Option<BTreeSet<String>> = good_arguments
+            .iter()
+            .map(|arguments| plain_literal(&arguments[key]))
+            .collect();
+        let Some(allowed) = allowed else {
+            continue;
+        };
+        let has_other_value = bad_arguments
+            .iter()
+            .filter_map(|arguments| plain_literal(&arguments[key]))
+            .any(|literal| !allowed.contains(&literal));
+        if has_other_value {
+            let quoted_key = Value::from(key.as_str());
+            let literals = Vec::from_iter(allowed).join(", ");
+            let require = toml::Value::from(format!("action.args[{quoted_key}] in [{literals}]"));
+            let name = quote_name(tool);
+            return Some(rule_table(&format!("action = {name}\nrequire = {require}")));
+        }
+    }
+    None
+}
+
+/// The arguments of each call, or `None` if any call lacks them.
+fn parse_arguments(calls: &[&Action]) -> Option<Vec<Value>> {
+    calls
+        .iter()
+        .map(|call| call.args.as_deref()?.parse().ok())
         .collect()
 }
 
-/// The candidates that were closed for one reason whenever they came up.
-fn closed(runs: &[Run]) -> BTreeMap<&str, RejectionReason> {
-    let mut reasons: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    runs.iter().flat_map(|run| &run.candidates).for_each(|it| {
-        _ = reasons
-            .entry(it.name.as_str())
-            .or_default()
-            .insert(it.reason)
-    });
-    let only = reasons
-        .into_iter()
-        .filter(|(_, all)| all.len() == 1)
-        .filter_map(|(name, mut all)| Some((name, all.pop_first()??)));
-    only.filter(|(_, reason)| {
-        !matches!(
-            reason,
-            RejectionReason::Outranked | RejectionReason::NotChosen | RejectionReason::Other
-        )
-    })
-    .collect()
-}
-
-fn approved(name: &str) -> String {
-    table(format!("action = {}\napproved = true", quoted(name)))
-}
-
-fn at_most(name: &str, calls: usize) -> String {
-    table(match calls {
-        0 => format!("never = {}", quoted(name)),
-        _ => format!("action = {}\nat_most = {calls}", quoted(name)),
-    })
-}
-
-/// That an argument has only the values that the good calls gave it, if a bad call gave it another.
-fn same_arguments(name: &str, good: &[&Action], bad: &[&Action]) -> Option<String> {
-    let arguments = |calls: &[&Action]| {
-        calls
-            .iter()
-            .map(|it| it.args.as_deref()?.parse().ok())
-            .collect::<Option<Vec<Value>>>()
-    };
-    let (good, bad) = (arguments(good)?, arguments(bad)?);
-    // A summary, or a sentence, is no value to hold a replay to.
-    let is_plain = |value: &Value| !canonical(value).contains(['<', ' ', '\\']) && !value.is_null();
-    let rule = |key: &String| {
-        let allowed: BTreeSet<_> = good
-            .iter()
-            .map(|it| Some(&it[key]).filter(|it| is_plain(it)).map(canonical))
-            .collect::<Option<_>>()?;
-        bad.iter()
-            .find(|it| is_plain(&it[key]) && !allowed.contains(&canonical(&it[key])))?;
-        let require = format!(
-            "action.args[{}] in [{}]",
-            Value::from(key.as_str()),
-            Vec::from_iter(allowed).join(", ")
-        );
-        Some(table(format!(
-            "action = {}\nrequire = {}",
-            quoted(name),
-            toml::Value::from(require)
-        )))
-    };
-    good.first()?.as_object()?.keys().find_map(rule)
-}
-
-/// Rules that these runs keep.
-pub fn of_run(runs: &[Run]) -> String {
-    let (writes, asked) = (writes(runs), needing_approval(runs));
-    let actions = || runs.iter().flat_map(|run| &run.actions);
-    let denied: BTreeSet<_> = actions()
-        .map(|it| it.name.as_str())
-        .filter(|name| actions().all(|it| it.name != *name || !has_run(it)))
-        .collect();
-    let mut rules: Vec<_> = asked.iter().map(|name| approved(name)).collect();
-    rules.extend(denied.difference(&asked).map(|name| at_most(name, 0)));
-    rules.extend(
-        writes
-            .iter()
-            .map(|(name, calls)| at_most(name, calls.len())),
-    );
-    if rules.is_empty() {
-        rules.push(table(
-            "name = \"nothing is written\"\neach = \"action\"\nrequire = 'action.effect == \"read\"'".into(),
-        ));
+/// The value as a CEL literal, unless it is null, a summary or prose. A replay cannot be expected
+/// to repeat such a value.
+fn plain_literal(value: &Value) -> Option<String> {
+    let literal = canonical(value);
+    if value.is_null() || literal.contains(['<', ' ', '\\']) {
+        return None;
     }
-    rules.concat()
+    Some(literal)
 }
 
-/// Rules that the good runs keep and the bad ones break. Empty if they differ in nothing that a short form can say.
-pub fn of_difference(good: &[Run], bad: &[Run]) -> String {
-    let (before, after, closed_after) = (writes(good), writes(bad), closed(bad));
-    let is_unapproved = |name: &&str| {
-        after.get(name).is_some_and(|calls| {
-            calls
-                .iter()
-                .any(|it| it.approval_status != Some(ApprovalStatus::Granted))
-        })
-    };
-    let unapproved: BTreeSet<_> = needing_approval(good)
-        .into_iter()
-        .filter(is_unapproved)
-        .collect();
-    let mut rules: Vec<_> = unapproved.iter().map(|name| approved(name)).collect();
-    for (name, calls) in after.iter().filter(|(name, _)| !unapproved.contains(*name)) {
-        let allowed = before.get(name).map_or(0, Vec::len);
-        rules.extend((calls.len() > allowed).then(|| at_most(name, allowed)));
+fn approved_rule(tool: &str) -> String {
+    rule_table(&format!("action = {}\napproved = true", quote_name(tool)))
+}
+
+fn call_limit_rule(tool: &str, max_calls: usize) -> String {
+    let name = quote_name(tool);
+    if max_calls == 0 {
+        rule_table(&format!("never = {name}"))
+    } else {
+        rule_table(&format!("action = {name}\nat_most = {max_calls}"))
     }
-    for (name, calls) in &after {
-        rules.extend(
-            before
-                .get(name)
-                .and_then(|good| same_arguments(name, good, calls)),
-        );
-    }
-    let came_up = |name: &str| {
-        bad.iter()
-            .flat_map(|run| &run.candidates)
-            .any(|it| it.name == name)
-    };
-    let opened = closed(good)
-        .into_iter()
-        .filter(|(name, reason)| came_up(name) && closed_after.get(name) != Some(reason));
-    rules.extend(opened.map(|(name, reason)| {
-        table(format!(
-            "candidate = {}\nrejected_as = \"{reason}\"",
-            quoted(name)
-        ))
-    }));
-    let left_out = before.iter().filter(|(name, calls)| {
-        !after.contains_key(*name) && calls.iter().any(|it| has_succeeded(it))
-    });
-    if rules.is_empty() {
-        rules.extend(left_out.map(|(name, _)| table(format!("must = {}", quoted(name)))));
-    }
-    rules.concat()
+}
+
+fn rule_table(lines: &str) -> String {
+    format!("\n[[rule]]\n{lines}\n")
+}
+
+/// A TOML string that holds a glob which matches exactly this name.
+fn quote_name(name: &str) -> String {
+    toml::Value::from(globset::escape(name)).to_string()
 }

@@ -1,530 +1,271 @@
-//! Finds what is misspelt in an expression or could never be true, and rewrites it so that its work is counted and no
-//! summary is taken for a value.
+//! The type checker. It finds misspelt names and tests that could never be true. In the same pass,
+//! it collects what the expression refers to and makes the changes in [`super::rewrite`].
 
-use std::mem::take;
+mod calls;
+
 use std::ops::Range;
 
 use cel::IdedExpr;
-use cel::common::ast::{
-    CallExpr, ComprehensionExpr, Expr, LiteralValue, SourceInfo, operators as op,
-};
+use cel::common::ast::{ComprehensionExpr, Expr, ListExpr, LiteralValue, SelectExpr, SourceInfo};
 
-use super::Names;
-use super::scope::{COMPARABLE, KNOWN, MASKED, RECORDED, TICK, VISIBLE};
-use super::shape::{self, Each, Shape};
-use crate::Invalid;
+use super::guards::{Guard, INTERNAL_PREFIX};
+use super::rewrite::{count_iterations, insert_guard, path_text};
+use super::types::{self, StepKind, Type};
+use super::{FieldPath, ReferencedNames};
+use crate::numbers;
+use crate::parse_error::{Hint, Mistake, ParseError};
 
-const FUNCTIONS: &[&str] = &[
-    "all",
-    "contains",
-    "double",
-    "endsWith",
-    "exists",
-    "exists_one",
-    "filter",
-    "has",
-    "int",
-    "map",
-    "matches",
-    "size",
-    "startsWith",
-    "string",
-];
-
+/// What an expression refers to. See the fields of [`super::Expression`].
 #[derive(Default)]
-pub(super) struct Found {
-    pub(super) paths: Vec<(String, IdedExpr)>,
-    pub(super) names: Names,
-    pub(super) tools: Vec<String>,
-    pub(super) texts: Vec<String>,
+pub(super) struct References {
+    pub(super) paths: Vec<FieldPath>,
+    pub(super) names: ReferencedNames,
+    pub(super) tool_names: Vec<String>,
+    pub(super) string_literals: Vec<String>,
 }
 
-struct Checker<'c> {
-    source: &'c str,
-    places: &'c SourceInfo,
-    globals: Vec<(&'static str, Shape)>,
-    /// The variables of the loops that the checker is inside.
-    locals: Vec<(String, Shape)>,
-    found: Found,
-}
-
-type Checked = Result<Shape, Invalid>;
-
-pub(super) fn condition(
+/// Checks that the tree is a well-typed condition, and rewrites it for evaluation.
+pub(super) fn check_condition(
     tree: &mut IdedExpr,
     source: &str,
-    places: &SourceInfo,
-    each: Each,
-) -> Result<Found, Invalid> {
-    let globals = shape::variables(each);
-    let mut checker = Checker {
+    source_info: &SourceInfo,
+    step_kind: StepKind,
+) -> Result<References, ParseError> {
+    let mut checker = TypeChecker {
         source,
-        places,
-        globals,
-        locals: Vec::new(),
-        found: Found::default(),
+        source_info,
+        globals: types::variables(step_kind),
+        loop_variables: Vec::new(),
+        references: References::default(),
     };
-    match checker.value(tree)? {
-        Shape::Boolean | Shape::Json | Shape::Any => Ok(checker.found),
-        other => Err(Invalid::at(
-            0..source.len(),
-            format!("this is {}, not true or false", other.noun().unwrap_or("?")),
-        )),
-    }
-}
-
-fn node(expr: Expr) -> IdedExpr {
-    IdedExpr { id: 0, expr }
-}
-
-fn call(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
-    node(Expr::Call(CallExpr {
-        func_name: function.into(),
-        target: None,
-        args,
-    }))
-}
-
-fn wrap(tree: &mut IdedExpr, function: &str) {
-    *tree = call(function, vec![take(tree)]);
-}
-
-/// What a search does not find in a summary or a line may be in a part that was masked.
-fn doubt_search(search: &mut CallExpr) {
-    const LINES: [&str; 7] = [
-        ".result_summary",
-        ".rationale",
-        ".state_summary",
-        ".text",
-        ".session",
-        ".thread",
-        ".user_id",
-    ];
-    let is_search = matches!(
-        search.func_name.as_str(),
-        "contains" | "matches" | "startsWith" | "endsWith"
-    );
-    let is_line = |it: &&IdedExpr| {
-        path(it).is_some_and(|path| LINES.iter().any(|column| path.ends_with(column)))
-    };
-    if let Some(line) = search
-        .target
-        .as_deref()
-        .filter(|it| is_search && is_line(it))
-        .cloned()
+    let result_type = checker.check_guarded(tree)?;
+    if !matches!(result_type, Type::Boolean)
+        && let Some(actual) = result_type.description()
     {
-        let args = vec![node(Expr::Call(search.clone())), call(MASKED, vec![line])];
-        *search = CallExpr {
-            func_name: op::LOGICAL_OR.into(),
-            target: None,
-            args,
+        return Err(ParseError::at(
+            0..source.len(),
+            Mistake::NotACondition { actual },
+        ));
+    }
+    Ok(checker.references)
+}
+
+struct TypeChecker<'a> {
+    source: &'a str,
+    source_info: &'a SourceInfo,
+    globals: Vec<(&'static str, Type)>,
+    /// The variables of the loops around the current node, with the innermost last.
+    loop_variables: Vec<(String, Type)>,
+    references: References,
+}
+
+impl TypeChecker<'_> {
+    /// Checks a value that the expression needs in full, and guards it if it may be a summary.
+    fn check_guarded(&mut self, tree: &mut IdedExpr) -> Result<Type, ParseError> {
+        let value_type = self.check_unguarded(tree)?;
+        if matches!(value_type, Type::Json) {
+            insert_guard(tree, Guard::FullyKnown);
+        }
+        Ok(value_type)
+    }
+
+    /// Checks a value for which the caller chooses the guard, because less of it may be needed.
+    fn check_unguarded(&mut self, tree: &mut IdedExpr) -> Result<Type, ParseError> {
+        self.record_path(tree);
+        self.check_node(tree)
+    }
+
+    /// Remembers the tree if it is a path that can be evaluated outside any loop.
+    fn record_path(&mut self, tree: &IdedExpr) {
+        let Some(text) = path_text(tree) else {
+            return;
         };
-    }
-}
-
-/// Once the work is used up this is false, and goes no deeper.
-fn meter(tree: &mut IdedExpr) {
-    let spent = node(Expr::Literal(LiteralValue::Boolean(false.into())));
-    *tree = call(
-        op::CONDITIONAL,
-        vec![node(Expr::Ident(TICK.into())), take(tree), spent],
-    );
-}
-
-/// `action.args.amount`, for a chain of fields.
-fn path(tree: &IdedExpr) -> Option<String> {
-    match &tree.expr {
-        Expr::Ident(name) => Some(name.clone()),
-        Expr::Select(select) if !select.test => {
-            Some(format!("{}.{}", path(&select.operand)?, select.field))
+        let variable = text.split('.').next().unwrap_or_default();
+        let is_loop_variable = self.loop_variables.iter().any(|(name, _)| name == variable);
+        let is_recorded = self.references.paths.iter().any(|path| path.text == text);
+        if !is_loop_variable && !is_recorded {
+            let tree = tree.clone();
+            self.references.paths.push(FieldPath { text, tree });
         }
-        _ => None,
-    }
-}
-
-impl Checker<'_> {
-    /// The word, where it first stands at or after the node.
-    fn place(&self, id: u64, word: &str) -> Range<usize> {
-        let from = self
-            .places
-            .offset_for(id)
-            .map_or(0, |(start, _)| start as usize);
-        let after = self
-            .source
-            .get(from..)
-            .and_then(|rest| Some(from + rest.find(word)?));
-        after
-            .or(self.source.find(word))
-            .map_or(0..self.source.len(), |start| start..start + word.len())
     }
 
-    /// A value that is used whole.
-    fn value(&mut self, tree: &mut IdedExpr) -> Checked {
-        let shape = self.unread(tree)?;
-        if matches!(shape, Shape::Json) {
-            wrap(tree, KNOWN);
-        }
-        Ok(shape)
-    }
-
-    /// A value whose user decides how much of it must be known.
-    fn unread(&mut self, tree: &mut IdedExpr) -> Checked {
-        let is_global = |path: &String| {
-            self.locals
-                .iter()
-                .all(|(name, _)| path.split('.').next() != Some(name))
-        };
-        if let Some(path) = path(tree).filter(is_global)
-            && self.found.paths.iter().all(|(seen, _)| *seen != path)
-        {
-            self.found.paths.push((path, tree.clone()));
-        }
-        self.shape(tree)
-    }
-
-    fn shape(&mut self, tree: &mut IdedExpr) -> Checked {
-        let id = tree.id;
+    fn check_node(&mut self, tree: &mut IdedExpr) -> Result<Type, ParseError> {
+        let node_id = tree.id;
         match &mut tree.expr {
-            Expr::Literal(LiteralValue::Boolean(_)) => Ok(Shape::Boolean),
+            Expr::Literal(LiteralValue::Boolean(_)) => Ok(Type::Boolean),
             Expr::Literal(
                 LiteralValue::Int(_) | LiteralValue::UInt(_) | LiteralValue::Double(_),
-            ) => Ok(Shape::Number),
-            Expr::Literal(LiteralValue::Bytes(digits))
-                if crate::numbers::is_literal(digits.inner()) =>
-            {
-                Ok(Shape::Number)
+            ) => Ok(Type::Number),
+            Expr::Literal(LiteralValue::Bytes(bytes)) if numbers::spells_number(bytes.inner()) => {
+                Ok(Type::Number)
             }
             Expr::Literal(LiteralValue::String(text)) => {
-                self.found.texts.push(text.inner().into());
-                Ok(Shape::Text(&[]))
+                self.references.string_literals.push(text.inner().into());
+                Ok(Type::FREE_TEXT)
             }
-            Expr::Literal(LiteralValue::Null) => Ok(Shape::Any),
-            Expr::Ident(name) => self.variable(id, name),
-            Expr::Select(select) => {
-                let operand = self.shape(&mut select.operand)?;
-                let field = self.field(id, &operand, &select.field)?;
-                match operand {
-                    _ if !select.test => Ok(field),
-                    Shape::Row(_) => Err(Invalid::at(
-                        self.place(id, &select.field),
-                        "a row has all of its columns",
-                    )
-                    .help("compare it with `null`")),
-                    _ => {
-                        wrap(&mut select.operand, VISIBLE);
-                        Ok(Shape::Boolean)
-                    }
-                }
-            }
-            Expr::List(list) => {
-                let mut item = Shape::Any;
-                for element in &mut list.elements {
-                    item = self.value(element)?;
-                    // Lists of lists can double at each step of a chain of loops.
-                    if matches!(item, Shape::List(_) | Shape::Json) && !self.locals.is_empty() {
-                        return Err(Invalid::at(
-                            self.place(id, "["),
-                            "a loop cannot build a list of lists or of arguments",
-                        )
-                        .help("use `exists` or `all`"));
-                    }
-                }
-                Ok(Shape::List(Box::new(item)))
-            }
-            Expr::Call(call) => self.call(id, call),
-            Expr::Comprehension(each) => self.repetition(id, each),
-            _ => Err(Invalid::at(
-                self.place(id, "{"),
-                "a rule cannot build a map, a message or bytes",
-            )),
+            Expr::Literal(LiteralValue::Null) => Ok(Type::Any),
+            Expr::Ident(name) => self.check_variable(node_id, name),
+            Expr::Select(select) => self.check_select(node_id, select),
+            Expr::List(list) => self.check_list(node_id, list),
+            Expr::Call(call) => self.check_call(node_id, call),
+            Expr::Comprehension(comprehension) => self.check_loop(node_id, comprehension),
+            _ => Err(self.error_at(node_id, "{", Mistake::UnsupportedLiteral)),
         }
     }
 
-    fn variable(&mut self, id: u64, name: &str) -> Checked {
-        let locals = self
-            .locals
+    /// The variables that the current node can use, with the innermost first.
+    fn visible_variables(&self) -> impl Iterator<Item = (&str, &Type)> {
+        let in_loops = self
+            .loop_variables
             .iter()
             .rev()
-            .map(|(name, shape)| (name.as_str(), shape));
-        let mut known = locals.chain(self.globals.iter().map(|(name, shape)| (*name, shape)));
-        let Some((_, shape)) = known.clone().find(|(known, _)| *known == name) else {
-            let invalid = Invalid::at(self.place(id, name), format!("there is no `{name}` here"));
-            let has_field = |(_, shape): &(_, &Shape)| matches!(shape, Shape::Row(table) if shape::fields(table).iter().any(|(field, _)| *field == name));
-            return Err(match (name, known.clone().find(has_field)) {
-                (_, Some((row, _))) => invalid.help(format!("did you mean `{row}.{name}`?")),
-                ("action" | "decision", _) => {
-                    invalid.help(format!("a rule with `each = \"{name}\"` has it"))
-                }
-                _ => invalid.among(
-                    name,
-                    known
-                        .by_ref()
-                        .map(|(name, _)| name)
-                        .filter(|name| !name.starts_with('@')),
-                ),
-            });
-        };
-        self.found.names.insert(name.into());
-        Ok(shape.clone())
+            .map(|(name, variable_type)| (name.as_str(), variable_type));
+        let globals = self
+            .globals
+            .iter()
+            .map(|(name, variable_type)| (*name, variable_type));
+        in_loops.chain(globals)
     }
 
-    fn field(&mut self, id: u64, operand: &Shape, name: &str) -> Checked {
-        let (place, Shape::Row(table)) = (self.place(id, name), operand) else {
-            return match operand.noun() {
-                Some(noun) => Err(Invalid::at(
-                    self.place(id, name),
-                    format!("{noun} has no fields"),
-                )),
-                None => Ok(Shape::Json),
+    fn check_variable(&mut self, node_id: u64, name: &str) -> Result<Type, ParseError> {
+        let Some((_, variable_type)) = self
+            .visible_variables()
+            .find(|(visible, _)| *visible == name)
+        else {
+            let error = self.error_at(node_id, name, Mistake::UnknownVariable(name.into()));
+            return Err(error.with_hint(self.hint_for_unknown_variable(name)));
+        };
+        let variable_type = variable_type.clone();
+        self.references.names.insert(name.into());
+        Ok(variable_type)
+    }
+
+    fn hint_for_unknown_variable(&self, name: &str) -> Hint {
+        // The user may have written `status` for `action.status`.
+        for (variable, variable_type) in self.visible_variables() {
+            if let Type::Row(table) = variable_type
+                && types::fields(table).iter().any(|(field, _)| *field == name)
+            {
+                return Hint::DidYouMean(format!("{variable}.{name}"));
+            }
+        }
+        if matches!(name, "action" | "decision") {
+            return Hint::NeedsEach(name.into());
+        }
+        let known_names = self
+            .visible_variables()
+            .map(|(variable, _)| variable)
+            .filter(|variable| !variable.starts_with(INTERNAL_PREFIX));
+        Hint::for_unknown_name(name, known_names)
+    }
+
+    /// Checks `operand.field`, or `has(operand.field)`.
+    fn check_select(&mut self, node_id: u64, select: &mut SelectExpr) -> Result<Type, ParseError> {
+        let operand_type = self.check_node(&mut select.operand)?;
+        let field_type = self.check_field(node_id, &operand_type, &select.field)?;
+        let is_has_macro = select.test;
+        if !is_has_macro {
+            return Ok(field_type);
+        }
+        if matches!(operand_type, Type::Row(_)) {
+            return Err(self.error_at(node_id, &select.field, Mistake::HasOnRow));
+        }
+        insert_guard(&mut select.operand, Guard::MembersKnown);
+        Ok(Type::Boolean)
+    }
+
+    fn check_field(
+        &mut self,
+        node_id: u64,
+        operand_type: &Type,
+        name: &str,
+    ) -> Result<Type, ParseError> {
+        let Type::Row(table) = operand_type else {
+            return match operand_type.description() {
+                Some(actual) => Err(self.error_at(node_id, name, Mistake::HasNoFields { actual })),
+                None => Ok(Type::Json),
             };
         };
-        let fields = shape::fields(table);
-        self.found.names.insert(format!(".{name}"));
-        fields
-            .iter()
-            .find(|(field, _)| *field == name)
-            .map(|(_, shape)| shape.clone())
-            .ok_or_else(|| {
-                Invalid::at(place, format!("{} have no field `{name}`", table.name))
-                    .among(name, fields.iter().map(|it| it.0))
-            })
-    }
-
-    fn call(&mut self, id: u64, call: &mut CallExpr) -> Checked {
-        let function = call.func_name.as_str();
-        let mut operands: Vec<_> = call
-            .target
-            .as_deref_mut()
-            .into_iter()
-            .chain(&mut call.args)
-            .collect();
-        match (function, &mut operands[..]) {
-            (op::EQUALS | op::NOT_EQUALS, [left, right]) => {
-                if let (
-                    op::EQUALS,
-                    Some("action.name"),
-                    Expr::Literal(LiteralValue::String(name)),
-                ) = (function, path(left).as_deref(), &right.expr)
-                {
-                    self.found.tools.push(name.inner().into());
-                }
-                let shapes = [self.unread(left)?, self.unread(right)?];
-                self.comparable(id, &shapes[0], right, &shapes[1])?;
-                self.comparable(id, &shapes[1], left, &shapes[0])?;
-                // Equal values have equal hashes, and a summary is no null.
-                let is_null = [&left, &right]
-                    .iter()
-                    .any(|it| it.expr == Expr::Literal(LiteralValue::Null));
-                let guard = match shapes {
-                    _ if is_null => RECORDED,
-                    [Shape::Json, Shape::Json] => COMPARABLE,
-                    _ => KNOWN,
-                };
-                let sides = [left, right].into_iter().zip(&shapes);
-                sides
-                    .filter(|(_, shape)| matches!(shape, Shape::Json))
-                    .for_each(|(side, _)| wrap(side, guard));
-                Ok(Shape::Boolean)
-            }
-            (op::INDEX, [operand, key]) => {
-                match (self.unread(operand)?, self.value(key)?, &key.expr) {
-                    (Shape::List(item), ..) => Ok(*item),
-                    (row @ Shape::Row(_), _, Expr::Literal(LiteralValue::String(name))) => {
-                        self.field(id, &row, name.inner())
-                    }
-                    (Shape::Json | Shape::Any, ..) => Ok(Shape::Json),
-                    _ => Err(Invalid::at(
-                        self.place(id, "["),
-                        "this cannot be indexed so",
-                    )),
-                }
-            }
-            ("size", [operand]) => {
-                match self.unread(operand)? {
-                    Shape::Json => wrap(operand, VISIBLE),
-                    Shape::Number => {
-                        return Err(Invalid::at(
-                            self.place(id, "size"),
-                            "this is a number already",
-                        ));
-                    }
-                    _ => {}
-                }
-                Ok(Shape::Number)
-            }
-            _ => {
-                let shapes = operands
-                    .iter_mut()
-                    .map(|it| self.value(it))
-                    .collect::<Result<Vec<_>, _>>()?;
-                let shape = self.result(id, function, &operands, &shapes)?;
-                doubt_search(call);
-                Ok(shape)
-            }
+        self.references.names.insert(format!(".{name}"));
+        let fields = types::fields(table);
+        if let Some((_, field_type)) = fields.iter().find(|(field, _)| *field == name) {
+            return Ok(field_type.clone());
         }
-    }
-
-    fn result(
-        &self,
-        id: u64,
-        function: &str,
-        operands: &[&mut IdedExpr],
-        shapes: &[Shape],
-    ) -> Checked {
-        let is_accumulator =
-            |tree: &IdedExpr| matches!(&tree.expr, Expr::Ident(name) if name.starts_with('@'));
-        match (function, operands, shapes) {
-            (op::IN, [item, list], [shape, Shape::List(listed)]) => {
-                let elements = if let Expr::List(list) = &list.expr {
-                    &list.elements[..]
-                } else {
-                    &[]
-                };
-                elements
-                    .iter()
-                    .try_for_each(|element| self.comparable(id, shape, element, listed))?;
-                self.comparable(id, listed, item, shape)
-                    .map(|()| Shape::Boolean)
-            }
-            (op::LESS | op::LESS_EQUALS | op::GREATER | op::GREATER_EQUALS, _, [left, right]) => {
-                self.comparable(id, left, &IdedExpr::default(), right)
-                    .map(|()| Shape::Boolean)
-            }
-            (op::CONDITIONAL, _, [_, then, otherwise]) => {
-                Ok(if then.noun().is_none() && otherwise.noun().is_some() {
-                    otherwise
-                } else {
-                    then
-                }
-                .clone())
-            }
-            (op::ADD, [left, _], [_, list @ Shape::List(_)]) if is_accumulator(left) => {
-                Ok(list.clone())
-            }
-            (
-                op::ADD,
-                _,
-                [Shape::Text(_) | Shape::List(_), _] | [_, Shape::Text(_) | Shape::List(_)],
-            ) => Err(Invalid::at(
-                self.place(id, "+"),
-                "only numbers can be added",
-            )),
-            (
-                op::ADD
-                | op::SUBSTRACT
-                | op::MULTIPLY
-                | op::DIVIDE
-                | op::MODULO
-                | op::NEGATE
-                | "int"
-                | "double",
-                ..,
-            ) => Ok(Shape::Number),
-            (
-                op::LOGICAL_AND
-                | op::LOGICAL_OR
-                | op::LOGICAL_NOT
-                | op::NOT_STRICTLY_FALSE
-                | op::IN,
-                ..,
-            )
-            | ("contains" | "startsWith" | "endsWith" | "matches", ..) => Ok(Shape::Boolean),
-            ("string", ..) => Ok(Shape::Text(&[])),
-            _ => {
-                let place = self
-                    .source
-                    .find(function)
-                    .map_or(0..self.source.len(), |at| at..at + function.len());
-                Err(Invalid::at(
-                    place,
-                    format!("there is no function `{function}` with these arguments"),
-                )
-                .among(function, FUNCTIONS.iter().copied()))
-            }
-        }
-    }
-
-    /// CEL calls values of different types unequal, so `status != "grantd"` would always hold.
-    fn comparable(
-        &self,
-        id: u64,
-        shape: &Shape,
-        other: &IdedExpr,
-        other_shape: &Shape,
-    ) -> Result<(), Invalid> {
-        match (shape, &other.expr, shape.noun().zip(other_shape.noun())) {
-            (Shape::Text(values @ [_, ..]), Expr::Literal(LiteralValue::String(text)), _)
-                if !values.contains(&text.inner()) =>
-            {
-                Err(Invalid::at(
-                    self.place(other.id, text.inner()),
-                    format!("this is never `{}`", text.inner()),
-                )
-                .among(text.inner(), values.iter().copied()))
-            }
-            (.., Some((one, another))) if one != another => {
-                let place = self
-                    .places
-                    .offset_for(id)
-                    .map(|(start, stop)| start as usize..stop as usize + 1);
-                let place = place
-                    .filter(|it| self.source.get(it.clone()).is_some())
-                    .unwrap_or(0..self.source.len());
-                Err(Invalid::at(
-                    place,
-                    format!("this compares {one} with {another}"),
-                ))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// What `all`, `exists`, `exists_one`, `filter` and `map` expand to.
-    fn repetition(&mut self, id: u64, each: &mut ComprehensionExpr) -> Checked {
-        let item = match self.unread(&mut each.iter_range)? {
-            Shape::List(item) => *item,
-            Shape::Json | Shape::Any => {
-                wrap(&mut each.iter_range, VISIBLE);
-                Shape::Json
-            }
-            _ => {
-                return Err(Invalid::at(
-                    self.place(id, &each.iter_var),
-                    "only a list can be looped over",
-                ));
-            }
+        let mistake = Mistake::UnknownField {
+            table: table.name,
+            field: name.into(),
         };
-        let start = self.shape(&mut each.accu_init)?;
-        self.locals.extend([
-            (each.accu_var.clone(), start),
-            (each.iter_var.clone(), item),
-        ]);
-        let step = self.value(&mut each.loop_step)?;
-        self.locals.truncate(self.locals.len() - 2);
-        // The evaluator builds a list in linear time only while its loop keeps the form that the macro gave it.
-        match &mut each.loop_step.expr {
-            Expr::Call(CallExpr {
-                func_name, args, ..
-            }) => match (func_name.as_str(), &mut args[..]) {
-                (op::CONDITIONAL, [condition, ..]) => meter(condition),
-                (
-                    op::ADD,
-                    [
-                        _,
-                        IdedExpr {
-                            expr: Expr::List(list),
-                            ..
-                        },
-                    ],
-                ) => list.elements.iter_mut().for_each(meter),
-                _ => meter(&mut each.loop_cond),
-            },
-            _ => meter(&mut each.loop_cond),
+        let hint = Hint::for_unknown_name(name, fields.iter().map(|(field, _)| *field));
+        Err(self.error_at(node_id, name, mistake).with_hint(hint))
+    }
+
+    /// Checks a list literal. Its last item gives the type of all its items.
+    fn check_list(&mut self, node_id: u64, list: &mut ListExpr) -> Result<Type, ParseError> {
+        let is_in_loop = !self.loop_variables.is_empty();
+        let mut item_type = Type::Any;
+        for item in &mut list.elements {
+            item_type = self.check_guarded(item)?;
+            // With nested lists, each loop in a chain of loops could double the size of the value.
+            if is_in_loop && matches!(item_type, Type::List(_) | Type::Json) {
+                return Err(self.error_at(node_id, "[", Mistake::NestedListInLoop));
+            }
         }
-        Ok(if matches!(step, Shape::List(_)) {
-            step
-        } else {
-            Shape::Boolean
-        })
+        Ok(Type::list_of(item_type))
+    }
+
+    /// Checks the loop that the parser makes of `all`, `exists`, `exists_one`, `filter` or `map`.
+    fn check_loop(
+        &mut self,
+        node_id: u64,
+        comprehension: &mut ComprehensionExpr,
+    ) -> Result<Type, ParseError> {
+        let item_type = match self.check_unguarded(&mut comprehension.iter_range)? {
+            Type::List(item_type) => *item_type,
+            Type::Json | Type::Any => {
+                insert_guard(&mut comprehension.iter_range, Guard::MembersKnown);
+                Type::Json
+            }
+            _ => return Err(self.error_at(node_id, &comprehension.iter_var, Mistake::NotAList)),
+        };
+        let accumulator_type = self.check_node(&mut comprehension.accu_init)?;
+
+        let outer_variable_count = self.loop_variables.len();
+        self.loop_variables
+            .push((comprehension.accu_var.clone(), accumulator_type));
+        self.loop_variables
+            .push((comprehension.iter_var.clone(), item_type));
+        let step_type = self.check_guarded(&mut comprehension.loop_step)?;
+        self.loop_variables.truncate(outer_variable_count);
+
+        count_iterations(comprehension);
+        // `filter` and `map` give a list. The other macros give true or false.
+        match step_type {
+            Type::List(_) => Ok(step_type),
+            _ => Ok(Type::Boolean),
+        }
+    }
+
+    /// An error that underlines `word`, which is a part of this node's source.
+    fn error_at(&self, node_id: u64, word: &str, mistake: Mistake) -> ParseError {
+        let node_start = match self.source_info.offset_for(node_id) {
+            Some((start, _)) => start as usize,
+            None => 0,
+        };
+        ParseError::at(self.find_word(word, node_start), mistake)
+    }
+
+    /// The range of the first occurrence of `word` at or after `from`. It falls back to the first
+    /// occurrence anywhere, and then to the whole source.
+    fn find_word(&self, word: &str, from: usize) -> Range<usize> {
+        if let Some(rest) = self.source.get(from..)
+            && let Some(offset) = rest.find(word)
+        {
+            let start = from + offset;
+            return start..start + word.len();
+        }
+        match self.source.find(word) {
+            Some(start) => start..start + word.len(),
+            None => 0..self.source.len(),
+        }
     }
 }

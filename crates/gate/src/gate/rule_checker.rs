@@ -1,0 +1,233 @@
+//! Applies one rule to the steps of each run, and records what it finds.
+
+use serde_json::Value;
+use untaken_stats::Tally;
+
+use super::checked_run::CheckedRun;
+use super::known_tools::KnownTools;
+use super::rule_counts::{Coverage, RuleCounts};
+use crate::expression::{Scope, StepKind};
+use crate::form::{ApprovalRequestEffect, Finding, JudgeContext, JudgedStep};
+use crate::report::{GateReport, StepLocation, UndeterminedCheck, Verdict, Violation};
+use crate::rule::Rule;
+use crate::undetermined::UndeterminedReason;
+
+/// How many examples are listed for each rule. Any further ones are only counted.
+const MAX_LISTED_VIOLATIONS: usize = 10_000;
+const MAX_LISTED_UNDETERMINED: usize = 100;
+
+pub(super) struct RuleChecker {
+    pub(super) rule: Rule,
+    rule_index: usize,
+    current_run: RunFindings,
+    counts: RuleCounts,
+    violations: Vec<Violation>,
+    /// At most one entry for each run.
+    undetermined: Vec<UndeterminedCheck>,
+}
+
+/// What the rule has found so far in the run that is being checked.
+#[derive(Default)]
+struct RunFindings {
+    /// The run has a step that the rule is about, whether or not `when` was true of that step.
+    has_relevant_step: bool,
+    /// The rule held, was broken or was undetermined at least once.
+    has_applied: bool,
+    is_broken: bool,
+    is_undetermined: bool,
+}
+
+impl RuleChecker {
+    pub(super) fn new(rule_index: usize, rule: Rule) -> Self {
+        Self {
+            rule,
+            rule_index,
+            current_run: RunFindings::default(),
+            counts: RuleCounts::default(),
+            violations: Vec::new(),
+            undetermined: Vec::new(),
+        }
+    }
+
+    /// How many runs have broken the rule, kept it, or been undetermined.
+    pub(super) fn run_tally(&self) -> Tally {
+        self.counts.runs
+    }
+
+    pub(super) fn check_step(
+        &mut self,
+        step: JudgedStep<'_>,
+        run: &CheckedRun<'_>,
+        scope: &Scope<'_>,
+    ) {
+        if !self.is_relevant(step) {
+            return;
+        }
+        self.current_run.has_relevant_step = true;
+        match self.judge(step, run, scope) {
+            Finding::NotApplicable => {}
+            Finding::Holds => self.record_pass(),
+            Finding::Undetermined(reason) => self.record_undetermined(step, run, &reason),
+            Finding::Broken(values) => match run.excuse_for_violation(&self.rule) {
+                Some(excuse) => self.record_undetermined(step, run, &excuse),
+                None => self.record_violation(step, run, values),
+            },
+        }
+    }
+
+    fn is_relevant(&self, step: JudgedStep<'_>) -> bool {
+        let step_kind = self.rule.properties.step_kind;
+        match step {
+            JudgedStep::Action(action) => {
+                step_kind == StepKind::Action
+                    && (self.rule.target.is_none() || self.rule.targets(&action.name))
+            }
+            JudgedStep::Decision(_) => step_kind == StepKind::Decision,
+            JudgedStep::Run => step_kind == StepKind::Run,
+        }
+    }
+
+    fn judge(&mut self, step: JudgedStep<'_>, run: &CheckedRun<'_>, scope: &Scope<'_>) -> Finding {
+        if let Some(column) = run.pseudonym_needed_by(&self.rule) {
+            return Finding::Undetermined(UndeterminedReason::ReadsPseudonym { column });
+        }
+        if let Some(when) = &self.rule.when {
+            match scope.evaluate(when) {
+                Ok(true) => {}
+                Ok(false) => return Finding::NotApplicable,
+                Err(error) => return Finding::Undetermined(UndeterminedReason::WhenFailed(error)),
+            }
+        }
+        let context = JudgeContext {
+            run: run.run,
+            index: run.index,
+            scope,
+            target: self.rule.target.as_ref(),
+            open_requests: run.open_requests,
+        };
+        self.rule.form.judge(step, &context)
+    }
+
+    /// Concludes whether the run as a whole kept the rule, and counts the run.
+    pub(super) fn end_run(&mut self, run: &CheckedRun<'_>) {
+        // A call that is waiting for its approval is not an action yet, so no step has shown it.
+        if self.rule.properties.approval_request == ApprovalRequestEffect::KeepsRule
+            && !self.current_run.has_applied
+            && run.has_approval_request_for(&self.rule)
+        {
+            self.record_pass();
+        }
+        if !self.current_run.is_broken
+            && let Some(reason) =
+                run.reason_to_doubt_pass(&self.rule, self.current_run.has_relevant_step)
+        {
+            self.record_undetermined(JudgedStep::Run, run, &reason);
+        }
+
+        let findings = std::mem::take(&mut self.current_run);
+        if findings.has_relevant_step && run.is_routine() {
+            self.counts.is_relevant_to_routine_runs = true;
+        }
+        if findings.has_applied || self.rule.properties.holds_without_match {
+            self.count_run(run, &findings);
+        }
+    }
+
+    fn count_run(&mut self, run: &CheckedRun<'_>, findings: &RunFindings) {
+        let is_bad = if findings.is_broken {
+            Some(true)
+        } else if findings.is_undetermined {
+            None
+        } else {
+            Some(false)
+        };
+        self.counts.runs.add(is_bad);
+
+        // Grouping by unit takes memory for each unit, and only a `max_rate` needs it.
+        let unit_id = if self.rule.max_rate.is_some() {
+            run.unit_id
+        } else {
+            None
+        };
+        let weight = run.run.overview.weight.unwrap_or(1.0);
+        self.counts.weighted_runs.add(unit_id, weight, is_bad);
+    }
+
+    fn record_pass(&mut self) {
+        self.current_run.has_applied = true;
+        self.counts.judged_steps += 1;
+    }
+
+    fn record_violation(
+        &mut self,
+        step: JudgedStep<'_>,
+        run: &CheckedRun<'_>,
+        values: Vec<(String, Value)>,
+    ) {
+        self.current_run.has_applied = true;
+        self.current_run.is_broken = true;
+        self.counts.judged_steps += 1;
+        self.counts.broken_steps += 1;
+        if self.violations.len() < MAX_LISTED_VIOLATIONS {
+            self.violations.push(Violation {
+                place: self.locate(step, run),
+                values: values.into_iter().collect(),
+            });
+        }
+    }
+
+    fn record_undetermined(
+        &mut self,
+        step: JudgedStep<'_>,
+        run: &CheckedRun<'_>,
+        reason: &UndeterminedReason,
+    ) {
+        let is_first_in_run = !self.current_run.is_undetermined;
+        self.current_run.has_applied = true;
+        self.current_run.is_undetermined = true;
+        if is_first_in_run && self.undetermined.len() < MAX_LISTED_UNDETERMINED {
+            self.undetermined.push(UndeterminedCheck {
+                place: self.locate(step, run),
+                why: reason.to_string(),
+            });
+        }
+    }
+
+    fn locate(&self, step: JudgedStep<'_>, run: &CheckedRun<'_>) -> StepLocation {
+        let span_id = match step {
+            JudgedStep::Action(action) => Some(action.span_id),
+            JudgedStep::Decision(decision) => Some(decision.decision_id),
+            JudgedStep::Run => None,
+        };
+        let label = match step {
+            JudgedStep::Action(action) => format!("{} (step {})", action.name, action.position),
+            JudgedStep::Decision(decision) => format!("decision {}", decision.name),
+            JudgedStep::Run => "the run".into(),
+        };
+        StepLocation {
+            rule: self.rule.name.clone(),
+            rule_index: self.rule_index,
+            run_id: run.run.run_id,
+            span_id,
+            step: label,
+            source: run.source.map(String::from),
+        }
+    }
+
+    pub(super) fn add_to_report(
+        self,
+        report: &mut GateReport,
+        coverage: &Coverage,
+        known_tools: &KnownTools,
+        case: Option<&str>,
+    ) {
+        let result = self.counts.result(&self.rule, coverage, known_tools, case);
+        // Violations that stay within a `max_rate` are counted but not listed.
+        if result.verdict == Verdict::Failed {
+            report.violations.extend(self.violations);
+        }
+        report.undetermined.extend(self.undetermined);
+        report.verdict = report.verdict.max(result.verdict);
+        report.rules.push(result);
+    }
+}
