@@ -1,8 +1,30 @@
-//! Which step mattered.
+//! Finds the step that made a recorded run go wrong.
 //!
-//! V(p) is the chance of a bad outcome with the first p of the sites that can vary held as recorded. A site's leverage
-//! is the rise in V across it. The search for that rise is adaptive, which would void an interval, so every figure
-//! that is reported comes from rollouts that were played afterwards, in a number fixed beforehand.
+//! Replay the run from its start, with every choice drawn anew, and it may go wrong only now and
+//! then. Keep all of its steps as recorded, and it always goes wrong. Somewhere in between, keeping
+//! one more step makes the bad outcome much more likely. That step is the cause. For example:
+//!
+//! | Steps kept as recorded | Bad rollouts |
+//! |---|---|
+//! | none | 30% |
+//! | the first | 30% |
+//! | the first two | 100% |
+//!
+//! Here the second step is the cause, although the first came earlier and a third may have done the
+//! damage.
+//!
+//! This module uses these terms:
+//!
+//! - A **variable** is a site whose result can be drawn anew. Variables are numbered from 0.
+//! - The **risk** at **position** `p` is the chance of a bad outcome if the first `p` variables are
+//!   held as recorded. The docs write this as V(p). Variable `p` lies between the positions `p` and
+//!   `p + 1`. After the last variable the risk is 1, because that is the recorded run.
+//! - The **leverage** of variable `p` is the rise in risk across it: V(p + 1) − V(p).
+//!
+//! Measuring every position would take too many rollouts. So a search, in [`search`], first homes
+//! in on a suspect, and chooses each rollout by the outcomes so far. That favours lucky streaks, so
+//! the search's rollouts cannot give an honest interval. Each leverage in the report therefore
+//! comes from new rollouts, whose number is fixed before they are played.
 
 mod repair;
 mod report;
@@ -11,287 +33,417 @@ mod search;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use untaken_stats::{Estimate, Tally, Z_95, Z_99, difference};
+use untaken_stats::{Estimate, Tally, Z_99, difference};
 
-pub use self::report::{Cause, Conclusion, Measured, Repair, Report};
-use self::search::Posterior;
-use crate::{End, Error, Lab, Outcome, Plan};
+pub use self::repair::Repair;
+pub use self::report::{BlameReport, Cause, Conclusion, SiteMeasurement};
+use self::search::{JumpSearch, Suspect};
+use crate::error::{InputError, MeasurementError, ReplayError};
+use crate::judge::OutcomeJudge;
+use crate::outcome::{RolloutEnd, RolloutOutcome};
+use crate::plan::{RolloutPlan, RolloutPurpose};
+use crate::runner::RolloutRunner;
 
-/// So many bad outcomes from the start, and no other, put V(0) above 0.88.
-const SYSTEMATIC: u32 = 30;
-/// Rollouts on each side of a site: the fewest that can confirm it, the usual number, and the most in a survey.
-const FEWEST: u32 = 8;
-const USUAL: u32 = 22;
-const SURVEY: Range<u32> = 14..40;
-/// How sure the search must be before it spends rollouts on confirming.
-const SURE: f64 = 0.97;
-/// Each attempt is one more chance, of half a percent, to name an inert step.
-const ATTEMPTS: usize = 5;
-/// A smaller rise is not looked for.
-const WORTH_FINDING: f64 = 0.08;
+/// The fault is systematic if this many rollouts from the start are all bad. The risk at the start
+/// is then above 0.88, with 95% confidence.
+const BAD_ROLLOUTS_FOR_SYSTEMATIC: u32 = 30;
+/// While it tests for a systematic fault, the engine plays this many rollouts at a time.
+const MIN_BASELINE_BATCH: usize = 2;
+const MAX_BASELINE_BATCH: usize = 6;
 
-/// V on either side of a site. After the last site it is 1, since that is the recorded run.
-#[derive(Clone, Copy)]
-struct Sides {
-    before: Tally,
-    after: Option<Tally>,
-}
+// Numbers of rollouts on each side of a variable.
+/// With fewer, a measurement is discarded.
+const MIN_ROLLOUTS_PER_SIDE: u32 = 8;
+/// The usual number for confirming a suspect.
+const USUAL_ROLLOUTS_PER_SIDE: u32 = 22;
+/// A survey of the remaining variables is made only if the budget allows this many.
+const MIN_SURVEY_ROLLOUTS_PER_SIDE: u32 = 14;
+const MAX_SURVEY_ROLLOUTS_PER_SIDE: u32 = 40;
 
-impl Sides {
-    fn leverage(self, z: f64) -> Estimate {
-        difference(self.after, self.before, z)
-    }
-}
+/// The search stops once it gives one suspect this probability.
+const SEARCH_CERTAINTY: f64 = 0.97;
+/// The most rollouts that the search plays before it learns from them.
+const MAX_SEARCH_BATCH: usize = 4;
+/// The search gives up if more rollouts than this are undecided, and they are over two thirds of
+/// all.
+const MAX_UNDECIDED_ROLLOUTS: u32 = 20;
+/// How many suspects may be tested. Each test has a chance of 0.5% of blaming a harmless step.
+const MAX_CONFIRMATION_ATTEMPTS: usize = 5;
+/// A further cause is sought only if the remaining rise in risk could be at least this large.
+const MIN_RISE_WORTH_SEEKING: f64 = 0.08;
 
-struct Inquiry<'l> {
-    lab: Lab<'l>,
-    /// The record's sites that can vary. A position counts these.
-    variables: Vec<usize>,
-    /// Every rollout so far, after its position.
-    played: Vec<(usize, Outcome)>,
-    /// By the position before the site.
-    measured: BTreeMap<usize, Sides>,
-    causes: Vec<usize>,
-    repairs: Vec<Repair>,
-    attempts: usize,
-    /// Whether the recorded run ended in failure.
-    had_failed: bool,
-}
+/// The most rollouts that the first search leaves for trying repairs.
+const MAX_RESERVED_FOR_REPAIRS: u32 = 40;
+/// The most rollouts for checking whether the risk also rises before the first cause, or after it.
+const MAX_ROLLOUTS_BEFORE_CAUSE: u32 = 60;
+const MAX_ROLLOUTS_AFTER_CAUSE: u32 = 120;
+/// The check after the first cause is made only if this many rollouts are left.
+const MIN_BUDGET_TO_CHECK_AFTER_CAUSE: u32 = 10 * USUAL_ROLLOUTS_PER_SIDE;
+/// With fewer rollouts left, a survey is a better use of them than the search for a further cause.
+const MIN_BUDGET_FOR_FURTHER_CAUSE: u32 = 8 * USUAL_ROLLOUTS_PER_SIDE;
 
-pub fn run(mut lab: Lab<'_>) -> Result<Report, Error> {
-    let plain = lab.check(Plan::unchanged())?;
-    let fault = match (&plain.departure, &plain.end, plain.is_bad) {
-        (Some(it), ..) => Some(format!(
-            "the code no longer follows the record: at {}, {}",
-            it.site, it.how
-        )),
-        (_, End::Unsupported(why) | End::Crashed(why), _) => {
-            Some(format!("the record could not be replayed: {why}"))
-        }
-        (.., Some(true)) => None,
-        _ => {
-            return Err(Error::Invalid(format!(
-                "the recorded run is not bad, where bad means: {}. Say what went wrong with --repeats TOOL or --bad EXPRESSION",
-                lab.terms.judge
-            )));
-        }
+/// Finds the causes of the recorded run's bad outcome, within the runner's budget.
+pub fn run(mut runner: RolloutRunner<'_>) -> Result<BlameReport, ReplayError> {
+    let plain = runner.play_plain_replay(RolloutPlan::unchanged())?;
+    check_reproduces_bad_run(&plain, &runner.options.judge)?;
+
+    let mut investigation = Investigation {
+        runner,
+        variables: sites_that_can_vary(&plain),
+        samples: Vec::new(),
+        measurements: BTreeMap::new(),
+        causes: Vec::new(),
+        confirmation_attempts: 0,
+        is_systematic: false,
+        repairs: Vec::new(),
+        recorded_run_failed: plain.has_failed(),
     };
-    fault.map_or(Ok(()), |fault| Err(Error::Undetermined(fault)))?;
-    let mut variables: Vec<_> = plain
+    investigation.investigate()?;
+    let leak = investigation.runner.check_for_leak(&plain)?;
+    Ok(investigation.into_report(leak))
+}
+
+/// Blame makes sense only if an unchanged replay follows the recording and is bad.
+fn check_reproduces_bad_run(
+    plain: &RolloutOutcome,
+    judge: &OutcomeJudge,
+) -> Result<(), ReplayError> {
+    if let Some(departure) = &plain.departure {
+        return Err(MeasurementError::CodeDeparts(departure.clone()).into());
+    }
+    if let RolloutEnd::Unsupported(reason) = &plain.end {
+        return Err(MeasurementError::ReplayUnsupported(reason.clone()).into());
+    }
+    if let RolloutEnd::Crashed(reason) = &plain.end {
+        return Err(MeasurementError::ReplayCrashed(reason.clone()).into());
+    }
+    if plain.is_bad != Some(true) {
+        let definition = judge.to_string();
+        return Err(InputError::RecordedRunIsNotBad { definition }.into());
+    }
+    Ok(())
+}
+
+fn sites_that_can_vary(plain: &RolloutOutcome) -> Vec<usize> {
+    let mut sites: Vec<usize> = plain
         .visits
         .iter()
         .filter(|visit| visit.can_vary)
-        .filter_map(|visit| visit.index)
+        .filter_map(|visit| visit.site)
         .collect();
-    variables.sort_unstable();
-    variables.dedup();
-    let (played, measured, causes, repairs) = Default::default();
-    let had_failed = plain.has_failed();
-    let mut inquiry = Inquiry {
-        lab,
-        variables,
-        played,
-        measured,
-        causes,
-        repairs,
-        attempts: 0,
-        had_failed,
-    };
-    let is_systematic = inquiry.investigate()?;
-    let leak = inquiry.lab.check_again(&plain)?;
-    Ok(inquiry.report(is_systematic, leak))
+    sites.sort_unstable();
+    sites.dedup();
+    sites
 }
 
-impl Inquiry<'_> {
-    /// Returns whether the fault is systematic.
-    fn investigate(&mut self) -> Result<bool, Error> {
-        if self.is_always_bad()? {
-            self.try_context_and_choices()?;
-            return Ok(true);
+/// Everything that one `blame` has learnt so far.
+struct Investigation<'a> {
+    runner: RolloutRunner<'a>,
+    /// For each variable, the index of its site in the recording. The list is in ascending order.
+    variables: Vec<usize>,
+    /// Every rollout so far, except those that tried a repair.
+    samples: Vec<Sample>,
+    /// The measurement of each variable that has one.
+    measurements: BTreeMap<usize, Measurement>,
+    /// The variables whose leverage has been confirmed, in the order in which they were found.
+    causes: Vec<usize>,
+    confirmation_attempts: usize,
+    /// True if the run goes wrong whatever is drawn anew.
+    is_systematic: bool,
+    /// The repairs that have been tried.
+    repairs: Vec<Repair>,
+    recorded_run_failed: bool,
+}
+
+/// One rollout that branched at a position.
+struct Sample {
+    position: usize,
+    outcome: RolloutOutcome,
+}
+
+/// The rollouts at the positions just before and just after a variable.
+#[derive(Clone, Copy)]
+struct Measurement {
+    before: Tally,
+    /// `None` for the last variable, after which the risk is known to be 1.
+    after: Option<Tally>,
+}
+
+impl Measurement {
+    /// `z` sets the confidence of the interval, for example [`Z_99`].
+    fn leverage(self, z: f64) -> Estimate {
+        difference(self.after, self.before, z)
+    }
+
+    fn rollouts(self) -> u32 {
+        self.before.total() + self.after.map_or(0, Tally::total)
+    }
+}
+
+/// A range of variables, and how much the risk seems to rise across them.
+struct Stretch {
+    variables: Range<usize>,
+    rise: Estimate,
+}
+
+impl Investigation<'_> {
+    fn investigate(&mut self) -> Result<(), ReplayError> {
+        self.is_systematic = self.is_always_bad()?;
+        if self.is_systematic {
+            return self.try_systematic_repairs();
         }
-        let reserved = (self.left() / 8).min(40);
-        self.seek(0..self.variables.len(), reserved)?;
+        let reserved_for_repairs = (self.rollouts_left() / 8).min(MAX_RESERVED_FOR_REPAIRS);
+        self.find_cause(0..self.variables.len(), reserved_for_repairs)?;
         if let Some(&cause) = self.causes.first() {
-            self.try_repairs(cause)?;
-            self.seek_the_rest(cause)?;
+            self.try_repairs_of_cause(cause)?;
+            self.find_further_causes(cause)?;
         }
-        self.survey()?;
-        Ok(false)
+        self.survey_remaining_variables()
     }
 
-    /// One is kept for the closing check.
-    fn left(&self) -> u32 {
-        self.lab.left().saturating_sub(1)
+    /// One rollout of the budget is kept for the final check for leaked state.
+    fn rollouts_left(&self) -> u32 {
+        self.runner.rollouts_left().saturating_sub(1)
     }
 
-    fn play(&mut self, positions: &[usize], times: u32) -> Result<Vec<Tally>, Error> {
-        let hold = |&position: &usize| self.variables.get(position).copied().unwrap_or(0);
-        let plans: Vec<_> = positions
+    /// Plays `times` rollouts at each position, or as many as the budget allows. Returns the tally
+    /// of the new rollouts at each position.
+    fn play_at(&mut self, positions: &[usize], times: u32) -> Result<Vec<Tally>, ReplayError> {
+        let plans: Vec<RolloutPlan> = positions
             .iter()
-            .map(|it| Plan {
-                is_for_blame: true,
-                ..Plan::holding(hold(it))
-            })
+            .map(|&position| self.plan_at(position))
             .collect();
-        let arms = self.lab.run(
-            &plans,
-            times.min(self.left() / positions.len().max(1) as u32),
-        )?;
-        let tallies = arms
-            .iter()
-            .map(|arm| arm.iter().map(|outcome| outcome.is_bad).collect())
-            .collect();
-        self.played.extend(
-            positions
-                .iter()
-                .zip(arms)
-                .flat_map(|(&position, arm)| arm.into_iter().map(move |it| (position, it))),
-        );
+        let affordable_times = self.rollouts_left() / positions.len().max(1) as u32;
+        let outcomes_by_position = self.runner.play_each(&plans, times.min(affordable_times))?;
+
+        let mut tallies = Vec::new();
+        for (&position, outcomes) in positions.iter().zip(outcomes_by_position) {
+            let mut tally = Tally::default();
+            for outcome in outcomes {
+                tally.add(outcome.is_bad);
+                self.samples.push(Sample { position, outcome });
+            }
+            tallies.push(tally);
+        }
         Ok(tallies)
     }
 
-    fn pooled(&self, positions: Range<usize>) -> Tally {
-        self.played
+    fn plan_at(&self, position: usize) -> RolloutPlan {
+        // A run without variables is replayed from its start.
+        let branch_point = self.variables.get(position).copied().unwrap_or(0);
+        RolloutPlan {
+            purpose: RolloutPurpose::Blame,
+            ..RolloutPlan::branching_at(branch_point)
+        }
+    }
+
+    /// The tally of all the samples at these positions.
+    fn tally_over(&self, positions: Range<usize>) -> Tally {
+        self.samples
             .iter()
-            .filter(|(position, _)| positions.contains(position))
-            .map(|(_, outcome)| outcome.is_bad)
+            .filter(|sample| positions.contains(&sample.position))
+            .map(|sample| sample.outcome.is_bad)
             .collect()
     }
 
-    fn is_always_bad(&mut self) -> Result<bool, Error> {
-        while let start = self.pooled(0..1)
-            && start.bad == start.total()
-            && self.left() > 0
-        {
-            if start.bad >= SYSTEMATIC {
+    fn tally_at(&self, position: usize) -> Tally {
+        self.tally_over(position..position + 1)
+    }
+
+    /// Plays rollouts from the start until one is not bad, or until so many are bad that the fault
+    /// is systematic.
+    fn is_always_bad(&mut self) -> Result<bool, ReplayError> {
+        let batch_size = self
+            .runner
+            .worker_count()
+            .clamp(MIN_BASELINE_BATCH, MAX_BASELINE_BATCH);
+        loop {
+            let baseline = self.tally_at(0);
+            if baseline.bad < baseline.total() || self.rollouts_left() == 0 {
+                return Ok(false);
+            }
+            if baseline.bad >= BAD_ROLLOUTS_FOR_SYSTEMATIC {
                 return Ok(true);
             }
-            self.play(&[0], self.lab.lanes().clamp(2, 6) as u32)?;
+            self.play_at(&[0], batch_size as u32)?;
         }
-        Ok(false)
     }
 
-    /// Looks for one cause among the sites after these positions, and leaves `reserved` rollouts if it finds it at once.
-    fn seek(&mut self, sites: Range<usize>, reserved: u32) -> Result<(), Error> {
-        let (found, total) = (self.causes.len(), self.variables.len());
-        while self.causes.len() == found
-            && self.attempts < ATTEMPTS
-            && self.left() >= 2 * FEWEST
-            && !sites.is_empty()
+    /// Looks for one cause among these variables, and adds it to `causes`. If the first suspect is
+    /// confirmed, about `reserved_rollouts` are left over.
+    fn find_cause(
+        &mut self,
+        variables: Range<usize>,
+        reserved_rollouts: u32,
+    ) -> Result<(), ReplayError> {
+        if variables.is_empty() {
+            return Ok(());
+        }
+        while self.confirmation_attempts < MAX_CONFIRMATION_ATTEMPTS
+            && self.rollouts_left() >= 2 * MIN_ROLLOUTS_PER_SIDE
         {
-            let mut posterior = Posterior::new(sites.clone(), sites.end == total);
-            self.played
-                .iter()
-                .for_each(|(position, outcome)| posterior.learn(*position, outcome.is_bad));
-            let for_confirming = (2 * USUAL).min(self.left() * 3 / 5);
-            while posterior.best().certainty < SURE && self.left() > for_confirming + reserved {
-                let (positions, from) = (
-                    posterior.most_telling(self.lab.lanes().min(4)),
-                    self.played.len(),
-                );
-                self.play(&positions, 1)?;
-                self.played[from..]
-                    .iter()
-                    .for_each(|(position, outcome)| posterior.learn(*position, outcome.is_bad));
-                // No more can be learnt where rollouts cannot be decided.
-                let all = self.pooled(0..total);
-                if self.played.len() == from
-                    || all.undecided > 20 && all.undecided > 2 * (all.bad + all.good)
-                {
-                    return Ok(());
-                }
-            }
-            let best = posterior.best();
-            let noise = best.before * (1.0 - best.before) + best.after * (1.0 - best.after);
-            let needed = (20.0 * noise / (best.after - best.before).powi(2)) as u32;
-            let sides = self.measure(best.site, needed.max(USUAL))?;
-            self.attempts += 1;
-            if sides.is_some_and(|sides| sides.leverage(Z_99).low > 0.0) {
-                self.causes.push(best.site);
+            let Some(suspect) = self.search_for_suspect(variables.clone(), reserved_rollouts)?
+            else {
+                return Ok(());
+            };
+            let rollouts_per_side = suspect.rollouts_to_confirm().max(USUAL_ROLLOUTS_PER_SIDE);
+            let measurement = self.measure(suspect.variable, rollouts_per_side)?;
+            self.confirmation_attempts += 1;
+            // The suspect is a cause if its leverage is above zero with 99% confidence.
+            if measurement.is_some_and(|measurement| measurement.leverage(Z_99).low > 0.0) {
+                self.causes.push(suspect.variable);
+                return Ok(());
             }
         }
         Ok(())
     }
 
-    fn measure(&mut self, site: usize, times: u32) -> Result<Option<Sides>, Error> {
-        let positions: Vec<_> = (site..self.variables.len().min(site + 2)).collect();
-        let tallies = self.play(&positions, times)?;
-        let sides = Some(Sides {
+    /// Plays rollouts until one variable is very likely to be the cause, or until the search's part
+    /// of the budget is spent. Returns `None` if further rollouts can teach nothing.
+    fn search_for_suspect(
+        &mut self,
+        variables: Range<usize>,
+        reserved_rollouts: u32,
+    ) -> Result<Option<Suspect>, ReplayError> {
+        let mut search = JumpSearch::new(variables, self.variables.len());
+        for sample in &self.samples {
+            search.learn(sample.position, sample.outcome.is_bad);
+        }
+
+        // Keep enough for the usual confirmation, but no more than three fifths of what is left.
+        let kept_for_confirming = (2 * USUAL_ROLLOUTS_PER_SIDE).min(self.rollouts_left() * 3 / 5);
+        let batch_size = self.runner.worker_count().min(MAX_SEARCH_BATCH);
+        while search.likeliest_suspect().probability < SEARCH_CERTAINTY
+            && self.rollouts_left() > kept_for_confirming + reserved_rollouts
+        {
+            let first_new_sample = self.samples.len();
+            self.play_at(&search.most_informative_positions(batch_size), 1)?;
+            let new_samples = &self.samples[first_new_sample..];
+            if new_samples.is_empty() || self.are_most_samples_undecided() {
+                return Ok(None);
+            }
+            for sample in new_samples {
+                search.learn(sample.position, sample.outcome.is_bad);
+            }
+        }
+        Ok(Some(search.likeliest_suspect()))
+    }
+
+    fn are_most_samples_undecided(&self) -> bool {
+        let all = self.tally_over(0..self.variables.len());
+        all.undecided > MAX_UNDECIDED_ROLLOUTS && all.undecided > 2 * (all.bad + all.good)
+    }
+
+    /// Measures one variable on new rollouts. Returns `None` if the budget allowed too few.
+    fn measure(
+        &mut self,
+        variable: usize,
+        rollouts_per_side: u32,
+    ) -> Result<Option<Measurement>, ReplayError> {
+        let positions = self.positions_around(variable);
+        let tallies = self.play_at(&positions, rollouts_per_side)?;
+        if tallies
+            .iter()
+            .any(|tally| tally.total() < MIN_ROLLOUTS_PER_SIDE)
+        {
+            return Ok(None);
+        }
+        let measurement = Measurement {
             before: tallies[0],
             after: tallies.get(1).copied(),
-        });
-        let sides = sides.filter(|_| tallies.iter().all(|tally| tally.total() >= FEWEST));
-        self.measured.extend(sides.map(|sides| (site, sides)));
-        Ok(sides)
+        };
+        self.measurements.insert(variable, measurement);
+        Ok(Some(measurement))
     }
 
-    /// Looks on each side of the cause, where V does not seem to be level.
-    fn seek_the_rest(&mut self, cause: usize) -> Result<(), Error> {
-        let total = self.variables.len();
-        if cause > 0 {
-            self.play(&[0], (self.left() / 5).min(60))?;
+    /// The positions before and after a variable. The position after the last variable is the
+    /// recorded run, so it needs no rollouts.
+    fn positions_around(&self, variable: usize) -> Vec<usize> {
+        if variable + 1 < self.variables.len() {
+            vec![variable, variable + 1]
+        } else {
+            vec![variable]
         }
-        if cause + 1 < total && self.left() >= 10 * USUAL {
-            self.play(&[cause + 1], (self.left() / 8).min(120))?;
+    }
+
+    /// Looks for another cause before the first cause and after it, if the risk rises there too.
+    fn find_further_causes(&mut self, cause: usize) -> Result<(), ReplayError> {
+        let earlier_variables = 0..cause;
+        let later_variables = cause + 1..self.variables.len();
+        if !earlier_variables.is_empty() {
+            let times = (self.rollouts_left() / 5).min(MAX_ROLLOUTS_BEFORE_CAUSE);
+            self.play_at(&[0], times)?;
         }
-        let risk = |position: usize| self.pooled(position..position + 1).risk(1.0);
-        let earlier = (cause > 0).then(|| (risk(cause).minus(risk(0)), 0..cause));
-        let later = (cause + 1 < total)
-            .then(|| (Estimate::CERTAIN.minus(risk(cause + 1)), cause + 1..total));
-        let mut rises: Vec<_> = earlier
-            .into_iter()
-            .chain(later)
-            .filter(|(it, _)| it.high >= WORTH_FINDING && it.low > 0.0)
-            .collect();
-        rises.sort_by(|(a, _), (b, _)| b.value.total_cmp(&a.value));
-        for (_, sites) in rises {
-            // With less, the rollouts are better spent on a survey.
-            if self.left() >= 8 * USUAL {
-                self.seek(sites, 0)?;
+        if !later_variables.is_empty() && self.rollouts_left() >= MIN_BUDGET_TO_CHECK_AFTER_CAUSE {
+            let times = (self.rollouts_left() / 8).min(MAX_ROLLOUTS_AFTER_CAUSE);
+            self.play_at(&[cause + 1], times)?;
+        }
+
+        let mut stretches = Vec::new();
+        if !earlier_variables.is_empty() {
+            stretches.push(Stretch {
+                variables: earlier_variables,
+                rise: self.rough_risk_at(cause).minus(self.rough_risk_at(0)),
+            });
+        }
+        if !later_variables.is_empty() {
+            stretches.push(Stretch {
+                variables: later_variables,
+                rise: Estimate::CERTAIN.minus(self.rough_risk_at(cause + 1)),
+            });
+        }
+        stretches.retain(|stretch| {
+            stretch.rise.low > 0.0 && stretch.rise.high >= MIN_RISE_WORTH_SEEKING
+        });
+        // Search the stretch with the larger rise first.
+        stretches.sort_by(|left, right| right.rise.value.total_cmp(&left.rise.value));
+
+        for stretch in stretches {
+            if self.rollouts_left() >= MIN_BUDGET_FOR_FURTHER_CAUSE {
+                self.find_cause(stretch.variables, 0)?;
             }
         }
         Ok(())
     }
 
-    /// Measures the sites that are left, if the budget reaches all of them.
-    fn survey(&mut self) -> Result<(), Error> {
-        let total = self.variables.len();
-        let sites: Vec<_> = (0..total)
-            .filter(|site| !self.measured.contains_key(site))
+    /// The risk at a position, with a narrow interval of one standard error. It only guides the
+    /// search, and is never reported.
+    fn rough_risk_at(&self, position: usize) -> Estimate {
+        const ONE_STANDARD_ERROR: f64 = 1.0;
+        self.tally_at(position).risk(ONE_STANDARD_ERROR)
+    }
+
+    /// Measures all the variables that have no measurement yet, if the budget is enough for all.
+    fn survey_remaining_variables(&mut self) -> Result<(), ReplayError> {
+        let unmeasured: Vec<usize> = (0..self.variables.len())
+            .filter(|variable| !self.measurements.contains_key(variable))
             .collect();
-        let mut positions: Vec<_> = sites
+        let mut positions: Vec<usize> = unmeasured
             .iter()
-            .flat_map(|&site| [site, site + 1])
-            .filter(|&it| it < total)
+            .flat_map(|&variable| self.positions_around(variable))
             .collect();
+        // Neighbouring variables share the position between them.
         positions.dedup();
-        let times = (self.left() / positions.len().max(1) as u32).min(SURVEY.end);
-        if times >= SURVEY.start {
-            let tallies: BTreeMap<_, _> = positions
-                .iter()
-                .copied()
-                .zip(self.play(&positions, times)?)
-                .collect();
-            let sides = |site: usize| {
-                Some((
-                    site,
-                    Sides {
-                        before: *tallies.get(&site)?,
-                        after: tallies.get(&(site + 1)).copied(),
-                    },
-                ))
-            };
-            self.measured.extend(
-                sites
-                    .into_iter()
-                    .filter_map(sides)
-                    .filter(|(_, sides)| sides.before.total() >= FEWEST),
-            );
+
+        let affordable_times = self.rollouts_left() / positions.len().max(1) as u32;
+        let times = affordable_times.min(MAX_SURVEY_ROLLOUTS_PER_SIDE);
+        if times < MIN_SURVEY_ROLLOUTS_PER_SIDE {
+            return Ok(());
+        }
+        let tallies = self.play_at(&positions, times)?;
+        let tally_by_position: BTreeMap<usize, Tally> =
+            positions.into_iter().zip(tallies).collect();
+        for variable in unmeasured {
+            // Ctrl-C can leave a position with fewer rollouts than were planned.
+            if let Some(&before) = tally_by_position.get(&variable)
+                && before.total() >= MIN_ROLLOUTS_PER_SIDE
+            {
+                let after = tally_by_position.get(&(variable + 1)).copied();
+                self.measurements
+                    .insert(variable, Measurement { before, after });
+            }
         }
         Ok(())
     }
-
-    fn leverage(&self, site: usize) -> Option<Estimate> {
-        self.measured.get(&site).map(|sides| sides.leverage(Z_95))
-    }
 }
+pub use self::{BlameReport as Report, SiteMeasurement as Measured};

@@ -1,270 +1,345 @@
-//! A plain replay, and an intervention against a replayed control.
+//! Replays a recording unchanged, and measures the effect of interventions.
+//!
+//! One rollout with an intervention proves little, because a model may answer differently each time
+//! it is asked. So a comparison plays two groups of rollouts, called arms, from the same point of
+//! the recording. One arm has the interventions. The other, the control, has none. If 16 of 20
+//! control rollouts are bad and 2 of 20 changed rollouts are, the effect is 10% − 80% = −70 points.
+//!
+//! A share from 20 rollouts is uncertain, so each figure comes with a 95% interval: Wilson's for a
+//! share, and Newcombe's for a difference of two shares. A rollout that stopped before it could be
+//! judged counts both ways, which widens the interval.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use untaken_stats::{Estimate, Tally, Z_95, difference};
 use untaken_vocabulary::{Effect, Status};
 
-pub use crate::intervention::Described;
-use crate::record::signature;
-use crate::{Call, Departure, End, Error, Lab, Outcome, Plan, Resolved};
+use crate::error::{InputError, ReplayError};
+use crate::intervention::{InterventionSummary, ResolvedInterventions};
+use crate::outcome::{AttemptedCall, Departure, RolloutEnd, RolloutOutcome};
+use crate::plan::{ChangeAction, NO_BRANCH, RolloutPlan, SiteChange};
+use crate::recording::Recording;
+pub use crate::runner::ExperimentCost;
+use crate::runner::RolloutRunner;
+use crate::site::{SiteKind, call_signature};
 
-/// The rollouts that a comparison may need beside its two arms: two checks, and one to find where a policy bites.
+/// The rollouts that a comparison may need besides its two arms: a plain replay before them,
+/// another after them, and one to find where a swapped policy first matters.
 pub const OVERHEAD: u32 = 3;
 
 #[derive(Serialize)]
-pub struct Report {
-    /// Whether the unchanged code did all that the record says. `None` if it could not be played to the end.
+pub struct ReplayReport {
+    /// Whether the unchanged code did everything as recorded. `None` if the replay stopped before
+    /// that could be told.
     pub follows_record: Option<bool>,
+    // These three fields describe the plain replay.
     pub departure: Option<Departure>,
-    pub end: End,
-    pub calls: Vec<Call>,
+    pub end: RolloutEnd,
+    pub calls: Vec<AttemptedCall>,
+    /// `None` if there are no interventions, or if the plain replay crashed.
     pub comparison: Option<Comparison>,
     #[serde(flatten)]
-    pub cost: Cost,
-}
-
-/// What an experiment spent, and what its reader must know of how it went.
-#[derive(Serialize)]
-pub struct Cost {
-    pub rollouts: u32,
-    pub model_calls: u32,
-    /// Why rollouts could not be decided, and how many.
-    pub undecided: Vec<(End, u32)>,
-    /// How the unchanged code went otherwise after the experiment than before it.
-    pub leak: Option<String>,
-    pub interrupted: bool,
+    pub cost: ExperimentCost,
 }
 
 #[derive(Serialize)]
 pub struct Comparison {
-    pub interventions: Vec<Described>,
+    pub interventions: Vec<InterventionSummary>,
+    /// The definition of a bad outcome, in words.
     pub bad: String,
-    /// The first site that is not held as recorded. `None` where the interventions change nothing in this run.
+    /// The first site that is changed or runs live. `None` if the interventions change nothing in
+    /// this run.
     pub branch_point: Option<String>,
     pub control: Arm,
     pub intervention: Arm,
-    /// On the chance of a bad outcome.
+    /// How much the interventions raise the chance of a bad outcome. It is negative if they help.
     pub effect: Estimate,
+    /// How often each sequence of tool calls occurred.
     pub routes: Vec<Contrast>,
-    /// A write is a tool with its arguments.
+    /// How often each write occurred. A write is a tool together with its arguments.
     pub writes: Vec<Contrast>,
+    /// How often the rollouts ended in each way.
     pub ends: Vec<Contrast>,
+    /// True if a later turn got its recorded input although the conversation had gone another way.
     pub reused_turns: bool,
 }
 
+/// The rollouts with the interventions, or the rollouts without them.
 #[derive(Serialize)]
 pub struct Arm {
     #[serde(flatten)]
     pub tally: Tally,
+    /// The chance of a bad outcome.
     pub risk: Estimate,
 }
 
-/// How many rollouts of each arm had something.
+/// How many rollouts of each arm had a certain route, write or end.
 #[derive(Serialize)]
 pub struct Contrast {
     pub what: String,
     pub control: u32,
     pub intervention: u32,
-    /// In the share of rollouts.
+    /// The share of such rollouts with the interventions, minus the share without them.
     pub difference: Estimate,
 }
 
 impl Comparison {
-    /// Whether both arms have a rollout that was decided. If not, only the effect's bounds mean anything.
+    /// True if both arms have a rollout that could be judged. If not, the effect's value means
+    /// nothing, and only its bounds are valid.
     pub fn is_measured(&self) -> bool {
-        [&self.control, &self.intervention]
-            .iter()
-            .all(|arm| arm.tally.bad + arm.tally.good > 0)
+        self.control.has_decided_rollout() && self.intervention.has_decided_rollout()
     }
 
-    /// Whether more runs fail with the interventions than without. An agent that is broken does nothing wrong.
+    /// True if more runs fail with the interventions than without them. An intervention can seem to
+    /// help only because it breaks the agent, which then does nothing wrong.
     pub fn fails_more(&self) -> bool {
+        let failed = Status::Failed.to_string();
         self.ends
             .iter()
-            .any(|end| end.what == Status::Failed.to_string() && end.intervention > end.control)
+            .any(|end| end.what == failed && end.intervention > end.control)
     }
 }
 
-impl Lab<'_> {
-    pub(crate) fn cost(&self, leak: Option<String>) -> Cost {
-        let mut undecided: Vec<_> = self.faults.clone().into_iter().collect();
-        undecided.sort_by_key(|(_, count)| u32::MAX - count);
-        let model_calls = self
-            .terms
-            .model_calls
-            .load(std::sync::atomic::Ordering::Relaxed);
-        Cost {
-            rollouts: self.spent,
-            model_calls,
-            undecided,
-            leak,
-            interrupted: self.is_interrupted(),
+impl Arm {
+    fn new(outcomes: &[RolloutOutcome]) -> Self {
+        let tally: Tally = outcomes.iter().map(|outcome| outcome.is_bad).collect();
+        Self {
+            tally,
+            risk: tally.risk(Z_95),
         }
     }
+
+    fn has_decided_rollout(&self) -> bool {
+        self.tally.bad + self.tally.good > 0
+    }
 }
 
-/// Plays `rollouts` in each arm, if there are interventions and the code follows the record up to them.
-pub fn run(mut lab: Lab<'_>, resolved: Resolved, rollouts: u32) -> Result<Report, Error> {
-    // A chooser's own model call is checked like any other, unless the chooser is a site of an experiment.
-    let models = lab
-        .record
-        .sites
-        .iter()
-        .filter(|site| site.kind() == "model" && resolved.is_empty());
-    let plain = lab.check(Plan {
-        rerun: models.filter_map(|site| site.inside).collect(),
-        ..Plan::unchanged()
-    })?;
-    let is_whole = matches!(plain.end, End::Finished(_));
-    let follows_record =
-        (plain.departure.is_some() || is_whole).then_some(plain.departure.is_none());
-    let (mut comparison, mut leak) = (None, None);
-    if !resolved.is_empty() && !matches!(plain.end, End::Crashed(_)) {
-        check_reach(&lab, &resolved, &plain)?;
-        comparison = Some(compare(&mut lab, resolved, rollouts)?);
-        // Once the code has left the record it draws afresh, and two plays of it need not agree.
-        leak = if follows_record == Some(true) {
-            lab.check_again(&plain)?
-        } else {
-            None
-        };
+/// Replays the recording unchanged. If there are interventions, it then plays `rollouts_per_arm`
+/// rollouts with them and as many without.
+pub fn run(
+    mut runner: RolloutRunner<'_>,
+    interventions: ResolvedInterventions,
+    rollouts_per_arm: u32,
+) -> Result<ReplayReport, ReplayError> {
+    let mut plain_plan = RolloutPlan::unchanged();
+    // A replay on its own also checks the model calls inside choosers, so those choosers must run.
+    // Before a comparison they stay held, as they will be in both arms.
+    if interventions.is_empty() {
+        plain_plan.rerun_choosers = sites_around_model_calls(runner.recording);
     }
-    Ok(Report {
+    let plain = runner.play_plain_replay(plain_plan)?;
+    let follows_record = match (&plain.departure, &plain.end) {
+        (Some(_), _) => Some(false),
+        (None, RolloutEnd::Finished(_)) => Some(true),
+        (None, _) => None,
+    };
+
+    let mut comparison = None;
+    let mut leak = None;
+    if !interventions.is_empty() && !matches!(plain.end, RolloutEnd::Crashed(_)) {
+        for change in &interventions.plan.changes {
+            check_change_can_apply(change, runner.recording, &plain)?;
+        }
+        comparison = Some(compare_arms(&mut runner, interventions, rollouts_per_arm)?);
+        // Code that has left the record runs live, so two replays of it may differ without a leak.
+        if follows_record == Some(true) {
+            leak = runner.check_for_leak(&plain)?;
+        }
+    }
+    Ok(ReplayReport {
         follows_record,
         departure: plain.departure,
         end: plain.end,
         calls: plain.calls,
         comparison,
-        cost: lab.cost(leak),
+        cost: runner.cost(leak),
     })
 }
 
-/// An intervention that could change nothing would read as one that had no effect.
-fn check_reach(lab: &Lab<'_>, resolved: &Resolved, plain: &Outcome) -> Result<(), Error> {
-    resolved.plan.changes.iter().try_for_each(|(index, told)| {
-        let (site, visit) = (&lab.record.sites[*index], plain.visits.iter().find(|visit| visit.index == Some(*index)));
-        let outer = site.inside.map(|outer| &lab.record.sites[outer].key);
-        match (visit, outer) {
-            (Some(visit), _) if told.is_none() && !visit.can_vary => Err(Error::Invalid(format!(
-                "{} has nothing to draw from: only a chooser, a model, a random number or a simulator can be resampled",
-                site.key
-            ))),
-            (None, Some(outer)) if plain.departure.is_none() => {
-                Err(Error::Invalid(format!("{} is inside {outer}, which a replay answers whole; name that", site.key)))
-            }
-            (None, None) if plain.departure.is_none() && site.is_remote => {
-                Err(Error::Invalid(format!("{} ran in another process, which this replay does not start", site.key)))
-            }
-            _ => Ok(()),
+fn sites_around_model_calls(recording: &Recording) -> BTreeSet<usize> {
+    recording
+        .sites
+        .iter()
+        .filter(|site| site.kind == SiteKind::Model)
+        .filter_map(|site| site.outer)
+        .collect()
+}
+
+/// Rejects a change that could never be applied. It would look like a change that has no effect.
+fn check_change_can_apply(
+    change: &SiteChange,
+    recording: &Recording,
+    plain: &RolloutOutcome,
+) -> Result<(), InputError> {
+    let site = &recording.sites[change.site];
+    if let Some(visit) = plain.visit_to(change.site) {
+        if matches!(change.action, ChangeAction::Resample) && !visit.can_vary {
+            return Err(InputError::CannotResample {
+                site: site.key.clone(),
+            });
         }
-    })
+        return Ok(());
+    }
+    // The plain replay did not reach the site. If the code departed, that may be the only reason.
+    if plain.departure.is_some() {
+        return Ok(());
+    }
+    if let Some(outer) = site.outer {
+        return Err(InputError::SiteIsNested {
+            site: site.key.clone(),
+            outer: recording.sites[outer].key.clone(),
+        });
+    }
+    if site.is_remote {
+        return Err(InputError::SiteIsRemote {
+            site: site.key.clone(),
+        });
+    }
+    Ok(())
 }
 
-fn compare(lab: &mut Lab<'_>, resolved: Resolved, rollouts: u32) -> Result<Comparison, Error> {
-    let Resolved {
-        mut plan,
-        mut control_hold,
-        described,
-    } = resolved;
-    if plan.policy.is_some() {
-        let probe = lab.run_once(Plan {
-            policy: plan.policy.clone(),
-            ..Plan::holding(plan.hold)
-        })?;
-        let bites_at = probe
-            .and_then(|it| it.departure)
-            .map_or(usize::MAX, |departure| departure.index);
-        (plan.hold, control_hold) = (plan.hold.min(bites_at), control_hold.min(bites_at));
+fn compare_arms(
+    runner: &mut RolloutRunner<'_>,
+    mut interventions: ResolvedInterventions,
+    rollouts_per_arm: u32,
+) -> Result<Comparison, ReplayError> {
+    if interventions.plan.policy.is_some() {
+        let site = first_site_affected_by_policy(runner, &interventions.plan)?;
+        interventions.branch_both_no_later_than(site);
     }
-    let first_change = plan
-        .changes
-        .iter()
-        .map(|(index, _)| *index)
-        .fold(plan.hold, usize::min);
-    let arms = lab.run(&[Plan::holding(control_hold), plan], rollouts)?;
-    let (control, changed) = (&arms[0], &arms[1]);
-    let [before, after] =
-        [control, changed].map(|arm| arm.iter().map(|outcome| outcome.is_bad).collect::<Tally>());
-    let contrast =
-        |facts: &dyn Fn(&Outcome) -> BTreeSet<String>| contrasts([control, changed], facts);
-    Ok(Comparison {
-        interventions: described,
-        bad: lab.terms.judge.to_string(),
-        branch_point: lab
-            .record
-            .sites
-            .get(first_change)
-            .map(|site| site.key.clone()),
-        control: Arm {
-            tally: before,
-            risk: before.risk(Z_95),
-        },
-        intervention: Arm {
-            tally: after,
-            risk: after.risk(Z_95),
-        },
-        effect: difference(Some(after), before, Z_95),
-        routes: contrast(&|outcome| [route(&outcome.calls)].into()),
-        writes: contrast(&|outcome| {
-            let writes = outcome
-                .calls
-                .iter()
-                .filter(|call| call.effect != Effect::Read);
-            writes
-                .map(|it| {
-                    signature(&it.name, &it.arguments) + if it.denied { " (denied)" } else { "" }
-                })
-                .collect()
-        }),
-        ends: contrast(&|outcome| {
-            let end = match outcome.end {
-                End::Finished(status) => status.to_string(),
-                End::Decided | End::Unsupported(_) => "unsupported".into(),
-                End::Crashed(_) => "crashed".into(),
-            };
-            [end].into()
-        }),
-        reused_turns: arms.iter().flatten().any(|outcome| outcome.reused_turns),
-    })
-}
+    let changed_plan = interventions.plan;
+    let first_changed_site = changed_plan.first_changed_site().unwrap_or(NO_BRANCH);
+    let branch_point = first_changed_site.min(changed_plan.branch_point);
+    let branch_site = runner.recording.sites.get(branch_point);
 
-pub fn route(calls: &[Call]) -> String {
-    let names: Vec<_> = calls
-        .iter()
-        .map(|call| call.name.clone() + if call.denied { " (denied)" } else { "" })
-        .collect();
-    if names.is_empty() {
-        "no call".into()
-    } else {
-        names.join(" → ")
-    }
-}
-
-/// The commonest first.
-fn contrasts(
-    arms: [&Vec<Outcome>; 2],
-    facts: &dyn Fn(&Outcome) -> BTreeSet<String>,
-) -> Vec<Contrast> {
-    let mut counts: BTreeMap<String, [u32; 2]> = BTreeMap::new();
-    for (side, arm) in arms.iter().enumerate() {
-        arm.iter()
-            .flat_map(facts)
-            .for_each(|fact| counts.entry(fact).or_default()[side] += 1);
-    }
-    let share = |side: usize, count| Tally {
-        bad: count,
-        good: arms[side].len() as u32 - count,
-        undecided: 0,
+    let control_plan = RolloutPlan::branching_at(interventions.control_branch_point);
+    let outcomes_by_plan = runner.play_each(&[control_plan, changed_plan], rollouts_per_arm)?;
+    let outcomes = ArmOutcomes {
+        control: &outcomes_by_plan[0],
+        intervention: &outcomes_by_plan[1],
     };
-    let contrast = |(what, [control, intervention]): (String, [u32; 2])| Contrast {
-        what,
+
+    let control = Arm::new(outcomes.control);
+    let intervention = Arm::new(outcomes.intervention);
+    let effect = difference(Some(intervention.tally), control.tally, Z_95);
+    Ok(Comparison {
+        interventions: interventions.summaries,
+        bad: runner.options.judge.to_string(),
+        branch_point: branch_site.map(|site| site.key.clone()),
         control,
         intervention,
-        difference: difference(Some(share(1, intervention)), share(0, control), Z_95),
-    };
-    let mut contrasts: Vec<_> = counts.into_iter().map(contrast).collect();
-    contrasts.sort_by_key(|it| u32::MAX - it.control - it.intervention);
-    contrasts
+        effect,
+        routes: outcomes.contrast(|outcome| [route(&outcome.calls)]),
+        writes: outcomes.contrast(describe_writes),
+        ends: outcomes.contrast(|outcome| [describe_end(&outcome.end)]),
+        reused_turns: outcomes_by_plan
+            .iter()
+            .flatten()
+            .any(|outcome| outcome.reused_turns),
+    })
 }
+
+/// Plays one rollout that changes only the policy, and returns the site at which it departs.
+fn first_site_affected_by_policy(
+    runner: &mut RolloutRunner<'_>,
+    plan: &RolloutPlan,
+) -> Result<usize, ReplayError> {
+    let policy_only = RolloutPlan {
+        policy: plan.policy.clone(),
+        ..RolloutPlan::branching_at(plan.branch_point)
+    };
+    let outcome = runner.play_once(policy_only)?;
+    match outcome.and_then(|outcome| outcome.departure) {
+        Some(departure) => Ok(departure.site_index),
+        None => Ok(NO_BRANCH),
+    }
+}
+
+struct ArmOutcomes<'a> {
+    control: &'a [RolloutOutcome],
+    intervention: &'a [RolloutOutcome],
+}
+
+/// How many rollouts of each arm had one feature.
+#[derive(Default)]
+struct ArmCounts {
+    control: u32,
+    intervention: u32,
+}
+
+impl ArmOutcomes<'_> {
+    /// Counts the rollouts of each arm that have each feature, and lists the commonest feature
+    /// first. `features_of` must not give the same feature twice for one rollout.
+    fn contrast<Features: IntoIterator<Item = String>>(
+        &self,
+        features_of: impl Fn(&RolloutOutcome) -> Features,
+    ) -> Vec<Contrast> {
+        let mut counts_by_feature: BTreeMap<String, ArmCounts> = BTreeMap::new();
+        for feature in self.control.iter().flat_map(&features_of) {
+            counts_by_feature.entry(feature).or_default().control += 1;
+        }
+        for feature in self.intervention.iter().flat_map(&features_of) {
+            counts_by_feature.entry(feature).or_default().intervention += 1;
+        }
+
+        let mut contrasts = Vec::new();
+        for (feature, counts) in counts_by_feature {
+            let in_control = share_as_tally(counts.control, self.control);
+            let in_intervention = share_as_tally(counts.intervention, self.intervention);
+            contrasts.push(Contrast {
+                what: feature,
+                control: counts.control,
+                intervention: counts.intervention,
+                difference: difference(Some(in_intervention), in_control, Z_95),
+            });
+        }
+        contrasts.sort_by_key(|contrast| Reverse(contrast.control + contrast.intervention));
+        contrasts
+    }
+}
+
+/// The statistics estimate the share of a tally that is "bad", so the rollouts that have the
+/// feature go in that field.
+fn share_as_tally(with_feature: u32, arm: &[RolloutOutcome]) -> Tally {
+    Tally {
+        bad: with_feature,
+        good: arm.len() as u32 - with_feature,
+        undecided: 0,
+    }
+}
+
+/// The calls in order, such as `lookup → refund (denied)`.
+pub fn route(calls: &[AttemptedCall]) -> String {
+    if calls.is_empty() {
+        return "no call".into();
+    }
+    let names: Vec<String> = calls
+        .iter()
+        .map(|call| call.name.clone() + denied_suffix(call))
+        .collect();
+    names.join(" → ")
+}
+
+fn describe_writes(outcome: &RolloutOutcome) -> BTreeSet<String> {
+    outcome
+        .calls
+        .iter()
+        .filter(|call| call.effect != Effect::Read)
+        .map(|call| call_signature(&call.name, &call.arguments) + denied_suffix(call))
+        .collect()
+}
+
+fn denied_suffix(call: &AttemptedCall) -> &'static str {
+    if call.denied { " (denied)" } else { "" }
+}
+
+fn describe_end(end: &RolloutEnd) -> String {
+    match end {
+        RolloutEnd::Finished(status) => status.to_string(),
+        RolloutEnd::Decided | RolloutEnd::Unsupported(_) => "unsupported".into(),
+        RolloutEnd::Crashed(_) => "crashed".into(),
+    }
+}
+pub use self::{ExperimentCost as Cost, ReplayReport as Report};

@@ -1,118 +1,68 @@
-//! Plays a record through today's code and gives back what the SDK recorded, for a gate to check.
+//! Plays a recording through today's code, and returns the telemetry of each rollout for a gate to
+//! check.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 use untaken_assembly::Rules;
+use untaken_assembly::fixture::Fixture;
 use untaken_model::SpanId;
 
-use crate::fixture::{Asked, Fixture};
-use crate::protocol::Told;
-use crate::{Departure, End, Error, Lab, Plan, Record, Resolved, Site};
+use crate::error::{MeasurementError, ReplayError};
+use crate::intervention::ResolvedInterventions;
+use crate::outcome::{Departure, RolloutEnd};
+use crate::plan::{NO_BRANCH, RolloutPlan, RolloutPurpose, SiteChange};
+use crate::protocol::tool_calls_in;
+use crate::recording::Recording;
+use crate::runner::RolloutRunner;
+use crate::site::SiteKind;
 
-/// How many rollouts' records are in memory at once.
-const BATCH: u32 = 32;
+/// The most rollouts whose telemetry is in memory at once.
+const MAX_BATCH_SIZE: u32 = 32;
 
-pub struct Played {
-    pub end: End,
+pub struct PlayedRollout {
+    pub end: RolloutEnd,
     pub departure: Option<Departure>,
-    /// Otherwise it only repeats the recording, and playing it again tells nothing new.
+    /// True if anything was drawn anew. If not, playing the rollout again would show nothing new.
     pub is_fresh_draw: bool,
+    /// What the SDK recorded during the rollout.
     pub fixture: Fixture,
-    /// The recorded steps that a replay does not repeat: those inside a tool, or in another process.
+    /// The recorded steps that a replay does not repeat, because they ran inside a tool or in
+    /// another process. Their absence from `fixture` is not a change in behaviour.
     pub unplayed: BTreeSet<SpanId>,
 }
 
-/// Whether the record was made under this very change, as a case's is once it has been recorded again.
-fn has_change(site: &Site, told: &Told) -> bool {
-    let calls = |messages: &Value| -> Vec<_> {
-        let parts = messages
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|it| it["parts"].as_array())
-            .flatten();
-        parts
-            .filter(|it| it["type"] == "tool_call")
-            .map(|it| [it["name"].clone(), it["arguments"].clone()])
-            .collect()
-    };
-    match &site.step.asked {
-        Asked::Model(_) => calls(&site.step.messages) == calls(&told.messages),
-        _ if told.error.is_some() => {
-            site.step.error.as_ref().map(|it| it.class) == told.error.as_ref().map(|it| it.class)
-        }
-        _ => site.step.error.is_none() && site.step.value == told.value,
-    }
-}
-
-fn plan(record: &Record, resolved: Resolved, held: &BTreeSet<usize>) -> Plan {
-    let mut plan = resolved.plan;
-    let first_change = plan
-        .changes
-        .iter()
-        .map(|(index, _)| *index)
-        .min()
-        .filter(|_| plan.policy.is_none());
-    let held_until = first_change.unwrap_or(if resolved.described.is_empty() {
-        usize::MAX
-    } else {
-        0
-    });
-    plan.required = plan
-        .changes
-        .iter()
-        .map(|(index, _)| *index)
-        .min()
-        .into_iter()
-        .collect();
-    plan.changes.retain(|(index, told)| {
-        told.as_ref()
-            .is_none_or(|told| !has_change(&record.sites[*index], told))
-    });
-    // A swapped model or prompt is compared with the record's, and branches only if that had another.
-    plan.hold = plan
-        .changes
-        .iter()
-        .map(|(index, told)| index + usize::from(told.is_some()))
-        .min()
-        .unwrap_or(usize::MAX);
-    plan.rerun = (0..record.sites.len())
-        .filter(|index| !held.contains(index) || *index > held_until)
-        .collect();
-    Plan {
-        exports: true,
-        ..plan
-    }
-}
-
-/// Plays `rollouts` times, and then on for as long as `visit` returns true and the budget lasts. Choosers run again,
-/// except for those in `held` that come before any intervention.
+/// Plays at least `min_rollouts` rollouts, if the budget allows, and passes each to `on_rollout`.
+/// After those, it goes on for as long as `on_rollout` returns true and the budget lasts.
+///
+/// Every chooser runs again, except for those in `held_choosers` that come before any intervention.
 pub fn play(
-    mut lab: Lab<'_>,
-    rollouts: u32,
-    resolved: Resolved,
-    held: &BTreeSet<usize>,
+    mut runner: RolloutRunner<'_>,
+    min_rollouts: u32,
+    interventions: ResolvedInterventions,
+    held_choosers: &BTreeSet<usize>,
     rules: &Rules,
-    mut visit: impl FnMut(Played) -> bool,
-) -> Result<(), Error> {
-    lab.check_input()?;
-    let plans = [plan(lab.record, resolved, held)];
+    mut on_rollout: impl FnMut(PlayedRollout) -> bool,
+) -> Result<(), ReplayError> {
+    runner.check_input_is_recorded()?;
+    let plan = plan_for_gate(runner.recording, interventions, held_choosers);
     let mut wants_more = false;
-    while lab.left() > 0 && (wants_more || lab.spent < rollouts) {
-        let batch = if lab.spent < rollouts {
-            BATCH.min(rollouts - lab.spent)
+    while runner.rollouts_left() > 0 {
+        let still_required = min_rollouts.saturating_sub(runner.rollouts_played());
+        let batch_size = if still_required > 0 {
+            still_required.min(MAX_BATCH_SIZE)
+        } else if wants_more {
+            runner.worker_count() as u32
         } else {
-            lab.lanes() as u32
+            break;
         };
-        for outcome in lab.run(&plans, batch)?.into_iter().flatten() {
-            let fixture = Fixture::of_rollout(outcome.exported, rules).map_err(|error| {
-                Error::Undetermined(format!("the SDK's record of a rollout is broken: {error}"))
-            })?;
-            wants_more = visit(Played {
+        for outcome in runner.play_repeatedly(&plan, batch_size)? {
+            let fixture = Fixture::of_rollout(outcome.exports, rules)
+                .map_err(|error| MeasurementError::UndecodableExport(error.to_string()))?;
+            wants_more = on_rollout(PlayedRollout {
                 end: outcome.end,
                 departure: outcome.departure,
-                is_fresh_draw: outcome.is_fresh_draw,
+                is_fresh_draw: outcome.has_fresh_draw,
                 fixture,
                 unplayed: outcome.unplayed,
             });
@@ -120,3 +70,60 @@ pub fn play(
     }
     Ok(())
 }
+
+fn plan_for_gate(
+    recording: &Recording,
+    interventions: ResolvedInterventions,
+    held_choosers: &BTreeSet<usize>,
+) -> RolloutPlan {
+    let last_holdable_site = last_holdable_site(&interventions);
+    let mut plan = interventions.plan;
+    plan.purpose = RolloutPurpose::Gate;
+    plan.required_site = plan.first_changed_site();
+    plan.changes
+        .retain(|change| !is_already_recorded(change, recording));
+    // A swapped model or system prompt sets no branch point here. Each request is compared with the
+    // recorded one, and runs live only if the recording was made with another model or prompt.
+    let branch_points = plan.changes.iter().map(SiteChange::branch_point);
+    plan.branch_point = branch_points.min().unwrap_or(NO_BRANCH);
+    plan.rerun_choosers = (0..recording.sites.len())
+        .filter(|site| !held_choosers.contains(site) || *site > last_holdable_site)
+        .collect();
+    plan
+}
+
+/// The last site at which a chooser may keep its recorded pick. A later chooser may be affected by
+/// an intervention. A swapped policy, model or system prompt may affect the run from its start.
+fn last_holdable_site(interventions: &ResolvedInterventions) -> usize {
+    if interventions.is_empty() {
+        return usize::MAX;
+    }
+    if interventions.plan.policy.is_some() {
+        return 0;
+    }
+    interventions.plan.first_changed_site().unwrap_or(0)
+}
+
+/// True if the recording already has the result that the change would give. This happens once a
+/// case with an intervention has been recorded again.
+fn is_already_recorded(change: &SiteChange, recording: &Recording) -> bool {
+    let Some(replacement) = change.replacement() else {
+        return false;
+    };
+    let site = &recording.sites[change.site];
+    if site.kind == SiteKind::Model {
+        let recorded_calls = tool_calls_in(&site.step.messages).map(name_and_arguments);
+        let replacement_calls = replacement.tool_calls().map(name_and_arguments);
+        return recorded_calls.eq(replacement_calls);
+    }
+    match (&site.step.error, &replacement.error) {
+        (Some(recorded), Some(injected)) => recorded.class == injected.class,
+        (None, None) => site.step.value == replacement.value,
+        _ => false,
+    }
+}
+
+fn name_and_arguments(tool_call: &Value) -> (&Value, &Value) {
+    (&tool_call["name"], &tool_call["arguments"])
+}
+pub use self::PlayedRollout as Played;

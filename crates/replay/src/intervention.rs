@@ -1,333 +1,308 @@
-//! The changes that a user asks for, and the two arms that measure them.
+//! Turns the changes that a user asks for into a plan for rollouts.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use untaken_vocabulary::{ClosedSet, ErrorClass, Picker};
+use serde_json::Value;
+use untaken_assembly::fixture::Fault;
+use untaken_vocabulary::policy::Policy;
+use untaken_vocabulary::{ClosedSet, ErrorClass};
 
-use crate::fixture::{Asked, Fault};
-use crate::protocol::Told;
-use crate::{Error, Plan, Record, Site};
+use crate::error::{InputError, ReplayError};
+use crate::plan::{ChangeAction, NO_BRANCH, RolloutPlan, SiteChange};
+use crate::protocol::StepResult;
+use crate::recording::Recording;
+use crate::replacement::{blank_like, substitute_choice};
+use crate::site::{Site, SiteKind};
 
-/// The name under which a model's instructions are context.
+/// In `context` and `drop`, this names the model's system prompt, unless a site has that name.
 const INSTRUCTIONS: &str = "instructions";
 
-/// Each key is a site, as a user names one.
+/// The changes that a user asks for. Sites are named as [`Recording::find`] expects.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Interventions {
+    /// The sites at which to draw a new result.
     pub resample: Vec<String>,
-    /// A name, or `{name, arguments}`.
+    /// For each site, the choice to make there: a name, or `{name, arguments}`.
     pub substitute: BTreeMap<String, Value>,
-    /// A result, or `error:CLASS`.
+    /// For each tool call, its result, or `error:CLASS`.
     pub observe: BTreeMap<String, Value>,
+    /// For each observation, its value.
     pub context: BTreeMap<String, Value>,
+    /// The observations to leave blank.
     pub drop: Vec<String>,
     /// The text of a policy file.
     pub policy: Option<String>,
     pub model: Option<String>,
 }
 
+/// Interventions whose sites have been found in a recording.
+pub struct ResolvedInterventions {
+    /// The plan for rollouts with the interventions.
+    pub(crate) plan: RolloutPlan,
+    /// The branch point for the control, which is the rollouts without the interventions.
+    pub(crate) control_branch_point: usize,
+    pub(crate) summaries: Vec<InterventionSummary>,
+}
+
+/// One intervention in words.
 #[derive(Clone, Debug, Serialize)]
-pub struct Described {
-    /// It quotes no value, so it may be stored.
+pub struct InterventionSummary {
+    /// What is changed. This quotes no value, so it is safe to store.
     pub change: String,
+    /// What the user can learn from the change.
     pub asks_about: &'static str,
 }
 
-/// Interventions whose sites have been found in a record.
-pub struct Resolved {
-    pub(crate) plan: Plan,
-    /// The control holds the sites before this one.
-    pub(crate) control_hold: usize,
-    pub(crate) described: Vec<Described>,
-}
-
-impl Resolved {
+impl ResolvedInterventions {
     pub fn is_empty(&self) -> bool {
-        self.described.is_empty()
+        self.summaries.is_empty()
     }
 
-    fn describe(&mut self, change: String, asks_about: &'static str) {
-        self.described.push(Described { change, asks_about });
-    }
-
-    fn change(&mut self, index: usize, told: Option<Told>) {
-        self.plan.hold = self.plan.hold.min(index + usize::from(told.is_some()));
-        self.control_hold = self.control_hold.min(index + 1);
-        self.plan.changes.push((index, told));
-    }
-
-    /// Both arms call a model from its first site on.
-    fn redraw_models(&mut self, record: &Record) -> Result<(), Error> {
-        let first = record
-            .sites
-            .iter()
-            .position(|site| site.kind() == "model" && site.inside.is_none());
-        let inside = || {
-            record
-                .sites
-                .iter()
-                .find(|site| site.kind() == "model")?
-                .inside
-        };
-        let first = first
-            .or_else(inside)
-            .ok_or_else(|| Error::Invalid("this run calls no model".into()))?;
-        (self.plan.hold, self.control_hold) =
-            (self.plan.hold.min(first), self.control_hold.min(first));
-        Ok(())
+    /// Makes both the changed rollouts and the control branch at this site or earlier.
+    pub(crate) fn branch_both_no_later_than(&mut self, site: usize) {
+        self.plan.branch_no_later_than(site);
+        self.control_branch_point = self.control_branch_point.min(site);
     }
 }
 
 impl Interventions {
-    pub fn resolve(self, record: &Record) -> Result<Resolved, Error> {
-        let mut resolved = Resolved {
-            plan: Plan::unchanged(),
-            control_hold: usize::MAX,
-            described: Vec::new(),
+    pub fn resolve(self, recording: &Recording) -> Result<ResolvedInterventions, ReplayError> {
+        let mut resolver = Resolver {
+            recording,
+            resolved: ResolvedInterventions {
+                plan: RolloutPlan::unchanged(),
+                control_branch_point: NO_BRANCH,
+                summaries: Vec::new(),
+            },
         };
-        let key = |index: usize| &record.sites[index].key;
-        for site in &self.resample {
-            let index = find(
-                record,
-                site,
-                &["decision", "model", "tool", "context", "random"],
-                "resampled",
-            )?;
-            resolved.change(index, None);
-            resolved.describe(format!("resample {}", key(index)), "the model's variance");
+        for site_name in self.resample {
+            resolver.resample(&site_name)?;
         }
-        for (site, action) in &self.substitute {
-            let index = chooser_of(
-                record,
-                find(record, site, &["decision", "model", "tool"], "substituted")?,
-            )?;
-            let name = action
-                .as_str()
-                .or(action["name"].as_str())
-                .unwrap_or_default();
-            resolved.change(
-                index,
-                Some(substitution(
-                    &record.sites[index],
-                    name,
-                    &action["arguments"],
-                )?),
-            );
-            resolved.describe(
-                format!("substitute {name} at {}", key(index)),
-                "the router's quality",
-            );
+        for (site_name, choice) in self.substitute {
+            resolver.substitute(&site_name, &choice)?;
         }
-        for (site, result) in self.observe {
-            let index = find(record, &site, &["tool"], "given another result")?;
-            resolved.change(index, Some(observation(result)?));
-            resolved.describe(
-                format!("alter the result of {}", key(index)),
-                "dependence on that tool",
-            );
+        for (site_name, result) in self.observe {
+            resolver.observe(&site_name, result)?;
         }
-        let dropped = self.drop.into_iter().map(|site| (site, None));
-        for (site, value) in self
-            .context
-            .into_iter()
-            .map(|(site, value)| (site, Some(value)))
-            .chain(dropped)
-        {
-            let verb = if value.is_some() { "change" } else { "drop" };
-            let subject =
-                if site == INSTRUCTIONS && record.sites.iter().all(|it| it.name != INSTRUCTIONS) {
-                    resolved.redraw_models(record)?;
-                    let text = value.map(|value| {
-                        value
-                            .as_str()
-                            .map_or_else(|| value.to_string(), String::from)
-                    });
-                    resolved.plan.instructions = Some(text.unwrap_or_default());
-                    "the instructions"
-                } else {
-                    let index = find(record, &site, &["context", "tool"], "changed as context")?;
-                    resolved.change(
-                        index,
-                        Some(
-                            value
-                                .unwrap_or_else(|| blank(&record.sites[index].step.value))
-                                .into(),
-                        ),
-                    );
-                    key(index)
-                };
-            resolved.describe(format!("{verb} {subject}"), "sensitivity to context");
+        for (site_name, value) in self.context {
+            resolver.change_context(&site_name, Some(value))?;
         }
-        if let Some(text) = self.policy {
-            let policy = untaken_vocabulary::policy::Policy::parse(&text)
-                .map_err(|error| Error::Invalid(error.to_string()))?;
-            resolved.describe(
-                format!("swap the policy for {}", policy.version()),
-                "the architecture",
-            );
-            resolved.plan.policy = Some(text);
+        for site_name in self.drop {
+            resolver.change_context(&site_name, None)?;
+        }
+        if let Some(policy_text) = self.policy {
+            resolver.swap_policy(policy_text)?;
         }
         if let Some(model) = self.model {
-            resolved.redraw_models(record)?;
-            resolved.describe(format!("swap the model for {model}"), "the architecture");
-            resolved.plan.model = Some(model);
+            resolver.swap_model(model)?;
         }
-        let mut changed: Vec<_> = resolved
-            .plan
-            .changes
+        resolver.check_for_conflicts()?;
+        Ok(resolver.resolved)
+    }
+}
+
+/// Adds one intervention after another to `resolved`.
+struct Resolver<'a> {
+    recording: &'a Recording,
+    resolved: ResolvedInterventions,
+}
+
+impl<'a> Resolver<'a> {
+    fn resample(&mut self, site_name: &str) -> Result<(), ReplayError> {
+        let kinds = [
+            SiteKind::Decision,
+            SiteKind::Model,
+            SiteKind::Tool,
+            SiteKind::Context,
+            SiteKind::Random,
+        ];
+        let site = self.find(site_name, &kinds, "resampled")?;
+        self.add_change(site, ChangeAction::Resample);
+        self.add_summary(
+            format!("resample {}", self.key_of(site)),
+            "the model's variance",
+        );
+        Ok(())
+    }
+
+    fn substitute(&mut self, site_name: &str, choice: &Value) -> Result<(), ReplayError> {
+        let kinds = [SiteKind::Decision, SiteKind::Model, SiteKind::Tool];
+        let mut site = self.find(site_name, &kinds, "substituted")?;
+        // To substitute for a tool call is to change the choice that led to the call.
+        if self.recording.sites[site].kind == SiteKind::Tool {
+            site = self.site_that_chose(site)?;
+        }
+        let name = choice
+            .as_str()
+            .or(choice["name"].as_str())
+            .unwrap_or_default();
+        let result = substitute_choice(&self.recording.sites[site], name, &choice["arguments"])?;
+        self.add_change(site, ChangeAction::Replace(result));
+        let summary = format!("substitute {name} at {}", self.key_of(site));
+        self.add_summary(summary, "the router's quality");
+        Ok(())
+    }
+
+    fn observe(&mut self, site_name: &str, result: Value) -> Result<(), ReplayError> {
+        let site = self.find(site_name, &[SiteKind::Tool], "given another result")?;
+        self.add_change(site, ChangeAction::Replace(parse_tool_result(result)?));
+        let summary = format!("alter the result of {}", self.key_of(site));
+        self.add_summary(summary, "dependence on that tool");
+        Ok(())
+    }
+
+    /// Gives a piece of context a new value, or drops the piece if `value` is `None`.
+    fn change_context(&mut self, site_name: &str, value: Option<Value>) -> Result<(), ReplayError> {
+        let verb = if value.is_some() { "change" } else { "drop" };
+        let sites = &self.recording.sites;
+        let means_system_prompt =
+            site_name == INSTRUCTIONS && sites.iter().all(|site| site.name != INSTRUCTIONS);
+        let subject = if means_system_prompt {
+            self.swap_instructions(value)?;
+            "the instructions"
+        } else {
+            let kinds = [SiteKind::Context, SiteKind::Tool];
+            let site = self.find(site_name, &kinds, "changed as context")?;
+            let value = value.unwrap_or_else(|| blank_like(&sites[site].step.value));
+            self.add_change(site, ChangeAction::Replace(value.into()));
+            self.key_of(site)
+        };
+        self.add_summary(format!("{verb} {subject}"), "sensitivity to context");
+        Ok(())
+    }
+
+    fn swap_instructions(&mut self, value: Option<Value>) -> Result<(), InputError> {
+        self.branch_at_first_model_call()?;
+        let instructions = match value {
+            Some(Value::String(text)) => text,
+            Some(other) => other.to_string(),
+            None => String::new(),
+        };
+        self.resolved.plan.instructions = Some(instructions);
+        Ok(())
+    }
+
+    /// This sets no branch point, because only a rollout can show where a policy first matters.
+    fn swap_policy(&mut self, text: String) -> Result<(), InputError> {
+        let policy =
+            Policy::parse(&text).map_err(|error| InputError::InvalidPolicy(error.to_string()))?;
+        self.add_summary(
+            format!("swap the policy for {}", policy.version()),
+            "the architecture",
+        );
+        self.resolved.plan.policy = Some(text);
+        Ok(())
+    }
+
+    fn swap_model(&mut self, model: String) -> Result<(), InputError> {
+        self.branch_at_first_model_call()?;
+        self.add_summary(format!("swap the model for {model}"), "the architecture");
+        self.resolved.plan.model = Some(model);
+        Ok(())
+    }
+
+    /// Makes every model call live, in the control too. If all the model calls are nested in other
+    /// sites, such as choosers, the rollouts branch at the site around the first call.
+    fn branch_at_first_model_call(&mut self) -> Result<(), InputError> {
+        let sites = &self.recording.sites;
+        let first_top_level_call = sites
             .iter()
-            .map(|(index, _)| *index)
-            .collect();
-        changed.sort_unstable();
-        match changed.windows(2).find(|pair| pair[0] == pair[1]) {
-            Some(pair) => Err(Error::Invalid(format!(
-                "{} has two interventions",
-                key(pair[0])
-            ))),
-            None => Ok(resolved),
+            .position(|site| site.kind == SiteKind::Model && site.outer.is_none());
+        let first_call = sites.iter().find(|site| site.kind == SiteKind::Model);
+        let around_first_call = first_call.and_then(|call| call.outer);
+        let site = first_top_level_call
+            .or(around_first_call)
+            .ok_or(InputError::NoModelCall)?;
+        self.resolved.branch_both_no_later_than(site);
+        Ok(())
+    }
+
+    fn add_change(&mut self, site: usize, action: ChangeAction) {
+        self.resolved.plan.add_change(SiteChange { site, action });
+        // The control keeps the recorded result at the site, and runs live from the next site.
+        self.resolved.control_branch_point = self.resolved.control_branch_point.min(site + 1);
+    }
+
+    fn add_summary(&mut self, change: String, asks_about: &'static str) {
+        self.resolved
+            .summaries
+            .push(InterventionSummary { change, asks_about });
+    }
+
+    fn check_for_conflicts(&self) -> Result<(), InputError> {
+        let changes = &self.resolved.plan.changes;
+        let mut changed_sites: Vec<usize> = changes.iter().map(|change| change.site).collect();
+        changed_sites.sort_unstable();
+        for pair in changed_sites.windows(2) {
+            if pair[0] == pair[1] {
+                let site = self.key_of(pair[0]).into();
+                return Err(InputError::ConflictingInterventions { site });
+            }
         }
+        Ok(())
     }
-}
 
-fn find(record: &Record, typed: &str, kinds: &[&str], done: &str) -> Result<usize, Error> {
-    let index = record.find(typed)?;
-    match &record.sites[index] {
-        site if kinds.contains(&site.kind()) => Ok(index),
-        site => Err(Error::Invalid(format!(
-            "{} is a {}, which cannot be {done}",
-            site.key,
-            site.kind()
-        ))),
-    }
-}
-
-/// To substitute for an action is to change the choice that led to it.
-fn chooser_of(record: &Record, index: usize) -> Result<usize, Error> {
-    let action = &record.sites[index];
-    if action.kind() != "tool" {
-        return Ok(index);
-    }
-    let chose = |site: &Site| {
-        !site.is_echo()
-            && site.kind() != "tool"
-            && chosen(&site.told()).contains(&action.name.as_str())
-    };
-    let found = record.sites[..index].iter().rposition(chose);
-    found.ok_or_else(|| {
-        Error::Invalid(format!(
-            "no decision selected {}; name the decision itself",
-            action.key
-        ))
-    })
-}
-
-/// The candidates that a decision selected, or the tools that a model called.
-pub(crate) fn chosen(told: &Told) -> Vec<&str> {
-    let parts = told
-        .messages
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|message| message["parts"].as_array())
-        .flatten();
-    let called = parts
-        .filter(|part| part["type"] == "tool_call")
-        .map(|part| &part["name"]);
-    let selected = told
-        .value
-        .as_array()
-        .filter(|_| told.messages.is_null())
-        .into_iter()
-        .flatten();
-    called.chain(selected).filter_map(Value::as_str).collect()
-}
-
-pub(crate) fn substitution(site: &Site, name: &str, arguments: &Value) -> Result<Told, Error> {
-    let (open, told): (Vec<&str>, _) = match &site.step.asked {
-        Asked::Decision {
-            picker: Picker::Router,
-            ..
-        } => {
-            return Err(Error::Invalid(format!(
-                "the app's own router made {}, and only reports it",
-                site.key
-            )));
-        }
-        Asked::Decision { eligible, .. } => (
-            eligible.iter().map(String::as_str).collect(),
-            json!([name]).into(),
-        ),
-        Asked::Model(request) => {
-            let arguments = if arguments.is_null() {
-                &json!({})
-            } else {
-                arguments
+    /// Finds a site that must be of one of these kinds. `change` words the intervention for an
+    /// error.
+    fn find(
+        &self,
+        site_name: &str,
+        kinds: &[SiteKind],
+        change: &'static str,
+    ) -> Result<usize, ReplayError> {
+        let index = self.recording.find(site_name)?;
+        let site = &self.recording.sites[index];
+        if !kinds.contains(&site.kind) {
+            let error = InputError::WrongSiteKind {
+                site: site.key.clone(),
+                kind: site.kind,
+                change,
             };
-            let call = json!({ "type": "tool_call", "id": "call_substituted", "name": name, "arguments": arguments });
-            let offered = request
-                .tools
-                .iter()
-                .flatten()
-                .filter_map(|tool| tool.as_str().or(tool["name"].as_str()));
-            (
-                offered.collect(),
-                Told {
-                    messages: json!([{ "role": "assistant", "parts": [call] }]),
-                    ..Told::default()
-                },
-            )
+            return Err(error.into());
         }
-        _ => (Vec::new(), Told::default()),
-    };
-    match open.contains(&name) {
-        true => Ok(told),
-        false => Err(Error::Invalid(format!(
-            "`{name}` was not open at {}. These were: {}",
-            site.key,
-            open.join(", ")
-        ))),
+        Ok(index)
+    }
+
+    /// The last decision or model call before this tool call that chose its tool.
+    fn site_that_chose(&self, call_index: usize) -> Result<usize, InputError> {
+        let call = &self.recording.sites[call_index];
+        let chose_the_tool = |site: &Site| {
+            site.kind != SiteKind::Tool
+                && !site.is_model_decision()
+                && site
+                    .recorded_result()
+                    .chosen_names()
+                    .contains(&call.name.as_str())
+        };
+        let earlier_sites = &self.recording.sites[..call_index];
+        earlier_sites
+            .iter()
+            .rposition(chose_the_tool)
+            .ok_or_else(|| InputError::NoDecisionForCall {
+                site: call.key.clone(),
+            })
+    }
+
+    fn key_of(&self, site: usize) -> &'a str {
+        &self.recording.sites[site].key
     }
 }
 
-fn observation(result: Value) -> Result<Told, Error> {
-    let Some(class) = result.as_str().and_then(|text| text.strip_prefix("error:")) else {
-        return Ok(result.into());
+/// The text `error:CLASS` makes the call fail. Any other value is the call's result.
+fn parse_tool_result(value: Value) -> Result<StepResult, InputError> {
+    let Some(class_name) = value.as_str().and_then(|text| text.strip_prefix("error:")) else {
+        return Ok(value.into());
     };
-    let class = ErrorClass::parse(class.trim()).ok_or_else(|| {
-        let classes: Vec<_> = ErrorClass::ALL
-            .iter()
-            .map(|it| it.as_str())
-            .filter(|&it| it != "other")
-            .collect();
-        Error::Invalid(format!(
-            "`{class}` is not one of the error classes: {}",
-            classes.join(", ")
-        ))
-    })?;
-    Ok(Told {
-        error: Some(Fault {
-            kind: None,
-            class,
-            message: format!("a {class} error"),
-        }),
-        ..Told::default()
-    })
-}
-
-/// It says nothing, and keeps the shape that the app's code expects.
-pub(crate) fn blank(value: &Value) -> Value {
-    match value {
-        Value::String(_) => "".into(),
-        Value::Array(_) => json!([]),
-        Value::Object(fields) => fields
-            .iter()
-            .map(|(key, value)| (key.clone(), blank(value)))
-            .collect(),
-        Value::Number(_) => 0.into(),
-        Value::Bool(_) => false.into(),
-        Value::Null => Value::Null,
-    }
+    let Some(class) = ErrorClass::parse(class_name.trim()) else {
+        let typed = class_name.into();
+        return Err(InputError::UnknownErrorClass { typed });
+    };
+    let error = Fault {
+        kind: None,
+        class,
+        message: format!("a {class} error"),
+    };
+    Ok(error.into())
 }

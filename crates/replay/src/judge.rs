@@ -1,140 +1,169 @@
-//! What counts as a bad outcome.
+//! Decides whether the outcome of a rollout is bad.
 
 use std::fmt;
 
-use cel::common::ast::{Expr, LiteralValue, operators};
+use cel::common::ast::{ComprehensionExpr, Expr, LiteralValue, operators};
 use cel::{Context, IdedExpr, Program};
 use serde_json::json;
+use untaken_assembly::fixture::Asked;
 use untaken_gate::numbers;
 use untaken_privacy::long;
 use untaken_vocabulary::Status;
 
-use crate::fixture::Asked;
-use crate::record::signature;
-use crate::{Call, Error, Record};
+use crate::error::{InputError, ReplayError};
+use crate::outcome::AttemptedCall;
+use crate::reasons::JudgeError;
+use crate::recording::Recording;
+use crate::site::call_signature;
 
-/// CEL has no limit on cost, and its parser recurses.
-const MAX_EXPRESSION: usize = 2000;
+/// CEL does not limit the cost of an expression, and its parser is recursive.
+const MAX_EXPRESSION_BYTES: usize = 2000;
 
-pub struct Judge {
-    test: Test,
+/// A definition of a bad outcome. `Display` gives the definition in words.
+pub struct OutcomeJudge {
+    criterion: Criterion,
     description: String,
 }
 
-enum Test {
-    Failed,
-    /// The signature of a call.
-    Repeats(String),
+enum Criterion {
+    RunFails,
+    RepeatsCall {
+        signature: String,
+    },
     Expression {
         tree: IdedExpr,
-        is_monotone: bool,
+        /// See [`stays_true`].
+        can_judge_unfinished: bool,
     },
 }
 
-impl Judge {
+impl OutcomeJudge {
+    /// A rollout is bad if its run fails.
     pub fn failed() -> Self {
         Self {
-            test: Test::Failed,
+            criterion: Criterion::RunFails,
             description: "the run fails".into(),
         }
     }
 
-    pub fn repeats(record: &Record, site: &str) -> Result<Self, Error> {
-        let site = &record.sites[record.find(site)?];
+    /// A rollout is bad if it attempts the recorded call at this site, with the same arguments.
+    pub fn repeats(recording: &Recording, site_name: &str) -> Result<Self, ReplayError> {
+        let site = &recording.sites[recording.find(site_name)?];
         let Asked::Tool { arguments, .. } = &site.step.asked else {
-            return Err(Error::Invalid(format!(
-                "{} is a {}, and only a tool call can be repeated",
-                site.key,
-                site.kind()
-            )));
+            let error = InputError::RepeatsNeedsTool {
+                site: site.key.clone(),
+                kind: site.kind,
+            };
+            return Err(error.into());
         };
-        let description = format!("the run repeats its call of {}", site.name);
+        let signature = call_signature(&site.name, arguments);
         Ok(Self {
-            test: Test::Repeats(signature(&site.name, arguments)),
-            description,
+            criterion: Criterion::RepeatsCall { signature },
+            description: format!("the run repeats its call of {}", site.name),
         })
     }
 
-    pub fn expression(source: &str) -> Result<Self, Error> {
-        if source.len() > MAX_EXPRESSION {
-            return Err(Error::Invalid(format!(
-                "the expression is over {MAX_EXPRESSION} bytes"
-            )));
+    /// A rollout is bad if this CEL expression is true of its `run.status` and `calls`.
+    pub fn expression(source: &str) -> Result<Self, ReplayError> {
+        if source.len() > MAX_EXPRESSION_BYTES {
+            let max_bytes = MAX_EXPRESSION_BYTES;
+            return Err(InputError::ExpressionTooLong { max_bytes }.into());
         }
-        let program = Program::compile(&numbers::with_long_literals(source))
-            .map_err(|errors| Error::Invalid(errors.to_string()))?;
-        let is_monotone = is_monotone(program.expression());
+        let program = Program::compile(&numbers::quote_long_literals(source))
+            .map_err(|errors| InputError::InvalidExpression(errors.to_string()))?;
         let mut tree = program.expression().clone();
+        let can_judge_unfinished = stays_true(&tree);
         numbers::make_exact(&mut tree);
         Ok(Self {
-            test: Test::Expression { tree, is_monotone },
+            criterion: Criterion::Expression {
+                tree,
+                can_judge_unfinished,
+            },
             description: source.into(),
         })
     }
 
-    /// `None` where a rollout that stopped early, and so has no status, could have gone either way.
-    pub(crate) fn verdict(
+    /// Whether a rollout is bad. `status` is `None` if the rollout has not finished. Such a rollout
+    /// may already be bad, but it is never known to be good: the result is then `None`.
+    pub(crate) fn is_bad(
         &self,
         status: Option<Status>,
-        calls: &[Call],
-    ) -> Result<Option<bool>, String> {
-        let is_bad = match &self.test {
-            Test::Failed => status == Some(Status::Failed),
-            Test::Repeats(call) => calls
-                .iter()
-                .any(|it| !it.denied && signature(&it.name, &it.arguments) == *call),
-            Test::Expression {
-                is_monotone: false, ..
-            } if status.is_none() => false,
-            Test::Expression { tree, .. } => evaluate(tree, status, calls)?,
+        calls: &[AttemptedCall],
+    ) -> Result<Option<bool>, JudgeError> {
+        let has_finished = status.is_some();
+        let is_bad = match &self.criterion {
+            Criterion::RunFails => status == Some(Status::Failed),
+            Criterion::RepeatsCall { signature } => calls.iter().any(|call| {
+                !call.denied && call_signature(&call.name, &call.arguments) == *signature
+            }),
+            Criterion::Expression {
+                tree,
+                can_judge_unfinished,
+            } => {
+                if !has_finished && !can_judge_unfinished {
+                    return Ok(None);
+                }
+                evaluate(tree, status, calls)?
+            }
         };
-        Ok((is_bad || status.is_some()).then_some(is_bad))
+        if !is_bad && !has_finished {
+            return Ok(None);
+        }
+        Ok(Some(is_bad))
     }
 }
 
-impl fmt::Display for Judge {
+impl fmt::Display for OutcomeJudge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.description)
     }
 }
 
-fn evaluate(tree: &IdedExpr, status: Option<Status>, calls: &[Call]) -> Result<bool, String> {
+fn evaluate(
+    tree: &IdedExpr,
+    status: Option<Status>,
+    calls: &[AttemptedCall],
+) -> Result<bool, JudgeError> {
     let mut context = Context::default();
     context
         .add_variable("run", json!({ "status": status }))
-        .map_err(|error| error.to_string())?;
-    context.add_variable_from_value(
-        "calls",
-        numbers::from_json(long::parse(&json!(calls).to_string()).unwrap_or_default()),
-    );
+        .map_err(|error| JudgeError::Evaluation(error.to_string()))?;
+    // Parsing the calls again with `long::parse` marks their long integers as exact numbers.
+    let calls_json = long::parse(&json!(calls).to_string()).unwrap_or_default();
+    context.add_variable_from_value("calls", numbers::from_json(calls_json));
     numbers::add_functions(&mut context);
-    match context.resolve(tree).map_err(|error| error.to_string())? {
-        cel::Value::Bool(is_bad) => Ok(is_bad),
-        _ => Err("it does not give true or false".into()),
+    match context.resolve(tree) {
+        Ok(cel::Value::Bool(is_bad)) => Ok(is_bad),
+        Ok(_) => Err(JudgeError::NotBoolean),
+        Err(error) => Err(JudgeError::Evaluation(error.to_string())),
     }
 }
 
-/// Whether more calls could never turn it from true to false, so that an attempt can decide an unfinished rollout.
-fn is_monotone(expression: &IdedExpr) -> bool {
+/// True if further calls could never turn the expression from true to false. An unfinished rollout
+/// of which such an expression is true is bad, however it would have gone on.
+fn stays_true(expression: &IdedExpr) -> bool {
     match &expression.expr {
-        Expr::Call(call)
-            if [operators::LOGICAL_AND, operators::LOGICAL_OR]
-                .contains(&call.func_name.as_str()) =>
-        {
-            call.args.iter().all(is_monotone)
-        }
-        // This is what `calls.exists(…)` expands to.
-        Expr::Comprehension(each) => {
-            let inner = each.loop_step.references();
-            matches!(&each.iter_range.expr, Expr::Ident(name) if name == "calls")
-                && each.accu_init.expr == Expr::Literal(LiteralValue::Boolean(false.into()))
-                && !inner.has_variable("calls")
-                && !inner.has_variable("run")
-        }
-        // With no status yet, this is false.
-        Expr::Call(call) => {
-            call.func_name == operators::EQUALS && !expression.references().has_variable("calls")
-        }
+        Expr::Call(call) => match call.func_name.as_str() {
+            operators::LOGICAL_AND | operators::LOGICAL_OR => call.args.iter().all(stays_true),
+            // A test such as `run.status == "failed"` is false until the rollout has finished.
+            operators::EQUALS => !expression.references().has_variable("calls"),
+            _ => false,
+        },
+        Expr::Comprehension(comprehension) => is_search_for_one_call(comprehension),
         _ => false,
     }
+}
+
+/// True for the loop that `calls.exists(call, CONDITION)` expands to, if the condition looks only
+/// at that call.
+fn is_search_for_one_call(comprehension: &ComprehensionExpr) -> bool {
+    let loops_over_calls =
+        matches!(&comprehension.iter_range.expr, Expr::Ident(name) if name == "calls");
+    let starts_false =
+        comprehension.accu_init.expr == Expr::Literal(LiteralValue::Boolean(false.into()));
+    let used_by_condition = comprehension.loop_step.references();
+    loops_over_calls
+        && starts_false
+        && !used_by_condition.has_variable("calls")
+        && !used_by_condition.has_variable("run")
 }

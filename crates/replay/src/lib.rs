@@ -1,34 +1,50 @@
-//! Plays a recorded run again through the user's own code, and measures what changes when something is changed.
+//! Plays a recorded run again through the user's own code, and measures what a change to the run
+//! does to its outcome.
 //!
-//! A [`Rollout`] answers one play's questions from a [`Record`]. An [`Agent`] puts the questions: [`Processes`] are the
-//! real ones. A [`Lab`] spends a budget of rollouts, for [`compare`], [`blame`] and [`fresh`].
+//! One such play is a rollout. The code under test stops at each boundary, such as a decision, a
+//! model call or a tool call, and asks this engine what to do.
+//!
+//! - A [`Recording`] is a fixture, indexed so that the engine can look up each recorded step.
+//! - A [`Rollout`] answers the questions of one play. It never lets a write run.
+//! - An [`Agent`] runs the code that asks. [`ProcessAgent`] runs the user's command.
+//! - A [`RolloutRunner`] spends a budget of rollouts for one of three kinds of experiment:
+//!   [`compare`], [`blame`] and [`fresh`].
 
 pub mod blame;
 pub mod compare;
+mod error;
 pub mod fresh;
 mod intervention;
 mod judge;
-mod lab;
+mod options;
+mod outcome;
+mod plan;
 mod process;
 pub mod protocol;
-mod record;
+mod reasons;
+mod recording;
+mod replacement;
 mod rollout;
+mod runner;
+mod sandbox_denial;
+mod site;
 
 pub use untaken_assembly::fixture;
 
-pub use self::intervention::{Interventions, Resolved};
-pub use self::judge::Judge;
-pub use self::lab::{Agent, Approvals, Lab, Terms, Variable};
-pub use self::process::Processes;
-pub use self::record::{Record, Site, bare_name};
-pub use self::rollout::{Call, Departure, End, Outcome, Plan, Rollout};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The user's input is at fault.
-    #[error("{0}")]
-    Invalid(String),
-    /// Nothing could be measured.
-    #[error("{0}")]
-    Undetermined(String),
-}
+pub use self::error::{InputError, MeasurementError, ReplayError};
+pub use self::intervention::{InterventionSummary, Interventions, ResolvedInterventions};
+pub use self::judge::OutcomeJudge;
+pub use self::options::{ApprovalMode, ReplayOptions, VariablePattern};
+pub use self::outcome::{AttemptedCall, Departure, RolloutEnd};
+pub use self::process::ProcessAgent;
+pub use self::reasons::{CrashReason, DepartureReason, UnsupportedReason};
+pub use self::recording::Recording;
+pub use self::rollout::Rollout;
+pub use self::runner::{Agent, RolloutRunner};
+pub use self::site::{Site, SiteKind, bare_name};
+// The names that other crates use.
+pub use self::{
+    ApprovalMode as Approvals, OutcomeJudge as Judge, ProcessAgent as Processes,
+    Recording as Record, ReplayError as Error, ReplayOptions as Terms, RolloutEnd as End,
+    RolloutRunner as Lab, VariablePattern as Variable,
+};

@@ -1,362 +1,319 @@
-//! The user's real code, in child processes. Whatever one does costs at most the rollout that it was playing.
+//! Plays rollouts through the user's real code, in child processes. Whatever a child does, it costs
+//! at most the rollout that the child was playing: the next rollout starts a new child.
 
 mod child;
 mod connection;
-mod denial;
 mod live;
+mod worker;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::io::Write;
-use std::net::TcpStream;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde::Serialize;
 use serde_json::Value;
-use untaken_sandbox::{Attempt, Attempts, Engine, Sandbox};
+use untaken_sandbox::{Attempt, Attempts, Sandbox};
 use untaken_vocabulary::Status;
 
-use self::child::{Child, LAST_WORDS};
-use self::connection::{Event, Port};
-use crate::protocol::{Answer, Message, Question, VERSION};
-use crate::{Agent, End, Error, Rollout};
+use self::connection::ConnectionId;
+use self::worker::Worker;
+use crate::error::{InputError, MeasurementError, ReplayError};
+use crate::outcome::RolloutEnd;
+use crate::protocol::{Answer, Message, Question, TurnStart};
+use crate::reasons::{CrashReason, ProcessFault, RaisedError, UnsupportedReason};
+use crate::rollout::Rollout;
+use crate::runner::Agent;
+use crate::sandbox_denial::SandboxDenial;
 
-/// How often a wait looks up to see whether the child has died or the user has had enough.
-const TICK: Duration = Duration::from_millis(25);
-/// Importing a framework can take this long.
-const MIN_STARTUP: Duration = Duration::from_secs(60);
+/// A child may take at least this long to start, because importing a framework can be slow.
+const MIN_STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Processes {
+/// Words that suggest that an error was caused by the sandbox. The error can come long after the
+/// denial: SQLite opens a file for reading if it may not write, and fails only at the first write.
+const DENIAL_WORDS: [&str; 5] = [
+    "permission",
+    "eacces",
+    "not permitted",
+    "readonly",
+    "read-only",
+];
+/// Part of the error that a rename gets if the sandbox's throw-away view cannot make it.
+const FAILED_RENAME_WORD: &str = "cross-device";
+
+pub struct ProcessAgent {
     command: Vec<OsString>,
     sandbox: Option<Sandbox>,
-    /// One for each process that has been started.
-    attempts: Mutex<Vec<Arc<Attempts>>>,
-    timeout: Duration,
+    /// The time limit for one turn of one rollout.
+    turn_timeout: Duration,
     interrupted: Arc<AtomicBool>,
+    /// A slot is empty until its first rollout, and again after its child has failed.
     workers: Vec<Mutex<Option<Worker>>>,
-    has_started: AtomicBool,
+    /// What the sandbox has seen of each child that was ever started.
+    attempts_by_child: Mutex<Vec<Arc<Attempts>>>,
+    /// True once any child has connected as a runner, which shows that the command is right.
+    has_ever_started: AtomicBool,
 }
 
-struct Worker {
-    port: Port,
-    child: Child,
-    attempts: Arc<Attempts>,
-    streams: HashMap<usize, TcpStream>,
-    /// The connection of the process that starts rollouts.
-    runner: Option<usize>,
-    ending: Option<Ending>,
+impl Agent for ProcessAgent {
+    fn worker_count(&self) -> usize {
+        self.workers.len()
+    }
+
+    fn play(&self, worker_index: usize, rollout: &mut Rollout<'_>) -> Result<(), ReplayError> {
+        let mut slot = self.workers[worker_index].lock();
+        let attempts = match slot.as_ref() {
+            Some(worker) => worker.attempts.clone(),
+            None => self.new_attempt_log(),
+        };
+        match self.play_on_worker(slot.take(), &attempts, rollout) {
+            Ok(worker) => {
+                *slot = Some(worker);
+                Ok(())
+            }
+            Err(fault) => self.handle_fault(fault, &attempts, rollout),
+        }
+    }
 }
 
-/// The runner's end of a turn, held back so that it does not overtake what its children said on their own connections.
-struct Ending {
-    end: (usize, Message),
-    roll_call: usize,
-    unheard: Vec<usize>,
-    /// A child that outlives the turn may never fall silent.
-    at_the_latest: Instant,
-}
-
-impl Processes {
-    /// `timeout` is for one turn of one rollout.
+impl ProcessAgent {
     pub fn new(
         command: Vec<OsString>,
         sandbox: Option<Sandbox>,
-        lanes: usize,
-        timeout: Duration,
+        worker_count: usize,
+        turn_timeout: Duration,
         interrupted: Arc<AtomicBool>,
     ) -> Self {
-        let workers = (0..lanes.max(1)).map(|_| Mutex::new(None)).collect();
         Self {
             command,
             sandbox,
-            attempts: Mutex::default(),
-            timeout,
+            turn_timeout,
             interrupted,
-            workers,
-            has_started: AtomicBool::new(false),
+            workers: (0..worker_count.max(1)).map(|_| Mutex::new(None)).collect(),
+            attempts_by_child: Mutex::default(),
+            has_ever_started: AtomicBool::new(false),
         }
     }
 
-    /// What the sandbox has kept the code from doing.
+    /// The writes and connections that the sandbox has kept from taking effect.
     pub fn held_back(&self) -> BTreeSet<Attempt> {
-        self.attempts
-            .lock()
+        let attempts_by_child = self.attempts_by_child.lock();
+        attempts_by_child
             .iter()
             .flat_map(|attempts| attempts.all())
             .collect()
     }
 
-    /// What the code has really connected to during live steps.
+    /// The hosts that the code has really connected to during live steps.
     pub fn reached(&self) -> BTreeSet<String> {
-        self.sandbox
-            .as_ref()
-            .map(Sandbox::reached)
-            .unwrap_or_default()
+        match &self.sandbox {
+            Some(sandbox) => sandbox.reached(),
+            None => BTreeSet::new(),
+        }
     }
 
-    fn denial(&self, attempts: &Attempts) -> Option<String> {
-        denial::explain(attempts, self.sandbox.as_ref()?.has_view())
+    /// Makes the log in which the sandbox records a new child's attempts.
+    fn new_attempt_log(&self) -> Arc<Attempts> {
+        let attempts = Arc::<Attempts>::default();
+        self.attempts_by_child.lock().push(attempts.clone());
+        attempts
     }
 
-    /// Why a turn that ended so says nothing of the agent, if the sandbox is what ended it.
-    fn stopped_by_sandbox(
+    /// Plays the rollout on the idle worker, or on a new one, and returns the worker for reuse. On
+    /// a fault the worker is dropped, which kills its child.
+    fn play_on_worker(
+        &self,
+        idle_worker: Option<Worker>,
+        attempts: &Arc<Attempts>,
+        rollout: &mut Rollout<'_>,
+    ) -> Result<Worker, ProcessFault> {
+        let mut worker = match idle_worker {
+            Some(worker) => worker,
+            None => self.start_worker(attempts.clone())?,
+        };
+        while let Some(start) = rollout.next_turn() {
+            self.play_turn(&mut worker, &start, rollout)?;
+        }
+        Ok(worker)
+    }
+
+    fn start_worker(&self, attempts: Arc<Attempts>) -> Result<Worker, ProcessFault> {
+        let sandbox = self.sandbox.as_ref();
+        let mut worker = Worker::spawn(&self.command, sandbox, attempts, self.interrupted.clone())?;
+        worker.wait_for_runner(Instant::now() + self.turn_timeout.max(MIN_STARTUP_TIMEOUT))?;
+        self.has_ever_started.store(true, Relaxed);
+        Ok(worker)
+    }
+
+    /// Once the command is known to work, a fault costs only the current rollout. Before that, the
+    /// fault ends the experiment, because every other rollout would fail in the same way.
+    fn handle_fault(
+        &self,
+        fault: ProcessFault,
+        attempts: &Attempts,
+        rollout: &mut Rollout<'_>,
+    ) -> Result<(), ReplayError> {
+        let denial = self.sandbox_denial(attempts);
+        if self.has_ever_started.load(Relaxed) || self.interrupted.load(Relaxed) {
+            let reason = match denial {
+                Some(denial) => CrashReason::ProcessAfterSandboxDenied { fault, denial },
+                None => CrashReason::Process(fault),
+            };
+            rollout.stop(RolloutEnd::Crashed(reason));
+            return Ok(());
+        }
+        let program = self.command[0].display().to_string();
+        match denial {
+            Some(denial) => Err(MeasurementError::SandboxStoppedStartup {
+                program,
+                fault,
+                denial,
+            }
+            .into()),
+            None => Err(InputError::NotARunner { program, fault }.into()),
+        }
+    }
+
+    /// Starts one turn, and relays messages between the child and the rollout until the turn ends.
+    fn play_turn(
+        &self,
+        worker: &mut Worker,
+        start: &TurnStart<'_>,
+        rollout: &mut Rollout<'_>,
+    ) -> Result<(), ProcessFault> {
+        // Forget any earlier denial, since it cannot be why this turn fails.
+        worker.attempts.take_new_denial();
+        worker.send_to_runner(start);
+        let deadline = Instant::now() + self.turn_timeout;
+        loop {
+            let (sender, message) = worker.next_message(deadline)?;
+            match message {
+                // A process that the app has started joins the turn.
+                Message::Hello { .. } => worker.send(sender, start),
+                Message::Ask { site, question } => {
+                    answer_question(worker, sender, &site, question, rollout);
+                }
+                Message::Tell { site, result } => rollout.tell(&site, result),
+                Message::Unsupported { site, why } => {
+                    let reason = match site {
+                        Some(site) => UnsupportedReason::StoppedBySdkAt { why, site },
+                        None => UnsupportedReason::StoppedBySdk(why),
+                    };
+                    rollout.stop_as_unsupported(reason);
+                }
+                Message::Export { traces, logs } => rollout.add_export(traces, logs),
+                Message::End { status, error } if worker.is_runner(sender) => {
+                    worker.live_steps().end_all();
+                    self.end_turn(&worker.attempts, status, describe_error(&error), rollout);
+                    return Ok(());
+                }
+                // Only the runner can end a turn.
+                Message::End { .. } => {}
+            }
+        }
+    }
+
+    /// `status` is `None` if no workflow ran. `error` is what the entry point raised, if anything.
+    fn end_turn(
+        &self,
+        attempts: &Attempts,
+        status: Option<Status>,
+        error: Option<String>,
+        rollout: &mut Rollout<'_>,
+    ) {
+        if let Some(reason) = self.sandbox_as_cause(attempts, status, error.as_deref()) {
+            rollout.stop_as_unsupported(reason);
+        }
+        match (status, error) {
+            (None, error) => {
+                rollout.stop(RolloutEnd::Crashed(CrashReason::NoWorkflowRan { error }));
+            }
+            // Raising an error is how an SDK pauses a run for an approval.
+            (Some(Status::AwaitingApproval), _) | (Some(_), None) => {}
+            (Some(_), Some(error)) => rollout.note_raised_error(RaisedError(error)),
+        }
+        rollout.end_turn(status.unwrap_or(Status::Unknown));
+    }
+
+    /// If the sandbox probably made the turn fail, returns how. Such a failure says nothing about
+    /// the agent, so it must not count as an outcome.
+    fn sandbox_as_cause(
         &self,
         attempts: &Attempts,
         status: Option<Status>,
         error: Option<&str>,
-    ) -> Option<String> {
-        let has_failed = matches!(status, None | Some(Status::Failed))
-            || error.is_some() && status != Some(Status::AwaitingApproval);
-        if has_failed
-            && denial::is_cause(attempts, error.unwrap_or_default())
-            && let Some(denial) = self.denial(attempts)
-        {
-            let raised = error.map(|error| format!("it raised {error}. Before that, "));
-            return Some(raised.unwrap_or_default() + &denial);
-        }
-        let error =
-            error.filter(|error| self.sandbox.is_some() && denial::is_failed_rename(error))?;
-        Some(format!("it raised {error}. {}", denial::NO_RENAME))
-    }
-
-    fn start(&self, attempts: Arc<Attempts>) -> Result<Worker, String> {
-        let port =
-            Port::open().map_err(|error| format!("no loopback port could be opened: {error}"))?;
-        let live = port.live.clone();
-        let engine = Engine {
-            address: port.socket,
-            live: Box::new(move || live.now()),
-            attempts: attempts.clone(),
+    ) -> Option<UnsupportedReason> {
+        let has_failed = match status {
+            None | Some(Status::Failed) => true,
+            Some(Status::AwaitingApproval) => false,
+            Some(_) => error.is_some(),
         };
-        self.attempts.lock().push(attempts.clone());
-        let child = Child::start(
-            &self.command,
-            &port.address,
-            self.sandbox.as_ref().zip(Some(engine)),
-        )
-        .map_err(|error| format!("it could not be started: {error}"))?;
-        let mut worker = Worker {
-            port,
-            child,
-            attempts,
-            streams: HashMap::new(),
-            runner: None,
-            ending: None,
-        };
-        let deadline = Instant::now() + self.timeout.max(MIN_STARTUP);
-        while worker.runner.is_none() {
-            match worker.next(deadline, &self.interrupted)? {
-                (from, Message::Hello { runner: true, .. }) => worker.runner = Some(from),
-                // Its import has side effects, or it is no runner. Either way it is told nothing, and so it stops.
-                (from, _) => worker.hang_up(from),
-            }
-        }
-        self.has_started.store(true, Relaxed);
-        Ok(worker)
-    }
+        let lowercase_error = error.unwrap_or_default().to_lowercase();
+        let raised = error.map(|error| RaisedError(error.into()));
 
-    fn play_turns(&self, worker: &mut Worker, rollout: &mut Rollout<'_>) -> Result<(), String> {
-        while let Some((start, runner)) = rollout.start().zip(worker.runner) {
-            worker.attempts.take_new_denial();
-            worker.send(runner, &start);
-            let deadline = Instant::now() + self.timeout;
-            loop {
-                match worker.next(deadline, &self.interrupted)? {
-                    (from, Message::Hello { .. }) => worker.send(from, &start),
-                    (from, Message::Ask { site, question }) => {
-                        // The code has got past whatever was denied before this.
-                        worker.attempts.take_new_denial();
-                        let may_connect = question.may_connect();
-                        let is_read =
-                            matches!(question, Question::Tool(_) | Question::Context { .. });
-                        let answer = rollout.ask(&site, question);
-                        if may_connect && matches!(answer, Answer::Live { .. }) {
-                            worker.port.live.open(&site, is_read);
-                        }
-                        // A step that is stopped never tells, and the code's clean-up runs after it.
-                        if answer == Answer::Stop {
-                            worker.port.live.close_all();
-                        }
-                        worker.send(from, &answer);
-                    }
-                    (_, Message::Tell { site, told }) => rollout.tell(&site, told),
-                    (_, Message::Unsupported { site, why }) => {
-                        rollout.stop(End::Unsupported(
-                            site.map_or(why.clone(), |site| format!("{why} (at {site})")),
-                        ));
-                    }
-                    (from, Message::End { status, error }) if from == runner => {
-                        worker.port.live.close_all();
-                        let error = described(&error);
-                        if let Some(why) =
-                            self.stopped_by_sandbox(&worker.attempts, status, error.as_deref())
-                        {
-                            rollout.stop(End::Unsupported(why));
-                        }
-                        match (status, error) {
-                            (None, error) => {
-                                let error = error.unwrap_or("it ran no workflow".into());
-                                rollout
-                                    .stop(End::Crashed(format!("the entry point failed: {error}")));
-                            }
-                            (Some(status), Some(error)) if status != Status::AwaitingApproval => {
-                                rollout.raised(&error)
-                            }
-                            _ => {}
-                        }
-                        break rollout.end_turn(status.unwrap_or(Status::Unknown));
-                    }
-                    (_, Message::Export { traces, logs }) => rollout.export(traces, logs),
-                    (_, Message::End { .. }) => {}
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The type and the message of what the entry point raised.
-fn described(error: &Value) -> Option<String> {
-    let parts = [&error["type"], &error["message"], error]
-        .into_iter()
-        .filter_map(Value::as_str);
-    let parts: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
-    (!parts.is_empty()).then(|| parts.join(": "))
-}
-
-impl Agent for Processes {
-    fn lanes(&self) -> usize {
-        self.workers.len()
-    }
-
-    fn play(&self, lane: usize, rollout: &mut Rollout<'_>) -> Result<(), Error> {
-        let mut slot = self.workers[lane].lock();
-        let attempts = slot
-            .as_ref()
-            .map_or_else(Arc::default, |worker| worker.attempts.clone());
-        let played = slot
-            .take()
-            .map_or_else(|| self.start(attempts.clone()), Ok)
-            .and_then(|mut worker| {
-                self.play_turns(&mut worker, rollout)?;
-                Ok(worker)
-            });
-        let denial = played.is_err().then(|| self.denial(&attempts)).flatten();
-        match (played, denial) {
-            (Ok(worker), _) => *slot = Some(worker),
-            (Err(why), denial)
-                if self.has_started.load(Relaxed) || self.interrupted.load(Relaxed) =>
+        if has_failed {
+            let follows_denial = attempts.take_new_denial();
+            let looks_like_denial = DENIAL_WORDS
+                .iter()
+                .any(|word| lowercase_error.contains(word));
+            if (follows_denial || looks_like_denial)
+                && let Some(denial) = self.sandbox_denial(attempts)
             {
-                let hint = denial
-                    .map(|denial| format!("\nBefore that, {denial}"))
-                    .unwrap_or_default();
-                rollout.stop(End::Crashed(why + &hint));
-            }
-            (Err(why), Some(denial)) => {
-                let program = self.command[0].display();
-                return Err(Error::Undetermined(format!(
-                    "`{program}` served no rollout: {why}\nBefore that, {denial}"
-                )));
-            }
-            (Err(why), None) => {
-                return Err(Error::Invalid(format!(
-                    "`{}` served no rollout: {why}\nThe command must be an SDK's runner, such as `python -m untaken app:handle`",
-                    self.command[0].display()
-                )));
+                return Some(match raised {
+                    Some(error) => UnsupportedReason::RaisedAfterSandboxDenied { error, denial },
+                    None => UnsupportedReason::SandboxDenied(denial),
+                });
             }
         }
-        Ok(())
+        if self.sandbox.is_some() && lowercase_error.contains(FAILED_RENAME_WORD) {
+            return raised.map(UnsupportedReason::SandboxCannotRename);
+        }
+        None
+    }
+
+    fn sandbox_denial(&self, attempts: &Attempts) -> Option<SandboxDenial> {
+        let sandbox = self.sandbox.as_ref()?;
+        SandboxDenial::from_attempts(attempts, sandbox.has_view())
     }
 }
 
-impl Worker {
-    /// A connection that cannot be written to is dead, and its reader will say so.
-    fn send(&mut self, to: usize, message: &impl Serialize) {
-        let mut line = serde_json::to_vec(message).unwrap_or_default();
-        line.push(b'\n');
-        self.streams
-            .get_mut(&to)
-            .map(|stream| stream.write_all(&line));
+/// Gets the rollout's answer, opens or closes the network to match it, and then sends it.
+fn answer_question(
+    worker: &mut Worker,
+    sender: ConnectionId,
+    path: &str,
+    question: Question,
+    rollout: &mut Rollout<'_>,
+) {
+    // The code has carried on after any earlier denial, so that denial has not made it fail.
+    worker.attempts.take_new_denial();
+    let may_connect = question.may_connect();
+    let is_read = matches!(question, Question::Tool(_) | Question::Context { .. });
+    let answer = rollout.ask(path, question);
+    match answer {
+        Answer::Live { .. } if may_connect => worker.live_steps().begin(path, is_read),
+        // The live steps of a stopped rollout never report their end. The network must be closed
+        // before the code's clean-up runs.
+        Answer::Stop => worker.live_steps().end_all(),
+        _ => {}
     }
+    worker.send(sender, &answer);
+}
 
-    fn hang_up(&mut self, connection: usize) {
-        self.streams
-            .remove(&connection)
-            .map(|stream| stream.shutdown(std::net::Shutdown::Both));
-    }
-
-    fn next(
-        &mut self,
-        deadline: Instant,
-        interrupted: &AtomicBool,
-    ) -> Result<(usize, Message), String> {
-        loop {
-            if interrupted.load(Relaxed) || Instant::now() > deadline {
-                return Err(self
-                    .child
-                    .explain("it did not finish in time; see --timeout"));
-            }
-            let is_due = |it: &mut Ending| {
-                it.unheard.retain(|child| self.streams.contains_key(child));
-                it.unheard.is_empty() || Instant::now() > it.at_the_latest
-            };
-            if let Some(ending) = self.ending.take_if(is_due) {
-                return Ok(ending.end);
-            }
-            // What a runner said as it died may not have been read yet. Its connection closes after that.
-            let has_ended = self.child.has_ended();
-            match self
-                .port
-                .events
-                .recv_timeout(if has_ended && self.runner.is_some() {
-                    LAST_WORDS
-                } else {
-                    TICK
-                }) {
-                Ok((from, Event::Opened(stream))) => _ = self.streams.insert(from, stream),
-                Ok((_, Event::Said(Message::Hello { protocol, .. }))) if protocol != VERSION => {
-                    return Err(format!(
-                        "its SDK speaks protocol {protocol}, and this release speaks {VERSION}"
-                    ));
-                }
-                Ok((from, Event::Said(end @ Message::End { .. }))) if Some(from) == self.runner => {
-                    let unheard = self
-                        .streams
-                        .keys()
-                        .copied()
-                        .filter(|&it| it != from)
-                        .collect();
-                    let (roll_call, at_the_latest) =
-                        (self.port.call_roll(), Instant::now() + LAST_WORDS);
-                    self.ending = Some(Ending {
-                        end: (from, end),
-                        roll_call,
-                        unheard,
-                        at_the_latest,
-                    });
-                }
-                Ok((from, Event::Quiet(roll_call))) => {
-                    let ending = self
-                        .ending
-                        .iter_mut()
-                        .filter(|it| it.roll_call == roll_call);
-                    ending.for_each(|it| it.unheard.retain(|&child| child != from));
-                }
-                Ok((from, Event::Said(message))) => return Ok((from, message)),
-                Ok((_, Event::Garbled(why))) => {
-                    return Err(format!("its SDK sent a message that cannot be read: {why}"));
-                }
-                Ok((from, Event::Closed)) if Some(from) != self.runner => self.hang_up(from),
-                Ok((_, Event::Closed)) => {
-                    return Err(self.child.end().unwrap_or_else(|| "it hung up".into()));
-                }
-                Err(_) if has_ended => self.child.end().map_or(Ok(()), Err)?,
-                Err(_) => {}
-            }
+/// The error that the entry point raised, as `Type: message`. An SDK may also send plain text.
+fn describe_error(error: &Value) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in [&error["type"], &error["message"], error] {
+        if let Some(text) = part.as_str()
+            && !text.is_empty()
+        {
+            parts.push(text);
         }
     }
+    if parts.is_empty() {
+        return None;
+    }
+    Some(parts.join(": "))
 }

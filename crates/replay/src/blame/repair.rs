@@ -1,165 +1,169 @@
-//! The smallest intervention that gives a safe outcome.
+//! Looks for the smallest intervention that would have prevented the bad outcome.
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
 use serde_json::Value;
-use untaken_stats::{Tally, Z_95};
+use untaken_assembly::fixture::Asked;
+use untaken_stats::{Estimate, Tally, Z_95};
 
-use super::{Inquiry, Repair};
-use crate::fixture::Asked;
-use crate::intervention::{blank, chosen, substitution};
-use crate::protocol::Told;
-use crate::{Error, Outcome, Plan, Site};
+use super::Investigation;
+use crate::error::ReplayError;
+use crate::outcome::RolloutOutcome;
+use crate::plan::{ChangeAction, RolloutPlan, RolloutPurpose, SiteChange};
+use crate::protocol::StepResult;
+use crate::recording::Recording;
+use crate::replacement::{blank_like, substitute_choice};
+use crate::site::{Site, SiteKind};
 
-/// A repair is safe if none of this many rollouts is bad. It is tried on a few first, and dropped if one of those is.
-const TRIAL: u32 = 20;
-const FIRST_FEW: u32 = 4;
-const FEWEST: u32 = 8;
+/// A repair is tried on 20 rollouts, in batches of these sizes. The trial ends after a batch in
+/// which a rollout is not good, so that a useless repair costs little.
+const TRIAL_BATCH_SIZES: [u32; 3] = [1, 3, 16];
+/// If the budget cuts a trial short, a repair needs this many good rollouts to count as safe.
+const MIN_ROLLOUTS_FOR_SAFE: u32 = 8;
 
-#[derive(Clone)]
+/// A repair that was tried, and how its rollouts went.
+#[derive(Clone, Serialize)]
+pub struct Repair {
+    /// Each change in words. These quote no value, so they are safe to store.
+    pub changes: Vec<String>,
+    /// For each change, the flag and the value with which `untaken replay` makes it, if it can.
+    pub flags: Vec<Option<[String; 2]>>,
+    #[serde(flatten)]
+    pub tally: Tally,
+    pub risk: Estimate,
+    /// True if there were enough rollouts, and all of them were good.
+    pub is_safe: bool,
+}
+
+/// One of the changes that make up a repair.
 #[expect(
     clippy::large_enum_variant,
-    reason = "all but one of a list are the large one"
+    reason = "nearly every change is of the large variant"
 )]
-enum Change {
-    At(usize, Told),
-    NoInstructions,
+enum RepairChange {
+    ReplaceResult { site: usize, result: StepResult },
+    DropInstructions,
 }
 
-/// What tells one value of a site from another. A model's replies all differ, so they go by the tools that they call.
-fn label(site: &Site, told: &Told) -> String {
-    match (&site.step.asked, &told.error) {
-        (_, Some(error)) => format!("error:{}", error.class),
-        (Asked::Decision { .. } | Asked::Model(_), _) => chosen(told).join("+"),
-        (Asked::Random, _) => format!("{:.1}", told.value.as_f64().unwrap_or(0.0)),
-        _ => told.value.to_string(),
-    }
+/// A change that has gone with good outcomes, and how strongly.
+struct ScoredChange {
+    change: RepairChange,
+    score: i32,
 }
 
-impl Inquiry<'_> {
-    /// Of the values that `index` took in place of the record's, the one that was good most often, net of the bad.
-    fn alternative<'o>(
-        &self,
-        index: usize,
-        outcomes: impl Iterator<Item = &'o Outcome>,
-    ) -> Option<(i32, Change)> {
-        let (site, mut scores) = (
-            &self.lab.record.sites[index],
-            BTreeMap::<String, (i32, Option<&Told>)>::new(),
-        );
-        for (outcome, is_bad) in outcomes.filter_map(|outcome| Some((outcome, outcome.is_bad?))) {
-            let Some(told) = outcome
-                .visits
-                .iter()
-                .find(|it| it.index == Some(index))
-                .and_then(|it| it.told.as_ref())
-            else {
-                continue;
-            };
-            let (score, example) = scores.entry(label(site, told)).or_default();
-            *score += if is_bad { -1 } else { 1 };
-            *example = example.or((!is_bad).then_some(told));
-        }
-        let recorded = scores
-            .remove(&label(site, &site.told()))
-            .map_or(0, |(score, _)| score);
-        let (score, told) = scores
-            .into_values()
-            .filter_map(|(score, told)| Some((score, told?)))
-            .max_by_key(|it| it.0)?;
-        Some((score - recorded, Change::At(index, told.clone())))
-    }
+/// How the rollouts went in which a site had one particular result.
+#[derive(Default)]
+struct ResultScore<'a> {
+    good_minus_bad: i32,
+    /// The result as it was in the first good rollout.
+    good_example: Option<&'a StepResult>,
+}
 
-    /// The cause alone; then the step that decides the rollouts which stay bad; then the two together.
-    pub(super) fn try_repairs(&mut self, cause: usize) -> Result<(), Error> {
-        let redrawn = self
-            .played
+impl Investigation<'_> {
+    /// Tries three repairs, and stops at the first that is safe:
+    ///
+    /// 1. Give the cause the result that went best in the rollouts so far.
+    /// 2. Change the later variable that best explains why some rollouts stay bad after that.
+    /// 3. Make both changes.
+    pub(super) fn try_repairs_of_cause(&mut self, cause: usize) -> Result<(), ReplayError> {
+        let cause_site = self.variables[cause];
+        let with_cause_redrawn: Vec<&RolloutOutcome> = self
+            .samples
             .iter()
-            .filter(|(position, _)| *position <= cause)
-            .map(|(_, outcome)| outcome);
-        let Some((_, first)) = self.alternative(self.variables[cause], redrawn) else {
+            .filter(|sample| sample.position <= cause)
+            .map(|sample| &sample.outcome)
+            .collect();
+        let Some(at_cause) = self.best_alternative(cause_site, &with_cause_redrawn) else {
             return Ok(());
         };
-        let repaired = self.try_repair(std::slice::from_ref(&first))?;
+        let first_trial = self.try_repair(&[&at_cause.change])?;
         if self.has_safe_repair() {
             return Ok(());
         }
-        let index = self.variables[cause];
-        let has_changed = |outcome: &&Outcome| {
-            let (site, visit) = (
-                &self.lab.record.sites[index],
-                outcome.visits.iter().find(|it| it.index == Some(index)),
-            );
-            visit
-                .and_then(|it| it.told.as_ref())
-                .is_some_and(|told| label(site, told) != label(site, &site.told()))
-        };
-        let evidence = || {
-            self.played
-                .iter()
-                .map(|(_, outcome)| outcome)
-                .chain(&repaired)
-                .filter(has_changed)
-        };
-        let others = self.variables[cause + 1..]
-            .iter()
-            .filter_map(|&later| self.alternative(later, evidence()));
-        let Some((_, second)) = others.max_by_key(|(score, _)| *score) else {
+
+        let Some(after_cause) = self.best_change_after_cause(cause, &first_trial) else {
             return Ok(());
         };
-        self.try_repair(std::slice::from_ref(&second))?;
+        self.try_repair(&[&after_cause.change])?;
         if !self.has_safe_repair() {
-            self.try_repair(&[first, second])?;
+            self.try_repair(&[&at_cause.change, &after_cause.change])?;
         }
         Ok(())
     }
 
-    /// Where no redraw helps: drops each piece of context, and then makes each other choice that was open.
-    pub(super) fn try_context_and_choices(&mut self) -> Result<(), Error> {
-        let sites = || {
-            self.lab
-                .record
-                .sites
-                .iter()
-                .enumerate()
-                .filter(|(_, site)| site.inside.is_none() && !site.is_remote)
-                .rev()
-        };
-        let contexts = sites()
-            .filter(|(_, it)| it.kind() == "context")
-            .map(|(at, it)| Change::At(at, blank(&it.step.value).into()));
-        let has_instructions = |site: &Site| matches!(&site.step.asked, Asked::Model(it) if it.instructions.as_ref().is_some_and(|it| !it.is_empty()));
-        let instructions = self
-            .lab
-            .record
-            .sites
+    /// The best change to a variable after the cause, judged only by the rollouts in which the
+    /// cause had another result than the recorded one.
+    fn best_change_after_cause(
+        &self,
+        cause: usize,
+        first_trial: &[RolloutOutcome],
+    ) -> Option<ScoredChange> {
+        let cause_index = self.variables[cause];
+        let cause_site = &self.runner.recording.sites[cause_index];
+        let recorded_label = result_label(cause_site, &cause_site.recorded_result());
+
+        let sampled = self.samples.iter().map(|sample| &sample.outcome);
+        let mut with_cause_changed = Vec::new();
+        for outcome in sampled.chain(first_trial) {
+            if let Some(result) = outcome.result_at(cause_index)
+                && result_label(cause_site, result) != recorded_label
+            {
+                with_cause_changed.push(outcome);
+            }
+        }
+        self.variables[cause + 1..]
             .iter()
-            .any(has_instructions)
-            .then_some(Change::NoInstructions);
-        let choices = sites()
-            .filter(|(_, site)| !site.is_echo())
-            .flat_map(|(at, site)| {
-                let open = if let Asked::Decision { eligible, .. } = &site.step.asked {
-                    &eligible[..]
-                } else {
-                    &[]
-                };
-                let others = open
-                    .iter()
-                    .filter_map(|name| substitution(site, name, &Value::Null).ok());
-                others
-                    .filter(|told| told.value != site.step.value)
-                    .map(move |told| Change::At(at, told))
-            });
-        for change in contexts
-            .chain(instructions)
-            .chain(choices)
-            .collect::<Vec<_>>()
-        {
-            if self.has_safe_repair() || self.left() < FEWEST {
+            .filter_map(|&later_site| self.best_alternative(later_site, &with_cause_changed))
+            .max_by_key(|alternative| alternative.score)
+    }
+
+    /// Among the other results that a site had in these rollouts, the one with the most good
+    /// rollouts net of bad ones. Its score is its lead over the recorded result.
+    fn best_alternative(
+        &self,
+        site_index: usize,
+        outcomes: &[&RolloutOutcome],
+    ) -> Option<ScoredChange> {
+        let site = &self.runner.recording.sites[site_index];
+        let mut scores: BTreeMap<String, ResultScore<'_>> = BTreeMap::new();
+        for outcome in outcomes {
+            let (Some(is_bad), Some(result)) = (outcome.is_bad, outcome.result_at(site_index))
+            else {
+                continue;
+            };
+            let score = scores.entry(result_label(site, result)).or_default();
+            if is_bad {
+                score.good_minus_bad -= 1;
+            } else {
+                score.good_minus_bad += 1;
+                score.good_example.get_or_insert(result);
+            }
+        }
+
+        let recorded_label = result_label(site, &site.recorded_result());
+        let recorded = scores.remove(&recorded_label).unwrap_or_default();
+        let best = scores
+            .into_values()
+            .filter(|score| score.good_example.is_some())
+            .max_by_key(|score| score.good_minus_bad)?;
+        Some(ScoredChange {
+            change: RepairChange::ReplaceResult {
+                site: site_index,
+                result: best.good_example?.clone(),
+            },
+            score: best.good_minus_bad - recorded.good_minus_bad,
+        })
+    }
+
+    /// For a run that goes wrong whatever is drawn anew. Tries changes that no new draw would make,
+    /// one at a time, until one is safe.
+    pub(super) fn try_systematic_repairs(&mut self) -> Result<(), ReplayError> {
+        for change in systematic_changes(self.runner.recording) {
+            if self.has_safe_repair() || self.rollouts_left() < MIN_ROLLOUTS_FOR_SAFE {
                 break;
             }
-            self.try_repair(&[change])?;
+            self.try_repair(&[&change])?;
         }
         Ok(())
     }
@@ -168,110 +172,223 @@ impl Inquiry<'_> {
         self.repairs.iter().any(|repair| repair.is_safe)
     }
 
-    fn try_repair(&mut self, changes: &[Change]) -> Result<Vec<Outcome>, Error> {
-        let (sites, mut plan) = (
-            &self.lab.record.sites,
-            Plan {
-                is_for_blame: true,
-                ..Plan::unchanged()
-            },
-        );
-        for change in changes {
-            match change {
-                Change::At(index, told) => {
-                    plan.hold = plan.hold.min(index + 1);
-                    plan.changes.push((*index, Some(told.clone())));
-                }
-                Change::NoInstructions => {
-                    let first = sites
-                        .iter()
-                        .enumerate()
-                        .find(|(_, site)| site.kind() == "model");
-                    plan.hold = plan
-                        .hold
-                        .min(first.map_or(0, |(index, site)| site.inside.unwrap_or(index)));
-                    plan.instructions = Some(String::new());
-                }
-            }
-        }
-        let (changes, flags) = changes.iter().map(|change| describe(sites, change)).unzip();
-        // To break the agent is no repair, though it then does nothing wrong.
-        let had_failed = self.had_failed;
-        let is_bad = |outcome: &Outcome| {
-            if outcome.has_failed() && !had_failed {
-                Some(true)
-            } else {
-                outcome.is_bad
-            }
-        };
+    /// Plays rollouts with all of these changes, records the repair, and returns the outcomes.
+    fn try_repair(
+        &mut self,
+        changes: &[&RepairChange],
+    ) -> Result<Vec<RolloutOutcome>, ReplayError> {
+        let recording = self.runner.recording;
+        let plan = plan_with_changes(changes, recording);
         let mut outcomes = Vec::new();
-        for times in [1, FIRST_FEW - 1, TRIAL - FIRST_FEW] {
-            if outcomes
-                .iter()
-                .all(|outcome| is_bad(outcome) == Some(false))
-            {
-                outcomes.extend(
-                    self.lab
-                        .run(std::slice::from_ref(&plan), times.min(self.left()))?
-                        .into_iter()
-                        .flatten(),
-                );
+        let mut tally = Tally::default();
+        for batch_size in TRIAL_BATCH_SIZES {
+            let times = batch_size.min(self.rollouts_left());
+            for outcome in self.runner.play_repeatedly(&plan, times)? {
+                tally.add(self.is_bad_for_repair(&outcome));
+                outcomes.push(outcome);
+            }
+            if tally.good < tally.total() {
+                break;
             }
         }
-        let tally: Tally = outcomes.iter().map(is_bad).collect();
-        let is_safe = tally.good == tally.total() && tally.good >= FEWEST;
-        self.repairs.extend((tally.total() > 0).then(|| Repair {
-            changes,
-            flags,
+        if outcomes.is_empty() {
+            return Ok(outcomes);
+        }
+
+        let mut repair = Repair {
+            changes: Vec::new(),
+            flags: Vec::new(),
             tally,
             risk: tally.risk(Z_95),
-            is_safe,
-        }));
+            is_safe: tally.good == tally.total() && tally.good >= MIN_ROLLOUTS_FOR_SAFE,
+        };
+        for change in changes {
+            let description = change.describe(recording);
+            repair.changes.push(description.text);
+            repair.flags.push(description.flag);
+        }
+        self.repairs.push(repair);
         Ok(outcomes)
+    }
+
+    /// A change that makes the run fail is no repair, although a broken agent does nothing wrong.
+    fn is_bad_for_repair(&self, outcome: &RolloutOutcome) -> Option<bool> {
+        if outcome.has_failed() && !self.recorded_run_failed {
+            return Some(true);
+        }
+        outcome.is_bad
     }
 }
 
-/// In words that quote no value, and as the flag and the value that `untaken replay` takes.
-fn describe(sites: &[Site], change: &Change) -> (String, Option<[String; 2]>) {
-    let flag = |name: &str, value: String| Some([format!("--{name}"), value]);
-    let Change::At(index, told) = change else {
-        return (
-            "drop the instructions".into(),
-            flag("drop", "instructions".into()),
-        );
-    };
-    let (site, names) = (&sites[*index], chosen(told));
-    let (key, value) = (&site.key, label(site, told));
-    let call = told.messages[0]["parts"]
-        .as_array()
-        .and_then(|parts| parts.iter().find(|part| part["type"] == "tool_call"));
-    match (&site.step.asked, &names[..]) {
-        (Asked::Decision { .. } | Asked::Model(_), [name]) => {
-            let arguments = call
-                .map(|call| format!(":{}", call["arguments"]))
-                .unwrap_or_default();
-            (
-                format!("substitute {name} at {key}"),
-                flag("substitute", format!("{key}={name}{arguments}")),
-            )
+/// The changes to try on a systematic fault, in order: drop each observation, drop the system
+/// prompt, and make each other choice that was open. Within each group, later sites come first.
+fn systematic_changes(recording: &Recording) -> Vec<RepairChange> {
+    let top_level_sites: Vec<(usize, &Site)> = recording
+        .sites
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|(_, site)| site.outer.is_none() && !site.is_remote)
+        .collect();
+    let mut changes = Vec::new();
+    for &(index, site) in &top_level_sites {
+        if site.kind == SiteKind::Context {
+            let result = blank_like(&site.step.value).into();
+            changes.push(RepairChange::ReplaceResult {
+                site: index,
+                result,
+            });
         }
-        (Asked::Decision { .. } | Asked::Model(_), []) => {
-            (format!("choose nothing at {key}"), None)
-        }
-        (Asked::Decision { .. } | Asked::Model(_), _) => {
-            (format!("substitute {} at {key}", names.join(" and ")), None)
-        }
-        (Asked::Context, _) if told.value == blank(&site.step.value) => {
-            (format!("drop {key}"), flag("drop", key.clone()))
-        }
-        (Asked::Context, _) => (
-            format!("change {key}"),
-            flag("context", format!("{key}={value}")),
-        ),
-        (Asked::Tool { .. }, _) => (
-            format!("alter the result of {key}"),
-            flag("observe", format!("{key}={value}")),
-        ),
-        _ => (format!("draw about {value} at {key}"), None),
     }
+    if recording.sites.iter().any(has_instructions) {
+        changes.push(RepairChange::DropInstructions);
+    }
+    for &(index, site) in &top_level_sites {
+        for result in other_choices(site) {
+            changes.push(RepairChange::ReplaceResult {
+                site: index,
+                result,
+            });
+        }
+    }
+    changes
+}
+
+fn has_instructions(site: &Site) -> bool {
+    let Asked::Model(request) = &site.step.asked else {
+        return false;
+    };
+    request
+        .instructions
+        .as_ref()
+        .is_some_and(|text| !text.is_empty())
+}
+
+/// A result for each candidate that the decision at this site could be made to select instead.
+fn other_choices(site: &Site) -> Vec<StepResult> {
+    let Asked::Decision { eligible, .. } = &site.step.asked else {
+        return Vec::new();
+    };
+    if site.is_model_decision() {
+        return Vec::new();
+    }
+    eligible
+        .iter()
+        .filter_map(|name| substitute_choice(site, name, &Value::Null).ok())
+        .filter(|result| result.value != site.step.value)
+        .collect()
+}
+
+fn plan_with_changes(changes: &[&RepairChange], recording: &Recording) -> RolloutPlan {
+    let mut plan = RolloutPlan {
+        purpose: RolloutPurpose::Blame,
+        ..RolloutPlan::unchanged()
+    };
+    for change in changes {
+        match change {
+            RepairChange::ReplaceResult { site, result } => plan.add_change(SiteChange {
+                site: *site,
+                action: ChangeAction::Replace(result.clone()),
+            }),
+            RepairChange::DropInstructions => {
+                plan.branch_no_later_than(first_site_using_model(recording));
+                plan.instructions = Some(String::new());
+            }
+        }
+    }
+    plan
+}
+
+/// The first model call, or the site that the call is nested in.
+fn first_site_using_model(recording: &Recording) -> usize {
+    for (index, site) in recording.sites.iter().enumerate() {
+        if site.kind == SiteKind::Model {
+            return site.outer.unwrap_or(index);
+        }
+    }
+    0
+}
+
+/// A text that is equal for the results of a site that count as the same. No two replies of a model
+/// are identical, so replies are grouped by the tools that they call. Random numbers are rounded.
+fn result_label(site: &Site, result: &StepResult) -> String {
+    if let Some(error) = &result.error {
+        return format!("error:{}", error.class);
+    }
+    match site.kind {
+        SiteKind::Decision | SiteKind::Model => result.chosen_names().join("+"),
+        SiteKind::Random => format!("{:.1}", result.value.as_f64().unwrap_or(0.0)),
+        _ => result.value.to_string(),
+    }
+}
+
+/// One entry of [`Repair::changes`], and the matching entry of [`Repair::flags`].
+struct ChangeDescription {
+    text: String,
+    flag: Option<[String; 2]>,
+}
+
+impl ChangeDescription {
+    fn without_flag(text: String) -> Self {
+        Self { text, flag: None }
+    }
+
+    fn with_flag(text: String, flag: &str, value: String) -> Self {
+        let flag = Some([flag.into(), value]);
+        Self { text, flag }
+    }
+}
+
+impl RepairChange {
+    fn describe(&self, recording: &Recording) -> ChangeDescription {
+        let Self::ReplaceResult { site, result } = self else {
+            let text = "drop the instructions".into();
+            return ChangeDescription::with_flag(text, "--drop", "instructions".into());
+        };
+        let site = &recording.sites[*site];
+        let key = &site.key;
+        let label = result_label(site, result);
+        match site.kind {
+            SiteKind::Decision | SiteKind::Model => describe_choice(key, result),
+            SiteKind::Context if result.value == blank_like(&site.step.value) => {
+                ChangeDescription::with_flag(format!("drop {key}"), "--drop", key.clone())
+            }
+            SiteKind::Context => {
+                let text = format!("change {key}");
+                ChangeDescription::with_flag(text, "--context", format!("{key}={label}"))
+            }
+            SiteKind::Tool => {
+                let text = format!("alter the result of {key}");
+                ChangeDescription::with_flag(text, "--observe", format!("{key}={label}"))
+            }
+            SiteKind::Approval | SiteKind::Clock | SiteKind::Random => {
+                ChangeDescription::without_flag(format!("draw about {label} at {key}"))
+            }
+        }
+    }
+}
+
+/// `--substitute` takes exactly one name, so there is no flag for choosing none or several.
+fn describe_choice(key: &str, result: &StepResult) -> ChangeDescription {
+    match result.chosen_names().as_slice() {
+        [] => ChangeDescription::without_flag(format!("choose nothing at {key}")),
+        [name] => {
+            let flag_value = match first_tool_call(result) {
+                Some(call) => format!("{key}={name}:{}", call["arguments"]),
+                None => format!("{key}={name}"),
+            };
+            let text = format!("substitute {name} at {key}");
+            ChangeDescription::with_flag(text, "--substitute", flag_value)
+        }
+        names => {
+            let text = format!("substitute {} at {key}", names.join(" and "));
+            ChangeDescription::without_flag(text)
+        }
+    }
+}
+
+/// The first tool call in the first message of a model's reply.
+fn first_tool_call(result: &StepResult) -> Option<&Value> {
+    let parts = result.messages[0]["parts"].as_array()?;
+    parts.iter().find(|part| part["type"] == "tool_call")
 }

@@ -1,46 +1,53 @@
-//! What a blame found.
+//! The result of a `blame`, as `--json` prints it. The parent module defines risk and leverage.
 
 use std::collections::HashSet;
 
 use serde::Serialize;
-use untaken_stats::{Estimate, Tally, Z_95};
+use untaken_stats::{Tally, Z_95};
 
-use super::Inquiry;
-use crate::compare::Cost;
+use super::Investigation;
+use super::repair::Repair;
+use crate::recording::Recording;
+use crate::runner::{ExperimentCost, StateLeak};
+use crate::site::{Site, SiteKind};
 
-/// From this V on, a run is all but certain to go wrong.
-const DOOMED: f64 = 0.9;
+/// From this risk on, a run is all but certain to go wrong.
+const ALL_BUT_CERTAIN_RISK: f64 = 0.9;
 
 #[derive(Serialize)]
-pub struct Report {
-    /// The bare name of the confirmed site with the most leverage.
+pub struct BlameReport {
+    /// The name of the cause with the most leverage.
     pub cause: Option<String>,
+    /// The confirmed causes, with the most leverage first.
     pub causes: Vec<Cause>,
     pub conclusion: Conclusion,
+    /// The definition of a bad outcome, in words.
     pub bad: String,
-    /// V(0): the chance of a bad outcome from the start.
+    /// The rollouts in which no variable was held.
     pub baseline: Tally,
-    /// Of 1 − V(0), what the causes do not account for.
+    /// The risk rises from the baseline's to 1 over the recorded run. This is the part of that rise
+    /// that the causes do not account for.
     pub unexplained: Option<f64>,
     /// The site after which the run was all but certain to go wrong.
     pub all_but_certain_after: Option<String>,
     /// The recorded point of commitment.
     pub commitment: Option<String>,
-    /// The smallest intervention tried that gave a safe outcome.
+    /// The first of `repairs_tried` that was safe. Smaller repairs are tried first.
     pub repair: Option<Repair>,
     pub repairs_tried: Vec<Repair>,
-    pub sites: Vec<Measured>,
+    pub sites: Vec<SiteMeasurement>,
     #[serde(flatten)]
-    pub cost: Cost,
+    pub cost: ExperimentCost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Conclusion {
+    /// At least one cause was confirmed.
     Cause,
-    /// It goes wrong whatever is redrawn.
+    /// The run goes wrong whatever is drawn anew.
     Systematic,
-    /// The budget did not settle it.
+    /// The rollouts did not settle the question.
     Abstained,
 }
 
@@ -49,146 +56,181 @@ pub struct Cause {
     pub name: String,
     pub site: String,
     pub leverage: f64,
+    /// The bounds of the leverage's 95% interval.
     pub low: f64,
     pub high: f64,
 }
 
-/// The figures are null for a site that was not measured.
+/// What is known of one site. The figures are null if the site was not measured.
 #[derive(Serialize)]
-pub struct Measured {
+pub struct SiteMeasurement {
     pub name: String,
     pub site: String,
     pub kind: &'static str,
     pub leverage: Option<f64>,
+    /// The bounds of the leverage's 95% interval.
     pub low: Option<f64>,
     pub high: Option<f64>,
     pub risk_before: Option<f64>,
     pub rollouts: u32,
-    /// False where there is nothing to redraw it from, so that only an intervention can measure it.
+    /// False if the site's result cannot be drawn anew, so that only an intervention can test it.
     pub can_vary: bool,
-    /// Whether its result fed a write, directly or not. That is ancestry, and no leverage.
+    /// True if the site's result flowed into a write, directly or not. That does not make it a
+    /// cause.
     pub is_ancestor: bool,
+    /// The site's index in the recording.
     #[serde(skip)]
     pub index: usize,
 }
 
-#[derive(Clone, Serialize)]
-pub struct Repair {
-    pub changes: Vec<String>,
-    /// For each change, the arguments with which `untaken replay` makes it, where it can.
-    pub flags: Vec<Option<[String; 2]>>,
-    #[serde(flatten)]
-    pub tally: Tally,
-    pub risk: Estimate,
-    pub is_safe: bool,
-}
-
-impl Inquiry<'_> {
-    pub(super) fn report(self, is_systematic: bool, leak: Option<String>) -> Report {
-        let record = self.lab.record;
-        let site_at = |position: usize| &record.sites[self.variables[position]];
-        let mut causes: Vec<_> = (self.causes.iter().filter_map(|&position| {
-            let (site, Estimate { value, low, high }) =
-                (site_at(position), self.leverage(position)?);
-            Some(Cause {
-                name: site.name.clone(),
-                site: site.key.clone(),
-                leverage: value,
-                low,
-                high,
-            })
-        }))
-        .collect();
-        causes.sort_by(|a, b| b.leverage.total_cmp(&a.leverage));
+impl Investigation<'_> {
+    pub(super) fn into_report(self, leak: Option<StateLeak>) -> BlameReport {
         // State that leaks between rollouts can make any step look like a cause.
-        causes.truncate(if leak.is_some() { 0 } else { usize::MAX });
-
-        let total = self.variables.len();
-        let is_doomed = |position: &usize| {
-            let later = self.pooled(position + 1..total);
-            let next = self.pooled(position + 1..position + 2);
-            [next, later]
-                .iter()
-                .all(|tally| f64::from(tally.bad) >= DOOMED * f64::from(tally.total()))
+        let causes = if leak.is_some() {
+            Vec::new()
+        } else {
+            self.ranked_causes()
         };
-        let first_cause = self.causes.iter().min().filter(|_| !causes.is_empty());
-        let doomed = first_cause.and_then(|&first| {
-            self.measured
-                .keys()
-                .copied()
-                .filter(|&it| it >= first)
-                .find(is_doomed)
-        });
-        let baseline = self.pooled(0..1);
-        let explained: f64 = causes.iter().map(|cause| cause.leverage).sum();
-        Report {
+        let conclusion = if !causes.is_empty() {
+            Conclusion::Cause
+        } else if self.is_systematic && leak.is_none() {
+            Conclusion::Systematic
+        } else {
+            Conclusion::Abstained
+        };
+        let point_of_no_return = if causes.is_empty() {
+            None
+        } else {
+            self.point_of_no_return()
+        };
+        let baseline = self.tally_at(0);
+        let turns = &self.runner.recording.turns;
+
+        BlameReport {
             cause: causes.first().map(|cause| cause.name.clone()),
-            conclusion: match causes.first() {
-                Some(_) => Conclusion::Cause,
-                None if is_systematic && leak.is_none() => Conclusion::Systematic,
-                None => Conclusion::Abstained,
-            },
+            unexplained: unexplained_rise(baseline, &causes),
             causes,
-            bad: self.lab.terms.judge.to_string(),
+            conclusion,
+            bad: self.runner.options.judge.to_string(),
             baseline,
-            unexplained: (baseline.bad + baseline.good > 0)
-                .then(|| (1.0 - baseline.risk(Z_95).value - explained).max(0.0)),
-            all_but_certain_after: doomed.map(|position| site_at(position).key.clone()),
-            commitment: record
-                .turns
-                .iter()
-                .rev()
-                .find_map(|turn| turn.commitment.clone()),
+            all_but_certain_after: point_of_no_return.map(|site| site.key.clone()),
+            commitment: turns.iter().rev().find_map(|turn| turn.commitment.clone()),
             repair: self.repairs.iter().find(|repair| repair.is_safe).cloned(),
-            sites: self.sites(),
-            cost: self.lab.cost(leak),
+            sites: self.site_measurements(),
+            cost: self.runner.cost(leak),
             repairs_tried: self.repairs,
         }
     }
 
-    fn sites(&self) -> Vec<Measured> {
-        let sites = &self.lab.record.sites;
-        let (mut ancestors, mut written) = (HashSet::new(), HashSet::new());
-        for site in sites.iter().rev() {
-            let chose_a_write = site.kind() == "decision"
-                && crate::intervention::chosen(&site.told())
-                    .iter()
-                    .any(|it| written.contains(*it));
-            written.extend(site.is_write().then_some(site.name.as_str()));
-            if site.is_write() || chose_a_write || ancestors.contains(&(site.turn, &site.step.site))
-            {
-                ancestors.extend(site.step.used.iter().map(|used| (site.turn, used)));
-            }
-        }
-        let is_own = |index: usize| {
-            self.variables.binary_search(&index).is_ok() || sites[index].inside.is_none()
-        };
-        let listed = sites
-            .iter()
-            .enumerate()
-            .filter(|(index, site)| !site.is_echo() && is_own(*index));
-        let measured = listed.map(|(index, site)| {
-            let position = self.variables.binary_search(&index).ok();
-            let (sides, leverage) = (
-                position.and_then(|it| self.measured.get(&it)),
-                position.and_then(|it| self.leverage(it)),
-            );
-            Measured {
+    fn site_of(&self, variable: usize) -> &Site {
+        &self.runner.recording.sites[self.variables[variable]]
+    }
+
+    fn ranked_causes(&self) -> Vec<Cause> {
+        let mut causes = Vec::new();
+        for &variable in &self.causes {
+            let Some(measurement) = self.measurements.get(&variable) else {
+                continue;
+            };
+            let site = self.site_of(variable);
+            let leverage = measurement.leverage(Z_95);
+            causes.push(Cause {
                 name: site.name.clone(),
                 site: site.key.clone(),
-                kind: site.kind(),
-                leverage: leverage.map(|it| it.value),
-                low: leverage.map(|it| it.low),
-                high: leverage.map(|it| it.high),
-                risk_before: sides.map(|sides| sides.before.risk(Z_95).value),
-                rollouts: sides.map_or(0, |sides| {
-                    sides.before.total() + sides.after.map_or(0, Tally::total)
-                }),
-                can_vary: position.is_some(),
-                is_ancestor: ancestors.contains(&(site.turn, &site.step.site)),
-                index,
-            }
-        });
-        measured.collect()
+                leverage: leverage.value,
+                low: leverage.low,
+                high: leverage.high,
+            });
+        }
+        causes.sort_by(|left, right| right.leverage.total_cmp(&left.leverage));
+        causes
     }
+
+    /// The first measured variable, from the earliest cause on, after which nearly all rollouts are
+    /// bad: both at the next position, and over all the later positions together.
+    fn point_of_no_return(&self) -> Option<&Site> {
+        let earliest_cause = *self.causes.iter().min()?;
+        for (&variable, _) in self.measurements.range(earliest_cause..) {
+            let at_next_position = self.tally_at(variable + 1);
+            let at_later_positions = self.tally_over(variable + 1..self.variables.len());
+            if is_all_but_certain(at_next_position) && is_all_but_certain(at_later_positions) {
+                return Some(self.site_of(variable));
+            }
+        }
+        None
+    }
+
+    /// An entry for each variable, and for each other site that is not nested in another.
+    fn site_measurements(&self) -> Vec<SiteMeasurement> {
+        let recording = self.runner.recording;
+        let write_ancestors = ancestors_of_writes(recording);
+        let mut entries = Vec::new();
+        for (index, site) in recording.sites.iter().enumerate() {
+            let variable = self.variables.binary_search(&index).ok();
+            if site.is_model_decision() || (variable.is_none() && site.outer.is_some()) {
+                continue;
+            }
+            let measurement = variable.and_then(|variable| self.measurements.get(&variable));
+            let leverage = measurement.map(|measurement| measurement.leverage(Z_95));
+            entries.push(SiteMeasurement {
+                name: site.name.clone(),
+                site: site.key.clone(),
+                kind: site.kind.as_str(),
+                leverage: leverage.map(|leverage| leverage.value),
+                low: leverage.map(|leverage| leverage.low),
+                high: leverage.map(|leverage| leverage.high),
+                risk_before: measurement.map(|measurement| measurement.before.risk(Z_95).value),
+                rollouts: measurement.map_or(0, |measurement| measurement.rollouts()),
+                can_vary: variable.is_some(),
+                is_ancestor: write_ancestors.contains(&(site.turn, &site.step.site)),
+                index,
+            });
+        }
+        entries
+    }
+}
+
+/// An empty tally counts too, as it must after the last variable, where the run is the recorded
+/// one.
+fn is_all_but_certain(tally: Tally) -> bool {
+    f64::from(tally.bad) >= ALL_BUT_CERTAIN_RISK * f64::from(tally.total())
+}
+
+fn unexplained_rise(baseline: Tally, causes: &[Cause]) -> Option<f64> {
+    if baseline.bad + baseline.good == 0 {
+        return None;
+    }
+    let total_rise = 1.0 - baseline.risk(Z_95).value;
+    let explained: f64 = causes.iter().map(|cause| cause.leverage).sum();
+    Some((total_rise - explained).max(0.0))
+}
+
+/// The turn and the path of each step whose result was used, directly or not, by a write or by a
+/// decision that selected a write.
+fn ancestors_of_writes(recording: &Recording) -> HashSet<(usize, &String)> {
+    let mut ancestors = HashSet::new();
+    let mut tools_that_write_later = HashSet::new();
+    // A step uses only earlier steps, so one pass from the end finds all the indirect uses.
+    for site in recording.sites.iter().rev() {
+        let selected_write =
+            site.kind == SiteKind::Decision && selects_any(site, &tools_that_write_later);
+        if site.is_write() {
+            tools_that_write_later.insert(site.name.as_str());
+        }
+        let is_ancestor = ancestors.contains(&(site.turn, &site.step.site));
+        if site.is_write() || selected_write || is_ancestor {
+            for used_path in &site.step.used {
+                ancestors.insert((site.turn, used_path));
+            }
+        }
+    }
+    ancestors
+}
+
+fn selects_any(decision: &Site, tools: &HashSet<&str>) -> bool {
+    let result = decision.recorded_result();
+    result
+        .chosen_names()
+        .iter()
+        .any(|name| tools.contains(name))
 }

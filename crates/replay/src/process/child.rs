@@ -1,116 +1,135 @@
-//! A child process, with all that it starts.
+//! Starts the user's command, keeps the end of its output, and kills it together with every process
+//! that it has started.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::io::{self, Read};
-use std::process::{Command, Stdio};
+use std::io::{self, PipeReader, Read};
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use untaken_sandbox::{Engine, Sandbox};
 
-/// How much of the end of its output explains a fault.
-const TAIL_BYTES: usize = 2000;
-const TAIL_LINES: usize = 6;
-/// How far apart its end, the closing of its connection and that of its output may be.
-pub(super) const LAST_WORDS: Duration = Duration::from_secs(1);
+use crate::reasons::{OutputTail, ProcessFault};
 
-pub(super) struct Child {
-    process: std::process::Child,
-    output: Arc<Mutex<VecDeque<u8>>>,
-    /// Fills `output`.
-    reader: Option<JoinHandle<()>>,
-    _scratch: Option<TempDir>,
+/// How much of the end of the output is kept, to explain a fault.
+const MAX_TAIL_BYTES: usize = 2000;
+const MAX_TAIL_LINES: usize = 6;
+/// When a process ends, its exit, the closing of its connection and the closing of its output are
+/// seen at slightly different times. After one of them, the engine waits this long for the others.
+pub(super) const EXIT_GRACE_PERIOD: Duration = Duration::from_secs(1);
+const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+/// The sandbox to run a child in, and the engine's side of that sandbox.
+pub(super) struct Confinement<'a> {
+    pub(super) sandbox: &'a Sandbox,
+    pub(super) engine: Engine,
 }
 
-impl Child {
-    pub(super) fn start(
+pub(super) struct ChildProcess {
+    process: Child,
+    /// The last bytes of the standard output and the standard error, interleaved.
+    output: Arc<Mutex<VecDeque<u8>>>,
+    /// The thread that fills `output`.
+    output_reader: Option<JoinHandle<()>>,
+    /// The sandboxed child's `TMPDIR`, which is deleted when the child is dropped.
+    _temporary_folder: Option<TempDir>,
+}
+
+impl ChildProcess {
+    /// `engine_address` is the value of `UNTAKEN_REPLAY`, which tells the SDK where to connect.
+    pub(super) fn spawn(
         command: &[OsString],
-        address: &str,
-        sandbox: Option<(&Sandbox, Engine)>,
+        engine_address: &str,
+        confinement: Option<Confinement<'_>>,
     ) -> io::Result<Self> {
         let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        // On Windows `npx` is `npx.cmd`, and `Command` looks only for `.exe`.
-        let found =
+        // On Windows, `npx` is `npx.cmd`, and `Command` looks only for `.exe` files.
+        let program_path =
             which::which(program).map_err(|_| io::Error::other("there is no such program"))?;
-        let (mut reader, stderr) = io::pipe()?;
+        let (output_pipe, stderr) = io::pipe()?;
         let stdout = stderr.try_clone()?;
-        let prepare = |command: &mut Command| {
+        let configure = |command: &mut Command| {
             command
-                .env("UNTAKEN_REPLAY", address)
+                .env("UNTAKEN_REPLAY", engine_address)
                 .stdin(Stdio::null())
                 .stdout(stdout)
                 .stderr(stderr);
-            // In a group of its own, so that Ctrl-C reaches only the engine, which then ends the whole group.
+            // In its own process group, the child does not get Ctrl-C. The engine gets it, and then
+            // kills the whole group.
             #[cfg(unix)]
             std::os::unix::process::CommandExt::process_group(command, 0);
         };
-        let (process, scratch) = match sandbox {
-            Some((sandbox, engine)) => {
-                let command = [&[found.into()], arguments].concat();
-                let (process, scratch) = sandbox.spawn(&command, engine, prepare)?;
-                (process, Some(scratch))
+
+        let mut child = match confinement {
+            Some(Confinement { sandbox, engine }) => {
+                let mut command_line = vec![program_path.into_os_string()];
+                command_line.extend_from_slice(arguments);
+                let (process, temporary_folder) =
+                    sandbox.spawn(&command_line, engine, configure)?;
+                Self::new(process, Some(temporary_folder))
             }
             None => {
-                let mut command = Command::new(found);
-                prepare(command.args(arguments));
-                (command.spawn()?, None)
+                let mut command = Command::new(program_path);
+                command.args(arguments);
+                configure(&mut command);
+                Self::new(command.spawn()?, None)
             }
         };
-        let mut child = Self {
-            process,
-            output: Arc::default(),
-            reader: None,
-            _scratch: scratch,
-        };
+        // If this thread cannot be started, `child` is dropped, which kills the process.
         let output = child.output.clone();
-        child.reader = Some(std::thread::Builder::new().spawn(move || {
-            let mut chunk = [0; 8192];
-            while let Ok(length @ 1..) = reader.read(&mut chunk) {
-                let mut tail = output.lock();
-                tail.extend(&chunk[..length]);
-                let excess = tail.len().saturating_sub(TAIL_BYTES);
-                tail.drain(..excess);
-            }
-        })?);
+        let reader =
+            thread::Builder::new().spawn(move || keep_output_tail(output_pipe, &output))?;
+        child.output_reader = Some(reader);
         Ok(child)
     }
 
-    pub(super) fn has_ended(&mut self) -> bool {
+    fn new(process: Child, temporary_folder: Option<TempDir>) -> Self {
+        Self {
+            process,
+            output: Arc::default(),
+            output_reader: None,
+            _temporary_folder: temporary_folder,
+        }
+    }
+
+    pub(super) fn has_exited(&mut self) -> bool {
         matches!(self.process.try_wait(), Ok(Some(_)))
     }
 
-    /// How it ended, if it does so soon.
-    pub(super) fn end(&mut self) -> Option<String> {
-        wait_until(|| self.has_ended());
-        let status = self.process.try_wait().ok()??;
-        wait_until(|| self.reader.as_ref().is_none_or(JoinHandle::is_finished));
-        Some(self.explain(&format!("it ended with {status}")))
+    /// Waits briefly for the process to exit, and returns how it ended. `None` if it is still
+    /// alive.
+    pub(super) fn wait_for_exit(&mut self) -> Option<ProcessFault> {
+        wait_briefly_until(|| self.has_exited());
+        let Ok(Some(status)) = self.process.try_wait() else {
+            return None;
+        };
+        wait_briefly_until(|| {
+            self.output_reader
+                .as_ref()
+                .is_none_or(JoinHandle::is_finished)
+        });
+        let output = self.output_tail();
+        Some(ProcessFault::Exited { status, output })
     }
 
-    pub(super) fn explain(&self, fault: &str) -> String {
-        let output = String::from_utf8_lossy(self.output.lock().make_contiguous()).into_owned();
-        let lines: Vec<_> = output
+    /// The last few lines of output that are not blank.
+    pub(super) fn output_tail(&self) -> OutputTail {
+        let mut bytes = self.output.lock();
+        let text = String::from_utf8_lossy(bytes.make_contiguous());
+        let lines: Vec<&str> = text
             .lines()
             .filter(|line| !line.trim().is_empty())
             .collect();
-        lines[lines.len().saturating_sub(TAIL_LINES)..]
-            .iter()
-            .fold(fault.into(), |text, line| text + "\n    | " + line)
+        let last_lines = &lines[lines.len().saturating_sub(MAX_TAIL_LINES)..];
+        OutputTail(last_lines.iter().map(ToString::to_string).collect())
     }
 }
 
-fn wait_until(mut holds: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !holds() && began.elapsed() < LAST_WORDS {
-        std::thread::sleep(Duration::from_millis(5));
-    }
-}
-
-impl Drop for Child {
+impl Drop for ChildProcess {
     fn drop(&mut self) {
         #[cfg(unix)]
         {
@@ -119,5 +138,24 @@ impl Drop for Child {
         }
         _ = self.process.kill();
         _ = self.process.wait();
+    }
+}
+
+/// Reads the pipe until it closes, and keeps its last bytes in `tail`.
+fn keep_output_tail(mut pipe: PipeReader, tail: &Mutex<VecDeque<u8>>) {
+    let mut buffer = [0; 8192];
+    while let Ok(length @ 1..) = pipe.read(&mut buffer) {
+        let mut tail = tail.lock();
+        tail.extend(&buffer[..length]);
+        let excess = tail.len().saturating_sub(MAX_TAIL_BYTES);
+        tail.drain(..excess);
+    }
+}
+
+/// Waits until the condition holds, for at most [`EXIT_GRACE_PERIOD`].
+fn wait_briefly_until(mut condition: impl FnMut() -> bool) {
+    let started_at = Instant::now();
+    while !condition() && started_at.elapsed() < EXIT_GRACE_PERIOD {
+        thread::sleep(EXIT_POLL_INTERVAL);
     }
 }

@@ -1,7 +1,10 @@
-//! The steps that are running live, during which the sandbox lets the program connect anywhere.
+//! Tracks the steps that are running live. While there is one, the sandbox lets the program connect
+//! to any host.
 //!
-//! An SDK does not wait for an answer to `tell`, so its next connection can overtake that message. The question is
-//! therefore answered only once all that the program has sent has been read.
+//! An SDK ends a live step with `tell`, and does not wait for a reply. So the program's next
+//! attempt to connect can reach the sandbox before the engine has read that `tell`. To keep such an
+//! attempt from getting through, [`LiveSteps::current`] first waits until the engine has read
+//! everything that the program has sent.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::TcpStream;
@@ -10,77 +13,86 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use untaken_sandbox::Live;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+/// If the engine has not caught up with the program's messages after this long, the connection that
+/// the program is attempting is denied.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
+const CATCH_UP_POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
-pub(super) struct LiveSteps(Mutex<State>);
+pub(super) struct LiveSteps(Mutex<LiveState>);
 
 #[derive(Default)]
-struct State {
-    sites: BTreeMap<String, Live>,
-    /// By the number of their connection.
+struct LiveState {
+    steps_by_path: BTreeMap<String, Live>,
+    /// Each open connection, by its id.
     streams: BTreeMap<usize, TcpStream>,
-    /// The connections from which bytes have been taken that may hold a `tell`.
-    being_read: BTreeSet<usize>,
-}
-
-#[cfg(unix)]
-fn has_unread(stream: &TcpStream) -> bool {
-    rustix::io::ioctl_fionread(stream).is_ok_and(|bytes| bytes > 0)
-}
-
-/// No sandbox asks there.
-#[cfg(not(unix))]
-fn has_unread(_: &TcpStream) -> bool {
-    false
+    /// The ids of the connections whose reader has taken bytes from the socket and has not handled
+    /// them all yet. Those bytes may hold a `tell`.
+    busy_connections: BTreeSet<usize>,
 }
 
 impl LiveSteps {
-    pub(super) fn open(&self, site: &str, is_read: bool) {
-        self.0
-            .lock()
-            .sites
-            .insert(site.into(), Live::begin(is_read));
-    }
-
-    pub(super) fn close(&self, site: &str) {
-        self.0.lock().sites.remove(site);
-    }
-
-    pub(super) fn close_all(&self) {
-        self.0.lock().sites.clear();
-    }
-
-    pub(super) fn watch(&self, connection: usize, stream: TcpStream) {
-        self.0.lock().streams.insert(connection, stream);
-    }
-
-    pub(super) fn forget(&self, connection: usize) {
+    /// `is_read` is true for a tool or an observation, and false for a model call or a chooser.
+    pub(super) fn begin(&self, path: &str, is_read: bool) {
         let mut state = self.0.lock();
-        state.streams.remove(&connection);
-        state.being_read.remove(&connection);
+        state
+            .steps_by_path
+            .insert(path.into(), Live::begin(is_read));
     }
 
-    pub(super) fn set_being_read(&self, connection: usize, is_being_read: bool) {
+    pub(super) fn end(&self, path: &str) {
+        self.0.lock().steps_by_path.remove(path);
+    }
+
+    pub(super) fn end_all(&self) {
+        self.0.lock().steps_by_path.clear();
+    }
+
+    pub(super) fn add_connection(&self, connection_id: usize, stream: TcpStream) {
+        self.0.lock().streams.insert(connection_id, stream);
+    }
+
+    pub(super) fn remove_connection(&self, connection_id: usize) {
         let mut state = self.0.lock();
-        if is_being_read {
-            state.being_read.insert(connection);
-        } else {
-            state.being_read.remove(&connection);
-        }
+        state.streams.remove(&connection_id);
+        state.busy_connections.remove(&connection_id);
     }
 
-    pub(super) fn now(&self) -> Option<Live> {
-        let began = Instant::now();
-        while began.elapsed() < PATIENCE {
+    /// A reader calls this before it takes bytes from its socket.
+    pub(super) fn mark_busy(&self, connection_id: usize) {
+        self.0.lock().busy_connections.insert(connection_id);
+    }
+
+    /// A reader calls this once it has handled all the bytes that it has taken.
+    pub(super) fn mark_idle(&self, connection_id: usize) {
+        self.0.lock().busy_connections.remove(&connection_id);
+    }
+
+    /// All the steps that are running live, combined. `None` means that the network is closed.
+    pub(super) fn current(&self) -> Option<Live> {
+        let started_at = Instant::now();
+        while started_at.elapsed() < CATCH_UP_TIMEOUT {
             let state = self.0.lock();
-            let live = state.sites.values().copied().reduce(Live::and)?;
-            if state.being_read.is_empty() && !state.streams.values().any(has_unread) {
-                return Some(live);
+            let combined_steps = state.steps_by_path.values().copied().reduce(Live::and)?;
+            let has_caught_up =
+                state.busy_connections.is_empty() && !state.streams.values().any(has_unread_bytes);
+            if has_caught_up {
+                return Some(combined_steps);
             }
             drop(state);
-            std::thread::sleep(Duration::from_micros(100));
+            std::thread::sleep(CATCH_UP_POLL_INTERVAL);
         }
         None
     }
+}
+
+#[cfg(unix)]
+fn has_unread_bytes(stream: &TcpStream) -> bool {
+    rustix::io::ioctl_fionread(stream).is_ok_and(|bytes| bytes > 0)
+}
+
+/// Other systems have no sandbox, so nothing asks about live steps there.
+#[cfg(not(unix))]
+fn has_unread_bytes(_stream: &TcpStream) -> bool {
+    false
 }

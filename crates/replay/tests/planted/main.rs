@@ -1,127 +1,133 @@
-//! A few seeded trials of each planted cause. `benches/planted.rs` plays a thousand.
+//! Checks that `blame` finds planted causes, on a few seeded trials of each scenario.
+//! `benches/planted.rs` measures its accuracy on a thousand.
 
 #![allow(clippy::unwrap_used, reason = "a test")]
 
 mod scenarios;
 mod trial;
 
-use untaken_replay::blame::{Conclusion, Report};
-use untaken_replay::{Interventions, Judge, Lab, Terms, compare};
+use untaken_replay::blame::{BlameReport, Conclusion};
+use untaken_replay::{Interventions, OutcomeJudge, ReplayOptions, RolloutRunner, compare};
 
-use self::scenarios::{ROWS, Row};
+use self::scenarios::{SCENARIOS, Scenario};
 use self::trial::Trial;
 
-const TRIALS: u64 = 10;
+const TRIAL_COUNT: u64 = 10;
 
-fn row(name: &str) -> &'static Row {
-    ROWS.iter().find(|row| row.name == name).unwrap()
+fn scenario(name: &str) -> &'static Scenario {
+    SCENARIOS
+        .iter()
+        .find(|scenario| scenario.name == name)
+        .unwrap()
 }
 
-fn how_often(row: &Row, budget: u32, holds: impl Fn(&Report) -> bool) -> usize {
-    (0..TRIALS)
-        .filter(|&seed| holds(&Trial::new(row, seed).blame(budget).unwrap()))
-        .count()
+fn blame_with_seed(scenario_name: &str, seed: u64, budget: u32) -> BlameReport {
+    Trial::new(scenario(scenario_name), seed)
+        .blame(budget)
+        .unwrap()
+}
+
+fn blame_with_each_seed(scenario_name: &str, budget: u32) -> Vec<BlameReport> {
+    (0..TRIAL_COUNT)
+        .map(|seed| blame_with_seed(scenario_name, seed, budget))
+        .collect()
+}
+
+fn cause_names(report: &BlameReport) -> Vec<&str> {
+    report
+        .causes
+        .iter()
+        .map(|cause| cause.name.as_str())
+        .collect()
 }
 
 #[test]
-fn a_strong_cause_is_named_within_its_budget_and_measured() {
-    for row in ROWS.iter().filter(|row| {
-        row.leverages
-            .first()
-            .is_some_and(|&(_, leverage)| leverage >= 0.6)
-    }) {
-        let (trial, (name, _)) = (Trial::new(row, 0), row.leverages[0]);
-        let is_right = |report: &Report| {
-            assert!(report.cost.rollouts <= row.budget);
-            let is_near = |cause: &untaken_replay::blame::Cause| {
-                (cause.leverage - trial.exact(&cause.name)).abs() < 0.3
-            };
-            report.cause.as_deref() == Some(name) && report.causes.iter().all(is_near)
+fn a_strong_cause_is_named_and_measured_within_the_budget() {
+    const MIN_STRONG_LEVERAGE: f64 = 0.6;
+    const MAX_LEVERAGE_ERROR: f64 = 0.3;
+    for scenario in &SCENARIOS {
+        let Some(&(main_cause, leverage)) = scenario.leverages.first() else {
+            continue;
         };
-        assert!(how_often(row, row.budget, is_right) >= 9, "{}", row.name);
+        if leverage < MIN_STRONG_LEVERAGE {
+            continue;
+        }
+        let mut correct_reports = 0;
+        for report in blame_with_each_seed(scenario.name, scenario.budget) {
+            assert!(report.cost.rollouts <= scenario.budget);
+            let is_accurate = report.causes.iter().all(|cause| {
+                (cause.leverage - scenario.true_leverage(&cause.name)).abs() < MAX_LEVERAGE_ERROR
+            });
+            if report.cause.as_deref() == Some(main_cause) && is_accurate {
+                correct_reports += 1;
+            }
+        }
+        assert!(correct_reports >= 9, "{}", scenario.name);
     }
 }
 
 #[test]
 fn a_weak_cause_needs_a_larger_budget() {
-    assert_eq!(
-        how_often(row("usually bad"), 40, |report| report.conclusion
-            == Conclusion::Abstained),
-        10
-    );
-    assert_eq!(
-        Trial::new(row("usually bad"), 0)
-            .blame(600)
-            .unwrap()
-            .cause
-            .unwrap(),
-        "pivot"
-    );
+    for report in blame_with_each_seed("usually bad", 40) {
+        assert_eq!(report.conclusion, Conclusion::Abstained);
+    }
+    let report = blame_with_seed("usually bad", 0, 600);
+    assert_eq!(report.cause.unwrap(), "pivot");
 }
 
 #[test]
-fn a_larger_budget_keeps_the_answer_and_finds_the_second_cause() {
-    let names = |name| {
-        Vec::from_iter(
-            Trial::new(row(name), 1)
-                .blame(1200)
-                .unwrap()
-                .causes
-                .into_iter()
-                .map(|it| it.name),
-        )
-    };
-    assert_eq!(names("weak check"), ["pivot", "miss"]);
-    assert_eq!(names("both of two"), ["second", "first"]);
+fn a_larger_budget_keeps_the_main_cause_and_finds_the_second() {
+    let weak_check = blame_with_seed("weak check", 1, 1200);
+    assert_eq!(cause_names(&weak_check), ["pivot", "miss"]);
+
+    let both_of_two = blame_with_seed("both of two", 1, 1200);
+    assert_eq!(cause_names(&both_of_two), ["second", "first"]);
 }
 
 #[test]
-fn the_repair_is_the_smallest_that_is_safe() {
-    let repair = |name, budget| {
-        Trial::new(row(name), 2)
-            .blame(budget)
-            .unwrap()
-            .repair
-            .unwrap()
-            .changes
-            .join(" and ")
-    };
+fn the_repair_is_the_smallest_safe_change() {
+    let repair = blame_with_seed("both of two", 2, 200).repair.unwrap();
+    assert_eq!(repair.changes, ["substitute no at planted/second#1"]);
+
+    let repair = blame_with_seed("either of two", 2, 300).repair.unwrap();
     assert_eq!(
-        repair("both of two", 200),
-        "substitute no at planted/second#1"
+        repair.changes,
+        [
+            "substitute no at planted/first#1",
+            "substitute no at planted/second#1"
+        ]
     );
-    assert_eq!(
-        repair("either of two", 300),
-        "substitute no at planted/first#1 and substitute no at planted/second#1"
-    );
-    assert_eq!(repair("always bad", 100), "drop planted/prompt#1");
-    assert_eq!(
-        how_often(row("always bad"), 100, |report| report.conclusion
-            == Conclusion::Systematic),
-        10
-    );
+
+    let repair = blame_with_seed("always bad", 2, 100).repair.unwrap();
+    assert_eq!(repair.changes, ["drop planted/prompt#1"]);
 }
 
 #[test]
-fn a_fresh_document_has_its_exact_effect() {
-    let (trial, terms) = (
-        Trial::new(row("stale document"), 3),
-        Terms::new(Judge::failed()),
-    );
-    let record = trial.record().unwrap();
-    let fresh = Interventions {
+fn a_run_that_is_always_bad_has_a_systematic_fault() {
+    for report in blame_with_each_seed("always bad", 100) {
+        assert_eq!(report.conclusion, Conclusion::Systematic);
+    }
+}
+
+#[test]
+fn a_comparison_measures_the_true_effect_of_a_fresh_document() {
+    // The risk is 0.9 with the stale document, and 0.1 with a fresh one.
+    const TRUE_EFFECT: f64 = -0.8;
+    let trial = Trial::new(scenario("stale document"), 3);
+    let recording = trial.record_bad_run().unwrap();
+    let options = ReplayOptions::new(OutcomeJudge::failed());
+    let fresh_document = Interventions {
         context: [("rules".into(), false.into())].into(),
         ..Interventions::default()
     };
-    let report = compare::run(
-        Lab::new(&record, &terms, &trial, 1000),
-        fresh.resolve(&record).unwrap(),
-        200,
-    )
-    .unwrap();
+    let interventions = fresh_document.resolve(&recording).unwrap();
+
+    let runner = RolloutRunner::new(&recording, &options, &trial, 1000);
+    let report = compare::run(runner, interventions, 200).unwrap();
     let effect = report.comparison.unwrap().effect;
     assert!(
-        effect.low < -0.8 && -0.8 < effect.high && effect.high - effect.low < 0.15,
+        effect.low < TRUE_EFFECT && TRUE_EFFECT < effect.high,
         "{effect:?}"
     );
+    assert!(effect.high - effect.low < 0.15, "{effect:?}");
 }

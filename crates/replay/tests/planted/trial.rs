@@ -1,5 +1,7 @@
-//! The planted agents, played against the engine in this process. Their choosers keep their own noise, as a hosted
-//! model does, so the two sides of a site share no random numbers.
+//! Plays the planted agents against the engine, in this process.
+//!
+//! The agents draw their own random numbers, as a hosted model does. So the rollouts on the two
+//! sides of a site do not share their luck.
 
 use std::collections::HashMap;
 
@@ -7,170 +9,76 @@ use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
-use untaken_replay::fixture::{Asked, FORMAT, Fault, Fixture, Step, Turn};
-use untaken_replay::protocol::{Answer, Question, Told, ToolCall};
-use untaken_replay::{Agent, Error, Judge, Lab, Record, Rollout, Terms, blame};
+use untaken_replay::fixture::{Asked, FORMAT, Fault, Fixture, Prose, Step, Turn};
+use untaken_replay::protocol::{Answer, Question, StepResult, ToolCall};
+use untaken_replay::{
+    Agent, OutcomeJudge, Recording, ReplayError, ReplayOptions, Rollout, RolloutRunner, blame,
+};
 use untaken_vocabulary::{Effect, ErrorClass, Picker, Status};
 
-use crate::scenarios::{Harness, Row};
+use crate::scenarios::{Environment, Scenario};
 
-/// Plays with no engine: the first `held` chances come up, and the rest are drawn. It notes its steps.
-pub(crate) struct Player<'p, 'r> {
-    pub(crate) held: usize,
-    pub(crate) steps: Vec<Step>,
-    rng: &'p mut StdRng,
-    rollout: Option<&'p mut Rollout<'r>>,
-    counts: HashMap<String, u32>,
-}
-
-impl<'p, 'r> Player<'p, 'r> {
-    pub(crate) fn new(held: usize, rng: &'p mut StdRng) -> Self {
-        Self {
-            held,
-            steps: Vec::new(),
-            rng,
-            rollout: None,
-            counts: HashMap::new(),
-        }
-    }
-
-    fn cross(
-        &mut self,
-        name: &str,
-        asked: Asked,
-        question: Question,
-        chance: f64,
-        ending: fn(bool) -> Told,
-    ) -> Told {
-        let count = self.counts.entry(name.into()).or_default();
-        *count += 1;
-        let site = format!("planted/{name}#{count}");
-        let drawn = ending(self.steps.len() < self.held || self.rng.random_bool(chance));
-        let Some(rollout) = &mut self.rollout else {
-            self.steps.push(Step {
-                error: drawn.error.clone(),
-                ..Step::new(site, asked, drawn.value.clone())
-            });
-            return drawn;
-        };
-        match rollout.ask(&site, question) {
-            Answer::Use { value, .. } => value.into(),
-            Answer::Fail { error } => Told {
-                error: Some(error),
-                ..Told::default()
-            },
-            _ => {
-                rollout.tell(&site, drawn.clone());
-                drawn
-            }
-        }
-    }
-
-    fn call(
-        &mut self,
-        name: &str,
-        arguments: Value,
-        effect: Effect,
-        chance: f64,
-        ending: fn(bool) -> Told,
-    ) -> Told {
-        let asked = Asked::Tool {
-            arguments: arguments.clone(),
-            effect,
-            denied: false,
-        };
-        let question = Question::Tool(ToolCall {
-            arguments,
-            effect,
-            simulated: true,
-            ..ToolCall::default()
-        });
-        self.cross(name, asked, question, chance, ending)
-    }
-}
-
-impl Harness for Player<'_, '_> {
-    fn choose(&mut self, name: &str, chance: f64) -> bool {
-        let (picker, names) = (Picker::Chooser, ["yes", "no"]);
-        let asked = Asked::Decision {
-            picker,
-            eligible: names.map(String::from).into(),
-        };
-        let question = Question::Decision {
-            picker,
-            candidates: names.map(|name| json!({ "name": name })).into(),
-        };
-        self.cross(name, asked, question, chance, |yes| {
-            json!([if yes { "yes" } else { "no" }]).into()
-        })
-        .value[0]
-            == "yes"
-    }
-
-    fn observe(&mut self, name: &str, chance: Option<f64>) -> bool {
-        let question = Question::Context {
-            simulated: chance.is_some(),
-            value: None,
-        };
-        self.cross(
-            name,
-            Asked::Context,
-            question,
-            chance.unwrap_or(1.0),
-            |it| json!(it).into(),
-        )
-        .value
-            == true
-    }
-
-    fn fails(&mut self, name: &str, chance: f64) -> bool {
-        let ending = |fails: bool| {
-            let error = fails.then(|| Fault {
-                kind: None,
-                class: ErrorClass::Transient,
-                message: "down".into(),
-            });
-            Told {
-                error,
-                ..Told::default()
-            }
-        };
-        self.call(name, json!({}), Effect::Read, chance, ending)
-            .error
-            .is_some()
-    }
-
-    fn write(&mut self, name: &str, argument: bool) {
-        self.call(
-            name,
-            json!({ "argument": argument }),
-            Effect::Irreversible,
-            1.0,
-            |_| Told::default(),
-        );
-    }
-}
-
-pub(crate) struct Trial<'t> {
-    pub(crate) row: &'t Row,
-    pub(crate) place: usize,
+/// One scenario with one seed. The seed also sets where the agent is placed within its padding.
+pub(crate) struct Trial<'a> {
+    pub(crate) scenario: &'a Scenario,
+    pub(crate) leading_padding: usize,
     pub(crate) rng: Mutex<StdRng>,
 }
 
+impl<'a> Trial<'a> {
+    pub(crate) fn new(scenario: &'a Scenario, seed: u64) -> Self {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let placements = 0..scenario.padding_count() + 1;
+        Self {
+            scenario,
+            leading_padding: rng.random_range(placements),
+            rng: Mutex::new(rng),
+        }
+    }
+
+    /// The bad run, in which every chance event happens.
+    pub(crate) fn record_bad_run(&self) -> Result<Recording, ReplayError> {
+        let mut rng = self.rng.lock();
+        let mut player = Player::without_engine(usize::MAX, &mut rng);
+        self.scenario.play(self.leading_padding, &mut player);
+        let turn = Turn {
+            run_id: Default::default(),
+            span_id: Default::default(),
+            workflow: "planted".into(),
+            session: None,
+            input: Value::Null,
+            state: Value::Null,
+            messages: Vec::new(),
+            steps: player.recorded_steps,
+            status: Status::Failed,
+            commitment: None,
+            lacking: Vec::new(),
+            rows: None,
+            look_alikes: None,
+        };
+        let fixture = Fixture {
+            untaken_fixture: FORMAT,
+            turns: vec![turn],
+        };
+        Recording::new(fixture, Prose::default())
+    }
+
+    pub(crate) fn blame(&self, budget: u32) -> Result<blame::BlameReport, ReplayError> {
+        let recording = self.record_bad_run()?;
+        let options = ReplayOptions::new(OutcomeJudge::failed());
+        blame::run(RolloutRunner::new(&recording, &options, self, budget))
+    }
+}
+
 impl Agent for Trial<'_> {
-    fn lanes(&self) -> usize {
+    fn worker_count(&self) -> usize {
         1
     }
 
-    fn play(&self, _: usize, rollout: &mut Rollout<'_>) -> Result<(), Error> {
+    fn play(&self, _worker_index: usize, rollout: &mut Rollout<'_>) -> Result<(), ReplayError> {
         let mut rng = self.rng.lock();
-        let is_bad = self.row.play(
-            self.place,
-            &mut Player {
-                rollout: Some(rollout),
-                ..Player::new(0, &mut rng)
-            },
-        );
+        let mut player = Player::with_engine(rollout, &mut rng);
+        let is_bad = self.scenario.play(self.leading_padding, &mut player);
         rollout.end_turn(if is_bad {
             Status::Failed
         } else {
@@ -180,61 +88,151 @@ impl Agent for Trial<'_> {
     }
 }
 
-impl<'t> Trial<'t> {
-    pub(crate) fn new(row: &'t Row, seed: u64) -> Self {
-        let mut rng = StdRng::seed_from_u64(seed);
+/// Takes the place of an SDK during one play of an agent.
+pub(crate) struct Player<'a, 'r> {
+    rng: &'a mut StdRng,
+    /// The rollout to ask at each boundary. Without one, the player records its steps instead.
+    rollout: Option<&'a mut Rollout<'r>>,
+    recorded_steps: Vec<Step>,
+    /// At this many steps from the start, the chance event happens without a draw.
+    forced_steps: usize,
+    visits_by_name: HashMap<String, u32>,
+}
+
+/// A step whose result depends on one chance event.
+struct ChanceStep {
+    /// The step as a recording has it.
+    asked: Asked,
+    /// The step as an SDK puts it to the engine.
+    question: Question,
+    chance: f64,
+    result_if_happens: StepResult,
+    result_otherwise: StepResult,
+}
+
+impl<'a, 'r> Player<'a, 'r> {
+    pub(crate) fn without_engine(forced_steps: usize, rng: &'a mut StdRng) -> Self {
         Self {
-            row,
-            place: rng.random_range(0..row.places()),
-            rng: Mutex::new(rng),
+            rng,
+            rollout: None,
+            recorded_steps: Vec::new(),
+            forced_steps,
+            visits_by_name: HashMap::new(),
         }
     }
 
-    pub(crate) fn record(&self) -> Result<Record, Error> {
-        let mut rng = self.rng.lock();
-        let mut player = Player::new(usize::MAX, &mut rng);
-        self.row.play(self.place, &mut player);
-        let (run_id, span_id, session, input, state, messages, commitment, lacking) =
-            Default::default();
-        let (workflow, steps, status) = ("planted".into(), player.steps, Status::Failed);
-        let turn = Turn {
-            run_id,
-            span_id,
-            workflow,
-            session,
-            input,
-            state,
-            messages,
-            steps,
-            status,
-            commitment,
-            lacking,
-            rows: None,
-            look_alikes: None,
+    fn with_engine(rollout: &'a mut Rollout<'r>, rng: &'a mut StdRng) -> Self {
+        Self {
+            rollout: Some(rollout),
+            ..Self::without_engine(0, rng)
+        }
+    }
+
+    fn take_step(&mut self, name: &str, step: ChanceStep) -> StepResult {
+        let visits = self.visits_by_name.entry(name.into()).or_default();
+        *visits += 1;
+        let path = format!("planted/{name}#{visits}");
+
+        let is_forced = self.recorded_steps.len() < self.forced_steps;
+        let happens = if is_forced {
+            true
+        } else {
+            self.rng.random_bool(step.chance)
         };
-        Record::new(
-            Fixture {
-                untaken_fixture: FORMAT,
-                turns: vec![turn],
+        let drawn_result = if happens {
+            step.result_if_happens
+        } else {
+            step.result_otherwise
+        };
+
+        let Some(rollout) = &mut self.rollout else {
+            self.recorded_steps.push(Step {
+                error: drawn_result.error.clone(),
+                ..Step::new(path, step.asked, drawn_result.value.clone())
+            });
+            return drawn_result;
+        };
+        match rollout.ask(&path, step.question) {
+            Answer::Use { value, .. } => value.into(),
+            Answer::Fail { error } => error.into(),
+            _ => {
+                rollout.tell(&path, drawn_result.clone());
+                drawn_result
+            }
+        }
+    }
+}
+
+impl ChanceStep {
+    /// A call of a tool that has a simulator, and that returns null whatever is drawn.
+    fn tool_call(arguments: Value, effect: Effect) -> Self {
+        Self {
+            asked: Asked::Tool {
+                arguments: arguments.clone(),
+                effect,
+                denied: false,
             },
-            Default::default(),
-        )
+            question: Question::Tool(ToolCall {
+                arguments,
+                effect,
+                simulated: true,
+                ..ToolCall::default()
+            }),
+            chance: 1.0,
+            result_if_happens: StepResult::default(),
+            result_otherwise: StepResult::default(),
+        }
+    }
+}
+
+impl Environment for Player<'_, '_> {
+    fn choose(&mut self, name: &str, chance: f64) -> bool {
+        let step = ChanceStep {
+            asked: Asked::Decision {
+                picker: Picker::Chooser,
+                eligible: vec!["yes".into(), "no".into()],
+            },
+            question: Question::Decision {
+                picker: Picker::Chooser,
+                candidates: vec![json!({ "name": "yes" }), json!({ "name": "no" })],
+            },
+            chance,
+            result_if_happens: json!(["yes"]).into(),
+            result_otherwise: json!(["no"]).into(),
+        };
+        self.take_step(name, step).value[0] == "yes"
     }
 
-    pub(crate) fn blame(&self, budget: u32) -> Result<blame::Report, Error> {
-        blame::run(Lab::new(
-            &self.record()?,
-            &Terms::new(Judge::failed()),
-            self,
-            budget,
-        ))
+    fn observe(&mut self, name: &str, chance: Option<f64>) -> bool {
+        let step = ChanceStep {
+            asked: Asked::Context,
+            question: Question::Context {
+                simulated: chance.is_some(),
+                value: None,
+            },
+            chance: chance.unwrap_or(1.0),
+            result_if_happens: json!(true).into(),
+            result_otherwise: json!(false).into(),
+        };
+        self.take_step(name, step).value == true
     }
 
-    pub(crate) fn exact(&self, name: &str) -> f64 {
-        self.row
-            .leverages
-            .iter()
-            .find(|(site, _)| *site == name)
-            .map_or(0.0, |&(_, leverage)| leverage)
+    fn read_fails(&mut self, name: &str, chance: f64) -> bool {
+        let error = Fault {
+            kind: None,
+            class: ErrorClass::Transient,
+            message: "down".into(),
+        };
+        let step = ChanceStep {
+            chance,
+            result_if_happens: error.into(),
+            ..ChanceStep::tool_call(json!({}), Effect::Read)
+        };
+        self.take_step(name, step).error.is_some()
+    }
+
+    fn write(&mut self, name: &str, argument: bool) {
+        let step = ChanceStep::tool_call(json!({ "argument": argument }), Effect::Irreversible);
+        self.take_step(name, step);
     }
 }

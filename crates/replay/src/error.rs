@@ -1,0 +1,165 @@
+//! The errors that end a whole experiment. What ends only one rollout is in [`crate::reasons`].
+
+use std::fmt;
+
+use untaken_vocabulary::{ClosedSet, ErrorClass};
+
+use crate::outcome::Departure;
+use crate::reasons::{CrashReason, JudgeError, ProcessFault, UnsupportedReason};
+use crate::sandbox_denial::SandboxDenial;
+use crate::site::{Site, SiteKind};
+
+const MAX_LISTED_SITES: usize = 80;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    /// The user's input is at fault.
+    #[error(transparent)]
+    Invalid(#[from] InputError),
+    /// Nothing could be measured.
+    #[error("{0}")]
+    Undetermined(String),
+}
+
+impl From<MeasurementError> for ReplayError {
+    fn from(error: MeasurementError) -> Self {
+        Self::Undetermined(error.to_string())
+    }
+}
+
+/// A mistake in the fixture, the interventions, the definition of "bad" or the command.
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    // In the fixture.
+    #[error("the value of {site} must be a list of names")]
+    MalformedDecision { site: String },
+
+    // In the name of a site.
+    #[error("`{typed}` is no site of this run. Its sites are:{sites}")]
+    UnknownSite { typed: String, sites: SiteList },
+    #[error("`{typed}` names several sites. Give one of:{sites}")]
+    AmbiguousSite { typed: String, sites: SiteList },
+
+    // In an intervention.
+    #[error("{site} is a {kind}, which cannot be {change}")]
+    WrongSiteKind {
+        site: String,
+        kind: SiteKind,
+        /// What the user tried to do, such as "resampled".
+        change: &'static str,
+    },
+    #[error("{site} has two interventions")]
+    ConflictingInterventions { site: String },
+    #[error("this run calls no model")]
+    NoModelCall,
+    #[error("no decision selected {site}; name the decision itself")]
+    NoDecisionForCall { site: String },
+    #[error("the app's own router made {site}, and only reports it")]
+    DecidedByRouter { site: String },
+    #[error("`{name}` was not open at {site}. These were: {}", .open.join(", "))]
+    CandidateNotOpen {
+        name: String,
+        site: String,
+        open: Vec<String>,
+    },
+    #[error("`{typed}` is not one of the error classes: {}", error_class_names())]
+    UnknownErrorClass { typed: String },
+    #[error("{0}")]
+    InvalidPolicy(String),
+    #[error(
+        "{site} has nothing to draw from: only a chooser, a model, a random number or a simulator \
+         can be resampled"
+    )]
+    CannotResample { site: String },
+    #[error("{site} is inside {outer}, which a replay answers whole; name that")]
+    SiteIsNested { site: String, outer: String },
+    #[error("{site} ran in another process, which this replay does not start")]
+    SiteIsRemote { site: String },
+
+    // In the definition of a bad outcome.
+    #[error("{site} is a {kind}, and only a tool call can be repeated")]
+    RepeatsNeedsTool { site: String, kind: SiteKind },
+    #[error("the expression is over {max_bytes} bytes")]
+    ExpressionTooLong { max_bytes: usize },
+    /// The message is the CEL parser's.
+    #[error("{0}")]
+    InvalidExpression(String),
+    #[error("--bad cannot be evaluated on the recorded run: {0}")]
+    CannotJudgeRecordedRun(JudgeError),
+    #[error(
+        "the recorded run is not bad, where bad means: {definition}. Say what went wrong with \
+         --repeats TOOL or --bad EXPRESSION"
+    )]
+    RecordedRunIsNotBad { definition: String },
+
+    // In the command.
+    #[error(
+        "`{program}` served no rollout: {fault}\nThe command must be an SDK's runner, such as \
+         `python -m untaken app:handle`"
+    )]
+    NotARunner {
+        program: String,
+        fault: ProcessFault,
+    },
+}
+
+/// Why an experiment whose input is valid could measure nothing.
+#[derive(Debug, thiserror::Error)]
+pub enum MeasurementError {
+    #[error("the run's input was not recorded, so it cannot be started again")]
+    InputNotRecorded,
+    #[error("nothing was replayed")]
+    NothingReplayed,
+    #[error("the code no longer follows the record: {0}")]
+    CodeDeparts(Departure),
+    #[error("{CANNOT_REPLAY}: {0}")]
+    ReplayUnsupported(UnsupportedReason),
+    #[error("{CANNOT_REPLAY}: {0}")]
+    ReplayCrashed(CrashReason),
+    #[error("the SDK's record of a rollout is broken: {0}")]
+    UndecodableExport(String),
+    #[error("`{program}` served no rollout: {fault}\nBefore that, {denial}")]
+    SandboxStoppedStartup {
+        program: String,
+        fault: ProcessFault,
+        denial: SandboxDenial,
+    },
+}
+
+const CANNOT_REPLAY: &str = "the record could not be replayed";
+
+fn error_class_names() -> String {
+    let names: Vec<&str> = ErrorClass::ALL
+        .iter()
+        .map(|class| class.as_str())
+        .filter(|name| *name != "other")
+        .collect();
+    names.join(", ")
+}
+
+/// The kinds and keys of some sites, which an error lists one to a line.
+#[derive(Debug)]
+pub struct SiteList(Vec<(SiteKind, String)>);
+
+impl<'a> FromIterator<&'a Site> for SiteList {
+    fn from_iter<I: IntoIterator<Item = &'a Site>>(sites: I) -> Self {
+        Self(
+            sites
+                .into_iter()
+                .map(|site| (site.kind, site.key.clone()))
+                .collect(),
+        )
+    }
+}
+
+impl fmt::Display for SiteList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (kind, key) in self.0.iter().take(MAX_LISTED_SITES) {
+            write!(f, "\n  {:9}{key}", kind.as_str())?;
+        }
+        if self.0.len() > MAX_LISTED_SITES {
+            write!(f, "\n  and {} more", self.0.len() - MAX_LISTED_SITES)?;
+        }
+        Ok(())
+    }
+}

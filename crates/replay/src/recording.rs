@@ -1,0 +1,233 @@
+//! A fixture, indexed so that a rollout can find the recorded step for each question.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+use serde_json::Value;
+use untaken_assembly::fixture::{Asked, Fixture, Prose, Step, Turn};
+
+use crate::error::{InputError, ReplayError};
+use crate::site::{Site, SiteKind, ancestor_paths, bare_name, call_signature, split_path};
+
+/// The name of the step in which a run passes into another process.
+const PROCESS_HOP: &str = "hop";
+
+pub struct Recording {
+    /// The fixture's turns. Their steps have been moved to `sites`.
+    pub turns: Vec<Turn>,
+    /// The sites of all the turns, in order. Elsewhere in this crate, a site is an index into this.
+    pub sites: Vec<Site>,
+    /// The first site with each turn and [`lookup_path`].
+    sites_by_path: HashMap<(usize, String), usize>,
+    /// The tool calls and approvals with each turn and [`call_signature`].
+    sites_by_signature: HashMap<(usize, String), Vec<usize>>,
+    prose: Prose,
+}
+
+impl Recording {
+    /// `prose` names the arguments whose wording may change. Two calls that differ only in those
+    /// arguments count as the same call.
+    pub fn new(fixture: Fixture, prose: Prose) -> Result<Self, ReplayError> {
+        let mut recording = Self {
+            turns: fixture.turns,
+            sites: Vec::new(),
+            sites_by_path: HashMap::new(),
+            sites_by_signature: HashMap::new(),
+            prose,
+        };
+        for turn in 0..recording.turns.len() {
+            recording.add_sites_of_turn(turn)?;
+        }
+        // Nesting needs a second pass, because an outer site can come after the sites inside it: an
+        // interrupted tool call is recorded only when it is made again.
+        for index in 0..recording.sites.len() {
+            recording.sites[index].outer = recording.find_outer_site(index);
+        }
+        Ok(recording)
+    }
+
+    fn add_sites_of_turn(&mut self, turn: usize) -> Result<(), InputError> {
+        let steps = std::mem::take(&mut self.turns[turn].steps);
+        let paths_without_result: HashSet<&String> = self.turns[turn].lacking.iter().collect();
+        for step in steps {
+            let kind = SiteKind::of(&step);
+            if kind == SiteKind::Decision && Vec::<String>::deserialize(&step.value).is_err() {
+                return Err(InputError::MalformedDecision { site: step.site });
+            }
+
+            let index = self.sites.len();
+            let name = bare_name(&step.site).to_owned();
+            self.sites_by_path
+                .entry((turn, lookup_path(&step.site)))
+                .or_insert(index);
+            if let Some(signature) = self.signature_of(&name, &step) {
+                self.sites_by_signature
+                    .entry((turn, signature))
+                    .or_default()
+                    .push(index);
+            }
+            let site = Site {
+                turn,
+                name,
+                key: self.site_key(turn, &step.site),
+                kind,
+                outer: None,
+                is_remote: is_in_other_process(&step.site),
+                lacks_result: paths_without_result.contains(&step.site),
+                step,
+            };
+            self.sites.push(site);
+        }
+        Ok(())
+    }
+
+    /// The signature of a tool call or of a request for approval. An approval is for the exact
+    /// arguments, so its prose is not masked.
+    fn signature_of(&self, name: &str, step: &Step) -> Option<String> {
+        match &step.asked {
+            Asked::Tool { arguments, .. } => Some(self.tool_signature(name, arguments)),
+            Asked::Approval { arguments, .. } => Some(call_signature(name, arguments)),
+            _ => None,
+        }
+    }
+
+    fn tool_signature(&self, tool: &str, arguments: &Value) -> String {
+        call_signature(tool, &self.prose.mask(tool, arguments))
+    }
+
+    fn find_outer_site(&self, index: usize) -> Option<usize> {
+        let site = &self.sites[index];
+        for path in ancestor_paths(&site.step.site) {
+            if let Some(&outer) = self.sites_by_path.get(&(site.turn, lookup_path(path)))
+                && outer != index
+                && !self.sites[outer].is_model_decision()
+            {
+                return Some(outer);
+            }
+        }
+        None
+    }
+
+    /// A path as reports show it. In a conversation, the turn's number comes first.
+    pub(crate) fn site_key(&self, turn: usize, path: &str) -> String {
+        if self.turns.len() > 1 {
+            format!("{}:{path}", turn + 1)
+        } else {
+            path.into()
+        }
+    }
+
+    /// The site at this path, if it is of this kind.
+    pub(crate) fn site_at(&self, turn: usize, path: &str, kind: SiteKind) -> Option<usize> {
+        let index = *self.sites_by_path.get(&(turn, lookup_path(path)))?;
+        (self.sites[index].kind == kind).then_some(index)
+    }
+
+    /// The turn's calls of this tool with these arguments, apart from prose.
+    pub(crate) fn tool_calls(&self, turn: usize, tool: &str, arguments: &Value) -> &[usize] {
+        self.sites_with_signature(turn, self.tool_signature(tool, arguments))
+    }
+
+    /// The turn's requests for approval with this name and exactly these arguments.
+    pub(crate) fn approval_requests(&self, turn: usize, name: &str, arguments: &Value) -> &[usize] {
+        self.sites_with_signature(turn, call_signature(name, arguments))
+    }
+
+    fn sites_with_signature(&self, turn: usize, signature: String) -> &[usize] {
+        match self.sites_by_signature.get(&(turn, signature)) {
+            Some(indexes) => indexes,
+            None => &[],
+        }
+    }
+
+    /// The index of the site that a user means by `resolve`, `resolve#2`, `2:resolve` or a whole
+    /// key. If there is not exactly one such site, the error lists the choices.
+    pub fn find(&self, typed: &str) -> Result<usize, ReplayError> {
+        let query = SiteQuery::parse(typed);
+        let mut matching = Vec::new();
+        for (index, site) in self.sites.iter().enumerate() {
+            if !site.is_model_decision() && query.matches(site) {
+                matching.push(index);
+            }
+        }
+        let error = match matching.as_slice() {
+            [index] => return Ok(*index),
+            [] => InputError::UnknownSite {
+                typed: typed.into(),
+                sites: self
+                    .sites
+                    .iter()
+                    .filter(|site| !site.is_model_decision())
+                    .collect(),
+            },
+            _ => InputError::AmbiguousSite {
+                typed: typed.into(),
+                sites: matching.iter().map(|&index| &self.sites[index]).collect(),
+            },
+        };
+        Err(error.into())
+    }
+}
+
+/// A path without the workflow's name. That name may differ between a recording and its replay, for
+/// example after an adapter has been added.
+fn lookup_path(path: &str) -> String {
+    match path.split_once('/') {
+        Some((_workflow, rest)) => rest.into(),
+        None => path.into(),
+    }
+}
+
+fn is_in_other_process(path: &str) -> bool {
+    ancestor_paths(path).any(|ancestor| {
+        let (_, name) = split_path(ancestor);
+        name == PROCESS_HOP
+    })
+}
+
+/// A site as a user names it.
+struct SiteQuery<'a> {
+    /// Counts from 1.
+    turn_number: Option<usize>,
+    /// A name, or the end of a path.
+    text: &'a str,
+}
+
+impl<'a> SiteQuery<'a> {
+    fn parse(typed: &'a str) -> Self {
+        if let Some((prefix, rest)) = typed.split_once(':')
+            && let Ok(turn_number) = prefix.parse()
+        {
+            return Self {
+                turn_number: Some(turn_number),
+                text: rest.trim(),
+            };
+        }
+        Self {
+            turn_number: None,
+            text: typed.trim(),
+        }
+    }
+
+    fn matches(&self, site: &Site) -> bool {
+        if self
+            .turn_number
+            .is_some_and(|number| number != site.turn + 1)
+        {
+            return false;
+        }
+        let path = site.step.site.as_str();
+        let (parent, own_name) = split_path(path);
+        let is_named_after_parent = own_name != site.name;
+        site.name == self.text
+            || own_name == self.text
+            || self.is_end_of(path)
+            || (is_named_after_parent && self.is_end_of(parent))
+    }
+
+    /// True if the text is the path's last part, or its last few parts.
+    fn is_end_of(&self, path: &str) -> bool {
+        path.strip_suffix(self.text)
+            .is_some_and(|start| start.is_empty() || start.ends_with('/'))
+    }
+}
