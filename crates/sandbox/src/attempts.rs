@@ -1,4 +1,4 @@
-//! What a confined program tried, and was kept from doing.
+//! The record of what a confined program tried to do and was kept from doing.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,9 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-/// How many different attempts of one program are kept.
-const MAX_KEPT: usize = 1000;
+/// Once this many distinct attempts of one program are recorded, only denied ones are added.
+const MAX_ATTEMPTS: usize = 1000;
+/// Denials have a higher limit, so that a flood of discarded writes cannot crowd them out.
+const MAX_ATTEMPTS_WITH_DENIALS: usize = 2 * MAX_ATTEMPTS;
 
+/// Whether an attempt was to change a file or to use the network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -17,12 +20,14 @@ pub enum Kind {
     Connection,
 }
 
+/// A write or a connection that the sandbox kept from having a real effect.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Attempt {
     pub kind: Kind,
-    /// A path, from the working folder if it is under that; `HOST:PORT`; or a Unix socket's path.
+    /// For a file, its path, which is relative to the working folder if it is under that folder.
+    /// For a connection, `HOST:PORT` or the path of a Unix socket.
     pub target: String,
-    /// The program got an error. Otherwise its write went to the throw-away view.
+    /// True if the program got an error, and false if its write went to the throw-away view.
     pub denied: bool,
 }
 
@@ -35,46 +40,44 @@ impl fmt::Display for Attempt {
     }
 }
 
-/// What all the programs of one sandbox have tried to connect to.
-#[derive(Default)]
-#[cfg_attr(
-    not(target_os = "linux"),
-    expect(dead_code, reason = "only Linux shows connections")
-)]
-pub(crate) struct Peers {
-    /// Outside any live step.
-    pub(crate) denied: BTreeSet<String>,
-    pub(crate) reached: BTreeSet<String>,
-}
-
+/// The distinct attempts of one program. The sandbox adds to it while the engine reads it.
 #[derive(Default)]
 pub struct Attempts {
-    all: Mutex<BTreeSet<Attempt>>,
+    attempts: Mutex<BTreeSet<Attempt>>,
     has_new_denial: AtomicBool,
 }
 
 impl Attempts {
+    /// Records an attempt, unless the log is full. A denial counts for [`Self::take_new_denial`]
+    /// even if it is a repeat or does not fit.
     pub fn add(&self, attempt: Attempt) {
         self.has_new_denial
             .fetch_or(attempt.denied, Ordering::SeqCst);
-        let mut all = self.all.lock();
-        if all.len() < MAX_KEPT || attempt.denied && all.len() < 2 * MAX_KEPT {
-            all.insert(attempt);
+
+        let limit = if attempt.denied {
+            MAX_ATTEMPTS_WITH_DENIALS
+        } else {
+            MAX_ATTEMPTS
+        };
+        let mut attempts = self.attempts.lock();
+        if attempts.len() < limit {
+            attempts.insert(attempt);
         }
     }
 
-    /// Takes back a write to a file that proved to be temporary.
+    /// Removes the record of a write to a file that turned out to be temporary. A denial is kept.
     pub fn forget(&self, target: &str) {
-        self.all
+        self.attempts
             .lock()
             .retain(|attempt| attempt.denied || attempt.target != target);
     }
 
+    /// The recorded attempts, sorted by kind and then by target.
     pub fn all(&self) -> Vec<Attempt> {
-        self.all.lock().iter().cloned().collect()
+        self.attempts.lock().iter().cloned().collect()
     }
 
-    /// Whether anything has been denied since the last call.
+    /// True if anything has been denied since the last call.
     pub fn take_new_denial(&self) -> bool {
         self.has_new_denial.swap(false, Ordering::SeqCst)
     }

@@ -1,16 +1,19 @@
-//! A host that the user allows.
+//! Parses the hosts that the user allows, as given to `--allow-host` or in a case's `allow_host`.
 
 use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 
 use serde::Deserialize;
 
+const INVALID_HOST: &str = "give HOST, HOST:PORT or the whole path of a Unix socket";
+
+/// A destination that the program may connect to, even outside live steps.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Host {
-    /// With no port, every port.
+    /// A host name or an IP address. If there is no port, every port is allowed.
     Internet { name: String, port: Option<u16> },
-    /// A Unix socket's path, or `@` and its abstract name.
+    /// The path of a Unix socket, or `@` followed by its abstract name.
     Socket(String),
 }
 
@@ -18,28 +21,33 @@ impl FromStr for Host {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const FORMS: &str = "give HOST, HOST:PORT or the whole path of a Unix socket";
         if text.starts_with(['/', '@']) {
             return Ok(Self::Socket(text.into()));
         }
+
+        // IP addresses are tried before names, because an IPv6 address has colons of its own.
         if let Ok(address) = text.parse::<SocketAddr>() {
             return Ok(Self::Internet {
                 name: address.ip().to_string(),
                 port: Some(address.port()),
             });
         }
-        if let Ok(address) = text.trim_matches(['[', ']']).parse::<IpAddr>() {
+        if let Ok(ip) = text.trim_matches(['[', ']']).parse::<IpAddr>() {
             return Ok(Self::Internet {
-                name: address.to_string(),
+                name: ip.to_string(),
                 port: None,
             });
         }
+
         let (name, port) = match text.split_once(':') {
-            Some((name, port)) => (name, Some(port.parse().map_err(|_| FORMS)?)),
+            Some((name, port_text)) => {
+                let port = port_text.parse().map_err(|_| INVALID_HOST)?;
+                (name, Some(port))
+            }
             None => (text, None),
         };
         if name.is_empty() || name.contains(['/', ' ', '*']) {
-            return Err(FORMS);
+            return Err(INVALID_HOST);
         }
         Ok(Self::Internet {
             name: name.into(),
@@ -61,29 +69,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_host_is_read_with_or_without_its_port() {
-        for (text, name, port) in [
+    fn a_host_is_parsed_with_or_without_its_port() {
+        let cases = [
             ("db", "db", None),
             ("db.internal:5432", "db.internal", Some(5432)),
             ("::1", "::1", None),
             ("[::1]:80", "::1", Some(80)),
-        ] {
-            assert_eq!(
-                text.parse(),
-                Ok(Host::Internet {
-                    name: name.into(),
-                    port
-                })
-            );
+        ];
+        for (text, name, port) in cases {
+            let expected = Host::Internet {
+                name: name.into(),
+                port,
+            };
+            assert_eq!(text.parse(), Ok(expected));
         }
-        assert_eq!(
-            "/run/db.sock".parse(),
-            Ok(Host::Socket("/run/db.sock".into()))
-        );
-        assert!(
-            ["", "https://db", "db:http", "*.internal"]
-                .iter()
-                .all(|text| text.parse::<Host>().is_err())
-        );
+    }
+
+    #[test]
+    fn an_absolute_path_is_a_unix_socket() {
+        let expected = Host::Socket("/run/db.sock".into());
+        assert_eq!("/run/db.sock".parse(), Ok(expected));
+    }
+
+    #[test]
+    fn empty_text_urls_named_ports_and_wildcards_are_rejected() {
+        for text in ["", "https://db", "db:http", "*.internal"] {
+            assert!(text.parse::<Host>().is_err(), "{text}");
+        }
     }
 }

@@ -1,20 +1,38 @@
-//! Keeps a replayed program, and all that it starts, from changing files or opening connections.
+//! Keeps a replayed program, and every process that it starts, from changing files or opening
+//! connections.
 //!
-//! It guards against what ordinary code does by accident. It does not contain code that was written to escape.
+//! The sandbox guards against what ordinary code does by accident. It does not contain code that
+//! was written to escape.
+//!
+//! These terms are used throughout the crate:
+//!
+//! - The *program* is the user's command, together with every process that it starts.
+//! - The *engine* is the process that calls this crate. It is not confined. The program connects to
+//!   it over TCP, and asks it for the recorded result of each step.
+//! - A *live step* is a step, such as a model call, that really runs instead of being answered from
+//!   the recording. The program may use the network for it.
+//! - The *launcher* is an executable that runs a [`Stage`] when its first argument is `sandbox`. In
+//!   practice it is the engine's own executable.
+//! - The *view* is the file system as the program sees it through overlay mounts. Writes to it
+//!   succeed, and are discarded when the program ends.
+//!
+//! The `linux` module describes how the confinement works. `seatbelt` is the simpler one for macOS.
 
 mod attempts;
+mod connection_log;
+mod engine;
 mod host;
 #[cfg(target_os = "linux")]
 mod linux;
 mod live;
-mod proof;
 #[cfg(any(not(target_os = "linux"), test))]
 mod seatbelt;
+mod self_test;
+mod subcommand;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::Arc;
@@ -22,100 +40,85 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use self::attempts::Peers;
 pub use self::attempts::{Attempt, Attempts, Kind};
+use self::connection_log::ConnectionLog;
+pub use self::engine::Engine;
 pub use self::host::Host;
 #[cfg(target_os = "linux")]
 use self::linux as platform;
 pub use self::live::Live;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt as platform;
+pub use self::subcommand::Stage;
 
-/// What the user lets the program reach.
+/// What the user lets the program reach at any time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Allowed {
     pub hosts: Vec<Host>,
-    /// Canonical paths of files and folders.
+    /// The canonical paths of the files and folders that the program may really change.
     pub writes: Vec<PathBuf>,
 }
 
+/// A way to confine programs that has been tested on this machine. It can start many programs, and
+/// each gets a view of its own.
 pub struct Sandbox {
-    /// A program that runs a [`Stage`] when its first argument is `sandbox`.
     launcher: PathBuf,
-    allowed: Allowed,
-    /// The folders of which each process gets a throw-away view. Other writes are denied.
-    overlays: Vec<PathBuf>,
-    peers: Arc<Mutex<Peers>>,
-}
-
-/// The engine's side of one confined program.
-pub struct Engine {
-    /// The program may always connect here.
-    pub address: SocketAddr,
-    /// The steps that are running live, if any, for which the program may connect anywhere.
-    pub live: Box<dyn Fn() -> Option<Live> + Send>,
-    pub attempts: Arc<Attempts>,
-}
-
-/// What the launcher does in a process of its own.
-#[derive(clap::Subcommand)]
-pub enum Stage {
-    /// Confine this process, and become the command
-    #[cfg(target_os = "linux")]
-    Enter(linux::Enter),
-    /// Try a write and a connection that the sandbox must stop
-    Probe(proof::Probe),
-}
-
-impl Stage {
-    pub fn run(self) -> io::Result<()> {
-        match self {
-            #[cfg(target_os = "linux")]
-            Self::Enter(enter) => enter.run(),
-            Self::Probe(probe) => probe.run(),
-        }
-    }
+    allowlist: Allowed,
+    /// The folders that the view covers. This is empty if the machine cannot provide a view. Writes
+    /// elsewhere are denied unless the user allows them.
+    overlay_folders: Vec<PathBuf>,
+    connection_log: Arc<Mutex<ConnectionLog>>,
 }
 
 impl Sandbox {
-    /// The best sandbox that passes the proof: one with a throw-away view, or else one that denies writes.
-    pub fn proven(launcher: PathBuf, allowed: Allowed) -> io::Result<Self> {
+    /// Returns the best sandbox that passes the self-test: one with a view if possible, and
+    /// otherwise one that denies writes.
+    ///
+    /// `launcher` is an executable that runs a [`Stage`] when its first argument is `sandbox`.
+    pub fn proven(launcher: PathBuf, allowlist: Allowed) -> io::Result<Self> {
         let mut sandbox = Self {
             launcher,
-            allowed,
-            overlays: platform::overlays(),
-            peers: Arc::default(),
+            allowlist,
+            overlay_folders: platform::choose_overlay_folders(),
+            connection_log: Arc::default(),
         };
-        if sandbox.overlays.is_empty() || proof::prove(&sandbox).is_err() {
-            sandbox.overlays.clear();
-            proof::prove(&sandbox)?;
+        if sandbox.has_view() && self_test::run(&sandbox).is_ok() {
+            return Ok(sandbox);
         }
+
+        sandbox.overlay_folders.clear();
+        self_test::run(&sandbox)?;
         Ok(sandbox)
     }
 
+    /// True if writes go to a throw-away view of the files, and false if they are denied.
     pub fn has_view(&self) -> bool {
-        !self.overlays.is_empty()
+        !self.overlay_folders.is_empty()
     }
 
-    /// What the programs have really connected to during live steps.
+    /// The hosts and Unix sockets that the programs were let through to during live steps.
     pub fn reached(&self) -> BTreeSet<String> {
-        self.peers.lock().reached.clone()
+        self.connection_log.lock().reached.clone()
     }
 
-    /// Starts `command`, once `prepare` has set its streams and environment. The folder is its scratch area.
+    /// Starts `command` in the sandbox, after `configure` has set its streams and environment.
+    ///
+    /// The program also gets a temporary folder that it may really write to. Keep that until the
+    /// program has ended, because dropping it deletes the folder.
     pub fn spawn(
         &self,
         command: &[OsString],
         engine: Engine,
-        prepare: impl FnOnce(&mut Command),
+        configure: impl FnOnce(&mut Command),
     ) -> io::Result<(Child, TempDir)> {
-        let scratch = tempfile::Builder::new().prefix("untaken-").tempdir()?;
-        let mut writable = self.allowed.writes.clone();
-        writable.push(scratch.path().canonicalize()?);
-        let child = platform::spawn(self, command, writable, engine, |confined| {
-            confined.env("TMPDIR", scratch.path());
-            prepare(confined);
+        let temporary_folder = tempfile::Builder::new().prefix("untaken-").tempdir()?;
+        let mut writable_paths = self.allowlist.writes.clone();
+        writable_paths.push(temporary_folder.path().canonicalize()?);
+
+        let process = platform::spawn(self, command, writable_paths, engine, |confined| {
+            confined.env("TMPDIR", temporary_folder.path());
+            configure(confined);
         })?;
-        Ok((child, scratch))
+        Ok((process, temporary_folder))
     }
 }

@@ -1,41 +1,61 @@
-//! The sandbox of Linux has three parts.
+//! The sandbox for Linux. It combines three mechanisms:
 //!
-//! - Overlay mounts, in a namespace of the program's own, take its writes and are thrown away.
+//! - Overlay mounts, in a mount namespace of the program's own, take its writes and are discarded.
 //! - Landlock denies every other write.
-//! - A seccomp filter shows the engine each call that could write or connect. The engine notes it, and decides those
-//!   that Landlock cannot.
+//! - A seccomp filter suspends each system call that could write or connect, and notifies a
+//!   supervisor thread in the engine. The supervisor records the attempt, and decides the cases that
+//!   Landlock cannot.
+//!
+//! A program starts in this order:
+//!
+//! 1. [`spawn`] starts the supervisor thread (`supervisor`), which is not under the filter.
+//! 2. A second, short-lived thread installs the filter (`filter`) on itself, passes the
+//!    notification descriptor to the supervisor, and starts the launcher, which inherits the filter.
+//! 3. The launcher (`enter`) mounts the view (`view`), applies Landlock, and executes the user's
+//!    command.
+//!
+//! The launcher is a freshly executed process, so none of this crate's code runs between `fork` and
+//! `exec`. All `unsafe` code is in `kernel`.
+//!
+//! The supervisor reads a call's arguments from the caller's memory and then lets the call
+//! continue. Another thread could change them in between, which is one reason why the sandbox does
+//! not contain hostile code.
 
-mod askers;
 mod caller;
-mod calls;
+mod engine_clients;
+mod enter;
 mod files;
+mod filter;
+mod host_names;
 mod kernel;
-mod names;
 mod network;
+mod overlay_folders;
+mod own_servers;
+mod peer;
+mod supervisor;
+mod syscalls;
+mod table;
+mod verdict;
 mod view;
 
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::mpsc;
+use std::thread;
 
-use landlock::{
-    ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
-    path_beneath_rules,
-};
+pub(crate) use self::enter::EnterArgs;
+use self::files::FilePolicy;
+use self::kernel::SeccompListener;
+use self::network::NetworkPolicy;
+pub(crate) use self::overlay_folders::choose_overlay_folders;
+use self::supervisor::supervise;
+use crate::Sandbox;
+use crate::engine::Engine;
 
-use self::caller::Caller;
-use self::calls::Call;
-use self::files::Files;
-use self::kernel::Listener;
-use self::network::Network;
-pub(crate) use self::view::overlays;
-use crate::{Engine, Sandbox};
-
-/// Writing to these changes nothing.
-const DEVICES: [&str; 7] = [
+/// The program may always write to these devices, because that changes nothing lasting.
+const HARMLESS_DEVICES: [&str; 7] = [
     "/dev/null",
     "/dev/zero",
     "/dev/full",
@@ -45,120 +65,80 @@ const DEVICES: [&str; 7] = [
     "/dev/pts",
 ];
 
-#[derive(Clone, Copy)]
-enum Verdict {
-    Proceed,
-    Deny,
-    /// Fail as if there were no such file.
-    Missing,
-}
-
-#[derive(clap::Args)]
-pub struct Enter {
-    #[arg(long)]
-    overlay: Vec<PathBuf>,
-    #[arg(long)]
-    writable: Vec<PathBuf>,
-    /// A folder to make in the view, as `TMPDIR`
-    #[arg(long)]
-    temporary: Option<PathBuf>,
-    #[arg(last = true, required = true)]
-    command: Vec<OsString>,
-}
-
-impl Enter {
-    /// Returns only if it fails. The process must have one thread.
-    pub(crate) fn run(self) -> io::Result<()> {
-        let mut writable = Vec::from(DEVICES.map(PathBuf::from));
-        if !self.overlay.is_empty() {
-            writable.extend(view::enter(&self.overlay, &self.writable)?);
-        }
-        writable.extend(self.writable);
-        if deny_other_writes(&writable).map_err(io::Error::other)? == RulesetStatus::NotEnforced {
-            return Err(io::Error::other("this kernel has no Landlock"));
-        }
-        let mut command = Command::new(&self.command[0]);
-        if let Some(folder) = self
-            .temporary
-            .filter(|folder| std::fs::create_dir(folder).is_ok())
-        {
-            command.env("TMPDIR", folder);
-        }
-        Err(command.args(&self.command[1..]).exec())
-    }
-}
-
-fn deny_other_writes(writable: &[PathBuf]) -> Result<RulesetStatus, landlock::RulesetError> {
-    let writes = AccessFs::from_write(ABI::V3);
-    let rules = Ruleset::default()
-        .handle_access(writes)?
-        .scope(Scope::Signal)?
-        .create()?;
-    Ok(rules
-        .add_rules(path_beneath_rules(writable, writes))?
-        .restrict_self()?
-        .ruleset)
-}
-
+/// Starts `command` through the launcher, with a supervisor thread that lives as long as it does.
 pub(crate) fn spawn(
     sandbox: &Sandbox,
     command: &[OsString],
-    mut writable: Vec<PathBuf>,
+    mut writable_paths: Vec<PathBuf>,
     engine: Engine,
-    prepare: impl FnOnce(&mut Command),
+    configure: impl FnOnce(&mut Command),
 ) -> io::Result<Child> {
     let mut launcher = Command::new(&sandbox.launcher);
     launcher.args(["sandbox", "enter"]);
-    for (flag, paths) in [("--overlay", &sandbox.overlays), ("--writable", &writable)] {
-        for path in paths {
-            launcher.arg(flag).arg(path);
-        }
+    for folder in &sandbox.overlay_folders {
+        launcher.arg("--overlay").arg(folder);
     }
-    // A file can be renamed only within one overlay, and a temporary one is often renamed into the working folder.
-    let working_folder = std::env::current_dir()?;
-    if let Some(overlay) = sandbox
-        .overlays
-        .iter()
-        .rfind(|overlay| working_folder.starts_with(overlay))
-    {
-        let temporary = overlay.join(format!(".untaken-{}", std::process::id()));
-        launcher.arg("--temporary").arg(&temporary);
-        writable.push(temporary);
+    for path in &writable_paths {
+        launcher.arg("--writable").arg(path);
     }
-    prepare(launcher.arg("--").args(command));
+    if let Some(folder) = temporary_folder_in_view(&sandbox.overlay_folders)? {
+        launcher.arg("--temporary").arg(&folder);
+        // Writes to this folder are not reported. It exists only in the view, so it is not passed
+        // as `--writable`.
+        writable_paths.push(folder);
+    }
+    launcher.arg("--").args(command);
+    configure(&mut launcher);
 
-    let files = Files::new(sandbox.overlays.clone(), writable, engine.attempts.clone())?;
-    let network = Network::new(sandbox.allowed.hosts.clone(), engine, sandbox.peers.clone());
-    let (sender, receiver) = mpsc::channel();
-    std::thread::Builder::new().spawn(move || {
-        receiver
-            .recv()
-            .map(|listener| supervise(&listener, &files, network))
-    })?;
-    // A filter holds for the thread that installs it, and for all that the thread starts.
-    let filtered = std::thread::Builder::new().spawn(move || {
-        sender
-            .send(Listener::install(&calls::filter()?)?)
-            .map_err(io::Error::other)?;
-        launcher.spawn()
-    })?;
-    filtered
-        .join()
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    let file_policy = FilePolicy::new(
+        sandbox.overlay_folders.clone(),
+        writable_paths,
+        engine.attempts.clone(),
+    )?;
+    let network_policy = NetworkPolicy::new(
+        sandbox.allowlist.hosts.clone(),
+        engine,
+        sandbox.connection_log.clone(),
+    );
+    spawn_supervised(launcher, file_policy, network_policy)
 }
 
-/// Answers until no process is left under the filter. If the engine dies first, each such call fails.
-fn supervise(listener: &Listener, files: &Files, mut network: Network) {
-    while let Some(notice) = listener.next() {
-        let caller = Caller {
-            thread: notice.pid,
-            arguments: notice.data.args,
-        };
-        let verdict = match calls::find(notice.data.nr) {
-            Some(Call::File(call)) => files.judge(&caller, call),
-            Some(Call::Network(call)) => network.judge(&caller, call),
-            None => Ok(Verdict::Deny),
-        };
-        listener.answer(&notice, verdict.unwrap_or(Verdict::Deny));
+/// Chooses a `TMPDIR` in the innermost overlay that holds the working folder, if there is one.
+///
+/// Programs often write a temporary file and rename it into the working folder, and a file can be
+/// renamed only within one overlay.
+fn temporary_folder_in_view(overlay_folders: &[PathBuf]) -> io::Result<Option<PathBuf>> {
+    let working_folder = std::env::current_dir()?;
+    let innermost_overlay = overlay_folders
+        .iter()
+        .rfind(|folder| working_folder.starts_with(folder));
+    Ok(innermost_overlay.map(|folder| folder.join(format!(".untaken-{}", std::process::id()))))
+}
+
+/// Starts the supervisor thread, and then starts `launcher` under the seccomp filter.
+fn spawn_supervised(
+    mut launcher: Command,
+    file_policy: FilePolicy,
+    network_policy: NetworkPolicy,
+) -> io::Result<Child> {
+    let (listener_sender, listener_receiver) = mpsc::channel();
+    thread::Builder::new().spawn(move || {
+        // No listener arrives if the filter could not be installed.
+        if let Ok(listener) = listener_receiver.recv() {
+            supervise(&listener, &file_policy, network_policy);
+        }
+    })?;
+
+    // A filter applies permanently to the thread that installs it, and to everything that this
+    // thread starts. A separate thread keeps the rest of the engine free of it.
+    let filtered_thread = thread::Builder::new().spawn(move || {
+        let filter = filter::build()?;
+        let listener = SeccompListener::install(&filter)?;
+        listener_sender.send(listener).map_err(io::Error::other)?;
+        launcher.spawn()
+    })?;
+    match filtered_thread.join() {
+        Ok(spawn_result) => spawn_result,
+        Err(panic) => std::panic::resume_unwind(panic),
     }
 }

@@ -1,32 +1,41 @@
-//! The steps that are running live, as far as the sandbox needs to know them.
+//! What the sandbox needs to know about the steps that are running live.
 
+/// One or more steps that are running live. It helps to tell the threads and processes that work
+/// for those steps from the ones that were already busy with something else.
 #[derive(Clone, Copy)]
 pub struct Live {
-    /// The id of the machine's newest process when the first of them began. Later ones may be working for it.
-    pub(crate) newest_process: u32,
-    /// A read may go through a helper that has long been running, as a tool of an MCP server does.
-    pub(crate) has_read: bool,
+    /// The newest process or thread id on the machine when the first of the steps began. One with a
+    /// higher id started later, so it may be working for them.
+    pub(crate) last_pid_at_start: u32,
+    /// True if one of the steps is a read. A read may go through a helper process that has been
+    /// running for a long time, as a tool of an MCP server does.
+    pub(crate) includes_read: bool,
 }
 
 impl Live {
-    /// A step that begins now.
+    /// Describes a step that begins at this moment. `is_read` is true for a tool or an observation,
+    /// and false for a model call or a chooser.
     pub fn begin(is_read: bool) -> Self {
-        let load = std::fs::read("/proc/loadavg").unwrap_or_default();
-        let newest_process = String::from_utf8_lossy(&load)
-            .split_whitespace()
-            .last()
-            .and_then(|id| id.parse().ok());
         Self {
-            newest_process: newest_process.unwrap_or(u32::MAX),
-            has_read: is_read,
+            // If the id is unknown, nothing counts as having started later.
+            last_pid_at_start: read_last_pid().unwrap_or(u32::MAX),
+            includes_read: is_read,
         }
     }
 
+    /// Combines steps that are running at the same time.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
         Self {
-            newest_process: self.newest_process.min(other.newest_process),
-            has_read: self.has_read || other.has_read,
+            last_pid_at_start: self.last_pid_at_start.min(other.last_pid_at_start),
+            includes_read: self.includes_read || other.includes_read,
         }
     }
+}
+
+/// The id that the kernel gave out most recently, which is the last field of `/proc/loadavg`.
+fn read_last_pid() -> Option<u32> {
+    let bytes = std::fs::read("/proc/loadavg").ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    text.split_whitespace().last()?.parse().ok()
 }

@@ -1,6 +1,10 @@
-//! The sandbox of macOS. It denies writes, cannot ask the engine about a connection, and reports no attempt.
+//! The sandbox for macOS, which runs the program under `sandbox-exec` with a Seatbelt profile.
 //!
-//! Other systems have no `sandbox-exec`, so the proof fails there.
+//! The profile is fixed when the program starts. So this sandbox denies writes instead of
+//! discarding them, cannot open the network for a live step, and reports no attempts.
+//!
+//! This module also stands in on systems that have no sandbox. There [`spawn`] fails, and so does
+//! the self-test.
 #![cfg_attr(
     target_os = "linux",
     expect(dead_code, reason = "only the profile is tested here")
@@ -11,88 +15,102 @@ use std::io;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 
-use crate::{Engine, Host, Sandbox};
+use crate::Sandbox;
+use crate::engine::Engine;
+use crate::host::Host;
 
-pub(crate) fn overlays() -> Vec<PathBuf> {
+/// Seatbelt cannot provide a view.
+pub(crate) fn choose_overlay_folders() -> Vec<PathBuf> {
     Vec::new()
 }
 
 pub(crate) fn spawn(
     sandbox: &Sandbox,
     command: &[OsString],
-    writable: Vec<PathBuf>,
+    writable_paths: Vec<PathBuf>,
     engine: Engine,
-    prepare: impl FnOnce(&mut Command),
+    configure: impl FnOnce(&mut Command),
 ) -> io::Result<Child> {
     if !cfg!(target_os = "macos") {
         return Err(io::Error::other("there is one only for Linux and macOS"));
     }
+
+    let profile = build_profile(
+        &writable_paths,
+        &sandbox.allowlist.hosts,
+        engine.address.port(),
+    );
     let mut confined = Command::new("/usr/bin/sandbox-exec");
-    confined
-        .arg("-p")
-        .arg(profile(
-            &writable,
-            &sandbox.allowed.hosts,
-            engine.address.port(),
-        ))
-        .args(command);
-    prepare(&mut confined);
+    confined.arg("-p").arg(profile).args(command);
+    configure(&mut confined);
     confined.spawn()
 }
 
-fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
-}
-
-/// Of the rules that match, the last wins.
-fn profile(writable: &[PathBuf], hosts: &[Host], engine_port: u16) -> String {
+/// When several rules match, the last one wins. So the denials come first, and the exceptions
+/// follow.
+fn build_profile(writable_paths: &[PathBuf], hosts: &[Host], engine_port: u16) -> String {
     let mut rules = vec![
         "(version 1) (allow default) (deny file-write*) (deny network-outbound)".to_owned(),
         r#"(allow file-write-data (literal "/dev/null") (literal "/dev/tty") (subpath "/dev/fd"))"#
             .to_owned(),
+        // Host names are resolved through this socket.
         r#"(allow network-outbound (literal "/private/var/run/mDNSResponder"))"#.to_owned(),
         format!(r#"(allow network-outbound (remote ip "localhost:{engine_port}"))"#),
     ];
-    for path in writable {
-        rules.push(format!(
-            "(allow file-write* (subpath {}))",
-            quoted(&path.to_string_lossy())
-        ));
+    for path in writable_paths {
+        let quoted_path = quote(&path.to_string_lossy());
+        rules.push(format!("(allow file-write* (subpath {quoted_path}))"));
     }
     for host in hosts {
-        let filter = match host {
-            Host::Socket(path) => format!("literal {}", quoted(path)),
-            Host::Internet { name, port } => {
-                // Seatbelt knows no host but this one and all.
-                let name = if matches!(name.as_str(), "localhost" | "127.0.0.1" | "::1") {
-                    "localhost"
-                } else {
-                    "*"
-                };
-                format!(
-                    r#"remote ip "{name}:{}""#,
-                    port.map_or("*".into(), |port| port.to_string())
-                )
-            }
-        };
+        let filter = host_filter(host);
         rules.push(format!("(allow network-outbound ({filter}))"));
     }
     rules.join("\n")
 }
 
+fn host_filter(host: &Host) -> String {
+    match host {
+        Host::Socket(path) => format!("literal {}", quote(path)),
+        Host::Internet { name, port } => {
+            // A profile can name only this machine or every host.
+            let host_pattern = match name.as_str() {
+                "localhost" | "127.0.0.1" | "::1" => "localhost",
+                _ => "*",
+            };
+            match port {
+                Some(port) => format!(r#"remote ip "{host_pattern}:{port}""#),
+                None => format!(r#"remote ip "{host_pattern}:*""#),
+            }
+        }
+    }
+}
+
+/// Writes `text` as a string literal of the profile language.
+fn quote(text: &str) -> String {
+    let escaped = text.replace('\\', "\\\\").replace('"', "\\\"");
+    format!("\"{escaped}\"")
+}
+
 #[cfg(test)]
 mod tests {
+    use super::build_profile;
+
+    const ENGINE_PORT: u16 = 7;
+
     #[test]
-    fn a_path_stays_text_in_the_profile() {
-        let profile = super::profile(
-            &[r#"/a") (allow default"#.into()],
-            &["127.0.0.1:5432".parse().unwrap()],
-            7,
-        );
+    fn a_quote_in_a_path_cannot_add_a_rule() {
+        let path = r#"/a") (allow default"#.into();
+        let profile = build_profile(&[path], &[], ENGINE_PORT);
         assert!(
             profile.contains(r#"(subpath "/a\") (allow default")"#),
             "{profile}"
         );
+    }
+
+    #[test]
+    fn a_loopback_address_is_allowed_as_localhost_in_the_last_rule() {
+        let host = "127.0.0.1:5432".parse().unwrap();
+        let profile = build_profile(&["/a".into()], &[host], ENGINE_PORT);
         assert!(
             profile.ends_with(r#"(remote ip "localhost:5432"))"#),
             "{profile}"

@@ -1,173 +1,256 @@
-//! Notes each change to a file, and denies those that Landlock does not cover.
+//! Records each attempt to change a file, and denies the changes that Landlock does not guard.
+//!
+//! Most calls continue even when they are recorded as denied, because Landlock is what stops them.
+//! The supervisor itself denies only a [`FileCall::Alter`] and the opening of a named pipe.
+//!
+//! This runs in the engine, where a path leads to the real file. [`Caller::path_in_view`] leads to
+//! the file that the program sees.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::HARMLESS_DEVICES;
 use super::caller::Caller;
-use super::calls::FileCall;
+use super::syscalls::FileCall;
+use super::verdict::Verdict;
 use super::view::SHARED_MEMORY;
-use super::{DEVICES, Verdict};
-use crate::{Attempt, Attempts, Kind};
+use crate::attempts::{Attempt, Attempts, Kind};
 
-/// Landlock alone decides these. The launcher writes there, and so does a program that names its own streams.
-const OWN_FILES: [&str; 4] = ["/proc", "/dev/fd", "/dev/stdout", "/dev/stderr"];
-/// What goes into these folders is not worth a report, unless it is denied.
-const CACHES: [&str; 3] = [".cache", ".npm", "node-compile-cache"];
+/// Landlock alone decides writes under these paths. The launcher writes to `/proc`, and a program
+/// may open its own streams by name.
+const UNSUPERVISED_PATHS: [&str; 4] = ["/proc", "/dev/fd", "/dev/stdout", "/dev/stderr"];
+/// A write in a folder with one of these names is worth reporting only if it is denied.
+const CACHE_FOLDERS: [&str; 3] = [".cache", ".npm", "node-compile-cache"];
+/// A write in this folder is never reported, because Python carries on silently if it cannot cache
+/// its bytecode.
+const PYTHON_CACHE_FOLDER: &str = "__pycache__";
 
-pub(super) struct Files {
-    overlays: Vec<PathBuf>,
-    writable: Vec<PathBuf>,
+const SQLITE_HEADER: [u8; 16] = *b"SQLite format 3\0";
+/// SQLite keeps its journals beside a database, under the database's name with these suffixes.
+const SQLITE_JOURNAL_SUFFIXES: [&str; 3] = ["-journal", "-wal", "-shm"];
+
+/// Decides the file system calls of one program.
+pub(super) struct FilePolicy {
+    overlay_folders: Vec<PathBuf>,
+    /// Writes under these paths are neither denied nor recorded.
+    writable_paths: Vec<PathBuf>,
     working_folder: PathBuf,
     attempts: Arc<Attempts>,
 }
 
-impl Files {
+impl FilePolicy {
     pub(super) fn new(
-        overlays: Vec<PathBuf>,
-        mut writable: Vec<PathBuf>,
+        overlay_folders: Vec<PathBuf>,
+        mut writable_paths: Vec<PathBuf>,
         attempts: Arc<Attempts>,
     ) -> io::Result<Self> {
-        writable.extend(DEVICES.map(PathBuf::from));
-        if !overlays.is_empty() {
-            writable.push(SHARED_MEMORY.into());
+        writable_paths.extend(HARMLESS_DEVICES.map(PathBuf::from));
+        if !overlay_folders.is_empty() {
+            writable_paths.push(SHARED_MEMORY.into());
         }
         Ok(Self {
-            overlays,
-            writable,
+            overlay_folders,
+            writable_paths,
             working_folder: std::env::current_dir()?,
             attempts,
         })
     }
 
-    pub(super) fn judge(&self, caller: &Caller, call: FileCall) -> io::Result<Verdict> {
-        let exists = |path: &Path| caller.view_of(path).symlink_metadata().is_ok();
+    pub(super) fn decide(&self, caller: &Caller, call: FileCall) -> io::Result<Verdict> {
         match call {
-            FileCall::Open(place, flags) => {
-                let path = caller.path(place)?;
-                let flags = caller.arguments[flags] as i32;
-                // In the view a named pipe has no reader, so opening it would never return.
-                if path.metadata().is_ok_and(|file| file.file_type().is_fifo())
-                    && !self.is_writable(&path)
-                {
-                    self.attempts.add(Attempt {
-                        kind: Kind::File,
-                        target: self.target(&resolved(&path)),
-                        denied: true,
-                    });
-                    return Ok(Verdict::Deny);
-                }
-                // SQLite opens a database for writing even to read it. Its journal shows a real write.
-                let may_only_read = is_sqlite(&caller.view_of(&path))
-                    && self.is_thrown_away(caller, &resolved(&path));
-                if flags & libc::O_TRUNC != 0
-                    || !may_only_read && (flags & libc::O_CREAT != 0 || exists(&path))
-                {
-                    self.note(caller, &path);
-                }
+            FileCall::Open(file, flags_position) => {
+                let path = caller.path_of(file)?;
+                let flags = caller.arguments[flags_position] as i32;
+                Ok(self.decide_open(caller, &path, flags))
             }
-            FileCall::Create(place) | FileCall::Remove(place) => {
-                let path = caller.path(place)?;
-                // Otherwise the call fails whatever the sandbox does.
-                if exists(&path) == matches!(call, FileCall::Remove(_)) {
-                    self.note(caller, &path);
+            FileCall::Create(file) => {
+                let path = caller.path_of(file)?;
+                // If the file exists, the call fails with or without the sandbox.
+                if !exists_in_view(caller, &path) {
+                    self.record_change(caller, &path);
                 }
+                Ok(Verdict::Continue)
             }
-            FileCall::Rename(from, to) => {
-                let from = caller.path(from)?;
-                self.note(caller, &from);
-                if !from.exists() {
-                    self.attempts.forget(&self.target(&resolved(&from)));
+            FileCall::Remove(file) => {
+                let path = caller.path_of(file)?;
+                // If the file does not exist, the call fails with or without the sandbox.
+                if exists_in_view(caller, &path) {
+                    self.record_change(caller, &path);
                 }
-                self.note(caller, &caller.path(to)?);
+                Ok(Verdict::Continue)
             }
-            FileCall::Alter(place) => return Ok(self.note(caller, &caller.path(place)?)),
+            FileCall::Rename(source, destination) => {
+                let source_path = caller.path_of(source)?;
+                self.record_change(caller, &source_path);
+                // A source that does not really exist was the program's own temporary file.
+                if !source_path.exists() {
+                    let target = self.report_target(&resolve_links(&source_path));
+                    self.attempts.forget(&target);
+                }
+
+                let destination_path = caller.path_of(destination)?;
+                self.record_change(caller, &destination_path);
+                Ok(Verdict::Continue)
+            }
+            FileCall::Alter(file) => {
+                let path = caller.path_of(file)?;
+                Ok(self.record_change(caller, &path))
+            }
         }
-        Ok(Verdict::Proceed)
     }
 
-    /// Whether an overlay was really mounted over it.
-    fn is_thrown_away(&self, caller: &Caller, path: &Path) -> bool {
-        let Some(folder) = self.overlays.iter().find(|folder| path.starts_with(folder)) else {
+    /// The filter reports an `open` only if its flags allow writing, creating or truncating.
+    fn decide_open(&self, caller: &Caller, path: &Path, flags: i32) -> Verdict {
+        // In the view a named pipe has no reader, so opening it would never return.
+        if is_named_pipe(path) && !self.is_write_allowed(path) {
+            self.attempts.add(Attempt {
+                kind: Kind::File,
+                target: self.report_target(&resolve_links(path)),
+                denied: true,
+            });
+            return Verdict::Deny;
+        }
+
+        // SQLite opens a database for writing even to read it. In the view that succeeds, so it is
+        // not counted. A real write shows when SQLite opens the journal.
+        let may_be_sqlite_read = is_sqlite_database(&caller.path_in_view(path))
+            && self.is_covered_by_overlay(caller, &resolve_links(path));
+
+        let is_change = if flags & libc::O_TRUNC != 0 {
+            true
+        } else if may_be_sqlite_read {
+            false
+        } else {
+            flags & libc::O_CREAT != 0 || exists_in_view(caller, path)
+        };
+        if is_change {
+            self.record_change(caller, path);
+        }
+        Verdict::Continue
+    }
+
+    /// Records a change to `path` if it is worth reporting. Returns `Deny` if the change would
+    /// reach a real file that the user has not allowed.
+    fn record_change(&self, caller: &Caller, path: &Path) -> Verdict {
+        if self.is_write_allowed(path) {
+            return Verdict::Continue;
+        }
+
+        let resolved_path = resolve_links(path);
+        let attempt = Attempt {
+            kind: Kind::File,
+            denied: !self.is_covered_by_overlay(caller, &resolved_path),
+            target: self.report_target(&resolved_path),
+        };
+        let verdict = if attempt.denied {
+            Verdict::Deny
+        } else {
+            Verdict::Continue
+        };
+        if is_worth_reporting(&attempt) {
+            self.attempts.add(attempt);
+        }
+        verdict
+    }
+
+    fn is_write_allowed(&self, path: &Path) -> bool {
+        // A relative path here is the kernel's name for an anonymous pipe or a socket.
+        if path.is_relative() {
+            return true;
+        }
+        if UNSUPERVISED_PATHS
+            .iter()
+            .any(|prefix| path.starts_with(prefix))
+        {
+            return true;
+        }
+
+        let resolved_path = resolve_links(path);
+        self.writable_paths
+            .iter()
+            .any(|writable_path| resolved_path.starts_with(writable_path))
+    }
+
+    /// True if an overlay is really mounted over `resolved_path`.
+    ///
+    /// The launcher skips a folder on which the mount fails. Where the mount succeeded, the caller
+    /// sees the folder on another device than the engine does.
+    fn is_covered_by_overlay(&self, caller: &Caller, resolved_path: &Path) -> bool {
+        let outermost_overlay = self
+            .overlay_folders
+            .iter()
+            .find(|folder| resolved_path.starts_with(folder));
+        let Some(folder) = outermost_overlay else {
             return false;
         };
-        match (folder.metadata(), caller.view_of(folder).metadata()) {
-            (Ok(real), Ok(seen)) => real.dev() != seen.dev(),
+        match (folder.metadata(), caller.path_in_view(folder).metadata()) {
+            (Ok(real), Ok(in_view)) => real.dev() != in_view.dev(),
             _ => false,
         }
     }
 
-    fn is_writable(&self, path: &Path) -> bool {
-        // A pipe's or a socket's name is no absolute path.
-        if path.is_relative() || OWN_FILES.iter().any(|own| path.starts_with(own)) {
-            return true;
+    /// The name under which a file is reported. It is relative to the working folder if possible,
+    /// and a SQLite journal is reported as its database.
+    fn report_target(&self, resolved_path: &Path) -> String {
+        let path = resolved_path
+            .strip_prefix(&self.working_folder)
+            .unwrap_or(resolved_path);
+        if path.as_os_str().is_empty() {
+            return ".".into();
         }
-        let path = resolved(path);
-        self.writable
-            .iter()
-            .any(|writable| path.starts_with(writable))
-    }
 
-    fn target(&self, path: &Path) -> String {
-        database_or_file(path.strip_prefix(&self.working_folder).unwrap_or(path))
-    }
-
-    /// Notes a change, and returns whether it may go on.
-    fn note(&self, caller: &Caller, path: &Path) -> Verdict {
-        if self.is_writable(path) {
-            return Verdict::Proceed;
+        let name = path.to_string_lossy();
+        for suffix in SQLITE_JOURNAL_SUFFIXES {
+            if let Some(database_name) = name.strip_suffix(suffix) {
+                return database_name.into();
+            }
         }
-        let path = resolved(path);
-        let denied = !self.is_thrown_away(caller, &path);
-        let target = self.target(&path);
-        let is_in = |name: &str| target.split('/').any(|part| part == name);
-        // Python goes on in silence if it cannot cache its bytecode.
-        if !is_in("__pycache__") && (denied || !CACHES.into_iter().any(is_in)) {
-            self.attempts.add(Attempt {
-                kind: Kind::File,
-                target,
-                denied,
-            });
-        }
-        if denied {
-            Verdict::Deny
-        } else {
-            Verdict::Proceed
-        }
+        name.into_owned()
     }
 }
 
-/// With the links followed in as much of it as exists.
-fn resolved(path: &Path) -> PathBuf {
-    for start in path.ancestors() {
-        if let (Ok(mut resolved), Ok(rest)) = (start.canonicalize(), path.strip_prefix(start)) {
-            resolved.extend(rest);
-            return resolved;
+fn is_worth_reporting(attempt: &Attempt) -> bool {
+    let is_in_folder = |name: &str| attempt.target.split('/').any(|component| component == name);
+    if is_in_folder(PYTHON_CACHE_FOLDER) {
+        return false;
+    }
+    attempt.denied || !CACHE_FOLDERS.into_iter().any(is_in_folder)
+}
+
+/// Canonicalises the longest prefix of `path` that really exists, and appends the rest unchanged.
+fn resolve_links(path: &Path) -> PathBuf {
+    for prefix in path.ancestors() {
+        if let Ok(mut resolved_path) = prefix.canonicalize()
+            && let Ok(rest) = path.strip_prefix(prefix)
+        {
+            resolved_path.extend(rest);
+            return resolved_path;
         }
     }
     path.into()
 }
 
-fn is_sqlite(path: &Path) -> bool {
-    let mut header = [0; 16];
-    path.is_file()
-        && std::fs::File::open(path)
-            .and_then(|mut file| file.read_exact(&mut header))
-            .is_ok()
-        && header == *b"SQLite format 3\0"
+fn exists_in_view(caller: &Caller, path: &Path) -> bool {
+    caller.path_in_view(path).symlink_metadata().is_ok()
 }
 
-/// A SQLite journal stands for its database.
-fn database_or_file(path: &Path) -> String {
-    let name = if path.as_os_str().is_empty() {
-        ".".into()
-    } else {
-        path.to_string_lossy()
+fn is_named_pipe(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|metadata| metadata.file_type().is_fifo())
+}
+
+fn is_sqlite_database(path: &Path) -> bool {
+    // Opening or reading a pipe or a device could block the supervisor.
+    if !path.is_file() {
+        return false;
+    }
+    let Ok(mut file) = File::open(path) else {
+        return false;
     };
-    ["-journal", "-wal", "-shm"]
-        .into_iter()
-        .find_map(|ending| name.strip_suffix(ending))
-        .unwrap_or(&name)
-        .into()
+    let mut header = [0; SQLITE_HEADER.len()];
+    let read_result = file.read_exact(&mut header);
+    read_result.is_ok() && header == SQLITE_HEADER
 }

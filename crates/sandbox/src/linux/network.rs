@@ -1,301 +1,292 @@
-//! Decides each connection, and each write to one that is open only for live steps.
+//! Decides each connection, and each write to a socket that may be used only during live steps.
+//!
+//! A peer falls in one of three classes:
+//!
+//! - It is always allowed if it is the engine, the kernel, a local name service, one of the
+//!   program's own servers, or a host that the user allows.
+//! - A DNS server is allowed too, and the queries to it are read to learn host names.
+//! - Any other peer is allowed only for a thread that works for a live step. This is checked again
+//!   at each write, because a pool keeps a connection long after the step that opened it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Verdict;
-use super::askers::Askers;
 use super::caller::Caller;
-use super::calls::NetworkCall;
-use super::names::{Names, table};
-use crate::attempts::Peers;
-use crate::{Attempt, Engine, Host, Kind};
+use super::engine_clients::{EngineClients, PeerHistory};
+use super::host_names::{HostNames, is_name_service_socket};
+use super::own_servers::OwnServers;
+use super::peer::Peer;
+use super::syscalls::NetworkCall;
+use super::verdict::Verdict;
+use crate::attempts::{Attempt, Kind};
+use crate::connection_log::ConnectionLog;
+use crate::engine::Engine;
+use crate::host::Host;
 
-/// Offsets in `msghdr`.
-const NAME_LENGTH: u64 = 8;
-const PARTS: u64 = 16;
-const LONGEST_ADDRESS: u64 = 128;
-const LONGEST_QUERY: usize = 300;
+/// The socket is the first argument of every socket call.
+const SOCKET_POSITION: usize = 0;
 
-#[derive(Clone, Debug)]
-enum Peer {
-    Internet(SocketAddr),
-    /// A path, or `@` and an abstract name.
-    Socket(String),
-    /// Netlink, or no address at all.
-    Kernel,
-    OtherFamily(u16),
+// The offsets of fields in `struct msghdr`. Its first field is `msg_name`.
+const MSG_NAMELEN_OFFSET: u64 = 8;
+const MSG_IOV_OFFSET: u64 = 16;
+
+/// This is enough for the header of a DNS query and the longest name.
+const MAX_DNS_QUERY_BYTES: usize = 300;
+
+/// Where the data of a send is in the caller's memory. It is read only if it is a DNS query.
+#[derive(Clone, Copy)]
+enum Payload {
+    /// The address of the data.
+    Buffer(u64),
+    /// The address of a `msghdr`, whose first `iovec` points to the data.
+    Message(u64),
 }
 
-impl Peer {
-    /// The same in every process, as a name from a lookup is not.
-    fn key(&self) -> String {
-        format!("{self:?}")
-    }
-
-    fn parse(address: &[u8]) -> Option<Self> {
-        let (&family, rest) = address.split_first_chunk()?;
-        let family = u16::from_ne_bytes(family);
-        let internet = |ip: IpAddr| {
-            let ip = if ip.is_unspecified() {
-                Ipv4Addr::LOCALHOST.into()
-            } else {
-                ip.to_canonical()
-            };
-            Some(Self::Internet(SocketAddr::new(
-                ip,
-                u16::from_be_bytes(*rest.first_chunk()?),
-            )))
+impl Payload {
+    fn read(self, caller: &Caller, max_length: usize) -> io::Result<Vec<u8>> {
+        let data_pointer = match self {
+            Self::Buffer(data_pointer) => data_pointer,
+            Self::Message(header_pointer) => {
+                let iovec_pointer = caller.read_u64(header_pointer + MSG_IOV_OFFSET)?;
+                caller.read_u64(iovec_pointer)?
+            }
         };
-        match i32::from(family) {
-            libc::AF_INET => internet((*rest.get(2..)?.first_chunk::<4>()?).into()),
-            libc::AF_INET6 => internet((*rest.get(6..)?.first_chunk::<16>()?).into()),
-            libc::AF_UNIX if rest.first() == Some(&0) => Some(Self::Socket(
-                String::from_utf8_lossy(rest).replace('\0', "@"),
-            )),
-            libc::AF_UNIX => Some(Self::Socket(
-                String::from_utf8_lossy(rest).split('\0').next()?.into(),
-            )),
-            libc::AF_NETLINK | libc::AF_UNSPEC => Some(Self::Kernel),
-            _ => Some(Self::OtherFamily(family)),
-        }
+        caller.read_memory(data_pointer, max_length)
     }
 }
 
-pub(super) struct Network {
-    hosts: Vec<Host>,
+/// Decides the network calls of one program.
+pub(super) struct NetworkPolicy {
+    allowed_hosts: Vec<Host>,
     engine: Engine,
-    names: Names,
-    askers: Askers,
-    peers: Arc<Mutex<Peers>>,
-    /// By inode, the sockets whose writes are looked at. A pool keeps a connection long after the live step that
-    /// opened it.
-    watched: HashMap<u64, Peer>,
-    /// The inodes of the sockets on which the program itself listens.
-    listeners: HashSet<u64>,
+    host_names: HostNames,
+    engine_clients: EngineClients,
+    connection_log: Arc<Mutex<ConnectionLog>>,
+    /// The sockets whose writes must be checked, by inode, with the peer that each is connected to.
+    watched_sockets: HashMap<u64, Peer>,
+    own_servers: OwnServers,
 }
 
-/// The inode of the socket that this argument names, if it is one.
-fn socket(caller: &Caller, argument: usize) -> Option<u64> {
-    let link = caller.descriptor(argument).read_link().ok()?;
-    link.to_str()?
-        .strip_prefix("socket:[")?
-        .strip_suffix(']')?
-        .parse()
-        .ok()
-}
-
-fn is_udp(caller: &Caller) -> bool {
-    let mut protocol = [0; 32];
-    rustix::fs::getxattr(caller.descriptor(0), "system.sockprotoname", &mut protocol).is_ok()
-        && protocol.starts_with(b"UDP")
-}
-
-fn peer(caller: &Caller, address: u64, length: u64) -> io::Result<Option<Peer>> {
-    // The length is a 32-bit field.
-    let length = u64::from(length as u32).min(LONGEST_ADDRESS);
-    if address == 0 || length == 0 {
-        return Ok(None);
-    }
-    Peer::parse(&caller.read(address, length as usize)?)
-        .map(Some)
-        .ok_or(io::ErrorKind::InvalidInput.into())
-}
-
-impl Network {
-    pub(super) fn new(hosts: Vec<Host>, engine: Engine, peers: Arc<Mutex<Peers>>) -> Self {
+impl NetworkPolicy {
+    pub(super) fn new(
+        allowed_hosts: Vec<Host>,
+        engine: Engine,
+        connection_log: Arc<Mutex<ConnectionLog>>,
+    ) -> Self {
         Self {
-            hosts,
+            allowed_hosts,
             engine,
-            peers,
-            askers: Askers::default(),
-            names: Names::new(),
-            watched: HashMap::new(),
-            listeners: HashSet::new(),
+            connection_log,
+            engine_clients: EngineClients::default(),
+            host_names: HostNames::new(),
+            watched_sockets: HashMap::new(),
+            own_servers: OwnServers::default(),
         }
     }
 
-    pub(super) fn judge(&mut self, caller: &Caller, call: NetworkCall) -> io::Result<Verdict> {
-        let [_, data, length, _, address, address_length] = caller.arguments;
+    pub(super) fn decide(&mut self, caller: &Caller, call: NetworkCall) -> io::Result<Verdict> {
         match call {
             NetworkCall::Listen => {
-                self.listeners.extend(socket(caller, 0));
-                Ok(Verdict::Proceed)
+                if let Some(inode) = caller.socket_inode(SOCKET_POSITION) {
+                    self.own_servers.add(inode);
+                }
+                Ok(Verdict::Continue)
             }
             NetworkCall::Connect => {
-                let peer = peer(caller, data, length)?.unwrap_or(Peer::Kernel);
-                // The call fails whatever the sandbox does, and some tools try such a path at every start.
-                if matches!(&peer, Peer::Socket(path) if path.starts_with('/') && !caller.view_of(path.as_ref()).exists())
-                {
-                    return Ok(Verdict::Missing);
-                }
-                Ok(socket(caller, 0)
-                    .map_or(Verdict::Proceed, |inode| self.connect(caller, inode, peer)))
+                let [_socket, sockaddr, sockaddr_length, ..] = caller.arguments;
+                let peer = Peer::read(caller, sockaddr, sockaddr_length)?.unwrap_or(Peer::Kernel);
+                Ok(self.decide_connect(caller, peer))
             }
-            NetworkCall::Write(descriptor) => Ok(self.send(caller, descriptor, None, || Ok(data))),
-            NetworkCall::SendTo => Ok(self.send(
-                caller,
-                0,
-                peer(caller, address, address_length)?,
-                || Ok(data),
-            )),
+            NetworkCall::Write(descriptor_position) => {
+                // The second argument is the data only for `write` itself. A DNS query that is sent
+                // with one of the other calls goes through, but its name is not learned.
+                let [_, buffer, ..] = caller.arguments;
+                Ok(self.decide_send(caller, descriptor_position, None, Payload::Buffer(buffer)))
+            }
+            NetworkCall::SendTo => {
+                let [_socket, buffer, _length, _flags, sockaddr, sockaddr_length] =
+                    caller.arguments;
+                let destination = Peer::read(caller, sockaddr, sockaddr_length)?;
+                let payload = Payload::Buffer(buffer);
+                Ok(self.decide_send(caller, SOCKET_POSITION, destination, payload))
+            }
             NetworkCall::SendMessage => {
-                let named = peer(
-                    caller,
-                    caller.read_word(data)?,
-                    caller.read_word(data + NAME_LENGTH)?,
-                )?;
-                Ok(self.send(caller, 0, named, || {
-                    caller.read_word(caller.read_word(data + PARTS)?)
-                }))
+                let [_socket, header, ..] = caller.arguments;
+                let sockaddr = caller.read_u64(header)?;
+                let sockaddr_length = caller.read_u64(header + MSG_NAMELEN_OFFSET)?;
+                let destination = Peer::read(caller, sockaddr, sockaddr_length)?;
+                let payload = Payload::Message(header);
+                Ok(self.decide_send(caller, SOCKET_POSITION, destination, payload))
             }
         }
     }
 
-    fn connect(&mut self, caller: &Caller, inode: u64, peer: Peer) -> Verdict {
+    fn decide_connect(&mut self, caller: &Caller, peer: Peer) -> Verdict {
+        // Some tools try a missing socket every time they start. That fails with or without the
+        // sandbox, so it is not reported.
+        if let Peer::UnixSocket(path) = &peer
+            && path.starts_with('/')
+            && !caller.path_in_view(Path::new(path)).exists()
+        {
+            return Verdict::NotFound;
+        }
+        // The kernel rejects a `connect` on anything but a socket.
+        let Some(inode) = caller.socket_inode(SOCKET_POSITION) else {
+            return Verdict::Continue;
+        };
+
         if matches!(peer, Peer::Internet(address) if address == self.engine.address) {
-            self.askers.note_connection(caller.thread, inode);
+            self.engine_clients
+                .record_connection(caller.thread_id, inode);
         }
-        if self.is_allowed(&peer) {
-            self.watched.remove(&inode);
-            return Verdict::Proceed;
+        if self.is_always_allowed(&peer) {
+            self.watched_sockets.remove(&inode);
+            return Verdict::Continue;
         }
-        // Connecting a UDP socket sends nothing, and the C library does it to rank a name's addresses.
-        if is_udp(caller) || self.is_name_server(&peer) {
-            self.watched.insert(inode, peer);
-            return Verdict::Proceed;
+        // Connecting a UDP socket sends nothing, and the C library does it to rank the addresses of
+        // a name. The writes are checked instead.
+        if caller.is_udp_socket(SOCKET_POSITION) || self.is_dns_server(&peer) {
+            self.watched_sockets.insert(inode, peer);
+            return Verdict::Continue;
         }
-        let verdict = self.only_if_live(caller, &peer);
-        match verdict {
-            Verdict::Proceed => {
-                let target = self.describe(&peer);
-                self.peers.lock().reached.insert(target);
-                self.watched.insert(inode, peer);
-            }
-            Verdict::Deny | Verdict::Missing => {
-                self.peers.lock().denied.insert(peer.key());
-            }
+
+        if !self.is_for_live_step(caller, &peer) {
+            self.record_denial(&peer);
+            self.connection_log.lock().denied.insert(peer.key());
+            return Verdict::Deny;
         }
-        verdict
+        let description = self.describe(&peer);
+        self.connection_log.lock().reached.insert(description);
+        self.watched_sockets.insert(inode, peer);
+        Verdict::Continue
     }
 
-    /// `data` finds the start of what is sent.
-    fn send(
+    /// `destination` is the address in the call, if it has one. Otherwise the data goes to the peer
+    /// that the descriptor is connected to, if it is a socket at all.
+    fn decide_send(
         &mut self,
         caller: &Caller,
-        descriptor: usize,
-        named: Option<Peer>,
-        data: impl FnOnce() -> io::Result<u64>,
+        descriptor_position: usize,
+        destination: Option<Peer>,
+        payload: Payload,
     ) -> Verdict {
-        // Most writes are messages to the engine, and finding the socket is most of their cost.
-        if named.is_none() && self.watched.is_empty() && self.askers.knows(caller.thread) {
-            return Verdict::Proceed;
+        // Most writes are messages to the engine, and looking up the socket is most of their cost.
+        // The lookup is skipped when it can neither lead to a denial nor reveal a new client.
+        if destination.is_none()
+            && self.watched_sockets.is_empty()
+            && self.engine_clients.has_thread(caller.thread_id)
+        {
+            return Verdict::Continue;
         }
-        let inode = socket(caller, descriptor);
+
+        let inode = caller.socket_inode(descriptor_position);
         if let Some(inode) = inode {
-            self.askers.note_write(caller.thread, inode);
+            self.engine_clients.record_write(caller.thread_id, inode);
         }
-        let peer = match named {
-            Some(peer) => Some(peer).filter(|peer| !self.is_allowed(peer)),
-            None => inode.and_then(|inode| self.watched.get(&inode)).cloned(),
+        let Some(peer) = self.restricted_peer(destination, inode) else {
+            return Verdict::Continue;
         };
-        let Some(peer) = peer else {
-            return Verdict::Proceed;
-        };
-        if self.is_name_server(&peer) {
-            let query = data().and_then(|start| caller.read(start, LONGEST_QUERY));
-            self.names.note_query(&query.unwrap_or_default());
-            return Verdict::Proceed;
+
+        if self.is_dns_server(&peer) {
+            if let Ok(query) = payload.read(caller, MAX_DNS_QUERY_BYTES) {
+                self.host_names.record_query(&query);
+            }
+            return Verdict::Continue;
         }
-        self.only_if_live(caller, &peer)
+        if !self.is_for_live_step(caller, &peer) {
+            self.record_denial(&peer);
+            return Verdict::Deny;
+        }
+        Verdict::Continue
     }
 
-    fn only_if_live(&mut self, caller: &Caller, peer: &Peer) -> Verdict {
-        let is_suspect = self.peers.lock().denied.contains(&peer.key());
-        if (self.engine.live)()
-            .is_some_and(|live| self.askers.may_connect(caller.thread, live, is_suspect))
-        {
-            return Verdict::Proceed;
+    /// Returns the peer that a send goes to, unless the send needs no further check.
+    fn restricted_peer(&mut self, destination: Option<Peer>, inode: Option<u64>) -> Option<Peer> {
+        let Some(peer) = destination else {
+            return self.watched_sockets.get(&inode?).cloned();
+        };
+        if self.is_always_allowed(&peer) {
+            return None;
         }
+        Some(peer)
+    }
+
+    /// True if a step is running live and the caller may be working for it.
+    fn is_for_live_step(&self, caller: &Caller, peer: &Peer) -> bool {
+        let was_denied = self.connection_log.lock().denied.contains(&peer.key());
+        let history = if was_denied {
+            PeerHistory::DeniedBefore
+        } else {
+            PeerHistory::NeverDenied
+        };
+
+        let Some(live_steps) = (self.engine.live)() else {
+            return false;
+        };
+        self.engine_clients
+            .may_work_for(caller.thread_id, live_steps, history)
+    }
+
+    fn is_always_allowed(&mut self, peer: &Peer) -> bool {
+        match peer {
+            Peer::Kernel => true,
+            Peer::OtherFamily(_) => false,
+            Peer::UnixSocket(path) => {
+                is_name_service_socket(path)
+                    || self.allowed_hosts.contains(&Host::Socket(path.clone()))
+                    || self.own_servers.has_unix_socket(path)
+            }
+            Peer::Internet(address) => {
+                *address == self.engine.address
+                    || self.is_own_server(*address)
+                    || self.is_allowed_by_user(*address)
+            }
+        }
+    }
+
+    fn is_own_server(&self, address: SocketAddr) -> bool {
+        address.ip().is_loopback() && self.own_servers.has_tcp_port(address.port())
+    }
+
+    /// This may look up the names of the allowed hosts.
+    fn is_allowed_by_user(&mut self, address: SocketAddr) -> bool {
+        for host in &self.allowed_hosts {
+            let Host::Internet { name, port } = host else {
+                continue;
+            };
+            let port_matches = port.is_none_or(|port| port == address.port());
+            if port_matches && self.host_names.resolves_to(name, address.ip()) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn is_dns_server(&self, peer: &Peer) -> bool {
+        matches!(peer, Peer::Internet(address) if self.host_names.is_dns_server(*address))
+    }
+
+    fn record_denial(&mut self, peer: &Peer) {
         let target = self.describe(peer);
         self.engine.attempts.add(Attempt {
             kind: Kind::Connection,
             target,
             denied: true,
         });
-        Verdict::Deny
     }
 
+    /// The peer as it is shown to the user.
     fn describe(&mut self, peer: &Peer) -> String {
         match peer {
-            Peer::Internet(address) => self.names.describe(*address),
-            Peer::Socket(path) => path.clone(),
+            Peer::Internet(address) => self.host_names.describe(*address),
+            Peer::UnixSocket(path) => path.clone(),
             Peer::Kernel => "the kernel".into(),
             Peer::OtherFamily(family) => format!("address family {family}"),
         }
-    }
-
-    fn is_name_server(&self, peer: &Peer) -> bool {
-        matches!(peer, Peer::Internet(address) if self.names.is_server(*address))
-    }
-
-    fn is_allowed(&mut self, peer: &Peer) -> bool {
-        match peer {
-            Peer::Kernel => true,
-            Peer::OtherFamily(_) => false,
-            Peer::Socket(path) => {
-                Names::is_service(path)
-                    || self.hosts.contains(&Host::Socket(path.clone()))
-                    || self.listens_at(path)
-            }
-            Peer::Internet(address) if *address == self.engine.address => true,
-            Peer::Internet(address)
-                if address.ip().is_loopback() && self.listens_on(address.port()) =>
-            {
-                true
-            }
-            Peer::Internet(address) => self.hosts.iter().any(|host| match host {
-                Host::Internet { name, port } => {
-                    port.is_none_or(|port| port == address.port())
-                        && self.names.has_address(name, address.ip())
-                }
-                Host::Socket(_) => false,
-            }),
-        }
-    }
-
-    /// The rows of one of the kernel's tables of sockets that are the program's own listeners.
-    fn own_rows(&self, path: &str, inode_column: usize) -> Vec<Vec<String>> {
-        let mut rows = if self.listeners.is_empty() {
-            Vec::new()
-        } else {
-            table(path)
-        };
-        rows.retain(|row| {
-            row.get(inode_column)
-                .and_then(|inode| inode.parse().ok())
-                .is_some_and(|inode| self.listeners.contains(&inode))
-        });
-        rows
-    }
-
-    fn listens_on(&self, port: u16) -> bool {
-        let rows = [
-            self.own_rows("/proc/net/tcp", 9),
-            self.own_rows("/proc/net/tcp6", 9),
-        ]
-        .concat();
-        rows.iter()
-            .any(|row| row[1].ends_with(&format!(":{port:04X}")))
-    }
-
-    fn listens_at(&self, path: &str) -> bool {
-        self.own_rows("/proc/net/unix", 6)
-            .iter()
-            .any(|row| row[7..].join(" ") == path)
     }
 }

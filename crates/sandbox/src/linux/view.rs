@@ -1,215 +1,225 @@
-//! The throw-away view: an overlay on each folder, whose upper layer is in memory and goes with the namespace.
+//! Mounts the throw-away view of the files. This runs in the launcher.
+//!
+//! Each chosen folder is covered by an overlay whose lower layer is the real folder. The upper
+//! layer, which takes the writes, is in memory and disappears with the mount namespace.
 
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::process::{getegid, geteuid};
 
 use super::kernel::{mount, unshare};
-use super::names::table;
+use super::table::{read_table, unix_socket_path};
 
-/// The view has an empty one.
+/// In the view, this folder is an empty tmpfs.
 pub(super) const SHARED_MEMORY: &str = "/dev/shm";
-const KERNELS_OWN: [&str; 3] = ["/proc", "/sys", "/dev"];
+/// The only row of `/proc/self/uid_map` in the initial user namespace. It maps every id to itself.
+const IDENTITY_UID_MAP: [&str; 3] = ["0", "0", "4294967295"];
 
-/// The folders to lay an overlay on, each before those inside it.
-///
-/// An overlay cannot cover a mount point, so a folder with one below it is split into its subfolders, and the files
-/// directly in it cannot be written. Nor can it copy up a folder of another user's, so such a folder gets an overlay
-/// of its own where the program is likely to write below it.
-pub(crate) fn overlays() -> Vec<PathBuf> {
-    let mount_point = |row: Vec<String>| {
-        Some(PathBuf::from(
-            row.get(4)?.replace(r"\040", " ").replace(r"\134", r"\"),
-        ))
-    };
-    let mounts: Vec<_> = table("/proc/self/mountinfo")
-        .into_iter()
-        .filter_map(mount_point)
-        .collect();
-    let likely = [
-        std::env::current_dir().ok(),
-        std::env::home_dir(),
-        Some(std::env::temp_dir()),
-    ];
-    let likely: Vec<_> = likely
-        .into_iter()
-        .flatten()
-        .filter_map(|folder| folder.canonicalize().ok())
-        .collect();
-    let is_foreign = |folder: &&Path| {
-        folder
-            .metadata()
-            .is_ok_and(|found| found.uid() != geteuid().as_raw())
-    };
-    let foreign: Vec<_> = likely
-        .iter()
-        .flat_map(|folder| folder.ancestors())
-        .filter(is_foreign)
-        .filter(|_| !geteuid().is_root())
-        .collect();
-
-    let mut overlays = Vec::new();
-    let mut pending = vec![PathBuf::from("/")];
-    while let Some(folder) = pending.pop() {
-        let is_below = |path: &Path| path != folder && path.starts_with(&folder);
-        if !mounts.iter().any(|path| is_below(path)) {
-            overlays.extend(
-                foreign
-                    .iter()
-                    .filter(|path| is_below(path))
-                    .map(|path| path.to_path_buf()),
-            );
-            overlays.push(folder);
-        } else if folder.iter().count() <= 2 || likely.iter().any(|path| path.starts_with(&folder))
-        {
-            let entries = folder.read_dir().into_iter().flatten().flatten();
-            let subfolders =
-                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-            pending.extend(
-                subfolders
-                    .map(|entry| entry.path())
-                    .filter(|path| !KERNELS_OWN.map(Path::new).contains(&&**path)),
-            );
-        }
-    }
-    overlays.sort();
-    overlays.dedup();
-    overlays
-}
-
-/// Moves this process into the view, in which `writable` stays real. Returns the folders whose writes are thrown away.
-pub(super) fn enter(overlays: &[PathBuf], writable: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
+/// Moves this process into the view, in which `writable_paths` stay real. Returns the folders whose
+/// writes are discarded.
+pub(super) fn enter(
+    overlay_folders: &[PathBuf],
+    writable_paths: &[PathBuf],
+) -> io::Result<Vec<PathBuf>> {
     let working_folder = std::env::current_dir()?;
-    // Only root's overlays can rename a folder. Others' need the attributes that a user may set.
-    let option = if enter_namespace()? == Owner::Root {
-        "redirect_dir=on"
-    } else {
-        "userxattr"
-    };
-    let mut real = Vec::new();
-    for path in writable {
-        real.push((handle(path)?, path.clone()));
+    let privilege = enter_mount_namespace()?;
+
+    // Everything is opened before the first overlay is mounted, so that each descriptor refers to
+    // the real file and not to an overlay's version of it.
+    let mut writable_files = Vec::new();
+    for path in writable_paths {
+        writable_files.push(RealFile::open(path)?);
     }
-    // A socket cannot be reached through an overlay, and a live step may need one.
-    let sockets: Vec<_> = sockets()
-        .into_iter()
-        .filter_map(|path| Some((handle(&path).ok()?, path)))
-        .collect();
+    // A Unix socket cannot be reached through an overlay, and a live step may need one.
+    let sockets = open_where_possible(&list_unix_sockets());
+    let lower_layers = open_where_possible(overlay_folders);
 
-    // Opened first, so that each is the real folder and not an overlay's view of it.
-    let lowers: Vec<_> = overlays
-        .iter()
-        .filter_map(|folder| Some((handle(folder).ok()?, folder)))
-        .collect();
+    let mut discarded_folders = mount_overlays(lower_layers, privilege)?;
 
-    let memory = Path::new(SHARED_MEMORY);
-    mount("tmpfs".as_ref(), memory, "tmpfs", 0, "")?;
-    let mut thrown_away = Vec::new();
-    for (number, (lower, folder)) in lowers.into_iter().enumerate() {
-        // Some file systems cannot be a lower layer. Landlock denies writes to those.
-        if lay_over(&lower, folder, &memory.join(number.to_string()), option).is_ok() {
-            thrown_away.push(folder.clone());
+    // Put the real files back on top of the overlays that hide them.
+    for file in &writable_files {
+        if file.is_under_any(&discarded_folders) {
+            file.bind_to_own_path()?;
         }
     }
-    if thrown_away.is_empty() {
-        return Err(io::Error::other("no overlay could be mounted"));
+    for socket in &sockets {
+        if socket.is_under_any(&discarded_folders) {
+            // This fails if the socket's owner has removed it in the meantime.
+            _ = socket.bind_to_own_path();
+        }
     }
-    // This hides the upper layers.
-    mount("tmpfs".as_ref(), memory, "tmpfs", 0, "")?;
-    let is_covered = |path: &Path| thrown_away.iter().any(|folder| path.starts_with(folder));
-    for (file, path) in real.iter().filter(|(_, path)| is_covered(path)) {
-        mount(&link_to(file), path, "", libc::MS_BIND, "")?;
-    }
-    for (socket, path) in sockets.iter().filter(|(_, path)| is_covered(path)) {
-        // Its owner may have removed it meanwhile.
-        _ = mount(&link_to(socket), path, "", libc::MS_BIND, "");
-    }
-    // Until now the working folder is the real one.
+
+    // The process is still in the real working folder. Resolving the path again enters the overlay.
     std::env::set_current_dir(working_folder)?;
-    thrown_away.push(memory.into());
-    Ok(thrown_away)
+
+    discarded_folders.push(SHARED_MEMORY.into());
+    Ok(discarded_folders)
 }
 
-#[derive(PartialEq)]
-enum Owner {
-    /// The machine's own.
+/// The rights with which the overlays are mounted.
+#[derive(Clone, Copy)]
+enum Privilege {
+    /// The machine's real root, in the initial user namespace.
     Root,
-    User,
+    UserNamespace,
 }
 
-fn enter_namespace() -> io::Result<Owner> {
-    // Root needs no user namespace, in which it would lose its rights over other users' files.
+impl Privilege {
+    fn overlay_option(self) -> &'static str {
+        match self {
+            // This lets the program rename a folder. Only root may turn it on.
+            Self::Root => "redirect_dir=on",
+            // The overlay must keep its metadata in the extended attributes that a user may set.
+            Self::UserNamespace => "userxattr",
+        }
+    }
+}
+
+fn enter_mount_namespace() -> io::Result<Privilege> {
+    // Try without a user namespace first. Root does not need one, and would lose its rights over
+    // other users' files in it.
     if unshare(libc::CLONE_NEWNS).is_err() {
-        let user = geteuid().as_raw();
-        let group = getegid().as_raw();
+        let user_id = geteuid().as_raw();
+        let group_id = getegid().as_raw();
         unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS)?;
         fs::write("/proc/self/setgroups", "deny")?;
-        fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
-        fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
+        fs::write("/proc/self/uid_map", format!("{user_id} {user_id} 1"))?;
+        fs::write("/proc/self/gid_map", format!("{group_id} {group_id} 1"))?;
     }
-    // No mount may spread back to the machine's own namespace.
+
+    // No mount may propagate back to the machine's own namespace.
+    let private_recursively = libc::MS_REC | libc::MS_PRIVATE;
     mount(
-        "none".as_ref(),
-        "/".as_ref(),
+        Path::new("none"),
+        Path::new("/"),
         "",
-        libc::MS_REC | libc::MS_PRIVATE,
+        private_recursively,
         "",
     )?;
-    let maps_all_users = table("/proc/self/uid_map") == [["0", "0", "4294967295"]];
-    Ok(if maps_all_users {
-        Owner::Root
+
+    // The first `unshare` also succeeds for the root of a user namespace, as in a rootless
+    // container, so it does not show that this is the real root.
+    if read_table("/proc/self/uid_map") == [IDENTITY_UID_MAP] {
+        Ok(Privilege::Root)
     } else {
-        Owner::User
-    })
+        Ok(Privilege::UserNamespace)
+    }
 }
 
-fn lay_over(lower: &File, folder: &Path, layers: &Path, option: &str) -> io::Result<()> {
-    let upper = layers.join("upper");
-    let work = layers.join("work");
-    fs::create_dir_all(&upper)?;
-    fs::create_dir_all(&work)?;
-    fs::set_permissions(&upper, folder.metadata()?.permissions())?;
-    // By its descriptor, since a name could hold a comma or a colon.
+/// Mounts an overlay on each folder that can take one, and returns those folders.
+fn mount_overlays(lower_layers: Vec<RealFile>, privilege: Privilege) -> io::Result<Vec<PathBuf>> {
+    // This tmpfs holds the upper layers.
+    let shared_memory = Path::new(SHARED_MEMORY);
+    mount_tmpfs(shared_memory)?;
 
+    let mut covered_folders = Vec::new();
+    for (index, lower_layer) in lower_layers.into_iter().enumerate() {
+        let storage_folder = shared_memory.join(index.to_string());
+        // Some file systems cannot be a lower layer. Landlock denies writes to those.
+        if mount_overlay(&lower_layer, &storage_folder, privilege).is_ok() {
+            covered_folders.push(lower_layer.path);
+        }
+    }
+    if covered_folders.is_empty() {
+        return Err(io::Error::other("no overlay could be mounted"));
+    }
+
+    // A second tmpfs on top of the first hides the upper layers from the program.
+    mount_tmpfs(shared_memory)?;
+    Ok(covered_folders)
+}
+
+fn mount_tmpfs(target: &Path) -> io::Result<()> {
+    mount(Path::new("tmpfs"), target, "tmpfs", 0, "")
+}
+
+/// Covers a real folder with an overlay that keeps its changes in `storage_folder`.
+fn mount_overlay(lower: &RealFile, storage_folder: &Path, privilege: Privilege) -> io::Result<()> {
+    let upper_folder = storage_folder.join("upper");
+    let work_folder = storage_folder.join("work");
+    fs::create_dir_all(&upper_folder)?;
+    fs::create_dir_all(&work_folder)?;
+    // The root of an overlay takes its mode from the upper layer.
+    fs::set_permissions(&upper_folder, lower.path.metadata()?.permissions())?;
+
+    // The lower layer is named by its descriptor, because its path could contain a comma or a
+    // colon, which are separators in these options.
     let options = format!(
-        "lowerdir={},upperdir={},workdir={},{option}",
-        link_to(lower).display(),
-        upper.display(),
-        work.display()
+        "lowerdir={},upperdir={},workdir={},{}",
+        lower.descriptor_link().display(),
+        upper_folder.display(),
+        work_folder.display(),
+        privilege.overlay_option()
     );
-    mount("overlay".as_ref(), folder, "overlay", 0, &options)
+    mount(Path::new("overlay"), &lower.path, "overlay", 0, &options)
 }
 
-fn handle(path: &Path) -> io::Result<File> {
-    File::options()
-        .read(true)
-        .custom_flags(libc::O_PATH)
-        .open(path)
+/// A real file or folder, held by an `O_PATH` descriptor so that it can still be named after an
+/// overlay has hidden it.
+struct RealFile {
+    descriptor: File,
+    path: PathBuf,
 }
 
-fn link_to(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+impl RealFile {
+    fn open(path: &Path) -> io::Result<Self> {
+        let descriptor = File::options()
+            .read(true)
+            .custom_flags(libc::O_PATH)
+            .open(path)?;
+        Ok(Self {
+            descriptor,
+            path: path.into(),
+        })
+    }
+
+    fn descriptor_link(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.descriptor.as_raw_fd()).into()
+    }
+
+    fn is_under_any(&self, folders: &[PathBuf]) -> bool {
+        folders.iter().any(|folder| self.path.starts_with(folder))
+    }
+
+    /// Bind-mounts the real file over whatever is at its path.
+    fn bind_to_own_path(&self) -> io::Result<()> {
+        mount(&self.descriptor_link(), &self.path, "", libc::MS_BIND, "")
+    }
 }
 
-/// The Unix sockets of this machine that have a path.
-fn sockets() -> Vec<PathBuf> {
-    let named = table("/proc/net/unix")
-        .into_iter()
-        .filter_map(|row| Some(PathBuf::from(row.get(7..)?.join(" "))));
-    let mut paths: Vec<_> = named.filter(|path| path.is_absolute()).collect();
-    paths.sort();
-    paths.dedup();
-    let is_socket = |path: &PathBuf| {
-        path.metadata()
-            .is_ok_and(|found| found.file_type().is_socket())
-    };
+fn open_where_possible(paths: &[PathBuf]) -> Vec<RealFile> {
     paths
-        .into_iter()
-        .filter_map(|path| path.canonicalize().ok())
-        .filter(is_socket)
+        .iter()
+        .filter_map(|path| RealFile::open(path).ok())
         .collect()
+}
+
+/// The canonical paths of this machine's Unix sockets that are bound to an absolute path.
+fn list_unix_sockets() -> Vec<PathBuf> {
+    let mut bound_paths = Vec::new();
+    for row in read_table("/proc/net/unix") {
+        if let Some(path) = unix_socket_path(&row)
+            && Path::new(&path).is_absolute()
+        {
+            bound_paths.push(PathBuf::from(path));
+        }
+    }
+    bound_paths.sort();
+    bound_paths.dedup();
+
+    // The table keeps a socket's path even after the file has been removed or replaced.
+    let mut sockets = Vec::new();
+    for bound_path in bound_paths {
+        if let Ok(path) = bound_path.canonicalize()
+            && let Ok(metadata) = path.metadata()
+            && metadata.file_type().is_socket()
+        {
+            sockets.push(path);
+        }
+    }
+    sockets
 }
