@@ -33,15 +33,15 @@ export function instrument(ai: Ai, options: VercelOptions = {}): Instrumented {
 
     streamText(settings) {
       const generation = new Generation(ai, majorVersion, options, settings);
-      const run = generation.ownRun;
+      const runPart = generation.ownRunPart;
       const appSettings = settings as unknown as Settings;
       const endCallback: Settings =
         majorVersion === 6
-          ? { onFinish: endRunAfterCallback(run, appSettings.onFinish) }
-          : { onEnd: endRunAfterCallback(run, getOnEnd(appSettings)) };
+          ? { onFinish: endRunAfterCallback(runPart, appSettings.onFinish) }
+          : { onEnd: endRunAfterCallback(runPart, getOnEnd(appSettings)) };
       const endSettings: object = {
         ...endCallback,
-        experimental_transform: withEndOfStreamTransform(run, appSettings.experimental_transform),
+        experimental_transform: withEndOfStreamTransform(runPart, appSettings.experimental_transform),
       };
       return generation.startStream(() => ai.streamText({ ...generation.adaptSettings(settings), ...endSettings }));
     },

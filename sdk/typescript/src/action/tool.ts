@@ -2,7 +2,7 @@
 
 import { andThen, wrapFunction } from "../awaitable.js";
 import { currentRunContext, type RunContext } from "../context/run-context.js";
-import { inCurrentOrNewRun } from "../run/open-run.js";
+import { inCurrentOrNewRun } from "../run/run-part.js";
 import { isFields, type Fields } from "../values/fields.js";
 import { warnOnce } from "../warn.js";
 import { Action, type Annotation } from "./action.js";

@@ -2,33 +2,33 @@ import { rankCandidates, type Candidate, type RankedCandidate } from "../decisio
 import type { DecisionRef } from "../decision/decision-ref.js";
 import { OpenDecision } from "../decision/open-decision.js";
 import { isToolCallPart, type ModelReply, type ModelRequest, type ToolDefinition } from "../model/messages.js";
-import { ModelStep } from "../model/model-step.js";
+import { OpenModelCall } from "../model/open-model-call.js";
 import type { BoundaryHandlers } from "../replay/boundary.js";
 import { isReplaying } from "../replay/protocol.js";
 import { Stopped } from "../replay/rollout.js";
-import { TOOL_DECISION_NAME, type Conversation } from "./conversation.js";
+import { TOOL_DECISION_NAME, type AdapterRun } from "./adapter-run.js";
 import { addReasonToExample, addReasonToSchema, chooseReasonKey } from "./reason.js";
 
 /** One model call in a tool loop. It is recorded as a decision among the tools, with the model call inside it. */
 export class ModelTurn {
   readonly #candidates: RankedCandidate<Candidate>[];
   /** The tools that the policy rules out, which the model is not offered. */
-  readonly #withheldTools = new Set<string>();
+  readonly #closedTools = new Set<string>();
   readonly #reasonKeysByTool = new Map<string, string>();
   #decision: OpenDecision | undefined;
-  #modelStep: ModelStep | undefined;
+  #modelCall: OpenModelCall | undefined;
 
   /** `tools` are the tools in the app's request. */
   constructor(
-    private readonly conversation: Conversation,
+    private readonly adapterRun: AdapterRun,
     tools: readonly ToolDefinition[],
-    asksForReasons = conversation.asksForReasons,
+    asksForReasons = adapterRun.asksForReasons,
   ) {
-    const { policy, observeOnly } = conversation.runOptions;
-    const candidates = tools.map((tool) => conversation.toCandidate(tool.name));
+    const { policy, observeOnly } = adapterRun.runOptions;
+    const candidates = tools.map((tool) => adapterRun.toCandidate(tool.name));
     this.#candidates = rankCandidates(TOOL_DECISION_NAME, candidates, policy);
     for (const { name, exclusion } of this.#candidates) {
-      if (exclusion && !observeOnly) this.#withheldTools.add(name);
+      if (exclusion && !observeOnly) this.#closedTools.add(name);
     }
 
     if (!asksForReasons) return;
@@ -46,11 +46,11 @@ export class ModelTurn {
 
   /** Whether the app's request has to be changed. If not, the app's own object should be sent. */
   get amendsRequest(): boolean {
-    return this.#withheldTools.size > 0 || this.#reasonKeysByTool.size > 0;
+    return this.#closedTools.size > 0 || this.#reasonKeysByTool.size > 0;
   }
 
   offers(toolName: string): boolean {
-    return !this.#withheldTools.has(toolName);
+    return !this.#closedTools.has(toolName);
   }
 
   reasonKeyOf(toolName: string): string | undefined {
@@ -75,25 +75,25 @@ export class ModelTurn {
    * @param hostedTool Names anything in the request that the provider would run itself. A replay cannot allow that.
    */
   send<T>(request: ModelRequest, hostedTool: string | undefined, handlers: BoundaryHandlers<T>): T {
-    const { runContext, runOptions, options } = this.conversation;
+    const { runContext, runOptions, options } = this.adapterRun;
     if (this.#candidates.length > 0) {
       this.#decision = new OpenDecision(runContext, TOOL_DECISION_NAME, "model", {}, this.#candidates);
       this.#decision.recordPolicy(runOptions.policy?.version, runOptions.observeOnly);
     }
     const modelContext = this.#decision?.createInnerContext() ?? runContext;
-    const modelStep = new ModelStep(modelContext, request, options.promptVersion);
-    this.#modelStep = modelStep;
+    const modelCall = new OpenModelCall(modelContext, request, options.promptVersion);
+    this.#modelCall = modelCall;
 
     if (isReplaying && hostedTool !== undefined) {
       const why = `a live call would let the provider run ${hostedTool}`;
-      return modelStep.send({ ...handlers, live: () => modelStep.boundary.stopAsUnsupported(why) });
+      return modelCall.send({ ...handlers, live: () => modelCall.boundary.stopAsUnsupported(why) });
     }
-    return modelStep.send(handlers);
+    return modelCall.send(handlers);
   }
 
   /** Records the reply. The tools that the model called become the decision's selection. */
   succeed(output: unknown, reply: ModelReply): void {
-    this.#modelStep?.succeed(output, reply);
+    this.#modelCall?.succeed(output, reply);
     const calledTools = new Set(reply.parts?.filter(isToolCallPart).map((call) => call.name));
     for (const candidate of this.#candidates) {
       candidate.selected = calledTools.has(candidate.name) && this.offers(candidate.name);
@@ -111,7 +111,7 @@ export class ModelTurn {
   }
 
   fail(error: unknown, partialOutput?: unknown): void {
-    this.#modelStep?.fail(error, partialOutput);
+    this.#modelCall?.fail(error, partialOutput);
     this.#decision?.fail(error);
   }
 }

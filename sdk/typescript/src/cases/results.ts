@@ -73,7 +73,7 @@ export class CaseResults {
       for (const [casePath, findings] of groupByResponsibleCase(rule, ruleFindings)) {
         // A case that could not be replayed to its end leaves every rule undetermined. It reports that once, itself.
         if (unfinishedPaths.has(casePath) && !isBroken(rule, findings)) continue;
-        this.#resultFor(casePath).problems.push(...describeRule(rule, findings, { nameCases: !casePath }));
+        this.#resultFor(casePath).problems.push(...describeRule(rule, findings, { showCaseNames: !casePath }));
       }
     }
   }
@@ -129,7 +129,11 @@ function isBroken(rule: GateRule, findings: RuleFinding[]): boolean {
   return rule.verdict === "failed" && findings[0]?.why === undefined;
 }
 
-function describeRule(rule: GateRule, findings: RuleFinding[], { nameCases }: { nameCases: boolean }): string[] {
+function describeRule(
+  rule: GateRule,
+  findings: RuleFinding[],
+  { showCaseNames }: { showCaseNames: boolean },
+): string[] {
   const { name, requires, rate, warning } = rule;
   const lines = [`${isBroken(rule, findings) ? "Broken" : "Undetermined"}: ${name}`];
   if (requires !== name) lines.push(`  requires: ${requires}`);
@@ -138,7 +142,7 @@ function describeRule(rule: GateRule, findings: RuleFinding[], { nameCases }: { 
   if (rate) lines.push(`  broken in ${rate.broken} of ${rate.runs} runs, against a limit of ${rate.max}`);
 
   for (const { source, step, values = {}, why } of findings.slice(0, MAX_LISTED_FINDINGS)) {
-    const location = nameCases && source ? `${source}, at ${step}` : `at ${step}`;
+    const location = showCaseNames && source ? `${source}, at ${step}` : `at ${step}`;
     const valueTexts = Object.entries(values).map(([field, value]) => `${field} = ${JSON.stringify(value)}`);
     lines.push(`  ${location}: ${why ?? valueTexts.join(", ")}`);
   }

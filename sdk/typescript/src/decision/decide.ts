@@ -5,7 +5,7 @@ import { withRunContext, type RunContext } from "../context/run-context.js";
 import type { Breach } from "../policy/limit.js";
 import type { Policy } from "../policy/policy.js";
 import { effectivePolicy } from "../replay/policy-override.js";
-import { inCurrentOrNewRun } from "../run/open-run.js";
+import { inCurrentOrNewRun } from "../run/run-part.js";
 import { getField } from "../values/fields.js";
 import type { RejectionReason } from "../vocabulary.js";
 import { warnOnce } from "../warn.js";

@@ -2,10 +2,10 @@
 
 import { promiseIfAsync, runWithCallbacks } from "../awaitable.js";
 import type { ModelOverrides, StepResult } from "../replay/protocol.js";
-import { inCurrentOrNewRun } from "../run/open-run.js";
+import { inCurrentOrNewRun } from "../run/run-part.js";
 import { warnOnce } from "../warn.js";
 import { textPart, toReplyContent, type ModelReply, type ToolDefinition, type Usage } from "./messages.js";
-import { ModelStep } from "./model-step.js";
+import { OpenModelCall } from "./open-model-call.js";
 
 /** Describes a model call for the record. The SDK does not send any of this to the model. */
 export interface CallModelOptions<Result> {
@@ -50,21 +50,21 @@ export function callModel<R>(
   };
 
   return inCurrentOrNewRun(name ?? model, (runContext) => {
-    const step = new ModelStep(runContext, request, options.promptVersion, name);
+    const modelCall = new OpenModelCall(runContext, request, options.promptVersion, name);
     const handlers = {
-      live: (overrides: ModelOverrides) => callLive(step, fn, { model, instructions }, overrides),
-      fromRecord: (recorded: StepResult) => resultFromRecord(step, recorded) as R,
+      live: (overrides: ModelOverrides) => callLive(modelCall, fn, { model, instructions }, overrides),
+      fromRecord: (recorded: StepResult) => resultFromRecord(modelCall, recorded) as R,
     };
     return runWithCallbacks(
-      () => promiseIfAsync(fn, step.send(handlers)),
-      (result) => step.succeed(result, extractReply(result, options)),
-      (error) => step.fail(error),
+      () => promiseIfAsync(fn, modelCall.send(handlers)),
+      (result) => modelCall.succeed(result, extractReply(result, options)),
+      (error) => modelCall.fail(error),
     );
   });
 }
 
 function callLive<R>(
-  step: ModelStep,
+  modelCall: OpenModelCall,
   fn: (settings: ModelSettings) => R,
   settings: ModelSettings,
   overrides: ModelOverrides,
@@ -72,7 +72,7 @@ function callLive<R>(
   const hasOverrides = (overrides.model ?? overrides.instructions) !== undefined;
   if (hasOverrides && fn.length === 0) {
     const why = "this callModel cannot be changed, since its function does not take { model, instructions }";
-    step.boundary.stopAsUnsupported(why);
+    modelCall.boundary.stopAsUnsupported(why);
   }
   return fn({
     model: overrides.model ?? settings.model,
@@ -81,10 +81,11 @@ function callLive<R>(
 }
 
 /** If the replay has only the reply's messages, and no recorded result, the result is their text. */
-function resultFromRecord(step: ModelStep, { value, messages }: StepResult): unknown {
+function resultFromRecord(modelCall: OpenModelCall, { value, messages }: StepResult): unknown {
   if (value !== null || !messages) return value;
   const { text, calls } = toReplyContent(messages);
-  if (calls.length > 0) step.boundary.stopAsUnsupported("only an adapter can turn a tool call into a model's reply");
+  if (calls.length > 0)
+    modelCall.boundary.stopAsUnsupported("only an adapter can turn a tool call into a model's reply");
   return text;
 }
 

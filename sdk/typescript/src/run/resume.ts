@@ -5,7 +5,7 @@ import type { Answer } from "../action/approval-types.js";
 import { receiveAnswer } from "../action/approval.js";
 import { currentRunContext, otelContextUnder } from "../context/run-context.js";
 import { Step } from "../tracing/step.js";
-import { OpenRun } from "./open-run.js";
+import { RunPart } from "./run-part.js";
 import { resolveRunOptions, type ResolvedRunOptions, type Terms } from "./options.js";
 import { ResumeToken } from "./resume-token.js";
 
@@ -36,20 +36,20 @@ export function resume(token: string, options: ResumeOptions, fn?: () => unknown
     throw new TypeError("The run had a policy. Pass it to resume, or the calls that follow would go unchecked");
   }
 
-  const run = reopenRun(resumeToken, runOptions);
-  receiveAnswer(run.runContext, resumeToken.pendingApproval, options);
+  const runPart = reopenRun(resumeToken, runOptions);
+  receiveAnswer(runPart.runContext, resumeToken.pendingApproval, options);
   // The app may have caught `ApprovalRequired` inside the run, which is then no longer waiting for this approval.
   for (const agent of callingAgent?.selfAndAncestors ?? []) {
     agent.pendingApprovalRefs.delete(resumeToken.pendingApproval.ref);
   }
-  return run.runToEnd(fn ?? (() => undefined));
+  return runPart.runToEnd(fn ?? (() => undefined));
 }
 
 /** Starts a new run span under the span of the paused run, with the agent's state as it was at the pause. */
-export function reopenRun(token: ResumeToken, options: ResolvedRunOptions): OpenRun {
+export function reopenRun(token: ResumeToken, options: ResolvedRunOptions): RunPart {
   const parent = otelContextUnder(trace.wrapSpanContext(token.run.span));
   const step = new Step("run", token.workflow, token.site, token.run, parent);
   const agent = token.restoreAgent(step.span.spanContext());
   agent.options = options;
-  return new OpenRun(step, agent);
+  return new RunPart(step, agent);
 }

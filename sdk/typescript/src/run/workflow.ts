@@ -4,7 +4,7 @@ import { wrapFunction } from "../awaitable.js";
 import { currentRunContext } from "../context/run-context.js";
 import type { Status } from "../vocabulary.js";
 import { warnOnce } from "../warn.js";
-import { OpenRun } from "./open-run.js";
+import { RunPart } from "./run-part.js";
 import type { RunOptions } from "./options.js";
 
 /** The options that can differ from one call of a workflow to the next. */
@@ -44,8 +44,8 @@ export function workflow<A extends unknown[], R>(
   const fn = rest.length === 1 ? rest[0] : rest[1];
 
   const wrapper = wrapFunction(fn, (thisValue, args) => {
-    const run = OpenRun.start(name, evaluateOptions(name, options, args), args);
-    return run.runToEnd(() => fn.apply(thisValue, args));
+    const runPart = RunPart.start(name, evaluateOptions(name, options, args), args);
+    return runPart.runToEnd(() => fn.apply(thisValue, args));
   });
   workflowFunctions.add(wrapper);
   return wrapper;

@@ -82,7 +82,7 @@ export class Step {
 
   setAttribute(key: string, value: string | number | readonly string[] | undefined): this {
     if (typeof value === "string") {
-      this.span.setAttribute(key, this.#accountFor(key, serialiseLine(value)));
+      this.span.setAttribute(key, this.#trackSizeAndCuts(key, serialiseLine(value)));
     } else if (typeof value === "number") {
       this.span.setAttribute(key, value);
     } else if (value?.length) {
@@ -92,12 +92,12 @@ export class Step {
   }
 
   setJsonAttribute(key: string, value: unknown): this {
-    if (value !== undefined) this.span.setAttribute(key, this.#accountFor(key, serialise(value)));
+    if (value !== undefined) this.span.setAttribute(key, this.#trackSizeAndCuts(key, serialise(value)));
     return this;
   }
 
   setPayloadJson(key: string, value: unknown): this {
-    if (value !== undefined) this.#addToPayload(key, this.#accountFor(key, serialise(value)));
+    if (value !== undefined) this.#addToPayload(key, this.#trackSizeAndCuts(key, serialise(value)));
     return this;
   }
 
@@ -110,7 +110,7 @@ export class Step {
     const json = serialise(list);
     const isStillAList = json.text.startsWith("[");
     if (isStillAList) {
-      this.#addToPayload(key, this.#accountFor(key, json));
+      this.#addToPayload(key, this.#trackSizeAndCuts(key, json));
     } else {
       this.markCut(key);
     }
@@ -118,14 +118,15 @@ export class Step {
   }
 
   setPayloadLine(key: string, value: unknown): this {
-    if (value !== undefined && value !== null) this.#addToPayload(key, this.#accountFor(key, serialiseLine(value)));
+    if (value !== undefined && value !== null)
+      this.#addToPayload(key, this.#trackSizeAndCuts(key, serialiseLine(value)));
     return this;
   }
 
   setPayloadLines(key: string, values: readonly string[] | undefined): this {
     if (!values?.length) return this;
     const lines: string[] = [];
-    for (const value of values) lines.push(this.#accountFor(key, serialiseLine(value)));
+    for (const value of values) lines.push(this.#trackSizeAndCuts(key, serialiseLine(value)));
     this.#addToPayload(key, lines);
     return this;
   }
@@ -184,7 +185,7 @@ export class Step {
   }
 
   /** Adds a value to the step's estimated size, notes whether it was cut, and returns its text. */
-  #accountFor(key: string, { text, isCut }: SerialisedValue): string {
+  #trackSizeAndCuts(key: string, { text, isCut }: SerialisedValue): string {
     if (isCut) this.markCut(key);
     this.#estimatedBytes += text.length > EXACT_SIZE_MIN_LENGTH ? Buffer.byteLength(text) : text.length;
     return text;

@@ -10,7 +10,7 @@ import { isReplaying } from "../../replay/protocol.js";
 import { rebuildError } from "../../replay/recorded-errors.js";
 import { getField, isFields, type Fields } from "../../values/fields.js";
 import { warnOnce } from "../../warn.js";
-import type { ProposedCall } from "../conversation.js";
+import type { ProposedCall } from "../adapter-run.js";
 import { parseArguments } from "../json-arguments.js";
 import { ModelTurn } from "../model-turn.js";
 import type { AdapterOptions } from "../options.js";
@@ -72,8 +72,8 @@ export class ClientAdapter {
    */
   executeForRunner(callObject: object, proposed: ProposedCall, fn: (args: Fields) => unknown): Promise<unknown> {
     return this.#inLoopOfCall(callObject, proposed.id, async (loop) => {
-      const { conversation } = loop;
-      const authorization = await conversation.authorize(conversation.toToolCall(proposed));
+      const { adapterRun } = loop;
+      const authorization = await adapterRun.authorize(adapterRun.toToolCall(proposed));
       return runOrDescribeDenial(loop, authorization, fn);
     });
   }
@@ -91,12 +91,12 @@ export class ClientAdapter {
       loop.finishOperation({ error });
       throw error;
     } finally {
-      const { ownRun, runContext } = loop.conversation;
+      const { ownRunPart, runContext } = loop.adapterRun;
       if (!knownLoop) {
         loop.end();
       } else if (runContext.agent.pendingApprovalRefs.size > 0) {
         // The run continues in `resume`. The loop stays open, since the app may still run this reply's other calls.
-        ownRun?.close();
+        ownRunPart?.close();
       }
     }
   }
@@ -110,8 +110,8 @@ export class ClientAdapter {
     }
 
     const loop = this.#loops.findOrStartLoopOfRequest(api.getHistory(body), appRequest);
-    const asksForReasons = loop.conversation.asksForReasons && !api.providerStoresTools?.(body);
-    const turn = new ModelTurn(loop.conversation, appRequest.tools ?? [], asksForReasons);
+    const asksForReasons = loop.adapterRun.asksForReasons && !api.providerStoresTools?.(body);
+    const turn = new ModelTurn(loop.adapterRun, appRequest.tools ?? [], asksForReasons);
     loop.latestTurn = turn;
     const amendedBody = turn.amendsRequest ? api.amendBody(body, turn) : body;
     const isStream = getField(body, "stream") === true;
@@ -145,21 +145,21 @@ async function authorizeAndRun<R>(
   rawCall: RawCall,
   fn: ((args: never) => R) | undefined,
 ): Promise<Awaited<R> | string> {
-  const { conversation } = loop;
+  const { adapterRun } = loop;
   const { id, name } = rawCall;
   const parsed = typeof rawCall.arguments === "string" ? parseArguments(rawCall.arguments) : rawCall.arguments;
   const hasValidArguments = isFields(parsed);
   const fields = hasValidArguments ? parsed : { input: rawCall.arguments };
   const { args, rationale } = splitReason(fields, findReasonKey(loop, name, fields));
 
-  const declaration = conversation.unwrapTool(fn);
-  const call = conversation.toToolCall({ id, name, arguments: args, rationale }, declaration);
+  const declaration = adapterRun.unwrapTool(fn);
+  const call = adapterRun.toToolCall({ id, name, arguments: args, rationale }, declaration);
   const runTool = (declaration?.fn ?? fn) as ((args: Fields) => R) | undefined;
 
   // A call with malformed arguments is not checked, because it fails below without running.
-  const authorization: Authorization = hasValidArguments ? await conversation.authorize(call) : { call };
+  const authorization: Authorization = hasValidArguments ? await adapterRun.authorize(call) : { call };
   if (authorization.pendingApproval) {
-    throw pauseForApproval(conversation.runContext, authorization.call, authorization.pendingApproval);
+    throw pauseForApproval(adapterRun.runContext, authorization.call, authorization.pendingApproval);
   }
   return runOrDescribeDenial(loop, authorization, (authorizedArguments) => {
     if (!hasValidArguments) throw new SyntaxError(`The arguments of ${name} are not a JSON object`);
@@ -168,25 +168,25 @@ async function authorizeAndRun<R>(
   });
 }
 
-function findReasonKey({ conversation, latestTurn }: TrackedLoop, toolName: string, args: Fields): string | undefined {
+function findReasonKey({ adapterRun, latestTurn }: TrackedLoop, toolName: string, args: Fields): string | undefined {
   if (latestTurn) return latestTurn.reasonKeyOf(toolName);
-  if (!conversation.asksForReasons) return undefined;
+  if (!adapterRun.asksForReasons) return undefined;
   // After a resume the tool's schema is unknown. The fallback key is used only when the tool has its own `reason`.
   return [FALLBACK_REASON_KEY, REASON_KEY].find((key) => key in args);
 }
 
 /** Runs a call. If the call is denied, this resolves with a sentence for the model. */
 async function runOrDescribeDenial<R>(
-  { conversation, latestTurn }: TrackedLoop,
+  { adapterRun, latestTurn }: TrackedLoop,
   authorization: Authorization,
   runTool: (args: Fields) => R,
 ): Promise<Awaited<R> | string> {
   try {
-    return await conversation.startAction(authorization, latestTurn?.decisionRef).run(runTool);
+    return await adapterRun.startAction(authorization, latestTurn?.decisionRef).run(runTool);
   } catch (error) {
     const isDenialOfThisCall = error instanceof Denied && error.tool === authorization.call.name;
     // If the adapter only observes, the denial came from the app's own `tool()`, and the app expects it to be thrown.
-    if (isDenialOfThisCall && !conversation.runOptions.observeOnly) return error.message;
+    if (isDenialOfThisCall && !adapterRun.runOptions.observeOnly) return error.message;
     throw error;
   }
 }

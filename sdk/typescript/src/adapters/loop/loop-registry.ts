@@ -1,5 +1,5 @@
 import { isToolCallPart, type MessagePart, type ModelMessage, type ModelRequest } from "../../model/messages.js";
-import { Conversation } from "../conversation.js";
+import { AdapterRun } from "../adapter-run.js";
 import type { AdapterOptions } from "../options.js";
 import { TrackedLoop } from "./tracked-loop.js";
 
@@ -15,7 +15,7 @@ export class LoopRegistry {
   constructor(private readonly options: AdapterOptions) {}
 
   startLoop(input: unknown): TrackedLoop {
-    return new TrackedLoop(Conversation.start(this.options, input), (loop) => this.forgetCallIds(loop));
+    return new TrackedLoop(AdapterRun.start(this.options, input), (loop) => this.forgetCallIds(loop));
   }
 
   findLoopOfCall(callObject: object, callId: string): TrackedLoop | undefined {

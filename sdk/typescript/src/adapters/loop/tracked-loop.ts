@@ -3,7 +3,7 @@ import type { Failure } from "../../failure.js";
 import { currentRollout } from "../../replay/current-rollout.js";
 import { isReplaying } from "../../replay/protocol.js";
 import { RolloutRuns } from "../../replay/rollout-runs.js";
-import type { Conversation } from "../conversation.js";
+import type { AdapterRun } from "../adapter-run.js";
 import type { ModelTurn } from "../model-turn.js";
 
 /**
@@ -22,11 +22,11 @@ export class TrackedLoop {
   #isEnded = false;
 
   constructor(
-    readonly conversation: Conversation,
+    readonly adapterRun: AdapterRun,
     private readonly onEnd: (loop: TrackedLoop) => void,
   ) {
     if (isReplaying) {
-      const rollout = currentRollout(conversation.runContext.agent.runId);
+      const rollout = currentRollout(adapterRun.runContext.agent.runId);
       RolloutRuns.of(rollout).afterEntryPointReturns(() => this.#endIfIdle());
     }
   }
@@ -48,7 +48,7 @@ export class TrackedLoop {
   /** A failure makes the run fail only if no later operation succeeds. */
   finishOperation(failure?: Failure): void {
     this.#latestFailure = failure;
-    if (this.conversation.ownRun) this.conversation.ownRun.unrecoveredFailure = failure;
+    if (this.adapterRun.ownRunPart) this.adapterRun.ownRunPart.unrecoveredFailure = failure;
 
     this.#runningOperations -= 1;
     if (this.#runningOperations === 0 && !this.#isEnded) {
@@ -60,7 +60,7 @@ export class TrackedLoop {
     clearTimeout(this.#idleTimer);
     this.#isEnded = true;
     this.onEnd(this);
-    this.conversation.ownRun?.close(output);
+    this.adapterRun.ownRunPart?.close(output);
   }
 
   #endIfIdle(): void {

@@ -27,14 +27,14 @@ export function createAgentClass(ai: Ai, majorVersion: MajorVersion, options: Ve
 
     override stream(call: Parameters<ToolLoopAgent["stream"]>[0]) {
       const generation = this.#startGeneration(call);
-      const run = generation.ownRun;
-      const transforms = withEndOfStreamTransform(run, call.experimental_transform);
+      const runPart = generation.ownRunPart;
+      const transforms = withEndOfStreamTransform(runPart, call.experimental_transform);
       const observedCall = { ...call, experimental_transform: transforms as never };
 
       if (majorVersion === 6) {
         const agent = this.#createPlainAgent((settings) => ({
           ...generation.adaptSettings(settings),
-          onFinish: endRunAfterCallback(run, (settings as Settings).onFinish),
+          onFinish: endRunAfterCallback(runPart, (settings as Settings).onFinish),
         }));
         return generation.startStream(() => agent.stream(observedCall));
       }
@@ -42,7 +42,7 @@ export function createAgentClass(ai: Ai, majorVersion: MajorVersion, options: Ve
       // Since version 7 the agent and the call each have a callback, and neither passes through `prepareCall`.
       // Both are replaced by one callback, so that the run ends after both have finished.
       const appCallbacks = [getOnEnd(this.#settings as Settings), getOnEnd(call as Settings)];
-      const onEnd = endRunAfterCallback(run, (event) => {
+      const onEnd = endRunAfterCallback(runPart, (event) => {
         return Promise.allSettled(appCallbacks.map(async (callback) => await callback?.(event)));
       });
       const noCallbacks = { onEnd: undefined, onFinish: undefined };

@@ -28,8 +28,8 @@ export function amendParams(turn: ModelTurn, params: ModelParams): ModelParams {
   if (tools.length === 0) return { ...amended, tools: undefined, toolChoice: undefined };
 
   const { toolChoice } = amended;
-  const forcesWithheldTool = toolChoice?.type === "tool" && !turn.offers(toolChoice.toolName);
-  return forcesWithheldTool ? { ...amended, toolChoice: { type: "auto" } } : amended;
+  const forcesClosedTool = toolChoice?.type === "tool" && !turn.offers(toolChoice.toolName);
+  return forcesClosedTool ? { ...amended, toolChoice: { type: "auto" } } : amended;
 }
 
 /** Reads the reason that the middleware stored with an earlier tool call. */

@@ -16,7 +16,7 @@ import type { ToolCall } from "../../action/options.js";
 import { denial, type PolicyResult } from "../../action/policy-result.js";
 import { isFields, type Fields } from "../../values/fields.js";
 import { fingerprint } from "../../values/fingerprint.js";
-import type { Conversation } from "../conversation.js";
+import type { AdapterRun } from "../adapter-run.js";
 import { getStoredReason } from "./amend.js";
 import type { ApprovalResponse } from "./history.js";
 import type { CallOrigin } from "./middleware.js";
@@ -52,7 +52,7 @@ export class CallGuard {
   #latestResumeToken: string | undefined;
 
   constructor(
-    private readonly conversation: Conversation,
+    private readonly adapterRun: AdapterRun,
     private readonly approver: string | undefined,
   ) {}
 
@@ -75,9 +75,9 @@ export class CallGuard {
     }
 
     const call = this.#toToolCall({ id, name, input, tool });
-    const policyResult = { ...approvalRequired(call), version: this.conversation.runOptions.policy?.version };
+    const policyResult = { ...approvalRequired(call), version: this.adapterRun.runOptions.policy?.version };
     const approval = this.#recordResponse(response, call);
-    this.conversation.startAction({ call, policyResult, approval }, undefined).skip();
+    this.adapterRun.startAction({ call, policyResult, approval }, undefined).skip();
   }
 
   /** Resolves with whether the call needs an approval. When it resumes, the framework reviews a granted call again. */
@@ -87,7 +87,7 @@ export class CallGuard {
 
     // In a stream the decision is still open, so it has not yet been remembered. A resume token needs it to be.
     const decision = this.originsByCallId.get(id)?.decision;
-    if (decision) this.conversation.runContext.agent.decisionsBySelection.set(name, decision);
+    if (decision) this.adapterRun.runContext.agent.decisionsBySelection.set(name, decision);
 
     // A grant is used only once, because some servers reuse their call ids.
     const grant = this.#grantsByCallId.get(id);
@@ -95,11 +95,11 @@ export class CallGuard {
 
     if (appVerdict === "deny") {
       const policyResult = denial(call.arguments, "denied by toolApproval");
-      this.conversation.startAction({ call, policyResult }, decision).skip();
+      this.adapterRun.startAction({ call, policyResult }, decision).skip();
       return false;
     }
 
-    const { authorization, needsApproval } = this.conversation.runOptions.observeOnly
+    const { authorization, needsApproval } = this.adapterRun.runOptions.observeOnly
       ? await this.#reviewWhileObserving(call, appVerdict, grant)
       : await this.#reviewWhileEnforcing(call, appVerdict, grant);
     const earlierReviews = this.#reviewedByCallId.get(id) ?? [];
@@ -112,7 +112,7 @@ export class CallGuard {
     const { id, input } = frameworkCall;
     const call = this.#toToolCall(frameworkCall);
     const runAction = (authorization: Authorization) => {
-      const action = this.conversation.startAction(authorization, this.originsByCallId.get(id)?.decision);
+      const action = this.adapterRun.startAction(authorization, this.originsByCallId.get(id)?.decision);
       return runPossiblyStreamingTool(action, (args) => execute(isFields(input) ? args : args.input));
     };
 
@@ -120,7 +120,7 @@ export class CallGuard {
     if (reviewedAuthorization) return runAction(reviewedAuthorization);
 
     // The call was not reviewed with this input: a hook has changed the input, or another tool is making the call.
-    const lateAuthorization = Promise.resolve(this.conversation.authorize(call));
+    const lateAuthorization = Promise.resolve(this.adapterRun.authorize(call));
     return lateAuthorization.then((authorization) => lastResultOf(runAction(authorization)));
   }
 
@@ -137,10 +137,10 @@ export class CallGuard {
 
   /** Only the app decides whether the call needs an approval. Its requests and their answers are recorded. */
   async #reviewWhileObserving(call: ToolCall, appVerdict: AppVerdict, grant?: ApprovalResponse): Promise<ReviewResult> {
-    const { runContext } = this.conversation;
+    const { runContext } = this.adapterRun;
     const appWantsApproval = appVerdict === "ask";
     const approval = grant && appWantsApproval ? this.#recordResponse(grant, call) : undefined;
-    const authorization = await this.conversation.authorize(call);
+    const authorization = await this.adapterRun.authorize(call);
     if (!appWantsApproval || grant) {
       return { authorization: { ...authorization, approval }, needsApproval: appWantsApproval };
     }
@@ -156,7 +156,7 @@ export class CallGuard {
   }
 
   async #reviewWhileEnforcing(call: ToolCall, appVerdict: AppVerdict, grant?: ApprovalResponse): Promise<ReviewResult> {
-    const { runContext, runOptions } = this.conversation;
+    const { runContext, runOptions } = this.adapterRun;
     const appWantsApproval = appVerdict === "ask";
 
     // The messages may come from a browser, so a grant in them must not run a call that would never have paused.
@@ -171,8 +171,8 @@ export class CallGuard {
 
     // An app whose own tool asks for an approval expects the framework to pause, so `ask` is not used for that call.
     const authorization = appWantsApproval
-      ? await this.conversation.authorize(call, { ...runOptions, ask: undefined }, approvalRequired(call))
-      : await this.conversation.authorize(call);
+      ? await this.adapterRun.authorize(call, { ...runOptions, ask: undefined }, approvalRequired(call))
+      : await this.adapterRun.authorize(call);
 
     if (grant) {
       const outcome = authorization.policyResult?.outcome;
@@ -185,7 +185,7 @@ export class CallGuard {
   }
 
   #recordResponse({ granted, token }: ApprovalResponse, call: ToolCall): Approval {
-    const { runContext } = this.conversation;
+    const { runContext } = this.adapterRun;
     const answer = { granted, approver: this.approver };
     if (token) return receiveAnswer(runContext, token.pendingApproval, answer);
     return receiveAnswer(runContext, createPendingApproval(runContext, call), answer, call);
@@ -195,7 +195,7 @@ export class CallGuard {
     // Checks need an object, so any other input is wrapped in one.
     const args: Fields = isFields(input) ? input : { input };
     const proposed = { id, name, arguments: args, rationale: this.originsByCallId.get(id)?.rationale };
-    return this.conversation.toToolCall(proposed, this.conversation.unwrapTool(tool?.execute));
+    return this.adapterRun.toToolCall(proposed, this.adapterRun.unwrapTool(tool?.execute));
   }
 }
 

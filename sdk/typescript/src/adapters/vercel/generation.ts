@@ -5,10 +5,10 @@ import { runWithCallbacks } from "../../awaitable.js";
 import { withRunContext } from "../../context/run-context.js";
 import { stopAsUnsupported } from "../../replay/current-rollout.js";
 import { isReplaying, type RecordedError } from "../../replay/protocol.js";
-import type { OpenRun } from "../../run/open-run.js";
+import type { RunPart } from "../../run/run-part.js";
 import { getField } from "../../values/fields.js";
 import { warnOnce } from "../../warn.js";
-import { Conversation } from "../conversation.js";
+import { AdapterRun } from "../adapter-run.js";
 import { copyWith } from "../patch.js";
 import { CallGuard } from "./call-guard.js";
 import { findResumption, type ApprovalResponse, type SiblingCall } from "./history.js";
@@ -25,7 +25,7 @@ export interface GenerationInput {
 }
 
 export class Generation {
-  readonly #conversation: Conversation;
+  readonly #adapterRun: AdapterRun;
   readonly #callGuard: CallGuard;
   readonly #approvalResponses: readonly ApprovalResponse[];
 
@@ -42,30 +42,30 @@ export class Generation {
 
     // The last token was written last, so it has the most recent state.
     const token = this.#approvalResponses.findLast((response) => response.token)?.token;
-    this.#conversation = token ? Conversation.resume(options, token) : Conversation.start(options, input);
-    this.#callGuard = new CallGuard(this.#conversation, options.approver);
-    if (token) this.#countSiblings(resumption?.siblings ?? []);
+    this.#adapterRun = token ? AdapterRun.resume(options, token) : AdapterRun.start(options, input);
+    this.#callGuard = new CallGuard(this.#adapterRun, options.approver);
+    if (token) this.#catchUpWithSiblings(resumption?.siblings ?? []);
   }
 
-  /** The run that this generation must end. Undefined if its steps belong to the app's own workflow. */
-  get ownRun(): OpenRun | undefined {
-    return this.#conversation.ownRun;
+  /** The part of a run that this generation must end. Undefined if its steps belong to the app's own workflow. */
+  get ownRunPart(): RunPart | undefined {
+    return this.#adapterRun.ownRunPart;
   }
 
   /** Calls `generate`, and ends the run with its result. */
   runGenerate<Result extends { text: string }>(generate: () => Promise<Result>): Promise<Result> {
-    if (!this.ownRun) return generate();
-    return this.ownRun.runToEnd(generate, (result) => result.text);
+    if (!this.ownRunPart) return generate();
+    return this.ownRunPart.runToEnd(generate, (result) => result.text);
   }
 
   /** Calls `start` inside the run. The run ends here only if starting fails. Otherwise the stream's end ends it. */
   startStream<Result>(start: () => Result): Result {
-    const run = this.ownRun;
-    if (!run) return start();
+    const runPart = this.ownRunPart;
+    if (!runPart) return start();
     return runWithCallbacks(
-      () => withRunContext(run.runContext, start),
+      () => withRunContext(runPart.runContext, start),
       () => undefined,
-      (error) => run.fail(error),
+      (error) => runPart.fail(error),
     );
   }
 
@@ -88,7 +88,7 @@ export class Generation {
         review: (call, appVerdict) => this.#callGuard.review({ ...call, tool: findTool(call.name) }, appVerdict),
       });
     }
-    if (!this.#conversation.runOptions.observeOnly) {
+    if (!this.#adapterRun.runOptions.observeOnly) {
       // The resume token is used as the approval's id, which is the one thing that every transport sends back.
       const generateOtherId = internal?.generateId ?? this.ai.generateId;
       changes._internal = { ...internal, generateId: () => this.#callGuard.takeResumeToken() ?? generateOtherId() };
@@ -96,9 +96,9 @@ export class Generation {
     return { ...appSettings, ...changes };
   }
 
-  /** These calls ran after the token was written, so the restored state does not yet include them. */
-  #countSiblings(siblings: readonly SiblingCall[]): void {
-    const { sites, plan } = this.#conversation.runContext.agent;
+  /** Adds these calls to the restored site counts and plan. They ran after the token was written, so it lacks them. */
+  #catchUpWithSiblings(siblings: readonly SiblingCall[]): void {
+    const { sites, plan } = this.#adapterRun.runContext.agent;
     for (const { name, succeeded } of siblings) {
       sites.next(name);
       if (succeeded) plan.take(name);
@@ -114,7 +114,7 @@ export class Generation {
     return async (step) => {
       const appChanges = await appPrepareStep?.(step);
       const model = this.#resolveModel(appChanges?.model ?? step.model);
-      const middleware = createMiddleware(this.#conversation, this.#callGuard.originsByCallId, rebuildError);
+      const middleware = createMiddleware(this.#adapterRun, this.#callGuard.originsByCallId, rebuildError);
       return { ...appChanges, model: this.ai.wrapLanguageModel({ model, middleware }) };
     };
   }
@@ -150,7 +150,7 @@ export class Generation {
   }
 
   #guardExecute(name: string, tool: Tool, appExecute: ToolFunction): Tool {
-    const execute = (this.#conversation.unwrapTool(appExecute)?.fn ?? appExecute) as ToolFunction;
+    const execute = (this.#adapterRun.unwrapTool(appExecute)?.fn ?? appExecute) as ToolFunction;
     const appNeedsApproval = tool.needsApproval;
 
     return copyWith(tool, {
@@ -174,7 +174,7 @@ export class Generation {
       return copyWith(tool, { needsApproval: false, execute });
     }
     const isRunByApp = tool.type !== "provider" && !tool.experimental_toolCaller;
-    if (isRunByApp && this.#conversation.runOptions.policy) {
+    if (isRunByApp && this.#adapterRun.runOptions.policy) {
       warnOnce(`execute ${name}`, `${name} has no execute, so its calls are not checked. Wrap what runs it in tool().`);
     }
     return tool;

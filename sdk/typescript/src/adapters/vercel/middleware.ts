@@ -3,7 +3,7 @@
 import type { LanguageModelMiddleware } from "ai";
 import type { DecisionRef } from "../../decision/decision-ref.js";
 import type { RecordedError } from "../../replay/protocol.js";
-import type { Conversation } from "../conversation.js";
+import type { AdapterRun } from "../adapter-run.js";
 import { parseArguments } from "../json-arguments.js";
 import { ModelTurn } from "../model-turn.js";
 import { splitReason } from "../reason.js";
@@ -20,7 +20,7 @@ export interface CallOrigin {
 
 /** The middleware adds each tool call that it sees to `originsByCallId`. */
 export function createMiddleware(
-  conversation: Conversation,
+  adapterRun: AdapterRun,
   originsByCallId: Map<string, CallOrigin>,
   rebuildError: (recorded: RecordedError) => Error,
 ): LanguageModelMiddleware {
@@ -41,7 +41,7 @@ export function createMiddleware(
 
   return {
     async wrapGenerate({ model, params }) {
-      const turn = new ModelTurn(conversation, toToolDefinitions(params));
+      const turn = new ModelTurn(adapterRun, toToolDefinitions(params));
       const amended = amendParams(turn, params);
       try {
         const result = await turn.send(toModelRequest(model.modelId, amended), findHostedTool(amended), {
@@ -61,7 +61,7 @@ export function createMiddleware(
     },
 
     async wrapStream({ model, params }) {
-      const turn = new ModelTurn(conversation, toToolDefinitions(params));
+      const turn = new ModelTurn(adapterRun, toToolDefinitions(params));
       const amended = amendParams(turn, params);
       try {
         const result = await turn.send(toModelRequest(model.modelId, amended), findHostedTool(amended), {

@@ -2,7 +2,7 @@
 
 import type { StreamTextTransform, TextStreamPart, ToolSet } from "ai";
 import type { Failure } from "../../failure.js";
-import type { OpenRun } from "../../run/open-run.js";
+import type { RunPart } from "../../run/run-part.js";
 import type { OnEnd, Settings } from "./types.js";
 
 type Part = TextStreamPart<ToolSet>;
@@ -13,12 +13,12 @@ export function getOnEnd({ onEnd, onFinish }: Settings): OnEnd | undefined {
 }
 
 /** The run ends only after the app's own callback, because that callback may call `outcome`. */
-export function endRunAfterCallback(run: OpenRun | undefined, appCallback: OnEnd | undefined): OnEnd {
+export function endRunAfterCallback(runPart: RunPart | undefined, appCallback: OnEnd | undefined): OnEnd {
   return async (event) => {
     try {
       await appCallback?.(event);
     } finally {
-      run?.succeed(event.text);
+      runPart?.succeed(event.text);
     }
   };
 }
@@ -28,14 +28,14 @@ export function endRunAfterCallback(run: OpenRun | undefined, appCallback: OnEnd
  * used for this, because setting it would silence the framework's own logging.
  */
 export function withEndOfStreamTransform(
-  run: OpenRun | undefined,
+  runPart: RunPart | undefined,
   appTransforms: Settings["experimental_transform"],
 ): StreamTextTransform<ToolSet>[] {
   const transforms = [appTransforms ?? []].flat();
-  return [...transforms, () => createEndOfStreamTransform(run)];
+  return [...transforms, () => createEndOfStreamTransform(runPart)];
 }
 
-function createEndOfStreamTransform(run: OpenRun | undefined): TransformStream<Part, Part> {
+function createEndOfStreamTransform(runPart: RunPart | undefined): TransformStream<Part, Part> {
   let failure: Failure | undefined;
   let hasFinishedStep = false;
   const transformer = {
@@ -47,13 +47,13 @@ function createEndOfStreamTransform(run: OpenRun | undefined): TransformStream<P
     },
     flush() {
       if (failure) {
-        run?.fail(failure.error);
+        runPart?.fail(failure.error);
       } else if (!hasFinishedStep) {
         // The framework calls `onEnd` only if a step has finished.
-        run?.succeed();
+        runPart?.succeed();
       }
     },
-    cancel: (reason: unknown) => run?.fail(reason),
+    cancel: (reason: unknown) => runPart?.fail(reason),
   };
   return new TransformStream(transformer);
 }

@@ -1,4 +1,4 @@
-/** Starts and ends the span of a run or a sub-agent. */
+/** Starts and ends the parts of a run. A part is one `run` span, from the start or a resume to the end or a pause. */
 
 import { ApprovalRequired } from "../action/errors.js";
 import { runWithCallbacks } from "../awaitable.js";
@@ -15,10 +15,8 @@ import { resolveRunOptions, type RunOptions } from "./options.js";
 import { Plan } from "./plan.js";
 import { startRootStep } from "./root-step.js";
 
-/**
- * A run or a sub-agent that has started. It is recorded when it succeeds, fails or is closed, whichever comes first.
- */
-export class OpenRun {
+/** A part of a run or of a sub-agent. It is recorded when it succeeds, fails or is closed, whichever comes first. */
+export class RunPart {
   readonly runContext: RunContext;
   /** An error that the app may still recover from. If it is set when `close` is called, the run has failed. */
   unrecoveredFailure: Failure | undefined;
@@ -47,7 +45,7 @@ export class OpenRun {
   }
 
   /** Starts a sub-agent of the current run, or a new run if there is none. */
-  static start(name: string, options: RunOptions = {}, input?: unknown): OpenRun {
+  static start(name: string, options: RunOptions = {}, input?: unknown): RunPart {
     const outer = currentRunContext();
     const site = outer?.sites.next(name) ?? name;
     const clock = outer?.agent.run.clock ?? new Clock();
@@ -64,7 +62,7 @@ export class OpenRun {
       .setPayloadJson("untaken.input", input)
       .setPayloadLine("untaken.principal", options.principal)
       .setPayloadLine("user.id", options.user);
-    return new OpenRun(step, agent, outer);
+    return new RunPart(step, agent, outer);
   }
 
   /** Runs `fn` inside the run, and ends the run when `fn` finishes. `toOutput` picks what to record of the result. */
@@ -116,7 +114,7 @@ export function inCurrentOrNewRun<T>(name: string, runStep: (runContext: RunCont
   const runContext = currentRunContext();
   if (runContext) return runStep(runContext);
 
-  const run = OpenRun.start(name);
+  const runPart = RunPart.start(name);
   const recordNoOutput = () => undefined;
-  return run.runToEnd(() => runStep(run.runContext), recordNoOutput);
+  return runPart.runToEnd(() => runStep(runPart.runContext), recordNoOutput);
 }

@@ -1,4 +1,4 @@
-/** The part of a tool loop that is the same in every framework: its run, its options, and the checking of its calls. */
+/** What every adapter does for one tool loop: it opens the run, resolves the options, and checks the calls. */
 
 import { Action } from "../action/action.js";
 import { authorize, type Authorization } from "../action/authorization.js";
@@ -10,7 +10,7 @@ import { currentRunContext, type RunContext } from "../context/run-context.js";
 import { findExclusion, toCandidateFields, type Candidate } from "../decision/candidates.js";
 import type { DecisionRef } from "../decision/decision-ref.js";
 import { effectivePolicy } from "../replay/policy-override.js";
-import { OpenRun } from "../run/open-run.js";
+import { RunPart } from "../run/run-part.js";
 import { resolveRunOptions, type ResolvedRunOptions, type RunOptions } from "../run/options.js";
 import type { ResumeToken } from "../run/resume-token.js";
 import { reopenRun } from "../run/resume.js";
@@ -29,34 +29,37 @@ export interface ProposedCall {
   readonly rationale: string | undefined;
 }
 
-export class Conversation {
+export class AdapterRun {
   readonly runOptions: ResolvedRunOptions;
 
   private constructor(
     readonly options: AdapterOptions,
     readonly runContext: RunContext,
-    /** The run that this conversation started and must end. Absent if its steps belong to the app's own workflow. */
-    readonly ownRun?: OpenRun,
+    /** The part that this adapter started and must end. Absent if its steps belong to the app's own workflow. */
+    readonly ownRunPart?: RunPart,
   ) {
     const runOptions = resolveRunOptions(runContext.agent.options, options);
     this.runOptions = { ...runOptions, policy: effectivePolicy(runContext.agent.runId, runOptions.policy) };
   }
 
-  /** Joins the current workflow. It starts a run instead if there is none, in a tool, or under a different name. */
-  static start(options: AdapterOptions, input: unknown): Conversation {
+  /**
+   * Joins the current workflow. If there is none, this starts a run. If the caller is inside a tool, or `options.name`
+   * differs from the workflow's name, this starts a sub-agent.
+   */
+  static start(options: AdapterOptions, input: unknown): AdapterRun {
     const outer = currentRunContext();
     if (outer && !outer.action) {
       const hasSameName = (options.name ?? outer.agent.name) === outer.agent.name;
-      if (hasSameName) return new Conversation(options, outer);
+      if (hasSameName) return new AdapterRun(options, outer);
     }
-    const run = OpenRun.start(options.name ?? "agent", { ...options, ...enforcedOptions(options) }, input);
-    return new Conversation(options, run.runContext, run);
+    const runPart = RunPart.start(options.name ?? "agent", { ...options, ...enforcedOptions(options) }, input);
+    return new AdapterRun(options, runPart.runContext, runPart);
   }
 
-  static resume(options: AdapterOptions, token: ResumeToken): Conversation {
+  static resume(options: AdapterOptions, token: ResumeToken): AdapterRun {
     const runOptions = resolveRunOptions(currentRunContext()?.agent.options, enforcedOptions(options));
-    const run = reopenRun(token, runOptions);
-    return new Conversation(options, run.runContext, run);
+    const runPart = reopenRun(token, runOptions);
+    return new AdapterRun(options, runPart.runContext, runPart);
   }
 
   get asksForReasons(): boolean {
@@ -68,7 +71,8 @@ export class Conversation {
   }
 
   /**
-   * If `fn` came from `tool()`, and the adapter can make its checks and bypass its wrapper, returns its declaration.
+   * If `fn` came from `tool()`, returns its declaration, so that the adapter can make the checks itself and call the
+   * app's function directly. Returns undefined if `fn` has to be called as it is.
    */
   unwrapTool(fn: object | undefined): ToolDeclaration | undefined {
     // An adapter that only observes must not switch off the checks that the wrapper makes without the adapter.
@@ -112,7 +116,8 @@ export class Conversation {
 }
 
 /**
- * A policy that is only observed is not given to the run, because the app's own `tool()` functions would enforce it.
+ * The options to give to the run itself. An adapter that only observes keeps its policy out of them, because the app's
+ * own `tool()` functions would enforce it.
  */
 function enforcedOptions({ policy, ask, observeOnly }: RunOptions): RunOptions {
   if (observeOnly) return { policy: undefined, ask: undefined, observeOnly: undefined };

@@ -6,7 +6,7 @@ import { redactCredentials } from "./credentials.js";
 import type { ModelMessage, ModelReply, ModelRequest } from "./messages.js";
 
 /** Records one call of a model. It stays open until `succeed` or `fail`, which for a stream is long after `send`. */
-export class ModelStep {
+export class OpenModelCall {
   readonly boundary: Boundary;
   readonly #step: Step;
   readonly #site: string;
