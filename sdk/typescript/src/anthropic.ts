@@ -17,8 +17,9 @@ const PROVIDER: Provider = {
   packageName: "@anthropic-ai/sdk",
   requiredMethod: "messages.create",
   attach(client, adapter) {
-    for (const path of ["messages", "beta.messages"])
+    for (const path of ["messages", "beta.messages"]) {
       adapter.interceptCreate(getNestedField(client, path), messagesApi);
+    }
     adaptToolRunners(client, adapter);
   },
 };

@@ -1,4 +1,4 @@
-/** A thrown value in a box. JavaScript can throw `undefined`, so the value alone cannot say whether code has failed. */
+/** Wraps a thrown value. JavaScript can throw `undefined`, so the value alone cannot say whether code has failed. */
 export interface Failure {
   readonly error: unknown;
 }

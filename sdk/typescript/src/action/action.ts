@@ -36,7 +36,7 @@ export interface Annotation {
 
 /** One attempt to use a tool, from its authorization to its result. */
 export class Action {
-  /** The results that this action uses. */
+  /** The spans of the observations and tool results that this action uses. */
   consumedSpanIds: string[] | undefined;
   /**
    * Set by an adapter, whose tool may itself call a `tool()` function for the same call. If `innerCall` is that call,
@@ -168,7 +168,7 @@ export class Action {
     throw this.#denial.error;
   }
 
-  /** This is recorded before the tool runs, because the tool may change its arguments in place. */
+  /** Records the arguments, the approval and the policy result. This comes before the tool, which may mutate them. */
   #recordAuthorization(): void {
     const { call, proposedArguments, policyResult, approval } = this.authorization;
     const { effect = "unknown", safe } = call.options;

@@ -12,7 +12,7 @@ export interface ApprovalRequest {
   readonly ref: string;
 }
 
-/** The answer to an approval request: a grant or a refusal, with who gave it, or the news that the request expired. */
+/** The answer to an approval request. Either an approver granted or refused it, or it expired. */
 export type Answer =
   | { readonly granted: boolean; readonly approver?: string | undefined; readonly expired?: false }
   | { readonly expired: true; readonly granted?: false; readonly approver?: undefined };

@@ -33,12 +33,12 @@ export function denial(args: Fields, denialReason: string): PolicyResult {
   return { outcome: "deny", checks: [], arguments: args, denialReason };
 }
 
-/** Has the stricter of the two outcomes, the checks of both results, and the arguments of the later one. */
+/** Returns a result with the stricter of the two outcomes, the checks of both, and the arguments of the later one. */
 export function combineResults(earlier: PolicyResult | undefined, later: PolicyResult): PolicyResult {
   if (!earlier) return later;
 
   const outcome = stricterOutcome(earlier.outcome, later.outcome);
-  // The version is preferably that of the result which decided the outcome.
+  // The version comes from the result that decided the outcome, if that result has one.
   const laterDecides = later.outcome === outcome;
   const version = laterDecides ? (later.version ?? earlier.version) : (earlier.version ?? later.version);
   return {
@@ -72,7 +72,7 @@ export function evaluateCall(
   const policy = effectivePolicy(runContext.agent.runId, call.options.policy ?? options.policy);
   if (!check) return policy ? combineResults(adapterResult, policy.check(call.name, call.arguments)) : adapterResult;
 
-  // This is taken before the check runs, because the arguments may be changed in place while it does.
+  // The fingerprint is taken first, because the arguments may be changed in place while the check runs.
   const proposedFingerprint = fingerprint(call.arguments);
 
   return andThen(runAppCheck(runContext, check, call.name, call.arguments), (checkResult) => {

@@ -48,6 +48,7 @@ export class InnerCallMerger {
     });
   }
 
+  /** Undefined if the adapter has no policy, or only observes it. */
   #policyAppliedByAdapter(): Policy | undefined {
     if (this.outer.observeOnly) return undefined;
     return this.outer.call.options.policy ?? this.adapterOptions.policy;
@@ -70,6 +71,7 @@ export class InnerCallMerger {
     return authorize(this.runContext, call, options);
   }
 
+  /** Builds the one authorization that stands for both the adapter's call and the inner call. */
   #combine(innerCall: ToolCall, inner: Authorization, appliedPolicy: Policy | undefined): Authorization {
     const { outer } = this;
     const args = inner.call.arguments;
@@ -95,7 +97,7 @@ export class InnerCallMerger {
     };
   }
 
-  /** Returns a denial if an argument that is new or has changed since the adapter authorized the call fires a check. */
+  /** Applies the policy again, and returns a denial if a check fires on an argument that is new or has changed. */
   #denyIfChangeFiresCheck(policy: Policy, innerArguments: Fields): PolicyResult | undefined {
     // A `tool()` function may take fewer arguments than the model gave. The others are assumed to be unchanged.
     const allArguments = { ...this.outer.call.arguments, ...innerArguments };

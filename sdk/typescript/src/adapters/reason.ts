@@ -1,6 +1,4 @@
-/**
- * Adds to a tool's schema the parameter in which the model says why it calls the tool, and takes it out of each call.
- */
+/** Adds a parameter to a tool's schema in which the model says why it makes a call, and removes it from each call. */
 
 import { getField, isFields, omitKeys, type Fields } from "../values/fields.js";
 import { parseArguments } from "./json-arguments.js";

@@ -71,7 +71,7 @@ export class CaseResults {
 
       const ruleFindings = allFindings.filter((finding) => finding.rule_index === ruleIndex);
       for (const [casePath, findings] of groupByResponsibleCase(rule, ruleFindings)) {
-        // A case that could not be replayed to its end leaves every rule undetermined. It reports that once, itself.
+        // An unfinished case leaves every rule undetermined. That is reported once for the case, not for each rule.
         if (unfinishedPaths.has(casePath) && !isBroken(rule, findings)) continue;
         this.#resultFor(casePath).problems.push(...describeRule(rule, findings, { showCaseNames: !casePath }));
       }
@@ -93,7 +93,7 @@ export class CaseResults {
     }
   }
 
-  /** Says how a case departed from its recording, and which command would put that right. */
+  /** Says how a case differed from its recording, and which command would fix that. */
   #describeCase({ state, detail, wrote }: GateCase, ruleProblems: readonly string[]): string[] {
     const lines = [];
     if (!PASSING_CASE_STATES.includes(state)) {

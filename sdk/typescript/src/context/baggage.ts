@@ -26,7 +26,7 @@ const SPAN_ID_PATTERN = /^[\da-f]{16}$/;
 /** Each incoming baggage gets one run context, so that its site counters carry over from one step to the next. */
 const remoteRunContexts = new WeakMap<Baggage, RunContext>();
 
-/** The current baggage, plus the entries for this run. Steps on the far side of a hop get their sites under `site`. */
+/** The current baggage, plus this run's entries. Steps on the receiving side of a hop get their sites under `site`. */
 export function baggageWithRun(runContext: RunContext, site: string): Baggage {
   const currentBaggage = propagation.getBaggage(context.active());
   return new LazyBaggage(() => buildBaggage(runContext, site, currentBaggage));

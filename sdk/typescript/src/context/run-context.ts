@@ -110,9 +110,7 @@ export function startStep(runContext: RunContext, kind: SpanKind, name: string, 
   return new Step(kind, name, site, runContext.agent.run, otelContextUnder(parent, active));
 }
 
-/**
- * The OpenTelemetry API cannot be asked this directly, so the test is whether a context that is set can be read back.
- */
+/** The OpenTelemetry API has no way to ask this, so this sets a context and checks whether it can be read back. */
 function hasContextManager(): boolean {
   if (context.active() !== ROOT_CONTEXT) return true;
   return context.with(PROBE_CONTEXT, () => context.active() === PROBE_CONTEXT);

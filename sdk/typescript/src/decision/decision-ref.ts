@@ -9,7 +9,7 @@ export interface DecisionRef {
   localRecord?: { isConsequential: boolean } | undefined;
 }
 
-/** A decision that leads to a consequential step is consequential too, so a full export queue drops it last. */
+/** Makes a full export queue drop this decision last. Call it when the decision leads to a consequential step. */
 export function markConsequential(decision: DecisionRef | undefined): void {
   if (decision?.localRecord) decision.localRecord.isConsequential = true;
 }

@@ -32,7 +32,7 @@ export interface EnvelopeOptions {
 export class OpenDecision {
   readonly boundary: Boundary;
   readonly ref: DecisionRef;
-  /** The results that this decision uses. */
+  /** The spans of the observations and tool results that this decision uses. */
   consumedSpanIds: string[] | undefined;
   /** The latest model call inside this decision. Its payload holds what the model saw. */
   latestModelCall: { readonly spanId: string; readonly model: string } | undefined;

@@ -7,7 +7,7 @@ import { encodeLogs, encodeSpans, type LogRecord } from "./otlp.js";
 /** Roughly the size of a record, not counting its text. */
 export const RECORD_OVERHEAD_BYTES = 400;
 
-/** A span and its payload, which are sent or dropped together. A draw of the clock or a random number has no span. */
+/** A span and its payload, which are sent or dropped together. The item for `now()` or `random()` has no span. */
 export interface ExportItem {
   readonly span: ReadableSpan | undefined;
   readonly log: LogRecord | undefined;

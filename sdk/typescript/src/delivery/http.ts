@@ -6,7 +6,10 @@ import https from "node:https";
 const RESPONSE_TIMEOUT_MS = 10_000;
 /** A connect or a write that makes no progress for this long has stalled, and is given up. */
 const STALL_TIMEOUT_MS = 2000;
-/** An exit this soon after a stall was delayed by the stall. It allows for garbage collection and CPU quotas. */
+/**
+ * If the process starts to exit this soon after a stall ended, the stall is assumed to have delayed the exit. The
+ * window is wide to allow for garbage collection and CPU quotas.
+ */
 const RECENT_STALL_WINDOW_MS = 1000;
 const MAX_RESPONSE_LENGTH = 64 * 1024;
 
@@ -32,8 +35,8 @@ export class HttpClient {
   }
 
   /**
-   * How long a request that has just stalled kept the process from exiting, or 0. Node waits for a pending connect or
-   * write even on an unreferenced socket.
+   * The length of a stall that has only just ended, or 0. It counts against the time budget at exit, because Node does
+   * not exit while a connect or a write is pending, even on an unreferenced socket.
    */
   get recentStallMs(): number {
     const { startMs, endMs } = this.#lastStall;

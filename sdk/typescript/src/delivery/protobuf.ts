@@ -73,7 +73,7 @@ export class ProtobufWriter {
     this.#offset = this.#buffer.writeBigUInt64LE(value, this.#offset);
   }
 
-  /** Writes the bytes that `hexDigits` spells. */
+  /** Decodes `hexDigits`, and writes the bytes. */
   writeHexAsBytes(field: number, hexDigits: string): void {
     const byteCount = Math.floor(hexDigits.length / 2);
     this.#writeTag(field, LENGTH_DELIMITED, byteCount);

@@ -19,7 +19,8 @@ import { endLossSpan, startLossSpan } from "./losses.js";
 const CHANNEL_NAME = "untaken receipts 1";
 
 /**
- * Names the run that this process was started for. A server that only handles requests has none, and sends no markers.
+ * The `traceparent` that this process was started with, which makes it a worker for that run. A server that joins runs
+ * only through its requests has none, so it sends no markers.
  */
 const inheritedTraceparent = process.env.TRACEPARENT ?? "";
 

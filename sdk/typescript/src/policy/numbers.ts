@@ -8,7 +8,7 @@ export function isNumeric(value: unknown): value is Numeric {
   return typeof value === "number" || typeof value === "bigint";
 }
 
-/** Turns a whole number past 2^53 into the `bigint` that its digits spell, so that `<` and `==` compare it exactly. */
+/** Turns a whole number past 2^53 into a `bigint` with the same digits, so that `<` and `==` compare it exactly. */
 export function toExact(value: Numeric): Numeric {
   if (typeof value === "bigint" || !Number.isInteger(value) || Number.isSafeInteger(value)) return value;
   return parseWholeNumber(String(value)) ?? value;

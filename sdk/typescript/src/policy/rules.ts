@@ -76,8 +76,9 @@ function readReplacement(table: TomlTable, outcome: PolicyOutcome, limit: Limit)
     return table.get("value", isJsonValue, "a value that JSON can hold");
   }
   const [limitValue] = Object.values(limit) as unknown[];
-  if (outcome === "transform" && Array.isArray(limitValue))
+  if (outcome === "transform" && Array.isArray(limitValue)) {
     throw table.error("a transform with a list needs a `value`");
+  }
   return limitValue;
 }
 

@@ -113,7 +113,7 @@ function mayRunLive(question: Question): boolean {
   return question.kind !== "approval";
 }
 
-/** The engine waits for a result when the live step is the app's own code, whose result it cannot predict. */
+/** Whether the engine expects a `tell` message after it answers this question with `live`. */
 function engineAwaitsLiveResult(question: Question): boolean {
   if (question.kind === "tool") return !question.subagent;
   if (question.kind === "decision") return question.picker === "chooser";

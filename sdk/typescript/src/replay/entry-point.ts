@@ -35,15 +35,15 @@ export async function callEntryPoint(entryPoint: EntryPoint, start: RolloutStart
   while (!next.done) next = await iterator.next();
 }
 
-/** What a run's input means depends on what recorded the run. */
+/** Turns a recorded input into the entry point's arguments. The form of the input depends on what recorded it. */
 function argumentsFor(entryPoint: EntryPoint, { input, messages = [] }: RolloutStart): unknown[] {
   // Stock instrumentation records no input, only messages.
   if (input === null) return chatArguments(messages);
-  // The Vercel adapter alone, given a prompt.
+  // The Vercel adapter, outside any workflow, records the prompt that it was given.
   if (!Array.isArray(input)) return [input];
-  // A plain loop's adapter alone.
+  // The OpenAI and Anthropic adapters, outside any workflow, record the messages of their first request.
   if (isMessageList(input, "parts")) return chatArguments(input as ModelMessage[]);
-  // The Vercel adapter alone, given messages.
+  // If the Vercel adapter was given messages instead of a prompt, it records those.
   if (isMessageList(input, "content") && !isWorkflow(entryPoint)) return [input];
   // A workflow records the list of its arguments.
   return input;

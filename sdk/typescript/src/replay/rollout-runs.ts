@@ -4,7 +4,7 @@ const runsByRollout = new WeakMap<Rollout, RolloutRuns>();
 
 /** The outermost runs that the app starts during a rollout. The runner waits for them, and reports their status. */
 export class RolloutRuns {
-  /** The status of the recorded workflow's run. If that workflow has not ended, it is the status of the latest run. */
+  /** How the workflow that is being replayed ended. Until it has, this is the status of the latest run to end. */
   status: string | null = null;
 
   readonly #runEndings: Promise<void>[] = [];

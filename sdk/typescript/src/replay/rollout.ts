@@ -6,8 +6,8 @@ import type { ReplayClient } from "./client.js";
 import type { EngineAnswer, Question, RecordedError, RolloutStart, StepResultOrError } from "./protocol.js";
 
 /**
- * JavaScript has no error that `catch` lets through. An app that swallows this many stops is taken to be in a retry
- * loop, and the only way out of that is to exit.
+ * In JavaScript an app can catch any error, including `Stopped`. An app that catches it this many times is assumed to
+ * be in a retry loop, and the process exits.
  */
 const MAX_STOPS = 1000;
 
@@ -86,7 +86,7 @@ export class Rollout {
   }
 }
 
-/** The engine keeps the stop as this rollout's ending, and starts a new process for the next rollout. */
+/** Exits the process. The engine still reports this rollout as stopped, and starts a new process for the next one. */
 export function exitAfterIgnoredStop(why: string): never {
   writeSync(2, `untaken: The app went on after it was stopped, so its process is ended: ${why}\n`);
   process.exit(1);

@@ -7,7 +7,7 @@ import type { Status } from "../vocabulary.js";
 import type { ResolvedRunOptions } from "./options.js";
 import { Plan } from "./plan.js";
 
-/** What an agent remembers from one step to the next. An agent is a workflow, a sub-agent or the far side of a hop. */
+/** What an agent remembers between its steps. An agent is a workflow, a sub-agent or the receiving side of a hop. */
 export class AgentState {
   options: ResolvedRunOptions = {};
   plan = new Plan([]);
@@ -30,9 +30,9 @@ export class AgentState {
   /** The answers that this agent was resumed with. */
   readonly answeredApprovals: AnsweredApproval[] = [];
 
-  /** The results that `consume()` has marked as used by the next decision or action. */
+  /** The spans that `consume()` has marked as used by the next decision or action. */
   consumedSpanIds: string[] | undefined;
-  /** The failure that `recover()` has marked the next action as recovering from. */
+  /** The span of the failure that the next action recovers from, as set by `recover()`. */
   recoversSpanId: string | undefined;
 
   constructor(

@@ -16,9 +16,7 @@ import type { Clock } from "./clock.js";
 import { trackOpenStep, untrackOpenStep } from "./open-steps.js";
 import { getTracing } from "./provider.js";
 
-/**
- * For shorter text, the length is a good enough estimate of the size, and counting UTF-8 bytes is not worth its cost.
- */
+/** Text longer than this is measured in UTF-8 bytes. For shorter text, its length is a cheaper and close estimate. */
 const EXACT_SIZE_MIN_LENGTH = 1024;
 
 /** What the steps of a run share within one process. */
@@ -34,7 +32,10 @@ export interface RunTrace {
  */
 export class Step {
   readonly span: Span;
-  /** A consequential step is sent first, and is dropped last if the export queue is full. */
+  /**
+   * True for a step that an audit would need, such as a write, a denial or an approval. It is sent first, and is
+   * dropped last if the export queue is full.
+   */
   isConsequential = false;
   /** Called to complete the record if the process exits while the step is still open. */
   onAbandon: ((failure?: Failure) => void) | undefined;
@@ -102,8 +103,8 @@ export class Step {
   }
 
   /**
-   * Puts in the payload the raw form of a list that the span holds in redacted form. A list that is too large is left
-   * out, because the whole redacted list is more useful than the truncated text of the raw one.
+   * Adds a raw list to the payload, when the span holds the same list in redacted form. A list that is too large is
+   * left out, because the complete redacted list is more useful than a truncated raw one.
    */
   setPayloadUnredactedList(key: string, list: readonly unknown[] | undefined): this {
     if (!list) return this;

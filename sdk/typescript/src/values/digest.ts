@@ -20,7 +20,7 @@ export function digestCall(salt: string, tool: string, args: Fields): string {
   }
 }
 
-/** A replacer that sorts keys, and spells out the values that `JSON.stringify` would lose or refuse. */
+/** A replacer that sorts keys, and converts the values that `JSON.stringify` would lose or refuse. */
 function createCanonicalReplacer(): JsonReplacer {
   // Each object is copied only once, so that `JSON.stringify` can still detect a cycle.
   const sortedCopies = new Map<object, Fields>();

@@ -52,7 +52,7 @@ export function redactArguments(args: Fields, safeKeys: readonly string[] = []):
   return redacted;
 }
 
-/** Whether a programmer could have typed this key. A key that starts with a digit may be a phone or card number. */
+/** Whether the key looks like a field's name and not like data. One that starts with a digit may be a card number. */
 export function isIdentifier(key: string): boolean {
   return /^[A-Za-z_][\w-]{0,63}$/.test(key);
 }

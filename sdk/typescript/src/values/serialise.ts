@@ -102,7 +102,7 @@ class JsonSafeCopier {
     this.remainingBytes -= value.length;
     if (text.isWellFormed()) return text;
 
-    // JSON can spell a lone surrogate, but strict parsers then refuse the whole value.
+    // JSON can escape a lone surrogate, but strict parsers then refuse the whole value.
     this.isCut = true;
     return text.toWellFormed();
   }

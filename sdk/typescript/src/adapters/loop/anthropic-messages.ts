@@ -3,7 +3,7 @@
 import { redactCredentials } from "../../model/credentials.js";
 import { textPart, type MessagePart, type ToolDefinition } from "../../model/messages.js";
 import { omitKeys } from "../../values/fields.js";
-import { filterKeepingCacheMarks, type CacheMarkAccess } from "../cache-marks.js";
+import { filterKeepingCacheBreakpoints, type CacheBreakpointAccess } from "../cache-breakpoints.js";
 import type { ModelTurn } from "../model-turn.js";
 import { findSetting } from "../settings.js";
 import { toToolCallPart, withTools, type ProviderApi, type RawCall } from "./provider-api.js";
@@ -80,10 +80,10 @@ interface StreamEvent {
 /** Tools that Anthropic defines but the app runs. Their calls come back as ordinary `tool_use` blocks. */
 const APP_RUN_TOOL_TYPE = /^(bash|computer|memory|text_editor)_\d+$/;
 
-const CACHE_MARKS: CacheMarkAccess<Tool> = {
-  hasMark: (tool) => Boolean(tool.cache_control),
-  canHoldMark: (tool) => tool.defer_loading !== true,
-  withMarkOf: (tool, source) => ({ ...tool, cache_control: source.cache_control }),
+const CACHE_BREAKPOINTS: CacheBreakpointAccess<Tool> = {
+  hasBreakpoint: (tool) => Boolean(tool.cache_control),
+  canHoldBreakpoint: (tool) => tool.defer_loading !== true,
+  withBreakpointOf: (tool, source) => ({ ...tool, cache_control: source.cache_control }),
 };
 
 export function readToolUse({ id, name, input }: ToolUse): RawCall {
@@ -103,7 +103,11 @@ export const messagesApi: ProviderApi<Body, Reply, StreamEvent> = {
   getHistory: (body) => body.messages,
 
   amendBody(body, turn) {
-    const offeredTools = filterKeepingCacheMarks(body.tools ?? [], (tool) => turn.offers(nameOf(tool)), CACHE_MARKS);
+    const offeredTools = filterKeepingCacheBreakpoints(
+      body.tools ?? [],
+      (tool) => turn.offers(nameOf(tool)),
+      CACHE_BREAKPOINTS,
+    );
     const tools = offeredTools.map((tool) => amendTool(tool, turn));
     // The API refuses an MCP server that has no toolset, so a server is removed together with its toolset.
     const servers = body.mcp_servers?.filter((server) => turn.offers(server.name));

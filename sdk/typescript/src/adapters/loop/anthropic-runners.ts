@@ -31,9 +31,10 @@ export function adaptToolRunners(client: object, adapter: ClientAdapter): void {
 
   wrapMethod(messages, "toolRunner", (toolRunner, params: RunnerParams, ...rest: unknown[]) => {
     stopIfReplayingRunner("toolRunner");
-    // In a thread, later requests have neither the tools nor the history, so reasons could not be asked for.
-    const asksForReasonsAndHasThreads = getField(messages, "thread") && adapter.reasonKeyFor({});
-    const defaults = asksForReasonsAndHasThreads ? { thread: false } : {};
+    // If Anthropic stores the conversation as a thread, later requests omit the tools, so the adapter cannot add the
+    // reason parameter to them. Threads are therefore off by default while reasons are asked for.
+    const supportsThreads = Boolean(getField(messages, "thread"));
+    const defaults = supportsThreads && adapter.asksForReasons ? { thread: false } : {};
     isCreatingGuardedRunner = true;
     try {
       const runner = toolRunner({ ...defaults, ...guardParams(params, adapter) }, ...rest);
@@ -46,7 +47,7 @@ export function adaptToolRunners(client: object, adapter: ClientAdapter): void {
 
   // A runner's constructor calls this method, which reveals a runner that the app has constructed directly.
   wrapMethod(messages, "_toolRunnerThread", (original, ...args: unknown[]) => {
-    if (!isCreatingGuardedRunner) reportUninterceptable("new BetaToolRunner()", adapter);
+    if (!isCreatingGuardedRunner) reportUncheckedHelper("new BetaToolRunner()", adapter);
     return original(...args);
   });
   wrapMethod(messages, "thread", (thread, ...args: unknown[]) => watchThread(thread(...args), adapter));
@@ -54,14 +55,14 @@ export function adaptToolRunners(client: object, adapter: ClientAdapter): void {
   reportWhenCalled(getNestedField(client, "beta.environments.work"), "worker", "an environment's worker", adapter);
 }
 
-function reportUninterceptable(description: string, adapter: ClientAdapter): void {
+function reportUncheckedHelper(description: string, adapter: ClientAdapter): void {
   const remedy = "Use client.beta.messages.toolRunner, or wrap each tool in tool() and use the plain client.";
   reportUnsupportedCall(adapter.options, `${description} runs tools where they cannot be intercepted`, remedy);
 }
 
 function reportWhenCalled(target: unknown, methodName: string, description: string, adapter: ClientAdapter): void {
   wrapMethod(target, methodName, (original, ...args: unknown[]) => {
-    reportUninterceptable(description, adapter);
+    reportUncheckedHelper(description, adapter);
     return original(...args);
   });
 }
@@ -99,7 +100,7 @@ function guardTool(tool: RunnableTool, adapter: ClientAdapter): RunnableTool {
   const runTool = tool.run?.bind(tool);
   if (!runTool || guardedTools.has(tool)) return tool;
   if (name === undefined) {
-    reportUninterceptable(`the toolset ${tool.type ?? ""}`, adapter);
+    reportUncheckedHelper(`the toolset ${tool.type ?? ""}`, adapter);
     return tool;
   }
   const reasonKey = tool.input_schema ? adapter.reasonKeyFor(tool.input_schema) : undefined;

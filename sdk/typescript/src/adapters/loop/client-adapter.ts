@@ -55,10 +55,14 @@ export class ClientAdapter {
     });
   }
 
+  /** Whether a request that is made now would ask the model for a reason with each call. */
+  get asksForReasons(): boolean {
+    return this.options.reason !== false && !currentRunOptions(this.options).observeOnly;
+  }
+
   /** The name of the reason parameter that a request made now would add to a tool with this schema. */
   reasonKeyFor(schema: unknown): string | undefined {
-    const asksForReasons = this.options.reason !== false && !currentRunOptions(this.options).observeOnly;
-    return asksForReasons ? chooseReasonKey(schema ?? {}) : undefined;
+    return this.asksForReasons ? chooseReasonKey(schema ?? {}) : undefined;
   }
 
   /** `callObject` is the tool call as the app holds it, and `call` is what has been read from that object. */
@@ -78,7 +82,7 @@ export class ClientAdapter {
     });
   }
 
-  /** A call that belongs to no known loop, as after a resume, gets a loop of its own. */
+  /** Runs `fn` in the loop that the call came from. If that is unknown, as after a resume, it starts a new loop. */
   async #inLoopOfCall<T>(callObject: object, callId: string, fn: (loop: TrackedLoop) => Promise<T>): Promise<T> {
     const knownLoop = this.#loops.findLoopOfCall(callObject, callId);
     const loop = knownLoop ?? this.#loops.startLoop(undefined);
@@ -191,7 +195,7 @@ async function runOrDescribeDenial<R>(
   }
 }
 
-/** Returns undefined for a request in an unknown form. That is sent as it is, and `execute` still checks its calls. */
+/** Returns undefined if the request cannot be read. It is then sent unchanged, and `execute` still checks its calls. */
 function tryReadRequest<Body, Reply, Chunk>(
   api: ProviderApi<Body, Reply, Chunk>,
   body: Body,

@@ -26,7 +26,8 @@ export interface ProviderApi<Body, Reply, Chunk> {
   /** A copy of the body that has only the tools that `turn` offers, each with its amended schema. */
   amendBody(body: Body, turn: ModelTurn): Body;
   /**
-   * Whether the provider keeps the tools for later requests. Those would not show which tools have a reason parameter.
+   * Whether the provider stores the tools, so that later requests omit them. No reason is then asked for, because the
+   * adapter could not tell from a later request which tools it had given a reason parameter.
    */
   providerStoresTools?(body: Body): boolean;
 
@@ -40,7 +41,7 @@ export interface ProviderApi<Body, Reply, Chunk> {
 
   /** For replay: a copy of the body with the experiment's model and instructions. */
   applyOverrides(body: Body, overrides: ModelOverrides): Body;
-  /** For replay: the name of a tool or a setting with which the provider would change something by itself. */
+  /** For replay: the name of any tool or setting that would make the provider itself run a tool or store something. */
   findHostedTool(body: Body): string | undefined;
   /** For replay: the name of a tool whose calls the app would run without `execute`. */
   findUncheckedTool?(body: Body): string | undefined;

@@ -5,7 +5,7 @@ import { stopAsUnsupported } from "../../replay/current-rollout.js";
 import { isReplaying } from "../../replay/protocol.js";
 import { getField } from "../../values/fields.js";
 
-/** Adds to `data` the extra methods of the promise that `create` returns. The clients' own helpers rely on them. */
+/** Gives `data` the extra methods of the promise that `create` returns. The clients' own helpers rely on them. */
 export function imitateApiPromise(data: Promise<unknown>): Promise<unknown> {
   const asResponse = () => data.then(toHttpResponse);
   return Object.assign(data, {

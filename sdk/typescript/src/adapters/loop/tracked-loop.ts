@@ -6,9 +6,7 @@ import { RolloutRuns } from "../../replay/rollout-runs.js";
 import type { AdapterRun } from "../adapter-run.js";
 import type { ModelTurn } from "../model-turn.js";
 
-/**
- * An app that leaves its loop early gives no sign of that, so the run is ended after it has been idle for this long.
- */
+/** The adapter cannot see an app leave its loop early, so it ends a loop that has been idle for this long. */
 const IDLE_TIMEOUT_MS = 60_000;
 
 /** A tool loop that the app drives itself. The adapter sees only its operations: model requests and tool calls. */

@@ -1,19 +1,19 @@
 /** Changes a request to what the model should see: only the offered tools, each with its reason parameter. */
 
 import { getField, getNestedField, isFields, omitKeys } from "../../values/fields.js";
-import { filterKeepingCacheMarks, type CacheMarkAccess } from "../cache-marks.js";
+import { filterKeepingCacheBreakpoints, type CacheBreakpointAccess } from "../cache-breakpoints.js";
 import type { ModelTurn } from "../model-turn.js";
 import type { ModelParams } from "./types.js";
 
 type ModelTool = NonNullable<ModelParams["tools"]>[number];
 type PromptMessage = ModelParams["prompt"][number];
 
-const CACHE_MARKS: CacheMarkAccess<ModelTool> = {
-  hasMark: (tool) => getCacheMark(tool) !== undefined,
-  canHoldMark: (tool) => tool.type === "function" && tool.providerOptions?.anthropic?.deferLoading !== true,
-  withMarkOf(tool, source) {
+const CACHE_BREAKPOINTS: CacheBreakpointAccess<ModelTool> = {
+  hasBreakpoint: (tool) => getCacheBreakpoint(tool) !== undefined,
+  canHoldBreakpoint: (tool) => tool.type === "function" && tool.providerOptions?.anthropic?.deferLoading !== true,
+  withBreakpointOf(tool, source) {
     if (tool.type !== "function") return tool;
-    const anthropic = { ...tool.providerOptions?.anthropic, cacheControl: getCacheMark(source) as never };
+    const anthropic = { ...tool.providerOptions?.anthropic, cacheControl: getCacheBreakpoint(source) as never };
     return { ...tool, providerOptions: { ...tool.providerOptions, anthropic } };
   },
 };
@@ -21,7 +21,11 @@ const CACHE_MARKS: CacheMarkAccess<ModelTool> = {
 export function amendParams(turn: ModelTurn, params: ModelParams): ModelParams {
   if (!turn.amendsRequest) return params;
 
-  const offeredTools = filterKeepingCacheMarks(params.tools ?? [], (tool) => turn.offers(tool.name), CACHE_MARKS);
+  const offeredTools = filterKeepingCacheBreakpoints(
+    params.tools ?? [],
+    (tool) => turn.offers(tool.name),
+    CACHE_BREAKPOINTS,
+  );
   const tools = offeredTools.map((tool) => amendTool(turn, tool));
   const prompt = params.prompt.map((message) => restoreReasons(turn, message));
   const amended = amendAllowedTools(turn, { ...params, prompt, tools });
@@ -38,7 +42,7 @@ export function getStoredReason(providerOptions: unknown): string | undefined {
   return typeof reason === "string" ? reason : undefined;
 }
 
-function getCacheMark(tool: ModelTool): unknown {
+function getCacheBreakpoint(tool: ModelTool): unknown {
   const anthropicOptions = getNestedField(tool, "providerOptions.anthropic");
   return getField(anthropicOptions, "cacheControl") ?? getField(anthropicOptions, "cache_control");
 }

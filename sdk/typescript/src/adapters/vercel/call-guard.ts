@@ -34,7 +34,7 @@ export interface FrameworkCall {
 
 interface ReviewResult {
   readonly authorization: Authorization;
-  /** What to tell the framework. For a call that the messages grant, true makes the framework act on that grant. */
+  /** What to tell the framework. If the messages already hold a grant for the call, true makes the framework use it. */
   readonly needsApproval: boolean;
 }
 
@@ -64,7 +64,8 @@ export class CallGuard {
   }
 
   /**
-   * A grant is held until the framework has verified it. A refusal is recorded now, as its call will not be reviewed.
+   * Takes an answer that was found in the messages. A refusal is recorded now, because its call will not be reviewed.
+   * A grant is kept until `review`, which the framework calls only after it has verified the grant.
    */
   receiveResponse(response: ApprovalResponse, tool: Tool | undefined): void {
     const { toolCallId: id, toolName: name, input, providerOptions } = response.call;
@@ -85,7 +86,8 @@ export class CallGuard {
     const { id, name } = frameworkCall;
     const call = this.#toToolCall(frameworkCall);
 
-    // In a stream the decision is still open, so it has not yet been remembered. A resume token needs it to be.
+    // A decision normally stores its selection when it ends. In a stream it may still be open, and a resume token that
+    // is written now must include it.
     const decision = this.originsByCallId.get(id)?.decision;
     if (decision) this.adapterRun.runContext.agent.decisionsBySelection.set(name, decision);
 

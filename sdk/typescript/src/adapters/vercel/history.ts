@@ -1,4 +1,4 @@
-/** Finds, in the messages that a generation starts with, the answers to approvals that an earlier one paused for. */
+/** Searches a generation's input messages for the answers to approvals that an earlier generation paused for. */
 
 import type { ModelMessage, ToolCallPart, ToolResultPart } from "ai";
 import { ResumeToken } from "../../run/resume-token.js";

@@ -15,7 +15,7 @@ import type { ContentPart, GenerateResult, Model, ModelParams, StreamPart } from
 /** The provider options that bring tools of their own, or add to a conversation that the provider stores. */
 const HOSTING_OPTIONS = ["mcpServers", "container", "prompt", "conversation", "searchParameters"];
 
-/** The name of a tool or an option with which the provider would change something by itself. */
+/** The name of any tool or option that would make the provider itself run a tool or store something. */
 export function findHostedTool({ tools, providerOptions = {} }: ModelParams): string | undefined {
   const providerTool = tools?.find((tool) => tool.type === "provider");
   const isSetForAnyProvider = (name: string) =>
@@ -23,7 +23,10 @@ export function findHostedTool({ tools, providerOptions = {} }: ModelParams): st
   return providerTool?.name ?? HOSTING_OPTIONS.find(isSetForAnyProvider);
 }
 
-/** A provider's model reads its own `modelId` for each request. A model that wraps another would ignore the change. */
+/**
+ * Swaps the model by overriding `modelId`, which a provider's own model reads for each request. A model that wraps
+ * another would ignore the override, so the rollout stops instead.
+ */
 export function overrideModel(model: Model, { model: modelId }: ModelOverrides): Model {
   if (modelId === undefined) return model;
   const isWrapper = types.isProxy(model) || Object.getPrototypeOf(model) === Object.prototype;
@@ -59,7 +62,7 @@ export function streamFromRecord({ value, messages }: StepResult): ReadableStrea
   return streamFromRecordedParts(parts);
 }
 
-/** The record does not say whether a failed call was retryable. Most that are worth replaying were, so this one is. */
+/** A rebuilt API error is always retryable. The record does not say whether the original was, and most are. */
 export function rebuildModelError(ai: Ai, recorded: RecordedError): Error {
   if (!recorded.type?.endsWith("APICallError")) return rebuildError(recorded);
   return new ai.APICallError({
