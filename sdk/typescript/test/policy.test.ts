@@ -21,6 +21,7 @@ const cases = readCases("policy") as {
   errors: Case<{ line: number; says: string }>[];
 };
 const parse = (lines: string[]) => Policy.parse(lines.join("\n"));
+const toMap = (fields: object) => new Map(Object.entries(fields));
 
 test.for(cases.decisions)("decision: $name", async ({ policy, decision, candidates, ranking }) => {
   const run = await recordRun(() => {
@@ -130,4 +131,34 @@ test("a long integer keeps its digits in a transform, a constraint and the recor
   expect(await selectActions(run, "policy_outcome, args")).toEqual([
     ["transform", expect.stringContaining("9007199254740993")],
   ]);
+});
+
+function capAt25(field: string): Policy {
+  return parse([
+    'version = "v"',
+    `check = [{ name = "cap", tool = "pay", field = "${field}", max = 25, outcome = "transform" }]`,
+  ]);
+}
+
+test.for<[name: string, field: string, proposed: unknown, transformed: unknown]>([
+  ["a Set of numbers", "order", new Set([10, 40]), new Set([10, 25])],
+  ["a Set in an array", "order", [new Set([40]), 40], [new Set([25]), 25]],
+  ["a Set of objects", "order.price", new Set([{ price: 10 }, { price: 40 }]), new Set([{ price: 10 }, { price: 25 }])],
+  ["a Map", "order.price", toMap({ id: 7, price: 40 }), toMap({ id: 7, price: 25 })],
+  ["a Set in a Map", "order.prices", toMap({ prices: new Set([10, 40]) }), toMap({ prices: new Set([10, 25]) })],
+])("a transform changes only the values over the limit in %s", ([, field, proposed, transformed]) => {
+  const before = structuredClone(proposed);
+  const verdict = capAt25(field).check("pay", { order: proposed });
+  expect(verdict.outcome).toBe("transform");
+  expect(verdict.arguments).toStrictEqual({ order: transformed });
+  expect(proposed).toStrictEqual(before);
+});
+
+test("a transform denies a call whose collection it cannot bring within the limit", () => {
+  const containsItself = new Set<unknown>();
+  containsItself.add(containsItself);
+  expect(capAt25("order").check("pay", { order: containsItself }).outcome).toBe("deny");
+
+  const thirtyEntries = new Map(Array.from({ length: 30 }).entries());
+  expect(capAt25("order.size").check("pay", { order: thirtyEntries }).outcome).toBe("deny");
 });

@@ -1,6 +1,6 @@
 /**
  * Finds and replaces the values at a rule's field path. A path reaches into every item of each list on its way, so
- * `items.price` means the price of each item.
+ * `items.price` means the price of each item. A list is an array or a `Set`.
  */
 
 import { types } from "node:util";
@@ -54,14 +54,25 @@ export function replaceAtPath(
   replacement: unknown,
 ): unknown {
   if (!findAtPath(node, path, matches)) return node;
-  if (Array.isArray(node)) return node.map((item) => replaceAtPath(item, path, matches, replacement));
+
+  const replaceInItem = (item: unknown) => replaceAtPath(item, path, matches, replacement);
+  if (Array.isArray(node)) return node.map(replaceInItem);
+  if (types.isSet(node)) return new Set([...node].map(replaceInItem));
 
   const [key, ...restOfPath] = path;
   if (key === undefined) return structuredClone(replacement);
 
-  const parent = node ?? {};
+  const newValue = replaceAtPath(getField(node, key), restOfPath, matches, replacement);
+  return withField(node ?? {}, key, newValue);
+}
+
+/** A copy of an object or a `Map` with one field set. */
+function withField(parent: unknown, key: string, value: unknown): unknown {
+  // `getField` reads a map's own property, such as `size`, before its entries, so a new entry would change nothing.
+  if (types.isMap(parent) && !(key in parent)) return new Map(parent).set(key, value);
   if (!isFields(parent)) throw new TypeError(`there is no object to hold ${key}`);
-  const copy = { ...parent, [key]: replaceAtPath(getField(parent, key), restOfPath, matches, replacement) };
+
+  const copy = { ...parent, [key]: value };
   return Object.setPrototypeOf(copy, Object.getPrototypeOf(parent) as object | null);
 }
 
