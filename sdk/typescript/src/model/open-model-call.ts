@@ -30,7 +30,7 @@ export class OpenModelCall {
       .setAttribute("untaken.prompt.version", promptVersion)
       .setPayloadJson("gen_ai.input.messages", request.messages)
       .setPayloadJson("gen_ai.system_instructions", request.instructions?.length ? request.instructions : undefined)
-      .setPayloadJson("gen_ai.tool.definitions", request.tools?.length ? request.tools : undefined)
+      .setPayloadJson("gen_ai.tool.definitions", originalRequest.tools?.length ? request.tools : undefined)
       .setPayloadJson("untaken.parameters", request.parameters);
     if (runContext.decision) runContext.decision.latestModelCall = { spanId: this.#step.id, model: request.model };
   }

@@ -15,6 +15,11 @@ export interface SerialisedValue {
   readonly isCut: boolean;
 }
 
+/** A copy that has already lost part of its value. It is serialised as `copy`, and counts as cut. */
+export class CutValue {
+  constructor(readonly copy: unknown) {}
+}
+
 /** The value as JSON. A value that is too large becomes a JSON string that holds the start of its JSON. */
 export function serialise(value: unknown): SerialisedValue {
   const copier = new JsonSafeCopier();
@@ -70,7 +75,7 @@ function truncateToBytes(text: string, maxBytes: number): string {
  * Copying stops when the size budget runs out. Checking the size afterwards would not be enough, because a small value
  * whose parts refer to the same object many times can expand exponentially.
  */
-class JsonSafeCopier {
+export class JsonSafeCopier {
   isCut = false;
   /** The size budget. It is charged a lower bound of each part's size, and is negative once it has run out. */
   remainingBytes = MAX_VALUE_BYTES;
@@ -95,6 +100,11 @@ class JsonSafeCopier {
       default:
         return this.#placeholderFor(value);
     }
+  }
+
+  /** Copies the value that an object or a `Map` holds under `key`. A subclass can override this to replace it. */
+  protected copyMember(_holder: object, _key: string, value: unknown): unknown {
+    return this.copy(value);
   }
 
   #copyString(value: string): string {
@@ -124,6 +134,10 @@ class JsonSafeCopier {
   }
 
   #copyInstance(value: object): unknown {
+    if (value instanceof CutValue) {
+      this.isCut = true;
+      return this.copy(value.copy);
+    }
     if (isBytes(value)) return this.#placeholderFor(value);
     if ("toJSON" in value && typeof value.toJSON === "function") {
       const jsonForm = (value.toJSON as () => unknown)();
@@ -132,7 +146,7 @@ class JsonSafeCopier {
     if (types.isSet(value)) return this.#copyItems(value);
     if (types.isMap(value)) {
       const hasOnlyStringKeys = [...value.keys()].every((key) => typeof key === "string");
-      return hasOnlyStringKeys ? this.#copyFields(Object.fromEntries(value) as object) : this.#copyItems(value);
+      return hasOnlyStringKeys ? this.#copyFields(Object.fromEntries(value) as object) : this.#copyAsPairs(value);
     }
     if (value instanceof Error) return this.#copyFields({ name: value.name, message: value.message });
 
@@ -148,6 +162,17 @@ class JsonSafeCopier {
       copies.push(this.copy(item));
     }
     return copies;
+  }
+
+  #copyAsPairs(map: ReadonlyMap<unknown, unknown>): unknown[] {
+    const pairs = [];
+    for (const [key, value] of map) {
+      if (this.remainingBytes < 0) break;
+      const keyCopy = this.copy(key);
+      const valueCopy = typeof keyCopy === "string" ? this.copyMember(map, keyCopy, value) : this.copy(value);
+      pairs.push([keyCopy, valueCopy]);
+    }
+    return pairs;
   }
 
   #copyFields(source: object): object {
@@ -168,7 +193,7 @@ class JsonSafeCopier {
 
   #copyField(source: object, key: string): unknown {
     try {
-      return this.copy((source as Record<string, unknown>)[key]);
+      return this.copyMember(source, key, (source as Record<string, unknown>)[key]);
     } catch {
       this.isCut = true;
       return "<unserialisable getter>";

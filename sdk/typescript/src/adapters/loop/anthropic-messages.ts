@@ -214,7 +214,8 @@ function toPart(block: Block): MessagePart {
   if (block.text !== undefined) return textPart(block.text);
   if (block.thinking !== undefined) return { type: "reasoning", content: block.thinking };
   if (block.type.endsWith("tool_use")) return toToolCallPart(readToolUse(block as ToolUse));
-  if (block.tool) return redactCredentials(block);
+  // A `toJSON` method may reveal a tool that the block's own fields do not show.
+  if (block.tool || "toJSON" in block) return redactCredentials(block);
   if (block.tool_use_id === undefined) return block;
   return { type: "tool_call_response", id: block.tool_use_id, response: block.content, is_error: block.is_error };
 }

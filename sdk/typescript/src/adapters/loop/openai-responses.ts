@@ -191,7 +191,10 @@ function toParts(item: Item): MessagePart[] {
 
   const { type = "message", call_id: id, content = [] } = item;
   if (id !== undefined && type.endsWith("_output")) return [{ type: "tool_call_response", id, response: item.output }];
-  if (type !== "message") return [{ ...redactTools(item), type }];
+  if (type !== "message") {
+    // A `toJSON` method may reveal tools that the item's own fields do not show.
+    return ["toJSON" in item ? redactCredentials(item as MessagePart) : { ...redactTools(item), type }];
+  }
   if (typeof content === "string") return [textPart(content)];
   return content.map((part) => (part.text === undefined ? part : textPart(part.text)));
 }
