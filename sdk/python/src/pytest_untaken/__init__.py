@@ -1,7 +1,7 @@
 """The pytest plugin: each regression case is a test. See docs/testing.md.
 
-pytest loads this in every project of the environment, so it lives outside `untaken` and imports nothing of its own
-until a project asks for it.
+pytest loads this plugin for every project in the environment. It therefore lives outside the `untaken` package, and
+imports its other modules only for a project that has configured it.
 """
 
 from __future__ import annotations
@@ -25,8 +25,8 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("untaken_samples") is not None and not config.getoption("untaken_record"):
         raise pytest.UsageError("--untaken-samples needs --untaken-record")
     if config.getini("untaken_command") or config.getini("untaken_cases"):
-        from pytest_untaken._collection import Collection
+        from pytest_untaken._collection import CaseCollector
 
-        config.pluginmanager.register(Collection(config))
+        config.pluginmanager.register(CaseCollector(config))
     elif config.getoption("untaken_record") or config.getoption("untaken_accept"):
         raise pytest.UsageError("there are no regression cases to change: set the ini option untaken_command")

@@ -1,4 +1,4 @@
-"""Makes a test of each case, and one of the rules that they share."""
+"""Creates one test for each case, and one more for the rules that the cases share."""
 
 import os
 from collections.abc import Iterator
@@ -13,22 +13,17 @@ from pytest_untaken._findings import SHARED, Findings, collect_findings
 from pytest_untaken._gate import Gate
 
 
-class Collection:
+class CaseCollector:
     def __init__(self, config: pytest.Config) -> None:
         gate = Gate(config)
         self._gate = gate
         self._folder = Path(os.path.normpath(gate.root / gate.folder))
         if not self._folder.is_dir():
             raise pytest.UsageError(f"untaken_cases: {self._folder} is not a folder")
-        # One file stands for each case. A folder that has lost one of its two files is still a test, which fails.
-        self._files: dict[Path, Path] = {}
-        for folder, _subfolders, names in os.walk(self._folder, followlinks=True):
-            for name in ("fixture.json", "case.toml"):
-                if name in names:
-                    self._files[Path(folder)] = Path(folder, name)
-        if not self._files:
+        self._file_by_case_folder = _find_case_files(self._folder)
+        if not self._file_by_case_folder:
             raise pytest.UsageError(f"untaken_cases: {self._folder} has no case. `untaken fixture --case` makes one")
-        # Otherwise `testpaths = tests` would leave the cases out, and the build would pass without them.
+        # A setting such as `testpaths = tests` would leave the cases out, and the build would pass without them.
         is_covered = any(self._folder.is_relative_to(gate.root / path) for path in config.args)
         if config.args_source is pytest.Config.ArgsSource.TESTPATHS and not is_covered:
             config.args.append(str(self._folder))
@@ -37,22 +32,23 @@ class Collection:
     def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> bool | None:
         """Keeps pytest from skipping a case with a name that it normally excludes, such as `build` or `dist`."""
         is_excluded_name = any(fnmatch(collection_path.name, pattern) for pattern in config.getini("norecursedirs"))
-        if is_excluded_name and any(folder.is_relative_to(collection_path) for folder in self._files):
+        if is_excluded_name and any(folder.is_relative_to(collection_path) for folder in self._file_by_case_folder):
             return False
         return None
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-        if file_path == self._files.get(file_path.parent):
+        if file_path == self._file_by_case_folder.get(file_path.parent):
             case: str | None = str(file_path.parent.relative_to(self._folder))
         elif file_path == self._folder / "rules.toml":
             case = SHARED
         else:
             return None
-        return CaseFile.from_parent(parent, path=file_path, collection=self, case=case)
+        return CaseFile.from_parent(parent, path=file_path, collector=self, case=case)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        selected = {item.path for item in session.items if isinstance(item, CaseItem)}
-        if (self._gate.should_record or self._gate.should_accept) and not selected.issuperset(self._files.values()):
+        changes_cases = self._gate.should_record or self._gate.should_accept
+        selected_files = {item.path for item in session.items if isinstance(item, CaseItem)}
+        if changes_cases and not selected_files.issuperset(self._file_by_case_folder.values()):
             raise pytest.UsageError(
                 "--untaken-record and --untaken-accept change every case, and some are not selected. "
                 "To change one, give its folder to `untaken gate`"
@@ -63,10 +59,24 @@ class Collection:
         return collect_findings(self._gate)
 
 
+def _find_case_files(root: Path) -> dict[Path, Path]:
+    """Maps each case's folder to the one file that pytest collects for it.
+
+    Either of a case's two files will do, so that a case that has lost the other is still a test, which fails.
+    """
+    files = {}
+    for folder, _subfolders, names in os.walk(root, followlinks=True):
+        if "case.toml" in names:
+            files[Path(folder)] = Path(folder, "case.toml")
+        elif "fixture.json" in names:
+            files[Path(folder)] = Path(folder, "fixture.json")
+    return files
+
+
 class CaseFile(pytest.File):
-    def __init__(self, *, collection: Collection, case: str | None, **options: Any) -> None:
+    def __init__(self, *, collector: CaseCollector, case: str | None, **options: Any) -> None:
         super().__init__(**options)
-        self.collection = collection
+        self.collector = collector
         self.case = case
 
     def collect(self) -> Iterator[pytest.Item]:
@@ -80,10 +90,10 @@ class CaseItem(pytest.Item):
         self._file = file
 
     def runtest(self) -> None:
-        findings = self._file.collection.findings
+        findings = self._file.collector.findings
         case = self._file.case
-        for note in findings.notes[case]:
-            self.warn(pytest.PytestWarning(note))
+        for warning in findings.warnings[case]:
+            self.warn(pytest.PytestWarning(warning))
         failure = findings.failure(case)
         if failure:
             pytest.fail(failure, pytrace=False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pytest_untaken._gate import Gate, NoReport, Report
 
-# In place of a case's name, for what the shared rules found about all the cases together.
+# The key for what the shared rules found about all the cases together, and not about any one case.
 SHARED = None
 _MAX_LISTED_PLACES = 10
 _CHANGED = "Changed: it does not behave as recorded"
@@ -16,19 +16,22 @@ _STOPPED = "Undetermined: it could not be replayed to its end"
 
 @dataclass
 class Findings:
-    """Problems and notes are keyed by the case's path within the folder of cases, or by `SHARED`."""
+    """Problems and warnings are keyed by the case's path within the folder of cases, or by `SHARED`."""
 
     problems: dict[str | None, list[str]] = field(default_factory=lambda: defaultdict(list))
-    notes: dict[str | None, list[str]] = field(default_factory=lambda: defaultdict(list))
+    warnings: dict[str | None, list[str]] = field(default_factory=lambda: defaultdict(list))
     judged_cases: set[str | None] = field(default_factory=set)
     message_if_not_judged: str = "untaken gate did not play this case"
     stderr: str = ""
 
     def failure(self, case: str | None) -> str:
+        """The message with which the case's test fails. It is empty if the test passes."""
         if case not in self.judged_cases:
             return self.message_if_not_judged
         problems = self.problems.get(case)
-        return "\n".join([*problems, self.stderr]).strip() if problems else ""
+        if not problems:
+            return ""
+        return "\n".join([*problems, self.stderr]).strip()
 
 
 def collect_findings(gate: Gate) -> Findings:
@@ -36,37 +39,55 @@ def collect_findings(gate: Gate) -> Findings:
         report = gate.report()
     except NoReport as error:
         return Findings(message_if_not_judged=str(error).strip())
+
     stderr = f"\nuntaken gate said:\n{report['stderr']}" if report["stderr"] else ""
     findings = Findings(judged_cases={SHARED}, stderr=stderr)
-    case_keys: dict[str | None, str | None] = {None: SHARED}
-    case_keys |= {case["name"]: os.path.relpath(case["name"], gate.folder) for case in report["cases"]}
-    # A case that stopped leaves every rule undetermined. It reports that once itself, and not once for each rule.
-    stopped = {case["name"] for case in report["cases"] if case["state"] == "undetermined"}
-
-    for index, rule in enumerate(report["rules"]):
-        if rule["warning"]:
-            findings.notes[case_keys[rule["case"]]].append(f"{rule['name']}: {rule['warning']}")
-        if rule["verdict"] != "passed":
-            for source, places in _places_by_case(report, index).items():
-                if source not in stopped or _is_broken(rule, places):
-                    findings.problems[case_keys[source]] += _describe_rule(rule, places, names_cases=source is None)
-    for case in report["cases"]:
-        key = case_keys[case["name"]]
-        findings.judged_cases.add(key)
-        # Shared rules from a folder above have no test of their own.
-        if not (gate.root / gate.folder / "rules.toml").exists():
-            findings.problems[key] += findings.problems[SHARED]
-            findings.notes[key] += findings.notes[SHARED]
-        findings.problems[key] += _describe_case(case, findings.problems[key], gate)
+    _add_rule_findings(findings, report, gate)
+    _add_case_findings(findings, report, gate)
     if report["exit"] != 0 and not any(findings.problems.values()):
+        # The gate failed for a reason that no test shows, so every test fails.
         return Findings(message_if_not_judged=f"untaken gate exited with {report['exit']}{findings.stderr}")
     return findings
 
 
-def _places_by_case(report: Report, index: int) -> dict[str | None, list[Report]]:
-    """The steps at which a rule was broken or undetermined, by the case that fails for them. A rate fails no case."""
-    rule = report["rules"][index]
-    places = [place for place in report["violations"] + report["undetermined"] if place["rule_index"] == index]
+def _add_rule_findings(findings: Findings, report: Report, gate: Gate) -> None:
+    stopped_cases = {case["name"] for case in report["cases"] if case["state"] == "undetermined"}
+    for index, rule in enumerate(report["rules"]):
+        if rule["warning"]:
+            findings.warnings[_key_of(rule["case"], gate)].append(f"{rule['name']}: {rule['warning']}")
+        if rule["verdict"] == "passed":
+            continue
+        for case_name, places in _group_by_responsible_case(report, index).items():
+            # A case that stopped leaves every rule undetermined. It reports that once, and not once for each rule.
+            if case_name in stopped_cases and not _is_broken(rule, places):
+                continue
+            lines = _describe_rule(rule, places, show_case_names=case_name is None)
+            findings.problems[_key_of(case_name, gate)] += lines
+
+
+def _add_case_findings(findings: Findings, report: Report, gate: Gate) -> None:
+    shared_rules_have_a_test = (gate.root / gate.folder / "rules.toml").exists()
+    for case in report["cases"]:
+        key = _key_of(case["name"], gate)
+        findings.judged_cases.add(key)
+        if not shared_rules_have_a_test:
+            # Any shared rules come from a parent folder, so each case reports what they found.
+            findings.problems[key] += findings.problems[SHARED]
+            findings.warnings[key] += findings.warnings[SHARED]
+        findings.problems[key] += _describe_case(case, findings.problems[key], gate)
+
+
+def _key_of(case_name: str | None, gate: Gate) -> str | None:
+    return SHARED if case_name is None else os.path.relpath(case_name, gate.folder)
+
+
+def _group_by_responsible_case(report: Report, rule_index: int) -> dict[str | None, list[Report]]:
+    """Groups the steps at which a rule was broken or undetermined by the case whose test must fail for them.
+
+    A shared rule that limits a rate is about all the cases together, so its steps are grouped under `None`.
+    """
+    rule = report["rules"][rule_index]
+    places = [place for place in report["violations"] + report["undetermined"] if place["rule_index"] == rule_index]
     if rule["case"] or rule["rate"] or not places:
         return {rule["case"]: places}
     by_case = defaultdict(list)
@@ -76,14 +97,16 @@ def _places_by_case(report: Report, index: int) -> dict[str | None, list[Report]
 
 
 def _is_broken(rule: Report, places: list[Report]) -> bool:
+    """False if the rule is only undetermined at these places. Violations come first, and only they have `values`."""
     return rule["verdict"] == "failed" and (not places or "values" in places[0])
 
 
-def _describe_rule(rule: Report, places: list[Report], *, names_cases: bool) -> list[str]:
-    lines = [f"{'Broken' if _is_broken(rule, places) else 'Undetermined'}: {rule['name']}"]
+def _describe_rule(rule: Report, places: list[Report], *, show_case_names: bool) -> list[str]:
+    heading = "Broken" if _is_broken(rule, places) else "Undetermined"
+    lines = [f"{heading}: {rule['name']}"]
     if rule["requires"] != rule["name"]:
         lines.append(f"  requires: {rule['requires']}")
-    # A misspelt name leaves a rule undetermined at no step, so this is its only reason.
+    # A rule with a misspelt name matches no step, so the warning is the only explanation that it has.
     if rule["warning"]:
         lines.append(f"  {rule['warning']}")
     rate = rule["rate"]
@@ -92,7 +115,7 @@ def _describe_rule(rule: Report, places: list[Report], *, names_cases: bool) -> 
     for place in places[:_MAX_LISTED_PLACES]:
         actual_values = place.get("values", {})
         values = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in actual_values.items()]
-        where = f"{place['source']}, at" if names_cases else "at"
+        where = f"{place['source']}, at" if show_case_names else "at"
         lines.append(f"  {where} {place['step']}: {place.get('why') or ', '.join(values)}")
     if len(places) > _MAX_LISTED_PLACES:
         lines.append(f"  and {len(places) - _MAX_LISTED_PLACES} more")

@@ -35,13 +35,15 @@ class Gate:
         return shlex.join(arguments)
 
     def report(self) -> Report:
-        """All the cases are played together, once, since a shared `max_rate` is a share of them all."""
-        if not hasattr(self._config, "workerinput"):
+        """Runs the gate once for all the cases, because a shared `max_rate` is measured across all of them."""
+        is_xdist_worker = hasattr(self._config, "workerinput")
+        if not is_xdist_worker:
             return self._run_and_parse()
         import fcntl
 
-        # The workers of pytest-xdist share the folder above their own. The first to get here plays for them all.
-        with (Path(self._config.option.basetemp).parent / "untaken.json").open("a+") as file:
+        # The first worker to take the lock runs the gate, and the others read its report from the file.
+        folder_shared_by_workers = Path(self._config.option.basetemp).parent
+        with (folder_shared_by_workers / "untaken.json").open("a+") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.seek(0)
             text = file.read()
@@ -77,12 +79,7 @@ class Gate:
         return report | {"exit": process.returncode, "stderr": process.stderr}
 
     def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        binary_name = os.environ.get("UNTAKEN_BIN") or "untaken"
-        binary = shutil.which(
-            self._config.invocation_params.dir / binary_name if os.sep in binary_name else binary_name
-        )
-        if binary is None:
-            raise NoReport(f"cannot find `{binary_name}`. Put the untaken binary on PATH, or name it in UNTAKEN_BIN")
+        binary = self._find_binary()
         # This makes `python` the interpreter that runs pytest, even if its environment was not activated.
         path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
         return subprocess.run(
@@ -94,3 +91,12 @@ class Gate:
             encoding="utf-8",
             errors="replace",
         )
+
+    def _find_binary(self) -> str:
+        name = os.environ.get("UNTAKEN_BIN") or "untaken"
+        # A relative path starts from the folder in which pytest was started.
+        name_or_path = str(self._config.invocation_params.dir / name) if os.sep in name else name
+        binary = shutil.which(name_or_path)
+        if binary is None:
+            raise NoReport(f"cannot find `{name}`. Put the untaken binary on PATH, or name it in UNTAKEN_BIN")
+        return binary
