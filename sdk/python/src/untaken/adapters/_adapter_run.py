@@ -68,13 +68,13 @@ class AdapterRun:
 
     @classmethod
     def current(cls) -> Self | None:
-        """The innermost adapter's run, if it is of this class."""
+        """Returns the innermost adapter run, or `None` if there is none or it belongs to another adapter."""
         adapter_run = _current.get() or _find_in_run_context()
         return adapter_run if isinstance(adapter_run, cls) else None
 
     @classmethod
     def current_outside_model_call(cls) -> Self | None:
-        """One method that calls a model often calls another, and only the outer one must be recorded."""
+        """Like `current`, but `None` inside a model call. A framework's model methods often call one another."""
         return None if is_in_model_call() else cls.current()
 
     # The run
@@ -120,7 +120,7 @@ class AdapterRun:
         return Bookmark(agent.root, agent, self.approvals, self.decisions_by_call_id, self.interrupted_calls).encode()
 
     def ensure_active(self) -> AbstractContextManager[None]:
-        """Enters the run for a call that may come from outside it, where the policy would not apply."""
+        """Makes this run current if it is not already. A call from outside the run would escape its policy."""
         return nullcontext() if AdapterRun.current() is self else self._part.activate()
 
     def _reopen(self, token: str, options: RunOptions) -> list[RunPart]:
@@ -218,7 +218,7 @@ class AdapterRun:
         return existing or self._add_request(call, interrupt_id)
 
     def request_approval_in_tool(self, call: Proposal, interrupt_id: str) -> OpenApproval:
-        """Records a request that a tool made part-way. The name of its site tells a replay to pause the call."""
+        """Records a request that a running tool made. The site's `.interrupt` suffix tells a replay to pause there."""
         for interrupted in reversed(self.interrupted_calls):
             if interrupted.matches(call):
                 site = self._run_context.agent.allocate_site(interrupted.site, f"{call.name}.interrupt")
@@ -268,9 +268,10 @@ class AdapterRun:
         self._forget(call)
 
     async def accept_framework_grant(self, call: Proposal, *, approver_may_have_edited: bool = False) -> bool:
-        """Records that the framework reports this call id as approved, perhaps with no pause that the adapter saw.
+        """Records a grant for a call that the framework reports as approved, even if the adapter saw no pause.
 
-        Returns false, and records no grant, if the request was for other arguments and the approver did not edit them.
+        If the arguments differ from those that were asked about, this records nothing and returns false, unless
+        `approver_may_have_edited` is set.
         """
         earlier = self.approvals.for_call(call.id)
         approval = await self.check_ahead(call_async, call)
@@ -351,7 +352,8 @@ class AdapterRun:
     async def _run_tool(
         self, caller: Caller, call: Proposal, execute: Callable[[Json], Any], codec: ResultCodec[T]
     ) -> T:
-        # If the tool runs, its result goes back to the framework unchanged, even if it is recorded as a failure.
+        # This holds the tool's result once the tool has run. The framework gets that result back unchanged, even if it
+        # is recorded as a failure.
         native_results: list[T] = []
 
         async def invoke_async(authorized: Mapping[str, Any]) -> object:
@@ -371,6 +373,7 @@ class AdapterRun:
         def invoke_sync(authorized: Mapping[str, Any]) -> object:
             return run_sync(invoke_async(authorized))
 
+        invoke = invoke_async if caller is call_async else invoke_sync
         approval = await self.check_ahead(caller, call)
         if approval is not None:
             self.record_answer(approval, UNANSWERED)  # The framework has no way to pause here.
@@ -378,7 +381,6 @@ class AdapterRun:
         attempt = self._next_attempt(call, earlier)
         is_paused = False
         try:
-            invoke = invoke_async if caller is call_async else invoke_sync
             value = await run_action(caller, self._to_tool_call(call, attempt), invoke)
         except Exception as error:
             if attempt and attempt.site and isinstance(error, attempt.interruption_type):
@@ -395,7 +397,10 @@ class AdapterRun:
         finally:
             if not is_paused:
                 self._forget(call)
-        return native_results[0] if native_results else codec.from_replayed_value(value)
+
+        if native_results:
+            return native_results[0]
+        return codec.from_replayed_value(value)
 
     def _take_interrupted_call(self, call: Proposal) -> InterruptedCall | None:
         with state_lock:

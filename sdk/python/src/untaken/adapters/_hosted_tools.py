@@ -40,18 +40,20 @@ def full_body(options: Any) -> Json:
 
 
 def body_to_json(body: Json) -> Json:
-    """The body in JSON's types, without the parameters that were left out."""
+    """Converts the body to JSON types, and drops the client's markers for parameters that the app did not give."""
     return {key: dump_models(value) for key, value in body.items() if type(value).__name__ not in ("Omit", "NotGiven")}
 
 
 def refuse_hosted_tools(body: Json) -> None:
-    hosted = [
-        _tool_definitions.hosted_tool_label(tool)
-        for tool in tools_in(body)
-        if _tool_definitions.app_tool_name(tool) is None
-    ]
-    hosted += [key for key in _tool_definitions.HOSTED_TOOL_PARAMETERS if body.get(key) not in (None, [])]
+    hosted = []
+    for tool in tools_in(body):
+        if _tool_definitions.app_tool_name(tool) is None:
+            hosted.append(_tool_definitions.hosted_tool_label(tool))
+    for key in _tool_definitions.HOSTED_TOOL_PARAMETERS:
+        if body.get(key) not in (None, []):
+            hosted.append(key)
     refuse_unchecked_tools(hosted)
+
     if isinstance(body.get("prompt"), Mapping):
         stop_as_unsupported("the request names a stored prompt, which may hold tools that the provider runs")
     refuse_hosted_conversation(body.get("conversation"))
@@ -60,7 +62,7 @@ def refuse_hosted_tools(body: Json) -> None:
 
 
 def tools_in(body: Json) -> Iterator[object]:
-    """Every tool of a request, including those that are given in the course of its messages."""
+    """Yields every tool of a request, including those that its messages add part-way through the conversation."""
     yield from _flatten_namespaces(body.get("tools"))
     for item in _mappings_in(body.get("input")):
         if item.get("type") in ("additional_tools", "tool_search_output"):

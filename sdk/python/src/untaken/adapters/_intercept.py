@@ -27,7 +27,7 @@ class IncompatibleFramework(Exception):
 
 
 def true_if_replaying() -> bool | None:
-    """For `intercept`, where a replay needs the wrapper even outside a run."""
+    """A `get_state` for `intercept` that turns the wrapper on throughout a replay, even outside a run."""
     return True if REPLAYING else None
 
 
@@ -76,7 +76,7 @@ def _missing_parameter(original: Callable[..., Any], wrapper_function: Callable[
     if any(parameter.kind is Parameter.VAR_POSITIONAL for parameter in original_parameters.values()):
         return None  # Other instrumentation has hidden its signature.
     positional_names = [parameter.name for parameter in original_parameters.values() if parameter.kind in _POSITIONAL]
-    _value, _original, *wrapper_parameters = inspect.signature(wrapper_function).parameters.values()
+    _state, _original, *wrapper_parameters = inspect.signature(wrapper_function).parameters.values()
     for position, parameter in enumerate(wrapper_parameters):
         if parameter.kind in _VARIADIC:
             continue

@@ -38,7 +38,7 @@ class StoredCall(NamedTuple):
 @dataclass(frozen=True)
 class StoredReply:
     native_reply: Any
-    """The reply in the framework's own format. It is `None` if substituted, or from stock instrumentation."""
+    """The reply in the framework's own format. A substituted reply has none, nor has one from stock instrumentation."""
     parts: list[Json]
 
     @property

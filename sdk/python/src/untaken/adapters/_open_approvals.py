@@ -78,7 +78,7 @@ class OpenApprovals(list[OpenApproval]):
         return [asdict(approval) for approval in self]
 
     def for_call(self, call_id: str | None) -> OpenApproval | None:
-        """The newest approval for this call, other than one for an interrupt of the app's."""
+        """Returns the newest approval for this call. Approvals for the app's own interrupts are ignored."""
         for approval in reversed(self):
             if approval.is_for_call(call_id):
                 return approval

@@ -75,7 +75,9 @@ class Proposal:
         if reason_key is None or reason_key not in arguments:
             return cls(call_id, tool, arguments)
         reason = arguments.pop(reason_key)
-        return cls(call_id, tool, arguments, reason if isinstance(reason, str) else None, reason_key)
+        if not isinstance(reason, str):
+            reason = None
+        return cls(call_id, tool, arguments, reason, reason_key)
 
     @property
     def name(self) -> str:

@@ -29,7 +29,7 @@ def add_to_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of the schema that asks for a reason, if it can do so and keep its meaning.
 
     The parameter is required, because a strict schema requires every property. It comes first, so that the model writes
-    the reason before the arguments and does not fit it to them.
+    the reason before it chooses the arguments, and not as a justification afterwards.
     """
     if not _can_add_parameter(schema):
         return dict(schema)
@@ -43,7 +43,7 @@ def add_to_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def add_to_example(example: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
-    """A provider refuses an example of a call that does not fit the tool's schema. `schema` is the tool's own."""
+    """Adds a reason to an example call, since a provider checks it. `schema` is the one without the reason."""
     if not _can_add_parameter(schema):
         return dict(example)
     return {parameter_name(own_parameters(schema)): _EXAMPLE, **example}
@@ -54,6 +54,9 @@ def _can_add_parameter(schema: Mapping[str, Any]) -> bool:
 
 
 def _refers_to_root(part: object) -> bool:
+    """True for a recursive schema, in which every nested object would have to give a reason too."""
     if isinstance(part, Mapping):
-        return part.get("$ref") == "#" or any(map(_refers_to_root, part.values()))
-    return isinstance(part, list) and any(map(_refers_to_root, part))
+        return part.get("$ref") == "#" or any(_refers_to_root(child) for child in part.values())
+    if isinstance(part, list):
+        return any(_refers_to_root(item) for item in part)
+    return False

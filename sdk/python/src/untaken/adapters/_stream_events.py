@@ -40,7 +40,8 @@ def _item_events(item: Json) -> Iterator[Json]:
         case "message":
             yield {"type": "output_item.added", "item": item | {"content": []}}
             for index, part in enumerate(item["content"]):
-                yield from ({"content_index": index, **event} for event in _part_events(part))
+                for event in _part_events(part):
+                    yield {"content_index": index, **event}
         case _:
             yield {"type": "output_item.added", "item": item}
     yield {"type": "output_item.done", "item": item}

@@ -1,4 +1,4 @@
-"""Extends an adapter's run to the threads that it starts or uses, so that a pool is no way around its policy.
+"""Passes an adapter's run to the threads that it starts or uses, so that its policy also applies in a thread pool.
 
 No other context variable goes to the thread, so the app's and the framework's variables behave as they do without it.
 """
@@ -29,7 +29,7 @@ def install(get_fallback: Callable[[], ThreadFallback | None]) -> None:
 def _start_thread(
     fallback: ThreadFallback, start: Callable[..., None], thread: threading.Thread, /, *args: Any, **kwargs: Any
 ) -> None:
-    # An executor starts its workers on demand, and they go on to serve other runs.
+    # A thread that starts during `submit` is an executor's worker. It will serve other runs too, so it gets no run.
     if not _is_submitting.get():
         thread.run = _with_fallback(fallback, thread.run)  # type: ignore[method-assign]
     start(thread, *args, **kwargs)

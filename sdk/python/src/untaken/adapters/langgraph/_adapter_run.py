@@ -49,8 +49,8 @@ class GraphRun(AdapterRun):
                 _enforcing_runs.discard(self)
 
     @staticmethod
-    def is_guarded_elsewhere(tool: BaseTool) -> bool:
-        """Whether a run that is open now would have checked this tool."""
+    def any_open_run_checks(tool: BaseTool) -> bool:
+        """True if a run that is open now, in any thread, checks the calls of this tool."""
         return any(adapter_run.is_action(tool.name) for adapter_run in _enforcing_runs.copy())
 
     def new_attempt(self) -> Attempt:
@@ -71,8 +71,8 @@ class GraphRun(AdapterRun):
             is_injected = key not in parameters and (key in fields or isinstance(value, ToolRuntime))
             if not is_injected:
                 arguments[key] = value
-        own = _reason.own_parameters(tool.args_schema) if isinstance(tool.args_schema, dict) else parameters
-        return self.make_proposal(call_id, tool.name, arguments, own, tool_info_of(tool))
+        own_parameters = _reason.own_parameters(tool.args_schema) if isinstance(tool.args_schema, dict) else parameters
+        return self.make_proposal(call_id, tool.name, arguments, own_parameters, tool_info_of(tool))
 
     def proposal_by_name(self, name: str, arguments: Mapping[str, Any]) -> Proposal:
         if name in self._tools:

@@ -23,8 +23,11 @@ def instrument(graph: G, /, **options: Unpack[Options]) -> G:
     """
     base: Any = getattr(graph, "_uninstrumented", type(graph))
     validate_options(options)
-    is_installed = _try_install(options)
-    subclass: Any = _recording_subclass(base, graph, options) if is_installed else _unrecorded_subclass(base, options)
+    subclass: Any
+    if _try_install(options):
+        subclass = _recording_subclass(base, graph, options)
+    else:
+        subclass = _unrecorded_subclass(base, options)
     subclass._uninstrumented = base
     subclass.__name__ = base.__name__
     copy = graph.copy()
@@ -49,7 +52,10 @@ def _install() -> None:
 
 
 def _recording_subclass(base: Any, graph: Pregel[Any, Any, Any, Any], options: Options) -> type:
-    """Every other way to run a graph goes through these two methods, and a subclass outlives `with_config`."""
+    """Overrides `stream` and `astream`, which every other way to run a graph calls.
+
+    It is a subclass, and not a wrapper, because `with_config` copies a graph and keeps only its class.
+    """
     from ._invocation import Invocation, arecord_stream, record_stream
     from ._tools import find_tools
 

@@ -1,7 +1,6 @@
 """Maps `interrupt()` to a request for approval, and `Command(resume=...)` to its answer."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from langgraph.config import get_config
@@ -21,7 +20,7 @@ _INTERRUPT_TYPE = "untaken.approval"
 _YES = {"approve", "approved", "accept", "accepted", "grant", "granted", "yes"}
 _NO = {"reject", "rejected", "refuse", "refused", "deny", "denied", "no"}
 _VERDICT_KEYS = ("granted", "approved", "approve", "decision", "type", "action")
-# In order of preference, and compared without case or separators, so `approved_by` is also `approvedBy`.
+# These are in order of preference. Case and separators are ignored, so `approved_by` and `approvedBy` both match.
 _APPROVER_KEYS = (
     *("approver", "approvedby", "approverid", "approveremail", "reviewer", "reviewedby", "reviewerid", "revieweremail"),
     *("rejectedby", "deniedby", "decidedby", "answeredby", "authorizedby", "by", "user", "userid", "username"),
@@ -61,7 +60,9 @@ def record_tool_interrupts(adapter_run: GraphRun, call: Proposal, interrupts: It
     """Records a request for approval for each `interrupt()` that a tool called."""
     for app_interrupt in _new_app_interrupts(adapter_run, interrupts):
         approval = adapter_run.request_approval_in_tool(call, app_interrupt.id)
-        replayed_answer = adapter_run.replayed_answer(approval, call) if _is_replayed(app_interrupt) else None
+        if not _is_replayed(app_interrupt):
+            continue
+        replayed_answer = adapter_run.replayed_answer(approval, call)
         if replayed_answer is not None:
             adapter_run.record_answer(approval, replayed_answer)
             adapter_run.approvals.remove(approval)
@@ -74,7 +75,8 @@ def _is_replayed(app_interrupt: Interrupt) -> bool:
 def record_node_interrupts(adapter_run: GraphRun, node: str, interrupts: Iterable[Interrupt]) -> None:
     """Records a request for approval for each `interrupt()` that a node called."""
     for app_interrupt in _new_app_interrupts(adapter_run, interrupts):
-        for call in _middleware_calls(adapter_run, app_interrupt) or [_node_as_call(adapter_run, node, app_interrupt)]:
+        calls = _middleware_calls(adapter_run, app_interrupt) or [_node_as_call(adapter_run, node, app_interrupt)]
+        for call in calls:
             adapter_run.request_approval(call, interrupt_id=app_interrupt.id)
 
 
@@ -99,47 +101,63 @@ def _node_as_call(adapter_run: GraphRun, node: str, app_interrupt: Interrupt) ->
 
 
 def replayed_resume_values(adapter_run: GraphRun, node: str, interrupts: Iterable[Interrupt]) -> list[object] | None:
-    """Under replay, the values to run an interrupted node again with, or `None` if it is to wait."""
-    for app_interrupt in _new_app_interrupts(adapter_run, interrupts):
-        if _is_replayed(app_interrupt):
-            return []  # The request has its answer, and the engine supplies the tool's result.
-        reviewed = _middleware_calls(adapter_run, app_interrupt)
-        calls = reviewed or [_node_as_call(adapter_run, node, app_interrupt)]
-        requests = [adapter_run.request_approval(call, interrupt_id=app_interrupt.id) for call in calls]
-        answers = []
-        for approval, call in zip(requests, calls, strict=True):
-            replayed_answer = adapter_run.replayed_answer(approval, call)
-            if replayed_answer is not None:
-                answers.append(replayed_answer)
-        if len(answers) < len(requests):
-            return None
-        for approval, replayed_answer in zip(requests, answers, strict=True):
-            adapter_run.record_answer(approval, replayed_answer)
-            adapter_run.approvals.remove(approval)
-        source = _resume_source(requests[0])
-        if reviewed:
-            decisions = [{"type": "reject" if answer.status == "refused" else "approve"} for answer in answers]
-            return [observe(source, {"decisions": decisions})]
-        # Only the record knows the form in which this node takes its answer.
-        value = observe(source, partial(bool, answers[0].granted))
-        if (_parse_answer(value) or UNANSWERED).status != answers[0].status:
-            stop_as_unsupported(f"the record has no value with which to resume {node} as {answers[0].status}")
-        return [value]
-    return None
+    """Under replay, returns the values to run an interrupted node again with, or `None` if the node must wait."""
+    new_interrupts = _new_app_interrupts(adapter_run, interrupts)
+    if not new_interrupts:
+        return None
+    app_interrupt = new_interrupts[0]
+    if _is_replayed(app_interrupt):
+        return []  # The request has its answer, and the engine supplies the tool's result.
+
+    middleware_calls = _middleware_calls(adapter_run, app_interrupt)
+    calls = middleware_calls or [_node_as_call(adapter_run, node, app_interrupt)]
+    requests = [adapter_run.request_approval(call, interrupt_id=app_interrupt.id) for call in calls]
+    answers = _replay_answers(adapter_run, requests, calls)
+    if answers is None:
+        return None
+
+    source = _resume_source(requests[0])
+    if middleware_calls:
+        decisions = [{"type": "reject" if answer.status == "refused" else "approve"} for answer in answers]
+        return [observe(source, {"decisions": decisions})]
+    # Only the record knows the form in which this node takes its answer.
+    answer = answers[0]
+    value = observe(source, lambda: bool(answer.granted))
+    answer_in_value = _parse_answer(value) or UNANSWERED
+    if answer_in_value.status != answer.status:
+        stop_as_unsupported(f"the record has no value with which to resume {node} as {answer.status}")
+    return [value]
+
+
+def _replay_answers(adapter_run: GraphRun, requests: list[OpenApproval], calls: list[Proposal]) -> list[Answer] | None:
+    """Gets and records the engine's answer to each request. If any is missing, it records none and returns `None`."""
+    answers = []
+    for approval, call in zip(requests, calls, strict=True):
+        answer = adapter_run.replayed_answer(approval, call)
+        if answer is not None:
+            answers.append(answer)
+    if len(answers) < len(requests):
+        return None
+    for approval, answer in zip(requests, answers, strict=True):
+        adapter_run.record_answer(approval, answer)
+        adapter_run.approvals.remove(approval)
+    return answers
 
 
 def _resume_source(approval: OpenApproval) -> str:
+    """The name of the observation that holds the value with which a node was resumed."""
     return f"{approval.pending.tool}.resume"
 
 
 def _new_app_interrupts(adapter_run: GraphRun, interrupts: Iterable[Interrupt]) -> list[Interrupt]:
-    seen = adapter_run.approvals.by_interrupt_id()
-    ours = [
-        app_interrupt
-        for app_interrupt in interrupts
-        if isinstance(app_interrupt.value, Mapping) and app_interrupt.value.get("type") == _INTERRUPT_TYPE
-    ]
-    return [app_interrupt for app_interrupt in interrupts if app_interrupt.id not in seen and app_interrupt not in ours]
+    """The interrupts that the app raised, and not the adapter, and that have no request for approval yet."""
+    already_requested = adapter_run.approvals.by_interrupt_id()
+    new_interrupts = []
+    for candidate in interrupts:
+        is_from_adapter = isinstance(candidate.value, Mapping) and candidate.value.get("type") == _INTERRUPT_TYPE
+        if not is_from_adapter and candidate.id not in already_requested:
+            new_interrupts.append(candidate)
+    return new_interrupts
 
 
 def record_resume_value(adapter_run: GraphRun, resume: object) -> None:
@@ -179,16 +197,19 @@ def _is_interrupt_id(key: object) -> bool:
 
 
 def _parse_answer(value: object, approver: str | None = None) -> Answer | None:
-    """The verdict in a resume value, if it holds exactly one."""
+    """Reads a resume value as a grant or a refusal. Returns `None` if it is unclear or contradicts itself."""
     if isinstance(value, Answer):
         return value
     if isinstance(value, Mapping):
         verdicts = {_parse_yes_or_no(value[key]) for key in _VERDICT_KEYS if key in value}
     else:
         verdicts = {_parse_yes_or_no(value)}
-    if verdicts not in ({True}, {False}):
+    if len(verdicts) != 1:
         return None
-    return Answer(granted=True in verdicts, approver=_find_approver(value) or approver)
+    granted = verdicts.pop()
+    if granted is None:
+        return None
+    return Answer(granted=granted, approver=_find_approver(value) or approver)
 
 
 def _parse_yes_or_no(value: object) -> bool | None:

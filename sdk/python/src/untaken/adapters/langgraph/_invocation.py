@@ -1,4 +1,4 @@
-"""One invocation of a graph, and the bookmark by which a later one goes on with its run."""
+"""One invocation of a graph, and the bookmark with which a later invocation continues the same run."""
 
 import uuid
 from collections.abc import AsyncGenerator, Generator, Iterator, Mapping
@@ -49,22 +49,26 @@ class Invocation:
         configurable = {**(graph.config or {}).get("configurable", {}), **ensure_config(config)["configurable"]}
         self._thread_id = configurable.get("thread_id")
         self.config: RunnableConfig = {"configurable": {"checkpoint_ns": "", **configurable}}
+        """Selects the checkpoint at which this invocation starts."""
         self.thread: RunnableConfig = {"configurable": {**configurable, "checkpoint_ns": "", "checkpoint_id": None}}
+        """Selects the latest checkpoint of the thread."""
         self.is_resume = input is None or isinstance(input, Command)
         # A graph inside another is saved, and resumed, by the outer one.
         is_saved = self._thread_id is not None and not configurable.get("checkpoint_ns")
-        saver = graph.checkpointer
-        self.saver = _storage.saver_for(saver) if is_saved and isinstance(saver, BaseCheckpointSaver) else None
+        self.saver: BaseCheckpointSaver[Any] | None = None
+        if is_saved and isinstance(graph.checkpointer, BaseCheckpointSaver):
+            self.saver = _storage.saver_for(graph.checkpointer)
         self.is_new_turn = self.saver is not None and not self.is_resume
         """True if the invocation starts a new turn, from whatever state the thread has."""
         if REPLAYING and self.saver is not None:
             _storage.restore(graph, self.saver, self.thread)
         self.was_abandoned = False
-        """The consumer stopped listening before the graph stopped."""
+        """True if the consumer stopped reading the stream before the graph had stopped."""
         self._pause_count = 0
 
     @contextmanager
     def open(self, checkpoint: CheckpointTuple | None, initial_state: StateSnapshot | None) -> Iterator[None]:
+        # A graph can pause several times at one checkpoint. The bookmark with the highest number is the latest.
         self._pause_count, token = max(_bookmarks(checkpoint), default=(0, None))
         session = None if self._thread_id is None else str(self._thread_id)
         self._adapter_run = GraphRun(self._options, self._tools)
@@ -84,7 +88,8 @@ class Invocation:
 
     def pause_if_unfinished(self, state: StateSnapshot) -> _BookmarkWrite | None:
         """If the graph stopped before its end, pauses the run and returns the write that stores its bookmark."""
-        if not state.interrupts and not (state.next and not self.was_abandoned):
+        is_at_breakpoint = bool(state.next) and not self.was_abandoned
+        if not state.interrupts and not is_at_breakpoint:
             self._adapter_run.output = state.values
             return None
         for task in state.tasks:

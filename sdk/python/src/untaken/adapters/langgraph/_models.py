@@ -68,6 +68,8 @@ def _astream(
 
 
 class _Request:
+    """One call of a chat model's `method`. `bound` holds its keyword arguments, such as those from `bind_tools`."""
+
     def __init__(
         self,
         adapter_run: GraphRun,
@@ -88,9 +90,8 @@ class _Request:
         tools = bound.get("tools") or ()
         _refuse_hosted_tools(model, bound)
         names = [name for name in map(_tool_definitions.app_tool_name, tools) if name]
-        decision = adapter_run.start_decision(
-            {name: adapter_run.tool_info(name) for name in names if adapter_run.is_action(name)}
-        )
+        graph_tools = {name: adapter_run.tool_info(name) for name in names if adapter_run.is_action(name)}
+        decision = adapter_run.start_decision(graph_tools)
         self._bound = _tool_definitions.apply_offer(bound, decision.offer)
         must_call_a_tool = self._bound.get("tool_choice") not in (None, "auto")
         output_tools = set(names) - decision.offer.names if must_call_a_tool else set()
@@ -102,14 +103,14 @@ class _Request:
         bound = self._bound
         if REPLAYING:
             refuse_hosted_conversation(bound.get("conversation"))
-            # A cache would answer a resample with the old reply, and keep a rollout's.
+            # The cache is turned off. It would answer a resample with the old reply, and would store the new one.
             model = model.model_copy(update={"cache": False, **_model_name_update(model, overrides.model)})
             if overrides.model and "model" in bound:
                 bound = {**bound, "model": overrides.model}
-        text = overrides.instructions
-        if text is not None:
+        instructions = overrides.instructions
+        if instructions is not None:
             history = [message for message in model._convert_input(input).to_messages() if message.type != "system"]
-            input = [SystemMessage(text), *history] if text else history
+            input = [SystemMessage(instructions), *history] if instructions else history
         return self._method(model, input, *self._args, **bound)
 
     def restore(self, stored: StoredReply) -> Any:
@@ -127,16 +128,21 @@ def _model_name_update(model: BaseChatModel, name: str | None) -> Json:
 
 
 def _is_run_by_graph(tool: object) -> bool:
-    """Whether the graph runs it, in any provider's form, and not the provider."""
-    is_function = isinstance(tool, Mapping) and bool(tool) and tool.keys() <= {"function_declarations", "toolSpec"}
-    return is_function or _tool_definitions.app_tool_name(tool) is not None
+    """True if the graph runs this tool, and false if the provider does."""
+    if _tool_definitions.app_tool_name(tool) is not None:
+        return True
+    # These keys hold a function tool in the formats of Gemini and Bedrock.
+    return isinstance(tool, Mapping) and bool(tool) and tool.keys() <= {"function_declarations", "toolSpec"}
 
 
 def _refuse_hosted_tools(model: BaseChatModel, bound: Json) -> None:
-    hosted = [
-        _tool_definitions.hosted_tool_label(tool) for tool in bound.get("tools") or () if not _is_run_by_graph(tool)
-    ]
-    hosted += [key for key in _tool_definitions.HOSTED_TOOL_PARAMETERS if bound.get(key) or getattr(model, key, None)]
+    hosted = []
+    for tool in bound.get("tools") or ():
+        if not _is_run_by_graph(tool):
+            hosted.append(_tool_definitions.hosted_tool_label(tool))
+    for key in _tool_definitions.HOSTED_TOOL_PARAMETERS:
+        if bound.get(key) or getattr(model, key, None):
+            hosted.append(key)
     refuse_unchecked_tools(hosted)
 
 
@@ -164,9 +170,8 @@ def _read_message(message: BaseMessage) -> Json:
         calls = [*message.tool_calls, *message.invalid_tool_calls]
         parts = [tool_call_part(call["id"], call["name"], call["args"]) for call in calls]
         return make_message("assistant", content_parts(str(message.text)) + parts)
-    return make_message(
-        getattr(message, "role", None) or _ROLES.get(message.type, message.type), content_parts(message.content)
-    )
+    role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
+    return make_message(role, content_parts(message.content))
 
 
 def _read_reply(message: AIMessage) -> ModelOutput:

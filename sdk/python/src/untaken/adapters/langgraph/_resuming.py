@@ -45,12 +45,13 @@ async def _arun(
 def _prepare_rerun(adapter_run: GraphRun, task: PregelExecutableTask, interrupts: Sequence[Interrupt]) -> bool:
     """Prepares the task to run again from its start, as a resume would. Returns false if the task must wait."""
     settings = task.config["configurable"]
-    # A recorded request is named for the node of the outermost graph.
+    # A recorded request is named after the node of the outermost graph, which comes first in the namespace.
     node = settings["checkpoint_ns"].partition(":")[0]
     values = _interrupts.replayed_resume_values(adapter_run, node, interrupts)
     if values is None:
         return False
     scratchpad = settings[CONFIG_KEY_SCRATCHPAD]
+    # The task starts again, so its interrupts, calls and subgraphs are numbered from zero again.
     counters: dict[str, Any] = {f"{name}_counter": count().__next__ for name in ("interrupt", "call", "subgraph")}
     settings[CONFIG_KEY_SCRATCHPAD] = replace(scratchpad, resume=[*scratchpad.resume, *values], **counters)
     return True

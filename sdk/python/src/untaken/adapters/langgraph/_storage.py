@@ -22,11 +22,11 @@ KIND = "checkpoint"
 
 
 class _RolloutSaver(InMemorySaver):
-    """A separate class, to tell it from an `InMemorySaver` of the app's, which would outlast the rollout."""
+    """The saver of one rollout. It has its own class so that the app's `InMemorySaver` is never mistaken for it."""
 
 
 class _OverlayStore(BaseStore):
-    """Reads the app's store, and keeps its own writes. A search sees only the app's."""
+    """Keeps a rollout's writes in memory, and reads the rest from the app's store. A search ignores those writes."""
 
     def __init__(self, real: BaseStore) -> None:
         self._app_store = real
@@ -47,7 +47,7 @@ class _OverlayStore(BaseStore):
 
 
 def install() -> None:
-    # The app's own `get_state` and `update_state` come through the first, in or out of a run.
+    # These apply outside a run too, because the app's own `get_state` and `update_state` resolve the checkpointer.
     intercept(Pregel, "_resolve_checkpointer", true_if_replaying, _resolve)
     intercept(Pregel, "_defaults", true_if_replaying, _defaults)
 
@@ -60,7 +60,8 @@ def _resolve(
 
 
 def _defaults(_: object, defaults: Callable[..., tuple[Any, ...]], *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-    return tuple(map(_isolate_from_app, defaults(*args, **kwargs)))
+    settings = defaults(*args, **kwargs)
+    return tuple(_isolate_from_app(setting) for setting in settings)
 
 
 def _isolate_from_app(setting: object) -> object:
@@ -82,11 +83,10 @@ def restore(graph: Pregel[Any, Any, Any, Any], saver: BaseCheckpointSaver[Any], 
     state = take_initial_state(KIND)
     if not state:
         return
-    values = {
-        name: _restore_channel_value(graph.channels[name], value)
-        for name, value in state.items()
-        if name in graph.channels
-    }
+    values = {}
+    for name, value in state.items():
+        if name in graph.channels:
+            values[name] = _restore_channel_value(graph.channels[name], value)
     checkpoint = empty_checkpoint()
     checkpoint["channel_values"] = values
     checkpoint["channel_versions"] = {name: saver.get_next_version(None, None) for name in values}
@@ -95,4 +95,7 @@ def restore(graph: Pregel[Any, Any, Any, Any], saver: BaseCheckpointSaver[Any], 
 
 def _restore_channel_value(channel: Any, value: Any) -> Any:
     with_messages = restore_messages(value)
-    return deserialize(value, channel.ValueType) if with_messages == value else with_messages
+    has_messages = with_messages != value
+    if has_messages:
+        return with_messages
+    return deserialize(value, channel.ValueType)

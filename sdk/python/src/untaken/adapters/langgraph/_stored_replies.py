@@ -71,7 +71,14 @@ def restore_command(value: Any, call_id: str | None) -> Command[Any]:
     if not all(isinstance(target, str) and "<" not in target for target in targets):
         stop_as_unsupported("the tool's result holds a Send, which cannot be built again from its record")
     messages = update.get("messages") if isinstance(update, dict) else update
-    tool_messages = [item for item in messages if isinstance(item, ToolMessage)] if isinstance(messages, list) else []
-    if tool_messages and call_id:
-        tool_messages[-1].tool_call_id = call_id  # A live model has given the same call another id.
+    if call_id and isinstance(messages, list):
+        _set_last_tool_call_id(messages, call_id)
     return Command(graph=value["graph"], goto=goto, update=update)
+
+
+def _set_last_tool_call_id(messages: list[object], call_id: str) -> None:
+    """A live model may have given the call another id than the recorded one, and the result must match it."""
+    for message in reversed(messages):
+        if isinstance(message, ToolMessage):
+            message.tool_call_id = call_id
+            return

@@ -64,25 +64,27 @@ def find_tools(graph: Pregel[Any, Any, Any, Any]) -> dict[str, BaseTool]:
 def _invoke_node(
     adapter_run: GraphRun, invoke: Callable[..., Any], node: ToolNode, input: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    run_sync(_interrupts.await_approvals(adapter_run, call_sync, _calls(adapter_run, node, input)))
+    calls = _calls_in_input(adapter_run, node, input)
+    run_sync(_interrupts.await_approvals(adapter_run, call_sync, calls))
     return invoke(node, input, *args, **kwargs)
 
 
 async def _ainvoke_node(
     adapter_run: GraphRun, ainvoke: Callable[..., Awaitable[Any]], node: ToolNode, input: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    await _interrupts.await_approvals(adapter_run, call_async, _calls(adapter_run, node, input))
+    calls = _calls_in_input(adapter_run, node, input)
+    await _interrupts.await_approvals(adapter_run, call_async, calls)
     return await ainvoke(node, input, *args, **kwargs)
 
 
-def _calls(adapter_run: GraphRun, node: ToolNode, input: Any) -> list[Proposal]:
-    tools = node.tools_by_name
-    calls, _ = node._parse_input(input)
-    return [
-        adapter_run.to_proposal(tools[call["name"]], call["id"], call["args"])
-        for call in calls
-        if call["name"] in tools
-    ]
+def _calls_in_input(adapter_run: GraphRun, node: ToolNode, input: Any) -> list[Proposal]:
+    tool_calls, _input_type = node._parse_input(input)
+    calls = []
+    for tool_call in tool_calls:
+        tool = node.tools_by_name.get(tool_call["name"])
+        if tool is not None:
+            calls.append(adapter_run.to_proposal(tool, tool_call["id"], tool_call["args"]))
+    return calls
 
 
 def _invoke(
@@ -93,7 +95,7 @@ def _invoke(
     with _ToolUse(adapter_run, tool, input).activate() as use:
         run_sync(use.await_approval(call_sync))
         return adapter_run.run_tool(
-            use.call, lambda authorized: invoke(tool, use.input(authorized), *args, **kwargs), use.codec
+            use.call, lambda authorized: invoke(tool, use.input_for(authorized), *args, **kwargs), use.codec
         )
 
 
@@ -105,46 +107,49 @@ async def _ainvoke(
     with _ToolUse(adapter_run, tool, input).activate() as use:
         await use.await_approval(call_async)
         return await adapter_run.arun_tool(
-            use.call, lambda authorized: ainvoke(tool, use.input(authorized), *args, **kwargs), use.codec
+            use.call, lambda authorized: ainvoke(tool, use.input_for(authorized), *args, **kwargs), use.codec
         )
 
 
 def _run(_: object, run: Callable[..., Any], tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-    adapter_run = _run_for_direct_use(tool)
+    adapter_run = _adapter_run_for_direct_use(tool)
     if adapter_run is None:
         return run(tool, tool_input, *args, **kwargs)
     with _ToolUse.direct(adapter_run, tool, tool_input, kwargs.get("tool_call_id")).activate() as use:
         run_sync(use.await_approval(call_sync))
         return adapter_run.run_tool(
-            use.call, lambda authorized: run(tool, use.bare_input_for(authorized), *args, **kwargs), use.codec
+            use.call, lambda authorized: run(tool, use.run_input_for(authorized), *args, **kwargs), use.codec
         )
 
 
 async def _arun(
     _: object, arun: Callable[..., Awaitable[Any]], tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    adapter_run = _run_for_direct_use(tool)
+    adapter_run = _adapter_run_for_direct_use(tool)
     if adapter_run is None:
         return await arun(tool, tool_input, *args, **kwargs)
     with _ToolUse.direct(adapter_run, tool, tool_input, kwargs.get("tool_call_id")).activate() as use:
         await use.await_approval(call_async)
         return await adapter_run.arun_tool(
-            use.call, lambda authorized: arun(tool, use.bare_input_for(authorized), *args, **kwargs), use.codec
+            use.call, lambda authorized: arun(tool, use.run_input_for(authorized), *args, **kwargs), use.codec
         )
 
 
-def _run_for_direct_use(tool: BaseTool) -> GraphRun | None:
-    """`None` if `invoke` has made an action of this call already, or if the call is in no run."""
+def _adapter_run_for_direct_use(tool: BaseTool) -> GraphRun | None:
+    """Returns the run that must record this call of `run` or `arun`.
+
+    Returns `None` if the call came through `invoke`, which is already recording it, or if the call is in no run.
+    """
     use = _current_use.get()
-    if use is not None and use.tool is tool and not use.has_reached_run:
-        use.has_reached_run = True
+    if use is not None and use.tool is tool and not use.has_reached_run_method:
+        use.has_reached_run_method = True
         return None
     adapter_run = GraphRun.current()
     if adapter_run is None and find_declaration(tool_info_of(tool).function) is None:
         problem = f"{tool.name} was called outside the graph's run, where the adapter cannot check it"
         if REPLAYING:
             stop_as_unsupported(f"{problem}; wrap the thread's work in untaken.bind")
-        if GraphRun.is_guarded_elsewhere(tool):
+        if GraphRun.any_open_run_checks(tool):
             warn_once(f"{problem}. If the call is the agent's, wrap the thread's work in untaken.bind.")
     return adapter_run
 
@@ -152,7 +157,7 @@ def _run_for_direct_use(tool: BaseTool) -> GraphRun | None:
 def _parse_input(
     use: "_ToolUse", parse: Callable[..., Any], tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    """Callbacks have seen the input by now, and can have changed its lists and dicts in place."""
+    """Checks the call again if a callback, which runs just before this, has changed the input in place."""
     if use.tool is tool and isinstance(tool_input, Mapping):
         use.recheck_if_changed(tool_input)
     return parse(tool, tool_input, *args, **kwargs)
@@ -166,30 +171,34 @@ class _ToolUse:
         self.tool = tool
         self._input = input
         self._is_tool_call = isinstance(input, Mapping) and input.get("type") == "tool_call"
-        given = input["args"] if self._is_tool_call else input
-        self._input_by_name = given if isinstance(given, Mapping) else {next(iter(tool.args), "input"): given}
-        self.call = adapter_run.to_proposal(tool, input["id"] if self._is_tool_call else None, self._input_by_name)
+        call_id = input["id"] if self._is_tool_call else None
+        arguments = input["args"] if self._is_tool_call else input
+        if not isinstance(arguments, Mapping):
+            first_parameter = next(iter(tool.args), "input")
+            arguments = {first_parameter: arguments}
+        self._input_by_name: Mapping[str, Any] = arguments
+        self.call = adapter_run.to_proposal(tool, call_id, arguments)
         self.codec = ResultCodec[Any](
             _read_outcome, self._error_result, self._from_replayed_value, self._from_replayed_error
         )
-        self.has_reached_run = False
+        self.has_reached_run_method = False
         self._authorized: Json | None = None
 
     @classmethod
-    def direct(cls, adapter_run: GraphRun, tool: BaseTool, given: Any, call_id: str | None) -> "_ToolUse":
+    def direct(cls, adapter_run: GraphRun, tool: BaseTool, tool_input: Any, call_id: str | None) -> "_ToolUse":
         """For a call of `run` or `arun` that did not come through `invoke`."""
-        use = cls(adapter_run, tool, {"type": "tool_call", "id": call_id, "args": given})
-        use.has_reached_run = True
+        use = cls(adapter_run, tool, {"type": "tool_call", "id": call_id, "args": tool_input})
+        use.has_reached_run_method = True
         return use
 
     @staticmethod
     def is_running(tool: BaseTool, input: object) -> bool:
-        """True for the sync call, in a thread and with the same input, that an async call of a sync tool makes."""
+        """True if this call is already being recorded. For a sync tool, `ainvoke` calls `invoke` in a thread."""
         use = _current_use.get()
         return use is not None and use.tool is tool and use._input is input
 
     async def await_approval(self, caller: Caller) -> None:
-        """Needed for a node that the app wrote. A `ToolNode` has already checked its calls."""
+        """Checks a call from a node that the app wrote. A `ToolNode` has already checked its own calls."""
         if not self._adapter_run.is_checked(self.call):
             await _interrupts.await_approvals(self._adapter_run, caller, [self.call])
 
@@ -214,17 +223,21 @@ class _ToolUse:
         if arguments != authorized:
             run_sync(run_context.action.recheck(call_sync, arguments))
 
-    def bare_input_for(self, arguments: Json) -> Any:
-        given = self.input(arguments)
-        return given["args"] if self._is_tool_call else given
-
-    def input(self, arguments: Json) -> Any:
+    def input_for(self, arguments: Json) -> Any:
+        """The input for `invoke` that has these arguments. It keeps a copy of them, to detect a later change."""
         self._authorized = copy_containers(arguments)
-        if not self.call.is_unchanged(arguments):
-            model_keys = {*self.call.arguments, self.call.reason_key}
-            given = {key: value for key, value in self._input_by_name.items() if key not in model_keys} | arguments
-            self._input = {**self._input, "args": given} if self._is_tool_call else given
+        if self.call.is_unchanged(arguments):
+            return self._input
+        keys_from_model = {*self.call.arguments, self.call.reason_key}
+        injected = {key: value for key, value in self._input_by_name.items() if key not in keys_from_model}
+        all_arguments = injected | arguments
+        self._input = {**self._input, "args": all_arguments} if self._is_tool_call else all_arguments
         return self._input
+
+    def run_input_for(self, arguments: Json) -> Any:
+        """Like `input_for`, for `run`, which takes the arguments and never a whole tool call."""
+        input = self.input_for(arguments)
+        return input["args"] if self._is_tool_call else input
 
     def _from_replayed_value(self, value: object) -> Any:
         if _stored_replies.is_command(value):
@@ -237,8 +250,9 @@ class _ToolUse:
         if isinstance(error, ToolException) and (self.tool.handle_tool_error or self.tool.handle_validation_error):
             return self._error_result(str(error))
         if type(error).__name__ == "ValidationError":
-            # A `ToolNode` tells the model only of Pydantic's own error, which cannot be built from a message.
-            self.tool._parse_input(self.bare_input_for(self.call.arguments), self.call.id)
+            # A `ToolNode` reports only Pydantic's own error type to the model. That cannot be rebuilt from the recorded
+            # message, so the arguments are validated again to raise it.
+            self.tool._parse_input(self.run_input_for(self.call.arguments), self.call.id)
         raise error
 
     def _error_result(self, text: str) -> ToolMessage | str:
@@ -252,7 +266,9 @@ def _read_outcome(result: object) -> ToolOutcome:
         if result.status == "error":
             return ToolOutcome(result.content, error=ToolException(text_of(result.content)))
         value = parse_if_json(text_of(result.content) or result.content)
-        return ToolOutcome(value, native_result=result if result.artifact or isinstance(result.content, list) else None)
+        if result.artifact or isinstance(result.content, list):
+            return ToolOutcome(value, native_result=result)
+        return ToolOutcome(value)
     if isinstance(result, Command):
         return ToolOutcome({"goto": result.goto, "update": result.update, "graph": result.graph}, native_result=result)
     return ToolOutcome(result)

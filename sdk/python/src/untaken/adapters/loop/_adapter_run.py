@@ -27,7 +27,7 @@ class LoopRun(AdapterRun):
         """The parameters of each tool, from the latest request that offered it."""
 
     async def check_ahead(self, caller: Caller, call: Proposal) -> None:
-        """With no framework to pause, a call that has to wait raises `ApprovalRequired`, as any tool's does."""
+        """Does nothing, as there is no framework to pause. A call that has to wait raises `ApprovalRequired`."""
 
     def _reopen(self, token: str, options: RunOptions) -> list[RunPart]:
         if not isinstance(self._answer, Answer):
@@ -38,22 +38,24 @@ class LoopRun(AdapterRun):
         function = self.functions.get(name)
         parameters = self.parameters.get(name)
         if parameters is None:
-            # A resumed run comes to its call before any request.
+            # A resumed run makes its call before any request, so the tool's schema has not been seen.
             parameters = inspect.signature(function).parameters if function else ()
         return self.make_proposal(call_id, name, arguments, parameters, ToolInfo(function))
 
     def call_with_text(self, call_id: str, name: str, text: object) -> Proposal:
-        """A custom tool's input is its function's first argument, by whose name a check can test it."""
+        """For a custom tool, which takes free text. The text is named after the function's first parameter."""
         function = self.functions.get(name)
         parameters = inspect.signature(function).parameters if function else ()
         parameter = next(iter(parameters), "input")
         return Proposal(call_id, self.declaration(name, ToolInfo(function)), {parameter: text})
 
     def function_for(self, call: Proposal) -> Function:
-        """The function to call. For a call that cannot be made it raises, so that the attempt is recorded."""
+        """Returns the function to run. For an invalid call that is one that raises, so that a failure is recorded."""
+        if call.name in self.functions and call.has_valid_json:
+            return self.functions[call.name]
+        problem = "arguments that are not a JSON object" if call.name in self.functions else "no such function"
 
         def fail(**_: object) -> NoReturn:
-            problem = "arguments that are not a JSON object" if call.name in self.functions else "no such function"
             raise ValueError(f"the model called {call.name!r}: {problem}")
 
-        return self.functions[call.name] if call.name in self.functions and call.has_valid_json else fail
+        return fail

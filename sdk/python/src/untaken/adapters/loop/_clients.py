@@ -1,4 +1,4 @@
-"""Passes each request of the OpenAI and Anthropic clients for a model's reply through the adapter's run.
+"""Passes each model call of the OpenAI and Anthropic clients through the adapter's run.
 
 `create`, `parse` and `stream` all end in the client's `request`.
 """
@@ -28,17 +28,14 @@ _API_BY_PATH = {"/chat/completions": CHAT, "/responses": RESPONSES, "/v1/message
 
 def install() -> None:
     for package in _hosted_tools.PACKAGES:
-        # An app that has not imported a package has no client of it, and should not pay for the import.
-        if package in sys.modules:
-            base = sys.modules[package]._base_client
-            require_attributes(base.SyncAPIClient, "_prepare_url", "_process_response")
-            intercept(base.SyncAPIClient, "request", LoopRun.current_outside_model_call, _request)
-            intercept(
-                base.AsyncAPIClient,
-                "request",
-                LoopRun.current_outside_model_call,
-                partial(_send_and_record, call_async),
-            )
+        # An app that has not imported a package has no client from it, and the import is slow.
+        if package not in sys.modules:
+            continue
+        base = sys.modules[package]._base_client
+        require_attributes(base.SyncAPIClient, "_prepare_url", "_process_response")
+        request_async = partial(_send_and_record, call_async)
+        intercept(base.SyncAPIClient, "request", LoopRun.current_outside_model_call, _request)
+        intercept(base.AsyncAPIClient, "request", LoopRun.current_outside_model_call, request_async)
 
 
 def _request(
@@ -77,7 +74,8 @@ async def _send_and_record(
             options.json_data = api.apply_overrides(options.json_data, overrides)
             _hosted_tools.refuse_hosted_tools(_hosted_tools.full_body(options))
         result = await caller(send)
-        if REPLAYING or not is_stream:  # `with_streaming_response` leaves even a whole reply unread.
+        # The body may still be unread, because `with_streaming_response` defers that even for a complete reply.
+        if REPLAYING or not is_stream:
             await _stored_replies.read_body(caller, result, is_async=caller is call_async)
         return result
 
@@ -106,31 +104,44 @@ def _api_for(options: Any) -> ProviderApi | None:
 
 
 def _start_turn(adapter_run: LoopRun, api: ProviderApi, options: Any) -> ModelTurn:
-    # A parameter may be any iterable, and reading an iterator would use it up.
-    options.json_data = {
-        key: list(value) if isinstance(value, Iterator) else value for key, value in options.json_data.items()
-    }
-    # A tool with no function here, such as one that only shapes the answer, is left unchanged.
-    tools = {_tool_definitions.app_tool_name(tool): tool for tool in options.json_data.get("tools") or ()}
-    names = [name for name in tools if name and name in adapter_run.functions]
+    options.json_data = _with_iterators_as_lists(options.json_data)
     if REPLAYING:
         refuse_unchecked_tools(_unchecked_tools(_hosted_tools.full_body(options), adapter_run))
-    adapter_run.parameters |= {name: _reason.own_parameters(_tool_definitions.schema_of(tools[name])) for name in names}
-    decision = adapter_run.start_decision({name: ToolInfo(adapter_run.functions[name]) for name in names})
+
+    tool_infos = {}
+    for tool in options.json_data.get("tools") or ():
+        name = _tool_definitions.app_tool_name(tool)
+        # A tool that has no function here, such as one that only shapes the answer, is left unchanged.
+        if name and name in adapter_run.functions:
+            adapter_run.parameters[name] = _reason.own_parameters(_tool_definitions.schema_of(tool))
+            tool_infos[name] = ToolInfo(adapter_run.functions[name])
+
+    decision = adapter_run.start_decision(tool_infos)
     options.json_data = _tool_definitions.apply_offer(options.json_data, decision.offer)
     return decision.start_turn(lambda: api.read_request(_hosted_tools.body_to_json(options.json_data)))
 
 
+def _with_iterators_as_lists(body: Json) -> Json:
+    """A parameter may be an iterator, which can be read only once. Both the adapter and the client need to read it."""
+    return {key: list(value) if isinstance(value, Iterator) else value for key, value in body.items()}
+
+
 def _unchecked_tools(body: Json, adapter_run: LoopRun) -> Iterator[str]:
-    """The tools that `Loop.call` does not run. One that the model is made to call only shapes its answer."""
-    forced = _tool_definitions.name_in(body.get("tool_choice"))
+    """Yields the names of the tools whose calls would not go through `Loop.call`."""
+    # A tool that the model is forced to call is assumed only to shape its answer.
+    forced_name = _tool_definitions.name_in(body.get("tool_choice"))
     for tool in _hosted_tools.tools_in(body):
         name = _tool_definitions.app_tool_name(tool)
-        if name is None or name not in (*adapter_run.functions, forced):
+        if name is None or name not in (*adapter_run.functions, forced_name):
             yield name or _tool_definitions.hosted_tool_label(tool)
-    yield from (key for key in _tool_definitions.HOSTED_TOOL_PARAMETERS if body.get(key) is not None)
+    for key in _tool_definitions.HOSTED_TOOL_PARAMETERS:
+        if body.get(key) is not None:
+            yield key
 
 
 def _read_reply(api: ProviderApi, response: Any) -> ModelOutput:
-    raw = getattr(response, "http_response", None)  # From `with_raw_response` or `with_streaming_response`.
-    return api.read_reply(dump_models(response) if raw is None else raw.json())
+    # `with_raw_response` and `with_streaming_response` return a wrapper around the HTTP response.
+    http_response = getattr(response, "http_response", None)
+    if http_response is None:
+        return api.read_reply(dump_models(response))
+    return api.read_reply(http_response.json())

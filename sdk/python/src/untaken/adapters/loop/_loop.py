@@ -1,4 +1,4 @@
-"""The block that is one part of a run, and the tools that run in it."""
+"""The public interface for a plain loop: `instrument`, and the `Loop` that runs the model's tool calls."""
 
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
@@ -38,10 +38,12 @@ def instrument(
         input: What the run started with.
         resume: To continue a paused run, the token of its `ApprovalRequired` and the answer.
     """
-    adapter_run = LoopRun(validate_options(options), _functions_by_name(functions), resume[1] if resume else None)
-    # If the requests cannot be seen, `Loop.call` still runs and records each call.
+    token = resume[0] if resume else None
+    answer = resume[1] if resume else None
+    adapter_run = LoopRun(validate_options(options), _functions_by_name(functions), answer)
+    # Even if the client's requests cannot be intercepted, `Loop.call` still runs and records each call.
     try_install("openai or anthropic", _install, options)
-    with adapter_run.open(name=None, input=input, session=None, token=resume[0] if resume else None):
+    with adapter_run.open(name=None, input=input, session=None, token=token):
         try:
             yield Loop(adapter_run)
         finally:
@@ -67,7 +69,7 @@ def _name_of(function: Any) -> str:
 
 
 def _unwrap_beta_tool(function: Any) -> Function:
-    """The function of a tool that Anthropic's `beta_tool` made."""
+    """Returns the function inside a tool from Anthropic's `beta_tool`. Any other function is returned unchanged."""
     unwrapped: Function = function.func if hasattr(function, "input_schema") and hasattr(function, "func") else function
     return unwrapped
 

@@ -24,17 +24,19 @@ def install() -> None:
 
 
 def _parse(adapter_run: LoopRun, parse: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    tools = kwargs.get("tools")
-    if tools:
-        kwargs["tools"] = [
-            _ignoring_reason(tool) if _tool_definitions.app_tool_name(tool) in adapter_run.functions else tool
-            for tool in tools
-        ]
+    if not kwargs.get("tools"):
+        return parse(*args, **kwargs)
+    tools = []
+    for tool in kwargs["tools"]:
+        if _tool_definitions.app_tool_name(tool) in adapter_run.functions:
+            tool = _with_parser_ignoring_reason(tool)
+        tools.append(tool)
+    kwargs["tools"] = tools
     return parse(*args, **kwargs)
 
 
-def _ignoring_reason(tool: Any) -> Any:
-    """`pydantic_function_tool` makes a dict that carries the model as an attribute."""
+def _with_parser_ignoring_reason(tool: Any) -> Any:
+    """Only changes a tool from `pydantic_function_tool`, whose definition has a Pydantic model as an attribute."""
     definition = tool.get("function", tool)
     if not hasattr(definition, "model"):
         return tool
@@ -45,7 +47,7 @@ def _ignoring_reason(tool: Any) -> Any:
 
 
 class _WithoutReason:
-    """Stands in for a model's class, which may forbid a field that it does not have."""
+    """Wraps a Pydantic model's class, and removes the reason before validation. The model may forbid extra fields."""
 
     def __init__(self, model: Any, key: str) -> None:
         self._model = model

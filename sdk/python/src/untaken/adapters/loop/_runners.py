@@ -16,7 +16,7 @@ from ._adapter_run import LoopRun
 
 
 class ToolFailed(Exception):
-    """The runner has already made a result of the tool's error."""
+    """Recorded for a tool whose error the runner has already caught and turned into a result."""
 
 
 def install() -> None:
@@ -35,7 +35,7 @@ def _install_anthropic() -> None:
         intercept(BaseSyncToolRunner, "_run_toolset_member", LoopRun.current, _run_member)
         intercept(BaseAsyncToolRunner, "_run_toolset_member", LoopRun.current, _arun_member)
     except (IncompatibleFramework, ImportError):
-        # A loop that does not use the runner has no need of it.
+        # The problem is reported only when the runner is used, so that other loops keep working on this version.
         for resource in (beta.Messages, beta.AsyncMessages):
             _report_each_use(resource, "tool_runner", "this version of Anthropic's tool_runner")
     events = sys.modules.get("anthropic.resources.beta.sessions.events")
@@ -43,7 +43,7 @@ def _install_anthropic() -> None:
 
 
 def install_for_openai_sessions(adapter_run: LoopRun) -> None:
-    """Called at the first request for a session, since to import that part of the client takes half a second."""
+    """This waits for the first request for a session, because importing that part of the client takes half a second."""
     try:
         from openai.lib.streaming.agents._dispatch import _Dispatcher
 
@@ -60,12 +60,12 @@ def _prepare_handler(adapter_run: LoopRun, prepare: Callable[..., Any], *args: A
 
 
 def _report_each_use(owner: object, name: str, helper: str) -> None:
-    def around(adapter_run: LoopRun, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def report_and_call(adapter_run: LoopRun, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         report_unchecked_helper(helper, adapter_run.options)
         return method(*args, **kwargs)
 
     if hasattr(owner, name):
-        intercept(owner, name, LoopRun.current, around)
+        intercept(owner, name, LoopRun.current, report_and_call)
 
 
 def _run_tool(
@@ -140,7 +140,7 @@ def _result_codec(tool_use: Any) -> ResultCodec[Json]:
 
 
 def _with_arguments(tool_use: Any, call: Proposal, authorized: Json) -> Any:
-    """A copy, since the reason stays in the conversation's history."""
+    """Returns a copy with the authorized arguments. The original keeps its reason, since it stays in the history."""
     if call.is_unchanged(authorized):
         return tool_use
     changed = copy(tool_use)

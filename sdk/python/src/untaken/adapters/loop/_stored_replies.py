@@ -17,10 +17,15 @@ def restore_response(
 ) -> Any:
     reply = stored.native_reply or api.synthesize_reply(stored, options.json_data.get("model", "unknown"))
     is_stream = bool(arguments.get("stream"))
-    content_type = "text/event-stream" if is_stream else "application/json"
-    text = "".join(map(_format_event, api.stream_events(reply))) if is_stream else json.dumps(reply)
+    if is_stream:
+        content_type = "text/event-stream"
+        text = "".join(_format_event(event) for event in api.stream_events(reply))
+    else:
+        content_type = "application/json"
+        text = json.dumps(reply)
     # The response is built with the same HTTP package that the client uses.
-    http = sys.modules[type(client.base_url).__module__.partition(".")[0]]
+    http_package_name = type(client.base_url).__module__.partition(".")[0]
+    http = sys.modules[http_package_name]
     # One of the headers says whether the caller wants the raw response.
     headers = {name: value for name, value in dict(options.headers or {}).items() if isinstance(value, str)}
     request = http.Request("POST", client._prepare_url(options.url), headers=headers)
@@ -36,7 +41,7 @@ def _format_event(data: Json) -> str:
 
 
 async def read_body(caller: Caller, result: Any, *, is_async: bool) -> None:
-    """Reads the body to its end, after which the client goes through it from memory."""
+    """Reads the whole body into memory. The client can still parse it or iterate over it afterwards."""
     http = _http_response(result)
     if http is not None:
         await caller(http.aread if is_async else http.read)

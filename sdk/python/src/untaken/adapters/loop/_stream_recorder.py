@@ -12,12 +12,12 @@ from .._apis import ProviderApi
 from .._messages import ModelOutput, dump_models
 from .._model_turn import ModelTurn
 
-# A consumer may stop at one of these, and run the calls, without ever coming to the stream's end.
+# The turn ends at any of these, because a consumer may stop reading there and start to run the tool calls.
 _LAST_EVENTS = {"response.completed", "response.incomplete", "response.failed", "message_stop"}
 
 
 def parse_events(lines: bytes) -> list[Json]:
-    """The data of server-sent events."""
+    """Returns the JSON objects in the `data` lines of server-sent events."""
     events = []
     for line in lines.splitlines():
         if line.startswith(b"data:"):
@@ -34,10 +34,10 @@ class StreamRecorder:
         self._unfinished_line = b""
         events = getattr(stream, "_iterator", None)
         http = getattr(stream, "http_response", None)
-        if events:
-            stream._iterator = (
-                self._arecord_events(events) if isinstance(events, AsyncIterator) else self._record_events(events)
-            )
+        if isinstance(events, AsyncIterator):
+            stream._iterator = self._arecord_events(events)
+        elif events:
+            stream._iterator = self._record_events(events)
         elif http:
             # The app has asked for the raw response, and each way to read that goes through one of these.
             http.iter_bytes = partial(self._record_chunks, http.iter_bytes)

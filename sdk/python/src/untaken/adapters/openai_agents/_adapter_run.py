@@ -15,12 +15,14 @@ ToolOrHandoff = FunctionTool | Handoff[Any, Any]
 
 class AgentsRun(AdapterRun):
     new_input_count: int | None = None
-    """Until the first request of a run that has a session, how many items of the input are not the session's."""
+    """How many input items the app passed in. In a run with a session, the first request has the history before them.
+
+    It is `None` if there is no session, and once that history has been recorded.
+    """
 
     def to_proposal(self, tool: ToolOrHandoff, call_id: str, arguments: str) -> Proposal:
-        return self.make_proposal(
-            call_id, name_of(tool), arguments, _reason.own_parameters(schema_of(tool)), tool_info_of(tool)
-        )
+        own_parameters = _reason.own_parameters(schema_of(tool))
+        return self.make_proposal(call_id, name_of(tool), arguments, own_parameters, tool_info_of(tool))
 
     def record_answers(self, state: RunState[Any], approver: str | None) -> None:
         """Records the answers that the app has put in the state."""

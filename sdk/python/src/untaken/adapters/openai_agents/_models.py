@@ -43,7 +43,7 @@ def _get_model(adapter_run: AgentsRun, get_model: Callable[..., Model], *args: A
 
 
 class _RecordedModel:
-    """It does not subclass `Model`, so every other attribute, even one with a default, comes from the real model."""
+    """Wraps a model. It does not subclass `Model`, whose default attributes would hide those of the real model."""
 
     def __init__(self, adapter_run: AgentsRun, model: Model) -> None:
         self._adapter_run = adapter_run
@@ -56,15 +56,15 @@ class _RecordedModel:
         call = _SIGNATURE.bind(self, *args, **kwargs)
         turn = self._start_turn(call.arguments)
         send = partial(self._send, "get_response", call)
-        return await turn.acall(send, _read_reply, partial(_stored_replies.restore_response, _model_name(self._model)))
+        restore = partial(_stored_replies.restore_response, _model_name(self._model))
+        return await turn.acall(send, _read_reply, restore)
 
     def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[TResponseStreamEvent]:
         call = _SIGNATURE.bind(self, *args, **kwargs)
         turn = self._start_turn(call.arguments)
         send = partial(self._send, "stream_response", call)
-        return aisolate_context(
-            turn.astream(send, _read_streamed_reply, partial(_stored_replies.restore_events, _model_name(self._model)))
-        )
+        restore = partial(_stored_replies.restore_events, _model_name(self._model))
+        return aisolate_context(turn.astream(send, _read_streamed_reply, restore))
 
     def _send(self, method: str, call: inspect.BoundArguments, overrides: RequestOverrides) -> Any:
         arguments = call.arguments
@@ -77,26 +77,32 @@ class _RecordedModel:
         return getattr(model, method)(*call.args[1:], **call.kwargs)
 
     def _start_turn(self, arguments: Json) -> ModelTurn:
-        """Also changes the arguments in place, so that only the open tools are offered."""
+        """Starts the turn, and changes `arguments` in place to what the model should be offered."""
         refuse_unchecked_tools(tool.name for tool in arguments["tools"] if not isinstance(tool, FunctionTool))
-        new_count = self._adapter_run.new_input_count
-        if new_count:
-            self._adapter_run.new_input_count = None
-            record_initial_state(
-                _session.KIND,
-                dump_models(arguments["input"][:-new_count]) if isinstance(arguments["input"], list) else None,
-            )
-        actions = [
-            tool for tool in (*arguments["tools"], *arguments["handoffs"]) if isinstance(tool, FunctionTool | Handoff)
-        ]
-        decision = self._adapter_run.start_decision({name_of(tool): tool_info_of(tool) for tool in actions})
+        self._record_session_history(arguments["input"])
+
+        tool_infos = {}
+        for tool in (*arguments["tools"], *arguments["handoffs"]):
+            if isinstance(tool, FunctionTool | Handoff):
+                tool_infos[name_of(tool)] = tool_info_of(tool)
+        decision = self._adapter_run.start_decision(tool_infos)
+
         offer = decision.offer
         if offer.changes_tools:
-            arguments |= {key: _apply_offer(arguments[key], offer) for key in ("tools", "handoffs")}
-            arguments["model_settings"] = _without_impossible_choice(
-                arguments["model_settings"], offer, arguments["tools"] or arguments["handoffs"]
-            )
+            arguments["tools"] = _apply_offer(arguments["tools"], offer)
+            arguments["handoffs"] = _apply_offer(arguments["handoffs"], offer)
+            has_tools = bool(arguments["tools"] or arguments["handoffs"])
+            arguments["model_settings"] = _without_impossible_choice(arguments["model_settings"], offer, has_tools)
         return decision.start_turn(lambda: _read_prompt(self._model, arguments))
+
+    def _record_session_history(self, input: object) -> None:
+        """At the run's first request, records the items that the session put before the app's own input."""
+        new_count = self._adapter_run.new_input_count
+        if not new_count:
+            return
+        self._adapter_run.new_input_count = None
+        if isinstance(input, list):
+            record_initial_state(_session.KIND, dump_models(input[:-new_count]))
 
 
 def _model_name(model: Model) -> str:
@@ -142,10 +148,14 @@ def _with_schema(tool: ToolOrHandoff, schema: Json) -> ToolOrHandoff:
     return changed
 
 
-def _without_impossible_choice(settings: ModelSettings, offer: ToolOffer, tools: Sequence[object]) -> ModelSettings:
+def _without_impossible_choice(settings: ModelSettings, offer: ToolOffer, has_tools: bool) -> ModelSettings:
+    """Removes a `tool_choice` that names a closed tool, or that applies to tools when all of them are closed."""
     choice = settings.tool_choice
-    is_impossible = isinstance(choice, str) and offer.closed and (choice in offer.closed or not tools)
-    return replace(settings, tool_choice=None) if is_impossible else settings
+    if not isinstance(choice, str) or not offer.closed:
+        return settings
+    if choice in offer.closed or not has_tools:
+        return replace(settings, tool_choice=None)
+    return settings
 
 
 def _to_genai_definition(tool: Any) -> Json:
@@ -156,7 +166,9 @@ def _to_genai_definition(tool: Any) -> Json:
 
 
 def _read_reply(response: ModelResponse) -> ModelOutput:
-    usage = dump_models(vars(response.usage) | {"request_usage_entries": None}) if response.usage.total_tokens else None
+    usage = None
+    if response.usage.total_tokens:
+        usage = dump_models(vars(response.usage) | {"request_usage_entries": None})
     return RESPONSES.read_reply({"id": response.response_id, "output": dump_models(response.output), "usage": usage})
 
 

@@ -83,20 +83,20 @@ class InstrumentedRunner:
         if not _try_install(self._options):
             return self._runner.run_streamed(starting_agent, input, **kwargs)
 
-        def streamed() -> Generator[RunResultStreaming, None, None]:
+        def run_in_part() -> Generator[RunResultStreaming, None, None]:
+            """The first `next` opens the part and starts the run. The second, after the run, ends the part."""
             with self._open_part(starting_agent, input, approver, kwargs) as adapter_run:
                 result = self._runner.run_streamed(starting_agent, input, **kwargs)
                 task = result.run_loop_task
                 yield result
-                failure = task.exception() if task and task.done() and not task.cancelled() else None
-                error = failure or result._stored_exception
+                error = _exception_of(task) or result._stored_exception
                 if error:
                     raise error
                 _record_result(adapter_run, result)
 
-        # The run goes on in a task of its own, and the part must end in the context where it began.
+        # The run continues in a task of its own, but the part must end in the same context in which it was opened.
         context = copy_context()
-        part = streamed()
+        part = run_in_part()
         result = context.run(next, part)
 
         def end_part() -> None:
@@ -114,42 +114,51 @@ class InstrumentedRunner:
     ) -> Iterator[AgentsRun]:
         state = input if isinstance(input, RunState) else None
         token = state._trace_state.extra.get(_BOOKMARK) if state and state._trace_state else None
-        session = (
-            getattr(kwargs.get("session"), "session_id", None)
+        app_session = kwargs.get("session")
+        session_id = (
+            getattr(app_session, "session_id", None)
             or kwargs.get("conversation_id")
             or getattr(kwargs.get("run_config"), "group_id", None)
         )
         adapter_run = AgentsRun(self._options)
-        app_session = kwargs.get("session")
         if app_session is not None:
             if not isinstance(input, RunState):
                 adapter_run.new_input_count = 1 if isinstance(input, str) else len(input)
             if REPLAYING:
-                kwargs["session"] = MemorySession.named(
-                    app_session.session_id, getattr(app_session, "session_settings", None)
-                )
-        with adapter_run.open(name=agent.name, input=None if state else input, session=session, token=token):
+                settings = getattr(app_session, "session_settings", None)
+                kwargs["session"] = MemorySession.named(app_session.session_id, settings)
+        with adapter_run.open(name=agent.name, input=None if state else input, session=session_id, token=token):
             if state:
                 adapter_run.record_answers(state, approver)
             yield adapter_run
 
 
-def _task_with_cleanup(task: asyncio.Task[Any], cleanup: Callable[[], None]) -> asyncio.Task[Any]:
-    """Returns a task that finishes only after `cleanup`. A done callback would run after the app has the result."""
+def _exception_of(task: asyncio.Task[Any] | None) -> BaseException | None:
+    if task is None or not task.done() or task.cancelled():
+        return None
+    return task.exception()
 
-    async def follow() -> Any:
+
+def _task_with_cleanup(task: asyncio.Task[Any], cleanup: Callable[[], None]) -> asyncio.Task[Any]:
+    """Returns a task that awaits `task` and then calls `cleanup`, which must be safe to call twice.
+
+    A done callback alone would be too late, because it would run after the app has the result.
+    """
+
+    async def await_then_clean_up() -> Any:
         try:
             return await task
         finally:
             cleanup()
 
-    def if_never_started(_: object) -> None:
+    def clean_up_if_never_started(_: object) -> None:
+        # A task that is cancelled before it starts never reaches its `finally`.
         task.cancel()
         cleanup()
 
-    follower = asyncio.create_task(follow())
-    follower.add_done_callback(if_never_started)
-    return follower
+    wrapper = asyncio.create_task(await_then_clean_up())
+    wrapper.add_done_callback(clean_up_if_never_started)
+    return wrapper
 
 
 def _record_result(adapter_run: AgentsRun, result: RunResult | RunResultStreaming) -> None:

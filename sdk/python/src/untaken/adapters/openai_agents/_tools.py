@@ -26,7 +26,7 @@ from .._model_replay import stop_as_unsupported
 from .._proposal import Proposal, ResultCodec, ToolOutcome
 from ._adapter_run import AgentsRun, tool_info_of
 
-# What the running tool raised, before the SDK made a message of it.
+# Collects what the running tool raises. The Agents SDK catches those errors and returns only a message.
 _handled_errors: ContextVar[list[BaseException] | None] = ContextVar("untaken.openai_agents.handled", default=None)
 
 
@@ -55,10 +55,10 @@ async def _needs_approval(
     **kwargs: Any,
 ) -> FunctionToolApproval:
     call = adapter_run.to_proposal(function_tool, call_id, arguments)
-    sdk_approval = await evaluate(
-        function_tool, context, _arguments_text(call, call.arguments, arguments), call_id, *args, **kwargs
-    )
-    if await adapter_run.check_ahead(call_async, call):
+    arguments_without_reason = _arguments_text(call, call.arguments, arguments)
+    sdk_approval = await evaluate(function_tool, context, arguments_without_reason, call_id, *args, **kwargs)
+    awaited_approval = await adapter_run.check_ahead(call_async, call)
+    if awaited_approval is not None:
         sdk_approval.outcome = "require_approval"
     elif sdk_approval.outcome == "require_approval":
         approval = adapter_run.request_approval(call)
@@ -86,19 +86,23 @@ async def _invoke(
     errors: list[BaseException] = []
 
     async def execute(authorized: Json) -> InvocationResult:
-        _handled_errors.set(errors)  # Each call has a task, and so a context, to itself.
+        _handled_errors.set(errors)  # This needs no reset, because each call runs in its own task.
         text = _arguments_text(call, authorized, arguments)
         context.tool_arguments = text
         with adapter_run.open_subagent(agent.name) if agent else nullcontext():
             return await invoke(*args, function_tool=function_tool, context=context, arguments=text, **kwargs)
 
-    def outcome(result: InvocationResult) -> ToolOutcome:
-        if errors or result.is_sdk_generated_error:
+    def read_outcome(result: InvocationResult) -> ToolOutcome:
+        if errors:
+            return ToolOutcome(result.output, error=errors[0])
+        if result.is_sdk_generated_error:
             # The only failure that the SDK reports with no exception is a timeout.
-            return ToolOutcome(result.output, error=errors[0] if errors else TimeoutError(result.output))
-        return ToolOutcome(
-            parse_if_json(result.output), native_result=result.output, is_paused=bool(agent) and _is_paused(context)
-        )
+            return ToolOutcome(result.output, error=TimeoutError(result.output))
+        is_paused = bool(agent) and _is_paused(context)
+        return ToolOutcome(parse_if_json(result.output), native_result=result.output, is_paused=is_paused)
+
+    def from_replayed_value(value: object) -> InvocationResult:
+        return InvocationResult(tool_info_of(function_tool).deserialize_result(value))
 
     async def from_replayed_error(error: Exception) -> InvocationResult:
         text = None
@@ -109,12 +113,7 @@ async def _invoke(
             raise error
         return _error_result(text)
 
-    codec = ResultCodec(
-        outcome,
-        _error_result,
-        lambda value: InvocationResult(tool_info_of(function_tool).deserialize_result(value)),
-        from_replayed_error,
-    )
+    codec = ResultCodec(read_outcome, _error_result, from_replayed_value, from_replayed_error)
     return await adapter_run.arun_tool(replace(call, is_subagent=agent is not None), execute, codec)
 
 
@@ -144,7 +143,7 @@ class _NotHandedOff(Exception):
 def _hand_off(
     adapter_run: AgentsRun, execute: Callable[..., Any], *args: Any, run_handoffs: list[ToolRunHandoff], **kwargs: Any
 ) -> Any:
-    first, *ignored = run_handoffs
+    first, *ignored = run_handoffs  # The SDK performs only the first hand-off of a reply.
     original = first.handoff
     handoff = copy(original)
 
@@ -161,7 +160,9 @@ def _hand_off(
             return await original.on_invoke_handoff(context, _arguments_text(call, authorized, arguments))
 
         codec = ResultCodec(
-            lambda agent: ToolOutcome({"assistant": agent.name}), deny, lambda _: _handoff_target(original)
+            read=lambda agent: ToolOutcome({"assistant": agent.name}),
+            from_denial=deny,
+            from_replayed_value=lambda _: _handoff_target(original),
         )
         return await adapter_run.arun_tool(replace(call, is_subagent=True), execute, codec)
 
@@ -170,7 +171,7 @@ def _hand_off(
 
 
 def _handoff_target(handoff: Handoff[Any, Any]) -> Agent[Any]:
-    """The agent, without a call of the hand-off's `on_handoff`, which may write."""
+    """Returns the agent that a hand-off leads to. It avoids calling the app's `on_handoff`, which may write."""
     agent = handoff._agent_ref() if handoff._agent_ref else None
     if not isinstance(agent, Agent):
         stop_as_unsupported(f"only its own code knows where {handoff.tool_name} leads; make it with agents.handoff()")

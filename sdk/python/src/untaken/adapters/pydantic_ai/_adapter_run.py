@@ -32,9 +32,9 @@ class PydanticAIRun(AdapterRun):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self.calls: dict[str | None, Proposal] = {}
-        """Each call, from before its validation until it runs."""
+        """The calls by id. Each is added before it is validated."""
         self.changed_by_hooks: set[str | None] = set()
-        """The calls whose arguments a hook of the app's has changed."""
+        """The ids of the calls whose arguments one of the app's hooks has changed."""
         self._validated: dict[str | None, Json] = {}
         self.functions: dict[str, object] = {}
 
@@ -58,7 +58,7 @@ class PydanticAIRun(AdapterRun):
         self._validated[call_id] = _changes.snapshot(tool, validated)
 
     def current_proposal(self, call_id: str | None, tool: ToolDefinition, validated: Json) -> Proposal:
-        """The call, with whatever the app's hooks have made of its arguments since they were validated."""
+        """Returns the call, updated with any changes that the app's hooks have made since it was validated."""
         before = self._validated.get(call_id, {})
         after = _changes.snapshot(tool, validated)
         self._validated[call_id] = after
@@ -73,13 +73,14 @@ class PydanticAIRun(AdapterRun):
     def record_answers(self, history: Sequence[ModelMessage], results: DeferredToolResults) -> None:
         for call_id, answer in results.approvals.items():
             granted = answer is True or isinstance(answer, ToolApproved)
-            self._record_answer_for(
-                history, call_id, Answer(granted=granted, approver=results.answered_by.get(call_id))
-            )
+            approver = results.answered_by.get(call_id)
+            self._record_answer_for(history, call_id, Answer(granted=granted, approver=approver))
 
     def record_refusals(self, history: Sequence[ModelMessage]) -> None:
-        """A handler of the app's may refuse a call within the run, which shows only in the history."""
-        for part in history[-1].parts if history else ():
+        """Records the calls that the app's handler refused without a pause. Only the history shows those."""
+        if not history:
+            return
+        for part in history[-1].parts:
             if isinstance(part, ToolReturnPart) and part.outcome == "denied":
                 self._record_answer_for(history, part.tool_call_id, Answer(granted=False))
 

@@ -46,7 +46,7 @@ _BOOKMARK = "untaken"
 
 
 def install() -> None:
-    """A hook that the framework no longer has would never be called, and nothing would say so."""
+    """Checks that the framework still has every hook that is used here. A removed hook would silently never run."""
     for capability in (Untaken, _Replaying, _Innermost):
         hooks = [name for name in vars(capability) if not name.startswith("_") and name != "adapter_run"]
         require_attributes(AbstractCapability, *hooks)
@@ -84,12 +84,10 @@ class Untaken(AbstractCapability[Any]):
     async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
         adapter_run = self.adapter_run
         last_response = _last_response(ctx.messages)
-        with adapter_run.open(
-            name=ctx.agent.name if ctx.agent else None,
-            input={"prompt": ctx.prompt, "history": ctx.messages} if ctx.messages else ctx.prompt,
-            session=ctx.conversation_id,
-            token=(last_response.metadata or {}).get(_BOOKMARK) if last_response else None,
-        ):
+        token = last_response.metadata.get(_BOOKMARK) if last_response and last_response.metadata else None
+        name = ctx.agent.name if ctx.agent else None
+        input = {"prompt": ctx.prompt, "history": ctx.messages} if ctx.messages else ctx.prompt
+        with adapter_run.open(name=name, input=input, session=ctx.conversation_id, token=token):
             result = await handler()
             if isinstance(result.output, DeferredToolRequests):
                 await _pause(adapter_run, result.output, result.all_messages())
@@ -108,15 +106,15 @@ class Untaken(AbstractCapability[Any]):
         proposed = self.adapter_run.to_proposal(tool_def, call.tool_call_id, args)
         self.adapter_run.calls[call.tool_call_id] = proposed
         self.adapter_run.changed_by_hooks.discard(call.tool_call_id)
-        if proposed.is_unchanged(proposed.arguments):
+        if proposed.reason_key is None:
             return args
-        # JSON and Python values are validated by different rules.
+        # The arguments keep their form, because Pydantic validates JSON text and Python values by different rules.
         return arguments_to_text(proposed.arguments) if isinstance(args, str) else copy_containers(proposed.arguments)
 
     async def after_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Json
     ) -> Json:
-        # A call that is deferred here has not begun, so the stock instrumentation gives it no span.
+        # The check is made here, before the call starts, so that the stock instrumentation has no span for a pause.
         adapter_run = self.adapter_run
         proposed = adapter_run.current_proposal(call.tool_call_id, tool_def, args)
         approver_may_have_edited = call.tool_call_id not in adapter_run.changed_by_hooks
@@ -151,7 +149,7 @@ class Untaken(AbstractCapability[Any]):
 
 @dataclass
 class _Innermost(AbstractCapability[Any]):
-    """Sees a call just before and just after its validation, so that what other hooks change can be told from that."""
+    """Sees a call just before and just after validation, to tell a hook's changes from those that validation makes."""
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -217,4 +215,7 @@ async def _pause(adapter_run: PydanticAIRun, requests: DeferredToolRequests, his
 
 
 def _last_response(history: Sequence[ModelMessage]) -> ModelResponse | None:
-    return next((message for message in reversed(history) if isinstance(message, ModelResponse)), None)
+    for message in reversed(history):
+        if isinstance(message, ModelResponse):
+            return message
+    return None

@@ -1,4 +1,4 @@
-"""Finds what the app's hooks did to a call's validated arguments, in the terms in which the model wrote them."""
+"""Finds how the app's hooks changed a call's validated arguments, and applies that to the model's own arguments."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,10 @@ from untaken._serialization import Json, to_json_value
 
 
 def snapshot(tool: ToolDefinition, validated: Mapping[str, Any]) -> Json:
-    """A function whose one parameter is a model is offered as that model's fields, and so is checked by them."""
+    """Copies validated arguments as JSON, in the shape of the tool's schema.
+
+    If a function's only parameter is a Pydantic model, the schema has that model's fields at the top level.
+    """
     arguments: Json = to_json_value(validated)
     if len(arguments) == 1:
         ((name, value),) = arguments.items()
@@ -19,7 +22,7 @@ def snapshot(tool: ToolDefinition, validated: Mapping[str, Any]) -> Json:
 
 
 def apply_changes(arguments: Mapping[str, Any], before: Json, after: Json) -> Json:
-    """The arguments, with the difference between two snapshots. A default that nobody changed stays out of them."""
+    """Applies the difference between two snapshots to `arguments`. Defaults that validation added are left out."""
     changed = {}
     for name, value in after.items():
         if name not in before or before[name] != value:

@@ -25,12 +25,12 @@ def make_entry_point(agent: AbstractAgent[Any, Any], _: ModuleType) -> EntryPoin
         recorded_input = turn.user_texts[-1] if turn.has_only_user_text else turn.input
         if isinstance(recorded_input, dict):
             prompt = recorded_input["prompt"]
-            recorded = recorded_input["history"]
+            recorded_history = recorded_input["history"]
         else:
             prompt = recorded_input
-            recorded = []
+            recorded_history = []
         # A later turn continues from the rollout's own history, which may differ from the recorded one.
-        history = turn.memory.get(_HISTORY) or ModelMessagesTypeAdapter.validate_python(recorded)
+        history = turn.memory.get(_HISTORY) or ModelMessagesTypeAdapter.validate_python(recorded_history)
         result = await agent.run(prompt, message_history=history, conversation_id=turn.session)
         turn.memory[_HISTORY] = result.all_messages()
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter, ModelResponse, ModelSettings, RunContext
+from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter, ModelResponse, ModelSettings, RunContext, ToolDefinition
 from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.wrapper import WrapperModel
@@ -18,8 +18,9 @@ from untaken._replay import REPLAYING
 from .._messages import ModelOutput, function_definition
 from .._model_replay import RequestOverrides, refuse_unchecked_tools
 from .._model_turn import ModelTurn
-from . import _stored_replies
+from .._tool_definitions import ToolOffer
 from ._adapter_run import PydanticAIRun
+from ._stored_replies import restore_response, with_instructions, with_model_name
 
 # Used only to put messages in the form of the GenAI conventions.
 _CONVENTIONS = InstrumentationSettings(include_content=True)
@@ -39,14 +40,11 @@ class RecordedModel(WrapperModel):
         turn, model_settings, parameters = self._prepare_request(messages, model_settings, model_request_parameters)
 
         async def send(overrides: RequestOverrides) -> ModelResponse:
-            history, request_parameters = _stored_replies.with_instructions(
-                messages, parameters, overrides.instructions
-            )
-            return await _stored_replies.with_model_name(self.wrapped, overrides.model).request(
-                history, model_settings, request_parameters
-            )
+            history, request_parameters = with_instructions(messages, parameters, overrides.instructions)
+            model = with_model_name(self.wrapped, overrides.model)
+            return await model.request(history, model_settings, request_parameters)
 
-        return await turn.acall(send, _read_reply, partial(_stored_replies.restore_response, self.model_name))
+        return await turn.acall(send, _read_reply, partial(restore_response, self.model_name))
 
     @asynccontextmanager
     async def request_stream(
@@ -59,19 +57,15 @@ class RecordedModel(WrapperModel):
         turn, model_settings, parameters = self._prepare_request(messages, model_settings, model_request_parameters)
 
         async def send_and_drain(overrides: RequestOverrides) -> ModelResponse:
-            history, request_parameters = _stored_replies.with_instructions(
-                messages, parameters, overrides.instructions
-            )
-            model = _stored_replies.with_model_name(self.wrapped, overrides.model)
+            history, request_parameters = with_instructions(messages, parameters, overrides.instructions)
+            model = with_model_name(self.wrapped, overrides.model)
             async with model.request_stream(history, model_settings, request_parameters, run_context) as stream:
                 async for _ in stream:
                     pass
             return stream.get()
 
         if REPLAYING:
-            native_reply = await turn.acall(
-                send_and_drain, _read_reply, partial(_stored_replies.restore_response, self.model_name)
-            )
+            native_reply = await turn.acall(send_and_drain, _read_reply, partial(restore_response, self.model_name))
             yield CompletedStreamedResponse(native_reply, model_request_parameters=parameters, replay_events=True)
             return
         async with turn.open_stream(
@@ -84,22 +78,15 @@ class RecordedModel(WrapperModel):
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> tuple[ModelTurn, ModelSettings | None, ModelRequestParameters]:
         self._adapter_run.record_refusals(messages)
-        # The app runs an external tool itself, later, so nothing here would take a reason out of its call.
-        actions = {tool.name: tool for tool in parameters.function_tools if tool.kind != "external"}
-        external = [tool.name for tool in parameters.function_tools if tool.name not in actions]
-        refuse_unchecked_tools([*external, *(tool.kind for tool in parameters.native_tools)])
+        external_tools = [tool.name for tool in parameters.function_tools if tool.kind == "external"]
+        hosted_tools = [tool.kind for tool in parameters.native_tools]
+        refuse_unchecked_tools([*external_tools, *hosted_tools])
+
         tool_infos = {tool.name: self._adapter_run.tool_info(tool) for tool in parameters.function_tools}
         decision = self._adapter_run.start_decision(tool_infos)
         offer = decision.offer
         if offer.changes_tools:
-            tools = []
-            for tool in parameters.function_tools:
-                if tool.name in offer.closed:
-                    continue
-                if tool.name in actions:
-                    tool = replace(tool, parameters_json_schema=offer.schema_to_send(tool.parameters_json_schema))
-                tools.append(tool)
-            parameters = replace(parameters, function_tools=tools)
+            parameters = replace(parameters, function_tools=_apply_offer(parameters.function_tools, offer))
         if settings and offer.closed:
             settings = _without_closed(settings, offer.closed, has_tools=bool(parameters.tool_defs))
         output_tools = {tool.name for tool in parameters.output_tools}
@@ -109,14 +96,30 @@ class RecordedModel(WrapperModel):
         return turn, settings, parameters
 
 
+def _apply_offer(tools: list[ToolDefinition], offer: ToolOffer) -> list[ToolDefinition]:
+    offered = []
+    for tool in tools:
+        if tool.name in offer.closed:
+            continue
+        # The app runs an external tool itself, so the adapter would have no chance to remove a reason from its call.
+        if tool.kind != "external":
+            tool = replace(tool, parameters_json_schema=offer.schema_to_send(tool.parameters_json_schema))
+        offered.append(tool)
+    return offered
+
+
 def _without_closed(settings: ModelSettings, closed: set[str], *, has_tools: bool) -> ModelSettings:
-    """Pydantic AI refuses a choice among tools that are not there."""
+    """Removes the closed tools from `tool_choice`, because Pydantic AI rejects one that is not offered."""
     choice = settings.get("tool_choice")
     if isinstance(choice, ToolOrOutput):
-        return {**settings, "tool_choice": ToolOrOutput([tool for tool in choice.function_tools if tool not in closed])}
+        open_tools = [tool for tool in choice.function_tools if tool not in closed]
+        return {**settings, "tool_choice": ToolOrOutput(open_tools)}
     if isinstance(choice, list):
-        return {**settings, "tool_choice": [tool for tool in choice if tool not in closed] or "none"}
-    return {**settings, "tool_choice": "none"} if choice == "required" and not has_tools else settings
+        open_tools = [tool for tool in choice if tool not in closed]
+        return {**settings, "tool_choice": open_tools or "none"}
+    if choice == "required" and not has_tools:
+        return {**settings, "tool_choice": "none"}
+    return settings
 
 
 def _read_prompt(

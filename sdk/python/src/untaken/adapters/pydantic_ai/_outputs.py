@@ -32,7 +32,7 @@ def install() -> None:
 
 @contextmanager
 def checked_by(adapter_run: PydanticAIRun) -> Iterator[None]:
-    """A streamed output is processed in its consumer's context, which may be outside the run."""
+    """Makes this run check output functions. It also enters the run, since a stream's consumer may be outside it."""
     token = _current_run.set(adapter_run)
     try:
         with adapter_run.ensure_active():
@@ -59,9 +59,10 @@ async def _call_as_action(
     info = ToolInfo(schema.function)
     declaration = find_declaration(schema.function)
     name = declaration.name if declaration else schema.function.__name__
-    # A function whose one parameter is a model is offered as that model's fields, and so is checked by them.
+    # If the function's only parameter is a Pydantic model, the policy tests that model's fields, as the schema does.
     fields = fields_of(validated[schema.single_arg_name]) if schema.single_arg_name else None
-    call = Proposal.parse(None, adapter_run.declaration(name, info), validated if fields is None else fields, None)
+    arguments = validated if fields is None else fields
+    call = Proposal.parse(None, adapter_run.declaration(name, info), arguments, reason_key=None)
     if not adapter_run.has_rules_for(call):
         return await schema.call(validated, ctx)
     if ctx.partial_output:
@@ -73,9 +74,11 @@ async def _call_as_action(
     async def execute(authorized: Json) -> Any:
         if authorized is call.arguments:
             return await schema.call(validated, ctx)
-        return await schema.call(schema.validator.validate_python(authorized, context=ctx.validation_context), ctx)
+        transformed = schema.validator.validate_python(authorized, context=ctx.validation_context)
+        return await schema.call(transformed, ctx)
 
-    return await adapter_run.arun_tool(call, execute, ResultCodec(ToolOutcome, _retry, info.deserialize_result))
+    codec = ResultCodec(read=ToolOutcome, from_denial=_retry, from_replayed_value=info.deserialize_result)
+    return await adapter_run.arun_tool(call, execute, codec)
 
 
 def _retry(text: str) -> NoReturn:

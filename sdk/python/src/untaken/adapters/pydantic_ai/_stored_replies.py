@@ -32,7 +32,7 @@ def restore_response(model: str, stored: StoredReply) -> ModelResponse:
 
 
 def with_model_name(model: Model, name: str | None) -> Model:
-    """Another model of the same provider."""
+    """Returns the same provider's model with this name, or `model` itself if `name` is `None`."""
     if name is None:
         return model
     if isinstance(model, WrapperModel):
@@ -42,7 +42,7 @@ def with_model_name(model: Model, name: str | None) -> Model:
     if not hasattr(model, "_model_name"):
         stop_as_unsupported(f"{type(model).__name__} has no model's name to swap")
     model_type: Any = type(model)
-    # A model's profile, which shapes its requests, follows from its name when it is made.
+    # A new model is constructed if possible, because the constructor picks the request format from the name.
     other: Any = model_type(name, provider=model.provider, settings=model.settings) if model.provider else copy(model)
     other._model_name = name
     new_model: Model = other
@@ -54,8 +54,8 @@ def with_instructions(
 ) -> tuple[list[ModelMessage], ModelRequestParameters]:
     if text is None:
         return messages, parameters
-    bare = [_without_instructions(item) if isinstance(item, ModelRequest) else item for item in messages]
-    return bare, replace(parameters, instruction_parts=[InstructionPart(text)] if text else [])
+    history = [_without_instructions(item) if isinstance(item, ModelRequest) else item for item in messages]
+    return history, replace(parameters, instruction_parts=[InstructionPart(text)] if text else [])
 
 
 def _without_instructions(request: ModelRequest) -> ModelRequest:

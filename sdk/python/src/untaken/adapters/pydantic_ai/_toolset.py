@@ -45,6 +45,7 @@ class RecordedToolset(WrapperToolset[Any]):
         return await super().get_tools(ctx)
 
     def _note_leaf(self, toolset: AbstractToolset[Any]) -> None:
+        """A leaf is a toolset that runs tools itself, as opposed to one that wraps or combines other toolsets."""
         if isinstance(toolset, FunctionToolset):
             self.adapter_run.functions |= {name: tool.function for name, tool in toolset.tools.items()}
             return
@@ -63,14 +64,13 @@ class RecordedToolset(WrapperToolset[Any]):
             validated = tool_args
             if authorized is not call.arguments:
                 validated = tool.args_validator.validate_python(authorized, context=ctx.validation_context)
-            with _set_authorized_call(
-                _AuthorizedCall(call.id, tool.tool_def, authorized, _changes.snapshot(tool.tool_def, validated))
-            ):
+            snapshot = _changes.snapshot(tool.tool_def, validated)
+            with _set_authorized_call(_AuthorizedCall(call.id, tool.tool_def, authorized, snapshot)):
                 return await self.wrapped.call_tool(name, validated, ctx, tool)
 
-        return await adapter_run.arun_tool(
-            call, execute, ResultCodec(_read_outcome, str, adapter_run.tool_info(tool.tool_def).deserialize_result)
-        )
+        info = adapter_run.tool_info(tool.tool_def)
+        codec = ResultCodec(read=_read_outcome, from_denial=str, from_replayed_value=info.deserialize_result)
+        return await adapter_run.arun_tool(call, execute, codec)
 
 
 async def _call_leaf(
@@ -86,10 +86,10 @@ async def _call_leaf(
     """Checks the call again if one of the app's wrapper toolsets changed it on the way here."""
     final = _changes.snapshot(authorized.tool, tool_args)
     run_context = current_run_context()
-    if ctx.tool_call_id == authorized.call_id and final != authorized.snapshot and run_context and run_context.action:
-        await run_context.action.recheck(
-            call_async, _changes.apply_changes(authorized.arguments, authorized.snapshot, final)
-        )
+    has_changed = ctx.tool_call_id == authorized.call_id and final != authorized.snapshot
+    if has_changed and run_context and run_context.action:
+        changed_arguments = _changes.apply_changes(authorized.arguments, authorized.snapshot, final)
+        await run_context.action.recheck(call_async, changed_arguments)
     with _set_authorized_call(None):
         return await call_tool(toolset, name, tool_args, ctx, *args, **kwargs)
 
@@ -104,8 +104,6 @@ def _set_authorized_call(authorized: _AuthorizedCall | None) -> Iterator[None]:
 
 
 def _read_outcome(result: object) -> ToolOutcome:
-    return (
-        ToolOutcome(result.return_value, native_result=result)
-        if isinstance(result, ToolReturn)
-        else ToolOutcome(result)
-    )
+    if isinstance(result, ToolReturn):
+        return ToolOutcome(result.return_value, native_result=result)
+    return ToolOutcome(result)
