@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from untaken._approval import Ask, ResumedAnswer
+from untaken._approval import AnsweredApproval, Ask
 from untaken._delivery.export_queue import ExportItem, RunKey
 from untaken._policy.rules import Policy
 from untaken._vocabulary import Status
@@ -50,7 +50,7 @@ class AgentState:
     policy: Policy | None = None
     ask: Ask | None = None
     observe_only: bool = False
-    resumed_answers: list[ResumedAnswer] = field(default_factory=list)
+    answered_approvals: list[AnsweredApproval] = field(default_factory=list)
     """The answers that were given to `resume`. Sub-agents share their parent's list."""
     adapter_run: object = None
     """The `AdapterRun` that started this agent, if an adapter did."""
@@ -76,18 +76,18 @@ class AgentState:
     """State from earlier turns of a conversation, as adapters record it. Only a run's outermost agent has any."""
 
     @property
-    def lineage(self) -> "list[AgentState]":
+    def self_and_ancestors(self) -> "list[AgentState]":
         """This agent and its ancestors, from this agent outwards."""
         if self.parent is None:
             return [self]
-        return [self, *self.parent.lineage]
+        return [self, *self.parent.self_and_ancestors]
 
     @property
     def root(self) -> "AgentState":
-        return self.lineage[-1]
+        return self.self_and_ancestors[-1]
 
     def pause_with_ancestors(self) -> None:
-        for agent in self.lineage:
+        for agent in self.self_and_ancestors:
             agent.is_paused = True
 
     def allocate_site(self, parent_site: str, name: str) -> str:
@@ -156,6 +156,20 @@ class AgentState:
             pending = self.pending_decisions.get(tool_name, [])
             if decision is not None and decision in pending:
                 pending.remove(decision)
+
+    def find_latest_result(self, name: str) -> str | None:
+        """The span id of the latest result with this name, from this agent or else from its nearest ancestor."""
+        for agent in self.self_and_ancestors:
+            if name in agent.latest_results:
+                return agent.latest_results[name]
+        return None
+
+    def find_latest_failure(self, tool_name: str) -> str | None:
+        """The span id of the tool's latest failure, from this agent or else from its nearest ancestor."""
+        for agent in self.self_and_ancestors:
+            if tool_name in agent.latest_failures:
+                return agent.latest_failures[tool_name]
+        return None
 
     def take_consumed(self) -> list[str]:
         with state_lock:

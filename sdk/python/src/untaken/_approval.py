@@ -83,7 +83,7 @@ class ApprovalResult:
 
 
 @dataclass(eq=False)
-class ResumedAnswer:
+class AnsweredApproval:
     """An answer that was given to `resume`. It applies when the app makes the paused call again."""
 
     pending: PendingApproval

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from untaken._agent_state import AgentState, state_lock
-from untaken._approval import Answer, ApprovalRequest, ApprovalResult, PendingApproval, ResumedAnswer
+from untaken._approval import Answer, AnsweredApproval, ApprovalRequest, ApprovalResult, PendingApproval
 from untaken._boundary import Boundary, run_boundary
 from untaken._declaration import Tool
 from untaken._redaction import redact_arguments
@@ -80,12 +80,12 @@ def record_answer(
     return ApprovalResult(pending.ref, answer.granted)
 
 
-def claim_resumed_answer(agent: AgentState, tool_name: str, arguments: Mapping[str, Any]) -> ResumedAnswer | None:
+def claim_answer(agent: AgentState, tool_name: str, arguments: Mapping[str, Any]) -> AnsweredApproval | None:
     """Finds the unused answer that `resume` was given for this call.
 
     Claiming a grant marks it as used, so that two concurrent calls cannot share it. A refusal is never used up.
     """
-    for resumed in agent.resumed_answers:
+    for resumed in agent.answered_approvals:
         if not resumed.pending.covers(tool_name, arguments):
             continue
         with state_lock:

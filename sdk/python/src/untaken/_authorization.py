@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from untaken._approval import ApprovalResult, PendingApproval, ResumedAnswer
-from untaken._approval_flow import ask_for_approval, claim_resumed_answer
+from untaken._approval import AnsweredApproval, ApprovalResult, PendingApproval
+from untaken._approval_flow import ask_for_approval, claim_answer
 from untaken._declaration import Check
 from untaken._errors import ApprovalRequired, Denied
 from untaken._policy.rules import Policy
@@ -30,7 +30,7 @@ class Authorization:
     """False in observe-only mode."""
     verdict: Verdict | None = None
     approval: ApprovalResult | None = None
-    claimed_answer: ResumedAnswer | None = None
+    claimed_answer: AnsweredApproval | None = None
     """The resumed answer that `approval` came from, so that a call which fails can give the grant back."""
 
     def denial(self, tool_name: str) -> Denied | None:
@@ -70,7 +70,7 @@ async def authorize(caller: Caller, run_context: RunContext, call: ToolCall, sit
 
     if authorization.approval is None:
         # An answer applies whatever the verdict is, because `resume` may have been given a laxer policy, or none.
-        resumed = claim_resumed_answer(agent, call.tool.name, authorization.arguments)
+        resumed = claim_answer(agent, call.tool.name, authorization.arguments)
         if resumed is not None:
             authorization.claimed_answer = resumed
             authorization.approval = resumed.result

@@ -14,7 +14,6 @@ from untaken._agent_state import AgentState
 from untaken._approval import Ask
 from untaken._block import Block
 from untaken._policy.rules import Policy
-from untaken._receipt import Receipt, finish_process_part
 from untaken._run import Rules, RunOptions
 from untaken._run_context import (
     CARRIER_KEYS,
@@ -28,6 +27,7 @@ from untaken._run_context import (
 from untaken._serialization import replace_surrogates
 from untaken._shapes import fields_of
 from untaken._sync_async import is_async
+from untaken._worker_marker import WorkerMarker, finish_process_part
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -71,7 +71,7 @@ def activate(
 
 @contextmanager
 def _join_run(
-    carrier: object, plan: Sequence[str] | None, options: RunOptions, receipt: Receipt | None = None
+    carrier: object, plan: Sequence[str] | None, options: RunOptions, marker: WorkerMarker | None = None
 ) -> Iterator[None]:
     extracted = extract_otel_context(_carrier_entries(carrier))
     run_context = remote_run_context(extracted)
@@ -83,12 +83,12 @@ def _join_run(
         agent = AgentState(shared.run, shared.name, shared.site, plan=plan, site_counts=shared.site_counts)
         options.apply_to(agent)
         otel_context = replace(run_context, agent=agent).to_otel_context(extracted)
-        receipt = receipt or Receipt.announce_if_daemon(shared.run)
+        marker = marker or WorkerMarker.announce_if_daemon(shared.run)
     try:
         with AttachedContext(otel_context):
             yield
     finally:
-        finish_process_part(receipt)
+        finish_process_part(marker)
 
 
 def _carrier_entries(carrier: Any) -> dict[str, str]:
@@ -155,14 +155,14 @@ class _BoundFunction:
             run_context = current_run_context()
             carrier = inject()
         rules = Rules()
-        receipt = None
+        marker = None
         if run_context is not None:
             agent = run_context.agent
             # The policy is sent too, so that a process pool is not a way around its checks.
             rules = Rules(policy=agent.policy, observe_only=agent.observe_only)
             if announces_work:
-                receipt = Receipt.announce(agent.run)
-        return _FarSide, (carrier, rules, self._function, receipt)
+                marker = WorkerMarker.announce(agent.run)
+        return _FarSide, (carrier, rules, self._function, marker)
 
 
 # A function that `multiprocessing` pickles is about to be called, so the work is announced. Any other pickled copy may
@@ -174,19 +174,19 @@ class _FarSide:
     """A bound function in the process that unpickled it. Pickles name this class, so it must not move or be renamed."""
 
     def __init__(
-        self, carrier: Mapping[str, str], rules: Rules, function: Callable[..., Any], receipt: Receipt | None
+        self, carrier: Mapping[str, str], rules: Rules, function: Callable[..., Any], marker: WorkerMarker | None
     ) -> None:
         self._carrier = carrier
         self._rules = rules
         self._function = function
-        self._receipt = receipt
+        self._marker = marker
         self._was_called = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        receipt = self._receipt
-        if receipt is not None and self._was_called:
+        marker = self._marker
+        if marker is not None and self._was_called:
             # A pool's `map` sends one function with a whole chunk of calls, and the sender announced only the first.
-            receipt = Receipt.announce(receipt.run)
+            marker = WorkerMarker.announce(marker.run)
         self._was_called = True
-        with _join_run(self._carrier, plan=None, options=self._rules, receipt=receipt):
+        with _join_run(self._carrier, plan=None, options=self._rules, marker=marker):
             return self._function(*args, **kwargs)

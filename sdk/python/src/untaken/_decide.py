@@ -8,7 +8,7 @@ from typing import TypeAlias
 from untaken._boundary import Boundary, report_boundary, run_boundary
 from untaken._candidate import Candidate, Pick, Rejection
 from untaken._choice import Choice
-from untaken._decision import Decision, DecisionInputs
+from untaken._open_decision import DecisionInputs, OpenDecision
 from untaken._policy.rules import Policy
 from untaken._run import ABSENT, run_step
 from untaken._run_context import RunContext
@@ -115,7 +115,7 @@ def record_decision(
     start_time = _to_nanoseconds(started_at) or end_time
 
     async def record(run_context: RunContext) -> Choice:
-        decision = Decision(run_context, name, all_candidates, picker="router", kind=kind, start_time=start_time)
+        decision = OpenDecision(run_context, name, all_candidates, picker="router", kind=kind, start_time=start_time)
         decision.record_inputs(DecisionInputs(state, state_summary, state_ref, model))
         decision.recorder.set_attribute("untaken.policy.version", policy_version)
         for candidate_name, reason in rejections.items():
@@ -143,7 +143,7 @@ class _DecisionRequest:
 class _DecisionBoundary(Boundary):
     kind = "decision"
 
-    def __init__(self, decision: Decision, picked_names: Iterable[str] | None) -> None:
+    def __init__(self, decision: OpenDecision, picked_names: Iterable[str] | None) -> None:
         """`picked_names` is `None` if a chooser has yet to pick."""
         super().__init__(decision.site)
         self._decision = decision
@@ -165,7 +165,7 @@ class _DecisionBoundary(Boundary):
 async def _make_decision(caller: Caller, run_context: RunContext, request: _DecisionRequest) -> Choice:
     picker: Picker = "chooser" if request.choose else "score"
     candidates = _as_candidates(request.candidates)
-    decision = Decision(run_context, request.name, candidates, picker=picker, kind=request.kind)
+    decision = OpenDecision(run_context, request.name, candidates, picker=picker, kind=request.kind)
     try:
         decision.apply_constraints(request.policy)
         decision.record_inputs(request.inputs)
@@ -176,7 +176,7 @@ async def _make_decision(caller: Caller, run_context: RunContext, request: _Deci
     return decision.end(pick.names, rationale=pick.rationale or request.rationale)
 
 
-async def _pick(caller: Caller, decision: Decision, choose: AsyncChooser | None) -> Pick:
+async def _pick(caller: Caller, decision: OpenDecision, choose: AsyncChooser | None) -> Pick:
     eligible = decision.eligible
     if choose is None or not eligible:
         best = Pick(*eligible[:1])

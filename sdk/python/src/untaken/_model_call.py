@@ -59,7 +59,7 @@ async def _call_and_record(
     caller: Caller, prompt: Prompt, function: Callable[..., Any], read_reply: _ReadReply | None, name: str
 ) -> Any:
     async def call_in_run(run_context: RunContext) -> Any:
-        model_call = ModelCall(run_context, prompt, name)
+        model_call = OpenModelCall(run_context, prompt, name)
         try:
             with model_call.inner_context().activate():
                 app_code = partial(function, prompt) if _takes_prompt(function) else function
@@ -75,7 +75,7 @@ async def _call_and_record(
     return await run_step(name_outside_workflow, call_in_run)
 
 
-class ModelCall:
+class OpenModelCall:
     """The record of one call to a model. Creating it starts its span, and `end` or `end_with_error` ends the span.
 
     The two steps are separate because a streamed reply outlasts the function call that requested it.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from untaken._agent_state import AgentState, DecisionRef
-from untaken._approval import Answer, PendingApproval, ResumedAnswer
+from untaken._approval import Answer, AnsweredApproval, PendingApproval
 from untaken._approval_flow import record_answer
 from untaken._run import RunOptions, RunPart
 from untaken._token_encoding import decode_token, encode_token
@@ -34,5 +34,5 @@ class ResumeToken:
         """Opens the next part of the run, and records the answer in it."""
         part = RunPart.reopen(self.root_agent, options=options, choice=self.choice)
         result = record_answer(part.run_context, self.pending, answer)
-        part.agent.resumed_answers.append(ResumedAnswer(self.pending, result))
+        part.agent.answered_approvals.append(AnsweredApproval(self.pending, result))
         return part

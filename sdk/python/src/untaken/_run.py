@@ -12,13 +12,13 @@ from untaken._agent_state import AgentState, DecisionRef, state_lock
 from untaken._approval import Ask
 from untaken._errors import ApprovalRequired
 from untaken._policy.rules import Policy
-from untaken._receipt import Receipt, finish_process_part
 from untaken._replay import REPLAYING
 from untaken._replay.client import replay_client
 from untaken._run_context import AttachedContext, RunContext, current_run_context, is_inherited_from_parent_process
 from untaken._serialization import to_line
 from untaken._span_recorder import SpanRecorder
 from untaken._sync_async import unwrap_error
+from untaken._worker_marker import WorkerMarker, finish_process_part
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ class RunPart:
         """False for the run that is made for a single step outside any workflow."""
         self._recorder = recorder
         self._is_outermost_in_process = agent.parent is None
-        self._receipt: Receipt | None = None
+        self._marker: WorkerMarker | None = None
         self._has_ended = False
         recorder.set_attribute("untaken.workflow", agent.name)
         recorder.set_list_attribute("untaken.plan", agent.plan or ())
@@ -88,12 +88,14 @@ class RunPart:
 
         site = outer.allocate_site(name)
         parent = outer.agent
-        agent = AgentState(parent.run, name, site, parent=parent, plan=plan, resumed_answers=parent.resumed_answers)
+        agent = AgentState(
+            parent.run, name, site, parent=parent, plan=plan, answered_approvals=parent.answered_approvals
+        )
         recorder = outer.start_span("run", name, site, start_time)
         part = cls(recorder, agent, options, outer.choice)
         if is_inherited_from_parent_process(outer):
             part._is_outermost_in_process = True
-            part._receipt = Receipt.announce_if_daemon(agent.run)
+            part._marker = WorkerMarker.announce_if_daemon(agent.run)
         return part
 
     @classmethod
@@ -146,7 +148,7 @@ class RunPart:
         recorder.end(is_consequential=True)
 
         if self._is_outermost_in_process:
-            finish_process_part(self._receipt)
+            finish_process_part(self._marker)
         if REPLAYING and self.agent.parent is None:
             replay_client.record_run_status(self.agent.run.trace_id, status or "success", is_workflow=self.is_workflow)
 
@@ -160,11 +162,11 @@ async def run_step(name: str, step: Callable[[RunContext], Awaitable[T]], start_
         return await step(run_context)
 
     # No block of this process encloses the step, so the step is the whole of this process's part of the run.
-    receipt = Receipt.announce_if_daemon(run_context.agent.run)
+    marker = WorkerMarker.announce_if_daemon(run_context.agent.run)
     try:
         return await step(run_context)
     finally:
-        finish_process_part(receipt)
+        finish_process_part(marker)
 
 
 async def _run_step_in_new_run(name: str, step: Callable[[RunContext], Awaitable[T]], start_time: int | None) -> T:

@@ -1,6 +1,6 @@
 """The functions with which an app adds facts to the current run. Outside a run they warn and do nothing."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 
 from untaken._agent_state import state_lock
 from untaken._declaration import find_declaration
@@ -49,7 +49,7 @@ def consume(*sources: str | Callable[..., object]) -> None:
     enclosing_step = run_context.decision or run_context.action
     for source in sources:
         name = _source_name(source)
-        span_id = _find_first(name, (agent.latest_results for agent in run_context.agent.lineage))
+        span_id = run_context.agent.find_latest_result(name)
         if span_id is None:
             warn_once(f"consume() names {name!r}, which has given this run no result.")
             continue
@@ -64,17 +64,10 @@ def recover(tool: str | Callable[..., object]) -> None:
     if run_context is None:
         return
     name = _source_name(tool)
-    span_id = _find_first(name, (agent.latest_failures for agent in run_context.agent.lineage))
+    span_id = run_context.agent.find_latest_failure(name)
     run_context.agent.recovers = span_id
     if span_id is None:
         warn_once(f"recover() names {name!r}, which has not failed in this run.")
-
-
-def _find_first(name: str, tables: Iterable[Mapping[str, str]]) -> str | None:
-    for table in tables:
-        if name in table:
-            return table[name]
-    return None
 
 
 def _source_name(source: str | Callable[..., object]) -> str:

@@ -33,7 +33,7 @@ _SPAN_ID_PATTERN = re.compile("[0-9a-f]{16}")
 
 
 class EnclosingAction(Protocol):
-    """The part of `Action` that is used by the code inside its tool. `Action` describes each member."""
+    """The members of `Action` that the code inside its tool uses. That class describes each one."""
 
     recorder: SpanRecorder
     status: Status | None
@@ -51,7 +51,7 @@ class EnclosingAction(Protocol):
 
 
 class EnclosingDecision(Protocol):
-    """The part of `Decision` that is used by its chooser or its model call. `Decision` describes each member."""
+    """The members of `OpenDecision` that its chooser or its model call uses. That class describes each one."""
 
     recorder: SpanRecorder
     state_ref: str | None

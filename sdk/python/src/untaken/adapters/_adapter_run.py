@@ -32,7 +32,7 @@ from ._bookmark import Bookmark
 from ._model_turn import ToolDecision, is_in_model_call, verdict_if_closed
 from ._open_approvals import InterruptedCall, OpenApproval, OpenApprovals
 from ._options import Options, declared_tools
-from ._proposal import Proposal, ResultCodec, ToolInfo
+from ._proposed_call import ProposedCall, ResultCodec, ToolInfo
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ class _Paused(Exception):
 
 
 class _CheckedCall(NamedTuple):
-    call: Proposal
+    call: ProposedCall
     verdict: Verdict | None
 
 
@@ -174,11 +174,11 @@ class AdapterRun:
     def declaration(self, name: str, info: ToolInfo) -> Tool:
         return self.declared_tools.get(name) or info.to_declaration(name)
 
-    def make_proposal(
+    def make_proposed_call(
         self, call_id: str | None, name: str, arguments: object, own_parameters: Container[str], info: ToolInfo
-    ) -> Proposal:
+    ) -> ProposedCall:
         reason_key = _reason.parameter_name(own_parameters) if self._asks_for_reason else None
-        return Proposal.parse(call_id, self.declaration(name, info), arguments, reason_key)
+        return ProposedCall.parse(call_id, self.declaration(name, info), arguments, reason_key)
 
     @property
     def _asks_for_reason(self) -> bool:
@@ -186,7 +186,7 @@ class AdapterRun:
 
     # Approvals
 
-    async def check_ahead(self, caller: Caller, call: Proposal) -> OpenApproval | None:
+    async def check_ahead(self, caller: Caller, call: ProposedCall) -> OpenApproval | None:
         """Checks a call before the framework runs it. Returns the request for approval if the call has to wait."""
         run_context = self._run_context
         if run_context.agent.observe_only:
@@ -212,12 +212,12 @@ class AdapterRun:
             self.approvals.append(approval)
         return approval if approval.granted is None else None
 
-    def request_approval(self, call: Proposal, interrupt_id: str | None = None) -> OpenApproval:
+    def request_approval(self, call: ProposedCall, interrupt_id: str | None = None) -> OpenApproval:
         """Records a request that the app made through its framework, unless the call already has one."""
         existing = self._approval_covering(call) if interrupt_id is None else None
         return existing or self._add_request(call, interrupt_id)
 
-    def request_approval_in_tool(self, call: Proposal, interrupt_id: str) -> OpenApproval:
+    def request_approval_in_tool(self, call: ProposedCall, interrupt_id: str) -> OpenApproval:
         """Records a request that a running tool made. The site's `.interrupt` suffix tells a replay to pause there."""
         for interrupted in reversed(self.interrupted_calls):
             if interrupted.matches(call):
@@ -234,7 +234,7 @@ class AdapterRun:
                 return interrupted
         return None
 
-    def replayed_answer(self, approval: OpenApproval, call: Proposal) -> Answer | None:
+    def replayed_answer(self, approval: OpenApproval, call: ProposedCall) -> Answer | None:
         """Under replay, gets the engine's answer to a request, so that the run need not pause for it."""
         if not REPLAYING or approval.granted is not None:
             return None
@@ -259,7 +259,7 @@ class AdapterRun:
         if answer.granted:
             return
         tool = self.declaration(approval.pending.tool, ToolInfo())
-        call = Proposal.parse(approval.call_id, tool, arguments, approval.reason_key)
+        call = ProposedCall.parse(approval.call_id, tool, arguments, approval.reason_key)
         policy = effective_policy(self._run_context.agent.policy)
         authorization = Authorization(call.arguments, is_enforced=True, approval=approval.result)
         if approval.has_paused:
@@ -267,7 +267,7 @@ class AdapterRun:
         self._start_action(call, authorization).end_as_denied(authorization.denial(call.name))
         self._forget(call)
 
-    async def accept_framework_grant(self, call: Proposal, *, approver_may_have_edited: bool = False) -> bool:
+    async def accept_framework_grant(self, call: ProposedCall, *, approver_may_have_edited: bool = False) -> bool:
         """Records a grant for a call that the framework reports as approved, even if the adapter saw no pause.
 
         If the arguments differ from those that were asked about, this records nothing and returns false, unless
@@ -282,34 +282,34 @@ class AdapterRun:
         self.record_answer(approval or self.request_approval(call), Answer(granted=True))
         return True
 
-    def is_checked(self, call: Proposal) -> bool:
+    def is_checked(self, call: ProposedCall) -> bool:
         return self._checked_call(call) is not None
 
-    def arguments_to_run(self, call: Proposal) -> Mapping[str, Any]:
+    def arguments_to_run(self, call: ProposedCall) -> Mapping[str, Any]:
         """The call's arguments after any transform."""
         verdict = self._cached_verdict(call)
         if verdict is None or verdict.arguments is None:
             return call.arguments
         return verdict.arguments
 
-    def _add_request(self, call: Proposal, interrupt_id: str | None, site: str | None = None) -> OpenApproval:
+    def _add_request(self, call: ProposedCall, interrupt_id: str | None, site: str | None = None) -> OpenApproval:
         pending = record_request(self._run_context, call.tool, self.arguments_to_run(call), site)
         approval = OpenApproval(pending, call.id, call.reason_key, key=interrupt_id)
         self.approvals.append(approval)
         return approval
 
-    def _checked_call(self, call: Proposal) -> _CheckedCall | None:
+    def _checked_call(self, call: ProposedCall) -> _CheckedCall | None:
         # The entry is read once and then compared, because calls in other threads may have the same id, or none.
         checked = self._checked_calls.get(call.id)
         if checked is not None and checked.call.name == call.name and checked.call.arguments == call.arguments:
             return checked
         return None
 
-    def _cached_verdict(self, call: Proposal) -> Verdict | None:
+    def _cached_verdict(self, call: ProposedCall) -> Verdict | None:
         checked = self._checked_call(call)
         return checked.verdict if checked else None
 
-    def _approval_covering(self, call: Proposal) -> OpenApproval | None:
+    def _approval_covering(self, call: ProposedCall) -> OpenApproval | None:
         approval = self.approvals.for_call(call.id)
         if approval is not None and approval.pending.covers(call.name, self.arguments_to_run(call)):
             return approval
@@ -317,30 +317,30 @@ class AdapterRun:
 
     # Tools
 
-    def has_rules_for(self, call: Proposal) -> bool:
+    def has_rules_for(self, call: ProposedCall) -> bool:
         """True if the options or the policy mention this tool, or the options have a check for every tool."""
         if call.name in self.declared_tools or self.options.get("check"):
             return True
         policy = policy_for_call(self._run_context, self._to_tool_call(call))
         return policy is not None and has_check_for_tool(policy, call.name)
 
-    async def is_allowed_unchanged(self, call: Proposal) -> bool:
+    async def is_allowed_unchanged(self, call: ProposedCall) -> bool:
         """True if the call could run with no transform and no approval. It records nothing."""
         if self._run_context.agent.observe_only:
             return True
         verdict = await check_call(call_async, self._run_context, self._to_tool_call(call))
         return verdict is None or verdict.outcome == "allow"
 
-    def run_tool(self, call: Proposal, execute: Callable[[Json], T], codec: ResultCodec[T]) -> T:
+    def run_tool(self, call: ProposedCall, execute: Callable[[Json], T], codec: ResultCodec[T]) -> T:
         """Runs the call as an action. `execute` runs the tool with the authorized arguments."""
         with self.ensure_active():
             return run_sync(self._run_tool(call_sync, call, execute, codec))
 
-    async def arun_tool(self, call: Proposal, execute: Callable[[Json], Awaitable[T]], codec: ResultCodec[T]) -> T:
+    async def arun_tool(self, call: ProposedCall, execute: Callable[[Json], Awaitable[T]], codec: ResultCodec[T]) -> T:
         with self.ensure_active():
             return await self._run_tool(call_async, call, execute, codec)
 
-    def record_invalid_call(self, call: Proposal, error: Exception) -> None:
+    def record_invalid_call(self, call: ProposedCall, error: Exception) -> None:
         """Records a call whose arguments the framework rejected."""
         self._start_action(call, Authorization(call.arguments, is_enforced=True)).end_as_invalid(error)
         self._forget(call)
@@ -350,7 +350,7 @@ class AdapterRun:
         return None
 
     async def _run_tool(
-        self, caller: Caller, call: Proposal, execute: Callable[[Json], Any], codec: ResultCodec[T]
+        self, caller: Caller, call: ProposedCall, execute: Callable[[Json], Any], codec: ResultCodec[T]
     ) -> T:
         # This holds the tool's result once the tool has run. The framework gets that result back unchanged, even if it
         # is recorded as a failure.
@@ -402,7 +402,7 @@ class AdapterRun:
             return native_results[0]
         return codec.from_replayed_value(value)
 
-    def _take_interrupted_call(self, call: Proposal) -> InterruptedCall | None:
+    def _take_interrupted_call(self, call: ProposedCall) -> InterruptedCall | None:
         with state_lock:
             for interrupted in self.interrupted_calls:
                 if interrupted.matches(call):
@@ -410,7 +410,7 @@ class AdapterRun:
                     return interrupted
         return None
 
-    def _next_attempt(self, call: Proposal, earlier: InterruptedCall | None) -> Attempt | None:
+    def _next_attempt(self, call: ProposedCall, earlier: InterruptedCall | None) -> Attempt | None:
         attempt = self.new_attempt()
         if attempt is None or earlier is None:
             return attempt
@@ -421,12 +421,12 @@ class AdapterRun:
             attempt.was_refused = earlier.was_refused
         return attempt
 
-    def _start_action(self, call: Proposal, authorization: Authorization) -> Action:
+    def _start_action(self, call: ProposedCall, authorization: Authorization) -> Action:
         run_context = self._run_context
         tool_call = self._to_tool_call(call)
         return Action(run_context, tool_call, run_context.allocate_site(call.name), tool_call.decision, authorization)
 
-    def _to_tool_call(self, call: Proposal, attempt: Attempt | None = None) -> ToolCall:
+    def _to_tool_call(self, call: ProposedCall, attempt: Attempt | None = None) -> ToolCall:
         approval = self._approval_covering(call)
         return ToolCall(
             call.tool,
@@ -444,7 +444,7 @@ class AdapterRun:
             attempt=attempt,
         )
 
-    def _forget(self, call: Proposal) -> None:
+    def _forget(self, call: ProposedCall) -> None:
         """Drops what is known of a finished call, because a grant covers one call and some models reuse call ids."""
         self.approvals.remove_for_call(call.id)
         self._checked_calls.pop(call.id, None)
@@ -456,7 +456,7 @@ def _find_in_run_context() -> object:
     run_context = current_run_context()
     if run_context is None:
         return None
-    for agent in run_context.agent.lineage:
+    for agent in run_context.agent.self_and_ancestors:
         if agent.adapter_run:
             return agent.adapter_run
     return None

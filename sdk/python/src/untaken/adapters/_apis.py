@@ -9,7 +9,7 @@ from untaken._serialization import Json
 
 from . import _stream_assembly, _stream_events, _synthetic_replies, _tool_definitions
 from ._messages import ModelOutput, content_parts, make_message, text_of, tool_call_part, tool_result_part
-from ._model_replay import RequestOverrides, StoredReply
+from ._model_replay import ModelOverrides, StoredReply
 
 # The keys of a request that are not recorded among its parameters.
 _NON_PARAMETER_KEYS = {"model", "messages", "input", "system", "instructions", "tools", "stream", "stream_options"}
@@ -41,7 +41,7 @@ class ProviderApi:
             return [make_message("user", content_parts(history))]
         return [self.read_message(item) for item in history]
 
-    def apply_overrides(self, body: Json, overrides: RequestOverrides) -> Json:
+    def apply_overrides(self, body: Json, overrides: ModelOverrides) -> Json:
         body = dict(body)
         if overrides.model:
             body["model"] = overrides.model

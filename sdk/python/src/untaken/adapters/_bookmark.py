@@ -67,7 +67,7 @@ class Bookmark:
             parts.append(RunPart.reopen(self.root_agent))
             outer = parts[0].run_context
         self.agent.parent = outer.agent
-        for agent in outer.agent.lineage:
+        for agent in outer.agent.self_and_ancestors:
             agent.is_paused = False
         recorder = outer.start_span("run", self.agent.name, self.agent.site)
         parts.append(RunPart(recorder, self.agent, options, outer.choice))

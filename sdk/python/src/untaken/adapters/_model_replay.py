@@ -18,7 +18,7 @@ from ._messages import parse_if_json
 
 
 @dataclass(frozen=True)
-class RequestOverrides:
+class ModelOverrides:
     """`None` leaves that part of the request unchanged. Empty instructions remove the system prompt."""
 
     model: str | None = None
@@ -57,7 +57,7 @@ class StoredReply:
 
 class AdapterModelBoundary(ModelBoundary):
     def __init__(
-        self, site: str, prompt: Prompt, send: Callable[[RequestOverrides], Any], encode_reply: Callable[[Any], Json]
+        self, site: str, prompt: Prompt, send: Callable[[ModelOverrides], Any], encode_reply: Callable[[Any], Json]
     ) -> None:
         super().__init__(site, prompt)
         self._send = send
@@ -70,7 +70,7 @@ class AdapterModelBoundary(ModelBoundary):
         return StoredReply(answer["value"], parts)
 
     def prepare_live(self, answer: Json, app_code: AppCode) -> AppCode:
-        return partial(self._send, RequestOverrides(answer.get("model"), answer.get("instructions")))
+        return partial(self._send, ModelOverrides(answer.get("model"), answer.get("instructions")))
 
     def encode_value(self, value: Any) -> Json:
         return self._encode_reply(value)

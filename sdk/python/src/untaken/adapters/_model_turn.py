@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from untaken._agent_state import DecisionRef
 from untaken._boundary import run_boundary
-from untaken._decision import Decision
 from untaken._declaration import Tool, tool_as_candidate
 from untaken._model import Prompt, Reply
-from untaken._model_call import ModelCall
+from untaken._model_call import OpenModelCall
+from untaken._open_decision import OpenDecision
 from untaken._policy.rules import find_closing_constraint
 from untaken._replay import REPLAYING
 from untaken._replay.client import effective_policy
@@ -24,12 +24,12 @@ from untaken._warnings import warn_once
 
 from . import _hosted_tools
 from ._messages import ModelOutput
-from ._model_replay import AdapterModelBoundary, RequestOverrides, StoredReply
+from ._model_replay import AdapterModelBoundary, ModelOverrides, StoredReply
 from ._tool_definitions import ToolOffer
 
 T = TypeVar("T")
 
-Send = Callable[[RequestOverrides], T]
+Send = Callable[[ModelOverrides], T]
 """Makes the request to the model."""
 Read = Callable[[T], ModelOutput]
 """Reads what `Send` returned."""
@@ -78,12 +78,12 @@ class ToolDecision:
         self._run_context = run_context
         self._prompt_version = prompt_version
         self._decisions_by_call_id = decisions_by_call_id
-        self._decision: Decision | None = None
+        self._decision: OpenDecision | None = None
         names = {tool.name for tool in tools}
         closed: set[str] = set()
         if tools:
             candidates = [tool_as_candidate(tool) for tool in tools]
-            self._decision = Decision(run_context, _DECISION_NAME, candidates, picker="model")
+            self._decision = OpenDecision(run_context, _DECISION_NAME, candidates, picker="model")
             self._decision.apply_constraints()
             self._run_context = self._decision.inner_context()
             closed = names - {candidate.name for candidate in self._decision.eligible}
@@ -93,7 +93,7 @@ class ToolDecision:
         """`output_tools` are the tools that the framework adds to get a structured answer from the model."""
         prompt = _read_or_warn("request", read_prompt) or Prompt("unknown")
         prompt = replace(prompt, version=self._prompt_version)
-        return ModelTurn(self, ModelCall(self._run_context, prompt), prompt, output_tools)
+        return ModelTurn(self, OpenModelCall(self._run_context, prompt), prompt, output_tools)
 
     def end(self, output: ModelOutput) -> None:
         if self._decision is None:
@@ -116,7 +116,7 @@ class ModelTurn:
     """
 
     def __init__(
-        self, decision: ToolDecision, model_call: ModelCall, prompt: Prompt, output_tools: Container[str]
+        self, decision: ToolDecision, model_call: OpenModelCall, prompt: Prompt, output_tools: Container[str]
     ) -> None:
         self._decision = decision
         self._model_call = model_call
@@ -143,7 +143,7 @@ class ModelTurn:
             return
         items: list[T] = []
         with self.end_after_stream(lambda: read(items)), self._activate():
-            for item in send(RequestOverrides()):
+            for item in send(ModelOverrides()):
                 items.append(item)
                 yield item
 
@@ -159,7 +159,7 @@ class ModelTurn:
             return
         items: list[T] = []
         with self.end_after_stream(lambda: read(items)), self._activate():
-            stream = send(RequestOverrides())
+            stream = send(ModelOverrides())
             try:
                 async for item in stream:
                     items.append(item)
@@ -191,7 +191,7 @@ class ModelTurn:
             _hosted_tools.install(_true_if_in_model_call)
         with self._activate_and_record_failure():
             boundary = AdapterModelBoundary(self._model_call.site, self._prompt, send, encode_reply)
-            reply = await run_boundary(boundary, caller, partial(send, RequestOverrides()))
+            reply = await run_boundary(boundary, caller, partial(send, ModelOverrides()))
             if isinstance(reply, StoredReply):
                 return await caller(partial(restore, reply))
             return reply

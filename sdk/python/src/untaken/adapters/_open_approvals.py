@@ -11,7 +11,7 @@ from typing import Any
 from untaken._approval import ApprovalResult, PendingApproval
 from untaken._serialization import Json
 
-from ._proposal import Proposal
+from ._proposed_call import ProposedCall
 
 
 @dataclass(eq=False)
@@ -27,7 +27,9 @@ class OpenApproval:
     """`None` until there is an answer."""
 
     @classmethod
-    def already_answered(cls, result: ApprovalResult, call: Proposal, arguments: Mapping[str, Any]) -> "OpenApproval":
+    def already_answered(
+        cls, result: ApprovalResult, call: ProposedCall, arguments: Mapping[str, Any]
+    ) -> "OpenApproval":
         """Keeps an answer from `ask`, because the run may yet pause for another call of the same reply."""
         pending = PendingApproval.for_call(result.ref, site="", tool_name=call.name, arguments=arguments)
         return cls(pending, call.id, call.reason_key, granted=result.granted)
@@ -59,7 +61,7 @@ class InterruptedCall:
             fields["request"] = PendingApproval(**fields["request"])
         return cls(**fields)
 
-    def matches(self, call: Proposal) -> bool:
+    def matches(self, call: ProposedCall) -> bool:
         return self.call_id == call.id and self.tool == call.name
 
 

@@ -17,7 +17,7 @@ from .. import _reason
 from .._adapter_run import AdapterRun
 from .._compatibility import is_enforcing
 from .._options import Options
-from .._proposal import Proposal, ToolInfo
+from .._proposed_call import ProposedCall, ToolInfo
 
 REPLAYED_REQUEST = "untaken.replayed"
 """Under replay, the value of a tool's interrupt, since the tool's code does not run."""
@@ -62,7 +62,7 @@ class GraphRun(AdapterRun):
     def tool_info(self, name: str) -> ToolInfo:
         return tool_info_of(self._tools[name]) if name in self._tools else ToolInfo()
 
-    def to_proposal(self, tool: BaseTool, call_id: str | None, tool_input: Mapping[str, Any]) -> Proposal:
+    def to_proposed_call(self, tool: BaseTool, call_id: str | None, tool_input: Mapping[str, Any]) -> ProposedCall:
         """The call as the model made it, without the state and the store that `ToolNode` adds."""
         parameters = _parameters(tool)
         fields = () if isinstance(tool.args_schema, dict) else get_fields(tool.get_input_schema())
@@ -72,12 +72,12 @@ class GraphRun(AdapterRun):
             if not is_injected:
                 arguments[key] = value
         own_parameters = _reason.own_parameters(tool.args_schema) if isinstance(tool.args_schema, dict) else parameters
-        return self.make_proposal(call_id, tool.name, arguments, own_parameters, tool_info_of(tool))
+        return self.make_proposed_call(call_id, tool.name, arguments, own_parameters, tool_info_of(tool))
 
-    def proposal_by_name(self, name: str, arguments: Mapping[str, Any]) -> Proposal:
+    def proposed_call_by_name(self, name: str, arguments: Mapping[str, Any]) -> ProposedCall:
         if name in self._tools:
-            return self.to_proposal(self._tools[name], None, arguments)
-        return Proposal(None, self.declaration(name, ToolInfo()), dict(arguments))
+            return self.to_proposed_call(self._tools[name], None, arguments)
+        return ProposedCall(None, self.declaration(name, ToolInfo()), dict(arguments))
 
 
 def _make_replayed_interrupt() -> GraphInterrupt:

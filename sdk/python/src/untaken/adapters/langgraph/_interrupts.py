@@ -13,7 +13,7 @@ from untaken._sync_async import Caller
 from .._adapter_run import UNANSWERED
 from .._model_replay import stop_as_unsupported
 from .._open_approvals import OpenApproval
-from .._proposal import Proposal
+from .._proposed_call import ProposedCall
 from ._adapter_run import REPLAYED_REQUEST, GraphRun
 
 _INTERRUPT_TYPE = "untaken.approval"
@@ -28,7 +28,7 @@ _APPROVER_KEYS = (
 _PERSON_KEYS = ("email", "id", "username", "name")
 
 
-async def await_approvals(adapter_run: GraphRun, caller: Caller, calls: Sequence[Proposal]) -> None:
+async def await_approvals(adapter_run: GraphRun, caller: Caller, calls: Sequence[ProposedCall]) -> None:
     """Gets an answer for each call that needs one, before any of them runs.
 
     LangGraph runs an interrupted node again from its start, so a call that ran beside a waiting one would run twice. It
@@ -46,7 +46,7 @@ async def await_approvals(adapter_run: GraphRun, caller: Caller, calls: Sequence
             adapter_run.record_answer(approval, _interrupt_for_approval(adapter_run, call))
 
 
-def _interrupt_for_approval(adapter_run: GraphRun, call: Proposal) -> Answer:
+def _interrupt_for_approval(adapter_run: GraphRun, call: ProposedCall) -> Answer:
     try:
         get_config()
     except RuntimeError:
@@ -56,7 +56,7 @@ def _interrupt_for_approval(adapter_run: GraphRun, call: Proposal) -> Answer:
     return _parse_answer(value) or Answer(granted=False, approver=_find_approver(value))
 
 
-def record_tool_interrupts(adapter_run: GraphRun, call: Proposal, interrupts: Iterable[Interrupt]) -> None:
+def record_tool_interrupts(adapter_run: GraphRun, call: ProposedCall, interrupts: Iterable[Interrupt]) -> None:
     """Records a request for approval for each `interrupt()` that a tool called."""
     for app_interrupt in _new_app_interrupts(adapter_run, interrupts):
         approval = adapter_run.request_approval_in_tool(call, app_interrupt.id)
@@ -80,11 +80,11 @@ def record_node_interrupts(adapter_run: GraphRun, node: str, interrupts: Iterabl
             adapter_run.request_approval(call, interrupt_id=app_interrupt.id)
 
 
-def _middleware_calls(adapter_run: GraphRun, app_interrupt: Interrupt) -> list[Proposal]:
+def _middleware_calls(adapter_run: GraphRun, app_interrupt: Interrupt) -> list[ProposedCall]:
     """LangChain's human-in-the-loop middleware says which calls its interrupt is about."""
     match app_interrupt.value:
         case {"action_requests": [*actions]} if all(_is_named_action(action) for action in actions):
-            return [adapter_run.proposal_by_name(action["name"], action.get("args") or {}) for action in actions]
+            return [adapter_run.proposed_call_by_name(action["name"], action.get("args") or {}) for action in actions]
         case _:
             return []
 
@@ -93,11 +93,11 @@ def _is_named_action(action: object) -> bool:
     return isinstance(action, Mapping) and "name" in action
 
 
-def _node_as_call(adapter_run: GraphRun, node: str, app_interrupt: Interrupt) -> Proposal:
+def _node_as_call(adapter_run: GraphRun, node: str, app_interrupt: Interrupt) -> ProposedCall:
     """Describes a node's interrupt as a call that is named after the node, with the interrupt's value as arguments."""
     value = app_interrupt.value
     arguments = value if isinstance(value, Mapping) else {"request": value}
-    return adapter_run.proposal_by_name(node, arguments)
+    return adapter_run.proposed_call_by_name(node, arguments)
 
 
 def replayed_resume_values(adapter_run: GraphRun, node: str, interrupts: Iterable[Interrupt]) -> list[object] | None:
@@ -129,7 +129,9 @@ def replayed_resume_values(adapter_run: GraphRun, node: str, interrupts: Iterabl
     return [value]
 
 
-def _replay_answers(adapter_run: GraphRun, requests: list[OpenApproval], calls: list[Proposal]) -> list[Answer] | None:
+def _replay_answers(
+    adapter_run: GraphRun, requests: list[OpenApproval], calls: list[ProposedCall]
+) -> list[Answer] | None:
     """Gets and records the engine's answer to each request. If any is missing, it records none and returns `None`."""
     answers = []
     for approval, call in zip(requests, calls, strict=True):

@@ -22,7 +22,7 @@ from .._generators import aisolate_context, isolate_context
 from .._intercept import intercept, require_attributes
 from .._messages import ModelOutput, content_parts, make_message, tool_call_part, tool_result_part
 from .._model_replay import (
-    RequestOverrides,
+    ModelOverrides,
     StoredReply,
     refuse_hosted_conversation,
     refuse_unchecked_tools,
@@ -97,7 +97,7 @@ class _Request:
         output_tools = set(names) - decision.offer.names if must_call_a_tool else set()
         self.turn = decision.start_turn(lambda: _read_prompt(model, input, self._bound), output_tools)
 
-    def send(self, overrides: RequestOverrides) -> Any:
+    def send(self, overrides: ModelOverrides) -> Any:
         model = self._model
         input = self._input
         bound = self._bound

@@ -24,7 +24,7 @@ from untaken._warnings import warn_once
 from .._intercept import intercept, require_attributes
 from .._messages import parse_if_json, text_of
 from .._model_replay import stop_as_unsupported
-from .._proposal import Proposal, ResultCodec, ToolOutcome
+from .._proposed_call import ProposedCall, ResultCodec, ToolOutcome
 from . import _interrupts, _stored_replies
 from ._adapter_run import GraphRun, tool_info_of
 
@@ -77,13 +77,13 @@ async def _ainvoke_node(
     return await ainvoke(node, input, *args, **kwargs)
 
 
-def _calls_in_input(adapter_run: GraphRun, node: ToolNode, input: Any) -> list[Proposal]:
+def _calls_in_input(adapter_run: GraphRun, node: ToolNode, input: Any) -> list[ProposedCall]:
     tool_calls, _input_type = node._parse_input(input)
     calls = []
     for tool_call in tool_calls:
         tool = node.tools_by_name.get(tool_call["name"])
         if tool is not None:
-            calls.append(adapter_run.to_proposal(tool, tool_call["id"], tool_call["args"]))
+            calls.append(adapter_run.to_proposed_call(tool, tool_call["id"], tool_call["args"]))
     return calls
 
 
@@ -177,7 +177,7 @@ class _ToolUse:
             first_parameter = next(iter(tool.args), "input")
             arguments = {first_parameter: arguments}
         self._input_by_name: Mapping[str, Any] = arguments
-        self.call = adapter_run.to_proposal(tool, call_id, arguments)
+        self.call = adapter_run.to_proposed_call(tool, call_id, arguments)
         self.codec = ResultCodec[Any](
             _read_outcome, self._error_result, self._from_replayed_value, self._from_replayed_error
         )

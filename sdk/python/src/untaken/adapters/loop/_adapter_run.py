@@ -11,7 +11,7 @@ from untaken._sync_async import Caller
 
 from .._adapter_run import AdapterRun
 from .._options import Options
-from .._proposal import Proposal, ToolInfo
+from .._proposed_call import ProposedCall, ToolInfo
 from ._stream_recorder import StreamRecorder
 
 Function = Callable[..., Any]
@@ -26,7 +26,7 @@ class LoopRun(AdapterRun):
         self.parameters: dict[str, Container[str]] = {}
         """The parameters of each tool, from the latest request that offered it."""
 
-    async def check_ahead(self, caller: Caller, call: Proposal) -> None:
+    async def check_ahead(self, caller: Caller, call: ProposedCall) -> None:
         """Does nothing, as there is no framework to pause. A call that has to wait raises `ApprovalRequired`."""
 
     def _reopen(self, token: str, options: RunOptions) -> list[RunPart]:
@@ -34,22 +34,22 @@ class LoopRun(AdapterRun):
             raise TypeError("`resume` takes a token and an untaken.Answer")
         return [ResumeToken.decode(token).resume(self._answer, options)]
 
-    def to_proposal(self, call_id: str, name: str, arguments: object) -> Proposal:
+    def to_proposed_call(self, call_id: str, name: str, arguments: object) -> ProposedCall:
         function = self.functions.get(name)
         parameters = self.parameters.get(name)
         if parameters is None:
             # A resumed run makes its call before any request, so the tool's schema has not been seen.
             parameters = inspect.signature(function).parameters if function else ()
-        return self.make_proposal(call_id, name, arguments, parameters, ToolInfo(function))
+        return self.make_proposed_call(call_id, name, arguments, parameters, ToolInfo(function))
 
-    def call_with_text(self, call_id: str, name: str, text: object) -> Proposal:
+    def free_text_call(self, call_id: str, name: str, text: object) -> ProposedCall:
         """For a custom tool, which takes free text. The text is named after the function's first parameter."""
         function = self.functions.get(name)
         parameters = inspect.signature(function).parameters if function else ()
         parameter = next(iter(parameters), "input")
-        return Proposal(call_id, self.declaration(name, ToolInfo(function)), {parameter: text})
+        return ProposedCall(call_id, self.declaration(name, ToolInfo(function)), {parameter: text})
 
-    def function_for(self, call: Proposal) -> Function:
+    def function_for(self, call: ProposedCall) -> Function:
         """Returns the function to run. For an invalid call that is one that raises, so that a failure is recorded."""
         if call.name in self.functions and call.has_valid_json:
             return self.functions[call.name]

@@ -16,9 +16,9 @@ from .. import _hosted_tools, _reason, _tool_definitions
 from .._apis import ANTHROPIC, CHAT, RESPONSES, ProviderApi
 from .._intercept import intercept, require_attributes
 from .._messages import ModelOutput, dump_models
-from .._model_replay import RequestOverrides, refuse_unchecked_tools
+from .._model_replay import ModelOverrides, refuse_unchecked_tools
 from .._model_turn import ModelTurn
-from .._proposal import ToolInfo
+from .._proposed_call import ToolInfo
 from . import _runners, _stored_replies
 from ._adapter_run import LoopRun
 from ._stream_recorder import StreamRecorder
@@ -69,7 +69,7 @@ async def _send_and_record(
     turn = _start_turn(adapter_run, api, options)
     is_stream = bool(kwargs.get("stream"))
 
-    async def send_async(overrides: RequestOverrides) -> Any:
+    async def send_async(overrides: ModelOverrides) -> Any:
         if REPLAYING:
             options.json_data = api.apply_overrides(options.json_data, overrides)
             _hosted_tools.refuse_hosted_tools(_hosted_tools.full_body(options))
@@ -79,7 +79,7 @@ async def _send_and_record(
             await _stored_replies.read_body(caller, result, is_async=caller is call_async)
         return result
 
-    def send_sync(overrides: RequestOverrides) -> Any:
+    def send_sync(overrides: ModelOverrides) -> Any:
         return run_sync(send_async(overrides))
 
     def read(response: Any) -> ModelOutput:

@@ -13,7 +13,7 @@ from untaken._serialization import Json
 from .._compatibility import try_install
 from .._messages import dump_models, result_to_text
 from .._options import Options, validate_options
-from .._proposal import Proposal, ResultCodec, ToolOutcome
+from .._proposed_call import ProposedCall, ResultCodec, ToolOutcome
 from . import _clients, _parsing, _runners
 from ._adapter_run import Function, LoopRun
 
@@ -77,7 +77,7 @@ def _unwrap_beta_tool(function: Any) -> Function:
 class _ParsedCall(NamedTuple):
     """A tool call, and the format in which the same API expects its result."""
 
-    proposal: Proposal
+    proposed_call: ProposedCall
     result_fields: Json
     result_key: str
 
@@ -97,38 +97,40 @@ class Loop:
         A denial is returned as the result. A call that has to wait for an approval raises `ApprovalRequired`.
         """
         parsed = self._parse(tool_call)
-        function = self._adapter_run.function_for(parsed.proposal)
-        result = self._adapter_run.run_tool(parsed.proposal, lambda authorized: function(**authorized), _RESULT_CODEC)
+        function = self._adapter_run.function_for(parsed.proposed_call)
+        result = self._adapter_run.run_tool(
+            parsed.proposed_call, lambda authorized: function(**authorized), _RESULT_CODEC
+        )
         return parsed.format_result(result)
 
     async def acall(self, tool_call: object) -> Any:
         """The async form of `call`. The tool's function may be sync or async."""
         parsed = self._parse(tool_call)
-        function = self._adapter_run.function_for(parsed.proposal)
+        function = self._adapter_run.function_for(parsed.proposed_call)
 
         async def execute(authorized: Json) -> object:
             result = function(**authorized)
             return await result if inspect.isawaitable(result) else result
 
-        return parsed.format_result(await self._adapter_run.arun_tool(parsed.proposal, execute, _RESULT_CODEC))
+        return parsed.format_result(await self._adapter_run.arun_tool(parsed.proposed_call, execute, _RESULT_CODEC))
 
     def _parse(self, tool_call: object) -> _ParsedCall:
         adapter_run = self._adapter_run
         match dump_models(tool_call):
             case {"id": call_id, "function": {"name": name, "arguments": arguments}}:  # Chat completions
-                call = adapter_run.to_proposal(call_id, name, arguments)
+                call = adapter_run.to_proposed_call(call_id, name, arguments)
                 return _ParsedCall(call, {"role": "tool", "tool_call_id": call_id}, "content")
             case {"id": call_id, "custom": {"name": name, "input": text}}:  # Chat completions, custom tool
-                call = adapter_run.call_with_text(call_id, name, text)
+                call = adapter_run.free_text_call(call_id, name, text)
                 return _ParsedCall(call, {"role": "tool", "tool_call_id": call_id}, "content")
             case {"call_id": call_id, "name": name, "arguments": arguments}:  # Responses
-                call = adapter_run.to_proposal(call_id, name, arguments)
+                call = adapter_run.to_proposed_call(call_id, name, arguments)
                 return _ParsedCall(call, {"type": "function_call_output", "call_id": call_id}, "output")
             case {"call_id": call_id, "name": name, "input": text}:  # Responses, custom tool
-                call = adapter_run.call_with_text(call_id, name, text)
+                call = adapter_run.free_text_call(call_id, name, text)
                 return _ParsedCall(call, {"type": "custom_tool_call_output", "call_id": call_id}, "output")
             case {"id": call_id, "name": name, "input": arguments}:  # Anthropic
-                call = adapter_run.to_proposal(call_id, name, arguments)
+                call = adapter_run.to_proposed_call(call_id, name, arguments)
                 return _ParsedCall(call, {"type": "tool_result", "tool_use_id": call_id}, "content")
             case _:
                 raise TypeError(f"expected a tool call from a model's reply, got {type(tool_call).__name__}")

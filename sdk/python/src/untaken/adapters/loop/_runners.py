@@ -11,7 +11,7 @@ from untaken._serialization import Json
 from .._compatibility import report_unchecked_helper
 from .._intercept import IncompatibleFramework, intercept
 from .._messages import dump_models, parse_if_json, result_to_text, text_of
-from .._proposal import Proposal, ResultCodec, ToolInfo, ToolOutcome
+from .._proposed_call import ProposedCall, ResultCodec, ToolInfo, ToolOutcome
 from ._adapter_run import LoopRun
 
 
@@ -71,7 +71,7 @@ def _report_each_use(owner: object, name: str, helper: str) -> None:
 def _run_tool(
     adapter_run: LoopRun, run: Callable[..., Json], runner: object, tool: Any, tool_use: Any, *args: Any, **kwargs: Any
 ) -> Json:
-    call = _to_proposal(adapter_run, tool, tool_use)
+    call = _to_proposed_call(adapter_run, tool, tool_use)
     codec = _result_codec(tool_use)
     return adapter_run.run_tool(
         call, lambda authorized: run(runner, tool, _with_arguments(tool_use, call, authorized), *args, **kwargs), codec
@@ -87,7 +87,7 @@ async def _arun_tool(
     *args: Any,
     **kwargs: Any,
 ) -> Json:
-    call = _to_proposal(adapter_run, tool, tool_use)
+    call = _to_proposed_call(adapter_run, tool, tool_use)
     codec = _result_codec(tool_use)
     return await adapter_run.arun_tool(
         call, lambda authorized: run(runner, tool, _with_arguments(tool_use, call, authorized), *args, **kwargs), codec
@@ -97,7 +97,7 @@ async def _arun_tool(
 def _run_member(
     adapter_run: LoopRun, run: Callable[..., Json], runner: object, tool_use: Any, *args: Any, **kwargs: Any
 ) -> Json:
-    call = _to_proposal(adapter_run, tool=None, tool_use=tool_use)
+    call = _to_proposed_call(adapter_run, tool=None, tool_use=tool_use)
     codec = _result_codec(tool_use)
     return adapter_run.run_tool(
         call, lambda authorized: run(runner, _with_arguments(tool_use, call, authorized), *args, **kwargs), codec
@@ -107,19 +107,19 @@ def _run_member(
 async def _arun_member(
     adapter_run: LoopRun, run: Callable[..., Awaitable[Json]], runner: object, tool_use: Any, *args: Any, **kwargs: Any
 ) -> Json:
-    call = _to_proposal(adapter_run, tool=None, tool_use=tool_use)
+    call = _to_proposed_call(adapter_run, tool=None, tool_use=tool_use)
     codec = _result_codec(tool_use)
     return await adapter_run.arun_tool(
         call, lambda authorized: run(runner, _with_arguments(tool_use, call, authorized), *args, **kwargs), codec
     )
 
 
-def _to_proposal(adapter_run: LoopRun, tool: object, tool_use: Any) -> Proposal:
+def _to_proposed_call(adapter_run: LoopRun, tool: object, tool_use: Any) -> ProposedCall:
     if tool_use.name in adapter_run.functions:
-        return adapter_run.to_proposal(tool_use.id, tool_use.name, tool_use.input)
+        return adapter_run.to_proposed_call(tool_use.id, tool_use.name, tool_use.input)
     # The model was not asked for a reason for this tool.
     declaration = adapter_run.declaration(tool_use.name, ToolInfo(getattr(tool, "func", None)))
-    return Proposal.parse(tool_use.id, declaration, tool_use.input, reason_key=None)
+    return ProposedCall.parse(tool_use.id, declaration, tool_use.input, reason_key=None)
 
 
 def _result_codec(tool_use: Any) -> ResultCodec[Json]:
@@ -139,7 +139,7 @@ def _result_codec(tool_use: Any) -> ResultCodec[Json]:
     )
 
 
-def _with_arguments(tool_use: Any, call: Proposal, authorized: Json) -> Any:
+def _with_arguments(tool_use: Any, call: ProposedCall, authorized: Json) -> Any:
     """Returns a copy with the authorized arguments. The original keeps its reason, since it stays in the history."""
     if call.is_unchanged(authorized):
         return tool_use

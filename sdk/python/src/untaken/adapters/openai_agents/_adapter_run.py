@@ -8,7 +8,7 @@ from untaken import Answer
 
 from .. import _reason
 from .._adapter_run import AdapterRun
-from .._proposal import Proposal, ToolInfo
+from .._proposed_call import ProposedCall, ToolInfo
 
 ToolOrHandoff = FunctionTool | Handoff[Any, Any]
 
@@ -20,9 +20,9 @@ class AgentsRun(AdapterRun):
     It is `None` if there is no session, and once that history has been recorded.
     """
 
-    def to_proposal(self, tool: ToolOrHandoff, call_id: str, arguments: str) -> Proposal:
+    def to_proposed_call(self, tool: ToolOrHandoff, call_id: str, arguments: str) -> ProposedCall:
         own_parameters = _reason.own_parameters(schema_of(tool))
-        return self.make_proposal(call_id, name_of(tool), arguments, own_parameters, tool_info_of(tool))
+        return self.make_proposed_call(call_id, name_of(tool), arguments, own_parameters, tool_info_of(tool))
 
     def record_answers(self, state: RunState[Any], approver: str | None) -> None:
         """Records the answers that the app has put in the state."""

@@ -20,7 +20,7 @@ from .._conversation_state import record_initial_state
 from .._generators import aisolate_context
 from .._intercept import IncompatibleFramework, intercept, require_attributes
 from .._messages import ModelOutput, dump_models, function_definition
-from .._model_replay import RequestOverrides, refuse_hosted_conversation, refuse_unchecked_tools, stop_as_unsupported
+from .._model_replay import ModelOverrides, refuse_hosted_conversation, refuse_unchecked_tools, stop_as_unsupported
 from .._model_turn import ModelTurn
 from .._tool_definitions import ToolOffer
 from . import _session, _stored_replies
@@ -66,7 +66,7 @@ class _RecordedModel:
         restore = partial(_stored_replies.restore_events, _model_name(self._model))
         return aisolate_context(turn.astream(send, _read_streamed_reply, restore))
 
-    def _send(self, method: str, call: inspect.BoundArguments, overrides: RequestOverrides) -> Any:
+    def _send(self, method: str, call: inspect.BoundArguments, overrides: ModelOverrides) -> Any:
         arguments = call.arguments
         refuse_hosted_conversation(arguments.get("conversation_id"))
         if overrides.instructions is not None:

@@ -23,7 +23,7 @@ from untaken._sync_async import call_async
 from .._intercept import intercept, require_attributes
 from .._messages import arguments_to_text, parse_if_json
 from .._model_replay import stop_as_unsupported
-from .._proposal import Proposal, ResultCodec, ToolOutcome
+from .._proposed_call import ProposedCall, ResultCodec, ToolOutcome
 from ._adapter_run import AgentsRun, tool_info_of
 
 # Collects what the running tool raises. The Agents SDK catches those errors and returns only a message.
@@ -54,7 +54,7 @@ async def _needs_approval(
     *args: Any,
     **kwargs: Any,
 ) -> FunctionToolApproval:
-    call = adapter_run.to_proposal(function_tool, call_id, arguments)
+    call = adapter_run.to_proposed_call(function_tool, call_id, arguments)
     arguments_without_reason = _arguments_text(call, call.arguments, arguments)
     sdk_approval = await evaluate(function_tool, context, arguments_without_reason, call_id, *args, **kwargs)
     awaited_approval = await adapter_run.check_ahead(call_async, call)
@@ -79,7 +79,7 @@ async def _invoke(
     arguments: str,
     **kwargs: Any,
 ) -> InvocationResult:
-    call = adapter_run.to_proposal(function_tool, context.tool_call_id, arguments)
+    call = adapter_run.to_proposed_call(function_tool, context.tool_call_id, arguments)
     if context.is_tool_approved(call.name, context.tool_call_id):
         await adapter_run.accept_framework_grant(call)
     agent = function_tool._agent_instance
@@ -148,7 +148,7 @@ def _hand_off(
     handoff = copy(original)
 
     async def invoke(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
-        call = adapter_run.to_proposal(original, first.tool_call.call_id, arguments)
+        call = adapter_run.to_proposed_call(original, first.tool_call.call_id, arguments)
 
         def deny(text: str) -> Agent[Any]:
             handoff.failure_error_function = lambda *_: text
@@ -178,5 +178,5 @@ def _handoff_target(handoff: Handoff[Any, Any]) -> Agent[Any]:
     return agent
 
 
-def _arguments_text(call: Proposal, authorized: Json, original: str) -> str:
+def _arguments_text(call: ProposedCall, authorized: Json, original: str) -> str:
     return original if call.is_unchanged(authorized) else arguments_to_text(authorized)

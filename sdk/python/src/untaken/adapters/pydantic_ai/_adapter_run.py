@@ -22,7 +22,7 @@ from .. import _reason
 from .._adapter_run import AdapterRun
 from .._messages import parse_if_json
 from .._options import Options
-from .._proposal import Proposal, ToolInfo
+from .._proposed_call import ProposedCall, ToolInfo
 from . import _changes
 
 
@@ -31,7 +31,7 @@ class PydanticAIRun(AdapterRun):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self.calls: dict[str | None, Proposal] = {}
+        self.calls: dict[str | None, ProposedCall] = {}
         """The calls by id. Each is added before it is validated."""
         self.changed_by_hooks: set[str | None] = set()
         """The ids of the calls whose arguments one of the app's hooks has changed."""
@@ -45,9 +45,9 @@ class PydanticAIRun(AdapterRun):
             return ToolInfo(function)
         return ToolInfo(function, read_only=hints.read_only, destructive=hints.destructive)
 
-    def to_proposal(self, tool: ToolDefinition, call_id: str | None, arguments: object) -> Proposal:
+    def to_proposed_call(self, tool: ToolDefinition, call_id: str | None, arguments: object) -> ProposedCall:
         parameters = _reason.own_parameters(tool.parameters_json_schema)
-        return self.make_proposal(call_id, tool.name, arguments, parameters, self.tool_info(tool))
+        return self.make_proposed_call(call_id, tool.name, arguments, parameters, self.tool_info(tool))
 
     def note_unvalidated(self, call_id: str, raw_arguments: object) -> None:
         arguments = parse_if_json(raw_arguments) or {}
@@ -57,7 +57,7 @@ class PydanticAIRun(AdapterRun):
     def note_validated(self, call_id: str, tool: ToolDefinition, validated: Json) -> None:
         self._validated[call_id] = _changes.snapshot(tool, validated)
 
-    def current_proposal(self, call_id: str | None, tool: ToolDefinition, validated: Json) -> Proposal:
+    def current_proposed_call(self, call_id: str | None, tool: ToolDefinition, validated: Json) -> ProposedCall:
         """Returns the call, updated with any changes that the app's hooks have made since it was validated."""
         before = self._validated.get(call_id, {})
         after = _changes.snapshot(tool, validated)

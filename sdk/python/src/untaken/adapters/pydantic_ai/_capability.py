@@ -103,7 +103,7 @@ class Untaken(AbstractCapability[Any]):
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: str | Json
     ) -> str | Json:
-        proposed = self.adapter_run.to_proposal(tool_def, call.tool_call_id, args)
+        proposed = self.adapter_run.to_proposed_call(tool_def, call.tool_call_id, args)
         self.adapter_run.calls[call.tool_call_id] = proposed
         self.adapter_run.changed_by_hooks.discard(call.tool_call_id)
         if proposed.reason_key is None:
@@ -116,7 +116,7 @@ class Untaken(AbstractCapability[Any]):
     ) -> Json:
         # The check is made here, before the call starts, so that the stock instrumentation has no span for a pause.
         adapter_run = self.adapter_run
-        proposed = adapter_run.current_proposal(call.tool_call_id, tool_def, args)
+        proposed = adapter_run.current_proposed_call(call.tool_call_id, tool_def, args)
         approver_may_have_edited = call.tool_call_id not in adapter_run.changed_by_hooks
         if ctx.tool_call_approved:
             is_covered = await adapter_run.accept_framework_grant(

@@ -16,7 +16,7 @@ from untaken import Prompt, Reply
 from untaken._replay import REPLAYING
 
 from .._messages import ModelOutput, function_definition
-from .._model_replay import RequestOverrides, refuse_unchecked_tools
+from .._model_replay import ModelOverrides, refuse_unchecked_tools
 from .._model_turn import ModelTurn
 from .._tool_definitions import ToolOffer
 from ._adapter_run import PydanticAIRun
@@ -39,7 +39,7 @@ class RecordedModel(WrapperModel):
     ) -> ModelResponse:
         turn, model_settings, parameters = self._prepare_request(messages, model_settings, model_request_parameters)
 
-        async def send(overrides: RequestOverrides) -> ModelResponse:
+        async def send(overrides: ModelOverrides) -> ModelResponse:
             history, request_parameters = with_instructions(messages, parameters, overrides.instructions)
             model = with_model_name(self.wrapped, overrides.model)
             return await model.request(history, model_settings, request_parameters)
@@ -56,7 +56,7 @@ class RecordedModel(WrapperModel):
     ) -> AsyncGenerator[StreamedResponse, None]:
         turn, model_settings, parameters = self._prepare_request(messages, model_settings, model_request_parameters)
 
-        async def send_and_drain(overrides: RequestOverrides) -> ModelResponse:
+        async def send_and_drain(overrides: ModelOverrides) -> ModelResponse:
             history, request_parameters = with_instructions(messages, parameters, overrides.instructions)
             model = with_model_name(self.wrapped, overrides.model)
             async with model.request_stream(history, model_settings, request_parameters, run_context) as stream:

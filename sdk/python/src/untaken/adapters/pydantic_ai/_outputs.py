@@ -19,7 +19,7 @@ from untaken._serialization import Json
 from untaken._shapes import fields_of
 
 from .._intercept import intercept, require_attributes
-from .._proposal import Proposal, ResultCodec, ToolInfo, ToolOutcome
+from .._proposed_call import ProposedCall, ResultCodec, ToolInfo, ToolOutcome
 from ._adapter_run import PydanticAIRun
 
 _current_run: ContextVar[PydanticAIRun | None] = ContextVar("untaken.pydantic_ai.outputs", default=None)
@@ -62,7 +62,7 @@ async def _call_as_action(
     # If the function's only parameter is a Pydantic model, the policy tests that model's fields, as the schema does.
     fields = fields_of(validated[schema.single_arg_name]) if schema.single_arg_name else None
     arguments = validated if fields is None else fields
-    call = Proposal.parse(None, adapter_run.declaration(name, info), arguments, reason_key=None)
+    call = ProposedCall.parse(None, adapter_run.declaration(name, info), arguments, reason_key=None)
     if not adapter_run.has_rules_for(call):
         return await schema.call(validated, ctx)
     if ctx.partial_output:

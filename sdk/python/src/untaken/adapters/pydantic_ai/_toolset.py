@@ -14,7 +14,7 @@ from untaken._serialization import Json
 from untaken._sync_async import call_async
 
 from .._intercept import IncompatibleFramework, intercept
-from .._proposal import ResultCodec, ToolOutcome
+from .._proposed_call import ResultCodec, ToolOutcome
 from . import _changes
 from ._adapter_run import PydanticAIRun
 
@@ -54,11 +54,11 @@ class RecordedToolset(WrapperToolset[Any]):
 
     async def call_tool(self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
         adapter_run = self.adapter_run
-        proposal = adapter_run.calls.get(ctx.tool_call_id)
-        if proposal is None or proposal.name != name:
-            call = adapter_run.to_proposal(tool.tool_def, ctx.tool_call_id, tool_args)
+        proposed_call = adapter_run.calls.get(ctx.tool_call_id)
+        if proposed_call is None or proposed_call.name != name:
+            call = adapter_run.to_proposed_call(tool.tool_def, ctx.tool_call_id, tool_args)
         else:
-            call = adapter_run.current_proposal(ctx.tool_call_id, tool.tool_def, tool_args)
+            call = adapter_run.current_proposed_call(ctx.tool_call_id, tool.tool_def, tool_args)
 
         async def execute(authorized: Json) -> Any:
             validated = tool_args

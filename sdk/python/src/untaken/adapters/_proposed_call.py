@@ -50,7 +50,7 @@ class ToolInfo:
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ProposedCall:
     """A tool call as the model made it."""
 
     id: str | None
@@ -66,7 +66,7 @@ class Proposal:
     """True if the call only passes the work to another agent."""
 
     @classmethod
-    def parse(cls, call_id: str | None, tool: Tool, raw_arguments: object, reason_key: str | None) -> "Proposal":
+    def parse(cls, call_id: str | None, tool: Tool, raw_arguments: object, reason_key: str | None) -> "ProposedCall":
         parsed = parse_if_json(raw_arguments) or {}
         if not isinstance(parsed, Mapping):
             return cls(call_id, tool, {}, has_valid_json=False)

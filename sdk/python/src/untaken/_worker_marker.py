@@ -16,14 +16,14 @@ from untaken._replay import REPLAYING
 
 
 @dataclass(frozen=True)
-class Receipt:
+class WorkerMarker:
     """A span that has been announced, and that the worker must send when its work is done."""
 
     run: RunKey
     span_id: int
 
     @classmethod
-    def announce(cls, run: RunKey) -> "Receipt | None":
+    def announce(cls, run: RunKey) -> "WorkerMarker | None":
         """Returns `None` under replay, where nothing is sent to the server."""
         if REPLAYING:
             return None
@@ -39,18 +39,18 @@ class Receipt:
         return cls(run, span_id)
 
     @classmethod
-    def announce_if_daemon(cls, run: RunKey) -> "Receipt | None":
+    def announce_if_daemon(cls, run: RunKey) -> "WorkerMarker | None":
         """For work that its sender did not announce. A daemon, such as a `Pool` worker, is killed without notice."""
         if multiprocessing.current_process().daemon:
             return cls.announce(run)
         return None
 
 
-def finish_process_part(receipt: Receipt | None) -> None:
+def finish_process_part(marker: WorkerMarker | None) -> None:
     """Ends this process's part of a run: sends the announced span, if there is one, and flushes in a daemon."""
-    if receipt is not None:
+    if marker is not None:
         resource = process.tracing().resource
-        item = make_loss_item(receipt.run, dropped_count=0, resource=resource, span_id=receipt.span_id)
+        item = make_loss_item(marker.run, dropped_count=0, resource=resource, span_id=marker.span_id)
         item.is_consequential = True
         process.export(item)
     process.flush_if_daemon()

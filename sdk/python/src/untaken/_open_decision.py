@@ -36,7 +36,7 @@ class DecisionInputs(NamedTuple):
     model: str | None
 
 
-class Decision:
+class OpenDecision:
     """The record of one decision. Creating a decision starts its span.
 
     Call `apply_constraints`, let a chooser or a model pick from `eligible` while `inner_context()` is active, and then
