@@ -144,7 +144,7 @@ class Action:
         has_other_policy = inner.policy is not None and inner.policy is not outer.policy
         has_other_check = inner.check and inner.check is not outer.check
         if has_other_policy or has_other_check:
-            # The adapter never saw the inner declaration, whose policy and check must apply all the same.
+            # The adapter never saw the inner declaration, but its policy and its check must still apply.
             call.policy = outer.policy
             await self._authorize_wrapped_tool(caller, run_context, call)
             arguments = self._authorization.arguments
@@ -247,7 +247,7 @@ class Action:
         if status in ("failed", "skipped"):
             agent.latest_failures[self._tool.name] = self.recorder.span_id
             agent.release_plan_position(self._plan_position)
-            # A grant covers one successful call, so a retry may use it.
+            # A grant is used up only by a successful call, so it is given back for a retry.
             if self._authorization.claimed_answer is not None:
                 self._authorization.claimed_answer.is_used = False
         elif status != "unknown":
@@ -345,7 +345,7 @@ def _entity_refs(tool: Tool, arguments_or_result: object) -> Iterator[str]:
 
 
 def _get_path_or_none(value: object, path: str) -> Any:
-    """Reading a field can run the app's code, whose errors must not fail the call."""
+    """Like `get_path`, but never raises. Reading a field can run the app's code, which must not fail the call."""
     try:
         return get_path(value, path)
     except Exception:

@@ -12,7 +12,7 @@ from untaken._delivery.export_queue import ExportItem, RunKey
 from untaken._policy.rules import Policy
 from untaken._vocabulary import Status
 
-# A candidate that is selected again and again, and is not the name of a tool, must not use memory without limit.
+# A pending decision is removed when its tool succeeds. If the selected name is not a tool's, they would pile up.
 _MAX_PENDING_DECISIONS_PER_NAME = 32
 
 # All agents share one lock. It is held only for a few dictionary operations, and a single lock can be taken around a
@@ -119,7 +119,7 @@ class AgentState:
             self.used_plan_positions.discard(position)
 
     def iteration_for_new_decision(self) -> int:
-        """Each decision starts a new iteration, unless the app counts iterations itself."""
+        """Returns the decision's iteration number. Each decision starts a new one, unless the app counts them."""
         with state_lock:
             if not self.app_counts_iterations:
                 self.iteration += 1

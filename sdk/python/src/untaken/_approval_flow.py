@@ -1,4 +1,4 @@
-"""Requests an approval, records its answer, and matches a resumed answer to its call."""
+"""Requests an approval, records its answer, and matches an answer from `resume` to its call."""
 
 import secrets
 from collections.abc import Mapping

@@ -31,7 +31,7 @@ class Authorization:
     verdict: Verdict | None = None
     approval: ApprovalResult | None = None
     claimed_answer: AnsweredApproval | None = None
-    """The resumed answer that `approval` came from, so that a call which fails can give the grant back."""
+    """The answer from `resume` that `approval` came from. A call that fails marks it as unused again."""
 
     def denial(self, tool_name: str) -> Denied | None:
         """The exception to raise if the call may not run."""
@@ -69,7 +69,7 @@ async def authorize(caller: Caller, run_context: RunContext, call: ToolCall, sit
         authorization.arguments = verdict.arguments
 
     if authorization.approval is None:
-        # An answer applies whatever the verdict is, because `resume` may have been given a laxer policy, or none.
+        # The answer is looked for whatever the verdict is, so that a refusal stands even if the policy is now laxer.
         resumed = claim_answer(agent, call.tool.name, authorization.arguments)
         if resumed is not None:
             authorization.claimed_answer = resumed

@@ -18,7 +18,7 @@ AppCode = Callable[[], Any]
 
 
 class Boundary:
-    """A site, and how the engine's answers apply there. The methods are used only under replay."""
+    """Describes one step to the replay engine, and carries out its answer. The methods are used only under replay."""
 
     kind: ClassVar[str]
     simulator: AppCode | None = None

@@ -20,7 +20,7 @@ def call_digest(salt: str, tool_name: str, arguments: Mapping[str, Any]) -> str:
 
 
 class _ExactConverter(JsonConverter):
-    """Distinguishes values that a record shows as the same placeholder, so that a grant covers only one of them."""
+    """Keeps the contents of values that a record replaces with a placeholder, so that their digests still differ."""
 
     def convert(self, value: Any) -> Any:
         # The amount 149 may come back from a round trip through JSON as 149.0.

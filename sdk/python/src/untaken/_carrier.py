@@ -136,7 +136,7 @@ def bind(function: F) -> F:
 
 
 class _BoundFunction:
-    """A function and the context in which it was bound. Pickling it makes a hop, and it is unpickled as `_FarSide`."""
+    """A function and the context in which it was bound. It is pickled with a carrier, and unpickled as `_FarSide`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
@@ -148,9 +148,9 @@ class _BoundFunction:
             return self._function(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._reduce(announces_work=False)
+        return self._reduce(announces_marker=False)
 
-    def _reduce(self, *, announces_work: bool) -> tuple[Any, ...]:
+    def _reduce(self, *, announces_marker: bool) -> tuple[Any, ...]:
         with AttachedContext(self.context):
             run_context = current_run_context()
             carrier = inject()
@@ -160,14 +160,14 @@ class _BoundFunction:
             agent = run_context.agent
             # The policy is sent too, so that a process pool is not a way around its checks.
             rules = Rules(policy=agent.policy, observe_only=agent.observe_only)
-            if announces_work:
+            if announces_marker:
                 marker = WorkerMarker.announce(agent.run)
         return _FarSide, (carrier, rules, self._function, marker)
 
 
-# A function that `multiprocessing` pickles is about to be called, so the work is announced. Any other pickled copy may
-# never be called, and announcing it would leave a gap in the run.
-ForkingPickler.register(_BoundFunction, functools.partial(_BoundFunction._reduce, announces_work=True))
+# A function that `multiprocessing` pickles is about to be called, so it gets a `WorkerMarker`. Any other pickled copy
+# may never be called, and its marker would then leave a gap in the run.
+ForkingPickler.register(_BoundFunction, functools.partial(_BoundFunction._reduce, announces_marker=True))
 
 
 class _FarSide:
@@ -185,7 +185,7 @@ class _FarSide:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         marker = self._marker
         if marker is not None and self._was_called:
-            # A pool's `map` sends one function with a whole chunk of calls, and the sender announced only the first.
+            # A pool's `map` sends one function with a whole chunk of calls, and the sender's marker is for the first.
             marker = WorkerMarker.announce(marker.run)
         self._was_called = True
         with _join_run(self._carrier, plan=None, options=self._rules, marker=marker):

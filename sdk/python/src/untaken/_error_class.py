@@ -12,7 +12,7 @@ DeclaredErrors = Mapping[type[BaseException], ErrorClass]
 # Where the exceptions of common HTTP clients keep the status.
 _HTTP_STATUS_PATHS = ("status_code", "status", "response.status_code", "response.status", "code")
 
-# A later line overrides the first, which is the default for client errors.
+# The first line is the default for client errors, and the later lines override it.
 _CLASS_BY_HTTP_STATUS: dict[int, ErrorClass] = {
     **dict.fromkeys(range(400, 500), "validation"),
     **dict.fromkeys((401, 403), "authorization"),

@@ -34,7 +34,7 @@ def _hook_httpx_client(client: Any) -> None:
 
 
 def _hook_requests_session(session: Any) -> None:
-    """A session has no hook for requests, and its `auth` belongs to the app, so this replaces one of its methods."""
+    """Replaces the session's `prepare_request`. A session has no hook for requests, and the app may be using `auth`."""
     original = type(session).prepare_request
 
     def prepare_request(request: Any) -> Any:

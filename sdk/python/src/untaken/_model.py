@@ -44,7 +44,7 @@ class Reply:
 
 
 def to_genai_messages(messages: Messages | None, default_role: str) -> object:
-    """Gives `parts` to plain text and to messages with text content. Anything else is returned unchanged."""
+    """Converts plain text, and messages with text content, to messages with `parts`. Anything else is unchanged."""
     if isinstance(messages, str):
         return [{"role": default_role, "parts": _text_parts(messages)}]
     if isinstance(messages, (list, tuple)):

@@ -19,7 +19,7 @@ from untaken._vocabulary import DecisionKind, Picker
 MAX_CANDIDATES = 10_000
 
 _CANDIDATES_KEY = "untaken.decision.candidates"
-# The SDK adds fields with these names. An app's field with one of them would be taken for the SDK's, and not redacted.
+# The SDK adds fields with these names. An app's field with one of them is renamed, or it would escape redaction.
 _RESERVED_FIELD_RENAMES = {name: f"own_{name}" for name in ("rank", "selected", "reason", "constraint")}
 
 _OUTRANKED = Rejection("outranked")

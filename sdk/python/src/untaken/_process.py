@@ -31,7 +31,7 @@ class _ProcessState:
         self.reset_exporters()
 
     def reset_exporters(self) -> None:
-        """Also runs in a forked child, which has none of its parent's threads and must not resend its records."""
+        """Forgets every exporter. A forked child has none of its parent's threads, and must not resend its records."""
         self._lock = threading.RLock()
         self._exporter: Exporter | None = None
         # Each change of settings starts a new exporter, and the earlier ones may still hold records.
@@ -85,8 +85,9 @@ class _ProcessState:
     def flush_if_daemon(self) -> None:
         """Flushes after a piece of work in a daemon process, such as a `Pool` worker, which is killed without notice.
 
-        Any piece of work may be a daemon's last. Each one may wait for `_MIN_DAEMON_FLUSH_SECONDS`, and all of them
-        share the rest of `EXIT_FLUSH_SECONDS`, so that a slow server does not delay every piece for that long.
+        A daemon cannot tell which piece of work is its last, so it flushes after each one. Every flush may wait for
+        `_MIN_DAEMON_FLUSH_SECONDS`. Any longer wait comes out of one budget, `EXIT_FLUSH_SECONDS`, for the whole
+        process, so that a slow server does not cause a long delay each time.
 
         A SIGTERM handler would need to wait only once. But Python runs no handler during a call into C, so
         `Pool.terminate` would be delayed for as long as that call takes.

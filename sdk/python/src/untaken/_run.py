@@ -46,7 +46,7 @@ class RunOptions:
 
 
 class Rules(RunOptions):
-    """`RunOptions` in the pickle of a bound function. Pickles name this class, so it must not move or be renamed."""
+    """The name under which `bind` pickles `RunOptions`. Apps may store pickles, so it must not move or be renamed."""
 
 
 INHERIT_ALL: Final = RunOptions()
@@ -161,7 +161,7 @@ async def run_step(name: str, step: Callable[[RunContext], Awaitable[T]], start_
     if not is_inherited_from_parent_process(run_context):
         return await step(run_context)
 
-    # No block of this process encloses the step, so the step is the whole of this process's part of the run.
+    # This process inherited the run and opened no workflow, so it cannot tell whether another step will follow.
     marker = WorkerMarker.announce_if_daemon(run_context.agent.run)
     try:
         return await step(run_context)

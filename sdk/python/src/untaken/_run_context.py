@@ -124,7 +124,7 @@ class RunContext:
 
 
 def _move_run_baggage_first(otel_context: Context) -> Context:
-    """Protects the run's entries, because a propagator or a proxy may drop baggage past 64 entries or 8,192 bytes."""
+    """Puts the run's entries first, because a propagator or a proxy may drop baggage past 64 entries or 8,192 bytes."""
     entries = baggage.get_all(otel_context)
     ordered_keys = sorted(entries, key=lambda key: key not in RUN_BAGGAGE_KEYS)
     if ordered_keys == list(entries):
@@ -212,13 +212,13 @@ def remote_run_context(otel_context: Context) -> RunContext | None:
 
 @lru_cache(maxsize=1024)
 def _remote_agent(trace_id: int, site: str) -> AgentState:
-    """Cached, so that all the steps that arrive under one site share their site counts."""
+    """The agent for the receiving side of a hop. It is cached, so that the steps under one site share site counts."""
     workflow_name = site.partition("/")[0]
     return AgentState(RunKey(trace_id, span_id=0), name=workflow_name, site=site)
 
 
 def is_inherited_from_parent_process(run_context: RunContext) -> bool:
-    """True if the process started in this context, so that no block of this process encloses a step taken here."""
+    """True if this is the context that the process was forked or started in, and not one that it opened itself."""
     inherited = _context_at_fork or _context_from_environment
     return inherited is not None and inherited.span is run_context.span
 

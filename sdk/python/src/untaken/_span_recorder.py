@@ -86,7 +86,7 @@ class SpanRecorder:
         self._set_payload_text(key, to_json(value))
 
     def set_payload_json_if_lossless(self, key: str, value: object) -> None:
-        """For a value that is also on the span, where its redacted form says more than a truncated payload would."""
+        """Leaves out a value that would be cut. Use it if the span has a complete redacted copy, which says more."""
         serialized = to_json(value)
         if serialized.is_lossy:
             self.mark_cut(key)
@@ -142,7 +142,7 @@ class SpanRecorder:
         process.export(self.export_item)
 
     def end_as_upstream(self, name: str) -> None:
-        """Discards everything that was set. The span is still exported, because other spans are its children."""
+        """Ends the span as an empty `upstream` span. It cannot be discarded, because other spans are its children."""
         self.span.update_name(replace_surrogates(name))
         self._attributes = {"untaken.schema": 1, "untaken.kind": "upstream"}
         self._payload = {}

@@ -45,7 +45,7 @@ class ToolCall:
     decision: DecisionRef | None = None
     """The decision that led to the call. Without it, the decision is inferred from the tool's name."""
     policy: Policy | None = None
-    """Applies if the tool has no policy, in preference to the workflow's."""
+    """Used instead of the workflow's policy, unless the tool has a policy of its own."""
     check: Check | None = None
     """Applies in addition to the tool's check."""
     verdict: Verdict | None = None

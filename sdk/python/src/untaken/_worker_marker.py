@@ -1,7 +1,7 @@
 """Lets the server notice that a worker was killed before it had sent its part of a run.
 
-A killed process cannot report anything. So before the work starts, a payload announces a span, and the worker sends
-that span after all its other records. Until the span arrives, the server shows a gap in the run.
+A killed process cannot report anything. So before the work starts, the payload of a marker span is sent to announce
+it. The worker sends the span itself after all its other records. Until it arrives, the server shows a gap in the run.
 """
 
 import multiprocessing
@@ -24,7 +24,7 @@ class WorkerMarker:
 
     @classmethod
     def announce(cls, run: RunKey) -> "WorkerMarker | None":
-        """Returns `None` under replay, where nothing is sent to the server."""
+        """Sends a new marker's payload. Returns `None` under replay, where nothing is sent to the server."""
         if REPLAYING:
             return None
         span_id = id_generator.generate_span_id()
@@ -40,7 +40,7 @@ class WorkerMarker:
 
     @classmethod
     def announce_if_daemon(cls, run: RunKey) -> "WorkerMarker | None":
-        """For work that its sender did not announce. A daemon, such as a `Pool` worker, is killed without notice."""
+        """Announces a marker only in a daemon process, such as a `Pool` worker, which is killed without notice."""
         if multiprocessing.current_process().daemon:
             return cls.announce(run)
         return None

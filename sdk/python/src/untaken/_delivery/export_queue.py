@@ -43,7 +43,10 @@ class ExportItem:
     size: int
     """The estimated size on the wire, in bytes."""
     is_consequential: bool = False
-    """Such items are dropped last. It is read only when the queue is full, so a queued decision can still become so."""
+    """True for an item that an audit would need, such as a write, a denial or an approval. These are dropped last.
+
+    A decision that is already queued can still become consequential, when it leads to such a step.
+    """
     is_exported_by_app: bool = False
     """True if the app's own span processors also received the span."""
 

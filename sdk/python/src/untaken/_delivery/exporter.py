@@ -115,7 +115,7 @@ class Exporter:
                 self._state_changed.notify_all()
 
     def _wait_for_batch(self) -> list[ExportItem]:
-        """After a failure the batch may be empty, because drop counts may be all that is left to send."""
+        """Returns the next batch. After a failure it may be empty, if only drop counts are left to send."""
         with self._lock:
             self._state_changed.wait_for(lambda: self._queue or self.is_failing)
             self._state_changed.wait_for(

@@ -1,6 +1,6 @@
 """Reads the tables of a policy file strictly, and reports each problem with its line.
 
-A rule that was silently ignored would let through what it was written to stop.
+Unknown keys are errors, because a misspelt rule that was ignored would allow the calls that it was meant to stop.
 """
 
 import re

@@ -84,7 +84,7 @@ class ReplayClient:
         self.reset()
 
     def reset(self) -> None:
-        """Also runs in a forked child, which is not the runner and must not use its parent's connection."""
+        """Forgets the connection and the turn. A forked child is not the runner, and needs its own connection."""
         if self._connection is not None:
             self._connection.close()
         self._lock = threading.RLock()
@@ -136,7 +136,7 @@ class ReplayClient:
         raise Stop(why)
 
     def record_run_status(self, trace_id: int, status: str, *, is_workflow: bool) -> None:
-        """Sets the turn's status. The run of a single step outside any workflow sets it only if it is still unset."""
+        """Sets the turn's status. A step outside any workflow has its own run, which never replaces a status."""
         with self._lock:
             turn = self._turn
             if turn is None or trace_id in self._finished_trace_ids:
@@ -169,7 +169,7 @@ class ReplayClient:
             self._turn = RolloutTurn.from_start_message(self._connection.receive(), turn.memory)
 
     def _is_runner_between_turns(self) -> bool:
-        """Also true while the runner is importing the entry point."""
+        """True in the runner while no turn is being played, which includes while it imports the entry point."""
         return self.is_runner and not self._is_in_entry_point
 
     def _turn_for_run(self, trace_id: int | None) -> RolloutTurn:
@@ -195,7 +195,7 @@ class ReplayClient:
                 return
             turn.items_to_export.append(item)
             if not self.is_runner:
-                # A child cannot wait for its exit, because it may be killed or may outlive the rollout.
+                # A child sends each record at once, because it may be killed or may outlive the rollout.
                 self._send_exports(turn)
 
     def _send_exports(self, turn: RolloutTurn) -> None:

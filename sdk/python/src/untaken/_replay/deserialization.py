@@ -21,7 +21,7 @@ UNDECLARED: Any = inspect.Signature.empty
 _CONCRETE_COLLECTIONS = (list, tuple, set, frozenset, collections.deque)
 
 
-class Fields(dict[str, Any]):
+class RecordedObject(dict[str, Any]):
     """A recorded object with no declared type. The app may read its fields as keys or as attributes."""
 
     def __getattr__(self, name: str) -> Any:
@@ -75,14 +75,14 @@ def return_type(function: Callable[..., Any] | None) -> Any:
 
 def _untyped(value: Any) -> Any:
     if isinstance(value, dict):
-        return Fields((key, _untyped(item)) for key, item in value.items())
+        return RecordedObject((key, _untyped(item)) for key, item in value.items())
     if isinstance(value, list):
         return [_untyped(item) for item in value]
     return value
 
 
 def _convert(value: Any, annotation: Any) -> Any:
-    """Raises if the value does not fit the type, which is how the right member of a union is found."""
+    """Like `deserialize`, but raises if the value does not fit. `_convert_union` uses that to find the right type."""
     # The first attribute is that of a `NewType`, and the second that of a `type` alias.
     aliased_type = getattr(annotation, "__supertype__", None) or getattr(annotation, "__value__", None)
     if aliased_type:

@@ -35,7 +35,7 @@ class FunctionEntryPoint:
         return FunctionParameters(self._function).call_by_name(arguments, original_args=(), original_kwargs={})
 
     def _assign_to_parameters(self, recorded_input: Any) -> dict[str, Any]:
-        """A decorated workflow records its arguments by name. An input of any other form is the first argument."""
+        """Returns the arguments by name. An input that is not a mapping of them becomes the first argument."""
         named_parameters = [parameter for parameter in self._parameters.values() if parameter.kind not in _VARIADIC]
         required_names = [parameter.name for parameter in named_parameters if parameter.default is Parameter.empty]
         if isinstance(recorded_input, dict) and self._fits_by_name(recorded_input, required_names):

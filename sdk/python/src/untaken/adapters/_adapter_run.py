@@ -243,7 +243,7 @@ class AdapterRun:
         return answer
 
     def record_answer(self, approval: OpenApproval, answer: Answer) -> None:
-        """Does nothing if the request already has an answer."""
+        """Records the answer to a request, unless it already has one."""
         if approval.granted is not None:
             return
         approval.granted = record_answer(self._run_context, approval.pending, answer).granted
@@ -252,7 +252,7 @@ class AdapterRun:
             interrupted.was_refused = answer.status == "refused"
 
     def record_final_answer(self, approval: OpenApproval, answer: Answer, arguments: object) -> None:
-        """Like `record_answer`, for a framework that never passes a refused call on. It also records the denial."""
+        """Like `record_answer`, but also records a refused call as skipped, for a framework that drops it."""
         if approval.granted is not None:
             return
         self.record_answer(approval, answer)
@@ -445,7 +445,7 @@ class AdapterRun:
         )
 
     def _forget(self, call: ProposedCall) -> None:
-        """Drops what is known of a finished call, because a grant covers one call and some models reuse call ids."""
+        """Drops a finished call's approval, verdict and decision. A later call with the same id must not get them."""
         self.approvals.remove_for_call(call.id)
         self._checked_calls.pop(call.id, None)
         self.decisions_by_call_id.pop(call.id or "", None)

@@ -53,7 +53,7 @@ class Bookmark:
         """Opens the parts in which the run continues, outermost first."""
         current = current_run_context()
         if current is not None:
-            # A bookmark holds no options, so those of the workflow around the resume replace the original workflow's.
+            # A bookmark holds no options, so the run takes those of the workflow in which it is being resumed.
             self.root_agent.policy = current.agent.policy
             self.root_agent.ask = current.agent.ask
             self.root_agent.observe_only = current.agent.observe_only

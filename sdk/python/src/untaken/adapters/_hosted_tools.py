@@ -19,6 +19,7 @@ PACKAGES = ("openai", "anthropic")
 
 
 def install(is_sending: Callable[[], bool | None]) -> None:
+    """Checks each request that is made while `is_sending` returns something other than `None`."""
     for package in PACKAGES:
         base = sys.modules.get(f"{package}._base_client")
         if base is not None:

@@ -24,7 +24,10 @@ class ModelOutput:
         return [part for part in self.parts if part["type"] == "tool_call"]
 
     def to_messages(self, output_tools: Container[str]) -> list[Json]:
-        """A call to an output tool is a structured answer. It becomes text, or it would look like a skipped action."""
+        """Returns the reply as one assistant message.
+
+        A call to an output tool is really a structured answer. It becomes text, or it would look like a skipped action.
+        """
         parts = []
         for part in self.parts:
             if part["type"] == "tool_call" and part["name"] in output_tools:
@@ -81,7 +84,7 @@ def parse_if_json(value: object) -> object:
 
 
 def arguments_to_text(arguments: Json) -> str:
-    """A transform may have set a `Decimal`, which is written as a string so that it stays exact."""
+    """Converts arguments to JSON text. A `Decimal` from a transform is written as a string, so it stays exact."""
     return json.dumps(arguments, default=str)
 
 

@@ -137,7 +137,7 @@ class ModelTurn:
     def stream(
         self, send: Send[Iterator[T]], read: Read[Sequence[T]], restore: Restore[Iterator[T]]
     ) -> Generator[T, None, None]:
-        """The model call stays current between items, so the caller must wrap this in `isolate_context`."""
+        """Yields the reply's items. Wrap this in `isolate_context`, since the model call stays current between them."""
         if REPLAYING:
             yield from self.call(lambda overrides: list(send(overrides)), read, lambda stored: list(restore(stored)))
             return
@@ -208,7 +208,7 @@ class ModelTurn:
             self.end(read)
 
     def end(self, read: Callable[[], ModelOutput]) -> None:
-        """Later calls do nothing."""
+        """Records the reply, and ends the model call and its decision. Later calls do nothing."""
         if self._has_ended:
             return
         self._has_ended = True
@@ -252,7 +252,7 @@ def _read_output(read: Callable[[], ModelOutput]) -> ModelOutput:
 
 
 def _read_or_warn(description: str, read: Callable[[], T]) -> T | None:
-    """A format that the adapter does not know is left out of the record. It must never fail the agent's call."""
+    """Returns `read()`, or warns and returns `None` if it raises. An unknown format must not fail the agent's call."""
     try:
         return read()
     except Exception as error:

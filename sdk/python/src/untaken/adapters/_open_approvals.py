@@ -30,13 +30,13 @@ class OpenApproval:
     def already_answered(
         cls, result: ApprovalResult, call: ProposedCall, arguments: Mapping[str, Any]
     ) -> "OpenApproval":
-        """Keeps an answer from `ask`, because the run may yet pause for another call of the same reply."""
+        """Wraps an answer from `ask`. It is kept in case another call in the same reply pauses the run."""
         pending = PendingApproval.for_call(result.ref, site="", tool_name=call.name, arguments=arguments)
         return cls(pending, call.id, call.reason_key, granted=result.granted)
 
     @property
     def result(self) -> ApprovalResult:
-        """An unanswered request counts as not granted."""
+        """The result for the call's action. An unanswered request counts as not granted."""
         return ApprovalResult(self.pending.ref, bool(self.granted))
 
     def is_for_call(self, call_id: str | None) -> bool:

@@ -18,7 +18,7 @@ def parameter_name(parameters: Container[str]) -> str:
 
 
 def own_parameters(schema: Mapping[str, Any]) -> Container[str]:
-    """The names of the tool's own parameters."""
+    """The names that the reason parameter must avoid, because they are the tool's own parameters."""
     if not _can_add_parameter(schema):
         return ("reason",)  # The tool is not asked for a reason, so any `reason` that it is given is its own.
     properties: Container[str] = schema.get("properties") or ()
@@ -43,7 +43,7 @@ def add_to_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def add_to_example(example: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
-    """Adds a reason to an example call, since a provider checks it. `schema` is the one without the reason."""
+    """Adds a reason to an example call, which must fit the amended schema. `schema` is the tool's original one."""
     if not _can_add_parameter(schema):
         return dict(example)
     return {parameter_name(own_parameters(schema)): _EXAMPLE, **example}

@@ -95,7 +95,7 @@ def apply_offer(request: Mapping[str, Any], offer: ToolOffer) -> Json:
 
 
 def _takes_free_text(tool: Mapping[str, Any]) -> bool:
-    """OpenAI's custom tools are called with free text, which has no place for a reason."""
+    """True for one of OpenAI's custom tools. Its input is free text, which has no place for a reason."""
     return tool.get("type") == "custom" and "input_schema" not in tool
 
 
@@ -115,7 +115,7 @@ def _with_reason(tool: Mapping[str, Any]) -> Json:
 
 
 def _move_cache_breakpoint(removed_tool: Mapping[str, Any], earlier_tools: list[Any]) -> None:
-    """A breakpoint caches every tool up to its own, so it moves to the nearest earlier tool that may hold one."""
+    """Moves a removed tool's cache breakpoint to the nearest earlier tool that can hold it, so those stay cached."""
     if not removed_tool.get("cache_control"):
         return
     for index in reversed(range(len(earlier_tools))):

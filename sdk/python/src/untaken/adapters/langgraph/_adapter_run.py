@@ -20,7 +20,7 @@ from .._options import Options
 from .._proposed_call import ProposedCall, ToolInfo
 
 REPLAYED_REQUEST = "untaken.replayed"
-"""Under replay, the value of a tool's interrupt, since the tool's code does not run."""
+"""The value of the interrupt that a replay raises in place of a tool's own, since the tool's code does not run."""
 
 _enforcing_runs: set["GraphRun"] = set()
 
@@ -57,6 +57,7 @@ class GraphRun(AdapterRun):
         return Attempt(GraphInterrupt, _make_replayed_interrupt)
 
     def is_action(self, name: str) -> bool:
+        """True if the graph or the options have a tool with this name, so that its calls are recorded as actions."""
         return name in self._tools or name in self.declared_tools
 
     def tool_info(self, name: str) -> ToolInfo:

@@ -31,8 +31,10 @@ _PERSON_KEYS = ("email", "id", "username", "name")
 async def await_approvals(adapter_run: GraphRun, caller: Caller, calls: Sequence[ProposedCall]) -> None:
     """Gets an answer for each call that needs one, before any of them runs.
 
-    LangGraph runs an interrupted node again from its start, so a call that ran beside a waiting one would run twice. It
-    also hands out the answers by position, so the calls that were asked about before are asked about first.
+    LangGraph runs an interrupted node again from its start, so a call that ran beside a waiting one would run twice.
+
+    On that second run, LangGraph matches answers to `interrupt()` calls by their order. So the interrupts of the first
+    run are repeated first, and only then are the other calls checked.
     """
     by_id = {call.id: call for call in calls}
     requested_before = [
@@ -81,7 +83,7 @@ def record_node_interrupts(adapter_run: GraphRun, node: str, interrupts: Iterabl
 
 
 def _middleware_calls(adapter_run: GraphRun, app_interrupt: Interrupt) -> list[ProposedCall]:
-    """LangChain's human-in-the-loop middleware says which calls its interrupt is about."""
+    """The calls that an interrupt from LangChain's human-in-the-loop middleware is about. Any other has none."""
     match app_interrupt.value:
         case {"action_requests": [*actions]} if all(_is_named_action(action) for action in actions):
             return [adapter_run.proposed_call_by_name(action["name"], action.get("args") or {}) for action in actions]
@@ -179,7 +181,7 @@ def record_resume_value(adapter_run: GraphRun, resume: object) -> None:
 
 
 def _answer_interrupt(adapter_run: GraphRun, approvals: list[OpenApproval], value: object) -> None:
-    """The app may have asked anything, so an unclear answer is recorded as expired and not as a refusal."""
+    """Records a resume value. One that is neither yes nor no counts as expired, since the app may ask anything."""
     decisions = value.get("decisions") if isinstance(value, Mapping) else None
     for index, approval in enumerate(approvals):
         if isinstance(decisions, list) and len(decisions) == len(approvals):

@@ -73,7 +73,7 @@ class Invocation:
         session = None if self._thread_id is None else str(self._thread_id)
         self._adapter_run = GraphRun(self._options, self._tools)
         with self._adapter_run.open(name=self.graph.name, input=self._input, session=session, token=token):
-            record_initial_state(_storage.KIND, initial_state.values if initial_state else None)
+            record_initial_state(_storage.STATE_KEY, initial_state.values if initial_state else None)
             if isinstance(self._input, Command):
                 _interrupts.record_resume_value(self._adapter_run, self._input.resume)
             yield

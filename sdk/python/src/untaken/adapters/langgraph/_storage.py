@@ -18,7 +18,7 @@ from .._conversation_state import shared_in_rollout, take_initial_state
 from .._intercept import intercept, true_if_replaying
 from ._stored_replies import restore_messages
 
-KIND = "checkpoint"
+STATE_KEY = "checkpoint"
 
 
 class _RolloutSaver(InMemorySaver):
@@ -75,12 +75,12 @@ def saver_for(real: BaseCheckpointSaver[Any]) -> BaseCheckpointSaver[Any]:
     """Under replay, the rollout's saver. It is found by type, because an app may create a saver for each turn."""
     if not REPLAYING or isinstance(real, _RolloutSaver):
         return real
-    return shared_in_rollout((KIND, type(real)), lambda: _RolloutSaver(serde=real.serde))
+    return shared_in_rollout((STATE_KEY, type(real)), lambda: _RolloutSaver(serde=real.serde))
 
 
 def restore(graph: Pregel[Any, Any, Any, Any], saver: BaseCheckpointSaver[Any], thread: RunnableConfig) -> None:
     """Gives the thread the state that the recorded run began with."""
-    state = take_initial_state(KIND)
+    state = take_initial_state(STATE_KEY)
     if not state:
         return
     values = {}

@@ -77,7 +77,7 @@ def restore_command(value: Any, call_id: str | None) -> Command[Any]:
 
 
 def _set_last_tool_call_id(messages: list[object], call_id: str) -> None:
-    """A live model may have given the call another id than the recorded one, and the result must match it."""
+    """Gives the recorded result the id of the current call, which differs if a live model made that call."""
     for message in reversed(messages):
         if isinstance(message, ToolMessage):
             message.tool_call_id = call_id

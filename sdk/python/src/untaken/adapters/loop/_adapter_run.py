@@ -50,7 +50,7 @@ class LoopRun(AdapterRun):
         return ProposedCall(call_id, self.declaration(name, ToolInfo(function)), {parameter: text})
 
     def function_for(self, call: ProposedCall) -> Function:
-        """Returns the function to run. For an invalid call that is one that raises, so that a failure is recorded."""
+        """Returns the function to run. An invalid call gets a function that raises, so that a failure is recorded."""
         if call.name in self.functions and call.has_valid_json:
             return self.functions[call.name]
         problem = "arguments that are not a JSON object" if call.name in self.functions else "no such function"

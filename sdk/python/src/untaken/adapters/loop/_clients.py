@@ -122,7 +122,7 @@ def _start_turn(adapter_run: LoopRun, api: ProviderApi, options: Any) -> ModelTu
 
 
 def _with_iterators_as_lists(body: Json) -> Json:
-    """A parameter may be an iterator, which can be read only once. Both the adapter and the client need to read it."""
+    """Turns each iterator into a list, because both the adapter and the client need to read it."""
     return {key: list(value) if isinstance(value, Iterator) else value for key, value in body.items()}
 
 

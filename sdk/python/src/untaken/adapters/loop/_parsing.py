@@ -36,7 +36,7 @@ def _parse(adapter_run: LoopRun, parse: Callable[..., Any], *args: Any, **kwargs
 
 
 def _with_parser_ignoring_reason(tool: Any) -> Any:
-    """Only changes a tool from `pydantic_function_tool`, whose definition has a Pydantic model as an attribute."""
+    """Makes a tool from `pydantic_function_tool` ignore the reason. Any other tool is returned unchanged."""
     definition = tool.get("function", tool)
     if not hasattr(definition, "model"):
         return tool

@@ -43,7 +43,7 @@ def _install_anthropic() -> None:
 
 
 def install_for_openai_sessions(adapter_run: LoopRun) -> None:
-    """This waits for the first request for a session, because importing that part of the client takes half a second."""
+    """Call this at a session's first request, and not earlier, because the import that it needs takes half a second."""
     try:
         from openai.lib.streaming.agents._dispatch import _Dispatcher
 

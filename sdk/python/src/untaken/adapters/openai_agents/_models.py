@@ -102,7 +102,7 @@ class _RecordedModel:
             return
         self._adapter_run.new_input_count = None
         if isinstance(input, list):
-            record_initial_state(_session.KIND, dump_models(input[:-new_count]))
+            record_initial_state(_session.STATE_KEY, dump_models(input[:-new_count]))
 
 
 def _model_name(model: Model) -> str:

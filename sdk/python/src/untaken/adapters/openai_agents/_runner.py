@@ -20,8 +20,9 @@ from ._session import MemorySession
 
 Input = str | list[TResponseInputItem] | RunState[Any]
 
-# The trace's state is the one part of a `RunState` that is saved with any extra field, and is never shown to the model.
-_BOOKMARK = "untaken"
+# The bookmark's key in the trace's state. That is the only part of a `RunState` that saves extra fields, and the model
+# never sees it.
+_BOOKMARK_KEY = "untaken"
 
 
 def instrument(runner: type[Runner] = Runner, /, **options: Unpack[Options]) -> "InstrumentedRunner":
@@ -113,7 +114,7 @@ class InstrumentedRunner:
         self, agent: Agent[Any], input: Input, approver: str | None, kwargs: dict[str, Any]
     ) -> Iterator[AgentsRun]:
         state = input if isinstance(input, RunState) else None
-        token = state._trace_state.extra.get(_BOOKMARK) if state and state._trace_state else None
+        token = state._trace_state.extra.get(_BOOKMARK_KEY) if state and state._trace_state else None
         app_session = kwargs.get("session")
         session_id = (
             getattr(app_session, "session_id", None)
@@ -169,5 +170,5 @@ def _record_result(adapter_run: AgentsRun, result: RunResult | RunResultStreamin
 
 def _store_bookmark(result: RunResult | RunResultStreaming, token: str) -> None:
     trace = result._trace_state or traces.TraceState.from_trace(getattr(result, "trace", None)) or traces.TraceState()
-    trace.extra[_BOOKMARK] = token
+    trace.extra[_BOOKMARK_KEY] = token
     result._trace_state = trace

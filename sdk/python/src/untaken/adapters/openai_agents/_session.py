@@ -4,18 +4,18 @@ from agents import SessionSettings, TResponseInputItem
 
 from .._conversation_state import shared_in_rollout, take_initial_state
 
-KIND = "history"  # Not `session`, because a fixture scrambles everything under a key with that name.
+STATE_KEY = "history"  # Not `session`, because a fixture redacts everything under a key with that name.
 
 
 class MemorySession:
     def __init__(self, session_id: str, settings: SessionSettings | None) -> None:
         self.session_id = session_id
         self.session_settings = settings
-        self._items: list[TResponseInputItem] = take_initial_state(KIND) or []
+        self._items: list[TResponseInputItem] = take_initial_state(STATE_KEY) or []
 
     @classmethod
     def named(cls, session_id: str, settings: SessionSettings | None = None) -> "MemorySession":
-        return shared_in_rollout((KIND, session_id), lambda: cls(session_id, settings))
+        return shared_in_rollout((STATE_KEY, session_id), lambda: cls(session_id, settings))
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         if limit is None and self.session_settings is not None:

@@ -31,6 +31,6 @@ async def restore_events(model: str, stored: StoredReply) -> AsyncIterator[TResp
 
 
 def _complete_reply(model: str, stored: StoredReply) -> Json:
-    """The record of a reply that was not streamed has only a few of the fields."""
+    """Fills in the fields that the record lacks. For a reply that was not streamed, it has only a few."""
     recorded_fields = {key: value for key, value in (stored.native_reply or {}).items() if value is not None}
     return _synthetic_replies.make_response(stored, model) | recorded_fields

@@ -50,11 +50,13 @@ class PydanticAIRun(AdapterRun):
         return self.make_proposed_call(call_id, tool.name, arguments, parameters, self.tool_info(tool))
 
     def note_unvalidated(self, call_id: str, raw_arguments: object) -> None:
+        """Updates the call with any changes that the app's hooks made before validation."""
         arguments = parse_if_json(raw_arguments) or {}
         if call_id in self.calls and isinstance(arguments, Mapping) and arguments != self.calls[call_id].arguments:
             self._set_arguments(call_id, copy_containers(arguments))
 
     def note_validated(self, call_id: str, tool: ToolDefinition, validated: Json) -> None:
+        """Keeps the arguments as validation left them, so that later changes can be found."""
         self._validated[call_id] = _changes.snapshot(tool, validated)
 
     def current_proposed_call(self, call_id: str | None, tool: ToolDefinition, validated: Json) -> ProposedCall:

@@ -1,4 +1,4 @@
-"""Makes each run of an agent one part of a run."""
+"""Records each call of a Pydantic AI agent as one part of a run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -41,8 +41,8 @@ from ._adapter_run import PydanticAIRun
 from ._model import RecordedModel
 from ._toolset import RecordedToolset
 
-# A response's metadata is saved with the history, and is never shown to the model.
-_BOOKMARK = "untaken"
+# The bookmark's key in a response's metadata, which is saved with the history and is never shown to the model.
+_BOOKMARK_KEY = "untaken"
 
 
 def install() -> None:
@@ -84,7 +84,7 @@ class Untaken(AbstractCapability[Any]):
     async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
         adapter_run = self.adapter_run
         last_response = _last_response(ctx.messages)
-        token = last_response.metadata.get(_BOOKMARK) if last_response and last_response.metadata else None
+        token = last_response.metadata.get(_BOOKMARK_KEY) if last_response and last_response.metadata else None
         name = ctx.agent.name if ctx.agent else None
         input = {"prompt": ctx.prompt, "history": ctx.messages} if ctx.messages else ctx.prompt
         with adapter_run.open(name=name, input=input, session=ctx.conversation_id, token=token):
@@ -211,7 +211,7 @@ async def _pause(adapter_run: PydanticAIRun, requests: DeferredToolRequests, his
         approval = await adapter_run.check_ahead(call_async, call)
         if approval is None:
             adapter_run.request_approval(call)  # No check required this approval, so the app did.
-    last_response.metadata = {**(last_response.metadata or {}), _BOOKMARK: adapter_run.pause()}
+    last_response.metadata = {**(last_response.metadata or {}), _BOOKMARK_KEY: adapter_run.pause()}
 
 
 def _last_response(history: Sequence[ModelMessage]) -> ModelResponse | None:

@@ -41,11 +41,11 @@ class RecordedToolset(WrapperToolset[Any]):
     adapter_run: PydanticAIRun
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        self.wrapped.apply(self._note_leaf)
+        self.wrapped.apply(self._register_leaf)
         return await super().get_tools(ctx)
 
-    def _note_leaf(self, toolset: AbstractToolset[Any]) -> None:
-        """A leaf is a toolset that runs tools itself, as opposed to one that wraps or combines other toolsets."""
+    def _register_leaf(self, toolset: AbstractToolset[Any]) -> None:
+        """Registers a leaf, which is a toolset that runs tools itself and does not wrap or combine other toolsets."""
         if isinstance(toolset, FunctionToolset):
             self.adapter_run.functions |= {name: tool.function for name, tool in toolset.tools.items()}
             return
