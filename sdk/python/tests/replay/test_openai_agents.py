@@ -1,6 +1,7 @@
 """What only the OpenAI Agents SDK has, under the real engine."""
 
 import asyncio
+import json
 import sqlite3
 from contextlib import closing
 
@@ -96,3 +97,18 @@ def test_a_hosted_tool_is_refused(lab, provider):
 
 def test_a_stored_prompt_is_never_sent(lab, provider):
     lab.assert_never_resampled(provider, runners.prompted, "runners:prompted", "a stored prompt")
+
+
+@pytest.mark.parametrize("messages", [[], [{"role": "user", "parts": [{"type": "blob"}]}]], ids=["nothing", "an image"])
+def test_an_agent_is_not_started_without_an_input_or_user_text(messages, lab, provider):
+    provider.play("Hello.")
+    fixture = lab.record(lambda: run(runners.plain, "Hi"))
+    contents = json.loads(fixture.path.read_text())
+    contents["turns"][0] |= {"input": None, "messages": messages}
+    fixture.path.write_text(json.dumps(contents))
+    provider.play()
+
+    report = fixture.replay("runners:plain", "--model-calls", 1)
+
+    assert "no input and no text from the user" in report["end"].get("unsupported", ""), report
+    assert provider.requests == []

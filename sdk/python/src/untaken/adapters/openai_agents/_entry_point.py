@@ -8,6 +8,7 @@ from agents import Agent
 from untaken._replay.client import RolloutTurn
 from untaken._replay.entry_point import EntryPoint, InvalidEntryPoint
 
+from .._model_replay import stop_as_unsupported
 from . import _session
 from ._runner import InstrumentedRunner
 
@@ -21,7 +22,14 @@ def make_entry_point(agent: Agent[Any], module: ModuleType) -> EntryPoint:
     (runner,) = runners
 
     def play(turn: RolloutTurn) -> Any:
+        agent_input = turn.user_texts[-1] if turn.has_only_user_text else turn.input
+        if agent_input is None:
+            # An agent always has an input, and an empty one would replay a different conversation.
+            stop_as_unsupported(
+                f"the record has no input and no text from the user to start {agent.name} with; "
+                "name a function that runs the agent"
+            )
         session = None if turn.session is None else _session.MemorySession.named(turn.session)
-        return runner.run(agent, turn.user_texts[-1] if turn.input is None else turn.input, session=session)
+        return runner.run(agent, agent_input, session=session)
 
     return play
