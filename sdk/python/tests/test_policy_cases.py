@@ -1,4 +1,5 @@
 import json
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, localcontext
@@ -132,3 +133,15 @@ def test_numbers_are_compared_as_they_are_written(limit, fine, breach):
 def test_a_transform_does_not_round_past_its_limit(amount):
     verdict = limited("max = 0.29999999999999999999", "transform").check("pay", {"amount": amount})
     assert verdict.arguments == {"amount": Decimal("0.29999999999999999999")}
+
+
+@pytest.mark.parametrize("collection", [list, tuple, set, frozenset, deque])
+def test_a_transform_keeps_a_collection_and_its_other_items(collection):
+    proposed = collection([10, 40])
+    transformed = limited("max = 25", "transform").check("pay", {"amount": proposed}).arguments["amount"]
+    assert (type(transformed), sorted(transformed), sorted(proposed)) == (collection, [10, 25], [10, 40])
+
+
+def test_a_transform_denies_a_call_whose_set_cannot_hold_the_value():
+    policy = limited("max = 25\nvalue = { cents = 2500 }", "transform")
+    assert policy.check("pay", {"amount": {10, 40}}).outcome == "deny"

@@ -1,6 +1,7 @@
 """One limit on one field, such as `amount` at most 100. Both constraints and checks are built on it."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,8 +16,8 @@ Operator = Literal["max", "min", "equals", "one_of", "none_of"]
 OPERATORS: tuple[Operator, ...] = get_args(Operator)
 
 
-class NotAnObject(Exception):
-    """A transform cannot set its field, because the path runs through a value that has no fields."""
+class CannotTransform(Exception):
+    """A transform's path runs through a value that has no fields, or through a set that cannot hold the new value."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Limit:
         return (value for value in _values_at(subject, self._path) if not self._allows(value))
 
     def replace_violations(self, subject: object, replacement: object) -> Any:
-        """Returns a copy of the subject in which each value outside the limit is replaced. May raise `NotAnObject`."""
+        """Returns a copy of the subject with each value outside the limit replaced, or raises `CannotTransform`."""
         return self._replace_at(subject, self._path, replacement)
 
     def describe_violation(self, actual: object) -> dict[str, Any]:
@@ -84,7 +85,7 @@ class Limit:
         fields = fields_of(value)
         if fields is None and isinstance(value, LIST_TYPES):
             items = [self._replace_at(item, path, replacement) for item in value]
-            return type(value)(items) if isinstance(value, (tuple, set, frozenset)) else items
+            return _rebuild_collection(value, items)
         if all(self._allows(leaf) for leaf in _values_at(value, path)):
             return original
         if not path:
@@ -95,7 +96,7 @@ class Limit:
             value = {}
             fields = {}
         if fields is None:
-            raise NotAnObject
+            raise CannotTransform
         new_child = self._replace_at(fields.get(path[0]), path[1:], replacement)
         return with_field(value, path[0], new_child)
 
@@ -115,6 +116,18 @@ def _values_at(value: Any, path: Sequence[str]) -> Iterator[Any]:
     else:
         child = None if fields is None else fields.get(path[0])
         yield from _values_at(child, path[1:])
+
+
+def _rebuild_collection(original: object, items: list[Any]) -> Any:
+    """Puts the items in a collection of the original's type. A `range` becomes a list."""
+    if isinstance(original, deque):
+        return deque(items, original.maxlen)
+    if not isinstance(original, (tuple, set, frozenset)):
+        return items
+    try:
+        return type(original)(items)
+    except TypeError as error:
+        raise CannotTransform from error
 
 
 def _equals(value: Any, bound: Any) -> bool:

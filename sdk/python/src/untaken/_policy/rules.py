@@ -12,7 +12,7 @@ from typing import Any, cast, get_args
 
 from untaken._candidate import Rejection
 from untaken._errors import PolicyError
-from untaken._policy.limit import OPERATORS, Limit, NotAnObject
+from untaken._policy.limit import OPERATORS, CannotTransform, Limit
 from untaken._policy.table import Table
 from untaken._verdict import Verdict, stricter_outcome
 from untaken._vocabulary import ConstraintReason, Outcome
@@ -127,7 +127,7 @@ class Policy:
             if rule_outcome == "transform":
                 try:
                     current_arguments = rule.limit.replace_violations(current_arguments, rule.value)
-                except NotAnObject:
+                except CannotTransform:
                     rule_outcome = "deny"
             fired_checks.append({"name": rule.name, "outcome": rule_outcome, **rule.limit.describe_violation(actual)})
             outcome = stricter_outcome(outcome, rule_outcome)
