@@ -152,3 +152,23 @@ def test_the_selected_candidate_outlasts_the_cap(server):
         run = untaken.run_id()
         untaken.decide("pick", map(str, range(10_050)), choose=lambda eligible: eligible[-1])
     assert server.rows(f"SELECT count(*), max(rank) FROM candidates WHERE run_id = '{run}'") == [[10_000, 10_050]]
+
+
+TOKEN = "open sesame"
+HUGE_TEXT = "x" * 5_000_000
+MCP_SERVER = {"server_label": "crm", "authorization": TOKEN, "headers": {"x-key": TOKEN}}
+VALUES_WITH_CREDENTIALS = {
+    "20 levels deep": functools.reduce(lambda inner, _: [inner], range(20), MCP_SERVER),
+    "100 levels deep": functools.reduce(lambda inner, _: [inner], range(100), MCP_SERVER),
+    "in a dataclass": Line(MCP_SERVER),
+    "headers as pairs": MCP_SERVER | {"headers": [("x-key", TOKEN)]},
+    "a token that is not text": MCP_SERVER | {"authorization": {"bearer": TOKEN}},
+    "cut before its label": {"authorization": TOKEN, "server_description": HUGE_TEXT, "server_label": "crm"},
+    "cut before its url": {"authorization_token": TOKEN, "name": HUGE_TEXT, "url": "https://crm.invalid/mcp"},
+}
+
+
+@pytest.mark.parametrize("name", VALUES_WITH_CREDENTIALS)
+def test_the_credentials_of_an_mcp_server_are_never_recorded(name):
+    is_recorded = TOKEN in to_json(VALUES_WITH_CREDENTIALS[name]).text
+    assert not is_recorded

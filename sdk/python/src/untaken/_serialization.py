@@ -139,13 +139,15 @@ class JsonConverter:
         return self._placeholder(value)
 
     def redact_credentials(self, mcp_server: Json) -> None:
-        """Removes the keys to a hosted MCP server, which may appear anywhere in a request, a reply or an input."""
+        """Replaces a hosted MCP server's token and headers. It may appear anywhere in a request, reply or input."""
         for key in ("authorization", "authorization_token"):
-            if isinstance(mcp_server.get(key), str):
+            if mcp_server.get(key) is not None:
                 mcp_server[key] = _CREDENTIAL_PLACEHOLDER
         headers = mcp_server.get("headers")
         if isinstance(headers, dict):
             mcp_server["headers"] = dict.fromkeys(headers, _CREDENTIAL_PLACEHOLDER)
+        elif headers is not None:
+            mcp_server["headers"] = _CREDENTIAL_PLACEHOLDER
 
     def _placeholder(self, value: object) -> str:
         self.is_lossy = True
@@ -163,7 +165,8 @@ class JsonConverter:
 
         # OpenAI describes a hosted MCP server with a label. Anthropic and Pydantic AI use a URL and a token.
         is_mcp_server = "server_label" in converted or ("authorization_token" in converted and "url" in converted)
-        if is_mcp_server:
+        # If the copy was cut short, the keys that identify a server may be among those that were left out.
+        if is_mcp_server or self.remaining_bytes < 0:
             self.redact_credentials(converted)
         return converted
 
