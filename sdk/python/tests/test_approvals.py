@@ -88,12 +88,17 @@ def test_a_grant_distinguishes_values_that_are_recorded_alike(make):
 
 
 @pytest.mark.parametrize(("answer", "status"), [({"granted": False}, "refused"), ({"expired": True}, "expired")])
-def test_a_call_that_was_not_granted_is_denied_even_with_no_policy(server, answer, status):
-    with untaken.resume(pause_for_approval().token, **answer):
+def test_a_call_that_was_not_granted_is_denied_even_under_an_empty_policy(server, answer, status):
+    with untaken.resume(pause_for_approval().token, **answer, policy=untaken.Policy.parse('version = "empty"')):
         run = untaken.run_id()
         with pytest.raises(Denied):
             refund(149)
     assert server.rows(f"SELECT status, approval_status FROM actions WHERE run_id = '{run}'") == [["skipped", status]]
+
+
+def test_a_run_cannot_be_resumed_without_its_policy():
+    with pytest.raises(TypeError, match="The run had a policy"):
+        untaken.resume(pause_for_approval().token, granted=True)
 
 
 def test_a_damaged_token_is_refused():

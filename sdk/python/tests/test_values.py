@@ -11,6 +11,7 @@ import pytest
 import untaken
 from backends import Backend
 from untaken import Candidate
+from untaken._credentials import SettingsConverter
 from untaken._redaction import redact, redact_arguments
 from untaken._serialization import to_json
 
@@ -172,3 +173,29 @@ VALUES_WITH_CREDENTIALS = {
 def test_the_credentials_of_an_mcp_server_are_never_recorded(name):
     is_recorded = TOKEN in to_json(VALUES_WITH_CREDENTIALS[name]).text
     assert not is_recorded
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"api_key": TOKEN},
+        {"extra_body": {"byok": {"openai": TOKEN}}},
+        {"extra_headers": [("X-Key", TOKEN)]},
+        {"mcp_servers": [{"type": "url", "url": f"https://mcp.example.com/{TOKEN}"}]},
+        [{"type": "mcp", "server_label": "crm", "server_url": f"https://mcp.example.com/{TOKEN}"}],
+        {"properties": {"password": TOKEN}},
+    ],
+)
+def test_a_credential_in_a_requests_settings_is_never_recorded(server, settings):
+    with untaken.workflow("support"):
+        run = untaken.run_id()
+        untaken.call_model(untaken.Prompt("small", "Hello", tools=settings, parameters=settings), lambda: "Hi")
+    untaken.flush()
+    recorded = server.command("show", run, "--raw")
+    assert ("<credential>" in recorded, TOKEN in recorded) == (True, False)
+
+
+def test_a_schemas_fields_and_ordinary_settings_are_not_taken_for_credentials():
+    schema = {"type": "object", "properties": {"password": {"type": "string"}}}
+    settings = {"max_tokens": 5, "tools": [{"type": "function", "parameters": schema}, {"input_schema": schema}]}
+    assert SettingsConverter().convert(settings) == settings

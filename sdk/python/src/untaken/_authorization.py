@@ -165,5 +165,6 @@ async def _find_objection(caller: Caller, call: ToolCall, arguments: Mapping[str
 def _pause_run(run_context: RunContext, pending: PendingApproval, arguments: Mapping[str, Any]) -> ApprovalRequired:
     """Marks the run as awaiting approval, and returns the exception whose token resumes it."""
     run_context.agent.pause_with_ancestors()
-    token = ResumeToken(run_context.agent.root, pending, run_context.choice)
+    root_agent = run_context.agent.root
+    token = ResumeToken(root_agent, pending, run_context.choice, had_policy=root_agent.policy is not None)
     return ApprovalRequired(pending.tool, dict(arguments), pending.ref, token.encode())

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from untaken._boundary import AppCode, Boundary, run_boundary
+from untaken._credentials import SettingsConverter
 from untaken._model import Prompt, Reply, to_genai_instructions, to_genai_messages, without_system_messages
 from untaken._replay.client import replay_client
 from untaken._replay.deserialization import UNDECLARED, deserialize, return_type, type_hints
@@ -121,12 +122,14 @@ class OpenModelCall:
         payload = {
             "gen_ai.input.messages": to_genai_messages(prompt.messages, "user"),
             "gen_ai.system_instructions": to_genai_instructions(prompt.instructions),
-            "gen_ai.tool.definitions": prompt.tools,
-            "untaken.parameters": prompt.parameters,
         }
         for key, value in payload.items():
             if value is not None:
                 recorder.set_payload_json(key, value)
+        settings = {"gen_ai.tool.definitions": prompt.tools, "untaken.parameters": prompt.parameters}
+        for key, value in settings.items():
+            if value is not None:
+                recorder.set_payload_json(key, value, SettingsConverter())
 
 
 class ModelBoundary(Boundary):
@@ -144,8 +147,8 @@ class ModelBoundary(Boundary):
             "model": to_json_value(prompt.model),
             "instructions": to_json_value(to_genai_instructions(prompt.instructions)),
             "messages": to_json_value(to_genai_messages(prompt.messages, "user")),
-            "tools": to_json_value(prompt.tools),
-            "parameters": to_json_value(prompt.parameters),
+            "tools": SettingsConverter().convert(prompt.tools),
+            "parameters": SettingsConverter().convert(prompt.parameters),
         }
 
 

@@ -15,12 +15,14 @@ class ResumeToken:
     pending: PendingApproval
     choice: DecisionRef | None
     """The choice that was active when the run paused."""
+    had_policy: bool
 
     def encode(self) -> str:
         contents = {
             "agent": self.root_agent.to_json(),
             "pending": vars(self.pending),
             "choice": self.choice.span_id if self.choice else None,
+            "had_policy": self.had_policy,
         }
         return encode_token(contents)
 
@@ -28,7 +30,10 @@ class ResumeToken:
     def decode(cls, token: str) -> "ResumeToken":
         contents = decode_token(token)
         choice = DecisionRef(contents["choice"]) if contents["choice"] else None
-        return cls(AgentState.from_json(contents["agent"]), PendingApproval(**contents["pending"]), choice)
+        pending = PendingApproval(**contents["pending"])
+        # Apps store tokens, and the earliest ones do not have this key.
+        had_policy = contents.get("had_policy", False)
+        return cls(AgentState.from_json(contents["agent"]), pending, choice, had_policy)
 
     def resume(self, answer: Answer, options: RunOptions) -> RunPart:
         """Opens the next part of the run, and records the answer in it."""

@@ -23,7 +23,7 @@ _MAX_DEPTH = 64
 _MAX_INTEGER_BITS = 14_000
 # What each value is assumed to take in JSON, apart from the characters of a string.
 _BYTES_PER_VALUE = 2
-_CREDENTIAL_PLACEHOLDER = "<credential>"
+CREDENTIAL_PLACEHOLDER = "<credential>"
 
 compact_dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -39,9 +39,9 @@ def to_json_value(value: object) -> Any:
     return JsonConverter().convert(value)
 
 
-def to_json(value: object) -> SerializedText:
+def to_json(value: object, converter: "JsonConverter | None" = None) -> SerializedText:
     """The value as JSON text. A value that is too large becomes a JSON string that holds the start of that text."""
-    converter = JsonConverter()
+    converter = converter or JsonConverter()
     raw_text = compact_dumps(converter.convert(value))
     text = replace_surrogates(raw_text)
     if converter.remaining_bytes < 0 or utf8_length(text) > _MAX_VALUE_BYTES:
@@ -134,20 +134,25 @@ class JsonConverter:
         finally:
             self._ancestor_ids.pop()
 
+    def convert_member(self, mapping: Json, key: str, value: Any) -> Any:
+        """Converts the value that `mapping` has under `key`."""
+        return self.convert(value)
+
     def convert_unsupported(self, value: Any) -> Any:
         """Returns the replacement for a value that JSON cannot represent."""
         return self._placeholder(value)
 
     def redact_credentials(self, mcp_server: Json) -> None:
-        """Replaces a hosted MCP server's token and headers. It may appear anywhere in a request, reply or input."""
-        for key in ("authorization", "authorization_token"):
+        """Replaces a hosted MCP server's address, token and headers, wherever in a value the server appears."""
+        address_key = "url" if "authorization_token" in mcp_server else "server_url"
+        for key in (address_key, "authorization", "authorization_token"):
             if mcp_server.get(key) is not None:
-                mcp_server[key] = _CREDENTIAL_PLACEHOLDER
+                mcp_server[key] = CREDENTIAL_PLACEHOLDER
         headers = mcp_server.get("headers")
         if isinstance(headers, dict):
-            mcp_server["headers"] = dict.fromkeys(headers, _CREDENTIAL_PLACEHOLDER)
+            mcp_server["headers"] = dict.fromkeys(headers, CREDENTIAL_PLACEHOLDER)
         elif headers is not None:
-            mcp_server["headers"] = _CREDENTIAL_PLACEHOLDER
+            mcp_server["headers"] = CREDENTIAL_PLACEHOLDER
 
     def _placeholder(self, value: object) -> str:
         self.is_lossy = True
@@ -161,7 +166,7 @@ class JsonConverter:
             name = self.convert(key)
             if type(name) is not str:
                 name = compact_dumps(name)
-            converted[name] = self.convert(value)
+            converted[name] = self.convert_member(mapping, name, value)
 
         # OpenAI describes a hosted MCP server with a label. Anthropic and Pydantic AI use a URL and a token.
         is_mcp_server = "server_label" in converted or ("authorization_token" in converted and "url" in converted)

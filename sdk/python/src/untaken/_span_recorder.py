@@ -10,7 +10,7 @@ from opentelemetry.trace import Link, StatusCode
 
 from untaken._delivery.export_queue import ExportItem, LogRecord, RunKey
 from untaken._process import process
-from untaken._serialization import SerializedText, error_message, replace_surrogates, to_json, to_line
+from untaken._serialization import JsonConverter, SerializedText, error_message, replace_surrogates, to_json, to_line
 from untaken._vocabulary import SpanKind
 
 # About how many bytes a span takes on the wire, apart from its longer texts.
@@ -82,8 +82,8 @@ class SpanRecorder:
         if lines:
             self._attributes[key] = lines
 
-    def set_payload_json(self, key: str, value: object) -> None:
-        self._set_payload_text(key, to_json(value))
+    def set_payload_json(self, key: str, value: object, converter: JsonConverter | None = None) -> None:
+        self._set_payload_text(key, to_json(value, converter))
 
     def set_payload_json_if_lossless(self, key: str, value: object) -> None:
         """Leaves out a value that would be cut. Use it if the span has a complete redacted copy, which says more."""

@@ -91,9 +91,14 @@ def resume(
         expired: True if nobody answered in time.
         policy: The workflow's policy. The token does not hold it, so pass it again.
         ask: Answers any further request for approval.
+
+    Raises:
+        TypeError: If the run had a policy and `policy` is not given.
     """
     resume_token = ResumeToken.decode(token)
     answer = Answer(granted, approver, expired)
+    if resume_token.had_policy and policy is None:
+        raise TypeError("The run had a policy. Pass it to resume, or the calls that follow would go unchecked")
     return Block(lambda: _ActivePart(resume_token.resume(answer, RunOptions(policy, ask))))
 
 
