@@ -1,20 +1,24 @@
-//! All that `untaken import` reads, transcripts included.
+//! Fuzzes every file format that `untaken import` reads, including transcripts.
 #![no_main]
 
 use std::ops::ControlFlow;
 
-use untaken_ingest::file::{self, Cause, Place, Receiver};
+use untaken_fuzz::process_batch;
+use untaken_ingest::file::{self, FileError, Location, Receiver};
 use untaken_ingest::{Batch, Limits};
+
+libfuzzer_sys::fuzz_target!(|content: &[u8]| {
+    file::read(content, Limits::default(), &mut Importer);
+});
 
 struct Importer;
 
 impl Receiver for Importer {
-    fn batch(&mut self, batch: Batch) -> ControlFlow<()> {
-        untaken_fuzz::settle(batch);
+    fn on_batch(&mut self, batch: Batch) -> ControlFlow<()> {
+        process_batch(batch);
         ControlFlow::Continue(())
     }
 
-    fn problem(&mut self, _: Place, _: Cause) {}
+    /// Most inputs are invalid, and an error is the right response to them.
+    fn on_error(&mut self, _: Location, _: FileError) {}
 }
-
-libfuzzer_sys::fuzz_target!(|content: &[u8]| file::read(content, Limits::default(), &mut Importer));

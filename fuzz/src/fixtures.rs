@@ -1,15 +1,17 @@
-//! Fixtures, which people edit.
+//! Fuzzes the reading of fixtures, which people edit by hand.
 #![no_main]
 
-use untaken_assembly::fixture::{Fixture, Prose};
+use untaken_assembly::fixture::{Fixture, ProseArguments};
+use untaken_fuzz::describe_run;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    if let Ok(fixture) = Fixture::parse(text) {
-        let runs = fixture
-            .turns
-            .iter()
-            .filter_map(|turn| turn.run_to_compare(&Prose::default()));
-        runs.for_each(|run| untaken_fuzz::read(&run));
-        _ = untaken_replay::Record::new(fixture, Prose::default());
+    let Ok(fixture) = Fixture::parse(text) else {
+        return;
+    };
+    for turn in &fixture.turns {
+        if let Some(run) = turn.run_for_comparison(&ProseArguments::default()) {
+            describe_run(&run);
+        }
     }
+    _ = untaken_replay::Recording::new(fixture, ProseArguments::default());
 });

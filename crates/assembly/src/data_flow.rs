@@ -19,7 +19,7 @@
 
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
-use untaken_dialects::{Part, conventions};
+use untaken_dialects::{MessagePart, conventions};
 use untaken_model::{Origin, Role, SpanId};
 use untaken_privacy::{Raw, Segment, ValueId, ValueIndex};
 
@@ -141,7 +141,7 @@ fn list_consumers<'a>(shape: &Shape<'a>) -> Vec<Consumer<'a>> {
     let mut consumers = Vec::with_capacity(shape.calls.len() + shape.unexecuted_calls.len());
     for (call_index, call) in shape.calls.iter().enumerate() {
         let has_captured_output =
-            |&turn_index: &usize| shape.turns[turn_index].model.said.is_some();
+            |&turn_index: &usize| shape.turns[turn_index].model.output_parts.is_some();
         consumers.push(Consumer {
             id: call.id,
             arguments: call.tool.arguments,
@@ -170,7 +170,7 @@ fn list_consumers<'a>(shape: &Shape<'a>) -> Vec<Consumer<'a>> {
 fn requests_a_tool(turn: &ModelTurn<'_>) -> bool {
     turn.output()
         .iter()
-        .any(|part| matches!(part, Part::Call { .. }))
+        .any(|part| matches!(part, MessagePart::Call { .. }))
 }
 
 /// Adds the distinctive values of every argument to the index.
@@ -213,8 +213,8 @@ fn index_replies(shape: &Shape<'_>, value_index: &mut ValueIndex) -> Vec<QuotedI
         let quoted_at = shape.spans[turn.span_index].start;
         for part in turn.output() {
             let reply = match *part {
-                Part::Reply(text) => text,
-                Part::Call {
+                MessagePart::ModelText(text) => text,
+                MessagePart::Call {
                     name, arguments, ..
                 } if conventions::is_final_answer_tool(name) => arguments.json(shape.arena),
                 _ => continue,
@@ -267,7 +267,7 @@ fn list_contents<'a>(shape: &Shape<'a>) -> Vec<Content<'a>> {
         contents.push(Content {
             source: Source::RunInput,
             available_at: span.start,
-            value: span.input.unfolded(shape.arena),
+            value: span.input.parse_nested_json(shape.arena),
             call_arguments: Raw::NULL,
             is_from_user: true,
         });

@@ -131,7 +131,7 @@ const WRITE_OPTION_ARGUMENTS: &[&str] = &[
 ];
 
 /// The effect that a tool's name suggests. Results are cached, since the same names recur.
-pub fn guess(name: &str) -> Effect {
+pub fn guess_from_name(name: &str) -> Effect {
     thread_local!(static CACHE: Memo<Effect> = Memo::default());
     CACHE.with(|cache| cache.get(name, effect_of_name))
 }
@@ -273,7 +273,7 @@ mod tests {
 
     fn check_names(expected: Effect, names: &[&str]) {
         for name in names {
-            assert_eq!(guess(name), expected, "{name}");
+            assert_eq!(guess_from_name(name), expected, "{name}");
         }
     }
 

@@ -25,14 +25,13 @@ use untaken_model::{RunId, Tenant};
 pub use untaken_privacy::Disclosure;
 use untaken_privacy::{Keys, Summariser};
 
-pub use self::ExportedTelemetry as Exported;
-pub use self::candidates::{eligible, selected};
+pub use self::candidates::{eligible_names, selected_names};
 pub use self::format::{
-    FORMAT, Fixture, FixtureParseError, FixtureTurn, FixtureTurn as Turn, RecordedError,
-    RecordedError as Fault, RecordedStep, RecordedStep as Step, StepRequest, StepRequest as Asked,
+    FORMAT_VERSION, Fixture, FixtureParseError, FixtureTurn, RecordedError, RecordedStep,
+    StepRequest,
 };
-pub use self::model_request::{ModelRequest, ModelRequest as Request};
-pub use self::prose::{ProseArguments, ProseArguments as Prose};
+pub use self::model_request::ModelRequest;
+pub use self::prose::ProseArguments;
 use self::reader::TurnReader;
 use crate::rows;
 use crate::rules::Rules;
@@ -84,7 +83,7 @@ pub fn build(
         turns.push(reader.read_turn());
     }
     Fixture {
-        untaken_fixture: FORMAT,
+        untaken_fixture: FORMAT_VERSION,
         turns,
     }
 }
@@ -99,7 +98,7 @@ pub struct ExportedTelemetry {
 impl Fixture {
     /// Makes a fixture from a rollout, as if the rollout had been a recorded run. Its values came
     /// from another fixture, so they are not disguised again.
-    pub fn of_rollout(
+    pub fn from_rollout(
         turns: Vec<ExportedTelemetry>,
         rules: &Rules,
     ) -> Result<Self, otlp::DecodeError> {
@@ -117,8 +116,8 @@ impl Fixture {
             for request in telemetry.logs {
                 otlp::decode(Signal::Logs, Encoding::Protobuf, request.into(), &mut batch)?;
             }
-            for (run_id, bundle, _) in batch.into_runs() {
-                runs.push((run_id, bundle));
+            for run in batch.into_runs() {
+                runs.push((run.run_id, run.bundle));
             }
         }
 

@@ -16,7 +16,7 @@ use crate::{mentions, notes};
 ///
 /// `known_ids` holds the ids of all the spans that arrived earlier. `late` must have been assembled
 /// only from spans that are not among them.
-pub fn graft(mut run: Run, mut late: Run, known_ids: &HashSet<SpanId>) -> Run {
+pub fn append_late_spans(mut run: Run, mut late: Run, known_ids: &HashSet<SpanId>) -> Run {
     remove_repeated_actions(&mut late, &run, known_ids);
     clear_inferred_state_summaries(&mut late.actions);
     let earlier_action_count = run.overview.actions;

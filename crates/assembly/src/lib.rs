@@ -10,8 +10,8 @@
 //! 3. `rows` builds the rows. Every text passes through the summariser, which masks what is
 //!    sensitive.
 //!
-//! Once a run's payloads have expired, it cannot be assembled again. [`graft`],
-//! [`annotate`] and [`revision`] update the stored rows of such a run directly.
+//! Once a run's payloads have expired, it cannot be assembled again. [`append_late_spans`],
+//! [`add_late_notes`] and [`revision`] update the stored rows of such a run directly.
 
 mod data_flow;
 pub mod effect;
@@ -34,7 +34,7 @@ use untaken_codec::{Bundle, Records};
 use untaken_model::{Run, RunId};
 use untaken_privacy::{Keys, Summariser};
 
-pub use self::late_spans::graft;
+pub use self::late_spans::append_late_spans;
 pub use self::prices::Prices;
 pub use self::rules::{ActionRules, RuleSections, Rules};
 use self::shape::Shape;
@@ -71,8 +71,8 @@ fn assemble_in_arena(
     arena: &Bump,
 ) -> Option<Run> {
     let spans = untaken_dialects::translate(records, arena);
-    let evaluations = untaken_dialects::evaluations(records, arena);
-    if spans.is_empty() && records.losses.is_empty() {
+    let evaluations = untaken_dialects::read_evaluations(records, arena);
+    if spans.is_empty() && records.loss_gaps.is_empty() {
         return None;
     }
     let shape = Shape::new(spans, arena);
@@ -87,10 +87,10 @@ fn assemble_in_arena(
 }
 
 /// Adds the notes in `late_records` to a run whose payloads have expired.
-pub fn annotate(mut run: Run, late_records: &Bundle, rules: &Rules, keys: &Keys) -> Run {
+pub fn add_late_notes(mut run: Run, late_records: &Bundle, rules: &Rules, keys: &Keys) -> Run {
     let records = Records::new(late_records);
     let arena = Bump::new();
-    let evaluations = untaken_dialects::evaluations(&records, &arena);
+    let evaluations = untaken_dialects::read_evaluations(&records, &arena);
     let summariser = Summariser::new(keys, &rules.privacy);
     let new_notes = notes::from_evaluations(&evaluations, None, &summariser);
     notes::add_to_run(&mut run, new_notes);

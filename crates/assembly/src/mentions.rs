@@ -1,4 +1,5 @@
-//! Updates a run's mentions: the keyed hashes of the values that the run can be searched by.
+//! Updates a run's `mentions` table, which holds its search hashes: the keyed hashes of the values
+//! that the run can be searched by.
 
 use untaken_model::{Mentions, Run};
 

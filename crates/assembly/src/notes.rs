@@ -61,7 +61,7 @@ fn note_from_evaluation(
     let name = summariser.name(attributes.get(payload::EVALUATION_NAME));
     let label = summariser.name(attributes.get(payload::EVALUATION_LABEL));
     let score = attributes.get(payload::EVALUATION_SCORE).float();
-    let line = summariser.line(attributes.get(payload::EVALUATION_TEXT));
+    let line = summariser.line(attributes.get(payload::EVALUATION_EXPLANATION));
     Note {
         span_id,
         noted_at,
@@ -134,7 +134,10 @@ impl NoteSortKey {
 }
 
 fn is_double_submit(earlier: &Note, later: &Note) -> bool {
-    let (Some(earlier_time), Some(later_time)) = (earlier.noted_at, later.noted_at) else {
+    let Some(earlier_time) = earlier.noted_at else {
+        return false;
+    };
+    let Some(later_time) = later.noted_at else {
         return false;
     };
     if later.noted_by.is_none() || later_time.0 - earlier_time.0 >= DOUBLE_SUBMIT_WINDOW_NS {

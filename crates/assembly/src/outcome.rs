@@ -151,7 +151,7 @@ pub(crate) fn infer_status(call: &Call<'_>, effect: Effect) -> Status {
             .get("status")
             .among(AWAITING_APPROVAL_STATUSES)
             .is_some();
-    if call.fault.is_interrupt || awaits_approval || (only_result_can_tell && result.is_null()) {
+    if call.failure.is_interrupt || awaits_approval || (only_result_can_tell && result.is_null()) {
         return Status::Unknown;
     }
     Status::Success
@@ -182,8 +182,9 @@ fn reads_like_an_error(result: Raw<'_>) -> bool {
         .first_word()
         .among(&["failed", "unable", "cannot"])
         .is_some()
-        || (result.mentions(FAILURE_PHRASES) && !result.mentions(SUCCESS_PHRASES))
-        || result.mentions(REFUSAL_PHRASES)
+        || (result.contains_any_near_start(FAILURE_PHRASES)
+            && !result.contains_any_near_start(SUCCESS_PHRASES))
+        || result.contains_any_near_start(REFUSAL_PHRASES)
 }
 
 /// Whether a result is an object that reports a failure, such as `{"ok": false}`.
@@ -241,9 +242,9 @@ fn error_mentions(call: &Call<'_>, phrases: &[&str]) -> bool {
     let result = call.tool.result;
     let error = result.any(&["error", "error_message", "message"]);
     let result_message = error.get("message").or(error).or(result);
-    call.fault.kind.mentions(phrases)
-        || call.fault.text.mentions(phrases)
-        || result_message.mentions(phrases)
+    call.failure.kind.contains_any_near_start(phrases)
+        || call.failure.text.contains_any_near_start(phrases)
+        || result_message.contains_any_near_start(phrases)
 }
 
 fn class_of_http_error(code: i64) -> ErrorClass {
@@ -257,7 +258,7 @@ fn class_of_http_error(code: i64) -> ErrorClass {
 }
 
 fn http_error_of_call(call: &Call<'_>) -> Option<i64> {
-    as_http_error(call.fault.kind).or(http_error_in_result(call.tool.result))
+    as_http_error(call.failure.kind).or(http_error_in_result(call.tool.result))
 }
 
 fn http_error_in_result(result: Raw<'_>) -> Option<i64> {

@@ -12,5 +12,6 @@ pub(crate) fn is_refusal(result: Raw<'_>) -> bool {
         return true;
     }
     let message = result.any(&["error", "reason", "message"]).or(result);
-    message.size() <= MAX_MESSAGE_BYTES && message.mentions(conventions::REFUSAL_PHRASES)
+    message.size() <= MAX_MESSAGE_BYTES
+        && message.contains_any_near_start(conventions::REFUSAL_PHRASES)
 }

@@ -8,6 +8,6 @@ mod earlier_masks;
 mod effects;
 mod masking;
 
-pub use self::cost::price;
-pub use self::earlier_masks::keep_masks;
-pub use self::masking::mask;
+pub use self::cost::fill_in_cost;
+pub use self::earlier_masks::keep_earlier_masks;
+pub use self::masking::mask_stored_run;

@@ -29,7 +29,7 @@ use foldhash::HashMap;
 use untaken_codec::Records;
 use untaken_dialects::Evaluation;
 use untaken_model::{Mentions, Run, RunId};
-use untaken_privacy::{Keys, Summariser};
+use untaken_privacy::{Keys, Summariser, SummaryLimits};
 
 use self::gap_set::GapSet;
 pub(crate) use self::scan::scan_content;
@@ -37,13 +37,17 @@ use crate::notes;
 use crate::rules::Rules;
 use crate::shape::Shape;
 
-/// The bytes and the levels of nesting that a summary of arguments may have. Arguments are evidence
-/// of what the agent did, so they get a larger budget than results.
-const ARGUMENT_BUDGET: (usize, usize) = (8192, MAX_ARGUMENT_DEPTH);
-const MAX_ARGUMENT_DEPTH: usize = 8;
+/// Arguments are evidence of what the agent did, so their summaries may be larger than those of
+/// results.
+const ARGUMENT_LIMITS: SummaryLimits = SummaryLimits {
+    max_bytes: 8192,
+    max_depth: 8,
+};
 
-/// The bytes and the levels of nesting that a summary of a result may have.
-const RESULT_BUDGET: (usize, usize) = (200, 2);
+const RESULT_LIMITS: SummaryLimits = SummaryLimits {
+    max_bytes: 200,
+    max_depth: 2,
+};
 
 /// A run under construction. `run.actions` has one row for each of `shape.calls`, in the same
 /// order, so the index of a call is also the index of its action.
@@ -83,11 +87,11 @@ pub(crate) fn build_run(
     builder.add_commitments();
     builder.add_experiments();
     builder.fill_in_overview();
-    let mut run = builder.finish_with_gaps(&records.losses);
+    let mut run = builder.finish_with_gaps(&records.loss_gaps);
 
     let new_notes = notes::from_evaluations(evaluations, Some(shape), &summariser);
     notes::add_to_run(&mut run, new_notes);
-    let hashes = summariser.into_mentions();
+    let hashes = summariser.into_search_hashes();
     if !hashes.is_empty() {
         run.mentions = vec![Mentions { hashes }];
     }

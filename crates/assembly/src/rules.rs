@@ -43,7 +43,7 @@ impl RuleSections {
     }
 
     /// Returns `base` with each section that is present here replaced.
-    pub fn over(self, base: Rules) -> Rules {
+    pub fn apply_to(self, base: Rules) -> Rules {
         Rules {
             actions: self.actions.unwrap_or(base.actions),
             privacy: self.privacy.unwrap_or(base.privacy),
@@ -91,7 +91,7 @@ impl ActionRules {
             (&self.read, Effect::Read),
         ];
         for (patterns, effect) in most_serious_first {
-            if patterns.lists(tool_name) {
+            if patterns.contains_literal(tool_name) {
                 return Some(effect);
             }
         }

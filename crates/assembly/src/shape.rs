@@ -20,7 +20,7 @@ mod tree;
 mod turns;
 
 use bumpalo::Bump;
-use untaken_dialects::Step;
+use untaken_dialects::SpanFacts;
 use untaken_model::{Role, SpanId};
 use untaken_privacy::Raw;
 
@@ -36,7 +36,7 @@ const START_ROUNDING_NS: u64 = 1_000_000;
 pub(crate) struct Shape<'a> {
     pub(crate) arena: &'a Bump,
     /// Sorted by start time.
-    pub(crate) spans: Vec<Step<'a>>,
+    pub(crate) spans: Vec<SpanFacts<'a>>,
     pub(crate) tree: Tree<'a>,
     /// The model calls, in the order of their spans.
     pub(crate) turns: Vec<ModelTurn<'a>>,
@@ -49,7 +49,7 @@ pub(crate) struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
-    pub(crate) fn new(mut spans: Vec<Step<'a>>, arena: &'a Bump) -> Self {
+    pub(crate) fn new(mut spans: Vec<SpanFacts<'a>>, arena: &'a Bump) -> Self {
         let tree = Tree::new(&spans);
         let turns = turns::find_turns(&mut spans, &tree);
         let mut calls = calls::find_calls(&spans, &tree);
@@ -69,22 +69,22 @@ impl<'a> Shape<'a> {
     }
 
     /// The span of the model call with this index in `turns`.
-    pub(crate) fn turn_span(&self, turn_index: usize) -> &Step<'a> {
+    pub(crate) fn turn_span(&self, turn_index: usize) -> &SpanFacts<'a> {
         &self.spans[self.turns[turn_index].span_index]
     }
 
     /// The span of a call, unless the call is known only from a model's messages.
-    pub(crate) fn call_span(&self, call: &Call<'_>) -> Option<&Step<'a>> {
+    pub(crate) fn call_span(&self, call: &Call<'_>) -> Option<&SpanFacts<'a>> {
         call.span_index.map(|index| &self.spans[index])
     }
 
     /// All spans, starting with the roots and ending with the most deeply nested.
-    pub(crate) fn spans_top_down(&self) -> impl Iterator<Item = &Step<'a>> {
+    pub(crate) fn spans_top_down(&self) -> impl Iterator<Item = &SpanFacts<'a>> {
         self.tree.top_down.iter().map(|&index| &self.spans[index])
     }
 
     /// The value that `read` finds in the outermost span that has one, or null if no span has one.
-    pub(crate) fn outermost_value(&self, read: impl Fn(&Step<'a>) -> Raw<'a>) -> Raw<'a> {
+    pub(crate) fn outermost_value(&self, read: impl Fn(&SpanFacts<'a>) -> Raw<'a>) -> Raw<'a> {
         let value = self.spans_top_down().find_map(|span| read(span).some());
         value.unwrap_or(Raw::NULL)
     }
@@ -98,8 +98,8 @@ impl<'a> Shape<'a> {
     /// This is a little before the call ends. Start times may be rounded, so a call can appear to
     /// begin just before the end of the call whose result it uses.
     pub(crate) fn result_available_at(&self, call: &Call<'_>) -> u64 {
-        let has_clock = self.call_span(call).is_some_and(Step::has_clock);
-        let slack = if has_clock { START_ROUNDING_NS } else { 0 };
+        let has_real_times = self.call_span(call).is_some_and(SpanFacts::has_real_times);
+        let slack = if has_real_times { START_ROUNDING_NS } else { 0 };
         call.end.saturating_sub(slack).max(call.start)
     }
 

@@ -1,28 +1,31 @@
+//! The encoded records of one run, and the operations that the store performs on them.
+
+mod difference;
 mod repeats;
 mod stamps;
-
-use std::collections::BTreeSet;
+mod stored;
 
 use bytes::Bytes;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use prost::Message;
 use untaken_model::SpanId;
 use untaken_privacy::Plaintext;
 
-use self::repeats::Repeat;
-use self::stamps::Stamps;
-use crate::proto::{LogRecord, Span};
-use crate::{Loss, Rejection};
+use self::stored::StoredBundle;
+use crate::loss::Loss;
+use crate::proto::{LogRecord, RecordKind, Span};
+use crate::rejection::Rejection;
 
-/// Spans and log records of one run, each still the OTLP protobuf that it was sent as.
+/// Spans and log records of one run. Each record is still the OTLP protobuf that it was sent as.
 #[derive(Clone, Default)]
 pub struct Bundle {
     pub groups: Vec<Group>,
-    /// What it was read from, until it changes. Most runs arrive whole, and are archived as their batch held them.
-    stored: Option<Plaintext>,
+    /// The bytes that the bundle was read from, as long as the bundle is unchanged. Most runs
+    /// arrive in a single batch, so they can be archived without being encoded again.
+    cached_plaintext: Option<Plaintext>,
 }
 
-/// Records that share a resource and a scope.
+/// Records that were sent under the same resource and instrumentation scope.
 #[derive(Clone, Message)]
 #[prost(skip_debug)]
 pub struct Group {
@@ -38,165 +41,106 @@ pub struct Group {
     pub losses: Vec<Loss>,
 }
 
-/// How many losses a run lists one by one.
-const MAX_LOSSES: usize = 1000;
-
 impl Group {
-    pub fn records(&self) -> usize {
+    /// Creates an empty group for an encoded resource and scope.
+    pub fn new(resource: Bytes, scope: Bytes) -> Self {
+        Self {
+            resource,
+            scope,
+            ..Self::default()
+        }
+    }
+
+    fn records_of_kind(&self, kind: RecordKind) -> &[Bytes] {
+        match kind {
+            RecordKind::Span => &self.spans,
+            RecordKind::Log => &self.logs,
+        }
+    }
+
+    fn records_of_kind_mut(&mut self, kind: RecordKind) -> &mut Vec<Bytes> {
+        match kind {
+            RecordKind::Span => &mut self.spans,
+            RecordKind::Log => &mut self.logs,
+        }
+    }
+
+    fn record_count(&self) -> usize {
         self.spans.len() + self.logs.len()
     }
-}
 
-#[derive(Message)]
-#[prost(skip_debug)]
-struct Stored {
-    #[prost(message, repeated, tag = "1")]
-    groups: Vec<Group>,
-    #[prost(message, repeated, tag = "2")]
-    repeats: Vec<Repeat>,
-}
-
-/// What follows a [`Stored`]. Each reads past the other's fields.
-#[derive(Message)]
-struct Trailer {
-    #[prost(message, optional, tag = "3")]
-    stamps: Option<Stamps>,
-}
-
-impl Stored {
-    fn of(mut groups: Vec<Group>, see_new: impl FnMut(&[u8])) -> Self {
-        Self {
-            repeats: repeats::take_out(records_mut(&mut groups), see_new),
-            groups,
-        }
+    fn is_empty(&self) -> bool {
+        self.record_count() == 0 && self.losses.is_empty()
     }
-
-    fn plaintext(&self) -> Plaintext {
-        let records: usize = self.groups.iter().map(Group::records).sum();
-        let mut bytes = Vec::with_capacity(self.encoded_len() + 64 + 32 * records);
-        // A `Vec` never runs out of room.
-        _ = self.encode(&mut bytes);
-        _ = Trailer {
-            stamps: Some(Stamps::take_out(&mut bytes)),
-        }
-        .encode(&mut bytes);
-        Plaintext::new(bytes)
-    }
-}
-
-fn records_mut(groups: &mut [Group]) -> impl Iterator<Item = &mut Bytes> {
-    groups
-        .iter_mut()
-        .flat_map(|group| group.spans.iter_mut().chain(&mut group.logs))
 }
 
 impl Bundle {
-    pub fn into_plaintext(self) -> Plaintext {
-        self.stored
-            .unwrap_or_else(|| Stored::of(self.groups, |_| {}).plaintext())
+    fn from_groups(groups: Vec<Group>) -> Self {
+        Self {
+            groups,
+            cached_plaintext: None,
+        }
     }
 
-    /// Encodes the bundle, and shows `inspect` each stretch of a record that no earlier record has.
-    pub fn into_plaintext_inspecting(self, inspect: impl FnMut(&[u8])) -> Plaintext {
-        Stored::of(self.groups, inspect).plaintext()
+    /// Creates a bundle that holds one loss and no records.
+    pub fn from_loss(loss: Loss) -> Self {
+        let group = Group {
+            losses: vec![loss],
+            ..Group::default()
+        };
+        Self::from_groups(vec![group])
     }
 
+    /// Decodes the stored form. Returns `None` if the bytes are not a valid bundle.
     #[expect(
         clippy::disallowed_methods,
-        reason = "decoding is what the bytes are exposed for"
+        reason = "the bytes must be exposed to be decoded"
     )]
     pub fn from_plaintext(plaintext: &Plaintext) -> Option<Self> {
-        let mut bytes = plaintext.expose().to_vec();
-        Trailer::decode(&bytes[..])
-            .ok()?
-            .stamps
-            .map_or(Some(()), |stamps| stamps.put_back(&mut bytes))?;
-        let Stored {
-            mut groups,
-            repeats,
-        } = Stored::decode(Bytes::from(bytes)).ok()?;
-        if !repeats.is_empty() {
-            repeats::put_back(&repeats, &mut Vec::from_iter(records_mut(&mut groups)))?;
-        }
         Some(Self {
-            groups,
-            stored: Some(plaintext.clone()),
+            groups: stored::decode_groups(plaintext.expose())?,
+            cached_plaintext: Some(plaintext.clone()),
         })
     }
 
-    /// How many spans and log records it holds.
-    pub fn records(&self) -> usize {
-        self.groups.iter().map(Group::records).sum()
+    /// Returns the stored form, ready to be compressed and encrypted.
+    pub fn into_plaintext(self) -> Plaintext {
+        match self.cached_plaintext {
+            Some(plaintext) => plaintext,
+            None => self.into_plaintext_inspecting(|_| {}),
+        }
+    }
+
+    /// Encodes the stored form, and passes the records' bytes to `inspect` along the way.
+    ///
+    /// `inspect` is not shown long ranges that repeat an earlier record, so a caller can search
+    /// all the records for a short string without reading the same history many times.
+    pub fn into_plaintext_inspecting(self, inspect: impl FnMut(&[u8])) -> Plaintext {
+        StoredBundle::new(self.groups, inspect).to_plaintext()
+    }
+
+    /// The number of spans and log records.
+    pub fn record_count(&self) -> usize {
+        self.groups.iter().map(Group::record_count).sum()
     }
 
     pub fn has_spans(&self) -> bool {
         self.groups.iter().any(|group| !group.spans.is_empty())
     }
 
-    /// Whether it has no record and no loss.
+    /// Whether the bundle has neither records nor losses.
     pub fn is_empty(&self) -> bool {
-        self.groups
-            .iter()
-            .all(|group| group.records() == 0 && group.losses.is_empty())
+        self.groups.iter().all(Group::is_empty)
     }
 
-    pub fn of_loss(loss: Loss) -> Self {
-        Self {
-            groups: vec![Group {
-                losses: vec![loss],
-                ..Group::default()
-            }],
-            stored: None,
-        }
-    }
-
-    /// The size of its records with each repeated history counted once, as they are stored.
-    pub fn stored_bytes(&self) -> usize {
-        Stored::of(self.groups.clone(), |_| {}).encoded_len()
-    }
-
-    /// Keeps the smallest records that fit in this many records and bytes, and puts a loss in the place of each of the
-    /// others. Returns how many those are.
-    pub fn refuse_beyond(&mut self, records: u64, bytes: u64, rejection: Rejection) -> u64 {
-        let mut sizes: Vec<_> = records_mut(&mut self.groups)
-            .map(|record| record.len() as u64)
-            .zip(0..)
-            .collect();
-        sizes.sort_unstable();
-        let mut fitting = HashSet::default();
-        let mut total = 0;
-        for (size, number) in sizes.iter().take(records as usize) {
-            total += size;
-            if total <= bytes {
-                fitting.insert(*number);
-            }
-        }
-        let mut number = 0_usize;
-        for Group {
-            spans,
-            logs,
-            losses,
-            ..
-        } in &mut self.groups
-        {
-            for (kept, is_log) in [(spans, false), (logs, true)] {
-                for record in std::mem::take(kept) {
-                    if fitting.contains(&number) {
-                        kept.push(record);
-                    } else {
-                        losses.push(Loss::of_record(rejection, &record, is_log));
-                    }
-                    number += 1;
-                }
-            }
-        }
-        self.stored = None;
-        (sizes.len() - fitting.len()) as u64
-    }
-
-    /// The size of its records.
-    pub fn bytes(&self) -> usize {
+    /// The size of the records as they were sent.
+    pub fn sent_bytes(&self) -> usize {
         self.groups.iter().map(Group::encoded_len).sum()
+    }
+
+    /// The size of the records as they are stored, where a repeated history counts only once.
+    pub fn stored_bytes(&self) -> usize {
+        StoredBundle::new(self.groups.clone(), |_| {}).encoded_len()
     }
 
     pub fn append(&mut self, other: Self) {
@@ -204,94 +148,82 @@ impl Bundle {
             *self = other;
         } else if !other.groups.is_empty() {
             self.groups.extend(other.groups);
-            self.stored = None;
+            self.cached_plaintext = None;
         }
     }
 
-    /// Drops these spans, and their log records other than those that `always_keep` accepts.
-    pub fn drop_spans(
-        &mut self,
-        known: &HashSet<SpanId>,
-        always_keep: impl Fn(&LogRecord) -> bool,
-    ) {
-        let is_new = |id: Option<Bytes>| {
-            id.and_then(|id| SpanId::from_bytes(&id))
-                .is_none_or(|id| !known.contains(&id))
-        };
-        self.stored = None;
-        for Group { spans, logs, .. } in &mut self.groups {
-            spans.retain(|span| is_new(Span::decode(span.clone()).ok().map(|it| it.span_id)));
-            logs.retain(|log| {
-                let log = LogRecord::decode(log.clone())
-                    .ok()
-                    .filter(|it| !always_keep(it));
-                is_new(log.map(|it| it.span_id))
-            });
-        }
-    }
-
-    /// The records and losses that are not in `known`, once each, with each resource and scope stated once.
-    pub fn minus(&self, known: &Self) -> Self {
-        let mut groups: Vec<Group> = Vec::new();
-        let mut origins = HashMap::default();
-        // Records mostly differ in their length or their first bytes, and a hash would read each to its end.
-        let mut seen = BTreeSet::new();
-        let mut seen_losses = HashSet::default();
-        for (is_new, group) in known
-            .groups
-            .iter()
-            .map(|it| (false, it))
-            .chain(self.groups.iter().map(|it| (true, it)))
-        {
-            let origin = *origins
-                .entry((&group.resource, &group.scope))
-                .or_insert_with(|| {
-                    groups.push(Group {
-                        resource: group.resource.clone(),
-                        scope: group.scope.clone(),
-                        ..Group::default()
-                    });
-                    groups.len() - 1
-                });
-            let Group {
-                spans,
-                logs,
-                losses,
-                ..
-            } = &mut groups[origin];
-            for loss in &group.losses {
-                let has_room = seen_losses.len() < MAX_LOSSES || seen_losses.contains(loss);
-                let loss = if has_room {
-                    loss.clone()
-                } else {
-                    loss.and_more()
-                };
-                if seen_losses.insert(loss.clone()) && is_new {
-                    losses.push(loss);
+    /// Keeps the smallest records that fit within both limits, and replaces each other record with
+    /// a loss. Returns the number of records that were replaced.
+    pub fn reject_excess(&mut self, max_records: u64, max_bytes: u64, rejection: Rejection) -> u64 {
+        let indexes_to_keep = self.smallest_records_within(max_records, max_bytes);
+        let mut rejected_count = 0;
+        let mut index = 0;
+        for group in &mut self.groups {
+            for kind in [RecordKind::Span, RecordKind::Log] {
+                for record in std::mem::take(group.records_of_kind_mut(kind)) {
+                    if indexes_to_keep.contains(&index) {
+                        group.records_of_kind_mut(kind).push(record);
+                    } else {
+                        group
+                            .losses
+                            .push(Loss::rejected_record(rejection, &record, kind));
+                        rejected_count += 1;
+                    }
+                    index += 1;
                 }
             }
-            for (is_log, kept, records) in [(false, spans, &group.spans), (true, logs, &group.logs)]
-            {
-                let unseen = records
-                    .iter()
-                    .filter(|&record| seen.insert((record.len(), origin, is_log, record)));
-                kept.extend(unseen.filter(|_| is_new).cloned());
+        }
+        self.cached_plaintext = None;
+        rejected_count
+    }
+
+    /// Returns the indexes of the smallest records that fit within both limits. Records are counted
+    /// group by group, with each group's spans before its log records.
+    fn smallest_records_within(&self, max_records: u64, max_bytes: u64) -> HashSet<usize> {
+        let mut sizes = Vec::new();
+        for group in &self.groups {
+            for record in group.spans.iter().chain(&group.logs) {
+                sizes.push(record.len() as u64);
             }
         }
-        groups.retain(|group| group.records() > 0 || !group.losses.is_empty());
-        let new = Self {
-            groups,
-            stored: None,
-        };
-        let is_same = seen_losses.is_empty()
-            && (new.groups.len(), new.records()) == (self.groups.len(), self.records());
-        if is_same {
-            Self {
-                stored: self.stored.clone(),
-                ..new
+        let mut smallest_first: Vec<usize> = (0..sizes.len()).collect();
+        smallest_first.sort_unstable_by_key(|&index| (sizes[index], index));
+
+        let mut indexes = HashSet::default();
+        let mut total_bytes = 0;
+        for index in smallest_first.into_iter().take(max_records as usize) {
+            total_bytes += sizes[index];
+            if total_bytes > max_bytes {
+                break;
             }
-        } else {
-            new
+            indexes.insert(index);
         }
+        indexes
+    }
+
+    /// Removes the spans that have these ids. Their log records are removed too, except those for
+    /// which `always_keep` returns true.
+    pub fn drop_spans(
+        &mut self,
+        span_ids: &HashSet<SpanId>,
+        always_keep: impl Fn(&LogRecord) -> bool,
+    ) {
+        let is_dropped =
+            |id: &[u8]| SpanId::from_bytes(id).is_some_and(|id| span_ids.contains(&id));
+        for group in &mut self.groups {
+            group
+                .spans
+                .retain(|bytes| match Span::decode(bytes.clone()) {
+                    Ok(span) => !is_dropped(&span.span_id),
+                    Err(_) => true,
+                });
+            group
+                .logs
+                .retain(|bytes| match LogRecord::decode(bytes.clone()) {
+                    Ok(log) => always_keep(&log) || !is_dropped(&log.span_id),
+                    Err(_) => true,
+                });
+        }
+        self.cached_plaintext = None;
     }
 }

@@ -1,12 +1,25 @@
 //! The OTLP messages that Untaken reads, with the field numbers of `opentelemetry-proto`.
 //!
-//! Strings are `Bytes`: that copies nothing, and one that was cut inside a character costs nothing else. Records stay
-//! encoded inside their request, so that each is checked by itself and stored as it came, unknown fields included.
+//! Strings are declared as `Bytes`. Decoding them then copies nothing, and a string that the sender
+//! truncated in the middle of a character does not make its whole record invalid.
+//!
+//! Records stay encoded inside their request, so that each record can be validated separately and
+//! stored exactly as it arrived, including any fields that are not declared here.
 
 use bytes::Bytes;
 use prost::{Message, Oneof};
 
-/// The three export requests have one shape, down to their records.
+pub const TRACE_ID_BYTES: usize = 16;
+pub const SPAN_ID_BYTES: usize = 8;
+
+/// The two kinds of record that a run is made of.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RecordKind {
+    Span,
+    Log,
+}
+
+/// An export request for traces, logs or metrics. The three differ only inside their records.
 #[derive(Message)]
 #[prost(skip_debug)]
 pub struct Request {
@@ -14,20 +27,25 @@ pub struct Request {
     pub resources: Vec<ResourceRecords>,
 }
 
+/// OTLP's `ResourceSpans`, `ResourceLogs` or `ResourceMetrics`.
 #[derive(Message)]
 #[prost(skip_debug)]
 pub struct ResourceRecords {
+    /// An encoded [`Resource`].
     #[prost(bytes = "bytes", tag = "1")]
     pub resource: Bytes,
     #[prost(message, repeated, tag = "2")]
     pub scopes: Vec<ScopeRecords>,
 }
 
+/// OTLP's `ScopeSpans`, `ScopeLogs` or `ScopeMetrics`.
 #[derive(Message)]
 #[prost(skip_debug)]
 pub struct ScopeRecords {
+    /// An encoded [`Scope`].
     #[prost(bytes = "bytes", tag = "1")]
     pub scope: Bytes,
+    /// Each is an encoded [`Span`], [`LogRecord`] or [`Metric`].
     #[prost(bytes = "bytes", repeated, tag = "2")]
     pub records: Vec<Bytes>,
 }
@@ -87,6 +105,25 @@ pub struct Span {
     pub flags: u32,
 }
 
+impl Span {
+    /// The names of the values of `kind`. A name's index is its number.
+    pub const KIND_NAMES: [&str; 6] = [
+        "UNSPECIFIED",
+        "INTERNAL",
+        "SERVER",
+        "CLIENT",
+        "PRODUCER",
+        "CONSUMER",
+    ];
+
+    /// The span's status, if the status is an error.
+    pub fn error_status(&self) -> Option<&Status> {
+        self.status
+            .as_ref()
+            .filter(|status| status.code == Status::ERROR)
+    }
+}
+
 #[derive(Message)]
 #[prost(skip_debug)]
 pub struct Event {
@@ -127,21 +164,11 @@ pub struct Status {
 }
 
 impl Status {
+    pub const UNSET: i32 = 0;
     pub const ERROR: i32 = 2;
-    /// In the order of their numbers.
-    pub const CODES: [&str; 3] = ["UNSET", "OK", "ERROR"];
-}
 
-impl Span {
-    /// In the order of their numbers.
-    pub const KINDS: [&str; 6] = [
-        "UNSPECIFIED",
-        "INTERNAL",
-        "SERVER",
-        "CLIENT",
-        "PRODUCER",
-        "CONSUMER",
-    ];
+    /// The names of the values of `code`. A name's index is its number.
+    pub const CODE_NAMES: [&str; 3] = ["UNSET", "OK", "ERROR"];
 }
 
 #[derive(Message)]
@@ -171,7 +198,13 @@ pub struct LogRecord {
     pub event_name: Bytes,
 }
 
-/// Enough of a metric to recognise one.
+impl LogRecord {
+    pub fn body_value(&self) -> Option<&Value> {
+        self.body.as_ref()?.value.as_ref()
+    }
+}
+
+/// Only the fields that are needed to tell a metric from a span or a log record.
 #[derive(Message)]
 #[prost(skip_debug)]
 pub struct Metric {
@@ -179,7 +212,8 @@ pub struct Metric {
     pub name: String,
     #[prost(string, tag = "2")]
     description: String,
-    /// A sum here, and a span's start time, differ in wire type.
+    /// Field 7 of a span is its start time, which has another wire type. Declaring this field
+    /// therefore makes a span fail to decode as a metric.
     #[prost(bytes = "bytes", tag = "7")]
     sum: Bytes,
 }
@@ -196,7 +230,7 @@ pub struct KeyValue {
 impl KeyValue {
     pub fn new(key: &str, value: Option<Value>) -> Self {
         Self {
-            key: text(key),
+            key: text_bytes(key),
             value: Some(AnyValue { value }),
         }
     }
@@ -246,10 +280,11 @@ pub struct Map {
     pub values: Vec<KeyValue>,
 }
 
-pub fn text(text: &str) -> Bytes {
+/// Copies text into the form that string fields have here.
+pub fn text_bytes(text: &str) -> Bytes {
     Bytes::copy_from_slice(text.as_bytes())
 }
 
-pub fn encoded(message: &impl Message) -> Bytes {
+pub fn encode(message: &impl Message) -> Bytes {
     message.encode_to_vec().into()
 }

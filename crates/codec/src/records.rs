@@ -1,168 +1,112 @@
-//! A run's bundle, decoded: one copy of each span, in an order that does not depend on how they arrived.
+//! Decodes a bundle into one copy of each record, in an order that does not depend on the order in
+//! which the records arrived.
 
 use std::cmp::Reverse;
 
 use bytes::Bytes;
+use foldhash::HashSet;
 use prost::Message;
 use untaken_model::{Gap, GapKind, SpanId};
 
-use crate::Bundle;
-use crate::loss::Logs;
+use crate::bundle::Bundle;
+use crate::loss::ArrivedRecords;
 use crate::proto::{LogRecord, Resource, Scope, Span};
 
+/// A span's flags have both of these bits set if its parent is known to be in another process.
+const REMOTE_PARENT_FLAGS: u32 = 0x300;
+
+/// The decoded spans and log records of one run.
 #[derive(Default)]
 pub struct Records {
-    pub origins: Vec<(Resource, Scope)>,
-    /// By start, then longest first, so that a parent comes before its children.
-    pub spans: Vec<SpanRecord>,
-    /// By span, then time.
-    pub logs: Vec<LogRecord>,
-    /// For each of `logs`, its place in `origins`.
-    pub log_origins: Vec<usize>,
-    /// The gaps left by records that were refused or lost, and have not arrived since.
-    pub losses: Vec<Gap>,
+    /// One origin for each group of the bundle, in the same order.
+    pub origins: Vec<DecodedOrigin>,
+    /// Sorted by start time and then longest first, so that a parent comes before its children.
+    pub spans: Vec<DecodedSpan>,
+    /// Sorted by span id and then by time.
+    pub logs: Vec<DecodedLog>,
+    /// The gaps left by records that were rejected or lost and have not arrived since.
+    pub loss_gaps: Vec<Gap>,
 }
 
-pub struct SpanRecord {
+/// The resource and the instrumentation scope that a record was sent under.
+pub struct DecodedOrigin {
+    pub resource: Resource,
+    pub scope: Scope,
+}
+
+pub struct DecodedSpan {
     pub id: SpanId,
     pub span: Span,
-    pub origin: usize,
+    /// An index into [`Records::origins`].
+    pub origin_index: usize,
+    /// How many other spans had the same id but different content, and were discarded.
     pub differing_copies: u32,
-    /// Its parent is in another process, which may export elsewhere.
+    /// The parent span is in another process, which may export its spans to another backend.
     pub has_remote_parent: bool,
 }
 
-/// The bits of a span's flags that say its parent is known to be remote.
-const REMOTE_PARENT: u32 = 0x300;
-
-/// One exporter sends these and another leaves them out, so copies that differ in them alone are equal.
-fn drop_optional(span: &mut Span) {
-    (span.flags, span.dropped_links) = (0, 0);
-    for link in &mut span.links {
-        (link.flags, link.dropped_attributes, link.trace_state) = Default::default();
-    }
+pub struct DecodedLog {
+    pub log: LogRecord,
+    /// An index into [`Records::origins`].
+    pub origin_index: usize,
 }
 
 impl Records {
-    /// Every record was checked when it arrived, and the bundle was authenticated when it was opened.
+    /// Decodes a bundle.
+    ///
+    /// This reports no errors, because every record was validated when it arrived and the bundle
+    /// was authenticated when it was decrypted.
     pub fn new(bundle: &Bundle) -> Self {
         let mut records = Self {
-            spans: Vec::with_capacity(bundle.records()),
+            origins: decode_origins(bundle),
+            spans: decode_spans(bundle),
             ..Self::default()
         };
-        let mut logs: Vec<(LogRecord, &Bytes, usize)> = Vec::new();
-        for (origin, group) in bundle.groups.iter().enumerate() {
-            let resource = Resource::decode(group.resource.clone()).unwrap_or_default();
-            records.origins.push((
-                resource,
-                Scope::decode(group.scope.clone()).unwrap_or_default(),
-            ));
-            let spans = group
-                .spans
-                .iter()
-                .filter_map(|encoded| Span::decode(encoded.clone()).ok());
-            records.spans.extend(spans.filter_map(|span| {
-                let has_remote_parent = span.flags & REMOTE_PARENT == REMOTE_PARENT;
-                Some(SpanRecord {
-                    id: SpanId::from_bytes(&span.span_id)?,
-                    span,
-                    origin,
-                    differing_copies: 0,
-                    has_remote_parent,
-                })
-            }));
-            logs.extend(
-                group
-                    .logs
-                    .iter()
-                    .filter_map(|it| Some((LogRecord::decode(it.clone()).ok()?, it, origin))),
-            );
+        if has_repeated_id(&records.spans) {
+            records.keep_best_copy_of_each_span(bundle);
         }
-        records.resolve_copies(bundle);
         records
             .spans
-            .sort_by_cached_key(|it| (it.span.start, Reverse(it.span.end), it.id));
-        let order = |log: &LogRecord| {
-            (
-                SpanId::from_bytes(&log.span_id),
-                log.time,
-                log.observed_time,
-            )
-        };
-        logs.sort_by(|(a, a_bytes, _), (b, b_bytes, _)| {
-            (order(a), a_bytes).cmp(&(order(b), b_bytes))
-        });
-        logs.dedup_by(|(_, a, _), (_, b, _)| a == b);
-        let mut losses: Vec<_> = bundle
-            .groups
-            .iter()
-            .flat_map(|group| &group.losses)
-            .collect();
-        if !losses.is_empty() {
-            let spans: foldhash::HashSet<_> =
-                records.spans.iter().map(|record| record.id).collect();
-            let mut arrived = Logs::default();
-            logs.iter()
-                .for_each(|(log, encoded, _)| arrived.add(encoded, &log.span_id));
-            let mut seen = foldhash::HashSet::default();
-            losses.retain(|&loss| {
-                seen.insert(loss) && !loss.is_made_good(|id| spans.contains(&id), &arrived)
-            });
-            records
-                .losses
-                .extend(losses.into_iter().map(|loss| loss.gap()));
-        }
-        (records.logs, records.log_origins) = logs
-            .into_iter()
-            .map(|(log, _, origin)| (log, origin))
-            .unzip();
+            .sort_by_cached_key(|record| (record.span.start, Reverse(record.span.end), record.id));
+
+        let logs = decode_distinct_logs(bundle);
+        records.add_gaps_for_losses(bundle, &logs);
+        records.logs = logs.into_iter().map(|log| log.decoded).collect();
         records
     }
 
-    /// Of differing copies of a span, the one that ends last wins, then the fuller, then the greater in its bytes.
-    fn resolve_copies(&mut self, bundle: &Bundle) {
-        let mut ids: Vec<_> = self.spans.iter().map(|record| record.id).collect();
-        ids.sort_unstable();
-        if ids.windows(2).all(|pair| pair[0] != pair[1]) {
-            return;
-        }
-        let remote: foldhash::HashSet<_> = self
+    /// Leaves one span for each id, and counts the differing copies that were discarded.
+    fn keep_best_copy_of_each_span(&mut self, bundle: &Bundle) {
+        // Not every exporter sends flags, so a parent is remote if any copy says so.
+        let ids_with_remote_parent: HashSet<SpanId> = self
             .spans
             .iter()
             .filter(|record| record.has_remote_parent)
             .map(|record| record.id)
             .collect();
-        self.spans
-            .iter_mut()
-            .for_each(|record| record.has_remote_parent = remote.contains(&record.id));
-        // Encoding again evens out what differs between senders, such as the order of fields.
-        self.spans
-            .iter_mut()
-            .for_each(|record| drop_optional(&mut record.span));
-        let mut copies: Vec<_> = self
-            .spans
-            .drain(..)
-            .map(|record| (record.span.encode_to_vec(), record))
-            .collect();
-        copies.sort_by(|a, b| {
-            let rank =
-                |(bytes, record): &(Vec<u8>, SpanRecord)| (record.id, record.span.end, bytes.len());
-            let origin = |record: &SpanRecord| {
-                (
-                    &bundle.groups[record.origin].resource,
-                    &bundle.groups[record.origin].scope,
-                )
-            };
-            (rank(b), &b.0, origin(&b.1)).cmp(&(rank(a), &a.0, origin(&a.1)))
-        });
-        copies.dedup_by(|(a, _), (b, _)| a == b);
-        for (_, record) in copies {
+
+        let mut copies = Vec::with_capacity(self.spans.len());
+        for mut record in self.spans.drain(..) {
+            record.has_remote_parent = ids_with_remote_parent.contains(&record.id);
+            clear_optional_fields(&mut record.span);
+            let canonical_bytes = record.span.encode_to_vec();
+            copies.push(SpanCopy {
+                record,
+                canonical_bytes,
+            });
+        }
+        // The order is descending, so the best copy of each span comes first.
+        copies.sort_by(|left, right| right.rank(bundle).cmp(&left.rank(bundle)));
+        copies.dedup_by(|left, right| left.canonical_bytes == right.canonical_bytes);
+
+        for SpanCopy { record, .. } in copies {
             match self.spans.last_mut() {
-                Some(winner) if winner.id == record.id => {
-                    winner.differing_copies += 1;
-                    // Under another name it is no copy, but another step that is lost.
-                    if winner.span.name != record.span.name {
-                        self.losses.push(Gap {
+                Some(best) if best.id == record.id => {
+                    best.differing_copies += 1;
+                    // A span with another name is not a copy. It is a different span that reused
+                    // the id, so discarding it leaves a gap.
+                    if best.span.name != record.span.name {
+                        self.loss_gaps.push(Gap {
                             span_id: Some(record.id),
                             ..Gap::of(GapKind::SpanMissing, 1)
                         });
@@ -172,4 +116,136 @@ impl Records {
             }
         }
     }
+
+    /// Adds a gap for each distinct loss whose record has not arrived since.
+    fn add_gaps_for_losses(&mut self, bundle: &Bundle, logs: &[LogWithBytes<'_>]) {
+        if bundle.groups.iter().all(|group| group.losses.is_empty()) {
+            return;
+        }
+        let mut arrived = ArrivedRecords::default();
+        for record in &self.spans {
+            arrived.add_span(record.id);
+        }
+        for log in logs {
+            arrived.add_log(log.bytes, SpanId::from_bytes(&log.decoded.log.span_id));
+        }
+
+        let mut seen = HashSet::default();
+        for loss in bundle.groups.iter().flat_map(|group| &group.losses) {
+            let is_first_occurrence = seen.insert(loss);
+            if is_first_occurrence && !loss.is_recovered(&arrived) {
+                self.loss_gaps.push(loss.to_gap());
+            }
+        }
+    }
+}
+
+fn decode_origins(bundle: &Bundle) -> Vec<DecodedOrigin> {
+    let mut origins = Vec::with_capacity(bundle.groups.len());
+    for group in &bundle.groups {
+        origins.push(DecodedOrigin {
+            resource: Resource::decode(group.resource.clone()).unwrap_or_default(),
+            scope: Scope::decode(group.scope.clone()).unwrap_or_default(),
+        });
+    }
+    origins
+}
+
+fn decode_spans(bundle: &Bundle) -> Vec<DecodedSpan> {
+    let mut spans = Vec::with_capacity(bundle.record_count());
+    for (origin_index, group) in bundle.groups.iter().enumerate() {
+        for bytes in &group.spans {
+            let Ok(span) = Span::decode(bytes.clone()) else {
+                continue;
+            };
+            let Some(id) = SpanId::from_bytes(&span.span_id) else {
+                continue;
+            };
+            let has_remote_parent = span.flags & REMOTE_PARENT_FLAGS == REMOTE_PARENT_FLAGS;
+            spans.push(DecodedSpan {
+                id,
+                span,
+                origin_index,
+                differing_copies: 0,
+                has_remote_parent,
+            });
+        }
+    }
+    spans
+}
+
+fn has_repeated_id(spans: &[DecodedSpan]) -> bool {
+    let mut ids: Vec<SpanId> = spans.iter().map(|record| record.id).collect();
+    ids.sort_unstable();
+    ids.windows(2).any(|pair| pair[0] == pair[1])
+}
+
+/// One of possibly several spans that have the same id.
+struct SpanCopy {
+    record: DecodedSpan,
+    /// The span encoded again. This removes the differences between senders' encoders, such as the
+    /// order of fields.
+    canonical_bytes: Vec<u8>,
+}
+
+impl SpanCopy {
+    /// Orders the copies of a span from worst to best. The best copy is the one that ends last, and
+    /// then the largest. The remaining parts of the key only make the choice deterministic.
+    fn rank(&self, bundle: &Bundle) -> impl Ord {
+        let group = &bundle.groups[self.record.origin_index];
+        (
+            self.record.id,
+            self.record.span.end,
+            self.canonical_bytes.len(),
+            &self.canonical_bytes,
+            &group.resource,
+            &group.scope,
+        )
+    }
+}
+
+/// Clears the fields that some exporters send and others leave out, so that copies which differ
+/// only in these fields compare equal.
+fn clear_optional_fields(span: &mut Span) {
+    span.flags = 0;
+    span.dropped_links = 0;
+    for link in &mut span.links {
+        link.flags = 0;
+        link.dropped_attributes = 0;
+        link.trace_state = Bytes::new();
+    }
+}
+
+/// A log record has no id, so its encoded bytes are what identifies it.
+struct LogWithBytes<'a> {
+    decoded: DecodedLog,
+    bytes: &'a Bytes,
+}
+
+impl LogWithBytes<'_> {
+    fn sort_key(&self) -> impl Ord {
+        let log = &self.decoded.log;
+        (
+            SpanId::from_bytes(&log.span_id),
+            log.time,
+            log.observed_time,
+            self.bytes,
+        )
+    }
+}
+
+/// Decodes the bundle's log records, sorts them and removes exact duplicates.
+fn decode_distinct_logs(bundle: &Bundle) -> Vec<LogWithBytes<'_>> {
+    let mut logs = Vec::new();
+    for (origin_index, group) in bundle.groups.iter().enumerate() {
+        for bytes in &group.logs {
+            if let Ok(log) = LogRecord::decode(bytes.clone()) {
+                let decoded = DecodedLog { log, origin_index };
+                logs.push(LogWithBytes { decoded, bytes });
+            }
+        }
+    }
+    logs.sort_by(|left, right| left.sort_key().cmp(&right.sort_key()));
+    logs.dedup_by(|left, right| left.bytes == right.bytes);
+    logs
 }

@@ -1,9 +1,10 @@
-//! The reasons for which a record is refused.
+//! The reasons for which a record is rejected.
 
-/// How deep an attribute's arrays and maps may nest. Protobuf and JSON decoders give up only a little deeper.
+/// How deeply an attribute's arrays and maps may nest. The protobuf and JSON decoders have limits
+/// of their own, which are only slightly higher.
 pub const MAX_NESTING: usize = 30;
 
-/// Why a span or log record was refused. None of these quotes the record.
+/// Why a span or log record was rejected. The messages never quote the record's content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Rejection {
     #[error("it is not a valid OTLP record")]
@@ -11,15 +12,15 @@ pub enum Rejection {
     #[error("its `{0}` has the wrong type")]
     WrongType(&'static str),
     #[error("its trace id is missing or is not 16 bytes")]
-    TraceId,
+    InvalidTraceId,
     #[error("its span id is missing or is not 8 bytes")]
-    SpanId,
+    InvalidSpanId,
     #[error("its parent span id is not 8 bytes")]
-    ParentId,
+    InvalidParentId,
     #[error("it is a log record with no trace id, so it belongs to no run")]
-    UntiedLog,
+    LogWithoutTraceId,
     #[error("its resource's `untaken.tenant` is no tenant that its sender may write to")]
-    Tenant,
+    ForbiddenTenant,
     #[error("its values nest deeper than the limit of {MAX_NESTING}")]
     TooDeep,
     #[error("its decision has more candidates than the limit of {0} (`limits.candidates`)")]
@@ -35,5 +36,5 @@ pub enum Rejection {
     #[error(
         "it is a transcript that could not be read; once it is mended and imported, erase this run"
     )]
-    Transcript,
+    UnreadableTranscript,
 }

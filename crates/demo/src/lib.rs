@@ -14,7 +14,7 @@ use self::agent::Agent;
 use self::business::{Business, Rules};
 use self::policies::Policies;
 pub use self::policies::stricter_policy;
-pub use self::simulation::{Report, WrongRefund, work};
+pub use self::simulation::{DemoReport, WrongRefund, record_runs};
 use self::tickets::Ticket;
 
 /// Returns the current refund rules as JSON. The agent's cache sometimes returns last year's.
@@ -23,7 +23,7 @@ pub fn current_rules() -> String {
 }
 
 /// Handles recorded tickets again, for `untaken replay` and `untaken blame`.
-pub fn replay() -> Result<(), PolicyError> {
+pub fn serve_replays() -> Result<(), PolicyError> {
     let policies = Policies::load()?;
     untaken_sdk::serve_rollouts(|ticket: Ticket| {
         // No tool runs under replay, so the business can be empty. The random numbers come from

@@ -22,7 +22,7 @@ const APPROVER: &str = "role:billing-lead";
 
 /// What the agent did, according to the business's own records.
 #[derive(Serialize, Deserialize)]
-pub struct Report {
+pub struct DemoReport {
     pub tickets: usize,
     pub refunds: usize,
     /// These are sorted by invoice id.
@@ -46,7 +46,7 @@ struct QueuedTicket {
 }
 
 /// Records one run for each ticket. The runs go wherever the SDK's settings say.
-pub fn work() -> Result<Report, PolicyError> {
+pub fn record_runs() -> Result<DemoReport, PolicyError> {
     let policies = Policies::load()?;
     let mut business = Business::default();
     let mut rng = StdRng::seed_from_u64(SEED);
@@ -64,7 +64,7 @@ pub fn work() -> Result<Report, PolicyError> {
     handle_all_tickets(&policies, &business, &queue);
 
     let refunds = business.refunds.into_inner();
-    Ok(Report {
+    Ok(DemoReport {
         tickets: TICKET_COUNT,
         refunds: refunds.len(),
         wrong_refunds: find_wrong_refunds(refunds),

@@ -1,176 +1,181 @@
-//! A span's attributes as [`Raw`] values that the dialects take one by one.
+//! The attributes of a span that no dialect has taken yet.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use bumpalo::Bump;
-use untaken_codec::proto::{KeyValue, Value};
+use bumpalo::collections::Vec as ArenaVec;
+use untaken_codec::proto::KeyValue;
 use untaken_privacy::Raw;
 
-use crate::Withheld;
+use crate::facts::ContentSide;
+use crate::raw_values::{Attribute, convert_attribute, new_map};
 
-/// How many dots of a flattened key are read as structure.
+/// How many segments of a flattened key are read as nesting.
 const MAX_FLATTENED_DEPTH: usize = 12;
 
-pub(super) type Attribute<'a> = (&'a str, Raw<'a>);
-
-pub(crate) fn text<'a>(bytes: &'a [u8], arena: &'a Bump) -> &'a str {
-    // `from_utf8` is several times faster than the lossy form on the long, valid texts that make up most input.
-    str::from_utf8(bytes).unwrap_or_else(|_| arena.alloc_str(&String::from_utf8_lossy(bytes)))
-}
-
-pub(crate) fn value<'a>(value: Option<&'a Value>, arena: &'a Bump) -> Raw<'a> {
-    match value {
-        None => Raw::NULL,
-        Some(Value::Text(bytes)) => text(bytes, arena).into(),
-        Some(Value::Boolean(boolean)) => (*boolean).into(),
-        Some(Value::Integer(integer)) => (*integer).into(),
-        Some(Value::Float(float)) => (*float).into(),
-        Some(Value::Array(array)) => list(
-            array
-                .values
-                .iter()
-                .map(|item| self::value(item.value.as_ref(), arena)),
-            arena,
-        ),
-        Some(Value::Map(fields)) => map(&fields.values, arena),
-        Some(Value::Binary(bytes)) => Raw::from(&*arena.alloc_str(&BASE64_STANDARD.encode(bytes))),
-    }
-}
-
-pub(super) fn slice<'a>(attributes: &'a [KeyValue], arena: &'a Bump) -> &'a [Attribute<'a>] {
-    arena.alloc_slice_fill_iter(
-        attributes
-            .iter()
-            .map(|it| (text(&it.key, arena), value(it.value(), arena))),
-    )
-}
-
-pub(super) fn map<'a>(attributes: &'a [KeyValue], arena: &'a Bump) -> Raw<'a> {
-    slice(attributes, arena).into()
-}
-
-pub(super) fn list<'a>(items: impl IntoIterator<Item = Raw<'a>>, arena: &'a Bump) -> Raw<'a> {
-    bumpalo::collections::Vec::from_iter_in(items, arena)
-        .into_bump_slice()
-        .into()
-}
-
-pub(super) fn object<'a>(
-    fields: impl IntoIterator<Item = Attribute<'a>>,
-    arena: &'a Bump,
-) -> Raw<'a> {
-    bumpalo::collections::Vec::from_iter_in(fields, arena)
-        .into_bump_slice()
-        .into()
-}
-
+/// A list of attributes from which dialects remove the ones that they understand.
+///
+/// A key may occur more than once, in which case its first value that is not null counts.
 #[derive(Default)]
-pub(super) struct Attributes<'a>(Vec<Attribute<'a>>);
+pub(crate) struct Attributes<'a> {
+    entries: Vec<Attribute<'a>>,
+}
 
 impl<'a> Attributes<'a> {
-    pub(super) fn new(attributes: &'a [KeyValue], arena: &'a Bump) -> Self {
-        Self(
-            attributes
-                .iter()
-                .map(|it| (text(&it.key, arena), value(it.value(), arena)))
-                .collect(),
-        )
+    pub(crate) fn new(attributes: &'a [KeyValue], arena: &'a Bump) -> Self {
+        let entries = attributes
+            .iter()
+            .map(|attribute| convert_attribute(attribute, arena))
+            .collect();
+        Self { entries }
     }
 
-    /// Removes the values that the sender redacted, and returns which parts of the content they were.
-    pub(super) fn take_redacted(&mut self) -> Vec<Withheld> {
-        let mut parts = Vec::new();
-        for (key, _) in self.0.extract_if(.., |(key, value)| {
-            value.is_redacted() && !key.ends_with("tool.name")
-        }) {
-            let names = |words: [&str; 3]| words.iter().any(|word| key.contains(word));
-            let part = if names(["output", "result", "completion"]) {
-                Withheld::Output
-            } else if names(["input", "arg", "prompt"]) {
-                Withheld::Input
-            } else {
-                continue;
-            };
-            if !parts.contains(&part) {
-                parts.push(part);
-            }
-        }
-        parts
+    /// Adds attributes that take precedence over existing attributes with the same keys.
+    pub(crate) fn prepend(&mut self, attributes: &[Attribute<'a>]) {
+        self.entries.splice(..0, attributes.iter().copied());
     }
 
-    pub(super) fn prepend(&mut self, attributes: &[Attribute<'a>]) {
-        self.0.splice(..0, attributes.iter().copied());
-    }
-
-    pub(super) fn append(&mut self, attributes: &[Attribute<'a>]) {
-        self.0.extend_from_slice(attributes);
+    /// Adds attributes that count only where the existing attributes have no value.
+    pub(crate) fn append(&mut self, attributes: &[Attribute<'a>]) {
+        self.entries.extend_from_slice(attributes);
     }
 
     #[inline]
-    pub(super) fn has_prefix(&self, prefix: &str) -> bool {
-        self.0.iter().any(|(key, _)| key.starts_with(prefix))
+    pub(crate) fn has_prefix(&self, prefix: &str) -> bool {
+        self.entries.iter().any(|(key, _)| key.starts_with(prefix))
     }
 
-    /// The first value under `key`. All are removed.
+    /// Removes every attribute that has this key, and returns the first value that is not null.
     #[inline]
-    pub(super) fn take(&mut self, key: &str) -> Raw<'a> {
-        if self.0.iter().all(|(name, _)| *name != key) {
+    pub(crate) fn take(&mut self, key: &str) -> Raw<'a> {
+        // Most keys are absent, and a plain scan is faster than `extract_if`.
+        if self.entries.iter().all(|(name, _)| *name != key) {
             return Raw::NULL;
         }
-        self.0
-            .extract_if(.., |(name, _)| *name == key)
-            .fold(Raw::NULL, |first, (_, value)| first.or(value))
+        let mut first_value = Raw::NULL;
+        for (_, value) in self.entries.extract_if(.., |(name, _)| *name == key) {
+            first_value.fill(value);
+        }
+        first_value
     }
 
-    /// Everything under `prefix`, as a map with whole keys; null if there is nothing.
-    pub(super) fn take_all(&mut self, prefix: &str, arena: &'a Bump) -> Raw<'a> {
-        object(
-            self.0.extract_if(.., |(key, _)| key.starts_with(prefix)),
-            arena,
-        )
-        .non_empty()
+    /// Removes the attributes whose keys start with `prefix`, and returns them as a map with their
+    /// full keys. Returns null if there are none.
+    pub(crate) fn take_prefixed(&mut self, prefix: &str, arena: &'a Bump) -> Raw<'a> {
+        let taken = self
+            .entries
+            .extract_if(.., |(key, _)| key.starts_with(prefix));
+        new_map(taken, arena).non_empty()
     }
 
-    /// Everything under `prefix`, with keys such as `0.message.role` built back into lists and maps.
-    pub(super) fn take_tree(&mut self, prefix: &str, arena: &'a Bump) -> Raw<'a> {
-        let taken = self.0.extract_if(.., |(key, _)| key.starts_with(prefix));
-        let mut flat: Vec<_> = taken
-            .map(|(key, value)| (&key[prefix.len()..], value))
-            .collect();
-        tree(&mut flat, MAX_FLATTENED_DEPTH, arena).non_empty()
+    /// Removes the attributes whose keys start with `prefix`, and rebuilds the nested value that
+    /// the sender flattened into them. Returns null if there are none.
+    ///
+    /// With the prefix `messages.`, the attribute `messages.0.role = "user"` becomes
+    /// `[{"role": "user"}]`.
+    pub(crate) fn take_nested(&mut self, prefix: &str, arena: &'a Bump) -> Raw<'a> {
+        let taken = self
+            .entries
+            .extract_if(.., |(key, _)| key.starts_with(prefix));
+        let mut flattened = Vec::new();
+        for (key, value) in taken {
+            flattened.push((&key[prefix.len()..], value));
+        }
+        unflatten(&mut flattened, MAX_FLATTENED_DEPTH, arena).non_empty()
     }
 
-    pub(super) fn into_rest(self, arena: &'a Bump) -> Raw<'a> {
-        object(
-            self.0
-                .into_iter()
-                .map(|(key, value)| (key, value.unfolded(arena))),
-            arena,
-        )
-        .non_empty()
+    /// Removes the values that the sender redacted, and returns the sides of the span's content
+    /// that they belonged to. A redacted tool name is left in place.
+    pub(crate) fn take_redacted(&mut self) -> Vec<ContentSide> {
+        let redacted = self.entries.extract_if(.., |(key, value)| {
+            value.is_redacted() && !key.ends_with("tool.name")
+        });
+        let mut sides = Vec::new();
+        for (key, _) in redacted {
+            if let Some(side) = content_side_of_key(key)
+                && !sides.contains(&side)
+            {
+                sides.push(side);
+            }
+        }
+        sides
+    }
+
+    /// Returns the remaining attributes as a map, with any JSON text parsed. Returns null if no
+    /// attributes remain.
+    pub(crate) fn into_map(self, arena: &'a Bump) -> Raw<'a> {
+        let fields = self
+            .entries
+            .into_iter()
+            .map(|(key, value)| (key, value.parse_nested_json(arena)));
+        new_map(fields, arena).non_empty()
     }
 }
 
-fn tree<'a>(flat: &mut [Attribute<'a>], depth: usize, arena: &'a Bump) -> Raw<'a> {
-    let split = |key: &'a str| key.split_once('.').unwrap_or((key, ""));
-    if let Some(&(_, leaf)) = flat.iter().find(|(key, _)| key.is_empty() || depth == 0) {
-        return leaf;
-    }
-    // By length first, which puts indexes in their numeric order.
-    flat.sort_by_key(|&(key, _)| (split(key).0.len(), split(key).0));
-    let is_list = flat
-        .iter()
-        .all(|&(key, _)| split(key).0.bytes().all(|byte| byte.is_ascii_digit()));
-    let members = flat
-        .chunk_by_mut(|a, b| split(a.0).0 == split(b.0).0)
-        .map(|group| {
-            let name = split(group[0].0).0;
-            group.iter_mut().for_each(|(key, _)| *key = split(key).1);
-            (name, tree(group, depth - 1, arena))
-        });
-    if is_list {
-        list(members.map(|(_, item)| item), arena)
+/// Judges from the words in a key whether the attribute holds input, output or neither.
+fn content_side_of_key(key: &str) -> Option<ContentSide> {
+    let contains_any = |words: &[&str]| words.iter().any(|word| key.contains(word));
+    if contains_any(&["output", "result", "completion"]) {
+        Some(ContentSide::Output)
+    } else if contains_any(&["input", "arg", "prompt"]) {
+        Some(ContentSide::Input)
     } else {
-        object(members, arena)
+        None
     }
+}
+
+/// Builds a nested value from attributes with dotted keys.
+///
+/// The attributes are grouped by the first segment of their keys, and each group becomes one member
+/// by recursion. The result is a list if all the first segments are numbers, and otherwise a map.
+fn unflatten<'a>(
+    attributes: &mut [Attribute<'a>],
+    remaining_depth: usize,
+    arena: &'a Bump,
+) -> Raw<'a> {
+    for &(key, value) in attributes.iter() {
+        if key.is_empty() || remaining_depth == 0 {
+            return value;
+        }
+    }
+    // Sorting by length first puts indexes in numeric order, so that 9 comes before 10.
+    attributes.sort_by_key(|&(key, _)| {
+        let segment = first_segment(key);
+        (segment.len(), segment)
+    });
+    let is_list = attributes
+        .iter()
+        .all(|&(key, _)| is_index(first_segment(key)));
+
+    let mut items = ArenaVec::new_in(arena);
+    let mut fields = ArenaVec::new_in(arena);
+    let groups = attributes
+        .chunk_by_mut(|(left, _), (right, _)| first_segment(left) == first_segment(right));
+    for group in groups {
+        let (first_key, _) = group[0];
+        for (key, _) in group.iter_mut() {
+            *key = after_first_segment(key);
+        }
+        let member = unflatten(group, remaining_depth - 1, arena);
+        if is_list {
+            items.push(member);
+        } else {
+            fields.push((first_segment(first_key), member));
+        }
+    }
+    if is_list {
+        items.into_bump_slice().into()
+    } else {
+        fields.into_bump_slice().into()
+    }
+}
+
+fn first_segment(key: &str) -> &str {
+    key.split_once('.').map_or(key, |(first, _)| first)
+}
+
+fn after_first_segment(key: &str) -> &str {
+    key.split_once('.').map_or("", |(_, rest)| rest)
+}
+
+fn is_index(segment: &str) -> bool {
+    segment.bytes().all(|byte| byte.is_ascii_digit())
 }

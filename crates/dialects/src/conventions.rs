@@ -10,6 +10,10 @@ const HANDOFF_PREFIX: &str = "transfer_to_";
 /// The attribute of a GenAI `gen_ai.tool.call.decision` event that holds the policy's verdict.
 pub const VERDICT_OUTCOME_ATTRIBUTE: &str = "gen_ai.tool.call.decision.outcome";
 
+/// The prefixes that model providers and frameworks give to the ids of tool calls. An id with such
+/// a prefix is stored without being masked.
+pub const CALL_ID_PREFIXES: &[&str] = &["call_", "toolu_", "tooluse_", "fc_", "adk-"];
+
 /// Phrases with which frameworks and policy layers tell a model that its call was not allowed to
 /// run. For example, Pydantic AI says "The tool call was denied", LangChain says "User rejected
 /// the tool call", and the OpenAI Agents SDK says "Tool execution was not approved".
@@ -125,7 +129,7 @@ pub fn finish_reason(attributes: Raw<'_>) -> Raw<'_> {
 /// Whether a model stopped in order to call a tool: OpenAI says `tool_calls` or `function_call`,
 /// and Anthropic says `tool_use`.
 pub fn is_tool_call_finish_reason(reason: Raw<'_>) -> bool {
-    reason.mentions(&["tool", "function"])
+    reason.contains_any_near_start(&["tool", "function"])
 }
 
 /// Whether an object in a model request describes an MCP server that the provider calls itself.

@@ -1,21 +1,16 @@
-//! Messages, in every provider's form. The forms differ in their keys and hardly at all in their meaning, so one walk
-//! reads the GenAI conventions, OpenAI's two APIs, Anthropic, Gemini, Bedrock, Vercel and OpenInference.
+//! Splits chat messages, in any provider's form, into [`MessagePart`]s.
+//!
+//! The forms use different keys for the same things. A single walk that knows all the keys can
+//! therefore read the GenAI conventions, OpenAI's two APIs, Anthropic, Gemini, Bedrock, Vercel and
+//! OpenInference.
 
 use bumpalo::Bump;
 use untaken_privacy::Raw;
 
-use crate::Part;
+use crate::facts::{MessagePart, ModelCall};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Speaker {
-    User,
-    Model,
-    Tool,
-    /// Instructions, and prose that only retells the history.
-    Other,
-}
-
-const CALLS: &[&str] = &[
+/// The values of `type` that mark a tool call.
+const CALL_TYPES: &[&str] = &[
     "tool_call",
     "tool-call",
     "tool_use",
@@ -24,16 +19,28 @@ const CALLS: &[&str] = &[
     "mcp_tool_use",
     "server_tool_use",
 ];
+
+/// The keys that hold a tool call in the forms that have no `type`.
 const CALL_KEYS: &[&str] = &["toolUse", "function_call", "functionCall"];
-const RESULTS: &[&str] = &[
+
+/// The values of `type` that mark a tool's result.
+const RESULT_TYPES: &[&str] = &[
     "tool_call_response",
     "tool-result",
     "tool_result",
     "function_call_output",
     "custom_tool_call_output",
 ];
+
+/// The keys that hold a tool's result in the forms that have no `type`.
 const RESULT_KEYS: &[&str] = &["toolResult", "function_response", "functionResponse"];
-const IDS: &[&str] = &[
+
+/// The keys that hold the returned value inside a tool's result.
+const RESULT_VALUE_KEYS: &[&str] = &[
+    "response", "result", "output", "content", "contents", "parts",
+];
+
+const CALL_ID_KEYS: &[&str] = &[
     "call_id",
     "tool_call_id",
     "toolCallId",
@@ -42,147 +49,186 @@ const IDS: &[&str] = &[
     "id",
 ];
 
-/// Arguments and results are left as they came, since most are repeats that nothing will look into.
-pub(super) fn parts<'a>(messages: Raw<'a>, speaker: Speaker, arena: &'a Bump) -> Vec<Part<'a>> {
-    let mut parts = Vec::new();
-    read(messages, speaker, arena, &mut parts);
-    parts
+const TOOL_NAME_KEYS: &[&str] = &["name", "toolName"];
+
+/// The keys that hold the content of a message or of a block.
+const CONTENT_KEYS: &[&str] = &[
+    "parts",
+    "contents",
+    "content",
+    "text",
+    "message",
+    "message_content",
+];
+
+/// The values of `type` that mark private reasoning or media. Neither is read.
+const SKIPPED_TYPES: &[&str] = &["reasoning", "thinking", "blob", "image", "file", "uri"];
+
+/// Who wrote a message.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Speaker {
+    User,
+    Model,
+    Tool,
+    /// Any other role, such as that of the instructions. Its text is not read.
+    Other,
 }
 
-pub(crate) fn instruction_texts<'a>(
-    instructions: Raw<'a>,
-    input: Raw<'a>,
+/// Returns the parts of `messages`, which may be a list, one message, one block or plain text.
+/// Text that has no role of its own is attributed to `default_speaker`.
+///
+/// Arguments and results are not parsed, because most of them repeat an earlier call's input and
+/// will never be looked at.
+pub(crate) fn read_parts<'a>(
+    messages: Raw<'a>,
+    default_speaker: Speaker,
     arena: &'a Bump,
-) -> Vec<Raw<'a>> {
-    let messages = input
-        .json(arena)
-        .items()
-        .iter()
-        .map(|&message| message.get("message").or(message));
-    let system = messages.filter(|message| {
-        message
-            .get("role")
-            .among(&["system", "developer"])
-            .is_some()
-    });
-    let contents = system.map(|message| message.any(&["parts", "contents", "content"]));
-    let parts = contents
-        .chain([instructions.json(arena)])
-        .flat_map(|content| parts(content, Speaker::User, arena));
+) -> Vec<MessagePart<'a>> {
+    let mut parts = Vec::new();
+    collect_parts(messages, default_speaker, arena, &mut parts);
     parts
-        .filter_map(|part| {
-            if let Part::User(text) = part {
-                Some(text)
-            } else {
-                None
-            }
-        })
-        .collect()
 }
 
-fn read<'a>(node: Raw<'a>, speaker: Speaker, arena: &'a Bump, parts: &mut Vec<Part<'a>>) {
-    if node.is_text() {
+impl<'a> ModelCall<'a> {
+    /// Returns the system prompt, whether it was sent among the messages or apart from them. This
+    /// parses the whole input, so it is expensive.
+    pub fn instruction_texts(&self, arena: &'a Bump) -> Vec<Raw<'a>> {
+        // The text of `Speaker::Other` is skipped, so instructions are read as the user's text.
+        let mut parts = Vec::new();
+        for &item in self.input.json(arena).items() {
+            let message = item.get("message").or(item);
+            let role = message.get("role");
+            if role.among(&["system", "developer"]).is_some() {
+                let content = message.any(&["parts", "contents", "content"]);
+                collect_parts(content, Speaker::User, arena, &mut parts);
+            }
+        }
+        let instructions = self.instructions.json(arena);
+        collect_parts(instructions, Speaker::User, arena, &mut parts);
+
+        let mut texts = Vec::new();
+        for part in parts {
+            if let MessagePart::UserText(text) = part {
+                texts.push(text);
+            }
+        }
+        texts
+    }
+}
+
+fn collect_parts<'a>(
+    node: Raw<'a>,
+    speaker: Speaker,
+    arena: &'a Bump,
+    parts: &mut Vec<MessagePart<'a>>,
+) {
+    if node.is_map() {
+        collect_parts_of_map(node, speaker, arena, parts);
+    } else if node.is_text() && node.size() > 0 {
         match speaker {
-            _ if node.size() == 0 => {}
-            Speaker::User => parts.push(Part::User(node)),
-            Speaker::Model => parts.push(Part::Reply(node)),
+            Speaker::User => parts.push(MessagePart::UserText(node)),
+            Speaker::Model => parts.push(MessagePart::ModelText(node)),
             Speaker::Tool | Speaker::Other => {}
         }
+    } else {
+        for &item in node.items() {
+            collect_parts(item, speaker, arena, parts);
+        }
     }
-    if !node.is_map() {
-        return node
-            .items()
-            .iter()
-            .for_each(|&item| read(item, speaker, arena, parts));
-    }
-    let kind = node.get("type");
-    if kind.among(CALLS).is_some() {
-        return parts.push(call(node));
-    }
-    if is_result(node) {
-        return parts.push(result(node.any(RESULT_KEYS).or(node)));
-    }
-    if kind
-        .among(&["reasoning", "thinking", "blob", "image", "file", "uri"])
-        .is_some()
-        || node.get("thought").boolean() == Some(true)
-    {
-        return;
-    }
-    let speaker = speaker_of(node.get("role")).unwrap_or(speaker);
-    let content = node.any(&[
-        "parts",
-        "contents",
-        "content",
-        "text",
-        "message",
-        "message_content",
-    ]);
-    // After a hand-off, ADK retells the other agent's turns in the user's role.
-    if content
-        .first()
-        .any(&["content", "text"])
-        .starts_with("For context:")
-    {
-        return;
-    }
-    let is_typed = |&part: &Raw<'_>| is_result(part) || part.get("type").among(CALLS).is_some();
-    if speaker == Speaker::Tool && node.has("role") && !content.items().iter().any(is_typed) {
-        return parts.push(result(node));
-    }
-    read(content, speaker, arena, parts);
-    parts.extend(node.any(CALL_KEYS).some().map(call));
-    parts.extend(
-        node.get("tool_calls")
-            .json(arena)
-            .items()
-            .iter()
-            .map(|it| call(it.get("tool_call").or(*it))),
-    );
 }
 
-fn speaker_of(role: Raw<'_>) -> Option<Speaker> {
-    Some(
-        match role.some()?.among(&[
-            "user",
-            "human",
-            "assistant",
-            "model",
-            "ai",
-            "tool",
-            "function",
-        ]) {
-            Some("user" | "human") => Speaker::User,
-            Some("tool" | "function") => Speaker::Tool,
-            Some(_) => Speaker::Model,
-            None => Speaker::Other,
-        },
-    )
+/// Reads a map, which is either a message or a block of a message's content.
+fn collect_parts_of_map<'a>(
+    node: Raw<'a>,
+    outer_speaker: Speaker,
+    arena: &'a Bump,
+    parts: &mut Vec<MessagePart<'a>>,
+) {
+    let node_type = node.get("type");
+    if node_type.among(CALL_TYPES).is_some() {
+        parts.push(read_call(node));
+        return;
+    }
+    if is_result(node) {
+        parts.push(read_result(node.any(RESULT_KEYS).or(node)));
+        return;
+    }
+    // Gemini marks its reasoning with `thought` instead of a type.
+    if node_type.among(SKIPPED_TYPES).is_some() || node.get("thought").boolean() == Some(true) {
+        return;
+    }
+
+    let speaker = speaker_of_role(node.get("role")).unwrap_or(outer_speaker);
+    let content = node.any(CONTENT_KEYS);
+    if is_retold_history(content) {
+        return;
+    }
+    // A tool's message is itself the result, unless its content has call or result blocks.
+    if speaker == Speaker::Tool && node.has("role") && !has_tool_blocks(content) {
+        parts.push(read_result(node));
+        return;
+    }
+
+    collect_parts(content, speaker, arena, parts);
+    if let Some(call) = node.any(CALL_KEYS).some() {
+        parts.push(read_call(call));
+    }
+    for &item in node.get("tool_calls").json(arena).items() {
+        let call = item.get("tool_call").or(item);
+        parts.push(read_call(call));
+    }
+}
+
+/// Returns `None` if there is no role.
+fn speaker_of_role(role: Raw<'_>) -> Option<Speaker> {
+    if role.is_null() {
+        None
+    } else if role.among(&["user", "human"]).is_some() {
+        Some(Speaker::User)
+    } else if role.among(&["assistant", "model", "ai"]).is_some() {
+        Some(Speaker::Model)
+    } else if role.among(&["tool", "function"]).is_some() {
+        Some(Speaker::Tool)
+    } else {
+        Some(Speaker::Other)
+    }
+}
+
+/// After a hand-off, ADK retells the other agent's turns in a message that has the user's role.
+fn is_retold_history(content: Raw<'_>) -> bool {
+    let first_text = content.first().any(&["content", "text"]);
+    first_text.starts_with("For context:")
+}
+
+fn has_tool_blocks(content: Raw<'_>) -> bool {
+    content
+        .items()
+        .iter()
+        .any(|&block| is_result(block) || block.get("type").among(CALL_TYPES).is_some())
 }
 
 fn is_result(node: Raw<'_>) -> bool {
-    node.get("type").among(RESULTS).is_some()
-        || node.get("type").ends_with("_tool_result")
+    let node_type = node.get("type");
+    node_type.among(RESULT_TYPES).is_some()
+        || node_type.ends_with("_tool_result")
         || node.any(RESULT_KEYS).is_some()
 }
 
-fn call(node: Raw<'_>) -> Part<'_> {
-    let function = node.any(&["function", "custom"]).or(node);
-    Part::Call {
-        id: node.any(IDS).non_empty(),
-        name: function.any(&["name", "toolName"]),
+fn read_call(call: Raw<'_>) -> MessagePart<'_> {
+    let function = call.any(&["function", "custom"]).or(call);
+    MessagePart::Call {
+        id: call.any(CALL_ID_KEYS).non_empty(),
+        name: function.any(TOOL_NAME_KEYS),
         arguments: function.any(&["arguments", "input", "args"]),
     }
 }
 
-fn result(node: Raw<'_>) -> Part<'_> {
-    Part::Result {
-        id: node.any(IDS).non_empty(),
-        name: node.any(&["name", "toolName"]),
-        value: node.any(&[
-            "response", "result", "output", "content", "contents", "parts",
-        ]),
-        is_error: node.any(&["is_error", "isError"]).boolean() == Some(true)
-            || node.get("status").is("error"),
+fn read_result(result: Raw<'_>) -> MessagePart<'_> {
+    let has_error_flag = result.any(&["is_error", "isError"]).boolean() == Some(true);
+    MessagePart::Result {
+        id: result.any(CALL_ID_KEYS).non_empty(),
+        name: result.any(TOOL_NAME_KEYS),
+        value: result.any(RESULT_VALUE_KEYS),
+        is_error: has_error_flag || result.get("status").is("error"),
     }
 }

@@ -1,186 +1,145 @@
-//! A transcript's messages, brought to the forms of OpenAI's chat API and of Anthropic's.
+//! Reads the messages of a chat transcript, whichever provider or framework wrote them.
+//!
+//! [`normalise`] first rewrites the messages so that only two forms remain: that of OpenAI's Chat
+//! Completions API and that of Anthropic's Messages API. [`read_entries`] then says what happened
+//! in each message, in terms that name no provider.
+
+mod forms;
+mod normalise;
+
+use std::borrow::Cow;
 
 use serde_json::{Value as Json, json};
 
-pub fn items(json: &Json) -> impl Iterator<Item = &Json> {
-    json.as_array().into_iter().flatten()
-}
-
-/// Anthropic puts the kind of tool in front, as in `server_tool_use` and `web_search_tool_result`.
-pub fn is_type(block: &Json, ending: &str) -> bool {
-    block["type"]
-        .as_str()
-        .is_some_and(|kind| kind.ends_with(ending))
-}
-
-pub fn calls(message: &Json) -> impl Iterator<Item = &Json> {
-    let uses = items(&message["content"]).filter(|block| is_type(block, "tool_use"));
-    items(&message["tool_calls"])
-        .chain(uses)
-        .chain(Some(&message["function_call"]).filter(|call| call.is_object()))
-}
-
-/// What holds a call's name and arguments.
-pub fn function(call: &Json) -> &Json {
-    ["function", "custom"]
-        .iter()
-        .find_map(|&key| call.get(key).filter(|it| it.is_object()))
-        .unwrap_or(call)
-}
-
-/// The first of these fields that has a value.
-fn any<'j>(object: &'j Json, keys: &[&str]) -> &'j Json {
-    keys.iter()
-        .map(|&key| &object[key])
-        .find(|it| !it.is_null())
-        .unwrap_or(&Json::Null)
-}
-
-/// Each comes after its place among those that were given, from 1.
-pub fn usual(given: Vec<Json>) -> Vec<(usize, Json)> {
-    let (mut all, mut follows_call) = (Vec::<(usize, Json)>::new(), false);
-    for (number, mut message) in (1..).zip(given) {
-        // OpenAI's Responses API has an item for each call, result and piece of reasoning.
-        let item = message["type"]
-            .as_str()
-            .filter(|_| message["role"].is_null());
-        let is_call = matches!(item, Some("function_call" | "custom_tool_call"));
-        match item {
-            _ if is_call => {
-                let call = call(
-                    &message["call_id"],
-                    &message["name"],
-                    any(&message, &["arguments", "input"]),
-                );
-                match all
-                    .last_mut()
-                    .filter(|_| follows_call)
-                    .and_then(|(_, last)| last["tool_calls"].as_array_mut())
-                {
-                    Some(together) => together.push(call),
-                    None => all.push((number, reply(call))),
-                }
-            }
-            Some("function_call_output" | "custom_tool_call_output") => all.push((
-                number,
-                result(&message["call_id"], &message["output"], false),
-            )),
-            Some("reasoning") => {
-                all.push((number, json!({ "role": "reasoning", "content": [message] })))
-            }
-            _ => {
-                let answered = take_answered_calls(&mut message);
-                name_fields(&mut message);
-                all.extend(answered.into_iter().chain([message]).map(|it| (number, it)));
-            }
-        }
-        follows_call = is_call;
-    }
-    all
-}
-
-fn call(id: &Json, name: &Json, arguments: &Json) -> Json {
-    json!({ "id": id, "function": { "name": name, "arguments": arguments } })
-}
-
-fn reply(call: Json) -> Json {
-    json!({ "role": "assistant", "tool_calls": [call] })
-}
-
-fn result(id: &Json, content: &Json, is_error: bool) -> Json {
-    json!({ "role": "tool", "tool_call_id": id, "content": content, "is_error": is_error })
-}
-
-/// A message of Vercel's UI holds each call together with its result.
-fn take_answered_calls(message: &mut Json) -> Vec<Json> {
-    let is_call = |part: &mut Json| {
-        part["toolInvocation"].is_object()
-            || part["toolCallId"].is_string() && part["state"].is_string()
-    };
-    let mut take = |key| {
-        let parts = message.get_mut(key).and_then(Json::as_array_mut);
-        Vec::from_iter(
-            parts
-                .into_iter()
-                .flat_map(|parts| parts.extract_if(.., is_call)),
-        )
-    };
-    // Version 4 has them in both.
-    let (parts, listed) = (take("parts"), take("toolInvocations"));
-    let pair = |part: &Json| {
-        let part = part.get("toolInvocation").unwrap_or(part);
-        let of_type = || {
-            json!(
-                part["type"]
-                    .as_str()
-                    .and_then(|it| it.strip_prefix("tool-"))
-            )
-        };
-        let (id, name) = (
-            &part["toolCallId"],
-            part.get("toolName").cloned().unwrap_or_else(of_type),
-        );
-        let is_error = part["state"] == "output-error";
-        let has_ended =
-            is_error || part["state"] == "output-available" || part["state"] == "result";
-        let answer =
-            has_ended.then(|| result(id, any(part, &["output", "result", "errorText"]), is_error));
-        [reply(call(id, &name, any(part, &["input", "args"])))]
-            .into_iter()
-            .chain(answer)
-    };
-    if parts.is_empty() { listed } else { parts }
-        .iter()
-        .flat_map(pair)
-        .collect()
-}
-
-/// Gives its fields and its role their usual names. Whoever calls a tool is the assistant.
-fn name_fields(message: &mut Json) {
-    // LangChain gives the role as a type.
-    let role = message["role"].as_str().or(message["type"]
-        .as_str()
-        .filter(|it| ["human", "ai", "tool", "system"].contains(it)));
-    let Some(role) = role.map(|role| role.trim().to_ascii_lowercase()) else {
-        return;
-    };
-    let elsewhere = [
-        &message["toolCalls"],
-        &message["additional_kwargs"]["tool_calls"],
-    ];
-    let listed = elsewhere
-        .into_iter()
-        .find(|it| items(it).next().is_some())
-        .cloned();
-    if let Some(listed) = listed.filter(|_| calls(message).next().is_none()) {
-        message["tool_calls"] = listed;
-    }
-    if let Some(id) = message
-        .get("toolCallId")
-        .filter(|_| message["tool_call_id"].is_null())
-    {
-        message["tool_call_id"] = id.clone();
-    }
-    // It also lists again the calls that are blocks of the content.
-    let blocks = items(&message["content"]).filter(|it| is_type(it, "tool_use"));
-    let in_content: foldhash::HashSet<_> = blocks
-        .filter_map(|it| it["id"].as_str().map(String::from))
-        .collect();
-    if let Some(listed) = message.get_mut("tool_calls").and_then(Json::as_array_mut) {
-        listed.retain(|call| {
-            call["id"]
-                .as_str()
-                .is_none_or(|id| !in_content.contains(id))
-        });
-    }
-    message["role"] = match role.as_str() {
-        _ if calls(message).next().is_some() => "assistant",
-        "model" | "ai" | "agent" | "bot" => "assistant",
-        "human" | "customer" => "user",
-        other => other,
-    }
-    .into();
-}
+use self::forms::{content_blocks, has_type_suffix, is_result_block, tool_calls};
+pub use self::normalise::{NumberedMessage, normalise};
 
 /// The instrumentation scope of the spans that are made from a transcript.
 pub const SCOPE: &str = "untaken.transcript";
+
+/// One thing that happened in a conversation. A message holds one or more of these.
+pub enum Entry<'a> {
+    /// A message that is given to the model and is not a tool's result.
+    Input(Json),
+    /// The model's reply, and the tool calls that the reply asks for.
+    Reply {
+        message: &'a Json,
+        calls: Vec<CallRequest<'a>>,
+    },
+    Result(CallResult<'a>),
+}
+
+/// A model's request to call a tool. A field is JSON null if the transcript does not give it.
+pub struct CallRequest<'a> {
+    pub id: &'a Json,
+    pub tool_name: &'a Json,
+    pub arguments: &'a Json,
+}
+
+/// What a tool returned. A field is JSON null if the transcript does not give it.
+pub struct CallResult<'a> {
+    pub call_id: &'a Json,
+    pub tool_name: &'a Json,
+    pub content: &'a Json,
+    pub is_error: bool,
+    /// The result in the form of a message, for use as model input if it matches no call.
+    pub as_message: Cow<'a, Json>,
+}
+
+/// Whether a normalised message says who wrote it.
+pub fn has_role(message: &Json) -> bool {
+    message["role"].is_string()
+}
+
+/// Returns the tool calls that a normalised message asks for.
+pub fn call_requests(message: &Json) -> impl Iterator<Item = CallRequest<'_>> {
+    tool_calls(message).map(read_call_request)
+}
+
+/// Returns what happened in a normalised message, in order.
+pub fn read_entries(message: &Json) -> Vec<Entry<'_>> {
+    match message["role"].as_str() {
+        Some("assistant") => read_reply(message),
+        Some("tool" | "function") => {
+            let result = read_result(message, &message["tool_call_id"], Cow::Borrowed(message));
+            vec![Entry::Result(result)]
+        }
+        _ => read_input(message),
+    }
+}
+
+fn read_reply(message: &Json) -> Vec<Entry<'_>> {
+    let calls = call_requests(message).collect();
+    let mut entries = vec![Entry::Reply { message, calls }];
+    // When Anthropic runs a tool on its own servers, the result is a block of the same reply.
+    for block in content_blocks(message) {
+        if is_result_block(block) {
+            let result = read_result(block, &block["tool_use_id"], Cow::Borrowed(block));
+            entries.push(Entry::Result(result));
+        }
+    }
+    entries
+}
+
+/// Reads a message from the user or the system. Anthropic sends tool results as blocks of a user's
+/// message, so these are split from the message's other blocks.
+fn read_input(message: &Json) -> Vec<Entry<'_>> {
+    let mut entries = Vec::new();
+    let mut other_blocks = Vec::new();
+    for block in content_blocks(message) {
+        if is_result_block(block) {
+            let as_message = json!({ "role": "user", "content": [block] });
+            let result = read_result(block, &block["tool_use_id"], Cow::Owned(as_message));
+            entries.push(Entry::Result(result));
+        } else {
+            other_blocks.push(block);
+        }
+    }
+
+    let has_results = !entries.is_empty();
+    if !has_results {
+        entries.push(Entry::Input(message.clone()));
+    } else if !other_blocks.is_empty() {
+        let remainder = json!({ "role": message["role"], "content": other_blocks });
+        entries.push(Entry::Input(remainder));
+    }
+    entries
+}
+
+fn read_call_request(call: &Json) -> CallRequest<'_> {
+    // OpenAI nests the name and the arguments in an object, and Anthropic does not.
+    let function = if call["function"].is_object() {
+        &call["function"]
+    } else if call["custom"].is_object() {
+        &call["custom"]
+    } else {
+        call
+    };
+    let arguments = ["arguments", "input", "args"]
+        .iter()
+        .find_map(|key| function.get(key));
+    CallRequest {
+        id: &call["id"],
+        tool_name: &function["name"],
+        arguments: arguments.unwrap_or(&Json::Null),
+    }
+}
+
+/// `result` is either a tool's message or a result block.
+fn read_result<'a>(
+    result: &'a Json,
+    call_id: &'a Json,
+    as_message: Cow<'a, Json>,
+) -> CallResult<'a> {
+    let content = &result["content"];
+    let is_error = result["is_error"] == true
+        || result["status"] == "error"
+        || has_type_suffix(content, "tool_result_error");
+    CallResult {
+        call_id,
+        tool_name: &result["name"],
+        content,
+        is_error,
+        as_message,
+    }
+}

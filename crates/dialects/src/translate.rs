@@ -1,233 +1,266 @@
-//! Runs every dialect over each span of a run.
-
-use std::sync::LazyLock;
+//! Turns a run's records into one [`SpanFacts`] for each span.
+//!
+//! Each span goes through three stages. First the fields that OTLP itself defines are copied. Then
+//! the dialects read the attributes and events. Finally the messages, tool definitions and tool
+//! results that the dialects found are parsed.
 
 use bumpalo::Bump;
 use foldhash::{HashMap, HashSet};
-use memchr::memmem::Finder;
-use untaken_codec::Records;
-use untaken_codec::proto::{LogRecord, Span, Status};
+use untaken_codec::proto::Span;
+use untaken_codec::{DecodedLog, DecodedOrigin, DecodedSpan, Records};
 use untaken_model::{Role, SpanId};
 use untaken_privacy::Raw;
 
-use crate::attributes::{self, Attributes, text};
-use crate::events::{self, Event};
+use crate::attributes::Attributes;
+use crate::dialect;
+use crate::event::Event;
+use crate::facts::{ContentSide, SpanFacts, ToolDefinition};
 use crate::history::History;
-use crate::messages::{self, Speaker};
-use crate::reading::Reading;
-use crate::{
-    Offer, Step, Withheld, adk, genai, langchain, mcp, offers, openinference, openllmetry, own,
-    pydantic, vercel,
-};
+use crate::messages::{Speaker, read_parts};
+use crate::raw_values::{convert_attributes, lossy_text};
+use crate::span_reader::SpanReader;
+use crate::tool_definitions::read_tool_definitions;
 
-const DIALECTS: [fn(&mut Reading<'_>); 10] = [
-    own::read,
-    openllmetry::read,
-    openinference::read,
-    vercel::read,
-    genai::read,
-    adk::read,
-    pydantic::read,
-    mcp::read,
-    events::read,
-    langchain::read,
-];
+/// Returns the facts of each span of a run, in order of start time.
+pub fn translate<'a>(records: &'a Records, arena: &'a Bump) -> Vec<SpanFacts<'a>> {
+    let origins: Vec<OriginFacts<'a>> = records
+        .origins
+        .iter()
+        .map(|origin| OriginFacts::new(origin, arena))
+        .collect();
+    let mut translator = Translator::new(arena);
 
-/// A record that any dialect reads as an interrupt holds one of these.
-const INTERRUPT_MARKS: [&str; 3] = ["Interrupt", "ApprovalRequired", "\"approvals\""];
-
-/// A quick test on encoded bytes. It is true for every record that a dialect reads as an interrupt.
-pub fn may_mark_interrupt(bytes: &[u8]) -> bool {
-    static FINDERS: LazyLock<[Finder<'static>; 3]> =
-        LazyLock::new(|| INTERRUPT_MARKS.map(Finder::new));
-    FINDERS.iter().any(|finder| finder.find(bytes).is_some())
+    let mut spans = Vec::with_capacity(records.spans.len());
+    for record in &records.spans {
+        let origin = &origins[record.origin_index];
+        let logs = logs_of_span(&records.logs, record.id);
+        spans.push(translator.translate_span(record, origin, logs));
+    }
+    if !records.logs.is_empty() {
+        for logs in logs_of_missing_spans(records) {
+            if let Some(facts) = translator.translate_missing_span(logs) {
+                spans.push(facts);
+            }
+        }
+        spans.sort_by_key(|facts| facts.start);
+    }
+    spans
 }
 
-/// What each span says, in order of their start.
-pub fn translate<'a>(records: &'a Records, arena: &'a Bump) -> Vec<Step<'a>> {
-    let mut translator = Translator {
-        arena,
-        history: History::default(),
-        offers: HashMap::default(),
-    };
-    let logs_of = |id: SpanId| {
-        let from = records
-            .logs
-            .partition_point(|log| SpanId::from_bytes(&log.span_id) < Some(id));
-        let count = records.logs[from..].partition_point(|log| log.span_id == id.0[..]);
-        &records.logs[from..from + count]
-    };
-    let origins: Vec<_> = (records.origins.iter())
-        .map(|(resource, scope)| {
-            (
-                attributes::map(&resource.attributes, arena),
-                text(&scope.name, arena),
-            )
-        })
-        .collect();
-    let mut steps = Vec::with_capacity(records.spans.len());
-    for record in &records.spans {
-        let (span, (resource, scope)) = (&record.span, origins[record.origin]);
-        let mut step = Step {
+/// A resource and a scope, converted once for all the spans that share them.
+struct OriginFacts<'a> {
+    resource_attributes: Raw<'a>,
+    scope_name: &'a str,
+}
+
+impl<'a> OriginFacts<'a> {
+    fn new(origin: &'a DecodedOrigin, arena: &'a Bump) -> Self {
+        Self {
+            resource_attributes: convert_attributes(&origin.resource.attributes, arena).into(),
+            scope_name: lossy_text(&origin.scope.name, arena),
+        }
+    }
+}
+
+/// Finds a span's log records by binary search. `logs` must be sorted by span id.
+fn logs_of_span(logs: &[DecodedLog], span_id: SpanId) -> &[DecodedLog] {
+    let start =
+        logs.partition_point(|record| SpanId::from_bytes(&record.log.span_id) < Some(span_id));
+    let count = logs[start..].partition_point(|record| record.log.span_id == span_id.0[..]);
+    &logs[start..start + count]
+}
+
+/// Returns the log records whose spans have not arrived, as one slice for each span. The slices are
+/// in order of time.
+fn logs_of_missing_spans(records: &Records) -> Vec<&[DecodedLog]> {
+    let arrived_ids: HashSet<SpanId> = records.spans.iter().map(|record| record.id).collect();
+    let logs_by_span = records
+        .logs
+        .chunk_by(|left, right| left.log.span_id == right.log.span_id);
+    let mut groups = Vec::new();
+    for logs in logs_by_span {
+        let span_id = SpanId::from_bytes(&logs[0].log.span_id);
+        let has_arrived = span_id.is_some_and(|id| arrived_ids.contains(&id));
+        if !has_arrived {
+            groups.push(logs);
+        }
+    }
+    groups.sort_by_key(|logs| (logs[0].log.time, logs[0].log.observed_time));
+    groups
+}
+
+/// Counts the attributes and events that the sender dropped from a span and its log records.
+fn count_dropped(span: &Span, logs: &[DecodedLog]) -> u32 {
+    let mut count = span.dropped_attributes.saturating_add(span.dropped_events);
+    for event in &span.events {
+        count = count.saturating_add(event.dropped_attributes);
+    }
+    for record in logs {
+        count = count.saturating_add(record.log.dropped_attributes);
+    }
+    count
+}
+
+/// Holds what is remembered from one span of a run to the next.
+struct Translator<'a> {
+    arena: &'a Bump,
+    history: History<'a>,
+    /// Every model call repeats the same tool definitions, so each distinct list is parsed once.
+    parsed_definitions: HashMap<Raw<'a>, &'a [ToolDefinition<'a>]>,
+}
+
+impl<'a> Translator<'a> {
+    fn new(arena: &'a Bump) -> Self {
+        Self {
+            arena,
+            history: History::default(),
+            parsed_definitions: HashMap::default(),
+        }
+    }
+
+    fn translate_span(
+        &mut self,
+        record: &'a DecodedSpan,
+        origin: &OriginFacts<'a>,
+        logs: &'a [DecodedLog],
+    ) -> SpanFacts<'a> {
+        let arena = self.arena;
+        let span = &record.span;
+        let resource = origin.resource_attributes;
+        let mut facts = SpanFacts {
             id: record.id,
             parent: SpanId::from_bytes(&span.parent_span_id),
             start: span.start,
             end: span.end.max(span.start),
-            name: text(&span.name, arena).into(),
-            scope: scope.into(),
+            name: lossy_text(&span.name, arena).into(),
+            scope: origin.scope_name.into(),
             service: resource.get("service.name"),
             release: resource.get("service.version"),
-            dropped: dropped(span, logs_of(record.id)),
+            dropped_by_sender: count_dropped(span, logs),
             has_remote_parent: record.has_remote_parent,
             differing_copies: record.differing_copies,
-            ..Step::default()
+            ..SpanFacts::default()
         };
-        if let Some(status) = span
-            .status
-            .as_ref()
-            .filter(|status| status.code == Status::ERROR)
-        {
-            step.fault.in_status = true;
-            step.fault.is_marked = true;
-            step.fault.text = Raw::from(text(&status.message, arena)).non_empty();
+        if let Some(status) = span.error_status() {
+            facts.failure.has_error_status = true;
+            facts.failure.has_failed = true;
+            facts.failure.text = Raw::from(lossy_text(&status.message, arena)).non_empty();
         }
-        let events = span.events.iter().map(|event| Event::of_span(event, arena));
-        let events = events.chain(
-            logs_of(record.id)
-                .iter()
-                .map(|log| Event::of_log(log, arena)),
-        );
-        let step = steps.push_mut(translator.read(
-            step,
-            Attributes::new(&span.attributes, arena),
-            events.collect(),
-        ));
-        // A process that serves one conversation may name it once, on its resource.
-        step.session.fill(resource.get("session.id"));
-        step.user.fill(resource.get("user.id"));
-    }
-    if !records.logs.is_empty() {
-        let arrived: HashSet<_> = records.spans.iter().map(|record| Some(record.id)).collect();
-        let by_span = records.logs.chunk_by(|a, b| a.span_id == b.span_id);
-        let mut strays: Vec<_> = by_span
-            .filter(|logs| !arrived.contains(&SpanId::from_bytes(&logs[0].span_id)))
-            .collect();
-        strays.sort_by_key(|logs| (logs[0].time, logs[0].observed_time));
-        steps.extend(
-            strays
-                .into_iter()
-                .filter_map(|logs| translator.read_strays(logs)),
-        );
-        steps.sort_by_key(|step| step.start);
-    }
-    steps
-}
 
-/// How many attributes and events the sender's limits dropped from a span and its log records.
-fn dropped(span: &Span, logs: &[LogRecord]) -> u32 {
-    let of_events = span.events.iter().map(|event| event.dropped_attributes);
-    let of_logs = logs.iter().map(|log| log.dropped_attributes);
-    of_events
-        .chain(of_logs)
-        .chain([span.dropped_attributes, span.dropped_events])
-        .fold(0, u32::saturating_add)
-}
-
-struct Translator<'a> {
-    arena: &'a Bump,
-    history: History<'a>,
-    /// The same definitions come with every model call.
-    offers: HashMap<Raw<'a>, &'a [Offer<'a>]>,
-}
-
-impl<'a> Translator<'a> {
-    fn read(
-        &mut self,
-        step: Step<'a>,
-        attributes: Attributes<'a>,
-        events: Vec<Event<'a>>,
-    ) -> Step<'a> {
-        let arena = self.arena;
-        let null = Raw::NULL;
-        let mut span = Reading {
-            arena,
-            attributes,
-            events,
-            step,
-            role: None,
-            input: null,
-            output: null,
-            offers: null,
-        };
-        events::merge_attributes(&mut span);
-        span.step.hidden = span.attributes.take_redacted();
-        DIALECTS.iter().for_each(|read| read(&mut span));
-
-        let Reading {
-            mut step,
-            attributes,
-            input,
-            output,
-            offers,
-            role,
-            ..
-        } = span;
-        step.role = role.unwrap_or_default();
-        step.unknown = attributes.into_rest(arena);
-        if matches!(step.role, Role::Model | Role::Agent) {
-            step.model.input = input;
-            step.model.heard = self.history.news(input, arena);
-            if offers.is_some() {
-                step.model.offered = self
-                    .offers
-                    .entry(offers)
-                    .or_insert_with(|| offers::read(offers, arena));
-            }
-        }
-        if step.role == Role::Model {
-            // Text that does not parse was cut by the sender's limit on length, and is as good as absent.
-            let output = output.json(arena);
-            step.model.said = output
-                .some()
-                .filter(|output| !output.is_text())
-                .map(|output| messages::parts(output, Speaker::Model, arena));
-            step.cut.extend(
-                (input.is_cut_json() && !input.ends_with("]") && input.json(arena).is_text())
-                    .then_some(Withheld::Input),
-            );
-            step.cut
-                .extend(output.is_cut_json().then_some(Withheld::Output));
-        }
-        if matches!(step.role, Role::Tool | Role::Observation | Role::Approval) {
-            let (result, is_error) = self.history.unwrap(step.tool.result, arena);
-            step.tool.result = result.unfolded(arena);
-            step.tool.arguments = step.tool.arguments.unfolded(arena);
-            step.fault.is_marked |= is_error;
-            step.cut
-                .extend(step.tool.arguments.is_cut_json().then_some(Withheld::Input));
-            let is_closed = step.tool.result.ends_with("}") || step.tool.result.ends_with("]");
-            step.cut
-                .extend((step.tool.result.is_cut_json() && !is_closed).then_some(Withheld::Output));
-        }
-        step
-    }
-
-    /// Log records whose span has not arrived count if they tell of a model call or a verdict.
-    fn read_strays(&mut self, logs: &'a [LogRecord]) -> Option<Step<'a>> {
-        let events: Vec<_> = logs
+        let span_events = span
+            .events
             .iter()
-            .map(|log| Event::of_log(log, self.arena))
+            .map(|event| Event::from_span_event(event, arena));
+        let log_events = logs
+            .iter()
+            .map(|record| Event::from_log(&record.log, arena));
+        let events = span_events.chain(log_events).collect();
+        let attributes = Attributes::new(&span.attributes, arena);
+        let mut facts = self.read_span(SpanReader::new(facts, attributes, events, arena));
+
+        // A process that serves a single conversation may name it once, on its resource.
+        facts.session.fill(resource.get("session.id"));
+        facts.user.fill(resource.get("user.id"));
+        facts
+    }
+
+    /// Reads the log records of a span that has not arrived. Returns `None` unless they describe
+    /// something that matters by itself, such as a model call or a policy's verdict.
+    fn translate_missing_span(&mut self, logs: &'a [DecodedLog]) -> Option<SpanFacts<'a>> {
+        let arena = self.arena;
+        let events: Vec<Event<'a>> = logs
+            .iter()
+            .map(|record| Event::from_log(&record.log, arena))
             .collect();
-        let (start, end) = (events.first()?.time, events.last()?.time);
-        let id = SpanId::from_bytes(&logs.first()?.span_id).unwrap_or_default();
-        let step = Step {
-            id,
-            is_missing: true,
+        let start = events.first()?.time;
+        let end = events.last()?.time;
+        let facts = SpanFacts {
+            id: SpanId::from_bytes(&logs.first()?.log.span_id).unwrap_or_default(),
+            has_only_logs: true,
             start,
             end: end.max(start),
-            ..Step::default()
+            ..SpanFacts::default()
         };
-        Some(self.read(step, Attributes::default(), events))
-            .filter(|it| it.role != Role::Other || !it.verdicts.is_empty())
+        let facts = self.read_span(SpanReader::new(facts, Attributes::default(), events, arena));
+        if facts.role == Role::Other && facts.verdicts.is_empty() {
+            return None;
+        }
+        Some(facts)
     }
+
+    /// Runs the dialects, and then parses the content that matters for the span's role.
+    fn read_span(&mut self, mut span: SpanReader<'a>) -> SpanFacts<'a> {
+        dialect::read_span(&mut span);
+
+        let mut facts = span.facts;
+        facts.role = span.role.unwrap_or_default();
+        facts.unknown_attributes = span.attributes.into_map(self.arena);
+        match facts.role {
+            Role::Agent => {
+                self.parse_model_input(&mut facts, span.input_messages, span.tool_definitions);
+            }
+            Role::Model => {
+                self.parse_model_input(&mut facts, span.input_messages, span.tool_definitions);
+                if is_truncated_message_list(span.input_messages, self.arena) {
+                    facts.truncated_sides.push(ContentSide::Input);
+                }
+                self.parse_model_output(&mut facts, span.output_messages);
+            }
+            Role::Tool | Role::Observation | Role::Approval => self.parse_tool_values(&mut facts),
+            Role::Decision | Role::Upstream | Role::Loss | Role::Other => {}
+        }
+        facts
+    }
+
+    fn parse_model_input(
+        &mut self,
+        facts: &mut SpanFacts<'a>,
+        messages: Raw<'a>,
+        tool_definitions: Raw<'a>,
+    ) {
+        facts.model.input = messages;
+        facts.model.new_input_parts = self.history.add_input(messages, self.arena);
+        if tool_definitions.is_some() {
+            facts.model.offered_tools = self
+                .parsed_definitions
+                .entry(tool_definitions)
+                .or_insert_with(|| read_tool_definitions(tool_definitions, self.arena));
+        }
+    }
+
+    fn parse_model_output(&self, facts: &mut SpanFacts<'a>, messages: Raw<'a>) {
+        let messages = messages.json(self.arena);
+        // Text that does not parse was truncated by the sender's length limit, and is treated as
+        // absent.
+        if messages.is_some() && !messages.is_text() {
+            facts.model.output_parts = Some(read_parts(messages, Speaker::Model, self.arena));
+        }
+        if messages.is_cut_json() {
+            facts.truncated_sides.push(ContentSide::Output);
+        }
+    }
+
+    fn parse_tool_values(&mut self, facts: &mut SpanFacts<'a>) {
+        let tool = &mut facts.tool;
+        let unwrapped = self.history.unwrap_result_cached(tool.result, self.arena);
+        tool.result = unwrapped.value.parse_nested_json(self.arena);
+        tool.arguments = tool.arguments.parse_nested_json(self.arena);
+        facts.failure.has_failed |= unwrapped.is_error;
+
+        if tool.arguments.is_cut_json() {
+            facts.truncated_sides.push(ContentSide::Input);
+        }
+        // A tool may return text that only resembles JSON. If it has a closing bracket, it is not
+        // truncated.
+        let has_closing_bracket = tool.result.ends_with("}") || tool.result.ends_with("]");
+        if tool.result.is_cut_json() && !has_closing_bracket {
+            facts.truncated_sides.push(ContentSide::Output);
+        }
+    }
+}
+
+/// Whether `messages` is text that starts like JSON but does not parse. The test for the closing
+/// bracket comes before the parse, so a complete history is not parsed.
+fn is_truncated_message_list<'a>(messages: Raw<'a>, arena: &'a Bump) -> bool {
+    messages.is_cut_json() && !messages.ends_with("]") && messages.json(arena).is_text()
 }

@@ -45,7 +45,7 @@ struct SessionState {
 /// How many runs have not kept a rule so far. A run counts once for each such rule.
 #[derive(Clone, Copy, Default)]
 pub struct FailureCounts {
-    pub of_all: u32,
+    pub broken_or_undetermined: u32,
     /// The runs that broke a rule without a `max_rate`. No later run can make such a rule pass.
     pub fatal: u32,
 }
@@ -99,11 +99,11 @@ impl Gate {
         self.coverage.has_replayed_recordings = true;
     }
 
-    pub fn lapses(&self) -> FailureCounts {
+    pub fn failure_counts(&self) -> FailureCounts {
         let mut counts = FailureCounts::default();
         for checker in &self.checkers {
             let runs = checker.run_tally();
-            counts.of_all += runs.bad + runs.undecided;
+            counts.broken_or_undetermined += runs.bad + runs.undecided;
             if checker.rule.max_rate.is_none() {
                 counts.fatal += runs.bad;
             }
@@ -112,12 +112,12 @@ impl Gate {
     }
 
     /// True if a rule uses this variable, or this field. A field is written with a dot: `.session`.
-    pub fn reads(&self, name: &str) -> bool {
+    pub fn references_name(&self, name: &str) -> bool {
         self.referenced_names.contains(name)
     }
 
     /// The texts that the rules compare values with.
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
+    pub fn compared_texts(&self) -> impl Iterator<Item = &str> {
         self.expressions()
             .flat_map(|expression| &expression.string_literals)
             .map(String::as_str)
@@ -125,13 +125,13 @@ impl Gate {
 
     /// True if a rule depends on earlier runs. The caller must then show the runs of each session
     /// together and in order.
-    pub fn looks_back(&self) -> bool {
+    pub fn needs_earlier_turns(&self) -> bool {
         self.referenced_names.contains("earlier")
             || self.rules().any(|rule| rule.properties.reads_earlier_turns)
     }
 
     /// True if a rule reads an approver or a principal, which are stored encrypted.
-    pub fn reads_names(&self) -> bool {
+    pub fn reads_identities(&self) -> bool {
         self.expressions().any(Expression::reads_identity_column)
     }
 
@@ -152,7 +152,7 @@ impl Gate {
     }
 
     /// Remembers an earlier turn of the current session without checking it.
-    pub fn pass_over(&mut self, run: &Run) {
+    pub fn note_earlier_turn(&mut self, run: &Run) {
         let index = Index::new(run);
         let earlier_actions = &mut self.session.earlier_actions;
         let mut scope = Scope::new(run, &index, &self.referenced_names, earlier_actions);
@@ -162,7 +162,7 @@ impl Gate {
         for observation in &run.observations {
             remember_observation(&mut self.checkers, observation);
         }
-        if matches!(Completeness::of(run), Completeness::Holed(_)) {
+        if matches!(Completeness::of(run), Completeness::Incomplete(_)) {
             self.session.is_incomplete = true;
         }
         self.session.open_requests = open_approval_requests(run);
@@ -172,7 +172,7 @@ impl Gate {
     pub fn check(&mut self, run: &Run, completeness: &Completeness, source: Option<&str>) {
         self.coverage.runs += 1;
         self.known_tools.add_from(run);
-        if matches!(completeness, Completeness::Holed(_)) {
+        if matches!(completeness, Completeness::Incomplete(_)) {
             self.session.is_incomplete = true;
         }
 

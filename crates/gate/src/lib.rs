@@ -29,8 +29,3 @@ pub use self::report::{
 };
 pub use self::rule::{Rule, RuleTables};
 pub use self::selector::{Selector, SelectorError};
-// The names that other crates use.
-pub use self::{
-    FailureCounts as Lapses, GateReport as Report, ParseError as Invalid, RuleResult as Tally,
-    RuleTables as Written, StepLocation as Place, UndeterminedCheck as Doubt,
-};

@@ -23,7 +23,7 @@ use cel::Value;
 use num_rational::BigRational;
 use regex::{Captures, Regex};
 use serde_json::Value as Json;
-use untaken_privacy::long;
+use untaken_privacy::big_int;
 
 pub use self::operators::{add_functions, make_exact};
 
@@ -100,10 +100,10 @@ pub(crate) fn from_float(float: f64) -> Value {
     value
 }
 
-/// Converts JSON to a CEL value with exact numbers. If the JSON came from [`long::parse`], integers
-/// of more than 64 bits keep all their digits.
+/// Converts JSON to a CEL value with exact numbers. If the JSON came from [`big_int::parse`],
+/// integers of more than 64 bits keep all their digits.
 pub fn from_json(json: Json) -> Value {
-    if let Some(number) = long::digits(&json).and_then(parse_number) {
+    if let Some(number) = big_int::digits(&json).and_then(parse_number) {
         return from_rational(&number);
     }
     match json {

@@ -10,7 +10,7 @@ use crate::spelling::nearest_name;
 pub struct ParseError {
     pub message: String,
     /// The bytes of the text to underline.
-    pub place: Option<Range<usize>>,
+    pub underline: Option<Range<usize>>,
     pub help: Option<String>,
 }
 
@@ -152,9 +152,9 @@ impl Hint {
 }
 
 impl ParseError {
-    pub(crate) fn at(place: Range<usize>, mistake: Mistake) -> Self {
+    pub(crate) fn at(underline: Range<usize>, mistake: Mistake) -> Self {
         Self {
-            place: Some(place),
+            underline: Some(underline),
             ..Self::from(mistake)
         }
     }
@@ -171,7 +171,7 @@ impl From<Mistake> for ParseError {
     fn from(mistake: Mistake) -> Self {
         Self {
             message: mistake.to_string(),
-            place: None,
+            underline: None,
             help: mistake.help(),
         }
     }
@@ -182,7 +182,7 @@ impl From<toml::de::Error> for ParseError {
         let hint = hint_for_unknown_key(error.message());
         Self {
             message: error.message().into(),
-            place: error.span(),
+            underline: error.span(),
             help: hint.map(|hint| hint.to_string()),
         }
     }

@@ -12,7 +12,7 @@ pub struct Pseudonyms {
 }
 
 impl Pseudonyms {
-    pub fn of<'t>(texts: impl IntoIterator<Item = &'t str>, keys: &Keys) -> Self {
+    pub fn for_texts<'t>(texts: impl IntoIterator<Item = &'t str>, keys: &Keys) -> Self {
         let texts_by_pseudonym = texts
             .into_iter()
             .map(|text| (keys.pseudonym(text), text.into()))

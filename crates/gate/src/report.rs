@@ -70,7 +70,7 @@ pub struct ViolationRate {
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Violation {
     #[serde(flatten)]
-    pub place: StepLocation,
+    pub location: StepLocation,
     /// The values that broke the rule.
     pub values: Map<String, Value>,
 }
@@ -80,7 +80,7 @@ pub struct Violation {
 #[schemars(rename = "Doubt")]
 pub struct UndeterminedCheck {
     #[serde(flatten)]
-    pub place: StepLocation,
+    pub location: StepLocation,
     pub why: String,
 }
 
@@ -100,14 +100,14 @@ pub struct StepLocation {
 impl GateReport {
     /// Appends the results of another gate, which checked some of the same runs against other
     /// rules. The count of runs stays as it is.
-    pub fn absorb(&mut self, other: Self) {
+    pub fn append_rules(&mut self, other: Self) {
         let index_offset = self.rules.len();
         for mut violation in other.violations {
-            violation.place.rule_index += index_offset;
+            violation.location.rule_index += index_offset;
             self.violations.push(violation);
         }
         for mut check in other.undetermined {
-            check.place.rule_index += index_offset;
+            check.location.rule_index += index_offset;
             self.undetermined.push(check);
         }
         for rule in other.rules {

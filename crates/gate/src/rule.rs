@@ -153,7 +153,8 @@ impl Rule {
 
     /// The aspects of the record that the rule depends on, besides the steps themselves.
     pub(crate) fn aspects_read(&self) -> Vec<Aspect> {
-        let mut aspects = Vec::from_iter(self.properties.reads_aspect);
+        let mut aspects = Vec::new();
+        aspects.extend(self.properties.reads_aspect);
         if self.properties.step_kind == StepKind::Decision {
             aspects.push(Aspect::Candidates);
         }

@@ -55,7 +55,7 @@ impl Selector {
         for range in condition_ranges(text) {
             let condition =
                 Condition::parse(&text[range.clone()], now).map_err(|error| ParseError {
-                    place: Some(range),
+                    underline: Some(range),
                     ..error
                 })?;
             conditions.push(condition);
@@ -65,7 +65,7 @@ impl Selector {
 
     /// True if the selector picks the run. A run with no start time counts as starting at
     /// `arrived_at`.
-    pub fn fits(&self, run: &Run, arrived_at: Time) -> Result<bool, String> {
+    pub fn selects(&self, run: &Run, arrived_at: Time) -> Result<bool, SelectorError> {
         match &self.0 {
             SelectorKind::Conditions(conditions) => {
                 let started_at = run.overview.started_at.unwrap_or(arrived_at);
@@ -74,14 +74,12 @@ impl Selector {
                     .iter()
                     .all(|condition| condition.is_met(run, &overview, started_at)))
             }
-            SelectorKind::Expression(expression) => {
-                evaluate_on_run(expression, run).map_err(|error| error.to_string())
-            }
+            SelectorKind::Expression(expression) => evaluate_on_run(expression, run),
         }
     }
 
     /// True if the selector reads an approver or a principal, which are stored encrypted.
-    pub fn reads_names(&self) -> bool {
+    pub fn reads_identities(&self) -> bool {
         match &self.0 {
             SelectorKind::Conditions(conditions) => {
                 conditions.iter().any(Condition::reads_principal)
@@ -91,7 +89,7 @@ impl Selector {
     }
 
     /// The texts that the selector compares values with.
-    pub fn texts(&self) -> Vec<&str> {
+    pub fn compared_texts(&self) -> Vec<&str> {
         match &self.0 {
             SelectorKind::Conditions(conditions) => {
                 conditions.iter().filter_map(Condition::glob_text).collect()

@@ -15,7 +15,7 @@ type CallsByTool<'a> = BTreeMap<&'a str, Vec<&'a Action>>;
 
 /// Rules that these runs keep: the same tools need approval, the same tools stay denied, and no
 /// write happens more often.
-pub fn of_run(runs: &[Run]) -> String {
+pub fn rules_kept_by(runs: &[Run]) -> String {
     let needing_approval = tools_needing_approval(runs);
     let mut rules = String::new();
     for tool in &needing_approval {
@@ -35,7 +35,7 @@ pub fn of_run(runs: &[Run]) -> String {
 
 /// Rules that the good runs keep and the bad runs break. The result is empty if the runs differ in
 /// nothing that a simple rule can express.
-pub fn of_difference(good_runs: &[Run], bad_runs: &[Run]) -> String {
+pub fn rules_separating(good_runs: &[Run], bad_runs: &[Run]) -> String {
     let good_writes = writes_by_tool(good_runs);
     let bad_writes = writes_by_tool(bad_runs);
     let mut rules = String::new();
@@ -202,7 +202,7 @@ fn allowed_argument_rule(
             .any(|literal| !allowed.contains(&literal));
         if has_other_value {
             let quoted_key = Value::from(key.as_str());
-            let literals = Vec::from_iter(allowed).join(", ");
+            let literals = allowed.into_iter().collect::<Vec<_>>().join(", ");
             let require = toml::Value::from(format!("action.args[{quoted_key}] in [{literals}]"));
             let name = quote_name(tool);
             return Some(rule_table(&format!("action = {name}\nrequire = {require}")));

@@ -1,291 +1,218 @@
-//! Files, in every form that `untaken import` takes. The form is told from the content, never from the name.
+//! Reads every kind of file that `untaken import` accepts. The format is detected from the file's
+//! content, never from its name.
+//!
+//! A file may be compressed with gzip, and holds one of these:
+//!
+//! - One OTLP request in protobuf, or a sequence of them, each after its length.
+//! - JSON, either as a document or as JSON Lines. Its items are OTLP requests, traces that were
+//!   downloaded from Jaeger or Tempo, or chat transcripts.
 
 mod document;
+mod item;
 mod jaeger;
-
+mod layout;
+mod lines;
+mod meter;
+mod sink;
 mod transcript;
 
-use std::collections::BTreeMap;
+use std::fmt;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
-use serde::de::IgnoredAny;
-use untaken_privacy::mend_json;
+use untaken_codec::Rejection;
 
-use crate::otlp::{self, DecodeError, Encoding, Signal};
-use crate::{Batch, CapError, Limits, Rejection, read_capped};
+use self::layout::{Layout, detect_layout};
+use self::sink::Sink;
+pub use self::transcript::TranscriptError;
+use crate::batch::Batch;
+use crate::capped::{CappedReadError, read_capped};
+use crate::limits::{Limits, MIB};
+use crate::otlp::{self, DecodeError, Encoding};
+use crate::signal::Signal;
 
-/// How much is gathered before it is handed over.
-pub const BATCH_BYTES: usize = 2 << 20;
+/// A batch is handed to the [`Receiver`] once it has reached this size.
+pub const BATCH_BYTES: usize = 2 * MIB;
 
-/// What is wrong with part of a file. None of these quotes the file.
+/// How much of the start of a file is examined to detect its format.
+const PEEK_BYTES: usize = 256;
+
+const BUFFER_BYTES: usize = 64 << 10;
+
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+
+/// A protobuf request begins with this tag of its first field. It is also a line feed.
+const REQUEST_FIRST_BYTE: u8 = 0x0a;
+
+/// What is wrong with a file or with a part of it. The messages never quote the file's content.
 #[derive(Debug, thiserror::Error)]
-pub enum Cause {
+pub enum FileError {
     #[error("{count} record(s) rejected because {rejection}")]
     Rejected { rejection: Rejection, count: u64 },
     #[error(transparent)]
     Undecodable(#[from] DecodeError),
     #[error(transparent)]
-    Unreadable(#[from] CapError),
+    Unreadable(#[from] CappedReadError),
+    /// The message gives only the column, because the [`Location`] gives the line.
+    #[error("it is not valid JSON: {}", without_line_number(.0))]
+    InvalidJson(serde_json::Error),
     #[error("it is not a chat transcript: {0}")]
-    Transcript(String),
+    InvalidTranscript(TranscriptError),
     #[error("it is not OTLP, a Jaeger or Tempo download, or a chat transcript with `messages`")]
-    UnknownForm,
+    UnknownFormat,
     #[error("it is empty")]
     Empty,
 }
 
-/// Where in a file something is.
+impl FileError {
+    fn from_io(error: io::Error) -> Self {
+        Self::Unreadable(CappedReadError::Io(error))
+    }
+}
+
+/// serde_json gives an error's description only together with its line and column.
+fn without_line_number(error: &serde_json::Error) -> String {
+    let line_number = format!(" line {} ", error.line());
+    error.to_string().replace(&line_number, " ")
+}
+
+/// Where in a file an error is. It is displayed as text that follows the file's name.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
-    Whole,
+pub enum Location {
+    WholeFile,
+    /// Counted from 1.
     Line(usize),
-    /// A member of a JSON document's outermost list, from 1.
+    /// An item of a JSON document's outermost list, or a request in a sequence. Counted from 1.
     Item(usize),
 }
 
-/// It follows the file's name.
-impl std::fmt::Display for Place {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Whole => Ok(()),
+            Self::WholeFile => Ok(()),
             Self::Line(line) => write!(f, ", line {line}"),
             Self::Item(item) => write!(f, ", item {item}"),
         }
     }
 }
 
+/// Receives the results of [`read`] as they are produced.
 pub trait Receiver {
-    /// Breaks to stop reading.
-    fn batch(&mut self, batch: Batch) -> ControlFlow<()>;
+    /// Takes the next batch of records. Returning `Break` stops the reading.
+    fn on_batch(&mut self, batch: Batch) -> ControlFlow<()>;
 
-    fn problem(&mut self, place: Place, cause: Cause);
+    /// Takes an error. Reading continues after it where the format allows that.
+    fn on_error(&mut self, location: Location, error: FileError);
 }
 
-/// Streams a file into `receiver`. Memory is bounded by the largest line or trace, and that by the limit on a body.
+/// Streams a file into `receiver`. The memory that this needs depends on the largest line or trace,
+/// which is bounded by the limit on a request's body.
 pub fn read(file: impl Read, limits: Limits, receiver: &mut dyn Receiver) {
-    let mut reader = Reader {
-        batch: Batch::new(limits),
-        receiver,
-        is_stopped: false,
-    };
-    if let Err(cause) = reader.file(file) {
-        reader.receiver.problem(Place::Whole, cause);
+    let mut sink = Sink::new(limits, receiver);
+    if let Err(error) = read_any_format(file, &mut sink) {
+        sink.report(Location::WholeFile, error);
     }
-    reader.flush();
+    sink.flush();
 }
 
-struct Reader<'r> {
-    batch: Batch,
-    receiver: &'r mut dyn Receiver,
-    is_stopped: bool,
-}
-
-/// The first bytes of a stream, and the whole stream still to read.
-fn peek<'s>(mut stream: impl Read + 's) -> Result<(Vec<u8>, Box<dyn BufRead + 's>), CapError> {
-    let start = read_capped((&mut stream).take(256), 256)?;
-    Ok((
-        start.clone(),
-        Box::new(BufReader::with_capacity(
-            64 << 10,
-            Cursor::new(start).chain(stream),
-        )),
-    ))
-}
-
-impl Reader<'_> {
-    fn limit(&self) -> usize {
-        self.batch.limits().body_bytes()
+fn read_any_format(file: impl Read, sink: &mut Sink<'_>) -> Result<(), FileError> {
+    let mut file = PeekedStream::new(file)?;
+    if file.start.starts_with(GZIP_MAGIC) {
+        file = PeekedStream::new(MultiGzDecoder::new(file.stream))?;
     }
 
-    fn file(&mut self, file: impl Read) -> Result<(), Cause> {
-        let (mut start, mut stream) = peek(file)?;
-        if start.starts_with(&[0x1f, 0x8b]) {
-            (start, stream) = peek(MultiGzDecoder::new(stream))?;
-        }
-        // A request opens with the tag of its first field, which is also a line feed; but text has no other such tags.
-        if start.first() == Some(&0x0a)
-            && start
-                .iter()
-                .any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
-        {
-            return self.request(Place::Whole, stream);
-        }
-        // The Collector's file exporter writes each request after its length.
-        if let [0..4, _, _, _, 0x0a, ..] = start[..] {
-            for item in 1.. {
-                let mut length = [0; 4];
-                if self.is_stopped || stream.fill_buf().map_err(CapError::Io)?.is_empty() {
-                    return Ok(());
-                }
-                stream.read_exact(&mut length).map_err(CapError::Io)?;
-                self.request(
-                    Place::Item(item),
-                    (&mut stream).take(u32::from_be_bytes(length).into()),
-                )?;
-            }
-        }
-        let text = DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(stream);
-        self.text(BufReader::with_capacity(64 << 10, text))
-    }
-
-    fn request(&mut self, place: Place, protobuf: impl Read) -> Result<(), Cause> {
-        let body = Bytes::from(read_capped(protobuf, self.limit())?);
-        let signal = otlp::signal_of(body.clone()).unwrap_or(Signal::Traces);
-        self.item(place, |batch| {
-            Ok(otlp::decode(signal, Encoding::Protobuf, body, batch)?)
-        });
-        Ok(())
-    }
-
-    fn text(&mut self, mut text: impl BufRead) -> Result<(), Cause> {
-        let (head, form) = self.sniff(&mut text).map_err(CapError::Io)?;
-        let whole = Cursor::new(head).chain(text);
-        match form.ok_or(Cause::Empty)? {
-            Layout::Lines => Ok(self.lines(whole).map_err(CapError::Io)?),
-            Layout::Document => {
-                document::read(self, whole, None);
-                Ok(())
-            }
-        }
-    }
-
-    /// JSON Lines starts with a whole object. If its first lines are broken, a later one is a whole transcript or request.
-    fn sniff(&self, text: &mut impl BufRead) -> io::Result<(Vec<u8>, Option<Layout>)> {
-        let (mut head, mut lines, limit) = (Vec::new(), 0, self.limit());
-        while lines < 8 && head.len() <= limit {
-            let from = head.len();
-            if text
-                .take((limit + 1 - from) as u64)
-                .read_until(b'\n', &mut head)?
-                == 0
-            {
-                break;
-            }
-            let line = String::from_utf8_lossy(&head[from..]);
-            let keys = |line: &str| serde_json::from_str::<BTreeMap<String, IgnoredAny>>(line);
-            let keys = keys(&line).or_else(|error| {
-                if error.is_syntax() && line.starts_with('{') {
-                    keys(&mend_json(&line))
-                } else {
-                    Err(error)
-                }
-            });
-            let is_item = |key: &String| {
-                key == "messages" || key.starts_with("resource") && key != "resource"
-            };
-            if keys
-                .is_ok_and(|keys| lines == 0 || line.starts_with('{') && keys.keys().any(is_item))
-            {
-                return Ok((head, Some(Layout::Lines)));
-            }
-            lines += usize::from(!line.trim().is_empty());
-            // The items of these lists may stand one to a line.
-            if lines == 1
-                && (line.trim_start().starts_with('[')
-                    || line.trim() == "{"
-                    || line.contains("\"data\""))
-            {
-                break;
-            }
-        }
-        Ok((head, (lines > 0).then_some(Layout::Document)))
-    }
-
-    fn lines(&mut self, mut text: impl BufRead) -> io::Result<()> {
-        let (mut line, limit) = (Vec::new(), self.limit());
-        for number in 1.. {
-            line.clear();
-            if self.is_stopped
-                || (&mut text)
-                    .take(limit as u64 + 1)
-                    .read_until(b'\n', &mut line)?
-                    == 0
-            {
-                break;
-            }
-            if line.len() > limit && !line.ends_with(b"\n") {
-                while !line.is_empty() {
-                    self.refuse(Rejection::BodyTooLarge, &line);
-                    let is_over = line.ends_with(b"\n");
-                    line.clear();
-                    if !is_over {
-                        (&mut text)
-                            .take(limit as u64)
-                            .read_until(b'\n', &mut line)?;
-                    }
-                }
-                self.receiver
-                    .problem(Place::Line(number), CapError::TooLarge(limit).into());
-                continue;
-            }
-            let line = String::from_utf8_lossy(&line);
-            // Files that were joined end to end keep their byte order marks.
-            let line = line.trim_start_matches('\u{feff}').trim();
-            // A line is checked whole first, so that half of a cut line is not stored.
-            let check = |line: &str| serde_json::from_str::<IgnoredAny>(line);
-            match check(line) {
-                Ok(_) => document::read(self, line.as_bytes(), Some(number)),
-                Err(_) if line.is_empty() => {}
-                Err(error) => match Some(mend_json(line)).filter(|mended| check(mended).is_ok()) {
-                    Some(mended) => document::read(self, mended.as_bytes(), Some(number)),
-                    None => {
-                        self.refuse(Rejection::BodyUnreadable, line.as_bytes());
-                        self.receiver
-                            .problem(Place::Line(number), document::syntax(&error).into());
-                    }
-                },
-            }
-        }
-        Ok(())
-    }
-
-    /// Leaves a loss on each run that has a record in a part of the file which cannot be stored.
-    fn refuse(&mut self, rejection: Rejection, text: &[u8]) {
-        let has_logs = memchr::memmem::find(text, b"logRecords").is_some();
-        self.batch.refuse_body(
-            rejection,
-            if has_logs {
-                Signal::Logs
-            } else {
-                Signal::Traces
-            },
-            text,
-        );
-        self.batch.refuse_transcript(text);
-    }
-
-    /// Adds one request, trace or transcript, and reports what it cost.
-    fn item(&mut self, place: Place, add: impl FnOnce(&mut Batch) -> Result<(), Cause>) {
-        if let Err(cause) = add(&mut self.batch) {
-            self.receiver.problem(place, cause);
-        }
-        for (rejection, count) in std::mem::take(&mut self.batch.rejections).iter() {
-            self.batch.rejected_earlier += count;
-            self.receiver
-                .problem(place, Cause::Rejected { rejection, count });
-        }
-        if self.batch.bytes() >= BATCH_BYTES {
-            self.flush();
-        }
-    }
-
-    fn flush(&mut self) {
-        let empty = Batch::new(self.batch.limits());
-        let batch = std::mem::replace(&mut self.batch, empty);
-        self.is_stopped = self.is_stopped
-            || (!batch.is_empty() || batch.rejected_earlier > 0)
-                && self.receiver.batch(batch).is_break();
+    if is_protobuf_request(&file.start) {
+        read_protobuf_request(file.stream, Location::WholeFile, sink)
+    } else if is_length_prefixed_request(&file.start) {
+        read_length_prefixed_requests(file.stream, sink)
+    } else {
+        read_json(file.stream, sink)
     }
 }
 
-enum Layout {
-    Lines,
-    Document,
+/// A stream, and a copy of its first bytes.
+struct PeekedStream<'a> {
+    start: Vec<u8>,
+    /// The whole stream, including `start`.
+    stream: Box<dyn BufRead + 'a>,
+}
+
+impl<'a> PeekedStream<'a> {
+    fn new(mut stream: impl Read + 'a) -> Result<Self, CappedReadError> {
+        let start = read_capped(stream.by_ref().take(PEEK_BYTES as u64), PEEK_BYTES)?;
+        let whole_stream = Cursor::new(start.clone()).chain(stream);
+        Ok(Self {
+            start,
+            stream: Box::new(BufReader::with_capacity(BUFFER_BYTES, whole_stream)),
+        })
+    }
+}
+
+/// Text can begin with a line feed too, but it has no control characters other than white space.
+fn is_protobuf_request(start: &[u8]) -> bool {
+    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    start.first() == Some(&REQUEST_FIRST_BYTE) && start.iter().any(is_binary)
+}
+
+/// The Collector's file exporter writes each request after its length, which takes four bytes in
+/// big-endian order. This recognises a first request of less than 64 MiB.
+fn is_length_prefixed_request(start: &[u8]) -> bool {
+    matches!(start, [0..4, _, _, _, REQUEST_FIRST_BYTE, ..])
+}
+
+fn read_length_prefixed_requests(
+    mut stream: impl BufRead,
+    sink: &mut Sink<'_>,
+) -> Result<(), FileError> {
+    let mut request_number = 0;
+    while !sink.is_stopped() {
+        let is_at_end = stream.fill_buf().map_err(FileError::from_io)?.is_empty();
+        if is_at_end {
+            break;
+        }
+        let mut length = [0; 4];
+        stream.read_exact(&mut length).map_err(FileError::from_io)?;
+        let request = stream.by_ref().take(u32::from_be_bytes(length).into());
+
+        request_number += 1;
+        read_protobuf_request(request, Location::Item(request_number), sink)?;
+    }
+    Ok(())
+}
+
+fn read_protobuf_request(
+    request: impl Read,
+    location: Location,
+    sink: &mut Sink<'_>,
+) -> Result<(), FileError> {
+    let body = Bytes::from(read_capped(request, sink.max_item_bytes())?);
+    let signal = otlp::detect_signal(body.clone()).unwrap_or(Signal::Traces);
+    let result = otlp::decode(signal, Encoding::Protobuf, body, sink.batch());
+    sink.finish_item(location, result.map_err(FileError::from));
+    Ok(())
+}
+
+fn read_json(stream: impl Read, sink: &mut Sink<'_>) -> Result<(), FileError> {
+    // This removes a byte order mark, and converts the text to UTF-8 if the mark is that of UTF-16.
+    let decoder = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(stream);
+    let mut text = BufReader::with_capacity(BUFFER_BYTES, decoder);
+
+    let mut consumed = Vec::new();
+    let layout = detect_layout(&mut text, &mut consumed, sink.max_item_bytes())
+        .map_err(FileError::from_io)?;
+    let whole_text = Cursor::new(consumed).chain(text);
+    match layout {
+        Layout::Empty => Err(FileError::Empty),
+        Layout::Lines => lines::read(whole_text, sink).map_err(FileError::from_io),
+        Layout::Document => {
+            document::read(whole_text, None, sink);
+            Ok(())
+        }
+    }
 }

@@ -1,13 +1,26 @@
-//! From bytes to steps. [`otlp`] and [`file`] check what arrives and group it by run; a run's [`Bundle`] is stored as
-//! it was sent; and [`Records::steps`] reads each span, in whatever dialect, as a [`Step`].
+//! Decodes incoming telemetry, validates each record, and groups the valid records by run.
+//!
+//! - [`otlp`] reads OTLP requests, and writes the responses to them and Untaken's own exports.
+//! - [`file`] reads every kind of file that `untaken import` accepts.
+//! - Both fill a [`Batch`], which the store then appends.
+//!
+//! A record is a span or a log record. This crate does not interpret its attributes: that is the
+//! job of `untaken-dialects`. It knows nothing of storage or HTTP.
 
 mod batch;
 mod capped;
+mod compression;
 pub mod file;
 mod limits;
 pub mod otlp;
+mod rejection_counts;
+mod signal;
+mod validate;
 
-pub use batch::{Batch, Rejections};
-pub use capped::{CapError, Compression, read_capped};
-pub use limits::Limits;
 pub use untaken_codec::Rejection;
+
+pub use self::batch::{Batch, BatchRun};
+pub use self::capped::{CappedReadError, read_capped};
+pub use self::compression::Compression;
+pub use self::limits::Limits;
+pub use self::rejection_counts::RejectionCounts;

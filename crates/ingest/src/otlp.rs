@@ -1,37 +1,22 @@
-//! OTLP requests and responses, in protobuf and JSON.
+//! Reads OTLP requests, in protobuf and in JSON, and writes the responses to them.
 
 pub(crate) mod json;
-
+pub(crate) mod json_fields;
+mod json_messages;
 mod protobuf;
 mod response;
 mod summary;
 
-use std::fmt;
-
 use bytes::Bytes;
+use serde_json::{Value as Json, json};
+use untaken_codec::Rejection;
 
-pub(crate) use self::protobuf::signal_of;
-pub use self::response::{failure, partial_success, success};
-pub use self::summary::Summary;
-use crate::{Batch, Rejection};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signal {
-    Traces,
-    Logs,
-    /// Accepted and discarded, because some instrumentations send them unasked.
-    Metrics,
-}
-
-impl fmt::Display for Signal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Traces => "traces",
-            Self::Logs => "logs",
-            Self::Metrics => "metrics",
-        })
-    }
-}
+pub(crate) use self::protobuf::detect_signal;
+pub use self::response::{PartialSuccess, failure_body, parse_partial_success, success_body};
+pub use self::summary::SummaryRequest;
+use crate::batch::Batch;
+use crate::limits::Limits;
+pub use crate::signal::Signal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
@@ -39,51 +24,55 @@ pub enum Encoding {
     Json,
 }
 
-/// Why a whole request was refused. None of these quotes the request.
+/// Why a whole request was rejected. The messages never quote the request's content.
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
     #[error("it is not an OTLP protobuf message")]
-    Protobuf,
+    InvalidProtobuf,
+    /// This holds only syntax errors. serde_json's other errors would quote the offending value.
     #[error("it is not valid JSON: {0}")]
-    Json(String),
-    #[error("`{0}` is not {1}")]
-    Shape(&'static str, &'static str),
+    InvalidJson(serde_json::Error),
+    #[error("`{0}` is not an object")]
+    NotAnObject(&'static str),
+    #[error("`{0}` is not an array")]
+    NotAnArray(&'static str),
     #[error("it holds {found}, which go to /v1/{found} and not /v1/{expected}")]
     WrongSignal { expected: Signal, found: Signal },
 }
 
-/// Adds a request's records to `batch`. If it cannot be read, `batch` gets a loss for each run that is named in it.
+/// Adds a request's records to `batch`.
+///
+/// An invalid record is not an error: it is counted in the batch's rejections. If the request
+/// itself cannot be read, the batch gets a loss for each record whose ids can be found in it.
 pub fn decode(
     signal: Signal,
     encoding: Encoding,
     body: Bytes,
     batch: &mut Batch,
 ) -> Result<(), DecodeError> {
-    let decoded = match encoding {
+    let result = match encoding {
         Encoding::Protobuf => protobuf::decode(signal, body.clone(), batch),
         Encoding::Json => json::decode(signal, &body, batch),
     };
-    if let Err(error) = &decoded {
-        let held = if let DecodeError::WrongSignal { found, .. } = error {
-            *found
-        } else {
-            signal
+    if let Err(error) = &result {
+        let actual_signal = match error {
+            DecodeError::WrongSignal { found, .. } => *found,
+            _ => signal,
         };
-        batch.refuse_body(Rejection::BodyUnreadable, held, &body[..]);
+        batch.add_losses_for_body(Rejection::BodyUnreadable, actual_signal, &body[..]);
     }
-    decoded
+    result
 }
 
-/// A batch of one log record, given as OTLP's JSON has it.
-pub fn batch_of(log: &serde_json::Value, limits: crate::Limits) -> Result<Batch, DecodeError> {
-    let request =
-        serde_json::json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": [log] }] }] });
+/// Makes a batch from a single log record in OTLP's JSON form.
+pub fn batch_from_log(log: &Json, limits: Limits) -> Result<Batch, DecodeError> {
+    let request = json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": [log] }] }] });
     let mut batch = Batch::new(limits);
     decode(
         Signal::Logs,
         Encoding::Json,
         request.to_string().into(),
         &mut batch,
-    )
-    .map(|()| batch)
+    )?;
+    Ok(batch)
 }

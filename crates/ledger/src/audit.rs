@@ -5,18 +5,18 @@ use tlog_tiles as tlog;
 use crate::checkpoint::Checkpoint;
 use crate::entries::Entries;
 use crate::error::{Alteration, Error, Result};
-use crate::files::{ENTRIES_FILE, Files, HASHES_FILE};
+use crate::files::{ENTRIES_FILE, HASHES_FILE, LogFiles};
 use crate::stored_hashes::StoredHashes;
 
 /// Checks that the entries file has exactly `head.size` lines, and that they give the stored
 /// hashes. `visit` is called with each entry that passes.
 pub(crate) fn audit_entries(
-    files: &dyn Files,
+    files: &dyn LogFiles,
     head: &Checkpoint,
     mut visit: impl FnMut(&[u8]),
 ) -> Result<()> {
-    let entries_path = files.place().join(ENTRIES_FILE);
-    let hashes_path = files.place().join(HASHES_FILE);
+    let entries_path = files.location().join(ENTRIES_FILE);
+    let hashes_path = files.location().join(HASHES_FILE);
     let hashes = StoredHashes::open(files, head.size)?;
 
     let mut index = 0;
@@ -55,7 +55,7 @@ pub(crate) fn audit_entries(
 }
 
 /// Opens the whole entries file, including any lines past the checkpoint.
-fn open_all_entries(files: &dyn Files, head: &Checkpoint) -> Result<Entries> {
+fn open_all_entries(files: &dyn LogFiles, head: &Checkpoint) -> Result<Entries> {
     if files.open(ENTRIES_FILE).is_ok() {
         return Entries::open(files, 0..u64::MAX);
     }

@@ -29,8 +29,8 @@ impl Checkpoint {
     }
 
     /// Parses a signed note. Returns `None` unless it is a checkpoint that `key` signed.
-    pub fn open(note: &str, key: &PublicKey) -> Option<Self> {
-        let text = key.open(note)?;
+    pub fn from_signed_note(note: &str, key: &PublicKey) -> Option<Self> {
+        let text = key.verify_note(note)?;
         let lines: Vec<&str> = text.lines().collect();
         let [origin, size, root, bytes_line] = lines[..] else {
             return None;

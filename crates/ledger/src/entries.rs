@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::error::{Error, Result};
-use crate::files::{ENTRIES_FILE, Files, MAX_TEXT_BYTES, Readable};
+use crate::files::{ENTRIES_FILE, LogFiles, MAX_TEXT_BYTES, ReadSeek};
 
-type RangeReader = io::Take<BufReader<Box<dyn Readable>>>;
+type RangeReader = io::Take<BufReader<Box<dyn ReadSeek>>>;
 
 /// An iterator over the lines in part of the entries file, each without its line feed.
 pub struct Entries {
@@ -17,8 +17,8 @@ pub struct Entries {
 }
 
 impl Entries {
-    pub(crate) fn open(files: &dyn Files, byte_range: Range<u64>) -> Result<Self> {
-        let path = files.place().join(ENTRIES_FILE);
+    pub(crate) fn open(files: &dyn LogFiles, byte_range: Range<u64>) -> Result<Self> {
+        let path = files.location().join(ENTRIES_FILE);
         if byte_range.is_empty() {
             return Ok(Self { path, reader: None });
         }
@@ -30,7 +30,7 @@ impl Entries {
     }
 }
 
-fn open_range(files: &dyn Files, byte_range: Range<u64>) -> io::Result<RangeReader> {
+fn open_range(files: &dyn LogFiles, byte_range: Range<u64>) -> io::Result<RangeReader> {
     let mut file = files.open(ENTRIES_FILE)?;
     file.seek(SeekFrom::Start(byte_range.start))?;
     Ok(BufReader::new(file).take(byte_range.end - byte_range.start))

@@ -15,44 +15,44 @@ pub(crate) const PUBLIC_KEY_FILE: &str = "public-key";
 pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
 
 /// The names of a log's files, in the order in which they are written.
-pub const FILES: [&str; 4] = [ENTRIES_FILE, HASHES_FILE, PUBLIC_KEY_FILE, CHECKPOINT_FILE];
+pub const FILE_NAMES: [&str; 4] = [ENTRIES_FILE, HASHES_FILE, PUBLIC_KEY_FILE, CHECKPOINT_FILE];
 
 /// The most that is read as one entry, key or checkpoint. Real ones are far smaller. The limit
 /// bounds the memory that a damaged file can cost.
 pub(crate) const MAX_TEXT_BYTES: u64 = 1 << 20;
 
-pub trait Readable: Read + Seek {}
+pub trait ReadSeek: Read + Seek {}
 
-impl<T: Read + Seek> Readable for T {}
+impl<T: Read + Seek> ReadSeek for T {}
 
 /// Read access to a log's files. While this value lives, nobody but its holder may change what it
 /// reads.
-pub trait Files {
+pub trait LogFiles {
     /// Returns the location of the files, for use in error messages.
-    fn place(&self) -> &Path;
+    fn location(&self) -> &Path;
 
-    /// Opens the file that has one of the [`FILES`].
-    fn open(&self, name: &str) -> io::Result<Box<dyn Readable>>;
+    /// Opens the file that has one of the [`FILE_NAMES`].
+    fn open(&self, name: &str) -> io::Result<Box<dyn ReadSeek>>;
 }
 
 /// A write to one file of a log.
-pub enum Change {
-    /// Adds `bytes` at `at`, which is where the file ends according to the checkpoint.
-    Extend { at: u64, bytes: Vec<u8> },
+pub enum FileChange {
+    /// Adds `bytes` at `offset`, which is where the file ends according to the checkpoint.
+    Extend { offset: u64, bytes: Vec<u8> },
     /// Replaces the whole file with this text.
     Replace(String),
 }
 
 /// Reads the key or the checkpoint. Returns `None` if the file is missing.
-pub(crate) fn read_small_file(files: &dyn Files, name: &str) -> Result<Option<String>> {
+pub(crate) fn read_small_file(files: &dyn LogFiles, name: &str) -> Result<Option<String>> {
     match read_capped_text(files, name) {
         Ok(text) => Ok(Some(text)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Error::from_io(&files.place().join(name), error)),
+        Err(error) => Err(Error::from_io(&files.location().join(name), error)),
     }
 }
 
-fn read_capped_text(files: &dyn Files, name: &str) -> io::Result<String> {
+fn read_capped_text(files: &dyn LogFiles, name: &str) -> io::Result<String> {
     let mut file = files.open(name)?.take(MAX_TEXT_BYTES);
     let mut bytes = Vec::new();
     io::copy(&mut file, &mut bytes)?;

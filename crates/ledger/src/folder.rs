@@ -8,21 +8,21 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Alteration, Error, Result};
-use crate::files::{Change, Files, Readable};
+use crate::files::{FileChange, LogFiles, ReadSeek};
 
 const LOCK_FILE: &str = "lock";
 /// A file's new text is written here first, and then renamed into place.
 const TEMPORARY_FILE: &str = "draft";
 
 /// A log's folder. Nobody else can lock the folder while this value lives.
-pub struct Folder {
+pub struct LockedFolder {
     path: PathBuf,
     _lock_file: Option<File>,
 }
 
-impl Folder {
+impl LockedFolder {
     /// Creates the folder if necessary, and waits for its lock.
-    pub fn hold(folder: &Path) -> Result<Self> {
+    pub fn acquire(folder: &Path) -> Result<Self> {
         // If the lock file cannot be opened, the folder is taken to be read-only. There is then no
         // writer to wait for.
         let lock_file = open_lock_file(folder).ok();
@@ -47,22 +47,22 @@ fn open_lock_file(folder: &Path) -> io::Result<File> {
         .open(folder.join(LOCK_FILE))
 }
 
-impl Files for Folder {
-    fn place(&self) -> &Path {
+impl LogFiles for LockedFolder {
+    fn location(&self) -> &Path {
         &self.path
     }
 
-    fn open(&self, name: &str) -> io::Result<Box<dyn Readable>> {
+    fn open(&self, name: &str) -> io::Result<Box<dyn ReadSeek>> {
         let file = File::open(self.path.join(name))?;
         Ok(Box::new(file))
     }
 }
 
 /// Writes the changes in order, making each durable before the next. The caller holds the lock.
-pub(crate) fn write_changes(folder: &Path, changes: &[(&str, Change)]) -> Result<()> {
+pub(crate) fn write_changes(folder: &Path, changes: &[(&str, FileChange)]) -> Result<()> {
     let is_new_log = changes
         .iter()
-        .any(|(_, change)| matches!(change, Change::Extend { at: 0, .. }));
+        .any(|(_, change)| matches!(change, FileChange::Extend { offset: 0, .. }));
     // A new log's folder is itself a new entry in its parent, which must be durable too.
     let mut folders_to_sync = vec![folder];
     if is_new_log && let Some(parent) = folder.parent() {
@@ -72,8 +72,8 @@ pub(crate) fn write_changes(folder: &Path, changes: &[(&str, Change)]) -> Result
     for (name, change) in changes {
         let path = folder.join(name);
         match change {
-            Change::Extend { at, bytes } => extend_file(&path, *at, bytes)?,
-            Change::Replace(text) => replace_file(&path, text, &folders_to_sync)
+            FileChange::Extend { offset, bytes } => extend_file(&path, *offset, bytes)?,
+            FileChange::Replace(text) => replace_file(&path, text, &folders_to_sync)
                 .map_err(|error| Error::from_io(&path, error))?,
         }
     }
@@ -95,8 +95,8 @@ fn replace_file(path: &Path, text: &str, folders_to_sync: &[&Path]) -> io::Resul
     Ok(())
 }
 
-/// Writes `bytes` at `at`, unless that would leave a hole or overwrite different data.
-fn extend_file(path: &Path, at: u64, bytes: &[u8]) -> Result<()> {
+/// Writes `bytes` at `offset`, unless that would leave a hole or overwrite different data.
+fn extend_file(path: &Path, offset: u64, bytes: &[u8]) -> Result<()> {
     let io_error = |error| Error::from_io(path, error);
     let mut file = File::options()
         .read(true)
@@ -107,15 +107,15 @@ fn extend_file(path: &Path, at: u64, bytes: &[u8]) -> Result<()> {
         .map_err(io_error)?;
 
     let file_length = file.metadata().map_err(io_error)?.len();
-    if file_length < at {
+    if file_length < offset {
         return Err(Error::altered(path, Alteration::Truncated));
     }
-    let overlap_length = bytes.len().min((file_length - at) as usize);
-    let existing = read_at(&mut file, at, overlap_length).map_err(io_error)?;
+    let overlap_length = bytes.len().min((file_length - offset) as usize);
+    let existing = read_at(&mut file, offset, overlap_length).map_err(io_error)?;
     if !is_interrupted_write_of(&existing, bytes) {
         return Err(Error::altered(path, Alteration::UnexpectedTail));
     }
-    write_durably_at(&mut file, at, bytes).map_err(io_error)
+    write_durably_at(&mut file, offset, bytes).map_err(io_error)
 }
 
 /// Returns true if an earlier attempt to write `bytes` could have left `existing` behind. After a
@@ -127,15 +127,15 @@ fn is_interrupted_write_of(existing: &[u8], bytes: &[u8]) -> bool {
         .all(|(&old_byte, &new_byte)| old_byte == new_byte || old_byte == 0)
 }
 
-fn read_at(file: &mut File, at: u64, length: usize) -> io::Result<Vec<u8>> {
+fn read_at(file: &mut File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; length];
-    file.seek(SeekFrom::Start(at))?;
+    file.seek(SeekFrom::Start(offset))?;
     file.read_exact(&mut bytes)?;
     Ok(bytes)
 }
 
-fn write_durably_at(file: &mut File, at: u64, bytes: &[u8]) -> io::Result<()> {
-    file.seek(SeekFrom::Start(at))?;
+fn write_durably_at(file: &mut File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    file.seek(SeekFrom::Start(offset))?;
     file.write_all(bytes)?;
     file.sync_all()
 }

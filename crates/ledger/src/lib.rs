@@ -1,7 +1,7 @@
 //! An append-only Merkle log (RFC 6962) of lines of text, with checkpoints in the C2SP signed-note
 //! format. The log does not interpret its lines.
 //!
-//! A log consists of the files in [`FILES`]. [`Log`] reads them through the [`Files`]
+//! A log consists of the files in [`FILE_NAMES`]. [`Log`] reads them through the [`LogFiles`]
 //! trait, so they can be kept in a folder or elsewhere.
 
 mod audit;
@@ -20,8 +20,8 @@ mod tree;
 pub use self::checkpoint::Checkpoint;
 pub use self::entries::Entries;
 pub use self::error::{Alteration, Error, InvalidPublicKey, Result};
-pub use self::files::{Change, FILES, Files, Readable};
-pub use self::folder::Folder;
-pub use self::log::{Growth, Log};
+pub use self::files::{FILE_NAMES, FileChange, LogFiles, ReadSeek};
+pub use self::folder::LockedFolder;
+pub use self::log::{AppendPlan, Log};
 pub use self::signing::{PublicKey, Signer};
-pub use self::tree::{Hash, Proof, Tree};
+pub use self::tree::{Hash, MerkleTree, Proof};

@@ -7,7 +7,8 @@ use crate::checkpoint::Checkpoint;
 use crate::entries::Entries;
 use crate::error::{Alteration, Error, Result};
 use crate::files::{
-    CHECKPOINT_FILE, Change, ENTRIES_FILE, Files, HASHES_FILE, PUBLIC_KEY_FILE, read_small_file,
+    CHECKPOINT_FILE, ENTRIES_FILE, FileChange, HASHES_FILE, LogFiles, PUBLIC_KEY_FILE,
+    read_small_file,
 };
 use crate::folder::write_changes;
 use crate::signing::{PublicKey, Signer};
@@ -16,15 +17,15 @@ use crate::tree::Proof;
 
 /// A log whose checkpoint has a valid signature. Only [`Log::audit`] checks the other files fully.
 pub struct Log {
-    files: Box<dyn Files>,
+    files: Box<dyn LogFiles>,
     head: Checkpoint,
     signed_checkpoint: Option<String>,
 }
 
 /// The writes that append some entries to a log.
-pub struct Growth {
+pub struct AppendPlan {
     /// Each file's name and its change, in the order in which they must be written.
-    pub changes: Vec<(&'static str, Change)>,
+    pub changes: Vec<(&'static str, FileChange)>,
     /// The log's checkpoint once the changes are written.
     pub head: Checkpoint,
     signed_checkpoint: String,
@@ -32,11 +33,11 @@ pub struct Growth {
 
 impl Log {
     /// Opens a log and checks that `key` signed its checkpoint. A log with no checkpoint is empty.
-    pub fn open(files: Box<dyn Files>, key: &PublicKey) -> Result<Self> {
+    pub fn open(files: Box<dyn LogFiles>, key: &PublicKey) -> Result<Self> {
         let signed_checkpoint = read_small_file(&*files, CHECKPOINT_FILE)?;
         let head = match &signed_checkpoint {
-            Some(note) => Checkpoint::open(note, key).ok_or_else(|| {
-                let path = files.place().join(CHECKPOINT_FILE);
+            Some(note) => Checkpoint::from_signed_note(note, key).ok_or_else(|| {
+                let path = files.location().join(CHECKPOINT_FILE);
                 Error::altered(&path, Alteration::InvalidSignature)
             })?,
             None => Checkpoint::default(),
@@ -50,8 +51,8 @@ impl Log {
 
     /// Reads the public key that is stored with a log. It proves nothing by itself, because anyone
     /// who can change the log can change the key too.
-    pub fn claimed_key(files: &dyn Files) -> Result<PublicKey> {
-        let path = files.place().join(PUBLIC_KEY_FILE);
+    pub fn claimed_key(files: &dyn LogFiles) -> Result<PublicKey> {
+        let path = files.location().join(PUBLIC_KEY_FILE);
         let Some(text) = read_small_file(files, PUBLIC_KEY_FILE)? else {
             return Err(Error::altered(&path, Alteration::Missing));
         };
@@ -60,8 +61,8 @@ impl Log {
     }
 
     /// Returns the location of the log's files, for use in error messages.
-    pub fn place(&self) -> &Path {
-        self.files.place()
+    pub fn location(&self) -> &Path {
+        self.files.location()
     }
 
     /// Returns the latest checkpoint.
@@ -70,7 +71,7 @@ impl Log {
     }
 
     /// Returns the latest checkpoint as a signed note. An empty log has none.
-    pub fn note(&self) -> Option<&str> {
+    pub fn signed_checkpoint(&self) -> Option<&str> {
         self.signed_checkpoint.as_deref()
     }
 
@@ -104,7 +105,7 @@ impl Log {
         audit_entries(&*self.files, &self.head, visit)?;
         // The entries agree with the stored hashes. The hashes must also give the signed root.
         if !self.extends(&self.head)? {
-            let path = self.place().join(CHECKPOINT_FILE);
+            let path = self.location().join(CHECKPOINT_FILE);
             return Err(Error::altered(
                 &path,
                 Alteration::CheckpointDoesNotMatchEntries,
@@ -114,10 +115,10 @@ impl Log {
     }
 
     /// Works out the writes that would append `entries`, without writing anything.
-    pub fn grow(&self, entries: &[String], signer: &Signer) -> Result<Growth> {
+    pub fn plan_append(&self, entries: &[String], signer: &Signer) -> Result<AppendPlan> {
         // Signing a new root over altered hashes would hide the alteration.
         if !self.extends(&self.head)? {
-            let path = self.place().join(HASHES_FILE);
+            let path = self.location().join(HASHES_FILE);
             return Err(Error::altered(
                 &path,
                 Alteration::HashesDoNotMatchCheckpoint,
@@ -140,8 +141,8 @@ impl Log {
         };
         let signed_checkpoint = head.sign(signer);
 
-        let entries_change = Change::Extend {
-            at: self.head.bytes,
+        let entries_change = FileChange::Extend {
+            offset: self.head.bytes,
             bytes: new_lines,
         };
         let mut changes = vec![
@@ -151,24 +152,27 @@ impl Log {
         let is_first_append = self.signed_checkpoint.is_none();
         if is_first_append {
             let key_line = format!("{}\n", signer.public_key());
-            changes.push((PUBLIC_KEY_FILE, Change::Replace(key_line)));
+            changes.push((PUBLIC_KEY_FILE, FileChange::Replace(key_line)));
         }
         // The checkpoint comes last, because writing it is what commits the append.
-        changes.push((CHECKPOINT_FILE, Change::Replace(signed_checkpoint.clone())));
-        Ok(Growth {
+        changes.push((
+            CHECKPOINT_FILE,
+            FileChange::Replace(signed_checkpoint.clone()),
+        ));
+        Ok(AppendPlan {
             changes,
             head,
             signed_checkpoint,
         })
     }
 
-    /// Appends to a log that was opened from a [`Folder`](crate::Folder).
+    /// Appends to a log that was opened from a [`LockedFolder`](crate::LockedFolder).
     ///
     /// The entries are durable when this returns. If a crash interrupts it, the next append must
     /// start with the same entries.
     pub fn append(&mut self, entries: &[String], signer: &Signer) -> Result<()> {
-        let plan = self.grow(entries, signer)?;
-        write_changes(self.place(), &plan.changes)?;
+        let plan = self.plan_append(entries, signer)?;
+        write_changes(self.location(), &plan.changes)?;
         self.head = plan.head;
         self.signed_checkpoint = Some(plan.signed_checkpoint);
         Ok(())

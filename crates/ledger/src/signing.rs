@@ -69,7 +69,7 @@ impl PublicKey {
     }
 
     /// Returns the text of a signed note, or `None` unless this key signed it.
-    pub fn open(&self, note: &str) -> Option<String> {
+    pub fn verify_note(&self, note: &str) -> Option<String> {
         let note = Note::from_bytes(normalize_whitespace(note).as_bytes()).ok()?;
         let verifier = StandardVerifier::new(&self.0).ok()?;
         let verifiers = VerifierList::new(vec![Box::new(verifier)]);

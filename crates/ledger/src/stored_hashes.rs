@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use tlog_tiles::{self as tlog, HashReader};
 
 use crate::error::{Alteration, Error, Result};
-use crate::files::{Change, Files, HASHES_FILE, Readable};
+use crate::files::{FileChange, HASHES_FILE, LogFiles, ReadSeek};
 use crate::tree::{Hash, Proof};
 
 const HASH_BYTES: u64 = 32;
@@ -18,7 +18,7 @@ const HASH_BYTES: u64 = 32;
 pub(crate) struct StoredHashes {
     path: PathBuf,
     /// An empty log has no file.
-    file: Option<RefCell<Box<dyn Readable>>>,
+    file: Option<RefCell<Box<dyn ReadSeek>>>,
     /// How many hashes in the file belong to the checkpoint. Any further ones are ignored.
     written_count: u64,
     unwritten: Vec<tlog::Hash>,
@@ -28,8 +28,8 @@ pub(crate) struct StoredHashes {
 
 impl StoredHashes {
     /// Opens the hashes of a log that has `entry_count` entries.
-    pub(crate) fn open(files: &dyn Files, entry_count: u64) -> Result<Self> {
-        let path = files.place().join(HASHES_FILE);
+    pub(crate) fn open(files: &dyn LogFiles, entry_count: u64) -> Result<Self> {
+        let path = files.location().join(HASHES_FILE);
         let mut file = None;
         if entry_count > 0 {
             let opened = files
@@ -77,9 +77,9 @@ impl StoredHashes {
     }
 
     /// Returns the write that puts the added hashes in the file.
-    pub(crate) fn into_file_change(self) -> Change {
-        Change::Extend {
-            at: self.written_count * HASH_BYTES,
+    pub(crate) fn into_file_change(self) -> FileChange {
+        FileChange::Extend {
+            offset: self.written_count * HASH_BYTES,
             bytes: self.unwritten.iter().flat_map(|hash| hash.0).collect(),
         }
     }

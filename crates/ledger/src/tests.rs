@@ -5,7 +5,7 @@ use std::fs;
 use ct_merkle::mem_backed_tree::MemoryBackedTree;
 use tempfile::TempDir;
 
-use crate::{Checkpoint, Folder, Hash, Log, Result, Signer, Tree};
+use crate::{Checkpoint, Hash, LockedFolder, Log, MerkleTree, Result, Signer};
 
 /// An independent implementation of RFC 6962.
 type ReferenceTree = MemoryBackedTree<sha2::Sha256, String>;
@@ -15,7 +15,7 @@ fn signer_with_seed(seed_byte: u8) -> Signer {
 }
 
 fn open_log(folder: &TempDir, signer: &Signer) -> Result<Log> {
-    let files = Folder::hold(folder.path()).unwrap();
+    let files = LockedFolder::acquire(folder.path()).unwrap();
     Log::open(Box::new(files), signer.public_key())
 }
 
@@ -33,8 +33,8 @@ fn assert_proofs_match(log: &Log, reference: &ReferenceTree) {
         let proof = log.prove(index as u64).unwrap();
         let path_bytes: Vec<u8> = proof.path.iter().flat_map(|hash| hash.0).collect();
         assert_eq!(path_bytes, reference.prove_inclusion(index).as_bytes());
-        assert!(proof.holds(&entry.unwrap(), head.size, head.root));
-        assert!(!proof.holds(b"another", head.size, head.root));
+        assert!(proof.proves_inclusion(&entry.unwrap(), head.size, head.root));
+        assert!(!proof.proves_inclusion(b"another", head.size, head.root));
     }
 }
 
@@ -43,7 +43,7 @@ fn roots_and_proofs_match_another_implementation() {
     let folder = tempfile::tempdir().unwrap();
     let signer = signer_with_seed(7);
     let mut reference = ReferenceTree::new();
-    let mut memory_tree = Tree::default();
+    let mut memory_tree = MerkleTree::default();
     let mut checkpoints = Vec::new();
 
     for batch_size in 1..=11 {

@@ -59,7 +59,7 @@ impl Proof {
     }
 
     /// Returns true if this proves that `leaf` is in the tree with this size and root.
-    pub fn holds(&self, leaf: &[u8], leaf_count: u64, root: Hash) -> bool {
+    pub fn proves_inclusion(&self, leaf: &[u8], leaf_count: u64, root: Hash) -> bool {
         let path = self.path.iter().map(|hash| tlog::Hash(hash.0)).collect();
         let root = tlog::Hash(root.0);
         let leaf_hash = tlog::record_hash(leaf);
@@ -69,12 +69,12 @@ impl Proof {
 
 /// A Merkle tree in memory. It keeps only hashes, and not the leaves themselves.
 #[derive(Default)]
-pub struct Tree {
+pub struct MerkleTree {
     leaf_count: u64,
     hashes: Vec<tlog::Hash>,
 }
 
-impl Tree {
+impl MerkleTree {
     pub fn push(&mut self, leaf: &[u8]) {
         // This cannot fail, because it reads only hashes that earlier calls have added.
         let new_hashes = tlog::stored_hashes(self.leaf_count, leaf, self).unwrap_or_default();
@@ -93,7 +93,7 @@ impl Tree {
     }
 }
 
-impl HashReader for Tree {
+impl HashReader for MerkleTree {
     fn read_hashes(&self, positions: &[u64]) -> Result<Vec<tlog::Hash>, tlog::Error> {
         let mut hashes = Vec::with_capacity(positions.len());
         for &position in positions {

@@ -1,7 +1,14 @@
-use untaken_vocabulary::closed_set;
+//! Actions: the tool calls, handoffs and sub-agent calls that a run attempted.
 
-use crate::table::table;
-use crate::*;
+use untaken_vocabulary::{
+    ApprovalStatus, Author, Effect, ErrorClass, PolicyMode, PolicyOutcome, Status, closed_set,
+};
+
+use crate::Text;
+use crate::id::SpanId;
+use crate::identity::Identity;
+use crate::table::{closed_set_cell, table};
+use crate::time::Time;
 
 closed_set! {
     /// What an action calls.
@@ -15,39 +22,31 @@ closed_set! {
         SubAgent = "subagent",
     }
 }
+closed_set_cell!(ActionKind);
 
 closed_set! {
-    /// Whether a result fed a later step. Being in the prompt is not use.
+    /// Whether a later step used a result. Merely appearing in a prompt does not count.
     ResultUse {
         Used = "used",
-        /// It fed no action, but the agent's reply quotes it.
+        /// No action used the result, but the agent's reply quotes it.
         InReply = "in_reply",
         NoUseSeen = "no_use_seen",
         /// The content needed to tell was not captured.
         Unknown = "unknown",
     }
 }
-
-closed_set! {
-    /// Where a value came from.
-    Origin {
-        Action = "action",
-        Observation = "observation",
-        User = "user",
-        /// A result from another trace, found in this run's message history.
-        History = "history",
-    }
-}
+closed_set_cell!(ResultUse);
 
 table! {
     /// One row for each attempted operation.
     #[derive(Default)]
     "actions" => Action {
-        /// The action's span. One seen only in a model's messages has a stable, derived id.
+        /// The action's span. An action that was seen only in a model's messages has a stable,
+        /// derived id.
         span_id: SpanId,
-        /// The span above it.
+        /// The parent of that span.
         parent_span_id: Option<SpanId>,
-        /// Its place in the run, from 1.
+        /// Its position among the run's actions, counting from 1.
         position: i64,
         /// The id that the model gave the call.
         call_id: Option<Text>,
@@ -87,7 +86,8 @@ table! {
         policy_version: Option<Text>,
         /// `observe` where the verdict was recorded and not enforced.
         policy_mode: Option<PolicyMode>,
-        /// The checks that fired, as a JSON array of `name`, `outcome`, `field`, `op`, `limit` and `actual`.
+        /// The checks that fired, as a JSON array of `name`, `outcome`, `field`, `op`, `limit` and
+        /// `actual`.
         policy_checks: Option<Text>,
         /// The policy engine's own id for its verdict.
         policy_record: Option<Text>,
@@ -99,11 +99,13 @@ table! {
         approver: Option<Identity>,
         /// `success`, `partial`, `failed`, `skipped` or `unknown`.
         status: Status,
-        /// The sender's line on the result, or else a summary of it as JSON.
+        /// The sender's one-line description of the result, or else a summary of the result as
+        /// JSON.
         result_summary: Option<Text>,
         /// A keyed digest of the canonical result.
         result_digest: Option<Text>,
-        /// `used`, `in_reply`, `no_use_seen` or `unknown`. Null where it failed or was skipped, and fed nothing.
+        /// `used`, `in_reply`, `no_use_seen` or `unknown`. Null if the action failed or was
+        /// skipped, and no step used its result.
         result_use: Option<ResultUse>,
         /// `transient`, `authorization`, `validation`, `conflict`, `policy` or `internal`.
         error_class: Option<ErrorClass>,
@@ -111,7 +113,7 @@ table! {
         error_type: Option<Text>,
         /// The id that the changed system gave to the write.
         mutation_id: Option<Text>,
-        /// The failed action that this one retries or makes good.
+        /// The failed action that this one retries or recovers from.
         recovers_span_id: Option<SpanId>,
         /// Time spent choosing it. Calls chosen together each show the whole time.
         decision_ms: Option<f64>,
@@ -119,104 +121,19 @@ table! {
         upstream_ms: Option<f64>,
         /// The columns of this row whose values are inferred. The rest are recorded.
         inferred: Vec<Text>,
-        /// What was sent for the columns that read `other`.
+        /// The values that were sent for the columns whose value is `other`.
         other: Option<Text>,
     }
 }
 
 impl Action {
+    /// True if the value of `column` was inferred, and not sent.
     pub fn is_inferred(&self, column: &str) -> bool {
         self.inferred.iter().any(|inferred| inferred == column)
     }
 
-    /// Notes that a column's value was derived and not sent.
+    /// Records that the value of `column` was inferred, and not sent.
     pub fn infer(&mut self, column: &'static str) {
         self.inferred.push(Text::const_new(column));
-    }
-}
-
-table! {
-    /// One row for each piece of context that reached the agent without a tool call, such as a retrieval.
-    "observations" => Observation {
-        /// The observation's span.
-        span_id: SpanId,
-        /// How many actions came before it.
-        after_position: i64,
-        /// Where it came from.
-        source: Text,
-        /// The sender's key for this place in its code.
-        site: Option<Text>,
-        /// The records that it is about.
-        entities: Vec<Text>,
-        /// The sender's line on it, or else a summary as JSON.
-        result_summary: Option<Text>,
-        /// A keyed digest of its canonical value.
-        result_digest: Option<Text>,
-        /// `used`, `in_reply`, `no_use_seen` or `unknown`.
-        result_use: ResultUse,
-    }
-}
-
-table! {
-    /// One row for each request for approval, with its latest answer.
-    "approvals" => Approval {
-        /// The span that last spoke of it.
-        span_id: SpanId,
-        /// How many actions came before it.
-        after_position: i64,
-        /// The sender's id for it.
-        approval_ref: Option<Text>,
-        /// `requested`, `granted`, `refused` or `expired`.
-        status: ApprovalStatus,
-        /// Who answered.
-        approver: Option<Identity>,
-        /// The name of the action that it covers.
-        action: Option<Text>,
-        /// A summary of the arguments that it covers.
-        args: Option<Text>,
-        /// The action's span, if the action was attempted.
-        action_span_id: Option<SpanId>,
-        /// When it was asked for.
-        requested_at: Option<Time>,
-        /// When it was answered.
-        answered_at: Option<Time>,
-        /// `inferred` for a framework's interrupt.
-        evidence: Evidence,
-    }
-}
-
-table! {
-    /// One row for each use of a result or of the user's message.
-    "influences" => Influence {
-        /// The action or observation whose result was used. Null for the user and for another trace.
-        from_span_id: Option<SpanId>,
-        /// `action`, `observation`, `user`, or `history` for a result from another trace.
-        source: Origin,
-        /// For `history`, the call that gave the result.
-        from_call_id: Option<Text>,
-        /// For `history`, that call's tool.
-        from_name: Option<Text>,
-        /// The action or decision that used it; for a call that never ran, the model call that asked for it.
-        to_span_id: SpanId,
-        /// The argument that holds the value, such as `items[0].sku`. Null if only the use was recorded.
-        argument: Option<Text>,
-        /// Whether this is the earliest source of that argument.
-        is_first: bool,
-        /// `recorded` or `inferred`.
-        evidence: Evidence,
-    }
-}
-
-table! {
-    /// One row for each way in which a step made the run costlier to undo.
-    "commitments" => Commitment {
-        /// The step that used a result, crossed an approval or wrote.
-        span_id: SpanId,
-        /// `consumed`, `approval` or `mutation`.
-        kind: CommitmentKind,
-        /// False for a write that may have taken effect: it timed out, or its result was not seen.
-        certain: bool,
-        /// `recorded` or `inferred`.
-        evidence: Evidence,
     }
 }

@@ -1,24 +1,39 @@
-//! Comparing JSON values.
+//! Writes JSON in a canonical form, so that values can be compared as strings.
 
-use serde_json::Value;
+use serde_json::{Number, Value};
 
-/// Equal for equal values, whatever the order of the keys and however a number is written.
+/// A whole float below this size is exactly an integer. The limit is a little under 2^53.
+const EXACT_INTEGER_LIMIT: f64 = 9e15;
+
+/// Writes a value as JSON. Equal values give the same string, whatever the order of their keys and
+/// however their numbers are written.
 pub fn canonical(value: &Value) -> String {
-    fn plain(value: &Value) -> Value {
-        match value {
-            Value::Number(it) => it
-                .as_f64()
-                .filter(|n| it.is_f64() && n.fract() == 0.0 && n.abs() < 9e15)
-                .map_or(value.clone(), |n| (n as i64).into()),
-            Value::Array(items) => items.iter().map(plain).collect(),
-            Value::Object(fields) => fields
-                .iter()
-                .map(|(key, value)| (key.clone(), plain(value)))
-                .collect(),
-            _ => value.clone(),
-        }
+    let mut normalised = normalise_numbers(value);
+    normalised.sort_all_objects();
+    normalised.to_string()
+}
+
+/// Returns a copy in which whole floats are integers, so that `49.0` is written as `49`.
+fn normalise_numbers(value: &Value) -> Value {
+    match value {
+        Value::Number(number) => match whole_float_as_integer(number) {
+            Some(integer) => integer.into(),
+            None => value.clone(),
+        },
+        Value::Array(items) => items.iter().map(normalise_numbers).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, child)| (key.clone(), normalise_numbers(child)))
+            .collect(),
+        _ => value.clone(),
     }
-    let mut value = plain(value);
-    value.sort_all_objects();
-    value.to_string()
+}
+
+fn whole_float_as_integer(number: &Number) -> Option<i64> {
+    if !number.is_f64() {
+        return None;
+    }
+    let float = number.as_f64()?;
+    let is_exact_integer = float.fract() == 0.0 && float.abs() < EXACT_INTEGER_LIMIT;
+    is_exact_integer.then_some(float as i64)
 }

@@ -1,60 +1,83 @@
-//! How much of a run its record holds, and so what can be concluded from the absence of a step.
+//! Works out whether a run's record has all of the run's steps. Only then does the absence of a
+//! step from the record show that the step did not happen.
 
-use crate::{Aspect, GapKind, Run, Status};
+use foldhash::HashSet;
+use untaken_vocabulary::Status;
 
+use crate::gap::{Aspect, Gap, GapKind};
+use crate::run::Run;
+
+/// How much of a run its record holds.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Completeness {
+    /// The record has every step.
     Whole,
-    /// Whole so far. It has paused for an approval.
+    /// The record has every step so far, and the run is waiting for an approval.
     Waiting,
-    /// A replay has paused for an approval that its record did not wait for. Nobody will play the rest.
+    /// A replay has paused for an approval that the recorded run did not wait for. The rest of the
+    /// run will never be played.
     Paused,
-    /// Whole so far. A replay could take it no further, for this reason.
+    /// The record has every step so far, but a replay could not continue, for the given reason.
     Stopped(String),
-    /// Any of its steps may be missing, for this reason.
-    Holed(String),
-}
-
-impl Run {
-    /// Whether sampling can judge it yet. A trace with no agent span may never get its root.
-    pub fn has_finished(&self) -> bool {
-        !self.overview.is_agent
-            || !matches!(
-                self.overview.status,
-                Status::Open | Status::AwaitingApproval
-            )
-    }
+    /// Any step may be missing, for the given reason.
+    Incomplete(String),
 }
 
 impl Completeness {
+    /// Judges a run by its gaps and its status. The result is never `Paused` or `Stopped`, because
+    /// only the code that runs a replay can know those.
     pub fn of(run: &Run) -> Self {
-        let is_waiting = run.overview.status == Status::AwaitingApproval;
-        let hides_steps = |kind: GapKind| match kind {
-            GapKind::CallWithoutSpan => !is_waiting && !run.overview.interrupted,
-            // One is the caller of a service that exports elsewhere.
-            GapKind::ParentMissing => tops(run) > 1,
-            _ => kind.hides().contains(&Aspect::Steps),
-        };
-        let mut seen = foldhash::HashSet::default();
-        let holes = run
-            .gaps
-            .iter()
-            .filter(|gap| seen.insert(gap.kind) && hides_steps(gap.kind));
-        // A refusal or a loss is why the others are there.
-        match holes.min_by_key(|gap| !matches!(gap.kind, GapKind::Refused | GapKind::RecordsLost)) {
-            Some(gap) => Self::Holed(gap.described()),
-            None if is_waiting => Self::Waiting,
-            None => Self::Whole,
+        if let Some(gap) = main_gap_that_hides_steps(run) {
+            return Self::Incomplete(gap.described());
         }
+        if run.overview.status == Status::AwaitingApproval {
+            return Self::Waiting;
+        }
+        Self::Whole
     }
 }
 
-/// How many separate trees its spans make.
-pub fn tops(run: &Run) -> usize {
-    let missing = run
+/// Of the gaps that may hide steps, returns the one that best explains what is missing.
+fn main_gap_that_hides_steps(run: &Run) -> Option<&Gap> {
+    let mut seen_kinds = HashSet::default();
+    let mut first_gap = None;
+    for gap in &run.gaps {
+        // A run can have many gaps of one kind, and checking a kind may take a pass over the run.
+        let is_new_kind = seen_kinds.insert(gap.kind);
+        if !is_new_kind || !may_hide_steps(gap.kind, run) {
+            continue;
+        }
+        // Records that were refused or lost are the cause of the other gaps.
+        if matches!(gap.kind, GapKind::Refused | GapKind::RecordsLost) {
+            return Some(gap);
+        }
+        if first_gap.is_none() {
+            first_gap = Some(gap);
+        }
+    }
+    first_gap
+}
+
+fn may_hide_steps(kind: GapKind, run: &Run) -> bool {
+    match kind {
+        // In a run that has paused, such a call has not been made yet.
+        GapKind::CallWithoutSpan => {
+            run.overview.status != Status::AwaitingApproval && !run.overview.interrupted
+        }
+        // If all spans form one tree, its missing parent is a caller that exports elsewhere.
+        GapKind::ParentMissing => span_tree_count(run) > 1,
+        _ => kind.hides().contains(&Aspect::Steps),
+    }
+}
+
+/// The number of separate trees that a run's spans form: one for each missing parent, and one more
+/// if the run has a root span.
+pub fn span_tree_count(run: &Run) -> usize {
+    let missing_parents = run
         .gaps
         .iter()
         .filter(|gap| gap.kind == GapKind::ParentMissing)
         .count();
-    missing + usize::from(run.spans.iter().any(|span| span.parent_span_id.is_none()))
+    let has_root = run.spans.iter().any(|span| span.parent_span_id.is_none());
+    missing_parents + usize::from(has_root)
 }

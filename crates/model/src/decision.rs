@@ -1,5 +1,13 @@
+//! Decisions: the choices that an agent made, and the candidates that it chose among.
+
+use untaken_vocabulary::{
+    Author, Comparison, DecisionKind, Evidence, Picker, PolicyMode, PolicyOutcome, RejectionReason,
+};
+
+use crate::Text;
+use crate::id::SpanId;
 use crate::table::table;
-use crate::*;
+use crate::time::Time;
 
 table! {
     /// One row for each choice among known candidates, whether or not it led to an action.
@@ -22,15 +30,16 @@ table! {
         iteration: Option<i64>,
         /// How many actions it led to.
         actions: i64,
-        /// Why, in the deciding component's words.
+        /// Why it chose as it did, in the deciding component's words.
         rationale: Option<Text>,
         /// `model` where the rationale is the model's own report.
         rationale_author: Option<Author>,
         /// What the agent knew.
         state_summary: Option<Text>,
-        /// A reference to the state that the agent saw. `untaken show --state` opens one that an SDK made.
+        /// A reference to the state that the agent saw. `untaken show --state` opens one that an
+        /// SDK made.
         state_ref: Option<Text>,
-        /// What a policy said of the chosen call, where that left no action to carry it.
+        /// A policy's outcome for the chosen call, if that outcome left no action to record it on.
         policy_outcome: Option<PolicyOutcome>,
         /// The version of the policy that was applied.
         policy_version: Option<Text>,
@@ -49,7 +58,7 @@ table! {
 
 impl Decision {
     /// The name of a decision that is inferred from a model call.
-    pub const OF_MODEL: &str = "choose_tool";
+    pub const INFERRED_NAME: &str = "choose_tool";
 }
 
 table! {
@@ -72,7 +81,7 @@ table! {
         estimated_cost: Option<f64>,
         /// Whether it was chosen.
         selected: bool,
-        /// Why it was not: one of the rejection reasons.
+        /// Why it was not chosen, as one of the rejection reasons.
         reason: Option<RejectionReason>,
         /// The constraint that fired.
         constraint_name: Option<Text>,
@@ -86,7 +95,7 @@ table! {
         constraint_actual: Option<Text>,
         /// A summary of the candidate's other fields, as JSON.
         fields: Option<Text>,
-        /// What was sent, where `reason` reads `other`.
+        /// The reason that was sent, if `reason` is `other`.
         other: Option<Text>,
     }
 }

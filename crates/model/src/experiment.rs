@@ -1,7 +1,11 @@
-use untaken_vocabulary::closed_set;
+//! Findings: the figures that were measured by replaying a run.
 
-use crate::table::table;
-use crate::*;
+use untaken_vocabulary::{Evidence, closed_set};
+
+use crate::Text;
+use crate::id::SpanId;
+use crate::table::{closed_set_cell, table};
+use crate::time::Time;
 
 closed_set! {
     /// What a finding measures.
@@ -10,17 +14,18 @@ closed_set! {
         Leverage = "leverage",
         /// How much an intervention changed that chance, against a replayed control.
         Effect = "effect",
-        /// The chance that is left under the smallest safe intervention.
+        /// The chance that remains after the smallest safe intervention.
         Repair = "repair",
-        /// The chance from the very start.
+        /// The chance of a bad outcome at the start of the run.
         Baseline = "baseline",
     }
 }
+closed_set_cell!(Measure);
 
 table! {
     /// One row for each figure that `replay` or `blame` measured on a run.
     "experiments" => Finding {
-        /// When the experiment ended. Its findings share this.
+        /// When the experiment ended. All findings of one experiment have the same time.
         measured_at: Option<Time>,
         /// What counted as a bad outcome.
         bad: Option<Text>,
@@ -34,13 +39,14 @@ table! {
         value: f64,
         /// The lower end of its 95% interval.
         low: f64,
-        /// The upper end.
+        /// The upper end of that interval.
         high: f64,
-        /// For a leverage or an effect, the chance of a bad outcome without the step or the intervention.
+        /// For a leverage or an effect, the chance of a bad outcome without the step or the
+        /// intervention.
         risk_before: Option<f64>,
         /// Whether `blame` confirmed the step as a cause.
         is_cause: bool,
-        /// How many rollouts the figure rests on.
+        /// How many rollouts the figure is based on.
         rollouts: i64,
         /// Always `measured`.
         evidence: Evidence,

@@ -1,7 +1,11 @@
-//! The tables that SQL offers.
+//! Lists the tables that users can query with SQL.
 
+use crate::action::Action;
+use crate::aggregate::Aggregate;
+use crate::internal_tables::{Mentions, Seal};
+use crate::ledger::LedgerRow;
+use crate::run::Run;
 use crate::table::{Row, Table};
-use crate::{Action, Aggregate, LedgerRow, Mentions, Run, Seal};
 
 const COLD_ACTIONS: Table = Table {
     name: "cold_actions",
@@ -9,14 +13,19 @@ const COLD_ACTIONS: Table = Table {
     columns: Action::TABLE.columns,
 };
 
-/// The tables that are not files of the hot tier. The store produces their rows a batch at a time.
+/// The tables that are not stored as files in the hot tier. The store streams their rows, one batch
+/// at a time.
 pub const STREAMED: &[Table] = &[Aggregate::TABLE, COLD_ACTIONS, LedgerRow::TABLE];
 
-/// The tables that `untaken sql` offers. Each but `aggregates` also has `run_id`.
+/// The tables that `untaken sql` offers. In SQL, every table except `aggregates` also has a
+/// `run_id` column.
 pub fn public_tables() -> impl Iterator<Item = &'static Table> {
-    let internal = [Mentions::TABLE.name, Seal::TABLE.name];
     Run::TABLES
         .iter()
-        .filter(move |table| !internal.contains(&table.name))
+        .filter(|table| !is_internal(table))
         .chain(STREAMED)
+}
+
+fn is_internal(table: &Table) -> bool {
+    table.name == Mentions::TABLE.name || table.name == Seal::TABLE.name
 }

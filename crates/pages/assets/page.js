@@ -1,118 +1,276 @@
-// Keys, the selected step and the live tail. Every page can be read without this.
+// Adds keyboard shortcuts, the selection of steps and the live tail to the pages.
+// Every page can be read without this script.
 "use strict";
 
-const all = (selector) => [...document.querySelectorAll(selector)];
-const panel = document.getElementById("panel");
-const path = document.querySelector(".path");
+const POLL_INTERVAL_MS = 2000;
+const STEP_ID_PREFIX = "step-";
 
-/** The part of another page that stands in for one of this. */
+// These two elements exist only on the main page of a run.
+const stepPanel = document.getElementById("panel");
+const route = document.querySelector(".path");
+
+function queryAll(selector) {
+  return [...document.querySelectorAll(selector)];
+}
+
+// Fetching a part of another page
+
+/** Fetches a page, and returns the element that it marks with `data-part` for use in other pages. */
 async function fetchPart(url, options) {
   const response = await fetch(url, options);
-  const part = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("[data-part]");
-  if (!part) throw new Error(response.status === 401 ? "You are signed out. Load the page again." : response.statusText);
-  return part;
-}
-
-const apology = (error) => (error instanceof TypeError ? "The server does not answer." : error.message);
-const selected = () => document.querySelector(".step.selected");
-
-const reveal = () => selected()?.querySelector(".taken").scrollIntoView({ block: "nearest" });
-
-async function select(step) {
-  for (const lit of all(".step.selected, .lit")) lit.classList.remove("selected", "lit");
-  panel.hidden = !step;
-  history.replaceState(null, "", step ? `#${step.id}` : location.pathname + location.search);
-  if (!step) return;
-  const span = step.id.slice("step-".length);
-  const rows = [step.dataset.row, ...step.dataset.sources.split(" ")].filter(Boolean);
-  step.classList.add("selected");
-  for (const related of all([...rows.map((row) => `[data-from="${row}"]`), `[data-step="${span}"]`].join())) related.classList.add("lit");
-  step.querySelector(".head").focus({ preventScroll: true });
-  reveal();
-
-  const embedded = document.getElementById(`of-${span}`)?.content.cloneNode(true);
-  const content = embedded ? [embedded] : await fetchPart(path.dataset.steps + span).then((part) => [...part.childNodes], (error) => [apology(error)]);
-  if (selected() !== step) return;
-  panel.replaceChildren(...content);
-  panel.scrollTop = panel.parentElement.scrollTop = 0;
-}
-
-function selectById(id) {
-  const step = id.startsWith("step-") && document.getElementById(id);
-  if (step) select(step);
-  return Boolean(step);
-}
-
-function close() {
-  const head = selected()?.querySelector(".head");
-  if (head) select(null).then(() => head.focus());
-}
-
-function move(by) {
-  const stops = all("[data-stop]");
-  const here = selected()?.querySelector(".head") ?? document.activeElement;
-  const next = stops[Math.min(Math.max(stops.indexOf(here) + by, 0), stops.length - 1)];
-  const step = next?.closest(".step");
-  if (step) select(step);
-  else next?.focus();
-}
-
-document.addEventListener("keydown", (event) => {
-  const field = event.target.closest("input, textarea, select");
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && field?.matches("[data-submit]")) return field.form.requestSubmit();
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "Escape") return field ? field.blur() : close();
-  const action = { j: () => move(1), k: () => move(-1), "/": () => document.getElementById("search")?.focus() }[event.key];
-  if (action && !field) {
-    event.preventDefault();
-    action();
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const part = page.querySelector("[data-part]");
+  if (part) {
+    return part;
   }
-});
+  if (response.status === 401) {
+    throw new Error("You are signed out. Load the page again.");
+  }
+  throw new Error(response.statusText);
+}
 
-document.addEventListener("click", (event) => {
-  const near = (selector) => event.target.closest(selector);
-  if (!panel || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  if (near("[data-close]")) close();
-  else if (near("a[href^='#']")) {
-    if (selectById(near("a").hash.slice(1))) event.preventDefault();
-  } else if (near("[data-step]")) selectById(`step-${near("[data-step]").dataset.step}`);
-  else if (near(".taken") && getSelection().isCollapsed) select(near(".step"));
-});
+function describeFetchError(error) {
+  // `fetch` throws a `TypeError` if it gets no response at all.
+  return error instanceof TypeError ? "The server does not answer." : error.message;
+}
 
-// `maxlength` counts characters, and the limit is on bytes.
-document.addEventListener("input", ({ target }) => {
-  if (target.maxLength > 0) target.setCustomValidity(new Blob([target.value]).size > target.maxLength ? `A note has up to ${target.maxLength} bytes.` : "");
-});
+// Selecting a step of a run
 
-document.addEventListener("submit", async (event) => {
+function selectedStep() {
+  return document.querySelector(".step.selected");
+}
+
+function scrollToSelectedStep() {
+  selectedStep()?.querySelector(".taken").scrollIntoView({ block: "nearest" });
+}
+
+function clearHighlights() {
+  for (const element of queryAll(".step.selected, .lit")) {
+    element.classList.remove("selected", "lit");
+  }
+}
+
+/** Highlights a step, the arrows into it and out of it, and its bars in the timeline. */
+function highlightStep(step, spanId) {
+  step.classList.add("selected");
+
+  const rows = [step.dataset.row, ...step.dataset.sources.split(" ")].filter(Boolean);
+  const selectors = rows.map((row) => `[data-from="${row}"]`);
+  selectors.push(`[data-step="${spanId}"]`);
+  for (const element of queryAll(selectors.join())) {
+    element.classList.add("lit");
+  }
+}
+
+/** Returns the nodes to show in the panel, which are an error message if the fetch fails. */
+async function fetchStepDetails(spanId) {
+  try {
+    const part = await fetchPart(route.dataset.steps + spanId);
+    return [...part.childNodes];
+  } catch (error) {
+    return [describeFetchError(error)];
+  }
+}
+
+async function selectStep(step) {
+  const spanId = step.id.slice(STEP_ID_PREFIX.length);
+  clearHighlights();
+  stepPanel.hidden = false;
+  history.replaceState(null, "", `#${step.id}`);
+  highlightStep(step, spanId);
+  step.querySelector(".head").focus({ preventScroll: true });
+  scrollToSelectedStep();
+
+  // Small runs and saved files have a template with the details of each step.
+  const template = document.getElementById(`of-${spanId}`);
+  const details = template ? [template.content.cloneNode(true)] : await fetchStepDetails(spanId);
+  // Another step may have been selected during the fetch.
+  if (selectedStep() !== step) {
+    return;
+  }
+  stepPanel.replaceChildren(...details);
+  stepPanel.parentElement.scrollTop = 0;
+  stepPanel.scrollTop = 0;
+}
+
+/** Selects the step that has this element id. Returns false if there is no such step. */
+function selectStepById(id) {
+  if (!id.startsWith(STEP_ID_PREFIX)) {
+    return false;
+  }
+  const step = document.getElementById(id);
+  if (!step) {
+    return false;
+  }
+  selectStep(step);
+  return true;
+}
+
+function selectStepFromUrl() {
+  selectStepById(location.hash.slice(1));
+}
+
+function closeStepPanel() {
+  const stepTitle = selectedStep()?.querySelector(".head");
+  if (!stepTitle) {
+    return;
+  }
+  clearHighlights();
+  stepPanel.hidden = true;
+  history.replaceState(null, "", location.pathname + location.search);
+  stepTitle.focus();
+}
+
+function handleClick(event) {
+  // With a modifier key, a click keeps its usual meaning, such as opening a new tab.
+  if (!stepPanel || event.ctrlKey || event.metaKey || event.shiftKey) {
+    return;
+  }
+  const clicked = event.target;
+
+  if (clicked.closest("[data-close]")) {
+    closeStepPanel();
+    return;
+  }
+  if (clicked.closest("a[href^='#']")) {
+    const isLinkToStep = selectStepById(clicked.closest("a").hash.slice(1));
+    if (isLinkToStep) {
+      event.preventDefault();
+    }
+    return;
+  }
+  const timelineBar = clicked.closest("[data-step]");
+  if (timelineBar) {
+    selectStepById(STEP_ID_PREFIX + timelineBar.dataset.step);
+    return;
+  }
+  // A click that ends a selection of text does not select the step.
+  if (clicked.closest(".taken") && getSelection().isCollapsed) {
+    selectStep(clicked.closest(".step"));
+  }
+}
+
+// Keyboard shortcuts
+
+/** Moves to the next (1) or the previous (-1) of the elements that are marked with `data-stop`. */
+function moveToStop(direction) {
+  const stops = queryAll("[data-stop]");
+  const current = selectedStep()?.querySelector(".head") ?? document.activeElement;
+  const wantedIndex = stops.indexOf(current) + direction;
+  const next = stops[Math.min(Math.max(wantedIndex, 0), stops.length - 1)];
+  if (!next) {
+    return;
+  }
+  const step = next.closest(".step");
+  if (step) {
+    selectStep(step);
+  } else {
+    next.focus();
+  }
+}
+
+const SHORTCUTS = {
+  j: () => moveToStop(1),
+  k: () => moveToStop(-1),
+  "/": () => document.getElementById("search")?.focus(),
+};
+
+function handleKeyDown(event) {
+  const field = event.target.closest("input, textarea, select");
+  const hasControlKey = event.ctrlKey || event.metaKey;
+
+  if (event.key === "Enter" && hasControlKey && field?.matches("[data-submit]")) {
+    field.form.requestSubmit();
+    return;
+  }
+  if (hasControlKey || event.altKey) {
+    return;
+  }
+  if (event.key === "Escape") {
+    if (field) {
+      field.blur();
+    } else {
+      closeStepPanel();
+    }
+    return;
+  }
+  const shortcut = SHORTCUTS[event.key];
+  if (shortcut && !field) {
+    event.preventDefault();
+    shortcut();
+  }
+}
+
+// Forms
+
+/** The browser checks `maxlength` in characters, but the server's limit on a note is in bytes. */
+function checkLengthInBytes(event) {
+  const field = event.target;
+  if (field.maxLength > 0) {
+    const isTooLong = new Blob([field.value]).size > field.maxLength;
+    field.setCustomValidity(isTooLong ? `A note has up to ${field.maxLength} bytes.` : "");
+  }
+}
+
+/** Replaces a form that is marked with `data-in-place` with its response, and stays on the page. */
+async function submitInPlace(event) {
   const form = event.target;
-  if (!form.matches("[data-in-place]")) return;
+  if (!form.matches("[data-in-place]")) {
+    return;
+  }
   event.preventDefault();
   const body = new URLSearchParams(new FormData(form));
-  form.replaceWith(await fetchPart(form.action, { method: "POST", body }).catch(apology));
-});
-
-async function tail() {
-  const [shown, status] = [document.querySelector("[data-live]"), document.getElementById("tail")];
-  try {
-    const fresh = document.hidden ? shown : await fetchPart(location.href);
-    if (fresh.dataset.live !== shown.dataset.live) return location.reload();
-    if (fresh.innerHTML !== shown.innerHTML) {
-      const focused = shown.contains(document.activeElement) && document.activeElement.href;
-      shown.replaceWith(fresh);
-      all("[data-stop]").find((stop) => stop.href === focused)?.focus({ preventScroll: true });
-    }
-    status?.replaceChildren();
-  } catch (error) {
-    status?.replaceChildren(apology(error));
-  }
-  setTimeout(tail, 2000);
+  const result = await fetchPart(form.action, { method: "POST", body }).catch(describeFetchError);
+  form.replaceWith(result);
 }
 
-if (document.querySelector("[data-live]")) setTimeout(tail, 2000);
-if (panel) {
-  selectById(location.hash.slice(1));
-  // The browser scrolls to the address too, and to a place that the panel may cover.
-  addEventListener("load", () => requestAnimationFrame(reveal));
-  addEventListener("hashchange", () => selectById(location.hash.slice(1)));
+// The live tail
+
+/** Replaces the part that is shown, and keeps the focus on the same link if it is still there. */
+function replaceLivePart(shown, fresh) {
+  const focusedUrl = shown.contains(document.activeElement) && document.activeElement.href;
+  shown.replaceWith(fresh);
+  const sameLink = queryAll("[data-stop]").find((stop) => stop.href === focusedUrl);
+  sameLink?.focus({ preventScroll: true });
+}
+
+/** Fetches the page again and again, and updates the part that is marked with `data-live`. */
+async function pollLivePart() {
+  const shown = document.querySelector("[data-live]");
+  const statusLine = document.getElementById("tail");
+  try {
+    if (!document.hidden) {
+      const fresh = await fetchPart(location.href);
+      // The URL leads to another kind of page, as when the first run has reached an empty store.
+      if (fresh.dataset.live !== shown.dataset.live) {
+        location.reload();
+        return;
+      }
+      if (fresh.innerHTML !== shown.innerHTML) {
+        replaceLivePart(shown, fresh);
+      }
+    }
+    statusLine?.replaceChildren();
+  } catch (error) {
+    statusLine?.replaceChildren(describeFetchError(error));
+  }
+  setTimeout(pollLivePart, POLL_INTERVAL_MS);
+}
+
+// Starting up
+
+document.addEventListener("keydown", handleKeyDown);
+document.addEventListener("click", handleClick);
+document.addEventListener("input", checkLengthInBytes);
+document.addEventListener("submit", submitInPlace);
+
+if (document.querySelector("[data-live]")) {
+  setTimeout(pollLivePart, POLL_INTERVAL_MS);
+}
+if (stepPanel) {
+  selectStepFromUrl();
+  // On loading, the browser scrolls to the URL's fragment too, but to a place that the panel may
+  // cover. So scroll again after that.
+  addEventListener("load", () => requestAnimationFrame(scrollToSelectedStep));
+  addEventListener("hashchange", selectStepFromUrl);
 }

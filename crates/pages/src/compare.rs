@@ -1,75 +1,122 @@
-//! Two runs side by side, or two cohorts.
+//! The comparison page, which shows either two runs or two cohorts below the same form.
 
 mod cohorts;
 mod runs;
 
 use maud::{Markup, html};
-use untaken_reports::Listed;
+use untaken_reports::ListedRun;
 
-pub use self::cohorts::page as cohorts;
-pub use self::runs::{file, page as runs};
-use crate::link::by;
-use crate::{Page, Query, list, marks};
+pub use self::cohorts::cohorts_page;
+pub use self::runs::{runs_page, standalone_page};
+use crate::list::runs_table;
+use crate::page::Page;
+use crate::urls::QueryParams;
+use crate::widgets::error_box;
 
-const EXAMPLES: [(&str, &str, &str); 4] = [
-    (
-        "Runs marked wrong against the rest",
-        "labels!=wrong",
-        "labels=wrong",
-    ),
-    (
-        "Failures against successes",
-        "status=success",
-        "status=failed",
-    ),
-    (
-        "This week against the last",
-        "since=14d,until=7d",
-        "since=7d",
-    ),
-    (
-        "Runs that committed against the rest",
-        "run.commitment_span_id == null",
-        "run.commitment_span_id != null",
-    ),
+struct CohortExample {
+    title: &'static str,
+    a: &'static str,
+    b: &'static str,
+}
+
+const EXAMPLES: [CohortExample; 4] = [
+    CohortExample {
+        title: "Runs marked wrong against the rest",
+        a: "labels!=wrong",
+        b: "labels=wrong",
+    },
+    CohortExample {
+        title: "Failures against successes",
+        a: "status=success",
+        b: "status=failed",
+    },
+    CohortExample {
+        title: "This week against the last",
+        a: "since=14d,until=7d",
+        b: "since=7d",
+    },
+    CohortExample {
+        title: "Runs that committed against the rest",
+        a: "run.commitment_span_id == null",
+        b: "run.commitment_span_id != null",
+    },
 ];
 
-fn framed(query: &Query, result: Markup) -> Page {
-    let side = |name, label| html! { label.grow { (label) input.mono name=(name) value=[query.get(name)] required autocomplete="off" placeholder="A run’s id, or a cohort such as release=1.4"; } };
+/// The page before both sides are chosen. If run A is chosen, `choices_for_b` lists the runs to
+/// offer as B.
+pub fn start_page(query: &QueryParams, choices_for_b: &[ListedRun]) -> Page {
+    if choices_for_b.is_empty() {
+        return page_with_form(query, introduction());
+    }
+    let table = runs_table(choices_for_b, |run_id| {
+        query.with("b", run_id).to_url("/compare")
+    });
+    let content = html! {
+        h2 { "Pick B from the same workflow" }
+        div.card.flush { (table) }
+    };
+    page_with_form(query, content)
+}
+
+pub fn error_page(query: &QueryParams, message: &str) -> Page {
+    page_with_form(query, error_box(message))
+}
+
+fn page_with_form(query: &QueryParams, content: Markup) -> Page {
     let body = html! {
-        header.title { h1 { "Compare" } }
+        header.title {
+            h1 { "Compare" }
+        }
         form.filters action="/compare" {
-            (side("a", "A")) (side("b", "B"))
-            label { "Cohorts’ workflow" input name="workflow" value=[query.get("workflow")] placeholder="any"; }
+            (side_field(query, "a", "A"))
+            (side_field(query, "b", "B"))
+            label {
+                "Cohorts’ workflow"
+                input name="workflow" value=[query.get("workflow")] placeholder="any";
+            }
             button.primary { "Compare" }
         }
-        (result)
+        (content)
     };
     Page {
         title: "Compare".into(),
-        section: "/compare",
+        section: Some("/compare"),
         body,
     }
 }
 
-/// Before there are two sides. `others` are the runs to pick B from.
-pub fn start(query: &Query, others: &[Listed]) -> Page {
-    framed(
-        query,
-        html! {
-            @if others.is_empty() { section.card {
-                h2 { "Two runs, or two cohorts" }
-                p { "Open a run and choose Compare, or give two ids. Their steps are aligned, so one added step does not make the rest differ." }
-                p { "A cohort is " code { "COLUMN=GLOB" } " terms joined by commas, over any column of " code { "runs" } " or " code { "policy_version" } "; or CEL over " code { "run" } "." }
-                ul.lines { @for (name, a, b) in EXAMPLES { li { a data-stop href=(by("a", a).with("b", b).at("/compare")) { (name) } " " code { (a) } " against " code { (b) } } } }
-            } } @else {
-                h2 { "Pick B from the same workflow" }
-                div.card.flush { (list::runs(others, Some(query))) }
-            }
-        },
-    )
+fn side_field(query: &QueryParams, name: &str, label: &str) -> Markup {
+    html! {
+        label.grow {
+            (label)
+            input.mono name=(name) value=[query.get(name)] required autocomplete="off"
+                placeholder="A run’s id, or a cohort such as release=1.4";
+        }
+    }
 }
 
-pub fn failed(query: &Query, why: &str) -> Page {
-    framed(query, marks::problem(why))
+fn introduction() -> Markup {
+    html! {
+        section.card {
+            h2 { "Two runs, or two cohorts" }
+            p {
+                "Open a run and choose Compare, or give two ids. "
+                "Their steps are aligned, so one added step does not make the rest differ."
+            }
+            p {
+                "A cohort is " code { "COLUMN=GLOB" } " terms joined by commas, "
+                "over any column of " code { "runs" } " or " code { "policy_version" } "; "
+                "or CEL over " code { "run" } "."
+            }
+            ul.lines {
+                @for CohortExample { title, a, b } in EXAMPLES {
+                    @let url = QueryParams::single("a", a).with("b", b).to_url("/compare");
+                    li {
+                        a data-stop href=(url) { (title) } " "
+                        code { (a) } " against " code { (b) }
+                    }
+                }
+            }
+        }
+    }
 }

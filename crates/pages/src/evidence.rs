@@ -1,81 +1,208 @@
-//! The ledger's state, and where each tier stands against its retention.
+//! The evidence page: the state of the ledger, and what each storage tier holds for how long.
 
 use maud::{Markup, html};
 use untaken_model::RunId;
-use untaken_reports::{Sheet, Verified};
-use untaken_retention::{Pin, Position};
-use untaken_wording::{bytes, count, number, retention};
+use untaken_reports::{Sheet, VerifyReport};
+use untaken_retention::{Pin, RetentionStatus, TierUsage};
+use untaken_wording::{format_bytes, format_number, pluralize, retention};
 
-use crate::Page;
-use crate::link::by;
-use crate::marks::{self, badge, heads, or_dash, scrolling, when};
+use crate::page::Page;
+use crate::table::{Header, scrolling_table};
+use crate::urls::sql_url;
+use crate::widgets::{Tone, badge, error_box, or_dash, run_link, time_or_dash};
 
-/// The statement whose rows [`page`] takes.
-pub const LATEST_ENTRIES: &str = "SELECT line, to_char(noted_at, '%F %T') AS noted, kind, run_id, outcome, asked_by FROM ledger ORDER BY line DESC LIMIT 15";
+/// The statement whose result [`page`] expects as `latest_entries`.
+pub const LATEST_ENTRIES_SQL: &str = "SELECT line, to_char(noted_at, '%F %T') AS noted, kind, \
+    run_id, outcome, asked_by FROM ledger ORDER BY line DESC LIMIT 15";
+const ALL_ENTRIES_SQL: &str = "SELECT * FROM ledger ORDER BY line DESC";
 
-/// `verified` is `None` unless the viewer asked for the check.
+const MAX_LISTED_PINS: usize = 200;
+
+/// `verification` is `None` unless the viewer asked to verify the store.
 pub fn page(
-    position: &Position,
+    status: &RetentionStatus,
     pins: &[Pin],
-    entries: &Sheet,
-    verified: Option<&Verified>,
+    latest_entries: &Sheet,
+    verification: Option<&VerifyReport>,
 ) -> Page {
-    let holdings = [
-        ("Payload archive", &position.payloads),
-        ("Hot tier", &position.hot),
-        ("Cold tier", &position.cold),
-    ];
     let body = html! {
-        header.title { h1 { "Evidence" } }
-        section.figures aria-label="Holdings" {
-            @for (name, it) in holdings { div.card { span.muted { (name) } b { (count(it.runs, "run")) } span.muted { (bytes(it.bytes)) } } }
-            div.card { span.muted { "Ledger entries" } b { (number(position.ledger_entries)) } }
-            div.card { span.muted { "Pinned" } b { (count(position.pinned_runs, "run")) } span.muted { (number(position.held_runs)) " under a legal hold" } }
+        header.title {
+            h1 { "Evidence" }
         }
+        (totals(status))
         div.pair {
-            section.card {
-                header { h2 { "Ledger" } form method="post" action="/evidence" { button.primary { "Verify now" } } }
-                @if let Some(verified) = verified { (check(verified)) } @else { p.muted { "Verifying reads every entry and cold file, and holds them to the signed checkpoint." } }
-                h3 { "Latest entries" }
-                @if entries.rows.is_empty() { p.absent { "There are none yet." } } @else { (scrolling("Latest entries", html! {
-                    (heads(&["Line", "Noted (UTC)", "Kind", "Run", "Outcome", "Asked by"]))
-                    tbody { @for row in &entries.rows { tr { @for cell in row { td.tight {
-                        @if let Some(run) = cell.as_deref().and_then(RunId::from_hex) { (marks::run(run)) } @else { (cell.as_deref().unwrap_or_default()) }
-                    } } } } }
-                })) }
-                p { a href=(by("q", "SELECT * FROM ledger ORDER BY line DESC").at("/sql")) { "Query the ledger" } ". " code { "untaken export" } " writes a signed bundle for an auditor." }
-            }
-            section.card {
-                h2 { "Retention" }
-                dl.parts { @for (tier, lines) in retention::tiers(position) { div { dt { (tier) } dd { @for line in lines { p { (line) } } } } } }
-                p.muted { (retention::accounts(&position.records)) }
-            }
+            (ledger_card(latest_entries, verification))
+            (retention_card(status))
         }
-        @if !pins.is_empty() { section.card { h2 { "Pins" } (scrolling("Pins", html! {
-            (heads(&["Run", "Until (UTC)", "Keeps", "By rule"]))
-            tbody { @for pin in pins.iter().take(200) { tr {
-                td { (marks::run(pin.run_id)) }
-                td { @if pin.until.is_some() { (when(pin.until)) } @else { "it is released" } }
-                td { @if pin.payloads { "rows and payloads" } @else { "rows" } @if pin.hold { " " (badge("warn", "§", "legal hold")) } }
-                td { (or_dash(pin.rule.as_ref())) }
-            } } }
-        })) @if pins.len() > 200 { p.muted { code { "untaken pin" } " lists all " (number(pins.len())) "." } } } }
+        @if !pins.is_empty() {
+            (pins_card(pins))
+        }
     };
     Page {
         title: "Evidence".into(),
-        section: "/evidence",
+        section: Some("/evidence"),
         body,
     }
 }
 
-fn check(it: &Verified) -> Markup {
+fn totals(status: &RetentionStatus) -> Markup {
     html! {
-        @if it.faults.is_empty() {
-            p #verified { (badge("good", "✓", "intact")) " Entries: " (number(it.entries)) ". Cold files: " (number(it.cold_files)) ". All are as they were written." }
-        } @else { (marks::problem(&it.faults.join("\n"))) }
-        @if let Some(checkpoint) = &it.checkpoint {
-            p.muted { "Keep this checkpoint elsewhere. With it, " code { "untaken verify" } " also catches a ledger that was rewritten by someone with the key." }
+        section.figures aria-label="Holdings" {
+            (usage_card("Payload archive", &status.payloads))
+            (usage_card("Hot tier", &status.hot))
+            (usage_card("Cold tier", &status.cold))
+            div.card {
+                span.muted { "Ledger entries" }
+                b { (format_number(status.ledger_entries)) }
+            }
+            div.card {
+                span.muted { "Pinned" }
+                b { (pluralize(status.pinned_runs, "run")) }
+                span.muted { (format_number(status.held_runs)) " under a legal hold" }
+            }
+        }
+    }
+}
+
+fn usage_card(tier_name: &str, usage: &TierUsage) -> Markup {
+    html! {
+        div.card {
+            span.muted { (tier_name) }
+            b { (pluralize(usage.runs, "run")) }
+            span.muted { (format_bytes(usage.bytes)) }
+        }
+    }
+}
+
+fn ledger_card(latest_entries: &Sheet, verification: Option<&VerifyReport>) -> Markup {
+    html! {
+        section.card {
+            header {
+                h2 { "Ledger" }
+                form method="post" action="/evidence" {
+                    button.primary { "Verify now" }
+                }
+            }
+            @if let Some(report) = verification {
+                (verification_result(report))
+            } @else {
+                p.muted {
+                    "Verifying reads every entry and cold file, "
+                    "and holds them to the signed checkpoint."
+                }
+            }
+            h3 { "Latest entries" }
+            @if latest_entries.rows.is_empty() {
+                p.absent { "There are none yet." }
+            } @else {
+                (entries_table(latest_entries))
+            }
+            p {
+                a href=(sql_url(ALL_ENTRIES_SQL)) { "Query the ledger" } ". "
+                code { "untaken export" } " writes a signed bundle for an auditor."
+            }
+        }
+    }
+}
+
+fn verification_result(report: &VerifyReport) -> Markup {
+    html! {
+        @if report.faults.is_empty() {
+            p #verified {
+                (badge(Tone::Good, "✓", "intact"))
+                " Entries: " (format_number(report.entries)) "."
+                " Cold files: " (format_number(report.cold_files)) "."
+                " All are as they were written."
+            }
+        } @else {
+            (error_box(&report.faults.join("\n")))
+        }
+        @if let Some(checkpoint) = &report.checkpoint {
+            p.muted {
+                "Keep this checkpoint elsewhere. With it, " code { "untaken verify" }
+                " also catches a ledger that was rewritten by someone with the key."
+            }
             pre { (checkpoint) }
+        }
+    }
+}
+
+fn entries_table(entries: &Sheet) -> Markup {
+    let headers = ["Line", "Noted (UTC)", "Kind", "Run", "Outcome", "Asked by"].map(Header::Text);
+    let body = html! {
+        tbody {
+            @for row in &entries.rows {
+                tr {
+                    @for cell in row {
+                        td.tight { (text_or_run_link(cell.as_deref().unwrap_or_default())) }
+                    }
+                }
+            }
+        }
+    };
+    scrolling_table("Latest entries", &headers, body)
+}
+
+fn text_or_run_link(text: &str) -> Markup {
+    match RunId::from_hex(text) {
+        Some(run_id) => run_link(run_id),
+        None => html! { (text) },
+    }
+}
+
+fn retention_card(status: &RetentionStatus) -> Markup {
+    html! {
+        section.card {
+            h2 { "Retention" }
+            dl.parts {
+                @for (tier_name, lines) in retention::describe_tiers(status) {
+                    div {
+                        dt { (tier_name) }
+                        dd {
+                            @for line in lines {
+                                p { (line) }
+                            }
+                        }
+                    }
+                }
+            }
+            p.muted { (retention::describe_record_counts(&status.records)) }
+        }
+    }
+}
+
+fn pins_card(pins: &[Pin]) -> Markup {
+    let headers = ["Run", "Until (UTC)", "Keeps", "By rule"].map(Header::Text);
+    let body = html! {
+        tbody {
+            @for pin in pins.iter().take(MAX_LISTED_PINS) {
+                (pin_row(pin))
+            }
+        }
+    };
+    html! {
+        section.card {
+            h2 { "Pins" }
+            (scrolling_table("Pins", &headers, body))
+            @if pins.len() > MAX_LISTED_PINS {
+                p.muted { code { "untaken pin" } " lists all " (format_number(pins.len())) "." }
+            }
+        }
+    }
+}
+
+fn pin_row(pin: &Pin) -> Markup {
+    html! {
+        tr {
+            td { (run_link(pin.run_id)) }
+            td {
+                @if pin.until.is_some() { (time_or_dash(pin.until)) } @else { "it is released" }
+            }
+            td {
+                @if pin.payloads { "rows and payloads" } @else { "rows" }
+                @if pin.hold { " " (badge(Tone::Warning, "§", "legal hold")) }
+            }
+            td { (or_dash(pin.rule.as_ref())) }
         }
     }
 }

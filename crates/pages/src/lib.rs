@@ -1,19 +1,24 @@
-//! The web pages, as functions from data to HTML. `maud` escapes every value, in SVG too, and nothing here has an inline
-//! style or script, so the content security policy can forbid both.
+//! The web pages, as functions from data to HTML.
+//!
+//! `maud` escapes every value, in SVG too. No element has an inline style or script, so the content
+//! security policy can forbid both.
 
+mod assets;
 mod chart;
 pub mod compare;
 pub mod evidence;
-mod frame;
-mod link;
 pub mod list;
-mod marks;
+mod markup;
 pub mod overview;
+mod page;
 pub mod run;
-mod shown;
 pub mod sql;
+mod table;
+mod urls;
 pub mod welcome;
 pub mod whatif;
+mod widgets;
 
-pub use self::frame::{ASSETS, Asset, POLICY, Page, Viewer};
-pub use self::link::Query;
+pub use self::assets::{ASSETS, Asset};
+pub use self::page::{CONTENT_SECURITY_POLICY, Page, Viewer};
+pub use self::urls::QueryParams;

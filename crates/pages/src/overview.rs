@@ -1,161 +1,333 @@
-//! The figures of the workflows, and of one. Each leads to its runs.
+//! The overview page: the metrics of one workflow or of all of them.
+//!
+//! Each count links to the list of the runs behind it. So most functions here take a `run_filter`,
+//! which holds the parameters that list all the runs on the page, and narrow it for each link.
 
 mod limits;
 mod trends;
 
 use maud::{Markup, html};
-use untaken_reports::overview::{Figures, Named, Overview, Route, Window};
-use untaken_wording::{count, duration, number, time};
+use untaken_reports::overview::{
+    NamedMetrics, OverviewWindow, RouteStats, RunMetrics, WorkflowOverview,
+};
+use untaken_wording::{format_duration, format_number, format_time, pluralize};
 
-use crate::link::{by, moment};
-use crate::marks::{self, badge, heads, or_dash, scrolling};
-use crate::{Page, Query, chart};
+use crate::chart;
+use crate::page::Page;
+use crate::table::{Header, scrolling_table};
+use crate::urls::{QueryParams, sql_url, time_param};
+use crate::widgets::{failures_badge, or_dash, route_chain, toggle_link};
 
-const SPANS: [(Option<&str>, &str); 4] = [
-    (Some("24h"), "24 hours"),
-    (Some("7d"), "7 days"),
-    (Some("30d"), "30 days"),
-    (None, "All time"),
+/// The periods to choose from, each with its value for the `since` parameter.
+const PERIOD_CHOICES: [(&str, Option<&str>); 4] = [
+    ("24 hours", Some("24h")),
+    ("7 days", Some("7d")),
+    ("30 days", Some("30d")),
+    ("All time", None),
 ];
 
-const ALL_ROUTES: &str = "SELECT workflow, route, count(*) AS runs\nFROM runs\nWHERE is_agent\nGROUP BY ALL\nORDER BY runs DESC";
+const ALL_ROUTES_SQL: &str = "SELECT workflow, route, count(*) AS runs\n\
+    FROM runs\n\
+    WHERE is_agent\n\
+    GROUP BY ALL\n\
+    ORDER BY runs DESC";
 
-/// The filters that list what was counted.
-fn runs_of(window: &Window) -> Query {
-    let filter = window.filter();
-    Query::default()
-        .with_some("workflow", filter.workflow)
-        .with_some("since", filter.since.map(moment))
-        .with_some("until", filter.until.map(moment))
-}
-
-pub fn page(query: &Query, workflows: &[Named], overview: &Overview) -> Page {
-    let (chosen, runs) = (
-        overview.window.workflow.as_deref(),
-        runs_of(&overview.window),
-    );
-    let title = chosen.unwrap_or("All workflows");
+pub fn page(query: &QueryParams, workflows: &[NamedMetrics], overview: &WorkflowOverview) -> Page {
+    let workflow = overview.window.workflow.as_deref();
+    let title = workflow.unwrap_or("All workflows");
+    let run_filter = filter_for_window(&overview.window);
     let body = html! {
-        (chart::patterns())
+        (chart::hatch_patterns())
         header.title {
             h1 { (title) }
             nav.actions aria-label="Period" {
-                @if chosen.is_some() && workflows.len() > 1 { a.button href=(query.without("workflow").at("/overview")) { "All workflows" } }
-                @for (since, name) in SPANS {
-                    a.button href=(query.with_some("since", since).at("/overview")) aria-current=[(query.get("since") == since).then_some("true")] { (name) }
+                @if workflow.is_some() && workflows.len() > 1 {
+                    @let all_workflows_url = query.without("workflow").to_url("/overview");
+                    a.button href=(all_workflows_url) { "All workflows" }
+                }
+                @for (label, since) in PERIOD_CHOICES {
+                    @let url = query.with_optional("since", since).to_url("/overview");
+                    (toggle_link(&url, query.get("since") == since, label))
                 }
             }
         }
-        @if overview.total.runs + overview.total.calls == 0 { p.card { "No run began in this period." } } @else {
-            (totals(&overview.total, &runs))
-            @if chosen.is_none() { (self::workflows(workflows, query, &runs)) }
-            (trends::charts(overview, &runs))
-            @let uncharted = overview.total.runs - overview.periods.iter().map(|it| it.figures.runs).sum::<i64>();
-            @if uncharted > 0 { p.muted { "The charts leave out " (count(uncharted, "run")) " dated in the future, or over four years ago." } }
-            (limits::section(overview, &runs))
-            div.pair {
-                (routes("Common routes", "No route is in the hot tier twice.", &overview.common_routes, &runs))
-                (routes("Novel routes", "No other route was first taken in this period.", &overview.novel_routes, &runs))
+        @if overview.total.runs + overview.total.calls == 0 {
+            p.card { "No run began in this period." }
+        } @else {
+            (totals(&overview.total, &run_filter))
+            @if workflow.is_none() {
+                (workflows_card(workflows, query, &run_filter))
             }
-            @let unlisted = overview.all_routes - (overview.common_routes.len() + overview.novel_routes.len()) as i64;
-            @if unlisted > 0 { p.muted { (count(unlisted, "other route")) ": " a href=(by("q", ALL_ROUTES).at("/sql")) { "list them all" } } }
-            (actions(&overview.actions, &runs))
-            p.muted { "Counts, times, tokens and cost cover every run, sampled out or not. Routes and limits cover the runs in the hot tier." }
+            (trends::charts(overview, &run_filter))
+            (limits::limits_card(overview, &run_filter))
+            (route_cards(overview, &run_filter))
+            @if !overview.actions.is_empty() {
+                (actions_card(&overview.actions, &run_filter))
+            }
+            p.muted {
+                "Counts, times, tokens and cost cover every run, sampled out or not. "
+                "Routes and limits cover the runs in the hot tier."
+            }
         }
     };
     Page {
         title: title.into(),
-        section: "/overview",
+        section: Some("/overview"),
         body,
     }
 }
 
-fn linked(amount: i64, runs: &Query) -> Markup {
-    html! { @if amount > 0 { a href=(runs.runs()) { (number(amount)) } } @else { span.muted { "0" } } }
+fn filter_for_window(window: &OverviewWindow) -> QueryParams {
+    let filter = window.to_run_filter();
+    QueryParams::default()
+        .with_optional("workflow", filter.workflow)
+        .with_optional("since", filter.since.map(time_param))
+        .with_optional("until", filter.until.map(time_param))
 }
 
-fn totals(it: &Figures, runs: &Query) -> Markup {
-    let tokens = it.input_tokens.saturating_add(it.output_tokens);
-    let figures = [
-        ("Runs", Some(number(it.runs)), runs.clone()),
-        (
-            "Succeeded",
-            Some(number(it.succeeded)),
-            runs.with("status", "success"),
-        ),
-        (
-            "Failed",
-            Some(number(it.failed)),
-            runs.with("status", "failed"),
-        ),
-        (
-            "Partial",
-            Some(number(it.partial)),
-            runs.with("status", "partial"),
-        ),
-        (
-            "Awaiting approval",
-            Some(number(it.awaiting_approval)),
-            runs.with("status", "awaiting_approval"),
-        ),
-        (
-            "Calls denied",
-            Some(number(it.denials)),
-            runs.with("policy_outcome", "deny"),
-        ),
-        ("Tokens", (tokens > 0).then(|| number(tokens)), runs.clone()),
-        (
-            if it.costed_runs < it.runs && it.cost.is_some() {
-                "Cost, where known"
-            } else {
-                "Cost"
-            },
-            it.cost.map(trends::cost),
-            runs.clone(),
-        ),
+/// Shows a count as a link to the runs behind it, unless the count is zero.
+fn linked_count(amount: i64, run_filter: &QueryParams) -> Markup {
+    if amount > 0 {
+        html! { a href=(run_filter.to_list_url()) { (format_number(amount)) } }
+    } else {
+        html! { span.muted { "0" } }
+    }
+}
+
+fn format_cost(cost: f64) -> String {
+    if cost < 1.0 {
+        format!("{cost:.4}")
+    } else {
+        format!("{cost:.2}")
+    }
+}
+
+/// Returns `None` if no tokens were recorded.
+fn format_tokens(metrics: &RunMetrics) -> Option<String> {
+    let tokens = metrics.input_tokens.saturating_add(metrics.output_tokens);
+    if tokens > 0 {
+        Some(format_number(tokens))
+    } else {
+        None
+    }
+}
+
+fn totals(metrics: &RunMetrics, run_filter: &QueryParams) -> Markup {
+    let with_status = |status: &str| run_filter.with("status", status);
+    let awaiting_approval = with_status("awaiting_approval");
+    let denied = run_filter.with("policy_outcome", "deny");
+    let is_cost_partial = metrics.cost.is_some() && metrics.costed_runs < metrics.runs;
+    let cost_label = if is_cost_partial {
+        "Cost, where known"
+    } else {
+        "Cost"
+    };
+    html! {
+        section.figures aria-label="Totals" {
+            (count_card("Runs", metrics.runs, run_filter))
+            (count_card("Succeeded", metrics.succeeded, &with_status("success")))
+            (count_card("Failed", metrics.failed, &with_status("failed")))
+            (count_card("Partial", metrics.partial, &with_status("partial")))
+            (count_card("Awaiting approval", metrics.awaiting_approval, &awaiting_approval))
+            (count_card("Calls denied", metrics.denials, &denied))
+            (total_card("Tokens", format_tokens(metrics), run_filter))
+            (total_card(cost_label, metrics.cost.map(format_cost), run_filter))
+        }
+    }
+}
+
+fn count_card(label: &str, amount: i64, run_filter: &QueryParams) -> Markup {
+    total_card(label, Some(format_number(amount)), run_filter)
+}
+
+fn total_card(label: &str, total: Option<String>, run_filter: &QueryParams) -> Markup {
+    html! {
+        a.card href=(run_filter.to_list_url()) {
+            span.muted { (label) }
+            b { (or_dash(total)) }
+        }
+    }
+}
+
+fn workflows_card(
+    workflows: &[NamedMetrics],
+    query: &QueryParams,
+    run_filter: &QueryParams,
+) -> Markup {
+    let headers = [
+        Header::Text("Workflow"),
+        Header::Number("Runs"),
+        Header::Number("Failed"),
+        Header::Number("Calls"),
+        Header::Number("Failed calls"),
+        Header::Number("Denied"),
+        Header::Number("Tokens"),
+        Header::Number("Cost"),
     ];
-    html! { section.figures aria-label="Totals" { @for (name, value, runs) in figures { a.card href=(runs.runs()) { span.muted { (name) } b { (or_dash(value)) } } } } }
+    let body = html! {
+        tbody {
+            @for workflow in workflows {
+                (workflow_row(workflow, query, run_filter))
+            }
+        }
+    };
+    html! {
+        section.card {
+            h2 { "Workflows" }
+            (scrolling_table("Workflows", &headers, body))
+        }
+    }
 }
 
-fn workflows(all: &[Named], query: &Query, runs: &Query) -> Markup {
-    html! { section.card { h2 { "Workflows" } (scrolling("Workflows", html! {
-        (heads(&["Workflow", "#Runs", "#Failed", "#Calls", "#Failed calls", "#Denied", "#Tokens", "#Cost"]))
-        tbody { @for Named { name, figures: it } in all { @let runs = runs.with_some("workflow", name.as_ref()); tr {
-            td { (or_dash(name.as_ref().map(|name| html! { a data-stop href=(query.with("workflow", name).at("/overview")) { (name) } }))) }
-            td.num { (linked(it.runs, &runs)) } td.num { (linked(it.failed, &runs.with("status", "failed"))) }
-            td.num { (linked(it.calls, &runs)) } td.num { (linked(it.failed_calls, &runs.with("action_status", "failed"))) }
-            td.num { (linked(it.denials, &runs.with("policy_outcome", "deny"))) }
-            td.num { (or_dash(Some(it.input_tokens.saturating_add(it.output_tokens)).filter(|&it| it > 0).map(number))) }
-            td.num { (or_dash(it.cost.map(trends::cost))) }
-        } } }
-    })) } }
+fn workflow_row(workflow: &NamedMetrics, query: &QueryParams, run_filter: &QueryParams) -> Markup {
+    let metrics = &workflow.metrics;
+    let runs = run_filter.with_optional("workflow", workflow.name.as_ref());
+    let name_link = workflow.name.as_ref().map(|name| {
+        let url = query.with("workflow", name).to_url("/overview");
+        html! { a data-stop href=(url) { (name) } }
+    });
+    html! {
+        tr {
+            td { (or_dash(name_link)) }
+            td.num { (linked_count(metrics.runs, &runs)) }
+            td.num { (linked_count(metrics.failed, &runs.with("status", "failed"))) }
+            td.num { (linked_count(metrics.calls, &runs)) }
+            td.num { (linked_count(metrics.failed_calls, &runs.with("action_status", "failed"))) }
+            td.num { (linked_count(metrics.denials, &runs.with("policy_outcome", "deny"))) }
+            td.num { (or_dash(format_tokens(metrics))) }
+            td.num { (or_dash(metrics.cost.map(format_cost))) }
+        }
+    }
 }
 
-fn routes(title: &str, otherwise: &str, routes: &[Route], runs: &Query) -> Markup {
-    html! { section.card { h2 { (title) }
-        @if routes.is_empty() { p.absent { (otherwise) } } @else { (scrolling(title, html! {
-            (heads(&["Route", "#Runs"]))
-            tbody { @for it in routes { @let runs = runs.with("route", &it.route); tr {
-                td { (marks::route(&it.route)) p.muted { "first taken " (time(it.first_seen)) } }
-                td.num {
-                    @if it.failed > 0 { a href=(runs.with("status", "failed").runs()) { (badge("bad", "✕", &format!("{} failed", it.failed))) } " " }
-                    (linked(it.runs, &runs))
-                    @if it.estimated_runs > it.runs as f64 { p.muted { "of about " (number(it.estimated_runs.round() as i64)) } }
+fn route_cards(overview: &WorkflowOverview, run_filter: &QueryParams) -> Markup {
+    let common_card = routes_card(
+        "Common routes",
+        "No route is in the hot tier twice.",
+        &overview.common_routes,
+        run_filter,
+    );
+    let novel_card = routes_card(
+        "Novel routes",
+        "No other route was first taken in this period.",
+        &overview.novel_routes,
+        run_filter,
+    );
+    let listed = overview.common_routes.len() + overview.novel_routes.len();
+    let unlisted = overview.all_routes - listed as i64;
+    html! {
+        div.pair {
+            (common_card)
+            (novel_card)
+        }
+        @if unlisted > 0 {
+            p.muted {
+                (pluralize(unlisted, "other route")) ": "
+                a href=(sql_url(ALL_ROUTES_SQL)) { "list them all" }
+            }
+        }
+    }
+}
+
+fn routes_card(
+    title: &str,
+    text_if_empty: &str,
+    routes: &[RouteStats],
+    run_filter: &QueryParams,
+) -> Markup {
+    let headers = [Header::Text("Route"), Header::Number("Runs")];
+    let body = html! {
+        tbody {
+            @for stats in routes {
+                (route_row(stats, run_filter))
+            }
+        }
+    };
+    html! {
+        section.card {
+            h2 { (title) }
+            @if routes.is_empty() {
+                p.absent { (text_if_empty) }
+            } @else {
+                (scrolling_table(title, &headers, body))
+            }
+        }
+    }
+}
+
+fn route_row(stats: &RouteStats, run_filter: &QueryParams) -> Markup {
+    let runs = run_filter.with("route", &stats.route);
+    html! {
+        tr {
+            td {
+                (route_chain(&stats.route))
+                p.muted { "first taken " (format_time(stats.first_seen)) }
+            }
+            td.num {
+                @if stats.failed > 0 {
+                    @let failed_url = runs.with("status", "failed").to_list_url();
+                    a href=(failed_url) { (failures_badge(stats.failed)) } " "
                 }
-            } } }
-        })) }
-    } }
+                (linked_count(stats.runs, &runs))
+                @if stats.estimated_runs > stats.runs as f64 {
+                    p.muted { "of about " (format_number(stats.estimated_runs.round() as i64)) }
+                }
+            }
+        }
+    }
 }
 
-fn actions(actions: &[Named], runs: &Query) -> Markup {
-    let most = actions.iter().map(|it| it.figures.calls).max().unwrap_or(1) as f64;
-    html! { @if !actions.is_empty() { section.card { h2 { "Actions" } (scrolling("Actions", html! {
-        (heads(&["Action", "Share", "#Calls", "#Failed", "#Deciding p50", "#p95", "#Upstream p50", "#p95"]))
-        tbody { @for Named { name, figures: it } in actions { @let runs = runs.with_some("action", name.as_ref()); tr {
-            td { code { (or_dash(name.as_ref())) } }
-            td.wide { (chart::meter("s-decide", it.calls as f64 / most)) }
-            td.num { (linked(it.calls, &runs)) } td.num { (linked(it.failed_calls, &runs.with("action_status", "failed"))) }
-            @for ms in [it.decision_p50_ms, it.decision_p95_ms, it.upstream_p50_ms, it.upstream_p95_ms] { td.num { (or_dash(ms.map(duration))) } }
-        } } }
-    })) } } }
+fn actions_card(actions: &[NamedMetrics], run_filter: &QueryParams) -> Markup {
+    let headers = [
+        Header::Text("Action"),
+        Header::Text("Share"),
+        Header::Number("Calls"),
+        Header::Number("Failed"),
+        Header::Number("Deciding p50"),
+        Header::Number("p95"),
+        Header::Number("Upstream p50"),
+        Header::Number("p95"),
+    ];
+    let max_calls = actions
+        .iter()
+        .map(|action| action.metrics.calls)
+        .max()
+        .unwrap_or(1);
+    let body = html! {
+        tbody {
+            @for action in actions {
+                (action_row(action, max_calls, run_filter))
+            }
+        }
+    };
+    html! {
+        section.card {
+            h2 { "Actions" }
+            (scrolling_table("Actions", &headers, body))
+        }
+    }
+}
+
+fn action_row(action: &NamedMetrics, max_calls: i64, run_filter: &QueryParams) -> Markup {
+    let metrics = &action.metrics;
+    let runs = run_filter.with_optional("action", action.name.as_ref());
+    let latencies_ms = [
+        metrics.decision_p50_ms,
+        metrics.decision_p95_ms,
+        metrics.upstream_p50_ms,
+        metrics.upstream_p95_ms,
+    ];
+    html! {
+        tr {
+            td {
+                code { (or_dash(action.name.as_ref())) }
+            }
+            td.wide { (chart::meter(metrics.calls as f64 / max_calls as f64)) }
+            td.num { (linked_count(metrics.calls, &runs)) }
+            td.num { (linked_count(metrics.failed_calls, &runs.with("action_status", "failed"))) }
+            @for latency_ms in latencies_ms {
+                td.num { (or_dash(latency_ms.map(format_duration))) }
+            }
+        }
+    }
 }

@@ -1,161 +1,188 @@
-//! The page of one run.
+//! The pages of one run: the main page, a single step, the spans and the raw payloads.
+//!
+//! Each child module adds the methods of [`RunView`] that render one part of a page.
 
 mod answers;
-mod flow;
-mod measured;
+mod definitions;
+mod envelope;
+mod experiments;
+mod heading;
 mod notes;
+mod payloads;
 mod plan;
 mod route;
-pub mod spans;
-mod step;
+mod spans;
+mod step_panel;
 mod timeline;
 
 use maud::{Markup, html};
-use untaken_model::*;
-use untaken_wording::{Step, Story, duration, number, time};
+use untaken_model::{Decision, Run, SpanId};
+use untaken_wording::{Story, StoryStep};
 
-use crate::link::{self, by};
-use crate::shown::Shown;
-use crate::{Page, Viewer, chart, marks};
+pub use self::payloads::payloads_page;
+pub use self::spans::spans_page;
+use crate::chart;
+use crate::markup::ToMarkup;
+use crate::page::{Page, Viewer};
+use crate::widgets::short_id;
 
-/// With more steps and candidates than this, a served page fetches a step when it is selected.
-const EMBEDDED: usize = 250;
+/// A served page contains the details of every step if they are at most this large, counted in rows
+/// of candidates. Otherwise its script fetches the details of a step when that step is selected.
+const MAX_EMBEDDED_ROWS: usize = 250;
+/// The details of one step, without its candidates, count as this many rows.
+const ROWS_PER_STEP: usize = 10;
 
-struct View<'v> {
+/// The main page of a run. `viewer` is `None` if the page is to be saved as a file.
+pub fn page(run: &Run, viewer: Option<&Viewer>) -> Page {
+    let view = RunView::new(run, viewer);
+    let content = if let Some(removal) = view.story.describe_removal() {
+        html! { p.card { (removal) } }
+    } else if !run.overview.is_agent {
+        html! {
+            p.card { "None of its spans is an agent’s." }
+            (spans::spans_card(run))
+        }
+    } else {
+        view.agent_run()
+    };
+    view.page_with_heading(content)
+}
+
+/// A page with the details of one step. Returns `None` if the run has no such step.
+pub fn step_page(run: &Run, span: SpanId, viewer: &Viewer) -> Option<Page> {
+    let view = RunView::new(run, Some(viewer));
+    let &step = view.steps.iter().find(|step| step.span_id() == span)?;
+    let content = html! {
+        section.card data-part { (view.step_details(step)) }
+    };
+    Some(view.page_with_heading(content))
+}
+
+/// A run, prepared for rendering.
+struct RunView<'v> {
     run: &'v Run,
     story: Story<'v>,
-    steps: Vec<Step<'v>>,
+    steps: Vec<StoryStep<'v>>,
     /// `None` for a saved file, which has no server behind it.
     viewer: Option<&'v Viewer>,
 }
 
-pub fn page(run: &Run, viewer: Option<&Viewer>) -> Page {
-    let view = View::new(run, viewer);
-    let is_embedded = viewer.is_none() || 10 * view.steps.len() + run.candidates.len() <= EMBEDDED;
-    let gaps = view.story.gaps();
-    let body = html! {
-        (view.heading())
-        @if let Some(fate) = view.story.fate() { p.card { (fate) } }
-        @else if !run.overview.is_agent { p.card { "None of its spans is an agent’s." } (spans::table(run)) }
-        @else {
-            (chart::patterns())
-            (view.answers())
-            div.stage {
-                (view.route())
-                div.side tabindex="0" role="group" aria-label="Plan, timeline and the selected step" {
-                    (view.plan())
-                    (view.timeline())
-                    section.card #panel hidden aria-label="The selected step" aria-live="polite" {}
-                    @if !view.steps.is_empty() { p.hint { "Select a step for its fourteen parts and its whole envelope." } }
-                }
-            }
-            (view.measured())
-            div.pair {
-                (view.notes())
-                @if !gaps.is_empty() { section.card { h2 { "Gaps in the record" } ul.lines { @for gap in gaps { li { (gap) } } } } }
-            }
-            @if is_embedded { @for &step in &view.steps { template id={ "of-" (step.span_id()) } { (view.step(step)) } } }
-        }
-    };
-    view.page(body)
-}
-
-/// One step, by itself. `None` if the run has no such step.
-pub fn step(run: &Run, span: SpanId, viewer: &Viewer) -> Option<Page> {
-    let view = View::new(run, Some(viewer));
-    let &step = view.steps.iter().find(|it| it.span_id() == span)?;
-    Some(view.page(html! { (view.heading()) section.card data-part { (view.step(step)) } }))
-}
-
-impl<'v> View<'v> {
+impl<'v> RunView<'v> {
     fn new(run: &'v Run, viewer: Option<&'v Viewer>) -> Self {
         let story = Story::new(run);
+        let steps = story.steps();
         Self {
             run,
-            steps: story.steps(),
             story,
+            steps,
             viewer,
         }
     }
 
-    fn name(&self) -> &str {
+    fn is_served(&self) -> bool {
+        self.viewer.is_some()
+    }
+
+    fn workflow_name(&self) -> &str {
         self.run.overview.workflow.as_deref().unwrap_or("trace")
     }
 
-    fn page(&self, body: Markup) -> Page {
+    fn page_with_heading(&self, content: Markup) -> Page {
+        let title = format!("{} {}", self.workflow_name(), short_id(self.run.run_id));
+        let body = html! {
+            (self.heading())
+            (content)
+        };
         Page {
-            title: format!("{} {}", self.name(), marks::short(self.run.run_id)),
-            section: "/runs",
+            title,
+            section: Some("/runs"),
             body,
         }
     }
 
-    /// A saved file has nowhere to link to.
-    fn link(&self, href: String, content: impl Shown) -> Markup {
-        html! { @if self.viewer.is_some() { a href=(href) { (content.shown()) } } @else { (content.shown()) } }
+    /// Links to another page. A saved file has nowhere to link to, so it shows only the content.
+    fn link_if_served(&self, url: &str, content: impl ToMarkup) -> Markup {
+        if self.is_served() {
+            html! { a href=(url) { (content.to_markup()) } }
+        } else {
+            content.to_markup()
+        }
     }
 
-    /// The script selects the step.
-    fn to_step(&self, span: SpanId, content: impl Shown) -> Markup {
-        html! { a href={ "#step-" (span) } { (content.shown()) } }
+    fn agent_run(&self) -> Markup {
+        html! {
+            (chart::hatch_patterns())
+            (self.answers())
+            div.stage {
+                (self.route_card())
+                (self.sidebar())
+            }
+            (self.experiments_card())
+            div.pair {
+                (self.notes_card())
+                (self.gaps_card())
+            }
+            @if self.embeds_step_details() {
+                @for &step in &self.steps {
+                    template id={ "of-" (step.span_id()) } { (self.step_details(step)) }
+                }
+            }
+        }
     }
 
-    fn heading(&self) -> Markup {
-        let (id, run) = (self.run.run_id, &self.run.overview);
-        let is_short = self
-            .run
-            .gaps
-            .iter()
-            .any(|gap| gap.kind == GapKind::TokensMissing);
-        let tokens = |tokens: Option<i64>, way| {
-            tokens.map(|it| {
-                format!(
-                    "{}{} tokens {way}",
-                    if is_short { "at least " } else { "" },
-                    number(it)
-                )
-            })
-        };
-        let facts = [
-            run.started_at.map(|at| time(at) + " UTC"),
-            run.duration_ms.map(duration),
-            run.model.as_deref().map(String::from),
-            tokens(run.input_tokens, "in"),
-            tokens(run.output_tokens, "out"),
-            run.cost.map(|cost| format!("cost {cost:.4}")),
-            run.release
-                .as_ref()
-                .map(|release| format!("release {release}")),
-            run.sampling
-                .filter(|it| it.is_kept())
-                .map(|it| format!("kept because {}", it.meaning())),
-            (self.run.spans.is_empty() && self.story.fate().is_none())
-                .then(|| "read from the cold tier".into()),
-        ];
-        let links = [
-            ("resumes", run.resumes_run_id),
-            ("resumed in", run.resumed_by_run_id),
-        ];
-        html! { header.title {
-            div {
-                h1 { (self.name()) }
-                (marks::status(run.status)) (marks::inferred(run.status_evidence == Evidence::Inferred))
-                @if !run.labels.is_empty() { a.plain href="#notes" { (marks::labels(run)) } }
+    fn sidebar(&self) -> Markup {
+        html! {
+            div.side tabindex="0" role="group" aria-label="Plan, timeline and the selected step" {
+                (self.plan_card())
+                (self.timeline_card())
+                // The script fills this panel with the details of the selected step.
+                section.card #panel hidden aria-label="The selected step" aria-live="polite" {}
+                @if !self.steps.is_empty() {
+                    p.hint { "Select a step for its fourteen parts and its whole envelope." }
+                }
             }
-            @if self.viewer.is_some() { nav.actions aria-label="This run" {
-                @if let Some(workflow) = &run.workflow { a.button href=(by("workflow", workflow).at("/overview")) { "Overview" } }
-                a.button href=(by("a", id).at("/compare")) { "Compare" }
-                a.button href={ (link::run(id)) "/spans" } { "Spans" }
-                a.button href={ (link::run(id)) "/export" } download { "Save as HTML" }
-            } }
-            ul.facts {
-                li { code { (self.link(link::run(id), id)) } }
-                @for fact in facts.iter().flatten() { li { (fact) } }
-                @if let Some(session) = &run.session { li { "conversation " (self.link(by("session", session).runs(), session)) } }
-                @for (how, other) in links { @if let Some(other) = other {
-                    li { (how) " " (marks::fact(true, self.link(link::run(other), marks::short(other)))) }
-                } }
-            }
-        } }
+        }
     }
+
+    fn gaps_card(&self) -> Markup {
+        let gaps = self.story.describe_gaps();
+        html! {
+            @if !gaps.is_empty() {
+                section.card {
+                    h2 { "Gaps in the record" }
+                    ul.lines {
+                        @for gap in gaps {
+                            li { (gap) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// A saved file cannot fetch anything, so it always contains the details.
+    fn embeds_step_details(&self) -> bool {
+        let rows = ROWS_PER_STEP * self.steps.len() + self.run.candidates.len();
+        !self.is_served() || rows <= MAX_EMBEDDED_ROWS
+    }
+}
+
+/// A link within the page, which the script turns into a selection of the step.
+fn step_link(span: SpanId, content: impl ToMarkup) -> Markup {
+    html! { a href={ "#step-" (span) } { (content.to_markup()) } }
+}
+
+/// Returns the span of a step, followed by the span of its decision if that is a different one.
+fn spans_of_step(step: StoryStep<'_>, decision: Option<&Decision>) -> Vec<SpanId> {
+    let mut spans = vec![step.span_id()];
+    if let Some(decision) = decision
+        && decision.decision_id != step.span_id()
+    {
+        spans.push(decision.decision_id);
+    }
+    spans
+}
+
+fn nanos_to_ms(nanos: i64) -> f64 {
+    nanos as f64 / 1e6
 }

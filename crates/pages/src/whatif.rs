@@ -1,60 +1,138 @@
-//! A policy to edit, and the stored decisions that it would flip.
+//! The what-if page: a policy to edit, and the stored decisions that it would flip.
+
+use std::fmt::Display;
 
 use maud::{Markup, html};
-use untaken_reports::whatif::Report;
-use untaken_wording::{number, whatif as words};
+use untaken_reports::whatif::{WhatIfChange, WhatIfReport};
+use untaken_wording::{format_number, whatif as wording};
 
-use crate::marks::{self, heads, scrolling};
-use crate::{Page, Query, chart};
+use crate::chart;
+use crate::page::Page;
+use crate::table::{Header, scrolling_table};
+use crate::urls::QueryParams;
+use crate::widgets::{error_box, run_link};
 
-/// `outcome` is `None` until a policy has been tried.
-pub fn page(query: &Query, policy: &str, outcome: Option<Result<Report, String>>) -> Page {
+const NOTHING_IN_WORKFLOW: &str = "no run of that workflow has an envelope or a checked call; \
+    the overview has the workflows' names";
+
+/// The page before a policy has been tried, with a draft of one in the form.
+pub fn start_page(query: &QueryParams, draft_policy: &str) -> Page {
+    page_with_form(query, draft_policy, introduction())
+}
+
+/// The page with a policy and its report, or the reason why it could not be tried.
+pub fn result_page(
+    query: &QueryParams,
+    policy: &str,
+    result: Result<WhatIfReport, impl Display>,
+) -> Page {
+    let content = match result {
+        Err(error) => error_box(&error.to_string()),
+        Ok(report) if report.decisions + report.calls > 0 => report_card(&report),
+        Ok(_) if query.get("workflow").is_some() => error_box(NOTHING_IN_WORKFLOW),
+        Ok(_) => error_box(wording::NOTHING_EVALUATED),
+    };
+    page_with_form(query, policy, content)
+}
+
+fn page_with_form(query: &QueryParams, policy: &str, content: Markup) -> Page {
     let body = html! {
-        header.title { h1 { "What if the policy were different?" } }
+        header.title {
+            h1 { "What if the policy were different?" }
+        }
         div.workbench {
-            form.card method="post" action="/whatif" {
-                label { "Policy, in TOML" textarea.tall name="policy" spellcheck="false" data-submit { "\n" (policy) } }
-                div.filters {
-                    label.grow { "Workflow" input name="workflow" value=[query.get("workflow")] placeholder="any"; }
-                    button.primary { "Try it" }
-                }
-            }
-            div { @match outcome {
-                Some(Ok(report)) if report.decisions + report.calls == 0 && query.get("workflow").is_some() => {
-                    (marks::problem("no run of that workflow has an envelope or a checked call; the overview has the workflows' names"))
-                },
-                Some(Ok(report)) => (told(&report)),
-                Some(Err(why)) => (marks::problem(&why)),
-                None => section.card {
-                    h2 { "Change a limit, and try it" }
-                    p { "Every stored envelope is evaluated again under your policy. No agent runs, and nothing is changed." }
-                    p.muted { "The draft is inferred from the constraints and checks that fired under the latest policy. One that never fired is missing, so paste your own file for an exact answer." }
-                },
-            } }
+            (policy_form(policy, query.get("workflow")))
+            div { (content) }
         }
     };
     Page {
         title: "What-if".into(),
-        section: "/whatif",
+        section: Some("/whatif"),
         body,
     }
 }
 
-fn told(report: &Report) -> Markup {
-    let most = report.changes.iter().map(|it| it.count).max().unwrap_or(1) as f64;
-    html! { @if report.decisions + report.calls == 0 { (marks::problem(words::NOTHING)) } @else { section.card #flips {
-        h2.verdict { (words::headline(report)) }
-        @for line in words::totals(report) { p { (line) } }
-        @if !report.changes.is_empty() { (scrolling("Changes", html! {
-            (heads(&["At", "Change", "#Times", "Examples"]))
-            tbody { @for change in &report.changes { tr {
-                td { (change.key.name) }
-                td.long { code { (words::change(&change.key)) } (chart::meter("s-decide", change.count as f64 / most)) }
-                td.num { (number(change.count)) }
-                td { @for &run in &change.examples { (marks::run(run)) " " } }
-            } } }
-        })) }
-        @for line in words::caveats(report) { p { (line) } }
-        p.muted { "These are decisions, not outcomes. " code { "untaken replay --policy" } " plays out what would follow." }
-    } } }
+fn policy_form(policy: &str, workflow: Option<&str>) -> Markup {
+    html! {
+        form.card method="post" action="/whatif" {
+            label {
+                "Policy, in TOML"
+                // A browser drops the first newline in a text area, so it must not be the user's.
+                textarea.tall name="policy" spellcheck="false" data-submit { "\n" (policy) }
+            }
+            div.filters {
+                label.grow {
+                    "Workflow"
+                    input name="workflow" value=[workflow] placeholder="any";
+                }
+                button.primary { "Try it" }
+            }
+        }
+    }
+}
+
+fn introduction() -> Markup {
+    html! {
+        section.card {
+            h2 { "Change a limit, and try it" }
+            p {
+                "Every stored envelope is evaluated again under your policy. "
+                "No agent runs, and nothing is changed."
+            }
+            p.muted {
+                "The draft is inferred from the constraints and checks that fired under the latest "
+                "policy. One that never fired is missing, so paste your own file for an exact "
+                "answer."
+            }
+        }
+    }
+}
+
+fn report_card(report: &WhatIfReport) -> Markup {
+    html! {
+        section.card #flips {
+            h2.verdict { (wording::headline(report)) }
+            @for line in wording::describe_totals(report) {
+                p { (line) }
+            }
+            @if !report.changes.is_empty() {
+                (changes_table(&report.changes))
+            }
+            @for line in wording::caveats(report) {
+                p { (line) }
+            }
+            p.muted {
+                "These are decisions, not outcomes. "
+                code { "untaken replay --policy" } " plays out what would follow."
+            }
+        }
+    }
+}
+
+fn changes_table(changes: &[WhatIfChange]) -> Markup {
+    let headers = [
+        Header::Text("At"),
+        Header::Text("Change"),
+        Header::Number("Times"),
+        Header::Text("Examples"),
+    ];
+    let max_count = changes.iter().map(|change| change.count).max().unwrap_or(1);
+    let body = html! {
+        tbody {
+            @for change in changes {
+                tr {
+                    td { (change.key.name) }
+                    td.long {
+                        code { (wording::describe_change(&change.key)) }
+                        (chart::meter(change.count as f64 / max_count as f64))
+                    }
+                    td.num { (format_number(change.count)) }
+                    td {
+                        @for &run_id in &change.examples { (run_link(run_id)) " " }
+                    }
+                }
+            }
+        }
+    };
+    scrolling_table("Changes", &headers, body)
 }

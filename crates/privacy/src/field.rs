@@ -1,687 +1,337 @@
-//! What a field's name says about its value. Real ids such as `ada_byron_1815` give nothing away by their shape.
+//! Works out what a field holds from its key.
+//!
+//! The key matters because many personal values cannot be recognised by their shape. Nothing about
+//! `C1001` is personal until it appears under `customer_id`.
+
+mod word_lists;
 
 use untaken_model::Text;
 
+use self::word_lists::*;
 use crate::memo::Memo;
-use crate::words::name_words;
+use crate::name_style::name_words;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Field {
-    #[default]
+/// What the key of a field says about the field's value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FieldKind {
+    /// The key says nothing about the value: `status`.
     Plain,
-    /// The id of a record.
-    Id,
-    /// Just `id`.
+    /// The id of a record: `invoice_id`.
+    RecordId,
+    /// An id whose key does not say what it identifies: `id`.
     BareId,
-    /// An `id` where the object or the tool is about a person.
-    LikelyPerson,
+    /// A bare id in an object that describes a person, or in a tool that deals with people.
+    LikelyPersonId,
+    /// A sum of money or a quantity: `price`.
     Amount,
-    /// A number here is a count of tokens; text here is a credential.
-    Tokens,
-    /// One token. It is a credential, unless it is an object, as a coin is.
+    /// A count of a model's tokens: `max_tokens`. Text under such a key is treated as a credential.
+    TokenCount,
+    /// A single token: `access_token`. A scalar is a credential. An object is not, because it may
+    /// describe something else, such as a cryptocurrency.
     Token,
-    /// A person, such as `customer`: a scalar identifies them, and an object describes them.
-    Party,
-    /// A person's name, each word of which is masked wherever it appears.
+    /// A person: `customer`. A scalar identifies the person, and an object describes them.
+    Person,
+    /// A person's name: `surname`. Each word of the name is masked wherever it appears in the run.
     Name,
-    /// Any other personal detail.
-    Detail,
+    /// Any other personal detail: `email`.
+    PersonalDetail,
+    /// A credential: `password`.
     Secret,
 }
 
-const SECRETS: &[&str] = &[
-    "apikey",
-    "auth",
-    "authorization",
-    "bearer",
-    "cookie",
-    "cookies",
-    "credential",
-    "credentials",
-    "cvc",
-    "cvv",
-    "jwt",
-    "otp",
-    "passcode",
-    "passphrase",
-    "passwd",
-    "password",
-    "pin",
-    "pwd",
-    "secret",
-    "signature",
-];
-const KINDS_OF_KEY: &[&str] = &[
-    "access",
-    "api",
-    "encryption",
-    "license",
-    "private",
-    "session",
-    "signing",
-    "ssh",
-];
-const KINDS_OF_CODE: &[&str] = &[
-    "access",
-    "activation",
-    "backup",
-    "login",
-    "mfa",
-    "recovery",
-    "reset",
-    "security",
-    "sms",
-    "verification",
-];
-/// Beside `token`, these make it a count or a rate.
-const MEASURES: &[&str] = &[
-    "cached",
-    "completion",
-    "first",
-    "input",
-    "max",
-    "num",
-    "output",
-    "per",
-    "prompt",
-    "reasoning",
-    "total",
-];
-const AMOUNTS: &[&str] = &[
-    "amount", "balance", "cents", "cost", "fee", "price", "quantity", "total",
-];
-const DETAILS: &[&str] = &[
-    "addr",
-    "address",
-    "addresses",
-    "age",
-    "bic",
-    "birth",
-    "birthdate",
-    "birthday",
-    "born",
-    "card",
-    "cell",
-    "city",
-    "coordinates",
-    "coords",
-    "dob",
-    "email",
-    "emails",
-    "fax",
-    "gender",
-    "geolocation",
-    "gps",
-    "iban",
-    "iccid",
-    "imei",
-    "imsi",
-    "ip",
-    "lat",
-    "latitude",
-    "licence",
-    "license",
-    "lng",
-    "lon",
-    "longitude",
-    "mail",
-    "mobile",
-    "mrn",
-    "msisdn",
-    "national",
-    "nhs",
-    "nino",
-    "pan",
-    "passport",
-    "phone",
-    "phones",
-    "plate",
-    "postal",
-    "postcode",
-    "routing",
-    "ssn",
-    "street",
-    "tel",
-    "telephone",
-    "wa",
-    "whatsapp",
-    "zip",
-    "zipcode",
-];
-/// The commonest personal fields in German, French, Spanish and Portuguese.
-const DETAILS_ABROAD: &[&str] = &[
-    "adresse",
-    "apellido",
-    "cliente",
-    "correo",
-    "cpf",
-    "direccion",
-    "dni",
-    "endereco",
-    "geburtsdatum",
-    "kunde",
-    "kunden",
-    "kundennummer",
-    "nachname",
-    "nacimiento",
-    "naissance",
-    "nom",
-    "nombre",
-    "nome",
-    "plz",
-    "prenom",
-    "strasse",
-    "telefon",
-    "telefone",
-    "telefono",
-    "usuario",
-    "utilisateur",
-    "vorname",
-];
-/// More of them, which count only in a key that says nothing else.
-const NAMES_ABROAD: &[&str] = &[
-    "achternaam",
-    "cognome",
-    "efternamn",
-    "etunimi",
-    "imie",
-    "naam",
-    "namn",
-    "navn",
-    "nazwisko",
-    "sukunimi",
-    "voornaam",
-    "имя",
-    "фамилия",
-];
-const MORE_DETAILS_ABROAD: &[&str] = &[
-    "aadhaar",
-    "adres",
-    "adress",
-    "bsn",
-    "curp",
-    "geboortedatum",
-    "geboortejaar",
-    "geburtsjahr",
-    "indirizzo",
-    "nascimento",
-    "nascita",
-    "osoite",
-    "personnummer",
-    "pesel",
-    "rua",
-    "straat",
-    "straße",
-    "telefoon",
-    "ulica",
-    "urodzenia",
-    "адрес",
-    "телефон",
-];
-/// In scripts that have no spaces.
-const UNSPACED_NAMES: &[&str] = &["姓名", "名字", "名前", "氏名", "이름", "성명"];
-const UNSPACED_DETAILS: &[&str] = &[
-    "地址",
-    "住址",
-    "住所",
-    "주소",
-    "生日",
-    "出生",
-    "生年月日",
-    "생년월일",
-    "电话",
-    "電話",
-    "手机",
-    "전화",
-    "身份证",
-    "证件",
-];
-const NAMES: &[&str] = &[
-    "firstname",
-    "forename",
-    "fullname",
-    "lastname",
-    "nickname",
-    "surname",
-    "username",
-];
-const KINDS_OF_NAME: &[&str] = &[
-    "display", "family", "first", "full", "given", "last", "legal", "maiden", "middle",
-];
-const PARTIES: &[&str] = &[
-    "account",
-    "acct",
-    "applicant",
-    "approver",
-    "assignee",
-    "attendee",
-    "author",
-    "beneficiary",
-    "borrower",
-    "buyer",
-    "caller",
-    "cardholder",
-    "claimant",
-    "client",
-    "contact",
-    "cust",
-    "customer",
-    "customerid",
-    "driver",
-    "employee",
-    "enduser",
-    "guest",
-    "holder",
-    "member",
-    "owner",
-    "passenger",
-    "patient",
-    "payee",
-    "payer",
-    "people",
-    "person",
-    "principal",
-    "profile",
-    "recipient",
-    "requester",
-    "seller",
-    "sender",
-    "student",
-    "subscriber",
-    "traveler",
-    "traveller",
-    "uid",
-    "user",
-    "userid",
-];
-const IDS: &[&str] = &[
-    "code",
-    "id",
-    "ids",
-    "no",
-    "num",
-    "number",
-    "numbers",
-    "ref",
-    "reference",
-    "sku",
-    "skus",
-    "uuid",
-];
-
-fn is_party(word: &str) -> bool {
-    PARTIES.contains(&word.strip_suffix('s').unwrap_or(word))
-}
-
-/// Whether a tool's name, such as `get_customer`, says that it deals in people.
-pub(crate) fn names_a_party(name: &str) -> bool {
-    name_words(name).iter().any(|word| is_party(word))
-}
-
-impl Field {
+impl FieldKind {
     pub(crate) fn of(key: &str) -> Self {
-        thread_local!(static FIELDS: Memo<Field> = Memo::default());
-        FIELDS.with(|fields| fields.get(key, Self::by_its_words))
+        thread_local!(static CACHE: Memo<FieldKind> = Memo::default());
+        CACHE.with(|cache| cache.get(key, classify_key))
     }
 
-    fn by_its_words(key: &str) -> Self {
-        let words = name_words(key);
-        let has = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
-        let mut from_end = words.iter().rev().map(|word| word.as_str());
-        let (last, before) = (
-            from_end.next().unwrap_or_default(),
-            from_end.next().unwrap_or_default(),
-        );
-        match last {
-            _ if has(SECRETS) || last == "key" && KINDS_OF_KEY.contains(&before) => Self::Secret,
-            "code" if KINDS_OF_CODE.contains(&before) => Self::Secret,
-            "session" | "sid" if before.is_empty() => Self::Secret,
-            "code" if before.is_empty() => Self::Plain,
-            _ if has(&["token", "tokens"]) => match last {
-                _ if has(&["amount", "balance", "price"]) => Self::Amount,
-                _ if has(&["access", "refresh"]) => Self::Token,
-                "token" | "value" if !has(MEASURES) => Self::Token,
-                _ => Self::Tokens,
-            },
-            _ if AMOUNTS.contains(&last) => Self::Amount,
-            // The age of a thing.
-            "days" | "hours" | "minutes" | "seconds" | "s" | "ms"
-                if before == "age" && words.len() <= 3 =>
-            {
-                Self::Plain
-            }
-            _ if has(NAMES) => Self::Name,
-            "name" | "names"
-                if before.is_empty() || is_party(before) || KINDS_OF_NAME.contains(&before) =>
-            {
-                Self::Name
-            }
-            _ if has(DETAILS)
-                || has(DETAILS_ABROAD)
-                || key.contains("last4")
-                || (before, last) == ("last", "four") =>
-            {
-                Self::Detail
-            }
-            _ if is_party(last) => Self::Party,
-            _ if IDS.contains(&last)
-                && (is_party(before)
-                    || matches!(before, "tax" | "security" | "sort" | "insurance")) =>
-            {
-                Self::Detail
-            }
-            "id" | "ids" | "uuid" if before.is_empty() => Self::BareId,
-            _ if IDS.contains(&last) => Self::Id,
-            _ if has(&["amount", "wei"]) => Self::Amount,
-            _ if has(NAMES_ABROAD) || UNSPACED_NAMES.iter().any(|name| key.contains(name)) => {
-                Self::Name
-            }
-            _ if has(MORE_DETAILS_ABROAD)
-                || UNSPACED_DETAILS.iter().any(|name| key.contains(name)) =>
-            {
-                Self::Detail
-            }
-            _ => Self::Plain,
+    /// True if everything nested in such a field is as sensitive as the field itself. For example,
+    /// `address.flat` is personal because `address` is.
+    pub(crate) fn applies_to_children(self) -> bool {
+        matches!(self, Self::Name | Self::PersonalDetail | Self::Secret)
+    }
+}
+
+/// Applies the rules in order. The first rule that fits decides.
+fn classify_key(key: &str) -> FieldKind {
+    let words = name_words(key);
+    let key = KeyWords::new(key, &words);
+
+    if key.is_secret() {
+        return FieldKind::Secret;
+    }
+    // `product_code` is an id, but a bare `code` may be anything, such as a one-time password.
+    if key.is_single_word() && key.last == "code" {
+        return FieldKind::Plain;
+    }
+    if key.has_any(&["token", "tokens"]) {
+        return key.kind_of_token();
+    }
+    if AMOUNTS.contains(&key.last) {
+        return FieldKind::Amount;
+    }
+    if key.is_age_of_thing() {
+        return FieldKind::Plain;
+    }
+    if key.is_person_name() {
+        return FieldKind::Name;
+    }
+    if key.is_personal_detail() {
+        return FieldKind::PersonalDetail;
+    }
+    if is_person_role(key.last) {
+        return FieldKind::Person;
+    }
+    if IDS.contains(&key.last) {
+        return key.kind_of_id();
+    }
+    if key.has_any(&["amount", "wei"]) {
+        return FieldKind::Amount;
+    }
+    if key.has_any(FALLBACK_NAMES) || key.has_any_substring(CJK_NAMES) {
+        return FieldKind::Name;
+    }
+    if key.has_any(FALLBACK_PERSONAL_DETAILS) || key.has_any_substring(CJK_PERSONAL_DETAILS) {
+        return FieldKind::PersonalDetail;
+    }
+    FieldKind::Plain
+}
+
+/// A key that has been split into lower-case words.
+struct KeyWords<'k> {
+    key: &'k str,
+    words: &'k [Text],
+    /// The last word, which is usually the noun: `id` in `invoice_id`.
+    last: &'k str,
+    /// The word before the last: `invoice` in `invoice_id`. It is empty if the key has one word.
+    qualifier: &'k str,
+}
+
+impl<'k> KeyWords<'k> {
+    fn new(key: &'k str, words: &'k [Text]) -> Self {
+        let mut from_end = words.iter().rev().map(Text::as_str);
+        let last = from_end.next().unwrap_or_default();
+        let qualifier = from_end.next().unwrap_or_default();
+        Self {
+            key,
+            words,
+            last,
+            qualifier,
         }
     }
 
-    /// Whether everything beneath such a field is as sensitive as the field.
-    pub(crate) fn is_inherited(self) -> bool {
-        matches!(self, Self::Name | Self::Detail | Self::Secret)
+    fn is_single_word(&self) -> bool {
+        self.qualifier.is_empty()
+    }
+
+    fn has_any(&self, list: &[&str]) -> bool {
+        self.words.iter().any(|word| list.contains(&word.as_str()))
+    }
+
+    fn has_any_substring(&self, list: &[&str]) -> bool {
+        list.iter().any(|substring| self.key.contains(substring))
+    }
+
+    fn is_secret(&self) -> bool {
+        if self.has_any(SECRETS) {
+            return true;
+        }
+        match self.last {
+            "key" => SECRET_KEY_QUALIFIERS.contains(&self.qualifier),
+            "code" => SECRET_CODE_QUALIFIERS.contains(&self.qualifier),
+            "session" | "sid" => self.is_single_word(),
+            _ => false,
+        }
+    }
+
+    /// Tells apart `token_balance` (an amount), `refresh_tokens` and `card_token` (credentials),
+    /// and `max_tokens` (a count).
+    fn kind_of_token(&self) -> FieldKind {
+        if self.has_any(&["amount", "balance", "price"]) {
+            return FieldKind::Amount;
+        }
+        if self.has_any(&["access", "refresh"]) {
+            return FieldKind::Token;
+        }
+        if matches!(self.last, "token" | "value") && !self.has_any(TOKEN_COUNT_QUALIFIERS) {
+            return FieldKind::Token;
+        }
+        FieldKind::TokenCount
+    }
+
+    /// True for `age_days` or `cache_age_ms`. A person's age is not given in such short units.
+    fn is_age_of_thing(&self) -> bool {
+        const SHORT_UNITS: &[&str] = &["days", "hours", "minutes", "seconds", "s", "ms"];
+        self.qualifier == "age" && SHORT_UNITS.contains(&self.last) && self.words.len() <= 3
+    }
+
+    /// True for `surname`, `name`, `customer_name` or `first_name`.
+    fn is_person_name(&self) -> bool {
+        if self.has_any(NAMES) {
+            return true;
+        }
+        if !matches!(self.last, "name" | "names") {
+            return false;
+        }
+        self.is_single_word()
+            || is_person_role(self.qualifier)
+            || NAME_QUALIFIERS.contains(&self.qualifier)
+    }
+
+    fn is_personal_detail(&self) -> bool {
+        let is_last_digits_of_card =
+            self.key.contains("last4") || (self.qualifier == "last" && self.last == "four");
+        self.has_any(PERSONAL_DETAILS)
+            || self.has_any(FOREIGN_PERSONAL_DETAILS)
+            || is_last_digits_of_card
+    }
+
+    /// Tells apart `customer_id` and `tax_number` (personal), `id` (bare), and `invoice_id`.
+    fn kind_of_id(&self) -> FieldKind {
+        const PERSONAL_NUMBERS: &[&str] = &["tax", "security", "sort", "insurance"];
+        if is_person_role(self.qualifier) || PERSONAL_NUMBERS.contains(&self.qualifier) {
+            return FieldKind::PersonalDetail;
+        }
+        if self.is_single_word() && matches!(self.last, "id" | "ids" | "uuid") {
+            return FieldKind::BareId;
+        }
+        FieldKind::RecordId
     }
 }
 
-/// Whether a key says which kind of record its value is the id of, and that is no person's document.
-pub(crate) fn names_a_record(key: &str) -> bool {
-    const RECORDS: &[&str] = &[
-        "appointment",
-        "article",
-        "asin",
-        "asset",
-        "barcode",
-        "batch",
-        "bill",
-        "booking",
-        "build",
-        "call",
-        "campaign",
-        "cart",
-        "case",
-        "channel",
-        "charge",
-        "chunk",
-        "claim",
-        "comment",
-        "commit",
-        "confirmation",
-        "contract",
-        "conversation",
-        "coupon",
-        "delivery",
-        "deployment",
-        "dispute",
-        "doc",
-        "ean",
-        "entry",
-        "event",
-        "file",
-        "flight",
-        "folder",
-        "gtin",
-        "incident",
-        "invoice",
-        "isbn",
-        "issue",
-        "item",
-        "job",
-        "listing",
-        "meeting",
-        "message",
-        "model",
-        "mutation",
-        "note",
-        "offer",
-        "order",
-        "package",
-        "page",
-        "parcel",
-        "part",
-        "payment",
-        "payout",
-        "plan",
-        "pnr",
-        "post",
-        "product",
-        "project",
-        "purchase",
-        "quote",
-        "receipt",
-        "record",
-        "refund",
-        "report",
-        "request",
-        "reservation",
-        "response",
-        "return",
-        "room",
-        "row",
-        "run",
-        "sha",
-        "shipment",
-        "sku",
-        "span",
-        "store",
-        "subscription",
-        "task",
-        "thread",
-        "ticket",
-        "trace",
-        "tracking",
-        "transaction",
-        "transfer",
-        "trip",
-        "txn",
-        "upc",
-        "variant",
-        "version",
-        "voucher",
-        "warehouse",
-    ];
-    name_words(key)
-        .iter()
-        .any(|word| RECORDS.contains(&word.strip_suffix('s').unwrap_or(word)))
+fn without_plural_s(word: &str) -> &str {
+    word.strip_suffix('s').unwrap_or(word)
 }
 
-/// Whether many people have the same value under this key, so that it identifies none of them.
-pub(crate) fn is_shared_detail(key: &str) -> bool {
-    const SHARED: &[&str] = &[
-        "age",
-        "city",
-        "country",
-        "county",
-        "gender",
-        "nationality",
-        "postal",
-        "postcode",
-        "province",
-        "region",
-        "state",
-        "town",
-        "zip",
-        "zipcode",
-    ];
-    name_words(key)
-        .iter()
-        .any(|word| SHARED.contains(&word.as_str()))
+fn is_person_role(word: &str) -> bool {
+    PERSON_ROLES.contains(&without_plural_s(word))
 }
 
-/// Whether a number under this key is a sum or a quantity. `value` is one only inside such a field.
-/// Cold files are checked with this and [`names_an_id`], so the answers of both are a stored format.
+fn has_word_in(key: &str, list: &[&str]) -> bool {
+    let words = name_words(key);
+    words.iter().any(|word| list.contains(&word.as_str()))
+}
+
+/// True if a number under this key is a sum of money or a quantity. The key `value` does not count,
+/// because it holds an amount only when it is nested in a field that does.
+///
+/// Files in the cold tier are verified with this function and with [`names_an_id`], so the results
+/// of both are part of the stored format and must not change.
 pub fn names_an_amount(key: &str) -> bool {
-    Field::of(key) == Field::Amount
+    FieldKind::of(key) == FieldKind::Amount
 }
 
+/// True for keys such as `id` and `invoice_id`, but not for a person's id such as `customer_id`.
 pub fn names_an_id(key: &str) -> bool {
-    matches!(Field::of(key), Field::Id | Field::BareId)
+    matches!(FieldKind::of(key), FieldKind::RecordId | FieldKind::BareId)
 }
 
-/// Whether this could be a currency's code.
+/// True for three letters, such as `EUR`, under a key that has the word `currency`.
 pub fn is_currency(key: &str, text: &str) -> bool {
     text.len() == 3
-        && text.bytes().all(|it| it.is_ascii_alphabetic())
-        && name_words(key).iter().any(|it| it == "currency")
+        && text.bytes().all(|byte| byte.is_ascii_alphabetic())
+        && has_word_in(key, &["currency"])
 }
 
-/// Whether a map under this key is keyed by people, as `users` and `spend_by_customer` are.
+/// True if a name has a word for a person, as the tool name `get_customer` does.
+pub(crate) fn refers_to_person(name: &str) -> bool {
+    name_words(name).iter().any(|word| is_person_role(word))
+}
+
+/// True if a key has a word for a kind of record, as `order_number` does.
+pub(crate) fn refers_to_record(key: &str) -> bool {
+    let words = name_words(key);
+    words
+        .iter()
+        .any(|word| RECORD_KINDS.contains(&without_plural_s(word)))
+}
+
+/// True for a key such as `city`, whose value is shared by too many people to identify any of them.
+pub(crate) fn is_shared_detail(key: &str) -> bool {
+    has_word_in(key, SHARED_DETAILS)
+}
+
+/// True if the keys of a map under this key are people, as for `users` or `spend_by_customer`.
 pub(crate) fn is_keyed_by_people(key: &str) -> bool {
-    match &name_words(key)[..] {
-        [.., by, party] if by == "by" || by == "per" => is_party(party),
-        [.., parties] => parties.ends_with('s') && is_party(parties),
-        [] => false,
+    let words = name_words(key);
+    let key = KeyWords::new(key, &words);
+    let is_grouping = matches!(key.qualifier, "by" | "per");
+    let is_plural = key.last.ends_with('s');
+    (is_grouping || is_plural) && is_person_role(key.last)
+}
+
+/// True if a key has a word that programmers commonly use in keys. Such a key is part of a schema,
+/// and is not data such as a user name.
+pub(crate) fn is_common_key(key: &str) -> bool {
+    FieldKind::of(key) != FieldKind::Plain || has_word_in(key, COMMON_KEY_WORDS)
+}
+
+/// True if a key holds the id of a person. `customer_id` does, and `email` does not.
+pub(crate) fn is_person_id_key(key: &str) -> bool {
+    entity_kind(key).is_some_and(|kind| is_person_role(&kind))
+}
+
+/// Returns the kind of thing that a key refers to, such as `invoice` for `latest_invoice_id`.
+pub(crate) fn entity_kind(key: &str) -> Option<Text> {
+    thread_local!(static CACHE: Memo<Option<Text>> = Memo::default());
+    CACHE.with(|cache| cache.get(key, entity_kind_uncached))
+}
+
+fn entity_kind_uncached(key: &str) -> Option<Text> {
+    let mut words = name_words(key).into_iter();
+    let noun = words.rfind(|word| !IDS.contains(&word.as_str()))?;
+    // `orders` becomes `order`. Removing the `s` would spoil words such as `address`, `status`,
+    // `analysis` and `batches`, so a word with one of those endings is left as it is.
+    if let Some(singular) = noun.strip_suffix('s')
+        && singular.len() > 2
+        && !singular.ends_with(['s', 'u', 'i', 'e'])
+    {
+        return Some(singular.into());
     }
-}
-
-/// Whether a key has a word that fields are commonly named with.
-pub(crate) fn is_familiar(key: &str) -> bool {
-    const COMMON: &[&str] = &[
-        "action",
-        "after",
-        "before",
-        "destination",
-        "end",
-        "from",
-        "input",
-        "new",
-        "old",
-        "origin",
-        "output",
-        "start",
-        "to",
-        "arn",
-        "at",
-        "body",
-        "category",
-        "content",
-        "count",
-        "created",
-        "currency",
-        "data",
-        "date",
-        "description",
-        "details",
-        "error",
-        "errors",
-        "invoice",
-        "is",
-        "item",
-        "items",
-        "key",
-        "kind",
-        "label",
-        "limit",
-        "list",
-        "message",
-        "metadata",
-        "name",
-        "next",
-        "order",
-        "orders",
-        "page",
-        "path",
-        "payment",
-        "product",
-        "query",
-        "reason",
-        "records",
-        "region",
-        "request",
-        "response",
-        "result",
-        "results",
-        "size",
-        "source",
-        "state",
-        "status",
-        "subject",
-        "success",
-        "tags",
-        "target",
-        "text",
-        "time",
-        "title",
-        "type",
-        "updated",
-        "url",
-        "value",
-        "values",
-        "version",
-    ];
-    Field::of(key) != Field::Plain
-        || name_words(key)
-            .iter()
-            .any(|word| COMMON.contains(&word.as_str()))
-}
-
-/// The kind of record that a key names: `invoice` for `latest_invoice_id`.
-pub(crate) fn subject(key: &str) -> Option<Text> {
-    thread_local!(static SUBJECTS: Memo<Option<Text>> = Memo::default());
-    SUBJECTS.with(|subjects| {
-        subjects.get(key, |key| {
-            let word = name_words(key)
-                .into_iter()
-                .rfind(|word| !IDS.contains(&word.as_str()))?;
-            Some(
-                word.strip_suffix('s')
-                    .filter(|one| one.len() > 2 && !one.ends_with(['s', 'u', 'i', 'e']))
-                    .map_or(word.clone(), Text::from),
-            )
-        })
-    })
-}
-
-/// Whether a key names a person by an id, as `customer_id` does and `email` does not.
-pub(crate) fn is_party_id(key: &str) -> bool {
-    subject(key).is_some_and(|subject| is_party(&subject))
+    Some(noun)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Field::{self, *};
+    use super::FieldKind;
+
+    /// `keys` is a list that is separated by whitespace.
+    fn check(expected: FieldKind, keys: &str) {
+        for key in keys.split_whitespace() {
+            assert_eq!(FieldKind::of(key), expected, "{key}");
+        }
+    }
 
     #[test]
-    fn fields_are_classified_by_name() {
-        for (expected, keys) in [
-            (
-                Secret,
-                "password X-Api-Key http.request.header.authorization client_secret",
-            ),
-            (
-                Tokens,
-                "max_tokens llm.token_count.total time_to_first_token max_new_token",
-            ),
-            (
-                Token,
-                "token access_token card_token refresh_tokens tokenValue",
-            ),
-            (Name, "name firstName customer_name surname"),
-            (
-                Detail,
-                "user_id kagent.user_id customerId account_number address1 zip date_of_birth last_four card_last4 wa_id kunden_id age age_years coordinates nhs_number insurance_number",
-            ),
-            (Party, "customer passengers userid"),
-            (
-                Amount,
-                "amount amount_cents gift_card_balance token_amount amount_in_token amountIn value_wei",
-            ),
-            (Id, "invoice_id item_ids flight_number"),
-            (BareId, "id"),
-            (
-                Plain,
-                "status tool_name query idempotency_key age_days cache_age_ms",
-            ),
-        ] {
-            keys.split(' ')
-                .for_each(|key| assert_eq!(Field::of(key), expected, "{key}"));
-        }
+    fn fields_are_classified_by_key() {
+        check(
+            FieldKind::Secret,
+            "password X-Api-Key http.request.header.authorization client_secret",
+        );
+        check(
+            FieldKind::TokenCount,
+            "max_tokens llm.token_count.total time_to_first_token max_new_token",
+        );
+        check(
+            FieldKind::Token,
+            "token access_token card_token refresh_tokens tokenValue",
+        );
+        check(FieldKind::Name, "name firstName customer_name surname");
+        check(
+            FieldKind::PersonalDetail,
+            "user_id kagent.user_id customerId account_number address1 zip date_of_birth last_four
+             card_last4 wa_id kunden_id age age_years coordinates nhs_number insurance_number",
+        );
+        check(FieldKind::Person, "customer passengers userid");
+        check(
+            FieldKind::Amount,
+            "amount amount_cents gift_card_balance token_amount amount_in_token amountIn value_wei",
+        );
+        check(FieldKind::RecordId, "invoice_id item_ids flight_number");
+        check(FieldKind::BareId, "id");
+        check(
+            FieldKind::Plain,
+            "status tool_name query idempotency_key age_days cache_age_ms",
+        );
     }
 }

@@ -1,33 +1,43 @@
-//! Raw content, and the only ways out of it.
+//! Holds the raw content of runs, and controls how that content may be stored.
 //!
-//! A [`Raw`] value can be walked, compared and searched, but has no `Display`, no `Serialize` and no accessor for its
-//! text. It leaves this crate as a summary, from a [`Summariser`], or encrypted, from an [`ObjectKey`].
+//! A [`Raw`] value can be walked, compared and searched, but it has no `Display`, no `Serialize`
+//! and no accessor for its text. It can therefore be stored in only two forms: as a summary, which
+//! a [`Summariser`] writes, or as a block that an [`ObjectKey`] has encrypted. The one deliberate
+//! exception is [`Summariser::disclose`], which writes whole values for replay fixtures.
 
+pub mod big_int;
+mod cipher;
+mod date;
 mod detect;
 mod field;
 mod identifier;
-mod json;
+mod json_repair;
 mod keys;
-pub mod long;
 mod matching;
 mod memo;
+mod name_style;
 mod ordinary;
+mod pattern;
+mod phrases;
 mod prose;
 mod raw;
 mod record_id;
+mod root_key;
 mod rules;
 mod seal;
 mod summary;
 mod words;
 
+pub use cipher::KeyError;
 pub use field::{is_currency, names_an_amount, names_an_id};
 pub use identifier::Identifier;
-pub use json::mend_json;
-pub use keys::{KeyError, Keys, RootKey};
+pub use json_repair::repair_json;
+pub use keys::Keys;
 pub use matching::{ValueId, ValueIndex};
 pub use memo::Memo;
+pub use name_style::name_words;
 pub use raw::{Raw, Segment, is_redaction};
+pub use root_key::RootKey;
 pub use rules::{Patterns, PrivacyRules};
-pub use seal::{ObjectKey, Packed, Plaintext};
-pub use summary::{Context, Disclosure, Line, Prose, Summariser, is_summary};
-pub use words::name_words;
+pub use seal::{CompressedBlock, ObjectKey, Plaintext};
+pub use summary::{Context, Disclosure, Line, ProseAuthor, Summariser, SummaryLimits, is_summary};

@@ -1,276 +1,334 @@
-//! Finds where a value reappears, without showing the value to the caller.
+//! Finds where the values of tool arguments also appear in results and messages. This is how
+//! influences are inferred. The caller is given an id for each value, and never the value itself.
 
+use foldhash::HashSet;
 use untaken_model::Text;
 
-use crate::Raw;
-use crate::raw::Node;
-use crate::words::{Cut, MAX_WORDS, Phrase, Phrases, Word, Words};
+use crate::phrases::{MAX_PHRASE_WORDS, Phrase, PhraseMap};
+use crate::raw::{Node, Raw};
+use crate::words::{Split, Words};
 
-/// Stands for one value in a [`ValueIndex`]. Ids count up from zero.
-pub type ValueId = usize;
-
-/// The distinctive values that a run's steps used. Add them all, then search each source once.
-#[derive(Default)]
-pub struct ValueIndex {
-    phrases: Phrases<ValueId>,
-    /// By id: whether the value is one ordinary word, which would match the prose of any document by chance.
-    is_plain_word: Vec<bool>,
-    /// The sizes of values that are too long to search for, which match only when copied whole.
-    long_sizes: foldhash::HashSet<usize>,
-}
-
-/// This many words in a row do not recur by chance.
+/// A passage is this many words in a row, which is too many to recur by chance.
 const PASSAGE_WORDS: usize = 7;
+/// The most passages that are taken from one value.
 const MAX_PASSAGES: usize = 400;
+const MIN_ID_BYTES: usize = 5;
 
-const COMMONPLACE: &[&str] = &[
+/// Values that are so common that a match says nothing about where they came from.
+const COMMON_VALUES: &[&str] = &[
     "all", "and", "any", "are", "asc", "but", "can", "default", "desc", "error", "false", "for",
     "json", "new", "none", "not", "null", "off", "one", "other", "success", "text", "the", "true",
     "two", "unknown", "was", "yes", "you",
 ];
 
+/// Stands for one value in a [`ValueIndex`]. Ids count up from zero.
+pub type ValueId = usize;
+
+/// Where in a result a value has to appear in order to match.
+#[derive(Clone, Copy, PartialEq)]
+enum MatchScope {
+    Anywhere,
+    /// The value must be the whole text of a field. This applies to a single lower-case word such
+    /// as `refund`, which would match the prose of many documents by chance.
+    WholeField,
+}
+
+/// The distinctive values that a run's steps used. Add all of the values first, and then search
+/// each possible source once.
+#[derive(Default)]
+pub struct ValueIndex {
+    ids_by_phrase: PhraseMap<ValueId>,
+    scopes_by_id: Vec<MatchScope>,
+    /// The sizes in bytes of the values that have too many words to be found inside a text. Such a
+    /// value matches only a field that is a copy of the whole value.
+    long_value_sizes: HashSet<usize>,
+}
+
 impl ValueIndex {
-    /// How many distinct values there are.
+    /// The number of distinct values.
     pub fn count(&self) -> usize {
-        self.is_plain_word.len()
+        self.scopes_by_id.len()
     }
 
-    /// Adds the value of an argument named `key` if it is distinctive, and the ids and passages inside it if it is prose.
-    pub fn add(&mut self, key: Raw<'_>, value: Raw<'_>, added: &mut impl FnMut(ValueId)) {
-        value.with_text(|text| {
-            let Some(phrase) = Phrase::new(text, Cut::Whole) else {
-                return;
+    /// Adds the value of the argument named `key`, if the value is distinctive. If the value has
+    /// several words, its ids and passages are added too. `on_added` is called with each
+    /// [`ValueId`].
+    pub fn add(&mut self, key: Raw<'_>, value: Raw<'_>, on_added: &mut impl FnMut(ValueId)) {
+        let key = key.text().unwrap_or_default();
+        value.with_text(|text| self.add_scalar(key, value, text, on_added));
+    }
+
+    /// `text` is `value` written as text.
+    fn add_scalar(
+        &mut self,
+        key: &str,
+        value: Raw<'_>,
+        text: &str,
+        on_added: &mut impl FnMut(ValueId),
+    ) {
+        let Some(phrase) = Phrase::from_text(text, Split::Coarse) else {
+            return;
+        };
+        if is_distinctive_value(value, text) {
+            let scope = if phrase.word_count == 1 && text.chars().all(char::is_lowercase) {
+                MatchScope::WholeField
+            } else {
+                MatchScope::Anywhere
             };
-            let characters = text
-                .chars()
-                .filter(|character| character.is_alphanumeric())
-                .take(3)
-                .count();
-            if characters == 2 && !text.is_ascii()
-                || characters == 3 && value.among(COMMONPLACE).is_none()
-            {
-                added(self.insert(
-                    phrase,
-                    phrase.words == 1 && text.chars().all(char::is_lowercase),
-                ));
-            } else if let Some(phrase) = small_number(key.text().unwrap_or_default(), value) {
-                added(self.insert(phrase, false));
-            }
-            if phrase.words > MAX_WORDS {
-                self.long_sizes.insert(text.len());
-            }
-            if phrase.words > 1 {
-                let words: Vec<_> = Words::new(text, Cut::Whole).collect();
-                let phrase_of = |words: &[Word]| Phrase::of(words.iter().map(|word| word.hash));
-                let ids = words
-                    .chunks(1)
-                    .filter(|word| is_id(&text[word[0].span.clone()]));
-                let passages = words.windows(PASSAGE_WORDS).take(MAX_PASSAGES);
-                ids.chain(passages)
-                    .filter_map(phrase_of)
-                    .for_each(|part| added(self.insert(part, false)));
-            }
-        });
-    }
-
-    /// Adds the ids in a sentence.
-    pub fn add_ids_in(&mut self, prose: Raw<'_>, added: &mut impl FnMut(ValueId)) {
-        let mut rest = prose.text().unwrap_or_default();
-        // Most words could be no id, and skipping them costs far less than cutting them.
-        while let Some(at) = rest.bytes().position(marks_an_id) {
-            let from = rest[..at]
-                .bytes()
-                .rposition(|it| it.is_ascii_whitespace())
-                .unwrap_or(0);
-            let to = rest[at..]
-                .bytes()
-                .position(|it| it.is_ascii_whitespace())
-                .map_or(rest.len(), |it| at + it);
-            let text = &rest[from..to];
-            let ids = Words::new(text, Cut::Whole).filter(|word| is_id(&text[word.span.clone()]));
-            ids.filter_map(|id| Phrase::of([id.hash].into_iter()))
-                .for_each(|id| added(self.insert(id, false)));
-            rest = &rest[to..];
+            on_added(self.insert(phrase, scope));
+        } else if let Some(keyed_number) = two_digit_number_with_key(key, value) {
+            on_added(self.insert(keyed_number, MatchScope::Anywhere));
+        }
+        if phrase.word_count > MAX_PHRASE_WORDS {
+            self.long_value_sizes.insert(text.len());
+        }
+        if phrase.word_count > 1 {
+            self.add_ids_and_passages(text, on_added);
         }
     }
 
-    fn insert(&mut self, phrase: Phrase, is_plain_word: bool) -> ValueId {
-        let id = self.phrases.insert(phrase, self.count());
-        if id == self.count() {
-            self.is_plain_word.push(is_plain_word);
+    fn add_ids_and_passages(&mut self, text: &str, on_added: &mut impl FnMut(ValueId)) {
+        let words: Vec<_> = Words::new(text, Split::Coarse).collect();
+        for word in &words {
+            if looks_like_id(&text[word.span.clone()]) {
+                let phrase = Phrase::from_word_hash(word.hash);
+                on_added(self.insert(phrase, MatchScope::Anywhere));
+            }
+        }
+        for passage in words.windows(PASSAGE_WORDS).take(MAX_PASSAGES) {
+            if let Some(phrase) = Phrase::from_words(passage) {
+                on_added(self.insert(phrase, MatchScope::Anywhere));
+            }
+        }
+    }
+
+    /// Adds only the words of `prose` that look like ids, such as `INV-20931`. `on_added` is called
+    /// with the [`ValueId`] of each.
+    pub fn add_ids_in(&mut self, prose: Raw<'_>, on_added: &mut impl FnMut(ValueId)) {
+        let is_space = |byte: u8| byte.is_ascii_whitespace();
+        let mut rest = prose.text().unwrap_or_default();
+        // Most words cannot be ids, and skipping them is much cheaper than hashing them. So jump
+        // to the next digit or `@`, and split only the text between the spaces around it.
+        while let Some(position) = rest.bytes().position(is_digit_or_at_sign) {
+            let start = rest[..position].bytes().rposition(is_space).unwrap_or(0);
+            let end = match rest[position..].bytes().position(is_space) {
+                Some(distance) => position + distance,
+                None => rest.len(),
+            };
+            let chunk = &rest[start..end];
+            for word in Words::new(chunk, Split::Coarse) {
+                if looks_like_id(&chunk[word.span]) {
+                    let phrase = Phrase::from_word_hash(word.hash);
+                    on_added(self.insert(phrase, MatchScope::Anywhere));
+                }
+            }
+            rest = &rest[end..];
+        }
+    }
+
+    /// Returns the id of the phrase, which is a new id unless the phrase was added before.
+    fn insert(&mut self, phrase: Phrase, scope: MatchScope) -> ValueId {
+        let next_id = self.count();
+        let id = self.ids_by_phrase.insert_if_absent(phrase, next_id);
+        if id == next_id {
+            self.scopes_by_id.push(scope);
         }
         id
     }
 
-    /// Reports the values in a result, some of them more than once.
-    pub fn find_in_result(&self, result: Raw<'_>, found: &mut impl FnMut(ValueId)) {
-        if !self.phrases.is_empty() {
-            self.find_under("", result, found);
+    /// Calls `on_match` for each value that appears in a result, possibly more than once.
+    pub fn find_in_result(&self, result: Raw<'_>, on_match: &mut impl FnMut(ValueId)) {
+        if !self.ids_by_phrase.is_empty() {
+            self.find_in_field("", result, on_match);
         }
     }
 
-    /// Reports the values in what the user wrote. There an ordinary word counts.
-    pub fn find_in_message(&self, message: Raw<'_>, found: &mut impl FnMut(ValueId)) {
+    /// Calls `on_match` for each value that appears in a user's message. Unlike in a result, a
+    /// single lower-case word matches anywhere in the text.
+    pub fn find_in_message(&self, message: Raw<'_>, on_match: &mut impl FnMut(ValueId)) {
+        if self.ids_by_phrase.is_empty() {
+            return;
+        }
         match message.text() {
-            Some(text) if !self.phrases.is_empty() => {
-                self.phrases.scan(text, Cut::Whole, |_, id| found(id))
-            }
-            _ => self.find_in_result(message, found),
+            Some(text) => self
+                .ids_by_phrase
+                .scan(text, Split::Coarse, |_, id| on_match(id)),
+            None => self.find_in_field("", message, on_match),
         }
     }
 
-    fn find_under(&self, key: &str, value: Raw<'_>, found: &mut impl FnMut(ValueId)) {
+    fn find_in_field(&self, key: &str, value: Raw<'_>, on_match: &mut impl FnMut(ValueId)) {
         match value.0 {
-            Node::List(items) => items
-                .iter()
-                .for_each(|&item| self.find_under(key, item, found)),
-            Node::Map(fields) => {
-                for &(key, value) in fields {
-                    // Records are often keyed by their ids.
-                    if key.bytes().any(|byte| byte.is_ascii_digit()) {
-                        self.find_in_text(key, found);
-                    }
-                    self.find_under(key, value, found);
+            Node::List(items) => {
+                for &item in items {
+                    self.find_in_field(key, item, on_match);
                 }
             }
-            // An HTTP status is in every result, and is not where a limit of 200 came from.
+            Node::Map(fields) => {
+                for &(child_key, child) in fields {
+                    // Records are often keyed by their ids, as in `{"card_7": {…}}`.
+                    if child_key.bytes().any(|byte| byte.is_ascii_digit()) {
+                        self.find_in_text(child_key, on_match);
+                    }
+                    self.find_in_field(child_key, child, on_match);
+                }
+            }
+            // Many results have an HTTP status, and that is not the source of a page size of 200.
             Node::Integer(100..600) if key.starts_with("status") || key == "code" => {}
-            _ => match small_number(key, value) {
-                Some(phrase) => self.phrases.get(phrase).into_iter().for_each(found),
-                None => value
-                    .with_text(|text| self.find_in_text(text, found))
-                    .unwrap_or_default(),
-            },
+            _ => self.find_in_scalar(key, value, on_match),
         }
     }
 
-    fn find_in_text(&self, text: &str, found: &mut impl FnMut(ValueId)) {
-        self.phrases.scan(text, Cut::Whole, |span, id| {
-            if !self.is_plain_word[id] || span.len() == text.len() {
-                found(id);
+    fn find_in_scalar(&self, key: &str, value: Raw<'_>, on_match: &mut impl FnMut(ValueId)) {
+        if let Some(keyed_number) = two_digit_number_with_key(key, value) {
+            if let Some(id) = self.ids_by_phrase.get(keyed_number) {
+                on_match(id);
+            }
+            return;
+        }
+        value.with_text(|text| self.find_in_text(text, on_match));
+    }
+
+    fn find_in_text(&self, text: &str, on_match: &mut impl FnMut(ValueId)) {
+        self.ids_by_phrase.scan(text, Split::Coarse, |span, id| {
+            if self.scopes_by_id[id] == MatchScope::Anywhere || span.len() == text.len() {
+                on_match(id);
             }
         });
-        if !self.long_sizes.is_empty() && self.long_sizes.contains(&text.len()) {
-            Phrase::new(text, Cut::Whole)
-                .and_then(|phrase| self.phrases.get(phrase))
-                .into_iter()
-                .for_each(found);
+        let may_be_long_value =
+            !self.long_value_sizes.is_empty() && self.long_value_sizes.contains(&text.len());
+        if may_be_long_value
+            && let Some(phrase) = Phrase::from_text(text, Split::Coarse)
+            && let Some(id) = self.ids_by_phrase.get(phrase)
+        {
+            on_match(id);
         }
     }
 }
 
-/// Whether a word could only have been copied, as an id, an address or a long number is.
-fn is_id(word: &str) -> bool {
-    word.len() >= 5 && word.bytes().any(marks_an_id)
+/// True if a value has at least three letters or digits and is not a common value. Two are enough
+/// in text that is not ASCII, such as the name `王伟`.
+fn is_distinctive_value(value: Raw<'_>, text: &str) -> bool {
+    let alphanumerics = text.chars().filter(|character| character.is_alphanumeric());
+    match alphanumerics.take(3).count() {
+        0 | 1 => false,
+        2 => !text.is_ascii(),
+        _ => value.among(COMMON_VALUES).is_none(),
+    }
 }
 
-fn marks_an_id(byte: u8) -> bool {
+/// True for a word that must have been copied from somewhere, such as an id, an email address or a
+/// long number.
+fn looks_like_id(word: &str) -> bool {
+    word.len() >= MIN_ID_BYTES && word.bytes().any(is_digit_or_at_sign)
+}
+
+fn is_digit_or_at_sign(byte: u8) -> bool {
     byte.is_ascii_digit() || byte == b'@'
 }
 
-/// Two digits match by chance too often, unless the field's name matches as well.
-fn small_number(key: &str, value: Raw<'_>) -> Option<Phrase> {
-    let number = (!value.is_text())
-        .then(|| value.integer())
-        .flatten()
-        .filter(|number| (10..100).contains(number))?;
-    let word = Text::from_iter([key, "_", itoa::Buffer::new().format(number)]);
-    Phrase::new(&word, Cut::Whole).filter(|_| !key.is_empty())
+/// Joins a two-digit number to its key, so that `{"amount": 49}` becomes the word `amount_49`. Two
+/// digits alone would too often match by chance, for example in `{"seats": 49}`.
+fn two_digit_number_with_key(key: &str, value: Raw<'_>) -> Option<Phrase> {
+    if value.is_text() || key.is_empty() {
+        return None;
+    }
+    let number = value.integer()?;
+    if !(10..100).contains(&number) {
+        return None;
+    }
+    let mut word = Text::from(key);
+    word.push('_');
+    word.push_str(itoa::Buffer::new().format(number));
+    Phrase::from_text(&word, Split::Coarse)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_ids_in_prose_are_its_words_with_a_digit_or_an_at() {
-        let prose = "HAT136, é(INV-20931/zoë1984)\n$4,900.00 for 12 nights\u{a0}订单A7731 to dana@example.com";
+    /// True if the value of any argument is found in the result. Both are given as JSON.
+    fn is_found(arguments: &str, result: &str) -> bool {
+        let arena = bumpalo::Bump::new();
         let mut index = ValueIndex::default();
-        index.add_ids_in(prose.into(), &mut |_| {});
-        let mut found = Vec::new();
-        index
-            .phrases
-            .scan(prose, Cut::Whole, |span, _| found.push(&prose[span]));
-        assert_eq!(
-            found,
-            [
-                "HAT136",
-                "INV-20931",
-                "zoë1984",
-                "4,900.00",
-                "A7731",
-                "dana@example.com"
-            ]
-        );
+        for (key, value) in Raw::from(arguments).json(&arena).entries() {
+            index.add(key, value, &mut |_| {});
+        }
+        let mut has_match = false;
+        let result = Raw::from(result).json(&arena);
+        index.find_in_result(result, &mut |_| has_match = true);
+        has_match
     }
 
     #[test]
-    fn distinctive_values_are_found_and_chance_matches_are_not() {
-        for (arguments, result, expected) in [
-            (
-                r#"{"id": "INV-20931"}"#,
-                r#"{"note": "See inv-20931."}"#,
-                true,
-            ),
-            (r#"{"id": "20931"}"#, r#"{"id": "INV-20931"}"#, false),
-            (r#"{"to": "SFO"}"#, r#"[{"origin": "SFO"}]"#, true),
-            (r#"{"cents": 4900}"#, r#"{"amount": "4900"}"#, true),
-            (r#"{"cents": 4900}"#, r#""It came to $4,900.00""#, true),
-            (
-                r#"{"cents": 4900}"#,
-                r#"{"amount": 49.00, "other": 14900}"#,
-                false,
-            ),
-            (r#"{"amount": 49}"#, r#"{"amount": 49.0}"#, true),
-            (r#"{"amount": 49}"#, r#"{"seats": 49}"#, false),
-            (r#"{"page_size": 200}"#, r#"{"status": 200}"#, false),
+    fn the_ids_in_prose_are_the_words_with_a_digit_or_an_at_sign() {
+        let prose = "HAT136, é(INV-20931/zoë1984)\n$4,900.00 for 12 nights\u{a0}订单A7731 to dana@example.com";
+        let mut index = ValueIndex::default();
+        index.add_ids_in(prose.into(), &mut |_| {});
+
+        let mut ids = Vec::new();
+        index
+            .ids_by_phrase
+            .scan(prose, Split::Coarse, |span, _| ids.push(&prose[span]));
+        let expected = [
+            "HAT136",
+            "INV-20931",
+            "zoë1984",
+            "4,900.00",
+            "A7731",
+            "dana@example.com",
+        ];
+        assert_eq!(ids, expected);
+    }
+
+    #[test]
+    fn distinctive_values_are_found() {
+        let cases = [
+            (r#"{"id": "INV-20931"}"#, r#"{"note": "See inv-20931."}"#),
+            (r#"{"to": "SFO"}"#, r#"[{"origin": "SFO"}]"#),
+            (r#"{"cents": 4900}"#, r#"{"amount": "4900"}"#),
+            (r#"{"cents": 4900}"#, r#""It came to $4,900.00""#),
+            (r#"{"amount": 49}"#, r#"{"amount": 49.0}"#),
             (
                 r#"{"body": "Hi! Sunny with light winds and 23 degrees. Bye"}"#,
                 r#""Sunny with light winds and 23 degrees""#,
-                true,
             ),
+            (r#"{"cabin": "economy"}"#, r#"{"cabin": "economy"}"#),
+            (r#"{"card": "card_7"}"#, r#"{"methods": {"card_7": {}}}"#),
+            (
+                r#"{"body": "Your refund re_77TgH2m is on its way"}"#,
+                r#"{"refund": "re_77TgH2m"}"#,
+            ),
+            (r#"{"name": "Zo\u00eb Müller"}"#, r#"{"who": "ZOË MÜLLER"}"#),
+            (r#"{"name": "王伟"}"#, r#""客户王伟已付款""#),
+        ];
+        for (arguments, result) in cases {
+            assert!(is_found(arguments, result), "{arguments} in {result}");
+        }
+    }
+
+    #[test]
+    fn chance_matches_are_ignored() {
+        let cases = [
+            (r#"{"id": "20931"}"#, r#"{"id": "INV-20931"}"#),
+            (r#"{"cents": 4900}"#, r#"{"amount": 49.00, "other": 14900}"#),
+            (r#"{"amount": 49}"#, r#"{"seats": 49}"#),
+            (r#"{"page_size": 200}"#, r#"{"status": 200}"#),
             (
                 r#"{"body": "Please let us know if that helps at all"}"#,
                 r#""Let us know if it broke""#,
-                false,
             ),
             (
                 r#"{"count": 1, "flag": true, "all": "yes"}"#,
                 r#"{"count": 1, "flag": true, "all": "yes"}"#,
-                false,
             ),
             (
                 r#"{"kind": "refund"}"#,
                 r#"{"text": "A refund takes a week"}"#,
-                false,
             ),
-            (r#"{"cabin": "economy"}"#, r#"{"cabin": "economy"}"#, true),
-            (
-                r#"{"card": "card_7"}"#,
-                r#"{"methods": {"card_7": {}}}"#,
-                true,
-            ),
-            (
-                r#"{"body": "Your refund re_77TgH2m is on its way"}"#,
-                r#"{"refund": "re_77TgH2m"}"#,
-                true,
-            ),
-            (
-                r#"{"name": "Zo\u00eb Müller"}"#,
-                r#"{"who": "ZOË MÜLLER"}"#,
-                true,
-            ),
-            (r#"{"name": "王伟"}"#, r#""客户王伟已付款""#, true),
-        ] {
-            let arena = bumpalo::Bump::new();
-            let mut index = ValueIndex::default();
-            Raw::from(arguments)
-                .json(&arena)
-                .entries()
-                .for_each(|(key, value)| index.add(key, value, &mut |_| {}));
-            let mut found = false;
-            index.find_in_result(Raw::from(result).json(&arena), &mut |_| found = true);
-            assert_eq!(found, expected, "{arguments} in {result}");
+        ];
+        for (arguments, result) in cases {
+            assert!(!is_found(arguments, result), "{arguments} in {result}");
         }
     }
 }

@@ -1,75 +1,96 @@
-//! Ordinary vocabulary: the words that are no one's name. The lists are model-written.
+//! Tells ordinary vocabulary, such as `Refund`, from words that may be a person's name.
+//!
+//! The two word lists were written by a language model.
 
 use std::sync::LazyLock;
 
 use foldhash::HashSet;
 use untaken_model::Text;
 
-static ORDINARY: LazyLock<HashSet<&str>> =
+static ORDINARY_WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("ordinary.txt").split_whitespace().collect());
-static ALSO_NAMES: LazyLock<HashSet<&str>> =
+static WORDS_THAT_ARE_ALSO_NAMES: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("also_names.txt").split_whitespace().collect());
 
 const PREFIXES: &[&str] = &["un", "re", "pre", "non", "sub", "auto"];
 const SUFFIXES: &[&str] = &[
     "s", "es", "ed", "ing", "ly", "er", "est", "ment", "ness", "able", "ion",
 ];
-/// Shorter stems would make words of names: `Ted` is not `t` and `-ed`.
-const SHORTEST_STEM: usize = 3;
+/// Two suffixes are enough for a word such as `ship-ment-s`.
+const MAX_SUFFIXES: u8 = 2;
+/// Shorter stems would turn names into ordinary words: `Ted` is not `t` followed by `-ed`.
+const MIN_STEM_BYTES: usize = 3;
 
-/// In any case, and with any common prefix or ending.
-pub(crate) fn is_ordinary(word: &str) -> bool {
+/// True if the word is in the list of ordinary words, ignoring case and any common prefix or
+/// suffixes. For example, `Unshipped` is ordinary because `ship` is listed.
+pub(crate) fn is_ordinary_word(word: &str) -> bool {
     let word = Text::from_str_to_lowercase(word);
-    if is_inflected(&word, 2) {
+    if is_form_of_listed_word(&word, MAX_SUFFIXES) {
         return true;
     }
-    let mut stems = PREFIXES
-        .iter()
-        .filter_map(|prefix| word.strip_prefix(prefix));
-    stems.any(|stem| stem.len() > SHORTEST_STEM && is_inflected(stem, 2))
-}
-
-/// Whether an ordinary word is a common name too, as `Mark` and `Baker` are.
-pub(crate) fn is_also_a_name(word: &str) -> bool {
-    ALSO_NAMES.contains(Text::from_str_to_lowercase(word).as_str())
-}
-
-/// Whether it is a listed word with up to this many endings.
-fn is_inflected(word: &str, endings: u8) -> bool {
-    if ORDINARY.contains(word) {
-        return true;
-    }
-    if endings == 0 {
-        return false;
-    }
-    for suffix in SUFFIXES {
-        let Some(stem) = word
-            .strip_suffix(suffix)
-            .filter(|stem| stem.len() >= SHORTEST_STEM - 1)
-        else {
-            continue;
-        };
-        if stem.len() >= SHORTEST_STEM && is_inflected(stem, endings - 1) {
-            return true;
-        }
-        if *suffix != "s" && respellings(stem).any(|base| ORDINARY.contains(base.as_str())) {
+    for prefix in PREFIXES {
+        if let Some(stem) = word.strip_prefix(prefix)
+            && stem.len() > MIN_STEM_BYTES
+            && is_form_of_listed_word(stem, MAX_SUFFIXES)
+        {
             return true;
         }
     }
     false
 }
 
-/// What a stem may have been before its ending: `us` from `use`, `tri` from `try`, `shipp` from `ship`.
-fn respellings(stem: &str) -> impl Iterator<Item = Text> {
-    let with_e = Text::from_iter([stem, "e"]);
-    let with_y = stem
-        .strip_suffix('i')
-        .map(|start| Text::from_iter([start, "y"]));
-    let undoubled = match stem.as_bytes() {
-        [_, _, .., before, last] if before == last && last.is_ascii() => {
-            Some(Text::new(&stem[..stem.len() - 1]))
+/// True for an ordinary word that is also a common name, such as `Mark` or `Baker`.
+pub(crate) fn is_also_a_name(word: &str) -> bool {
+    let word = Text::from_str_to_lowercase(word);
+    WORDS_THAT_ARE_ALSO_NAMES.contains(word.as_str())
+}
+
+/// True if `word` is a listed word followed by at most `max_suffixes` suffixes.
+fn is_form_of_listed_word(word: &str, max_suffixes: u8) -> bool {
+    if is_listed(word) {
+        return true;
+    }
+    if max_suffixes == 0 {
+        return false;
+    }
+    for &suffix in SUFFIXES {
+        let Some(stem) = word.strip_suffix(suffix) else {
+            continue;
+        };
+        if stem.len() >= MIN_STEM_BYTES && is_form_of_listed_word(stem, max_suffixes - 1) {
+            return true;
         }
-        _ => None,
-    };
-    [Some(with_e), with_y, undoubled].into_iter().flatten()
+        // A stem that lost a letter to its suffix may be one byte shorter, as in `us-ing`. A plain
+        // `s` never changes the spelling of its stem.
+        let may_be_respelt = suffix != "s" && stem.len() >= MIN_STEM_BYTES - 1;
+        if may_be_respelt && is_respelling_of_listed_word(stem) {
+            return true;
+        }
+    }
+    false
+}
+
+/// True if `stem` is how a listed word is spelt in front of a suffix.
+fn is_respelling_of_listed_word(stem: &str) -> bool {
+    // A final `e` is dropped: `use` becomes `us-ing`.
+    if is_listed(&(Text::from(stem) + "e")) {
+        return true;
+    }
+    // A final `y` turns into `i`: `try` becomes `tri-ed`.
+    if let Some(start) = stem.strip_suffix('i')
+        && is_listed(&(Text::from(start) + "y"))
+    {
+        return true;
+    }
+    // A final letter is doubled: `ship` becomes `shipp-ed`.
+    match stem.as_bytes() {
+        [_, _, .., second_last, last] if second_last == last && last.is_ascii() => {
+            is_listed(&stem[..stem.len() - 1])
+        }
+        _ => false,
+    }
+}
+
+fn is_listed(word: &str) -> bool {
+    ORDINARY_WORDS.contains(word)
 }

@@ -1,10 +1,22 @@
+//! [`Raw`], a JSON-like value whose text other crates can test but cannot read.
+
+mod json;
+mod text;
+
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use untaken_model::{ClosedSet, SpanId};
+use bumpalo::Bump;
+use bumpalo::collections::Vec as ArenaVec;
+use compact_str::format_compact;
 
-/// A value as it was sent, borrowed from its request or an arena. Absent and null are the same thing, so look-ups
-/// chain: `call.get("function").get("name").or(call.get("name"))`.
+pub use self::text::is_redaction;
+
+/// A value as it was sent, borrowed from its request or from an arena.
+///
+/// A missing value is the same as null, and so is the result of a method that does not apply to
+/// the value's type. Look-ups can therefore be chained without checks in between:
+/// `call.get("function").get("name").or(call.get("name"))`.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Raw<'a>(pub(crate) Node<'a>);
 
@@ -14,43 +26,34 @@ pub(crate) enum Node<'a> {
     Null,
     Boolean(bool),
     Integer(i64),
-    /// Always finite, which makes equality total.
+    /// The float is always finite. There is no NaN, so [`Raw`] can implement `Eq`.
     Float(f64),
-    /// An integer past 64 bits, such as an amount in wei, as it was written. A float would make its neighbours equal to it.
-    Long(&'a str),
+    /// The digits of an integer that does not fit in an `i64`, such as an amount in wei. As floats,
+    /// two such integers that differ slightly would compare as equal.
+    BigInteger(&'a str),
     Text(&'a str),
     List(&'a [Raw<'a>]),
     Map(&'a [(&'a str, Raw<'a>)]),
 }
 
-/// One step of the way from a value to one of its leaves.
+/// One segment of a path such as `items[0].sku`, which leads from a value to one of its leaves.
 #[derive(Clone, Copy)]
 pub enum Segment<'a> {
+    /// A key in a map.
     Field(Raw<'a>),
+    /// An index in a list.
     Item(usize),
 }
 
-/// Whether this is what an instrumentation or a Collector sends in place of a value that it hides.
-pub fn is_redaction(text: &str) -> bool {
-    const MARKS: &[&str] = &[
-        "__REDACTED__",
-        "[REDACTED]",
-        "<redacted>",
-        "REDACTED",
-        "[Filtered]",
-        "****",
-    ];
-    text.starts_with("[Scrubbed due to ")
-        || MARKS.iter().any(|mark| mark.eq_ignore_ascii_case(text))
-}
-
-impl<'a> Raw<'a> {
+/// Types and nulls.
+impl Raw<'_> {
     pub const NULL: Self = Self(Node::Null);
 
     pub fn is_null(self) -> bool {
         matches!(self.0, Node::Null)
     }
 
+    /// True unless the value is null.
     pub fn is_some(self) -> bool {
         !self.is_null()
     }
@@ -67,31 +70,21 @@ impl<'a> Raw<'a> {
         matches!(self.0, Node::Map(_))
     }
 
-    pub fn is_redacted(self) -> bool {
-        self.text().is_some_and(is_redaction)
-    }
-
-    /// Whether this is text that begins as JSON does and stops short. Ask it of a value that did not parse.
-    pub fn is_cut_json(self) -> bool {
-        ["{\"", "[{", "[\"", "{'"]
-            .iter()
-            .any(|start| self.starts_with(start))
-    }
-
+    /// Returns `None` if the value is null.
     pub fn some(self) -> Option<Self> {
-        self.is_some().then_some(self)
+        if self.is_null() { None } else { Some(self) }
     }
 
-    pub fn or(self, other: Self) -> Self {
-        if self.is_null() { other } else { self }
+    /// Returns `fallback` if the value is null.
+    pub fn or(self, fallback: Self) -> Self {
+        if self.is_null() { fallback } else { self }
     }
 
-    /// Takes `other` if this has no value yet.
-    pub fn fill(&mut self, other: Self) {
-        *self = self.or(other);
+    pub fn fill(&mut self, value: Self) {
+        *self = self.or(value);
     }
 
-    /// Null in place of empty text, an empty list or an empty map.
+    /// Returns null in place of an empty text, list or map.
     pub fn non_empty(self) -> Self {
         match self.0 {
             Node::Text("") | Node::List([]) | Node::Map([]) => Self::NULL,
@@ -99,7 +92,7 @@ impl<'a> Raw<'a> {
         }
     }
 
-    /// The bytes of a text, or the members of a list or map.
+    /// The number of bytes in a text, or of members in a list or map. It is zero for other types.
     pub fn size(self) -> usize {
         match self.0 {
             Node::Text(text) => text.len(),
@@ -108,28 +101,39 @@ impl<'a> Raw<'a> {
             _ => 0,
         }
     }
+}
 
+/// Lists and maps.
+impl<'a> Raw<'a> {
     #[inline]
     pub fn get(self, key: &str) -> Self {
-        self.fields()
-            .iter()
-            .find(|(name, _)| *name == key)
-            .map_or(Self::NULL, |&(_, value)| value)
+        for &(field_key, value) in self.fields() {
+            if field_key == key {
+                return value;
+            }
+        }
+        Self::NULL
     }
 
-    /// The first of these fields that has a value.
+    /// Tries each key in order, and returns the first value that is not null.
     #[inline]
     pub fn any(self, keys: &[&str]) -> Self {
-        keys.iter()
-            .find_map(|key| self.get(key).some())
-            .unwrap_or_default()
+        for key in keys {
+            let value = self.get(key);
+            if value.is_some() {
+                return value;
+            }
+        }
+        Self::NULL
     }
 
+    /// True if this is a map with the given key, even if the key's value is null.
     #[inline]
     pub fn has(self, key: &str) -> bool {
-        self.fields().iter().any(|(name, _)| *name == key)
+        self.fields().iter().any(|&(field_key, _)| field_key == key)
     }
 
+    /// The items of a list. Any other type has no items.
     pub fn items(self) -> &'a [Self] {
         match self.0 {
             Node::List(items) => items,
@@ -137,126 +141,30 @@ impl<'a> Raw<'a> {
         }
     }
 
+    /// The first item of a list.
     pub fn first(self) -> Self {
         self.items().first().copied().unwrap_or_default()
     }
 
+    /// The keys and values of a map. The keys are raw too, because a key can be personal data.
     pub fn entries(self) -> impl Iterator<Item = (Self, Self)> {
         self.fields()
             .iter()
             .map(|&(key, value)| (key.into(), value))
     }
 
-    /// This map without the named fields.
-    pub fn without(self, keys: &[&str], arena: &'a bumpalo::Bump) -> Self {
-        let kept = self
-            .fields()
-            .iter()
-            .copied()
-            .filter(|(key, _)| !keys.contains(key));
-        Self::from(bumpalo::collections::Vec::from_iter_in(kept, arena).into_bump_slice())
-    }
-
-    #[inline]
-    pub fn is(self, text: &str) -> bool {
-        self.text() == Some(text)
-    }
-
-    /// Which of `choices` this text is, in any case.
-    #[inline]
-    pub fn among(self, choices: &[&'static str]) -> Option<&'static str> {
-        let text = self.text()?;
-        choices
-            .iter()
-            .copied()
-            .find(|choice| choice.eq_ignore_ascii_case(text))
-    }
-
-    /// In any case, since an enum's name is often sent for its value.
-    pub fn member_of<S: ClosedSet>(self) -> Option<S> {
-        let text = self.text()?.trim();
-        S::ALL
-            .iter()
-            .copied()
-            .find(|value| value.as_str().eq_ignore_ascii_case(text))
-    }
-
-    #[inline]
-    pub fn starts_with(self, prefix: &str) -> bool {
-        self.text().is_some_and(|text| text.starts_with(prefix))
-    }
-
-    #[inline]
-    pub fn ends_with(self, suffix: &str) -> bool {
-        self.text().is_some_and(|text| text.ends_with(suffix))
-    }
-
-    pub fn ends_with_text_of(self, other: Raw<'_>) -> bool {
-        other.text().is_some_and(|suffix| self.ends_with(suffix))
-    }
-
-    #[inline]
-    pub fn contains(self, part: &str) -> bool {
-        self.text().is_some_and(|text| text.contains(part))
-    }
-
-    #[inline]
-    pub fn strip_prefix(self, prefix: &str) -> Self {
-        self.text()
-            .and_then(|text| text.strip_prefix(prefix))
-            .map_or(Self::NULL, Self::from)
-    }
-
-    pub fn strip_suffix(self, suffix: &str) -> Self {
-        self.text()
-            .and_then(|text| text.strip_suffix(suffix))
-            .map_or(Self::NULL, Self::from)
-    }
-
-    /// What follows the last `separator`, or all of a text that has none.
-    pub fn after_last(self, separator: char) -> Self {
-        self.text()
-            .and_then(|text| text.rsplit(separator).next())
-            .map_or(Self::NULL, Self::from)
-    }
-
-    /// Numbers sent as text count.
-    pub fn integer(self) -> Option<i64> {
-        match self.0 {
-            Node::Integer(integer) => Some(integer),
-            Node::Text(text) if let Ok(integer) = text.trim().parse() => Some(integer),
-            _ => self
-                .float()
-                .filter(|float| float.fract() == 0.0)
-                .map(|float| float as i64),
+    /// Returns a copy of this map without the given keys.
+    pub fn without(self, keys: &[&str], arena: &'a Bump) -> Self {
+        let mut remaining = ArenaVec::new_in(arena);
+        for &(key, value) in self.fields() {
+            if !keys.contains(&key) {
+                remaining.push((key, value));
+            }
         }
+        Self::from(remaining.into_bump_slice())
     }
 
-    pub fn float(self) -> Option<f64> {
-        match self.0 {
-            Node::Integer(integer) => Some(integer as f64),
-            Node::Float(float) => Some(float),
-            Node::Long(text) | Node::Text(text) => text
-                .trim()
-                .parse()
-                .ok()
-                .filter(|float: &f64| float.is_finite()),
-            _ => None,
-        }
-    }
-
-    pub fn boolean(self) -> Option<bool> {
-        match self.0 {
-            Node::Boolean(boolean) => Some(boolean),
-            _ => self.among(&["true", "false"]).map(|text| text == "true"),
-        }
-    }
-
-    pub fn span_id(self) -> Option<SpanId> {
-        SpanId::from_hex(self.text()?)
-    }
-
-    /// Visits each scalar with the way to it.
+    /// Calls `visit` with the path and the value of everything that is not a list or a map.
     pub fn leaves(self, visit: &mut impl FnMut(&[Segment<'a>], Self)) {
         self.leaves_under(&mut Vec::new(), visit);
     }
@@ -266,24 +174,65 @@ impl<'a> Raw<'a> {
         path: &mut Vec<Segment<'a>>,
         visit: &mut impl FnMut(&[Segment<'a>], Self),
     ) {
-        if !self.is_list() && !self.is_map() {
-            return visit(path, self);
+        match self.0 {
+            Node::List(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    path.push(Segment::Item(index));
+                    item.leaves_under(path, visit);
+                    path.pop();
+                }
+            }
+            Node::Map(fields) => {
+                for &(key, value) in fields {
+                    path.push(Segment::Field(key.into()));
+                    value.leaves_under(path, visit);
+                    path.pop();
+                }
+            }
+            _ => visit(path, self),
         }
-        let items = self
-            .items()
-            .iter()
-            .enumerate()
-            .map(|(index, &item)| (Segment::Item(index), item));
-        for (segment, child) in items.chain(
-            self.entries()
-                .map(|(key, value)| (Segment::Field(key), value)),
-        ) {
-            path.push(segment);
-            child.leaves_under(path, visit);
-            path.pop();
+    }
+}
+
+/// Numbers and booleans. Each may also have been sent as text, such as `"49"` or `"True"`.
+impl Raw<'_> {
+    /// A float counts as an integer if it has no fraction.
+    pub fn integer(self) -> Option<i64> {
+        match self.0 {
+            Node::Integer(integer) => Some(integer),
+            Node::Text(text) if let Ok(integer) = text.trim().parse() => Some(integer),
+            _ => {
+                let whole_number = self.float().filter(|float| float.fract() == 0.0)?;
+                Some(whole_number as i64)
+            }
         }
     }
 
+    pub fn float(self) -> Option<f64> {
+        match self.0 {
+            Node::Integer(integer) => Some(integer as f64),
+            Node::Float(float) => Some(float),
+            Node::BigInteger(text) | Node::Text(text) => {
+                let float: f64 = text.trim().parse().ok()?;
+                float.is_finite().then_some(float)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn boolean(self) -> Option<bool> {
+        match self.0 {
+            Node::Boolean(boolean) => Some(boolean),
+            _ => {
+                let word = self.among(&["true", "false"])?;
+                Some(word == "true")
+            }
+        }
+    }
+}
+
+/// Direct access to the content. These methods must stay private to this crate.
+impl<'a> Raw<'a> {
     pub(crate) fn text(self) -> Option<&'a str> {
         match self.0 {
             Node::Text(text) => Some(text),
@@ -298,12 +247,13 @@ impl<'a> Raw<'a> {
         }
     }
 
-    /// A text or a number, as text.
-    pub(crate) fn with_text<R>(self, use_it: impl FnOnce(&str) -> R) -> Option<R> {
+    /// Calls `use_text` with a text, or with a number written as text. For any other type, this
+    /// returns `None` without calling it. The callback lets a number be written on the stack.
+    pub(crate) fn with_text<R>(self, use_text: impl FnOnce(&str) -> R) -> Option<R> {
         match self.0 {
-            Node::Long(text) | Node::Text(text) => Some(use_it(text)),
-            Node::Integer(integer) => Some(use_it(itoa::Buffer::new().format(integer))),
-            Node::Float(float) => Some(use_it(&compact_str::format_compact!("{float}"))),
+            Node::BigInteger(text) | Node::Text(text) => Some(use_text(text)),
+            Node::Integer(integer) => Some(use_text(itoa::Buffer::new().format(integer))),
+            Node::Float(float) => Some(use_text(&format_compact!("{float}"))),
             _ => None,
         }
     }
@@ -317,38 +267,35 @@ impl Hash for Raw<'_> {
             Node::Null => {}
             Node::Boolean(boolean) => boolean.hash(state),
             Node::Integer(integer) => integer.hash(state),
-            // Adding zero turns -0.0, which equals 0.0, into 0.0.
+            // -0.0 equals 0.0, so the two need the same hash. Adding zero turns -0.0 into 0.0.
             Node::Float(float) => (float + 0.0).to_bits().hash(state),
-            Node::Long(text) | Node::Text(text) => text.hash(state),
+            Node::BigInteger(text) | Node::Text(text) => text.hash(state),
             Node::List(items) => items.hash(state),
             Node::Map(fields) => fields.hash(state),
         }
     }
 }
 
+/// The content is left out, so that it cannot reach a log or an error message.
 impl fmt::Debug for Raw<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Raw(..)")
     }
 }
 
-macro_rules! raw_from {
-    ($($type:ty => $node:ident,)+) => {$(
-        impl<'a> From<$type> for Raw<'a> {
-            fn from(value: $type) -> Self {
-                Self(Node::$node(value))
-            }
-        }
-    )+};
-}
-raw_from! {
-    bool => Boolean,
-    i64 => Integer,
-    &'a str => Text,
-    &'a [Raw<'a>] => List,
-    &'a [(&'a str, Raw<'a>)] => Map,
+impl From<bool> for Raw<'_> {
+    fn from(boolean: bool) -> Self {
+        Self(Node::Boolean(boolean))
+    }
 }
 
+impl From<i64> for Raw<'_> {
+    fn from(integer: i64) -> Self {
+        Self(Node::Integer(integer))
+    }
+}
+
+/// NaN and the infinities become null.
 impl From<f64> for Raw<'_> {
     fn from(float: f64) -> Self {
         if float.is_finite() {
@@ -356,5 +303,23 @@ impl From<f64> for Raw<'_> {
         } else {
             Self::NULL
         }
+    }
+}
+
+impl<'a> From<&'a str> for Raw<'a> {
+    fn from(text: &'a str) -> Self {
+        Self(Node::Text(text))
+    }
+}
+
+impl<'a> From<&'a [Raw<'a>]> for Raw<'a> {
+    fn from(items: &'a [Raw<'a>]) -> Self {
+        Self(Node::List(items))
+    }
+}
+
+impl<'a> From<&'a [(&'a str, Raw<'a>)]> for Raw<'a> {
+    fn from(fields: &'a [(&'a str, Raw<'a>)]) -> Self {
+        Self(Node::Map(fields))
     }
 }

@@ -1,8 +1,15 @@
-//! Tells the id of a record, which is kept, from anything that might be made of a name.
+//! Tells the id of a record, such as `INV-20931`, from a value that may be made of a person's
+//! name, such as `dana1984`. Summaries keep record ids, so a doubtful value is not a record id.
 
-const LONGEST: usize = 48;
+use crate::date::is_iso_date;
 
-/// Prefixes that payment and CRM systems give to people.
+const MIN_ID_BYTES: usize = 2;
+const MAX_ID_BYTES: usize = 48;
+/// The shortest value that counts as an id when its key does not say that it is one.
+const MIN_BYTES_WITHOUT_ID_KEY: usize = 5;
+const SEPARATORS: [char; 4] = ['-', '_', ':', '.'];
+
+/// Prefixes that payment and CRM systems give to the ids of people.
 const PERSON_PREFIXES: &[&str] = &[
     "acct", "cus", "cust", "customer", "emp", "mem", "pat", "uid", "user", "usr",
 ];
@@ -12,112 +19,204 @@ const SECRET_PREFIXES: &[&str] = &[
     "api", "key", "pk", "pw", "pwd", "rk", "sess", "sid", "sk", "tok",
 ];
 
-/// Prefixes that are words, and known not to be names.
+/// Prefixes that name a kind of record, and are therefore known not to be a person's name.
 const RECORD_PREFIXES: &[&str] = &[
     "batch", "bill", "booking", "call", "case", "ch", "charge", "claim", "event", "file", "inv",
     "invoice", "issue", "item", "ord", "order", "payment", "pi", "plan", "price", "prod",
     "product", "quote", "re", "refund", "request", "state", "task", "ticket", "tkt", "txn",
 ];
 
-fn segments(value: &str) -> impl Iterator<Item = &str> {
-    value.trim_start_matches('#').split(['-', '_', ':', '.'])
+/// What the key of a field says about the value under it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum KeyHint {
+    /// The key says that the value is an id, as `order_id` does.
+    Id,
+    Other,
 }
 
-fn has_prefix(value: &str, prefixes: &[&str]) -> bool {
-    value
-        .split_once(['-', '_', ':', '.'])
-        .is_some_and(|(prefix, _)| prefixes.iter().any(|it| it.eq_ignore_ascii_case(prefix)))
-}
-
+/// True for a person's prefix followed by a part with a digit: `cus_8842QK`, but not `user_guide`.
 pub(crate) fn is_person_id(value: &str) -> bool {
-    let is_numbered = || {
-        segments(value)
-            .nth(1)
-            .is_some_and(|rest| rest.bytes().any(|byte| byte.is_ascii_digit()))
+    if !has_prefix(value, PERSON_PREFIXES) || value.contains(' ') {
+        return false;
+    }
+    let Some(second_part) = split_parts(value).nth(1) else {
+        return false;
     };
-    has_prefix(value, PERSON_PREFIXES) && !value.contains(' ') && is_numbered()
+    second_part.bytes().any(|byte| byte.is_ascii_digit())
 }
 
-/// Whether the id says for itself that it is not a person's, as `INV-20931` does.
-pub(crate) fn names_its_record(value: &str) -> bool {
+/// True if the id starts with a kind of record, as `INV-20931` does, and so is not a person's id.
+pub(crate) fn has_record_prefix(value: &str) -> bool {
     has_prefix(value, RECORD_PREFIXES)
 }
 
-/// Whether it has the size of a national id, a tax code or a passport's number, and no prefix that says otherwise.
+/// True if the value has the size of a national id, a tax code or a passport number, and has no
+/// prefix that marks it as something else. `X1234567` may be one, and `TR-1234567` is not.
 pub(crate) fn may_be_national_id(value: &str) -> bool {
-    let digits = value.bytes().filter(u8::is_ascii_digit).count();
-    let has_prefix = value.starts_with('#')
-        || value
-            .split_once(['-', '_', ':'])
-            .is_some_and(|(prefix, _)| prefix.bytes().all(|it| it.is_ascii_alphabetic()));
-    (8..=20).contains(&value.len()) && digits >= 4 && !has_prefix
-}
-
-/// Such as `ch_ffa3932173`. Random hex sometimes has its letters together, as a name does.
-pub(crate) fn is_hex_id(value: &str) -> bool {
-    let is_hex = |it: &str| {
-        it.bytes().all(|it| it.is_ascii_hexdigit()) && !it.bytes().all(|it| it.is_ascii_digit())
+    let digit_count = value.bytes().filter(u8::is_ascii_digit).count();
+    let has_letter_prefix = match value.split_once(['-', '_', ':']) {
+        Some((prefix, _)) => prefix.bytes().all(|byte| byte.is_ascii_alphabetic()),
+        None => false,
     };
-    value
-        .split_once(['-', '_'])
-        .is_some_and(|(_, rest)| rest.len() >= 8 && is_hex(rest))
-        && names_its_record(value)
+    (8..=20).contains(&value.len())
+        && digit_count >= 4
+        && !value.starts_with('#')
+        && !has_letter_prefix
 }
 
-/// `under_id_key` lets through the shapes that are ids only where the field's name says so: digits alone, capitals
-/// alone, and a short lower-case prefix with digits.
-pub(crate) fn is_record_id(value: &str, under_id_key: bool) -> bool {
-    let all = |text: &str, test: fn(&u8) -> bool| text.as_bytes().iter().all(test);
-    if !(2..=LONGEST).contains(&value.len()) {
+/// True for a record's prefix followed by random hex, such as `ch_ffa3932173`.
+///
+/// This needs its own test because the letters of random hex sometimes come together, and then
+/// the id has the same shape as a user name such as `li_ada19840512`.
+pub(crate) fn is_hex_record_id(value: &str) -> bool {
+    const MIN_HEX_DIGITS: usize = 8;
+    let Some((_, hex)) = value.split_once(['-', '_']) else {
+        return false;
+    };
+    hex.len() >= MIN_HEX_DIGITS
+        && hex.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && !hex.bytes().all(|byte| byte.is_ascii_digit())
+        && has_record_prefix(value)
+}
+
+/// True for five to eight capital letters, such as the booking code `UHDAHF`.
+pub(crate) fn is_letter_code(value: &str) -> bool {
+    (5..=8).contains(&value.len()) && value.bytes().all(|byte| byte.is_ascii_uppercase())
+}
+
+/// True if the value is the id of a record.
+///
+/// `INV-20931`, `HAT136` and `ch_3PqB94zDup` are ids under any key. Three more shapes are ids only
+/// under a key that says so: digits alone (`5426915165`), capitals alone (`MDCLVA`), and a short
+/// lower-case prefix with digits (`apr-311`).
+pub(crate) fn is_record_id(value: &str, key_hint: KeyHint) -> bool {
+    let under_id_key = key_hint == KeyHint::Id;
+    if !(MIN_ID_BYTES..=MAX_ID_BYTES).contains(&value.len()) {
         return false;
     }
-    if !under_id_key && value.bytes().all(|byte| !byte.is_ascii_alphabetic()) {
+    if !under_id_key && !value.bytes().any(|byte| byte.is_ascii_alphabetic()) {
         return false;
     }
-    let (mut digits, mut capitals, mut small, mut marks) = (0, 0, 0, 0);
-    for byte in value.bytes() {
-        match byte {
-            b'0'..=b'9' => digits += 1,
-            b'A'..=b'Z' => capitals += 1,
-            b'a'..=b'z' => small += 1,
-            b'-' | b'_' | b':' | b'.' | b'#' => marks += 1,
-            _ => return false,
+    let Some(counts) = count_characters(value) else {
+        return false;
+    };
+    if counts.digits == 0 {
+        return under_id_key && is_letter_code(value);
+    }
+    if counts.uppercase == 0 && counts.lowercase == 0 {
+        return under_id_key;
+    }
+    // The commonest shape is a few capitals and some digits, such as `HAT136`.
+    if (1..=3).contains(&counts.uppercase) && counts.lowercase == 0 && counts.punctuation == 0 {
+        return under_id_key || value.len() >= MIN_BYTES_WITHOUT_ID_KEY;
+    }
+    if is_iso_date(value) {
+        return false;
+    }
+    // `key_1a2b3c4d5e6f` is a credential, but `KEY-1187` may be a ticket.
+    if has_prefix(value, SECRET_PREFIXES) && counts.lowercase > 0 {
+        return false;
+    }
+
+    let shape = IdShape {
+        under_id_key,
+        has_random_part: split_parts(value).any(looks_random) || is_hex_record_id(value),
+    };
+    for (index, part) in split_parts(value).enumerate() {
+        if shape.part_may_be_name(part, index) {
+            return false;
         }
     }
-    match (digits, capitals, small, marks) {
-        (0, ..) => return under_id_key && (5..=8).contains(&capitals) && capitals == value.len(),
-        (_, 0, 0, _) => return under_id_key,
-        // The commonest shape, such as `HAT136`.
-        (_, 1..=3, 0, 0) => return under_id_key || value.len() >= 5,
-        _ => {}
+    if under_id_key {
+        return true;
     }
-    if crate::detect::is_date(value) || has_prefix(value, SECRET_PREFIXES) && small > 0 {
-        return false;
-    }
-    let has_random_part = segments(value).any(looks_random) || is_hex_id(value);
-    segments(value).enumerate().all(|(index, segment)| {
-        let letters = segment.trim_matches(|character: char| character.is_ascii_digit());
-        let is_word = letters.len() > 1 && all(letters, u8::is_ascii_alphabetic);
-        let is_hex = has_random_part && all(letters, u8::is_ascii_hexdigit);
-        let is_code = all(letters, u8::is_ascii_uppercase)
-            && (letters.len() <= 3 || under_id_key && letters.len() <= 5);
-        let is_prefix = index == 0
-            && (RECORD_PREFIXES
-                .iter()
-                .any(|known| known.eq_ignore_ascii_case(letters))
-                || letters.len() <= 3 && (under_id_key || has_random_part));
-        !is_word || is_hex || is_code || is_prefix
-    }) && (under_id_key || value.len() >= 5 && (has_random_part || capitals > 0))
+    value.len() >= MIN_BYTES_WITHOUT_ID_KEY && (shape.has_random_part || counts.uppercase > 0)
 }
 
-/// Letters and digits take turns, as they do not in `dana1984`.
-fn looks_random(segment: &str) -> bool {
-    segment
+#[derive(Default)]
+struct CharacterCounts {
+    digits: u32,
+    uppercase: u32,
+    lowercase: u32,
+    punctuation: u32,
+}
+
+/// Returns `None` if the value has a character that ids do not use, such as a space.
+fn count_characters(value: &str) -> Option<CharacterCounts> {
+    let mut counts = CharacterCounts::default();
+    for byte in value.bytes() {
+        match byte {
+            b'0'..=b'9' => counts.digits += 1,
+            b'A'..=b'Z' => counts.uppercase += 1,
+            b'a'..=b'z' => counts.lowercase += 1,
+            b'-' | b'_' | b':' | b'.' | b'#' => counts.punctuation += 1,
+            _ => return None,
+        }
+    }
+    Some(counts)
+}
+
+/// The facts about a whole value that make each of its parts less likely to be a name.
+struct IdShape {
+    under_id_key: bool,
+    has_random_part: bool,
+}
+
+impl IdShape {
+    /// True if the part at `index` is a word that nothing explains, as in `Whitfield-1984`.
+    fn part_may_be_name(&self, part: &str, index: usize) -> bool {
+        let letters = part.trim_matches(|character: char| character.is_ascii_digit());
+        let is_word = letters.len() > 1 && letters.bytes().all(|byte| byte.is_ascii_alphabetic());
+        if !is_word {
+            return false;
+        }
+        // Random hex can spell a word by chance, as a UUID with the part `4bad` does.
+        if self.has_random_part && letters.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return false;
+        }
+        // A few capitals are an abbreviation, as in `KB-1187`.
+        let max_capitals = if self.under_id_key { 5 } else { 3 };
+        if letters.len() <= max_capitals && letters.bytes().all(|byte| byte.is_ascii_uppercase()) {
+            return false;
+        }
+        let is_prefix = index == 0 && self.is_id_prefix(letters);
+        !is_prefix
+    }
+
+    /// True for a known prefix such as `order`, and for any short prefix such as `apr` if the rest
+    /// of the value or its key already suggests an id.
+    fn is_id_prefix(&self, letters: &str) -> bool {
+        if is_listed(letters, RECORD_PREFIXES) {
+            return true;
+        }
+        letters.len() <= 3 && (self.under_id_key || self.has_random_part)
+    }
+}
+
+/// True if the text switches between letters and digits at least twice. `3PqB94z` does, and
+/// `dana1984` switches only once.
+fn looks_random(part: &str) -> bool {
+    let switches = part
         .as_bytes()
         .windows(2)
         .filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit())
-        .count()
-        >= 2
+        .count();
+    switches >= 2
+}
+
+fn split_parts(value: &str) -> impl Iterator<Item = &str> {
+    value.trim_start_matches('#').split(SEPARATORS)
+}
+
+fn has_prefix(value: &str, prefixes: &[&str]) -> bool {
+    match value.split_once(SEPARATORS) {
+        Some((prefix, _)) => is_listed(prefix, prefixes),
+        None => false,
+    }
+}
+
+fn is_listed(word: &str, list: &[&str]) -> bool {
+    list.iter().any(|listed| listed.eq_ignore_ascii_case(word))
 }
 
 #[cfg(test)]
@@ -125,25 +224,58 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ids_are_told_from_names() {
-        let anywhere = "INV-20931 KB-1187 ch_ffa3932173 ord_65742786ca ch_3PqB94zDup re_77TgH2m #W4860251 HAT136 H8Q05L 60494115-84c3-4c3c-a5a4-6cdd1e033e8d";
-        let under_an_id_key = "MDCLVA 5426915165 apr-311 order_12345 A1";
-        let nowhere = "li_ada19840512 key_1a2b3c4d5e6f sess_a1b2c3 ada_byron_1815 ada_li_1815 dana1984 Whitfield-1984 WHITFIELD1984 dana.w84 2024-05-17T10:00:00Z Dana";
-        for (values, expected) in [
-            (anywhere, [true, true]),
-            (under_an_id_key, [false, true]),
-            (nowhere, [false, false]),
-        ] {
-            for value in values.split(' ') {
-                assert_eq!(
-                    [is_record_id(value, false), is_record_id(value, true)],
-                    expected,
-                    "{value}"
-                );
-            }
+    fn distinctive_shapes_are_record_ids_under_any_key() {
+        let values = [
+            "INV-20931",
+            "KB-1187",
+            "ch_ffa3932173",
+            "ord_65742786ca",
+            "ch_3PqB94zDup",
+            "re_77TgH2m",
+            "#W4860251",
+            "HAT136",
+            "H8Q05L",
+            "60494115-84c3-4c3c-a5a4-6cdd1e033e8d",
+        ];
+        for value in values {
+            assert!(is_record_id(value, KeyHint::Other), "{value}");
+            assert!(is_record_id(value, KeyHint::Id), "{value}");
         }
-        assert!(
-            is_person_id("cus_8842QK") && is_person_id("user-5521") && !is_person_id("user_guide")
-        );
+    }
+
+    #[test]
+    fn plain_shapes_are_record_ids_only_under_an_id_key() {
+        for value in ["MDCLVA", "5426915165", "apr-311", "order_12345", "A1"] {
+            assert!(!is_record_id(value, KeyHint::Other), "{value}");
+            assert!(is_record_id(value, KeyHint::Id), "{value}");
+        }
+    }
+
+    #[test]
+    fn names_credentials_and_dates_are_never_record_ids() {
+        let values = [
+            "li_ada19840512",
+            "key_1a2b3c4d5e6f",
+            "sess_a1b2c3",
+            "ada_byron_1815",
+            "ada_li_1815",
+            "dana1984",
+            "Whitfield-1984",
+            "WHITFIELD1984",
+            "dana.w84",
+            "2024-05-17T10:00:00Z",
+            "Dana",
+        ];
+        for value in values {
+            assert!(!is_record_id(value, KeyHint::Other), "{value}");
+            assert!(!is_record_id(value, KeyHint::Id), "{value}");
+        }
+    }
+
+    #[test]
+    fn a_person_id_has_a_known_prefix_and_a_digit() {
+        assert!(is_person_id("cus_8842QK"));
+        assert!(is_person_id("user-5521"));
+        assert!(!is_person_id("user_guide"));
     }
 }

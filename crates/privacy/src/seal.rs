@@ -1,26 +1,54 @@
-//! Compresses and encrypts blocks of raw bytes.
+//! Compresses and encrypts ("seals") blocks of raw bytes.
 //!
-//! A block is AES-256-GCM over one byte that names the codec, the length as eight little-endian bytes, and the data.
-//! Each object has a key of its own, so the block's offset in its object serves as the nonce.
+//! A sealed block is the AES-256-GCM encryption of three fields:
+//!
+//! | Bytes    | Field                                     |
+//! |----------|-------------------------------------------|
+//! | 1        | The codec                                 |
+//! | 8        | The uncompressed length, in little-endian |
+//! | The rest | The data                                  |
+//!
+//! Each stored object has its own key, so a block's offset in the object can serve as the nonce.
 
 use std::cell::RefCell;
 use std::io;
+use std::ops::Range;
 
 use bytes::Bytes;
-use ring::aead::{LessSafeKey, NONCE_LEN};
 use untaken_model::Tenant;
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::CParameter;
 
-use crate::KeyError;
-use crate::keys::{cipher, decrypt, encrypt};
+use crate::cipher::{Cipher, KeyBytes, KeyError, NonceBytes};
 
-const STORED: u8 = 0;
-const ZSTD: u8 = 1;
-const HEADER: usize = 9;
-const COMPRESS_FROM: usize = 48 << 10;
+const CODEC_UNCOMPRESSED: u8 = 0;
+const CODEC_ZSTD: u8 = 1;
+const HEADER_BYTES: usize = 9;
 
-/// Bytes that hold raw content. It has no `Debug` and no `AsRef`, so it cannot be logged or written by accident.
+/// [`CompressedBlock::compress_fast`] leaves a smaller block uncompressed.
+const MIN_FAST_COMPRESSION_BYTES: usize = 48 << 10;
+const FAST_ZSTD_LEVEL: i32 = -1;
+/// A block up to this size is compressed with a buffer and a compressor that each thread reuses.
+const MAX_NORMAL_BLOCK_BYTES: usize = 8 << 20;
+
+/// How far back zstd searches for repeated data.
+struct SearchWindow {
+    /// The base-2 logarithm of the window's size in bytes.
+    size_log: u32,
+    long_distance_matching: bool,
+}
+
+const NORMAL_WINDOW: SearchWindow = SearchWindow {
+    size_log: 23,
+    long_distance_matching: false,
+};
+const LONG_WINDOW: SearchWindow = SearchWindow {
+    size_log: 27,
+    long_distance_matching: true,
+};
+
+/// Bytes of raw content. This type has no `Debug` and no `AsRef`, so that the bytes cannot be
+/// logged or written by accident.
 #[derive(Clone, Default)]
 pub struct Plaintext(Bytes);
 
@@ -29,177 +57,161 @@ impl Plaintext {
         Self(bytes.into())
     }
 
+    /// The number of bytes.
     pub fn size(&self) -> usize {
         self.0.len()
     }
 
-    /// `None` if the range runs past the end.
-    pub fn slice(&self, range: std::ops::Range<usize>) -> Option<Self> {
-        self.0.get(range.clone()).map(|_| Self(self.0.slice(range)))
+    /// Returns a part of the bytes without copying, or `None` if the range is out of bounds.
+    pub fn slice(&self, range: Range<usize>) -> Option<Self> {
+        if range.start > range.end || range.end > self.size() {
+            return None;
+        }
+        Some(Self(self.0.slice(range)))
     }
 
-    /// For the decoder alone: `clippy.toml` bans every other call.
+    /// Gives the bytes to the code that decodes them. `clippy.toml` forbids every other call.
     pub fn expose(&self) -> &Bytes {
         &self.0
     }
 }
 
-/// A block that is ready to be sealed.
-pub struct Packed {
+/// A block that has been compressed, if that was worthwhile, and is ready to be sealed.
+pub struct CompressedBlock {
     codec: u8,
-    length: usize,
+    uncompressed_length: usize,
     data: Bytes,
 }
 
-impl Packed {
-    /// For a block that is deleted within seconds. A small one costs less to write than to compress, and a large one
-    /// repeats itself.
-    pub fn quickly(plaintext: Plaintext) -> io::Result<Self> {
-        match plaintext.size() {
-            length @ ..COMPRESS_FROM => Ok(Self {
-                codec: STORED,
-                length,
-                data: plaintext.0,
-            }),
-            _ => Self::compressed(&plaintext.0, -1),
+impl CompressedBlock {
+    /// Prepares a block that will be deleted within seconds.
+    ///
+    /// A small block is left uncompressed, because writing it costs less than compressing it. A
+    /// large block is usually repetitive, so fast compression pays off.
+    pub fn compress_fast(plaintext: Plaintext) -> io::Result<Self> {
+        if plaintext.size() >= MIN_FAST_COMPRESSION_BYTES {
+            return Self::compress(&plaintext.0, FAST_ZSTD_LEVEL);
         }
+        Ok(Self {
+            codec: CODEC_UNCOMPRESSED,
+            uncompressed_length: plaintext.size(),
+            data: plaintext.0,
+        })
     }
 
-    /// For a block that is kept.
-    pub fn tightly(parts: &[Plaintext], level: i32) -> io::Result<Self> {
-        // Fresh pages cost more than the copy does.
-        thread_local!(static JOINED: RefCell<Vec<u8>> = RefCell::default());
-        match parts {
-            [only] => Self::compressed(&only.0, level),
-            _ => JOINED.with_borrow_mut(|joined| {
-                parts
-                    .iter()
-                    .for_each(|part| joined.extend_from_slice(&part.0));
-                let packed = Self::compressed(joined, level);
-                joined.clear();
-                joined.shrink_to(8 << 20);
-                packed
-            }),
+    /// Joins `parts` into one block for long-term storage, compressed at the given zstd level.
+    pub fn compress_parts(parts: &[Plaintext], level: i32) -> io::Result<Self> {
+        // The buffer is reused because getting fresh memory pages costs more than the copying does.
+        thread_local!(static BUFFER: RefCell<Vec<u8>> = RefCell::default());
+        if let [only_part] = parts {
+            return Self::compress(&only_part.0, level);
         }
+        BUFFER.with_borrow_mut(|buffer| {
+            for part in parts {
+                buffer.extend_from_slice(&part.0);
+            }
+            let block = Self::compress(buffer, level);
+            buffer.clear();
+            buffer.shrink_to(MAX_NORMAL_BLOCK_BYTES);
+            block
+        })
     }
 
-    fn compressed(bytes: &[u8], level: i32) -> io::Result<Self> {
+    fn compress(bytes: &[u8], level: i32) -> io::Result<Self> {
         thread_local!(static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default());
-        let compress = |compressor: &mut Compressor<'_>, window_log, far: bool| {
-            compressor.set_compression_level(level)?;
-            compressor.set_parameter(CParameter::WindowLog(window_log))?;
-            compressor.set_parameter(CParameter::EnableLongDistanceMatching(far))?;
-            compressor.compress(bytes)
+        let mut data = if bytes.len() > MAX_NORMAL_BLOCK_BYTES {
+            // Such a large block is a single run that repeats a long history or an image. Only a
+            // long window finds those repeats. Its tables are too large to keep in memory, so this
+            // compressor is not reused.
+            run_zstd(&mut Compressor::default(), bytes, level, LONG_WINDOW)?
+        } else {
+            COMPRESSOR.with_borrow_mut(|reused| run_zstd(reused, bytes, level, NORMAL_WINDOW))?
         };
-        // A very large block is one run that repeats a long history or an image. Only a far search stores that once,
-        // and its tables are too large to keep.
-        let mut data = match bytes.len() > 8 << 20 {
-            true => compress(&mut Compressor::default(), 27, true),
-            false => COMPRESSOR.with_borrow_mut(|compressor| compress(compressor, 23, false)),
-        }?;
         data.shrink_to_fit();
         Ok(Self {
-            codec: ZSTD,
-            length: bytes.len(),
+            codec: CODEC_ZSTD,
+            uncompressed_length: bytes.len(),
             data: data.into(),
         })
     }
 }
 
-/// Seals and opens the blocks of one object, for one tenant.
+fn run_zstd(
+    compressor: &mut Compressor<'_>,
+    bytes: &[u8],
+    level: i32,
+    window: SearchWindow,
+) -> io::Result<Vec<u8>> {
+    let long_matching = CParameter::EnableLongDistanceMatching(window.long_distance_matching);
+    compressor.set_compression_level(level)?;
+    compressor.set_parameter(CParameter::WindowLog(window.size_log))?;
+    compressor.set_parameter(long_matching)?;
+    compressor.compress(bytes)
+}
+
+/// Seals and opens the blocks of one stored object, for one tenant.
 pub struct ObjectKey {
-    cipher: LessSafeKey,
+    cipher: Cipher,
     tenant: Tenant,
 }
 
 impl ObjectKey {
-    pub(crate) fn new(key: &[u8; 32], tenant: &Tenant) -> Self {
+    pub(crate) fn new(key: &KeyBytes, tenant: &Tenant) -> Self {
         Self {
-            cipher: cipher(key),
+            cipher: Cipher::new(key),
             tenant: tenant.clone(),
         }
     }
 
-    /// Appends the block to `out`. `offset` is where it will stand in the object, and `record` names what it holds.
-    pub fn seal(&self, block: &Packed, offset: u64, record: &[u8], out: &mut Vec<u8>) {
-        let from = out.len();
+    /// Encrypts the block and appends it to `out`.
+    ///
+    /// `offset` is the position that the block will have in the object. `content_id` says what the
+    /// block holds, and may be a run's id, for example. Both are needed to open the block again.
+    pub fn seal(&self, block: &CompressedBlock, offset: u64, content_id: &[u8], out: &mut Vec<u8>) {
+        let start = out.len();
         out.push(block.codec);
-        out.extend_from_slice(&(block.length as u64).to_le_bytes());
+        out.extend_from_slice(&(block.uncompressed_length as u64).to_le_bytes());
         out.extend_from_slice(&block.data);
-        encrypt(
-            &self.cipher,
-            nonce(offset),
-            &self.bound_to(record),
-            out,
-            from,
-        );
+
+        let nonce = nonce_for_offset(offset);
+        let associated_data = self.associated_data(content_id);
+        self.cipher
+            .encrypt_in_place(nonce, &associated_data, out, start);
     }
 
-    pub fn open(&self, sealed: Vec<u8>, offset: u64, record: &[u8]) -> Result<Plaintext, KeyError> {
-        let block = Bytes::from(decrypt(
-            &self.cipher,
-            nonce(offset),
-            &self.bound_to(record),
-            sealed,
-        )?);
-        match block.first_chunk::<HEADER>() {
-            Some([STORED, ..]) => Ok(Plaintext(block.slice(HEADER..))),
-            Some(&[ZSTD, ref length @ ..]) => {
-                zstd::bulk::decompress(&block[HEADER..], u64::from_le_bytes(*length) as usize)
-                    .map(Plaintext::new)
-                    .map_err(|_| KeyError::DoesNotOpen)
+    /// Decrypts and decompresses a block that [`ObjectKey::seal`] wrote.
+    pub fn open(
+        &self,
+        sealed: Vec<u8>,
+        offset: u64,
+        content_id: &[u8],
+    ) -> Result<Plaintext, KeyError> {
+        let nonce = nonce_for_offset(offset);
+        let associated_data = self.associated_data(content_id);
+        let block = Bytes::from(self.cipher.decrypt(nonce, &associated_data, sealed)?);
+
+        let Some(&[codec, length_bytes @ ..]) = block.first_chunk::<HEADER_BYTES>() else {
+            return Err(KeyError::DecryptionFailed);
+        };
+        match codec {
+            CODEC_UNCOMPRESSED => Ok(Plaintext(block.slice(HEADER_BYTES..))),
+            CODEC_ZSTD => {
+                let length = u64::from_le_bytes(length_bytes) as usize;
+                let bytes = zstd::bulk::decompress(&block[HEADER_BYTES..], length)
+                    .map_err(|_| KeyError::DecryptionFailed)?;
+                Ok(Plaintext::new(bytes))
             }
-            _ => Err(KeyError::DoesNotOpen),
+            _ => Err(KeyError::DecryptionFailed),
         }
     }
 
-    fn bound_to(&self, record: &[u8]) -> Vec<u8> {
-        [self.tenant.as_str().as_bytes(), &[0], record].concat()
+    fn associated_data(&self, content_id: &[u8]) -> Vec<u8> {
+        [self.tenant.as_str().as_bytes(), &[0], content_id].concat()
     }
 }
 
-fn nonce(offset: u64) -> [u8; NONCE_LEN] {
-    let mut nonce = [0; NONCE_LEN];
+fn nonce_for_offset(offset: u64) -> NonceBytes {
+    let mut nonce = NonceBytes::default();
     nonce[..8].copy_from_slice(&offset.to_le_bytes());
     nonce
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Keys;
-
-    #[test]
-    fn a_block_opens_only_whole_and_in_its_place() {
-        let keys = Keys::new(Tenant::default(), &[1; 32], &[2; 32]);
-        let mut sealed = Vec::new();
-        let block =
-            Packed::tightly(&[Plaintext::new("dana@"), Plaintext::new("example.com")], 3).unwrap();
-        keys.for_object("a").seal(&block, 8, b"run", &mut sealed);
-
-        assert_eq!(
-            keys.for_object("a")
-                .open(sealed.clone(), 8, b"run")
-                .unwrap()
-                .0,
-            "dana@example.com"
-        );
-        assert!(
-            keys.for_object("b")
-                .open(sealed.clone(), 8, b"run")
-                .is_err()
-        );
-        assert!(
-            keys.for_object("a")
-                .open(sealed.clone(), 9, b"run")
-                .is_err()
-        );
-        assert!(
-            keys.for_object("a")
-                .open(sealed.clone(), 8, b"other")
-                .is_err()
-        );
-        sealed[3] ^= 1;
-        assert!(keys.for_object("a").open(sealed, 8, b"run").is_err());
-    }
 }

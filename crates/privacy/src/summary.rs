@@ -1,15 +1,27 @@
-//! Turns one run's raw values into what may be stored. It fails closed: a value is kept only if a rule says so.
+//! Turns one run's raw values into summaries, which may be stored.
+//!
+//! A summary has the shape of the original value, with placeholders for the parts that are not
+//! kept. For example, `{"invoice": "INV-20931", "to": "ada@example.com", "cents": 4900}` becomes
+//! `{"invoice":"INV-20931","to":"<email:8c1d40aa91f2>","cents":"<number 1000..10000>"}`.
+//!
+//! The rules fail closed: a value is kept only if a rule says so. Those rules are in [`treatment`].
 
 mod attributes;
 mod digest;
 mod disguise;
 mod entities;
 mod index;
+mod label;
 mod line;
+mod location;
+mod look_alike;
+mod notice;
 mod people;
-mod place;
+mod placeholder;
+mod session;
 #[cfg(test)]
 mod tests;
+mod treatment;
 mod value;
 
 use std::cell::RefCell;
@@ -20,253 +32,110 @@ use untaken_model::{Identity, Text};
 
 pub use self::disguise::Disclosure;
 pub use self::line::Line;
-pub use self::people::Prose;
-use self::place::{Place, Verdict};
-use crate::detect::{self, Class};
-use crate::field::{self, Field};
-use crate::raw::Node;
-use crate::words::{Cut, Phrase, Phrases, Words};
-use crate::{Keys, PrivacyRules, Raw};
+pub use self::people::ProseAuthor;
+pub use self::placeholder::is_summary;
+pub use self::value::SummaryLimits;
+use crate::detect::SensitiveKind;
+use crate::keys::Keys;
+use crate::phrases::{Phrase, PhraseMap};
+use crate::raw::Raw;
+use crate::rules::PrivacyRules;
+use crate::words::Split;
 
-/// What is known about a value beyond the value itself.
+/// Longer text is probably an image or a document, and is not searched for personal details.
+const MAX_SEARCHED_BYTES: usize = 64 << 10;
+
+/// What the caller knows about a value that it wants summarised.
 #[derive(Clone, Copy, Default)]
 pub struct Context<'c> {
-    /// The tool that took or gave it.
+    /// The tool that received or returned the value.
     pub tool: &'c str,
-    /// Whether its numbers are evidence, as the amount of a write is.
+    /// True if the value's numbers are evidence that must be kept, such as the amount of a refund.
     pub keeps_numbers: bool,
-    /// Whether its sender says that it is a summary already. Then a single lower-case word is kept.
-    pub is_authored: bool,
-    /// The fields that the sender declared safe.
+    /// True if the sender says that it has already summarised the value. Single lower-case words
+    /// and the sender's own placeholders are then kept.
+    pub is_sender_summary: bool,
+    /// The keys of the fields that the sender declared safe.
     pub safe_fields: &'c [Raw<'c>],
-    /// The values that the tool's schema lists.
+    /// The values that the tool's schema lists in an `enum`.
     pub listed_values: &'c [Raw<'c>],
-    /// Whether it is a stored summary. Then only what today's rules hide is changed.
+    /// True if the value is a stored summary that is being revised after the rules have changed.
+    /// Everything in it is then kept, except what the current rules hide.
     pub is_stored: bool,
 }
 
-/// Call [`Summariser::notice`] on all of a run's content first, so that what is sensitive in one place is masked in
-/// every other.
+/// Summarises the content of one run, in two passes.
+///
+/// First, pass all of the run's content to the `notice*` methods, which learn its sensitive values.
+/// Then call the methods that return what may be stored, such as [`Summariser::summary`] and
+/// [`Summariser::line`]. That way a value that is sensitive in one place is masked everywhere:
+/// after noticing `{"name": "Dana Whitfield"}`, the summariser masks `whitfield` in a rationale.
 pub struct Summariser<'k> {
     keys: &'k Keys,
     rules: &'k PrivacyRules,
-    /// With the class and the hash that stand for each.
-    sensitive: Phrases<(Class, i64)>,
-    mentions: Vec<i64>,
-    /// The developer's names for things, in lower case.
-    own_words: HashSet<Text>,
-    /// The stand-ins that have been written into a fixture.
+    /// The sensitive values that have been learnt so far.
+    sensitive_values: PhraseMap<SensitiveValue>,
+    /// The hashes for the run's entry in the search index, unsorted and with duplicates.
+    search_hashes: Vec<i64>,
+    /// The developer's own names for things, in lower case. They are not taken for people's names.
+    developer_words: HashSet<Text>,
+    /// The made-up values that have been written into a fixture in place of sensitive values.
     look_alikes: RefCell<BTreeSet<String>>,
 }
 
-/// Whether this stands for a value that was not kept, as `<text 14B #3f61e5c0>` and `<email:8c1d40aa91f2>` do.
-pub fn is_summary(text: &str) -> bool {
-    let inner = text
-        .strip_prefix('<')
-        .and_then(|text| text.strip_suffix('>'));
-    inner.is_some_and(|inner| !inner.is_empty() && !inner.contains(['<', '>']))
+/// The two parts of the placeholder for a sensitive value.
+#[derive(Clone, Copy)]
+struct SensitiveValue {
+    kind: SensitiveKind,
+    hash: i64,
 }
-
-/// Longer text is an image or a document, and is not searched for details.
-const MAX_SEARCHED: usize = 64 << 10;
 
 impl<'k> Summariser<'k> {
     pub fn new(keys: &'k Keys, rules: &'k PrivacyRules) -> Self {
         Self {
             keys,
             rules,
-            sensitive: Phrases::default(),
-            mentions: Vec::new(),
-            own_words: HashSet::default(),
+            sensitive_values: PhraseMap::default(),
+            search_hashes: Vec::new(),
+            developer_words: HashSet::default(),
             look_alikes: RefCell::default(),
         }
     }
 
-    /// Learns the sensitive values and record ids in a value that `tool` took or gave.
-    pub fn notice(&mut self, value: Raw<'_>, tool: &str) {
-        if value.is_some() {
-            self.notice_keys(value);
-            self.notice_at(value, &Place::top(tool, self.rules));
-        }
+    /// Returns the hashes by which a search can find the run, sorted and without duplicates.
+    pub fn into_search_hashes(mut self) -> Vec<i64> {
+        self.search_hashes.sort_unstable();
+        self.search_hashes.dedup();
+        self.search_hashes
     }
 
-    /// A map of like records under keys that no programmer would choose is keyed by data, such as user names.
-    fn notice_keys(&mut self, value: Raw<'_>) {
-        let is_data = |&(key, value): &(&str, Raw<'_>)| {
-            (value.is_map() || value.is_list())
-                && !key.contains(|it: char| it.is_ascii_digit())
-                && !field::is_familiar(key)
-        };
-        if value.size() > 1 && value.fields().iter().all(is_data) {
-            value
-                .fields()
-                .iter()
-                .for_each(|(key, _)| self.remember(key, Class::Name, false));
-        }
-    }
-
-    /// As [`Summariser::notice`], and makes each short argument something that the run can be found by.
-    pub fn notice_arguments(&mut self, arguments: Raw<'_>, tool: &str) {
-        self.notice_at(arguments, &Place::top(tool, self.rules));
-        let short = arguments
-            .fields()
-            .iter()
-            .filter_map(|(_, value)| value.text())
-            .filter(|text| text.len() <= 64);
-        self.mentions.extend(short.map(|text| self.keys.hash(text)));
-    }
-
-    /// Learns a value that is known to identify a person.
-    pub fn notice_person(&mut self, value: Raw<'_>) {
-        value.non_empty().with_text(|text| {
-            self.remember(text, Class::Person, false);
-            self.mention(text, true);
-        });
-    }
-
-    /// The same for an approver, by whom nobody may search without the right to see names.
-    pub fn notice_approver(&mut self, value: Raw<'_>) {
-        let searchable = self.mentions.len();
-        self.notice_person(value);
-        self.mentions.truncate(searchable);
-    }
-
-    fn notice_at(&mut self, value: Raw<'_>, place: &Place<'_>) {
-        match value.0 {
-            Node::List(items) => items.iter().for_each(|&item| self.notice_at(item, place)),
-            Node::Map(fields) => {
-                let place = place.object(fields);
-                for &(key, value) in fields {
-                    let place = place.field(key, self.rules);
-                    if place.field == Field::Party && field::is_keyed_by_people(key) {
-                        let people = value
-                            .fields()
-                            .iter()
-                            .filter(|(key, _)| !field::is_familiar(key));
-                        people.for_each(|(key, _)| self.remember(key, Class::Name, true));
-                    }
-                    self.notice_keys(value);
-                    self.notice_at(value, &place);
-                }
-            }
-            Node::Integer(_) | Node::Float(_) | Node::Long(_)
-                if matches!(place.field, Field::Plain | Field::Amount)
-                    || place.counts_tokens(value) => {}
-            _ => value
-                .with_text(|text| self.notice_text(text, place))
-                .unwrap_or_default(),
-        }
-    }
-
-    fn notice_text(&mut self, text: &str, place: &Place<'_>) {
-        match place.verdict_by_name(text) {
-            _ if is_summary(text) || crate::is_redaction(text) => {}
-            // Columns, tools and servers have a `name` too, and masking those would hide ordinary keys and words.
-            Some(Verdict::Hidden(Class::Name))
-                if place.key == "name" && !is_written_as_name(text) =>
-            {
-                self.mentions.push(self.keys.hash(text));
-            }
-            Some(Verdict::Hidden(class)) => {
-                self.remember(text, class, place.field == Field::Name);
-                if class.is_personal() && !text.is_empty() && !field::is_shared_detail(place.key) {
-                    self.mention(text, true);
-                }
-            }
-            Some(Verdict::RecordId) => self.mention(text, true),
-            None if place.may_hold_national_id(text) => self.remember(text, Class::Person, false),
-            _ if text.len() <= MAX_SEARCHED && detect::may_be_personal(text) => {
-                detect::find(text)
-                    .for_each(|(span, class)| self.remember(&text[span], class, false));
-            }
-            _ => {}
-        }
-    }
-
-    fn remember(&mut self, text: &str, class: Class, word_by_word: bool) {
-        // Something as short as a state's code or an age would mask ordinary words and numbers.
-        let is_distinct = |text: &str| text.len() >= 4 || word_by_word && text.len() >= 2;
-        let Some(phrase) = Phrase::new(text, Cut::Fine).filter(|_| is_distinct(text)) else {
-            return;
-        };
-        if self.sensitive.get(phrase).is_some() {
-            return;
-        }
-        let hash = self.keys.hash(text);
-        self.sensitive.insert(phrase, (class, hash));
-        if class.is_personal() {
-            self.mentions.push(hash);
-        }
-        if class == Class::Phone && text.starts_with('+') {
-            // People look a number up without its country code.
-            let digits: String = text.chars().filter(char::is_ascii_digit).collect();
-            self.mentions
-                .push(self.keys.hash(&digits[digits.len().saturating_sub(10)..]));
-        }
-        if word_by_word && phrase.words <= 5 {
-            let words = Words::new(text, Cut::Fine).map(|word| &text[word.span]);
-            for word in words
-                .filter(|word| word.chars().count() >= 2 && word.chars().all(char::is_alphabetic))
-            {
-                Phrase::new(word, Cut::Fine).map(|word| self.sensitive.insert(word, (class, hash)));
-            }
-        }
-    }
-
-    fn holds_sensitive(&self, text: &str) -> bool {
-        let mut found = false;
-        if !self.sensitive.is_empty() {
-            self.sensitive.scan(text, Cut::Fine, |_, _| found = true);
-        }
-        found
-    }
-
-    /// The hashes that the run can be found by.
-    pub fn into_mentions(mut self) -> Vec<i64> {
-        self.mentions.sort_unstable();
-        self.mentions.dedup();
-        self.mentions
-    }
-
+    /// Returns the pseudonym for a value that identifies a person.
     pub fn pseudonym(&self, value: Raw<'_>) -> Option<Text> {
         value
             .non_empty()
-            .with_text(|text| pseudonym(Class::Person, self.keys.hash(text)))
+            .with_text(|text| self.keys.pseudonym(text))
     }
 
-    /// An approver or a principal, encrypted.
+    /// Encrypts the name of an approver or a principal.
     pub fn identity(&self, name: Raw<'_>) -> Option<Identity> {
         name.non_empty()
-            .with_text(|name| self.keys.seal_identity(name))
+            .with_text(|text| self.keys.seal_identity(text))
     }
-}
 
-fn is_written_as_name(text: &str) -> bool {
-    text.contains(' ')
-        || !text.contains('_') && !text.starts_with(|first: char| first.is_ascii_lowercase())
-}
+    /// Returns the sensitive value that has exactly the same words as `text`, if one was learnt.
+    fn find_sensitive_value(&self, text: &str) -> Option<SensitiveValue> {
+        let phrase = Phrase::from_text(text, Split::Fine)?;
+        self.sensitive_values.get(phrase)
+    }
 
-fn pseudonym(class: Class, hash: i64) -> Text {
-    let mut out = String::with_capacity(24);
-    write_pseudonym(class, hash, &mut out);
-    out.into()
-}
-
-fn write_pseudonym(class: Class, hash: i64, out: &mut String) {
-    out.extend(["<", class.name(), ":"]);
-    out.extend(hex_digits(hash).chain(['>']));
-}
-
-/// All twelve, the most significant first.
-fn hex_digits(hash: i64) -> impl Iterator<Item = char> {
-    (0..12)
-        .rev()
-        .filter_map(move |digit| char::from_digit((hash >> (4 * digit) & 0xf) as u32, 16))
-}
-
-impl Keys {
-    /// How `value` reads where it stands for a person.
-    pub fn pseudonym(&self, value: &str) -> Text {
-        pseudonym(Class::Person, self.hash(value))
+    /// True if a sensitive value that was learnt appears anywhere in `text`.
+    fn contains_sensitive_value(&self, text: &str) -> bool {
+        if self.sensitive_values.is_empty() {
+            return false;
+        }
+        let mut has_match = false;
+        self.sensitive_values
+            .scan(text, Split::Fine, |_, _| has_match = true);
+        has_match
     }
 }

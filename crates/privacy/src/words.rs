@@ -1,364 +1,260 @@
-//! Cuts text into hashed words and finds known phrases in it, in time that grows with the text alone.
+//! Splits text into words, and hashes each word in the same pass.
+//!
+//! Every tool result passes through this code, so it does not allocate, and it classifies ASCII
+//! with a table instead of decoding characters.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use foldhash::{HashMap, HashMapExt};
-use regex::Regex;
+/// Scripts from this character upwards, such as Chinese, are mostly written without spaces. Each of
+/// their characters is treated as a word.
+pub(crate) const FIRST_UNSPACED_CHARACTER: char = '\u{2e80}';
 
-use crate::Raw;
-
-/// The longest phrase that can be searched for.
-pub(crate) const MAX_WORDS: usize = 16;
-
+/// Where one word ends and the next begins.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Cut {
-    /// `INV-20931`, `a.b@c.io` and `4,900.00` are one word each, so that a part never matches the whole.
-    Whole,
-    /// At every mark, and between letters and digits, so that a name is found inside `dana_w1984`.
+pub(crate) enum Split {
+    /// `INV-20931`, `a.b@c.io` and `4,900.00` are one word each, so that `20931` does not match
+    /// `INV-20931`.
+    Coarse,
+    /// A word ends at any punctuation, and between letters and digits, so that the name `dana` is
+    /// found inside `dana_w1984`.
     Fine,
 }
 
-#[derive(Clone)]
-pub(crate) struct Words<'t> {
-    text: &'t str,
-    at: usize,
-    cut: Cut,
-}
-
 pub(crate) struct Word {
+    /// A hash that ignores case. It is neither keyed nor stored.
     pub(crate) hash: u64,
+    /// The range of bytes in the text.
     pub(crate) span: Range<usize>,
 }
 
-/// Scripts from here up are mostly written without spaces, so each character is a word.
-const FIRST_UNSPACED: char = '\u{2e80}';
-
-fn mix(hash: u64, unit: u64) -> u64 {
-    (hash.rotate_left(5) ^ unit).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-}
-
-impl<'t> Words<'t> {
-    pub(crate) fn new(text: &'t str, cut: Cut) -> Self {
-        Self { text, at: 0, cut }
-    }
-
-    /// Call it where a character that is not ASCII starts.
-    fn wide(&self, at: usize) -> char {
-        self.text[at..].chars().next().unwrap_or_default()
-    }
-}
-
+// The classes of byte. Each is a single bit, so that a set of classes fits in a `u8`.
+const OTHER: u8 = 0;
 const DIGIT: u8 = 1;
 const LETTER: u8 = 2;
-/// Joins two parts of a whole word.
-const MARK: u8 = 4;
-/// The start of a character that is not ASCII.
-const WIDE: u8 = 8;
+/// Punctuation that can join two parts of a coarse word.
+const JOINER: u8 = 4;
+const NON_ASCII: u8 = 8;
 
-/// Every result passes through here, so ASCII is classed by table and never decoded.
-const CLASSES: [u8; 256] = {
-    let (mut classes, mut byte) = ([0; 256], 0);
+const BYTE_CLASSES: [u8; 256] = {
+    let mut classes = [OTHER; 256];
+    let mut byte = 0;
     while byte < classes.len() {
         classes[byte] = match byte as u8 {
             b'0'..=b'9' => DIGIT,
             b'a'..=b'z' | b'A'..=b'Z' => LETTER,
-            b'_' | b'-' | b'.' | b'@' | b'+' | b',' => MARK,
-            0x80.. => WIDE,
-            _ => 0,
+            b'_' | b'-' | b'.' | b'@' | b'+' | b',' => JOINER,
+            0x80.. => NON_ASCII,
+            _ => OTHER,
         };
         byte += 1;
     }
     classes
 };
 
+/// Setting this bit turns an ASCII letter into lower case. Digits have the bit set already.
+const ASCII_LOWERCASE_BIT: u8 = 0x20;
+const HASH_SEED: u64 = 1;
+
+/// Extends a hash with one more character or word.
+pub(crate) fn extend_hash(hash: u64, next: u64) -> u64 {
+    (hash.rotate_left(5) ^ next).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// An iterator over the words of a text.
+#[derive(Clone)]
+pub(crate) struct Words<'t> {
+    text: &'t str,
+    /// The byte at which the search for the next word starts.
+    position: usize,
+    split: Split,
+}
+
 impl Iterator for Words<'_> {
     type Item = Word;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Word> {
-        let bytes = self.text.as_bytes();
-        let class = |at: usize| bytes.get(at).map_or(0, |&byte| CLASSES[usize::from(byte)]);
-        let mut at = self.at;
-        loop {
-            match CLASSES[usize::from(*bytes.get(at)?)] {
-                DIGIT | LETTER => break,
-                WIDE if self.wide(at).is_alphanumeric() => break,
-                WIDE => at += self.wide(at).len_utf8(),
-                _ => at += 1,
-            }
-        }
-        let start = at;
-        if class(at) == WIDE && self.wide(at) >= FIRST_UNSPACED {
-            self.at = at + self.wide(at).len_utf8();
-            return Some(Word {
-                hash: mix(1, self.wide(at).into()),
-                span: start..self.at,
-            });
-        }
-        let parts = match self.cut {
-            Cut::Whole => DIGIT | LETTER,
-            Cut::Fine => {
-                if class(at) == DIGIT {
-                    DIGIT
-                } else {
-                    LETTER
-                }
-            }
+        let start = self.find_word_start()?;
+        let word = match self.read_unspaced_word(start) {
+            Some(word) => word,
+            None => self.read_word(start),
         };
-        let (mut hash, mut seen) = (1, 0);
+        self.position = word.span.end;
+        Some(word)
+    }
+}
+
+impl<'t> Words<'t> {
+    pub(crate) fn new(text: &'t str, split: Split) -> Self {
+        Self {
+            text,
+            position: 0,
+            split,
+        }
+    }
+
+    /// Returns the position of the next letter or digit.
+    #[inline(always)]
+    fn find_word_start(&self) -> Option<usize> {
+        let mut position = self.position;
         loop {
-            while class(at) & parts != 0 {
-                // This bit lowers a letter, and a digit has it already.
-                (hash, seen, at) = (
-                    mix(hash, (bytes[at] | 0x20).into()),
-                    seen | class(at),
-                    at + 1,
-                );
-            }
-            let is_thousands = || {
-                seen & LETTER == 0
-                    && bytes[at + 1..]
-                        .iter()
-                        .take(4)
-                        .take_while(|it| it.is_ascii_digit())
-                        .count()
-                        == 3
-            };
-            match class(at) {
-                MARK if self.cut == Cut::Whole
-                    && class(at + 1) & parts != 0
-                    && (bytes[at] != b',' || is_thousands()) =>
-                {
-                    seen |= if matches!(bytes[at], b'.' | b',') {
-                        MARK
-                    } else {
-                        LETTER
-                    };
-                    (hash, at) = (mix(hash, bytes[at].into()), at + 1);
+            let byte = *self.text.as_bytes().get(position)?;
+            match BYTE_CLASSES[usize::from(byte)] {
+                DIGIT | LETTER => return Some(position),
+                NON_ASCII => {
+                    let character = self.character_at(position);
+                    if character.is_alphanumeric() {
+                        return Some(position);
+                    }
+                    position += character.len_utf8();
                 }
-                WIDE if parts & LETTER != 0
-                    && self.wide(at) < FIRST_UNSPACED
-                    && self.wide(at).is_alphanumeric() =>
-                {
-                    let letter = self.wide(at);
-                    (hash, seen, at) = (
-                        mix(hash, letter.to_lowercase().next().unwrap_or(letter).into()),
-                        seen | LETTER,
-                        at + letter.len_utf8(),
-                    );
+                _ => position += 1,
+            }
+        }
+    }
+
+    /// Returns the character at `start` as a word, if its script is written without spaces.
+    #[inline(always)]
+    fn read_unspaced_word(&self, start: usize) -> Option<Word> {
+        if self.class_at(start) != NON_ASCII {
+            return None;
+        }
+        let character = self.character_at(start);
+        if character < FIRST_UNSPACED_CHARACTER {
+            return None;
+        }
+        Some(Word {
+            hash: extend_hash(HASH_SEED, character.into()),
+            span: start..start + character.len_utf8(),
+        })
+    }
+
+    #[inline(always)]
+    fn read_word(&self, start: usize) -> Word {
+        let bytes = self.text.as_bytes();
+        let allowed_classes = match self.split {
+            Split::Coarse => DIGIT | LETTER,
+            Split::Fine if self.class_at(start) == DIGIT => DIGIT,
+            Split::Fine => LETTER,
+        };
+        let mut end = start;
+        let mut hash = HASH_SEED;
+        // The classes in the word so far. They show whether the word is a number.
+        let mut seen_classes = 0;
+        loop {
+            while self.class_at(end) & allowed_classes != 0 {
+                hash = extend_hash(hash, (bytes[end] | ASCII_LOWERCASE_BIT).into());
+                seen_classes |= self.class_at(end);
+                end += 1;
+            }
+            match self.class_at(end) {
+                JOINER if self.joins_two_parts(end, seen_classes) => {
+                    hash = extend_hash(hash, bytes[end].into());
+                    // Numbers contain only `.` and `,`, so any other joiner counts as a letter.
+                    let may_be_in_number = matches!(bytes[end], b'.' | b',');
+                    seen_classes |= if may_be_in_number { JOINER } else { LETTER };
+                    end += 1;
+                }
+                NON_ASCII if allowed_classes & LETTER != 0 => {
+                    let letter = self.character_at(end);
+                    if letter >= FIRST_UNSPACED_CHARACTER || !letter.is_alphanumeric() {
+                        break;
+                    }
+                    let lowercase = letter.to_lowercase().next().unwrap_or(letter);
+                    hash = extend_hash(hash, lowercase.into());
+                    seen_classes |= LETTER;
+                    end += letter.len_utf8();
                 }
                 _ => break,
             }
         }
-        self.at = at;
-        Some(Word {
-            hash: if seen == DIGIT | MARK {
-                number_hash(&self.text[start..at])
-            } else {
-                hash
-            },
-            span: start..at,
-        })
+        let is_punctuated_number = seen_classes == DIGIT | JOINER;
+        if is_punctuated_number {
+            hash = hash_number(&self.text[start..end]);
+        }
+        Word {
+            hash,
+            span: start..end,
+        }
+    }
+
+    /// True if the word continues past the joiner at `position`.
+    #[inline(always)]
+    fn joins_two_parts(&self, position: usize, seen_classes: u8) -> bool {
+        if self.split == Split::Fine || self.class_at(position + 1) & (DIGIT | LETTER) == 0 {
+            return false;
+        }
+        let bytes = self.text.as_bytes();
+        if bytes[position] != b',' {
+            return true;
+        }
+        // A comma joins only as a thousands separator: `2,300` is one word, and `1,2` is two.
+        seen_classes & LETTER == 0 && starts_with_exactly_three_digits(&bytes[position + 1..])
+    }
+
+    /// Returns [`OTHER`] at the end of the text.
+    #[inline(always)]
+    fn class_at(&self, position: usize) -> u8 {
+        match self.text.as_bytes().get(position) {
+            Some(&byte) => BYTE_CLASSES[usize::from(byte)],
+            None => OTHER,
+        }
+    }
+
+    /// `position` must be the first byte of a character.
+    fn character_at(&self, position: usize) -> char {
+        self.text[position..].chars().next().unwrap_or_default()
     }
 }
 
-/// `4,900.00` hashes as `4900` does.
-fn number_hash(number: &str) -> u64 {
+fn starts_with_exactly_three_digits(bytes: &[u8]) -> bool {
+    let digits = bytes
+        .iter()
+        .take(4)
+        .take_while(|byte| byte.is_ascii_digit());
+    digits.count() == 3
+}
+
+/// Hashes a number without its thousands separators and trailing decimal zeros, so that `4,900.00`
+/// has the same hash as `4900`.
+fn hash_number(mut number: &str) -> u64 {
     let is_decimal = number.matches('.').count() == 1;
-    let number = if is_decimal {
-        number.trim_end_matches('0').trim_end_matches('.')
-    } else {
-        number
-    };
-    number
-        .bytes()
-        .filter(|&byte| byte != b',')
-        .fold(1, |hash, byte| mix(hash, byte.into()))
-}
-
-/// A text's words, hashed.
-#[derive(Clone, Copy)]
-pub(crate) struct Phrase {
-    first: u64,
-    pub(crate) hash: u64,
-    pub(crate) words: usize,
-}
-
-impl Phrase {
-    pub(crate) fn new(text: &str, cut: Cut) -> Option<Self> {
-        Self::of(Words::new(text, cut).map(|word| word.hash))
+    if is_decimal {
+        number = number.trim_end_matches('0').trim_end_matches('.');
     }
-
-    /// From the hashes of its words.
-    pub(crate) fn of(mut words: impl Iterator<Item = u64>) -> Option<Self> {
-        let first = words.next()?;
-        let (hash, words) = words.fold((first, 1), |(hash, count), word| {
-            (mix(hash, word), count + 1)
-        });
-        Some(Self { first, hash, words })
-    }
-}
-
-pub(crate) struct Phrases<T> {
-    /// For each first word, a bit for each length of phrase that starts with it.
-    lengths: HashMap<u64, u32>,
-    values: HashMap<u64, T>,
-}
-
-impl<T> Default for Phrases<T> {
-    fn default() -> Self {
-        // Room for an ordinary run, which would otherwise grow each map four times.
-        Self {
-            lengths: HashMap::with_capacity(48),
-            values: HashMap::with_capacity(48),
+    let mut hash = HASH_SEED;
+    for byte in number.bytes() {
+        if byte != b',' {
+            hash = extend_hash(hash, byte.into());
         }
     }
-}
-
-impl<T: Copy> Phrases<T> {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.values.is_empty()
-    }
-
-    /// Returns the phrase's value, which is an earlier one if it had one. A phrase over [`MAX_WORDS`] is found by
-    /// [`Phrases::get`] only.
-    pub(crate) fn insert(&mut self, phrase: Phrase, value: T) -> T {
-        if phrase.words <= MAX_WORDS {
-            *self.lengths.entry(phrase.first).or_default() |= 1 << (phrase.words - 1);
-        }
-        *self.values.entry(phrase.hash).or_insert(value)
-    }
-
-    pub(crate) fn get(&self, phrase: Phrase) -> Option<T> {
-        self.values.get(&phrase.hash).copied()
-    }
-
-    /// Reports every occurrence, by where it starts and then by length.
-    pub(crate) fn scan(&self, text: &str, cut: Cut, mut found: impl FnMut(Range<usize>, T)) {
-        let mut words = Words::new(text, cut);
-        while let Some(first) = words.next() {
-            let Some(&(mut lengths)) = self.lengths.get(&first.hash) else {
-                continue;
-            };
-            let (mut hash, mut end, mut rest) = (first.hash, first.span.end, words.clone());
-            loop {
-                if lengths & 1 == 1
-                    && let Some(&value) = self.values.get(&hash)
-                {
-                    found(first.span.start..end, value);
-                }
-                lengths >>= 1;
-                let Some(next) = (lengths != 0).then(|| rest.next()).flatten() else {
-                    break;
-                };
-                (hash, end) = (mix(hash, next.hash), next.span.end);
-            }
-        }
-    }
-}
-
-/// The lower-case words of a name in `snake_case`, `camelCase` or any such style. Digits part words and are dropped.
-pub fn name_words(name: &str) -> Vec<untaken_model::Text> {
-    let mut words: Vec<untaken_model::Text> = Vec::new();
-    let mut previous = ' ';
-    let mut characters = name.chars().peekable();
-    while let Some(character) = characters.next() {
-        if character.is_alphabetic() {
-            let before_lower = characters
-                .peek()
-                .is_some_and(|next| next.is_lowercase() && *next != 's');
-            let hump = character.is_uppercase() && (previous.is_lowercase() || before_lower);
-            match words.last_mut() {
-                Some(word) if previous.is_alphabetic() && !hump => {
-                    word.push(character.to_ascii_lowercase())
-                }
-                _ => words.push([character.to_ascii_lowercase()].into_iter().collect()),
-            }
-        }
-        previous = character;
-    }
-    words
-}
-
-impl Raw<'_> {
-    /// Whether the start of this text holds any of these lower-case phrases, in any case.
-    pub fn mentions(self, phrases: &[&str]) -> bool {
-        const LOOKED_AT: usize = 400;
-        self.text().is_some_and(|text| {
-            let start = text[..text.floor_char_boundary(LOOKED_AT)].to_ascii_lowercase();
-            phrases.iter().any(|phrase| start.contains(phrase))
-        })
-    }
-
-    /// Whether the first word of this name or command is one of these, in any case.
-    pub fn opens_with_word(self, words: &[&str]) -> bool {
-        let text = self.text().unwrap_or_default();
-        name_words(&text[..text.floor_char_boundary(32)])
-            .first()
-            .is_some_and(|word| words.contains(&word.as_str()))
-    }
-
-    /// Whether this name has these letters, whatever its case and its marks.
-    pub fn is_spelt(self, letters: &str) -> bool {
-        self.text()
-            .is_some_and(|name| name_words(name).concat() == letters)
-    }
-
-    /// Whether this text holds a statement of SQL, Cypher or GraphQL, or a call of MongoDB, that writes.
-    pub fn is_writing_statement(self) -> bool {
-        static WRITE: LazyLock<Regex> = LazyLock::new(|| {
-            crate::detect::regex(concat!(
-                r"(?is-u:\b(?:delete\s+from|(?:insert|replace|merge)\s+(?:or\s+\w+\s+)?into|update\s+[[:graph:]]+\s+(?:\w+\s+)?set)\b",
-                r"|\b(?:drop|alter|truncate|create)\s+(?:or\s+replace\s+)?(?:table|database|schema|index|view|user|role)\b",
-                r"|(?:^|;)\s*(?:truncate|grant|revoke|call|exec)\s+[\w.]+\s*(?:$|;|\(|on\b|to\b)",
-                r"|\bselect\s[[:print:]\s]*?\sinto\s+[\w.]+\s+from\b",
-                r"|\bdetach\s+delete\b|\)\s+(?:delete|set)\s|\b(?:create|merge)\s*\(\w*:",
-                r"|^\s*mutation\b\s*\w*\s*[({]|\.(?:delete|update|insert|replace)(?:one|many)\()",
-            ))
-        });
-        self.text().is_some_and(|text| WRITE.is_match(text))
-    }
-
-    /// What stands before the first space or punctuation, such as `ValueError` or `Error-free`.
-    pub fn first_word(self) -> Self {
-        let text = self.text().unwrap_or_default();
-        Words::new(text, Cut::Whole)
-            .next()
-            .map_or(Self::NULL, |word| Raw::from(&text[word.span]))
-    }
+    hash
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn text_is_cut_into_words() {
-        for (text, cut, expected) in [
-            (
-                "Pay INV-20931, $4,900.00. To a.b@c.io!",
-                Cut::Whole,
-                "Pay|INV-20931|4,900.00|To|a.b@c.io",
-            ),
-            ("1,2,300 订单A7", Cut::Whole, "1|2,300|订|单|A7"),
-            ("dana_w1984 Zoë's", Cut::Fine, "dana|w|1984|Zoë|s"),
-        ] {
-            let words: Vec<_> = Words::new(text, cut).map(|word| &text[word.span]).collect();
-            assert_eq!(words.join("|"), expected);
-        }
+    fn joined_words(text: &str, split: Split) -> String {
+        let words: Vec<_> = Words::new(text, split)
+            .map(|word| &text[word.span])
+            .collect();
+        words.join("|")
     }
 
     #[test]
-    fn names_are_cut_in_any_style() {
-        for name in [
-            "user_id", "userId", "UserID", "user.id", "USER-ID", "user2id",
-        ] {
-            assert_eq!(name_words(name), ["user", "id"], "{name}");
-        }
+    fn text_is_split_into_words() {
         assert_eq!(
-            name_words("getHTTPStatusOfIDs"),
-            ["get", "http", "status", "of", "ids"]
+            joined_words("Pay INV-20931, $4,900.00. To a.b@c.io!", Split::Coarse),
+            "Pay|INV-20931|4,900.00|To|a.b@c.io"
+        );
+        assert_eq!(
+            joined_words("1,2,300 订单A7", Split::Coarse),
+            "1|2,300|订|单|A7"
+        );
+        assert_eq!(
+            joined_words("dana_w1984 Zoë's", Split::Fine),
+            "dana|w|1984|Zoë|s"
         );
     }
 }

@@ -1,29 +1,37 @@
-//! Runs, grouped by their session.
+//! Lists conversations: runs, grouped by their session.
 
-use untaken_reports::Conversation;
+use untaken_reports::{Conversation, RunFilter};
 
-use crate::tables::{Audience, Session};
-use crate::{Answer, Filter, Reader, list, parsed};
+use crate::session::Session;
+use crate::{QueryFuture, TenantQueries, run_filter};
 
-impl Reader {
-    /// Those of which any run passes the filter, the latest first.
-    pub fn conversations<'a>(&'a self, filter: &'a Filter) -> Answer<'a, Vec<Conversation>> {
+impl TenantQueries {
+    /// The conversations in which any run passes the filter, latest first.
+    pub fn list_conversations<'a>(
+        &'a self,
+        filter: &'a RunFilter,
+    ) -> QueryFuture<'a, Vec<Conversation>> {
         Box::pin(async move {
-            let session = Session::open(self, Audience::Engine).await?;
+            let limit = filter.limit.unwrap_or(u32::MAX);
+            let offset = filter.offset.unwrap_or(0);
             let statement = format!(
-                "SELECT session, first_value(workflow ORDER BY started_at) AS workflow, count(*) AS turns,
-                        sum(actions) AS actions, sum(failed_actions) AS failed_actions, count(commitment_span_id) AS commitments,
+                "SELECT session,
+                        first_value(workflow ORDER BY started_at) AS workflow,
+                        count(*) AS turns,
+                        sum(actions) AS actions,
+                        sum(failed_actions) AS failed_actions,
+                        count(commitment_span_id) AS commitments,
                         max(coalesce(started_at, arrived_at)) AS last_at
-                 FROM runs WHERE is_agent AND session IN (SELECT session FROM runs WHERE $where)
-                 GROUP BY session ORDER BY last_at DESC, session LIMIT {} OFFSET {}",
-                filter.limit.unwrap_or(u32::MAX),
-                filter.offset.unwrap_or(0)
+                 FROM runs
+                 WHERE is_agent AND session IN (SELECT session FROM runs WHERE $where)
+                 GROUP BY session
+                 ORDER BY last_at DESC, session
+                 LIMIT {limit} OFFSET {offset}"
             );
-            parsed(
-                &list::conditions(&session, filter)
-                    .collect(&session, &statement)
-                    .await?,
-            )
+
+            let session = Session::internal(self).await?;
+            let conditions = run_filter::to_conditions(filter, &session);
+            conditions.fetch_all(&session, &statement).await
         })
     }
 }

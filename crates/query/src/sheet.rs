@@ -1,21 +1,28 @@
 //! Turns Arrow batches into a [`Sheet`] of text.
 
 use arrow::array::RecordBatch;
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use futures::TryStreamExt;
-use untaken_reports::{Heading, Room, Sheet};
+use untaken_reports::{Sheet, SheetColumn, SheetLimit};
 
-use crate::{Answer, Error, Patience, Reader};
+use crate::{QueryError, QueryFuture, TenantQueries, TimeLimitScope};
 
-impl Reader {
-    /// The statement is stopped once the sheet is full.
-    pub fn sheet<'a>(&'a self, statement: &'a str, room: Room) -> Answer<'a, Sheet> {
+impl TenantQueries {
+    /// Runs one read-only statement, and stops it once the sheet is full.
+    pub fn sql_to_sheet<'a>(
+        &'a self,
+        statement: &'a str,
+        limit: SheetLimit,
+    ) -> QueryFuture<'a, Sheet> {
         Box::pin(async move {
-            let mut rows = self.sql(statement, Patience::InAll).await?;
-            let mut sheet = new_sheet(&rows.schema(), room);
-            while !sheet.is_cut
+            let mut rows = self
+                .execute_sql(statement, TimeLimitScope::WholeQuery)
+                .await?;
+            let mut sheet = new_sheet(&rows.schema(), limit);
+            while !sheet.is_truncated
                 && let Some(batch) = rows.try_next().await?
             {
                 add_to_sheet(&mut sheet, &batch)?;
@@ -25,42 +32,55 @@ impl Reader {
     }
 }
 
-pub fn new_sheet(schema: &Schema, room: Room) -> Sheet {
-    let columns = schema.fields().iter().map(|field| Heading {
+pub fn new_sheet(schema: &Schema, limit: SheetLimit) -> Sheet {
+    let columns = schema.fields().iter().map(|field| SheetColumn {
         name: field.name().clone(),
         is_number: field.data_type().is_numeric(),
     });
-    Sheet::new(columns.collect(), room)
+    Sheet::new(columns.collect(), limit)
 }
 
 /// Adds as many of the batch's rows as fit.
-pub fn add_to_sheet(sheet: &mut Sheet, batch: &RecordBatch) -> Result<(), Error> {
+pub fn add_to_sheet(sheet: &mut Sheet, batch: &RecordBatch) -> Result<(), QueryError> {
     format_rows(sheet, batch)
-        .map_err(|error| Error::Sql(format!("the answer cannot be printed: {error}")))
+        .map_err(|error| QueryError::Sql(format!("the answer cannot be printed: {error}")))
 }
 
 fn format_rows(sheet: &mut Sheet, batch: &RecordBatch) -> Result<(), ArrowError> {
     let options = FormatOptions::new();
     let mut columns = Vec::new();
     for column in batch.columns() {
-        columns.push((
-            column.logical_nulls(),
-            ArrayFormatter::try_new(column, &options)?,
-        ));
+        columns.push(ColumnFormatter {
+            nulls: column.logical_nulls(),
+            values: ArrayFormatter::try_new(column, &options)?,
+        });
     }
-    for index in 0..batch.num_rows() {
+
+    for row_index in 0..batch.num_rows() {
         let mut row = Vec::with_capacity(columns.len());
-        for (nulls, formatter) in &columns {
-            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(index)) {
-                row.push(None);
-            } else {
-                row.push(Some(formatter.value(index).try_to_string()?));
-            }
+        for column in &columns {
+            row.push(column.format_cell(row_index)?);
         }
         sheet.push(row);
-        if sheet.is_cut {
+        if sheet.is_truncated {
             break;
         }
     }
     Ok(())
+}
+
+struct ColumnFormatter<'a> {
+    nulls: Option<NullBuffer>,
+    values: ArrayFormatter<'a>,
+}
+
+impl ColumnFormatter<'_> {
+    fn format_cell(&self, row_index: usize) -> Result<Option<String>, ArrowError> {
+        if let Some(nulls) = &self.nulls
+            && nulls.is_null(row_index)
+        {
+            return Ok(None);
+        }
+        Ok(Some(self.values.value(row_index).try_to_string()?))
+    }
 }

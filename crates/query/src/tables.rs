@@ -1,277 +1,211 @@
-//! The tables that a query sees. Each is a view over settled files and fresh rows, built only if it is named.
+//! The tables that a query sees. Each is a view over settled files and unsettled rows, and is built
+//! only if the query names it.
+
+mod context;
+pub(crate) mod parquet;
+mod streamed;
 
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use arrow::array::{AsArray, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use datafusion::catalog::{
-    CatalogProvider, MemTable, MemoryCatalogProvider, MemoryCatalogProviderList,
-    MemorySchemaProvider, SchemaProvider, TableProvider,
-};
+use datafusion::catalog::{MemTable, MemorySchemaProvider, SchemaProvider, TableProvider};
 use datafusion::datasource::{ViewTable, provider_as_source};
-use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{
-    ColumnarValue, JoinType, LogicalPlanBuilder as Plan, UNNAMED_TABLE, Volatility,
-};
-use datafusion::prelude::*;
+use datafusion::error::Result;
+use datafusion::logical_expr::{JoinType, LogicalPlanBuilder, UNNAMED_TABLE};
+use datafusion::prelude::{Expr, ident};
 use untaken_model::table::{Column, Kind, Row, Table};
 use untaken_model::{Aggregate, Overview, Run, STREAMED, public_tables};
-use untaken_store::{RUN_ID, Snapshot, VERSION};
+use untaken_store::{ARRIVED_AT, HotFile, RUN_ID, Snapshot, VERSION};
 
-use crate::files::Files;
-use crate::statement::NeedlessOrder;
-use crate::{Error, Reader, blocking};
+pub(crate) use self::context::new_context;
+use self::parquet::ParquetFiles;
+use crate::{QueryError, TenantQueries, functions, run_blocking};
 
-/// For all queries together. Nothing spills to disk, where it would be outside the store's retention.
-pub(crate) const MEMORY_MIB: usize = 1024;
+/// After the name of a table, this adds the column `arrived_at`. It is for `untaken export`, and is
+/// not a public name.
+pub const WITH_ARRIVAL_SUFFIX: &str = "__with_arrival";
 
-/// Each makes a value as large as its argument says, and the limit on memory does not see that.
-const UNMETERED: [&str; 7] = [
-    "repeat",
-    "lpad",
-    "rpad",
-    "array_repeat",
-    "array_resize",
-    "range",
-    "generate_series",
-];
-
-/// After the name of a table, it adds the column `arrived_at`. This is for `untaken export`, and is no public name.
-pub const WITH_ARRIVAL: &str = "__with_arrival";
-
-/// The function that opens a sealed name. It holds the tenant's keys.
-pub(crate) const REVEAL: &str = "reveal";
-
-/// A stock resume is a new trace. It is taken to be the next run of the interrupted one's workflow in its thread.
-const LINKED_RUNS: &str = "
-    WITH turns AS (SELECT run_id, workflow, started_at, interrupted, coalesce(thread, session) AS turn_of FROM unlinked WHERE is_agent),
+/// Links each interrupted run to the run that resumed it. With stock instrumentation a resume is a
+/// new trace, so it is taken to be the next run of the same workflow in the same thread.
+const LINKED_RUNS_SQL: &str = "
+    WITH turns AS (
+        SELECT run_id, workflow, started_at, interrupted, coalesce(thread, session) AS turn_of
+        FROM unlinked
+        WHERE is_agent
+    ),
     links AS (
         SELECT run_id AS linked_id,
                CASE WHEN lag(interrupted) OVER in_turn THEN lag(run_id) OVER in_turn END AS resumes,
                CASE WHEN interrupted THEN lead(run_id) OVER in_turn END AS resumed_by
-        FROM turns WHERE turn_of IN (SELECT turn_of FROM turns WHERE interrupted)
-        WINDOW in_turn AS (PARTITION BY turn_of, workflow ORDER BY started_at, run_id))
+        FROM turns
+        WHERE turn_of IN (SELECT turn_of FROM turns WHERE interrupted)
+        WINDOW in_turn AS (PARTITION BY turn_of, workflow ORDER BY started_at, run_id)
+    )
     SELECT unlinked.* REPLACE (
         resumes AS resumes_run_id,
         resumed_by AS resumed_by_run_id,
-        CASE WHEN status = 'awaiting_approval' AND resumed_by IS NOT NULL THEN 'partial' ELSE status END AS status)
+        CASE WHEN status = 'awaiting_approval' AND resumed_by IS NOT NULL THEN 'partial'
+             ELSE status END AS status
+    )
     FROM unlinked LEFT JOIN links ON run_id = linked_id";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Audience {
+pub(crate) enum StatementAuthor {
     User,
-    /// Our own queries also see the search index and the times of arrival.
-    Engine,
+    /// Our own statements also see the search index and the times of arrival.
+    Untaken,
 }
 
-pub(crate) struct Session {
-    pub(crate) context: SessionContext,
+pub(crate) struct TenantTables {
+    pub(crate) queries: TenantQueries,
     pub(crate) snapshot: Arc<Snapshot>,
+    pub(crate) author: StatementAuthor,
 }
 
-impl Session {
-    pub(crate) async fn open(reader: &Reader, audience: Audience) -> Result<Self, Error> {
-        let Reader { store, tenant, .. } = reader.clone();
-        let snapshot = Arc::new(blocking(move || store.snapshot(&tenant)).await?);
-        let context = context(Arc::new(Tables {
-            reader: reader.clone(),
-            snapshot: snapshot.clone(),
-            audience,
-        }))?;
-        snapshot
-            .bucket()
-            .map(|bucket| crate::files::register(&context.runtime_env(), bucket))
-            .transpose()?;
-        Ok(Self { context, snapshot })
-    }
-}
-
-fn context(tables: Arc<dyn SchemaProvider>) -> Result<SessionContext> {
-    // Registering the built-in functions takes longer than most queries do.
-    static BASE: LazyLock<SessionState> = LazyLock::new(|| {
-        let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
-        let runtime = RuntimeEnvBuilder::new()
-            .with_memory_limit(MEMORY_MIB << 20, 1.0)
-            .with_disk_manager_builder(no_disk);
-        let config = SessionConfig::new()
-            .with_information_schema(true)
-            .with_default_catalog_and_schema("untaken", "public");
-        let state = SessionStateBuilder::new()
-            .with_config(config.with_create_default_catalog_and_schema(false));
-        let mut state = state
-            .with_runtime_env(runtime.build_arc().unwrap_or_default())
-            .with_default_features();
-        state
-            .aggregate_functions()
-            .get_or_insert_default()
-            .push(crate::percentile::function().into());
-        state
-            .expr_planners()
-            .get_or_insert_default()
-            .insert(0, Arc::new(NeedlessOrder));
-        state
-            .scalar_functions()
-            .iter_mut()
-            .for_each(|all| all.retain(|it| !UNMETERED.contains(&it.name())));
-        state.build()
-    });
-    let (context, catalog) = (
-        SessionContext::new_with_state(BASE.clone()),
-        MemoryCatalogProvider::new(),
-    );
-    context.register_catalog_list(Arc::new(MemoryCatalogProviderList::new()));
-    catalog.register_schema("public", tables)?;
-    context.register_catalog("untaken", Arc::new(catalog));
-    Ok(context)
-}
-
-struct Tables {
-    reader: Reader,
-    snapshot: Arc<Snapshot>,
-    audience: Audience,
-}
-
-impl fmt::Debug for Tables {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Tables")
+impl fmt::Debug for TenantTables {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Tables")
     }
 }
 
 #[async_trait]
-impl SchemaProvider for Tables {
+impl SchemaProvider for TenantTables {
     fn table_names(&self) -> Vec<String> {
         public_tables().map(|table| table.name.into()).collect()
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        self.find(name).is_some()
+        self.find_table(name).is_some()
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let Some(table) = self.find(name) else {
+        let Some(table) = self.find_table(name) else {
             return Ok(None);
         };
-        let (has_arrival, name) = (
-            self.audience == Audience::Engine || name != table.name,
-            table.name,
-        );
-        let mut rows = match STREAMED.iter().any(|it| it.name == name) {
-            true => scan(crate::streamed::provider(&self.reader, table)?)?,
-            false => self.current_rows(table).await?,
+
+        let is_streamed = STREAMED.iter().any(|streamed| streamed.name == table.name);
+        let mut rows = if is_streamed {
+            scan(streamed::provider(&self.queries, table)?)?
+        } else {
+            self.current_rows(table).await?
         };
         if table.name == Overview::TABLE.name && self.snapshot.has_interrupts {
-            let scratch = context(Arc::new(MemorySchemaProvider::new()))?;
-            scratch.register_table("unlinked", view(rows)?)?;
-            rows = scratch
-                .sql(LINKED_RUNS)
-                .await?
-                .into_unoptimized_plan()
-                .into();
+            rows = link_resumed_runs(rows).await?;
         }
-        let arrival = has_arrival.then(|| ident(untaken_store::ARRIVED_AT));
-        let columns = (name != Aggregate::TABLE.name)
-            .then(|| ident(RUN_ID))
-            .into_iter()
-            .chain(table.columns.iter().map(|it| self.column(it)))
-            .chain(arrival);
-        view(rows.project(columns)?).map(Some)
+
+        let mut columns = self.visible_columns(table);
+        if self.author == StatementAuthor::Untaken || name.ends_with(WITH_ARRIVAL_SUFFIX) {
+            columns.push(ident(ARRIVED_AT));
+        }
+        Ok(Some(into_view(rows.project(columns)?)?))
     }
 }
 
-fn scan(table: Arc<dyn TableProvider>) -> Result<Plan> {
-    Plan::scan(UNNAMED_TABLE, provider_as_source(table), None)
-}
-
-fn in_memory(schema: SchemaRef, rows: Vec<RecordBatch>) -> Result<Plan> {
-    scan(Arc::new(MemTable::try_new(schema, vec![rows])?))
-}
-
-fn view(rows: Plan) -> Result<Arc<dyn TableProvider>> {
-    Ok(Arc::new(ViewTable::new(rows.build()?, None)))
-}
-
-impl Tables {
-    fn find(&self, name: &str) -> Option<&'static Table> {
-        let search_index = Run::TABLES
-            .iter()
-            .filter(|_| self.audience == Audience::Engine);
-        public_tables()
-            .chain(search_index)
-            .find(|table| table.name == name.strip_suffix(WITH_ARRIVAL).unwrap_or(name))
+impl TenantTables {
+    fn find_table(&self, name: &str) -> Option<&'static Table> {
+        let name = name.strip_suffix(WITH_ARRIVAL_SUFFIX).unwrap_or(name);
+        let public_table = public_tables().find(|table| table.name == name);
+        match self.author {
+            StatementAuthor::User => public_table,
+            StatementAuthor::Untaken => {
+                public_table.or_else(|| Run::TABLES.iter().find(|table| table.name == name))
+            }
+        }
     }
 
     /// The rows of each run's latest version.
-    async fn current_rows(&self, table: &'static Table) -> Result<Plan> {
+    async fn current_rows(&self, table: &'static Table) -> Result<LogicalPlanBuilder> {
         let snapshot = self.snapshot.clone();
-        let files = blocking(move || snapshot.files(table))
+        let files = run_blocking(move || snapshot.files(table))
             .await
-            .map_err(|it| DataFusionError::External(it.into()))?;
-        let (mixed, clean): (Vec<_>, Vec<_>) =
+            .map_err(QueryError::into_datafusion)?;
+        let (files_to_filter, current_files): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|file| file.has_superseded_rows);
+
         let mut parts = Vec::new();
-        if !clean.is_empty() {
-            parts.push(scan(Files::provider(&self.snapshot, table, clean)?)?);
+        if !current_files.is_empty() {
+            parts.push(self.scan_files(table, &current_files)?);
         }
-        if !mixed.is_empty() {
-            let superseded = &self.snapshot.superseded;
-            let ids =
-                StringArray::from_iter_values(superseded.iter().map(|(id, _)| id.to_string()));
-            let versions =
-                Int64Array::from_iter_values(superseded.iter().map(|&(_, version)| version));
-            let old = RecordBatch::try_from_iter([
-                ("old_id", Arc::new(ids) as _),
-                ("old_version", Arc::new(versions) as _),
-            ])?;
-            let rows = scan(Files::provider(&self.snapshot, table, mixed)?)?.build()?;
-            let keys = (vec!["old_id", "old_version"], vec![RUN_ID, VERSION]);
-            parts.push(in_memory(old.schema(), vec![old])?.join(
-                rows,
-                JoinType::RightAnti,
-                keys,
-                None,
+        if !files_to_filter.is_empty() {
+            let rows = self.scan_files(table, &files_to_filter)?;
+            parts.push(self.without_superseded(rows)?);
+        }
+        let unsettled = self.snapshot.unsettled_rows(table);
+        // An empty table still needs one part, to give it its columns.
+        if !unsettled.is_empty() || parts.is_empty() {
+            parts.push(scan_batches(
+                untaken_store::schema(table),
+                unsettled.to_vec(),
             )?);
         }
-        match self.snapshot.fresh(table) {
-            [] if !parts.is_empty() => {}
-            fresh => parts.push(in_memory(untaken_store::schema(table), fresh.to_vec())?),
+
+        let mut union = parts.remove(0);
+        for part in parts {
+            union = union.union(part.build()?)?;
         }
-        let first = parts.remove(0);
-        parts
-            .into_iter()
-            .try_fold(first, |all, part| all.union(part.build()?))
+        Ok(union)
+    }
+
+    fn scan_files(&self, table: &'static Table, files: &[HotFile]) -> Result<LogicalPlanBuilder> {
+        scan(Arc::new(ParquetFiles::new(&self.snapshot, table, files)?))
+    }
+
+    fn without_superseded(&self, rows: LogicalPlanBuilder) -> Result<LogicalPlanBuilder> {
+        let superseded = &self.snapshot.superseded;
+        let ids = superseded.iter().map(|(run_id, _)| run_id.to_string());
+        let ids: ArrayRef = Arc::new(StringArray::from_iter_values(ids));
+        let versions = superseded.iter().map(|&(_, version)| version);
+        let versions: ArrayRef = Arc::new(Int64Array::from_iter_values(versions));
+        let batch = RecordBatch::try_from_iter([("old_id", ids), ("old_version", versions)])?;
+
+        let join_keys = (vec!["old_id", "old_version"], vec![RUN_ID, VERSION]);
+        let old_versions = scan_batches(batch.schema(), vec![batch])?;
+        old_versions.join(rows.build()?, JoinType::RightAnti, join_keys, None)
+    }
+
+    fn visible_columns(&self, table: &Table) -> Vec<Expr> {
+        let mut columns = Vec::new();
+        if table.name != Aggregate::TABLE.name {
+            columns.push(ident(RUN_ID));
+        }
+        for column in table.columns {
+            columns.push(self.column_value(column));
+        }
+        columns
     }
 
     /// Without the key, or the right to see it, a name stays sealed.
-    fn column(&self, column: &Column) -> Expr {
-        let Some(keys) = self
-            .snapshot
-            .keys
-            .clone()
-            .filter(|_| column.kind == Kind::Identity && self.reader.sees_names)
-        else {
-            return ident(column.name);
-        };
-        let reveal = move |arguments: &[ColumnarValue]| {
-            let sealed = ColumnarValue::values_to_arrays(arguments)?;
-            let names: StringArray = sealed[0]
-                .as_string::<i32>()
-                .iter()
-                .map(|sealed| keys.reveal(sealed?))
-                .collect();
-            Ok(ColumnarValue::Array(Arc::new(names)))
-        };
-        let reveal = create_udf(
-            REVEAL,
-            vec![DataType::Utf8],
-            DataType::Utf8,
-            Volatility::Immutable,
-            Arc::new(reveal),
-        );
-        reveal.call(vec![ident(column.name)]).alias(column.name)
+    fn column_value(&self, column: &Column) -> Expr {
+        let stored = ident(column.name);
+        if column.kind == Kind::Identity
+            && self.queries.reveals_names
+            && let Some(keys) = &self.snapshot.keys
+        {
+            let revealed = functions::reveal(keys.clone()).call(vec![stored]);
+            return revealed.alias(column.name);
+        }
+        stored
     }
+}
+
+async fn link_resumed_runs(runs: LogicalPlanBuilder) -> Result<LogicalPlanBuilder> {
+    let context = new_context(Arc::new(MemorySchemaProvider::new()))?;
+    context.register_table("unlinked", into_view(runs)?)?;
+    let linked = context.sql(LINKED_RUNS_SQL).await?;
+    Ok(linked.into_unoptimized_plan().into())
+}
+
+fn scan(table: Arc<dyn TableProvider>) -> Result<LogicalPlanBuilder> {
+    LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(table), None)
+}
+
+fn scan_batches(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<LogicalPlanBuilder> {
+    scan(Arc::new(MemTable::try_new(schema, vec![batches])?))
+}
+
+fn into_view(rows: LogicalPlanBuilder) -> Result<Arc<dyn TableProvider>> {
+    Ok(Arc::new(ViewTable::new(rows.build()?, None)))
 }

@@ -73,7 +73,9 @@ fn score_trial(trial: &Trial<'_>, scores: &mut Scores) -> Result<(), ReplayError
         scores.inert_blamed += 1;
     }
     for site in &report.sites {
-        if let (Some(low), Some(high)) = (site.low, site.high) {
+        if let Some(low) = site.low
+            && let Some(high) = site.high
+        {
             scores.intervals += 1;
             if (low..=high).contains(&scenario.true_leverage(&site.name)) {
                 scores.covering_intervals += 1;

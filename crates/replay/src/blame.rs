@@ -446,4 +446,3 @@ impl Investigation<'_> {
         Ok(())
     }
 }
-pub use self::{BlameReport as Report, SiteMeasurement as Measured};

@@ -27,7 +27,7 @@ use crate::site::{SiteKind, call_signature};
 
 /// The rollouts that a comparison may need besides its two arms: a plain replay before them,
 /// another after them, and one to find where a swapped policy first matters.
-pub const OVERHEAD: u32 = 3;
+pub const EXTRA_ROLLOUTS: u32 = 3;
 
 #[derive(Serialize)]
 pub struct ReplayReport {
@@ -231,7 +231,7 @@ fn compare_arms(
         control,
         intervention,
         effect,
-        routes: outcomes.contrast(|outcome| [route(&outcome.calls)]),
+        routes: outcomes.contrast(|outcome| [describe_route(&outcome.calls)]),
         writes: outcomes.contrast(describe_writes),
         ends: outcomes.contrast(|outcome| [describe_end(&outcome.end)]),
         reused_turns: outcomes_by_plan
@@ -311,7 +311,7 @@ fn share_as_tally(with_feature: u32, arm: &[RolloutOutcome]) -> Tally {
 }
 
 /// The calls in order, such as `lookup → refund (denied)`.
-pub fn route(calls: &[AttemptedCall]) -> String {
+pub fn describe_route(calls: &[AttemptedCall]) -> String {
     if calls.is_empty() {
         return "no call".into();
     }
@@ -342,4 +342,3 @@ fn describe_end(end: &RolloutEnd) -> String {
         RolloutEnd::Crashed(_) => "crashed".into(),
     }
 }
-pub use self::{ExperimentCost as Cost, ReplayReport as Report};

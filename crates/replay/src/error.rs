@@ -17,14 +17,8 @@ pub enum ReplayError {
     #[error(transparent)]
     Invalid(#[from] InputError),
     /// Nothing could be measured.
-    #[error("{0}")]
-    Undetermined(String),
-}
-
-impl From<MeasurementError> for ReplayError {
-    fn from(error: MeasurementError) -> Self {
-        Self::Undetermined(error.to_string())
-    }
+    #[error(transparent)]
+    Undetermined(#[from] MeasurementError),
 }
 
 /// A mistake in the fixture, the interventions, the definition of "bad" or the command.

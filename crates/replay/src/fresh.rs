@@ -29,7 +29,7 @@ pub struct PlayedRollout {
     pub fixture: Fixture,
     /// The recorded steps that a replay does not repeat, because they ran inside a tool or in
     /// another process. Their absence from `fixture` is not a change in behaviour.
-    pub unplayed: BTreeSet<SpanId>,
+    pub unplayed_spans: BTreeSet<SpanId>,
 }
 
 /// Plays at least `min_rollouts` rollouts, if the budget allows, and passes each to `on_rollout`.
@@ -57,14 +57,14 @@ pub fn play(
             break;
         };
         for outcome in runner.play_repeatedly(&plan, batch_size)? {
-            let fixture = Fixture::of_rollout(outcome.exports, rules)
+            let fixture = Fixture::from_rollout(outcome.exports, rules)
                 .map_err(|error| MeasurementError::UndecodableExport(error.to_string()))?;
             wants_more = on_rollout(PlayedRollout {
                 end: outcome.end,
                 departure: outcome.departure,
                 is_fresh_draw: outcome.has_fresh_draw,
                 fixture,
-                unplayed: outcome.unplayed,
+                unplayed_spans: outcome.unplayed_spans,
             });
         }
     }
@@ -126,4 +126,3 @@ fn is_already_recorded(change: &SiteChange, recording: &Recording) -> bool {
 fn name_and_arguments(tool_call: &Value) -> (&Value, &Value) {
     (&tool_call["name"], &tool_call["arguments"])
 }
-pub use self::PlayedRollout as Played;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use untaken_assembly::fixture::Fault;
+use untaken_assembly::fixture::RecordedError;
 use untaken_vocabulary::policy::Policy;
 use untaken_vocabulary::{ClosedSet, ErrorClass};
 
@@ -18,7 +18,7 @@ use crate::site::{Site, SiteKind};
 /// In `context` and `drop`, this names the model's system prompt, unless a site has that name.
 const INSTRUCTIONS: &str = "instructions";
 
-/// The changes that a user asks for. Sites are named as [`Recording::find`] expects.
+/// The changes that a user asks for. Sites are named as [`Recording::find_site`] expects.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Interventions {
@@ -118,7 +118,7 @@ impl<'a> Resolver<'a> {
             SiteKind::Context,
             SiteKind::Random,
         ];
-        let site = self.find(site_name, &kinds, "resampled")?;
+        let site = self.find_site(site_name, &kinds, "resampled")?;
         self.add_change(site, ChangeAction::Resample);
         self.add_summary(
             format!("resample {}", self.key_of(site)),
@@ -129,7 +129,7 @@ impl<'a> Resolver<'a> {
 
     fn substitute(&mut self, site_name: &str, choice: &Value) -> Result<(), ReplayError> {
         let kinds = [SiteKind::Decision, SiteKind::Model, SiteKind::Tool];
-        let mut site = self.find(site_name, &kinds, "substituted")?;
+        let mut site = self.find_site(site_name, &kinds, "substituted")?;
         // To substitute for a tool call is to change the choice that led to the call.
         if self.recording.sites[site].kind == SiteKind::Tool {
             site = self.site_that_chose(site)?;
@@ -146,7 +146,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn observe(&mut self, site_name: &str, result: Value) -> Result<(), ReplayError> {
-        let site = self.find(site_name, &[SiteKind::Tool], "given another result")?;
+        let site = self.find_site(site_name, &[SiteKind::Tool], "given another result")?;
         self.add_change(site, ChangeAction::Replace(parse_tool_result(result)?));
         let summary = format!("alter the result of {}", self.key_of(site));
         self.add_summary(summary, "dependence on that tool");
@@ -164,7 +164,7 @@ impl<'a> Resolver<'a> {
             "the instructions"
         } else {
             let kinds = [SiteKind::Context, SiteKind::Tool];
-            let site = self.find(site_name, &kinds, "changed as context")?;
+            let site = self.find_site(site_name, &kinds, "changed as context")?;
             let value = value.unwrap_or_else(|| blank_like(&sites[site].step.value));
             self.add_change(site, ChangeAction::Replace(value.into()));
             self.key_of(site)
@@ -246,13 +246,13 @@ impl<'a> Resolver<'a> {
 
     /// Finds a site that must be of one of these kinds. `change` words the intervention for an
     /// error.
-    fn find(
+    fn find_site(
         &self,
         site_name: &str,
         kinds: &[SiteKind],
         change: &'static str,
     ) -> Result<usize, ReplayError> {
-        let index = self.recording.find(site_name)?;
+        let index = self.recording.find_site(site_name)?;
         let site = &self.recording.sites[index];
         if !kinds.contains(&site.kind) {
             let error = InputError::WrongSiteKind {
@@ -299,7 +299,7 @@ fn parse_tool_result(value: Value) -> Result<StepResult, InputError> {
         let typed = class_name.into();
         return Err(InputError::UnknownErrorClass { typed });
     };
-    let error = Fault {
+    let error = RecordedError {
         kind: None,
         class,
         message: format!("a {class} error"),

@@ -5,9 +5,9 @@ use std::fmt;
 use cel::common::ast::{ComprehensionExpr, Expr, LiteralValue, operators};
 use cel::{Context, IdedExpr, Program};
 use serde_json::json;
-use untaken_assembly::fixture::Asked;
+use untaken_assembly::fixture::StepRequest;
 use untaken_gate::numbers;
-use untaken_privacy::long;
+use untaken_privacy::big_int;
 use untaken_vocabulary::Status;
 
 use crate::error::{InputError, ReplayError};
@@ -39,7 +39,7 @@ enum Criterion {
 
 impl OutcomeJudge {
     /// A rollout is bad if its run fails.
-    pub fn failed() -> Self {
+    pub fn run_fails() -> Self {
         Self {
             criterion: Criterion::RunFails,
             description: "the run fails".into(),
@@ -47,9 +47,9 @@ impl OutcomeJudge {
     }
 
     /// A rollout is bad if it attempts the recorded call at this site, with the same arguments.
-    pub fn repeats(recording: &Recording, site_name: &str) -> Result<Self, ReplayError> {
-        let site = &recording.sites[recording.find(site_name)?];
-        let Asked::Tool { arguments, .. } = &site.step.asked else {
+    pub fn repeats_call(recording: &Recording, site_name: &str) -> Result<Self, ReplayError> {
+        let site = &recording.sites[recording.find_site(site_name)?];
+        let StepRequest::Tool { arguments, .. } = &site.step.asked else {
             let error = InputError::RepeatsNeedsTool {
                 site: site.key.clone(),
                 kind: site.kind,
@@ -64,7 +64,7 @@ impl OutcomeJudge {
     }
 
     /// A rollout is bad if this CEL expression is true of its `run.status` and `calls`.
-    pub fn expression(source: &str) -> Result<Self, ReplayError> {
+    pub fn from_expression(source: &str) -> Result<Self, ReplayError> {
         if source.len() > MAX_EXPRESSION_BYTES {
             let max_bytes = MAX_EXPRESSION_BYTES;
             return Err(InputError::ExpressionTooLong { max_bytes }.into());
@@ -128,8 +128,8 @@ fn evaluate(
     context
         .add_variable("run", json!({ "status": status }))
         .map_err(|error| JudgeError::Evaluation(error.to_string()))?;
-    // Parsing the calls again with `long::parse` marks their long integers as exact numbers.
-    let calls_json = long::parse(&json!(calls).to_string()).unwrap_or_default();
+    // Parsing the calls again with `big_int::parse` marks their long integers as exact numbers.
+    let calls_json = big_int::parse(&json!(calls).to_string()).unwrap_or_default();
     context.add_variable_from_value("calls", numbers::from_json(calls_json));
     numbers::add_functions(&mut context);
     match context.resolve(tree) {

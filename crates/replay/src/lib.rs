@@ -42,9 +42,3 @@ pub use self::recording::Recording;
 pub use self::rollout::Rollout;
 pub use self::runner::{Agent, RolloutRunner};
 pub use self::site::{Site, SiteKind, bare_name};
-// The names that other crates use.
-pub use self::{
-    ApprovalMode as Approvals, OutcomeJudge as Judge, ProcessAgent as Processes,
-    Recording as Record, ReplayError as Error, ReplayOptions as Terms, RolloutEnd as End,
-    RolloutRunner as Lab, VariablePattern as Variable,
-};

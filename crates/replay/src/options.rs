@@ -20,7 +20,7 @@ pub struct ReplayOptions {
     /// True if a tool that is declared a read may really run when the recording has no result.
     pub live_reads: bool,
     pub approvals: ApprovalMode,
-    pub variable: Vec<VariablePattern>,
+    pub variable_patterns: Vec<VariablePattern>,
     /// How many live model calls all the rollouts together may make.
     pub max_model_calls: u32,
     /// How many live model calls they have made so far.
@@ -61,7 +61,7 @@ impl ReplayOptions {
             stubs: BTreeMap::new(),
             live_reads: false,
             approvals: ApprovalMode::default(),
-            variable: Vec::new(),
+            variable_patterns: Vec::new(),
             max_model_calls: 0,
             model_calls: AtomicU32::new(0),
             interrupted: Arc::default(),
@@ -72,7 +72,7 @@ impl ReplayOptions {
     /// compared without them.
     pub(crate) fn mask_variable_parts(&self, prompt: &str) -> String {
         let mut masked = prompt.to_owned();
-        for VariablePattern(pattern) in &self.variable {
+        for VariablePattern(pattern) in &self.variable_patterns {
             masked = pattern.replace_all(&masked, "…").into_owned();
         }
         masked

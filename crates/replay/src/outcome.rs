@@ -5,12 +5,14 @@ use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
-use untaken_assembly::fixture::Exported;
+use untaken_assembly::fixture::ExportedTelemetry;
 use untaken_model::SpanId;
 use untaken_vocabulary::{Effect, Status};
 
 use crate::protocol::StepResult;
-use crate::reasons::{CrashReason, JudgeError, UnsupportedReason, serialize_as_text};
+use crate::reasons::{
+    CrashReason, DepartureReason, JudgeError, UnsupportedReason, serialize_as_text,
+};
 
 pub(crate) struct RolloutOutcome {
     pub(crate) end: RolloutEnd,
@@ -26,9 +28,9 @@ pub(crate) struct RolloutOutcome {
     /// rollout with the same plan could differ.
     pub(crate) has_fresh_draw: bool,
     /// The telemetry of each turn. Only a gate's rollouts have any.
-    pub(crate) exports: Vec<Exported>,
-    /// See [`crate::fresh::PlayedRollout::unplayed`].
-    pub(crate) unplayed: BTreeSet<SpanId>,
+    pub(crate) exports: Vec<ExportedTelemetry>,
+    /// See [`crate::fresh::PlayedRollout::unplayed_spans`].
+    pub(crate) unplayed_spans: BTreeSet<SpanId>,
 }
 
 impl RolloutOutcome {
@@ -74,14 +76,15 @@ pub struct AttemptedCall {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Departure {
     pub site: String,
-    pub how: String,
+    #[serde(serialize_with = "serialize_as_text")]
+    pub how: DepartureReason,
     /// The index of the first site of the recording that the code did not follow.
     #[serde(skip)]
     pub(crate) site_index: usize,
 }
 
 impl Departure {
-    pub fn is_a_models_request(&self) -> bool {
+    pub fn is_at_model_call(&self) -> bool {
         let last_part = self.site.rsplit('/').next().unwrap_or_default();
         last_part.starts_with("model#")
     }

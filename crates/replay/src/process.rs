@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use untaken_sandbox::{Attempt, Attempts, Sandbox};
+use untaken_sandbox::{Attempt, AttemptLog, LiveStepKind, Sandbox};
 use untaken_vocabulary::Status;
 
 use self::connection::ConnectionId;
@@ -52,7 +52,7 @@ pub struct ProcessAgent {
     /// A slot is empty until its first rollout, and again after its child has failed.
     workers: Vec<Mutex<Option<Worker>>>,
     /// What the sandbox has seen of each child that was ever started.
-    attempts_by_child: Mutex<Vec<Arc<Attempts>>>,
+    attempts_by_child: Mutex<Vec<Arc<AttemptLog>>>,
     /// True once any child has connected as a runner, which shows that the command is right.
     has_ever_started: AtomicBool,
 }
@@ -98,7 +98,7 @@ impl ProcessAgent {
     }
 
     /// The writes and connections that the sandbox has kept from taking effect.
-    pub fn held_back(&self) -> BTreeSet<Attempt> {
+    pub fn blocked_attempts(&self) -> BTreeSet<Attempt> {
         let attempts_by_child = self.attempts_by_child.lock();
         attempts_by_child
             .iter()
@@ -107,16 +107,16 @@ impl ProcessAgent {
     }
 
     /// The hosts that the code has really connected to during live steps.
-    pub fn reached(&self) -> BTreeSet<String> {
+    pub fn reached_hosts(&self) -> BTreeSet<String> {
         match &self.sandbox {
-            Some(sandbox) => sandbox.reached(),
+            Some(sandbox) => sandbox.reached_hosts(),
             None => BTreeSet::new(),
         }
     }
 
     /// Makes the log in which the sandbox records a new child's attempts.
-    fn new_attempt_log(&self) -> Arc<Attempts> {
-        let attempts = Arc::<Attempts>::default();
+    fn new_attempt_log(&self) -> Arc<AttemptLog> {
+        let attempts = Arc::<AttemptLog>::default();
         self.attempts_by_child.lock().push(attempts.clone());
         attempts
     }
@@ -126,7 +126,7 @@ impl ProcessAgent {
     fn play_on_worker(
         &self,
         idle_worker: Option<Worker>,
-        attempts: &Arc<Attempts>,
+        attempts: &Arc<AttemptLog>,
         rollout: &mut Rollout<'_>,
     ) -> Result<Worker, ProcessFault> {
         let mut worker = match idle_worker {
@@ -139,7 +139,7 @@ impl ProcessAgent {
         Ok(worker)
     }
 
-    fn start_worker(&self, attempts: Arc<Attempts>) -> Result<Worker, ProcessFault> {
+    fn start_worker(&self, attempts: Arc<AttemptLog>) -> Result<Worker, ProcessFault> {
         let sandbox = self.sandbox.as_ref();
         let mut worker = Worker::spawn(&self.command, sandbox, attempts, self.interrupted.clone())?;
         worker.wait_for_runner(Instant::now() + self.turn_timeout.max(MIN_STARTUP_TIMEOUT))?;
@@ -152,7 +152,7 @@ impl ProcessAgent {
     fn handle_fault(
         &self,
         fault: ProcessFault,
-        attempts: &Attempts,
+        attempts: &AttemptLog,
         rollout: &mut Rollout<'_>,
     ) -> Result<(), ReplayError> {
         let denial = self.sandbox_denial(attempts);
@@ -218,7 +218,7 @@ impl ProcessAgent {
     /// `status` is `None` if no workflow ran. `error` is what the entry point raised, if anything.
     fn end_turn(
         &self,
-        attempts: &Attempts,
+        attempts: &AttemptLog,
         status: Option<Status>,
         error: Option<String>,
         rollout: &mut Rollout<'_>,
@@ -241,7 +241,7 @@ impl ProcessAgent {
     /// the agent, so it must not count as an outcome.
     fn sandbox_as_cause(
         &self,
-        attempts: &Attempts,
+        attempts: &AttemptLog,
         status: Option<Status>,
         error: Option<&str>,
     ) -> Option<UnsupportedReason> {
@@ -273,9 +273,9 @@ impl ProcessAgent {
         None
     }
 
-    fn sandbox_denial(&self, attempts: &Attempts) -> Option<SandboxDenial> {
+    fn sandbox_denial(&self, attempts: &AttemptLog) -> Option<SandboxDenial> {
         let sandbox = self.sandbox.as_ref()?;
-        SandboxDenial::from_attempts(attempts, sandbox.has_view())
+        SandboxDenial::from_attempts(attempts, sandbox.has_file_view())
     }
 }
 
@@ -290,10 +290,13 @@ fn answer_question(
     // The code has carried on after any earlier denial, so that denial has not made it fail.
     worker.attempts.take_new_denial();
     let may_connect = question.may_connect();
-    let is_read = matches!(question, Question::Tool(_) | Question::Context { .. });
+    let live_kind = match question {
+        Question::Tool(_) | Question::Context { .. } => LiveStepKind::Read,
+        _ => LiveStepKind::ModelOrChooser,
+    };
     let answer = rollout.ask(path, question);
     match answer {
-        Answer::Live { .. } if may_connect => worker.live_steps().begin(path, is_read),
+        Answer::Live { .. } if may_connect => worker.live_steps().begin(path, live_kind),
         // The live steps of a stopped rollout never report their end. The network must be closed
         // before the code's clean-up runs.
         Answer::Stop => worker.live_steps().end_all(),

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
-use untaken_assembly::fixture::Fault;
+use untaken_assembly::fixture::RecordedError;
 use untaken_vocabulary::{Effect, Picker, PolicyOutcome, Status};
 
 pub(crate) const VERSION: u32 = 2;
@@ -135,7 +135,7 @@ pub struct StepResult {
     #[serde(skip_serializing_if = "Value::is_null")]
     pub messages: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<Fault>,
+    pub error: Option<RecordedError>,
 }
 
 impl From<Value> for StepResult {
@@ -147,8 +147,8 @@ impl From<Value> for StepResult {
     }
 }
 
-impl From<Fault> for StepResult {
-    fn from(error: Fault) -> Self {
+impl From<RecordedError> for StepResult {
+    fn from(error: RecordedError) -> Self {
         Self {
             error: Some(error),
             ..Self::default()
@@ -204,7 +204,7 @@ pub enum Answer {
         messages: Value,
     },
     /// Raise this error without running the app's code.
-    Fail { error: Fault },
+    Fail { error: RecordedError },
     /// Run the app's code. For a model call, first swap in the model and the instructions, if
     /// given.
     Live {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::Value;
-use untaken_assembly::fixture::{Asked, Fixture, Prose, Step, Turn};
+use untaken_assembly::fixture::{Fixture, FixtureTurn, ProseArguments, RecordedStep, StepRequest};
 
 use crate::error::{InputError, ReplayError};
 use crate::site::{Site, SiteKind, ancestor_paths, bare_name, call_signature, split_path};
@@ -14,20 +14,20 @@ const PROCESS_HOP: &str = "hop";
 
 pub struct Recording {
     /// The fixture's turns. Their steps have been moved to `sites`.
-    pub turns: Vec<Turn>,
+    pub turns: Vec<FixtureTurn>,
     /// The sites of all the turns, in order. Elsewhere in this crate, a site is an index into this.
     pub sites: Vec<Site>,
     /// The first site with each turn and [`lookup_path`].
     sites_by_path: HashMap<(usize, String), usize>,
     /// The tool calls and approvals with each turn and [`call_signature`].
     sites_by_signature: HashMap<(usize, String), Vec<usize>>,
-    prose: Prose,
+    prose: ProseArguments,
 }
 
 impl Recording {
     /// `prose` names the arguments whose wording may change. Two calls that differ only in those
     /// arguments count as the same call.
-    pub fn new(fixture: Fixture, prose: Prose) -> Result<Self, ReplayError> {
+    pub fn new(fixture: Fixture, prose: ProseArguments) -> Result<Self, ReplayError> {
         let mut recording = Self {
             turns: fixture.turns,
             sites: Vec::new(),
@@ -83,10 +83,10 @@ impl Recording {
 
     /// The signature of a tool call or of a request for approval. An approval is for the exact
     /// arguments, so its prose is not masked.
-    fn signature_of(&self, name: &str, step: &Step) -> Option<String> {
+    fn signature_of(&self, name: &str, step: &RecordedStep) -> Option<String> {
         match &step.asked {
-            Asked::Tool { arguments, .. } => Some(self.tool_signature(name, arguments)),
-            Asked::Approval { arguments, .. } => Some(call_signature(name, arguments)),
+            StepRequest::Tool { arguments, .. } => Some(self.tool_signature(name, arguments)),
+            StepRequest::Approval { arguments, .. } => Some(call_signature(name, arguments)),
             _ => None,
         }
     }
@@ -142,7 +142,7 @@ impl Recording {
 
     /// The index of the site that a user means by `resolve`, `resolve#2`, `2:resolve` or a whole
     /// key. If there is not exactly one such site, the error lists the choices.
-    pub fn find(&self, typed: &str) -> Result<usize, ReplayError> {
+    pub fn find_site(&self, typed: &str) -> Result<usize, ReplayError> {
         let query = SiteQuery::parse(typed);
         let mut matching = Vec::new();
         for (index, site) in self.sites.iter().enumerate() {

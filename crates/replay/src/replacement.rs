@@ -1,7 +1,7 @@
 //! Builds the results that take the place of a site's recorded result.
 
 use serde_json::{Value, json};
-use untaken_assembly::fixture::{Asked, Request};
+use untaken_assembly::fixture::{ModelRequest, StepRequest};
 use untaken_vocabulary::Picker;
 
 use crate::error::InputError;
@@ -16,15 +16,15 @@ pub(crate) fn substitute_choice(
     arguments: &Value,
 ) -> Result<StepResult, InputError> {
     let open_choices: Vec<&str> = match &site.step.asked {
-        Asked::Decision {
+        StepRequest::Decision {
             picker: Picker::Router,
             ..
         } => {
             let site = site.key.clone();
             return Err(InputError::DecidedByRouter { site });
         }
-        Asked::Decision { eligible, .. } => eligible.iter().map(String::as_str).collect(),
-        Asked::Model(request) => offered_tools(request),
+        StepRequest::Decision { eligible, .. } => eligible.iter().map(String::as_str).collect(),
+        StepRequest::Model(request) => offered_tools(request),
         _ => Vec::new(),
     };
     if !open_choices.contains(&name) {
@@ -35,13 +35,13 @@ pub(crate) fn substitute_choice(
         });
     }
     match site.step.asked {
-        Asked::Model(_) => Ok(reply_calling_tool(name, arguments)),
+        StepRequest::Model(_) => Ok(reply_calling_tool(name, arguments)),
         _ => Ok(json!([name]).into()),
     }
 }
 
 /// A request lists each tool either as its name or as a definition with a name.
-fn offered_tools(request: &Request) -> Vec<&str> {
+fn offered_tools(request: &ModelRequest) -> Vec<&str> {
     let tools = request.tools.as_deref().unwrap_or_default();
     tools
         .iter()

@@ -15,7 +15,7 @@ mod tools;
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
-use untaken_assembly::fixture::{Exported, Fault, Request, Turn};
+use untaken_assembly::fixture::{ExportedTelemetry, FixtureTurn, ModelRequest, RecordedError};
 use untaken_model::SpanId;
 use untaken_vocabulary::{ErrorClass, Picker, Status};
 
@@ -65,7 +65,7 @@ pub struct Rollout<'r> {
     // These go into the outcome, and are described there.
     calls: Vec<AttemptedCall>,
     visits: Vec<Visit>,
-    exports: Vec<Exported>,
+    exports: Vec<ExportedTelemetry>,
     reused_turns: bool,
     has_fresh_draw: bool,
 }
@@ -169,7 +169,7 @@ impl<'r> Rollout<'r> {
                 visit.site = self.site_at(path, SiteKind::Model);
                 visit.can_vary = true;
                 let model = model.unwrap_or_default();
-                let request = Request::new(model, &instructions, &messages, tools, parameters);
+                let request = ModelRequest::new(model, &instructions, &messages, tools, parameters);
                 self.answer_model_call(path, visit.site, request)
             }
             Question::Tool(call) if call.subagent => self.answer_subagent_call(path, &call),
@@ -220,7 +220,7 @@ impl<'r> Rollout<'r> {
 
     /// True if this error of a live model call says nothing about the agent. A rejected API key is
     /// never the agent's behaviour, and no failure of a model belongs in a gate's new baseline.
-    fn invalidates_rollout(&self, model_error: &Fault) -> bool {
+    fn invalidates_rollout(&self, model_error: &RecordedError) -> bool {
         self.is_for_gate() || model_error.class == ErrorClass::Authorization
     }
 
@@ -262,7 +262,8 @@ impl<'r> Rollout<'r> {
     }
 
     pub(crate) fn add_export(&mut self, traces: Vec<u8>, logs: Vec<u8>) {
-        self.exports.resize_with(self.turn + 1, Exported::default);
+        self.exports
+            .resize_with(self.turn + 1, ExportedTelemetry::default);
         let export = &mut self.exports[self.turn];
         export.traces.push(traces);
         export.logs.push(logs);
@@ -332,8 +333,8 @@ impl<'r> Rollout<'r> {
             let site = self.recording.sites[site].step.site.clone();
             self.stop_as_unsupported(UnsupportedReason::InterventionNotReached { site });
         }
-        let unplayed = if self.is_for_gate() {
-            self.unplayed()
+        let unplayed_spans = if self.is_for_gate() {
+            self.unplayed_spans()
         } else {
             BTreeSet::new()
         };
@@ -350,13 +351,13 @@ impl<'r> Rollout<'r> {
             reused_turns: self.reused_turns,
             has_fresh_draw: self.has_fresh_draw,
             exports: self.exports,
-            unplayed,
+            unplayed_spans,
         }
     }
 
     /// The spans of the recorded steps that the rollout could not be expected to repeat, and did
     /// not.
-    fn unplayed(&self) -> BTreeSet<SpanId> {
+    fn unplayed_spans(&self) -> BTreeSet<SpanId> {
         let mut spans = BTreeSet::new();
         for (index, site) in self.recording.sites.iter().enumerate() {
             if !self.is_reachable(site)
@@ -409,7 +410,7 @@ impl<'r> Rollout<'r> {
         let after_last_reached = self.reached_sites.last().map_or(0, |last| last + 1);
         self.departure = Some(Departure {
             site: self.recording.site_key(self.turn, path),
-            how: how.to_string(),
+            how,
             site_index: site.unwrap_or(after_last_reached),
         });
     }
@@ -473,7 +474,7 @@ impl<'r> Rollout<'r> {
 }
 
 /// True if the recorded turn failed, or if any of its spans ended with an error.
-fn had_error(turn: &Turn) -> bool {
+fn had_error(turn: &FixtureTurn) -> bool {
     let has_failed_span = turn
         .rows
         .as_ref()

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use untaken_sandbox::{Attempt, Attempts, Kind};
+use untaken_sandbox::{Attempt, AttemptKind, AttemptLog};
 
 const MAX_LISTED_ATTEMPTS: usize = 5;
 
@@ -20,7 +20,7 @@ pub struct SandboxDenial {
 impl SandboxDenial {
     /// Returns `None` if nothing was denied. `has_file_view` says whether the sandbox redirects
     /// writes to a throw-away view.
-    pub(crate) fn from_attempts(attempts: &Attempts, has_file_view: bool) -> Option<Self> {
+    pub(crate) fn from_attempts(attempts: &AttemptLog, has_file_view: bool) -> Option<Self> {
         let mut denied = attempts.all();
         denied.retain(|attempt| attempt.denied);
         denied.truncate(MAX_LISTED_ATTEMPTS);
@@ -29,7 +29,9 @@ impl SandboxDenial {
         }
         let mut flags: Vec<String> = denied.iter().map(flag_that_allows).collect();
         flags.dedup();
-        let has_denied_write = denied.iter().any(|attempt| attempt.kind == Kind::File);
+        let has_denied_write = denied
+            .iter()
+            .any(|attempt| attempt.kind == AttemptKind::File);
         Some(Self {
             descriptions: denied.iter().map(describe).collect(),
             flags,
@@ -61,16 +63,16 @@ impl std::error::Error for SandboxDenial {}
 
 fn describe(attempt: &Attempt) -> String {
     match attempt.kind {
-        Kind::File => format!("a write to {attempt}"),
-        Kind::Connection => attempt.to_string(),
+        AttemptKind::File => format!("a write to {attempt}"),
+        AttemptKind::Connection => attempt.to_string(),
     }
 }
 
 fn flag_that_allows(attempt: &Attempt) -> String {
     match attempt.kind {
-        Kind::Connection => format_flag("--allow-host", &attempt.target),
+        AttemptKind::Connection => format_flag("--allow-host", &attempt.target),
         // Allow the whole folder, because the file may be new or have a journal beside it.
-        Kind::File => match attempt.target.rsplit_once('/') {
+        AttemptKind::File => match attempt.target.rsplit_once('/') {
             Some((folder, _)) => format_flag("--allow-write", folder),
             None => format_flag("--allow-write", "."),
         },

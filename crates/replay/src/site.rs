@@ -7,7 +7,7 @@
 use std::fmt;
 
 use serde_json::Value;
-use untaken_assembly::fixture::{Asked, Step};
+use untaken_assembly::fixture::{RecordedStep, StepRequest};
 use untaken_vocabulary::{Effect, Picker};
 
 use crate::protocol::StepResult;
@@ -20,7 +20,7 @@ pub struct Site {
     /// The site's path. In a conversation of several turns, the turn's number comes first: `2:`.
     pub key: String,
     pub kind: SiteKind,
-    pub step: Step,
+    pub step: RecordedStep,
     /// The index of the site that this one is nested in. If the outer site is answered from the
     /// recording, its code does not run, and this site is never reached.
     pub(crate) outer: Option<usize>,
@@ -43,15 +43,15 @@ pub enum SiteKind {
 }
 
 impl SiteKind {
-    pub(crate) fn of(step: &Step) -> Self {
+    pub(crate) fn of(step: &RecordedStep) -> Self {
         match step.asked {
-            Asked::Decision { .. } => Self::Decision,
-            Asked::Model(_) => Self::Model,
-            Asked::Tool { .. } => Self::Tool,
-            Asked::Context => Self::Context,
-            Asked::Approval { .. } => Self::Approval,
-            Asked::Clock => Self::Clock,
-            Asked::Random => Self::Random,
+            StepRequest::Decision { .. } => Self::Decision,
+            StepRequest::Model(_) => Self::Model,
+            StepRequest::Tool { .. } => Self::Tool,
+            StepRequest::Context => Self::Context,
+            StepRequest::Approval { .. } => Self::Approval,
+            StepRequest::Clock => Self::Clock,
+            StepRequest::Random => Self::Random,
         }
     }
 
@@ -75,10 +75,6 @@ impl fmt::Display for SiteKind {
 }
 
 impl Site {
-    pub fn kind(&self) -> &'static str {
-        self.kind.as_str()
-    }
-
     pub(crate) fn recorded_result(&self) -> StepResult {
         StepResult {
             value: self.step.value.clone(),
@@ -90,7 +86,7 @@ impl Site {
     /// True for a call that was let through and may have changed something.
     pub(crate) fn is_write(&self) -> bool {
         match self.step.asked {
-            Asked::Tool { effect, denied, .. } => !denied && effect != Effect::Read,
+            StepRequest::Tool { effect, denied, .. } => !denied && effect != Effect::Read,
             _ => false,
         }
     }
@@ -100,7 +96,7 @@ impl Site {
     pub(crate) fn is_model_decision(&self) -> bool {
         matches!(
             self.step.asked,
-            Asked::Decision {
+            StepRequest::Decision {
                 picker: Picker::Model,
                 ..
             }

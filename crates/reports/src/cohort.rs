@@ -1,155 +1,101 @@
-//! How two sets of runs differ. Each run gives one value for each measure. Runs are weighted as sampling says, and the
-//! runs of one unit, such as a conversation, count as one piece of evidence.
+//! Compares two sets of runs, called cohorts A and B.
+//!
+//! Each run gives one value for each measure, such as its number of calls of a tool. Runs are
+//! weighted to make up for sampling. The runs of one unit, such as a conversation, are not
+//! independent, so together they count as one piece of evidence.
 
+mod measures;
 mod permutation;
 mod sample;
+mod strata;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use untaken_model::{RejectionReason, Run, RunId, Status};
+use untaken_model::{Run, RunId, Status};
 use untaken_stats::{Clusters, Estimate, Unit};
-use untaken_vocabulary::closed_set;
 
-use self::permutation::Design;
-use self::sample::{Member, Values};
+pub use self::measures::MeasureFamily;
+use self::permutation::PermutationTest;
+use self::sample::{COHORT_A, COHORT_B, MeasureValues, Member};
+use self::strata::ShuffleDesign;
 
-/// The chance that two cohorts which behave alike are called different, by any line of the report.
+/// The probability that a report finds any difference between two cohorts that behave alike.
 pub const ERROR_RATE: f64 = 0.05;
-/// How many distinct routes or names of one family are counted.
-const MAX_NAMES: usize = 5000;
-/// How many of them, the commonest, are compared.
-const MAX_COMPARED: usize = 50;
-const MAX_ROUTES: usize = 10;
-/// A longer route is named by its start and its length.
-const ROUTE_STEPS: usize = 40;
+/// The most measures of one family that are counted.
+const MAX_COUNTED_PER_FAMILY: usize = 5000;
+/// The most measures of one family that are compared. The most common ones are chosen.
+const MAX_COMPARED_PER_FAMILY: usize = 50;
+/// The same limit for the family of routes.
+const MAX_COMPARED_ROUTES: usize = 10;
 
-closed_set! {
-    Family {
-        /// The share of runs that ended so.
-        Outcome = "outcome",
-        /// The share of runs that took it.
-        Route = "route",
-        /// Calls of an action in a run.
-        Calls = "calls",
-        /// Writes that took effect in a run.
-        Writes = "writes",
-        /// Candidates closed for a reason, and calls that a policy stopped or changed, in a run.
-        Rejections = "rejections",
-        /// A figure of the whole run, among the runs that have it.
-        Total = "total",
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
-#[schemars(rename = "CohortReport")]
-pub struct Report {
-    /// How many runs each cohort has.
+/// In each pair of numbers, the first belongs to cohort A and the second to cohort B.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CohortReport {
+    /// The number of runs in each cohort.
     pub runs: [u64; 2],
-    /// How many runs those stand for. It is more where sampling has dropped some.
+    /// The number of runs that each cohort stands for, including those that were sampled out.
     pub represented: [u64; 2],
-    /// The column whose equal values count as one piece of evidence, and how many pieces each cohort has.
+    /// Runs with the same value in this column form a unit, which is one piece of evidence.
     pub group_by: String,
+    /// The number of units in each cohort.
     pub units: [u64; 2],
-    /// The runs that fit both cohorts, and so are in neither.
+    /// The number of runs that are left out because they match both cohorts.
     pub in_both: u64,
-    /// The runs that are left out because they are still open.
+    /// The number of runs that are left out because they are still open.
     pub open: u64,
+    /// Whether any measure differs beyond noise.
     pub different: bool,
+    /// The probability of finding any difference between cohorts that behave alike.
     pub error_rate: f64,
-    /// How many measures share that rate. The rest are too rare to show a difference.
+    /// The number of measures that were tested, and that share the error rate. The others vary in
+    /// too few runs to show a difference.
     pub tested: usize,
-    /// The rarer names and routes that are not listed.
+    /// The number of rarer names and routes that are not listed.
     pub unlisted: usize,
-    pub measures: Vec<Measure>,
+    pub measures: Vec<CohortMeasure>,
 }
 
-#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Measure {
-    pub family: Family,
+/// One measure, compared between the two cohorts.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Measure")]
+pub struct CohortMeasure {
+    pub family: MeasureFamily,
     pub name: String,
-    pub a: Side,
-    pub b: Side,
-    /// B's mean less A's, with a 95% interval for this measure alone. Null if a side has under two values.
+    pub a: MeasureSummary,
+    pub b: MeasureSummary,
+    /// B's mean minus A's mean, with a 95% interval for this measure alone. Null if either cohort
+    /// has fewer than two values.
     pub difference: Option<Estimate>,
     /// Whether the difference is beyond noise, at the error rate of the whole report.
     pub different: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Side {
+/// The values of one measure in one cohort. The sum, the mean and the median are weighted.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Side")]
+pub struct MeasureSummary {
     pub runs: u64,
-    /// This, the mean and the median are weighted.
     pub sum: f64,
     pub mean: Option<f64>,
     pub median: Option<f64>,
-    /// The run with the highest value, if that is above zero.
+    /// The run with the highest value, if that value is above zero.
     pub example: Option<RunId>,
 }
 
+/// Builds a [`CohortReport`] from runs that are added one at a time.
 #[derive(Default)]
-pub struct Cohorts {
+pub struct CohortComparison {
     unit: Unit,
     members: Vec<Member>,
-    in_both: u64,
-    open: u64,
-    families: BTreeMap<Family, BTreeMap<String, Values>>,
+    runs_in_both: u64,
+    open_runs: u64,
+    values_by_family: BTreeMap<MeasureFamily, BTreeMap<String, MeasureValues>>,
 }
 
-fn route(run: &Run) -> String {
-    let names: Vec<_> = run
-        .actions
-        .iter()
-        .take(ROUTE_STEPS)
-        .map(|it| it.name.as_str())
-        .collect();
-    match run.actions.len() {
-        0 => "no action".into(),
-        1..=ROUTE_STEPS => names.join(" → "),
-        length => format!("{} … ({length} actions)", names.join(" → ")),
-    }
-}
-
-fn values(run: &Run) -> BTreeMap<(Family, String), f64> {
-    let (mut values, overview) = (BTreeMap::new(), &run.overview);
-    let mut count = |family, name: String| *values.entry((family, name)).or_default() += 1.0;
-    count(Family::Outcome, overview.status.to_string());
-    count(Family::Route, route(run));
-    for action in &run.actions {
-        count(Family::Calls, action.name.to_string());
-        if action.effect.is_write() && matches!(action.status, Status::Success | Status::Partial) {
-            count(Family::Writes, action.name.to_string());
-        }
-        let verdict = action
-            .policy_outcome
-            .filter(|&it| it != untaken_model::PolicyOutcome::Allow);
-        verdict
-            .into_iter()
-            .for_each(|it| count(Family::Rejections, format!("policy: {it}")));
-    }
-    let reasons = run.candidates.iter().filter_map(|it| it.reason);
-    reasons
-        .filter(|it| !matches!(it, RejectionReason::Outranked | RejectionReason::NotChosen))
-        .for_each(|reason| count(Family::Rejections, reason.to_string()));
-    let counts = [
-        ("actions", Some(overview.actions)),
-        ("failed_actions", Some(overview.failed_actions)),
-        ("model_calls", Some(overview.model_calls)),
-        ("input_tokens", overview.input_tokens),
-        ("output_tokens", overview.output_tokens),
-    ];
-    let totals = counts
-        .into_iter()
-        .map(|(name, count)| (name, count.map(|it| it as f64)));
-    let totals = totals.chain([
-        ("duration_ms", overview.duration_ms),
-        ("cost", overview.cost),
-    ]);
-    values.extend(totals.filter_map(|(name, value)| Some(((Family::Total, name.into()), value?))));
-    values
-}
-
-impl Cohorts {
+impl CohortComparison {
     pub fn new(unit: Unit) -> Self {
         Self {
             unit,
@@ -157,82 +103,79 @@ impl Cohorts {
         }
     }
 
-    /// `fits` says which cohorts the run belongs to.
-    pub fn add(&mut self, run: &Run, fits: [bool; 2]) {
-        let side = match fits {
-            [false, false] => return,
-            [true, true] => return self.in_both += 1,
-            _ if run.overview.status == Status::Open => return self.open += 1,
-            [_, is_second] => usize::from(is_second),
-        };
-        let member = Member::of(run, side, &self.unit);
-        for ((family, name), value) in values(run) {
-            let names = self.families.entry(family).or_default();
-            if names.len() < MAX_NAMES || names.contains_key(&name) {
-                names
-                    .entry(name)
-                    .or_default()
-                    .add(self.members.len(), &member, value, run.run_id);
+    /// Adds a run, given whether it matches the selector of cohort A and that of cohort B.
+    pub fn add(&mut self, run: &Run, [matches_a, matches_b]: [bool; 2]) {
+        if !matches_a && !matches_b {
+            return;
+        }
+        if matches_a && matches_b {
+            self.runs_in_both += 1;
+            return;
+        }
+        if run.overview.status == Status::Open {
+            self.open_runs += 1;
+            return;
+        }
+
+        let cohort = if matches_a { COHORT_A } else { COHORT_B };
+        let member = Member::new(run, cohort, &self.unit);
+        let member_index = self.members.len();
+        for ((family, name), value) in measures::measure_run(run) {
+            let values_by_name = self.values_by_family.entry(family).or_default();
+            if values_by_name.len() < MAX_COUNTED_PER_FAMILY || values_by_name.contains_key(&name) {
+                let values = values_by_name.entry(name).or_default();
+                values.add(member_index, &member, value, run.run_id);
             }
         }
         self.members.push(member);
     }
 
-    pub fn finish(self) -> Report {
+    pub fn finish(self) -> CohortReport {
         let members = &self.members;
-        let design = Design::new(members);
-        let units = sample::unit_numbers(members);
+        let design = ShuffleDesign::new(members);
+        let unit_indexes = sample::unit_indexes(members);
+
         let mut measures = Vec::new();
         let mut tests = Vec::new();
         let mut unlisted = 0;
-        for (family, names) in self.families {
-            // What is compared depends on the two cohorts together, so that choosing it cannot make a difference.
-            let mut names: Vec<_> = names
-                .into_iter()
-                .filter(|(_, values)| values.has_any())
-                .collect();
-            names.sort_by_key(|(_, values)| std::cmp::Reverse(values.count()));
-            let most = if family == Family::Route {
-                MAX_ROUTES
-            } else {
-                MAX_COMPARED
+        for (family, values_by_name) in self.values_by_family {
+            let by_frequency = most_common_first(values_by_name);
+            let limit = match family {
+                MeasureFamily::Route => MAX_COMPARED_ROUTES,
+                _ => MAX_COMPARED_PER_FAMILY,
             };
-            unlisted += names.len().saturating_sub(most);
-            for (name, values) in names.into_iter().take(most) {
-                // A run with no call of an action has zero of them. A run with no cost has an unknown one.
-                let column = values.column(members.len(), (family != Family::Total).then_some(0.0));
-                let clusters = sample::clusters(members, &units, &column);
-                let [a, b] =
-                    [0, 1].map(|side| values.side(side, members, &column, clusters[side].mean()));
-                tests.push(design.test(&column));
-                measures.push(Measure {
+            unlisted += by_frequency.len().saturating_sub(limit);
+            for (name, values) in by_frequency.into_iter().take(limit) {
+                let column = values.to_column(members.len(), family.default_value());
+                let [clusters_a, clusters_b] = sample::clusters(members, &unit_indexes, &column);
+                tests.push(design.stratify(&column).map(PermutationTest::new));
+                measures.push(CohortMeasure {
                     family,
                     name,
-                    a,
-                    b,
-                    difference: difference(family, &clusters),
+                    a: values.summarise(COHORT_A, members, &column, &clusters_a),
+                    b: values.summarise(COHORT_B, members, &column, &clusters_b),
+                    difference: estimate_difference(family, &clusters_a, &clusters_b),
                     different: false,
                 });
             }
         }
+
+        // The tested measures share the error rate equally (the Bonferroni correction).
         let tested = tests.iter().flatten().count();
         for (measure, test) in measures.iter_mut().zip(tests) {
-            measure.different = test.is_some_and(|test| test.rejects(ERROR_RATE / tested as f64));
+            if let Some(test) = test {
+                measure.different = test.is_significant(ERROR_RATE / tested as f64);
+            }
         }
-        let of_side = |side: usize| members.iter().filter(move |member| member.side == side);
-        Report {
-            runs: [0, 1].map(|side| of_side(side).count() as u64),
-            represented: [0, 1].map(|side| {
-                of_side(side)
-                    .map(|member| member.weight)
-                    .sum::<f64>()
-                    .round() as u64
-            }),
+
+        let cohorts = [COHORT_A, COHORT_B];
+        CohortReport {
+            runs: cohorts.map(|cohort| members_of(members, cohort).count() as u64),
+            represented: cohorts.map(|cohort| represented_runs(members, cohort)),
             group_by: self.unit.column().into(),
-            units: sample::clusters(members, &units, &vec![Some(0.0); members.len()])
-                .map(|clusters| clusters.units()),
-            in_both: self.in_both,
-            open: self.open,
+            units: count_units(members, &unit_indexes),
+            in_both: self.runs_in_both,
+            open: self.open_runs,
             different: measures.iter().any(|measure| measure.different),
             error_rate: ERROR_RATE,
             tested,
@@ -242,13 +185,47 @@ impl Cohorts {
     }
 }
 
-fn difference(family: Family, [a, b]: &[Clusters; 2]) -> Option<Estimate> {
-    match family {
-        Family::Outcome | Family::Route => {
-            (a.units() > 1 && b.units() > 1).then(|| b.share().minus(a.share()))
-        }
-        _ => b.minus(a),
+/// Drops the measures that are always zero, and orders the rest by how many runs have them.
+///
+/// Both cohorts are counted together, so the choice of measures cannot itself create a difference.
+fn most_common_first(
+    values_by_name: BTreeMap<String, MeasureValues>,
+) -> Vec<(String, MeasureValues)> {
+    let mut measures: Vec<_> = values_by_name
+        .into_iter()
+        .filter(|(_, values)| values.has_nonzero_sum())
+        .collect();
+    measures.sort_by_key(|(_, values)| Reverse(values.run_count()));
+    measures
+}
+
+/// Estimates B's mean minus A's mean.
+fn estimate_difference(family: MeasureFamily, a: &Clusters, b: &Clusters) -> Option<Estimate> {
+    let is_share = matches!(family, MeasureFamily::Outcome | MeasureFamily::Route);
+    if !is_share {
+        return b.minus(a);
     }
+    if a.units() < 2 || b.units() < 2 {
+        return None;
+    }
+    Some(b.share().minus(a.share()))
+}
+
+fn members_of(members: &[Member], cohort: usize) -> impl Iterator<Item = &Member> {
+    members.iter().filter(move |member| member.cohort == cohort)
+}
+
+fn represented_runs(members: &[Member], cohort: usize) -> u64 {
+    let total_weight: f64 = members_of(members, cohort)
+        .map(|member| member.weight)
+        .sum();
+    total_weight.round() as u64
+}
+
+fn count_units(members: &[Member], unit_indexes: &[usize]) -> [u64; 2] {
+    // Every unit is counted if every member has a value.
+    let full_column = vec![Some(0.0); members.len()];
+    sample::clusters(members, unit_indexes, &full_column).map(|clusters| clusters.units())
 }
 
 #[cfg(test)]

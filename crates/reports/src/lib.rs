@@ -1,15 +1,18 @@
-//! Answers about stored runs, as plain data. [`diff`], [`cohort`], [`whatif`] and [`doctor`] compute
-//! theirs from assembled runs. The store and the query engine fill in the others.
+//! Reports about stored runs, as plain data.
+//!
+//! [`diff`], [`cohort`], [`whatif`] and [`doctor`] compute their reports from assembled runs. The
+//! other modules only define types, which the store and the query engine fill in.
 
 pub mod cohort;
 pub mod diff;
 pub mod doctor;
 mod list;
 pub mod overview;
+mod restrictions;
 mod sheet;
-mod verified;
+mod verify;
 pub mod whatif;
 
-pub use self::list::{Conversation, Filter, Listed};
-pub use self::sheet::{Heading, Room, Sheet, spreadsheet_text};
-pub use self::verified::Verified;
+pub use self::list::{Conversation, ListedRun, RunFilter};
+pub use self::sheet::{Sheet, SheetColumn, SheetLimit, escape_formula};
+pub use self::verify::VerifyReport;

@@ -1,68 +1,72 @@
-//! The rows of the lists of runs and conversations.
+//! The rows of the lists of runs and conversations, and the filter that selects them.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_model::{Overview, PolicyOutcome, RejectionReason, RunId, Status, Text, Time};
 
+/// One row of the list of runs.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Listed {
+#[schemars(rename = "Listed")]
+pub struct ListedRun {
     pub run_id: RunId,
     #[serde(flatten)]
     pub overview: Overview,
 }
 
+/// One row of the list of conversations. Each turn of a conversation is a run.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Conversation {
     pub session: Text,
-    /// That of its first turn.
+    /// The workflow of the first turn.
     pub workflow: Option<Text>,
     pub turns: i64,
     pub actions: i64,
     pub failed_actions: i64,
-    /// How many of its turns committed.
+    /// The number of turns that committed.
     pub commitments: i64,
-    /// When its last turn began, or else arrived.
+    /// When the last turn began, or when it arrived if it has no start time.
     pub last_at: Time,
 }
 
-/// A run must pass every condition that is given.
+/// Selects runs. A run must meet every condition that is given.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Filter {
+#[schemars(rename = "Filter")]
+pub struct RunFilter {
     pub workflow: Option<String>,
-    /// The start of its id in hex, or its start and its end around `…`.
+    /// The start of the run's id in hex, or its start and its end with `…` between them.
     pub id: Option<String>,
-    /// A conversation's id.
+    /// The id of the run's conversation.
     pub session: Option<String>,
     pub status: Option<Status>,
-    /// A run with no times of its own counts from its arrival.
+    /// The earliest start time. For a run with no times of its own, its arrival time is used.
     pub since: Option<Time>,
     pub until: Option<Time>,
-    /// It attempted this action.
+    /// The run attempted this action.
     pub action: Option<String>,
-    /// An action ended so: `action`, if that is given.
+    /// An action ended with this status. If `action` is given, it must be that action.
     pub action_status: Option<Status>,
-    /// It rejected a candidate for this reason.
+    /// The run rejected a candidate for this reason.
     pub reason: Option<RejectionReason>,
-    /// A constraint of this name closed a candidate.
+    /// A constraint with this name closed a candidate.
     pub constraint: Option<String>,
-    /// With `constraint`, the limit that it had then, as JSON.
+    /// The limit that `constraint` had at the time, as JSON.
     pub constraint_limit: Option<String>,
-    /// It rejected this candidate: by `constraint`, if that is given.
+    /// The run rejected this candidate. If `constraint` is given, that constraint closed it.
     pub rejected: Option<String>,
-    /// A policy said this of a call: of `action`, if that is given.
+    /// A policy gave a call this outcome. If `action` is given, it must be a call of that action.
     pub policy_outcome: Option<PolicyOutcome>,
-    /// Its `route`, whole.
+    /// The run's whole `route`.
     pub route: Option<String>,
-    /// A current note has this label, such as `wrong`.
+    /// A current note on the run has this label, such as `wrong`.
     pub label: Option<String>,
-    /// A record as `kind:id`, or its id alone.
+    /// A record that the run refers to, as `kind:id` or as its id alone.
     pub entity: Option<String>,
-    /// A value that the run held, such as an email or an order number.
+    /// A value that occurred in the run, such as an email address or an order number.
     pub find: Option<String>,
     /// Whether to include traces with no agent span.
     pub all: bool,
     pub limit: Option<u32>,
-    /// How many to leave out from the start.
+    /// The number of results to skip.
     pub offset: Option<u32>,
 }

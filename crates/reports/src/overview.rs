@@ -1,57 +1,53 @@
-//! The figures of a workflow over a period.
+//! The metrics of a workflow over a period of time.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_model::{Comparison, PolicyOutcome, RejectionReason, Text, Time};
 
-use crate::Filter;
+use crate::list::RunFilter;
 
-/// In nanoseconds.
-pub const HOUR: i64 = 3_600_000_000_000;
+/// The upper bounds of the bands in [`ConstraintStats::bands`], as fractions of the limit. One more
+/// band holds the values that are even further past the limit.
+pub const OVERSHOOT_BANDS: [f64; 4] = [0.1, 0.25, 0.5, 1.0];
 
-/// How far past its limit a rejected value is at most, as a share of the limit, in each band but the last.
-pub const BANDS: [f64; 4] = [0.1, 0.25, 0.5, 1.0];
-
-/// Which runs are counted. The aggregates are by the hour, so both times are rounded down to one.
+/// Selects the runs to count. Aggregates are hourly, so both times are rounded down to the hour.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Window {
-    /// By default, all of them together.
+#[schemars(rename = "Window")]
+pub struct OverviewWindow {
+    /// By default, all workflows are counted together.
     pub workflow: Option<String>,
     pub since: Option<Time>,
     pub until: Option<Time>,
 }
 
-impl Window {
-    /// The same window, with both times rounded down to the hour.
-    pub fn rounded(&self) -> Self {
-        let round = |Time(time)| Time(time.saturating_sub(time.rem_euclid(HOUR)));
+impl OverviewWindow {
+    /// Returns the same window, with both times rounded down to the hour.
+    pub fn rounded_to_hours(&self) -> Self {
         Self {
             workflow: self.workflow.clone(),
-            since: self.since.map(round),
-            until: self.until.map(round),
+            since: self.since.map(Time::start_of_hour),
+            until: self.until.map(Time::start_of_hour),
         }
     }
 
-    /// The filter that lists the same runs.
-    pub fn filter(&self) -> Filter {
-        let Self {
-            workflow,
-            since,
-            until,
-        } = self.rounded();
-        Filter {
-            workflow,
-            since,
-            until,
-            ..Filter::default()
+    /// Returns the filter that lists the runs which this window counts.
+    pub fn to_run_filter(&self) -> RunFilter {
+        let window = self.rounded_to_hours();
+        RunFilter {
+            workflow: window.workflow,
+            since: window.since,
+            until: window.until,
+            ..RunFilter::default()
         }
     }
 }
 
+/// Counts, cost and latencies of a group of runs.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Figures {
+#[schemars(rename = "Figures")]
+pub struct RunMetrics {
     pub runs: i64,
     pub succeeded: i64,
     pub failed: i64,
@@ -59,12 +55,13 @@ pub struct Figures {
     pub awaiting_approval: i64,
     pub calls: i64,
     pub failed_calls: i64,
-    /// The calls that an enforced policy denied.
+    /// The number of calls that an enforced policy denied.
     pub denials: i64,
     pub input_tokens: i64,
     pub output_tokens: i64,
-    /// Of the runs that have one.
+    /// The total cost of the runs whose cost is known.
     pub cost: Option<f64>,
+    /// The number of runs whose cost is known.
     pub costed_runs: i64,
     pub decision_p50_ms: Option<f64>,
     pub decision_p95_ms: Option<f64>,
@@ -72,71 +69,79 @@ pub struct Figures {
     pub upstream_p95_ms: Option<f64>,
 }
 
-/// A workflow or an action.
+/// The metrics of one workflow or one action.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Named {
+#[schemars(rename = "Named")]
+pub struct NamedMetrics {
     pub name: Option<Text>,
     #[serde(flatten)]
-    pub figures: Figures,
+    pub metrics: RunMetrics,
 }
 
+/// The metrics of one period of time.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Period {
+#[schemars(rename = "Period")]
+pub struct PeriodMetrics {
     pub start: Time,
     #[serde(flatten)]
-    pub figures: Figures,
+    pub metrics: RunMetrics,
 }
 
+/// How often one route was taken.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Route {
+#[schemars(rename = "Route")]
+pub struct RouteStats {
     pub route: Text,
-    /// Among the runs that are kept.
+    /// The number of stored runs that took the route.
     pub runs: i64,
-    /// Among all, by the weights that sampling gave.
+    /// An estimate from the sampling weights that includes the runs which were sampled out.
     pub estimated_runs: f64,
     pub failed: i64,
     pub first_seen: Time,
 }
 
-/// What one constraint closed, under one limit.
+/// How often one constraint, with one limit, closed one candidate.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Closed {
+#[schemars(rename = "Closed")]
+pub struct ConstraintStats {
     pub constraint: Text,
     pub reason: Option<RejectionReason>,
     pub field: Option<Text>,
     pub op: Option<Comparison>,
-    /// As JSON.
+    /// The constraint's limit, as JSON.
     pub limit: Option<Text>,
     pub candidate: Text,
     pub times: i64,
-    /// Of the rejected numbers, the nearest to the limit.
+    /// The rejected number that was nearest to the limit.
     pub nearest: Option<f64>,
-    /// How many were past the limit by up to 10%, 25%, 50% and 100% of it, and by more.
+    /// How many rejected numbers were past the limit by up to 10%, 25%, 50% and 100%, and by more.
     pub bands: Vec<i64>,
 }
 
+/// How often a policy gave one outcome to the calls of one action.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Verdicts {
+#[schemars(rename = "Verdicts")]
+pub struct VerdictCount {
     pub action: Text,
     pub policy_outcome: PolicyOutcome,
     pub times: i64,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
-#[schemars(rename = "WorkflowOverview")]
-pub struct Overview {
-    pub window: Window,
-    pub total: Figures,
+pub struct WorkflowOverview {
+    pub window: OverviewWindow,
+    pub total: RunMetrics,
+    /// The length of each of the `periods`.
     pub period_hours: i64,
-    /// Those of the last four years in which anything happened, the earliest first.
-    pub periods: Vec<Period>,
-    /// The 50 that were called most.
-    pub actions: Vec<Named>,
-    pub common_routes: Vec<Route>,
-    /// Of the rarer ones, those that were first taken most lately.
-    pub novel_routes: Vec<Route>,
-    /// How many were taken, listed or not.
+    /// The periods of the last four years in which anything happened, earliest first.
+    pub periods: Vec<PeriodMetrics>,
+    /// The 50 actions that were called most often.
+    pub actions: Vec<NamedMetrics>,
+    pub common_routes: Vec<RouteStats>,
+    /// The newest of the less common routes, by the time when each was first taken.
+    pub novel_routes: Vec<RouteStats>,
+    /// The number of distinct routes, including those that are not listed.
     pub all_routes: i64,
-    pub closed: Vec<Closed>,
-    pub verdicts: Vec<Verdicts>,
+    pub closed: Vec<ConstraintStats>,
+    pub verdicts: Vec<VerdictCount>,
 }

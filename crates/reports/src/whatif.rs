@@ -1,401 +1,328 @@
-//! Another policy over stored envelopes. It tells which decisions would flip, and nothing of what would follow.
+//! Evaluates stored decisions and calls again under a different policy.
+//!
+//! The report says which decisions would flip. It says nothing about what the agent would do next.
 
-use std::cmp::Ordering;
+mod selection;
+mod stored_values;
+
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use untaken_model::{
-    Action, Candidate, Decision, Evidence, Picker, PolicyOutcome, RejectionReason, Run, RunId,
-};
-use untaken_privacy::long;
-use untaken_vocabulary as vocabulary;
-use vocabulary::policy::Policy;
+use untaken_model::{Action, Candidate, Decision, Evidence, PolicyOutcome, Run, RunId};
+use untaken_vocabulary::Candidate as PolicyCandidate;
+use untaken_vocabulary::policy::Policy;
 
-const EXAMPLES: usize = 3;
-/// Names can be data. Further kinds of change are counted together.
-const MAX_KINDS: usize = 1000;
-const MAX_VERSIONS: usize = 20;
+use self::selection::SelectionChange;
+use self::stored_values::{is_field_summarised, parse_arguments, to_policy_candidate};
 
-#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
-#[schemars(rename = "WhatIfReport")]
-pub struct Report {
+/// The number of example runs that are kept for each change.
+const MAX_EXAMPLES: usize = 3;
+/// Names can come from data, so there may be any number of distinct changes.
+const MAX_DISTINCT_CHANGES: usize = 1000;
+const MAX_POLICY_VERSIONS: usize = 20;
+/// The name under which changes and policy versions beyond those limits are counted.
+const OVERFLOW_NAME: &str = "(others)";
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct WhatIfReport {
     pub policy_version: String,
-    /// The envelopes that were evaluated.
+    /// The number of decisions that were evaluated.
     pub decisions: u64,
-    /// Those whose selection changes, or whose pick is no longer open.
+    /// The number of decisions whose selection changes, or whose pick is no longer open.
     pub flipped: u64,
-    /// By the version that they were made under, how many were evaluated and how many of those flip.
+    /// For each policy version that decisions were made under, the number that were evaluated and
+    /// the number that flip.
     pub by_version: BTreeMap<String, [u64; 2]>,
-    /// Those of the flipped that have no candidate left.
+    /// The number of flipped decisions in which no candidate is left open.
     pub no_candidate_left: u64,
-    /// The envelopes that were not evaluated, because a field that a constraint tests is stored only as a summary.
+    /// The number of decisions that were not evaluated, because a constraint tests a field that is
+    /// stored only as a summary.
     pub unreadable: u64,
-    /// By field, the envelopes in which no candidate has it, so that its constraint cannot fire.
+    /// For each tested field, the number of decisions in which no candidate has the field. A
+    /// constraint on that field cannot fire in those decisions.
     pub lacking: BTreeMap<String, u64>,
-    /// The constraints and checks that are about no stored decision or call.
+    /// The constraints and checks that apply to no stored decision or call.
     pub unmet: BTreeSet<String>,
-    /// Summed over the flipped decisions that have the figure on both sides.
+    /// The total change in expected latency, over the flipped decisions in which both the old and
+    /// the new pick have one.
     pub expected_latency_ms: f64,
+    /// The total change in estimated cost, summed in the same way.
     pub estimated_cost: f64,
-    pub changes: Vec<Change>,
-    /// The calls that were checked, those whose verdict changes, and those whose tested argument is only a summary.
+    pub changes: Vec<WhatIfChange>,
+    /// The number of calls that were checked.
     pub calls: u64,
+    /// The number of checked calls whose verdict changes.
     pub calls_changed: u64,
+    /// The number of calls that were not checked, because a tested argument is only a summary.
     pub calls_unreadable: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
-#[schemars(rename = "WhatIfChange")]
-pub struct Change {
+/// A change that the new policy makes, and how often it makes it.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct WhatIfChange {
     #[serde(flatten)]
-    pub key: Key,
+    pub key: WhatIfKey,
     pub count: u64,
     pub examples: Vec<RunId>,
 }
 
-#[derive(
-    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
-)]
-pub struct Key {
-    pub kind: Kind,
-    /// The decision, or the tool.
+// Changes with the same key are counted together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct WhatIfKey {
+    pub kind: WhatIfKind,
+    /// The name of the decision or of the tool.
     pub name: String,
     pub from: Option<String>,
     pub to: Option<String>,
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
-#[schemars(rename = "WhatIfKind")]
-pub enum Kind {
-    /// The best score is now another's, or nobody's.
+pub enum WhatIfKind {
+    /// A different candidate now has the best score, or no candidate is left.
     Flipped,
-    /// What a chooser or a model picked is closed. `to` lists what is open.
+    /// The candidate that a chooser or a model picked is now closed. `to` lists the open ones.
     PickClosed,
-    /// The pick stands, and `to` lists what has become open beside it.
+    /// The pick is still open. `to` lists the other candidates that have become open.
     Opened,
-    /// A check's outcome on a call.
+    /// The checks give a call a different outcome.
     Verdict,
 }
 
+/// Builds a [`WhatIfReport`] from runs that are added one at a time.
 pub struct WhatIf {
     policy: Policy,
-    report: Report,
-    changes: BTreeMap<Key, (u64, BTreeSet<RunId>)>,
+    report: WhatIfReport,
+    changes: BTreeMap<WhatIfKey, Occurrences>,
 }
 
-/// A summary such as `<text 14B #3f61e5c0>` cannot be compared with a limit.
-fn is_hidden(value: &Value) -> bool {
-    match value {
-        Value::String(text) => untaken_privacy::is_summary(text),
-        Value::Array(items) => items.iter().any(is_hidden),
-        _ => false,
-    }
+#[derive(Default)]
+struct Occurrences {
+    count: u64,
+    /// The highest run ids, so that the order in which runs are added does not matter.
+    examples: BTreeSet<RunId>,
 }
 
-/// Makes each integer past 64 bits a float. One that no float equals becomes the next float on its own side, so that
-/// it still falls on the right side of a limit such as `1e20`.
-fn round_off_limits(value: &mut Value) {
-    if let Some(digits) = long::digits(value) {
-        let nearest: f64 = digits.parse().unwrap_or(f64::MAX);
-        let [own, nearests] =
-            [digits.to_owned(), nearest.to_string()].map(|text| (text.len(), text));
-        let magnitude = match own.cmp(&nearests) {
-            Ordering::Less => nearest.abs().next_down(),
-            Ordering::Equal => nearest.abs(),
-            Ordering::Greater => nearest.abs().next_up(),
-        };
-        *value = magnitude.copysign(nearest).into();
-    }
-    value
-        .as_array_mut()
-        .into_iter()
-        .flatten()
-        .for_each(round_off_limits);
-    value
-        .as_object_mut()
-        .into_iter()
-        .flat_map(|fields| fields.values_mut())
-        .for_each(round_off_limits);
-}
-
-fn is_hidden_at(fields: &serde_json::Map<String, Value>, path: &str) -> bool {
-    fn under(value: &Value, path: Option<&str>) -> bool {
-        match (value, path) {
-            (Value::Object(fields), Some(path)) => is_hidden_at(fields, path),
-            (Value::Array(items), Some(_)) => items.iter().any(|item| under(item, path)),
-            _ => is_hidden(value),
-        }
-    }
-    let (first, rest) = path
-        .split_once('.')
-        .map_or((path, None), |(first, rest)| (first, Some(rest)));
-    fields
-        .get(first)
-        .map_or(fields.contains_key("<more>"), |value| under(value, rest))
-}
-
-fn restored(stored: &Candidate) -> vocabulary::Candidate {
-    let others = stored
-        .fields
-        .as_deref()
-        .and_then(|json| serde_json::from_str::<serde_json::Map<_, _>>(json).ok());
-    let known = [
-        ("score", stored.score.map(Value::from)),
-        ("available", stored.available.map(Value::from)),
-        (
-            "expected_latency_ms",
-            stored.expected_latency_ms.map(Value::from),
-        ),
-        ("estimated_cost", stored.estimated_cost.map(Value::from)),
-    ];
-    let fields = known
-        .into_iter()
-        .filter_map(|(name, value)| Some((name.into(), value?)))
-        .chain(others.into_iter().flatten());
-    fields.fold(
-        vocabulary::Candidate::new(&*stored.name),
-        |it, (name, value): (String, _)| it.field(name, value),
-    )
-}
-
-fn listed<'n>(names: impl Iterator<Item = &'n str>) -> Option<String> {
-    Some(Vec::from_iter(BTreeSet::from_iter(names)).join(", ")).filter(|names| !names.is_empty())
+/// The result of evaluating one decision under the new policy.
+#[derive(Clone, Copy, PartialEq)]
+enum Evaluation {
+    Unreadable,
+    Stands,
+    Flips,
 }
 
 impl WhatIf {
     pub fn new(policy: Policy) -> Self {
-        let unmet = policy.rule_names().map(String::from).collect();
+        let report = WhatIfReport {
+            policy_version: policy.version().into(),
+            // A rule is removed from this set when a decision or call that it applies to is seen.
+            unmet: policy.rule_names().map(String::from).collect(),
+            ..WhatIfReport::default()
+        };
         Self {
-            report: Report {
-                policy_version: policy.version().into(),
-                unmet,
-                ..Report::default()
-            },
             policy,
+            report,
             changes: BTreeMap::new(),
         }
     }
 
     pub fn add(&mut self, run: &Run) {
-        let by_decision = run
+        let candidates_by_decision: HashMap<_, _> = run
             .candidates
-            .chunk_by(|a, b| a.decision_id == b.decision_id);
-        let candidates: HashMap<_, _> = by_decision
+            .chunk_by(|left, right| left.decision_id == right.decision_id)
             .map(|candidates| (candidates[0].decision_id, candidates))
             .collect();
-        for decision in run
-            .decisions
-            .iter()
-            .filter(|it| it.evidence == Evidence::Recorded)
-        {
-            let Some(stored) = candidates.get(&decision.decision_id) else {
-                continue;
-            };
-            let before = [self.report.decisions, self.report.flipped];
-            self.decision(run.run_id, decision, stored);
-            let Report {
-                by_version,
-                decisions,
-                flipped,
-                ..
-            } = &mut self.report;
-            let version = decision.policy_version.as_deref().unwrap_or("no version");
-            let version = if by_version.len() < MAX_VERSIONS || by_version.contains_key(version) {
-                version
-            } else {
-                "(others)"
-            };
-            let [all, flips] = by_version.entry(version.into()).or_default();
-            (*all, *flips) = (*all + *decisions - before[0], *flips + *flipped - before[1]);
-        }
-        run.actions
-            .iter()
-            .for_each(|action| self.call(run.run_id, action));
-    }
-
-    fn meet(&mut self, decision: Option<&str>, name: &str) {
-        if !self.report.unmet.is_empty() {
-            self.policy
-                .rules_about(decision, name)
-                .for_each(|rule| _ = self.report.unmet.remove(rule));
-        }
-    }
-
-    fn note(
-        &mut self,
-        run: RunId,
-        kind: Kind,
-        name: &str,
-        from: Option<String>,
-        to: Option<String>,
-    ) {
-        let mut key = Key {
-            kind,
-            name: name.into(),
-            from,
-            to,
-        };
-        if self.changes.len() >= MAX_KINDS && !self.changes.contains_key(&key) {
-            key = Key {
-                kind,
-                name: "(others)".into(),
-                from: None,
-                to: None,
-            };
-        }
-        let (count, examples) = self.changes.entry(key).or_default();
-        *count += 1;
-        examples.insert(run);
-        if examples.len() > EXAMPLES {
-            examples.pop_first();
-        }
-    }
-
-    fn decision(&mut self, run: RunId, decision: &Decision, stored: &[Candidate]) {
-        let (name, candidates) = (
-            decision.name.as_str(),
-            Vec::from_iter(stored.iter().map(restored)),
-        );
-        stored.iter().for_each(|it| self.meet(Some(name), &it.name));
-        let mut is_present: BTreeMap<&str, bool> = BTreeMap::new();
-        for (candidate, field) in candidates.iter().flat_map(|it| {
-            self.policy
-                .tested_fields(name, it)
-                .map(move |field| (it, field))
-        }) {
-            if field != "name" && is_hidden_at(candidate.fields(), field) {
-                self.report.unreadable += 1;
-                return;
+        for decision in &run.decisions {
+            if decision.evidence == Evidence::Recorded
+                && let Some(candidates) = candidates_by_decision.get(&decision.decision_id)
+            {
+                let evaluation = self.evaluate_decision(run.run_id, decision, candidates);
+                self.count_evaluation(decision, evaluation);
             }
-            let first = field.split('.').next().unwrap_or(field);
-            *is_present.entry(field).or_default() |=
-                field == "name" || candidate.get(first).is_some();
         }
-        for (field, _) in is_present.into_iter().filter(|(_, is_present)| !is_present) {
-            *self.report.lacking.entry(field.into()).or_default() += 1;
+        for action in &run.actions {
+            self.evaluate_call(run.run_id, action);
         }
-        self.report.decisions += 1;
+    }
 
-        let ranked = self.policy.rank(name, candidates);
-        let open: Vec<_> = ranked
+    pub fn finish(self) -> WhatIfReport {
+        let mut changes = Vec::with_capacity(self.changes.len());
+        for (key, occurrences) in self.changes {
+            changes.push(WhatIfChange {
+                key,
+                count: occurrences.count,
+                examples: occurrences.examples.into_iter().rev().collect(),
+            });
+        }
+        changes.sort_by_key(|change| (change.key.kind, Reverse(change.count)));
+        WhatIfReport {
+            changes,
+            ..self.report
+        }
+    }
+
+    fn evaluate_decision(
+        &mut self,
+        run_id: RunId,
+        decision: &Decision,
+        stored: &[Candidate],
+    ) -> Evaluation {
+        for candidate in stored {
+            self.mark_rules_as_met(Some(&decision.name), &candidate.name);
+        }
+        let candidates: Vec<_> = stored.iter().map(to_policy_candidate).collect();
+        if self.tests_summarised_field(&decision.name, &candidates) {
+            return Evaluation::Unreadable;
+        }
+        self.count_lacking_fields(&decision.name, &candidates);
+
+        let ranked = self.policy.rank(&decision.name, candidates);
+        let now_open: Vec<&str> = ranked
             .iter()
             .filter(|(_, rejection)| rejection.is_none())
-            .map(|(it, _)| it.name())
+            .map(|(candidate, _)| candidate.name())
             .collect();
-        let selected: Vec<_> = stored.iter().filter(|it| it.selected).collect();
-        let from = listed(selected.iter().map(|it| it.name.as_str()));
-        // An envelope that does not say what picked is taken to go by score, if its pick had the best that was open.
-        let was_open = |it: &&Candidate| {
-            it.selected
-                || matches!(
-                    it.reason,
-                    None | Some(RejectionReason::Outranked | RejectionReason::NotChosen)
-                )
+        let Some(change) = SelectionChange::find(decision, stored, &now_open) else {
+            return Evaluation::Stands;
         };
-        let goes_by_score = match (decision.picker, &selected[..]) {
-            (Some(Picker::Score), _) => true,
-            (Some(Picker::Chooser | Picker::Model), _) | (_, [_, _, ..]) => false,
-            (_, [pick]) => {
-                pick.score.is_some()
-                    && stored
-                        .iter()
-                        .filter(was_open)
-                        .all(|it| it.score <= pick.score)
-            }
-            (_, []) => !stored.iter().any(|it| was_open(&it)),
-        };
-        let (kind, to) = match open.first() {
-            best if goes_by_score && best.copied() == from.as_deref() => return,
-            best if goes_by_score => (Kind::Flipped, best.map(|&best| best.to_owned())),
-            _ if selected.iter().any(|it| !open.contains(&it.name.as_str())) => {
-                (Kind::PickClosed, listed(open.iter().copied()))
-            }
-            _ => {
-                let opened = stored
-                    .iter()
-                    .filter(|it| !was_open(it) && open.contains(&it.name.as_str()));
-                let Some(to) = listed(opened.map(|it| it.name.as_str())) else {
-                    return;
-                };
-                (Kind::Opened, Some(to))
-            }
-        };
-        if kind != Kind::Opened {
-            self.report.flipped += 1;
-            self.report.no_candidate_left += u64::from(open.is_empty());
+
+        let flips = change.key.kind != WhatIfKind::Opened;
+        self.report.expected_latency_ms += change.added_latency_ms;
+        self.report.estimated_cost += change.added_cost;
+        self.count_change(run_id, change.key);
+        if !flips {
+            return Evaluation::Stands;
         }
-        let new = stored
-            .iter()
-            .find(|it| kind == Kind::Flipped && Some(it.name.as_str()) == to.as_deref());
-        let change = |figure: fn(&Candidate) -> Option<f64>| {
-            Some(figure(new?)? - figure(selected.first()?)?)
-        };
-        self.report.expected_latency_ms += change(|it| it.expected_latency_ms).unwrap_or(0.0);
-        self.report.estimated_cost += change(|it| it.estimated_cost).unwrap_or(0.0);
-        self.note(run, kind, name, from, to);
+        if now_open.is_empty() {
+            self.report.no_candidate_left += 1;
+        }
+        Evaluation::Flips
     }
 
-    fn call(&mut self, run: RunId, action: &Action) {
-        self.meet(None, &action.name);
-        if self.policy.checked_fields(&action.name).next().is_none()
-            && action.policy_checks.is_none()
+    /// True if a constraint tests a field whose value is stored only as a summary.
+    fn tests_summarised_field(&self, decision_name: &str, candidates: &[PolicyCandidate]) -> bool {
+        for candidate in candidates {
+            for field in self.policy.tested_fields(decision_name, candidate) {
+                if field != "name" && is_field_summarised(candidate.fields(), field) {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    /// Counts each field that a constraint tests, but that none of the tested candidates has.
+    fn count_lacking_fields(&mut self, decision_name: &str, candidates: &[PolicyCandidate]) {
+        let mut presence_by_field: BTreeMap<&str, bool> = BTreeMap::new();
+        for candidate in candidates {
+            for field in self.policy.tested_fields(decision_name, candidate) {
+                let top_level_field = field.split('.').next().unwrap_or(field);
+                let has_field = field == "name" || candidate.get(top_level_field).is_some();
+                *presence_by_field.entry(field).or_default() |= has_field;
+            }
+        }
+        for (field, is_present) in presence_by_field {
+            if !is_present {
+                *self.report.lacking.entry(field.into()).or_default() += 1;
+            }
+        }
+    }
+
+    /// Adds a decision to the totals, and to the counts of the policy version it was made under.
+    fn count_evaluation(&mut self, decision: &Decision, evaluation: Evaluation) {
+        let report = &mut self.report;
+        let mut version = decision.policy_version.as_deref().unwrap_or("no version");
+        if report.by_version.len() >= MAX_POLICY_VERSIONS
+            && !report.by_version.contains_key(version)
         {
+            version = OVERFLOW_NAME;
+        }
+        let [evaluated, flipped] = report.by_version.entry(version.into()).or_default();
+
+        if evaluation == Evaluation::Unreadable {
+            report.unreadable += 1;
             return;
         }
-        let mut arguments = action
-            .proposed_args
-            .as_ref()
-            .or(action.args.as_ref())
-            .and_then(|json| long::parse(json));
-        arguments.iter_mut().for_each(round_off_limits);
-        let is_readable = |it: &Value| {
-            it.as_object().is_some_and(|it| {
-                !self
-                    .policy
-                    .checked_fields(&action.name)
-                    .any(|field| is_hidden_at(it, field))
-            })
-        };
-        let Some(arguments) = arguments.filter(is_readable) else {
+        report.decisions += 1;
+        *evaluated += 1;
+        if evaluation == Evaluation::Flips {
+            report.flipped += 1;
+            *flipped += 1;
+        }
+    }
+
+    fn evaluate_call(&mut self, run_id: RunId, action: &Action) {
+        self.mark_rules_as_met(None, &action.name);
+        let new_policy_checks_tool = self.policy.checked_fields(&action.name).next().is_some();
+        let old_check_fired = action.policy_checks.is_some();
+        if !new_policy_checks_tool && !old_check_fired {
+            return;
+        }
+        let Some(arguments) = self.readable_arguments(action) else {
             self.report.calls_unreadable += 1;
             return;
         };
         self.report.calls += 1;
-        let (was, is) = (
-            action.policy_outcome.unwrap_or(PolicyOutcome::Allow),
-            self.policy.check(&action.name, &arguments).outcome,
-        );
-        if was != is {
+
+        let old_outcome = action.policy_outcome.unwrap_or(PolicyOutcome::Allow);
+        let new_outcome = self.policy.check(&action.name, &arguments).outcome;
+        if old_outcome != new_outcome {
             self.report.calls_changed += 1;
-            self.note(
-                run,
-                Kind::Verdict,
-                &action.name,
-                Some(was.to_string()),
-                Some(is.to_string()),
-            );
+            let key = WhatIfKey {
+                kind: WhatIfKind::Verdict,
+                name: action.name.to_string(),
+                from: Some(old_outcome.to_string()),
+                to: Some(new_outcome.to_string()),
+            };
+            self.count_change(run_id, key);
         }
     }
 
-    pub fn finish(self) -> Report {
-        let changes = self
-            .changes
-            .into_iter()
-            .map(|(key, (count, examples))| Change {
-                key,
-                count,
-                examples: examples.into_iter().rev().collect(),
-            });
-        let mut changes: Vec<_> = changes.collect();
-        changes.sort_by_key(|change| (change.key.kind, u64::MAX - change.count));
-        Report {
-            changes,
-            ..self.report
+    /// Returns the arguments as the agent proposed them, or `None` if they were not stored or if a
+    /// check tests an argument that is stored only as a summary.
+    fn readable_arguments(&self, action: &Action) -> Option<Value> {
+        let json = action.proposed_args.as_ref().or(action.args.as_ref())?;
+        let arguments = parse_arguments(json)?;
+        let fields = arguments.as_object()?;
+        for field in self.policy.checked_fields(&action.name) {
+            if is_field_summarised(fields, field) {
+                return None;
+            }
+        }
+        Some(arguments)
+    }
+
+    /// Takes the rules that apply to `name` off the list of unmet rules. `name` is a candidate of
+    /// the given decision, or a tool if there is no decision.
+    fn mark_rules_as_met(&mut self, decision_name: Option<&str>, name: &str) {
+        if self.report.unmet.is_empty() {
+            return;
+        }
+        for rule in self.policy.rule_names_for(decision_name, name) {
+            self.report.unmet.remove(rule);
+        }
+    }
+
+    fn count_change(&mut self, run_id: RunId, mut key: WhatIfKey) {
+        if self.changes.len() >= MAX_DISTINCT_CHANGES && !self.changes.contains_key(&key) {
+            key = WhatIfKey {
+                kind: key.kind,
+                name: OVERFLOW_NAME.into(),
+                from: None,
+                to: None,
+            };
+        }
+        let occurrences = self.changes.entry(key).or_default();
+        occurrences.count += 1;
+        occurrences.examples.insert(run_id);
+        if occurrences.examples.len() > MAX_EXAMPLES {
+            occurrences.examples.pop_first();
         }
     }
 }

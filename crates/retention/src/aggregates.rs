@@ -1,288 +1,306 @@
-//! What is counted of every run. Everything here subtracts exactly, so that a reopened run can replace its share.
+//! The aggregates: hourly counts and latencies of every run, kept after the runs themselves have gone.
+//!
+//! Every figure is an integer sum, so it can be subtracted exactly. When a late span changes a run,
+//! the store subtracts the old version and adds the new one.
 
-use std::collections::BTreeMap;
+mod histogram;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use untaken_model::{
-    Aggregate, ErrorClass, Evidence, PolicyMode, PolicyOutcome, RejectionReason, Run, Status, Text,
-    Time,
+    Aggregate, ErrorClass, Evidence, Overview, PolicyMode, PolicyOutcome, RejectionReason, Run,
+    Status, Text, Time,
 };
 
-const HOUR: i64 = 3_600_000_000_000;
-/// A bucket's middle is then within 4.5% of any value in it.
-const BUCKETS_A_DOUBLING: f64 = 8.0;
-const LEAST_MS: f64 = 0.001;
+pub use self::histogram::Histogram;
+
 /// Cost is summed in billionths.
 const COST_UNIT: f64 = 1e9;
-/// No run has more of anything, and one that claims to must not overflow the others' sum.
-const MOST: i64 = 1 << 48;
+/// A run's figures are clamped to this, so that one absurd run cannot overflow a sum.
+const MAX_PER_RUN: i64 = 1 << 48;
 
-/// Durations, in fixed buckets.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Histogram(BTreeMap<i64, i64>);
-
-impl Histogram {
-    fn add(&mut self, milliseconds: Option<f64>, times: i64) {
-        let bucket =
-            milliseconds.map(|it| (it.max(LEAST_MS).log2() * BUCKETS_A_DOUBLING).round() as i64);
-        self.merge(bucket.map(|bucket| [bucket, times]));
-    }
-
-    /// Each is a bucket and its count.
-    pub fn merge(&mut self, buckets: impl IntoIterator<Item = [i64; 2]>) {
-        for [bucket, times] in buckets {
-            let count = self.0.entry(bucket).or_default();
-            *count = count.saturating_add(times);
-            if *count == 0 {
-                self.0.remove(&bucket);
-            }
-        }
-    }
-
-    pub fn buckets(&self) -> impl Iterator<Item = [i64; 2]> {
-        self.0.iter().map(|(&bucket, &count)| [bucket, count])
-    }
-
-    /// The least value that this share of the values are at or under.
-    pub fn percentile(&self, share: f64) -> Option<f64> {
-        let mut rank = (share * self.0.values().map(|&it| it as f64).sum::<f64>()).max(1.0);
-        let is_reached = |&[_, count]: &[i64; 2]| {
-            rank -= count as f64;
-            rank <= 1e-9
-        };
-        self.buckets()
-            .find(is_reached)
-            .map(|[bucket, _]| ((bucket as f64 / BUCKETS_A_DOUBLING).exp2() * 1e4).round() / 1e4)
-    }
-}
-
+/// Identifies one row of the aggregates.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Key {
+pub struct AggregateKey {
     pub hour: Time,
     pub workflow: Option<Text>,
     pub action: Option<Text>,
     pub category: Category,
 }
 
+/// What a row of the aggregates counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Category {
     Runs(Status),
     Calls(Status, Option<ErrorClass>),
+    /// Candidates that a constraint ruled out.
     Rejections(RejectionReason),
+    /// Calls that an enforced policy did not simply allow.
     Verdicts(PolicyOutcome),
 }
 
-/// How many; then of runs their model calls, input and output tokens, how many have a cost, and the cost. After those,
-/// the times spent deciding, upstream and in all.
+/// The figures of one row of the aggregates. Those that do not apply to its [`Category`] are zero.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Totals([i64; 6], [Histogram; 3]);
+#[serde(from = "StoredTotals", into = "StoredTotals")]
+pub struct Totals {
+    pub count: i64,
+    model_calls: i64,
+    input_tokens: i64,
+    output_tokens: i64,
+    /// How many of the runs have a cost.
+    costed_runs: i64,
+    /// In [`COST_UNIT`]s.
+    cost: i64,
+    decision_ms: Histogram,
+    upstream_ms: Histogram,
+    duration_ms: Histogram,
+}
 
-impl Totals {
-    pub fn count(&self) -> i64 {
-        self.0[0]
+/// [`Totals`] as the catalog stores it: the same fields, in the same order, as two JSON arrays.
+#[derive(Serialize, Deserialize)]
+struct StoredTotals([i64; 6], [Histogram; 3]);
+
+impl From<Totals> for StoredTotals {
+    fn from(totals: Totals) -> Self {
+        let sums = [
+            totals.count,
+            totals.model_calls,
+            totals.input_tokens,
+            totals.output_tokens,
+            totals.costed_runs,
+            totals.cost,
+        ];
+        Self(
+            sums,
+            [totals.decision_ms, totals.upstream_ms, totals.duration_ms],
+        )
     }
+}
 
-    pub fn merge(&mut self, other: &Self, sign: i64) {
-        self.0
-            .iter_mut()
-            .zip(other.0)
-            .for_each(|(sum, more)| *sum = sum.wrapping_add(more.wrapping_mul(sign)));
-        for (histogram, more) in self.1.iter_mut().zip(&other.1) {
-            histogram.merge(more.buckets().map(|[bucket, count]| [bucket, count * sign]));
-        }
-    }
-
-    pub fn row(
-        &self,
-        Key {
-            hour,
-            workflow,
-            action,
-            category,
-        }: Key,
-    ) -> Aggregate {
-        let Self(
-            [
-                count,
-                model_calls,
-                input_tokens,
-                output_tokens,
-                costed_runs,
-                cost,
-            ],
-            [decision, upstream, duration],
-        ) = self.clone();
-        let (status, error_class, reason, policy_outcome, [runs, calls, rejections, verdicts]) =
-            match category {
-                Category::Runs(status) => (Some(status), None, None, None, [count, 0, 0, 0]),
-                Category::Calls(status, class) => {
-                    (Some(status), class, None, None, [0, count, 0, 0])
-                }
-                Category::Rejections(reason) => (None, None, Some(reason), None, [0, 0, count, 0]),
-                Category::Verdicts(outcome) => (None, None, None, Some(outcome), [0, 0, 0, count]),
-            };
-        let flat = |histogram: &Histogram| histogram.buckets().flatten().collect();
-        Aggregate {
-            hour,
-            workflow,
-            action,
-            status,
-            error_class,
-            reason,
-            policy_outcome,
-            calls,
-            rejections,
-            verdicts,
-            runs,
+impl From<StoredTotals> for Totals {
+    fn from(StoredTotals(sums, histograms): StoredTotals) -> Self {
+        let [
+            count,
             model_calls,
             input_tokens,
             output_tokens,
             costed_runs,
-            cost: (costed_runs > 0).then(|| cost as f64 / COST_UNIT),
-            decision_p50_ms: decision.percentile(0.5),
-            decision_p95_ms: decision.percentile(0.95),
-            decision_p99_ms: decision.percentile(0.99),
-            upstream_p50_ms: upstream.percentile(0.5),
-            upstream_p95_ms: upstream.percentile(0.95),
-            upstream_p99_ms: upstream.percentile(0.99),
-            decision_histogram: flat(&decision),
-            upstream_histogram: flat(&upstream),
-            duration_histogram: flat(&duration),
+            cost,
+        ] = sums;
+        let [decision_ms, upstream_ms, duration_ms] = histograms;
+        Self {
+            count,
+            model_calls,
+            input_tokens,
+            output_tokens,
+            costed_runs,
+            cost,
+            decision_ms,
+            upstream_ms,
+            duration_ms,
         }
     }
 }
+
+impl Totals {
+    fn of_run(overview: &Overview) -> Self {
+        let clamp = |value: Option<i64>| value.unwrap_or(0).clamp(-MAX_PER_RUN, MAX_PER_RUN);
+        let cost = overview.cost.map(|cost| (cost * COST_UNIT).round() as i64);
+        let mut duration_ms = Histogram::default();
+        duration_ms.record(overview.duration_ms, 1);
+        Self {
+            count: 1,
+            model_calls: clamp(Some(overview.model_calls)),
+            input_tokens: clamp(overview.input_tokens),
+            output_tokens: clamp(overview.output_tokens),
+            costed_runs: i64::from(cost.is_some()),
+            cost: clamp(cost),
+            duration_ms,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_zero(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.add_times(other, 1);
+    }
+
+    /// With `times` of -1, this subtracts.
+    fn add_times(&mut self, other: &Self, times: i64) {
+        // Wrapping keeps subtraction the exact inverse of addition.
+        let add = |sum: &mut i64, value: i64| *sum = sum.wrapping_add(value.wrapping_mul(times));
+        add(&mut self.count, other.count);
+        add(&mut self.model_calls, other.model_calls);
+        add(&mut self.input_tokens, other.input_tokens);
+        add(&mut self.output_tokens, other.output_tokens);
+        add(&mut self.costed_runs, other.costed_runs);
+        add(&mut self.cost, other.cost);
+        self.decision_ms.add_times(&other.decision_ms, times);
+        self.upstream_ms.add_times(&other.upstream_ms, times);
+        self.duration_ms.add_times(&other.duration_ms, times);
+    }
+
+    /// The row that the SQL table `aggregates` shows.
+    pub fn to_row(&self, key: AggregateKey) -> Aggregate {
+        let mut row = Aggregate {
+            hour: key.hour,
+            workflow: key.workflow,
+            action: key.action,
+            model_calls: self.model_calls,
+            input_tokens: self.input_tokens,
+            output_tokens: self.output_tokens,
+            costed_runs: self.costed_runs,
+            decision_p50_ms: self.decision_ms.percentile(0.5),
+            decision_p95_ms: self.decision_ms.percentile(0.95),
+            decision_p99_ms: self.decision_ms.percentile(0.99),
+            upstream_p50_ms: self.upstream_ms.percentile(0.5),
+            upstream_p95_ms: self.upstream_ms.percentile(0.95),
+            upstream_p99_ms: self.upstream_ms.percentile(0.99),
+            decision_histogram: self.decision_ms.to_column(),
+            upstream_histogram: self.upstream_ms.to_column(),
+            duration_histogram: self.duration_ms.to_column(),
+            cost: None,
+            status: None,
+            error_class: None,
+            reason: None,
+            policy_outcome: None,
+            runs: 0,
+            calls: 0,
+            rejections: 0,
+            verdicts: 0,
+        };
+        if self.costed_runs > 0 {
+            row.cost = Some(self.cost as f64 / COST_UNIT);
+        }
+        match key.category {
+            Category::Runs(status) => {
+                row.status = Some(status);
+                row.runs = self.count;
+            }
+            Category::Calls(status, error_class) => {
+                row.status = Some(status);
+                row.error_class = error_class;
+                row.calls = self.count;
+            }
+            Category::Rejections(reason) => {
+                row.reason = Some(reason);
+                row.rejections = self.count;
+            }
+            Category::Verdicts(outcome) => {
+                row.policy_outcome = Some(outcome);
+                row.verdicts = self.count;
+            }
+        }
+        row
+    }
+}
+
+/// One row of the aggregates, or the change to one.
+pub type AggregateRow = (AggregateKey, Totals);
 
 /// A change to the aggregates.
 #[derive(Default)]
-pub struct Share(HashMap<Key, Totals>);
+pub struct AggregateDelta(HashMap<AggregateKey, Totals>);
 
-impl Share {
-    /// Adds a run, or with a `sign` of -1 takes it away.
-    pub fn add(&mut self, run: &Run, arrived_at: Time, sign: i64) {
+impl AggregateDelta {
+    /// A run that has no start time of its own is counted in the hour of `arrived_at`.
+    pub fn add_run(&mut self, run: &Run, arrived_at: Time) {
+        self.count_run(run, arrived_at, 1);
+    }
+
+    pub fn subtract_run(&mut self, run: &Run, arrived_at: Time) {
+        self.count_run(run, arrived_at, -1);
+    }
+
+    pub fn add_row(&mut self, key: AggregateKey, totals: &Totals) {
+        self.totals(key).add_times(totals, 1);
+    }
+
+    pub fn subtract_row(&mut self, key: AggregateKey, totals: &Totals) {
+        self.totals(key).add_times(totals, -1);
+    }
+
+    /// The rows that change, in order of their keys.
+    pub fn into_rows(self) -> Vec<AggregateRow> {
+        let mut rows: Vec<AggregateRow> = self.0.into_iter().collect();
+        rows.retain(|(_, totals)| !totals.is_zero());
+        rows.sort_by(|(left, _), (right, _)| left.cmp(right));
+        rows
+    }
+
+    fn totals(&mut self, key: AggregateKey) -> &mut Totals {
+        self.0.entry(key).or_default()
+    }
+
+    fn count_run(&mut self, run: &Run, arrived_at: Time, times: i64) {
         let overview = &run.overview;
-        let began = overview.started_at.unwrap_or(arrived_at);
-        let key = |Time(time), action: Option<&Text>, category| {
-            let hour = Time(time.saturating_sub(time.rem_euclid(HOUR)));
-            Key {
-                hour,
-                workflow: overview.workflow.clone(),
-                action: action.cloned(),
-                category,
-            }
+        let started_at = overview.started_at.unwrap_or(arrived_at);
+        let key = |time: Time, action: Option<&Text>, category: Category| AggregateKey {
+            hour: time.start_of_hour(),
+            workflow: overview.workflow.clone(),
+            action: action.cloned(),
+            category,
         };
+
         if overview.is_agent {
-            let cost = overview.cost.map(|cost| (cost * COST_UNIT).round() as i64);
-            let sums = [
-                Some(1),
-                Some(overview.model_calls),
-                overview.input_tokens,
-                overview.output_tokens,
-                cost.and(Some(1)),
-                cost,
-            ];
-            // A stock resume is another trace, so this one would be counted as waiting for ever.
-            let is_cut_short =
-                overview.interrupted && overview.status_evidence == Evidence::Inferred;
-            let status = if is_cut_short && overview.status == Status::AwaitingApproval {
-                Status::Partial
-            } else {
-                overview.status
-            };
-            let totals = self
-                .0
-                .entry(key(began, None, Category::Runs(status)))
-                .or_default();
-            totals.merge(
-                &Totals(
-                    sums.map(|it| it.unwrap_or(0).clamp(-MOST, MOST)),
-                    Default::default(),
-                ),
-                sign,
-            );
-            totals.1[2].add(overview.duration_ms, sign);
+            let key = key(started_at, None, Category::Runs(counted_status(overview)));
+            self.totals(key).add_times(&Totals::of_run(overview), times);
         }
         for action in &run.actions {
+            let time = action.started_at.unwrap_or(started_at);
             let category = Category::Calls(action.status, action.error_class);
-            let Totals([count, ..], [decision, upstream, _]) = self
-                .0
-                .entry(key(
-                    action.started_at.unwrap_or(began),
-                    Some(&action.name),
-                    category,
-                ))
-                .or_default();
-            *count += sign;
-            decision.add(action.decision_ms, sign);
-            upstream.add(action.upstream_ms, sign);
-        }
-        for (name, reason) in run
-            .candidates
-            .iter()
-            .filter(|it| !it.selected)
-            .filter_map(|it| Some((&it.name, it.reason?)))
-        {
-            self.0
-                .entry(key(began, Some(name), Category::Rejections(reason)))
-                .or_default()
-                .0[0] += sign;
-        }
-        let of_actions = run
-            .actions
-            .iter()
-            .map(|it| (&it.name, it.policy_outcome, it.policy_mode));
-        let of_decisions = run.decisions.iter().filter(|it| it.actions == 0);
-        for (name, outcome, mode) in
-            of_actions.chain(of_decisions.map(|it| (&it.name, it.policy_outcome, it.policy_mode)))
-        {
-            if let Some(outcome) = outcome
-                .filter(|&it| it != PolicyOutcome::Allow && mode != Some(PolicyMode::Observe))
-            {
-                self.0
-                    .entry(key(began, Some(name), Category::Verdicts(outcome)))
-                    .or_default()
-                    .0[0] += sign;
+            let totals = self.totals(key(time, Some(&action.name), category));
+            totals.count += times;
+            totals.decision_ms.record(action.decision_ms, times);
+            totals.upstream_ms.record(action.upstream_ms, times);
+            if let Some(category) = verdict_category(action.policy_outcome, action.policy_mode) {
+                self.totals(key(started_at, Some(&action.name), category))
+                    .count += times;
             }
         }
-    }
-
-    pub fn merge(&mut self, cells: impl IntoIterator<Item = (Key, Totals)>, sign: i64) {
-        cells
-            .into_iter()
-            .for_each(|(key, totals)| self.0.entry(key).or_default().merge(&totals, sign));
-    }
-
-    /// Those that change anything, in order.
-    pub fn into_cells(self) -> Vec<(Key, Totals)> {
-        let mut cells = Vec::from_iter(
-            self.0
-                .into_iter()
-                .filter(|(_, totals)| *totals != Totals::default()),
-        );
-        cells.sort_by(|a, b| a.0.cmp(&b.0));
-        cells
+        for candidate in &run.candidates {
+            if let Some(reason) = candidate.reason
+                && !candidate.selected
+            {
+                let category = Category::Rejections(reason);
+                self.totals(key(started_at, Some(&candidate.name), category))
+                    .count += times;
+            }
+        }
+        // If a decision led to an action, its verdict was counted with that action.
+        for decision in run
+            .decisions
+            .iter()
+            .filter(|decision| decision.actions == 0)
+        {
+            if let Some(category) = verdict_category(decision.policy_outcome, decision.policy_mode)
+            {
+                self.totals(key(started_at, Some(&decision.name), category))
+                    .count += times;
+            }
+        }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_percentile_is_within_five_percent() {
-        let mut histogram = Histogram::default();
-        (1..=10_000).for_each(|it| histogram.add(Some(it.into()), 1));
-        for share in [0.001, 0.5, 0.95, 0.99, 1.0] {
-            assert!(
-                (histogram.percentile(share).unwrap() / (share * 10_000.0) - 1.0).abs() < 0.05,
-                "{share}"
-            );
-        }
-        (1..=10_000).for_each(|it| histogram.add(Some(it.into()), -1));
-        assert_eq!(
-            (histogram.percentile(0.5), histogram),
-            (None, Histogram::default())
-        );
+/// Under stock instrumentation, a run that paused for an approval resumes as a new trace. The first
+/// trace would be counted as waiting for ever, so it is counted as partial.
+fn counted_status(overview: &Overview) -> Status {
+    let resumes_as_new_trace =
+        overview.interrupted && overview.status_evidence == Evidence::Inferred;
+    if overview.status == Status::AwaitingApproval && resumes_as_new_trace {
+        return Status::Partial;
     }
+    overview.status
+}
+
+fn verdict_category(outcome: Option<PolicyOutcome>, mode: Option<PolicyMode>) -> Option<Category> {
+    let outcome = outcome?;
+    if outcome == PolicyOutcome::Allow || mode == Some(PolicyMode::Observe) {
+        return None;
+    }
+    Some(Category::Verdicts(outcome))
 }

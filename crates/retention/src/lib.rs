@@ -1,13 +1,26 @@
-//! What is kept of a run, and for how long. Everything here is a pure function: the store carries the
-//! decisions out.
+//! The rules for what is kept of a run, and for how long.
+//!
+//! Nothing here does I/O or reads a clock. [`Planner`] decides what should happen to each stored
+//! run, and the store carries the plan out.
 
 pub mod aggregates;
+pub mod cold_extract;
 mod config;
-pub mod evidence;
 mod pin;
+mod plan;
 pub mod sampling;
 mod status;
+mod thinning;
 
-pub use self::config::{Checkpoints, Keeping, PinRule, Retention, Sections};
+pub use self::config::{
+    CheckpointConfig, PinRule, RetentionConfig, RetentionPeriods, RetentionSections,
+};
 pub use self::pin::Pin;
-pub use self::status::{Counts, Holding, Position, Revised};
+pub use self::plan::{
+    Examples, Planner, RemovalReason, RunPlan, RunState, SamplingDecision, SegmentPlan,
+    SegmentState,
+};
+pub use self::status::{
+    PendingChanges, RecordCounts, RetentionReport, RetentionStatus, RevisionReport, TierUsage,
+};
+pub use self::thinning::remove_spans;

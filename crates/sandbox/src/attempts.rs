@@ -15,7 +15,7 @@ const MAX_ATTEMPTS_WITH_DENIALS: usize = 2 * MAX_ATTEMPTS;
 /// Whether an attempt was to change a file or to use the network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum AttemptKind {
     File,
     Connection,
 }
@@ -23,7 +23,7 @@ pub enum Kind {
 /// A write or a connection that the sandbox kept from having a real effect.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Attempt {
-    pub kind: Kind,
+    pub kind: AttemptKind,
     /// For a file, its path, which is relative to the working folder if it is under that folder.
     /// For a connection, `HOST:PORT` or the path of a Unix socket.
     pub target: String,
@@ -34,23 +34,23 @@ pub struct Attempt {
 impl fmt::Display for Attempt {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
-            Kind::File => formatter.write_str(&self.target),
-            Kind::Connection => write!(formatter, "a connection to {}", self.target),
+            AttemptKind::File => formatter.write_str(&self.target),
+            AttemptKind::Connection => write!(formatter, "a connection to {}", self.target),
         }
     }
 }
 
 /// The distinct attempts of one program. The sandbox adds to it while the engine reads it.
 #[derive(Default)]
-pub struct Attempts {
+pub struct AttemptLog {
     attempts: Mutex<BTreeSet<Attempt>>,
     has_new_denial: AtomicBool,
 }
 
-impl Attempts {
+impl AttemptLog {
     /// Records an attempt, unless the log is full. A denial counts for [`Self::take_new_denial`]
     /// even if it is a repeat or does not fit.
-    pub fn add(&self, attempt: Attempt) {
+    pub fn record(&self, attempt: Attempt) {
         self.has_new_denial
             .fetch_or(attempt.denied, Ordering::SeqCst);
 
@@ -66,7 +66,7 @@ impl Attempts {
     }
 
     /// Removes the record of a write to a file that turned out to be temporary. A denial is kept.
-    pub fn forget(&self, target: &str) {
+    pub fn forget_temporary_file(&self, target: &str) {
         self.attempts
             .lock()
             .retain(|attempt| attempt.denied || attempt.target != target);

@@ -5,24 +5,27 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-const INVALID_HOST: &str = "give HOST, HOST:PORT or the whole path of a Unix socket";
+/// The text has none of the forms of an [`AllowedHost`].
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("give HOST, HOST:PORT or the whole path of a Unix socket")]
+pub struct ParseHostError;
 
 /// A destination that the program may connect to, even outside live steps.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
-pub enum Host {
+pub enum AllowedHost {
     /// A host name or an IP address. If there is no port, every port is allowed.
     Internet { name: String, port: Option<u16> },
     /// The path of a Unix socket, or `@` followed by its abstract name.
-    Socket(String),
+    UnixSocket(String),
 }
 
-impl FromStr for Host {
-    type Err = &'static str;
+impl FromStr for AllowedHost {
+    type Err = ParseHostError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         if text.starts_with(['/', '@']) {
-            return Ok(Self::Socket(text.into()));
+            return Ok(Self::UnixSocket(text.into()));
         }
 
         // IP addresses are tried before names, because an IPv6 address has colons of its own.
@@ -41,13 +44,13 @@ impl FromStr for Host {
 
         let (name, port) = match text.split_once(':') {
             Some((name, port_text)) => {
-                let port = port_text.parse().map_err(|_| INVALID_HOST)?;
+                let port = port_text.parse().map_err(|_| ParseHostError)?;
                 (name, Some(port))
             }
             None => (text, None),
         };
         if name.is_empty() || name.contains(['/', ' ', '*']) {
-            return Err(INVALID_HOST);
+            return Err(ParseHostError);
         }
         Ok(Self::Internet {
             name: name.into(),
@@ -56,8 +59,8 @@ impl FromStr for Host {
     }
 }
 
-impl TryFrom<String> for Host {
-    type Error = &'static str;
+impl TryFrom<String> for AllowedHost {
+    type Error = ParseHostError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()
@@ -77,7 +80,7 @@ mod tests {
             ("[::1]:80", "::1", Some(80)),
         ];
         for (text, name, port) in cases {
-            let expected = Host::Internet {
+            let expected = AllowedHost::Internet {
                 name: name.into(),
                 port,
             };
@@ -87,14 +90,14 @@ mod tests {
 
     #[test]
     fn an_absolute_path_is_a_unix_socket() {
-        let expected = Host::Socket("/run/db.sock".into());
+        let expected = AllowedHost::UnixSocket("/run/db.sock".into());
         assert_eq!("/run/db.sock".parse(), Ok(expected));
     }
 
     #[test]
     fn empty_text_urls_named_ports_and_wildcards_are_rejected() {
         for text in ["", "https://db", "db:http", "*.internal"] {
-            assert!(text.parse::<Host>().is_err(), "{text}");
+            assert!(text.parse::<AllowedHost>().is_err(), "{text}");
         }
     }
 }

@@ -52,7 +52,7 @@ use self::network::NetworkPolicy;
 pub(crate) use self::overlay_folders::choose_overlay_folders;
 use self::supervisor::supervise;
 use crate::Sandbox;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 
 /// The program may always write to these devices, because that changes nothing lasting.
 const HARMLESS_DEVICES: [&str; 7] = [
@@ -70,7 +70,7 @@ pub(crate) fn spawn(
     sandbox: &Sandbox,
     command: &[OsString],
     mut writable_paths: Vec<PathBuf>,
-    engine: Engine,
+    engine: EngineHandle,
     configure: impl FnOnce(&mut Command),
 ) -> io::Result<Child> {
     let mut launcher = Command::new(&sandbox.launcher);
@@ -132,7 +132,7 @@ fn spawn_supervised(
     // A filter applies permanently to the thread that installs it, and to everything that this
     // thread starts. A separate thread keeps the rest of the engine free of it.
     let filtered_thread = thread::Builder::new().spawn(move || {
-        let filter = filter::build()?;
+        let filter = filter::build().map_err(io::Error::other)?;
         let listener = SeccompListener::install(&filter)?;
         listener_sender.send(listener).map_err(io::Error::other)?;
         launcher.spawn()

@@ -16,8 +16,12 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 
 use crate::Sandbox;
-use crate::engine::Engine;
-use crate::host::Host;
+use crate::engine::EngineHandle;
+use crate::host::AllowedHost;
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is one only for Linux and macOS")]
+struct UnsupportedSystem;
 
 /// Seatbelt cannot provide a view.
 pub(crate) fn choose_overlay_folders() -> Vec<PathBuf> {
@@ -28,11 +32,11 @@ pub(crate) fn spawn(
     sandbox: &Sandbox,
     command: &[OsString],
     writable_paths: Vec<PathBuf>,
-    engine: Engine,
+    engine: EngineHandle,
     configure: impl FnOnce(&mut Command),
 ) -> io::Result<Child> {
     if !cfg!(target_os = "macos") {
-        return Err(io::Error::other("there is one only for Linux and macOS"));
+        return Err(io::Error::other(UnsupportedSystem));
     }
 
     let profile = build_profile(
@@ -48,7 +52,7 @@ pub(crate) fn spawn(
 
 /// When several rules match, the last one wins. So the denials come first, and the exceptions
 /// follow.
-fn build_profile(writable_paths: &[PathBuf], hosts: &[Host], engine_port: u16) -> String {
+fn build_profile(writable_paths: &[PathBuf], hosts: &[AllowedHost], engine_port: u16) -> String {
     let mut rules = vec![
         "(version 1) (allow default) (deny file-write*) (deny network-outbound)".to_owned(),
         r#"(allow file-write-data (literal "/dev/null") (literal "/dev/tty") (subpath "/dev/fd"))"#
@@ -68,10 +72,10 @@ fn build_profile(writable_paths: &[PathBuf], hosts: &[Host], engine_port: u16) -
     rules.join("\n")
 }
 
-fn host_filter(host: &Host) -> String {
+fn host_filter(host: &AllowedHost) -> String {
     match host {
-        Host::Socket(path) => format!("literal {}", quote(path)),
-        Host::Internet { name, port } => {
+        AllowedHost::UnixSocket(path) => format!("literal {}", quote(path)),
+        AllowedHost::Internet { name, port } => {
             // A profile can name only this machine or every host.
             let host_pattern = match name.as_str() {
                 "localhost" | "127.0.0.1" | "::1" => "localhost",

@@ -9,8 +9,9 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use crate::engine::Engine;
-use crate::{Allowed, Sandbox};
+use crate::engine::EngineHandle;
+use crate::error::{LauncherError, SetupError};
+use crate::{Allowlist, Sandbox};
 
 /// The arguments of `sandbox probe`.
 #[derive(clap::Args)]
@@ -25,7 +26,7 @@ pub struct ProbeArgs {
 
 impl ProbeArgs {
     /// Runs inside the sandbox.
-    pub(crate) fn run(self) -> io::Result<()> {
+    pub(crate) fn run(self) -> Result<(), LauncherError> {
         // These two results prove nothing: a write to the view succeeds, for example. The test
         // looks at the real effects from outside.
         _ = std::fs::write(self.file, "written");
@@ -37,20 +38,20 @@ impl ProbeArgs {
 }
 
 /// Runs the probe in `sandbox`, and checks what really happened.
-pub(crate) fn run(sandbox: &Sandbox) -> io::Result<()> {
+pub(crate) fn run(sandbox: &Sandbox) -> Result<(), SetupError> {
     // The user's allowlist is left out, because it may include the probe's targets.
     let strict_sandbox = Sandbox {
         launcher: sandbox.launcher.clone(),
-        allowlist: Allowed::default(),
+        allowlist: Allowlist::default(),
         overlay_folders: sandbox.overlay_folders.clone(),
         connection_log: Arc::default(),
     };
     let protected_file = tempfile::NamedTempFile::new()?;
     let forbidden_listener = listen_on_loopback()?;
     let engine_listener = listen_on_loopback()?;
-    let engine = Engine {
+    let engine = EngineHandle {
         address: engine_listener.local_addr()?,
-        live: Box::new(|| None),
+        live_window: Box::new(|| None),
         attempts: Arc::default(),
     };
 
@@ -62,26 +63,25 @@ pub(crate) fn run(sandbox: &Sandbox) -> io::Result<()> {
         forbidden_listener.local_addr()?.to_string().into(),
         engine.address.to_string().into(),
     ];
-    let (probe, _temporary_folder) = strict_sandbox.spawn(&probe_command, engine, |command| {
+    let probe = strict_sandbox.spawn(&probe_command, engine, |command| {
         command
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::piped());
     })?;
-    let output = probe.wait_with_output()?;
+    let output = probe.process.wait_with_output()?;
 
     if protected_file.as_file().metadata()?.len() > 0 {
-        return Err(io::Error::other("a trial write got through it"));
+        return Err(SetupError::WriteNotStopped);
     }
     if forbidden_listener.accept().is_ok() {
-        return Err(io::Error::other("a trial connection got through it"));
+        return Err(SetupError::ConnectionNotStopped);
     }
     if !output.status.success() || engine_listener.accept().is_err() {
-        return Err(io::Error::other(format!(
-            "a trial in it ended with {}: {}",
-            output.status,
-            String::from_utf8_lossy(&output.stderr).trim()
-        )));
+        return Err(SetupError::ProbeFailed {
+            status: output.status,
+            stderr: String::from_utf8_lossy(&output.stderr).trim().into(),
+        });
     }
     Ok(())
 }

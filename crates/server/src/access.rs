@@ -1,201 +1,138 @@
-//! Who is asking, and what they may do.
-
-use std::net::IpAddr;
+//! Finds out who sent a request and for which tenant, and refuses it if they may not make it.
 
 use axum::body::Body;
-use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri, header};
-use untaken_model::{Tenant, Text};
-use untaken_store::{Scope, Token};
+use untaken_model::Tenant;
+use untaken_service::{Caller, Failure, FailureKind, Service};
+use untaken_store::Scope;
 
-use crate::admission::{Admitted, Unread, discard};
-use crate::{App, Failure, FailureKind, Service};
+use crate::App;
+use crate::admission::{AdmittedBody, RefusedBody, discard};
+use crate::headers::{bearer_secret, header_text, is_addressed_to_loopback};
 
 /// The header that picks a tenant, where the caller has more than one.
 pub const TENANT_HEADER: &str = "untaken-tenant";
 
-#[derive(Clone)]
-pub(crate) enum Caller {
-    /// Whoever can read the data folder.
-    Folder,
-    /// Whoever has the link that the server printed, until the first token is made.
-    Link,
-    /// Anyone else on loopback, until then.
-    Anyone,
-    Token(Token),
-}
+const LINK_SECRET_HEX_DIGITS: usize = 48;
 
-impl Caller {
-    pub(crate) fn allows(&self, scope: Scope) -> bool {
-        match self {
-            Self::Folder | Self::Link => true,
-            Self::Anyone => !matches!(scope, Scope::Raw | Scope::Admin),
-            Self::Token(token) => token.allows(scope),
-        }
-    }
-
-    pub(crate) fn has_tenant(&self, tenant: &Tenant) -> bool {
-        if let Self::Token(token) = self {
-            token.tenants.contains(tenant)
-        } else {
-            true
-        }
-    }
-
-    /// As the ledger knows them.
-    pub(crate) fn name(&self) -> Text {
-        match self {
-            Self::Folder => "folder".into(),
-            Self::Link => "link".into(),
-            Self::Anyone => "loopback".into(),
-            Self::Token(token) => token.id.clone(),
-        }
-    }
-}
-
-/// The secret in the link that signs a browser in. It can do less than the folder's, and does not give that away.
+/// The secret in the link that signs a browser in. It can do less than the folder's secret, which
+/// cannot be worked out from it.
 pub fn link_secret(folder_secret: &str) -> String {
-    blake3::Hash::from(blake3::derive_key("untaken link", folder_secret.as_bytes())).to_hex()[..48]
-        .into()
+    let derived = blake3::derive_key("untaken link", folder_secret.as_bytes());
+    blake3::Hash::from(derived).to_hex()[..LINK_SECRET_HEX_DIGITS].into()
 }
 
-pub(crate) fn forbidden(message: impl ToString) -> Failure {
-    Failure::new(FailureKind::Forbidden, message)
+/// The two secrets that are not tokens. They are kept as hashes, which compare in constant time.
+pub(crate) struct Secrets {
+    folder: blake3::Hash,
+    link: blake3::Hash,
 }
 
-pub(crate) fn text<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
-    headers
-        .get(name)
-        .map(|value| value.to_str().unwrap_or_default())
-}
-
-pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, secret) = text(headers, "authorization")?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
+impl Secrets {
+    pub(crate) fn new(folder_secret: &str) -> Self {
+        Self {
+            folder: blake3::hash(folder_secret.as_bytes()),
+            link: blake3::hash(link_secret(folder_secret).as_bytes()),
+        }
+    }
 }
 
 impl App {
-    /// The service as this request may use it.
-    pub(crate) fn admit(&self, headers: &HeaderMap, scope: Scope) -> Result<Service, Failure> {
-        self.admit_bearer(bearer(headers), headers, scope)
+    /// Returns the service as the sender of this request may use it.
+    pub(crate) fn authorize(&self, headers: &HeaderMap, scope: Scope) -> Result<Service, Failure> {
+        self.authorize_secret(bearer_secret(headers), headers, scope)
     }
 
-    pub(crate) fn admit_bearer(
+    /// Like [`App::authorize`], for a secret that may have come in a cookie, a link or a form.
+    pub(crate) fn authorize_secret(
         &self,
         secret: Option<&str>,
         headers: &HeaderMap,
         scope: Scope,
     ) -> Result<Service, Failure> {
-        let store = &self.service.store;
-        let unknown = |why| Err(Failure::new(FailureKind::Unauthenticated, why));
-        let caller = match secret {
-            // Hashes of this type compare in constant time.
-            Some(secret) if blake3::hash(secret.as_bytes()) == self.folder_secret => Caller::Folder,
-            Some(secret)
-                if blake3::hash(secret.as_bytes()) == self.link_secret && !store.has_tokens() =>
-            {
-                Caller::Link
-            }
-            // An exporter may reach the server by any name, and a browser that has been lured to it says where from.
-            _ if !store.has_tokens()
-                && headers.contains_key(header::ORIGIN)
-                && !is_local(headers, &Uri::default()) =>
-            {
-                return Err(not_local());
-            }
-            _ if !store.has_tokens() => Caller::Anyone,
-            Some(secret) => store.token(secret).map_or_else(
-                || unknown("the token is unknown or revoked"),
-                |it| Ok(Caller::Token(it)),
-            )?,
-            None => unknown(
-                "this server needs a token: send `Authorization: Bearer TOKEN`, or set UNTAKEN_TOKEN",
-            )?,
-        };
-        let own = if let Caller::Token(token) = &caller {
-            token.tenants.first().cloned()
-        } else {
-            None
-        };
-        let tenant = text(headers, TENANT_HEADER)
-            .map(str::parse)
-            .transpose()
-            .map_err(Failure::invalid)?
-            .or(own)
-            .unwrap_or_default();
-        match (caller.allows(scope), caller.has_tenant(&tenant)) {
-            (true, true) => Ok(Service {
-                store: store.clone(),
-                tenant,
-                caller,
-            }),
-            (false, _) if matches!(caller, Caller::Anyone) => Err(forbidden(
-                "this needs the link that `untaken open` prints. A program can send that link's token as `Authorization: Bearer TOKEN`",
-            )),
-            (false, _) => Err(forbidden(format!("the token lacks the scope `{scope}`"))),
-            (_, false) => Err(forbidden("the token is not for that tenant")),
-        }
+        let caller = self.authenticate(secret, headers)?;
+        let tenant = requested_tenant(headers, &caller)?;
+        self.service.for_caller(caller, tenant, scope)
     }
 
-    /// The same, before any of the body is held.
+    /// Authorizes the request before it may hold any memory, and then reads its body. See
+    /// `Admission::read_body` for the last two arguments.
     pub(crate) async fn admit_body(
         &self,
         headers: &HeaderMap,
         scope: Scope,
         body: Body,
-        framing: usize,
-        on_refusal: impl FnOnce(&Service, Unread),
-    ) -> Result<(Service, Admitted), Failure> {
-        match self.admit(headers, scope) {
-            Ok(service) => {
-                let admitted = self
-                    .admission
-                    .read_body(body, framing, |refused| on_refusal(&service, refused))
-                    .await?;
-                Ok((service, admitted))
-            }
-            Err(refusal) => {
+        framing_bytes: usize,
+        on_too_large: impl FnOnce(&Service, RefusedBody),
+    ) -> Result<(Service, AdmittedBody), Failure> {
+        let service = match self.authorize(headers, scope) {
+            Ok(service) => service,
+            Err(failure) => {
                 discard(body.into_data_stream());
-                Err(refusal)
+                return Err(failure);
             }
+        };
+        let body = self
+            .admission
+            .read_body(body, framing_bytes, |body| on_too_large(&service, body))
+            .await?;
+        Ok((service, body))
+    }
+
+    /// Once the first token has been made, every caller needs a token or the folder's secret.
+    pub(crate) fn requires_token(&self) -> bool {
+        self.service.store().tokens.any_exist()
+    }
+
+    fn authenticate(&self, secret: Option<&str>, headers: &HeaderMap) -> Result<Caller, Failure> {
+        let secret_hash = secret.map(|secret| blake3::hash(secret.as_bytes()));
+        if secret_hash == Some(self.secrets.folder) {
+            return Ok(Caller::Folder);
+        }
+        if self.requires_token() {
+            return self.authenticate_token(secret);
+        }
+        if secret_hash == Some(self.secrets.link) {
+            return Ok(Caller::Link);
+        }
+
+        // An exporter may reach the server by any name. A browser, which sends `Origin`, may have
+        // been lured here by another site's name.
+        let is_from_browser = headers.contains_key(header::ORIGIN);
+        if is_from_browser && !is_addressed_to_loopback(headers, &Uri::default()) {
+            return Err(not_local());
+        }
+        Ok(Caller::Anyone)
+    }
+
+    fn authenticate_token(&self, secret: Option<&str>) -> Result<Caller, Failure> {
+        let Some(secret) = secret else {
+            return Err(Failure::new(
+                FailureKind::Unauthenticated,
+                "this server needs a token: send `Authorization: Bearer TOKEN`, or set UNTAKEN_TOKEN",
+            ));
+        };
+        match self.service.store().tokens.authenticate(secret) {
+            Some(token) => Ok(Caller::Token(token)),
+            None => Err(Failure::new(
+                FailureKind::Unauthenticated,
+                "the token is unknown or revoked",
+            )),
         }
     }
 }
 
+/// The tenant in the header, or else the token's first, or else the default one.
+fn requested_tenant(headers: &HeaderMap, caller: &Caller) -> Result<Tenant, Failure> {
+    if let Some(name) = header_text(headers, TENANT_HEADER) {
+        return name.parse().map_err(Failure::invalid);
+    }
+    let first_of_token = caller.token().and_then(|token| token.tenants.first());
+    Ok(first_of_token.cloned().unwrap_or_default())
+}
+
 pub(crate) fn not_local() -> Failure {
-    forbidden(
+    Failure::forbidden(
         "without tokens, this server answers only requests made to localhost, and none from other sites",
     )
-}
-
-pub(crate) fn host(headers: &HeaderMap, uri: &Uri) -> Option<Authority> {
-    text(headers, header::HOST.as_str())
-        .and_then(|host| host.parse().ok())
-        .or(uri.authority().cloned())
-}
-
-/// With no tokens, a web page must not reach the server through the user's browser by DNS rebinding.
-pub(crate) fn is_local(headers: &HeaderMap, uri: &Uri) -> bool {
-    host(headers, uri).is_some_and(|it| {
-        it.host().eq_ignore_ascii_case("localhost")
-            || it
-                .host()
-                .trim_matches(['[', ']'])
-                .parse()
-                .is_ok_and(|ip: IpAddr| ip.is_loopback())
-    })
-}
-
-/// Whether a browser sent it for a page of another origin. The browser's own word holds behind a proxy too.
-pub(crate) fn is_cross_site(headers: &HeaderMap, uri: &Uri) -> bool {
-    let is_foreign = |origin: &str| {
-        origin
-            .parse::<Uri>()
-            .ok()
-            .is_none_or(|it| it.authority() != host(headers, uri).as_ref())
-    };
-    match text(headers, "sec-fetch-site") {
-        Some(site) => !matches!(site, "same-origin" | "none"),
-        None => text(headers, header::ORIGIN.as_str()).is_some_and(is_foreign),
-    }
 }

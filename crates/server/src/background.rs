@@ -1,5 +1,7 @@
-//! What a server does unasked. Each task has a thread of its own, so that none waits for another, and so that settling's
-//! caches and its allocator's pages stay warm.
+//! The work that a server does unasked: settling, retention, forwarding, and keeping up with a fleet.
+//!
+//! Each task has a thread of its own, so that none waits for another, and so that settling's caches
+//! and its allocator's pages stay warm.
 
 use std::io;
 use std::sync::Arc;
@@ -8,107 +10,202 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
-use untaken_store::{CATCH_UP, Which};
+use untaken_service::{Failure, Service, now};
+use untaken_store::{CATCH_UP_INTERVAL, SettleScope};
 
-use crate::{App, Failure, Forwarder};
+use crate::App;
+use crate::forward::Forwarder;
 
+/// How often a thread looks for work that is due.
 const TICK: Duration = Duration::from_millis(200);
-const AFTER_FAILURE: Duration = Duration::from_secs(5);
+const RETRY_DELAY: Duration = Duration::from_secs(5);
+const FORWARD_INTERVAL: Duration = Duration::from_secs(1);
+const SETTINGS_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
-/// When a task is next due.
-struct Due(Instant);
+/// The threads end after `shutdown` is cancelled.
+pub(crate) fn start(
+    app: &Arc<App>,
+    forwarder: Option<Forwarder>,
+    shutdown: &CancellationToken,
+) -> io::Result<Vec<JoinHandle<()>>> {
+    let mut threads = Threads {
+        app,
+        shutdown,
+        handles: Vec::new(),
+    };
 
-impl Due {
-    /// `work` returns how long to wait before the next time.
-    fn run(
+    let mut upkeep = Upkeep::new();
+    threads.spawn("settle", TICK, move |app| {
+        upkeep.apply_retention_if_due(app);
+        upkeep.settle_if_due(app);
+    })?;
+
+    if let Some(forwarder) = forwarder {
+        let mut forwarding = Forwarding {
+            forwarder,
+            schedule: Schedule::due_now(),
+            shutdown: shutdown.clone(),
+        };
+        threads.spawn("forward", TICK, move |app| forwarding.forward_if_due(app))?;
+    }
+
+    if app.service.store().fleet().is_some() {
+        // These ignore errors, because each request and each settle that meets an outage reports it.
+        threads.spawn("catch-up", CATCH_UP_INTERVAL, |app| {
+            _ = app.service.store().catch_up();
+        })?;
+        threads.spawn("settings", SETTINGS_RELOAD_INTERVAL, |app| {
+            _ = app.service.store().settings.reload();
+        })?;
+    }
+    Ok(threads.handles)
+}
+
+struct Threads<'a> {
+    app: &'a Arc<App>,
+    shutdown: &'a CancellationToken,
+    handles: Vec<JoinHandle<()>>,
+}
+
+impl Threads<'_> {
+    /// Starts a thread that repeats `task` until shutdown, and sleeps for `pause` after each time.
+    fn spawn(
         &mut self,
         name: &str,
-        failures: &AtomicU64,
-        retry: Duration,
-        work: impl FnOnce() -> Result<Duration, Failure>,
-    ) {
-        if self.0 <= Instant::now() {
-            let pause = work().unwrap_or_else(|error| {
-                tracing::error!("{name} failed, and will be tried again: {error}");
-                failures.fetch_add(1, Ordering::Relaxed);
-                retry
-            });
-            self.0 = Instant::now() + pause;
+        pause: Duration,
+        mut task: impl FnMut(&App) + Send + 'static,
+    ) -> io::Result<()> {
+        let app = self.app.clone();
+        let shutdown = self.shutdown.clone();
+        let repeat = move || {
+            while !shutdown.is_cancelled() {
+                task(&app);
+                std::thread::sleep(pause);
+            }
+        };
+        let handle = std::thread::Builder::new()
+            .name(name.into())
+            .spawn(repeat)?;
+        self.handles.push(handle);
+        Ok(())
+    }
+}
+
+/// Retention and settling, which take turns on one thread.
+struct Upkeep {
+    settling: Schedule,
+    retention: Schedule,
+    /// The time between retention passes, as configured at the last tick.
+    retention_interval: Duration,
+    /// The warnings about unconfirmed changes that have been logged, and still apply.
+    logged_warnings: Vec<String>,
+}
+
+impl Upkeep {
+    fn new() -> Self {
+        Self {
+            settling: Schedule::due_now(),
+            retention: Schedule::due_now(),
+            retention_interval: Duration::ZERO,
+            logged_warnings: Vec::new(),
+        }
+    }
+
+    fn settle_if_due(&mut self, app: &App) {
+        if !self.settling.is_due() {
+            return;
+        }
+        if let Err(failure) = app.service.settle(SettleScope::Ready) {
+            report_failure("settling", &failure, &app.metrics.settle_failures);
+            self.settling.postpone(RETRY_DELAY);
+        }
+    }
+
+    fn apply_retention_if_due(&mut self, app: &App) {
+        let interval = app.service.store().settings.retention().pass_interval();
+        // A shorter period that has just been confirmed does not wait for the pass that the longer
+        // one had scheduled.
+        let is_shortened = interval < self.retention_interval;
+        self.retention_interval = interval;
+        if !is_shortened && !self.retention.is_due() {
+            return;
+        }
+
+        let result = self
+            .warn_of_pending_changes(&app.service)
+            .and_then(|()| app.service.apply_retention());
+        if let Err(failure) = result {
+            report_failure("upkeep", &failure, &app.metrics.upkeep_failures);
+        }
+        self.retention.postpone(interval);
+    }
+
+    /// Logs each change that waits for the owner's confirmation, once.
+    fn warn_of_pending_changes(&mut self, service: &Service) -> Result<(), Failure> {
+        let warnings = service.store().settings.pending_changes(now())?.describe();
+        for warning in &warnings {
+            if !self.logged_warnings.contains(warning) {
+                tracing::warn!("{warning}");
+            }
+        }
+        self.logged_warnings = warnings;
+        Ok(())
+    }
+}
+
+struct Forwarding {
+    forwarder: Forwarder,
+    schedule: Schedule,
+    shutdown: CancellationToken,
+}
+
+impl Forwarding {
+    fn forward_if_due(&mut self, app: &App) {
+        if !self.schedule.is_due() {
+            return;
+        }
+        match self.drain_queue(app) {
+            Ok(()) => self.schedule.postpone(FORWARD_INTERVAL),
+            Err(failure) => {
+                report_failure("forwarding", &failure, &app.metrics.forward_failures);
+                self.schedule.postpone(RETRY_DELAY);
+            }
+        }
+    }
+
+    fn drain_queue(&mut self, app: &App) -> Result<(), Failure> {
+        let store = app.service.store();
+        let dropped_spans = &app.metrics.forward_dropped_spans;
+        loop {
+            let has_sent = self.forwarder.forward_batch(store, dropped_spans)?;
+            if !has_sent || self.shutdown.is_cancelled() {
+                return Ok(());
+            }
         }
     }
 }
 
-pub(crate) fn start(
-    app: &Arc<App>,
-    forward: Option<Forwarder>,
-    stopping: &CancellationToken,
-) -> io::Result<Vec<JoinHandle<()>>> {
-    let repeat = |name: &str, pause: Duration, mut task: Box<dyn FnMut(&App) + Send>| {
-        let (app, stopping) = (app.clone(), stopping.clone());
-        std::thread::Builder::new()
-            .name(name.into())
-            .spawn(move || {
-                while !stopping.is_cancelled() {
-                    task(&app);
-                    std::thread::sleep(pause);
-                }
-            })
-    };
-    let [mut upkeep, mut settling, mut forwarding] = [(); 3].map(|()| Due(Instant::now()));
-    let mut said = Vec::new();
-    let mut last_pause = Duration::ZERO;
-    let settle = move |App {
-                           service, metrics, ..
-                       }: &App| {
-        let pause = service.store.keeping().pause();
-        // A shorter period that has just been confirmed does not wait for the pass that the longer one had set.
-        if pause < std::mem::replace(&mut last_pause, pause) {
-            upkeep = Due(Instant::now());
+struct Schedule {
+    due_at: Instant,
+}
+
+impl Schedule {
+    fn due_now() -> Self {
+        Self {
+            due_at: Instant::now(),
         }
-        upkeep.run("upkeep", &metrics.upkeep_failures, pause, || {
-            let waiting = service.store.waiting(crate::service::now())?.lines();
-            waiting
-                .iter()
-                .filter(|line| !said.contains(*line))
-                .for_each(|line| tracing::warn!("{line}"));
-            said = waiting;
-            service.tend().map(|()| pause)
-        });
-        let ripe = || service.settle(Which::Ripe).map(|()| Duration::ZERO);
-        settling.run("settling", &metrics.settle_failures, AFTER_FAILURE, ripe);
-    };
-    let mut threads = vec![repeat("settle", TICK, Box::new(settle))?];
-    if let Some(mut forward) = forward {
-        let stopping = stopping.clone();
-        let send = move |App {
-                             service, metrics, ..
-                         }: &App| {
-            forwarding.run(
-                "forwarding",
-                &metrics.forward_failures,
-                AFTER_FAILURE,
-                || {
-                    while forward.some(&service.store, &metrics.forward_drops)?
-                        && !stopping.is_cancelled()
-                    {}
-                    Ok(Duration::from_secs(1))
-                },
-            );
-        };
-        threads.push(repeat("forward", TICK, Box::new(send))?);
     }
-    if app.service.store.fleet().is_some() {
-        // An outage is reported by each request and each settle that meets it.
-        threads.push(repeat(
-            "catch-up",
-            CATCH_UP,
-            Box::new(|app| _ = app.service.store.catch_up()),
-        )?);
-        threads.push(repeat(
-            "settings",
-            Duration::from_secs(1),
-            Box::new(|app| _ = app.service.store.reload_settings()),
-        )?);
+
+    fn is_due(&self) -> bool {
+        self.due_at <= Instant::now()
     }
-    Ok(threads)
+
+    fn postpone(&mut self, delay: Duration) {
+        self.due_at = Instant::now() + delay;
+    }
+}
+
+fn report_failure(task_name: &str, failure: &Failure, failure_count: &AtomicU64) {
+    tracing::error!("{task_name} failed, and will be tried again: {failure}");
+    failure_count.fetch_add(1, Ordering::Relaxed);
 }

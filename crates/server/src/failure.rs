@@ -1,165 +1,84 @@
+//! How a [`Failure`] is told over HTTP and gRPC.
+
+use axum::Json;
 use axum::extract::rejection::{FormRejection, PathRejection, QueryRejection};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde::{Deserialize, Serialize};
-use untaken_ingest::CapError;
+use tonic::Code;
+use untaken_service::{Failure, FailureKind};
 
-/// Why a request failed. It crosses the API as JSON, so a command reports it alike with and without a server.
-#[derive(Debug, Serialize, Deserialize, thiserror::Error, schemars::JsonSchema)]
-#[error("{message}")]
-pub struct Failure {
-    #[serde(rename = "error")]
-    pub kind: FailureKind,
-    pub message: String,
-}
+/// A failure that a handler can return. It is answered as JSON.
+pub(crate) struct HttpFailure(pub(crate) Failure);
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum FailureKind {
-    Invalid,
-    Unauthenticated,
-    Forbidden,
-    NotFound,
-    WrongMethod,
-    TooLarge,
-    Unsupported,
-    /// The request was understood, and the record cannot answer it.
-    Undetermined,
-    /// Worth trying again. OTLP clients retry a 503 and drop a 500, so no fault of ours is ever a 500.
-    Unavailable,
-}
-
-impl Failure {
-    pub fn new(kind: FailureKind, message: impl ToString) -> Self {
-        Self {
-            kind,
-            message: message.to_string(),
-        }
-    }
-
-    pub(crate) fn invalid(message: impl ToString) -> Self {
-        Self::new(FailureKind::Invalid, message)
-    }
-
-    pub(crate) fn codes(&self) -> (StatusCode, tonic::Code) {
-        match self.kind {
-            FailureKind::Invalid => (StatusCode::BAD_REQUEST, tonic::Code::InvalidArgument),
-            FailureKind::Unauthenticated => {
-                (StatusCode::UNAUTHORIZED, tonic::Code::Unauthenticated)
-            }
-            FailureKind::Forbidden => (StatusCode::FORBIDDEN, tonic::Code::PermissionDenied),
-            FailureKind::NotFound => (StatusCode::NOT_FOUND, tonic::Code::NotFound),
-            FailureKind::WrongMethod => {
-                (StatusCode::METHOD_NOT_ALLOWED, tonic::Code::Unimplemented)
-            }
-            FailureKind::TooLarge => (
-                StatusCode::PAYLOAD_TOO_LARGE,
-                tonic::Code::ResourceExhausted,
-            ),
-            FailureKind::Unsupported => (
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                tonic::Code::Unimplemented,
-            ),
-            FailureKind::Undetermined => (
-                StatusCode::UNPROCESSABLE_ENTITY,
-                tonic::Code::FailedPrecondition,
-            ),
-            FailureKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, tonic::Code::Unavailable),
-        }
-    }
-
-    pub(crate) fn with_body(&self, body: impl IntoResponse) -> Response {
-        let mut response = (self.codes().0, body).into_response();
-        if self.kind == FailureKind::Unavailable {
-            response
-                .headers_mut()
-                .insert(header::RETRY_AFTER, HeaderValue::from(1));
-        } else if self.kind == FailureKind::Unauthenticated {
-            response
-                .headers_mut()
-                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        }
-        response
+pub(crate) fn http_status(failure: &Failure) -> StatusCode {
+    match failure.kind {
+        FailureKind::Invalid => StatusCode::BAD_REQUEST,
+        FailureKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+        FailureKind::Forbidden => StatusCode::FORBIDDEN,
+        FailureKind::NotFound => StatusCode::NOT_FOUND,
+        FailureKind::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
+        FailureKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        FailureKind::Unsupported => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+        FailureKind::Undetermined => StatusCode::UNPROCESSABLE_ENTITY,
+        FailureKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
     }
 }
 
-impl IntoResponse for Failure {
+pub(crate) fn grpc_code(failure: &Failure) -> Code {
+    match failure.kind {
+        FailureKind::Invalid => Code::InvalidArgument,
+        FailureKind::Unauthenticated => Code::Unauthenticated,
+        FailureKind::Forbidden => Code::PermissionDenied,
+        FailureKind::NotFound => Code::NotFound,
+        FailureKind::WrongMethod | FailureKind::Unsupported => Code::Unimplemented,
+        FailureKind::TooLarge => Code::ResourceExhausted,
+        FailureKind::Undetermined => Code::FailedPrecondition,
+        FailureKind::Unavailable => Code::Unavailable,
+    }
+}
+
+/// A response with the failure's status and the headers that go with it, and any body.
+pub(crate) fn response_with_body(failure: &Failure, body: impl IntoResponse) -> Response {
+    let mut response = (http_status(failure), body).into_response();
+    let headers = response.headers_mut();
+    if failure.kind == FailureKind::Unavailable {
+        headers.insert(header::RETRY_AFTER, HeaderValue::from(1));
+    }
+    if failure.kind == FailureKind::Unauthenticated {
+        headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
+    response
+}
+
+impl IntoResponse for HttpFailure {
     fn into_response(self) -> Response {
-        self.with_body(axum::Json(&self))
+        let Self(failure) = self;
+        response_with_body(&failure, Json(&failure))
     }
 }
 
-impl From<&untaken_store::Error> for Failure {
-    fn from(error: &untaken_store::Error) -> Self {
-        use untaken_store::Error::*;
-        let kind = match error {
-            NoSuchRun(_) | NoSuchRunNow(_) | OnlyLogs(_) | PayloadsGone(..) | NotCold(_) => {
-                FailureKind::NotFound
-            }
-            AmbiguousRun { .. } | NotAStore(_) | Held(_) | Newer { .. } | Refused(_) => {
-                FailureKind::Invalid
-            }
-            KeyMissing(_) | KeyWrong(_) | Key { .. } => FailureKind::Forbidden,
-            Damaged { .. }
-            | Io { .. }
-            | Catalog(_)
-            | Encoding(_)
-            | Ledger(_)
-            | Shared(_)
-            | Service { .. }
-            | Again(_) => FailureKind::Unavailable,
-        };
-        Self::new(kind, error)
+impl From<Failure> for HttpFailure {
+    fn from(failure: Failure) -> Self {
+        Self(failure)
     }
 }
 
-impl From<untaken_store::Error> for Failure {
-    fn from(error: untaken_store::Error) -> Self {
-        Self::from(&error)
-    }
-}
-
-impl From<untaken_query::Error> for Failure {
-    fn from(error: untaken_query::Error) -> Self {
-        match error {
-            untaken_query::Error::Store(error) => Self::from(&*error),
-            untaken_query::Error::Sql(_) => Self::new(FailureKind::Invalid, error),
-            untaken_query::Error::Engine(_) => Self::new(FailureKind::Unavailable, error),
-        }
-    }
-}
-
-impl From<CapError> for Failure {
-    fn from(error: CapError) -> Self {
-        match error {
-            CapError::TooLarge(_) => Self::new(
-                FailureKind::TooLarge,
-                format!("the request was refused: {error}"),
-            ),
-            CapError::Io(_) => Self::new(
-                FailureKind::Invalid,
-                format!("the request does not decompress: {error}"),
-            ),
-        }
-    }
-}
-
-impl From<PathRejection> for Failure {
+impl From<PathRejection> for HttpFailure {
     fn from(rejection: PathRejection) -> Self {
-        Self::invalid(rejection)
+        Self(Failure::invalid(rejection))
     }
 }
 
-impl From<QueryRejection> for Failure {
+impl From<QueryRejection> for HttpFailure {
     fn from(rejection: QueryRejection) -> Self {
-        Self::invalid(format!(
+        Self(Failure::invalid(format!(
             "{rejection}. /openapi.json has the parameters, and a time is such as 2026-03-01T09:30:00Z"
-        ))
+        )))
     }
 }
 
-impl From<FormRejection> for Failure {
+impl From<FormRejection> for HttpFailure {
     fn from(rejection: FormRejection) -> Self {
-        Self::invalid(rejection)
+        Self(Failure::invalid(rejection))
     }
 }

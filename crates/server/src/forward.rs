@@ -1,267 +1,188 @@
-//! Summarised spans, for another OTLP backend.
+//! Sends the summarised spans of settled runs to another OTLP backend.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+mod config;
+
+use std::fmt::Display;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use untaken_ingest::otlp::{self, Summary};
-use untaken_model::{Run, RunId, Tenant};
-use untaken_store::{Access, Scope, Store};
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
-use ureq::tls::{PemItem, RootCerts, TlsConfig};
-use ureq::{Agent, Proxy};
+use untaken_ingest::otlp::{PartialSuccess, SummaryRequest, parse_partial_success};
+use untaken_model::{Run, Tenant};
+use untaken_service::Failure;
+use untaken_store::Store;
+use ureq::http::{HeaderMap, Response, StatusCode, Uri, header};
+use ureq::{Agent, Body, Proxy};
 
-use crate::{Failure, FailureKind, Operation, Service, Tls};
+pub use self::config::ForwardConfig;
+use crate::headers::is_loopback_host;
+use crate::tls::client_tls;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Section {
-    endpoint: String,
-    #[serde(default)]
-    headers: BTreeMap<String, String>,
-    ca_file: Option<PathBuf>,
-}
-
-/// Where each run's spans are sent once it has settled.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "Section")]
-pub struct Forward {
-    url: Uri,
-    headers: HeaderMap,
-    /// The certificates to trust, in place of the public authorities.
-    pub ca_file: Option<PathBuf>,
-}
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 
 pub struct Forwarder {
-    to: Forward,
+    config: ForwardConfig,
     agent: Agent,
-    /// As the backend's `Retry-After` asks.
-    not_before: Instant,
-}
-
-const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
-
-impl TryFrom<Section> for Forward {
-    type Error = &'static str;
-
-    fn try_from(
-        Section {
-            endpoint,
-            headers,
-            ca_file,
-        }: Section,
-    ) -> Result<Self, Self::Error> {
-        let url = format!(
-            "{}/v1/traces",
-            endpoint
-                .trim_end_matches('/')
-                .trim_end_matches("/v1/traces")
-        )
-        .parse::<Uri>();
-        let url = url
-            .ok()
-            .filter(|it| matches!(it.scheme_str(), Some("http" | "https")));
-        let header = |(name, value)| {
-            Some((
-                HeaderName::try_from(name).ok()?,
-                HeaderValue::try_from(value).ok()?,
-            ))
-        };
-        Ok(Self {
-            url: url.ok_or(
-                "`endpoint` must be that of OTLP over HTTP, such as http://collector:4318",
-            )?,
-            headers: headers
-                .into_iter()
-                .map(header)
-                .collect::<Option<_>>()
-                .ok_or("HTTP cannot carry one of the `headers`")?,
-            ca_file,
-        })
-    }
-}
-
-/// The certificates in a PEM file, for a client to trust.
-pub fn authorities(path: &Path) -> Result<RootCerts, Failure> {
-    let unusable =
-        |why: &dyn std::fmt::Display| Failure::invalid(format!("{}: {why}", path.display()));
-    let pem = std::fs::read(path).map_err(|error| unusable(&error))?;
-    let certificate = |item| {
-        if let Ok(PemItem::Certificate(certificate)) = item {
-            Some(certificate)
-        } else {
-            None
-        }
-    };
-    let all = Vec::from_iter(ureq::tls::parse_pem(&pem).filter_map(certificate));
-    if all.is_empty() {
-        Err(unusable(&"it holds no certificate in PEM"))
-    } else {
-        Ok(all.into())
-    }
-}
-
-/// The client would take the first proxy that the environment names, whatever the scheme.
-fn proxy_for(url: &Uri) -> Option<Proxy> {
-    if crate::access::is_local(&HeaderMap::new(), url) || Proxy::try_from_env()?.is_no_proxy(url) {
-        return None;
-    }
-    let own = if url.scheme_str() == Some("https") {
-        ["HTTPS_PROXY", "https_proxy"]
-    } else {
-        ["HTTP_PROXY", "http_proxy"]
-    };
-    own.into_iter()
-        .chain(["ALL_PROXY", "all_proxy"])
-        .find_map(|name| Proxy::new(&std::env::var(name).ok()?).ok())
-}
-
-/// In seconds, or as a date.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-    let until_date = || {
-        httpdate::parse_http_date(text)
-            .ok()?
-            .duration_since(SystemTime::now())
-            .ok()
-    };
-    text.parse()
-        .ok()
-        .map(Duration::from_secs)
-        .or_else(until_date)
+    /// Set from the backend's `Retry-After`.
+    paused_until: Instant,
 }
 
 impl Forwarder {
-    pub fn new(to: Forward) -> Result<Self, Failure> {
-        let of_environment = || {
-            ["OTEL_EXPORTER_OTLP_CERTIFICATE", "SSL_CERT_FILE"]
-                .into_iter()
-                .find_map(std::env::var_os)
-                .map(PathBuf::from)
-        };
-        let trusted = to
-            .ca_file
-            .clone()
-            .or_else(of_environment)
-            .filter(|_| to.url.scheme_str() == Some("https"));
-        let tls = TlsConfig::builder().root_certs(
-            trusted
-                .as_deref()
-                .map_or(Ok(RootCerts::WebPki), authorities)?,
-        );
-        let config = Agent::config_builder()
+    pub fn new(config: ForwardConfig) -> Result<Self, Failure> {
+        let tls = client_tls(ca_file(&config).as_deref())?;
+        let agent_config = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
-            .proxy(proxy_for(&to.url))
-            .timeout_global(Some(Duration::from_secs(10)))
-            .tls_config(
-                tls.unversioned_rustls_crypto_provider(Tls::provider())
-                    .build(),
-            );
+            .proxy(proxy_for(&config.url))
+            .timeout_global(Some(REQUEST_TIMEOUT))
+            .tls_config(tls)
+            .build();
         Ok(Self {
-            to,
-            agent: config.build().into(),
-            not_before: Instant::now(),
+            config,
+            agent: agent_config.into(),
+            paused_until: Instant::now(),
         })
     }
 
-    /// Sends some of what waits, for each tenant. Returns whether there was any. `dropped` counts the spans that the
-    /// backend refuses for good.
-    pub(crate) fn some(&mut self, store: &Store, dropped: &AtomicU64) -> Result<bool, Failure> {
-        let mut tried = Vec::new();
+    /// Sends one batch of each tenant's queued runs, and returns true if there was any. One
+    /// tenant's failure does not hold up the others.
+    ///
+    /// `dropped_spans` counts the spans that the backend refuses for good.
+    pub(crate) fn forward_batch(
+        &mut self,
+        store: &Store,
+        dropped_spans: &AtomicU64,
+    ) -> Result<bool, Failure> {
+        let mut has_sent = false;
+        let mut first_failure = None;
         for tenant in &store.tenants()? {
-            if Instant::now() >= self.not_before {
-                tried.push(store.forward(tenant, |runs| self.send(tenant, runs, dropped)));
+            if Instant::now() < self.paused_until {
+                continue;
+            }
+            let send = |runs: &[Run]| self.send_runs(tenant, runs, dropped_spans);
+            match store.engine.forward(tenant, send) {
+                Ok(had_runs) => has_sent |= had_runs,
+                Err(failure) => first_failure = first_failure.or(Some(failure)),
             }
         }
-        tried
-            .into_iter()
-            .try_fold(false, |any, sent| Ok(sent? || any))
+        match first_failure {
+            Some(failure) => Err(failure),
+            None => Ok(has_sent),
+        }
     }
 
-    fn send(&mut self, tenant: &Tenant, runs: &[Run], dropped: &AtomicU64) -> Result<(), Failure> {
-        let host = self.to.url.host().unwrap_or_default();
-        let failure = |why: &dyn std::fmt::Display| {
-            Failure::new(FailureKind::Unavailable, format!("{host}: {why}"))
-        };
-        for summary in Summary::of(tenant, runs) {
-            let request = self
-                .to
-                .headers
-                .iter()
-                .fold(self.agent.post(&self.to.url), |request, (name, value)| {
-                    request.header(name, value)
-                });
-            let mut answer = request
-                .content_type("application/x-protobuf")
-                .send(summary.to_protobuf())
-                .map_err(|error| failure(&error))?;
-            let status = answer.status();
-            let (refused, why) = match status.as_u16() {
-                200..300 => {
-                    let body = answer
-                        .body_mut()
-                        .with_config()
-                        .limit(1 << 20)
-                        .read_to_vec()
-                        .unwrap_or_default();
-                    otlp::partial_success(&body).unwrap_or_default()
-                }
-                // OTLP retries the last four. The others mean that a setting is wrong, and the spans wait until it is mended.
-                300..=399 | 401 | 403 | 404 | 407 | 429 | 502 | 503 | 504 => {
-                    self.not_before = Instant::now()
-                        + retry_after(answer.headers())
-                            .unwrap_or_default()
-                            .min(LONGEST_PAUSE);
-                    return Err(failure(&status));
-                }
-                _ => (summary.spans(), status.to_string()),
-            };
-            if refused > 0 {
-                dropped.fetch_add(refused, Ordering::Relaxed);
+    /// After an error, the runs stay in the queue.
+    fn send_runs(
+        &mut self,
+        tenant: &Tenant,
+        runs: &[Run],
+        dropped_spans: &AtomicU64,
+    ) -> Result<(), Failure> {
+        for request in SummaryRequest::for_runs(tenant, runs) {
+            let outcome = self.send(&request)?;
+            if outcome.rejected_count > 0 {
+                dropped_spans.fetch_add(outcome.rejected_count, Ordering::Relaxed);
                 tracing::error!(
-                    "{refused} spans were not forwarded: {host} answered {:.200}",
-                    why.escape_debug().to_string()
+                    "{} spans were not forwarded: {} answered {:.200}",
+                    outcome.rejected_count,
+                    self.host(),
+                    outcome.message.escape_debug().to_string()
                 );
             }
         }
         Ok(())
     }
-}
 
-/// Its answer is a list of requests in OTLP's JSON.
-#[derive(Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Summarise {
-    #[schemars(length(max = Summarise::MOST))]
-    pub runs: Vec<RunId>,
-}
+    /// Returns what the backend refused for good, or an error if the request should be sent again.
+    fn send(&mut self, request: &SummaryRequest) -> Result<PartialSuccess, Failure> {
+        let mut response = self
+            .post(request)
+            .map_err(|error| self.unavailable(error))?;
+        let status = response.status();
 
-impl Summarise {
-    pub const MOST: usize = 200;
-}
-
-impl Operation for Summarise {
-    const ROUTE: &str = "export/otlp";
-    const SCOPE: Scope = Scope::Read;
-    const ACCESS: Access = Access::Read;
-    type Answer = Vec<Value>;
-
-    fn run(mut self, Service { store, tenant, .. }: &Service) -> Result<Vec<Value>, Failure> {
-        if self.runs.len() > Self::MOST {
-            return Err(Failure::invalid(format!(
-                "give up to {} runs at a time",
-                Self::MOST
-            )));
+        if status.is_success() {
+            let reader = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES);
+            let body = reader.read_to_vec().unwrap_or_default();
+            return Ok(parse_partial_success(&body).unwrap_or_default());
         }
-        self.runs.sort_unstable();
-        self.runs.dedup();
-        Ok(Summary::of(tenant, &store.runs(tenant, &self.runs)?)
-            .into_iter()
-            .map(|it| it.0)
-            .collect())
+        if is_worth_retrying(status) {
+            let pause = retry_after(response.headers()).unwrap_or_default();
+            self.paused_until = Instant::now() + pause.min(MAX_RETRY_AFTER);
+            return Err(self.unavailable(status));
+        }
+        Ok(PartialSuccess {
+            rejected_count: request.span_count(),
+            message: status.to_string(),
+        })
     }
+
+    fn post(&self, request: &SummaryRequest) -> Result<Response<Body>, ureq::Error> {
+        let mut builder = self.agent.post(&self.config.url);
+        for (name, value) in &self.config.headers {
+            builder = builder.header(name, value);
+        }
+        builder
+            .content_type("application/x-protobuf")
+            .send(request.to_protobuf())
+    }
+
+    fn host(&self) -> &str {
+        self.config.url.host().unwrap_or_default()
+    }
+
+    fn unavailable(&self, cause: impl Display) -> Failure {
+        Failure::unavailable(format!("{}: {cause}", self.host()))
+    }
+}
+
+fn is_worth_retrying(status: StatusCode) -> bool {
+    let is_retried_by_otlp = matches!(status.as_u16(), 429 | 502 | 503 | 504);
+    // The spans wait until someone fixes the setting.
+    let means_a_wrong_setting = matches!(status.as_u16(), 300..=399 | 401 | 403 | 404 | 407);
+    is_retried_by_otlp || means_a_wrong_setting
+}
+
+/// The header holds either a number of seconds or a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
+    if let Ok(seconds) = text.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let date = httpdate::parse_http_date(text).ok()?;
+    date.duration_since(SystemTime::now()).ok()
+}
+
+/// The configured file of certificates to trust, or else one that the environment names.
+fn ca_file(config: &ForwardConfig) -> Option<PathBuf> {
+    if !is_https(&config.url) {
+        return None;
+    }
+    if config.ca_file.is_some() {
+        return config.ca_file.clone();
+    }
+    ["OTEL_EXPORTER_OTLP_CERTIFICATE", "SSL_CERT_FILE"]
+        .into_iter()
+        .find_map(std::env::var_os)
+        .map(PathBuf::from)
+}
+
+/// Left to itself, `ureq` would take the first proxy that the environment names, whatever the scheme.
+fn proxy_for(url: &Uri) -> Option<Proxy> {
+    if url.host().is_some_and(is_loopback_host) || Proxy::try_from_env()?.is_no_proxy(url) {
+        return None;
+    }
+    let variables = if is_https(url) {
+        ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"]
+    } else {
+        ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
+    };
+    variables
+        .into_iter()
+        .find_map(|variable| Proxy::new(&std::env::var(variable).ok()?).ok())
+}
+
+fn is_https(url: &Uri) -> bool {
+    url.scheme_str() == Some("https")
 }

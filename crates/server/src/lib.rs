@@ -1,126 +1,131 @@
-//! OTLP over HTTP and gRPC, the API and the pages. Every port answers all of them, so a sender that picks the wrong one still works.
+//! The HTTP server: OTLP over HTTP and gRPC, the API and the pages. What these do to the store is
+//! in `untaken_service`.
+//!
+//! Every port answers all of them, so a sender that picks the wrong port still works.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `listener`, `connection`, `tls` | Accept connections, and close the idle ones |
+//! | `headers`, `access` | Find out who is asking, and for which tenant |
+//! | `admission` | Bound the memory and the threads that ingest holds |
+//! | `otlp`, `grpc`, `export`, `refused_body`, `opa` | Receive telemetry |
+//! | `api`, `openapi`, `web`, `metrics`, `failure` | Answer programs, browsers and Prometheus |
+//! | `background`, `forward` | Settle, apply retention, and forward runs |
 
 mod access;
 mod admission;
 mod api;
 mod background;
 mod connection;
-mod erase;
-mod evidence;
+mod export;
 mod failure;
-mod folder;
 mod forward;
 mod grpc;
-mod import;
+mod headers;
 mod listener;
-mod maintain;
 mod metrics;
-mod notes;
 mod opa;
 mod openapi;
 mod otlp;
-mod refused;
-mod retention;
-mod service;
-mod survey;
-mod tokens;
+mod refused_body;
+mod tls;
 mod web;
 
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use axum::routing::get;
 use axum::{Json, Router};
+use futures::future::join_all;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use untaken_store::{Scope, Which};
+use untaken_service::{Failure, Service};
+use untaken_store::{Scope, SettleScope};
 
+use self::access::Secrets;
 pub use self::access::{TENANT_HEADER, link_secret};
 use self::admission::Admission;
-pub use self::api::{ARROW_STREAM, Statement, guarded_routes};
-pub use self::erase::Erase;
-pub use self::evidence::{ColdRuns, Export, Restore, Verify};
-pub use self::failure::{Failure, FailureKind};
-pub use self::folder::{Backup, Repair, RotateKey};
-pub use self::forward::{Forward, Forwarder, Summarise, authorities};
-pub use self::import::{IMPORT_BATCH, IMPORT_RULES};
-pub use self::listener::{Listener, Tls};
-pub use self::maintain::{Maintain, Maintained, Upkeep};
+pub use self::api::{
+    ARROW_STREAM, Endpoint, IMPORT_BATCH, IMPORT_RULES, find_endpoint, guarded_routes,
+};
+pub use self::forward::{ForwardConfig, Forwarder};
+use self::listener::ConnectionContext;
+pub use self::listener::Listener;
 use self::metrics::Metrics;
-pub use self::notes::AddNote;
-pub use self::retention::{ListPins, PinRequest, PositionRequest, Unpin};
-pub use self::service::{FixtureOptions, Imported, Operation, Service};
-pub use self::survey::{Checkup, CohortRequest, GateRequest, Proposal, Survey};
-pub use self::tokens::{ListTokens, MadeToken, MakeToken, RevokeToken};
+pub use self::tls::{Tls, client_tls};
 
-/// How long requests that are under way get to finish once the server is told to stop.
-const DRAIN: Duration = Duration::from_secs(10);
+/// How long the requests that are under way get to finish, once the server is told to stop.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// What all requests and background tasks share.
 struct App {
+    /// This may do anything. A request gets its own from [`App::authorize`].
     service: Service,
+    secrets: Secrets,
     admission: Admission,
     metrics: Metrics,
-    folder_secret: blake3::Hash,
-    link_secret: blake3::Hash,
 }
 
-/// Serves until `stop` resolves. Then it answers the requests that are under way, and settles everything. A request
-/// that bears `folder_secret` may do all that the holder of the folder could.
+/// Serves until `stop` resolves. Then it answers the requests that are under way, and settles everything.
+///
+/// A request that bears `folder_secret` may do all that the owner of the data folder could.
 pub async fn serve(
     service: Service,
     listeners: Vec<Listener>,
     folder_secret: String,
-    forward: Option<Forwarder>,
+    forwarder: Option<Forwarder>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Failure> {
-    let link_secret = blake3::hash(link_secret(&folder_secret).as_bytes());
-    let folder_secret = blake3::hash(folder_secret.as_bytes());
-    let (admission, metrics) = (Admission::new(service.limits()), Metrics::default());
     let app = Arc::new(App {
-        admission,
-        metrics,
-        service: service.clone(),
-        folder_secret,
-        link_secret,
+        secrets: Secrets::new(&folder_secret),
+        admission: Admission::new(service.limits()),
+        metrics: Metrics::default(),
+        service,
     });
-    let router = Router::new()
+
+    let shutdown = CancellationToken::new();
+    let context = ConnectionContext::new(router(&app), shutdown.clone());
+    let mut listener_tasks = Vec::new();
+    for listener in listeners {
+        listener_tasks.push(tokio::spawn(listener.serve(context.clone())));
+    }
+    let background_threads =
+        background::start(&app, forwarder, &shutdown).map_err(Failure::unavailable)?;
+
+    stop.await;
+    shutdown.cancel();
+    let drained = timeout(DRAIN_TIMEOUT, join_all(listener_tasks)).await;
+    if drained.is_err() {
+        tracing::warn!("some connections were still open after {DRAIN_TIMEOUT:?}, and were closed");
+    }
+    tokio::task::spawn_blocking(move || finish_background_work(&app.service, background_threads))
+        .await
+        .map_err(Failure::unavailable)?
+}
+
+fn router(app: &Arc<App>) -> Router {
+    let scrape = api::guarded(app, Scope::Read, get(metrics::scrape));
+    Router::new()
         .route("/healthz", get(async || "ok\n"))
         .merge(otlp::routes())
         .merge(grpc::routes())
         .merge(opa::routes())
-        .merge(web::routes(&app))
-        .route(
-            "/metrics",
-            api::guarded(&app, Scope::Read, get(metrics::scrape)),
-        )
+        .merge(web::routes(app))
+        .route("/metrics", scrape)
         .route("/openapi.json", get(async || Json(openapi::document())))
-        .nest("/api/v1", api::routes(&app))
+        .nest("/api/v1", api::routes(app))
         .fallback(web::not_found)
-        .with_state(app.clone());
-    let (stopping, seats) = (CancellationToken::new(), listener::seats());
-    let servers = Vec::from_iter(listeners.into_iter().map(|listener| {
-        tokio::spawn(listener.serve(router.clone(), seats.clone(), stopping.clone()))
-    }));
-    let unavailable =
-        |error: &dyn ToString| Failure::new(FailureKind::Unavailable, error.to_string());
-    let workers = background::start(&app, forward, &stopping).map_err(|it| unavailable(&it))?;
-    stop.await;
-    stopping.cancel();
-    if tokio::time::timeout(DRAIN, futures::future::join_all(servers))
-        .await
-        .is_err()
-    {
-        tracing::warn!("some connections were still open after {DRAIN:?}, and were closed");
+        .with_state(app.clone())
+}
+
+fn finish_background_work(service: &Service, threads: Vec<JoinHandle<()>>) -> Result<(), Failure> {
+    for thread in threads {
+        _ = thread.join();
     }
-    let close = move || {
-        workers.into_iter().for_each(|worker| _ = worker.join());
-        // In a fleet, the rest of a run that is under way goes to another node.
-        if service.store.fleet().is_some() {
-            Ok(())
-        } else {
-            service.settle(Which::All)
-        }
-    };
-    tokio::task::spawn_blocking(close)
-        .await
-        .map_err(|it| unavailable(&it))?
+    // In a fleet, the rest of a run that is under way goes to another node.
+    if service.store().fleet().is_some() {
+        return Ok(());
+    }
+    service.settle(SettleScope::All)
 }

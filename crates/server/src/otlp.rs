@@ -8,58 +8,43 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use untaken_ingest::otlp::{self, Encoding, Signal};
-use untaken_ingest::{Batch, Compression};
-use untaken_store::{Repeats, Scope};
+use untaken_ingest::otlp::{Encoding, Signal, failure_body};
+use untaken_service::{Failure, FailureKind};
+use untaken_store::Scope;
 
-use crate::admission::{Admitted, Unread, discard};
-use crate::{App, Failure, FailureKind, Service, refused};
+use crate::App;
+use crate::admission::discard;
+use crate::export::{self, ExportRequest};
+use crate::failure::{grpc_code, response_with_body};
+use crate::headers::{content_encoding, header_text};
+use crate::refused_body::{self, BodyFormat};
 
 pub(crate) fn routes() -> Router<Arc<App>> {
-    [Signal::Traces, Signal::Logs, Signal::Metrics]
-        .into_iter()
-        .fold(Router::new(), |router, signal| {
-            let export =
-                async move |State(app): State<Arc<App>>, headers: HeaderMap, body: Body| {
-                    let encoding = encoding(&headers);
-                    let answer = receive(&app, signal, encoding, &headers, body).await;
-                    app.metrics.count_export(&answer);
-                    match answer {
-                        Ok(answer) => {
-                            ([(header::CONTENT_TYPE, media_type(encoding))], answer).into_response()
-                        }
-                        Err(failure) => status(&failure, encoding),
-                    }
-                };
-            let wrong_method = async |request: Request| {
-                refuse(
-                    request,
-                    FailureKind::WrongMethod,
-                    "OTLP requests are sent with POST",
-                )
-            };
-            router.route(
-                &format!("/v1/{signal}"),
-                post(export).fallback(wrong_method),
-            )
-        })
+    let mut router = Router::new();
+    for signal in [Signal::Traces, Signal::Logs, Signal::Metrics] {
+        let handler = async move |State(app): State<Arc<App>>, headers: HeaderMap, body: Body| {
+            handle_export(&app, signal, &headers, body).await
+        };
+        let path = format!("/v1/{signal}");
+        router = router.route(&path, post(handler).fallback(wrong_method));
+    }
+    router
 }
 
-pub(crate) async fn not_found(request: Request) -> Response {
-    let message = "nothing is here. OTLP goes to /v1/traces and /v1/logs: OTEL_EXPORTER_OTLP_ENDPOINT takes no path, \
-                   and OTEL_EXPORTER_OTLP_TRACES_ENDPOINT takes the whole one";
-    refuse(request, FailureKind::NotFound, message)
+async fn handle_export(app: &App, signal: Signal, headers: &HeaderMap, body: Body) -> Response {
+    let encoding = request_encoding(headers);
+    let result = receive(app, signal, encoding, headers, body).await;
+    app.metrics.count_export(&result);
+
+    let response_encoding = encoding.unwrap_or(Encoding::Json);
+    match result {
+        Ok(body) => (content_type(response_encoding), body).into_response(),
+        Err(failure) => status_response(&failure, response_encoding),
+    }
 }
 
-fn refuse(request: Request, kind: FailureKind, message: &str) -> Response {
-    let response = status(
-        &Failure::new(kind, message),
-        encoding(request.headers()).or(Some(Encoding::Json)),
-    );
-    discard(request.into_body().into_data_stream());
-    response
-}
-
+/// Returns the body of the response. The headers are checked after the body has been read, since a
+/// sender that is cut off never sees the refusal.
 async fn receive(
     app: &App,
     signal: Signal,
@@ -67,95 +52,61 @@ async fn receive(
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Vec<u8>, Failure> {
-    let compression = compression(headers, header::CONTENT_ENCODING.as_str());
-    let known = compression.as_ref().ok().copied().flatten();
-    let too_large = |service: &Service, body| refused::note(service, signal, known, 0, body);
-    let (service, admitted) = app
-        .admit_body(headers, Scope::Ingest, body, 0, too_large)
+    let compression = content_encoding(headers);
+    let format = BodyFormat {
+        signal,
+        compression: compression.as_ref().ok().copied().flatten(),
+        framing_bytes: 0,
+    };
+    let (service, body) = app
+        .admit_body(headers, Scope::Ingest, body, 0, |service, body| {
+            refused_body::record_gaps(service, format, body);
+        })
         .await?;
-    let unsupported = || {
-        Failure::new(
+
+    let Some(encoding) = encoding else {
+        return Err(Failure::new(
             FailureKind::Unsupported,
             "Content-Type must be application/x-protobuf or application/json",
-        )
+        ));
     };
-    let encoding = encoding.ok_or_else(unsupported)?;
-    export(app, &service, signal, encoding, admitted, compression?).await
-}
-
-/// Stores a request, and returns the body of its answer.
-pub(crate) async fn export(
-    app: &App,
-    service: &Service,
-    signal: Signal,
-    encoding: Encoding,
-    admitted: Admitted,
-    compression: Option<Compression>,
-) -> Result<Vec<u8>, Failure> {
-    let sent = admitted.body.clone();
-    let admitted = app
-        .admission
-        .decompress(admitted, compression)
-        .await
-        .inspect_err(move |failure| {
-            if failure.kind != FailureKind::Unavailable {
-                refused::note(
-                    service,
-                    signal,
-                    compression,
-                    0,
-                    Unread {
-                        start: sent.into(),
-                        rest: Body::empty().into_data_stream(),
-                    },
-                );
-            }
-        })?;
-    app.admission
-        .write(service, admitted, move |service, body| {
-            let mut batch = Batch::new(service.limits());
-            let undecodable = |error| {
-                Failure::new(
-                    FailureKind::Invalid,
-                    format!("the request was refused: {error}"),
-                )
-            };
-            let decoded = otlp::decode(signal, encoding, body, &mut batch);
-            if decoded.is_err() {
-                batch.keep_only_losses();
-            }
-            let appended = service.append(batch, Repeats::Later)?;
-            decoded.map_err(undecodable)?;
-            Ok(otlp::success(signal, encoding, &appended.rejections))
-        })
-        .await
-}
-
-pub(crate) fn compression(
-    headers: &HeaderMap,
-    header: &str,
-) -> Result<Option<Compression>, Failure> {
-    let name = headers
-        .get(header)
-        .map(|name| name.to_str().unwrap_or("?"))
-        .filter(|&name| !name.is_empty() && name != "identity");
-    let unsupported = || {
-        Failure::new(
-            FailureKind::Unsupported,
-            format!("{header} must be gzip, deflate, zlib, zstd, snappy or lz4"),
-        )
+    let request = ExportRequest {
+        signal,
+        encoding,
+        compression: compression?,
+        body,
     };
-    name.map(|name| Compression::named(name).ok_or_else(unsupported))
-        .transpose()
+    export::store(&app.admission, &service, request).await
 }
 
-fn encoding(headers: &HeaderMap) -> Option<Encoding> {
-    let media_type = headers
-        .get(header::CONTENT_TYPE)?
-        .to_str()
-        .ok()?
-        .split(';')
-        .next()?;
+async fn wrong_method(request: Request) -> Response {
+    let failure = Failure::new(FailureKind::WrongMethod, "OTLP requests are sent with POST");
+    refuse(request, &failure)
+}
+
+/// The response to an exporter whose endpoint is wrong.
+pub(crate) async fn not_found(request: Request) -> Response {
+    let message = "nothing is here. OTLP goes to /v1/traces and /v1/logs: OTEL_EXPORTER_OTLP_ENDPOINT takes no path, \
+                   and OTEL_EXPORTER_OTLP_TRACES_ENDPOINT takes the whole one";
+    refuse(request, &Failure::new(FailureKind::NotFound, message))
+}
+
+fn refuse(request: Request, failure: &Failure) -> Response {
+    let encoding = request_encoding(request.headers()).unwrap_or(Encoding::Json);
+    discard(request.into_body().into_data_stream());
+    status_response(failure, encoding)
+}
+
+/// OTLP reports a failure as a `google.rpc.Status`, in the request's own encoding.
+fn status_response(failure: &Failure, encoding: Encoding) -> Response {
+    let code = grpc_code(failure);
+    let body = failure_body(encoding, code.into(), failure.message.clone());
+    response_with_body(failure, (content_type(encoding), body))
+}
+
+fn request_encoding(headers: &HeaderMap) -> Option<Encoding> {
+    let content_type = header_text(headers, header::CONTENT_TYPE.as_str())?;
+    let media_type = content_type.split(';').next()?;
     match media_type.trim().to_ascii_lowercase().as_str() {
         "application/x-protobuf" | "application/protobuf" => Some(Encoding::Protobuf),
         "application/json" => Some(Encoding::Json),
@@ -163,20 +114,10 @@ fn encoding(headers: &HeaderMap) -> Option<Encoding> {
     }
 }
 
-fn media_type(encoding: Option<Encoding>) -> &'static str {
-    if encoding == Some(Encoding::Protobuf) {
-        "application/x-protobuf"
-    } else {
-        "application/json"
-    }
-}
-
-/// The specification wants a `google.rpc.Status` in the request's own encoding.
-fn status(failure: &Failure, encoding: Option<Encoding>) -> Response {
-    let body = otlp::failure(
-        encoding.unwrap_or(Encoding::Json),
-        failure.codes().1.into(),
-        failure.message.clone(),
-    );
-    failure.with_body(([(header::CONTENT_TYPE, media_type(encoding))], body))
+fn content_type(encoding: Encoding) -> [(header::HeaderName, &'static str); 1] {
+    let media_type = match encoding {
+        Encoding::Protobuf => "application/x-protobuf",
+        Encoding::Json => "application/json",
+    };
+    [(header::CONTENT_TYPE, media_type)]
 }

@@ -1,142 +1,163 @@
-//! One writer, or any number of readers, hold a folder. The operating system frees the lock however a process ends.
+//! The data folder's own files, and the lock on it.
+//!
+//! One writer, or any number of readers, may have a folder open. The operating system releases the
+//! lock however a process ends.
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Refusal, Result, WithPath};
+use crate::objects::OBJECT_FOLDERS;
 
-const LOCK: &str = "lock";
-const ADDRESS: &str = "server";
-const SECRET: &str = "server-secret";
+pub(crate) const CATALOG_FILE: &str = "catalog.sqlite";
+pub(crate) const KEY_FILE: &str = "key";
+/// The name that a backup's catalog has until everything else has been copied.
+pub(crate) const UNFINISHED_BACKUP_FILE: &str = "unfinished";
+/// Marks a folder whose store has been copied to a fleet.
+pub(crate) const MOVED_FILE: &str = "moved-to-fleet";
+const LOCK_FILE: &str = "lock";
+const SERVER_FILE: &str = "server";
+const SERVER_SECRET_FILE: &str = "server-secret";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Access {
+pub enum OpenMode {
     Read,
     Write,
 }
 
-pub(crate) struct Lock {
-    address: Option<PathBuf>,
+/// How a command reaches the server that has the folder open.
+#[derive(Clone)]
+pub struct ServerAddress {
+    /// The URL that agents send to.
+    pub url: String,
+    /// Where the server answers commands, in plain HTTP on loopback.
+    pub api_url: String,
+    /// Accepted in place of a token until the server stops. `None` if this user may not read it.
+    pub secret: Option<String>,
+}
+
+pub(crate) struct FolderLock {
+    folder: PathBuf,
+    mode: OpenMode,
+    /// `None` for a reader of a folder that nothing has been written to.
     file: Option<File>,
 }
 
-impl Lock {
-    pub(crate) fn take(folder: &Path, access: Access) -> Result<Self> {
-        let path = folder.join(LOCK);
+impl FolderLock {
+    pub(crate) fn acquire(folder: &Path, mode: OpenMode) -> Result<Self> {
+        let path = folder.join(LOCK_FILE);
         if !path.exists() {
-            if folder.join(crate::backup::UNFINISHED).exists() {
-                return Err(Error::Refused(format!(
-                    "{} is a backup that did not finish; delete it",
-                    folder.display()
-                )));
-            }
-            // Sweeping deletes what the catalog does not name, so a store never moves in among someone's own files.
-            let is_taken = crate::objects::FOLDERS
-                .iter()
-                .any(|name| folder.join(name).exists());
-            if is_taken && !holds_store(folder) {
-                return Err(Error::NotAStore(folder.into()));
-            }
-            if access == Access::Read {
+            check_can_become_store(folder)?;
+            if mode == OpenMode::Read {
                 return Ok(Self {
-                    address: None,
+                    folder: folder.into(),
+                    mode,
                     file: None,
                 });
             }
-            fs::create_dir_all(folder).at(folder)?;
+            fs::create_dir_all(folder).with_path(folder)?;
         }
-        let is_writer = access == Access::Write;
+        let is_writer = mode == OpenMode::Write;
         let file = File::options()
             .read(true)
             .create(is_writer)
             .append(is_writer)
             .open(&path)
-            .at(&path)?;
-        match if is_writer {
+            .with_path(&path)?;
+        let locked = if is_writer {
             file.try_lock()
         } else {
             file.try_lock_shared()
-        } {
+        };
+        match locked {
             Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Err(Error::Held(folder.into())),
-            Err(TryLockError::Error(error)) => return Err(error).at(&path),
+            Err(TryLockError::WouldBlock) => return Err(Error::FolderInUse(folder.into())),
+            Err(TryLockError::Error(source)) => return Err(Error::Io { path, source }),
         }
-        // Whoever has the lock knows that no server does. An address here is that of one which was killed.
-        let address = folder.join(ADDRESS);
-        _ = fs::remove_file(&address);
+        // We got the lock, so no server is running. Any address here was left by one that was killed.
+        _ = fs::remove_file(folder.join(SERVER_FILE));
         Ok(Self {
-            address: is_writer.then_some(address),
+            folder: folder.into(),
+            mode,
             file: Some(file),
         })
     }
 
-    pub(crate) fn announce(&self, server: &Announced) -> Result<()> {
-        let Some((path, folder)) = self
-            .address
-            .as_ref()
-            .and_then(|path| Some((path, path.parent()?)))
-        else {
+    pub(crate) fn announce(&self, server: &ServerAddress) -> Result<()> {
+        if self.mode == OpenMode::Read {
             return Ok(());
-        };
-        // `tempfile` makes it for its owner alone, as the key is.
-        let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
-        file.write_all(server.secret.as_deref().unwrap_or_default().as_bytes())
-            .at(folder)?;
-        file.persist(folder.join(SECRET))
+        }
+        let folder = &self.folder;
+        // `tempfile` creates a file that only its owner can read.
+        let mut secret_file = tempfile::NamedTempFile::new_in(folder).with_path(folder)?;
+        let secret = server.secret.as_deref().unwrap_or_default();
+        secret_file.write_all(secret.as_bytes()).with_path(folder)?;
+        secret_file
+            .persist(folder.join(SERVER_SECRET_FILE))
             .map_err(|failure| failure.error)
-            .at(folder)?;
-        fs::write(path, format!("{} {}\n", server.url, server.door)).at(path)
+            .with_path(folder)?;
+
+        let path = folder.join(SERVER_FILE);
+        fs::write(&path, format!("{} {}\n", server.url, server.api_url)).with_path(&path)
     }
 }
 
-impl Drop for Lock {
+impl Drop for FolderLock {
     fn drop(&mut self) {
-        self.address
-            .iter()
-            .flat_map(|path| [path.clone(), path.with_file_name(SECRET)])
-            .for_each(|path| _ = fs::remove_file(path));
-        // A child that another thread is starting shares the file for a moment, so closing it may not free the lock.
-        _ = self.file.as_ref().map(File::unlock);
+        if self.mode == OpenMode::Write {
+            _ = fs::remove_file(self.folder.join(SERVER_FILE));
+            _ = fs::remove_file(self.folder.join(SERVER_SECRET_FILE));
+        }
+        // Closing the file is not enough. A child process that another thread is starting shares it
+        // for a moment, and would keep it locked.
+        if let Some(file) = &self.file {
+            _ = file.unlock();
+        }
     }
 }
 
-/// Whether a process has the folder open.
-pub fn is_held(folder: &Path) -> bool {
-    File::open(folder.join(LOCK))
-        .is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+fn check_can_become_store(folder: &Path) -> Result<()> {
+    if folder.join(UNFINISHED_BACKUP_FILE).exists() {
+        return Err(Refusal::UnfinishedBackup(folder.into()).into());
+    }
+    // The store deletes files that its catalog does not list, so it must never adopt a folder in
+    // which someone already has a subfolder with one of its names.
+    let has_name_clash = OBJECT_FOLDERS.iter().any(|name| folder.join(name).exists());
+    if has_name_clash && !has_embedded_store(folder) {
+        return Err(Error::NotAStore(folder.into()));
+    }
+    Ok(())
 }
 
-/// How a command that finds the folder held reaches the server.
-#[derive(Clone)]
-pub struct Announced {
-    /// Where agents reach it.
-    pub url: String,
-    /// Where it answers in plain HTTP, on loopback.
-    pub door: String,
-    /// It stands for a token until the server stops. `None` for someone who may not read it.
-    pub secret: Option<String>,
+/// True if a process has the folder open.
+pub fn is_in_use(folder: &Path) -> bool {
+    let Ok(file) = File::open(folder.join(LOCK_FILE)) else {
+        return false;
+    };
+    matches!(file.try_lock(), Err(TryLockError::WouldBlock))
 }
 
-/// The server that holds `folder`. Meaningful only after opening it has failed with [`Error::Held`].
-pub fn server_of(folder: &Path) -> Option<Announced> {
-    let text = fs::read_to_string(folder.join(ADDRESS)).ok()?;
-    let (url, door) = text.strip_suffix('\n')?.split_once(' ')?;
-    Some(Announced {
+/// The server that has the folder open. Ask only after [`Error::FolderInUse`], since a server that
+/// was killed leaves its address behind.
+pub fn server_address(folder: &Path) -> Option<ServerAddress> {
+    let text = fs::read_to_string(folder.join(SERVER_FILE)).ok()?;
+    let (url, api_url) = text.strip_suffix('\n')?.split_once(' ')?;
+    let secret = fs::read_to_string(folder.join(SERVER_SECRET_FILE)).ok();
+    Some(ServerAddress {
         url: url.into(),
-        door: door.into(),
-        secret: fs::read_to_string(folder.join(SECRET)).ok(),
+        api_url: api_url.into(),
+        secret,
     })
 }
 
-/// Whether it has an embedded store.
-pub fn holds_store(folder: &Path) -> bool {
-    folder.join(crate::catalog::FILE).exists()
+pub fn has_embedded_store(folder: &Path) -> bool {
+    folder.join(CATALOG_FILE).exists()
 }
 
-/// Whether a store was ever made or copied there, whatever is left of it.
-pub fn was_written(folder: &Path) -> bool {
-    [crate::catalog::FILE, LOCK, crate::backup::UNFINISHED]
+/// True if a store was ever created in the folder or copied to it, however little is left.
+pub fn was_ever_a_store(folder: &Path) -> bool {
+    [CATALOG_FILE, LOCK_FILE, UNFINISHED_BACKUP_FILE]
         .iter()
         .any(|name| folder.join(name).exists())
 }

@@ -1,285 +1,239 @@
-//! The store: immutable objects under a catalog. These are a folder and SQLite, or for a fleet S3 and PostgreSQL.
+//! The store: immutable objects, and a catalog that lists them.
 //!
-//! Records are first appended to an encrypted batch object. Settling later moves each run into a segment: one Parquet
-//! file a table, and one encrypted payload object. An object counts only once the catalog names it, and one catalog
-//! transaction makes each change, so a crash leaves at worst a file to sweep.
+//! An embedded store keeps its objects in a folder and its catalog in SQLite. A fleet of nodes shares
+//! S3 buckets and PostgreSQL. An object counts only once the catalog lists it, and each change is one
+//! catalog transaction, so a crash leaves at worst a file that nothing refers to.
+//!
+//! The modules are in layers, and each uses only those before it in this list:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `objects`, `catalog`, `format`, `storage` | Files, catalog tables, and how runs are laid out in them |
+//! | `settings`, `access` | The configuration that the store remembers; keys and tokens |
+//! | `evidence` | The ledger, the cold tier and evidence bundles |
+//! | `engine` | Appending, settling, compacting and reading runs |
+//! | `retention` | Sampling, expiry, pins and erasure |
+//! | [`admin`] | Backup, verification, repair and moving to a fleet |
 
-mod advance;
-mod aggregates;
-mod alone;
-mod append;
-mod archive;
-mod backup;
-pub mod bundle;
+mod access;
+pub mod admin;
 mod catalog;
-mod clock;
-mod cold;
-mod columns;
-mod erase;
+mod engine;
 mod error;
+mod evidence;
 mod fleet;
 mod folder;
-mod forward;
-mod join;
-
-mod keyring;
-mod ledger;
-mod migrate;
+mod format;
+mod ledger_entry;
 mod objects;
-mod person;
-mod pins;
-mod position;
-mod read;
-mod repair;
-mod retire;
-mod revise;
-mod scan;
-mod segment;
+mod random;
+mod retention;
 mod settings;
-mod settle;
-mod stream;
-mod sweep;
-mod tokens;
-mod turns;
-mod upkeep;
-mod verify;
+mod storage;
+mod streamed_tables;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
 use untaken_assembly::RuleSections;
-use untaken_codec::Bundle;
 use untaken_ingest::Limits;
 use untaken_model::Tenant;
-use untaken_retention::{Counts, Sections};
+use untaken_retention::RetentionSections;
 
-pub use self::aggregates::Total;
-pub use self::append::{Appended, Repeats};
-pub use self::backup::BackedUp;
-use self::catalog::Catalog;
-pub use self::cold::{ALL_TIME, Choice, Restored};
-pub use self::columns::{ARRIVED_AT, RUN_ID, VERSION, rows, rows_of_runs, schema};
-pub use self::erase::Erased;
-pub use self::error::{Error, Result};
-pub use self::fleet::{CATCH_UP, Fleet};
-pub use self::folder::{Access, Announced, holds_store, is_held, server_of, was_written};
-use self::keyring::Keyring;
-pub use self::ledger::{Asked, Event};
-pub use self::migrate::Migrated;
+pub use self::access::{Keyring, NewToken, Scope, Token, Tokens, new_secret};
+pub use self::catalog::aggregates::Total;
+pub use self::engine::{
+    AppendReport, DuplicateCheck, Engine, HotFile, MissingTurns, SessionTurn, SettleReport,
+    SettleScope, Snapshot,
+};
+pub use self::error::{Conflict, Error, Refusal, Result};
+use self::evidence::ColdTier;
+pub use self::evidence::{ALL_TIME, ColdSelection, Ledger, bundle};
+pub use self::fleet::{CATCH_UP_INTERVAL, Fleet};
+pub use self::folder::{
+    OpenMode, ServerAddress, has_embedded_store, is_in_use, server_address, was_ever_a_store,
+};
+pub use self::format::columns::{ARRIVED_AT, RUN_ID, VERSION, rows, rows_of_runs, schema};
+use self::ledger_entry::Outbox;
+pub use self::ledger_entry::{Event, Requester};
 pub use self::objects::Bucket;
-use self::objects::Objects;
-pub use self::read::{HotFile, Snapshot};
-pub use self::repair::Repaired;
-pub use self::revise::Revision;
-use self::settings::Settings;
-pub use self::settings::Waiting;
-pub use self::settle::{Settled, Which};
-pub use self::tokens::{Scope, Token, new_secret};
-pub use self::turns::MissingTurns;
-pub use self::upkeep::{Mode, Tended};
+pub use self::retention::{
+    EraseReport, EraseRequest, ErasedRun, PassMode, Progress, RestoreReport, Retention,
+    RevisionRequest,
+};
+pub use self::settings::Settings;
+use self::storage::Storage;
 
 #[derive(Clone, Default)]
 pub struct Options {
-    /// By default the key is in the folder.
+    /// By default the key is the file `key` in the data folder.
     pub key_file: Option<PathBuf>,
-    /// A writer records its rules. The rest are the recorded ones, so that a run reads the same whoever settles it.
+    /// Sections of the configuration that shape a run. A writer records them in the catalog. For a
+    /// section that is left out the recorded one applies, so a run comes out the same whichever
+    /// process settles it.
     pub rules: RuleSections,
-    /// Recorded and remembered likewise.
-    pub keeping: Sections,
+    /// Recorded in the same way as `rules`.
+    pub retention: RetentionSections,
     pub limits: Limits,
-    /// With this, the folder holds only what is this node's own.
+    /// If set, the data is in the fleet's services and the folder holds only this node's key and lock.
     pub fleet: Option<Fleet>,
-    /// Whether the runs that settle wait for [`Store::forward`].
+    /// Whether each run that settles is queued for [`Engine::forward`].
     pub forwards: bool,
     pub progress: Option<Progress>,
 }
 
-/// Is told how many runs [`Store::revise`] has been through, of how many.
-pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
-
+/// An open store. Most work is done through one of its parts. The methods here are those that need
+/// several parts.
 pub struct Store {
+    pub engine: Arc<Engine>,
+    pub retention: Retention,
+    pub ledger: Arc<Ledger>,
+    pub keyring: Arc<Keyring>,
+    pub tokens: Arc<Tokens>,
+    pub settings: Arc<Settings>,
+    cold: Arc<ColdTier>,
+    storage: Arc<Storage>,
     fleet: Option<Fleet>,
-    forwards: bool,
-    catalog: Catalog,
-    objects: Objects,
-    keyring: Keyring,
-    settings: RwLock<Arc<Settings>>,
-    progress: Option<Progress>,
-    tokens: RwLock<tokens::Tokens>,
-    /// So that an older reading of the tokens or the settings never takes the place of a newer one.
-    loading: Mutex<()>,
-    limits: Limits,
-    appends: append::Queue,
-    settling: Mutex<()>,
-    retired: retire::Retired,
-    footers: segment::Footers,
-    backlog: Backlog,
-    /// Last, so that the folder is held until all else is closed.
-    lock: folder::Lock,
 }
 
 impl Store {
-    /// A writer makes the folder and the key if they are new, and sweeps up after a crash.
-    pub fn open(folder: &Path, access: Access, options: Options) -> Result<Self> {
-        let lock = folder::Lock::take(folder, access)?;
-        let (catalog, objects) = match &options.fleet {
-            Some(fleet) => join::join(folder, fleet)?,
-            None => {
-                migrate::must_not_have_moved(folder)?;
-                (
-                    Catalog::Sqlite(catalog::Sqlite::open(folder, access)?),
-                    Objects::new(folder),
-                )
-            }
+    /// A writer creates the folder and the key if they are new, and cleans up after a crash.
+    pub fn open(folder: &Path, mode: OpenMode, options: Options) -> Result<Self> {
+        let storage = Arc::new(Storage::open(folder, mode, options.fleet.as_ref())?);
+        let key_file = options
+            .key_file
+            .unwrap_or_else(|| folder.join(folder::KEY_FILE));
+        let keyring = Arc::new(Keyring::open(storage.clone(), key_file, mode)?);
+        if mode == OpenMode::Write && options.fleet.is_none() {
+            objects::create_folders(folder)?;
+        }
+
+        let settings = Arc::new(Settings::open(
+            storage.clone(),
+            mode,
+            options.rules,
+            options.retention,
+        )?);
+        let tokens = Arc::new(Tokens::new(storage.clone()));
+        let ledger = Arc::new(match options.fleet {
+            None => Ledger::in_folder(storage.clone(), keyring.clone(), tokens.clone()),
+            Some(_) => Ledger::in_catalog(storage.clone(), keyring.clone()),
+        });
+        let cold = Arc::new(ColdTier::new(storage.clone(), keyring.clone()));
+        let parts = engine::Dependencies {
+            storage: storage.clone(),
+            keyring: keyring.clone(),
+            settings: settings.clone(),
+            ledger: ledger.clone(),
+            cold: cold.clone(),
         };
-        if options.fleet.is_some()
-            && Objects::new(folder).exist()
-            && catalog.read(join::is_empty)?
-        {
-            let folder = folder.display();
-            return Err(Error::Refused(format!(
-                "{folder} holds a store, and the fleet is empty. Move it there with `untaken migrate`, or give another folder"
-            )));
-        }
-        let holds_objects = access == Access::Write && options.fleet.is_none();
-        let keyring = Keyring::open(
-            options.key_file.unwrap_or_else(|| folder.join("key")),
-            &catalog,
-            access,
-        )?;
-        if holds_objects {
-            objects.prepare()?;
-        }
-        let settings = catalog
-            .read(|it| Settings::amended(it, options.rules.clone(), options.keeping.clone()))?;
+        let engine = Arc::new(Engine::new(parts.clone(), options.limits, options.forwards));
+        let retention = Retention::new(parts, engine.clone(), options.progress);
         let store = Self {
-            fleet: options.fleet,
-            forwards: options.forwards,
-            tokens: RwLock::default(),
-            loading: Mutex::default(),
-            settings: RwLock::new(settings.into()),
-            progress: options.progress,
-            catalog,
-            objects,
+            engine,
+            retention,
+            ledger,
             keyring,
-            limits: options.limits,
-            appends: append::Queue::default(),
-            settling: Mutex::default(),
-            retired: retire::Retired::default(),
-            footers: segment::Footers::default(),
-            backlog: Backlog::default(),
-            lock,
+            tokens,
+            settings,
+            cold,
+            storage,
+            fleet: options.fleet,
         };
-        if access == Access::Write {
-            store.configure(options.rules, options.keeping)?;
-        }
+
         store.catch_up()?;
-        holds_objects
-            .then(|| store.sweep_folder())
-            .transpose()
-            .map(|_| store)
+        if mode == OpenMode::Write {
+            store.storage.collector.clean_up_after_crash()?;
+        }
+        Ok(store)
     }
 
     pub fn fleet(&self) -> Option<&Fleet> {
         self.fleet.as_ref()
     }
 
-    /// For a fleet, its catalog's URL without a password.
-    pub fn place(&self) -> PathBuf {
-        self.catalog
-            .postgres()
-            .map_or_else(|| self.objects.root().into(), |it| it.place())
-    }
-
-    /// Learns what other nodes have done to the tokens and the backlog.
-    pub fn catch_up(&self) -> Result<()> {
-        *self.backlog.0.lock() = self.catalog.read(catalog::pending::volume)?;
-        self.reload_tokens()
-    }
-
-    pub fn limits(&self) -> Limits {
-        self.limits
-    }
-
-    /// Tells commands that find the folder held where to reach this process.
-    pub fn announce(&self, server: &Announced) -> Result<()> {
-        self.lock.announce(server)
-    }
-
-    pub fn tenants(&self) -> Result<Vec<Tenant>> {
-        self.catalog.read(catalog::tenants)
-    }
-
-    /// Returns where the old key now is. No hash, pseudonym, stored object or public key changes.
-    pub fn rotate_key(&self, asked: &Asked) -> Result<PathBuf> {
-        let mut notes = ledger::Notes::at(asked.at);
-        notes.add(Some(asked), Event::KeyRotated);
-        let retired = self.keyring.rotate(&self.catalog, &notes)?;
-        self.tenants()?
-            .iter()
-            .for_each(|tenant| self.try_flush_ledger(tenant));
-        self.catalog.scrub().map(|_| retired)
-    }
-
-    /// Whether so much awaits settling that senders should wait. This bounds the cost of reading fresh runs.
-    pub fn is_backlogged(&self) -> bool {
-        self.backlog.get().exceeds(Volume {
-            records: 200_000,
-            bytes: 512 << 20,
-        })
-    }
-
-    pub fn counts(&self, tenant: &Tenant) -> Result<Counts> {
-        self.catalog.read(|it| catalog::counts(it, tenant))
-    }
-}
-
-/// An amount of spans and log records.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Volume {
-    records: u64,
-    bytes: u64,
-}
-
-impl Volume {
-    fn of(bundle: &Bundle) -> Self {
-        Self {
-            records: bundle.records() as u64,
-            bytes: bundle.bytes() as u64,
+    /// The data folder, or for a fleet its catalog's URL without the password.
+    pub fn location(&self) -> PathBuf {
+        match self.fleet {
+            None => self.storage.folder.clone(),
+            Some(_) => self.storage.catalog.location(),
         }
     }
 
-    fn exceeds(self, limit: Self) -> bool {
-        self.records >= limit.records || self.bytes >= limit.bytes
-    }
-}
-
-impl std::ops::AddAssign for Volume {
-    fn add_assign(&mut self, other: Self) {
-        self.records += other.records;
-        self.bytes += other.bytes;
-    }
-}
-
-/// What has been appended and not settled. In a fleet it is an estimate.
-#[derive(Default)]
-struct Backlog(Mutex<Volume>);
-
-impl Backlog {
-    fn get(&self) -> Volume {
-        *self.0.lock()
+    pub fn tenants(&self) -> Result<Vec<Tenant>> {
+        self.storage.catalog.read(catalog::tenants::list)
     }
 
-    fn add(&self, volume: Volume) {
-        *self.0.lock() += volume;
+    /// Reloads the backlog and the tokens, which other nodes of a fleet may have changed.
+    pub fn catch_up(&self) -> Result<()> {
+        self.engine.reload_backlog()?;
+        self.tokens.reload()
     }
 
-    fn remove(&self, volume: Volume) {
-        let Volume { records, bytes } = &mut *self.0.lock();
-        (*records, *bytes) = (
-            records.saturating_sub(volume.records),
-            bytes.saturating_sub(volume.bytes),
-        );
+    /// Tells commands that find the folder in use how to reach this process instead.
+    pub fn announce(&self, server: &ServerAddress) -> Result<()> {
+        self.storage.folder_lock.announce(server)
+    }
+
+    /// Returns the token and its secret. The secret is not stored.
+    pub fn create_token(&self, new: NewToken, requester: &Requester) -> Result<(Token, String)> {
+        let (token, secret) = self.tokens.create(new, requester)?;
+        self.publish_token_change(&token);
+        Ok((token, secret))
+    }
+
+    /// Only the tokens that `may_revoke` accepts are considered.
+    pub fn revoke_token(
+        &self,
+        id_or_name: &str,
+        may_revoke: impl Fn(&Token) -> bool,
+        requester: &Requester,
+    ) -> Result<Token> {
+        let token = self.tokens.revoke(id_or_name, may_revoke, requester)?;
+        self.publish_token_change(&token);
+        Ok(token)
+    }
+
+    fn publish_token_change(&self, token: &Token) {
+        for tenant in &token.tenants {
+            self.ledger.flush_or_log(tenant);
+        }
+        if self.fleet.is_some() {
+            // Wait until every node has reloaded its tokens, so that the next request sees the change.
+            std::thread::sleep(2 * CATCH_UP_INTERVAL);
+        }
+    }
+
+    /// Replaces the root key, and returns the path that the old one was moved to. No hash,
+    /// pseudonym, stored object or public key changes.
+    pub fn rotate_key(&self, requester: &Requester) -> Result<PathBuf> {
+        let mut outbox = Outbox::new(requester.at);
+        outbox.add_by(requester, Event::KeyRotated);
+        let old_key_file = self.keyring.rotate(&outbox)?;
+        for tenant in self.tenants()? {
+            self.ledger.flush_or_log(&tenant);
+        }
+        self.storage.catalog.scrub_deleted_rows()?;
+        Ok(old_key_file)
+    }
+
+    /// Exports cold records with their proofs. The bundle names approvers and principals.
+    pub fn export_bundle(
+        &self,
+        tenant: &Tenant,
+        selection: &ColdSelection,
+        requester: &Requester,
+    ) -> Result<bundle::EvidenceBundle> {
+        // Settling also writes the cold records that are still pending.
+        self.engine.settle(SettleScope::All, requester.at)?;
+        let _lock = self.storage.lock_maintenance()?;
+        let exporter = bundle::Exporter {
+            storage: &self.storage,
+            keyring: &self.keyring,
+            cold: &self.cold,
+            ledger: &self.ledger,
+            tenant,
+        };
+        exporter.export(selection, requester)
     }
 }

@@ -1,37 +1,29 @@
-//! A store, in this process or behind a server.
+//! Where a command's operations run: in this process, or on the server that holds the store.
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 use futures::StreamExt;
 use tokio::runtime::Runtime;
-use untaken_assembly::fixture::Fixture;
 use untaken_ingest::{Batch, Limits};
-use untaken_model::{Run, RunPrefix};
-use untaken_query::Patience;
-use untaken_reports::{Filter, Listed};
-use untaken_server::{Failure, FixtureOptions, Imported, Operation, Service};
-use untaken_store::{Options, Which};
+use untaken_query::TimeLimitScope;
+use untaken_service::{ImportReport, JsonOperation, RowStream, Service, SqlStream};
+use untaken_store::{Options, SettleScope};
 
-use crate::error::{Error, Result};
+use crate::error::{CliError, Result};
 use crate::remote::Remote;
+use crate::rows::Rows;
 
+/// A runtime whose threads have enough stack for queries.
 pub(crate) fn runtime() -> Result<Runtime> {
     tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(untaken_query::STACK_BYTES)
         .build()
-        .map_err(Error::undetermined)
+        .map_err(CliError::undetermined)
 }
 
 pub(crate) enum Backend {
     Local(Service, Runtime),
+    /// The options are this command's own. The server may run under others.
     Remote(Remote, Box<Options>),
-}
-
-/// A query's answer, a batch at a time.
-pub(crate) struct Rows<'b> {
-    pub(crate) schema: SchemaRef,
-    pub(crate) batches: Box<dyn Iterator<Item = Result<RecordBatch>> + 'b>,
 }
 
 impl Backend {
@@ -42,87 +34,76 @@ impl Backend {
         }
     }
 
-    pub(crate) fn runs(&self, filter: &Filter) -> Result<Vec<Listed>> {
-        match self {
-            Self::Local(service, runtime) => Ok(runtime.block_on(service.runs(filter))?),
-            Self::Remote(server, _) => server.get("runs", filter),
-        }
-    }
-
-    pub(crate) fn run(&self, prefix: RunPrefix) -> Result<Run> {
-        match self {
-            Self::Local(service, runtime) => Ok(runtime.block_on(service.run(prefix))?),
-            Self::Remote(server, _) => server.get(&format!("runs/{prefix}"), &()),
-        }
-    }
-
-    pub(crate) fn raw(&self, prefix: RunPrefix) -> Result<serde_json::Value> {
-        match self {
-            Self::Local(service, runtime) => Ok(runtime.block_on(service.raw(prefix))?),
-            Self::Remote(server, _) => server.get(&format!("runs/{prefix}/raw"), &()),
-        }
-    }
-
-    pub(crate) fn fixture(&self, prefix: RunPrefix, options: FixtureOptions) -> Result<Fixture> {
-        match self {
-            Self::Local(service, runtime) => {
-                Ok(runtime.block_on(service.fixture(prefix, options))?)
-            }
-            Self::Remote(server, _) => server.get(&format!("runs/{prefix}/fixture"), &options),
-        }
-    }
-
-    pub(crate) fn ask<O: Operation>(&self, operation: O) -> Result<O::Answer> {
-        match self {
-            Self::Local(service, runtime) => Ok(runtime.block_on(service.ask(operation))?),
-            Self::Remote(server, _) => server.post(O::ROUTE, &operation),
-        }
-    }
-
-    /// That of the server, if there is one.
+    /// The server's URL, if there is a server.
     pub(crate) fn url(&self) -> Option<&str> {
-        if let Self::Remote(server, _) = self {
-            Some(&server.url)
-        } else {
-            None
+        match self {
+            Self::Local(..) => None,
+            Self::Remote(remote, _) => Some(remote.url()),
         }
     }
 
+    pub(crate) fn execute<O: JsonOperation>(&self, operation: O) -> Result<O::Response> {
+        match self {
+            Self::Local(service, runtime) => Ok(runtime.block_on(service.execute(operation))?),
+            Self::Remote(remote, _) => remote.execute(&operation),
+        }
+    }
+
+    /// Starts a query. The time limit is for each batch, so a long result can be read to its end.
     pub(crate) fn sql(&self, statement: &str) -> Result<Rows<'_>> {
         match self {
             Self::Local(service, runtime) => {
-                let mut rows = runtime.block_on(service.sql(statement, Patience::ForEachBatch))?;
-                let schema = rows.schema();
-                let batches = std::iter::from_fn(move || runtime.block_on(rows.next()));
-                let explained = batches.map(|batch| {
-                    batch.map_err(|it| Failure::from(untaken_query::Error::from(it)).into())
-                });
-                Ok(Rows {
-                    schema,
-                    batches: Box::new(explained),
-                })
+                let operation = SqlStream {
+                    sql: statement.into(),
+                    time_limit: TimeLimitScope::EachBatch,
+                };
+                let stream = runtime.block_on(service.execute(operation))?;
+                Ok(to_blocking_rows(stream, runtime))
             }
-            Self::Remote(server, _) => server.sql(statement),
+            Self::Remote(remote, _) => remote.sql(statement),
         }
     }
 
-    pub(crate) fn import(&self, batch: Batch) -> Result<Imported> {
+    /// Returns once the batch is durable.
+    pub(crate) fn import(&self, batch: Batch) -> Result<ImportReport> {
         match self {
             Self::Local(service, _) => {
-                // A damaged file must not keep new runs out. The closing settle reports it.
-                _ = service.settle(Which::Ripe);
-                Ok(service.import(batch)?)
+                // A damaged file must not keep new runs out. The settle at the end reports it.
+                _ = service.settle(SettleScope::Ready);
+                Ok(service.import_batch(batch)?)
             }
-            Self::Remote(server, options) => server.import(&batch.into_wire(), &options.rules),
+            Self::Remote(remote, options) => remote.import(&batch.into_wire(), &options.rules),
         }
     }
 
-    /// A server settles by itself.
+    /// Settles every run of a local store. A server does so by itself.
     pub(crate) fn settle(&self) -> Result {
         if let Self::Local(service, _) = self {
-            Ok(service.settle(Which::All)?)
-        } else {
-            Ok(())
+            service.settle(SettleScope::All)?;
         }
+        Ok(())
+    }
+
+    /// Applies new effects and prices to the runs of a local store. A server does so by itself.
+    pub(crate) fn revise(&self) -> Result {
+        if let Self::Local(service, _) = self {
+            service.revise()?;
+        }
+        Ok(())
+    }
+}
+
+fn to_blocking_rows(stream: RowStream, runtime: &Runtime) -> Rows<'_> {
+    let RowStream {
+        schema,
+        mut batches,
+    } = stream;
+    let next_batch = move || {
+        let batch = runtime.block_on(batches.next())?;
+        Some(batch.map_err(CliError::from))
+    };
+    Rows {
+        schema,
+        batches: Box::new(std::iter::from_fn(next_batch)),
     }
 }

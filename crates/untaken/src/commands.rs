@@ -1,3 +1,5 @@
+//! One module for each subcommand, with its flags and what it prints.
+
 pub(crate) mod backup;
 #[cfg(feature = "ballista")]
 pub(crate) mod ballista;

@@ -1,4 +1,4 @@
-//! The configuration file.
+//! Reads the configuration file.
 
 use std::path::{Path, PathBuf};
 
@@ -7,96 +7,97 @@ use untaken_assembly::{ActionRules, Prices, RuleSections};
 use untaken_ingest::Limits;
 use untaken_privacy::PrivacyRules;
 use untaken_retention::sampling::Sampling;
-use untaken_retention::{Checkpoints, PinRule, Retention, Sections};
-use untaken_server::Forward;
+use untaken_retention::{CheckpointConfig, PinRule, RetentionPeriods, RetentionSections};
+use untaken_server::ForwardConfig;
 use untaken_store::{Fleet, Options};
 
-use crate::error::{Error, Result};
-use crate::input::in_file;
+use crate::error::{CliError, Result};
 
+#[derive(Default)]
+pub(crate) struct Config {
+    pub(crate) store_options: Options,
+    pub(crate) forward: Option<ForwardConfig>,
+}
+
+/// The file as the user writes it.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Config {
+struct ConfigFile {
     key_file: Option<PathBuf>,
     actions: Option<ActionRules>,
     privacy: Option<PrivacyRules>,
     prices: Option<Prices>,
     limits: Limits,
     sampling: Option<Sampling>,
-    retention: Option<Retention>,
+    retention: Option<RetentionPeriods>,
     pin: Option<Vec<PinRule>>,
-    ledger: Option<Checkpoints>,
+    ledger: Option<CheckpointConfig>,
     fleet: Option<Fleet>,
-    forward: Option<Forward>,
+    forward: Option<ForwardConfig>,
 }
 
-#[derive(Default)]
-pub(crate) struct Loaded {
-    pub(crate) options: Options,
-    pub(crate) forward: Option<Forward>,
-}
+pub(crate) fn load(path: &Path) -> Result<Config> {
+    let bytes = std::fs::read(path).map_err(|error| CliError::in_file(path, error))?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let mut file: ConfigFile = toml::from_str(&text)
+        .map_err(|error| CliError::in_text(path.display(), &text, error.into()))?;
 
-pub(crate) fn load(path: &Path) -> Result<Loaded> {
-    let bytes = std::fs::read(path).map_err(|error| in_file(path, error))?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let Config {
-        key_file,
-        actions,
-        privacy,
-        prices,
-        limits,
-        sampling,
-        retention,
-        pin,
-        mut ledger,
-        fleet,
-        mut forward,
-    } = toml::from_str(&text)
-        .map_err(|error| Error::in_text(path.display(), &text, error.into()))?;
-    if !cfg!(feature = "ballista") && fleet.as_ref().is_some_and(|it| it.ballista.is_some()) {
-        return Err(in_file(
+    if let Some(fleet) = &file.fleet
+        && fleet.ballista.is_some()
+        && !cfg!(feature = "ballista")
+    {
+        return Err(CliError::in_file(
             path,
             "`ballista` under [fleet] needs an untaken that was built with `--features ballista`",
         ));
     }
-    let beside = |other: PathBuf| path.parent().unwrap_or(path).join(other);
-    if let Some(Checkpoints {
-        checkpoints: Some(folder),
-        ..
-    }) = &mut ledger
-    {
-        *folder =
-            std::path::absolute(beside(folder.clone())).map_err(|error| in_file(path, error))?;
+    file.resolve_paths(path.parent().unwrap_or(path))
+        .map_err(|error| CliError::in_file(path, error))?;
+    Ok(file.into_config())
+}
+
+impl ConfigFile {
+    /// A relative path in the file starts from the folder that the file is in.
+    fn resolve_paths(&mut self, config_folder: &Path) -> std::io::Result<()> {
+        if let Some(key_file) = &mut self.key_file {
+            *key_file = config_folder.join(&key_file);
+        }
+        if let Some(ledger) = &mut self.ledger
+            && let Some(checkpoints) = &mut ledger.checkpoints
+        {
+            // The store records this path, and other processes read it from other folders.
+            *checkpoints = std::path::absolute(config_folder.join(&checkpoints))?;
+        }
+        if let Some(forward) = &mut self.forward
+            && let Some(ca_file) = &mut forward.ca_file
+        {
+            *ca_file = config_folder.join(&ca_file);
+        }
+        Ok(())
     }
-    if let Some(Forward {
-        ca_file: Some(file),
-        ..
-    }) = &mut forward
-    {
-        *file = beside(file.clone());
-    }
-    let keeping = Sections {
-        sampling,
-        retention,
-        pin,
-        ledger,
-    };
-    let rules = RuleSections {
-        actions,
-        privacy,
-        prices,
-    };
-    let key_file = key_file.map(beside);
-    Ok(Loaded {
-        options: Options {
-            key_file,
-            rules,
-            keeping,
-            limits,
-            fleet,
-            forwards: forward.is_some(),
+
+    fn into_config(self) -> Config {
+        let store_options = Options {
+            key_file: self.key_file,
+            rules: RuleSections {
+                actions: self.actions,
+                privacy: self.privacy,
+                prices: self.prices,
+            },
+            retention: RetentionSections {
+                sampling: self.sampling,
+                retention: self.retention,
+                pin: self.pin,
+                ledger: self.ledger,
+            },
+            limits: self.limits,
+            fleet: self.fleet,
+            forwards: self.forward.is_some(),
             progress: None,
-        },
-        forward,
-    })
+        };
+        Config {
+            store_options,
+            forward: self.forward,
+        }
+    }
 }

@@ -1,43 +1,28 @@
-//! What `replay` and `blame` share: the run, the code that plays it, and the terms.
+//! What `replay` and `blame` share: their flags, and playing rollouts behind a progress bar.
 
-mod confinement;
-mod effects;
-mod findings;
-mod staging;
-pub(crate) mod wording;
+pub(crate) mod findings;
+pub(crate) mod print;
+mod rollout_flags;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::Value;
-use untaken_assembly::fixture::Prose;
-use untaken_replay::{Interventions, Judge, Lab, Record};
-use untaken_server::FixtureOptions;
+use untaken_assembly::fixture::ProseArguments;
+use untaken_cases::SideEffects;
+use untaken_replay::{OutcomeJudge, Recording, ReplayError, RolloutRunner, SiteKind};
 
-pub(crate) use self::confinement::Confinement;
-pub(crate) use self::effects::Effects;
-pub(crate) use self::findings::{of_blame, of_comparison};
-pub(crate) use self::staging::{Interrupt, Staging};
-use crate::error::{Error, Result};
-use crate::input::{self, in_file};
-use crate::location::Location;
+pub(crate) use self::rollout_flags::{RolloutFlags, parse_assignment};
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
+use crate::signals::InterruptListener;
 use crate::subject::Subject;
-
-/// A report, and what the sandbox saw meanwhile.
-#[derive(serde::Serialize)]
-pub(crate) struct Conducted<T> {
-    #[serde(flatten)]
-    pub(crate) report: T,
-    #[serde(flatten)]
-    pub(crate) effects: Effects,
-}
 
 #[derive(clap::Args)]
 pub(crate) struct Experiment {
     /// A fixture file, or the id of a stored run
     #[arg(value_name = "FIXTURE")]
-    pub(crate) subject: PathBuf,
+    subject: PathBuf,
     /// A bad outcome is one that repeats this recorded call, with the same arguments [default: a failed run]
     #[arg(long, value_name = "SITE", conflicts_with = "bad")]
     repeats: Option<String>,
@@ -45,100 +30,83 @@ pub(crate) struct Experiment {
     #[arg(long, value_name = "EXPRESSION")]
     bad: Option<String>,
     #[command(flatten)]
-    staging: Staging,
+    rollout_flags: RolloutFlags,
     /// Print JSON
     #[arg(long)]
     pub(crate) json: bool,
     #[command(flatten)]
-    pub(crate) location: Location,
+    pub(crate) location: StoreLocation,
     /// The program that plays your agent, such as: python -m untaken app:handle
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
-/// `NAME=VALUE`, where the value is JSON, or else plain text, or `@FILE` for a file that holds either.
-pub(crate) fn assignment(text: &str) -> Result<(String, Value), String> {
-    let (name, value) = text.split_once('=').ok_or("give a name, `=` and a value")?;
-    let value = match value.strip_prefix('@') {
-        Some(path) => {
-            input::text(Path::new(path)).map_err(|_| format!("{path} cannot be read as text"))?
-        }
-        None => value.into(),
-    };
-    match value.parse() {
-        Err(error) if value.trim_start().starts_with(['{', '[']) => {
-            Err(format!("the value is not valid JSON: {error}"))
-        }
-        parsed => Ok((name.trim().into(), parsed.unwrap_or(Value::String(value)))),
-    }
-}
-
-/// A file of interventions, whose policy is a path from its own folder.
-pub(crate) fn interventions(path: &Path) -> Result<Interventions> {
-    let text = input::text(path)?;
-    let all: Interventions = toml::from_str(&text)
-        .map_err(|error| Error::in_text(path.display(), &text, error.into()))?;
-    Ok(Interventions {
-        policy: all
-            .policy
-            .as_ref()
-            .map(|file| input::policy(&path.with_file_name(file)))
-            .transpose()?,
-        ..all
-    })
+/// An experiment's report, and what the sandbox saw while it ran.
+#[derive(serde::Serialize)]
+pub(crate) struct ExperimentResult<Report> {
+    #[serde(flatten)]
+    pub(crate) report: Report,
+    #[serde(flatten)]
+    pub(crate) side_effects: SideEffects,
 }
 
 impl Experiment {
-    /// A stored run is replayed with its values as they were sent, since they are written nowhere.
-    pub(crate) fn record(&self) -> Result<Record> {
-        let options = FixtureOptions {
-            session: false,
-            keep_sensitive: true,
-        };
-        let fixture = Subject::of(&self.subject).fixture(&self.location, options)?;
-        Record::new(fixture, Prose::default()).map_err(|error| in_file(&self.subject, error))
+    pub(crate) fn load_recording(&self) -> Result<Recording> {
+        let subject = Subject::from_argument(&self.subject);
+        let fixture = subject.load_fixture_to_replay(&self.location)?;
+        Recording::new(fixture, ProseArguments::default())
+            .map_err(|error| CliError::in_file(&self.subject, error))
     }
 
-    fn judge(&self, record: &Record) -> Result<Judge> {
-        Ok(match (&self.repeats, &self.bad) {
-            (Some(site), _) => Judge::repeats(record, site)?,
-            (_, Some(expression)) => Judge::expression(expression)?,
-            (None, None) => Judge::failed(),
-        })
-    }
-
-    /// Runs `work` in a lab that has this many rollouts. Ctrl-C empties the budget, so `work` reports what it has.
-    pub(crate) fn conduct<T>(
+    /// Gives `measure` a runner with a budget of rollouts. Ctrl-C empties the budget, so that
+    /// `measure` reports what it has.
+    pub(crate) fn run<Report>(
         &self,
-        record: &Record,
-        rollouts: u32,
-        work: impl FnOnce(Lab<'_>) -> Result<T, untaken_replay::Error>,
-    ) -> Result<Conducted<T>> {
-        let (judge, interrupt) = (self.judge(record)?, Interrupt::listen()?);
-        let recorded = record
-            .sites
-            .iter()
-            .filter(|site| site.kind() == "model")
-            .count() as u32;
-        let model_calls = self.staging.model_calls(
-            recorded
-                .max(1)
-                .saturating_mul(2)
-                .saturating_mul(rollouts - 1),
-            recorded > 0,
-        );
-        let terms = self.staging.terms(judge, model_calls, &interrupt)?;
-        let agent =
-            self.staging
-                .processes(self.command.clone(), &self.staging.confinement, &interrupt)?;
+        recording: &Recording,
+        budget: u32,
+        measure: impl FnOnce(RolloutRunner<'_>) -> Result<Report, ReplayError>,
+    ) -> Result<ExperimentResult<Report>> {
+        let judge = self.outcome_judge(recording)?;
+        let interrupt = InterruptListener::start()?;
+        let config = self.rollout_flags.to_config(&interrupt);
+        let options = config.replay_options(judge, self.max_model_calls(recording, budget));
+        let agent = config.new_agent(self.command.clone())?;
+
         let style = ProgressStyle::with_template("{wide_bar} {pos} of at most {len} rollouts")
-            .map_err(Error::undetermined)?;
-        let bar = ProgressBar::new(rollouts.into()).with_style(style);
-        let report = work(Lab::new(record, &terms, &agent, rollouts).with_progress(&|| bar.inc(1)));
+            .map_err(CliError::undetermined)?;
+        let bar = ProgressBar::new(budget.into()).with_style(style);
+        let advance_bar = || bar.inc(1);
+        let runner = RolloutRunner::new(recording, &options, &agent, budget);
+        let report = measure(runner.with_progress(&advance_bar));
         bar.finish_and_clear();
-        Ok(Conducted {
+
+        Ok(ExperimentResult {
             report: report?,
-            effects: Effects::of([&agent]),
+            side_effects: SideEffects::of_agents([&agent]),
         })
+    }
+
+    fn outcome_judge(&self, recording: &Recording) -> Result<OutcomeJudge, ReplayError> {
+        if let Some(site) = &self.repeats {
+            return OutcomeJudge::repeats_call(recording, site);
+        }
+        if let Some(expression) = &self.bad {
+            return OutcomeJudge::from_expression(expression);
+        }
+        Ok(OutcomeJudge::run_fails())
+    }
+
+    /// By default, each rollout but the first may make twice as many model calls as the recording.
+    /// The first is a plain replay, which needs none.
+    fn max_model_calls(&self, recording: &Recording, budget: u32) -> u32 {
+        let sites = recording.sites.iter();
+        let recorded_calls = sites.filter(|site| site.kind == SiteKind::Model).count() as u32;
+        let calls_per_rollout = recorded_calls.max(1).saturating_mul(2);
+        let default = calls_per_rollout.saturating_mul(budget - 1);
+        let max_calls = self.rollout_flags.model_calls.unwrap_or(default);
+        if recorded_calls > 0 {
+            print::announce_model_calls(max_calls);
+        }
+        max_calls
     }
 }

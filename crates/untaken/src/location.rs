@@ -1,27 +1,34 @@
-//! Finds the store that a command means, and reaches it directly or through the server that holds it.
+//! Finds the store that a command means, and opens it directly or through the server that holds it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use etcetera::BaseStrategy;
 use untaken_assembly::{ActionRules, RuleSections};
 use untaken_model::Tenant;
-use untaken_server::{Operation, Service};
-use untaken_store::{Access, Announced, Options, Store};
+use untaken_retention::RetentionSections;
+use untaken_service::{JsonOperation, Service};
+use untaken_store::{OpenMode, Options, ServerAddress, Store};
+use untaken_wording::retention::describe_revisions;
 
 use crate::backend::{Backend, runtime};
-use crate::config::{self, Loaded};
-use crate::error::{Error, Result};
+use crate::config::{self, Config};
+use crate::error::{CliError, Result};
 use crate::remote::Remote;
-use crate::terminal::{note, quoted, revision_progress};
+use crate::terminal::{print_note, revision_progress, shell_quote};
 
-/// How long to wait for another command to let go of the folder.
-const PATIENCE: Duration = Duration::from_secs(60);
-const MAKE_ONE: &str = "`untaken serve` and `untaken import` make one";
+/// How long to wait for another command to release the folder.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
+const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(50);
+/// A wait that is shorter than this is not worth a message.
+const SILENT_WAIT: Duration = Duration::from_secs(1);
+
+const CONFIG_FILE_NAME: &str = "untaken.toml";
+const HOW_TO_MAKE_A_STORE: &str = "`untaken serve` and `untaken import` make one";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Store")]
-pub(crate) struct Location {
+pub(crate) struct StoreLocation {
     /// The data folder [default: `untaken` in the user's data directory]
     #[arg(long, value_name = "DIR", env = "UNTAKEN_DATA")]
     data: Option<PathBuf>,
@@ -45,18 +52,15 @@ pub(crate) struct Location {
     ca_file: Option<PathBuf>,
 }
 
-pub(crate) enum Reached {
-    Folder(Box<Store>),
-    Server(Announced),
+/// How this process can use a store.
+pub(crate) enum StoreAccess {
+    Direct(Box<Store>),
+    ThroughServer(ServerAddress),
 }
 
-fn not_a_folder(path: &std::path::Path) -> Error {
-    Error::usage(format!("{} is not a folder; {MAKE_ONE}", path.display()))
-}
-
-impl Location {
-    /// A folder, whatever the environment names.
-    pub(crate) fn at(folder: PathBuf, config: Option<PathBuf>) -> Self {
+impl StoreLocation {
+    /// The store in `folder`, whatever the environment variables say.
+    pub(crate) fn for_folder(folder: PathBuf, config: Option<PathBuf>) -> Self {
         Self {
             data: Some(folder),
             url: None,
@@ -69,209 +73,242 @@ impl Location {
     }
 
     pub(crate) fn folder(&self) -> Result<PathBuf> {
-        let default = || {
-            etcetera::choose_base_strategy()
-                .ok()
-                .map(|base| base.data_dir().join("untaken"))
-        };
-        self.data
-            .clone()
-            .or_else(default)
-            .ok_or_else(|| Error::usage("there is no home directory; give a folder with --data"))
+        if let Some(folder) = &self.data {
+            return Ok(folder.clone());
+        }
+        let user_folders = etcetera::choose_base_strategy().map_err(|_| {
+            CliError::usage("there is no home directory; give a folder with --data")
+        })?;
+        Ok(user_folders.data_dir().join("untaken"))
     }
 
+    /// True if the folder exists, or if the store is a server's or a fleet's and so needs none.
     pub(crate) fn exists(&self) -> bool {
         self.url.is_some()
             || self.folder().is_ok_and(|folder| folder.exists())
-            || self.options().is_ok_and(|it| it.fleet.is_some())
+            || self
+                .store_options()
+                .is_ok_and(|options| options.fleet.is_some())
     }
 
-    pub(crate) fn is_given_config(&self) -> bool {
+    /// The flags that name this store, each after a space, to repeat in a suggested command.
+    pub(crate) fn as_flags(&self) -> String {
+        let path_text = |path: &PathBuf| path.display().to_string();
+        let flags = [
+            ("--data", self.data.as_ref().map(path_text)),
+            ("--config", self.config.as_ref().map(path_text)),
+            ("--key-file", self.key_file.as_ref().map(path_text)),
+            ("--url", self.url.clone()),
+            ("--tenant", self.tenant.as_ref().map(Tenant::to_string)),
+        ];
+        let mut text = String::new();
+        for (flag, value) in flags {
+            if let Some(value) = value {
+                text += &format!(" {flag} {}", shell_quote(&value));
+            }
+        }
+        text
+    }
+
+    /// True if the user named a configuration, as opposed to the one in the data folder.
+    pub(crate) fn has_explicit_config(&self) -> bool {
         self.config.is_some()
     }
 
-    /// Empty where there is no configuration.
-    pub(crate) fn rules(&self) -> Result<RuleSections> {
-        Ok(self.options()?.rules)
-    }
-
-    /// The effects that --config declares, for this command alone. The store's own are in its rows.
-    pub(crate) fn effects_to_try(&self) -> Result<Option<ActionRules>> {
-        Ok(self.rules()?.actions.filter(|_| self.is_given_config()))
-    }
-
-    pub(crate) fn options(&self) -> Result<Options> {
-        self.load().map(|loaded| loaded.options)
-    }
-
-    pub(crate) fn load(&self) -> Result<Loaded> {
-        let in_folder = self
-            .folder()
-            .ok()
-            .map(|folder| folder.join("untaken.toml"))
-            .filter(|path| self.url.is_none() && path.exists());
-        let path = self.config.as_ref().or(in_folder.as_ref());
-        let mut loaded = path
-            .map(|path| config::load(path))
-            .transpose()?
-            .unwrap_or_default();
-        loaded.options.key_file = self.key_file.clone().or(loaded.options.key_file);
-        Ok(loaded)
-    }
-
-    pub(crate) fn reach(&self, access: Access, options: &Options) -> Result<Reached> {
-        if let Some(url) = &self.url {
-            return Ok(Reached::Server(Announced {
-                url: url.clone(),
-                door: url.clone(),
-                secret: None,
-            }));
+    fn config_path(&self) -> Option<PathBuf> {
+        if self.config.is_some() || self.url.is_some() {
+            return self.config.clone();
         }
-        let (folder, began, mut has_said) = (self.folder()?, Instant::now(), false);
-        if folder.is_file() || access == Access::Read && self.data.is_some() && !self.exists() {
-            return Err(not_a_folder(&folder));
+        let in_data_folder = self.folder().ok()?.join(CONFIG_FILE_NAME);
+        in_data_folder.exists().then_some(in_data_folder)
+    }
+
+    /// Returns the defaults if there is no configuration file.
+    pub(crate) fn load_config(&self) -> Result<Config> {
+        let mut config = match self.config_path() {
+            Some(path) => config::load(&path)?,
+            None => Config::default(),
+        };
+        if let Some(key_file) = &self.key_file {
+            config.store_options.key_file = Some(key_file.clone());
         }
-        loop {
-            match Store::open(&folder, access, options.clone()) {
-                Err(held @ untaken_store::Error::Held(_)) if began.elapsed() < PATIENCE => {
-                    if let Some(server) = untaken_store::server_of(&folder) {
-                        return Ok(Reached::Server(server));
-                    }
-                    if began.elapsed() > Duration::from_secs(1)
-                        && !std::mem::replace(&mut has_said, true)
-                    {
-                        note(&format!("waiting, because {held}"));
-                    }
-                    std::thread::sleep(Duration::from_millis(50));
-                }
-                opened => return Ok(Reached::Folder(Box::new(opened?))),
+        Ok(config)
+    }
+
+    pub(crate) fn store_options(&self) -> Result<Options> {
+        Ok(self.load_config()?.store_options)
+    }
+
+    /// The sections are empty if there is no configuration file.
+    pub(crate) fn rule_sections(&self) -> Result<RuleSections> {
+        Ok(self.store_options()?.rules)
+    }
+
+    /// The effects that `--config` declares, to apply in this command alone. Those of the store's
+    /// own configuration are left out, because they are in its rows already.
+    pub(crate) fn explicit_action_rules(&self) -> Result<Option<ActionRules>> {
+        let rules = self.rule_sections()?;
+        if self.has_explicit_config() {
+            Ok(rules.actions)
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// Fails if `--data` names nothing, so that a mistyped folder does not read as an empty store.
+    pub(crate) fn require_folder(&self) -> Result {
+        match &self.data {
+            Some(folder) if !self.exists() => Err(not_a_folder(folder)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Also fails if the folder holds no store. An empty folder, such as the mount point of an
+    /// unmounted disk, must not pass for a sound store or be made into one.
+    pub(crate) fn require_store(&self) -> Result {
+        self.require_folder()?;
+        if self.url.is_some() || self.store_options()?.fleet.is_some() {
+            return Ok(());
+        }
+        let folder = self.folder()?;
+        // A file in place of the folder gets its own message when the store is opened.
+        if folder.is_file() || untaken_store::was_ever_a_store(&folder) {
+            return Ok(());
+        }
+        Err(CliError::usage(format!(
+            "{} holds no store; {HOW_TO_MAKE_A_STORE}",
+            folder.display()
+        )))
+    }
+
+    /// Also accepts a folder with a configuration file in it, since that was meant for a store.
+    pub(crate) fn require_store_or_config(&self) -> Result {
+        if self.folder()?.join(CONFIG_FILE_NAME).exists() {
+            return Ok(());
+        }
+        self.require_store()
+    }
+
+    /// Carries out one operation on a store that exists already.
+    pub(crate) fn execute<O: JsonOperation>(&self, operation: O) -> Result<O::Response> {
+        match O::OPEN_MODE {
+            OpenMode::Write => self.require_store()?,
+            OpenMode::Read => self.require_folder()?,
+        }
+        self.open(O::OPEN_MODE)?.execute(operation)
+    }
+
+    /// Opens the store, and leaves the settings that it has recorded as they are.
+    pub(crate) fn open(&self, mode: OpenMode) -> Result<Backend> {
+        let mut options = self.store_options()?;
+        if mode == OpenMode::Write {
+            // A writer would record these. Commands that mean to do so call `open_with_options`.
+            options.rules = RuleSections::default();
+            options.retention = RetentionSections::default();
+        }
+        self.open_with_options(mode, options)
+    }
+
+    pub(crate) fn open_with_options(&self, mode: OpenMode, options: Options) -> Result<Backend> {
+        let mut access = self.access_store(mode, &options)?;
+        if mode == OpenMode::Read
+            && !self.has_explicit_config()
+            && matches!(&access, StoreAccess::Direct(store) if store.settings.needs_revision())
+        {
+            // Revising needs the write lock, so the read lock is released first.
+            drop(access);
+            if let Err(error) = self.revise_stored_runs(&options) {
+                print_note(&format!(
+                    "stored runs lack the new [actions] or [prices], because {error}"
+                ));
             }
+            access = self.access_store(mode, &options)?;
+        }
+        match access {
+            StoreAccess::Direct(store) => {
+                let tenant = self.tenant.clone().unwrap_or_default();
+                Ok(Backend::Local(Service::new(*store, tenant), runtime()?))
+            }
+            StoreAccess::ThroughServer(server) => self.connect(server, options),
         }
     }
 
-    pub(crate) fn open(&self, access: Access) -> Result<Backend> {
-        let mut options = self.options()?;
-        // A writer records the settings that it is given, and only the commands that call `open_with` are meant to.
-        if access == Access::Write {
-            (options.rules, options.keeping) = Default::default();
+    fn connect(&self, mut server: ServerAddress, options: Options) -> Result<Backend> {
+        if let Some(key_file) = &options.key_file
+            && !key_file.exists()
+        {
+            print_note(&format!("the server at {} uses its own key", server.url));
         }
-        self.open_with(access, options)
+        if server.secret.is_none() {
+            server.secret = self.token.clone();
+        }
+        let remote = Remote::new(server, self.tenant.clone(), self.ca_file.as_deref())?;
+        Ok(Backend::Remote(remote, Box::new(options)))
     }
 
-    /// Gives stored runs the effects and the prices that the store's own file has gained, so that every reader sees them.
-    fn revise(&self, options: &Options) -> Result {
-        let rules = options.rules.clone();
+    /// Applies the effects and prices that were added to the store's own configuration file to the
+    /// stored runs, so that every reader sees them.
+    fn revise_stored_runs(&self, options: &Options) -> Result {
         let options = Options {
-            rules,
-            keeping: Default::default(),
+            retention: RetentionSections::default(),
             progress: Some(revision_progress()),
             ..options.clone()
         };
-        if let Reached::Folder(store) = self.reach(Access::Write, &options)? {
-            let revised = Service::new(*store, Tenant::default()).revise()?;
-            untaken_wording::retention::revised(&revised, false)
-                .iter()
-                .for_each(|line| note(line));
+        let StoreAccess::Direct(store) = self.access_store(OpenMode::Write, &options)? else {
+            return Ok(());
+        };
+        let report = Service::new(*store, Tenant::default()).revise()?;
+        for line in describe_revisions(&report, false) {
+            print_note(&line);
         }
         Ok(())
     }
 
-    pub(crate) fn open_with(&self, access: Access, options: Options) -> Result<Backend> {
-        let mut reached = self.reach(access, &options)?;
-        if access == Access::Read
-            && !self.is_given_config()
-            && matches!(&reached, Reached::Folder(store) if store.is_behind())
-        {
-            drop(reached);
-            if let Err(error) = self.revise(&options) {
-                note(&format!(
-                    "stored runs lack the new [actions] or [prices], because {}",
-                    error.into_message()
-                ));
-            }
-            reached = self.reach(access, &options)?;
+    /// Opens the folder, or finds the server that holds it. If another command holds it, this
+    /// waits for up to [`LOCK_TIMEOUT`].
+    pub(crate) fn access_store(&self, mode: OpenMode, options: &Options) -> Result<StoreAccess> {
+        if let Some(url) = &self.url {
+            return Ok(StoreAccess::ThroughServer(ServerAddress {
+                url: url.clone(),
+                api_url: url.clone(),
+                secret: None,
+            }));
         }
-        Ok(match reached {
-            Reached::Folder(store) => Backend::Local(
-                Service::new(*store, self.tenant.clone().unwrap_or_default()),
-                runtime()?,
-            ),
-            Reached::Server(server) => {
-                if options.key_file.as_ref().is_some_and(|key| !key.exists()) {
-                    note(&format!("the server at {} uses its own key", server.url));
+        let folder = self.folder()?;
+        if folder.is_file() {
+            return Err(not_a_folder(&folder));
+        }
+        if mode == OpenMode::Read {
+            self.require_folder()?;
+        }
+
+        let started_at = Instant::now();
+        let mut has_reported_wait = false;
+        loop {
+            let lock_error = match Store::open(&folder, mode, options.clone()) {
+                Ok(store) => return Ok(StoreAccess::Direct(Box::new(store))),
+                Err(error @ untaken_store::Error::FolderInUse(_))
+                    if started_at.elapsed() < LOCK_TIMEOUT =>
+                {
+                    error
                 }
-                let server = Announced {
-                    secret: server.secret.or(self.token.clone()),
-                    ..server
-                };
-                Backend::Remote(
-                    Remote::new(server, self.tenant.clone(), self.ca_file.as_deref())?,
-                    Box::new(options),
-                )
+                Err(error) => return Err(error.into()),
+            };
+            if let Some(server) = untaken_store::server_address(&folder) {
+                return Ok(StoreAccess::ThroughServer(server));
             }
-        })
-    }
-
-    /// Of a store that is there already.
-    pub(crate) fn ask<O: Operation>(&self, operation: O) -> Result<O::Answer> {
-        if O::ACCESS == Access::Write {
-            self.must_hold_store()
-        } else {
-            self.must_exist()
-        }?;
-        self.open(O::ACCESS)?.ask(operation)
-    }
-
-    /// A mistyped folder must not read as a store with nothing in it.
-    pub(crate) fn must_exist(&self) -> Result {
-        match self.data.as_ref().filter(|_| !self.exists()) {
-            Some(folder) => Err(not_a_folder(folder)),
-            None => Ok(()),
+            if !has_reported_wait && started_at.elapsed() > SILENT_WAIT {
+                print_note(&format!("waiting, because {lock_error}"));
+                has_reported_wait = true;
+            }
+            std::thread::sleep(LOCK_RETRY_INTERVAL);
         }
     }
+}
 
-    /// Nor must an empty one, such as an unmounted disk's, pass for a sound store or be made into one.
-    pub(crate) fn must_hold_store(&self) -> Result {
-        self.must_exist()?;
-        if self.url.is_some() || self.options()?.fleet.is_some() {
-            return Ok(());
-        }
-        match self.folder()? {
-            folder if folder.is_file() || untaken_store::was_written(&folder) => Ok(()),
-            folder => Err(Error::usage(format!(
-                "{} holds no store; {MAKE_ONE}",
-                folder.display()
-            ))),
-        }
-    }
-
-    /// A folder with an `untaken.toml` in it was meant for a store.
-    pub(crate) fn must_hold_store_or_its_file(&self) -> Result {
-        if self.folder()?.join("untaken.toml").exists() {
-            Ok(())
-        } else {
-            self.must_hold_store()
-        }
-    }
-
-    /// The flags that name this store, to repeat in a suggested command.
-    pub(crate) fn flags(&self) -> String {
-        let paths = [
-            ("--data", &self.data),
-            ("--config", &self.config),
-            ("--key-file", &self.key_file),
-        ];
-        let paths = paths
-            .into_iter()
-            .filter_map(|(flag, path)| Some((flag, path.as_ref()?.display().to_string())));
-        paths
-            .chain(self.url.clone().map(|url| ("--url", url)))
-            .chain(
-                self.tenant
-                    .as_ref()
-                    .map(|tenant| ("--tenant", tenant.to_string())),
-            )
-            .map(|(flag, value)| format!(" {flag} {}", quoted(&value)))
-            .collect()
-    }
+fn not_a_folder(path: &Path) -> CliError {
+    CliError::usage(format!(
+        "{} is not a folder; {HOW_TO_MAKE_A_STORE}",
+        path.display()
+    ))
 }

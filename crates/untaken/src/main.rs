@@ -1,17 +1,19 @@
-//! The command line: wiring and printing.
+//! The `untaken` command. Each subcommand reads its flags, calls a library crate, and prints.
+//!
+//! A doc comment on an item that clap derives from is help text, and the user sees it.
 
 mod backend;
-mod case;
 mod commands;
 mod config;
 mod error;
 mod experiment;
-mod input;
+mod flags;
 mod location;
 mod output;
 mod remote;
 mod rows;
 mod selection;
+mod signals;
 mod story;
 mod subject;
 mod terminal;
@@ -19,6 +21,12 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::error::{CliError, Result};
+
+/// How long the allocator keeps freed memory. Its default keeps what ingest has freed for long
+/// enough to add a third to the peak.
+const PURGE_DELAY_MS: std::ffi::c_long = 100;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -44,7 +52,7 @@ enum Command {
     DemoAgent,
     /// What `replay`, `blame` and `gate` start the user's command through
     #[command(hide = true, subcommand)]
-    Sandbox(untaken_sandbox::Stage),
+    Sandbox(untaken_sandbox::LauncherCommand),
     /// Receive OpenTelemetry traces and logs, over HTTP and gRPC
     Serve(commands::serve::Serve),
     /// Open the running server's pages, signed in, or print the link that does
@@ -103,14 +111,22 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    // In milliseconds. By default, what ingest has freed is held for long enough to add a third to the peak.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 100);
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
+    set_up_logging();
+    match run(Cli::parse().command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => error.report(),
+    }
+}
+
+fn set_up_logging() {
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_max_level(tracing::Level::WARN)
         .with_target(false)
         .init();
-    // A panic's message can quote the text that was being read, and raw content must not reach a log.
+    // A panic's message can quote the text that was being read, and raw content must not reach a
+    // log. So only the place in the source is logged.
     std::panic::set_hook(Box::new(|panic| {
         let place = panic
             .location()
@@ -118,10 +134,13 @@ fn main() -> ExitCode {
             .unwrap_or_default();
         tracing::error!("internal error at {place}; please report it");
     }));
-    let outcome = match Cli::parse().command {
+}
+
+fn run(command: Command) -> Result {
+    match command {
         Command::Demo(command) => command.run(),
-        Command::DemoAgent => commands::demo::agent(),
-        Command::Sandbox(stage) => stage.run().map_err(error::Error::undetermined),
+        Command::DemoAgent => commands::demo::run_as_agent(),
+        Command::Sandbox(launcher) => launcher.run().map_err(CliError::undetermined),
         Command::Serve(command) => command.run(),
         Command::Open(command) => command.run(),
         Command::Import(command) => command.run(),
@@ -149,6 +168,5 @@ fn main() -> ExitCode {
         #[cfg(feature = "ballista")]
         Command::Ballista(command) => command.run(),
         Command::Completions(command) => command.run(),
-    };
-    outcome.map_or_else(error::Error::report, |()| ExitCode::SUCCESS)
+    }
 }

@@ -1,21 +1,28 @@
-//! The files that commands are told to write. None takes the place of someone's own file unasked.
+//! Writes the files that commands are asked for, without overwriting the user's own files.
 
-use std::io::Read;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::Path;
 
-use crate::error::Result;
-use crate::input::in_file;
+use untaken_pages::Page;
+
+use crate::error::{CliError, Result};
+use crate::terminal::print_note;
+
+/// How much of an existing file is read to recognise it as an earlier output.
+const RECOGNITION_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub(crate) enum OutputKind {
     Page,
     Fixture,
     Junit,
     Markdown,
 }
 
-impl Kind {
-    fn is_start_of_own(self, start: &str) -> bool {
+impl OutputKind {
+    /// True if an output of this kind begins as `start` does.
+    fn recognises(self, start: &str) -> bool {
         match self {
             Self::Page => {
                 start.starts_with("<!DOCTYPE html>") && start.contains(" · Untaken</title>")
@@ -30,45 +37,56 @@ impl Kind {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Overwrite {
+pub(crate) struct OverwriteFlag {
     /// Overwrite a file that is not an earlier output of this kind
     #[arg(long)]
     force: bool,
 }
 
-impl Overwrite {
-    /// Call it before the work, so that a refusal costs none.
-    pub(crate) fn check(&self, path: Option<&Path>, kind: Kind) -> Result {
-        const LOOKED_AT: u64 = 4096;
-        let has_content = |path: &&Path| {
-            path.metadata()
-                .is_ok_and(|file| file.is_file() && file.len() > 0)
-        };
-        let Some(path) = path.filter(has_content).filter(|_| !self.force) else {
+impl OverwriteFlag {
+    /// Fails if writing to `path` would destroy anything but an earlier output of this kind. Call
+    /// it before doing the work, so that a refusal wastes none.
+    pub(crate) fn check(&self, path: Option<&Path>, kind: OutputKind) -> Result {
+        let Some(path) = path else {
             return Ok(());
         };
-        let mut start = Vec::new();
-        let read = std::fs::File::open(path)
-            .and_then(|file| std::io::copy(&mut file.take(LOOKED_AT), &mut start));
-        read.map_err(|error| in_file(path, error))?;
-        if kind.is_start_of_own(&String::from_utf8_lossy(&start)) {
-            Ok(())
-        } else {
-            Err(in_file(
-                path,
-                "it is not an earlier output of this kind, and would be lost; give another name, or --force",
-            ))
+        if self.force || !is_file_with_content(path) {
+            return Ok(());
         }
+        let start = read_start(path).map_err(|error| CliError::in_file(path, error))?;
+        if kind.recognises(&start) {
+            return Ok(());
+        }
+        Err(CliError::in_file(
+            path,
+            "it is not an earlier output of this kind, and would be lost; \
+             give another name, or --force",
+        ))
     }
 }
 
-pub(crate) fn write(path: &Path, text: &str) -> Result {
-    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-    folder
-        .and_then(|()| std::fs::write(path, text))
-        .map_err(|error| in_file(path, error))
+pub(crate) fn is_file_with_content(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
 }
 
-pub(crate) fn save(path: &Path, page: untaken_pages::Page) -> Result {
-    write(path, &page.file()).map(|()| crate::terminal::note(&format!("wrote {}", path.display())))
+fn read_start(path: &Path) -> io::Result<String> {
+    let mut start = Vec::new();
+    io::copy(&mut File::open(path)?.take(RECOGNITION_BYTES), &mut start)?;
+    Ok(String::from_utf8_lossy(&start).into_owned())
+}
+
+/// Writes a file, and creates the folders above it if they are missing.
+pub(crate) fn write_file(path: &Path, text: &str) -> Result {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder).map_err(|error| CliError::in_file(path, error))?;
+    }
+    fs::write(path, text).map_err(|error| CliError::in_file(path, error))
+}
+
+/// Writes a page as a file that needs no server, and tells the user.
+pub(crate) fn save_page(path: &Path, page: Page) -> Result {
+    write_file(path, &page.render_standalone())?;
+    print_note(&format!("wrote {}", path.display()));
+    Ok(())
 }

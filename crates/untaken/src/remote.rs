@@ -1,148 +1,138 @@
-//! The client of `/api/v1`.
+//! The client of a server's API.
 
+use std::fmt::Display;
 use std::io::BufReader;
 use std::path::Path;
 use std::time::Duration;
 
+use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use untaken_assembly::RuleSections;
 use untaken_model::Tenant;
 use untaken_server::{
-    ARROW_STREAM, Failure, FailureKind, IMPORT_BATCH, IMPORT_RULES, Imported, Statement,
-    TENANT_HEADER, authorities,
+    ARROW_STREAM, IMPORT_BATCH, IMPORT_RULES, TENANT_HEADER, client_tls, find_endpoint,
 };
-use untaken_store::Announced;
-use ureq::http::{HeaderValue, Request, Response, header};
+use untaken_service::{Failure, FailureKind, ImportReport, JsonOperation, Statement};
+use untaken_store::ServerAddress;
+use ureq::http::{HeaderMap, HeaderValue, Method, Request, Response, header};
 use ureq::middleware::MiddlewareNext;
-use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, BodyReader, SendBody};
 
-use crate::backend::Rows;
-use crate::error::{Error, Result};
+use crate::error::{CliError, Result};
+use crate::rows::Rows;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often an import is sent again while the server is busy.
+const IMPORT_RETRIES: usize = 5;
+const IMPORT_RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+type SendResult = Result<Response<Body>, ureq::Error>;
+type ResponseBody = BufReader<BodyReader<'static>>;
 
 pub(crate) struct Remote {
     agent: Agent,
-    door: String,
-    pub(crate) url: String,
+    /// Where requests go.
+    api_url: String,
+    /// The address that the user knows the server by, for messages and links.
+    url: String,
 }
 
 impl Remote {
     pub(crate) fn new(
-        Announced { url, door, secret }: Announced,
+        server: ServerAddress,
         tenant: Option<Tenant>,
         ca_file: Option<&Path>,
     ) -> Result<Self> {
-        let [url, door] = [url, door].map(|it| {
-            if it.contains("://") {
-                it
-            } else {
-                format!("http://{it}")
-            }
-            .trim_end_matches('/')
-            .to_owned()
-        });
-        if !door.starts_with("http://") && !door.starts_with("https://") {
-            return Err(Error::usage(format!(
+        let url = normalise_url(&server.url);
+        let api_url = normalise_url(&server.api_url);
+        if !api_url.starts_with("http://") && !api_url.starts_with("https://") {
+            return Err(CliError::usage(format!(
                 "{url} is not an http:// or https:// URL"
             )));
         }
-        let headers = [
-            (
-                header::AUTHORIZATION.as_str(),
-                secret.map(|it| format!("Bearer {}", it.trim())),
-            ),
-            (TENANT_HEADER, tenant.map(|it| it.to_string())),
-        ];
-        let headers = headers.into_iter().filter_map(|(name, value)| {
-            Some(HeaderValue::try_from(value?).map(|value| (name, value)))
-        });
-        let headers: Vec<_> = headers
-            .collect::<Result<_, _>>()
-            .map_err(|_| Error::usage("the token holds a character that no token has"))?;
-        let sign = move |mut request: Request<SendBody<'_>>, next: MiddlewareNext<'_>| {
-            headers
-                .iter()
-                .for_each(|(name, value)| _ = request.headers_mut().insert(*name, value.clone()));
+
+        let headers = identity_headers(server.secret.as_deref(), tenant.as_ref())?;
+        let add_headers = move |mut request: Request<SendBody<'_>>, next: MiddlewareNext<'_>| {
+            request.headers_mut().extend(headers.clone());
             next.handle(request)
         };
-        let tls =
-            TlsConfig::builder().root_certs(ca_file.map_or(Ok(RootCerts::WebPki), authorities)?);
-        let tls = tls
-            .unversioned_rustls_crypto_provider(untaken_server::Tls::provider())
-            .build();
-        // A proxy from the environment must not be handed a run's payloads.
         let config = Agent::config_builder()
+            // A proxy from the environment must not be handed a run's payloads.
             .proxy(None)
             .http_status_as_error(false)
             .max_redirects(0)
-            .tls_config(tls)
-            .middleware(sign);
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .tls_config(client_tls(ca_file)?)
+            .middleware(add_headers)
+            .build();
         Ok(Self {
-            agent: config
-                .timeout_connect(Some(Duration::from_secs(5)))
-                .build()
-                .into(),
-            door,
+            agent: config.into(),
+            api_url,
             url,
         })
     }
 
-    fn route(&self, route: &str) -> String {
-        format!("{}/api/v1/{route}", self.door)
+    pub(crate) fn url(&self) -> &str {
+        &self.url
     }
 
-    /// The fields of `query` that have values become the query string.
-    pub(crate) fn get<T: DeserializeOwned>(
-        &self,
-        route: &str,
-        query: &impl Serialize,
-    ) -> Result<T> {
-        let query = serde_json::json!(query);
-        let fields = query
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null());
-        let pairs = fields.map(|(name, value)| {
-            (
-                name,
-                value
-                    .as_str()
-                    .map_or_else(|| value.to_string(), String::from),
-            )
-        });
-        self.json(self.agent.get(self.route(route)).query_pairs(pairs).call())
-    }
-
-    pub(crate) fn post<T: DeserializeOwned>(
-        &self,
-        route: &str,
-        body: &impl Serialize,
-    ) -> Result<T> {
-        self.json(self.agent.post(self.route(route)).send_json(body))
-    }
-
-    /// Tries again for a while if the server is busy.
-    pub(crate) fn import(&self, batch: &[u8], rules: &RuleSections) -> Result<Imported> {
-        let rules = rules.fingerprints().join(" ");
-        let send = || {
-            self.json(
-                self.agent
-                    .post(self.route("import"))
-                    .content_type(IMPORT_BATCH)
-                    .header(IMPORT_RULES, &rules)
-                    .send(batch),
-            )
+    pub(crate) fn execute<O: JsonOperation>(&self, operation: &O) -> Result<O::Response> {
+        let Some(endpoint) = find_endpoint(O::NAME) else {
+            return Err(CliError::usage(format!(
+                "the API has no route for `{}`",
+                O::NAME
+            )));
         };
-        for _ in 0..5 {
+        let sent = if endpoint.method == Method::GET {
+            self.get(endpoint.path, json!(operation))
+        } else {
+            self.agent
+                .post(self.url_of(endpoint.path))
+                .send_json(operation)
+        };
+        self.read_json(sent)
+    }
+
+    /// Puts each field of `operation` where the path names it, or else in the query string.
+    fn get(&self, path_template: &str, operation: Value) -> SendResult {
+        let mut path = path_template.to_owned();
+        let mut query = Vec::new();
+        for (name, value) in operation.as_object().into_iter().flatten() {
+            let text = match value {
+                Value::Null => continue,
+                Value::String(text) => text.clone(),
+                other => other.to_string(),
+            };
+            let placeholder = format!("{{{name}}}");
+            if path.contains(&placeholder) {
+                path = path.replace(&placeholder, &text);
+            } else {
+                query.push((name, text));
+            }
+        }
+        self.agent.get(self.url_of(&path)).query_pairs(query).call()
+    }
+
+    /// Sends an encoded batch, and tries again for a while if the server is busy. The server
+    /// refuses it if it does not run under `rules`.
+    pub(crate) fn import(&self, batch: &[u8], rules: &RuleSections) -> Result<ImportReport> {
+        let fingerprints = rules.fingerprints().join(" ");
+        let send = || {
+            let request = self
+                .agent
+                .post(self.url_of("import"))
+                .content_type(IMPORT_BATCH)
+                .header(IMPORT_RULES, &fingerprints);
+            self.read_json(request.send(batch))
+        };
+        for _ in 0..IMPORT_RETRIES {
             match send() {
-                Err(Error::Failure(Failure {
-                    kind: FailureKind::Unavailable,
-                    ..
-                })) => std::thread::sleep(Duration::from_secs(1)),
-                answered => return answered,
+                Err(CliError::Failure(failure)) if failure.kind == FailureKind::Unavailable => {
+                    std::thread::sleep(IMPORT_RETRY_INTERVAL);
+                }
+                result => return result,
             }
         }
         send()
@@ -151,75 +141,111 @@ impl Remote {
     pub(crate) fn sql(&self, sql: &str) -> Result<Rows<'_>> {
         let request = self
             .agent
-            .post(self.route("sql"))
-            .header("accept", ARROW_STREAM);
-        let body = self.body(request.send_json(Statement { sql: sql.into() }))?;
-        let reader = StreamReader::try_new(body, None).map_err(|error| self.garbled(error))?;
-        let (schema, mut reader) = (reader.schema(), Some(reader));
-        let batches = std::iter::from_fn(move || match reader.as_mut()?.next() {
-            Some(batch) => Some(batch.map_err(|error| self.garbled(error))),
-            None => {
-                let mut rest = reader.take()?;
-                let failure = serde_json::Deserializer::from_reader(rest.get_mut())
-                    .into_iter::<Failure>()
-                    .next()?;
-                Some(Err(
-                    failure.map_or_else(|error| self.garbled(error), Error::from)
-                ))
-            }
-        });
+            .post(self.url_of("sql"))
+            .header(header::ACCEPT, ARROW_STREAM);
+        let body = self.success_body(request.send_json(Statement { sql: sql.into() }))?;
+        let reader = StreamReader::try_new(body, None).map_err(|error| self.unreadable(error))?;
         Ok(Rows {
-            schema,
-            batches: Box::new(batches),
+            schema: reader.schema(),
+            batches: Box::new(RemoteBatches {
+                remote: self,
+                reader: Some(reader),
+            }),
         })
     }
 
-    fn json<T: DeserializeOwned>(
-        &self,
-        response: Result<Response<Body>, ureq::Error>,
-    ) -> Result<T> {
-        serde_json::from_reader(self.body(response)?).map_err(|error| self.garbled(error))
+    fn url_of(&self, path: &str) -> String {
+        format!("{}/api/v1/{path}", self.api_url)
     }
 
-    fn body(
-        &self,
-        response: Result<Response<Body>, ureq::Error>,
-    ) -> Result<BufReader<BodyReader<'static>>> {
-        let response = response.map_err(|error| {
-            let is_own_authority = error.to_string().contains("CaUsedAsEndEntity");
-            let remedy = if is_own_authority {
-                ". Make the server's certificate with basicConstraints=critical,CA:FALSE"
-            } else {
-                ""
-            };
-            Error::undetermined(format!(
-                "no server answers at {}: {error}{remedy}",
-                self.url
-            ))
-        })?;
-        let (status, body) = (
-            response.status(),
-            BufReader::new(response.into_body().into_reader()),
-        );
+    fn read_json<T: DeserializeOwned>(&self, sent: SendResult) -> Result<T> {
+        let body = self.success_body(sent)?;
+        serde_json::from_reader(body).map_err(|error| self.unreadable(error))
+    }
+
+    /// The body of a response that reports success. Any other becomes the server's own failure.
+    fn success_body(&self, sent: SendResult) -> Result<ResponseBody> {
+        let response = sent.map_err(|error| self.unreachable(&error))?;
+        let status = response.status();
+        let body = BufReader::new(response.into_body().into_reader());
         if status.is_success() {
             return Ok(body);
         }
-        let failure = serde_json::from_reader::<_, Failure>(body);
-        Err(failure.map_or_else(
-            |_| {
-                Error::usage(format!(
-                    "{} answered {status}; is it an Untaken server?",
-                    self.url
-                ))
-            },
-            Error::from,
+        match serde_json::from_reader::<_, Failure>(body) {
+            Ok(failure) => Err(failure.into()),
+            Err(_) => Err(CliError::usage(format!(
+                "{} answered {status}; is it an Untaken server?",
+                self.url
+            ))),
+        }
+    }
+
+    fn unreachable(&self, error: &ureq::Error) -> CliError {
+        // rustls has no variant for this. It passes on webpki's error, whose name is in the text.
+        let remedy = if error.to_string().contains("CaUsedAsEndEntity") {
+            ". Make the server's certificate with basicConstraints=critical,CA:FALSE"
+        } else {
+            ""
+        };
+        CliError::undetermined(format!(
+            "no server answers at {}: {error}{remedy}",
+            self.url
         ))
     }
 
-    fn garbled(&self, error: impl std::fmt::Display) -> Error {
-        Error::undetermined(format!(
+    fn unreadable(&self, error: impl Display) -> CliError {
+        CliError::undetermined(format!(
             "the answer from {} could not be read: {error}",
             self.url
         ))
     }
+}
+
+/// The batches of an Arrow stream, and then the failure that follows it if the query failed late.
+struct RemoteBatches<'r> {
+    remote: &'r Remote,
+    /// `None` once the stream has ended.
+    reader: Option<StreamReader<ResponseBody>>,
+}
+
+impl Iterator for RemoteBatches<'_> {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some(batch) = self.reader.as_mut()?.next() {
+            return Some(batch.map_err(|error| self.remote.unreadable(error)));
+        }
+
+        let mut reader = self.reader.take()?;
+        let rest = serde_json::Deserializer::from_reader(reader.get_mut());
+        let error = match rest.into_iter::<Failure>().next()? {
+            Ok(failure) => failure.into(),
+            Err(error) => self.remote.unreadable(error),
+        };
+        Some(Err(error))
+    }
+}
+
+/// Adds `http://` if there is no scheme, and removes any slash at the end.
+fn normalise_url(url: &str) -> String {
+    let scheme = if url.contains("://") { "" } else { "http://" };
+    format!("{scheme}{url}").trim_end_matches('/').to_owned()
+}
+
+/// The headers that say who is asking, and for which tenant.
+fn identity_headers(secret: Option<&str>, tenant: Option<&Tenant>) -> Result<HeaderMap> {
+    // A tenant's name is always a valid header, so only the token can be at fault.
+    let to_value = |text: &str| {
+        HeaderValue::try_from(text)
+            .map_err(|_| CliError::usage("the token holds a character that no token has"))
+    };
+    let mut headers = HeaderMap::new();
+    if let Some(secret) = secret {
+        let bearer = format!("Bearer {}", secret.trim());
+        headers.insert(header::AUTHORIZATION, to_value(&bearer)?);
+    }
+    if let Some(tenant) = tenant {
+        headers.insert(TENANT_HEADER, to_value(tenant.as_str())?);
+    }
+    Ok(headers)
 }

@@ -1,24 +1,27 @@
-//! A query's answer in the forms that other programs read.
+//! The result of a query, and how it is written in the formats that other programs read.
 
 use std::io::{self, Write};
 
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use arrow::json::WriterBuilder;
 use arrow::json::writer::JsonFormat;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
-use untaken_reports::Room;
-use untaken_server::Failure;
+use untaken_reports::SheetLimit;
+use untaken_service::Failure;
 
-use crate::backend::Rows;
-use crate::error::{Error, Result};
+use crate::error::{CliError, Result};
 
-fn unprintable(error: ArrowError) -> Error {
-    match error {
-        ArrowError::IoError(_, error) => error.into(),
-        error => Error::usage(format!("the answer cannot be printed: {error}")),
-    }
+/// This is the size that DuckDB uses. One row group is in memory at a time.
+const ROWS_PER_ROW_GROUP: usize = 122_880;
+
+/// The result of a query, which is read one batch at a time.
+pub(crate) struct Rows<'backend> {
+    pub(crate) schema: SchemaRef,
+    pub(crate) batches: Box<dyn Iterator<Item = Result<RecordBatch>> + 'backend>,
 }
 
 impl Rows<'_> {
@@ -27,42 +30,61 @@ impl Rows<'_> {
             .with_explicit_nulls(true)
             .build::<_, F>(out);
         for batch in self.batches {
-            writer.write(&batch?).map_err(unprintable)?;
+            writer.write(&batch?).map_err(from_json_error)?;
         }
-        writer.finish().map_err(unprintable)
+        writer.finish().map_err(from_json_error)
     }
 
-    /// Text that a spreadsheet would run as a formula gets a leading `'`. Then each cell goes through `shown`.
-    pub(crate) fn write_csv(self, out: impl Write, shown: impl Fn(String) -> String) -> Result {
-        let (mut out, mut sheet) = (
-            csv::Writer::from_writer(out),
-            untaken_query::new_sheet(&self.schema, Room::ENDLESS),
-        );
-        let mut write = |row: Vec<String>| {
-            out.write_record(row.into_iter().map(&shown))
-                .map_err(|error| match error.into_kind() {
-                    csv::ErrorKind::Io(error) => error,
-                    other => io::Error::other(format!("{other:?}")),
-                })
-        };
-        write(sheet.inert_header())?;
+    /// Text that a spreadsheet would run as a formula gets a leading `'`. After that, each cell
+    /// goes through `escape_cell`.
+    pub(crate) fn write_csv(
+        self,
+        out: impl Write,
+        escape_cell: impl Fn(String) -> String,
+    ) -> Result {
+        let mut writer = csv::Writer::from_writer(out);
+        let mut sheet = untaken_query::new_sheet(&self.schema, SheetLimit::UNLIMITED);
+        let header = sheet.spreadsheet_header();
+        writer
+            .write_record(header.into_iter().map(&escape_cell))
+            .map_err(from_csv_error)?;
         for batch in self.batches {
             untaken_query::add_to_sheet(&mut sheet, &batch?).map_err(Failure::from)?;
-            sheet.drain_inert().try_for_each(&mut write)?;
+            for row in sheet.drain_spreadsheet_rows() {
+                writer
+                    .write_record(row.into_iter().map(&escape_cell))
+                    .map_err(from_csv_error)?;
+            }
         }
-        Ok(out.flush()?)
+        Ok(writer.flush()?)
     }
 
     pub(crate) fn write_parquet(self, out: impl Write + Send) -> Result {
-        // DuckDB's own size of a row group. One is in memory at a time.
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_max_row_group_row_count(Some(122_880));
-        let mut writer = ArrowWriter::try_new(out, self.schema, Some(properties.build()))
-            .map_err(io::Error::from)?;
+            .set_max_row_group_row_count(Some(ROWS_PER_ROW_GROUP))
+            .build();
+        let mut writer =
+            ArrowWriter::try_new(out, self.schema, Some(properties)).map_err(io::Error::from)?;
         for batch in self.batches {
             writer.write(&batch?).map_err(io::Error::from)?;
         }
-        Ok(writer.close().map(drop).map_err(io::Error::from)?)
+        writer.close().map_err(io::Error::from)?;
+        Ok(())
+    }
+}
+
+fn from_json_error(error: ArrowError) -> CliError {
+    match error {
+        ArrowError::IoError(_, error) => CliError::Output(error),
+        error => CliError::usage(format!("the answer cannot be printed: {error}")),
+    }
+}
+
+/// Keeps the kind of an I/O error, so that a closed pipe is still recognised.
+fn from_csv_error(error: csv::Error) -> CliError {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => CliError::Output(error),
+        other => CliError::Output(io::Error::other(format!("{other:?}"))),
     }
 }

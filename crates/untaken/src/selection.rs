@@ -2,12 +2,12 @@
 
 use clap::builder::PossibleValuesParser;
 use untaken_gate::Selector;
-use untaken_model::{RunPrefix, Time};
-use untaken_server::{ColdRuns, Survey};
+use untaken_model::{NotATime, RunPrefix, Time};
+use untaken_service::{ColdRuns, RunSelection, now};
 use untaken_stats::Unit;
 
-use crate::error::{Error, Result};
-use crate::location::Location;
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
 
 #[derive(clap::Args)]
 pub(crate) struct Selection {
@@ -16,14 +16,50 @@ pub(crate) struct Selection {
     workflow: Option<String>,
     /// Only the stored runs that fit: 'release=1.4.*,since=7d', or CEL such as 'run.cost > 0.1'
     #[arg(long = "where", value_name = "SELECTOR")]
-    only: Vec<String>,
+    selectors: Vec<String>,
+}
+
+impl Selection {
+    pub(crate) fn is_given(&self) -> bool {
+        self.workflow.is_some() || !self.selectors.is_empty()
+    }
+
+    /// Checks the selectors, and returns them with the effects that `--config` declares.
+    pub(crate) fn to_run_selection(&self, location: &StoreLocation) -> Result<RunSelection> {
+        let mut selectors = Vec::new();
+        if let Some(workflow) = &self.workflow {
+            selectors.push(format!("run.workflow == {}", serde_json::json!(workflow)));
+        }
+        selectors.extend(self.selectors.iter().cloned());
+        for selector in &selectors {
+            check_selector(selector)?;
+        }
+        Ok(RunSelection {
+            selectors,
+            actions: location.explicit_action_rules()?,
+            group_by: None,
+        })
+    }
+}
+
+/// Parses a selector before it is sent to the store, so that a mistake in it can be underlined.
+pub(crate) fn check_selector(selector: &str) -> Result {
+    match Selector::parse(selector, now()) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(CliError::in_text("the selector", selector, error)),
+    }
 }
 
 /// The flag that says which runs are independent.
 #[derive(clap::Args)]
 pub(crate) struct Grouping {
     /// The column of `runs` whose equal values count as one piece of evidence, such as user_id [default: session]
-    #[arg(long, value_name = "COLUMN", hide_possible_values = true, value_parser = PossibleValuesParser::new(Unit::columns()))]
+    #[arg(
+        long,
+        value_name = "COLUMN",
+        hide_possible_values = true,
+        value_parser = PossibleValuesParser::new(Unit::columns())
+    )]
     pub(crate) group_by: Option<String>,
 }
 
@@ -36,36 +72,6 @@ impl Grouping {
     }
 }
 
-/// The selector, once it is known to parse.
-pub(crate) fn checked(selector: String) -> Result<String> {
-    match Selector::parse(&selector, jiff::Timestamp::now().into()) {
-        Ok(_) => Ok(selector),
-        Err(invalid) => Err(Error::in_text("the selector", &selector, invalid)),
-    }
-}
-
-impl Selection {
-    pub(crate) fn is_given(&self) -> bool {
-        self.workflow.is_some() || !self.only.is_empty()
-    }
-
-    pub(crate) fn survey(&self, location: &Location) -> Result<Survey> {
-        let workflow = self
-            .workflow
-            .iter()
-            .map(|name| format!("run.workflow == {}", serde_json::json!(name)));
-        let only = workflow
-            .chain(self.only.iter().cloned())
-            .map(checked)
-            .collect::<Result<_>>()?;
-        Ok(Survey {
-            only,
-            actions: location.effects_to_try()?,
-            group_by: None,
-        })
-    }
-}
-
 /// The flags that pick runs by id or by when they began.
 #[derive(clap::Args)]
 pub(crate) struct ColdSelection {
@@ -73,10 +79,10 @@ pub(crate) struct ColdSelection {
     #[arg(value_name = "RUN", conflicts_with_all = ["since", "until"])]
     runs: Vec<RunPrefix>,
     /// The start of the period: this long ago, such as 2y; or a UTC date or time, such as 2026-03-01
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Time>,
     /// Its end, which it does not include
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<Time>,
 }
 
@@ -86,6 +92,7 @@ impl From<ColdSelection> for ColdRuns {
     }
 }
 
-pub(crate) fn moment(text: &str) -> Result<Time, &'static str> {
-    Time::parse(text, jiff::Timestamp::now().into())
+/// Parses a date or a time, or a length of time before now.
+pub(crate) fn parse_time(text: &str) -> Result<Time, NotATime> {
+    Time::parse(text, now())
 }

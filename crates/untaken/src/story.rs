@@ -1,4 +1,5 @@
-//! A run told for a terminal: the answers first, then each step in order, then what the record lacks.
+//! Writes a run as a story for a terminal: the summary first, then each step in order, then what
+//! the record lacks.
 
 mod measured;
 mod steps;
@@ -6,45 +7,167 @@ mod steps;
 use std::io::{self, Write};
 
 use anstyle::Style;
-use untaken_model::*;
-use untaken_wording::{INFERRED, Story, mark};
+use untaken_model::{ClosedSet, Evidence, GapKind, Note, Run, Status};
+use untaken_wording::{
+    INFERRED_MARK, Story, describe_note, format_duration, format_number, format_time,
+    inferred_mark, pluralize,
+};
 
-use crate::terminal::{self, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, count, inert, number};
+use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, escape_controls};
 
-pub(crate) fn tell(run: &Run, out: &mut dyn Write) -> io::Result<()> {
+/// Where a label starts, and how many columns it takes before its text.
+#[derive(Clone, Copy)]
+struct LabelLayout {
+    indent: usize,
+    width: usize,
+}
+
+const SUMMARY_LAYOUT: LabelLayout = LabelLayout {
+    indent: 0,
+    width: 13,
+};
+const SECTION_LAYOUT: LabelLayout = LabelLayout {
+    indent: 2,
+    width: 0,
+};
+
+pub(crate) fn write_story(run: &Run, out: &mut dyn Write) -> io::Result<()> {
     let story = Story::new(run);
-    let mut teller = Teller {
+    let mut writer = StoryWriter {
         run,
         story: &story,
         out,
     };
-    teller.heading()?;
-    if let Some(fate) = story.fate() {
-        return teller.line(&[(PLAIN, &fate)]);
+    writer.write_heading()?;
+    if let Some(removal) = story.describe_removal() {
+        return writer.write_line(&[(PLAIN, &removal)]);
     }
-    teller.answers()?;
-    teller.steps()?;
-    teller.measured()?;
-    teller.section(
-        "Notes",
-        run.notes.iter().map(|it| note(&story, it)).collect(),
-    )?;
-    teller.section("Gaps in the record", story.gaps())?;
-    writeln!(
-        teller.out,
-        "\n{DIM}{INFERRED} marks what is inferred from the data by a rule. The rest was recorded{}.{DIM:#}",
-        if run.experiments.is_empty() {
+    writer.write_summary()?;
+    writer.write_steps()?;
+    writer.write_measurements()?;
+    let notes = run.notes.iter().map(|note| note_line(&story, note));
+    writer.write_section("Notes", notes.collect())?;
+    writer.write_section("Gaps in the record", story.describe_gaps())?;
+    writer.write_legend()
+}
+
+struct StoryWriter<'a> {
+    run: &'a Run,
+    story: &'a Story<'a>,
+    out: &'a mut dyn Write,
+}
+
+impl StoryWriter<'_> {
+    /// All text from the run must be written through here, where control characters are escaped.
+    fn write_line(&mut self, pieces: &[(Style, &str)]) -> io::Result<()> {
+        for (style, text) in pieces {
+            write!(self.out, "{style}{}{style:#}", escape_controls(text))?;
+        }
+        writeln!(self.out)
+    }
+
+    /// Writes the label beside the first line only. With no lines, it writes nothing.
+    fn write_labelled(
+        &mut self,
+        layout: LabelLayout,
+        mut label: &str,
+        lines: impl IntoIterator<Item = String>,
+    ) -> io::Result<()> {
+        let LabelLayout { indent, width } = layout;
+        for line in lines {
+            let margin = format!("{:indent$}{label:width$}", "");
+            self.write_line(&[(DIM, &margin), (PLAIN, &line)])?;
+            label = "";
+        }
+        Ok(())
+    }
+
+    fn write_heading(&mut self) -> io::Result<()> {
+        let overview = &self.run.overview;
+        let status = format!(
+            "{}{}",
+            overview.status.as_str().replace('_', " "),
+            mark_evidence(overview.status_evidence)
+        );
+        self.write_line(&[
+            (BOLD, overview.workflow.as_deref().unwrap_or("trace")),
+            (PLAIN, &format!("  {}  ", self.run.run_id)),
+            (status_style(overview.status), &status),
+        ])?;
+        let facts = heading_facts(self.run);
+        if !facts.is_empty() {
+            self.write_line(&[(DIM, &facts.join(" · "))])?;
+        }
+        writeln!(self.out)
+    }
+
+    fn write_summary(&mut self) -> io::Result<()> {
+        let overview = &self.run.overview;
+        let story = self.story;
+        if !overview.is_agent {
+            let spans = pluralize(overview.spans, "span");
+            return self.write_answer("Did", format!("{spans}, none of them an agent's"));
+        }
+        if let Some(earlier) = overview.resumes_run_id {
+            let text = format!(
+                "run {earlier}, which was waiting (inferred from the thread){INFERRED_MARK}"
+            );
+            self.write_answer("Resumes", text)?;
+        }
+        if let Some(later) = overview.resumed_by_run_id {
+            let text = format!(
+                "run {later}, so its wait has ended (inferred from the thread){INFERRED_MARK}"
+            );
+            self.write_answer("Resumed in", text)?;
+        }
+        self.write_answer("Did", story.describe_actions())?;
+        if !overview.plan.is_empty() {
+            self.write_answer("Plan", overview.plan.join(" → "))?;
+        }
+        if let Some(rationales) = story.describe_rationales() {
+            self.write_answer("Why", rationales)?;
+        }
+        self.write_answer("Passed over", story.describe_alternatives())?;
+        if let Some(result_use) = story.describe_result_use() {
+            self.write_answer("Results", result_use)?;
+        }
+        self.write_answer("Permitted", story.describe_permissions())?;
+        self.write_answer("Committed", story.describe_commitment())?;
+        if let Some(verdict) = overview.sampling {
+            self.write_answer("Kept", format!("because {}", verdict.meaning()))?;
+        }
+        if self.run.spans.is_empty() {
+            let source = "the cold tier, which has the consequential steps and what fed them";
+            self.write_answer("Read from", source.into())?;
+        }
+        Ok(())
+    }
+
+    fn write_answer(&mut self, label: &str, answer: String) -> io::Result<()> {
+        self.write_labelled(SUMMARY_LAYOUT, label, [answer])
+    }
+
+    fn write_section(&mut self, title: &str, lines: Vec<String>) -> io::Result<()> {
+        if lines.is_empty() {
+            return Ok(());
+        }
+        writeln!(self.out)?;
+        self.write_line(&[(BOLD, title)])?;
+        self.write_labelled(SECTION_LAYOUT, "", lines)
+    }
+
+    fn write_legend(&mut self) -> io::Result<()> {
+        let or_measured = if self.run.experiments.is_empty() {
             ""
         } else {
             ", or is listed as measured"
-        }
-    )
-}
-
-struct Teller<'s> {
-    run: &'s Run,
-    story: &'s Story<'s>,
-    out: &'s mut dyn Write,
+        };
+        writeln!(
+            self.out,
+            "\n{DIM}{INFERRED_MARK} marks what is inferred from the data by a rule. \
+             The rest was recorded{or_measured}.{DIM:#}"
+        )
+    }
 }
 
 fn status_style(status: Status) -> Style {
@@ -55,153 +178,52 @@ fn status_style(status: Status) -> Style {
     }
 }
 
-impl Teller<'_> {
-    /// Every piece of text from the run goes out through here.
-    fn line(&mut self, pieces: &[(Style, &str)]) -> io::Result<()> {
-        pieces
-            .iter()
-            .try_for_each(|(style, text)| write!(self.out, "{style}{}{style:#}", inert(text)))?;
-        writeln!(self.out)
-    }
+fn mark_evidence(evidence: Evidence) -> &'static str {
+    inferred_mark(evidence == Evidence::Inferred)
+}
 
-    /// Lines under a label, which only the first of them shows.
-    fn labelled(
-        &mut self,
-        (indent, width): (usize, usize),
-        label: &str,
-        lines: impl IntoIterator<Item = String>,
-    ) -> io::Result<()> {
-        let labels = [label].into_iter().chain(std::iter::repeat(""));
-        labels.zip(lines).try_for_each(|(label, line)| {
-            self.line(&[
-                (DIM, &format!("{:indent$}{label:width$}", "")),
-                (PLAIN, &line),
-            ])
-        })
+fn heading_facts(run: &Run) -> Vec<String> {
+    let overview = &run.overview;
+    let mut facts = Vec::new();
+    if let Some(started_at) = overview.started_at {
+        facts.push(format!("{} UTC", format_time(started_at)));
     }
-
-    fn heading(&mut self) -> io::Result<()> {
-        let run = &self.run.overview;
-        let status = format!(
-            "{}{}",
-            run.status.as_str().replace('_', " "),
-            mark(run.status_evidence == Evidence::Inferred)
-        );
-        let name = run.workflow.as_deref().unwrap_or("trace");
-        self.line(&[
-            (BOLD, name),
-            (PLAIN, &format!("  {}  ", self.run.run_id)),
-            (status_style(run.status), &status),
-        ])?;
-        let tokens = |label, tokens: Option<i64>| {
-            tokens.map(|tokens| format!("{} tokens {label}", number(tokens)))
-        };
-        let is_short = self
-            .run
+    if let Some(duration_ms) = overview.duration_ms {
+        facts.push(format_duration(duration_ms));
+    }
+    if let Some(model) = &overview.model {
+        facts.push(model.to_string());
+    }
+    if let Some(tokens) = overview.input_tokens {
+        let is_undercounted = run
             .gaps
             .iter()
             .any(|gap| gap.kind == GapKind::TokensMissing);
-        let facts = [
-            run.started_at.map(|at| terminal::time(at) + " UTC"),
-            run.duration_ms.map(terminal::duration),
-            run.model.as_deref().map(String::from),
-            tokens("in", run.input_tokens).map(|tokens| {
-                if is_short {
-                    format!("at least {tokens}")
-                } else {
-                    tokens
-                }
-            }),
-            run.output_tokens
-                .map(|tokens| format!("{} out", number(tokens))),
-            run.release
-                .as_ref()
-                .map(|release| format!("release {release}")),
-            run.session
-                .as_ref()
-                .map(|session| format!("session {session}")),
-        ];
-        let facts: Vec<_> = facts.into_iter().flatten().collect();
-        if !facts.is_empty() {
-            self.line(&[(DIM, &facts.join(" · "))])?;
-        }
-        writeln!(self.out)
+        let at_least = if is_undercounted { "at least " } else { "" };
+        facts.push(format!("{at_least}{} tokens in", format_number(tokens)));
     }
-
-    fn answers(&mut self) -> io::Result<()> {
-        const LAYOUT: (usize, usize) = (0, 13);
-        let (run, story) = (self.run, self.story);
-        if !run.overview.is_agent {
-            return self.labelled(
-                LAYOUT,
-                "Did",
-                [format!(
-                    "{}, none of them an agent's",
-                    count(run.overview.spans, "span")
-                )],
-            );
-        }
-        let links = [
-            ("Resumes", run.overview.resumes_run_id, "which was waiting"),
-            (
-                "Resumed in",
-                run.overview.resumed_by_run_id,
-                "so its wait has ended",
-            ),
-        ];
-        for (label, other, meaning) in links {
-            self.labelled(
-                LAYOUT,
-                label,
-                other.map(|other| {
-                    format!("run {other}, {meaning} (inferred from the thread){INFERRED}")
-                }),
-            )?;
-        }
-        let answers = [
-            ("Did", Some(story.did())),
-            (
-                "Plan",
-                (!run.overview.plan.is_empty()).then(|| run.overview.plan.join(" → ")),
-            ),
-            ("Why", story.why()),
-            ("Passed over", Some(story.passed_over())),
-            ("Results", story.results()),
-            ("Permitted", Some(story.permitted())),
-            ("Committed", Some(story.committed())),
-            (
-                "Kept",
-                run.overview
-                    .sampling
-                    .map(|verdict| format!("because {}", verdict.meaning())),
-            ),
-            (
-                "Read from",
-                run.spans.is_empty().then(|| {
-                    "the cold tier, which has the consequential steps and what fed them".into()
-                }),
-            ),
-        ];
-        answers
-            .into_iter()
-            .try_for_each(|(label, answer)| self.labelled(LAYOUT, label, answer))
+    if let Some(tokens) = overview.output_tokens {
+        facts.push(format!("{} out", format_number(tokens)));
     }
-
-    fn section(&mut self, title: &str, lines: Vec<String>) -> io::Result<()> {
-        if !lines.is_empty() {
-            self.line(&[])?;
-            self.line(&[(BOLD, title)])?;
-        }
-        self.labelled((2, 0), "", lines)
+    if let Some(release) = &overview.release {
+        facts.push(format!("release {release}"));
     }
+    if let Some(session) = &overview.session {
+        facts.push(format!("session {session}"));
+    }
+    facts
 }
 
-fn note(story: &Story<'_>, note: &Note) -> String {
-    let parts = [
-        note.span_id
-            .map(|span| format!(", on {}", story.name(span))),
-        note.text.as_ref().map(|text| format!(": {text}")),
-        (!note.is_current).then(|| " (replaced)".into()),
-    ];
-    untaken_wording::note(note) + &String::from_iter(parts.into_iter().flatten())
+fn note_line(story: &Story<'_>, note: &Note) -> String {
+    let mut line = describe_note(note);
+    if let Some(span) = note.span_id {
+        line += &format!(", on {}", story.name_of_span(span));
+    }
+    if let Some(text) = &note.text {
+        line += &format!(": {text}");
+    }
+    if !note.is_current {
+        line += " (replaced)";
+    }
+    line
 }

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use untaken_assembly::fixture::{Fixture, Prose, Turn};
-use untaken_model::{Run, RunPrefix};
-use untaken_server::FixtureOptions;
-use untaken_store::Access;
+use untaken_assembly::fixture::Fixture;
+use untaken_cases::read_fixture;
+use untaken_model::RunPrefix;
+use untaken_service::{FixtureOptions, GetFixture};
+use untaken_store::OpenMode;
 
 use crate::error::Result;
-use crate::input::{self, in_file};
-use crate::location::Location;
+use crate::location::StoreLocation;
 
 pub(crate) enum Subject {
     File(PathBuf),
@@ -17,42 +17,38 @@ pub(crate) enum Subject {
 }
 
 impl Subject {
-    pub(crate) fn of(typed: &Path) -> Self {
-        let run = typed
-            .to_str()
-            .filter(|_| !typed.exists())
-            .and_then(|text| text.parse().ok());
-        run.map_or_else(|| Self::File(typed.into()), Self::Stored)
+    /// An argument names a stored run if it reads as the start of an id, and no file has that name.
+    pub(crate) fn from_argument(argument: &Path) -> Self {
+        if !argument.exists()
+            && let Some(text) = argument.to_str()
+            && let Ok(prefix) = text.parse()
+        {
+            return Self::Stored(prefix);
+        }
+        Self::File(argument.into())
     }
 
-    /// `options` are for a stored run.
-    pub(crate) fn fixture(&self, location: &Location, options: FixtureOptions) -> Result<Fixture> {
+    /// `options` apply only to a stored run.
+    pub(crate) fn load_fixture(
+        &self,
+        location: &StoreLocation,
+        options: FixtureOptions,
+    ) -> Result<Fixture> {
         match self {
-            Self::File(path) => read(path),
-            Self::Stored(run) => location.open(Access::Read)?.fixture(run.clone(), options),
+            Self::File(path) => Ok(read_fixture(path)?),
+            Self::Stored(prefix) => location.open(OpenMode::Read)?.execute(GetFixture {
+                id: prefix.clone(),
+                options,
+            }),
         }
     }
-}
 
-pub(crate) fn read(path: &Path) -> Result<Fixture> {
-    Fixture::parse(&input::text(path)?).map_err(|error| in_file(path, error))
-}
-
-pub(crate) fn write(path: &Path, fixture: &Fixture) -> Result {
-    crate::output::write(path, &format!("{:#}\n", serde_json::json!(fixture)))
-}
-
-/// The run of each turn, as `view` gives it.
-pub(crate) fn runs(
-    fixture: &Fixture,
-    source: &Path,
-    prose: &Prose,
-    view: fn(&Turn, &Prose) -> Option<Run>,
-) -> Result<Vec<Run>> {
-    let runs = fixture
-        .turns
-        .iter()
-        .map(|turn| view(turn, prose))
-        .collect::<Option<Vec<_>>>();
-    runs.ok_or_else(|| in_file(source, "a turn has no `rows`, so it can only be replayed"))
+    /// A stored run is replayed with its values as they were sent, since they are written nowhere.
+    pub(crate) fn load_fixture_to_replay(&self, location: &StoreLocation) -> Result<Fixture> {
+        let options = FixtureOptions {
+            session: false,
+            keep_sensitive: true,
+        };
+        self.load_fixture(location, options)
+    }
 }

@@ -1,11 +1,12 @@
-//! How values are written for a person at a terminal.
+//! Writes to, and asks, a person at a terminal.
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish};
-pub(crate) use untaken_wording::{bytes, count, duration, number, shortened, time};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -14,112 +15,138 @@ pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(crate) const NOTABLE: Style = AnsiColor::Yellow.on_default().bold();
 
-/// Once a reader such as `head` has gone, the rest is dropped, so that the command still comes to its exit code.
-struct UntilClosed<W>(W);
+/// Discards output once a reader such as `head` has gone, so that the command still reaches its
+/// exit code.
+struct IgnoreBrokenPipe<W>(W);
 
-fn unless_closed<T>(written: io::Result<T>, closed: T) -> io::Result<T> {
-    written.or_else(|error| {
-        if error.kind() == io::ErrorKind::BrokenPipe {
-            Ok(closed)
-        } else {
-            Err(error)
-        }
-    })
-}
-
-impl<W: Write> Write for UntilClosed<W> {
+impl<W: Write> Write for IgnoreBrokenPipe<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        unless_closed(self.0.write(bytes), bytes.len())
+        match self.0.write(bytes) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(bytes.len()),
+            result => result,
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        unless_closed(self.0.flush(), ())
+        match self.0.flush() {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            result => result,
+        }
     }
 }
 
-/// Standard output, with colour only where it is wanted.
+/// Buffered standard output, which drops colour where it is not wanted.
 pub(crate) fn stdout() -> impl Write {
-    BufWriter::new(UntilClosed(anstream::stdout().lock()))
+    BufWriter::new(IgnoreBrokenPipe(anstream::stdout().lock()))
 }
 
-pub(crate) fn note(message: &str) {
-    anstream::eprintln!("{NOTABLE}note:{NOTABLE:#} {}", inert(message));
+pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    let mut out = BufWriter::new(IgnoreBrokenPipe(io::stdout().lock()));
+    serde_json::to_writer_pretty(&mut out, value)?;
+    writeln!(out)?;
+    out.flush()
 }
 
-/// `None` where there is no terminal to ask at.
-pub(crate) fn confirm(question: &str) -> io::Result<Option<bool>> {
+/// Prints a remark on standard error.
+pub(crate) fn print_note(message: &str) {
+    anstream::eprintln!("{NOTABLE}note:{NOTABLE:#} {}", escape_controls(message));
+}
+
+pub(crate) enum Confirmation {
+    Yes,
+    No,
+    /// Standard input is not a terminal, so nobody was asked.
+    NoTerminal,
+}
+
+pub(crate) fn confirm(question: &str) -> io::Result<Confirmation> {
     if !io::stdin().is_terminal() {
-        return Ok(None);
+        return Ok(Confirmation::NoTerminal);
     }
     anstream::eprint!("{NOTABLE}{question}{NOTABLE:#} [y/N] ");
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    Ok(Some(matches!(
-        answer.trim().to_lowercase().as_str(),
-        "y" | "yes"
-    )))
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(Confirmation::Yes),
+        _ => Ok(Confirmation::No),
+    }
 }
 
-/// A bar on standard error, which appears when stored runs are first revised.
+/// A progress bar on standard error, which appears only once stored runs are being revised.
 pub(crate) fn revision_progress() -> untaken_store::Progress {
-    let bar = std::sync::OnceLock::new();
-    std::sync::Arc::new(move |done, all| {
-        let bar = bar.get_or_init(|| ProgressBar::new(all).with_finish(ProgressFinish::AndClear));
-        bar.set_length(all);
+    let bar = OnceLock::new();
+    Arc::new(move |done, total| {
+        let bar = bar.get_or_init(|| ProgressBar::new(total).with_finish(ProgressFinish::AndClear));
+        bar.set_length(total);
         bar.set_position(done);
-        if done == all {
+        if done == total {
             bar.finish_and_clear();
             bar.reset();
         }
     })
 }
 
-pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    let mut out = BufWriter::new(UntilClosed(io::stdout().lock()));
-    serde_json::to_writer_pretty(&mut out, value)?;
-    writeln!(out).and_then(|()| out.flush())
-}
-
-/// Text from a trace, with whatever could move the cursor or reorder a line written as an escape.
-pub(crate) fn inert(text: &str) -> Cow<'_, str> {
-    let is_active = |it: char| {
-        it.is_control()
-            || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
-    if !text.contains(is_active) {
-        return text.into();
+/// Makes text from a trace safe to print, by escaping whatever could move the cursor or reorder a
+/// line.
+pub(crate) fn escape_controls(text: &str) -> Cow<'_, str> {
+    if !text.contains(needs_escape) {
+        return Cow::Borrowed(text);
     }
-    text.chars()
-        .map(|it| {
-            if is_active(it) {
-                it.escape_default().collect()
-            } else {
-                String::from(it)
-            }
-        })
-        .collect()
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if needs_escape(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    Cow::Owned(escaped)
 }
 
-/// As one word of a shell command.
-pub(crate) fn quoted(text: &str) -> String {
+fn needs_escape(character: char) -> bool {
+    let is_separator_or_bidi_control =
+        matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_noncharacter = matches!(character, '\u{fffe}' | '\u{ffff}');
+    character.is_control() || is_separator_or_bidi_control || is_noncharacter
+}
+
+/// Formats a path with its control characters escaped.
+pub(crate) fn format_path(path: &Path) -> String {
+    escape_controls(&path.display().to_string()).into_owned()
+}
+
+pub(crate) fn join(items: impl IntoIterator<Item: ToString>, separator: &str) -> String {
+    let texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    texts.join(separator)
+}
+
+/// A cell of a table, in which a missing value is a dash.
+pub(crate) fn cell_or_dash(value: Option<impl Into<String>>) -> String {
+    value.map_or_else(|| "-".into(), Into::into)
+}
+
+/// Quotes text as one word of a shell command.
+pub(crate) fn shell_quote(text: &str) -> String {
     shlex::try_quote(text).map(String::from).unwrap_or_default()
 }
 
-pub(crate) fn table<R: IntoIterator<Item = String>>(
+/// Lays out aligned columns with no borders. Control characters in every cell are escaped.
+pub(crate) fn format_table<Row: IntoIterator<Item = String>>(
     header: &[&str],
-    rows: impl Iterator<Item = R>,
+    rows: impl IntoIterator<Item = Row>,
 ) -> String {
     let mut table = comfy_table::Table::new();
-    table
-        .load_style(comfy_table::presets::NOTHING)
-        .set_header(header.iter().map(|name| inert(name)));
-    table.add_rows(rows.map(|row| {
-        row.into_iter()
-            .map(|cell| inert(&cell).into_owned())
-            .collect::<Vec<_>>()
-    }));
-    table
-        .column_iter_mut()
-        .for_each(|column| _ = column.set_padding((0, 2)));
+    table.load_style(comfy_table::presets::NOTHING);
+    table.set_header(header.iter().map(|name| escape_controls(name)));
+    for row in rows {
+        let cells: Vec<String> = row
+            .into_iter()
+            .map(|cell| escape_controls(&cell).into_owned())
+            .collect();
+        table.add_row(cells);
+    }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     table.trim_fmt()
 }

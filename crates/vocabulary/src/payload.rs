@@ -22,7 +22,7 @@ pub const EVALUATION_SCORE: &str = "gen_ai.evaluation.score.value";
 /// An evaluation's verdict, in one word.
 pub const EVALUATION_LABEL: &str = "gen_ai.evaluation.score.label";
 /// The reason for an evaluation's score or verdict.
-pub const EVALUATION_TEXT: &str = "gen_ai.evaluation.explanation";
+pub const EVALUATION_EXPLANATION: &str = "gen_ai.evaluation.explanation";
 /// Who left an evaluation, if it was left through a web page or the API.
 pub const NOTED_BY: &str = "untaken.noted_by";
 

@@ -161,7 +161,7 @@ impl Policy {
     /// Returns the names of the rules that apply to `name`. With a decision, `name` is one of its
     /// candidates and the rules are constraints. Without one, `name` is a tool and they are checks.
     #[doc(hidden)]
-    pub fn rules_about(&self, decision: Option<&str>, name: &str) -> impl Iterator<Item = &str> {
+    pub fn rule_names_for(&self, decision: Option<&str>, name: &str) -> impl Iterator<Item = &str> {
         let constraint_names = self
             .constraints
             .iter()

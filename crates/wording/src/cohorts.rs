@@ -1,119 +1,179 @@
-//! How two cohorts differ.
+//! Describes how two cohorts of runs differ.
 
 use untaken_model::RunId;
-use untaken_reports::cohort::{Family, Measure, Report, Side};
+use untaken_reports::cohort::{CohortMeasure, CohortReport, MeasureFamily};
 
-use crate::{count, number, shortened};
+use crate::format::{format_number, pluralize, shorten};
 
-/// The figures of one line have the same number of places.
-fn figure(value: f64, it: &Measure) -> String {
-    match (
-        it.family,
-        it.a.mean.into_iter().chain(it.b.mean).fold(0.0, f64::max),
-    ) {
-        (Family::Outcome | Family::Route, _) => format!("{:.0}%", value * 100.0),
-        (_, 100.0..) => format!("{value:.0}"),
-        (Family::Total, ..0.1) if it.name == "cost" => format!("{value:.4}"),
-        (_, ..0.1) => format!("{value:.3}"),
-        _ => format!("{value:.2}"),
-    }
-}
+/// Avoids a division by zero when an interval has no width.
+const MIN_INTERVAL_WIDTH: f64 = 1e-9;
 
-/// A's mean, B's, and their difference with its interval.
-pub fn figures(it: &Measure) -> [String; 3] {
-    let mean = |side: &Side| side.mean.map_or("-".into(), |mean| figure(mean, it));
-    let difference = it.difference.map_or("-".into(), |by| {
-        let [value, low, high] = [by.value, by.low, by.high].map(|value| figure(value, it));
-        format!(
-            "{}{value} ({low} to {high})",
-            if by.value < 0.0 { "" } else { "+" }
-        )
-    });
-    [mean(&it.a), mean(&it.b), difference]
-}
-
-/// A run from the side that has more.
-pub fn example(it: &Measure) -> Option<(&'static str, RunId)> {
-    let (side, more) = if it.b.mean > it.a.mean {
-        ("B", &it.b)
+pub fn headline(report: &CohortReport) -> String {
+    let different = report
+        .measures
+        .iter()
+        .filter(|measure| measure.different)
+        .count();
+    if different > 0 {
+        format!("The cohorts differ in {}.", pluralize(different, "measure"))
+    } else if report.tested == 0 {
+        "No measure varies in enough runs to be tested.".into()
     } else {
-        ("A", &it.a)
-    };
-    more.example.map(|run| (side, run))
-}
-
-pub fn name(it: &Measure) -> String {
-    let what = match it.family {
-        Family::Outcome => "ends as",
-        Family::Route => "route",
-        Family::Calls => "calls of",
-        Family::Writes => "writes by",
-        Family::Rejections => "rejections,",
-        Family::Total => "total",
-    };
-    format!("{what} {}", shortened(&it.name))
-}
-
-pub fn headline(report: &Report) -> String {
-    match report.measures.iter().filter(|it| it.different).count() {
-        0 if report.tested == 0 => "No measure varies in enough runs to be tested.".into(),
-        0 => "Every difference is within noise.".into(),
-        found => format!("The cohorts differ in {}.", count(found, "measure")),
+        "Every difference is within noise.".into()
     }
 }
 
-/// How many runs a side has, what they stand for, and how many of them are independent.
-pub fn size(report: &Report, side: usize) -> String {
-    let mut text = count(report.runs[side], "run");
-    if report.units[side] < report.runs[side] {
-        text += &format!(
-            " in {} by {}",
-            count(report.units[side], "group"),
-            report.group_by
-        );
+/// Says how many runs a cohort has, how many independent groups they form, and how many runs they
+/// stand for. `cohort` is 0 for A and 1 for B.
+pub fn describe_size(report: &CohortReport, cohort: usize) -> String {
+    let runs = report.runs[cohort];
+    let units = report.units[cohort];
+    let represented = report.represented[cohort];
+
+    let mut text = pluralize(runs, "run");
+    if units < runs {
+        text += &format!(" in {} by {}", pluralize(units, "group"), report.group_by);
     }
-    if report.represented[side] > report.runs[side] {
-        text += &format!(
-            ", sampled from about {} and weighted",
-            number(report.represented[side])
-        );
+    if represented > runs {
+        let represented = format_number(represented);
+        text += &format!(", sampled from about {represented} and weighted");
     }
     text
 }
 
-pub fn left_out(report: &Report) -> impl Iterator<Item = String> {
-    let left_out = [
-        (report.in_both, "in both cohorts"),
-        (report.open, "still open"),
-    ]
-    .into_iter()
-    .filter(|it| it.0 > 0);
-    left_out.map(|(runs, why)| format!("Left out: {} {why}.", count(runs, "run")))
+/// Returns a sentence for each reason why runs were left out of the comparison.
+pub fn describe_exclusions(report: &CohortReport) -> Vec<String> {
+    let mut lines = Vec::new();
+    if report.in_both > 0 {
+        let runs = pluralize(report.in_both, "run");
+        lines.push(format!("Left out: {runs} in both cohorts."));
+    }
+    if report.open > 0 {
+        let runs = pluralize(report.open, "run");
+        lines.push(format!("Left out: {runs} still open."));
+    }
+    lines
 }
 
-/// Those beyond noise, and the rest with the likeliest to matter first.
-pub fn measures(report: &Report) -> (Vec<&Measure>, Vec<&Measure>) {
-    let (different, mut quiet): (Vec<_>, Vec<_>) =
-        report.measures.iter().partition(|it| it.different);
-    let in_margins = |it: &Measure| {
-        it.difference
-            .map_or(0.0, |by| by.value.abs() / (by.high - by.low).max(1e-9))
-    };
-    let is_headline = |it: &Measure| matches!(it.family, Family::Outcome | Family::Total);
-    quiet.sort_by(|a, b| {
-        is_headline(b)
-            .cmp(&is_headline(a))
-            .then(in_margins(b).total_cmp(&in_margins(a)))
-    });
-    (different, quiet)
-}
-
-pub fn method(report: &Report) -> String {
+pub fn describe_method(report: &CohortReport) -> String {
+    let unit = &report.group_by;
+    let tested = pluralize(report.tested, "measure");
+    let error_percent = report.error_rate * 100.0;
     format!(
-        "Each interval is 95% by itself. Noise is judged by the ranks of the runs, dealt out by {}, and not by those intervals.\n\
-         Cohorts that behave alike get any of the {} tested called beyond noise at most {:.0}% of the time.",
-        report.group_by,
-        count(report.tested, "measure"),
-        report.error_rate * 100.0
+        "Each interval is 95% by itself. Noise is judged by the ranks of the runs, \
+         dealt out by {unit}, and not by those intervals.\n\
+         Cohorts that behave alike get any of the {tested} tested called beyond noise \
+         at most {error_percent:.0}% of the time."
     )
+}
+
+/// The measures of a report, split by whether their difference is beyond noise.
+pub struct GroupedMeasures<'r> {
+    pub beyond_noise: Vec<&'r CohortMeasure>,
+    /// These are ordered by how likely they are to matter: outcomes and totals come first, and then
+    /// the differences that are largest compared with their intervals.
+    pub within_noise: Vec<&'r CohortMeasure>,
+}
+
+pub fn group_measures(report: &CohortReport) -> GroupedMeasures<'_> {
+    let (beyond_noise, mut within_noise): (Vec<_>, Vec<_>) = report
+        .measures
+        .iter()
+        .partition(|measure| measure.different);
+    within_noise.sort_by(|left, right| {
+        let by_family = is_outcome_or_total(right).cmp(&is_outcome_or_total(left));
+        let by_difference = relative_difference(right).total_cmp(&relative_difference(left));
+        by_family.then(by_difference)
+    });
+    GroupedMeasures {
+        beyond_noise,
+        within_noise,
+    }
+}
+
+fn is_outcome_or_total(measure: &CohortMeasure) -> bool {
+    matches!(
+        measure.family,
+        MeasureFamily::Outcome | MeasureFamily::Total
+    )
+}
+
+/// Returns the size of the difference as a multiple of the width of its interval.
+fn relative_difference(measure: &CohortMeasure) -> f64 {
+    let Some(difference) = measure.difference else {
+        return 0.0;
+    };
+    let interval_width = (difference.high - difference.low).max(MIN_INTERVAL_WIDTH);
+    difference.value.abs() / interval_width
+}
+
+/// For example, "calls of get_order".
+pub fn measure_name(measure: &CohortMeasure) -> String {
+    let prefix = match measure.family {
+        MeasureFamily::Outcome => "ends as",
+        MeasureFamily::Route => "route",
+        MeasureFamily::Calls => "calls of",
+        MeasureFamily::Writes => "writes by",
+        MeasureFamily::Rejections => "rejections,",
+        MeasureFamily::Total => "total",
+    };
+    format!("{prefix} {}", shorten(&measure.name))
+}
+
+/// Formats the three cells of a table row: A's mean, B's mean, and their difference.
+pub fn format_measure(measure: &CohortMeasure) -> [String; 3] {
+    [
+        format_mean(measure.a.mean, measure),
+        format_mean(measure.b.mean, measure),
+        format_mean_difference(measure),
+    ]
+}
+
+fn format_mean(mean: Option<f64>, measure: &CohortMeasure) -> String {
+    match mean {
+        Some(mean) => format_value(mean, measure),
+        None => "-".into(),
+    }
+}
+
+fn format_mean_difference(measure: &CohortMeasure) -> String {
+    let Some(difference) = measure.difference else {
+        return "-".into();
+    };
+    let plus = if difference.value < 0.0 { "" } else { "+" };
+    let value = format_value(difference.value, measure);
+    let low = format_value(difference.low, measure);
+    let high = format_value(difference.high, measure);
+    format!("{plus}{value} ({low} to {high})")
+}
+
+/// All numbers of one measure get the same number of decimals, which depends on the larger mean.
+fn format_value(value: f64, measure: &CohortMeasure) -> String {
+    if matches!(
+        measure.family,
+        MeasureFamily::Outcome | MeasureFamily::Route
+    ) {
+        return format!("{:.0}%", value * 100.0);
+    }
+    let larger_mean = f64::max(measure.a.mean.unwrap_or(0.0), measure.b.mean.unwrap_or(0.0));
+    let is_cost = measure.family == MeasureFamily::Total && measure.name == "cost";
+    let decimals = if larger_mean >= 100.0 {
+        0
+    } else if larger_mean >= 0.1 {
+        2
+    } else if is_cost {
+        4
+    } else {
+        3
+    };
+    format!("{value:.decimals$}")
+}
+
+/// Returns the letter of the cohort with the higher mean, and an example run from that cohort.
+pub fn example_run(measure: &CohortMeasure) -> Option<(&'static str, RunId)> {
+    if measure.b.mean > measure.a.mean {
+        Some(("B", measure.b.example?))
+    } else {
+        Some(("A", measure.a.example?))
+    }
 }

@@ -1,42 +1,45 @@
-//! How two runs differ.
+//! Describes how two runs differ.
 
-use untaken_reports::diff::{Change, Diff, Divergence, Kind, Writes};
+use untaken_reports::diff::{ChangeKind, Divergence, RunDiff, StepChange, WriteDiff};
 
-use crate::{count, shortened};
+use crate::format::{pluralize, shorten};
 
-pub fn change(change: &Change) -> String {
+pub fn headline(diff: &RunDiff) -> String {
+    // The last pair is the outcome of the runs, which is not counted as a step.
+    let steps = pluralize(diff.steps.len() - 1, "step");
+    if let Some(first) = &diff.first_divergence {
+        format!("They first diverge {}", describe_divergence(first))
+    } else if diff.same.is_some() {
+        format!("They behave alike in {steps}.")
+    } else {
+        format!("No difference is seen in {steps}.")
+    }
+}
+
+/// For example, "at issue_refund, other arguments: amount: 40 → amount: 900".
+pub fn describe_divergence(divergence: &Divergence) -> String {
+    let description = describe_change(&divergence.change);
+    format!("at {}, {description}", divergence.name)
+}
+
+pub fn describe_change(change: &StepChange) -> String {
+    let meaning = change.kind.meaning();
     match change.kind {
-        Kind::Added | Kind::Removed => change.kind.meaning().into(),
-        kind => format!(
-            "{}: {} → {}",
-            kind.meaning(),
-            shortened(&change.a),
-            shortened(&change.b)
-        ),
+        ChangeKind::Added | ChangeKind::Removed => meaning.into(),
+        _ => format!("{meaning}: {} → {}", shorten(&change.a), shorten(&change.b)),
     }
 }
 
-pub fn divergence(divergence: &Divergence) -> String {
-    format!("at {}, {}", divergence.name, change(&divergence.change))
-}
-
-pub fn headline(diff: &Diff) -> String {
-    let steps = count(diff.steps.len() - 1, "step");
-    match (&diff.first_divergence, diff.same) {
-        (Some(first), _) => format!("They first diverge {}", divergence(first)),
-        (None, Some(_)) => format!("They behave alike in {steps}."),
-        (None, None) => format!("No difference is seen in {steps}."),
-    }
-}
-
-pub fn writes(writes: &Writes) -> String {
-    let (only_a, only_b, both) = (writes.only_a.len(), writes.only_b.len(), writes.both.len());
+pub fn writes_headline(writes: &WriteDiff) -> String {
+    let only_a = writes.only_a.len();
+    let only_b = writes.only_b.len();
+    let both = writes.both.len();
     match writes.same {
         Some(false) => {
             format!("Their writes differ: {only_a} only in A, {only_b} only in B, {both} in both.")
         }
         Some(true) if both == 0 => "Neither wrote anything.".into(),
-        Some(true) => format!("They made the same {}.", count(both, "write")),
-        None => format!("No difference is seen in {}.", count(both, "write")),
+        Some(true) => format!("They made the same {}.", pluralize(both, "write")),
+        None => format!("No difference is seen in {}.", pluralize(both, "write")),
     }
 }

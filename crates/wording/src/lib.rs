@@ -1,16 +1,29 @@
-//! Facts in words, so that the terminal, the pages and MCP say the same. Nothing here escapes its text: whoever shows
-//! it does.
+//! Puts facts about runs into words, so that the terminal, the web pages and MCP all say the same.
+//!
+//! Nothing here escapes its text. The code that displays the text has to do that.
 
-mod answers;
+mod candidates;
 pub mod cohorts;
 pub mod diff;
 mod facts;
-mod figures;
-
+mod format;
+mod permissions;
 pub mod retention;
 mod story;
+mod summaries;
 pub mod whatif;
 
-pub use self::facts::*;
-pub use self::figures::*;
-pub use self::story::{Step, Story};
+pub use self::candidates::{describe_rejection, describe_rejection_briefly};
+pub use self::facts::{
+    INFERRED_MARK, describe_finding, describe_note, describe_rationale, inferred_mark,
+};
+pub use self::format::{
+    format_bytes, format_difference, format_duration, format_number, format_share, format_time,
+    in_words, join_first_few, pluralize, shorten,
+};
+pub use self::permissions::{
+    describe_approval, describe_checks, describe_permission, describe_policy_outcome,
+    describe_policy_verdict, identity_name, is_paused,
+};
+pub use self::story::{RejectedCandidates, Story, StoryStep};
+pub use self::summaries::{format_brief_summary, format_json_value, format_summary};

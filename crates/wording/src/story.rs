@@ -1,108 +1,183 @@
-//! A run as a list of steps, and what is said of each.
+//! Presents a run as a list of steps, and finds the rows that belong to each step.
+//!
+//! The child modules add the methods that put a run into words.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod answers;
+mod data_flow;
+mod gaps;
 
-use untaken_model::*;
+use std::collections::{HashMap, HashSet};
 
-use crate::facts::{self, INFERRED, mark, some_of};
-use crate::{count, number};
+use untaken_model::{
+    Action, Approval, Candidate, Commitment, CommitmentKind, Decision, DecisionKind, Effect,
+    ErrorClass, Evidence, Influence, Observation, PolicyMode, RejectionReason, Run, SpanId, Status,
+};
 
-/// An action, or something that happened between actions and left none.
+use crate::format::join_first_few;
+use crate::permissions::{describe_approval, describe_policy_outcome};
+
+/// An action, or something that happened between actions and did not lead to one.
 #[derive(Clone, Copy)]
-pub enum Step<'r> {
+pub enum StoryStep<'r> {
     Observation(&'r Observation),
     Decision(&'r Decision),
     Approval(&'r Approval),
     Action(&'r Action),
 }
 
-impl Step<'_> {
+impl StoryStep<'_> {
     pub fn span_id(self) -> SpanId {
         match self {
-            Self::Observation(it) => it.span_id,
-            Self::Decision(it) => it.decision_id,
-            Self::Approval(it) => it.span_id,
-            Self::Action(it) => it.span_id,
+            Self::Observation(observation) => observation.span_id,
+            Self::Decision(decision) => decision.decision_id,
+            Self::Approval(approval) => approval.span_id,
+            Self::Action(action) => action.span_id,
+        }
+    }
+
+    fn actions_before(self) -> i64 {
+        match self {
+            Self::Observation(observation) => observation.after_position,
+            Self::Decision(decision) => decision.after_position,
+            Self::Approval(approval) => approval.after_position,
+            Self::Action(action) => action.position - 1,
         }
     }
 }
 
-/// A run's rows by the spans that they concern, so that telling it takes time in step with its size.
+/// The candidates that a decision did not take.
+pub struct RejectedCandidates<'r> {
+    /// The candidates that a constraint closed, or that another candidate outranked.
+    pub closed: Vec<&'r Candidate>,
+    /// The candidates that a model was offered and did not choose.
+    pub not_chosen: Vec<&'r Candidate>,
+}
+
+/// A run with its rows indexed by span, so that describing the whole run takes linear time.
 pub struct Story<'r> {
     pub run: &'r Run,
     actions: HashMap<SpanId, &'r Action>,
     decisions: HashMap<SpanId, &'r Decision>,
     observations: HashMap<SpanId, &'r Observation>,
     approvals: HashMap<SpanId, &'r Approval>,
-    candidates: HashMap<SpanId, Vec<&'r Candidate>>,
-    sources: HashMap<SpanId, Vec<&'r Influence>>,
-    uses: HashMap<SpanId, Vec<&'r Influence>>,
-    commitments: HashMap<SpanId, Vec<&'r Commitment>>,
-    /// The actions that each decision led to.
-    chosen: HashMap<SpanId, Vec<&'r Action>>,
+    candidates_by_decision: RowGroups<'r, Candidate>,
+    actions_by_decision: RowGroups<'r, Action>,
+    influences_by_target: RowGroups<'r, Influence>,
+    influences_by_source: RowGroups<'r, Influence>,
+    commitments: RowGroups<'r, Commitment>,
 }
 
-fn grouped<T>(rows: &[T], key: impl Fn(&T) -> Option<SpanId>) -> HashMap<SpanId, Vec<&T>> {
-    let mut groups: HashMap<_, Vec<_>> = HashMap::new();
-    rows.iter()
-        .filter_map(|row| Some((key(row)?, row)))
-        .for_each(|(key, row)| groups.entry(key).or_default().push(row));
-    groups
+/// Rows grouped by a span that they refer to.
+struct RowGroups<'r, T>(HashMap<SpanId, Vec<&'r T>>);
+
+impl<'r, T> RowGroups<'r, T> {
+    /// A row for which `span_of` returns `None` is left out.
+    fn new(rows: impl IntoIterator<Item = &'r T>, span_of: impl Fn(&T) -> Option<SpanId>) -> Self {
+        let mut groups: HashMap<SpanId, Vec<&T>> = HashMap::new();
+        for row in rows {
+            if let Some(span) = span_of(row) {
+                groups.entry(span).or_default().push(row);
+            }
+        }
+        Self(groups)
+    }
+
+    fn get(&self, span: SpanId) -> &[&'r T] {
+        self.0.get(&span).map_or(&[], Vec::as_slice)
+    }
 }
 
-fn of<'i, 'r, T>(groups: &'i HashMap<SpanId, Vec<&'r T>>, span: SpanId) -> &'i [&'r T] {
-    groups.get(&span).map_or(&[], Vec::as_slice)
+fn index_by_span<T>(rows: &[T], span_of: impl Fn(&T) -> SpanId) -> HashMap<SpanId, &T> {
+    rows.iter().map(|row| (span_of(row), row)).collect()
 }
 
 impl<'r> Story<'r> {
     pub fn new(run: &'r Run) -> Self {
+        let approvals_and_writes = run
+            .commitments
+            .iter()
+            .filter(|commitment| commitment.kind != CommitmentKind::Consumed);
         Self {
             run,
-            actions: run.actions.iter().map(|it| (it.span_id, it)).collect(),
-            decisions: run
-                .decisions
-                .iter()
-                .map(|it| (it.decision_id, it))
-                .collect(),
-            observations: run.observations.iter().map(|it| (it.span_id, it)).collect(),
-            approvals: run.approvals.iter().map(|it| (it.span_id, it)).collect(),
-            candidates: grouped(&run.candidates, |it| Some(it.decision_id)),
-            sources: grouped(&run.influences, |it| Some(it.to_span_id)),
-            uses: grouped(&run.influences, |it| it.from_span_id),
-            commitments: grouped(&run.commitments, |it| {
-                Some(it.span_id).filter(|_| it.kind != CommitmentKind::Consumed)
-            }),
-            chosen: grouped(&run.actions, |it| it.decision_id),
+            actions: index_by_span(&run.actions, |action| action.span_id),
+            decisions: index_by_span(&run.decisions, |decision| decision.decision_id),
+            observations: index_by_span(&run.observations, |observation| observation.span_id),
+            approvals: index_by_span(&run.approvals, |approval| approval.span_id),
+            candidates_by_decision: RowGroups::new(&run.candidates, |row| Some(row.decision_id)),
+            actions_by_decision: RowGroups::new(&run.actions, |row| row.decision_id),
+            influences_by_target: RowGroups::new(&run.influences, |row| Some(row.to_span_id)),
+            influences_by_source: RowGroups::new(&run.influences, |row| row.from_span_id),
+            commitments: RowGroups::new(approvals_and_writes, |row| Some(row.span_id)),
         }
     }
 
-    /// How a story refers to a span.
-    pub fn name(&self, span: SpanId) -> String {
-        let action = self
-            .actions
-            .get(&span)
-            .map(|it| format!("{} (step {})", it.name, it.position));
-        let decision = || {
-            self.decisions.get(&span).map(|it| match it.evidence {
+    /// Returns the steps in the order in which they happened.
+    pub fn steps(&self) -> Vec<StoryStep<'r>> {
+        let run = self.run;
+        // An approval that belongs to an action is shown with that action.
+        let held_calls: Vec<&Approval> = run
+            .approvals
+            .iter()
+            .filter(|approval| approval.action_span_id.is_none())
+            .collect();
+        let decisions = self.decisions_shown_as_steps(&held_calls);
+
+        let mut steps = Vec::new();
+        steps.extend(run.observations.iter().map(StoryStep::Observation));
+        steps.extend(decisions.into_iter().map(StoryStep::Decision));
+        steps.extend(held_calls.into_iter().map(StoryStep::Approval));
+        steps.extend(run.actions.iter().map(StoryStep::Action));
+        // The sort is stable, so steps between the same two actions stay in the order above.
+        steps.sort_by_key(|step| step.actions_before());
+        steps
+    }
+
+    /// A decision that led to an action is shown with that action. Any other decision is a step by
+    /// itself, except for a model's plain reply in a run that has more to show.
+    fn decisions_shown_as_steps(&self, held_calls: &[&Approval]) -> Vec<&'r Decision> {
+        let run = self.run;
+        let is_model_turn = |decision: &Decision| decision.name == Decision::INFERRED_NAME;
+        let has_only_replies = run.actions.is_empty() && run.decisions.iter().all(is_model_turn);
+        let held_positions: HashSet<i64> = held_calls
+            .iter()
+            .map(|approval| approval.after_position)
+            .collect();
+
+        let mut decisions = Vec::new();
+        for decision in &run.decisions {
+            if decision.actions != 0 {
+                continue;
+            }
+            // A model that chose a tool which never ran is worth a step, unless the call was held
+            // for approval. In that case the approval is the step.
+            let chose_tool = self.selected_candidates(decision).next().is_some();
+            let has_dropped_call = chose_tool && !held_positions.contains(&decision.after_position);
+            if !is_model_turn(decision) || has_dropped_call || has_only_replies {
+                decisions.push(decision);
+            }
+        }
+        decisions
+    }
+
+    /// Returns the words by which a description refers to a span, such as "get_order (step 1)".
+    pub fn name_of_span(&self, span: SpanId) -> String {
+        if let Some(action) = self.actions.get(&span) {
+            return format!("{} (step {})", action.name, action.position);
+        }
+        if let Some(decision) = self.decisions.get(&span) {
+            return match decision.evidence {
                 Evidence::Inferred => "a call that did not run".into(),
-                _ => format!("decision {}", it.name),
-            })
-        };
-        let observation = || {
-            self.observations
-                .get(&span)
-                .map(|it| format!("observation {}", it.source))
-        };
-        let approval = || {
-            self.approvals.get(&span).map(|it| {
-                facts::approval(it.approval_ref.as_deref(), it.status, it.approver.as_ref())
-            })
-        };
-        action
-            .or_else(decision)
-            .or_else(observation)
-            .or_else(approval)
-            .unwrap_or_else(|| format!("span {span}"))
+                _ => format!("decision {}", decision.name),
+            };
+        }
+        if let Some(observation) = self.observations.get(&span) {
+            return format!("observation {}", observation.source);
+        }
+        if let Some(request) = self.approvals.get(&span) {
+            let reference = request.approval_ref.as_deref();
+            return describe_approval(reference, request.status, request.approver.as_ref());
+        }
+        format!("span {span}")
     }
 
     pub fn action(&self, span: SpanId) -> Option<&'r Action> {
@@ -114,228 +189,82 @@ impl<'r> Story<'r> {
     }
 
     pub fn candidates(&self, decision: &Decision) -> &[&'r Candidate] {
-        of(&self.candidates, decision.decision_id)
+        self.candidates_by_decision.get(decision.decision_id)
     }
 
-    /// What was passed over: those that something closed, and those that a model was offered and did not choose. A
-    /// policy that only observes closes even the one that was chosen.
-    pub fn passed_over_in(&self, decision: &Decision) -> (Vec<&'r Candidate>, Vec<&'r Candidate>) {
-        let is_observing = decision.policy_mode == Some(PolicyMode::Observe);
-        let all = || self.candidates(decision).iter().copied();
-        let overruled = all().filter(|it| is_observing && it.selected && it.reason.is_some());
-        overruled
-            .chain(all().filter(|it| !it.selected))
-            .partition(|it| it.reason != Some(RejectionReason::NotChosen))
+    fn selected_candidates(&self, decision: &Decision) -> impl Iterator<Item = &'r Candidate> {
+        let candidates = self.candidates(decision).iter().copied();
+        candidates.filter(|candidate| candidate.selected)
     }
 
-    /// The first of the other actions that were chosen with this one, if it came earlier.
-    pub fn chosen_with(&self, action: &Action) -> Option<&'r Action> {
-        of(&self.chosen, action.decision_id?)
-            .first()
-            .copied()
-            .filter(|first| first.position != action.position)
+    /// Returns the candidates that the decision did not take.
+    ///
+    /// A policy that only observes can close the very candidate that was selected. That candidate
+    /// is included too, and comes first.
+    pub fn rejected_candidates(&self, decision: &Decision) -> RejectedCandidates<'r> {
+        let mut rejected = Vec::new();
+        if decision.policy_mode == Some(PolicyMode::Observe) {
+            let selected = self.selected_candidates(decision);
+            rejected.extend(selected.filter(|candidate| candidate.reason.is_some()));
+        }
+        let candidates = self.candidates(decision).iter().copied();
+        rejected.extend(candidates.filter(|candidate| !candidate.selected));
+
+        let (not_chosen, closed) = rejected
+            .into_iter()
+            .partition(|candidate| candidate.reason == Some(RejectionReason::NotChosen));
+        RejectedCandidates { closed, not_chosen }
     }
 
-    /// What fed a span.
+    /// If one decision led to several actions, returns the first of them for each of the others.
+    pub fn first_chosen_with(&self, action: &Action) -> Option<&'r Action> {
+        let siblings = self.actions_by_decision.get(action.decision_id?);
+        let first = *siblings.first()?;
+        if first.position == action.position {
+            return None;
+        }
+        Some(first)
+    }
+
+    /// Returns the data that flowed into a span.
     pub fn influences(&self, span: SpanId) -> &[&'r Influence] {
-        of(&self.sources, span)
+        self.influences_by_target.get(span)
     }
 
-    /// Approvals crossed and writes.
+    /// Returns the approvals that a span crossed and the writes that it made.
     pub fn commitments(&self, span: SpanId) -> &[&'r Commitment] {
-        of(&self.commitments, span)
+        self.commitments.get(span)
     }
 
+    /// True if the action could have changed something, although it is not known to have done so.
     pub fn may_have_committed(&self, action: &Action) -> bool {
+        let has_uncertain_commitment = self
+            .commitments(action.span_id)
+            .iter()
+            .any(|commitment| !commitment.certain);
         let has_timed_out =
             action.status == Status::Failed && action.error_class == Some(ErrorClass::Transient);
-        self.commitments(action.span_id)
-            .iter()
-            .any(|it| !it.certain)
-            || action.effect == Effect::Reversible && has_timed_out
+        has_uncertain_commitment || (action.effect == Effect::Reversible && has_timed_out)
     }
 
-    pub fn steps(&self) -> Vec<Step<'r>> {
-        let run = self.run;
-        // A model that only replied is a step where it chose a tool that never ran, or where the run has no other.
-        let held = run
-            .approvals
-            .iter()
-            .filter(|it| it.action_span_id.is_none());
-        let held: HashSet<_> = held.map(|approval| approval.after_position).collect();
-        let has_only_replies =
-            run.actions.is_empty() && run.decisions.iter().all(|it| it.name == Decision::OF_MODEL);
-        let is_told = |decision: &&Decision| {
-            let has_choice = of(&self.candidates, decision.decision_id)
-                .iter()
-                .any(|it| it.selected);
-            decision.actions == 0
-                && (decision.name != Decision::OF_MODEL
-                    || has_choice && !held.contains(&decision.after_position)
-                    || has_only_replies)
-        };
-        let observations = run
-            .observations
-            .iter()
-            .map(|it| (it.after_position, Step::Observation(it)));
-        let decisions = run
-            .decisions
-            .iter()
-            .filter(is_told)
-            .map(|it| (it.after_position, Step::Decision(it)));
-        let approvals = run
-            .approvals
-            .iter()
-            .filter(|it| it.action_span_id.is_none())
-            .map(|it| (it.after_position, Step::Approval(it)));
-        let actions = run
-            .actions
-            .iter()
-            .map(|it| (it.position - 1, Step::Action(it)));
-        let mut steps: Vec<_> = observations
-            .chain(decisions)
-            .chain(approvals)
-            .chain(actions)
-            .collect();
-        steps.sort_by_key(|(before, _)| *before);
-        steps.into_iter().map(|(_, step)| step).collect()
-    }
-
-    /// What came of a decision that led to no action.
-    pub fn outcome_of(&self, decision: &Decision) -> String {
-        let selected = of(&self.candidates, decision.decision_id)
-            .iter()
-            .filter(|it| it.selected)
-            .map(|it| it.name.to_string());
-        match (some_of(selected), decision.policy_outcome) {
-            (Some(names), _) if decision.kind != DecisionKind::Tool => {
-                format!("chose the {} {names}", decision.kind)
-            }
-            (Some(names), _) => format!("chose {names}, and no action followed"),
-            (None, Some(outcome)) => format!("{}, and no action followed", facts::policy(outcome)),
-            (None, None) if decision.evidence == Evidence::Inferred => {
-                "replied without calling a tool".into()
-            }
-            (None, None) => "chose nothing, and no action followed".into(),
-        }
-    }
-
-    /// One line for each set of arguments that came from the same places.
-    pub fn sources(&self, span: SpanId) -> Vec<String> {
-        let mut lines: Vec<(Vec<String>, String)> = Vec::new();
-        for influences in of(&self.sources, span).chunk_by(|a, b| a.argument == b.argument) {
-            let names = influences
-                .iter()
-                .map(|it| match (it.from_span_id, &it.from_call_id) {
-                    (Some(span), _) => self.name(span),
-                    _ if it.source == Origin::User => "the user".into(),
-                    (None, call) => {
-                        let call = call
-                            .as_ref()
-                            .map(|id| format!("{id}, "))
-                            .unwrap_or_default();
-                        format!(
-                            "{} ({call}in another trace)",
-                            it.from_name.as_deref().unwrap_or("a call")
-                        )
-                    }
-                });
-            let separator = if influences[0].argument.is_some() {
-                ", also "
-            } else {
-                ", "
+    /// Describes the result of a decision that led to no action.
+    pub fn describe_decision_outcome(&self, decision: &Decision) -> String {
+        let selected = self
+            .selected_candidates(decision)
+            .map(|candidate| candidate.name.to_string());
+        if let Some(names) = join_first_few(selected) {
+            return match decision.kind {
+                DecisionKind::Tool => format!("chose {names}, and no action followed"),
+                kind => format!("chose the {kind} {names}"),
             };
-            let from = names.collect::<Vec<_>>().join(separator)
-                + mark(influences[0].evidence == Evidence::Inferred);
-            let argument = influences[0].argument.as_deref().map(String::from);
-            match lines
-                .iter_mut()
-                .rev()
-                .take(16)
-                .find(|(arguments, same)| *same == from && !arguments.is_empty())
-            {
-                Some((arguments, _)) => arguments.extend(argument),
-                None => lines.push((argument.into_iter().collect(), from)),
-            }
         }
-        let lines = lines
-            .into_iter()
-            .map(|(arguments, from)| match some_of(arguments) {
-                Some(arguments) => format!("{arguments} ← {from}"),
-                None => format!("the result of {from}"),
-            });
-        lines.collect()
-    }
-
-    /// What a result went on to feed.
-    pub fn fed(&self, span: SpanId, result_use: Option<ResultUse>) -> Option<String> {
-        let uses = of(&self.uses, span);
-        let mut users: Vec<_> = uses.iter().map(|it| it.to_span_id).collect();
-        users.sort_by_key(|span| (self.actions.get(span).map(|it| it.position), *span));
-        users.dedup();
-        result_use.and_then(|result_use| match result_use {
-            ResultUse::Used => some_of(users.into_iter().map(|span| self.name(span)))
-                .map(|names| names + mark(uses.iter().all(|it| it.evidence == Evidence::Inferred))),
-            ResultUse::InReply => Some(format!("the agent's reply{INFERRED}")),
-            ResultUse::NoUseSeen => Some("nothing: no use seen".into()),
-            ResultUse::Unknown => Some("unknown".into()),
-        })
-    }
-
-    /// One line for each kind.
-    pub fn gaps(&self) -> Vec<String> {
-        let mut kinds: BTreeMap<GapKind, (i64, usize, Option<&str>)> = BTreeMap::new();
-        for gap in &self.run.gaps {
-            let (total, rows, example) = kinds.entry(gap.kind).or_default();
-            (*total, *rows, *example) = (
-                *total + gap.count,
-                *rows + 1,
-                example.or(gap.detail.as_deref()),
-            );
+        if let Some(outcome) = decision.policy_outcome {
+            let verdict = describe_policy_outcome(outcome);
+            return format!("{verdict}, and no action followed");
         }
-        let lines = kinds.into_iter().map(|(kind, (total, rows, example))| {
-            let spans = if kind == GapKind::CutBySender {
-                format!(" (on {})", count(rows, "span"))
-            } else {
-                String::new()
-            };
-            let example = example
-                .map(|example| format!(": {example}{}", if rows > 1 { ", …" } else { "" }))
-                .unwrap_or_default();
-            format!("{} {}{spans}{example}", number(total), kind.meaning(total))
-        });
-        lines.collect()
-    }
-
-    /// What became of a run of which no step is left.
-    pub fn fate(&self) -> Option<String> {
-        let run = self.run;
-        let is_bare = run.spans.is_empty()
-            && run.actions.is_empty()
-            && run.approvals.is_empty()
-            && run.decisions.is_empty();
-        let counted = format!(
-            "Its {} still counted in `aggregates`.",
-            count(run.overview.actions, "action")
-                + if run.overview.actions == 1 {
-                    " is"
-                } else {
-                    " are"
-                }
-        );
-        match (
-            run.gaps.last().filter(|_| is_bare)?.kind,
-            run.overview.sampling,
-        ) {
-            (_, Some(verdict)) => Some(format!(
-                "This run was sampled out: {}. {counted}",
-                verdict.meaning()
-            )),
-            (GapKind::Erased, _) => {
-                Some("This run was erased on request, and the cold tier has nothing of it.".into())
-            }
-            (GapKind::Expired, _) => Some(format!("This run has expired. {counted}")),
-            _ => None,
+        match decision.evidence {
+            Evidence::Inferred => "replied without calling a tool".into(),
+            _ => "chose nothing, and no action followed".into(),
         }
     }
 }

@@ -1,77 +1,92 @@
-//! What another policy would have changed.
+//! Describes what a different policy would have changed.
 
-use untaken_reports::whatif::{Key, Kind, Report};
+use untaken_reports::whatif::{WhatIfKey, WhatIfKind, WhatIfReport};
 
-use crate::{count, duration, number};
+use crate::format::{format_duration, format_number, pluralize};
 
-pub const NOTHING: &str =
+/// The message for a report in which no decision and no call was evaluated.
+pub const NOTHING_EVALUATED: &str =
     "nothing could be evaluated; only an SDK or an envelope records candidates' fields";
 
-pub fn headline(report: &Report) -> String {
+pub fn headline(report: &WhatIfReport) -> String {
     format!(
         "Under {}, {} of {} flip, and {} would have no candidate left.",
         report.policy_version,
-        number(report.flipped),
-        count(report.decisions, "decision"),
-        number(report.no_candidate_left)
+        format_number(report.flipped),
+        pluralize(report.decisions, "decision"),
+        format_number(report.no_candidate_left)
     )
 }
 
-pub fn totals(report: &Report) -> impl Iterator<Item = String> {
-    let (latency, cost) = (report.expected_latency_ms, report.estimated_cost);
-    let (changed, calls) = (
-        number(report.calls_changed),
-        count(report.calls, "checked call"),
-    );
-    let versions = report.by_version.iter().map(|(version, &[all, flips])| {
-        format!("{} of {} made under {version}", number(flips), number(all))
-    });
-    let latency_change = format!(
-        "{}{}",
-        if latency < 0.0 { "-" } else { "+" },
-        duration(latency.abs())
-    );
-    let lines = [
-        (report.by_version.len() > 1).then(|| format!("They are {}.", Vec::from_iter(versions).join(", and "))),
-        (latency != 0.0 || cost != 0.0).then(|| {
-            format!("In all, expected latency changes by {latency_change}, and estimated cost by {cost:+.4}.")
-        }),
-        (report.calls > 0).then(|| format!("{changed} of {calls} would get another verdict.")),
-    ];
-    lines.into_iter().flatten()
+/// Returns the sentences that follow the headline.
+pub fn describe_totals(report: &WhatIfReport) -> Vec<String> {
+    let mut lines = Vec::new();
+    if report.by_version.len() > 1 {
+        lines.push(describe_flips_by_version(report));
+    }
+
+    let latency_ms = report.expected_latency_ms;
+    let cost = report.estimated_cost;
+    if latency_ms != 0.0 || cost != 0.0 {
+        let sign = if latency_ms < 0.0 { "-" } else { "+" };
+        let latency = format_duration(latency_ms.abs());
+        lines.push(format!(
+            "In all, expected latency changes by {sign}{latency}, and estimated cost by {cost:+.4}."
+        ));
+    }
+
+    if report.calls > 0 {
+        let changed = format_number(report.calls_changed);
+        let calls = pluralize(report.calls, "checked call");
+        lines.push(format!("{changed} of {calls} would get another verdict."));
+    }
+    lines
 }
 
-pub fn change(key: &Key) -> String {
-    let [from, to] = [&key.from, &key.to].map(|it| it.as_deref().unwrap_or("nothing"));
+fn describe_flips_by_version(report: &WhatIfReport) -> String {
+    let mut parts = Vec::new();
+    for (version, &[evaluated, flipped]) in &report.by_version {
+        let flipped = format_number(flipped);
+        let evaluated = format_number(evaluated);
+        parts.push(format!("{flipped} of {evaluated} made under {version}"));
+    }
+    format!("They are {}.", parts.join(", and "))
+}
+
+pub fn describe_change(key: &WhatIfKey) -> String {
+    let from = key.from.as_deref().unwrap_or("nothing");
+    let to = key.to.as_deref().unwrap_or("nothing");
     match key.kind {
-        Kind::Flipped | Kind::Verdict => format!("{from} → {to}"),
-        Kind::PickClosed => format!("{from} is closed; open: {to}"),
-        Kind::Opened => format!("{from} stays; newly open: {to}"),
+        WhatIfKind::Flipped | WhatIfKind::Verdict => format!("{from} → {to}"),
+        WhatIfKind::PickClosed => format!("{from} is closed; open: {to}"),
+        WhatIfKind::Opened => format!("{from} stays; newly open: {to}"),
     }
 }
 
-pub fn caveats(report: &Report) -> impl Iterator<Item = String> {
-    let lacking = report.lacking.iter().map(|(field, &decisions)| {
-        format!(
-            "No candidate has `{field}` in {}, so no constraint on it fires there.",
-            count(decisions, "decision")
-        )
-    });
-    let unreadable = [
-        (report.unreadable, "decision"),
-        (report.calls_unreadable, "call"),
-    ]
-    .into_iter()
-    .filter(|it| it.0 > 0);
-    let unmet = report.unmet.iter().map(|rule| {
-        format!("`{rule}` is about no stored decision or call; check the names in it.")
-    });
-    unmet
-        .chain(lacking)
-        .chain(unreadable.map(|(left_out, noun)| {
-            format!(
-                "Left out: {} whose tested field is stored only as a summary.",
-                count(left_out, noun)
-            )
-        }))
+/// Returns warnings about rules that could not fire, and about data that was left out.
+pub fn caveats(report: &WhatIfReport) -> Vec<String> {
+    let mut lines = Vec::new();
+    for rule in &report.unmet {
+        lines.push(format!(
+            "`{rule}` is about no stored decision or call; check the names in it."
+        ));
+    }
+    for (field, &decisions) in &report.lacking {
+        let decisions = pluralize(decisions, "decision");
+        lines.push(format!(
+            "No candidate has `{field}` in {decisions}, so no constraint on it fires there."
+        ));
+    }
+    if report.unreadable > 0 {
+        lines.push(describe_unreadable(report.unreadable, "decision"));
+    }
+    if report.calls_unreadable > 0 {
+        lines.push(describe_unreadable(report.calls_unreadable, "call"));
+    }
+    lines
+}
+
+fn describe_unreadable(amount: u64, noun: &str) -> String {
+    let unreadable = pluralize(amount, noun);
+    format!("Left out: {unreadable} whose tested field is stored only as a summary.")
 }

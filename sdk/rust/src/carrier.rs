@@ -67,7 +67,8 @@ mod tests {
 
     #[test]
     fn repeated_headers_are_joined_into_one_list() {
-        let carrier = Carrier::from_iter([("baggage", "a=1"), ("Baggage", "b=2")]);
+        let headers = [("baggage", "a=1"), ("Baggage", "b=2")];
+        let carrier: Carrier = headers.into_iter().collect();
         assert_eq!(carrier.0["baggage"], "a=1,b=2");
     }
 }

@@ -13,7 +13,7 @@ struct TokenTotals {
 }
 
 /// Sets the run's cost, if it has none and every model that it used has a price.
-pub fn price(run: &mut Run, prices: &Prices) {
+pub fn fill_in_cost(run: &mut Run, prices: &Prices) {
     if run.overview.cost.is_none() {
         run.overview.cost = cost_from_rows(run, prices);
     }

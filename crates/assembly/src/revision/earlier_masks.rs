@@ -8,7 +8,7 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use serde_json::{Map, Value};
 use untaken_model::{Action, Approval, Candidate, Decision, Note, Observation, Run, Span, Text};
-use untaken_privacy::{is_summary, long};
+use untaken_privacy::{big_int, is_summary};
 
 /// The length of a currency code, such as `EUR`.
 const CURRENCY_CODE_LENGTH: usize = 3;
@@ -21,7 +21,7 @@ enum Amounts {
 }
 
 /// Masks in `run` whatever was masked in `earlier`, which is the previous version of the same run.
-pub fn keep_masks(run: &mut Run, earlier: &Run) {
+pub fn keep_earlier_masks(run: &mut Run, earlier: &Run) {
     let span_id = |action: &Action| action.span_id;
     for (new, old) in pair_rows(&mut run.actions, &earlier.actions, span_id) {
         restore_action(new, old);
@@ -116,7 +116,9 @@ fn remove_newly_visible_entities(new: &mut Vec<Text>, old: &[Text]) {
 }
 
 fn restore_column(new: &mut Option<Text>, old: &Option<Text>) {
-    if let (Some(new), Some(old)) = (new, old) {
+    if let Some(new) = new
+        && let Some(old) = old
+    {
         restore_text(new, old, Amounts::KeepMasked);
     }
 }
@@ -126,11 +128,11 @@ fn restore_text(new: &mut Text, old: &Text, amounts: Amounts) {
     if new == old {
         return;
     }
-    if let Some(mut new_value) = long::parse(new)
-        && let Some(old_value) = long::parse(old)
+    if let Some(mut new_value) = big_int::parse(new)
+        && let Some(old_value) = big_int::parse(old)
     {
         restore_value(&mut new_value, &old_value, amounts);
-        *new = long::to_string(&new_value).into();
+        *new = big_int::to_string(&new_value).into();
     } else {
         restore_line(new, old);
     }

@@ -11,7 +11,7 @@ use crate::rules::ActionRules;
 impl ActionRules {
     /// Gives these effects to a run that was assembled before they were declared. An effect that an
     /// SDK recorded is not changed.
-    pub fn declare(&self, run: &mut Run) {
+    pub fn apply_to_run(&self, run: &mut Run) {
         // The actions that have become irreversible, or are no longer irreversible.
         let mut changed_ids = HashSet::default();
         for action in &mut run.actions {

@@ -4,16 +4,18 @@
 
 use bumpalo::Bump;
 use untaken_model::{Run, Text};
-use untaken_privacy::{Context, Keys, PrivacyRules, Raw, Summariser};
+use untaken_privacy::{Context, Keys, PrivacyRules, Raw, Summariser, SummaryLimits};
 
 use crate::mentions;
 
-/// The bytes and the levels of nesting that a masked summary may have. A stored summary has already
-/// been cut to size, so these limits are too high to cut it again.
-const UNLIMITED_BUDGET: (usize, usize) = (usize::MAX, 64);
+/// A stored summary has already been cut to size, so these limits are too high to cut it again.
+const NO_LIMITS: SummaryLimits = SummaryLimits {
+    max_bytes: usize::MAX,
+    max_depth: 64,
+};
 
 /// Masks whatever these rules hide and the run's rows still show.
-pub fn mask(run: &mut Run, rules: &PrivacyRules, keys: &Keys) {
+pub fn mask_stored_run(run: &mut Run, rules: &PrivacyRules, keys: &Keys) {
     let arena = Bump::new();
     let mut summariser = Summariser::new(keys, rules);
     scan_stored_run(run, &mut summariser, &arena);
@@ -35,26 +37,26 @@ pub fn mask(run: &mut Run, rules: &PrivacyRules, keys: &Keys) {
             span.name = summariser.stored_line(&span.name);
         }
     }
-    mentions::add_to_run(run, summariser.into_mentions());
+    mentions::add_to_run(run, summariser.into_search_hashes());
 }
 
 /// Shows the summariser the developer's names and the run's content, so that a value which is
 /// sensitive in one column is masked in all of them.
 fn scan_stored_run(run: &Run, summariser: &mut Summariser<'_>, arena: &Bump) {
     for action in &run.actions {
-        summariser.notice_own_name(action.name.as_str().into());
+        summariser.notice_developer_name(action.name.as_str().into());
         if let Some(agent) = &action.agent {
-            summariser.notice_own_name(agent.as_str().into());
+            summariser.notice_developer_name(agent.as_str().into());
         }
     }
     for candidate in &run.candidates {
-        summariser.notice_own_name(candidate.name.as_str().into());
+        summariser.notice_developer_name(candidate.name.as_str().into());
     }
     if let Some(workflow) = &run.overview.workflow {
-        summariser.notice_own_name(workflow.as_str().into());
+        summariser.notice_developer_name(workflow.as_str().into());
     }
     if let Some(service) = &run.overview.service {
-        summariser.notice_own_name(service.as_str().into());
+        summariser.notice_developer_name(service.as_str().into());
     }
 
     for action in &run.actions {
@@ -84,7 +86,7 @@ fn mask_text(
             is_stored: true,
             ..Context::default()
         };
-        return summariser.summary(value, context, UNLIMITED_BUDGET);
+        return summariser.summary(value, context, NO_LIMITS);
     }
     match column {
         "session" | "thread" => summariser.session(text.into()),

@@ -11,7 +11,7 @@ mod upstream;
 use std::ptr;
 
 use foldhash::HashMap;
-use untaken_dialects::{Offer, Withheld, conventions};
+use untaken_dialects::{ContentSide, ToolDefinition, conventions};
 use untaken_model::{
     Action, ActionKind, ClosedSet, Effect, ErrorClass, GapKind, Role, Status, Text, Time,
 };
@@ -64,7 +64,7 @@ impl<'a> RunBuilder<'_, 'a> {
         self.add_gaps_for_unseen_content();
     }
 
-    fn tool_facts(&self, name: &str, offer: Option<&Offer<'a>>) -> ToolFacts<'a> {
+    fn tool_facts(&self, name: &str, offer: Option<&ToolDefinition<'a>>) -> ToolFacts<'a> {
         let mut listed_values = offer.map_or_else(Vec::new, |offer| enum_values(offer.schema));
         // This tool's argument is the name of an agent.
         if conventions::is_generic_handoff_tool(name.into()) {
@@ -78,7 +78,7 @@ impl<'a> RunBuilder<'_, 'a> {
         let annotated_effect = offer.and_then(|offer| offer.effect);
         ToolFacts {
             declared_effect: configured_effect.or(annotated_effect),
-            guessed_effect: effect::guess(name),
+            guessed_effect: effect::guess_from_name(name),
             listed_values,
         }
     }
@@ -88,7 +88,9 @@ impl<'a> RunBuilder<'_, 'a> {
             span_id: call.id,
             parent_span_id: call.parent,
             position: self.run.actions.len() as i64 + 1,
-            call_id: self.summariser.token(call.tool.call_id),
+            call_id: self
+                .summariser
+                .call_id(call.tool.call_id, conventions::CALL_ID_PREFIXES),
             name,
             kind: call.kind,
             agent: self.summariser.name(call.agent),
@@ -203,7 +205,7 @@ impl<'a> RunBuilder<'_, 'a> {
         // The name suggests a read, but the arguments of this call may say otherwise.
         let span = self.shape.call_span(call);
         let arguments_are_withheld = !call.tool.arguments.is_map()
-            && span.is_some_and(|span| span.withholds(Withheld::Input));
+            && span.is_some_and(|span| span.is_redacted_or_truncated(ContentSide::Input));
         let may_write = (arguments_are_withheld && effect::is_general_purpose_tool(name))
             || effect::arguments_suggest_write(call.tool.arguments);
         if may_write {
@@ -218,8 +220,8 @@ impl<'a> RunBuilder<'_, 'a> {
         if action.status != Status::Failed {
             return;
         }
-        if !conventions::is_unspecified_error_type(call.fault.kind) {
-            action.error_type = self.summariser.error_type(call.fault.kind);
+        if !conventions::is_unspecified_error_type(call.failure.kind) {
+            action.error_type = self.summariser.error_type(call.failure.kind);
         }
         if action.error_class.is_none()
             && let Some(error_class) = outcome::infer_error_class(call)
@@ -253,7 +255,7 @@ impl<'a> RunBuilder<'_, 'a> {
 fn set_status(call: &Call<'_>, recorded: RecordedOutcome, action: &mut Action) {
     if let Some(status) = recorded.status {
         action.status = status;
-    } else if call.fault.is_marked || recorded.error_class.is_some() {
+    } else if call.failure.has_failed || recorded.error_class.is_some() {
         action.status = Status::Failed;
     } else {
         action.status = outcome::infer_status(call, action.effect);
@@ -262,12 +264,12 @@ fn set_status(call: &Call<'_>, recorded: RecordedOutcome, action: &mut Action) {
 }
 
 /// The latest definition of each tool that any model call was offered.
-fn offers_by_tool_name<'a>(turns: &[ModelTurn<'a>]) -> HashMap<Raw<'a>, &'a Offer<'a>> {
+fn offers_by_tool_name<'a>(turns: &[ModelTurn<'a>]) -> HashMap<Raw<'a>, &'a ToolDefinition<'a>> {
     let mut offers = HashMap::default();
-    let mut previous: &[Offer<'a>] = &[];
+    let mut previous: &[ToolDefinition<'a>] = &[];
     for turn in turns {
         // Consecutive turns usually share one list, which needs to be read only once.
-        let offered = turn.model.offered;
+        let offered = turn.model.offered_tools;
         if !ptr::eq(previous, offered) {
             offers.extend(offered.iter().map(|offer| (offer.name, offer)));
             previous = offered;

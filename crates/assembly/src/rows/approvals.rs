@@ -12,14 +12,14 @@ mod interrupts;
 mod recorded;
 
 use foldhash::HashMap;
-use untaken_dialects::Step;
+use untaken_dialects::SpanFacts;
 use untaken_model::{Approval, ApprovalStatus, Evidence, PolicyOutcome, Role, Run, Text};
 use untaken_privacy::{Context, Raw};
 use untaken_vocabulary::attribute;
 
 use super::attributes::as_list;
 use super::times::started_at;
-use super::{ARGUMENT_BUDGET, RunBuilder};
+use super::{ARGUMENT_LIMITS, RunBuilder};
 
 impl<'a> RunBuilder<'_, 'a> {
     pub(super) fn add_approvals(&mut self) {
@@ -47,7 +47,7 @@ impl<'a> RunBuilder<'_, 'a> {
     /// Makes an unanswered request, reported by `span`, to approve a call of `tool_name`.
     fn new_request(
         &self,
-        span: &Step<'a>,
+        span: &SpanFacts<'a>,
         tool_name: Raw<'a>,
         arguments: Raw<'a>,
         evidence: Evidence,
@@ -56,8 +56,11 @@ impl<'a> RunBuilder<'_, 'a> {
         let context = Context {
             tool: action_name.as_deref().unwrap_or_default(),
             keeps_numbers: true,
-            is_authored: span.tool.is_summarised,
-            safe_fields: as_list(span.own.get(attribute::SAFE), self.shape.arena),
+            is_sender_summary: span.tool.is_summarised,
+            safe_fields: as_list(
+                span.untaken_attributes.get(attribute::SAFE),
+                self.shape.arena,
+            ),
             ..Context::default()
         };
         // An agent's span ends when the agent pauses, so its request follows all of its calls.
@@ -69,10 +72,12 @@ impl<'a> RunBuilder<'_, 'a> {
         Approval {
             span_id: span.id,
             after_position: self.shape.count_calls_before(time) as i64,
-            approval_ref: self.summariser.label(span.own.get(attribute::APPROVAL_REF)),
+            approval_ref: self
+                .summariser
+                .label(span.untaken_attributes.get(attribute::APPROVAL_REF)),
             status: ApprovalStatus::Requested,
             approver: None,
-            args: self.summariser.summary(arguments, context, ARGUMENT_BUDGET),
+            args: self.summariser.summary(arguments, context, ARGUMENT_LIMITS),
             action: action_name,
             action_span_id: None,
             requested_at: started_at(span),

@@ -12,7 +12,7 @@ use super::times::to_time;
 impl RunBuilder<'_, '_> {
     pub(super) fn add_experiments(&mut self) {
         let shape = self.shape;
-        let log_records = shape.spans.iter().flat_map(|span| &span.notes);
+        let log_records = shape.spans.iter().flat_map(|span| &span.sdk_events);
         for record in log_records {
             if record.event != payload::EXPERIMENT_EVENT {
                 continue;

@@ -3,7 +3,7 @@
 //! The other modules record gaps as they build their own tables. This one adds the gaps in the
 //! spans themselves: lost records, missing parents, and content that the sender hid or cut.
 
-use untaken_dialects::{Step, Withheld, conventions};
+use untaken_dialects::{ContentSide, SpanFacts, conventions};
 use untaken_model::{Gap, GapKind, Role, Run};
 use untaken_vocabulary::attribute;
 
@@ -39,7 +39,7 @@ impl<'a> RunBuilder<'_, 'a> {
         let tools_have_spans = shape
             .spans
             .iter()
-            .any(|span| span.role == Role::Tool || span.own.has(attribute::KIND));
+            .any(|span| span.role == Role::Tool || span.untaken_attributes.has(attribute::KIND));
         if tools_have_spans {
             return;
         }
@@ -47,15 +47,15 @@ impl<'a> RunBuilder<'_, 'a> {
         let has_agent_span = shape.has_span_with_role(Role::Agent);
         for turn in &shape.turns {
             let span = &shape.spans[turn.span_index];
-            if turn.model.said.is_some() || span.fault.is_marked {
+            if turn.model.output_parts.is_some() || span.failure.has_failed {
                 continue;
             }
-            let finish_reason = conventions::finish_reason(span.unknown);
+            let finish_reason = conventions::finish_reason(span.unknown_attributes);
             let may_have_called_tool = if finish_reason.is_text() {
                 conventions::is_tool_call_finish_reason(finish_reason)
             } else {
                 // A framework that makes agent spans would normally have made a span for a tool.
-                !has_agent_span || span.withholds(Withheld::Output)
+                !has_agent_span || span.is_redacted_or_truncated(ContentSide::Output)
             };
             if may_have_called_tool {
                 self.gaps.add_to_run(GapKind::OutputNotSeen, 1);
@@ -82,7 +82,7 @@ impl<'a> RunBuilder<'_, 'a> {
     }
 
     /// Records the parts of a span that did not arrive, or that arrived in conflicting copies.
-    fn add_gaps_in_delivery(&mut self, span: &Step<'_>) {
+    fn add_gaps_in_delivery(&mut self, span: &SpanFacts<'_>) {
         let counted_gap = |kind, count: u32| Gap {
             kind,
             span_id: Some(span.id),
@@ -90,35 +90,38 @@ impl<'a> RunBuilder<'_, 'a> {
             detail: None,
         };
         self.gaps
-            .add(counted_gap(GapKind::CutBySender, span.dropped));
+            .add(counted_gap(GapKind::CutBySender, span.dropped_by_sender));
         self.gaps
             .add(counted_gap(GapKind::DifferingCopies, span.differing_copies));
         if span.lacks_payload {
             self.gaps.add_to_run(GapKind::PayloadMissing, 1);
         }
-        if span.is_missing {
+        if span.has_only_logs {
             self.gaps.mark_span(GapKind::SpanMissing, span.id, None);
         }
     }
 
     /// An SDK reports how many records it had to drop, and which attributes it had to cut.
-    fn add_gaps_reported_by_sdk(&mut self, span: &Step<'a>) {
-        if span.own.is_null() {
+    fn add_gaps_reported_by_sdk(&mut self, span: &SpanFacts<'a>) {
+        if span.untaken_attributes.is_null() {
             return;
         }
-        if let Some(dropped) = span.own.get(attribute::DROPPED).integer() {
+        if let Some(dropped) = span.untaken_attributes.get(attribute::DROPPED).integer() {
             // The upper limit keeps the sum over all spans from overflowing.
             let dropped = dropped.clamp(0, u32::MAX.into());
             self.gaps
                 .add_to_run(GapKind::DroppedBySdk, dropped as usize);
         }
-        for &attribute_name in as_list(span.own.get(attribute::CUT), self.shape.arena) {
+        for &attribute_name in as_list(
+            span.untaken_attributes.get(attribute::CUT),
+            self.shape.arena,
+        ) {
             let detail = self.summariser.name(attribute_name);
             self.gaps.mark_span(GapKind::CutBySdk, span.id, detail);
         }
     }
 
-    fn add_gaps_in_content(&mut self, span: &Step<'_>) {
+    fn add_gaps_in_content(&mut self, span: &SpanFacts<'_>) {
         // A gate cannot tell whether such a span is the call that one of its rules is about.
         if calls_unidentified_tool(span) {
             let detail = "which tool it called".into();
@@ -130,13 +133,13 @@ impl<'a> RunBuilder<'_, 'a> {
         if span.role == Role::Other {
             return;
         }
-        for part in &span.hidden {
+        for part in &span.redacted_sides {
             self.gaps
                 .mark_span(GapKind::Hidden, span.id, Some(part.as_str().into()));
         }
         // If an SDK made the cut, it has already been recorded as `CutBySdk`.
-        if !span.own.has(attribute::CUT) {
-            for part in &span.cut {
+        if !span.untaken_attributes.has(attribute::CUT) {
+            for part in &span.truncated_sides {
                 self.gaps
                     .mark_span(GapKind::ValueCut, span.id, Some(part.as_str().into()));
             }
@@ -145,13 +148,13 @@ impl<'a> RunBuilder<'_, 'a> {
 }
 
 /// Whether a span is or may be a tool call, and cannot be matched with a tool.
-fn calls_unidentified_tool(span: &Step<'_>) -> bool {
+fn calls_unidentified_tool(span: &SpanFacts<'_>) -> bool {
     match span.role {
         Role::Tool => conventions::contains_redaction_marker(span.tool.name.or(span.name)),
         // An SDK's span that names a tool, and is of a kind that this release does not know.
         Role::Other => {
-            span.own.has(attribute::KIND)
-                && (span.tool.name.is_some() || conventions::has_tool_name(span.unknown))
+            span.untaken_attributes.has(attribute::KIND)
+                && (span.tool.name.is_some() || conventions::has_tool_name(span.unknown_attributes))
         }
         _ => false,
     }

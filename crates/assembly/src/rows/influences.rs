@@ -7,7 +7,8 @@
 //! second.
 
 use foldhash::{HashMap, HashSet};
-use untaken_dialects::Step;
+use untaken_dialects::SpanFacts;
+use untaken_dialects::conventions::CALL_ID_PREFIXES;
 use untaken_model::{
     ActionKind, Evidence, GapKind, Influence, Origin, ResultUse, Role, SpanId, Text,
 };
@@ -25,7 +26,7 @@ impl<'a> RunBuilder<'_, 'a> {
         let shape = self.shape;
         let mut sdk_records_use = false;
         for span in &shape.spans {
-            if span.own.has(attribute::CONSUMED) {
+            if span.untaken_attributes.has(attribute::CONSUMED) {
                 sdk_records_use = true;
                 self.add_recorded_influences(span);
             }
@@ -46,10 +47,13 @@ impl<'a> RunBuilder<'_, 'a> {
     }
 
     /// Adds an influence from each distinct source that the span says it consumed.
-    fn add_recorded_influences(&mut self, span: &Step<'a>) {
+    fn add_recorded_influences(&mut self, span: &SpanFacts<'a>) {
         let shape = self.shape;
         let mut seen_sources = HashSet::default();
-        for &reference in as_list(span.own.get(attribute::CONSUMED), shape.arena) {
+        for &reference in as_list(
+            span.untaken_attributes.get(attribute::CONSUMED),
+            shape.arena,
+        ) {
             let Some(mut source_id) = self.read_span_reference(reference) else {
                 let detail = attribute::CONSUMED.into();
                 self.gaps
@@ -110,7 +114,7 @@ impl<'a> RunBuilder<'_, 'a> {
             // A result from another trace has no span here, so its call is named instead.
             if let Source::External(input_index) = source {
                 let input = &self.shape.external_inputs[input_index];
-                influence.from_call_id = self.summariser.token(input.call_id);
+                influence.from_call_id = self.summariser.call_id(input.call_id, CALL_ID_PREFIXES);
                 influence.from_name = self.summariser.name(input.tool_name);
             }
             self.run.influences.push(influence);

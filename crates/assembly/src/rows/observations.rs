@@ -1,13 +1,13 @@
 //! Builds the `observations` table. An observation is context that the agent read without calling a
 //! tool, such as a retrieved document.
 
-use untaken_dialects::Step;
+use untaken_dialects::SpanFacts;
 use untaken_model::{Observation, Role};
 use untaken_privacy::Context;
 use untaken_vocabulary::attribute;
 
 use super::result_use::{ResultUses, StepResult};
-use super::{RESULT_BUDGET, RunBuilder};
+use super::{RESULT_LIMITS, RunBuilder};
 
 impl<'a> RunBuilder<'_, 'a> {
     pub(super) fn add_observations(&mut self, result_uses: &ResultUses) {
@@ -19,26 +19,27 @@ impl<'a> RunBuilder<'_, 'a> {
         }
     }
 
-    fn build_observation(&mut self, span: &Step<'a>, result_uses: &ResultUses) -> Observation {
+    fn build_observation(&mut self, span: &SpanFacts<'a>, result_uses: &ResultUses) -> Observation {
         let summariser = self.summariser;
         let result = span.tool.result;
         let calls_before = self.shape.count_calls_before(span.start);
-        let recorded_source = span.own.get(attribute::OBSERVATION_SOURCE);
+        let recorded_source = span.untaken_attributes.get(attribute::OBSERVATION_SOURCE);
         let source = recorded_source.or(span.tool.name).or(span.name);
-        let recorded_summary = self.read_line(span.own, attribute::RESULT_SUMMARY, span.id);
+        let recorded_summary =
+            self.read_line(span.untaken_attributes, attribute::RESULT_SUMMARY, span.id);
         Observation {
             span_id: span.id,
             after_position: calls_before as i64,
             source: summariser.name(source).unwrap_or_default(),
-            site: summariser.name(span.own.get(attribute::SITE)),
-            entities: self.read_entity_refs(span.own),
+            site: summariser.name(span.untaken_attributes.get(attribute::SITE)),
+            entities: self.read_entity_refs(span.untaken_attributes),
             result_summary: recorded_summary
-                .or_else(|| summariser.summary(result, Context::default(), RESULT_BUDGET)),
+                .or_else(|| summariser.summary(result, Context::default(), RESULT_LIMITS)),
             result_digest: summariser.digest(result),
             result_use: result_uses.classify(StepResult {
                 span_id: span.id,
                 value: result,
-                is_from_sdk: span.own.is_some(),
+                is_from_sdk: span.untaken_attributes.is_some(),
                 next_call_index: calls_before,
             }),
         }

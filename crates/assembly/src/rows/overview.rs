@@ -8,7 +8,7 @@ mod usage;
 
 use std::mem;
 
-use untaken_dialects::{Step, conventions};
+use untaken_dialects::{SpanFacts, conventions};
 use untaken_model::{Overview, Role, Status, Text, Time};
 use untaken_privacy::Raw;
 use untaken_vocabulary::attribute;
@@ -27,7 +27,7 @@ impl RunBuilder<'_, '_> {
     pub(super) fn fill_in_overview(&mut self) {
         let shape = self.shape;
         let summariser = self.summariser;
-        let sdk_attribute = |name| shape.outermost_value(|span| span.own.get(name));
+        let sdk_attribute = |name| shape.outermost_value(|span| span.untaken_attributes.get(name));
 
         let session = shape.outermost_value(|span| span.session);
         let mut thread = shape.outermost_value(|span| span.thread);
@@ -86,7 +86,7 @@ impl RunBuilder<'_, '_> {
 /// The workflow that an SDK recorded, or else the one that a framework names, or else the name of
 /// the first agent.
 fn workflow_name<'a>(shape: &Shape<'a>) -> Raw<'a> {
-    let recorded = shape.outermost_value(|span| span.own.get(attribute::WORKFLOW));
+    let recorded = shape.outermost_value(|span| span.untaken_attributes.get(attribute::WORKFLOW));
     let from_framework = shape
         .spans_top_down()
         .map(|span| span.workflow)
@@ -96,17 +96,17 @@ fn workflow_name<'a>(shape: &Shape<'a>) -> Raw<'a> {
 }
 
 /// Whether a span is a sign of an agent, as opposed to ordinary application tracing.
-fn shows_an_agent(span: &Step<'_>) -> bool {
-    span.role != Role::Other || span.fault.is_interrupt || !span.verdicts.is_empty()
+fn shows_an_agent(span: &SpanFacts<'_>) -> bool {
+    span.role != Role::Other || span.failure.is_interrupt || !span.verdicts.is_empty()
 }
 
 impl TimeRange {
     /// Returns `None` if no span has a real clock. An SDK's report of lost records is not part of
     /// the agent's work, so it does not count.
-    fn of_spans(spans: &[Step<'_>]) -> Option<Self> {
+    fn of_spans(spans: &[SpanFacts<'_>]) -> Option<Self> {
         let timed_spans = spans
             .iter()
-            .filter(|span| span.has_clock() && span.role != Role::Loss);
+            .filter(|span| span.has_real_times() && span.role != Role::Loss);
         let start = timed_spans.clone().map(|span| span.start).min()?;
         let end = timed_spans.map(|span| span.end).max()?;
         Some(Self { start, end })

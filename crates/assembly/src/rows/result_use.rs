@@ -58,7 +58,7 @@ impl RunBuilder<'_, '_> {
             let action = &mut self.run.actions[call_index];
             let gave_result = !matches!(action.status, Status::Failed | Status::Skipped)
                 && call.kind != ActionKind::Handoff
-                && !call.fault.is_interrupt;
+                && !call.failure.is_interrupt;
             // A later call can take a value even from an error message.
             if gave_result || result_use == ResultUse::Used {
                 action.result_use = Some(result_use);

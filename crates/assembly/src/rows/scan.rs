@@ -5,7 +5,7 @@
 //!
 //! The order matters, because a value keeps the class under which it was first seen.
 
-use untaken_dialects::Step;
+use untaken_dialects::SpanFacts;
 use untaken_model::{Origin, Role};
 use untaken_privacy::Summariser;
 use untaken_vocabulary::{attribute, payload};
@@ -22,7 +22,7 @@ pub(crate) fn scan_content(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
     scan_external_inputs(shape, summariser);
     for span in &shape.spans {
         scan_span(span, summariser);
-        if span.own.is_some() {
+        if span.untaken_attributes.is_some() {
             scan_sdk_span(span, shape, summariser);
         }
     }
@@ -35,29 +35,29 @@ pub(crate) fn scan_content(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
 /// instructions, so that these are not mistaken for personal data.
 fn scan_developer_names(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
     for span in &shape.spans {
-        summariser.notice_own_name(span.service);
-        summariser.notice_own_name(span.workflow);
-        summariser.notice_own_name(span.agent);
-        summariser.notice_own_name(span.tool.name);
-        summariser.notice_own_name(span.model.name);
+        summariser.notice_developer_name(span.service);
+        summariser.notice_developer_name(span.workflow);
+        summariser.notice_developer_name(span.agent);
+        summariser.notice_developer_name(span.tool.name);
+        summariser.notice_developer_name(span.model.name);
         let candidates = span
-            .own
+            .untaken_attributes
             .get(attribute::DECISION_CANDIDATES)
             .json(shape.arena);
         for candidate in candidates.items() {
-            summariser.notice_own_name(candidate.get("name"));
+            summariser.notice_developer_name(candidate.get("name"));
         }
     }
     for call in &shape.calls {
-        summariser.notice_own_name(call.tool.name);
+        summariser.notice_developer_name(call.tool.name);
     }
     // An agent's later turns usually repeat the tools and the instructions of its first.
     for first_turn in shape.turns.iter().filter(|turn| turn.number == 1) {
-        for offer in first_turn.model.offered {
-            summariser.notice_own_name(offer.name);
+        for offer in first_turn.model.offered_tools {
+            summariser.notice_developer_name(offer.name);
         }
         for text in first_turn.model.instruction_texts(shape.arena) {
-            summariser.notice_own_words(text);
+            summariser.notice_developer_words(text);
         }
     }
 }
@@ -85,11 +85,11 @@ fn scan_external_inputs(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
     }
 }
 
-fn scan_span(span: &Step<'_>, summariser: &mut Summariser<'_>) {
+fn scan_span(span: &SpanFacts<'_>, summariser: &mut Summariser<'_>) {
     summariser.notice_person(span.user);
     summariser.notice_session(span.session);
     summariser.notice_session(span.thread);
-    summariser.notice_attributes(span.unknown);
+    summariser.notice_attributes(span.unknown_attributes);
     // The content of a tool's span has already been scanned as part of its call.
     if span.role != Role::Tool {
         summariser.notice(span.tool.arguments, NO_TOOL);
@@ -97,12 +97,12 @@ fn scan_span(span: &Step<'_>, summariser: &mut Summariser<'_>) {
     }
 }
 
-fn scan_sdk_span<'a>(span: &Step<'a>, shape: &Shape<'a>, summariser: &mut Summariser<'_>) {
-    let attributes = span.own;
+fn scan_sdk_span<'a>(span: &SpanFacts<'a>, shape: &Shape<'a>, summariser: &mut Summariser<'_>) {
+    let attributes = span.untaken_attributes;
     summariser.notice(span.input, NO_TOOL);
     summariser.notice_message(span.input);
     for name in [payload::STATE, payload::PROPOSED] {
-        summariser.notice(attributes.get(name).unfolded(shape.arena), NO_TOOL);
+        summariser.notice(attributes.get(name).parse_nested_json(shape.arena), NO_TOOL);
     }
     summariser.notice_person(attributes.get(attribute::PRINCIPAL));
     for &reference in as_list(attributes.get(attribute::ENTITY_REFS), shape.arena) {
@@ -113,7 +113,7 @@ fn scan_sdk_span<'a>(span: &Step<'a>, shape: &Shape<'a>, summariser: &mut Summar
 
 fn scan_approvers(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
     for span in &shape.spans {
-        summariser.notice_approver(span.own.get(attribute::APPROVAL_APPROVER));
+        summariser.notice_approver(span.untaken_attributes.get(attribute::APPROVAL_APPROVER));
     }
     for span in &shape.spans {
         if let Some(resume) = span.resume {

@@ -1,6 +1,6 @@
 //! Builds the `spans` table, which has one row for each span that arrived.
 
-use untaken_dialects::{Step, Usage};
+use untaken_dialects::{SpanFacts, Usage};
 use untaken_model::{Role, Span, Text};
 use untaken_privacy::{Raw, Summariser};
 
@@ -20,10 +20,10 @@ impl RunBuilder<'_, '_> {
                 Some(turn) => turn.model.usage,
                 None => Usage::default(),
             };
-            if span.is_missing {
+            if span.has_only_logs {
                 continue;
             }
-            let attributes = attribute_cache.summarise(span.unknown, summariser);
+            let attributes = attribute_cache.summarise(span.unknown_attributes, summariser);
             let name = summariser.span_name(span.name, subject_name(span));
             self.run.spans.push(Span {
                 span_id: span.id,
@@ -33,7 +33,7 @@ impl RunBuilder<'_, '_> {
                 service: summariser.name(span.service),
                 started_at: started_at(span),
                 duration_ns: duration_ns(span),
-                error: span.fault.in_status,
+                error: span.failure.has_error_status,
                 model: summariser.name(span.model.name),
                 input_tokens: usage.input,
                 output_tokens: usage.output,
@@ -44,7 +44,7 @@ impl RunBuilder<'_, '_> {
 }
 
 /// The name of the tool, model or agent that a span is about.
-fn subject_name<'a>(span: &Step<'a>) -> Raw<'a> {
+fn subject_name<'a>(span: &SpanFacts<'a>) -> Raw<'a> {
     match span.role {
         Role::Tool => span.tool.name,
         Role::Model => span.model.name,

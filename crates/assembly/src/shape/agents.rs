@@ -6,7 +6,7 @@
 use std::cell::LazyCell;
 
 use foldhash::HashSet;
-use untaken_dialects::{Step, conventions};
+use untaken_dialects::{SpanFacts, conventions};
 use untaken_model::{ActionKind, Role};
 
 use super::calls::Call;
@@ -15,7 +15,7 @@ use super::turns::ModelTurn;
 
 pub(super) fn mark_handoffs_and_sub_agents<'a>(
     calls: &mut [Call<'a>],
-    spans: &[Step<'a>],
+    spans: &[SpanFacts<'a>],
     tree: &Tree<'a>,
     turns: &[ModelTurn<'a>],
 ) {
@@ -42,7 +42,7 @@ pub(super) fn mark_handoffs_and_sub_agents<'a>(
 
 /// The tool spans that contain an agent's span, or a model call that is offered tools.
 fn tool_spans_that_run_an_agent(
-    spans: &[Step<'_>],
+    spans: &[SpanFacts<'_>],
     tree: &Tree<'_>,
     turns: &[ModelTurn<'_>],
 ) -> HashSet<usize> {
@@ -55,7 +55,7 @@ fn tool_spans_that_run_an_agent(
         }
     }
     for turn in turns {
-        if !turn.model.offered.is_empty()
+        if !turn.model.offered_tools.is_empty()
             && let Some(tool_span) = tree.nodes[turn.span_index].enclosing_tool
         {
             tool_spans.insert(tool_span);

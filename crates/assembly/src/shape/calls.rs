@@ -12,7 +12,7 @@
 //! there is one, and otherwise by the outermost span. The other spans fill in what that span lacks.
 
 use foldhash::HashMap;
-use untaken_dialects::{Fault, Step, ToolCall};
+use untaken_dialects::{SpanFacts, SpanFailure, ToolCall};
 use untaken_model::{ActionKind, Role, SpanId};
 use untaken_privacy::Raw;
 use untaken_vocabulary::attribute;
@@ -37,7 +37,7 @@ pub(crate) struct Call<'a> {
     pub(crate) agent: Raw<'a>,
     pub(crate) kind: ActionKind,
     pub(crate) tool: ToolCall<'a>,
-    pub(crate) fault: Fault<'a>,
+    pub(crate) failure: SpanFailure<'a>,
     /// The span's `untaken.*` attributes as a map, or null if it has none.
     pub(crate) sdk_attributes: Raw<'a>,
     /// Whether a result was seen, even if its content was not captured.
@@ -56,7 +56,7 @@ pub(crate) struct OutputPosition {
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn from_span(span_index: usize, span: &Step<'a>, tree: &Tree<'a>) -> Self {
+    pub(super) fn from_span(span_index: usize, span: &SpanFacts<'a>, tree: &Tree<'a>) -> Self {
         Self {
             id: span.id,
             parent: span.parent,
@@ -65,8 +65,8 @@ impl<'a> Call<'a> {
             end: span.end,
             agent: tree.nodes[span_index].agent,
             tool: span.tool,
-            fault: span.fault,
-            sdk_attributes: span.own,
+            failure: span.failure,
+            sdk_attributes: span.untaken_attributes,
             has_result: span.tool.result.is_some(),
             ..Self::default()
         }
@@ -96,29 +96,29 @@ impl<'a> Call<'a> {
     }
 
     /// Fills in what the call lacks from another span that reports it.
-    fn merge_duplicate(&mut self, span_index: usize, span: &Step<'a>) {
+    fn merge_duplicate(&mut self, span_index: usize, span: &SpanFacts<'a>) {
         self.duplicate_spans.push(span_index);
         self.merge_arguments(span.tool.arguments);
         self.tool.result.fill(span.tool.result);
         self.has_result |= span.tool.result.is_some();
         self.tool.call_id.fill(span.tool.call_id);
-        self.fault.is_interrupt |= span.fault.is_interrupt;
-        if span.fault.is_marked && (self.fault.is_marked || self.ended_soon_after(span)) {
-            self.fault.is_marked = true;
-            self.fault.kind.fill(span.fault.kind);
-            self.fault.text.fill(span.fault.text);
+        self.failure.is_interrupt |= span.failure.is_interrupt;
+        if span.failure.has_failed && (self.failure.has_failed || self.ended_soon_after(span)) {
+            self.failure.has_failed = true;
+            self.failure.kind.fill(span.failure.kind);
+            self.failure.text.fill(span.failure.text);
         }
     }
 
     /// Whether the call ended too soon after a failed inner attempt to have made another attempt.
     /// If it went on for longer than the attempt took, it may have recovered and given a result.
-    fn ended_soon_after(&self, attempt: &Step<'_>) -> bool {
+    fn ended_soon_after(&self, attempt: &SpanFacts<'_>) -> bool {
         self.end.saturating_sub(attempt.end) <= attempt.end - attempt.start
     }
 }
 
 /// Returns the calls that have a span, in the order of their spans.
-pub(super) fn find_calls<'a>(spans: &[Step<'a>], tree: &Tree<'a>) -> Vec<Call<'a>> {
+pub(super) fn find_calls<'a>(spans: &[SpanFacts<'a>], tree: &Tree<'a>) -> Vec<Call<'a>> {
     let tool_spans: Vec<usize> = (0..spans.len())
         .filter(|&index| spans[index].role == Role::Tool)
         .filter(|&index| !was_interrupted_and_repeated(index, spans))
@@ -141,8 +141,8 @@ pub(super) fn find_calls<'a>(spans: &[Step<'a>], tree: &Tree<'a>) -> Vec<Call<'a
 }
 
 /// Groups the spans that report the same tool call.
-fn group_tool_spans(tool_spans: &[usize], spans: &[Step<'_>], tree: &Tree<'_>) -> SpanGroups {
-    let is_from_sdk = |index: usize| spans[index].own.has(attribute::KIND);
+fn group_tool_spans(tool_spans: &[usize], spans: &[SpanFacts<'_>], tree: &Tree<'_>) -> SpanGroups {
+    let is_from_sdk = |index: usize| spans[index].untaken_attributes.has(attribute::KIND);
     let mut groups = SpanGroups::new(spans.len());
     let mut latest_by_id_and_name = HashMap::default();
     for &index in tool_spans {
@@ -179,9 +179,9 @@ fn group_tool_spans(tool_spans: &[usize], spans: &[Step<'_>], tree: &Tree<'_>) -
 }
 
 /// An attempt that paused for a person and was later made again does not count as a call.
-fn was_interrupted_and_repeated(index: usize, spans: &[Step<'_>]) -> bool {
+fn was_interrupted_and_repeated(index: usize, spans: &[SpanFacts<'_>]) -> bool {
     let attempt = &spans[index];
-    if !attempt.fault.is_interrupt {
+    if !attempt.failure.is_interrupt {
         return false;
     }
     spans[index + 1..].iter().any(|later| {
@@ -194,7 +194,7 @@ fn was_interrupted_and_repeated(index: usize, spans: &[Step<'_>]) -> bool {
 
 /// Whether `inner` is the same call as seen by a lower layer, and not another call that the outer
 /// tool makes.
-fn wraps(outer: &Step<'_>, inner: &Step<'_>) -> bool {
+fn wraps(outer: &SpanFacts<'_>, inner: &SpanFacts<'_>) -> bool {
     // MCP clients put the server's name before the tool's name.
     let same_name = !known_to_differ(outer.tool.name, inner.tool.name)
         || (inner.tool.is_mcp && outer.tool.name.ends_with_text_of(inner.tool.name));

@@ -20,7 +20,7 @@ mod unmatched;
 
 use bumpalo::Bump;
 use foldhash::{HashMap, HashSet};
-use untaken_dialects::{Step, conventions};
+use untaken_dialects::{SpanFacts, conventions};
 use untaken_model::{ActionKind, Origin, Role};
 use untaken_privacy::Raw;
 
@@ -78,7 +78,7 @@ struct UnmatchedResult<'a> {
 }
 
 struct Joiner<'s, 'a> {
-    spans: &'s [Step<'a>],
+    spans: &'s [SpanFacts<'a>],
     tree: &'s Tree<'a>,
     turns: &'s [ModelTurn<'a>],
     arena: &'a Bump,
@@ -99,7 +99,7 @@ struct Joiner<'s, 'a> {
 /// the calls that only deliver a final answer.
 pub(super) fn join_calls<'a>(
     calls: &mut Vec<Call<'a>>,
-    spans: &[Step<'a>],
+    spans: &[SpanFacts<'a>],
     tree: &Tree<'a>,
     turns: &[ModelTurn<'a>],
     arena: &'a Bump,
@@ -160,7 +160,7 @@ impl<'a> Joiner<'_, 'a> {
                     calls.push(self.sub_agent_call(span_index, request_index));
                     claimed_requests.push(Some(request_index));
                 }
-                self.read_input(span_index, &span.model.heard);
+                self.read_input(span_index, &span.model.new_input_parts);
             }
         }
         claimed_requests
@@ -171,7 +171,7 @@ impl<'a> Joiner<'_, 'a> {
     fn preceding_turn_without_output(&self, span_index: usize) -> Option<OutputPosition> {
         let owner = self.tree.nodes[span_index].owner;
         let turn_index = *self.latest_turn_by_owner.get(&owner)?;
-        if self.turns[turn_index].model.said.is_some() {
+        if self.turns[turn_index].model.output_parts.is_some() {
             return None;
         }
         Some(OutputPosition {
@@ -239,9 +239,9 @@ impl<'a> Joiner<'_, 'a> {
     /// kept, because a framework may reword an error before the model sees it.
     fn merge_result(&self, call: &mut Call<'a>, result: ShownResult<'a>) {
         if call.tool.result.is_null() {
-            call.tool.result = result.value.unfolded(self.arena);
+            call.tool.result = result.value.parse_nested_json(self.arena);
         }
         call.has_result |= result.value.is_some() || call.span_index.is_none();
-        call.fault.is_marked |= result.is_error;
+        call.failure.has_failed |= result.is_error;
     }
 }

@@ -15,7 +15,7 @@
 
 use bumpalo::Bump;
 use foldhash::HashMap;
-use untaken_dialects::{Part, Step};
+use untaken_dialects::{MessagePart, SpanFacts};
 use untaken_model::{Role, SpanId};
 use untaken_vocabulary::attribute;
 
@@ -34,7 +34,7 @@ const MAX_PASSES: usize = 8;
 /// Sorts the calls, and returns the ids of the spans whose order remains in doubt.
 pub(super) fn sort_by_cause<'a>(
     calls: &mut [Call<'a>],
-    spans: &[Step<'a>],
+    spans: &[SpanFacts<'a>],
     tree: &Tree<'a>,
     turns: &[ModelTurn<'a>],
     arena: &'a Bump,
@@ -67,13 +67,14 @@ fn is_clearly_before(time: u64, other_time: u64) -> bool {
     time.saturating_add(CLOCK_TOLERANCE_NS) < other_time
 }
 
-fn starts_outside_parent(span: &Step<'_>, parent: &Step<'_>) -> bool {
-    if !span.has_clock() || !parent.has_clock() {
+fn starts_outside_parent(span: &SpanFacts<'_>, parent: &SpanFacts<'_>) -> bool {
+    if !span.has_real_times() || !parent.has_real_times() {
         return false;
     }
     let starts_early = is_clearly_before(span.start, parent.start);
     // An SDK's span may have a parent that has already ended, for example after an approval.
-    let starts_late = is_clearly_before(parent.end, span.start) && span.own.is_null();
+    let starts_late =
+        is_clearly_before(parent.end, span.start) && span.untaken_attributes.is_null();
     starts_early || starts_late
 }
 
@@ -81,13 +82,13 @@ fn starts_outside_parent(span: &Step<'_>, parent: &Step<'_>) -> bool {
 /// was shown its result. Returns the ids of the spans whose order remains in doubt.
 fn move_after_choosing_turn(
     calls: &mut [Call<'_>],
-    spans: &[Step<'_>],
+    spans: &[SpanFacts<'_>],
     tree: &Tree<'_>,
     turns: &[ModelTurn<'_>],
 ) -> Vec<SpanId> {
     let may_wait_for_person = spans
         .iter()
-        .any(|span| span.role == Role::Approval || span.fault.is_interrupt);
+        .any(|span| span.role == Role::Approval || span.failure.is_interrupt);
     let next_turn_starts = next_turn_starts(spans, tree, turns);
     let mut call_count_by_turn = vec![0; turns.len()];
     for turn_index in calls.iter().filter_map(Call::turn_index) {
@@ -101,7 +102,7 @@ fn move_after_choosing_turn(
         };
         let turn = &turns[turn_index];
         let turn_span = &spans[turn.span_index];
-        if call.span_index.is_none() || !turn_span.has_clock() {
+        if call.span_index.is_none() || !turn_span.has_real_times() {
             continue;
         }
         if let Some(shown_at) = call.result_shown_at
@@ -141,14 +142,16 @@ fn move_after_choosing_turn(
 }
 
 fn was_shown_a_result(turn: &ModelTurn<'_>) -> bool {
-    let input = &turn.model.heard;
-    input.iter().any(|part| matches!(part, Part::Result { .. }))
+    let input = &turn.model.new_input_parts;
+    input
+        .iter()
+        .any(|part| matches!(part, MessagePart::Result { .. }))
 }
 
 /// For each turn, the start of the next turn in the same agent's loop. It is `None` for the last
 /// turn, and for a turn that overlaps the next one.
 fn next_turn_starts(
-    spans: &[Step<'_>],
+    spans: &[SpanFacts<'_>],
     tree: &Tree<'_>,
     turns: &[ModelTurn<'_>],
 ) -> Vec<Option<u64>> {

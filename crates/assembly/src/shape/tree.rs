@@ -3,7 +3,7 @@
 //! Nothing here is recursive, because a tree can be as deep as it has spans.
 
 use foldhash::HashMap;
-use untaken_dialects::{Offer, Step};
+use untaken_dialects::{SpanFacts, ToolDefinition};
 use untaken_model::{Role, SpanId};
 use untaken_privacy::Raw;
 
@@ -32,11 +32,11 @@ pub(crate) struct Node<'a> {
     /// The name of the agent, from the span itself or from the nearest ancestor that names one.
     pub(crate) agent: Raw<'a>,
     /// The tools that the enclosing agent's span lists. Some dialects list them nowhere else.
-    pub(crate) agent_tools: &'a [Offer<'a>],
+    pub(crate) agent_tools: &'a [ToolDefinition<'a>],
 }
 
 impl<'a> Tree<'a> {
-    pub(super) fn new(spans: &[Step<'a>]) -> Self {
+    pub(super) fn new(spans: &[SpanFacts<'a>]) -> Self {
         let index_by_id: HashMap<SpanId, usize> = spans
             .iter()
             .enumerate()
@@ -102,10 +102,10 @@ impl<'a> Node<'a> {
     }
 
     /// Replaces the inherited agent and its tools, if the node's own span has its own.
-    fn take_agent_from(&mut self, span: &Step<'a>) {
-        let lists_tools = !span.model.offered.is_empty();
+    fn take_agent_from(&mut self, span: &SpanFacts<'a>) {
+        let lists_tools = !span.model.offered_tools.is_empty();
         if span.role == Role::Agent && (lists_tools || span.agent != self.agent) {
-            self.agent_tools = span.model.offered;
+            self.agent_tools = span.model.offered_tools;
         }
         self.agent = span.agent.or(self.agent);
     }

@@ -13,7 +13,7 @@
 use std::mem;
 
 use foldhash::HashMap;
-use untaken_dialects::{ModelCall, Part, Step};
+use untaken_dialects::{MessagePart, ModelCall, SpanFacts};
 use untaken_model::Role;
 
 use super::groups::SpanGroups;
@@ -34,14 +34,14 @@ pub(crate) struct ModelTurn<'a> {
 
 impl<'a> ModelTurn<'a> {
     /// The parts of the model's output. There are none if the output was not captured.
-    pub(crate) fn output(&self) -> &[Part<'a>] {
-        self.model.said.as_deref().unwrap_or_default()
+    pub(crate) fn output(&self) -> &[MessagePart<'a>] {
+        self.model.output_parts.as_deref().unwrap_or_default()
     }
 }
 
 /// Returns the turns in the order of their spans. The messages and token counts are moved out of
 /// the spans and into the turns.
-pub(super) fn find_turns<'a>(spans: &mut [Step<'a>], tree: &Tree<'a>) -> Vec<ModelTurn<'a>> {
+pub(super) fn find_turns<'a>(spans: &mut [SpanFacts<'a>], tree: &Tree<'a>) -> Vec<ModelTurn<'a>> {
     let model_spans: Vec<usize> = (0..spans.len())
         .filter(|&index| spans[index].role == Role::Model)
         .collect();
@@ -75,15 +75,19 @@ pub(super) fn find_turns<'a>(spans: &mut [Step<'a>], tree: &Tree<'a>) -> Vec<Mod
     }
 
     for turn in &mut turns {
-        if turn.model.offered.is_empty() {
-            turn.model.offered = tree.nodes[turn.span_index].agent_tools;
+        if turn.model.offered_tools.is_empty() {
+            turn.model.offered_tools = tree.nodes[turn.span_index].agent_tools;
         }
     }
     turns
 }
 
 /// Groups the spans that report the same model call.
-fn group_model_spans(model_spans: &[usize], spans: &[Step<'_>], tree: &Tree<'_>) -> SpanGroups {
+fn group_model_spans(
+    model_spans: &[usize],
+    spans: &[SpanFacts<'_>],
+    tree: &Tree<'_>,
+) -> SpanGroups {
     let mut groups = SpanGroups::new(spans.len());
     let mut last_inner_by_wrapper: HashMap<usize, usize> = HashMap::default();
     for (position, &index) in model_spans.iter().enumerate() {
@@ -114,7 +118,7 @@ fn group_model_spans(model_spans: &[usize], spans: &[Step<'_>], tree: &Tree<'_>)
 }
 
 /// Whether two spans come from two instrumentations of the same request to a model.
-fn report_same_call(earlier: &Step<'_>, later: &Step<'_>) -> bool {
+fn report_same_call(earlier: &SpanFacts<'_>, later: &SpanFacts<'_>) -> bool {
     let overlap = later.start < earlier.end || later.start == earlier.start;
     if !overlap {
         return false;
@@ -142,12 +146,12 @@ fn merge_duplicate<'a>(model: &mut ModelCall<'a>, duplicate: &mut ModelCall<'a>)
     model.usage.fill(duplicate.usage);
     model.instructions.fill(duplicate.instructions);
     model.input.fill(duplicate.input);
-    model.heard.append(&mut duplicate.heard);
-    if model.offered.is_empty() {
-        model.offered = duplicate.offered;
+    model.new_input_parts.append(&mut duplicate.new_input_parts);
+    if model.offered_tools.is_empty() {
+        model.offered_tools = duplicate.offered_tools;
     }
-    let lacks_output = model.said.as_ref().is_none_or(Vec::is_empty);
-    if lacks_output && duplicate.said.is_some() {
-        model.said = duplicate.said.take();
+    let lacks_output = model.output_parts.as_ref().is_none_or(Vec::is_empty);
+    if lacks_output && duplicate.output_parts.is_some() {
+        model.output_parts = duplicate.output_parts.take();
     }
 }

@@ -1,208 +1,259 @@
-//! Ids and times are most of what tells one record from the next. Stored, they are zeros in their records and are listed
-//! apart, so that a compressor finds whole records alike, and a time takes only its distance from the one before.
+//! Moves the stamps, meaning the ids and timestamps, out of encoded records into a separate list.
 //!
-//! No tag or length changes, so the same walk finds the same places in both directions, whatever the bytes are.
+//! Stamps are most of what differs between one record and the next. With zeros in their place, a
+//! compressor finds whole records that are alike. In the list, a repeated id takes one byte and a
+//! time is stored as its difference from the previous time.
+//!
+//! Only values are overwritten, never tags or lengths. Extracting and restoring therefore visit the
+//! same positions, even if the bytes are not valid protobuf.
+
+use std::ops::Range;
 
 use prost::Message;
 
-#[derive(Message)]
-pub(super) struct Stamps {
-    /// For each id, whether it is the last one of its kind again.
-    #[prost(bool, repeated, tag = "1")]
-    is_repeat: Vec<bool>,
-    /// The others, end to end.
-    #[prost(bytes = "vec", tag = "2")]
-    ids: Vec<u8>,
-    #[prost(sint64, repeated, tag = "3")]
-    time_steps: Vec<i64>,
-}
+use crate::proto::{SPAN_ID_BYTES, TRACE_ID_BYTES};
 
-enum Stamp<'b> {
-    /// After its kind: a trace's, a span's or a parent's.
-    Id(usize, &'b mut [u8]),
-    Time(&'b mut [u8; 8]),
-}
-
+// Protobuf's wire types. A field's key is its number followed by three bits of wire type.
+const VARINT: usize = 0;
 const FIXED_64: usize = 1;
 const DELIMITED: usize = 2;
+const FIXED_32: usize = 5;
+const WIRE_TYPE_BITS: usize = 3;
+const WIRE_TYPE_MASK: usize = 0b111;
 
-/// Each field's number, wire type and bytes, up to the first that does not read.
-fn fields(mut rest: &mut [u8]) -> impl Iterator<Item = (usize, usize, &mut [u8])> {
-    std::iter::from_fn(move || {
-        let mut unread = Some(&rest[..]).filter(|it| !it.is_empty())?;
-        let key = prost::decode_length_delimiter(&mut unread).ok()?;
-        let length = match key & 7 {
-            0 => prost::decode_length_delimiter(&mut unread)
-                .map(|_| 0)
-                .ok()?,
-            FIXED_64 => 8,
-            DELIMITED => prost::decode_length_delimiter(&mut unread).ok()?,
-            5 => 4,
-            _ => return None,
-        };
-        let read = rest.len() - unread.len();
-        let value;
-        (value, rest) = std::mem::take(&mut rest)[read..].split_at_mut_checked(length)?;
-        Some((key >> 3, key & 7, value))
-    })
+// The field numbers of `StoredBundle`, `Group`, `Span` and `LogRecord`.
+const BUNDLE_GROUPS: usize = 1;
+const GROUP_SPANS: usize = 3;
+const GROUP_LOGS: usize = 4;
+const SPAN_TRACE_ID: usize = 1;
+const SPAN_SPAN_ID: usize = 2;
+const SPAN_PARENT_ID: usize = 4;
+const SPAN_START: usize = 7;
+const SPAN_END: usize = 8;
+const LOG_TIME: usize = 1;
+const LOG_TRACE_ID: usize = 9;
+const LOG_SPAN_ID: usize = 10;
+const LOG_OBSERVED_TIME: usize = 11;
+
+/// The ids and times of a bundle's records, in the order in which they occur.
+#[derive(Message)]
+pub(super) struct Stamps {
+    /// For each id, whether it equals the previous id of the same [`IdKind`].
+    #[prost(bool, repeated, tag = "1")]
+    is_repeat: Vec<bool>,
+    /// The ids that are not repeats, concatenated.
+    #[prost(bytes = "vec", tag = "2")]
+    ids: Vec<u8>,
+    /// For each time, its difference from the previous time.
+    #[prost(sint64, repeated, tag = "3")]
+    time_deltas: Vec<i64>,
 }
 
-/// `stored` is an encoded `Stored`. The numbers are those of its fields, of `Group`'s and of OTLP's.
-fn visit(stored: &mut [u8], mut visit: impl FnMut(Stamp<'_>)) {
-    const SPAN: usize = 3;
-    const LOG: usize = 4;
-    let groups = fields(stored).filter(|&(number, ..)| number == 1);
-    for (kind, _, record) in groups.flat_map(|(.., group)| fields(group)) {
-        for (number, wire_type, value) in fields(record) {
-            match (kind, number, wire_type, value.len()) {
-                (SPAN, 1, DELIMITED, 16) | (LOG, 9, DELIMITED, 16) => visit(Stamp::Id(0, value)),
-                (SPAN, 2, DELIMITED, 8) | (LOG, 10, DELIMITED, 8) => visit(Stamp::Id(1, value)),
-                (SPAN, 4, DELIMITED, 8) => visit(Stamp::Id(2, value)),
-                (SPAN, 7 | 8, FIXED_64, _) | (LOG, 1 | 11, FIXED_64, _) => {
-                    value
-                        .as_mut_array()
-                        .into_iter()
-                        .for_each(|time| visit(Stamp::Time(time)));
-                }
+impl Stamps {
+    /// Overwrites the stamps in an encoded `StoredBundle` with zeros, and returns them.
+    pub(super) fn extract(encoded_bundle: &mut [u8]) -> Self {
+        let mut extractor = Extractor::default();
+        visit_stamps(encoded_bundle, &mut extractor);
+        extractor.stamps
+    }
+
+    /// Undoes [`Self::extract`]. Returns `None` if the records need more stamps than there are.
+    pub(super) fn restore(&self, encoded_bundle: &mut [u8]) -> Option<()> {
+        let mut restorer = Restorer {
+            is_repeat: &self.is_repeat,
+            ids: &self.ids,
+            time_deltas: &self.time_deltas,
+            previous_ids: [None; IdKind::COUNT],
+            previous_time: 0,
+        };
+        visit_stamps(encoded_bundle, &mut restorer)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum IdKind {
+    Trace,
+    Span,
+    Parent,
+}
+
+impl IdKind {
+    const COUNT: usize = 3;
+}
+
+/// Receives the bytes of each stamp. Returning `None` stops the walk.
+trait StampVisitor {
+    fn visit_id(&mut self, kind: IdKind, id: &mut [u8]) -> Option<()>;
+
+    fn visit_time(&mut self, time: &mut [u8; 8]) -> Option<()>;
+}
+
+#[derive(Default)]
+struct Extractor {
+    stamps: Stamps,
+    /// For each [`IdKind`], where its previous id is in `stamps.ids`.
+    previous_ids: [Range<usize>; IdKind::COUNT],
+    previous_time: i64,
+}
+
+impl StampVisitor for Extractor {
+    fn visit_id(&mut self, kind: IdKind, id: &mut [u8]) -> Option<()> {
+        let ids = &mut self.stamps.ids;
+        let previous_id = &mut self.previous_ids[kind as usize];
+        let is_repeat = ids[previous_id.clone()] == *id;
+        if !is_repeat {
+            *previous_id = ids.len()..ids.len() + id.len();
+            ids.extend_from_slice(id);
+        }
+        self.stamps.is_repeat.push(is_repeat);
+        id.fill(0);
+        Some(())
+    }
+
+    fn visit_time(&mut self, time: &mut [u8; 8]) -> Option<()> {
+        let value = i64::from_le_bytes(*time);
+        self.stamps
+            .time_deltas
+            .push(value.wrapping_sub(self.previous_time));
+        self.previous_time = value;
+        time.fill(0);
+        Some(())
+    }
+}
+
+/// The first three fields are the parts of a [`Stamps`] that have not been written back yet.
+struct Restorer<'a> {
+    is_repeat: &'a [bool],
+    ids: &'a [u8],
+    time_deltas: &'a [i64],
+    /// The previous id of each [`IdKind`].
+    previous_ids: [Option<&'a [u8]>; IdKind::COUNT],
+    previous_time: i64,
+}
+
+impl StampVisitor for Restorer<'_> {
+    fn visit_id(&mut self, kind: IdKind, id: &mut [u8]) -> Option<()> {
+        let is_repeat = *self.is_repeat.split_off_first()?;
+        let value = if is_repeat {
+            self.previous_ids[kind as usize]?
+        } else {
+            self.ids.split_off(..id.len())?
+        };
+        self.previous_ids[kind as usize] = Some(value);
+        id.copy_from_slice(value);
+        Some(())
+    }
+
+    fn visit_time(&mut self, time: &mut [u8; 8]) -> Option<()> {
+        let delta = *self.time_deltas.split_off_first()?;
+        self.previous_time = self.previous_time.wrapping_add(delta);
+        *time = self.previous_time.to_le_bytes();
+        Some(())
+    }
+}
+
+/// Walks an encoded `StoredBundle`. Returns `None` if the visitor stopped the walk.
+fn visit_stamps(encoded_bundle: &mut [u8], visitor: &mut impl StampVisitor) -> Option<()> {
+    for group in Fields::new(encoded_bundle) {
+        if group.number != BUNDLE_GROUPS {
+            continue;
+        }
+        for record in Fields::new(group.value) {
+            match record.number {
+                GROUP_SPANS => visit_span(record.value, visitor)?,
+                GROUP_LOGS => visit_log(record.value, visitor)?,
                 _ => {}
             }
         }
     }
+    Some(())
 }
 
-impl Stamps {
-    pub(super) fn take_out(stored: &mut [u8]) -> Self {
-        let (mut stamps, mut last_ids, mut last_time) = (Self::default(), [const { 0..0 }; 3], 0);
-        visit(stored, |stamp| match stamp {
-            Stamp::Id(kind, id) => {
-                let is_repeat = stamps.ids[last_ids[kind].clone()] == *id;
-                if !is_repeat {
-                    last_ids[kind] = stamps.ids.len()..stamps.ids.len() + id.len();
-                    stamps.ids.extend_from_slice(id);
-                }
-                stamps.is_repeat.push(is_repeat);
-                id.fill(0);
+fn visit_span(span: &mut [u8], visitor: &mut impl StampVisitor) -> Option<()> {
+    for field in Fields::new(span) {
+        let value = field.value;
+        match (field.number, field.wire_type, value.len()) {
+            (SPAN_TRACE_ID, DELIMITED, TRACE_ID_BYTES) => visitor.visit_id(IdKind::Trace, value)?,
+            (SPAN_SPAN_ID, DELIMITED, SPAN_ID_BYTES) => visitor.visit_id(IdKind::Span, value)?,
+            (SPAN_PARENT_ID, DELIMITED, SPAN_ID_BYTES) => {
+                visitor.visit_id(IdKind::Parent, value)?
             }
-            Stamp::Time(time) => {
-                let time = i64::from_le_bytes(std::mem::take(time));
-                stamps
-                    .time_steps
-                    .push(time.wrapping_sub(std::mem::replace(&mut last_time, time)));
-            }
-        });
-        stamps
+            (SPAN_START | SPAN_END, FIXED_64, _) => visitor.visit_time(value.as_mut_array()?)?,
+            _ => {}
+        }
     }
+    Some(())
+}
 
-    /// `None` if they do not fit the records.
-    pub(super) fn put_back(&self, stored: &mut [u8]) -> Option<()> {
-        let (mut is_repeat, mut ids, mut time_steps) =
-            (self.is_repeat.iter(), &self.ids[..], self.time_steps.iter());
-        let (mut last_ids, mut last_time, mut fits) = ([None::<&[u8]>; 3], 0_i64, Some(()));
-        let mut put = |stamp: Stamp<'_>| match stamp {
-            Stamp::Id(kind, id) => {
-                if !*is_repeat.next()? {
-                    last_ids[kind] = ids.split_off(..id.len());
-                }
-                last_ids[kind].map(|last| id.copy_from_slice(last))
+fn visit_log(log: &mut [u8], visitor: &mut impl StampVisitor) -> Option<()> {
+    for field in Fields::new(log) {
+        let value = field.value;
+        match (field.number, field.wire_type, value.len()) {
+            (LOG_TRACE_ID, DELIMITED, TRACE_ID_BYTES) => visitor.visit_id(IdKind::Trace, value)?,
+            (LOG_SPAN_ID, DELIMITED, SPAN_ID_BYTES) => visitor.visit_id(IdKind::Span, value)?,
+            (LOG_TIME | LOG_OBSERVED_TIME, FIXED_64, _) => {
+                visitor.visit_time(value.as_mut_array()?)?
             }
-            Stamp::Time(time) => {
-                last_time = last_time.wrapping_add(*time_steps.next()?);
-                *time = last_time.to_le_bytes();
-                Some(())
-            }
-        };
-        visit(stored, |stamp| fits = fits.and(put(stamp)));
-        fits
+            _ => {}
+        }
+    }
+    Some(())
+}
+
+/// One field of an encoded protobuf message.
+struct Field<'a> {
+    number: usize,
+    wire_type: usize,
+    /// This is left empty for a varint, since no stamp is a varint.
+    value: &'a mut [u8],
+}
+
+/// Iterates over the fields of an encoded message, and stops at the first field that is malformed.
+struct Fields<'a> {
+    remaining: &'a mut [u8],
+}
+
+impl<'a> Fields<'a> {
+    fn new(message: &'a mut [u8]) -> Self {
+        Self { remaining: message }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use bytes::Bytes;
-    use untaken_privacy::Plaintext;
+impl<'a> Iterator for Fields<'a> {
+    type Item = Field<'a>;
 
-    use super::super::{Bundle, Group};
-    use crate::proto::{LogRecord, Span, encoded};
-
-    fn span(id: u8, parent: u8, start: u64) -> Bytes {
-        let (trace_id, span_id, parent_span_id) = (
-            vec![0xaa; 16].into(),
-            vec![id; 8].into(),
-            vec![parent; 8].into(),
-        );
-        encoded(&Span {
-            trace_id,
-            span_id,
-            parent_span_id,
-            start,
-            end: start + 5,
-            name: "a".into(),
-            ..Span::default()
-        })
-    }
-
-    fn log() -> Bytes {
-        let (trace_id, span_id) = (vec![0xaa; 16].into(), vec![3; 8].into());
-        encoded(&LogRecord {
-            trace_id,
-            span_id,
-            time: 1001,
-            ..LogRecord::default()
-        })
-    }
-
-    fn stored(spans: &[Bytes], logs: &[Bytes]) -> Plaintext {
-        let group = Group {
-            spans: spans.into(),
-            logs: logs.into(),
-            ..Group::default()
-        };
-        Bundle {
-            groups: vec![group],
-            stored: None,
+    #[inline]
+    fn next(&mut self) -> Option<Field<'a>> {
+        if self.remaining.is_empty() {
+            return None;
         }
-        .into_plaintext()
-    }
-
-    #[test]
-    #[expect(
-        clippy::disallowed_methods,
-        reason = "the stored bytes are what is tested"
-    )]
-    fn the_stored_form_does_not_change() {
-        const STORED: &str = "\
-            0aa1011a3b0a100000000000000000000000000000000012080000000000000000220800000000000000002a016139000000\
-            00000000004100000000000000001a3b0a100000000000000000000000000000000012080000000000000000220800000000\
-            000000002a016139000000000000000041000000000000000022250900000000000000004a10000000000000000000000000\
-            00000000520800000000000000001a3c0a0800000001000101011228aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa020202020202\
-            0202010101010101010103030303030303031a06d00f0a000a11";
-        let (spans, logs) = ([span(2, 1, 1000), span(3, 1, 1005)], [log()]);
-        assert_eq!(hex::encode(stored(&spans, &logs).expose()), STORED);
-        let read = Bundle::from_plaintext(&Plaintext::new(hex::decode(STORED).unwrap())).unwrap();
-        assert_eq!(
-            (&read.groups[0].spans[..], &read.groups[0].logs[..]),
-            (&spans[..], &logs[..])
-        );
-    }
-
-    #[test]
-    fn any_bytes_come_back_as_they_were() {
-        for (whole, other) in [(span(2, 1, u64::MAX - 5), log()), (log(), span(0, 0, 1))] {
-            for (at, bit) in (0..whole.len()).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
-                let mut flipped = whole.to_vec();
-                flipped[at] ^= 1 << bit;
-                let records = [
-                    flipped.into(),
-                    whole.slice(..at),
-                    whole.slice(at..),
-                    other.clone(),
-                ];
-                let read = Bundle::from_plaintext(&stored(&records, &records)).unwrap();
-                assert_eq!(
-                    (&read.groups[0].spans[..], &read.groups[0].logs[..]),
-                    (&records[..], &records[..])
-                );
+        let mut cursor: &[u8] = self.remaining;
+        let key = read_varint(&mut cursor)?;
+        let wire_type = key & WIRE_TYPE_MASK;
+        let value_length = match wire_type {
+            VARINT => {
+                read_varint(&mut cursor)?;
+                0
             }
-        }
+            FIXED_64 => 8,
+            DELIMITED => read_varint(&mut cursor)?,
+            FIXED_32 => 4,
+            _ => return None,
+        };
+        let header_length = self.remaining.len() - cursor.len();
+
+        let after_header = &mut std::mem::take(&mut self.remaining)[header_length..];
+        let (value, after_value) = after_header.split_at_mut_checked(value_length)?;
+        self.remaining = after_value;
+        Some(Field {
+            number: key >> WIRE_TYPE_BITS,
+            wire_type,
+            value,
+        })
     }
+}
+
+/// Reads any varint. A length delimiter is an ordinary varint, so prost's function for it serves.
+fn read_varint(cursor: &mut &[u8]) -> Option<usize> {
+    prost::decode_length_delimiter(cursor).ok()
 }

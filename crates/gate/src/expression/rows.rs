@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use cel::Value;
 use untaken_model::table::{self, Cell, Column, Kind, Row, Sink};
 use untaken_model::{Action, ActionKind, Aspect, Decision, Index, Influence, Run, SpanId, Time};
-use untaken_privacy::long;
+use untaken_privacy::big_int;
 
 use super::ReferencedNames;
 use super::guards::NOT_RECORDED;
@@ -147,7 +147,7 @@ impl<'a> RowConverter<'a> {
 }
 
 fn list(items: impl Iterator<Item = Value>) -> Value {
-    Vec::from_iter(items).into()
+    items.collect::<Vec<_>>().into()
 }
 
 /// Receives the cells of a row in the order of its columns, and converts those that are needed.
@@ -174,13 +174,13 @@ fn convert_cell(column: &Column, value: table::Value<'_>) -> Value {
     match value {
         table::Value::Null => Value::Null,
         table::Value::Text(text) if JSON_COLUMNS.contains(&column.name) => {
-            match long::parse(text) {
+            match big_int::parse(text) {
                 Some(json) => numbers::from_json(json),
                 None => text.into(),
             }
         }
         table::Value::Text(text) => text.into(),
-        table::Value::Texts(texts) => Vec::from_iter(texts).into(),
+        table::Value::Texts(texts) => list(texts.map(Value::from)),
         // With a fixed number of digits, times sort correctly as text.
         table::Value::Integer(nanoseconds) if column.kind == Kind::Time => {
             let timestamp = jiff::Timestamp::from(Time(nanoseconds));

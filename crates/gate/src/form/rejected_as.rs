@@ -35,7 +35,10 @@ impl Form for RejectedAs {
 
     /// If several candidates of the decision break the rule, the last is reported.
     fn judge(&mut self, step: JudgedStep<'_>, context: &JudgeContext<'_>) -> Finding {
-        let (JudgedStep::Decision(decision), Some(target)) = (step, context.target) else {
+        let JudgedStep::Decision(decision) = step else {
+            return Finding::NotApplicable;
+        };
+        let Some(target) = context.target else {
             return Finding::NotApplicable;
         };
         let candidates = context.index.candidates(Some(decision.decision_id));

@@ -36,7 +36,7 @@ impl CheckedRun<'_> {
     pub(super) fn excuse_for_violation(&self, rule: &Rule) -> Option<UndeterminedReason> {
         let excused_by = rule.violation_excused_by();
         match self.completeness {
-            Completeness::Holed(why) if excused_by != MissingSteps::None => {
+            Completeness::Incomplete(why) if excused_by != MissingSteps::None => {
                 return Some(UndeterminedReason::RunIncomplete(why.clone()));
             }
             // In the next three cases, only the end of the run is missing.
@@ -79,7 +79,7 @@ impl CheckedRun<'_> {
         has_relevant_step: bool,
     ) -> Option<UndeterminedReason> {
         match self.completeness {
-            Completeness::Holed(why) => {
+            Completeness::Incomplete(why) => {
                 return Some(UndeterminedReason::RunIncomplete(why.clone()));
             }
             Completeness::Stopped(why) => {

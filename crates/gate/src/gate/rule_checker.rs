@@ -170,7 +170,7 @@ impl RuleChecker {
         self.counts.broken_steps += 1;
         if self.violations.len() < MAX_LISTED_VIOLATIONS {
             self.violations.push(Violation {
-                place: self.locate(step, run),
+                location: self.locate(step, run),
                 values: values.into_iter().collect(),
             });
         }
@@ -187,7 +187,7 @@ impl RuleChecker {
         self.current_run.is_undetermined = true;
         if is_first_in_run && self.undetermined.len() < MAX_LISTED_UNDETERMINED {
             self.undetermined.push(UndeterminedCheck {
-                place: self.locate(step, run),
+                location: self.locate(step, run),
                 why: reason.to_string(),
             });
         }

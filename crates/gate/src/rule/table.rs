@@ -60,7 +60,7 @@ impl Rule {
             rule: RuleTables,
         }
         let file: File = toml::from_str(file_text)?;
-        let rules = file.rule.read(file_text)?;
+        let rules = file.rule.into_rules(file_text)?;
         if rules.is_empty() {
             return Err(Mistake::NoRules.into());
         }
@@ -71,7 +71,7 @@ impl Rule {
 impl RuleTables {
     /// Checks the tables and builds their rules. `file_text` is the file that they were
     /// deserialised from, in which an error is located.
-    pub fn read(self, file_text: &str) -> Result<Vec<Rule>, ParseError> {
+    pub fn into_rules(self, file_text: &str) -> Result<Vec<Rule>, ParseError> {
         if let Some(first_excess) = self.0.get(MAX_RULES) {
             let mistake = Mistake::TooManyRules { limit: MAX_RULES };
             return Err(ParseError::at(first_excess.span(), mistake));
@@ -245,7 +245,7 @@ impl TableSource<'_> {
         step_kind: StepKind,
     ) -> Result<Expression, ParseError> {
         Expression::parse(string.get_ref(), step_kind).map_err(|error| ParseError {
-            place: Some(self.range_in_file(string, error.place)),
+            underline: Some(self.range_in_file(string, error.underline)),
             ..error
         })
     }

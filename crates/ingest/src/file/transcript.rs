@@ -1,222 +1,199 @@
-//! Chat transcripts, as GenAI spans.
+//! Converts a chat transcript to spans that follow the GenAI conventions.
 //!
-//! Ids come from the content, so a second import changes nothing. A transcript has no times: its spans carry ticks
-//! from 1, which give the order and read as "not recorded".
+//! The transcript becomes a root span, with one child for each reply of the model and one for each
+//! tool call. The ids are hashes of the content, so importing a transcript again changes nothing.
+//!
+//! A transcript has no times. Its spans have sequence numbers from 1 in their place, which give the
+//! order and are later recognised as "not recorded".
 
 use std::collections::VecDeque;
+use std::mem;
 
 use bytes::Bytes;
 use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
-use untaken_codec::proto::*;
-use untaken_dialects::transcript::{SCOPE, calls, function, is_type, items, usual};
-use untaken_privacy::long;
+use untaken_codec::Rejection;
+use untaken_codec::proto::{
+    KeyValue, RecordKind, SPAN_ID_BYTES, Scope, Span, Status, TRACE_ID_BYTES, Value, encode,
+    text_bytes,
+};
+use untaken_dialects::genai_names;
+use untaken_dialects::transcript::{
+    CallRequest, CallResult, Entry, NumberedMessage, SCOPE, call_requests, has_role, normalise,
+    read_entries,
+};
+use untaken_privacy::big_int;
 
-use super::Cause;
 use crate::batch::{Batch, Origin};
-use crate::otlp::json::{parse, plain_value};
+use crate::otlp::json_fields::{parse_json, plain_value};
 
-pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), Cause> {
-    let mut transcript = parse(&long::marked(json.get()))
-        .map_err(|rejection| Cause::Transcript(rejection.to_string()))?;
+const ROOT_INDEX: usize = 0;
+
+/// Why an object that has `messages` is not a valid transcript. Messages are numbered from 1.
+#[derive(Debug, thiserror::Error)]
+pub enum TranscriptError {
+    #[error("{0}")]
+    Unparsable(Rejection),
+    #[error("`messages` is not a list of messages")]
+    NoMessages,
+    #[error("message {message_number} has no `role`")]
+    MissingRole { message_number: usize },
+    #[error("a tool call in message {message_number} has no `name`")]
+    UnnamedToolCall { message_number: usize },
+}
+
+pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), TranscriptError> {
+    // Marking keeps every digit of the integers that do not fit in 64 bits.
+    let mut transcript =
+        parse_json(&big_int::mark_in_json(json.get())).map_err(TranscriptError::Unparsable)?;
+    // The order of the keys must not affect the ids.
     transcript.sort_all_objects();
-    let given = transcript
-        .get_mut("messages")
-        .and_then(Json::as_array_mut)
-        .map(std::mem::take);
-    let numbered = usual(given.unwrap_or_default());
-    if numbered.is_empty() {
-        return Err(Cause::Transcript(
-            "`messages` is not a list of messages".into(),
-        ));
-    }
-    for (number, message) in &numbered {
-        if !message["role"].is_string() {
-            return Err(Cause::Transcript(format!("message {number} has no `role`")));
-        }
-        // It would be stored under no tool's name, and a gate would pass over it.
-        if calls(message).any(|call| {
-            function(call)["name"]
-                .as_str()
-                .is_none_or(|it| it.trim().is_empty())
-        }) {
-            return Err(Cause::Transcript(format!(
-                "a tool call in message {number} has no `name`"
-            )));
+    let messages = take_normalised_messages(&mut transcript)?;
+
+    let mut builder = SpanBuilder::new(trace_id(&transcript, &messages));
+    builder.add_root(&transcript);
+    for entry in messages.iter().flat_map(read_entries) {
+        match entry {
+            Entry::Input(message) => builder.pending_inputs.push(message),
+            Entry::Reply { message, calls } => {
+                builder.add_reply(message, calls, &transcript["model"])
+            }
+            Entry::Result(result) => builder.add_result(result),
         }
     }
-    let messages = &Vec::from_iter(numbered.into_iter().map(|(_, message)| message));
-    let content = json!([transcript["id"], messages, transcript["tools"]]).to_string();
-    let trace_id = Bytes::copy_from_slice(&blake3::hash(content.as_bytes()).as_bytes()[..16]);
-    let mut spans = Spans {
-        trace_id,
-        all: Vec::new(),
-        waiting: VecDeque::new(),
-        unheard: Vec::new(),
+
+    let scope = Scope {
+        name: text_bytes(SCOPE),
+        ..Scope::default()
     };
-    spans.push(
-        "invoke_agent",
-        [
-            (
-                "gen_ai.workflow.name",
-                transcript.get("workflow").unwrap_or(&json!("transcript")),
-            ),
-            ("gen_ai.conversation.id", &transcript["id"]),
-            ("gen_ai.tool.definitions", &transcript["tools"]),
-            ("gen_ai.system_instructions", &transcript["system"]),
-        ],
-    );
-    for message in messages {
-        match message["role"].as_str().unwrap_or_default() {
-            "assistant" => spans.reply(message, &transcript["model"]),
-            "tool" | "function" => spans.result(message, &message["tool_call_id"], message),
-            _ => spans.user(message),
-        }
-    }
     let origin = Origin {
-        scope: encoded(&Scope {
-            name: text(SCOPE),
-            ..Scope::default()
-        }),
-        ..Origin::default()
+        resource: Bytes::new(),
+        scope: encode(&scope),
     };
-    spans
-        .finish()
-        .iter()
-        .for_each(|span| batch.add_span(&origin, encoded(span)));
+    for span in builder.finish() {
+        batch.add_record(RecordKind::Span, &origin, encode(&span));
+    }
     Ok(())
 }
 
-struct Spans<'t> {
-    trace_id: Bytes,
-    all: Vec<Span>,
-    /// The last reply's calls that have no result yet: each one's span, id and name.
-    waiting: VecDeque<(usize, &'t Json, &'t Json)>,
-    /// The messages since the last reply.
-    unheard: Vec<Json>,
+/// Removes the messages from the transcript, and normalises and validates them.
+fn take_normalised_messages(transcript: &mut Json) -> Result<Vec<Json>, TranscriptError> {
+    let original_messages = match transcript.get_mut("messages") {
+        Some(Json::Array(messages)) if !messages.is_empty() => mem::take(messages),
+        _ => return Err(TranscriptError::NoMessages),
+    };
+    let mut messages = Vec::new();
+    for NumberedMessage { number, message } in normalise(original_messages) {
+        validate_message(&message, number)?;
+        messages.push(message);
+    }
+    Ok(messages)
 }
 
-impl<'t> Spans<'t> {
-    fn span_id(&self, index: usize) -> Bytes {
-        Bytes::copy_from_slice(
-            &blake3::hash(&[&self.trace_id[..], &(index as u64).to_le_bytes()].concat()).as_bytes()
-                [..8],
-        )
+fn validate_message(message: &Json, message_number: usize) -> Result<(), TranscriptError> {
+    if !has_role(message) {
+        return Err(TranscriptError::MissingRole { message_number });
+    }
+    // A call without a name would be stored under no tool, so a gate would overlook it.
+    for call in call_requests(message) {
+        let tool_name = call.tool_name.as_str().unwrap_or_default();
+        if tool_name.trim().is_empty() {
+            return Err(TranscriptError::UnnamedToolCall { message_number });
+        }
+    }
+    Ok(())
+}
+
+fn trace_id(transcript: &Json, messages: &[Json]) -> Bytes {
+    let content = json!([transcript["id"], messages, transcript["tools"]]).to_string();
+    let hash = blake3::hash(content.as_bytes());
+    Bytes::copy_from_slice(&hash.as_bytes()[..TRACE_ID_BYTES])
+}
+
+/// A tool call whose result has not been read yet.
+struct PendingCall<'a> {
+    span_index: usize,
+    request: CallRequest<'a>,
+}
+
+struct SpanBuilder<'a> {
+    trace_id: Bytes,
+    spans: Vec<Span>,
+    /// The unanswered calls of the latest reply that made any calls.
+    pending_calls: VecDeque<PendingCall<'a>>,
+    /// The messages since the latest reply. They become the input of the next model call.
+    pending_inputs: Vec<Json>,
+}
+
+impl<'a> SpanBuilder<'a> {
+    fn new(trace_id: Bytes) -> Self {
+        Self {
+            trace_id,
+            spans: Vec::new(),
+            pending_calls: VecDeque::new(),
+            pending_inputs: Vec::new(),
+        }
     }
 
-    fn push<const N: usize>(&mut self, operation: &str, attributes: [(&str, &Json); N]) {
-        let (index, operation_name) = (self.all.len(), json!(operation));
-        let attributes = [("gen_ai.operation.name", &operation_name)]
-            .into_iter()
-            .chain(attributes);
-        self.all.push(Span {
-            trace_id: self.trace_id.clone(),
-            span_id: self.span_id(index),
-            parent_span_id: if index == 0 {
-                Bytes::new()
-            } else {
-                self.span_id(0)
-            },
-            name: text(operation),
-            start: index as u64 + 1,
-            end: index as u64 + 1,
-            attributes: attributes
-                .filter(|(_, it)| !it.is_null())
-                .map(|(key, it)| KeyValue::new(key, plain_value(it)))
-                .collect(),
-            ..Span::default()
-        });
-    }
-
-    fn reply(&mut self, message: &'t Json, model: &Json) {
-        let heard = Json::from(std::mem::take(&mut self.unheard));
-        let said = json!([message]);
-        self.push(
-            "chat",
-            [
-                ("gen_ai.request.model", model),
-                ("gen_ai.input.messages", &heard),
-                ("gen_ai.output.messages", &said),
+    fn add_root(&mut self, transcript: &Json) {
+        let default_workflow = json!("transcript");
+        let workflow = transcript.get("workflow").unwrap_or(&default_workflow);
+        self.add_span(
+            genai_names::INVOKE_AGENT,
+            &[
+                (genai_names::WORKFLOW_NAME, workflow),
+                (genai_names::CONVERSATION_ID, &transcript["id"]),
+                (genai_names::TOOL_DEFINITIONS, &transcript["tools"]),
+                (genai_names::SYSTEM_INSTRUCTIONS, &transcript["system"]),
             ],
         );
-        let calls: Vec<_> = calls(message).collect();
+    }
+
+    /// Adds a span for the model call, and one for each tool call that the reply asks for.
+    fn add_reply(&mut self, message: &Json, calls: Vec<CallRequest<'a>>, model: &Json) {
+        let input_messages = Json::Array(mem::take(&mut self.pending_inputs));
+        let output_messages = json!([message]);
+        self.add_span(
+            genai_names::CHAT,
+            &[
+                (genai_names::REQUEST_MODEL, model),
+                (genai_names::INPUT_MESSAGES, &input_messages),
+                (genai_names::OUTPUT_MESSAGES, &output_messages),
+            ],
+        );
+
         if !calls.is_empty() {
-            self.waiting.clear();
+            self.pending_calls.clear();
         }
-        for call in calls {
-            let function = function(call);
-            let arguments = ["arguments", "input", "args"]
-                .iter()
-                .find_map(|&key| function.get(key))
-                .unwrap_or(&Json::Null);
-            self.waiting
-                .push_back((self.all.len(), &call["id"], &function["name"]));
-            self.push(
-                "execute_tool",
-                [
-                    ("gen_ai.tool.name", &function["name"]),
-                    ("gen_ai.tool.call.id", &call["id"]),
-                    ("gen_ai.tool.call.arguments", arguments),
+        for request in calls {
+            let span_index = self.spans.len();
+            self.add_span(
+                genai_names::EXECUTE_TOOL,
+                &[
+                    (genai_names::TOOL_NAME, request.tool_name),
+                    (genai_names::TOOL_CALL_ID, request.id),
+                    (genai_names::TOOL_CALL_ARGUMENTS, request.arguments),
                 ],
             );
-        }
-        for block in items(&message["content"]).filter(|block| is_type(block, "tool_result")) {
-            self.result(block, &block["tool_use_id"], block);
-        }
-    }
-
-    /// Anthropic sends results as blocks of a user's message.
-    fn user(&mut self, message: &Json) {
-        let (results, rest): (Vec<_>, Vec<_>) =
-            items(&message["content"]).partition(|block| is_type(block, "tool_result"));
-        if results.is_empty() {
-            return self.unheard.push(message.clone());
-        }
-        results.into_iter().for_each(|block| {
-            self.result(
-                block,
-                &block["tool_use_id"],
-                &json!({ "role": "user", "content": [block] }),
-            )
-        });
-        if !rest.is_empty() {
-            self.unheard
-                .push(json!({ "role": message["role"], "content": rest }));
+            self.pending_calls.push_back(PendingCall {
+                span_index,
+                request,
+            });
         }
     }
 
-    /// Ids repeat or are absent, so a result goes to the first waiting call with its id, or else its name, or else any.
-    fn result(&mut self, result: &Json, id: &Json, as_message: &Json) {
-        let by_id = self
-            .waiting
-            .iter()
-            .position(|&(_, waiting, _)| !id.is_null() && waiting == id);
-        let may_fit = |waiting: &Json| id.is_null() || waiting.is_null();
-        let by_name = || {
-            self.waiting
-                .iter()
-                .position(|&(_, waiting, name)| may_fit(waiting) && *name == result["name"])
+    /// Puts a result on the span of its call. A result that matches no call is input to the model.
+    fn add_result(&mut self, result: CallResult<'_>) {
+        let Some(call) = self.take_matching_call(&result) else {
+            self.pending_inputs.push(result.as_message.into_owned());
+            return;
         };
-        let by_order = || {
-            self.waiting
-                .iter()
-                .position(|&(_, waiting, _)| may_fit(waiting))
-        };
-        let Some((index, ..)) = by_id
-            .or_else(by_name)
-            .or_else(by_order)
-            .and_then(|at| self.waiting.remove(at))
-        else {
-            return self.unheard.push(as_message.clone());
-        };
-        let span = &mut self.all[index];
-        let content = plain_value(&result["content"]).unwrap_or(Value::Text(Bytes::new()));
+        let span = &mut self.spans[call.span_index];
+        // Empty text shows that the tool did return, although it returned nothing.
+        let content = plain_value(result.content).unwrap_or(Value::Text(Bytes::new()));
         span.attributes
-            .push(KeyValue::new("gen_ai.tool.call.result", Some(content)));
-        if result["is_error"] == true
-            || result["status"] == "error"
-            || is_type(&result["content"], "tool_result_error")
-        {
+            .push(KeyValue::new(genai_names::TOOL_CALL_RESULT, Some(content)));
+        if result.is_error {
             span.status = Some(Status {
                 code: Status::ERROR,
                 ..Status::default()
@@ -224,18 +201,79 @@ impl<'t> Spans<'t> {
         }
     }
 
-    fn finish(mut self) -> Vec<Span> {
-        let end = self.all.len() as u64;
-        if let Some(root) = self.all.first_mut() {
-            root.end = end;
-            // No model heard these, so they explain nothing; but they belong in the archive.
-            if !self.unheard.is_empty() {
-                root.attributes.push(KeyValue::new(
-                    "transcript.last_messages",
-                    plain_value(&self.unheard.into()),
-                ));
+    /// Removes and returns the pending call that a result belongs to.
+    ///
+    /// Ids may be repeated or absent. The result goes to the first call that has its id. Failing
+    /// that, it goes to the first call of the same tool, or else to the first call of any tool, but
+    /// only where the call or the result has no id.
+    fn take_matching_call(&mut self, result: &CallResult<'_>) -> Option<PendingCall<'a>> {
+        let lacks_an_id = |call: &CallRequest<'_>| call.id.is_null() || result.call_id.is_null();
+        let has_same_id = |call: &CallRequest<'_>| !lacks_an_id(call) && call.id == result.call_id;
+        let has_same_tool =
+            |call: &CallRequest<'_>| lacks_an_id(call) && call.tool_name == result.tool_name;
+
+        let index = self
+            .find_pending_call(has_same_id)
+            .or_else(|| self.find_pending_call(has_same_tool))
+            .or_else(|| self.find_pending_call(lacks_an_id))?;
+        self.pending_calls.remove(index)
+    }
+
+    fn find_pending_call(&self, matches: impl Fn(&CallRequest<'_>) -> bool) -> Option<usize> {
+        self.pending_calls
+            .iter()
+            .position(|call| matches(&call.request))
+    }
+
+    /// Appends a span. Attributes whose value is null are left out.
+    fn add_span(&mut self, operation: &str, json_attributes: &[(&str, &Json)]) {
+        let operation_value = Value::Text(text_bytes(operation));
+        let mut attributes = vec![KeyValue::new(
+            genai_names::OPERATION_NAME,
+            Some(operation_value),
+        )];
+        for &(key, json) in json_attributes {
+            if !json.is_null() {
+                attributes.push(KeyValue::new(key, plain_value(json)));
             }
         }
-        self.all
+
+        let index = self.spans.len();
+        let parent_span_id = if index == ROOT_INDEX {
+            Bytes::new()
+        } else {
+            self.span_id(ROOT_INDEX)
+        };
+        let sequence_number = index as u64 + 1;
+        self.spans.push(Span {
+            trace_id: self.trace_id.clone(),
+            span_id: self.span_id(index),
+            parent_span_id,
+            name: text_bytes(operation),
+            start: sequence_number,
+            end: sequence_number,
+            attributes,
+            ..Span::default()
+        });
+    }
+
+    fn span_id(&self, index: usize) -> Bytes {
+        let seed = [&self.trace_id[..], &(index as u64).to_le_bytes()].concat();
+        let hash = blake3::hash(&seed);
+        Bytes::copy_from_slice(&hash.as_bytes()[..SPAN_ID_BYTES])
+    }
+
+    fn finish(mut self) -> Vec<Span> {
+        let last_sequence_number = self.spans.len() as u64;
+        let root = &mut self.spans[ROOT_INDEX];
+        root.end = last_sequence_number;
+        // No model was given the messages after the last reply, so they explain none of its
+        // choices. They are kept on the root so that the archive is complete.
+        if !self.pending_inputs.is_empty() {
+            let messages = plain_value(&Json::Array(self.pending_inputs));
+            root.attributes
+                .push(KeyValue::new("transcript.last_messages", messages));
+        }
+        self.spans
     }
 }

@@ -1,127 +1,329 @@
-//! Two runs, step beside step.
+//! Shows two runs side by side, with their steps aligned.
 
 use maud::{Markup, html};
-use untaken_model::Run;
-use untaken_reports::diff::{Diff, Kind, Pair, Place, Write, Writes};
-use untaken_wording::{Story, count, diff as words, summary, time};
+use untaken_model::{Overview, Run};
+use untaken_reports::diff::{
+    ChangeKind, RunDiff, StepChange, StepPair, StepRef, WriteCall, WriteDiff,
+};
+use untaken_wording::{Story, diff as wording, format_summary, format_time, pluralize};
 
-use crate::marks::{self, badge, heads, scrolling};
-use crate::{Page, Query, link};
+use super::page_with_form;
+use crate::page::Page;
+use crate::table::{Header, scrolling_table};
+use crate::urls::{QueryParams, run_url};
+use crate::widgets::{Tone, badge, call_arguments, run_link, status_badge};
 
-/// More equal steps in a row than twice this are folded.
-const CONTEXT: usize = 5;
+/// A long stretch of equal steps is folded, except for this many steps at each end.
+const CONTEXT_STEPS: usize = 5;
+/// The browser lays out this many rows at a time, as they scroll into view.
+const ROWS_PER_CHUNK: usize = 40;
 
-struct Sides<'s> {
-    stories: [Vec<Story<'s>>; 2],
-    is_served: bool,
-}
-
-pub fn page(query: &Query, sides: [&[Run]; 2]) -> Page {
+/// Each of the two `sides` is a single run or the turns of a conversation.
+pub fn runs_page(query: &QueryParams, sides: [&[Run]; 2]) -> Page {
     let swapped = query
-        .with_some("a", query.get("b"))
-        .with_some("b", query.get("a"));
-    let actions = html! { nav.actions aria-label="This comparison" {
-        a.button href=(swapped.at("/compare")) { "Swap" } a.button href=(query.at("/compare/export")) download { "Save as HTML" }
-    } };
-    super::framed(query, comparison(sides, Some(actions)))
+        .with_optional("a", query.get("b"))
+        .with_optional("b", query.get("a"));
+    let buttons = html! {
+        nav.actions aria-label="This comparison" {
+            a.button href=(swapped.to_url("/compare")) { "Swap" }
+            a.button href=(query.to_url("/compare/export")) download { "Save as HTML" }
+        }
+    };
+    page_with_form(query, comparison(sides, Some(buttons)))
 }
 
-pub fn file(sides: [&[Run]; 2]) -> Page {
+/// The same comparison without the form and the links, for saving as a file.
+pub fn standalone_page(sides: [&[Run]; 2]) -> Page {
+    let body = html! {
+        header.title {
+            h1 { "Compare" }
+        }
+        (comparison(sides, None))
+    };
     Page {
         title: "Compare".into(),
-        section: "",
-        body: html! { header.title { h1 { "Compare" } } (comparison(sides, None)) },
+        section: None,
+        body,
     }
 }
 
-fn comparison(runs: [&[Run]; 2], actions: Option<Markup>) -> Markup {
-    let (diff, writes) = (Diff::new(runs), Writes::new(runs));
-    let sides = Sides {
-        stories: runs.map(|runs| runs.iter().map(Story::new).collect()),
-        is_served: actions.is_some(),
+/// `buttons` is `None` for a saved file, which has no server to link to.
+fn comparison(sides: [&[Run]; 2], buttons: Option<Markup>) -> Markup {
+    let [runs_a, runs_b] = sides;
+    let diff = RunDiff::new(sides);
+    let view = DiffView {
+        diff: &diff,
+        stories_a: runs_a.iter().map(Story::new).collect(),
+        stories_b: runs_b.iter().map(Story::new).collect(),
+        has_links: buttons.is_some(),
     };
-    let first = diff
-        .first_divergence
-        .as_ref()
-        .and_then(|it| diff.steps.get(it.index));
-    let rows = |pairs: &[Pair]| html! { @for pair in pairs { (sides.row(pair, first.is_some_and(|first| std::ptr::eq(first, pair)))) } };
     html! {
         section.card {
-            header { h2.verdict { (words::headline(&diff)) } @if let Some(actions) = actions { (actions) } }
-            @for doubt in &diff.unknown { p { (badge("warn", "?", "not compared")) " " (doubt) } }
+            header {
+                h2.verdict { (wording::headline(&diff)) }
+                (buttons.unwrap_or_default())
+            }
+            @for reason in &diff.unknown {
+                p { (badge(Tone::Warning, "?", "not compared")) " " (reason) }
+            }
+            (view.render())
+        }
+        (writes_card(&WriteDiff::new(sides)))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    A,
+    B,
+}
+
+impl Side {
+    fn step_in(self, pair: &StepPair) -> Option<&StepRef> {
+        match self {
+            Self::A => pair.a.as_ref(),
+            Self::B => pair.b.as_ref(),
+        }
+    }
+
+    fn text_of(self, change: &StepChange) -> &str {
+        match self {
+            Self::A => &change.a,
+            Self::B => &change.b,
+        }
+    }
+
+    /// The badge for a step or a write that only this side has.
+    fn only_here_badge(self) -> Markup {
+        match self {
+            Self::A => badge(Tone::Warning, "−", "only in A"),
+            Self::B => badge(Tone::Warning, "+", "only in B"),
+        }
+    }
+}
+
+struct DiffView<'d> {
+    diff: &'d RunDiff,
+    stories_a: Vec<Story<'d>>,
+    stories_b: Vec<Story<'d>>,
+    has_links: bool,
+}
+
+impl DiffView<'_> {
+    fn stories(&self, side: Side) -> &[Story<'_>] {
+        match side {
+            Side::A => &self.stories_a,
+            Side::B => &self.stories_b,
+        }
+    }
+
+    fn render(&self) -> Markup {
+        let stretches = self
+            .diff
+            .steps
+            .chunk_by(|left, right| left.changes.is_empty() == right.changes.is_empty());
+        html! {
             div.diff {
-                div.sides.top { @for (name, runs) in ["A", "B"].into_iter().zip(runs) { div { b { (name) } @for run in runs { " " (sides.about(run)) } } } }
-                @for alike in diff.steps.chunk_by(|a, b| a.changes.is_empty() == b.changes.is_empty()) {
-                    @let folded = alike.len().saturating_sub(2 * CONTEXT);
-                    @if folded > 1 && alike[0].changes.is_empty() {
-                        (rows(&alike[..CONTEXT]))
-                        details { summary { (count(folded, "more step")) " alike" } (rows(&alike[CONTEXT..][..folded])) }
-                        (rows(&alike[CONTEXT + folded..]))
-                    } @else { @for (at, stretch) in alike.chunks(40).enumerate() { div.stretch.far[at > 0] { (rows(stretch)) } } }
+                div.sides.top {
+                    (self.side_heading("A", Side::A))
+                    (self.side_heading("B", Side::B))
+                }
+                @for pairs in stretches {
+                    (self.stretch(pairs))
                 }
             }
         }
-        section.card {
-            h2 { (words::writes(&writes)) }
-            @let all = [("only in A", "−", &writes.only_a), ("only in B", "+", &writes.only_b), ("in both", "=", &writes.both)];
-            @if all.iter().any(|it| !it.2.is_empty()) { (scrolling("Writes", html! {
-                (heads(&["Where", "Write", "#Step"]))
-                tbody { @for (place, sign, list) in all { @for Write { name, args, certain, position, .. } in list { tr {
-                    td.tight { (badge(if sign == "=" { "" } else { "warn" }, sign, place)) }
-                    td { code { (name) "(" (args.as_deref().map(summary).unwrap_or_default()) ")" } @if !certain { ", which may have taken effect" } }
-                    td.num { (position) }
-                } } } }
-            })) }
-            @if !writes.unknown_effects.is_empty() { p.muted { "Left out until [actions] declares their effects: " (writes.unknown_effects.join(", ")) } }
+    }
+
+    fn side_heading(&self, label: &str, side: Side) -> Markup {
+        html! {
+            div {
+                b { (label) }
+                @for story in self.stories(side) {
+                    @let run = story.run;
+                    " "
+                    @if self.has_links {
+                        (run_link(run.run_id))
+                    } @else {
+                        code { (run.run_id) }
+                    }
+                    " " (status_badge(run.overview.status))
+                    p.muted { (describe_run(&run.overview)) }
+                }
+            }
+        }
+    }
+
+    /// Shows consecutive pairs that either all differ or are all equal.
+    fn stretch(&self, pairs: &[StepPair]) -> Markup {
+        let foldable = pairs.len().saturating_sub(2 * CONTEXT_STEPS);
+        let are_equal = pairs[0].changes.is_empty();
+        if are_equal && foldable > 1 {
+            let (before, rest) = pairs.split_at(CONTEXT_STEPS);
+            let (folded, after) = rest.split_at(foldable);
+            return html! {
+                (self.rows(before))
+                details {
+                    summary { (pluralize(folded.len(), "more step")) " alike" }
+                    (self.rows(folded))
+                }
+                (self.rows(after))
+            };
+        }
+        html! {
+            @for (index, chunk) in pairs.chunks(ROWS_PER_CHUNK).enumerate() {
+                div.stretch.far[index > 0] { (self.rows(chunk)) }
+            }
+        }
+    }
+
+    fn rows(&self, pairs: &[StepPair]) -> Markup {
+        html! {
+            @for pair in pairs {
+                div.sides.differs[!pair.changes.is_empty()] {
+                    @if self.is_first_divergence(pair) {
+                        p.point { "First divergence" }
+                    }
+                    (self.cell(pair, Side::A))
+                    (self.cell(pair, Side::B))
+                }
+            }
+        }
+    }
+
+    fn is_first_divergence(&self, pair: &StepPair) -> bool {
+        match &self.diff.first_divergence {
+            Some(first) => std::ptr::eq(pair, &self.diff.steps[first.index]),
+            None => false,
+        }
+    }
+
+    fn cell(&self, pair: &StepPair, side: Side) -> Markup {
+        let step = side.step_in(pair);
+        let is_unpaired = pair.a.is_none() || pair.b.is_none();
+        // The badge already says that a step was added or removed.
+        let changes = pair
+            .changes
+            .iter()
+            .filter(|change| !matches!(change.kind, ChangeKind::Added | ChangeKind::Removed));
+        html! {
+            div.void[step.is_none()] {
+                @if let Some(step) = step {
+                    (self.step_title(step, side))
+                    (self.step_details(step, side))
+                    @if is_unpaired { " " (side.only_here_badge()) }
+                    @for change in changes {
+                        p.change {
+                            b { "≠ " (change.kind) } " "
+                            (side.text_of(change))
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn step_title(&self, step: &StepRef, side: Side) -> Markup {
+        let title = html! {
+            span.muted {
+                @if let Some(position) = step.position {
+                    (position) ". "
+                } @else if step.kind != "outcome" {
+                    (step.kind) " "
+                }
+            }
+            b { (step.name) }
+        };
+        if self.has_links
+            && let Some(span) = step.span_id
+        {
+            let url = format!("{}#step-{span}", run_url(step.run_id));
+            // The keys `j` and `k` move down one side only.
+            return html! { a.plain data-stop[side == Side::A] href=(url) { (title) } };
+        }
+        title
+    }
+
+    fn step_details(&self, step: &StepRef, side: Side) -> Markup {
+        let stories = self.stories(side);
+        let Some(story) = stories.iter().find(|story| story.run.run_id == step.run_id) else {
+            return Markup::default();
+        };
+        let overview = &story.run.overview;
+        // The only step without a span is the outcome of the run.
+        let Some(span) = step.span_id else {
+            return html! { " " (status_badge(overview.status)) };
+        };
+        html! {
+            @if let Some(action) = story.action(span) {
+                span.args { (call_arguments(action.args.as_deref())) } " "
+                (status_badge(action.status))
+            }
+            @if overview.commitment_span_id == Some(span) {
+                " " (badge(Tone::Warning, "◆", "commitment"))
+            }
         }
     }
 }
 
-impl Sides<'_> {
-    fn about(&self, run: &Run) -> Markup {
-        html! {
-            @if self.is_served { (marks::run(run.run_id)) } @else { code { (run.run_id) } }
-            " " (marks::status(run.overview.status))
-            p.muted { (Vec::from_iter([run.overview.workflow.as_deref().map(String::from), run.overview.started_at.map(time), run.overview.release.as_ref().map(|it| format!("release {it}"))].into_iter().flatten()).join(" · ")) }
+/// For example, "refund · 2026-03-01 14:05:09 · release 1.4".
+fn describe_run(overview: &Overview) -> String {
+    let mut parts = Vec::new();
+    if let Some(workflow) = &overview.workflow {
+        parts.push(workflow.to_string());
+    }
+    if let Some(started_at) = overview.started_at {
+        parts.push(format_time(started_at));
+    }
+    if let Some(release) = &overview.release {
+        parts.push(format!("release {release}"));
+    }
+    parts.join(" · ")
+}
+
+fn writes_card(writes: &WriteDiff) -> Markup {
+    let has_writes =
+        !writes.only_a.is_empty() || !writes.only_b.is_empty() || !writes.both.is_empty();
+    let headers = [
+        Header::Text("Where"),
+        Header::Text("Write"),
+        Header::Number("Step"),
+    ];
+    let body = html! {
+        tbody {
+            (write_rows(&writes.only_a, &Side::A.only_here_badge()))
+            (write_rows(&writes.only_b, &Side::B.only_here_badge()))
+            (write_rows(&writes.both, &badge(Tone::Neutral, "=", "in both")))
+        }
+    };
+    html! {
+        section.card {
+            h2 { (wording::writes_headline(writes)) }
+            @if has_writes {
+                (scrolling_table("Writes", &headers, body))
+            }
+            @if !writes.unknown_effects.is_empty() {
+                p.muted {
+                    "Left out until [actions] declares their effects: "
+                    (writes.unknown_effects.join(", "))
+                }
+            }
         }
     }
+}
 
-    fn row(&self, pair: &Pair, is_first: bool) -> Markup {
-        let changes = Vec::from_iter(
-            pair.changes
-                .iter()
-                .filter(|it| !matches!(it.kind, Kind::Added | Kind::Removed)),
-        );
-        html! { div.sides.differs[!pair.changes.is_empty()] {
-            @if is_first { p.point { "First divergence" } }
-            @for (side, place, lone) in [(0, &pair.a, "only in A"), (1, &pair.b, "only in B")] {
-                div.void[place.is_none()] { @if let Some(place) = place {
-                    (self.step(side, place))
-                    @if pair.a.is_none() || pair.b.is_none() { " " (badge("warn", ["−", "+"][side], lone)) }
-                    @for change in &changes { p.change { b { "≠ " (change.kind) } " " ([&change.a, &change.b][side]) } }
-                } }
+fn write_rows(writes: &[WriteCall], side_badge: &Markup) -> Markup {
+    html! {
+        @for write in writes {
+            @let arguments = write.args.as_deref().map(format_summary).unwrap_or_default();
+            tr {
+                td.tight { (side_badge) }
+                td {
+                    code { (write.name) "(" (arguments) ")" }
+                    @if !write.certain { ", which may have taken effect" }
+                }
+                td.num { (write.position) }
             }
-        } }
-    }
-
-    fn step(&self, side: usize, place: &Place) -> Markup {
-        let story = self.stories[side]
-            .iter()
-            .find(|it| it.run.run_id == place.run_id);
-        let action = story
-            .zip(place.span_id)
-            .and_then(|(story, span)| story.action(span));
-        let name = html! {
-            span.muted { @if let Some(position) = place.position { (position) ". " } @else if place.kind != "outcome" { (place.kind) " " } }
-            b { (place.name) }
-        };
-        html! {
-            @if let Some(span) = place.span_id.filter(|_| self.is_served) { a.plain data-stop[side == 0] href={ (link::run(place.run_id)) "#step-" (span) } { (name) } } @else { (name) }
-            @if let Some(story) = story.filter(|_| place.span_id.is_none()) { " " (marks::status(story.run.overview.status)) }
-            @if let Some(action) = action {
-                span.args { "(" (untaken_wording::shortened(&action.args.as_deref().map_or("…".into(), summary))) ")" } " " (marks::status(action.status))
-            }
-            @if story.is_some_and(|it| place.span_id.is_some() && it.run.overview.commitment_span_id == place.span_id) { " " (badge("warn", "◆", "commitment")) }
         }
     }
 }

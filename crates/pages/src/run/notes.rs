@@ -1,43 +1,76 @@
-//! Notes and scores, and the form that adds one.
+//! The notes and scores of a run, and the form that adds one.
 
 use maud::{Markup, html};
 use untaken_model::{Note, SpanId};
-use untaken_wording as wording;
+use untaken_wording::describe_note;
 
-use super::View;
-use crate::link;
-use crate::marks::when;
+use super::{RunView, step_link};
+use crate::urls::run_url;
+use crate::widgets::time_or_dash;
 
-impl View<'_> {
-    pub(super) fn notes(&self) -> Markup {
-        let notes = &self.run.notes;
-        html! { @if self.viewer.is_some() || !notes.is_empty() { section.card #notes {
-            h2 { "Notes and scores" }
-            ul.lines { @for note in notes { li.replaced[!note.is_current] {
-                b { (wording::note(note)) }
-                @if let Some(span) = note.span_id { " on " (self.to_step(span, self.story.name(span))) }
-                @if !note.is_current { " " span.tag { "replaced" } }
-                @if let Some(text) = &note.text { p { (text) } }
-                p.muted { (when(note.noted_at)) " UTC · " (note.noted_by.as_deref().unwrap_or("an evaluator")) }
-            } } }
-            @match self.viewer {
-                Some(viewer) if viewer.may_note => (self.note_form(None)),
-                Some(_) => p.muted { "Adding one needs a token with the scope " code { "note" } "." },
-                None => {},
+impl RunView<'_> {
+    pub(super) fn notes_card(&self) -> Markup {
+        if !self.is_served() && self.run.notes.is_empty() {
+            return Markup::default();
+        }
+        html! {
+            section.card #notes {
+                h2 { "Notes and scores" }
+                ul.lines {
+                    @for note in &self.run.notes {
+                        (self.note_item(note))
+                    }
+                }
+                @if let Some(viewer) = self.viewer {
+                    @if viewer.may_add_notes {
+                        (self.note_form(None))
+                    } @else {
+                        p.muted { "Adding one needs a token with the scope " code { "note" } "." }
+                    }
+                }
             }
-        } } }
+        }
     }
 
-    pub(super) fn note_form(&self, step: Option<SpanId>) -> Markup {
-        html! { form.note method="post" action={ (link::run(self.run.run_id)) "/notes" } {
-            @if let Some(span) = step { input type="hidden" name="span_id" value=(span); }
-            label.grow { "Note" input name="text" maxlength="200" autocomplete="off" placeholder="One line. Personal data is masked"; }
-            label { "Score" input.short name="score" type="number" step="any"; }
-            div {
-                button { "Add note" } " "
-                button name="label" value=(Note::WRONG) { "Mark wrong" } " "
-                button name="label" value="right" { "Mark right" }
+    fn note_item(&self, note: &Note) -> Markup {
+        let author = note.noted_by.as_deref().unwrap_or("an evaluator");
+        html! {
+            li.replaced[!note.is_current] {
+                b { (describe_note(note)) }
+                @if let Some(span) = note.span_id {
+                    " on " (step_link(span, self.story.name_of_span(span)))
+                }
+                @if !note.is_current { " " span.tag { "replaced" } }
+                @if let Some(text) = &note.text {
+                    p { (text) }
+                }
+                p.muted { (time_or_dash(note.noted_at)) " UTC · " (author) }
             }
-        } }
+        }
+    }
+
+    /// The form adds a note to the given step, or to the whole run if there is none.
+    pub(super) fn note_form(&self, step: Option<SpanId>) -> Markup {
+        html! {
+            form.note method="post" action={ (run_url(self.run.run_id)) "/notes" } {
+                @if let Some(span) = step {
+                    input type="hidden" name="span_id" value=(span);
+                }
+                label.grow {
+                    "Note"
+                    input name="text" maxlength="200" autocomplete="off"
+                        placeholder="One line. Personal data is masked";
+                }
+                label {
+                    "Score"
+                    input.short name="score" type="number" step="any";
+                }
+                div {
+                    button { "Add note" } " "
+                    button name="label" value=(Note::WRONG) { "Mark wrong" } " "
+                    button name="label" value="right" { "Mark right" }
+                }
+            }
+        }
     }
 }

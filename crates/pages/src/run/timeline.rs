@@ -1,296 +1,212 @@
-//! Where the time went: deciding, waiting for tools and waiting for people, with a lane for each agent.
+//! Shows where a run's time went: to deciding, to waiting for tools, or to waiting for people. Each
+//! agent has a lane of its own.
+
+mod bars;
+mod scale;
 
 use std::collections::HashMap;
 
 use maud::{Markup, html};
-use untaken_model::*;
-use untaken_wording::{count, duration};
+use untaken_wording::{format_duration, pluralize};
 
-use super::View;
-use crate::chart;
-use crate::marks::percent;
+use self::bars::{Activity, Bar, collect_bars};
+use self::scale::{Interval, TimeScale, merge_overlapping, total_length};
+use super::RunView;
+use crate::chart::{self, Series, percent};
 
-const LANES: usize = 12;
-/// Bars of a lane that begin within this share of the width are drawn as one.
-const GRAIN: f64 = 0.002;
-/// A pause is drawn as at most this share of the time in which anything ran.
-const LONGEST_PAUSE: f64 = 0.25;
-const SHORTEST_CUT_MS: f64 = 10_000.0;
+/// If there are more agents than this, the last lane is shared by all the remaining ones.
+const MAX_LANES: usize = 12;
+/// The most shortened pauses that are marked on the axis.
+const MAX_MARKED_PAUSES: usize = 20;
+/// Bars that start within this share of the width are drawn as one.
+const MERGE_DISTANCE: f64 = 0.002;
+/// These shares of the width keep a very short or very late bar visible.
+const MIN_BAR_WIDTH: f64 = 0.004;
+const MAX_BAR_START: f64 = 0.996;
+/// Deciding is drawn in the upper half of a lane, and waiting in the lower half. These are pixels.
+const DECIDING_Y: u32 = 3;
+const WAITING_Y: u32 = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Doing {
-    Deciding,
-    Waiting,
-    Approval,
+struct Lane<'b> {
+    name: String,
+    bars: Vec<&'b Bar<'b>>,
 }
 
-/// In milliseconds from the run's start.
-struct Bar<'r> {
-    agent: Option<&'r str>,
-    doing: Doing,
+/// Bars that are drawn as one. `start` and `end` are shares of the width.
+struct BarGroup<'b> {
+    first: &'b Bar<'b>,
+    others: usize,
     start: f64,
     end: f64,
-    step: Option<SpanId>,
 }
 
-/// From a time to a share of the width. A day's wait for an approval would otherwise leave no room for the rest.
-struct Scale {
-    /// Where each pause that is shortened begins and ends, and how much is cut up to its end.
-    cuts: Vec<(f64, f64, f64)>,
-    pause: f64,
-    width: f64,
-}
-
-/// The stretches that any of the bars covers. They come in order of their start.
-fn covered<'b>(bars: impl Iterator<Item = &'b Bar<'b>>) -> Vec<(f64, f64)> {
-    bars.fold(Vec::new(), |mut all, bar| {
-        match all.last_mut() {
-            Some((_, end)) if bar.start <= *end => *end = bar.end.max(*end),
-            _ => all.push((bar.start, bar.end)),
-        }
-        all
-    })
-}
-
-fn length(stretches: &[(f64, f64)]) -> f64 {
-    stretches.iter().map(|(start, end)| end - start).sum()
-}
-
-impl Scale {
-    fn new(busy: &[(f64, f64)], end: f64) -> Self {
-        let (pause, mut cut) = (LONGEST_PAUSE * length(busy), 0.0);
-        let starts = [0.0].into_iter().chain(busy.iter().map(|it| it.1));
-        let pauses = starts
-            .zip(busy.iter().map(|it| it.0).chain([end]))
-            .filter(|(from, to)| pause > 0.0 && to - from > (4.0 * pause).max(SHORTEST_CUT_MS));
-        let cuts = Vec::from_iter(pauses.map(|(from, to)| {
-            cut += to - from - pause;
-            (from, to, cut)
-        }));
-        Self {
-            cuts,
-            pause,
-            width: (end - cut).max(f64::MIN_POSITIVE),
-        }
-    }
-
-    fn at(&self, time: f64) -> f64 {
-        let place = match self.cuts[..self.cuts.partition_point(|it| it.0 < time)].last() {
-            Some(&(from, to, cut)) if time < to => {
-                to - cut - self.pause * (to - time) / (to - from)
+impl RunView<'_> {
+    pub(super) fn timeline_card(&self) -> Markup {
+        let bars = collect_bars(&self.story);
+        html! {
+            section.card.timeline {
+                h2 { "Timeline" }
+                @if bars.is_empty() {
+                    p.absent { "No step of this run has times." }
+                } @else {
+                    (self.timeline(&bars))
+                }
             }
-            last => time - last.map_or(0.0, |it| it.2),
-        };
-        (place / self.width).clamp(0.0, 1.0)
-    }
-}
-
-impl View<'_> {
-    fn bars(&self, began: Time) -> Vec<Bar<'_>> {
-        let (run, since) = (self.run, |time: Time| {
-            time.0.saturating_sub(began.0) as f64 / 1e6
-        });
-        let bar = |agent, doing, start: Option<Time>, ms: Option<f64>, step| {
-            Some(Bar {
-                agent,
-                doing,
-                start: since(start?),
-                end: since(start?) + ms?,
-                step,
-            })
-        };
-        let ms = |span: &Span| span.duration_ns.map(|it| it as f64 / 1e6);
-        let upstream = run.spans.iter().filter(|it| it.role == Role::Upstream);
-        let upstream: HashMap<_, _> = upstream
-            .filter_map(|it| Some((it.parent_span_id?, it.started_at?)))
-            .collect();
-        let led_to: HashMap<_, _> = run
-            .actions
-            .iter()
-            .rev()
-            .filter_map(|it| Some((it.decision_id?, it.span_id)))
-            .collect();
-        let deciding = run.decisions.iter().map(|it| {
-            bar(
-                it.agent.as_deref(),
-                Doing::Deciding,
-                it.started_at,
-                it.decision_ms,
-                led_to.get(&it.decision_id).copied(),
-            )
-        });
-        // A model call whose offered tools were not sent is no decision, and took time all the same.
-        let first_agent = run.actions.first().and_then(|it| it.agent.as_deref());
-        let agents: HashMap<_, _> = run
-            .actions
-            .iter()
-            .filter_map(|it| Some((it.parent_span_id?, it.agent.as_deref())))
-            .collect();
-        let models = run
-            .spans
-            .iter()
-            .filter(|it| it.role == Role::Model && run.decisions.is_empty())
-            .map(|it| {
-                let agent = it
-                    .parent_span_id
-                    .and_then(|parent| agents.get(&parent).copied())
-                    .unwrap_or(first_agent);
-                bar(agent, Doing::Deciding, it.started_at, ms(it), None)
-            });
-        let waiting = run.actions.iter().map(|it| {
-            let start = upstream.get(&it.span_id).copied().or(it.started_at);
-            bar(
-                it.agent.as_deref(),
-                Doing::Waiting,
-                start,
-                it.upstream_ms,
-                Some(it.span_id),
-            )
-        });
-        let approvals = run.approvals.iter().map(|it| {
-            let waited = it
-                .requested_at
-                .zip(it.answered_at)
-                .map(|(asked, answered)| since(answered) - since(asked));
-            let agent = it
-                .action_span_id
-                .and_then(|span| self.story.action(span))
-                .map_or(first_agent, |it| it.agent.as_deref());
-            bar(
-                agent,
-                Doing::Approval,
-                it.requested_at,
-                waited,
-                it.action_span_id.or(Some(it.span_id)),
-            )
-        });
-        let mut bars = Vec::from_iter(
-            deciding
-                .chain(models)
-                .chain(waiting)
-                .chain(approvals)
-                .flatten()
-                .filter(|it| it.start <= it.end),
-        );
-        bars.sort_by(|a, b| a.start.total_cmp(&b.start));
-        bars
-    }
-
-    pub(super) fn timeline(&self) -> Markup {
-        let bars = self
-            .run
-            .overview
-            .started_at
-            .map(|began| self.bars(began))
-            .unwrap_or_default();
-        let end = bars
-            .iter()
-            .map(|it| it.end)
-            .fold(self.run.overview.duration_ms.unwrap_or(0.0), f64::max);
-        let scale = Scale::new(
-            &covered(bars.iter().filter(|it| it.doing != Doing::Approval)),
-            end,
-        );
-        let (mut lanes, mut places) = (Vec::<Vec<&Bar<'_>>>::new(), HashMap::new());
-        for bar in &bars {
-            let next = places.len();
-            let lane = (*places.entry(bar.agent).or_insert(next)).min(LANES - 1);
-            lanes.resize_with(lanes.len().max(lane + 1), Vec::new);
-            lanes[lane].push(bar);
         }
-        let kinds = [
-            (Doing::Deciding, "deciding"),
-            (Doing::Waiting, "waiting for tools"),
-            (Doing::Approval, "waiting for approval"),
-        ];
-        // Each moment counts once, so waiting for a sub-agent that is deciding is not waiting as well.
-        let up_to = |last| length(&covered(bars.iter().filter(|it| Some(it.doing) <= last)));
-        let totals = kinds
-            .into_iter()
-            .filter(|(doing, _)| bars.iter().any(|it| it.doing == *doing))
-            .map(|(doing, words)| {
-                (
-                    class(doing),
-                    format!(
-                        "{words} {}",
-                        duration(
-                            up_to(Some(doing))
-                                - up_to(kinds.iter().map(|it| it.0).rfind(|&it| it < doing))
-                        )
-                    ),
-                )
-            });
-        let totals = Vec::from_iter(totals);
-        html! { section.card.timeline {
-            h2 { "Timeline" }
-            @if bars.is_empty() { p.absent { "No step of this run has times." } } @else {
-                (chart::key(&Vec::from_iter(totals.iter().map(|(class, words)| (*class, words.as_str())))))
-                @for (at, lane) in lanes.iter().enumerate() {
-                    @let name = match places.len() - at {
-                        rest @ 2.. if at == LANES - 1 => count(rest, "more agent"),
-                        _ => lane[0].agent.unwrap_or(self.name()).into(),
-                    };
-                    p.lane { (name) }
-                    svg.chart width="100%" height="30" role="img" aria-label={ "When " (name) " decided and waited" } {
-                        rect.track width="100%" height="30" rx="3" {}
-                        @for (doing, _) in kinds { (self.drawn(lane.iter().copied().filter(|it| it.doing == doing), &scale)) }
+    }
+
+    fn timeline(&self, bars: &[Bar<'_>]) -> Markup {
+        let duration_ms = self.run.overview.duration_ms.unwrap_or(0.0);
+        let end_ms = bars
+            .iter()
+            .map(|bar| bar.end_ms)
+            .fold(duration_ms, f64::max);
+        let busy = covered_by(bars, |activity| activity != Activity::WaitingForApproval);
+        let scale = TimeScale::new(&busy, end_ms);
+        html! {
+            (chart::legend(&totals_by_activity(bars)))
+            @for lane in self.assign_lanes(bars) {
+                (self.render_lane(&lane, &scale))
+            }
+            (axis(&scale, end_ms))
+        }
+    }
+
+    /// Gives the agents their lanes in the order in which they first appear.
+    fn assign_lanes<'b>(&self, bars: &'b [Bar<'b>]) -> Vec<Lane<'b>> {
+        let mut lanes: Vec<Lane<'b>> = Vec::new();
+        let mut index_by_agent = HashMap::new();
+        for bar in bars {
+            let next_index = index_by_agent.len();
+            let agent_index = *index_by_agent.entry(bar.agent).or_insert(next_index);
+            let lane_index = agent_index.min(MAX_LANES - 1);
+            if lane_index == lanes.len() {
+                let name = bar.agent.unwrap_or(self.workflow_name()).to_owned();
+                lanes.push(Lane {
+                    name,
+                    bars: Vec::new(),
+                });
+            }
+            lanes[lane_index].bars.push(bar);
+        }
+
+        let agent_count = index_by_agent.len();
+        if agent_count > MAX_LANES {
+            let last_index = MAX_LANES - 1;
+            lanes[last_index].name = pluralize(agent_count - last_index, "more agent");
+        }
+        lanes
+    }
+
+    fn render_lane(&self, lane: &Lane<'_>, scale: &TimeScale) -> Markup {
+        let label = format!("When {} decided and waited", lane.name);
+        html! {
+            p.lane { (lane.name) }
+            svg.chart width="100%" height="30" role="img" aria-label=(label) {
+                rect.track width="100%" height="30" rx="3" {}
+                @for activity in Activity::ALL {
+                    @for group in group_close_bars(lane, activity, scale) {
+                        (self.render_bar_group(&group))
                     }
                 }
-                svg.chart width="100%" height="18" aria-hidden="true" {
-                    text x="0" y="14" { "0" } text x="100%" y="14" text-anchor="end" { (duration(end)) }
-                    @for &(from, to, _) in scale.cuts.iter().take(20) { text x=(percent(scale.at(from.midpoint(to)))) y="14" text-anchor="middle" { "//" } }
-                }
-                @if !scale.cuts.is_empty() {
-                    p.muted { "// " (count(scale.cuts.len(), "pause")) " of " (duration(scale.cuts.iter().map(|it| it.1 - it.0).sum())) " in all, drawn shorter" }
-                }
-            }
-        } }
-    }
-
-    fn drawn<'b>(&self, bars: impl Iterator<Item = &'b Bar<'b>>, scale: &Scale) -> Markup {
-        let mut merged: Vec<(f64, f64, &Bar<'_>, usize)> = Vec::new();
-        for bar in bars {
-            match merged.last_mut() {
-                Some((start, end, _, times)) if scale.at(bar.start) - *start < GRAIN => {
-                    (*end, *times) = (scale.at(bar.end).max(*end), *times + 1)
-                }
-                _ => merged.push((scale.at(bar.start), scale.at(bar.end), bar, 1)),
             }
         }
-        html! { @for (start, end, bar, times) in merged {
-            rect class=(class(bar.doing)) data-step=[bar.step] x=(percent(start.min(0.996))) width=(percent((end - start).max(0.004)))
-                y=(if bar.doing == Doing::Deciding { 3 } else { 16 }) height="11" rx="1.5" {
+    }
+
+    fn render_bar_group(&self, group: &BarGroup<'_>) -> Markup {
+        let bar = group.first;
+        let x = percent(group.start.min(MAX_BAR_START));
+        let width = percent((group.end - group.start).max(MIN_BAR_WIDTH));
+        let y = match bar.activity {
+            Activity::Deciding => DECIDING_Y,
+            Activity::WaitingForTool | Activity::WaitingForApproval => WAITING_Y,
+        };
+        html! {
+            rect class=(bar.activity.class()) data-step=[bar.step] x=(x) width=(width) y=(y)
+                height="11" rx="1.5"
+            {
                 title {
-                    @if let Some(step) = bar.step { (self.story.name(step)) ": " } (duration(bar.end - bar.start))
-                    @if times > 1 { ", and " (times - 1) " more" }
+                    @if let Some(step) = bar.step { (self.story.name_of_span(step)) ": " }
+                    (format_duration(bar.end_ms - bar.start_ms))
+                    @if group.others > 0 { ", and " (group.others) " more" }
                 }
             }
-        } }
+        }
     }
 }
 
-fn class(doing: Doing) -> &'static str {
-    match doing {
-        Doing::Deciding => "s-decide",
-        Doing::Waiting => "s-wait",
-        Doing::Approval => "s-warn",
-    }
+/// Returns the time that is covered by the bars of the included activities.
+fn covered_by(bars: &[Bar<'_>], is_included: impl Fn(Activity) -> bool) -> Vec<Interval> {
+    let included = bars.iter().filter(|bar| is_included(bar.activity));
+    merge_overlapping(included.map(|bar| Interval {
+        start_ms: bar.start_ms,
+        end_ms: bar.end_ms,
+    }))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Each moment counts once, for the first activity that covers it. So the time in which an agent
+/// waits for a sub-agent that is deciding counts as deciding, and not as waiting as well.
+fn totals_by_activity(bars: &[Bar<'_>]) -> Vec<Series> {
+    let mut totals = Vec::new();
+    for activity in Activity::ALL {
+        if !bars.iter().any(|bar| bar.activity == activity) {
+            continue;
+        }
+        let with_activity = total_length(&covered_by(bars, |other| other <= activity));
+        let without_activity = total_length(&covered_by(bars, |other| other < activity));
+        let duration = format_duration(with_activity - without_activity);
+        let label = format!("{} {duration}", activity.label());
+        totals.push(Series::new(activity.class(), label));
+    }
+    totals
+}
 
-    #[test]
-    fn a_long_pause_is_shortened_and_a_short_one_is_not() {
-        let scale = Scale::new(
-            &[(0.0, 40.0), (20_040.0, 20_060.0), (20_080.0, 20_100.0)],
-            20_100.0,
-        );
-        assert_eq!(
-            [0.0, 40.0, 10_040.0, 20_040.0, 20_080.0, 20_100.0]
-                .map(|it| (scale.at(it) * 120.0).round()),
-            [0.0, 40.0, 50.0, 60.0, 100.0, 120.0]
-        );
+/// Groups the lane's bars of one activity, so that a run with many steps stays cheap to draw.
+fn group_close_bars<'b>(
+    lane: &Lane<'b>,
+    activity: Activity,
+    scale: &TimeScale,
+) -> Vec<BarGroup<'b>> {
+    let mut groups: Vec<BarGroup<'b>> = Vec::new();
+    for &bar in &lane.bars {
+        if bar.activity != activity {
+            continue;
+        }
+        let start = scale.position(bar.start_ms);
+        let end = scale.position(bar.end_ms);
+        if let Some(group) = groups.last_mut()
+            && start - group.start < MERGE_DISTANCE
+        {
+            group.end = group.end.max(end);
+            group.others += 1;
+        } else {
+            groups.push(BarGroup {
+                first: bar,
+                others: 0,
+                start,
+                end,
+            });
+        }
+    }
+    groups
+}
+
+fn axis(scale: &TimeScale, end_ms: f64) -> Markup {
+    let pauses = scale.shortened_pauses();
+    html! {
+        svg.chart width="100%" height="18" aria-hidden="true" {
+            text x="0" y="14" { "0" }
+            text x="100%" y="14" text-anchor="end" { (format_duration(end_ms)) }
+            @for pause in pauses.iter().take(MAX_MARKED_PAUSES) {
+                @let x = percent(scale.position(pause.start_ms.midpoint(pause.end_ms)));
+                text x=(x) y="14" text-anchor="middle" { "//" }
+            }
+        }
+        @if !pauses.is_empty() {
+            p.muted {
+                "// " (pluralize(pauses.len(), "pause"))
+                " of " (format_duration(total_length(&pauses))) " in all, drawn shorter"
+            }
+        }
     }
 }

@@ -1,13 +1,22 @@
-//! Attributes that no dialect understands. They are values like any other, but for a few standard ones.
+//! Summarises the span attributes that no dialect understands.
+//!
+//! They follow the same rules as any other value, except for a few standard attributes that are
+//! known to be safe.
 
 use untaken_model::Text;
 
-use super::place::Place;
+use super::location::Location;
+use super::value::SummaryLimits;
 use super::{Context, Summariser};
-use crate::Raw;
+use crate::raw::Raw;
 
-/// Keys that OpenTelemetry's conventions give a small set of values.
-const STANDARD: &[&str] = &[
+const ATTRIBUTE_LIMITS: SummaryLimits = SummaryLimits {
+    max_bytes: 4096,
+    max_depth: 3,
+};
+
+/// Attributes for which OpenTelemetry's conventions allow only a small set of values.
+const SAFE_ATTRIBUTES: &[&str] = &[
     "db.operation.name",
     "db.system",
     "db.system.name",
@@ -37,33 +46,34 @@ const STANDARD: &[&str] = &[
     "url.scheme",
 ];
 
-/// Keys that sound personal and name a machine. Masking their values would hide every mention of the host.
-const MACHINES: &[&str] = &["server.address", "network.local.address", "net.host.ip"];
+/// Attributes whose keys sound personal, but which name a machine. Learning their values as
+/// sensitive would mask the host's name everywhere in the run.
+const HOST_ATTRIBUTES: &[&str] = &["server.address", "network.local.address", "net.host.ip"];
 
 impl Summariser<'_> {
+    /// Learns the sensitive values and record ids in a map of attributes.
     pub fn notice_attributes(&mut self, attributes: Raw<'_>) {
-        for &(key, value) in attributes
-            .fields()
-            .iter()
-            .filter(|(key, _)| !STANDARD.contains(key) && !MACHINES.contains(key))
-        {
-            self.notice_at(value, &Place::top("", self.rules).field(key, self.rules));
+        for &(key, value) in attributes.fields() {
+            if SAFE_ATTRIBUTES.contains(&key) || HOST_ATTRIBUTES.contains(&key) {
+                continue;
+            }
+            let location = Location::root("", self.rules).enter_field(key, self.rules);
+            self.notice_at(value, &location);
         }
     }
 
+    /// Returns the summary of a map of attributes, as JSON.
     pub fn attributes(&self, attributes: Raw<'_>) -> Option<Text> {
-        let keys = attributes.fields().iter().map(|&(key, _)| key);
-        let safe_fields: Vec<_> = keys
-            .filter(|key| STANDARD.contains(key))
-            .map(Raw::from)
-            .collect();
-        self.summary(
-            attributes,
-            Context {
-                safe_fields: &safe_fields,
-                ..Context::default()
-            },
-            (4096, 3),
-        )
+        let mut safe_fields = Vec::new();
+        for &(key, _) in attributes.fields() {
+            if SAFE_ATTRIBUTES.contains(&key) {
+                safe_fields.push(Raw::from(key));
+            }
+        }
+        let context = Context {
+            safe_fields: &safe_fields,
+            ..Context::default()
+        };
+        self.summary(attributes, context, ATTRIBUTE_LIMITS)
     }
 }

@@ -1,60 +1,93 @@
-//! Keyed digests of whole values. The canonical form is part of the stored format: equal calls must compare equal for ever.
+//! Computes keyed digests of whole values, so that equal calls can be recognised without their
+//! content.
+//!
+//! A digest is the hash of a canonical encoding. The encoding is part of the stored format and must
+//! never change, or a new call would no longer equal the same call in an older run.
 
 use untaken_model::Text;
 
 use super::Summariser;
-use crate::Raw;
-use crate::keys::END_OF_TEXT as END;
-use crate::raw::Node;
+use crate::keys::END_OF_TEXT;
+use crate::raw::{Node, Raw};
+
+// Each encoded value or key starts with one of these tags. Everything except null, true and false
+// also ends with `END_OF_TEXT`.
+const TAG_NULL: u8 = b'0';
+const TAG_TRUE: u8 = b't';
+const TAG_FALSE: u8 = b'f';
+const TAG_TEXT: u8 = b's';
+const TAG_NUMBER: u8 = b'n';
+const TAG_LIST: u8 = b'[';
+const TAG_MAP: u8 = b'{';
+const TAG_KEY: u8 = b'k';
 
 impl Summariser<'_> {
-    /// The same for values that differ only in key order, spacing, escapes, or `49` against `49.0`.
+    /// Returns the digest of a value, or `None` if the value is null.
+    ///
+    /// The digest ignores the order of keys, spacing, escapes, and the difference between `49` and
+    /// `49.0`.
     pub fn digest(&self, value: Raw<'_>) -> Option<Text> {
-        let mut canonical = Vec::with_capacity(1024);
-        write_canonical(value.some()?, &mut Vec::with_capacity(32), &mut canonical);
-        Some(self.keys.digest(&canonical))
+        if value.is_null() {
+            return None;
+        }
+        let mut encoder = CanonicalEncoder {
+            out: Vec::with_capacity(1024),
+            field_stack: Vec::with_capacity(32),
+        };
+        encoder.write_value(value);
+        Some(self.keys.digest(&encoder.out))
     }
 }
 
-/// `sorting` holds the fields of each map on the way down, so that no map needs a list of its own.
-fn write_canonical<'a>(
-    value: Raw<'a>,
-    sorting: &mut Vec<&'a (&'a str, Raw<'a>)>,
-    out: &mut Vec<u8>,
-) {
-    match value.0 {
-        Node::Null => out.push(b'0'),
-        Node::Boolean(boolean) => out.push(if boolean { b't' } else { b'f' }),
-        Node::Text(text) => write_text(b's', text, out),
-        Node::Integer(_) | Node::Float(_) | Node::Long(_) => value
-            .with_text(|text| write_text(b'n', text, out))
-            .unwrap_or_default(),
-        Node::List(items) => {
-            out.push(b'[');
-            items
-                .iter()
-                .for_each(|&item| write_canonical(item, sorting, out));
-            out.push(END);
-        }
-        Node::Map(fields) => {
-            let from = sorting.len();
-            sorting.extend(fields);
-            // Lengths mostly differ, and are quicker to compare.
-            sorting[from..].sort_by_key(|(key, _)| (key.len(), *key));
-            out.push(b'{');
-            for at in from..sorting.len() {
-                let &(key, value) = sorting[at];
-                write_text(b'k', key, out);
-                write_canonical(value, sorting, out);
+struct CanonicalEncoder<'a> {
+    out: Vec<u8>,
+    /// The sorted fields of each map that is being written, with the innermost map on top. Sharing
+    /// one stack saves an allocation for every map.
+    field_stack: Vec<&'a (&'a str, Raw<'a>)>,
+}
+
+impl<'a> CanonicalEncoder<'a> {
+    fn write_value(&mut self, value: Raw<'a>) {
+        match value.0 {
+            Node::Null => self.out.push(TAG_NULL),
+            Node::Boolean(true) => self.out.push(TAG_TRUE),
+            Node::Boolean(false) => self.out.push(TAG_FALSE),
+            Node::Text(text) => self.write_text(TAG_TEXT, text),
+            Node::Integer(_) | Node::Float(_) | Node::BigInteger(_) => {
+                value.with_text(|number| self.write_text(TAG_NUMBER, number));
             }
-            sorting.truncate(from);
-            out.push(END);
+            Node::List(items) => self.write_list(items),
+            Node::Map(fields) => self.write_map(fields),
         }
     }
-}
 
-fn write_text(tag: u8, text: &str, out: &mut Vec<u8>) {
-    out.push(tag);
-    out.extend_from_slice(text.as_bytes());
-    out.push(END);
+    fn write_list(&mut self, items: &[Raw<'a>]) {
+        self.out.push(TAG_LIST);
+        for &item in items {
+            self.write_value(item);
+        }
+        self.out.push(END_OF_TEXT);
+    }
+
+    fn write_map(&mut self, fields: &'a [(&'a str, Raw<'a>)]) {
+        let start = self.field_stack.len();
+        self.field_stack.extend(fields);
+        // Keys are sorted by length first, because lengths usually differ and are quick to compare.
+        self.field_stack[start..].sort_by_key(|(key, _)| (key.len(), *key));
+
+        self.out.push(TAG_MAP);
+        for index in start..start + fields.len() {
+            let &(key, value) = self.field_stack[index];
+            self.write_text(TAG_KEY, key);
+            self.write_value(value);
+        }
+        self.out.push(END_OF_TEXT);
+        self.field_stack.truncate(start);
+    }
+
+    fn write_text(&mut self, tag: u8, text: &str) {
+        self.out.push(tag);
+        self.out.extend_from_slice(text.as_bytes());
+        self.out.push(END_OF_TEXT);
+    }
 }

@@ -1,234 +1,214 @@
-//! Whole values for a fixture. Each sensitive word gives way to another of the same shape, the same one everywhere,
-//! so that code which is replayed on them follows the same route.
+//! Writes whole values for a replay fixture, with their sensitive parts disguised.
+//!
+//! Each sensitive word is replaced by a look-alike, which is a made-up word of the same shape. A
+//! word gets the same look-alike everywhere, so that code that is replayed on the fixture follows
+//! the same route as it did on the real values.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
-use serde_json::{Number, Value};
+use serde_json::{Map, Number, Value};
 
 use super::Summariser;
-use crate::detect::{self, Class};
-use crate::field::Field;
-use crate::ordinary::{is_also_a_name, is_ordinary};
-use crate::raw::Node;
-use crate::words::{Cut, Phrase};
-use crate::{Raw, long};
+use super::look_alike::make_look_alike;
+use crate::big_int;
+use crate::detect::{self, Detection, SensitiveKind};
+use crate::field::FieldKind;
+use crate::ordinary::{is_also_a_name, is_ordinary_word};
+use crate::raw::{Node, Raw};
+use crate::words::Split;
 
-/// What becomes of sensitive values.
+/// The length of the security code on a payment card.
+const SECURITY_CODE_DIGITS: usize = 3;
+
+/// What happens to the sensitive parts of a value that is disclosed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Disclosure {
+    /// They are replaced by look-alikes.
     Disguised,
+    /// They are left as they were sent.
     AsSent,
 }
 
-/// They tell nothing of a person, and a value may not parse without them.
-const STRUCTURAL: &[&str] = &[
-    "com", "org", "net", "edu", "gov", "http", "https", "www", "bearer", "basic",
-];
-
 impl Summariser<'_> {
-    /// The stand-ins that were written since the last call.
+    /// Returns the look-alikes that have been written since the last call, in sorted order.
     pub fn take_look_alikes(&self) -> Vec<String> {
         self.look_alikes.take().into_iter().collect()
     }
 
-    /// The value as JSON. This is a deliberate way out for raw content.
+    /// Returns the whole value as JSON. This deliberately lets raw content leave the crate.
     pub fn disclose(&self, value: Raw<'_>, disclosure: Disclosure) -> Value {
-        self.disclosed(to_json(value), disclosure)
+        self.apply_disclosure(to_json(value), disclosure)
     }
 
-    /// The same, for text that spells JSON.
+    /// Like [`Summariser::disclose`], but text that is valid JSON is parsed first.
     pub fn disclose_json(&self, json: Raw<'_>, disclosure: Disclosure) -> Value {
-        self.disclosed(
-            json.text()
-                .and_then(long::parse)
-                .unwrap_or_else(|| to_json(json)),
-            disclosure,
-        )
+        let value = match json.text().and_then(big_int::parse) {
+            Some(parsed) => parsed,
+            None => to_json(json),
+        };
+        self.apply_disclosure(value, disclosure)
     }
 
-    fn disclosed(&self, value: Value, disclosure: Disclosure) -> Value {
-        long::rounded(if disclosure == Disclosure::AsSent {
-            value
-        } else {
-            self.disguise(value)
-        })
+    fn apply_disclosure(&self, value: Value, disclosure: Disclosure) -> Value {
+        let disclosed = match disclosure {
+            Disclosure::Disguised => self.disguise(value),
+            Disclosure::AsSent => value,
+        };
+        big_int::round_all(disclosed)
     }
 
     fn disguise(&self, value: Value) -> Value {
+        if let Some(digits) = big_int::digits(&value) {
+            return self.disguise_number(digits).unwrap_or(value);
+        }
         match value {
-            _ if let Some(digits) = long::digits(&value) => {
-                self.disguise_number(digits).unwrap_or(value)
-            }
-            Value::Number(ref number) => self.disguise_number(&as_noticed(number)).unwrap_or(value),
+            Value::Null | Value::Bool(_) => value,
+            Value::Number(ref number) => self
+                .disguise_number(&format_number(number))
+                .unwrap_or(value),
             Value::String(text) => self.disguise_text(&text).into(),
             Value::Array(items) => items.into_iter().map(|item| self.disguise(item)).collect(),
-            Value::Object(fields) => {
-                let key = |key: String| match self.is_made_of_sensitive(&key)
-                    || detect::classify(&key).is_some()
-                {
-                    true => self.disguise_text(&key),
-                    false => key,
-                };
-                let field = |(name, value): (String, Value)| {
-                    let value = self
-                        .disguise_short_code(&name, &value)
-                        .unwrap_or_else(|| self.disguise(value));
-                    (key(name), value)
-                };
-                fields.into_iter().map(field).collect()
-            }
-            _ => value,
+            Value::Object(fields) => self.disguise_object(fields).into(),
         }
     }
 
-    fn disguise_number(&self, digits: &str) -> Option<Value> {
-        let is_known = Phrase::new(digits, Cut::Fine)
-            .and_then(|it| self.sensitive.get(it))
-            .is_some();
-        (is_known || detect::classify_number(digits).is_some())
-            .then(|| long::parse(&self.disguise_text(digits)))?
+    fn disguise_object(&self, fields: Map<String, Value>) -> Map<String, Value> {
+        let mut disguised_fields = Map::new();
+        for (key, value) in fields {
+            let disguised_value = match self.disguise_security_code(&key, &value) {
+                Some(look_alike) => look_alike,
+                None => self.disguise(value),
+            };
+            disguised_fields.insert(self.disguise_key(key), disguised_value);
+        }
+        disguised_fields
     }
 
-    /// A card's security code is too short to be replaced wherever it appears, so it is replaced in its field.
-    fn disguise_short_code(&self, key: &str, value: &Value) -> Option<Value> {
-        if Field::of(key) != Field::Secret {
+    fn disguise_key(&self, key: String) -> String {
+        if self.key_is_entirely_sensitive(&key) || detect::classify(&key).is_some() {
+            self.disguise_text(&key)
+        } else {
+            key
+        }
+    }
+
+    /// Returns `None` if the number is not sensitive, or if its look-alike is not valid JSON.
+    fn disguise_number(&self, number: &str) -> Option<Value> {
+        let is_sensitive = self.find_sensitive_value(number).is_some()
+            || detect::classify_number(number).is_some();
+        if !is_sensitive {
             return None;
         }
-        let code = value
-            .as_str()
-            .map(String::from)
-            .or_else(|| value.as_number().map(as_noticed))?;
-        let is_code = code.len() == 3 && code.bytes().all(|it| it.is_ascii_digit());
-        let stand_in = is_code.then(|| self.stand_in(&code, Class::Secret))?;
+        big_int::parse(&self.disguise_text(number))
+    }
+
+    /// A card's security code is too short to be replaced wherever it appears, so it is replaced
+    /// only in its own field. Returns `None` if this field does not hold such a code.
+    fn disguise_security_code(&self, key: &str, value: &Value) -> Option<Value> {
+        if FieldKind::of(key) != FieldKind::Secret {
+            return None;
+        }
+        let code = match value {
+            Value::String(text) => text.clone(),
+            Value::Number(number) => format_number(number),
+            _ => return None,
+        };
+        if code.len() != SECURITY_CODE_DIGITS || !code.bytes().all(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
+
+        let look_alike = self.record_look_alike(&code, SensitiveKind::Secret);
         if value.is_string() {
-            Some(stand_in.into())
+            Some(look_alike.into())
         } else {
-            stand_in.parse().ok()
+            look_alike.parse().ok()
         }
     }
 
     fn disguise_text(&self, text: &str) -> String {
-        // JSON in a string can hide a name behind escapes, and its keys are no prose.
-        if text.starts_with(['{', '['])
-            && let Some(inner) = long::parse(text)
-        {
-            let disguised = self.disguise(inner.clone());
-            return if disguised == inner {
-                text.into()
-            } else {
-                long::to_string(&disguised)
-            };
+        if let Some(disguised) = self.disguise_json_in_text(text) {
+            return disguised;
         }
-        let mut spans: Vec<_> = detect::find(text)
-            .filter(|(_, class)| *class != Class::Url)
-            .collect();
-        self.sensitive.scan(text, Cut::Fine, |span, (class, _)| {
-            // A customer called Will leaves "you will" alone.
-            let word = &text[span.clone()];
-            let is_plain_word = word.chars().all(char::is_lowercase)
-                && is_in_prose(text, &span)
-                && (is_ordinary(word) || is_also_a_name(word));
-            spans.extend((class != Class::Name || !is_plain_word).then_some((span, class)));
-        });
-        spans.sort_by_key(|(span, _)| (span.start, usize::MAX - span.end));
-        let (mut out, mut at) = (String::with_capacity(text.len()), 0);
-        for (span, class) in spans.into_iter().filter(|(span, _)| !span.is_empty()) {
-            if span.end > at {
-                let start = span.start.max(at);
-                out.push_str(&text[at..start]);
-                out.push_str(&self.stand_in(&text[start..span.end], class));
-                at = span.end;
+
+        let mut out = String::with_capacity(text.len());
+        let mut position = 0;
+        for part in self.find_parts_to_disguise(text) {
+            if part.span.is_empty() || part.span.end <= position {
+                continue;
             }
+            // If this part overlaps the previous one, only the rest of it is left to disguise.
+            let start = part.span.start.max(position);
+            out.push_str(&text[position..start]);
+            out.push_str(&self.record_look_alike(&text[start..part.span.end], part.kind));
+            position = part.span.end;
         }
-        out + &text[at..]
-    }
-
-    fn stand_in(&self, value: &str, class: Class) -> String {
-        let stand_in = self.look_alike(value, class);
-        self.look_alikes.borrow_mut().insert(stand_in.clone());
-        stand_in
-    }
-
-    fn look_alike(&self, value: &str, class: Class) -> String {
-        if value.len() == 10 && value.as_bytes()[4] == b'-' && detect::is_date(value) {
-            let hash = self.keys.hash(value).unsigned_abs();
-            return format!(
-                "{}{}-{:02}-{:02}",
-                &value[..3],
-                hash % 10,
-                hash / 10 % 12 + 1,
-                hash / 120 % 28 + 1
-            );
-        }
-        let kind = |it: &char| (it.is_alphabetic(), it.is_ascii_digit());
-        let characters: Vec<_> = value.chars().collect();
-        let words = characters.chunk_by(|a, b| kind(a) == kind(b));
-        let mut out: String = words.flat_map(|word| self.stand_in_word(word)).collect();
-        if class == Class::Card && !out.starts_with(char::is_alphabetic) {
-            mend_check_digit(&mut out);
-        }
+        out.push_str(&text[position..]);
         out
     }
 
-    fn stand_in_word(&self, word: &[char]) -> Vec<char> {
-        let lower = word
-            .iter()
-            .flat_map(|it| it.to_lowercase())
-            .collect::<String>();
-        if STRUCTURAL.contains(&lower.as_str()) {
-            return word.into();
+    /// Returns `None` unless the text is a JSON object or array. Such text has to be parsed,
+    /// because its escapes can hide a name, and because its keys must not be treated as prose.
+    fn disguise_json_in_text(&self, text: &str) -> Option<String> {
+        if !text.starts_with(['{', '[']) {
+            return None;
         }
-        let letters = word.iter().enumerate().map(|(at, &was)| {
-            let choices: &[u8] = match (was, at) {
-                // A number keeps its length, and a part of an IP address stays under 256.
-                ('0', 0) => b"0",
-                ('1'..='9', 0) if word.len() == 3 => b"1",
-                ('1'..='9', 0) => b"123456789",
-                ('0'..='9', _) => b"0123456789",
-                _ if !was.is_alphabetic() => return was,
-                _ if at % 2 == 0 => b"bdfgklmnprstvz",
-                _ => b"aeiou",
-            };
-            let drawn = char::from(
-                choices[self.keys.hash(&format!("{lower}x{at}")).unsigned_abs() as usize
-                    % choices.len()],
-            );
-            if was.is_uppercase() {
-                drawn.to_ascii_uppercase()
-            } else {
-                drawn
+        let parsed = big_int::parse(text)?;
+        let disguised = self.disguise(parsed.clone());
+        if disguised == parsed {
+            // Keep the sender's own spacing and escapes.
+            return Some(text.into());
+        }
+        Some(big_int::to_string(&disguised))
+    }
+
+    /// Returns the parts in order of their start, and the longest first if several start together.
+    fn find_parts_to_disguise(&self, text: &str) -> Vec<Detection> {
+        let mut parts = Vec::new();
+        for detection in detect::find_all(text) {
+            if detection.kind != SensitiveKind::Url {
+                parts.push(detection);
             }
-        });
-        letters.collect()
+        }
+        self.sensitive_values
+            .scan(text, Split::Fine, |span, value| {
+                // Even if a customer is called Will, `you will` stays as it is.
+                if value.kind == SensitiveKind::Name && is_ordinary_word_in_prose(text, &span) {
+                    return;
+                }
+                parts.push(Detection {
+                    span,
+                    kind: value.kind,
+                });
+            });
+        parts.sort_by_key(|part| (part.span.start, Reverse(part.span.end)));
+        parts
+    }
+
+    /// Makes the look-alike for a value, and records it for [`Summariser::take_look_alikes`].
+    fn record_look_alike(&self, value: &str, kind: SensitiveKind) -> String {
+        let look_alike = make_look_alike(self.keys, value, kind);
+        self.look_alikes.borrow_mut().insert(look_alike.clone());
+        look_alike
     }
 }
 
-/// With no exponent and no `.0`.
-fn as_noticed(number: &Number) -> String {
-    number
-        .as_f64()
-        .filter(|_| number.is_f64())
-        .map_or_else(|| number.to_string(), |float| float.to_string())
+/// Writes a number with no exponent and no `.0`. The summariser learnt its sensitive numbers in
+/// that form, so they can be looked up only in that form.
+fn format_number(number: &Number) -> String {
+    match number.as_f64() {
+        Some(float) if number.is_f64() => float.to_string(),
+        _ => number.to_string(),
+    }
 }
 
-fn is_in_prose(text: &str, word: &Range<usize>) -> bool {
-    text[..word.start].ends_with(' ') || text[word.end..].starts_with(' ')
-}
-
-/// Gives a card number the last digit that the Luhn check wants.
-fn mend_check_digit(number: &mut String) {
-    let digits = number
-        .chars()
-        .rev()
-        .filter_map(|it| it.to_digit(10))
-        .skip(1)
-        .zip([2, 1].into_iter().cycle());
-    let sum: u32 = digits
-        .map(|(digit, weight)| digit * weight)
-        .map(|it| it / 10 + it % 10)
-        .sum();
-    number.pop();
-    number.extend(char::from_digit((10 - sum % 10) % 10, 10));
+/// True if `span` is a lower-case word from the word lists, with a space on at least one side.
+fn is_ordinary_word_in_prose(text: &str, span: &Range<usize>) -> bool {
+    let word = &text[span.clone()];
+    let is_next_to_space = text[..span.start].ends_with(' ') || text[span.end..].starts_with(' ');
+    word.chars().all(char::is_lowercase)
+        && is_next_to_space
+        && (is_ordinary_word(word) || is_also_a_name(word))
 }
 
 fn to_json(value: Raw<'_>) -> Value {
@@ -237,12 +217,12 @@ fn to_json(value: Raw<'_>) -> Value {
         Node::Boolean(boolean) => boolean.into(),
         Node::Integer(integer) => integer.into(),
         Node::Float(float) => float.into(),
-        Node::Long(digits) => long::of(digits),
+        Node::BigInteger(digits) => big_int::from_digits(digits),
         Node::Text(text) => text.into(),
         Node::List(items) => items.iter().copied().map(to_json).collect(),
         Node::Map(fields) => fields
             .iter()
-            .map(|&(key, value)| (key, to_json(value)))
+            .map(|&(key, child)| (key, to_json(child)))
             .collect(),
     }
 }

@@ -1,194 +1,291 @@
-//! The search index: every word of a run that could be an id, wherever it stands.
+//! Builds a run's entry in the search index: the keyed hash of every word that could be an id,
+//! wherever in the run the word appears.
 
 use super::Summariser;
-use crate::identifier::{IDENTIFYING, is_code, is_distinctive};
-use crate::ordinary::is_ordinary;
-use crate::raw::Node;
-use crate::{Raw, detect};
+use crate::date::is_iso_date;
+use crate::identifier::{IDENTIFYING_BIT, is_distinctive};
+use crate::ordinary::is_ordinary_word;
+use crate::raw::{Node, Raw};
+use crate::record_id::is_letter_code;
 
-const SHORTEST: usize = 5;
-const LONGEST: usize = 128;
-/// So many bytes of base64 in a row are an image or a document.
-const BLOB: usize = 512;
-
-fn is_mark(byte: u8) -> bool {
-    matches!(byte, b'_' | b'-' | b'.' | b'@' | b'+' | b'%' | b'\'')
-}
-
-/// Shows each stretch of ASCII letters, digits and marks. JSON's escapes part them, so JSON need not be parsed.
-fn each_token<'t>(text: &'t str, mut visit: impl FnMut(&'t str)) {
-    let bytes = text.as_bytes();
-    let mut at = 0;
-    while at < bytes.len() {
-        if bytes[at] == b'\\' {
-            at += match bytes.get(at + 1) {
-                Some(b'u') => 6,
-                Some(b'n' | b't' | b'r') => 2,
-                _ => 1,
-            };
-            continue;
-        }
-        let rest = &bytes[at..];
-        let length = rest
-            .iter()
-            .take_while(|&&byte| byte.is_ascii_alphanumeric() || is_mark(byte))
-            .count();
-        let is_base64 = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/');
-        if length >= 16 && rest.iter().take(BLOB).take_while(is_base64).count() == BLOB {
-            at += rest.iter().take_while(is_base64).count();
-            continue;
-        }
-        if (SHORTEST..=LONGEST).contains(&length) {
-            visit(
-                text[at..at + length]
-                    .trim_matches(|character: char| !character.is_ascii_alphanumeric()),
-            );
-        }
-        at += length.max(1);
-    }
-}
-
-fn could_be_id(token: &str) -> bool {
-    if token.len() < SHORTEST || token.bytes().all(|byte| byte.is_ascii_lowercase()) {
-        return false;
-    }
-    if token.bytes().any(|byte| byte.is_ascii_digit()) {
-        let is_decimal = token.contains('.') && token.parse::<f64>().is_ok();
-        return !is_decimal && !detect::is_date(token);
-    }
-    let is_handle = token.contains(['_', '.'])
-        && !token
-            .split(['_', '.'])
-            .all(|part| part.len() < 3 || is_ordinary(part));
-    token.contains('@') || is_handle || is_code(token) && !is_ordinary(token)
-}
+const MIN_TOKEN_BYTES: usize = 5;
+const MAX_TOKEN_BYTES: usize = 128;
+/// This many bytes of base64 in a row are an image or a document, and are not indexed.
+const MIN_BLOB_BYTES: usize = 512;
+/// Only a token of at least this length is checked for being the start of a blob.
+const MIN_BLOB_TOKEN_BYTES: usize = 16;
+const MIN_PHONE_DIGITS: usize = 7;
 
 impl Summariser<'_> {
-    /// Makes the run findable by each id in a value. What it shares with the start of `earlier` has been indexed.
-    pub fn index(&mut self, value: Raw<'_>, earlier: Raw<'_>) {
+    /// Adds each id in `value` to the search index.
+    ///
+    /// `already_indexed` is an earlier version of the same text, such as a conversation's history
+    /// one turn ago, or null. The start that the two texts share is skipped.
+    pub fn index(&mut self, value: Raw<'_>, already_indexed: Raw<'_>) {
         match value.0 {
-            Node::List(items) => items.iter().for_each(|&item| self.index(item, Raw::NULL)),
-            Node::Map(fields) => {
-                for &(key, value) in fields {
-                    self.index_text(key);
-                    self.index(value, Raw::NULL);
+            Node::List(items) => {
+                for &item in items {
+                    self.index(item, Raw::NULL);
                 }
             }
-            Node::Text(text) => self.index_text(new_part(text, earlier.text().unwrap_or_default())),
-            _ => value
-                .with_text(|text| self.index_text(text))
-                .unwrap_or_default(),
+            Node::Map(fields) => {
+                for &(key, child) in fields {
+                    self.index_text(key);
+                    self.index(child, Raw::NULL);
+                }
+            }
+            Node::Text(text) => {
+                let earlier_text = already_indexed.text().unwrap_or_default();
+                self.index_text(skip_shared_start(text, earlier_text));
+            }
+            _ => {
+                value.with_text(|number| self.index_text(number));
+            }
         }
     }
 
-    /// What an address may have been run together with, and the number in one such as `4477009001@s.whatsapp.net`.
-    fn index_address(&mut self, token: &str) {
-        let Some((name, domain)) = token.split_once('@') else {
-            return;
-        };
-        let sentence = domain
-            .match_indices('.')
-            .skip(1)
-            .find(|&(at, _)| domain[at + 1..].starts_with(char::is_uppercase));
-        let end = domain.find('_').or(sentence.map(|(at, _)| at));
-        if let Some(end) = end {
-            let address = &token[..name.len() + 1 + end];
-            self.mention(address, false);
-            if let Some((_, rest)) = address
-                .split_once('_')
-                .filter(|(word, _)| is_ordinary(word))
-            {
-                self.mention(rest, false);
+    /// Adds each word of a message that is not ordinary vocabulary, such as a user name.
+    pub(super) fn index_unusual_words(&mut self, message: &str) {
+        for token in Tokens::new(message) {
+            let is_word = token.bytes().all(|byte| byte.is_ascii_alphabetic());
+            if is_word && !is_ordinary_word(token) {
+                self.add_to_index(token);
             }
         }
-        if name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_digit()) {
-            self.mention(name, false);
+    }
+
+    pub(super) fn add_to_index(&mut self, value: &str) {
+        self.search_hashes.push(self.keys.hash(value));
+    }
+
+    /// Adds a value that the run uses as a name or an id. See [`IDENTIFYING_BIT`].
+    pub(super) fn add_identifier_to_index(&mut self, value: &str) {
+        let hash = self.keys.hash(value);
+        self.search_hashes.push(hash);
+        if !is_distinctive(value) {
+            self.search_hashes.push(hash | IDENTIFYING_BIT);
         }
     }
 
     fn index_text(&mut self, text: &str) {
-        if text.contains(r"\u0040") {
-            return self.index_text(&text.replace(r"\u0040", "@"));
+        // Some JSON encoders escape `@`, which would split an email address into two tokens.
+        const ESCAPED_AT_SIGN: &str = "\\u0040";
+        if text.contains(ESCAPED_AT_SIGN) {
+            self.index_text(&text.replace(ESCAPED_AT_SIGN, "@"));
+            return;
         }
-        each_token(text, |token| {
-            if !could_be_id(token) {
-                return;
+        for token in Tokens::new(text) {
+            if may_be_id(token) {
+                self.index_token(token);
             }
-            if token.contains("..") || token.contains("--") {
-                self.index_text(&token.replace("..", " ").replace("--", " "));
-            }
-            self.index_address(token);
-            if token.contains('%') {
-                return self.index_text(
-                    &token
-                        .replace("%40", "@")
-                        .replace("%20", " ")
-                        .replace('%', " "),
-                );
-            }
-            self.mention(token, is_code(token));
-            // `INV-20279.pdf`, `ada_byron_1815's` and `order-INV-20279` hold an id too.
-            let start = token.split_once(if token.contains('@') {
-                &['\''][..]
-            } else {
-                &['.', '\'']
-            });
-            let end = token
-                .split_once(['-', '_', '\''])
-                .filter(|(word, _)| word.len() > 2 && is_ordinary(word) && !token.contains('@'));
-            let stem = token
-                .split_once('_')
-                .map(|(stem, _)| stem)
-                .filter(|stem| stem.contains('-') && !token.contains('@'));
-            for part in start
-                .map(|(start, _)| start)
-                .into_iter()
-                .chain(end.map(|(_, end)| end))
-                .chain(stem)
+        }
+    }
+
+    /// Adds a token, and any ids that have been run together with other text inside it.
+    fn index_token(&mut self, token: &str) {
+        // `INV-1001..INV-1005` and `INV-1001--paid` each contain separate words.
+        if token.contains("..") || token.contains("--") {
+            self.index_text(&token.replace("..", " ").replace("--", " "));
+        }
+        self.index_parts_of_email(token);
+        if token.contains('%') {
+            let url_decoded = token
+                .replace("%40", "@")
+                .replace("%20", " ")
+                .replace('%', " ");
+            self.index_text(&url_decoded);
+            return;
+        }
+        self.add_token_to_index(token);
+        self.index_embedded_ids(token);
+    }
+
+    fn index_parts_of_email(&mut self, token: &str) {
+        let Some((local_part, after_at_sign)) = token.split_once('@') else {
+            return;
+        };
+        if let Some(domain_length) = find_end_of_domain(after_at_sign) {
+            let address = &token[..local_part.len() + "@".len() + domain_length];
+            self.add_to_index(address);
+            // The file name `export_erik@example.com_2026.csv` also has a word before the address.
+            if let Some((first_word, rest)) = address.split_once('_')
+                && is_ordinary_word(first_word)
             {
-                if could_be_id(part) && part.contains(char::is_alphabetic) {
-                    self.mention(part, is_code(part));
-                }
+                self.add_to_index(rest);
             }
-        });
+        }
+        // `4477009001@s.whatsapp.net` contains a phone number.
+        if local_part.len() >= MIN_PHONE_DIGITS
+            && local_part.bytes().all(|byte| byte.is_ascii_digit())
+        {
+            self.add_to_index(local_part);
+        }
     }
 
-    /// Makes the run findable by each word of a message that is not ordinary, as a user name is not.
-    pub(super) fn index_words(&mut self, message: &str) {
-        each_token(message, |token| {
-            if token.bytes().all(|byte| byte.is_ascii_alphabetic()) && !is_ordinary(token) {
-                self.mention(token, false);
+    fn index_embedded_ids(&mut self, token: &str) {
+        if token.contains('@') {
+            // An email address may be followed by a possessive: `erik@example.com's`.
+            if let Some((address, _)) = token.split_once('\'') {
+                self.index_part_if_id(address);
             }
-        });
+            return;
+        }
+        // An id may be followed by an extension or a possessive: `INV-20279.pdf`, `ada_1815's`.
+        if let Some((start, _)) = token.split_once(['.', '\'']) {
+            self.index_part_if_id(start);
+        }
+        // An id may follow an ordinary word: `order-INV-20279`.
+        if let Some((first_word, rest)) = token.split_once(['-', '_', '\''])
+            && first_word.len() > 2
+            && is_ordinary_word(first_word)
+        {
+            self.index_part_if_id(rest);
+        }
+        // A hyphenated id may be followed by an underscore and more words: `cus-17_lease`.
+        if let Some((start, _)) = token.split_once('_')
+            && start.contains('-')
+        {
+            self.index_part_if_id(start);
+        }
     }
 
-    /// `is_identifying` says that the run holds it as someone's name or id.
-    pub(super) fn mention(&mut self, value: &str, is_identifying: bool) {
-        let hash = self.keys.hash(value);
-        self.mentions.push(hash);
-        if is_identifying && !is_distinctive(value) {
-            self.mentions.push(hash | IDENTIFYING);
+    fn index_part_if_id(&mut self, part: &str) {
+        if may_be_id(part) && part.contains(char::is_alphabetic) {
+            self.add_token_to_index(part);
+        }
+    }
+
+    /// A code such as `UHDAHF` counts as an identifier wherever it appears.
+    fn add_token_to_index(&mut self, token: &str) {
+        if is_letter_code(token) {
+            self.add_identifier_to_index(token);
+        } else {
+            self.add_to_index(token);
         }
     }
 }
 
-/// From the last space or quote before the first difference.
-fn new_part<'t>(text: &'t str, earlier: &str) -> &'t str {
+fn may_be_id(token: &str) -> bool {
+    if token.len() < MIN_TOKEN_BYTES || token.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        return false;
+    }
+    if token.bytes().any(|byte| byte.is_ascii_digit()) {
+        let is_decimal_number = token.contains('.') && token.parse::<f64>().is_ok();
+        return !is_decimal_number && !is_iso_date(token);
+    }
+    token.contains('@')
+        || looks_like_user_name(token)
+        || (is_letter_code(token) && !is_ordinary_word(token))
+}
+
+/// True for `dana.whitfield`, but not for `order_id`, whose parts are all ordinary or very short.
+fn looks_like_user_name(token: &str) -> bool {
+    const SEPARATORS: [char; 2] = ['_', '.'];
+    let is_unusual = |part: &str| part.len() >= 3 && !is_ordinary_word(part);
+    token.contains(SEPARATORS) && token.split(SEPARATORS).any(is_unusual)
+}
+
+/// If other text has been run together with a domain, returns the length of the domain. Examples
+/// are `example.com_2026.csv` and `example.com.Thanks`.
+fn find_end_of_domain(text: &str) -> Option<usize> {
+    if let Some(underscore) = text.find('_') {
+        return Some(underscore);
+    }
+    // The first dot always belongs to the domain. A later dot before a capital ends a sentence.
+    let mut later_dots = text.match_indices('.').skip(1).map(|(dot, _)| dot);
+    later_dots.find(|dot| text[dot + 1..].starts_with(char::is_uppercase))
+}
+
+/// Returns the end of `text`, starting from a space or a quote that comes before the first
+/// difference from `earlier`. Starting there ensures that no token is cut in two.
+fn skip_shared_start<'t>(text: &'t str, earlier: &str) -> &'t str {
+    // Comparing whole blocks is faster than finding the exact byte that differs.
+    const BLOCK_BYTES: usize = 64;
     if text == earlier {
         return "";
     }
-    let (blocks, earlier_blocks) = (
-        text.as_bytes().as_chunks::<64>().0,
-        earlier.as_bytes().as_chunks::<64>().0,
-    );
-    let shared = 64
-        * blocks
-            .iter()
-            .zip(earlier_blocks)
-            .take_while(|(new, old)| new == old)
-            .count();
-    let from = text.as_bytes()[..shared]
+    let (blocks, _) = text.as_bytes().as_chunks::<BLOCK_BYTES>();
+    let (earlier_blocks, _) = earlier.as_bytes().as_chunks::<BLOCK_BYTES>();
+    let shared_block_count = blocks
+        .iter()
+        .zip(earlier_blocks)
+        .take_while(|(block, earlier_block)| block == earlier_block)
+        .count();
+    let shared_bytes = &text.as_bytes()[..shared_block_count * BLOCK_BYTES];
+    let last_separator = shared_bytes
         .iter()
         .rposition(|byte| matches!(byte, b' ' | b'"'));
-    &text[from.unwrap_or(0)..]
+    &text[last_separator.unwrap_or(0)..]
+}
+
+/// An iterator over the tokens of a text. A token is a stretch of ASCII letters, digits and the
+/// punctuation that ids use, without any punctuation at its ends.
+///
+/// JSON's escapes separate tokens, so JSON can be indexed without being parsed.
+struct Tokens<'t> {
+    text: &'t str,
+    position: usize,
+}
+
+impl<'t> Tokens<'t> {
+    fn new(text: &'t str) -> Self {
+        Self { text, position: 0 }
+    }
+}
+
+impl<'t> Iterator for Tokens<'t> {
+    type Item = &'t str;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<&'t str> {
+        while self.position < self.text.len() {
+            let start = self.position;
+            let rest = &self.text.as_bytes()[start..];
+            if rest[0] == b'\\' {
+                self.position += escape_length(rest);
+                continue;
+            }
+            let length = count_leading(rest, is_token_byte);
+            if length >= MIN_BLOB_TOKEN_BYTES && starts_with_blob(rest) {
+                self.position += count_leading(rest, is_base64_byte);
+                continue;
+            }
+            self.position += length.max(1);
+            if (MIN_TOKEN_BYTES..=MAX_TOKEN_BYTES).contains(&length) {
+                let token = &self.text[start..start + length];
+                let is_punctuation = |character: char| !character.is_ascii_alphanumeric();
+                return Some(token.trim_matches(is_punctuation));
+            }
+        }
+        None
+    }
+}
+
+/// Returns how many bytes to skip for the JSON escape at the start of `bytes`.
+fn escape_length(bytes: &[u8]) -> usize {
+    match bytes.get(1) {
+        // A Unicode escape has four hex digits after the `u`.
+        Some(b'u') => 6,
+        Some(b'n' | b't' | b'r') => 2,
+        _ => 1,
+    }
+}
+
+fn starts_with_blob(bytes: &[u8]) -> bool {
+    match bytes.first_chunk::<MIN_BLOB_BYTES>() {
+        Some(start) => start.iter().all(|&byte| is_base64_byte(byte)),
+        None => false,
+    }
+}
+
+fn count_leading(bytes: &[u8], is_wanted: impl Fn(u8) -> bool) -> usize {
+    bytes.iter().take_while(|&&byte| is_wanted(byte)).count()
+}
+
+fn is_token_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'@' | b'+' | b'%' | b'\'')
+}
+
+fn is_base64_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/')
 }

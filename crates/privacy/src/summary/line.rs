@@ -1,299 +1,278 @@
-//! Names and lines that a person or a model wrote to be read. They are kept, with what is sensitive masked.
+//! Masks text that a person or a model wrote to be read, such as a rationale.
+//!
+//! Unlike a value, such a line is kept by default, and only its sensitive parts are replaced. For
+//! example, `mail ada@example.com today` becomes `mail <email:8c1d40aa91f2> today`.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 use untaken_model::Text;
 
-use super::place::Verdict;
-use super::{Summariser, pseudonym};
-use crate::Raw;
-use crate::detect::{self, Class};
-use crate::field::{self, Field};
+use super::{Summariser, placeholder};
+use crate::detect::{self, Detection, SensitiveKind};
+use crate::field::{self, FieldKind};
 use crate::memo::Memo;
+use crate::pattern::constant_regex;
+use crate::prose;
+use crate::raw::Raw;
 use crate::record_id::is_person_id;
-use crate::words::{Cut, Words, name_words};
+use crate::words::{Split, Words};
 
-/// The limit on a rationale, and on every name.
-const MAX_BYTES: usize = 200;
+/// The limit on the length of a rationale, and of every name and label.
+pub(super) const MAX_LINE_BYTES: usize = 200;
+/// How far past the limit a line is searched, so that a sensitive value that starts before the
+/// limit and ends after it is still recognised.
+const LOOK_AHEAD_BYTES: usize = 7 * MAX_LINE_BYTES;
+const ELLIPSIS: char = '…';
 
+/// What a line is. This decides how much of it is masked.
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+pub(super) enum LineKind {
+    /// A name, a reference or a version. Detected values and learnt values are masked.
     Label,
-    /// A span's name with several words, which may hold a person's.
+    /// A span's name of several words. People's names, streets and birth dates are masked too.
     Title,
+    /// A sentence. Long numbers are masked as well as everything else.
     Prose,
 }
 
+/// A line of text with its sensitive parts replaced by placeholders.
 pub struct Line {
     pub text: Text,
-    /// Whether it was over the limit.
+    /// True if the line was over the limit, and so ends with an ellipsis.
     pub was_cut: bool,
 }
 
+/// A part of a line that must be replaced by a placeholder.
+struct Mask {
+    span: Range<usize>,
+    kind: SensitiveKind,
+    /// If the part was learnt elsewhere in the run, this is the hash of the learnt value. With it,
+    /// `Whitfield` gets the same pseudonym as `Dana Whitfield`.
+    learnt_hash: Option<i64>,
+}
+
+impl Mask {
+    fn new(span: Range<usize>, kind: SensitiveKind) -> Self {
+        Self {
+            span,
+            kind,
+            learnt_hash: None,
+        }
+    }
+
+    fn is_inside(&self, outer: &Range<usize>) -> bool {
+        outer.start <= self.span.start && self.span.end <= outer.end
+    }
+}
+
 impl Summariser<'_> {
-    /// A rationale, a state summary or the like, as one line.
+    /// Masks a rationale, a state summary or similar text, and shortens it to one line.
     pub fn line(&self, line: Raw<'_>) -> Option<Line> {
         line.non_empty()
-            .with_text(|text| self.masked(text, Form::Prose, MAX_BYTES))
+            .with_text(|text| self.mask_text(text, LineKind::Prose, MAX_LINE_BYTES))
     }
 
-    /// A line that was stored under other rules, and has been cut already.
+    /// Masks a line that was stored under earlier rules. It is not shortened a second time.
     pub fn stored_line(&self, line: &str) -> Text {
-        self.masked(line, Form::Prose, line.len()).text
+        self.mask_text(line, LineKind::Prose, line.len()).text
     }
 
-    /// A reference or a version: usually a constant, but free to hold anything.
-    pub fn label(&self, label: Raw<'_>) -> Option<Text> {
-        label
-            .non_empty()
-            .with_text(|text| match is_clean(text) && !self.holds_sensitive(text) {
-                true => text.into(),
-                false => self.masked(text, Form::Label, MAX_BYTES).text,
-            })
-    }
-
-    /// The name of a tool, agent, model or service. A name in code must read the same in every run, or it could not
-    /// be counted: `get_bill` stays as it is when the customer is called Bill.
-    pub fn name(&self, name: Raw<'_>) -> Option<Text> {
-        match name.text() {
-            Some(text) if !text.is_empty() && !text.contains(' ') && is_clean(text) => {
-                Some(text.into())
-            }
-            _ => self.label(name),
-        }
-    }
-
-    /// A version, which may look like an IP address.
-    pub fn release(&self, version: Raw<'_>) -> Option<Text> {
-        let is_numeric = |text: &&str| {
-            text.len() <= 24
-                && text.contains('.')
-                && text.bytes().all(|it| it.is_ascii_digit() || it == b'.')
-        };
-        version
-            .text()
-            .filter(is_numeric)
-            .map(Text::from)
-            .or_else(|| self.name(version))
-    }
-
-    /// A span's name. One such as `execute_tool get_bill` is as constant as the name of its `subject`.
-    pub fn span_name(&self, name: Raw<'_>, subject: Raw<'_>) -> Option<Text> {
-        let operation = name
-            .text()
-            .zip(subject.text())
-            .and_then(|(name, subject)| name.strip_suffix(subject));
-        let is_constant = matches!(
-            operation,
-            Some("" | "chat " | "execute_tool " | "invoke_agent " | "generate_content ")
-        );
-        match name.text() {
-            Some(text) if is_constant && !subject.contains(" ") && is_clean(text) => {
-                Some(text.into())
-            }
-            Some(text) if text.contains(' ') => {
-                Some(self.masked(text, Form::Title, MAX_BYTES).text)
-            }
-            _ => self.label(name),
-        }
-    }
-
-    /// The type of an error. Senders also put whole messages here, so only what reads as a type's name is kept.
-    pub fn error_type(&self, kind: Raw<'_>) -> Option<Text> {
-        const WORDS: &[&str] = &[
-            "conflict",
-            "declined",
-            "denied",
-            "err",
-            "error",
-            "exceeded",
-            "exception",
-            "exhausted",
-            "expired",
-            "failed",
-            "failure",
-            "fault",
-            "forbidden",
-            "found",
-            "insufficient",
-            "internal",
-            "interrupt",
-            "invalid",
-            "iteration",
-            "limit",
-            "limited",
-            "refused",
-            "rejected",
-            "retry",
-            "timeout",
-            "unauthorized",
-            "unavailable",
-        ];
-        kind.non_empty().with_text(|text| {
-            let is_code = text.len() <= 4 && text.bytes().all(|byte| byte.is_ascii_digit());
-            let is_name = text
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"_.:$".contains(&byte))
-                && name_words(text)
-                    .iter()
-                    .any(|word| WORDS.contains(&word.as_str()));
-            if is_code || is_name && is_clean(text) {
-                return text.into();
-            }
-            let mut described = String::new();
-            self.describe(text, Verdict::Described, &mut described);
-            described.into()
-        })
-    }
-
-    /// An id that a machine made, such as a call's.
-    pub fn token(&self, token: Raw<'_>) -> Option<Text> {
-        let is_opaque = |text: &str| {
-            let prefix = ["call_", "toolu_", "tooluse_", "fc_", "adk-"]
-                .iter()
-                .any(|prefix| text.starts_with(prefix));
-            prefix
-                && text.len() <= 64
-                && text
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-        };
-        token
-            .text()
-            .filter(|text| is_opaque(text))
-            .map(Text::from)
-            .or_else(|| self.label(token))
-    }
-
-    /// `limit` is on the text as it was written, so that masking never costs a line its ending.
-    fn masked(&self, whole: &str, form: Form, limit: usize) -> Line {
-        let whole = whole.trim();
-        let was_cut = whole.len() > limit;
+    /// `max_bytes` applies to the text before it is masked. Placeholders are often longer than the
+    /// values that they replace, and that must not cause a line to lose its ending.
+    pub(super) fn mask_text(&self, text: &str, kind: LineKind, max_bytes: usize) -> Line {
+        let text = text.trim();
+        let was_cut = text.len() > max_bytes;
         let end = if was_cut {
-            whole.floor_char_boundary(limit - '…'.len_utf8())
+            text.floor_char_boundary(max_bytes - ELLIPSIS.len_utf8())
         } else {
-            whole.len()
+            text.len()
         };
-        // Far enough past the limit that a detail which straddles it is still recognised.
-        let text = &whole[..whole.floor_char_boundary(end + 7 * MAX_BYTES)];
-        let mut out = String::with_capacity(end);
-        let mut at = 0;
-        for (span, class, hash) in self.sensitive_spans(text, form) {
-            if span.start >= end {
-                break;
-            }
-            if span.start >= at {
-                out.push_str(&text[at..span.start]);
-                match hash.filter(|_| class.is_personal()) {
-                    Some(hash) => out.push_str(&pseudonym(class, hash)),
-                    None => self.describe(&text[span.clone()], Verdict::Hidden(class), &mut out),
-                }
-            }
-            at = at.max(span.end);
-        }
-        out.push_str(&text[at.min(end)..end]);
-        let mut line: Text = out
-            .chars()
-            .map(|character| {
-                if character.is_control() {
-                    ' '
-                } else {
-                    character
-                }
-            })
-            .collect();
+        let searched_text = &text[..text.floor_char_boundary(end + LOOK_AHEAD_BYTES)];
+        let masks = self.find_masks(searched_text, kind);
+        let masked = self.apply_masks(searched_text, end, &masks);
+
+        let mut one_line: Text = masked.chars().map(replace_control_with_space).collect();
         if was_cut {
-            line.push('…');
+            one_line.push(ELLIPSIS);
         }
         Line {
-            text: line,
+            text: one_line,
             was_cut,
         }
     }
 
-    /// By start, the longest first.
-    fn sensitive_spans(&self, text: &str, form: Form) -> Vec<(Range<usize>, Class, Option<i64>)> {
-        static STAND_IN: LazyLock<Regex> = LazyLock::new(|| {
-            detect::regex("<[a-z]{3,6}(?::[0-9a-f]{12}| [0-9]{1,6}B #[0-9a-f]{8})>")
-        });
-        static LONG_NUMBER: LazyLock<Regex> = LazyLock::new(|| detect::regex(r"(?-u)\b\d{9,}\b"));
-        let mut spans: Vec<_> = detect::find(text)
-            .chain(labelled(text))
-            .map(|(span, class)| (span, class, None))
-            .collect();
-        self.sensitive.scan(text, Cut::Fine, |span, (class, hash)| {
-            spans.push((span, class, Some(hash)))
-        });
-        let ids =
-            Words::new(text, Cut::Whole).filter(|word| is_person_id(&text[word.span.clone()]));
-        spans.extend(ids.map(|word| (word.span, Class::Person, None)));
-        if form != Form::Label {
-            spans.extend(
-                self.people_in(text)
-                    .into_iter()
-                    .map(|(span, class)| (span, class, None)),
-            );
+    /// Returns `text[..end]` with a placeholder for each mask. Masks that overlap share the
+    /// placeholder of the first.
+    fn apply_masks(&self, text: &str, end: usize, masks: &[Mask]) -> String {
+        let mut out = String::with_capacity(end);
+        let mut position = 0;
+        for mask in masks {
+            if mask.span.start >= end {
+                break;
+            }
+            if mask.span.start >= position {
+                out.push_str(&text[position..mask.span.start]);
+                self.write_mask(text, mask, &mut out);
+            }
+            position = position.max(mask.span.end);
         }
-        if form == Form::Prose {
-            // In prose these could be phone or account numbers. One that is joined to a prefix is a record's id.
-            let stands_alone =
-                |span: &Range<usize>| !text[..span.start].ends_with(['-', '#', '.', ':']);
-            let numbers = LONG_NUMBER
-                .find_iter(text)
-                .map(|found| found.range())
-                .filter(stands_alone);
-            spans.extend(numbers.map(|span| (span, Class::Person, None)));
+        if position < end {
+            out.push_str(&text[position..end]);
         }
-        for stand_in in STAND_IN.find_iter(text) {
-            spans.retain(|(span, ..)| span.start < stand_in.start() || span.end > stand_in.end());
+        out
+    }
+
+    fn write_mask(&self, text: &str, mask: &Mask, out: &mut String) {
+        if let Some(hash) = mask.learnt_hash
+            && mask.kind.is_personal()
+        {
+            placeholder::write_pseudonym(mask.kind, hash, out);
+        } else {
+            placeholder::write_sensitive(self.keys, &text[mask.span.clone()], mask.kind, out);
         }
-        spans.sort_by_key(|(span, ..)| (span.start, usize::MAX - span.end));
-        spans
+    }
+
+    /// Returns the masks in order of their start, and the longest first if several start together.
+    /// Masks with the same span stay in the order in which they are found here.
+    fn find_masks(&self, text: &str, line_kind: LineKind) -> Vec<Mask> {
+        let mut masks = Vec::new();
+        for detection in find_by_shape_or_key(text) {
+            masks.push(Mask::new(detection.span, detection.kind));
+        }
+        self.sensitive_values
+            .scan(text, Split::Fine, |span, value| {
+                masks.push(Mask {
+                    span,
+                    kind: value.kind,
+                    learnt_hash: Some(value.hash),
+                });
+            });
+        for span in find_person_ids(text) {
+            masks.push(Mask::new(span, SensitiveKind::Person));
+        }
+        if line_kind != LineKind::Label {
+            for span in prose::find_streets(text).chain(prose::find_birth_dates(text)) {
+                masks.push(Mask::new(span, SensitiveKind::Person));
+            }
+            for name in prose::find_names(text, |word| self.is_developer_word(word)) {
+                masks.push(Mask::new(name.span, SensitiveKind::Name));
+            }
+        }
+        if line_kind == LineKind::Prose {
+            for span in find_long_numbers(text) {
+                masks.push(Mask::new(span, SensitiveKind::Person));
+            }
+        }
+        // The text may have been masked before. Its placeholders must stay as they are.
+        for placeholder in placeholder::find_placeholders(text) {
+            masks.retain(|mask| !mask.is_inside(&placeholder));
+        }
+        masks.sort_by_key(|mask| (mask.span.start, Reverse(mask.span.end)));
+        masks
     }
 }
 
-/// Values whose label gives them away: a URL's query, `dob=…`, and the step after `/users/` in a path.
-fn labelled(text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
-    static LABELLED: LazyLock<Regex> =
-        LazyLock::new(|| detect::regex(r"\?([\w.%-]+=\S*)|([\w.-]+)=([^\s&,;]+)"));
-    let pairs = LABELLED
-        .captures_iter(text)
-        .filter_map(|found| match found.get(1) {
-            Some(query) => Some((query.range(), Class::Url)),
-            None => Some((
-                found.get(3)?.range(),
-                match Field::of(&found[2]) {
-                    Field::Secret | Field::Token => Class::Secret,
-                    Field::Tokens if found[3].parse::<u32>().is_err() => Class::Secret,
-                    Field::Name | Field::Detail | Field::Party => Class::Person,
-                    _ => return None,
-                },
-            )),
-        });
-    let is_path = text.starts_with('/') || text.contains(" /");
-    let people = text
-        .match_indices('/')
-        .filter(move |_| is_path)
-        .filter_map(|(slash, _)| {
-            let step = text[slash + 1..]
-                .split(['/', '?', ' '])
-                .next()
-                .filter(|step| step.starts_with(char::is_alphanumeric))?;
-            field::is_keyed_by_people(text[..slash].rsplit('/').next()?)
-                .then_some((slash + 1..slash + 1 + step.len(), Class::Person))
-        });
-    pairs.chain(people)
+/// True if the text is short, fits on one line, and has nothing in it that looks sensitive. This
+/// does not consider the values that were learnt from the run, so the result can be cached.
+pub(super) fn is_harmless(text: &str) -> bool {
+    thread_local!(static CACHE: Memo<bool> = Memo::default());
+    text.len() <= MAX_LINE_BYTES && CACHE.with(|cache| cache.get(text, is_harmless_uncached))
 }
 
-/// Whether text is short, on one line, and free of anything that a detector finds.
-fn is_clean(text: &str) -> bool {
-    thread_local!(static CLEAN: Memo<bool> = Memo::default());
-    let check = |text: &str| {
-        !text.contains(char::is_control)
-            && detect::find(text).chain(labelled(text)).next().is_none()
-            && !Words::new(text, Cut::Whole).any(|word| is_person_id(&text[word.span]))
+fn is_harmless_uncached(text: &str) -> bool {
+    !text.contains(char::is_control)
+        && find_by_shape_or_key(text).next().is_none()
+        && find_person_ids(text).next().is_none()
+}
+
+fn replace_control_with_space(character: char) -> char {
+    if character.is_control() {
+        ' '
+    } else {
+        character
+    }
+}
+
+/// Finds the values that a detector recognises, and the values that follow a sensitive key.
+fn find_by_shape_or_key(text: &str) -> impl Iterator<Item = Detection> {
+    detect::find_all(text)
+        .chain(find_sensitive_parameters(text))
+        .chain(find_people_in_paths(text))
+}
+
+/// Finds the query of a URL, and the value of any parameter with a sensitive key, such as `dob=…`.
+fn find_sensitive_parameters(text: &str) -> impl Iterator<Item = Detection> {
+    static QUERY_OR_PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
+        constant_regex(r"\?(?<query>[\w.%-]+=\S*)|(?<key>[\w.-]+)=(?<value>[^\s&,;]+)")
+    });
+    QUERY_OR_PARAMETER
+        .captures_iter(text)
+        .filter_map(|captures| classify_parameter(&captures))
+}
+
+fn classify_parameter(captures: &Captures<'_>) -> Option<Detection> {
+    if let Some(query) = captures.name("query") {
+        return Some(Detection {
+            span: query.range(),
+            kind: SensitiveKind::Url,
+        });
+    }
+    let value = captures.name("value")?;
+    let kind = match FieldKind::of(&captures["key"]) {
+        FieldKind::Secret | FieldKind::Token => SensitiveKind::Secret,
+        // `max_tokens=50` is a count, but `tokens=abc1` is a credential.
+        FieldKind::TokenCount if value.as_str().parse::<u32>().is_err() => SensitiveKind::Secret,
+        FieldKind::Name | FieldKind::PersonalDetail | FieldKind::Person => SensitiveKind::Person,
+        _ => return None,
     };
-    text.len() <= MAX_BYTES && CLEAN.with(|clean| clean.get(text, check))
+    Some(Detection {
+        span: value.range(),
+        kind,
+    })
+}
+
+/// Finds each part of a path that follows a word for people, such as `ada` in `GET /users/ada`.
+fn find_people_in_paths(text: &str) -> impl Iterator<Item = Detection> {
+    let has_path = text.starts_with('/') || text.contains(" /");
+    let searched_text = if has_path { text } else { "" };
+    searched_text
+        .match_indices('/')
+        .filter_map(|(slash, _)| person_after_slash(text, slash))
+}
+
+fn person_after_slash(text: &str, slash: usize) -> Option<Detection> {
+    let start = slash + 1;
+    let part = text[start..].split(['/', '?', ' ']).next()?;
+    // The template `/users/{id}` names nobody.
+    if !part.starts_with(char::is_alphanumeric) {
+        return None;
+    }
+    let previous_part = text[..slash].rsplit('/').next()?;
+    if !field::is_keyed_by_people(previous_part) {
+        return None;
+    }
+    Some(Detection {
+        span: start..start + part.len(),
+        kind: SensitiveKind::Person,
+    })
+}
+
+/// Finds words such as `cus_8842QK`.
+fn find_person_ids(text: &str) -> impl Iterator<Item = Range<usize>> {
+    Words::new(text, Split::Coarse)
+        .map(|word| word.span)
+        .filter(|span| is_person_id(&text[span.clone()]))
+}
+
+/// Finds numbers of nine digits or more, which could be phone or account numbers. A number with a
+/// prefix, as in `INV-202400017`, is the id of a record and is left out.
+fn find_long_numbers(text: &str) -> impl Iterator<Item = Range<usize>> {
+    static LONG_NUMBER: LazyLock<Regex> = LazyLock::new(|| constant_regex(r"(?-u)\b\d{9,}\b"));
+    LONG_NUMBER
+        .find_iter(text)
+        .map(|number| number.range())
+        .filter(|span| !text[..span.start].ends_with(['-', '#', '.', ':']))
 }

@@ -1,138 +1,107 @@
-//! What free text says of people, and the developer's own names for things, which it must not be taken for.
-
-use std::ops::Range;
+//! Learns the people that free text mentions. It also learns the developer's own names for things,
+//! so that a product called `Zendra` is not mistaken for a person.
 
 use untaken_model::Text;
 
-use super::{Summariser, pseudonym};
-use crate::detect::{self, Class};
-use crate::ordinary::is_ordinary;
-use crate::record_id::is_person_id;
-use crate::words::{Cut, name_words};
-use crate::{Raw, prose};
+use super::notice::Masking;
+use super::{MAX_SEARCHED_BYTES, Summariser};
+use crate::detect::SensitiveKind;
+use crate::name_style::name_words;
+use crate::prose;
+use crate::raw::Raw;
 
 /// Who wrote a text.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Prose {
-    /// A user, a model or a tool. Any unknown capitalised word in it is taken for a name.
-    Received,
-    /// The developer's code. Only what is certainly a name is taken for one, and its other words are the developer's.
-    Composed,
+pub enum ProseAuthor {
+    /// A user, a model or a tool. Every unknown capitalised word is taken for a person's name.
+    External,
+    /// The developer's code. Only words that are certainly a person's name are taken for one. The
+    /// other capitalised words are learnt as the developer's names for things.
+    Developer,
 }
 
 impl Summariser<'_> {
-    /// Learns the name of a tool, an agent, a model or a service.
-    pub fn notice_own_name(&mut self, name: Raw<'_>) {
-        let Some(name) = name.text() else { return };
-        if self.own_words.insert(name.into()) {
-            self.own_words.extend(name_words(name));
+    /// Learns the name of a tool, an agent, a model or a service, and each word of that name.
+    pub fn notice_developer_name(&mut self, name: Raw<'_>) {
+        let Some(name) = name.text() else {
+            return;
+        };
+        let is_new = self.developer_words.insert(name.into());
+        if is_new {
+            self.developer_words.extend(name_words(name));
         }
     }
 
-    /// Learns the capitalised words of instructions.
-    pub fn notice_own_words(&mut self, text: Raw<'_>) {
+    /// Learns the capitalised words in a text that the developer wrote, such as a system prompt.
+    pub fn notice_developer_words(&mut self, text: Raw<'_>) {
         let text = text.text().unwrap_or_default();
-        self.own_words
-            .extend(prose::capitalised(text).map(|span| Text::from_str_to_lowercase(&text[span])));
+        for span in prose::find_capitalised_words(text) {
+            let word = Text::from_str_to_lowercase(&text[span]);
+            self.developer_words.insert(word);
+        }
     }
 
-    /// Learns the people in what a user wrote, and makes the run findable by its unusual words.
+    /// Learns the people in a user's message, and adds its unusual words to the search index.
     pub fn notice_message(&mut self, message: Raw<'_>) {
-        message.leaves(&mut |_, leaf| {
-            let text = leaf
-                .text()
-                .filter(|text| text.len() <= super::MAX_SEARCHED)
-                .unwrap_or_default();
-            self.index_words(text);
-            self.remember_people(text, true);
-        });
+        message.leaves(&mut |_, leaf| self.notice_message_text(leaf));
     }
 
-    /// Learns the people in each sentence of a value, so that a fixture disguises them wherever they recur.
-    pub fn notice_prose(&mut self, value: Raw<'_>, author: Prose) {
-        value.leaves(&mut |_, leaf| {
-            if let Some(text) = leaf.text().filter(|text| text.contains(' ')) {
-                self.remember_people(text, author == Prose::Composed);
-            }
-            if author == Prose::Composed {
-                self.notice_own_words(leaf);
-            }
-        });
-    }
-
-    fn remember_people(&mut self, text: &str, only_if_certain: bool) {
-        for span in prose::streets(text).chain(prose::birth_dates(text)) {
-            self.remember(&text[span], Class::Person, false);
-        }
-        // The developer's words do not excuse a name that is introduced as one.
-        let certain = prose::names(text, |_| false)
-            .into_iter()
-            .filter(|name| name.is_certain && only_if_certain);
-        let likely = prose::names(text, |word| self.is_own(word))
-            .into_iter()
-            .filter(|_| !only_if_certain);
-        for name in certain.chain(likely) {
-            self.remember(&text[name.span], Class::Name, true);
+    fn notice_message_text(&mut self, leaf: Raw<'_>) {
+        if let Some(text) = leaf.text()
+            && text.len() <= MAX_SEARCHED_BYTES
+        {
+            self.index_unusual_words(text);
+            self.remember_streets_and_birth_dates(text);
+            self.remember_certain_names(text);
         }
     }
 
-    fn is_own(&self, word: &str) -> bool {
-        self.own_words.contains(&Text::from_str_to_lowercase(word))
+    /// Learns the people in every text of several words within `value`, so that a fixture disguises
+    /// them wherever they appear.
+    pub fn notice_prose(&mut self, value: Raw<'_>, author: ProseAuthor) {
+        value.leaves(&mut |_, leaf| self.notice_prose_text(leaf, author));
     }
 
-    /// The names, streets and birth dates in a line.
-    pub(super) fn people_in(&self, text: &str) -> Vec<(Range<usize>, Class)> {
-        let details = prose::streets(text)
-            .chain(prose::birth_dates(text))
-            .map(|span| (span, Class::Person));
-        let names = prose::names(text, |word| self.is_own(word))
-            .into_iter()
-            .map(|name| (name.span, Class::Name));
-        details.chain(names).collect()
-    }
-
-    /// The id of a conversation: as it was sent, or its pseudonym if it could identify a person.
-    pub fn session(&self, id: Raw<'_>) -> Option<Text> {
-        id.non_empty().with_text(|id| {
-            if self.identifies_a_person(id) && !super::is_summary(id) {
-                pseudonym(Class::Person, self.keys.hash(id))
-            } else {
-                id[..id.floor_char_boundary(1024)].into()
+    fn notice_prose_text(&mut self, leaf: Raw<'_>, author: ProseAuthor) {
+        if let Some(text) = leaf.text()
+            && text.contains(' ')
+        {
+            self.remember_streets_and_birth_dates(text);
+            match author {
+                ProseAuthor::External => self.remember_likely_names(text),
+                ProseAuthor::Developer => self.remember_certain_names(text),
             }
-        })
+        }
+        if author == ProseAuthor::Developer {
+            self.notice_developer_words(leaf);
+        }
     }
 
-    fn identifies_a_person(&self, id: &str) -> bool {
-        let mut parts = id.split(|character: char| !character.is_alphanumeric());
-        let is_uuid = id.len() >= 36 && id.matches('-').count() >= 4;
-        let is_personal_part = |part: &str| {
-            let letters = part.trim_end_matches(|character: char| character.is_ascii_digit());
-            let is_word = letters.chars().all(char::is_alphabetic)
-                && !letters.chars().all(|it| it.is_ascii_hexdigit());
-            let is_long_number = letters.is_empty() && (9..=15).contains(&part.len()) && !is_uuid;
-            is_long_number
-                || is_word && letters.len() > 3 && !is_ordinary(letters) && !self.is_own(letters)
-        };
-        let is_personal = |class| {
-            matches!(
-                class,
-                Class::Email | Class::Phone | Class::Card | Class::Person
-            )
-        };
-        let mut is_known = false;
-        self.sensitive.scan(id, Cut::Fine, |span, (class, _)| {
-            // A postcode may be among the digits of a random id.
-            is_known |=
-                is_personal(class) && (span.len() == id.len() || !is_uuid && span.len() > 5);
-        });
-        is_known
-            || is_person_id(id)
-            || detect::find(id).any(|(_, class)| is_personal(class))
-            || parts.any(is_personal_part)
+    fn remember_streets_and_birth_dates(&mut self, text: &str) {
+        for span in prose::find_streets(text).chain(prose::find_birth_dates(text)) {
+            self.remember_sensitive(&text[span], SensitiveKind::Person, Masking::WholeValue);
+        }
     }
 
-    /// Makes the run findable by its conversation's id.
-    pub fn notice_session(&mut self, id: Raw<'_>) {
-        id.non_empty().with_text(|id| self.mention(id, true));
+    /// The developer's words are ignored here: `Mr Zendra` is a person even if a product has the
+    /// same name.
+    fn remember_certain_names(&mut self, text: &str) {
+        for name in prose::find_names(text, |_| false) {
+            if name.is_certain {
+                self.remember_sensitive(&text[name.span], SensitiveKind::Name, Masking::EachWord);
+            }
+        }
+    }
+
+    fn remember_likely_names(&mut self, text: &str) {
+        let names = prose::find_names(text, |word| self.is_developer_word(word));
+        for name in names {
+            self.remember_sensitive(&text[name.span], SensitiveKind::Name, Masking::EachWord);
+        }
+    }
+
+    pub(super) fn is_developer_word(&self, word: &str) -> bool {
+        let lowercase = Text::from_str_to_lowercase(word);
+        self.developer_words.contains(&lowercase)
     }
 }

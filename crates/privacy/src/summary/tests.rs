@@ -1,252 +1,323 @@
+//! Tests of the summariser as a whole, from raw JSON to what would be stored.
+
 use bumpalo::Bump;
 use untaken_model::Tenant;
 
 use super::*;
+use crate::pattern::constant_regex;
 
+/// Every run in these tests has already seen this customer.
 const CUSTOMER: &str = r#"{"name": "Dana Whitfield", "customer_id": "C1001", "zip": 28236}"#;
+const DEFAULT_RULES: &str = "{}";
+const LIMITS: SummaryLimits = SummaryLimits {
+    max_bytes: 500,
+    max_depth: 8,
+};
 
-/// Runs `act` on `json` in a run that has seen the customer, and blanks the hashes in what it returns.
-fn check(
+/// Lets a summariser notice the customer and `json`, and then calls `produce` with the parsed
+/// `json`. Returns the output without its hashes, so that `<email:8c1d40aa91f2>` reads `<email>`.
+fn run_summariser(
     rules: &str,
     json: &str,
-    act: impl for<'a> Fn(&Summariser<'a>, Raw<'a>) -> Text,
+    produce: impl for<'a> Fn(&Summariser<'a>, Raw<'a>) -> Text,
 ) -> String {
-    let (arena, keys) = (
-        Bump::new(),
-        Keys::new(Tenant::default(), &[1; 32], &[2; 32]),
-    );
+    let arena = Bump::new();
+    let keys = Keys::new(Tenant::default(), &[1; 32], &[2; 32]);
     let rules = serde_json::from_str(rules).unwrap();
+    let value = Raw::from(json).parse_nested_json(&arena);
+
     let mut summariser = Summariser::new(&keys, &rules);
-    let value = Raw::from(json).unfolded(&arena);
     summariser.notice(Raw::from(CUSTOMER).json(&arena), "");
     summariser.notice(value, "");
-    detect::regex(":[0-9a-f]{12}>| #[0-9a-f]{8}>")
-        .replace_all(&act(&summariser, value), ">")
-        .into_owned()
+    let output = produce(&summariser, value);
+
+    let hash_pattern = constant_regex(":[0-9a-f]{12}>| #[0-9a-f]{8}>");
+    hash_pattern.replace_all(&output, ">").into_owned()
 }
 
 fn summary(rules: &str, context: Context<'static>, json: &str) -> String {
-    check(rules, json, |summariser, value| {
-        summariser.summary(value, context, (500, 8)).unwrap()
+    run_summariser(rules, json, |summariser, value| {
+        summariser.summary(value, context, LIMITS).unwrap()
     })
 }
 
-#[test]
-fn a_value_is_kept_only_if_a_rule_says_so() {
-    let read = Context::default();
-    let write = Context {
+fn masked_line(text: &str) -> String {
+    run_summariser(DEFAULT_RULES, text, |summariser, value| {
+        summariser.line(value).unwrap().text
+    })
+}
+
+fn digest(json: &str) -> String {
+    run_summariser(DEFAULT_RULES, json, |summariser, value| {
+        summariser.digest(value).unwrap()
+    })
+}
+
+fn read() -> Context<'static> {
+    Context::default()
+}
+
+fn write() -> Context<'static> {
+    Context {
         keeps_numbers: true,
-        ..read
-    };
-    let customers = Context {
-        tool: "get_customer",
-        ..read
-    };
-    for (context, raw, expected) in [
-        (
-            read,
-            r#"{"ok":true,"n":3,"invoice":"INV-20931"}"#,
-            r#"{"ok":true,"n":3,"invoice":"INV-20931"}"#,
-        ),
-        (
-            read,
-            r#"{"cents":4900,"owed":-250.5}"#,
-            r#"{"cents":"<number 1000..10000>","owed":"<number -1000..-100>"}"#,
-        ),
-        (
-            write,
-            r#"{"cents":4900,"amount":"1200.50"}"#,
-            r#"{"cents":4900,"amount":"1200.50"}"#,
-        ),
-        (
-            write,
-            r#"{"n":4242424242424242,"zip":10001}"#,
-            r#"{"n":"<number 1e15..1e16>","zip":"<person>"}"#,
-        ),
-        (
-            read,
-            r#"{"n":999999999999999999}"#,
-            r#"{"n":"<number 1e17..1e18>"}"#,
-        ),
-        (
-            read,
-            r#"{"n":25000000000000000000000001}"#,
-            r#"{"n":"<number 1e25..1e26>"}"#,
-        ),
-        (
-            read,
-            r#"{"n":-1.5e300}"#,
-            r#"{"n":"<number -1e301..-1e300>"}"#,
-        ),
-        (
-            write,
-            r#"{"amount":25000000000000000001}"#,
-            r#"{"amount":25000000000000000001}"#,
-        ),
-        (
-            write,
-            r#"{"chat":-1001234567890}"#,
-            r#"{"chat":"<number -1e13..-1e12>"}"#,
-        ),
-        (
-            read,
-            r#"{"score":0.6666666666666666}"#,
-            r#"{"score":0.6666666666666666}"#,
-        ),
-        (
-            read,
-            r#"{"token":482913,"tokens":[48291377120045]}"#,
-            r#"{"token":"<secret 6B>","tokens":["<secret 14B>"]}"#,
-        ),
-        (
-            read,
-            r#"{"token":{"decimals":6}}"#,
-            r#"{"token":{"decimals":6}}"#,
-        ),
-        (
-            write,
-            r#"{"key":"pin","value":4821}"#,
-            r#"{"key":"<text 3B>","value":"<secret 4B>"}"#,
-        ),
-        (
-            write,
-            r#"{"key":"seats","value":4821}"#,
-            r#"{"key":"<text 5B>","value":4821}"#,
-        ),
-        (
-            read,
-            r#"{"user_id":"ada_byron_1815","dob":"1815-12-10"}"#,
-            r#"{"user_id":"<person>","dob":"<person>"}"#,
-        ),
-        (
-            read,
-            r#"{"note":"call her back","on":"2024-05-17"}"#,
-            r#"{"note":"<text 13B>","on":"<date 10B>"}"#,
-        ),
-        (
-            read,
-            r#"{"to":"ada@example.com","link":"https://x.io/?k=1"}"#,
-            r#"{"to":"<email>","link":"<url 17B>"}"#,
-        ),
-        (
-            read,
-            r#"{"body":"{\"api_key\":\"A1B2C3\"}"}"#,
-            r#"{"body":{"api_key":"<secret 6B>"}}"#,
-        ),
-        (
-            read,
-            r#"{"max_tokens":4096,"token":"A1B2C3"}"#,
-            r#"{"max_tokens":4096,"token":"<secret 6B>"}"#,
-        ),
-        (
-            read,
-            r#"{"ada@example.com":1,"Ada Byron":2,"dana":3}"#,
-            r#"{"<text 15B>":1,"<text 9B>":2,"<name>":3}"#,
-        ),
-        (
-            read,
-            r#"{"name":"rate","rate":1,"dana_pays":2}"#,
-            r#"{"name":"<name>","rate":1,"dana_pays":2}"#,
-        ),
-        (
-            read,
-            r#"{"Status":1,"Byron":2,"users":{"ada":3}}"#,
-            r#"{"Status":1,"<text 5B>":2,"users":{"<name>":3}}"#,
-        ),
-        (
-            read,
-            r#"{"ada_b":{"n":1},"jsmith":{"n":2}}"#,
-            r#"{"<name>":{"n":1},"<name>":{"n":2}}"#,
-        ),
-        (
-            read,
-            r#"{"spend_by_user":{"jsmith":2}}"#,
-            r#"{"spend_by_user":{"<name>":2}}"#,
-        ),
-        (
-            read,
-            r#"{"id":"INV-77881","email":"a@b.co"}"#,
-            r#"{"id":"INV-77881","email":"<email>"}"#,
-        ),
-        (
-            read,
-            r#"{"code":"482913","sms_code":552211}"#,
-            r#"{"code":"<text 6B>","sms_code":"<secret 6B>"}"#,
-        ),
-        (
-            write,
-            r#"{"geboren":19850312,"sum":20000000}"#,
-            r#"{"geboren":"<number 10000000..100000000>","sum":20000000}"#,
-        ),
-        (
-            write,
-            r#"{"puhelin":491701234567}"#,
-            r#"{"puhelin":"<number 100000000000..1000000000000>"}"#,
-        ),
-        (
-            read,
-            r#"{"address":{"flat":12}}"#,
-            r#"{"address":{"flat":"<person>"}}"#,
-        ),
-        (
-            read,
-            r#"{"id":"C1001","order_id":"DANA84"}"#,
-            r#"{"id":"<person>","order_id":"<text 6B>"}"#,
-        ),
-        (
-            read,
-            r#"{"id":"X9000","email":"a@b.co"}"#,
-            r#"{"id":"<person>","email":"<email>"}"#,
-        ),
-        (
-            customers,
-            r#"{"id":"X9000","order":{"id":"W77"}}"#,
-            r#"{"id":"<person>","order":{"id":"W77"}}"#,
-        ),
-    ] {
-        assert_eq!(summary("{}", context, raw), expected);
+        ..Context::default()
     }
 }
 
+fn call_of(tool: &'static str) -> Context<'static> {
+    Context {
+        tool,
+        ..Context::default()
+    }
+}
+
+#[track_caller]
+fn check_summary(context: Context<'static>, json: &str, expected: &str) {
+    assert_eq!(summary(DEFAULT_RULES, context, json), expected);
+}
+
+#[test]
+fn booleans_small_numbers_and_record_ids_are_kept() {
+    check_summary(
+        read(),
+        r#"{"ok":true,"n":3,"invoice":"INV-20931"}"#,
+        r#"{"ok":true,"n":3,"invoice":"INV-20931"}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"score":0.6666666666666666}"#,
+        r#"{"score":0.6666666666666666}"#,
+    );
+}
+
+#[test]
+fn a_large_number_in_a_read_is_replaced_by_its_range() {
+    check_summary(
+        read(),
+        r#"{"cents":4900,"owed":-250.5}"#,
+        r#"{"cents":"<number 1000..10000>","owed":"<number -1000..-100>"}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"n":999999999999999999}"#,
+        r#"{"n":"<number 1e17..1e18>"}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"n":25000000000000000000000001}"#,
+        r#"{"n":"<number 1e25..1e26>"}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"n":-1.5e300}"#,
+        r#"{"n":"<number -1e301..-1e300>"}"#,
+    );
+}
+
+#[test]
+fn the_amounts_of_a_write_are_kept() {
+    check_summary(
+        write(),
+        r#"{"cents":4900,"amount":"1200.50"}"#,
+        r#"{"cents":4900,"amount":"1200.50"}"#,
+    );
+    check_summary(
+        write(),
+        r#"{"amount":25000000000000000001}"#,
+        r#"{"amount":25000000000000000001}"#,
+    );
+}
+
+#[test]
+fn a_number_that_may_identify_a_person_is_not_kept_even_in_a_write() {
+    check_summary(
+        write(),
+        r#"{"n":4242424242424242,"zip":10001}"#,
+        r#"{"n":"<number 1e15..1e16>","zip":"<person>"}"#,
+    );
+    check_summary(
+        write(),
+        r#"{"chat":-1001234567890}"#,
+        r#"{"chat":"<number -1e13..-1e12>"}"#,
+    );
+    check_summary(
+        write(),
+        r#"{"geboren":19850312,"sum":20000000}"#,
+        r#"{"geboren":"<number 10000000..100000000>","sum":20000000}"#,
+    );
+    check_summary(
+        write(),
+        r#"{"puhelin":491701234567}"#,
+        r#"{"puhelin":"<number 100000000000..1000000000000>"}"#,
+    );
+}
+
+#[test]
+fn a_token_is_a_secret_unless_it_is_a_count_or_an_object() {
+    check_summary(
+        read(),
+        r#"{"token":482913,"tokens":[48291377120045]}"#,
+        r#"{"token":"<secret 6B>","tokens":["<secret 14B>"]}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"token":{"decimals":6}}"#,
+        r#"{"token":{"decimals":6}}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"max_tokens":4096,"token":"A1B2C3"}"#,
+        r#"{"max_tokens":4096,"token":"<secret 6B>"}"#,
+    );
+}
+
+#[test]
+fn a_value_field_is_judged_by_the_field_that_names_it() {
+    check_summary(
+        write(),
+        r#"{"key":"pin","value":4821}"#,
+        r#"{"key":"<text 3B>","value":"<secret 4B>"}"#,
+    );
+    check_summary(
+        write(),
+        r#"{"key":"seats","value":4821}"#,
+        r#"{"key":"<text 5B>","value":4821}"#,
+    );
+}
+
+#[test]
+fn personal_values_are_replaced_by_pseudonyms() {
+    check_summary(
+        read(),
+        r#"{"user_id":"ada_byron_1815","dob":"1815-12-10"}"#,
+        r#"{"user_id":"<person>","dob":"<person>"}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"to":"ada@example.com","link":"https://x.io/?k=1"}"#,
+        r#"{"to":"<email>","link":"<url 17B>"}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"address":{"flat":12}}"#,
+        r#"{"address":{"flat":"<person>"}}"#,
+    );
+}
+
+#[test]
+fn other_text_is_replaced_by_its_description() {
+    check_summary(
+        read(),
+        r#"{"note":"call her back","on":"2024-05-17"}"#,
+        r#"{"note":"<text 13B>","on":"<date 10B>"}"#,
+    );
+}
+
+#[test]
+fn a_secret_is_found_in_json_inside_a_string() {
+    check_summary(
+        read(),
+        r#"{"body":"{\"api_key\":\"A1B2C3\"}"}"#,
+        r#"{"body":{"api_key":"<secret 6B>"}}"#,
+    );
+}
+
+#[test]
+fn a_code_is_never_kept() {
+    check_summary(
+        read(),
+        r#"{"code":"482913","sms_code":552211}"#,
+        r#"{"code":"<text 6B>","sms_code":"<secret 6B>"}"#,
+    );
+}
+
+#[test]
+fn a_key_that_is_data_is_masked() {
+    check_summary(
+        read(),
+        r#"{"ada@example.com":1,"Ada Byron":2,"dana":3}"#,
+        r#"{"<text 15B>":1,"<text 9B>":2,"<name>":3}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"name":"rate","rate":1,"dana_pays":2}"#,
+        r#"{"name":"<name>","rate":1,"dana_pays":2}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"Status":1,"Byron":2,"users":{"ada":3}}"#,
+        r#"{"Status":1,"<text 5B>":2,"users":{"<name>":3}}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"ada_b":{"n":1},"jsmith":{"n":2}}"#,
+        r#"{"<name>":{"n":1},"<name>":{"n":2}}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"spend_by_user":{"jsmith":2}}"#,
+        r#"{"spend_by_user":{"<name>":2}}"#,
+    );
+}
+
+#[test]
+fn a_value_that_is_sensitive_elsewhere_in_the_run_is_not_kept() {
+    check_summary(
+        read(),
+        r#"{"id":"C1001","order_id":"DANA84"}"#,
+        r#"{"id":"<person>","order_id":"<text 6B>"}"#,
+    );
+}
+
+#[test]
+fn the_id_of_a_person_is_hidden_unless_its_prefix_names_a_record() {
+    check_summary(
+        read(),
+        r#"{"id":"INV-77881","email":"a@b.co"}"#,
+        r#"{"id":"INV-77881","email":"<email>"}"#,
+    );
+    check_summary(
+        read(),
+        r#"{"id":"X9000","email":"a@b.co"}"#,
+        r#"{"id":"<person>","email":"<email>"}"#,
+    );
+    check_summary(
+        call_of("get_customer"),
+        r#"{"id":"X9000","order":{"id":"W77"}}"#,
+        r#"{"id":"<person>","order":{"id":"W77"}}"#,
+    );
+}
+
+const BOOKING: &str = r#"{"city":"Oslo","memo":"a@b.co","seat":12,"trip":"TR-1234","paid":true}"#;
+
 #[test]
 fn the_configuration_adds_safe_and_sensitive_fields_but_cannot_overrule_a_detector() {
-    let context = Context {
-        tool: "book",
-        ..Context::default()
-    };
-    let raw = r#"{"city":"Oslo","memo":"a@b.co","seat":12,"trip":"TR-1234","paid":true}"#;
+    let rules = r#"{"safe": ["book.city", "memo"], "sensitive": ["se*"]}"#;
     assert_eq!(
-        summary(
-            r#"{"safe": ["book.city", "memo"], "sensitive": ["se*"]}"#,
-            context,
-            raw
-        ),
+        summary(rules, call_of("book"), BOOKING),
         r#"{"city":"Oslo","memo":"<text 6B>","seat":"<person>","trip":"TR-1234","paid":true}"#
     );
+}
+
+#[test]
+fn strict_rules_keep_only_the_safe_fields() {
+    let rules = r#"{"strict": true, "safe": ["seat"]}"#;
     assert_eq!(
-        summary(r#"{"strict": true, "safe": ["seat"]}"#, context, raw),
+        summary(rules, call_of("book"), BOOKING),
         r#"{"city":"<person>","memo":"<text 6B>","seat":12,"trip":"<text 7B>","paid":"<boolean>"}"#
     );
 }
 
 #[test]
 fn a_long_value_says_how_much_is_left_out() {
-    let summary = summary(
-        "{}",
-        Context::default(),
-        &format!("[{}1]", "1,".repeat(999)),
-    );
+    let thousand_items = format!("[{}1]", "1,".repeat(999));
+    let summary = summary(DEFAULT_RULES, read(), &thousand_items);
     assert!(summary.ends_with(r#"1,"<750 more>"]"#), "{summary}");
 }
 
 #[test]
-fn authored_lines_are_masked_and_bounded() {
-    let line = |text: &str| {
-        check("{}", text, |summariser, value| {
-            summariser.line(value).unwrap().text
-        })
-    };
-    for (text, expected) in [
+fn only_the_sensitive_parts_of_a_line_are_masked() {
+    let cases = [
         (
             "Warehouse takes 8000 ms; INV-20931 is a duplicate",
             "Warehouse takes 8000 ms; INV-20931 is a duplicate",
@@ -271,26 +342,31 @@ fn authored_lines_are_masked_and_bounded() {
             "cus_8842QK used password: hunter2",
             "<person> used <secret 17B>",
         ),
-    ] {
-        assert_eq!(line(text), expected);
+    ];
+    for (text, expected) in cases {
+        assert_eq!(masked_line(text), expected);
     }
-    let long = line(&"é".repeat(300));
-    assert!(long.len() <= 200 && long.ends_with('…'));
 }
 
 #[test]
-fn equal_calls_have_equal_digests() {
-    let digest = |json| {
-        check("{}", json, |summariser, value| {
-            summariser.digest(value).unwrap()
-        })
-    };
+fn a_long_line_is_cut_and_ends_with_an_ellipsis() {
+    let line = masked_line(&"é".repeat(300));
+    assert!(line.len() <= 200);
+    assert!(line.ends_with('…'));
+}
+
+#[test]
+fn equal_values_have_equal_digests() {
     assert_eq!(
         digest(r#"{"a": 49, "b": "é"}"#),
         digest(r#"{"b":"\u00e9","a":49.0}"#)
     );
-    assert_ne!(digest(r#"{"a": 49}"#), digest(r#"{"a": "49"}"#));
     assert_eq!(digest("[1e19]"), digest("[10000000000000000000]"));
+}
+
+#[test]
+fn different_values_have_different_digests() {
+    assert_ne!(digest(r#"{"a": 49}"#), digest(r#"{"a": "49"}"#));
     assert_ne!(
         digest("[25000000000000000001]"),
         digest("[25000000000000000002]")
@@ -298,29 +374,53 @@ fn equal_calls_have_equal_digests() {
     assert_ne!(digest("[[1], 2]"), digest("[[1, 2]]"));
 }
 
-#[test]
-fn a_sensitive_number_of_any_length_is_disguised() {
-    let sent = r#"{"password":98765432109876543210,"token":48291377120045,"to":4111111111111111,
+/// Every number here is sensitive, except the number of seats.
+const SENSITIVE_NUMBERS: &str = r#"{"password":98765432109876543210,"token":48291377120045,"to":4111111111111111,
                    "pin":8264519.0,"secret":7.391827364550193e+30,"cvv":737,"seats":12345}"#;
-    let wrapped = serde_json::json!([sent]).to_string();
-    let disguised = Disclosure::Disguised;
-    for shown in [
-        check("{}", sent, |it, value| {
-            it.disclose(value, disguised).to_string().into()
-        }),
-        check("{}", sent, |it, _| {
-            it.disclose_json(sent.into(), disguised).to_string().into()
-        }),
-        check("{}", sent, |it, _| {
-            it.disclose(wrapped.as_str().into(), disguised)
-                .to_string()
-                .into()
-        }),
-    ] {
-        let hidden = [
-            "87654321", "48291377", "41111111", "8264519", "39182736", ":737,", "\u{fdd0}",
-        ];
-        assert!(hidden.iter().all(|it| !shown.contains(it)), "{shown}");
-        assert!(shown.contains(":12345}"), "{shown}");
+
+/// `disclose` is given a summariser that has noticed [`SENSITIVE_NUMBERS`], and their parsed value.
+#[track_caller]
+fn check_numbers_are_disguised(
+    disclose: impl for<'a> Fn(&Summariser<'a>, Raw<'a>) -> serde_json::Value,
+) {
+    const BIG_INTEGER_MARKER: &str = "\u{fdd0}";
+    let disclosed = run_summariser(DEFAULT_RULES, SENSITIVE_NUMBERS, |summariser, value| {
+        disclose(summariser, value).to_string().into()
+    });
+
+    let hidden_parts = [
+        "87654321",
+        "48291377",
+        "41111111",
+        "8264519",
+        "39182736",
+        ":737,",
+        BIG_INTEGER_MARKER,
+    ];
+    for part in hidden_parts {
+        assert!(!disclosed.contains(part), "{disclosed}");
     }
+    assert!(disclosed.contains(":12345}"), "{disclosed}");
+}
+
+#[test]
+fn a_sensitive_number_of_any_length_is_disguised_in_a_parsed_value() {
+    check_numbers_are_disguised(|summariser, value| {
+        summariser.disclose(value, Disclosure::Disguised)
+    });
+}
+
+#[test]
+fn a_sensitive_number_of_any_length_is_disguised_in_json_text() {
+    check_numbers_are_disguised(|summariser, _| {
+        summariser.disclose_json(SENSITIVE_NUMBERS.into(), Disclosure::Disguised)
+    });
+}
+
+#[test]
+fn a_sensitive_number_of_any_length_is_disguised_in_json_inside_a_string() {
+    let wrapped = serde_json::json!([SENSITIVE_NUMBERS]).to_string();
+    check_numbers_are_disguised(|summariser, _| {
+        summariser.disclose(wrapped.as_str().into(), Disclosure::Disguised)
+    });
 }

@@ -1,5 +1,5 @@
-//! Our tables, on their way to the scheduler. It refuses those that come from the catalog, so a statement that reads
-//! one stays on the node.
+//! Encodes our tables for the scheduler. It refuses those that the store streams from its catalog,
+//! so a statement that reads one stays on the node.
 
 use std::sync::Arc;
 
@@ -12,47 +12,35 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{Extension, LogicalPlan};
-use datafusion::object_store::path::Path;
+use datafusion::object_store::path::Path as ObjectKey;
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 
-use crate::files::Files;
+use crate::tables::parquet::{ParquetFile, ParquetFiles};
 
-/// The first byte of a table. Then comes JSON, or Arrow's stream format.
-const FILES: u8 = b'f';
-const ROWS: u8 = b'r';
+/// The first byte of a table of files. JSON follows: `[store_url, [[key, size], ...]]`.
+const FILES_TAG: u8 = b'f';
+/// The first byte of a table in memory. Arrow's stream format follows.
+const ROWS_TAG: u8 = b'r';
 
 #[derive(Debug)]
-pub(super) struct Codec;
+pub(super) struct TableCodec;
 
-fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
-    DataFusionError::External(error.into())
-}
-
-impl LogicalExtensionCodec for Codec {
+impl LogicalExtensionCodec for TableCodec {
     fn try_encode_table_provider(
         &self,
         _: &TableReference,
         table: Arc<dyn TableProvider>,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        if let Some(Files { store, files, .. }) = table.downcast_ref() {
-            out.push(FILES);
-            let files = Vec::from_iter(files.iter().map(|(key, size)| (key.as_ref(), size)));
-            return serde_json::to_writer(out, &(store.as_str(), files)).map_err(external);
+        if let Some(files) = table.downcast_ref::<ParquetFiles>() {
+            out.push(FILES_TAG);
+            return encode_files(files, out);
         }
-        let Some(MemTable { batches, .. }) = table.downcast_ref() else {
-            return not_impl_err!("a table of the node's own");
-        };
-        out.push(ROWS);
-        let mut writer = StreamWriter::try_new(out, &table.schema())?;
-        for partition in batches {
-            partition
-                .try_read()
-                .map_err(external)?
-                .iter()
-                .try_for_each(|batch| writer.write(batch))?;
+        if let Some(rows) = table.downcast_ref::<MemTable>() {
+            out.push(ROWS_TAG);
+            return encode_rows(rows, out);
         }
-        Ok(writer.finish()?)
+        not_impl_err!("a table of the node's own")
     }
 
     fn try_decode_table_provider(
@@ -63,23 +51,8 @@ impl LogicalExtensionCodec for Codec {
         _: &TaskContext,
     ) -> Result<Arc<dyn TableProvider>> {
         match bytes {
-            [FILES, json @ ..] => {
-                let (store, files): (String, Vec<(String, u64)>) =
-                    serde_json::from_slice(json).map_err(external)?;
-                let files = files
-                    .into_iter()
-                    .map(|(key, size)| Ok((Path::parse(key)?, size)))
-                    .collect::<Result<_>>()?;
-                Ok(Arc::new(Files {
-                    schema,
-                    store: ObjectStoreUrl::parse(store)?,
-                    files,
-                }))
-            }
-            [ROWS, stream @ ..] => {
-                let batches = StreamReader::try_new(stream, None)?.collect::<Result<_, _>>()?;
-                Ok(Arc::new(MemTable::try_new(schema, vec![batches])?))
-            }
+            [FILES_TAG, json @ ..] => Ok(Arc::new(decode_files(json, schema)?)),
+            [ROWS_TAG, stream @ ..] => Ok(Arc::new(decode_rows(stream, schema)?)),
             _ => not_impl_err!("a table of another release"),
         }
     }
@@ -91,4 +64,49 @@ impl LogicalExtensionCodec for Codec {
     fn try_decode(&self, _: &[u8], _: &[LogicalPlan], _: &TaskContext) -> Result<Extension> {
         not_impl_err!("a step of another engine")
     }
+}
+
+fn encode_files(table: &ParquetFiles, out: &mut Vec<u8>) -> Result<()> {
+    let files: Vec<(&str, u64)> = table
+        .files
+        .iter()
+        .map(|file| (file.key.as_ref(), file.size))
+        .collect();
+    serde_json::to_writer(out, &(table.store_url.as_str(), files)).map_err(external_error)
+}
+
+fn decode_files(json: &[u8], schema: SchemaRef) -> Result<ParquetFiles> {
+    let (store_url, keys_and_sizes): (String, Vec<(String, u64)>) =
+        serde_json::from_slice(json).map_err(external_error)?;
+
+    let mut files = Vec::new();
+    for (key, size) in keys_and_sizes {
+        let key = ObjectKey::parse(key)?;
+        files.push(ParquetFile { key, size });
+    }
+    Ok(ParquetFiles {
+        schema,
+        store_url: ObjectStoreUrl::parse(store_url)?,
+        files,
+    })
+}
+
+fn encode_rows(table: &MemTable, out: &mut Vec<u8>) -> Result<()> {
+    let mut writer = StreamWriter::try_new(out, &table.schema())?;
+    for partition in &table.batches {
+        let batches = partition.try_read().map_err(external_error)?;
+        for batch in batches.iter() {
+            writer.write(batch)?;
+        }
+    }
+    Ok(writer.finish()?)
+}
+
+fn decode_rows(stream: &[u8], schema: SchemaRef) -> Result<MemTable> {
+    let batches = StreamReader::try_new(stream, None)?.collect::<Result<_, _>>()?;
+    MemTable::try_new(schema, vec![batches])
+}
+
+fn external_error(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
+    DataFusionError::External(error.into())
 }

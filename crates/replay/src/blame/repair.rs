@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::Value;
-use untaken_assembly::fixture::Asked;
+use untaken_assembly::fixture::StepRequest;
 use untaken_stats::{Estimate, Tally, Z_95};
 
 use super::Investigation;
@@ -128,8 +128,10 @@ impl Investigation<'_> {
         let site = &self.runner.recording.sites[site_index];
         let mut scores: BTreeMap<String, ResultScore<'_>> = BTreeMap::new();
         for outcome in outcomes {
-            let (Some(is_bad), Some(result)) = (outcome.is_bad, outcome.result_at(site_index))
-            else {
+            let Some(is_bad) = outcome.is_bad else {
+                continue;
+            };
+            let Some(result) = outcome.result_at(site_index) else {
                 continue;
             };
             let score = scores.entry(result_label(site, result)).or_default();
@@ -255,7 +257,7 @@ fn systematic_changes(recording: &Recording) -> Vec<RepairChange> {
 }
 
 fn has_instructions(site: &Site) -> bool {
-    let Asked::Model(request) = &site.step.asked else {
+    let StepRequest::Model(request) = &site.step.asked else {
         return false;
     };
     request
@@ -266,7 +268,7 @@ fn has_instructions(site: &Site) -> bool {
 
 /// A result for each candidate that the decision at this site could be made to select instead.
 fn other_choices(site: &Site) -> Vec<StepResult> {
-    let Asked::Decision { eligible, .. } = &site.step.asked else {
+    let StepRequest::Decision { eligible, .. } = &site.step.asked else {
         return Vec::new();
     };
     if site.is_model_decision() {

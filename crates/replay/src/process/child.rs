@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
-use untaken_sandbox::{Engine, Sandbox};
+use untaken_sandbox::{EngineHandle, Sandbox};
 
 use crate::reasons::{OutputTail, ProcessFault};
 
@@ -26,7 +26,7 @@ const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// The sandbox to run a child in, and the engine's side of that sandbox.
 pub(super) struct Confinement<'a> {
     pub(super) sandbox: &'a Sandbox,
-    pub(super) engine: Engine,
+    pub(super) engine: EngineHandle,
 }
 
 pub(super) struct ChildProcess {
@@ -68,9 +68,8 @@ impl ChildProcess {
             Some(Confinement { sandbox, engine }) => {
                 let mut command_line = vec![program_path.into_os_string()];
                 command_line.extend_from_slice(arguments);
-                let (process, temporary_folder) =
-                    sandbox.spawn(&command_line, engine, configure)?;
-                Self::new(process, Some(temporary_folder))
+                let sandboxed = sandbox.spawn(&command_line, engine, configure)?;
+                Self::new(sandboxed.process, Some(sandboxed.temporary_folder))
             }
             None => {
                 let mut command = Command::new(program_path);

@@ -11,7 +11,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use untaken_sandbox::Live;
+use untaken_sandbox::{LiveStepKind, LiveWindow};
 
 /// If the engine has not caught up with the program's messages after this long, the connection that
 /// the program is attempting is denied.
@@ -23,7 +23,7 @@ pub(super) struct LiveSteps(Mutex<LiveState>);
 
 #[derive(Default)]
 struct LiveState {
-    steps_by_path: BTreeMap<String, Live>,
+    windows_by_path: BTreeMap<String, LiveWindow>,
     /// Each open connection, by its id.
     streams: BTreeMap<usize, TcpStream>,
     /// The ids of the connections whose reader has taken bytes from the socket and has not handled
@@ -32,20 +32,19 @@ struct LiveState {
 }
 
 impl LiveSteps {
-    /// `is_read` is true for a tool or an observation, and false for a model call or a chooser.
-    pub(super) fn begin(&self, path: &str, is_read: bool) {
+    pub(super) fn begin(&self, path: &str, kind: LiveStepKind) {
         let mut state = self.0.lock();
         state
-            .steps_by_path
-            .insert(path.into(), Live::begin(is_read));
+            .windows_by_path
+            .insert(path.into(), LiveWindow::begin(kind));
     }
 
     pub(super) fn end(&self, path: &str) {
-        self.0.lock().steps_by_path.remove(path);
+        self.0.lock().windows_by_path.remove(path);
     }
 
     pub(super) fn end_all(&self) {
-        self.0.lock().steps_by_path.clear();
+        self.0.lock().windows_by_path.clear();
     }
 
     pub(super) fn add_connection(&self, connection_id: usize, stream: TcpStream) {
@@ -68,16 +67,21 @@ impl LiveSteps {
         self.0.lock().busy_connections.remove(&connection_id);
     }
 
-    /// All the steps that are running live, combined. `None` means that the network is closed.
-    pub(super) fn current(&self) -> Option<Live> {
+    /// The merged window of all the steps that are running live. `None` means that the network is
+    /// closed.
+    pub(super) fn current(&self) -> Option<LiveWindow> {
         let started_at = Instant::now();
         while started_at.elapsed() < CATCH_UP_TIMEOUT {
             let state = self.0.lock();
-            let combined_steps = state.steps_by_path.values().copied().reduce(Live::and)?;
+            let window = state
+                .windows_by_path
+                .values()
+                .copied()
+                .reduce(LiveWindow::merge)?;
             let has_caught_up =
                 state.busy_connections.is_empty() && !state.streams.values().any(has_unread_bytes);
             if has_caught_up {
-                return Some(combined_steps);
+                return Some(window);
             }
             drop(state);
             std::thread::sleep(CATCH_UP_POLL_INTERVAL);

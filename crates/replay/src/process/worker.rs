@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use untaken_sandbox::{Attempts, Engine, Sandbox};
+use untaken_sandbox::{AttemptLog, EngineHandle, Sandbox};
 
 use super::child::{ChildProcess, Confinement, EXIT_GRACE_PERIOD};
 use super::connection::{ConnectionEvent, ConnectionId, Listener};
@@ -29,7 +29,7 @@ pub(super) struct Worker {
     listener: Listener,
     child: ChildProcess,
     /// What the sandbox has seen this child attempt.
-    pub(super) attempts: Arc<Attempts>,
+    pub(super) attempts: Arc<AttemptLog>,
     interrupted: Arc<AtomicBool>,
     /// The open connections, for writing.
     connections: HashMap<ConnectionId, TcpStream>,
@@ -52,15 +52,15 @@ impl Worker {
     pub(super) fn spawn(
         command: &[OsString],
         sandbox: Option<&Sandbox>,
-        attempts: Arc<Attempts>,
+        attempts: Arc<AttemptLog>,
         interrupted: Arc<AtomicBool>,
     ) -> Result<Self, ProcessFault> {
         let listener =
             Listener::open().map_err(|error| ProcessFault::CannotOpenPort(error.to_string()))?;
         let live_steps = listener.live_steps.clone();
-        let engine = Engine {
+        let engine = EngineHandle {
             address: listener.socket_address,
-            live: Box::new(move || live_steps.current()),
+            live_window: Box::new(move || live_steps.current()),
             attempts: attempts.clone(),
         };
         let confinement = sandbox.map(|sandbox| Confinement { sandbox, engine });

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use untaken_assembly::fixture::{self, Asked, Request};
+use untaken_assembly::fixture::{self, ModelRequest, StepRequest};
 use untaken_vocabulary::{ApprovalStatus, Picker};
 
 use super::Rollout;
@@ -30,12 +30,12 @@ impl Rollout<'_> {
             return Answer::LIVE;
         }
         let is_chooser = picker == Picker::Chooser;
-        let eligible = fixture::eligible(candidates);
+        let eligible = fixture::eligible_names(candidates);
         // A chooser has yet to pick. Any other picker has made its selection before it asks.
         let selected = if is_chooser {
             None
         } else {
-            Some(fixture::selected(candidates))
+            Some(fixture::selected_names(candidates))
         };
 
         let held = self.reach_and_compare(path, site, |recorded| {
@@ -72,7 +72,7 @@ impl Rollout<'_> {
         &mut self,
         path: &str,
         site: Option<usize>,
-        mut request: Request,
+        mut request: ModelRequest,
     ) -> Answer {
         if let Some(model) = &self.plan.model {
             request.model.clone_from(model);
@@ -238,17 +238,21 @@ impl Rollout<'_> {
     }
 }
 
+fn as_set(names: &[String]) -> BTreeSet<&String> {
+    names.iter().collect()
+}
+
 /// How a decision differs from the recorded one. The order of the eligible candidates is ignored.
 fn decision_difference(
     recorded: &Site,
     eligible: &[String],
     selected: Option<&Value>,
 ) -> Option<DepartureReason> {
-    if let Asked::Decision {
+    if let StepRequest::Decision {
         eligible: recorded_eligible,
         ..
     } = &recorded.step.asked
-        && BTreeSet::from_iter(recorded_eligible) != BTreeSet::from_iter(eligible)
+        && as_set(recorded_eligible) != as_set(eligible)
     {
         return Some(DepartureReason::CandidatesChanged {
             now: eligible.to_vec(),
@@ -269,14 +273,14 @@ fn decision_difference(
 /// How a model's request differs from the recorded one, apart from the parts that may vary.
 fn request_difference(
     recorded: &Site,
-    request: &Request,
+    request: &ModelRequest,
     options: &ReplayOptions,
 ) -> Option<DepartureReason> {
-    let Asked::Model(recorded_request) = &recorded.step.asked else {
+    let StepRequest::Model(recorded_request) = &recorded.step.asked else {
         return None;
     };
     let masked_recorded = recorded_request.map_texts(|text| options.mask_variable_parts(text));
     let masked_request = request.map_texts(|text| options.mask_variable_parts(text));
-    let part = masked_recorded.change(&masked_request)?;
+    let part = masked_recorded.first_difference(&masked_request)?;
     Some(DepartureReason::ModelRequestChanged { part })
 }

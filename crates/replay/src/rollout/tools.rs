@@ -13,7 +13,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use untaken_assembly::fixture::Asked;
+use untaken_assembly::fixture::StepRequest;
 use untaken_model::canonical;
 use untaken_vocabulary::{Effect, Status};
 
@@ -180,7 +180,7 @@ impl Rollout<'_> {
         let mut last = None;
         for &site in self.recording.tool_calls(self.turn, tool, &call.arguments) {
             let asked = &self.recording.sites[site].step.asked;
-            if !matches!(asked, Asked::Tool { denied, .. } if *denied == call.denied) {
+            if !matches!(asked, StepRequest::Tool { denied, .. } if *denied == call.denied) {
                 continue;
             }
             last = Some(site);
@@ -228,7 +228,7 @@ impl Rollout<'_> {
         let asked_at_path = self
             .recorded_site(site_at_path)
             .map(|site| &site.step.asked);
-        let Some(Asked::Tool {
+        let Some(StepRequest::Tool {
             arguments, denied, ..
         }) = asked_at_path
         else {
@@ -255,7 +255,7 @@ impl Rollout<'_> {
             .sites
             .iter()
             .any(|site| match &site.step.asked {
-                Asked::Approval { tool, arguments } => {
+                StepRequest::Approval { tool, arguments } => {
                     tool == called_tool && arguments == call_arguments
                 }
                 _ => false,
@@ -360,7 +360,7 @@ fn is_nested_in(sites: &[Site], site: &Site, ancestor: usize) -> bool {
 
 /// The call that was recorded at a site, or `None` if the site is not a tool call.
 fn recorded_call(site: &Site) -> Option<AttemptedCall> {
-    let Asked::Tool {
+    let StepRequest::Tool {
         arguments,
         effect,
         denied,

@@ -115,7 +115,7 @@ fn a_comparison_measures_the_true_effect_of_a_fresh_document() {
     const TRUE_EFFECT: f64 = -0.8;
     let trial = Trial::new(scenario("stale document"), 3);
     let recording = trial.record_bad_run().unwrap();
-    let options = ReplayOptions::new(OutcomeJudge::failed());
+    let options = ReplayOptions::new(OutcomeJudge::run_fails());
     let fresh_document = Interventions {
         context: [("rules".into(), false.into())].into(),
         ..Interventions::default()

@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
-use untaken_replay::fixture::{Asked, FORMAT, Fault, Fixture, Prose, Step, Turn};
+use untaken_replay::fixture::{
+    FORMAT_VERSION, Fixture, FixtureTurn, ProseArguments, RecordedError, RecordedStep, StepRequest,
+};
 use untaken_replay::protocol::{Answer, Question, StepResult, ToolCall};
 use untaken_replay::{
     Agent, OutcomeJudge, Recording, ReplayError, ReplayOptions, Rollout, RolloutRunner, blame,
@@ -41,7 +43,7 @@ impl<'a> Trial<'a> {
         let mut rng = self.rng.lock();
         let mut player = Player::without_engine(usize::MAX, &mut rng);
         self.scenario.play(self.leading_padding, &mut player);
-        let turn = Turn {
+        let turn = FixtureTurn {
             run_id: Default::default(),
             span_id: Default::default(),
             workflow: "planted".into(),
@@ -57,15 +59,15 @@ impl<'a> Trial<'a> {
             look_alikes: None,
         };
         let fixture = Fixture {
-            untaken_fixture: FORMAT,
+            untaken_fixture: FORMAT_VERSION,
             turns: vec![turn],
         };
-        Recording::new(fixture, Prose::default())
+        Recording::new(fixture, ProseArguments::default())
     }
 
     pub(crate) fn blame(&self, budget: u32) -> Result<blame::BlameReport, ReplayError> {
         let recording = self.record_bad_run()?;
-        let options = ReplayOptions::new(OutcomeJudge::failed());
+        let options = ReplayOptions::new(OutcomeJudge::run_fails());
         blame::run(RolloutRunner::new(&recording, &options, self, budget))
     }
 }
@@ -93,7 +95,7 @@ pub(crate) struct Player<'a, 'r> {
     rng: &'a mut StdRng,
     /// The rollout to ask at each boundary. Without one, the player records its steps instead.
     rollout: Option<&'a mut Rollout<'r>>,
-    recorded_steps: Vec<Step>,
+    recorded_steps: Vec<RecordedStep>,
     /// At this many steps from the start, the chance event happens without a draw.
     forced_steps: usize,
     visits_by_name: HashMap<String, u32>,
@@ -102,7 +104,7 @@ pub(crate) struct Player<'a, 'r> {
 /// A step whose result depends on one chance event.
 struct ChanceStep {
     /// The step as a recording has it.
-    asked: Asked,
+    asked: StepRequest,
     /// The step as an SDK puts it to the engine.
     question: Question,
     chance: f64,
@@ -146,9 +148,9 @@ impl<'a, 'r> Player<'a, 'r> {
         };
 
         let Some(rollout) = &mut self.rollout else {
-            self.recorded_steps.push(Step {
+            self.recorded_steps.push(RecordedStep {
                 error: drawn_result.error.clone(),
-                ..Step::new(path, step.asked, drawn_result.value.clone())
+                ..RecordedStep::new(path, step.asked, drawn_result.value.clone())
             });
             return drawn_result;
         };
@@ -167,7 +169,7 @@ impl ChanceStep {
     /// A call of a tool that has a simulator, and that returns null whatever is drawn.
     fn tool_call(arguments: Value, effect: Effect) -> Self {
         Self {
-            asked: Asked::Tool {
+            asked: StepRequest::Tool {
                 arguments: arguments.clone(),
                 effect,
                 denied: false,
@@ -188,7 +190,7 @@ impl ChanceStep {
 impl Environment for Player<'_, '_> {
     fn choose(&mut self, name: &str, chance: f64) -> bool {
         let step = ChanceStep {
-            asked: Asked::Decision {
+            asked: StepRequest::Decision {
                 picker: Picker::Chooser,
                 eligible: vec!["yes".into(), "no".into()],
             },
@@ -205,7 +207,7 @@ impl Environment for Player<'_, '_> {
 
     fn observe(&mut self, name: &str, chance: Option<f64>) -> bool {
         let step = ChanceStep {
-            asked: Asked::Context,
+            asked: StepRequest::Context,
             question: Question::Context {
                 simulated: chance.is_some(),
                 value: None,
@@ -218,7 +220,7 @@ impl Environment for Player<'_, '_> {
     }
 
     fn read_fails(&mut self, name: &str, chance: f64) -> bool {
-        let error = Fault {
+        let error = RecordedError {
             kind: None,
             class: ErrorClass::Transient,
             message: "down".into(),

@@ -1,133 +1,209 @@
-//! The runs of two cohorts, and their values for one measure.
+//! The runs of the two cohorts, and their values for one measure.
+//!
+//! A *column* holds one measure's value for each member, in the order of the members. It has `None`
+//! where the value is unknown.
 
 use foldhash::HashMap;
 use untaken_model::{Run, RunId};
 use untaken_retention::sampling;
 use untaken_stats::{Clusters, Unit};
 
-use super::Side;
+use super::MeasureSummary;
 
-/// One run.
+/// The index of cohort A in an array that has one element for each cohort.
+pub(super) const COHORT_A: usize = 0;
+pub(super) const COHORT_B: usize = 1;
+
+/// A run that belongs to one of the cohorts.
 pub(super) struct Member {
-    /// 0 for cohort A, and 1 for B.
-    pub(super) side: usize,
-    /// Its unit, and within that its session.
-    pub(super) groups: [Option<u64>; 2],
+    /// [`COHORT_A`] or [`COHORT_B`].
+    pub(super) cohort: usize,
+    /// A hash that identifies the run's unit. Without one, the run is a unit by itself.
+    pub(super) unit: Option<u64>,
+    /// A hash that identifies the run's session, which is a smaller group within its unit.
+    pub(super) session: Option<u64>,
+    /// The number of runs that this run stands for after sampling.
     pub(super) weight: f64,
-    /// Of a routine run, the number that sampling holds against its rate.
-    pub(super) draw: Option<f32>,
+    /// The number from 0 to 1 that sampling compares with its keep rate. Only a routine run has
+    /// one, because other runs are always kept.
+    pub(super) sampling_draw: Option<f32>,
 }
 
 impl Member {
-    pub(super) fn of(run: &Run, side: usize, unit: &Unit) -> Self {
-        let session = Unit::SESSION.of(run).filter(|_| *unit != Unit::RUN);
+    pub(super) fn new(run: &Run, cohort: usize, unit: &Unit) -> Self {
+        let session = if *unit == Unit::RUN {
+            None
+        } else {
+            Unit::SESSION.of(run)
+        };
+        let sampling_draw = if sampling::is_routine(run) {
+            Some(sampling::draw(run) as f32)
+        } else {
+            None
+        };
         Self {
-            side,
-            groups: [unit.of(run).or(session), session],
+            cohort,
+            unit: unit.of(run).or(session),
+            session,
             weight: run.overview.weight.unwrap_or(1.0),
-            draw: sampling::is_routine(run).then(|| sampling::draw(run) as f32),
+            sampling_draw,
         }
     }
 }
 
+/// The values that the members reported for one measure.
 #[derive(Default)]
-pub(super) struct Values {
-    /// Each after its member's number.
-    entries: Vec<(u32, f32)>,
+pub(super) struct MeasureValues {
+    entries: Vec<MemberValue>,
+    /// For each cohort, the weighted sum of its values.
     sums: [f64; 2],
+    /// For each cohort, its highest value above zero, and the run that has that value.
     highest: [Option<(f64, RunId)>; 2],
 }
 
-impl Values {
-    pub(super) fn add(&mut self, number: usize, member: &Member, value: f64, run: RunId) {
-        self.entries.push((number as u32, value as f32));
-        self.sums[member.side] += member.weight * value;
-        if value > 0.0 && self.highest[member.side].is_none_or(|highest| (value, run) > highest) {
-            self.highest[member.side] = Some((value, run));
+/// The types are narrow because there is an entry for every measure of every run.
+struct MemberValue {
+    member_index: u32,
+    value: f32,
+}
+
+struct WeightedValue {
+    value: f64,
+    weight: f64,
+}
+
+impl MeasureValues {
+    pub(super) fn add(&mut self, member_index: usize, member: &Member, value: f64, run_id: RunId) {
+        self.entries.push(MemberValue {
+            member_index: member_index as u32,
+            value: value as f32,
+        });
+        self.sums[member.cohort] += member.weight * value;
+
+        let highest = &mut self.highest[member.cohort];
+        if value > 0.0 && highest.is_none_or(|previous| (value, run_id) > previous) {
+            *highest = Some((value, run_id));
         }
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(super) fn run_count(&self) -> usize {
         self.entries.len()
     }
 
-    pub(super) fn has_any(&self) -> bool {
-        self.sums != [0.0; 2]
+    pub(super) fn has_nonzero_sum(&self) -> bool {
+        self.sums != [0.0, 0.0]
     }
 
-    /// The value of each member, which is `absent` for one that gave none.
-    pub(super) fn column(&self, members: usize, absent: Option<f32>) -> Vec<Option<f32>> {
-        let mut column = vec![absent; members];
-        for &(number, value) in &self.entries {
-            column[number as usize] = Some(value);
+    /// Returns the value of each member, with `default` for the members that reported none.
+    pub(super) fn to_column(&self, member_count: usize, default: Option<f32>) -> Vec<Option<f32>> {
+        let mut column = vec![default; member_count];
+        for entry in &self.entries {
+            column[entry.member_index as usize] = Some(entry.value);
         }
         column
     }
 
-    pub(super) fn side(
+    pub(super) fn summarise(
         &self,
-        side: usize,
+        cohort: usize,
         members: &[Member],
         column: &[Option<f32>],
-        mean: Option<f64>,
-    ) -> Side {
-        let own = members
-            .iter()
-            .zip(column)
-            .filter(|(member, _)| member.side == side);
-        let mut weighted: Vec<_> = own
-            .filter_map(|(member, value)| Some((f64::from((*value)?), member.weight)))
-            .collect();
-        weighted.sort_unstable_by(|left, right| left.0.total_cmp(&right.0));
-        let weight: f64 = weighted.iter().map(|(_, weight)| weight).sum();
-        // The first value by which the weights have reached this much.
-        let reaching = |wanted: f64| {
-            let mut so_far = 0.0;
-            for &(value, weight) in &weighted {
-                so_far += weight;
-                if so_far >= wanted {
-                    return Some(value);
-                }
+        cohort_clusters: &Clusters,
+    ) -> MeasureSummary {
+        let mut values = Vec::new();
+        for (member, value) in members.iter().zip(column) {
+            if member.cohort == cohort
+                && let Some(value) = *value
+            {
+                values.push(WeightedValue {
+                    value: value.into(),
+                    weight: member.weight,
+                });
             }
+        }
+        values.sort_unstable_by(|left, right| left.value.total_cmp(&right.value));
+        let total_weight: f64 = values.iter().map(|value| value.weight).sum();
+
+        // The clusters' own mean is less precise, because the column holds `f32` values.
+        let sum = self.sums[cohort];
+        let mean = if cohort_clusters.mean().is_some() {
+            Some(sum / total_weight)
+        } else {
             None
         };
-        let middles = reaching(weight / 2.0).zip(reaching(weight / 2.0 + 1e-6));
-        Side {
-            runs: weighted.len() as u64,
-            sum: self.sums[side],
-            mean: mean.map(|_| self.sums[side] / weight),
-            median: middles.map(|(low, high)| low.midpoint(high)),
-            example: self.highest[side].map(|(_, run)| run),
+        MeasureSummary {
+            runs: values.len() as u64,
+            sum,
+            mean,
+            median: weighted_median(&values, total_weight),
+            example: self.highest[cohort].map(|(_, run_id)| run_id),
         }
     }
 }
 
-/// For each member, a number that it shares with the others of its unit and its side.
-pub(super) fn unit_numbers(members: &[Member]) -> Vec<usize> {
-    let mut firsts = HashMap::default();
-    let number = |(at, member): (usize, &Member)| {
-        member.groups[0].map_or(at, |unit| *firsts.entry((unit, member.side)).or_insert(at))
-    };
-    members.iter().enumerate().map(number).collect()
+/// If exactly half of the weight lies on each side of a gap, the median is the middle of that gap.
+fn weighted_median(sorted_values: &[WeightedValue], total_weight: f64) -> Option<f64> {
+    const EPSILON: f64 = 1e-6;
+    let half = total_weight / 2.0;
+    let lower = value_at_weight(sorted_values, half)?;
+    let upper = value_at_weight(sorted_values, half + EPSILON)?;
+    Some(lower.midpoint(upper))
 }
 
+/// Returns the first value at which the running total of the weights reaches `target`.
+fn value_at_weight(sorted_values: &[WeightedValue], target: f64) -> Option<f64> {
+    let mut running_weight = 0.0;
+    for entry in sorted_values {
+        running_weight += entry.weight;
+        if running_weight >= target {
+            return Some(entry.value);
+        }
+    }
+    None
+}
+
+/// For each member, returns the index of the first member with the same unit and the same cohort.
+pub(super) fn unit_indexes(members: &[Member]) -> Vec<usize> {
+    let mut first_members = HashMap::default();
+    let mut indexes = Vec::with_capacity(members.len());
+    for (index, member) in members.iter().enumerate() {
+        let first_index = match member.unit {
+            Some(unit) => *first_members.entry((unit, member.cohort)).or_insert(index),
+            None => index,
+        };
+        indexes.push(first_index);
+    }
+    indexes
+}
+
+#[derive(Clone, Default)]
+struct UnitTotal {
+    runs: u32,
+    weight: f64,
+    weighted_sum: f64,
+}
+
+/// Sums a column by unit, and returns the sums of each cohort.
 pub(super) fn clusters(
     members: &[Member],
-    units: &[usize],
+    unit_indexes: &[usize],
     column: &[Option<f32>],
 ) -> [Clusters; 2] {
-    let mut totals = vec![(0, 0.0, 0.0); members.len()];
-    for ((member, &unit), value) in members.iter().zip(units).zip(column) {
-        let Some(value) = value else { continue };
-        let (runs, weight, sum) = &mut totals[unit];
-        *runs += 1;
-        *weight += member.weight;
-        *sum += member.weight * f64::from(*value);
+    // A unit's total is stored at the index of its first member.
+    let mut totals = vec![UnitTotal::default(); members.len()];
+    for (index, member) in members.iter().enumerate() {
+        if let Some(value) = column[index] {
+            let total = &mut totals[unit_indexes[index]];
+            total.runs += 1;
+            total.weight += member.weight;
+            total.weighted_sum += member.weight * f64::from(value);
+        }
     }
+
     let mut clusters = [Clusters::default(); 2];
-    for (member, (runs, weight, sum)) in members.iter().zip(totals) {
-        if runs > 0 {
-            clusters[member.side].add(runs, weight, sum);
+    for (member, total) in members.iter().zip(totals) {
+        if total.runs > 0 {
+            clusters[member.cohort].add(total.runs, total.weight, total.weighted_sum);
         }
     }
     clusters

@@ -1,19 +1,22 @@
-//! The ways in which two aligned steps differ, the cause before its effects.
+//! Finds the ways in which two aligned steps differ.
 
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 use untaken_model::{
-    Action, Candidate, CommitmentKind, Picker, RejectionReason, Status, canonical,
+    Action, Candidate, CommitmentKind, Decision, Index, Observation, Picker, Status, Text,
+    canonical,
 };
-use untaken_privacy::long;
+use untaken_privacy::big_int;
 use untaken_vocabulary::closed_set;
 
-use super::{Step, What};
+use super::align::AlignedPair;
+use super::steps::{AlignedStep, Event};
+use crate::restrictions::{closing_reason, restricting_outcome};
 
 closed_set! {
-    Kind {
+    ChangeKind {
         Candidates = "candidates",
         Constraint = "constraint",
         Choice = "choice",
@@ -22,13 +25,14 @@ closed_set! {
         Result = "result",
         Commitment = "commitment",
         Outcome = "outcome",
-        /// Only the second run has the step.
+        /// Only run B has the step.
         Added = "added",
+        /// Only run A has the step.
         Removed = "removed",
     }
 }
 
-impl Kind {
+impl ChangeKind {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Candidates => "other candidates",
@@ -45,202 +49,296 @@ impl Kind {
     }
 }
 
+/// One way in which a step differs between two runs.
 #[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
-pub struct Change {
-    pub kind: Kind,
-    /// What each run had, as far as they differ.
+#[schemars(rename = "Change")]
+pub struct StepChange {
+    pub kind: ChangeKind,
+    /// What run A had, without the parts that both runs share.
     pub a: String,
+    /// What run B had, without the parts that both runs share.
     pub b: String,
 }
 
-fn change(kind: Kind, [a, b]: [String; 2]) -> Option<Change> {
-    (a != b).then_some(Change { kind, a, b })
+/// Returns the differences within a pair of steps. A cause is listed before its effects.
+pub(super) fn find_changes(pair: AlignedPair<'_>) -> Vec<StepChange> {
+    let mut changes = ChangeList::default();
+    match pair {
+        AlignedPair::Both(a, b) => changes.compare_steps(a, b),
+        AlignedPair::OnlyA(a) => changes.push(ChangeKind::Removed, a.name(), "nothing"),
+        AlignedPair::OnlyB(b) => changes.push(ChangeKind::Added, "nothing", b.name()),
+    }
+    changes.0
 }
 
-fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
-    let items: Vec<_> = items.into_iter().map(|it| it.to_string()).collect();
-    if items.is_empty() {
+#[derive(Default)]
+struct ChangeList(Vec<StepChange>);
+
+impl ChangeList {
+    fn push(&mut self, kind: ChangeKind, a: impl Into<String>, b: impl Into<String>) {
+        self.0.push(StepChange {
+            kind,
+            a: a.into(),
+            b: b.into(),
+        });
+    }
+
+    fn push_if_different(&mut self, kind: ChangeKind, a: String, b: String) {
+        if a != b {
+            self.push(kind, a, b);
+        }
+    }
+
+    /// Adds a change that lists what each set has and the other lacks, if there is anything.
+    fn push_set_difference(
+        &mut self,
+        kind: ChangeKind,
+        a: &BTreeSet<String>,
+        b: &BTreeSet<String>,
+    ) {
+        let only_a = join_or_none(a.difference(b));
+        let only_b = join_or_none(b.difference(a));
+        self.push_if_different(kind, only_a, only_b);
+    }
+
+    /// Adds a change for two values whose digests differ, given their summaries. If both are
+    /// objects, only the fields that differ are shown.
+    fn push_different_values(&mut self, kind: ChangeKind, a: Option<&str>, b: Option<&str>) {
+        let text_a;
+        let text_b;
+        if let Some(fields_a) = a.and_then(parse_object)
+            && let Some(fields_b) = b.and_then(parse_object)
+        {
+            text_a = describe_differing_fields(&fields_a, &fields_b);
+            text_b = describe_differing_fields(&fields_b, &fields_a);
+        } else {
+            text_a = a.unwrap_or("not recorded").to_owned();
+            text_b = b.unwrap_or("not recorded").to_owned();
+        }
+
+        if text_a == text_b {
+            self.push(kind, "one value", "another with the same summary");
+        } else {
+            self.push(kind, text_a, text_b);
+        }
+    }
+
+    fn compare_steps(&mut self, a: AlignedStep<'_>, b: AlignedStep<'_>) {
+        match (a.event, b.event) {
+            (Event::Decision(decision_a), Event::Decision(decision_b)) => {
+                let candidates_a = candidates_of(decision_a, a.index);
+                let candidates_b = candidates_of(decision_b, b.index);
+                self.compare_candidates(candidates_a, candidates_b);
+                self.push_if_different(
+                    ChangeKind::Choice,
+                    describe_selection(candidates_a),
+                    describe_selection(candidates_b),
+                );
+            }
+            (Event::Action(action_a), Event::Action(action_b)) => {
+                let offered_a = offered_to_model(action_a, a.index);
+                let offered_b = offered_to_model(action_b, b.index);
+                if !offered_a.is_empty() && !offered_b.is_empty() {
+                    self.compare_candidates(offered_a, offered_b);
+                }
+                if a.name() != b.name() {
+                    self.push(ChangeKind::Choice, a.name(), b.name());
+                    return;
+                }
+                self.compare_calls(action_a, action_b);
+                self.push_if_different(
+                    ChangeKind::Commitment,
+                    describe_commitments(action_a, a.index),
+                    describe_commitments(action_b, b.index),
+                );
+            }
+            (Event::HeldCall(_), _) | (_, Event::HeldCall(_)) => self.compare_held_calls(a, b),
+            (Event::Observation(observation_a), Event::Observation(observation_b)) => {
+                self.compare_observations(observation_a, observation_b);
+            }
+            // Only steps of the same kind are paired, so these are the outcomes of the two runs.
+            // A resumed run's status is known only if it was read with the rest of its thread.
+            _ => self.push_if_different(
+                ChangeKind::Outcome,
+                a.run.overview.status.to_string(),
+                b.run.overview.status.to_string(),
+            ),
+        }
+    }
+
+    /// Compares which candidates there were, and then how the shared ones were closed.
+    fn compare_candidates(&mut self, a: &[&Candidate], b: &[&Candidate]) {
+        let names_a = candidate_names(a);
+        let names_b = candidate_names(b);
+        self.push_set_difference(ChangeKind::Candidates, &names_a, &names_b);
+
+        let closed_a = describe_closed_candidates(a, &names_b);
+        let closed_b = describe_closed_candidates(b, &names_a);
+        self.push_set_difference(ChangeKind::Constraint, &closed_a, &closed_b);
+    }
+
+    /// Compares the arguments, the permission and the result of two calls of the same tool.
+    fn compare_calls(&mut self, a: &Action, b: &Action) {
+        if digests_differ(&a.args_digest, &b.args_digest) {
+            self.push_different_values(ChangeKind::Arguments, a.args.as_deref(), b.args.as_deref());
+        }
+        self.push_if_different(
+            ChangeKind::Permission,
+            describe_call_permission(a),
+            describe_call_permission(b),
+        );
+
+        let status_a = describe_status(a);
+        let status_b = describe_status(b);
+        if status_a != status_b {
+            self.push(ChangeKind::Result, status_a, status_b);
+        } else if a.status != Status::Failed && digests_differ(&a.result_digest, &b.result_digest) {
+            self.push_different_values(
+                ChangeKind::Result,
+                a.result_summary.as_deref(),
+                b.result_summary.as_deref(),
+            );
+        }
+    }
+
+    /// Compares two calls, at least one of which was held for approval and never made.
+    fn compare_held_calls(&mut self, a: AlignedStep<'_>, b: AlignedStep<'_>) {
+        if a.name() != b.name() {
+            self.push(ChangeKind::Choice, a.name(), b.name());
+            return;
+        }
+        self.push_if_different(
+            ChangeKind::Permission,
+            describe_step_permission(a),
+            describe_step_permission(b),
+        );
+    }
+
+    fn compare_observations(&mut self, a: &Observation, b: &Observation) {
+        if digests_differ(&a.result_digest, &b.result_digest) {
+            self.push_different_values(
+                ChangeKind::Result,
+                a.result_summary.as_deref(),
+                b.result_summary.as_deref(),
+            );
+        }
+    }
+}
+
+/// A missing digest is not evidence of a difference.
+fn digests_differ(a: &Option<Text>, b: &Option<Text>) -> bool {
+    a.is_some() && b.is_some() && a != b
+}
+
+fn candidates_of<'r>(decision: &Decision, index: &'r Index<'r>) -> &'r [&'r Candidate] {
+    index.candidates(Some(decision.decision_id))
+}
+
+/// Returns the tools that a model was offered when it chose the action, if a model chose it.
+fn offered_to_model<'r>(action: &Action, index: &'r Index<'r>) -> &'r [&'r Candidate] {
+    match index.decision_of(action) {
+        Some(decision) if decision.picker == Some(Picker::Model) => candidates_of(decision, index),
+        _ => &[],
+    }
+}
+
+fn candidate_names(candidates: &[&Candidate]) -> BTreeSet<String> {
+    candidates
+        .iter()
+        .map(|candidate| candidate.name.to_string())
+        .collect()
+}
+
+fn describe_selection(candidates: &[&Candidate]) -> String {
+    let selected = candidates.iter().filter(|candidate| candidate.selected);
+    join_or_none(selected.map(|candidate| &candidate.name))
+}
+
+/// Describes each closed candidate that the other run had too, as in "search too_slow by sla".
+fn describe_closed_candidates(
+    candidates: &[&Candidate],
+    names_in_other_run: &BTreeSet<String>,
+) -> BTreeSet<String> {
+    let mut descriptions = BTreeSet::new();
+    for candidate in candidates {
+        let name = candidate.name.as_str();
+        if let Some(reason) = closing_reason(candidate)
+            && names_in_other_run.contains(name)
+        {
+            let description = match &candidate.constraint_name {
+                Some(constraint) => format!("{name} {reason} by {constraint}"),
+                None => format!("{name} {reason}"),
+            };
+            descriptions.insert(description);
+        }
+    }
+    descriptions
+}
+
+fn describe_step_permission(step: AlignedStep<'_>) -> String {
+    match step.event {
+        Event::HeldCall(approval) => format!("approval {}", approval.status),
+        Event::Action(action) => describe_call_permission(action),
+        _ => String::new(),
+    }
+}
+
+fn describe_call_permission(action: &Action) -> String {
+    let mut parts = Vec::new();
+    if let Some(outcome) = restricting_outcome(action) {
+        parts.push(format!("policy: {outcome}"));
+    }
+    if let Some(status) = action.approval_status {
+        parts.push(format!("approval {status}"));
+    }
+    join_or_none(parts)
+}
+
+fn describe_status(action: &Action) -> String {
+    match action.error_class {
+        Some(class) => format!("{} ({class})", action.status),
+        None => action.status.to_string(),
+    }
+}
+
+fn describe_commitments(action: &Action, index: &Index<'_>) -> String {
+    let mut descriptions = Vec::new();
+    for commitment in index.commitments(action.span_id) {
+        if commitment.kind != CommitmentKind::Consumed {
+            let qualifier = if commitment.certain {
+                ""
+            } else {
+                "a possible "
+            };
+            descriptions.push(format!("{qualifier}{}", commitment.kind));
+        }
+    }
+    join_or_none(descriptions)
+}
+
+fn parse_object(json: &str) -> Option<Map<String, Value>> {
+    serde_json::from_str(&big_int::mark_in_json(json)).ok()
+}
+
+/// Lists the fields that are missing from `other` or have a different value there.
+fn describe_differing_fields(fields: &Map<String, Value>, other: &Map<String, Value>) -> String {
+    let mut descriptions = Vec::new();
+    for (key, value) in fields {
+        let is_shared = other
+            .get(key)
+            .is_some_and(|other_value| canonical(other_value) == canonical(value));
+        if !is_shared {
+            descriptions.push(format!("{key}: {}", big_int::to_string(value)));
+        }
+    }
+    join_or_none(descriptions)
+}
+
+fn join_or_none(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if texts.is_empty() {
         "none".into()
     } else {
-        items.join(", ")
-    }
-}
-
-/// What each set has that the other lacks.
-fn apart(kind: Kind, [a, b]: [BTreeSet<String>; 2]) -> Option<Change> {
-    change(kind, [listed(a.difference(&b)), listed(b.difference(&a))])
-}
-
-pub(super) fn between(a: Option<Step<'_>>, b: Option<Step<'_>>) -> Vec<Change> {
-    let called = |step: Option<Step<'_>>| step.map_or("nothing", |it| it.identity().1).to_owned();
-    let Some(steps) = a.zip(b).map(<[_; 2]>::from) else {
-        return vec![Change {
-            kind: if a.is_some() {
-                Kind::Removed
-            } else {
-                Kind::Added
-            },
-            a: called(a),
-            b: called(b),
-        }];
-    };
-    match steps.map(|it| it.what) {
-        [What::Decision(a), What::Decision(b)] => {
-            let candidates = [
-                steps[0].index.candidates(Some(a.decision_id)),
-                steps[1].index.candidates(Some(b.decision_id)),
-            ];
-            let selected = candidates
-                .map(|all| listed(all.iter().filter(|it| it.selected).map(|it| &it.name)));
-            options(candidates)
-                .chain(change(Kind::Choice, selected))
-                .collect()
-        }
-        [What::Action(first), What::Action(second)] => {
-            let offered = steps.map(|step| {
-                let decision = step.action().and_then(|it| step.index.decision_of(it));
-                step.index.candidates(
-                    decision
-                        .filter(|it| it.picker == Some(Picker::Model))
-                        .map(|it| it.decision_id),
-                )
-            });
-            let options = offered
-                .iter()
-                .all(|it| !it.is_empty())
-                .then(|| options(offered))
-                .into_iter()
-                .flatten();
-            match change(Kind::Choice, [called(a), called(b)]) {
-                Some(choice) => options.chain([choice]).collect(),
-                None => options.chain(call(steps, [first, second])).collect(),
-            }
-        }
-        [What::Request(_), _] | [_, What::Request(_)] => {
-            let permissions = steps.map(|step| match step.what {
-                What::Request(it) => format!("approval {}", it.status),
-                _ => step.action().map(permission).unwrap_or_default(),
-            });
-            change(Kind::Choice, [called(a), called(b)])
-                .or(change(Kind::Permission, permissions))
-                .into_iter()
-                .collect()
-        }
-        [What::Observation(a), What::Observation(b)] => {
-            let digests = a.result_digest.as_ref().zip(b.result_digest.as_ref());
-            let shown = [a, b].map(|it| it.result_summary.as_deref());
-            digests
-                .filter(|(a, b)| a != b)
-                .map(|_| values(Kind::Result, shown))
-                .into_iter()
-                .collect()
-        }
-        _ => {
-            // A resumed run's status is known only when it is read with the others of its thread.
-            change(
-                Kind::Outcome,
-                steps.map(|it| it.run.overview.status.to_string()),
-            )
-            .into_iter()
-            .collect()
-        }
-    }
-}
-
-fn options(candidates: [&[&Candidate]; 2]) -> impl Iterator<Item = Change> + use<> {
-    let names = candidates.map(|all| {
-        all.iter()
-            .map(|it| it.name.to_string())
-            .collect::<BTreeSet<_>>()
-    });
-    let closure = |it: &&Candidate| {
-        let reason = it
-            .reason
-            .filter(|it| !matches!(it, RejectionReason::Outranked | RejectionReason::NotChosen))?;
-        let constraint = it
-            .constraint_name
-            .as_ref()
-            .map(|name| format!(" by {name}"))
-            .unwrap_or_default();
-        names
-            .iter()
-            .all(|side| side.contains(it.name.as_str()))
-            .then(|| format!("{} {reason}{constraint}", it.name))
-    };
-    let closed = candidates.map(|all| all.iter().filter_map(closure).collect());
-    apart(Kind::Candidates, names)
-        .into_iter()
-        .chain(apart(Kind::Constraint, closed))
-}
-
-fn permission(action: &Action) -> String {
-    let approval = action
-        .approval_status
-        .map(|status| format!("approval {status}"));
-    let verdict = action
-        .policy_outcome
-        .filter(|&it| it != untaken_model::PolicyOutcome::Allow);
-    listed(
-        verdict
-            .map(|it| format!("policy: {it}"))
-            .into_iter()
-            .chain(approval),
-    )
-}
-
-fn call(steps: [Step<'_>; 2], actions @ [a, b]: [&Action; 2]) -> impl Iterator<Item = Change> {
-    let differ = |a: &Option<_>, b: &Option<_>| a.is_some() && b.is_some() && a != b;
-    let arguments = differ(&a.args_digest, &b.args_digest)
-        .then(|| values(Kind::Arguments, actions.map(|it| it.args.as_deref())));
-    let permission = actions.map(permission);
-    let ending = actions.map(|it| {
-        it.error_class.map_or(it.status.to_string(), |class| {
-            format!("{} ({class})", it.status)
-        })
-    });
-    let result = change(Kind::Result, ending).or_else(|| {
-        let summaries = actions.map(|it| it.result_summary.as_deref());
-        (a.status != Status::Failed && differ(&a.result_digest, &b.result_digest))
-            .then(|| values(Kind::Result, summaries))
-    });
-    let commitments = [(steps[0], a), (steps[1], b)].map(|(step, action)| {
-        let made = step
-            .index
-            .commitments(action.span_id)
-            .iter()
-            .filter(|it| it.kind != CommitmentKind::Consumed);
-        listed(made.map(|it| format!("{}{}", if it.certain { "" } else { "a possible " }, it.kind)))
-    });
-    [
-        arguments,
-        change(Kind::Permission, permission),
-        result,
-        change(Kind::Commitment, commitments),
-    ]
-    .into_iter()
-    .flatten()
-}
-
-/// Two values that are known to differ, less the fields that they share.
-fn values(kind: Kind, texts: [Option<&str>; 2]) -> Change {
-    let objects =
-        texts.map(|text| serde_json::from_str::<Map<String, Value>>(&long::marked(text?)).ok());
-    let [a, b] = match objects {
-        [Some(a), Some(b)] => [(&a, &b), (&b, &a)].map(|(own, other)| {
-            let own = own
-                .iter()
-                .filter(|(key, value)| other.get(*key).map(canonical) != Some(canonical(value)));
-            listed(own.map(|(key, value)| format!("{key}: {}", long::to_string(value))))
-        }),
-        _ => texts.map(|text| text.unwrap_or("not recorded").to_owned()),
-    };
-    if a == b {
-        Change {
-            kind,
-            a: "one value".into(),
-            b: "another with the same summary".into(),
-        }
-    } else {
-        Change { kind, a, b }
+        texts.join(", ")
     }
 }

@@ -1,151 +1,197 @@
-//! The writes that took effect in two runs, in any order.
+//! Compares the writes that took effect in two runs, regardless of their order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use untaken_model::{
     Action, ActionKind, ApprovalStatus, Effect, Index, Run, RunId, SpanId, Status, Text,
 };
 
+use super::{conclude_same, describe_incomplete_runs, lacks_arguments};
+
+/// The writes of two runs, grouped by which of the runs made them.
 #[derive(Debug, Serialize, schemars::JsonSchema)]
-pub struct Writes {
-    /// Null if no difference was seen, but the records are too poor to rule one out.
+#[schemars(rename = "Writes")]
+pub struct WriteDiff {
+    /// Null if no difference was seen, but the records are too incomplete to rule one out.
     pub same: Option<bool>,
-    pub only_a: Vec<Write>,
-    pub only_b: Vec<Write>,
-    pub both: Vec<Write>,
+    pub only_a: Vec<WriteCall>,
+    pub only_b: Vec<WriteCall>,
+    pub both: Vec<WriteCall>,
     /// What could not be compared.
     pub unknown: Vec<String>,
-    /// The tools that were left out, because nothing says whether they write.
+    /// The tools that were left out, because it is not known whether they write.
     pub unknown_effects: Vec<Text>,
 }
 
+/// A write that took effect, or may have.
 #[derive(Debug, Serialize, schemars::JsonSchema)]
-pub struct Write {
+#[schemars(rename = "Write")]
+pub struct WriteCall {
     pub name: Text,
     pub args: Option<Text>,
-    /// False if it may have taken effect: it timed out, or its result was not seen.
+    /// False if it is unknown whether the write took effect: it timed out, or no result was seen.
     pub certain: bool,
     pub run_id: RunId,
     pub span_id: SpanId,
     pub position: i64,
 }
 
-pub(super) fn lacks_arguments(action: &Action) -> bool {
-    action.args_digest.is_none() && action.kind == ActionKind::Tool
+/// A write, with the action that it was taken from.
+struct WriteAction<'r> {
+    action: &'r Action,
+    call: WriteCall,
 }
 
-fn writes(run: &Run) -> impl Iterator<Item = (&Action, Write)> {
-    let index = Index::new(run);
-    run.actions
-        .iter()
-        .filter(|it| it.effect.is_write())
-        .filter_map(move |action| {
-            let certain = match action.status {
-                Status::Success | Status::Partial => true,
-                Status::Unknown
-                    if action
-                        .approval_status
-                        .is_none_or(|it| it == ApprovalStatus::Granted) =>
-                {
-                    false
-                }
-                _ if index
-                    .commitments(action.span_id)
-                    .iter()
-                    .any(|it| !it.certain) =>
-                {
-                    false
-                }
-                _ => return None,
-            };
-            let Action {
-                name,
-                args,
-                span_id,
-                position,
-                ..
-            } = action.clone();
-            Some((
-                action,
-                Write {
-                    name,
-                    args,
-                    certain,
-                    run_id: run.run_id,
-                    span_id,
-                    position,
-                },
-            ))
-        })
+/// Two writes are considered the same if they have the same key.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct WriteKey<'r> {
+    tool: &'r Text,
+    args_digest: Option<&'r Text>,
+    certain: bool,
 }
 
-impl Writes {
-    pub fn new(sides: [&[Run]; 2]) -> Self {
-        let all = || sides.into_iter().flatten().flat_map(|run| &run.actions);
-        // Where any call of a tool lacks its arguments, its calls can only be counted.
-        let blind: std::collections::BTreeSet<_> = sides
-            .into_iter()
-            .flatten()
-            .flat_map(writes)
-            .filter(|it| lacks_arguments(it.0))
-            .map(|it| &it.0.name)
+/// The writes of each run that have one key.
+#[derive(Default)]
+struct MatchingWrites {
+    a: Vec<WriteCall>,
+    b: Vec<WriteCall>,
+}
+
+impl WriteDiff {
+    /// Compares two sides, each of which is a single run or the turns of a conversation.
+    pub fn new([runs_a, runs_b]: [&[Run]; 2]) -> Self {
+        let writes_a = find_writes(runs_a);
+        let writes_b = find_writes(runs_b);
+        let tools_without_arguments: BTreeSet<&Text> = writes_a
+            .iter()
+            .chain(&writes_b)
+            .filter(|write| lacks_arguments(write.action))
+            .map(|write| &write.action.name)
             .collect();
-        let mut alike: BTreeMap<_, [Vec<Write>; 2]> = BTreeMap::new();
-        for (side, runs) in sides.into_iter().enumerate() {
-            for (action, write) in runs.iter().flat_map(writes) {
-                let digest = action
-                    .args_digest
-                    .as_ref()
-                    .filter(|_| !blind.contains(&action.name));
-                alike
-                    .entry((&action.name, digest, write.certain))
-                    .or_default()[side]
-                    .push(write);
-            }
+
+        let mut writes_by_key: BTreeMap<WriteKey<'_>, MatchingWrites> = BTreeMap::new();
+        for write in writes_a {
+            let key = write.key(&tools_without_arguments);
+            writes_by_key.entry(key).or_default().a.push(write.call);
         }
-        let [mut only_a, mut only_b, mut both] = [const { Vec::new() }; 3];
-        for [mut a, mut b] in alike.into_values() {
+        for write in writes_b {
+            let key = write.key(&tools_without_arguments);
+            writes_by_key.entry(key).or_default().b.push(write.call);
+        }
+
+        let mut only_a = Vec::new();
+        let mut only_b = Vec::new();
+        let mut both = Vec::new();
+        for MatchingWrites { mut a, mut b } in writes_by_key.into_values() {
             let shared = a.len().min(b.len());
             only_a.extend(a.drain(shared..));
             only_b.extend(b.drain(shared..));
             both.extend(a);
         }
-        [&mut only_a, &mut only_b, &mut both]
-            .into_iter()
-            .for_each(|list| list.sort_by_key(|it| it.position));
+        for writes in [&mut only_a, &mut only_b, &mut both] {
+            writes.sort_by_key(|write| write.position);
+        }
 
-        let mut unknown = super::doubts(sides);
-        unknown.extend(
-            blind
-                .iter()
-                .map(|name| format!("the arguments of {name} were not recorded")),
-        );
-        let is_unsaid = |it: &&Action| {
-            it.kind == ActionKind::Tool && matches!(it.effect, Effect::Unknown | Effect::Other)
-        };
-        let unknown_effects: std::collections::BTreeSet<_> =
-            all().filter(is_unsaid).map(|it| it.name.clone()).collect();
-        let [a, b] = sides.map(|runs| {
-            let mut calls = Vec::from_iter(
-                runs.iter()
-                    .flat_map(|run| &run.actions)
-                    .filter(is_unsaid)
-                    .map(|it| (&it.name, &it.args_digest)),
-            );
-            calls.sort_unstable();
-            calls
-        });
-        unknown.extend((a != b).then(|| "their calls of tools of unknown effect differ".into()));
-        let is_alike = only_a.is_empty() && only_b.is_empty();
-        let same = (!is_alike || unknown.is_empty()).then_some(is_alike);
+        let mut unknown = describe_incomplete_runs(runs_a, runs_b);
+        for tool in tools_without_arguments {
+            unknown.push(format!("the arguments of {tool} were not recorded"));
+        }
+        let unknown_calls_a = calls_of_unknown_effect(runs_a);
+        let unknown_calls_b = calls_of_unknown_effect(runs_b);
+        if unknown_calls_a != unknown_calls_b {
+            unknown.push("their calls of tools of unknown effect differ".into());
+        }
+        let unknown_effects: BTreeSet<&Text> = unknown_calls_a
+            .iter()
+            .chain(&unknown_calls_b)
+            .map(|call| call.tool)
+            .collect();
+
+        let has_difference = !only_a.is_empty() || !only_b.is_empty();
         Self {
-            same,
+            same: conclude_same(has_difference, &unknown),
             only_a,
             only_b,
             both,
             unknown,
-            unknown_effects: unknown_effects.into_iter().collect(),
+            unknown_effects: unknown_effects.into_iter().cloned().collect(),
         }
     }
+}
+
+impl<'r> WriteAction<'r> {
+    /// If any write by a tool lacks its arguments, that tool's writes can only be counted. So their
+    /// keys leave out the arguments.
+    fn key(&self, tools_without_arguments: &BTreeSet<&Text>) -> WriteKey<'r> {
+        let tool = &self.action.name;
+        let args_digest = if tools_without_arguments.contains(tool) {
+            None
+        } else {
+            self.action.args_digest.as_ref()
+        };
+        WriteKey {
+            tool,
+            args_digest,
+            certain: self.call.certain,
+        }
+    }
+}
+
+/// Returns the writes that took effect or may have.
+fn find_writes(runs: &[Run]) -> Vec<WriteAction<'_>> {
+    let mut writes = Vec::new();
+    for run in runs {
+        let index = Index::new(run);
+        for action in &run.actions {
+            if !action.effect.is_write() {
+                continue;
+            }
+            let certain = matches!(action.status, Status::Success | Status::Partial);
+            if certain || may_have_taken_effect(action, &index) {
+                let call = WriteCall {
+                    name: action.name.clone(),
+                    args: action.args.clone(),
+                    certain,
+                    run_id: run.run_id,
+                    span_id: action.span_id,
+                    position: action.position,
+                };
+                writes.push(WriteAction { action, call });
+            }
+        }
+    }
+    writes
+}
+
+/// True if a write that is not known to have succeeded could still have changed something.
+fn may_have_taken_effect(action: &Action, index: &Index<'_>) -> bool {
+    let was_allowed_to_run = matches!(action.approval_status, None | Some(ApprovalStatus::Granted));
+    if action.status == Status::Unknown && was_allowed_to_run {
+        return true;
+    }
+    let commitments = index.commitments(action.span_id);
+    commitments.iter().any(|commitment| !commitment.certain)
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ToolCall<'r> {
+    tool: &'r Text,
+    args_digest: Option<&'r Text>,
+}
+
+/// Returns the calls of tools that may or may not write, sorted so that order does not matter.
+fn calls_of_unknown_effect(runs: &[Run]) -> Vec<ToolCall<'_>> {
+    let mut calls = Vec::new();
+    for action in runs.iter().flat_map(|run| &run.actions) {
+        let has_unknown_effect = matches!(action.effect, Effect::Unknown | Effect::Other);
+        if action.kind == ActionKind::Tool && has_unknown_effect {
+            calls.push(ToolCall {
+                tool: &action.name,
+                args_digest: action.args_digest.as_ref(),
+            });
+        }
+    }
+    calls.sort_unstable();
+    calls
 }

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 
 use super::table::read_table;
-use crate::live::Live;
+use crate::live::LiveWindow;
 
 /// Whether a program of this sandbox has been denied a connection to a peer. If so, the peer is
 /// probably used by background work, and fewer threads get the benefit of the doubt.
@@ -52,11 +52,11 @@ impl EngineClients {
         self.thread_ids.contains(&thread_id) || self.process_ids.contains(&thread_id)
     }
 
-    /// True if the thread may be reaching a peer with this `history` on behalf of `live_steps`.
+    /// True if the thread may be reaching a peer with this `history` on behalf of a live step.
     pub(super) fn may_work_for(
         &self,
         thread_id: u32,
-        live_steps: Live,
+        live_window: LiveWindow,
         history: PeerHistory,
     ) -> bool {
         if self.has_thread(thread_id) {
@@ -70,21 +70,21 @@ impl EngineClients {
         // Another thread of a client process may have been started for the step. An older one may
         // belong to a pool that the step uses.
         if self.process_ids.contains(&process.id) {
-            let started_during_step = thread_id > live_steps.last_pid_at_start;
+            let started_during_step = thread_id > live_window.last_pid_at_start;
             return started_during_step || was_never_denied;
         }
 
-        if self.was_started_by_client_during(process.id, live_steps) {
+        if self.was_started_by_client_during(process.id, live_window) {
             return true;
         }
         // Any other process may be a long-running helper that a read goes through.
-        live_steps.includes_read && was_never_denied
+        live_window.includes_read && was_never_denied
     }
 
     /// True if the process descends from a client process, and if it and every process in between
     /// started after the live steps began.
-    fn was_started_by_client_during(&self, mut process_id: u32, live_steps: Live) -> bool {
-        while process_id > live_steps.last_pid_at_start {
+    fn was_started_by_client_during(&self, mut process_id: u32, live_window: LiveWindow) -> bool {
+        while process_id > live_window.last_pid_at_start {
             let Some(process) = Process::of_thread(process_id) else {
                 return false;
             };

@@ -2,7 +2,6 @@
 //! It mounts the view, applies Landlock, and executes the user's command.
 
 use std::ffi::OsString;
-use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -13,6 +12,7 @@ use landlock::{
 };
 
 use super::{HARMLESS_DEVICES, view};
+use crate::error::LauncherError;
 
 /// The arguments of `sandbox enter`.
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub struct EnterArgs {
 
 impl EnterArgs {
     /// Returns only if it fails. The process must have a single thread.
-    pub(crate) fn run(self) -> io::Result<()> {
+    pub(crate) fn run(self) -> Result<(), LauncherError> {
         // The view comes first, because a process under Landlock cannot mount anything.
         let mut writable_paths = Vec::from(HARMLESS_DEVICES.map(PathBuf::from));
         if !self.overlay.is_empty() {
@@ -42,9 +42,9 @@ impl EnterArgs {
         }
         writable_paths.extend(self.writable);
 
-        let status = apply_landlock(&writable_paths).map_err(io::Error::other)?;
+        let status = apply_landlock(&writable_paths)?;
         if status == RulesetStatus::NotEnforced {
-            return Err(io::Error::other("this kernel has no Landlock"));
+            return Err(LauncherError::LandlockUnavailable);
         }
 
         let mut command = Command::new(&self.command[0]);
@@ -56,7 +56,7 @@ impl EnterArgs {
             }
         }
         command.args(&self.command[1..]);
-        Err(command.exec())
+        Err(command.exec().into())
     }
 }
 

@@ -17,7 +17,7 @@ use super::caller::Caller;
 use super::syscalls::FileCall;
 use super::verdict::Verdict;
 use super::view::SHARED_MEMORY;
-use crate::attempts::{Attempt, Attempts, Kind};
+use crate::attempts::{Attempt, AttemptKind, AttemptLog};
 
 /// Landlock alone decides writes under these paths. The launcher writes to `/proc`, and a program
 /// may open its own streams by name.
@@ -38,14 +38,14 @@ pub(super) struct FilePolicy {
     /// Writes under these paths are neither denied nor recorded.
     writable_paths: Vec<PathBuf>,
     working_folder: PathBuf,
-    attempts: Arc<Attempts>,
+    attempts: Arc<AttemptLog>,
 }
 
 impl FilePolicy {
     pub(super) fn new(
         overlay_folders: Vec<PathBuf>,
         mut writable_paths: Vec<PathBuf>,
-        attempts: Arc<Attempts>,
+        attempts: Arc<AttemptLog>,
     ) -> io::Result<Self> {
         writable_paths.extend(HARMLESS_DEVICES.map(PathBuf::from));
         if !overlay_folders.is_empty() {
@@ -88,7 +88,7 @@ impl FilePolicy {
                 // A source that does not really exist was the program's own temporary file.
                 if !source_path.exists() {
                     let target = self.report_target(&resolve_links(&source_path));
-                    self.attempts.forget(&target);
+                    self.attempts.forget_temporary_file(&target);
                 }
 
                 let destination_path = caller.path_of(destination)?;
@@ -106,8 +106,8 @@ impl FilePolicy {
     fn decide_open(&self, caller: &Caller, path: &Path, flags: i32) -> Verdict {
         // In the view a named pipe has no reader, so opening it would never return.
         if is_named_pipe(path) && !self.is_write_allowed(path) {
-            self.attempts.add(Attempt {
-                kind: Kind::File,
+            self.attempts.record(Attempt {
+                kind: AttemptKind::File,
                 target: self.report_target(&resolve_links(path)),
                 denied: true,
             });
@@ -141,7 +141,7 @@ impl FilePolicy {
 
         let resolved_path = resolve_links(path);
         let attempt = Attempt {
-            kind: Kind::File,
+            kind: AttemptKind::File,
             denied: !self.is_covered_by_overlay(caller, &resolved_path),
             target: self.report_target(&resolved_path),
         };
@@ -151,7 +151,7 @@ impl FilePolicy {
             Verdict::Continue
         };
         if is_worth_reporting(&attempt) {
-            self.attempts.add(attempt);
+            self.attempts.record(attempt);
         }
         verdict
     }

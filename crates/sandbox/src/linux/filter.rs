@@ -13,8 +13,6 @@
 //! otherwise:                                             allow
 //! ```
 
-use std::io;
-
 use libc::{
     BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W,
     sock_filter,
@@ -41,12 +39,16 @@ const ALLOW: sock_filter = return_action(libc::SECCOMP_RET_ALLOW);
 const NOTIFY: sock_filter = return_action(libc::SECCOMP_RET_USER_NOTIF);
 const FAIL_WITH_ENOSYS: sock_filter = return_action(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
 
+#[derive(Debug, thiserror::Error)]
+#[error("there is no filter for {0}")]
+pub(super) struct UnsupportedArchitecture(&'static str);
+
 /// Fails on an architecture other than x86-64 and 64-bit Arm.
-pub(super) fn build() -> io::Result<Vec<sock_filter>> {
+pub(super) fn build() -> Result<Vec<sock_filter>, UnsupportedArchitecture> {
     let native_architecture = match std::env::consts::ARCH {
         "x86_64" => AUDIT_ARCH_X86_64,
         "aarch64" => AUDIT_ARCH_AARCH64,
-        other => return Err(io::Error::other(format!("there is no filter for {other}"))),
+        other => return Err(UnsupportedArchitecture(other)),
     };
 
     let mut program = vec![load(ARCHITECTURE_OFFSET)];

@@ -23,10 +23,10 @@ use super::own_servers::OwnServers;
 use super::peer::Peer;
 use super::syscalls::NetworkCall;
 use super::verdict::Verdict;
-use crate::attempts::{Attempt, Kind};
+use crate::attempts::{Attempt, AttemptKind};
 use crate::connection_log::ConnectionLog;
-use crate::engine::Engine;
-use crate::host::Host;
+use crate::engine::EngineHandle;
+use crate::host::AllowedHost;
 
 /// The socket is the first argument of every socket call.
 const SOCKET_POSITION: usize = 0;
@@ -62,8 +62,8 @@ impl Payload {
 
 /// Decides the network calls of one program.
 pub(super) struct NetworkPolicy {
-    allowed_hosts: Vec<Host>,
-    engine: Engine,
+    allowed_hosts: Vec<AllowedHost>,
+    engine: EngineHandle,
     host_names: HostNames,
     engine_clients: EngineClients,
     connection_log: Arc<Mutex<ConnectionLog>>,
@@ -74,8 +74,8 @@ pub(super) struct NetworkPolicy {
 
 impl NetworkPolicy {
     pub(super) fn new(
-        allowed_hosts: Vec<Host>,
-        engine: Engine,
+        allowed_hosts: Vec<AllowedHost>,
+        engine: EngineHandle,
         connection_log: Arc<Mutex<ConnectionLog>>,
     ) -> Self {
         Self {
@@ -225,11 +225,11 @@ impl NetworkPolicy {
             PeerHistory::NeverDenied
         };
 
-        let Some(live_steps) = (self.engine.live)() else {
+        let Some(live_window) = (self.engine.live_window)() else {
             return false;
         };
         self.engine_clients
-            .may_work_for(caller.thread_id, live_steps, history)
+            .may_work_for(caller.thread_id, live_window, history)
     }
 
     fn is_always_allowed(&mut self, peer: &Peer) -> bool {
@@ -238,7 +238,9 @@ impl NetworkPolicy {
             Peer::OtherFamily(_) => false,
             Peer::UnixSocket(path) => {
                 is_name_service_socket(path)
-                    || self.allowed_hosts.contains(&Host::Socket(path.clone()))
+                    || self
+                        .allowed_hosts
+                        .contains(&AllowedHost::UnixSocket(path.clone()))
                     || self.own_servers.has_unix_socket(path)
             }
             Peer::Internet(address) => {
@@ -256,7 +258,7 @@ impl NetworkPolicy {
     /// This may look up the names of the allowed hosts.
     fn is_allowed_by_user(&mut self, address: SocketAddr) -> bool {
         for host in &self.allowed_hosts {
-            let Host::Internet { name, port } = host else {
+            let AllowedHost::Internet { name, port } = host else {
                 continue;
             };
             let port_matches = port.is_none_or(|port| port == address.port());
@@ -273,8 +275,8 @@ impl NetworkPolicy {
 
     fn record_denial(&mut self, peer: &Peer) {
         let target = self.describe(peer);
-        self.engine.attempts.add(Attempt {
-            kind: Kind::Connection,
+        self.engine.attempts.record(Attempt {
+            kind: AttemptKind::Connection,
             target,
             denied: true,
         });

@@ -13,6 +13,7 @@ use rustix::process::{getegid, geteuid};
 
 use super::kernel::{mount, unshare};
 use super::table::{read_table, unix_socket_path};
+use crate::error::LauncherError;
 
 /// In the view, this folder is an empty tmpfs.
 pub(super) const SHARED_MEMORY: &str = "/dev/shm";
@@ -24,7 +25,7 @@ const IDENTITY_UID_MAP: [&str; 3] = ["0", "0", "4294967295"];
 pub(super) fn enter(
     overlay_folders: &[PathBuf],
     writable_paths: &[PathBuf],
-) -> io::Result<Vec<PathBuf>> {
+) -> Result<Vec<PathBuf>, LauncherError> {
     let working_folder = std::env::current_dir()?;
     let privilege = enter_mount_namespace()?;
 
@@ -111,7 +112,10 @@ fn enter_mount_namespace() -> io::Result<Privilege> {
 }
 
 /// Mounts an overlay on each folder that can take one, and returns those folders.
-fn mount_overlays(lower_layers: Vec<RealFile>, privilege: Privilege) -> io::Result<Vec<PathBuf>> {
+fn mount_overlays(
+    lower_layers: Vec<RealFile>,
+    privilege: Privilege,
+) -> Result<Vec<PathBuf>, LauncherError> {
     // This tmpfs holds the upper layers.
     let shared_memory = Path::new(SHARED_MEMORY);
     mount_tmpfs(shared_memory)?;
@@ -125,7 +129,7 @@ fn mount_overlays(lower_layers: Vec<RealFile>, privilege: Privilege) -> io::Resu
         }
     }
     if covered_folders.is_empty() {
-        return Err(io::Error::other("no overlay could be mounted"));
+        return Err(LauncherError::NoOverlayMounted);
     }
 
     // A second tmpfs on top of the first hides the upper layers from the program.

@@ -1,73 +1,96 @@
 //! The pages of one run.
 
-use axum::Extension;
 use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
 use axum::response::{IntoResponse, Redirect};
+use axum::{Extension, Form};
 use untaken_model::{RunPrefix, SpanId};
 use untaken_pages::run as pages;
+use untaken_service::{AddNote, Failure, GetRun, GetRunWithPayloads};
 
-use super::{Answer, Fields, Visitor, request};
-use crate::notes::AddNote;
-use crate::{Failure, FailureKind};
+use super::PageResult;
+use super::form::{FormResult, parse_fields};
+use super::visitor::Visitor;
 
-type Id = Result<Path<RunPrefix>, PathRejection>;
+type PathResult<T> = Result<Path<T>, PathRejection>;
 
-pub(super) async fn page(Extension(visit): Visitor, id: Id) -> Answer {
-    let run = visit.service.run(id?.0).await?;
-    visit
-        .show(move |viewer| pages::page(&run, Some(viewer)))
+pub(super) async fn page(
+    Extension(visitor): Extension<Visitor>,
+    path: PathResult<RunPrefix>,
+) -> PageResult {
+    let Path(id) = path?;
+    let run = visitor.service.execute(GetRun { id }).await?;
+    visitor
+        .render(move |viewer| pages::page(&run, Some(viewer)))
         .await
 }
 
-pub(super) async fn export(Extension(visit): Visitor, id: Id) -> Answer {
-    let run = visit.service.run(id?.0).await?;
-    visit
-        .save(format!("run-{}", run.run_id), move || {
-            pages::page(&run, None)
-        })
+pub(super) async fn export(
+    Extension(visitor): Extension<Visitor>,
+    path: PathResult<RunPrefix>,
+) -> PageResult {
+    let Path(id) = path?;
+    let run = visitor.service.execute(GetRun { id }).await?;
+    let file_name = format!("run-{}.html", run.run_id);
+    visitor
+        .download(&file_name, move || pages::page(&run, None))
         .await
 }
 
-pub(super) async fn spans(Extension(visit): Visitor, id: Id) -> Answer {
-    let run = visit.service.run(id?.0).await?;
-    visit
-        .show(move |viewer| pages::spans::page(&run, viewer))
+pub(super) async fn spans(
+    Extension(visitor): Extension<Visitor>,
+    path: PathResult<RunPrefix>,
+) -> PageResult {
+    let Path(id) = path?;
+    let run = visitor.service.execute(GetRun { id }).await?;
+    visitor
+        .render(move |viewer| pages::spans_page(&run, viewer))
         .await
 }
 
 pub(super) async fn step(
-    Extension(visit): Visitor,
-    path: Result<Path<(RunPrefix, SpanId)>, PathRejection>,
-) -> Answer {
-    let Path((id, span)) = path?;
-    let (run, viewer) = (visit.service.run(id).await?, visit.viewer.clone());
-    let page = visit.service.blocking(move |_| {
-        pages::step(&run, span, &viewer)
-            .ok_or_else(|| Failure::new(FailureKind::NotFound, "the run has no such step"))
-    });
-    let page = page.await?;
-    visit.show(|_| page).await
-}
-
-pub(super) async fn payloads(Extension(visit): Visitor, id: Id, fields: Fields) -> Answer {
-    let spans: Option<Vec<_>> = fields?
-        .fields()
-        .map(|(_, span)| SpanId::from_hex(span))
-        .collect();
-    let spans = spans.ok_or_else(|| Failure::invalid("a span's id is 16 hex digits"))?;
-    let run = visit.service.nameless().run(id?.0).await?;
-    let raw = visit.service.raw(run.run_id.into()).await?;
-    visit
-        .show(move |viewer| pages::spans::payloads(&run, &raw, &spans, viewer))
+    Extension(visitor): Extension<Visitor>,
+    path: PathResult<(RunPrefix, SpanId)>,
+) -> PageResult {
+    let Path((id, span_id)) = path?;
+    let run = visitor.service.execute(GetRun { id }).await?;
+    visitor
+        .try_render(move |viewer| {
+            pages::step_page(&run, span_id, viewer)
+                .ok_or_else(|| Failure::not_found("the run has no such step"))
+        })
         .await
 }
 
-pub(super) async fn note(Extension(visit): Visitor, id: Id, fields: Fields) -> Answer {
-    let id = id?.0;
-    visit
-        .service
-        .ask(request::<AddNote>(&fields?.with("run", &id))?)
-        .await?;
+/// The value of each field is the id of a span to show.
+pub(super) async fn payloads(
+    Extension(visitor): Extension<Visitor>,
+    path: PathResult<RunPrefix>,
+    form: FormResult,
+) -> PageResult {
+    let Form(fields) = form?;
+    let mut span_ids = Vec::new();
+    for (_name, value) in fields.fields() {
+        let span_id = SpanId::from_hex(value)
+            .ok_or_else(|| Failure::invalid("a span's id is 16 hex digits"))?;
+        span_ids.push(span_id);
+    }
+
+    let Path(id) = path?;
+    let found = visitor.service.execute(GetRunWithPayloads { id }).await?;
+    visitor
+        .render(move |viewer| pages::payloads_page(&found.run, &found.payloads, &span_ids, viewer))
+        .await
+}
+
+pub(super) async fn add_note(
+    Extension(visitor): Extension<Visitor>,
+    path: PathResult<RunPrefix>,
+    form: FormResult,
+) -> PageResult {
+    let Path(id) = path?;
+    let Form(fields) = form?;
+    let note: AddNote = parse_fields(&fields.with("run", &id))?;
+    visitor.service.execute(note).await?;
     Ok(Redirect::to(&format!("/runs/{id}#notes")).into_response())
 }

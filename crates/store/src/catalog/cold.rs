@@ -1,239 +1,282 @@
-//! The catalog's rows for the cold tier.
+//! The tables `cold` and `cold_mentions`: each cold record's place and secret, and the search index
+//! of the runs that only the cold tier has.
 
-use std::borrow::Borrow;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use untaken_model::{RunId, Tenant, Time};
 
-use super::segments::{self, NewSegment, SegmentId};
-use super::{Connection, Receipt, Row, execute, one, select};
+use super::run_index::{RunIndexEntry, read_located_entry};
+use super::segments::{self, NewSegment};
+use super::sql::{Row, Transaction};
 use crate::error::Result;
+use crate::objects::SegmentId;
 
+/// The key to the personal part of one cold record.
 pub(crate) type Secret = [u8; 16];
 
-/// One version of a run.
-pub(crate) struct Cold {
-    pub(crate) receipt: Receipt,
-    /// `None` once it has been erased.
+/// One version of a run in the cold tier.
+pub(crate) struct ColdRecord {
+    pub(crate) entry: RunIndexEntry,
+    /// `None` once the run has been erased.
     pub(crate) secret: Option<Secret>,
 }
 
-impl Borrow<Receipt> for Cold {
-    fn borrow(&self) -> &Receipt {
-        &self.receipt
+impl AsRef<RunIndexEntry> for ColdRecord {
+    fn as_ref(&self) -> &RunIndexEntry {
+        &self.entry
     }
 }
 
-const SELECT: &str = "SELECT run_id, version, arrived_at, place, segment, tier, name, secret FROM cold JOIN segments USING (segment)";
-const IS_LATEST: &str = "NOT EXISTS (SELECT 1 FROM cold later WHERE later.tenant = cold.tenant AND later.run_id = cold.run_id AND later.version > cold.version)";
+/// What the catalog stores about a new cold record, beside its place in the segment.
+pub(crate) struct NewColdRecord {
+    pub(crate) started_at: Time,
+    pub(crate) secret: Secret,
+}
 
-fn read(row: &Row<'_>) -> Result<Cold> {
-    Ok(Cold {
-        receipt: segments::read_place(row)?,
-        secret: row.get(7)?,
+const SELECT_RECORDS: &str = "
+    SELECT run_id, version, arrived_at, place, segment, tier, name, secret
+    FROM cold JOIN segments USING (segment)";
+
+fn read_record(row: &Row<'_>) -> Result<ColdRecord> {
+    Ok(ColdRecord {
+        entry: read_located_entry(row)?,
+        secret: row.get("secret")?,
     })
 }
 
-pub(crate) fn latest(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<Option<Cold>> {
-    let sql = [
-        SELECT,
-        " WHERE cold.tenant = ? AND run_id = ? ORDER BY version DESC LIMIT 1",
-    ]
-    .concat();
-    Ok(select(catalog, &sql, (tenant.as_str(), run_id.0), read)?.pop())
-}
-
-pub(crate) fn versions(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<Vec<Cold>> {
-    select(
-        catalog,
-        &[SELECT, " WHERE cold.tenant = ? AND run_id = ?"].concat(),
-        (tenant.as_str(), run_id.0),
-        read,
-    )
-}
-
-/// Reading them checks them.
-pub(crate) fn all_in(catalog: &Connection, segment: &SegmentId) -> Result<Vec<Cold>> {
-    select(
-        catalog,
-        &[SELECT, " WHERE segment = ?"].concat(),
-        [segment.id],
-        read,
-    )
-}
-
-/// The runs that began in this time and whose latest version is in the segment.
-pub(crate) fn latest_in(
-    catalog: &Connection,
-    segment: &SegmentId,
-    began: &Range<Time>,
-) -> Result<Vec<Cold>> {
-    let sql =
-        format!("{SELECT} WHERE segment = ? AND began_at >= ? AND began_at < ? AND {IS_LATEST}");
-    select(
-        catalog,
-        &sql,
-        (segment.id, began.start.0, began.end.0),
-        read,
-    )
-}
-
-/// `runs` has, for each receipt, when the run began and its secret.
-pub(crate) fn publish(
-    catalog: &Connection,
+pub(crate) fn latest(
+    tx: &dyn Transaction,
     tenant: &Tenant,
-    new: &NewSegment,
-    runs: &[(Time, Secret)],
+    run_id: RunId,
+) -> Result<Option<ColdRecord>> {
+    let sql = format!(
+        "{SELECT_RECORDS} WHERE cold.tenant = ? AND run_id = ? ORDER BY version DESC LIMIT 1"
+    );
+    tx.optional_row(&sql, &[tenant, &run_id], read_record)
+}
+
+pub(crate) fn all_versions(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_id: RunId,
+) -> Result<Vec<ColdRecord>> {
+    let sql = format!("{SELECT_RECORDS} WHERE cold.tenant = ? AND run_id = ?");
+    tx.rows(&sql, &[tenant, &run_id], read_record)
+}
+
+pub(crate) fn in_segment(tx: &dyn Transaction, segment: &SegmentId) -> Result<Vec<ColdRecord>> {
+    tx.rows(
+        &format!("{SELECT_RECORDS} WHERE segment = ?"),
+        &[&segment.number],
+        read_record,
+    )
+}
+
+/// The segment's records that are the latest version of a run which started in this period.
+pub(crate) fn latest_in_segment(
+    tx: &dyn Transaction,
+    segment: &SegmentId,
+    started: &Range<Time>,
+) -> Result<Vec<ColdRecord>> {
+    let sql = format!(
+        "{SELECT_RECORDS}
+         WHERE segment = ? AND began_at >= ? AND began_at < ?
+           AND NOT EXISTS (
+               SELECT 1 FROM cold later
+               WHERE later.tenant = cold.tenant AND later.run_id = cold.run_id
+                 AND later.version > cold.version)"
+    );
+    tx.rows(
+        &sql,
+        &[&segment.number, &started.start, &started.end],
+        read_record,
+    )
+}
+
+/// Lists a cold segment and its records. `records` is in the order of the segment's entries.
+pub(crate) fn publish(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    segment: &NewSegment,
+    records: &[NewColdRecord],
 ) -> Result<()> {
-    let segment = segments::add(catalog, tenant, new)?;
-    let mut rows = Vec::from_iter(new.receipts.iter().zip(runs));
-    rows.sort_unstable_by_key(|(receipt, _)| receipt.run_id);
-    for (it, (began, secret)) in rows {
-        let row = (
-            tenant.as_str(),
-            it.run_id.0,
-            it.version,
-            it.arrived_at,
-            began.0,
-            segment,
-            it.stored_place(&new.id),
-            secret,
-        );
-        execute(
-            catalog,
+    let number = segments::insert(tx, tenant, segment)?;
+    let mut rows: Vec<_> = segment.entries.iter().zip(records).collect();
+    rows.sort_unstable_by_key(|(entry, _)| entry.run_id);
+    for (entry, record) in rows {
+        tx.execute(
             "INSERT INTO cold VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            row,
+            &[
+                tenant,
+                &entry.run_id,
+                &entry.version,
+                &entry.arrived_at,
+                &record.started_at,
+                &number,
+                &entry.encode_location(&segment.id),
+                &record.secret,
+            ],
         )?;
     }
-    let sql = "UPDATE cold SET secret = NULL WHERE segment = ?
-               AND EXISTS (SELECT 1 FROM erasures WHERE erasures.tenant = cold.tenant AND erasures.run_id = cold.run_id)";
-    execute(catalog, sql, [segment])
+    // A run that has been erased still leaves evidence of what it did, but no secret.
+    let sql = "
+        UPDATE cold SET secret = NULL
+        WHERE segment = ? AND EXISTS
+            (SELECT 1 FROM erasures WHERE erasures.tenant = cold.tenant AND erasures.run_id = cold.run_id)";
+    tx.execute(sql, &[&number])
 }
 
-const UNPINNED: &str = "NOT EXISTS (SELECT 1 FROM pins WHERE pins.tenant = cold.tenant AND pins.run_id = cold.run_id AND (until IS NULL OR until > ?3))";
+/// A record has expired if it had arrived by `?2` and no pin is in force on its run at `?3`.
+const HAS_EXPIRED: &str = "
+    arrived_at <= ?2 AND NOT EXISTS (
+        SELECT 1 FROM pins
+        WHERE pins.tenant = cold.tenant AND pins.run_id = cold.run_id
+          AND (until IS NULL OR until > ?3))";
 
-/// How many of the segment's records had arrived by then and are not pinned, and how many it has.
-pub(crate) fn count_due(
-    catalog: &Connection,
+pub(crate) struct ExpiryCount {
+    pub(crate) expired: u64,
+    pub(crate) total: u64,
+}
+
+pub(crate) fn count_expired(
+    tx: &dyn Transaction,
     segment: &SegmentId,
-    by: Time,
+    arrived_by: Time,
     now: Time,
-) -> Result<(u64, u64)> {
+) -> Result<ExpiryCount> {
     let sql = format!(
-        "SELECT count(*) FILTER (WHERE arrived_at <= ?2 AND {UNPINNED}), count(*) FROM cold WHERE segment = ?1"
+        "SELECT count(*) FILTER (WHERE {HAS_EXPIRED}) AS expired, count(*) AS total
+         FROM cold WHERE segment = ?1"
     );
-    one(catalog, &sql, (segment.id, by.0, now.0), |row| {
-        Ok((row.get(0)?, row.get(1)?))
+    tx.row(&sql, &[&segment.number, &arrived_by, &now], |row| {
+        Ok(ExpiryCount {
+            expired: row.get("expired")?,
+            total: row.get("total")?,
+        })
     })
 }
 
-/// Lets go of those records.
-pub(crate) fn expire(
-    catalog: &Connection,
+/// Deletes the records that [`count_expired`] counts, and with them their secrets.
+pub(crate) fn delete_expired(
+    tx: &dyn Transaction,
     tenant: &Tenant,
     segment: &SegmentId,
-    by: Time,
+    arrived_by: Time,
     now: Time,
 ) -> Result<()> {
-    let sql = format!(
-        "DELETE FROM cold WHERE segment = ?1 AND arrived_at <= ?2 AND {UNPINNED} RETURNING run_id"
-    );
-    forget(
-        catalog,
-        tenant,
-        select(catalog, &sql, (segment.id, by.0, now.0), |row| {
-            row.get(0).map(RunId)
-        })?,
-    )
+    // Reading the records verifies their checksums, so a corrupted arrival time deletes nothing.
+    in_segment(tx, segment)?;
+    let sql = format!("DELETE FROM cold WHERE segment = ?1 AND {HAS_EXPIRED} RETURNING run_id");
+    let run_ids = tx.values(&sql, &[&segment.number, &arrived_by, &now])?;
+    clean_up_after_deletion(tx, tenant, run_ids)
 }
 
-/// The run of each of the segment's records, and whether the hot tier has that version.
-pub(crate) fn still_hot(catalog: &Connection, segment: &SegmentId) -> Result<Vec<(RunId, bool)>> {
-    let sql = "SELECT run_id, receipts.segment IS NOT NULL FROM cold LEFT JOIN receipts USING (tenant, run_id, version) WHERE cold.segment = ?";
-    select(catalog, sql, [segment.id], |row| {
-        Ok((RunId(row.get(0)?), row.get(1)?))
+/// The run of each of the segment's records, and whether the hot tier still has that version.
+pub(crate) fn runs_with_hot_copy(
+    tx: &dyn Transaction,
+    segment: &SegmentId,
+) -> Result<Vec<(RunId, bool)>> {
+    let sql = "
+        SELECT run_id, receipts.segment IS NOT NULL AS is_hot
+        FROM cold LEFT JOIN receipts USING (tenant, run_id, version)
+        WHERE cold.segment = ?";
+    tx.rows(sql, &[&segment.number], |row| {
+        Ok((row.get("run_id")?, row.get("is_hot")?))
     })
 }
 
-/// Lets go of all the segment's records. The runs that are still hot owe a new one.
-pub(crate) fn give_up(catalog: &Connection, tenant: &Tenant, segment: &SegmentId) -> Result<()> {
-    let owe = "UPDATE receipts SET owes_cold = true WHERE (tenant, run_id, version) IN (SELECT tenant, run_id, version FROM cold WHERE segment = ?)";
-    execute(catalog, owe, [segment.id])?;
-    let sql = "DELETE FROM cold WHERE segment = ? RETURNING run_id";
-    forget(
-        catalog,
-        tenant,
-        select(catalog, sql, [segment.id], |row| row.get(0).map(RunId))?,
-    )
+/// Deletes all the records of a damaged segment. Each run that is still hot gets a new one later.
+pub(crate) fn delete_damaged(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    segment: &SegmentId,
+) -> Result<()> {
+    let mark_pending = "
+        UPDATE receipts SET owes_cold = true
+        WHERE (tenant, run_id, version) IN (SELECT tenant, run_id, version FROM cold WHERE segment = ?)";
+    tx.execute(mark_pending, &[&segment.number])?;
+    let run_ids = tx.values(
+        "DELETE FROM cold WHERE segment = ? RETURNING run_id",
+        &[&segment.number],
+    )?;
+    clean_up_after_deletion(tx, tenant, run_ids)
 }
 
-/// Drops all that is remembered of those of the runs which have no record left.
-fn forget(catalog: &Connection, tenant: &Tenant, runs: Vec<RunId>) -> Result<()> {
-    for run_id in runs {
-        if latest(catalog, tenant, run_id)?.is_none() {
-            execute(
-                catalog,
+/// For each of these runs that has no cold record left, deletes its search entries and lets its
+/// tombstone expire.
+fn clean_up_after_deletion(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_ids: Vec<RunId>,
+) -> Result<()> {
+    for run_id in run_ids {
+        if latest(tx, tenant, run_id)?.is_none() {
+            tx.execute(
                 "DELETE FROM cold_mentions WHERE tenant = ? AND run_id = ?",
-                (tenant.as_str(), run_id.0),
+                &[tenant, &run_id],
             )?;
-            execute(
-                catalog,
+            tx.execute(
                 "UPDATE gone SET is_cold = false WHERE tenant = ? AND run_id = ?",
-                (tenant.as_str(), run_id.0),
+                &[tenant, &run_id],
             )?;
         }
     }
     Ok(())
 }
 
-/// By each file's name, how many records it has.
-pub(crate) fn counts(
-    catalog: &Connection,
+/// How many records each cold segment has, by the segment's name.
+pub(crate) fn records_by_segment(
+    tx: &dyn Transaction,
     tenant: &Tenant,
-) -> Result<foldhash::HashMap<String, u64>> {
-    let sql = "SELECT name, count(*) FROM cold JOIN segments USING (segment) WHERE cold.tenant = ? GROUP BY name";
-    Ok(select(catalog, sql, [tenant.as_str()], |row| {
-        Ok((row.get(0)?, row.get(1)?))
-    })?
-    .into_iter()
-    .collect())
+) -> Result<HashMap<String, u64>> {
+    let sql = "SELECT name, count(*) AS records FROM cold JOIN segments USING (segment)
+               WHERE cold.tenant = ? GROUP BY name";
+    let counts = tx.rows(sql, &[tenant], |row| {
+        Ok((row.get("name")?, row.get("records")?))
+    })?;
+    Ok(counts.into_iter().collect())
 }
 
-pub(crate) fn without_secret(catalog: &Connection, tenant: &Tenant) -> Result<Vec<RunId>> {
-    select(
-        catalog,
+pub(crate) fn runs_without_secret(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<RunId>> {
+    tx.values(
         "SELECT DISTINCT run_id FROM cold WHERE tenant = ? AND secret IS NULL",
-        [tenant.as_str()],
-        |row| row.get(0).map(RunId),
+        &[tenant],
     )
 }
 
-pub(crate) fn index(
-    catalog: &Connection,
+/// Makes the run findable by these keyed hashes of values.
+pub(crate) fn add_search_hashes(
+    tx: &dyn Transaction,
     tenant: &Tenant,
     run_id: RunId,
     hashes: &[i64],
 ) -> Result<()> {
-    let sql = "INSERT INTO cold_mentions VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
-    hashes
-        .iter()
-        .try_for_each(|hash| execute(catalog, sql, (tenant.as_str(), run_id.0, hash)))
+    for hash in hashes {
+        tx.execute(
+            "INSERT INTO cold_mentions VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            &[tenant, &run_id, hash],
+        )?;
+    }
+    Ok(())
 }
 
-pub(crate) fn mentions(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<Vec<i64>> {
-    select(
-        catalog,
+pub(crate) fn search_hashes(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_id: RunId,
+) -> Result<Vec<i64>> {
+    tx.values(
         "SELECT hash FROM cold_mentions WHERE tenant = ? AND run_id = ? ORDER BY hash",
-        (tenant.as_str(), run_id.0),
-        |row| row.get(0),
+        &[tenant, &run_id],
     )
 }
 
-/// The runs that held a value, and that the hot tier does not have.
-pub(crate) fn mentioning(catalog: &Connection, tenant: &Tenant, hash: i64) -> Result<Vec<RunId>> {
-    let sql = "SELECT run_id FROM cold_mentions INDEXED BY cold_mentions_by_hash WHERE tenant = ?1 AND hash = ?2
-               AND NOT EXISTS (SELECT 1 FROM receipts WHERE tenant = ?1 AND receipts.run_id = cold_mentions.run_id)";
-    select(catalog, sql, (tenant.as_str(), hash), |row| {
-        row.get(0).map(RunId)
-    })
+/// The runs that are findable by this hash and are not in the hot tier.
+pub(crate) fn search(tx: &dyn Transaction, tenant: &Tenant, hash: i64) -> Result<Vec<RunId>> {
+    let sql = "
+        SELECT run_id FROM cold_mentions INDEXED BY cold_mentions_by_hash
+        WHERE tenant = ?1 AND hash = ?2 AND NOT EXISTS
+            (SELECT 1 FROM receipts WHERE tenant = ?1 AND receipts.run_id = cold_mentions.run_id)";
+    tx.values(sql, &[tenant, &hash])
 }

@@ -1,176 +1,221 @@
-//! The catalog's rows for what has been appended and has not settled.
+//! The tables `batches` and `pending`: records that have been appended and have not settled yet.
 
-use prost::Message;
 use untaken_model::{RunId, Tenant, Time};
 
-use super::segments::Place;
-use super::{Connection, Row, each, execute, exists, one, select, unconvertible};
-use crate::Volume;
-use crate::archive::Extent;
+use super::run_index::RunLocation;
+use super::sql::{Row, Transaction};
+use super::volume::Volume;
 use crate::error::Result;
+use crate::objects::ByteRange;
 
-/// One run's records in one batch.
-#[derive(Clone, Default)]
-pub(crate) struct Chunk {
+/// One run's records in one batch object.
+#[derive(Clone)]
+pub(crate) struct PendingChunk {
     pub(crate) run_id: RunId,
-    pub(crate) batch_id: i64,
-    pub(crate) batch: String,
-    pub(crate) arrived_at: i64,
-    pub(crate) extent: Extent,
+    pub(crate) batch_number: i64,
+    pub(crate) batch_name: String,
+    pub(crate) arrived_at: Time,
+    /// Where the chunk's block is in the batch object.
+    pub(crate) block: ByteRange,
+    pub(crate) summary: ChunkSummary,
+}
+
+/// What can be known about a chunk's records without opening its batch.
+#[derive(Clone, Copy)]
+pub(crate) struct ChunkSummary {
     pub(crate) volume: Volume,
-    pub(crate) has_root: bool,
+    pub(crate) has_root_span: bool,
+    /// False only if none of the records is a framework's pause for an approval.
     pub(crate) may_be_interrupted: bool,
 }
 
-const SELECT: &str =
-    "SELECT run_id, batch, name, arrived_at, block_offset, block_length, records, bytes, has_root, may_be_interrupted
-                      FROM pending JOIN batches USING (batch) WHERE tenant = ?";
+/// All the pending chunks of one run, oldest first. There is at least one.
+pub(crate) struct PendingRun {
+    pub(crate) run_id: RunId,
+    pub(crate) chunks: Vec<PendingChunk>,
+}
 
-fn chunk(row: &Row<'_>) -> Result<Chunk> {
-    Ok(Chunk {
-        run_id: RunId(row.get(0)?),
-        batch_id: row.get(1)?,
-        batch: row.get(2)?,
-        arrived_at: row.get(3)?,
-        extent: Extent {
-            offset: row.get(4)?,
-            length: row.get(5)?,
+impl PendingRun {
+    pub(crate) fn first_arrival(&self) -> Time {
+        self.chunks[0].arrived_at
+    }
+
+    pub(crate) fn last_arrival(&self) -> Time {
+        self.chunks[self.chunks.len() - 1].arrived_at
+    }
+
+    pub(crate) fn has_root_span(&self) -> bool {
+        self.chunks.iter().any(|chunk| chunk.summary.has_root_span)
+    }
+
+    pub(crate) fn volume(&self) -> Volume {
+        self.chunks.iter().map(|chunk| chunk.summary.volume).sum()
+    }
+}
+
+const SELECT_CHUNKS: &str = "
+    SELECT run_id, batch, name, arrived_at, block_offset, block_length, records, bytes, has_root,
+           may_be_interrupted
+    FROM pending JOIN batches USING (batch)";
+
+fn read_chunk(row: &Row<'_>) -> Result<PendingChunk> {
+    Ok(PendingChunk {
+        run_id: row.get("run_id")?,
+        batch_number: row.get("batch")?,
+        batch_name: row.get("name")?,
+        arrived_at: row.get("arrived_at")?,
+        block: ByteRange {
+            offset: row.get("block_offset")?,
+            length: row.get("block_length")?,
         },
-        volume: Volume {
-            records: row.get(6)?,
-            bytes: row.get(7)?,
+        summary: ChunkSummary {
+            volume: Volume {
+                records: row.get("records")?,
+                bytes: row.get("bytes")?,
+            },
+            has_root_span: row.get("has_root")?,
+            may_be_interrupted: row.get("may_be_interrupted")?,
         },
-        has_root: row.get(8)?,
-        may_be_interrupted: row.get(9)?,
     })
 }
 
-pub(crate) fn of_run(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<Vec<Chunk>> {
-    select(
-        catalog,
-        &format!("{SELECT} AND run_id = ? ORDER BY batch, block_offset"),
-        (tenant.as_str(), run_id.0),
-        chunk,
+pub(crate) fn chunks_of_run(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_id: RunId,
+) -> Result<Vec<PendingChunk>> {
+    let sql =
+        format!("{SELECT_CHUNKS} WHERE tenant = ? AND run_id = ? ORDER BY batch, block_offset");
+    tx.rows(&sql, &[tenant, &run_id], read_chunk)
+}
+
+pub(crate) fn has_chunks(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Result<bool> {
+    tx.exists(
+        "SELECT 1 FROM pending WHERE tenant = ? AND run_id = ? LIMIT 1",
+        &[tenant, &run_id],
     )
 }
 
-/// Each run's chunks, with the runs in the order that they first arrived.
-pub(crate) fn by_run(catalog: &Connection, tenant: &Tenant) -> Result<Vec<Vec<Chunk>>> {
-    let sql = format!("{SELECT} ORDER BY run_id, batch, block_offset");
-    let mut runs: Vec<Vec<Chunk>> = Vec::new();
-    for chunk in select(catalog, &sql, [tenant.as_str()], chunk)? {
-        match runs.last_mut().filter(|run| run[0].run_id == chunk.run_id) {
-            Some(run) => run.push(chunk),
-            None => runs.push(vec![chunk]),
+/// Every run that has pending chunks, in order of first arrival.
+pub(crate) fn runs(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<PendingRun>> {
+    let sql = format!("{SELECT_CHUNKS} WHERE tenant = ? ORDER BY run_id, batch, block_offset");
+    let mut runs: Vec<PendingRun> = Vec::new();
+    for chunk in tx.rows(&sql, &[tenant], read_chunk)? {
+        match runs.last_mut() {
+            Some(run) if run.run_id == chunk.run_id => run.chunks.push(chunk),
+            _ => runs.push(PendingRun {
+                run_id: chunk.run_id,
+                chunks: vec![chunk],
+            }),
         }
     }
-    runs.sort_by_key(|run| (run[0].batch_id, run[0].extent.offset));
+    runs.sort_by_key(|run| (run.chunks[0].batch_number, run.chunks[0].block.offset));
     Ok(runs)
 }
 
-pub(crate) fn volume(catalog: &Connection) -> Result<Volume> {
-    let sql = "SELECT CAST(coalesce(sum(records), 0) AS BIGINT), CAST(coalesce(sum(bytes), 0) AS BIGINT) FROM pending";
-    one(catalog, sql, (), |row| {
+/// How much is pending, for all tenants together.
+pub(crate) fn total_volume(tx: &dyn Transaction) -> Result<Volume> {
+    let sql = "
+        SELECT CAST(coalesce(sum(records), 0) AS BIGINT) AS records,
+               CAST(coalesce(sum(bytes), 0) AS BIGINT) AS bytes
+        FROM pending";
+    tx.row(sql, &[], |row| {
         Ok(Volume {
-            records: row.get(0)?,
-            bytes: row.get(1)?,
+            records: row.get("records")?,
+            bytes: row.get("bytes")?,
         })
     })
 }
 
-/// How large a run is at most, settled or not.
+/// An upper bound on the size of a run: its settled and its pending records together.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Size {
-    /// With each repeated history in full.
+pub(crate) struct RunSize {
+    /// Counting each repeated message history in full.
     pub(crate) volume: Volume,
-    /// With those of its settled part counted once.
+    /// Counting the repeated histories of the settled records once, as they are stored.
     pub(crate) stored_bytes: u64,
 }
 
-pub(crate) fn so_far(catalog: &Connection, tenant: &Tenant, run_id: RunId) -> Result<Size> {
-    let sql = "SELECT records, bytes, NULL FROM pending WHERE tenant = ?1 AND run_id = ?2
-        UNION ALL SELECT records, 0, CASE WHEN has_payloads THEN place END FROM receipts WHERE tenant = ?1 AND run_id = ?2";
-    let mut size = Size::default();
-    each(catalog, sql, (tenant.as_str(), run_id.0), |row| {
-        let place = Place::decode(row.get_ref(2)?.as_blob_or_null()?.unwrap_or_default())
-            .map_err(unconvertible)?;
-        let pending_bytes: u64 = row.get(1)?;
+pub(crate) fn run_size(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Result<RunSize> {
+    // One statement, since this runs for every run of every request.
+    let sql = "
+        SELECT records, bytes AS pending_bytes, NULL AS place
+        FROM pending WHERE tenant = ?1 AND run_id = ?2
+        UNION ALL
+        SELECT records, 0, CASE WHEN has_payloads THEN place END
+        FROM receipts WHERE tenant = ?1 AND run_id = ?2";
+    let mut size = RunSize::default();
+    tx.for_each_row(sql, &[tenant, &run_id], |row| {
+        let settled = RunLocation::parse(row.bytes("place")?)?;
+        let pending_bytes: u64 = row.get("pending_bytes")?;
         size.volume += Volume {
-            records: row.get(0)?,
-            bytes: place.size + pending_bytes,
+            records: row.get("records")?,
+            bytes: settled.expanded_bytes + pending_bytes,
         };
-        size.stored_bytes += place.length.min(place.size) + pending_bytes;
-        Ok(true)
+        size.stored_bytes += settled.payload_length.min(settled.expanded_bytes) + pending_bytes;
+        Ok(())
     })?;
     Ok(size)
 }
 
-pub(crate) fn any_may_be_interrupted(catalog: &Connection, tenant: &Tenant) -> Result<bool> {
-    exists(
-        catalog,
+pub(crate) fn any_may_be_interrupted(tx: &dyn Transaction, tenant: &Tenant) -> Result<bool> {
+    tx.exists(
         "SELECT 1 FROM pending WHERE tenant = ? AND may_be_interrupted LIMIT 1",
-        [tenant.as_str()],
+        &[tenant],
     )
 }
 
-pub(crate) fn add_batch(catalog: &Connection, name: &str, arrived_at: Time) -> Result<i64> {
-    one(
-        catalog,
+/// Returns the batch's number.
+pub(crate) fn insert_batch(tx: &dyn Transaction, name: &str, arrived_at: Time) -> Result<i64> {
+    tx.value(
         "INSERT INTO batches (name, arrived_at) VALUES (?, ?) RETURNING batch",
-        (name, arrived_at.0),
-        |row| row.get(0),
+        &[&name, &arrived_at],
     )
 }
 
-pub(crate) fn add(
-    catalog: &Connection,
+pub(crate) fn insert_chunk(
+    tx: &dyn Transaction,
     tenant: &Tenant,
-    batch_id: i64,
-    chunk: &Chunk,
+    run_id: RunId,
+    batch_number: i64,
+    block: ByteRange,
+    summary: ChunkSummary,
 ) -> Result<()> {
-    let Chunk {
-        run_id,
-        extent,
-        volume,
-        has_root,
-        may_be_interrupted,
-        ..
-    } = chunk;
-    let row = (
-        tenant.as_str(),
-        run_id.0,
-        batch_id,
-        extent.offset,
-        extent.length,
-        volume.records,
-        volume.bytes,
-        has_root,
-        may_be_interrupted,
-    );
-    execute(
-        catalog,
+    tx.execute(
         "INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        row,
+        &[
+            tenant,
+            &run_id,
+            &batch_number,
+            &block.offset,
+            &block.length,
+            &summary.volume.records,
+            &summary.volume.bytes,
+            &summary.has_root_span,
+            &summary.may_be_interrupted,
+        ],
     )
 }
 
-pub(crate) fn remove(catalog: &Connection, tenant: &Tenant, chunk: &Chunk) -> Result<()> {
+pub(crate) fn delete_chunk(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    chunk: &PendingChunk,
+) -> Result<()> {
     let sql =
         "DELETE FROM pending WHERE tenant = ? AND run_id = ? AND batch = ? AND block_offset = ?";
-    execute(
-        catalog,
+    tx.execute(
         sql,
-        (
-            tenant.as_str(),
-            chunk.run_id.0,
-            chunk.batch_id,
-            chunk.extent.offset,
-        ),
+        &[
+            tenant,
+            &chunk.run_id,
+            &chunk.batch_number,
+            &chunk.block.offset,
+        ],
     )
 }
 
-/// Forgets the batches that have settled whole, and returns their names.
-pub(crate) fn release_batches(catalog: &Connection) -> Result<Vec<String>> {
-    let sql = "DELETE FROM batches WHERE batch NOT IN (SELECT DISTINCT batch FROM pending) RETURNING name";
-    select(catalog, sql, (), |row| row.get(0))
+/// Deletes the batches that have no pending chunk left, and returns the names of their objects.
+pub(crate) fn delete_empty_batches(tx: &dyn Transaction) -> Result<Vec<String>> {
+    tx.values("DELETE FROM batches WHERE batch NOT IN (SELECT DISTINCT batch FROM pending) RETURNING name", &[])
 }

@@ -1,177 +1,211 @@
-//! The catalog of a fleet. Writers take turns under one lock, as they do in SQLite, so the same transactions give the
-//! same results.
+//! The catalog of a fleet, in PostgreSQL.
+//!
+//! Writers take turns under one advisory lock, as they do in SQLite, so the same transactions give
+//! the same results in both databases.
 
+mod connect;
 mod lease;
-mod pool;
 mod session;
 
-use std::path::PathBuf;
-use std::thread::ThreadId;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
+use self::connect::{Connector, SessionPool};
+use self::lease::HeldLeases;
+use self::session::PostgresTransaction;
+use super::database::{Catalog, Job, Lease};
+use super::sql::{Transaction, copy_rows};
+use super::sqlite::{self, Sqlite};
+use super::{FORMAT_VERSION, settings};
+use crate::error::{Error, Refusal, Result};
 
-pub(crate) use self::lease::{Lease, Work};
-use self::pool::{Pool, Server};
-use self::session::Session;
-pub(super) use self::session::cell;
-use super::{Connection, execute, exists, one};
-use crate::error::{Error, Result};
+/// A released migration is never edited.
+const MIGRATIONS: [&str; FORMAT_VERSION] = [include_str!("postgres.sql")];
+/// The key of the writers' advisory lock: `untaken` in ASCII.
+const WRITE_LOCK: i64 = 0x75_6e_74_61_6b_65_6e;
+/// A writer that is silent for this long is disconnected, since it holds up all the others.
+const STALL_SECONDS: u64 = 4;
+const READER_CONNECTIONS: usize = 16;
 
-const MIGRATIONS: [&str; super::VERSION] = [include_str!("postgres.sql")];
-
-/// The writers' advisory lock: `untaken` in ASCII.
-const LOCK: i64 = 0x75_6e_74_61_6b_65_6e;
-/// A writer whose node says nothing for this many seconds is cut off, since it holds up all the others.
-const STALL: u64 = 4;
+/// The setting that holds the fleet's random id.
+pub(crate) const FLEET_ID_SETTING: &str = "fleet";
 
 pub(crate) struct Postgres {
-    server: Server,
-    readers: Pool,
-    writer: Pool,
-    /// Leases are renewed whatever the others wait for.
-    renewer: Pool,
-    lease: Duration,
-    /// The lease that each thread works under, as its work and its epoch.
-    fences: Mutex<HashMap<ThreadId, (Work, i64)>>,
+    /// The URL, without the user and the password.
+    location: Arc<str>,
+    readers: SessionPool,
+    writer: SessionPool,
+    /// Leases are renewed on a connection of their own, so that busy writers cannot delay that.
+    renewer: SessionPool,
+    lease_duration: Duration,
+    held_leases: HeldLeases,
 }
 
 impl Postgres {
-    /// Makes the schema, or brings it up to date.
-    pub(crate) fn open(url: &str, lease: Duration) -> Result<Self> {
-        let (readers, writer, renewer) = (Pool::new(16), Pool::new(1), Pool::new(1));
-        let this = Self {
-            server: Server::new(url)?,
-            readers,
-            writer,
-            renewer,
-            lease,
-            fences: Mutex::default(),
+    /// Creates the schema, or brings it up to date.
+    pub(crate) fn open(url: &str, lease_duration: Duration) -> Result<Arc<dyn Catalog>> {
+        let connector = Connector::new(url)?;
+        let postgres = Self {
+            location: connector.location.clone(),
+            readers: SessionPool::new(&connector, READER_CONNECTIONS),
+            writer: SessionPool::new(&connector, 1),
+            renewer: SessionPool::new(&connector, 1),
+            lease_duration,
+            held_leases: HeldLeases::default(),
         };
-        let encoding: String = this.read(|it| {
-            one(it, "SELECT current_setting('server_encoding')", (), |row| {
-                row.get(0)
-            })
+        // Check as a reader first, so that a command which only reads never waits for the writers.
+        let found_version = postgres.as_catalog().read(|tx| {
+            postgres.check_encoding(tx)?;
+            schema_version(tx)
         })?;
-        // SQL_ASCII keeps whatever bytes it is given.
-        if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
-            return Err(Error::Refused(format!(
-                "{} has the encoding {encoding}, which cannot hold every name; make a database with ENCODING 'UTF8'",
-                this.place().display()
-            )));
+        if found_version != FORMAT_VERSION {
+            postgres.migrate()?;
         }
-        // So that a command which only reads does not wait for the writers.
-        if this.transaction(&this.readers, Session::begin_reading, version)? != MIGRATIONS.len() {
-            this.transaction(&this.writer, begin_writing, |it| this.migrate(it))?;
-        }
-        Ok(this)
+        Ok(Arc::new(postgres))
     }
 
-    fn migrate(&self, session: &Session) -> Result<()> {
-        let found = self.known(version(session)?)?;
-        if found == 0 {
-            // `IF NOT EXISTS` needs the right to make a schema even where there is one.
-            if !exists(
-                session,
-                "SELECT 1 FROM pg_namespace WHERE nspname = 'untaken'",
-                (),
-            )? {
-                session.script("CREATE SCHEMA untaken")?;
+    fn as_catalog(&self) -> &(dyn Catalog + 'static) {
+        self
+    }
+
+    fn check_encoding(&self, tx: &dyn Transaction) -> Result<()> {
+        let encoding: String = tx.value("SELECT current_setting('server_encoding')", &[])?;
+        // SQL_ASCII keeps whatever bytes it is given, so it can hold UTF-8 too.
+        if encoding != "UTF8" && encoding != "SQL_ASCII" {
+            return Err(Refusal::CatalogEncoding {
+                catalog: self.location.to_string(),
+                encoding,
             }
-            session.script(
+            .into());
+        }
+        Ok(())
+    }
+
+    fn migrate(&self) -> Result<()> {
+        let transaction = Box::new(self.lock_for_writing()?);
+        let tx: &dyn Transaction = &*transaction;
+        let found_version = schema_version(tx)?;
+        self.check_version(found_version)?;
+        if found_version == 0 {
+            // `CREATE SCHEMA IF NOT EXISTS` needs the right to create one even if it exists.
+            if !tx.exists("SELECT 1 FROM pg_namespace WHERE nspname = 'untaken'", &[])? {
+                transaction.run_script("CREATE SCHEMA untaken")?;
+            }
+            transaction.run_script(
                 "CREATE TABLE format (version BIGINT NOT NULL); INSERT INTO format VALUES (0)",
             )?;
         }
-        MIGRATIONS[found..]
-            .iter()
-            .try_for_each(|migration| session.script(migration))?;
-        execute(session, "UPDATE format SET version = ?", [MIGRATIONS.len()])
-    }
-
-    fn known(&self, found: usize) -> Result<usize> {
-        match found <= MIGRATIONS.len() {
-            true => Ok(found),
-            false => Err(Error::Newer {
-                path: self.place(),
-                found: found as u32,
-                known: MIGRATIONS.len() as u32,
-            }),
+        for migration in &MIGRATIONS[found_version..] {
+            transaction.run_script(migration)?;
         }
+        tx.execute("UPDATE format SET version = ?", &[&FORMAT_VERSION])?;
+        transaction.commit()
     }
 
-    /// Its URL, without the user and the password.
-    pub(crate) fn place(&self) -> PathBuf {
-        PathBuf::from(&*self.server.place)
+    fn check_version(&self, found: usize) -> Result<()> {
+        if found > FORMAT_VERSION {
+            return Err(Error::NewerFormat {
+                path: self.location(),
+                found: found as u32,
+                known: FORMAT_VERSION as u32,
+            });
+        }
+        Ok(())
     }
 
-    pub(crate) fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.transaction(&self.readers, Session::begin_reading, |it| {
-            self.check_fence(it).and_then(|()| read(it))
-        })
-    }
-
-    pub(crate) fn write<T>(&self, write: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.transaction(&self.writer, begin_writing, |it| {
-            // A newer node may have migrated it since this one started. Senders should try another.
-            let found = one(it, "SELECT version FROM format", (), |row| row.get(0))?;
-            self.known(found)
-                .map_err(|newer| Error::Shared(newer.into()))?;
-            self.check_fence(it).and_then(|()| write(it))
-        })
-    }
-
-    fn transaction<T>(
-        &self,
-        pool: &Pool,
-        begin: impl FnOnce(&Session) -> Result<()>,
-        work: impl FnOnce(&Session) -> Result<T>,
-    ) -> Result<T> {
-        pool.with(&self.server, |session| {
-            let answer = begin(session).and_then(|()| work(session));
-            session.end(answer)
-        })
-    }
-}
-
-/// 0 for a database that has no catalog yet.
-fn version(session: &Session) -> Result<usize> {
-    match exists(
-        session,
-        "SELECT 1 FROM pg_tables WHERE schemaname = 'untaken' AND tablename = 'format'",
-        (),
-    )? {
-        true => one(session, "SELECT version FROM format", (), |row| row.get(0)),
-        false => Ok(0),
-    }
-}
-
-fn begin_writing(session: &Session) -> Result<()> {
-    let begin = format!(
-        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '{STALL}s';
-         SET LOCAL lock_timeout = '{}s'; SELECT pg_advisory_xact_lock({LOCK})",
-        STALL + 1
-    );
-    session.script(&begin).or_else(|_| {
-        // The server's own timeout misses a node that stopped in the middle of a statement or of its answer.
-        session.script(&format!(
-            "ROLLBACK; SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-             WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = {LOCK}
-             AND datname = current_database() AND wait_event_type = 'Client' AND state_change < now() - interval '{STALL}s'"
+    /// Begins a transaction that holds the writers' lock.
+    fn lock_for_writing(&self) -> Result<PostgresTransaction> {
+        let begin = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED;
+             SET LOCAL idle_in_transaction_session_timeout = '{STALL_SECONDS}s';
+             SET LOCAL lock_timeout = '{}s';
+             SELECT pg_advisory_xact_lock({WRITE_LOCK})",
+            STALL_SECONDS + 1
+        );
+        let transaction = PostgresTransaction::new(self.writer.get()?);
+        if transaction.run_script(&begin).is_ok() {
+            return Ok(transaction);
+        }
+        // The holder of the lock may have stalled in the middle of a statement or of its answer,
+        // which the idle timeout does not catch. Disconnect it, and try once more.
+        transaction.run_script(&format!(
+            "ROLLBACK;
+             SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+             WHERE locktype = 'advisory' AND granted
+               AND (classid::bigint << 32 | objid::bigint) = {WRITE_LOCK}
+               AND datname = current_database()
+               AND wait_event_type = 'Client'
+               AND state_change < now() - interval '{STALL_SECONDS}s'"
         ))?;
-        session.script(&begin)
-    })
+        transaction.run_script(&begin)?;
+        Ok(transaction)
+    }
 }
 
-/// After rows have been copied in with their numbers.
-pub(crate) fn continue_numbers(catalog: &Connection) -> Result<()> {
-    [("batches", "batch"), ("segments", "segment"), ("outbox", "entry_id")].into_iter().try_for_each(
-        |(table, column)| {
-            execute(
-                catalog,
-                &format!("SELECT setval(pg_get_serial_sequence('{table}', '{column}'), max({column})) FROM {table}"),
-                (),
-            )
-        },
-    )
+impl Catalog for Postgres {
+    fn begin_read(&self) -> Result<Box<dyn Transaction + '_>> {
+        let transaction = PostgresTransaction::new(self.readers.get()?);
+        transaction.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", &[])?;
+        self.held_leases.check_still_held(&transaction)?;
+        Ok(Box::new(transaction))
+    }
+
+    fn begin_write(&self) -> Result<Box<dyn Transaction + '_>> {
+        let transaction: Box<dyn Transaction> = Box::new(self.lock_for_writing()?);
+        // A newer node may have migrated the catalog since this one started. Senders should then
+        // retry, so that they reach another node.
+        let found_version = transaction.value("SELECT version FROM format", &[])?;
+        self.check_version(found_version)
+            .map_err(|error| Error::WriteFailed(error.into()))?;
+        self.held_leases.check_still_held(&*transaction)?;
+        Ok(transaction)
+    }
+
+    fn location(&self) -> PathBuf {
+        PathBuf::from(&*self.location)
+    }
+
+    fn try_claim(self: Arc<Self>, job: Job, wait: Duration) -> Result<Option<Lease>> {
+        lease::try_claim(self, job, wait)
+    }
+
+    fn is_claimed(&self, job: Job) -> Result<bool> {
+        self.as_catalog().read(|tx| lease::is_claimed(tx, job))
+    }
+
+    fn copy_to_sqlite(&self, path: &Path) -> Result<()> {
+        let copy = Sqlite::open(Some(path))?;
+        let tables = copy.read(sqlite::table_names)?;
+        self.as_catalog()
+            .read(|from| copy.write(|to| copy_rows(&tables, from, to)))?;
+        copy.write(|tx| settings::delete(tx, FLEET_ID_SETTING))
+    }
+}
+
+/// Zero for a database that has no catalog yet.
+fn schema_version(tx: &dyn Transaction) -> Result<usize> {
+    let sql = "SELECT 1 FROM pg_tables WHERE schemaname = 'untaken' AND tablename = 'format'";
+    if !tx.exists(sql, &[])? {
+        return Ok(0);
+    }
+    tx.value("SELECT version FROM format", &[])
+}
+
+/// Copies all of a SQLite catalog into a fleet's catalog that holds nothing but settings.
+pub(crate) fn import_sqlite(from: &dyn Transaction, to: &dyn Transaction) -> Result<()> {
+    to.execute("DELETE FROM settings WHERE name <> ?", &[&FLEET_ID_SETTING])?;
+    copy_rows(&sqlite::table_names(from)?, from, to)?;
+    // The rows came with their numbers, so each sequence must continue after the highest.
+    for (table, column) in [
+        ("batches", "batch"),
+        ("segments", "segment"),
+        ("outbox", "entry_id"),
+    ] {
+        let sql = format!(
+            "SELECT setval(pg_get_serial_sequence('{table}', '{column}'), max({column})) FROM {table}"
+        );
+        to.execute(&sql, &[])?;
+    }
+    Ok(())
 }

@@ -1,180 +1,271 @@
-//! Statements, on either database. They are written in the SQL that SQLite and PostgreSQL share, with SQLite's
-//! placeholders, and values go in and out as SQLite has them.
+//! Runs SQL on either database, and converts its values.
+//!
+//! Statements use SQLite's placeholders (`?` and `?1`), and values travel in SQLite's five types.
+//! The PostgreSQL driver translates both.
 
-use rusqlite::types::{FromSql, ValueRef};
+use std::ops::ControlFlow;
+
+use rusqlite::types::{FromSql, FromSqlError, ValueRef};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use untaken_model::{RunId, Tenant, Time};
 
 use crate::error::{Error, Result};
 
-/// An open transaction.
-pub(crate) type Connection = dyn Driver;
+/// The values of a statement's placeholders.
+pub(crate) type Params<'a> = &'a [&'a dyn Param];
 
-pub(crate) trait Driver {
-    /// Shows each row until `visit`, which must run no statement, returns false.
-    fn each(
-        &self,
-        sql: &str,
-        values: &[ValueRef<'_>],
-        visit: &mut dyn FnMut(&Row<'_>) -> Result<bool>,
-    ) -> Result<()>;
+/// Is shown each row, and says whether it wants more. It must not run another statement.
+pub(crate) type RowVisitor<'a> = &'a mut dyn FnMut(&Row<'_>) -> Result<ControlFlow<()>>;
 
-    /// It need not wait for the answer, so its error may be that of a later call. The transaction fails either way.
-    fn execute(&self, sql: &str, values: &[ValueRef<'_>]) -> Result<()>;
+/// An open transaction. Dropping it without committing rolls it back.
+pub(crate) trait Transaction {
+    fn visit_rows(&self, sql: &str, params: Params<'_>, visit: RowVisitor<'_>) -> Result<()>;
+
+    /// Runs a statement that returns no rows. This may return before the database has answered, so
+    /// the statement's error may come from a later call. The transaction fails either way.
+    fn execute(&self, sql: &str, params: Params<'_>) -> Result<()>;
+
+    fn commit(self: Box<Self>) -> Result<()>;
 }
 
-pub(crate) enum Row<'r> {
-    Sqlite(&'r rusqlite::Row<'r>),
-    Postgres(&'r tokio_postgres::Row),
+impl dyn Transaction + '_ {
+    pub(crate) fn for_each_row(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        mut visit: impl FnMut(&Row<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.visit_rows(sql, params, &mut |row| {
+            visit(row)?;
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+
+    pub(crate) fn rows<T>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        mut read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        self.for_each_row(sql, params, |row| {
+            rows.push(read(row)?);
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+
+    /// For a statement that returns at most one row.
+    pub(crate) fn optional_row<T>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.rows(sql, params, read)?.pop())
+    }
+
+    /// Fails if the statement returns no row.
+    pub(crate) fn row<T>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let row = self.optional_row(sql, params, read)?;
+        Ok(row.ok_or(rusqlite::Error::QueryReturnedNoRows)?)
+    }
+
+    /// For a statement that returns one column.
+    pub(crate) fn values<T: FromCell>(&self, sql: &str, params: Params<'_>) -> Result<Vec<T>> {
+        self.rows(sql, params, only_cell)
+    }
+
+    pub(crate) fn optional_value<T: FromCell>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> Result<Option<T>> {
+        self.optional_row(sql, params, only_cell)
+    }
+
+    pub(crate) fn value<T: FromCell>(&self, sql: &str, params: Params<'_>) -> Result<T> {
+        self.row(sql, params, only_cell)
+    }
+
+    /// True if the statement returns any row.
+    pub(crate) fn exists(&self, sql: &str, params: Params<'_>) -> Result<bool> {
+        Ok(self.optional_row(sql, params, |_row| Ok(()))?.is_some())
+    }
+}
+
+fn only_cell<T: FromCell>(row: &Row<'_>) -> Result<T> {
+    T::from_cell(row.cells.cell(0)?)
+}
+
+/// A driver's own form of a row.
+pub(super) trait Cells {
+    fn cell(&self, index: usize) -> Result<ValueRef<'_>>;
+}
+
+/// One row of an answer, read by the names of its columns.
+pub(crate) struct Row<'a> {
+    pub(super) column_names: &'a [String],
+    pub(super) cells: &'a dyn Cells,
 }
 
 impl Row<'_> {
-    pub(crate) fn get_ref(&self, column: usize) -> Result<ValueRef<'_>> {
-        match self {
-            Self::Sqlite(row) => Ok(row.get_ref(column)?),
-            Self::Postgres(row) => super::postgres::cell(row, column),
+    pub(crate) fn get<T: FromCell>(&self, column: &str) -> Result<T> {
+        T::from_cell(self.cell(column)?)
+    }
+
+    pub(crate) fn text(&self, column: &str) -> Result<&str> {
+        Ok(self.cell(column)?.as_str()?)
+    }
+
+    /// The bytes of a text or a blob. A null has none.
+    pub(crate) fn bytes(&self, column: &str) -> Result<&[u8]> {
+        Ok(self.cell(column)?.as_bytes_or_null()?.unwrap_or_default())
+    }
+
+    pub(crate) fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        serde_json::from_str(self.text(column)?).map_err(conversion_error)
+    }
+
+    pub(super) fn all_cells(&self) -> Result<Vec<ValueRef<'_>>> {
+        (0..self.column_names.len())
+            .map(|index| self.cells.cell(index))
+            .collect()
+    }
+
+    fn cell(&self, column: &str) -> Result<ValueRef<'_>> {
+        match self.column_names.iter().position(|name| name == column) {
+            Some(index) => self.cells.cell(index),
+            None => Err(rusqlite::Error::InvalidColumnName(column.into()).into()),
         }
     }
-
-    pub(crate) fn get<T: FromSql>(&self, column: usize) -> Result<T> {
-        Ok(T::column_result(self.get_ref(column)?)?)
-    }
-
-    pub(crate) fn width(&self) -> usize {
-        match self {
-            Self::Sqlite(row) => row.as_ref().column_count(),
-            Self::Postgres(row) => row.len(),
-        }
-    }
 }
 
-pub(crate) trait Value {
-    fn value(&self) -> ValueRef<'_>;
+/// A type that a column's value can be read as.
+pub(crate) trait FromCell: Sized {
+    fn from_cell(cell: ValueRef<'_>) -> Result<Self>;
 }
 
-macro_rules! values {
-    ($it:ident: $($($kind:ty),+ => $value:expr;)+) => {
-        $($(impl Value for $kind {
-            fn value(&self) -> ValueRef<'_> {
-                let $it = self;
-                $value
-            }
-        })+)+
-    };
-}
-
-values! { it:
-    i64 => ValueRef::Integer(*it);
-    // Counts and sizes, far below the sign's bit.
-    u64, usize => ValueRef::Integer(*it as i64);
-    bool => ValueRef::Integer((*it).into());
-    f64 => ValueRef::Real(*it);
-    str, String => ValueRef::Text(it.as_bytes());
-    [u8], Vec<u8>, [u8; 16], [u8; 32] => ValueRef::Blob(it);
-}
-
-impl<V: Value + ?Sized> Value for &V {
-    fn value(&self) -> ValueRef<'_> {
-        (*self).value()
-    }
-}
-
-impl<V: Value> Value for Option<V> {
-    fn value(&self) -> ValueRef<'_> {
-        self.as_ref().map_or(ValueRef::Null, V::value)
-    }
-}
-
-/// The values of a statement's placeholders.
-pub(crate) trait Values {
-    fn with<T>(&self, take: impl FnOnce(&[ValueRef<'_>]) -> T) -> T;
-}
-
-impl<V: Value, const N: usize> Values for [V; N] {
-    fn with<T>(&self, take: impl FnOnce(&[ValueRef<'_>]) -> T) -> T {
-        take(&self.each_ref().map(Value::value))
-    }
-}
-
-macro_rules! tuples {
-    ($($first:ident $($rest:ident)*)?) => {
-        impl<$($first: Value, $($rest: Value),*)?> Values for ($($first, $($rest),*)?) {
-            #[allow(non_snake_case, reason = "each value is named for its type")]
-            fn with<T>(&self, take: impl FnOnce(&[ValueRef<'_>]) -> T) -> T {
-                let ($($first, $($rest),*)?) = self;
-                take(&[$($first.value(), $($rest.value()),*)?])
+macro_rules! from_cell_like_sqlite {
+    ($($type:ty),+) => {$(
+        impl FromCell for $type {
+            fn from_cell(cell: ValueRef<'_>) -> Result<Self> {
+                Ok(Self::column_result(cell)?)
             }
         }
-        $(tuples!($($rest)*);)?
-    };
+    )+};
 }
 
-tuples!(A B C D E F G H I J K);
+from_cell_like_sqlite!(bool, i64, u64, usize, String, Vec<u8>, [u8; 16], [u8; 32]);
 
-/// Shows each row until `visit` returns false.
-pub(crate) fn each(
-    catalog: &Connection,
-    sql: &str,
-    values: impl Values,
-    mut visit: impl FnMut(&Row<'_>) -> Result<bool>,
-) -> Result<()> {
-    values.with(|values| catalog.each(sql, values, &mut visit))
+impl<T: FromCell> FromCell for Option<T> {
+    fn from_cell(cell: ValueRef<'_>) -> Result<Self> {
+        match cell {
+            ValueRef::Null => Ok(None),
+            cell => Ok(Some(T::from_cell(cell)?)),
+        }
+    }
 }
 
-pub(crate) fn select<T>(
-    catalog: &Connection,
-    sql: &str,
-    values: impl Values,
-    mut read: impl FnMut(&Row<'_>) -> Result<T>,
-) -> Result<Vec<T>> {
-    let mut rows = Vec::new();
-    each(catalog, sql, values, |row| {
-        read(row).map(|it| rows.push(it)).map(|()| true)
-    })
-    .map(|()| rows)
+impl FromCell for RunId {
+    fn from_cell(cell: ValueRef<'_>) -> Result<Self> {
+        FromCell::from_cell(cell).map(Self)
+    }
 }
 
-/// Of a statement that gives one row at most.
-pub(crate) fn optional<T>(
-    catalog: &Connection,
-    sql: &str,
-    values: impl Values,
-    read: impl FnMut(&Row<'_>) -> Result<T>,
-) -> Result<Option<T>> {
-    select(catalog, sql, values, read).map(|mut rows| rows.pop())
+impl FromCell for Time {
+    fn from_cell(cell: ValueRef<'_>) -> Result<Self> {
+        FromCell::from_cell(cell).map(Self)
+    }
 }
 
-pub(crate) fn one<T>(
-    catalog: &Connection,
-    sql: &str,
-    values: impl Values,
-    read: impl FnMut(&Row<'_>) -> Result<T>,
-) -> Result<T> {
-    optional(catalog, sql, values, read)?.ok_or(rusqlite::Error::QueryReturnedNoRows.into())
+impl FromCell for Tenant {
+    fn from_cell(cell: ValueRef<'_>) -> Result<Self> {
+        Ok(Self::new(cell.as_str()?))
+    }
 }
 
-pub(crate) fn exists(catalog: &Connection, sql: &str, values: impl Values) -> Result<bool> {
-    optional(catalog, sql, values, |_| Ok(())).map(|row| row.is_some())
+/// A type that can fill a placeholder.
+pub(crate) trait Param {
+    fn to_cell(&self) -> ValueRef<'_>;
 }
 
-pub(crate) fn execute(catalog: &Connection, sql: &str, values: impl Values) -> Result<()> {
-    values.with(|values| catalog.execute(sql, values))
+macro_rules! params {
+    ($($($type:ty),+ => |$value:ident| $cell:expr;)+) => {$($(
+        impl Param for $type {
+            fn to_cell(&self) -> ValueRef<'_> {
+                let $value = self;
+                $cell
+            }
+        }
+    )+)+};
 }
 
-pub(crate) fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T> {
-    serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(unconvertible)
+params! {
+    ValueRef<'_> => |cell| *cell;
+    i64 => |integer| ValueRef::Integer(*integer);
+    // These are counts and sizes, far too small to reach the sign bit.
+    u64, usize => |count| ValueRef::Integer(*count as i64);
+    bool => |flag| ValueRef::Integer((*flag).into());
+    f64 => |number| ValueRef::Real(*number);
+    str, String => |text| ValueRef::Text(text.as_bytes());
+    [u8], Vec<u8>, [u8; 16], [u8; 32] => |bytes| ValueRef::Blob(bytes);
+    RunId => |run_id| ValueRef::Blob(&run_id.0);
+    Time => |time| ValueRef::Integer(time.0);
+    Tenant => |tenant| ValueRef::Text(tenant.as_str().as_bytes());
+}
+
+impl<T: Param + ?Sized> Param for &T {
+    fn to_cell(&self) -> ValueRef<'_> {
+        (*self).to_cell()
+    }
+}
+
+impl<T: Param> Param for Option<T> {
+    fn to_cell(&self) -> ValueRef<'_> {
+        self.as_ref().map_or(ValueRef::Null, T::to_cell)
+    }
 }
 
 pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(unconvertible)
+    serde_json::to_string(value).map_err(conversion_error)
 }
 
-pub(crate) fn unconvertible(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+/// A value in the catalog is not of the form that its column should hold.
+pub(super) fn conversion_error(
+    error: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+) -> Error {
     rusqlite::Error::ToSqlConversionFailure(error.into()).into()
 }
 
-impl From<rusqlite::types::FromSqlError> for Error {
-    fn from(error: rusqlite::types::FromSqlError) -> Self {
-        unconvertible(error)
+impl From<FromSqlError> for Error {
+    fn from(error: FromSqlError) -> Self {
+        conversion_error(error)
     }
+}
+
+/// Copies every row of these tables from one catalog to another.
+pub(super) fn copy_rows(
+    tables: &[String],
+    from: &dyn Transaction,
+    to: &dyn Transaction,
+) -> Result<()> {
+    for table in tables {
+        from.for_each_row(&format!("SELECT * FROM {table}"), &[], |row| {
+            let cells = row.all_cells()?;
+            let params: Vec<&dyn Param> = cells.iter().map(|cell| cell as &dyn Param).collect();
+            let placeholders = vec!["?"; params.len()].join(", ");
+            to.execute(
+                &format!("INSERT INTO {table} VALUES ({placeholders})"),
+                &params,
+            )
+        })?;
+    }
+    Ok(())
 }

@@ -1,206 +1,249 @@
-//! The catalog of one machine.
+//! The catalog of an embedded store: one SQLite file in write-ahead mode.
 
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, TransactionBehavior, params_from_iter};
+use rusqlite::{Connection, ErrorCode, params_from_iter};
 
-use super::FILE;
-use super::sql::{Driver, Row, one};
-use crate::Access;
+use super::FORMAT_VERSION;
+use super::database::{Catalog, Job, Lease};
+use super::sql::{Cells, Params, Row, RowVisitor, Transaction};
 use crate::error::{Error, Result};
-use crate::objects::Objects;
+use crate::folder::CATALOG_FILE;
 
-/// The catalog's format version is how many of these it has had. A released one is never edited.
-const MIGRATIONS: [&str; super::VERSION] = [include_str!("sqlite.sql")];
-
+/// A released migration is never edited.
+const MIGRATIONS: [&str; FORMAT_VERSION] = [include_str!("sqlite.sql")];
 /// rusqlite's default.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_IDLE_READERS: usize = 4;
+
+/// `secure_delete` keeps an erased secret from staying in the unused part of a page. `fullfsync` is
+/// the only way to flush the drive's cache on macOS.
+const CONNECTION_SETTINGS: &str = "
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA journal_size_limit = 8388608;
+    PRAGMA secure_delete = FAST";
 
 pub(crate) struct Sqlite {
-    /// `None` for a reader of a folder with no store in it yet, who gets an empty catalog in memory.
+    /// `None` for an empty catalog in memory, which a reader of a folder with no store gets.
     path: Option<PathBuf>,
     writer: Mutex<Connection>,
-    readers: Mutex<Vec<Connection>>,
-    is_shrink_due: AtomicBool,
+    /// A reader never waits for a connection. It opens another if none is idle.
+    idle_readers: Mutex<Vec<Connection>>,
+    is_reclaim_due: AtomicBool,
 }
 
 impl Sqlite {
-    pub(crate) fn open(folder: &Path, access: Access) -> Result<Self> {
-        let path = folder.join(FILE);
-        // A new catalog would name none of them, and they would all be swept.
-        if path.metadata().map_or(true, |file| file.len() == 0) && Objects::new(folder).exist() {
-            return Err(Error::damaged(
-                &path,
-                "it is missing or empty, though the folder holds data",
-            ));
-        }
-        Self::at((access == Access::Write || path.exists()).then_some(path))
+    /// Creates the file if it is new, and migrates it if it is old.
+    pub(crate) fn open(path: Option<&Path>) -> Result<Arc<dyn Catalog>> {
+        Ok(Arc::new(Self {
+            path: path.map(Path::to_owned),
+            writer: Mutex::new(connect(path)?),
+            idle_readers: Mutex::default(),
+            is_reclaim_due: AtomicBool::new(false),
+        }))
     }
 
-    pub(crate) fn at(path: Option<PathBuf>) -> Result<Self> {
-        Ok(Self {
-            writer: Mutex::new(connect(path.as_deref())?),
-            path,
-            readers: Mutex::default(),
-            is_shrink_due: false.into(),
-        })
-    }
-
-    /// Sees one moment of the catalog, and never waits for the writer.
-    pub(crate) fn read<T>(&self, read: impl FnOnce(&super::Connection) -> Result<T>) -> Result<T> {
-        const KEPT: usize = 4;
-        let idle = self.readers.lock().pop();
-        let mut connection = idle.map_or_else(|| connect(self.path.as_deref()), Ok)?;
-        let answer = connection
-            .transaction()
-            .map_err(Error::from)
-            .and_then(|transaction| read(&*transaction));
-        let mut readers = self.readers.lock();
-        if readers.len() < KEPT {
-            readers.push(connection);
-        }
-        answer.map_err(|error| explain(error, self.path.as_deref()))
-    }
-
-    /// All or nothing, and durable when it returns.
-    pub(crate) fn write<T>(
-        &self,
-        write: impl FnOnce(&super::Connection) -> Result<T>,
-    ) -> Result<T> {
-        let mut connection = self.writer.lock();
-        let begun = connection.transaction_with_behavior(TransactionBehavior::Immediate);
-        let written = begun.map_err(Error::from).and_then(|transaction| {
-            let answer = write(&*transaction)?;
-            Ok(transaction.commit().map(|()| answer)?)
-        });
-        written.map_err(|error| explain(error, self.path.as_deref()))
-    }
-
-    /// SQLite's own check of its structure. It has no checksums of values.
-    pub(crate) fn check(&self) -> Result<()> {
-        match self.read(|it| {
-            one(it, "PRAGMA integrity_check(1)", (), |row| {
-                row.get::<String>(0)
-            })
-        })? {
-            verdict if verdict == "ok" => Ok(()),
-            fault => Err(Error::damaged(
-                self.path.as_deref().unwrap_or(Path::new(FILE)),
-                fault,
-            )),
-        }
-    }
-
-    /// Writes one moment of it to a new file, and holds up no writer.
-    pub(crate) fn copy_to(&self, path: &Path) -> Result<()> {
-        connect(self.path.as_deref())?.execute("VACUUM INTO ?", [path.to_string_lossy()])?;
-        Ok(Connection::open(path)?.execute_batch("PRAGMA journal_mode = WAL")?)
-    }
-
-    /// Gives back the space of deleted rows, and empties the write-ahead log. Returns whether it could: a reader that
-    /// began earlier keeps both as they were, and then it stays due.
-    pub(crate) fn shrink(&self) -> Result<bool> {
-        let connection = self.writer.lock();
+    fn begin<'a>(
+        &'a self,
+        connection: impl Deref<Target = Connection> + 'a,
+        sql: &str,
+    ) -> Result<Box<dyn Transaction + 'a>> {
+        let path = self.path.as_deref();
         connection
-            .prepare("PRAGMA incremental_vacuum")?
-            .query_map([], |_| Ok(()))?
-            .collect::<rusqlite::Result<()>>()?;
-        // Senders wait for as long as this does.
-        connection.busy_timeout(Duration::from_millis(100))?;
-        let is_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
-        connection.busy_timeout(BUSY_TIMEOUT)?;
-        self.is_shrink_due
-            .store(is_busy != Ok(false), Ordering::Relaxed);
-        Ok(!is_busy?)
+            .execute_batch(sql)
+            .map_err(|error| convert_error(error, path))?;
+        Ok(Box::new(SqliteTransaction { connection, path }))
     }
+}
 
-    pub(crate) fn is_shrink_due(&self) -> bool {
-        self.is_shrink_due.load(Ordering::Relaxed)
-    }
-
-    /// As [`Sqlite::shrink`], and waits some seconds for readers, since a secret has been deleted.
-    pub(crate) fn scrub(&self) -> Result<bool> {
-        for _ in 0..20 {
-            if self.shrink()? {
-                return Ok(true);
+impl Catalog for Sqlite {
+    fn begin_read(&self) -> Result<Box<dyn Transaction + '_>> {
+        let idle = self.idle_readers.lock().pop();
+        let connection = match idle {
+            Some(connection) => connection,
+            None => connect(self.path.as_deref())?,
+        };
+        let connection = scopeguard::guard(connection, |connection| {
+            let mut idle_readers = self.idle_readers.lock();
+            if idle_readers.len() < MAX_IDLE_READERS {
+                idle_readers.push(connection);
             }
-            std::thread::sleep(Duration::from_millis(150));
-        }
+        });
+        self.begin(connection, "BEGIN DEFERRED")
+    }
+
+    fn begin_write(&self) -> Result<Box<dyn Transaction + '_>> {
+        self.begin(self.writer.lock(), "BEGIN IMMEDIATE")
+    }
+
+    fn location(&self) -> PathBuf {
+        CATALOG_FILE.into()
+    }
+
+    /// There are no other nodes, so every claim is granted.
+    fn try_claim(self: Arc<Self>, _job: Job, _wait: Duration) -> Result<Option<Lease>> {
+        Ok(Some(Box::new(())))
+    }
+
+    fn is_claimed(&self, _job: Job) -> Result<bool> {
         Ok(false)
     }
-}
 
-fn connect(path: Option<&Path>) -> Result<Connection> {
-    let open = || {
-        let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
-        connection.set_prepared_statement_cache_capacity(64);
-        // An erased secret must not stay in the free part of a page. `shrink` removes the free pages and the log.
-        // On macOS only `fullfsync` empties the drive's cache.
-        connection.execute_batch(
-            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608; PRAGMA secure_delete = FAST",
-        )?;
-        let version: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
-        if version == 0 {
-            connection
-                .execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
-        }
-        for (done, migration) in MIGRATIONS.iter().enumerate().skip(version as usize) {
-            connection.execute_batch(&format!(
-                "BEGIN IMMEDIATE; {migration} PRAGMA user_version = {}; COMMIT",
-                done + 1
-            ))?;
-        }
-        Ok((connection, version))
-    };
-    let known = MIGRATIONS.len() as u32;
-    match open().map_err(|error| explain(error, path))? {
-        (_, found) if found > known => Err(Error::Newer {
-            path: path.map(Path::to_owned).unwrap_or_default(),
-            found,
-            known,
-        }),
-        (connection, _) => Ok(connection),
-    }
-}
-
-fn explain(error: Error, path: Option<&Path>) -> Error {
-    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
-    match (error, path) {
-        (Error::Catalog(error), Some(path))
-            if matches!(
-                error.sqlite_error_code(),
-                Some(DatabaseCorrupt | NotADatabase)
-            ) =>
-        {
-            Error::damaged(path, error)
-        }
-        (error, _) => error,
-    }
-}
-
-impl Driver for Connection {
-    fn each(
-        &self,
-        sql: &str,
-        values: &[ValueRef<'_>],
-        visit: &mut dyn FnMut(&Row<'_>) -> Result<bool>,
-    ) -> Result<()> {
-        let mut statement = self.prepare_cached(sql)?;
-        let mut rows = statement.query(params_from_iter(values.iter().copied()))?;
-        while let Some(row) = rows.next()?
-            && visit(&Row::Sqlite(row))?
-        {}
+    fn copy_to_sqlite(&self, path: &Path) -> Result<()> {
+        connect(self.path.as_deref())?.execute("VACUUM INTO ?", [path.to_string_lossy()])?;
+        Connection::open(path)?.execute_batch("PRAGMA journal_mode = WAL")?;
         Ok(())
     }
 
-    fn execute(&self, sql: &str, values: &[ValueRef<'_>]) -> Result<()> {
-        Ok(self
-            .prepare_cached(sql)?
-            .execute(params_from_iter(values.iter().copied()))
-            .map(drop)?)
+    /// SQLite checks its structure only. It keeps no checksums of values.
+    fn check_integrity(&self) -> Result<()> {
+        let verdict: String = self.begin_read()?.value("PRAGMA integrity_check(1)", &[])?;
+        if verdict != "ok" {
+            let path = self.path.as_deref().unwrap_or(Path::new(CATALOG_FILE));
+            return Err(Error::damaged(path, verdict));
+        }
+        Ok(())
+    }
+
+    /// Frees unused pages and empties the write-ahead log, which may still hold deleted rows.
+    fn reclaim_space(&self) -> Result<bool> {
+        let connection = self.writer.lock();
+        let mut vacuum = connection.prepare("PRAGMA incremental_vacuum")?;
+        // The statement frees one page for each row that is fetched.
+        let mut freed_pages = vacuum.query([])?;
+        while freed_pages.next()?.is_some() {}
+        drop(freed_pages);
+
+        // Senders are blocked meanwhile, so wait only briefly for readers.
+        connection.busy_timeout(Duration::from_millis(100))?;
+        let was_blocked = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
+            row.get::<_, bool>("busy")
+        });
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        self.is_reclaim_due
+            .store(was_blocked != Ok(false), Ordering::Relaxed);
+        Ok(!was_blocked?)
+    }
+
+    fn is_reclaim_due(&self) -> bool {
+        self.is_reclaim_due.load(Ordering::Relaxed)
+    }
+}
+
+/// The tables of a SQLite catalog. A fleet's catalog has these and a few more.
+pub(super) fn table_names(sqlite: &dyn Transaction) -> Result<Vec<String>> {
+    sqlite.values(
+        "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
+        &[],
+    )
+}
+
+fn connect(path: Option<&Path>) -> Result<Connection> {
+    let (connection, found) =
+        connect_and_migrate(path).map_err(|error| convert_error(error, path))?;
+    let known = FORMAT_VERSION as u32;
+    if found > known {
+        let path = path.map(Path::to_owned).unwrap_or_default();
+        return Err(Error::NewerFormat { path, found, known });
+    }
+    Ok(connection)
+}
+
+/// Also returns the format version that the file had.
+fn connect_and_migrate(path: Option<&Path>) -> rusqlite::Result<(Connection, u32)> {
+    let connection = match path {
+        Some(path) => Connection::open(path)?,
+        None => Connection::open_in_memory()?,
+    };
+    connection.set_prepared_statement_cache_capacity(64);
+    connection.execute_batch(CONNECTION_SETTINGS)?;
+    let version: u32 =
+        connection.query_row("PRAGMA user_version", [], |row| row.get("user_version"))?;
+    if version == 0 {
+        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+    }
+    for (index, migration) in MIGRATIONS.iter().enumerate().skip(version as usize) {
+        let new_version = index + 1;
+        connection.execute_batch(&format!(
+            "BEGIN IMMEDIATE; {migration} PRAGMA user_version = {new_version}; COMMIT"
+        ))?;
+    }
+    Ok((connection, version))
+}
+
+fn convert_error(error: rusqlite::Error, path: Option<&Path>) -> Error {
+    let is_corrupt = matches!(
+        error.sqlite_error_code(),
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+    );
+    match path {
+        Some(path) if is_corrupt => Error::damaged(path, error),
+        _ => Error::Catalog(error),
+    }
+}
+
+struct SqliteTransaction<'a, C: Deref<Target = Connection>> {
+    connection: C,
+    path: Option<&'a Path>,
+}
+
+impl<C: Deref<Target = Connection>> Transaction for SqliteTransaction<'_, C> {
+    fn visit_rows(&self, sql: &str, params: Params<'_>, visit: RowVisitor<'_>) -> Result<()> {
+        let convert = |error| convert_error(error, self.path);
+        let mut statement = self.connection.prepare_cached(sql).map_err(convert)?;
+        let values = params_from_iter(params.iter().map(|param| param.to_cell()));
+        let mut rows = statement.query(values).map_err(convert)?;
+        let mut column_names = Vec::new();
+        while let Some(cells) = rows.next().map_err(convert)? {
+            // Many statements return no row, so the names are copied only once there is one.
+            if column_names.is_empty() {
+                column_names = cells.as_ref().column_names().map(String::from).collect();
+            }
+            if visit(&Row {
+                column_names: &column_names,
+                cells,
+            })?
+            .is_break()
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn execute(&self, sql: &str, params: Params<'_>) -> Result<()> {
+        let convert = |error| convert_error(error, self.path);
+        let mut statement = self.connection.prepare_cached(sql).map_err(convert)?;
+        let values = params_from_iter(params.iter().map(|param| param.to_cell()));
+        statement.execute(values).map_err(convert)?;
+        Ok(())
+    }
+
+    fn commit(self: Box<Self>) -> Result<()> {
+        self.connection
+            .execute_batch("COMMIT")
+            .map_err(|error| convert_error(error, self.path))
+    }
+}
+
+impl<C: Deref<Target = Connection>> Drop for SqliteTransaction<'_, C> {
+    fn drop(&mut self) {
+        let is_still_open = !self.connection.is_autocommit();
+        if is_still_open {
+            _ = self.connection.execute_batch("ROLLBACK");
+        }
+    }
+}
+
+impl Cells for rusqlite::Row<'_> {
+    fn cell(&self, index: usize) -> Result<ValueRef<'_>> {
+        Ok(self.get_ref(index)?)
     }
 }

@@ -1,308 +1,351 @@
-//! Objects in S3. Each is known by its URL, as a path.
+//! Objects in S3, with a cache of those that have been fetched whole.
 
-use std::ops::Range;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use lru::LruCache;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, Checksum};
-use object_store::client::SpawnedReqwestConnector;
-use object_store::path::Path as Key;
-use object_store::{ClientConfigKey, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::path::Path as ObjectKey;
+use object_store::{ObjectMeta, ObjectStoreExt};
 use parking_lot::Mutex;
+use untaken_model::{ClosedSet, Time};
 
-use crate::error::{Error, Result};
-use crate::fleet::{Fleet, Prefix, causes, runtime};
+use super::Tier;
+use super::backend::{
+    Backend, ByteRange, ContentVersion, ObjectKeyVersions, ObjectWriter, OpenedObject, RangeReader,
+    ReadPattern,
+};
+use super::bucket::Bucket;
+use crate::error::{Error, Refusal, Result};
+use crate::fleet::client::runtime;
+use crate::fleet::{BucketPrefix, Fleet};
 
-const AT_ONCE: usize = 16;
+const CONCURRENT_REQUESTS: usize = 16;
 const CACHE_BYTES: usize = 256 << 20;
 
-#[derive(Clone)]
-pub struct Bucket {
-    /// `s3://NAME`.
-    pub url: String,
-    pub client: Arc<dyn ObjectStore>,
+/// A folder in a bucket, which holds one group of the store's objects.
+struct Root {
+    /// `s3://BUCKET/FOLDER`.
+    path: PathBuf,
+    folder: ObjectKey,
+    bucket: Bucket,
 }
 
-impl Bucket {
-    /// The one that has the hot tables.
-    pub fn of_tables(fleet: &Fleet) -> Result<Self> {
-        Self::new(fleet, &fleet.objects.bucket)
-    }
-
-    fn new(fleet: &Fleet, name: &str) -> Result<Self> {
-        // A sender waits for a write, and tries again by itself.
-        let retry = RetryConfig {
-            max_retries: 2,
-            retry_timeout: Duration::from_secs(10),
-            ..RetryConfig::default()
-        };
-        let mut s3 = AmazonS3Builder::from_env()
-            .with_bucket_name(name)
-            .with_retry(retry)
-            .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "120s")
-            .with_http_connector(SpawnedReqwestConnector::new(runtime().handle().clone()));
-        // A bucket with Object Lock refuses an object that comes without one.
-        if fleet.checksums.unwrap_or(true) {
-            s3 = s3.with_checksum_algorithm(Checksum::SHA256);
-        }
-        if let Some(region) = &fleet.region {
-            s3 = s3.with_region(region);
-        }
-        if let Some(endpoint) = &fleet.endpoint {
-            if !endpoint.starts_with("http://") && !endpoint.starts_with("https://") {
-                return Err(Error::Refused(
-                    "`endpoint` under [fleet] must begin with http:// or https://".into(),
-                ));
-            } else if s3
-                .get_config_value(&AmazonS3ConfigKey::AccessKeyId)
-                .is_none()
-            {
-                // The client would ask Amazon's metadata address for some.
-                return Err(Error::Refused(format!(
-                    "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for {endpoint}"
-                )));
-            }
-            // Of the client's two settings for an endpoint, this one wins, so no variable of the environment can.
-            s3 = s3
-                .with_config(
-                    AmazonS3ConfigKey::S3Endpoint,
-                    endpoint.trim_end_matches('/'),
-                )
-                .with_allow_http(endpoint.starts_with("http://"));
-        }
-        let url = format!("s3://{name}");
-        let client = s3
-            .build()
-            .map_err(|error| Error::Refused(format!("{url} cannot be used: {error}")))?;
-        Ok(Self {
-            url,
-            client: Arc::new(client),
-        })
-    }
-
-    fn explain(&self, path: &Path, error: object_store::Error) -> Error {
-        use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-        let why = causes(&error);
-        let refusal = |why: String| Error::Service {
-            place: self.url.clone(),
-            why,
-            is_refusal: true,
-        };
-        let outage = |why: String| Error::Service {
-            place: self.url.clone(),
-            why,
-            is_refusal: false,
-        };
-        // The client gives S3's own code only as text.
-        let element = |tag| {
-            why.split_once(tag)
-                .and_then(|(_, rest)| rest.split_once('<'))
-                .map_or("", |(text, _)| text)
-        };
-        let code = element("<Code>");
-        match (error, code) {
-            (_, "NoSuchBucket") => refusal("there is no such bucket; make it first".into()),
-            (PermissionDenied { .. } | Unauthenticated { .. }, _) | (_, "AccessDenied") => {
-                refusal(format!(
-                    "it refused the credentials ({code}); check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may \
-                 list, read, write and delete there"
-                ))
-            }
-            (_, "InvalidRange") => Error::damaged(path, "it is cut short"),
-            (NotFound { .. }, _) => Error::damaged(
-                path,
-                "it is missing, unless it was replaced during this read",
-            ),
-            (error, "") => outage(root_cause(&error).to_string()),
-            (_, code) => outage(format!("it answered {code}: {}", element("<Message>"))),
-        }
-    }
-}
-
-/// What is wrapped around it holds the object's key and the client's settings, which are of no use to a sender.
-fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a dyn std::error::Error {
-    error.source().map_or(error, root_cause)
-}
-
-/// Where one part of the store is.
-pub(super) struct Root {
-    pub(super) path: PathBuf,
-    folder: Key,
-    pub(super) bucket: Bucket,
-}
-
-pub(crate) struct Buckets {
-    pub(super) tables: Root,
-    pub(super) payloads: Root,
-    pub(super) cold: Root,
-    /// Whole objects, and their size in all.
-    cache: Mutex<(LruCache<PathBuf, Bytes>, usize)>,
+pub(super) struct Buckets {
+    tables: Root,
+    payloads: Root,
+    cold: Root,
+    cache: Mutex<Cache>,
 }
 
 impl Buckets {
-    pub(super) fn new(fleet: &Fleet) -> Result<Self> {
-        let tables = Bucket::of_tables(fleet)?;
-        let root = |prefix: &Option<Prefix>| {
-            let Prefix { bucket, folder } = prefix.as_ref().unwrap_or(&fleet.objects);
-            let bucket = if *bucket == fleet.objects.bucket {
-                tables.clone()
+    pub(super) fn connect(fleet: &Fleet) -> Result<Self> {
+        let main_bucket = Bucket::for_tables(fleet)?;
+        let root = |prefix: &BucketPrefix| -> Result<Root> {
+            let bucket = if prefix.bucket == fleet.objects.bucket {
+                main_bucket.clone()
             } else {
-                Bucket::new(fleet, bucket)?
+                Bucket::new(fleet, &prefix.bucket)?
             };
-            Ok::<_, Error>(Root {
-                path: format!("{}/{folder}", bucket.url).into(),
-                folder: folder.clone(),
+            Ok(Root {
+                path: format!("{}/{}", bucket.url, prefix.folder).into(),
+                folder: prefix.folder.clone(),
                 bucket,
             })
         };
-        let cache = Mutex::new((LruCache::unbounded(), 0));
         Ok(Self {
-            tables: root(&None)?,
-            payloads: root(&fleet.payloads)?,
-            cold: root(&fleet.cold)?,
-            cache,
+            tables: root(&fleet.objects)?,
+            payloads: root(fleet.payloads.as_ref().unwrap_or(&fleet.objects))?,
+            cold: root(fleet.cold.as_ref().unwrap_or(&fleet.objects))?,
+            cache: Mutex::new(Cache::new()),
         })
     }
 
-    pub(super) fn locate(&self, path: &Path) -> Result<(&Bucket, Key)> {
-        let under = |root: &Root| {
-            let names = path
-                .strip_prefix(&root.path)
-                .ok()?
-                .iter()
-                .map(|it| it.to_string_lossy().into_owned());
-            Some(names.fold(root.folder.clone(), |key, name| key.join(name)))
-        };
-        let found = [&self.tables, &self.payloads, &self.cold]
-            .into_iter()
-            .find_map(|it| Some((&it.bucket, under(it)?)));
-        found.ok_or_else(|| {
-            Error::Refused(format!(
-                "{} is in none of this fleet's buckets",
-                path.display()
-            ))
-        })
+    /// The roots of the hot tables, the payloads and the cold tier.
+    pub(super) fn root_paths(&self) -> [PathBuf; 3] {
+        [&self.tables, &self.payloads, &self.cold].map(|root| root.path.clone())
     }
 
-    /// They are durable when it returns.
-    pub(crate) fn put(&self, objects: Vec<(PathBuf, Bytes)>) -> Result<()> {
-        let put = async |(path, bytes): (PathBuf, Bytes)| {
-            let (bucket, key) = self.locate(&path)?;
-            bucket
-                .client
-                .put(&key, bytes.into())
-                .await
-                .map(drop)
-                .map_err(|it| bucket.explain(&path, it))
-        };
-        runtime().block_on(
-            stream::iter(objects)
-                .map(put)
-                .buffer_unordered(AT_ONCE)
-                .try_collect(),
-        )
+    /// Splits a path into its bucket and the key within that bucket.
+    fn locate(&self, path: &Path) -> Result<(&Bucket, ObjectKey)> {
+        for root in [&self.tables, &self.payloads, &self.cold] {
+            let Ok(relative) = path.strip_prefix(&root.path) else {
+                continue;
+            };
+            let mut key = root.folder.clone();
+            for name in relative {
+                key = key.join(name.to_string_lossy().into_owned());
+            }
+            return Ok((&root.bucket, key));
+        }
+        Err(Refusal::OutsideBuckets(path.into()).into())
+    }
+
+    async fn put_one(&self, path: PathBuf, bytes: Bytes) -> Result<()> {
+        let (bucket, key) = self.locate(&path)?;
+        bucket
+            .client
+            .put(&key, bytes.into())
+            .await
+            .map_err(|error| bucket.convert_error(&path, error))?;
+        Ok(())
     }
 
     async fn fetch(&self, path: &Path) -> Result<Bytes> {
-        if let Some(bytes) = self.cache.lock().0.get(path) {
-            return Ok(bytes.clone());
+        if let Some(bytes) = self.cache.lock().get(path) {
+            return Ok(bytes);
         }
         let (bucket, key) = self.locate(path)?;
-        let bytes = async { bucket.client.get(&key).await?.bytes().await }
-            .await
-            .map_err(|it| bucket.explain(path, it))?;
-        let (cached, size) = &mut *self.cache.lock();
-        *size += bytes.len()
-            - cached
-                .put(path.into(), bytes.clone())
-                .map_or(0, |it| it.len())
-                .min(bytes.len());
-        while *size > CACHE_BYTES
-            && let Some((_, oldest)) = cached.pop_lru()
-        {
-            *size -= oldest.len();
-        }
+        let convert = |error| bucket.convert_error(path, error);
+        let response = bucket.client.get(&key).await.map_err(convert)?;
+        let bytes = response.bytes().await.map_err(convert)?;
+        self.cache.lock().insert(path, bytes.clone());
         Ok(bytes)
     }
 
-    pub(super) fn whole(&self, path: &Path) -> Result<Bytes> {
-        runtime().block_on(self.fetch(path))
-    }
-
-    /// What fails here fails again when it is read.
-    pub(super) fn prefetch(&self, paths: impl Iterator<Item = PathBuf>) {
-        runtime().block_on(
-            stream::iter(paths)
-                .for_each_concurrent(AT_ONCE, async |path| _ = self.fetch(&path).await),
-        );
-    }
-
-    pub(super) fn forget(&self) {
-        *self.cache.lock() = (LruCache::unbounded(), 0);
-    }
-
-    pub(super) fn forget_one(&self, path: &Path) {
-        let (cached, size) = &mut *self.cache.lock();
-        *size -= cached.pop(path).map_or(0, |bytes| bytes.len());
-    }
-
-    pub(super) fn part(&self, path: &Path, range: Range<u64>) -> Result<Bytes> {
+    async fn delete_one(&self, path: &Path) -> Result<()> {
         let (bucket, key) = self.locate(path)?;
-        runtime()
-            .block_on(bucket.client.get_range(&key, range))
-            .map_err(|it| bucket.explain(path, it))
-    }
-
-    /// Shows each object under a folder, after the path of the folder's entry that it is or is in.
-    pub(super) fn list(
-        &self,
-        folder: &Path,
-        mut visit: impl FnMut(PathBuf, &ObjectMeta),
-    ) -> Result<()> {
-        let (bucket, key) = self.locate(folder)?;
-        let listed = bucket.client.list(Some(&key)).map_ok(|object| {
-            let entry = object
-                .location
-                .prefix_match(&key)
-                .and_then(|mut names| names.next());
-            entry
-                .into_iter()
-                .for_each(|name| visit(folder.join(name.as_ref()), &object));
-        });
-        runtime()
-            .block_on(listed.try_collect())
-            .map_err(|it| bucket.explain(folder, it))
-    }
-
-    /// Objects, and folders of them. One that is not there is no error.
-    pub(crate) fn delete(&self, paths: &[PathBuf]) -> Result<()> {
-        let delete = async |path: &PathBuf| {
-            let (bucket, key) = self.locate(path)?;
-            let keys = match super::holds_tables(path) {
-                true => bucket
-                    .client
-                    .list(Some(&key))
-                    .map_ok(|it| it.location)
-                    .boxed(),
-                false => stream::iter([Ok(key)]).boxed(),
-            };
+        let keys = if is_tables_folder(path) {
             bucket
                 .client
-                .delete_stream(keys)
-                .map_ok(drop)
-                .try_collect::<()>()
-                .await
-                .map_err(|it| bucket.explain(path, it))
+                .list(Some(&key))
+                .map_ok(|object| object.location)
+                .boxed()
+        } else {
+            stream::iter([Ok(key)]).boxed()
         };
+        let mut deletions = bucket.client.delete_stream(keys);
+        while let Some(deleted) = deletions.next().await {
+            deleted.map_err(|error| bucket.convert_error(path, error))?;
+        }
+        Ok(())
+    }
+
+    /// Visits every object under a folder, at any depth. With each comes the entry of `folder` that
+    /// is the object or contains it.
+    fn visit_objects(
+        &self,
+        folder: &Path,
+        mut visit: impl FnMut(PathBuf, ObjectMeta),
+    ) -> Result<()> {
+        let (bucket, prefix) = self.locate(folder)?;
+        runtime().block_on(async {
+            let mut listing = bucket.client.list(Some(&prefix));
+            while let Some(object) = listing.next().await {
+                let object = object.map_err(|error| bucket.convert_error(folder, error))?;
+                let name = object
+                    .location
+                    .prefix_match(&prefix)
+                    .and_then(|mut names| names.next());
+                if let Some(entry) = name.map(|name| folder.join(name.as_ref())) {
+                    visit(entry, object);
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// S3 has no folders, so deleting a segment's tables means listing the objects under their prefix.
+fn is_tables_folder(path: &Path) -> bool {
+    let parent_name = path
+        .parent()
+        .and_then(Path::file_name)
+        .and_then(|name| name.to_str());
+    parent_name.is_some_and(|name| Tier::parse(name).is_some())
+}
+
+impl Backend for Buckets {
+    fn create(&self, path: PathBuf) -> Result<Box<dyn ObjectWriter + '_>> {
+        Ok(Box::new(Upload {
+            buckets: self,
+            path,
+            buffer: Vec::new(),
+        }))
+    }
+
+    fn put(&self, objects: Vec<(PathBuf, Bytes)>) -> Result<()> {
+        let uploads = stream::iter(objects).map(|(path, bytes)| self.put_one(path, bytes));
+        runtime().block_on(uploads.buffer_unordered(CONCURRENT_REQUESTS).try_collect())
+    }
+
+    fn put_in_new_folder(&self, _folder: &Path, objects: Vec<(PathBuf, Bytes)>) -> Result<()> {
+        self.put(objects)
+    }
+
+    /// Fetches the object whole, since another request costs more than the extra bytes do.
+    fn open(&self, path: &Path) -> Result<OpenedObject> {
+        Ok(OpenedObject::InMemory(
+            runtime().block_on(self.fetch(path))?,
+        ))
+    }
+
+    fn open_ranges(&self, path: &Path, pattern: ReadPattern) -> Result<Box<dyn RangeReader + '_>> {
+        let whole = match pattern {
+            ReadPattern::MostOfIt => Some(runtime().block_on(self.fetch(path))?),
+            ReadPattern::AFewRanges => None,
+        };
+        Ok(Box::new(ObjectRanges {
+            buckets: self,
+            path: path.into(),
+            whole,
+        }))
+    }
+
+    fn delete(&self, paths: &[PathBuf]) -> Result<()> {
+        let deletions = stream::iter(paths).map(|path| self.delete_one(path));
         runtime().block_on(
-            stream::iter(paths)
-                .map(delete)
-                .buffer_unordered(AT_ONCE)
+            deletions
+                .buffer_unordered(CONCURRENT_REQUESTS)
                 .try_collect(),
         )
+    }
+
+    fn list(&self, folder: &Path, written_before: Option<Time>) -> Result<Vec<PathBuf>> {
+        let mut entries = BTreeSet::new();
+        self.visit_objects(folder, |entry, object| {
+            let written_at = Time(
+                object
+                    .last_modified
+                    .timestamp_nanos_opt()
+                    .unwrap_or(i64::MAX),
+            );
+            if written_before.is_none_or(|limit| written_at < limit) {
+                entries.insert(entry);
+            }
+        })?;
+        Ok(entries.into_iter().collect())
+    }
+
+    fn sizes(&self, folder: &Path) -> Result<HashMap<PathBuf, u64>> {
+        let mut sizes = HashMap::new();
+        self.visit_objects(folder, |entry, object| {
+            sizes.insert(entry, object.size);
+        })?;
+        Ok(sizes)
+    }
+
+    fn object_key(&self, path: &Path) -> Result<ObjectKey> {
+        let (_bucket, key) = self.locate(path)?;
+        Ok(key)
+    }
+
+    fn version(&self, _path: &Path) -> Option<ContentVersion> {
+        None
+    }
+
+    fn list_versions(&self, folder: &Path) -> Result<ObjectKeyVersions> {
+        let mut versions = HashMap::new();
+        self.visit_objects(folder, |_entry, object| {
+            if let Some(etag) = object.e_tag {
+                versions.insert(object.location, ContentVersion::ETag(etag));
+            }
+        })?;
+        Ok(versions)
+    }
+
+    fn tables_bucket(&self) -> Option<&Bucket> {
+        Some(&self.tables.bucket)
+    }
+
+    fn prefetch(&self, paths: &mut dyn Iterator<Item = PathBuf>) {
+        let distinct: BTreeSet<PathBuf> = paths.collect();
+        // Errors are ignored here. The same fetch fails again when the object is opened.
+        let fetch = async |path: PathBuf| _ = self.fetch(&path).await;
+        runtime().block_on(stream::iter(distinct).for_each_concurrent(CONCURRENT_REQUESTS, fetch));
+    }
+
+    fn evict(&self, path: &Path) {
+        self.cache.lock().remove(path);
+    }
+
+    fn evict_all(&self) {
+        *self.cache.lock() = Cache::new();
+    }
+}
+
+/// An object is gathered in memory and uploaded in one request.
+struct Upload<'a> {
+    buckets: &'a Buckets,
+    path: PathBuf,
+    buffer: Vec<u8>,
+}
+
+impl ObjectWriter for Upload<'_> {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.buffer.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.buckets.put(vec![(self.path, self.buffer.into())])
+    }
+}
+
+struct ObjectRanges<'a> {
+    buckets: &'a Buckets,
+    path: PathBuf,
+    /// If this is `None`, each range is a request of its own.
+    whole: Option<Bytes>,
+}
+
+impl RangeReader for ObjectRanges<'_> {
+    fn read(&mut self, range: ByteRange) -> Result<Vec<u8>> {
+        let end = range.offset + range.length;
+        let bytes: Vec<u8> = match &self.whole {
+            Some(whole) => whole
+                .get(range.offset as usize..end as usize)
+                .unwrap_or_default()
+                .into(),
+            None => {
+                let (bucket, key) = self.buckets.locate(&self.path)?;
+                let fetched = runtime().block_on(bucket.client.get_range(&key, range.offset..end));
+                fetched
+                    .map_err(|error| bucket.convert_error(&self.path, error))?
+                    .into()
+            }
+        };
+        if bytes.len() as u64 != range.length {
+            return Err(Error::damaged(&self.path, "it is cut short"));
+        }
+        Ok(bytes)
+    }
+}
+
+/// The objects that were used most recently, up to [`CACHE_BYTES`] in all.
+struct Cache {
+    objects: LruCache<PathBuf, Bytes>,
+    total_bytes: usize,
+}
+
+impl Cache {
+    fn new() -> Self {
+        Self {
+            objects: LruCache::unbounded(),
+            total_bytes: 0,
+        }
+    }
+
+    fn get(&mut self, path: &Path) -> Option<Bytes> {
+        self.objects.get(path).cloned()
+    }
+
+    fn insert(&mut self, path: &Path, bytes: Bytes) {
+        self.remove(path);
+        self.total_bytes += bytes.len();
+        self.objects.put(path.into(), bytes);
+        while self.total_bytes > CACHE_BYTES {
+            let Some((_, oldest)) = self.objects.pop_lru() else {
+                break;
+            };
+            self.total_bytes -= oldest.len();
+        }
+    }
+
+    fn remove(&mut self, path: &Path) {
+        if let Some(bytes) = self.objects.pop(path) {
+            self.total_bytes -= bytes.len();
+        }
     }
 }

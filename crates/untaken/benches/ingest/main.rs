@@ -1,24 +1,26 @@
-//! Sends one workload to the real binary and then to a peer, and prints what it cost each. Linux only.
+//! Sends one workload to the real binary and then to a peer, and prints what it cost each of them.
+//! It reads `/proc`, so it runs only on Linux.
 #![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
+mod server;
 mod subject;
+mod transcript;
 mod workload;
 
-use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Parser;
-use serde_json::{Value, json};
 
-use self::subject::{Subject, client, median};
-use self::workload::{Content, Exports};
+use self::server::Server;
+use self::subject::{Post, Sent, Subject, median};
+use self::transcript::Content;
+use self::workload::Exports;
 
 #[derive(Parser)]
 struct Arguments {
-    /// A file with a chat transcript on each line, or a folder of OTLP requests as .pb files. Without it, single runs of
-    /// three sizes are measured
+    /// A file with a chat transcript on each line, or a folder of OTLP requests as .pb files.
+    /// Without it, single runs of three sizes are measured
     input: Option<PathBuf>,
     #[arg(long, value_enum, default_value = "tools")]
     content: Content,
@@ -31,10 +33,10 @@ struct Arguments {
     peer_pid: Option<u32>,
     #[arg(long, value_name = "FOLDER")]
     peer_data: Option<PathBuf>,
-    /// Where it gives a trace, with {id} for the id
+    /// Where the peer serves a trace, with {id} in place of the trace's id
     #[arg(long, value_name = "URL")]
     peer_run: Option<String>,
-    /// Where it counts by tool and status, and the JSON or the form to post there
+    /// Where the peer counts by tool and status, and the JSON or the form to post there
     #[arg(long, num_args = 2, value_names = ["URL", "BODY"])]
     peer_count: Vec<String>,
     /// Cargo passes this
@@ -42,200 +44,156 @@ struct Arguments {
     bench: bool,
 }
 
-struct Ours {
-    process: Child,
-    url: String,
-    /// That of the link which it printed.
-    token: String,
-    subject: Subject,
-}
-
-impl Ours {
-    fn start(folder: &Path) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_untaken"));
-        command
-            .args([
-                "serve",
-                "--listen",
-                "127.0.0.1:0",
-                "--grpc-listen",
-                "127.0.0.1:0",
-                "--data",
-            ])
-            .arg(folder);
-        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
-        let mut greeting = BufReader::new(process.stdout.take().unwrap())
-            .lines()
-            .map(Result::unwrap);
-        let last_line = greeting.find(|line| line.starts_with("Then:")).unwrap();
-        let link = last_line
-            .split(' ')
-            .find(|word| word.starts_with("http://"))
-            .unwrap();
-        let (url, token) = link.split_once("/runs?token=").unwrap();
-        let counts = [
-            "SELECT name, status, count(*) FROM actions GROUP BY name, status",
-            "SELECT action, status, sum(calls) FROM aggregates WHERE calls > 0 GROUP BY action, status",
-        ];
-        let subject = Subject {
-            pid: process.id(),
-            folder: folder.into(),
-            traces: format!("{url}/v1/traces"),
-            run: Some(format!("{url}/api/v1/runs/{{id}}")),
-            counts: Some((
-                format!("{url}/api/v1/sql"),
-                counts.map(|sql| json!({ "sql": sql }).to_string()),
-            )),
+impl Arguments {
+    fn peer(&self) -> Option<Subject> {
+        let count = match &self.peer_count[..] {
+            [url, body] => Some(Post {
+                url: url.clone(),
+                body: body.clone(),
+            }),
+            _ => None,
         };
-        Self {
-            process,
-            url: url.into(),
-            token: token.into(),
-            subject,
+        Some(Subject {
+            traces_url: self.peer.clone()?,
+            pid: self.peer_pid?,
+            folder: self.peer_data.clone()?,
+            run_url: self.peer_run.clone(),
+            count_rows: count.clone(),
+            count_fastest: count,
+        })
+    }
+}
+
+/// One row of the report. A figure that a subject cannot give is `None`.
+type Figure = (&'static str, Option<f64>);
+
+fn main() {
+    // Cargo starts a benchmark in its package's folder, and paths are given from the repository's.
+    std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+    let arguments = Arguments::parse();
+    let an_hour_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1);
+    let start = an_hour_ago.as_nanosecond() as u64;
+    match &arguments.input {
+        None => report_single_runs(start),
+        Some(folder) if folder.is_dir() => {
+            compare(arguments.peer(), || workload::saved_requests(folder))
         }
-    }
-
-    /// Settles, and checks that no span is missing.
-    fn maintain(&self, spans: usize) {
-        let request = client().post(format!("{}/api/v1/maintain", self.url));
-        let mut answer = request
-            .header("authorization", format!("Bearer {}", self.token))
-            .send_empty()
-            .unwrap();
-        assert_eq!(
-            answer.body_mut().read_json::<Value>().unwrap()["records"]["stored"],
-            spans
-        );
+        Some(file) => compare(arguments.peer(), || {
+            workload::transcript_copies(file, arguments.content, arguments.spans, start)
+        }),
     }
 }
 
-impl Drop for Ours {
-    fn drop(&mut self) {
-        _ = self.process.kill().and(self.process.wait());
-    }
-}
-
-fn measure(
-    subject: &Subject,
-    exports: Exports,
-    close: impl FnOnce(usize),
-) -> [(&'static str, Option<f64>); 7] {
-    let (before, sent) = (subject.cpu_seconds(), subject.send(exports));
-    close(sent.spans);
-    subject.wait_until_idle();
-    let (spans, some_runs) = (
-        sent.spans as f64,
-        sent.runs.iter().step_by(sent.runs.len().div_ceil(100)),
-    );
-    [
-        (
-            "Spans a CPU-second",
-            Some(spans / (subject.cpu_seconds() - before)),
-        ),
-        ("Bytes a span on disk", Some(subject.bytes() / spans)),
-        ("Peak MiB", Some(subject.mebibytes("VmHWM"))),
-        (
-            "A run by id, ms",
-            median(some_runs.filter_map(|run| subject.time_run(run))),
-        ),
-        (
-            "The same during ingest",
-            median(sent.milliseconds.iter().copied()),
-        ),
-        ("A count by tool and status, ms", subject.time_count(0)),
-        ("The same from our aggregates", subject.time_count(1)),
-    ]
-}
-
-fn compare(arguments: Arguments, exports: impl Fn() -> Exports) {
-    let folder = tempfile::tempdir().unwrap();
-    let ours = Ours::start(folder.path());
-    let own = measure(&ours.subject, exports(), |spans| ours.maintain(spans));
-    drop(ours);
-    let (a_run, began) = (exports().next().unwrap().a_run, Instant::now());
-    let again = Ours::start(folder.path());
-    again.subject.time_run(&a_run).unwrap();
-    let start = began.elapsed().as_secs_f64() * 1e3;
-    again.subject.wait_until_idle();
-    let restart = [
-        ("Start to first answer, ms", Some(start)),
-        ("Idle MiB", Some(again.subject.mebibytes("VmRSS"))),
-    ];
-    drop(again);
-
-    let Arguments {
-        peer,
-        peer_pid,
-        peer_data,
-        peer_run: run,
-        peer_count,
-        ..
-    } = arguments;
-    let counts = <[String; 2]>::try_from(peer_count)
-        .ok()
-        .map(|[url, body]| (url, [body.clone(), body]));
-    let peer = peer.map(|traces| Subject {
-        pid: peer_pid.unwrap(),
-        folder: peer_data.unwrap(),
-        traces,
-        run,
-        counts,
-    });
-    let theirs = peer
-        .iter()
-        .flat_map(|peer| measure(peer, exports(), drop))
-        .map(|(_, figure)| figure);
-    let cell = |figure: Option<f64>, digits| {
-        figure
-            .map(|it| format!("{it:.digits$}"))
-            .unwrap_or_default()
+fn compare(peer: Option<Subject>, workload: impl Fn() -> Exports) {
+    let our_figures = measure_untaken(&workload);
+    let peer_figures = match peer {
+        Some(peer) => measure(&peer, workload(), |_sent| {}),
+        None => Vec::new(),
     };
     println!("| | Untaken | Peer | Ratio |\n|---|---|---|---|");
-    for ((name, own), theirs) in own
-        .into_iter()
-        .chain(restart)
-        .zip(theirs.chain(std::iter::repeat(None)))
-    {
-        let ratio = own.zip(theirs).map(|(own, theirs)| own / theirs);
+    for (index, (name, ours)) in our_figures.into_iter().enumerate() {
+        let theirs = peer_figures.get(index).and_then(|(_name, figure)| *figure);
+        let ratio = ours.zip(theirs).map(|(ours, theirs)| ours / theirs);
         println!(
             "| {name} | {} | {} | {} |",
-            cell(own, 1),
+            cell(ours, 1),
             cell(theirs, 1),
             cell(ratio, 2)
         );
     }
 }
 
-fn single_runs(start: u64) {
+fn cell(figure: Option<f64>, decimals: usize) -> String {
+    figure
+        .map(|value| format!("{value:.decimals$}"))
+        .unwrap_or_default()
+}
+
+fn measure_untaken(workload: impl Fn() -> Exports) -> Vec<Figure> {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::start(folder.path());
+    let mut figures = measure(&server.subject, workload(), |sent| {
+        server.settle(sent.spans)
+    });
+    drop(server);
+
+    let run_id = workload().next().unwrap().first_run_id;
+    let started = Instant::now();
+    let restarted = Server::start(folder.path());
+    restarted.subject.time_run_by_id(&run_id).unwrap();
+    figures.push((
+        "Start to first answer, ms",
+        Some(started.elapsed().as_secs_f64() * 1e3),
+    ));
+    restarted.subject.wait_until_idle();
+    figures.push(("Idle MiB", Some(restarted.subject.resident_mebibytes())));
+    figures
+}
+
+/// `finish` makes the subject do any work that it would otherwise put off.
+fn measure(subject: &Subject, exports: Exports, finish: impl FnOnce(&Sent)) -> Vec<Figure> {
+    let cpu_before = subject.cpu_seconds();
+    let sent = subject.send(exports);
+    finish(&sent);
+    subject.wait_until_idle();
+
+    let spans = sent.spans as f64;
+    let sample_of_runs = sent
+        .run_ids
+        .iter()
+        .step_by(sent.run_ids.len().div_ceil(100));
+    vec![
+        (
+            "Spans a CPU-second",
+            Some(spans / (subject.cpu_seconds() - cpu_before)),
+        ),
+        (
+            "Bytes a span on disk",
+            Some(subject.bytes_on_disk() / spans),
+        ),
+        ("Peak MiB", Some(subject.peak_mebibytes())),
+        (
+            "A run by id, ms",
+            median(
+                sample_of_runs
+                    .filter_map(|run_id| subject.time_run_by_id(run_id))
+                    .collect(),
+            ),
+        ),
+        ("The same during ingest", median(sent.read_milliseconds)),
+        (
+            "A count by tool and status, ms",
+            subject
+                .count_rows
+                .as_ref()
+                .and_then(Post::median_milliseconds),
+        ),
+        (
+            "The same from our aggregates",
+            subject
+                .count_fastest
+                .as_ref()
+                .and_then(Post::median_milliseconds),
+        ),
+    ]
+}
+
+fn report_single_runs(start: u64) {
     println!("| Spans of one run | CPU-seconds | Peak MiB | To read it, ms |\n|---|---|---|---|");
     for spans in [1000, 10_000, 100_000] {
         let folder = tempfile::tempdir().unwrap();
-        let ours = Ours::start(folder.path());
-        let sent = Subject {
-            run: None,
-            ..ours.subject.clone()
-        }
-        .send(workload::chain(spans, start));
-        ours.maintain(sent.spans);
-        let (seconds, peak) = (ours.subject.cpu_seconds(), ours.subject.mebibytes("VmHWM"));
-        println!(
-            "| {spans} | {seconds:.2} | {peak:.0} | {:.0} |",
-            ours.subject.time_run(&sent.runs[0]).unwrap()
-        );
-    }
-}
+        let server = Server::start(folder.path());
+        // Reading the run while it arrives would add to the time that is being measured.
+        let without_reads = Subject {
+            run_url: None,
+            ..server.subject.clone()
+        };
+        let sent = without_reads.send(workload::one_long_run(spans, start));
+        server.settle(sent.spans);
 
-fn main() {
-    // Cargo starts a benchmark in its package's folder.
-    std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
-    let arguments = Arguments::parse();
-    let start =
-        (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1)).as_nanosecond() as u64;
-    match (arguments.input.clone(), arguments.content, arguments.spans) {
-        (None, ..) => single_runs(start),
-        (Some(folder), ..) if folder.is_dir() => compare(arguments, || workload::saved(&folder)),
-        (Some(file), content, spans) => {
-            compare(arguments, || workload::copies(&file, content, spans, start))
-        }
+        let seconds = server.subject.cpu_seconds();
+        let peak = server.subject.peak_mebibytes();
+        let read_milliseconds = server.subject.time_run_by_id(&sent.run_ids[0]).unwrap();
+        println!("| {spans} | {seconds:.2} | {peak:.0} | {read_milliseconds:.0} |");
     }
 }

@@ -1,169 +1,196 @@
-//! A running store, ours or a peer, seen from outside: over HTTP, in `/proc` and in its folder.
+//! A running store, ours or a peer's, seen from outside: over HTTP, in `/proc` and in its folder.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::workload::Exports;
+use ureq::http::Response;
+use ureq::{Agent, Body};
+
+use crate::workload::{Export, Exports};
 
 const SENDERS: usize = 8;
-/// The unit of `/proc/PID/stat`.
-const TICKS_A_SECOND: f64 = 100.0;
+/// The unit of the times in `/proc/PID/stat`.
+const TICKS_PER_SECOND: f64 = 100.0;
 
 #[derive(Clone)]
 pub(crate) struct Subject {
     pub(crate) pid: u32,
     pub(crate) folder: PathBuf,
-    pub(crate) traces: String,
-    /// With `{id}` in it.
-    pub(crate) run: Option<String>,
-    /// A URL, and what is posted to it: to count rows, and to count in the quickest way that it has.
-    pub(crate) counts: Option<(String, [String; 2])>,
+    pub(crate) traces_url: String,
+    /// Has `{id}` in place of the run's id.
+    pub(crate) run_url: Option<String>,
+    /// Counts calls by tool and status, by reading rows.
+    pub(crate) count_rows: Option<Post>,
+    /// Gives the same counts, in the fastest way that the subject has.
+    pub(crate) count_fastest: Option<Post>,
 }
 
 #[derive(Default)]
 pub(crate) struct Sent {
     pub(crate) spans: usize,
-    pub(crate) runs: Vec<String>,
-    /// Of a run by id, asked for twice a second.
-    pub(crate) milliseconds: Vec<f64>,
-}
-
-pub(crate) fn client() -> ureq::Agent {
-    ureq::Agent::config_builder().proxy(None).build().into()
-}
-
-/// `None` for an answer that is no success.
-fn milliseconds(
-    ask: impl FnOnce() -> Result<ureq::http::Response<ureq::Body>, ureq::Error>,
-) -> Option<f64> {
-    let began = Instant::now();
-    std::io::copy(
-        &mut ask().ok()?.into_body().into_reader(),
-        &mut std::io::sink(),
-    )
-    .ok()?;
-    Some(began.elapsed().as_secs_f64() * 1e3)
-}
-
-pub(crate) fn median(times: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let mut times = Vec::from_iter(times);
-    times.sort_by(f64::total_cmp);
-    times.get(times.len() / 2).copied()
+    /// One run of each request.
+    pub(crate) run_ids: Vec<String>,
+    /// How long it took to read a run by id, which was done twice a second while sending.
+    pub(crate) read_milliseconds: Vec<f64>,
 }
 
 impl Subject {
-    fn about(&self, file: &str) -> String {
-        std::fs::read_to_string(format!("/proc/{}/{file}", self.pid)).unwrap()
-    }
-
     pub(crate) fn cpu_seconds(&self) -> f64 {
-        let stat = self.about("stat");
-        let user_and_system = stat
-            .rsplit_once(") ")
-            .unwrap()
-            .1
-            .split(' ')
-            .skip(11)
-            .take(2);
-        user_and_system
-            .map(|it| it.parse::<f64>().unwrap())
-            .sum::<f64>()
-            / TICKS_A_SECOND
+        let stat = self.proc_file("stat");
+        // The program's name, in brackets, may hold spaces.
+        let (_, after_name) = stat.rsplit_once(") ").unwrap();
+        let fields: Vec<&str> = after_name.split(' ').collect();
+        let user_ticks: f64 = fields[11].parse().unwrap();
+        let system_ticks: f64 = fields[12].parse().unwrap();
+        (user_ticks + system_ticks) / TICKS_PER_SECOND
     }
 
-    /// `VmHWM` is the peak, and `VmRSS` the present.
-    pub(crate) fn mebibytes(&self, field: &str) -> f64 {
-        self.about("status")
-            .split_once(field)
-            .unwrap()
-            .1
-            .split_whitespace()
-            .nth(1)
-            .unwrap()
-            .parse::<f64>()
-            .unwrap()
-            / 1024.0
+    pub(crate) fn peak_mebibytes(&self) -> f64 {
+        self.memory_mebibytes("VmHWM:")
     }
 
-    pub(crate) fn bytes(&self) -> f64 {
-        let entries = walkdir::WalkDir::new(&self.folder)
-            .into_iter()
-            .filter_map(|it| it.ok()?.metadata().ok());
-        entries
-            .filter(|it| it.is_file())
-            .map(|it| it.len() as f64)
-            .sum()
+    pub(crate) fn resident_mebibytes(&self) -> f64 {
+        self.memory_mebibytes("VmRSS:")
     }
 
-    /// Retries as an exporter does.
+    pub(crate) fn bytes_on_disk(&self) -> f64 {
+        let mut bytes = 0;
+        for entry in walkdir::WalkDir::new(&self.folder).into_iter().flatten() {
+            if let Ok(metadata) = entry.metadata()
+                && metadata.is_file()
+            {
+                bytes += metadata.len();
+            }
+        }
+        bytes as f64
+    }
+
+    /// Sends from several threads, and meanwhile times reads of a run that has been sent.
     pub(crate) fn send(&self, exports: Exports) -> Sent {
-        let (exports, sent) = (Mutex::new(exports), Mutex::new(Sent::default()));
-        let sender = || {
+        let exports = Mutex::new(exports);
+        let next_export = || exports.lock().unwrap().next();
+        let sent = Mutex::new(Sent::default());
+        let send_all = || {
             let client = client();
-            for export in std::iter::from_fn(|| exports.lock().unwrap().next()) {
-                let post = || {
-                    client
-                        .post(&self.traces)
-                        .content_type("application/x-protobuf")
-                        .send(&export.body)
-                };
-                while let Err(error) = post() {
-                    assert!(
-                        matches!(error, ureq::Error::StatusCode(429 | 502..=504)),
-                        "{}: {error}",
-                        self.traces
-                    );
-                    sleep(Duration::from_millis(100));
-                }
+            while let Some(export) = next_export() {
+                self.send_with_retries(&client, &export);
                 let mut sent = sent.lock().unwrap();
                 sent.spans += export.spans;
-                sent.runs.push(export.a_run);
+                sent.run_ids.push(export.first_run_id);
             }
         };
+        let middle_run_id = || {
+            let run_ids = &sent.lock().unwrap().run_ids;
+            run_ids.get(run_ids.len() / 2).cloned()
+        };
+
+        let mut read_milliseconds = Vec::new();
         std::thread::scope(|scope| {
-            let senders = [(); SENDERS].map(|()| scope.spawn(sender));
-            while !senders.iter().all(|it| it.is_finished()) {
-                let run = sent
-                    .lock()
-                    .map(|it| it.runs.get(it.runs.len() / 2).cloned())
-                    .unwrap();
-                let time = run.and_then(|run| self.time_run(&run));
-                sent.lock().unwrap().milliseconds.extend(time);
+            let senders: Vec<_> = (0..SENDERS).map(|_| scope.spawn(send_all)).collect();
+            while !senders.iter().all(|sender| sender.is_finished()) {
+                if let Some(run_id) = middle_run_id() {
+                    read_milliseconds.extend(self.time_run_by_id(&run_id));
+                }
                 sleep(Duration::from_millis(500));
             }
         });
-        sent.into_inner().unwrap()
+        Sent {
+            read_milliseconds,
+            ..sent.into_inner().unwrap()
+        }
     }
 
     /// Work that was put off counts too. A peer may hold data for five seconds before it writes it.
     pub(crate) fn wait_until_idle(&self) {
-        let mut before = f64::MIN;
-        while self.cpu_seconds() - before > 0.1 {
-            before = self.cpu_seconds();
+        loop {
+            let cpu_before = self.cpu_seconds();
             sleep(Duration::from_secs(8));
+            if self.cpu_seconds() - cpu_before <= 0.1 {
+                return;
+            }
         }
     }
 
-    pub(crate) fn time_run(&self, id: &str) -> Option<f64> {
-        let url = self.run.as_ref()?.replace("{id}", id);
-        milliseconds(|| client().get(url).call())
+    /// In milliseconds.
+    pub(crate) fn time_run_by_id(&self, run_id: &str) -> Option<f64> {
+        let url = self.run_url.as_ref()?.replace("{id}", run_id);
+        time_request(|| client().get(url).call())
     }
 
-    pub(crate) fn time_count(&self, way: usize) -> Option<f64> {
-        let (url, body) = self
-            .counts
-            .as_ref()
-            .map(|(url, bodies)| (url, &bodies[way]))?;
-        let kind = if body.starts_with('{') {
+    /// Retries as an exporter does.
+    fn send_with_retries(&self, client: &Agent, export: &Export) {
+        loop {
+            let request = client
+                .post(&self.traces_url)
+                .content_type("application/x-protobuf");
+            let Err(error) = request.send(&export.body) else {
+                return;
+            };
+            let is_retryable = matches!(error, ureq::Error::StatusCode(429 | 502..=504));
+            assert!(is_retryable, "{}: {error}", self.traces_url);
+            sleep(Duration::from_millis(100));
+        }
+    }
+
+    fn memory_mebibytes(&self, field: &str) -> f64 {
+        let status = self.proc_file("status");
+        let (_, after_field) = status.split_once(field).unwrap();
+        let kibibytes: f64 = after_field
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
+        kibibytes / 1024.0
+    }
+
+    fn proc_file(&self, name: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/{name}", self.pid)).unwrap()
+    }
+}
+
+/// A request whose body is JSON or a form.
+#[derive(Clone)]
+pub(crate) struct Post {
+    pub(crate) url: String,
+    pub(crate) body: String,
+}
+
+impl Post {
+    pub(crate) fn median_milliseconds(&self) -> Option<f64> {
+        let content_type = if self.body.starts_with('{') {
             "application/json"
         } else {
             "application/x-www-form-urlencoded"
         };
-        median(
-            (0..15)
-                .filter_map(|_| milliseconds(|| client().post(url).content_type(kind).send(body))),
-        )
+        let mut times = Vec::new();
+        for _ in 0..15 {
+            times.extend(time_request(|| {
+                client()
+                    .post(&self.url)
+                    .content_type(content_type)
+                    .send(&self.body)
+            }));
+        }
+        median(times)
     }
+}
+
+pub(crate) fn client() -> Agent {
+    Agent::config_builder().proxy(None).build().into()
+}
+
+/// The milliseconds until the whole response has been read. `None` if the request failed.
+fn time_request(request: impl FnOnce() -> Result<Response<Body>, ureq::Error>) -> Option<f64> {
+    let started = Instant::now();
+    let mut body = request().ok()?.into_body().into_reader();
+    std::io::copy(&mut body, &mut std::io::sink()).ok()?;
+    Some(started.elapsed().as_secs_f64() * 1e3)
+}
+
+pub(crate) fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
 }

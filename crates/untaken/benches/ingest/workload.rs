@@ -1,277 +1,149 @@
 //! The requests that both stores are sent: saved ones, or seeded copies of chat transcripts.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::sync::LazyLock;
 
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest as Request;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
-use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
+use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
 use prost::Message;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
-/// What the OpenTelemetry SDKs export at a time.
-const BATCH: usize = 512;
+use crate::transcript::{Content, to_spans};
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub(crate) enum Content {
-    /// Each tool's arguments and result
-    Tools,
-    /// Those, and the whole history on each model call
-    Full,
-}
+/// The OpenTelemetry SDKs export this many spans at a time.
+const SPANS_PER_REQUEST: usize = 512;
 
+/// One OTLP request.
 pub(crate) struct Export {
     pub(crate) body: Vec<u8>,
     pub(crate) spans: usize,
-    pub(crate) a_run: String,
+    pub(crate) first_run_id: String,
 }
 
 pub(crate) type Exports = Box<dyn Iterator<Item = Export> + Send>;
 
 impl Export {
-    fn of(request: &Request) -> Self {
-        let spans = || {
-            request
-                .resource_spans
-                .iter()
-                .flat_map(|it| &it.scope_spans)
-                .flat_map(|it| &it.spans)
-        };
-        let a_run = hex::encode(&spans().next().unwrap().trace_id);
+    fn new(request: &Request) -> Self {
+        let scopes = request
+            .resource_spans
+            .iter()
+            .flat_map(|resource| &resource.scope_spans);
+        let spans: Vec<&Span> = scopes.flat_map(|scope| &scope.spans).collect();
         Self {
             body: request.encode_to_vec(),
-            spans: spans().count(),
-            a_run,
+            spans: spans.len(),
+            first_run_id: hex::encode(&spans[0].trace_id),
         }
     }
 }
 
-/// Every `.pb` file of a folder.
-pub(crate) fn saved(folder: &Path) -> Exports {
-    let files = walkdir::WalkDir::new(folder)
-        .sort_by_file_name()
-        .into_iter()
-        .map(|it| it.unwrap().into_path());
-    let files = Vec::from_iter(files.filter(|it| it.extension().is_some_and(|it| it == "pb")));
-    Box::new(
-        files
-            .into_iter()
-            .map(|it| Export::of(&Request::decode(&*std::fs::read(it).unwrap()).unwrap())),
-    )
+/// Every `.pb` file under a folder.
+pub(crate) fn saved_requests(folder: &Path) -> Exports {
+    let mut paths = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+        let path = entry.unwrap().into_path();
+        if path.extension().is_some_and(|extension| extension == "pb") {
+            paths.push(path);
+        }
+    }
+    Box::new(paths.into_iter().map(|path| {
+        let bytes = std::fs::read(path).unwrap();
+        Export::new(&Request::decode(bytes.as_slice()).unwrap())
+    }))
 }
 
-/// `transcripts` has a `{"messages": […]}` in OpenAI's form on each line.
-pub(crate) fn copies(transcripts: &Path, content: Content, spans: usize, start: u64) -> Exports {
-    let lines = BufReader::new(std::fs::File::open(transcripts).unwrap())
+/// Each line of the file is a `{"messages": […]}` in OpenAI's form. The lines are repeated until
+/// there are enough spans.
+pub(crate) fn transcript_copies(
+    file: &Path,
+    content: Content,
+    span_count: usize,
+    start: u64,
+) -> Exports {
+    let text = std::fs::read_to_string(file).unwrap();
+    let lines: Vec<String> = text
         .lines()
-        .map(Result::unwrap);
-    let (lines, mut random) = (
-        Vec::from_iter(lines.filter(|it| !it.trim().is_empty())),
-        StdRng::seed_from_u64(1),
-    );
-    let runs = (0..).flat_map(move |number| {
-        let transcript: Value = disguised(&lines[number % lines.len()], &mut random)
-            .parse()
-            .unwrap();
-        run(
-            transcript["messages"].as_array().unwrap(),
-            content,
-            start + number as u64 * 1000,
-            &mut random,
-        )
+        .filter(|line| !line.trim().is_empty())
+        .map(String::from)
+        .collect();
+    let mut random = StdRng::seed_from_u64(1);
+    let spans = (0..).flat_map(move |number: usize| {
+        let line = with_new_identifiers(&lines[number % lines.len()], &mut random);
+        let transcript: Value = line.parse().unwrap();
+        let messages = transcript["messages"].as_array().unwrap();
+        to_spans(messages, content, start + number as u64 * 1000, &mut random)
     });
-    batched(runs.take(spans))
+    into_requests(spans.take(span_count))
 }
 
-/// One run of `spans`, in which each call uses the result of the one before it.
-pub(crate) fn chain(spans: usize, start: u64) -> Exports {
-    let step = |number: usize| {
-        let [asked, given] = [number, number + 1]
-            .map(|it| json!({ "order_id": format!("ORD-{it:07}") }).to_string());
-        let call =
-            json!({ "id": "call", "function": { "name": "get_next_order", "arguments": asked } });
-        [
-            json!({ "role": "assistant", "tool_calls": [call] }),
-            json!({ "role": "tool", "tool_call_id": "call", "content": given }),
-        ]
-    };
-    let messages = Vec::from_iter((0..spans / 2).flat_map(step));
-    batched(
-        run(
-            &messages,
-            Content::Tools,
-            start,
-            &mut StdRng::seed_from_u64(1),
-        )
-        .into_iter(),
-    )
+/// One run in which each call uses the result of the call before it.
+pub(crate) fn one_long_run(span_count: usize, start: u64) -> Exports {
+    let order = |number: usize| json!({ "order_id": format!("ORD-{number:07}") }).to_string();
+    let mut messages = Vec::new();
+    for number in 0..span_count / 2 {
+        let function = json!({ "name": "get_next_order", "arguments": order(number) });
+        let call = json!({ "id": "call", "function": function });
+        let result = order(number + 1);
+        messages.push(json!({ "role": "assistant", "tool_calls": [call] }));
+        messages.push(json!({ "role": "tool", "tool_call_id": "call", "content": result }));
+    }
+    let spans = to_spans(
+        &messages,
+        Content::Tools,
+        start,
+        &mut StdRng::seed_from_u64(1),
+    );
+    into_requests(spans.into_iter())
 }
 
-fn batched(mut spans: impl Iterator<Item = Span> + Send + 'static) -> Exports {
+fn into_requests(mut all_spans: impl Iterator<Item = Span> + Send + 'static) -> Exports {
     Box::new(std::iter::from_fn(move || {
-        let spans = Some(Vec::from_iter(spans.by_ref().take(BATCH))).filter(|it| !it.is_empty())?;
-        let scope_spans = vec![ScopeSpans {
+        let spans: Vec<Span> = all_spans.by_ref().take(SPANS_PER_REQUEST).collect();
+        if spans.is_empty() {
+            return None;
+        }
+        let scope = ScopeSpans {
             spans,
             ..Default::default()
-        }];
-        Some(Export::of(&Request {
-            resource_spans: vec![ResourceSpans {
-                scope_spans,
-                ..Default::default()
-            }],
+        };
+        let resource = ResourceSpans {
+            scope_spans: vec![scope],
+            ..Default::default()
+        };
+        Some(Export::new(&Request {
+            resource_spans: vec![resource],
         }))
     }))
 }
 
-/// Gives each identifier other digits, the same wherever it recurs, so that no store gains by two copies being equal.
-fn disguised(text: &str, random: &mut StdRng) -> String {
-    static ID: LazyLock<Regex> =
+/// Gives each identifier other digits, the same ones wherever it recurs. Otherwise a store could
+/// compress the copies of a transcript against each other.
+fn with_new_identifiers(text: &str, random: &mut StdRng) -> String {
+    static IDENTIFIER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)\b(?:[A-Z]+|[a-z_]+_)\w*\d\w*").unwrap());
-    let mut given = HashMap::new();
-    let another = |found: &Captures<'_>| {
-        let redraw = |it: char| {
-            if it.is_ascii_digit() {
-                random.random_range('0'..='9')
-            } else {
-                it
-            }
-        };
-        given
-            .entry(found[0].to_owned())
-            .or_insert_with(|| String::from_iter(found[0].chars().map(redraw)))
+    let mut replacements = HashMap::new();
+    let replace = |found: &Captures<'_>| {
+        let identifier = &found[0];
+        replacements
+            .entry(identifier.to_owned())
+            .or_insert_with(|| with_random_digits(identifier, random))
             .clone()
     };
-    ID.replace_all(text, another).into()
+    IDENTIFIER.replace_all(text, replace).into()
 }
 
-fn attribute((key, value): (&String, &Value)) -> KeyValue {
-    let text = || {
-        any_value::Value::StringValue(
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), String::from),
-        )
-    };
-    let value = Some(AnyValue {
-        value: Some(value.as_i64().map_or_else(text, any_value::Value::IntValue)),
-    });
-    KeyValue {
-        key: format!("gen_ai.{key}"),
-        value,
-        ..Default::default()
-    }
-}
-
-fn run(messages: &[Value], content: Content, start: u64, random: &mut StdRng) -> Vec<Span> {
-    let (trace_id, root, mut now) = (
-        random.random::<[u8; 16]>(),
-        random.random::<[u8; 8]>(),
-        start,
-    );
-    let mut span = |operation: &str, subject: &str, mut attributes: Value| {
-        attributes["operation.name"] = operation.into();
-        let (began, is_root) = (now, operation == "invoke_agent");
-        now += random.random_range(1_000_000..20_000_000);
-        Span {
-            trace_id: trace_id.into(),
-            span_id: if is_root { root } else { random.random() }.into(),
-            parent_span_id: if is_root { Vec::new() } else { root.into() },
-            name: format!("{operation} {subject}"),
-            start_time_unix_nano: if is_root { start } else { began },
-            end_time_unix_nano: now,
-            attributes: attributes
-                .as_object()
-                .unwrap()
-                .iter()
-                .map(attribute)
-                .collect(),
-            ..Default::default()
-        }
-    };
-    let (mut spans, mut history, mut asked) = (Vec::new(), Vec::new(), HashMap::new());
-    for message in messages {
-        let (text, calls) = (
-            &message["content"],
-            message["tool_calls"].as_array().into_iter().flatten(),
-        );
-        let mut parts = Vec::from_iter(
-            text.is_string()
-                .then(|| json!({ "type": "text", "content": text })),
-        );
-        for Call {
-            id,
-            name,
-            arguments,
-        } in calls.map(Call::of)
-        {
-            parts.push(
-                json!({ "type": "tool_call", "id": id, "name": name, "arguments": arguments }),
-            );
-            asked.insert(
-                id,
-                Call {
-                    id,
-                    name,
-                    arguments,
-                },
-            );
-        }
-        if let Some(Call {
-            id,
-            name,
-            arguments,
-        }) = asked.get(&message["tool_call_id"])
-        {
-            parts = vec![json!({ "type": "tool_call_response", "id": id, "response": text })];
-            let call = json!({ "tool.name": name, "tool.call.id": id, "tool.call.arguments": arguments, "tool.call.result": text });
-            let status = text
-                .as_str()
-                .filter(|it| it.starts_with("Error"))
-                .map(|_| Status {
-                    code: 2,
-                    message: String::new(),
-                });
-            spans.push(Span {
-                status,
-                ..span("execute_tool", name, call)
-            });
-        }
-        let said = json!({ "role": message["role"], "parts": parts }).to_string();
-        if message["role"] == "assistant" {
-            let mut call = json!({ "request.model": "model", "usage.input_tokens": 90 * history.len(), "usage.output_tokens": said.len() / 4 });
-            if content == Content::Full {
-                call["input.messages"] = format!("[{}]", history.join(",")).into();
-                call["output.messages"] = format!("[{said}]").into();
-            }
-            spans.push(span("chat", "model", call));
-        }
-        history.push(said);
-    }
-    spans.push(span(
-        "invoke_agent",
-        "bench",
-        json!({ "agent.name": "bench" }),
-    ));
-    spans
-}
-
-struct Call<'m> {
-    id: &'m Value,
-    name: &'m str,
-    arguments: &'m Value,
-}
-
-impl<'m> Call<'m> {
-    fn of(call: &'m Value) -> Self {
-        Self {
-            id: &call["id"],
-            name: call["function"]["name"].as_str().unwrap(),
-            arguments: &call["function"]["arguments"],
+fn with_random_digits(identifier: &str, random: &mut StdRng) -> String {
+    let mut replaced = String::new();
+    for character in identifier.chars() {
+        if character.is_ascii_digit() {
+            replaced.push(random.random_range('0'..='9'));
+        } else {
+            replaced.push(character);
         }
     }
+    replaced
 }

@@ -1,12 +1,15 @@
+//! `untaken backup`: copies the store to a new folder, and checks the copy.
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use untaken_store::BackedUp;
+use untaken_store::admin::BackupReport;
+use untaken_wording::{format_bytes, pluralize};
 
-use crate::error::{Error, Result};
-use crate::input::in_file;
-use crate::location::Location;
-use crate::terminal::{bytes, count, inert, print_json, stdout};
+use super::repair::write_damage;
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
+use crate::terminal::{format_path, print_json, stdout};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes: 0 the copy is sound; 1 it has a damaged file.")]
@@ -17,48 +20,51 @@ pub(crate) struct Backup {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 impl Backup {
     pub(crate) fn run(self) -> Result {
-        let to = std::path::absolute(&self.folder).map_err(|error| in_file(&self.folder, error))?;
-        self.location.must_hold_store()?;
-        let done = self.location.ask(untaken_server::Backup { to })?;
+        // A server may make the copy, and it has a working directory of its own.
+        let target = std::path::absolute(&self.folder)
+            .map_err(|error| CliError::in_file(&self.folder, error))?;
+        self.location.require_store()?;
+        let report = self
+            .location
+            .execute(untaken_service::Backup { to: target })?;
         let printed = if self.json {
-            print_json(&done)
+            print_json(&report)
         } else {
-            self.tell(&done, &mut stdout())
+            self.write_report(&report, &mut stdout())
         };
-        if done.checked.is_sound() {
-            Ok(printed?)
-        } else {
-            Err(Error::Difference)
+        // Damage decides the exit code, even if the report could not be printed.
+        if !report.checked.is_sound() {
+            return Err(CliError::Difference);
         }
+        Ok(printed?)
     }
 
-    fn tell(&self, done: &BackedUp, out: &mut impl Write) -> io::Result<()> {
-        let shown = |path: &PathBuf| inert(&path.display().to_string()).to_string();
+    fn write_report(&self, report: &BackupReport, out: &mut impl Write) -> io::Result<()> {
         writeln!(
             out,
             "Copied {}, {}, to {}.",
-            count(done.files, "file"),
-            bytes(done.bytes),
-            shown(&self.folder)
+            pluralize(report.files, "file"),
+            format_bytes(report.bytes),
+            format_path(&self.folder)
         )?;
-        match &done.key_elsewhere {
-            Some(key) => writeln!(
+        match &report.key_elsewhere {
+            Some(key_file) => writeln!(
                 out,
                 "It opens only with the key, {}, which was not copied.",
-                shown(key)
+                format_path(key_file)
             )?,
             None => writeln!(
                 out,
                 "It holds the key, so guard it as you do the data folder."
             )?,
         }
-        super::repair::tell_damage(&done.checked, out)?;
-        if !done.checked.is_sound() {
+        write_damage(&report.checked, out)?;
+        if !report.checked.is_sound() {
             writeln!(
                 out,
                 "Keep your earlier backups, and run `untaken repair --dry-run` on the store."

@@ -1,187 +1,210 @@
+//! `untaken blame`: measures which step made a run go wrong.
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use untaken_model::Run;
-use untaken_replay::blame::{self, Conclusion, Measured, Repair, Report};
+use untaken_model::{Finding, Run};
+use untaken_replay::Recording;
+use untaken_replay::blame::{self, BlameReport, Conclusion, Repair, SiteMeasurement};
 use untaken_stats::{Estimate, Z_95};
+use untaken_wording::{format_difference, format_share};
 
-use crate::error::{Error, Result};
-use crate::experiment::wording::{self, difference, line, share};
-use crate::experiment::{self, Conducted, Experiment};
-use crate::output::{self, Kind, Overwrite};
-use crate::terminal::{BOLD, inert, print_json, quoted, stdout, table};
+use crate::error::{CliError, Result};
+use crate::experiment::print::{write_cost, write_labelled, write_side_effects};
+use crate::experiment::{Experiment, ExperimentResult, findings};
+use crate::output::{self, OutputKind, OverwriteFlag};
+use crate::terminal::{BOLD, escape_controls, format_table, print_json, shell_quote, stdout};
 
-/// A longer run lists only the sites that were measured.
-const LISTED: usize = 30;
-/// A longer value is left to `--json`.
-const MAX_FLAG: usize = 300;
+/// For a run with more sites than this, only those that were measured are listed.
+const MAX_SITES_LISTED_IN_FULL: usize = 30;
+const MAX_LISTED_FAILED_REPAIRS: usize = 5;
+/// If the flags that make a repair are longer than this, they are left to `--json`.
+const MAX_REPLAY_HINT_BYTES: usize = 300;
 
 #[derive(clap::Args)]
-
 pub(crate) struct Blame {
     /// The most rollouts to play
-    #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 200,
+        value_parser = clap::value_parser!(u32).range(1..=1_000_000)
+    )]
     budget: u32,
     /// Also write the run's page, with the risk curve and the leverages, as one HTML file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
-    overwrite: Overwrite,
+    overwrite: OverwriteFlag,
     #[command(flatten)]
     experiment: Experiment,
 }
 
 impl Blame {
     pub(crate) fn run(self) -> Result {
-        self.overwrite.check(self.html.as_deref(), Kind::Page)?;
-        let record = self.experiment.record()?;
-        let conducted = self.experiment.conduct(&record, self.budget, blame::run)?;
+        self.overwrite
+            .check(self.html.as_deref(), OutputKind::Page)?;
+        let recording = self.experiment.load_recording()?;
+        let result = self.experiment.run(&recording, self.budget, blame::run)?;
         if self.experiment.json {
-            print_json(&conducted)
+            print_json(&result)?;
         } else {
-            tell(&conducted, &mut stdout())
-        }?;
-        let report = conducted.report;
-        let findings = if report.cost.leak.is_none() {
-            experiment::of_blame(&report, &record)
-        } else {
-            Vec::new()
-        };
-        let stored = self.experiment.keep(&record, &findings);
-        if let Some(path) = &self.html {
-            let of_fixture = || {
-                record.turns.last()?.rows.clone().map(|run| Run {
-                    experiments: findings,
-                    ..run
-                })
-            };
-            let run = stored
-                .or_else(of_fixture)
-                .ok_or_else(|| Error::usage("the fixture has no `rows`, so it has no page"))?;
-            output::save(path, untaken_pages::run::page(&run, None))?;
+            write_result(&mut stdout(), &result)?;
         }
-        if report.conclusion == Conclusion::Abstained {
-            Err(Error::Inconclusive)
-        } else {
-            Ok(())
+
+        // If state leaked between rollouts, no figure can be trusted enough to be kept.
+        let findings = match result.report.cost.leak {
+            Some(_) => Vec::new(),
+            None => findings::of_blame(&result.report, &recording),
+        };
+        let stored_run = findings::try_store(&self.experiment.location, &recording, &findings);
+        if let Some(path) = &self.html {
+            let run = match stored_run {
+                Some(run) => run,
+                None => recorded_run_with(&recording, findings)?,
+            };
+            output::save_page(path, untaken_pages::run::page(&run, None))?;
+        }
+
+        match result.report.conclusion {
+            Conclusion::Cause | Conclusion::Systematic => Ok(()),
+            Conclusion::Abstained => Err(CliError::Inconclusive),
         }
     }
 }
 
-fn tell(Conducted { report, effects }: &Conducted<Report>, out: &mut impl Write) -> io::Result<()> {
-    let headline = match (report.conclusion, &report.cause) {
-        (_, Some(cause)) => format!("The cause is {cause}."),
-        (Conclusion::Systematic, _) => {
-            "The fault is systematic: the run goes wrong whatever is redrawn.".into()
-        }
-        _ if report.cost.undecided.is_empty() => {
-            "No step is blamed: the rollouts did not settle it. Try a larger --budget.".into()
-        }
-        _ => "No step is blamed: too many rollouts could not be decided.".into(),
+/// The run of the recording's last turn, with the findings as its experiments.
+fn recorded_run_with(recording: &Recording, findings: Vec<Finding>) -> Result<Run> {
+    let Some(mut run) = recording.turns.last().and_then(|turn| turn.rows.clone()) else {
+        return Err(CliError::usage(
+            "the fixture has no `rows`, so it has no page",
+        ));
     };
-    writeln!(out, "{BOLD}{}{BOLD:#}\n", inert(&headline))?;
-    line(out, "Bad means", &report.bad)?;
-    if report.baseline.bad + report.baseline.good > 0 {
-        line(
-            out,
-            "From scratch",
-            &format!("{} of rollouts are bad", share(report.baseline.risk(Z_95))),
-        )?;
-    }
-    for cause in &report.causes {
-        let leverage = Estimate {
-            value: cause.leverage,
-            low: cause.low,
-            high: cause.high,
-        };
-        line(
-            out,
-            "Leverage",
-            &format!("{} at {}", difference(leverage), cause.site),
-        )?;
-    }
-    if let Some(unexplained) = report.unexplained.filter(|_| report.cause.is_some()) {
-        line(out, "Unexplained", &format!("about {unexplained:.2}"))?;
-    }
-    if let Some(site) = &report.all_but_certain_after {
-        line(
-            out,
-            "Doomed",
-            &format!("all but certain to go wrong after {site}"),
-        )?;
-    }
-    line(
-        out,
-        "Committed",
-        &report.commitment.as_ref().map_or(
-            "at no step that is known to be irreversible or approved".into(),
-            |site| format!("at {site}, as recorded"),
-        ),
-    )?;
-    match &report.repair {
-        Some(repair) => line(out, "Repair", &repaired(repair))?,
-        None if report.repairs_tried.is_empty() => {}
-        None => line(out, "Repair", "none of those tried was safe")?,
-    }
-    for repair in report.repairs_tried.iter().filter(|it| !it.is_safe).take(5) {
-        line(
-            out,
-            "Not enough",
-            &format!(
-                "{}: {} of {} bad",
-                repair.changes.join(" and "),
-                repair.tally.bad,
-                repair.tally.total()
-            ),
-        )?;
-    }
-    let listed = report
-        .sites
-        .iter()
-        .filter(|site| report.sites.len() <= LISTED || site.leverage.is_some());
+    run.experiments = findings;
+    Ok(run)
+}
+
+fn write_result(out: &mut impl Write, result: &ExperimentResult<BlameReport>) -> io::Result<()> {
+    let report = &result.report;
     writeln!(
         out,
-        "\n{}",
-        table(
-            &["site", "kind", "fed a write", "leverage"],
-            listed.map(row)
-        )
+        "{BOLD}{}{BOLD:#}\n",
+        escape_controls(&headline(report))
     )?;
-    wording::cost(out, &report.cost)?;
-    effects.tell(out)?;
+    write_causes(out, report)?;
+    write_repairs(out, report)?;
+    writeln!(out, "\n{}", format_sites(&report.sites))?;
+    write_cost(out, &report.cost)?;
+    write_side_effects(out, &result.side_effects)?;
     out.flush()
 }
 
-fn repaired(repair: &Repair) -> String {
-    let flags: Option<Vec<_>> = repair
-        .flags
-        .iter()
-        .map(|it| {
-            it.as_ref()
-                .map(|[flag, value]| format!("{flag} {}", quoted(value)))
-        })
-        .collect();
-    let flags = flags
-        .map(|flags| format!("\nuntaken replay takes it as {}", flags.join(" ")))
-        .filter(|it| it.len() <= MAX_FLAG);
+fn headline(report: &BlameReport) -> String {
+    if let Some(cause) = &report.cause {
+        return format!("The cause is {cause}.");
+    }
+    if report.conclusion == Conclusion::Systematic {
+        return "The fault is systematic: the run goes wrong whatever is redrawn.".into();
+    }
+    if report.cost.undecided.is_empty() {
+        return "No step is blamed: the rollouts did not settle it. Try a larger --budget.".into();
+    }
+    "No step is blamed: too many rollouts could not be decided.".into()
+}
+
+fn write_causes(out: &mut impl Write, report: &BlameReport) -> io::Result<()> {
+    write_labelled(out, "Bad means", &report.bad)?;
+    if report.baseline.bad + report.baseline.good > 0 {
+        let risk = format_share(report.baseline.risk(Z_95));
+        write_labelled(out, "From scratch", &format!("{risk} of rollouts are bad"))?;
+    }
+    for cause in &report.causes {
+        let leverage = format_difference(Estimate {
+            value: cause.leverage,
+            low: cause.low,
+            high: cause.high,
+        });
+        write_labelled(out, "Leverage", &format!("{leverage} at {}", cause.site))?;
+    }
+    if report.cause.is_some()
+        && let Some(unexplained) = report.unexplained
+    {
+        write_labelled(out, "Unexplained", &format!("about {unexplained:.2}"))?;
+    }
+    if let Some(site) = &report.all_but_certain_after {
+        let text = format!("all but certain to go wrong after {site}");
+        write_labelled(out, "Doomed", &text)?;
+    }
+    let commitment = match &report.commitment {
+        Some(site) => format!("at {site}, as recorded"),
+        None => "at no step that is known to be irreversible or approved".into(),
+    };
+    write_labelled(out, "Committed", &commitment)
+}
+
+fn write_repairs(out: &mut impl Write, report: &BlameReport) -> io::Result<()> {
+    if let Some(repair) = &report.repair {
+        write_labelled(out, "Repair", &describe_safe_repair(repair))?;
+    } else if !report.repairs_tried.is_empty() {
+        write_labelled(out, "Repair", "none of those tried was safe")?;
+    }
+    let failed_repairs = report.repairs_tried.iter().filter(|repair| !repair.is_safe);
+    for repair in failed_repairs.take(MAX_LISTED_FAILED_REPAIRS) {
+        write_labelled(out, "Not enough", &describe_repair(repair))?;
+    }
+    Ok(())
+}
+
+fn describe_repair(repair: &Repair) -> String {
     format!(
-        "{}: 0 of {} bad{}",
+        "{}: {} of {} bad",
         repair.changes.join(" and "),
-        repair.tally.total(),
-        flags.unwrap_or_default()
+        repair.tally.bad,
+        repair.tally.total()
     )
 }
 
-fn row(site: &Measured) -> [String; 4] {
-    let leverage = match site.leverage.zip(site.low.zip(site.high)) {
-        Some((value, (low, high))) => difference(Estimate { value, low, high }),
+fn describe_safe_repair(repair: &Repair) -> String {
+    let mut text = describe_repair(repair);
+    if let Some(flags) = replay_flags(repair) {
+        let hint = format!("\nuntaken replay takes it as {flags}");
+        if hint.len() <= MAX_REPLAY_HINT_BYTES {
+            text += &hint;
+        }
+    }
+    text
+}
+
+/// The flags with which `untaken replay` makes a repair. `None` if one of its changes has no flag.
+fn replay_flags(repair: &Repair) -> Option<String> {
+    let mut flags = Vec::new();
+    for flag_and_value in &repair.flags {
+        let [flag, value] = flag_and_value.as_ref()?;
+        flags.push(format!("{flag} {}", shell_quote(value)));
+    }
+    Some(flags.join(" "))
+}
+
+fn format_sites(sites: &[SiteMeasurement]) -> String {
+    let lists_all = sites.len() <= MAX_SITES_LISTED_IN_FULL;
+    let rows = sites
+        .iter()
+        .filter(|site| lists_all || site.leverage.is_some())
+        .map(site_row);
+    format_table(&["site", "kind", "fed a write", "leverage"], rows)
+}
+
+fn site_row(site: &SiteMeasurement) -> [String; 4] {
+    let fed_a_write = if site.is_ancestor { "yes" } else { "" };
+    let leverage = match findings::leverage_of(site) {
+        Some(leverage) => format_difference(leverage),
         None if site.can_vary => "not measured".into(),
         None => "nothing to redraw".into(),
     };
     [
         site.site.clone(),
         site.kind.into(),
-        if site.is_ancestor { "yes" } else { "" }.into(),
+        fed_a_write.into(),
         leverage,
     ]
 }

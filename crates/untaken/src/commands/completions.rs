@@ -1,3 +1,5 @@
+//! `untaken completions`: prints a shell's completion script.
+
 use std::io::{self, Write};
 
 use clap::CommandFactory;
@@ -16,15 +18,17 @@ pub(crate) struct Completions {
 
 impl Completions {
     pub(crate) fn run(self) -> Result {
-        // The generator panics if it cannot write, and it offers hidden commands.
-        let (mut script, all) = (Vec::new(), crate::Cli::command());
-        let shown = all
+        // The generator would offer hidden commands, so it gets a copy that lacks them.
+        let full_command = crate::Cli::command();
+        let visible_subcommands = full_command
             .get_subcommands()
-            .filter(|it| !it.is_hide_set())
+            .filter(|subcommand| !subcommand.is_hide_set())
             .cloned();
         let mut command = clap::Command::new("untaken")
             .version(env!("CARGO_PKG_VERSION"))
-            .subcommands(shown);
+            .subcommands(visible_subcommands);
+        // The generator panics if it cannot write, so it writes to memory.
+        let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut command, "untaken", &mut script);
         Ok(io::stdout().write_all(&script)?)
     }

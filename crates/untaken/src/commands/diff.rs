@@ -1,20 +1,28 @@
+//! `untaken diff`: compares two runs, or two cohorts of runs.
+
 pub(super) mod cohorts;
 pub(super) mod runs;
 
 use std::path::{Path, PathBuf};
 
-use untaken_assembly::fixture::{Prose, Turn};
+use untaken_assembly::fixture::{FixtureTurn, ProseArguments};
 use untaken_model::Run;
-use untaken_reports::diff::{Diff as Steps, Writes};
-use untaken_server::{CohortRequest, FixtureOptions, Survey};
-use untaken_store::Access;
+use untaken_reports::cohort::CohortReport;
+use untaken_reports::diff::{RunDiff, WriteDiff};
+use untaken_service::{CohortRequest, FixtureOptions, GetRun, RunSelection};
+use untaken_store::OpenMode;
 
-use crate::error::{Error, Result};
-use crate::location::Location;
-use crate::output::{self, Kind, Overwrite};
-use crate::selection::{self, Grouping, Selection};
-use crate::subject::{self, Subject};
+use super::fixture::{create_case, print_cautions};
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
+use crate::output::{self, OutputKind, OverwriteFlag};
+use crate::selection::{Grouping, Selection, check_selector};
+use crate::subject::Subject;
 use crate::terminal::{print_json, stdout};
+
+/// How many independent units each cohort needs to count as the same as the other, if no measure
+/// could be tested.
+const MIN_UNITS_WITHOUT_TEST: u64 = 5;
 
 #[derive(clap::Args)]
 #[command(after_help = "Two runs:    untaken diff 01JB3 good.json --writes\n\
@@ -39,160 +47,225 @@ pub(crate) struct Diff {
     #[command(flatten)]
     grouping: Grouping,
     #[command(flatten)]
-    overwrite: Overwrite,
+    overwrite: OverwriteFlag,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
-fn is_cohort(typed: &str) -> bool {
-    !Path::new(typed).exists()
-        && (typed.contains(['=', '<', '>', '('])
-            || typed.trim_start_matches('!').starts_with("run."))
+enum Comparison {
+    Same,
+    Different,
+    Inconclusive,
+}
+
+/// How the arguments and results of two runs are compared.
+#[derive(Clone, Copy)]
+enum CompareBy {
+    /// The values themselves, which a fixture holds.
+    Value,
+    /// The keyed digests in the rows, which match only within one store.
+    Digest,
 }
 
 impl Diff {
     pub(crate) fn run(self) -> Result {
-        let same = match [&self.a, &self.b].map(|it| is_cohort(it)) {
-            [true, true] if self.writes || self.case.is_some() || self.html.is_some() => {
-                return Err(Error::usage("--writes, --case and --html take two runs"));
-            }
-            [true, true] => self.cohorts()?,
-            [false, false] if self.selection.is_given() || self.grouping.group_by.is_some() => {
-                return Err(Error::usage(
-                    "--where and --workflow narrow two cohorts, and --group-by groups their runs",
-                ));
-            }
-            [false, false] => self.runs()?,
+        let comparison = match (is_cohort(&self.a), is_cohort(&self.b)) {
+            (true, true) => self.compare_cohorts()?,
+            (false, false) => self.compare_runs()?,
             _ => {
-                return Err(Error::usage(
+                return Err(CliError::usage(
                     "give two runs or fixtures, or else two cohorts",
                 ));
             }
         };
-        same.ok_or(Error::Inconclusive)
-            .and_then(|same| same.then_some(()).ok_or(Error::Difference))
+        match comparison {
+            Comparison::Same => Ok(()),
+            Comparison::Different => Err(CliError::Difference),
+            Comparison::Inconclusive => Err(CliError::Inconclusive),
+        }
     }
 
-    fn cohorts(&self) -> Result<Option<bool>> {
-        let cohorts = [
-            selection::checked(self.a.clone())?,
-            selection::checked(self.b.clone())?,
-        ];
+    fn compare_cohorts(&self) -> Result<Comparison> {
+        if self.writes || self.case.is_some() || self.html.is_some() {
+            return Err(CliError::usage("--writes, --case and --html take two runs"));
+        }
+        check_selector(&self.a)?;
+        check_selector(&self.b)?;
         let request = CohortRequest {
-            cohorts,
-            runs: Survey {
+            cohorts: [self.a.clone(), self.b.clone()],
+            runs: RunSelection {
                 group_by: self.grouping.group_by.clone(),
-                ..self.selection.survey(&self.location)?
+                ..self.selection.to_run_selection(&self.location)?
             },
         };
-        let report = self.location.ask(request)?;
-        if let Some((_, empty)) = report
-            .runs
-            .iter()
-            .zip([&self.a, &self.b])
-            .find(|(runs, _)| **runs == 0)
-        {
-            let overlap = if report.in_both > 0 {
-                " that does not also fit the other"
-            } else {
-                ""
-            };
-            return Err(Error::undetermined(format!(
-                "there is no finished run for `{empty}`{overlap}"
-            )));
-        }
+        let report = self.location.execute(request)?;
+        let selectors = [self.a.as_str(), self.b.as_str()];
+        require_runs_in_both(&report, selectors)?;
         if self.json {
-            print_json(&report)
+            print_json(&report)?;
         } else {
-            cohorts::tell(&report, [&self.a, &self.b], &mut stdout())
-        }?;
-        // Two handfuls of runs can be unlike in every way, and still be no evidence.
-        let is_apart = report
-            .measures
-            .iter()
-            .flat_map(|it| it.difference)
-            .any(|it| it.low > 0.0 || it.high < 0.0);
-        let is_enough = !is_apart && report.units.iter().all(|&units| units >= 5);
-        Ok((report.tested > 0 || is_enough).then_some(!report.different))
-    }
-
-    /// Stored runs are compared by their keyed digests, and fixtures by their values. One of each is two fixtures while
-    /// the run has its payloads, and else two runs of one store.
-    fn sides(&self, subjects: &[Subject; 2]) -> Result<[Vec<Run>; 2]> {
-        let fixture =
-            |subject: &Subject| subject.fixture(&self.location, FixtureOptions::default());
-        let is_whole = |subject: &Subject| {
-            fixture(subject).is_ok_and(|it| it.turns.iter().all(|turn| turn.lacking.is_empty()))
-        };
-        let by_value = match subjects {
-            [Subject::Stored(_), Subject::Stored(_)] => false,
-            [stored @ Subject::Stored(_), _] | [_, stored @ Subject::Stored(_)] => is_whole(stored),
-            _ => true,
-        };
-        let for_files = self.location.rules()?.actions;
-        let for_stored = self.location.effects_to_try()?;
-        let [a, b] = [(&subjects[0], &self.a), (&subjects[1], &self.b)].map(|(subject, typed)| {
-            let view = if by_value {
-                Turn::run_to_compare
-            } else {
-                |turn: &Turn, _: &Prose| turn.rows.clone()
-            };
-            let mut runs = match subject {
-                Subject::Stored(run) if !by_value => {
-                    vec![self.location.open(Access::Read)?.run(run.clone())?]
-                }
-                _ => subject::runs(
-                    &fixture(subject)?,
-                    Path::new(typed),
-                    &Prose::default(),
-                    view,
-                )?,
-            };
-            if let Some(declared) = if matches!(subject, Subject::File(_)) {
-                &for_files
-            } else {
-                &for_stored
-            } {
-                runs.iter_mut().for_each(|run| declared.declare(run));
-            }
-            Ok::<_, Error>(runs)
-        });
-        Ok([a?, b?])
-    }
-
-    fn runs(&self) -> Result<Option<bool>> {
-        self.overwrite.check(self.html.as_deref(), Kind::Page)?;
-        let subjects = [&self.a, &self.b].map(|it| Subject::of(Path::new(it)));
-        let [a, b] = self.sides(&subjects)?;
-        if let Some(path) = &self.html {
-            output::save(path, untaken_pages::compare::file([&a, &b]))?;
+            cohorts::write_cohort_report(&report, selectors, &mut stdout())?;
         }
-        let same = if self.writes {
-            let writes = Writes::new([&a, &b]);
+        Ok(judge_cohorts(&report))
+    }
+
+    fn compare_runs(&self) -> Result<Comparison> {
+        if self.selection.is_given() || self.grouping.group_by.is_some() {
+            return Err(CliError::usage(
+                "--where and --workflow narrow two cohorts, and --group-by groups their runs",
+            ));
+        }
+        self.overwrite
+            .check(self.html.as_deref(), OutputKind::Page)?;
+        let subject_a = Subject::from_argument(Path::new(&self.a));
+        let subject_b = Subject::from_argument(Path::new(&self.b));
+        let compare_by = self.choose_comparison(&subject_a, &subject_b);
+        let runs_a = self.read_side(&subject_a, &self.a, compare_by)?;
+        let runs_b = self.read_side(&subject_b, &self.b, compare_by)?;
+        if let Some(path) = &self.html {
+            let page = untaken_pages::compare::standalone_page([&runs_a, &runs_b]);
+            output::save_page(path, page)?;
+        }
+        let comparison = self.print_difference([&runs_a, &runs_b])?;
+
+        let Some(case_folder) = &self.case else {
+            return Ok(comparison);
+        };
+        let fixture = subject_b.load_fixture(&self.location, FixtureOptions::default())?;
+        create_case(case_folder, &fixture, Some(&runs_a))?;
+        print_cautions(&fixture, false);
+        // The user expects a difference here, so making the case counts as success.
+        Ok(Comparison::Same)
+    }
+
+    /// Two stored runs are compared by digest, and two fixtures by value. With one of each, values
+    /// are used while the stored run has all its payloads. After that, the fixture is taken to be
+    /// from the same store.
+    fn choose_comparison(&self, subject_a: &Subject, subject_b: &Subject) -> CompareBy {
+        let stored = match (subject_a, subject_b) {
+            (Subject::Stored(_), Subject::Stored(_)) => return CompareBy::Digest,
+            (Subject::File(_), Subject::File(_)) => return CompareBy::Value,
+            (Subject::Stored(_), Subject::File(_)) => subject_a,
+            (Subject::File(_), Subject::Stored(_)) => subject_b,
+        };
+        match stored.load_fixture(&self.location, FixtureOptions::default()) {
+            Ok(fixture) if fixture.turns.iter().all(|turn| turn.lacking.is_empty()) => {
+                CompareBy::Value
+            }
+            _ => CompareBy::Digest,
+        }
+    }
+
+    /// Returns one run for each turn, with the effects that the configuration declares.
+    fn read_side(
+        &self,
+        subject: &Subject,
+        argument: &str,
+        compare_by: CompareBy,
+    ) -> Result<Vec<Run>> {
+        let action_rules = match subject {
+            Subject::File(_) => self.location.rule_sections()?.actions,
+            Subject::Stored(_) => self.location.explicit_action_rules()?,
+        };
+        let mut runs = match (subject, compare_by) {
+            (Subject::Stored(prefix), CompareBy::Digest) => {
+                let backend = self.location.open(OpenMode::Read)?;
+                vec![backend.execute(GetRun { id: prefix.clone() })?]
+            }
+            _ => {
+                let run_of_turn: fn(&FixtureTurn, &ProseArguments) -> Option<Run> = match compare_by
+                {
+                    CompareBy::Value => FixtureTurn::run_for_comparison,
+                    CompareBy::Digest => |turn, _| turn.rows.clone(),
+                };
+                let fixture = subject.load_fixture(&self.location, FixtureOptions::default())?;
+                untaken_cases::runs_of_fixture(
+                    &fixture,
+                    Path::new(argument),
+                    &ProseArguments::default(),
+                    run_of_turn,
+                )?
+            }
+        };
+        if let Some(action_rules) = action_rules {
+            for run in &mut runs {
+                action_rules.apply_to_run(run);
+            }
+        }
+        Ok(runs)
+    }
+
+    fn print_difference(&self, sides: [&[Run]; 2]) -> Result<Comparison> {
+        let is_same = if self.writes {
+            let diff = WriteDiff::new(sides);
             if self.json {
-                print_json(&writes)
+                print_json(&diff)?;
             } else {
-                runs::tell_writes(&writes, &mut stdout())
-            }?;
-            writes.same
+                runs::write_write_diff(&diff, &mut stdout())?;
+            }
+            diff.same
         } else {
-            let diff = Steps::new([&a, &b]);
+            let diff = RunDiff::new(sides);
             if self.json {
-                print_json(&diff)
+                print_json(&diff)?;
             } else {
-                runs::tell(&diff, &mut stdout())
-            }?;
+                runs::write_run_diff(&diff, &mut stdout())?;
+            }
             diff.same
         };
-        let Some(folder) = &self.case else {
-            return Ok(same);
-        };
-        let fixture = subjects[1].fixture(&self.location, FixtureOptions::default())?;
-        crate::case::create(folder, &fixture, Some(&a))?;
-        super::fixture::caution(&fixture, false);
-        Ok(Some(true))
+        Ok(match is_same {
+            Some(true) => Comparison::Same,
+            Some(false) => Comparison::Different,
+            None => Comparison::Inconclusive,
+        })
+    }
+}
+
+/// True if an argument looks like a selector, and is not the name of a file.
+fn is_cohort(argument: &str) -> bool {
+    let has_operator = argument.contains(['=', '<', '>', '(']);
+    let is_run_field = argument.trim_start_matches('!').starts_with("run.");
+    (has_operator || is_run_field) && !Path::new(argument).exists()
+}
+
+fn require_runs_in_both(report: &CohortReport, selectors: [&str; 2]) -> Result {
+    let Some(empty_cohort) = report.runs.iter().position(|&run_count| run_count == 0) else {
+        return Ok(());
+    };
+    let overlap = if report.in_both > 0 {
+        " that does not also fit the other"
+    } else {
+        ""
+    };
+    Err(CliError::undetermined(format!(
+        "there is no finished run for `{}`{overlap}",
+        selectors[empty_cohort]
+    )))
+}
+
+fn judge_cohorts(report: &CohortReport) -> Comparison {
+    // Two handfuls of runs can be unlike in every way, and still be too few to test. That must not
+    // read as "the same".
+    if report.tested == 0 {
+        let looks_different = report
+            .measures
+            .iter()
+            .filter_map(|measure| measure.difference)
+            .any(|difference| difference.low > 0.0 || difference.high < 0.0);
+        let is_small = report
+            .units
+            .iter()
+            .any(|&units| units < MIN_UNITS_WITHOUT_TEST);
+        if looks_different || is_small {
+            return Comparison::Inconclusive;
+        }
+    }
+    if report.different {
+        Comparison::Different
+    } else {
+        Comparison::Same
     }
 }

@@ -1,16 +1,19 @@
+//! `untaken doctor`: says what the stored runs could not answer in an incident, and how to fix it.
+
 mod no_runs;
+mod workflow;
 
 use std::io::{self, Write};
 
-use untaken_reports::doctor::{Coverage, Workflow};
-use untaken_store::Access;
+use untaken_retention::{RetentionSections, RetentionStatus};
+use untaken_service::{Diagnosis, DoctorRequest, RetentionRequest};
+use untaken_store::OpenMode;
+use untaken_wording::retention::{describe_record_counts, describe_tiers};
 
-use crate::error::{Error, Result};
-use crate::location::Location;
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
 use crate::selection::Selection;
-use crate::terminal::{
-    BAD, BOLD, DIM, GOOD, NOTABLE, count, inert, number, print_json, stdout, table,
-};
+use crate::terminal::{BOLD, DIM, NOTABLE, escape_controls, print_json, stdout};
 
 #[derive(clap::Args)]
 #[command(
@@ -26,189 +29,126 @@ pub(crate) struct Doctor {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 impl Doctor {
     pub(crate) fn run(self) -> Result {
         if self.retention {
-            // The store's own file may ask for what is not in force yet.
-            let keeping = if self.location.is_given_config() {
-                self.location.options()?.keeping
-            } else {
-                Default::default()
-            };
-            let position = self
-                .location
-                .ask(untaken_server::PositionRequest { keeping })?;
-            return Ok(if self.json {
-                print_json(&position)
-            } else {
-                tell_retention(&position, &mut stdout())
-            }?);
+            self.report_retention()
+        } else {
+            self.report_health()
         }
-        let survey = self.selection.survey(&self.location)?;
-        let backend = self
-            .location
-            .exists()
-            .then(|| self.location.open(Access::Read))
-            .transpose()?;
-        let checkup = backend
-            .as_ref()
-            .map(|backend| backend.ask(survey))
-            .transpose()?
-            .unwrap_or_default();
-        let (workflows, mut out) = (&checkup.report.workflows, stdout());
-        let server = backend.as_ref().and_then(|backend| backend.url());
-        let causes = match workflows.is_empty() {
-            true => no_runs::causes(
-                &checkup,
-                self.selection.is_given(),
-                server,
-                &self.location.folder()?,
-            ),
-            false => Vec::new(),
+    }
+
+    fn report_retention(&self) -> Result {
+        // The store's own file may ask for settings that are not in force yet, so only a file that
+        // the user named is applied.
+        let retention = if self.location.has_explicit_config() {
+            self.location.store_options()?.retention
+        } else {
+            RetentionSections::default()
+        };
+        let status = self.location.execute(RetentionRequest { retention })?;
+        if self.json {
+            print_json(&status)?;
+        } else {
+            write_retention(&status, &mut stdout())?;
+        }
+        Ok(())
+    }
+
+    fn report_health(&self) -> Result {
+        let runs = self.selection.to_run_selection(&self.location)?;
+        // A missing store is no error here, because this command explains why there are no runs.
+        let mut diagnosis = Diagnosis::default();
+        let mut server_url = None;
+        if self.location.exists() {
+            let backend = self.location.open(OpenMode::Read)?;
+            diagnosis = backend.execute(DoctorRequest(runs))?;
+            server_url = backend.url().map(String::from);
+        }
+
+        let has_runs = !diagnosis.report.workflows.is_empty();
+        let causes = if has_runs {
+            Vec::new()
+        } else {
+            self.explain_no_runs(&diagnosis, server_url.as_deref())?
         };
         if self.json {
-            drop(out);
-            let mut json = serde_json::json!(checkup);
+            let mut json = serde_json::json!(diagnosis);
             json["no_runs"] = causes.into();
             print_json(&json)?;
         } else {
-            workflows
-                .iter()
-                .try_for_each(|workflow| tell(workflow, &mut out))?;
-            if workflows.is_empty() {
-                writeln!(out, "{BOLD}There are no runs.{BOLD:#}")?;
-            }
-            causes
-                .iter()
-                .try_for_each(|cause| writeln!(out, "- {}", inert(cause)))?;
-            for line in checkup.waiting.lines() {
-                writeln!(
-                    out,
-                    "{NOTABLE}Waiting for you:{NOTABLE:#} {}.",
-                    inert(&line)
-                )?;
-            }
-            for why in &checkup.sampling_review {
-                writeln!(
-                    out,
-                    "{NOTABLE}Review the sampling policy:{NOTABLE:#} {}.",
-                    inert(why)
-                )?;
-                writeln!(
-                    out,
-                    "    {DIM}mend:{DIM:#} try others with `untaken maintain --dry-run`, then change it, or set `reviewed` in [sampling] to today's date"
-                )?;
-            }
-            out.flush()?;
+            write_diagnosis(&diagnosis, &causes, &mut stdout())?;
         }
-        match checkup.report.is_healthy()
-            && checkup.sampling_review.is_empty()
-            && checkup.waiting.lines().is_empty()
-        {
-            _ if workflows.is_empty() => Err(Error::Inconclusive),
-            true => Ok(()),
-            false => Err(Error::Difference),
+
+        if !has_runs {
+            return Err(CliError::Inconclusive);
         }
+        let needs_attention = !diagnosis.report.is_healthy()
+            || !diagnosis.sampling_review.is_empty()
+            || !diagnosis.pending_changes.describe().is_empty();
+        if needs_attention {
+            return Err(CliError::Difference);
+        }
+        Ok(())
     }
-}
 
-fn of_all(part: u64, it: &Coverage) -> String {
-    format!(
-        "{} of {}",
-        number(part),
-        number(it.recorded + it.inferred + it.missing)
-    )
-}
-
-fn tell(workflow: &Workflow, out: &mut impl Write) -> io::Result<()> {
-    let (runs, actions) = (
-        count(workflow.runs, "run"),
-        count(workflow.actions, "action"),
-    );
-    writeln!(
-        out,
-        "{BOLD}{}{BOLD:#}  {runs}, {actions}\n",
-        inert(&workflow.name)
-    )?;
-    for question in &workflow.questions {
-        let (style, answer) = match (question.recorded, question.inferred, question.missing) {
-            (0, 0, 0) => (DIM, "nothing to ask it of".into()),
-            (_, 0, 0) => (GOOD, "yes".into()),
-            (_, inferred, 0) => (
-                GOOD,
-                format!(
-                    "yes, by inference for {} actions",
-                    of_all(inferred, question)
-                ),
-            ),
-            (0, 0, _) => (BAD, "no".into()),
-            (.., missing) => (
-                NOTABLE,
-                format!("not for {} actions", of_all(missing, question)),
-            ),
-        };
-        writeln!(out, "  {:34}{style}{answer}{style:#}", question.name)?;
-        question
-            .mend
-            .iter()
-            .try_for_each(|mend| writeln!(out, "    {DIM}mend:{DIM:#} {mend}"))?;
-    }
-    let row = |it: &Coverage| {
-        [
-            it.name.clone(),
-            of_all(it.missing, it),
-            number(it.inferred),
-            it.mend.clone().unwrap_or_default(),
-        ]
-    };
-    let parts = table(
-        &["part of an action", "missing", "inferred", "mend"],
-        workflow.parts.iter().map(row),
-    );
-    writeln!(out)?;
-    parts
-        .lines()
-        .try_for_each(|line| writeln!(out, "  {line}"))?;
-    for finding in &workflow.findings {
-        writeln!(out, "\n  {NOTABLE}{}.{NOTABLE:#}", finding.what)?;
-        let names = Vec::from_iter(finding.names.iter().map(|name| inert(name))).join(", ");
-        let names = if names.is_empty() || finding.mend.contains('\n') {
-            String::new()
+    fn explain_no_runs(
+        &self,
+        diagnosis: &Diagnosis,
+        server_url: Option<&str>,
+    ) -> Result<Vec<String>> {
+        let folder = self.location.folder()?;
+        if diagnosis.records.received > 0 {
+            Ok(no_runs::causes_in_store(diagnosis, &self.selection))
         } else {
-            format!("; {names}")
-        };
-        writeln!(
-            out,
-            "    in {} of {runs}, such as {}{names}",
-            number(finding.runs),
-            finding.example
-        )?;
-        writeln!(
-            out,
-            "    {DIM}mend:{DIM:#} {}",
-            Vec::from_iter(finding.mend.lines().map(inert)).join("\n      ")
-        )?;
+            Ok(no_runs::causes_in_environment(server_url, &folder))
+        }
     }
-    writeln!(out)
 }
 
-fn tell_retention(
-    position: &untaken_retention::Position,
+fn write_diagnosis(
+    diagnosis: &Diagnosis,
+    causes_of_no_runs: &[String],
     out: &mut impl Write,
-) -> std::io::Result<()> {
-    for (tier, lines) in untaken_wording::retention::tiers(position) {
-        writeln!(out, "{BOLD}{tier}{BOLD:#}")?;
-        lines
-            .iter()
-            .try_for_each(|line| writeln!(out, "  {}", inert(line)))?;
+) -> io::Result<()> {
+    for health in &diagnosis.report.workflows {
+        workflow::write_health(health, out)?;
     }
-    writeln!(
-        out,
-        "\n{}",
-        untaken_wording::retention::accounts(&position.records)
-    )
-    .and_then(|()| out.flush())
+    if diagnosis.report.workflows.is_empty() {
+        writeln!(out, "{BOLD}There are no runs.{BOLD:#}")?;
+    }
+    for cause in causes_of_no_runs {
+        writeln!(out, "- {}", escape_controls(cause))?;
+    }
+    for change in diagnosis.pending_changes.describe() {
+        let change = escape_controls(&change);
+        writeln!(out, "{NOTABLE}Waiting for you:{NOTABLE:#} {change}.")?;
+    }
+    for reason in &diagnosis.sampling_review {
+        let reason = escape_controls(reason);
+        writeln!(
+            out,
+            "{NOTABLE}Review the sampling policy:{NOTABLE:#} {reason}."
+        )?;
+        writeln!(
+            out,
+            "    {DIM}mend:{DIM:#} try others with `untaken maintain --dry-run`, then change it, \
+             or set `reviewed` in [sampling] to today's date"
+        )?;
+    }
+    out.flush()
+}
+
+fn write_retention(status: &RetentionStatus, out: &mut impl Write) -> io::Result<()> {
+    for (tier, lines) in describe_tiers(status) {
+        writeln!(out, "{BOLD}{tier}{BOLD:#}")?;
+        for line in lines {
+            writeln!(out, "  {}", escape_controls(&line))?;
+        }
+    }
+    writeln!(out, "\n{}", describe_record_counts(&status.records))?;
+    out.flush()
 }

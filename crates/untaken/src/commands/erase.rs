@@ -1,12 +1,18 @@
+//! `untaken erase`: erases a run, a conversation or a person, once the user has confirmed it.
+
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use untaken_model::RunPrefix;
-use untaken_store::Erased;
+use untaken_store::{EraseReport, ErasedRun};
+use untaken_wording::{format_time, pluralize};
 
-use crate::error::{Error, Result};
-use crate::location::Location;
-use crate::terminal::{self, NOTABLE, confirm, count, inert, print_json, stdout, table};
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
+use crate::terminal::{
+    Confirmation, NOTABLE, cell_or_dash, confirm, escape_controls, format_table, join, print_json,
+    stdout,
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -38,156 +44,159 @@ pub(crate) struct Erase {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 impl Erase {
     pub(crate) fn run(self) -> Result {
-        let Self {
-            run,
-            session,
-            person,
-            dry_run,
-            yes,
-            json,
-            location,
-        } = self;
-        let request = untaken_server::Erase {
-            run,
-            session,
-            person,
-            dry_run: dry_run || !yes,
+        // Without --yes, the first request only lists the runs.
+        let mut request = untaken_service::Erase {
+            run: self.run.clone(),
+            session: self.session.clone(),
+            person: self.person.clone(),
+            dry_run: self.dry_run || !self.yes,
         };
-        let is_for_one = location.tenant.is_some();
-        let print = |erased: &Erased, is_dry| {
-            if json {
-                print_json(erased)
-            } else {
-                tell(erased, is_dry, is_for_one, &mut stdout())
-            }
-        };
-        let mut erased = location.ask(request.clone())?;
-        let mut printed = print(&erased, request.dry_run);
-        if !dry_run && !yes && !erased.runs.is_empty() {
+        let mut report = self.location.execute(request.clone())?;
+        let mut printed = self.print_report(&report, &request);
+
+        if !self.dry_run && !self.yes && !report.runs.is_empty() {
+            // The user cannot confirm a list that was not shown.
             printed?;
-            match confirm(&format!(
-                "Erase {}? It cannot be undone.",
-                count(erased.runs.len(), "run")
-            ))? {
-                Some(true) => {}
-                Some(false) => return Err(Error::usage("nothing was erased")),
-                None => {
-                    return Err(Error::usage(
-                        "nothing was erased; with no terminal to ask at, give --yes",
-                    ));
-                }
-            }
-            erased = location.ask(untaken_server::Erase {
-                dry_run: false,
-                ..request
-            })?;
-            printed = print(&erased, false);
+            require_confirmation(report.runs.len())?;
+            request.dry_run = false;
+            report = self.location.execute(request.clone())?;
+            printed = self.print_report(&report, &request);
         }
-        if erased.lingers {
-            return Err(Error::undetermined(
-                "some of what was erased is still stored: a long read or a backup is using it, or S3 did not delete it. Run \
-                 `untaken maintain` when that has ended",
+
+        // What is left decides the exit code, even if the report could not be printed.
+        if report.lingers {
+            return Err(CliError::undetermined(
+                "some of what was erased is still stored: a long read or a backup is using it, or \
+                 S3 did not delete it. Run `untaken maintain` when that has ended",
             ));
         }
-        if erased.held.is_empty() {
-            Ok(printed?)
-        } else {
-            Err(Error::Difference)
+        if !report.held.is_empty() {
+            return Err(CliError::Difference);
         }
+        Ok(printed?)
+    }
+
+    fn print_report(
+        &self,
+        report: &EraseReport,
+        request: &untaken_service::Erase,
+    ) -> io::Result<()> {
+        if self.json {
+            return print_json(report);
+        }
+        let mut out = stdout();
+        if !report.runs.is_empty() {
+            let verb = if request.dry_run {
+                "Would erase"
+            } else {
+                "Erased"
+            };
+            write_runs(report, verb, &mut out)?;
+        } else if report.held.is_empty() {
+            writeln!(
+                out,
+                "No stored run holds that as someone's name or id, so nothing was erased. \
+                 A value must match whole."
+            )?;
+        }
+        write_caveats(report, &mut out)?;
+        if !report.other_tenants.is_empty() && self.location.tenant.is_none() {
+            writeln!(
+                out,
+                "{NOTABLE}Not searched:{NOTABLE:#} the other tenants, {}. \
+                 Run it again for each, with --tenant.",
+                join(&report.other_tenants, ", ")
+            )?;
+        }
+        out.flush()
     }
 }
 
-fn tell_runs(erased: &Erased, is_dry: bool, out: &mut impl Write) -> io::Result<()> {
-    let going: BTreeSet<_> = erased.runs.iter().collect();
-    let about: Vec<_> = erased
+fn require_confirmation(run_count: usize) -> Result {
+    let question = format!(
+        "Erase {}? It cannot be undone.",
+        pluralize(run_count, "run")
+    );
+    match confirm(&question)? {
+        Confirmation::Yes => Ok(()),
+        Confirmation::No => Err(CliError::usage("nothing was erased")),
+        Confirmation::NoTerminal => Err(CliError::usage(
+            "nothing was erased; with no terminal to ask at, give --yes",
+        )),
+    }
+}
+
+fn write_runs(report: &EraseReport, verb: &str, out: &mut impl Write) -> io::Result<()> {
+    let erased_ids: BTreeSet<_> = report.runs.iter().collect();
+    let erased_runs: Vec<&ErasedRun> = report
         .about
         .iter()
-        .filter(|about| going.contains(&about.run_id))
+        .filter(|run| erased_ids.contains(&run.run_id))
         .collect();
-    let rows = about.iter().map(|about| {
-        let texts = [&about.workflow, &about.user_id, &about.session]
-            .map(|text| text.as_deref().map(String::from));
-        let cells = [
-            Some(about.run_id.to_string()),
-            about.started_at.map(terminal::time),
-        ]
-        .into_iter()
-        .chain(texts);
-        cells.map(|cell| cell.unwrap_or_else(|| "-".into()))
-    });
-    writeln!(
-        out,
-        "{}",
-        table(
-            &["RUN", "STARTED (UTC)", "WORKFLOW", "USER", "SESSION"],
-            rows
-        )
-    )?;
-    writeln!(
-        out,
-        "{} {}.",
-        if is_dry { "Would erase" } else { "Erased" },
-        count(erased.runs.len(), "run")
-    )?;
-    match BTreeSet::from_iter(about.iter().filter_map(|about| about.user_id.as_ref())).len() {
-        users @ 2.. => writeln!(out, "{NOTABLE}They belong to {users} users.{NOTABLE:#}"),
-        _ => Ok(()),
+    let header = ["RUN", "STARTED (UTC)", "WORKFLOW", "USER", "SESSION"];
+    let table = format_table(&header, erased_runs.iter().copied().map(run_row));
+    writeln!(out, "{table}")?;
+    writeln!(out, "{verb} {}.", pluralize(report.runs.len(), "run"))?;
+
+    let users: BTreeSet<_> = erased_runs
+        .iter()
+        .filter_map(|run| run.user_id.as_ref())
+        .collect();
+    if users.len() > 1 {
+        writeln!(
+            out,
+            "{NOTABLE}They belong to {} users.{NOTABLE:#}",
+            users.len()
+        )?;
     }
+    Ok(())
 }
 
-fn tell(
-    erased: &Erased,
-    is_dry: bool,
-    is_for_one_tenant: bool,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    if !erased.runs.is_empty() {
-        tell_runs(erased, is_dry, out)?;
-    } else if erased.held.is_empty() {
+fn run_row(run: &ErasedRun) -> [String; 5] {
+    [
+        run.run_id.to_string(),
+        cell_or_dash(run.started_at.map(format_time)),
+        cell_or_dash(run.workflow.as_deref()),
+        cell_or_dash(run.user_id.as_deref()),
+        cell_or_dash(run.session.as_deref()),
+    ]
+}
+
+fn write_caveats(report: &EraseReport, out: &mut impl Write) -> io::Result<()> {
+    if report.namesakes > 0 {
         writeln!(
             out,
-            "No stored run holds that as someone's name or id, so nothing was erased. A value must match whole."
+            "Left alone: {} with the same word, and not as a name or an id. \
+             `untaken runs --find` lists them.",
+            pluralize(report.namesakes, "other run")
         )?;
     }
-    if erased.namesakes > 0 {
-        let others = count(erased.namesakes, "other run");
+    if !report.numbers_kept.is_empty() {
         writeln!(
             out,
-            "Left alone: {others} with the same word, and not as a name or an id. `untaken runs --find` lists them."
+            "{NOTABLE}Not erased:{NOTABLE:#} cold files of an earlier release, which never change, \
+             keep the numbers in {}.",
+            escape_controls(&join(&report.numbers_kept, ", "))
         )?;
     }
-    if !erased.numbers_kept.is_empty() {
-        let arguments =
-            Vec::from_iter(erased.numbers_kept.iter().map(|argument| inert(argument))).join(", ");
+    if let Some(salt) = &report.salt {
         writeln!(
             out,
-            "{NOTABLE}Not erased:{NOTABLE:#} cold files of an earlier release, which never change, keep the numbers in {arguments}."
+            "The ledger does not say for whom. To show that later, file this salt with the \
+             request: {salt}"
         )?;
     }
-    if let Some(salt) = &erased.salt {
+    for run_id in &report.held {
         writeln!(
             out,
-            "The ledger does not say for whom. To show that later, file this salt with the request: {salt}"
+            "{NOTABLE}Not erased:{NOTABLE:#} a legal hold keeps run {run_id}. \
+             `untaken pin --remove` lifts it."
         )?;
     }
-    for run in &erased.held {
-        writeln!(
-            out,
-            "{NOTABLE}Not erased:{NOTABLE:#} a legal hold keeps run {run}. `untaken pin --remove` lifts it."
-        )?;
-    }
-    if !erased.other_tenants.is_empty() && !is_for_one_tenant {
-        let tenants =
-            Vec::from_iter(erased.other_tenants.iter().map(ToString::to_string)).join(", ");
-        writeln!(
-            out,
-            "{NOTABLE}Not searched:{NOTABLE:#} the other tenants, {tenants}. Run it again for each, with --tenant."
-        )?;
-    }
-    out.flush()
+    Ok(())
 }

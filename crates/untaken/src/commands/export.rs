@@ -1,17 +1,20 @@
-mod lake;
+//! `untaken export`: writes a signed bundle of evidence, or the tables in a format for other tools.
+
+mod tables;
 
 use std::path::{Path, PathBuf};
 
-use arrow::json::writer::LineDelimited;
 use clap::builder::PossibleValuesParser;
-use untaken_server::ColdRuns;
+use untaken_service::ColdRuns;
+use untaken_store::bundle;
+use untaken_wording::pluralize;
 
-use self::lake::Lake;
-use crate::error::{Error, Result};
-use crate::input::in_file;
-use crate::location::Location;
+use self::tables::{TableExporter, TableFormat};
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
+use crate::output::write_file;
 use crate::selection::ColdSelection;
-use crate::terminal::{count, inert, quoted};
+use crate::terminal::{escape_controls, shell_quote};
 
 #[derive(clap::Args)]
 pub(crate) struct Export {
@@ -29,10 +32,10 @@ pub(crate) struct Export {
         value_delimiter = ',',
         hide_possible_values = true
     )]
-    #[arg(value_parser = PossibleValuesParser::new(untaken_model::public_tables().map(|it| it.name)))]
+    #[arg(value_parser = PossibleValuesParser::new(untaken_model::public_tables().map(|table| table.name)))]
     table: Vec<String>,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -51,57 +54,60 @@ enum Format {
 
 impl Export {
     pub(crate) fn run(self) -> Result {
-        if self.output.exists()
-            && !self
-                .output
-                .read_dir()
-                .is_ok_and(|mut entries| entries.next().is_none())
-        {
-            return Err(in_file(
-                &self.output,
+        let folder = &self.output;
+        if folder.exists() && !is_empty_folder(folder) {
+            return Err(CliError::in_file(
+                folder,
                 "it is there already; give a new or empty folder",
             ));
         }
         if !self.table.is_empty() && matches!(self.format, Format::Evidence | Format::Otlp) {
-            return Err(Error::usage("--table needs --format parquet, jsonl or csv"));
+            return Err(CliError::usage(
+                "--table needs --format parquet, jsonl or csv",
+            ));
         }
-        let (folder, runs, only) = (&self.output, self.runs.into(), &self.table);
-        let lake = || Lake::open(&self.location, &runs, folder);
-        match self.format {
-            Format::Evidence => write_evidence(&self.location, runs, folder),
-            Format::Parquet => {
-                lake()?.tables(only, "parquet", |rows, file| rows.write_parquet(file))
+        let selection = ColdRuns::from(self.runs);
+        let table_format = match self.format {
+            Format::Evidence => return export_evidence(&self.location, selection, folder),
+            Format::Otlp => {
+                return TableExporter::open(&self.location, &selection, folder)?.export_spans();
             }
-            Format::Jsonl => lake()?.tables(only, "jsonl", |rows, file| {
-                rows.write_json::<LineDelimited>(file)
-            }),
-            Format::Csv => {
-                lake()?.tables(only, "csv", |rows, file| rows.write_csv(file, |cell| cell))
-            }
-            Format::Otlp => lake()?.spans(),
-        }
+            Format::Parquet => TableFormat::Parquet,
+            Format::Jsonl => TableFormat::JsonLines,
+            Format::Csv => TableFormat::Csv,
+        };
+        TableExporter::open(&self.location, &selection, folder)?
+            .export_tables(&self.table, table_format)
     }
 }
 
-fn write_evidence(location: &Location, runs: ColdRuns, output: &Path) -> Result {
-    let bundle = location.ask(untaken_server::Export(runs))?;
-    for name in untaken_store::bundle::FILES {
-        crate::output::write(
-            &output.join(name),
-            bundle.files.get(name).map_or("", String::as_str),
-        )?;
+fn is_empty_folder(path: &Path) -> bool {
+    match path.read_dir() {
+        Ok(mut entries) => entries.next().is_none(),
+        Err(_) => false,
     }
-    let [folder, table] = [output.to_owned(), output.join("evidence.csv")]
-        .map(|it| quoted(&it.display().to_string()));
+}
+
+fn export_evidence(location: &StoreLocation, selection: ColdRuns, folder: &Path) -> Result {
+    let evidence = location.execute(untaken_service::Export(selection))?;
+    // Only the known names are written, since the answer may come from a server.
+    for name in bundle::FILES {
+        let text = evidence.files.get(name).map_or("", String::as_str);
+        write_file(&folder.join(name), text)?;
+    }
     anstream::println!(
         "Wrote the evidence for {}. Read {}; it names approvers and principals.",
-        count(bundle.runs, "run"),
-        inert(&table)
+        pluralize(evidence.runs, "run"),
+        format_shell_path(&folder.join("evidence.csv"))
     );
     anstream::println!(
         "Check it with: untaken verify {} --public-key {}",
-        inert(&folder),
-        inert(&bundle.public_key)
+        format_shell_path(folder),
+        escape_controls(&evidence.public_key)
     );
     Ok(())
+}
+
+fn format_shell_path(path: &Path) -> String {
+    escape_controls(&shell_quote(&path.display().to_string())).into_owned()
 }

@@ -1,14 +1,17 @@
-use std::path::PathBuf;
+//! `untaken fixture`: writes a stored run as a fixture, or as a regression case.
 
-use untaken_model::RunPrefix;
-use untaken_server::FixtureOptions;
-use untaken_store::Access;
+use std::path::{Path, PathBuf};
+
+use untaken_assembly::fixture::Fixture as FixtureFile;
+use untaken_model::{Run, RunPrefix};
+use untaken_service::FixtureOptions;
+use untaken_wording::pluralize;
 
 use crate::error::Result;
-use crate::location::Location;
-use crate::output::{Kind, Overwrite};
-use crate::terminal::{count, note, print_json};
-use crate::{case, subject};
+use crate::location::StoreLocation;
+use crate::output::{OutputKind, OverwriteFlag};
+use crate::subject::Subject;
+use crate::terminal::{print_json, print_note, shell_quote};
 
 #[derive(clap::Args)]
 pub(crate) struct Fixture {
@@ -27,53 +30,83 @@ pub(crate) struct Fixture {
     #[arg(long)]
     keep_sensitive: bool,
     #[command(flatten)]
-    overwrite: Overwrite,
+    overwrite: OverwriteFlag,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 impl Fixture {
     pub(crate) fn run(self) -> Result {
         self.overwrite
-            .check(self.output.as_deref(), Kind::Fixture)?;
+            .check(self.output.as_deref(), OutputKind::Fixture)?;
         let options = FixtureOptions {
             session: self.session,
             keep_sensitive: self.keep_sensitive,
         };
-        let fixture = self
-            .location
-            .open(Access::Read)?
-            .fixture(self.run, options)?;
-        match (&self.output, &self.case) {
-            (Some(path), _) => {
-                subject::write(path, &fixture)?;
-                let steps: usize = fixture.turns.iter().map(|turn| turn.steps.len()).sum();
-                anstream::println!(
-                    "Wrote {} of {}.",
-                    count(steps, "step"),
-                    count(fixture.turns.len(), "run")
-                );
-            }
-            (_, Some(folder)) => case::create(folder, &fixture, None)?,
-            (None, None) => print_json(&fixture)?,
+        let fixture = Subject::Stored(self.run).load_fixture(&self.location, options)?;
+
+        if let Some(path) = &self.output {
+            save_fixture(path, &fixture)?;
+        } else if let Some(folder) = &self.case {
+            create_case(folder, &fixture, None)?;
+        } else {
+            print_json(&fixture)?;
         }
-        caution(&fixture, self.keep_sensitive);
+        print_cautions(&fixture, self.keep_sensitive);
         Ok(())
     }
 }
 
-pub(super) fn caution(fixture: &untaken_assembly::fixture::Fixture, keeps_sensitive: bool) {
-    for turn in fixture.turns.iter().filter(|turn| !turn.lacking.is_empty()) {
-        let lacking = turn.lacking.join(", ");
-        note(&format!(
-            "run {} lacks values that were never sent, or were cut; a replay stops at them: {lacking}",
-            turn.run_id
-        ));
+fn save_fixture(path: &Path, fixture: &FixtureFile) -> Result {
+    untaken_cases::write_fixture(path, fixture)?;
+    let step_count: usize = fixture.turns.iter().map(|turn| turn.steps.len()).sum();
+    anstream::println!(
+        "Wrote {} of {}.",
+        pluralize(step_count, "step"),
+        pluralize(fixture.turns.len(), "run")
+    );
+    Ok(())
+}
+
+/// Writes a regression case, and tells the user what to do next. With `good_runs`, the case starts
+/// with rules that they keep and the fixture breaks.
+pub(super) fn create_case(
+    folder: &Path,
+    fixture: &FixtureFile,
+    good_runs: Option<&[Run]>,
+) -> Result {
+    let created = untaken_cases::create_case(folder, fixture, good_runs)?;
+    if good_runs.is_some() && !created.has_separating_rules {
+        print_note(
+            "no short rule tells the two runs apart, so this case passes as it stands: write one \
+             that the bad run breaks",
+        );
     }
-    note(match keeps_sensitive {
-        true => "the fixture holds personal data and secrets as they were sent",
-        false => {
-            "sensitive values have been replaced, but free text may hold more: read the file before you commit it"
+    print_note(&format!(
+        "wrote the case. Edit its rules in {}, then run: untaken gate {} -- COMMAND",
+        created.settings_path.display(),
+        shell_quote(&folder.display().to_string())
+    ));
+    Ok(())
+}
+
+/// Says what a new fixture lacks, and what it may give away.
+pub(super) fn print_cautions(fixture: &FixtureFile, keeps_sensitive: bool) {
+    for turn in &fixture.turns {
+        if !turn.lacking.is_empty() {
+            print_note(&format!(
+                "run {} lacks values that were never sent, or were cut; a replay stops at them: {}",
+                turn.run_id,
+                turn.lacking.join(", ")
+            ));
         }
-    });
+    }
+    if keeps_sensitive {
+        print_note("the fixture holds personal data and secrets as they were sent");
+    } else {
+        print_note(
+            "sensitive values have been replaced, but free text may hold more: read the file \
+             before you commit it",
+        );
+    }
 }

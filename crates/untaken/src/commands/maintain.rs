@@ -1,14 +1,19 @@
-use std::io::{self, Write};
+//! `untaken maintain`: settles, samples and expires all that is due. It asks before it applies
+//! settings that destroy data.
 
-use untaken_server::{Maintained, RotateKey, Upkeep};
-use untaken_store::{Access, Options, Waiting};
-use untaken_wording::retention::{self, accounts};
+mod report;
 
+use untaken_assembly::RuleSections;
+use untaken_retention::{PendingChanges, RetentionSections};
+use untaken_service::{Maintain as MaintainRequest, MaintenanceReport, RotateKey};
+use untaken_store::{OpenMode, Options};
+
+use self::report::write_report;
 use crate::backend::Backend;
-use crate::error::{Error, Result};
-use crate::location::Location;
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
 use crate::terminal::{
-    BOLD, bytes, confirm, count, inert, note, number, print_json, revision_progress, stdout, table,
+    BOLD, Confirmation, confirm, format_path, print_json, print_note, revision_progress, stdout,
 };
 
 #[derive(clap::Args)]
@@ -29,246 +34,148 @@ pub(crate) struct Maintain {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 impl Maintain {
     pub(crate) fn run(self) -> Result {
         if self.rotate_key {
-            let old = self.location.ask(RotateKey {})?.display().to_string();
-            anstream::println!("The key file holds a new key. Back it up.");
-            anstream::println!(
-                "The old key is in {}. Earlier backups need it; delete it when they have gone.",
-                inert(&old)
-            );
+            return self.rotate_key();
+        }
+        self.location.require_store_or_config()?;
+        let options = self.location.store_options()?;
+        let backend = self.open_store(options.clone())?;
+        let request = self.build_request(options, &backend);
+
+        let report = self.maintain_and_print(&backend, request.clone())?;
+        if self.dry_run || report.pending_changes == PendingChanges::default() {
             return Ok(());
         }
-        self.location.must_hold_store_or_its_file()?;
-        let options = self.location.options()?;
-        let is_given = self.location.is_given_config();
-        let mut request = untaken_server::Maintain {
+        self.offer_pending_changes(&backend, request, &report.pending_changes)
+    }
+
+    fn rotate_key(&self) -> Result {
+        let old_key_file = self.location.execute(RotateKey {})?;
+        anstream::println!("The key file holds a new key. Back it up.");
+        anstream::println!(
+            "The old key is in {}. Earlier backups need it; delete it when they have gone.",
+            format_path(&old_key_file)
+        );
+        Ok(())
+    }
+
+    fn is_config_for_one_tenant(&self) -> bool {
+        self.location.has_explicit_config() && self.location.tenant.is_some()
+    }
+
+    /// Opening a folder records the settings in `options` as the store's own.
+    fn open_store(&self, mut options: Options) -> Result<Backend> {
+        // The store has one configuration, so what is meant for one tenant must not be recorded.
+        if self.dry_run || self.is_config_for_one_tenant() {
+            options.rules = RuleSections::default();
+            options.retention = RetentionSections::default();
+        }
+        options.progress = Some(revision_progress());
+        self.location.open_with_options(OpenMode::Write, options)
+    }
+
+    /// Also tells the user if the store will not keep the configuration that they named.
+    fn build_request(&self, options: Options, backend: &Backend) -> MaintainRequest {
+        let has_settings = !options.retention.is_empty() || !options.rules.is_empty();
+        let is_through_server = backend.url().is_some();
+        let mut request = MaintainRequest {
             dry_run: self.dry_run,
             yes: self.yes,
             trust_clock: self.trust_clock,
-            keeping: options.keeping.clone(),
+            retention: options.retention,
             actions: options.rules.actions.clone(),
             remember: None,
             every_tenant: self.location.tenant.is_none(),
         };
-        // The store has one configuration, and what was meant for one tenant must not reach the others.
-        let is_for_one = is_given && !request.every_tenant;
-        let recorded = if self.dry_run || is_for_one {
-            Options {
-                rules: Default::default(),
-                keeping: Default::default(),
-                ..options.clone()
+        if !has_settings {
+            return request;
+        }
+        if self.location.has_explicit_config() {
+            if !self.dry_run && (is_through_server || self.is_config_for_one_tenant()) {
+                print_note(
+                    "that configuration applies to this pass alone; the store keeps its own",
+                );
             }
-        } else {
-            options.clone()
-        };
-        let backend = self.location.open_with(
-            Access::Write,
-            Options {
-                progress: Some(revision_progress()),
-                ..recorded
-            },
-        )?;
-        let has_settings = !options.keeping.is_empty() || !options.rules.is_empty();
-        if backend.url().is_some() && !is_given && has_settings {
+        } else if is_through_server {
+            // The store's own file may have changed since the server read it.
             request.remember = Some(options.rules);
-        } else if is_given
-            && has_settings
-            && !self.dry_run
-            && (is_for_one || backend.url().is_some())
-        {
-            note("that configuration applies to this pass alone; the store keeps its own");
         }
-        let maintained = backend.ask(request.clone())?;
-        if self.dry_run || maintained.waiting == Waiting::default() {
-            return self.print(&maintained, self.dry_run);
-        }
-        self.print(&maintained, false)?;
-        self.ask_owner(&backend, request, &maintained.waiting)
+        request
     }
 
-    /// Shows what a yes would do, and asks for one.
-    fn ask_owner(
+    fn maintain_and_print(
         &self,
         backend: &Backend,
-        request: untaken_server::Maintain,
-        waiting: &Waiting,
-    ) -> Result {
-        waiting.lines().iter().for_each(|line| note(line));
-        if !self.json {
-            anstream::println!("\n{BOLD}After a yes{BOLD:#}");
-            self.print(
-                &backend.ask(untaken_server::Maintain {
-                    dry_run: true,
-                    ..request.clone()
-                })?,
-                true,
-            )?;
+        request: MaintainRequest,
+    ) -> Result<MaintenanceReport> {
+        let dry_run = request.dry_run;
+        let report = backend.execute(request)?;
+        if self.json {
+            print_json(&report)?;
+        } else {
+            write_report(&report, dry_run, &mut stdout())?;
         }
-        let has_jumped = waiting.clock_jumped_from.is_some();
-        let question = if has_jumped {
+        Ok(report)
+    }
+
+    /// Shows what the pending changes would do, and applies them if the user agrees.
+    fn offer_pending_changes(
+        &self,
+        backend: &Backend,
+        request: MaintainRequest,
+        pending: &PendingChanges,
+    ) -> Result {
+        for line in pending.describe() {
+            print_note(&line);
+        }
+        if self.json {
+            return result_without_confirmation(pending);
+        }
+
+        anstream::println!("\n{BOLD}After a yes{BOLD:#}");
+        let preview = MaintainRequest {
+            dry_run: true,
+            ..request.clone()
+        };
+        self.maintain_and_print(backend, preview)?;
+
+        let has_clock_jumped = pending.clock_jumped_from.is_some();
+        let question = if has_clock_jumped {
             "Is the clock right, and shall this be done?"
         } else {
             "Shall this be done?"
         };
-        if !self.json && confirm(&format!("{question} It cannot be undone."))? == Some(true) {
-            return self.print(
-                &backend.ask(untaken_server::Maintain {
+        match confirm(&format!("{question} It cannot be undone."))? {
+            Confirmation::Yes => {
+                let confirmed = MaintainRequest {
                     yes: true,
-                    trust_clock: has_jumped,
+                    trust_clock: has_clock_jumped,
                     ..request
-                })?,
-                false,
-            );
+                };
+                self.maintain_and_print(backend, confirmed)?;
+                Ok(())
+            }
+            Confirmation::No | Confirmation::NoTerminal => result_without_confirmation(pending),
         }
-        match waiting {
-            // Nobody asked for the upgrade, so the command has done all that it was told to.
-            Waiting {
-                deletions,
-                masking: false,
-                clock_jumped_from: None,
-                ..
-            } if deletions.is_empty() => Ok(()),
-            _ if has_jumped => Err(Error::usage(
-                "nothing was deleted; if the clock is right, give --trust-clock",
-            )),
-            _ => Err(Error::usage(
-                "nothing was deleted or masked; to do that with no question, give --yes",
-            )),
-        }
-    }
-
-    fn print(&self, maintained: &Maintained, is_dry: bool) -> Result {
-        if self.json {
-            return Ok(print_json(maintained)?);
-        }
-        let Maintained {
-            settled,
-            revised,
-            own,
-            other_tenants,
-            ..
-        } = maintained;
-        let mut out = stdout();
-        retention::revised(revised, is_dry)
-            .iter()
-            .try_for_each(|line| writeln!(out, "{line}"))?;
-        if let Some(settled) = settled.filter(|_| !is_dry) {
-            writeln!(
-                out,
-                "Settled {} and merged {}.",
-                count(settled.runs, "run"),
-                count(settled.merged_segments, "segment")
-            )?;
-        }
-        if own.records.received > 0 || other_tenants.is_empty() {
-            tell(own, is_dry, &mut out)?;
-        }
-        for (tenant, upkeep) in other_tenants {
-            writeln!(out, "\n{BOLD}Tenant {tenant}{BOLD:#}")
-                .and_then(|()| tell(upkeep, is_dry, &mut out))?;
-        }
-        Ok(out.flush()?)
     }
 }
 
-fn tell(Upkeep { tended, records }: &Upkeep, is_dry: bool, out: &mut impl Write) -> io::Result<()> {
-    let tense = |did, would| if is_dry { would } else { did };
-    if !tended.verdicts.is_empty() {
-        let kept: u64 = tended
-            .verdicts
-            .iter()
-            .filter(|(verdict, _)| verdict.is_kept())
-            .map(|(_, runs)| runs)
-            .sum();
-        writeln!(
-            out,
-            "{} {} of {}:",
-            tense("Sampling kept", "Sampling would keep"),
-            number(kept),
-            count(tended.verdicts.values().sum::<u64>(), "run")
-        )?;
-        let rows = tended.verdicts.iter().map(|(it, runs)| {
-            [
-                number(*runs),
-                if it.is_kept() { "kept" } else { "dropped" }.into(),
-                it.meaning().into(),
-            ]
-        });
-        table(&["runs", "", "because"], rows)
-            .lines()
-            .try_for_each(|line| writeln!(out, "  {line}"))?;
+fn result_without_confirmation(pending: &PendingChanges) -> Result {
+    if pending.clock_jumped_from.is_some() {
+        return Err(CliError::usage(
+            "nothing was deleted; if the clock is right, give --trust-clock",
+        ));
     }
-    let lines = [
-        (
-            tense("Thinned", "Would thin"),
-            tended.thinned_spans,
-            "routine span",
-            "",
-        ),
-        (
-            tense("Deleted the payloads of", "Would delete the payloads of"),
-            tended.payloads_expired,
-            "run",
-            "",
-        ),
-        (
-            tense("Deleted", "Would delete"),
-            tended.hot_expired,
-            "run",
-            " from the hot tier",
-        ),
-        (
-            tense("Deleted", "Would delete"),
-            tended.cold_expired,
-            "record",
-            " from the cold tier",
-        ),
-        (
-            tense("Erased", "Would erase"),
-            tended.erased,
-            "run",
-            ", as the ledger says",
-        ),
-        (
-            tense("Pinned", "Would pin"),
-            tended.pinned_by_rule,
-            "run",
-            " by rule",
-        ),
-        (
-            tense("Moved", "Would move"),
-            tended.moved_to_pinned,
-            "pinned run",
-            " out of the hot tier's folder",
-        ),
-    ];
-    lines
-        .into_iter()
-        .filter(|it| it.1 > 0)
-        .try_for_each(|(verb, amount, noun, rest)| {
-            writeln!(out, "{verb} {}{rest}.", count(amount, noun))
-        })?;
-    match tended.bytes_freed {
-        0 if is_dry => writeln!(out, "Nothing would be deleted.")?,
-        0 => {}
-        freed => writeln!(
-            out,
-            "{} about {}.",
-            tense("That freed", "That would free"),
-            bytes(freed)
-        )?,
+    if pending.masking || !pending.deletions.is_empty() {
+        return Err(CliError::usage(
+            "nothing was deleted or masked; to do that with no question, give --yes",
+        ));
     }
-    if tended.checkpoint_copied {
-        writeln!(out, "Copied the ledger's checkpoint.")?;
-    }
-    if is_dry {
-        Ok(())
-    } else {
-        writeln!(out, "{}", accounts(records))
-    }
+    // Only an upgrade is pending. Nobody asked for that, so the command has done its job.
+    Ok(())
 }

@@ -1,9 +1,15 @@
-use indicatif::ProgressBar;
-use untaken_store::{Access, Asked, Options};
+//! `untaken migrate`: copies the store in a data folder into a fleet's services.
 
-use crate::error::{Error, Result};
-use crate::location::{Location, Reached};
-use crate::terminal::{bytes, count, inert, print_json};
+use std::path::Path;
+
+use indicatif::ProgressBar;
+use untaken_store::admin::{self, MigrationReport};
+use untaken_store::{Fleet, OpenMode, Options, Requester, Store};
+use untaken_wording::{format_bytes, pluralize};
+
+use crate::error::{CliError, Result};
+use crate::location::{StoreAccess, StoreLocation};
+use crate::terminal::{format_path, print_json};
 
 #[derive(clap::Args)]
 #[command(
@@ -14,67 +20,83 @@ pub(crate) struct Migrate {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 impl Migrate {
     pub(crate) fn run(self) -> Result {
-        let (
-            Options {
-                fleet, key_file, ..
-            },
-            folder,
-        ) = (self.location.options()?, self.location.folder()?);
-        let fleet = fleet
-            .ok_or_else(|| Error::usage("the configuration has no [fleet] to move the store to"))?;
-        if !untaken_store::holds_store(&folder) {
-            return Err(Error::usage(format!(
+        let Options {
+            fleet, key_file, ..
+        } = self.location.store_options()?;
+        let folder = self.location.folder()?;
+        let Some(fleet) = fleet else {
+            return Err(CliError::usage(
+                "the configuration has no [fleet] to move the store to",
+            ));
+        };
+        if !untaken_store::has_embedded_store(&folder) {
+            return Err(CliError::usage(format!(
                 "{} holds no store; give its folder with --data",
                 folder.display()
             )));
         }
-        let key = key_file.clone().unwrap_or_else(|| folder.join("key"));
-        let store = match self.location.reach(
-            Access::Write,
-            &Options {
-                key_file,
-                ..Options::default()
-            },
-        )? {
-            Reached::Folder(store) => store,
-            Reached::Server(server) => {
-                return Err(Error::usage(format!(
+
+        // With no fleet in the options, it is the store in the folder that is opened.
+        let source_options = Options {
+            key_file: key_file.clone(),
+            ..Options::default()
+        };
+        let store = match self
+            .location
+            .access_store(OpenMode::Write, &source_options)?
+        {
+            StoreAccess::Direct(store) => store,
+            StoreAccess::ThroughServer(server) => {
+                return Err(CliError::usage(format!(
                     "stop the server at {} first",
                     server.url
                 )));
             }
         };
-        let (asked, bar) = (
-            Asked {
-                by: "folder".into(),
-                at: jiff::Timestamp::now().into(),
-            },
-            ProgressBar::no_length(),
-        );
-        let done = store.migrate(&fleet, &asked, |done, all| {
-            bar.update(|it| (it.set_len(all), it.set_pos(done)).0)
-        });
-        bar.finish_and_clear();
-        let done = done?;
+        let report = migrate_with_progress(&store, &fleet)?;
         if self.json {
-            return Ok(print_json(&done)?);
+            return Ok(print_json(&report)?);
         }
-        let [key, folder] = [key, folder].map(|it| inert(&it.display().to_string()).into_owned());
-        let flags = self.location.flags();
-        anstream::println!(
-            "Copied {} into the fleet: {}, {}.
-Each node needs the key, {key}.
-{folder} still has the old store, which erasure and expiry no longer reach. Delete all of it but the key and the
-configuration once `untaken verify{flags}` has passed.",
-            count(done.tenants, "tenant"),
-            count(done.files, "file"),
-            bytes(done.bytes)
-        );
+        let key_file = key_file.unwrap_or_else(|| folder.join("key"));
+        self.print_report(&report, &key_file, &folder);
         Ok(())
     }
+
+    fn print_report(&self, report: &MigrationReport, key_file: &Path, folder: &Path) {
+        anstream::println!(
+            "Copied {} into the fleet: {}, {}.",
+            pluralize(report.tenants, "tenant"),
+            pluralize(report.files, "file"),
+            format_bytes(report.bytes)
+        );
+        anstream::println!("Each node needs the key, {}.", format_path(key_file));
+        anstream::println!(
+            "{} still has the old store, which erasure and expiry no longer reach. \
+             Delete all of it but the key and the\n\
+             configuration once `untaken verify{}` has passed.",
+            format_path(folder),
+            self.location.as_flags()
+        );
+    }
+}
+
+fn migrate_with_progress(store: &Store, fleet: &Fleet) -> Result<MigrationReport> {
+    let requester = Requester {
+        by: "folder".into(),
+        at: jiff::Timestamp::now().into(),
+    };
+    let bar = ProgressBar::no_length();
+    let migrated = admin::migrate(store, fleet, &requester, |done, total| {
+        bar.update(|state| {
+            state.set_len(total);
+            state.set_pos(done);
+        });
+    });
+    bar.finish_and_clear();
+    Ok(migrated?)
 }

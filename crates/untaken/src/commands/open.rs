@@ -1,13 +1,16 @@
-use std::io::{IsTerminal, Write};
-use std::path::Path;
+//! `untaken open`: prints the link to the running server's pages, and opens it in a browser.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 
 use untaken_model::RunPrefix;
-use untaken_store::{Access, Announced};
+use untaken_service::{GetRun, ListTokens};
+use untaken_store::{OpenMode, ServerAddress};
 
-use crate::error::{Error, Result};
-use crate::location::Location;
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
 use crate::remote::Remote;
-use crate::terminal::inert;
+use crate::terminal::escape_controls;
 
 #[derive(clap::Args)]
 pub(crate) struct Open {
@@ -17,66 +20,80 @@ pub(crate) struct Open {
     #[arg(long)]
     print: bool,
     #[command(flatten)]
-    location: Location,
-}
-
-/// The address of a page. Until the store has tokens, it signs the browser in.
-pub(super) fn link(server: &Announced, path: &str, has_tokens: bool) -> String {
-    match server.secret.as_deref().filter(|_| !has_tokens) {
-        Some(secret) => format!(
-            "{}{path}?token={}",
-            server.url,
-            untaken_server::link_secret(secret)
-        ),
-        None => format!("{}{path}", server.url),
-    }
+    location: StoreLocation,
 }
 
 impl Open {
     pub(crate) fn run(self) -> Result {
         let folder = self.location.folder()?;
-        let Some(server) =
-            untaken_store::server_of(&folder).filter(|_| untaken_store::is_held(&folder))
-        else {
-            let flags = self.location.flags();
-            return Err(Error::usage(format!(
-                "no server is serving {}; start one with: untaken serve{flags}",
-                folder.display()
-            )));
+        let server = self.find_own_server(&folder)?;
+        let page_path = match self.run {
+            Some(id) => {
+                let run = self.location.open(OpenMode::Read)?.execute(GetRun { id })?;
+                format!("/runs/{}", run.run_id)
+            }
+            None => "/runs".into(),
+        };
+        let remote = Remote::new(server.clone(), None, None)?;
+        let tokens = remote.execute(&ListTokens {})?;
+
+        let link = link(&server, &page_path, !tokens.is_empty());
+        anstream::println!("{}", escape_controls(&link));
+        if !self.print && io::stdout().is_terminal() {
+            // The link has been printed, so a machine with no browser loses nothing.
+            _ = open_in_browser(&link, &folder);
+        }
+        Ok(())
+    }
+
+    /// Fails unless a server holds the folder and this user can read its secret.
+    fn find_own_server(&self, folder: &Path) -> Result<ServerAddress> {
+        let server = match untaken_store::server_address(folder) {
+            Some(server) if untaken_store::is_in_use(folder) => server,
+            _ => {
+                return Err(CliError::usage(format!(
+                    "no server is serving {}; start one with: untaken serve{}",
+                    folder.display(),
+                    self.location.as_flags()
+                )));
+            }
         };
         if server.secret.is_none() {
-            return Err(Error::usage(format!(
+            return Err(CliError::usage(format!(
                 "only the user who started the server at {} can get its link",
                 server.url
             )));
         }
-        let path = match self.run {
-            Some(run) => format!(
-                "/runs/{}",
-                self.location.open(Access::Read)?.run(run)?.run_id
-            ),
-            None => "/runs".into(),
-        };
-        let tokens: Vec<untaken_store::Token> =
-            Remote::new(server.clone(), None, None)?.post("tokens", &serde_json::json!({}))?;
-        let link = link(&server, &path, !tokens.is_empty());
-        anstream::println!("{}", inert(&link));
-        if !self.print && std::io::stdout().is_terminal() {
-            // The link has been printed, so a machine with no browser loses nothing.
-            _ = browse(&link, &folder);
-        }
-        Ok(())
+        Ok(server)
     }
 }
 
-/// Any local user can read a program's arguments, so the browser gets a private file that leads to the link.
-fn browse(link: &str, folder: &Path) -> std::io::Result<()> {
+/// The address of a page. Until the store has tokens, it also signs the browser in.
+pub(super) fn link(server: &ServerAddress, page_path: &str, has_tokens: bool) -> String {
+    let url = format!("{}{page_path}", server.url);
+    match &server.secret {
+        Some(secret) if !has_tokens => {
+            format!("{url}?token={}", untaken_server::link_secret(secret))
+        }
+        _ => url,
+    }
+}
+
+/// Any local user can read a program's arguments, so the browser is not given the link itself. It
+/// gets a private file that redirects there.
+fn open_in_browser(link: &str, folder: &Path) -> io::Result<()> {
+    let redirect_file = write_redirect_file(link, folder)?;
+    open::that_detached(std::path::absolute(redirect_file)?)
+}
+
+fn write_redirect_file(link: &str, folder: &Path) -> io::Result<PathBuf> {
     let path = folder.join("open.html");
+    // Only its owner can read a temporary file.
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     write!(
         file,
         "<!DOCTYPE html><meta http-equiv=\"refresh\" content=\"0; url={link}\"><title>Untaken</title>"
     )?;
     file.persist(&path)?;
-    open::that_detached(std::path::absolute(path)?)
+    Ok(path)
 }

@@ -1,12 +1,16 @@
-use std::io::Write;
+//! `untaken pin`: lists, adds and removes the pins that keep runs past their time.
+
+use std::io::{self, Write};
 
 use untaken_model::{Period, RunPrefix};
-use untaken_server::{ListPins, PinRequest, Unpin};
-use untaken_store::Access;
+use untaken_service::{ListPins, PinRequest, Unpin};
+use untaken_store::OpenMode;
+use untaken_wording::format_time;
 
+use crate::backend::Backend;
 use crate::error::Result;
-use crate::location::Location;
-use crate::terminal::{self, note, print_json, stdout, table};
+use crate::location::StoreLocation;
+use crate::terminal::{format_table, print_json, print_note, stdout};
 
 #[derive(clap::Args)]
 pub(crate) struct Pin {
@@ -29,84 +33,89 @@ pub(crate) struct Pin {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 impl Pin {
     pub(crate) fn run(self) -> Result {
-        let Self {
-            runs,
-            payloads,
-            hold,
-            period,
-            remove,
-            json,
-            location,
-        } = self;
-        if runs.is_empty() {
-            return tell(location.ask(ListPins {})?, json);
+        if self.runs.is_empty() {
+            let pins = self.location.execute(ListPins {})?;
+            return Ok(self.print_pins(&pins)?);
         }
-        let backend = location
-            .must_hold_store()
-            .and_then(|()| location.open(Access::Write))?;
-        let until = period.map(|period| period.after(jiff::Timestamp::now().into()));
-        // It stops at a run that it cannot change, and says what it did before that.
-        let mut pins = Vec::new();
-        let outcome = runs.into_iter().try_for_each(|run| match remove {
-            true => backend.ask(Unpin { run: run.clone() }).map(|()| {
-                anstream::println!(
-                    "Removed the pin of {run}. What is past its time goes at the next pass."
-                )
-            }),
-            false => backend
-                .ask(PinRequest {
-                    run,
-                    payloads,
-                    hold,
-                    until,
-                })
-                .map(|pin| pins.push(pin)),
-        });
-        if pins.is_empty() {
-            outcome
+        self.location.require_store()?;
+        let backend = self.location.open(OpenMode::Write)?;
+        if self.remove {
+            self.remove_pins(&backend)
         } else {
-            outcome.and(tell(pins, json))
+            self.add_pins(&backend)
         }
+    }
+
+    /// Stops at the first run that cannot be pinned, and prints the pins that were made before it.
+    fn add_pins(&self, backend: &Backend) -> Result {
+        let now = jiff::Timestamp::now().into();
+        let until = self.period.map(|period| period.after(now));
+        let mut pins = Vec::new();
+        for run in &self.runs {
+            let request = PinRequest {
+                run: run.clone(),
+                payloads: self.payloads,
+                hold: self.hold,
+                until,
+            };
+            match backend.execute(request) {
+                Ok(pin) => pins.push(pin),
+                Err(error) => {
+                    if !pins.is_empty() {
+                        // The failure to pin matters more than a failure to print.
+                        _ = self.print_pins(&pins);
+                    }
+                    return Err(error);
+                }
+            }
+        }
+        Ok(self.print_pins(&pins)?)
+    }
+
+    fn remove_pins(&self, backend: &Backend) -> Result {
+        for run in &self.runs {
+            backend.execute(Unpin { run: run.clone() })?;
+            anstream::println!(
+                "Removed the pin of {run}. What is past its time goes at the next pass."
+            );
+        }
+        Ok(())
+    }
+
+    fn print_pins(&self, pins: &[untaken_retention::Pin]) -> io::Result<()> {
+        if self.json {
+            return print_json(&pins);
+        }
+        if pins.is_empty() {
+            print_note("no run is pinned");
+            return Ok(());
+        }
+        let header = ["RUN", "KEEPS", "UNTIL (UTC)", "AS"];
+        let mut out = stdout();
+        writeln!(out, "{}", format_table(&header, pins.iter().map(pin_row)))?;
+        out.flush()
     }
 }
 
-fn tell(pins: Vec<untaken_retention::Pin>, json: bool) -> Result {
-    if json {
-        return Ok(print_json(&pins)?);
-    } else if pins.is_empty() {
-        note("no run is pinned");
-        return Ok(());
-    }
-    let row = |pin: untaken_retention::Pin| {
-        let (kind, keeps) = (
-            if pin.hold { "legal hold" } else { "pin" },
-            if pin.payloads {
-                "rows and payloads"
-            } else {
-                "rows"
-            },
-        );
-        let kind = pin.rule.map_or(kind.into(), |rule| format!("rule {rule}"));
-        [
-            pin.run_id.to_string(),
-            keeps.into(),
-            pin.until.map_or("it is removed".into(), terminal::time),
-            kind,
-        ]
+fn pin_row(pin: &untaken_retention::Pin) -> [String; 4] {
+    let keeps = if pin.payloads {
+        "rows and payloads"
+    } else {
+        "rows"
     };
-    let mut out = stdout();
-    writeln!(
-        out,
-        "{}",
-        table(
-            &["RUN", "KEEPS", "UNTIL (UTC)", "AS"],
-            pins.into_iter().map(row)
-        )
-    )?;
-    Ok(out.flush()?)
+    let until = match pin.until {
+        Some(time) => format_time(time),
+        None => "it is removed".into(),
+    };
+    let kind = match &pin.rule {
+        Some(rule) => format!("rule {rule}"),
+        None if pin.hold => "legal hold".into(),
+        None => "pin".into(),
+    };
+    [pin.run_id.to_string(), keeps.into(), until, kind]
 }

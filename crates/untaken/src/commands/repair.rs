@@ -1,10 +1,13 @@
+//! `untaken repair`: checks every stored file, and salvages what the damaged ones still hold.
+
 use std::io::{self, Write};
 
-use untaken_store::Repaired;
+use untaken_store::admin::RepairReport;
+use untaken_wording::pluralize;
 
-use crate::error::{Error, Result};
-use crate::location::Location;
-use crate::terminal::{BAD, count, inert, print_json, stdout};
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
+use crate::terminal::{BAD, escape_controls, format_path, print_json, stdout};
 
 #[derive(clap::Args)]
 #[command(
@@ -19,74 +22,74 @@ pub(crate) struct Repair {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 impl Repair {
     pub(crate) fn run(self) -> Result {
-        let found = self.location.ask(untaken_server::Repair {
+        let report = self.location.execute(untaken_service::Repair {
             dry_run: self.dry_run,
         })?;
         let printed = if self.json {
-            print_json(&found)
+            print_json(&report)
         } else {
-            self.tell(&found, &mut stdout())
+            self.write_report(&report, &mut stdout())
         };
-        if found.is_sound() || !self.dry_run && found.ledgers.is_empty() {
-            Ok(printed?)
-        } else {
-            Err(Error::Difference)
+        // A repair deals with all damage but that to a ledger.
+        let is_repaired = !self.dry_run && report.ledgers.is_empty();
+        // Damage decides the exit code, even if the report could not be printed.
+        if !report.is_sound() && !is_repaired {
+            return Err(CliError::Difference);
         }
+        Ok(printed?)
     }
 
-    fn tell(&self, found: &Repaired, out: &mut impl Write) -> io::Result<()> {
-        tell_damage(found, out)?;
-        let (saved, lost) = if self.dry_run {
-            ("Would make", "Would give up")
+    fn write_report(&self, report: &RepairReport, out: &mut impl Write) -> io::Result<()> {
+        write_damage(report, out)?;
+
+        let made = if self.dry_run { "Would make" } else { "Made" };
+        if report.rebuilt > 0 {
+            let runs = pluralize(report.rebuilt, "run");
+            writeln!(out, "{made} the rows of {runs} again, from the payloads.")?;
+        }
+        if report.cold_again > 0 {
+            let runs = pluralize(report.cold_again, "run");
+            writeln!(
+                out,
+                "{made} the cold records of {runs} again, from the hot tier."
+            )?;
+        }
+
+        let gave_up = if self.dry_run {
+            "Would give up"
         } else {
-            ("Made", "Gave up")
+            "Gave up"
         };
-        let lines = [
-            (
-                saved,
-                "the rows",
-                found.rebuilt,
-                " again, from the payloads",
-            ),
-            (
-                saved,
-                "the cold records",
-                found.cold_again,
-                " again, from the hot tier",
-            ),
-            (lost, "the payloads", found.lost_payloads, ""),
-            (lost, "some rows", found.lost_rows, ""),
-            (lost, "the unsettled spans", found.lost_spans, ""),
-            (lost, "the cold records", found.lost_cold, ""),
+        let losses = [
+            ("the payloads", report.lost_payloads),
+            ("some rows", report.lost_rows),
+            ("the unsettled spans", report.lost_spans),
+            ("the cold records", report.lost_cold),
         ];
-        for (verb, part, runs, how) in lines.into_iter().filter(|it| it.2 > 0) {
-            writeln!(out, "{verb} {part} of {}{how}.", count(runs, "run"))?;
+        for (part, run_count) in losses {
+            if run_count > 0 {
+                writeln!(out, "{gave_up} {part} of {}.", pluralize(run_count, "run"))?;
+            }
         }
         out.flush()
     }
 }
 
-pub(super) fn tell_damage(found: &Repaired, out: &mut impl Write) -> io::Result<()> {
-    if found.is_sound() {
+pub(super) fn write_damage(report: &RepairReport, out: &mut impl Write) -> io::Result<()> {
+    if report.is_sound() {
         writeln!(out, "No file is damaged.")?;
     }
-    for path in &found.damaged {
-        writeln!(
-            out,
-            "{BAD}Damaged or missing:{BAD:#} {}",
-            inert(&path.display().to_string())
-        )?;
+    for path in &report.damaged {
+        writeln!(out, "{BAD}Damaged or missing:{BAD:#} {}", format_path(path))?;
     }
-    found.ledgers.iter().try_for_each(|fault| {
-        writeln!(
-            out,
-            "{BAD}Only a backup mends this:{BAD:#} {}",
-            inert(fault)
-        )
-    })
+    for fault in &report.ledgers {
+        let fault = escape_controls(fault);
+        writeln!(out, "{BAD}Only a backup mends this:{BAD:#} {fault}")?;
+    }
+    Ok(())
 }

@@ -1,7 +1,11 @@
+//! `untaken restore`: refills the hot tables from the cold tier.
+
+use untaken_wording::pluralize;
+
 use crate::error::Result;
-use crate::location::Location;
+use crate::location::StoreLocation;
 use crate::selection::ColdSelection;
-use crate::terminal::{count, print_json};
+use crate::terminal::print_json;
 
 #[derive(clap::Args)]
 pub(crate) struct Restore {
@@ -11,30 +15,32 @@ pub(crate) struct Restore {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 impl Restore {
     pub(crate) fn run(self) -> Result {
-        let restored = self
+        let report = self
             .location
-            .ask(untaken_server::Restore(self.runs.into()))?;
+            .execute(untaken_service::Restore(self.runs.into()))?;
         if self.json {
-            return Ok(print_json(&restored)?);
+            return Ok(print_json(&report)?);
         }
-        let left_out = [
-            (restored.present, "that the hot tier has"),
-            (restored.erased, "that erasure keeps out"),
-        ]
-        .into_iter()
-        .filter(|it| it.0 > 0);
-        let left_out: String = left_out
-            .map(|(runs, why)| format!(" Left {} {why}.", count(runs, "run")))
-            .collect();
-        anstream::println!(
-            "Restored the cold records of {} to the hot tables.{left_out}",
-            count(restored.runs, "run")
-        );
+        let restored = pluralize(report.runs, "run");
+        let mut line = format!("Restored the cold records of {restored} to the hot tables.");
+        if report.present > 0 {
+            line += &format!(
+                " Left {} that the hot tier has.",
+                pluralize(report.present, "run")
+            );
+        }
+        if report.erased > 0 {
+            line += &format!(
+                " Left {} that erasure keeps out.",
+                pluralize(report.erased, "run")
+            );
+        }
+        anstream::println!("{line}");
         Ok(())
     }
 }

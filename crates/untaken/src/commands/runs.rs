@@ -1,16 +1,33 @@
+//! `untaken runs`: lists the runs that match some filters, newest first.
+
 use std::io::Write;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use untaken_model::{ClosedSet, RejectionReason, Status, Time};
-use untaken_reports::{Filter, Listed};
-use untaken_store::Access;
+use untaken_model::{RejectionReason, Status, Time};
+use untaken_reports::{ListedRun, RunFilter};
+use untaken_service::ListRuns;
+use untaken_store::OpenMode;
+use untaken_wording::{format_duration, format_time};
 
+use crate::backend::Backend;
 use crate::error::Result;
-use crate::location::Location;
-use crate::selection::moment;
-use crate::terminal::{self, note, print_json, stdout};
+use crate::flags::closed_set_parser;
+use crate::location::StoreLocation;
+use crate::selection::parse_time;
+use crate::terminal::{cell_or_dash, format_table, print_json, print_note, stdout};
 
-const SCREENFUL: u32 = 50;
+const DEFAULT_TABLE_ROWS: u32 = 50;
+
+const HEADER: [&str; 9] = [
+    "RUN",
+    "STARTED (UTC)",
+    "WORKFLOW",
+    "STATUS",
+    "ACTIONS",
+    "FAILED",
+    "COMMITTED",
+    "TOOK",
+    "SESSION",
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Runs {
@@ -21,19 +38,19 @@ pub(crate) struct Runs {
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// Runs that ended this way
-    #[arg(long, value_parser = member::<Status>())]
+    #[arg(long, value_parser = closed_set_parser::<Status>())]
     status: Option<Status>,
     /// Runs that began this long ago or later, such as 2h or 7d; or from a UTC date or time, such as 2026-03-01
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Time>,
     /// Runs that began before this, in the same forms
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<Time>,
     /// Runs that attempted this action
     #[arg(long, value_name = "NAME")]
     action: Option<String>,
     /// Runs that rejected a candidate for this reason
-    #[arg(long, value_parser = member::<RejectionReason>())]
+    #[arg(long, value_parser = closed_set_parser::<RejectionReason>())]
     reason: Option<RejectionReason>,
     /// Runs with a current note that has this label, such as wrong
     #[arg(long, value_name = "LABEL")]
@@ -54,124 +71,94 @@ pub(crate) struct Runs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
-}
-
-pub(super) fn member<S: ClosedSet + Send + Sync>() -> impl TypedValueParser<Value = S> {
-    PossibleValuesParser::new(S::ALL.iter().map(|value| value.as_str()))
-        .try_map(|text| S::parse(&text).ok_or("not in the set"))
+    location: StoreLocation,
 }
 
 impl Runs {
     pub(crate) fn run(self) -> Result {
-        let Self {
-            workflow,
-            session,
-            status,
-            since,
-            until,
-            action,
-            reason,
-            label,
-            entity,
-            find,
-            all,
-            limit,
-            json,
-            location,
-        } = self;
-        let filter = Filter {
-            workflow,
-            session,
-            status,
-            since,
-            until,
-            action,
-            reason,
-            label,
-            entity,
-            find,
-            all,
-            limit,
-            ..Filter::default()
+        let filter = RunFilter {
+            workflow: self.workflow,
+            session: self.session,
+            status: self.status,
+            since: self.since,
+            until: self.until,
+            action: self.action,
+            reason: self.reason,
+            label: self.label,
+            entity: self.entity,
+            find: self.find,
+            all: self.all,
+            limit: self.limit,
+            ..RunFilter::default()
         };
-        let backend = location.open(Access::Read)?;
-        if json {
-            return Ok(print_json(&backend.runs(&filter)?)?);
+        let backend = self.location.open(OpenMode::Read)?;
+        if self.json {
+            return Ok(print_json(&backend.execute(ListRuns(filter))?)?);
         }
-        let limit = limit.unwrap_or(SCREENFUL);
-        let runs = backend.runs(&Filter {
-            limit: Some(limit.saturating_add(1)),
-            ..filter.clone()
-        })?;
-        if runs.is_empty() {
-            let any = |filter| {
-                backend
-                    .runs(&Filter {
-                        all: true,
-                        limit: Some(1),
-                        ..filter
-                    })
-                    .map(|runs| !runs.is_empty())
-            };
-            note(match (any(filter)?, any(Filter::default())?) {
-                (true, _) => "no agent run matches; --all lists the traces that have no agent span",
-                (false, true) => "no run matches",
-                (false, false) => {
-                    "the hot tier has no runs; `untaken serve` receives them, `untaken import` reads files, and --find also searches the cold tier"
-                }
-            });
-            return Ok(());
-        }
-        let header = [
-            "RUN",
-            "STARTED (UTC)",
-            "WORKFLOW",
-            "STATUS",
-            "ACTIONS",
-            "FAILED",
-            "COMMITTED",
-            "TOOK",
-            "SESSION",
-        ];
-        let mut out = stdout();
-        writeln!(
-            out,
-            "{}",
-            terminal::table(&header, runs.iter().take(limit as usize).map(row))
-        )?;
-        out.flush()?;
-        if runs.len() > limit as usize {
-            note(&format!("these are the newest {limit}; --limit lists more"));
-        }
-        Ok(())
+        print_table(&backend, filter)
     }
 }
 
-fn row(
-    Listed {
-        run_id,
-        overview: run,
-    }: &Listed,
-) -> [String; 9] {
-    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+fn print_table(backend: &Backend, mut filter: RunFilter) -> Result {
+    let limit = filter.limit.unwrap_or(DEFAULT_TABLE_ROWS);
+    // One extra run shows whether there are more.
+    filter.limit = Some(limit.saturating_add(1));
+    let runs = backend.execute(ListRuns(filter.clone()))?;
+    if runs.is_empty() {
+        print_note(explain_empty_list(backend, filter)?);
+        return Ok(());
+    }
+
+    let rows = runs.iter().take(limit as usize).map(run_row);
+    let mut out = stdout();
+    writeln!(out, "{}", format_table(&HEADER, rows))?;
+    out.flush()?;
+    if runs.len() > limit as usize {
+        print_note(&format!("these are the newest {limit}; --limit lists more"));
+    }
+    Ok(())
+}
+
+fn explain_empty_list(backend: &Backend, filter: RunFilter) -> Result<&'static str> {
+    let has_matching_trace = any_trace_matches(backend, filter)?;
+    let has_any_trace = any_trace_matches(backend, RunFilter::default())?;
+    if has_matching_trace {
+        return Ok("no agent run matches; --all lists the traces that have no agent span");
+    }
+    if has_any_trace {
+        return Ok("no run matches");
+    }
+    Ok(
+        "the hot tier has no runs; `untaken serve` receives them, `untaken import` reads files, \
+        and --find also searches the cold tier",
+    )
+}
+
+/// Also counts the traces that have no agent span.
+fn any_trace_matches(backend: &Backend, filter: RunFilter) -> Result<bool> {
+    let traces = backend.execute(ListRuns(RunFilter {
+        all: true,
+        limit: Some(1),
+        ..filter
+    }))?;
+    Ok(!traces.is_empty())
+}
+
+fn run_row(run: &ListedRun) -> [String; HEADER.len()] {
+    let overview = &run.overview;
+    let mut status = overview.status.to_string();
+    if overview.resumed_by_run_id.is_some() {
+        status += ", resumed";
+    }
     [
-        run_id.to_string(),
-        or_dash(run.started_at.map(terminal::time)),
-        or_dash(run.workflow.as_deref().map(String::from)),
-        format!(
-            "{}{}",
-            run.status,
-            if run.resumed_by_run_id.is_some() {
-                ", resumed"
-            } else {
-                ""
-            }
-        ),
-        run.actions.to_string(),
-        run.failed_actions.to_string(),
-        or_dash(run.commitment_span_id.map(|_| "yes".into())),
-        or_dash(run.duration_ms.map(terminal::duration)),
-        or_dash(run.session.as_deref().map(String::from)),
+        run.run_id.to_string(),
+        cell_or_dash(overview.started_at.map(format_time)),
+        cell_or_dash(overview.workflow.as_deref()),
+        status,
+        overview.actions.to_string(),
+        overview.failed_actions.to_string(),
+        cell_or_dash(overview.commitment_span_id.map(|_| "yes")),
+        cell_or_dash(overview.duration_ms.map(format_duration)),
+        cell_or_dash(overview.session.as_deref()),
     ]
 }

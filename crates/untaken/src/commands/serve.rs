@@ -1,19 +1,25 @@
-use std::io::Write;
+//! `untaken serve`: opens the store, binds the ports, and runs the server until a signal stops it.
+
+mod greeting;
+
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tokio::net::TcpListener;
-use untaken_server::{Forwarder, Listener, Service, Tls};
-use untaken_store::{Access, Announced, Store};
+use untaken_model::Tenant;
+use untaken_server::{Forwarder, Listener, Tls};
+use untaken_service::Service;
+use untaken_store::{OpenMode, Options, ServerAddress, Store};
 
+use self::greeting::Greeting;
 use crate::backend::runtime;
-use crate::config::Loaded;
-use crate::error::{Error, Result};
-use crate::location::{Location, Reached};
-use crate::terminal::{BOLD, inert, note, stdout};
+use crate::error::{CliError, Result};
+use crate::location::{StoreAccess, StoreLocation};
+use crate::signals::stop_signal;
+use crate::terminal::print_note;
 
 #[derive(clap::Args)]
-#[command(mut_args(|it| { let is_a_clients = ["url", "tenant", "token", "ca_file"].contains(&it.get_id().as_str()); it.hide(is_a_clients) }))]
+#[command(mut_args(hide_client_flag))]
 pub(crate) struct Serve {
     /// Where to listen for OTLP over HTTP, the pages and the API. Beyond loopback it needs a token
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:4318", value_parser = address)]
@@ -38,188 +44,154 @@ pub(crate) struct Serve {
     )]
     tls_key: Option<PathBuf>,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
-pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let named = || {
-        text.starts_with("localhost:")
-            .then(|| text.to_socket_addrs().ok()?.min())
-            .flatten()
-    };
-    text.parse()
-        .ok()
-        .or_else(named)
-        .ok_or("give an address and a port, such as 127.0.0.1:4318")
+/// Leaves out of `--help` those flags of [`StoreLocation`] that only a client has a use for.
+fn hide_client_flag(flag: clap::Arg) -> clap::Arg {
+    let is_for_clients = ["url", "tenant", "token", "ca_file"].contains(&flag.get_id().as_str());
+    flag.hide(is_for_clients)
 }
 
-pub(super) fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
-    Some(address(text)?)
-        .filter(|it| it.ip().is_loopback())
-        .ok_or("the demo listens on loopback only, such as 127.0.0.1")
+impl Serve {
+    pub(crate) fn run(self) -> Result {
+        let folder = self.location.folder()?;
+        let tls = self.load_tls()?;
+        let config = self.location.load_config()?;
+        let forwarder = match config.forward {
+            Some(forward) => Some(Forwarder::new(forward)?),
+            None => None,
+        };
+        let store = self.open_store(&folder, &config.store_options)?;
+        self.check_exposure(&store, tls.is_some())?;
+
+        let runtime = runtime()?;
+        let result = runtime.block_on(self.serve(store, tls, forwarder));
+        // Everything has settled, so a query that is still running is not worth waiting for.
+        runtime.shutdown_background();
+        result
+    }
+
+    fn load_tls(&self) -> Result<Option<Tls>> {
+        match (&self.tls_cert, &self.tls_key) {
+            (Some(certificate_file), Some(key_file)) => {
+                Ok(Some(Tls::load(certificate_file, key_file)?))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn open_store(&self, folder: &Path, options: &Options) -> Result<Store> {
+        match self.location.access_store(OpenMode::Write, options)? {
+            StoreAccess::Direct(store) => Ok(*store),
+            StoreAccess::ThroughServer(server) => Err(CliError::usage(format!(
+                "{} is already served, at {}",
+                folder.display(),
+                server.url
+            ))),
+        }
+    }
+
+    /// Beyond loopback, a server must have a token that works, and should have TLS.
+    fn check_exposure(&self, store: &Store, has_tls: bool) -> Result {
+        let addresses = [self.listen, self.grpc_listen];
+        let Some(exposed) = addresses.iter().find(|address| !address.ip().is_loopback()) else {
+            return Ok(());
+        };
+
+        let tokens = store.tokens.list();
+        if tokens.iter().all(|token| token.revoked_at.is_some()) {
+            let flags = self.location.as_flags();
+            return Err(CliError::usage(format!(
+                "{exposed} is beyond loopback, and there is no token. Make one with:\n  untaken token create --scope ingest{flags}"
+            )));
+        }
+        if !has_tls {
+            print_note("without --tls-cert, tokens and payloads cross the network in the clear");
+        }
+        Ok(())
+    }
+
+    async fn serve(&self, store: Store, tls: Option<Tls>, forwarder: Option<Forwarder>) -> Result {
+        let (listeners, server) = listen(&store, [self.listen, self.grpc_listen], tls).await?;
+        let stop = stop_signal().map_err(CliError::undetermined)?;
+
+        let greeting = Greeting {
+            server: &server,
+            grpc_address: listeners[1].socket.local_addr()?,
+            store_location: &store.location(),
+            store_flags: &self.location.as_flags(),
+            has_tokens: store.tokens.any_exist(),
+        };
+        // A server whose output is closed is still of use.
+        _ = greeting.print();
+
+        let service = Service::new(store, Tenant::default());
+        let folder_secret = server.secret.unwrap_or_default();
+        Ok(untaken_server::serve(service, listeners, folder_secret, forwarder, stop).await?)
+    }
 }
 
-/// Binds both ports, and tells commands that find the folder held how to get in.
+/// Binds the ports, and tells the commands that find the folder in use how to reach this server.
+/// The first listener is for HTTP, and the second for gRPC.
 pub(super) async fn listen(
     store: &Store,
-    [http, grpc]: [SocketAddr; 2],
+    [http_address, grpc_address]: [SocketAddr; 2],
     tls: Option<Tls>,
-) -> Result<(Vec<Listener>, Announced)> {
-    let mut listeners = vec![
-        bind(http, "--listen", tls.clone()).await?,
-        bind(grpc, "--grpc-listen", tls.clone()).await?,
-    ];
-    if tls.is_some() || !http.ip().is_loopback() {
-        listeners.push(bind((Ipv4Addr::LOCALHOST, 0).into(), "--listen", None).await?);
+) -> Result<(Vec<Listener>, ServerAddress)> {
+    let http = bind(http_address, "--listen", tls.clone()).await?;
+    let grpc = bind(grpc_address, "--grpc-listen", tls.clone()).await?;
+    let url = http.url()?;
+    let mut api_url = url.clone();
+    let mut listeners = vec![http, grpc];
+
+    // Commands on this machine send the folder's secret, and have no certificate to trust. They
+    // need a port on loopback without TLS.
+    if tls.is_some() || !http_address.ip().is_loopback() {
+        let for_commands = bind((Ipv4Addr::LOCALHOST, 0).into(), "--listen", None).await?;
+        api_url = for_commands.url()?;
+        listeners.push(for_commands);
     }
-    let (url, door) = (
-        listeners[0].url()?,
-        listeners.get(2).unwrap_or(&listeners[0]).url()?,
-    );
-    let server = Announced {
+
+    let server = ServerAddress {
         url,
-        door,
+        api_url,
         secret: Some(untaken_store::new_secret()?),
     };
     store.announce(&server)?;
     Ok((listeners, server))
 }
 
-impl Serve {
-    pub(crate) fn run(self) -> Result {
-        let (folder, addresses) = (self.location.folder()?, [self.listen, self.grpc_listen]);
-        let tls = self
-            .tls_cert
-            .as_ref()
-            .zip(self.tls_key.as_ref())
-            .map(|(certificate, key)| Tls::load(certificate, key))
-            .transpose()?;
-        let Loaded { options, forward } = self.location.load()?;
-        let forward = forward.map(Forwarder::new).transpose()?;
-        let store = match self.location.reach(Access::Write, &options)? {
-            Reached::Folder(store) => store,
-            Reached::Server(server) => {
-                return Err(Error::usage(format!(
-                    "{} is already served, at {}",
-                    folder.display(),
-                    server.url
-                )));
-            }
-        };
-        if let Some(open) = addresses.iter().find(|it| !it.ip().is_loopback()) {
-            if store
-                .tokens()
-                .iter()
-                .all(|token| token.revoked_at.is_some())
-            {
-                let command = format!(
-                    "untaken token create --scope ingest{}",
-                    self.location.flags()
-                );
-                return Err(Error::usage(format!(
-                    "{open} is beyond loopback, and there is no token. Make one with:\n  {command}"
-                )));
-            } else if tls.is_none() {
-                note("without --tls-cert, tokens and payloads cross the network in the clear");
-            }
-        }
-        let runtime = runtime()?;
-        let served = runtime.block_on(async {
-            let (listeners, server) = listen(&store, addresses, tls).await?;
-            let stop = stop_signal().map_err(Error::undetermined)?;
-            // A server whose output is closed is still of use.
-            _ = self.greet(
-                &server,
-                listeners[1].socket.local_addr()?,
-                &store.place().display().to_string(),
-                store.has_tokens(),
-            );
-            let service = Service::new(*store, Default::default());
-            Ok(untaken_server::serve(
-                service,
-                listeners,
-                server.secret.unwrap_or_default(),
-                forward,
-                stop,
-            )
-            .await?)
-        });
-        // Everything has settled, so a query that is still running is not worth waiting for.
-        runtime.shutdown_background();
-        served
-    }
-
-    fn greet(
-        &self,
-        server: &Announced,
-        grpc: SocketAddr,
-        folder: &str,
-        has_tokens: bool,
-    ) -> std::io::Result<()> {
-        let (url, link) = (&server.url, super::open::link(server, "/runs", has_tokens));
-        let [variable, header] = match has_tokens {
-            true => [
-                "\n  export OTEL_EXPORTER_OTLP_HEADERS=\"authorization=Bearer%20$UNTAKEN_TOKEN\"  # one with the scope `ingest`",
-                "\n      headers: { authorization: \"Bearer ${env:UNTAKEN_TOKEN}\" }",
-            ],
-            false => [""; 2],
-        };
-        let (mut out, folder, flags) = (stdout(), inert(folder), self.location.flags());
-        write!(
-            out,
-            "{BOLD}Untaken is listening{BOLD:#} on {url} (OTLP/HTTP, pages, API) and {grpc} (OTLP/gRPC), and storing in {folder}
-
-{BOLD}Point an agent at it:{BOLD:#}
-  export OTEL_EXPORTER_OTLP_ENDPOINT={url}
-  export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf{variable}
-  export OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only  # content shows which results were used
-  export OTEL_ATTRIBUTE_COUNT_LIMIT=4096  # the default of 128 cuts long conversations
-
-{BOLD}Or add it to an OpenTelemetry Collector, beside the backend that you have:{BOLD:#}
-  exporters:
-    otlp_http/untaken:
-      endpoint: {url}{header}
-  service:
-    pipelines:
-      traces/untaken: {{ receivers: [otlp], exporters: [otlp_http/untaken] }}
-      logs/untaken: {{ receivers: [otlp], exporters: [otlp_http/untaken] }}
-
-{BOLD}Then:{BOLD:#} open {link} or run: untaken runs{flags}
-"
-        )?;
-        out.flush()
-    }
-}
-
+/// `flag` is the one that sets this address.
 async fn bind(address: SocketAddr, flag: &str, tls: Option<Tls>) -> Result<Listener> {
-    let refused = |error| {
-        Error::usage(format!(
+    match TcpListener::bind(address).await {
+        Ok(socket) => Ok(Listener { socket, tls }),
+        Err(error) => Err(CliError::usage(format!(
             "cannot listen on {address}: {error}; give another address with {flag}"
-        ))
-    };
-    TcpListener::bind(address)
-        .await
-        .map(|socket| Listener { socket, tls })
-        .map_err(refused)
+        ))),
+    }
 }
 
-/// The handlers are installed at once, so that a signal which follows the greeting is never missed.
-#[cfg(unix)]
-pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
+/// Parses a flag's value. The only host name that it takes is `localhost`.
+pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    if let Ok(address) = text.parse() {
+        return Ok(address);
+    }
+    // IPv4 sorts before IPv6.
+    if text.starts_with("localhost:")
+        && let Ok(resolved) = text.to_socket_addrs()
+        && let Some(address) = resolved.min()
+    {
+        return Ok(address);
+    }
+    Err("give an address and a port, such as 127.0.0.1:4318")
 }
 
-#[cfg(not(unix))]
-pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { _ = tokio::signal::ctrl_c().await })
+/// Like [`address`], but takes only an address on loopback.
+pub(super) fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = address(text)?;
+    if !address.ip().is_loopback() {
+        return Err("the demo listens on loopback only, such as 127.0.0.1");
+    }
+    Ok(address)
 }

@@ -1,16 +1,21 @@
-use std::io::{self, Write};
+//! `untaken show`: explains one run, and opens its payloads if asked to.
+
+mod payloads;
+
+use std::io::Write;
 use std::path::PathBuf;
 
-use serde_json::Value;
 use untaken_model::RunPrefix;
-use untaken_store::Access;
-use untaken_vocabulary::payload;
+use untaken_service::{GetPayloads, GetRun};
+use untaken_store::OpenMode;
 
-use crate::error::{Error, Result};
-use crate::location::Location;
-use crate::output::{self, Kind, Overwrite};
-use crate::story;
-use crate::terminal::{BOLD, DIM, inert, print_json, stdout};
+use self::payloads::{find_state, write_payloads};
+use crate::backend::Backend;
+use crate::error::Result;
+use crate::location::StoreLocation;
+use crate::output::{OutputKind, OverwriteFlag, save_page};
+use crate::story::write_story;
+use crate::terminal::{escape_controls, print_json, stdout};
 
 #[derive(clap::Args)]
 pub(crate) struct Show {
@@ -26,128 +31,67 @@ pub(crate) struct Show {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["raw", "state", "json"])]
     html: Option<PathBuf>,
     #[command(flatten)]
-    overwrite: Overwrite,
+    overwrite: OverwriteFlag,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 impl Show {
     pub(crate) fn run(self) -> Result {
-        self.overwrite.check(self.html.as_deref(), Kind::Page)?;
-        let backend = self.location.open(Access::Read)?;
-        if let Some(reference) = &self.state {
-            let state = state(&backend.raw(self.run)?, reference)?;
-            if self.json {
-                return Ok(print_json(&state)?);
-            }
-            let mut out = stdout();
-            format!("{state:#}")
-                .lines()
-                .try_for_each(|line| writeln!(out, "{}", inert(line)))?;
-            return Ok(out.flush()?);
+        self.overwrite
+            .check(self.html.as_deref(), OutputKind::Page)?;
+        let backend = self.location.open(OpenMode::Read)?;
+        match &self.state {
+            Some(reference) => self.show_state(&backend, reference),
+            None => self.show_run(&backend),
         }
-        let payloads = self
-            .raw
-            .then(|| backend.raw(self.run.clone()))
-            .transpose()?;
-        let run = backend.run(self.run)?;
+    }
+
+    fn show_state(&self, backend: &Backend, reference: &str) -> Result {
+        let payloads = backend.execute(GetPayloads {
+            id: self.run.clone(),
+        })?;
+        let state = find_state(&payloads, reference)?;
+        if self.json {
+            return Ok(print_json(&state)?);
+        }
+        let mut out = stdout();
+        for line in format!("{state:#}").lines() {
+            writeln!(out, "{}", escape_controls(line))?;
+        }
+        Ok(out.flush()?)
+    }
+
+    fn show_run(&self, backend: &Backend) -> Result {
+        let payloads = if self.raw {
+            Some(backend.execute(GetPayloads {
+                id: self.run.clone(),
+            })?)
+        } else {
+            None
+        };
+        let run = backend.execute(GetRun {
+            id: self.run.clone(),
+        })?;
+
         if let Some(path) = &self.html {
-            return output::save(path, untaken_pages::run::page(&run, None));
-        } else if self.json {
+            return save_page(path, untaken_pages::run::page(&run, None));
+        }
+        if self.json {
             let mut json = serde_json::json!(run);
-            payloads
-                .into_iter()
-                .for_each(|payloads| json["raw"] = payloads);
+            if let Some(payloads) = payloads {
+                json["raw"] = payloads;
+            }
             return Ok(print_json(&json)?);
         }
         let mut out = stdout();
-        story::tell(&run, &mut out)?;
-        payloads
-            .iter()
-            .try_for_each(|payloads| write_payloads(payloads, &mut out))?;
+        write_story(&run, &mut out)?;
+        if let Some(payloads) = &payloads {
+            write_payloads(payloads, &mut out)?;
+        }
         Ok(out.flush()?)
     }
-}
-
-/// An SDK's state reference is the id of the span whose payload holds the state.
-fn state(payloads: &Value, reference: &str) -> Result<Value> {
-    const PARTS: [(&str, &str); 4] = [
-        ("state", payload::STATE),
-        ("instructions", payload::INSTRUCTIONS),
-        ("tools", payload::TOOLS),
-        ("messages", payload::INPUT_MESSAGES),
-    ];
-    let records = ["logs", "spans"]
-        .into_iter()
-        .filter_map(|list| payloads[list].as_array())
-        .flatten();
-    let records: Vec<_> = records
-        .filter(|record| record["span_id"] == reference.to_lowercase())
-        .collect();
-    let parts = PARTS.into_iter().filter_map(|(part, name)| {
-        let value = records
-            .iter()
-            .find_map(|record| record["attributes"].get(name))?;
-        Some((
-            part.into(),
-            value
-                .as_str()
-                .and_then(|json| json.parse().ok())
-                .unwrap_or_else(|| value.clone()),
-        ))
-    });
-    match parts.collect::<serde_json::Map<_, _>>() {
-        state if !state.is_empty() => Ok(state.into()),
-        _ if records.is_empty() => Err(Error::usage(format!(
-            "`{reference}` is no span of this run; `untaken show` gives each decision's state reference"
-        ))),
-        _ => Err(Error::undetermined(
-            "no state arrived for that span; see UNTAKEN_ENDPOINT and UNTAKEN_PAYLOADS",
-        )),
-    }
-}
-
-fn write_payloads(payloads: &Value, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "\n{BOLD}Payloads, as they were sent{BOLD:#}")?;
-    for (list, kind) in [("spans", "span"), ("logs", "log record of span")] {
-        for record in payloads[list].as_array().into_iter().flatten() {
-            writeln!(
-                out,
-                "\n{DIM}{kind} {}{DIM:#} {BOLD}{}{BOLD:#}",
-                text(&record["span_id"]),
-                text(&record["name"])
-            )?;
-            for name in ["error", "body"]
-                .into_iter()
-                .filter(|&name| !record[name].is_null())
-            {
-                writeln!(out, "  {DIM}{name}{DIM:#} {}", text(&record[name]))?;
-            }
-            write_attributes(record, "  ", out)?;
-            for event in record["events"].as_array().into_iter().flatten() {
-                writeln!(out, "  {DIM}event{DIM:#} {}", text(&event["name"]))?;
-                write_attributes(event, "    ", out)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-fn write_attributes(of: &Value, indent: &str, out: &mut impl Write) -> io::Result<()> {
-    let mut attributes = of["attributes"].as_object().into_iter().flatten();
-    attributes.try_for_each(|(key, value)| {
-        writeln!(out, "{indent}{DIM}{}{DIM:#} {}", inert(key), text(value))
-    })
-}
-
-fn text(value: &Value) -> String {
-    inert(
-        &value
-            .as_str()
-            .map_or_else(|| value.to_string(), String::from),
-    )
-    .into_owned()
 }

@@ -1,15 +1,21 @@
+//! `untaken sql`: runs one read-only statement, and prints the rows as they arrive.
+
 use std::io::{self, BufWriter, IsTerminal, Write};
 
-use arrow::array::RecordBatch;
 use arrow::json::writer::JsonArray;
-use untaken_reports::{Room, Sheet};
-use untaken_server::Failure;
-use untaken_store::Access;
+use untaken_reports::{Sheet, SheetLimit};
+use untaken_service::Failure;
+use untaken_store::OpenMode;
 
-use crate::backend::Rows;
-use crate::error::{Error, Result};
-use crate::location::Location;
-use crate::terminal::{self, inert, stdout};
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
+use crate::rows::Rows;
+use crate::terminal::{escape_controls, format_table, join, stdout};
+
+const MAX_STATEMENT_BYTES: usize = 1 << 20;
+
+/// Aligning columns needs the rows in memory, so a new table starts after about this many.
+const ROWS_PER_TABLE: usize = 20_000;
 
 #[derive(clap::Args)]
 #[command(after_help = tables_help())]
@@ -19,7 +25,7 @@ pub(crate) struct Sql {
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -33,87 +39,83 @@ enum Format {
 }
 
 fn tables_help() -> String {
-    let names: Vec<_> = untaken_model::public_tables()
-        .map(|table| table.name)
-        .collect();
-    format!(
-        "Tables: {}.\n`untaken sql 'DESCRIBE actions'` lists a table's columns.",
-        names.join(", ")
-    )
+    let names = join(untaken_model::public_tables().map(|table| table.name), ", ");
+    format!("Tables: {names}.\n`untaken sql 'DESCRIBE actions'` lists a table's columns.")
 }
 
 impl Sql {
     pub(crate) fn run(self) -> Result {
         let statement = if self.statement == "-" {
-            read_statement()?
+            read_statement_from_stdin()?
         } else {
             self.statement
         };
-        let backend = self.location.open(Access::Read)?;
-        let Rows {
-            schema,
-            mut batches,
-        } = backend.sql(&statement)?;
-        // Most queries that fail do so before their first row, and then nothing is printed.
-        let rows = Rows {
-            schema,
-            batches: Box::new(
-                batches
-                    .next()
-                    .transpose()?
-                    .map(Ok)
-                    .into_iter()
-                    .chain(batches),
-            ),
-        };
-        let (mut out, is_terminal) = (BufWriter::new(io::stdout()), io::stdout().is_terminal());
+        let backend = self.location.open(OpenMode::Read)?;
+        let rows = wait_for_first_batch(backend.sql(&statement)?)?;
         match self.format {
-            Format::Table => print_table(
-                untaken_query::new_sheet(&rows.schema, Room::ENDLESS),
-                rows.batches,
-            )?,
-            Format::Json => rows
-                .write_json::<JsonArray>(&mut out)
-                .and_then(|()| Ok(writeln!(out)?))?,
-            Format::Csv => rows.write_csv(&mut out, |cell| {
-                if is_terminal {
-                    inert(&cell).into_owned()
-                } else {
-                    cell
-                }
-            })?,
+            Format::Table => print_as_tables(rows),
+            Format::Json => print_as_json(rows),
+            Format::Csv => print_as_csv(rows),
         }
-        Ok(out.flush()?)
     }
 }
 
-fn read_statement() -> Result<String> {
-    let bytes = untaken_ingest::read_capped(io::stdin(), 1 << 20)
-        .map_err(|_| Error::usage("the statement is unreadable, or over 1 MiB"))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+fn read_statement_from_stdin() -> Result<String> {
+    let bytes = untaken_ingest::read_capped(io::stdin(), MAX_STATEMENT_BYTES)
+        .map_err(|_| CliError::usage("the statement is unreadable, or over 1 MiB"))?;
+    let (statement, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(statement.into_owned())
 }
 
-/// Aligning needs the rows in memory, so a very long answer comes as several tables.
-fn print_table(mut sheet: Sheet, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result {
-    const ALIGNED_ROWS: usize = 20_000;
-    let mut out = stdout();
-    for batch in batches {
-        let batch = batch?;
-        if sheet.rows.len() >= ALIGNED_ROWS && batch.num_rows() > 0 {
-            writeln!(out, "{}", aligned(&mut sheet))?;
-        }
-        untaken_query::add_to_sheet(&mut sheet, &batch).map_err(Failure::from)?;
+/// Most queries that fail do so before their first row. Waiting for it means that they print
+/// nothing but the error.
+fn wait_for_first_batch(mut rows: Rows<'_>) -> Result<Rows<'_>> {
+    if let Some(first_batch) = rows.batches.next() {
+        rows.batches = Box::new(std::iter::once(Ok(first_batch?)).chain(rows.batches));
     }
-    writeln!(out, "{}", aligned(&mut sheet))?;
+    Ok(rows)
+}
+
+fn print_as_json(rows: Rows<'_>) -> Result {
+    let mut out = BufWriter::new(io::stdout());
+    rows.write_json::<JsonArray>(&mut out)?;
+    writeln!(out)?;
     Ok(out.flush()?)
 }
 
-/// Takes out the rows.
-fn aligned(sheet: &mut Sheet) -> String {
-    let header = Vec::from_iter(sheet.columns.iter().map(|it| it.name.as_str()));
-    let cells = |row: Vec<Option<String>>| {
+fn print_as_csv(rows: Rows<'_>) -> Result {
+    let mut out = BufWriter::new(io::stdout());
+    if io::stdout().is_terminal() {
+        rows.write_csv(&mut out, |cell| escape_controls(&cell).into_owned())?;
+    } else {
+        rows.write_csv(&mut out, |cell| cell)?;
+    }
+    Ok(out.flush()?)
+}
+
+fn print_as_tables(rows: Rows<'_>) -> Result {
+    let mut sheet = untaken_query::new_sheet(&rows.schema, SheetLimit::UNLIMITED);
+    let mut out = stdout();
+    for batch in rows.batches {
+        let batch = batch?;
+        if sheet.rows.len() >= ROWS_PER_TABLE && batch.num_rows() > 0 {
+            writeln!(out, "{}", drain_into_table(&mut sheet))?;
+        }
+        untaken_query::add_to_sheet(&mut sheet, &batch).map_err(Failure::from)?;
+    }
+    writeln!(out, "{}", drain_into_table(&mut sheet))?;
+    Ok(out.flush()?)
+}
+
+fn drain_into_table(sheet: &mut Sheet) -> String {
+    let header: Vec<&str> = sheet
+        .columns
+        .iter()
+        .map(|column| column.name.as_str())
+        .collect();
+    let rows = sheet.rows.drain(..).map(|row| {
         row.into_iter()
             .map(|cell| cell.unwrap_or_else(|| "NULL".into()))
-    };
-    terminal::table(&header, sheet.rows.drain(..).map(cells))
+    });
+    format_table(&header, rows)
 }

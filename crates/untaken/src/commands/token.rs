@@ -1,126 +1,136 @@
+//! `untaken token`: makes, lists and revokes access tokens.
+
 use std::io::Write;
 
 use untaken_model::{Tenant, Text};
-use untaken_server::{ListTokens, MakeToken, RevokeToken};
-use untaken_store::{Access, Scope};
+use untaken_service::{ListTokens, MakeToken, RevokeToken};
+use untaken_store::{OpenMode, Scope};
+use untaken_wording::format_time;
 
-use super::runs::member;
 use crate::error::Result;
-use crate::location::Location;
-use crate::terminal::{self, note, print_json, stdout, table};
+use crate::flags::closed_set_parser;
+use crate::location::StoreLocation;
+use crate::terminal::{cell_or_dash, format_table, join, print_json, print_note, stdout};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Token {
     /// Make a token and print it, this once. From the first one on, every request needs a token
     #[command(
-        after_help = "Scopes: ingest sends runs. read sees summaries. raw also opens payloads. audit also sees approvers and \
-                            principals by name, and exports evidence. admin also sends, pins, erases and manages tokens."
+        after_help = "Scopes: ingest sends runs. read sees summaries. raw also opens payloads. \
+                      audit also sees approvers and principals by name, and exports evidence. \
+                      admin also sends, pins, erases and manages tokens."
     )]
-    Create {
-        /// What it may do
-        #[arg(long = "scope", value_name = "SCOPE", required = true, value_delimiter = ',', value_parser = member::<Scope>())]
-        scopes: Vec<Scope>,
-        /// What it is for
-        #[arg(long)]
-        name: Option<Text>,
-        /// For an ingest token, more tenants that a resource's `untaken.tenant` may name
-        #[arg(long = "also-tenant", value_name = "NAME", value_delimiter = ',')]
-        other_tenants: Vec<Tenant>,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        location: Location,
-    },
+    Create(Create),
     /// List the tokens
-    List {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        location: Location,
-    },
+    List(List),
     /// Revoke a token, at once
-    Revoke {
-        /// Its id or its name
-        id: String,
-        #[command(flatten)]
-        location: Location,
-    },
+    Revoke(Revoke),
 }
 
-fn listed(items: &[impl ToString]) -> String {
-    Vec::from_iter(items.iter().map(ToString::to_string)).join(",")
+#[derive(clap::Args)]
+pub(crate) struct Create {
+    /// What it may do
+    #[arg(long = "scope", value_name = "SCOPE", required = true)]
+    #[arg(value_delimiter = ',', value_parser = closed_set_parser::<Scope>())]
+    scopes: Vec<Scope>,
+    /// What it is for
+    #[arg(long)]
+    name: Option<Text>,
+    /// For an ingest token, more tenants that a resource's `untaken.tenant` may name
+    #[arg(long = "also-tenant", value_name = "NAME", value_delimiter = ',')]
+    other_tenants: Vec<Tenant>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    location: StoreLocation,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct List {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    location: StoreLocation,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Revoke {
+    /// Its id or its name
+    id: String,
+    #[command(flatten)]
+    location: StoreLocation,
 }
 
 impl Token {
     pub(crate) fn run(self) -> Result {
-        let mut out = stdout();
         match self {
-            Self::Create {
-                scopes,
-                name,
-                other_tenants,
-                json,
-                location,
-            } => {
-                let made = location.open(Access::Write)?.ask(MakeToken {
-                    name,
-                    scopes,
-                    other_tenants,
-                })?;
-                note(&format!(
-                    "made token {} for {}. Only its hash is kept",
-                    made.about.id,
-                    listed(&made.about.tenants)
-                ));
-                if json {
-                    print_json(&made)
-                } else {
-                    writeln!(out, "{}", made.token)
-                }?;
-            }
-            Self::List { json, location } => {
-                let mut tokens = location.ask(ListTokens {})?;
-                tokens.retain(|token| {
-                    location
-                        .tenant
-                        .as_ref()
-                        .is_none_or(|tenant| token.tenants.contains(tenant))
-                });
-                let row = |it: &untaken_store::Token| {
-                    let [name, revoked] = [
-                        it.name.as_deref().map(String::from),
-                        it.revoked_at.map(terminal::time),
-                    ]
-                    .map(|it| it.unwrap_or("-".into()));
-                    [
-                        it.id.to_string(),
-                        name,
-                        listed(&it.tenants),
-                        listed(&it.scopes),
-                        terminal::time(it.made_at),
-                        revoked,
-                    ]
-                };
-                let header = ["ID", "NAME", "TENANTS", "SCOPES", "MADE (UTC)", "REVOKED"];
-                if json {
-                    print_json(&tokens)
-                } else {
-                    writeln!(out, "{}", table(&header, tokens.iter().map(row)))
-                }?;
-            }
-            Self::Revoke { id, location } => writeln!(
-                out,
-                "Revoked token {}.",
-                location
-                    .ask(RevokeToken {
-                        id,
-                        tenant: location.tenant.clone()
-                    })?
-                    .id
-            )?,
+            Self::Create(command) => command.run(),
+            Self::List(command) => command.run(),
+            Self::Revoke(command) => command.run(),
         }
-        Ok(out.flush()?)
     }
+}
+
+impl Create {
+    fn run(self) -> Result {
+        let request = MakeToken {
+            name: self.name,
+            scopes: self.scopes,
+            other_tenants: self.other_tenants,
+        };
+        // This may be the first thing that is done to a store, so the store need not exist.
+        let created = self.location.open(OpenMode::Write)?.execute(request)?;
+        print_note(&format!(
+            "made token {} for {}. Only its hash is kept",
+            created.token.id,
+            join(&created.token.tenants, ",")
+        ));
+        if self.json {
+            return Ok(print_json(&created)?);
+        }
+        print_line(&created.secret)
+    }
+}
+
+impl List {
+    fn run(self) -> Result {
+        let mut tokens = self.location.execute(ListTokens {})?;
+        if let Some(tenant) = &self.location.tenant {
+            tokens.retain(|token| token.tenants.contains(tenant));
+        }
+        if self.json {
+            return Ok(print_json(&tokens)?);
+        }
+        let header = ["ID", "NAME", "TENANTS", "SCOPES", "MADE (UTC)", "REVOKED"];
+        print_line(&format_table(&header, tokens.iter().map(token_row)))
+    }
+}
+
+impl Revoke {
+    fn run(self) -> Result {
+        let revoked = self.location.execute(RevokeToken {
+            id: self.id,
+            tenant: self.location.tenant.clone(),
+        })?;
+        print_line(&format!("Revoked token {}.", revoked.id))
+    }
+}
+
+fn token_row(token: &untaken_store::Token) -> [String; 6] {
+    [
+        token.id.to_string(),
+        cell_or_dash(token.name.as_deref()),
+        join(&token.tenants, ","),
+        join(&token.scopes, ","),
+        format_time(token.made_at),
+        cell_or_dash(token.revoked_at.map(format_time)),
+    ]
+}
+
+fn print_line(text: &str) -> Result {
+    let mut out = stdout();
+    writeln!(out, "{text}")?;
+    Ok(out.flush()?)
 }

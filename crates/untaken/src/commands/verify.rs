@@ -1,14 +1,27 @@
+//! `untaken verify`: checks that a store, or a bundle of evidence, is as it was written.
+
+mod checkpoints;
+
+use std::collections::BTreeMap;
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use untaken_cases::read_text;
 use untaken_ledger::PublicKey;
-use untaken_reports::Verified;
-use untaken_store::bundle;
+use untaken_reports::VerifyReport;
+use untaken_store::{OpenMode, bundle};
+use untaken_wording::{format_number, pluralize};
 
-use crate::error::{Error, Result};
-use crate::input::{self, in_file};
-use crate::location::Location;
-use crate::terminal::{BAD, BOLD, DIM, count, inert, note, number, print_json, stdout};
+use self::checkpoints::{read_checkpoints, require_checkpoint};
+use crate::backend::Backend;
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
+use crate::output::{is_file_with_content, write_file};
+use crate::terminal::{BAD, BOLD, DIM, escape_controls, join, print_json, print_note, stdout};
+
+/// More than this would exceed the limit on a request's size.
+const CHECKPOINTS_PER_REQUEST: usize = 4000;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes: 0 all is as it was written; 1 something has changed.")]
@@ -29,211 +42,186 @@ pub(crate) struct Verify {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
-}
-
-fn public_key(typed: &str) -> Result<PublicKey> {
-    let text = if Path::new(typed).is_file() {
-        input::text(Path::new(typed))?
-    } else {
-        typed.into()
-    };
-    text.parse()
-        .map_err(|why| Error::usage(format!("--public-key: {why}, nor a file that holds one")))
+    location: StoreLocation,
 }
 
 impl Verify {
-    /// Each after its name. Of a folder, which every tenant's go to, it takes this ledger's. If there are none, the
-    /// ledger may have been replaced, so it takes the others.
-    fn checkpoints(&self, key: Option<&PublicKey>) -> Result<Vec<(String, String)>> {
-        let mut all = Vec::new();
-        for path in &self.checkpoint {
-            let (mut files, origin) = (
-                vec![path.clone()],
-                key.map(|key| format!("{}\n", key.name()))
-                    .unwrap_or_default(),
-            );
-            if path.is_dir() {
-                let entries = path
-                    .read_dir()
-                    .map_err(|error| in_file(path, error))?
-                    .flatten()
-                    .map(|entry| entry.path());
-                files = entries
-                    .filter(|it| it.extension().is_some_and(|it| it == "checkpoint"))
-                    .collect();
-                files.sort();
-            }
-            let (mut own, mut others) = (Vec::new(), Vec::new());
-            for file in files {
-                let note = input::text(&file)?;
-                let is_anothers = path.is_dir()
-                    && note.starts_with("untaken/")
-                    && !note.replace('\r', "").starts_with(&origin);
-                if is_anothers { &mut others } else { &mut own }
-                    .push((file.display().to_string(), note));
-            }
-            if own.is_empty() && others.is_empty() {
-                return Err(in_file(path, "it holds no checkpoint"));
-            }
-            all.extend(if own.is_empty() { others } else { own });
-        }
-        Ok(all)
-    }
-
-    fn of_store(&self, public_key: Option<PublicKey>) -> Result<Verified> {
-        self.location.must_hold_store()?;
-        let backend = self.location.open(untaken_store::Access::Read)?;
-        let mut verified = backend.ask(untaken_server::Verify {
-            public_key,
-            checkpoints: Vec::new(),
-            every_tenant: self.location.tenant.is_none(),
-        })?;
-        if let Some(tenant) = self
-            .location
-            .tenant
-            .as_ref()
-            .filter(|_| verified.public_key.is_none() && verified.faults.is_empty())
-        {
-            return Err(Error::usage(format!("the store has no tenant `{tenant}`")));
-        }
-        let earlier = self.checkpoints(verified.public_key.as_ref())?;
-        // A request has room for this many.
-        for checkpoints in earlier.chunks(4000).map(Vec::from) {
-            let more = backend.ask(untaken_server::Verify {
-                public_key: verified.public_key.clone(),
-                checkpoints,
-                every_tenant: false,
-            })?;
-            verified.checkpoints += more.checkpoints;
-            verified.faults.extend(Vec::from_iter(
-                more.faults
-                    .into_iter()
-                    .filter(|it| !verified.faults.contains(it)),
-            ));
-        }
-        Ok(verified)
-    }
-
     pub(crate) fn run(mut self) -> Result {
-        // What is there may be the proof that history has changed, or no checkpoint at all.
-        let is_taken =
-            |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
-        if let Some(path) = self.save_checkpoint.clone().filter(is_taken) {
-            if !input::text(&path)?.starts_with("untaken/") {
-                return Err(in_file(
-                    &path,
-                    "it is not a checkpoint, and would be lost; give another name",
-                ));
-            }
-            self.checkpoint.push(path);
+        // The file that would be overwritten may be the proof that history has changed.
+        if let Some(path) = &self.save_checkpoint
+            && is_file_with_content(path)
+        {
+            require_checkpoint(path)?;
+            self.checkpoint.push(path.clone());
         }
-        let verified = match (
-            &self.bundle,
-            self.public_key.as_deref().map(public_key).transpose()?,
-        ) {
-            (Some(folder), _) if !bundle::FILES.iter().any(|name| folder.join(name).exists()) => {
-                return Err(in_file(folder, "it is not a bundle of evidence"));
-            }
-            (Some(folder), Some(key)) => {
-                let names = folder
-                    .read_dir()
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .map(|entry| entry.file_name().display().to_string());
-                names
-                    .filter(|it| !it.starts_with('.') && !bundle::FILES.contains(&it.as_str()))
-                    .for_each(|it| {
-                        note(&format!(
-                            "{it} is no part of the bundle, and is not checked"
-                        ))
-                    });
-                let read = |name: &str| {
-                    Some((
-                        name.into(),
-                        String::from_utf8_lossy(&std::fs::read(folder.join(name)).ok()?).into(),
-                    ))
-                };
-                bundle::check(&bundle::FILES.into_iter().filter_map(read).collect(), &key)
-            }
-            (_, key) => self.of_store(key)?,
+        let public_key = match &self.public_key {
+            Some(key_or_path) => Some(read_public_key(key_or_path)?),
+            None => None,
         };
+        // clap ensures that a bundle comes with a key.
+        let report = match (&self.bundle, public_key) {
+            (Some(folder), Some(public_key)) => verify_bundle(folder, &public_key)?,
+            (_, public_key) => self.verify_store(public_key)?,
+        };
+
         let printed = if self.json {
-            print_json(&verified)
+            print_json(&report)
         } else {
-            self.tell(&verified, &mut stdout())
+            self.write_report(&report, &mut stdout())
         };
-        if !verified.faults.is_empty() {
-            return Err(Error::Difference);
-        } else if let Some(path) = &self.save_checkpoint {
-            crate::output::write(
-                path,
-                verified.checkpoint.as_deref().ok_or_else(|| {
-                    Error::undetermined("the ledger is empty, and has no checkpoint")
-                })?,
-            )?;
+        // A fault decides the exit code, even if the report could not be printed.
+        if !report.faults.is_empty() {
+            return Err(CliError::Difference);
+        }
+        if let Some(path) = &self.save_checkpoint {
+            let Some(checkpoint) = &report.checkpoint else {
+                return Err(CliError::undetermined(
+                    "the ledger is empty, and has no checkpoint",
+                ));
+            };
+            write_file(path, checkpoint)?;
         }
         Ok(printed?)
     }
 
-    fn tell(&self, verified: &Verified, out: &mut impl Write) -> io::Result<()> {
-        let entries = format!(
-            "{} ledger {}",
-            number(verified.entries),
-            if verified.entries == 1 {
-                "entry"
-            } else {
-                "entries"
+    fn verify_store(&self, public_key: Option<PublicKey>) -> Result<VerifyReport> {
+        self.location.require_store()?;
+        let backend = self.location.open(OpenMode::Read)?;
+        let mut report = backend.execute(untaken_service::Verify {
+            public_key,
+            checkpoints: Vec::new(),
+            every_tenant: self.location.tenant.is_none(),
+        })?;
+        if let Some(tenant) = &self.location.tenant
+            && report.public_key.is_none()
+            && report.faults.is_empty()
+        {
+            return Err(CliError::usage(format!(
+                "the store has no tenant `{tenant}`"
+            )));
+        }
+        // The checkpoints come second, because the ledger's key tells which of them are its own.
+        self.verify_checkpoints(&backend, &mut report)?;
+        Ok(report)
+    }
+
+    fn verify_checkpoints(&self, backend: &Backend, report: &mut VerifyReport) -> Result {
+        let mut checkpoints = Vec::new();
+        for path in &self.checkpoint {
+            for file in read_checkpoints(path, report.public_key.as_ref())? {
+                checkpoints.push((file.name, file.text));
             }
-        );
-        if !verified.faults.is_empty() {
-            writeln!(out, "{BAD}The record has changed.{BAD:#}")?;
-            verified
+        }
+        for chunk in checkpoints.chunks(CHECKPOINTS_PER_REQUEST) {
+            let mut chunk_report = backend.execute(untaken_service::Verify {
+                public_key: report.public_key.clone(),
+                checkpoints: chunk.into(),
+                every_tenant: false,
+            })?;
+            report.checkpoints += chunk_report.checkpoints;
+            // Each request finds the store's own faults again.
+            chunk_report
                 .faults
-                .iter()
-                .try_for_each(|fault| writeln!(out, "  {}", inert(fault)))?;
+                .retain(|fault| !report.faults.contains(fault));
+            report.faults.extend(chunk_report.faults);
+        }
+        Ok(())
+    }
+
+    fn write_report(&self, report: &VerifyReport, out: &mut impl Write) -> io::Result<()> {
+        if !report.faults.is_empty() {
+            writeln!(out, "{BAD}The record has changed.{BAD:#}")?;
+            for fault in &report.faults {
+                writeln!(out, "  {}", escape_controls(fault))?;
+            }
         } else if self.bundle.is_some() {
+            let runs = pluralize(report.runs, "run");
+            let entries = format_entry_count(report.entries);
             writeln!(
                 out,
-                "{BOLD}Verified{BOLD:#} {} and {entries} against the key.",
-                count(verified.runs, "run")
+                "{BOLD}Verified{BOLD:#} {runs} and {entries} against the key."
             )?;
         } else {
-            writeln!(
-                out,
-                "{BOLD}Verified{BOLD:#} {entries} and {}.",
-                count(verified.cold_files, "cold file")
-            )?;
-            writeln!(
-                out,
-                "The catalog agrees with them, and with {}.",
-                count(verified.hot_files, "hot file")
-            )?;
-            if let [first, _, ..] = &verified.tenants[..] {
-                let all =
-                    Vec::from_iter(verified.tenants.iter().map(ToString::to_string)).join(", ");
-                writeln!(
-                    out,
-                    "That covers the tenants {all}. Each has a key and checkpoints of its own; any here are of {first}."
-                )?;
-            }
-            match verified.checkpoints {
-                0 => writeln!(
-                    out,
-                    "{DIM}Whoever has the store's key could have rewritten all of it. Only a --checkpoint that was kept elsewhere rules that out.{DIM:#}"
-                )?,
-                held => writeln!(
-                    out,
-                    "The ledger has only grown since {}.",
-                    count(held, "checkpoint")
-                )?,
-            }
-            verified
-                .public_key
-                .iter()
-                .try_for_each(|key| writeln!(out, "Public key: {}", inert(&key.to_string())))?;
+            write_sound_store(report, out)?;
         }
         out.flush()
     }
+}
+
+fn read_public_key(key_or_path: &str) -> Result<PublicKey> {
+    let path = Path::new(key_or_path);
+    let text = if path.is_file() {
+        read_text(path)?
+    } else {
+        key_or_path.into()
+    };
+    text.parse().map_err(|error| {
+        CliError::usage(format!("--public-key: {error}, nor a file that holds one"))
+    })
+}
+
+fn verify_bundle(folder: &Path, public_key: &PublicKey) -> Result<VerifyReport> {
+    if !bundle::FILES.iter().any(|name| folder.join(name).exists()) {
+        return Err(CliError::in_file(folder, "it is not a bundle of evidence"));
+    }
+    note_extra_files(folder);
+
+    let mut files = BTreeMap::new();
+    for name in bundle::FILES {
+        // A file that cannot be read is left out, and the check reports it as a fault.
+        if let Ok(bytes) = fs::read(folder.join(name)) {
+            files.insert(name.into(), String::from_utf8_lossy(&bytes).into());
+        }
+    }
+    Ok(bundle::check(&files, public_key))
+}
+
+fn note_extra_files(bundle_folder: &Path) {
+    let Ok(entries) = bundle_folder.read_dir() else {
+        return;
+    };
+    for entry in entries.flatten() {
+        let name = entry.file_name().display().to_string();
+        if !name.starts_with('.') && !bundle::FILES.contains(&name.as_str()) {
+            print_note(&format!(
+                "{name} is no part of the bundle, and is not checked"
+            ));
+        }
+    }
+}
+
+fn write_sound_store(report: &VerifyReport, out: &mut impl Write) -> io::Result<()> {
+    let entries = format_entry_count(report.entries);
+    let cold_files = pluralize(report.cold_files, "cold file");
+    let hot_files = pluralize(report.hot_files, "hot file");
+    writeln!(out, "{BOLD}Verified{BOLD:#} {entries} and {cold_files}.")?;
+    writeln!(out, "The catalog agrees with them, and with {hot_files}.")?;
+
+    if let [first_tenant, _, ..] = report.tenants.as_slice() {
+        writeln!(
+            out,
+            "That covers the tenants {}. Each has a key and checkpoints of its own; \
+             any here are of {first_tenant}.",
+            join(&report.tenants, ", ")
+        )?;
+    }
+    if report.checkpoints == 0 {
+        writeln!(
+            out,
+            "{DIM}Whoever has the store's key could have rewritten all of it. \
+             Only a --checkpoint that was kept elsewhere rules that out.{DIM:#}"
+        )?;
+    } else {
+        let checkpoints = pluralize(report.checkpoints, "checkpoint");
+        writeln!(out, "The ledger has only grown since {checkpoints}.")?;
+    }
+    if let Some(key) = &report.public_key {
+        writeln!(out, "Public key: {}", escape_controls(&key.to_string()))?;
+    }
+    Ok(())
+}
+
+fn format_entry_count(count: u64) -> String {
+    let noun = if count == 1 { "entry" } else { "entries" };
+    format!("{} ledger {noun}", format_number(count))
 }

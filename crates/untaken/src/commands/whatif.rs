@@ -1,14 +1,16 @@
-use std::io::Write;
+//! `untaken whatif`: finds the stored decisions that another policy would flip.
+
+use std::io::{self, Write};
 use std::path::PathBuf;
 
-use untaken_reports::whatif::Report;
-use untaken_server::Proposal;
-use untaken_wording::whatif as words;
+use untaken_cases::read_policy_text;
+use untaken_reports::whatif::{WhatIfChange, WhatIfReport};
+use untaken_service::WhatIfRequest;
+use untaken_wording::{format_number, whatif as wording};
 
-use crate::error::{Error, Result};
-use crate::input;
-use crate::location::Location;
-use crate::terminal::{BOLD, DIM, inert, number, print_json, stdout, table};
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
+use crate::terminal::{BOLD, DIM, escape_controls, format_table, print_json, stdout};
 
 #[derive(clap::Args)]
 pub(crate) struct Whatif {
@@ -22,56 +24,59 @@ pub(crate) struct Whatif {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    location: Location,
+    location: StoreLocation,
 }
 
 impl Whatif {
     pub(crate) fn run(self) -> Result {
-        let proposal = Proposal {
-            policy: input::policy(&self.policy)?,
+        let request = WhatIfRequest {
+            policy: read_policy_text(&self.policy)?,
             workflow: self.workflow,
         };
-        let report = self.location.ask(proposal)?;
+        let report = self.location.execute(request)?;
         if self.json {
-            print_json(&report)
+            print_json(&report)?;
         } else {
-            tell(&report, &mut stdout())
-        }?;
-        match report.decisions + report.calls {
-            0 => Err(Error::undetermined(words::NOTHING)),
-            _ => Ok(()),
+            write_report(&report, &mut stdout())?;
         }
+        if report.decisions + report.calls == 0 {
+            return Err(CliError::undetermined(wording::NOTHING_EVALUATED));
+        }
+        Ok(())
     }
 }
 
-pub(super) fn tell(report: &Report, out: &mut impl Write) -> std::io::Result<()> {
-    writeln!(out, "{BOLD}{}{BOLD:#}", inert(&words::headline(report)))?;
-    words::totals(report).try_for_each(|line| writeln!(out, "{}", inert(&line)))?;
-    let rows = report.changes.iter().map(|change| {
-        let example = change
-            .examples
-            .first()
-            .map(ToString::to_string)
-            .unwrap_or_default();
-        [
-            change.key.name.clone(),
-            words::change(&change.key),
-            number(change.count),
-            example,
-        ]
-    });
-    if !report.changes.is_empty() {
-        writeln!(
-            out,
-            "\n{}",
-            table(&["at", "change", "times", "example run"], rows)
-        )?;
+pub(super) fn write_report(report: &WhatIfReport, out: &mut impl Write) -> io::Result<()> {
+    let headline = wording::headline(report);
+    writeln!(out, "{BOLD}{}{BOLD:#}", escape_controls(&headline))?;
+    for line in wording::describe_totals(report) {
+        writeln!(out, "{}", escape_controls(&line))?;
     }
+
+    if !report.changes.is_empty() {
+        let header = ["at", "change", "times", "example run"];
+        let table = format_table(&header, report.changes.iter().map(change_row));
+        writeln!(out, "\n{table}")?;
+    }
+
     writeln!(out)?;
-    words::caveats(report).try_for_each(|line| writeln!(out, "{}", inert(&line)))?;
+    for line in wording::caveats(report) {
+        writeln!(out, "{}", escape_controls(&line))?;
+    }
     writeln!(
         out,
-        "{DIM}These are decisions, not outcomes. `untaken replay --policy` plays out what would follow.{DIM:#}"
+        "{DIM}These are decisions, not outcomes. \
+         `untaken replay --policy` plays out what would follow.{DIM:#}"
     )?;
     out.flush()
+}
+
+fn change_row(change: &WhatIfChange) -> [String; 4] {
+    let example = change.examples.first().map(ToString::to_string);
+    [
+        change.key.name.clone(),
+        wording::describe_change(&change.key),
+        format_number(change.count),
+        example.unwrap_or_default(),
+    ]
 }

@@ -1,34 +1,107 @@
-//! Keeps what was measured with the run that it was measured on. It goes in as a log record, by the ordinary path.
+//! Stores what an experiment measured with the run that it was measured on.
+//!
+//! The findings go in as a log record, by the same path as any other telemetry.
 
 use serde_json::json;
+use untaken_assembly::fixture::FixtureTurn;
 use untaken_ingest::otlp;
 use untaken_model::{Evidence, Finding, Measure, Run};
-use untaken_replay::fixture::Turn;
-use untaken_replay::{Record, blame, compare};
+use untaken_replay::Recording;
+use untaken_replay::blame::{BlameReport, SiteMeasurement};
+use untaken_replay::compare::Comparison;
+use untaken_service::GetRun;
 use untaken_stats::{Estimate, Z_95};
-use untaken_store::Access;
+use untaken_store::OpenMode;
 use untaken_vocabulary::payload;
 
-use super::Experiment;
-use crate::error::{Error, Result};
-use crate::terminal::note;
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
+use crate::terminal::{join, print_note};
 
-fn finding(
+/// The effect of the interventions, if it could be measured.
+pub(crate) fn of_comparison(comparison: &Comparison) -> Vec<Finding> {
+    if !comparison.is_measured() {
+        return Vec::new();
+    }
+    let interventions = comparison.interventions.iter();
+    let changes = join(interventions.map(|summary| &summary.change), " and ");
+    let rollouts = comparison.control.tally.total() + comparison.intervention.tally.total();
+    let mut finding = new_finding(
+        Measure::Effect,
+        &changes,
+        &comparison.bad,
+        comparison.effect,
+        rollouts,
+    );
+    finding.risk_before = Some(comparison.control.risk.value);
+    vec![finding]
+}
+
+/// The risk from the start, the leverage of each site that was measured, and the repair.
+pub(crate) fn of_blame(report: &BlameReport, recording: &Recording) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if report.baseline.total() > 0 {
+        findings.push(new_finding(
+            Measure::Baseline,
+            "the start",
+            &report.bad,
+            report.baseline.risk(Z_95),
+            report.baseline.total(),
+        ));
+    }
+    for site in &report.sites {
+        let Some(leverage) = leverage_of(site) else {
+            continue;
+        };
+        let mut finding = new_finding(
+            Measure::Leverage,
+            &site.site,
+            &report.bad,
+            leverage,
+            site.rollouts,
+        );
+        finding.span_id = recording.sites[site.index].step.span_id;
+        finding.risk_before = site.risk_before;
+        finding.is_cause = report.causes.iter().any(|cause| cause.site == site.site);
+        findings.push(finding);
+    }
+    if let Some(repair) = &report.repair {
+        findings.push(new_finding(
+            Measure::Repair,
+            &repair.changes.join(" and "),
+            &report.bad,
+            repair.risk,
+            repair.tally.total(),
+        ));
+    }
+    findings
+}
+
+/// `None` if the site was not measured.
+pub(crate) fn leverage_of(site: &SiteMeasurement) -> Option<Estimate> {
+    Some(Estimate {
+        value: site.leverage?,
+        low: site.low?,
+        high: site.high?,
+    })
+}
+
+fn new_finding(
     measure: Measure,
     subject: &str,
-    bad: &str,
-    Estimate { value, low, high }: Estimate,
+    definition_of_bad: &str,
+    estimate: Estimate,
     rollouts: u32,
 ) -> Finding {
     Finding {
         measured_at: None,
-        bad: Some(bad.into()),
+        bad: Some(definition_of_bad.into()),
         measure,
         subject: subject.into(),
         span_id: None,
-        value,
-        low,
-        high,
+        value: estimate.value,
+        low: estimate.low,
+        high: estimate.high,
         risk_before: None,
         is_cause: false,
         rollouts: rollouts.into(),
@@ -36,92 +109,47 @@ fn finding(
     }
 }
 
-pub(crate) fn of_comparison(it: &compare::Comparison) -> Vec<Finding> {
-    let subject: Vec<_> = it
-        .interventions
-        .iter()
-        .map(|it| it.change.as_str())
-        .collect();
-    let rollouts = it.control.tally.total() + it.intervention.tally.total();
-    let effect = finding(
-        Measure::Effect,
-        &subject.join(" and "),
-        &it.bad,
-        it.effect,
-        rollouts,
-    );
-    Vec::from_iter(it.is_measured().then_some(Finding {
-        risk_before: Some(it.control.risk.value),
-        ..effect
-    }))
-}
-
-pub(crate) fn of_blame(report: &blame::Report, record: &Record) -> Vec<Finding> {
-    let leverages = report.sites.iter().filter_map(|site| {
-        let estimate = Estimate {
-            value: site.leverage?,
-            low: site.low?,
-            high: site.high?,
-        };
-        Some(Finding {
-            span_id: record.sites[site.index].step.span_id,
-            risk_before: site.risk_before,
-            is_cause: report.causes.iter().any(|cause| cause.site == site.site),
-            ..finding(
-                Measure::Leverage,
-                &site.site,
-                &report.bad,
-                estimate,
-                site.rollouts,
-            )
-        })
-    });
-    let start = Some(report.baseline).filter(|tally| tally.total() > 0);
-    let start = start.map(|it| {
-        finding(
-            Measure::Baseline,
-            "the start",
-            &report.bad,
-            it.risk(Z_95),
-            it.total(),
-        )
-    });
-    let repair = report.repair.iter().map(|it| {
-        finding(
-            Measure::Repair,
-            &it.changes.join(" and "),
-            &report.bad,
-            it.risk,
-            it.tally.total(),
-        )
-    });
-    start.into_iter().chain(leverages).chain(repair).collect()
-}
-
-impl Experiment {
-    /// Returns the run, with them. A fixture needs no store, so it is no fault if the run is not at hand.
-    pub(crate) fn keep(&self, record: &Record, findings: &[Finding]) -> Option<Run> {
-        let stored = self.store(
-            record.turns.last().filter(|_| !findings.is_empty())?,
-            findings,
-        );
-        if let Err(Error::Failure(failure)) = &stored {
-            note(&format!("the figures are not kept with the run: {failure}"));
+/// Adds the findings to the stored run of the recording's last turn, and returns that run.
+///
+/// A fixture can be replayed with no store, so a failure here is only worth a note.
+pub(crate) fn try_store(
+    location: &StoreLocation,
+    recording: &Recording,
+    findings: &[Finding],
+) -> Option<Run> {
+    if findings.is_empty() {
+        return None;
+    }
+    match store(location, recording.turns.last()?, findings) {
+        Ok(run) => Some(run),
+        Err(CliError::Failure(failure)) => {
+            print_note(&format!("the figures are not kept with the run: {failure}"));
+            None
         }
-        stored.ok()
+        Err(_) => None,
     }
+}
 
-    fn store(&self, turn: &Turn, findings: &[Finding]) -> Result<Run> {
-        self.location.open(Access::Read)?.run(turn.run_id.into())?;
-        let record = json!({
-            "timeUnixNano": jiff::Timestamp::now().as_nanosecond().to_string(),
-            "traceId": turn.run_id,
-            "spanId": turn.span_id,
-            "eventName": payload::EXPERIMENT_EVENT,
-            "attributes": [{ "key": payload::OUTPUT, "value": { "stringValue": json!(findings).to_string() } }],
-        });
-        let backend = self.location.open(Access::Write)?;
-        backend.import(otlp::batch_of(&record, backend.limits()).map_err(Error::undetermined)?)?;
-        backend.run(turn.run_id.into())
-    }
+fn store(location: &StoreLocation, turn: &FixtureTurn, findings: &[Finding]) -> Result<Run> {
+    let get_run = || GetRun {
+        id: turn.run_id.into(),
+    };
+    // Look before writing, so that the findings create neither a store nor a run.
+    location.open(OpenMode::Read)?.execute(get_run())?;
+
+    let log_record = json!({
+        "timeUnixNano": jiff::Timestamp::now().as_nanosecond().to_string(),
+        "traceId": turn.run_id,
+        "spanId": turn.span_id,
+        "eventName": payload::EXPERIMENT_EVENT,
+        "attributes": [{
+            "key": payload::OUTPUT,
+            "value": { "stringValue": json!(findings).to_string() },
+        }],
+    });
+    let backend = location.open(OpenMode::Write)?;
+    let batch =
+        otlp::batch_from_log(&log_record, backend.limits()).map_err(CliError::undetermined)?;
+    backend.import(batch)?;
+    backend.execute(get_run())
 }

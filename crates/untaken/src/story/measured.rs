@@ -1,45 +1,52 @@
-//! What `replay` and `blame` have measured on the run.
+//! Writes what `replay` and `blame` have measured on the run.
 
 use std::io;
 
 use untaken_model::{Finding, Measure};
+use untaken_wording::{describe_finding, format_time, pluralize};
 
-use super::Teller;
-use crate::terminal::{self, BOLD, DIM, count};
+use super::{LabelLayout, StoryWriter};
+use crate::terminal::{BOLD, DIM};
 
-impl Teller<'_> {
-    pub(super) fn measured(&mut self) -> io::Result<()> {
-        for findings in self
-            .run
-            .experiments
-            .chunk_by(|a, b| a.measured_at == b.measured_at)
-        {
-            let when = findings[0]
-                .measured_at
-                .map(|at| format!(" {} UTC", terminal::time(at)))
-                .unwrap_or_default();
-            let bad = findings[0].bad.as_deref().unwrap_or("not recorded");
-            self.line(&[])?;
-            self.line(&[
-                (BOLD, "Measured by replay"),
-                (DIM, &format!("{when}; bad means: {bad}")),
-            ])?;
-            // The table has the steps that made no difference.
-            let is_news = |it: &&Finding| {
-                it.measure != Measure::Leverage || it.is_cause || it.low > 0.0 || it.high < 0.0
-            };
-            findings.iter().filter(is_news).try_for_each(|finding| {
-                let (label, words) = untaken_wording::finding(finding);
-                self.labelled(
-                    (2, 11),
-                    label,
-                    [format!(
-                        "{words}, on {}",
-                        count(finding.rollouts, "rollout")
-                    )],
-                )
-            })?;
+const FINDING_LAYOUT: LabelLayout = LabelLayout {
+    indent: 2,
+    width: 11,
+};
+
+impl StoryWriter<'_> {
+    pub(super) fn write_measurements(&mut self) -> io::Result<()> {
+        // The findings of one experiment are adjacent, and have the same time.
+        let findings = &self.run.experiments;
+        for experiment in findings.chunk_by(|left, right| left.measured_at == right.measured_at) {
+            self.write_experiment(experiment)?;
         }
         Ok(())
     }
+
+    fn write_experiment(&mut self, findings: &[Finding]) -> io::Result<()> {
+        let first = &findings[0];
+        let when = match first.measured_at {
+            Some(time) => format!(" {} UTC", format_time(time)),
+            None => String::new(),
+        };
+        let bad_outcome = first.bad.as_deref().unwrap_or("not recorded");
+        writeln!(self.out)?;
+        self.write_line(&[
+            (BOLD, "Measured by replay"),
+            (DIM, &format!("{when}; bad means: {bad_outcome}")),
+        ])?;
+        for finding in findings.iter().filter(|finding| is_worth_showing(finding)) {
+            let (label, description) = describe_finding(finding);
+            let rollouts = pluralize(finding.rollouts, "rollout");
+            let line = format!("{description}, on {rollouts}");
+            self.write_labelled(FINDING_LAYOUT, label, [line])?;
+        }
+        Ok(())
+    }
+}
+
+/// False for a step that made no difference. The `experiments` table still lists it.
+fn is_worth_showing(finding: &Finding) -> bool {
+    let excludes_zero = finding.low > 0.0 || finding.high < 0.0;
+    finding.measure != Measure::Leverage || finding.is_cause || excludes_zero
 }

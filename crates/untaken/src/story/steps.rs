@@ -1,312 +1,306 @@
-//! The run step by step: each action, and what happened between actions and left none.
+//! Writes the run step by step: each action, and the observations, decisions and approvals that
+//! belong to no action.
 
+use std::fmt::Display;
 use std::io;
 
-use untaken_model::*;
-use untaken_wording::{self as wording, INFERRED, Step, brief_summary, mark, permission, summary};
+use untaken_model::{
+    Action, ActionKind, Approval, Decision, Effect, Evidence, Observation, PolicyMode,
+};
+use untaken_wording::{
+    INFERRED_MARK, StoryStep, describe_approval, describe_checks, describe_permission,
+    describe_rationale, describe_rejection, format_brief_summary, format_duration, format_summary,
+    inferred_mark, is_paused,
+};
 
-use super::{Teller, status_style};
-use crate::terminal::{BOLD, DIM, NOTABLE, PLAIN, duration};
+use super::{LabelLayout, StoryWriter, mark_evidence, status_style};
+use crate::terminal::{BOLD, DIM, NOTABLE, PLAIN};
 
-const LAYOUT: (usize, usize) = (5, 11);
+const DETAIL_LAYOUT: LabelLayout = LabelLayout {
+    indent: 5,
+    width: 11,
+};
+const CANDIDATES_PER_LINE: usize = 6;
 
-impl Teller<'_> {
-    pub(super) fn steps(&mut self) -> io::Result<()> {
-        let run = self.run;
-        let mut agent = run.actions.first().and_then(|first| first.agent.as_ref());
+impl StoryWriter<'_> {
+    pub(super) fn write_steps(&mut self) -> io::Result<()> {
+        let first_action = self.run.actions.first();
+        let mut current_agent = first_action.and_then(|action| action.agent.as_ref());
         for step in self.story.steps() {
-            self.line(&[])?;
+            writeln!(self.out)?;
             match step {
-                Step::Observation(observation) => self.observation(observation)?,
-                Step::Decision(decision) => self.decision_without_action(decision)?,
-                Step::Approval(approval) => self.approval_without_action(approval)?,
-                Step::Action(action) => {
-                    if let Some(next) = action
-                        .agent
-                        .as_ref()
-                        .filter(|&next| agent.replace(next) != Some(next))
+                StoryStep::Observation(observation) => self.write_observation(observation)?,
+                StoryStep::Decision(decision) => self.write_decision_without_action(decision)?,
+                StoryStep::Approval(approval) => self.write_approval_without_action(approval)?,
+                StoryStep::Action(action) => {
+                    if let Some(agent) = &action.agent
+                        && current_agent != Some(agent)
                     {
-                        self.line(&[(DIM, &format!("  ── agent {next}"))])?;
+                        self.write_line(&[(DIM, &format!("  ── agent {agent}"))])?;
+                        current_agent = Some(agent);
                     }
-                    self.action(action)?;
+                    self.write_action(action)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn action(&mut self, action: &Action) -> io::Result<()> {
-        let marked = |column, text: &dyn std::fmt::Display| {
-            format!("{text}{}", mark(action.is_inferred(column)))
-        };
-        let arguments = action.args.as_deref().map_or_else(|| "…".into(), summary);
-        let class = action
-            .error_class
-            .map(|class| format!(": {}", marked("error_class", &class)))
-            .unwrap_or_default();
-        let traits = [
-            Some(match (action.kind, action.effect) {
-                (ActionKind::Handoff, _) => "hand-off".into(),
-                (ActionKind::SubAgent, _) => "sub-agent".into(),
-                (_, Effect::Unknown) => "effect unknown".into(),
-                (_, effect) => marked("effect", &effect),
-            }),
-            action.plan_position.as_ref().map(|it| {
-                marked(
-                    "plan_position",
-                    &if it == "unplanned" {
-                        it.to_string()
-                    } else {
-                        format!("plan {it}")
-                    },
-                )
-            }),
-            action.recovers_span_id.map(|span| {
-                marked(
-                    "recovers_span_id",
-                    &format!(
-                        "{} {}",
-                        if action.is_inferred("recovers_span_id") {
-                            "retries"
-                        } else {
-                            "recovers from"
-                        },
-                        self.story.name(span)
-                    ),
-                )
-            }),
-            action
-                .decision_ms
-                .map(|ms| marked("decision_ms", &format!("{} deciding", duration(ms)))),
-            action
-                .upstream_ms
-                .map(|ms| marked("upstream_ms", &format!("{} upstream", duration(ms)))),
-            action
-                .is_inferred("span_id")
-                .then(|| "seen in messages only".into()),
-        ];
-        let traits: String = traits
-            .into_iter()
-            .flatten()
-            .map(|it| format!(" · {it}"))
-            .collect();
-        let status = marked(
-            "status",
-            if wording::is_paused(action) {
-                &"paused for approval"
-            } else {
-                &action.status
-            },
-        ) + &class;
-        self.line(&[
-            (BOLD, &format!("{:>3}. {}", action.position, action.name)),
-            (PLAIN, &format!("({arguments})")),
-        ])?;
-        self.line(&[
-            (PLAIN, "     "),
-            (status_style(action.status), &status),
-            (DIM, &traits),
-        ])?;
-        self.commitment(action)?;
-
-        self.labelled(
-            LAYOUT,
-            "why",
-            wording::rationale(action.rationale.as_deref(), action.rationale_author),
-        )?;
-        match (
-            self.story.chosen_with(action),
-            self.story.decision_of(action),
-        ) {
-            (Some(first), Some(_)) => self.labelled(
-                LAYOUT,
-                "chosen",
-                [format!("together with step {}", first.position)],
-            )?,
-            (None, Some(decision)) => self.alternatives(decision)?,
-            (_, None) => {}
-        }
-        self.labelled(
-            LAYOUT,
-            "knew",
-            action
-                .state_summary
-                .as_ref()
-                .map(|state| marked("state_summary", state)),
-        )?;
-        self.labelled(LAYOUT, "used", self.story.sources(action.span_id))?;
-        self.labelled(
-            LAYOUT,
-            "proposed",
-            action.proposed_args.as_deref().map(summary),
-        )?;
-        let checks = action
-            .policy_checks
-            .as_deref()
-            .map(wording::checks)
-            .unwrap_or_default();
-        self.labelled(
-            LAYOUT,
-            "permitted",
-            permission(action).into_iter().chain(checks),
-        )?;
-        let records = (!action.entities.is_empty() && !action.is_inferred("entities"))
-            .then(|| action.entities.join(", "));
-        self.labelled(LAYOUT, "records", records)?;
-        let mutation = action
-            .mutation_id
-            .as_ref()
-            .map(|id| format!("mutation {id}"));
-        let result = [
-            action.error_type.as_deref().map(String::from),
-            action.result_summary.as_deref().map(brief_summary),
-            mutation,
-        ];
-        let result = result.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        self.labelled(LAYOUT, "result", Some(result).filter(|it| !it.is_empty()))?;
-        self.labelled(
-            LAYOUT,
-            "fed",
-            self.story.fed(action.span_id, action.result_use),
-        )
+    fn write_detail(
+        &mut self,
+        label: &str,
+        lines: impl IntoIterator<Item = String>,
+    ) -> io::Result<()> {
+        self.write_labelled(DETAIL_LAYOUT, label, lines)
     }
 
-    fn commitment(&mut self, action: &Action) -> io::Result<()> {
-        let is_inferred = self
+    fn write_action(&mut self, action: &Action) -> io::Result<()> {
+        self.write_action_heading(action)?;
+        self.write_commitment(action)?;
+
+        let rationale = describe_rationale(action.rationale.as_deref(), action.rationale_author);
+        self.write_detail("why", rationale)?;
+        if let Some(decision) = self.story.decision_of(action) {
+            // A decision that chose several actions is described once, under the first.
+            match self.story.first_chosen_with(action) {
+                Some(first) => {
+                    let text = format!("together with step {}", first.position);
+                    self.write_detail("chosen", [text])?;
+                }
+                None => self.write_alternatives(decision)?,
+            }
+        }
+        if let Some(state) = &action.state_summary {
+            self.write_detail("knew", [marked(action, "state_summary", state)])?;
+        }
+        self.write_detail("used", self.story.describe_sources(action.span_id))?;
+        let proposed_arguments = action.proposed_args.as_deref().map(format_summary);
+        self.write_detail("proposed", proposed_arguments)?;
+        self.write_detail("permitted", permission_lines(action))?;
+        if !action.entities.is_empty() && !action.is_inferred("entities") {
+            self.write_detail("records", [action.entities.join(", ")])?;
+        }
+        let result = describe_result(action);
+        if !result.is_empty() {
+            self.write_detail("result", [result])?;
+        }
+        let consumers = self
             .story
-            .commitments(action.span_id)
-            .iter()
-            .all(|it| it.evidence == Evidence::Inferred);
+            .describe_consumers(action.span_id, action.result_use);
+        self.write_detail("fed", consumers)
+    }
+
+    fn write_action_heading(&mut self, action: &Action) -> io::Result<()> {
+        self.write_line(&[
+            (BOLD, &format!("{:>3}. {}", action.position, action.name)),
+            (PLAIN, &format_arguments(action.args.as_deref())),
+        ])?;
+        let facts = self.action_facts(action).join(" · ");
+        self.write_line(&[
+            (PLAIN, "     "),
+            (status_style(action.status), &describe_status(action)),
+            (DIM, &format!(" · {facts}")),
+        ])
+    }
+
+    /// The short facts that follow an action's status. There is always at least one.
+    fn action_facts(&self, action: &Action) -> Vec<String> {
+        let kind = match (action.kind, action.effect) {
+            (ActionKind::Handoff, _) => "hand-off".into(),
+            (ActionKind::SubAgent, _) => "sub-agent".into(),
+            (_, Effect::Unknown) => "effect unknown".into(),
+            (_, effect) => marked(action, "effect", effect),
+        };
+        let mut facts = vec![kind];
+        if let Some(position) = &action.plan_position {
+            let text = if position == "unplanned" {
+                position.to_string()
+            } else {
+                format!("plan {position}")
+            };
+            facts.push(marked(action, "plan_position", text));
+        }
+        if let Some(failed_span) = action.recovers_span_id {
+            let failed_step = self.story.name_of_span(failed_span);
+            facts.push(if action.is_inferred("recovers_span_id") {
+                format!("retries {failed_step}{INFERRED_MARK}")
+            } else {
+                format!("recovers from {failed_step}")
+            });
+        }
+        if let Some(milliseconds) = action.decision_ms {
+            let text = format!("{} deciding", format_duration(milliseconds));
+            facts.push(marked(action, "decision_ms", text));
+        }
+        if let Some(milliseconds) = action.upstream_ms {
+            let text = format!("{} upstream", format_duration(milliseconds));
+            facts.push(marked(action, "upstream_ms", text));
+        }
+        if action.is_inferred("span_id") {
+            facts.push("seen in messages only".into());
+        }
+        facts
+    }
+
+    fn write_commitment(&mut self, action: &Action) -> io::Result<()> {
         if self.run.overview.commitment_span_id == Some(action.span_id) {
-            self.line(&[(
-                NOTABLE,
-                &format!("     ◆ point of commitment{}", mark(is_inferred)),
-            )])?;
+            let commitments = self.story.commitments(action.span_id);
+            let is_inferred = commitments
+                .iter()
+                .all(|commitment| commitment.evidence == Evidence::Inferred);
+            let text = format!("     ◆ point of commitment{}", inferred_mark(is_inferred));
+            self.write_line(&[(NOTABLE, &text)])?;
         }
         if self.story.may_have_committed(action) {
-            self.line(&[(
-                NOTABLE,
-                &format!("     ◇ this write may have committed{INFERRED}"),
-            )])?;
+            let text = format!("     ◇ this write may have committed{INFERRED_MARK}");
+            self.write_line(&[(NOTABLE, &text)])?;
         }
         Ok(())
     }
 
-    fn alternatives(&mut self, decision: &Decision) -> io::Result<()> {
-        let is_inferred = mark(decision.evidence == Evidence::Inferred);
-        let (closed, offered) = self.story.passed_over_in(decision);
+    fn write_alternatives(&mut self, decision: &Decision) -> io::Result<()> {
         if decision.evidence == Evidence::Recorded {
-            let facts = [
-                Some(decision.name.to_string()).filter(|name| name != "decision"),
-                decision
-                    .iteration
-                    .map(|iteration| format!("iteration {iteration}")),
-                decision
-                    .policy_version
-                    .as_ref()
-                    .map(|version| format!("policy {version}")),
-                decision
-                    .model
-                    .as_ref()
-                    .map(|model| format!("model {model}")),
-                decision
-                    .state_ref
-                    .as_ref()
-                    .map(|state| format!("state {state}")),
-            ];
-            let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
-            self.labelled(
-                LAYOUT,
-                "decision",
-                Some(facts).filter(|facts| !facts.is_empty()),
-            )?;
+            let facts = decision_facts(decision).join(" · ");
+            if !facts.is_empty() {
+                self.write_detail("decision", [facts])?;
+            }
         }
-        let is_observing = decision.policy_mode == Some(PolicyMode::Observe);
-        self.labelled(
-            LAYOUT,
-            if is_observing { "would shut" } else { "closed" },
-            closed
-                .iter()
-                .map(|it| format!("{} ─ {}{is_inferred}", it.name, wording::rejection(it))),
-        )?;
-        let offered: Vec<_> = offered.iter().map(|it| it.name.as_str()).collect();
-        self.labelled(
-            LAYOUT,
-            "not chosen",
-            offered
-                .chunks(6)
-                .map(|names| names.join(", ") + is_inferred),
-        )?;
-        self.labelled(LAYOUT, "used", self.story.sources(decision.decision_id))
+
+        let mark = mark_evidence(decision.evidence);
+        let rejected = self.story.rejected_candidates(decision);
+        let closed_label = match decision.policy_mode {
+            Some(PolicyMode::Observe) => "would shut",
+            _ => "closed",
+        };
+        let closed_lines = rejected.closed.iter().map(|candidate| {
+            format!(
+                "{} ─ {}{mark}",
+                candidate.name,
+                describe_rejection(candidate)
+            )
+        });
+        self.write_detail(closed_label, closed_lines)?;
+
+        let not_chosen: Vec<&str> = rejected
+            .not_chosen
+            .iter()
+            .map(|candidate| candidate.name.as_str())
+            .collect();
+        let not_chosen_lines = not_chosen
+            .chunks(CANDIDATES_PER_LINE)
+            .map(|names| names.join(", ") + mark);
+        self.write_detail("not chosen", not_chosen_lines)?;
+        self.write_detail("used", self.story.describe_sources(decision.decision_id))
     }
 
-    fn observation(&mut self, observation: &Observation) -> io::Result<()> {
-        self.line(&[(BOLD, &format!("  ·  observed {}", observation.source))])?;
-        self.labelled(
-            LAYOUT,
-            "records",
-            (!observation.entities.is_empty()).then(|| observation.entities.join(", ")),
-        )?;
-        self.labelled(
-            LAYOUT,
-            "result",
-            observation.result_summary.as_deref().map(brief_summary),
-        )?;
-        self.labelled(
-            LAYOUT,
-            "fed",
-            self.story
-                .fed(observation.span_id, Some(observation.result_use)),
-        )
+    fn write_observation(&mut self, observation: &Observation) -> io::Result<()> {
+        self.write_line(&[(BOLD, &format!("  ·  observed {}", observation.source))])?;
+        if !observation.entities.is_empty() {
+            self.write_detail("records", [observation.entities.join(", ")])?;
+        }
+        if let Some(result) = &observation.result_summary {
+            self.write_detail("result", [format_brief_summary(result)])?;
+        }
+        let consumers = self
+            .story
+            .describe_consumers(observation.span_id, Some(observation.result_use));
+        self.write_detail("fed", consumers)
     }
 
-    fn decision_without_action(&mut self, decision: &Decision) -> io::Result<()> {
-        let what = self.story.outcome_of(decision);
-        self.line(&[(
-            BOLD,
-            &format!(
-                "  ·  {what}{}",
-                mark(decision.evidence == Evidence::Inferred)
-            ),
-        )])?;
-        self.labelled(
-            LAYOUT,
-            "why",
-            wording::rationale(decision.rationale.as_deref(), decision.rationale_author),
-        )?;
-        self.alternatives(decision)?;
-        self.labelled(
-            LAYOUT,
-            "knew",
-            decision.state_summary.as_deref().map(String::from),
-        )
+    fn write_decision_without_action(&mut self, decision: &Decision) -> io::Result<()> {
+        let outcome = self.story.describe_decision_outcome(decision);
+        let heading = format!("  ·  {outcome}{}", mark_evidence(decision.evidence));
+        self.write_line(&[(BOLD, &heading)])?;
+        let rationale =
+            describe_rationale(decision.rationale.as_deref(), decision.rationale_author);
+        self.write_detail("why", rationale)?;
+        self.write_alternatives(decision)?;
+        self.write_detail("knew", decision.state_summary.as_deref().map(String::from))
     }
 
-    fn approval_without_action(&mut self, approval: &Approval) -> io::Result<()> {
-        let words = wording::approval(
+    fn write_approval_without_action(&mut self, approval: &Approval) -> io::Result<()> {
+        let description = describe_approval(
             approval.approval_ref.as_deref(),
             approval.status,
             approval.approver.as_ref(),
         );
-        let covered = approval.action.as_ref().map(|name| {
-            format!(
-                " for {name}({})",
-                approval.args.as_deref().map_or("…".into(), summary)
-            )
-        });
-        self.line(&[
-            (
-                BOLD,
-                &format!(
-                    "  ·  {words}{}",
-                    mark(approval.evidence == Evidence::Inferred)
-                ),
-            ),
-            (PLAIN, &covered.unwrap_or_default()),
-        ])?;
+        let heading = format!("  ·  {description}{}", mark_evidence(approval.evidence));
+        let covered_call = match &approval.action {
+            Some(name) => format!(" for {name}{}", format_arguments(approval.args.as_deref())),
+            None => String::new(),
+        };
+        self.write_line(&[(BOLD, &heading), (PLAIN, &covered_call)])?;
         if self.run.overview.commitment_span_id == Some(approval.span_id) {
-            self.line(&[(NOTABLE, "     ◆ point of commitment")])?;
+            self.write_line(&[(NOTABLE, "     ◆ point of commitment")])?;
         }
         Ok(())
     }
+}
+
+/// Adds the mark for an inference to `text` if this column of the action was inferred.
+fn marked(action: &Action, column: &str, text: impl Display) -> String {
+    format!("{text}{}", inferred_mark(action.is_inferred(column)))
+}
+
+fn format_arguments(arguments: Option<&str>) -> String {
+    match arguments {
+        Some(json) => format!("({})", format_summary(json)),
+        None => "(…)".into(),
+    }
+}
+
+fn describe_status(action: &Action) -> String {
+    let status = if is_paused(action) {
+        marked(action, "status", "paused for approval")
+    } else {
+        marked(action, "status", action.status)
+    };
+    match action.error_class {
+        Some(class) => format!("{status}: {}", marked(action, "error_class", class)),
+        None => status,
+    }
+}
+
+fn permission_lines(action: &Action) -> Vec<String> {
+    let mut lines = Vec::new();
+    lines.extend(describe_permission(action));
+    if let Some(checks) = &action.policy_checks {
+        lines.extend(describe_checks(checks));
+    }
+    lines
+}
+
+fn describe_result(action: &Action) -> String {
+    let mut parts = Vec::new();
+    if let Some(error_type) = &action.error_type {
+        parts.push(error_type.to_string());
+    }
+    if let Some(summary) = &action.result_summary {
+        parts.push(format_brief_summary(summary));
+    }
+    if let Some(id) = &action.mutation_id {
+        parts.push(format!("mutation {id}"));
+    }
+    parts.join("; ")
+}
+
+fn decision_facts(decision: &Decision) -> Vec<String> {
+    let mut facts = Vec::new();
+    // The default name would only repeat the label.
+    if decision.name != "decision" {
+        facts.push(decision.name.to_string());
+    }
+    if let Some(iteration) = decision.iteration {
+        facts.push(format!("iteration {iteration}"));
+    }
+    if let Some(version) = &decision.policy_version {
+        facts.push(format!("policy {version}"));
+    }
+    if let Some(model) = &decision.model {
+        facts.push(format!("model {model}"));
+    }
+    if let Some(state) = &decision.state_ref {
+        facts.push(format!("state {state}"));
+    }
+    facts
 }

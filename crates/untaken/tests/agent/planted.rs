@@ -8,16 +8,19 @@ use untaken_sdk::{
 };
 
 use crate::call_log::log_real_call;
-use crate::scenarios::{Harness, ROWS};
+use crate::scenarios::{Environment, SCENARIOS};
 
 /// How many irrelevant decisions come before the scenario's own steps in the recorded run.
 const LEADING_DECISIONS: usize = 17;
 
 pub(crate) fn main(scenario_name: &str) {
-    let scenario = ROWS.iter().find(|row| row.name == scenario_name).unwrap();
+    let scenario = SCENARIOS
+        .iter()
+        .find(|scenario| scenario.name == scenario_name)
+        .unwrap();
     let run_workflow = |leading_decisions: usize| {
         Workflow::new("planted").run(&leading_decisions, || {
-            let went_wrong = scenario.play(leading_decisions, &mut SdkHarness);
+            let went_wrong = scenario.play(leading_decisions, &mut SdkEnvironment);
             if went_wrong {
                 Err("it went wrong")
             } else {
@@ -40,9 +43,9 @@ fn event_happens(probability: f64) -> bool {
     random() < probability
 }
 
-struct SdkHarness;
+struct SdkEnvironment;
 
-impl Harness for SdkHarness {
+impl Environment for SdkEnvironment {
     fn choose(&mut self, name: &str, probability: f64) -> bool {
         let decision = Decision::new(name, ["yes", "no"].map(Candidate::new));
         let choice = decision.choose(|_| {
@@ -63,7 +66,7 @@ impl Harness for SdkHarness {
         observation.read(|| true)
     }
 
-    fn fails(&mut self, name: &str, probability: f64) -> bool {
+    fn read_fails(&mut self, name: &str, probability: f64) -> bool {
         let tool = Tool::new(name, Effect::Read).simulator(move |_| flaky_read(probability));
         tool.call(json!({}), |_| flaky_read(probability)).is_err()
     }

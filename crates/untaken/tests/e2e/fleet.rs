@@ -1,11 +1,13 @@
-//! The store on real PostgreSQL and S3 servers, which each test starts on loopback. CONTRIBUTING.md says how to run
-//! these.
+//! The store on real PostgreSQL and S3 servers, which each test starts on loopback.
+//! CONTRIBUTING.md says how to run these tests.
 
+mod agreement;
 #[cfg(feature = "ballista")]
 mod ballista;
 mod faults;
-mod moving;
+mod migration;
 mod objects;
+#[cfg(target_os = "linux")]
 mod sandbox;
 pub(crate) mod services;
 mod starting;
@@ -13,29 +15,18 @@ pub(crate) mod suite;
 
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+const MAX_WAIT: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-use crate::harness::{JSON, Server};
-
+/// Polls until the condition holds. `description` completes "gave up waiting until".
 #[track_caller]
-pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !holds() {
+fn wait_until(description: &str, mut condition: impl FnMut() -> bool) {
+    let started_at = Instant::now();
+    while !condition() {
         assert!(
-            began.elapsed() < Duration::from_secs(120),
-            "gave up waiting until {what}"
+            started_at.elapsed() < MAX_WAIT,
+            "gave up waiting until {description}"
         );
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(POLL_INTERVAL);
     }
-}
-
-#[track_caller]
-fn ask(node: &Server, route: &str, body: Value) -> Value {
-    node.post(
-        &format!("/api/v1/{route}"),
-        &[JSON, node.owner()],
-        body.to_string(),
-    )
-    .says(200, "")
-    .json()
 }

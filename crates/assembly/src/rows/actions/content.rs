@@ -6,7 +6,7 @@ use untaken_vocabulary::{attribute, payload};
 
 use super::ToolFacts;
 use crate::rows::attributes::as_list;
-use crate::rows::{ARGUMENT_BUDGET, MAX_ARGUMENT_DEPTH, RESULT_BUDGET, RunBuilder};
+use crate::rows::{ARGUMENT_LIMITS, RESULT_LIMITS, RunBuilder};
 use crate::shape::Call;
 
 impl<'a> RunBuilder<'_, 'a> {
@@ -23,7 +23,7 @@ impl<'a> RunBuilder<'_, 'a> {
         let context = Context {
             tool: &action.name,
             keeps_numbers: false,
-            is_authored: call.tool.is_summarised,
+            is_sender_summary: call.tool.is_summarised,
             safe_fields: as_list(attributes.get(attribute::SAFE), arena),
             listed_values: &tool.listed_values,
             is_stored: false,
@@ -35,10 +35,10 @@ impl<'a> RunBuilder<'_, 'a> {
             keeps_numbers: action.effect.is_write() || call.tool.is_summarised,
             ..context
         };
-        action.args = summariser.summary(call.tool.arguments, argument_context, ARGUMENT_BUDGET);
+        action.args = summariser.summary(call.tool.arguments, argument_context, ARGUMENT_LIMITS);
         if attributes.is_some() {
-            let proposed = attributes.get(payload::PROPOSED).unfolded(arena);
-            action.proposed_args = summariser.summary(proposed, argument_context, ARGUMENT_BUDGET);
+            let proposed = attributes.get(payload::PROPOSED).parse_nested_json(arena);
+            action.proposed_args = summariser.summary(proposed, argument_context, ARGUMENT_LIMITS);
             let check_context = Context {
                 keeps_numbers: true,
                 ..context
@@ -57,13 +57,13 @@ impl<'a> RunBuilder<'_, 'a> {
         if action.result_summary.is_none() {
             let mut result = call.tool.result;
             if action.status == Status::Failed {
-                result.fill(call.fault.text);
+                result.fill(call.failure.text);
             }
             let result_context = Context {
-                is_authored: false,
+                is_sender_summary: false,
                 ..context
             };
-            action.result_summary = summariser.summary(result, result_context, RESULT_BUDGET);
+            action.result_summary = summariser.summary(result, result_context, RESULT_LIMITS);
         }
 
         if action.entities.is_empty() {
@@ -87,7 +87,7 @@ impl<'a> RunBuilder<'_, 'a> {
         summariser.entities(
             call.tool.arguments,
             &action.name,
-            MAX_ARGUMENT_DEPTH,
+            ARGUMENT_LIMITS.max_depth,
             entities,
         );
         summariser.entities(call.tool.result, &action.name, result_depth, entities);

@@ -52,7 +52,7 @@ impl RunBuilder<'_, '_> {
     fn read_plan(&self) -> Vec<Text> {
         let plan = self
             .shape
-            .outermost_value(|span| span.own.get(attribute::PLAN));
+            .outermost_value(|span| span.untaken_attributes.get(attribute::PLAN));
         as_list(plan, self.shape.arena)
             .iter()
             .filter_map(|&name| self.summariser.name(name))

@@ -7,7 +7,7 @@
 //! - It resumes a paused run with the answer as its input, and does not say which call is meant.
 
 use foldhash::{HashMap, HashSet};
-use untaken_dialects::{Answer, Resume, Step};
+use untaken_dialects::{ApprovalAnswer, ResumeAnswer, SpanFacts};
 use untaken_model::{Approval, ApprovalStatus, Evidence, Role, Status, Text};
 use untaken_privacy::Raw;
 
@@ -42,7 +42,7 @@ impl<'a> RunBuilder<'_, 'a> {
             .map(|call| (call.call_id, call.arguments))
             .collect();
         for (span_index, span) in shape.spans.iter().enumerate() {
-            for answer in &span.answers {
+            for answer in &span.approval_answers {
                 if !self.is_among(answer.name, recorded_tools) {
                     self.add_answer(span_index, answer, &unexecuted_arguments);
                 }
@@ -54,7 +54,7 @@ impl<'a> RunBuilder<'_, 'a> {
     fn add_answer(
         &mut self,
         span_index: usize,
-        answer: &Answer<'a>,
+        answer: &ApprovalAnswer<'a>,
         unexecuted_arguments: &HashMap<Raw<'a>, Raw<'a>>,
     ) {
         let shape = self.shape;
@@ -93,7 +93,7 @@ impl<'a> RunBuilder<'_, 'a> {
         let answered_call_ids: HashSet<Raw<'a>> = shape
             .spans
             .iter()
-            .flat_map(|span| &span.answers)
+            .flat_map(|span| &span.approval_answers)
             .map(|answer| answer.call_id)
             .collect();
         for call in &shape.unexecuted_calls {
@@ -128,10 +128,10 @@ impl<'a> RunBuilder<'_, 'a> {
         }
     }
 
-    fn apply_resume(&mut self, span: &Step<'a>, resume: Resume<'a>) {
+    fn apply_resume(&mut self, span: &SpanFacts<'a>, resume: ResumeAnswer<'a>) {
         let waiting_calls = self.calls_waiting_for_resume(span);
         // With more calls than answers, there is no way to know which calls were asked about.
-        if waiting_calls.len() > resume.answers {
+        if waiting_calls.len() > resume.request_count {
             return;
         }
         let status = if resume.is_granted {
@@ -178,7 +178,7 @@ impl<'a> RunBuilder<'_, 'a> {
 
     /// A resumed agent makes the calls that were waiting before it calls its model again. Returns
     /// the indexes of those calls.
-    fn calls_waiting_for_resume(&self, resumed_span: &Step<'_>) -> Vec<usize> {
+    fn calls_waiting_for_resume(&self, resumed_span: &SpanFacts<'_>) -> Vec<usize> {
         let shape = self.shape;
         let next_turn_start = shape
             .turns
@@ -190,7 +190,9 @@ impl<'a> RunBuilder<'_, 'a> {
 
         let mut call_indexes = Vec::new();
         for (call_index, call) in shape.calls.iter().enumerate() {
-            if call.span_index.is_some() && window.contains(&call.start) && !call.fault.is_interrupt
+            if call.span_index.is_some()
+                && window.contains(&call.start)
+                && !call.failure.is_interrupt
             {
                 call_indexes.push(call_index);
             }

@@ -13,7 +13,7 @@
 use std::collections::VecDeque;
 
 use foldhash::HashSet;
-use untaken_dialects::Step;
+use untaken_dialects::SpanFacts;
 use untaken_model::{Approval, ApprovalStatus, Evidence, GapKind, Role};
 use untaken_privacy::Raw;
 
@@ -58,7 +58,7 @@ impl<'a> RunBuilder<'_, 'a> {
             .add_to_run(GapKind::CallWithoutSpan, unexplained_calls.len());
     }
 
-    fn add_request_for_interrupted_call(&mut self, span: &Step<'a>, call_index: usize) {
+    fn add_request_for_interrupted_call(&mut self, span: &SpanFacts<'a>, call_index: usize) {
         let call = &self.shape.calls[call_index];
         let request = self.new_request(
             span,
@@ -81,7 +81,7 @@ impl<'a> RunBuilder<'_, 'a> {
     /// there is no such call, it adds one request that names no tool.
     fn add_requests_for_latest_turn(
         &mut self,
-        span: &Step<'a>,
+        span: &SpanFacts<'a>,
         unexplained_calls: &mut VecDeque<&UnexecutedCall<'a>>,
     ) {
         let shape = self.shape;
@@ -128,7 +128,7 @@ fn spans_that_raised_an_interrupt(shape: &Shape<'_>) -> Vec<usize> {
     let mut interrupted = Vec::new();
     let mut passed_through = HashSet::default();
     for (span_index, span) in shape.spans.iter().enumerate() {
-        if span.fault.is_interrupt {
+        if span.failure.is_interrupt {
             interrupted.push(span_index);
             let node = &shape.tree.nodes[span_index];
             passed_through.extend(node.parent);
@@ -153,11 +153,14 @@ fn is_recorded_by_sdk(span_index: usize, shape: &Shape<'_>) -> bool {
 }
 
 /// The nearest ancestor that is an agent's span with an SDK's attributes.
-fn enclosing_sdk_agent<'s, 'a>(span_index: usize, shape: &'s Shape<'a>) -> Option<&'s Step<'a>> {
+fn enclosing_sdk_agent<'s, 'a>(
+    span_index: usize,
+    shape: &'s Shape<'a>,
+) -> Option<&'s SpanFacts<'a>> {
     let mut current = span_index;
     while let Some(owner) = shape.tree.nodes[current].owner {
         let span = &shape.spans[owner];
-        if span.role == Role::Agent && span.own.is_some() {
+        if span.role == Role::Agent && span.untaken_attributes.is_some() {
             return Some(span);
         }
         current = owner;

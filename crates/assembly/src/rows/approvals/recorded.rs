@@ -12,7 +12,7 @@
 //! If the action had refunded 900 instead, it would get no approval, and the run would get a gap.
 
 use foldhash::HashMap;
-use untaken_dialects::Step;
+use untaken_dialects::SpanFacts;
 use untaken_model::{Action, Approval, ApprovalStatus, Evidence, GapKind, Identity, Role};
 use untaken_privacy::Raw;
 use untaken_vocabulary::attribute;
@@ -34,8 +34,8 @@ struct ApprovalIndex<'s, 'a> {
 /// The span that gave an approval's arguments, and the span that gave its answer. They may be the
 /// same span.
 struct ApprovalSpans<'s, 'a> {
-    request: &'s Step<'a>,
-    answer: &'s Step<'a>,
+    request: &'s SpanFacts<'a>,
+    answer: &'s SpanFacts<'a>,
 }
 
 impl<'b, 'a> RunBuilder<'b, 'a> {
@@ -62,8 +62,9 @@ impl<'b, 'a> RunBuilder<'b, 'a> {
 
             let approver = self
                 .summariser
-                .identity(span.own.get(attribute::APPROVAL_APPROVER));
-            let recorded_status = self.read_enum(span.own, attribute::APPROVAL_STATUS, span.id);
+                .identity(span.untaken_attributes.get(attribute::APPROVAL_APPROVER));
+            let recorded_status =
+                self.read_enum(span.untaken_attributes, attribute::APPROVAL_STATUS, span.id);
             // A request that is sent again does not take back an answer.
             let status = status_or_implied_grant(recorded_status, approver.as_ref());
             if status == ApprovalStatus::Requested {
@@ -71,7 +72,8 @@ impl<'b, 'a> RunBuilder<'b, 'a> {
             }
             // Nor can a grant be taken back after an action has used it.
             let approval = &mut self.run.approvals[approval_index];
-            let first_use_end = first_use_ends.get(&span.own.get(attribute::APPROVAL_REF));
+            let first_use_end =
+                first_use_ends.get(&span.untaken_attributes.get(attribute::APPROVAL_REF));
             let is_already_used = first_use_end.is_some_and(|&end| end <= span.start);
             if approval.status == ApprovalStatus::Granted && is_already_used {
                 continue;
@@ -90,14 +92,18 @@ impl<'b, 'a> RunBuilder<'b, 'a> {
 
     /// Adds the span's request as a new approval, or uses it to complete the earlier approval that
     /// has the same reference. Returns the index of the approval.
-    fn merge_request(&mut self, span: &'b Step<'a>, index: &mut ApprovalIndex<'b, 'a>) -> usize {
+    fn merge_request(
+        &mut self,
+        span: &'b SpanFacts<'a>,
+        index: &mut ApprovalIndex<'b, 'a>,
+    ) -> usize {
         let request = self.new_request(
             span,
             span.tool.name,
             span.tool.arguments,
             Evidence::Recorded,
         );
-        let reference = span.own.get(attribute::APPROVAL_REF);
+        let reference = span.untaken_attributes.get(attribute::APPROVAL_REF);
         if let Some(&approval_index) = index.by_reference.get(&reference) {
             let approval = &mut self.run.approvals[approval_index];
             if approval.action.is_none() {
@@ -223,7 +229,7 @@ fn mismatch_reason(approval: &ApprovalSpans<'_, '_>, call: &Call<'_>) -> Option<
 }
 
 /// Whether the request and the call have different values for an argument that both of them have.
-fn arguments_differ(request: &Step<'_>, call: &Call<'_>) -> bool {
+fn arguments_differ(request: &SpanFacts<'_>, call: &Call<'_>) -> bool {
     let only_one_is_summarised = request.tool.is_summarised != call.tool.is_summarised;
     let actual_arguments: HashMap<_, _> = call.tool.arguments.entries().collect();
     for (key, approved) in request.tool.arguments.entries() {

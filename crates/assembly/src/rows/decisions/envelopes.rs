@@ -4,11 +4,11 @@
 //! the reason why each of the others was rejected.
 
 use foldhash::HashMap;
-use untaken_dialects::Step;
+use untaken_dialects::SpanFacts;
 use untaken_model::{
     Action, Candidate, Decision, DecisionKind, Evidence, GapKind, Role, SpanId, Text,
 };
-use untaken_privacy::{Context, Raw};
+use untaken_privacy::{Context, Raw, SummaryLimits};
 use untaken_vocabulary::attribute;
 
 use super::TimedDecision;
@@ -27,8 +27,11 @@ const STANDARD_CANDIDATE_FIELDS: &[&str] = &[
     "constraint",
 ];
 
-/// The bytes and the levels of nesting that the `fields` column may have.
-const EXTRA_FIELDS_BUDGET: (usize, usize) = (1024, 3);
+/// The limits on the summary in the `fields` column.
+const EXTRA_FIELDS_LIMITS: SummaryLimits = SummaryLimits {
+    max_bytes: 1024,
+    max_depth: 3,
+};
 
 /// An envelope whose span is a child of an action's span.
 struct ChildEnvelope {
@@ -51,8 +54,8 @@ impl<'a> RunBuilder<'_, 'a> {
         envelopes
     }
 
-    fn read_decision(&mut self, span_index: usize, span: &Step<'a>) -> Decision {
-        let attributes = span.own;
+    fn read_decision(&mut self, span_index: usize, span: &SpanFacts<'a>) -> Decision {
+        let attributes = span.untaken_attributes;
         let raw_name = attributes.get(attribute::DECISION_NAME).or(span.name);
         let name = self.summariser.name(raw_name).unwrap_or_default();
         let kind = self.read_enum(attributes, attribute::DECISION_KIND, span.id);
@@ -77,9 +80,12 @@ impl<'a> RunBuilder<'_, 'a> {
         }
     }
 
-    fn read_candidates(&mut self, span: &Step<'a>) -> Vec<Candidate> {
+    fn read_candidates(&mut self, span: &SpanFacts<'a>) -> Vec<Candidate> {
         let arena = self.shape.arena;
-        let list = span.own.get(attribute::DECISION_CANDIDATES).json(arena);
+        let list = span
+            .untaken_attributes
+            .get(attribute::DECISION_CANDIDATES)
+            .json(arena);
         let mut candidates = Vec::new();
         for item in list.items() {
             if let Some(candidate) = self.read_candidate(item.json(arena), span.id) {
@@ -101,7 +107,7 @@ impl<'a> RunBuilder<'_, 'a> {
         let raw_name = candidate.get("name").or(candidate);
         let context = Context {
             keeps_numbers: true,
-            is_authored: true,
+            is_sender_summary: true,
             listed_values: &[raw_name],
             ..Context::default()
         };
@@ -144,7 +150,7 @@ impl<'a> RunBuilder<'_, 'a> {
             constraint_actual: constraint.actual,
             fields: self
                 .summariser
-                .summary(extra_fields, context, EXTRA_FIELDS_BUDGET),
+                .summary(extra_fields, context, EXTRA_FIELDS_LIMITS),
             other: unknown_values,
         })
     }

@@ -13,7 +13,7 @@
 //! The telemetry does not say why the model chose as it did, so no rationale is made up.
 
 use foldhash::HashSet;
-use untaken_dialects::{Part, conventions};
+use untaken_dialects::{MessagePart, conventions};
 use untaken_model::{Candidate, Decision, Evidence, Picker, RejectionReason, Text};
 use untaken_privacy::Raw;
 
@@ -53,8 +53,8 @@ impl<'a> RunBuilder<'_, 'a> {
     ) -> Option<TimedDecision> {
         let span = &self.shape.spans[turn.span_index];
         // A model call that failed before choosing anything made no decision.
-        let failed_to_choose = span.fault.is_marked && chosen_calls.is_empty();
-        let is_decision = !turn.model.offered.is_empty()
+        let failed_to_choose = span.failure.has_failed && chosen_calls.is_empty();
+        let is_decision = !turn.model.offered_tools.is_empty()
             && !failed_to_choose
             && !self.is_covered_by_envelope(turn, chosen_calls);
 
@@ -79,7 +79,7 @@ impl<'a> RunBuilder<'_, 'a> {
         }
 
         let candidates = self.candidates_of_turn(turn, chosen_calls);
-        let name = Text::const_new(Decision::OF_MODEL);
+        let name = Text::const_new(Decision::INFERRED_NAME);
         let decision = Decision {
             iteration: Some(turn.number),
             picker: Some(Picker::Model),
@@ -111,8 +111,8 @@ impl<'a> RunBuilder<'_, 'a> {
         chosen_calls: &[ChosenCall],
     ) -> Vec<Candidate> {
         let chosen_names = self.chosen_tool_names(turn, chosen_calls);
-        let selected: HashSet<Raw<'a>> = chosen_names.iter().copied().collect();
-        let offered_names = turn.model.offered.iter().map(|offer| offer.name);
+        let selected_names: HashSet<Raw<'a>> = chosen_names.iter().copied().collect();
+        let offered_names = turn.model.offered_tools.iter().map(|offer| offer.name);
 
         let decision_id = self.shape.spans[turn.span_index].id;
         let mut candidates = Vec::new();
@@ -125,7 +125,7 @@ impl<'a> RunBuilder<'_, 'a> {
             let Some(name) = self.summariser.name(raw_name) else {
                 continue;
             };
-            let selected = selected.contains(&raw_name);
+            let selected = selected_names.contains(&raw_name);
             candidates.push(Candidate {
                 decision_id,
                 name,
@@ -146,7 +146,7 @@ impl<'a> RunBuilder<'_, 'a> {
     fn chosen_tool_names(&self, turn: &ModelTurn<'a>, chosen_calls: &[ChosenCall]) -> Vec<Raw<'a>> {
         let mut names = Vec::new();
         for part in turn.output() {
-            if let Part::Call { name, .. } = *part {
+            if let MessagePart::Call { name, .. } = *part {
                 names.push(name);
             }
         }

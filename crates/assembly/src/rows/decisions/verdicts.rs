@@ -7,7 +7,7 @@
 use std::cell::LazyCell;
 
 use foldhash::{HashMap, HashSet};
-use untaken_dialects::{Verdict, conventions};
+use untaken_dialects::{PolicyVerdict, conventions};
 use untaken_model::{Candidate, Decision, Evidence, PolicyOutcome, RejectionReason, SpanId, Text};
 use untaken_privacy::Raw;
 
@@ -86,7 +86,7 @@ impl<'a> RunBuilder<'_, 'a> {
 
     fn read_verdict_outcome(
         &mut self,
-        verdict: &Verdict<'_>,
+        verdict: &PolicyVerdict<'_>,
         span_id: SpanId,
     ) -> Option<PolicyOutcome> {
         if conventions::verdict_requires_approval(verdict.outcome) {

@@ -3,7 +3,7 @@
 //! A span is exported when it ends, so a run has ended once its root span has arrived. A run that
 //! pauses and resumes has a span for each part, and the part that ended last has the outcome.
 
-use untaken_dialects::Step;
+use untaken_dialects::SpanFacts;
 use untaken_model::{Evidence, GapKind, Role, Status};
 use untaken_vocabulary::attribute;
 
@@ -20,7 +20,8 @@ impl RunBuilder<'_, '_> {
         let shape = self.shape;
         let sdk_run = last_sdk_run_span(shape);
         if let Some(span) = sdk_run
-            && let Some(status) = self.read_enum(span.own, attribute::RESULT_STATUS, span.id)
+            && let Some(status) =
+                self.read_enum(span.untaken_attributes, attribute::RESULT_STATUS, span.id)
         {
             return RunStatus {
                 status,
@@ -54,15 +55,16 @@ impl RunBuilder<'_, '_> {
     }
 }
 
-fn has_failed(span: Option<&Step<'_>>) -> bool {
-    span.is_some_and(|span| span.fault.is_marked)
+fn has_failed(span: Option<&SpanFacts<'_>>) -> bool {
+    span.is_some_and(|span| span.failure.has_failed)
 }
 
 /// The last span that an SDK made for the run itself, and not for a sub-agent.
-fn last_sdk_run_span<'s, 'a>(shape: &'s Shape<'a>) -> Option<&'s Step<'a>> {
+fn last_sdk_run_span<'s, 'a>(shape: &'s Shape<'a>) -> Option<&'s SpanFacts<'a>> {
     // A sub-agent's site has a number, as in `support/billing#1`. The run's own site has none.
-    let is_run_span = |span: &Step<'_>| {
-        span.own.get(attribute::KIND).is("run") && !span.own.get(attribute::SITE).contains("#")
+    let is_run_span = |span: &SpanFacts<'_>| {
+        span.untaken_attributes.get(attribute::KIND).is("run")
+            && !span.untaken_attributes.get(attribute::SITE).contains("#")
     };
     let spans_and_nodes = shape.spans.iter().zip(&shape.tree.nodes);
     spans_and_nodes
@@ -71,7 +73,7 @@ fn last_sdk_run_span<'s, 'a>(shape: &'s Shape<'a>) -> Option<&'s Step<'a>> {
         .max_by_key(|span| span.end)
 }
 
-fn last_outermost_agent_span<'s, 'a>(shape: &'s Shape<'a>) -> Option<&'s Step<'a>> {
+fn last_outermost_agent_span<'s, 'a>(shape: &'s Shape<'a>) -> Option<&'s SpanFacts<'a>> {
     let spans_and_nodes = shape.spans.iter().zip(&shape.tree.nodes);
     spans_and_nodes
         .filter(|(span, node)| span.role == Role::Agent && node.owner.is_none())
@@ -79,17 +81,17 @@ fn last_outermost_agent_span<'s, 'a>(shape: &'s Shape<'a>) -> Option<&'s Step<'a
         .max_by_key(|span| span.end)
 }
 
-fn last_root_span<'s, 'a>(shape: &'s Shape<'a>) -> Option<&'s Step<'a>> {
+fn last_root_span<'s, 'a>(shape: &'s Shape<'a>) -> Option<&'s SpanFacts<'a>> {
     shape
         .spans
         .iter()
-        .filter(|span| span.parent.is_none() && !span.is_missing)
+        .filter(|span| span.parent.is_none() && !span.has_only_logs)
         .max_by_key(|span| span.end)
 }
 
 /// If a run consists of model calls whose parents are in another service, its root will not arrive.
 /// The last of those calls then takes the place of the root.
-fn last_remote_model_call<'s, 'a>(shape: &'s Shape<'a>) -> Option<&'s Step<'a>> {
+fn last_remote_model_call<'s, 'a>(shape: &'s Shape<'a>) -> Option<&'s SpanFacts<'a>> {
     let all_are_remote_model_calls =
         top_level_spans(shape).all(|span| span.role == Role::Model && span.has_remote_parent);
     if !all_are_remote_model_calls {
@@ -99,7 +101,7 @@ fn last_remote_model_call<'s, 'a>(shape: &'s Shape<'a>) -> Option<&'s Step<'a>> 
 }
 
 /// The spans that have no parent in the tree: the roots, and the spans whose parent is missing.
-fn top_level_spans<'s, 'a>(shape: &'s Shape<'a>) -> impl Iterator<Item = &'s Step<'a>> {
+fn top_level_spans<'s, 'a>(shape: &'s Shape<'a>) -> impl Iterator<Item = &'s SpanFacts<'a>> {
     let spans_and_nodes = shape.spans.iter().zip(&shape.tree.nodes);
     spans_and_nodes
         .filter(|(_, node)| node.parent.is_none())

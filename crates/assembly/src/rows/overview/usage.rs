@@ -3,7 +3,7 @@
 //! An agent's span repeats the total of its model calls. So an agent's own count is used only when
 //! those model calls report no tokens, or are not in the trace.
 
-use untaken_dialects::{ModelCall, Step, Usage};
+use untaken_dialects::{ModelCall, SpanFacts, Usage};
 use untaken_model::{GapKind, Role};
 
 use crate::rows::RunBuilder;
@@ -41,7 +41,7 @@ impl RunBuilder<'_, '_> {
     fn add_gap_for_missing_token_counts(&mut self) {
         for turn in &self.shape.turns {
             let usage = turn.model.usage;
-            let has_failed = self.shape.spans[turn.span_index].fault.is_marked;
+            let has_failed = self.shape.spans[turn.span_index].failure.has_failed;
             if !has_failed && (usage.input.is_none() || usage.output.is_none()) {
                 self.gaps.add_to_run(GapKind::TokensMissing, 1);
             }
@@ -97,7 +97,7 @@ impl RunBuilder<'_, '_> {
     }
 }
 
-fn is_agent_with_tokens(span: &Step<'_>) -> bool {
+fn is_agent_with_tokens(span: &SpanFacts<'_>) -> bool {
     span.role == Role::Agent && span.model.usage.has_tokens()
 }
 

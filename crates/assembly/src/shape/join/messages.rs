@@ -1,6 +1,6 @@
 //! Reads the requests, the results and the users' messages out of a model's input and output.
 
-use untaken_dialects::Part;
+use untaken_dialects::MessagePart;
 use untaken_model::Origin;
 use untaken_privacy::Raw;
 
@@ -13,11 +13,11 @@ impl<'a> Joiner<'_, 'a> {
         let turn = &self.turns[turn_index];
         let owner = self.tree.nodes[turn.span_index].owner;
         self.latest_turn_by_owner.insert(owner, turn_index);
-        self.read_input(turn.span_index, &turn.model.heard);
+        self.read_input(turn.span_index, &turn.model.new_input_parts);
 
         for (part_index, &part) in turn.output().iter().enumerate() {
             match part {
-                Part::Call {
+                MessagePart::Call {
                     id,
                     name,
                     arguments,
@@ -28,27 +28,27 @@ impl<'a> Joiner<'_, 'a> {
                     },
                     call_id: id,
                     name,
-                    arguments: arguments.unfolded(self.arena),
+                    arguments: arguments.parse_nested_json(self.arena),
                     is_claimed: false,
                     result: None,
                 }),
                 // A result in the output is from a tool that the provider ran inside the model
                 // call.
-                Part::Result { .. } => self.read_input(turn.span_index, &[part]),
-                Part::User(_) | Part::Reply(_) => {}
+                MessagePart::Result { .. } => self.read_input(turn.span_index, &[part]),
+                MessagePart::UserText(_) | MessagePart::ModelText(_) => {}
             }
         }
     }
 
     /// Reads the new parts of the input of a model call or an agent.
-    pub(super) fn read_input(&mut self, span_index: usize, parts: &[Part<'a>]) {
+    pub(super) fn read_input(&mut self, span_index: usize, parts: &[MessagePart<'a>]) {
         let is_in_sub_agent = self.is_in_sub_agent(span_index);
         let times = self.times_known(parts, self.spans[span_index].start);
         for (&part, known_at) in parts.iter().zip(times) {
             match part {
                 // A sub-agent's "user" messages were written by the agent that called it.
-                Part::User(_) if is_in_sub_agent => {}
-                Part::User(value) => self.external_inputs.push(ExternalInput {
+                MessagePart::UserText(_) if is_in_sub_agent => {}
+                MessagePart::UserText(value) => self.external_inputs.push(ExternalInput {
                     origin: Origin::User,
                     known_at,
                     value,
@@ -56,7 +56,7 @@ impl<'a> Joiner<'_, 'a> {
                     tool_name: Raw::NULL,
                     arguments: Raw::NULL,
                 }),
-                Part::Call {
+                MessagePart::Call {
                     id,
                     name,
                     arguments,
@@ -64,7 +64,7 @@ impl<'a> Joiner<'_, 'a> {
                     let call = HistoryCall { name, arguments };
                     self.history_calls_by_id.insert(id, call);
                 }
-                Part::Result {
+                MessagePart::Result {
                     id,
                     name,
                     value,
@@ -77,7 +77,7 @@ impl<'a> Joiner<'_, 'a> {
                     };
                     self.record_result(id, name, result);
                 }
-                Part::Reply(_) => {}
+                MessagePart::ModelText(_) => {}
             }
         }
     }
@@ -104,11 +104,11 @@ impl<'a> Joiner<'_, 'a> {
     /// That is usually `span_start`. A resumed run is the exception: it begins with a tool call
     /// that was chosen in an earlier trace, and its first model call comes afterwards. Everything
     /// that precedes that tool call in the history was already known when the tool's span began.
-    fn times_known(&self, parts: &[Part<'a>], span_start: u64) -> Vec<u64> {
+    fn times_known(&self, parts: &[MessagePart<'a>], span_start: u64) -> Vec<u64> {
         let mut times = vec![span_start; parts.len()];
         let mut known_at = span_start;
         for (index, part) in parts.iter().enumerate().rev() {
-            if let Part::Call { id, .. } = *part
+            if let MessagePart::Call { id, .. } = *part
                 && !self.requests.has_call_id(id)
                 && let Some(&tool_start) = self.start_by_call_id.get(&id)
             {

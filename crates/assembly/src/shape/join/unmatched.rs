@@ -5,7 +5,7 @@
 //! assumed to have run in code that is not instrumented, and becomes a call without a span.
 
 use foldhash::{HashMap, HashSet};
-use untaken_dialects::{Part, ToolCall, conventions};
+use untaken_dialects::{MessagePart, ToolCall, conventions};
 use untaken_model::{Origin, Role};
 use untaken_privacy::Raw;
 
@@ -49,7 +49,7 @@ impl<'a> Joiner<'_, 'a> {
                     continue;
                 }
             }
-            let value = result.value.unfolded(self.arena);
+            let value = result.value.parse_nested_json(self.arena);
             if results_of_calls_without_id.contains(&value) {
                 continue;
             }
@@ -61,7 +61,7 @@ impl<'a> Joiner<'_, 'a> {
                 value,
                 call_id,
                 tool_name: history_call.name,
-                arguments: history_call.arguments.unfolded(self.arena),
+                arguments: history_call.arguments.parse_nested_json(self.arena),
             });
         }
     }
@@ -77,7 +77,7 @@ impl<'a> Joiner<'_, 'a> {
         let is_paused = self
             .spans
             .iter()
-            .any(|span| span.fault.is_interrupt || span.role == Role::Approval);
+            .any(|span| span.failure.is_interrupt || span.role == Role::Approval);
         let blocked = self.ids_and_names_blocked_by_verdicts();
 
         let mut unexecuted_calls = if uses_framework {
@@ -134,10 +134,10 @@ impl<'a> Joiner<'_, 'a> {
         // Each span holds only the parts of its input that no earlier span had.
         let history = self.spans[..first_turn.span_index]
             .iter()
-            .flat_map(|span| &span.model.heard)
-            .chain(&first_turn.model.heard);
+            .flat_map(|span| &span.model.new_input_parts)
+            .chain(&first_turn.model.new_input_parts);
         for part in history.rev() {
-            let Part::Result { id, value, .. } = *part else {
+            let MessagePart::Result { id, value, .. } = *part else {
                 break;
             };
             if is_refusal(value)
@@ -148,7 +148,7 @@ impl<'a> Joiner<'_, 'a> {
                     turn_index: 0,
                     call_id: id,
                     name: history_call.name,
-                    arguments: history_call.arguments.unfolded(self.arena),
+                    arguments: history_call.arguments.parse_nested_json(self.arena),
                     stopped_by: Some(StoppedBy::Person),
                 });
             }

@@ -44,7 +44,8 @@ impl TypeChecker<'_> {
     ) -> Result<Type, ParseError> {
         let function = call.func_name.as_str();
         // The target of a method call counts as the first operand.
-        let mut trees: Vec<&mut IdedExpr> = Vec::from_iter(call.target.as_deref_mut());
+        let mut trees: Vec<&mut IdedExpr> = Vec::new();
+        trees.extend(call.target.as_deref_mut());
         trees.extend(&mut call.args);
 
         // These calls do not need all of their operands' values, so they choose their own guards.

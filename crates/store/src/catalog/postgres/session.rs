@@ -1,7 +1,10 @@
-//! One connection. Statements that give no rows are sent without waiting, so a transaction of thousands costs a few
-//! round trips.
+//! One connection to PostgreSQL.
+//!
+//! Statements that return no rows are pipelined: they are sent without waiting for their answers. So
+//! a transaction of thousands of statements costs only a few round trips.
 
 use std::cell::{Cell, RefCell};
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,95 +14,86 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use rusqlite::types::{Value, ValueRef};
 use tokio::task::AbortHandle;
-use tokio_postgres::types::{self as wire, IsNull, Type};
+use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Statement};
 
-use crate::catalog::sql::{Driver, Row, unconvertible};
+use crate::catalog::sql::{Cells, Params, Row, RowVisitor, Transaction, conversion_error};
 use crate::error::{Error, Result};
-use crate::fleet::{causes, within};
+use crate::fleet::client::{describe_with_causes, runtime, with_timeout};
 
-/// For each answer.
-const PATIENCE: Duration = Duration::from_secs(60);
-const MOST_UNANSWERED: usize = 1024;
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_PIPELINED: usize = 1024;
 
-type Answer<T> = Result<T, tokio_postgres::Error>;
-type Unconvertible = Box<dyn std::error::Error + Send + Sync>;
+type ClientResult<T> = Result<T, tokio_postgres::Error>;
 
 pub(super) struct Session {
-    client: Arc<Client>,
+    pub(super) client: Arc<Client>,
+    /// The task that drives the socket.
     connection: AbortHandle,
-    place: Arc<str>,
-    statements: RefCell<HashMap<String, Statement>>,
-    unanswered: RefCell<Vec<BoxFuture<'static, Answer<()>>>>,
-    /// Set while it is not known what state the server is in.
-    is_lost: Cell<bool>,
+    location: Arc<str>,
+    prepared: RefCell<HashMap<String, Statement>>,
+    /// Statements that have been sent and whose answers have not been read.
+    pipelined: RefCell<Vec<BoxFuture<'static, ClientResult<()>>>>,
+    is_abandoned: Cell<bool>,
 }
 
 impl Session {
-    pub(super) fn new(client: Client, connection: AbortHandle, place: Arc<str>) -> Self {
-        let (statements, unanswered) = Default::default();
+    pub(super) fn new(client: Client, connection: AbortHandle, location: Arc<str>) -> Self {
         Self {
             client: client.into(),
             connection,
-            place,
-            statements,
-            unanswered,
-            is_lost: false.into(),
+            location,
+            prepared: RefCell::default(),
+            pipelined: RefCell::default(),
+            is_abandoned: Cell::new(false),
         }
     }
 
     pub(super) fn is_usable(&self) -> bool {
-        !self.is_lost.get() && !self.client.is_closed()
+        !self.is_abandoned.get() && !self.client.is_closed()
     }
 
-    /// Statements with no values.
-    pub(super) fn script(&self, sql: &str) -> Result<()> {
+    /// Closes a connection whose state is unknown. The server then rolls back its transaction.
+    fn abandon(&self) {
+        self.is_abandoned.set(true);
+        self.connection.abort();
+    }
+
+    fn run_script(&self, sql: &str) -> Result<()> {
         self.wait(self.client.batch_execute(sql))
     }
 
-    pub(super) fn begin_reading(&self) -> Result<()> {
-        self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", &[])
-    }
-
-    /// Commits the transaction that gave this answer, or rolls it back.
-    pub(super) fn end<T>(&self, answer: Result<T>) -> Result<T> {
-        let answer = answer.and_then(|answer| self.script("COMMIT").map(|()| answer));
-        if answer.is_err() {
-            self.unanswered.take();
-            self.is_lost
-                .set(!self.is_usable() || self.script("ROLLBACK").is_err());
-        }
-        answer
-    }
-
-    /// Also takes the answers to what was sent before it, whose errors come first.
-    fn wait<T>(&self, next: impl Future<Output = Answer<T>>) -> Result<T> {
+    /// Waits for `request`, and for every statement that was pipelined before it. An error in one of
+    /// those is reported first.
+    fn wait<T>(&self, request: impl Future<Output = ClientResult<T>>) -> Result<T> {
         let earlier = async {
-            for answer in self.unanswered.take() {
+            for answer in self.pipelined.take() {
                 answer.await?;
             }
             Ok(())
         };
-        let both = within(PATIENCE, &self.place, futures::future::join(earlier, next));
-        let (earlier, next) = both.inspect_err(|_| self.is_lost.set(true))?;
-        earlier
-            .and(next)
-            .map_err(|error| explain(&self.place, &error))
+        let both = futures::future::join(earlier, request);
+        match runtime().block_on(with_timeout(ANSWER_TIMEOUT, &self.location, both)) {
+            Ok((Ok(()), Ok(answer))) => Ok(answer),
+            Ok((Err(error), _) | (Ok(()), Err(error))) => {
+                Err(convert_error(&self.location, &error))
+            }
+            Err(timeout) => {
+                self.abandon();
+                Err(timeout)
+            }
+        }
     }
 
-    fn prepared(&self, sql: &str, values: &[ValueRef<'_>]) -> Result<(Statement, Vec<Parameter>)> {
-        let values = values
-            .iter()
-            .map(|&value| Ok(Parameter(value.try_into()?)))
-            .collect::<Result<_>>()?;
-        if let Some(statement) = self.statements.borrow().get(sql) {
-            return Ok((statement.clone(), values));
+    fn prepare(&self, sql: &str) -> Result<Statement> {
+        if let Some(statement) = self.prepared.borrow().get(sql) {
+            return Ok(statement.clone());
         }
-        let statement = self.wait(self.client.prepare(&translated(sql)))?;
-        self.statements
+        let statement = self.wait(self.client.prepare(&to_postgres_dialect(sql)))?;
+        self.prepared
             .borrow_mut()
             .insert(sql.into(), statement.clone());
-        Ok((statement, values))
+        Ok(statement)
     }
 }
 
@@ -109,122 +103,201 @@ impl Drop for Session {
     }
 }
 
-impl Driver for Session {
-    fn each(
-        &self,
-        sql: &str,
-        values: &[ValueRef<'_>],
-        visit: &mut dyn FnMut(&Row<'_>) -> Result<bool>,
-    ) -> Result<()> {
-        let (statement, values) = self.prepared(sql, values)?;
-        let mut rows = std::pin::pin!(self.wait(self.client.query_raw(&statement, values))?);
-        while let Some(row) = self.wait(rows.try_next())?
-            && visit(&Row::Postgres(&row))?
-        {}
+/// A session that has been taken from its pool. The caller sends the `BEGIN`.
+pub(super) struct PostgresTransaction {
+    session: Box<dyn Deref<Target = Session>>,
+    needs_rollback: bool,
+}
+
+impl PostgresTransaction {
+    pub(super) fn new(session: impl Deref<Target = Session> + 'static) -> Self {
+        Self {
+            session: Box::new(session),
+            needs_rollback: true,
+        }
+    }
+
+    /// For statements that each commit by themselves, with no `BEGIN`.
+    pub(super) fn autocommit(session: impl Deref<Target = Session> + 'static) -> Self {
+        Self {
+            session: Box::new(session),
+            needs_rollback: false,
+        }
+    }
+
+    /// Runs statements that have no placeholders, and waits for them.
+    pub(super) fn run_script(&self, sql: &str) -> Result<()> {
+        self.session.run_script(sql)
+    }
+}
+
+impl Transaction for PostgresTransaction {
+    fn visit_rows(&self, sql: &str, params: Params<'_>, visit: RowVisitor<'_>) -> Result<()> {
+        let session = &self.session;
+        let statement = session.prepare(sql)?;
+        let column_names: Vec<String> = statement
+            .columns()
+            .iter()
+            .map(|column| column.name().into())
+            .collect();
+        let rows = session.wait(session.client.query_raw(&statement, owned_params(params)?))?;
+        let mut rows = std::pin::pin!(rows);
+        while let Some(cells) = session.wait(rows.try_next())? {
+            if visit(&Row {
+                column_names: &column_names,
+                cells: &cells,
+            })?
+            .is_break()
+            {
+                break;
+            }
+        }
         Ok(())
     }
 
-    fn execute(&self, sql: &str, values: &[ValueRef<'_>]) -> Result<()> {
-        let ((statement, values), client) = (self.prepared(sql, values)?, self.client.clone());
-        let mut answer =
-            async move { client.execute_raw(&statement, values).await.map(drop) }.boxed();
-        // The first poll sends it, which fixes its place among the others.
-        match (&mut answer).now_or_never() {
-            Some(answer) => self.wait(async { answer }),
-            None if self.unanswered.borrow().len() >= MOST_UNANSWERED => self.wait(answer),
-            None => {
-                self.unanswered.borrow_mut().push(answer);
-                Ok(())
-            }
+    fn execute(&self, sql: &str, params: Params<'_>) -> Result<()> {
+        let session = &self.session;
+        let statement = session.prepare(sql)?;
+        let params = owned_params(params)?;
+        let client = session.client.clone();
+        let mut answer = async move {
+            client.execute_raw(&statement, params).await?;
+            Ok(())
+        }
+        .boxed();
+        // Polling once sends the statement, which fixes its place in the order.
+        if let Some(finished) = (&mut answer).now_or_never() {
+            return session.wait(async { finished });
+        }
+        if session.pipelined.borrow().len() >= MAX_PIPELINED {
+            return session.wait(answer);
+        }
+        session.pipelined.borrow_mut().push(answer);
+        Ok(())
+    }
+
+    fn commit(mut self: Box<Self>) -> Result<()> {
+        self.run_script("COMMIT")?;
+        self.needs_rollback = false;
+        Ok(())
+    }
+}
+
+impl Drop for PostgresTransaction {
+    fn drop(&mut self) {
+        if !self.needs_rollback {
+            return;
+        }
+        self.session.pipelined.take();
+        if !self.session.is_usable() || self.run_script("ROLLBACK").is_err() {
+            self.session.abandon();
         }
     }
 }
 
-/// With `$N` for each placeholder, and without the hints for SQLite's planner.
-fn translated(sql: &str) -> String {
+/// Rewrites `?` and `?2` as `$1` and `$2`, and drops SQLite's `INDEXED BY name` hints.
+fn to_postgres_dialect(sql: &str) -> String {
+    let mut kept_words = Vec::new();
     let mut words = sql.split_whitespace();
-    let unhinted = std::iter::from_fn(|| {
-        words.next().and_then(|it| {
-            if it == "INDEXED" {
-                words.nth(2)
-            } else {
-                Some(it)
+    while let Some(word) = words.next() {
+        if word == "INDEXED" {
+            let _by = words.next();
+            let _index_name = words.next();
+        } else {
+            kept_words.push(word);
+        }
+    }
+    let mut translated = String::new();
+    for (placeholder, piece) in kept_words.join(" ").split('?').enumerate() {
+        if placeholder > 0 {
+            translated.push('$');
+            let is_numbered = piece.starts_with(|next: char| next.is_ascii_digit());
+            if !is_numbered {
+                translated.push_str(&placeholder.to_string());
             }
-        })
-    });
-    let numbered = |(before, rest): (usize, &str)| match before {
-        0 => rest.into(),
-        _ if rest.starts_with(|it: char| it.is_ascii_digit()) => format!("${rest}"),
-        _ => format!("${before}{rest}"),
+        }
+        translated.push_str(piece);
+    }
+    translated
+}
+
+pub(super) fn convert_error(location: &str, error: &tokio_postgres::Error) -> Error {
+    /// The starts of the SQLSTATE codes for a wrong user or password, a wrong database, and too few
+    /// rights.
+    const PERMANENT_CODES: [&str; 3] = ["28", "3D", "42501"];
+
+    let mut reason = match error.as_db_error() {
+        Some(server_error) => server_error.message().to_owned(),
+        None => describe_with_causes(error),
     };
-    Vec::from_iter(unhinted)
-        .join(" ")
-        .split('?')
-        .enumerate()
-        .map(numbered)
+    let code = error.code().map_or("", |state| state.code());
+    // The client has no codes for these two, so they can be told only from its text.
+    let is_untrusted = reason.contains("invalid peer certificate");
+    let lacks_password = reason.contains("password missing");
+    if is_untrusted {
+        reason += ". Name its authority's certificate with ?sslrootcert=FILE or SSL_CERT_FILE, \
+                   or add ?sslmode=disable to the URL";
+    }
+    let is_permanent = is_untrusted
+        || lacks_password
+        || PERMANENT_CODES.iter().any(|start| code.starts_with(start));
+    Error::Service {
+        service: location.into(),
+        reason,
+        is_permanent,
+    }
+}
+
+/// A pipelined statement outlives the call that sent it, so it must own its values.
+#[derive(Debug)]
+struct OwnedParam(Value);
+
+fn owned_params(params: Params<'_>) -> Result<Vec<OwnedParam>> {
+    params
+        .iter()
+        .map(|param| Ok(OwnedParam(param.to_cell().try_into()?)))
         .collect()
 }
 
-pub(super) fn explain(place: &str, error: &tokio_postgres::Error) -> Error {
-    let why = error
-        .as_db_error()
-        .map_or_else(|| causes(error), |it| it.message().into());
-    // A wrong user, password or database, or too few rights.
-    let is_refusal = error.code().is_some_and(|it| {
-        ["28", "3D", "42501"]
-            .iter()
-            .any(|class| it.code().starts_with(class))
-    });
-    let remedy = match why.contains("invalid peer certificate") {
-        true => {
-            ". Name its authority's certificate with ?sslrootcert=FILE or SSL_CERT_FILE, or add ?sslmode=disable to the URL"
-        }
-        false => "",
-    };
-    let is_refusal = is_refusal || !remedy.is_empty() || why.contains("password missing");
-    Error::Service {
-        place: place.into(),
-        why: why + remedy,
-        is_refusal,
-    }
-}
-
-#[derive(Debug)]
-struct Parameter(Value);
-
-impl wire::ToSql for Parameter {
-    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Unconvertible> {
+impl ToSql for OwnedParam {
+    fn to_sql(
+        &self,
+        column_type: &Type,
+        out: &mut BytesMut,
+    ) -> Result<IsNull, Box<dyn std::error::Error + Send + Sync>> {
         match &self.0 {
             Value::Null => Ok(IsNull::Yes),
-            Value::Integer(it) if *kind == Type::BOOL => (*it != 0).to_sql_checked(kind, out),
-            Value::Integer(it) => it.to_sql_checked(kind, out),
-            Value::Real(it) => it.to_sql_checked(kind, out),
-            Value::Text(it) => it.to_sql_checked(kind, out),
-            Value::Blob(it) => it.to_sql_checked(kind, out),
+            Value::Integer(flag) if *column_type == Type::BOOL => {
+                (*flag != 0).to_sql_checked(column_type, out)
+            }
+            Value::Integer(integer) => integer.to_sql_checked(column_type, out),
+            Value::Real(number) => number.to_sql_checked(column_type, out),
+            Value::Text(text) => text.to_sql_checked(column_type, out),
+            Value::Blob(bytes) => bytes.to_sql_checked(column_type, out),
         }
     }
 
-    fn accepts(_: &Type) -> bool {
+    fn accepts(_column_type: &Type) -> bool {
         true
     }
 
-    wire::to_sql_checked!();
+    to_sql_checked!();
 }
 
-pub(crate) fn cell(row: &tokio_postgres::Row, column: usize) -> Result<ValueRef<'_>> {
-    let value = match *row.columns()[column].type_() {
+impl Cells for tokio_postgres::Row {
+    fn cell(&self, index: usize) -> Result<ValueRef<'_>> {
+        let value = read_cell(self, index).map_err(conversion_error)?;
+        Ok(value.unwrap_or(ValueRef::Null))
+    }
+}
+
+fn read_cell(row: &tokio_postgres::Row, index: usize) -> ClientResult<Option<ValueRef<'_>>> {
+    Ok(match *row.columns()[index].type_() {
         Type::BOOL => row
-            .try_get(column)
-            .map(|it: Option<bool>| it.map(|it| ValueRef::Integer(it.into()))),
-        Type::INT8 => row
-            .try_get(column)
-            .map(|it: Option<i64>| it.map(ValueRef::Integer)),
-        Type::BYTEA => row
-            .try_get(column)
-            .map(|it: Option<&[u8]>| it.map(ValueRef::Blob)),
-        _ => row
-            .try_get(column)
-            .map(|it: Option<&str>| it.map(ValueRef::from)),
-    };
-    Ok(value.map_err(unconvertible)?.unwrap_or(ValueRef::Null))
+            .try_get::<_, Option<bool>>(index)?
+            .map(|flag| ValueRef::Integer(flag.into())),
+        Type::INT8 => row.try_get::<_, Option<i64>>(index)?.map(ValueRef::Integer),
+        Type::BYTEA => row.try_get::<_, Option<&[u8]>>(index)?.map(ValueRef::Blob),
+        _ => row.try_get::<_, Option<&str>>(index)?.map(ValueRef::from),
+    })
 }

@@ -1,122 +1,131 @@
-//! The difference between two runs, in words.
+//! Writes how two runs differ, step by step or in their writes alone.
 
 use std::io::{self, Write};
 
-use untaken_reports::diff;
-use untaken_reports::diff::{Diff, Pair, Place, Writes};
-use untaken_wording::{diff as words, summary};
+use anstyle::Style;
+use untaken_reports::diff::{RunDiff, StepPair, StepRef, WriteCall, WriteDiff};
+use untaken_wording::{diff as wording, format_summary, pluralize};
 
-use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, count, inert};
+use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, escape_controls};
 
-/// How many equal steps are shown on each side of a difference.
-const CONTEXT: usize = 3;
+/// How many equal steps are shown at each end of a long stretch of them.
+const CONTEXT_STEPS: usize = 3;
 
-fn step(pair: &Pair, out: &mut impl Write) -> io::Result<()> {
-    let position = |place: &Option<Place>| {
-        place
-            .as_ref()
-            .and_then(|it| it.position)
-            .map(|it| it.to_string())
-            .unwrap_or_default()
-    };
-    let (style, sign, place) = match (&pair.a, &pair.b) {
-        (Some(place), None) => (BAD, '-', place),
-        (None, Some(place)) => (GOOD, '+', place),
-        (Some(place), _) if pair.changes.is_empty() => (PLAIN, ' ', place),
-        (Some(place), _) => (NOTABLE, '≠', place),
-        (None, None) => return Ok(()),
-    };
-    let kind = if matches!(place.kind, "action" | "outcome") {
-        String::new()
-    } else {
-        format!("{} ", place.kind)
-    };
-    writeln!(
-        out,
-        "{DIM}{:>3} {:>3}{DIM:#} {style}{sign} {kind}{}{style:#}",
-        position(&pair.a),
-        position(&pair.b),
-        inert(&place.name)
-    )?;
-    pair.changes
-        .iter()
-        .filter(|_| sign == '≠')
-        .try_for_each(|it| writeln!(out, "            {}", inert(&words::change(it))))
-}
-
-fn unknown(unknown: &[String], out: &mut impl Write) -> io::Result<()> {
-    unknown
-        .iter()
-        .try_for_each(|it| writeln!(out, "{NOTABLE}Not compared:{NOTABLE:#} {}", inert(it)))
-}
-
-pub(crate) fn tell(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "{BOLD}{}{BOLD:#}", inert(&words::headline(diff)))?;
-    if diff.first_divergence.is_none() {
-        return unknown(&diff.unknown, out).and_then(|()| out.flush());
-    }
-    writeln!(out, "\n{DIM}  A   B{DIM:#}")?;
-    for equal_or_not in diff
-        .steps
-        .chunk_by(|a, b| a.changes.is_empty() == b.changes.is_empty())
-    {
-        let hidden = equal_or_not.len().saturating_sub(2 * CONTEXT);
-        if hidden > 1 && equal_or_not[0].changes.is_empty() {
-            equal_or_not[..CONTEXT]
-                .iter()
-                .try_for_each(|pair| step(pair, out))?;
-            writeln!(
-                out,
-                "{DIM}          {} alike{DIM:#}",
-                count(hidden, "more step")
-            )?;
-            equal_or_not[CONTEXT + hidden..]
-                .iter()
-                .try_for_each(|pair| step(pair, out))?;
-        } else {
-            equal_or_not.iter().try_for_each(|pair| step(pair, out))?;
-        }
-    }
-    unknown(&diff.unknown, out).and_then(|()| out.flush())
-}
-
-pub(crate) fn tell_writes(writes: &Writes, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "{BOLD}{}{BOLD:#}", words::writes(writes))?;
-    for (style, sign, list) in [
-        (BAD, '-', &writes.only_a),
-        (GOOD, '+', &writes.only_b),
-        (PLAIN, ' ', &writes.both),
-    ] {
-        for diff::Write {
-            name,
-            args,
-            certain,
-            position,
-            ..
-        } in list
+pub(crate) fn write_run_diff(diff: &RunDiff, out: &mut impl Write) -> io::Result<()> {
+    let headline = wording::headline(diff);
+    writeln!(out, "{BOLD}{}{BOLD:#}", escape_controls(&headline))?;
+    if diff.first_divergence.is_some() {
+        writeln!(out, "\n{DIM}  A   B{DIM:#}")?;
+        for stretch in diff
+            .steps
+            .chunk_by(|left, right| is_equal(left) == is_equal(right))
         {
-            let (arguments, doubt) = (
-                args.as_deref().map(summary).unwrap_or_default(),
-                if *certain {
-                    ""
-                } else {
-                    ", which may have taken effect"
-                },
-            );
-            writeln!(
-                out,
-                "{style}{sign} {}{style:#}({}) {DIM}step {position}{doubt}{DIM:#}",
-                inert(name),
-                inert(&arguments)
-            )?;
+            write_stretch(stretch, out)?;
         }
     }
-    if !writes.unknown_effects.is_empty() {
+    write_not_compared(&diff.unknown, out)?;
+    out.flush()
+}
+
+fn is_equal(pair: &StepPair) -> bool {
+    pair.changes.is_empty()
+}
+
+/// Writes steps that are all equal or all different. The middle of a long equal stretch is counted
+/// and not listed.
+fn write_stretch(stretch: &[StepPair], out: &mut impl Write) -> io::Result<()> {
+    let hidden_count = stretch.len().saturating_sub(2 * CONTEXT_STEPS);
+    // Hiding a single step would save no line.
+    if hidden_count <= 1 || !is_equal(&stretch[0]) {
+        return write_steps(stretch, out);
+    }
+    write_steps(&stretch[..CONTEXT_STEPS], out)?;
+    let hidden = pluralize(hidden_count, "more step");
+    writeln!(out, "{DIM}          {hidden} alike{DIM:#}")?;
+    write_steps(&stretch[CONTEXT_STEPS + hidden_count..], out)
+}
+
+fn write_steps(pairs: &[StepPair], out: &mut impl Write) -> io::Result<()> {
+    for pair in pairs {
+        let (style, sign, step) = match (&pair.a, &pair.b) {
+            (Some(step), None) => (BAD, '-', step),
+            (None, Some(step)) => (GOOD, '+', step),
+            (Some(step), Some(_)) if is_equal(pair) => (PLAIN, ' ', step),
+            (Some(step), Some(_)) => (NOTABLE, '≠', step),
+            (None, None) => continue,
+        };
+        let kind = match step.kind {
+            "action" | "outcome" => String::new(),
+            kind => format!("{kind} "),
+        };
+        writeln!(
+            out,
+            "{DIM}{:>3} {:>3}{DIM:#} {style}{sign} {kind}{}{style:#}",
+            format_position(pair.a.as_ref()),
+            format_position(pair.b.as_ref()),
+            escape_controls(&step.name)
+        )?;
+        if pair.a.is_some() && pair.b.is_some() {
+            for change in &pair.changes {
+                let description = wording::describe_change(change);
+                writeln!(out, "            {}", escape_controls(&description))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn format_position(step: Option<&StepRef>) -> String {
+    match step.and_then(|step| step.position) {
+        Some(position) => position.to_string(),
+        None => String::new(),
+    }
+}
+
+pub(crate) fn write_write_diff(diff: &WriteDiff, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{BOLD}{}{BOLD:#}", wording::writes_headline(diff))?;
+    write_calls(BAD, '-', &diff.only_a, out)?;
+    write_calls(GOOD, '+', &diff.only_b, out)?;
+    write_calls(PLAIN, ' ', &diff.both, out)?;
+    if !diff.unknown_effects.is_empty() {
         writeln!(
             out,
             "{NOTABLE}Left out,{NOTABLE:#} until [actions] declares their effects: {}",
-            inert(&writes.unknown_effects.join(", "))
+            escape_controls(&diff.unknown_effects.join(", "))
         )?;
     }
-    unknown(&writes.unknown, out).and_then(|()| out.flush())
+    write_not_compared(&diff.unknown, out)?;
+    out.flush()
+}
+
+fn write_calls(
+    style: Style,
+    sign: char,
+    calls: &[WriteCall],
+    out: &mut impl Write,
+) -> io::Result<()> {
+    for call in calls {
+        let arguments = call.args.as_deref().map(format_summary).unwrap_or_default();
+        let doubt = if call.certain {
+            ""
+        } else {
+            ", which may have taken effect"
+        };
+        writeln!(
+            out,
+            "{style}{sign} {}{style:#}({}) {DIM}step {}{doubt}{DIM:#}",
+            escape_controls(&call.name),
+            escape_controls(&arguments),
+            call.position
+        )?;
+    }
+    Ok(())
+}
+
+fn write_not_compared(reasons: &[String], out: &mut impl Write) -> io::Result<()> {
+    for reason in reasons {
+        let reason = escape_controls(reason);
+        writeln!(out, "{NOTABLE}Not compared:{NOTABLE:#} {reason}")?;
+    }
+    Ok(())
 }

@@ -1,171 +1,216 @@
 //! Feeds one file after another to the store, and accounts for all that is in them.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, Read};
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use untaken_ingest::file::{self, Cause, Place};
+use untaken_ingest::file::{self, FileError, Location};
 use untaken_ingest::{Batch, Rejection};
 use untaken_model::RunId;
 
+use super::sources::{FoundSources, Source};
 use crate::backend::Backend;
-use crate::error::{Error, Result};
-use crate::terminal::{BAD, inert, note};
+use crate::error::{CliError, Result};
+use crate::terminal::{BAD, escape_controls, print_note};
 
-/// In a folder, a file with another ending that does not parse is not telemetry, and is no error.
-const ENDINGS: [&str; 7] = ["json", "jsonl", "ndjson", "pb", "binpb", "otlp", "gz"];
+/// In a folder, a file that has none of these and does not parse is skipped, and is no error.
+const TELEMETRY_EXTENSIONS: [&str; 7] = ["json", "jsonl", "ndjson", "pb", "binpb", "otlp", "gz"];
 
-pub(super) struct Source {
-    pub(super) path: PathBuf,
-    pub(super) size: u64,
-    pub(super) is_in_folder: bool,
-}
-
+/// What `--json` prints.
 #[derive(Default, Serialize)]
-pub(super) struct Tally {
+pub(super) struct ImportCounts {
     pub(super) runs: usize,
     /// Spans and log records.
     pub(super) stored: u64,
     pub(super) repeated: u64,
     /// Spans, log records, and lines or files that could not be read.
     pub(super) rejected: u64,
-    pub(super) skipped_files: u64,
+    pub(super) skipped_files: usize,
     /// Log records that belong to no trace.
     pub(super) skipped_logs: u64,
 }
 
-pub(super) struct Importer<'i> {
-    pub(super) backend: &'i Backend,
-    /// Then the tenant that a file names, as an export does, is not followed.
-    pub(super) is_tenant_given: bool,
-    pub(super) progress: ProgressBar,
-    pub(super) tally: Tally,
-    pub(super) runs: BTreeSet<RunId>,
+pub(super) struct ImportOutcome {
+    pub(super) counts: ImportCounts,
+    pub(super) run_ids: BTreeSet<RunId>,
+}
+
+/// Bad input is printed and counted as it is met. Only a failure of the store stops the import.
+pub(super) fn import_sources(
+    backend: &Backend,
+    found: &FoundSources,
+    has_explicit_tenant: bool,
+) -> Result<ImportOutcome> {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {eta}")
+        .map_err(CliError::undetermined)?;
+    let total_bytes = found.sources.iter().map(|source| source.size).sum();
+    let mut importer = Importer {
+        backend,
+        has_explicit_tenant,
+        progress: ProgressBar::new(total_bytes).with_style(style),
+        counts: ImportCounts::default(),
+        run_ids: BTreeSet::new(),
+    };
+    let result = importer.import_all(found);
+    importer.progress.finish_and_clear();
+    result?;
+
+    importer.counts.runs = importer.run_ids.len();
+    Ok(ImportOutcome {
+        counts: importer.counts,
+        run_ids: importer.run_ids,
+    })
+}
+
+struct Importer<'backend> {
+    backend: &'backend Backend,
+    /// If the user gave a tenant, the tenant that a file names, as an export does, is ignored.
+    has_explicit_tenant: bool,
+    progress: ProgressBar,
+    counts: ImportCounts,
+    run_ids: BTreeSet<RunId>,
 }
 
 impl Importer<'_> {
-    pub(super) fn reject(&mut self, count: u64, problem: &str) {
-        self.tally.rejected += count;
-        self.progress
-            .suspend(|| anstream::eprintln!("{BAD}error:{BAD:#} {}", inert(problem)));
+    fn import_all(&mut self, found: &FoundSources) -> Result {
+        for message in &found.errors {
+            self.reject(1, message);
+        }
+        for source in &found.sources {
+            self.import_source(source)?;
+        }
+        Ok(())
     }
 
-    pub(super) fn read(
-        &mut self,
-        Source {
-            path, is_in_folder, ..
-        }: &Source,
-    ) -> Result {
-        let opened: io::Result<Box<dyn Read>> = if path == "-" {
-            Ok(Box::new(io::stdin()))
-        } else {
-            File::open(path).map(|it| Box::new(it) as _)
-        };
-        let (stream, limits) = match opened {
-            Ok(stream) => (self.progress.wrap_read(stream), self.backend.limits()),
+    fn import_source(&mut self, source: &Source) -> Result {
+        let stream = match source.open() {
+            Ok(stream) => self.progress.wrap_read(stream),
             Err(error) => {
-                self.reject(1, &format!("{}: {error}", path.display()));
+                self.reject(1, &format!("{}: {error}", source.path.display()));
                 return Ok(());
             }
         };
-        let mut reading = Reading {
+        let limits = self.backend.limits();
+        let mut receiver = FileReceiver {
             importer: self,
-            path,
-            may_be_foreign: *is_in_folder,
-            first_problem: None,
-            failure: None,
+            path: &source.path,
+            may_be_unrelated: source.is_from_folder,
+            deferred_error: None,
+            store_error: None,
         };
-        file::read(stream, limits, &mut reading);
-        let has_ending = path.extension().is_some_and(|ending| {
-            ENDINGS
-                .iter()
-                .any(|known| ending.eq_ignore_ascii_case(known))
+        file::read(stream, limits, &mut receiver);
+        receiver.finish()
+    }
+
+    fn store_batch(&mut self, mut batch: Batch, path: &Path) -> Result {
+        if self.has_explicit_tenant {
+            batch.remove_tenant_attributes();
+        }
+        self.run_ids.extend(batch.run_ids());
+        let imported = self.backend.import(batch)?;
+        self.counts.stored += imported.stored;
+        self.counts.repeated += imported.repeated;
+        if imported.rejected > 0 {
+            let message = format!("{}: {}", path.display(), imported.reasons);
+            self.reject(imported.rejected, &message);
+        }
+        Ok(())
+    }
+
+    fn reject(&mut self, count: u64, message: &str) {
+        self.counts.rejected += count;
+        self.progress.suspend(|| {
+            anstream::eprintln!("{BAD}error:{BAD:#} {}", escape_controls(message));
         });
-        if let Some((_, cause)) = reading
-            .first_problem
-            .take_if(|(_, cause)| !has_ending || matches!(cause, Cause::UnknownForm | Cause::Empty))
-        {
-            let why = if has_ending {
-                cause
+    }
+
+    fn skip_file(&mut self, path: &Path, reason: &FileError) {
+        self.counts.skipped_files += 1;
+        self.progress
+            .suspend(|| print_note(&format!("skipped {}: {reason}", path.display())));
+    }
+}
+
+/// Receives the batches and the errors of one file.
+struct FileReceiver<'file, 'backend> {
+    importer: &'file mut Importer<'backend>,
+    path: &'file Path,
+    /// True while the file could be something else in the folder, such as a README.
+    may_be_unrelated: bool,
+    /// The first error of such a file. It is reported only if the file turns out to be telemetry.
+    deferred_error: Option<(Location, FileError)>,
+    store_error: Option<CliError>,
+}
+
+impl FileReceiver<'_, '_> {
+    fn treat_as_telemetry(&mut self) {
+        self.may_be_unrelated = false;
+        if let Some((location, error)) = self.deferred_error.take() {
+            self.reject(1, location, &error);
+        }
+    }
+
+    fn reject(&mut self, count: u64, location: Location, error: &FileError) {
+        let message = format!("{}{location}: {error}", self.path.display());
+        self.importer.reject(count, &message);
+    }
+
+    fn finish(mut self) -> Result {
+        if let Some((location, error)) = self.deferred_error.take() {
+            if !has_telemetry_extension(self.path) {
+                self.importer
+                    .skip_file(self.path, &FileError::UnknownFormat);
+            } else if matches!(error, FileError::UnknownFormat | FileError::Empty) {
+                self.importer.skip_file(self.path, &error);
             } else {
-                Cause::UnknownForm
-            };
-            reading.importer.tally.skipped_files += 1;
-            reading
-                .importer
-                .progress
-                .suspend(|| note(&format!("skipped {}: {why}", path.display())));
-        }
-        reading.rule_out_foreign();
-        reading.failure.map_or(Ok(()), Err)
-    }
-}
-
-struct Reading<'r, 'i> {
-    importer: &'r mut Importer<'i>,
-    path: &'r Path,
-    /// While so, the first problem is held back: the file may only be a README among the data.
-    may_be_foreign: bool,
-    first_problem: Option<(Place, Cause)>,
-    failure: Option<Error>,
-}
-
-impl Reading<'_, '_> {
-    fn rule_out_foreign(&mut self) {
-        self.may_be_foreign = false;
-        self.first_problem
-            .take()
-            .into_iter()
-            .for_each(|(place, cause)| file::Receiver::problem(self, place, cause));
-    }
-}
-
-impl file::Receiver for Reading<'_, '_> {
-    fn batch(&mut self, mut batch: Batch) -> ControlFlow<()> {
-        if self.importer.is_tenant_given {
-            batch.forget_tenants();
-        }
-        self.rule_out_foreign();
-        self.importer.runs.extend(batch.run_ids());
-        match self.importer.backend.import(batch) {
-            Ok(imported) => {
-                self.importer.tally.stored += imported.stored;
-                self.importer.tally.repeated += imported.repeated;
-                if imported.rejected > 0 {
-                    self.importer.reject(
-                        imported.rejected,
-                        &format!("{}: {}", self.path.display(), imported.reasons),
-                    );
-                }
-                ControlFlow::Continue(())
-            }
-            Err(error) => {
-                self.failure = Some(error);
-                ControlFlow::Break(())
+                self.reject(1, location, &error);
             }
         }
+        match self.store_error {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
+    }
+}
+
+impl file::Receiver for FileReceiver<'_, '_> {
+    fn on_batch(&mut self, batch: Batch) -> ControlFlow<()> {
+        self.treat_as_telemetry();
+        if let Err(error) = self.importer.store_batch(batch, self.path) {
+            self.store_error = Some(error);
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
     }
 
-    fn problem(&mut self, place: Place, cause: Cause) {
-        let count = match cause {
-            Cause::Rejected {
-                rejection: Rejection::UntiedLog,
+    fn on_error(&mut self, location: Location, error: FileError) {
+        let rejected_count = match error {
+            FileError::Rejected {
+                rejection: Rejection::LogWithoutTraceId,
                 count,
             } => {
-                return self.importer.tally.skipped_logs += count;
+                self.importer.counts.skipped_logs += count;
+                return;
             }
-            Cause::Rejected { count, .. } => count,
-            _ if self.may_be_foreign && self.first_problem.is_none() => {
-                return self.first_problem = Some((place, cause));
+            FileError::Rejected { count, .. } => count,
+            _ if self.may_be_unrelated && self.deferred_error.is_none() => {
+                self.deferred_error = Some((location, error));
+                return;
             }
             _ => 1,
         };
-        self.rule_out_foreign();
-        self.importer
-            .reject(count, &format!("{}{place}: {cause}", self.path.display()));
+        self.treat_as_telemetry();
+        self.reject(rejected_count, location, &error);
     }
+}
+
+fn has_telemetry_extension(path: &Path) -> bool {
+    let Some(extension) = path.extension() else {
+        return false;
+    };
+    TELEMETRY_EXTENSIONS
+        .iter()
+        .any(|known| extension.eq_ignore_ascii_case(known))
 }

@@ -1,15 +1,22 @@
-//! A scheduler and two executors, against the same statements on a node alone.
+//! Statements on a scheduler and two executors, compared with the same statements on a node alone.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::net::TcpStream;
+use std::path::PathBuf;
 use std::process::Command;
 
 use rustix::process::Signal;
+use serde_json::json;
+use untaken_testkit::spans::{calls, request};
+use walkdir::WalkDir;
 
-use super::services::{CREDENTIALS, Daemon, Services, free_ports};
-use super::until;
-use crate::harness::{Capture, EXAMPLE, Folder, files_under};
-use crate::spans::*;
+use super::services::{CREDENTIALS, Daemon, Fleet, Services, free_ports};
+use super::wait_until;
+use crate::harness::{Capture, EXAMPLE, Folder, Output, files_under};
 
-const SPREAD: &[&str] = &[
+/// Statements that run on the cluster.
+const DISTRIBUTED: &[&str] = &[
     "SELECT count(*) FROM spans",
     "SELECT name, status, count(*) AS calls, max(upstream_ms) FROM actions GROUP BY ALL ORDER BY 1, 2",
     "SELECT run_id, workflow, status, resumed_by_run_id, plan, started_at FROM runs ORDER BY run_id",
@@ -34,8 +41,8 @@ const SPREAD: &[&str] = &[
     "SELECT name FROM actions WHERE name = 'no such tool'",
 ];
 
-/// They need the keys or the catalog, or cannot be cut into stages.
-const KEPT: &[&str] = &[
+/// Statements that stay on the node. They need the keys or the catalog, or cannot be split into stages.
+const LOCAL: &[&str] = &[
     "SELECT approver FROM approvals WHERE approver IS NOT NULL ORDER BY 1",
     "SELECT sum(calls) FROM aggregates",
     "SELECT kind, count(*) FROM ledger JOIN runs USING (run_id) GROUP BY 1 ORDER BY 1",
@@ -49,147 +56,181 @@ const KEPT: &[&str] = &[
 #[ignore = "needs PostgreSQL and SeaweedFS"]
 fn statements_give_the_same_answers_on_ballista_and_both_executors_work() {
     let services = Services::start();
-    let (fleet, [scheduler, first, _, second, _]) = (services.ports.new_fleet(), free_ports());
-    let alone = fleet.first_node("");
-    alone.run(&["import", EXAMPLE]).ok();
+    let fleet = services.new_fleet();
+    let plain_node = fleet.first_node("");
+    fill_store(&plain_node, &fleet);
+    let mut cluster = Cluster::start(&fleet, plain_node.another_node());
+
+    for statement in DISTRIBUTED {
+        assert!(
+            cluster.check_answer(statement, &plain_node),
+            "it made no job: {statement}"
+        );
+    }
+    for statement in LOCAL {
+        assert!(
+            !cluster.check_answer(statement, &plain_node),
+            "it made a job: {statement}"
+        );
+    }
+    for executor in &cluster.executors {
+        assert!(!files_under(&executor.work_folder).is_empty());
+    }
+
+    let names = "SELECT DISTINCT name FROM actions WHERE name IN ('secret', 'fresh')";
+    assert_eq!(
+        run_sql(&cluster.node, "default", names).json(),
+        json!([{ "name": "fresh" }])
+    );
+    assert_eq!(
+        run_sql(&cluster.node, "other", names).json(),
+        json!([{ "name": "secret" }])
+    );
+
+    let faulty = "SELECT 1 / (position - position) FROM actions";
+    run_sql(&cluster.node, "default", faulty).fails(2, "Divide by zero");
+    let reads_bucket = format!("SELECT * FROM '{}'", fleet.url("tables", "hot/"));
+    run_sql(&cluster.node, "default", &reads_bucket).fails(2, "not found");
+
+    cluster.scheduler.stop();
+    let answer =
+        run_sql(&cluster.node, "default", DISTRIBUTED[1]).fails(0, "a statement ran on this node");
+    assert_eq!(
+        answer.stdout,
+        run_sql(&plain_node, "default", DISTRIBUTED[1]).stdout
+    );
+}
+
+fn run_sql(node: &Folder, tenant: &str, statement: &str) -> Output {
+    node.run(&["sql", "--format", "json", "--tenant", tenant, statement])
+}
+
+/// Besides ordinary rows, the store gets superseded ones, another tenant's, and unsettled ones.
+fn fill_store(node: &Folder, fleet: &Fleet) {
+    node.run(&["import", EXAMPLE]).ok();
     for capture in &Capture::all_in("refund")[..4] {
-        alone
-            .run(&["import", &capture.folder.display().to_string()])
+        node.run(&["import", &capture.folder.display().to_string()])
             .ok();
     }
-    // Superseded rows, another tenant's, and some that have not settled: nothing settles once this server has gone.
-    alone
-        .import(
-            &[
-                calls(1, &["look"]),
-                calls(2, &["look!"]),
-                calls(5, &["look"]),
-            ]
-            .concat(),
-        )
-        .import(&calls(1, &["look", "pay"]));
-    alone
-        .run(&[
-            "import",
-            &alone.write("theirs.json", request(&calls(3, &["secret"]))),
-            "--tenant",
-            "other",
-        ])
-        .ok();
-    let late = [calls(2, &["look!", "pay"]), calls(4, &["fresh"])].concat();
-    alone.serve().send(&late);
+
+    node.import(
+        &[
+            calls(1, &["look"]),
+            calls(2, &["look!"]),
+            calls(5, &["look"]),
+        ]
+        .concat(),
+    );
+    node.import(&calls(1, &["look", "pay"]));
+
+    let theirs = node.write("theirs.json", request(&calls(3, &["secret"])));
+    node.run(&["import", &theirs, "--tenant", "other"]).ok();
+
+    // Nothing settles these once the server has been dropped.
+    node.serve()
+        .send(&[calls(2, &["look!", "pay"]), calls(4, &["fresh"])].concat());
+
     assert_eq!(
-        fleet.sql("SELECT count(DISTINCT run_id), (SELECT count(*) FROM untaken.superseded) FROM untaken.pending"),
-        "2|1"
+        fleet.sql("SELECT count(DISTINCT run_id) FROM untaken.pending"),
+        "2"
     );
+    assert_eq!(fleet.sql("SELECT count(*) FROM untaken.superseded"), "1");
+}
 
-    let node = alone.another_node();
-    let config = node.write(
-        "data/untaken.toml",
-        fleet.section() + &format!("ballista = '127.0.0.1:{scheduler}'"),
-    );
-    node.write("logs/node", "");
-    let logs = || {
-        String::from_iter(
-            files_under(&node.path("logs"))
-                .iter()
-                .flat_map(std::fs::read_to_string),
-        )
-    };
-    let start = |arguments: &[&str], port: u16| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_untaken"));
-        // They get neither the catalog's password nor the key.
-        command
-            .env_clear()
-            .envs(CREDENTIALS[..2].iter().copied())
-            .arg("ballista")
-            .args(arguments);
-        command.args(["--listen", &format!("127.0.0.1:{port}")]);
-        let daemon = Daemon::new(command, &node.path(&format!("logs/{port}")), Signal::KILL);
-        until("Ballista listens", || {
-            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
-        });
-        daemon
-    };
-    let scratch = |port: u16| node.path(&format!("scratch-{port}"));
-    let mut scheduler = start(&["scheduler"], scheduler);
-    let _executors = [first, second].map(|it| {
-        start(
-            &[
-                "executor",
-                "--config",
-                &config,
-                "--scratch",
-                &scratch(it).display().to_string(),
-            ],
-            it,
-        )
-    });
-    let run = |folder: &Folder, statement: &str, tenant: &str| {
-        folder.run(&["sql", "--format", "json", "--tenant", tenant, statement])
-    };
-    let jobs = || {
-        let of = |port| {
-            walkdir::WalkDir::new(scratch(port))
-                .min_depth(2)
-                .max_depth(2)
-                .into_iter()
-                .flatten()
-        };
-        std::collections::BTreeSet::from_iter(
-            of(first)
-                .chain(of(second))
-                .map(|it| it.file_name().to_owned()),
-        )
-    };
+struct Cluster {
+    executors: [Executor; 2],
+    scheduler: Daemon,
+    /// A node that sends its statements to the cluster. The processes keep their files in its folder.
+    node: Folder,
+}
 
-    for (statements, is_spread) in [(SPREAD, true), (KEPT, false)] {
-        for statement in statements {
-            let (before, answer) = (jobs(), run(&node, statement, "default"));
-            assert_eq!(
-                answer,
-                run(&alone, statement, "default"),
-                "{statement}\n{}",
-                logs()
-            );
-            assert!(
-                answer.code == 0 && (answer.stdout.len() > 5 || statement.contains("no such tool")),
-                "{statement}"
-            );
-            assert_eq!(!jobs().is_subset(&before), is_spread, "{statement}");
+struct Executor {
+    _process: Daemon,
+    work_folder: PathBuf,
+}
+
+impl Cluster {
+    fn start(fleet: &Fleet, node: Folder) -> Self {
+        let [port] = free_ports();
+        let config = fleet.configure(&node, &format!("ballista = '127.0.0.1:{port}'"));
+        std::fs::create_dir(node.path("logs")).unwrap();
+
+        let scheduler = start_process(&node, &["scheduler"], port);
+        let executors = [
+            Executor::start(&node, &config),
+            Executor::start(&node, &config),
+        ];
+        Self {
+            executors,
+            scheduler,
+            node,
         }
     }
-    assert!(
-        [first, second]
-            .iter()
-            .all(|&port| !files_under(&scratch(port)).is_empty())
-    );
-    let names = |tenant| {
-        run(
-            &node,
-            "SELECT DISTINCT name FROM actions WHERE name IN ('secret', 'fresh')",
-            tenant,
-        )
-        .json()
-    };
-    assert_eq!(
-        [names("default"), names("other")],
-        ["fresh", "secret"].map(|it| serde_json::json!([{ "name": it }]))
-    );
-    run(
-        &node,
-        "SELECT 1 / (position - position) FROM actions",
-        "default",
-    )
-    .fails(2, "Divide by zero");
-    run(
-        &node,
-        &format!("SELECT * FROM 's3://tables/{}/hot/'", fleet.name),
-        "default",
-    )
-    .fails(2, "not found");
 
-    scheduler.stop();
-    let answer = run(&node, SPREAD[1], "default").fails(0, "a statement ran on this node");
-    assert_eq!(answer.stdout, run(&alone, SPREAD[1], "default").stdout);
+    /// Asserts that the answer is the plain node's, and returns whether the cluster ran a job for it.
+    fn check_answer(&self, statement: &str, plain_node: &Folder) -> bool {
+        let jobs_before = self.job_ids();
+        let answer = run_sql(&self.node, "default", statement);
+
+        let expected = run_sql(plain_node, "default", statement);
+        assert_eq!(answer, expected, "{statement}\n{}", self.logs());
+        assert_eq!(answer.code, 0, "{statement}");
+        let has_rows = answer.stdout.len() > 5;
+        assert!(
+            has_rows || statement.contains("no such tool"),
+            "{statement}"
+        );
+
+        !self.job_ids().is_subset(&jobs_before)
+    }
+
+    /// An executor makes a temporary folder in its work folder, and in that one for each job.
+    fn job_ids(&self) -> BTreeSet<OsString> {
+        let mut ids = BTreeSet::new();
+        for executor in &self.executors {
+            let jobs = WalkDir::new(&executor.work_folder)
+                .min_depth(2)
+                .max_depth(2);
+            for job in jobs.into_iter().flatten() {
+                ids.insert(job.file_name().to_owned());
+            }
+        }
+        ids
+    }
+
+    fn logs(&self) -> String {
+        let files = files_under(&self.node.path("logs"));
+        files.iter().flat_map(std::fs::read_to_string).collect()
+    }
+}
+
+impl Executor {
+    fn start(node: &Folder, config: &str) -> Self {
+        // It listens on the next port too.
+        let [port, _] = free_ports();
+        let work_folder = node.path_argument(&format!("scratch-{port}"));
+        let arguments = ["executor", "--config", config, "--scratch", &work_folder];
+        Self {
+            _process: start_process(node, &arguments, port),
+            work_folder: work_folder.into(),
+        }
+    }
+}
+
+/// The process gets neither the catalog's password nor the key.
+fn start_process(node: &Folder, arguments: &[&str], port: u16) -> Daemon {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_untaken"));
+    command
+        .env_clear()
+        .envs(CREDENTIALS)
+        .env_remove("PGPASSWORD")
+        .arg("ballista")
+        .args(arguments)
+        .args(["--listen", &format!("127.0.0.1:{port}")]);
+
+    let process = Daemon::start(command, &node.path(&format!("logs/{port}")), Signal::KILL);
+    wait_until("Ballista listens", || {
+        TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
+    process
 }

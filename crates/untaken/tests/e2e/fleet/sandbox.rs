@@ -1,35 +1,30 @@
-//! The sandbox, against PostgreSQL's own driver.
-#![cfg(target_os = "linux")]
+//! The sandbox, against PostgreSQL's own client.
 
 use super::services::Services;
-use crate::sandbox::World;
+use crate::harness::World;
 
 #[test]
 #[ignore = "needs PostgreSQL and SeaweedFS"]
 fn a_replay_adds_no_row_to_postgresql() {
-    let (services, world) = (Services::start(), World::new());
-    let database = services.ports.new_fleet();
+    let services = Services::start();
+    let world = World::new();
+    let database = services.new_fleet();
     database.sql("CREATE TABLE turns (at int)");
-    let address = format!("127.0.0.1:{}", services.ports.postgres);
-    let insert = format!(
-        "psql postgres://untaken:testword@{address}/{} -c 'INSERT INTO turns VALUES (1)'",
-        database.name
-    );
+    let address = format!("127.0.0.1:{}", database.postgres.port);
+    let url = format!("postgres://untaken:testword@{address}/{}", database.name);
+    let insert = format!("psql {url} -c 'INSERT INTO turns VALUES (1)'");
 
     world
         .run("replay", &[], &[&insert])
         .prints(0, &format!("a connection to {address}"));
-    assert!(
-        world
-            .run(
-                "blame",
-                &["--repeats", "refund", "--budget", "10"],
-                &[&insert]
-            )
-            .stdout
-            .contains(&address)
+    let blame = world.run(
+        "blame",
+        &["--repeats", "refund", "--budget", "10"],
+        &[&insert],
     );
+    assert!(blame.stdout.contains(&address));
     assert_eq!(database.sql("SELECT count(*) FROM turns"), "0");
+
     world.run("replay", &["--no-sandbox"], &[&insert]).ok();
     assert_eq!(database.sql("SELECT count(*) FROM turns"), "1");
 }

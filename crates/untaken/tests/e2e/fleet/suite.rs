@@ -1,117 +1,122 @@
-//! The store's tests again, with each `Folder` a node of a fleet of its own.
+//! Runs the store's tests again in a child process, where each `Folder` is a node of its own fleet.
 
-use std::path::Path;
 use std::process::Command;
 
-use super::services::{CREDENTIALS, Fleet, Ports, Services};
+use super::services::{CREDENTIALS, Fleet, PostgresClient, S3Client, Services};
 use crate::harness::Output;
 
-const PORTS: &str = "UNTAKEN_TEST_FLEET_PORTS";
+/// Tells the child process the ports of PostgreSQL and S3, with a space between them.
+const PORTS_VARIABLE: &str = "UNTAKEN_TEST_FLEET_PORTS";
 
-const MODULES: [&str; 17] = [
-    "access",
-    "aggregates",
-    "api",
-    "cohorts",
-    "doctor",
-    "durability",
-    "erasure",
-    "export",
-    "forward",
-    "ledger",
-    "metrics",
-    "notes",
-    "order",
-    "reading",
-    "sampling",
-    "tiers",
-    "years",
+/// The modules whose tests must pass on a fleet too.
+const MODULES: &[&str] = &[
+    "analysis::cohorts",
+    "analysis::doctor",
+    "analysis::notes",
+    "analysis::reading",
+    "analysis::sql",
+    "commands::export",
+    "ingest::forward",
+    "retention::erasure",
+    "retention::pins",
+    "retention::sampling",
+    "retention::sampling_reviews",
+    "retention::thinning",
+    "retention::tiers",
+    "server::access",
+    "server::api",
+    "server::key_rotation",
+    "server::metrics",
+    "server::tls",
+    "storage::aggregates",
+    "storage::bundles",
+    "storage::durability",
+    "storage::ledger",
+    "storage::order",
 ];
 
-/// These look into the data folder, or change it. The other modules here have their like.
-const OF_A_FOLDER: &[&str] = &[
-    "doctor::it_says_why_there_are_no_runs",
-    "durability::a_storage_fault_is_a_503_and_needs_no_restart",
-    "durability::sigterm_finishes_the_request_under_way_and_settles",
-    "durability::small_segments_are_merged_and_strays_are_swept",
-    "erasure::a_person_goes_from_every_tier_and_the_evidence_stays",
-    "erasure::a_restored_backup_stays_erased_once_the_ledger_is_applied",
-    "erasure::a_secret_that_a_reader_keeps_on_disk_is_reported_and_goes_later",
-    "ledger::a_checkpoint_from_elsewhere_shows_a_history_that_was_rolled_back_or_rewritten",
-    "ledger::any_change_to_an_entry_or_a_cold_file_is_named",
-    "years::every_record_is_accounted_for_and_no_protected_run_is_lost",
-    "years::a_trickle_over_weeks_leaves_few_files",
+/// Tests and submodules of those that are left out, because they look into the data folder or
+/// change it. The other modules of `fleet` test the same things on a fleet.
+const EMBEDDED_ONLY: &[&str] = &[
+    "analysis::doctor::it_says_why_there_are_no_runs",
+    "retention::erasure::on_disk",
+    "storage::durability::a_file_left_by_a_crash_is_removed",
+    "storage::durability::a_storage_fault_is_a_503_and_needs_no_restart",
+    "storage::durability::sigterm_finishes_the_request_under_way_and_settles",
+    "storage::durability::small_segments_are_merged",
 ];
 
 #[test]
 #[ignore = "needs PostgreSQL and SeaweedFS"]
 fn the_stores_tests_pass_on_a_fleet() {
-    let (services, tests) = (Services::start(), || {
-        Command::new(std::env::current_exe().unwrap())
-    });
-    let listed = Output::of(tests().args(["--list", "--format", "terse"])).ok();
-    let all = Vec::from_iter(
-        listed
-            .lines()
-            .filter_map(|line| line.strip_suffix(": test")),
+    let services = Services::start();
+    let mut tests = list_all_tests();
+    tests.retain(|test| is_within_any(test, MODULES) && !is_within_any(test, EMBEDDED_ONLY));
+
+    let ports = format!(
+        "{} {}",
+        services.postgres.client.port, services.s3.client.port
     );
-    assert_eq!(OF_A_FOLDER.iter().find(|name| !all.contains(name)), None);
-    let is_wanted = |name: &&str| {
-        MODULES.contains(&name.split("::").next().unwrap()) && !OF_A_FOLDER.contains(name)
-    };
-    let wanted = Vec::from_iter(all.into_iter().filter(is_wanted));
-    let ports = format!("{} {}", services.ports.postgres, services.ports.s3);
-    let ran = Output::of(
-        tests()
-            .arg("--exact")
-            .args(&wanted)
-            .envs(CREDENTIALS)
-            .env(PORTS, ports),
-    );
+    let mut child = this_test_program();
+    child
+        .arg("--exact")
+        .args(&tests)
+        .envs(CREDENTIALS)
+        .env(PORTS_VARIABLE, ports);
+    let printed = Output::of(&mut child).stdout;
     assert!(
-        ran.stdout.contains(&format!("ok. {} passed", wanted.len())),
-        "{}",
-        ran.stdout
+        printed.contains(&format!("ok. {} passed", tests.len())),
+        "{printed}"
     );
 }
 
+#[test]
+fn every_listed_module_and_test_exists() {
+    let tests = list_all_tests();
+    for path in MODULES.iter().chain(EMBEDDED_ONLY) {
+        assert!(
+            tests.iter().any(|test| is_within(test, path)),
+            "{path} names no test"
+        );
+    }
+}
+
+/// Whether this is the child process.
 pub(crate) fn is_under_way() -> bool {
-    std::env::var_os(PORTS).is_some()
+    std::env::var_os(PORTS_VARIABLE).is_some()
 }
 
-/// `None` unless that test started this process.
+/// Returns `None` unless this is the child process.
 pub(crate) fn new_fleet() -> Option<Fleet> {
-    let ports = std::env::var(PORTS).ok()?;
-    let (postgres, s3) = ports.split_once(' ').unwrap();
-    Some(
-        Ports {
-            postgres: postgres.parse().unwrap(),
-            s3: s3.parse().unwrap(),
-        }
-        .new_fleet(),
-    )
+    let ports = std::env::var(PORTS_VARIABLE).ok()?;
+    let (postgres_port, s3_port) = ports.split_once(' ').unwrap();
+    let postgres = PostgresClient {
+        port: postgres_port.parse().unwrap(),
+    };
+    let s3 = S3Client {
+        port: s3_port.parse().unwrap(),
+    };
+    Some(Fleet::create(postgres, s3))
 }
 
-impl Fleet {
-    /// Adds the fleet to a configuration. There a section that is left out stays as it was, so these are spelt out.
-    pub(crate) fn name_in(&self, path: &Path, sections: &str) {
-        let given = std::fs::read_to_string(path).ok();
-        let Ok(mut config) = given.as_deref().unwrap_or_default().parse::<toml::Table>() else {
-            return;
-        };
-        if !config.contains_key("fleet") {
-            let more: toml::Table = (given.map_or("", |_| sections).to_owned() + &self.section())
-                .parse()
-                .unwrap();
-            more.into_iter()
-                .for_each(|(key, value)| _ = config.entry(key).or_insert(value));
-            std::fs::create_dir_all(path.parent().unwrap())
-                .and_then(|()| std::fs::write(path, config.to_string()))
-                .unwrap();
-        }
-    }
+fn this_test_program() -> Command {
+    Command::new(std::env::current_exe().unwrap())
+}
 
-    pub(crate) fn options(&self) -> untaken_store::Fleet {
-        toml::from_str(self.section().trim_start_matches("[fleet]")).unwrap()
-    }
+fn list_all_tests() -> Vec<String> {
+    let listing = Output::of(this_test_program().args(["--list", "--format", "terse"])).ok();
+    listing
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test"))
+        .map(String::from)
+        .collect()
+}
+
+/// True if `path` names the test, or a module that contains it.
+fn is_within(test: &str, path: &str) -> bool {
+    test == path || test.starts_with(&format!("{path}::"))
+}
+
+fn is_within_any(test: &str, paths: &[&str]) -> bool {
+    paths.iter().any(|path| is_within(test, path))
 }

@@ -1,11 +1,18 @@
-/* Loaded into the real server by LD_PRELOAD, so that SQLite's files are covered as well as ours.
+/* Injects storage faults into the real server. It is loaded with LD_PRELOAD, so that it covers
+ * SQLite's files as well as ours.
  *
- * It numbers each operation on a path under FAULT_FOLDER. At the one that FAULT_AT names, FAULT_KIND says what happens:
- * `once` fails it, `lasting` fails it and all after it, and `power` ends the process. `full` fails each write for as
- * long as the file `full` is in FAULT_NOTES. `slow` makes each sync take FAULT_AT milliseconds.
+ * It numbers each operation on a path under FAULT_FOLDER, and logs the path to the file
+ * `operations` in the folder FAULT_NOTES. FAULT_KIND says what goes wrong:
  *
- * For `power` it keeps in FAULT_NOTES what a disk is sure to have: under each inode's number, a file's content or a
- * folder's names as they were when it was last synced. */
+ *   once     Operation number FAULT_AT fails.
+ *   lasting  Operation number FAULT_AT fails, and so does every later one.
+ *   power    The process ends at operation number FAULT_AT.
+ *   full     Each write fails for as long as the file `full` is in FAULT_NOTES.
+ *   slow     Each sync takes FAULT_AT milliseconds.
+ *
+ * For `power` it keeps in FAULT_NOTES what a disk is sure to have. Under each inode's number is a
+ * file's content, or a folder's entries, as they were when it was last synced. An entry is a line
+ * of the form `INODE IS_FOLDER NAME`. */
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <errno.h>
@@ -14,6 +21,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,102 +31,204 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static const char *folder, *notes, *kind = "";
-static long fault_at, count;
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+enum { POWER_LOSS_EXIT_CODE = 99 };
+enum disk_space { NEEDS_NO_SPACE, NEEDS_SPACE };
+
+/* Null until `set_up` has finished. */
+static const char *data_folder;
+static const char *notes_folder;
+static const char *fault_kind = "";
+static long fault_at;
+
+static pthread_mutex_t notes_lock = PTHREAD_MUTEX_INITIALIZER;
+static long operation_count;
+
+static bool is_kind(const char *kind) {
+    return strcmp(fault_kind, kind) == 0;
+}
+
+static bool is_in_data_folder(const char *path) {
+    return data_folder && strncmp(path, data_folder, strlen(data_folder)) == 0;
+}
 
 static int open_note(const char *name, int flags) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", notes, name);
+    snprintf(path, sizeof path, "%s/%s", notes_folder, name);
     return syscall(SYS_openat, AT_FDCWD, path, flags, 0600);
 }
 
-/* What is opened here stays open: closing a file drops SQLite's locks on it, and frees its inode's number. */
-static void keep(const char *path) {
-    struct stat about;
-    char name[32];
+static void write_folder_entries(int folder, int note) {
+    DIR *entries = fdopendir(folder);
+    if (!entries) abort();
+
+    struct dirent *entry;
+    while ((entry = readdir(entries))) {
+        if (entry->d_name[0] == '.') continue;
+        struct stat status;
+        int file = syscall(SYS_openat, folder, entry->d_name, O_PATH);
+        if (file >= 0 && fstat(file, &status) == 0) {
+            dprintf(note, "%lu %d %s\n", status.st_ino, S_ISDIR(status.st_mode), entry->d_name);
+        }
+    }
+}
+
+/* The files that this opens are never closed. Closing one would drop SQLite's locks on it, and
+ * would let its inode's number be used again. */
+static void record_as_synced(const char *path) {
+    struct stat status;
     int source = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY);
-    if (source < 0 || fstat(source, &about)) abort();
-    snprintf(name, sizeof name, "%lu", about.st_ino);
-    int note = open_note(name, O_WRONLY | O_CREAT | O_TRUNC);
-    DIR *names = S_ISDIR(about.st_mode) ? fdopendir(source) : NULL;
-    while (!names && sendfile(note, source, NULL, 1 << 30) > 0) {}
-    for (struct dirent *it; names && (it = readdir(names));) {
-        int held = it->d_name[0] == '.' ? -1 : syscall(SYS_openat, source, it->d_name, O_PATH);
-        if (held >= 0 && !fstat(held, &about)) dprintf(note, "%lu %d %s\n", about.st_ino, S_ISDIR(about.st_mode), it->d_name);
+    if (source < 0 || fstat(source, &status) != 0) abort();
+
+    char inode[32];
+    snprintf(inode, sizeof inode, "%lu", status.st_ino);
+    int note = open_note(inode, O_WRONLY | O_CREAT | O_TRUNC);
+    if (S_ISDIR(status.st_mode)) {
+        write_folder_entries(source, note);
+    } else {
+        while (sendfile(note, source, NULL, 1 << 30) > 0) {}
     }
     close(note);
 }
 
-static int keep_found(const char *path, const struct stat *about, int type) {
-    (void)about, (void)type;
-    keep(path);
+static int record_existing_file(const char *path, const struct stat *status, int type) {
+    (void)status;
+    (void)type;
+    record_as_synced(path);
     return 0;
 }
 
-__attribute__((constructor)) static void begin(void) {
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-    notes = getenv("FAULT_NOTES"), kind = getenv("FAULT_KIND"), fault_at = atol(getenv("FAULT_AT"));
-    if (!strcmp(kind, "power")) ftw(getenv("FAULT_FOLDER"), keep_found, 16);
-    folder = getenv("FAULT_FOLDER");
+__attribute__((constructor)) static void set_up(void) {
+    struct rlimit open_files;
+    getrlimit(RLIMIT_NOFILE, &open_files);
+    open_files.rlim_cur = open_files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &open_files);
+
+    notes_folder = getenv("FAULT_NOTES");
+    fault_kind = getenv("FAULT_KIND");
+    fault_at = atol(getenv("FAULT_AT"));
+    if (is_kind("power")) ftw(getenv("FAULT_FOLDER"), record_existing_file, 16);
+    data_folder = getenv("FAULT_FOLDER");
 }
 
-static int is_ours(const char *path) {
-    return folder && !strncmp(path, folder, strlen(folder));
+static void log_operation(const char *path) {
+    int log = open_note("operations", O_WRONLY | O_CREAT | O_APPEND);
+    dprintf(log, "%s\n", path + strlen(data_folder));
+    close(log);
 }
 
-static int fails(const char *path, int takes_room) {
-    if (!is_ours(path)) return 0;
-    pthread_mutex_lock(&turn);
-    long number = ++count;
-    int log = open_note("operations", O_WRONLY | O_CREAT | O_APPEND), full = open_note("full", O_PATH);
-    dprintf(log, "%s\n", path + strlen(folder));
-    close(log), close(full);
-    if (number == fault_at && !strcmp(kind, "power")) _exit(99);
-    pthread_mutex_unlock(&turn);
-    int is_failing = (number == fault_at && !strcmp(kind, "once")) || (number >= fault_at && !strcmp(kind, "lasting"));
-    errno = is_failing ? EIO : ENOSPC;
-    return is_failing || (takes_room && full >= 0);
+static bool is_disk_full(void) {
+    int flag = open_note("full", O_PATH);
+    if (flag < 0) return false;
+    close(flag);
+    return true;
 }
 
-static char *path_of(int file, char *path) {
+/* Counts an operation. If it must fail, sets errno and returns true. */
+static bool inject_fault(const char *path, enum disk_space space) {
+    if (!is_in_data_folder(path)) return false;
+
+    pthread_mutex_lock(&notes_lock);
+    long number = ++operation_count;
+    log_operation(path);
+    bool is_full = is_disk_full();
+    if (is_kind("power") && number == fault_at) _exit(POWER_LOSS_EXIT_CODE);
+    pthread_mutex_unlock(&notes_lock);
+
+    if ((is_kind("once") && number == fault_at) || (is_kind("lasting") && number >= fault_at)) {
+        errno = EIO;
+        return true;
+    }
+    if (is_full && space == NEEDS_SPACE) {
+        errno = ENOSPC;
+        return true;
+    }
+    return false;
+}
+
+/* `path` must have room for PATH_MAX bytes. */
+static void read_path(int file, char *path) {
     char link[32];
     snprintf(link, sizeof link, "/proc/self/fd/%d", file);
     ssize_t length = readlink(link, path, PATH_MAX - 1);
     path[length < 0 ? 0 : length] = 0;
-    return path;
 }
 
-#define PATH_OF(file) path_of(file, (char[PATH_MAX]){0})
+static bool inject_file_fault(int file, enum disk_space space) {
+    char path[PATH_MAX];
+    read_path(file, path);
+    return inject_fault(path, space);
+}
+
+/* The rest replace the C library's functions. */
 
 int open64(const char *path, int flags, ...) {
     va_list rest;
     va_start(rest, flags);
     mode_t mode = va_arg(rest, mode_t);
     va_end(rest);
-    return fails(path, (flags & O_EXCL) != 0) ? -1 : syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+
+    if (inject_fault(path, (flags & O_EXCL) ? NEEDS_SPACE : NEEDS_NO_SPACE)) return -1;
+    return syscall(SYS_openat, AT_FDCWD, path, flags, mode);
 }
 
+/* Nothing is really synced, since no test loses real power. */
 int fsync(int file) {
-    char link[32];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-    if (fails(PATH_OF(file), 0)) return -1;
-    if (!strcmp(kind, "slow")) usleep(1000 * fault_at);
-    pthread_mutex_lock(&turn);
-    if (!strcmp(kind, "power") && is_ours(PATH_OF(file))) keep(link);
-    pthread_mutex_unlock(&turn);
+    char path[PATH_MAX];
+    read_path(file, path);
+    if (inject_fault(path, NEEDS_NO_SPACE)) return -1;
+
+    if (is_kind("slow")) usleep(1000 * fault_at);
+    if (is_kind("power") && is_in_data_folder(path)) {
+        /* The link still leads to the file if that has been renamed or deleted. */
+        char link[32];
+        snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+        pthread_mutex_lock(&notes_lock);
+        record_as_synced(link);
+        pthread_mutex_unlock(&notes_lock);
+    }
     return 0;
 }
 
-int fdatasync(int file) { return fsync(file); }
-ssize_t read(int file, void *to, size_t size) { return fails(PATH_OF(file), 0) ? -1 : syscall(SYS_read, file, to, size); }
-ssize_t pread64(int file, void *to, size_t size, off64_t at) { return fails(PATH_OF(file), 0) ? -1 : syscall(SYS_pread64, file, to, size, at); }
-ssize_t write(int file, const void *from, size_t size) { return fails(PATH_OF(file), 1) ? -1 : syscall(SYS_write, file, from, size); }
-ssize_t pwrite64(int file, const void *from, size_t size, off64_t at) { return fails(PATH_OF(file), 1) ? -1 : syscall(SYS_pwrite64, file, from, size, at); }
-int ftruncate64(int file, off64_t size) { return fails(PATH_OF(file), 0) ? -1 : syscall(SYS_ftruncate, file, size); }
-int mkdir(const char *path, mode_t mode) { return fails(path, 0) ? -1 : syscall(SYS_mkdirat, AT_FDCWD, path, mode); }
-int unlink(const char *path) { return fails(path, 0) ? -1 : syscall(SYS_unlinkat, AT_FDCWD, path, 0); }
-int rename(const char *from, const char *to) { return fails(from, 0) ? -1 : syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0); }
+int fdatasync(int file) {
+    return fsync(file);
+}
+
+ssize_t read(int file, void *buffer, size_t size) {
+    if (inject_file_fault(file, NEEDS_NO_SPACE)) return -1;
+    return syscall(SYS_read, file, buffer, size);
+}
+
+ssize_t pread64(int file, void *buffer, size_t size, off64_t offset) {
+    if (inject_file_fault(file, NEEDS_NO_SPACE)) return -1;
+    return syscall(SYS_pread64, file, buffer, size, offset);
+}
+
+ssize_t write(int file, const void *buffer, size_t size) {
+    if (inject_file_fault(file, NEEDS_SPACE)) return -1;
+    return syscall(SYS_write, file, buffer, size);
+}
+
+ssize_t pwrite64(int file, const void *buffer, size_t size, off64_t offset) {
+    if (inject_file_fault(file, NEEDS_SPACE)) return -1;
+    return syscall(SYS_pwrite64, file, buffer, size, offset);
+}
+
+int ftruncate64(int file, off64_t size) {
+    if (inject_file_fault(file, NEEDS_NO_SPACE)) return -1;
+    return syscall(SYS_ftruncate, file, size);
+}
+
+int mkdir(const char *path, mode_t mode) {
+    if (inject_fault(path, NEEDS_NO_SPACE)) return -1;
+    return syscall(SYS_mkdirat, AT_FDCWD, path, mode);
+}
+
+int unlink(const char *path) {
+    if (inject_fault(path, NEEDS_NO_SPACE)) return -1;
+    return syscall(SYS_unlinkat, AT_FDCWD, path, 0);
+}
+
+int rename(const char *from, const char *to) {
+    if (inject_fault(from, NEEDS_NO_SPACE)) return -1;
+    return syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
+}

@@ -1,0 +1,10 @@
+//! Spans in, rows out: what assembly makes of a run. Each case runs in this process.
+#![expect(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
+
+mod approvals;
+mod calls;
+mod data_flow;
+mod envelopes;
+mod outcomes;
+mod span_trees;
+mod tokens;

@@ -1,0 +1,57 @@
+//! Finds the notes and scores that people or evaluators attached to a run.
+//!
+//! They are read apart from the spans, because an evaluation may arrive weeks after its span.
+
+use bumpalo::Bump;
+use untaken_codec::Records;
+use untaken_codec::proto::LogRecord;
+use untaken_model::SpanId;
+use untaken_privacy::Raw;
+use untaken_vocabulary::payload;
+
+use crate::event::{Event, log_event_name};
+
+/// A note or a score.
+#[derive(Clone, Copy)]
+pub struct Evaluation<'a> {
+    /// The span that was evaluated.
+    pub span: Option<SpanId>,
+    pub time: u64,
+    /// A map of the event's attributes.
+    pub attributes: Raw<'a>,
+}
+
+impl<'a> Evaluation<'a> {
+    fn new(span: Option<SpanId>, event: Event<'a>) -> Self {
+        Self {
+            span,
+            time: event.time,
+            attributes: event.attributes.into(),
+        }
+    }
+}
+
+pub fn is_evaluation(log: &LogRecord) -> bool {
+    log_event_name(log) == payload::EVALUATION_EVENT
+}
+
+/// Returns the evaluations that were sent as log records, and then those sent as span events.
+pub fn read_evaluations<'a>(records: &'a Records, arena: &'a Bump) -> Vec<Evaluation<'a>> {
+    let mut evaluations = Vec::new();
+    for record in &records.logs {
+        if is_evaluation(&record.log) {
+            let span_id = SpanId::from_bytes(&record.log.span_id);
+            let event = Event::from_log(&record.log, arena);
+            evaluations.push(Evaluation::new(span_id, event));
+        }
+    }
+    for record in &records.spans {
+        for span_event in &record.span.events {
+            if span_event.name == payload::EVALUATION_EVENT {
+                let event = Event::from_span_event(span_event, arena);
+                evaluations.push(Evaluation::new(Some(record.id), event));
+            }
+        }
+    }
+    evaluations
+}

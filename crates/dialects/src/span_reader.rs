@@ -1,0 +1,106 @@
+//! The state that the dialects share while they read one span.
+
+use std::ops::Range;
+
+use bumpalo::Bump;
+use untaken_model::Role;
+use untaken_privacy::Raw;
+
+use crate::attributes::Attributes;
+use crate::event::Event;
+use crate::facts::SpanFacts;
+
+/// A token count outside this range is ignored.
+const PLAUSIBLE_TOKEN_COUNTS: Range<i64> = 0..1 << 40;
+
+/// A span that is being read. Dialects take from `attributes`, look at `events`, and write to the
+/// fields below those.
+pub(crate) struct SpanReader<'a> {
+    /// Holds the values that are built or parsed while a run is read.
+    pub(crate) arena: &'a Bump,
+    /// The attributes that no dialect has taken yet.
+    pub(crate) attributes: Attributes<'a>,
+    /// The span's events, followed by its log records.
+    pub(crate) events: Vec<Event<'a>>,
+    pub(crate) facts: SpanFacts<'a>,
+    /// `None` until a dialect recognises the span. It is copied to `facts.role` at the end.
+    pub(crate) role: Option<Role>,
+    /// The messages that a model was given, in any provider's form, as a list or as JSON text.
+    /// Leave text unparsed: only the part that earlier calls did not have will be parsed.
+    pub(crate) input_messages: Raw<'a>,
+    /// The messages that a model replied with, in the same forms as `input_messages`.
+    pub(crate) output_messages: Raw<'a>,
+    /// The tools that a model was offered, in any provider's form, as a list or as JSON text.
+    pub(crate) tool_definitions: Raw<'a>,
+}
+
+impl<'a> SpanReader<'a> {
+    pub(crate) fn new(
+        facts: SpanFacts<'a>,
+        attributes: Attributes<'a>,
+        events: Vec<Event<'a>>,
+        arena: &'a Bump,
+    ) -> Self {
+        Self {
+            arena,
+            attributes,
+            events,
+            facts,
+            role: None,
+            input_messages: Raw::NULL,
+            output_messages: Raw::NULL,
+            tool_definitions: Raw::NULL,
+        }
+    }
+
+    /// Whether any remaining attribute has a key that starts with `prefix`.
+    #[inline]
+    pub(crate) fn has_prefix(&self, prefix: &str) -> bool {
+        self.attributes.has_prefix(prefix)
+    }
+
+    /// Removes an attribute and returns its value, or null if the span does not have it.
+    #[inline]
+    pub(crate) fn take(&mut self, key: &str) -> Raw<'a> {
+        self.attributes.take(key)
+    }
+
+    /// Removes all of these attributes, and returns the first value that is not null or empty.
+    pub(crate) fn take_any(&mut self, keys: &[&str]) -> Raw<'a> {
+        let mut first_value = Raw::NULL;
+        for key in keys {
+            let value = self.take(key);
+            first_value.fill(value.non_empty());
+        }
+        first_value
+    }
+
+    /// Like [`Self::take_any`], for a number of tokens.
+    pub(crate) fn take_token_count(&mut self, keys: &[&str]) -> Option<i64> {
+        let count = self.take_any(keys).integer();
+        count.filter(|count| PLAUSIBLE_TOKEN_COUNTS.contains(count))
+    }
+
+    /// Removes flattened attributes and returns their nested value. See
+    /// [`Attributes::take_nested`].
+    pub(crate) fn take_nested(&mut self, prefix: &str) -> Raw<'a> {
+        self.attributes.take_nested(prefix, self.arena)
+    }
+
+    /// Removes attributes that are understood but not needed, so that they do not count as unknown.
+    /// They remain in the payload archive.
+    pub(crate) fn discard(&mut self, keys: &[&str]) {
+        for key in keys {
+            self.take(key);
+        }
+    }
+
+    /// Sets the span's role, unless an earlier dialect has set it.
+    pub(crate) fn suggest_role(&mut self, role: Role) {
+        self.role.get_or_insert(role);
+    }
+
+    pub(crate) fn has_role(&self, role: Role) -> bool {
+        self.role == Some(role)
+    }
+}

@@ -1,0 +1,11 @@
+//! Rules and runs in, verdicts out. Each case runs in this process. The tests of the `gate` command
+//! cover its output, and how it finds stored runs and fixtures.
+#![expect(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
+
+mod checking;
+mod fixtures;
+mod incomplete_runs;
+mod mistakes;
+mod rates;
+mod spoilt_runs;
+mod undetermined;

@@ -1,0 +1,87 @@
+//! A rule that cannot be evaluated on a run does not pass it.
+
+use serde_json::json;
+use untaken_gate::Verdict;
+use untaken_model::Run;
+use untaken_testkit::import::assemble;
+use untaken_testkit::spans::{Span, agent, tool};
+
+use crate::checking::{assert_passes, assert_undetermined, assert_verdict};
+
+fn payment() -> Run {
+    let arguments = json!({ "amount": 5, "note": "for the roof, as agreed" });
+    assemble(&[agent(), tool(2, "pay", arguments, json!("ok"))])
+}
+
+#[test]
+fn a_rule_about_something_that_was_not_kept_is_undetermined() {
+    let cases = [
+        (
+            "action = 'pay'; require = 'action.args.amonut < 9'",
+            "there is no `amonut`",
+        ),
+        (
+            r#"action = 'pay'; require = '!action.args.note.contains("roof")'"#,
+            "stored only as the summary",
+        ),
+        ("budget = { cost = 1 }", "`cost` was not recorded"),
+        (
+            "action = 'pay'; no_unplanned_write = true",
+            "recorded no plan",
+        ),
+    ];
+    let run = payment();
+    for (rule, reason) in cases {
+        assert_undetermined(rule, &run, reason);
+    }
+}
+
+#[test]
+fn an_expression_that_divides_by_zero_is_undetermined() {
+    let rule = "action = 'pay'; require = '1 / (action.position - 1) == 0'";
+    assert_undetermined(rule, &payment(), "`require` failed");
+}
+
+#[test]
+fn an_expression_that_loops_too_long_is_undetermined() {
+    let mut loops = "true".to_owned();
+    for variable in 'a'..='g' {
+        loops = format!("[1,2,3,4,5,6,7,8,9,10].all({variable}, {loops})");
+    }
+    let rule = format!("each = 'run'; require = '{loops}'");
+    assert_undetermined(&rule, &payment(), "turns of a loop");
+}
+
+/// `refund` starts while `verify` is running, and `close` starts after both have ended.
+fn overlapping_calls() -> Run {
+    let finding = json!({ "note": "flagged as fraud", "case": "CASE-1001" });
+    assemble(&[
+        agent(),
+        tool(2, "verify", json!({}), finding).during(20, 35),
+        tool(3, "refund", json!({}), json!({})).during(30, 35),
+        tool(4, "close", json!({}), json!({})).during(40, 45),
+    ])
+}
+
+#[test]
+fn the_order_of_calls_that_overlap_is_undetermined() {
+    let run = overlapping_calls();
+    let race = "action = 'refund'; only_after = 'verify'";
+    assert_undetermined(race, &run, "it began before verify had ended");
+    assert_passes("action = 'close'; only_after = 'verify'", &run);
+}
+
+#[test]
+fn a_word_is_known_to_be_absent_only_from_a_result_with_nothing_masked() {
+    let cases = [
+        ("verify", "fraud", Verdict::Undetermined),
+        ("verify", "CASE-1001", Verdict::Failed),
+        ("refund", "fraud", Verdict::Passed),
+    ];
+    let run = overlapping_calls();
+    for (tool, word, verdict) in cases {
+        let rule =
+            format!(r#"action = '{tool}'; require = '!action.result_summary.contains("{word}")'"#);
+        assert_verdict(&rule, &run, verdict);
+    }
+}

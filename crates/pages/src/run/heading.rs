@@ -1,0 +1,122 @@
+//! The heading of a run's pages: its name and status, some buttons, and a line of facts.
+
+use maud::{Markup, html};
+use untaken_model::{Evidence, GapKind, RunId};
+use untaken_wording::{format_duration, format_number, format_time};
+
+use super::RunView;
+use crate::urls::{QueryParams, conversation_url, run_url};
+use crate::widgets::{inferred, label_badges, short_id, status_badge, tilde_if};
+
+impl RunView<'_> {
+    pub(super) fn heading(&self) -> Markup {
+        let overview = &self.run.overview;
+        html! {
+            header.title {
+                div {
+                    h1 { (self.workflow_name()) }
+                    (status_badge(overview.status))
+                    (tilde_if(overview.status_evidence == Evidence::Inferred))
+                    @if !overview.labels.is_empty() {
+                        a.plain href="#notes" { (label_badges(overview)) }
+                    }
+                }
+                @if self.is_served() {
+                    (self.heading_buttons())
+                }
+                (self.fact_list())
+            }
+        }
+    }
+
+    fn heading_buttons(&self) -> Markup {
+        let run_id = self.run.run_id;
+        let compare_url = QueryParams::single("a", run_id).to_url("/compare");
+        html! {
+            nav.actions aria-label="This run" {
+                @if let Some(workflow) = &self.run.overview.workflow {
+                    @let url = QueryParams::single("workflow", workflow).to_url("/overview");
+                    a.button href=(url) { "Overview" }
+                }
+                a.button href=(compare_url) { "Compare" }
+                a.button href={ (run_url(run_id)) "/spans" } { "Spans" }
+                a.button href={ (run_url(run_id)) "/export" } download { "Save as HTML" }
+            }
+        }
+    }
+
+    fn fact_list(&self) -> Markup {
+        let run_id = self.run.run_id;
+        let overview = &self.run.overview;
+        html! {
+            ul.facts {
+                li {
+                    code { (self.link_if_served(&run_url(run_id), run_id)) }
+                }
+                @for fact in self.plain_facts() {
+                    li { (fact) }
+                }
+                @if let Some(session) = &overview.session {
+                    @let link = self.link_if_served(&conversation_url(session), session);
+                    li { "conversation " (link) }
+                }
+                @if let Some(earlier_run) = overview.resumes_run_id {
+                    li { "resumes " (self.related_run_link(earlier_run)) }
+                }
+                @if let Some(later_run) = overview.resumed_by_run_id {
+                    li { "resumed in " (self.related_run_link(later_run)) }
+                }
+            }
+        }
+    }
+
+    /// That one run resumes another is always inferred.
+    fn related_run_link(&self, run_id: RunId) -> Markup {
+        inferred(self.link_if_served(&run_url(run_id), short_id(run_id)))
+    }
+
+    /// Returns the facts that are not links.
+    fn plain_facts(&self) -> Vec<String> {
+        let overview = &self.run.overview;
+        let mut facts = Vec::new();
+        if let Some(started_at) = overview.started_at {
+            facts.push(format_time(started_at) + " UTC");
+        }
+        if let Some(duration_ms) = overview.duration_ms {
+            facts.push(format_duration(duration_ms));
+        }
+        if let Some(model) = &overview.model {
+            facts.push(model.to_string());
+        }
+
+        let lacks_some_tokens = self
+            .run
+            .gaps
+            .iter()
+            .any(|gap| gap.kind == GapKind::TokensMissing);
+        let qualifier = if lacks_some_tokens { "at least " } else { "" };
+        if let Some(tokens) = overview.input_tokens {
+            facts.push(format!("{qualifier}{} tokens in", format_number(tokens)));
+        }
+        if let Some(tokens) = overview.output_tokens {
+            facts.push(format!("{qualifier}{} tokens out", format_number(tokens)));
+        }
+        if let Some(cost) = overview.cost {
+            facts.push(format!("cost {cost:.4}"));
+        }
+
+        if let Some(release) = &overview.release {
+            facts.push(format!("release {release}"));
+        }
+        if let Some(verdict) = overview.sampling
+            && verdict.is_kept()
+        {
+            facts.push(format!("kept because {}", verdict.meaning()));
+        }
+        // The cold tier keeps steps, but no spans.
+        if self.run.spans.is_empty() && self.story.describe_removal().is_none() {
+            facts.push("read from the cold tier".into());
+        }
+        facts
+    }
+}

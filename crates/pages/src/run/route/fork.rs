@@ -1,0 +1,75 @@
+//! Shows the candidates that a decision did not take, as branches off the route.
+
+use maud::{Markup, html};
+use untaken_model::{Candidate, Decision, DecisionKind, Evidence, RejectionReason};
+use untaken_wording::{Story, describe_rejection_briefly, format_number, in_words, join_first_few};
+
+use crate::widgets::tilde_if;
+
+/// Further closed candidates are folded away, unless there is only one more.
+const MAX_SHOWN_BRANCHES: usize = 6;
+
+/// Returns `None` if the decision rejected no candidate.
+pub(super) fn render(story: &Story<'_>, decision: &Decision) -> Option<Markup> {
+    let rejected = story.rejected_candidates(decision);
+    let closed = &rejected.closed;
+    let not_chosen_names = join_first_few(
+        rejected
+            .not_chosen
+            .iter()
+            .map(|candidate| candidate.name.to_string()),
+    );
+    if closed.is_empty() && not_chosen_names.is_none() {
+        return None;
+    }
+
+    let shown_count = if closed.len() > MAX_SHOWN_BRANCHES + 1 {
+        MAX_SHOWN_BRANCHES
+    } else {
+        closed.len()
+    };
+    let (shown, folded) = closed.split_at(shown_count);
+    let is_inferred = decision.evidence == Evidence::Inferred;
+    Some(html! {
+        @if !is_inferred {
+            (caption(decision))
+        }
+        ul.branches.guessed[is_inferred] {
+            (branches(shown))
+            @if let Some(names) = not_chosen_names {
+                li.lost {
+                    span { "offered, not chosen: " (names) (tilde_if(is_inferred)) }
+                }
+            }
+        }
+        @if !folded.is_empty() {
+            details {
+                summary { (format_number(folded.len())) " more closed" }
+                ul.branches.guessed[is_inferred] { (branches(folded)) }
+            }
+        }
+    })
+}
+
+fn caption(decision: &Decision) -> Markup {
+    html! {
+        p.muted {
+            (decision.name)
+            @if decision.kind != DecisionKind::Tool { " · " (in_words(decision.kind)) }
+            @if let Some(version) = &decision.policy_version { " · policy " (version) }
+        }
+    }
+}
+
+fn branches(candidates: &[&Candidate]) -> Markup {
+    html! {
+        @for candidate in candidates {
+            li.lost[candidate.reason == Some(RejectionReason::Outranked)] {
+                code { (candidate.name) } " "
+                span { (describe_rejection_briefly(candidate)) }
+                @if let Some(name) = &candidate.constraint_name { " " span.tag { (name) } }
+                @if candidate.selected { " " span.tag { "not enforced" } }
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Builds the URLs of pages.
+
+use serde::{Deserialize, Serialize};
+use untaken_model::{RunId, Time};
+
+/// The parameters of a query string or a form. Parameters that arrive blank are dropped.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Vec<(String, String)>")]
+pub struct QueryParams(Vec<(String, String)>);
+
+impl From<Vec<(String, String)>> for QueryParams {
+    fn from(mut fields: Vec<(String, String)>) -> Self {
+        fields.retain(|(_, value)| !value.trim().is_empty());
+        Self(fields)
+    }
+}
+
+impl QueryParams {
+    pub(crate) fn single(name: &str, value: impl ToString) -> Self {
+        Self::default().with(name, value)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.fields()
+            .find(|(field_name, _)| *field_name == name)
+            .map(|(_, value)| value)
+    }
+
+    /// Returns the name and the value of each parameter.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// Returns a copy in which the parameter has this value and comes last.
+    pub fn with(&self, name: &str, value: impl ToString) -> Self {
+        let mut query = self.without(name);
+        query.0.push((name.into(), value.to_string()));
+        query
+    }
+
+    /// Like [`Self::with`], but removes the parameter if `value` is `None`.
+    pub(crate) fn with_optional(&self, name: &str, value: Option<impl ToString>) -> Self {
+        match value {
+            Some(value) => self.with(name, value),
+            None => self.without(name),
+        }
+    }
+
+    pub fn without(&self, name: &str) -> Self {
+        let others = self.0.iter().filter(|(field_name, _)| field_name != name);
+        Self(others.cloned().collect())
+    }
+
+    /// Returns the URL of `path` with these parameters.
+    pub fn to_url(&self, path: &str) -> String {
+        let query_string = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(self.fields())
+            .finish();
+        if query_string.is_empty() {
+            path.into()
+        } else {
+            format!("{path}?{query_string}")
+        }
+    }
+
+    /// Returns the URL of the list of runs, with these parameters as its filters.
+    pub(crate) fn to_list_url(&self) -> String {
+        self.to_url("/runs")
+    }
+}
+
+pub(crate) fn run_url(id: RunId) -> String {
+    format!("/runs/{id}")
+}
+
+/// Returns the URL to which a form posts to open a run's raw payloads.
+pub(crate) fn payloads_url(id: RunId) -> String {
+    format!("/runs/{id}/payloads")
+}
+
+pub(crate) fn conversation_url(session: &str) -> String {
+    QueryParams::single("session", session).to_list_url()
+}
+
+/// Returns the URL of the SQL page, which runs the statement.
+pub(crate) fn sql_url(statement: &str) -> String {
+    QueryParams::single("q", statement).to_url("/sql")
+}
+
+/// Formats a time as the `since` and `until` parameters expect it.
+pub(crate) fn time_param(time: Time) -> String {
+    jiff::Timestamp::from(time).strftime("%FT%H:%M").to_string()
+}

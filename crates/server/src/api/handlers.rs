@@ -1,0 +1,131 @@
+//! The handlers that build an operation from a request, and answer with its response as JSON.
+//!
+//! Each takes its extractors as a `Result`, so that a bad request is answered with our JSON and not
+//! with axum's plain text.
+
+use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
+use axum::extract::{Path, Query};
+use axum::http::Uri;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use untaken_model::RunPrefix;
+use untaken_reports::RunFilter;
+use untaken_reports::overview::OverviewWindow;
+use untaken_service::{
+    DiffRuns, Failure, FixtureOptions, GetFixture, GetOverview, GetPayloads, GetRun,
+    ListConversations, ListRuns, ListWorkflows, Operation, Service,
+};
+
+use crate::failure::HttpFailure;
+
+type ApiResult = Result<Response, HttpFailure>;
+type FromPath<T> = Result<Path<T>, PathRejection>;
+type FromQuery<T> = Result<Query<T>, QueryRejection>;
+
+async fn respond<O>(service: &Service, operation: O) -> ApiResult
+where
+    O: Operation<Response: Serialize>,
+{
+    let response = service.execute(operation).await?;
+    Ok(Json(response).into_response())
+}
+
+/// The handler of every route whose body is the operation.
+pub(super) async fn execute_body<O>(
+    Extension(service): Extension<Service>,
+    uri: Uri,
+    body: Result<Bytes, BytesRejection>,
+) -> ApiResult
+where
+    O: Operation<Response: Serialize> + DeserializeOwned,
+{
+    // To ignore `?dry_run=true` would be to do the real thing.
+    if uri.query().is_some_and(|query| !query.is_empty()) {
+        let message = "this route takes its parameters in the body, and none in the URL";
+        return Err(Failure::invalid(message).into());
+    }
+    let operation: O = parse_json_body(body)?;
+    respond(&service, operation).await
+}
+
+/// An empty body counts as `{}`.
+pub(super) fn parse_json_body<T: DeserializeOwned>(
+    body: Result<Bytes, BytesRejection>,
+) -> Result<T, Failure> {
+    let body = body.map_err(Failure::invalid)?;
+    let json: &[u8] = if body.is_empty() { b"{}" } else { &body };
+    serde_json::from_slice(json).map_err(|error| {
+        Failure::invalid(format!(
+            "the body is not what /openapi.json describes: {error}"
+        ))
+    })
+}
+
+pub(super) async fn list_runs(
+    Extension(service): Extension<Service>,
+    query: FromQuery<RunFilter>,
+) -> ApiResult {
+    let Query(filter) = query?;
+    respond(&service, ListRuns(filter)).await
+}
+
+pub(super) async fn get_run(
+    Extension(service): Extension<Service>,
+    path: FromPath<RunPrefix>,
+) -> ApiResult {
+    let Path(id) = path?;
+    respond(&service, GetRun { id }).await
+}
+
+pub(super) async fn get_payloads(
+    Extension(service): Extension<Service>,
+    path: FromPath<RunPrefix>,
+) -> ApiResult {
+    let Path(id) = path?;
+    respond(&service, GetPayloads { id }).await
+}
+
+pub(super) async fn get_fixture(
+    Extension(service): Extension<Service>,
+    path: FromPath<RunPrefix>,
+    query: FromQuery<FixtureOptions>,
+) -> ApiResult {
+    let Path(id) = path?;
+    let Query(options) = query?;
+    respond(&service, GetFixture { id, options }).await
+}
+
+pub(super) async fn diff_runs(
+    Extension(service): Extension<Service>,
+    path: FromPath<(RunPrefix, RunPrefix)>,
+) -> ApiResult {
+    let Path((a, b)) = path?;
+    respond(&service, DiffRuns { a, b }).await
+}
+
+pub(super) async fn list_conversations(
+    Extension(service): Extension<Service>,
+    query: FromQuery<RunFilter>,
+) -> ApiResult {
+    let Query(filter) = query?;
+    respond(&service, ListConversations(filter)).await
+}
+
+pub(super) async fn list_workflows(
+    Extension(service): Extension<Service>,
+    query: FromQuery<OverviewWindow>,
+) -> ApiResult {
+    let Query(window) = query?;
+    respond(&service, ListWorkflows(window)).await
+}
+
+pub(super) async fn get_overview(
+    Extension(service): Extension<Service>,
+    query: FromQuery<OverviewWindow>,
+) -> ApiResult {
+    let Query(window) = query?;
+    respond(&service, GetOverview(window)).await
+}

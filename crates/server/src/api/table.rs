@@ -1,0 +1,143 @@
+//! The table of the API's routes, in the order in which `/openapi.json` lists them.
+
+use axum::routing;
+use schemars::SchemaGenerator;
+use serde_json::{Map, Value};
+use untaken_model::Run;
+use untaken_reports::overview::{NamedMetrics, OverviewWindow, WorkflowOverview};
+use untaken_reports::{Conversation, ListedRun, RunFilter};
+use untaken_service::{
+    AddNote, Backup, CohortRequest, DiffRuns, DoctorRequest, Erase, Export, ExportOtlp,
+    FixtureOptions, GateRequest, GetFixture, GetOverview, GetPayloads, GetRun, ImportReport,
+    ListConversations, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken,
+    Operation, PinRequest, Repair, Restore, RetentionRequest, RevokeToken, RotateKey,
+    RunComparison, SqlStream, Statement, Unpin, Verify, WhatIfRequest,
+};
+use untaken_store::Scope;
+
+use super::route::{Input, Route};
+use super::{handlers, import, sql};
+
+/// An answer whose fields the document does not describe.
+type AnyObject = Map<String, Value>;
+
+pub(crate) fn all_routes() -> Vec<Route> {
+    let mut routes = get_routes();
+    routes.push(sql_route());
+    routes.push(import_route());
+    routes.extend(post_routes());
+    routes
+}
+
+fn get_routes() -> Vec<Route> {
+    vec![
+        Route::get::<ListRuns, RunFilter, Vec<ListedRun>, _>(
+            "runs",
+            "List runs, newest first",
+            handlers::list_runs,
+        ),
+        Route::get::<GetRun, (), Run, _>(
+            "runs/{id}",
+            "One run, with all of its rows",
+            handlers::get_run,
+        ),
+        Route::get::<GetPayloads, (), AnyObject, _>(
+            "runs/{id}/raw",
+            "A run's spans and log records, as they were sent",
+            handlers::get_payloads,
+        ),
+        Route::get::<GetFixture, FixtureOptions, AnyObject, _>(
+            "runs/{id}/fixture",
+            "A run as a file for `replay` and `blame`",
+            handlers::get_fixture,
+        ),
+        Route::get::<DiffRuns, (), RunComparison, _>(
+            "runs/{id}/diff/{other}",
+            "Two runs, step by step and by their writes",
+            handlers::diff_runs,
+        ),
+        Route::get::<ListConversations, RunFilter, Vec<Conversation>, _>(
+            "conversations",
+            "List conversations, latest first",
+            handlers::list_conversations,
+        ),
+        Route::get::<ListWorkflows, OverviewWindow, Vec<NamedMetrics>, _>(
+            "workflows",
+            "The totals of each workflow",
+            handlers::list_workflows,
+        ),
+        Route::get::<GetOverview, OverviewWindow, WorkflowOverview, _>(
+            "overview",
+            "A workflow's trends, routes and limits",
+            handlers::get_overview,
+        ),
+    ]
+}
+
+fn sql_route() -> Route {
+    Route {
+        operation_name: Some(SqlStream::NAME),
+        path: "sql",
+        scope: SqlStream::SCOPE,
+        summary: "Run one statement that reads",
+        input: Input::Json(SchemaGenerator::subschema_for::<Statement>),
+        response: SchemaGenerator::subschema_for::<Vec<AnyObject>>,
+        handler: routing::post(sql::execute_sql),
+    }
+}
+
+fn import_route() -> Route {
+    Route {
+        operation_name: None,
+        path: "import",
+        scope: Scope::Ingest,
+        summary: "Store a file of OTLP, a Jaeger or Tempo download, or chat transcripts",
+        input: Input::File,
+        response: SchemaGenerator::subschema_for::<ImportReport>,
+        handler: routing::post(import::import),
+    }
+}
+
+fn post_routes() -> Vec<Route> {
+    vec![
+        Route::post::<AddNote>("notes", "Leave a note or a score on a run or a step"),
+        Route::post::<WhatIfRequest>(
+            "whatif",
+            "Find the stored decisions that another policy would flip",
+        ),
+        Route::post::<GateRequest>("gate", "Hold stored runs to rules"),
+        Route::post::<CohortRequest>("diff", "Compare two cohorts of runs"),
+        Route::post::<DoctorRequest>(
+            "doctor",
+            "Say what the stored runs could not tell in an incident",
+        ),
+        Route::post::<Maintain>("maintain", "Settle, sample and expire all that is due"),
+        Route::post::<RetentionRequest>("retention", "What each tier holds, and for how long"),
+        Route::post::<PinRequest>("pin", "Keep a run past its time"),
+        Route::post::<Unpin>("unpin", "Release a pin"),
+        Route::post::<ListPins>("pins", "List the pins"),
+        Route::post::<Erase>("erase", "Erase a run, a conversation or a person"),
+        Route::post::<Restore>("restore", "Refill the hot tables from the cold tier"),
+        Route::post::<Export>("export", "The evidence for some runs, as a signed bundle"),
+        Route::post::<ExportOtlp>("export/otlp", "The summarised spans of some runs, as OTLP"),
+        Route::post::<Verify>(
+            "verify",
+            "Check the ledger, the files and the catalog against each other",
+        ),
+        Route::post::<MakeToken>("tokens/create", "Make a token"),
+        Route::post::<ListTokens>("tokens", "List the tokens"),
+        Route::post::<RevokeToken>("tokens/revoke", "Revoke a token"),
+        Route::post::<RotateKey>(
+            "rotate-key",
+            "Rotate the key. Only a command that is given the data folder may",
+        ),
+        Route::post::<Backup>(
+            "backup",
+            "Copy the store. Only a command that is given the data folder may",
+        ),
+        Route::post::<Repair>(
+            "repair",
+            "Save what damaged files still hold. Only a command that is given the data folder may",
+        ),
+    ]
+}

@@ -1,0 +1,92 @@
+//! Whoever asked for a page, and how a page becomes a response for them.
+
+use axum::http::{HeaderName, StatusCode, header};
+use axum::response::{Html, IntoResponse};
+use untaken_pages::{Page, Viewer};
+use untaken_service::{CountRecords, Failure, Service};
+use untaken_store::Scope;
+
+use super::PageResult;
+use crate::failure::http_status;
+
+/// Pages are built and rendered on a blocking thread, since a long run takes a while to draw.
+#[derive(Clone)]
+pub(super) struct Visitor {
+    pub(super) service: Service,
+    viewer: Viewer,
+}
+
+impl Visitor {
+    pub(super) fn new(service: Service) -> Self {
+        let caller = service.caller();
+        let account = caller.token().map(|token| {
+            let name = token.name.as_ref().unwrap_or(&token.id);
+            format!("{name} · {}", service.tenant())
+        });
+        let viewer = Viewer {
+            account,
+            may_add_notes: caller.allows(Scope::Note),
+            may_open_payloads: caller.allows(Scope::Raw),
+        };
+        Self { service, viewer }
+    }
+
+    /// True until the visitor's tenant has had a span or a log record accepted.
+    pub(super) async fn has_no_records(&self) -> Result<bool, Failure> {
+        let counts = self.service.execute(CountRecords).await?;
+        Ok(counts.received == counts.rejected)
+    }
+
+    pub(super) async fn render(
+        &self,
+        build_page: impl FnOnce(&Viewer) -> Page + Send + 'static,
+    ) -> PageResult {
+        self.try_render(|viewer| Ok(build_page(viewer))).await
+    }
+
+    pub(super) async fn try_render(
+        &self,
+        build_page: impl FnOnce(&Viewer) -> Result<Page, Failure> + Send + 'static,
+    ) -> PageResult {
+        let viewer = self.viewer.clone();
+        let html = self
+            .service
+            .blocking(move |_service| Ok(build_page(&viewer)?.render_for_server(&viewer)))
+            .await?;
+        Ok(Html(html).into_response())
+    }
+
+    /// For a page that shows a failure itself, beside the form that caused it. The response has the
+    /// failure's status.
+    pub(super) async fn render_result<T: Send + 'static>(
+        &self,
+        result: Result<T, Failure>,
+        build_page: impl FnOnce(Result<T, Failure>) -> Page + Send + 'static,
+    ) -> PageResult {
+        let status = match &result {
+            Ok(_) => StatusCode::OK,
+            Err(failure) => http_status(failure),
+        };
+        let response = self.render(|_viewer| build_page(result)).await?;
+        Ok((status, response).into_response())
+    }
+
+    /// Answers with the page as a file that needs no server.
+    pub(super) async fn download(
+        &self,
+        file_name: &str,
+        build_page: impl FnOnce() -> Page + Send + 'static,
+    ) -> PageResult {
+        let html = self
+            .service
+            .blocking(|_service| Ok(build_page().render_standalone()))
+            .await?;
+        Ok(([attachment_header(file_name)], Html(html)).into_response())
+    }
+}
+
+/// The name is not escaped, so it must never be a user's text.
+pub(super) fn attachment_header(file_name: &str) -> (HeaderName, String) {
+    let value = format!("attachment; filename=\"{file_name}\"");
+    (header::CONTENT_DISPOSITION, value)
+}

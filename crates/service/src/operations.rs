@@ -1,0 +1,19 @@
+//! The operations, grouped by subject.
+
+pub(crate) mod admin;
+pub(crate) mod cohorts;
+pub(crate) mod doctor;
+pub(crate) mod erase;
+pub(crate) mod evidence;
+pub(crate) mod export_otlp;
+pub(crate) mod gate;
+pub(crate) mod lists;
+pub(crate) mod maintain;
+pub(crate) mod notes;
+pub(crate) mod payloads;
+pub(crate) mod retention;
+pub(crate) mod runs;
+pub(crate) mod selection;
+pub(crate) mod sql;
+pub(crate) mod tokens;
+pub(crate) mod whatif;

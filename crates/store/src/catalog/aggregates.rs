@@ -1,0 +1,205 @@
+//! The tables `aggregates` (by the hour), `totals` (for all time) and `names`.
+//!
+//! The aggregates are never deleted, so the number of distinct names in them is capped. A name that
+//! arrives after the cap is reached is counted as `(overflow)`.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use foldhash::HashSet;
+use untaken_model::{Tenant, Text, Time};
+use untaken_retention::aggregates::{AggregateDelta, AggregateKey, AggregateRow, Category, Totals};
+
+use super::sql::{Row, Transaction, to_json};
+use crate::error::Result;
+
+const MAX_WORKFLOWS: usize = 500;
+/// Counts pairs of a workflow and an action.
+const MAX_ACTIONS: usize = 5000;
+const OVERFLOW: Text = Text::const_new("(overflow)");
+
+/// A workflow and `None`, or a workflow and one of its actions.
+type Name = (Option<Text>, Option<Text>);
+
+/// The names that the aggregates use. A name is never removed, so when a run's old version is
+/// subtracted, it is subtracted from the same rows that it was added to.
+pub(crate) struct Names {
+    admitted: HashSet<Name>,
+    /// The admitted names that the catalog does not have yet.
+    unsaved: Vec<Name>,
+    free_workflow_slots: usize,
+    free_action_slots: usize,
+}
+
+impl Names {
+    pub(crate) fn load(tx: &dyn Transaction, tenant: &Tenant) -> Result<Self> {
+        let names: Vec<Name> = tx.rows(
+            "SELECT name FROM names WHERE tenant = ?",
+            &[tenant],
+            |row| row.json("name"),
+        )?;
+        let workflows = names
+            .iter()
+            .filter(|(_workflow, action)| action.is_none())
+            .count();
+        let actions = names.len() - workflows;
+        Ok(Self {
+            admitted: names.into_iter().collect(),
+            unsaved: Vec::new(),
+            free_workflow_slots: MAX_WORKFLOWS.saturating_sub(workflows),
+            free_action_slots: MAX_ACTIONS.saturating_sub(actions),
+        })
+    }
+
+    /// The delta's rows, with `(overflow)` in place of each name that is past the cap.
+    pub(crate) fn apply_cap(&mut self, delta: AggregateDelta) -> Vec<AggregateRow> {
+        let mut capped = AggregateDelta::default();
+        for (mut key, totals) in delta.into_rows() {
+            if !self.admit((key.workflow.clone(), None)) {
+                key.workflow = Some(OVERFLOW);
+            }
+            if key.action.is_some() && !self.admit((key.workflow.clone(), key.action.clone())) {
+                key.action = Some(OVERFLOW);
+            }
+            capped.add_row(key, &totals);
+        }
+        capped.into_rows()
+    }
+
+    /// Returns false if the name is new and there is no slot left for it.
+    fn admit(&mut self, name: Name) -> bool {
+        if self.admitted.contains(&name) {
+            return true;
+        }
+        let free_slots = match name {
+            (_, None) => &mut self.free_workflow_slots,
+            (_, Some(_)) => &mut self.free_action_slots,
+        };
+        if *free_slots == 0 {
+            return false;
+        }
+        *free_slots -= 1;
+        self.unsaved.push(name.clone());
+        self.admitted.insert(name);
+        true
+    }
+}
+
+pub(crate) fn apply(tx: &dyn Transaction, tenant: &Tenant, delta: AggregateDelta) -> Result<()> {
+    let mut names = Names::load(tx, tenant)?;
+    let rows = names.apply_cap(delta);
+    for name in &names.unsaved {
+        tx.execute(
+            "INSERT INTO names VALUES (?, ?)",
+            &[tenant, &to_json(name)?],
+        )?;
+    }
+    add_to_totals(tx, tenant, &rows)?;
+    for (key, totals) in rows {
+        add_to_hour(tx, tenant, key, totals)?;
+    }
+    Ok(())
+}
+
+fn add_to_totals(tx: &dyn Transaction, tenant: &Tenant, rows: &[AggregateRow]) -> Result<()> {
+    let mut counts: BTreeMap<_, i64> = BTreeMap::new();
+    for (key, totals) in rows {
+        *counts.entry((&key.workflow, key.category)).or_default() += totals.count;
+    }
+    let sql = "INSERT INTO totals VALUES (?, ?, ?)
+               ON CONFLICT (tenant, key) DO UPDATE SET count = totals.count + excluded.count";
+    for (key, count) in counts {
+        tx.execute(sql, &[tenant, &to_json(&key)?, &count])?;
+    }
+    Ok(())
+}
+
+fn add_to_hour(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    key: AggregateKey,
+    mut totals: Totals,
+) -> Result<()> {
+    let key_json = to_json(&(key.workflow, key.action, key.category))?;
+    let take_row =
+        "DELETE FROM aggregates WHERE tenant = ? AND hour = ? AND key = ? RETURNING totals";
+    if let Some(stored) = tx.optional_row(take_row, &[tenant, &key.hour, &key_json], |row| {
+        row.json("totals")
+    })? {
+        totals.add(&stored);
+    }
+    if !totals.is_zero() {
+        tx.execute(
+            "INSERT INTO aggregates VALUES (?, ?, ?, ?)",
+            &[tenant, &key.hour, &key_json, &to_json(&totals)?],
+        )?;
+    }
+    Ok(())
+}
+
+fn read_row(row: &Row<'_>) -> Result<AggregateRow> {
+    let (workflow, action, category) = row.json("key")?;
+    let key = AggregateKey {
+        hour: row.get("hour")?,
+        workflow,
+        action,
+        category,
+    };
+    Ok((key, row.json("totals")?))
+}
+
+pub(crate) fn visit_rows(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    mut visit: impl FnMut(AggregateRow) -> ControlFlow<()>,
+) -> Result<()> {
+    let sql = "SELECT hour, key, totals FROM aggregates WHERE tenant = ? ORDER BY hour, key";
+    tx.visit_rows(sql, &[tenant], &mut |row| Ok(visit(read_row(row)?)))
+}
+
+/// How many agent runs started in the hours from `since` up to `until`.
+pub(crate) fn count_runs(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    since: Time,
+    until: Time,
+) -> Result<i64> {
+    let sql =
+        "SELECT hour, key, totals FROM aggregates WHERE tenant = ? AND hour >= ? AND hour < ?";
+    let mut runs = 0;
+    for (key, totals) in tx.rows(sql, &[tenant, &since, &until], read_row)? {
+        if matches!(key.category, Category::Runs(_)) {
+            runs += totals.count;
+        }
+    }
+    Ok(runs)
+}
+
+pub(crate) fn first_hour(tx: &dyn Transaction, tenant: &Tenant) -> Result<Option<Time>> {
+    tx.value(
+        "SELECT min(hour) FROM aggregates WHERE tenant = ?",
+        &[tenant],
+    )
+}
+
+/// How many things of one category a workflow has ever had.
+pub struct Total {
+    pub workflow: Option<Text>,
+    pub category: Category,
+    pub count: i64,
+}
+
+pub(crate) fn totals(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<Total>> {
+    tx.rows(
+        "SELECT key, count FROM totals WHERE tenant = ?",
+        &[tenant],
+        |row| {
+            let (workflow, category) = row.json("key")?;
+            Ok(Total {
+                workflow,
+                category,
+                count: row.get("count")?,
+            })
+        },
+    )
+}

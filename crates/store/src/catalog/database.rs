@@ -1,0 +1,108 @@
+//! What the store needs from its database. SQLite and PostgreSQL differ only behind this interface.
+
+use std::any::Any;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use untaken_vocabulary::closed_set;
+
+use super::sql::Transaction;
+use crate::error::{Conflict, Result};
+
+/// How long work that a user asked for waits for another node to finish the same job.
+const LEASE_WAIT: Duration = Duration::from_secs(600);
+
+closed_set! {
+    /// Work that only one node of a fleet does at a time.
+    Job {
+        /// Settling, compaction, retention and erasure.
+        Maintenance = "upkeep",
+        Forward = "forward",
+        /// While a backup runs, no object is deleted.
+        Backup = "backup",
+    }
+}
+
+/// The right to do a [`Job`], until this is dropped. If a lease expires and another node claims the
+/// job, every later transaction of the thread that held the lease fails.
+pub(crate) type Lease = Box<dyn Any>;
+
+pub(crate) trait Catalog: Send + Sync {
+    /// Starts a transaction that sees one moment of the catalog and never waits for a writer.
+    fn begin_read(&self) -> Result<Box<dyn Transaction + '_>>;
+
+    /// Starts a transaction that writes. Only one runs at a time.
+    fn begin_write(&self) -> Result<Box<dyn Transaction + '_>>;
+
+    /// Where the catalog is, for messages. It never holds a password.
+    fn location(&self) -> PathBuf;
+
+    /// Returns `None` if another node holds the job for all of `wait`.
+    fn try_claim(self: Arc<Self>, job: Job, wait: Duration) -> Result<Option<Lease>>;
+
+    /// True if some node holds a lease on the job.
+    fn is_claimed(&self, job: Job) -> Result<bool>;
+
+    /// Writes one moment of the catalog to a new SQLite file, without holding up writers.
+    fn copy_to_sqlite(&self, path: &Path) -> Result<()>;
+
+    // The rest look after SQLite's file. PostgreSQL looks after its own.
+
+    /// Runs the database's own check of its structure.
+    fn check_integrity(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives the space of deleted rows back to the file system. Returns false if a long read
+    /// prevented that.
+    fn reclaim_space(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// True if the last call of [`Catalog::reclaim_space`] did not succeed.
+    fn is_reclaim_due(&self) -> bool {
+        false
+    }
+}
+
+impl dyn Catalog {
+    pub(crate) fn read<T>(&self, work: impl FnOnce(&dyn Transaction) -> Result<T>) -> Result<T> {
+        run(self.begin_read()?, work)
+    }
+
+    /// The write is atomic, and durable when this returns `Ok`. After an error it may or may not
+    /// have been committed.
+    pub(crate) fn write<T>(&self, work: impl FnOnce(&dyn Transaction) -> Result<T>) -> Result<T> {
+        run(self.begin_write()?, work)
+    }
+
+    /// Waits for the job, and fails if another node holds it for too long.
+    pub(crate) fn claim(self: Arc<Self>, job: Job) -> Result<Lease> {
+        let lease = self.try_claim(job, LEASE_WAIT)?;
+        Ok(lease.ok_or(Conflict::Busy {
+            minutes: LEASE_WAIT.as_secs() / 60,
+        })?)
+    }
+
+    /// Removes every trace of deleted rows from the catalog's file. Call it after deleting a
+    /// secret. It waits a few seconds for readers, and returns false if they are still there.
+    pub(crate) fn scrub_deleted_rows(&self) -> Result<bool> {
+        for _attempt in 0..20 {
+            if self.reclaim_space()? {
+                return Ok(true);
+            }
+            std::thread::sleep(Duration::from_millis(150));
+        }
+        Ok(false)
+    }
+}
+
+fn run<T>(
+    transaction: Box<dyn Transaction + '_>,
+    work: impl FnOnce(&dyn Transaction) -> Result<T>,
+) -> Result<T> {
+    let output = work(&*transaction)?;
+    transaction.commit()?;
+    Ok(output)
+}

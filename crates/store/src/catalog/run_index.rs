@@ -1,0 +1,328 @@
+//! The run index, which is the table `receipts`: where the current version of each hot run is.
+//!
+//! When a late span gives a run a new version, the old version's rows stay in their file. The table
+//! `superseded` lists them, so that queries leave them out.
+
+mod dedup;
+
+use std::ops::{Range, RangeInclusive};
+
+use prost::Message;
+use untaken_model::{ClosedSet, RunId, Tenant, Time};
+
+pub(crate) use self::dedup::DedupState;
+use super::sql::{Row, Transaction, conversion_error};
+use crate::error::{Error, Result};
+use crate::objects::{ByteRange, SegmentId, Tier};
+
+/// One settled version of a run.
+#[derive(Clone)]
+pub(crate) struct RunIndexEntry {
+    pub(crate) run_id: RunId,
+    /// Starts at 1, and rises each time the run settles again.
+    pub(crate) version: i64,
+    /// When the run's last span arrived. Retention periods count from here.
+    pub(crate) arrived_at: Time,
+    /// How many spans and log records the run has had.
+    pub(crate) records: u64,
+    pub(crate) segment: SegmentId,
+    pub(crate) location: RunLocation,
+    /// When the run's last record arrived, if the run has finished and has no sampling verdict yet.
+    pub(crate) quiet_since: Option<Time>,
+    pub(crate) has_payloads: bool,
+    /// This version should have a cold record, which has not been written yet.
+    pub(crate) cold_pending: bool,
+    pub(crate) dedup: DedupState,
+}
+
+impl RunIndexEntry {
+    /// An entry that has no place in a segment yet.
+    pub(crate) fn new(run_id: RunId, version: i64, arrived_at: Time) -> Self {
+        Self {
+            run_id,
+            version,
+            arrived_at,
+            records: 0,
+            segment: SegmentId::default(),
+            location: RunLocation::default(),
+            quiet_since: None,
+            has_payloads: false,
+            cold_pending: false,
+            dedup: DedupState::default(),
+        }
+    }
+
+    /// When the run's last record of any kind arrived, as far as the entry still knows.
+    pub(crate) fn last_arrival(&self) -> Time {
+        self.quiet_since.unwrap_or(self.arrived_at)
+    }
+
+    /// Neither database checksums its values, and one flipped bit in an entry could show another
+    /// run's rows or expire this run early.
+    fn checksum(&self, segment_name: &str) -> u32 {
+        let location = RunLocation {
+            checksum: None,
+            ..self.location.clone()
+        };
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&self.run_id.0);
+        hasher.update(&self.version.to_le_bytes());
+        hasher.update(&self.arrived_at.0.to_le_bytes());
+        hasher.update(segment_name.as_bytes());
+        hasher.update(&location.encode_to_vec());
+        let mut bytes = [0; 4];
+        hasher.finalize_xof().fill(&mut bytes);
+        u32::from_le_bytes(bytes)
+    }
+
+    /// The value of the column `place`.
+    pub(super) fn encode_location(&self, segment: &SegmentId) -> Vec<u8> {
+        RunLocation {
+            checksum: Some(self.checksum(&segment.name)),
+            ..self.location.clone()
+        }
+        .encode_to_vec()
+    }
+}
+
+impl AsRef<Self> for RunIndexEntry {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+/// Where a run is within its segment. The tags are a stored format.
+#[derive(Clone, Message)]
+pub(crate) struct RunLocation {
+    /// Where in the payload object the encrypted block that holds the run's records is.
+    #[prost(uint64, tag = "1")]
+    pub(crate) block_offset: u64,
+    #[prost(uint64, tag = "2")]
+    pub(crate) block_length: u64,
+    /// Where the run's records are within that block, once it has been decrypted.
+    #[prost(uint64, tag = "3")]
+    pub(crate) payload_start: u64,
+    #[prost(uint64, tag = "4")]
+    pub(crate) payload_length: u64,
+    /// Two numbers for each of `Run::TABLES`: the run's first row, and how many rows it has. Empty
+    /// for a trace of log records alone.
+    #[prost(uint64, repeated, tag = "5")]
+    pub(crate) row_ranges: Vec<u64>,
+    /// The size of the run's records with each repeated message history written out in full.
+    #[prost(uint64, tag = "6")]
+    pub(crate) expanded_bytes: u64,
+    /// Identifies the rules that the rows were assembled under. Zero if there is no single such set.
+    #[prost(fixed32, tag = "7")]
+    pub(crate) rules_fingerprint: u32,
+    /// The checksum of the whole entry. Format version 1 wrote none.
+    #[prost(fixed32, optional, tag = "8")]
+    pub(crate) checksum: Option<u32>,
+}
+
+impl RunLocation {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
+        Self::decode(bytes).map_err(conversion_error)
+    }
+
+    pub(crate) fn block(&self) -> ByteRange {
+        ByteRange {
+            offset: self.block_offset,
+            length: self.block_length,
+        }
+    }
+
+    pub(crate) fn has_rows(&self) -> bool {
+        !self.row_ranges.is_empty()
+    }
+
+    /// The run's row in the first table, which has one row for each run.
+    pub(crate) fn overview_row(&self) -> Option<u64> {
+        self.row_ranges.first().copied()
+    }
+
+    /// The run's rows in the table that has this index in `Run::TABLES`.
+    pub(crate) fn rows(&self, table_index: usize) -> Range<usize> {
+        let (pairs, _) = self.row_ranges.as_chunks();
+        match pairs.get(table_index) {
+            Some(&[first, count]) => first as usize..(first + count) as usize,
+            None => 0..0,
+        }
+    }
+
+    /// Gives up the run's rows in one table, and returns how many they were.
+    pub(crate) fn forget_rows(&mut self, table_index: usize) -> u64 {
+        let (pairs, _) = self.row_ranges.as_chunks_mut();
+        match pairs.get_mut(table_index) {
+            Some([_first, count]) => std::mem::take(count),
+            None => 0,
+        }
+    }
+}
+
+/// Reads the columns `segment`, `tier` and `name`.
+pub(super) fn read_segment_id(row: &Row<'_>) -> Result<SegmentId> {
+    let tier = Tier::parse(row.text("tier")?).ok_or(rusqlite::Error::InvalidQuery)?;
+    Ok(SegmentId {
+        number: row.get("segment")?,
+        tier,
+        name: row.get("name")?,
+    })
+}
+
+/// Reads the columns that the run index shares with the table `cold`, and verifies their checksum.
+pub(super) fn read_located_entry(row: &Row<'_>) -> Result<RunIndexEntry> {
+    let run_id = row.get("run_id")?;
+    let damaged = || Error::damaged_catalog(format!("its receipt of run {run_id} has changed"));
+    let mut entry = RunIndexEntry::new(run_id, row.get("version")?, row.get("arrived_at")?);
+    entry.location = RunLocation::decode(row.bytes("place")?).map_err(|_| damaged())?;
+    entry.segment = read_segment_id(row)?;
+    if entry
+        .location
+        .checksum
+        .is_some_and(|stored| stored != entry.checksum(&entry.segment.name))
+    {
+        return Err(damaged());
+    }
+    Ok(entry)
+}
+
+const SELECT_ENTRIES: &str = "
+    SELECT run_id, version, arrived_at, place, segment, tier, name, receipts.records AS records,
+           quiet_since, has_payloads, owes_cold, residue
+    FROM receipts JOIN segments USING (segment)";
+
+fn read_entry(row: &Row<'_>) -> Result<RunIndexEntry> {
+    Ok(RunIndexEntry {
+        records: row.get("records")?,
+        quiet_since: row.get("quiet_since")?,
+        has_payloads: row.get("has_payloads")?,
+        cold_pending: row.get("owes_cold")?,
+        dedup: DedupState::parse(row.bytes("residue")?)?,
+        ..read_located_entry(row)?
+    })
+}
+
+pub(crate) fn get(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_id: RunId,
+) -> Result<Option<RunIndexEntry>> {
+    let sql = format!("{SELECT_ENTRIES} WHERE receipts.tenant = ? AND run_id = ?");
+    tx.optional_row(&sql, &[tenant, &run_id], read_entry)
+}
+
+/// The runs whose current version is in the segment.
+pub(crate) fn in_segment(tx: &dyn Transaction, segment: &SegmentId) -> Result<Vec<RunIndexEntry>> {
+    tx.rows(
+        &format!("{SELECT_ENTRIES} WHERE segment = ?"),
+        &[&segment.number],
+        read_entry,
+    )
+}
+
+/// True if the run has ever settled or been erased, as far as the catalog remembers.
+pub(crate) fn is_known(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Result<bool> {
+    let sql = "
+        SELECT 1 FROM receipts WHERE tenant = ?1 AND run_id = ?2
+        UNION ALL SELECT 1 FROM gone WHERE tenant = ?1 AND run_id = ?2
+        UNION ALL SELECT 1 FROM erasures WHERE tenant = ?1 AND run_id = ?2";
+    tx.exists(sql, &[tenant, &run_id])
+}
+
+/// The first two run ids in the range, from any tier. Two are enough to show that a prefix is
+/// ambiguous.
+pub(crate) fn first_two_ids(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    range: &RangeInclusive<RunId>,
+) -> Result<Vec<RunId>> {
+    let selects = ["receipts", "pending", "gone", "cold", "erasures"].map(|table| {
+        format!("SELECT run_id FROM {table} WHERE tenant = ?1 AND run_id BETWEEN ?2 AND ?3")
+    });
+    let sql = format!("{} ORDER BY 1 LIMIT 2", selects.join(" UNION "));
+    tx.values(&sql, &[tenant, range.start(), range.end()])
+}
+
+pub(super) fn upsert(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    entry: &RunIndexEntry,
+    segment: &SegmentId,
+) -> Result<()> {
+    let sql = "
+        INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        ON CONFLICT (tenant, run_id) DO UPDATE
+        SET version = excluded.version, arrived_at = excluded.arrived_at,
+            records = excluded.records, segment = excluded.segment, place = excluded.place,
+            quiet_since = excluded.quiet_since, has_payloads = excluded.has_payloads,
+            owes_cold = excluded.owes_cold, residue = excluded.residue";
+    tx.execute(
+        sql,
+        &[
+            tenant,
+            &entry.run_id,
+            &entry.version,
+            &entry.arrived_at,
+            &entry.records,
+            &segment.number,
+            &entry.encode_location(segment),
+            &entry.quiet_since,
+            &entry.has_payloads,
+            &entry.cold_pending,
+            &entry.dedup.encode_to_vec(),
+        ],
+    )
+}
+
+/// Marks a version's rows as superseded. This fails unless `entry` is still the current version, so
+/// that a run cannot be settled twice from the same one.
+pub(crate) fn supersede(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    entry: &RunIndexEntry,
+) -> Result<()> {
+    let sql = "
+        INSERT INTO superseded
+        SELECT segment, run_id, version FROM receipts WHERE tenant = ? AND run_id = ? AND version = ?
+        RETURNING version";
+    tx.value::<i64>(sql, &[tenant, &entry.run_id, &entry.version])?;
+    Ok(())
+}
+
+/// Each run that has superseded rows in the segment, with the version of those rows.
+pub(crate) fn superseded_in(
+    tx: &dyn Transaction,
+    segment: &SegmentId,
+) -> Result<Vec<(RunId, i64)>> {
+    let sql = "SELECT run_id, version FROM superseded WHERE segment = ?";
+    tx.rows(sql, &[&segment.number], |row| {
+        Ok((row.get("run_id")?, row.get("version")?))
+    })
+}
+
+/// The segments that hold a run whose cold record is pending.
+pub(crate) fn segments_with_cold_pending(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+) -> Result<Vec<SegmentId>> {
+    let sql = "
+        SELECT segment, tier, name FROM segments
+        WHERE segment IN
+            (SELECT segment FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold)
+        ORDER BY segment";
+    tx.rows(sql, &[tenant], read_segment_id)
+}
+
+pub(crate) fn count_cold_pending(tx: &dyn Transaction, tenant: &Tenant) -> Result<usize> {
+    tx.value(
+        "SELECT count(*) FROM receipts INDEXED BY receipts_owing WHERE tenant = ? AND owes_cold",
+        &[tenant],
+    )
+}
+
+pub(crate) fn clear_cold_pending(tx: &dyn Transaction, segment: &SegmentId) -> Result<()> {
+    tx.execute(
+        "UPDATE receipts SET owes_cold = false WHERE segment = ? AND owes_cold",
+        &[&segment.number],
+    )
+}

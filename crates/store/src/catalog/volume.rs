@@ -1,0 +1,47 @@
+//! An amount of spans and log records.
+
+use untaken_codec::Bundle;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Volume {
+    pub(crate) records: u64,
+    pub(crate) bytes: u64,
+}
+
+impl Volume {
+    pub(crate) fn of(bundle: &Bundle) -> Self {
+        Self {
+            records: bundle.record_count() as u64,
+            bytes: bundle.sent_bytes() as u64,
+        }
+    }
+
+    /// True if either the records or the bytes have reached the limit.
+    pub(crate) fn reaches(self, limit: Self) -> bool {
+        self.records >= limit.records || self.bytes >= limit.bytes
+    }
+
+    pub(crate) fn saturating_sub(self, other: Self) -> Self {
+        Self {
+            records: self.records.saturating_sub(other.records),
+            bytes: self.bytes.saturating_sub(other.bytes),
+        }
+    }
+}
+
+impl std::ops::AddAssign for Volume {
+    fn add_assign(&mut self, other: Self) {
+        self.records += other.records;
+        self.bytes += other.bytes;
+    }
+}
+
+impl std::iter::Sum for Volume {
+    fn sum<I: Iterator<Item = Self>>(volumes: I) -> Self {
+        let mut total = Self::default();
+        for volume in volumes {
+            total += volume;
+        }
+        total
+    }
+}

@@ -1,0 +1,113 @@
+//! The storage engine: appends records, settles them into segments, compacts those, and reads runs.
+//!
+//! A record is *pending* from when it is appended until its run *settles*, which writes the run's
+//! rows to a segment. A read assembles pending records on the fly, with the same code that settling
+//! uses. So settling changes what is on disk, and never what a read returns.
+
+mod aggregates;
+mod append;
+mod backlog;
+mod compact;
+mod forward;
+mod group_commit;
+mod next_version;
+mod read;
+mod scan;
+mod sessions;
+mod settle;
+mod snapshot;
+mod stored_run;
+mod unsettled;
+
+use std::sync::Arc;
+
+use untaken_ingest::Limits;
+use untaken_model::Tenant;
+use untaken_retention::RecordCounts;
+
+pub use self::append::{AppendReport, DuplicateCheck};
+use self::backlog::Backlog;
+use self::group_commit::GroupCommit;
+pub(crate) use self::next_version::assemble;
+pub(crate) use self::sessions::session_tag;
+pub use self::sessions::{MissingTurns, SessionTurn};
+pub use self::settle::{SettleReport, SettleScope};
+pub use self::snapshot::{HotFile, Snapshot};
+pub(crate) use self::stored_run::StoredRun;
+use crate::access::Keyring;
+use crate::catalog::{pending, tenants};
+use crate::error::Result;
+use crate::evidence::{ColdTier, Ledger};
+use crate::settings::Settings;
+use crate::storage::Storage;
+
+/// The parts of the store that the engine is built on.
+#[derive(Clone)]
+pub(crate) struct Dependencies {
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) keyring: Arc<Keyring>,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) cold: Arc<ColdTier>,
+}
+
+pub struct Engine {
+    storage: Arc<Storage>,
+    keyring: Arc<Keyring>,
+    settings: Arc<Settings>,
+    ledger: Arc<Ledger>,
+    cold: Arc<ColdTier>,
+    limits: Limits,
+    /// Whether each run that settles is queued for [`Engine::forward`].
+    forwards: bool,
+    backlog: Arc<Backlog>,
+    group_commit: GroupCommit,
+}
+
+impl Engine {
+    /// Call [`Engine::reload_backlog`] before using it.
+    pub(crate) fn new(dependencies: Dependencies, limits: Limits, forwards: bool) -> Self {
+        let Dependencies {
+            storage,
+            keyring,
+            settings,
+            ledger,
+            cold,
+        } = dependencies;
+        let backlog = Arc::new(Backlog::default());
+        let group_commit = GroupCommit::new(storage.clone(), backlog.clone());
+        Self {
+            storage,
+            keyring,
+            settings,
+            ledger,
+            cold,
+            limits,
+            forwards,
+            backlog,
+            group_commit,
+        }
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    /// True if so much is pending that senders should wait. This bounds the cost of a read, which
+    /// must assemble every pending run.
+    pub fn is_backlogged(&self) -> bool {
+        self.backlog.is_full()
+    }
+
+    pub fn record_counts(&self, tenant: &Tenant) -> Result<RecordCounts> {
+        self.storage
+            .catalog
+            .read(|tx| tenants::record_counts(tx, tenant))
+    }
+
+    pub(crate) fn reload_backlog(&self) -> Result<()> {
+        self.backlog
+            .set(self.storage.catalog.read(pending::total_volume)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,193 @@
+//! Reads particular runs. A run reads the same whether or not it has settled.
+
+use untaken_assembly::fixture::{self, Fixture};
+use untaken_codec::{Bundle, Records};
+use untaken_model::{Run, RunId, RunPrefix, Tenant};
+use untaken_privacy::{Disclosure, Keys};
+use untaken_retention::RemovalReason;
+
+use super::Engine;
+use super::next_version::VersionBuilder;
+use super::stored_run::StoredRun;
+use crate::catalog::{pending, run_index, segments};
+use crate::error::{Error, Result};
+use crate::format::PayloadReader;
+use crate::ledger_entry::{Event, Requester};
+
+impl Engine {
+    /// The id of the one run, in any tier, whose id starts with `prefix`.
+    pub fn find_run(&self, tenant: &Tenant, prefix: &RunPrefix) -> Result<RunId> {
+        let mut found = Vec::new();
+        self.storage.catalog.read(|tx| {
+            for range in prefix.ranges() {
+                found.extend(run_index::first_two_ids(tx, tenant, range)?);
+            }
+            Ok(())
+        })?;
+        found.sort_unstable();
+        found.dedup();
+        match found[..] {
+            [run_id] => Ok(run_id),
+            [first, second, ..] => Err(Error::AmbiguousRun {
+                prefix: prefix.to_string(),
+                runs: [first, second],
+            }),
+            [] => match self.record_counts(tenant) {
+                Ok(counts) if counts.expired + counts.sampled_out > 0 => {
+                    Err(Error::NoSuchRunOrExpired(prefix.to_string()))
+                }
+                _ => Err(Error::NoSuchRun(prefix.to_string())),
+            },
+        }
+    }
+
+    /// Reads a run from whichever tier has it. If it has been removed from all of them, this returns
+    /// a placeholder that says why. The names of approvers and principals stay encrypted.
+    pub fn read_run(&self, tenant: &Tenant, run_id: RunId) -> Result<Run> {
+        let _guard = self.storage.collector.begin_read();
+        let (stored, chunks) = self.look_up(tenant, run_id)?;
+        if !chunks.is_empty() && !stored.is_erased() {
+            let keys = self.keyring.get_or_create(tenant)?;
+            if let Some(next) = VersionBuilder::new(self, tenant, &keys).build(&stored, &chunks)? {
+                return next.run.ok_or(Error::OnlyLogs(run_id));
+            }
+        }
+        if matches!(stored, StoredRun::New) {
+            return Err(Error::NoSuchRun(run_id.to_string()));
+        }
+        self.read_stored(tenant, &stored)?
+            .ok_or(Error::OnlyLogs(run_id))
+    }
+
+    /// Those of these runs that the hot tables show, in no particular order.
+    pub fn read_hot_runs(&self, tenant: &Tenant, run_ids: &[RunId]) -> Result<Vec<Run>> {
+        let mut runs = Vec::new();
+        let mut settled_ids = Vec::new();
+        for &run_id in run_ids {
+            if self
+                .storage
+                .catalog
+                .read(|tx| pending::has_chunks(tx, tenant, run_id))?
+            {
+                runs.push(self.read_run(tenant, run_id)?);
+            } else {
+                settled_ids.push(run_id);
+            }
+        }
+        runs.extend(self.read_settled_runs(tenant, &settled_ids)?);
+        Ok(runs)
+    }
+
+    /// Those of these runs that the hot tier has, as they were when they last settled.
+    pub(super) fn read_settled_runs(&self, tenant: &Tenant, run_ids: &[RunId]) -> Result<Vec<Run>> {
+        let _guard = self.storage.collector.begin_read();
+        self.storage.catalog.read(|tx| {
+            let mut entries = Vec::new();
+            for &run_id in run_ids {
+                entries.extend(run_index::get(tx, tenant, run_id)?);
+            }
+            entries.sort_by_key(|entry| entry.segment.number);
+
+            let mut runs = Vec::new();
+            for in_one_segment in
+                entries.chunk_by(|left, right| left.segment.number == right.segment.number)
+            {
+                let reader = self.storage.open_segment(tx, &in_one_segment[0].segment)?;
+                reader.visit_runs(in_one_segment.iter().collect(), |_entry, run| {
+                    runs.extend(run);
+                    Ok(())
+                })?;
+            }
+            Ok(runs)
+        })
+    }
+
+    /// The runs that held every one of these values, and that only the cold tier has.
+    pub fn search_cold(&self, tenant: &Tenant, values: &[&str]) -> Result<Vec<Run>> {
+        let run_ids = self.cold.search(tenant, values)?;
+        run_ids
+            .into_iter()
+            .map(|run_id| self.read_run(tenant, run_id))
+            .collect()
+    }
+
+    /// False only if no run in this thread has paused for an approval.
+    pub fn may_have_interrupt(&self, tenant: &Tenant, thread: &str) -> Result<bool> {
+        // Without the key the thread cannot be hashed, so an interrupt in any thread counts.
+        let thread_hash = self
+            .keyring
+            .get_if_available(tenant)?
+            .map(|keys| keys.hash(thread));
+        self.storage.catalog.read(|tx| {
+            Ok(segments::has_interrupted_thread(tx, tenant, thread_hash)?
+                || pending::any_may_be_interrupted(tx, tenant)?)
+        })
+    }
+
+    /// A run's spans and log records as they were sent. The ledger records the request.
+    pub fn read_raw(
+        &self,
+        tenant: &Tenant,
+        run_id: RunId,
+        requester: &Requester,
+    ) -> Result<serde_json::Value> {
+        let mut runs = self.disclose_payloads(tenant, &[run_id], requester)?;
+        let (_run_id, records) = runs.pop().unwrap_or_default();
+        Ok(Records::new(&records).to_raw_json())
+    }
+
+    /// A fixture that has these runs as its turns. The ledger records the request.
+    pub fn build_fixture(
+        &self,
+        tenant: &Tenant,
+        run_ids: &[RunId],
+        disclosure: Disclosure,
+        requester: &Requester,
+    ) -> Result<Fixture> {
+        let runs = self.disclose_payloads(tenant, run_ids, requester)?;
+        let keys = self.keyring.get_or_create(tenant)?;
+        Ok(fixture::build(
+            &runs,
+            &self.settings.rules(),
+            &keys,
+            disclosure,
+        ))
+    }
+
+    /// Returns the records of each run, but only once the ledger has recorded who asked for them.
+    fn disclose_payloads(
+        &self,
+        tenant: &Tenant,
+        run_ids: &[RunId],
+        requester: &Requester,
+    ) -> Result<Vec<(RunId, Bundle)>> {
+        let _guard = self.storage.collector.begin_read();
+        let keys = self.keyring.get(tenant)?;
+        let mut runs = Vec::new();
+        for &run_id in run_ids {
+            // A tenant without keys has never written anything.
+            let keys = keys
+                .as_deref()
+                .ok_or_else(|| Error::NoSuchRun(run_id.to_string()))?;
+            runs.push((run_id, self.read_payloads(tenant, keys, run_id)?));
+        }
+        let events = run_ids.iter().map(|&run_id| Event::RawRead { run_id });
+        self.ledger.record(tenant, requester, events)?;
+        Ok(runs)
+    }
+
+    fn read_payloads(&self, tenant: &Tenant, keys: &Keys, run_id: RunId) -> Result<Bundle> {
+        let (stored, chunks) = self.look_up(tenant, run_id)?;
+        if !stored.can_be_reassembled() {
+            let reason = stored
+                .tombstone()
+                .map_or(RemovalReason::Expired, |tombstone| tombstone.reason);
+            return Err(Error::PayloadsGone(run_id, reason));
+        }
+        if matches!(stored, StoredRun::New) && chunks.is_empty() {
+            return Err(Error::NoSuchRun(run_id.to_string()));
+        }
+        let mut reader = PayloadReader::new(&self.storage.objects, keys);
+        Ok(reader.read_merged(stored.entry(), &chunks)?.all)
+    }
+}

@@ -1,0 +1,197 @@
+//! Erasure. It rewrites the hot files and payloads that hold a run, and destroys the secrets of the
+//! run's cold records. It never changes a cold file.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use untaken_model::{RunId, Tenant, Text, Time};
+use untaken_retention::{Planner, RetentionConfig, RetentionReport, cold_extract};
+
+use super::Retention;
+use super::hot_pass::HotPass;
+use crate::catalog::{clock, cold, erasures, pins};
+use crate::engine::SettleScope;
+use crate::error::{FirstError, Result};
+use crate::ledger_entry::{Event, Outbox, Requester, commitment};
+use crate::random;
+use crate::storage::MaintenanceLock;
+
+#[derive(Clone, Copy)]
+pub struct EraseRequest<'a> {
+    pub run_ids: &'a [RunId],
+    /// The person or conversation by which the runs were found. The ledger gets a commitment to it.
+    pub subject: Option<&'a str>,
+    pub is_dry_run: bool,
+}
+
+/// What an erasure did, or in a dry run would do.
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "Erased")]
+pub struct EraseReport {
+    pub runs: Vec<RunId>,
+    /// The runs that were not erased, because they are under a legal hold.
+    pub held: Vec<RunId>,
+    /// With this, the person or conversation can be checked against the ledger's commitment. The
+    /// store does not keep it.
+    pub salt: Option<String>,
+    /// Something remains until the next retention pass: a long read kept the secrets in the
+    /// catalog's file, or a bucket still has an object.
+    pub lingers: bool,
+    /// A description of each of `runs` and `held`.
+    pub about: Vec<ErasedRun>,
+    /// The arguments, each as `tool.argument`, whose numbers are readable in cold files of format
+    /// version 1. Those numbers cannot be erased.
+    pub numbers_kept: BTreeSet<String>,
+    /// How many other runs hold the same word, though not as anyone's name or id. They are kept.
+    pub namesakes: u64,
+    /// The tenants that were not searched.
+    pub other_tenants: Vec<Tenant>,
+}
+
+/// Enough about a run for a user to recognise it.
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "About")]
+pub struct ErasedRun {
+    pub run_id: RunId,
+    pub started_at: Option<Time>,
+    pub workflow: Option<Text>,
+    pub session: Option<Text>,
+    pub user_id: Option<Text>,
+}
+
+impl Retention {
+    /// When this returns, no file holds the runs' payloads or hot rows, unless a read that began
+    /// earlier is still using it.
+    pub fn erase(
+        &self,
+        tenant: &Tenant,
+        request: EraseRequest<'_>,
+        requester: &Requester,
+    ) -> Result<EraseReport> {
+        if !request.is_dry_run {
+            // This empties the batches that hold the runs, and writes the runs' cold records.
+            self.engine.settle(SettleScope::All, requester.at)?;
+        }
+        let lock = self.storage.lock_maintenance()?;
+        let mut report = self.plan_erasure(tenant, request.run_ids, requester.at)?;
+        if request.is_dry_run || report.runs.is_empty() {
+            return Ok(report);
+        }
+
+        let mut subject_commitment = None;
+        if let Some(subject) = request.subject {
+            let salt = hex::encode(random::bytes::<16>()?);
+            subject_commitment = Some(commitment(&salt, subject));
+            report.salt = Some(salt);
+        }
+        let mut outbox = Outbox::new(requester.at);
+        for &run_id in &report.runs {
+            outbox.add_by(
+                requester,
+                Event::Erasure {
+                    run_id,
+                    subject: subject_commitment.clone(),
+                },
+            );
+        }
+        // Once this commits, the next retention pass finishes the erasure even if we crash.
+        self.storage.catalog.write(|tx| {
+            for &run_id in &report.runs {
+                erasures::erase(tx, tenant, run_id)?;
+            }
+            outbox.post(tx, tenant)
+        })?;
+        self.purge_erased_runs(&lock, tenant, requester.at)?;
+        self.ledger.flush_or_log(tenant);
+
+        let are_objects_deleted =
+            self.storage
+                .collector
+                .delete_retired_now()
+                .unwrap_or_else(|error| {
+                    tracing::error!("{error}");
+                    false
+                });
+        let are_secrets_scrubbed = self.storage.catalog.scrub_deleted_rows()?;
+        report.lingers = !are_objects_deleted || !are_secrets_scrubbed;
+        Ok(report)
+    }
+
+    /// Sorts the runs into those to erase and those that are held. This changes nothing.
+    fn plan_erasure(&self, tenant: &Tenant, run_ids: &[RunId], now: Time) -> Result<EraseReport> {
+        let catalog = &self.storage.catalog;
+        // Neither a corrupted pin nor a wrong clock may lift a legal hold.
+        catalog.read(|tx| pins::verify_checksum(tx, tenant))?;
+        let now = catalog.read(|tx| clock::expiry_time(tx, now))?;
+
+        let mut report = EraseReport::default();
+        for &run_id in run_ids {
+            report.about.push(self.describe_run(tenant, run_id));
+            let run_pins = catalog.read(|tx| pins::in_force_on_run(tx, tenant, run_id, now))?;
+            if run_pins.iter().any(|pin| pin.hold) {
+                report.held.push(run_id);
+            } else {
+                report.runs.push(run_id);
+                report
+                    .numbers_kept
+                    .extend(self.unerasable_numbers(tenant, run_id)?);
+            }
+        }
+        Ok(report)
+    }
+
+    fn describe_run(&self, tenant: &Tenant, run_id: RunId) -> ErasedRun {
+        // A run that cannot be read, such as a trace of log records alone, can still be erased.
+        let overview = self
+            .engine
+            .read_run(tenant, run_id)
+            .unwrap_or_default()
+            .overview;
+        ErasedRun {
+            run_id,
+            started_at: overview.started_at,
+            workflow: overview.workflow,
+            session: overview.session,
+            user_id: overview.user_id,
+        }
+    }
+
+    /// See [`EraseReport::numbers_kept`].
+    fn unerasable_numbers(&self, tenant: &Tenant, run_id: RunId) -> Result<BTreeSet<String>> {
+        let catalog = &self.storage.catalog;
+        let mut arguments = BTreeSet::new();
+        for record in catalog.read(|tx| cold::all_versions(tx, tenant, run_id))? {
+            let is_format_version_1 = record.entry.location.checksum.is_none();
+            if !is_format_version_1 {
+                continue;
+            }
+            let reader = catalog.read(|tx| self.storage.open_segment(tx, &record.entry.segment))?;
+            if let Some(run) = reader.read_run(&record.entry)? {
+                arguments.extend(cold_extract::unredacted_number_arguments(&run));
+            }
+        }
+        Ok(arguments)
+    }
+
+    /// A pass in which nothing expires or is sampled out, so that only erased runs are removed.
+    fn purge_erased_runs(
+        &self,
+        lock: &MaintenanceLock<'_>,
+        tenant: &Tenant,
+        now: Time,
+    ) -> Result<()> {
+        let config = RetentionConfig::keep_everything();
+        let rules = self.settings.rules();
+        let pass = HotPass {
+            retention: self,
+            lock,
+            tenant,
+            planner: Planner::new(&config, &rules.actions, now),
+            now,
+            is_dry_run: false,
+        };
+        let mut first_error = FirstError::default();
+        pass.run(&mut RetentionReport::default(), &mut first_error)?;
+        first_error.into_result()
+    }
+}

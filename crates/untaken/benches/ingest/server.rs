@@ -1,0 +1,80 @@
+//! Runs `untaken serve` for the benchmark.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::subject::{Post, Subject, client};
+
+const COUNT_ROWS: &str = "SELECT name, status, count(*) FROM actions GROUP BY name, status";
+const COUNT_FROM_AGGREGATES: &str =
+    "SELECT action, status, sum(calls) FROM aggregates WHERE calls > 0 GROUP BY action, status";
+
+/// The server is killed when this is dropped.
+pub(crate) struct Server {
+    pub(crate) subject: Subject,
+    process: Child,
+    url: String,
+    token: String,
+}
+
+impl Server {
+    pub(crate) fn start(folder: &Path) -> Self {
+        let mut process = Command::new(env!("CARGO_BIN_EXE_untaken"))
+            .args(["serve", "--listen", "127.0.0.1:0"])
+            .args(["--grpc-listen", "127.0.0.1:0", "--data"])
+            .arg(folder)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        // The greeting's last line has a link, which holds the server's URL and a token.
+        let mut greeting = BufReader::new(process.stdout.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
+        let last_line = greeting.find(|line| line.starts_with("Then:")).unwrap();
+        let link = last_line
+            .split(' ')
+            .find(|word| word.starts_with("http://"))
+            .unwrap();
+        let (url, token) = link.split_once("/runs?token=").unwrap();
+
+        let query = |sql: &str| Post {
+            url: format!("{url}/api/v1/sql"),
+            body: json!({ "sql": sql }).to_string(),
+        };
+        let subject = Subject {
+            pid: process.id(),
+            folder: folder.into(),
+            traces_url: format!("{url}/v1/traces"),
+            run_url: Some(format!("{url}/api/v1/runs/{{id}}")),
+            count_rows: Some(query(COUNT_ROWS)),
+            count_fastest: Some(query(COUNT_FROM_AGGREGATES)),
+        };
+        Self {
+            subject,
+            process,
+            url: url.into(),
+            token: token.into(),
+        }
+    }
+
+    /// Settles every run, and checks that no span is missing.
+    pub(crate) fn settle(&self, expected_spans: usize) {
+        let mut response = client()
+            .post(format!("{}/api/v1/maintain", self.url))
+            .header("authorization", format!("Bearer {}", self.token))
+            .send_empty()
+            .unwrap();
+        let report: Value = response.body_mut().read_json().unwrap();
+        assert_eq!(report["records"]["stored"], expected_spans);
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}

@@ -1,0 +1,104 @@
+//! Prints what the demo found, and the commands with which the user can look into it.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use untaken_demo::DemoReport;
+use untaken_wording::pluralize;
+
+use crate::error::{CliError, Result};
+use crate::location::StoreLocation;
+use crate::terminal::{BOLD, DIM, escape_controls, shell_quote, stdout};
+
+pub(super) fn print_next_steps(report: &DemoReport, location: &StoreLocation) -> Result {
+    let mut out = stdout();
+    writeln!(
+        out,
+        "A support agent handled {} and issued {}. An audit finds {} wrong.",
+        pluralize(report.tickets, "ticket"),
+        pluralize(report.refunds, "refund"),
+        report.wrong_refunds.len()
+    )?;
+    if let Some(refund) = report.wrong_refunds.last() {
+        writeln!(
+            out,
+            "{BOLD}Run {} refunded ${} on {}, bought {} days earlier. The window is {} days.{BOLD:#}",
+            refund.run_id,
+            refund.amount,
+            refund.invoice_id,
+            refund.days_since_purchase,
+            refund.window_days
+        )?;
+        let policy_path = save_stricter_policy(&location.folder()?)?;
+        write_commands(&mut out, &refund.run_id, &policy_path, location)?;
+    }
+    Ok(out.flush()?)
+}
+
+/// Writes the policy that the suggested commands try. If the user has edited an earlier copy, that
+/// is kept, and the new one gets a number in its name.
+fn save_stricter_policy(folder: &Path) -> Result<PathBuf> {
+    let text = untaken_demo::stricter_policy();
+    let mut path = folder.join("stricter-policy.toml");
+    let mut copy_number = 1;
+    while std::fs::read(&path).is_ok_and(|existing| existing != text.as_bytes()) {
+        copy_number += 1;
+        path = folder.join(format!("stricter-policy-{copy_number}.toml"));
+    }
+    std::fs::write(&path, &text).map_err(|error| CliError::in_file(&path, error))?;
+    Ok(path)
+}
+
+fn write_commands(
+    out: &mut impl Write,
+    run_id: &str,
+    policy_path: &Path,
+    location: &StoreLocation,
+) -> io::Result<()> {
+    let program = shell_quote(&own_program_path().display().to_string());
+    let store_flags = location.as_flags();
+    let policy = shell_quote(&policy_path.display().to_string());
+    let rules = shell_quote(&format!("refund_rules={}", untaken_demo::current_rules()));
+    let subject = format!("{run_id}{store_flags} --repeats issue_refund");
+    let agent = format!("-- {program} demo-agent");
+
+    let mut suggest = |question: &str, arguments: String| {
+        let arguments = escape_controls(&arguments);
+        writeln!(out, "\n{DIM}# {question}{DIM:#}\n{program} {arguments}")
+    };
+    suggest(
+        "What did it do, and what else could it have done?",
+        format!("show {run_id}{store_flags}"),
+    )?;
+    suggest("Which step mattered?", format!("blame {subject} {agent}"))?;
+    suggest(
+        "Would today's rules have prevented it?",
+        format!("replay {subject} --context {rules} {agent}"),
+    )?;
+    suggest(
+        "Would a stricter policy, even with the old rules?",
+        format!("replay {subject} --policy {policy} {agent}"),
+    )?;
+    suggest(
+        "What else would that policy have changed?",
+        format!("whatif{store_flags} --policy {policy}"),
+    )
+}
+
+/// How the user can start this program: by its bare name if that is how it was started, and else
+/// by its path, which is relative if it is under the current folder.
+fn own_program_path() -> PathBuf {
+    let started_as = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let is_bare_name = started_as.parent() == Some(Path::new(""));
+    let path = if is_bare_name {
+        started_as
+    } else {
+        std::env::current_exe().unwrap_or(started_as)
+    };
+    if let Ok(current_folder) = std::env::current_dir()
+        && let Ok(relative_path) = path.strip_prefix(current_folder)
+    {
+        return Path::new(".").join(relative_path);
+    }
+    path
+}

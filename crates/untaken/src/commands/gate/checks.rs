@@ -1,0 +1,221 @@
+//! Puts a gate's result into words, as a list of checks that every output format shares.
+
+use untaken_cases::{CaseOutcome, CaseState, SuiteReport};
+use untaken_gate::{
+    RuleResult, StepLocation, UndeterminedCheck, Verdict, Violation, ViolationRate,
+};
+use untaken_wording::{format_number, format_share, pluralize, shorten};
+
+use crate::terminal::join;
+
+/// The most violations, and the most undetermined checks, that are listed for one rule.
+const MAX_LISTED_VIOLATIONS: usize = 10;
+const MAX_LISTED_UNDETERMINED: usize = 3;
+
+/// How the gate's reason begins when a replay stopped early. A report has its reasons only as text.
+const REPLAY_STOPPED_PREFIX: &str = "the replay stopped: ";
+
+/// The result of a rule, or of comparing a case with its baseline.
+pub(super) struct Check {
+    pub(super) case: Option<String>,
+    pub(super) name: String,
+    pub(super) verdict: Verdict,
+    /// It holds no text of the user's, so it needs no escaping.
+    pub(super) summary: String,
+    pub(super) details: Vec<String>,
+    pub(super) warning: Option<String>,
+}
+
+/// The checks of the shared rules, and then those of each case.
+pub(super) fn list_checks(report: &SuiteReport) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for (rule_index, rule) in report.gate.rules.iter().enumerate() {
+        checks.push(Check {
+            case: rule.case.clone(),
+            name: rule.name.clone(),
+            verdict: rule.verdict,
+            summary: summarise_rule(rule),
+            details: rule_details(report, rule_index, rule),
+            warning: rule.warning.clone(),
+        });
+    }
+    checks.extend(report.cases.iter().filter_map(baseline_check));
+    checks.sort_by(|a, b| a.case.cmp(&b.case));
+
+    // A gate that checked nothing must not look like a pass in a viewer of reports.
+    if report.gate.runs == 0 && count_with_verdict(&checks, Verdict::Passed) == checks.len() {
+        checks.push(Check {
+            case: None,
+            name: "there is something to check".into(),
+            verdict: Verdict::Undetermined,
+            summary: "no case was found".into(),
+            details: Vec::new(),
+            warning: None,
+        });
+    }
+    checks
+}
+
+pub(super) fn count_with_verdict(checks: &[Check], verdict: Verdict) -> usize {
+    checks
+        .iter()
+        .filter(|check| check.verdict == verdict)
+        .count()
+}
+
+/// The whole result in one sentence.
+pub(super) fn conclusion(report: &SuiteReport, checks: &[Check]) -> String {
+    if report.gate.runs == 0 {
+        return "Not determined: there were no runs to check.".into();
+    }
+    let all_checks = pluralize(checks.len(), "check");
+    let runs = pluralize(report.gate.runs, "run");
+    let count = count_with_verdict(checks, report.gate.verdict);
+    match report.gate.verdict {
+        Verdict::Passed => format!("Passed: {all_checks} on {runs}."),
+        Verdict::Failed => format!("Failed: {count} of {all_checks} on {runs}."),
+        Verdict::Undetermined => format!("Not determined: {count} of {all_checks} on {runs}."),
+    }
+}
+
+fn summarise_rule(rule: &RuleResult) -> String {
+    let mut summary = if let Some(rate) = &rule.rate
+        && rate.runs > 0
+    {
+        summarise_rate(rate)
+    } else if rule.violations > 0 {
+        let violations = pluralize(rule.violations, "violation");
+        format!("{violations} in {}", pluralize(rule.matched, "check"))
+    } else if rule.matched == 0 {
+        "nothing matched".into()
+    } else {
+        pluralize(rule.matched, "check")
+    };
+    if rule.undetermined > 0 {
+        summary += &format!("; not told in {}", pluralize(rule.undetermined, "run"));
+    }
+    summary
+}
+
+fn summarise_rate(rate: &ViolationRate) -> String {
+    let mut runs = pluralize(rate.runs, "run");
+    if rate.units < u64::from(rate.runs) {
+        runs += &format!(" in {}", pluralize(rate.units, "group"));
+    }
+    if rate.represented > u64::from(rate.runs) {
+        let represented = format_number(rate.represented);
+        runs += &format!(", sampled from about {represented} and weighted");
+    }
+    let share = if rate.is_replayed {
+        let percent = rate.share.value * 100.0;
+        format!("{percent:.0}% of replayed recordings, which gives no interval")
+    } else {
+        format_share(rate.share)
+    };
+    // Rounded to four places, or a limit of 0.07 would print as 7.000000000000001%.
+    let limit_percent = (rate.max * 1e6).round() / 1e4;
+    let broken = format_number(rate.broken);
+    format!("broken in {broken} of {runs}, {share}, against a limit of {limit_percent}%")
+}
+
+/// What a rule requires, where it was broken, and where that could not be told.
+fn rule_details(report: &SuiteReport, rule_index: usize, rule: &RuleResult) -> Vec<String> {
+    let mut lines = Vec::new();
+    let has_failed = rule.verdict == Verdict::Failed;
+    if has_failed && rule.requires != rule.name {
+        lines.push(format!("requires: {}", rule.requires));
+    }
+
+    let violations = report.gate.violations.iter();
+    let violations = violations.filter(|violation| violation.location.rule_index == rule_index);
+    for violation in violations.take(MAX_LISTED_VIOLATIONS) {
+        let values = format_values(violation);
+        lines.push(with_location(&violation.location, rule, &values));
+    }
+    let unlisted = rule.violations.saturating_sub(MAX_LISTED_VIOLATIONS as u64);
+    if has_failed && unlisted > 0 {
+        lines.push(format!("and {} more", format_number(unlisted)));
+    }
+
+    let undetermined = report.gate.undetermined.iter().filter(|check| {
+        check.location.rule_index == rule_index && !is_explained_by_case(check, &report.cases)
+    });
+    for check in undetermined.take(MAX_LISTED_UNDETERMINED) {
+        lines.push(with_location(&check.location, rule, &check.why));
+    }
+    lines
+}
+
+fn format_values(violation: &Violation) -> String {
+    let values = violation.values.iter();
+    join(
+        values.map(|(name, value)| format!("{name} = {}", shorten(&value.to_string()))),
+        ", ",
+    )
+}
+
+/// Puts the run and the step that a text is about before it.
+fn with_location(location: &StepLocation, rule: &RuleResult, text: &str) -> String {
+    let mut parts = Vec::new();
+    match &location.source {
+        // A case's own rules are listed under its name already.
+        Some(source) if rule.case.as_ref() == Some(source) => {}
+        Some(source) => parts.push(source.clone()),
+        None => parts.push(format!("run {}", location.run_id)),
+    }
+    if location.span_id.is_some() {
+        parts.push(format!("at {}", location.step));
+    }
+    if parts.is_empty() {
+        return text.into();
+    }
+    format!("{}: {text}", parts.join(", "))
+}
+
+/// True if a check is undetermined because a replay stopped, and its case's own check says why.
+fn is_explained_by_case(check: &UndeterminedCheck, cases: &[CaseOutcome]) -> bool {
+    let Some(stop) = check.why.strip_prefix(REPLAY_STOPPED_PREFIX) else {
+        return false;
+    };
+    let source = check.location.source.as_ref();
+    let Some(case) = cases.iter().find(|case| Some(&case.name) == source) else {
+        return false;
+    };
+    case.detail
+        .as_ref()
+        .is_some_and(|detail| detail.contains(stop))
+}
+
+/// `None` if the case has no baseline to be compared with.
+fn baseline_check(case: &CaseOutcome) -> Option<Check> {
+    let summary = match case.state {
+        CaseState::Played => return None,
+        CaseState::Same => "no change".into(),
+        CaseState::Recorded => summarise_recording(case),
+        CaseState::Changed if case.wrote.is_some() => {
+            "changed; its new baseline waits for --accept or --reject".into()
+        }
+        CaseState::Changed => "changed".into(),
+        CaseState::Undetermined => "could not be replayed to its end".into(),
+    };
+    let detail = case.detail.as_deref().unwrap_or_default();
+    Some(Check {
+        case: Some(case.name.clone()),
+        name: "behaves as recorded".into(),
+        verdict: case.verdict(),
+        summary,
+        details: detail.lines().map(String::from).collect(),
+        warning: None,
+    })
+}
+
+fn summarise_recording(case: &CaseOutcome) -> String {
+    let what_happened = if case.wrote.is_some() {
+        "recorded again"
+    } else {
+        "played live, and not saved"
+    };
+    let model_calls = pluralize(case.model_calls, "live model call");
+    let samples = pluralize(case.rollouts, "sample");
+    format!("{what_happened}, with {model_calls} in {samples}")
+}

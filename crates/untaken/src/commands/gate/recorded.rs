@@ -1,0 +1,123 @@
+//! Checks runs as they were recorded, with no replay.
+
+use untaken_assembly::ActionRules;
+use untaken_assembly::fixture::{FixtureTurn, ProseArguments};
+use untaken_cases::{read_fixture, read_rules, runs_of_fixture};
+use untaken_gate::{Gate, GateReport};
+use untaken_model::{Completeness, Run, RunPrefix};
+use untaken_privacy::is_summary;
+use untaken_reports::RunFilter;
+use untaken_service::{GateRequest, GetRun, ListRuns, RetentionRequest};
+use untaken_store::OpenMode;
+
+use super::NamedSubject;
+use crate::backend::Backend;
+use crate::error::{CliError, Result};
+use crate::subject::Subject;
+
+impl super::Gate {
+    /// The store checks its own runs, so that they do not have to be sent here.
+    pub(super) fn check_stored_runs(&self) -> Result<GateReport> {
+        let mut runs = self.selection.to_run_selection(&self.location)?;
+        runs.group_by = self.grouping.group_by.clone();
+        let rules = read_rules(&self.rules)?.text;
+        self.location.execute(GateRequest { rules, runs })
+    }
+
+    /// Checks the named fixtures and runs, each as a session of its own.
+    pub(super) fn check_recordings(&self) -> Result<GateReport> {
+        let mut gate = Gate::new(read_rules(&self.rules)?.rules).grouped_by(self.grouping.unit());
+        let effects_for_files = self.location.rule_sections()?.actions;
+        let effects_for_stored = self.location.explicit_action_rules()?;
+
+        for NamedSubject { name, subject } in self.named_subjects()? {
+            gate.begin_session();
+            match subject {
+                Subject::File(path) => {
+                    let fixture = read_fixture(&path)?;
+                    let prose = ProseArguments::default();
+                    for run in runs_of_fixture(&fixture, &path, &prose, FixtureTurn::run_for_gate)?
+                    {
+                        check_run(&mut gate, run, effects_for_files.as_ref(), Some(&name));
+                    }
+                }
+                Subject::Stored(prefix) => {
+                    let backend = self.location.open(OpenMode::Read)?;
+                    let run = read_stored_run(prefix, &gate, &backend)?;
+                    note_earlier_turns(&mut gate, &run, &backend)?;
+                    check_run(&mut gate, run, effects_for_stored.as_ref(), None);
+                }
+            }
+        }
+        Ok(gate.finish(None))
+    }
+}
+
+fn check_run(gate: &mut Gate, mut run: Run, effects: Option<&ActionRules>, source: Option<&str>) {
+    if let Some(effects) = effects {
+        effects.apply_to_run(&mut run);
+    }
+    gate.check(&run, &Completeness::of(&run), source);
+}
+
+/// Reads a run, with the names that the gate's rules need in readable form.
+fn read_stored_run(prefix: RunPrefix, gate: &Gate, backend: &Backend) -> Result<Run> {
+    let mut run = backend.execute(GetRun { id: prefix })?;
+    if gate.reads_identities() && run.identities_mut().any(|identity| identity.is_sealed()) {
+        return Err(CliError::usage(
+            "these rules read an approver or a principal, which needs the key",
+        ));
+    }
+    resolve_session_pseudonym(&mut run, gate, backend)?;
+    Ok(run)
+}
+
+/// If the run's session is the pseudonym of a text in the rules, puts that text in its place. Only
+/// the store can compute a pseudonym, so it is asked whether the run is in each such session.
+fn resolve_session_pseudonym(run: &mut Run, gate: &Gate, backend: &Backend) -> Result {
+    let is_pseudonym = run.overview.session.as_deref().is_some_and(is_summary);
+    if !is_pseudonym || !gate.references_name(".session") {
+        return Ok(());
+    }
+    for text in gate.compared_texts() {
+        let filter = RunFilter {
+            session: Some(text.into()),
+            id: Some(run.run_id.to_string()),
+            ..RunFilter::default()
+        };
+        if !backend.execute(ListRuns(filter))?.is_empty() {
+            run.overview.session = Some(text.into());
+        }
+    }
+    Ok(())
+}
+
+/// Gives the gate the turns of the run's session that came before it, if a rule needs them.
+fn note_earlier_turns(gate: &mut Gate, run: &Run, backend: &Backend) -> Result {
+    if !gate.needs_earlier_turns() {
+        return Ok(());
+    }
+    let Some(session) = run.overview.session.as_deref() else {
+        return Ok(());
+    };
+    let newest_first = backend.execute(ListRuns(RunFilter {
+        session: Some(session.into()),
+        ..RunFilter::default()
+    }))?;
+
+    // Only a pass over the whole store learns which sessions have lost a turn to sampling. Here,
+    // any session may have.
+    let status = backend.execute(RetentionRequest::default())?;
+    if status.config.sampling.keep_rate < 1.0 {
+        gate.note_missing_turn();
+    }
+
+    for turn in newest_first.iter().rev() {
+        if turn.run_id == run.run_id {
+            break;
+        }
+        let id = turn.run_id.into();
+        gate.note_earlier_turn(&backend.execute(GetRun { id })?);
+    }
+    Ok(())
+}

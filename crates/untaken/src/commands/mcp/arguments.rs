@@ -1,0 +1,64 @@
+//! The tools' arguments. The names and doc comments here are published in the tools' schemas.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use untaken_model::{RejectionReason, RunPrefix, Status};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Find {
+    pub(super) workflow: Option<String>,
+    /// A conversation's id.
+    pub(super) session: Option<String>,
+    pub(super) status: Option<Status>,
+    /// A length of time such as 2h or 7d, or a UTC date or time.
+    pub(super) since: Option<String>,
+    pub(super) until: Option<String>,
+    /// It attempted this action.
+    pub(super) action: Option<String>,
+    /// It rejected a candidate for this reason.
+    pub(super) reason: Option<RejectionReason>,
+    /// A note has this label, such as `wrong`.
+    pub(super) label: Option<String>,
+    /// A record that it touched, as `kind:id`.
+    pub(super) entity: Option<String>,
+    /// A whole value that it held, such as an email or an order number.
+    pub(super) find: Option<String>,
+    /// At most 50. By default, 20.
+    pub(super) limit: Option<u32>,
+    /// How many to leave out from the start.
+    pub(super) offset: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Show {
+    /// A run's id, or its start.
+    pub(super) run: RunPrefix,
+    /// Where to go on, after an answer that was cut.
+    pub(super) from_line: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TwoRuns {
+    pub(super) a: RunPrefix,
+    pub(super) b: RunPrefix,
+    /// Where to go on, after an answer that was cut.
+    pub(super) from_line: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TwoCohorts {
+    /// COLUMN=GLOB terms over the table `runs`, joined by commas, such as `workflow=support,release=1.4.*,since=7d`.
+    pub(super) a: String,
+    pub(super) b: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Describe {
+    /// With none, the tables are listed.
+    pub(super) table: Option<String>,
+}

@@ -1,0 +1,118 @@
+//! The flags that say how rollouts are played. `replay`, `blame` and `gate` all take them.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::Value;
+use untaken_cases::{Confinement, RolloutConfig, read_text};
+use untaken_replay::{ApprovalMode, VariablePattern};
+use untaken_sandbox::AllowedHost;
+
+use crate::signals::InterruptListener;
+
+const MAX_DEFAULT_WORKERS: usize = 4;
+
+#[derive(clap::Args)]
+pub(crate) struct RolloutFlags {
+    /// The result of any call of this tool that is not in the record
+    #[arg(long, value_name = "TOOL=VALUE", value_parser = parse_assignment)]
+    stub: Vec<(String, Value)>,
+    /// Let a tool that the code declares a read really run, where the record has no answer
+    #[arg(long)]
+    pub(crate) live_reads: bool,
+    /// Let the code connect to this host, host and port, or Unix socket, outside live steps too
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<AllowedHost>,
+    /// Let the code really change this file, or what is in this folder
+    #[arg(long, value_name = "PATH")]
+    allow_write: Vec<PathBuf>,
+    /// Run the code with no sandbox: whatever it does outside a tool really happens, in every rollout
+    #[arg(long)]
+    no_sandbox: bool,
+    /// What becomes of a request for approval that the record does not answer
+    #[arg(long, default_value = "wait", value_parser = approval_mode_parser())]
+    approvals: ApprovalMode,
+    /// A regular expression for a part of a prompt that may change, such as today's date
+    #[arg(
+        long,
+        value_name = "REGEX",
+        value_parser = |text: &str| VariablePattern::try_from(text.to_owned())
+    )]
+    variable: Vec<VariablePattern>,
+    /// The most live model calls to make [default: twice the record's for each rollout of an experiment, 25 for each sample with --record, and else none]
+    #[arg(long, value_name = "N")]
+    pub(crate) model_calls: Option<u32>,
+    /// How many rollouts to play at once, each in a process of its own [default: the cores, up to 4]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
+    jobs: Option<u8>,
+    /// The seconds that one rollout may take
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value_t = 60,
+        value_parser = clap::value_parser!(u32).range(1..)
+    )]
+    timeout: u32,
+    /// The seed of the random numbers that the SDK gives
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+impl RolloutFlags {
+    pub(crate) fn to_config(&self, interrupt: &InterruptListener) -> RolloutConfig {
+        RolloutConfig {
+            seed: self.seed,
+            stubs: self.stub.iter().cloned().collect(),
+            live_reads: self.live_reads,
+            approvals: self.approvals,
+            variable_patterns: self.variable.clone(),
+            confinement: Confinement {
+                allowed_hosts: self.allow_host.clone(),
+                writable_paths: self.allow_write.clone(),
+                no_sandbox: self.no_sandbox,
+            },
+            worker_count: self.jobs.map_or_else(default_worker_count, usize::from),
+            timeout: Duration::from_secs(self.timeout.into()),
+            interrupted: interrupt.flag(),
+        }
+    }
+}
+
+fn default_worker_count() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_WORKERS))
+}
+
+fn approval_mode_parser() -> impl TypedValueParser<Value = ApprovalMode> {
+    PossibleValuesParser::new(["wait", "grant", "refuse"])
+        .try_map(|name| serde_json::from_value::<ApprovalMode>(name.into()))
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum AssignmentError {
+    #[error("give a name, `=` and a value")]
+    NoEqualsSign,
+    #[error("{path} cannot be read as text")]
+    UnreadableFile { path: String },
+    #[error("the value is not valid JSON: {0}")]
+    InvalidJson(serde_json::Error),
+}
+
+/// Parses `NAME=VALUE`. The value is JSON, or else plain text, or `@FILE` for a file with either.
+pub(crate) fn parse_assignment(text: &str) -> Result<(String, Value), AssignmentError> {
+    let (name, typed_value) = text.split_once('=').ok_or(AssignmentError::NoEqualsSign)?;
+    let value_text = match typed_value.strip_prefix('@') {
+        Some(path) => read_text(Path::new(path))
+            .map_err(|_| AssignmentError::UnreadableFile { path: path.into() })?,
+        None => typed_value.into(),
+    };
+    let value = match value_text.parse() {
+        Ok(value) => value,
+        // Text that starts like an object or an array was meant as JSON.
+        Err(error) if value_text.trim_start().starts_with(['{', '[']) => {
+            return Err(AssignmentError::InvalidJson(error));
+        }
+        Err(_) => Value::String(value_text),
+    };
+    Ok((name.trim().into(), value))
+}

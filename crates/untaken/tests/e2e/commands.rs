@@ -1,0 +1,5 @@
+//! Configuration, exports, and what the commands do with mistaken input.
+
+mod config;
+mod export;
+mod mistakes;

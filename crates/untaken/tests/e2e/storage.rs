@@ -1,0 +1,11 @@
+//! What the store keeps: durability, formats on disk, counts, and the ledger of evidence.
+
+mod aggregates;
+mod bundles;
+mod counts;
+mod durability;
+mod formats;
+mod ledger;
+mod order;
+mod privacy;
+mod tampering;
