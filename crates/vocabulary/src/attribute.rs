@@ -9,6 +9,7 @@ pub const TENANT: &str = "untaken.tenant";
 pub(crate) enum ValueType {
     Text,
     Integer,
+    Number,
     TextList,
     /// The type that has this name in the JSON Schema's `$defs`.
     Defined(&'static str),
@@ -128,4 +129,10 @@ attributes! {
     PROMPT_VERSION = "untaken.prompt.version": Text, [Model];
     /// Where the observation came from.
     OBSERVATION_SOURCE = "untaken.observation.source": Text, [Observation];
+    /// Every document that a retrieval found, kept or dropped, as one JSON array with the best first.
+    RETRIEVAL_DOCUMENTS = "untaken.retrieval.documents": Defined("documents"), [Observation];
+    /// The most documents that the retrieval keeps.
+    RETRIEVAL_TOP_K = "untaken.retrieval.top_k": Integer, [Observation];
+    /// The least score of a document that the retrieval keeps.
+    RETRIEVAL_THRESHOLD = "untaken.retrieval.threshold": Number, [Observation];
 }

@@ -36,6 +36,8 @@ pub const ARGUMENTS: &str = "gen_ai.tool.call.arguments";
 pub const PROPOSED: &str = "untaken.proposed";
 /// A call's result, or an observation's value.
 pub const RESULT: &str = "gen_ai.tool.call.result";
+/// What a retrieval searched for, as plain text.
+pub const QUERY: &str = "untaken.retrieval.query";
 /// The state that a decision saw.
 pub const STATE: &str = "untaken.state";
 /// A model call's settings, such as its temperature.

@@ -33,6 +33,7 @@ fn attribute_schema(definition: &AttributeDefinition) -> Value {
     let mut schema = match definition.value_type {
         ValueType::Text => json!({ "type": "string" }),
         ValueType::Integer => json!({ "type": "integer" }),
+        ValueType::Number => json!({ "type": "number" }),
         ValueType::TextList => json!({ "type": "array", "items": { "type": "string" } }),
         ValueType::Defined(name) => reference(name),
     };
@@ -66,6 +67,8 @@ fn named_types() -> Value {
         "span_ids": { "type": "array", "items": reference("span_id") },
         "candidates": array_or_json_text("candidate"),
         "checks": array_or_json_text("check"),
+        "documents": array_or_json_text("document"),
+        "document": document_schema(),
         "check": {
             "$ref": "#/$defs/constraint",
             "properties": { "outcome": reference("policy_outcome") },
@@ -90,6 +93,23 @@ fn candidate_schema() -> Value {
             "selected": { "type": "boolean" },
             "reason": reference("rejection_reason"),
             "constraint": reference("constraint"),
+        },
+    })
+}
+
+fn document_schema() -> Value {
+    json!({
+        "description": "`id`, `source` and `text` are raw values, which belong in the payload.",
+        "type": "object",
+        "properties": {
+            "id": { "type": ["string", "number"] },
+            "source": { "type": "string" },
+            "text": { "type": "string" },
+            "score": { "type": "number" },
+            "rerank_score": { "type": "number" },
+            "rerank_rank": { "type": "integer", "minimum": 1 },
+            "kept": { "type": "boolean" },
+            "reason": reference("rejection_reason"),
         },
     })
 }
