@@ -37,4 +37,6 @@ pub enum Rejection {
         "it is a transcript that could not be read; once it is mended and imported, erase this run"
     )]
     UnreadableTranscript,
+    #[error("a part of its file could not be read or was not understood")]
+    PartlyUnderstood,
 }

@@ -8,6 +8,8 @@
 //!   downloaded from Jaeger or Tempo, or chat transcripts.
 
 mod document;
+mod draft;
+mod form;
 mod item;
 mod jaeger;
 mod layout;
@@ -25,6 +27,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use untaken_codec::Rejection;
 
+pub use self::form::FormError;
 use self::layout::{Layout, detect_layout};
 use self::sink::Sink;
 pub use self::transcript::TranscriptError;
@@ -61,6 +64,11 @@ pub enum FileError {
     InvalidJson(serde_json::Error),
     #[error("it is not a chat transcript: {0}")]
     InvalidTranscript(TranscriptError),
+    #[error("it looks like {form}, but {error}")]
+    InvalidItem {
+        form: &'static str,
+        error: FormError,
+    },
     #[error("it is not OTLP, a Jaeger or Tempo download, or a chat transcript with `messages`")]
     UnknownFormat,
     #[error("it is empty")]
@@ -115,7 +123,7 @@ pub fn read(file: impl Read, limits: Limits, receiver: &mut dyn Receiver) {
     if let Err(error) = read_any_format(file, &mut sink) {
         sink.report(Location::WholeFile, error);
     }
-    sink.flush();
+    sink.finish_file();
 }
 
 fn read_any_format(file: impl Read, sink: &mut Sink<'_>) -> Result<(), FileError> {

@@ -108,7 +108,7 @@ impl Batch {
         }
     }
 
-    pub(super) fn add_loss(&mut self, run_id: RunId, origin: &Origin, loss: Loss) {
+    pub(crate) fn add_loss(&mut self, run_id: RunId, origin: &Origin, loss: Loss) {
         let entry = self.entry_for(run_id, origin);
         entry.last_group().losses.push(loss);
     }

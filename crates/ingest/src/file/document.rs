@@ -90,12 +90,11 @@ impl Document<'_, '_> {
 
     fn add(&mut self, item: &RawValue, position: Position) {
         self.meter.start_next_item();
-        let batch = self.sink.batch();
         let result = match position {
             Position::InResourceList(signal) => {
-                add_resource_entry(signal, item, batch).map_err(FileError::from)
+                add_resource_entry(signal, item, self.sink.batch()).map_err(FileError::from)
             }
-            Position::TopLevel | Position::InWrapper => add_item(item, batch),
+            Position::TopLevel | Position::InWrapper => add_item(item, self.sink),
         };
         self.sink.finish_item(self.item_location(), result);
     }

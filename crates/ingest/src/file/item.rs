@@ -2,14 +2,27 @@
 
 use serde_json::value::RawValue;
 
+use super::sink::Sink;
 use super::{FileError, jaeger, transcript};
-use crate::batch::Batch;
 use crate::otlp::json::{ResourceList, add_resource_list};
 use crate::otlp::json_fields::LazyObject;
 
 /// Adds a chat transcript, a Jaeger trace or an OTLP request.
-pub(super) fn add_item(json: &RawValue, batch: &mut Batch) -> Result<(), FileError> {
+pub(super) fn add_item(json: &RawValue, sink: &mut Sink<'_>) -> Result<(), FileError> {
+    let result = add_known_item(json, sink);
+    if result.is_err() {
+        sink.add_unread_item(json.get().as_bytes());
+    }
+    result
+}
+
+fn add_known_item(json: &RawValue, sink: &mut Sink<'_>) -> Result<(), FileError> {
     let object = LazyObject::new(json).ok_or(FileError::UnknownFormat)?;
+    if let Some(result) = sink.add_to_form(&object, json.get()) {
+        return result;
+    }
+
+    let batch = sink.batch();
     if object.has("messages") {
         if let Err(error) = transcript::add(json, batch) {
             batch.add_loss_if_transcript(json.get().as_bytes());

@@ -10,6 +10,7 @@ use untaken_privacy::repair_json;
 use super::sink::Sink;
 use super::{FileError, Location, document};
 use crate::capped::CappedReadError;
+use crate::otlp::json_fields::LazyObject;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -73,21 +74,30 @@ fn add_line(line: &str, line_number: usize, sink: &mut Sink<'_>) {
         return;
     }
 
-    // The whole line is checked first, so that the first half of a truncated line is not stored.
-    let Err(error) = check_syntax(line) else {
-        document::read(line.as_bytes(), Some(line_number), sink);
+    let Err(error) = add_valid_line(line, line_number, sink) else {
         return;
     };
-    let repaired_line = repair_json(line);
-    if check_syntax(&repaired_line).is_ok() {
-        document::read(repaired_line.as_bytes(), Some(line_number), sink);
+    if add_valid_line(&repair_json(line), line_number, sink).is_ok() {
         return;
     }
     sink.add_losses_for_text(Rejection::BodyUnreadable, line.as_bytes());
     sink.report(Location::Line(line_number), FileError::InvalidJson(error));
 }
 
-fn check_syntax(json: &str) -> serde_json::Result<()> {
-    serde_json::from_str::<IgnoredAny>(json)?;
+/// The whole line is checked first, so that the first half of a truncated line is not stored.
+fn add_valid_line(line: &str, line_number: usize, sink: &mut Sink<'_>) -> serde_json::Result<()> {
+    if let Some(object) = LazyObject::parse(line) {
+        // The forms are asked first, because a line of theirs may have a key like a wrapper's.
+        if let Some(result) = sink.add_to_form(&object, line) {
+            if result.is_err() {
+                sink.add_unread_item(line.as_bytes());
+            }
+            sink.finish_item(Location::Line(line_number), result);
+            return Ok(());
+        }
+    } else {
+        serde_json::from_str::<IgnoredAny>(line)?;
+    }
+    document::read(line.as_bytes(), Some(line_number), sink);
     Ok(())
 }

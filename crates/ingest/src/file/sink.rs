@@ -3,11 +3,17 @@
 use std::mem;
 
 use memchr::memmem;
-use untaken_codec::Rejection;
+use untaken_codec::proto::{RecordKind, encode};
+use untaken_codec::{Loss, Rejection};
+use untaken_model::RunId;
+use untaken_privacy::big_int;
 
+use super::draft::DraftSpan;
+use super::form::{self, Form, FormError};
 use super::{BATCH_BYTES, FileError, Location, Receiver};
-use crate::batch::Batch;
+use crate::batch::{Batch, Origin};
 use crate::limits::Limits;
+use crate::otlp::json_fields::{LazyObject, parse_json};
 use crate::signal::Signal;
 
 /// The reader of each format adds one item at a time to [`Self::batch`], and then calls
@@ -16,6 +22,7 @@ pub(super) struct Sink<'a> {
     batch: Batch,
     receiver: &'a mut dyn Receiver,
     is_stopped: bool,
+    forms: Vec<Box<dyn Form>>,
 }
 
 impl<'a> Sink<'a> {
@@ -24,6 +31,7 @@ impl<'a> Sink<'a> {
             batch: Batch::new(limits),
             receiver,
             is_stopped: false,
+            forms: form::new_readers(),
         }
     }
 
@@ -59,6 +67,60 @@ impl<'a> Sink<'a> {
         }
     }
 
+    /// Gives an item to the reader of its form. Returns `None` if no reader recognises it.
+    pub(super) fn add_to_form(
+        &mut self,
+        object: &LazyObject<'_>,
+        text: &str,
+    ) -> Option<Result<(), FileError>> {
+        let index = self.forms.iter().position(|form| form.recognises(object))?;
+        let mut forms = mem::take(&mut self.forms);
+        let form = &mut forms[index];
+        // Marking keeps every digit of the integers that do not fit in 64 bits.
+        let result = parse_json(&big_int::mark_in_json(text))
+            .map_err(FormError::from)
+            .and_then(|item| form.add(item, self))
+            .map_err(|error| FileError::InvalidItem {
+                form: form.name(),
+                error,
+            });
+        self.forms = forms;
+        Some(result)
+    }
+
+    /// Adds a converted span, and hands the batch over if it is full.
+    pub(super) fn add_span(&mut self, origin: &Origin, draft: &DraftSpan) {
+        self.batch
+            .add_record(RecordKind::Span, origin, encode(&draft.span));
+        if self.batch.accepted_bytes() >= BATCH_BYTES && self.batch.rejections.total() == 0 {
+            self.flush();
+        }
+    }
+
+    /// Marks a run as incomplete, because something that belongs to it was not understood.
+    pub(super) fn add_gap(&mut self, run_id: RunId) {
+        let loss = Loss::rejected(Rejection::PartlyUnderstood, None, RecordKind::Span);
+        self.batch.add_loss(run_id, &Origin::default(), loss);
+    }
+
+    /// Accounts for an item that was not read, in the runs that it may have been part of.
+    pub(super) fn add_unread_item(&mut self, text: &[u8]) {
+        let mut forms = mem::take(&mut self.forms);
+        forms
+            .iter_mut()
+            .any(|form| form.claim_unread_item(text, self));
+        self.forms = forms;
+    }
+
+    /// Converts what the forms' readers still keep, and hands over the last batch.
+    pub(super) fn finish_file(&mut self) {
+        for mut form in mem::take(&mut self.forms) {
+            form.finish(self);
+        }
+        self.finish_item(Location::WholeFile, Ok(()));
+        self.flush();
+    }
+
     /// Adds a loss to each run that has a record in a part of the file which cannot be stored.
     pub(super) fn add_losses_for_text(&mut self, rejection: Rejection, text: &[u8]) {
         let has_logs = memmem::find(text, b"logRecords").is_some();
@@ -69,11 +131,12 @@ impl<'a> Sink<'a> {
         };
         self.batch.add_losses_for_body(rejection, signal, text);
         self.batch.add_loss_if_transcript(text);
+        self.add_unread_item(text);
     }
 
     /// Hands the batch to the receiver and starts a new one. Once the receiver has asked to stop,
     /// the batch is dropped instead.
-    pub(super) fn flush(&mut self) {
+    fn flush(&mut self) {
         let new_batch = Batch::new(self.batch.limits());
         let batch = mem::replace(&mut self.batch, new_batch);
         let has_something_to_store = !batch.is_empty() || batch.reported_rejections > 0;

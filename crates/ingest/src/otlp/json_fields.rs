@@ -44,7 +44,12 @@ pub(crate) struct LazyObject<'a> {
 impl<'a> LazyObject<'a> {
     /// Returns `None` if the JSON is not an object.
     pub(crate) fn new(json: &'a RawValue) -> Option<Self> {
-        let fields = serde_json::from_str(json.get()).ok()?;
+        Self::parse(json.get())
+    }
+
+    /// Returns `None` if the text is not one valid JSON object.
+    pub(crate) fn parse(text: &'a str) -> Option<Self> {
+        let fields = serde_json::from_str(text).ok()?;
         Some(Self { fields })
     }
 
@@ -59,6 +64,11 @@ impl<'a> LazyObject<'a> {
 
     pub(crate) fn has(&self, key: &str) -> bool {
         self.get(key).is_some()
+    }
+
+    /// The field's value, if it is a string that has no escapes.
+    pub(crate) fn text(&self, key: &str) -> Option<&'a str> {
+        serde_json::from_str(self.get(key)?.get()).ok()
     }
 
     /// Returns the items of the array under the first of `keys` that is present, or no items if
