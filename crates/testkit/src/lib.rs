@@ -4,6 +4,7 @@
 //! the run's rows as text with [`rows`].
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
 
+pub mod captures;
 pub mod import;
 pub mod rows;
 pub mod rules;

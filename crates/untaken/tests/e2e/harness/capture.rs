@@ -31,12 +31,21 @@ impl Capture {
 
     /// Loads every capture of a group, sorted by name.
     pub(crate) fn all_in(group: &str) -> Vec<Self> {
-        let mut names = Vec::new();
-        for entry in std::fs::read_dir(repository(CAPTURES).join(group)).unwrap() {
-            names.push(format!("{group}/{}", entry.unwrap().file_name().display()));
-        }
-        names.sort();
+        let names = untaken_testkit::captures::Capture::names_in(group);
         names.iter().map(|name| Self::named(name)).collect()
+    }
+
+    /// Loads every capture of every group.
+    pub(crate) fn all() -> Vec<Self> {
+        let mut captures = Vec::new();
+        for entry in std::fs::read_dir(repository(CAPTURES)).unwrap() {
+            let entry = entry.unwrap();
+            if entry.path().is_dir() {
+                captures.extend(Self::all_in(&entry.file_name().to_string_lossy()));
+            }
+        }
+        captures.sort_by(|left, right| left.name.cmp(&right.name));
+        captures
     }
 
     /// Reads the body of one of the requests that `expected` lists.

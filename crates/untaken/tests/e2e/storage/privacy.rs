@@ -18,19 +18,15 @@ fn personal_data(captures: &[Capture]) -> Vec<&str> {
         "user-5521",
     ];
     for capture in captures {
-        secrets.extend(items(&capture.expected["pii"]).iter().map(text));
+        let listed = capture.expected.get("pii").map(items).unwrap_or_default();
+        secrets.extend(listed.iter().map(text));
     }
     secrets
 }
 
-fn all_captures() -> Vec<Capture> {
-    let groups = ["refund", "long", "agents", "approvals"];
-    groups.into_iter().flat_map(Capture::all_in).collect()
-}
-
 #[test]
 fn no_captures_personal_data_is_readable_before_it_settles() {
-    let captures = all_captures();
+    let captures = Capture::all();
     let folder = Folder::new();
     for capture in &captures {
         // The server is killed at once, so it leaves its batch unsettled.
@@ -43,7 +39,7 @@ fn no_captures_personal_data_is_readable_before_it_settles() {
 
 #[test]
 fn no_captures_personal_data_is_readable_after_it_settles() {
-    let captures = all_captures();
+    let captures = Capture::all();
     let folder = Folder::new();
     let server = folder.serve();
     for capture in &captures {
