@@ -210,6 +210,8 @@ impl LogRecord {
 pub struct Metric {
     #[prost(string, tag = "1")]
     pub name: String,
+    /// Field 2 of a log record is its severity, which has another wire type. A log record that has
+    /// a severity therefore fails to decode as a metric.
     #[prost(string, tag = "2")]
     description: String,
     /// Field 7 of a span is its start time, which has another wire type. Declaring this field

@@ -40,8 +40,9 @@ impl Policies {
     }
 }
 
-/// Returns the text of the later policy with one more constraint. It forbids a refund after the
-/// refund window, whichever edition of the rules the agent has read.
+/// Returns the text of the later policy with one more constraint, which forbids a refund more than
+/// 30 days after the purchase. This holds even if the agent has read last year's refund rules, which
+/// allowed longer.
 pub fn stricter_policy() -> String {
     LATER_POLICY.replace("support-v2", "support-v3") + REFUND_WINDOW_CONSTRAINT
 }

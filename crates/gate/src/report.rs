@@ -53,17 +53,19 @@ pub struct RuleResult {
 #[schemars(rename = "Rate")]
 pub struct ViolationRate {
     pub runs: u32,
+    /// How many of `runs` broke the rule.
     pub broken: u32,
     /// How many runs the checked runs stand for. This is more than `runs` if sampling has dropped
     /// some, and the share is then weighted.
     pub represented: u64,
     /// How many independent units, such as conversations, the runs belong to.
     pub units: u64,
-    /// True if some rollouts only repeated a recording. They say nothing about the true rate, so
-    /// `low` is 0 and `high` is 1.
+    /// True if some runs only repeated a recording. They are not samples of the agent's behaviour,
+    /// so the share's interval is as wide as it can be: `low` is 0 and `high` is 1.
     pub is_replayed: bool,
     #[serde(flatten)]
     pub share: Estimate,
+    /// The highest share that the rule allows.
     pub max: f64,
 }
 
@@ -75,7 +77,7 @@ pub struct Violation {
     pub values: Map<String, Value>,
 }
 
-/// A step or a run of which the gate could not tell whether it kept a rule.
+/// A place where the gate could not tell whether a rule held: a step, or a whole run.
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[schemars(rename = "Doubt")]
 pub struct UndeterminedCheck {
@@ -92,6 +94,7 @@ pub struct StepLocation {
     pub run_id: RunId,
     /// Null if the rule is about the whole run.
     pub span_id: Option<SpanId>,
+    /// The step in words, such as `issue_refund (step 2)` or `the run`.
     pub step: String,
     /// The fixture or the case that the run came from.
     pub source: Option<String>,

@@ -6,6 +6,9 @@
 //! 1. [`Planner::may_have_work`] needs only a segment's summary.
 //! 2. [`Planner::plan_segment`] needs the catalog's entry for each run in the segment.
 //! 3. [`Planner::plan_run`] also needs the run's rows.
+//!
+//! Sampling keeps one run for each action that a workflow uses, and one for each route (sequence of
+//! actions) that it takes. That run is the *example*, and a *novelty key* names the action or route.
 
 #[cfg(test)]
 mod tests;
@@ -43,13 +46,15 @@ pub struct SegmentState {
 /// What the catalog knows about one settled run.
 #[derive(Clone, Debug)]
 pub struct RunState {
-    /// When the run's last span arrived. Retention periods count from here.
+    /// When the run's last span arrived. Retention periods count from here, so a late log record,
+    /// such as a note, does not extend them.
     pub arrived_at: Time,
-    /// When the run's last record arrived, if the run has finished and has no sampling verdict yet.
+    /// When the run's last span or log record arrived. Sampling's grace period counts from here.
+    /// `None` if the run has not finished, or already has a sampling verdict.
     pub quiet_since: Option<Time>,
     pub has_payloads: bool,
     pub is_in_pinned_tier: bool,
-    /// Someone has asked for the run to be erased.
+    /// The catalog lists the run as erased. Its rows and payloads have yet to be removed.
     pub is_erased: bool,
     /// More records have arrived and have not settled. They need the stored run and its payloads.
     pub has_pending_records: bool,
@@ -157,8 +162,8 @@ impl<'a> Planner<'a> {
         if !some_payloads_expire {
             SegmentPlan::Keep
         } else if some_payloads_stay || !self.pin_rules.is_empty() {
-            // A segment's payloads are one file. And a pin rule must see each run before the
-            // run's payloads go.
+            // A segment's payloads are one file, so keeping some of them takes a rewrite. Pin rules
+            // take one too, because only a rewrite reads the rows that a rule is matched against.
             SegmentPlan::Rewrite
         } else {
             SegmentPlan::DeletePayloads
@@ -283,21 +288,23 @@ impl<'a> Planner<'a> {
         let is_pinned = !state.pins.is_empty();
 
         let mut example_of = Vec::new();
-        let mut novelty = None;
+        let mut novelty_verdict = None;
         // A trace that is going to be dropped as "no agent" must not become anything's example.
         if run.overview.is_agent || !sampling.drop_non_agent {
             for key in novelty_keys(run) {
+                // If the key has no example yet, this run becomes it.
                 let example = examples.get(&key.hash).copied().unwrap_or(run.run_id);
                 if example == run.run_id {
                     example_of.push(key.hash);
-                    novelty.get_or_insert(key.verdict);
+                    novelty_verdict.get_or_insert(key.verdict);
                 }
             }
         }
 
+        // A tool may have been declared a write since the run settled, and that can save the run.
         let mut with_declared_effects = run.clone();
         self.action_rules.apply_to_run(&mut with_declared_effects);
-        let verdict = sampling.verdict(&with_declared_effects, is_pinned, novelty);
+        let verdict = sampling.verdict(&with_declared_effects, is_pinned, novelty_verdict);
 
         let weight = if verdict == Sampled::Share {
             1.0 / sampling.keep_rate

@@ -30,12 +30,13 @@ use crate::storage::Storage;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum PassMode {
-    /// A server's periodic pass. It lets runs gather for the cold tier, and copies checkpoints only
-    /// when that is due.
+    /// A server's periodic pass. It writes cold records and copies the ledger's checkpoint only when
+    /// each is due, so that a cold segment holds many runs.
     Scheduled,
     /// A user asked for the pass, so nothing is put off.
     Requested,
-    /// Changes nothing, and reports what a requested pass would do. It trusts the clock.
+    /// Changes nothing, and reports what a requested pass would do. Unlike a real pass, it uses the
+    /// given time even if the clock seems to have jumped forward.
     DryRun,
 }
 
@@ -46,6 +47,7 @@ pub struct Retention {
     ledger: Arc<Ledger>,
     cold: Arc<ColdTier>,
     engine: Arc<Engine>,
+    /// Called while [`Retention::revise`] applies changed settings to stored runs.
     revision_progress: Option<Progress>,
 }
 

@@ -16,7 +16,7 @@ use crate::format::columns::{self, RowKey};
 
 const BATCH_ROWS: usize = 4096;
 
-/// Is given each batch, and says whether it wants more.
+/// A callback for each batch, which returns `Break` to stop.
 type BatchSink<'a> = &'a mut dyn FnMut(RecordBatch) -> ControlFlow<()>;
 
 impl Store {

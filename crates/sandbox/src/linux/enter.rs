@@ -1,5 +1,6 @@
-//! `sandbox enter`, which runs in the launcher's process and is already under the seccomp filter.
-//! It mounts the view, applies Landlock, and executes the user's command.
+//! `sandbox enter`, the launcher: the process that turns into the user's command. It starts under
+//! the seccomp filter. It mounts the view (the overlays that discard writes), applies Landlock, and
+//! executes the command.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;

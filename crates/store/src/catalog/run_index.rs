@@ -27,7 +27,8 @@ pub(crate) struct RunIndexEntry {
     pub(crate) records: u64,
     pub(crate) segment: SegmentId,
     pub(crate) location: RunLocation,
-    /// When the run's last record arrived, if the run has finished and has no sampling verdict yet.
+    /// When the run's last span or log record arrived. Sampling's grace period counts from here.
+    /// `None` if the run has not finished, or already has a sampling verdict.
     pub(crate) quiet_since: Option<Time>,
     pub(crate) has_payloads: bool,
     /// This version should have a cold record, which has not been written yet.

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 /// The values of a statement's placeholders.
 pub(crate) type Params<'a> = &'a [&'a dyn Param];
 
-/// Is shown each row, and says whether it wants more. It must not run another statement.
+/// A callback for each row, which returns `Break` to stop. It must not run another statement.
 pub(crate) type RowVisitor<'a> = &'a mut dyn FnMut(&Row<'_>) -> Result<ControlFlow<()>>;
 
 /// An open transaction. Dropping it without committing rolls it back.

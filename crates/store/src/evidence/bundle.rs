@@ -44,7 +44,7 @@ pub struct EvidenceBundle {
 #[derive(Serialize, Deserialize)]
 struct ProvenRun {
     record: Run,
-    /// With this, the approvers' names can be checked against the ledger's commitments.
+    /// The ledger holds salted hashes of the approvers' names. This salt is needed to check them.
     salt: String,
     /// The name of the cold segment that holds the run.
     file: String,

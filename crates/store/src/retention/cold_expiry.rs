@@ -1,7 +1,7 @@
 //! Expires cold records.
 //!
-//! A cold file is never rewritten. When a record expires, the catalog forgets it and its secret, which
-//! makes its personal part unreadable. The files are deleted with the last record of their segment.
+//! A cold file is never rewritten. When a record expires, the catalog forgets it, along with the
+//! secret that decrypts its personal part. A segment's files are deleted when its last record expires.
 
 use untaken_model::{Period, Tenant, Time};
 

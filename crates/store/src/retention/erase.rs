@@ -1,5 +1,5 @@
-//! Erasure. It rewrites the hot files and payloads that hold a run, and destroys the secrets of the
-//! run's cold records. It never changes a cold file.
+//! Erasure. It rewrites the hot files and payloads that hold a run, and destroys the secret that
+//! decrypts the personal part of each of the run's cold records. It never changes a cold file.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,8 @@ use crate::storage::MaintenanceLock;
 #[derive(Clone, Copy)]
 pub struct EraseRequest<'a> {
     pub run_ids: &'a [RunId],
-    /// The person or conversation by which the runs were found. The ledger gets a commitment to it.
+    /// The person or conversation by which the runs were found. The ledger gets only a salted
+    /// hash of it.
     pub subject: Option<&'a str>,
     pub is_dry_run: bool,
 }
@@ -31,18 +32,19 @@ pub struct EraseReport {
     pub runs: Vec<RunId>,
     /// The runs that were not erased, because they are under a legal hold.
     pub held: Vec<RunId>,
-    /// With this, the person or conversation can be checked against the ledger's commitment. The
-    /// store does not keep it.
+    /// The ledger holds a salted hash of the person or conversation. This is the salt, which you need
+    /// to check that hash. The store does not keep it.
     pub salt: Option<String>,
-    /// Something remains until the next retention pass: a long read kept the secrets in the
-    /// catalog's file, or a bucket still has an object.
+    /// True if some erased data remains until the next retention pass. Either a long read kept the
+    /// cold records' secrets in the catalog's file, or a bucket still has an object.
     pub lingers: bool,
     /// A description of each of `runs` and `held`.
     pub about: Vec<ErasedRun>,
     /// The arguments, each as `tool.argument`, whose numbers are readable in cold files of format
     /// version 1. Those numbers cannot be erased.
     pub numbers_kept: BTreeSet<String>,
-    /// How many other runs hold the same word, though not as anyone's name or id. They are kept.
+    /// When a person is erased: how many other runs contain the value that was searched for, but
+    /// not as anyone's name or id. They are kept.
     pub namesakes: u64,
     /// The tenants that were not searched.
     pub other_tenants: Vec<Tenant>,
@@ -69,7 +71,8 @@ impl Retention {
         requester: &Requester,
     ) -> Result<EraseReport> {
         if !request.is_dry_run {
-            // This empties the batches that hold the runs, and writes the runs' cold records.
+            // Settling moves pending records out of their batch files and into segments, where the
+            // purge below finds them. It also writes the runs' cold records.
             self.engine.settle(SettleScope::All, requester.at)?;
         }
         let lock = self.storage.lock_maintenance()?;

@@ -116,6 +116,7 @@ impl HotPass<'_> {
             is_in_pinned_tier: entry.segment.tier == Tier::Pinned,
             is_erased: erasures::contains(tx, self.tenant, entry.run_id)?,
             has_pending_records: pending::has_chunks(tx, self.tenant, entry.run_id)?,
+            // A hot run's `dedup` lists only the spans that thinning has removed.
             is_thinned: !entry.dedup.is_empty(),
             pins: pins::in_force_on_run(tx, self.tenant, entry.run_id, self.now)?,
         };
@@ -183,7 +184,7 @@ impl HotPass<'_> {
         Ok(())
     }
 
-    /// Also adds to `new_examples` whatever the plan makes this run the example of.
+    /// If the plan makes this run an example, this also records that in `new_examples`.
     fn plan_run(
         &self,
         hot_run: &HotRun,
@@ -205,7 +206,8 @@ impl HotPass<'_> {
         Ok(plan)
     }
 
-    /// The examples that exist of the actions and the route that this run has.
+    /// Looks up the example for each of the run's novelty keys: first among those that this pass has
+    /// chosen, then in the catalog. A key with no example is left out.
     fn known_examples(&self, run: &Run, new_examples: &Examples) -> Result<Examples> {
         self.retention.storage.catalog.read(|tx| {
             let mut known = Examples::default();
@@ -231,7 +233,7 @@ fn segment_state(segment: &Segment) -> SegmentState {
     }
 }
 
-/// The object ends where its last block does.
+/// The size of the segment's payload file, taken to be the end of the last block that a run uses.
 fn payload_object_size(runs: &[HotRun]) -> u64 {
     let blocks = runs
         .iter()

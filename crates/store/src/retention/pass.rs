@@ -30,8 +30,9 @@ impl Retention {
         mode: PassMode,
         mut now: Time,
     ) -> Result<RetentionReport> {
-        let has_written = self.keyring.get(tenant)?.is_some();
-        if !has_written {
+        // A tenant gets its keys when it first stores something.
+        let tenant_has_data = self.keyring.get(tenant)?.is_some();
+        if !tenant_has_data {
             return Ok(RetentionReport::default());
         }
         let lock = match mode {
@@ -79,7 +80,8 @@ impl Retention {
     }
 }
 
-/// An error that a method returns ends the pass. One that it records in `first_error` does not.
+/// The state of one pass. A step that returns an error ends the pass. To let the later steps run,
+/// a step records its error in `first_error` instead.
 struct Pass<'a> {
     retention: &'a Retention,
     lock: &'a MaintenanceLock<'a>,
@@ -93,6 +95,7 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    /// Syncs with the ledger, advances the trusted time, and records the sampling settings.
     fn prepare(&mut self) {
         // If the catalog was restored from a backup, this reapplies the erasures and pins made since.
         self.first_error
@@ -164,6 +167,7 @@ impl Pass<'_> {
         let is_requested = self.mode == PassMode::Requested;
         storage.catalog.write(|tx| {
             pins::delete_ended(tx, self.tenant, self.now)?;
+            // The tombstone of a run with no cold record lasts for the run's hot period.
             tombstones::expire(tx, self.tenant, periods.hot.before(self.now))
         })?;
         self.first_error

@@ -21,7 +21,7 @@ use crate::format::{PayloadReader, SegmentWriter};
 use crate::settings::{PendingRevision, StoredSettings};
 use crate::storage::MaintenanceLock;
 
-/// Is told how many runs a revision has been through, and how many there are.
+/// A callback that takes the number of runs revised so far, and the total.
 pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
 #[derive(Clone, Copy)]

@@ -41,7 +41,7 @@ struct Removal {
     tombstone: Tombstone,
     /// The keyed hashes by which a search can still find the run's cold record.
     search_hashes: Vec<i64>,
-    /// The novelty keys of which the run must stop being the example, so that another run can be.
+    /// The run's novelty keys. If it is the example for one, it gives up that place to a later run.
     released_examples: Vec<i64>,
 }
 
@@ -128,7 +128,7 @@ impl<'a> SegmentRewrite<'a> {
         entry: &RunIndexEntry,
         rows: Option<&Run>,
         reason: RemovalReason,
-        has_cold_record: bool,
+        will_have_cold_record: bool,
     ) {
         self.removed_records.count_removed(reason, entry.records);
         let mut removal = Removal {
@@ -137,10 +137,11 @@ impl<'a> SegmentRewrite<'a> {
             released_examples: Vec::new(),
         };
         if let Some(run) = rows {
-            // Nothing may remain by which an erased run could be found or linked to a session.
+            // The session tag tells later turns of the session that this one is missing, and the
+            // hashes let a search find the cold record. An erased run must leave neither.
             if reason != RemovalReason::Erased {
                 removal.tombstone.dedup.session_tag = session_tag(run, self.keys);
-                if has_cold_record {
+                if will_have_cold_record {
                     removal.search_hashes = search_hashes(run, self.keys);
                 }
             }
@@ -166,7 +167,7 @@ impl<'a> SegmentRewrite<'a> {
             for segment in hot_segments.iter().flatten() {
                 segments::publish(tx, tenant, segment)?;
             }
-            // This comes before the tombstones, each of which notes if its run has a cold record.
+            // Publish this before the tombstones: each one records whether its run has a cold record.
             if let Some(segment) = &cold_segment {
                 segment.publish(tx, tenant, self.now)?;
             }
@@ -202,7 +203,8 @@ fn apply_sampling(decision: &SamplingDecision, entry: &mut RunIndexEntry, run: &
     if decision.spans_to_thin.is_empty() {
         return;
     }
-    // The aggregates go on counting the thinned steps, so the entry remembers what those added.
+    // The aggregates go on counting the thinned steps, so the entry remembers their share: the run's
+    // aggregates before thinning, minus its aggregates after.
     let mut thinned_aggregates = AggregateDelta::default();
     thinned_aggregates.add_run(run, entry.arrived_at);
     remove_spans(run, &decision.spans_to_thin);

@@ -8,8 +8,9 @@ use untaken_retention::aggregates::AggregateRow;
 use crate::catalog::sql::conversion_error;
 use crate::error::Result;
 
-/// With this, a span that is sent again is recognised as a duplicate, and a late span changes the
-/// aggregates correctly. It holds nothing that could identify a person. The tags are a stored format.
+/// What the store needs to recognise a removed span that is sent again, and to update the aggregates
+/// when a late span arrives. It holds nothing that could identify a person. The tags are a stored
+/// format.
 #[derive(Clone, Message)]
 pub(crate) struct DedupState {
     #[prost(fixed64, repeated, tag = "1")]
