@@ -52,7 +52,7 @@ pub fn build(
         .collect();
     let mut shapes = Vec::with_capacity(runs.len());
     for run_records in &records {
-        let spans = untaken_dialects::translate(run_records, &arena);
+        let spans = untaken_dialects::translate(run_records, &rules.dialects, &arena);
         shapes.push(Shape::new(spans, &arena));
     }
 

@@ -34,6 +34,8 @@ use untaken_codec::{Bundle, Records};
 use untaken_model::{Run, RunId};
 use untaken_privacy::{Keys, Summariser};
 
+pub use untaken_dialects::Dialects;
+
 pub use self::late_spans::append_late_spans;
 pub use self::prices::Prices;
 pub use self::rules::{ActionRules, RuleSections, Rules};
@@ -70,7 +72,7 @@ fn assemble_in_arena(
     keys: &Keys,
     arena: &Bump,
 ) -> Option<Run> {
-    let spans = untaken_dialects::translate(records, arena);
+    let spans = untaken_dialects::translate(records, &rules.dialects, arena);
     let evaluations = untaken_dialects::read_evaluations(records, arena);
     if spans.is_empty() && records.loss_gaps.is_empty() {
         return None;

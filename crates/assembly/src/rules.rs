@@ -1,18 +1,22 @@
 //! The parts of the configuration that affect how a run is assembled.
 
 use serde::{Deserialize, Serialize};
+use untaken_dialects::Dialects;
 use untaken_model::Effect;
 use untaken_privacy::{Patterns, PrivacyRules};
 
 use crate::prices::Prices;
 
-/// The declared effects of tools, the privacy rules, and the prices of models.
+/// The declared effects of tools, the privacy rules, the prices of models, and the user's dialects.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rules {
     pub actions: ActionRules,
     pub privacy: PrivacyRules,
     #[serde(default)]
     pub prices: Prices,
+    /// Left out of the JSON if there are none, so that the fingerprint in stored runs still matches.
+    #[serde(default, skip_serializing_if = "Dialects::has_only_built_in")]
+    pub dialects: Dialects,
 }
 
 /// The sections of the rules that a configuration file sets. A section that is absent keeps its
@@ -25,6 +29,9 @@ pub struct RuleSections {
     pub privacy: Option<PrivacyRules>,
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub prices: Option<Prices>,
+    #[schemars(with = "Option<Vec<serde_json::Map<String, serde_json::Value>>>")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dialect: Option<Dialects>,
 }
 
 impl From<Rules> for RuleSections {
@@ -33,13 +40,17 @@ impl From<Rules> for RuleSections {
             actions: Some(rules.actions),
             privacy: Some(rules.privacy),
             prices: Some(rules.prices),
+            dialect: Some(rules.dialects),
         }
     }
 }
 
 impl RuleSections {
     pub fn is_empty(&self) -> bool {
-        self.actions.is_none() && self.privacy.is_none() && self.prices.is_none()
+        self.actions.is_none()
+            && self.privacy.is_none()
+            && self.prices.is_none()
+            && self.dialect.is_none()
     }
 
     /// Returns `base` with each section that is present here replaced.
@@ -48,6 +59,7 @@ impl RuleSections {
             actions: self.actions.unwrap_or(base.actions),
             privacy: self.privacy.unwrap_or(base.privacy),
             prices: self.prices.unwrap_or(base.prices),
+            dialects: self.dialect.unwrap_or(base.dialects),
         }
     }
 
@@ -62,6 +74,9 @@ impl RuleSections {
         }
         if let Some(prices) = &self.prices {
             fingerprints.extend(fingerprint("prices", prices));
+        }
+        if let Some(dialects) = &self.dialect {
+            fingerprints.extend(fingerprint("dialect", dialects));
         }
         fingerprints
     }

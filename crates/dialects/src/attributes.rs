@@ -43,6 +43,35 @@ impl<'a> Attributes<'a> {
         self.entries.iter().any(|(key, _)| key.starts_with(prefix))
     }
 
+    /// Returns the first value under this key that is not null, and leaves it in place.
+    #[inline]
+    pub(crate) fn peek(&self, key: &str) -> Raw<'a> {
+        for &(name, value) in &self.entries {
+            if name == key && value.is_some() {
+                return value;
+            }
+        }
+        Raw::NULL
+    }
+
+    /// Like [`Self::take_nested`], but leaves the attributes in place.
+    pub(crate) fn peek_nested(&self, prefix: &str, arena: &'a Bump) -> Raw<'a> {
+        let mut flattened = Vec::new();
+        for &(key, value) in &self.entries {
+            if let Some(rest_of_key) = key.strip_prefix(prefix) {
+                flattened.push((rest_of_key, value));
+            }
+        }
+        if flattened.is_empty() {
+            return Raw::NULL;
+        }
+        unflatten(&mut flattened, MAX_FLATTENED_DEPTH, arena).non_empty()
+    }
+
+    pub(crate) fn remove_prefixed(&mut self, prefix: &str) {
+        self.entries.retain(|(key, _)| !key.starts_with(prefix));
+    }
+
     /// Removes every attribute that has this key, and returns the first value that is not null.
     #[inline]
     pub(crate) fn take(&mut self, key: &str) -> Raw<'a> {

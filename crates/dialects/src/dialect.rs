@@ -17,38 +17,119 @@ mod openllmetry;
 mod pydantic;
 mod strands;
 mod untaken;
-mod vercel;
 
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
 
+use self::Reader::{Code, Data};
+use crate::mapping::{MappedFacts, Mapping, Winner};
 use crate::span_reader::SpanReader;
 
-/// The dialects, in the order in which they run. Those that assign facts outright come first. Those
-/// that refine what `genai` has read come after it.
-const DIALECTS: &[fn(&mut SpanReader<'_>)] = &[
-    untaken::read,
-    openllmetry::read,
-    openinference::read,
-    vercel::read,
-    genai::read,
-    adk::read,
-    pydantic::read,
-    mcp::read,
-    events::read,
-    langchain::read,
+/// The built-in dialects, in the order in which they run. Those that assign facts outright come
+/// first. Those that refine what `genai` has read come after it.
+const DIALECTS: &[(&str, Reader)] = &[
+    ("untaken", Code(untaken::read)),
+    ("openllmetry", Code(openllmetry::read)),
+    ("openinference", Code(openinference::read)),
+    ("vercel", Data(include_str!("dialect/vercel.toml"))),
+    ("genai", Code(genai::read)),
+    ("adk", Code(adk::read)),
+    ("pydantic", Code(pydantic::read)),
+    ("mcp", Code(mcp::read)),
+    ("events", Code(events::read)),
+    ("langchain", Code(langchain::read)),
 ];
 
 /// Every record that a dialect reads as an interrupt must contain one of these strings.
 const INTERRUPT_MARKERS: &[&str] = &["Interrupt", "ApprovalRequired", "\"approvals\""];
 
-/// Runs every dialect on one span.
-pub(crate) fn read_span(span: &mut SpanReader<'_>) {
-    events::merge_attributes_into_span(span);
-    span.facts.redacted_sides = span.attributes.take_redacted();
-    for read in DIALECTS {
-        read(span);
+enum Reader {
+    Code(fn(&mut SpanReader<'_>)),
+    /// The text of a TOML file of `[[dialect]]` tables.
+    Data(&'static str),
+}
+
+/// For each of [`DIALECTS`], its mappings. A dialect that is code has none.
+static BUILT_IN_MAPPINGS: LazyLock<Vec<Vec<Mapping>>> = LazyLock::new(|| {
+    DIALECTS
+        .iter()
+        .map(|(_, reader)| reader.parse_mappings())
+        .collect()
+});
+
+impl Reader {
+    #[expect(
+        clippy::expect_used,
+        reason = "the files are constants, which every test parses"
+    )]
+    fn parse_mappings(&self) -> Vec<Mapping> {
+        #[derive(Deserialize)]
+        struct File {
+            dialect: Vec<Mapping>,
+        }
+        match self {
+            Code(_) => Vec::new(),
+            Data(text) => {
+                toml::from_str::<File>(text)
+                    .expect("a built-in dialect is valid")
+                    .dialect
+            }
+        }
+    }
+}
+
+/// The dialects in use: the built-in ones, and the `[[dialect]]` tables of the configuration.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Dialects {
+    configured: Vec<Mapping>,
+    #[serde(skip)]
+    switched_off: Option<&'static str>,
+}
+
+impl Dialects {
+    pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+        DIALECTS.iter().map(|&(name, _)| name)
+    }
+
+    /// Every built-in dialect but one. Tests use this to see what becomes of real telemetry that no
+    /// dialect understands.
+    pub fn all_except(name: &'static str) -> Self {
+        Self {
+            configured: Vec::new(),
+            switched_off: Some(name),
+        }
+    }
+
+    pub fn has_only_built_in(&self) -> bool {
+        self.configured.is_empty()
+    }
+
+    pub(crate) fn is_on(&self, name: &str) -> bool {
+        self.switched_off != Some(name)
+    }
+
+    /// Runs every dialect on one span. What the configuration says overrides the built-in dialects.
+    pub(crate) fn read_span(&self, span: &mut SpanReader<'_>) {
+        events::merge_attributes_into_span(span);
+        span.facts.redacted_sides = span.attributes.take_redacted();
+        let configured_facts = MappedFacts::read(&self.configured, span);
+
+        for ((name, reader), mappings) in DIALECTS.iter().zip(BUILT_IN_MAPPINGS.iter()) {
+            if !self.is_on(name) {
+                continue;
+            }
+            if let Code(read) = reader {
+                read(span);
+            } else if let Some(facts) = MappedFacts::read(mappings, span) {
+                facts.apply(span, Winner::OtherDialect);
+            }
+        }
+        if let Some(facts) = configured_facts {
+            facts.apply(span, Winner::Mapping);
+        }
     }
 }
 

@@ -11,14 +11,14 @@
 //!
 //! # Adding a dialect
 //!
-//! Each dialect is a small module under `dialect/`, with one function: `read(&mut SpanReader)`.
+//! A dialect is a file under `dialect/`. If it only says which attribute holds which fact, it is a
+//! TOML file of `[[dialect]]` tables, as users write them. Otherwise it is a module with one
+//! function: `read(&mut SpanReader)`.
 //!
-//! 1. Copy `dialect/mcp.rs`, the shortest dialect. It shows the usual steps: recognise the span or
-//!    return, suggest a role, and fill in the [`SpanFacts`]. `span_reader.rs` documents what a
-//!    dialect can use.
-//! 2. In `dialect.rs`, declare the module and add its `read` function to `DIALECTS`. Prefer `fill`
-//!    to assignment: it keeps a value that an earlier dialect has set, so the order of `DIALECTS`
-//!    decides conflicts.
+//! 1. Copy `dialect/vercel.toml`, or `dialect/mcp.rs`, which shows the usual steps in code: recognise
+//!    the span or return, suggest a role, and fill in the [`SpanFacts`].
+//! 2. Add it to `DIALECTS` in `dialect.rs`. In code, prefer `fill` to assignment: it keeps a value
+//!    that an earlier dialect has set, so the order of `DIALECTS` decides conflicts.
 //! 3. If the dialect sets `is_interrupt`, check that `INTERRUPT_MARKERS` in `dialect.rs` covers its
 //!    records.
 //! 4. Add a capture of the framework's real telemetry under the repository's `tests/captures`.
@@ -35,6 +35,7 @@ mod event;
 mod facts;
 pub mod genai_names;
 mod history;
+mod mapping;
 mod messages;
 mod raw_values;
 pub mod search;
@@ -44,7 +45,7 @@ mod tool_values;
 pub mod transcript;
 mod translate;
 
-pub use self::dialect::may_mark_interrupt;
+pub use self::dialect::{Dialects, may_mark_interrupt};
 pub use self::evaluations::{Evaluation, is_evaluation, read_evaluations};
 pub use self::facts::{
     ApprovalAnswer, ContentSide, MessagePart, ModelCall, PolicyVerdict, ResumeAnswer, SdkEvent,

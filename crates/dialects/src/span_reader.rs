@@ -13,6 +13,11 @@ use crate::facts::SpanFacts;
 /// A token count outside this range is ignored.
 const PLAUSIBLE_TOKEN_COUNTS: Range<i64> = 0..1 << 40;
 
+pub(crate) fn token_count(value: Raw<'_>) -> Option<i64> {
+    let count = value.integer();
+    count.filter(|count| PLAUSIBLE_TOKEN_COUNTS.contains(count))
+}
+
 /// A span that is being read. Dialects take from `attributes`, look at `events`, and write to the
 /// fields below those.
 pub(crate) struct SpanReader<'a> {
@@ -77,8 +82,7 @@ impl<'a> SpanReader<'a> {
 
     /// Like [`Self::take_any`], for a number of tokens.
     pub(crate) fn take_token_count(&mut self, keys: &[&str]) -> Option<i64> {
-        let count = self.take_any(keys).integer();
-        count.filter(|count| PLAUSIBLE_TOKEN_COUNTS.contains(count))
+        token_count(self.take_any(keys))
     }
 
     /// Removes flattened attributes and returns their nested value. See

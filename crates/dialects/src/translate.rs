@@ -12,7 +12,7 @@ use untaken_model::{Role, SpanId};
 use untaken_privacy::Raw;
 
 use crate::attributes::Attributes;
-use crate::dialect;
+use crate::dialect::Dialects;
 use crate::event::Event;
 use crate::facts::{ContentSide, SpanFacts, ToolDefinition};
 use crate::history::History;
@@ -22,13 +22,17 @@ use crate::span_reader::SpanReader;
 use crate::tool_definitions::read_tool_definitions;
 
 /// Returns the facts of each span of a run, in order of start time.
-pub fn translate<'a>(records: &'a Records, arena: &'a Bump) -> Vec<SpanFacts<'a>> {
+pub fn translate<'a>(
+    records: &'a Records,
+    dialects: &Dialects,
+    arena: &'a Bump,
+) -> Vec<SpanFacts<'a>> {
     let origins: Vec<OriginFacts<'a>> = records
         .origins
         .iter()
         .map(|origin| OriginFacts::new(origin, arena))
         .collect();
-    let mut translator = Translator::new(arena);
+    let mut translator = Translator::new(dialects, arena);
 
     let mut spans = Vec::with_capacity(records.spans.len());
     for record in &records.spans {
@@ -102,16 +106,18 @@ fn count_dropped(span: &Span, logs: &[DecodedLog]) -> u32 {
 }
 
 /// Holds what is remembered from one span of a run to the next.
-struct Translator<'a> {
+struct Translator<'d, 'a> {
+    dialects: &'d Dialects,
     arena: &'a Bump,
     history: History<'a>,
     /// Every model call repeats the same tool definitions, so each distinct list is parsed once.
     parsed_definitions: HashMap<Raw<'a>, &'a [ToolDefinition<'a>]>,
 }
 
-impl<'a> Translator<'a> {
-    fn new(arena: &'a Bump) -> Self {
+impl<'d, 'a> Translator<'d, 'a> {
+    fn new(dialects: &'d Dialects, arena: &'a Bump) -> Self {
         Self {
+            dialects,
             arena,
             history: History::default(),
             parsed_definitions: HashMap::default(),
@@ -190,7 +196,7 @@ impl<'a> Translator<'a> {
 
     /// Runs the dialects, and then parses the content that matters for the span's role.
     fn read_span(&mut self, mut span: SpanReader<'a>) -> SpanFacts<'a> {
-        dialect::read_span(&mut span);
+        self.dialects.read_span(&mut span);
 
         let mut facts = span.facts;
         facts.role = span.role.unwrap_or_default();

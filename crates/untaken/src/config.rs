@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use untaken_assembly::{ActionRules, Prices, RuleSections};
+use untaken_assembly::{ActionRules, Dialects, Prices, RuleSections};
 use untaken_ingest::Limits;
 use untaken_privacy::PrivacyRules;
 use untaken_retention::sampling::Sampling;
@@ -27,6 +27,7 @@ struct ConfigFile {
     actions: Option<ActionRules>,
     privacy: Option<PrivacyRules>,
     prices: Option<Prices>,
+    dialect: Option<Dialects>,
     limits: Limits,
     sampling: Option<Sampling>,
     retention: Option<RetentionPeriods>,
@@ -83,6 +84,7 @@ impl ConfigFile {
                 actions: self.actions,
                 privacy: self.privacy,
                 prices: self.prices,
+                dialect: self.dialect,
             },
             retention: RetentionSections {
                 sampling: self.sampling,
