@@ -10,10 +10,14 @@ mod adk;
 mod events;
 mod genai;
 mod langchain;
+mod langfuse;
 mod langgraph_resume;
+mod langsmith;
 mod mcp;
+mod mlflow;
 mod openinference;
 mod openllmetry;
+mod platform;
 mod pydantic;
 mod strands;
 mod untaken;
@@ -34,7 +38,10 @@ const DIALECTS: &[(&str, Reader)] = &[
     ("openllmetry", Code(openllmetry::read)),
     ("openinference", Code(openinference::read)),
     ("vercel", Data(include_str!("dialect/vercel.toml"))),
+    ("langsmith", Code(langsmith::read)),
+    ("mlflow", Code(mlflow::read)),
     ("genai", Code(genai::read)),
+    ("langfuse", Code(langfuse::read)),
     ("adk", Code(adk::read)),
     ("pydantic", Code(pydantic::read)),
     ("mcp", Code(mcp::read)),

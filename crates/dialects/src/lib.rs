@@ -37,6 +37,7 @@ pub mod genai_names;
 mod history;
 mod mapping;
 mod messages;
+mod model_bodies;
 mod raw_values;
 pub mod search;
 mod span_reader;
@@ -44,6 +45,7 @@ mod tool_definitions;
 mod tool_values;
 pub mod transcript;
 mod translate;
+mod usage_objects;
 
 pub use self::dialect::{Dialects, may_mark_interrupt};
 pub use self::evaluations::{Evaluation, is_evaluation, read_evaluations};

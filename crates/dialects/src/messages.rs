@@ -4,7 +4,10 @@
 //! therefore read the GenAI conventions, OpenAI's two APIs, Anthropic, Gemini, Bedrock, Vercel and
 //! OpenInference.
 
+use std::ops::Range;
+
 use bumpalo::Bump;
+use foldhash::HashSet;
 use untaken_privacy::Raw;
 
 use crate::facts::{MessagePart, ModelCall};
@@ -169,7 +172,9 @@ fn collect_parts_of_map<'a>(
         return;
     }
 
+    let first_part = parts.len();
     collect_parts(content, speaker, arena, parts);
+    let first_listed_call = parts.len();
     if let Some(call) = node.any(CALL_KEYS).some() {
         parts.push(read_call(call));
     }
@@ -177,6 +182,31 @@ fn collect_parts_of_map<'a>(
         let call = item.get("tool_call").or(item);
         parts.push(read_call(call));
     }
+    remove_repeated_calls(parts, first_part..first_listed_call);
+}
+
+/// LangChain keeps a provider's call among a message's blocks, and also lists it in `tool_calls`.
+/// The listed calls come after `blocks`, and are kept because their arguments are complete.
+fn remove_repeated_calls(parts: &mut Vec<MessagePart<'_>>, blocks: Range<usize>) {
+    fn call_id<'a>(part: &MessagePart<'a>) -> Option<Raw<'a>> {
+        match part {
+            MessagePart::Call { id, .. } => id.some(),
+            _ => None,
+        }
+    }
+    if blocks.end == parts.len()
+        || !parts[blocks.clone()]
+            .iter()
+            .any(|part| call_id(part).is_some())
+    {
+        return;
+    }
+    let listed_ids: HashSet<Raw<'_>> = parts[blocks.end..].iter().filter_map(call_id).collect();
+    parts
+        .extract_if(blocks, |part| {
+            call_id(part).is_some_and(|id| listed_ids.contains(&id))
+        })
+        .count();
 }
 
 /// Returns `None` if there is no role.

@@ -81,7 +81,7 @@ fn read_model_call(span: &mut SpanReader<'_>) {
     }
     span.facts.model.name.fill(model_name);
     span.facts.model.response_id.fill(response_id);
-    span.facts.model.instructions = instructions;
+    span.facts.model.instructions.fill(instructions);
     span.input_messages.fill(input_messages);
     span.output_messages.fill(output_messages);
     span.tool_definitions.fill(tool_definitions);
