@@ -24,6 +24,7 @@ mod spans;
 mod state;
 mod stopped_calls;
 mod times;
+mod unread;
 
 use foldhash::HashMap;
 use untaken_codec::Records;

@@ -43,6 +43,10 @@ impl<'a> Attributes<'a> {
         self.entries.iter().any(|(key, _)| key.starts_with(prefix))
     }
 
+    pub(crate) fn remaining(&self) -> &[Attribute<'a>] {
+        &self.entries
+    }
+
     /// Returns the first value under this key that is not null, and leaves it in place.
     #[inline]
     pub(crate) fn peek(&self, key: &str) -> Raw<'a> {

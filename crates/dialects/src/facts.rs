@@ -61,6 +61,8 @@ pub struct SpanFacts<'a> {
     pub sdk_events: Vec<SdkEvent<'a>>,
     /// A map of the attributes that no dialect understands.
     pub unknown_attributes: Raw<'a>,
+    /// What the span looks like, if no dialect recognised it.
+    pub unread_work: Option<UnreadWork>,
 }
 
 impl SpanFacts<'_> {
@@ -74,6 +76,15 @@ impl SpanFacts<'_> {
     pub fn has_real_times(&self) -> bool {
         REAL_TIMES.contains(&self.start)
     }
+}
+
+/// What a span that no dialect recognised looks like.
+#[derive(Clone, Copy, PartialEq)]
+pub enum UnreadWork {
+    Tool,
+    Model,
+    /// It has arguments and a result, or names an action, as any instrumented function might.
+    PossibleTool,
 }
 
 /// One of the two sides of a span's content.

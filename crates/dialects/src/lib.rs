@@ -45,12 +45,14 @@ mod tool_definitions;
 mod tool_values;
 pub mod transcript;
 mod translate;
+mod unread;
 mod usage_objects;
 
 pub use self::dialect::{Dialects, may_mark_interrupt};
 pub use self::evaluations::{Evaluation, is_evaluation, read_evaluations};
 pub use self::facts::{
     ApprovalAnswer, ContentSide, MessagePart, ModelCall, PolicyVerdict, ResumeAnswer, SdkEvent,
-    SpanFacts, SpanFailure, ToolCall, ToolDefinition, Usage,
+    SpanFacts, SpanFailure, ToolCall, ToolDefinition, UnreadWork, Usage,
 };
 pub use self::translate::translate;
+pub use self::unread::is_ordinary_key;

@@ -20,6 +20,7 @@ use crate::messages::{Speaker, read_parts};
 use crate::raw_values::{convert_attributes, lossy_text};
 use crate::span_reader::SpanReader;
 use crate::tool_definitions::read_tool_definitions;
+use crate::unread;
 
 /// Returns the facts of each span of a run, in order of start time.
 pub fn translate<'a>(
@@ -188,7 +189,7 @@ impl<'d, 'a> Translator<'d, 'a> {
             ..SpanFacts::default()
         };
         let facts = self.read_span(SpanReader::new(facts, Attributes::default(), events, arena));
-        if facts.role == Role::Other && facts.verdicts.is_empty() {
+        if facts.role == Role::Other && facts.verdicts.is_empty() && facts.unread_work.is_none() {
             return None;
         }
         Some(facts)
@@ -197,6 +198,9 @@ impl<'d, 'a> Translator<'d, 'a> {
     /// Runs the dialects, and then parses the content that matters for the span's role.
     fn read_span(&mut self, mut span: SpanReader<'a>) -> SpanFacts<'a> {
         self.dialects.read_span(&mut span);
+        if span.role.is_none() {
+            span.facts.unread_work = unread::judge(&span);
+        }
 
         let mut facts = span.facts;
         facts.role = span.role.unwrap_or_default();

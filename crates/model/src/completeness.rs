@@ -47,8 +47,11 @@ fn main_gap_that_hides_steps(run: &Run) -> Option<&Gap> {
         if !is_new_kind || !may_hide_steps(gap.kind, run) {
             continue;
         }
-        // Records that were refused or lost are the cause of the other gaps.
-        if matches!(gap.kind, GapKind::Refused | GapKind::RecordsLost) {
+        // Records that were refused, lost or not understood are the cause of the other gaps.
+        if matches!(
+            gap.kind,
+            GapKind::Refused | GapKind::RecordsLost | GapKind::NotUnderstood
+        ) {
             return Some(gap);
         }
         if first_gap.is_none() {

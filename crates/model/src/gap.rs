@@ -42,6 +42,7 @@ closed_set! {
         ValueCut = "value_cut",
         OutputNotSeen = "output_not_seen",
         ClockSkew = "clock_skew",
+        NotUnderstood = "not_understood",
     }
 }
 closed_set_cell!(GapKind);
@@ -115,6 +116,7 @@ impl GapKind {
             | Self::Lost
             | Self::Refused
             | Self::RecordsLost
+            | Self::NotUnderstood
             | Self::OutputNotSeen => &[Aspect::Steps],
             Self::Thinned => &[Aspect::Repeats],
             Self::ClockSkew => &[Aspect::Order],

@@ -2,6 +2,7 @@
 //! missing.
 
 mod coverage;
+mod mapping_draft;
 mod pointer_rationale;
 mod problems;
 mod upstream_sampling;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use untaken_model::{Index, Run, RunId, Text};
 
 use self::coverage::{ActionRecord, CoverageCounts, PARTS, QUESTIONS, Requirement};
+use self::mapping_draft::UnreadKeys;
 pub use self::problems::ProblemKind;
 use self::upstream_sampling::SamplerDetector;
 
@@ -65,7 +67,7 @@ pub struct DoctorFinding {
     pub runs: u64,
     /// A description of the problem.
     pub what: String,
-    /// Some of the tools that are affected.
+    /// Some of the tools that are affected. For `not_understood`, the instrumentations.
     pub names: BTreeSet<Text>,
     pub example: RunId,
     /// How to fix the problem.
@@ -133,6 +135,7 @@ struct WorkflowCounts {
     parts: [CoverageCounts; PARTS.len()],
     problems: BTreeMap<ProblemKind, ProblemCounts>,
     sampler_detector: SamplerDetector,
+    unread_keys: UnreadKeys,
 }
 
 #[derive(Default)]
@@ -148,6 +151,7 @@ impl WorkflowCounts {
         self.runs += 1;
         self.actions += run.actions.len() as u64;
         self.sampler_detector.add(run.run_id);
+        self.unread_keys.add(run);
         let index = Index::new(run);
         self.count_coverage(run, &index);
         self.count_problems(run, &index);
@@ -196,7 +200,7 @@ impl WorkflowCounts {
         let findings = self
             .problems
             .into_iter()
-            .map(|(kind, counts)| counts.into_finding(kind))
+            .map(|(kind, counts)| counts.into_finding(kind, &self.unread_keys))
             .collect();
         WorkflowHealth {
             name,
@@ -210,12 +214,12 @@ impl WorkflowCounts {
 }
 
 impl ProblemCounts {
-    fn into_finding(self, kind: ProblemKind) -> DoctorFinding {
+    fn into_finding(self, kind: ProblemKind, unread_keys: &UnreadKeys) -> DoctorFinding {
         DoctorFinding {
             kind,
             runs: self.runs,
             what: kind.description().into(),
-            fix: kind.fix(&self.tools),
+            fix: kind.fix(&self.tools, unread_keys),
             names: self.tools,
             example: self.example,
         }

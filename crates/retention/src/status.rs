@@ -121,6 +121,9 @@ pub struct RevisionReport {
     pub priced: u64,
     /// Runs in which more values were masked.
     pub masked: u64,
+    /// Runs that were read differently under new `[[dialect]]` tables.
+    #[serde(default)]
+    pub reread: u64,
 }
 
 /// The changes that wait for the store's owner to confirm them.

@@ -80,7 +80,7 @@ impl Service {
             return Ok(());
         }
         Err(Failure::invalid(
-            "the server runs under other [actions], [privacy] or [prices] settings than this configuration; restart it with these, or run `untaken maintain`",
+            "the server runs under other [actions], [privacy], [prices] or [[dialect]] settings than this configuration; restart it with these, or run `untaken maintain`",
         ))
     }
 

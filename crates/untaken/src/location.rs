@@ -219,7 +219,7 @@ impl StoreLocation {
             drop(access);
             if let Err(error) = self.revise_stored_runs(&options) {
                 print_note(&format!(
-                    "stored runs lack the new [actions] or [prices], because {error}"
+                    "stored runs lack the new [actions], [prices] or [[dialect]], because {error}"
                 ));
             }
             access = self.access_store(mode, &options)?;

@@ -170,6 +170,11 @@ pub fn describe_revisions(report: &RevisionReport, is_dry_run: bool) -> Vec<Stri
         "Applied [actions] to",
         "Would apply [actions] to",
     );
+    add_line(
+        report.reread,
+        "Applied [[dialect]] to",
+        "Would apply [[dialect]] to",
+    );
     add_line(report.priced, "Gave a cost to", "Would give a cost to");
     add_line(report.masked, "Masked more of", "Would mask more of");
     lines

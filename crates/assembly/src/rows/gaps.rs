@@ -22,6 +22,7 @@ impl<'a> RunBuilder<'_, 'a> {
             self.run.overview.is_agent = true;
         }
         self.add_gap_for_unseen_model_output();
+        self.add_gaps_for_unread_spans();
         self.add_gaps_in_tree();
         for span in &self.shape.spans {
             self.add_gaps_in_delivery(span);

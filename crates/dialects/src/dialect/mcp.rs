@@ -11,7 +11,11 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
     // Every dialect is called for every span, so first recognise the span or return. Taking an
     // attribute also marks it as understood.
     let method = span.take("mcp.method.name");
+    if method.is_null() {
+        return;
+    }
     if !method.is("tools/call") {
+        span.suggest_role(Role::Other);
         return;
     }
 

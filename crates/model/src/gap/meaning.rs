@@ -145,6 +145,11 @@ impl GapKind {
                 plural: "spans",
                 explanation: "received after the earlier payloads had gone, so no use of an earlier result is inferred",
             },
+            Self::NotUnderstood => Wording {
+                singular: "span",
+                plural: "spans",
+                explanation: "of what looks like tool or model work, in a convention that was not understood",
+            },
             Self::Lost => Wording {
                 singular: "table",
                 plural: "tables",

@@ -145,6 +145,18 @@ impl Raw<'_> {
         phrases.iter().any(|phrase| start.contains(phrase))
     }
 
+    /// True if any word of this name is one of `words`, ignoring case. For example, both `toolCall`
+    /// and `acme.run_tool` have the word `tool`.
+    pub fn has_any_word(self, words: &[&str]) -> bool {
+        const SEARCHED_BYTES: usize = 96;
+
+        let text = self.text().unwrap_or_default();
+        let start = &text[..text.floor_char_boundary(SEARCHED_BYTES)];
+        name_words(start)
+            .iter()
+            .any(|word| words.contains(&word.as_str()))
+    }
+
     /// True if the first word of this name or command is one of `words`, ignoring case. For
     /// example, both `deleteUser` and `DELETE /users/7` start with `delete`.
     pub fn opens_with_word(self, words: &[&str]) -> bool {

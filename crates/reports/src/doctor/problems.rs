@@ -6,10 +6,12 @@ use untaken_assembly::effect;
 use untaken_model::{Action, ActionKind, Effect, GapKind, Index, Role, Run, Text, span_tree_count};
 use untaken_vocabulary::closed_set;
 
+use super::mapping_draft::UnreadKeys;
 use super::pointer_rationale::is_pointer;
 
 closed_set! {
     ProblemKind {
+        NotUnderstood = "not_understood",
         UndeclaredEffects = "undeclared_effects",
         BrokenContext = "broken_context",
         Stranded = "stranded_spans",
@@ -25,6 +27,9 @@ closed_set! {
 impl ProblemKind {
     pub(super) fn description(self) -> &'static str {
         match self {
+            Self::NotUnderstood => {
+                "Some spans look like tool or model work, and follow a convention that was not understood"
+            }
             Self::UndeclaredEffects => {
                 "Effects are not declared, so writes are told from reads only by their names"
             }
@@ -54,8 +59,9 @@ impl ProblemKind {
     }
 
     /// Says how to fix the problem, given the tools that it affects.
-    pub(super) fn fix(self, tools: &BTreeSet<Text>) -> String {
+    pub(super) fn fix(self, tools: &BTreeSet<Text>, unread_keys: &UnreadKeys) -> String {
         let advice = match self {
+            Self::NotUnderstood => return suggest_mapping(tools, unread_keys),
             Self::UndeclaredEffects => return suggest_effect_declarations(tools),
             Self::BrokenContext => {
                 "send every service's spans here, with OTEL_TRACES_SAMPLER=parentbased_always_on, \
@@ -84,6 +90,24 @@ impl ProblemKind {
         };
         advice.into()
     }
+}
+
+fn suggest_mapping(instrumentations: &BTreeSet<Text>, unread_keys: &UnreadKeys) -> String {
+    let join = |names: &BTreeSet<Text>| Vec::from_iter(names.iter().map(Text::as_str)).join(", ");
+    let instrumentations = join(instrumentations);
+    let attributes = unread_keys.attributes();
+    if attributes.is_empty() {
+        return format!(
+            "describe the spans of {instrumentations} with [[dialect]] tables in untaken.toml. \
+             `untaken show RUN --raw` prints what they hold"
+        );
+    }
+    format!(
+        "check this draft, put it in untaken.toml, and run `untaken maintain`:\n\
+         # The spans of {instrumentations} have these attributes, which were not read: {}\n{}",
+        join(&attributes),
+        unread_keys.draft()
+    )
 }
 
 /// Writes an `[actions]` section that the user can paste into the configuration. Each tool's effect
@@ -125,6 +149,9 @@ pub(super) fn find_problems<'r>(run: &'r Run, index: &Index<'r>) -> Vec<Problem<
     let mut report = |kind, tool| problems.push(Problem { kind, tool });
 
     for gap in &run.gaps {
+        if gap.kind == GapKind::NotUnderstood {
+            report(ProblemKind::NotUnderstood, gap.detail.as_ref());
+        }
         if let Some(kind) = problem_behind_gap(gap.kind) {
             report(kind, None);
         }

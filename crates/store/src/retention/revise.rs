@@ -1,4 +1,5 @@
-//! Revision: brings stored runs into line with today's `[actions]`, `[prices]` and `[privacy]`.
+//! Revision: brings stored runs into line with today's `[actions]`, `[prices]`, `[privacy]` and
+//! `[[dialect]]`.
 //!
 //! It commits one segment at a time. After a crash it can simply be run again.
 
@@ -39,7 +40,7 @@ impl Retention {
         let settings = self.settings.current();
         let pending = &settings.pending_revision;
         let masks = request.may_mask && pending.needs_masking();
-        if !masks && !pending.effects_and_prices {
+        if !masks && !pending.effects_and_prices && !pending.dialects {
             return Ok(RevisionReport::default());
         }
         let mut rules = Rules::clone(&settings.rules);
@@ -56,7 +57,11 @@ impl Retention {
             retention: self,
             lock: &lock,
             request,
-            reviser: RunReviser { rules, masks },
+            reviser: RunReviser {
+                rules,
+                masks,
+                has_new_dialects: pending.dialects,
+            },
             current_fingerprint: settings.rules_fingerprint,
             report: RevisionReport::default(),
         };
@@ -80,6 +85,7 @@ impl Retention {
                 latest.pending_revision = PendingRevision::default();
             } else {
                 latest.pending_revision.effects_and_prices = false;
+                latest.pending_revision.dialects = false;
             }
             Ok(latest)
         })

@@ -21,6 +21,9 @@ const PENDING_REVISION: &str = "revision_due";
 pub(crate) struct PendingRevision {
     /// `[actions]` or `[prices]` has changed.
     pub(crate) effects_and_prices: bool,
+    /// The `[[dialect]]` tables have changed.
+    #[serde(default)]
+    pub(crate) dialects: bool,
     /// If `[privacy]` has become stricter, the rules that stored runs still follow.
     #[serde(rename = "masks_since")]
     pub(crate) privacy_before_tightening: Option<PrivacyRules>,
@@ -114,6 +117,9 @@ impl StoredSettings {
         {
             pending.effects_and_prices = true;
         }
+        if !have_same_json(&new.rules.dialects, &old.rules.dialects) {
+            pending.dialects = true;
+        }
         if new.rules.privacy.is_stricter_than(&old.rules.privacy)
             && pending.privacy_before_tightening.is_none()
         {
@@ -159,6 +165,7 @@ fn load_pending_revision(tx: &dyn Transaction, rules: &Rules) -> Result<PendingR
     // The store has runs and lacks this setting, so it was written with format version 1.
     Ok(PendingRevision {
         effects_and_prices: !have_same_json(rules, &Rules::default()),
+        dialects: false,
         privacy_before_tightening: None,
         is_upgrade: true,
     })

@@ -12,6 +12,7 @@ pub(super) struct RunReviser {
     pub(super) rules: Rules,
     /// Whether stored values are to be masked under `rules.privacy`.
     pub(super) masks: bool,
+    pub(super) has_new_dialects: bool,
 }
 
 impl RunReviser {
@@ -25,7 +26,7 @@ impl RunReviser {
         let may_gain_cost =
             stored.overview.cost.is_none() && stored.overview.input_tokens.is_some();
         if let Some(records) = payloads
-            && (self.masks || may_gain_cost || edited != *stored)
+            && (self.masks || self.has_new_dialects || may_gain_cost || edited != *stored)
             && let Some(mut reassembled) = assemble(stored.run_id, records, &self.rules, keys)
         {
             revision::keep_earlier_masks(&mut reassembled, stored);
@@ -42,7 +43,9 @@ impl RunReviser {
     }
 
     pub(super) fn count_changes(&self, before: &Run, after: &Run, report: &mut RevisionReport) {
-        if effects(before) != effects(after) {
+        if self.has_new_dialects && (before.spans != after.spans || before.gaps != after.gaps) {
+            report.reread += 1;
+        } else if effects(before) != effects(after) {
             report.declared += 1;
         }
         if before.overview.cost != after.overview.cost {

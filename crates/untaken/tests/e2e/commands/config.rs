@@ -160,7 +160,7 @@ fn an_import_is_refused_by_a_server_that_would_ignore_its_privacy_settings() {
 
     folder
         .run(&["import", EXAMPLE, "--config", &strict])
-        .fails(2, "other [actions], [privacy] or [prices] settings");
+        .fails(2, "other [actions], [privacy], [prices] or [[dialect]] settings");
 
     assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["0"]);
     folder.run(&["import", EXAMPLE]).ok();

@@ -1,0 +1,131 @@
+//! Leaves a gap for each span that looks like the work of a tool or a model, and that no dialect read.
+//!
+//! Such a span hides nothing if it is only another layer of a call that was read:
+//!
+//! ```text
+//! running tools                 not read, but it wraps a tool call
+//! └─ execute_tool get_order     read
+//!    └─ rpc tool get_order      not read, but it names the call that it is inside
+//! ```
+
+use foldhash::HashMap;
+use untaken_dialects::{SpanFacts, UnreadWork};
+use untaken_model::{GapKind, Role, Text};
+use untaken_privacy::Raw;
+
+use super::RunBuilder;
+use crate::shape::Shape;
+
+/// The gap's detail for a span whose instrumentation scope has no name.
+const UNNAMED_INSTRUMENTATION: &str = "unnamed instrumentation";
+
+impl RunBuilder<'_, '_> {
+    pub(super) fn add_gaps_for_unread_spans(&mut self) {
+        let shape = self.shape;
+        if shape.spans.iter().all(|span| span.unread_work.is_none()) {
+            return;
+        }
+        let read_calls = ReadCalls::new(shape);
+        for (span_index, span) in shape.spans.iter().enumerate() {
+            if !read_calls.leave_unexplained(span_index) {
+                continue;
+            }
+            let instrumentation = self.summariser.name(span.scope.non_empty());
+            let detail = instrumentation.unwrap_or(Text::const_new(UNNAMED_INSTRUMENTATION));
+            self.gaps
+                .mark_span(GapKind::NotUnderstood, span.id, Some(detail));
+            self.run.overview.is_agent = true;
+        }
+    }
+}
+
+/// The calls that dialects did read, indexed by where and when they happened.
+struct ReadCalls<'s, 'a> {
+    shape: &'s Shape<'a>,
+    /// For each span, whether a tool call is among its descendants.
+    wraps_tool: Vec<bool>,
+    /// For each span, whether a model call is among its descendants.
+    wraps_model: Vec<bool>,
+    /// Each list of spans is in order of their start.
+    tool_spans_by_name: HashMap<Raw<'a>, Vec<&'s SpanFacts<'a>>>,
+    model_spans: Vec<&'s SpanFacts<'a>>,
+    shows_an_agent: bool,
+}
+
+impl<'s, 'a> ReadCalls<'s, 'a> {
+    fn new(shape: &'s Shape<'a>) -> Self {
+        let mut tool_spans_by_name: HashMap<_, Vec<_>> = HashMap::default();
+        let mut model_spans = Vec::new();
+        let mut shows_an_agent = false;
+        for span in &shape.spans {
+            match span.role {
+                Role::Tool => tool_spans_by_name
+                    .entry(span.tool.name)
+                    .or_default()
+                    .push(span),
+                Role::Model => model_spans.push(span),
+                _ => {}
+            }
+            shows_an_agent |= span.role != Role::Other
+                || matches!(span.unread_work, Some(UnreadWork::Tool | UnreadWork::Model));
+        }
+        Self {
+            shape,
+            wraps_tool: find_ancestors_of(Role::Tool, shape),
+            wraps_model: find_ancestors_of(Role::Model, shape),
+            tool_spans_by_name,
+            model_spans,
+            shows_an_agent,
+        }
+    }
+
+    fn leave_unexplained(&self, span_index: usize) -> bool {
+        let span = &self.shape.spans[span_index];
+        match span.unread_work {
+            None => false,
+            Some(UnreadWork::Model) => {
+                !self.wraps_model[span_index] && !overlaps_any(span, &self.model_spans)
+            }
+            Some(UnreadWork::Tool) => {
+                !self.wraps_tool[span_index] && !self.names_concurrent_tool(span)
+            }
+            // If the run's tools have spans that were read, this is some other function.
+            Some(UnreadWork::PossibleTool) => {
+                self.shows_an_agent
+                    && self.tool_spans_by_name.is_empty()
+                    && !self.wraps_model[span_index]
+            }
+        }
+    }
+
+    fn names_concurrent_tool(&self, span: &SpanFacts<'a>) -> bool {
+        let ends_of_name = [' ', '.', ':', '/'].map(|separator| span.name.after_last(separator));
+        let values = span.unknown_attributes.entries().map(|(_, value)| value);
+        values
+            .chain(ends_of_name)
+            .chain([span.tool.name])
+            .filter(|name| name.is_text())
+            .filter_map(|name| self.tool_spans_by_name.get(&name))
+            .any(|tool_spans| overlaps_any(span, tool_spans))
+    }
+}
+
+/// For each span, whether one of its descendants has the role.
+fn find_ancestors_of(role: Role, shape: &Shape<'_>) -> Vec<bool> {
+    let mut is_ancestor = vec![false; shape.spans.len()];
+    for &span_index in shape.tree.top_down.iter().rev() {
+        if let Some(parent) = shape.tree.nodes[span_index].parent {
+            is_ancestor[parent] |= is_ancestor[span_index] || shape.spans[span_index].role == role;
+        }
+    }
+    is_ancestor
+}
+
+/// Whether a span overlaps the last of `others` to start before it ends. Two reports of one call
+/// start at almost the same time, so earlier ones need not be tried.
+fn overlaps_any(span: &SpanFacts<'_>, others: &[&SpanFacts<'_>]) -> bool {
+    let started_count = others.partition_point(|other| other.start < span.end);
+    others[..started_count]
+        .last()
+        .is_some_and(|other| span.start < other.end)
+}
