@@ -36,7 +36,21 @@ const ORDINARY_PREFIXES: &[&str] = &[
 ];
 
 const TOOL_WORDS: &[&str] = &["tool", "toolcall", "tooluse", "mcp"];
-const MODEL_WORDS: &[&str] = &["llm", "genai", "completion", "completions", "tokens"];
+const MODEL_WORDS: &[&str] = &["llm", "genai"];
+const TOKEN_WORDS: &[&str] = &["tok", "token", "tokens"];
+
+/// Beside a word for tokens, these tell a model's tokens from those of a rate limit or a login.
+const USAGE_WORDS: &[&str] = &[
+    "completion",
+    "count",
+    "in",
+    "input",
+    "out",
+    "output",
+    "prompt",
+    "total",
+    "usage",
+];
 
 /// Ordinary software uses these words too, so they count only beside other signs of an agent.
 const POSSIBLE_TOOL_WORDS: &[&str] = &[
@@ -61,7 +75,7 @@ const ARGUMENT_WORDS: &[&str] = &[
 const RESULT_WORDS: &[&str] = &[
     "out", "outcome", "output", "outputs", "result", "return", "returned",
 ];
-const PROMPT_WORDS: &[&str] = &["messages", "prompt", "prompts"];
+const PROMPT_WORDS: &[&str] = &["completion", "messages", "prompt", "prompts"];
 
 /// A key with one of these words says what kind of step the span is.
 const KIND_WORDS: &[&str] = &[
@@ -103,7 +117,7 @@ impl Signs {
         }
         let words = name_words(key);
         let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
-        let counts_tokens = has(&["token"]) && has(&["count", "usage"]);
+        let counts_tokens = has(TOKEN_WORDS) && has(USAGE_WORDS);
         Self {
             tool: has(TOOL_WORDS),
             model_call: has(MODEL_WORDS) || counts_tokens,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use untaken_assembly::fixture::{self, Disclosure, Fixture};
-use untaken_assembly::{RuleSections, Rules};
+use untaken_assembly::{Dialects, RuleSections, Rules};
 use untaken_codec::Bundle;
 use untaken_ingest::file::{self, FileError, Location, Receiver};
 use untaken_ingest::{Batch, Limits};
@@ -43,13 +43,19 @@ impl Import {
         Self::default()
     }
 
-    /// Takes the `[actions]`, `[privacy]` and `[prices]` sections of a configuration file.
+    /// Takes the `[actions]`, `[privacy]`, `[prices]` and `[[dialect]]` sections of a configuration file.
     pub fn with_config(config: &str) -> Self {
         let sections: RuleSections = toml::from_str(config).unwrap();
         Self {
             rules: sections.apply_to(Rules::default()),
             bundles: BTreeMap::new(),
         }
+    }
+
+    pub fn with_dialects(dialects: Dialects) -> Self {
+        let mut import = Self::new();
+        import.rules.dialects = dialects;
+        import
     }
 
     /// Imports spans, given as OTLP JSON, and asserts that none is rejected.

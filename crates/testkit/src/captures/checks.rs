@@ -55,7 +55,12 @@ fn pair_calls(capture: &Capture) -> Vec<Pair<'_>> {
             action.name == text(&call["name"]) && (has_its_id || !has_ids)
         };
         let index = actions.iter().position(is_its_action);
-        assert!(index.is_some(), "{}: no {} in {found:?}", capture.name, call["call_id"]);
+        assert!(
+            index.is_some(),
+            "{}: no {} in {found:?}",
+            capture.name,
+            call["call_id"]
+        );
         let action = actions.remove(index.unwrap());
         pairs.push(Pair { call, action });
     }
@@ -67,8 +72,16 @@ pub fn check_calls(capture: &Capture) {
     let name = &capture.name;
     for Pair { call, action } in pair_calls(capture) {
         let id = text(&call["call_id"]);
-        assert_eq!(action.status, expected_status(capture, call), "{name}: {id}");
-        assert_eq!(action.result_use, expected_use(capture, call), "{name}: {id}");
+        assert_eq!(
+            action.status,
+            expected_status(capture, call),
+            "{name}: {id}"
+        );
+        assert_eq!(
+            action.result_use,
+            expected_use(capture, call),
+            "{name}: {id}"
+        );
 
         let is_consequential = capture.expected["consequential_action"]["call_id"] == id;
         if is_consequential && action.status == Status::Success {

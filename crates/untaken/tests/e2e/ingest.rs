@@ -8,3 +8,4 @@ mod import;
 mod in_parts;
 mod incomplete;
 mod otlp;
+mod own_convention;

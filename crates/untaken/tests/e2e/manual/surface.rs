@@ -159,7 +159,7 @@ fn expected_keys(config: &str) -> Vec<String> {
 
 fn add_settings(lines: &mut Lines) {
     for section in expected_keys("unknown = 1") {
-        let header = if section == "pin" {
+        let header = if ["dialect", "pin"].contains(&section.as_str()) {
             "[[pin]]".into()
         } else {
             format!("[{section}]")
