@@ -14,7 +14,7 @@ use untaken_model::{GapKind, Role, Text};
 use untaken_privacy::Raw;
 
 use super::RunBuilder;
-use crate::shape::Shape;
+use crate::shape::{Call, Shape};
 
 /// The gap's detail for a span whose instrumentation scope has no name.
 const UNNAMED_INSTRUMENTATION: &str = "unnamed instrumentation";
@@ -22,21 +22,41 @@ const UNNAMED_INSTRUMENTATION: &str = "unnamed instrumentation";
 impl RunBuilder<'_, '_> {
     pub(super) fn add_gaps_for_unread_spans(&mut self) {
         let shape = self.shape;
+        for call in &shape.calls {
+            if let Some(span) = shape.call_span(call)
+                && !names_its_tool(call, span)
+            {
+                self.mark_not_understood(span);
+            }
+        }
+
         if shape.spans.iter().all(|span| span.unread_work.is_none()) {
             return;
         }
         let read_calls = ReadCalls::new(shape);
         for (span_index, span) in shape.spans.iter().enumerate() {
-            if !read_calls.leave_unexplained(span_index) {
-                continue;
+            if read_calls.leave_unexplained(span_index) {
+                self.mark_not_understood(span);
             }
-            let instrumentation = self.summariser.name(span.scope.non_empty());
-            let detail = instrumentation.unwrap_or(Text::const_new(UNNAMED_INSTRUMENTATION));
-            self.gaps
-                .mark_span(GapKind::NotUnderstood, span.id, Some(detail));
-            self.run.overview.is_agent = true;
         }
     }
+
+    fn mark_not_understood(&mut self, span: &SpanFacts<'_>) {
+        let instrumentation = self.summariser.name(span.scope.non_empty());
+        let detail = instrumentation.unwrap_or(Text::const_new(UNNAMED_INSTRUMENTATION));
+        self.gaps
+            .mark_span(GapKind::NotUnderstood, span.id, Some(detail));
+        self.run.overview.is_agent = true;
+    }
+}
+
+/// A call that has no tool name takes the name of its span. If that is `run tool` or `tool_call`, a
+/// rule about the real tool would overlook the call.
+fn names_its_tool(call: &Call<'_>, span: &SpanFacts<'_>) -> bool {
+    if call.tool.name.is_some() || call.tool.is_handoff || call.sdk_attributes.is_some() {
+        return true;
+    }
+    !span.name.contains(" ") && !span.name.has_any_word(&["tool", "function"])
 }
 
 /// The calls that dialects did read, indexed by where and when they happened.
