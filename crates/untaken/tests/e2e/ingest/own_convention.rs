@@ -135,7 +135,7 @@ fn a_mistake_in_a_table_is_named() {
         ("name = 'acme.tool'", "needs a `role`"),
         ("when = { a = 'b' }\nrole = 'tol'", "unknown variant `tol`"),
         ("argumnets = 'acme.args'", "`arguments`"),
-        ("when = { a = '*b*' }", "at most one `*`"),
+        ("when = { a = '*b*' }", "the condition on `a`"),
         ("session = 7", "an attribute's key"),
         ("tokens = 'acme.usage'", "a table such as"),
     ] {
