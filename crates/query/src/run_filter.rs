@@ -133,10 +133,13 @@ fn add_step_conditions(conditions: &mut Conditions, filter: &RunFilter) {
     }
 }
 
+fn stored_route(route: &str) -> &str {
+    if route == NO_ROUTE { "" } else { route }
+}
+
 fn add_route_and_label_conditions(conditions: &mut Conditions, filter: &RunFilter) {
     if let Some(route) = filter.route.as_deref() {
-        let stored_route = if route == NO_ROUTE { "" } else { route };
-        conditions.add("coalesce(route, '') = ?", [stored_route.into()]);
+        conditions.add("coalesce(route, '') = ?", [stored_route(route).into()]);
     }
     if let Some(label) = &filter.label {
         conditions.add("array_has(labels, ?)", [label.to_lowercase().into()]);

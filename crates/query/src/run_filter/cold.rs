@@ -1,10 +1,10 @@
 //! Applies a filter to the runs that only the cold tier has. They can be found by a value, but
-//! cannot be listed.
+//! cannot be listed. Each test here must agree with its SQL condition in the parent module.
 
 use untaken_model::{Overview, Run, Text};
 use untaken_reports::{ListedRun, RunFilter};
 
-use super::{is_searchable, without_kind};
+use super::{is_searchable, stored_route, without_kind};
 use crate::TenantQueries;
 
 /// Finds nothing unless the filter has a value to search for.
@@ -29,7 +29,7 @@ pub(crate) fn search(
     let mut listed = Vec::new();
     for run in queries.store.engine.search_cold(&queries.tenant, &values)? {
         let is_in_session = matches_text(&filter.session, &run.overview.session)
-            || run.overview.session == session_pseudonym;
+            || (session_pseudonym.is_some() && run.overview.session == session_pseudonym);
         let passes = is_in_session
             && matches_overview(filter, &run.overview)
             && matches_actions(filter, &run)
@@ -64,36 +64,41 @@ fn matches_overview(filter: &RunFilter, overview: &Overview) -> bool {
     let has_status = filter.status.is_none_or(|status| status == overview.status);
     let has_label = filter
         .label
-        .as_ref()
-        .is_none_or(|wanted| overview.labels.iter().any(|label| label == wanted));
+        .as_deref()
+        .map(str::to_lowercase)
+        .is_none_or(|wanted| overview.labels.iter().any(|label| label == &wanted));
 
     is_in_period
         && has_status
         && has_label
         && matches_text(&filter.workflow, &overview.workflow)
-        && matches_text(&filter.route, &overview.route)
+        && matches_route(filter, overview)
+}
+
+fn matches_route(filter: &RunFilter, overview: &Overview) -> bool {
+    let route = overview.route.as_deref().unwrap_or_default();
+    let wanted = filter.route.as_deref();
+    wanted.is_none_or(|wanted| stored_route(wanted) == route)
 }
 
 fn matches_actions(filter: &RunFilter, run: &Run) -> bool {
-    let actions = &run.actions;
-    if let Some(name) = &filter.action
-        && !actions.iter().any(|action| action.name == name)
-    {
-        return false;
-    }
-    if let Some(outcome) = filter.policy_outcome
-        && !actions
-            .iter()
-            .any(|action| action.policy_outcome == Some(outcome))
-    {
-        return false;
-    }
+    let wanted_name = filter.action.as_deref();
+    let is_named = |name: &Text| wanted_name.is_none_or(|wanted| name == wanted);
+    let named_actions = || run.actions.iter().filter(|action| is_named(&action.name));
+
     if let Some(status) = filter.action_status
-        && !actions.iter().any(|action| action.status == status)
+        && !named_actions().any(|action| action.status == status)
     {
         return false;
     }
-    true
+    // With a policy outcome, the name may be that of a decision.
+    if filter.policy_outcome.is_some() {
+        return named_actions().any(|action| action.policy_outcome == filter.policy_outcome)
+            || run.decisions.iter().any(|decision| {
+                is_named(&decision.name) && decision.policy_outcome == filter.policy_outcome
+            });
+    }
+    wanted_name.is_none() || named_actions().next().is_some()
 }
 
 fn matches_candidates(filter: &RunFilter, run: &Run) -> bool {
@@ -105,19 +110,16 @@ fn matches_candidates(filter: &RunFilter, run: &Run) -> bool {
     {
         return false;
     }
-    if let Some(name) = filter.constraint.as_deref()
-        && !candidates
-            .iter()
-            .any(|candidate| candidate.constraint_name.as_deref() == Some(name))
-    {
-        return false;
+
+    let wanted_name = filter.rejected.as_deref();
+    let mut named_candidates = candidates
+        .iter()
+        .filter(|candidate| wanted_name.is_none_or(|wanted| candidate.name == wanted));
+    if filter.constraint.is_some() {
+        return named_candidates.any(|candidate| {
+            matches_text(&filter.constraint, &candidate.constraint_name)
+                && matches_text(&filter.constraint_limit, &candidate.constraint_limit)
+        });
     }
-    if let Some(name) = &filter.rejected
-        && !candidates
-            .iter()
-            .any(|candidate| candidate.name == name && !candidate.selected)
-    {
-        return false;
-    }
-    true
+    wanted_name.is_none() || named_candidates.any(|candidate| candidate.reason.is_some())
 }

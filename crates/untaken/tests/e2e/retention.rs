@@ -1,6 +1,7 @@
 //! What the store deletes and when: sampling, expiry, pins and erasure.
 
 mod clock;
+mod cold_filters;
 mod erasure;
 mod people;
 mod pins;
