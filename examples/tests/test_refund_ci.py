@@ -47,7 +47,7 @@ def test_a_large_refund_with_no_approval_fails(repository, file, old, new):
     assert failed.keys() == {shared, changed, STALE}
     assert "cases/large-refund, at issue_refund (step 2): approval_status = null" in failed[shared]
     assert "at issue_refund (step 2): approval_status = null" in failed[STALE]
-    assert "at issue_refund, another permission" in failed[changed]
+    assert "at issue_refund, the permission differs" in failed[changed]
     assert shared[1] in (repository.root / "summary.md").read_text()
 
 

@@ -25,11 +25,14 @@ pub enum CaseError {
     #[error(transparent)]
     Policy(#[from] PolicyError),
     #[error(
-        "{case} needs the program that plays your agent, after `--`, such as: -- python -m \
+        "{case} needs the command that starts your agent, after `--`, such as: -- python -m \
          untaken app:handle"
     )]
     NoCommand { case: String },
-    #[error("{case} has an intervention, so only rules can judge it, and it has none")]
+    #[error(
+        "{case} has an intervention but no rules; add a rule, since a changed replay cannot \
+        be compared with its recording"
+    )]
     NothingToCheck { case: String },
     #[error("{case}: {error}")]
     Replay {
@@ -58,7 +61,7 @@ pub enum FileFault {
     InvalidFixture(#[from] FixtureParseError),
     #[error("a turn has no `rows`, so it can only be replayed")]
     TurnWithoutRows,
-    #[error("it is there already; give the new case a folder of its own")]
+    #[error("it already exists; give the new case a folder of its own")]
     CaseExists,
     #[error(
         "its rules would not be applied: a folder of cases has one file of shared rules, \

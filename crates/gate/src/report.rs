@@ -46,6 +46,9 @@ pub struct RuleResult {
     /// Why a pass may mean nothing, for example because the rule's condition never matched, or
     /// because no run has a tool that the rule names.
     pub warning: Option<String>,
+    /// The rule's action, as the rule names it, if the rule passed and no run attempted that action.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub never_called: Option<String>,
 }
 
 /// The share of runs that broke a rule, among the runs that the rule applied to.
@@ -84,6 +87,10 @@ pub struct UndeterminedCheck {
     #[serde(flatten)]
     pub location: StepLocation,
     pub why: String,
+    /// Why the replay stopped, if that is the reason. Replays are checked in the process that
+    /// prints the report, so this need not be in the JSON.
+    #[serde(skip)]
+    pub replay_stop: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]

@@ -29,7 +29,7 @@ pub enum InputError {
     MalformedDecision { site: String },
 
     // In the name of a site.
-    #[error("`{typed}` is no site of this run. Its sites are:{sites}")]
+    #[error("`{typed}` is not a site of this run. Its sites are:{sites}")]
     UnknownSite { typed: String, sites: SiteList },
     #[error("`{typed}` names several sites. Give one of:{sites}")]
     AmbiguousSite { typed: String, sites: SiteList },
@@ -61,11 +61,11 @@ pub enum InputError {
     #[error("{0}")]
     InvalidPolicy(String),
     #[error(
-        "{site} has nothing to draw from: only a chooser, a model, a random number or a simulator \
+        "{site} cannot be resampled: only a chooser, a model, a random number or a simulator \
          can be resampled"
     )]
     CannotResample { site: String },
-    #[error("{site} is inside {outer}, which a replay answers whole; name that")]
+    #[error("{site} is inside {outer}, which is replayed as one step; name that step instead")]
     SiteIsNested { site: String, outer: String },
     #[error("{site} ran in another process, which this replay does not start")]
     SiteIsRemote { site: String },

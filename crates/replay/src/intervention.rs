@@ -53,6 +53,9 @@ pub struct InterventionSummary {
     pub change: String,
     /// What the user can learn from the change.
     pub asks_about: &'static str,
+    /// What is changed, for a person to read. Unlike `change`, it is not stored or in the JSON.
+    #[serde(skip)]
+    pub description: String,
 }
 
 impl ResolvedInterventions {
@@ -188,17 +191,14 @@ impl<'a> Resolver<'a> {
     fn swap_policy(&mut self, text: String) -> Result<(), InputError> {
         let policy =
             Policy::parse(&text).map_err(|error| InputError::InvalidPolicy(error.to_string()))?;
-        self.add_summary(
-            format!("swap the policy for {}", policy.version()),
-            "the architecture",
-        );
+        self.add_swap_summary("policy", policy.version());
         self.resolved.plan.policy = Some(text);
         Ok(())
     }
 
     fn swap_model(&mut self, model: String) -> Result<(), InputError> {
         self.branch_at_first_model_call()?;
-        self.add_summary(format!("swap the model for {model}"), "the architecture");
+        self.add_swap_summary("model", &model);
         self.resolved.plan.model = Some(model);
         Ok(())
     }
@@ -226,9 +226,20 @@ impl<'a> Resolver<'a> {
     }
 
     fn add_summary(&mut self, change: String, asks_about: &'static str) {
-        self.resolved
-            .summaries
-            .push(InterventionSummary { change, asks_about });
+        self.resolved.summaries.push(InterventionSummary {
+            description: change.clone(),
+            change,
+            asks_about,
+        });
+    }
+
+    /// `part` is what is swapped, and `name` is what takes its place.
+    fn add_swap_summary(&mut self, part: &str, name: &str) {
+        self.resolved.summaries.push(InterventionSummary {
+            change: format!("swap the {part} for {name}"),
+            asks_about: "the architecture",
+            description: format!("use the {part} {name}"),
+        });
     }
 
     fn check_for_conflicts(&self) -> Result<(), InputError> {

@@ -51,7 +51,9 @@ pub(crate) fn record_gaps(service: &Service, format: BodyFormat, body: RefusedBo
         };
         let search = move || append_losses(&service, format, BufReader::new(reader));
         if let Ok(Err(error)) = tokio::task::spawn_blocking(search).await {
-            tracing::error!("the runs of a refused request got no gap: {error}");
+            tracing::error!(
+                "the runs of a refused request could not be marked as incomplete: {error}"
+            );
         }
     });
 }

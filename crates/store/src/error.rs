@@ -125,14 +125,14 @@ pub enum Refusal {
     BucketLacksObjects(PathBuf),
 
     #[error(
-        "a token has a scope and one tenant; only one that is for ingest alone may have several"
+        "a token needs a scope and one tenant; only an ingest-only token may have several tenants"
     )]
     TokenShape,
     #[error(
-        "that is not the id of a token in force, nor the name of just one; `untaken token list` has them"
+        "no active token has that id, and no single one has that name; see `untaken token list`"
     )]
     NoSuchToken,
-    #[error("the tenant's name cannot sign")]
+    #[error("the tenant's name cannot be used in a signing key")]
     TenantCannotSign,
 
     #[error("run {0} cannot be held until a time that has passed")]
@@ -165,7 +165,7 @@ pub enum Conflict {
     LeaseLost { job: &'static str },
     #[error("the key has been rotated, and {} is not the new one yet", .0.display())]
     StaleKey(PathBuf),
-    #[error("a sweep overtook this write")]
+    #[error("the clean-up of unused files interrupted this write")]
     Swept,
 }
 

@@ -23,10 +23,10 @@ pub(crate) struct Experiment {
     /// A fixture file, or the id of a stored run
     #[arg(value_name = "FIXTURE")]
     subject: PathBuf,
-    /// A bad outcome is one that repeats this recorded call, with the same arguments [default: a failed run]
+    /// Count a rollout as bad if it repeats this recorded call with the same arguments [default: bad means that the run fails]
     #[arg(long, value_name = "SITE", conflicts_with = "bad")]
     repeats: Option<String>,
-    /// A bad outcome, in CEL over `run.status` and `calls`: "calls.exists(c, c.name == 'pay' && c.args.amount > 100)"
+    /// Count a rollout as bad if this is true, in CEL over `run.status` and `calls`: "calls.exists(c, c.name == 'pay' && c.args.amount > 100)"
     #[arg(long, value_name = "EXPRESSION")]
     bad: Option<String>,
     #[command(flatten)]
@@ -36,7 +36,7 @@ pub(crate) struct Experiment {
     pub(crate) json: bool,
     #[command(flatten)]
     pub(crate) location: StoreLocation,
-    /// The program that plays your agent, such as: python -m untaken app:handle
+    /// The command that starts your agent, such as: python -m untaken app:handle
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }

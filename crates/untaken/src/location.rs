@@ -41,10 +41,10 @@ pub(crate) struct StoreLocation {
     /// The encryption key, which is made on first use [default: `key` in the data folder]
     #[arg(long, value_name = "FILE", env = "UNTAKEN_KEY_FILE")]
     key_file: Option<PathBuf>,
-    /// Whose runs [default: the token's tenant, or `default`]
+    /// The tenant to use [default: the token's tenant, or `default`]
     #[arg(long, value_name = "NAME", env = "UNTAKEN_TENANT")]
     pub(crate) tenant: Option<Tenant>,
-    /// The access token for --url
+    /// The access token to send to --url
     #[arg(long, env = "UNTAKEN_TOKEN", hide_env_values = true)]
     token: Option<String>,
     /// The certificates to trust for an https:// --url, in PEM [default: the public authorities]
@@ -219,7 +219,8 @@ impl StoreLocation {
             drop(access);
             if let Err(error) = self.revise_stored_runs(&options) {
                 print_note(&format!(
-                    "stored runs lack the new [actions], [prices] or [[dialect]], because {error}"
+                    "the new [actions], [prices] or [[dialect]] were not applied to the stored \
+                     runs, because {error}"
                 ));
             }
             access = self.access_store(mode, &options)?;

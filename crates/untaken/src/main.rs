@@ -36,7 +36,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(
     version,
     max_term_width = 110,
-    after_help = "Exit codes: 0 fine; 1 a difference found; 2 a usage or input error; 3 could not be determined."
+    after_help = "Exit codes: 0 success; 1 a difference was found; 2 a usage or input error; 3 \
+        undetermined."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -55,7 +56,7 @@ enum Command {
     Sandbox(untaken_sandbox::LauncherCommand),
     /// Receive OpenTelemetry traces and logs, over HTTP and gRPC
     Serve(commands::serve::Serve),
-    /// Open the running server's pages, signed in, or print the link that does
+    /// Open the running server's web pages in a browser, or print a sign-in link
     Open(commands::open::Open),
     /// Store OTLP files, Jaeger and Tempo downloads, and chat transcripts
     Import(commands::import::Import),
@@ -65,25 +66,25 @@ enum Command {
     Show(commands::show::Show),
     /// Query the tables with read-only SQL
     Sql(commands::sql::Sql),
-    /// Write a run, or its conversation, as one file that can be replayed
+    /// Save a run, or its conversation, as a file that can be replayed
     Fixture(commands::fixture::Fixture),
-    /// Play a run again through your code, unchanged or under interventions
+    /// Replay a run through your code, as recorded or with something changed
     Replay(Box<commands::replay::Replay>),
     /// Measure which step made a run go wrong, and what would have prevented it
     Blame(Box<commands::blame::Blame>),
-    /// Find the stored decisions that another policy would flip
+    /// Find the stored decisions that a different policy would change
     Whatif(commands::whatif::Whatif),
     /// Find where two runs first diverge, or how two cohorts of runs differ
     Diff(commands::diff::Diff),
-    /// Hold runs, fixtures or a folder of regression cases to rules
+    /// Check runs, fixtures or regression cases against rules
     Gate(Box<commands::gate::Gate>),
-    /// Say what the stored runs could not tell you in an incident, and how to mend that
+    /// Report what is missing from your telemetry, and how to fix it
     Doctor(commands::doctor::Doctor),
     /// Let an assistant find, show, diff and query runs, as an MCP server on standard input and output
     Mcp(commands::mcp::Mcp),
-    /// Settle, sample and expire all that is due, now
+    /// Apply retention now: settle new runs, sample them, and delete what has expired
     Maintain(commands::maintain::Maintain),
-    /// Keep runs past their time, for replay or as a legal hold
+    /// Keep runs from expiring, for replay or as a legal hold
     Pin(commands::pin::Pin),
     /// Erase a run, a conversation or a person
     Erase(commands::erase::Erase),
@@ -91,11 +92,11 @@ enum Command {
     Restore(commands::restore::Restore),
     /// Write signed evidence for auditors, or the tables as Parquet, JSON Lines, CSV or OTLP
     Export(commands::export::Export),
-    /// Check that the ledger, the files and the catalog, or a bundle, are as they were written
+    /// Check that the store, or an exported bundle, has not been altered
     Verify(commands::verify::Verify),
     /// Copy the store to a new folder, whether or not a server is running
     Backup(commands::backup::Backup),
-    /// Check every stored file, and save what the damaged ones still hold
+    /// Check every stored file, and recover what is readable in the damaged ones
     Repair(commands::repair::Repair),
     /// Make, list and revoke access tokens
     #[command(subcommand)]
@@ -106,7 +107,7 @@ enum Command {
     #[cfg(feature = "ballista")]
     #[command(subcommand)]
     Ballista(commands::ballista::Ballista),
-    /// Print the script that completes these commands in a shell
+    /// Print a tab-completion script for a shell
     Completions(commands::completions::Completions),
 }
 

@@ -38,7 +38,7 @@ impl OutputKind {
 
 #[derive(clap::Args)]
 pub(crate) struct OverwriteFlag {
-    /// Overwrite a file that is not an earlier output of this kind
+    /// Overwrite the output file even if this command did not write it
     #[arg(long)]
     force: bool,
 }
@@ -59,8 +59,8 @@ impl OverwriteFlag {
         }
         Err(CliError::in_file(
             path,
-            "it is not an earlier output of this kind, and would be lost; \
-             give another name, or --force",
+            "it exists and is not an earlier output of this command; give another name, or \
+             --force to overwrite it",
         ))
     }
 }

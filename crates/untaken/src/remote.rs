@@ -237,7 +237,7 @@ fn identity_headers(secret: Option<&str>, tenant: Option<&Tenant>) -> Result<Hea
     // A tenant's name is always a valid header, so only the token can be at fault.
     let to_value = |text: &str| {
         HeaderValue::try_from(text)
-            .map_err(|_| CliError::usage("the token holds a character that no token has"))
+            .map_err(|_| CliError::usage("the token contains an invalid character"))
     };
     let mut headers = HeaderMap::new();
     if let Some(secret) = secret {

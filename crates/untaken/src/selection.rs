@@ -14,7 +14,7 @@ pub(crate) struct Selection {
     /// Only the stored runs of this workflow
     #[arg(long, value_name = "NAME")]
     workflow: Option<String>,
-    /// Only the stored runs that fit: 'release=1.4.*,since=7d', or CEL such as 'run.cost > 0.1'
+    /// Only the stored runs that match: 'release=1.4.*,since=7d', or CEL such as 'run.cost > 0.1'
     #[arg(long = "where", value_name = "SELECTOR")]
     selectors: Vec<String>,
 }
@@ -53,7 +53,7 @@ pub(crate) fn check_selector(selector: &str) -> Result {
 /// The flag that says which runs are independent.
 #[derive(clap::Args)]
 pub(crate) struct Grouping {
-    /// The column of `runs` whose equal values count as one piece of evidence, such as user_id [default: session]
+    /// Count runs with the same value in this column of `runs` as one sample, such as user_id [default: session]
     #[arg(
         long,
         value_name = "COLUMN",
@@ -81,7 +81,7 @@ pub(crate) struct ColdSelection {
     /// The start of the period: this long ago, such as 2y; or a UTC date or time, such as 2026-03-01
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Time>,
-    /// Its end, which it does not include
+    /// The end of the period, exclusive
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<Time>,
 }

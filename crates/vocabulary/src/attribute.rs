@@ -71,7 +71,7 @@ attributes! {
     PRINCIPAL = "untaken.principal": Text, [Run];
     /// How the run or action ended.
     RESULT_STATUS = "untaken.result.status": Defined("status"), [Run, Action];
-    /// One line on what came back.
+    /// A one-line summary of the result.
     RESULT_SUMMARY = "untaken.result.summary": Text, [Action, Observation];
     /// What the action does to the world.
     EFFECT = "untaken.effect": Defined("effect"), [Action];
@@ -85,27 +85,27 @@ attributes! {
     POLICY_OUTCOME = "untaken.policy.outcome": Defined("policy_outcome"), [Action, Decision];
     /// The version of the policy that was applied.
     POLICY_VERSION = "untaken.policy.version": Text, [Action, Decision];
-    /// `observe` where the policy was evaluated and not enforced.
+    /// `observe` if the policy was evaluated but not enforced.
     POLICY_MODE = "untaken.policy.mode": Defined("policy_mode"), [Action, Decision];
     /// The checks that fired on the call, as one JSON array.
     POLICY_CHECKS = "untaken.policy.checks": Defined("checks"), [Action];
     /// The policy engine's own id for its verdict.
     POLICY_RECORD = "untaken.policy.record": Text, [Action];
-    /// The id that joins an action to its approval, and a request to its answer.
+    /// The id that links an action to its approval, and a request for approval to its answer.
     APPROVAL_REF = "untaken.approval.ref": Text, [Action, Approval];
     /// Where the request for approval stands.
     APPROVAL_STATUS = "untaken.approval.status": Defined("approval_status"), [Action, Approval];
     /// Who answered the request. Stored encrypted.
     APPROVAL_APPROVER = "untaken.approval.approver": Text, [Action, Approval];
-    /// The kind of fault behind a failure.
+    /// The kind of error that made the action fail.
     ERROR_CLASS = "untaken.error.class": Defined("error_class"), [Action];
     /// The id that the changed system gave to the write.
     MUTATION_ID = "untaken.mutation.id": Text, [Action];
-    /// The failed action that this one makes good.
+    /// The failed action that this one retries or replaces.
     RECOVERS = "untaken.recovers": Defined("span_id"), [Action];
     /// The actions and observations whose results were used.
     CONSUMED = "untaken.consumed": Defined("span_ids"), [Action, Decision];
-    /// The decision that led to the action, where it is not the action's child.
+    /// The decision that led to the action, if its span is not a child of the action's span.
     DECISION_SPAN = "untaken.decision.span": Defined("span_id"), [Action];
     /// The name of the choice.
     DECISION_NAME = "untaken.decision.name": Text, [Decision];
@@ -115,13 +115,13 @@ attributes! {
     DECISION_PICKER = "untaken.decision.picker": Defined("picker"), [Decision];
     /// Every candidate, as one JSON array.
     DECISION_CANDIDATES = "untaken.decision.candidates": Defined("candidates"), [Decision];
-    /// One line of at most 200 bytes that names the discriminating fact.
+    /// One line of at most 200 bytes that states the fact which decided the choice.
     DECISION_RATIONALE = "untaken.decision.rationale": Text, [Decision, Action];
     /// Who wrote the rationale. The default is the harness.
     RATIONALE_AUTHOR = "untaken.rationale.author": Defined("author"), [Decision, Action];
     /// The turn of the agent's loop, from 1.
     ITERATION = "untaken.iteration": Integer, [Decision];
-    /// One line on what the agent knew.
+    /// A one-line summary of what the agent knew.
     STATE_SUMMARY = "untaken.state.summary": Text, [Decision, Action];
     /// A reference to the state that the agent saw.
     STATE_REF = "untaken.state.ref": Text, [Decision];

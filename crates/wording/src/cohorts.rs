@@ -60,10 +60,10 @@ pub fn describe_method(report: &CohortReport) -> String {
     let tested = pluralize(report.tested, "measure");
     let error_percent = report.error_rate * 100.0;
     format!(
-        "Each interval is 95% by itself. Noise is judged by the ranks of the runs, \
-         dealt out by {unit}, and not by those intervals.\n\
-         Cohorts that behave alike get any of the {tested} tested called beyond noise \
-         at most {error_percent:.0}% of the time."
+        "Intervals are 95%, each on its own. \"Beyond noise\" comes from a separate rank test, \
+         which counts runs with the same {unit} as one sample.\n\
+         If the cohorts really behave alike, there is at most a {error_percent:.0}% chance that \
+         any of the {tested} tested is marked beyond noise."
     )
 }
 

@@ -16,7 +16,7 @@ pub fn headline(diff: &RunDiff) -> String {
     }
 }
 
-/// For example, "at issue_refund, other arguments: amount: 40 → amount: 900".
+/// For example, "at issue_refund, the arguments differ: amount: 40 → amount: 900".
 pub fn describe_divergence(divergence: &Divergence) -> String {
     let description = describe_change(&divergence.change);
     format!("at {}, {description}", divergence.name)
@@ -26,6 +26,9 @@ pub fn describe_change(change: &StepChange) -> String {
     let meaning = change.kind.meaning();
     match change.kind {
         ChangeKind::Added | ChangeKind::Removed => meaning.into(),
+        _ if change.has_equal_summaries => {
+            format!("{meaning}, in a part that the stored summaries do not show")
+        }
         _ => format!("{meaning}: {} → {}", shorten(&change.a), shorten(&change.b)),
     }
 }

@@ -62,8 +62,8 @@ fn describe_sampling(status: &RetentionStatus) -> String {
 }
 
 fn describe_cold_tier(status: &RetentionStatus) -> Vec<String> {
-    let contents = "Writes, approvals, denials and what fed them, in files that never change. \
-        What could point to a customer is sealed.";
+    let contents = "Writes, approvals, denials and the steps that they used, in files that never \
+        change. Anything that could identify a customer is encrypted.";
     let period = describe_period(status.config.retention.cold);
     let erasure =
         "Erasure leaves the action, its amount, its approval, its approver and its mutation id.";
@@ -86,7 +86,7 @@ fn describe_aggregates(status: &RetentionStatus) -> Vec<String> {
 
 fn describe_ledger(status: &RetentionStatus) -> Vec<String> {
     let contents = "Policy outcomes, approvals, pins, erasures and reads, by run id. \
-        A name in it is a salted commitment. Kept for ever.";
+        Names are stored as salted hashes. Kept for ever.";
     let config = &status.config.ledger;
     let checkpoints = match &config.checkpoints {
         Some(destination) => format!(
@@ -108,7 +108,7 @@ fn describe_exceptions(status: &RetentionStatus) -> Vec<String> {
     let held = format_number(status.held_runs);
     let erased = pluralize(status.erased_runs, "run");
     let mut lines = vec![format!(
-        "Pinned, and so kept past their time: {pinned}, {held} of them under a legal hold. \
+        "Pinned, and so kept from expiring: {pinned}, {held} of them under a legal hold. \
          Erased on request: {erased}. Backups are not counted here."
     )];
     for rule in &status.config.pin {
@@ -120,7 +120,7 @@ fn describe_exceptions(status: &RetentionStatus) -> Vec<String> {
             ""
         };
         lines.push(format!(
-            "A rule pins each run that fits `{selector}` for {period}{payloads}."
+            "A rule pins each run that matches `{selector}` for {period}{payloads}."
         ));
     }
     lines
@@ -151,7 +151,7 @@ fn describe_usage(usage: &TierUsage) -> String {
     );
     if usage.overdue > 0 {
         let overdue = pluralize(usage.overdue, "run");
-        text += &format!(" Past their time, until the next pass: {overdue}.");
+        text += &format!(" Expired, and waiting to be deleted: {overdue}.");
     }
     text
 }

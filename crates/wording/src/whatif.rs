@@ -68,7 +68,7 @@ pub fn caveats(report: &WhatIfReport) -> Vec<String> {
     let mut lines = Vec::new();
     for rule in &report.unmet {
         lines.push(format!(
-            "`{rule}` is about no stored decision or call; check the names in it."
+            "`{rule}` applies to no stored decision or call; check the names in it."
         ));
     }
     for (field, &decisions) in &report.lacking {

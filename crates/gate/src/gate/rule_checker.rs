@@ -125,6 +125,7 @@ impl RuleChecker {
         }
 
         let findings = std::mem::take(&mut self.current_run);
+        self.counts.has_relevant_step |= findings.has_relevant_step;
         if findings.has_relevant_step && run.is_routine() {
             self.counts.is_relevant_to_routine_runs = true;
         }
@@ -186,9 +187,14 @@ impl RuleChecker {
         self.current_run.has_applied = true;
         self.current_run.is_undetermined = true;
         if is_first_in_run && self.undetermined.len() < MAX_LISTED_UNDETERMINED {
+            let replay_stop = match reason {
+                UndeterminedReason::ReplayStopped(stop) => Some(stop.clone()),
+                _ => None,
+            };
             self.undetermined.push(UndeterminedCheck {
                 location: self.locate(step, run),
                 why: reason.to_string(),
+                replay_stop,
             });
         }
     }

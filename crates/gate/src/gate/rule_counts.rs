@@ -9,6 +9,7 @@ use std::fmt;
 use untaken_stats::{Estimate, Rate, Tally};
 
 use super::known_tools::KnownTools;
+use crate::expression::StepKind;
 use crate::report::{RuleResult, Verdict, ViolationRate};
 use crate::rule::Rule;
 
@@ -34,6 +35,8 @@ pub(super) struct RuleCounts {
     pub(super) runs: Tally,
     /// The same runs, weighted for sampling and grouped into independent units.
     pub(super) weighted_runs: Rate,
+    /// Some run has a step that the rule is about, whether or not the rule applied to that step.
+    pub(super) has_relevant_step: bool,
     /// The rule was about a step of a routine run, so it is also about runs that sampling drops.
     pub(super) is_relevant_to_routine_runs: bool,
 }
@@ -47,11 +50,12 @@ impl RuleCounts {
         case: Option<&str>,
     ) -> RuleResult {
         let warning = self.warning(rule, coverage, known_tools);
+        let verdict = self.verdict(rule, coverage, known_tools);
         RuleResult {
             name: rule.name.clone(),
             case: case.map(String::from),
             requires: rule.describe(),
-            verdict: self.verdict(rule, coverage, known_tools),
+            verdict,
             matched: self.judged_steps,
             violations: self.broken_steps,
             undetermined: self.runs.undecided.into(),
@@ -59,7 +63,21 @@ impl RuleCounts {
                 .max_rate
                 .map(|max_rate| self.violation_rate(max_rate, coverage)),
             warning: warning.map(|warning| warning.to_string()),
+            never_called: self.uncalled_action(rule, verdict),
         }
+    }
+
+    /// `None` unless every run is known to lack the rule's action.
+    fn uncalled_action(&self, rule: &Rule, verdict: Verdict) -> Option<String> {
+        let is_uncalled = verdict == Verdict::Passed
+            && rule.properties.step_kind == StepKind::Action
+            && !self.has_relevant_step
+            && self.judged_steps == 0
+            && self.runs.undecided == 0;
+        if !is_uncalled {
+            return None;
+        }
+        rule.target.as_ref().map(ToString::to_string)
     }
 
     fn verdict(&self, rule: &Rule, coverage: &Coverage, known_tools: &KnownTools) -> Verdict {

@@ -1,8 +1,8 @@
 //! A rule that cannot be evaluated on a run does not pass it.
 
 use serde_json::json;
-use untaken_gate::Verdict;
-use untaken_model::Run;
+use untaken_gate::{Gate, Rule, Verdict};
+use untaken_model::{Completeness, Run};
 use untaken_testkit::import::assemble;
 use untaken_testkit::spans::{Span, agent, tool};
 
@@ -84,4 +84,18 @@ fn a_word_is_known_to_be_absent_only_from_a_result_with_nothing_masked() {
             format!(r#"action = '{tool}'; require = '!action.result_summary.contains("{word}")'"#);
         assert_verdict(&rule, &run, verdict);
     }
+}
+
+#[test]
+fn a_check_says_why_the_replay_stopped_only_if_it_did() {
+    let run = payment();
+    let replay_stop = |completeness: Completeness| {
+        let mut gate = Gate::new(Rule::parse_all("[[rule]]\nnever = 'delete'").unwrap());
+        gate.check(&run, &completeness, None);
+        gate.finish(None).undetermined.remove(0).replay_stop
+    };
+
+    let stopped = Completeness::Stopped("it crashed".into());
+    assert_eq!(replay_stop(stopped).as_deref(), Some("it crashed"));
+    assert_eq!(replay_stop(Completeness::Incomplete("a gap".into())), None);
 }

@@ -304,7 +304,7 @@ fn writes_card(writes: &WriteDiff) -> Markup {
             }
             @if !writes.unknown_effects.is_empty() {
                 p.muted {
-                    "Left out until [actions] declares their effects: "
+                    "Left out because their effects are unknown (declare them under [actions]): "
                     (writes.unknown_effects.join(", "))
                 }
             }

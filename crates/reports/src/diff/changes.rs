@@ -35,14 +35,14 @@ closed_set! {
 impl ChangeKind {
     pub fn meaning(self) -> &'static str {
         match self {
-            Self::Candidates => "other candidates",
-            Self::Constraint => "other constraints fired",
-            Self::Choice => "another choice",
-            Self::Arguments => "other arguments",
-            Self::Permission => "another permission",
-            Self::Result => "another result",
-            Self::Commitment => "another commitment",
-            Self::Outcome => "another outcome",
+            Self::Candidates => "the candidates differ",
+            Self::Constraint => "different constraints fired",
+            Self::Choice => "the choice differs",
+            Self::Arguments => "the arguments differ",
+            Self::Permission => "the permission differs",
+            Self::Result => "the result differs",
+            Self::Commitment => "the commitment differs",
+            Self::Outcome => "the outcome differs",
             Self::Added => "an added step",
             Self::Removed => "a removed step",
         }
@@ -58,6 +58,10 @@ pub struct StepChange {
     pub a: String,
     /// What run B had, without the parts that both runs share.
     pub b: String,
+    /// True if the values differ only in what their summaries leave out, so that `a` and `b` cannot
+    /// show the difference.
+    #[serde(skip)]
+    pub has_equal_summaries: bool,
 }
 
 /// Returns the differences within a pair of steps. A cause is listed before its effects.
@@ -80,6 +84,7 @@ impl ChangeList {
             kind,
             a: a.into(),
             b: b.into(),
+            has_equal_summaries: false,
         });
     }
 
@@ -117,7 +122,12 @@ impl ChangeList {
         }
 
         if text_a == text_b {
-            self.push(kind, "one value", "another with the same summary");
+            self.0.push(StepChange {
+                kind,
+                a: "one value".into(),
+                b: "another with the same summary".into(),
+                has_equal_summaries: true,
+            });
         } else {
             self.push(kind, text_a, text_b);
         }

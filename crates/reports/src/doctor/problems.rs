@@ -31,7 +31,8 @@ impl ProblemKind {
                 "Some spans look like tool or model work, and follow a convention that was not understood"
             }
             Self::UndeclaredEffects => {
-                "Effects are not declared, so writes are told from reads only by their names"
+                "Effects are not declared, so whether a tool reads or writes is guessed from its \
+                 name"
             }
             Self::BrokenContext => {
                 "Context is broken, or a part is sampled: spans name a parent that never arrived"

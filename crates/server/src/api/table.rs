@@ -103,17 +103,20 @@ fn post_routes() -> Vec<Route> {
         Route::post::<AddNote>("notes", "Leave a note or a score on a run or a step"),
         Route::post::<WhatIfRequest>(
             "whatif",
-            "Find the stored decisions that another policy would flip",
+            "Find the stored decisions that a different policy would change",
         ),
-        Route::post::<GateRequest>("gate", "Hold stored runs to rules"),
+        Route::post::<GateRequest>("gate", "Check stored runs against rules"),
         Route::post::<CohortRequest>("diff", "Compare two cohorts of runs"),
         Route::post::<DoctorRequest>(
             "doctor",
-            "Say what the stored runs could not tell in an incident",
+            "Report what is missing from the stored runs, and how to fix it",
         ),
-        Route::post::<Maintain>("maintain", "Settle, sample and expire all that is due"),
+        Route::post::<Maintain>(
+            "maintain",
+            "Settle new runs, sample them, and delete what has expired",
+        ),
         Route::post::<RetentionRequest>("retention", "What each tier holds, and for how long"),
-        Route::post::<PinRequest>("pin", "Keep a run past its time"),
+        Route::post::<PinRequest>("pin", "Keep a run from expiring"),
         Route::post::<Unpin>("unpin", "Release a pin"),
         Route::post::<ListPins>("pins", "List the pins"),
         Route::post::<Erase>("erase", "Erase a run, a conversation or a person"),
@@ -129,15 +132,15 @@ fn post_routes() -> Vec<Route> {
         Route::post::<RevokeToken>("tokens/revoke", "Revoke a token"),
         Route::post::<RotateKey>(
             "rotate-key",
-            "Rotate the key. Only a command that is given the data folder may",
+            "Rotate the key. Needs direct access to the data folder",
         ),
         Route::post::<Backup>(
             "backup",
-            "Copy the store. Only a command that is given the data folder may",
+            "Copy the store. Needs direct access to the data folder",
         ),
         Route::post::<Repair>(
             "repair",
-            "Save what damaged files still hold. Only a command that is given the data folder may",
+            "Recover what is readable in damaged files. Needs direct access to the data folder",
         ),
     ]
 }

@@ -21,14 +21,18 @@ pub(super) fn register_process(
     queue_bytes: usize,
 ) -> Result<()> {
     registry
-        .gauges("build_info", &["version"], "Always 1.")?
+        .gauges(
+            "build_info",
+            &["version"],
+            "Always 1. The label has the server's version.",
+        )?
         .with_label_values(&[env!("CARGO_PKG_VERSION")])
         .set(1);
 
     let exports = registry.counters(
         "otlp_requests_total",
         &["outcome"],
-        "OTLP requests. A sender tries `unavailable` ones again.",
+        "OTLP requests, by outcome. Senders retry those that were `unavailable`.",
     )?;
     for (outcome, count) in [
         ("accepted", metrics.accepted_exports.load(Relaxed)),
@@ -41,7 +45,7 @@ pub(super) fn register_process(
     let failures = registry.counters(
         "background_failures_total",
         &["task"],
-        "Passes of settling, upkeep or forwarding that failed.",
+        "Failures of the background tasks: settling, upkeep and forwarding.",
     )?;
     for (task, count) in [
         ("settle", metrics.settle_failures.load(Relaxed)),
@@ -53,12 +57,12 @@ pub(super) fn register_process(
 
     registry.add_gauge(
         "queue_bytes",
-        "What requests hold in memory.",
+        "Bytes of memory in use by requests that are being received.",
         queue_bytes as i64,
     )?;
     registry.add_counter(
         "spans_forward_dropped_total",
-        "Spans that the other backend refused for good.",
+        "Spans that were not forwarded because the destination rejected them permanently.",
         metrics.forward_dropped_spans.load(Relaxed),
     )
 }
@@ -67,27 +71,27 @@ pub(super) fn register_store(registry: &Registry, health: &StoreHealth) -> Resul
     register_pending_changes(registry, &health.pending_changes)?;
     registry.add_gauge(
         "backlogged",
-        "1 while senders must wait for settling.",
+        "1 while ingest is paused because too many records are waiting to settle.",
         health.is_backlogged.into(),
     )?;
     registry.add_gauge(
         "records_pending",
-        "Spans and log records that are durable and have not settled.",
+        "Spans and log records that are safely stored but not yet written to the tables.",
         health.records.pending as i64,
     )?;
     registry.add_gauge(
         "runs_unforwarded",
-        "Runs that wait to be forwarded.",
+        "Runs that are waiting to be forwarded.",
         health.unforwarded_runs as i64,
     )?;
     registry.add_counter(
         "records_received_total",
-        "Spans and log records.",
+        "Spans and log records received.",
         health.records.received,
     )?;
     registry.add_counter(
         "records_rejected_total",
-        "Those that were not stored for a fault of theirs.",
+        "Spans and log records that were rejected as invalid or over a limit.",
         health.records.rejected,
     )
 }
@@ -96,7 +100,7 @@ fn register_pending_changes(registry: &Registry, pending: &PendingChanges) -> Re
     let waiting = registry.gauges(
         "maintenance_waiting",
         &["for"],
-        "1 while this waits for `untaken maintain` to confirm it.",
+        "1 while the change named in the label `for` needs confirming with `untaken maintain`.",
     )?;
     for (change, is_pending) in [
         ("deletion", !pending.deletions.is_empty()),

@@ -93,7 +93,7 @@ impl RunSeries {
             verdicts: registry.counters(
                 "policy_verdicts_total",
                 &["workflow", "outcome"],
-                "Calls that a policy denied, held or transformed.",
+                "Calls that a policy denied, held for approval or transformed.",
             )?,
             rejections: registry.counters(
                 "rejections_total",

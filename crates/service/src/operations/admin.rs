@@ -15,7 +15,8 @@ fn require_folder_holder(service: &Service) -> Result<(), Failure> {
         return Ok(());
     }
     Err(Failure::forbidden(
-        "this is about every tenant, so only a command that is given the data folder, or a fleet's configuration, can do it",
+        "this affects every tenant, so it needs direct access to the data folder, or a fleet's \
+         configuration",
     ))
 }
 

@@ -70,11 +70,7 @@ impl Erase {
         let run_ids = match (&self.run, &self.session, &self.person) {
             (Some(prefix), None, None) => vec![service.find_run(prefix)?],
             (None, Some(session), None) if !session.trim().is_empty() => {
-                let filter = RunFilter {
-                    session: Some(session.clone()),
-                    ..RunFilter::default()
-                };
-                list_run_ids(service, filter)?
+                find_runs_of_session(service, session)?
             }
             (None, None, Some(person)) => return find_runs_of_person(service, person.trim()),
             _ => return Err(Failure::invalid("name one run, one session or one person")),
@@ -84,6 +80,20 @@ impl Erase {
             namesakes: 0,
         })
     }
+}
+
+/// A pasted id often has spaces around it. An agent may also have sent it so, which is why both
+/// spellings are searched for.
+fn find_runs_of_session(service: &Service, session: &str) -> Result<Vec<RunId>, Failure> {
+    let mut run_ids = BTreeSet::new();
+    for spelling in BTreeSet::from([session, session.trim()]) {
+        let filter = RunFilter {
+            session: Some(spelling.into()),
+            ..RunFilter::default()
+        };
+        run_ids.extend(list_run_ids(service, filter)?);
+    }
+    Ok(run_ids.into_iter().collect())
 }
 
 fn find_runs_of_person(service: &Service, person: &str) -> Result<FoundRuns, Failure> {
@@ -136,7 +146,7 @@ fn require_single_user(service: &Service, run_ids: &BTreeSet<RunId>) -> Result<(
     }
     if user_ids.len() > 1 {
         return Err(Failure::invalid(format!(
-            "the runs of {} users hold that name; give an email or a user id",
+            "that name appears in the runs of {} users; give an email or a user id",
             user_ids.len()
         )));
     }

@@ -80,7 +80,7 @@ impl Maintain {
         let changes_store_settings = self.remember.is_some() || self.trust_clock;
         if changes_store_settings && !caller.holds_folder() {
             return Err(Failure::forbidden(
-                "that is about every tenant, so only a command that is given the data folder can do it",
+                "that affects every tenant, so it needs direct access to the data folder",
             ));
         }
         Ok(())

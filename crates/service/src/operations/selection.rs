@@ -184,7 +184,8 @@ pub(super) fn require_sampling_weights(service: &Service) -> Result<(), Failure>
     let keeps_no_routine_run = store.settings.retention().sampling.keep_rate == 0.0;
     if keeps_no_routine_run && store.engine.record_counts(&service.tenant)?.sampled_out > 0 {
         return Err(Failure::undetermined(
-            "`keep_rate` is 0, so no stored run stands for the routine ones and no rate can be told; `aggregates` counts them",
+            "`keep_rate` is 0, so no routine run is stored and a rate cannot be estimated; \
+             `aggregates` counts them",
         ));
     }
     Ok(())

@@ -173,7 +173,8 @@ pub(super) fn read_segment_id(row: &Row<'_>) -> Result<SegmentId> {
 /// Reads the columns that the run index shares with the table `cold`, and verifies their checksum.
 pub(super) fn read_located_entry(row: &Row<'_>) -> Result<RunIndexEntry> {
     let run_id = row.get("run_id")?;
-    let damaged = || Error::damaged_catalog(format!("its receipt of run {run_id} has changed"));
+    let damaged =
+        || Error::damaged_catalog(format!("its index entry for run {run_id} has changed"));
     let mut entry = RunIndexEntry::new(run_id, row.get("version")?, row.get("arrived_at")?);
     entry.location = RunLocation::decode(row.bytes("place")?).map_err(|_| damaged())?;
     entry.segment = read_segment_id(row)?;

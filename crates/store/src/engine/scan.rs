@@ -23,7 +23,7 @@ impl Engine {
             let (reader, mut entries) = self.storage.open_segment_with_entries(&segment.id)?;
             // A gate must not pass because a run was silently skipped.
             if entries.len() as u64 + segment.superseded_runs < segment.runs {
-                return Err(Error::damaged_catalog("it has lost the receipt of a run"));
+                return Err(Error::damaged_catalog("its run index has lost an entry"));
             }
             entries.retain(|entry| !pending_ids.contains(&entry.run_id));
             reader.visit_runs(entries, |entry, run| {

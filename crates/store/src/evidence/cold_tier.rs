@@ -144,7 +144,10 @@ impl ColdTier {
             seal.and_then(|seal| keys.open_texts(&secret, run.run_id, &seal.sealed))
         else {
             let path = self.storage.objects.tables_path(&record.entry.segment);
-            return Err(Error::damaged(&path, "a seal does not open"));
+            return Err(Error::damaged(
+                &path,
+                "an encrypted value cannot be decrypted",
+            ));
         };
         cold_extract::unredact(run, Some(personal_texts));
         Ok(())

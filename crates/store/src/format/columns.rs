@@ -21,7 +21,7 @@ pub(super) const KEY_COLUMNS: [Column; 4] = [
     Column {
         name: "tenant",
         kind: Kind::Label,
-        meaning: "Whose run it is.",
+        meaning: "The tenant that the run belongs to.",
         values: &[],
     },
     Column {

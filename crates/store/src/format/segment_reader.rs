@@ -182,7 +182,7 @@ impl LoadRows for RunLoader<'_> {
         let run_id = self.entry.run_id;
         let wrong_rows = || {
             Error::damaged_catalog(format!(
-                "its receipt of run {run_id} names another run's rows"
+                "its index entry for run {run_id} points to another run's rows"
             ))
         };
 

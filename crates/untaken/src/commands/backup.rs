@@ -12,7 +12,7 @@ use crate::location::StoreLocation;
 use crate::terminal::{format_path, print_json, stdout};
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit codes: 0 the copy is sound; 1 it has a damaged file.")]
+#[command(after_help = "Exit codes: 0 the copy is intact; 1 it has a damaged file.")]
 pub(crate) struct Backup {
     /// A new or empty folder. To restore the backup, give this folder as --data
     folder: PathBuf,

@@ -23,7 +23,7 @@ const MAX_REPLAY_HINT_BYTES: usize = 300;
 
 #[derive(clap::Args)]
 pub(crate) struct Blame {
-    /// The most rollouts to play
+    /// The limit on rollouts (replays of the run)
     #[arg(
         long,
         value_name = "N",
@@ -104,19 +104,20 @@ fn headline(report: &BlameReport) -> String {
         return format!("The cause is {cause}.");
     }
     if report.conclusion == Conclusion::Systematic {
-        return "The fault is systematic: the run goes wrong whatever is redrawn.".into();
+        return "The fault is systematic: the run goes wrong whichever steps are run again.".into();
     }
     if report.cost.undecided.is_empty() {
-        return "No step is blamed: the rollouts did not settle it. Try a larger --budget.".into();
+        return "No step is blamed: the rollouts were inconclusive. Try a larger --budget.".into();
     }
-    "No step is blamed: too many rollouts could not be decided.".into()
+    "No step is blamed: too many rollouts stopped before they could be judged good or bad.".into()
 }
 
 fn write_causes(out: &mut impl Write, report: &BlameReport) -> io::Result<()> {
     write_labelled(out, "Bad means", &report.bad)?;
     if report.baseline.bad + report.baseline.good > 0 {
         let risk = format_share(report.baseline.risk(Z_95));
-        write_labelled(out, "From scratch", &format!("{risk} of rollouts are bad"))?;
+        let text = format!("{risk} of rollouts are bad when no step is kept as recorded");
+        write_labelled(out, "Base rate", &text)?;
     }
     for cause in &report.causes {
         let leverage = format_difference(Estimate {
@@ -129,11 +130,12 @@ fn write_causes(out: &mut impl Write, report: &BlameReport) -> io::Result<()> {
     if report.cause.is_some()
         && let Some(unexplained) = report.unexplained
     {
-        write_labelled(out, "Unexplained", &format!("about {unexplained:.2}"))?;
+        let text = format!("about {unexplained:.2} of the rise in risk is not traced to any step");
+        write_labelled(out, "Unexplained", &text)?;
     }
     if let Some(site) = &report.all_but_certain_after {
-        let text = format!("all but certain to go wrong after {site}");
-        write_labelled(out, "Doomed", &text)?;
+        let text = format!("a bad outcome is almost certain after {site}");
+        write_labelled(out, "Too late", &text)?;
     }
     let commitment = match &report.commitment {
         Some(site) => format!("at {site}, as recorded"),
@@ -146,11 +148,15 @@ fn write_repairs(out: &mut impl Write, report: &BlameReport) -> io::Result<()> {
     if let Some(repair) = &report.repair {
         write_labelled(out, "Repair", &describe_safe_repair(repair))?;
     } else if !report.repairs_tried.is_empty() {
-        write_labelled(out, "Repair", "none of those tried was safe")?;
+        write_labelled(
+            out,
+            "Repair",
+            "none of the changes that were tried was a safe fix",
+        )?;
     }
     let failed_repairs = report.repairs_tried.iter().filter(|repair| !repair.is_safe);
     for repair in failed_repairs.take(MAX_LISTED_FAILED_REPAIRS) {
-        write_labelled(out, "Not enough", &describe_repair(repair))?;
+        write_labelled(out, "Also tried", &describe_repair(repair))?;
     }
     Ok(())
 }
@@ -167,7 +173,7 @@ fn describe_repair(repair: &Repair) -> String {
 fn describe_safe_repair(repair: &Repair) -> String {
     let mut text = describe_repair(repair);
     if let Some(flags) = replay_flags(repair) {
-        let hint = format!("\nuntaken replay takes it as {flags}");
+        let hint = format!("\nto try it, give untaken replay: {flags}");
         if hint.len() <= MAX_REPLAY_HINT_BYTES {
             text += &hint;
         }
@@ -191,20 +197,20 @@ fn format_sites(sites: &[SiteMeasurement]) -> String {
         .iter()
         .filter(|site| lists_all || site.leverage.is_some())
         .map(site_row);
-    format_table(&["site", "kind", "fed a write", "leverage"], rows)
+    format_table(&["site", "kind", "used by a write", "leverage"], rows)
 }
 
 fn site_row(site: &SiteMeasurement) -> [String; 4] {
-    let fed_a_write = if site.is_ancestor { "yes" } else { "" };
+    let used_by_a_write = if site.is_ancestor { "yes" } else { "" };
     let leverage = match findings::leverage_of(site) {
         Some(leverage) => format_difference(leverage),
         None if site.can_vary => "not measured".into(),
-        None => "nothing to redraw".into(),
+        None => "cannot vary in a replay".into(),
     };
     [
         site.site.clone(),
         site.kind.into(),
-        fed_a_write.into(),
+        used_by_a_write.into(),
         leverage,
     ]
 }

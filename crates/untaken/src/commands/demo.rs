@@ -30,13 +30,13 @@ pub(crate) struct Demo {
     /// Stop once the runs are recorded
     #[arg(long)]
     no_serve: bool,
-    /// Where to serve. The default is not `serve`'s, so that no agent of yours sends its runs here
+    /// Where to listen. The default differs from that of `serve`, so that your own agents do not send runs to the demo
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:4380", value_parser = loopback)]
     listen: SocketAddr,
     /// Where to listen for OTLP over gRPC
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0", value_parser = loopback)]
     grpc_listen: SocketAddr,
-    /// A data folder to add the runs to [default: one of the demo's own, which each demo empties]
+    /// A data folder to add the runs to [default: a demo folder, which is emptied each time]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// The configuration [default: untaken.toml in the data folder, if it is there]

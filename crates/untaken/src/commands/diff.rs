@@ -31,12 +31,12 @@ const MIN_UNITS_WITHOUT_TEST: u64 = 5;
 pub(crate) struct Diff {
     /// A run's id, a fixture file, or a cohort: COLUMN=GLOB terms joined by commas, or CEL over `run`
     a: String,
-    /// The same, for the other side
+    /// The run, fixture or cohort to compare A with
     b: String,
     /// Compare only the writes that took effect, in any order
     #[arg(long)]
     writes: bool,
-    /// Make B a regression case in this folder, with rules that A keeps and B breaks
+    /// Save B as a regression case in this folder, with rules that A passes and B fails
     #[arg(long, value_name = "DIR")]
     case: Option<PathBuf>,
     /// Also write the two runs side by side, as one HTML file
@@ -236,7 +236,7 @@ fn require_runs_in_both(report: &CohortReport, selectors: [&str; 2]) -> Result {
         return Ok(());
     };
     let overlap = if report.in_both > 0 {
-        " that does not also fit the other"
+        " that is not also in the other cohort"
     } else {
         ""
     };

@@ -17,12 +17,13 @@ use crate::terminal::{BOLD, DIM, NOTABLE, escape_controls, print_json, stdout};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit codes: 0 every question can be answered; 1 something is to mend; 3 there are no runs."
+    after_help = "Exit codes: 0 every question can be answered; 1 something needs fixing; 3 there \
+        are no runs."
 )]
 pub(crate) struct Doctor {
     #[command(flatten)]
     selection: Selection,
-    /// Say instead what each tier holds and for how long, for a privacy review
+    /// Report what each tier holds and for how long instead, for a privacy review
     #[arg(long, conflicts_with_all = ["workflow", "only"])]
     retention: bool,
     /// Print JSON
@@ -135,7 +136,7 @@ fn write_diagnosis(
         )?;
         writeln!(
             out,
-            "    {DIM}mend:{DIM:#} try others with `untaken maintain --dry-run`, then change it, \
+            "    {DIM}fix:{DIM:#} try others with `untaken maintain --dry-run`, then change it, \
              or set `reviewed` in [sampling] to today's date"
         )?;
     }

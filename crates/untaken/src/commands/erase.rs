@@ -16,7 +16,8 @@ use crate::terminal::{
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "It cannot be undone. Exit codes: 0 nothing of it is left; 1 a legal hold kept a run; 2 it got no yes."
+    after_help = "Erasure cannot be undone. Exit codes: 0 erased, or nothing matched; 1 a legal \
+        hold kept a run; 2 not confirmed, or a usage error; 3 some erased data is still stored."
 )]
 #[command(group = clap::ArgGroup::new("subject").required(true))]
 pub(crate) struct Erase {
@@ -26,7 +27,7 @@ pub(crate) struct Erase {
     /// Every run of this conversation
     #[arg(long, value_name = "ID", group = "subject")]
     session: Option<String>,
-    /// Every run that holds this identifier, such as an email or a user id, anywhere and in any case
+    /// Every run that contains this identifier, such as an email or a user id. Case is ignored
     #[arg(
         long,
         value_name = "VALUE",
@@ -98,11 +99,7 @@ impl Erase {
             };
             write_runs(report, verb, &mut out)?;
         } else if report.held.is_empty() {
-            writeln!(
-                out,
-                "No stored run holds that as someone's name or id, so nothing was erased. \
-                 A value must match whole."
-            )?;
+            writeln!(out, "{}", self.describe_no_match())?;
         }
         write_caveats(report, &mut out)?;
         if !report.other_tenants.is_empty() && self.location.tenant.is_none() {
@@ -115,6 +112,17 @@ impl Erase {
         }
         out.flush()
     }
+
+    fn describe_no_match(&self) -> &'static str {
+        if self.session.is_some() {
+            "No stored run has that session id, so nothing was erased. Give the whole id."
+        } else if self.person.is_some() {
+            "No stored run has that as a person's name or id, so nothing was erased. \
+             Give the whole value: a part of one does not match."
+        } else {
+            "That run has no data left to erase, so nothing was erased."
+        }
+    }
 }
 
 fn require_confirmation(run_count: usize) -> Result {
@@ -126,7 +134,7 @@ fn require_confirmation(run_count: usize) -> Result {
         Confirmation::Yes => Ok(()),
         Confirmation::No => Err(CliError::usage("nothing was erased")),
         Confirmation::NoTerminal => Err(CliError::usage(
-            "nothing was erased; with no terminal to ask at, give --yes",
+            "nothing was erased; there is no terminal to confirm in, so give --yes",
         )),
     }
 }
@@ -171,7 +179,7 @@ fn write_caveats(report: &EraseReport, out: &mut impl Write) -> io::Result<()> {
     if report.namesakes > 0 {
         writeln!(
             out,
-            "Left alone: {} with the same word, and not as a name or an id. \
+            "Not erased: {} where the same word appears, but not as a name or an id. \
              `untaken runs --find` lists them.",
             pluralize(report.namesakes, "other run")
         )?;
@@ -187,8 +195,8 @@ fn write_caveats(report: &EraseReport, out: &mut impl Write) -> io::Result<()> {
     if let Some(salt) = &report.salt {
         writeln!(
             out,
-            "The ledger does not say for whom. To show that later, file this salt with the \
-             request: {salt}"
+            "The ledger does not record whose data was erased. To prove that later, keep this \
+             salt with the erasure request: {salt}"
         )?;
     }
     for run_id in &report.held {

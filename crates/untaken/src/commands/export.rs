@@ -58,7 +58,7 @@ impl Export {
         if folder.exists() && !is_empty_folder(folder) {
             return Err(CliError::in_file(
                 folder,
-                "it is there already; give a new or empty folder",
+                "it already exists; give a new or empty folder",
             ));
         }
         if !self.table.is_empty() && matches!(self.format, Format::Evidence | Format::Otlp) {

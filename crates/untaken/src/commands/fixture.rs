@@ -15,18 +15,18 @@ use crate::terminal::{print_json, print_note, shell_quote};
 
 #[derive(clap::Args)]
 pub(crate) struct Fixture {
-    /// The run's id in hex, its ULID, or the start of either
+    /// The run's id in hex or as a ULID, or a prefix of either
     run: RunPrefix,
     /// The file to write [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Make a regression case of it in this folder, for `untaken gate`
+    /// Save it as a regression case in this folder, for `untaken gate`
     #[arg(long, value_name = "DIR", conflicts_with = "output")]
     case: Option<PathBuf>,
-    /// Take every turn of the run's conversation
+    /// Include every turn of the run's conversation
     #[arg(long)]
     session: bool,
-    /// Leave personal data and secrets as they were sent, where your code depends on their values
+    /// Keep personal data and secrets unmasked. Use this if your code depends on their values
     #[arg(long)]
     keep_sensitive: bool,
     #[command(flatten)]
@@ -78,8 +78,8 @@ pub(super) fn create_case(
     let created = untaken_cases::create_case(folder, fixture, good_runs)?;
     if good_runs.is_some() && !created.has_separating_rules {
         print_note(
-            "no short rule tells the two runs apart, so this case passes as it stands: write one \
-             that the bad run breaks",
+            "no simple rule separates the two runs, so this case passes for now; add a rule that \
+             the bad run breaks",
         );
     }
     print_note(&format!(

@@ -30,7 +30,8 @@ use crate::terminal::{format_path, print_json, stdout};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit codes: 0 passed; 1 a violation or a changed case; 2 a fault in the input; 3 it could not be told."
+    after_help = "Exit codes: 0 passed; 1 a violation or a changed case; 2 a usage or input \
+        error; 3 undetermined."
 )]
 pub(crate) struct Gate {
     /// A file of rules, or a folder of regression cases
@@ -53,16 +54,16 @@ pub(crate) struct Gate {
     /// Also write a Markdown summary, for a pull request
     #[arg(long, value_name = "FILE")]
     markdown: Option<PathBuf>,
-    /// Make each case's pending baseline its own
+    /// Accept each changed case: its new behaviour becomes the expected one (its baseline)
     #[arg(long, group = "verb", help_heading = "Cases")]
     accept: bool,
-    /// Delete the pending baselines
+    /// Reject each changed case: discard its new behaviour, and keep its baseline
     #[arg(long, group = "verb", help_heading = "Cases")]
     reject: bool,
     /// Call a live model where a prompt has changed, and keep a new recording if all its samples pass the rules
     #[arg(long, group = "verb", help_heading = "Cases")]
     record: bool,
-    /// How many live rollouts of a changed case must keep the rules, for --record
+    /// With --record, how many live rollouts of a changed case must pass the rules
     #[arg(long, value_name = "N", default_value = "10", help_heading = "Cases")]
     samples: NonZeroU16,
     /// How many times to replay each fixture
@@ -74,7 +75,7 @@ pub(crate) struct Gate {
         help_heading = "Replay"
     )]
     rollouts: Option<NonZeroU16>,
-    /// A TOML file of interventions for each fixture, as `replay` takes it
+    /// A TOML file of interventions to apply to each fixture, in the format that `replay` uses
     #[arg(
         long,
         value_name = "FILE",
@@ -86,7 +87,7 @@ pub(crate) struct Gate {
     rollout_flags: RolloutFlags,
     #[command(flatten)]
     location: StoreLocation,
-    /// The program that plays your agent. With it, the rules are applied to fresh replays
+    /// The command that starts your agent. If it is given, the rules are checked on new replays, not on the recorded runs
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -166,11 +167,18 @@ impl Gate {
         }
         if self.selection.is_given() && target != Target::StoredRuns {
             return Err(CliError::usage(
-                "--where and --workflow pick among all stored runs, so give nothing else to check",
+                "--where and --workflow select stored runs, so they cannot be combined with \
+                 fixtures, run ids, cases or a command",
             ));
         }
 
         let is_cases = matches!(target, Target::Cases(_));
+        if self.grouping.group_by.is_some() && (is_cases || target == Target::Replays) {
+            return Err(CliError::usage(
+                "--group-by groups recorded runs, so it cannot be used with replays or cases",
+            ));
+        }
+
         let overrides_case =
             !self.subjects.is_empty() || self.interventions.is_some() || self.rollouts.is_some();
         if is_cases && overrides_case {

@@ -21,10 +21,10 @@ pub(crate) struct Maintain {
     /// Report what this configuration would keep and delete, and delete nothing
     #[arg(long)]
     dry_run: bool,
-    /// Without asking, apply the settings that delete stored runs sooner or mask more of them
+    /// Do not ask before applying settings that delete stored runs sooner or mask more of them
     #[arg(long, short)]
     yes: bool,
-    /// Say that the clock is right, after it has jumped ahead by more than 180 days
+    /// Confirm that the clock is right, after it has jumped ahead by more than 180 days
     #[arg(long)]
     trust_clock: bool,
     /// Replace the encryption key, and do nothing else
@@ -97,9 +97,7 @@ impl Maintain {
         }
         if self.location.has_explicit_config() {
             if !self.dry_run && (is_through_server || self.is_config_for_one_tenant()) {
-                print_note(
-                    "that configuration applies to this pass alone; the store keeps its own",
-                );
+                print_note("that configuration is used only this once; the store keeps its own");
             }
         } else if is_through_server {
             // The store's own file may have changed since the server read it.
@@ -137,7 +135,7 @@ impl Maintain {
             return result_without_confirmation(pending);
         }
 
-        anstream::println!("\n{BOLD}After a yes{BOLD:#}");
+        anstream::println!("\n{BOLD}If you confirm{BOLD:#}");
         let preview = MaintainRequest {
             dry_run: true,
             ..request.clone()
@@ -146,9 +144,9 @@ impl Maintain {
 
         let has_clock_jumped = pending.clock_jumped_from.is_some();
         let question = if has_clock_jumped {
-            "Is the clock right, and shall this be done?"
+            "Is the clock right, and do you want to go ahead?"
         } else {
-            "Shall this be done?"
+            "Go ahead?"
         };
         match confirm(&format!("{question} It cannot be undone."))? {
             Confirmation::Yes => {
@@ -173,7 +171,7 @@ fn result_without_confirmation(pending: &PendingChanges) -> Result {
     }
     if pending.masking || !pending.deletions.is_empty() {
         return Err(CliError::usage(
-            "nothing was deleted or masked; to do that with no question, give --yes",
+            "nothing was deleted or masked; to go ahead without being asked, give --yes",
         ));
     }
     // Only an upgrade is pending. Nobody asked for that, so the command has done its job.

@@ -101,7 +101,7 @@ impl Tools {
         .await
     }
 
-    /// Find the stored decisions that another policy would flip. It changes nothing. A policy is TOML: `version = "v"`, then
+    /// Find the stored decisions that a different policy would change. It changes nothing. A policy is TOML: `version = "v"`, then
     /// `[[constraint]]` tables with `name`, `reason`, `field` and one of `max`, `min`, `equals`, `one_of` and `none_of`, and
     /// `[[check]]` tables with `name`, `tool`, `field`, a limit and `outcome`.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]

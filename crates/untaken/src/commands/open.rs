@@ -14,7 +14,7 @@ use crate::terminal::escape_controls;
 
 #[derive(clap::Args)]
 pub(crate) struct Open {
-    /// A run to go to, by its id or the start of that [default: the list of runs]
+    /// The run to open, by its id or a prefix of it [default: the list of runs]
     run: Option<RunPrefix>,
     /// Print the link, and start no browser
     #[arg(long)]

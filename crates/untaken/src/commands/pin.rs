@@ -14,7 +14,7 @@ use crate::terminal::{format_table, print_json, print_note, stdout};
 
 #[derive(clap::Args)]
 pub(crate) struct Pin {
-    /// The runs to keep [default: none; it lists the pins]
+    /// The runs to keep. Give none to list the pins
     #[arg(value_name = "RUN")]
     runs: Vec<RunPrefix>,
     /// Keep their payloads too, so that they can still be replayed
@@ -23,7 +23,7 @@ pub(crate) struct Pin {
     /// A legal hold: keep the payloads, and refuse erasure
     #[arg(long, requires = "runs")]
     hold: bool,
-    /// For this long from now, such as 30d or 2y [default: until it is removed]
+    /// Keep them for this long from now, such as 30d or 2y [default: until the pin is removed]
     #[arg(long = "for", value_name = "PERIOD", requires = "runs")]
     period: Option<Period>,
     /// Remove their pins or holds
@@ -77,14 +77,34 @@ impl Pin {
         Ok(self.print_pins(&pins)?)
     }
 
+    /// Stops at the first pin that cannot be removed, and prints those that were removed before it.
     fn remove_pins(&self, backend: &Backend) -> Result {
+        let mut removed = Vec::new();
         for run in &self.runs {
-            backend.execute(Unpin { run: run.clone() })?;
-            anstream::println!(
-                "Removed the pin of {run}. What is past its time goes at the next pass."
-            );
+            if let Err(error) = backend.execute(Unpin { run: run.clone() }) {
+                if !removed.is_empty() {
+                    // The failure to remove a pin matters more than a failure to print.
+                    _ = self.print_removed(&removed);
+                }
+                return Err(error);
+            }
+            removed.push(run.to_string());
         }
-        Ok(())
+        Ok(self.print_removed(&removed)?)
+    }
+
+    fn print_removed(&self, runs: &[String]) -> io::Result<()> {
+        if self.json {
+            return print_json(&serde_json::json!({ "removed": runs }));
+        }
+        let mut out = stdout();
+        for run in runs {
+            writeln!(
+                out,
+                "Removed the pin of {run}. The usual retention settings apply to it again."
+            )?;
+        }
+        out.flush()
     }
 
     fn print_pins(&self, pins: &[untaken_retention::Pin]) -> io::Result<()> {
@@ -95,7 +115,7 @@ impl Pin {
             print_note("no run is pinned");
             return Ok(());
         }
-        let header = ["RUN", "KEEPS", "UNTIL (UTC)", "AS"];
+        let header = ["RUN", "KEEPS", "PIN ENDS (UTC)", "KIND"];
         let mut out = stdout();
         writeln!(out, "{}", format_table(&header, pins.iter().map(pin_row)))?;
         out.flush()
@@ -110,7 +130,7 @@ fn pin_row(pin: &untaken_retention::Pin) -> [String; 4] {
     };
     let until = match pin.until {
         Some(time) => format_time(time),
-        None => "it is removed".into(),
+        None => "when removed".into(),
     };
     let kind = match &pin.rule {
         Some(rule) => format!("rule {rule}"),

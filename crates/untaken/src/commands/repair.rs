@@ -11,8 +11,9 @@ use crate::terminal::{BAD, escape_controls, format_path, print_json, stdout};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "A copy from a backup loses nothing, so try that first: a stored file never changes.\n\
-    Exit codes: 0 the store is sound now; 1 there is damage still."
+    after_help = "First try to replace a damaged file with its copy from a backup. Stored files \
+        never change, so that loses nothing.\n\
+    Exit codes: 0 the store is intact; 1 some damage remains."
 )]
 pub(crate) struct Repair {
     /// Name the damaged files and what would be lost, and change nothing
@@ -89,7 +90,7 @@ pub(super) fn write_damage(report: &RepairReport, out: &mut impl Write) -> io::R
     }
     for fault in &report.ledgers {
         let fault = escape_controls(fault);
-        writeln!(out, "{BAD}Only a backup mends this:{BAD:#} {fault}")?;
+        writeln!(out, "{BAD}Only a backup can fix this:{BAD:#} {fault}")?;
     }
     Ok(())
 }

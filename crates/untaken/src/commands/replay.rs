@@ -24,7 +24,7 @@ pub(crate) struct Replay {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Interventions")]
 struct InterventionFlags {
-    /// Make this decision or model call afresh
+    /// Make this decision or model call again, instead of using its recorded result
     #[arg(long, value_name = "SITE")]
     resample: Vec<String>,
     /// Take another action at this decision. For a model's call, add its arguments: SITE=NAME:JSON
@@ -39,7 +39,7 @@ struct InterventionFlags {
     /// Blank this observation, or `instructions`
     #[arg(long, value_name = "SITE")]
     drop: Vec<String>,
-    /// Use this policy in place of every other
+    /// Use this policy instead of the agent's own
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Call this model in place of the recorded one
@@ -48,7 +48,7 @@ struct InterventionFlags {
     /// A TOML file of interventions, with the flags' names as its keys
     #[arg(long, value_name = "FILE")]
     interventions: Option<PathBuf>,
-    /// How many rollouts to play with the interventions, and as many without
+    /// How many rollouts (replays of the run) to play with the interventions. The same number are played without them
     #[arg(
         long,
         short = 'n',

@@ -30,13 +30,13 @@ impl Restore {
         let mut line = format!("Restored the cold records of {restored} to the hot tables.");
         if report.present > 0 {
             line += &format!(
-                " Left {} that the hot tier has.",
+                " Skipped {} that the hot tier already has.",
                 pluralize(report.present, "run")
             );
         }
         if report.erased > 0 {
             line += &format!(
-                " Left {} that erasure keeps out.",
+                " Skipped {} because of an erasure.",
                 pluralize(report.erased, "run")
             );
         }

@@ -40,7 +40,7 @@ pub(crate) struct Runs {
     /// Runs that ended this way
     #[arg(long, value_parser = closed_set_parser::<Status>())]
     status: Option<Status>,
-    /// Runs that began this long ago or later, such as 2h or 7d; or from a UTC date or time, such as 2026-03-01
+    /// Runs that began within this period, such as 2h or 7d, or since this UTC date or time, such as 2026-03-01
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Time>,
     /// Runs that began before this, in the same forms
@@ -58,7 +58,7 @@ pub(crate) struct Runs {
     /// Runs that touched this record, given as kind:id or as its id
     #[arg(long, value_name = "REF")]
     entity: Option<String>,
-    /// Runs that held this value, such as an email or an order number; it is hashed, and never stored
+    /// Runs that contain this value, such as an email or an order number. The value is hashed and never stored
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
     find: Option<String>,
     /// Include traces with no agent span

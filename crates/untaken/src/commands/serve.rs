@@ -21,13 +21,13 @@ use crate::terminal::print_note;
 #[derive(clap::Args)]
 #[command(mut_args(hide_client_flag))]
 pub(crate) struct Serve {
-    /// Where to listen for OTLP over HTTP, the pages and the API. Beyond loopback it needs a token
+    /// Where to listen for OTLP over HTTP, the pages and the API. An address other than loopback needs an access token
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:4318", value_parser = address)]
     listen: SocketAddr,
     /// Where to listen for OTLP over gRPC
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:4317", value_parser = address)]
     grpc_listen: SocketAddr,
-    /// Speak TLS on both, with this certificate chain in PEM
+    /// Use TLS on both addresses, with this certificate chain in PEM
     #[arg(
         long,
         value_name = "FILE",
@@ -35,7 +35,7 @@ pub(crate) struct Serve {
         requires = "tls_key"
     )]
     tls_cert: Option<PathBuf>,
-    /// Its private key, in PEM
+    /// The certificate's private key, in PEM
     #[arg(
         long,
         value_name = "FILE",
@@ -103,7 +103,8 @@ impl Serve {
         if tokens.iter().all(|token| token.revoked_at.is_some()) {
             let flags = self.location.as_flags();
             return Err(CliError::usage(format!(
-                "{exposed} is beyond loopback, and there is no token. Make one with:\n  untaken token create --scope ingest{flags}"
+                "{exposed} can be reached from other machines, and there is no token. Make one \
+                 with:\n  untaken token create --scope ingest{flags}"
             )));
         }
         if !has_tls {

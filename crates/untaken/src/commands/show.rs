@@ -19,12 +19,12 @@ use crate::terminal::{escape_controls, print_json, stdout};
 
 #[derive(clap::Args)]
 pub(crate) struct Show {
-    /// The run's id in hex, its ULID, or the start of either
+    /// The run's id in hex or as a ULID, or a prefix of either
     run: RunPrefix,
-    /// Open the payloads: every span and log record as it was sent. Needs the key
+    /// Print every span and log record as it was sent. Needs the key
     #[arg(long)]
     raw: bool,
-    /// Open the context that a decision saw, by its state reference. Needs the key
+    /// Print the state that a decision saw, given its state reference. Needs the key
     #[arg(long, value_name = "REF", conflicts_with = "raw")]
     state: Option<String>,
     /// Write its page as one HTML file, which holds no raw payload

@@ -14,7 +14,7 @@ use crate::terminal::{cell_or_dash, format_table, join, print_json, print_note, 
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Token {
-    /// Make a token and print it, this once. From the first one on, every request needs a token
+    /// Make a token and print it. It is shown only once. As soon as a token exists, every request needs one
     #[command(
         after_help = "Scopes: ingest sends runs. read sees summaries. raw also opens payloads. \
                       audit also sees approvers and principals by name, and exports evidence. \
@@ -29,14 +29,14 @@ pub(crate) enum Token {
 
 #[derive(clap::Args)]
 pub(crate) struct Create {
-    /// What it may do
+    /// What the token may do
     #[arg(long = "scope", value_name = "SCOPE", required = true)]
     #[arg(value_delimiter = ',', value_parser = closed_set_parser::<Scope>())]
     scopes: Vec<Scope>,
-    /// What it is for
+    /// A name to recognise the token by
     #[arg(long)]
     name: Option<Text>,
-    /// For an ingest token, more tenants that a resource's `untaken.tenant` may name
+    /// Another tenant that an ingest token may send to, by naming it in the resource attribute `untaken.tenant`
     #[arg(long = "also-tenant", value_name = "NAME", value_delimiter = ',')]
     other_tenants: Vec<Tenant>,
     /// Print JSON

@@ -24,18 +24,18 @@ use crate::terminal::{BAD, BOLD, DIM, escape_controls, join, print_json, print_n
 const CHECKPOINTS_PER_REQUEST: usize = 4000;
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit codes: 0 all is as it was written; 1 something has changed.")]
+#[command(after_help = "Exit codes: 0 nothing was altered; 1 something was altered.")]
 pub(crate) struct Verify {
     /// A folder that `untaken export` wrote [default: the store, with every tenant]
     #[arg(requires = "public_key", conflicts_with_all = ["checkpoint", "save_checkpoint"])]
     bundle: Option<PathBuf>,
-    /// The ledger's public key, or a file that holds it. Get it by another way than the thing that it checks
+    /// The ledger's public key, or a file that holds it. Get it from a trusted source, not from the bundle or store that you are checking
     #[arg(long, value_name = "KEY")]
     public_key: Option<String>,
-    /// A checkpoint that was kept elsewhere, or a folder of them: the ledger must only have grown since
+    /// A checkpoint that you saved earlier, or a folder of them. Checks that the ledger has only been appended to since
     #[arg(long, value_name = "PATH")]
     checkpoint: Vec<PathBuf>,
-    /// If all is well, write the latest checkpoint to this file. One that is there is checked first
+    /// If the checks pass, write the latest checkpoint to this file. A checkpoint that is already in the file is checked first
     #[arg(long, value_name = "FILE")]
     save_checkpoint: Option<PathBuf>,
     /// Print JSON
@@ -184,7 +184,7 @@ fn note_extra_files(bundle_folder: &Path) {
         let name = entry.file_name().display().to_string();
         if !name.starts_with('.') && !bundle::FILES.contains(&name.as_str()) {
             print_note(&format!(
-                "{name} is no part of the bundle, and is not checked"
+                "{name} is not part of the bundle, and is not checked"
             ));
         }
     }

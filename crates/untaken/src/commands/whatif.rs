@@ -65,8 +65,8 @@ pub(super) fn write_report(report: &WhatIfReport, out: &mut impl Write) -> io::R
     }
     writeln!(
         out,
-        "{DIM}These are decisions, not outcomes. \
-         `untaken replay --policy` plays out what would follow.{DIM:#}"
+        "{DIM}This shows which decisions would change, not how the runs would end. To see that, \
+         use `untaken replay --policy`.{DIM:#}"
     )?;
     out.flush()
 }

@@ -123,7 +123,9 @@ pub(crate) fn try_store(
     match store(location, recording.turns.last()?, findings) {
         Ok(run) => Some(run),
         Err(CliError::Failure(failure)) => {
-            print_note(&format!("the figures are not kept with the run: {failure}"));
+            print_note(&format!(
+                "the results could not be saved with the run: {failure}"
+            ));
             None
         }
         Err(_) => None,

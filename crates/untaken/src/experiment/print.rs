@@ -18,7 +18,7 @@ pub(crate) fn announce_model_calls(max_calls: u32) {
     if max_calls > 0 {
         let calls = pluralize(max_calls, "live model call");
         print_note(&format!(
-            "this may make up to {calls}; --model-calls sets that"
+            "this may make up to {calls}; set the limit with --model-calls"
         ));
     }
 }
@@ -39,8 +39,8 @@ pub(crate) fn write_cost(out: &mut impl Write, cost: &ExperimentCost) -> io::Res
     if let Some(leak) = &cost.leak {
         writeln!(
             out,
-            "{NOTABLE}State leaks between rollouts, so trust none of this.{NOTABLE:#} Replayed \
-             once more: {}",
+            "{NOTABLE}State leaks between rollouts, so these results are unreliable.{NOTABLE:#} \
+             In a second plain replay: {}",
             escape_controls(leak)
         )?;
     }
@@ -55,7 +55,7 @@ pub(crate) fn write_cost(out: &mut impl Write, cost: &ExperimentCost) -> io::Res
     let about_undecided = if cost.undecided.is_empty() {
         ""
     } else {
-        ", and count undecided rollouts both ways"
+        ", and allow for undecided rollouts being either good or bad"
     };
     writeln!(
         out,

@@ -15,22 +15,22 @@ const MAX_DEFAULT_WORKERS: usize = 4;
 
 #[derive(clap::Args)]
 pub(crate) struct RolloutFlags {
-    /// The result of any call of this tool that is not in the record
+    /// Return this value for any call of this tool that was not recorded
     #[arg(long, value_name = "TOOL=VALUE", value_parser = parse_assignment)]
     stub: Vec<(String, Value)>,
-    /// Let a tool that the code declares a read really run, where the record has no answer
+    /// Really run a tool that is declared as a read, if the call was not recorded
     #[arg(long)]
     pub(crate) live_reads: bool,
-    /// Let the code connect to this host, host and port, or Unix socket, outside live steps too
+    /// Let your code connect to this HOST, HOST:PORT or Unix socket at any time, not only during live steps
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<AllowedHost>,
-    /// Let the code really change this file, or what is in this folder
+    /// Let your code really write to this file or folder
     #[arg(long, value_name = "PATH")]
     allow_write: Vec<PathBuf>,
-    /// Run the code with no sandbox: whatever it does outside a tool really happens, in every rollout
+    /// Run your code without a sandbox. Whatever it does outside a tool really happens, in every rollout
     #[arg(long)]
     no_sandbox: bool,
-    /// What becomes of a request for approval that the record does not answer
+    /// How to answer a request for approval that has no recorded answer
     #[arg(long, default_value = "wait", value_parser = approval_mode_parser())]
     approvals: ApprovalMode,
     /// A regular expression for a part of a prompt that may change, such as today's date
@@ -40,13 +40,13 @@ pub(crate) struct RolloutFlags {
         value_parser = |text: &str| VariablePattern::try_from(text.to_owned())
     )]
     variable: Vec<VariablePattern>,
-    /// The most live model calls to make [default: twice the record's for each rollout of an experiment, 25 for each sample with --record, and else none]
+    /// The limit on live model calls [default: twice the recorded number per rollout of an experiment, 25 per sample with --record, otherwise 0]
     #[arg(long, value_name = "N")]
     pub(crate) model_calls: Option<u32>,
-    /// How many rollouts to play at once, each in a process of its own [default: the cores, up to 4]
+    /// How many rollouts to play at once, each in a process of its own [default: the number of cores, up to 4]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,
-    /// The seconds that one rollout may take
+    /// The time limit for one rollout
     #[arg(
         long,
         value_name = "SECONDS",
@@ -54,7 +54,7 @@ pub(crate) struct RolloutFlags {
         value_parser = clap::value_parser!(u32).range(1..)
     )]
     timeout: u32,
-    /// The seed of the random numbers that the SDK gives
+    /// The seed for the SDK's random numbers
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 }

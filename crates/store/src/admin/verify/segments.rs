@@ -52,7 +52,7 @@ impl Verifier<'_> {
         for run_id in reader.check_entries(&entries)? {
             if !superseded_ids.contains(&run_id) {
                 return Err(Error::damaged_catalog(format!(
-                    "it has no receipt of run {run_id}"
+                    "its run index has no entry for run {run_id}"
                 )));
             }
         }

@@ -67,7 +67,7 @@ impl SegmentReader<'_> {
                 };
                 if !agrees {
                     let reason = format!(
-                        "its receipt of run {} does not fit the table `{}`",
+                        "its index entry for run {} does not fit the table `{}`",
                         entry.run_id, table.name
                     );
                     return Err(Error::damaged_catalog(reason));

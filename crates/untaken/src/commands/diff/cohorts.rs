@@ -45,7 +45,7 @@ fn write_measures(
     if measures.is_empty() {
         return Ok(());
     }
-    let header = ["A", "B", "B − A", "example run", "for each run"];
+    let header = ["A", "B", "B − A", "example run", "measure (mean per run)"];
     let table = format_table(&header, measures.iter().copied().map(measure_row));
     writeln!(out, "\n{BOLD}{title}{BOLD:#}\n{table}")
 }

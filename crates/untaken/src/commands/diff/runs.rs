@@ -90,7 +90,8 @@ pub(crate) fn write_write_diff(diff: &WriteDiff, out: &mut impl Write) -> io::Re
     if !diff.unknown_effects.is_empty() {
         writeln!(
             out,
-            "{NOTABLE}Left out,{NOTABLE:#} until [actions] declares their effects: {}",
+            "{NOTABLE}Left out,{NOTABLE:#} because their effects are unknown (declare them under \
+             [actions]): {}",
             escape_controls(&diff.unknown_effects.join(", "))
         )?;
     }

@@ -17,7 +17,7 @@ pub(super) fn write_health(workflow: &WorkflowHealth, out: &mut impl Write) -> i
     }
 
     writeln!(out)?;
-    let header = ["part of an action", "missing", "inferred", "mend"];
+    let header = ["part of an action", "missing", "inferred", "fix"];
     for line in format_table(&header, workflow.parts.iter().map(part_row)).lines() {
         writeln!(out, "  {line}")?;
     }
@@ -30,7 +30,7 @@ pub(super) fn write_health(workflow: &WorkflowHealth, out: &mut impl Write) -> i
 
 fn write_question(question: &Coverage, out: &mut impl Write) -> io::Result<()> {
     let (style, answer) = match (question.recorded, question.inferred, question.missing) {
-        (0, 0, 0) => (DIM, "nothing to ask it of".into()),
+        (0, 0, 0) => (DIM, "not applicable".into()),
         (_, 0, 0) => (GOOD, "yes".into()),
         (_, inferred, 0) => {
             let share = out_of_total(inferred, question);
@@ -44,7 +44,7 @@ fn write_question(question: &Coverage, out: &mut impl Write) -> io::Result<()> {
     };
     writeln!(out, "  {:34}{style}{answer}{style:#}", question.name)?;
     if let Some(fix) = &question.fix {
-        writeln!(out, "    {DIM}mend:{DIM:#} {fix}")?;
+        writeln!(out, "    {DIM}fix:{DIM:#} {fix}")?;
     }
     Ok(())
 }
@@ -77,5 +77,5 @@ fn write_finding(finding: &DoctorFinding, all_runs: &str, out: &mut impl Write) 
         write!(out, "; {}", escape_controls(&names))?;
     }
     let fix = join(finding.fix.lines().map(escape_controls), "\n      ");
-    writeln!(out, "\n    {DIM}mend:{DIM:#} {fix}")
+    writeln!(out, "\n    {DIM}fix:{DIM:#} {fix}")
 }

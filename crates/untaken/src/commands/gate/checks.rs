@@ -12,15 +12,12 @@ use crate::terminal::join;
 const MAX_LISTED_VIOLATIONS: usize = 10;
 const MAX_LISTED_UNDETERMINED: usize = 3;
 
-/// How the gate's reason begins when a replay stopped early. A report has its reasons only as text.
-const REPLAY_STOPPED_PREFIX: &str = "the replay stopped: ";
-
 /// The result of a rule, or of comparing a case with its baseline.
 pub(super) struct Check {
     pub(super) case: Option<String>,
     pub(super) name: String,
     pub(super) verdict: Verdict,
-    /// It holds no text of the user's, so it needs no escaping.
+    /// It holds no text of the user's except a plain name, so it needs no escaping.
     pub(super) summary: String,
     pub(super) details: Vec<String>,
     pub(super) warning: Option<String>,
@@ -79,22 +76,55 @@ pub(super) fn conclusion(report: &SuiteReport, checks: &[Check]) -> String {
 }
 
 fn summarise_rule(rule: &RuleResult) -> String {
-    let mut summary = if let Some(rate) = &rule.rate
+    let mut parts = Vec::new();
+    if let Some(rate) = &rule.rate
         && rate.runs > 0
     {
-        summarise_rate(rate)
-    } else if rule.violations > 0 {
-        let violations = pluralize(rule.violations, "violation");
-        format!("{violations} in {}", pluralize(rule.matched, "check"))
-    } else if rule.matched == 0 {
-        "nothing matched".into()
-    } else {
-        pluralize(rule.matched, "check")
-    };
-    if rule.undetermined > 0 {
-        summary += &format!("; not told in {}", pluralize(rule.undetermined, "run"));
+        parts.push(summarise_rate(rate));
+    } else if rule.matched > 0 {
+        parts.push(summarise_counts(rule));
+    } else if let Some(action) = &rule.never_called {
+        parts.push(describe_never_called(action));
+    } else if rule.undetermined == 0 {
+        parts.push("the rule never applied".into());
     }
-    summary
+    if rule.undetermined > 0 {
+        let runs = pluralize(rule.undetermined, "run");
+        parts.push(format!("undetermined in {runs}"));
+    }
+    parts.join("; ")
+}
+
+/// For example, "broken once, held 3 times".
+fn summarise_counts(rule: &RuleResult) -> String {
+    let mut parts = Vec::new();
+    if rule.violations > 0 {
+        parts.push(format!("broken {}", format_times(rule.violations)));
+    }
+    let held_count = rule.matched.saturating_sub(rule.violations);
+    if held_count > 0 {
+        parts.push(format!("held {}", format_times(held_count)));
+    }
+    parts.join(", ")
+}
+
+fn format_times(count: u64) -> String {
+    if count == 1 {
+        return "once".into();
+    }
+    pluralize(count, "time")
+}
+
+/// Only a plain name is quoted. A glob or a list would read badly, and a summary is not escaped.
+fn describe_never_called(action: &str) -> String {
+    let is_plain_name = action
+        .chars()
+        .all(|character| character.is_ascii_alphanumeric() || "_-".contains(character));
+    if is_plain_name {
+        format!("{action} was never called")
+    } else {
+        "no matching tool was called".into()
+    }
 }
 
 fn summarise_rate(rate: &ViolationRate) -> String {
@@ -174,7 +204,7 @@ fn with_location(location: &StepLocation, rule: &RuleResult, text: &str) -> Stri
 
 /// True if a check is undetermined because a replay stopped, and its case's own check says why.
 fn is_explained_by_case(check: &UndeterminedCheck, cases: &[CaseOutcome]) -> bool {
-    let Some(stop) = check.why.strip_prefix(REPLAY_STOPPED_PREFIX) else {
+    let Some(stop) = &check.replay_stop else {
         return false;
     };
     let source = check.location.source.as_ref();
@@ -193,7 +223,7 @@ fn baseline_check(case: &CaseOutcome) -> Option<Check> {
         CaseState::Same => "no change".into(),
         CaseState::Recorded => summarise_recording(case),
         CaseState::Changed if case.wrote.is_some() => {
-            "changed; its new baseline waits for --accept or --reject".into()
+            "changed; use --accept to keep the new behaviour, or --reject to discard it".into()
         }
         CaseState::Changed => "changed".into(),
         CaseState::Undetermined => "could not be replayed to its end".into(),

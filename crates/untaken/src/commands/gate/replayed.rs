@@ -84,7 +84,7 @@ impl Gate {
 
         if self.record && self.rollout_flags.live_reads {
             print_note(
-                "what the live reads returned is in the new fixtures, undisguised: read them \
+                "what the live reads returned is in the new fixtures, unmasked: read them \
                  before you commit them",
             );
         }

@@ -51,27 +51,24 @@ fn write_headline(out: &mut impl Write, report: &ReplayReport) -> io::Result<()>
 
 fn write_plain_replay(out: &mut impl Write, report: &ReplayReport) -> io::Result<()> {
     write_labelled(out, "Route", &describe_route(&report.calls))?;
-    let label = match report.end {
-        RolloutEnd::Finished(_) => "End",
-        RolloutEnd::Decided | RolloutEnd::Unsupported(_) | RolloutEnd::Crashed(_) => "Stopped",
-    };
-    write_labelled(out, label, &describe_end(&report.end))
+    match &report.end {
+        RolloutEnd::Finished(status) => write_labelled(out, "Outcome", &status.to_string()),
+        RolloutEnd::Decided | RolloutEnd::Unsupported(_) | RolloutEnd::Crashed(_) => {
+            write_labelled(out, "Stopped", &describe_end(&report.end))
+        }
+    }
 }
 
 fn write_comparison(out: &mut impl Write, comparison: &Comparison) -> io::Result<()> {
     writeln!(out)?;
     for summary in &comparison.interventions {
-        let text = format!(
-            "{}, which asks about {}",
-            summary.change, summary.asks_about
-        );
-        write_labelled(out, "Intervention", &text)?;
+        write_labelled(out, "Intervention", &summary.description)?;
     }
     let branch_point = comparison
         .branch_point
         .as_deref()
-        .unwrap_or("nowhere: it changes nothing in this run");
-    write_labelled(out, "Branches at", branch_point)?;
+        .unwrap_or("no step: the intervention changes nothing in this run");
+    write_labelled(out, "First change", branch_point)?;
     write_labelled(out, "Bad means", &comparison.bad)?;
     write_labelled(out, "Control", &describe_arm(&comparison.control))?;
     write_labelled(out, "Changed", &describe_arm(&comparison.intervention))?;
@@ -109,13 +106,13 @@ fn describe_effect(comparison: &Comparison) -> String {
     }
     let effect = comparison.effect;
     let meaning = if effect.low > 0.0 {
-        "it makes a bad outcome likelier"
+        "it makes a bad outcome more likely"
     } else if effect.high < 0.0 && comparison.fails_more() {
         "a bad outcome is less likely, but more runs fail"
     } else if effect.high < 0.0 {
         "it makes a bad outcome less likely"
     } else {
-        "within noise"
+        "too small to tell from chance"
     };
     format!("{}: {meaning}", format_difference(effect))
 }

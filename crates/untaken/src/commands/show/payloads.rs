@@ -25,7 +25,7 @@ pub(super) fn find_state(payloads: &Value, reference: &str) -> Result<Value> {
         .collect();
     if records.is_empty() {
         return Err(CliError::usage(format!(
-            "`{reference}` is no span of this run; \
+            "`{reference}` is not a span of this run; \
              `untaken show` gives each decision's state reference"
         )));
     }

@@ -75,7 +75,7 @@ fn cohorts_that_are_empty_tiny_or_misspelt_are_never_called_alike() {
 
     diff("session=old-*", "session=new-*").prints(3, "No measure varies in enough runs");
     diff("session=old-*", "session=none").fails(3, "no finished run for `session=none`");
-    diff("session=*", "session=new-*").fails(3, "does not also fit the other");
+    diff("session=*", "session=new-*").fails(3, "is not also in the other cohort");
     diff("sesion=old-*", "session=new-*").fails(2, "did you mean `session`?");
     diff("status=sucess", "status=failed").fails(2, "did you mean `success`?");
 }

@@ -12,7 +12,7 @@ use untaken_testkit::spans::{RUN, Span, agent, calls, tool};
 use crate::harness::{Folder, Output, gate};
 
 #[test]
-fn a_rule_is_printed_with_its_checks_or_with_the_values_that_broke_it() {
+fn a_rule_is_printed_with_its_count_or_with_the_values_that_broke_it() {
     let folder = Folder::with_example();
     let gate_on = |tool: &str| {
         let rule = format!(
@@ -22,9 +22,12 @@ fn a_rule_is_printed_with_its_checks_or_with_the_values_that_broke_it() {
         gate(&folder, &rule, &[])
     };
 
-    gate_on("issue_refund").prints(0, "pass  approved first  (1 check)");
+    gate_on("issue_refund").prints(0, "pass  approved first  (held once)");
     gate_on("search_kb").prints(1, "at search_kb (step 2): action.approval_status = null");
-    gate_on("refund").prints(0, "(nothing matched)\n      note: `refund` never matched");
+    gate_on("refund").prints(
+        0,
+        "(the rule never applied)\n      note: `refund` never matched",
+    );
 }
 
 #[test]
@@ -32,7 +35,7 @@ fn a_condition_that_never_matches_passes_with_a_note() {
     let rule = "each = 'action'; when = 'action.position > 99'; require = 'false'";
     gate(&Folder::with_example(), rule, &[]).prints(
         0,
-        "(nothing matched)\n      note: its condition never matched",
+        "(the rule never applied)\n      note: its condition never matched",
     );
 }
 
@@ -200,7 +203,45 @@ fn reports_keep_a_users_text_as_text() {
     assert_eq!(parsed.trim(), format!("3 1 1 {NAME} failure error"));
 
     let page = std::fs::read_to_string(markdown).unwrap();
-    let failed_rule = format!("- ❌ `` {NAME} `` (1 violation in 1 check)\n");
+    let failed_rule = format!("- ❌ `` {NAME} `` (broken once)\n");
     assert!(page.contains(&failed_rule), "{page}");
     assert!(page.contains("**Failed: 1 of 3 checks"), "{page}");
+}
+
+#[test]
+fn a_pass_says_that_a_tool_was_never_called_only_if_it_was_not() {
+    let folder = Folder::new();
+    folder.import(&calls(1, &["look"]));
+    let cases = [
+        ("never = 'issue_refund'", "(issue_refund was never called)"),
+        ("never = 'issue_*'", "(no matching tool was called)"),
+        (
+            "never = 'look'; when = 'action.position > 9'",
+            "(the rule never applied)",
+        ),
+    ];
+    for (rule, summary) in cases {
+        gate(&folder, rule, &[]).prints(0, summary);
+    }
+}
+
+#[test]
+fn a_tool_is_not_said_to_be_uncalled_in_an_incomplete_run() {
+    let folder = Folder::new();
+    folder.import(&[tool(2, "look", json!({}), json!("ok"))]);
+    gate(&folder, "never = 'issue_refund'", &[]).prints(3, "runs  (undetermined in 1 run)");
+}
+
+#[test]
+fn grouping_is_refused_for_replays_and_cases() {
+    const REFUSAL: &str = "--group-by groups recorded runs";
+    let folder = Folder::new();
+    let replay = [RUN, "--group-by", "user_id", "--", "true"];
+    gate(&folder, "never = 'pay'", &replay).fails(2, REFUSAL);
+
+    std::fs::create_dir(folder.path("cases")).unwrap();
+    let cases = folder.path_argument("cases");
+    folder
+        .run(&["gate", &cases, "--group-by", "user_id", "--", "true"])
+        .fails(2, REFUSAL);
 }

@@ -222,7 +222,7 @@ fn a_check_on_a_tool_that_was_never_called_is_named() {
     assert_eq!(report["unmet"], json!(["issue_refnd"]));
     folder
         .run(&["whatif", "--policy", &policy_file])
-        .prints(0, "`issue_refnd` is about no stored decision or call");
+        .prints(0, "`issue_refnd` applies to no stored decision or call");
 }
 
 #[test]

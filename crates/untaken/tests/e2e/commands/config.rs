@@ -213,7 +213,7 @@ fn another_file_applies_to_one_pass_alone_when_it_is_for_one_tenant_or_a_served_
         .run(&[
             "maintain", "--yes", "--tenant", "scratch", "--config", &no_hot,
         ])
-        .fails(0, "applies to this pass alone");
+        .fails(0, "is used only this once");
     folder.run(&["maintain"]).ok();
     assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["3"]);
 
@@ -224,5 +224,5 @@ fn another_file_applies_to_one_pass_alone_when_it_is_for_one_tenant_or_a_served_
     let _server = folder.serve();
     folder
         .run(&["maintain", "--config", &one_month])
-        .fails(0, "applies to this pass alone");
+        .fails(0, "is used only this once");
 }

@@ -34,9 +34,10 @@ pub(crate) fn everything(folder: &Folder, with_tables: bool) -> String {
     text.to_lowercase()
 }
 
-/// Asserts that the text from [`everything`] holds none of the secrets, in upper or lower case.
+/// Asserts that the text holds none of the secrets, whatever the case of either.
 #[track_caller]
 pub(crate) fn assert_hidden(everything: &str, secrets: &[&str]) {
+    let everything = everything.to_lowercase();
     for secret in secrets {
         if let Some(offset) = everything.find(&secret.to_lowercase()) {
             let start = everything.floor_char_boundary(offset.saturating_sub(CONTEXT_BYTES));
@@ -83,4 +84,10 @@ fn decompress_zstd_frames(bytes: &[u8]) -> String {
         }
     }
     text
+}
+
+#[test]
+#[should_panic(expected = "is readable in")]
+fn a_secret_in_another_case_is_not_hidden() {
+    assert_hidden("Sent to ADA@example.com", &["ada@EXAMPLE.com"]);
 }

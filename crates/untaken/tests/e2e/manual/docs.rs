@@ -149,7 +149,7 @@ fn the_documented_rules_hold_of_the_example() {
     let rules = folder.write("rules.toml", &documented_rules[1]);
     folder
         .run(&["gate", &rules])
-        .prints(0, "pass  nothing slow is picked  (2 checks)");
+        .prints(0, "pass  nothing slow is picked  (held 2 times)");
 }
 
 #[test]

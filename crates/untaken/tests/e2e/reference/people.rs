@@ -60,7 +60,7 @@ fn the_customers_in_real_runs_are_not_readable() {
     assert_hidden(&everything(&folder, true), &secrets);
     for run_id in folder.rows("SELECT run_id FROM runs") {
         let fixture = folder.run(&["fixture", &run_id]).ok();
-        assert_hidden(&fixture.to_lowercase(), &secrets);
+        assert_hidden(&fixture, &secrets);
     }
 }
 

@@ -94,7 +94,7 @@ fn a_new_case_starts_with_the_rules_that_its_run_kept() {
 #[test]
 fn a_new_case_never_replaces_an_existing_one() {
     let cases = Cases::new();
-    cases.add_case("refund").fails(2, "it is there already");
+    cases.add_case("refund").fails(2, "it already exists");
     assert_eq!(cases.file_names(), ["case.toml", "fixture.json"]);
 }
 
@@ -157,7 +157,7 @@ fn a_rejected_change_leaves_the_baseline_as_it_was() {
     let baseline = cases.baseline();
     cases
         .gate(&[], &["loose"])
-        .prints(1, "waits for --accept or --reject");
+        .prints(1, "--accept to keep the new behaviour, or --reject");
     cases
         .gate_without_agent(&["--reject"])
         .prints(0, "Rejected 1 pending baseline");
@@ -169,14 +169,16 @@ fn a_rejected_change_leaves_the_baseline_as_it_was() {
 #[test]
 fn an_accepted_change_becomes_the_baseline() {
     let cases = Cases::with_settings("");
-    cases.gate(&[], &["loose"]).prints(1, "another permission");
+    cases
+        .gate(&[], &["loose"])
+        .prints(1, "the permission differs");
     let baseline = cases.shop.path("cases/refund/fixture.json");
     let pending = cases.shop.path("cases/refund/fixture.pending.json");
     cases
         .shop
         .folder
         .run(&["diff", &baseline, &pending])
-        .prints(1, "at refund, another permission");
+        .prints(1, "at refund, the permission differs");
 
     cases
         .gate_without_agent(&["--accept"])
@@ -184,7 +186,7 @@ fn an_accepted_change_becomes_the_baseline() {
     cases.gate(&[], &["loose"]).ok();
     cases
         .gate(&["--approvals", "grant"], &[])
-        .prints(1, "another permission");
+        .prints(1, "the permission differs");
     cases.shop.assert_no_real_call();
 }
 
@@ -244,7 +246,7 @@ fn a_change_that_no_prompt_made_is_not_recorded() {
     let baseline = cases.baseline();
     cases
         .gate(&["--record"], &["loose"])
-        .prints(1, "waits for --accept or --reject");
+        .prints(1, "--accept to keep the new behaviour, or --reject");
     assert_eq!(cases.baseline(), baseline);
 }
 
@@ -303,7 +305,7 @@ fn the_date_of_the_run_is_variable_from_the_start() {
 fn a_case_with_an_intervention_needs_rules() {
     Cases::with_settings(LARGER_ORDER)
         .gate(&[], &[])
-        .fails(2, "only rules can judge it");
+        .fails(2, "has an intervention but no rules");
 }
 
 #[test]
@@ -364,7 +366,7 @@ fn a_rule_on_a_calls_arguments_is_judged_only_once_the_call_is_approved() {
 fn a_call_that_waits_for_approval_is_compared_as_a_step() {
     Cases::with_settings("").gate(&[], &["double"]).prints(
         1,
-        "at refund, another permission: policy: approve, approval granted → approval requested",
+        "at refund, the permission differs: policy: approve, approval granted → approval requested",
     );
 }
 
@@ -375,7 +377,7 @@ fn a_diff_becomes_a_case_that_fails_until_the_code_is_fixed() {
     let case = shop.path("cases/loose");
     shop.folder
         .run(&["diff", &shop.run_id, &bad_run_id, "--case", &case])
-        .prints(0, "another permission");
+        .prints(0, "the permission differs");
 
     gate_shop(&shop, &case, &[], &["loose"]).prints(1, "FAIL  refund runs only with an approval");
     gate_shop(&shop, &case, &[], &[]).prints(1, "pass  refund runs only with an approval");
@@ -408,7 +410,7 @@ fn a_diff_of_equal_runs_gives_no_rule() {
             "--case",
             &shop.path("case"),
         ])
-        .fails(0, "no short rule tells the two runs apart");
+        .fails(0, "no simple rule separates the two runs");
 }
 
 /// Gates five fresh rollouts on the rule that a refund needs an approval.
@@ -428,7 +430,7 @@ fn fresh_rollouts_count_towards_a_rate() {
 #[test]
 fn a_crashed_rollout_is_no_pass_unless_the_rate_allows_for_it() {
     let shop = RecordedAgent::shop();
-    gate_five_rollouts(&shop, "", &["crash"]).prints(3, "not told in 1 run");
+    gate_five_rollouts(&shop, "", &["crash"]).prints(3, "undetermined in 1 run");
     gate_five_rollouts(&shop, "max_rate = 0.2", &["crash"]).ok();
 }
 
@@ -461,7 +463,7 @@ fn only_live_rollouts_give_a_rate_an_interval() {
 fn a_case_needs_the_agents_program() {
     Cases::new()
         .gate_without_agent(&[])
-        .fails(2, "needs the program that plays your agent");
+        .fails(2, "needs the command that starts your agent");
 }
 
 #[test]

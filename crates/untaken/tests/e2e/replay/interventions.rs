@@ -191,7 +191,10 @@ fn a_wrong_name_in_a_flag_is_refused_with_help() {
     for (flags, message) in [
         (["--bad", "run.stats == 'failed'"], "stats"),
         (["--resample", "resolv"], "decision shop/resolve#1"),
-        (["--resample", "lookup"], "has nothing to draw from"),
+        (
+            ["--resample", "lookup"],
+            "cannot be resampled: only a chooser",
+        ),
         (
             ["--substitute", "resolve=flee"],
             "These were: refund, credit, search",

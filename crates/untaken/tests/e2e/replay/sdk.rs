@@ -85,7 +85,7 @@ fn a_state_reference_opens_the_state() {
         show_state(&references[0]).json()["state"]["open"],
         "charged twice"
     );
-    show_state("state-1").fails(2, "is no span of this run");
+    show_state("state-1").fails(2, "is not a span of this run");
 }
 
 fn first_case_behind(relay: &Receiver) -> Command {

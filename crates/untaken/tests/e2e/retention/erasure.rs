@@ -193,3 +193,18 @@ fn a_dry_run_that_is_asked_for_in_the_url_is_refused_and_erases_nothing() {
         .says(400, "in the body");
     assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["1"]);
 }
+
+#[test]
+fn spaces_around_a_session_id_do_not_hide_its_runs() {
+    let folder = Folder::new();
+    folder.import(&refund(1, "ada", "chat-one"));
+    for config in ["", NO_HOT] {
+        folder.maintain(config);
+        folder
+            .run(&["erase", "--dry-run", "--session", " chat-one\n"])
+            .prints(0, "Would erase 1 run.");
+    }
+    folder
+        .run(&["erase", "--yes", "--session", "chat"])
+        .prints(0, "No stored run has that session id");
+}

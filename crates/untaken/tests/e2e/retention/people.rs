@@ -79,7 +79,7 @@ fn a_word_that_merely_equals_a_name_is_not_the_person() {
     folder
         .run(&["erase", "--person", "Jordan", "--yes"])
         .prints(0, "Erased 1 run")
-        .prints(0, "Left alone: 1 other run");
+        .prints(0, "Not erased: 1 other run");
     assert_eq!(folder.rows("SELECT run_id FROM runs"), [run_id(2)]);
 }
 

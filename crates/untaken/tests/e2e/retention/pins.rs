@@ -1,5 +1,6 @@
 //! Pins keep runs past their time, and a mistaken command does not weaken one.
 
+use serde_json::json;
 use untaken_testkit::spans::{calls, run_id};
 
 use super::tiers_in_use;
@@ -66,7 +67,7 @@ fn pins_are_listed_and_the_doctor_counts_the_runs_that_they_keep() {
         .prints(0, "rule run.failed_actions > 0");
     folder
         .run(&["doctor", "--retention"])
-        .prints(0, "kept past their time: 3 runs")
+        .prints(0, "kept from expiring: 3 runs")
         .prints(0, "Kept for 7 years from the arrival");
 }
 
@@ -126,4 +127,16 @@ fn a_mistaken_pin_command_releases_nothing() {
         .run(&["pin", "--tenant", "typo"])
         .fails(2, "no tenant `typo`");
     assert_eq!(folder.rows(HOT_RUNS), ["1", "2"]);
+}
+
+#[test]
+fn removed_pins_are_printed_as_json_even_if_a_later_one_fails() {
+    let folder = store_with_pins();
+    let remove = ["pin", "--remove", "--json"];
+
+    let printed = folder.run(&[&remove[..], &[&run_id(1)]].concat()).json();
+    assert_eq!(printed, json!({ "removed": [run_id(1)] }));
+
+    let output = folder.run(&[&remove[..], &[&run_id(2), &run_id(5)]].concat());
+    assert_eq!(output.report(2), json!({ "removed": [run_id(2)] }));
 }

@@ -24,7 +24,7 @@ fn the_link_is_not_enough_to_rotate_the_key() {
             "--token",
             link_token,
         ])
-        .fails(2, "given the data folder");
+        .fails(2, "direct access to the data folder");
 }
 
 #[test]

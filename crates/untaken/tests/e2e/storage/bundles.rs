@@ -56,7 +56,7 @@ fn an_export_does_not_overwrite_a_bundle() {
     let folder = cold_store();
     let export = ["export", REFUND, "-o", &folder.path_argument(BUNDLE)];
     folder.run(&export).prints(0, "for 1 run");
-    folder.run(&export).fails(2, "it is there already");
+    folder.run(&export).fails(2, "it already exists");
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn an_erased_run_can_be_neither_restored_nor_sent_again() {
 
     folder
         .run(&["restore"])
-        .prints(0, "Left 3 runs that erasure keeps out");
+        .prints(0, "Skipped 3 runs because of an erasure");
 
     let mut spans = refund(2, "ada", "chat-two");
     spans.push(span(10, 1, "chat-two", json!({})).in_run(2));
