@@ -197,6 +197,7 @@ fn merge_overviews(stored: Overview, late: Overview) -> Overview {
         cost: combine(stored.cost, late.cost, |stored, late| stored + late),
         commitment_span_id: stored.commitment_span_id.or(late.commitment_span_id),
         interrupted: stored.interrupted || late.interrupted,
+        trace_id: stored.trace_id.or(late.trace_id),
         ..Overview::default()
     }
 }

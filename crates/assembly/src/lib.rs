@@ -10,6 +10,8 @@
 //! 3. `rows` builds the rows. Every text passes through the summariser, which masks what is
 //!    sensitive.
 //!
+//! A trace may hold several runs. [`split`] divides its records before they are assembled.
+//!
 //! Once a run's payloads have expired, it cannot be assembled again. [`append_late_spans`],
 //! [`add_late_notes`] and [`revision`] update the stored rows of such a run directly.
 
@@ -26,11 +28,13 @@ pub mod revision;
 mod rows;
 mod rules;
 mod shape;
+pub mod split;
 
 use std::cell::Cell;
 
 use bumpalo::Bump;
 use untaken_codec::{Bundle, Records};
+use untaken_dialects::SpanFacts;
 use untaken_model::{Run, RunId};
 use untaken_privacy::{Keys, Summariser};
 
@@ -39,7 +43,7 @@ pub use untaken_dialects::Dialects;
 pub use self::late_spans::append_late_spans;
 pub use self::prices::Prices;
 pub use self::rules::{ActionRules, RuleSections, Rules};
-use self::shape::Shape;
+use self::shape::{Shape, Tree};
 
 /// An arena that has grown beyond this size is freed instead of being reused.
 const MAX_REUSED_ARENA_BYTES: usize = 1 << 20;
@@ -55,29 +59,41 @@ thread_local! {
 /// Returns `None` if there is nothing to report yet: no records were refused, and all that has
 /// arrived is log records that say nothing about an agent.
 pub fn assemble(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) -> Option<Run> {
-    let records = Records::new(bundle);
+    assemble_records(run_id, &Records::new(bundle), rules, keys)
+}
+
+fn assemble_records(run_id: RunId, records: &Records, rules: &Rules, keys: &Keys) -> Option<Run> {
+    with_arena(|arena| {
+        let spans = untaken_dialects::translate(records, &rules.dialects, arena);
+        let tree = Tree::new(&spans);
+        assemble_translated(run_id, records, spans, tree, rules, keys, arena)
+    })
+}
+
+fn with_arena<T>(work: impl FnOnce(&Bump) -> T) -> T {
     let mut arena = ARENA.take();
-    let run = assemble_in_arena(run_id, &records, rules, keys, &arena);
+    let result = work(&arena);
     if arena.allocated_bytes() <= MAX_REUSED_ARENA_BYTES {
         arena.reset();
         ARENA.set(arena);
     }
-    run
+    result
 }
 
-fn assemble_in_arena(
+fn assemble_translated<'a>(
     run_id: RunId,
-    records: &Records,
+    records: &'a Records,
+    spans: Vec<SpanFacts<'a>>,
+    tree: Tree<'a>,
     rules: &Rules,
     keys: &Keys,
-    arena: &Bump,
+    arena: &'a Bump,
 ) -> Option<Run> {
-    let spans = untaken_dialects::translate(records, &rules.dialects, arena);
     let evaluations = untaken_dialects::read_evaluations(records, arena);
     if spans.is_empty() && records.loss_gaps.is_empty() {
         return None;
     }
-    let shape = Shape::new(spans, arena);
+    let shape = Shape::with_tree(spans, tree, arena);
     Some(rows::build_run(
         run_id,
         &shape,

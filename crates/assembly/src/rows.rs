@@ -27,9 +27,9 @@ mod times;
 mod unread;
 
 use foldhash::HashMap;
-use untaken_codec::Records;
+use untaken_codec::{Records, TracePart};
 use untaken_dialects::Evaluation;
-use untaken_model::{Mentions, Run, RunId};
+use untaken_model::{GapKind, Mentions, Run, RunId};
 use untaken_privacy::{Keys, Summariser, SummaryLimits};
 
 use self::gap_set::GapSet;
@@ -59,6 +59,8 @@ struct RunBuilder<'b, 'a> {
     call_index_by_span: HashMap<usize, usize>,
     /// Whether the run ends by waiting for a person. This is known once the approvals are added.
     is_awaiting_approval: bool,
+    /// The run is one of several in its trace, and the spans above it are not its own.
+    is_invocation: bool,
     gaps: GapSet,
     run: Run,
 }
@@ -76,6 +78,9 @@ pub(crate) fn build_run(
     untaken_dialects::search::index(records, &mut summariser, shape.arena);
 
     let mut builder = RunBuilder::new(run_id, shape, rules, &summariser);
+    if let Some(part) = &records.part {
+        builder.take_place_in_trace(part);
+    }
     builder.add_spans();
     builder.add_actions();
     builder.add_decisions();
@@ -118,11 +123,20 @@ impl<'b, 'a> RunBuilder<'b, 'a> {
             summariser,
             call_index_by_span,
             is_awaiting_approval: false,
+            is_invocation: false,
             gaps: GapSet::default(),
             run: Run {
                 run_id,
                 ..Run::default()
             },
+        }
+    }
+
+    fn take_place_in_trace(&mut self, part: &TracePart) {
+        self.run.overview.trace_id = part.trace();
+        self.is_invocation = part.is_invocation;
+        if part.may_lack_records {
+            self.gaps.add_to_run(GapKind::Unplaced, 1);
         }
     }
 

@@ -26,7 +26,7 @@ use untaken_privacy::Raw;
 
 pub(crate) use self::calls::Call;
 pub(crate) use self::join::{ExternalInput, StoppedBy, UnexecutedCall};
-use self::tree::Tree;
+pub(crate) use self::tree::Tree;
 pub(crate) use self::turns::ModelTurn;
 
 /// Node.js rounds the start of a span to a whole millisecond.
@@ -49,8 +49,17 @@ pub(crate) struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
-    pub(crate) fn new(mut spans: Vec<SpanFacts<'a>>, arena: &'a Bump) -> Self {
+    pub(crate) fn new(spans: Vec<SpanFacts<'a>>, arena: &'a Bump) -> Self {
         let tree = Tree::new(&spans);
+        Self::with_tree(spans, tree, arena)
+    }
+
+    /// `tree` must be that of `spans`.
+    pub(crate) fn with_tree(
+        mut spans: Vec<SpanFacts<'a>>,
+        tree: Tree<'a>,
+        arena: &'a Bump,
+    ) -> Self {
         let turns = turns::find_turns(&mut spans, &tree);
         let mut calls = calls::find_calls(&spans, &tree);
         let unmatched = join::join_calls(&mut calls, &spans, &tree, &turns, arena);

@@ -1,6 +1,7 @@
 //! The encoded records of one run, and the operations that the store performs on them.
 
 mod difference;
+mod divide;
 mod repeats;
 mod stamps;
 mod stored;
@@ -11,8 +12,10 @@ use prost::Message;
 use untaken_model::SpanId;
 use untaken_privacy::Plaintext;
 
+pub use self::divide::RecordHead;
 use self::stored::StoredBundle;
 use crate::loss::Loss;
+use crate::part::TracePart;
 use crate::proto::{LogRecord, RecordKind, Span};
 use crate::rejection::Rejection;
 
@@ -39,6 +42,8 @@ pub struct Group {
     pub logs: Vec<Bytes>,
     #[prost(message, repeated, tag = "5")]
     pub losses: Vec<Loss>,
+    #[prost(message, repeated, tag = "6")]
+    parts: Vec<TracePart>,
 }
 
 impl Group {
@@ -84,11 +89,30 @@ impl Bundle {
 
     /// Creates a bundle that holds one loss and no records.
     pub fn from_loss(loss: Loss) -> Self {
+        Self::from_losses(vec![loss])
+    }
+
+    pub fn from_losses(losses: Vec<Loss>) -> Self {
         let group = Group {
-            losses: vec![loss],
+            losses,
             ..Group::default()
         };
         Self::from_groups(vec![group])
+    }
+
+    /// Creates a bundle that holds this marker and no records.
+    pub fn from_part(part: TracePart) -> Self {
+        let group = Group {
+            parts: vec![part],
+            ..Group::default()
+        };
+        Self::from_groups(vec![group])
+    }
+
+    /// The latest marker, if the run is one of several in its trace.
+    pub fn part(&self) -> Option<&TracePart> {
+        let parts = self.groups.iter().flat_map(|group| &group.parts);
+        parts.max_by_key(|part| part.revision)
     }
 
     /// Decodes the stored form. Returns `None` if the bytes are not a valid bundle.

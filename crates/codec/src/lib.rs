@@ -5,6 +5,7 @@
 //! - [`Records`] is a bundle decoded, with duplicates removed and in a fixed order.
 //! - [`Loss`] takes the place of a record that was rejected or lost, and [`Rejection`] gives the
 //!   reason for a rejection.
+//! - [`TracePart`] marks a run that is one of several in its trace.
 //! - [`proto`] declares the OTLP messages.
 //! - [`id_scan`] finds trace and span ids in bytes that cannot be decoded.
 //!
@@ -14,12 +15,14 @@
 mod bundle;
 pub mod id_scan;
 mod loss;
+mod part;
 pub mod proto;
 mod raw_view;
 mod records;
 mod rejection;
 
-pub use self::bundle::{Bundle, Group};
+pub use self::bundle::{Bundle, Group, RecordHead};
 pub use self::loss::Loss;
+pub use self::part::TracePart;
 pub use self::records::{DecodedLog, DecodedOrigin, DecodedSpan, Records};
 pub use self::rejection::{MAX_NESTING, Rejection};

@@ -81,9 +81,14 @@ impl Loss {
         }
     }
 
+    /// The missing span, or the span of the missing log record.
+    pub fn span(&self) -> Option<SpanId> {
+        SpanId::from_bytes(&self.span_id)
+    }
+
     /// Whether the missing record has arrived after all.
     pub(crate) fn is_recovered(&self, arrived: &ArrivedRecords) -> bool {
-        let span_id = SpanId::from_bytes(&self.span_id);
+        let span_id = self.span();
         if !self.is_log {
             return span_id.is_some_and(|id| arrived.span_ids.contains(&id));
         }

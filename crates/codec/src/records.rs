@@ -10,6 +10,7 @@ use untaken_model::{Gap, GapKind, SpanId};
 
 use crate::bundle::Bundle;
 use crate::loss::ArrivedRecords;
+use crate::part::TracePart;
 use crate::proto::{LogRecord, Resource, Scope, Span};
 
 /// A span's flags have both of these bits set if its parent is known to be in another process.
@@ -26,6 +27,8 @@ pub struct Records {
     pub logs: Vec<DecodedLog>,
     /// The gaps left by records that were rejected or lost and have not arrived since.
     pub loss_gaps: Vec<Gap>,
+    /// Set if the run is one of several in its trace.
+    pub part: Option<TracePart>,
 }
 
 /// The resource and the instrumentation scope that a record was sent under.
@@ -60,6 +63,7 @@ impl Records {
         let mut records = Self {
             origins: decode_origins(bundle),
             spans: decode_spans(bundle),
+            part: bundle.part().cloned(),
             ..Self::default()
         };
         if has_repeated_id(&records.spans) {

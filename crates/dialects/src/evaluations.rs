@@ -35,6 +35,11 @@ pub fn is_evaluation(log: &LogRecord) -> bool {
     log_event_name(log) == payload::EVALUATION_EVENT
 }
 
+/// True for a note or an experiment. These name a run's id, and are made after the run.
+pub fn is_about_a_run(log: &LogRecord) -> bool {
+    is_evaluation(log) || log_event_name(log) == payload::EXPERIMENT_EVENT
+}
+
 /// Returns the evaluations that were sent as log records, and then those sent as span events.
 pub fn read_evaluations<'a>(records: &'a Records, arena: &'a Bump) -> Vec<Evaluation<'a>> {
     let mut evaluations = Vec::new();

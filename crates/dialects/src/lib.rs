@@ -38,6 +38,7 @@ mod history;
 mod mapping;
 mod messages;
 mod model_bodies;
+mod prompts;
 mod raw_values;
 pub mod search;
 mod span_reader;
@@ -49,10 +50,11 @@ mod unread;
 mod usage_objects;
 
 pub use self::dialect::{Dialects, may_mark_interrupt};
-pub use self::evaluations::{Evaluation, is_evaluation, read_evaluations};
+pub use self::evaluations::{Evaluation, is_about_a_run, is_evaluation, read_evaluations};
 pub use self::facts::{
     ApprovalAnswer, ContentSide, MessagePart, ModelCall, PolicyVerdict, ResumeAnswer, SdkEvent,
     SpanFacts, SpanFailure, ToolCall, ToolDefinition, UnreadWork, Usage,
 };
+pub use self::prompts::{Prompt, find_prompts};
 pub use self::translate::translate;
 pub use self::unread::is_ordinary_key;

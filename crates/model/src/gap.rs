@@ -43,6 +43,7 @@ closed_set! {
         OutputNotSeen = "output_not_seen",
         ClockSkew = "clock_skew",
         NotUnderstood = "not_understood",
+        Unplaced = "unplaced",
     }
 }
 closed_set_cell!(GapKind);
@@ -117,6 +118,7 @@ impl GapKind {
             | Self::Refused
             | Self::RecordsLost
             | Self::NotUnderstood
+            | Self::Unplaced
             | Self::OutputNotSeen => &[Aspect::Steps],
             Self::Thinned => &[Aspect::Repeats],
             Self::ClockSkew => &[Aspect::Order],

@@ -83,7 +83,7 @@ macro_rules! hex_id {
 }
 
 hex_id!(
-    /// The id of a run. A run is one trace, and this is the trace's id.
+    /// The id of a run. It is the id of the run's trace, unless an earlier run of that trace has it.
     RunId,
     16
 );

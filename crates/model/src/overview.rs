@@ -11,7 +11,7 @@ use crate::table::table;
 use crate::time::Time;
 
 table! {
-    /// One row for each trace.
+    /// One row for each run.
     #[derive(Default)]
     "runs" => Overview {
         /// The workflow's name, or else the outermost agent's, or else the service's.
@@ -83,6 +83,8 @@ table! {
         /// How many runs it represents: 1, unless it was kept as part of a sampled share of the
         /// routine runs. Null if it has not been judged.
         weight: Option<f64>,
+        /// The trace that it shares with other runs. Null if it is the whole trace, whose id it has.
+        trace_id: Option<RunId>,
     }
 }
 

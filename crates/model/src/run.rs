@@ -41,8 +41,8 @@ pub trait LoadRows {
 /// all of the tables in order.
 macro_rules! declare_run {
     ($($(#[$meta:meta])* $field:ident: $row:ty,)+) => {
-        /// Everything that is known about one trace. It is a pure function of the trace's spans and
-        /// log records.
+        /// Everything that is known about one run. It is a pure function of the run's spans and log
+        /// records.
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
         pub struct Run {
             pub run_id: RunId,

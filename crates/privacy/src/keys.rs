@@ -11,6 +11,7 @@ use untaken_model::{Identity, RunId, Tenant, Text};
 
 use crate::cipher::{Cipher, KeyBytes};
 use crate::memo::Memo;
+use crate::raw::Raw;
 use crate::seal::{CompressedBlock, ObjectKey, Plaintext};
 
 /// This byte never occurs in UTF-8, so it marks the end of a text unambiguously.
@@ -88,6 +89,20 @@ impl Keys {
     pub(crate) fn digest(&self, canonical: &[u8]) -> Text {
         let hex_digits = blake3::keyed_hash(&self.digest_key, canonical).to_hex();
         hex_digits[..DIGEST_HEX_DIGITS].into()
+    }
+
+    /// A keyed hash that tells whether two values in one trace are the same, and that links nothing
+    /// to another trace. Returns `None` for a null.
+    pub fn tag_in_trace(&self, trace_id: RunId, value: Raw<'_>) -> Option<u64> {
+        value.with_text(|text| {
+            let mut hasher = blake3::Hasher::new_keyed(&self.digest_key);
+            hasher.update(&[END_OF_TEXT]);
+            hasher.update(&trace_id.0);
+            hasher.update(text.as_bytes());
+            let mut bytes = [0; 8];
+            bytes.copy_from_slice(&hasher.finalize().as_bytes()[..8]);
+            u64::from_le_bytes(bytes)
+        })
     }
 
     /// Returns the key of one stored object.

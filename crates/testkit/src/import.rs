@@ -3,6 +3,8 @@
 //! What only the store or the query engine does is left out: the limits on the size of a run,
 //! sampling, retention, and the links from an interrupted run to the run that resumes it.
 
+mod settled_runs;
+
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -16,6 +18,7 @@ use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunId, Tenant};
 use untaken_privacy::Keys;
 
+use self::settled_runs::SettledRuns;
 use crate::spans::request;
 
 /// Assembles the spans of one run, with the default settings.
@@ -31,11 +34,13 @@ pub fn repository(path: &str) -> PathBuf {
         .join(path)
 }
 
-/// The records that have been imported so far, grouped by run.
+/// The records that have been imported so far.
 #[derive(Default)]
 pub struct Import {
     rules: Rules,
+    /// Those since the last [`Import::settle`], by the id that they were filed under.
     bundles: BTreeMap<RunId, Bundle>,
+    settled: SettledRuns,
 }
 
 impl Import {
@@ -48,7 +53,7 @@ impl Import {
         let sections: RuleSections = toml::from_str(config).unwrap();
         Self {
             rules: sections.apply_to(Rules::default()),
-            bundles: BTreeMap::new(),
+            ..Self::default()
         }
     }
 
@@ -89,11 +94,27 @@ impl Import {
         collector.errors
     }
 
+    /// Divides the records so far into runs, as the store does when it settles. What is added
+    /// afterwards arrives late.
+    pub fn settle(&mut self) -> &mut Self {
+        self.settled = self.divide_into_runs();
+        self.bundles.clear();
+        self
+    }
+
+    fn divide_into_runs(&self) -> SettledRuns {
+        let mut runs = self.settled.clone();
+        for (&trace_id, records) in &self.bundles {
+            runs.add(trace_id, records, &self.rules, &test_keys());
+        }
+        runs
+    }
+
     /// Assembles every run, the oldest first. Approvers and principals are decrypted.
     pub fn runs(&self) -> Vec<Run> {
         let keys = test_keys();
         let mut runs = Vec::new();
-        for (run_id, bundle) in &self.bundles {
+        for (run_id, bundle) in &self.divide_into_runs().records {
             if let Some(mut run) = untaken_assembly::assemble(*run_id, bundle, &self.rules, &keys) {
                 reveal_names(&mut run, &keys);
                 runs.push(run);
@@ -113,7 +134,7 @@ impl Import {
 
     /// Builds a fixture with a turn for each run, and reads it back from the text of its file.
     pub fn fixture(&self, disclosure: Disclosure) -> Fixture {
-        let runs: Vec<(RunId, Bundle)> = self.bundles.clone().into_iter().collect();
+        let runs: Vec<(RunId, Bundle)> = self.divide_into_runs().records.into_iter().collect();
         let fixture = fixture::build(&runs, &self.rules, &test_keys(), disclosure);
         Fixture::parse(&serde_json::to_string(&fixture).unwrap()).unwrap()
     }

@@ -72,6 +72,7 @@ impl<'a> RunBuilder<'_, 'a> {
         for span in &shape.spans {
             if let Some(parent_id) = span.parent
                 && shape.tree.index_of(parent_id).is_none()
+                && !self.is_invocation
             {
                 self.gaps.mark_span(GapKind::ParentMissing, parent_id, None);
             }

@@ -36,7 +36,7 @@ pub(crate) struct Node<'a> {
 }
 
 impl<'a> Tree<'a> {
-    pub(super) fn new(spans: &[SpanFacts<'a>]) -> Self {
+    pub(crate) fn new(spans: &[SpanFacts<'a>]) -> Self {
         let index_by_id: HashMap<SpanId, usize> = spans
             .iter()
             .enumerate()

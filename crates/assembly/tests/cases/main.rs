@@ -7,4 +7,5 @@ mod data_flow;
 mod envelopes;
 mod outcomes;
 mod span_trees;
+mod split;
 mod tokens;

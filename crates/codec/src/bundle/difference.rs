@@ -8,14 +8,15 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Bundle, Group};
 use crate::loss::Loss;
+use crate::part::TracePart;
 use crate::proto::RecordKind;
 
 /// How many losses a run lists individually. Any more are replaced by one overflow marker per kind.
 const MAX_LISTED_LOSSES: usize = 1000;
 
 impl Bundle {
-    /// Returns the records and losses that are not in `known`, without duplicates. Groups that have
-    /// the same resource and scope are merged.
+    /// Returns the records, losses and markers that are not in `known`, without duplicates. Groups
+    /// that have the same resource and scope are merged.
     pub fn without_known(&self, known: &Self) -> Self {
         let mut builder = DifferenceBuilder::default();
         for group in &known.groups {
@@ -24,10 +25,13 @@ impl Bundle {
         for group in &self.groups {
             builder.add_group(group, GroupSource::Incoming);
         }
-        builder.groups.retain(|group| !group.is_empty());
+        builder
+            .groups
+            .retain(|group| !group.is_empty() || !group.parts.is_empty());
 
         let mut difference = Self::from_groups(builder.groups);
         let is_unchanged = builder.seen_losses.is_empty()
+            && builder.seen_parts.is_empty()
             && difference.groups.len() == self.groups.len()
             && difference.record_count() == self.record_count();
         if is_unchanged {
@@ -64,6 +68,7 @@ struct DifferenceBuilder<'a> {
     /// first bytes, whereas hashing would read every record to its end.
     seen_records: BTreeSet<RecordKey<'a>>,
     seen_losses: HashSet<Loss>,
+    seen_parts: HashSet<&'a TracePart>,
 }
 
 impl<'a> DifferenceBuilder<'a> {
@@ -75,6 +80,12 @@ impl<'a> DifferenceBuilder<'a> {
             let is_unseen = self.seen_losses.insert(loss.clone());
             if is_unseen && source == GroupSource::Incoming {
                 self.groups[group_index].losses.push(loss);
+            }
+        }
+        for part in &group.parts {
+            let is_unseen = self.seen_parts.insert(part);
+            if is_unseen && source == GroupSource::Incoming {
+                self.groups[group_index].parts.push(part.clone());
             }
         }
         for kind in [RecordKind::Span, RecordKind::Log] {

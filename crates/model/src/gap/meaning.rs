@@ -165,6 +165,11 @@ impl GapKind {
                 plural: "spans and log records",
                 explanation: "lost with a damaged batch",
             },
+            Self::Unplaced => Wording {
+                singular: "trace",
+                plural: "traces",
+                explanation: "shared with other runs, with a record that is lost or unplaced and may be this run's",
+            },
             Self::Hidden => Wording {
                 singular: "span",
                 plural: "spans",

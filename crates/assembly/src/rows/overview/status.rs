@@ -29,7 +29,12 @@ impl RunBuilder<'_, '_> {
             };
         }
 
-        let root = last_root_span(shape).or_else(|| last_remote_model_call(shape));
+        let root = if self.is_invocation {
+            let arrived = top_level_spans(shape).filter(|span| !span.has_only_logs);
+            arrived.max_by_key(|span| span.end)
+        } else {
+            last_root_span(shape).or_else(|| last_remote_model_call(shape))
+        };
         let agent = last_outermost_agent_span(shape);
         // An agent may have been called by a service that exports its spans elsewhere. The root
         // then never arrives, but the run is complete if all of its spans form a single tree.
