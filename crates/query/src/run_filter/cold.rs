@@ -66,7 +66,7 @@ fn matches_overview(filter: &RunFilter, overview: &Overview) -> bool {
         .label
         .as_deref()
         .map(str::to_lowercase)
-        .is_none_or(|wanted| overview.labels.iter().any(|label| label == &wanted));
+        .is_none_or(|wanted| overview.labels.iter().any(|label| label.as_str() == wanted));
 
     is_in_period
         && has_status
