@@ -19,6 +19,7 @@
 
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
+use foldhash::HashMap;
 use untaken_dialects::{MessagePart, conventions};
 use untaken_model::{Origin, Role, SpanId};
 use untaken_privacy::{Raw, Segment, ValueId, ValueIndex};
@@ -28,6 +29,9 @@ use crate::shape::{ModelTurn, Shape};
 /// The most sources that are listed for one value. A value with more is a constant of the domain,
 /// such as a currency, and listing them all would be quadratic in the length of the run.
 const MAX_SOURCES_PER_VALUE: usize = 32;
+
+/// The decision that stands for each stopped call, by the call's id or else its tool's name.
+pub(crate) type StoppedCallDecisions<'a> = HashMap<Raw<'a>, SpanId>;
 
 /// Where a value came from.
 #[derive(Clone, Copy)]
@@ -64,7 +68,8 @@ impl Source {
 
 /// The sources of one argument of one call.
 pub(crate) struct ArgumentFlow<'a> {
-    /// The id of the call. For a call that never ran, the id of the model call that asked for it.
+    /// The id of the call. For a call that never ran, the id of the decision that stopped it, or
+    /// else of the model call that asked for it.
     pub(crate) consumer_id: SpanId,
     /// Where the argument is within the call's arguments.
     pub(crate) path: &'a [Segment<'a>],
@@ -113,8 +118,11 @@ struct Content<'a> {
     is_from_user: bool,
 }
 
-pub(crate) fn trace<'a>(shape: &Shape<'a>) -> DataFlows<'a> {
-    let consumers = list_consumers(shape);
+pub(crate) fn trace<'a>(
+    shape: &Shape<'a>,
+    stopped_calls: &StoppedCallDecisions<'a>,
+) -> DataFlows<'a> {
+    let consumers = list_consumers(shape, stopped_calls);
     let mut value_index = ValueIndex::default();
     let arguments = index_arguments(&consumers, &mut value_index, shape.arena);
     let quoted_ids = index_replies(shape, &mut value_index);
@@ -137,7 +145,10 @@ pub(crate) fn trace<'a>(shape: &Shape<'a>) -> DataFlows<'a> {
     }
 }
 
-fn list_consumers<'a>(shape: &Shape<'a>) -> Vec<Consumer<'a>> {
+fn list_consumers<'a>(
+    shape: &Shape<'a>,
+    stopped_calls: &StoppedCallDecisions<'a>,
+) -> Vec<Consumer<'a>> {
     let mut consumers = Vec::with_capacity(shape.calls.len() + shape.unexecuted_calls.len());
     for (call_index, call) in shape.calls.iter().enumerate() {
         let has_captured_output =
@@ -156,8 +167,11 @@ fn list_consumers<'a>(shape: &Shape<'a>) -> Vec<Consumer<'a>> {
             continue;
         }
         let turn_span = shape.turn_span(call.turn_index);
+        let decision_id = stopped_calls
+            .get(&call.call_id)
+            .or(stopped_calls.get(&call.name));
         consumers.push(Consumer {
-            id: turn_span.id,
+            id: decision_id.copied().unwrap_or(turn_span.id),
             arguments: call.arguments,
             start: turn_span.start,
             calls_before: shape.count_calls_before(turn_span.start),
@@ -210,7 +224,13 @@ fn innermost_key<'a>(path: &[Segment<'a>]) -> Raw<'a> {
 fn index_replies(shape: &Shape<'_>, value_index: &mut ValueIndex) -> Vec<QuotedId> {
     let mut quoted_ids = Vec::new();
     for turn in &shape.turns {
-        let quoted_at = shape.spans[turn.span_index].start;
+        let span = &shape.spans[turn.span_index];
+        // A reply can quote the result of a tool that the provider ran in the same model call.
+        let ran_tool = turn
+            .output()
+            .iter()
+            .any(|part| matches!(part, MessagePart::Result { .. }));
+        let quoted_at = if ran_tool { span.end } else { span.start };
         for part in turn.output() {
             let reply = match *part {
                 MessagePart::ModelText(text) => text,
@@ -222,6 +242,12 @@ fn index_replies(shape: &Shape<'_>, value_index: &mut ValueIndex) -> Vec<QuotedI
             let mut record = |value| quoted_ids.push(QuotedId { value, quoted_at });
             reply.leaves(&mut |_, text| value_index.add_ids_in(text, &mut record));
         }
+    }
+    for span in shape.spans.iter().filter(|span| span.reply.is_some()) {
+        let quoted_at = span.end;
+        let mut record = |value| quoted_ids.push(QuotedId { value, quoted_at });
+        span.reply
+            .leaves(&mut |_, text| value_index.add_ids_in(text, &mut record));
     }
     quoted_ids
 }
@@ -396,9 +422,11 @@ fn select_sources<'a>(
 }
 
 /// Calls that one model call chose together cannot have used each other's results, even if they ran
-/// one after the other.
+/// one after the other. The exception is a tool that the provider ran while the model was replying.
 fn could_have_seen_result(consumer: &Consumer<'_>, call_index: usize, shape: &Shape<'_>) -> bool {
+    let call = &shape.calls[call_index];
     let chosen_together = consumer.turn_index.is_some()
-        && consumer.turn_index == shape.calls[call_index].turn_index();
+        && consumer.turn_index == call.turn_index()
+        && !call.is_run_by_provider;
     call_index < consumer.calls_before && !chosen_together
 }

@@ -34,6 +34,7 @@ use untaken_privacy::{Keys, Summariser, SummaryLimits};
 
 use self::gap_set::GapSet;
 pub(crate) use self::scan::scan_content;
+use crate::data_flow::StoppedCallDecisions;
 use crate::notes;
 use crate::rules::Rules;
 use crate::shape::Shape;
@@ -61,6 +62,7 @@ struct RunBuilder<'b, 'a> {
     is_awaiting_approval: bool,
     /// The run is one of several in its trace, and the spans above it are not its own.
     is_invocation: bool,
+    stopped_call_decisions: StoppedCallDecisions<'a>,
     gaps: GapSet,
     run: Run,
 }
@@ -124,6 +126,7 @@ impl<'b, 'a> RunBuilder<'b, 'a> {
             call_index_by_span,
             is_awaiting_approval: false,
             is_invocation: false,
+            stopped_call_decisions: HashMap::default(),
             gaps: GapSet::default(),
             run: Run {
                 run_id,

@@ -98,6 +98,15 @@ impl<'a> Shape<'a> {
         value.unwrap_or(Raw::NULL)
     }
 
+    /// Whether a span made embeddings, and its tokens are not also on the span around it.
+    pub(crate) fn has_own_embedding_tokens(&self, span_index: usize) -> bool {
+        let has_tokens = |index: usize| {
+            let model = &self.spans[index].model;
+            model.is_embedding && model.usage.has_tokens()
+        };
+        has_tokens(span_index) && !self.tree.nodes[span_index].parent.is_some_and(has_tokens)
+    }
+
     pub(crate) fn has_span_with_role(&self, role: Role) -> bool {
         self.spans.iter().any(|span| span.role == role)
     }

@@ -5,14 +5,27 @@
 use serde_json::{Map, Value};
 use untaken_privacy::Raw;
 
+use crate::provider_tools::WITHHELD_RESULT_KEY;
+
 const HANDOFF_PREFIX: &str = "transfer_to_";
+
+/// The name of a hand-off whose span names no tool.
+pub const UNNAMED_HANDOFF: &str = "handoff";
 
 /// The attribute of a GenAI `gen_ai.tool.call.decision` event that holds the policy's verdict.
 pub const VERDICT_OUTCOME_ATTRIBUTE: &str = "gen_ai.tool.call.decision.outcome";
 
 /// The prefixes that model providers and frameworks give to the ids of tool calls. An id with such
 /// a prefix is stored without being masked.
-pub const CALL_ID_PREFIXES: &[&str] = &["call_", "toolu_", "tooluse_", "fc_", "adk-"];
+pub const CALL_ID_PREFIXES: &[&str] = &[
+    "call_",
+    "toolu_",
+    "tooluse_",
+    "fc_",
+    "adk-",
+    "srvtoolu_",
+    "mcptoolu_",
+];
 
 /// Phrases with which frameworks and policy layers tell a model that its call was not allowed to
 /// run. For example, Pydantic AI says "The tool call was denied", LangChain says "User rejected
@@ -71,6 +84,16 @@ pub fn is_tool_failure_message(result: Raw<'_>) -> bool {
     let from_pydantic_ai = result.starts_with("Unknown tool name")
         || result.ends_with("Fix the errors and try again.");
     from_openai_agents || from_pydantic_ai
+}
+
+/// Whether a result says only that a provider's tool completed, and not what it gave the model.
+pub fn is_withheld_result(result: Raw<'_>) -> bool {
+    result.size() == 1 && result.has(WITHHELD_RESULT_KEY)
+}
+
+/// Mastra's record of a model's input has `[tool-result: <name>]` in place of each result.
+pub(crate) fn is_result_placeholder(result: Raw<'_>) -> bool {
+    result.starts_with("[tool-result: ")
 }
 
 /// Claude Code wraps the message of a failed tool in a `<tool_use_error>` tag, so the name of the

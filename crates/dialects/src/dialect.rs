@@ -40,6 +40,7 @@ const DIALECTS: &[(&str, Reader)] = &[
     ("vercel", Data(include_str!("dialect/vercel.toml"))),
     ("langsmith", Code(langsmith::read)),
     ("mlflow", Code(mlflow::read)),
+    ("mastra", Data(include_str!("dialect/mastra.toml"))),
     ("genai", Code(genai::read)),
     ("langfuse", Code(langfuse::read)),
     ("adk", Code(adk::read)),

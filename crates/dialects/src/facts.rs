@@ -47,6 +47,8 @@ pub struct SpanFacts<'a> {
     pub user: Raw<'a>,
     /// The input that an agent was started with, if it is not a list of messages.
     pub input: Raw<'a>,
+    /// An agent's answer, where its model calls do not show it.
+    pub reply: Raw<'a>,
     pub failure: SpanFailure<'a>,
     pub model: ModelCall<'a>,
     pub tool: ToolCall<'a>,
@@ -126,6 +128,8 @@ pub struct ModelCall<'a> {
     pub name: Raw<'a>,
     pub response_id: Raw<'a>,
     pub usage: Usage,
+    /// The model made embeddings. Its tokens count, but it is not one of the run's model calls.
+    pub is_embedding: bool,
     pub offered_tools: &'a [ToolDefinition<'a>],
     /// The instructions, if they were sent apart from the messages. Use
     /// [`Self::instruction_texts`] to get the instructions wherever they are.
@@ -145,8 +149,12 @@ pub struct Usage {
     pub output: Option<i64>,
     /// These tokens are also counted in `input`.
     pub cached: Option<i64>,
+    /// The tokens that were written to a cache. These are also counted in `input`.
+    pub cache_written: Option<i64>,
     /// These tokens are also counted in `output`.
     pub reasoning: Option<i64>,
+    /// The sender's own total, which shows whether its other counts leave anything out.
+    pub total: Option<i64>,
     pub cost: Option<f64>,
 }
 
@@ -161,6 +169,8 @@ impl Usage {
         self.output = self.output.or(other.output);
         self.cached = self.cached.or(other.cached);
         self.reasoning = self.reasoning.or(other.reasoning);
+        self.cache_written = self.cache_written.or(other.cache_written);
+        self.total = self.total.or(other.total);
         self.cost = self.cost.or(other.cost);
     }
 }

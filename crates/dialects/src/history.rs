@@ -10,6 +10,7 @@ use bumpalo::Bump;
 use foldhash::HashMap;
 use untaken_privacy::Raw;
 
+use crate::conventions::is_result_placeholder;
 use crate::facts::MessagePart;
 use crate::messages::{Speaker, read_parts};
 use crate::tool_values::{UnwrappedResult, unwrap_result};
@@ -70,6 +71,9 @@ impl<'a> History<'a> {
                 *is_error |= unwrapped.is_error;
             }
         }
+        new_parts.retain(|part| {
+            !matches!(*part, MessagePart::Result { value, .. } if is_result_placeholder(value))
+        });
         new_parts
     }
 

@@ -146,7 +146,9 @@ impl<'m, 'a> MappedFacts<'m, 'a> {
             input: token_count(tokens.input.read(span)),
             output: token_count(tokens.output.read(span)),
             cached: token_count(tokens.cached.read(span)),
+            cache_written: token_count(tokens.cache_written.read(span)),
             reasoning: token_count(tokens.reasoning.read(span)),
+            total: token_count(tokens.total.read(span)),
             cost: table.cost.read(span).float(),
         });
     }

@@ -11,6 +11,7 @@ use foldhash::HashSet;
 use untaken_privacy::Raw;
 
 use crate::facts::{MessagePart, ModelCall};
+use crate::provider_tools;
 
 /// The values of `type` that mark a tool call.
 const CALL_TYPES: &[&str] = &[
@@ -19,8 +20,6 @@ const CALL_TYPES: &[&str] = &[
     "tool_use",
     "function_call",
     "custom_tool_call",
-    "mcp_tool_use",
-    "server_tool_use",
 ];
 
 /// The keys that hold a tool call in the forms that have no `type`.
@@ -149,11 +148,14 @@ fn collect_parts_of_map<'a>(
 ) {
     let node_type = node.get("type");
     if node_type.among(CALL_TYPES).is_some() {
-        parts.push(read_call(node));
+        add_call(node, parts);
         return;
     }
     if is_result(node) {
         parts.push(read_result(node.any(RESULT_KEYS).or(node)));
+        return;
+    }
+    if provider_tools::collect_parts(node, arena, parts) {
         return;
     }
     // Gemini marks its reasoning with `thought` instead of a type.
@@ -176,11 +178,11 @@ fn collect_parts_of_map<'a>(
     collect_parts(content, speaker, arena, parts);
     let first_listed_call = parts.len();
     if let Some(call) = node.any(CALL_KEYS).some() {
-        parts.push(read_call(call));
+        add_call(call, parts);
     }
     for &item in node.get("tool_calls").json(arena).items() {
         let call = item.get("tool_call").or(item);
-        parts.push(read_call(call));
+        add_call(call, parts);
     }
     remove_repeated_calls(parts, first_part..first_listed_call);
 }
@@ -231,10 +233,13 @@ fn is_retold_history(content: Raw<'_>) -> bool {
 }
 
 fn has_tool_blocks(content: Raw<'_>) -> bool {
-    content
-        .items()
-        .iter()
-        .any(|&block| is_result(block) || block.get("type").among(CALL_TYPES).is_some())
+    content.items().iter().any(|&block| {
+        let block_type = block.get("type");
+        is_result(block)
+            || block_type.among(CALL_TYPES).is_some()
+            || block_type.ends_with("_tool_use")
+            || block_type.starts_with("server_tool_call")
+    })
 }
 
 fn is_result(node: Raw<'_>) -> bool {
@@ -244,12 +249,21 @@ fn is_result(node: Raw<'_>) -> bool {
         || node.any(RESULT_KEYS).is_some()
 }
 
-fn read_call(call: Raw<'_>) -> MessagePart<'_> {
+fn add_call<'a>(call: Raw<'a>, parts: &mut Vec<MessagePart<'a>>) {
     let function = call.any(&["function", "custom"]).or(call);
-    MessagePart::Call {
-        id: call.any(CALL_ID_KEYS).non_empty(),
-        name: function.any(TOOL_NAME_KEYS),
-        arguments: function.any(&["arguments", "input", "args"]),
+    let id = call.any(CALL_ID_KEYS).non_empty();
+    let name = function.any(TOOL_NAME_KEYS);
+    let arguments = function.any(&["arguments", "input", "args"]);
+    // The Vercel AI SDK has a flag for this.
+    let is_flagged = call.get("providerExecuted").boolean() == Some(true);
+    if is_flagged || provider_tools::was_run_by_provider(id, name) {
+        provider_tools::add_call(id, name, arguments, parts);
+    } else {
+        parts.push(MessagePart::Call {
+            id,
+            name,
+            arguments,
+        });
     }
 }
 

@@ -3,13 +3,18 @@
 use bumpalo::Bump;
 use untaken_privacy::Raw;
 
+use crate::provider_tools;
 use crate::raw_values::new_list;
 
 /// No framework puts more wrappers than this around a result.
 const MAX_WRAPPERS: usize = 6;
 
-/// An MCP result has at most `content`, `structuredContent`, `isError` and `_meta`.
-const MAX_MCP_RESULT_FIELDS: usize = 4;
+/// An MCP result has `content`, `structuredContent`, `isError` and `_meta`. A client library may
+/// add a field or two, such as the parsed content.
+const MAX_MCP_RESULT_FIELDS: usize = 6;
+
+/// Python's MCP libraries write the protocol's fields in snake case.
+const MCP_ERROR_KEYS: &[&str] = &["isError", "is_error"];
 
 /// Returns the arguments that a tool was called with, given an instrumentation's record of the
 /// call.
@@ -23,6 +28,9 @@ pub(crate) fn unwrap_arguments<'a>(recorded_call: Raw<'a>, arena: &'a Bump) -> R
     // Python decorators record `args` and `kwargs`.
     let args = call.get("args");
     let kwargs = call.get("kwargs");
+    if kwargs.is_map() && call.size() == 1 {
+        return kwargs;
+    }
     if !args.is_list() || !kwargs.is_map() {
         return call;
     }
@@ -65,6 +73,7 @@ pub(crate) fn unwrap_result<'a>(mut value: Raw<'a>, arena: &'a Bump) -> Unwrappe
         value = inner.value.or("".into());
         is_error |= inner.is_error;
     }
+    is_error |= provider_tools::reports_failure(value);
     UnwrappedResult { value, is_error }
 }
 
@@ -103,8 +112,15 @@ fn remove_one_wrapper(value: Raw<'_>) -> Option<UnwrappedResult<'_>> {
     }
     if is_mcp_result(value) {
         return Some(UnwrappedResult {
-            value: value.get("structuredContent").or(value.get("content")),
-            is_error: value.get("isError").boolean() == Some(true),
+            value: value.any(&["structuredContent", "structured_content", "content"]),
+            is_error: value.any(MCP_ERROR_KEYS).boolean() == Some(true),
+        });
+    }
+    // LlamaIndex's `ToolOutput`.
+    if value.has("raw_output") && value.has("tool_name") {
+        return Some(UnwrappedResult {
+            value: value.any(&["raw_output", "blocks", "content"]),
+            is_error: value.get("is_error").boolean() == Some(true),
         });
     }
     // ADK wraps any result that is not an object.
@@ -129,7 +145,7 @@ fn content_of_block(item: Raw<'_>) -> Option<Raw<'_>> {
 fn is_mcp_result(value: Raw<'_>) -> bool {
     value.get("content").is_list()
         && value.size() <= MAX_MCP_RESULT_FIELDS
-        && (value.has("isError") || value.size() == 1)
+        && (value.any(MCP_ERROR_KEYS).is_some() || value.size() == 1)
 }
 
 /// Returns the fields of a LangChain `ToolMessage`, or null if `value` is not one.

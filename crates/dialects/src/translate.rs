@@ -14,12 +14,14 @@ use untaken_privacy::Raw;
 use crate::attributes::Attributes;
 use crate::dialect::Dialects;
 use crate::event::Event;
-use crate::facts::{ContentSide, SpanFacts, ToolDefinition};
+use crate::facts::{ContentSide, MessagePart, SpanFacts, ToolDefinition};
 use crate::history::History;
 use crate::messages::{Speaker, read_parts};
 use crate::raw_values::{convert_attributes, lossy_text};
 use crate::span_reader::SpanReader;
+use crate::token_totals;
 use crate::tool_definitions::read_tool_definitions;
+use crate::tool_values::unwrap_result;
 use crate::unread;
 
 /// Returns the facts of each span of a run, in order of start time.
@@ -49,6 +51,7 @@ pub fn translate<'a>(
         }
         spans.sort_by_key(|facts| facts.start);
     }
+    token_totals::include_all_parts(&mut spans);
     spans
 }
 
@@ -198,6 +201,9 @@ impl<'d, 'a> Translator<'d, 'a> {
     /// Runs the dialects, and then parses the content that matters for the span's role.
     fn read_span(&mut self, mut span: SpanReader<'a>) -> SpanFacts<'a> {
         self.dialects.read_span(&mut span);
+        if span.role.is_none() && describes_model_call(&span) {
+            span.role = Some(Role::Model);
+        }
         if span.role.is_none() {
             span.facts.unread_work = unread::judge(&span);
         }
@@ -243,7 +249,18 @@ impl<'d, 'a> Translator<'d, 'a> {
         // Text that does not parse was truncated by the sender's length limit, and is treated as
         // absent.
         if messages.is_some() && !messages.is_text() {
-            facts.model.output_parts = Some(read_parts(messages, Speaker::Model, self.arena));
+            let mut parts = read_parts(messages, Speaker::Model, self.arena);
+            for part in &mut parts {
+                if let MessagePart::Result {
+                    value, is_error, ..
+                } = part
+                {
+                    let unwrapped = unwrap_result(*value, self.arena);
+                    *value = unwrapped.value;
+                    *is_error |= unwrapped.is_error;
+                }
+            }
+            facts.model.output_parts = Some(parts);
         }
         if messages.is_cut_json() {
             facts.truncated_sides.push(ContentSide::Output);
@@ -260,17 +277,27 @@ impl<'d, 'a> Translator<'d, 'a> {
         if tool.arguments.is_cut_json() {
             facts.truncated_sides.push(ContentSide::Input);
         }
-        // A tool may return text that only resembles JSON. If it has a closing bracket, it is not
-        // truncated.
-        let has_closing_bracket = tool.result.ends_with("}") || tool.result.ends_with("]");
-        if tool.result.is_cut_json() && !has_closing_bracket {
+        // A tool may return text that only resembles JSON.
+        if tool.result.is_unclosed_json() {
             facts.truncated_sides.push(ContentSide::Output);
         }
     }
 }
 
+/// Whether a span names a model and has its messages or tokens, whatever its operation is called.
+fn describes_model_call(span: &SpanReader<'_>) -> bool {
+    let model = &span.facts.model;
+    let has_messages = span.input_messages.or(span.output_messages).is_some();
+    // With input tokens alone, the model may have made embeddings or ranked documents.
+    let has_tokens = model.usage.output.is_some()
+        || (model.usage.input.is_some()
+            && !model.name.contains_any_near_start(&["embed", "rerank"]));
+    model.name.is_some() && !model.is_embedding && (has_messages || has_tokens)
+}
+
 /// Whether `messages` is text that starts like JSON but does not parse. The test for the closing
-/// bracket comes before the parse, so a complete history is not parsed.
+/// brackets comes before the parse, so a complete history is not parsed. One bracket is not enough,
+/// because a sender may end a cut value with a marker such as `[truncated]`.
 fn is_truncated_message_list<'a>(messages: Raw<'a>, arena: &'a Bump) -> bool {
-    messages.is_cut_json() && !messages.ends_with("]") && messages.json(arena).is_text()
+    messages.is_cut_json() && !messages.ends_with("}]") && messages.json(arena).is_text()
 }

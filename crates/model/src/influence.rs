@@ -30,8 +30,8 @@ table! {
         from_call_id: Option<Text>,
         /// For `history`, that call's tool.
         from_name: Option<Text>,
-        /// The action or decision that used it; for a call that never ran, the model call that
-        /// asked for it.
+        /// The action or decision that used it; for a call that never ran, the decision that
+        /// stopped it, or else the model call that asked for it.
         to_span_id: SpanId,
         /// The argument that holds the value, such as `items[0].sku`. Null if only the use was
         /// recorded.

@@ -32,7 +32,7 @@ impl<'a> RunBuilder<'_, 'a> {
             }
         }
 
-        let flows = data_flow::trace(shape);
+        let flows = data_flow::trace(shape, &self.stopped_call_decisions);
         let inferred_count = flows.arguments.iter().map(|flow| flow.sources.len()).sum();
         self.run.influences.reserve(inferred_count);
         for flow in &flows.arguments {
@@ -140,5 +140,7 @@ impl<'a> RunBuilder<'_, 'a> {
 
 /// Whether a tool may have been given values that cannot be traced.
 fn has_unseen_arguments(call: &Call<'_>) -> bool {
-    call.kind == ActionKind::Tool && (call.tool.arguments.is_null() || call.tool.is_summarised)
+    let arguments = call.tool.arguments;
+    call.kind == ActionKind::Tool
+        && (arguments.is_null() || call.tool.is_summarised || arguments.is_unclosed_json())
 }

@@ -11,8 +11,16 @@ use super::{RESULT_LIMITS, RunBuilder};
 
 impl<'a> RunBuilder<'_, 'a> {
     pub(super) fn add_observations(&mut self, result_uses: &ResultUses) {
-        for span in &self.shape.spans {
-            if span.role == Role::Observation {
+        let shape = self.shape;
+        for (span, node) in shape.spans.iter().zip(&shape.tree.nodes) {
+            // The client and the server of MCP each make a span for the same read.
+            let is_mcp_read =
+                |span: &SpanFacts<'_>| span.role == Role::Observation && span.tool.is_mcp;
+            let is_repeat = is_mcp_read(span)
+                && node
+                    .parent
+                    .is_some_and(|parent| is_mcp_read(&shape.spans[parent]));
+            if span.role == Role::Observation && !is_repeat {
                 let observation = self.build_observation(span, result_uses);
                 self.run.observations.push(observation);
             }

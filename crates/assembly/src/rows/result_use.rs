@@ -4,6 +4,7 @@
 //! a use would have been visible, and otherwise as `unknown`.
 
 use foldhash::HashMap;
+use untaken_dialects::conventions;
 use untaken_model::{ActionKind, ResultUse, SpanId, Status};
 use untaken_privacy::Raw;
 
@@ -36,7 +37,10 @@ impl ResultUses {
         let later_arguments_were_seen = self
             .last_call_with_unseen_arguments
             .is_none_or(|call_index| call_index < result.next_call_index);
-        let use_would_be_traced = result.value.is_some() && later_arguments_were_seen;
+        let is_whole = result.value.is_some()
+            && !result.value.is_unclosed_json()
+            && !conventions::is_withheld_result(result.value);
+        let use_would_be_traced = is_whole && later_arguments_were_seen;
         let use_would_be_recorded = result.is_from_sdk && self.sdk_records_use;
         if use_would_be_traced || use_would_be_recorded {
             ResultUse::NoUseSeen

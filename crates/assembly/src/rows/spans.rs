@@ -18,6 +18,7 @@ impl RunBuilder<'_, '_> {
             // Only the span that represents a model call gets its tokens, so they are counted once.
             let usage = match turns.next_if(|turn| turn.span_index == span_index) {
                 Some(turn) => turn.model.usage,
+                None if shape.has_own_embedding_tokens(span_index) => span.model.usage,
                 None => Usage::default(),
             };
             if span.has_only_logs {

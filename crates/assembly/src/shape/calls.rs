@@ -12,7 +12,7 @@
 //! there is one, and otherwise by the outermost span. The other spans fill in what that span lacks.
 
 use foldhash::HashMap;
-use untaken_dialects::{SpanFacts, SpanFailure, ToolCall};
+use untaken_dialects::{SpanFacts, SpanFailure, ToolCall, conventions};
 use untaken_model::{ActionKind, Role, SpanId};
 use untaken_privacy::Raw;
 use untaken_vocabulary::attribute;
@@ -44,6 +44,8 @@ pub(crate) struct Call<'a> {
     pub(crate) has_result: bool,
     /// The start of the model call that was shown the result.
     pub(crate) result_shown_at: Option<u64>,
+    /// The provider ran the tool inside the model call, which went on with its result.
+    pub(crate) is_run_by_provider: bool,
     /// Whether `start` and `end` were moved because the span's times contradict its causes.
     pub(crate) is_reordered: bool,
 }
@@ -145,6 +147,7 @@ fn group_tool_spans(tool_spans: &[usize], spans: &[SpanFacts<'_>], tree: &Tree<'
     let is_from_sdk = |index: usize| spans[index].untaken_attributes.has(attribute::KIND);
     let mut groups = SpanGroups::new(spans.len());
     let mut latest_by_id_and_name = HashMap::default();
+    let mut previous_tool_span = None;
     for &index in tool_spans {
         let span = &spans[index];
         let wrapper = tree.nodes[index]
@@ -164,7 +167,13 @@ fn group_tool_spans(tool_spans: &[usize], spans: &[SpanFacts<'_>], tree: &Tree<'
             }
         }
 
-        let Some(same_call) = wrapper.or(overlapping) else {
+        // A framework may make a span for the tool that hands over, and one for the hand-off.
+        let handoff_tool = match previous_tool_span.replace(index) {
+            Some(previous) if is_handoff_by(span, &spans[previous]) => Some(previous),
+            _ => None,
+        };
+
+        let Some(same_call) = wrapper.or(overlapping).or(handoff_tool) else {
             continue;
         };
         // An SDK's span leads its group. Two spans from an SDK are always separate calls.
@@ -176,6 +185,12 @@ fn group_tool_spans(tool_spans: &[usize], spans: &[SpanFacts<'_>], tree: &Tree<'
         }
     }
     groups
+}
+
+fn is_handoff_by(handoff: &SpanFacts<'_>, tool: &SpanFacts<'_>) -> bool {
+    handoff.tool.name.is(conventions::UNNAMED_HANDOFF)
+        && conventions::handoff_target(tool.tool.name)
+            .has_same_letters(handoff.tool.arguments.get("to_agent"))
 }
 
 /// An attempt that paused for a person and was later made again does not count as a call.
@@ -197,6 +212,7 @@ fn was_interrupted_and_repeated(index: usize, spans: &[SpanFacts<'_>]) -> bool {
 fn wraps(outer: &SpanFacts<'_>, inner: &SpanFacts<'_>) -> bool {
     // MCP clients put the server's name before the tool's name.
     let same_name = !known_to_differ(outer.tool.name, inner.tool.name)
+        || outer.tool.name.has_same_letters(inner.tool.name)
         || (inner.tool.is_mcp && outer.tool.name.ends_with_text_of(inner.tool.name));
     let is_recursive_call = outer.scope == inner.scope
         && !inner.tool.is_mcp

@@ -12,8 +12,11 @@
 //! call chose it, and takes from the messages whatever its own span lacks.
 //!
 //! Any of the three may be missing. [`unmatched`] deals with the requests that no span claims, and
-//! with the results that answer no request.
+//! with the results that answer no request. [`history`] finds the requests that only a later model
+//! call's input shows.
 
+mod delegation;
+mod history;
 mod messages;
 mod requests;
 mod unmatched;
@@ -24,6 +27,7 @@ use untaken_dialects::{SpanFacts, conventions};
 use untaken_model::{ActionKind, Origin, Role};
 use untaken_privacy::Raw;
 
+use self::history::AgentLoop;
 use self::requests::{RequestKey, Requests, ShownResult};
 use super::calls::{Call, OutputPosition};
 use super::tree::Tree;
@@ -86,10 +90,10 @@ struct Joiner<'s, 'a> {
     /// When each tool span began, by call id.
     start_by_call_id: HashMap<Raw<'a>, u64>,
     requests: Requests<'a>,
-    /// The latest turn so far of each agent's loop, by the span that owns the loop.
-    latest_turn_by_owner: HashMap<Option<usize>, usize>,
+    /// Each agent's loop, by the span that owns it.
+    loops_by_owner: HashMap<Option<usize>, AgentLoop>,
     history_calls_by_id: HashMap<Raw<'a>, HistoryCall<'a>>,
-    /// The agent spans that count as calls, because they claimed a request.
+    /// The agent spans that another agent gave a job to, with no tool span around them.
     sub_agent_spans: HashSet<usize>,
     external_inputs: Vec<ExternalInput<'a>>,
     unmatched_results: Vec<UnmatchedResult<'a>>,
@@ -117,7 +121,7 @@ pub(super) fn join_calls<'a>(
         has_tool_spans: !calls.is_empty(),
         start_by_call_id,
         requests: Requests::default(),
-        latest_turn_by_owner: HashMap::default(),
+        loops_by_owner: HashMap::default(),
         history_calls_by_id: HashMap::default(),
         sub_agent_spans: HashSet::default(),
         external_inputs: Vec::new(),
@@ -159,8 +163,11 @@ impl<'a> Joiner<'_, 'a> {
                 if let Some(request_index) = self.claim_for_sub_agent(span_index) {
                     calls.push(self.sub_agent_call(span_index, request_index));
                     claimed_requests.push(Some(request_index));
+                } else {
+                    self.notice_delegation(span_index, &mut calls[..next_call]);
                 }
-                self.read_input(span_index, &span.model.new_input_parts);
+                let input = &span.model.new_input_parts;
+                self.read_input(span_index, input, &mut AgentLoop::default());
             }
         }
         claimed_requests
@@ -170,7 +177,7 @@ impl<'a> Joiner<'_, 'a> {
     /// next in the same agent's loop are then assumed to have been chosen by that model call.
     fn preceding_turn_without_output(&self, span_index: usize) -> Option<OutputPosition> {
         let owner = self.tree.nodes[span_index].owner;
-        let turn_index = *self.latest_turn_by_owner.get(&owner)?;
+        let turn_index = self.loops_by_owner.get(&owner)?.latest_turn?;
         if self.turns[turn_index].model.output_parts.is_some() {
             return None;
         }
@@ -204,10 +211,7 @@ impl<'a> Joiner<'_, 'a> {
     fn complete_calls(&mut self, calls: &mut [Call<'a>], claimed_requests: Vec<Option<usize>>) {
         for (call, mut request_index) in calls.iter_mut().zip(claimed_requests) {
             if request_index.is_none() {
-                // A skewed clock can put a tool's span before the span of the model that chose it.
-                // All requests are known by now, so try the call id once more.
-                let call_id = call.tool.call_id;
-                request_index = self.requests.claim(RequestKey::CallId(call_id), call_id);
+                request_index = self.requests.claim_later_request(&call.tool);
             }
             if let Some(request_index) = request_index {
                 self.complete_from_request(call, request_index);
@@ -218,9 +222,14 @@ impl<'a> Joiner<'_, 'a> {
     /// Fills in what a call's span lacks from the request that the call claimed.
     fn complete_from_request(&self, call: &mut Call<'a>, request_index: usize) {
         let request = &self.requests.all()[request_index];
-        call.chosen_by = Some(request.position);
+        if !request.is_from_history {
+            call.chosen_by = Some(request.position);
+        }
         call.tool.call_id.fill(request.call_id);
-        if call.tool.is_handoff || call.tool.name.is_null() {
+        if call.tool.is_handoff
+            || call.tool.name.is_null()
+            || call.tool.name.has_same_letters(request.name)
+        {
             call.tool.name = request.name;
         }
         call.merge_arguments(request.arguments);
@@ -243,5 +252,6 @@ impl<'a> Joiner<'_, 'a> {
         }
         call.has_result |= result.value.is_some() || call.span_index.is_none();
         call.failure.has_failed |= result.is_error;
+        call.is_run_by_provider |= result.is_from_provider;
     }
 }

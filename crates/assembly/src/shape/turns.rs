@@ -12,9 +12,10 @@
 
 use std::mem;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use untaken_dialects::{MessagePart, ModelCall, SpanFacts};
 use untaken_model::Role;
+use untaken_privacy::Raw;
 
 use super::groups::SpanGroups;
 use super::tree::Tree;
@@ -90,6 +91,8 @@ fn group_model_spans(
 ) -> SpanGroups {
     let mut groups = SpanGroups::new(spans.len());
     let mut last_inner_by_wrapper: HashMap<usize, usize> = HashMap::default();
+    // The leader of each group of several spans, with each library that has a span in it.
+    let mut pairings = HashSet::default();
     for (position, &index) in model_spans.iter().enumerate() {
         let wrapper = tree.nodes[index]
             .enclosing_operation
@@ -100,7 +103,17 @@ fn group_model_spans(
 
         let window_start = position.saturating_sub(DUPLICATE_SEARCH_WINDOW);
         for &earlier in &model_spans[window_start..position] {
-            if wrapper != Some(earlier) && report_same_call(&spans[earlier], &spans[index]) {
+            if wrapper == Some(earlier) {
+                continue;
+            }
+            // Calls that run side by side may look alike, but a library reports each only once.
+            let pairing = (groups.leader(earlier), spans[index].scope);
+            let is_same_call = report_same_call(&spans[earlier], &spans[index])
+                || (!pairings.contains(&pairing)
+                    && look_like_same_call(&spans[earlier], &spans[index]));
+            if is_same_call {
+                pairings.insert(pairing);
+                pairings.insert((groups.leader(earlier), spans[earlier].scope));
                 groups.merge_into(index, earlier);
                 break;
             }
@@ -140,6 +153,56 @@ fn report_same_call(earlier: &SpanFacts<'_>, later: &SpanFacts<'_>) -> bool {
     }
 }
 
+/// Whether two libraries' spans, which have no ids or counts to compare, are of the same call. They
+/// must cover nearly the same time, and agree on whatever both of them say.
+fn look_like_same_call(earlier: &SpanFacts<'_>, later: &SpanFacts<'_>) -> bool {
+    let left = &earlier.model;
+    let right = &later.model;
+    let can_be_compared = (left.usage.has_tokens() && right.usage.has_tokens())
+        || (left.response_id.is_some() && right.response_id.is_some());
+    if earlier.scope == later.scope || can_be_compared || later.start >= earlier.end {
+        return false;
+    }
+    // One library may add a provider or a date to the model's name.
+    let names_agree = left.name.is_null()
+        || right.name.is_null()
+        || left.name.contains_text_of(right.name)
+        || right.name.contains_text_of(left.name);
+    let shared_time = earlier.end.min(later.end) - later.start;
+    let whole_time = earlier.end.max(later.end) - earlier.start;
+    let times_agree = shared_time >= whole_time - whole_time / 5;
+
+    match (left.output_parts.as_deref(), right.output_parts.as_deref()) {
+        (Some(left_reply @ [_, ..]), Some(right_reply @ [_, ..])) => {
+            let is_within = later.end <= earlier.end;
+            names_agree && (is_within || times_agree) && gist(left_reply).eq(gist(right_reply))
+        }
+        _ => names_agree && times_agree,
+    }
+}
+
+/// The tools that a reply asks for, or else its text.
+fn gist<'a>(reply: &[MessagePart<'a>]) -> impl Iterator<Item = Raw<'a>> {
+    let has_call = reply
+        .iter()
+        .any(|part| matches!(part, MessagePart::Call { .. }));
+    reply.iter().filter_map(move |part| match *part {
+        MessagePart::Call { name, .. } => Some(name),
+        MessagePart::ModelText(text) if !has_call => Some(text),
+        _ => None,
+    })
+}
+
+fn asks_for_tool(model: &ModelCall<'_>) -> bool {
+    let mut parts = model.output_parts.iter().flatten();
+    parts.any(|part| matches!(part, MessagePart::Call { .. }))
+}
+
+fn has_call_ids(model: &ModelCall<'_>) -> bool {
+    let mut parts = model.output_parts.iter().flatten();
+    parts.any(|part| matches!(part, MessagePart::Call { id, .. } if id.is_some()))
+}
+
 /// Fills in what `model` lacks from another report of the same call.
 fn merge_duplicate<'a>(model: &mut ModelCall<'a>, duplicate: &mut ModelCall<'a>) {
     model.name.fill(duplicate.name);
@@ -151,7 +214,8 @@ fn merge_duplicate<'a>(model: &mut ModelCall<'a>, duplicate: &mut ModelCall<'a>)
         model.offered_tools = duplicate.offered_tools;
     }
     let lacks_output = model.output_parts.as_ref().is_none_or(Vec::is_empty);
-    if lacks_output && duplicate.output_parts.is_some() {
+    let adds_ids = has_call_ids(duplicate) && !has_call_ids(model) && asks_for_tool(model);
+    if (lacks_output || adds_ids) && duplicate.output_parts.is_some() {
         model.output_parts = duplicate.output_parts.take();
     }
 }

@@ -88,7 +88,7 @@ fn add_sdk_event<'a>(facts: &mut SpanFacts<'a>, name: &'static str, event: &Even
 fn input_message<'a>(role: &'static str, event: &Event<'a>, arena: &'a Bump) -> Raw<'a> {
     let fields = [
         ("role", role.into()),
-        ("id", event.body.get("id")),
+        ("id", event.body.any(&["id", "tool_call_id"])),
         ("content", parse_content(event.body.get("content"), arena)),
         ("tool_calls", event.body.get("tool_calls")),
     ];

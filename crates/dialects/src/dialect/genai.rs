@@ -4,14 +4,29 @@ use untaken_model::Role;
 use untaken_privacy::Raw;
 
 use crate::facts::Usage;
+use crate::raw_values::new_map;
 use crate::span_reader::SpanReader;
-use crate::{genai_names, transcript};
+use crate::{conventions, genai_names, transcript};
+
+const CACHE_READ_KEYS: &[&str] = &[
+    "cache_read_input_tokens",
+    "cache_read_tokens",
+    "cached_tokens",
+];
+
+const CACHE_WRITE_KEYS: &[&str] = &[
+    "cache_creation_input_tokens",
+    "cache_write_input_tokens",
+    "cache_write_tokens",
+];
 
 pub(super) fn read(span: &mut SpanReader<'_>) {
     let operation = span.take(genai_names::OPERATION_NAME);
-    if operation.is_some() {
-        span.suggest_role(role_of_operation(operation));
+    if let Some(role) = role_of_operation(operation) {
+        span.suggest_role(role);
     }
+    span.facts.model.is_embedding |= is_embedding(operation);
+    read_handoff(span, operation);
     read_usage(span);
     read_model_call(span);
     read_tool_call(span, operation);
@@ -20,18 +35,48 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
     span.discard(&["gen_ai.tool.description", "gen_ai.tool.json_schema"]);
 }
 
-fn role_of_operation(operation: Raw<'_>) -> Role {
+/// Senders make up operations of their own. Those get a role from what else the span has.
+fn role_of_operation(operation: Raw<'_>) -> Option<Role> {
     const MODEL_OPERATIONS: &[&str] = &[genai_names::CHAT, "generate_content", "text_completion"];
-    if operation.among(MODEL_OPERATIONS).is_some() {
-        Role::Model
+    if operation.is_null() {
+        None
+    } else if operation.among(MODEL_OPERATIONS).is_some() {
+        Some(Role::Model)
     } else if operation.is(genai_names::EXECUTE_TOOL) {
-        Role::Tool
+        Some(Role::Tool)
     } else if operation.is(genai_names::INVOKE_AGENT) || operation.is("invoke_workflow") {
-        Role::Agent
+        Some(Role::Agent)
     } else if operation.is("retrieval") {
-        Role::Observation
+        Some(Role::Observation)
+    } else if operation.is("create_agent") || is_embedding(operation) {
+        Some(Role::Other)
     } else {
-        Role::Other
+        None
+    }
+}
+
+fn is_embedding(operation: Raw<'_>) -> bool {
+    operation.contains("embed")
+}
+
+/// The conventions have no operation for a hand-off, but several instrumentations agree on this one.
+fn read_handoff<'a>(span: &mut SpanReader<'a>, operation: Raw<'a>) {
+    if !operation.ends_with("handoff") {
+        return;
+    }
+    span.suggest_role(Role::Tool);
+    let from_agent = span.take("gen_ai.handoff.from_agent");
+    let to_agent = span.take("gen_ai.handoff.to_agent");
+    let tool_name = span.take(genai_names::TOOL_NAME);
+
+    span.facts.agent.fill(from_agent);
+    let tool = &mut span.facts.tool;
+    tool.is_handoff = true;
+    tool.name
+        .fill(tool_name.or(conventions::UNNAMED_HANDOFF.into()));
+    if to_agent.is_some() {
+        tool.arguments
+            .fill(new_map([("to_agent", to_agent)], span.arena));
     }
 }
 
@@ -39,6 +84,7 @@ fn read_usage(span: &mut SpanReader<'_>) {
     if !span.has_prefix("gen_ai.usage.") {
         return;
     }
+    let total = span.take_token_count(&["gen_ai.usage.total_tokens", "llm.usage.total_tokens"]);
     let input = span.take_token_count(&[genai_names::INPUT_TOKENS, "gen_ai.usage.prompt_tokens"]);
     let output =
         span.take_token_count(&[genai_names::OUTPUT_TOKENS, "gen_ai.usage.completion_tokens"]);
@@ -50,19 +96,28 @@ fn read_usage(span: &mut SpanReader<'_>) {
         .get("cache_read")
         .get("input_tokens")
         .or(details.get("cache_read_tokens"))
-        .or(other_usage.any(&["cache_read_input_tokens", "cached_tokens"]));
+        .or(other_usage.any(CACHE_READ_KEYS));
+    let cache_written = other_usage
+        .any(&["cache_creation", "cache_write"])
+        .get("input_tokens")
+        .or(details.get("cache_write_tokens"))
+        .or(other_usage.any(CACHE_WRITE_KEYS));
     let reasoning = other_usage
         .get("reasoning")
         .get("output_tokens")
         .or(details.get("reasoning_tokens"))
-        .or(other_usage.get("reasoning_tokens"));
+        .or(details.get("thoughts_tokens"))
+        .or(other_usage.any(&["reasoning_tokens", "thoughts_tokens"]))
+        .or(span.take("llm.usage.reasoning_tokens"));
     let cost = span.take("operation.cost").or(other_usage.get("cost"));
 
     span.facts.model.usage.fill(Usage {
         input,
         output,
         cached: cached.integer(),
+        cache_written: cache_written.integer(),
         reasoning: reasoning.integer(),
+        total,
         cost: cost.float(),
     });
 }
@@ -75,10 +130,6 @@ fn read_model_call(span: &mut SpanReader<'_>) {
     let output_messages = span.take(genai_names::OUTPUT_MESSAGES);
     let tool_definitions = span.take_any(&[genai_names::TOOL_DEFINITIONS, "gen_ai.agent.tools"]);
 
-    // Older instrumentations name no operation, but a model and output tokens imply a model call.
-    if model_name.is_some() && span.facts.model.usage.output.is_some() {
-        span.suggest_role(Role::Model);
-    }
     span.facts.model.name.fill(model_name);
     span.facts.model.response_id.fill(response_id);
     span.facts.model.instructions.fill(instructions);
@@ -102,7 +153,9 @@ fn read_tool_call<'a>(span: &mut SpanReader<'a>, operation: Raw<'a>) {
     let result = call_result.or(documents);
 
     let describes_call = call_id.is_some() || arguments.is_some() || result.is_some();
-    if operation.is_null() && describes_call {
+    let names_tool_work =
+        operation.is_null() || arguments.or(result).is_some() || operation.contains("tool");
+    if describes_call && names_tool_work {
         span.suggest_role(Role::Tool);
     }
 

@@ -14,6 +14,11 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
     if method.is_null() {
         return;
     }
+    if method.is("resources/read") {
+        span.suggest_role(Role::Observation);
+        span.facts.tool.name.fill(method);
+        span.facts.tool.is_mcp = true;
+    }
     if !method.is("tools/call") {
         span.suggest_role(Role::Other);
         return;

@@ -1,5 +1,7 @@
 //! Arize's OpenInference, which flattens messages into one attribute for each field.
 
+mod frameworks;
+
 use untaken_model::Role;
 use untaken_privacy::Raw;
 
@@ -14,7 +16,9 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
     if kind.is_null() {
         return;
     }
-    span.suggest_role(role_of_kind(kind));
+    let role = frameworks::corrected_role(span, kind).unwrap_or_else(|| role_of_kind(kind));
+    span.suggest_role(role);
+    span.facts.model.is_embedding = kind.is("EMBEDDING");
     span.discard(&[
         "input.mime_type",
         "output.mime_type",
@@ -54,13 +58,15 @@ fn role_of_kind(kind: Raw<'_>) -> Role {
 }
 
 fn read_model_call(span: &mut SpanReader<'_>) {
-    span.facts.model.name = span.take("llm.model_name");
+    span.facts.model.name = span.take_any(&["llm.model_name", "embedding.model_name"]);
     span.facts.model.usage = Usage {
         input: span.take_token_count(&["llm.token_count.prompt"]),
         output: span.take_token_count(&["llm.token_count.completion"]),
         cached: span.take_token_count(&["llm.token_count.prompt_details.cache_read"]),
         reasoning: span.take_token_count(&["llm.token_count.completion_details.reasoning"]),
-        cost: span.take("llm.cost.total").float(),
+        cache_written: span.take_token_count(&["llm.token_count.prompt_details.cache_write"]),
+        total: span.take_token_count(&["llm.token_count.total"]),
+        cost: read_cost(span),
     };
     span.input_messages = span.take_nested("llm.input_messages.");
     span.output_messages = span.take_nested("llm.output_messages.");
@@ -73,13 +79,26 @@ fn read_model_call(span: &mut SpanReader<'_>) {
     span.tool_definitions = new_list(definitions, span.arena).non_empty();
 }
 
+/// The total, or else the sum of its two parts. One part alone would understate it.
+fn read_cost(span: &mut SpanReader<'_>) -> Option<f64> {
+    let cost = span.take_nested("llm.cost.");
+    if let Some(total) = cost.get("total").float() {
+        return Some(total);
+    }
+    let prompt = cost.get("prompt").float()?;
+    if span.facts.model.is_embedding {
+        return Some(prompt);
+    }
+    Some(prompt + cost.get("completion").float()?)
+}
+
 fn read_tool_call<'a>(span: &mut SpanReader<'a>, input: Raw<'a>, output: Raw<'a>) {
     let tool_name = span.take("tool.name");
     let call_id = span.take_any(&["tool.id", "tool_call.id"]);
     let span_name = span.facts.name;
 
     let tool = &mut span.facts.tool;
-    tool.name = tool_name.or(span_name);
+    tool.name = tool_name.or(frameworks::without_method(span_name));
     tool.call_id = call_id;
     tool.is_handoff = tool_name.is_null() && span_name.starts_with("handoff");
     if !tool.is_handoff {
@@ -92,10 +111,9 @@ fn read_agent<'a>(span: &mut SpanReader<'a>, input: Raw<'a>, output: Raw<'a>) {
     let span_name = span.facts.name;
     // OpenAI Agents wraps a whole workflow in a span with this name, which is not an agent's name.
     if !span_name.is("Agent workflow") {
-        // smolagents names its span `<agent>.run`.
-        let agent = span_name.strip_suffix(".run").or(span_name);
-        span.facts.agent.fill(agent);
+        span.facts.agent.fill(frameworks::without_method(span_name));
     }
+    span.facts.reply = frameworks::reply(span, output);
     span.facts.input = input;
     span.facts.tool.result = output;
 }

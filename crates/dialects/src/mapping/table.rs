@@ -72,7 +72,9 @@ pub(super) struct TokenSources {
     pub(super) input: Sources,
     pub(super) output: Sources,
     pub(super) cached: Sources,
+    pub(super) cache_written: Sources,
     pub(super) reasoning: Sources,
+    pub(super) total: Sources,
 }
 
 impl From<MappedRole> for Role {
@@ -107,7 +109,9 @@ impl MappingTable {
             &self.tokens.input,
             &self.tokens.output,
             &self.tokens.cached,
+            &self.tokens.cache_written,
             &self.tokens.reasoning,
+            &self.tokens.total,
             &self.cost,
             &self.agent,
             &self.workflow,

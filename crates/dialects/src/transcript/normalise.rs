@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use serde_json::{Value as Json, json};
 
 use super::forms::{array_items, content_blocks, has_tool_calls, is_call_block};
+use crate::provider_tools::{ARGUMENT_KEYS, CALL_SUFFIX, OUTPUT_SUFFIX};
 
 /// A normalised message.
 pub struct NumberedMessage {
@@ -20,12 +21,24 @@ pub struct NumberedMessage {
 pub fn normalise(messages: Vec<Json>) -> Vec<NumberedMessage> {
     let mut normalised = Vec::new();
     let mut previous_was_call = false;
+    let mut provider_calls = Vec::new();
     for (number, mut message) in (1..).zip(messages) {
         let item_kind = responses_item_kind(&message);
+        if item_kind == Some(ResponsesItem::ProviderCall) {
+            provider_calls.push(NumberedMessage { number, message });
+            continue;
+        }
+        if item_kind != Some(ResponsesItem::Aside) {
+            place_provider_calls(&mut provider_calls, &mut message, &mut normalised);
+        }
         match item_kind {
             Some(ResponsesItem::Call) => {
-                let arguments = first_non_null(&message, &["arguments", "input"]);
-                let call = new_call(&message["call_id"], &message["name"], arguments);
+                let arguments = first_non_null(&message, ARGUMENT_KEYS);
+                let call = new_call(
+                    &message["call_id"],
+                    &responses_tool_name(&message),
+                    arguments,
+                );
                 // Consecutive calls were made in parallel, so they go into one reply.
                 if previous_was_call && let Some(calls) = calls_of_last_message(&mut normalised) {
                     calls.push(call);
@@ -35,10 +48,16 @@ pub fn normalise(messages: Vec<Json>) -> Vec<NumberedMessage> {
                 }
             }
             Some(ResponsesItem::Output) => {
-                let message = new_result(&message["call_id"], &message["output"], Outcome::Success);
+                let outcome = if message["status"] == "failed" {
+                    Outcome::Error
+                } else {
+                    Outcome::Success
+                };
+                let call_id = first_non_null(&message, &["call_id", "id"]);
+                let message = new_result(call_id, &message["output"], outcome);
                 normalised.push(NumberedMessage { number, message });
             }
-            Some(ResponsesItem::Reasoning) => {
+            Some(ResponsesItem::Aside | ResponsesItem::ProviderCall) => {
                 let message = json!({ "role": "reasoning", "content": [message] });
                 normalised.push(NumberedMessage { number, message });
             }
@@ -52,15 +71,50 @@ pub fn normalise(messages: Vec<Json>) -> Vec<NumberedMessage> {
         }
         previous_was_call = item_kind == Some(ResponsesItem::Call);
     }
+    place_provider_calls(&mut provider_calls, &mut Json::Null, &mut normalised);
     normalised
+}
+
+/// Moves the calls that the provider ran to the start of the reply that follows them, because they
+/// were part of that model call. If no reply follows, they become a reply of their own.
+fn place_provider_calls(
+    calls: &mut Vec<NumberedMessage>,
+    next_message: &mut Json,
+    normalised: &mut Vec<NumberedMessage>,
+) {
+    let Some(number) = calls.first().map(|call| call.number) else {
+        return;
+    };
+    let mut blocks: Vec<Json> = calls.drain(..).map(|call| call.message).collect();
+    if next_message["role"] != "assistant" {
+        let message = json!({ "role": "assistant", "content": blocks });
+        normalised.push(NumberedMessage { number, message });
+        return;
+    }
+    match next_message["content"].take() {
+        Json::Array(content) => blocks.extend(content),
+        content => blocks.push(content),
+    }
+    next_message["content"] = blocks.into();
+}
+
+/// A tool that is built into the Responses API is named only by the type of its call.
+fn responses_tool_name(call: &Json) -> Json {
+    match call["type"].as_str() {
+        Some("function_call" | "custom_tool_call") | None => call["name"].clone(),
+        Some(call_type) => json!(call_type.strip_suffix(CALL_SUFFIX)),
+    }
 }
 
 /// OpenAI's Responses API lists each of these as an item of its own, which has no role.
 #[derive(Clone, Copy, PartialEq)]
 enum ResponsesItem {
     Call,
+    /// A call that the provider ran, which holds its own result.
+    ProviderCall,
     Output,
-    Reasoning,
+    /// Reasoning, or another item that is neither a message nor a call.
+    Aside,
 }
 
 fn responses_item_kind(message: &Json) -> Option<ResponsesItem> {
@@ -69,8 +123,19 @@ fn responses_item_kind(message: &Json) -> Option<ResponsesItem> {
     }
     match message["type"].as_str()? {
         "function_call" | "custom_tool_call" => Some(ResponsesItem::Call),
-        "function_call_output" | "custom_tool_call_output" => Some(ResponsesItem::Output),
-        "reasoning" => Some(ResponsesItem::Reasoning),
+        "reasoning"
+        | "compaction"
+        | "additional_tools"
+        | "mcp_list_tools"
+        | "mcp_approval_request"
+        | "mcp_approval_response" => Some(ResponsesItem::Aside),
+        "tool_search_output" => Some(ResponsesItem::Output),
+        other if other.ends_with(OUTPUT_SUFFIX) => Some(ResponsesItem::Output),
+        other if !other.ends_with(CALL_SUFFIX) => None,
+        _ if message["call_id"].is_string() => Some(ResponsesItem::Call),
+        _ if message["id"].is_string() || message["status"].is_string() => {
+            Some(ResponsesItem::ProviderCall)
+        }
         _ => None,
     }
 }

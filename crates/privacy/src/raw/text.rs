@@ -192,4 +192,43 @@ impl Raw<'_> {
         const JSON_STARTS: [&str; 4] = ["{\"", "[{", "[\"", "{'"];
         JSON_STARTS.iter().any(|start| self.starts_with(start))
     }
+
+    /// Like [`Raw::is_cut_json`], but only if the first bracket is never closed.
+    pub fn is_unclosed_json(self) -> bool {
+        if !self.is_cut_json() {
+            return false;
+        }
+        let mut depth = 0_usize;
+        let mut open_quote = None;
+        let mut bytes = self.text().unwrap_or_default().bytes();
+        while let Some(byte) = bytes.next() {
+            match (open_quote, byte) {
+                (Some(_), b'\\') => _ = bytes.next(),
+                (Some(quote), _) if byte == quote => open_quote = None,
+                (None, b'"' | b'\'') => open_quote = Some(byte),
+                (None, b'{' | b'[') => depth += 1,
+                (None, b'}' | b']') if depth <= 1 => return false,
+                (None, b'}' | b']') => depth -= 1,
+                _ => {}
+            }
+        }
+        true
+    }
+
+    /// True if two names differ at most in case and punctuation, as `Ask user` and `ask_user` do.
+    pub fn has_same_letters(self, other: Raw<'_>) -> bool {
+        fn letters(text: &str) -> impl Iterator<Item = char> {
+            let letters = text.chars().filter(|letter| letter.is_alphanumeric());
+            letters.flat_map(char::to_lowercase)
+        }
+        match (self.text(), other.text()) {
+            (Some(left), Some(right)) => letters(left).eq(letters(right)),
+            _ => false,
+        }
+    }
+
+    /// Like [`Raw::contains`], for a part that is itself raw.
+    pub fn contains_text_of(self, other: Raw<'_>) -> bool {
+        other.text().is_some_and(|part| self.contains(part))
+    }
 }

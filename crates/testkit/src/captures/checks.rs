@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde_json::{Value, json};
-use untaken_model::{Action, ClosedSet, ResultUse, SpanId, Status};
+use untaken_model::{Action, ClosedSet, Overview, ResultUse, SpanId, Status};
 
 use super::{Capture, items, text};
 
@@ -147,7 +147,9 @@ fn expected_use(capture: &Capture, call: &Value) -> Option<ResultUse> {
     if expected_status(capture, call) == Status::Failed {
         return None;
     }
-    let shows_use = capture.runs.len() == 1 && capture.carries("consumption_derivable");
+    let shows_use = capture.runs.len() == 1
+        && capture.carries("consumption_derivable")
+        && capture.carries("result");
     if !shows_use {
         return Some(ResultUse::Unknown);
     }
@@ -213,6 +215,9 @@ fn expected_sources(capture: &Capture) -> BTreeSet<Source<'_>> {
     for call in capture.expected_calls() {
         for (argument, origins) in call["argument_sources"].as_object().unwrap() {
             for origin in items(origins) {
+                if origin != "user" && !capture.carries("result") {
+                    continue;
+                }
                 sources.insert(Source {
                     call_id: text(&call["call_id"]),
                     argument,
@@ -246,16 +251,8 @@ pub fn check_tools_never_chosen(capture: &Capture) {
 pub fn check_totals(capture: &Capture) {
     let name = &capture.name;
     let tokens = &capture.expected["tokens"];
-    assert_eq!(
-        capture.total(|run| run.input_tokens),
-        tokens["input"],
-        "{name}: tokens in"
-    );
-    assert_eq!(
-        capture.total(|run| run.output_tokens),
-        tokens["output"],
-        "{name}: tokens out"
-    );
+    check_token_count(capture, "input", |run| run.input_tokens);
+    check_token_count(capture, "output", |run| run.output_tokens);
 
     let cached_tokens = capture.total(|run| run.cached_input_tokens);
     if capture.carries("cached_input_tokens") {
@@ -270,6 +267,16 @@ pub fn check_totals(capture: &Capture) {
         model_calls,
         "{name}: model calls"
     );
+}
+
+fn check_token_count(capture: &Capture, side: &str, column: fn(&Overview) -> Option<i64>) {
+    let counts = capture.runs.iter().filter_map(|run| column(&run.overview));
+    let total = counts.reduce(|sum, count| sum + count);
+    let mut expected = None;
+    if capture.carries(&format!("{side}_tokens")) {
+        expected = capture.expected["tokens"][side].as_i64();
+    }
+    assert_eq!(total, expected, "{}: {side} tokens", capture.name);
 }
 
 pub fn check_session_and_user(capture: &Capture) {

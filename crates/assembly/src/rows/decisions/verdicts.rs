@@ -26,6 +26,7 @@ struct StoppedCall<'a> {
     /// Distinguishes this from the other stopped calls that the span reports.
     number_in_span: usize,
     time: u64,
+    call_id: Raw<'a>,
     tool_name: Raw<'a>,
     /// `None` if a person stopped the call. That refusal is recorded among the approvals.
     policy_outcome: Option<PolicyOutcome>,
@@ -71,6 +72,7 @@ impl<'a> RunBuilder<'_, 'a> {
                         span_index,
                         number_in_span: verdict_index,
                         time: verdict.time.max(span.start),
+                        call_id: verdict.call_id,
                         tool_name: verdict.name,
                         policy_outcome: Some(outcome),
                         evidence: Evidence::Recorded,
@@ -99,7 +101,7 @@ impl<'a> RunBuilder<'_, 'a> {
     /// Adds a decision for each call that has no verdict, but whose result says that it was
     /// refused.
     fn infer_verdicts_from_refusals(
-        &self,
+        &mut self,
         calls_with_verdict: &HashSet<Raw<'a>>,
         decisions: &mut Vec<TimedDecision>,
     ) {
@@ -119,6 +121,7 @@ impl<'a> RunBuilder<'_, 'a> {
                 span_index,
                 number_in_span: span.verdicts.len() + index,
                 time: span.end,
+                call_id: call.call_id,
                 tool_name: call.name,
                 policy_outcome,
                 evidence: Evidence::Inferred,
@@ -126,9 +129,12 @@ impl<'a> RunBuilder<'_, 'a> {
         }
     }
 
-    fn decision_for_stopped_call(&self, call: StoppedCall<'_>) -> TimedDecision {
+    fn decision_for_stopped_call(&mut self, call: StoppedCall<'a>) -> TimedDecision {
         let span_id = self.shape.spans[call.span_index].id;
         let decision_id = derived_span_id(span_id, FIRST_DECISION_INDEX - call.number_in_span);
+        if let Some(key) = call.call_id.or(call.tool_name).some() {
+            self.stopped_call_decisions.insert(key, decision_id);
+        }
         let name = Text::const_new("check_call");
         let decision = Decision {
             decision_id,

@@ -18,11 +18,28 @@ impl RunBuilder<'_, '_> {
             .map(|turn| self.usage_with_cost(&turn.model))
             .collect();
         if parts.is_empty() {
-            return sum_usage(&self.usage_of_outermost_agents());
+            parts = self.usage_of_outermost_agents();
+        } else {
+            self.add_gap_for_missing_token_counts();
+            parts.extend(self.usage_of_remote_agents());
         }
-        self.add_gap_for_missing_token_counts();
-        parts.extend(self.usage_of_remote_agents());
+        // Without the model calls' tokens, those of the embeddings would pass for the run's total.
+        if !parts.is_empty() || self.shape.turns.is_empty() {
+            parts.extend(self.usage_of_embeddings());
+        }
         sum_usage(&parts)
+    }
+
+    fn usage_of_embeddings(&self) -> Vec<Usage> {
+        let mut parts = Vec::new();
+        for (span_index, span) in self.shape.spans.iter().enumerate() {
+            if self.shape.has_own_embedding_tokens(span_index) {
+                let mut model = span.model.clone();
+                model.usage.output.get_or_insert(0);
+                parts.push(self.usage_with_cost(&model));
+            }
+        }
+        parts
     }
 
     /// If the sender reported no cost, the cost comes from the configured prices.
@@ -114,6 +131,7 @@ fn sum_usage(parts: &[Usage]) -> Usage {
         cached: sum_tokens(|usage| usage.cached),
         reasoning: sum_tokens(|usage| usage.reasoning),
         cost: sum_costs(parts),
+        ..Usage::default()
     }
 }
 

@@ -8,12 +8,19 @@ use untaken_privacy::Raw;
 
 use crate::shape::calls::OutputPosition;
 
-/// A tool call in a model's output.
+/// How many of the latest requests are searched for one whose name is spelt differently.
+const SPELLING_SEARCH_WINDOW: usize = 64;
+
+/// A tool call in a model's output, or in a history if the output was not captured.
 pub(super) struct ToolRequest<'a> {
     pub(super) position: OutputPosition,
     pub(super) call_id: Raw<'a>,
     pub(super) name: Raw<'a>,
     pub(super) arguments: Raw<'a>,
+    pub(super) is_from_history: bool,
+    /// If this is false, no captured turn asked for the call, and `position` names one that came
+    /// after it.
+    pub(super) has_chooser: bool,
     /// Whether a span has been matched with this request.
     pub(super) is_claimed: bool,
     pub(super) result: Option<ShownResult<'a>>,
@@ -25,6 +32,8 @@ pub(super) struct ShownResult<'a> {
     pub(super) shown_at: u64,
     pub(super) value: Raw<'a>,
     pub(super) is_error: bool,
+    /// The result is in a model's output, so the provider ran the tool.
+    pub(super) is_from_provider: bool,
 }
 
 /// The ways of looking up a request.
@@ -35,6 +44,8 @@ pub(super) enum RequestKey<'a> {
     Name(Raw<'a>),
     /// Any request that looks like a hand-off. A hand-off's span may not have the tool's name.
     Handoff,
+    /// A request from a history, by name and arguments. The arguments are null to match any.
+    InHistory(Raw<'a>, Raw<'a>),
 }
 
 impl<'a> RequestKey<'a> {
@@ -86,6 +97,53 @@ impl<'a> Requests<'a> {
         self.all.push(request);
     }
 
+    /// Adds a request that is read after its tool's span, if it has one.
+    pub(super) fn add_from_history(&mut self, request: ToolRequest<'a>) {
+        let request_index = self.all.len();
+        // They are all queued as one turn, so that spans claim them in order.
+        let mut await_span = |key| self.awaiting_span.push(key, 0, request_index);
+        if request.call_id.is_some() {
+            await_span(RequestKey::CallId(request.call_id));
+        }
+        await_span(RequestKey::InHistory(request.name, request.arguments));
+        await_span(RequestKey::InHistory(request.name, Raw::NULL));
+
+        let result_key = RequestKey::for_result(request.call_id, request.name);
+        self.awaiting_result.push(result_key, 0, request_index);
+        self.all.push(request);
+    }
+
+    /// Whether any model's output has asked for this tool.
+    pub(super) fn has_output_request_for(&self, name: Raw<'a>) -> bool {
+        self.awaiting_span.has_key(RequestKey::Name(name))
+    }
+
+    pub(super) fn has_request_without_id(&self, name: Raw<'a>) -> bool {
+        self.awaiting_result.has_key(RequestKey::Name(name))
+    }
+
+    pub(super) fn has_equal_request(&self, name: Raw<'a>, arguments: Raw<'a>) -> bool {
+        self.awaiting_span
+            .has_key(RequestKey::NameAndArguments(name, arguments))
+    }
+
+    pub(super) fn set_result(&mut self, request_index: usize, result: ShownResult<'a>) {
+        self.all[request_index].result = Some(result);
+    }
+
+    /// Claims a request that was read after the tool's span. A skewed clock can put a span before
+    /// that of the model which chose it, and a history always comes later.
+    pub(super) fn claim_later_request(&mut self, tool: &ToolCall<'a>) -> Option<usize> {
+        let keys_best_first = [
+            RequestKey::CallId(tool.call_id),
+            RequestKey::InHistory(tool.name, tool.arguments),
+            RequestKey::InHistory(tool.name, Raw::NULL),
+        ];
+        keys_best_first
+            .into_iter()
+            .find_map(|key| self.claim(key, tool.call_id))
+    }
+
     /// Whether any request so far has had this call id.
     pub(super) fn has_call_id(&self, call_id: Raw<'a>) -> bool {
         self.awaiting_result.has_key(RequestKey::CallId(call_id))
@@ -106,7 +164,21 @@ impl<'a> Requests<'a> {
         if tool.is_handoff {
             return self.claim(RequestKey::Handoff, tool.call_id);
         }
-        None
+        self.claim_under_other_spelling(tool)
+    }
+
+    /// A tool called `Ask a coworker` is offered to a model as `ask_a_coworker`, because providers
+    /// allow few characters in a name.
+    fn claim_under_other_spelling(&mut self, tool: &ToolCall<'a>) -> Option<usize> {
+        let mut latest = self.all.iter().rev().take(SPELLING_SEARCH_WINDOW);
+        let name = latest
+            .find(|request| request.name.has_same_letters(tool.name))?
+            .name;
+        self.claim(
+            RequestKey::NameAndArguments(name, tool.arguments),
+            tool.call_id,
+        )
+        .or_else(|| self.claim(RequestKey::Name(name), tool.call_id))
     }
 
     /// Claims the next unclaimed request under `key`, and returns its index. If both the span and
@@ -124,15 +196,33 @@ impl<'a> Requests<'a> {
         }
     }
 
-    /// Takes the request that a result with this call id and tool name answers.
-    pub(super) fn take_awaiting_result(
+    /// Gives a result to the request with this call id or tool name, and returns whether there was
+    /// one. After a result with no value, the request still waits for one that has a value.
+    pub(super) fn answer(
         &mut self,
         call_id: Raw<'a>,
         name: Raw<'a>,
-    ) -> Option<&mut ToolRequest<'a>> {
+        result: ShownResult<'a>,
+    ) -> bool {
         let key = RequestKey::for_result(call_id, name);
-        let request_index = self.awaiting_result.pop(key)?;
-        Some(&mut self.all[request_index])
+        let request_index = if result.value.is_null() && !result.is_error {
+            self.awaiting_result.peek(key)
+        } else {
+            self.awaiting_result.pop(key)
+        };
+        let Some(request_index) = request_index else {
+            return false;
+        };
+        let request = &mut self.all[request_index];
+        let is_from_provider = result.is_from_provider
+            || request
+                .result
+                .is_some_and(|earlier| earlier.is_from_provider);
+        request.result = Some(ShownResult {
+            is_from_provider,
+            ..result
+        });
+        true
     }
 }
 
@@ -174,6 +264,14 @@ impl<'a> RequestQueues<'a> {
             turns.pop();
         }
         None
+    }
+
+    fn peek(&mut self, key: RequestKey<'a>) -> Option<usize> {
+        let turns = self.turns_by_key.get_mut(&key)?;
+        while turns.last()?.request_indexes.is_empty() {
+            turns.pop();
+        }
+        turns.last()?.request_indexes.front().copied()
     }
 
     /// Whether a request was ever pushed under this key, even if it has since been popped.

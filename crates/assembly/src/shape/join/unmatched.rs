@@ -31,6 +31,16 @@ impl<'a> Joiner<'_, 'a> {
                 results_of_calls_without_id.insert(call.tool.result);
             }
         }
+        // A result with no id may repeat any result that is known.
+        let mut known_results: HashSet<_> = calls.iter().map(|call| call.tool.result).collect();
+        for result in self
+            .requests
+            .all()
+            .iter()
+            .filter_map(|request| request.result)
+        {
+            known_results.insert(result.value.parse_nested_json(self.arena));
+        }
         // A result can appear twice, because an adapter and stock instrumentation each report the
         // history. These are the ids whose results have been dealt with.
         let requests = self.requests.all();
@@ -43,6 +53,9 @@ impl<'a> Joiner<'_, 'a> {
                 call.result_shown_at.get_or_insert(result.shown_at);
                 continue;
             }
+            if result.value.is_null() {
+                continue;
+            }
             if call_id.is_some() {
                 let is_new = handled_ids.insert(call_id);
                 if !is_new {
@@ -50,7 +63,9 @@ impl<'a> Joiner<'_, 'a> {
                 }
             }
             let value = result.value.parse_nested_json(self.arena);
-            if results_of_calls_without_id.contains(&value) {
+            if results_of_calls_without_id.contains(&value)
+                || (call_id.is_null() && known_results.contains(&value))
+            {
                 continue;
             }
             let history_call = self.history_calls_by_id.get(&call_id).copied();
@@ -161,12 +176,17 @@ impl<'a> Joiner<'_, 'a> {
     fn call_without_span(&self, request: &ToolRequest<'a>) -> Call<'a> {
         let turn_span_index = self.turns[request.position.turn_index].span_index;
         let turn_span = &self.spans[turn_span_index];
+        let start = if request.has_chooser {
+            turn_span.end
+        } else {
+            turn_span.start
+        };
         let mut call = Call {
             id: derived_span_id(turn_span.id, request.position.part_index),
             parent: Some(turn_span.id),
-            chosen_by: Some(request.position),
-            start: turn_span.end,
-            end: turn_span.end,
+            chosen_by: request.has_chooser.then_some(request.position),
+            start,
+            end: start,
             agent: self.tree.nodes[turn_span_index].agent,
             tool: ToolCall {
                 name: request.name,
@@ -177,10 +197,25 @@ impl<'a> Joiner<'_, 'a> {
             ..Call::default()
         };
         if let Some(result) = request.result {
-            call.end = call.end.max(result.shown_at);
+            call.end = start.max(self.time_answered(request, result.shown_at));
             self.merge_result(&mut call, result);
         }
         call
+    }
+
+    /// When a request had its result, given the time of the first captured input that shows it.
+    fn time_answered(&self, request: &ToolRequest<'a>, shown_at: u64) -> u64 {
+        let turn_index = request.position.turn_index;
+        if !request.has_chooser {
+            return self.spans[self.turns[turn_index].span_index].start;
+        }
+        // The next turn was shown the result too, even if its input was not captured.
+        match self.turns.get(turn_index + 1) {
+            Some(next) if next.model.new_input_parts.is_empty() => {
+                shown_at.min(self.spans[next.span_index].start)
+            }
+            _ => shown_at,
+        }
     }
 }
 
