@@ -38,7 +38,8 @@ pub(crate) struct Shape<'a> {
     /// Sorted by start time.
     pub(crate) spans: Vec<SpanFacts<'a>>,
     pub(crate) tree: Tree<'a>,
-    /// The model calls, in the order of their spans.
+    /// The model calls, in the order of their spans. A turn here is one model call, and not a turn
+    /// of a session, which is a whole run.
     pub(crate) turns: Vec<ModelTurn<'a>>,
     /// The tool calls, in the order in which they happened.
     pub(crate) calls: Vec<Call<'a>>,

@@ -79,6 +79,7 @@ impl<'v> RunView<'v> {
         }
     }
 
+    /// False if the page is being saved as a file.
     fn is_served(&self) -> bool {
         self.viewer.is_some()
     }

@@ -7,8 +7,9 @@
 //! 2. [`Planner::plan_segment`] needs the catalog's entry for each run in the segment.
 //! 3. [`Planner::plan_run`] also needs the run's rows.
 //!
-//! Sampling keeps one run for each action that a workflow uses, and one for each route (sequence of
-//! actions) that it takes. That run is the *example*, and a *novelty key* names the action or route.
+//! However routine they are, sampling keeps at least one run for each action that a workflow uses,
+//! and for each route (sequence of actions) that it takes. That run is the *example* of the action
+//! or route. A *novelty key* is a hash that identifies the action or route.
 
 #[cfg(test)]
 mod tests;
@@ -84,7 +85,8 @@ pub struct RunPlan {
     /// Set if the run leaves the hot tier.
     pub removal: Option<RemovalReason>,
     pub delete_payloads: bool,
-    /// The run has outlived the hot period and stays only because it is pinned.
+    /// The run has outlived the hot period and stays only because it is pinned. The pinned tier is
+    /// the part of the hot tier that holds such runs, compressed harder.
     pub move_to_pinned_tier: bool,
 }
 
@@ -306,6 +308,7 @@ impl<'a> Planner<'a> {
         self.action_rules.apply_to_run(&mut with_declared_effects);
         let verdict = sampling.verdict(&with_declared_effects, is_pinned, novelty_verdict);
 
+        // `Share` is a routine run that was kept by chance. It stands for those that were dropped.
         let weight = if verdict == Sampled::Share {
             1.0 / sampling.keep_rate
         } else {

@@ -1,4 +1,8 @@
 //! Finds out who sent a request and for which tenant, and refuses it if they may not make it.
+//!
+//! Besides tokens, two secrets identify a caller. The *folder's secret* is made when the server
+//! starts, and is known to whoever can read the data folder, such as `untaken` commands on the same
+//! machine. The *link's secret* is in the sign-in link that the server prints.
 
 use axum::body::Body;
 use axum::http::{HeaderMap, Uri, header};
@@ -55,8 +59,8 @@ impl App {
         self.service.for_caller(caller, tenant, scope)
     }
 
-    /// Authorizes the request before it may hold any memory, and then reads its body. See
-    /// `Admission::read_body` for the last two arguments.
+    /// Authorizes the request and only then reads its body, so that a refused request's body is
+    /// never held in memory. See `Admission::read_body` for the last two arguments.
     pub(crate) async fn admit_body(
         &self,
         headers: &HeaderMap,
@@ -96,8 +100,8 @@ impl App {
             return Ok(Caller::Link);
         }
 
-        // An exporter may reach the server by any name. A browser, which sends `Origin`, may have
-        // been lured here by another site's name.
+        // An exporter may use any host name for this server. A browser, which sends `Origin`, must
+        // use a loopback one, because another site can point its own name here (DNS rebinding).
         let is_from_browser = headers.contains_key(header::ORIGIN);
         if is_from_browser && !is_addressed_to_loopback(headers, &Uri::default()) {
             return Err(not_local());

@@ -4,6 +4,9 @@
 //! `untaken_retention::Planner` decides what happens to each hot run, without any I/O. The modules
 //! here gather what it needs to know, and carry out its plans. A dry run makes the same plans, and
 //! does not carry them out.
+//!
+//! A run that leaves the hot tier gets a *tombstone* in the catalog. That says why the run went, and
+//! lets the store recognise its spans if they are sent again.
 
 mod cold_expiry;
 mod erase;
@@ -30,8 +33,8 @@ use crate::storage::Storage;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum PassMode {
-    /// A server's periodic pass. It writes cold records and copies the ledger's checkpoint only when
-    /// each is due, so that a cold segment holds many runs.
+    /// A server's periodic pass. It lets cold records accumulate before it writes them, so that a
+    /// cold segment holds many runs. It copies the ledger's checkpoint only when a copy is due.
     Scheduled,
     /// A user asked for the pass, so nothing is put off.
     Requested,

@@ -62,8 +62,8 @@ pub struct ErasedRun {
 }
 
 impl Retention {
-    /// When this returns, no file holds the runs' payloads or hot rows, unless a read that began
-    /// earlier is still using it.
+    /// When this returns, no file holds the runs' payloads or hot rows, unless a read or a backup
+    /// that began earlier is still using it. See also [`EraseReport::lingers`].
     pub fn erase(
         &self,
         tenant: &Tenant,

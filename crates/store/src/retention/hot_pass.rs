@@ -25,10 +25,11 @@ pub(super) struct HotPass<'a> {
     pub(super) is_dry_run: bool,
 }
 
-/// A hot segment, and whether it holds data that must no longer exist: an erased run, or an old
-/// version of a run whose current version has lost its rows or payloads.
 struct ListedSegment {
     segment: Segment,
+    /// The segment must be rewritten whatever its age, because it holds an erased run or a leftover
+    /// copy of deleted data. A run that settles again leaves its old version in the old segment.
+    /// When the current version's rows or payloads are deleted, that copy must go too.
     needs_purge: bool,
 }
 
@@ -116,7 +117,8 @@ impl HotPass<'_> {
             is_in_pinned_tier: entry.segment.tier == Tier::Pinned,
             is_erased: erasures::contains(tx, self.tenant, entry.run_id)?,
             has_pending_records: pending::has_chunks(tx, self.tenant, entry.run_id)?,
-            // A hot run's `dedup` lists only the spans that thinning has removed.
+            // `dedup` remembers a run's removed spans, so that they are recognised if sent again.
+            // While a run is in the hot tier, only thinning removes spans from it.
             is_thinned: !entry.dedup.is_empty(),
             pins: pins::in_force_on_run(tx, self.tenant, entry.run_id, self.now)?,
         };

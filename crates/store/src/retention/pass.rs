@@ -13,15 +13,17 @@ use crate::catalog::{clock, pins, tombstones};
 use crate::error::{FirstError, Result};
 use crate::storage::{MaintenanceLock, SweepOptions};
 
-/// How long a scheduled pass waits for another node. A node that is busy runs passes of its own.
+/// How long a scheduled pass waits for another node to release the maintenance lock. After that the
+/// pass is skipped, which is safe because the other node runs scheduled passes too.
 const SCHEDULED_PASS_WAIT: Duration = Duration::from_secs(5);
 
 impl Retention {
     /// Samples, expires and erases whatever is due under `config`. `action_rules` may declare effects
     /// that were not declared when the runs settled.
     ///
-    /// If a step fails, what it was working on is left as it is. The other steps are still done, and
-    /// then the first error is returned.
+    /// If the work on one segment fails, that segment is left as it is. The pass goes on, and returns
+    /// the first error at the end. Some catalog errors, such as failing to list the segments, end
+    /// the pass at once.
     pub fn apply(
         &self,
         tenant: &Tenant,
@@ -95,7 +97,8 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// Syncs with the ledger, advances the trusted time, and records the sampling settings.
+    /// Brings the catalog and the ledger into agreement, and records the sampling settings. It also
+    /// saves the time, by which a later pass can tell that the clock has jumped (see [`clock`]).
     fn prepare(&mut self) {
         // If the catalog was restored from a backup, this reapplies the erasures and pins made since.
         self.first_error

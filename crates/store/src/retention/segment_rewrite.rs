@@ -41,7 +41,8 @@ struct Removal {
     tombstone: Tombstone,
     /// The keyed hashes by which a search can still find the run's cold record.
     search_hashes: Vec<i64>,
-    /// The run's novelty keys. If it is the example for one, it gives up that place to a later run.
+    /// The run's novelty keys. Wherever the catalog lists this run as a key's example, that entry is
+    /// deleted, so that sampling keeps the next run with the same action or route.
     released_examples: Vec<i64>,
 }
 
@@ -137,8 +138,9 @@ impl<'a> SegmentRewrite<'a> {
             released_examples: Vec::new(),
         };
         if let Some(run) = rows {
-            // The session tag tells later turns of the session that this one is missing, and the
-            // hashes let a search find the cold record. An erased run must leave neither.
+            // The session tag is a keyed hash of the session's id. It shows the session's later runs
+            // that an earlier one is missing. The search hashes let a search find the cold record.
+            // An erased run must leave neither behind.
             if reason != RemovalReason::Erased {
                 removal.tombstone.dedup.session_tag = session_tag(run, self.keys);
                 if will_have_cold_record {

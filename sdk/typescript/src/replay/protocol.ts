@@ -44,7 +44,7 @@ export type Question =
   | { readonly kind: "clock" | "random" };
 
 export interface RecordedError {
-  /** The name of the error's type. It is null for an error that an experiment injects. */
+  /** The name of the error's type. It is null for an error that an intervention injects. */
   readonly type: string | null;
   readonly class: ErrorClass;
   readonly message: string;

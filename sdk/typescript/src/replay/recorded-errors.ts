@@ -27,7 +27,11 @@ export function rebuildError(recorded: RecordedError, knownTypes: readonly Error
   return Object.defineProperty(error, "name", { value: name, writable: true });
 }
 
-/** An injected error has only a class, so it gets the first type that the tool declares for that class. */
+/**
+ * Makes the error that a replayed tool call throws. An error that an intervention injects (`--observe SITE=error:CLASS`)
+ * has an error class, such as `transient`, but no JavaScript type. It gets the first type that the tool declares for
+ * that error class.
+ */
 export function rebuildToolError(recorded: RecordedError, declaredErrors: ToolOptions["errors"] = {}): Error {
   const isInjected = recorded.type === null;
   const declaredTypes = isInjected ? [declaredErrors[recorded.class] ?? []] : Object.values(declaredErrors);
