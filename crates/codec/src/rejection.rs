@@ -39,4 +39,6 @@ pub enum Rejection {
     UnreadableTranscript,
     #[error("a part of its file could not be read or was not understood")]
     PartlyUnderstood,
+    #[error("it had not ended when its file was exported, or the export left it out")]
+    NotInFile,
 }

@@ -40,6 +40,8 @@ pub struct SpanFacts<'a> {
     pub redacted_sides: Vec<ContentSide>,
     /// The content that is truncated JSON.
     pub truncated_sides: Vec<ContentSide>,
+    /// The workflow that the resource names, as `untaken import --workflow` makes it do.
+    pub assigned_workflow: Raw<'a>,
     pub workflow: Raw<'a>,
     pub agent: Raw<'a>,
     pub session: Raw<'a>,

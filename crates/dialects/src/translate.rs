@@ -10,6 +10,7 @@ use untaken_codec::proto::Span;
 use untaken_codec::{DecodedLog, DecodedOrigin, DecodedSpan, Records};
 use untaken_model::{Role, SpanId};
 use untaken_privacy::Raw;
+use untaken_vocabulary::attribute;
 
 use crate::attributes::Attributes;
 use crate::dialect::Dialects;
@@ -146,6 +147,7 @@ impl<'d, 'a> Translator<'d, 'a> {
             scope: origin.scope_name.into(),
             service: resource.get("service.name"),
             release: resource.get("service.version"),
+            assigned_workflow: resource.get(attribute::WORKFLOW),
             dropped_by_sender: count_dropped(span, logs),
             has_remote_parent: record.has_remote_parent,
             differing_copies: record.differing_copies,

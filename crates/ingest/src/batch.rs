@@ -5,6 +5,7 @@
 mod losses;
 mod tenants;
 mod wire;
+mod workflow;
 
 use std::collections::BTreeMap;
 

@@ -5,16 +5,21 @@
 //!
 //! - One OTLP request in protobuf, or a sequence of them, each after its length.
 //! - JSON, either as a document or as JSON Lines. Its items are OTLP requests, traces that were
-//!   downloaded from Jaeger or Tempo, or chat transcripts.
+//!   downloaded from Jaeger or Tempo, chat transcripts, or the exports of other tools in [`form`].
 
+mod console;
 mod document;
 mod draft;
 mod form;
+mod guess;
+mod ids;
 mod item;
 mod jaeger;
 mod layout;
 mod lines;
+mod loose_spans;
 mod meter;
+mod reporter;
 mod sink;
 mod transcript;
 
@@ -28,6 +33,7 @@ use flate2::bufread::MultiGzDecoder;
 use untaken_codec::Rejection;
 
 pub use self::form::FormError;
+pub use self::guess::Guess;
 use self::layout::{Layout, detect_layout};
 use self::sink::Sink;
 pub use self::transcript::TranscriptError;
@@ -41,7 +47,18 @@ use crate::signal::Signal;
 pub const BATCH_BYTES: usize = 2 * MIB;
 
 /// How much of the start of a file is examined to detect its format.
-const PEEK_BYTES: usize = 256;
+const PEEK_BYTES: usize = 512;
+
+/// How much of a text is searched for a printed span, which may follow a program's other output.
+const CONSOLE_PEEK_BYTES: u64 = 1 << 20;
+
+/// How much of a file that starts with a line feed is searched for a sign that it is not text.
+const PROTOBUF_PEEK_BYTES: usize = 256;
+
+/// The forms that are read, for a message about a file of any other.
+pub const KNOWN_FORMS: &str = "OTLP, chat transcripts with `messages`, dumps of OpenTelemetry spans, \
+    exports of Jaeger, Tempo, Zipkin, Langfuse, LangSmith, MLflow, Phoenix and the OpenAI Agents SDK, \
+    ATIF and SWE-agent trajectories, and the session files of Claude Code, Codex and Gemini CLI";
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -69,13 +86,25 @@ pub enum FileError {
         form: &'static str,
         error: FormError,
     },
-    #[error("it is not OTLP, a Jaeger or Tempo download, or a chat transcript with `messages`")]
-    UnknownFormat,
+    #[error(
+        "it is not OTLP or any other known form: it seems to be {0}. Untaken reads {KNOWN_FORMS}"
+    )]
+    UnknownForm(Guess),
+    #[error("{0} more line(s) or item(s) are not valid JSON or are of no known form")]
+    MoreUnknownItems(u64),
     #[error("it is empty")]
     Empty,
 }
 
 impl FileError {
+    /// How many records, lines or items the error is about.
+    pub fn count(&self) -> u64 {
+        match self {
+            Self::Rejected { count, .. } | Self::MoreUnknownItems(count) => *count,
+            _ => 1,
+        }
+    }
+
     fn from_io(error: io::Error) -> Self {
         Self::Unreadable(CappedReadError::Io(error))
     }
@@ -121,6 +150,7 @@ pub trait Receiver {
 pub fn read(file: impl Read, limits: Limits, receiver: &mut dyn Receiver) {
     let mut sink = Sink::new(limits, receiver);
     if let Err(error) = read_any_format(file, &mut sink) {
+        sink.add_unread_remainder();
         sink.report(Location::WholeFile, error);
     }
     sink.finish_file();
@@ -136,8 +166,10 @@ fn read_any_format(file: impl Read, sink: &mut Sink<'_>) -> Result<(), FileError
         read_protobuf_request(file.stream, Location::WholeFile, sink)
     } else if is_length_prefixed_request(&file.start) {
         read_length_prefixed_requests(file.stream, sink)
+    } else if let Some(guess) = Guess::from_signature(&file.start) {
+        Err(FileError::UnknownForm(guess))
     } else {
-        read_json(file.stream, sink)
+        read_text(file.stream, sink)
     }
 }
 
@@ -162,7 +194,8 @@ impl<'a> PeekedStream<'a> {
 /// Text can begin with a line feed too, but it has no control characters other than white space.
 fn is_protobuf_request(start: &[u8]) -> bool {
     let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
-    start.first() == Some(&REQUEST_FIRST_BYTE) && start.iter().any(is_binary)
+    start.first() == Some(&REQUEST_FIRST_BYTE)
+        && start.iter().take(PROTOBUF_PEEK_BYTES).any(is_binary)
 }
 
 /// The Collector's file exporter writes each request after its length, which takes four bytes in
@@ -203,7 +236,7 @@ fn read_protobuf_request(
     Ok(())
 }
 
-fn read_json(stream: impl Read, sink: &mut Sink<'_>) -> Result<(), FileError> {
+fn read_text(stream: impl Read, sink: &mut Sink<'_>) -> Result<(), FileError> {
     // This removes a byte order mark, and converts the text to UTF-8 if the mark is that of UTF-16.
     let decoder = DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
@@ -218,9 +251,26 @@ fn read_json(stream: impl Read, sink: &mut Sink<'_>) -> Result<(), FileError> {
     match layout {
         Layout::Empty => Err(FileError::Empty),
         Layout::Lines => lines::read(whole_text, sink).map_err(FileError::from_io),
-        Layout::Document => {
-            document::read(whole_text, None, sink);
-            Ok(())
-        }
+        Layout::Document => read_document(whole_text, sink),
     }
+}
+
+/// Reads a text that is not JSON Lines.
+fn read_document(mut text: impl Read, sink: &mut Sink<'_>) -> Result<(), FileError> {
+    let mut start = Vec::new();
+    // What comes before a failure to read is still imported.
+    let peeked = io::copy(&mut text.by_ref().take(CONSOLE_PEEK_BYTES), &mut start);
+    let is_printed = console::has_printed_span(&start);
+    if !is_printed && let Some(guess) = Guess::from_text(&start) {
+        return Err(FileError::UnknownForm(guess));
+    }
+
+    let whole_text = Cursor::new(start).chain(text);
+    if is_printed {
+        console::read(BufReader::new(whole_text), sink).map_err(FileError::from_io)?;
+    } else {
+        document::read(whole_text, None, sink);
+    }
+    peeked.map_err(FileError::from_io)?;
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 pub(crate) mod json;
 pub(crate) mod json_fields;
-mod json_messages;
+pub(crate) mod json_messages;
 mod protobuf;
 mod response;
 mod summary;

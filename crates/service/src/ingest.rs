@@ -137,10 +137,7 @@ impl file::Receiver for FileImport<'_> {
     }
 
     fn on_error(&mut self, location: Location, error: FileError) {
-        let rejected = match error {
-            FileError::Rejected { count, .. } => count,
-            _ => 1,
-        };
+        let rejected = error.count();
         self.add(ImportReport {
             rejected,
             reasons: format!("the file{location}: {error}"),

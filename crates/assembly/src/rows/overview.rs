@@ -83,9 +83,16 @@ impl RunBuilder<'_, '_> {
     }
 }
 
-/// The workflow that an SDK recorded, or else the one that a framework names, or else the name of
-/// the first agent.
+/// The workflow that was assigned on import, or else the one that an SDK recorded, or else the one
+/// that a framework names, or else the name of the first agent.
 fn workflow_name<'a>(shape: &Shape<'a>) -> Raw<'a> {
+    if let Some(assigned) = shape
+        .spans
+        .iter()
+        .find_map(|span| span.assigned_workflow.some())
+    {
+        return assigned;
+    }
     let recorded = shape.outermost_value(|span| span.untaken_attributes.get(attribute::WORKFLOW));
     let from_framework = shape
         .spans_top_down()

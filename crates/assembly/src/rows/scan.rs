@@ -37,6 +37,7 @@ fn scan_developer_names(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
     for span in &shape.spans {
         summariser.notice_developer_name(span.service);
         summariser.notice_developer_name(span.workflow);
+        summariser.notice_developer_name(span.assigned_workflow);
         summariser.notice_developer_name(span.agent);
         summariser.notice_developer_name(span.tool.name);
         summariser.notice_developer_name(span.model.name);

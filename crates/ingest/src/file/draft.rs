@@ -16,6 +16,7 @@ use crate::otlp::json_fields::plain_value;
 /// A span that is being built. Times are in nanoseconds since 1970.
 pub(super) struct DraftSpan {
     pub(super) run_id: RunId,
+    pub(super) id: SpanId,
     pub(super) span: Span,
 }
 
@@ -29,7 +30,7 @@ impl DraftSpan {
             name: text_bytes(name),
             ..Span::default()
         };
-        Self { run_id, span }
+        Self { run_id, id, span }
     }
 
     pub(super) fn set_times(&mut self, start: u64, end: u64) {

@@ -1,5 +1,18 @@
 //! The forms of other tools' files, each of which is converted to OTLP spans for the dialects to read.
 
+mod atif;
+mod cloudwatch;
+mod fields;
+mod langfuse;
+mod langsmith;
+mod mlflow;
+mod openai_agents;
+mod phoenix;
+mod span_dump;
+mod swe_agent;
+mod trajectory;
+mod zipkin;
+
 use serde_json::Value as Json;
 use untaken_codec::Rejection;
 
@@ -11,6 +24,10 @@ use crate::otlp::json_fields::LazyObject;
 pub enum FormError {
     #[error("its `{0}` is missing or has the wrong type")]
     BadField(&'static str),
+    #[error(
+        "it has none of its observations; export those, or download the trace from its own page"
+    )]
+    NoObservations,
     #[error("{0}")]
     Unparsable(#[from] Rejection),
 }
@@ -40,5 +57,18 @@ pub(super) trait Form {
 
 /// A new reader of each form. The first that recognises an item gets it.
 pub(super) fn new_readers() -> Vec<Box<dyn Form>> {
-    vec![]
+    vec![
+        Box::new(langfuse::LangfuseTraces),
+        Box::new(langfuse::LangfuseObservations),
+        Box::<langsmith::LangSmithRuns>::default(),
+        Box::new(mlflow::MlflowTraces),
+        Box::new(phoenix::PhoenixSpans),
+        Box::<openai_agents::AgentsSdkSpans>::default(),
+        Box::new(atif::AtifTrajectories),
+        Box::new(swe_agent::SweAgentTrajectories),
+        Box::new(zipkin::ZipkinSpans),
+        Box::new(cloudwatch::CloudWatchEvents),
+        Box::new(span_dump::SpanDump),
+        Box::new(span_dump::LogDump),
+    ]
 }

@@ -19,13 +19,15 @@ pub(super) enum Layout {
 /// Reads the first lines of `text` into `consumed`, which must be empty, and judges from them.
 ///
 /// The text is JSON Lines if its first line is a complete object. Because the first lines may be
-/// damaged, it is also JSON Lines if a later line is a complete request or transcript.
+/// damaged, it is also JSON Lines if a later line is a complete request or transcript, or if
+/// two lines in a row are complete objects, which in a document would have a comma between them.
 pub(super) fn detect_layout(
     text: &mut impl BufRead,
     consumed: &mut Vec<u8>,
     max_bytes: usize,
 ) -> io::Result<Layout> {
     let mut line_count = 0;
+    let mut follows_object = false;
     while line_count < MAX_EXAMINED_LINES && consumed.len() <= max_bytes {
         let line_start = consumed.len();
         let remaining_bytes = (max_bytes + 1 - line_start) as u64;
@@ -40,13 +42,15 @@ pub(super) fn detect_layout(
 
         line_count += 1;
         let is_first_line = line_count == 1;
-        if let Some(object) = parse_object(&line) {
+        let object = parse_object(&line);
+        if let Some(object) = &object {
             // An indented line is part of a document.
             let is_item = line.starts_with('{') && object.keys().any(|key| is_key_of_item(key));
-            if is_first_line || is_item {
+            if is_first_line || is_item || follows_object {
                 return Ok(Layout::Lines);
             }
         }
+        follows_object = object.is_some();
         // The items of a document may have one line each, and would then pass for JSON Lines.
         if is_first_line && opens_document(&line) {
             return Ok(Layout::Document);

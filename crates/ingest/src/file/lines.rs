@@ -40,7 +40,7 @@ pub(super) fn read(mut text: impl BufRead, sink: &mut Sink<'_>) -> io::Result<()
 
 /// Replaces the contents of `line` with the rest of the current line, or with its next `max_bytes`
 /// bytes if it has more. `line` is empty at the end of the text.
-fn read_line_up_to(
+pub(super) fn read_line_up_to(
     text: &mut impl BufRead,
     max_bytes: usize,
     line: &mut Vec<u8>,
@@ -67,7 +67,7 @@ fn skip_long_line(
     Ok(())
 }
 
-fn add_line(line: &str, line_number: usize, sink: &mut Sink<'_>) {
+pub(super) fn add_line(line: &str, line_number: usize, sink: &mut Sink<'_>) {
     // When files are concatenated, each one keeps its byte order mark.
     let line = line.trim_start_matches(BYTE_ORDER_MARK).trim();
     if line.is_empty() {
@@ -89,10 +89,7 @@ fn add_valid_line(line: &str, line_number: usize, sink: &mut Sink<'_>) -> serde_
     if let Some(object) = LazyObject::parse(line) {
         // The forms are asked first, because a line of theirs may have a key like a wrapper's.
         if let Some(result) = sink.add_to_form(&object, line) {
-            if result.is_err() {
-                sink.add_unread_item(line.as_bytes());
-            }
-            sink.finish_item(Location::Line(line_number), result);
+            sink.finish_json_item(Location::Line(line_number), line, result);
             return Ok(());
         }
     } else {

@@ -5,11 +5,13 @@ use std::mem;
 use memchr::memmem;
 use untaken_codec::proto::{RecordKind, encode};
 use untaken_codec::{Loss, Rejection};
-use untaken_model::RunId;
+use untaken_model::{RunId, SpanId};
 use untaken_privacy::big_int;
 
 use super::draft::DraftSpan;
 use super::form::{self, Form, FormError};
+use super::loose_spans::LooseSpans;
+use super::reporter::{Report, Reporter};
 use super::{BATCH_BYTES, FileError, Location, Receiver};
 use crate::batch::{Batch, Origin};
 use crate::limits::Limits;
@@ -23,6 +25,8 @@ pub(super) struct Sink<'a> {
     receiver: &'a mut dyn Receiver,
     is_stopped: bool,
     forms: Vec<Box<dyn Form>>,
+    loose_spans: LooseSpans,
+    reporter: Reporter,
 }
 
 impl<'a> Sink<'a> {
@@ -32,6 +36,8 @@ impl<'a> Sink<'a> {
             receiver,
             is_stopped: false,
             forms: form::new_readers(),
+            loose_spans: LooseSpans::default(),
+            reporter: Reporter::default(),
         }
     }
 
@@ -49,22 +55,55 @@ impl<'a> Sink<'a> {
     }
 
     pub(super) fn report(&mut self, location: Location, error: FileError) {
-        self.receiver.on_error(location, error);
+        let reports = self.reporter.add(Report { location, error });
+        self.pass_on(reports);
+    }
+
+    fn pass_on(&mut self, reports: impl IntoIterator<Item = Report>) {
+        for report in reports {
+            self.receiver.on_error(report.location, report.error);
+        }
     }
 
     /// Reports the item's error and its rejected records, and hands the batch over if it is full.
     pub(super) fn finish_item(&mut self, location: Location, result: Result<(), FileError>) {
-        if let Err(error) = result {
-            self.report(location, error);
+        match result {
+            Ok(()) => {
+                let reports = self.reporter.note_known_item();
+                self.pass_on(reports);
+            }
+            Err(error) => self.report(location, error),
         }
+        self.report_rejections(location);
+        if self.batch.accepted_bytes() >= BATCH_BYTES {
+            self.flush();
+        }
+    }
+
+    /// Like [`Self::finish_item`], but an item that has an error also leaves a gap in its run.
+    pub(super) fn finish_json_item(
+        &mut self,
+        location: Location,
+        text: &str,
+        result: Result<(), FileError>,
+    ) {
+        if result.is_err() {
+            self.add_unread_item(text.as_bytes());
+        }
+        self.finish_item(location, result);
+    }
+
+    fn report_rejections(&mut self, location: Location) {
         let rejections = mem::take(&mut self.batch.rejections);
         for (rejection, count) in rejections.iter() {
             self.batch.reported_rejections += count;
             self.report(location, FileError::Rejected { rejection, count });
         }
-        if self.batch.accepted_bytes() >= BATCH_BYTES {
-            self.flush();
-        }
+    }
+
+    /// Whether the reader of any form recognises the item.
+    pub(super) fn recognises(&self, object: &LazyObject<'_>) -> bool {
+        self.forms.iter().any(|form| form.recognises(object))
     }
 
     /// Gives an item to the reader of its form. Returns `None` if no reader recognises it.
@@ -103,13 +142,33 @@ impl<'a> Sink<'a> {
         self.batch.add_loss(run_id, &Origin::default(), loss);
     }
 
+    /// Marks a run as incomplete until the span that has this id arrives.
+    pub(super) fn add_missing_span(&mut self, run_id: RunId, span_id: SpanId) {
+        let loss = Loss::rejected(Rejection::NotInFile, Some(span_id), RecordKind::Span);
+        self.batch.add_loss(run_id, &Origin::default(), loss);
+    }
+
+    /// Notes that each span of this run is an item of its own, so that the run gets a gap if one of
+    /// those items cannot be read.
+    pub(super) fn note_loose_span(&mut self, run_id: RunId) {
+        self.loose_spans.add(run_id);
+    }
+
     /// Accounts for an item that was not read, in the runs that it may have been part of.
-    pub(super) fn add_unread_item(&mut self, text: &[u8]) {
+    fn add_unread_item(&mut self, text: &[u8]) {
         let mut forms = mem::take(&mut self.forms);
-        forms
-            .iter_mut()
-            .any(|form| form.claim_unread_item(text, self));
+        for form in &mut forms {
+            if form.claim_unread_item(text, self) {
+                break;
+            }
+        }
         self.forms = forms;
+        self.loose_spans.add_unread_item(text);
+    }
+
+    /// Accounts for the rest of the file, when the reading has to end early.
+    pub(super) fn add_unread_remainder(&mut self) {
+        self.add_unread_item(b"");
     }
 
     /// Converts what the forms' readers still keep, and hands over the last batch.
@@ -117,7 +176,12 @@ impl<'a> Sink<'a> {
         for mut form in mem::take(&mut self.forms) {
             form.finish(self);
         }
-        self.finish_item(Location::WholeFile, Ok(()));
+        for run_id in mem::take(&mut self.loose_spans).into_incomplete_runs() {
+            self.add_gap(run_id);
+        }
+        self.report_rejections(Location::WholeFile);
+        let last_report = self.reporter.finish();
+        self.pass_on(last_report);
         self.flush();
     }
 

@@ -6,6 +6,8 @@
 //! A transcript has no times. Its spans have sequence numbers from 1 in their place, which give the
 //! order and are later recognised as "not recorded".
 
+mod commands;
+
 use std::collections::VecDeque;
 use std::mem;
 
@@ -24,6 +26,7 @@ use untaken_dialects::transcript::{
 };
 use untaken_privacy::big_int;
 
+use self::commands::{Command, has_fenced_commands, read_command, return_code};
 use crate::batch::{Batch, Origin};
 use crate::otlp::json_fields::{parse_json, plain_value};
 
@@ -52,13 +55,26 @@ pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), TranscriptEr
 
     let mut builder = SpanBuilder::new(trace_id(&transcript, &messages));
     builder.add_root(&transcript);
-    for entry in messages.iter().flat_map(read_entries) {
-        match entry {
-            Entry::Input(message) => builder.pending_inputs.push(message),
-            Entry::Reply { message, calls } => {
-                builder.add_reply(message, calls, &transcript["model"])
+    let has_commands = has_fenced_commands(&transcript, &messages);
+    for (index, message) in messages.iter().enumerate() {
+        for entry in read_entries(message) {
+            match entry {
+                Entry::Input(message) => builder.pending_inputs.push(message),
+                Entry::Reply { message, calls } => {
+                    let may_have_command = has_commands && calls.is_empty();
+                    builder.add_reply(message, calls, &transcript["model"]);
+                    if may_have_command
+                        && let Some(command) = read_command(message, messages.get(index + 1))
+                    {
+                        builder.add_command(command);
+                    }
+                }
+                Entry::Result(mut result) => {
+                    result.is_error |=
+                        has_commands && return_code(message).is_some_and(|code| code != 0);
+                    builder.add_result(result);
+                }
             }
-            Entry::Result(result) => builder.add_result(result),
         }
     }
 
@@ -119,6 +135,9 @@ struct PendingCall<'a> {
 struct SpanBuilder<'a> {
     trace_id: Bytes,
     spans: Vec<Span>,
+    /// The spans of the commands in code fences. They are not numbered with the others, whose ids
+    /// and sequence numbers must not depend on whether commands are recognised.
+    command_spans: Vec<Span>,
     /// The unanswered calls of the latest reply that made any calls.
     pending_calls: VecDeque<PendingCall<'a>>,
     /// The messages since the latest reply. They become the input of the next model call.
@@ -130,6 +149,7 @@ impl<'a> SpanBuilder<'a> {
         Self {
             trace_id,
             spans: Vec::new(),
+            command_spans: Vec::new(),
             pending_calls: VecDeque::new(),
             pending_inputs: Vec::new(),
         }
@@ -153,10 +173,25 @@ impl<'a> SpanBuilder<'a> {
     fn add_reply(&mut self, message: &Json, calls: Vec<CallRequest<'a>>, model: &Json) {
         let input_messages = Json::Array(mem::take(&mut self.pending_inputs));
         let output_messages = json!([message]);
+        // mini-SWE-agent keeps the provider's whole response beside the reply.
+        let response = &message["extra"]["response"];
+        let model = if model.is_null() {
+            &response["model"]
+        } else {
+            model
+        };
         self.add_span(
             genai_names::CHAT,
             &[
                 (genai_names::REQUEST_MODEL, model),
+                (
+                    genai_names::INPUT_TOKENS,
+                    &response["usage"]["prompt_tokens"],
+                ),
+                (
+                    genai_names::OUTPUT_TOKENS,
+                    &response["usage"]["completion_tokens"],
+                ),
                 (genai_names::INPUT_MESSAGES, &input_messages),
                 (genai_names::OUTPUT_MESSAGES, &output_messages),
             ],
@@ -180,6 +215,33 @@ impl<'a> SpanBuilder<'a> {
                 request,
             });
         }
+    }
+
+    /// Adds a tool call for the command in the latest reply.
+    fn add_command(&mut self, command: Command) {
+        let reply_index = self.spans.len() - 1;
+        let mut span = self.new_span(
+            reply_index,
+            genai_names::EXECUTE_TOOL,
+            &[
+                (genai_names::TOOL_NAME, &json!("bash")),
+                (
+                    genai_names::TOOL_CALL_ARGUMENTS,
+                    &json!({ "command": command.text }),
+                ),
+                (genai_names::TOOL_CALL_RESULT, &json!(command.output)),
+            ],
+        );
+        // Spans that have the same times are ordered by their ids, and this one must follow its reply.
+        let (_, second_half) = span.span_id.split_at(SPAN_ID_BYTES / 2);
+        span.span_id = [&[0xff; SPAN_ID_BYTES / 2], second_half].concat().into();
+        if command.has_failed {
+            span.status = Some(Status {
+                code: Status::ERROR,
+                ..Status::default()
+            });
+        }
+        self.command_spans.push(span);
     }
 
     /// Puts a result on the span of its call. A result that matches no call is input to the model.
@@ -225,8 +287,13 @@ impl<'a> SpanBuilder<'a> {
             .position(|call| matches(&call.request))
     }
 
-    /// Appends a span. Attributes whose value is null are left out.
     fn add_span(&mut self, operation: &str, json_attributes: &[(&str, &Json)]) {
+        let span = self.new_span(self.spans.len(), operation, json_attributes);
+        self.spans.push(span);
+    }
+
+    /// Attributes whose value is null are left out.
+    fn new_span(&self, index: usize, operation: &str, json_attributes: &[(&str, &Json)]) -> Span {
         let operation_value = Value::Text(text_bytes(operation));
         let mut attributes = vec![KeyValue::new(
             genai_names::OPERATION_NAME,
@@ -238,14 +305,13 @@ impl<'a> SpanBuilder<'a> {
             }
         }
 
-        let index = self.spans.len();
         let parent_span_id = if index == ROOT_INDEX {
             Bytes::new()
         } else {
             self.span_id(ROOT_INDEX)
         };
         let sequence_number = index as u64 + 1;
-        self.spans.push(Span {
+        Span {
             trace_id: self.trace_id.clone(),
             span_id: self.span_id(index),
             parent_span_id,
@@ -254,7 +320,7 @@ impl<'a> SpanBuilder<'a> {
             end: sequence_number,
             attributes,
             ..Span::default()
-        });
+        }
     }
 
     fn span_id(&self, index: usize) -> Bytes {
@@ -274,6 +340,7 @@ impl<'a> SpanBuilder<'a> {
             root.attributes
                 .push(KeyValue::new("transcript.last_messages", messages));
         }
+        self.spans.append(&mut self.command_spans);
         self.spans
     }
 }

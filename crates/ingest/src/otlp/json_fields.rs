@@ -66,6 +66,10 @@ impl<'a> LazyObject<'a> {
         self.get(key).is_some()
     }
 
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.fields.keys().map(String::as_str)
+    }
+
     /// The field's value, if it is a string that has no escapes.
     pub(crate) fn text(&self, key: &str) -> Option<&'a str> {
         serde_json::from_str(self.get(key)?.get()).ok()
@@ -118,7 +122,7 @@ pub(crate) fn plain_value(json: &Json) -> Option<Value> {
 }
 
 /// Returns the value of a field, or `None` if it is absent or if `object` is not an object.
-pub(super) fn field<'a>(object: &'a Json, key: &str) -> Option<&'a Json> {
+pub(crate) fn field<'a>(object: &'a Json, key: &str) -> Option<&'a Json> {
     for (sent_key, value) in object.as_object()? {
         if key_matches(sent_key, key) && !value.is_null() {
             return Some(value);
@@ -166,7 +170,7 @@ pub(crate) fn number_field<N: TryFrom<i128> + Default>(
 
 /// Reads an enum from its number or from its name. A name's index in `names` is its number, and it
 /// may be sent with a prefix, as in `SPAN_KIND_SERVER`. An absent field or an unknown name is zero.
-pub(super) fn enum_field(object: &Json, key: &str, names: &[&str]) -> i32 {
+pub(crate) fn enum_field(object: &Json, key: &str, names: &[&str]) -> i32 {
     let Some(json) = field(object, key) else {
         return 0;
     };

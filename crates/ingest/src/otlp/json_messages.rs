@@ -97,7 +97,7 @@ pub(super) fn log_record(json: &Json) -> Result<LogRecord, Rejection> {
     })
 }
 
-fn attributes(message: &Json) -> Result<Vec<KeyValue>, Rejection> {
+pub(crate) fn attributes(message: &Json) -> Result<Vec<KeyValue>, Rejection> {
     list_field(message, "attributes", key_value)
 }
 

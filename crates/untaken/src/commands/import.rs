@@ -1,18 +1,21 @@
 //! `untaken import`: stores the telemetry in files and folders.
 
 mod importer;
+mod parquet_rows;
 mod sources;
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
+use untaken_ingest::file::KNOWN_FORMS;
 use untaken_model::RunId;
 use untaken_service::GetRun;
 use untaken_store::OpenMode;
 use untaken_wording::{format_number, pluralize};
 
-use self::importer::{ImportCounts, ImportOutcome, import_sources};
+use self::importer::{ImportCounts, ImportOutcome, Overrides, import_sources};
 use self::sources::find_sources;
 use crate::backend::Backend;
 use crate::error::{CliError, Result};
@@ -25,6 +28,9 @@ pub(crate) struct Import {
     /// Files and folders, gzipped or not, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Name the workflow of the runs, in place of any name that the files give
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    workflow: Option<String>,
     /// Then explain each run that was read
     #[arg(long, conflicts_with = "json")]
     show: bool,
@@ -47,8 +53,11 @@ impl Import {
 
         let options = self.location.store_options()?;
         let backend = self.location.open_with_options(OpenMode::Write, options)?;
-        let has_explicit_tenant = self.location.tenant.is_some();
-        let outcome = import_sources(&backend, &found, has_explicit_tenant)?;
+        let overrides = Overrides {
+            has_explicit_tenant: self.location.tenant.is_some(),
+            workflow: self.workflow.clone(),
+        };
+        let outcome = import_sources(&backend, &found, overrides)?;
         backend.settle()?;
         backend.revise()?;
         self.print_outcome(&outcome, &backend)?;
@@ -58,7 +67,9 @@ impl Import {
             return Err(CliError::AlreadyReported);
         }
         if counts.runs == 0 && counts.skipped_files == found.sources.len() {
-            return Err(CliError::usage("no file held any runs"));
+            return Err(CliError::usage(format!(
+                "no file held any runs. Untaken reads {KNOWN_FORMS}"
+            )));
         }
         Ok(())
     }

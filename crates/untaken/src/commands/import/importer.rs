@@ -16,7 +16,9 @@ use crate::error::{CliError, Result};
 use crate::terminal::{BAD, escape_controls, print_note};
 
 /// In a folder, a file that has none of these and does not parse is skipped, and is no error.
-const TELEMETRY_EXTENSIONS: [&str; 7] = ["json", "jsonl", "ndjson", "pb", "binpb", "otlp", "gz"];
+const TELEMETRY_EXTENSIONS: [&str; 8] = [
+    "traj", "json", "jsonl", "ndjson", "pb", "binpb", "otlp", "gz",
+];
 
 /// What `--json` prints.
 #[derive(Default, Serialize)]
@@ -37,18 +39,25 @@ pub(super) struct ImportOutcome {
     pub(super) run_ids: BTreeSet<RunId>,
 }
 
+/// What the user has said in place of what the files say.
+pub(super) struct Overrides {
+    /// If the user gave a tenant, the tenant that a file names, as an export does, is ignored.
+    pub(super) has_explicit_tenant: bool,
+    pub(super) workflow: Option<String>,
+}
+
 /// Bad input is printed and counted as it is met. Only a failure of the store stops the import.
 pub(super) fn import_sources(
     backend: &Backend,
     found: &FoundSources,
-    has_explicit_tenant: bool,
+    overrides: Overrides,
 ) -> Result<ImportOutcome> {
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {eta}")
         .map_err(CliError::undetermined)?;
     let total_bytes = found.sources.iter().map(|source| source.size).sum();
     let mut importer = Importer {
         backend,
-        has_explicit_tenant,
+        overrides,
         progress: ProgressBar::new(total_bytes).with_style(style),
         counts: ImportCounts::default(),
         run_ids: BTreeSet::new(),
@@ -66,8 +75,7 @@ pub(super) fn import_sources(
 
 struct Importer<'backend> {
     backend: &'backend Backend,
-    /// If the user gave a tenant, the tenant that a file names, as an export does, is ignored.
-    has_explicit_tenant: bool,
+    overrides: Overrides,
     progress: ProgressBar,
     counts: ImportCounts,
     run_ids: BTreeSet<RunId>,
@@ -85,17 +93,19 @@ impl Importer<'_> {
     }
 
     fn import_source(&mut self, source: &Source) -> Result {
-        let stream = match source.open() {
-            Ok(stream) => self.progress.wrap_read(stream),
+        let content = match source.open() {
+            Ok(content) => content,
             Err(error) => {
                 self.reject(1, &format!("{}: {error}", source.path.display()));
                 return Ok(());
             }
         };
+        let stream = self.progress.wrap_read(content.stream);
         let limits = self.backend.limits();
         let mut receiver = FileReceiver {
             importer: self,
             path: &source.path,
+            is_table: content.is_table,
             may_be_unrelated: source.is_from_folder,
             deferred_error: None,
             store_error: None,
@@ -105,8 +115,11 @@ impl Importer<'_> {
     }
 
     fn store_batch(&mut self, mut batch: Batch, path: &Path) -> Result {
-        if self.has_explicit_tenant {
+        if self.overrides.has_explicit_tenant {
             batch.remove_tenant_attributes();
+        }
+        if let Some(workflow) = &self.overrides.workflow {
+            batch.set_workflow(workflow);
         }
         self.run_ids.extend(batch.run_ids());
         let imported = self.backend.import(batch)?;
@@ -128,8 +141,14 @@ impl Importer<'_> {
 
     fn skip_file(&mut self, path: &Path, reason: &FileError) {
         self.counts.skipped_files += 1;
-        self.progress
-            .suspend(|| print_note(&format!("skipped {}: {reason}", path.display())));
+        // A folder may have many such files, so the list of the forms that are read is left out.
+        let note = match reason {
+            FileError::UnknownForm(guess) => {
+                format!("skipped {}: it seems to be {guess}", path.display())
+            }
+            _ => format!("skipped {}: {reason}", path.display()),
+        };
+        self.progress.suspend(|| print_note(&note));
     }
 }
 
@@ -137,6 +156,7 @@ impl Importer<'_> {
 struct FileReceiver<'file, 'backend> {
     importer: &'file mut Importer<'backend>,
     path: &'file Path,
+    is_table: bool,
     /// True while the file could be something else in the folder, such as a README.
     may_be_unrelated: bool,
     /// The first error of such a file. It is reported only if the file turns out to be telemetry.
@@ -159,10 +179,9 @@ impl FileReceiver<'_, '_> {
 
     fn finish(mut self) -> Result {
         if let Some((location, error)) = self.deferred_error.take() {
-            if !has_telemetry_extension(self.path) {
-                self.importer
-                    .skip_file(self.path, &FileError::UnknownFormat);
-            } else if matches!(error, FileError::UnknownFormat | FileError::Empty) {
+            let is_unrelated = matches!(error, FileError::UnknownForm(_) | FileError::Empty)
+                || !has_telemetry_extension(self.path);
+            if is_unrelated {
                 self.importer.skip_file(self.path, &error);
             } else {
                 self.reject(1, location, &error);
@@ -186,6 +205,12 @@ impl file::Receiver for FileReceiver<'_, '_> {
     }
 
     fn on_error(&mut self, location: Location, error: FileError) {
+        let error = match error {
+            FileError::UnknownForm(guess) if self.is_table => {
+                FileError::UnknownForm(guess.into_table())
+            }
+            other => other,
+        };
         let rejected_count = match error {
             FileError::Rejected {
                 rejection: Rejection::LogWithoutTraceId,
@@ -199,7 +224,7 @@ impl file::Receiver for FileReceiver<'_, '_> {
                 self.deferred_error = Some((location, error));
                 return;
             }
-            _ => 1,
+            _ => error.count(),
         };
         self.treat_as_telemetry();
         self.reject(rejected_count, location, &error);

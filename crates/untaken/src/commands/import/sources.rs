@@ -1,10 +1,12 @@
 //! Finds the files that the paths on the command line stand for.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
+
+use super::parquet_rows::{MAGIC, ParquetRows};
 
 const STANDARD_INPUT: &str = "-";
 
@@ -17,13 +19,37 @@ pub(super) struct Source {
     pub(super) is_from_folder: bool,
 }
 
+pub(super) struct Content {
+    pub(super) stream: Box<dyn Read>,
+    /// The source is a Parquet file, and the stream has its rows as JSON Lines.
+    pub(super) is_table: bool,
+}
+
 impl Source {
-    pub(super) fn open(&self) -> io::Result<Box<dyn Read>> {
+    pub(super) fn open(&self) -> io::Result<Content> {
         if self.path == Path::new(STANDARD_INPUT) {
-            return Ok(Box::new(io::stdin()));
+            return Ok(Content {
+                stream: Box::new(io::stdin()),
+                is_table: false,
+            });
         }
-        Ok(Box::new(File::open(&self.path)?))
+        let mut file = File::open(&self.path)?;
+        // A pipe has no size, and cannot be read from its end as Parquet must be.
+        let is_table = self.size > 0 && starts_like_parquet(&mut file)?;
+        let stream: Box<dyn Read> = if is_table {
+            Box::new(ParquetRows::open(file)?)
+        } else {
+            Box::new(file)
+        };
+        Ok(Content { stream, is_table })
     }
+}
+
+fn starts_like_parquet(file: &mut File) -> io::Result<bool> {
+    let mut start = [0; MAGIC.len()];
+    let is_parquet = file.read_exact(&mut start).is_ok() && start == MAGIC;
+    file.rewind()?;
+    Ok(is_parquet)
 }
 
 #[derive(Default)]
