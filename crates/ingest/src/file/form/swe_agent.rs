@@ -14,6 +14,15 @@ use super::{Form, FormError};
 use crate::file::sink::Sink;
 use crate::otlp::json_fields::LazyObject;
 
+/// The file has no exit codes. These are the stock phrases for an action that did not take effect.
+const FAILURE_PHRASES: [&str; 5] = [
+    "Your proposed edit has introduced new syntax error",
+    "Your edit was not applied",
+    "No replacement was performed",
+    "contained syntax errors and was NOT executed",
+    "is not supported by this environment",
+];
+
 pub(super) struct SweAgentTrajectories;
 
 impl Form for SweAgentTrajectories {
@@ -74,7 +83,18 @@ fn convert(item: &Json) -> Result<Trajectory, FormError> {
                 first_of(&settings, &["agent/model/name"]),
             );
         if let Some(call) = call {
-            trajectory.add_tool_call(&agent, &call, &step["observation"]);
+            let span = trajectory.add_tool_call(&agent, &call, &step["observation"]);
+            let first_line = text_of(step, &["observation"])
+                .trim()
+                .lines()
+                .next()
+                .unwrap_or_default();
+            if FAILURE_PHRASES
+                .iter()
+                .any(|phrase| first_line.contains(phrase))
+            {
+                span.fail(first_line);
+            }
         }
     }
 

@@ -108,7 +108,10 @@ fn a_file_that_is_missing_empty_or_not_telemetry_is_named() {
     for (file, message) in [
         ("no/such.json", "no/such.json: No such file"),
         (empty_file.as_str(), "empty.json: it is empty"),
-        ("LICENSE", "LICENSE, line 2: it is not valid JSON"),
+        (
+            "LICENSE",
+            "LICENSE: it is not OTLP or any other known form: it seems to be text that is not JSON",
+        ),
     ] {
         folder.run(&["import", file]).fails(2, message);
     }
