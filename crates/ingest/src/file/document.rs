@@ -283,7 +283,7 @@ impl<'de> Visitor<'de> for ValueVisitor<'_, '_, '_> {
         let mut fields = Fields::new();
         let mut is_wrapper = false;
         while let Some(key) = object.next_key::<String>()? {
-            if let Some(position) = position_under_key(&key, &fields) {
+            if let Some(position) = position_under_key(&key, &fields, self.position) {
                 let visitor = ValueVisitor {
                     document: self.document,
                     position,
@@ -330,7 +330,7 @@ const KEYS_OF_ITEMS: [&str; 7] = [
 ];
 
 /// Returns `None` if `key` is an ordinary field, whose value holds no items.
-fn position_under_key(key: &str, earlier_fields: &Fields) -> Option<Position> {
+fn position_under_key(key: &str, earlier_fields: &Fields, outer: Position) -> Option<Position> {
     if let Some(list) = ResourceList::with_key(key) {
         return Some(Position::InResourceList(list.signal));
     }
@@ -341,7 +341,8 @@ fn position_under_key(key: &str, earlier_fields: &Fields) -> Option<Position> {
         None
     } else if WRAPPER_KEYS.contains(&key) {
         Some(Position::InWrapper)
-    } else if LIST_KEYS.contains(&key) {
+    } else if LIST_KEYS.contains(&key) && outer == Position::TopLevel {
+        // A list that is further in, as MLflow's spans are, is read together with what is around it.
         Some(Position::InPossibleList)
     } else {
         None

@@ -17,15 +17,12 @@ pub(super) const WRAPPER_KEYS: [&str; 3] = ["data", "trace", "result"];
 /// The keys under which an export may list its items. Other things are listed under them too, so
 /// the first element decides.
 pub(super) const LIST_KEYS: [&str; 8] = [
-    "spans",
-    "runs",
-    "traces",
-    "observations",
-    "events",
-    "results",
-    "post",
-    "patch",
+    "spans", "runs", "traces", "logs", "events", "results", "post", "patch",
 ];
+
+/// A Langfuse trace lists its observations under this key. They are read apart from it only if the
+/// object turns out to have no trace.
+const OBSERVATIONS_KEY: &str = "observations";
 
 /// How many lists and wrappers may be around an item. Each one has its content scanned again.
 const MAX_WRAPPING: usize = 4;
@@ -95,9 +92,16 @@ pub(super) fn add_message_list(messages: &[&RawValue], location: Location, sink:
     }
 }
 
+fn keys_of_contents() -> impl Iterator<Item = &'static str> {
+    WRAPPER_KEYS
+        .into_iter()
+        .chain(LIST_KEYS)
+        .chain([OBSERVATIONS_KEY])
+}
+
 fn wrapped_values<'a>(object: &LazyObject<'a>, sink: &Sink<'_>) -> Vec<&'a RawValue> {
     let mut values = Vec::new();
-    for key in WRAPPER_KEYS.into_iter().chain(LIST_KEYS) {
+    for key in keys_of_contents() {
         if let Some(value) = object.get(key)
             && holds_known_item(value, sink)
         {
@@ -120,12 +124,13 @@ fn holds_known_item_within(json: &RawValue, depth: usize, sink: &Sink<'_>) -> bo
     let Some(object) = LazyObject::new(json) else {
         return elements(json).into_iter().next().is_some_and(holds_item);
     };
-    let keys = WRAPPER_KEYS.into_iter().chain(LIST_KEYS);
     sink.recognises(&object)
         || object.has("messages")
         || jaeger::is_trace(&object)
         || ResourceList::all_in(&object).next().is_some()
-        || keys.filter_map(|key| object.get(key)).any(holds_item)
+        || keys_of_contents()
+            .filter_map(|key| object.get(key))
+            .any(holds_item)
 }
 
 /// Anything but an array has no elements.
