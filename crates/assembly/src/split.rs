@@ -10,6 +10,7 @@
 
 mod ids;
 mod invocations;
+mod prompt_routes;
 mod prompts;
 mod routes;
 mod sources;

@@ -28,6 +28,7 @@ use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 use self::Reader::{Code, Data};
+use crate::coding::Agent;
 use crate::mapping::{MappedFacts, Mapping, Winner};
 use crate::span_reader::SpanReader;
 
@@ -99,7 +100,8 @@ pub struct Dialects {
 
 impl Dialects {
     pub fn built_in_names() -> impl Iterator<Item = &'static str> {
-        DIALECTS.iter().map(|&(name, _)| name)
+        let of_spans = DIALECTS.iter().map(|&(name, _)| name);
+        of_spans.chain(Agent::ALL.map(Agent::name))
     }
 
     /// Every built-in dialect but one. Tests use this to see what becomes of real telemetry that no

@@ -4,7 +4,7 @@
 
 use std::ops::RangeInclusive;
 
-use untaken_model::{Effect, Role, SpanId};
+use untaken_model::{Effect, PolicyOutcome, PolicySource, Role, RunId, SpanId, Status};
 use untaken_privacy::Raw;
 
 /// The start times that can be real, in nanoseconds since the Unix epoch.
@@ -51,6 +51,12 @@ pub struct SpanFacts<'a> {
     pub input: Raw<'a>,
     /// An agent's answer, where its model calls do not show it.
     pub reply: Raw<'a>,
+    /// How the run stands, if this span was made for it from records that have no root span.
+    pub run_status: Option<Status>,
+    /// The records show that some of the steps below this span are not among them.
+    pub lacks_steps: bool,
+    /// The run that has the steps for which this span stands.
+    pub duplicate_of: Option<RunId>,
     pub failure: SpanFailure<'a>,
     pub model: ModelCall<'a>,
     pub tool: ToolCall<'a>,
@@ -202,6 +208,26 @@ pub struct ToolCall<'a> {
     pub is_mcp: bool,
     /// The call hands the conversation over to another agent.
     pub is_handoff: bool,
+    /// The call starts a sub-agent, whose steps may not be below it.
+    pub is_sub_agent: bool,
+    /// The sender withheld the tool's name, so `name` is a stand-in.
+    pub is_unidentified: bool,
+    /// The sender left out some or all of the arguments.
+    pub lacks_arguments: bool,
+    /// How the call ended, if the sender says so. The result is then not searched for an error.
+    pub status: Option<Status>,
+    /// The effect of this call, if the dialect can judge it better than the tool's name can.
+    pub guessed_effect: Option<Effect>,
+    pub permission: Option<Permission>,
+}
+
+/// What an agent's own guards said of a call.
+#[derive(Clone, Copy)]
+pub struct Permission {
+    pub outcome: PolicyOutcome,
+    pub source: Option<PolicySource>,
+    /// The source was not recorded, and was worked out from the wording or from the circumstances.
+    pub is_inferred: bool,
 }
 
 /// A piece of a message.

@@ -28,6 +28,7 @@
 //! form to `messages.rs`, `tool_definitions.rs` or `tool_values.rs`.
 
 mod attributes;
+mod coding;
 pub mod conventions;
 mod dialect;
 mod evaluations;
@@ -51,10 +52,11 @@ mod translate;
 mod unread;
 mod usage_objects;
 
+pub use self::coding::{filing, session_file};
 pub use self::dialect::{Dialects, may_mark_interrupt};
 pub use self::evaluations::{Evaluation, is_about_a_run, is_evaluation, read_evaluations};
 pub use self::facts::{
-    ApprovalAnswer, ContentSide, MessagePart, ModelCall, PolicyVerdict, ResumeAnswer, SdkEvent,
+    ApprovalAnswer, ContentSide, MessagePart, ModelCall, Permission, PolicyVerdict, ResumeAnswer, SdkEvent,
     SpanFacts, SpanFailure, ToolCall, ToolDefinition, UnreadWork, Usage,
 };
 pub use self::prompts::{Prompt, find_prompts};

@@ -13,6 +13,7 @@ use untaken_privacy::Raw;
 use untaken_vocabulary::attribute;
 
 use crate::attributes::Attributes;
+use crate::coding::CodingRecords;
 use crate::dialect::Dialects;
 use crate::event::Event;
 use crate::facts::{ContentSide, MessagePart, SpanFacts, ToolDefinition};
@@ -39,13 +40,27 @@ pub fn translate<'a>(
     let mut translator = Translator::new(dialects, arena);
 
     let mut spans = Vec::with_capacity(records.spans.len());
+    let coding = CodingRecords::find(records, dialects);
     for record in &records.spans {
+        if let Some(coding) = &coding
+            && coding.has_span(record.origin_index, &record.span)
+        {
+            continue;
+        }
         let origin = &origins[record.origin_index];
         let logs = logs_of_span(&records.logs, record.id);
         spans.push(translator.translate_span(record, origin, logs));
     }
-    if !records.logs.is_empty() {
+    if let Some(coding) = &coding {
+        spans.extend(coding.translate(arena));
+    }
+    if !records.logs.is_empty() || coding.is_some() {
         for logs in logs_of_missing_spans(records) {
+            if let Some(coding) = &coding
+                && logs.iter().all(|record| coding.has_log(record.origin_index))
+            {
+                continue;
+            }
             if let Some(facts) = translator.translate_missing_span(logs) {
                 spans.push(facts);
             }

@@ -11,12 +11,13 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use untaken_codec::proto::{RecordKind, Span};
-use untaken_codec::{Bundle, Group};
+use untaken_codec::{Bundle, Group, Rejection};
+use untaken_dialects::filing::{Filer, Filing};
 use untaken_model::RunId;
 
 use crate::limits::Limits;
 use crate::rejection_counts::RejectionCounts;
-use crate::validate::{validate_log, validate_span};
+use crate::validate::{trace_of_log, validate_log, validate_span};
 
 /// Valid records, grouped by run, and the losses that take the place of rejected records.
 pub struct Batch {
@@ -25,6 +26,9 @@ pub struct Batch {
     accepted_bytes: usize,
     /// Every span is decoded into this one to be validated, which reuses its buffers.
     scratch_span: Span,
+    /// The filer of the latest scope, which the next record usually shares.
+    filer: Filer,
+    filer_scope: Bytes,
     /// The rejections that the sender has not been told about yet.
     pub rejections: RejectionCounts,
     /// How many other records were rejected. The sender has already been told about them, but the
@@ -68,6 +72,8 @@ impl Batch {
             runs: BTreeMap::new(),
             accepted_bytes: 0,
             scratch_span: Span::default(),
+            filer: Filer::default(),
+            filer_scope: Bytes::new(),
             rejections: RejectionCounts::default(),
             reported_rejections: 0,
         }
@@ -109,19 +115,25 @@ impl Batch {
     }
 
     fn add_span(&mut self, origin: &Origin, encoded: Bytes) {
-        match validate_span(encoded.clone(), &mut self.scratch_span, &self.limits) {
-            Ok(span) => {
-                self.accepted_bytes += encoded.len();
-                let entry = self.entry_for(span.run_id, origin);
-                entry.has_root |= span.is_root;
-                entry.last_group().spans.push(encoded);
+        let mut span = match validate_span(encoded.clone(), &mut self.scratch_span, &self.limits) {
+            Ok(span) => span,
+            Err(rejection) => {
+                return self.reject_record(RecordKind::Span, origin, &encoded, rejection);
             }
-            Err(rejection) => self.reject_record(RecordKind::Span, origin, &encoded, rejection),
+        };
+        let filing = self.filer_for(origin).file_span(&self.scratch_span);
+        if let Some(session) = self.apply_filing(filing, origin) {
+            span.run_id = session;
+            span.is_root = false;
         }
+        self.accepted_bytes += encoded.len();
+        let entry = self.entry_for(span.run_id, origin);
+        entry.has_root |= span.is_root;
+        entry.last_group().spans.push(encoded);
     }
 
     fn add_log(&mut self, origin: &Origin, encoded: Bytes) {
-        match validate_log(encoded.clone()) {
+        match self.run_of_log(origin, encoded.clone()) {
             Ok(run_id) => {
                 self.accepted_bytes += encoded.len();
                 let entry = self.entry_for(run_id, origin);
@@ -129,6 +141,34 @@ impl Batch {
             }
             Err(rejection) => self.reject_record(RecordKind::Log, origin, &encoded, rejection),
         }
+    }
+
+    fn run_of_log(&mut self, origin: &Origin, encoded: Bytes) -> Result<RunId, Rejection> {
+        let log = validate_log(encoded)?;
+        let filing = self.filer_for(origin).file_log(&log);
+        match self.apply_filing(filing, origin) {
+            Some(session) => Ok(session),
+            None => trace_of_log(&log),
+        }
+    }
+
+    /// Returns the id to store the record under, if that is not its trace's.
+    fn apply_filing(&mut self, filing: Option<Filing>, origin: &Origin) -> Option<RunId> {
+        match filing? {
+            Filing::Session(session) => Some(session),
+            Filing::TraceWithPointer(pointer) => {
+                self.add_log(origin, pointer);
+                None
+            }
+        }
+    }
+
+    fn filer_for(&mut self, origin: &Origin) -> Filer {
+        if self.filer_scope != origin.scope {
+            self.filer_scope = origin.scope.clone();
+            self.filer = Filer::new(&origin.scope);
+        }
+        self.filer
     }
 
     /// Adds a group from another batch, and validates its records again. A record names its own

@@ -47,12 +47,14 @@ pub(crate) fn validate_span(
     Ok(ValidSpan { run_id, is_root })
 }
 
-/// Validates a log record, and returns the run that it belongs to.
-pub(crate) fn validate_log(encoded: Bytes) -> Result<RunId, Rejection> {
+pub(crate) fn validate_log(encoded: Bytes) -> Result<LogRecord, Rejection> {
     let log = LogRecord::decode(encoded).map_err(rejection_of_decode_error)?;
     check_attribute_nesting(&log.attributes)?;
     check_nesting(log.body.as_ref())?;
+    Ok(log)
+}
 
+pub(crate) fn trace_of_log(log: &LogRecord) -> Result<RunId, Rejection> {
     if let Some(run_id) = RunId::from_bytes(&log.trace_id) {
         return Ok(run_id);
     }

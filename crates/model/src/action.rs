@@ -25,6 +25,22 @@ closed_set! {
 closed_set_cell!(ActionKind);
 
 closed_set! {
+    /// What gave the verdict on a call.
+    PolicySource {
+        /// A rule or a mode in the agent's settings.
+        Rule = "rule",
+        /// A program that the agent runs before each call.
+        Hook = "hook",
+        User = "user",
+        /// The limits on what the agent's tools can reach.
+        Sandbox = "sandbox",
+        /// A model that judges calls in the user's place.
+        Reviewer = "reviewer",
+    }
+}
+closed_set_cell!(PolicySource);
+
+closed_set! {
     /// Whether a later step used a result. Merely appearing in a prompt does not count.
     ResultUse {
         Used = "used",
@@ -82,6 +98,9 @@ table! {
         effect: Effect,
         /// `allow`, `approve`, `transform` or `deny`.
         policy_outcome: Option<PolicyOutcome>,
+        /// What gave that outcome to a coding agent's call: `rule`, `hook`, `user`, `sandbox` or
+        /// `reviewer`.
+        policy_source: Option<PolicySource>,
         /// The version of the policy that judged the call.
         policy_version: Option<Text>,
         /// `observe` where the verdict was recorded and not enforced.

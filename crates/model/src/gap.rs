@@ -42,6 +42,8 @@ closed_set! {
         ValueCut = "value_cut",
         OutputNotSeen = "output_not_seen",
         ClockSkew = "clock_skew",
+        StepsMissing = "steps_missing",
+        ResultNotCaptured = "result_not_captured",
         NotUnderstood = "not_understood",
         Unplaced = "unplaced",
     }
@@ -107,6 +109,7 @@ impl GapKind {
             Self::RootMissing
             | Self::ParentMissing
             | Self::SpanMissing
+            | Self::StepsMissing
             | Self::CutBySender
             | Self::DroppedBySdk
             | Self::CallWithoutSpan
@@ -126,7 +129,7 @@ impl GapKind {
                 &[Aspect::Content, Aspect::Sources]
             }
             Self::PayloadMissing => &[Aspect::Content, Aspect::Sources, Aspect::Lines],
-            Self::SourcesCapped | Self::ArrivedLate => &[Aspect::Sources],
+            Self::SourcesCapped | Self::ArrivedLate | Self::ResultNotCaptured => &[Aspect::Sources],
             Self::LineCut => &[Aspect::Lines],
             Self::OfferedToolsUnknown => &[Aspect::Candidates],
             Self::TokensMissing => &[Aspect::Usage],

@@ -35,7 +35,7 @@ pub mod table;
 mod tenant;
 mod time;
 
-pub use action::{Action, ActionKind, ResultUse};
+pub use action::{Action, ActionKind, PolicySource, ResultUse};
 pub use aggregate::Aggregate;
 pub use approval::Approval;
 pub use canonical::canonical;

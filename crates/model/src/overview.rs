@@ -75,6 +75,8 @@ table! {
         resumes_run_id: Option<RunId>,
         /// The run that continued this one after its interrupt. Inferred from the thread when read.
         resumed_by_run_id: Option<RunId>,
+        /// The run that has this one's steps, because they were also sent from another source.
+        duplicate_of_run_id: Option<RunId>,
         /// The labels of its current notes, such as `wrong`.
         #[serde(default)]
         labels: Vec<Text>,

@@ -1,6 +1,7 @@
 //! [`Raw`], a JSON-like value whose text other crates can test but cannot read.
 
 mod json;
+mod shell;
 mod text;
 
 use std::fmt;

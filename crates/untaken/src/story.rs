@@ -114,6 +114,12 @@ impl StoryWriter<'_> {
             );
             self.write_answer("Resumes", text)?;
         }
+        if let Some(original) = overview.duplicate_of_run_id {
+            self.write_answer(
+                "Duplicate",
+                format!("of run {original}, which has its steps"),
+            )?;
+        }
         if let Some(later) = overview.resumed_by_run_id {
             let text = format!(
                 "run {later}, so its wait has ended (inferred from the thread){INFERRED_MARK}"

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use untaken_model::{
-    Action, ApprovalStatus, ClosedSet, Comparison, Identity, PolicyMode, PolicyOutcome, Status,
+    Action, ApprovalStatus, ClosedSet, Comparison, Identity, PolicyMode, PolicyOutcome, PolicySource, Status,
 };
 
 use crate::candidates::FailedTest;
@@ -43,6 +43,10 @@ pub fn describe_permission(action: &Action) -> Option<String> {
 /// call.
 pub fn describe_policy_verdict(action: &Action) -> Option<String> {
     let mut text = describe_policy_outcome(action.policy_outcome?).to_owned();
+    if let Some(source) = action.policy_source {
+        text += describe_policy_source(source, action);
+        text += inferred_mark(action.is_inferred("policy_source"));
+    }
     if let Some(version) = &action.policy_version {
         text += &format!(" by policy {version}");
         text += inferred_mark(action.is_inferred("policy_version"));
@@ -54,6 +58,17 @@ pub fn describe_policy_verdict(action: &Action) -> Option<String> {
         text += ", but not enforced";
     }
     Some(text)
+}
+
+fn describe_policy_source(source: PolicySource, action: &Action) -> &'static str {
+    match source {
+        PolicySource::Rule => " by a rule",
+        PolicySource::Hook => " by a hook",
+        PolicySource::User if action.policy_outcome == Some(PolicyOutcome::Approve) => " from the user",
+        PolicySource::User => " by the user",
+        PolicySource::Sandbox => " by the sandbox",
+        PolicySource::Reviewer => " by an automatic reviewer",
+    }
 }
 
 pub fn describe_policy_outcome(outcome: PolicyOutcome) -> &'static str {

@@ -11,9 +11,10 @@ mod upstream;
 use std::ptr;
 
 use foldhash::HashMap;
-use untaken_dialects::{ContentSide, ToolDefinition, conventions};
+use untaken_dialects::{ContentSide, Permission, ToolDefinition, conventions};
 use untaken_model::{
-    Action, ActionKind, ClosedSet, Effect, ErrorClass, GapKind, Role, Status, Text, Time,
+    Action, ActionKind, ClosedSet, Effect, ErrorClass, GapKind, PolicyOutcome, Role, Status, Text,
+    Time,
 };
 use untaken_privacy::{Raw, Segment};
 use untaken_vocabulary::attribute;
@@ -106,7 +107,16 @@ impl<'a> RunBuilder<'_, 'a> {
             action.infer("position");
         }
 
-        let mut recorded = RecordedOutcome::default();
+        let mut recorded = RecordedOutcome {
+            status: call.tool.status,
+            ..RecordedOutcome::default()
+        };
+        if let Some(permission) = call.tool.permission {
+            set_permission(permission, &mut action);
+            if permission.outcome == PolicyOutcome::Deny && call.failure.has_failed {
+                recorded.error_class = Some(ErrorClass::Policy);
+            }
+        }
         if call.sdk_attributes.is_some() {
             recorded = self.read_recorded_outcome(call.sdk_attributes, &mut action);
             self.read_recorded_columns(call.sdk_attributes, &mut action);
@@ -198,6 +208,9 @@ impl<'a> RunBuilder<'_, 'a> {
         if call.kind != ActionKind::Tool {
             return Effect::Unknown;
         }
+        if let Some(effect) = call.tool.guessed_effect {
+            return effect;
+        }
         if tool.guessed_effect != Effect::Read {
             return tool.guessed_effect;
         }
@@ -238,8 +251,10 @@ impl<'a> RunBuilder<'_, 'a> {
             let has_content = call.tool.arguments.is_some()
                 || call.tool.result.is_some()
                 || call.sdk_attributes.is_some();
-            if !has_content && !call.tool.is_handoff {
+            if (!has_content && !call.tool.is_handoff) || call.tool.lacks_arguments {
                 without_content += 1;
+            } else if call.tool.status == Some(Status::Success) && call.tool.result.is_null() {
+                self.gaps.add_to_run(GapKind::ResultNotCaptured, 1);
             }
             if call.span_index.is_none() && !call.has_result {
                 without_result += 1;
@@ -248,6 +263,14 @@ impl<'a> RunBuilder<'_, 'a> {
         self.gaps
             .add_to_run(GapKind::ContentNotCaptured, without_content);
         self.gaps.add_to_run(GapKind::ResultNotSeen, without_result);
+    }
+}
+
+fn set_permission(permission: Permission, action: &mut Action) {
+    action.policy_outcome = Some(permission.outcome);
+    action.policy_source = permission.source;
+    if permission.is_inferred {
+        action.infer("policy_source");
     }
 }
 

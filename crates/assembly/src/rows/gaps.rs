@@ -98,6 +98,9 @@ impl<'a> RunBuilder<'_, 'a> {
         if span.lacks_payload {
             self.gaps.add_to_run(GapKind::PayloadMissing, 1);
         }
+        if span.lacks_steps {
+            self.gaps.add_to_run(GapKind::StepsMissing, 1);
+        }
         if span.has_only_logs {
             self.gaps.mark_span(GapKind::SpanMissing, span.id, None);
         }
@@ -152,7 +155,7 @@ impl<'a> RunBuilder<'_, 'a> {
 /// Whether a span is or may be a tool call, and cannot be matched with a tool.
 fn calls_unidentified_tool(span: &SpanFacts<'_>) -> bool {
     match span.role {
-        Role::Tool => conventions::contains_redaction_marker(span.tool.name.or(span.name)),
+        Role::Tool => span.tool.is_unidentified || conventions::contains_redaction_marker(span.tool.name.or(span.name)),
         // An SDK's span that names a tool, and is of a kind that this release does not know.
         Role::Other => {
             span.untaken_attributes.has(attribute::KIND)

@@ -58,6 +58,7 @@ impl RunBuilder<'_, '_> {
             prompt_version: summariser.release(sdk_attribute(attribute::PROMPT_VERSION)),
             principal: summariser.identity(sdk_attribute(attribute::PRINCIPAL)),
             user_id: summariser.pseudonym(shape.outermost_value(|span| span.user)),
+            duplicate_of_run_id: shape.spans.iter().find_map(|span| span.duplicate_of),
             route: self.run.route(),
             spans: self.run.spans.len() as i64,
             actions: actions.len() as i64,

@@ -9,7 +9,8 @@ use untaken_codec::proto::LogRecord;
 use untaken_codec::{Bundle, RecordHead, Records};
 use untaken_dialects::{Prompt, is_about_a_run};
 
-use super::routes::{Route, RouteKind, Routes};
+use super::prompt_routes::add_prompts;
+use super::routes::Routes;
 use super::sources::Sources;
 use super::{LoadRecords, Split, Trace};
 
@@ -39,35 +40,12 @@ impl Timeline {
     }
 }
 
-pub(super) fn add(trace: Trace<'_>, records: &Records, mut prompts: Vec<Prompt>) -> NewPrompts {
+pub(super) fn add(trace: Trace<'_>, records: &Records, prompts: Vec<Prompt>) -> NewPrompts {
     let mut routes = Routes::default();
     if trace.routes.has_prompts() {
         routes = trace.routes.clone();
     }
-    let mut index_by_key = HashMap::default();
-    for (index, route) in routes.runs.iter().enumerate() {
-        index_by_key.insert(route.key, index);
-    }
-
-    let mut changed = Vec::new();
-    let mut last_time = None;
-    prompts.sort_unstable_by_key(|prompt| (prompt.time, prompt.key));
-    for prompt in prompts {
-        // Of two prompts at one instant, the second would get no records.
-        if last_time.replace(prompt.time) == Some(prompt.time) {
-            continue;
-        }
-        let index = *index_by_key.entry(prompt.key).or_insert_with(|| {
-            let mut route = Route::new(RouteKind::Prompt, prompt.key);
-            route.start = u64::MAX;
-            routes.runs.push(route);
-            routes.runs.len() - 1
-        });
-        if prompt.time < routes.runs[index].start {
-            routes.runs[index].start = prompt.time;
-            changed.push(index);
-        }
-    }
+    let changed = add_prompts(&mut routes.runs, prompts);
     note_last_times(&mut routes, records);
     NewPrompts { routes, changed }
 }

@@ -54,6 +54,11 @@ pub(super) struct Route {
     /// Nothing that arrives later can clear `may_lack_records`.
     #[prost(bool, tag = "12")]
     pub(super) is_doubt_final: bool,
+    /// The bits of the sources that have reported its prompt, and the other keys that they gave it.
+    #[prost(uint32, tag = "20")]
+    pub(super) sources: u32,
+    #[prost(fixed64, repeated, tag = "21")]
+    pub(super) other_keys: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]

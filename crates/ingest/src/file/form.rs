@@ -8,6 +8,7 @@ mod langsmith;
 mod mlflow;
 mod openai_agents;
 mod phoenix;
+mod session_file;
 mod span_dump;
 mod swe_agent;
 mod trajectory;
@@ -15,6 +16,7 @@ mod zipkin;
 
 use serde_json::Value as Json;
 use untaken_codec::Rejection;
+use untaken_dialects::session_file::SessionFile;
 
 use super::sink::Sink;
 use crate::otlp::json_fields::LazyObject;
@@ -58,6 +60,7 @@ pub(super) trait Form {
 /// A new reader of each form. The first that recognises an item gets it.
 pub(super) fn new_readers() -> Vec<Box<dyn Form>> {
     vec![
+        Box::<SessionFile>::default(),
         Box::new(langfuse::LangfuseTraces),
         Box::new(langfuse::LangfuseObservations),
         Box::<langsmith::LangSmithRuns>::default(),

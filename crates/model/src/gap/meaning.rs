@@ -185,6 +185,16 @@ impl GapKind {
                 plural: "model calls",
                 explanation: "whose output was not captured, in a run with no tool span, so a call may be missing",
             },
+            Self::ResultNotCaptured => Wording {
+                singular: "action",
+                plural: "actions",
+                explanation: "sent without a result, so the sources of later arguments are unknown",
+            },
+            Self::StepsMissing => Wording {
+                singular: "prompt",
+                plural: "prompts",
+                explanation: "with records that did not arrive or could not be read, so a step may be missing",
+            },
             Self::ClockSkew => Wording {
                 singular: "span",
                 plural: "spans",

@@ -63,6 +63,9 @@ impl RunView<'_> {
                 @if let Some(earlier_run) = overview.resumes_run_id {
                     li { "resumes " (self.related_run_link(earlier_run)) }
                 }
+                @if let Some(original) = overview.duplicate_of_run_id {
+                    li { "duplicate of " (self.related_run_link(original)) }
+                }
                 @if let Some(later_run) = overview.resumed_by_run_id {
                     li { "resumed in " (self.related_run_link(later_run)) }
                 }

@@ -110,6 +110,25 @@ impl Raw<'_> {
             .map_or(Self::NULL, Self::from)
     }
 
+    /// Like [`Raw::strip_prefix`], for a prefix that is itself raw.
+    pub fn strip_text_of(self, prefix: Raw<'_>) -> Self {
+        prefix.text().map_or(Self::NULL, |prefix| self.strip_prefix(prefix))
+    }
+
+    /// Returns the text before the first `separator`, or the whole text if it has no `separator`.
+    pub fn before_first(self, separator: &str) -> Self {
+        self.text()
+            .and_then(|text| text.split(separator).next())
+            .map_or(Self::NULL, Self::from)
+    }
+
+    /// Returns the text after the first `separator`, or null if it has no `separator`.
+    pub fn after_first(self, separator: &str) -> Self {
+        self.text()
+            .and_then(|text| text.split_once(separator))
+            .map_or(Self::NULL, |(_, after)| after.into())
+    }
+
     /// Returns the text before `suffix`, or null if the text does not end with `suffix`.
     pub fn strip_suffix(self, suffix: &str) -> Self {
         self.text()

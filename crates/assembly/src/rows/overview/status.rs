@@ -39,7 +39,10 @@ impl RunBuilder<'_, '_> {
         // An agent may have been called by a service that exports its spans elsewhere. The root
         // then never arrives, but the run is complete if all of its spans form a single tree.
         let is_complete_without_root = agent.is_some() && top_level_spans(shape).count() == 1;
-        let has_ended = root.is_some() || sdk_run.is_some() || is_complete_without_root;
+        // The span of a coding agent's prompt is made up from its records, ended or not.
+        let prompt_status = agent.and_then(|span| span.run_status);
+        let has_ended = prompt_status != Some(Status::Open)
+            && (root.is_some() || sdk_run.is_some() || is_complete_without_root);
         if !has_ended {
             self.gaps.add_to_run(GapKind::RootMissing, 1);
         }
@@ -51,7 +54,7 @@ impl RunBuilder<'_, '_> {
         } else if has_failed(root) || has_failed(agent) || has_failed(sdk_run) {
             Status::Failed
         } else {
-            Status::Success
+            prompt_status.unwrap_or(Status::Success)
         };
         RunStatus {
             status,
