@@ -7,28 +7,35 @@
 //! The crate's documentation says how to add a dialect.
 
 mod adk;
+mod agentcore;
 mod events;
 mod genai;
+mod laminar;
 mod langchain;
 mod langfuse;
 mod langgraph_resume;
 mod langsmith;
+mod litellm;
+mod logfire;
 mod mcp;
 mod mlflow;
 mod openinference;
 mod openllmetry;
 mod platform;
 mod pydantic;
+mod spring_ai;
 mod strands;
 mod untaken;
 
 use std::sync::LazyLock;
 
+use bumpalo::Bump;
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 use self::Reader::{Code, Data};
 use crate::coding::Agent;
+use crate::facts::SpanFacts;
 use crate::mapping::{MappedFacts, Mapping, Winner};
 use crate::span_reader::SpanReader;
 
@@ -36,17 +43,22 @@ use crate::span_reader::SpanReader;
 /// first. Those that refine what `genai` has read come after it.
 const DIALECTS: &[(&str, Reader)] = &[
     ("untaken", Code(untaken::read)),
+    ("logfire", Code(logfire::read)),
+    ("litellm", Code(litellm::read)),
     ("openllmetry", Code(openllmetry::read)),
     ("openinference", Code(openinference::read)),
     ("vercel", Data(include_str!("dialect/vercel.toml"))),
     ("langsmith", Code(langsmith::read)),
     ("mlflow", Code(mlflow::read)),
     ("mastra", Data(include_str!("dialect/mastra.toml"))),
+    ("spring_ai", Data(include_str!("dialect/spring_ai.toml"))),
     ("genai", Code(genai::read)),
     ("langfuse", Code(langfuse::read)),
+    ("laminar", Code(laminar::read)),
     ("adk", Code(adk::read)),
     ("pydantic", Code(pydantic::read)),
     ("mcp", Code(mcp::read)),
+    ("agentcore", Code(agentcore::read)),
     ("events", Code(events::read)),
     ("langchain", Code(langchain::read)),
 ];
@@ -139,6 +151,20 @@ impl Dialects {
         }
         if let Some(facts) = configured_facts {
             facts.apply(span, Winner::Mapping);
+        }
+    }
+
+    /// Corrects the facts of a run's spans where a dialect spreads one call over several of them.
+    /// The spans are in order of their start.
+    pub(crate) fn read_across_spans<'a>(&self, spans: &mut [SpanFacts<'a>], arena: &'a Bump) {
+        if self.is_on("logfire") {
+            logfire::join_streamed_calls(spans);
+        }
+        if self.is_on("litellm") {
+            litellm::complete_replies(spans, arena);
+        }
+        if self.is_on("spring_ai") {
+            spring_ai::subtract_earlier_tokens(spans);
         }
     }
 }

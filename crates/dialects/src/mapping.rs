@@ -159,6 +159,7 @@ impl<'m, 'a> MappedFacts<'m, 'a> {
             for source in table.all_sources() {
                 source.remove_from(span);
             }
+            span.facts.tool.hides_failure |= table.hides_failure;
         }
         let set = |fact: &mut Raw<'a>, value: Raw<'a>| match winner {
             Winner::Mapping => *fact = value.or(*fact),

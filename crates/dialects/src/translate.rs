@@ -67,6 +67,7 @@ pub fn translate<'a>(
         }
         spans.sort_by_key(|facts| facts.start);
     }
+    dialects.read_across_spans(&mut spans, arena);
     token_totals::include_all_parts(&mut spans);
     spans
 }

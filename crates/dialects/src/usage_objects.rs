@@ -82,6 +82,7 @@ pub(crate) fn read_usage(object: Raw<'_>) -> Usage {
                 .any(REASONING_KEYS)
                 .or(object.any(REASONING_KEYS)),
         ),
+        total: token_count(object.any(TOTAL_KEYS)),
         ..Usage::default()
     };
     add_listed_details(&mut usage, object);
@@ -92,7 +93,7 @@ fn add_listed_details(usage: &mut Usage, object: Raw<'_>) {
     let (Some(input), Some(output)) = (usage.input, usage.output) else {
         return;
     };
-    let total = token_count(object.any(TOTAL_KEYS));
+    let total = usage.total;
     let total_has_only_main_counts = total == Some(input + output);
     if total_has_only_main_counts && usage.cached <= Some(input) {
         return;

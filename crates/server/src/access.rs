@@ -12,7 +12,7 @@ use untaken_store::Scope;
 
 use crate::App;
 use crate::admission::{AdmittedBody, RefusedBody, discard};
-use crate::headers::{bearer_secret, header_text, is_addressed_to_loopback};
+use crate::headers::{bearer_secret, header_text, is_addressed_to_loopback, sender_secret};
 
 /// The header that picks a tenant, where the caller has more than one.
 pub const TENANT_HEADER: &str = "untaken-tenant";
@@ -44,6 +44,10 @@ impl Secrets {
 impl App {
     /// Returns the service as the sender of this request may use it.
     pub(crate) fn authorize(&self, headers: &HeaderMap, scope: Scope) -> Result<Service, Failure> {
+        // A browser sends Basic credentials unasked, so they are not taken for anything but ingest.
+        if scope == Scope::Ingest {
+            return self.authorize_secret(sender_secret(headers).as_deref(), headers, scope);
+        }
         self.authorize_secret(bearer_secret(headers), headers, scope)
     }
 

@@ -1,9 +1,11 @@
-//! Reads request headers: the bearer token, the compression, and where a request was sent to and from.
+//! Reads request headers: the token, the compression, and where a request was sent to and from.
 
 use std::net::IpAddr;
 
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri, header};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use untaken_ingest::Compression;
 use untaken_service::{Failure, FailureKind};
 
@@ -16,6 +18,26 @@ pub(crate) fn header_text<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h 
 pub(crate) fn bearer_secret(headers: &HeaderMap) -> Option<&str> {
     let (scheme, secret) = header_text(headers, "authorization")?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
+}
+
+/// The token of a sender of telemetry. Besides a bearer token, this may be the password of Basic
+/// authentication, as Langfuse's SDKs send it, or `x-api-key`, as LangSmith's do.
+pub(crate) fn sender_secret(headers: &HeaderMap) -> Option<String> {
+    let as_text = bearer_secret(headers).or(header_text(headers, "x-api-key"));
+    match as_text {
+        Some(secret) if !secret.is_empty() => Some(secret.to_owned()),
+        _ => basic_password(headers),
+    }
+}
+
+fn basic_password(headers: &HeaderMap) -> Option<String> {
+    let (scheme, encoded) = header_text(headers, "authorization")?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return None;
+    }
+    let decoded = BASE64_STANDARD.decode(encoded.trim()).ok()?;
+    let (_user, password) = str::from_utf8(&decoded).ok()?.split_once(':')?;
+    Some(password.to_owned())
 }
 
 /// The compression of an HTTP request's body.

@@ -8,7 +8,7 @@
 //! | `listener`, `connection`, `tls` | Accept connections, and close the idle ones |
 //! | `headers`, `access` | Find out who is asking, and for which tenant |
 //! | `admission` | Bound the memory and the threads that ingest holds |
-//! | `otlp`, `grpc`, `export`, `refused_body`, `opa` | Receive telemetry |
+//! | `otlp`, `grpc`, `export`, `refused_body`, `platforms`, `opa` | Receive telemetry |
 //! | `api`, `openapi`, `web`, `metrics`, `failure` | Answer programs, browsers and Prometheus |
 //! | `background`, `forward` | Settle, apply retention, and forward runs |
 
@@ -27,6 +27,7 @@ mod metrics;
 mod opa;
 mod openapi;
 mod otlp;
+mod platforms;
 mod refused_body;
 mod tls;
 mod web;
@@ -109,6 +110,7 @@ fn router(app: &Arc<App>) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .merge(otlp::routes())
+        .merge(platforms::routes())
         .merge(grpc::routes())
         .merge(opa::routes())
         .merge(web::routes(app))

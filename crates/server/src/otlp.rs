@@ -19,14 +19,20 @@ use crate::failure::{grpc_code, response_with_body};
 use crate::headers::{content_encoding, header_text};
 use crate::refused_body::{self, BodyFormat};
 
+/// What a sender puts between its host and `/v1/traces`: nothing for a stock exporter, and then the
+/// prefixes of Langfuse's SDKs and of LangSmith's.
+const PATH_PREFIXES: [&str; 3] = ["", "/api/public/otel", "/otel"];
+
 pub(crate) fn routes() -> Router<Arc<App>> {
     let mut router = Router::new();
     for signal in [Signal::Traces, Signal::Logs, Signal::Metrics] {
         let handler = async move |State(app): State<Arc<App>>, headers: HeaderMap, body: Body| {
             handle_export(&app, signal, &headers, body).await
         };
-        let path = format!("/v1/{signal}");
-        router = router.route(&path, post(handler).fallback(wrong_method));
+        for prefix in PATH_PREFIXES {
+            let path = format!("{prefix}/v1/{signal}");
+            router = router.route(&path, post(handler).fallback(wrong_method));
+        }
     }
     router
 }
@@ -91,7 +97,7 @@ pub(crate) async fn not_found(request: Request) -> Response {
     refuse(request, &Failure::new(FailureKind::NotFound, message))
 }
 
-fn refuse(request: Request, failure: &Failure) -> Response {
+pub(crate) fn refuse(request: Request, failure: &Failure) -> Response {
     let encoding = request_encoding(request.headers()).unwrap_or(Encoding::Json);
     discard(request.into_body().into_data_stream());
     status_response(failure, encoding)

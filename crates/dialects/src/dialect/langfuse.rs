@@ -65,6 +65,7 @@ fn kind_of_type(observation_type: Raw<'_>, span: &SpanReader<'_>) -> Option<Step
         "tool" => StepKind::Tool,
         "agent" => StepKind::Agent,
         "retriever" => StepKind::Retriever,
+        "embedding" => StepKind::Embedding,
         "span" | "chain" => StepKind::Chain,
         _ => StepKind::Other,
     })

@@ -28,7 +28,7 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
     span.discard(&["langsmith.request.headers", "gen_ai.serialized.name"]);
 
     match kind {
-        Some(StepKind::Model) => read_model_metadata(span, metadata),
+        Some(StepKind::Model | StepKind::Embedding) => read_model_metadata(span, metadata),
         Some(StepKind::Tool | StepKind::Retriever) => {
             step.input = unwrap_input(step.input.json(span.arena));
             step.output = unwrap_output(step.output.json(span.arena));
@@ -58,6 +58,7 @@ fn kind_of_run_type(run_type: Raw<'_>) -> Option<StepKind> {
         "llm" => StepKind::Model,
         "tool" => StepKind::Tool,
         "retriever" => StepKind::Retriever,
+        "embedding" => StepKind::Embedding,
         "chain" => StepKind::Chain,
         _ => StepKind::Other,
     })

@@ -80,6 +80,7 @@ fn kind_of_type(span_type: Raw<'_>) -> Option<StepKind> {
         "TOOL" => StepKind::Tool,
         "AGENT" => StepKind::Agent,
         "RETRIEVER" => StepKind::Retriever,
+        "EMBEDDING" => StepKind::Embedding,
         "CHAIN" | "WORKFLOW" | "TASK" | "UNKNOWN" => StepKind::Chain,
         _ => StepKind::Other,
     })

@@ -15,6 +15,7 @@ pub(super) enum StepKind {
     Tool,
     Agent,
     Retriever,
+    Embedding,
     /// A function of the app or a node of a graph, which only groups other steps.
     Chain,
     /// A step that is understood and of no interest, such as a parser.
@@ -37,6 +38,7 @@ pub(super) fn read_step<'a>(span: &mut SpanReader<'a>, step: &Step<'a>) {
         return;
     };
     span.suggest_role(role_of_step(kind, step));
+    span.facts.model.is_embedding |= kind == StepKind::Embedding;
 
     match span.role {
         Some(Role::Model) => {
@@ -68,7 +70,7 @@ fn role_of_step(kind: StepKind, step: &Step<'_>) -> Role {
         StepKind::Agent if node.is("agent") && step.name.is("agent") => Role::Other,
         StepKind::Agent => Role::Agent,
         StepKind::Chain if is_whole_graph => Role::Agent,
-        StepKind::Chain | StepKind::Other => Role::Other,
+        StepKind::Chain | StepKind::Embedding | StepKind::Other => Role::Other,
     }
 }
 

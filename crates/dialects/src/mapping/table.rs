@@ -22,6 +22,8 @@ pub(crate) struct MappingTable {
     pub(super) error: Sources,
     pub(super) error_type: Sources,
     pub(super) failed_when: Conditions,
+    /// A tool that fails may leave a successful span, so only its result can show how it ended.
+    pub(super) hides_failure: bool,
     pub(super) model: Sources,
     pub(super) response_id: Sources,
     pub(super) messages: MessageSources,

@@ -4,6 +4,7 @@
 
 use std::sync::LazyLock;
 
+use bumpalo::Bump;
 use regex::Regex;
 use untaken_model::{ClosedSet, SpanId};
 
@@ -151,6 +152,21 @@ impl Raw<'_> {
             Some(word) => Self::from(&text[word.span]),
             None => Self::NULL,
         }
+    }
+
+    /// Writes the name of a class, such as `FileEditor`, as `file_editor`.
+    pub fn to_snake_case(self, arena: &Bump) -> Raw<'_> {
+        let Some(text) = self.text() else {
+            return Raw::NULL;
+        };
+        let mut name = bumpalo::collections::String::new_in(arena);
+        for letter in text.chars() {
+            if letter.is_ascii_uppercase() && !name.is_empty() {
+                name.push('_');
+            }
+            name.push(letter.to_ascii_lowercase());
+        }
+        name.into_bump_str().into()
     }
 
     /// True if any of the phrases appears in the first 400 bytes, ignoring case. The phrases must

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde_json::{Value, json};
-use untaken_model::{Action, ClosedSet, Overview, ResultUse, SpanId, Status};
+use untaken_model::{Action, ClosedSet, GapKind, Overview, ResultUse, SpanId, Status};
 
 use super::{Capture, items, text};
 
@@ -250,6 +250,20 @@ pub fn check_tools_never_chosen(capture: &Capture) {
 /// The tokens in, out and cached, and the number of model calls.
 pub fn check_totals(capture: &Capture) {
     let name = &capture.name;
+    let model_calls = items(&capture.expected["model_calls"]).len() as i64;
+    assert_eq!(
+        capture.total(|run| Some(run.model_calls)),
+        model_calls,
+        "{name}: model calls"
+    );
+    let note = capture.expected["present"].get("every_call_has_tokens");
+    if note.is_some_and(Value::is_null) {
+        let mut gaps = capture.runs.iter().flat_map(|run| &run.gaps);
+        assert!(gaps.any(|gap| gap.kind == GapKind::TokensMissing), "{name}");
+        assert_eq!(capture.runs[0].overview.cost, None, "{name}");
+        return;
+    }
+
     let tokens = &capture.expected["tokens"];
     check_token_count(capture, "input", |run| run.input_tokens);
     check_token_count(capture, "output", |run| run.output_tokens);
@@ -260,13 +274,6 @@ pub fn check_totals(capture: &Capture) {
     } else {
         assert_eq!(cached_tokens, 0, "{name}");
     }
-
-    let model_calls = items(&capture.expected["model_calls"]).len() as i64;
-    assert_eq!(
-        capture.total(|run| Some(run.model_calls)),
-        model_calls,
-        "{name}: model calls"
-    );
 }
 
 fn check_token_count(capture: &Capture, side: &str, column: fn(&Overview) -> Option<i64>) {

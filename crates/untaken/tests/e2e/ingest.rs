@@ -9,3 +9,4 @@ mod in_parts;
 mod incomplete;
 mod otlp;
 mod own_convention;
+mod platforms;

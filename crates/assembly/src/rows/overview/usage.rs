@@ -17,17 +17,26 @@ impl RunBuilder<'_, '_> {
             .filter(|turn| turn.model.usage.has_tokens())
             .map(|turn| self.usage_with_cost(&turn.model))
             .collect();
+        let mut uncounted_calls = 0;
         if parts.is_empty() {
             parts = self.usage_of_outermost_agents();
         } else {
-            self.add_gap_for_missing_token_counts();
+            uncounted_calls = self.count_calls_without_tokens();
             parts.extend(self.usage_of_remote_agents());
         }
         // Without the model calls' tokens, those of the embeddings would pass for the run's total.
         if !parts.is_empty() || self.shape.turns.is_empty() {
             parts.extend(self.usage_of_embeddings());
         }
-        sum_usage(&parts)
+
+        let mut total = sum_usage(&parts);
+        if uncounted_calls > 0 {
+            self.gaps
+                .add_to_run(GapKind::TokensMissing, uncounted_calls);
+            // The cost of the other calls would be mistaken for the cost of the whole run.
+            total.cost = None;
+        }
+        total
     }
 
     fn usage_of_embeddings(&self) -> Vec<Usage> {
@@ -55,14 +64,16 @@ impl RunBuilder<'_, '_> {
         usage
     }
 
-    fn add_gap_for_missing_token_counts(&mut self) {
+    fn count_calls_without_tokens(&self) -> usize {
+        let mut count = 0;
         for turn in &self.shape.turns {
             let usage = turn.model.usage;
             let has_failed = self.shape.spans[turn.span_index].failure.has_failed;
             if !has_failed && (usage.input.is_none() || usage.output.is_none()) {
-                self.gaps.add_to_run(GapKind::TokensMissing, 1);
+                count += 1;
             }
         }
+        count
     }
 
     /// The usage of each agent that reports tokens and is not inside another agent that does.

@@ -158,9 +158,10 @@ fn an_import_is_refused_by_a_server_that_would_ignore_its_privacy_settings() {
     let _server = folder.serve();
     let strict = folder.write("strict.toml", "[privacy]\nstrict = true");
 
-    folder
-        .run(&["import", EXAMPLE, "--config", &strict])
-        .fails(2, "other [actions], [privacy], [prices] or [[dialect]] settings");
+    folder.run(&["import", EXAMPLE, "--config", &strict]).fails(
+        2,
+        "other [actions], [privacy], [prices] or [[dialect]] settings",
+    );
 
     assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["0"]);
     folder.run(&["import", EXAMPLE]).ok();
