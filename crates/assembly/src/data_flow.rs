@@ -19,12 +19,12 @@
 
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use untaken_dialects::{MessagePart, conventions};
 use untaken_model::{Origin, Role, SpanId};
 use untaken_privacy::{Raw, Segment, ValueId, ValueIndex};
 
-use crate::shape::{ModelTurn, Shape};
+use crate::shape::{ModelTurn, Shape, choice_id};
 
 /// The most sources that are listed for one value. A value with more is a constant of the domain,
 /// such as a currency, and listing them all would be quadratic in the length of the run.
@@ -42,25 +42,63 @@ pub(crate) enum Source {
     Call(usize),
     /// An observation, as an index into [`Shape::spans`].
     Observation(usize),
+    Document(DocumentSource),
+    /// The option that a decision model chose, as the id of its decision.
+    Choice(SpanId),
     /// The input that the run was started with. It is used only if no user's message was captured.
     RunInput,
 }
 
+/// A document that a retrieval kept.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct DocumentSource {
+    pub(crate) retrieval_index: usize,
+    pub(crate) document_index: usize,
+}
+
 impl Source {
-    /// The id of the action or the observation. Other sources have no span in this run.
+    /// The id of the action, the observation or the decision. Other sources have no span in this run.
     pub(crate) fn span_id(self, shape: &Shape<'_>) -> Option<SpanId> {
         match self {
             Self::Call(index) => Some(shape.calls[index].id),
             Self::Observation(index) => Some(shape.spans[index].id),
+            Self::Document(document) => {
+                let retrieval = &shape.retrievals.all[document.retrieval_index];
+                Some(shape.spans[retrieval.span_index].id)
+            }
+            Self::Choice(decision_id) => Some(decision_id),
             Self::External(_) | Self::RunInput => None,
         }
+    }
+
+    /// The call whose result brought the value to the agent.
+    fn call_index(self, shape: &Shape<'_>) -> Option<usize> {
+        match self {
+            Self::Call(index) => Some(index),
+            Self::Document(document) => shape.retrievals.all[document.retrieval_index].call_index,
+            Self::External(_) | Self::Observation(_) | Self::Choice(_) | Self::RunInput => None,
+        }
+    }
+
+    /// Whether this is a document that the app put in the prompt which was sent at `sent_at`.
+    fn is_pasted_into_prompt(self, sent_at: u64, shape: &Shape<'_>) -> bool {
+        let Self::Document(document) = self else {
+            return false;
+        };
+        let retrieval = &shape.retrievals.all[document.retrieval_index];
+        let found = &retrieval.documents[document.document_index];
+        let next_turn = shape.first_turn_after(retrieval.end);
+        let is_next_prompt =
+            next_turn.is_some_and(|turn| sent_at <= shape.spans[turn.span_index].start);
+        retrieval.call_index.is_none() && found.in_prompt == Some(true) && is_next_prompt
     }
 
     pub(crate) fn origin(self, shape: &Shape<'_>) -> Origin {
         match self {
             Self::External(index) => shape.external_inputs[index].origin,
             Self::Call(_) => Origin::Action,
-            Self::Observation(_) => Origin::Observation,
+            Self::Observation(_) | Self::Document(_) => Origin::Observation,
+            Self::Choice(_) => Origin::Decision,
             Self::RunInput => Origin::User,
         }
     }
@@ -83,6 +121,19 @@ pub(crate) struct DataFlows<'a> {
     pub(crate) arguments: Vec<ArgumentFlow<'a>>,
     /// The earliest source of each id that a model's reply quotes.
     pub(crate) quoted_in_replies: Vec<Source>,
+}
+
+impl DataFlows<'_> {
+    pub(crate) fn documents_that_lent_values(&self) -> HashSet<DocumentSource> {
+        let of_arguments = self.arguments.iter().flat_map(|flow| flow.sources);
+        let mut documents = HashSet::default();
+        for source in of_arguments.chain(&self.quoted_in_replies) {
+            if let Source::Document(document) = source {
+                documents.insert(*document);
+            }
+        }
+        documents
+    }
 }
 
 /// A call whose arguments are traced. It may have run, or only have been requested.
@@ -254,7 +305,7 @@ fn index_replies(shape: &Shape<'_>, value_index: &mut ValueIndex) -> Vec<QuotedI
 
 /// Everything that a value could have come from, in the order in which it became available.
 fn list_contents<'a>(shape: &Shape<'a>) -> Vec<Content<'a>> {
-    let mut contents = Vec::new();
+    let mut contents = list_documents(shape);
     for (index, input) in shape.external_inputs.iter().enumerate() {
         contents.push(Content {
             source: Source::External(index),
@@ -274,7 +325,16 @@ fn list_contents<'a>(shape: &Shape<'a>) -> Vec<Content<'a>> {
         });
     }
     for (index, span) in shape.spans.iter().enumerate() {
-        if span.role == Role::Observation {
+        for (choice_index, choice) in span.choices.iter().enumerate() {
+            contents.push(Content {
+                source: Source::Choice(choice_id(span.id, choice_index)),
+                available_at: span.end,
+                value: choice.choice,
+                call_arguments: Raw::NULL,
+                is_from_user: false,
+            });
+        }
+        if span.role == Role::Observation && !shape.retrievals.includes_span(index) {
             contents.push(Content {
                 source: Source::Observation(index),
                 available_at: span.end,
@@ -299,6 +359,32 @@ fn list_contents<'a>(shape: &Shape<'a>) -> Vec<Content<'a>> {
         });
     }
     contents.sort_by_key(|content| content.available_at);
+    contents
+}
+
+/// A document is available no later than the result of the tool that retrieved it, so that the
+/// document is the earlier source of a value that both hold.
+fn list_documents<'a>(shape: &Shape<'a>) -> Vec<Content<'a>> {
+    let mut contents = Vec::new();
+    for (retrieval_index, retrieval) in shape.retrievals.all.iter().enumerate() {
+        let call = retrieval.call_index.map(|index| &shape.calls[index]);
+        let returned_at = call.map_or(u64::MAX, |call| shape.result_available_at(call));
+        for (document_index, found) in retrieval.documents.iter().enumerate() {
+            if found.is_dropped {
+                continue;
+            }
+            contents.push(Content {
+                source: Source::Document(DocumentSource {
+                    retrieval_index,
+                    document_index,
+                }),
+                available_at: retrieval.end.min(returned_at),
+                value: found.document.record,
+                call_arguments: retrieval.query,
+                is_from_user: false,
+            });
+        }
+    }
     contents
 }
 
@@ -406,13 +492,21 @@ fn select_sources<'a>(
     let mut includes_user = false;
     for &content_index in holders {
         let content = &contents[content_index];
-        if let Source::Call(call_index) = content.source
+        if let Some(call_index) = content.source.call_index(shape)
             && !could_have_seen_result(consumer, call_index, shape)
         {
             continue;
         }
         // The user is a single source, however many of their messages hold the value.
         if content.is_from_user && includes_user {
+            continue;
+        }
+        // Apps paste documents into the user's message. What a document holds is not the user's.
+        let is_pasted = content.is_from_user
+            && sources
+                .iter()
+                .any(|source: &Source| source.is_pasted_into_prompt(content.available_at, shape));
+        if is_pasted {
             continue;
         }
         includes_user |= content.is_from_user;

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use untaken_dialects::{Evaluation, conventions};
+use untaken_dialects::{EvaluatedSubject, Evaluation, conventions};
 use untaken_model::{Note, Run, SpanId, Text, Time};
 use untaken_privacy::{Raw, Summariser};
 use untaken_vocabulary::payload;
@@ -35,6 +35,29 @@ pub(crate) fn from_evaluations(
         let model_span_id = span_by_response_id.get(&response_id).copied();
         let span_id = model_span_id.or(evaluation.span);
         notes.push(note_from_evaluation(evaluation, span_id, summariser));
+    }
+    notes
+}
+
+/// Makes a note from each score or label that a span reports in its attributes.
+pub(crate) fn from_spans(shape: &Shape<'_>, summariser: &Summariser<'_>) -> Vec<Note> {
+    let mut notes = Vec::new();
+    for (span, node) in shape.spans.iter().zip(&shape.tree.nodes) {
+        for reported in &span.evaluations {
+            let span_id = match reported.subject {
+                EvaluatedSubject::Run => None,
+                EvaluatedSubject::ReportingSpan => Some(span.id),
+                EvaluatedSubject::EnclosingCall => {
+                    node.enclosing_tool.map(|index| shape.spans[index].id)
+                }
+            };
+            let evaluation = Evaluation {
+                span: span_id,
+                time: span.end,
+                attributes: reported.attributes,
+            };
+            notes.push(note_from_evaluation(&evaluation, span_id, summariser));
+        }
     }
     notes
 }

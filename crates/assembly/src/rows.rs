@@ -12,6 +12,7 @@ mod attributes;
 mod commitments;
 mod constraints;
 mod decisions;
+mod document_use;
 mod experiments;
 mod gap_set;
 mod gaps;
@@ -97,7 +98,8 @@ pub(crate) fn build_run(
     builder.fill_in_overview();
     let mut run = builder.finish_with_gaps(&records.loss_gaps);
 
-    let new_notes = notes::from_evaluations(evaluations, Some(shape), &summariser);
+    let mut new_notes = notes::from_evaluations(evaluations, Some(shape), &summariser);
+    new_notes.extend(notes::from_spans(shape, &summariser));
     notes::add_to_run(&mut run, new_notes);
     let hashes = summariser.into_search_hashes();
     if !hashes.is_empty() {

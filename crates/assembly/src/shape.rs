@@ -8,6 +8,7 @@
 //! 3. [`join`] matches the tool calls with the requests in the models' output.
 //! 4. [`order`] sorts the tool calls, and corrects for clocks that disagree.
 //! 5. [`agents`] marks the calls that are hand-offs or sub-agents.
+//! 6. [`retrievals`] finds the searches, and what became of their documents.
 //!
 //! Nothing is summarised here, so a [`Shape`] holds sensitive values. All times are in nanoseconds.
 
@@ -16,6 +17,7 @@ mod calls;
 mod groups;
 mod join;
 mod order;
+mod retrievals;
 mod tree;
 mod turns;
 
@@ -26,6 +28,7 @@ use untaken_privacy::Raw;
 
 pub(crate) use self::calls::Call;
 pub(crate) use self::join::{ExternalInput, StoppedBy, UnexecutedCall};
+pub(crate) use self::retrievals::{Retrieval, Retrievals, Retrieved};
 pub(crate) use self::tree::Tree;
 pub(crate) use self::turns::ModelTurn;
 
@@ -45,6 +48,7 @@ pub(crate) struct Shape<'a> {
     pub(crate) calls: Vec<Call<'a>>,
     pub(crate) unexecuted_calls: Vec<UnexecutedCall<'a>>,
     pub(crate) external_inputs: Vec<ExternalInput<'a>>,
+    pub(crate) retrievals: Retrievals<'a>,
     /// The spans whose clocks are known to be wrong, and whose order could not be worked out.
     pub(crate) skewed_spans: Vec<SpanId>,
 }
@@ -66,7 +70,7 @@ impl<'a> Shape<'a> {
         let unmatched = join::join_calls(&mut calls, &spans, &tree, &turns, arena);
         let skewed_spans = order::sort_by_cause(&mut calls, &spans, &tree, &turns, arena);
         agents::mark_handoffs_and_sub_agents(&mut calls, &spans, &tree, &turns);
-        Self {
+        let mut shape = Self {
             arena,
             spans,
             tree,
@@ -74,8 +78,11 @@ impl<'a> Shape<'a> {
             calls,
             unexecuted_calls: unmatched.unexecuted_calls,
             external_inputs: unmatched.external_inputs,
+            retrievals: Retrievals::default(),
             skewed_spans,
-        }
+        };
+        shape.retrievals = Retrievals::find(&shape);
+        shape
     }
 
     /// The span of the model call with this index in `turns`.
@@ -122,10 +129,40 @@ impl<'a> Shape<'a> {
         call.end.saturating_sub(slack).max(call.start)
     }
 
+    /// Whether a step that began at `start` could use what ended at `end`. Starts may be rounded.
+    fn is_known_by(&self, end: u64, start: u64) -> bool {
+        let has_real_times = self.spans.first().is_some_and(SpanFacts::has_real_times);
+        let slack = if has_real_times { START_ROUNDING_NS } else { 0 };
+        end <= start || end - start < slack
+    }
+
+    /// The first model call that could have been given what ended at `end`.
+    pub(crate) fn first_turn_after(&self, end: u64) -> Option<&ModelTurn<'a>> {
+        let is_too_early =
+            |turn: &ModelTurn<'a>| !self.is_known_by(end, self.spans[turn.span_index].start);
+        self.turns.get(self.turns.partition_point(is_too_early))
+    }
+
+    /// Whether a whole model call took place between two times.
+    fn has_turn_between(&self, earlier: u64, later: u64) -> bool {
+        self.first_turn_after(earlier)
+            .is_some_and(|turn| self.spans[turn.span_index].end <= later)
+    }
+
     /// How many calls began before `time`.
     pub(crate) fn count_calls_before(&self, time: u64) -> usize {
         self.calls.partition_point(|call| call.start < time)
     }
+}
+
+/// The id of the decision for one of the questions that a decision model's span answers.
+pub(crate) fn choice_id(span_id: SpanId, choice_index: usize) -> SpanId {
+    // Far from the indexes of the calls and the verdicts that are derived from the same span.
+    const FIRST_INDEX: usize = 1 << 31;
+    if choice_index == 0 {
+        return span_id;
+    }
+    derived_span_id(span_id, FIRST_INDEX + choice_index)
 }
 
 /// Makes an id for a call or a decision that has no span of its own, by hashing the id of the span

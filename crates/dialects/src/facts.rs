@@ -7,6 +7,9 @@ use std::ops::RangeInclusive;
 use untaken_model::{Effect, PolicyOutcome, PolicySource, Role, RunId, SpanId, Status};
 use untaken_privacy::Raw;
 
+use crate::documents::DocumentStep;
+use crate::judgements::{GuardrailVerdict, ScoredChoice, SpanEvaluation};
+
 /// The start times that can be real, in nanoseconds since the Unix epoch.
 const REAL_TIMES: RangeInclusive<u64> = 1_000_000_000..=i64::MAX as u64;
 
@@ -60,6 +63,12 @@ pub struct SpanFacts<'a> {
     pub failure: SpanFailure<'a>,
     pub model: ModelCall<'a>,
     pub tool: ToolCall<'a>,
+    /// Set for a search, a reranker or a cut-off. It is boxed because most spans have none.
+    pub documents: Option<Box<DocumentStep<'a>>>,
+    /// The questions that a decision model answered.
+    pub choices: &'a [ScoredChoice<'a>],
+    pub guardrail: Option<&'a GuardrailVerdict<'a>>,
+    pub evaluations: Vec<SpanEvaluation<'a>>,
     pub verdicts: Vec<PolicyVerdict<'a>>,
     pub approval_answers: Vec<ApprovalAnswer<'a>>,
     /// Set if the span's input answers the interrupt at which an earlier trace stopped.
@@ -206,6 +215,8 @@ pub struct ToolCall<'a> {
     /// The dialect reports a failed tool as a success, so only the result can show a failure.
     pub hides_failure: bool,
     pub is_mcp: bool,
+    /// The framework itself read or wrote the agent's memory. No model asked for that.
+    pub is_memory: bool,
     /// The call hands the conversation over to another agent.
     pub is_handoff: bool,
     /// The call starts a sub-agent, whose steps may not be below it.

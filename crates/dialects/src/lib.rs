@@ -31,11 +31,13 @@ mod attributes;
 mod coding;
 pub mod conventions;
 mod dialect;
+mod documents;
 mod evaluations;
 mod event;
 mod facts;
 pub mod genai_names;
 mod history;
+mod judgements;
 mod mapping;
 mod messages;
 mod model_bodies;
@@ -54,10 +56,14 @@ mod usage_objects;
 
 pub use self::coding::{filing, session_file};
 pub use self::dialect::{Dialects, may_mark_interrupt};
+pub use self::documents::{Document, DocumentStep, DocumentStepKind, read_documents};
 pub use self::evaluations::{Evaluation, is_about_a_run, is_evaluation, read_evaluations};
 pub use self::facts::{
     ApprovalAnswer, ContentSide, MessagePart, ModelCall, Permission, PolicyVerdict, ResumeAnswer, SdkEvent,
     SpanFacts, SpanFailure, ToolCall, ToolDefinition, UnreadWork, Usage,
+};
+pub use self::judgements::{
+    EvaluatedSubject, GuardrailVerdict, ScoredChoice, ScoredOption, SpanEvaluation,
 };
 pub use self::prompts::{Prompt, find_prompts};
 pub use self::translate::translate;

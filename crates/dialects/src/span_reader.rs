@@ -7,8 +7,10 @@ use untaken_model::Role;
 use untaken_privacy::Raw;
 
 use crate::attributes::Attributes;
+use crate::documents::DocumentStep;
 use crate::event::Event;
 use crate::facts::SpanFacts;
+use crate::judgements::{self, EvaluatedSubject};
 
 /// A token count outside this range is ignored.
 const PLAUSIBLE_TOKEN_COUNTS: Range<i64> = 0..1 << 40;
@@ -102,6 +104,26 @@ impl<'a> SpanReader<'a> {
     /// Sets the span's role, unless an earlier dialect has set it.
     pub(crate) fn suggest_role(&mut self, role: Role) {
         self.role.get_or_insert(role);
+    }
+
+    /// What the span did with documents. An observation's documents are read from its result, so a
+    /// dialect sets only the rest, such as the query.
+    pub(crate) fn document_step(&mut self) -> &mut DocumentStep<'a> {
+        self.facts.documents.get_or_insert_default()
+    }
+
+    /// Marks the span as a guardrail's, and reads the verdict from what the guardrail returned.
+    pub(crate) fn report_guardrail(&mut self, output: Raw<'a>) {
+        let error = self.facts.failure.text;
+        let verdict = judgements::read_guardrail_verdict(output, error, self.arena);
+        self.facts.guardrail = Some(self.arena.alloc(verdict));
+    }
+
+    /// Reads a score or a label from what an evaluator returned.
+    pub(crate) fn report_evaluator(&mut self, output: Raw<'a>) {
+        let subject = EvaluatedSubject::EnclosingCall;
+        let evaluation = judgements::read_evaluation(self.facts.name, output, subject, self.arena);
+        self.facts.evaluations.extend(evaluation);
     }
 
     pub(crate) fn has_role(&self, role: Role) -> bool {

@@ -10,11 +10,12 @@ use untaken_codec::proto::Span;
 use untaken_codec::{DecodedLog, DecodedOrigin, DecodedSpan, Records};
 use untaken_model::{Role, SpanId};
 use untaken_privacy::Raw;
-use untaken_vocabulary::attribute;
+use untaken_vocabulary::{attribute, payload};
 
 use crate::attributes::Attributes;
 use crate::coding::CodingRecords;
 use crate::dialect::Dialects;
+use crate::documents::{DocumentStep, DocumentStepKind, read_documents, read_recorded_documents};
 use crate::event::Event;
 use crate::facts::{ContentSide, MessagePart, SpanFacts, ToolDefinition};
 use crate::history::History;
@@ -240,7 +241,11 @@ impl<'d, 'a> Translator<'d, 'a> {
                 }
                 self.parse_model_output(&mut facts, span.output_messages);
             }
-            Role::Tool | Role::Observation | Role::Approval => self.parse_tool_values(&mut facts),
+            Role::Tool | Role::Approval => self.parse_tool_values(&mut facts),
+            Role::Observation => {
+                self.parse_tool_values(&mut facts);
+                self.parse_documents(&mut facts);
+            }
             Role::Decision | Role::Upstream | Role::Loss | Role::Other => {}
         }
         facts
@@ -282,6 +287,36 @@ impl<'d, 'a> Translator<'d, 'a> {
         }
         if messages.is_cut_json() {
             facts.truncated_sides.push(ContentSide::Output);
+        }
+    }
+
+    /// An SDK's observation is a retrieval only if it says so. Any other observation is one if its
+    /// result is a list of documents.
+    fn parse_documents(&self, facts: &mut SpanFacts<'a>) {
+        let attributes = facts.untaken_attributes;
+        if attributes.has(attribute::KIND) {
+            let documents = attributes.get(attribute::RETRIEVAL_DOCUMENTS);
+            facts.documents = documents.some().map(|documents| {
+                Box::new(DocumentStep {
+                    query: attributes.get(payload::QUERY),
+                    output: read_recorded_documents(documents, self.arena),
+                    top_k: attributes.get(attribute::RETRIEVAL_TOP_K).integer(),
+                    ..DocumentStep::default()
+                })
+            });
+            return;
+        }
+        // An MCP resource is asked for by its name, so nothing was chosen.
+        if facts.tool.is_mcp {
+            return;
+        }
+        let step = facts.documents.get_or_insert_default();
+        // A reranker's arguments are its documents, and not what was searched for.
+        if step.kind == DocumentStepKind::Search {
+            step.query.fill(facts.tool.arguments);
+        }
+        if step.output.is_none() {
+            step.output = read_documents(facts.tool.result, self.arena);
         }
     }
 

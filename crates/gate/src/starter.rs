@@ -145,14 +145,14 @@ fn are_all_granted(calls: &[&Action]) -> bool {
 
 fn has_candidate(runs: &[Run], name: &str) -> bool {
     runs.iter()
-        .flat_map(|run| &run.candidates)
+        .flat_map(Run::options)
         .any(|candidate| candidate.name == name)
 }
 
 /// The candidates that a constraint closed, for the same reason, in every decision that had them.
 fn always_closed_candidates(runs: &[Run]) -> BTreeMap<&str, RejectionReason> {
     let mut reasons_by_name: BTreeMap<&str, BTreeSet<Option<RejectionReason>>> = BTreeMap::new();
-    for candidate in runs.iter().flat_map(|run| &run.candidates) {
+    for candidate in runs.iter().flat_map(Run::options) {
         reasons_by_name
             .entry(&candidate.name)
             .or_default()

@@ -46,6 +46,9 @@ closed_set! {
         Used = "used",
         /// No action used the result, but the agent's reply quotes it.
         InReply = "in_reply",
+        /// Its retrieved documents went to a model and lent no value. They may still have decided
+        /// the run.
+        InPrompt = "in_prompt",
         NoUseSeen = "no_use_seen",
         /// The content needed to tell was not captured.
         Unknown = "unknown",
@@ -123,7 +126,7 @@ table! {
         result_summary: Option<Text>,
         /// A keyed digest of the canonical result.
         result_digest: Option<Text>,
-        /// `used`, `in_reply`, `no_use_seen` or `unknown`. Null if the action failed or was
+        /// `used`, `in_reply`, `in_prompt`, `no_use_seen` or `unknown`. Null if the action failed or was
         /// skipped, and no step used its result.
         result_use: Option<ResultUse>,
         /// `transient`, `authorization`, `validation`, `conflict`, `policy` or `internal`.

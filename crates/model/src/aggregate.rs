@@ -15,7 +15,7 @@ table! {
         /// The workflow, or `(overflow)` past the limit on names.
         workflow: Option<Text>,
         /// The action or the rejected candidate, or `(overflow)` past the limit on names. Null in a
-        /// row about whole runs.
+        /// row about whole runs. Every document that a retrieval dropped is under `(documents)`.
         action: Option<Text>,
         /// How the calls or the runs ended. A run that a framework's interrupt ended is `partial`,
         /// resumed or not.
@@ -64,4 +64,9 @@ table! {
         /// A histogram of the runs' durations.
         duration_histogram: Vec<i64>,
     }
+}
+
+impl Aggregate {
+    /// The `action` under which every document that a retrieval dropped is counted.
+    pub const DOCUMENTS: &str = "(documents)";
 }

@@ -2,12 +2,24 @@
 
 use untaken_vocabulary::{
     Author, Comparison, DecisionKind, Evidence, Picker, PolicyMode, PolicyOutcome, RejectionReason,
+    closed_set,
 };
 
 use crate::Text;
 use crate::id::SpanId;
-use crate::table::table;
+use crate::table::{closed_set_cell, table};
 use crate::time::Time;
+
+closed_set! {
+    /// What made a decision, if it was neither an envelope nor a model's choice among tools.
+    DecisionSource {
+        Retrieval = "retrieval",
+        /// A model that gives each option a probability.
+        DecisionModel = "decision_model",
+        Guardrail = "guardrail",
+    }
+}
+closed_set_cell!(DecisionSource);
 
 table! {
     /// One row for each choice among known candidates, whether or not it led to an action.
@@ -51,14 +63,35 @@ table! {
         started_at: Option<Time>,
         /// How long it took.
         decision_ms: Option<f64>,
-        /// `recorded` for an envelope; `inferred` from the tools that a model was offered.
+        /// `recorded` for an envelope; `inferred` from the tools that a model was offered, or if
+        /// a rule worked out which candidates were selected.
         evidence: Evidence,
+        /// `retrieval`, `decision_model` or `guardrail`. Null for any other decision.
+        source: Option<DecisionSource>,
+        /// The most documents that a retrieval keeps.
+        top_k: Option<i64>,
+        /// The least score of a document that a retrieval keeps.
+        threshold: Option<f64>,
     }
 }
 
 impl Decision {
     /// The name of a decision that is inferred from a model call.
     pub const INFERRED_NAME: &str = "choose_tool";
+
+    /// A retrieval's candidates are documents. It is also the observation that has the same id.
+    pub fn is_retrieval(&self) -> bool {
+        self.source == Some(DecisionSource::Retrieval)
+    }
+
+    pub fn is_guardrail(&self) -> bool {
+        self.source == Some(DecisionSource::Guardrail)
+    }
+
+    /// True for a choice of what to do, as opposed to a retrieval or a guardrail's verdict.
+    pub fn chooses_next_step(&self) -> bool {
+        !self.is_retrieval() && !self.is_guardrail()
+    }
 }
 
 table! {
@@ -97,5 +130,27 @@ table! {
         fields: Option<Text>,
         /// The reason that was sent, if `reason` is `other`.
         other: Option<Text>,
+        /// True for a retrieved document, and otherwise null. The columns below are about documents.
+        is_document: Option<bool>,
+        /// The file name, URL path or title that it was sent with.
+        document_source: Option<Text>,
+        /// A keyed digest of its text, which differs between two editions.
+        digest: Option<Text>,
+        /// Its place after reranking, from 1.
+        rerank_rank: Option<i64>,
+        /// The reranker's score.
+        rerank_score: Option<f64>,
+        /// Whether its text was found in a later prompt. Null if the record cannot tell, or if a
+        /// span shows that it was dropped.
+        in_prompt: Option<bool>,
+        /// Whether it lent a value to a later call or reply. Null if the record cannot tell.
+        used: Option<bool>,
+    }
+}
+
+impl Candidate {
+    /// A document's name is data, unlike the name of any other candidate, which comes from code.
+    pub fn is_document(&self) -> bool {
+        self.is_document == Some(true)
     }
 }

@@ -15,7 +15,7 @@ pub struct Index<'r> {
     candidates: HashMap<SpanId, Vec<&'r Candidate>>,
     influences: HashMap<SpanId, Vec<&'r Influence>>,
     commitments: HashMap<SpanId, Vec<&'r Commitment>>,
-    /// The name of each action, and the source of each observation.
+    /// The name of each action and decision, and the source of each observation.
     step_names: HashMap<SpanId, &'r str>,
 }
 
@@ -29,6 +29,11 @@ impl<'r> Index<'r> {
         let mut step_names = HashMap::with_capacity(run.actions.len() + run.observations.len());
         for action in &run.actions {
             step_names.insert(action.span_id, action.name.as_str());
+        }
+        for decision in &run.decisions {
+            step_names
+                .entry(decision.decision_id)
+                .or_insert(decision.name.as_str());
         }
         for observation in &run.observations {
             step_names.insert(observation.span_id, observation.source.as_str());

@@ -14,6 +14,8 @@ closed_set! {
         User = "user",
         /// A result from another trace, found in this run's message history.
         History = "history",
+        /// The option that a decision model chose.
+        Decision = "decision",
     }
 }
 closed_set_cell!(Origin);
@@ -21,10 +23,10 @@ closed_set_cell!(Origin);
 table! {
     /// One row for each use of a result or of the user's message.
     "influences" => Influence {
-        /// The action or observation whose result was used. Null if the value came from the user or
+        /// The action, observation or decision whose result was used. Null if the value came from the user or
         /// from another trace.
         from_span_id: Option<SpanId>,
-        /// `action`, `observation`, `user`, or `history` for a result from another trace.
+        /// `action`, `observation`, `decision`, `user`, or `history` for a result from another trace.
         source: Origin,
         /// For `history`, the call that gave the result.
         from_call_id: Option<Text>,
@@ -40,5 +42,9 @@ table! {
         is_first: bool,
         /// `recorded` or `inferred`.
         evidence: Evidence,
+        /// If the value came from a retrieval, the name of the document that holds it.
+        document: Option<Text>,
+        /// That document's `rank`, which tells it from other chunks of the same name.
+        document_rank: Option<i64>,
     }
 }

@@ -41,7 +41,7 @@ pub use approval::Approval;
 pub use canonical::canonical;
 pub use commitment::Commitment;
 pub use completeness::{Completeness, span_tree_count};
-pub use decision::{Candidate, Decision};
+pub use decision::{Candidate, Decision, DecisionSource};
 pub use experiment::{Finding, Measure};
 pub use gap::{Aspect, Gap, GapKind};
 pub use id::{RunId, SpanId};

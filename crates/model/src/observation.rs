@@ -23,7 +23,7 @@ table! {
         result_summary: Option<Text>,
         /// A keyed digest of its canonical value.
         result_digest: Option<Text>,
-        /// `used`, `in_reply`, `no_use_seen` or `unknown`.
+        /// `used`, `in_reply`, `in_prompt`, `no_use_seen` or `unknown`.
         result_use: ResultUse,
     }
 }

@@ -125,6 +125,18 @@ impl Run {
         !self.overview.is_agent || !is_running
     }
 
+    /// True if any decision chose what to do next. Retrievals and guardrails do not.
+    pub fn has_choices(&self) -> bool {
+        self.decisions.iter().any(Decision::chooses_next_step)
+    }
+
+    /// The candidates that are not retrieved documents, and whose names therefore come from code.
+    pub fn options(&self) -> impl Iterator<Item = &Candidate> {
+        self.candidates
+            .iter()
+            .filter(|candidate| !candidate.is_document())
+    }
+
     /// Computes the value of [`Overview::route`]. Returns `None` if the run has no actions.
     pub fn route(&self) -> Option<Text> {
         if self.actions.is_empty() {

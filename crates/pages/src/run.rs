@@ -4,6 +4,7 @@
 
 mod answers;
 mod definitions;
+mod documents;
 mod envelope;
 mod experiments;
 mod heading;

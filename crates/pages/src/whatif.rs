@@ -28,9 +28,11 @@ pub fn result_page(
 ) -> Page {
     let content = match result {
         Err(error) => error_box(&error.to_string()),
-        Ok(report) if report.decisions + report.calls > 0 => report_card(&report),
-        Ok(_) if query.get("workflow").is_some() => error_box(NOTHING_IN_WORKFLOW),
-        Ok(_) => error_box(wording::NOTHING_EVALUATED),
+        Ok(report) if !report.is_empty() => report_card(&report),
+        Ok(report) if report.has_policy() && query.get("workflow").is_some() => {
+            error_box(NOTHING_IN_WORKFLOW)
+        }
+        Ok(report) => error_box(wording::nothing_evaluated(&report)),
     };
     page_with_form(query, policy, content)
 }
@@ -41,7 +43,10 @@ fn page_with_form(query: &QueryParams, policy: &str, content: Markup) -> Page {
             h1 { "What if the policy were different?" }
         }
         div.workbench {
-            (policy_form(policy, query.get("workflow")))
+            div {
+                (policy_form(policy, query.get("workflow")))
+                (retrieval_form(query))
+            }
             div { (content) }
         }
     };
@@ -66,6 +71,34 @@ fn policy_form(policy: &str, workflow: Option<&str>) -> Markup {
                     input name="workflow" value=[workflow] placeholder="any";
                 }
                 button.primary { "Try it" }
+            }
+        }
+    }
+}
+
+fn retrieval_form(query: &QueryParams) -> Markup {
+    html! {
+        form.card #retrievals method="get" action="/whatif" {
+            h2 { "Or other limits on retrievals" }
+            div.filters {
+                label {
+                    "Least score"
+                    input type="number" step="any" name="threshold" value=[query.get("threshold")]
+                        placeholder="as it was";
+                }
+                label {
+                    "Top k"
+                    input type="number" min="0" name="top_k" value=[query.get("top_k")]
+                        placeholder="as it was";
+                }
+                label.grow {
+                    "Retrieval"
+                    input name="retrieval" value=[query.get("retrieval")] placeholder="any";
+                }
+                @if let Some(workflow) = query.get("workflow") {
+                    input type="hidden" name="workflow" value=(workflow);
+                }
+                button { "Try these" }
             }
         }
     }
@@ -102,8 +135,10 @@ fn report_card(report: &WhatIfReport) -> Markup {
                 p { (line) }
             }
             p.muted {
-                "These are decisions, not outcomes. "
-                code { "untaken replay --policy" } " plays out what would follow."
+                "These are decisions, not outcomes."
+                @if report.has_policy() {
+                    " " code { "untaken replay --policy" } " plays out what would follow."
+                }
             }
         }
     }

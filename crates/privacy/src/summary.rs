@@ -9,6 +9,7 @@
 mod attributes;
 mod digest;
 mod disguise;
+mod document_name;
 mod entities;
 mod index;
 mod label;

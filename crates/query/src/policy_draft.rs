@@ -31,7 +31,8 @@ const FIRED_CONSTRAINTS_SQL: &str = "
         SELECT run_id, decision_id, name AS decision, started_at,
                coalesce(policy_version, 'policy') AS version
         FROM decisions
-        WHERE evidence = 'recorded' AND run_id IN (SELECT run_id FROM runs WHERE $where)
+        WHERE evidence = 'recorded' AND coalesce(source, '') <> 'retrieval'
+          AND run_id IN (SELECT run_id FROM runs WHERE $where)
     ),
     latest AS (
         SELECT decision, first_value(version ORDER BY started_at DESC NULLS LAST) AS version

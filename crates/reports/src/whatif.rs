@@ -1,7 +1,9 @@
-//! Evaluates stored decisions and calls again under a different policy.
+//! Evaluates stored decisions and calls again under a different policy, and stored retrievals
+//! under different limits.
 //!
 //! The report says which decisions would flip. It says nothing about what the agent would do next.
 
+mod retrievals;
 mod selection;
 mod stored_values;
 
@@ -16,6 +18,7 @@ use untaken_model::{Action, Candidate, Decision, Evidence, PolicyOutcome, Run, R
 use untaken_vocabulary::Candidate as PolicyCandidate;
 use untaken_vocabulary::policy::Policy;
 
+pub use self::retrievals::{RetrievalLimits, RetrievalReport};
 use self::selection::SelectionChange;
 use self::stored_values::{is_field_summarised, parse_arguments, to_policy_candidate};
 
@@ -29,6 +32,7 @@ const OVERFLOW_NAME: &str = "(others)";
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct WhatIfReport {
+    /// Empty if no policy was tried.
     pub policy_version: String,
     /// The number of decisions that were evaluated.
     pub decisions: u64,
@@ -59,6 +63,24 @@ pub struct WhatIfReport {
     pub calls_changed: u64,
     /// The number of calls that were not checked, because a tested argument is only a summary.
     pub calls_unreadable: u64,
+    /// Set if a threshold or a `top_k` was tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retrievals: Option<RetrievalReport>,
+}
+
+impl WhatIfReport {
+    pub fn has_policy(&self) -> bool {
+        self.retrievals.is_none() || !self.policy_version.is_empty()
+    }
+
+    /// True if no decision, call or retrieval was evaluated.
+    pub fn is_empty(&self) -> bool {
+        let retrievals = self
+            .retrievals
+            .as_ref()
+            .map_or(0, |report| report.evaluated);
+        self.decisions + self.calls + retrievals == 0
+    }
 }
 
 /// A change that the new policy makes, and how often it makes it.
@@ -93,11 +115,22 @@ pub enum WhatIfKind {
     Opened,
     /// The checks give a call a different outcome.
     Verdict,
+    /// A retrieval drops the document `from`, which lent a value.
+    UsedDocumentDropped,
+    /// A retrieval drops the document `from`, which is not known to have lent a value.
+    DocumentDropped,
+    /// A retrieval keeps the document `to` as well.
+    DocumentAdded,
 }
 
 /// Builds a [`WhatIfReport`] from runs that are added one at a time.
 pub struct WhatIf {
-    policy: Policy,
+    policy: Option<Policy>,
+    tally: Tally,
+}
+
+/// The counts so far.
+struct Tally {
     report: WhatIfReport,
     changes: BTreeMap<WhatIfKey, Occurrences>,
 }
@@ -118,17 +151,25 @@ enum Evaluation {
 }
 
 impl WhatIf {
-    pub fn new(policy: Policy) -> Self {
-        let report = WhatIfReport {
-            policy_version: policy.version().into(),
-            // A rule is removed from this set when a decision or call that it applies to is seen.
-            unmet: policy.rule_names().map(String::from).collect(),
+    pub fn new(policy: Option<Policy>, limits: Option<RetrievalLimits>) -> Self {
+        let mut report = WhatIfReport {
+            retrievals: limits.map(|limits| RetrievalReport {
+                limits,
+                ..RetrievalReport::default()
+            }),
             ..WhatIfReport::default()
         };
+        if let Some(policy) = &policy {
+            report.policy_version = policy.version().into();
+            // A rule is removed from this set when a decision or call that it applies to is seen.
+            report.unmet = policy.rule_names().map(String::from).collect();
+        }
         Self {
             policy,
-            report,
-            changes: BTreeMap::new(),
+            tally: Tally {
+                report,
+                changes: BTreeMap::new(),
+            },
         }
     }
 
@@ -138,22 +179,30 @@ impl WhatIf {
             .chunk_by(|left, right| left.decision_id == right.decision_id)
             .map(|candidates| (candidates[0].decision_id, candidates))
             .collect();
+        let tally = &mut self.tally;
         for decision in &run.decisions {
-            if decision.evidence == Evidence::Recorded
-                && let Some(candidates) = candidates_by_decision.get(&decision.decision_id)
+            let Some(candidates) = candidates_by_decision.get(&decision.decision_id) else {
+                continue;
+            };
+            if decision.is_retrieval() {
+                tally.evaluate_retrieval(run.run_id, decision, candidates);
+            } else if decision.evidence == Evidence::Recorded
+                && let Some(policy) = &self.policy
             {
-                let evaluation = self.evaluate_decision(run.run_id, decision, candidates);
-                self.count_evaluation(decision, evaluation);
+                let evaluation = tally.evaluate_decision(policy, run.run_id, decision, candidates);
+                tally.count_evaluation(decision, evaluation);
             }
         }
-        for action in &run.actions {
-            self.evaluate_call(run.run_id, action);
+        if let Some(policy) = &self.policy {
+            for action in &run.actions {
+                tally.evaluate_call(policy, run.run_id, action);
+            }
         }
     }
 
     pub fn finish(self) -> WhatIfReport {
-        let mut changes = Vec::with_capacity(self.changes.len());
-        for (key, occurrences) in self.changes {
+        let mut changes = Vec::with_capacity(self.tally.changes.len());
+        for (key, occurrences) in self.tally.changes {
             changes.push(WhatIfChange {
                 key,
                 count: occurrences.count,
@@ -163,26 +212,53 @@ impl WhatIf {
         changes.sort_by_key(|change| (change.key.kind, Reverse(change.count)));
         WhatIfReport {
             changes,
-            ..self.report
+            ..self.tally.report
+        }
+    }
+}
+
+impl Tally {
+    fn evaluate_retrieval(&mut self, run_id: RunId, retrieval: &Decision, documents: &[Candidate]) {
+        let Some(report) = &mut self.report.retrievals else {
+            return;
+        };
+        let Some(changes) = report.evaluate(retrieval, documents) else {
+            return;
+        };
+        for document in changes.dropped.into_iter().chain(changes.added) {
+            let mut key = WhatIfKey {
+                kind: WhatIfKind::DocumentDropped,
+                name: retrieval.name.to_string(),
+                from: Some(document.name.to_string()),
+                to: None,
+            };
+            if !document.selected {
+                key.kind = WhatIfKind::DocumentAdded;
+                key.to = key.from.take();
+            } else if document.used == Some(true) {
+                key.kind = WhatIfKind::UsedDocumentDropped;
+            }
+            self.count_change(run_id, key);
         }
     }
 
     fn evaluate_decision(
         &mut self,
+        policy: &Policy,
         run_id: RunId,
         decision: &Decision,
         stored: &[Candidate],
     ) -> Evaluation {
         for candidate in stored {
-            self.mark_rules_as_met(Some(&decision.name), &candidate.name);
+            self.mark_rules_as_met(policy, Some(&decision.name), &candidate.name);
         }
         let candidates: Vec<_> = stored.iter().map(to_policy_candidate).collect();
-        if self.tests_summarised_field(&decision.name, &candidates) {
+        if Self::tests_summarised_field(policy, &decision.name, &candidates) {
             return Evaluation::Unreadable;
         }
-        self.count_lacking_fields(&decision.name, &candidates);
+        self.count_lacking_fields(policy, &decision.name, &candidates);
 
-        let ranked = self.policy.rank(&decision.name, candidates);
+        let ranked = policy.rank(&decision.name, candidates);
         let now_open: Vec<&str> = ranked
             .iter()
             .filter(|(_, rejection)| rejection.is_none())
@@ -206,9 +282,13 @@ impl WhatIf {
     }
 
     /// True if a constraint tests a field whose value is stored only as a summary.
-    fn tests_summarised_field(&self, decision_name: &str, candidates: &[PolicyCandidate]) -> bool {
+    fn tests_summarised_field(
+        policy: &Policy,
+        decision_name: &str,
+        candidates: &[PolicyCandidate],
+    ) -> bool {
         for candidate in candidates {
-            for field in self.policy.tested_fields(decision_name, candidate) {
+            for field in policy.tested_fields(decision_name, candidate) {
                 if field != "name" && is_field_summarised(candidate.fields(), field) {
                     return true;
                 }
@@ -218,10 +298,15 @@ impl WhatIf {
     }
 
     /// Counts each field that a constraint tests, but that none of the tested candidates has.
-    fn count_lacking_fields(&mut self, decision_name: &str, candidates: &[PolicyCandidate]) {
+    fn count_lacking_fields(
+        &mut self,
+        policy: &Policy,
+        decision_name: &str,
+        candidates: &[PolicyCandidate],
+    ) {
         let mut presence_by_field: BTreeMap<&str, bool> = BTreeMap::new();
         for candidate in candidates {
-            for field in self.policy.tested_fields(decision_name, candidate) {
+            for field in policy.tested_fields(decision_name, candidate) {
                 let top_level_field = field.split('.').next().unwrap_or(field);
                 let has_field = field == "name" || candidate.get(top_level_field).is_some();
                 *presence_by_field.entry(field).or_default() |= has_field;
@@ -257,21 +342,21 @@ impl WhatIf {
         }
     }
 
-    fn evaluate_call(&mut self, run_id: RunId, action: &Action) {
-        self.mark_rules_as_met(None, &action.name);
-        let new_policy_checks_tool = self.policy.checked_fields(&action.name).next().is_some();
+    fn evaluate_call(&mut self, policy: &Policy, run_id: RunId, action: &Action) {
+        self.mark_rules_as_met(policy, None, &action.name);
+        let new_policy_checks_tool = policy.checked_fields(&action.name).next().is_some();
         let old_check_fired = action.policy_checks.is_some();
         if !new_policy_checks_tool && !old_check_fired {
             return;
         }
-        let Some(arguments) = self.readable_arguments(action) else {
+        let Some(arguments) = Self::readable_arguments(policy, action) else {
             self.report.calls_unreadable += 1;
             return;
         };
         self.report.calls += 1;
 
         let old_outcome = action.policy_outcome.unwrap_or(PolicyOutcome::Allow);
-        let new_outcome = self.policy.check(&action.name, &arguments).outcome;
+        let new_outcome = policy.check(&action.name, &arguments).outcome;
         if old_outcome != new_outcome {
             self.report.calls_changed += 1;
             let key = WhatIfKey {
@@ -286,11 +371,11 @@ impl WhatIf {
 
     /// Returns the arguments as the agent proposed them, or `None` if they were not stored or if a
     /// check tests an argument that is stored only as a summary.
-    fn readable_arguments(&self, action: &Action) -> Option<Value> {
+    fn readable_arguments(policy: &Policy, action: &Action) -> Option<Value> {
         let json = action.proposed_args.as_ref().or(action.args.as_ref())?;
         let arguments = parse_arguments(json)?;
         let fields = arguments.as_object()?;
-        for field in self.policy.checked_fields(&action.name) {
+        for field in policy.checked_fields(&action.name) {
             if is_field_summarised(fields, field) {
                 return None;
             }
@@ -300,11 +385,11 @@ impl WhatIf {
 
     /// Takes the rules that apply to `name` off the list of unmet rules. `name` is a candidate of
     /// the given decision, or a tool if there is no decision.
-    fn mark_rules_as_met(&mut self, decision_name: Option<&str>, name: &str) {
+    fn mark_rules_as_met(&mut self, policy: &Policy, decision_name: Option<&str>, name: &str) {
         if self.report.unmet.is_empty() {
             return;
         }
-        for rule in self.policy.rule_names_for(decision_name, name) {
+        for rule in policy.rule_names_for(decision_name, name) {
             self.report.unmet.remove(rule);
         }
     }

@@ -262,13 +262,19 @@ impl AggregateDelta {
                     .count += times;
             }
         }
+        // There is no limit to the names of documents, so they are all counted under one name.
+        let documents = Text::const_new(Aggregate::DOCUMENTS);
         for candidate in &run.candidates {
             if let Some(reason) = candidate.reason
                 && !candidate.selected
             {
                 let category = Category::Rejections(reason);
-                self.totals(key(started_at, Some(&candidate.name), category))
-                    .count += times;
+                let name = if candidate.is_document() {
+                    &documents
+                } else {
+                    &candidate.name
+                };
+                self.totals(key(started_at, Some(name), category)).count += times;
             }
         }
         // If a decision led to an action, its verdict was counted with that action.

@@ -118,8 +118,9 @@ fn consequential_spans(run: &Run) -> HashSet<SpanId> {
         }
     }
     for decision in &run.decisions {
-        let led_to_request =
-            decision.actions == 0 && request_positions.contains(&decision.after_position);
+        let led_to_request = decision.chooses_next_step()
+            && decision.actions == 0
+            && request_positions.contains(&decision.after_position);
         if policy_intervened(decision.policy_outcome) || led_to_request {
             spans.insert(decision.decision_id);
         }

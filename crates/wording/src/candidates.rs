@@ -2,7 +2,7 @@
 
 use untaken_model::{Candidate, Comparison, RejectionReason};
 
-use crate::format::in_words;
+use crate::format::{format_score, in_words};
 use crate::summaries::format_json_value;
 
 /// The test of a constraint or a check that fired. `actual` and `limit` are JSON.
@@ -100,7 +100,7 @@ fn describe_reason_with_details(candidate: &Candidate) -> String {
     if !details.is_empty() {
         format!("{reason}: {details}")
     } else if let Some(score) = candidate.score {
-        format!("{reason}: score {score}")
+        format!("{reason}: score {}", format_score(score))
     } else {
         reason
     }

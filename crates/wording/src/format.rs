@@ -93,3 +93,12 @@ pub fn format_share(Estimate { value, low, high }: Estimate) -> String {
         high * 100.0
     )
 }
+
+/// Rounds a score to four decimals, unless that would leave nothing of it.
+pub fn format_score(score: f64) -> String {
+    let rounded: f64 = format!("{score:.4}").parse().unwrap_or(score);
+    if rounded == 0.0 && score != 0.0 {
+        return format!("{score:.2e}");
+    }
+    rounded.to_string()
+}

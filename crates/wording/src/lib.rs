@@ -18,12 +18,12 @@ pub use self::facts::{
     INFERRED_MARK, describe_finding, describe_note, describe_rationale, inferred_mark,
 };
 pub use self::format::{
-    format_bytes, format_difference, format_duration, format_number, format_share, format_time,
-    in_words, join_first_few, pluralize, shorten,
+    format_bytes, format_difference, format_duration, format_number, format_score, format_share,
+    format_time, in_words, join_first_few, pluralize, shorten,
 };
 pub use self::permissions::{
     describe_approval, describe_checks, describe_permission, describe_policy_outcome,
     describe_policy_verdict, identity_name, is_paused,
 };
-pub use self::story::{RejectedCandidates, Story, StoryStep};
+pub use self::story::{DocumentLine, RejectedCandidates, Story, StoryStep};
 pub use self::summaries::{format_brief_summary, format_json_value, format_summary};

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 use untaken_model::{
-    Action, ApprovalStatus, ClosedSet, Comparison, Identity, PolicyMode, PolicyOutcome, PolicySource, Status,
+    Action, ApprovalStatus, ClosedSet, Comparison, Decision, Identity, PolicyMode, PolicyOutcome,
+    PolicySource, Status,
 };
 
 use crate::candidates::FailedTest;
@@ -124,4 +125,16 @@ pub fn identity_name(identity: &Identity) -> &str {
     } else {
         &identity.0
     }
+}
+
+/// For example, "guardrail pii_check denied the content". The run may still have gone on.
+pub(crate) fn describe_guardrail(guardrail: &Decision) -> String {
+    let verdict = match guardrail.policy_outcome {
+        Some(PolicyOutcome::Allow) => "allowed the content",
+        Some(PolicyOutcome::Deny) => "denied the content",
+        Some(PolicyOutcome::Transform) => "changed the content",
+        Some(PolicyOutcome::Approve) => "asked for approval",
+        Some(PolicyOutcome::Other) | None => "ran, and its verdict is unknown",
+    };
+    format!("guardrail {} {verdict}", guardrail.name)
 }

@@ -4,17 +4,20 @@
 
 mod answers;
 mod data_flow;
+mod documents;
 mod gaps;
 
 use std::collections::{HashMap, HashSet};
 
 use untaken_model::{
-    Action, Approval, Candidate, Commitment, CommitmentKind, Decision, DecisionKind, Effect,
-    ErrorClass, Evidence, Influence, Observation, PolicyMode, RejectionReason, Run, SpanId, Status,
+    Action, Approval, Candidate, Commitment, CommitmentKind, Decision, DecisionKind,
+    DecisionSource, Effect, ErrorClass, Evidence, Influence, Observation, PolicyMode,
+    RejectionReason, Run, SpanId, Status,
 };
 
+pub use self::documents::DocumentLine;
 use crate::format::join_first_few;
-use crate::permissions::{describe_approval, describe_policy_outcome};
+use crate::permissions::{describe_approval, describe_guardrail, describe_policy_outcome};
 
 /// An action, or something that happened between actions and did not lead to one.
 #[derive(Clone, Copy)]
@@ -137,7 +140,8 @@ impl<'r> Story<'r> {
     fn decisions_shown_as_steps(&self, held_calls: &[&Approval]) -> Vec<&'r Decision> {
         let run = self.run;
         let is_model_turn = |decision: &Decision| decision.name == Decision::INFERRED_NAME;
-        let has_only_replies = run.actions.is_empty() && run.decisions.iter().all(is_model_turn);
+        let mut choices = run.decisions.iter().filter(|row| row.chooses_next_step());
+        let has_only_replies = run.actions.is_empty() && choices.all(is_model_turn);
         let held_positions: HashSet<i64> = held_calls
             .iter()
             .map(|approval| approval.after_position)
@@ -145,7 +149,8 @@ impl<'r> Story<'r> {
 
         let mut decisions = Vec::new();
         for decision in &run.decisions {
-            if decision.actions != 0 {
+            // A retrieval is shown as its observation.
+            if decision.actions != 0 || decision.is_retrieval() {
                 continue;
             }
             // A model that chose a tool which never ran is worth a step, unless the call was held
@@ -165,9 +170,13 @@ impl<'r> Story<'r> {
             return format!("{} (step {})", action.name, action.position);
         }
         if let Some(decision) = self.decisions.get(&span) {
-            return match decision.evidence {
-                Evidence::Inferred => "a call that did not run".into(),
-                _ => format!("decision {}", decision.name),
+            return match (decision.source, decision.evidence) {
+                (Some(DecisionSource::Retrieval), _) => format!("retrieval {}", decision.name),
+                (Some(DecisionSource::Guardrail), _) => format!("guardrail {}", decision.name),
+                (None, Evidence::Inferred) => "a call that did not run".into(),
+                (None | Some(DecisionSource::DecisionModel), _) => {
+                    format!("decision {}", decision.name)
+                }
             };
         }
         if let Some(observation) = self.observations.get(&span) {
@@ -249,11 +258,17 @@ impl<'r> Story<'r> {
 
     /// Describes the result of a decision that led to no action.
     pub fn describe_decision_outcome(&self, decision: &Decision) -> String {
+        if decision.is_guardrail() {
+            return describe_guardrail(decision);
+        }
         let selected = self
             .selected_candidates(decision)
             .map(|candidate| candidate.name.to_string());
         if let Some(names) = join_first_few(selected) {
             return match decision.kind {
+                _ if decision.source == Some(DecisionSource::DecisionModel) => {
+                    format!("chose {names} for {}", decision.name)
+                }
                 DecisionKind::Tool => format!("chose {names}, and no action followed"),
                 kind => format!("chose the {kind} {names}"),
             };

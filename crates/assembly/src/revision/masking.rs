@@ -49,7 +49,7 @@ fn scan_stored_run(run: &Run, summariser: &mut Summariser<'_>, arena: &Bump) {
             summariser.notice_developer_name(agent.as_str().into());
         }
     }
-    for candidate in &run.candidates {
+    for candidate in run.options() {
         summariser.notice_developer_name(candidate.name.as_str().into());
     }
     if let Some(workflow) = &run.overview.workflow {

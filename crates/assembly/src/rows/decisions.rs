@@ -1,13 +1,17 @@
 //! Builds the `decisions` and `candidates` tables.
 //!
-//! Decisions come from three sources:
+//! Decisions come from these sources:
 //!
 //! - [`envelopes`]: an SDK recorded the decision and its candidates.
 //! - [`offers`]: a model was offered some tools, and called some or none of them.
 //! - [`verdicts`]: a policy or a person stopped a call, which therefore has no action.
+//! - [`retrievals`]: a search found documents, and kept some of them.
+//! - [`judgements`]: a decision model scored options, or a guardrail gave a verdict.
 
 mod envelopes;
+mod judgements;
 mod offers;
+mod retrievals;
 mod verdicts;
 
 use untaken_model::{Candidate, Decision, DecisionKind, Evidence, GapKind, Text};
@@ -28,6 +32,8 @@ impl RunBuilder<'_, '_> {
         // Envelopes come first, because nothing is inferred for an action that has an envelope.
         let mut decisions = self.read_envelopes();
         self.link_actions_to_envelopes(&mut decisions);
+        self.add_judgements(&mut decisions);
+        self.add_retrievals(&mut decisions);
         self.infer_decisions_from_turns(&mut decisions);
         self.apply_verdicts(&mut decisions);
 
@@ -71,6 +77,9 @@ impl RunBuilder<'_, '_> {
             started_at: started_at(span),
             decision_ms: duration_ms(span),
             evidence,
+            source: None,
+            top_k: None,
+            threshold: None,
         }
     }
 }

@@ -40,6 +40,7 @@ impl<'a> RunBuilder<'_, 'a> {
         let tools_have_spans = shape
             .spans
             .iter()
+            .filter(|span| !span.tool.is_memory)
             .any(|span| span.role == Role::Tool || span.untaken_attributes.has(attribute::KIND));
         if tools_have_spans {
             return;

@@ -39,11 +39,14 @@ impl<'a> RunBuilder<'_, 'a> {
             self.add_inferred_influences(flow);
         }
 
-        ResultUses {
+        let mut result_uses = ResultUses {
+            in_place_of_no_use: HashMap::default(),
             seen_uses: self.seen_uses(&flows.quoted_in_replies),
             last_call_with_unseen_arguments: shape.calls.iter().rposition(has_unseen_arguments),
             sdk_records_use,
-        }
+        };
+        self.set_use_of_documents(&flows.documents_that_lent_values(), &mut result_uses);
+        result_uses
     }
 
     /// Adds an influence from each distinct source that the span says it consumed.
@@ -83,6 +86,8 @@ impl<'a> RunBuilder<'_, 'a> {
                     argument: None,
                     is_first,
                     evidence: Evidence::Recorded,
+                    document: None,
+                    document_rank: None,
                 });
             }
         }
@@ -110,7 +115,16 @@ impl<'a> RunBuilder<'_, 'a> {
                 argument: Some(argument.clone()),
                 is_first: index == 0,
                 evidence: Evidence::Inferred,
+                document: None,
+                document_rank: None,
             };
+            if let Source::Document(source) = source {
+                let retrieval = &self.shape.retrievals.all[source.retrieval_index];
+                let found = &retrieval.documents[source.document_index];
+                influence.document =
+                    Some(self.document_name(&found.document, source.document_index));
+                influence.document_rank = found.rank;
+            }
             // A result from another trace has no span here, so its call is named instead.
             if let Source::External(input_index) = source {
                 let input = &self.shape.external_inputs[input_index];

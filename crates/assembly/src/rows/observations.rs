@@ -2,7 +2,7 @@
 //! tool, such as a retrieved document.
 
 use untaken_dialects::SpanFacts;
-use untaken_model::{Observation, Role};
+use untaken_model::{Observation, Role, Text};
 use untaken_privacy::Context;
 use untaken_vocabulary::attribute;
 
@@ -12,33 +12,37 @@ use super::{RESULT_LIMITS, RunBuilder};
 impl<'a> RunBuilder<'_, 'a> {
     pub(super) fn add_observations(&mut self, result_uses: &ResultUses) {
         let shape = self.shape;
-        for (span, node) in shape.spans.iter().zip(&shape.tree.nodes) {
+        for (span_index, span) in shape.spans.iter().enumerate() {
             // The client and the server of MCP each make a span for the same read.
             let is_mcp_read =
                 |span: &SpanFacts<'_>| span.role == Role::Observation && span.tool.is_mcp;
-            let is_repeat = is_mcp_read(span)
-                && node
-                    .parent
-                    .is_some_and(|parent| is_mcp_read(&shape.spans[parent]));
-            if span.role == Role::Observation && !is_repeat {
+            let parent = shape.tree.nodes[span_index].parent;
+            let is_repeat =
+                is_mcp_read(span) && parent.is_some_and(|parent| is_mcp_read(&shape.spans[parent]));
+            let is_merged = shape.retrievals.merged_spans.contains(&span_index);
+            if span.role == Role::Observation && !is_repeat && !is_merged {
                 let observation = self.build_observation(span, result_uses);
                 self.run.observations.push(observation);
             }
         }
     }
 
+    pub(super) fn observation_source(&self, span: &SpanFacts<'a>) -> Text {
+        let recorded = span.untaken_attributes.get(attribute::OBSERVATION_SOURCE);
+        let source = recorded.or(span.tool.name).or(span.name);
+        self.summariser.name(source).unwrap_or_default()
+    }
+
     fn build_observation(&mut self, span: &SpanFacts<'a>, result_uses: &ResultUses) -> Observation {
         let summariser = self.summariser;
         let result = span.tool.result;
         let calls_before = self.shape.count_calls_before(span.start);
-        let recorded_source = span.untaken_attributes.get(attribute::OBSERVATION_SOURCE);
-        let source = recorded_source.or(span.tool.name).or(span.name);
         let recorded_summary =
             self.read_line(span.untaken_attributes, attribute::RESULT_SUMMARY, span.id);
         Observation {
             span_id: span.id,
             after_position: calls_before as i64,
-            source: summariser.name(source).unwrap_or_default(),
+            source: self.observation_source(span),
             site: summariser.name(span.untaken_attributes.get(attribute::SITE)),
             entities: self.read_entity_refs(span.untaken_attributes),
             result_summary: recorded_summary

@@ -105,7 +105,10 @@ fn workflow_name<'a>(shape: &Shape<'a>) -> Raw<'a> {
 
 /// Whether a span is a sign of an agent, as opposed to ordinary application tracing.
 fn shows_an_agent(span: &SpanFacts<'_>) -> bool {
-    span.role != Role::Other || span.failure.is_interrupt || !span.verdicts.is_empty()
+    span.role != Role::Other
+        || span.failure.is_interrupt
+        || !span.verdicts.is_empty()
+        || span.guardrail.is_some()
 }
 
 impl TimeRange {

@@ -14,6 +14,8 @@ use super::RunBuilder;
 pub(super) struct ResultUses {
     /// The results that a later step used or that a reply quoted.
     pub(super) seen_uses: HashMap<SpanId, ResultUse>,
+    /// For a retrieval and the call around it, what to report if no use of its result is seen.
+    pub(super) in_place_of_no_use: HashMap<SpanId, ResultUse>,
     /// The index of the last call whose raw arguments were not captured.
     pub(super) last_call_with_unseen_arguments: Option<usize>,
     /// Whether the run's SDK records which results each step consumed.
@@ -34,19 +36,24 @@ impl ResultUses {
         if let Some(&seen_use) = self.seen_uses.get(&result.span_id) {
             return seen_use;
         }
-        let later_arguments_were_seen = self
-            .last_call_with_unseen_arguments
-            .is_none_or(|call_index| call_index < result.next_call_index);
+        let later_arguments_were_seen = self.sees_arguments_from(result.next_call_index);
         let is_whole = result.value.is_some()
             && !result.value.is_unclosed_json()
             && !conventions::is_withheld_result(result.value);
         let use_would_be_traced = is_whole && later_arguments_were_seen;
         let use_would_be_recorded = result.is_from_sdk && self.sdk_records_use;
         if use_would_be_traced || use_would_be_recorded {
-            ResultUse::NoUseSeen
+            let replacement = self.in_place_of_no_use.get(&result.span_id);
+            replacement.copied().unwrap_or(ResultUse::NoUseSeen)
         } else {
             ResultUse::Unknown
         }
+    }
+
+    /// Whether the raw arguments of this call and of every later one were captured.
+    pub(super) fn sees_arguments_from(&self, first_call_index: usize) -> bool {
+        self.last_call_with_unseen_arguments
+            .is_none_or(|call_index| call_index < first_call_index)
     }
 }
 

@@ -26,6 +26,7 @@ pub(crate) fn scan_content(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
             scan_sdk_span(span, shape, summariser);
         }
     }
+    scan_documents(shape, summariser);
     // A run cannot be searched by its approvers. They come last so that an approver who is also a
     // customer can still be found as a customer.
     scan_approvers(shape, summariser);
@@ -82,6 +83,18 @@ fn scan_external_inputs(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
     for input in &shape.external_inputs {
         if input.origin == Origin::User {
             summariser.notice_message(input.value);
+        }
+    }
+}
+
+/// The documents that are a span's result have been scanned with that span.
+fn scan_documents(shape: &Shape<'_>, summariser: &mut Summariser<'_>) {
+    for retrieval in &shape.retrievals.all {
+        summariser.notice(retrieval.query, NO_TOOL);
+        for found in &retrieval.documents {
+            if retrieval.is_from_sdk || found.is_dropped {
+                summariser.notice(found.document.record, NO_TOOL);
+            }
         }
     }
 }

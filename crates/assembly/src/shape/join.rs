@@ -118,7 +118,7 @@ pub(super) fn join_calls<'a>(
         tree,
         turns,
         arena,
-        has_tool_spans: !calls.is_empty(),
+        has_tool_spans: calls.iter().any(|call| !call.tool.is_memory),
         start_by_call_id,
         requests: Requests::default(),
         loops_by_owner: HashMap::default(),
@@ -157,7 +157,9 @@ impl<'a> Joiner<'_, 'a> {
                 && call.span_index == Some(span_index)
             {
                 claimed_requests[next_call] = self.requests.claim_for_tool(&call.tool);
-                call.chosen_by = self.preceding_turn_without_output(span_index);
+                if !call.tool.is_memory {
+                    call.chosen_by = self.preceding_turn_without_output(span_index);
+                }
                 next_call += 1;
             } else if span.role == Role::Agent {
                 if let Some(request_index) = self.claim_for_sub_agent(span_index) {

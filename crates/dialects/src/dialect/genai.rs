@@ -1,5 +1,7 @@
 //! The attributes of OpenTelemetry's GenAI conventions, under their current and earlier names.
 
+mod memory;
+
 use untaken_model::Role;
 use untaken_privacy::Raw;
 
@@ -22,6 +24,9 @@ const CACHE_WRITE_KEYS: &[&str] = &[
 
 pub(super) fn read(span: &mut SpanReader<'_>) {
     let operation = span.take(genai_names::OPERATION_NAME);
+    if memory::is_operation(operation) {
+        memory::read(span, operation);
+    }
     if let Some(role) = role_of_operation(operation) {
         span.suggest_role(role);
     }
@@ -30,6 +35,7 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
     read_usage(span);
     read_model_call(span);
     read_tool_call(span, operation);
+    read_retrieval(span);
     read_context(span);
     read_error(span);
     span.discard(&["gen_ai.tool.description", "gen_ai.tool.json_schema"]);
@@ -171,6 +177,17 @@ fn read_tool_call<'a>(span: &mut SpanReader<'a>, operation: Raw<'a>) {
     facts.failure.has_failed |= status.is("error");
     // Most transcripts have no way to mark a failed tool.
     facts.tool.hides_failure |= facts.scope.is(transcript::SCOPE);
+}
+
+fn read_retrieval(span: &mut SpanReader<'_>) {
+    if !span.has_role(Role::Observation) {
+        return;
+    }
+    let query = span.take("gen_ai.retrieval.query.text");
+    let top_k = span.take_any(&["gen_ai.retrieval.top_k", "gen_ai.request.top_k"]);
+    let step = span.document_step();
+    step.query.fill(query);
+    step.top_k = step.top_k.or(top_k.integer());
 }
 
 /// Reads which agent, workflow, conversation and user the span belongs to.

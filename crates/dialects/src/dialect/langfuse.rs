@@ -66,6 +66,8 @@ fn kind_of_type(observation_type: Raw<'_>, span: &SpanReader<'_>) -> Option<Step
         "agent" => StepKind::Agent,
         "retriever" => StepKind::Retriever,
         "embedding" => StepKind::Embedding,
+        "guardrail" => StepKind::Guardrail,
+        "evaluator" => StepKind::Evaluator,
         "span" | "chain" => StepKind::Chain,
         _ => StepKind::Other,
     })

@@ -81,6 +81,10 @@ fn kind_of_type(span_type: Raw<'_>) -> Option<StepKind> {
         "AGENT" => StepKind::Agent,
         "RETRIEVER" => StepKind::Retriever,
         "EMBEDDING" => StepKind::Embedding,
+        "RERANKER" => StepKind::Reranker,
+        "GUARDRAIL" => StepKind::Guardrail,
+        "EVALUATOR" => StepKind::Evaluator,
+        "MEMORY" => StepKind::Memory,
         "CHAIN" | "WORKFLOW" | "TASK" | "UNKNOWN" => StepKind::Chain,
         _ => StepKind::Other,
     })

@@ -1,5 +1,6 @@
 //! Arize's OpenInference, which flattens messages into one attribute for each field.
 
+mod decisions;
 mod frameworks;
 
 use untaken_model::Role;
@@ -36,6 +37,8 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
         span.facts.resume = langgraph_resume::read_answer(input, span.arena);
     }
 
+    decisions::read(span, kind, input, output);
+
     match span.role {
         Some(Role::Tool) => read_tool_call(span, input, output),
         Some(Role::Agent) => read_agent(span, input, output),
@@ -48,11 +51,11 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
 }
 
 fn role_of_kind(kind: Raw<'_>) -> Role {
-    match kind.among(&["LLM", "TOOL", "AGENT", "RETRIEVER"]) {
-        Some("LLM") => Role::Model,
+    match kind.among(&["LLM", "TOOL", "AGENT", "RETRIEVER", "RERANKER", "DECISION"]) {
+        Some("LLM" | "DECISION") => Role::Model,
         Some("TOOL") => Role::Tool,
         Some("AGENT") => Role::Agent,
-        Some("RETRIEVER") => Role::Observation,
+        Some("RETRIEVER" | "RERANKER") => Role::Observation,
         _ => Role::Other,
     }
 }

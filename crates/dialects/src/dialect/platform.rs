@@ -5,6 +5,7 @@ use untaken_model::Role;
 use untaken_privacy::Raw;
 
 use super::{langchain, langgraph_resume};
+use crate::documents::{DocumentStep, DocumentStepKind, read_documents};
 use crate::model_bodies::{read_request, read_response};
 use crate::span_reader::SpanReader;
 use crate::tool_values::unwrap_arguments;
@@ -16,6 +17,11 @@ pub(super) enum StepKind {
     Agent,
     Retriever,
     Embedding,
+    Reranker,
+    Guardrail,
+    Evaluator,
+    /// The framework reads or writes the agent's memory.
+    Memory,
     /// A function of the app or a node of a graph, which only groups other steps.
     Chain,
     /// A step that is understood and of no interest, such as a parser.
@@ -50,8 +56,17 @@ pub(super) fn read_step<'a>(span: &mut SpanReader<'a>, step: &Step<'a>) {
         Some(Role::Observation) => read_retrieval(span, step),
         _ => {}
     }
-    if matches!(kind, StepKind::Agent | StepKind::Chain) {
-        read_entry_point(span, step);
+    match kind {
+        StepKind::Agent | StepKind::Chain => read_entry_point(span, step),
+        StepKind::Reranker => read_reranker(span, step),
+        StepKind::Guardrail => span.report_guardrail(step.output),
+        StepKind::Evaluator => span.report_evaluator(step.output),
+        StepKind::Memory => span.facts.tool.is_memory = true,
+        StepKind::Model
+        | StepKind::Tool
+        | StepKind::Retriever
+        | StepKind::Embedding
+        | StepKind::Other => {}
     }
 }
 
@@ -64,13 +79,17 @@ fn role_of_step(kind: StepKind, step: &Step<'_>) -> Role {
             .is_some();
     match kind {
         StepKind::Model => Role::Model,
-        StepKind::Tool => Role::Tool,
-        StepKind::Retriever => Role::Observation,
+        StepKind::Tool | StepKind::Memory => Role::Tool,
+        StepKind::Retriever | StepKind::Reranker => Role::Observation,
         // LangGraph's prebuilt agent gives this name to the node that calls the model.
         StepKind::Agent if node.is("agent") && step.name.is("agent") => Role::Other,
         StepKind::Agent => Role::Agent,
         StepKind::Chain if is_whole_graph => Role::Agent,
-        StepKind::Chain | StepKind::Embedding | StepKind::Other => Role::Other,
+        StepKind::Chain
+        | StepKind::Embedding
+        | StepKind::Guardrail
+        | StepKind::Evaluator
+        | StepKind::Other => Role::Other,
     }
 }
 
@@ -112,6 +131,18 @@ fn read_retrieval<'a>(span: &mut SpanReader<'a>, step: &Step<'a>) {
     tool.arguments
         .fill(unwrap_arguments(step.input, span.arena));
     tool.result.fill(output.get("documents").or(output));
+}
+
+/// The reranker's output is read as any observation's is.
+fn read_reranker<'a>(span: &mut SpanReader<'a>, step: &Step<'a>) {
+    let input = step.input.json(span.arena);
+    *span.document_step() = DocumentStep {
+        kind: DocumentStepKind::Rerank,
+        query: input.get("query"),
+        input: read_documents(input, span.arena),
+        output: None,
+        top_k: input.any(&["top_k", "top_n"]).integer(),
+    };
 }
 
 /// Reads what the step through which an app is called says about the whole run.

@@ -24,7 +24,7 @@ impl KnownTools {
         for action in &run.actions {
             self.add(&action.name);
         }
-        for candidate in &run.candidates {
+        for candidate in run.options() {
             self.add(&candidate.name);
         }
         for approval in &run.approvals {

@@ -2,7 +2,7 @@
 //! three to questions that need a record of decisions.
 
 use maud::{Markup, html};
-use untaken_model::{Action, Measure, Status};
+use untaken_model::{Action, Decision, Measure, Status};
 use untaken_wording::{describe_rationale, format_difference, format_share, in_words};
 
 use super::experiments::estimate_of;
@@ -94,8 +94,15 @@ impl RunView<'_> {
         if let Some(action) = key_action {
             return describe_rationale(action.rationale.as_deref(), action.rationale_author);
         }
-        let decision = self.run.decisions.last()?;
+        let decision = self.last_choice()?;
         describe_rationale(decision.rationale.as_deref(), decision.rationale_author)
+    }
+
+    fn last_choice(&self) -> Option<&Decision> {
+        self.run
+            .decisions
+            .iter()
+            .rfind(|row| row.chooses_next_step())
     }
 
     fn state_answer(&self, key_action: Option<&Action>) -> Markup {
@@ -119,7 +126,7 @@ impl RunView<'_> {
             let state = action.state_summary.as_ref()?;
             return Some(inferred_if(action.is_inferred("state_summary"), state));
         }
-        let state = self.run.decisions.last()?.state_summary.as_ref()?;
+        let state = self.last_choice()?.state_summary.as_ref()?;
         Some(state.to_markup())
     }
 

@@ -50,6 +50,7 @@ struct Source<'r> {
     span: Option<SpanId>,
     origin: Origin,
     tool: Option<&'r str>,
+    document: Option<&'r str>,
 }
 
 impl<'r> Route<'r> {
@@ -220,6 +221,7 @@ impl<'r> Route<'r> {
                 span: influence.from_span_id,
                 origin: influence.source,
                 tool: influence.from_name.as_deref(),
+                document: influence.document.as_deref(),
             };
             let all_inferred = sources.entry(source).or_insert(true);
             *all_inferred &= influence.evidence == Evidence::Inferred;
@@ -229,7 +231,7 @@ impl<'r> Route<'r> {
 
     fn source_name(&self, source: &Source<'_>) -> String {
         if let Some(span) = source.span {
-            self.view.story.name_of_span(span)
+            self.view.story.name_of_source(span, source.document)
         } else if source.origin == Origin::User {
             "the user’s message".into()
         } else {

@@ -8,6 +8,7 @@ use untaken_wording::{
 };
 
 use super::definitions::{as_code, expected_row, optional_row, row};
+use super::documents::documents_envelope;
 use super::envelope::envelope;
 use super::{RunView, spans_of_step};
 use crate::markup::ToMarkup;
@@ -36,7 +37,11 @@ impl<'v> RunView<'v> {
             dl.parts.fourteen[matches!(step, StoryStep::Action(_))] { (rows) }
             (self.data_flow(step, &spans))
             @if let Some(decision) = decision {
-                (envelope(decision, self.story.candidates(decision)))
+                @if decision.is_retrieval() {
+                    (documents_envelope(&self.story, decision))
+                } @else {
+                    (envelope(decision, self.story.candidates(decision)))
+                }
             }
             @if let Some(viewer) = self.viewer {
                 h3 { "Raw payload" }
@@ -53,7 +58,8 @@ impl<'v> RunView<'v> {
         match step {
             StoryStep::Action(action) => self.story.decision_of(action),
             StoryStep::Decision(decision) => Some(decision),
-            StoryStep::Observation(_) | StoryStep::Approval(_) => None,
+            StoryStep::Observation(observation) => self.story.retrieval_of(observation),
+            StoryStep::Approval(_) => None,
         }
     }
 

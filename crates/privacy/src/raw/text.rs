@@ -144,6 +144,20 @@ impl Raw<'_> {
             .map_or(Self::NULL, Self::from)
     }
 
+    /// Returns the parts of the text between its blank lines.
+    pub fn paragraphs(self) -> impl Iterator<Item = Self> {
+        let parts = self.text().unwrap_or_default().split("\n\n");
+        parts.filter(|part| !part.trim().is_empty()).map(Self::from)
+    }
+
+    /// True for a UUID, with or without its hyphens.
+    pub fn is_uuid(self) -> bool {
+        let text = self.text().unwrap_or_default();
+        let digit_count = text.bytes().filter(u8::is_ascii_hexdigit).count();
+        digit_count == 32
+            && (text.len() == 32 || (text.len() == 36 && text.split('-').count() == 5))
+    }
+
     /// Returns the first word, such as `ValueError` in `ValueError: bad id`. A hyphenated word such
     /// as `Error-free` counts as one word.
     pub fn first_word(self) -> Self {

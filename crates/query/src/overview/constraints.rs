@@ -19,7 +19,8 @@ pub(super) async fn summarise(
                            THEN TRY_CAST(constraint_actual AS DOUBLE) END AS actual,
                       TRY_CAST(constraint_limit AS DOUBLE) AS bound
                FROM candidates
-               WHERE constraint_name IS NOT NULL AND run_id IN (SELECT run_id FROM runs WHERE $where)
+               WHERE constraint_name IS NOT NULL AND is_document IS NULL
+                 AND run_id IN (SELECT run_id FROM runs WHERE $where)
            )
            SELECT constraint_name AS "constraint",
                   reason,

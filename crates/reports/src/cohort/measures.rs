@@ -58,7 +58,7 @@ pub(super) fn measure_run(run: &Run) -> BTreeMap<(MeasureFamily, String), f64> {
             increment(MeasureFamily::Rejections, format!("policy: {outcome}"));
         }
     }
-    for candidate in &run.candidates {
+    for candidate in run.options() {
         if let Some(reason) = closing_reason(candidate) {
             increment(MeasureFamily::Rejections, reason.to_string());
         }

@@ -1,6 +1,6 @@
 //! Finds the ways in which two aligned steps differ.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -144,6 +144,13 @@ impl ChangeList {
                     describe_selection(candidates_a),
                     describe_selection(candidates_b),
                 );
+                if decision_a.is_guardrail() && decision_b.is_guardrail() {
+                    self.push_if_different(
+                        ChangeKind::Permission,
+                        join_or_none(decision_a.policy_outcome),
+                        join_or_none(decision_b.policy_outcome),
+                    );
+                }
             }
             (Event::Action(action_a), Event::Action(action_b)) => {
                 let offered_a = offered_to_model(action_a, a.index);
@@ -164,7 +171,14 @@ impl ChangeList {
             }
             (Event::HeldCall(_), _) | (_, Event::HeldCall(_)) => self.compare_held_calls(a, b),
             (Event::Observation(observation_a), Event::Observation(observation_b)) => {
-                self.compare_observations(observation_a, observation_b);
+                let documents_a = a.index.candidates(Some(observation_a.span_id));
+                let documents_b = b.index.candidates(Some(observation_b.span_id));
+                if documents_a.is_empty()
+                    || documents_b.is_empty()
+                    || !self.compare_documents(documents_a, documents_b)
+                {
+                    self.compare_observations(observation_a, observation_b);
+                }
             }
             // Only steps of the same kind are paired, so these are the outcomes of the two runs.
             // A resumed run's status is known only if it was read with the rest of its thread.
@@ -224,6 +238,31 @@ impl ChangeList {
         );
     }
 
+    /// Compares which documents two retrievals kept, and their editions. Returns whether they differ.
+    fn compare_documents(&mut self, a: &[&Candidate], b: &[&Candidate]) -> bool {
+        let count_before = self.0.len();
+        let editions_a = editions_of_kept_documents(a);
+        let editions_b = editions_of_kept_documents(b);
+        let names_a = editions_a.keys().map(ToString::to_string).collect();
+        let names_b = editions_b.keys().map(ToString::to_string).collect();
+        self.push_set_difference(ChangeKind::Choice, &names_a, &names_b);
+
+        for (name, digests_a) in &editions_a {
+            if let Some(digests_b) = editions_b.get(name)
+                && !digests_a.is_empty()
+                && !digests_b.is_empty()
+                && digests_a != digests_b
+            {
+                self.push(
+                    ChangeKind::Result,
+                    *name,
+                    format!("{name} with another text"),
+                );
+            }
+        }
+        self.0.len() > count_before
+    }
+
     fn compare_observations(&mut self, a: &Observation, b: &Observation) {
         if digests_differ(&a.result_digest, &b.result_digest) {
             self.push_different_values(
@@ -233,6 +272,18 @@ impl ChangeList {
             );
         }
     }
+}
+
+/// The digests of the texts under each name. The chunks of one file may share a name.
+fn editions_of_kept_documents<'r>(
+    documents: &[&'r Candidate],
+) -> BTreeMap<&'r str, BTreeSet<&'r str>> {
+    let mut editions: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for document in documents.iter().filter(|document| document.selected) {
+        let digests = editions.entry(&document.name).or_default();
+        digests.extend(document.digest.as_deref());
+    }
+    editions
 }
 
 /// A missing digest is not evidence of a difference.

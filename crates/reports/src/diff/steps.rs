@@ -111,7 +111,8 @@ fn events_in_order(run: &Run) -> impl Iterator<Item = Event<'_>> {
     for decision in &run.decisions {
         // A model's choice is compared as part of the action that it led to. A turn in which the
         // model only talks is prose, which is not compared.
-        if decision.picker != Some(Picker::Model) {
+        // A retrieval is compared as its observation.
+        if decision.picker != Some(Picker::Model) && !decision.is_retrieval() {
             events.push((decision.after_position, Event::Decision(decision)));
         }
     }

@@ -63,8 +63,7 @@ impl ActionRecord<'_> {
     /// False for a step that the code always takes. In a run that records no decisions, any model
     /// call is assumed to have chosen the actions.
     fn was_chosen(&self) -> bool {
-        let has_unrecorded_decisions =
-            self.run.decisions.is_empty() && self.run.overview.model_calls > 0;
+        let has_unrecorded_decisions = !self.run.has_choices() && self.run.overview.model_calls > 0;
         self.decision.is_some() || has_unrecorded_decisions
     }
 

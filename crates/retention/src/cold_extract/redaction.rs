@@ -3,7 +3,7 @@
 //! A cold file is never rewritten. So the store encrypts the removed texts under a secret of the
 //! run's own, and erases the run by destroying that secret.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Map, Value};
 use untaken_model::{Gap, GapKind, Run, Text};
@@ -25,8 +25,17 @@ pub enum ReadableNumbers {
 /// Replaces each text that could identify a person, and returns the originals in order.
 pub fn redact(run: &mut Run, readable: ReadableNumbers) -> Vec<Text> {
     let mut originals = Vec::new();
+    // Other names come from code. A document may be named after a person, so an erasure must reach it.
+    let document_names: HashSet<Text> = run
+        .candidates
+        .iter()
+        .filter(|candidate| candidate.is_document())
+        .map(|document| document.name.clone())
+        .collect();
     run.edit_texts(|column, text| {
-        if let Some(replacement) = redacted_text(column, text, readable) {
+        if column == "name" && document_names.contains(text) {
+            originals.push(std::mem::replace(text, Text::const_new(SEALED)));
+        } else if let Some(replacement) = redacted_text(column, text, readable) {
             originals.push(std::mem::replace(text, replacement));
         }
     });

@@ -1,8 +1,8 @@
-//! Evaluating the stored decisions under another policy.
+//! Evaluating the stored decisions under another policy, or other limits on retrievals.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use untaken_reports::whatif::{WhatIf, WhatIfReport};
+use untaken_reports::whatif::{RetrievalLimits, WhatIf, WhatIfReport};
 use untaken_store::{OpenMode, Scope};
 use untaken_vocabulary::policy::Policy;
 
@@ -13,7 +13,13 @@ use crate::{Failure, Operation, Service};
 #[schemars(rename = "Proposal")]
 pub struct WhatIfRequest {
     /// The text of a policy file.
-    pub policy: String,
+    pub policy: Option<String>,
+    /// The least score of a document that a retrieval keeps.
+    pub threshold: Option<f64>,
+    /// The most documents that a retrieval keeps.
+    pub top_k: Option<u32>,
+    /// Try `threshold` and `top_k` only on the retrievals of this name.
+    pub retrieval: Option<String>,
     pub workflow: Option<String>,
 }
 
@@ -31,16 +37,49 @@ impl Operation for WhatIfRequest {
 impl WhatIfRequest {
     fn evaluate(self, service: &Service) -> Result<WhatIfReport, Failure> {
         service.require_known_tenant()?;
-        let policy = Policy::parse(&self.policy).map_err(Failure::invalid)?;
+        let policy = self
+            .policy
+            .as_deref()
+            .map(Policy::parse)
+            .transpose()
+            .map_err(Failure::invalid)?;
+        let limits = self.retrieval_limits()?;
+        if policy.is_none() && limits.is_none() {
+            return Err(Failure::invalid(
+                "give a policy, a threshold or a top_k to try",
+            ));
+        }
 
         let workflow = self.workflow.as_deref();
-        let mut whatif = WhatIf::new(policy);
+        let mut whatif = WhatIf::new(policy, limits);
         service.store.engine.visit_runs(&service.tenant, |run, _| {
             if workflow.is_none() || run.overview.workflow.as_deref() == workflow {
                 whatif.add(&run);
             }
         })?;
         Ok(whatif.finish())
+    }
+
+    fn retrieval_limits(&self) -> Result<Option<RetrievalLimits>, Failure> {
+        if self
+            .threshold
+            .is_some_and(|threshold| !threshold.is_finite())
+        {
+            return Err(Failure::invalid("the threshold must be a finite number"));
+        }
+        if self.threshold.is_none() && self.top_k.is_none() {
+            if self.retrieval.is_some() {
+                return Err(Failure::invalid(
+                    "give a threshold or a top_k to try on that retrieval",
+                ));
+            }
+            return Ok(None);
+        }
+        Ok(Some(RetrievalLimits {
+            threshold: self.threshold,
+            top_k: self.top_k,
+            name: self.retrieval.clone(),
+        }))
     }
 }
 

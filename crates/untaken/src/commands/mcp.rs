@@ -103,7 +103,8 @@ impl Tools {
 
     /// Find the stored decisions that a different policy would change. It changes nothing. A policy is TOML: `version = "v"`, then
     /// `[[constraint]]` tables with `name`, `reason`, `field` and one of `max`, `min`, `equals`, `one_of` and `none_of`, and
-    /// `[[check]]` tables with `name`, `tool`, `field`, a limit and `outcome`.
+    /// `[[check]]` tables with `name`, `tool`, `field`, a limit and `outcome`. Give `threshold` or `top_k` to see which
+    /// documents the stored retrievals would keep.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn what_if(&self, Parameters(request): Parameters<WhatIfRequest>) -> Answer {
         self.answer(Paging::None, |backend, out| {

@@ -5,12 +5,12 @@ use std::fmt::Display;
 use std::io;
 
 use untaken_model::{
-    Action, ActionKind, Approval, Decision, Effect, Evidence, Observation, PolicyMode,
+    Action, ActionKind, Approval, Decision, Effect, Evidence, Observation, PolicyMode, ResultUse,
 };
 use untaken_wording::{
-    INFERRED_MARK, StoryStep, describe_approval, describe_checks, describe_permission,
-    describe_rationale, describe_rejection, format_brief_summary, format_duration, format_summary,
-    inferred_mark, is_paused,
+    DocumentLine, INFERRED_MARK, StoryStep, describe_approval, describe_checks,
+    describe_permission, describe_rationale, describe_rejection, format_brief_summary,
+    format_duration, format_summary, inferred_mark, is_paused,
 };
 
 use super::{LabelLayout, StoryWriter, mark_evidence, status_style};
@@ -159,7 +159,7 @@ impl StoryWriter<'_> {
     }
 
     fn write_alternatives(&mut self, decision: &Decision) -> io::Result<()> {
-        if decision.evidence == Evidence::Recorded {
+        if decision.evidence == Evidence::Recorded && !decision.is_guardrail() {
             let facts = decision_facts(decision).join(" · ");
             if !facts.is_empty() {
                 self.write_detail("decision", [facts])?;
@@ -194,6 +194,9 @@ impl StoryWriter<'_> {
     }
 
     fn write_observation(&mut self, observation: &Observation) -> io::Result<()> {
+        if let Some(retrieval) = self.story.retrieval_of(observation) {
+            return self.write_retrieval(observation, retrieval);
+        }
         self.write_line(&[(BOLD, &format!("  ·  observed {}", observation.source))])?;
         if !observation.entities.is_empty() {
             self.write_detail("records", [observation.entities.join(", ")])?;
@@ -205,6 +208,38 @@ impl StoryWriter<'_> {
             .story
             .describe_consumers(observation.span_id, Some(observation.result_use));
         self.write_detail("fed", consumers)
+    }
+
+    fn write_retrieval(
+        &mut self,
+        observation: &Observation,
+        retrieval: &Decision,
+    ) -> io::Result<()> {
+        let outcome = self.story.describe_retrieval(retrieval);
+        self.write_line(&[
+            (BOLD, &format!("  ·  retrieved with {}", retrieval.name)),
+            (DIM, &format!(" · {outcome}")),
+        ])?;
+        if !observation.entities.is_empty() {
+            self.write_detail("records", [observation.entities.join(", ")])?;
+        }
+
+        let documents = self.story.describe_documents(retrieval);
+        for (label, is_kept) in [("kept", true), ("dropped", false)] {
+            let lines = documents
+                .iter()
+                .filter(|line| line.document.selected == is_kept)
+                .map(format_document);
+            self.write_detail(label, lines)?;
+        }
+        // An SDK may record that a step used the retrieval, without naming a document.
+        if observation.result_use == ResultUse::Used {
+            let consumers = self
+                .story
+                .describe_consumers(observation.span_id, Some(ResultUse::Used));
+            self.write_detail("fed", consumers)?;
+        }
+        Ok(())
     }
 
     fn write_decision_without_action(&mut self, decision: &Decision) -> io::Result<()> {
@@ -240,6 +275,14 @@ impl StoryWriter<'_> {
 /// Adds the mark for an inference to `text` if this column of the action was inferred.
 fn marked(action: &Action, column: &str, text: impl Display) -> String {
     format!("{text}{}", inferred_mark(action.is_inferred(column)))
+}
+
+fn format_document(line: &DocumentLine<'_>) -> String {
+    let name = &line.document.name;
+    if line.standing.is_empty() {
+        return format!("{name} ─ {}", line.fate);
+    }
+    format!("{name} ({}) ─ {}", line.standing, line.fate)
 }
 
 fn format_arguments(arguments: Option<&str>) -> String {

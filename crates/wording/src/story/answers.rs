@@ -11,7 +11,9 @@ use untaken_model::{
 use super::Story;
 use crate::facts::{INFERRED_MARK, inferred_mark};
 use crate::format::{in_words, join_first_few, pluralize};
-use crate::permissions::{describe_approval, has_unenforced_objection, identity_name, is_paused};
+use crate::permissions::{
+    describe_approval, describe_guardrail, has_unenforced_objection, identity_name, is_paused,
+};
 
 impl Story<'_> {
     /// For example, "5 actions, 1 failed; 3 model calls".
@@ -64,15 +66,16 @@ impl Story<'_> {
         self.count_actions(|action| action.rationale.is_some())
     }
 
-    /// Names the candidates that the run never took at any step.
+    /// Names the candidates that the run never took at any step. Documents are left out.
     pub fn describe_alternatives(&self) -> String {
         let run = self.run;
-        if run.candidates.is_empty() {
+        if run.options().next().is_none() {
             return "not recorded".into();
         }
         let all_inferred = run
             .decisions
             .iter()
+            .filter(|decision| decision.chooses_next_step())
             .all(|decision| decision.evidence == Evidence::Inferred);
         let marker = inferred_mark(all_inferred);
 
@@ -81,8 +84,7 @@ impl Story<'_> {
             return format!("every candidate was chosen at some step{marker}");
         };
         let all_merely_offered = run
-            .candidates
-            .iter()
+            .options()
             .all(|candidate| candidate.selected || was_merely_offered(candidate));
         if all_merely_offered {
             format!("{names}: offered and never chosen{marker}")
@@ -95,7 +97,7 @@ impl Story<'_> {
     fn candidates_never_taken(&self) -> Vec<&Candidate> {
         let run = self.run;
         let mut names_to_skip: HashSet<_> = run.actions.iter().map(|action| &action.name).collect();
-        for candidate in &run.candidates {
+        for candidate in run.options() {
             if candidate.selected {
                 names_to_skip.insert(&candidate.name);
             }
@@ -103,8 +105,7 @@ impl Story<'_> {
 
         // A specific reason says more than "not chosen", so those candidates go first.
         let (merely_offered, with_reason): (Vec<_>, Vec<_>) = run
-            .candidates
-            .iter()
+            .options()
             .partition(|candidate| was_merely_offered(candidate));
         let mut never_taken = Vec::new();
         for candidate in with_reason.into_iter().chain(merely_offered) {
@@ -134,6 +135,7 @@ impl Story<'_> {
         for (result_use, label) in [
             (ResultUse::Used, "fed a later step"),
             (ResultUse::InReply, "quoted in a reply"),
+            (ResultUse::InPrompt, "only fed a prompt"),
             (ResultUse::Unknown, "of unknown use"),
         ] {
             let amount = spans_with(result_use).count();
@@ -144,6 +146,7 @@ impl Story<'_> {
         if let Some(names) = self.join_span_names(spans_with(ResultUse::NoUseSeen)) {
             parts.push(format!("no use seen of {names}"));
         }
+        parts.extend(self.describe_silent_documents());
 
         let has_recorded_influence = self
             .run
@@ -205,11 +208,26 @@ impl Story<'_> {
                 parts.push(format!("{} {label}", pluralize(calls, "call")));
             }
         }
+        parts.extend(self.describe_guardrails());
 
         if parts.is_empty() {
             return "no policy or approval recorded".into();
         }
         parts.join("; ")
+    }
+
+    /// Names the guardrails that did not simply allow, or else counts those that did.
+    fn describe_guardrails(&self) -> Option<String> {
+        let guardrails = self.run.decisions.iter().filter(|row| row.is_guardrail());
+        let (allowing, others): (Vec<_>, Vec<_>) =
+            guardrails.partition(|row| row.policy_outcome == Some(PolicyOutcome::Allow));
+        if others.is_empty() && !allowing.is_empty() {
+            return Some(format!(
+                "{} passed",
+                pluralize(allowing.len(), "guardrail check")
+            ));
+        }
+        join_first_few(others.into_iter().map(describe_guardrail))
     }
 
     /// A call that never became an action has its outcome on the decision, so those count too.
@@ -221,6 +239,7 @@ impl Story<'_> {
             .run
             .decisions
             .iter()
+            .filter(|decision| !decision.is_guardrail())
             .filter(|decision| decision.actions == 0 && decision.policy_outcome == Some(outcome))
             .count();
         on_actions + on_decisions

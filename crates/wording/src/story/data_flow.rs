@@ -68,9 +68,18 @@ impl Story<'_> {
         names.join(separator) + inferred_mark(first.evidence == Evidence::Inferred)
     }
 
+    /// Like [`Self::name_of_span`], but a document is named before the retrieval that found it.
+    pub fn name_of_source(&self, span: SpanId, document: Option<&str>) -> String {
+        let step = self.name_of_span(span);
+        match document {
+            Some(document) => format!("{document} from {step}"),
+            None => step,
+        }
+    }
+
     fn source_name(&self, influence: &Influence) -> String {
         if let Some(span) = influence.from_span_id {
-            return self.name_of_span(span);
+            return self.name_of_source(span, influence.document.as_deref());
         }
         if influence.source == Origin::User {
             return "the user".into();
@@ -91,6 +100,7 @@ impl Story<'_> {
         match result_use? {
             ResultUse::Used => self.join_consumer_names(span),
             ResultUse::InReply => Some(format!("the agent's reply{INFERRED_MARK}")),
+            ResultUse::InPrompt => Some(format!("a prompt, and lent no value{INFERRED_MARK}")),
             ResultUse::NoUseSeen => Some("nothing: no use seen".into()),
             ResultUse::Unknown => Some("unknown".into()),
         }

@@ -152,6 +152,7 @@ impl<'a> RunBuilder<'_, 'a> {
                 .summariser
                 .summary(extra_fields, context, EXTRA_FIELDS_LIMITS),
             other: unknown_values,
+            ..Candidate::default()
         })
     }
 

@@ -11,7 +11,10 @@ const MAX_SHOWN_BRANCHES: usize = 6;
 
 /// Returns `None` if the decision rejected no candidate.
 pub(super) fn render(story: &Story<'_>, decision: &Decision) -> Option<Markup> {
-    let rejected = story.rejected_candidates(decision);
+    let mut rejected = story.rejected_candidates(decision);
+    if decision.is_retrieval() {
+        rejected.closed.append(&mut rejected.not_chosen);
+    }
     let closed = &rejected.closed;
     let not_chosen_names = join_first_few(
         rejected
@@ -31,7 +34,7 @@ pub(super) fn render(story: &Story<'_>, decision: &Decision) -> Option<Markup> {
     let (shown, folded) = closed.split_at(shown_count);
     let is_inferred = decision.evidence == Evidence::Inferred;
     Some(html! {
-        @if !is_inferred {
+        @if !is_inferred || decision.is_retrieval() {
             (caption(decision))
         }
         ul.branches.guessed[is_inferred] {

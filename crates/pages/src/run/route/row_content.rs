@@ -10,6 +10,7 @@ use untaken_wording::{
     format_brief_summary, format_duration, is_paused, shorten,
 };
 
+use crate::run::documents::kept_documents;
 use crate::widgets::{Tone, badge, call_arguments, inferred_if, status_badge, tilde, with_tildes};
 
 #[derive(Default)]
@@ -29,7 +30,10 @@ impl<'r> RowContent<'r> {
     pub(super) fn new(story: &Story<'r>, step: StoryStep<'r>) -> Self {
         match step {
             StoryStep::Action(action) => Self::for_action(story, action),
-            StoryStep::Observation(observation) => Self::for_observation(observation),
+            StoryStep::Observation(observation) => match story.retrieval_of(observation) {
+                Some(retrieval) => Self::for_retrieval(story, retrieval),
+                None => Self::for_observation(observation),
+            },
             StoryStep::Decision(decision) => Self::for_decision(story, decision),
             StoryStep::Approval(approval) => Self::for_approval(approval),
         }
@@ -72,6 +76,17 @@ impl<'r> RowContent<'r> {
             details,
             decision,
             is_result_unused,
+        }
+    }
+
+    /// A retrieval is never shown as unused, because a document can matter without lending a value.
+    fn for_retrieval(story: &Story<'r>, retrieval: &'r Decision) -> Self {
+        Self {
+            class: "observation",
+            title: html! { span.args { "retrieved with " } b { (retrieval.name) } },
+            details: kept_documents(story, retrieval),
+            decision: Some(retrieval),
+            ..Self::default()
         }
     }
 

@@ -63,7 +63,7 @@ pub(super) fn collect_bars<'r>(story: &Story<'r>) -> Vec<Bar<'r>> {
     };
     // A model call is not a decision if the tools that it was offered were not recorded, but it
     // took time all the same.
-    if run.decisions.is_empty() {
+    if !run.has_choices() {
         collector.add_model_calls();
     } else {
         collector.add_decisions();
@@ -122,7 +122,12 @@ impl<'r> BarCollector<'r> {
             }
         }
 
-        for decision in &self.run.decisions {
+        for decision in self
+            .run
+            .decisions
+            .iter()
+            .filter(|row| row.chooses_next_step())
+        {
             if let Some(start) = decision.started_at
                 && let Some(duration_ms) = decision.decision_ms
             {

@@ -8,7 +8,7 @@ use untaken_reports::{ListedRun, RunFilter};
 use untaken_service::{
     CohortRequest, GetRun, ListRuns, RunComparison, RunSelection, WhatIfRequest,
 };
-use untaken_wording::whatif::NOTHING_EVALUATED;
+use untaken_wording::whatif::nothing_evaluated;
 
 use super::arguments::{Find, TwoCohorts, TwoRuns};
 use crate::backend::Backend;
@@ -104,8 +104,8 @@ pub(super) fn diff_cohorts(
 
 pub(super) fn what_if(backend: &Backend, request: WhatIfRequest, out: &mut impl Write) -> Result {
     let report = backend.execute(request)?;
-    if report.decisions + report.calls == 0 {
-        return Err(CliError::undetermined(NOTHING_EVALUATED));
+    if report.is_empty() {
+        return Err(CliError::undetermined(nothing_evaluated(&report)));
     }
     Ok(whatif::write_report(&report, out)?)
 }
