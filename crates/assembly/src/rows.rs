@@ -36,9 +36,9 @@ use untaken_privacy::{Keys, Summariser, SummaryLimits};
 use self::gap_set::GapSet;
 pub(crate) use self::scan::scan_content;
 use crate::data_flow::StoppedCallDecisions;
-use crate::notes;
 use crate::rules::Rules;
 use crate::shape::Shape;
+use crate::{mentions, notes};
 
 /// Arguments are evidence of what the agent did, so their summaries may be larger than those of
 /// results.
@@ -105,7 +105,26 @@ pub(crate) fn build_run(
     if !hashes.is_empty() {
         run.mentions = vec![Mentions { hashes }];
     }
+    if let Some(part) = &records.part {
+        inherit_session_and_user(&mut run, part);
+    }
     run
+}
+
+/// A run that names no session or no user has that of the spans above it, which are another run's.
+fn inherit_session_and_user(run: &mut Run, part: &TracePart) {
+    let mut hashes = Vec::new();
+    let overview = &mut run.overview;
+    for (column, above) in [
+        (&mut overview.session, part.session_above),
+        (&mut overview.user_id, part.user_above),
+    ] {
+        if column.is_none() {
+            *column = above.map(Keys::pseudonym_of_hash);
+            hashes.extend(above);
+        }
+    }
+    mentions::add_to_run(run, hashes);
 }
 
 impl<'b, 'a> RunBuilder<'b, 'a> {

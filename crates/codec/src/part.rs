@@ -18,6 +18,11 @@ pub struct TracePart {
     /// The trace had records that may be this run's, and that could not be given to it.
     #[prost(bool, tag = "4")]
     pub may_lack_records: bool,
+    /// The keyed hashes of the session and the user that the spans above the run name.
+    #[prost(int64, optional, tag = "5")]
+    pub session_above: Option<i64>,
+    #[prost(int64, optional, tag = "6")]
+    pub user_above: Option<i64>,
 }
 
 impl TracePart {

@@ -84,6 +84,11 @@ pub(crate) fn conversation_url(session: &str) -> String {
     QueryParams::single("session", session).to_list_url()
 }
 
+/// Returns the URL of the list of a trace's runs.
+pub(crate) fn trace_url(trace_id: RunId) -> String {
+    QueryParams::single("trace", &trace_id.to_string()).to_list_url()
+}
+
 /// Returns the URL of the SQL page, which runs the statement.
 pub(crate) fn sql_url(statement: &str) -> String {
     QueryParams::single("q", statement).to_url("/sql")

@@ -76,6 +76,11 @@ impl Keys {
         })
     }
 
+    /// Like [`Self::hash`]. Returns `None` for a null.
+    pub fn hash_raw(&self, value: Raw<'_>) -> Option<i64> {
+        value.with_text(|text| self.hash(text))
+    }
+
     fn hash_uncached(&self, value: &str) -> i64 {
         let full_hash = blake3::keyed_hash(&self.value_hash_key, normalise(value).as_bytes());
         let mut hash = 0;

@@ -87,6 +87,11 @@ fn add_run_conditions(conditions: &mut Conditions, filter: &RunFilter, keys: Opt
             [start.into(), end.into()],
         );
     }
+    let trace = filter.trace.as_deref().map(str::to_lowercase);
+    conditions.add_text(
+        "starts_with(coalesce(trace_id, run_id), ?)",
+        trace.as_deref(),
+    );
     if let Some(session_id) = filter.session.as_deref() {
         // An id that is personal is stored as its pseudonym.
         let pseudonym = keys.map(|keys| keys.pseudonym(session_id).to_string());

@@ -36,6 +36,8 @@ pub struct RunFilter {
     pub workflow: Option<String>,
     /// The start of the run's id in hex, or its start and its end with `…` between them.
     pub id: Option<String>,
+    /// The id of the run's trace in hex, or its start.
+    pub trace: Option<String>,
     /// The id of the run's conversation.
     pub session: Option<String>,
     pub status: Option<Status>,

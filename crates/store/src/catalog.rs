@@ -18,6 +18,7 @@ pub(crate) mod pending;
 pub(crate) mod pins;
 pub(crate) mod postgres;
 pub(crate) mod retired;
+pub(crate) mod routes;
 pub(crate) mod run_index;
 pub(crate) mod segments;
 pub(crate) mod settings;

@@ -17,6 +17,7 @@ mod sessions;
 mod settle;
 mod snapshot;
 mod stored_run;
+mod trace_update;
 mod unsettled;
 
 use std::sync::Arc;

@@ -63,7 +63,8 @@ pub enum Event {
         /// The BLAKE3 hash of each table's file.
         tables: BTreeMap<String, String>,
     },
-    /// Records of a cold segment expired. The segment is deleted with the last of them.
+    /// Records of a cold segment expired, or held steps that have moved to another run of their
+    /// trace. The segment is deleted with the last of them.
     ColdExpired {
         file: String,
         records: u64,

@@ -46,7 +46,7 @@ pub(super) struct Route {
     pub(super) start: u64,
     #[prost(uint64, tag = "9")]
     pub(super) end: u64,
-    /// Rises whenever `may_lack_records` changes.
+    /// Rises whenever the run's marker changes.
     #[prost(uint32, tag = "10")]
     pub(super) revision: u32,
     #[prost(bool, tag = "11")]
@@ -59,6 +59,11 @@ pub(super) struct Route {
     pub(super) sources: u32,
     #[prost(fixed64, repeated, tag = "21")]
     pub(super) other_keys: Vec<u64>,
+    /// See [`TracePart`]. Erasing the run removes these too.
+    #[prost(int64, optional, tag = "13")]
+    session_above: Option<i64>,
+    #[prost(int64, optional, tag = "14")]
+    user_above: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
@@ -87,6 +92,8 @@ impl Routes {
                 let route = &mut self.runs[index];
                 has_changed |= route.session.take().is_some();
                 has_changed |= route.user.take().is_some();
+                has_changed |= route.session_above.take().is_some();
+                has_changed |= route.user_above.take().is_some();
             }
         }
         has_changed
@@ -132,12 +139,25 @@ impl Route {
         self.set_doubt(true);
     }
 
+    /// Keeps the first session and the first user that it is given.
+    pub(super) fn inherit(&mut self, session: Option<i64>, user: Option<i64>) {
+        let session = self.session_above.or(session);
+        let user = self.user_above.or(user);
+        if session != self.session_above || user != self.user_above {
+            self.session_above = session;
+            self.user_above = user;
+            self.revision += 1;
+        }
+    }
+
     pub(super) fn to_marker(&self, trace_id: RunId) -> TracePart {
         TracePart {
             trace_id: trace_id.0.to_vec(),
             revision: self.revision,
             is_invocation: self.kind() == RouteKind::Invocation,
             may_lack_records: self.may_lack_records,
+            session_above: self.session_above,
+            user_above: self.user_above,
         }
     }
 }

@@ -5,7 +5,7 @@ use untaken_model::{Evidence, GapKind, RunId};
 use untaken_wording::{format_duration, format_number, format_time};
 
 use super::RunView;
-use crate::urls::{QueryParams, conversation_url, run_url};
+use crate::urls::{QueryParams, conversation_url, run_url, trace_url};
 use crate::widgets::{inferred, label_badges, short_id, status_badge, tilde_if};
 
 impl RunView<'_> {
@@ -59,6 +59,10 @@ impl RunView<'_> {
                 @if let Some(session) = &overview.session {
                     @let link = self.link_if_served(&conversation_url(session), session);
                     li { "conversation " (link) }
+                }
+                @if let Some(trace_id) = overview.trace_id {
+                    @let link = self.link_if_served(&trace_url(trace_id), short_id(trace_id));
+                    li { "one of several runs in trace " (link) }
                 }
                 @if let Some(earlier_run) = overview.resumes_run_id {
                     li { "resumes " (self.related_run_link(earlier_run)) }

@@ -34,8 +34,13 @@ pub(super) const OMITTED_FIELDS_KEY: &str = "<more>";
 impl Keys {
     /// Returns the pseudonym that summaries show for a value that identifies a person.
     pub fn pseudonym(&self, value: &str) -> Text {
+        Self::pseudonym_of_hash(self.hash(value))
+    }
+
+    /// The pseudonym of the value that has this keyed hash.
+    pub fn pseudonym_of_hash(hash: i64) -> Text {
         let mut out = String::with_capacity(24);
-        write_pseudonym(SensitiveKind::Person, self.hash(value), &mut out);
+        write_pseudonym(SensitiveKind::Person, hash, &mut out);
         out.into()
     }
 }

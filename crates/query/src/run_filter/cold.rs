@@ -31,6 +31,7 @@ pub(crate) fn search(
         let is_in_session = matches_text(&filter.session, &run.overview.session)
             || (session_pseudonym.is_some() && run.overview.session == session_pseudonym);
         let passes = is_in_session
+            && matches_trace(filter, &run)
             && matches_overview(filter, &run.overview)
             && matches_actions(filter, &run)
             && matches_candidates(filter, &run);
@@ -54,6 +55,12 @@ fn session_pseudonym(queries: &TenantQueries, filter: &RunFilter) -> Option<Text
 
 fn matches_text(wanted: &Option<String>, found: &Option<Text>) -> bool {
     wanted.is_none() || wanted.as_deref() == found.as_deref()
+}
+
+fn matches_trace(filter: &RunFilter, run: &Run) -> bool {
+    let trace_id = run.overview.trace_id.unwrap_or(run.run_id).to_string();
+    let wanted = filter.trace.as_deref().unwrap_or_default();
+    trace_id.starts_with(&wanted.to_lowercase())
 }
 
 fn matches_overview(filter: &RunFilter, overview: &Overview) -> bool {

@@ -111,8 +111,8 @@ async fn read_listing(
     Ok(Listing::Runs(service.execute(ListRuns(filter)).await?))
 }
 
-/// The one search box takes a value, an entity or a part of an id. The search is read as the first
-/// of those that finds a run.
+/// The one search box takes a value, an entity or a part of a trace's or a run's id. The search is
+/// read as the first of those that finds a run.
 async fn add_search(
     service: &Service,
     filter: RunFilter,
@@ -124,6 +124,10 @@ async fn add_search(
     };
     let by_entity = RunFilter {
         entity: Some(search.to_owned()),
+        ..filter.clone()
+    };
+    let by_trace = RunFilter {
+        trace: Some(search.to_owned()),
         ..filter.clone()
     };
     let by_id = RunFilter {
@@ -138,7 +142,7 @@ async fn add_search(
         vec![&by_value, &by_entity]
     };
     if search.len() >= MIN_ID_PREFIX_LENGTH {
-        candidates.push(&by_id);
+        candidates.extend([&by_trace, &by_id]);
     }
     for candidate in candidates {
         if matches_any_run(service, candidate).await? {

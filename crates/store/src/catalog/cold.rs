@@ -172,6 +172,22 @@ pub(crate) fn delete_expired(
     clean_up_after_deletion(tx, tenant, run_ids)
 }
 
+/// Deletes one record, and with it its secret.
+pub(crate) fn delete_version(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    entry: &RunIndexEntry,
+) -> Result<()> {
+    let sql = "DELETE FROM cold WHERE tenant = ? AND run_id = ? AND version = ?";
+    tx.execute(sql, &[tenant, &entry.run_id, &entry.version])?;
+    clean_up_after_deletion(tx, tenant, vec![entry.run_id])
+}
+
+pub(crate) fn is_empty(tx: &dyn Transaction, segment: &SegmentId) -> Result<bool> {
+    let sql = "SELECT 1 FROM cold WHERE segment = ? LIMIT 1";
+    Ok(!tx.exists(sql, &[&segment.number])?)
+}
+
 /// The run of each of the segment's records, and whether the hot tier still has that version.
 pub(crate) fn runs_with_hot_copy(
     tx: &dyn Transaction,

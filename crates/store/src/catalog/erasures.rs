@@ -3,8 +3,8 @@
 
 use untaken_model::{RunId, Tenant};
 
-use super::pins;
 use super::sql::{Params, Transaction};
+use super::{pins, routes};
 use crate::error::Result;
 
 pub(crate) fn contains(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Result<bool> {
@@ -44,5 +44,6 @@ pub(crate) fn erase(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Res
         run,
     )?;
     tx.execute("DELETE FROM forwards WHERE tenant = ? AND run_id = ?", run)?;
+    routes::forget_identity(tx, tenant, run_id)?;
     pins::delete_all_of_run(tx, tenant, run_id)
 }

@@ -1,5 +1,7 @@
 //! The tables `batches` and `pending`: records that have been appended and have not settled yet.
 
+use std::ops::RangeInclusive;
+
 use untaken_model::{RunId, Tenant, Time};
 
 use super::run_index::RunLocation;
@@ -99,8 +101,27 @@ pub(crate) fn has_chunks(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -
 /// Every run that has pending chunks, in order of first arrival.
 pub(crate) fn runs(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<PendingRun>> {
     let sql = format!("{SELECT_CHUNKS} WHERE tenant = ? ORDER BY run_id, batch, block_offset");
+    Ok(group_by_run(tx.rows(&sql, &[tenant], read_chunk)?))
+}
+
+/// Like [`runs`], for the ids in this range.
+pub(crate) fn runs_in_range(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    range: &RangeInclusive<RunId>,
+) -> Result<Vec<PendingRun>> {
+    let sql = format!(
+        "{SELECT_CHUNKS} WHERE tenant = ? AND run_id BETWEEN ? AND ?
+         ORDER BY run_id, batch, block_offset"
+    );
+    let chunks = tx.rows(&sql, &[tenant, range.start(), range.end()], read_chunk)?;
+    Ok(group_by_run(chunks))
+}
+
+/// `chunks` are sorted by run.
+fn group_by_run(chunks: Vec<PendingChunk>) -> Vec<PendingRun> {
     let mut runs: Vec<PendingRun> = Vec::new();
-    for chunk in tx.rows(&sql, &[tenant], read_chunk)? {
+    for chunk in chunks {
         match runs.last_mut() {
             Some(run) if run.run_id == chunk.run_id => run.chunks.push(chunk),
             _ => runs.push(PendingRun {
@@ -110,7 +131,7 @@ pub(crate) fn runs(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<PendingR
         }
     }
     runs.sort_by_key(|run| (run.chunks[0].batch_number, run.chunks[0].block.offset));
-    Ok(runs)
+    runs
 }
 
 /// How much is pending, for all tenants together.

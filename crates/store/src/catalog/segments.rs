@@ -3,7 +3,8 @@
 //! A segment holds some settled runs: a Parquet file for each table in which they have rows, and one
 //! encrypted object with their payloads.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use untaken_assembly::split::{is_split_off, possible_traces};
 use untaken_model::{ClosedSet, RunId, Tenant, Time};
 
 use super::run_index::{self, RunIndexEntry, read_segment_id};
@@ -105,7 +106,40 @@ pub(crate) fn needing_purge(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec
         FROM superseded JOIN segments USING (segment)
         LEFT JOIN receipts ON receipts.tenant = ?1 AND receipts.run_id = superseded.run_id
         WHERE segments.tenant = ?1 AND (has_payloads IS NULL OR bytes > 0 AND NOT has_payloads)";
-    tx.values(sql, &[tenant])
+    let mut numbers = tx.values(sql, &[tenant])?;
+    numbers.extend(with_moved_records_of_erased_runs(tx, tenant)?);
+    Ok(numbers)
+}
+
+/// An old version of a run may hold records that have moved to another run of the same trace.
+fn with_moved_records_of_erased_runs(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<i64>> {
+    let sql =
+        "SELECT segment, run_id FROM superseded JOIN segments USING (segment) WHERE tenant = ?";
+    let superseded: Vec<(i64, RunId)> = tx.rows(sql, &[tenant], |row| {
+        Ok((row.get("segment")?, row.get("run_id")?))
+    })?;
+    if superseded.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let mut traces_with_erasure = HashSet::default();
+    let mut traces_with_erased_split = HashSet::default();
+    for run_id in tx.values("SELECT run_id FROM erasures WHERE tenant = ?", &[tenant])? {
+        traces_with_erasure.insert(possible_traces(run_id));
+        if is_split_off(run_id) {
+            traces_with_erased_split.insert(possible_traces(run_id));
+        }
+    }
+    let mut numbers = Vec::new();
+    for (number, run_id) in superseded {
+        let traces = possible_traces(run_id);
+        if traces_with_erased_split.contains(&traces)
+            || (is_split_off(run_id) && traces_with_erasure.contains(&traces))
+        {
+            numbers.push(number);
+        }
+    }
+    Ok(numbers)
 }
 
 fn read_file(row: &Row<'_>) -> Result<TableFile> {

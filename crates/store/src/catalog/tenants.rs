@@ -87,6 +87,12 @@ pub(crate) fn add_counts(
     )
 }
 
+/// Takes out of `stored` the records that have left their runs for others, and are counted again there.
+pub(crate) fn count_moved(tx: &dyn Transaction, tenant: &Tenant, records: u64) -> Result<()> {
+    let sql = "UPDATE tenants SET stored = stored - ? WHERE tenant = ?";
+    tx.execute(sql, &[&records, tenant])
+}
+
 /// Moves records from `stored` to `sampled_out`, `expired` and `erased`.
 pub(crate) fn count_removed(
     tx: &dyn Transaction,

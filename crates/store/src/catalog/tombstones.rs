@@ -44,6 +44,9 @@ impl Tombstone {
     /// A run with no steps, and with a gap that says what became of them.
     pub(crate) fn to_placeholder_run(&self) -> Run {
         let mut overview = self.dedup.overview();
+        if self.dedup.routes().is_split() {
+            overview.trace_id = Some(self.run_id);
+        }
         overview.sampling = match self.reason {
             RemovalReason::SampledOut => Some(Sampled::Routine),
             RemovalReason::NoAgent => Some(Sampled::NoAgent),

@@ -7,7 +7,6 @@ use untaken_model::{Aggregate, Tenant};
 use untaken_retention::aggregates::AggregateDelta;
 
 use super::Engine;
-use super::unsettled::UnsettledRuns;
 use crate::catalog::aggregates::{self, Names, Total};
 use crate::error::Result;
 
@@ -28,14 +27,10 @@ impl Engine {
         let _guard = self.storage.collector.begin_read();
         self.storage.catalog.read(|tx| {
             let mut delta = AggregateDelta::default();
-            UnsettledRuns::load(tx, tenant)?.visit_next_versions(
-                self,
-                tenant,
-                |stored, next| {
-                    next.update_aggregates(stored, &mut delta);
-                    Ok(())
-                },
-            )?;
+            self.visit_all_next_versions(tx, tenant, |stored, next| {
+                next.update_aggregates(stored, &mut delta);
+                Ok(())
+            })?;
             let mut unsettled: BTreeMap<_, _> = Names::load(tx, tenant)?
                 .apply_cap(delta)
                 .into_iter()

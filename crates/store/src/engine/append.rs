@@ -8,10 +8,12 @@ use untaken_retention::RecordCounts;
 
 use super::Engine;
 use super::group_commit::{NewChunk, Write};
+use super::next_version::VersionBuilder;
+use super::stored_run::StoredRun;
+use super::trace_update::RunSource;
 use crate::catalog::pending::{self, ChunkSummary, PendingChunk, RunSize};
 use crate::catalog::{Volume, tenants};
 use crate::error::{Result, WithPath};
-use crate::format::PayloadReader;
 use crate::ledger_entry::Outbox;
 use crate::objects;
 
@@ -59,14 +61,14 @@ impl Engine {
                 .collect()
         })?;
 
-        let mut payloads = PayloadReader::new(&self.storage.objects, &keys);
+        let mut versions = VersionBuilder::new(self, tenant, &keys);
         let mut chunks = Vec::new();
         for (mut run, size) in batch.into_runs().zip(sizes) {
             // Duplicates must not count towards a run's limits, so near those they are found now.
             let may_exceed_limits = self.may_exceed_limits(size, &run.bundle);
             if duplicate_check == DuplicateCheck::Now || may_exceed_limits {
                 let sent_count = run.bundle.record_count();
-                let stored = self.remove_duplicates(tenant, &mut payloads, &mut run)?;
+                let stored = self.remove_duplicates(tenant, &mut versions, &mut run)?;
                 report.duplicates += (sent_count - run.bundle.record_count()) as u64;
                 if may_exceed_limits {
                     self.reject_excess(stored, &mut run.bundle, &mut report.rejections);
@@ -156,7 +158,7 @@ impl Engine {
     fn remove_duplicates(
         &self,
         tenant: &Tenant,
-        payloads: &mut PayloadReader<'_>,
+        versions: &mut VersionBuilder<'_>,
         run: &mut BatchRun,
     ) -> Result<Bundle> {
         let _guard = self.storage.collector.begin_read();
@@ -168,9 +170,34 @@ impl Engine {
             run.bundle
                 .drop_spans(&known_spans, untaken_dialects::is_evaluation);
         }
-        let held = payloads.read_merged(stored.entry(), &chunks)?.all;
+        let held = versions.payloads.read_merged(stored.entry(), &chunks)?.all;
         run.bundle = run.bundle.without_known(&held);
+
+        let routes = stored.routes();
+        if routes.is_split() && !run.bundle.is_empty() {
+            let catalog = &self.storage.catalog;
+            let source = RunSource {
+                load: &|run_id| catalog.read(|tx| StoredRun::load(tx, tenant, run_id)),
+                is_wanted: &|_run_id| true,
+            };
+            versions.remove_known_from_split(run.run_id, &routes, &mut run.bundle, source)?;
+        }
         Ok(held)
+    }
+
+    /// Applies the limits to a run that gets its records from a trace, since on arrival it is not
+    /// known which run they are for. Returns how many records it rejected.
+    pub(super) fn reject_excess_of_share(&self, stored: &Bundle, new_records: &mut Bundle) -> u64 {
+        let volume = Volume::of(stored);
+        let size = RunSize {
+            volume,
+            stored_bytes: volume.bytes,
+        };
+        let mut rejections = RejectionCounts::default();
+        if self.may_exceed_limits(size, new_records) {
+            self.reject_excess(stored.clone(), new_records, &mut rejections);
+        }
+        rejections.total()
     }
 
     /// Keeps as many of the new records as fit within the run's limits, the smallest first. Each of

@@ -4,15 +4,15 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use untaken_assembly::split::Share;
 use untaken_assembly::{Rules, revision};
 use untaken_codec::Bundle;
-use untaken_model::{Gap, GapKind, Overview, Run, RunId, Tenant};
+use untaken_model::{Gap, GapKind, Overview, Run, RunId, Tenant, Time};
 use untaken_privacy::Keys;
 use untaken_retention::aggregates::AggregateDelta;
 
 use super::Engine;
 use super::stored_run::StoredRun;
-use crate::catalog::pending::PendingChunk;
 use crate::catalog::run_index::RunIndexEntry;
 use crate::error::Result;
 use crate::format::{Addition, MergedRecords, PayloadReader};
@@ -25,14 +25,48 @@ pub(super) struct NextVersion {
     pub(super) previous: Option<Run>,
     /// `None` for a trace of log records alone.
     pub(super) run: Option<Run>,
-    /// All of the run's records. `None` if the earlier ones have been deleted. The new ones are
-    /// then not kept either, since they would have been deleted with those.
-    pub(super) payloads: Option<Bundle>,
-    /// How many of the pending records were not duplicates.
+    /// All of the run's records if `entry.has_payloads`. Otherwise the earlier ones have been deleted,
+    /// and these are the new ones. They are then not kept, since they would have gone with those.
+    pub(super) records: Bundle,
+    /// How many of the records that reached the run were not duplicates.
     pub(super) new_records: u64,
+    /// How many others were rejected, because the run would have outgrown its limits.
+    pub(super) rejected_records: u64,
+    /// How many of its stored records have turned out to be another run's.
+    pub(super) moved_records: u64,
+}
+
+/// The run that records have reached, and when the last of them arrived.
+#[derive(Clone, Copy)]
+pub(super) struct Arrival {
+    pub(super) run_id: RunId,
+    pub(super) at: Time,
 }
 
 impl NextVersion {
+    fn new(
+        stored: &StoredRun,
+        arrival: Arrival,
+        added: Addition,
+        previous: Option<Run>,
+        run: Option<Run>,
+        records: Bundle,
+    ) -> Self {
+        let mut entry = next_entry(stored, arrival, added);
+        if run.as_ref().is_some_and(Run::has_finished) {
+            entry.quiet_since = Some(arrival.at);
+        }
+        Self {
+            entry,
+            previous,
+            run,
+            records,
+            new_records: added.records,
+            rejected_records: 0,
+            moved_records: 0,
+        }
+    }
+
     /// Subtracts the stored version from the aggregates, and adds this one.
     pub(super) fn update_aggregates(&self, stored: &StoredRun, delta: &mut AggregateDelta) {
         if let Some(previous) = &self.previous {
@@ -58,8 +92,8 @@ impl NextVersion {
 pub(super) struct VersionBuilder<'a> {
     engine: &'a Engine,
     tenant: &'a Tenant,
-    keys: &'a Keys,
-    settings: Arc<StoredSettings>,
+    pub(super) keys: &'a Keys,
+    pub(super) settings: Arc<StoredSettings>,
     pub(super) payloads: PayloadReader<'a>,
 }
 
@@ -74,62 +108,87 @@ impl<'a> VersionBuilder<'a> {
         }
     }
 
-    /// Returns `None` if the chunks hold only duplicates.
-    pub(super) fn build(
-        &mut self,
-        stored: &StoredRun,
-        chunks: &[PendingChunk],
-    ) -> Result<Option<NextVersion>> {
-        let Some(last_chunk) = chunks.last() else {
-            return Ok(None);
-        };
-        let records = self.payloads.read_merged(stored.entry(), chunks)?;
-        if records.added.is_empty {
-            return Ok(None);
-        }
-        let previous = self.engine.read_stored(self.tenant, stored)?;
-        let mut next = if stored.can_be_reassembled() {
-            Some(self.reassemble(stored, last_chunk, previous, records)?)
-        } else {
-            self.extend(stored, last_chunk, previous, records.all)
-        };
-        if let Some(next) = &mut next
-            && next.run.as_ref().is_some_and(Run::has_finished)
-        {
-            next.entry.quiet_since = Some(last_chunk.arrived_at);
-        }
-        Ok(next)
+    pub(super) fn read_stored(&self, stored: &StoredRun) -> Result<Option<Run>> {
+        self.engine.read_stored(self.tenant, stored)
     }
 
-    /// The usual case: the run is assembled from all of its records.
-    fn reassemble(
+    /// For a run that is its whole trace. `run` is what `records.all` assemble to. Returns `None` if
+    /// the new records are all duplicates.
+    pub(super) fn build_from_whole(
         &mut self,
         stored: &StoredRun,
-        last_chunk: &PendingChunk,
+        arrival: Arrival,
         previous: Option<Run>,
         records: MergedRecords,
-    ) -> Result<NextVersion> {
-        let mut entry = next_entry(stored, last_chunk, records.added);
-        let mut run = self.assemble(entry.run_id, &records.all);
+        run: Option<Run>,
+    ) -> Result<Option<NextVersion>> {
+        if !stored.can_be_reassembled() {
+            return Ok(self.extend(stored, arrival, previous, records.all));
+        }
+        let mut next = NextVersion::new(stored, arrival, records.added, previous, run, records.all);
+        self.finish_reassembled(stored, &mut next)?;
+        Ok(Some(next))
+    }
+
+    /// For one of the runs of a trace. Returns `None` if its share changes nothing.
+    pub(super) fn build_from_share(
+        &mut self,
+        stored: &StoredRun,
+        arrival: Arrival,
+        share: Share,
+    ) -> Result<Option<NextVersion>> {
+        if !stored.can_be_reassembled() {
+            let previous = self.read_stored(stored)?;
+            let late_records = share.records.without_known(&Bundle::default());
+            return Ok(self.extend(stored, arrival, previous, late_records));
+        }
+
+        let mut records = match stored.entry() {
+            Some(entry) => self.payloads.read_settled(entry)?.unwrap_or_default(),
+            None => Bundle::default(),
+        };
+        let earlier_part = records.part().cloned();
+        let mut new = share.records.without_known(&records);
+        let mut moved = Bundle::default();
+        if share.replaces_stored {
+            moved = records.without_known(&share.records);
+            records = records.without_known(&moved);
+        }
+        let rejected_records = self.engine.reject_excess_of_share(&records, &mut new);
+        let added = Addition::of(&new);
+        records.append(new);
+        if added.is_empty && moved.is_empty() && records.part() == earlier_part.as_ref() {
+            return Ok(None);
+        }
+
+        let previous = self.read_stored(stored)?;
+        let run = self.assemble(arrival.run_id, &records);
+        let mut next = NextVersion::new(stored, arrival, added, previous, run, records);
+        next.rejected_records = rejected_records;
+        next.moved_records = moved.record_count() as u64;
+        next.entry.records -= next.moved_records;
+        self.finish_reassembled(stored, &mut next)?;
+        Ok(Some(next))
+    }
+
+    /// The usual case: the run has been assembled from all of its records.
+    fn finish_reassembled(&mut self, stored: &StoredRun, next: &mut NextVersion) -> Result<()> {
+        next.entry.has_payloads = true;
         if let Some(previous_entry) = stored.entry()
             && previous_entry.location.rules_fingerprint != self.settings.rules_fingerprint
-            && let Some(previous) = &previous
-            && let Some(run) = &mut run
+            && let Some(previous) = &next.previous
+            && let Some(run) = &mut next.run
         {
             // The rules have changed since the run last settled. A late record must not unmask or
             // reprice what was stored then.
             revision::keep_earlier_masks(run, previous);
-            self.keep_earlier_cost(run, previous, previous_entry)?;
+            if next.moved_records == 0 {
+                self.keep_earlier_cost(run, previous, previous_entry)?;
+            }
         } else {
-            entry.location.rules_fingerprint = self.settings.rules_fingerprint;
+            next.entry.location.rules_fingerprint = self.settings.rules_fingerprint;
         }
-        Ok(NextVersion {
-            entry,
-            previous,
-            run,
-            payloads: Some(records.all),
-            new_records: records.added.records,
-        })
+        Ok(())
     }
 
     /// The earlier records have been deleted, so the late ones are assembled alone and added to the
@@ -137,7 +196,7 @@ impl<'a> VersionBuilder<'a> {
     fn extend(
         &self,
         stored: &StoredRun,
-        last_chunk: &PendingChunk,
+        arrival: Arrival,
         previous: Option<Run>,
         mut late_records: Bundle,
     ) -> Option<NextVersion> {
@@ -148,9 +207,7 @@ impl<'a> VersionBuilder<'a> {
         if added.is_empty {
             return None;
         }
-        let mut entry = next_entry(stored, last_chunk, added);
-        entry.dedup = dedup;
-        let late = self.assemble(entry.run_id, &late_records);
+        let late = self.assemble(arrival.run_id, &late_records);
         let run = match (previous.clone(), late) {
             (Some(previous), Some(late)) => Some(untaken_assembly::append_late_spans(
                 previous,
@@ -163,18 +220,14 @@ impl<'a> VersionBuilder<'a> {
                 &self.settings.rules,
                 self.keys,
             )),
-            (None, late) => {
-                entry.location.rules_fingerprint = self.settings.rules_fingerprint;
-                late
-            }
+            (None, late) => late,
         };
-        Some(NextVersion {
-            entry,
-            previous,
-            run,
-            payloads: None,
-            new_records: added.records,
-        })
+        let mut next = NextVersion::new(stored, arrival, added, previous, run, late_records);
+        next.entry.dedup = dedup;
+        if next.previous.is_none() {
+            next.entry.location.rules_fingerprint = self.settings.rules_fingerprint;
+        }
+        Some(next)
     }
 
     /// Sets the run's cost to its earlier cost, plus what the late records cost at today's prices.
@@ -211,14 +264,14 @@ impl<'a> VersionBuilder<'a> {
     }
 }
 
-fn next_entry(stored: &StoredRun, last_chunk: &PendingChunk, added: Addition) -> RunIndexEntry {
+fn next_entry(stored: &StoredRun, arrival: Arrival, added: Addition) -> RunIndexEntry {
     let arrived_at = match stored.entry() {
-        None => last_chunk.arrived_at,
-        Some(previous) if added.has_spans => previous.arrived_at.max(last_chunk.arrived_at),
+        None => arrival.at,
+        Some(previous) if added.has_spans => previous.arrived_at.max(arrival.at),
         // A late note does not extend the run's retention period.
         Some(previous) => previous.arrived_at,
     };
-    let mut entry = RunIndexEntry::new(last_chunk.run_id, stored.version() + 1, arrived_at);
+    let mut entry = RunIndexEntry::new(arrival.run_id, stored.version() + 1, arrived_at);
     entry.records = added.records + stored.entry().map_or(0, |previous| previous.records);
     entry
 }

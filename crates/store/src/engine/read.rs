@@ -1,13 +1,14 @@
 //! Reads particular runs. A run reads the same whether or not it has settled.
 
 use untaken_assembly::fixture::{self, Fixture};
+use untaken_assembly::split::is_split_off;
 use untaken_codec::{Bundle, Records};
 use untaken_model::{Run, RunId, RunPrefix, Tenant};
 use untaken_privacy::{Disclosure, Keys};
 use untaken_retention::RemovalReason;
 
 use super::Engine;
-use super::next_version::VersionBuilder;
+use super::next_version::NextVersion;
 use super::stored_run::StoredRun;
 use crate::catalog::{pending, run_index, segments};
 use crate::error::{Error, Result};
@@ -24,6 +25,10 @@ impl Engine {
             }
             Ok(())
         })?;
+        if found.is_empty() {
+            let _guard = self.storage.collector.begin_read();
+            found = self.find_unsettled_splits(tenant, prefix.ranges())?;
+        }
         found.sort_unstable();
         found.dedup();
         match found[..] {
@@ -45,12 +50,9 @@ impl Engine {
     /// a placeholder that says why. The names of approvers and principals stay encrypted.
     pub fn read_run(&self, tenant: &Tenant, run_id: RunId) -> Result<Run> {
         let _guard = self.storage.collector.begin_read();
-        let (stored, chunks) = self.look_up(tenant, run_id)?;
-        if !chunks.is_empty() && !stored.is_erased() {
-            let keys = self.keyring.get_or_create(tenant)?;
-            if let Some(next) = VersionBuilder::new(self, tenant, &keys).build(&stored, &chunks)? {
-                return next.run.ok_or(Error::OnlyLogs(run_id));
-            }
+        let (stored, next) = self.look_up_next_version(tenant, run_id)?;
+        if let Some(next) = next {
+            return next.run.ok_or(Error::OnlyLogs(run_id));
         }
         if matches!(stored, StoredRun::New) {
             return Err(Error::NoSuchRun(run_id.to_string()));
@@ -59,21 +61,32 @@ impl Engine {
             .ok_or(Error::OnlyLogs(run_id))
     }
 
+    /// What has settled of a run, and the version that it would get if everything settled now.
+    fn look_up_next_version(
+        &self,
+        tenant: &Tenant,
+        run_id: RunId,
+    ) -> Result<(StoredRun, Option<NextVersion>)> {
+        let (stored, chunks) = self.look_up(tenant, run_id)?;
+        if stored.is_erased() || (chunks.is_empty() && !is_split_off(run_id)) {
+            return Ok((stored, None));
+        }
+        match self.next_versions(tenant, &[run_id])?.remove(&run_id) {
+            Some(next) => Ok((stored, Some(next))),
+            // The records may have settled since the first look.
+            None => Ok((self.look_up(tenant, run_id)?.0, None)),
+        }
+    }
+
     /// Those of these runs that the hot tables show, in no particular order.
     pub fn read_hot_runs(&self, tenant: &Tenant, run_ids: &[RunId]) -> Result<Vec<Run>> {
-        let mut runs = Vec::new();
-        let mut settled_ids = Vec::new();
-        for &run_id in run_ids {
-            if self
-                .storage
-                .catalog
-                .read(|tx| pending::has_chunks(tx, tenant, run_id))?
-            {
-                runs.push(self.read_run(tenant, run_id)?);
-            } else {
-                settled_ids.push(run_id);
-            }
-        }
+        let _guard = self.storage.collector.begin_read();
+        let next_versions = self.next_versions(tenant, run_ids)?;
+        let mut settled_ids = run_ids.to_vec();
+        settled_ids.retain(|run_id| !next_versions.contains_key(run_id));
+
+        let versions = next_versions.into_values();
+        let mut runs: Vec<Run> = versions.filter_map(|next| next.run).collect();
         runs.extend(self.read_settled_runs(tenant, &settled_ids)?);
         Ok(runs)
     }
@@ -177,17 +190,20 @@ impl Engine {
     }
 
     fn read_payloads(&self, tenant: &Tenant, keys: &Keys, run_id: RunId) -> Result<Bundle> {
-        let (stored, chunks) = self.look_up(tenant, run_id)?;
+        let (stored, next) = self.look_up_next_version(tenant, run_id)?;
         if !stored.can_be_reassembled() {
             let reason = stored
                 .tombstone()
                 .map_or(RemovalReason::Expired, |tombstone| tombstone.reason);
             return Err(Error::PayloadsGone(run_id, reason));
         }
-        if matches!(stored, StoredRun::New) && chunks.is_empty() {
-            return Err(Error::NoSuchRun(run_id.to_string()));
+        if let Some(next) = next {
+            return Ok(next.records);
         }
+        let Some(entry) = stored.entry() else {
+            return Err(Error::NoSuchRun(run_id.to_string()));
+        };
         let mut reader = PayloadReader::new(&self.storage.objects, keys);
-        Ok(reader.read_merged(stored.entry(), &chunks)?.all)
+        Ok(reader.read_settled(entry)?.unwrap_or_default())
     }
 }

@@ -1,5 +1,6 @@
 //! Settling: moves runs from batches into segments.
 
+mod moved_records;
 mod schedule;
 mod segment_builder;
 
@@ -12,6 +13,8 @@ use self::segment_builder::SegmentBuilder;
 use super::Engine;
 use super::next_version::VersionBuilder;
 use super::stored_run::StoredRun;
+use super::trace_update::RunSource;
+use super::unsettled::UnsettledRuns;
 use crate::catalog::pending::{self, PendingRun};
 use crate::catalog::tenants;
 use crate::error::{Error, FirstError, Result};
@@ -120,24 +123,25 @@ impl Engine {
         let writes_cold_now =
             scope == SettleScope::All || self.cold.is_segment_due(tenant, runs.len(), now)?;
         let keys = self.keyring.get_or_create(tenant)?;
-        let stored_runs = self
-            .storage
-            .catalog
-            .read(|tx| StoredRun::load_each(tx, tenant, runs))?;
+        let catalog = &self.storage.catalog;
+        let unsettled = catalog.read(|tx| UnsettledRuns::load(tx, tenant, runs))?;
+        let source = RunSource {
+            load: &|run_id| catalog.read(|tx| StoredRun::load(tx, tenant, run_id)),
+            is_wanted: &|_run_id| true,
+        };
 
         let mut versions = VersionBuilder::new(self, tenant, &keys);
         let mut segment = SegmentBuilder::new(self, tenant, &keys, writes_cold_now, now)?;
-        for (index, (run, stored)) in runs.iter().zip(&stored_runs).enumerate() {
-            versions.payloads.prefetch(runs, index);
-            let result = versions.build(stored, &run.chunks);
+        unsettled.visit_updates(&mut versions, source, |result| {
             // If S3 or PostgreSQL is down, the remaining runs would all fail too.
             if let Err(outage @ Error::Service { .. }) = result {
                 return Err(outage);
             }
-            if let Some(next_version) = unreadable.record(result) {
-                segment.add(run, stored, next_version)?;
+            match unreadable.record(result) {
+                Some(update) => segment.add(update),
+                None => Ok(()),
             }
-        }
+        })?;
         segment.commit()
     }
 }

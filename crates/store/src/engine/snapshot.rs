@@ -11,7 +11,6 @@ use untaken_model::{Run, RunId, Tenant};
 use untaken_privacy::Keys;
 
 use super::Engine;
-use super::unsettled::UnsettledRuns;
 use crate::catalog::segments::{self, TableFile};
 use crate::catalog::{Transaction, run_index};
 use crate::error::{Error, Result};
@@ -66,11 +65,12 @@ impl Engine {
             storage: self.storage.clone(),
             _guard: self.storage.collector.begin_read(),
         };
-        let unsettled = self.storage.catalog.read(|tx| {
+        // Fetching the keys may need a connection of its own, so it is done before one is held.
+        _ = self.keyring.get(tenant);
+        self.storage.catalog.read(|tx| {
             snapshot.add_settled_runs(tx, tenant)?;
-            UnsettledRuns::load(tx, tenant)
+            snapshot.add_unsettled_runs(self, tx, tenant)
         })?;
-        snapshot.add_unsettled_runs(self, tenant, &unsettled)?;
         match self.keyring.get(tenant) {
             Err(Error::KeyMissing(_)) => snapshot.lacks_root_key = true,
             keys => snapshot.keys = keys?,
@@ -160,13 +160,12 @@ impl Snapshot {
     fn add_unsettled_runs(
         &mut self,
         engine: &Engine,
+        tx: &dyn Transaction,
         tenant: &Tenant,
-        unsettled: &UnsettledRuns,
     ) -> Result<()> {
         let mut buffer = RunBuffer::default();
         let mut segments_with_older_versions = HashSet::default();
-        unsettled.visit_next_versions(engine, tenant, |stored, next| {
-            let Some(run) = next.run else { return Ok(()) };
+        engine.visit_all_next_versions(tx, tenant, |stored, next| {
             if stored.is_erased() {
                 return Ok(());
             }
@@ -174,6 +173,7 @@ impl Snapshot {
                 self.superseded.push((older.run_id, older.version));
                 segments_with_older_versions.insert(older.segment.number);
             }
+            let Some(run) = next.run else { return Ok(()) };
             self.has_interrupts |= run.overview.interrupted;
             buffer.add(tenant, run, next.entry.version, next.entry.arrived_at);
             if buffer.is_full() {

@@ -1,5 +1,6 @@
 //! Looks up what has settled of a run, in whichever tier has it.
 
+use untaken_assembly::split::Routes;
 use untaken_model::{Mentions, Run, RunId, Tenant};
 use untaken_retention::RemovalReason;
 
@@ -113,6 +114,15 @@ impl StoredRun {
             Self::New => 0,
             Self::Hot(hot) => hot.entry.version,
             Self::Removed(removed) => removed.tombstone.version,
+        }
+    }
+
+    /// Where the records that were filed under this run's id have gone.
+    pub(super) fn routes(&self) -> Routes {
+        match self {
+            Self::New => Routes::default(),
+            Self::Hot(hot) => hot.entry.dedup.routes(),
+            Self::Removed(removed) => removed.tombstone.dedup.routes(),
         }
     }
 

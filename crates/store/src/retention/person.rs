@@ -9,7 +9,7 @@ use untaken_model::{Run, RunId, Tenant};
 use untaken_privacy::{Identifier, Keys};
 
 use super::Retention;
-use crate::catalog::{pending, run_index, segments};
+use crate::catalog::{run_index, segments};
 use crate::engine::assemble;
 use crate::error::{Refusal, Result};
 use crate::format::PayloadReader;
@@ -57,7 +57,7 @@ impl Retention {
         Ok(found)
     }
 
-    /// A run that has both settled and pending records is visited once for each part.
+    /// Pending records are visited with the run that they will settle in.
     fn visit_payloads(
         &self,
         tenant: &Tenant,
@@ -66,9 +66,17 @@ impl Retention {
     ) -> Result<()> {
         let _lock = self.storage.lock_maintenance()?;
         let catalog = &self.storage.catalog;
+        let mut unsettled_ids = BTreeSet::new();
+        self.engine
+            .visit_unsettled_records(tenant, |run_id, records| {
+                unsettled_ids.insert(run_id);
+                visit(run_id, records);
+            })?;
+
         let mut payloads = PayloadReader::new(&self.storage.objects, keys);
         for segment in catalog.read(|tx| segments::hot(tx, tenant))? {
             let mut entries = catalog.read(|tx| run_index::in_segment(tx, &segment.id))?;
+            entries.retain(|entry| !unsettled_ids.contains(&entry.run_id));
             // In this order, each block is decrypted once.
             entries.sort_by_key(|entry| entry.location.block_offset);
             for entry in &entries {
@@ -76,9 +84,6 @@ impl Retention {
                     visit(entry.run_id, &records);
                 }
             }
-        }
-        for run in catalog.read(|tx| pending::runs(tx, tenant))? {
-            visit(run.run_id, &payloads.read_pending(&run.chunks)?);
         }
         Ok(())
     }

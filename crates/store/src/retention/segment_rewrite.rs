@@ -11,7 +11,7 @@ use untaken_retention::{
     Examples, Pin, RecordCounts, RemovalReason, RunPlan, RunState, SamplingDecision, remove_spans,
 };
 
-use crate::catalog::run_index::{DedupState, RunIndexEntry};
+use crate::catalog::run_index::RunIndexEntry;
 use crate::catalog::tombstones::{self, Tombstone};
 use crate::catalog::{cold, examples, pins, segments, tenants};
 use crate::engine::session_tag;
@@ -211,8 +211,9 @@ fn apply_sampling(decision: &SamplingDecision, entry: &mut RunIndexEntry, run: &
     thinned_aggregates.add_run(run, entry.arrived_at);
     remove_spans(run, &decision.spans_to_thin);
     thinned_aggregates.subtract_run(run, entry.arrived_at);
-    entry.dedup =
-        DedupState::after_thinning(&decision.spans_to_thin, &thinned_aggregates.into_rows());
+    entry.dedup = entry
+        .dedup
+        .after_thinning(&decision.spans_to_thin, &thinned_aggregates.into_rows());
 }
 
 /// The keyed hashes of the run's entities, mutation ids and session, and of every value that it held.

@@ -37,6 +37,9 @@ pub(crate) struct Runs {
     /// Runs of this conversation
     #[arg(long, value_name = "ID")]
     session: Option<String>,
+    /// Runs of this trace, given by its id or the start of it
+    #[arg(long, value_name = "ID")]
+    trace: Option<String>,
     /// Runs that ended this way
     #[arg(long, value_parser = closed_set_parser::<Status>())]
     status: Option<Status>,
@@ -79,6 +82,7 @@ impl Runs {
         let filter = RunFilter {
             workflow: self.workflow,
             session: self.session,
+            trace: self.trace,
             status: self.status,
             since: self.since,
             until: self.until,
@@ -109,14 +113,18 @@ fn print_table(backend: &Backend, mut filter: RunFilter) -> Result {
         return Ok(());
     }
 
-    let rows = runs.iter().take(limit as usize).map(run_row);
+    let listed = &runs[..runs.len().min(limit as usize)];
     let mut out = stdout();
-    writeln!(out, "{}", format_table(&HEADER, rows))?;
+    writeln!(out, "{}", format_runs(listed))?;
     out.flush()?;
     if runs.len() > limit as usize {
         print_note(&format!("these are the newest {limit}; --limit lists more"));
     }
     Ok(())
+}
+
+pub(super) fn format_runs(runs: &[ListedRun]) -> String {
+    format_table(&HEADER, runs.iter().map(run_row))
 }
 
 fn explain_empty_list(backend: &Backend, filter: RunFilter) -> Result<&'static str> {

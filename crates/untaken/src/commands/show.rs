@@ -5,17 +5,21 @@ mod payloads;
 use std::io::Write;
 use std::path::PathBuf;
 
-use untaken_model::RunPrefix;
-use untaken_service::{GetPayloads, GetRun};
+use untaken_model::{RunId, RunPrefix};
+use untaken_reports::RunFilter;
+use untaken_service::{GetPayloads, GetRun, ListRuns};
 use untaken_store::OpenMode;
 
 use self::payloads::{find_state, write_payloads};
+use super::runs::format_runs;
 use crate::backend::Backend;
 use crate::error::Result;
 use crate::location::StoreLocation;
 use crate::output::{OutputKind, OverwriteFlag, save_page};
 use crate::story::write_story;
 use crate::terminal::{escape_controls, print_json, stdout};
+
+const MAX_RUNS_OF_TRACE: u32 = 10;
 
 #[derive(clap::Args)]
 pub(crate) struct Show {
@@ -89,9 +93,30 @@ impl Show {
         }
         let mut out = stdout();
         write_story(&run, &mut out)?;
+        if let Some(trace_id) = run.overview.trace_id {
+            write_runs_of_trace(backend, trace_id, &mut out)?;
+        }
         if let Some(payloads) = &payloads {
             write_payloads(payloads, &mut out)?;
         }
         Ok(out.flush()?)
     }
+}
+
+fn write_runs_of_trace(backend: &Backend, trace_id: RunId, out: &mut impl Write) -> Result {
+    let filter = RunFilter {
+        trace: Some(trace_id.to_string()),
+        // The extra run shows whether there are more.
+        limit: Some(MAX_RUNS_OF_TRACE + 1),
+        ..RunFilter::default()
+    };
+    let runs = backend.execute(ListRuns(filter))?;
+    let listed = &runs[..runs.len().min(MAX_RUNS_OF_TRACE as usize)];
+
+    writeln!(out, "\nThis run is one of several in trace {trace_id}:")?;
+    writeln!(out, "{}", format_runs(listed))?;
+    if listed.len() < runs.len() {
+        writeln!(out, "`untaken runs --trace {trace_id}` lists more.")?;
+    }
+    Ok(())
 }

@@ -8,4 +8,5 @@ mod formats;
 mod ledger;
 mod order;
 mod privacy;
+mod split;
 mod tampering;

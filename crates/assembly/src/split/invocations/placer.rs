@@ -20,13 +20,16 @@ pub(super) struct Placer<'p, 's, 'a> {
     /// Where the spans of earlier calls went. They stay there.
     earlier: HashMap<SpanId, Place>,
     /// One for each span.
-    states: Vec<SpanState>,
+    states: Vec<SpanState<'a>>,
     branches: Vec<Branch<'a>>,
     has_found_sub_agent: bool,
 }
 
 #[derive(Clone, Copy, Default)]
-struct SpanState {
+struct SpanState<'a> {
+    /// From the span itself, or else from the nearest one above it.
+    session: Raw<'a>,
+    user: Raw<'a>,
     place: Option<Place>,
     /// An index into `branches`.
     branch: Option<usize>,
@@ -106,6 +109,7 @@ impl<'p, 's, 'a> Placer<'p, 's, 'a> {
         self.note_awaited_spans(records);
         if self.routes.is_split() {
             self.remember_places();
+            self.tell_runs_what_is_above(keys);
         } else {
             self.remember_ancestors();
         }
@@ -271,16 +275,29 @@ impl<'p, 's, 'a> Placer<'p, 's, 'a> {
 
     /// An invocation that names no session or no user has that of the nearest span above it.
     fn inherit_sessions_and_users(&mut self) {
-        let mut sessions = vec![Raw::NULL; self.spans.len()];
-        let mut users = sessions.clone();
         for &index in &self.tree.top_down {
-            let parent = self.tree.nodes[index].parent.unwrap_or(index);
-            sessions[index] = self.spans[index].session.non_empty().or(sessions[parent]);
-            users[index] = self.spans[index].user.non_empty().or(users[parent]);
+            let span = &self.spans[index];
+            let above = self.states[self.tree.nodes[index].parent.unwrap_or(index)];
+            self.states[index].session = span.session.non_empty().or(above.session);
+            self.states[index].user = span.user.non_empty().or(above.user);
         }
         for branch in &mut self.branches {
-            branch.session.fill(sessions[branch.top]);
-            branch.user.fill(users[branch.top]);
+            branch.session.fill(self.states[branch.top].session);
+            branch.user.fill(self.states[branch.top].user);
+        }
+    }
+
+    /// A request's span may name the user of all the runs under it. Erasing that user must find them.
+    fn tell_runs_what_is_above(&mut self, keys: &Keys) {
+        for route in &mut self.routes.runs {
+            for position in 0..route.parents.len() {
+                if let Some(index) = self.tree.index_of(span_id_of(route.parents[position]))
+                    && self.states[index].place.is_none()
+                {
+                    let above = self.states[index];
+                    route.inherit(keys.hash_raw(above.session), keys.hash_raw(above.user));
+                }
+            }
         }
     }
 

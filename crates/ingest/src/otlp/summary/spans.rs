@@ -25,6 +25,8 @@ pub(super) fn summary_spans(run: &Run) -> Vec<SummarySpan<'_>> {
     let mut row_attributes = row_attributes_by_span(run);
     let span_ids: HashSet<SpanId> = run.spans.iter().map(|span| span.span_id).collect();
 
+    let trace_id = run.overview.trace_id.unwrap_or(run.run_id);
+
     let mut spans = Vec::with_capacity(run.spans.len());
     for span in &run.spans {
         let mut attributes = row_attributes.remove(&span.span_id).unwrap_or_default();
@@ -39,7 +41,7 @@ pub(super) fn summary_spans(run: &Run) -> Vec<SummarySpan<'_>> {
         }
         spans.push(SummarySpan {
             service: span.service.as_deref(),
-            json: span_json(run.run_id, span, attributes),
+            json: span_json(trace_id, span, attributes),
         });
     }
     spans
@@ -98,7 +100,7 @@ fn add_span_attributes(attributes: &mut Attributes, span: &Span) {
     attributes.set("untaken.summary.attributes", json!(span.attributes));
 }
 
-fn span_json(run_id: RunId, span: &Span, attributes: Attributes) -> Json {
+fn span_json(trace_id: RunId, span: &Span, attributes: Attributes) -> Json {
     let parent_id = span
         .parent_span_id
         .map(|id| id.to_string())
@@ -115,7 +117,7 @@ fn span_json(run_id: RunId, span: &Span, attributes: Attributes) -> Json {
         Status::UNSET
     };
     json!({
-        "traceId": run_id.to_string(),
+        "traceId": trace_id.to_string(),
         "spanId": span.span_id,
         "parentSpanId": parent_id,
         "name": span.name,

@@ -7,7 +7,7 @@ use untaken_model::table::Row;
 use untaken_model::{Gap, GapKind, Overview, Run};
 
 use super::TenantRepair;
-use crate::catalog::run_index::{DedupState, RunIndexEntry};
+use crate::catalog::run_index::RunIndexEntry;
 use crate::catalog::segments;
 use crate::engine::assemble;
 use crate::error::Result;
@@ -90,7 +90,7 @@ impl TenantRepair<'_> {
         );
         let has_finished = run.as_ref().is_some_and(Run::has_finished);
         entry.quiet_since = has_finished.then_some(entry.last_arrival());
-        entry.dedup = DedupState::default();
+        entry.dedup = entry.dedup.with_routes_only();
         run
     }
 }

@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 use prost::Message;
+use untaken_assembly::split::Routes;
 use untaken_model::{ClosedSet, Overview, Run, SpanId, Status, Text, Time};
 use untaken_retention::aggregates::AggregateRow;
 
@@ -37,6 +38,10 @@ pub(crate) struct DedupState {
     /// erased run has none.
     #[prost(fixed32, optional, tag = "9")]
     pub(crate) session_tag: Option<u32>,
+
+    /// Where the records of the trace with this run's id have gone. It outlives the run's rows.
+    #[prost(message, optional, boxed, tag = "10")]
+    routes: Option<Box<Routes>>,
 }
 
 impl DedupState {
@@ -45,11 +50,11 @@ impl DedupState {
     }
 
     /// For a run that stays, and from which thinning has removed these spans.
-    pub(crate) fn after_thinning(span_ids: &[SpanId], aggregates: &[AggregateRow]) -> Self {
+    pub(crate) fn after_thinning(&self, span_ids: &[SpanId], aggregates: &[AggregateRow]) -> Self {
         Self {
             span_ids: span_ids.iter().map(|id| u64::from_be_bytes(id.0)).collect(),
             thinned_aggregates: serde_json::to_vec(aggregates).unwrap_or_default(),
-            ..Self::default()
+            ..self.with_routes_only()
         }
     }
 
@@ -61,7 +66,7 @@ impl DedupState {
             .map(|id| u64::from_be_bytes(id.0));
         let mut state = Self {
             span_ids: span_ids.collect(),
-            ..Self::default()
+            ..self.with_routes_only()
         };
         if let Some(Run { overview, .. }) = run {
             state.workflow = overview.workflow.as_deref().map(String::from);
@@ -76,6 +81,26 @@ impl DedupState {
         state
     }
 
+    /// For a run that has all of its rows.
+    pub(crate) fn with_routes_only(&self) -> Self {
+        Self {
+            routes: self.routes.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn routes(&self) -> Routes {
+        self.routes.as_deref().cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn set_routes(&mut self, routes: Routes) {
+        self.routes = None;
+        if routes != Routes::default() {
+            self.routes = Some(Box::new(routes));
+        }
+    }
+
+    /// True if no span is remembered.
     pub(crate) fn is_empty(&self) -> bool {
         self.span_ids.is_empty()
     }

@@ -1,23 +1,25 @@
 //! Gathers the runs that settle together, and commits them in one transaction.
 
-use untaken_model::{Tenant, Time};
+use untaken_assembly::split::Routes;
+use untaken_model::{RunId, Tenant, Time};
 use untaken_privacy::Keys;
 use untaken_retention::aggregates::AggregateDelta;
 use untaken_retention::{RecordCounts, RemovalReason, cold_extract};
 
+use super::moved_records::MovedRecords;
 use crate::catalog::forwards::{self, QueuedRun};
 use crate::catalog::pending::{self, PendingRun};
 use crate::catalog::segments::{self, NewSegment};
 use crate::catalog::tombstones::{self, Tombstone};
-use crate::catalog::{Transaction, Volume, aggregates, run_index, tenants};
+use crate::catalog::{Transaction, Volume, aggregates, routes, run_index, tenants};
 use crate::engine::Engine;
-use crate::engine::next_version::NextVersion;
 use crate::engine::stored_run::StoredRun;
+use crate::engine::trace_update::{RunUpdate, TraceUpdate};
 use crate::error::Result;
 use crate::evidence::{ColdWriter, NewColdSegment, new_governance_events};
 use crate::format::SegmentWriter;
 use crate::ledger_entry::Outbox;
-use crate::objects::Tier;
+use crate::objects::{SegmentId, Tier};
 
 pub(super) struct SegmentBuilder<'a> {
     engine: &'a Engine,
@@ -36,13 +38,24 @@ struct CatalogChanges<'a> {
     /// The runs whose chunks stop being pending.
     consumed: Vec<&'a PendingRun>,
     /// The stored versions that the new segment replaces.
-    replaced: Vec<&'a StoredRun>,
+    replaced: Vec<StoredRun>,
+    /// The traces whose routes change while the run with their id does not.
+    rerouted: Vec<Rerouted>,
+    moved: MovedRecords,
+    /// How many stored records have left their runs.
+    moved_records: u64,
     /// The new tombstones of erased runs for which more records arrived.
     tombstones: Vec<Tombstone>,
     to_forward: Vec<QueuedRun>,
     aggregates: AggregateDelta,
     outbox: Outbox,
     counts: RecordCounts,
+}
+
+struct Rerouted {
+    trace_id: RunId,
+    routes: Routes,
+    arrived_at: Time,
 }
 
 impl<'a> SegmentBuilder<'a> {
@@ -59,6 +72,9 @@ impl<'a> SegmentBuilder<'a> {
             now,
             consumed: Vec::new(),
             replaced: Vec::new(),
+            rerouted: Vec::new(),
+            moved: MovedRecords::default(),
+            moved_records: 0,
             tombstones: Vec::new(),
             to_forward: Vec::new(),
             aggregates: AggregateDelta::default(),
@@ -75,36 +91,57 @@ impl<'a> SegmentBuilder<'a> {
         })
     }
 
-    /// `next` is `None` if all of the run's pending records are duplicates.
-    pub(super) fn add(
-        &mut self,
-        pending: &'a PendingRun,
-        stored: &'a StoredRun,
-        next: Option<NextVersion>,
-    ) -> Result<()> {
+    pub(super) fn add(&mut self, update: TraceUpdate<'a>) -> Result<()> {
         let changes = &mut self.changes;
-        changes.consumed.push(pending);
-        let new_records = next.as_ref().map_or(0, |next| next.new_records);
-        changes.counts.duplicate += pending.volume().records - new_records;
-        let Some(mut next) = next else {
+        let pending: Volume = update.consumed.iter().map(|run| run.volume()).sum();
+        let mut moved = 0;
+        let mut not_duplicates = 0;
+        for next in update.runs.iter().filter_map(|run| run.next.as_ref()) {
+            moved += next.moved_records;
+            not_duplicates += next.new_records + next.rejected_records;
+            changes.counts.rejected += next.rejected_records;
+        }
+        // A record that moves is counted as though it had just arrived.
+        changes.counts.duplicate += pending.records + moved - not_duplicates;
+        changes.moved_records += moved;
+        changes.moved.add_trace(&update.runs);
+        changes.consumed.extend(update.consumed);
+
+        for run in update.runs {
+            self.add_run(run)?;
+        }
+        Ok(())
+    }
+
+    fn add_run(&mut self, update: RunUpdate) -> Result<()> {
+        let changes = &mut self.changes;
+        let stored = update.stored;
+        if let Some(routes) = update.new_routes {
+            changes.rerouted.push(Rerouted {
+                trace_id: update.run_id,
+                routes,
+                arrived_at: update.last_arrival,
+            });
+        }
+        let Some(mut next) = update.next else {
             return Ok(());
         };
 
-        next.update_aggregates(stored, &mut changes.aggregates);
+        next.update_aggregates(&stored, &mut changes.aggregates);
         if let Some(run) = &next.run {
             for event in new_governance_events(next.previous.as_ref(), run, self.keys) {
                 changes.outbox.add(event);
             }
             // An erased run gets no hot rows, so its cold record could not be written later.
             if self.writes_cold_now || stored.is_erased() {
-                self.cold.add(&next.entry, run, pending.last_arrival())?;
+                self.cold.add(&next.entry, run, update.last_arrival)?;
             } else {
                 next.entry.cold_pending = cold_extract::has_extract(run);
             }
         }
 
         if stored.is_erased() {
-            changes.counts.erased += new_records;
+            changes.counts.erased += next.new_records;
             changes.tombstones.push(Tombstone::new(
                 &next.entry,
                 next.run.as_ref(),
@@ -112,17 +149,18 @@ impl<'a> SegmentBuilder<'a> {
             ));
             return Ok(());
         }
-        changes.counts.stored += new_records;
-        changes.replaced.push(stored);
+        changes.counts.stored += next.new_records;
         if self.engine.forwards {
             let already_sent = stored.dedup_state().known_spans(next.previous.as_ref());
             changes.to_forward.push(QueuedRun {
-                run_id: pending.run_id,
+                run_id: update.run_id,
                 version: next.entry.version,
                 already_sent,
             });
         }
-        self.hot.add(next.entry, next.run, next.payloads)
+        changes.replaced.push(stored);
+        let payloads = next.entry.has_payloads.then_some(next.records);
+        self.hot.add(next.entry, next.run, payloads)
     }
 
     /// Returns how many runs the new hot segment holds.
@@ -137,17 +175,35 @@ impl<'a> SegmentBuilder<'a> {
         // In key order, so that each page of the catalog's index is visited once.
         self.changes.consumed.sort_unstable_by_key(|run| run.run_id);
 
+        let mut empty_cold_segments = Vec::new();
         let empty_batches = storage.catalog.write(|tx| {
+            empty_cold_segments = self.changes.apply_moves(tx)?;
             self.changes.apply(tx, hot.as_ref(), cold.as_ref())?;
             pending::delete_empty_batches(tx)
         })?;
         self.engine.backlog.subtract(consumed);
         storage.retire_batches(&empty_batches);
+        for segment in &empty_cold_segments {
+            let tables = storage.objects.tables_path(segment);
+            storage.collector.retire(vec![tables]);
+        }
         Ok(hot.map_or(0, |segment| segment.entries.len() as u64))
     }
 }
 
 impl CatalogChanges<'_> {
+    /// What splitting traces needs. Returns the cold segments that have no record left.
+    fn apply_moves(&mut self, tx: &dyn Transaction) -> Result<Vec<SegmentId>> {
+        let tenant = self.tenant;
+        for trace in &self.rerouted {
+            routes::replace(tx, tenant, trace.trace_id, &trace.routes, trace.arrived_at)?;
+        }
+        if self.moved_records > 0 {
+            tenants::count_moved(tx, tenant, self.moved_records)?;
+        }
+        self.moved.apply(tx, tenant, self.now, &mut self.outbox)
+    }
+
     fn apply(
         self,
         tx: &dyn Transaction,
