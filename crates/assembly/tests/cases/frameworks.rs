@@ -77,3 +77,17 @@ fn reading_an_mcp_resource_is_one_observation() {
     assert_eq!(select(run.observations, "source"), ["resources/read"]);
     assert_eq!(run.actions, []);
 }
+
+#[test]
+fn a_step_that_repeats_a_tools_arguments_and_calls_no_model_is_not_a_sub_agent() {
+    let arguments = json!({ "query": TASK });
+    let step = json!({ "openinference.span.kind": "AGENT", "input.value": TASK });
+    let run = assemble(&[
+        agent(),
+        chat_asking_for(2, "search", arguments.clone()),
+        tool(3, "search", arguments, json!("Paid")),
+        span(4, 1, "agent_scratchpad", step),
+        chat(5, json!({})),
+    ]);
+    assert_eq!(select(run.actions, "kind"), ["tool"]);
+}

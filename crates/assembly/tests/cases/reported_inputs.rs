@@ -11,7 +11,7 @@ fn import(name: &str) -> Run {
 
 #[test]
 fn each_call_is_one_action_with_its_outcome() {
-    let cases: [(&str, &[&str]); 6] = [
+    let cases: [(&str, &[&str]); 7] = [
         ("server-tools-genai", &["web_search tool success"]),
         ("responses-mcp-call", &["create_ticket tool success"]),
         ("responses-web-search-call", &["web_search tool success"]),
@@ -19,6 +19,7 @@ fn each_call_is_one_action_with_its_outcome() {
             "mcp-is-error-snake-case",
             &["create_ticket tool failed", "delete_branch tool failed"],
         ),
+        ("responses-bare-list", &["cancel_order tool success"]),
         ("handoff-span", &["handoff handoff success"]),
         ("two-libraries-no-counts", &["cancel_order tool success"]),
     ];

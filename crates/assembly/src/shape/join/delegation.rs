@@ -28,7 +28,7 @@ impl<'a> Joiner<'_, 'a> {
         if self.sub_agent_spans.contains(&owner) {
             self.sub_agent_spans.insert(span_index);
         }
-        if !self.is_waiting_for_tool(owner) {
+        if !self.is_waiting_for_tool(owner) || !self.calls_a_model(span_index) {
             return;
         }
         self.sub_agent_spans.insert(span_index);
@@ -53,6 +53,17 @@ impl<'a> Joiner<'_, 'a> {
         if let [only_call] = running_calls.as_mut_slice() {
             only_call.kind = ActionKind::SubAgent;
         }
+    }
+
+    /// Some instrumentations take any step with "agent" in its name for an agent.
+    fn calls_a_model(&self, span_index: usize) -> bool {
+        let next_turn = self
+            .turns
+            .partition_point(|turn| turn.span_index < span_index);
+        let end = self.spans[span_index].end;
+        self.turns
+            .get(next_turn)
+            .is_some_and(|turn| self.spans[turn.span_index].start < end)
     }
 
     fn is_waiting_for_tool(&self, agent_index: usize) -> bool {

@@ -11,6 +11,9 @@ use super::server::Server;
 
 const CAPTURES: &str = "tests/captures";
 
+/// These captures have a log record that belongs to no trace or session, which the server rejects.
+const WITH_STRAY_LOGS: &[&str] = &["more/mastra"];
+
 /// What a real framework sent, and what happened according to the script that drove it.
 pub(crate) struct Capture {
     pub(crate) name: String,
@@ -60,7 +63,14 @@ impl Capture {
             let reply = server.post(text(&request["path"]), &[content_type], self.body(request));
             assert_eq!(reply.status, 200, "{}: {}", self.name, reply.text());
             let rejects_nothing = reply.body.is_empty() || reply.body == b"{}";
-            assert!(rejects_nothing, "{}: {}", self.name, reply.text());
+            let has_stray_log = WITH_STRAY_LOGS.contains(&self.name.as_str())
+                && reply.text().contains("no trace id");
+            assert!(
+                rejects_nothing || has_stray_log,
+                "{}: {}",
+                self.name,
+                reply.text()
+            );
         }
     }
 
