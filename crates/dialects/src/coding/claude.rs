@@ -221,13 +221,17 @@ impl<'a> Reader<'a> {
         call
     }
 
-    /// Outside a terminal, a saved rule that allows a call is reported as the user's lasting yes.
+    /// Outside a terminal, a rule that the user once saved is reported as the user's own answer. A
+    /// lasting yes is then nearly always such a rule, and any other answer may be.
     fn permission(&self, decision: Raw<'_>, source: Raw<'_>) -> Option<Permission> {
         let permission = permission(decision, source)?;
-        if source.is("user_permanent") && !self.is_interactive {
+        if self.is_interactive || permission.source != Some(PolicySource::User) {
+            return Some(permission);
+        }
+        if source.is("user_permanent") {
             return Some(Permission::new(true, Some(PolicySource::Rule)).inferred());
         }
-        Some(permission)
+        Some(permission.inferred())
     }
 }
 

@@ -191,7 +191,7 @@ impl<'a> Reader<'a> {
         call.status = output.status;
         if has_answered == Some(false) {
             call.status = Some(Status::Failed);
-            call.permission = output.denial();
+            call.permission = output.denial(call.name);
         } else if call.status.is_none() && !is_shell_tool(call.name) {
             call.status = has_answered.map(status_of);
         }

@@ -20,26 +20,24 @@ use crate::facts::{Permission, Usage};
 pub(super) const PROMPT_EVENT: &str = "gemini_cli.user_prompt";
 const MODEL_SPAN: &str = "llm_call";
 
-const HOOK_PHRASES: &[&str] = &["tool execution blocked", "blocked by hook"];
+const HOOK_OPENING: &str = "Tool execution blocked";
 
-/// The first row with a phrase that occurs in a call's error says what refused the call.
-const REFUSAL_PHRASES: &[(PolicySource, &[&str])] = &[
+/// How the error of a call that was refused begins. The error of a tool that did run may have the
+/// same words further on.
+const DENIAL_OPENINGS: &[(PolicySource, &str)] = &[
     (
         PolicySource::User,
-        &["user denied execution", "user did not allow"],
-    ),
-    (PolicySource::Hook, HOOK_PHRASES),
-    (
-        PolicySource::Rule,
-        &["denied by policy", "requires user confirmation"],
+        "[Operation Cancelled] Reason: User denied",
     ),
     (
-        PolicySource::Sandbox,
-        &[
-            "path not in workspace",
-            "must be within one of the workspace",
-        ],
+        PolicySource::User,
+        "[Operation Cancelled] Reason: User did not allow",
     ),
+    (PolicySource::Hook, HOOK_OPENING),
+    (PolicySource::Rule, "Tool execution denied by policy"),
+    (PolicySource::Rule, "Tool execution for \""),
+    (PolicySource::Sandbox, "Path not in workspace"),
+    (PolicySource::Sandbox, "File path must be within"),
 ];
 
 /// Whether a span is the first model call for a prompt. Only a span with its messages can tell.
@@ -404,15 +402,15 @@ fn exit_code(output: Raw<'_>) -> Option<i64> {
 }
 
 fn denial(error_type: Raw<'_>, message: Raw<'_>) -> Option<Permission> {
-    if error_type.is("policy_violation") && !message.contains_any_near_start(HOOK_PHRASES) {
+    if error_type.is("policy_violation") && !message.starts_with(HOOK_OPENING) {
         return Some(Permission::new(false, Some(PolicySource::Rule)));
     }
     if error_type.is("path_not_in_workspace") {
         return Some(Permission::new(false, Some(PolicySource::Sandbox)));
     }
-    REFUSAL_PHRASES
+    DENIAL_OPENINGS
         .iter()
-        .find(|(_, phrases)| message.contains_any_near_start(phrases))
+        .find(|(_, opening)| message.starts_with(opening))
         .map(|&(source, _)| Permission::inferred_denial(source))
 }
 

@@ -1,7 +1,7 @@
 //! Merges the reports of each step, so that a step counts once however many records tell of it.
 
 use foldhash::HashMap;
-use untaken_model::Status;
+use untaken_model::{PolicySource, Status};
 use untaken_privacy::Raw;
 
 use super::report::{Channel, ModelReport, Place, PromptReport, Stage, ToolReport};
@@ -233,6 +233,7 @@ fn call_like(
 
 /// The most detailed channel wins a conflict, and within a channel the latest stage.
 fn merge_tool_reports(mut reports: Vec<ToolReport<'_>>) -> ToolReport<'_> {
+    drop_overruled_sandbox_denial(&mut reports);
     reports.sort_by_key(|report| (report.place.channel, report.stage));
     let mut call = reports.pop().unwrap_or_default();
     // A report of a request has the time of the model's reply, not of the call itself.
@@ -248,6 +249,19 @@ fn merge_tool_reports(mut reports: Vec<ToolReport<'_>>) -> ToolReport<'_> {
         call.absorb(other);
     }
     call
+}
+
+/// A command that the sandbox stopped may be run again outside it, as part of the same call.
+fn drop_overruled_sandbox_denial(reports: &mut [ToolReport<'_>]) {
+    let has_status = |status| reports.iter().any(|report| report.status == Some(status));
+    if !has_status(Status::Success) || has_status(Status::Failed) {
+        return;
+    }
+    for report in reports {
+        report
+            .permission
+            .take_if(|permission| permission.source == Some(PolicySource::Sandbox));
+    }
 }
 
 impl ToolReport<'_> {

@@ -364,6 +364,7 @@ fn a_file_says_what_denied_a_call() {
         json!({ "decision": "reject", "source": "config" }),
     );
     for (result, expected) in [
+        (error("No permission to use it"), "Bash failed - - -"),
         (nobody_to_ask, "Bash skipped deny rule -"),
         (
             error("The user doesn't want to proceed."),

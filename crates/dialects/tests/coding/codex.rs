@@ -123,7 +123,7 @@ fn logs_say_how_a_command_ended_and_what_stopped_it() {
         (
             vec![
                 decision("approved", "Config"),
-                sandbox,
+                sandbox.clone(),
                 result_log(true, FAILED_OUTPUT),
             ],
             "failed deny sandbox -",
@@ -131,6 +131,14 @@ fn logs_say_how_a_command_ended_and_what_stopped_it() {
         (
             vec![result_log(false, "exec_command failed: Rejected(\"no\")")],
             "skipped deny rule -",
+        ),
+        (
+            vec![
+                decision("approved", "User"),
+                sandbox,
+                result_log(true, echoes_a_code),
+            ],
+            "success approve user granted",
         ),
         (vec![result_log(true, running)], "unknown - - -"),
     ] {

@@ -16,28 +16,14 @@ use crate::facts::Permission;
 /// The model of the replies that Claude Code writes itself, such as the message of an API's error.
 const SYNTHETIC_MODEL: &str = "<synthetic>";
 
-/// How older releases, which record no decision, word a denial.
-const DENIAL_PHRASES: &[(PolicySource, &[&str])] = &[
-    (
-        PolicySource::User,
-        &[
-            "user doesn't want to proceed",
-            "user doesn't want to take this action",
-        ],
-    ),
-    (
-        PolicySource::Hook,
-        &["pretooluse:", "operation blocked by hook"],
-    ),
-    (
-        PolicySource::Rule,
-        &[
-            "permission to use ",
-            "requested permissions to",
-            "denied by your permission settings",
-            "requires approval",
-        ],
-    ),
+/// How a denial begins in older releases, which record no decision. The error of a tool that did run
+/// may have the same words further on.
+const DENIAL_OPENINGS: &[(PolicySource, &str)] = &[
+    (PolicySource::User, "The user doesn't want to "),
+    (PolicySource::Hook, "PreToolUse:"),
+    (PolicySource::Rule, "Permission to use "),
+    (PolicySource::Rule, "Claude requested permissions to "),
+    (PolicySource::Rule, "This command requires approval"),
 ];
 
 pub(super) fn report<'a>(records: &[Record<'a>], reports: &mut Reports<'a>) {
@@ -179,12 +165,9 @@ fn recorded_permission(decision: Raw<'_>) -> Option<Permission> {
 }
 
 fn denial(kind: Raw<'_>, message: Raw<'_>) -> Option<Permission> {
-    // A command that ran can print anything.
-    if message.starts_with("Exit code") {
-        return None;
-    }
-    for &(source, phrases) in DENIAL_PHRASES {
-        if message.contains_any_near_start(phrases) {
+    let message = message.strip_prefix("<tool_use_error>").or(message);
+    for &(source, opening) in DENIAL_OPENINGS {
+        if message.starts_with(opening) {
             return Some(Permission::inferred_denial(source));
         }
     }

@@ -9,11 +9,10 @@ use foldhash::HashMap;
 use untaken_model::{PolicySource, Status};
 use untaken_privacy::Raw;
 
-use super::output::ToolOutput;
+use super::output::{ToolOutput, is_guarded_tool};
 use crate::coding::record::Record;
 use crate::coding::report::{ModelReport, Place, Reports, Stage, ToolReport, token_count};
 use crate::coding::session_file::{MODEL_KEY, PROMPT_EVENT, SANDBOXED_KEY};
-use crate::coding::tools::is_shell_tool;
 use crate::facts::{Permission, Usage};
 use crate::raw_values::new_map;
 
@@ -129,13 +128,12 @@ impl<'a> LineReader<'_, 'a> {
         call.result = output.value;
         call.status = output.status;
 
-        // Any other tool may return a document that has the words of a refusal.
-        let is_guarded = is_shell_tool(name) || name.is("apply_patch");
+        let is_guarded = is_guarded_tool(name);
         let is_sandboxed = record.get(SANDBOXED_KEY).boolean() == Some(true);
         if is_guarded && is_sandboxed && output.shows_sandbox_error() {
             call.permission = Some(Permission::inferred_denial(PolicySource::Sandbox));
-        } else if is_guarded || output.value.starts_with("user rejected") {
-            call.permission = output.denial();
+        } else {
+            call.permission = output.denial(name);
         }
         if is_guarded
             && call.status.is_none()

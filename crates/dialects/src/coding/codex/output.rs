@@ -12,6 +12,7 @@ use untaken_model::{PolicySource, Status};
 use untaken_privacy::Raw;
 
 use crate::coding::report::status_of;
+use crate::coding::tools::is_shell_tool;
 use crate::facts::Permission;
 
 const END_OF_HEADER: &str = "\nOutput:\n";
@@ -35,6 +36,11 @@ const REFUSAL_PHRASES: &[(PolicySource, &[&str])] = &[
 
 /// What Linux and macOS say to a command that reaches outside the sandbox.
 const SANDBOX_ERRORS: &[&str] = &["Read-only file system", "Operation not permitted"];
+
+/// Whether Codex runs the tool itself, under its rules and in its sandbox.
+pub(super) fn is_guarded_tool(name: Raw<'_>) -> bool {
+    is_shell_tool(name) || name.is("apply_patch")
+}
 
 pub(super) struct ToolOutput<'a> {
     /// What the tool returned, without the header.
@@ -76,8 +82,12 @@ impl<'a> ToolOutput<'a> {
     }
 
     /// The refusal that the output reports, if the call did not start.
-    pub(super) fn denial(&self) -> Option<Permission> {
-        if self.status.is_some() {
+    pub(super) fn denial(&self, tool_name: Raw<'_>) -> Option<Permission> {
+        // Any other tool may pass on a document or an error that has the words of a refusal.
+        let is_own_message = is_guarded_tool(tool_name)
+            || self.value.starts_with("user rejected")
+            || self.value.starts_with("Tool call blocked by");
+        if self.status.is_some() || !is_own_message {
             return None;
         }
         REFUSAL_PHRASES
