@@ -51,6 +51,7 @@ const DIALECTS: &[(&str, Reader)] = &[
     ("langsmith", Code(langsmith::read)),
     ("mlflow", Code(mlflow::read)),
     ("mastra", Data(include_str!("dialect/mastra.toml"))),
+    ("any_agent", Data(include_str!("dialect/any_agent.toml"))),
     ("spring_ai", Data(include_str!("dialect/spring_ai.toml"))),
     ("genai", Code(genai::read)),
     ("langfuse", Code(langfuse::read)),

@@ -19,6 +19,7 @@ mod layout;
 mod lines;
 mod loose_spans;
 mod meter;
+mod repair;
 mod reporter;
 mod sink;
 mod transcript;
@@ -35,6 +36,7 @@ use untaken_codec::Rejection;
 pub use self::form::FormError;
 pub use self::guess::Guess;
 use self::layout::{Layout, detect_layout};
+use self::repair::RepairedLines;
 use self::sink::Sink;
 pub use self::transcript::TranscriptError;
 use crate::batch::Batch;
@@ -269,7 +271,7 @@ fn read_document(mut text: impl Read, sink: &mut Sink<'_>) -> Result<(), FileErr
     if is_printed {
         console::read(BufReader::new(whole_text), sink).map_err(FileError::from_io)?;
     } else {
-        document::read(whole_text, None, sink);
+        document::read(RepairedLines::new(BufReader::new(whole_text)), None, sink);
     }
     peeked.map_err(FileError::from_io)?;
     Ok(())

@@ -24,7 +24,7 @@ pub fn first_run_page(origin: &str, needs_token: bool) -> Page {
             }
             section.card {
                 h2 { "From a file" }
-                p { "Saved OTLP, a Jaeger or Tempo download, or chat transcripts:" }
+                p { "Saved OTLP, an export of another tool, or chat transcripts:" }
                 pre { "untaken import --url " (quoted_origin) " runs.jsonl" }
             }
             section.card {

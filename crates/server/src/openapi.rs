@@ -48,13 +48,13 @@ pub(crate) fn document() -> Value {
 
 fn describe_route(route: &Route, generator: &mut SchemaGenerator) -> Value {
     let mut parameters = path_parameters(route.path);
-    if let Input::Query(schema_fn) = route.input {
+    if let Input::Query(schema_fn) | Input::File(schema_fn) = route.input {
         parameters.extend(query_parameters(schema_fn));
     }
     let request_content = match route.input {
         Input::Query(_) => None,
         Input::Json(schema_fn) => Some(json_content(schema_fn(generator))),
-        Input::File => Some(json!({
+        Input::File(_) => Some(json!({
             "application/octet-stream": { "schema": { "type": "string", "format": "binary" } },
         })),
     };

@@ -56,11 +56,16 @@ impl Service {
         })
     }
 
-    /// Imports a file in any form that `untaken import` reads. It fails if all of the file is
+    /// Imports a file in any form that `untaken import` reads, except Parquet. It fails if all of the file is
     /// rejected.
-    pub fn import_file(&self, content: &[u8]) -> Result<ImportReport, Failure> {
+    pub fn import_file(
+        &self,
+        content: &[u8],
+        workflow: Option<&str>,
+    ) -> Result<ImportReport, Failure> {
         let mut import = FileImport {
             service: self,
+            workflow,
             total: ImportReport::default(),
             reasons: Vec::new(),
             failure: None,
@@ -95,6 +100,7 @@ impl Service {
 /// Imports the batches of one file, and adds up their reports.
 struct FileImport<'s> {
     service: &'s Service,
+    workflow: Option<&'s str>,
     total: ImportReport,
     reasons: Vec<String>,
     /// A failure of the store, which ends the import.
@@ -125,7 +131,10 @@ impl FileImport<'_> {
 }
 
 impl file::Receiver for FileImport<'_> {
-    fn on_batch(&mut self, batch: Batch) -> ControlFlow<()> {
+    fn on_batch(&mut self, mut batch: Batch) -> ControlFlow<()> {
+        if let Some(workflow) = self.workflow {
+            batch.set_workflow(workflow);
+        }
         match self.service.import_batch(batch) {
             Ok(report) => self.add(report),
             Err(failure) => self.failure = Some(failure),

@@ -58,7 +58,7 @@ enum Command {
     Serve(commands::serve::Serve),
     /// Open the running server's web pages in a browser, or print a sign-in link
     Open(commands::open::Open),
-    /// Store OTLP files, Jaeger and Tempo downloads, and chat transcripts
+    /// Store OTLP files, other tools' exports, session files and chat transcripts
     Import(commands::import::Import),
     /// List runs, newest first
     Runs(commands::runs::Runs),

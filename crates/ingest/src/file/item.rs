@@ -16,8 +16,8 @@ pub(super) const WRAPPER_KEYS: [&str; 3] = ["data", "trace", "result"];
 
 /// The keys under which an export may list its items. Other things are listed under them too, so
 /// the first element decides.
-pub(super) const LIST_KEYS: [&str; 8] = [
-    "spans", "runs", "traces", "logs", "events", "results", "post", "patch",
+pub(super) const LIST_KEYS: [&str; 9] = [
+    "items", "spans", "runs", "traces", "logs", "events", "results", "post", "patch",
 ];
 
 /// A Langfuse trace lists its observations under this key. They are read apart from it only if the

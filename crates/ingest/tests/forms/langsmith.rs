@@ -57,6 +57,21 @@ fn whole_runs_may_be_lines_a_page_or_a_tree() {
 }
 
 #[test]
+fn version_2_of_the_api_lists_ancestors_and_writes_in_capitals() {
+    let mut runs = runs();
+    for run in &mut runs {
+        let parent = run["parent_run_id"].take();
+        run["parent_run_ids"] = json!(Vec::from_iter(parent.as_str()));
+        run["run_type"] = run["run_type"].as_str().unwrap().to_uppercase().into();
+    }
+    runs[2]["error"] = Value::Null;
+    runs[2]["status"] = json!("ERROR");
+    let page = json!({ "items": runs, "next_cursor": null });
+    check(&page);
+    assert!(import(page).actions[0].parent_span_id.is_some());
+}
+
+#[test]
 fn posts_and_patches_are_joined_in_either_order() {
     let (posts, patches) = posts_and_patches();
     check(lines(&posts) + &lines(&patches));

@@ -111,6 +111,27 @@ fn printed_spans_are_found_among_a_programs_other_output() {
 }
 
 #[test]
+fn pythons_nan_and_infinity_are_read_in_an_indented_file() {
+    let indented = format!("{:#}", parse("zipkin.json"));
+    check(
+        indented
+            .replace("\"kind\": null", "\"kind\": NaN")
+            .replace("true", "-Infinity"),
+    );
+}
+
+#[test]
+fn any_agent_has_its_own_names_for_arguments_and_results() {
+    let mut span = cloudwatch_span();
+    span["status"] = Value::Null;
+    span["attributes"]["gen_ai.tool.args"] = json!(r#"{"host": "db"}"#);
+    span["attributes"]["gen_ai.output"] = json!("Error: no route");
+    let run = import(span);
+    assert_eq!(summary(&run), "0 - -: ping failed");
+    assert!(run.gaps.is_empty());
+}
+
+#[test]
 fn ids_may_be_decimal_numbers() {
     let content = r#"{"spans": [{"name": "execute_tool ping", "start_time": 1790000000000000000,
         "end_time": 1790000001000000000, "status": {"status_code": "error"},

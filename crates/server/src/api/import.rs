@@ -4,10 +4,13 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
 use axum::http::{HeaderMap, header};
 use axum::{Extension, Json};
 use bytes::Bytes;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use untaken_ingest::Batch;
 use untaken_ingest::file::BATCH_BYTES;
 use untaken_service::{Failure, ImportReport, Service};
@@ -23,12 +26,20 @@ pub const IMPORT_BATCH: &str = "application/vnd.untaken.batch";
 /// The header in which `untaken import` lists the fingerprints of the rules that its user asked for.
 pub const IMPORT_RULES: &str = "untaken-rules";
 
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ImportOptions {
+    /// Names the workflow of the runs, in place of any name that the file gives.
+    workflow: Option<String>,
+}
+
 pub(super) async fn import(
     State(app): State<Arc<App>>,
     Extension(service): Extension<Service>,
     headers: HeaderMap,
+    query: Result<Query<ImportOptions>, QueryRejection>,
     body: Body,
 ) -> Result<Json<ImportReport>, HttpFailure> {
+    let Query(options) = query?;
     let is_batch = headers
         .get(header::CONTENT_TYPE)
         .is_some_and(|media_type| media_type == IMPORT_BATCH);
@@ -47,7 +58,14 @@ pub(super) async fn import(
         service.require_rules(fingerprints.split_whitespace())?;
     }
 
-    let import = if is_batch { import_batch } else { import_file };
+    let workflow = options.workflow.filter(|name| !name.is_empty());
+    let import = move |service: &Service, body: Bytes| {
+        if is_batch {
+            import_batch(service, body)
+        } else {
+            service.import_file(&body, workflow.as_deref())
+        }
+    };
     let report = app.admission.write(&service, body, import).await?;
     Ok(Json(report))
 }
@@ -57,8 +75,4 @@ fn import_batch(service: &Service, body: Bytes) -> Result<ImportReport, Failure>
         return Err(Failure::invalid("the batch does not decode"));
     };
     service.import_batch(batch)
-}
-
-fn import_file(service: &Service, body: Bytes) -> Result<ImportReport, Failure> {
-    service.import_file(&body)
 }

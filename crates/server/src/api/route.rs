@@ -34,14 +34,15 @@ pub(crate) enum Input {
     /// Each field is a parameter in the URL.
     Query(SchemaFn),
     Json(SchemaFn),
-    File,
+    /// The body is a file, and each field is a parameter in the URL.
+    File(SchemaFn),
 }
 
 impl Input {
     pub(crate) fn method(&self) -> Method {
         match self {
             Self::Query(_) => Method::GET,
-            Self::Json(_) | Self::File => Method::POST,
+            Self::Json(_) | Self::File(_) => Method::POST,
         }
     }
 }

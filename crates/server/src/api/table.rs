@@ -91,8 +91,8 @@ fn import_route() -> Route {
         operation_name: None,
         path: "import",
         scope: Scope::Ingest,
-        summary: "Store a file of OTLP, a Jaeger or Tempo download, or chat transcripts",
-        input: Input::File,
+        summary: "Store a file of OTLP, another tool's export, or chat transcripts",
+        input: Input::File(SchemaGenerator::subschema_for::<import::ImportOptions>),
         response: SchemaGenerator::subschema_for::<ImportReport>,
         handler: routing::post(import::import),
     }

@@ -151,8 +151,9 @@ impl LangSmithRuns {
             self.expected.insert(RunKey { trace, span });
         }
         let tokens = first_of(run, &["totalTokens", "tokenUsage/totalTokens"]).as_f64();
-        let is_root = is_blank(first_of(run, &["parentRunId"]));
-        let counts_tokens_of_others = tokens > Some(0.0) && text_of(run, &["runType"]) != "llm";
+        let is_root = parent_id(run).is_none();
+        let counts_tokens_of_others =
+            tokens > Some(0.0) && !text_of(run, &["runType"]).eq_ignore_ascii_case("llm");
         if is_root && counts_tokens_of_others && descendants.is_empty() {
             self.traces_with_model_calls.insert(trace);
         }
@@ -176,6 +177,12 @@ fn into_fields(json: Json) -> Map<String, Json> {
     }
 }
 
+/// Version 2 of the API lists all the ancestors, from the root down.
+fn parent_id(run: &Json) -> Option<SpanId> {
+    let last_ancestor = elements(&run["parent_run_ids"]).last();
+    read_span_id(first_of(run, &["parentRunId"])).or(last_ancestor.and_then(read_span_id))
+}
+
 /// `dotted_order` is the path from the root, in which each step is a time and then a run's id.
 fn read_trace_id(run: &Json) -> Option<RunId> {
     if let Some(run_id) = read_run_id(first_of(run, &["traceId"])) {
@@ -185,7 +192,7 @@ fn read_trace_id(run: &Json) -> Option<RunId> {
     if let Some(id_start) = first_step.len().checked_sub(UUID_LENGTH) {
         return read_run_id(&first_step.get(id_start..)?.into());
     }
-    if is_blank(first_of(run, &["parentRunId"])) && run["operation"] != "patch" {
+    if parent_id(run).is_none() && run["operation"] != "patch" {
         return read_run_id(first_of(run, &["id", "runId"]));
     }
     None
@@ -193,7 +200,7 @@ fn read_trace_id(run: &Json) -> Option<RunId> {
 
 fn convert(run: &Json, key: RunKey) -> Result<DraftSpan, FormError> {
     let name = text_of(run, &["name"]);
-    let parent = read_span_id(first_of(run, &["parentRunId"]));
+    let parent = parent_id(run);
     let mut draft = DraftSpan::new(key.trace, key.span, parent, name);
     let start =
         parse_time(first_of(run, &["startTime"])).ok_or(FormError::BadField("start_time"))?;
@@ -206,7 +213,9 @@ fn convert(run: &Json, key: RunKey) -> Result<DraftSpan, FormError> {
     draft.set("gen_ai.prompt", &run["inputs"]);
     draft.set("gen_ai.completion", &run["outputs"]);
     let extra = decoded(&run["extra"]);
-    let metadata = extra.get("metadata").unwrap_or(&run["custom_metadata"]);
+    let metadata = extra
+        .get("metadata")
+        .unwrap_or(first_of(run, &["metadata", "customMetadata"]));
     for (key, value) in entries(metadata) {
         draft.set(&format!("langsmith.metadata.{key}"), value);
     }
@@ -220,8 +229,12 @@ fn convert(run: &Json, key: RunKey) -> Result<DraftSpan, FormError> {
         }
         _ => {}
     }
-    let error = text_of(run, &["error"]);
-    if !error.is_empty() || run["status"] == "error" {
+    let error = text_of(run, &["error", "errorPreview"]);
+    let status = text_of(run, &["status"]).to_ascii_lowercase();
+    if matches!(status.as_str(), "cancelled" | "interrupted") {
+        draft.set_text("langsmith.metadata.ls_run_status", &status);
+    }
+    if !error.is_empty() || status == "error" {
         draft.fail(error);
     }
     Ok(draft)

@@ -1,6 +1,7 @@
 //! `untaken import`, on every form of file that people really save.
 
 mod damage;
+mod exports;
 mod files;
 mod transcripts;
 
