@@ -363,6 +363,38 @@ fn a_pending_logfire_span_is_not_a_second_call() {
 }
 
 #[test]
+fn a_guardrail_that_logfire_saw_trip_is_a_denial() {
+    let plain = json!({ "logfire.span_type": "span", "name": "on_topic", "triggered": true });
+    let guardrail = span(2, 1, "Guardrail {name!r} {triggered=}", plain);
+    let run = assemble_in_scope("logfire.openai_agents", &[root(), guardrail]);
+    assert_eq!(
+        select(&run.decisions, "name, policy_outcome"),
+        ["on_topic deny"]
+    );
+}
+
+#[test]
+fn a_logfire_hand_off_is_one_action() {
+    let call = json!({ "type": "function_call", "call_id": "c1", "name": "transfer_to_billing", "arguments": "{}" });
+    let response = json!({ "logfire.span_type": "span", "response": { "output": [call] } });
+    let spans = [
+        root(),
+        span(2, 1, "Responses API", response),
+        span(
+            3,
+            1,
+            "Handoff: {from_agent} → {to_agent}",
+            json!({ "logfire.span_type": "span" }),
+        ),
+    ];
+    let run = assemble_in_scope("logfire.openai_agents", &spans);
+    assert_eq!(
+        select(&run.actions, "name, kind"),
+        ["transfer_to_billing handoff"]
+    );
+}
+
+#[test]
 fn litellm_does_not_take_an_overwritten_call_for_the_last_replys() {
     let earlier = json!({ "id": "c1", "function": { "name": "send_note", "arguments": "{}" } });
     let plain = json!({

@@ -17,6 +17,8 @@ pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/api/public/projects", get(langfuse_projects))
         .route("/api/public/{*rest}", any(refuse_langfuse_api))
+        // LangSmith's JavaScript SDK asks for the server's limits, and warns if it gets no answer.
+        .route("/info", get(async || Json(json!({}))))
         .route("/runs/multipart", post(refuse_langsmith_runs))
         .route("/runs/batch", post(refuse_langsmith_runs))
 }

@@ -50,6 +50,7 @@ fn kind_of_type(span_type: Raw<'_>, name: Raw<'_>) -> Option<StepKind> {
         "TOOL" if name.is("MCPToolExecutor.call_tool") => StepKind::Other,
         "TOOL" => StepKind::Tool,
         "DEFAULT" | "EXECUTOR" => StepKind::Chain,
+        "EVALUATOR" => StepKind::Evaluator,
         _ => StepKind::Other,
     })
 }

@@ -8,8 +8,10 @@ use foldhash::HashMap;
 use untaken_model::{Role, SpanId};
 use untaken_privacy::Raw;
 
+use crate::conventions::UNNAMED_HANDOFF;
 use crate::facts::SpanFacts;
 use crate::model_bodies::{read_request, read_response};
+use crate::raw_values::new_map;
 use crate::span_reader::SpanReader;
 use crate::usage_objects::read_usage;
 
@@ -68,10 +70,15 @@ fn read_agents_span(span: &mut SpanReader<'_>) {
         span.facts.tool.result = span.take("output");
     } else if template.starts_with("Handoff:") {
         span.suggest_role(Role::Tool);
-        span.facts.tool.name = "handoff".into();
+        span.facts.tool.name = UNNAMED_HANDOFF.into();
         span.facts.tool.is_handoff = true;
     } else if template.starts_with("Responses API") || template.starts_with("Chat completion") {
         read_agents_model_call(span);
+    } else if template.starts_with("Guardrail ") {
+        span.suggest_role(Role::Other);
+        span.facts.name = name.or(span.facts.name);
+        let triggered = span.take("triggered");
+        span.report_guardrail(new_map([("triggered", triggered)], span.arena));
     } else if template.starts_with("Agent run:") {
         span.suggest_role(Role::Agent);
         span.facts.agent = name;

@@ -75,6 +75,12 @@ fn the_sdks_headers_allow_nothing_but_ingest() {
 }
 
 #[test]
+fn langsmiths_question_at_start_up_is_answered() {
+    let folder = Folder::new();
+    folder.serve().get("/info").says(200, "{}");
+}
+
+#[test]
 fn the_rest_of_their_apis_is_refused_with_the_reason() {
     let folder = Folder::new();
     let server = folder.serve();
