@@ -132,6 +132,8 @@ fn agent_of_first_line(line_type: Option<&str>, has: &impl Fn(&str) -> bool) -> 
         Some("file-history-snapshot") => Some(Agent::ClaudeCode),
         // What an agent prints while it runs has a `session_id`, and is not its session file.
         Some(_) if has("session_id") && !has("userType") => None,
+        // Gemini CLI keeps a list of prompts beside its session files.
+        Some(_) if has("messageId") => None,
         // The spans that tracing platforms export can have a type and a session too.
         Some(_) if has("sessionId") && !has("id") && !has("traceId") => Some(Agent::ClaudeCode),
         None if has("sessionId") && has("projectHash") => Some(Agent::GeminiCli),

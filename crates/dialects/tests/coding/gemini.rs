@@ -1,6 +1,7 @@
 //! Gemini CLI.
 
 use serde_json::{Value, json};
+use untaken_testkit::import::Import;
 use untaken_testkit::rows::select;
 use untaken_testkit::spans::{Span, span};
 
@@ -120,4 +121,16 @@ fn an_accepted_call_is_not_taken_for_a_persons_yes() {
             [format!("run_shell_command {expected}")]
         );
     }
+}
+
+#[test]
+fn the_list_of_prompts_beside_the_session_files_is_not_taken_for_one() {
+    let list =
+        json!([{ "sessionId": SESSION, "messageId": 0, "type": "user", "message": "Hello" }]);
+    let errors = Import::new().try_add_content(list.to_string());
+    assert!(
+        !errors[0]
+            .to_string()
+            .contains("coding agent's session file, but")
+    );
 }

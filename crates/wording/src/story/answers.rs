@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use untaken_model::{
     Action, ActionKind, Approval, ApprovalStatus, Candidate, CommitmentKind, Completeness, Effect,
-    Evidence, PolicyOutcome, RejectionReason, ResultUse, SpanId, Status,
+    Evidence, PolicyOutcome, PolicySource, RejectionReason, ResultUse, SpanId, Status,
 };
 
 use super::Story;
@@ -285,8 +285,10 @@ impl Story<'_> {
 
     /// To say that a run did not commit takes a complete record, and tools whose effects are known.
     fn describe_lack_of_commitment(&self) -> String {
-        let reversible_tools = self.successful_tools_with(Effect::Reversible);
-        let unknown_tools = self.successful_tools_with(Effect::Unknown);
+        let reversible_tools = self.tools_with(Effect::Reversible, |action| {
+            action.status == Status::Success
+        });
+        let unknown_tools = self.tools_with(Effect::Unknown, may_have_done_work);
         let has_inferred_effect = self
             .run
             .actions
@@ -313,11 +315,11 @@ impl Story<'_> {
         text
     }
 
-    fn successful_tools_with(&self, effect: Effect) -> BTreeSet<String> {
+    fn tools_with(&self, effect: Effect, counts: fn(&Action) -> bool) -> BTreeSet<String> {
         self.run
             .actions
             .iter()
-            .filter(|action| action.kind == ActionKind::Tool && action.status == Status::Success)
+            .filter(|action| action.kind == ActionKind::Tool && counts(action))
             .filter(|action| action.effect == effect)
             .map(|action| action.name.to_string())
             .collect()
@@ -344,6 +346,16 @@ fn has_failed(action: &Action) -> bool {
 
 fn has_unknown_outcome(action: &Action) -> bool {
     action.status == Status::Unknown && !is_paused(action)
+}
+
+/// A shell command that fails, or that a sandbox stops, may have done part of its work. An error of
+/// a known class says why the work was not done.
+fn may_have_done_work(action: &Action) -> bool {
+    let failed_midway =
+        action.error_class.is_none() || action.policy_source == Some(PolicySource::Sandbox);
+    action.status == Status::Success
+        || has_unknown_outcome(action)
+        || (has_failed(action) && failed_midway)
 }
 
 fn is_unplanned(action: &Action) -> bool {
