@@ -22,7 +22,7 @@ export default defineConfig(
         "error",
         {
           selector: "CallExpression[callee.property.name='recordException']",
-          message: "An exception event shows the message to every backend. Use Step.setError.",
+          message: "An exception event shows the message to every backend. Use SpanRecorder.setError.",
         },
       ],
     },

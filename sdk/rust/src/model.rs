@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::failure::{Failure, classify_error, short_type_name};
 use crate::replay::{self, Boundary, ReplayAnswer};
 use crate::serialize::to_json_value;
-use crate::span::RecordingSpan;
+use crate::span::SpanRecorder;
 use crate::step_parent::{StepParent, StepScope};
 
 /// The name of every model call in sites, as in `support/model#1`.
@@ -187,7 +187,7 @@ impl Model {
 
 /// A model call whose span has started and whose result is not yet known.
 struct OpenModelCall {
-    span: RecordingSpan,
+    span: SpanRecorder,
     scope: StepScope,
     parent: StepParent,
 }

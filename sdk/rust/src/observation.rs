@@ -11,7 +11,7 @@ use untaken_vocabulary::{SpanKind, attribute, payload};
 use crate::context::{run_in, run_in_async};
 use crate::replay::{self, Boundary, ReplayAnswer};
 use crate::serialize::to_json_value;
-use crate::span::RecordingSpan;
+use crate::span::SpanRecorder;
 use crate::step_parent::{StepParent, StepScope};
 
 /// Something that the agent is given to read, such as a document or a memory.
@@ -26,7 +26,7 @@ pub struct Observation {
 
 /// An observation whose span has started and whose value is not yet known.
 struct OpenObservation {
-    span: RecordingSpan,
+    span: SpanRecorder,
     scope: StepScope,
     parent: StepParent,
 }

@@ -11,7 +11,7 @@ use crate::delivery::Priority;
 use crate::progress::span_id_to_number;
 use crate::redact::redact_arguments;
 use crate::run_context::RunContext;
-use crate::span::RecordingSpan;
+use crate::span::SpanRecorder;
 
 /// This is serialised into resume tokens, which apps store, so never remove or rename a field.
 #[derive(Serialize, Deserialize)]
@@ -88,7 +88,7 @@ impl PendingApproval {
         run: &RunContext,
         context: &Context,
         status: ApprovalStatus,
-    ) -> RecordingSpan {
+    ) -> SpanRecorder {
         let builder = SpanBuilder::from_name(format!("approve {}", self.tool));
         let mut span = run.start_span(context, SpanKind::Approval, builder, &self.approval_site);
         span.priority = Priority::Consequential {

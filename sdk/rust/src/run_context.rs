@@ -15,7 +15,7 @@ use untaken_vocabulary::{SpanKind, attribute};
 use crate::approval::ApprovalCallback;
 use crate::note::Note;
 use crate::progress::Progress;
-use crate::span::RecordingSpan;
+use crate::span::SpanRecorder;
 
 /// Says which agent the running code belongs to, and which step it is inside.
 #[derive(Clone)]
@@ -42,13 +42,13 @@ impl RunContext {
         kind: SpanKind,
         builder: SpanBuilder,
         site: &str,
-    ) -> RecordingSpan {
+    ) -> SpanRecorder {
         let run_span = Some(self.agent.run_span);
         let mut span = if self.is_in_same_trace(context) {
-            RecordingSpan::start(kind, builder, context, run_span)
+            SpanRecorder::start(kind, builder, context, run_span)
         } else {
             let parent = context.with_remote_span_context(self.frame.span_context.clone());
-            RecordingSpan::start(kind, builder, &parent, run_span)
+            SpanRecorder::start(kind, builder, &parent, run_span)
         };
         span.set_text(attribute::SITE, site);
         span

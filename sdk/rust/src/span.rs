@@ -21,7 +21,7 @@ const MAX_LINE_BYTES: usize = 2000;
 const TYPICAL_ATTRIBUTE_COUNT: usize = 12;
 
 /// A span that has started. Dropping it ends the span and queues it for export.
-pub(crate) struct RecordingSpan {
+pub(crate) struct SpanRecorder {
     /// The parent's context, with this span as the current span.
     pub(crate) context: Context,
     pub(crate) span_context: SpanContext,
@@ -34,7 +34,7 @@ pub(crate) struct RecordingSpan {
     cut_attributes: Vec<&'static str>,
 }
 
-impl RecordingSpan {
+impl SpanRecorder {
     /// Starts a span. `run_span` is `None` if the new span is itself the span of a run.
     pub(crate) fn start(
         kind: SpanKind,
@@ -138,7 +138,7 @@ impl RecordingSpan {
     }
 }
 
-impl Drop for RecordingSpan {
+impl Drop for SpanRecorder {
     fn drop(&mut self) {
         let cut_attributes = mem::take(&mut self.cut_attributes);
         self.set_list(attribute::CUT, &cut_attributes);

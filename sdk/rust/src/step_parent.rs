@@ -10,7 +10,7 @@ use untaken_vocabulary::policy::Policy;
 use crate::context::current_context;
 use crate::replay;
 use crate::run_context::{Frame, RunContext};
-use crate::span::RecordingSpan;
+use crate::span::SpanRecorder;
 use crate::workflow::{RunPart, Workflow};
 
 /// The place in a run where a step starts.
@@ -69,17 +69,12 @@ impl StepParent {
         kind: SpanKind,
         builder: SpanBuilder,
         site: &str,
-    ) -> RecordingSpan {
+    ) -> SpanRecorder {
         self.run.start_span(&self.context, kind, builder, site)
     }
 
     /// Creates the scope for the app's code inside the step that `span` records.
-    pub(crate) fn new_scope(
-        &self,
-        kind: SpanKind,
-        site: String,
-        span: &RecordingSpan,
-    ) -> StepScope {
+    pub(crate) fn new_scope(&self, kind: SpanKind, site: String, span: &SpanRecorder) -> StepScope {
         let frame = Arc::new(Frame::new(kind, site, span.span_context.clone()));
         let context = span.context.with_value(RunContext {
             agent: self.run.agent.clone(),

@@ -21,7 +21,7 @@ use crate::delivery::Priority;
 use crate::progress::Progress;
 use crate::resume_token::{BadToken, ResumeToken};
 use crate::run_context::{AgentState, Frame, RunContext, RunOptions, workflow_of_site};
-use crate::span::RecordingSpan;
+use crate::span::SpanRecorder;
 
 /// The job that a run does. A workflow that starts inside another run is a sub-agent of that run.
 #[derive(Clone)]
@@ -176,7 +176,7 @@ impl Workflow {
     fn start_resumed(&self, token: ResumeToken, answer: Answer) -> RunPart {
         let parent = Context::current().with_remote_span_context(token.run_span_context());
         let builder = SpanBuilder::from_name(token.workflow.clone());
-        let mut span = RecordingSpan::start(SpanKind::Run, builder, &parent, None);
+        let mut span = SpanRecorder::start(SpanKind::Run, builder, &parent, None);
         // This span stands for the whole run, even if it was a sub-agent that paused.
         span.set_text(attribute::SITE, workflow_of_site(&token.site));
         span.set_payload_json(payload::INPUT, &());
@@ -202,7 +202,7 @@ impl Workflow {
     /// Describes the workflow on its span, and creates the state that its steps will share.
     fn start_agent(
         &self,
-        mut span: RecordingSpan,
+        mut span: SpanRecorder,
         site: String,
         progress: Progress,
         calling_run: Option<&RunContext>,
@@ -234,7 +234,7 @@ impl Workflow {
         RunPart::new(span, run)
     }
 
-    fn describe(&self, span: &mut RecordingSpan) {
+    fn describe(&self, span: &mut SpanRecorder) {
         span.priority = Priority::Consequential { decision: None };
         span.set_text(attribute::WORKFLOW, &self.name);
         if let Some(session) = &self.session {
@@ -253,7 +253,7 @@ impl Workflow {
 ///
 /// The run joins the app's current trace if that trace is sampled and no other run has joined it.
 /// Otherwise the run starts a trace of its own, with a link to the app's current span.
-fn start_outermost_span(context: &Context, mut builder: SpanBuilder, site: &str) -> RecordingSpan {
+fn start_outermost_span(context: &Context, mut builder: SpanBuilder, site: &str) -> SpanRecorder {
     let app_span = context.span().span_context().clone();
     let mut has_joined = false;
     if app_span.is_sampled() {
@@ -261,13 +261,13 @@ fn start_outermost_span(context: &Context, mut builder: SpanBuilder, site: &str)
     }
 
     let mut span = if has_joined {
-        RecordingSpan::start(SpanKind::Run, builder, context, None)
+        SpanRecorder::start(SpanKind::Run, builder, context, None)
     } else {
         if app_span.is_valid() {
             builder = builder.with_links(vec![Link::with_context(app_span)]);
         }
         let without_parent = context.with_remote_span_context(SpanContext::NONE);
-        RecordingSpan::start(SpanKind::Run, builder, &without_parent, None)
+        SpanRecorder::start(SpanKind::Run, builder, &without_parent, None)
     };
     span.set_text(attribute::SITE, site);
     span

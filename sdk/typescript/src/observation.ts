@@ -2,10 +2,10 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { isThenable, promiseIfAsync, runWithCallbacks } from "./awaitable.js";
-import { currentRunContext, startStep, withRunContext, type RunContext } from "./context/run-context.js";
+import { currentRunContext, startSpan, withRunContext, type RunContext } from "./context/run-context.js";
 import { SiteCounter } from "./context/site-counter.js";
 import { Boundary } from "./replay/boundary.js";
-import type { Step } from "./tracing/step.js";
+import type { SpanRecorder } from "./tracing/span-recorder.js";
 import { serialise } from "./values/serialise.js";
 import { warnOnce } from "./warn.js";
 
@@ -29,23 +29,23 @@ export function observe<T>(source: string, value: T | (() => T), options: Observ
   if (!runContext) return typeof value === "function" ? (value as () => T)() : value;
 
   const site = runContext.sites.next(source);
-  const step = startStep(runContext, "observation", `observe ${source}`, site)
+  const recorder = startSpan(runContext, "observation", `observe ${source}`, site)
     .setAttribute("untaken.observation.source", source)
     .setPayloadLine("untaken.result.summary", options.summary)
     .setPayloadLines("untaken.entity.refs", options.entities);
   const boundary = new Boundary(runContext.agent.runId, site);
-  const runInside = (fn: () => unknown) => runInsideObservation(runContext, step, site, fn) as T;
+  const runInside = (fn: () => unknown) => runInsideObservation(runContext, recorder, site, fn) as T;
 
   return runWithCallbacks(
     () => fetchObservation(boundary, value, options.simulator, runInside),
     (result) => {
       boundary.reportSuccess(result);
-      runContext.agent.latestResultSpanIds.set(source, step.id);
-      step.setPayloadJson("gen_ai.tool.call.result", result ?? null).end();
+      runContext.agent.latestResultSpanIds.set(source, recorder.id);
+      recorder.setPayloadJson("gen_ai.tool.call.result", result ?? null).end();
     },
     (error) => {
       boundary.reportFailure(error);
-      step.setError(error).end();
+      recorder.setError(error).end();
     },
   );
 }
@@ -80,8 +80,8 @@ function fetchObservation<T>(
  * The steps inside `fn` get sites under the observation's site. A replay skips `fn`, so if they were numbered with the
  * steps outside it, the later steps would have different sites under replay.
  */
-function runInsideObservation(outer: RunContext, step: Step, site: string, fn: () => unknown): unknown {
-  return withRunContext({ ...outer, span: step.span, sites: new SiteCounter(site) }, fn);
+function runInsideObservation(outer: RunContext, recorder: SpanRecorder, site: string, fn: () => unknown): unknown {
+  return withRunContext({ ...outer, span: recorder.span, sites: new SiteCounter(site) }, fn);
 }
 
 function serialisesTo(value: unknown, parsedJson: unknown): boolean {

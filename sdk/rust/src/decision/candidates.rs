@@ -8,7 +8,7 @@ use untaken_vocabulary::policy::Rejection;
 
 use crate::redact::redact;
 use crate::serialize::to_json_value;
-use crate::span::RecordingSpan;
+use crate::span::SpanRecorder;
 
 /// The most candidates that are recorded for one decision. This is the server's default limit.
 const MAX_CANDIDATES: usize = 10_000;
@@ -23,7 +23,7 @@ pub(super) struct RankedCandidate {
 
 /// Sets the candidates on a decision's span. If any of their values has to be redacted there, the
 /// payload gets an unredacted copy.
-pub(super) fn record_candidates(candidates: &[RankedCandidate], span: &mut RecordingSpan) {
+pub(super) fn record_candidates(candidates: &[RankedCandidate], span: &mut SpanRecorder) {
     let wire_candidates = to_wire_candidates(candidates);
     if wire_candidates.len() < candidates.len() {
         span.mark_cut(DECISION_CANDIDATES);

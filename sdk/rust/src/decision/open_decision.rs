@@ -14,12 +14,12 @@ use super::choice::Choice;
 use super::envelope::Envelope;
 use super::pick::{Pick, Rationale};
 use crate::replay::{self, Boundary, ReplayAnswer};
-use crate::span::RecordingSpan;
+use crate::span::SpanRecorder;
 use crate::step_parent::{StepParent, StepScope};
 
 /// A decision whose span has started and whose candidates are ranked.
 pub(super) struct OpenDecision {
-    span: RecordingSpan,
+    span: SpanRecorder,
     picker: Picker,
     candidates: Vec<RankedCandidate>,
     rationale: Option<Rationale>,

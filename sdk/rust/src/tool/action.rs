@@ -20,7 +20,7 @@ use crate::note::Note;
 use crate::redact::redact_arguments;
 use crate::replay::{self, Boundary, ReplayAnswer};
 use crate::serialize::to_json_value;
-use crate::span::RecordingSpan;
+use crate::span::SpanRecorder;
 use crate::step_parent::{StepParent, StepScope};
 
 pub(super) enum CallStart<'a, A, T, E> {
@@ -78,13 +78,13 @@ where
 /// A call for which the tool's own code runs.
 pub(super) struct LiveCall<'a> {
     /// Times the tool's code. It is declared first so that it ends before its parent, the action.
-    upstream_span: RecordingSpan,
+    upstream_span: SpanRecorder,
     action: Action<'a>,
 }
 
 impl<'a> LiveCall<'a> {
     fn start(action: Action<'a>) -> Self {
-        let upstream_span = RecordingSpan::start(
+        let upstream_span = SpanRecorder::start(
             SpanKind::Upstream,
             SpanBuilder::from_name(action.tool.name.clone()),
             &action.scope.context,
@@ -136,7 +136,7 @@ fn error_class<E: 'static>(tool: &Tool, error: &E) -> ErrorClass {
 /// The record of one call. It is completed when it is dropped, so a call that panics or is
 /// cancelled is recorded too.
 struct Action<'a> {
-    span: RecordingSpan,
+    span: SpanRecorder,
     tool: &'a Tool,
     arguments: Value,
     /// The result as JSON. It stays null unless the tool declares ids to be read from it.
@@ -334,7 +334,7 @@ fn export_priority(tool: &Tool, authorization: &Authorization) -> Priority {
 }
 
 /// Sets the attributes that are known before the call runs.
-fn record_call(tool: &Tool, authorization: &Authorization, span: &mut RecordingSpan) {
+fn record_call(tool: &Tool, authorization: &Authorization, span: &mut SpanRecorder) {
     span.set("gen_ai.operation.name", "execute_tool");
     span.set_text("gen_ai.tool.name", &tool.name);
     span.set_enum(attribute::EFFECT, tool.effect);

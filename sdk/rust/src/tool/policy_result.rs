@@ -9,7 +9,7 @@ use untaken_vocabulary::{PolicyOutcome, attribute, payload};
 use super::verdict::Verdict;
 use crate::redact::redact_field;
 use crate::serialize::to_json_value;
-use crate::span::RecordingSpan;
+use crate::span::SpanRecorder;
 
 /// What the policy and the app's own check said of one call.
 #[derive(Default)]
@@ -116,7 +116,7 @@ impl PolicyResult {
         }
     }
 
-    pub(super) fn record(&self, safe_fields: &[String], span: &mut RecordingSpan) {
+    pub(super) fn record(&self, safe_fields: &[String], span: &mut SpanRecorder) {
         if let Some(outcome) = self.outcome {
             span.set_enum(attribute::POLICY_OUTCOME, outcome);
         }
@@ -135,7 +135,7 @@ impl PolicyResult {
     }
 
     /// The span gets the checks with their `actual` values redacted, and the payload unredacted.
-    fn record_fired_checks(&self, safe_fields: &[String], span: &mut RecordingSpan) {
+    fn record_fired_checks(&self, safe_fields: &[String], span: &mut SpanRecorder) {
         let mut checks = Vec::new();
         let mut redacted_checks = Vec::new();
         for (outcome, fired) in &self.fired_checks {

@@ -8,13 +8,13 @@ use untaken_vocabulary::{Status, attribute, payload};
 
 use crate::failure::short_type_name;
 use crate::run_context::RunContext;
-use crate::span::RecordingSpan;
+use crate::span::SpanRecorder;
 use crate::{propagation, replay};
 
 /// A workflow from its start or resumption until it returns. A run that pauses for approvals has
 /// several parts. Dropping a part records its status and ends its span.
 pub(crate) struct RunPart {
-    span: RecordingSpan,
+    span: SpanRecorder,
     /// The context in which the workflow's code runs.
     pub(crate) context: Context,
     pub(crate) run: RunContext,
@@ -22,7 +22,7 @@ pub(crate) struct RunPart {
 }
 
 impl RunPart {
-    pub(super) fn new(span: RecordingSpan, run: RunContext) -> Self {
+    pub(super) fn new(span: SpanRecorder, run: RunContext) -> Self {
         let context = propagation::with_run_id(&span.context).with_value(run.clone());
         Self {
             span,

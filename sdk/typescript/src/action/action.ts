@@ -1,14 +1,14 @@
 /** Runs one authorized tool call, and records it as an action. */
 
 import { runWithCallbacks, type Awaitable } from "../awaitable.js";
-import { otelContextUnder, startStep, withRunContext, type RunContext } from "../context/run-context.js";
+import { otelContextUnder, startSpan, withRunContext, type RunContext } from "../context/run-context.js";
 import { SiteCounter } from "../context/site-counter.js";
 import { markConsequential, type DecisionRef } from "../decision/decision-ref.js";
 import type { Failure } from "../failure.js";
 import { Boundary } from "../replay/boundary.js";
 import type { Question } from "../replay/protocol.js";
 import { rebuildToolError } from "../replay/recorded-errors.js";
-import { Step } from "../tracing/step.js";
+import { SpanRecorder } from "../tracing/span-recorder.js";
 import { getNestedField, toRecordIds, type Fields } from "../values/fields.js";
 import { redactArgument, redactArguments } from "../values/redact.js";
 import type { Status } from "../vocabulary.js";
@@ -44,7 +44,7 @@ export class Action {
    */
   mergeInnerCall: ((innerCall: ToolCall) => Awaitable<Fields> | undefined) | undefined;
 
-  readonly #step: Step;
+  readonly #recorder: SpanRecorder;
   readonly #boundary: Boundary;
   readonly #decision: DecisionRef | undefined;
   readonly #planIndex: number | undefined;
@@ -74,7 +74,7 @@ export class Action {
       planPosition = agent.plan.formatPosition(this.#planIndex);
     }
 
-    this.#step = startStep(runContext, "action", `execute_tool ${name}`, site)
+    this.#recorder = startSpan(runContext, "action", `execute_tool ${name}`, site)
       .setAttribute("gen_ai.operation.name", "execute_tool")
       .setAttribute("gen_ai.tool.name", name)
       .setAttribute("gen_ai.tool.call.id", id)
@@ -84,12 +84,12 @@ export class Action {
       .setPayloadLine("untaken.decision.rationale", rationale)
       .setPayloadLine("untaken.rationale.author", rationale === undefined ? undefined : "model");
     agent.recoversSpanId = undefined;
-    this.#step.onAbandon = () => this.#end("unknown");
+    this.#recorder.onAbandon = () => this.#end("unknown");
     this.#recordAuthorization();
   }
 
   get isEnded(): boolean {
-    return this.#step.isEnded;
+    return this.#recorder.isEnded;
   }
 
   /**
@@ -107,7 +107,7 @@ export class Action {
 
   /** Records that the call will not run. */
   skip(): void {
-    this.#step.setAttribute("untaken.error.class", "policy");
+    this.#recorder.setAttribute("untaken.error.class", "policy");
     this.#end("skipped");
   }
 
@@ -175,11 +175,11 @@ export class Action {
 
     const isAllowedOutright = !policyResult || policyResult.outcome === "allow";
     const isRoutine = effect === "read" && isAllowedOutright && approval === undefined;
-    this.#step.isConsequential = !isRoutine;
+    this.#recorder.isConsequential = !isRoutine;
     if (!isRoutine) markConsequential(this.#decision);
 
     this.#entityRefs = this.#findEntityRefs(call.arguments);
-    this.#step
+    this.#recorder
       .setAttribute("untaken.effect", effect)
       .setAttribute("untaken.safe", safe)
       .setAttribute("untaken.approval.ref", approval?.ref)
@@ -191,7 +191,7 @@ export class Action {
 
   #recordPolicyResult({ outcome, version, record, checks }: PolicyResult): void {
     const { call, observeOnly } = this.authorization;
-    this.#step
+    this.#recorder
       .setAttribute("untaken.policy.outcome", outcome)
       .setAttribute("untaken.policy.version", version)
       .setAttribute("untaken.policy.mode", observeOnly ? "observe" : undefined)
@@ -202,17 +202,17 @@ export class Action {
       ...check,
       actual: redactArgument(check.field ?? "", check.actual, call.options.safe),
     }));
-    this.#step.setJsonAttribute(CHECKS_KEY, redactedChecks).setPayloadUnredactedList(CHECKS_KEY, checks);
+    this.#recorder.setJsonAttribute(CHECKS_KEY, redactedChecks).setPayloadUnredactedList(CHECKS_KEY, checks);
   }
 
   /** The upstream span is a child of the action's span, and covers only the tool's own code. */
   #runInUpstreamSpan<T>(fn: () => T): T {
     const { agent, activeChoice, baggage } = this.runContext;
-    const parent = otelContextUnder(this.#step.span);
-    const upstreamStep = new Step("upstream", this.authorization.call.name, undefined, agent.run, parent);
+    const parent = otelContextUnder(this.#recorder.span);
+    const upstreamRecorder = new SpanRecorder("upstream", this.authorization.call.name, undefined, agent.run, parent);
     const toolContext: RunContext = {
       agent,
-      span: upstreamStep.span,
+      span: upstreamRecorder.span,
       sites: new SiteCounter(this.site),
       activeChoice,
       action: this,
@@ -220,8 +220,8 @@ export class Action {
     };
 
     const endUpstreamStep = () => {
-      upstreamStep.isConsequential = this.#step.isConsequential;
-      upstreamStep.end();
+      upstreamRecorder.isConsequential = this.#recorder.isConsequential;
+      upstreamRecorder.end();
     };
     return runWithCallbacks(() => withRunContext(toolContext, fn), endUpstreamStep, endUpstreamStep);
   }
@@ -232,7 +232,7 @@ export class Action {
 
     this.#entityRefs.push(...this.#findEntityRefs(result));
     this.#annotation.mutationId ??= this.#findMutationId(result);
-    this.#step.setPayloadJson("gen_ai.tool.call.result", result ?? null);
+    this.#recorder.setPayloadJson("gen_ai.tool.call.result", result ?? null);
     this.#end(this.#annotation.status ?? "success");
   }
 
@@ -243,13 +243,13 @@ export class Action {
 
     const isDenialOfThisCall = this.#denial !== undefined && this.#denial.error === error;
     if (isDenialOfThisCall) {
-      if (policyResult?.checkFailure) this.#step.setError(error);
+      if (policyResult?.checkFailure) this.#recorder.setError(error);
       this.skip();
     } else if (error instanceof ApprovalRequired) {
       // A tool inside this one paused, and there is no way to know how much this one had done by then.
       this.#end("unknown");
     } else {
-      this.#step.setError(error).setAttribute("untaken.error.class", classifyError(error, call.options.errors));
+      this.#recorder.setError(error).setAttribute("untaken.error.class", classifyError(error, call.options.errors));
       this.#end("failed");
     }
   }
@@ -258,7 +258,7 @@ export class Action {
     const { summary, entities, mutationId } = this.#annotation;
     const entityRefs = entities ? [...this.#entityRefs, ...entities] : this.#entityRefs;
     const uniqueEntityRefs = entityRefs.length > 1 ? [...new Set(entityRefs)] : entityRefs;
-    this.#step
+    this.#recorder
       .setAttribute("untaken.result.status", status)
       .setAttribute("untaken.consumed", this.consumedSpanIds)
       .setPayloadLine("untaken.result.summary", summary)
@@ -274,14 +274,14 @@ export class Action {
     const { call, approval } = this.authorization;
 
     if (status === "failed" || status === "skipped") {
-      agent.latestFailureSpanIds.set(call.name, this.#step.id);
+      agent.latestFailureSpanIds.set(call.name, this.#recorder.id);
       // A retry may use the same plan position and the same grant.
       if (this.#planIndex !== undefined) agent.plan.release(this.#planIndex);
       if (approval) approval.isUsed = false;
       return;
     }
 
-    agent.latestResultSpanIds.set(call.name, this.#step.id);
+    agent.latestResultSpanIds.set(call.name, this.#recorder.id);
     // The decision has now been carried out, so later calls of this tool do not follow from it.
     if (agent.decisionsBySelection.get(call.name) === this.#decision) agent.decisionsBySelection.delete(call.name);
   }

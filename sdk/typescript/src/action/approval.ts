@@ -2,7 +2,7 @@
 
 import { randomBytes } from "node:crypto";
 import { andThen, type Awaitable } from "../awaitable.js";
-import { parentSpanFor, startStep, withRunContext, type RunContext } from "../context/run-context.js";
+import { parentSpanFor, startSpan, withRunContext, type RunContext } from "../context/run-context.js";
 import { markConsequential } from "../decision/decision-ref.js";
 import { Boundary } from "../replay/boundary.js";
 import { isReplaying } from "../replay/protocol.js";
@@ -132,19 +132,19 @@ function recordApprovalStep(
   call?: ToolCall,
   approver?: string,
 ): void {
-  const step = startStep(runContext, "approval", `approve ${pending.tool}`, pending.site);
-  step.isConsequential = true;
-  step
+  const recorder = startSpan(runContext, "approval", `approve ${pending.tool}`, pending.site);
+  recorder.isConsequential = true;
+  recorder
     .setAttribute("untaken.approval.ref", pending.ref)
     .setAttribute("untaken.approval.status", status)
     .setAttribute("gen_ai.tool.name", pending.tool);
   if (call) {
-    step
+    recorder
       .setAttribute("untaken.safe", call.options.safe)
       .setJsonAttribute("gen_ai.tool.call.arguments", redactArguments(call.arguments, call.options.safe))
       .setPayloadJson("gen_ai.tool.call.arguments", call.arguments);
   }
-  step.setPayloadLine("untaken.approval.approver", approver).end();
+  recorder.setPayloadLine("untaken.approval.approver", approver).end();
 
   markConsequential(runContext.agent.decisionsBySelection.get(pending.tool) ?? runContext.activeChoice);
 }

@@ -17,7 +17,7 @@ import type { Action } from "../action/action.js";
 import type { DecisionRef } from "../decision/decision-ref.js";
 import type { OpenDecision } from "../decision/open-decision.js";
 import type { AgentState } from "../run/agent-state.js";
-import { Step } from "../tracing/step.js";
+import { SpanRecorder } from "../tracing/span-recorder.js";
 import type { SpanKind } from "../vocabulary.js";
 import { baggageWithoutRun, baggageWithRun, remoteRunContext } from "./baggage.js";
 import { readCarrier } from "./carrier.js";
@@ -104,10 +104,10 @@ export function otelContextUnder(parent: Span | undefined, active: Context = con
   return parent ? trace.setSpan(unsuppressed, parent) : trace.deleteSpan(unsuppressed);
 }
 
-export function startStep(runContext: RunContext, kind: SpanKind, name: string, site: string): Step {
+export function startSpan(runContext: RunContext, kind: SpanKind, name: string, site: string): SpanRecorder {
   const active = context.active();
   const parent = parentSpanFor(runContext, active);
-  return new Step(kind, name, site, runContext.agent.run, otelContextUnder(parent, active));
+  return new SpanRecorder(kind, name, site, runContext.agent.run, otelContextUnder(parent, active));
 }
 
 /** The OpenTelemetry API has no way to ask this, so this sets a context and checks whether it can be read back. */

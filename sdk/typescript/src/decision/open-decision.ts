@@ -1,10 +1,10 @@
 /** Records one decision: its candidates, which were selected, and what the agent knew. */
 
-import { startStep, type RunContext } from "../context/run-context.js";
+import { startSpan, type RunContext } from "../context/run-context.js";
 import { SiteCounter } from "../context/site-counter.js";
 import { Boundary } from "../replay/boundary.js";
 import type { Question } from "../replay/protocol.js";
-import type { Step } from "../tracing/step.js";
+import type { SpanRecorder } from "../tracing/span-recorder.js";
 import type { DecisionKind, Picker } from "../vocabulary.js";
 import { toCandidateRecords, type CandidateRecords } from "./candidate-records.js";
 import type { RankedCandidate } from "./candidates.js";
@@ -38,7 +38,7 @@ export class OpenDecision {
   latestModelCall: { readonly spanId: string; readonly model: string } | undefined;
 
   readonly #site: string;
-  readonly #step: Step;
+  readonly #recorder: SpanRecorder;
 
   constructor(
     private readonly outerContext: RunContext,
@@ -50,30 +50,30 @@ export class OpenDecision {
     const { agent } = outerContext;
     this.#site = outerContext.sites.next(name);
     this.boundary = new Boundary(agent.runId, this.#site);
-    this.#step = startStep(outerContext, "decision", `decide ${name}`, this.#site)
+    this.#recorder = startSpan(outerContext, "decision", `decide ${name}`, this.#site)
       .setAttribute("untaken.decision.name", name)
       .setAttribute("untaken.decision.kind", options.kind ?? "tool")
       .setAttribute("untaken.decision.picker", picker)
       .setAttribute("untaken.iteration", agent.nextIteration())
       .setPayloadLine("untaken.state.summary", options.stateSummary)
       .setPayloadJson("untaken.state", options.state);
-    this.#step.onAbandon = () => this.end();
-    this.ref = { id: this.#step.id, localRecord: this.#step };
+    this.#recorder.onAbandon = () => this.end();
+    this.ref = { id: this.#recorder.id, localRecord: this.#recorder };
     this.consumedSpanIds = agent.takeConsumedSpanIds();
   }
 
   get isEnded(): boolean {
-    return this.#step.isEnded;
+    return this.#recorder.isEnded;
   }
 
   /** The run context for a chooser or a model call inside this decision. */
   createInnerContext(): RunContext {
-    return { ...this.outerContext, span: this.#step.span, sites: new SiteCounter(this.#site), decision: this };
+    return { ...this.outerContext, span: this.#recorder.span, sites: new SiteCounter(this.#site), decision: this };
   }
 
   /** Records which version of the policy applied, and whether it was only observed. */
   recordPolicy(version: string | undefined, observeOnly?: boolean): void {
-    this.#step
+    this.#recorder
       .setAttribute("untaken.policy.version", version)
       .setAttribute("untaken.policy.mode", observeOnly ? "observe" : undefined);
   }
@@ -85,7 +85,7 @@ export class OpenDecision {
 
   fail(error: unknown): void {
     this.boundary.reportFailure(error);
-    if (!this.isEnded) this.#step.setError(error);
+    if (!this.isEnded) this.#recorder.setError(error);
     this.end();
   }
 
@@ -94,22 +94,22 @@ export class OpenDecision {
     if (this.isEnded) return;
 
     const { raw, redacted, isCut } = this.#toCandidateRecords();
-    if (isCut) this.#step.markCut(CANDIDATES_KEY);
-    this.#step.setJsonAttribute(CANDIDATES_KEY, redacted ?? raw);
-    if (redacted) this.#step.setPayloadUnredactedList(CANDIDATES_KEY, raw);
+    if (isCut) this.#recorder.markCut(CANDIDATES_KEY);
+    this.#recorder.setJsonAttribute(CANDIDATES_KEY, redacted ?? raw);
+    if (redacted) this.#recorder.setPayloadUnredactedList(CANDIDATES_KEY, raw);
 
-    this.#step
+    this.#recorder
       .setPayloadLine("untaken.decision.rationale", rationale)
       .setAttribute("untaken.state.ref", this.options.stateRef ?? this.#spanIdHoldingState())
       .setAttribute("gen_ai.request.model", this.options.model ?? this.latestModelCall?.model)
       .setAttribute("untaken.consumed", this.consumedSpanIds);
-    this.ref.localRecord = this.#step.end();
+    this.ref.localRecord = this.#recorder.end();
     this.#rememberSelection();
   }
 
   /** The state is in this decision's own payload if the app passed one, and otherwise in the model call's payload. */
   #spanIdHoldingState(): string | undefined {
-    return this.options.state === undefined ? this.latestModelCall?.spanId : this.#step.id;
+    return this.options.state === undefined ? this.latestModelCall?.spanId : this.#recorder.id;
   }
 
   /** Lets later actions find this decision by their names. It replaces earlier decisions about the same candidates. */

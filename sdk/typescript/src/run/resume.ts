@@ -4,7 +4,7 @@ import { trace } from "@opentelemetry/api";
 import type { Answer } from "../action/approval-types.js";
 import { receiveAnswer } from "../action/approval.js";
 import { currentRunContext, otelContextUnder } from "../context/run-context.js";
-import { Step } from "../tracing/step.js";
+import { SpanRecorder } from "../tracing/span-recorder.js";
 import { RunPart } from "./run-part.js";
 import { resolveRunOptions, type ResolvedRunOptions, type Terms } from "./options.js";
 import { ResumeToken } from "./resume-token.js";
@@ -48,8 +48,8 @@ export function resume(token: string, options: ResumeOptions, fn?: () => unknown
 /** Starts a new run span under the span of the paused run, with the agent's state as it was at the pause. */
 export function reopenRun(token: ResumeToken, options: ResolvedRunOptions): RunPart {
   const parent = otelContextUnder(trace.wrapSpanContext(token.run.span));
-  const step = new Step("run", token.workflow, token.site, token.run, parent);
-  const agent = token.restoreAgent(step.span.spanContext());
+  const recorder = new SpanRecorder("run", token.workflow, token.site, token.run, parent);
+  const agent = token.restoreAgent(recorder.span.spanContext());
   agent.options = options;
-  return new RunPart(step, agent);
+  return new RunPart(recorder, agent);
 }

@@ -3,7 +3,7 @@
 import { isSpanContextValid, trace, TraceFlags, type Span } from "@opentelemetry/api";
 import { otelContextUnder } from "../context/run-context.js";
 import type { Clock } from "../tracing/clock.js";
-import { Step } from "../tracing/step.js";
+import { SpanRecorder } from "../tracing/span-recorder.js";
 
 const TRACES_PER_GENERATION = 10_000;
 
@@ -16,19 +16,19 @@ let olderClaimedTraceIds = new Set<string>();
  * A trace is one run, so only the first workflow under an app's span joins that span's trace. A later workflow, or one
  * under an unsampled span, starts a new trace with a link to the app's span.
  */
-export function startRootStep(name: string, clock: Clock): Step {
+export function startRootStep(name: string, clock: Clock): SpanRecorder {
   const activeSpan = trace.getActiveSpan();
   const appSpan = activeSpan && isSpanContextValid(activeSpan.spanContext()) ? activeSpan : undefined;
 
   if (appSpan) {
     const hasJoinedAppTrace = tryClaimTrace(appSpan);
-    if (hasJoinedAppTrace) return new Step("run", name, name, { clock }, otelContextUnder(appSpan));
+    if (hasJoinedAppTrace) return new SpanRecorder("run", name, name, { clock }, otelContextUnder(appSpan));
   }
 
   const links = appSpan ? [{ context: appSpan.spanContext() }] : undefined;
-  const step = new Step("run", name, name, { clock }, otelContextUnder(undefined), links);
-  tryClaimTrace(step.span);
-  return step;
+  const recorder = new SpanRecorder("run", name, name, { clock }, otelContextUnder(undefined), links);
+  tryClaimTrace(recorder.span);
+  return recorder;
 }
 
 /** Marks the span's trace as holding a run. Returns false if the trace is unsampled or already holds one. */

@@ -2,14 +2,14 @@
 
 import { ApprovalRequired } from "../action/errors.js";
 import { runWithCallbacks } from "../awaitable.js";
-import { currentRunContext, startStep, withRunContext, type RunContext } from "../context/run-context.js";
+import { currentRunContext, startSpan, withRunContext, type RunContext } from "../context/run-context.js";
 import { SiteCounter } from "../context/site-counter.js";
 import type { Failure } from "../failure.js";
 import { currentRollout } from "../replay/current-rollout.js";
 import { isReplaying } from "../replay/protocol.js";
 import { RolloutRuns } from "../replay/rollout-runs.js";
 import { Clock } from "../tracing/clock.js";
-import type { Step } from "../tracing/step.js";
+import type { SpanRecorder } from "../tracing/span-recorder.js";
 import { AgentState } from "./agent-state.js";
 import { resolveRunOptions, type RunOptions } from "./options.js";
 import { Plan } from "./plan.js";
@@ -24,13 +24,13 @@ export class RunPart {
   readonly #notifyReplayRunner: ((status: string) => void) | undefined;
 
   constructor(
-    private readonly step: Step,
+    private readonly recorder: SpanRecorder,
     agent: AgentState,
     outer?: RunContext,
   ) {
     this.runContext = {
       agent,
-      span: step.span,
+      span: recorder.span,
       sites: agent.sites,
       activeChoice: outer?.activeChoice,
       baggage: outer?.baggage,
@@ -39,9 +39,9 @@ export class RunPart {
       this.#notifyReplayRunner = RolloutRuns.of(currentRollout(agent.runId)).addRun(agent.name);
     }
 
-    step.isConsequential = true;
-    step.setAttribute("untaken.workflow", agent.name).setAttribute("untaken.plan", agent.plan.names);
-    step.onAbandon = (failure) => (failure ? this.fail(failure.error) : this.close());
+    recorder.isConsequential = true;
+    recorder.setAttribute("untaken.workflow", agent.name).setAttribute("untaken.plan", agent.plan.names);
+    recorder.onAbandon = (failure) => (failure ? this.fail(failure.error) : this.close());
   }
 
   /** Starts a sub-agent of the current run, or a new run if there is none. */
@@ -49,20 +49,20 @@ export class RunPart {
     const outer = currentRunContext();
     const site = outer?.sites.next(name) ?? name;
     const clock = outer?.agent.run.clock ?? new Clock();
-    const step = outer ? startStep(outer, "run", name, site) : startRootStep(name, clock);
+    const recorder = outer ? startSpan(outer, "run", name, site) : startRootStep(name, clock);
 
-    const span = step.span.spanContext();
+    const span = recorder.span.spanContext();
     const run = outer?.agent.run ?? { clock, span };
     const agent = new AgentState(name, run, span, new SiteCounter(site), outer?.agent);
     agent.options = resolveRunOptions(outer?.agent.options, options);
     if (options.plan) agent.plan = new Plan([...options.plan]);
 
-    step
+    recorder
       .setAttribute("session.id", options.session)
       .setPayloadJson("untaken.input", input)
       .setPayloadLine("untaken.principal", options.principal)
       .setPayloadLine("user.id", options.user);
-    return new RunPart(step, agent, outer);
+    return new RunPart(recorder, agent, outer);
   }
 
   /** Runs `fn` inside the run, and ends the run when `fn` finishes. `toOutput` picks what to record of the result. */
@@ -84,18 +84,18 @@ export class RunPart {
   }
 
   succeed(output?: unknown): void {
-    if (this.step.isEnded) return;
-    this.step.setPayloadJson("untaken.output", output);
+    if (this.recorder.isEnded) return;
+    this.recorder.setPayloadJson("untaken.output", output);
     this.#end(undefined);
   }
 
   fail(error: unknown): void {
-    if (this.step.isEnded) return;
+    if (this.recorder.isEnded) return;
     if (error instanceof ApprovalRequired) {
       this.#end("awaiting_approval");
       return;
     }
-    this.step.setError(error);
+    this.recorder.setError(error);
     this.#end("failed");
   }
 
@@ -104,7 +104,7 @@ export class RunPart {
     const { agent } = this.runContext;
     const isPaused = agent.pendingApprovalRefs.size > 0;
     const status = agent.status ?? (isPaused ? "awaiting_approval" : defaultStatus);
-    this.step.setAttribute("untaken.result.status", status).end();
+    this.recorder.setAttribute("untaken.result.status", status).end();
     this.#notifyReplayRunner?.(status ?? "success");
   }
 }

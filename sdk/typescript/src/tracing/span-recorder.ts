@@ -30,7 +30,7 @@ export interface RunTrace {
  * A span and its payload. Any backend may see the span's attributes, so raw values belong in the payload, which goes
  * only to Untaken. The setters never throw, and do nothing if the value is undefined.
  */
-export class Step {
+export class SpanRecorder {
   readonly span: Span;
   /**
    * True for a step that an audit would need, such as a write, a denial or an approval. It is sent first, and is
