@@ -86,6 +86,8 @@ pub enum Question {
         simulated: bool,
         /// The observation, if the app has already computed it.
         value: Option<Value>,
+        /// What a retrieval searches for.
+        query: Option<String>,
     },
     Approval {
         tool: String,

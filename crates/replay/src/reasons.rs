@@ -22,6 +22,8 @@ pub enum DepartureReason {
         now: Vec<String>,
         recorded: Vec<String>,
     },
+    #[error("the query changed")]
+    QueryChanged,
     #[error("it chose {now}, not {recorded}")]
     ChoiceChanged { now: String, recorded: String },
     #[error("the {part} changed")]
@@ -59,6 +61,10 @@ pub enum UnsupportedReason {
     ModelCallFailed { message: String },
     #[error("{name} is not in the record; give it a simulator, or allow --live-reads")]
     UnrecordedObservation { name: String },
+    #[error(
+        "this query of {name} is not in the record; give it a simulator, or allow --live-reads"
+    )]
+    UnrecordedQuery { name: String },
     #[error(
         "this call of {tool} is not in the record; give it a simulator or a --stub{}",
         if *.suggest_live_reads { ", or allow --live-reads" } else { "" }

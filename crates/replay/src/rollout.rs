@@ -174,10 +174,14 @@ impl<'r> Rollout<'r> {
             }
             Question::Tool(call) if call.subagent => self.answer_subagent_call(path, &call),
             Question::Tool(call) => self.answer_tool_call(path, call, visit),
-            Question::Context { simulated, value } => {
+            Question::Context {
+                simulated,
+                value,
+                query,
+            } => {
                 visit.site = self.site_at(path, SiteKind::Context);
                 visit.can_vary = simulated || value.is_some();
-                self.answer_observation(path, visit.site, simulated, value)
+                self.answer_observation(path, visit.site, simulated, value, query.as_deref())
             }
             Question::Approval { tool, arguments } => self.answer_approval(path, tool, &arguments),
             Question::Clock => {

@@ -113,6 +113,22 @@ class CasePlayer:
     def observe(self, source, value, **options):
         self.results.append({"value": untaken.observe(source, lambda: value, **options)})
 
+    def retrieve(self, source, documents=(), fails=None, simulator=None, **options):
+        def search():
+            self.ran.append(["search", source])
+            if fails:
+                raise Failure(fails["message"])
+            return documents
+
+        try:
+            kept = untaken.retrieve(source, search, simulator=simulator and (lambda: simulator), **options)
+        except Exception as error:
+            if not (isinstance(error, Failure) or untaken.is_replay()):
+                raise
+            self.results.append({"error": str(error)})
+        else:
+            self.results.append({"value": json.loads(json.dumps(kept))})
+
     def draw(self, kind):
         self.results.append({"value": untaken.now().timestamp() if kind == "now" else untaken.random()})
 

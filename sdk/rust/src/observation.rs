@@ -14,6 +14,8 @@ use crate::serialize::to_json_value;
 use crate::span::SpanRecorder;
 use crate::step_parent::{StepParent, StepScope};
 
+pub(crate) type Simulator = Arc<dyn Fn() -> Value + Send + Sync>;
+
 /// Something that the agent is given to read, such as a document or a memory.
 #[derive(Clone)]
 #[must_use]
@@ -21,13 +23,13 @@ pub struct Observation {
     source: String,
     summary: Option<String>,
     entities: Vec<String>,
-    simulator: Option<Arc<dyn Fn() -> Value + Send + Sync>>,
+    simulator: Option<Simulator>,
 }
 
 /// An observation whose span has started and whose value is not yet known.
-struct OpenObservation {
-    span: SpanRecorder,
-    scope: StepScope,
+pub(crate) struct OpenObservation {
+    pub(crate) span: SpanRecorder,
+    pub(crate) scope: StepScope,
     parent: StepParent,
 }
 
@@ -68,8 +70,8 @@ impl Observation {
 
     /// Calls `fetch` and records its value. A replay returns the recorded value without calling it.
     pub fn read<T: Serialize + DeserializeOwned>(&self, fetch: impl FnOnce() -> T) -> T {
-        let open = self.start();
-        if let Some(value) = self.value_from_replay(&open.scope) {
+        let open = OpenObservation::start(&self.source);
+        if let Some(value) = self.value_from_replay(&open) {
             return self.finish(open, value);
         }
         let value = run_in(&open.scope.context, fetch);
@@ -82,8 +84,8 @@ impl Observation {
         &self,
         fetch: impl AsyncFnOnce() -> T,
     ) -> T {
-        let open = self.start();
-        if let Some(value) = self.value_from_replay(&open.scope) {
+        let open = OpenObservation::start(&self.source);
+        if let Some(value) = self.value_from_replay(&open) {
             return self.finish(open, value);
         }
         let value = run_in_async(&open.scope.context, fetch).await;
@@ -91,50 +93,73 @@ impl Observation {
         self.finish(open, value)
     }
 
-    fn start(&self) -> OpenObservation {
-        let parent = StepParent::current_or_new_run(&self.source);
-        let site = parent.next_site(&self.source);
-        let builder = SpanBuilder::from_name(format!("observe {}", self.source));
-        let span = parent.start_span(SpanKind::Observation, builder, &site);
+    /// Returns the recorded or simulated value, or `None` if the app's code has to fetch it.
+    fn value_from_replay<T: DeserializeOwned>(&self, open: &OpenObservation) -> Option<T> {
+        match open.ask_replay(self.simulator.as_ref(), None) {
+            ReplayAnswer::Use { value } => {
+                Some(replay::deserialize_or_stop(open.scope.site(), value))
+            }
+            _ => None,
+        }
+    }
+
+    fn finish<T: Serialize>(&self, mut open: OpenObservation, value: T) -> T {
+        open.record_value(&self.source, &value);
+        let span = &mut open.span;
+        if let Some(summary) = &self.summary {
+            span.set_payload_line(attribute::RESULT_SUMMARY, summary);
+        }
+        span.set_payload_list(attribute::ENTITY_REFS, &self.entities);
+        value
+    }
+}
+
+impl OpenObservation {
+    pub(crate) fn start(source: &str) -> Self {
+        let parent = StepParent::current_or_new_run(source);
+        let site = parent.next_site(source);
+        let builder = SpanBuilder::from_name(format!("observe {source}"));
+        let mut span = parent.start_span(SpanKind::Observation, builder, &site);
+        span.set_text(attribute::OBSERVATION_SOURCE, source);
         let scope = parent.new_scope(SpanKind::Observation, site, &span);
-        OpenObservation {
+        Self {
             span,
             scope,
             parent,
         }
     }
 
-    /// Returns the recorded or simulated value, or `None` if the app's code has to fetch it.
-    fn value_from_replay<T: DeserializeOwned>(&self, scope: &StepScope) -> Option<T> {
-        let site = scope.site();
+    /// Asks what to do at this observation. If that is to simulate it, this runs the simulator and
+    /// answers with its value.
+    pub(crate) fn ask_replay(
+        &self,
+        simulator: Option<&Simulator>,
+        query: Option<&str>,
+    ) -> ReplayAnswer {
+        let site = self.scope.site();
         let answer = replay::ask(site, || Boundary::Observation {
-            simulated: self.simulator.is_some(),
+            simulated: simulator.is_some(),
+            query,
         });
-        let value = match answer {
-            ReplayAnswer::Use { value } => value,
-            ReplayAnswer::Simulate => {
-                let simulate = self.simulator.as_deref()?;
-                let value = run_in(&scope.context, simulate);
-                replay::tell_value(site, &value);
-                value
-            }
-            _ => return None,
-        };
-        Some(replay::deserialize_or_stop(site, value))
+        if let ReplayAnswer::Simulate = answer
+            && let Some(simulate) = simulator
+        {
+            let value = run_in(&self.scope.context, simulate.as_ref());
+            replay::tell_value(site, &value);
+            return ReplayAnswer::Use { value };
+        }
+        answer
     }
 
-    fn finish<T: Serialize>(&self, mut open: OpenObservation, value: T) -> T {
-        let span = &mut open.span;
-        span.set_text(attribute::OBSERVATION_SOURCE, &self.source);
-        span.set_payload_json(payload::RESULT, &value);
-        if let Some(summary) = &self.summary {
-            span.set_payload_line(attribute::RESULT_SUMMARY, summary);
-        }
-        span.set_payload_list(attribute::ENTITY_REFS, &self.entities);
-        open.parent
-            .run
-            .progress()
-            .add_result(&self.source, span.id());
-        value
+    /// Records the value that a replay gives back, and makes it the latest result of `source`.
+    pub(crate) fn record_value(&mut self, source: &str, value: &impl Serialize) {
+        self.span.set_payload_json(payload::RESULT, value);
+        let span_id = self.span.id();
+        self.parent.run.progress().add_result(source, span_id);
+    }
+
+    pub(crate) fn record_failure(&mut self, error_type: &str, message: &str) {
+        self.span.set_error(error_type, message);
+        self.parent.mark_step_failed();
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 /// A value whose JSON is longer than this is cut.
-const MAX_JSON_BYTES: usize = 4 << 20;
+pub(crate) const MAX_JSON_BYTES: usize = 4 << 20;
 /// How much of the start of a cut value is kept.
 const CUT_PREFIX_BYTES: usize = 64 << 10;
 const INITIAL_BUFFER_BYTES: usize = 128;

@@ -118,11 +118,16 @@ impl SpanRecorder {
 
     /// Sets a payload attribute to plain text, which is cut to [`MAX_LINE_BYTES`].
     pub(crate) fn set_payload_line(&mut self, name: &'static str, line: &str) {
-        if line.len() > MAX_LINE_BYTES {
+        self.set_payload_text(name, line, MAX_LINE_BYTES);
+    }
+
+    /// Sets a payload attribute to plain text, which is cut to `max_bytes`.
+    pub(crate) fn set_payload_text(&mut self, name: &'static str, text: &str, max_bytes: usize) {
+        if text.len() > max_bytes {
             self.mark_cut(name);
         }
-        let end = line.floor_char_boundary(MAX_LINE_BYTES);
-        self.set_payload(name, line[..end].to_owned());
+        let end = text.floor_char_boundary(max_bytes);
+        self.set_payload(name, text[..end].to_owned());
     }
 
     /// Records that an attribute does not hold its complete value.

@@ -21,6 +21,8 @@ export type { Answer, ApprovalRequest, Ask } from "./action/approval-types.js";
 export type { Check, ToolOptions, Verdict } from "./action/options.js";
 
 export { consume, observe, type ObserveOptions } from "./observation.js";
+export { retrieve, type RetrieveOptions } from "./retrieval.js";
+export type { DocumentFields } from "./values/documents.js";
 export { callModel, type CallModelOptions, type ModelSettings } from "./model/call-model.js";
 export { now, random } from "./draws.js";
 

@@ -19,28 +19,49 @@ export interface ObserveOptions {
 }
 
 /**
- * Records context that reached the agent without a tool call, such as a retrieved document, and returns it.
+ * Records context that reached the agent without a tool call, such as a memory, and returns it.
  *
  * @param source Names the observation. `consume` refers to it by this name.
  * @param value The value itself, or a function that fetches it. A replay does not call the function.
  */
 export function observe<T>(source: string, value: T | (() => T), options: ObserveOptions = {}): T {
+  return recordObservation(source, value, {
+    simulator: options.simulator,
+    onStart: (recorder) =>
+      recorder
+        .setPayloadLine("untaken.result.summary", options.summary)
+        .setPayloadLines("untaken.entity.refs", options.entities),
+  });
+}
+
+/** What differs between a plain observation and a retrieval. */
+interface ObservationDetails {
+  readonly simulator: ObserveOptions["simulator"];
+  /** What a retrieval searches for. A replay compares it with the recorded query. */
+  readonly query?: string | undefined;
+  readonly onStart: (recorder: SpanRecorder) => void;
+  /** Called before the span ends, unless fetching the value failed. */
+  readonly onValue?: (recorder: SpanRecorder, value: unknown) => void;
+}
+
+/** Records an observation in the current run, if there is one, and returns its value. */
+export function recordObservation<T>(source: string, value: T | (() => T), details: ObservationDetails): T {
   const runContext = currentRunContext();
   if (!runContext) return typeof value === "function" ? (value as () => T)() : value;
 
   const site = runContext.sites.next(source);
-  const recorder = startSpan(runContext, "observation", `observe ${source}`, site)
-    .setAttribute("untaken.observation.source", source)
-    .setPayloadLine("untaken.result.summary", options.summary)
-    .setPayloadLines("untaken.entity.refs", options.entities);
+  const recorder = startSpan(runContext, "observation", `observe ${source}`, site);
+  recorder.setAttribute("untaken.observation.source", source);
+  details.onStart(recorder);
   const boundary = new Boundary(runContext.agent.runId, site);
   const runInside = (fn: () => unknown) => runInsideObservation(runContext, recorder, site, fn) as T;
 
   return runWithCallbacks(
-    () => fetchObservation(boundary, value, options.simulator, runInside),
+    () => fetchObservation(boundary, value, details, runInside),
     (result) => {
       boundary.reportSuccess(result);
       runContext.agent.latestResultSpanIds.set(source, recorder.id);
+      details.onValue?.(recorder, result);
       recorder.setPayloadJson("gen_ai.tool.call.result", result ?? null).end();
     },
     (error) => {
@@ -54,7 +75,7 @@ export function observe<T>(source: string, value: T | (() => T), options: Observ
 function fetchObservation<T>(
   boundary: Boundary,
   value: T | (() => T),
-  simulator: ObserveOptions["simulator"],
+  { simulator, query }: ObservationDetails,
   runInside: (fn: () => unknown) => T,
 ): T {
   const isFunction = typeof value === "function";
@@ -62,7 +83,7 @@ function fetchObservation<T>(
   const isPlainValue = !isFunction && !isPromise;
 
   const result = boundary.run(
-    () => ({ kind: "context", simulated: simulator !== undefined, value: isPlainValue ? value : undefined }),
+    () => ({ kind: "context", simulated: simulator !== undefined, value: isPlainValue ? value : undefined, query }),
     {
       live: () => (isFunction ? runInside(value as () => T) : value),
       simulate: simulator ? () => runInside(simulator) : undefined,

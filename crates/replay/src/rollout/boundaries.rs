@@ -120,8 +120,14 @@ impl Rollout<'_> {
         site: Option<usize>,
         has_simulator: bool,
         computed_value: Option<Value>,
+        query: Option<&str>,
     ) -> Answer {
-        let held = self.reach(path, site);
+        let has_new_query = self
+            .recorded_site(site)
+            .is_some_and(|recorded| is_other_query(recorded, query, self.options));
+        let held = self.reach_and_compare(path, site, |_| {
+            has_new_query.then_some(DepartureReason::QueryChanged)
+        });
         let change = self.apply_change(site);
         if let Some(replacement) = change.and_then(SiteChange::replacement) {
             return replacement.clone().into();
@@ -132,7 +138,12 @@ impl Rollout<'_> {
             return self.answer_from_recording(held);
         }
 
-        let recorded = self.recorded_site(site);
+        // The documents that one query found say nothing of what another would find.
+        let recorded = if has_new_query {
+            None
+        } else {
+            self.recorded_site(site)
+        };
         let needs_new_sample = change.is_some() || self.is_for_blame() || recorded.is_none();
         if has_simulator && needs_new_sample {
             return Answer::Simulate;
@@ -148,6 +159,9 @@ impl Rollout<'_> {
             return Answer::LIVE;
         }
         let name = bare_name(path).into();
+        if has_new_query {
+            return self.stop_as_unsupported(UnsupportedReason::UnrecordedQuery { name });
+        }
         self.stop_as_unsupported(UnsupportedReason::UnrecordedObservation { name })
     }
 
@@ -240,6 +254,15 @@ impl Rollout<'_> {
 
 fn as_set(names: &[String]) -> BTreeSet<&String> {
     names.iter().collect()
+}
+
+/// True if a retrieval searches for something else than the recorded one did, apart from the parts
+/// that may vary. If either query is not known, they are taken to be the same.
+fn is_other_query(recorded: &Site, query: Option<&str>, options: &ReplayOptions) -> bool {
+    let (Some(recorded_query), Some(query)) = (&recorded.step.query, query) else {
+        return false;
+    };
+    options.mask_variable_parts(recorded_query) != options.mask_variable_parts(query)
 }
 
 /// How a decision differs from the recorded one. The order of the eligible candidates is ignored.

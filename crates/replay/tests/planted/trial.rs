@@ -211,6 +211,7 @@ impl Environment for Player<'_, '_> {
             question: Question::Context {
                 simulated: chance.is_some(),
                 value: None,
+                query: None,
             },
             chance: chance.unwrap_or(1.0),
             result_if_happens: json!(true).into(),

@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use untaken_sdk::{
     Answer, Candidate, Carrier, Decision, Envelope, Error, Failure, Fired, Limit, Model,
-    Observation, Pick, Policy, Rejection, Reply, Tool, Verdict, Workflow, consume, is_replaying,
-    iteration, now, outcome, random, recover, run_id, serve_rollouts,
+    Observation, Pick, Policy, Rejection, Reply, Retrieval, Tool, Verdict, Workflow, consume,
+    is_replaying, iteration, now, outcome, random, recover, run_id, serve_rollouts,
 };
 
 type StepResult = Result<(), Error<Failure>>;
@@ -67,6 +67,7 @@ fn play_step(kind: &str, spec: &Value) -> StepResult {
         "hop" => play_after_hop(spec)?,
         "decide" => decide(spec),
         "observe" => observe(spec),
+        "retrieve" => retrieve(spec),
         "draw" => draw(spec),
         "consume" => {
             for source in parse::<Vec<String>>(spec) {
@@ -118,6 +119,35 @@ fn observe(spec: &Value) {
         }
     }
     log_result(observation.read(|| spec["value"].clone()));
+}
+
+fn retrieve(spec: &Value) {
+    let mut retrieval = Retrieval::new(text(&spec["source"]));
+    if let Some(query) = optional(spec, "query") {
+        retrieval = retrieval.query(text(query));
+    }
+    if let Some(top_k) = optional(spec, "top_k") {
+        retrieval = retrieval.top_k(parse(top_k));
+    }
+    if let Some(threshold) = optional(spec, "threshold") {
+        retrieval = retrieval.threshold(parse(threshold));
+    }
+    if let Some(simulated) = optional(spec, "simulator") {
+        let simulated: Vec<Value> = parse(simulated);
+        retrieval = retrieval.simulator(move || simulated.clone());
+    }
+
+    let result = retrieval.retrieve(|| {
+        log_event("ran", json!(["search", spec["source"]]));
+        match optional(spec, "fails") {
+            Some(failure) => Err(parse::<Failure>(failure)),
+            None => Ok(parse::<Vec<Value>>(&spec["documents"])),
+        }
+    });
+    match result {
+        Ok(kept) => log_result(kept),
+        Err(error) => log_event("result", json!({ "error": error.to_string() })),
+    }
 }
 
 fn call_model(spec: &Value) -> StepResult {
@@ -303,12 +333,19 @@ fn parse<T: DeserializeOwned>(value: &Value) -> T {
     serde_json::from_value(expand_repeat(value)).unwrap()
 }
 
-/// Expands `{ "repeat": "ab", "times": 3 }` to `"ababab"`, which is how a case writes a long text.
-/// Any other value is returned unchanged.
+/// Expands each `{ "repeat": "ab", "times": 3 }` in a value to `"ababab"`, which is how a case
+/// writes a long text.
 fn expand_repeat(value: &Value) -> Value {
-    match value["repeat"].as_str() {
-        Some(piece) => piece.repeat(parse(&value["times"])).into(),
-        None => value.clone(),
+    if let Some(piece) = value["repeat"].as_str() {
+        return piece.repeat(parse(&value["times"])).into();
+    }
+    match value {
+        Value::Array(items) => items.iter().map(expand_repeat).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (key.clone(), expand_repeat(field)))
+            .collect(),
+        _ => value.clone(),
     }
 }
 

@@ -16,6 +16,7 @@ from untaken._policy.rules import Policy
 from untaken._process import flush, init
 from untaken._replay import REPLAYING as _REPLAYING
 from untaken._replay import is_replay
+from untaken._retrieval import aretrieve, retrieve
 from untaken._run_annotations import consume, iteration, outcome, recover, run_id
 from untaken._tool import annotate, tool
 from untaken._verdict import Verdict
@@ -46,6 +47,7 @@ __all__ = [
     "adecide",
     "annotate",
     "aobserve",
+    "aretrieve",
     "bind",
     "call_model",
     "consume",
@@ -64,6 +66,7 @@ __all__ = [
     "record_decision",
     "recover",
     "resume",
+    "retrieve",
     "run_id",
     "tag_logs",
     "tool",

@@ -1,13 +1,16 @@
 """Records context that reaches the agent without a tool call."""
 
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeVar, overload
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar, overload
 
 from untaken._boundary import AppCode, Boundary, run_boundary
 from untaken._replay.deserialization import UNDECLARED, deserialize, return_type
 from untaken._run import run_step
 from untaken._run_context import RunContext
 from untaken._serialization import Json, to_json_value
+from untaken._span_recorder import SpanRecorder
 from untaken._sync_async import Caller, call_async, call_sync, run_sync, unwrap_error
 
 T = TypeVar("T")
@@ -75,29 +78,51 @@ async def _observe(
     fetch = value_or_fetch if callable(value_or_fetch) else lambda: value_or_fetch
 
     async def observe_in_run(run_context: RunContext) -> Any:
-        site = run_context.allocate_site(source)
-        recorder = run_context.start_span("observation", f"observe {source}", site)
-        recorder.set_attribute("untaken.observation.source", source)
-        recorder.set_payload_line("untaken.result.summary", summary)
-        recorder.set_payload_list("untaken.entity.refs", [entities] if isinstance(entities, str) else entities)
-        try:
-            # Steps inside `fetch` get sites under this one. A replay skips `fetch`, and later sites must not shift.
-            with run_context.nested(recorder, site).activate():
-                value = await run_boundary(_ObservationBoundary(site, value_or_fetch, simulator), caller, fetch)
-        except BaseException as error:
-            recorder.mark_failed(unwrap_error(error))
-            raise
-        else:
-            recorder.set_payload_json("gen_ai.tool.call.result", value)
-            run_context.agent.latest_results[source] = recorder.span_id
+        with open_observation(run_context, source) as observation:
+            recorder = observation.recorder
+            recorder.set_payload_line("untaken.result.summary", summary)
+            recorder.set_payload_list("untaken.entity.refs", [entities] if isinstance(entities, str) else entities)
+            value = await run_boundary(ObservationBoundary(observation.site, value_or_fetch, simulator), caller, fetch)
+            observation.record_value(value)
             return value
-        finally:
-            recorder.end()
 
     return await run_step(source, observe_in_run)
 
 
-class _ObservationBoundary(Boundary):
+class OpenObservation(NamedTuple):
+    """An observation whose span has started."""
+
+    recorder: SpanRecorder
+    site: str
+
+    def record_value(self, value: object) -> None:
+        """Records the value that a replay gives back."""
+        self.recorder.set_payload_json("gen_ai.tool.call.result", value)
+
+
+@contextmanager
+def open_observation(
+    run_context: RunContext, source: str, inner_searches: list[Any] | None = None
+) -> Iterator[OpenObservation]:
+    """Records the block as an observation. A retrieval gives `inner_searches`, which `RunContext` describes."""
+    site = run_context.allocate_site(source)
+    recorder = run_context.start_span("observation", f"observe {source}", site)
+    recorder.set_attribute("untaken.observation.source", source)
+    # Steps inside the block get sites under this one. A replay skips them, and later sites must not shift.
+    inside = replace(run_context, site=site, span=recorder.span, is_in_observation=True, inner_searches=inner_searches)
+    try:
+        with inside.activate():
+            yield OpenObservation(recorder, site)
+    except BaseException as error:
+        recorder.mark_failed(unwrap_error(error))
+        raise
+    else:
+        run_context.agent.latest_results[source] = recorder.span_id
+    finally:
+        recorder.end()
+
+
+class ObservationBoundary(Boundary):
     kind = "context"
 
     def __init__(self, site: str, value_or_fetch: object, simulator: AppCode | None) -> None:

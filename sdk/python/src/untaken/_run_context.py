@@ -73,6 +73,10 @@ class RunContext:
     """The action whose tool is running."""
     decision: EnclosingDecision | None = None
     """The decision whose chooser or model is running."""
+    is_in_observation: bool = False
+    """True while an observation's function or simulator is running."""
+    inner_searches: list[Any] | None = None
+    """Inside a retrieval, where an adapter lists what the searches within it found. They get no spans of their own."""
 
     def allocate_site(self, name: str) -> str:
         return self.agent.allocate_site(self.site, name)

@@ -14,10 +14,10 @@ from untaken._shapes import LIST_TYPES, fields_of, is_number, unwrap_value
 Json = dict[str, Any]
 """A JSON object."""
 
-_MAX_VALUE_BYTES = 4 << 20
-# How much of a value over `_MAX_VALUE_BYTES` is recorded.
+MAX_VALUE_BYTES = 4 << 20
+# How much of a value over `MAX_VALUE_BYTES` is recorded.
 _TRUNCATED_VALUE_BYTES = 64 << 10
-_MAX_LINE_BYTES = 2000
+MAX_LINE_BYTES = 2000
 _MAX_DEPTH = 64
 # Python refuses to convert an integer much longer than this to text.
 _MAX_INTEGER_BITS = 14_000
@@ -44,12 +44,12 @@ def to_json(value: object, converter: "JsonConverter | None" = None) -> Serializ
     converter = converter or JsonConverter()
     raw_text = compact_dumps(converter.convert(value))
     text = replace_surrogates(raw_text)
-    if converter.remaining_bytes < 0 or utf8_length(text) > _MAX_VALUE_BYTES:
+    if converter.remaining_bytes < 0 or utf8_length(text) > MAX_VALUE_BYTES:
         return SerializedText(compact_dumps(_truncate(text, _TRUNCATED_VALUE_BYTES)), is_lossy=True)
     return SerializedText(text, converter.is_lossy or text != raw_text)
 
 
-def to_line(value: object) -> SerializedText:
+def to_line(value: object, max_bytes: int = MAX_LINE_BYTES) -> SerializedText:
     """The value as a short piece of plain text. A value that has no text form is written as JSON."""
     if isinstance(value, str):
         full_text = value
@@ -60,7 +60,7 @@ def to_line(value: object) -> SerializedText:
         full_text = converted if isinstance(converted, str) else compact_dumps(converted)
         is_lossy = converter.is_lossy
     # The one extra character keeps a surrogate pair at the limit together.
-    line = _truncate(replace_surrogates(full_text[: _MAX_LINE_BYTES + 1]), _MAX_LINE_BYTES)
+    line = _truncate(replace_surrogates(full_text[: max_bytes + 1]), max_bytes)
     return SerializedText(line, is_lossy or line != full_text)
 
 
@@ -99,7 +99,7 @@ class JsonConverter:
 
     __slots__ = ("_ancestor_ids", "is_lossy", "remaining_bytes")
 
-    def __init__(self, max_bytes: int = _MAX_VALUE_BYTES) -> None:
+    def __init__(self, max_bytes: int = MAX_VALUE_BYTES) -> None:
         self.remaining_bytes = max_bytes
         """Negative if the value did not fit."""
         self.is_lossy = False

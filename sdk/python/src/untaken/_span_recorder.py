@@ -10,7 +10,15 @@ from opentelemetry.trace import Link, StatusCode
 
 from untaken._delivery.export_queue import ExportItem, LogRecord, RunKey
 from untaken._process import process
-from untaken._serialization import JsonConverter, SerializedText, error_message, replace_surrogates, to_json, to_line
+from untaken._serialization import (
+    MAX_LINE_BYTES,
+    JsonConverter,
+    SerializedText,
+    error_message,
+    replace_surrogates,
+    to_json,
+    to_line,
+)
 from untaken._vocabulary import SpanKind
 
 # About how many bytes a span takes on the wire, apart from its longer texts.
@@ -77,6 +85,10 @@ class SpanRecorder:
         else:
             self._attributes[key] = to_line(value).text
 
+    def set_float_attribute(self, key: str, value: float | None) -> None:
+        if value is not None:
+            self._attributes[key] = value
+
     def set_list_attribute(self, key: str, values: Iterable[object]) -> None:
         lines = [to_line(value).text for value in values]
         if lines:
@@ -93,10 +105,10 @@ class SpanRecorder:
         else:
             self._set_payload_text(key, serialized)
 
-    def set_payload_line(self, key: str, value: object) -> None:
+    def set_payload_line(self, key: str, value: object, max_bytes: int = MAX_LINE_BYTES) -> None:
         """Does nothing for `None`."""
         if value is not None:
-            self._set_payload_text(key, to_line(value))
+            self._set_payload_text(key, to_line(value, max_bytes))
 
     def set_payload_list(self, key: str, values: Iterable[object]) -> None:
         lines = [to_line(value).text for value in values]

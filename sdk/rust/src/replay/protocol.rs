@@ -34,6 +34,9 @@ pub(crate) enum Boundary<'a> {
     Observation {
         /// True if the observation has a simulator.
         simulated: bool,
+        /// What a retrieval searches for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        query: Option<&'a str>,
     },
     Approval {
         tool: &'a str,

@@ -39,7 +39,12 @@ export type Question =
       readonly simulated: boolean;
       readonly subagent: boolean;
     }
-  | { readonly kind: "context"; readonly simulated: boolean; readonly value: unknown }
+  | {
+      readonly kind: "context";
+      readonly simulated: boolean;
+      readonly value: unknown;
+      readonly query: string | undefined;
+    }
   | { readonly kind: "approval"; readonly tool: string; readonly arguments: object }
   | { readonly kind: "clock" | "random" };
 

@@ -2,7 +2,7 @@ import type { SpanContext } from "@opentelemetry/api";
 import type { AnsweredApproval } from "../action/approval-types.js";
 import type { SiteCounter } from "../context/site-counter.js";
 import type { DecisionRef } from "../decision/decision-ref.js";
-import type { RunTrace } from "../tracing/step.js";
+import type { RunTrace } from "../tracing/span-recorder.js";
 import type { Status } from "../vocabulary.js";
 import type { ResolvedRunOptions } from "./options.js";
 import { Plan } from "./plan.js";

@@ -5,7 +5,7 @@ import { isSpanContextValid, TraceFlags, type SpanContext } from "@opentelemetry
 import type { PendingApproval } from "../action/approval-types.js";
 import { SiteCounter } from "../context/site-counter.js";
 import { Clock } from "../tracing/clock.js";
-import type { RunTrace } from "../tracing/step.js";
+import type { RunTrace } from "../tracing/span-recorder.js";
 import { AgentState } from "./agent-state.js";
 import { Plan } from "./plan.js";
 

@@ -10,7 +10,7 @@ import { enqueue, getExporter, submit } from "../lifecycle.js";
 import { currentRollout } from "../replay/current-rollout.js";
 import { isReplaying } from "../replay/protocol.js";
 import { getField } from "../values/fields.js";
-import { serialise, serialiseLine, typeName, type SerialisedValue } from "../values/serialise.js";
+import { MAX_LINE_BYTES, serialise, serialiseLine, typeName, type SerialisedValue } from "../values/serialise.js";
 import type { SpanKind } from "../vocabulary.js";
 import type { Clock } from "./clock.js";
 import { trackOpenStep, untrackOpenStep } from "./open-steps.js";
@@ -118,9 +118,9 @@ export class SpanRecorder {
     return this;
   }
 
-  setPayloadLine(key: string, value: unknown): this {
+  setPayloadLine(key: string, value: unknown, maxBytes = MAX_LINE_BYTES): this {
     if (value !== undefined && value !== null)
-      this.#addToPayload(key, this.#trackSizeAndCuts(key, serialiseLine(value)));
+      this.#addToPayload(key, this.#trackSizeAndCuts(key, serialiseLine(value, maxBytes)));
     return this;
   }
 

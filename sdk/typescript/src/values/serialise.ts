@@ -2,10 +2,10 @@
 
 import { types } from "node:util";
 
-const MAX_VALUE_BYTES = 4 * 1024 * 1024;
+export const MAX_VALUE_BYTES = 4 * 1024 * 1024;
 /** How much is kept of a value that is over `MAX_VALUE_BYTES`. */
 const TRUNCATED_VALUE_BYTES = 64 * 1024;
-const MAX_LINE_BYTES = 2000;
+export const MAX_LINE_BYTES = 2000;
 const MAX_DEPTH = 64;
 const MAX_UTF8_BYTES_PER_CODE_UNIT = 3;
 
@@ -32,10 +32,10 @@ export function serialise(value: unknown): SerialisedValue {
 }
 
 /** The value as a short line of plain text. Anything but a string is first turned into JSON. */
-export function serialiseLine(value: unknown): SerialisedValue {
+export function serialiseLine(value: unknown, maxBytes = MAX_LINE_BYTES): SerialisedValue {
   const fullText = typeof value === "string" ? value : serialise(value).text;
-  const fits = fitsInBytes(fullText, MAX_LINE_BYTES);
-  const text = fits ? fullText.toWellFormed() : truncateToBytes(fullText, MAX_LINE_BYTES);
+  const fits = fitsInBytes(fullText, maxBytes);
+  const text = fits ? fullText.toWellFormed() : truncateToBytes(fullText, maxBytes);
   return { text, isCut: text !== fullText };
 }
 

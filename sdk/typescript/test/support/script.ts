@@ -19,6 +19,13 @@ interface Steps {
     simulator?: unknown;
   };
   observe: untaken.ObserveOptions & { source: string; value: unknown };
+  retrieve: Pick<untaken.RetrieveOptions, "query" | "threshold"> & {
+    source: string;
+    documents?: unknown[];
+    top_k?: number;
+    fails?: { message: string };
+    simulator?: unknown[];
+  };
   model: Record<"model" | "prompt_version" | "prompt" | "reply", string> & Record<`${"in" | "out"}put_tokens`, number>;
   draw: "now" | "random";
   agent: Named<{ steps: Step[] }>;
@@ -78,6 +85,20 @@ function callTool(step: Steps["tool"]): void {
   }
 }
 
+function retrieve({ source, documents = [], top_k: topK, fails, simulator, ...options }: Steps["retrieve"]): void {
+  const search = () => {
+    played.ran.push(["search", source]);
+    if (fails) throw new ScriptedError(fails.message);
+    return documents;
+  };
+  try {
+    addResult(untaken.retrieve(source, search, { ...options, topK, simulator: simulator && (() => simulator) }));
+  } catch (error) {
+    if (error instanceof untaken.Stopped) throw error;
+    played.results.push({ error: (error as Error).message });
+  }
+}
+
 function callModel(step: Steps["model"]): void {
   const usage = { inputTokens: step.input_tokens, outputTokens: step.output_tokens };
   const options = { prompt: step.prompt, promptVersion: step.prompt_version, reply: () => usage };
@@ -97,6 +118,7 @@ const players: { [Kind in keyof Steps]: (step: Steps[Kind]) => unknown } = {
     untaken.recordDecision(name, candidates, { kind, policyVersion }).activate(() => playSteps(within)),
   tool: callTool,
   observe: ({ source, value, ...options }) => addResult(untaken.observe(source, value, options)),
+  retrieve,
   model: callModel,
   draw: (what) => addResult(what === "now" ? untaken.now().getTime() / 1000 : untaken.random()),
   agent: ({ name, steps }) => untaken.workflow(name, () => playSteps(steps))(),

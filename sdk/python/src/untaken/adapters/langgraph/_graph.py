@@ -40,9 +40,10 @@ def _try_install(options: Options) -> bool:
 
 
 def _install() -> None:
-    from . import _invocation, _models, _tools  # noqa: F401  They import names that another version may lack.
+    from . import _invocation, _models, _retrievers, _tools  # noqa: F401  Another version may lack what they import.
 
     _models.install()
+    _retrievers.install()
     _tools.install()
     if REPLAYING:
         from . import _resuming, _storage

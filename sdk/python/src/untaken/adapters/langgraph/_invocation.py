@@ -15,7 +15,7 @@ from untaken._replay import REPLAYING
 
 from .._conversation_state import record_initial_state
 from .._options import Options
-from . import _interrupts, _storage
+from . import _interrupts, _retrievers, _storage
 from ._adapter_run import GraphRun
 
 # The bookmark is a pending write of the checkpoint at which the graph stopped. No task has its id, so it never
@@ -74,6 +74,7 @@ class Invocation:
         self._adapter_run = GraphRun(self._options, self._tools)
         with self._adapter_run.open(name=self.graph.name, input=self._input, session=session, token=token):
             record_initial_state(_storage.STATE_KEY, initial_state.values if initial_state else None)
+            _retrievers.mark_run()
             if isinstance(self._input, Command):
                 _interrupts.record_resume_value(self._adapter_run, self._input.resume)
             yield
