@@ -143,7 +143,7 @@ fn ordinary_software_is_not_taken_for_an_agent() {
 
 #[test]
 fn a_function_with_arguments_and_a_result_may_be_a_tool_if_no_tool_was_read() {
-    let function = span(3, 1, "pay", json!({ "acme.in": {}, "acme.out": "done" }));
+    let function = span(3, 1, "step", json!({ "acme.in": {}, "acme.out": "done" }));
     let model_call = chat(2, json!({}));
     assert_eq!(
         count_not_understood(&assemble(&[agent(), model_call.clone(), function.clone()])),
@@ -170,4 +170,18 @@ fn another_layer_of_a_call_that_was_read_leaves_no_gap() {
         count_not_understood(&assemble(&[agent(), call, inner("issue_refund")])),
         1
     );
+}
+
+#[test]
+fn a_function_with_no_type_leaves_a_gap_only_if_it_is_named_like_an_irreversible_write() {
+    for (name, gap_count) in [
+        ("issue_refund", 1),
+        ("billing.sendInvoice", 1),
+        ("format_reply", 0),
+        ("post_process", 0),
+    ] {
+        let function = span(3, 1, name, json!({ "langfuse.observation.type": "span" }));
+        let run = assemble(&[agent(), chat(2, json!({})), function]);
+        assert_eq!(count_not_understood(&run), gap_count, "{name}");
+    }
 }

@@ -8,12 +8,13 @@
 //!    └─ rpc tool get_order      not read, but it names the call that it is inside
 //! ```
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use untaken_dialects::{SpanFacts, UnreadWork};
-use untaken_model::{GapKind, Role, Text};
+use untaken_model::{Effect, GapKind, Role, Text};
 use untaken_privacy::Raw;
 
 use super::RunBuilder;
+use crate::effect;
 use crate::shape::{Call, Shape};
 
 /// The gap's detail for a span whose instrumentation scope has no name.
@@ -30,7 +31,12 @@ impl RunBuilder<'_, '_> {
             }
         }
 
-        if shape.spans.iter().all(|span| span.unread_work.is_none()) {
+        let mut untyped_writes = Vec::new();
+        if shape.spans.iter().any(|span| span.role != Role::Other) {
+            untyped_writes
+                .extend((0..shape.spans.len()).filter(|&index| self.is_named_like_a_write(index)));
+        }
+        if untyped_writes.is_empty() && shape.spans.iter().all(|span| span.unread_work.is_none()) {
             return;
         }
         let read_calls = ReadCalls::new(shape);
@@ -39,6 +45,35 @@ impl RunBuilder<'_, '_> {
                 self.mark_not_understood(span);
             }
         }
+
+        let called_tools: HashSet<Raw<'_>> =
+            shape.calls.iter().map(|call| call.tool.name).collect();
+        for span_index in untyped_writes {
+            let span = &shape.spans[span_index];
+            let is_known_call = called_tools.contains(&span.name.after_last('.'));
+            let wraps_call =
+                read_calls.wraps_tool[span_index] || read_calls.wraps_model[span_index];
+            if !is_known_call && !wraps_call {
+                self.mark_not_understood(span);
+            }
+        }
+    }
+
+    /// Whether a span is a traced function with no type and a name such as `issue_refund`. Tracing
+    /// libraries make such a span for a tool unless they are told that it is one.
+    fn is_named_like_a_write(&self, span_index: usize) -> bool {
+        let span = &self.shape.spans[span_index];
+        let node = &self.shape.tree.nodes[span_index];
+        if span.role != Role::Other || node.parent.is_none() || node.enclosing_tool.is_some() {
+            return false;
+        }
+        // These are a framework's own steps, such as `POST`, `post_process` and `return_values`.
+        let function = span.name.after_last('.');
+        if function.contains(" ") || function.opens_with_word(&["post", "return"]) {
+            return false;
+        }
+        let name = self.summariser.name(function);
+        name.is_some_and(|name| effect::guess_from_name(&name) == Effect::Irreversible)
     }
 
     fn mark_not_understood(&mut self, span: &SpanFacts<'_>) {
