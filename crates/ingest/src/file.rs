@@ -33,10 +33,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use untaken_codec::Rejection;
 
-pub use self::form::FormError;
 pub use self::guess::Guess;
 use self::layout::{Layout, detect_layout};
 use self::repair::RepairedLines;
+pub use self::sink::FormError;
 use self::sink::Sink;
 pub use self::transcript::TranscriptError;
 use crate::batch::Batch;
@@ -150,7 +150,7 @@ pub trait Receiver {
 /// Streams a file into `receiver`. The memory that this needs depends on the largest line or trace,
 /// which is bounded by the limit on a request's body.
 pub fn read(file: impl Read, limits: Limits, receiver: &mut dyn Receiver) {
-    let mut sink = Sink::new(limits, receiver);
+    let mut sink = Sink::new(limits, form::new_readers(), receiver);
     if let Err(error) = read_any_format(file, &mut sink) {
         sink.add_unread_remainder();
         sink.report(Location::WholeFile, error);

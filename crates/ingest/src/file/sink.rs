@@ -1,5 +1,7 @@
 //! Collects a file's records into batches, and passes the batches and the errors to the receiver.
 
+mod form;
+
 use std::mem;
 
 use memchr::memmem;
@@ -8,8 +10,9 @@ use untaken_codec::{Loss, Rejection};
 use untaken_model::{RunId, SpanId};
 use untaken_privacy::big_int;
 
+pub(super) use self::form::Form;
+pub use self::form::FormError;
 use super::draft::DraftSpan;
-use super::form::{self, Form, FormError};
 use super::loose_spans::LooseSpans;
 use super::reporter::{Report, Reporter};
 use super::{BATCH_BYTES, FileError, Location, Receiver};
@@ -30,12 +33,16 @@ pub(super) struct Sink<'a> {
 }
 
 impl<'a> Sink<'a> {
-    pub(super) fn new(limits: Limits, receiver: &'a mut dyn Receiver) -> Self {
+    pub(super) fn new(
+        limits: Limits,
+        forms: Vec<Box<dyn Form>>,
+        receiver: &'a mut dyn Receiver,
+    ) -> Self {
         Self {
             batch: Batch::new(limits),
             receiver,
             is_stopped: false,
-            forms: form::new_readers(),
+            forms,
             loose_spans: LooseSpans::default(),
             reporter: Reporter::default(),
         }
