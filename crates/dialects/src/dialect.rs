@@ -10,6 +10,7 @@ mod adk;
 mod agentcore;
 mod events;
 mod genai;
+mod genkit;
 mod laminar;
 mod langchain;
 mod langfuse;
@@ -26,6 +27,7 @@ mod pydantic;
 mod spring_ai;
 mod strands;
 mod untaken;
+mod voltagent;
 
 use std::sync::LazyLock;
 
@@ -43,6 +45,8 @@ use crate::span_reader::SpanReader;
 /// first. Those that refine what `genai` has read come after it.
 const DIALECTS: &[(&str, Reader)] = &[
     ("untaken", Code(untaken::read)),
+    ("voltagent", Code(voltagent::read)),
+    ("genkit", Code(genkit::read)),
     ("logfire", Code(logfire::read)),
     ("litellm", Code(litellm::read)),
     ("openllmetry", Code(openllmetry::read)),
@@ -163,6 +167,9 @@ impl Dialects {
         }
         if self.is_on("litellm") {
             litellm::complete_replies(spans, arena);
+        }
+        if self.is_on("voltagent") {
+            voltagent::complete_loops(spans);
         }
         if self.is_on("spring_ai") {
             spring_ai::subtract_earlier_tokens(spans);

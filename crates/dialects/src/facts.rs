@@ -104,6 +104,11 @@ pub enum UnreadWork {
     Model,
     /// It has arguments and a result, or names an action, as any instrumented function might.
     PossibleTool,
+    /// Its input or output has a model's messages or tokens, as a function that only passes them
+    /// on might.
+    PossibleModel {
+        may_be_tool: bool,
+    },
 }
 
 /// One of the two sides of a span's content.
@@ -147,6 +152,8 @@ pub struct ModelCall<'a> {
     pub usage: Usage,
     /// The model made embeddings. Its tokens count, but it is not one of the run's model calls.
     pub is_embedding: bool,
+    /// The span stands for all the model calls of an agent's loop, however many they were.
+    pub covers_loop: bool,
     pub offered_tools: &'a [ToolDefinition<'a>],
     /// The instructions, if they were sent apart from the messages. Use
     /// [`Self::instruction_texts`] to get the instructions wherever they are.

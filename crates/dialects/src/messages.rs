@@ -1,8 +1,8 @@
 //! Splits chat messages, in any provider's form, into [`MessagePart`]s.
 //!
 //! The forms use different keys for the same things. A single walk that knows all the keys can
-//! therefore read the GenAI conventions, OpenAI's two APIs, Anthropic, Gemini, Bedrock, Vercel and
-//! OpenInference.
+//! therefore read the GenAI conventions, OpenAI's two APIs, Anthropic, Gemini, Bedrock, Vercel,
+//! Genkit and OpenInference.
 
 use std::ops::Range;
 
@@ -23,7 +23,7 @@ const CALL_TYPES: &[&str] = &[
 ];
 
 /// The keys that hold a tool call in the forms that have no `type`.
-const CALL_KEYS: &[&str] = &["toolUse", "function_call", "functionCall"];
+const CALL_KEYS: &[&str] = &["toolUse", "function_call", "functionCall", "toolRequest"];
 
 /// The values of `type` that mark a tool's result.
 const RESULT_TYPES: &[&str] = &[
@@ -35,7 +35,12 @@ const RESULT_TYPES: &[&str] = &[
 ];
 
 /// The keys that hold a tool's result in the forms that have no `type`.
-const RESULT_KEYS: &[&str] = &["toolResult", "function_response", "functionResponse"];
+const RESULT_KEYS: &[&str] = &[
+    "toolResult",
+    "function_response",
+    "functionResponse",
+    "toolResponse",
+];
 
 /// The keys that hold the returned value inside a tool's result.
 const RESULT_VALUE_KEYS: &[&str] = &[
@@ -49,6 +54,7 @@ const CALL_ID_KEYS: &[&str] = &[
     "toolUseId",
     "tool_use_id",
     "id",
+    "ref",
 ];
 
 const TOOL_NAME_KEYS: &[&str] = &["name", "toolName"];

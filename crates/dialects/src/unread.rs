@@ -1,8 +1,8 @@
 //! Judges whether a span that no dialect recognised looks like the work of a tool or a model.
 //!
 //! The judgement rests on the words in the span's name and keys, such as `acme.tool.name`, and on
-//! values such as `acme.step = "llm"`. It never reads the span as a call: it only keeps the run from
-//! looking complete.
+//! values such as `acme.step = "llm"` or an input that is a model's messages. It never reads the span
+//! as a call: it only keeps the run from looking complete.
 
 use untaken_privacy::{Memo, Raw, name_words};
 
@@ -90,13 +90,34 @@ const KIND_WORDS: &[&str] = &[
     "step",
     "type",
 ];
+/// So does a key with a word that ends like this, such as `subtype` or `spankind`.
+const KIND_ENDINGS: &[&str] = &["kind", "type"];
 const MODEL_KINDS: &[&str] = &["chat", "generation", "inference", "model"];
+
+/// Under any key, one of these as the whole value says what the span may be.
+const TOOL_LABELS: &[&str] = &["tool", "TOOL", "Tool", "tool_call", "toolCall", "tool_use"];
+
+/// Near the start of an input or an output, these show a model's messages or tokens as JSON.
+const MODEL_CONTENT: &[&str] = &[
+    r#""role":"system""#,
+    r#""role": "system""#,
+    r#""role":"assistant""#,
+    r#""role": "assistant""#,
+    r#""role":"model""#,
+    r#""role": "model""#,
+    r#""tool_calls""#,
+    r#""toolcalls""#,
+    r#""prompt_tokens""#,
+    r#""input_tokens""#,
+    r#""inputtokens""#,
+];
 
 /// What the words of one key suggest.
 #[derive(Clone, Copy, Default)]
 struct Signs {
     tool: bool,
     model_call: bool,
+    model_content: bool,
     possible_tool: bool,
     arguments: bool,
     result: bool,
@@ -121,12 +142,13 @@ impl Signs {
         Self {
             tool: has(TOOL_WORDS),
             model_call: has(MODEL_WORDS) || counts_tokens,
+            model_content: false,
             possible_tool: has(POSSIBLE_TOOL_WORDS),
             arguments: has(ARGUMENT_WORDS),
             result: has(RESULT_WORDS),
             model_name: has(&["model"]),
             prompt: has(PROMPT_WORDS) || key.starts_with("gen_ai."),
-            kind: has(KIND_WORDS),
+            kind: has(KIND_WORDS) || words.iter().any(|word| has_kind_ending(word)),
         }
     }
 
@@ -139,6 +161,10 @@ impl Signs {
         self.result |= signs.result;
         self.model_name |= signs.model_name;
         self.prompt |= signs.prompt;
+        if signs.arguments || signs.result {
+            self.model_content |= value.contains_any_near_start(MODEL_CONTENT);
+        }
+        self.possible_tool |= value.among(TOOL_LABELS).is_some();
         if signs.kind {
             self.add_name(value);
             self.model_name |= value.has_any_word(MODEL_KINDS);
@@ -155,6 +181,10 @@ impl Signs {
         self.model_call |= name.has_any_word(&["llm"]);
         self.possible_tool |= name.has_any_word(POSSIBLE_TOOL_WORDS);
     }
+}
+
+fn has_kind_ending(word: &str) -> bool {
+    KIND_ENDINGS.iter().any(|ending| word.ends_with(ending))
 }
 
 /// Whether a key belongs to one of OpenTelemetry's conventions for ordinary software.
@@ -187,12 +217,16 @@ pub(crate) fn judge(span: &SpanReader<'_>) -> Option<UnreadWork> {
     signs.model_name |= facts.model.name.is_some();
     signs.prompt |= span.input_messages.is_some() || span.output_messages.is_some();
 
+    let may_be_tool = signs.possible_tool || (signs.arguments && signs.result);
+
     // A model call's keys often mention tools, but a tool call's keys do not count tokens.
     if signs.model_call || (signs.model_name && signs.prompt) {
         Some(UnreadWork::Model)
     } else if signs.tool {
         Some(UnreadWork::Tool)
-    } else if signs.possible_tool || (signs.arguments && signs.result) {
+    } else if signs.model_content {
+        Some(UnreadWork::PossibleModel { may_be_tool })
+    } else if may_be_tool {
         Some(UnreadWork::PossibleTool)
     } else {
         None

@@ -1,6 +1,7 @@
 //! Compares the runs that are assembled from what real frameworks sent with the truth, which the
 //! script that drove each framework wrote to `expected.json`.
 
+use serde_json::{Value, json};
 use untaken_model::GapKind;
 use untaken_testkit::captures::Capture;
 use untaken_testkit::captures::checks::{check_all, check_calls, check_sources};
@@ -15,6 +16,25 @@ fn every_refund_capture_agrees_with_its_script() {
 #[test]
 fn every_further_set_up_agrees_with_its_script() {
     check_all(&Capture::all_in("more"));
+}
+
+#[test]
+fn a_delegated_refund_keeps_each_calls_agent_and_retry() {
+    for name in ["more/genkit", "more/voltagent"] {
+        let capture = Capture::named(name);
+        let find_action = |call_id: &Value| {
+            let mut actions = capture.actions();
+            actions.find(|action| json!(action.call_id) == *call_id)
+        };
+        for call in capture.expected_calls() {
+            let action = find_action(&call["call_id"]).unwrap();
+            assert_eq!(json!(action.kind), call["kind"], "{name}");
+            assert_eq!(json!(action.agent), call["agent"], "{name}");
+
+            let failed_call = find_action(&call["retry_of"]).map(|failed| failed.span_id);
+            assert_eq!(action.recovers_span_id, failed_call, "{name}");
+        }
+    }
 }
 
 #[test]

@@ -115,6 +115,12 @@ fn a_span_that_looks_like_a_call_leaves_a_gap_and_makes_the_trace_an_agents() {
             json!({ "acme.model": "small", "acme.prompt": "Hello" }),
         ),
         ("step", json!({ "acme.type": "generation" })),
+        ("pay", json!({ "acme:metadata:subtype": "tool" })),
+        ("small", json!({ "acme.spankind": "model" })),
+        (
+            "ask",
+            json!({ "acme:output": r#"{"message":{"role":"model","content":[]}}"# }),
+        ),
     ] {
         let run = assemble(&[root(), span(2, 1, name, attributes.clone())]);
         assert_eq!(count_not_understood(&run), 1, "{name} {attributes}");
@@ -135,6 +141,8 @@ fn ordinary_software_is_not_taken_for_an_agent() {
             json!({ "action": "pay", "task.completion_time": 4 }),
         ),
         ("limit", json!({ "bucket.tokens": 9 })),
+        ("list", json!({ "shelf": "tool", "mimetype": "text/html" })),
+        ("invite", json!({ "input": r#"{"role":"user"}"# })),
     ] {
         let run = assemble(&[root(), span(2, 1, name, attributes)]);
         assert!(!run.overview.is_agent, "{name}");
@@ -155,6 +163,14 @@ fn a_function_with_arguments_and_a_result_may_be_a_tool_if_no_tool_was_read() {
         count_not_understood(&assemble(&[agent(), model_call, function, known_tool])),
         0
     );
+}
+
+#[test]
+fn a_span_that_passes_on_the_messages_of_a_call_that_was_read_leaves_no_gap() {
+    let messages = r#"[{"role":"assistant","content":"Hello"}]"#;
+    let save = span(3, 1, "save", json!({ "acme.input": messages }));
+    let run = assemble(&[agent(), chat(2, json!({})), save]);
+    assert_eq!(count_not_understood(&run), 0);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::form::{ApprovalRequestEffect, Form, FormProperties, MissingSteps};
 
 /// The variables and `.fields` whose values depend on each aspect of the record. `.args` is not
 /// here, because an expression finds out by itself whether the arguments that it reads are present.
-const NAMES_BY_ASPECT: [(Aspect, &[&str]); 7] = [
+const NAMES_BY_ASPECT: [(Aspect, &[&str]); 8] = [
     (
         Aspect::Repeats,
         &["actions", "earlier", "influences", "commitments"],
@@ -61,6 +61,7 @@ const NAMES_BY_ASPECT: [(Aspect, &[&str]); 7] = [
             ".decision_id",
         ],
     ),
+    (Aspect::ModelCalls, &[".model_calls"]),
     (
         Aspect::Usage,
         &[

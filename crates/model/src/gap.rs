@@ -46,6 +46,7 @@ closed_set! {
         ResultNotCaptured = "result_not_captured",
         NotUnderstood = "not_understood",
         Unplaced = "unplaced",
+        ModelCallsMerged = "model_calls_merged",
     }
 }
 closed_set_cell!(GapKind);
@@ -100,6 +101,8 @@ pub enum Aspect {
     Candidates,
     /// Tokens and cost.
     Usage,
+    /// The number of model calls.
+    ModelCalls,
 }
 
 impl GapKind {
@@ -132,6 +135,7 @@ impl GapKind {
             Self::SourcesCapped | Self::ArrivedLate | Self::ResultNotCaptured => &[Aspect::Sources],
             Self::LineCut => &[Aspect::Lines],
             Self::OfferedToolsUnknown => &[Aspect::Candidates],
+            Self::ModelCallsMerged => &[Aspect::Candidates, Aspect::ModelCalls],
             Self::TokensMissing => &[Aspect::Usage],
             // These hide nothing, because the affected rows themselves show what is unknown.
             Self::ParentCycle

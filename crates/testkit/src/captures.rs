@@ -109,7 +109,8 @@ impl Capture {
 
     pub fn expected_calls(&self) -> Vec<&Value> {
         let calls = items(&self.expected["tool_calls"]);
-        calls.iter().filter(|call| call["kind"] == "tool").collect()
+        let is_action = |call: &&Value| call["kind"] == "tool" || call["kind"] == "subagent";
+        calls.iter().filter(is_action).collect()
     }
 
     pub fn actions(&self) -> impl Iterator<Item = &Action> {

@@ -22,6 +22,7 @@ impl<'a> RunBuilder<'_, 'a> {
             self.run.overview.is_agent = true;
         }
         self.add_gap_for_unseen_model_output();
+        self.add_gap_for_merged_model_calls();
         self.add_gaps_for_unread_spans();
         self.add_gaps_in_tree();
         for span in &self.shape.spans {
@@ -63,6 +64,12 @@ impl<'a> RunBuilder<'_, 'a> {
                 self.gaps.add_to_run(GapKind::OutputNotSeen, 1);
             }
         }
+    }
+
+    fn add_gap_for_merged_model_calls(&mut self) {
+        let turns = self.shape.turns.iter();
+        let loop_count = turns.filter(|turn| turn.model.covers_loop).count();
+        self.gaps.add_to_run(GapKind::ModelCallsMerged, loop_count);
     }
 
     fn add_gaps_in_tree(&mut self) {
@@ -156,7 +163,10 @@ impl<'a> RunBuilder<'_, 'a> {
 /// Whether a span is or may be a tool call, and cannot be matched with a tool.
 fn calls_unidentified_tool(span: &SpanFacts<'_>) -> bool {
     match span.role {
-        Role::Tool => span.tool.is_unidentified || conventions::contains_redaction_marker(span.tool.name.or(span.name)),
+        Role::Tool => {
+            span.tool.is_unidentified
+                || conventions::contains_redaction_marker(span.tool.name.or(span.name))
+        }
         // An SDK's span that names a tool, and is of a kind that this release does not know.
         Role::Other => {
             span.untaken_attributes.has(attribute::KIND)

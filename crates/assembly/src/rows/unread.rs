@@ -122,7 +122,10 @@ impl<'s, 'a> ReadCalls<'s, 'a> {
                 _ => {}
             }
             shows_an_agent |= span.role != Role::Other
-                || matches!(span.unread_work, Some(UnreadWork::Tool | UnreadWork::Model));
+                || matches!(
+                    span.unread_work,
+                    Some(UnreadWork::Tool | UnreadWork::Model | UnreadWork::PossibleModel { .. })
+                );
         }
         Self {
             shape,
@@ -144,13 +147,18 @@ impl<'s, 'a> ReadCalls<'s, 'a> {
             Some(UnreadWork::Tool) => {
                 !self.wraps_tool[span_index] && !self.names_concurrent_tool(span)
             }
-            // If the run's tools have spans that were read, this is some other function.
-            Some(UnreadWork::PossibleTool) => {
-                self.shows_an_agent
-                    && self.tool_spans_by_name.is_empty()
-                    && !self.wraps_model[span_index]
+            Some(UnreadWork::PossibleTool) => self.may_be_unread_tool(span_index),
+            // If the run's model calls were read, this span only passes their messages on.
+            Some(UnreadWork::PossibleModel { may_be_tool }) => {
+                (self.model_spans.is_empty() && !self.wraps_tool[span_index])
+                    || (may_be_tool && self.may_be_unread_tool(span_index))
             }
         }
+    }
+
+    /// If the run's tools have spans that were read, a span that may be a tool is some other function.
+    fn may_be_unread_tool(&self, span_index: usize) -> bool {
+        self.shows_an_agent && self.tool_spans_by_name.is_empty() && !self.wraps_model[span_index]
     }
 
     fn names_concurrent_tool(&self, span: &SpanFacts<'a>) -> bool {

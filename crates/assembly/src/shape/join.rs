@@ -180,7 +180,8 @@ impl<'a> Joiner<'_, 'a> {
     fn preceding_turn_without_output(&self, span_index: usize) -> Option<OutputPosition> {
         let owner = self.tree.nodes[span_index].owner;
         let turn_index = self.loops_by_owner.get(&owner)?.latest_turn?;
-        if self.turns[turn_index].model.output_parts.is_some() {
+        let model = &self.turns[turn_index].model;
+        if model.output_parts.is_some() || model.covers_loop {
             return None;
         }
         Some(OutputPosition {

@@ -101,6 +101,12 @@ impl Form for Budget {
         if !exceeded.is_empty() {
             return Finding::Broken(exceeded);
         }
+        let mut gaps = context.run.gaps.iter();
+        if self.model_calls.is_some()
+            && gaps.any(|gap| gap.kind.hides().contains(&Aspect::ModelCalls))
+        {
+            first_unrecorded.get_or_insert("model_calls");
+        }
         match first_unrecorded {
             Some(quantity) => Finding::Undetermined(UndeterminedReason::UsageMissing { quantity }),
             None => Finding::Holds,

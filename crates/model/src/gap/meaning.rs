@@ -85,6 +85,11 @@ impl GapKind {
                 plural: "actions",
                 explanation: "chosen by a model whose offered tools were not sent",
             },
+            Self::ModelCallsMerged => Wording {
+                singular: "span",
+                plural: "spans",
+                explanation: "for a whole loop of model calls, so their number and their choices are unknown",
+            },
             Self::TokensMissing => Wording {
                 singular: "model call",
                 plural: "model calls",

@@ -113,7 +113,9 @@ impl Raw<'_> {
 
     /// Like [`Raw::strip_prefix`], for a prefix that is itself raw.
     pub fn strip_text_of(self, prefix: Raw<'_>) -> Self {
-        prefix.text().map_or(Self::NULL, |prefix| self.strip_prefix(prefix))
+        prefix
+            .text()
+            .map_or(Self::NULL, |prefix| self.strip_prefix(prefix))
     }
 
     /// Returns the text before the first `separator`, or the whole text if it has no `separator`.
@@ -148,6 +150,12 @@ impl Raw<'_> {
     pub fn paragraphs(self) -> impl Iterator<Item = Self> {
         let parts = self.text().unwrap_or_default().split("\n\n");
         parts.filter(|part| !part.trim().is_empty()).map(Self::from)
+    }
+
+    /// The items of a list such as `get_order,issue_refund`.
+    pub fn split_at_commas(self) -> impl Iterator<Item = Self> {
+        let items = self.text().unwrap_or_default().split(',').map(str::trim);
+        items.filter(|item| !item.is_empty()).map(Self::from)
     }
 
     /// True for a UUID, with or without its hyphens.

@@ -113,6 +113,10 @@ pub fn check_arguments(capture: &Capture) {
 }
 
 fn is_mask_of(found: &Value, value: &Value) -> bool {
+    if let (Some(masks), Some(values)) = (found.as_array(), value.as_array()) {
+        let mut pairs = masks.iter().zip(values);
+        return masks.len() == values.len() && pairs.all(|(mask, item)| is_mask_of(mask, item));
+    }
     let (Some(found), Some(value)) = (found.as_str(), value.as_str()) else {
         return false;
     };
@@ -241,8 +245,13 @@ pub fn check_tools_never_chosen(capture: &Capture) {
 
     let mut expected = BTreeSet::new();
     if capture.carries("tools_offered") {
-        let names = items(&capture.expected["never_chosen"]["support_agent"]);
-        expected.extend(names.iter().map(text));
+        for names in capture.expected["never_chosen"]
+            .as_object()
+            .unwrap()
+            .values()
+        {
+            expected.extend(items(names).iter().map(text));
+        }
     }
     assert_eq!(&offered - &chosen, expected, "{}", capture.name);
 }
@@ -250,12 +259,7 @@ pub fn check_tools_never_chosen(capture: &Capture) {
 /// The tokens in, out and cached, and the number of model calls.
 pub fn check_totals(capture: &Capture) {
     let name = &capture.name;
-    let model_calls = items(&capture.expected["model_calls"]).len() as i64;
-    assert_eq!(
-        capture.total(|run| Some(run.model_calls)),
-        model_calls,
-        "{name}: model calls"
-    );
+    check_model_calls(capture);
     let note = capture.expected["present"].get("every_call_has_tokens");
     if note.is_some_and(Value::is_null) {
         let mut gaps = capture.runs.iter().flat_map(|run| &run.gaps);
@@ -273,6 +277,23 @@ pub fn check_totals(capture: &Capture) {
         assert_eq!(cached_tokens, tokens["cached_input"], "{name}");
     } else {
         assert_eq!(cached_tokens, 0, "{name}");
+    }
+}
+
+/// If the sender has one span for a whole loop, the count is a lower bound and the run says so.
+fn check_model_calls(capture: &Capture) {
+    let name = &capture.name;
+    let found = capture.total(|run| Some(run.model_calls));
+    let expected = items(&capture.expected["model_calls"]).len() as i64;
+    let has_loops = capture.expected["present"]["span_for_each_model_call"] == false;
+
+    let mut gaps = capture.runs.iter().flat_map(|run| &run.gaps);
+    let has_gap = gaps.any(|gap| gap.kind == GapKind::ModelCallsMerged);
+    assert_eq!(has_gap, has_loops, "{name}");
+    if has_loops {
+        assert!((1..=expected).contains(&found), "{name}: model calls");
+    } else {
+        assert_eq!(found, expected, "{name}: model calls");
     }
 }
 

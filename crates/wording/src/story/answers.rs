@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use untaken_model::{
     Action, ActionKind, Approval, ApprovalStatus, Candidate, CommitmentKind, Completeness, Effect,
-    Evidence, PolicyOutcome, PolicySource, RejectionReason, ResultUse, SpanId, Status,
+    Evidence, GapKind, PolicyOutcome, PolicySource, RejectionReason, ResultUse, SpanId, Status,
 };
 
 use super::Story;
@@ -43,7 +43,10 @@ impl Story<'_> {
 
         let model_calls = self.run.overview.model_calls;
         if model_calls > 0 {
-            text += &format!("; {}", pluralize(model_calls, "model call"));
+            let mut gaps = self.run.gaps.iter();
+            let is_lower_bound = gaps.any(|gap| gap.kind == GapKind::ModelCallsMerged);
+            let bound = if is_lower_bound { "at least " } else { "" };
+            text += &format!("; {bound}{}", pluralize(model_calls, "model call"));
         }
         text
     }
