@@ -79,6 +79,9 @@ pub(crate) fn build_run(
     let mut summariser = Summariser::new(keys, &rules.privacy);
     scan_content(shape, &mut summariser);
     untaken_dialects::search::index(records, &mut summariser, shape.arena);
+    for turn in &shape.turns {
+        summariser.index_response(turn.model.response_id);
+    }
 
     let mut builder = RunBuilder::new(run_id, shape, rules, &summariser);
     if let Some(part) = &records.part {

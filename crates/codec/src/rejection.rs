@@ -19,6 +19,10 @@ pub enum Rejection {
     InvalidParentId,
     #[error("it is a log record with no trace id, so it belongs to no run")]
     LogWithoutTraceId,
+    #[error(
+        "it is an evaluation with no trace id, and its response id is not that of exactly one recent run"
+    )]
+    UnknownResponse,
     #[error("its resource's `untaken.tenant` is no tenant that its sender may write to")]
     ForbiddenTenant,
     #[error("its values nest deeper than the limit of {MAX_NESTING}")]

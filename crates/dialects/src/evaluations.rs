@@ -6,10 +6,12 @@ use bumpalo::Bump;
 use untaken_codec::Records;
 use untaken_codec::proto::LogRecord;
 use untaken_model::SpanId;
-use untaken_privacy::Raw;
+use untaken_privacy::{Keys, Raw};
 use untaken_vocabulary::payload;
 
+use crate::conventions;
 use crate::event::{Event, log_event_name};
+use crate::raw_values::convert_attributes;
 
 /// A note or a score.
 #[derive(Clone, Copy)]
@@ -38,6 +40,23 @@ pub fn is_evaluation(log: &LogRecord) -> bool {
 /// True for a note or an experiment. These name a run's id, and are made after the run.
 pub fn is_about_a_run(log: &LogRecord) -> bool {
     is_evaluation(log) || log_event_name(log) == payload::EXPERIMENT_EVENT
+}
+
+/// True for an evaluation that has the id of a model's response, and no trace id.
+pub fn names_only_a_response(log: &LogRecord) -> bool {
+    log.trace_id.iter().all(|&byte| byte == 0)
+        && is_evaluation(log)
+        && evaluated_response(log, &Bump::new()).is_text()
+}
+
+/// The hash under which the search index has the response that an evaluation names.
+pub fn hash_of_evaluated_response(log: &LogRecord, keys: &Keys) -> Option<i64> {
+    keys.response_hash(evaluated_response(log, &Bump::new()))
+}
+
+fn evaluated_response<'a>(log: &'a LogRecord, arena: &'a Bump) -> Raw<'a> {
+    let attributes = convert_attributes(&log.attributes, arena);
+    conventions::evaluated_response_id(attributes.into()).non_empty()
 }
 
 /// Returns the evaluations that were sent as log records, and then those sent as span events.

@@ -57,10 +57,13 @@ mod usage_objects;
 pub use self::coding::{filing, session_file};
 pub use self::dialect::{Dialects, may_mark_interrupt};
 pub use self::documents::{Document, DocumentStep, DocumentStepKind, read_documents};
-pub use self::evaluations::{Evaluation, is_about_a_run, is_evaluation, read_evaluations};
+pub use self::evaluations::{
+    Evaluation, hash_of_evaluated_response, is_about_a_run, is_evaluation, names_only_a_response,
+    read_evaluations,
+};
 pub use self::facts::{
-    ApprovalAnswer, ContentSide, MessagePart, ModelCall, Permission, PolicyVerdict, ResumeAnswer, SdkEvent,
-    SpanFacts, SpanFailure, ToolCall, ToolDefinition, UnreadWork, Usage,
+    ApprovalAnswer, ContentSide, MessagePart, ModelCall, Permission, PolicyVerdict, ResumeAnswer,
+    SdkEvent, SpanFacts, SpanFailure, ToolCall, ToolDefinition, UnreadWork, Usage,
 };
 pub use self::judgements::{
     EvaluatedSubject, GuardrailVerdict, ScoredChoice, ScoredOption, SpanEvaluation,

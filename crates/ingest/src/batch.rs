@@ -2,6 +2,7 @@
 //!
 //! Each record is validated separately, so an invalid record never causes another to be rejected.
 
+mod evaluations;
 mod losses;
 mod tenants;
 mod wire;
@@ -13,8 +14,10 @@ use bytes::Bytes;
 use untaken_codec::proto::{RecordKind, Span};
 use untaken_codec::{Bundle, Group, Rejection};
 use untaken_dialects::filing::{Filer, Filing};
+use untaken_dialects::names_only_a_response;
 use untaken_model::RunId;
 
+use self::evaluations::AWAITING_RUN;
 use crate::limits::Limits;
 use crate::rejection_counts::RejectionCounts;
 use crate::validate::{trace_of_log, validate_log, validate_span};
@@ -95,10 +98,12 @@ impl Batch {
 
     /// Yields the ids in ascending order, which is also the order of [`Self::into_runs`].
     pub fn run_ids(&self) -> impl Iterator<Item = RunId> {
-        self.runs.keys().copied()
+        self.runs.keys().copied().filter(|&id| id != AWAITING_RUN)
     }
 
-    pub fn into_runs(self) -> impl Iterator<Item = BatchRun> {
+    /// Leaves out the evaluations that [`Self::place_evaluations`] has not given a run.
+    pub fn into_runs(mut self) -> impl Iterator<Item = BatchRun> {
+        self.runs.remove(&AWAITING_RUN);
         self.runs.into_iter().map(|(run_id, entry)| BatchRun {
             run_id,
             bundle: entry.bundle,
@@ -145,6 +150,9 @@ impl Batch {
 
     fn run_of_log(&mut self, origin: &Origin, encoded: Bytes) -> Result<RunId, Rejection> {
         let log = validate_log(encoded)?;
+        if names_only_a_response(&log) {
+            return Ok(AWAITING_RUN);
+        }
         let filing = self.filer_for(origin).file_log(&log);
         match self.apply_filing(filing, origin) {
             Some(session) => Ok(session),

@@ -12,6 +12,7 @@ mod forward;
 mod group_commit;
 mod next_version;
 mod read;
+mod responses;
 mod scan;
 mod sessions;
 mod settle;

@@ -1,6 +1,7 @@
 //! Retrievals: their documents, which were kept, and which lent a value.
 
 use serde_json::{Value, json};
+use untaken_assembly::fixture::Disclosure;
 use untaken_model::Run;
 use untaken_testkit::import::{Import, assemble};
 use untaken_testkit::rows::select;
@@ -306,6 +307,32 @@ fn a_stock_span_inside_an_sdks_retrieval_is_the_same_retrieval() {
     let run = assemble(&[own_run(json!({})), outer, search(3, 2, three_documents())]);
     assert_eq!(select(&run.observations, "source"), ["faq"]);
     assert_eq!(select(&run.candidates, "name"), ["kb-1"]);
+}
+
+#[test]
+fn a_replay_is_not_expected_to_repeat_a_stock_retrieval_or_guardrail() {
+    let guardrail = span(
+        3,
+        1,
+        "screen",
+        json!({ "openinference.span.kind": "GUARDRAIL" }),
+    );
+    let spans = [
+        agent(),
+        search(2, 1, three_documents()),
+        guardrail,
+        refund(4),
+    ];
+    let fixture = Import::new()
+        .add_spans(&spans)
+        .fixture(Disclosure::default());
+    let turn = &fixture.turns[0];
+    let mut run = turn.rows.clone().unwrap();
+    assert_eq!(run.decisions.len(), 2);
+    assert!(!format!("{run:?}").contains(REFUNDS));
+
+    turn.remove_unreplayable_observations(&mut run);
+    assert!(run.decisions.is_empty() && run.candidates.is_empty() && run.influences.is_empty());
 }
 
 fn stored_name(name: &str, config: &str) -> String {

@@ -1,9 +1,12 @@
 //! Builds a run's entry in the search index: the keyed hash of every word that could be an id,
 //! wherever in the run the word appears.
 
+use compact_str::format_compact;
+
 use super::Summariser;
 use crate::date::is_iso_date;
 use crate::identifier::{IDENTIFYING_BIT, is_distinctive};
+use crate::keys::Keys;
 use crate::ordinary::is_ordinary_word;
 use crate::raw::{Node, Raw};
 use crate::record_id::is_letter_code;
@@ -15,6 +18,15 @@ const MIN_BLOB_BYTES: usize = 512;
 /// Only a token of at least this length is checked for being the start of a blob.
 const MIN_BLOB_TOKEN_BYTES: usize = 16;
 const MIN_PHONE_DIGITS: usize = 7;
+
+impl Keys {
+    /// The entry in the search index for the run that gave a response. It differs from the hash of
+    /// the id itself, which every run that merely mentions the response has.
+    pub fn response_hash(&self, response_id: Raw<'_>) -> Option<i64> {
+        let id = response_id.non_empty().text()?;
+        Some(self.hash(&format_compact!("response {id}")))
+    }
+}
 
 impl Summariser<'_> {
     /// Adds each id in `value` to the search index.
@@ -42,6 +54,12 @@ impl Summariser<'_> {
                 value.with_text(|number| self.index_text(number));
             }
         }
+    }
+
+    /// Adds the id of a response that a model gave in this run.
+    pub fn index_response(&mut self, response_id: Raw<'_>) {
+        self.search_hashes
+            .extend(self.keys.response_hash(response_id));
     }
 
     /// Adds each word of a message that is not ordinary vocabulary, such as a user name.

@@ -54,6 +54,8 @@ impl Engine {
             return Ok(report);
         }
         let keys = self.keyring.get_or_create(tenant)?;
+        self.place_evaluations(tenant, &keys, &mut batch)?;
+        report.rejections.merge(&batch.rejections);
         let sizes: Vec<RunSize> = self.storage.catalog.read(|tx| {
             batch
                 .run_ids()

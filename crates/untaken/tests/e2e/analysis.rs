@@ -6,6 +6,7 @@ mod doctor;
 mod gate;
 mod notes;
 mod reading;
+mod retrievals;
 mod sql;
 mod stories;
 mod whatif;

@@ -81,7 +81,7 @@ impl SegmentReader<'_> {
         Ok(runs_without_entry)
     }
 
-    fn read_table<R: Row>(&self) -> Result<Vec<(RunId, R)>> {
+    pub(crate) fn read_table<R: Row>(&self) -> Result<Vec<(RunId, R)>> {
         let mut rows = Vec::new();
         let Some(builder) = self.open_table(R::TABLE.name)? else {
             return Ok(rows);

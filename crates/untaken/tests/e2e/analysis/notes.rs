@@ -230,3 +230,37 @@ fn marking_a_run_right_clears_every_wrong_and_a_double_click_is_one_note() {
     assert_eq!(folder.rows("SELECT labels FROM runs"), [r#"["right"]"#]);
     assert_eq!(folder.rows("SELECT count(*) FROM notes"), ["3"]);
 }
+
+#[test]
+fn an_evaluation_with_only_a_response_id_finds_its_run() {
+    let folder = Folder::new();
+    let response = |response_id: &str| chat(2, json!({ "gen_ai.response.id": response_id }));
+    folder.import(&[agent(), response("resp-settled")]);
+    folder.maintain("");
+    let server = folder.serve();
+    for (run, response_id) in [(2, "resp-new"), (3, "resp-reused"), (4, "resp-reused")] {
+        server.send(&[agent().in_run(run), response(response_id).in_run(run)]);
+    }
+
+    let evaluate = |response_id: &str| {
+        let mut plain = evaluation(response_id, "pass");
+        plain["gen_ai.response.id"] = response_id.into();
+        let record = evaluation_log(0, 1, &plain)
+            .set("traceId", "")
+            .set("spanId", "");
+        server.post("/v1/logs", &[JSON], logs(&[record]))
+    };
+    for response_id in ["resp-settled", "resp-new", "resp-new"] {
+        assert!(!evaluate(response_id).text().contains("rejected"));
+    }
+    for response_id in ["resp-reused", "resp-unknown"] {
+        evaluate(response_id).says(200, "exactly one recent run");
+    }
+    assert_eq!(
+        folder.rows("SELECT right(run_id, 1) AS run, span_id, name FROM notes ORDER BY 1"),
+        [
+            format!("1 {} resp-settled", id(2)),
+            format!("2 {} resp-new", id(2))
+        ]
+    );
+}
