@@ -90,6 +90,12 @@ fn describe_reason(candidate: &Candidate) -> String {
 /// Gives the reason, followed by the test that failed, or else by the candidate's score.
 fn describe_reason_with_details(candidate: &Candidate) -> String {
     let reason = describe_reason(candidate);
+    if candidate.is_document()
+        && candidate.constraint_field.as_deref() == Some("rerank_rank")
+        && let Some(top_k) = &candidate.constraint_limit
+    {
+        return format!("{reason}: not among the reranker's best {top_k}");
+    }
     let failed_test = FailedTest {
         field: candidate.constraint_field.as_deref(),
         actual: candidate.constraint_actual.as_deref(),

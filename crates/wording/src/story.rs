@@ -16,7 +16,7 @@ use untaken_model::{
 };
 
 pub use self::documents::DocumentLine;
-use crate::format::join_first_few;
+use crate::format::{format_score, join_first_few};
 use crate::permissions::{describe_approval, describe_guardrail, describe_policy_outcome};
 
 /// An action, or something that happened between actions and did not lead to one.
@@ -254,6 +254,18 @@ impl<'r> Story<'r> {
         let has_timed_out =
             action.status == Status::Failed && action.error_class == Some(ErrorClass::Transient);
         has_uncertain_commitment || (action.effect == Effect::Reversible && has_timed_out)
+    }
+
+    /// Names the option that a decision model chose, which its action may show only as a summary.
+    pub fn describe_scored_choice(&self, decision: &Decision) -> Option<String> {
+        if decision.source != Some(DecisionSource::DecisionModel) {
+            return None;
+        }
+        let chosen = self.selected_candidates(decision).next()?;
+        Some(match chosen.score {
+            Some(score) => format!("{} ─ score {}", chosen.name, format_score(score)),
+            None => chosen.name.to_string(),
+        })
     }
 
     /// Describes the result of a decision that led to no action.

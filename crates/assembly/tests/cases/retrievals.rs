@@ -325,7 +325,7 @@ fn a_replay_is_not_expected_to_repeat_a_stock_retrieval_or_guardrail() {
     ];
     let fixture = Import::new()
         .add_spans(&spans)
-        .fixture(Disclosure::default());
+        .fixture(Disclosure::Disguised);
     let turn = &fixture.turns[0];
     let mut run = turn.rows.clone().unwrap();
     assert_eq!(run.decisions.len(), 2);

@@ -256,4 +256,28 @@ mod tests {
         };
         assert_eq!(facts(erased_refund()), facts(refund()));
     }
+
+    #[test]
+    fn an_erasure_removes_the_names_of_documents_and_not_of_tools() {
+        let candidate = |name: &str, is_document| untaken_model::Candidate {
+            name: name.into(),
+            is_document,
+            ..untaken_model::Candidate::default()
+        };
+        let mut run = Run {
+            candidates: vec![
+                candidate("rose.pdf", Some(true)),
+                candidate("get_bill", None),
+            ],
+            ..Run::default()
+        };
+        let originals = redact(&mut run, ReadableNumbers::Amounts);
+
+        for (originals, name) in [(Some(originals), "rose.pdf"), (None, ERASED)] {
+            let mut read = run.clone();
+            unredact(&mut read, originals);
+            assert_eq!(read.candidates[0].name, name);
+            assert_eq!(read.candidates[1].name, "get_bill");
+        }
+    }
 }

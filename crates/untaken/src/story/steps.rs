@@ -166,6 +166,8 @@ impl StoryWriter<'_> {
             }
         }
 
+        self.write_detail("chose", self.story.describe_scored_choice(decision))?;
+
         let mark = mark_evidence(decision.evidence);
         let rejected = self.story.rejected_candidates(decision);
         let closed_label = match decision.policy_mode {
