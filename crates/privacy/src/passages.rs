@@ -5,7 +5,7 @@
 //! has is found. So a text is found even if it was shortened or reformatted, and one edition of a
 //! document is not mistaken for another.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use crate::phrases::{Phrase, PhraseMap};
 use crate::raw::Raw;

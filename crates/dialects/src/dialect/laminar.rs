@@ -49,7 +49,6 @@ fn kind_of_type(span_type: Raw<'_>, name: Raw<'_>) -> Option<StepKind> {
         // OpenHands makes this span inside the span of the same call.
         "TOOL" if name.is("MCPToolExecutor.call_tool") => StepKind::Other,
         "TOOL" => StepKind::Tool,
-        "EVALUATOR" => StepKind::Evaluator,
         "DEFAULT" | "EXECUTOR" => StepKind::Chain,
         "EVALUATOR" => StepKind::Evaluator,
         _ => StepKind::Other,
