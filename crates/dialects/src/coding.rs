@@ -32,7 +32,6 @@ use untaken_vocabulary::attribute::WORKFLOW;
 
 use self::record::{Record, attribute};
 use self::report::Reports;
-use crate::dialect::Dialects;
 use crate::facts::SpanFacts;
 
 /// The Claude Agent SDK runs Claude Code, and sends the same records.
@@ -113,9 +112,9 @@ pub(crate) struct CodingRecords<'a> {
 
 impl<'a> CodingRecords<'a> {
     /// Returns `None` if the run has no such records.
-    pub(crate) fn find(records: &'a Records, dialects: &Dialects) -> Option<Self> {
+    pub(crate) fn find(records: &'a Records, is_dialect_on: impl Fn(&str) -> bool) -> Option<Self> {
         let agents = records.origins.iter().map(|origin| {
-            Agent::of_scope(&origin.scope.name).filter(|agent| dialects.is_on(agent.name()))
+            Agent::of_scope(&origin.scope.name).filter(|agent| is_dialect_on(agent.name()))
         });
         agents.clone().flatten().next()?;
         Some(Self {

@@ -41,7 +41,6 @@ mod judgements;
 mod mapping;
 mod messages;
 mod model_bodies;
-mod prompts;
 mod provider_tools;
 mod raw_values;
 pub mod search;
@@ -54,6 +53,7 @@ mod translate;
 mod unread;
 mod usage_objects;
 
+pub use self::coding::prompts::{Prompt, find_prompts};
 pub use self::coding::{filing, session_file};
 pub use self::dialect::{Dialects, may_mark_interrupt};
 pub use self::documents::{Document, DocumentStep, DocumentStepKind, read_documents};
@@ -68,6 +68,5 @@ pub use self::facts::{
 pub use self::judgements::{
     EvaluatedSubject, GuardrailVerdict, ScoredChoice, ScoredOption, SpanEvaluation,
 };
-pub use self::prompts::{Prompt, find_prompts};
 pub use self::translate::translate;
 pub use self::unread::is_ordinary_key;

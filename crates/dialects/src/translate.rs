@@ -41,7 +41,7 @@ pub fn translate<'a>(
     let mut translator = Translator::new(dialects, arena);
 
     let mut spans = Vec::with_capacity(records.spans.len());
-    let coding = CodingRecords::find(records, dialects);
+    let coding = CodingRecords::find(records, |name| dialects.is_on(name));
     for record in &records.spans {
         if let Some(coding) = &coding
             && coding.has_span(record.origin_index, &record.span)
@@ -58,7 +58,9 @@ pub fn translate<'a>(
     if !records.logs.is_empty() || coding.is_some() {
         for logs in logs_of_missing_spans(records) {
             if let Some(coding) = &coding
-                && logs.iter().all(|record| coding.has_log(record.origin_index))
+                && logs
+                    .iter()
+                    .all(|record| coding.has_log(record.origin_index))
             {
                 continue;
             }

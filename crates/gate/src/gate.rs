@@ -162,7 +162,10 @@ impl Gate {
         for observation in &run.observations {
             remember_observation(&mut self.checkers, observation);
         }
-        if matches!(Completeness::of(run), Completeness::Incomplete(_)) {
+        if matches!(
+            Completeness::of_recognised_steps(run),
+            Completeness::Incomplete(_)
+        ) {
             self.session.is_incomplete = true;
         }
         self.session.open_requests = open_approval_requests(run);

@@ -26,7 +26,20 @@ pub enum Completeness {
 impl Completeness {
     /// Judges a run by its gaps and its status. The result is never `Paused` or `Stopped`, because
     /// only the code that runs a replay can know those.
+    ///
+    /// A trace in which no agent was recognised is incomplete: it may be an agent's, in a convention
+    /// that left no sign.
     pub fn of(run: &Run) -> Self {
+        match Self::of_recognised_steps(run) {
+            Self::Whole if !run.overview.is_agent => {
+                Self::Incomplete("no span that was recognised as an agent's".into())
+            }
+            completeness => completeness,
+        }
+    }
+
+    /// Like [`Self::of`], but a trace with no agent is taken for ordinary software.
+    pub fn of_recognised_steps(run: &Run) -> Self {
         if let Some(gap) = main_gap_that_hides_steps(run) {
             return Self::Incomplete(gap.described());
         }

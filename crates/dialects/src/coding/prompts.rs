@@ -6,9 +6,20 @@ use untaken_codec::{DecodedOrigin, Records};
 use super::record::{channel_of_logs, event_name, log_time, pointed_trace, text_attribute};
 use super::report::Channel;
 use super::{Agent, claude, codex, gemini, session_file};
-use crate::prompts::Prompt;
 
 /// One record's claim that a prompt begins.
+pub struct Prompt {
+    /// When the prompt's run begins, in nanoseconds.
+    pub time: u64,
+    /// Equal for two records of the same prompt, if they have its id or come from the same source.
+    /// The run's id is made from it, so it never depends on the prompt's text.
+    pub key: u64,
+    /// One bit, which says whether the record is a span, a log record or a line of a file. Each of
+    /// these sources gives a prompt a slightly different time.
+    pub source: u32,
+}
+
+/// A [`Prompt`] before its key has been made.
 struct Mark<'a> {
     time: u64,
     channel: Channel,
@@ -16,7 +27,8 @@ struct Mark<'a> {
 }
 
 /// The prompts among the records that are filed under a session.
-pub(crate) fn find(records: &Records) -> Vec<Prompt> {
+/// `records` may be any part of a session, so each record is judged alone.
+pub fn find_prompts(records: &Records) -> Vec<Prompt> {
     let agent_of = |origin: &DecodedOrigin| Agent::of_scope(&origin.scope.name);
     if !records
         .origins

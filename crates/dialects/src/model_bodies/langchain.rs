@@ -48,6 +48,8 @@ fn role_of(message: Raw<'_>) -> Option<&'static str> {
     }
     let class = message.get("id").items().last().copied();
     let name = class.unwrap_or(message.get("type"));
-    let (role, _) = ROLES.iter().find(|(_, names)| name.among(names).is_some())?;
+    let (role, _) = ROLES
+        .iter()
+        .find(|(_, names)| name.among(names).is_some())?;
     Some(role)
 }

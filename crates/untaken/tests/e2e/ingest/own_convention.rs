@@ -104,6 +104,22 @@ fn a_run_that_is_not_understood_claims_nothing_about_its_writes() {
 }
 
 #[test]
+fn a_trace_with_no_sign_of_an_agent_passes_no_gate_that_names_it() {
+    let folder = Folder::new();
+    folder.import(&[
+        span(1, 0, "job", json!({})),
+        span(2, 1, "step", json!({ "x": 1 })),
+    ]);
+    let run_id = folder
+        .rows("SELECT run_id FROM runs WHERE NOT is_agent")
+        .remove(0);
+
+    let story = folder.run(&["show", &run_id]).ok();
+    assert!(!story.contains("no irreversible write"), "{story}");
+    gate(&folder, "never = 'issue_refund'", &[&run_id]).prints(3, "recognised as an agent's");
+}
+
+#[test]
 fn the_doctors_draft_reads_the_stored_run() {
     let folder = folder_with_unread_run();
     let report = folder.run(&["doctor", "--json"]).report(1);
