@@ -7,9 +7,9 @@
 //! 2. [`Planner::plan_segment`] needs the catalog's entry for each run in the segment.
 //! 3. [`Planner::plan_run`] also needs the run's rows.
 //!
-//! However routine they are, sampling keeps at least one run for each action that a workflow uses,
-//! and for each route (sequence of actions) that it takes. That run is the *example* of the action
-//! or route. A *novelty key* is a hash that identifies the action or route.
+//! Sampling keeps at least one run for each action that a workflow uses, and for each route
+//! (sequence of actions) that it takes, even if that run is routine. The run is the *example* of the
+//! action or route. A *novelty key* is a hash that identifies the action or route.
 
 #[cfg(test)]
 mod tests;
@@ -113,7 +113,8 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    /// `action_rules` may declare effects that were not declared when the runs settled.
+    /// `action_rules` are the current rules. Sampling uses them so that it keeps a run whose tool was
+    /// declared a write after the run settled.
     pub fn new(config: &'a RetentionConfig, action_rules: &'a ActionRules, now: Time) -> Self {
         let mut pin_rules = Vec::new();
         for rule in &config.pin {
@@ -197,6 +198,7 @@ impl<'a> Planner<'a> {
             && self.needs_verdict(&state)
         {
             let decision = self.decide_sampling(&state, run, examples);
+            // `Routine` is a routine run that is dropped. One that is kept by chance is `Share`.
             plan.removal = match decision.verdict {
                 Sampled::Routine => Some(RemovalReason::SampledOut),
                 Sampled::NoAgent => Some(RemovalReason::NoAgent),

@@ -20,6 +20,7 @@ const KEPT_FIELDS: [&str; 5] = ["content", "tool_calls", "tool_call_id", "name",
 pub(super) fn with_roles<'a>(messages: Raw<'a>, arena: &'a Bump) -> Raw<'a> {
     let items = messages.items();
     if items.iter().all(|&item| role_of(item).is_none()) {
+        // This is a single message, or a value with nothing to convert.
         return with_role(messages, arena);
     }
     new_list(items.iter().map(|&item| with_role(item, arena)), arena)

@@ -1,4 +1,5 @@
-//! The forms of other tools' files, each of which is converted to OTLP spans for the dialects to read.
+//! Readers for other tools' file formats, which are called *forms* here. Each reader converts its
+//! form to OTLP, for the dialects to read.
 
 mod atif;
 mod cloudwatch;

@@ -1,7 +1,8 @@
-//! Takes the records that are pending under one trace's id to the runs that they belong to.
+//! Assigns a trace's pending records to its runs, and builds the next version of each run.
 //!
-//! Nearly always that is one run, with the same id. Otherwise all the trace's runs get their new
-//! versions together, so a record is never in two runs or in none.
+//! Nearly always a trace is one run, with the same id. If the trace is split into several runs, the
+//! records that go to one run are its *share*. All those runs get their new versions together, so a
+//! record is never in two runs or in none.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -16,9 +17,9 @@ use crate::catalog::pending::PendingRun;
 use crate::error::Result;
 
 pub(super) struct TraceUpdate<'p> {
-    /// The pending records that it accounts for.
+    /// The pending records that this update includes.
     pub(super) consumed: Vec<&'p PendingRun>,
-    /// The first has the trace's id.
+    /// The first of these is the run that has the trace's id.
     pub(super) runs: Vec<RunUpdate>,
 }
 
@@ -32,16 +33,18 @@ pub(super) struct RunUpdate {
     pub(super) last_arrival: Time,
 }
 
-/// How an update gets at the trace's other runs.
+/// How an update loads the trace's other runs, and which of them it builds.
 #[derive(Clone, Copy)]
 pub(super) struct RunSource<'a> {
     pub(super) load: &'a dyn Fn(RunId) -> Result<StoredRun>,
-    /// A read of one run does not assemble the others.
+    /// Settling wants every run. A read wants only those that it asked for, which saves assembling
+    /// the others.
     pub(super) is_wanted: &'a dyn Fn(RunId) -> bool,
 }
 
 impl VersionBuilder<'_> {
-    /// `split_off` has the records that are pending under the ids of runs that were split off.
+    /// A run that was split off from a trace has its own id, and notes on it arrive under that id.
+    /// `split_off` holds those pending notes, so that a run gets them together with its share.
     pub(super) fn update_trace<'p>(
         &mut self,
         pending: &'p PendingRun,
@@ -89,7 +92,7 @@ impl VersionBuilder<'_> {
         Ok(update)
     }
 
-    /// Fills in the update of the run that has the trace's id, and returns the others' shares.
+    /// Fills in the update of the run that has the trace's id, and returns the other runs' shares.
     fn update_first_run(
         &mut self,
         first: &mut RunUpdate,
@@ -153,7 +156,8 @@ impl VersionBuilder<'_> {
         Ok(other_shares)
     }
 
-    /// Survives a panic, as [`super::assemble`] does, by leaving the records under the trace's id.
+    /// Catches a panic, as [`super::assemble`] does. All the records then go to the run that has the
+    /// trace's id.
     fn assemble_or_split(&mut self, trace: Trace<'_>, source: RunSource<'_>) -> Result<Outcome> {
         let settings = self.settings.clone();
         let keys = self.keys;
@@ -175,8 +179,8 @@ impl VersionBuilder<'_> {
         }))
     }
 
-    /// Removes from `records`, which are filed under the id of a trace that has been split, those
-    /// that one of its runs has had before.
+    /// Removes duplicates from `records`, which have arrived for a trace that is already split. A
+    /// record is a duplicate if one of the trace's runs has received it before.
     pub(super) fn remove_known_from_split(
         &mut self,
         trace_id: RunId,

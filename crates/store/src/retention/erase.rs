@@ -164,6 +164,7 @@ impl Retention {
         let catalog = &self.storage.catalog;
         let mut arguments = BTreeSet::new();
         for record in catalog.read(|tx| cold::all_versions(tx, tenant, run_id))? {
+            // Only format version 1 wrote no checksum.
             let is_format_version_1 = record.entry.location.checksum.is_none();
             if !is_format_version_1 {
                 continue;

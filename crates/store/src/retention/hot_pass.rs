@@ -27,9 +27,11 @@ pub(super) struct HotPass<'a> {
 
 struct ListedSegment {
     segment: Segment,
-    /// The segment must be rewritten whatever its age, because it holds an erased run or a leftover
-    /// copy of deleted data. A run that settles again leaves its old version in the old segment.
-    /// When the current version's rows or payloads are deleted, that copy must go too.
+    /// The segment must be rewritten whatever its age, because it holds one of these:
+    ///
+    /// - An erased run.
+    /// - An old version of a run whose current rows or payloads have been deleted. A run leaves such
+    ///   a version behind each time it settles again.
     needs_purge: bool,
 }
 

@@ -18,8 +18,8 @@ use crate::storage::{MaintenanceLock, SweepOptions};
 const SCHEDULED_PASS_WAIT: Duration = Duration::from_secs(5);
 
 impl Retention {
-    /// Samples, expires and erases whatever is due under `config`. `action_rules` may declare effects
-    /// that were not declared when the runs settled.
+    /// Samples, expires and erases whatever is due under `config`. For `action_rules`, see
+    /// [`Planner::new`].
     ///
     /// If the work on one segment fails, that segment is left as it is. The pass goes on, and returns
     /// the first error at the end. Some catalog errors, such as failing to list the segments, end
@@ -170,7 +170,8 @@ impl Pass<'_> {
         let is_requested = self.mode == PassMode::Requested;
         storage.catalog.write(|tx| {
             pins::delete_ended(tx, self.tenant, self.now)?;
-            // The tombstone of a run with no cold record lasts for the run's hot period.
+            // If a run has no cold record, its tombstone goes when the run would have expired from
+            // the hot tier.
             tombstones::expire(tx, self.tenant, periods.hot.before(self.now))
         })?;
         self.first_error

@@ -138,9 +138,9 @@ impl<'a> SegmentRewrite<'a> {
             released_examples: Vec::new(),
         };
         if let Some(run) = rows {
-            // The session tag is a keyed hash of the session's id. It shows the session's later runs
-            // that an earlier one is missing. The search hashes let a search find the cold record.
-            // An erased run must leave neither behind.
+            // The session tag is a keyed hash of the session's id. With it, a reader of a later run in
+            // the session can tell that this run is missing. The search hashes let a search find the
+            // cold record. An erased run must leave neither behind.
             if reason != RemovalReason::Erased {
                 removal.tombstone.dedup.session_tag = session_tag(run, self.keys);
                 if will_have_cold_record {
@@ -216,7 +216,7 @@ fn apply_sampling(decision: &SamplingDecision, entry: &mut RunIndexEntry, run: &
         .after_thinning(&decision.spans_to_thin, &thinned_aggregates.into_rows());
 }
 
-/// The keyed hashes of the run's entities, mutation ids and session, and of every value that it held.
+/// The keyed hashes of the run's entities, mutation ids and session, and those in its search index.
 fn search_hashes(run: &Run, keys: &Keys) -> Vec<i64> {
     let mut hashes = Vec::new();
     let action_entities = run.actions.iter().flat_map(|action| &action.entities);
