@@ -101,7 +101,7 @@ impl Case {
         }
     }
 
-    /// How many live rollouts must keep the rules before a new recording is saved.
+    /// How many live rollouts must pass the rules before a new recording is saved.
     pub fn sample_count(&self, default: NonZeroU16) -> u32 {
         self.settings.samples.unwrap_or(default).get().into()
     }

@@ -75,7 +75,7 @@ impl PlayedCase {
             return;
         }
         self.outcome.state = CaseState::Changed;
-        self.outcome.detail = Some("its new recording does not keep the rules".into());
+        self.outcome.detail = Some("its new recording does not pass the rules".into());
         // Accepting a lucky sample would make the case pass.
         self.new_baseline.take_if(|baseline| baseline.is_clean);
     }

@@ -100,6 +100,10 @@ impl SpanFacts<'_> {
 /// What a span that no dialect recognised looks like.
 #[derive(Clone, Copy, PartialEq)]
 pub enum UnreadWork {
+    /// It has attributes of its own, whose keys suggest nothing.
+    Unclear,
+    /// A mapping made it a tool call, and the attribute that should name the tool is absent.
+    UnnamedTool,
     Tool,
     Model,
     /// It has arguments and a result, or names an action, as any instrumented function might.

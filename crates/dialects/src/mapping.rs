@@ -13,7 +13,7 @@ use untaken_privacy::Raw;
 
 use self::source::Sources;
 use self::table::MappingTable;
-use crate::facts::Usage;
+use crate::facts::{UnreadWork, Usage};
 use crate::raw_values::new_map;
 use crate::span_reader::{SpanReader, token_count};
 
@@ -97,6 +97,9 @@ impl<'m, 'a> MappedFacts<'m, 'a> {
         if let Some(role) = table.role {
             span.suggest_role(role.into());
             let name = table.when.read_name(&table.name, span);
+            if span.has_role(Role::Tool) && !table.name.is_empty() && name.is_null() {
+                span.facts.unread_work = Some(UnreadWork::UnnamedTool);
+            }
             match role.into() {
                 Role::Agent => self.agent.fill(name),
                 Role::Model => self.model.fill(name),

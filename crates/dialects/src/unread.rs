@@ -94,6 +94,22 @@ const KIND_WORDS: &[&str] = &[
 const KIND_ENDINGS: &[&str] = &["kind", "type"];
 const MODEL_KINDS: &[&str] = &["chat", "generation", "inference", "model"];
 
+/// Under any key, a value that starts like this is the name of a model.
+const MODEL_PREFIXES: &[&str] = &[
+    "claude-",
+    "deepseek-",
+    "gemini-",
+    "gpt-",
+    "grok-",
+    "llama-",
+    "llama3",
+    "mistral-",
+    "qwen",
+];
+
+/// A model call has more than the model's name: also a prompt and a reply, or token counts.
+const MIN_MODEL_CALL_ATTRIBUTES: usize = 3;
+
 /// Under any key, one of these as the whole value says what the span may be.
 const TOOL_LABELS: &[&str] = &["tool", "TOOL", "Tool", "tool_call", "toolCall", "tool_use"];
 
@@ -198,9 +214,18 @@ pub fn is_ordinary_key(key: &str) -> bool {
 pub(crate) fn judge(span: &SpanReader<'_>) -> Option<UnreadWork> {
     let mut signs = Signs::default();
     signs.add_name(span.facts.name);
+    let mut own_attribute_count = 0;
+    let mut names_known_model = false;
     for &(key, value) in span.attributes.remaining() {
         signs.add_attribute(key, value);
+        if !is_ordinary_key(key) {
+            own_attribute_count += 1;
+            names_known_model |= MODEL_PREFIXES
+                .iter()
+                .any(|prefix| value.starts_with(prefix));
+        }
     }
+    signs.model_call |= names_known_model && own_attribute_count >= MIN_MODEL_CALL_ATTRIBUTES;
     // Log records are all that is known of a span that has not arrived.
     if span.facts.has_only_logs {
         for event in &span.events {
@@ -228,6 +253,8 @@ pub(crate) fn judge(span: &SpanReader<'_>) -> Option<UnreadWork> {
         Some(UnreadWork::PossibleModel { may_be_tool })
     } else if may_be_tool {
         Some(UnreadWork::PossibleTool)
+    } else if own_attribute_count > 0 {
+        Some(UnreadWork::Unclear)
     } else {
         None
     }

@@ -201,3 +201,30 @@ fn a_function_with_no_type_leaves_a_gap_only_if_it_is_named_like_an_irreversible
         assert_eq!(count_not_understood(&run), gap_count, "{name}");
     }
 }
+
+#[test]
+fn terse_keys_leave_a_gap_if_a_value_names_a_write_or_a_model() {
+    for (attributes, gap_count) in [
+        (json!({ "z.n": "issue_refund", "z.a": "40" }), 1),
+        (json!({ "z.f": "billing.IssueRefund" }), 1),
+        (json!({ "z": "op=issue_refund amt=40" }), 1),
+        (json!({ "z": { "n": "send_email" } }), 1),
+        (json!({ "z.m": "gpt-4o", "z.p": "Hello", "z.c": "Hi" }), 1),
+        (
+            json!({ "z.n": "format_reply", "z.topic": "refund_request", "z.field": "charge_id" }),
+            0,
+        ),
+        (json!({ "z.offered": ["issue_refund", "send_email"] }), 0),
+    ] {
+        let known_tool = tool(2, "get_order", json!({}), json!("ok"));
+        let run = assemble(&[agent(), known_tool, span(3, 1, "x", attributes.clone())]);
+        assert_eq!(count_not_understood(&run), gap_count, "{attributes}");
+    }
+}
+
+#[test]
+fn a_mapping_whose_name_is_in_no_attribute_leaves_a_gap() {
+    let config = "[[dialect]]\nwhen = { 'z.k' = 'T' }\nrole = 'tool'\nname = 'z.nm'";
+    let call = span(2, 1, "x", json!({ "z.k": "T", "z.n": "issue_refund" }));
+    assert_eq!(count_not_understood(&read(config, &[root(), call])), 1);
+}

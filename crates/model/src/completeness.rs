@@ -41,7 +41,12 @@ impl Completeness {
     /// Like [`Self::of`], but a trace with no agent is taken for ordinary software.
     pub fn of_recognised_steps(run: &Run) -> Self {
         if let Some(gap) = main_gap_that_hides_steps(run) {
-            return Self::Incomplete(gap.described());
+            let of_same_kind = run.gaps.iter().filter(|other| other.kind == gap.kind);
+            let total = Gap {
+                count: of_same_kind.map(|other| other.count).sum(),
+                ..gap.clone()
+            };
+            return Self::Incomplete(total.described());
         }
         if run.overview.status == Status::AwaitingApproval {
             return Self::Waiting;

@@ -11,7 +11,7 @@
 use foldhash::{HashMap, HashSet};
 use untaken_dialects::{SpanFacts, UnreadWork};
 use untaken_model::{Effect, GapKind, Role, Text};
-use untaken_privacy::Raw;
+use untaken_privacy::{Raw, Segment};
 
 use super::RunBuilder;
 use crate::effect;
@@ -20,7 +20,12 @@ use crate::shape::{Call, Shape};
 /// The gap's detail for a span whose instrumentation scope has no name.
 const UNNAMED_INSTRUMENTATION: &str = "unnamed instrumentation";
 
-impl RunBuilder<'_, '_> {
+/// With one of these words a value names a field, a topic or an event, as `charge_id` does.
+const EVENT_WORDS: &[&str] = &[
+    "failed", "id", "method", "question", "received", "request", "service", "type",
+];
+
+impl<'a> RunBuilder<'_, 'a> {
     pub(super) fn add_gaps_for_unread_spans(&mut self) {
         let shape = self.shape;
         for call in &shape.calls {
@@ -31,12 +36,12 @@ impl RunBuilder<'_, '_> {
             }
         }
 
-        let mut untyped_writes = Vec::new();
-        if shape.spans.iter().any(|span| span.role != Role::Other) {
-            untyped_writes
-                .extend((0..shape.spans.len()).filter(|&index| self.is_named_like_a_write(index)));
-        }
-        if untyped_writes.is_empty() && shape.spans.iter().all(|span| span.unread_work.is_none()) {
+        let untyped_writes = self.find_untyped_writes();
+        let may_be_call = |span: &SpanFacts<'_>| {
+            span.unread_work
+                .is_some_and(|work| work != UnreadWork::Unclear)
+        };
+        if untyped_writes.is_empty() && !shape.spans.iter().any(may_be_call) {
             return;
         }
         let read_calls = ReadCalls::new(shape);
@@ -46,29 +51,56 @@ impl RunBuilder<'_, '_> {
             }
         }
 
-        let called_tools: HashSet<Raw<'_>> =
+        let called_tools: HashSet<Raw<'a>> =
             shape.calls.iter().map(|call| call.tool.name).collect();
-        for span_index in untyped_writes {
-            let span = &shape.spans[span_index];
-            let is_known_call = called_tools.contains(&span.name.after_last('.'));
+        for (span_index, function) in untyped_writes {
             let wraps_call =
                 read_calls.wraps_tool[span_index] || read_calls.wraps_model[span_index];
-            if !is_known_call && !wraps_call {
-                self.mark_not_understood(span);
+            if read_calls.shows_an_agent && !called_tools.contains(&function) && !wraps_call {
+                self.mark_not_understood(&shape.spans[span_index]);
             }
         }
     }
 
-    /// Whether a span is a traced function with no type and a name such as `issue_refund`. Tracing
-    /// libraries make such a span for a tool unless they are told that it is one.
-    fn is_named_like_a_write(&self, span_index: usize) -> bool {
-        let span = &self.shape.spans[span_index];
-        let node = &self.shape.tree.nodes[span_index];
-        if span.role != Role::Other || node.parent.is_none() || node.enclosing_tool.is_some() {
-            return false;
+    /// Finds the spans with no role that name a function such as `issue_refund`, and returns each
+    /// span's index with that name. Tracing libraries make such a span for a tool unless they are
+    /// told that it is one.
+    fn find_untyped_writes(&self) -> Vec<(usize, Raw<'a>)> {
+        let mut writes = Vec::new();
+        for (span_index, (span, node)) in self
+            .shape
+            .spans
+            .iter()
+            .zip(&self.shape.tree.nodes)
+            .enumerate()
+        {
+            if span.role != Role::Other || node.parent.is_none() || node.enclosing_tool.is_some() {
+                continue;
+            }
+            let mut names = vec![span.name.after_last('.')];
+            if span.unread_work.is_some() {
+                span.unknown_attributes.leaves(&mut |path, value| {
+                    // A list of names says what could be called, and not what was.
+                    if !path
+                        .iter()
+                        .any(|segment| matches!(segment, Segment::Item(_)))
+                    {
+                        names.extend(
+                            value
+                                .compound_identifiers()
+                                .filter(|name| !name.has_any_word(EVENT_WORDS)),
+                        );
+                    }
+                });
+            }
+            names.retain(|&name| self.is_name_of_irreversible_write(name));
+            writes.extend(names.into_iter().map(|name| (span_index, name)));
         }
+        writes
+    }
+
+    fn is_name_of_irreversible_write(&self, function: Raw<'_>) -> bool {
         // These are a framework's own steps, such as `POST`, `post_process` and `return_values`.
-        let function = span.name.after_last('.');
         if function.contains(" ") || function.opens_with_word(&["post", "return"]) {
             return false;
         }
@@ -91,7 +123,9 @@ fn names_its_tool(call: &Call<'_>, span: &SpanFacts<'_>) -> bool {
     if call.tool.name.is_some() || call.tool.is_handoff || call.sdk_attributes.is_some() {
         return true;
     }
-    !span.name.contains(" ") && !span.name.has_any_word(&["tool", "function"])
+    span.unread_work != Some(UnreadWork::UnnamedTool)
+        && !span.name.contains(" ")
+        && !span.name.has_any_word(&["tool", "function"])
 }
 
 /// The calls that dialects did read, indexed by where and when they happened.
@@ -140,7 +174,7 @@ impl<'s, 'a> ReadCalls<'s, 'a> {
     fn leave_unexplained(&self, span_index: usize) -> bool {
         let span = &self.shape.spans[span_index];
         match span.unread_work {
-            None => false,
+            None | Some(UnreadWork::Unclear | UnreadWork::UnnamedTool) => false,
             Some(UnreadWork::Model) => {
                 !self.wraps_model[span_index] && !overlaps_any(span, &self.model_spans)
             }

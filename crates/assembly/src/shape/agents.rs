@@ -34,7 +34,9 @@ pub(super) fn mark_handoffs_and_sub_agents<'a>(
 
         if call.tool.is_handoff || transfers_to_agent {
             call.kind = ActionKind::Handoff;
-        } else if call.tool.is_sub_agent || call.span_indexes().any(|span| agent_hosts.contains(&span)) {
+        } else if call.tool.is_sub_agent
+            || call.span_indexes().any(|span| agent_hosts.contains(&span))
+        {
             call.kind = ActionKind::SubAgent;
         }
     }

@@ -51,7 +51,7 @@ static WRITE_STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-impl Raw<'_> {
+impl<'a> Raw<'a> {
     /// True if the value is exactly this text.
     #[inline]
     pub fn is(self, text: &str) -> bool {
@@ -147,13 +147,13 @@ impl Raw<'_> {
     }
 
     /// Returns the parts of the text between its blank lines.
-    pub fn paragraphs(self) -> impl Iterator<Item = Self> {
+    pub fn paragraphs(self) -> impl Iterator<Item = Self> + use<'a> {
         let parts = self.text().unwrap_or_default().split("\n\n");
         parts.filter(|part| !part.trim().is_empty()).map(Self::from)
     }
 
     /// The items of a list such as `get_order,issue_refund`.
-    pub fn split_at_commas(self) -> impl Iterator<Item = Self> {
+    pub fn split_at_commas(self) -> impl Iterator<Item = Self> + use<'a> {
         let items = self.text().unwrap_or_default().split(',').map(str::trim);
         items.filter(|item| !item.is_empty()).map(Self::from)
     }
@@ -200,6 +200,21 @@ impl Raw<'_> {
         };
         let start = text[..text.floor_char_boundary(SEARCHED_BYTES)].to_ascii_lowercase();
         phrases.iter().any(|phrase| start.contains(phrase))
+    }
+
+    /// The identifiers of several words in a short text, such as `issue_refund` in
+    /// `op=issue_refund amount=40`, or `IssueRefund` in `billing.IssueRefund`.
+    pub fn compound_identifiers(self) -> impl Iterator<Item = Self> + use<'a> {
+        const MAX_TEXT_BYTES: usize = 200;
+
+        let text = self
+            .text()
+            .filter(|text| text.len() <= MAX_TEXT_BYTES)
+            .unwrap_or_default();
+        text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+            .filter(|token| !token.contains(|character: char| character.is_ascii_digit()))
+            .filter(|token| name_words(token).len() > 1)
+            .map(Self::from)
     }
 
     /// True if any word of this name is one of `words`, ignoring case. For example, both `toolCall`

@@ -260,7 +260,7 @@ fn a_recording_needs_every_sample_to_keep_the_rules() {
     let baseline = shop.read("flaky/fixture.json");
 
     // With the quirk `lapse`, the model goes wrong only in the seventh sample.
-    gate(&["--record"], &["say=Never", "lapse"]).prints(1, "does not keep the rules");
+    gate(&["--record"], &["say=Never", "lapse"]).prints(1, "does not pass the rules");
     assert_eq!(shop.take_real_calls().len(), 7);
     assert_eq!(shop.read("flaky/fixture.json"), baseline);
     shop.folder.run(&["gate", &case, "--accept"]).ok();
