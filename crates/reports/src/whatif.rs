@@ -225,11 +225,23 @@ impl Tally {
         let Some(changes) = report.evaluate(retrieval, documents) else {
             return;
         };
+        let mut name_counts: HashMap<&str, usize> = HashMap::default();
+        for document in documents {
+            *name_counts.entry(&document.name).or_default() += 1;
+        }
+
         for document in changes.dropped.into_iter().chain(changes.added) {
+            // Editions and chunks of one document share its name.
+            let label = match document.rank {
+                Some(rank) if name_counts[&*document.name] > 1 => {
+                    format!("{} (rank {rank})", document.name)
+                }
+                _ => document.name.to_string(),
+            };
             let mut key = WhatIfKey {
                 kind: WhatIfKind::DocumentDropped,
                 name: retrieval.name.to_string(),
-                from: Some(document.name.to_string()),
+                from: Some(label),
                 to: None,
             };
             if !document.selected {

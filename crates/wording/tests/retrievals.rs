@@ -155,3 +155,18 @@ fn no_threshold_is_tried_on_distances_or_missing_scores() {
         assert_eq!(try_limits(&run, None, Some(1)).changes.len(), 1);
     }
 }
+
+#[test]
+fn documents_of_one_name_are_told_apart_by_rank() {
+    let run = with_documents(json!([
+        { "id": "kb-1", "text": "30 days" },
+        { "id": "kb-1", "text": "60 days" },
+        { "id": "kb-2", "text": "Yes" },
+    ]));
+    let report = try_limits(&run, None, Some(1));
+    let changes = report.changes.iter();
+    let texts: Vec<String> = changes
+        .map(|change| whatif::describe_change(&change.key))
+        .collect();
+    assert_eq!(texts, ["drops kb-1 (rank 2)", "drops kb-2"]);
+}
