@@ -22,7 +22,7 @@ mod records;
 mod rejection;
 
 pub use self::bundle::{Bundle, Group, RecordHead};
-pub use self::loss::Loss;
+pub use self::loss::{ExportPage, Loss};
 pub use self::part::TracePart;
 pub use self::records::{DecodedLog, DecodedOrigin, DecodedSpan, Records};
 pub use self::rejection::{MAX_NESTING, Rejection};

@@ -1,6 +1,6 @@
 //! The marker that a bundle holds in place of records that were rejected or lost.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use prost::Message;
 use untaken_model::{ClosedSet, Gap, GapKind, SpanId};
 
@@ -35,6 +35,31 @@ pub struct Loss {
     /// is empty if the record's bytes were not read in full.
     #[prost(bytes = "vec", tag = "6")]
     digest: Vec<u8>,
+    /// The page that the run was found on, if what it may lack is on the export's other pages.
+    #[prost(message, optional, tag = "7")]
+    page: Option<ExportPage>,
+}
+
+/// One page of an export. All fields are zero if the export does not number its pages.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct ExportPage {
+    /// Counted from 1.
+    #[prost(uint64, tag = "1")]
+    pub number: u64,
+    #[prost(uint64, tag = "2")]
+    pub page_count: u64,
+    /// The number of items on all pages, which helps to tell one export from another.
+    #[prost(uint64, tag = "3")]
+    pub item_count: u64,
+}
+
+impl ExportPage {
+    /// Stands for all the pages of an export, read together.
+    pub const WHOLE: Self = Self {
+        number: 1,
+        page_count: 1,
+        item_count: 0,
+    };
 }
 
 impl Loss {
@@ -47,7 +72,26 @@ impl Loss {
             span_id: span_id.map(|id| id.0.to_vec()).unwrap_or_default(),
             is_log: kind == RecordKind::Log,
             digest: Vec::new(),
+            page: None,
         }
+    }
+
+    /// A loss for whatever a run has on the pages other than `page`. All such losses are recovered
+    /// once the run has one for every page of some export, so [`ExportPage::WHOLE`] lifts them.
+    pub fn other_pages(page: ExportPage) -> Self {
+        Self {
+            page: Some(page),
+            ..Self::rejected(Rejection::OnOtherPage, None, RecordKind::Span)
+        }
+    }
+
+    /// False for a loss that only lifts others.
+    pub fn is_missing_records(&self) -> bool {
+        self.page != Some(ExportPage::WHOLE)
+    }
+
+    pub(crate) fn page(&self) -> Option<ExportPage> {
+        self.page
     }
 
     /// A loss for a rejected record that was read in full. `record` is its protobuf or its JSON.
@@ -88,6 +132,9 @@ impl Loss {
 
     /// Whether the missing record has arrived after all.
     pub(crate) fn is_recovered(&self, arrived: &ArrivedRecords) -> bool {
+        if self.page.is_some() {
+            return arrived.has_whole_export;
+        }
         let span_id = self.span();
         if !self.is_log {
             return span_id.is_some_and(|id| arrived.span_ids.contains(&id));
@@ -120,11 +167,24 @@ pub(crate) struct ArrivedRecords {
     span_ids: HashSet<SpanId>,
     log_digests: HashSet<Vec<u8>>,
     span_ids_of_logs: HashSet<SpanId>,
+    /// The numbers of the pages of each export, which is given as its page 0.
+    page_numbers: HashMap<ExportPage, HashSet<u64>>,
+    has_whole_export: bool,
 }
 
 impl ArrivedRecords {
     pub(crate) fn add_span(&mut self, span_id: SpanId) {
         self.span_ids.insert(span_id);
+    }
+
+    pub(crate) fn add_page(&mut self, page: ExportPage) {
+        if !(1..=page.page_count).contains(&page.number) {
+            return;
+        }
+        let export = ExportPage { number: 0, ..page };
+        let numbers = self.page_numbers.entry(export).or_default();
+        numbers.insert(page.number);
+        self.has_whole_export |= numbers.len() as u64 == page.page_count;
     }
 
     pub(crate) fn add_log(&mut self, encoded_log: &[u8], span_id: Option<SpanId>) {

@@ -133,6 +133,11 @@ impl Records {
         for log in logs {
             arrived.add_log(log.bytes, SpanId::from_bytes(&log.decoded.log.span_id));
         }
+        for loss in bundle.groups.iter().flat_map(|group| &group.losses) {
+            if let Some(page) = loss.page() {
+                arrived.add_page(page);
+            }
+        }
 
         let mut seen = HashSet::default();
         for loss in bundle.groups.iter().flat_map(|group| &group.losses) {

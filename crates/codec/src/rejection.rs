@@ -45,4 +45,6 @@ pub enum Rejection {
     PartlyUnderstood,
     #[error("it had not ended when its file was exported, or the export left it out")]
     NotInFile,
+    #[error("the run may go on in another page of its export; import all the pages together")]
+    OnOtherPage,
 }

@@ -8,6 +8,7 @@
 //!   downloaded from Jaeger or Tempo, chat transcripts, or the exports of other tools in [`form`].
 
 mod console;
+mod cut_span;
 mod document;
 mod draft;
 mod form;
@@ -19,6 +20,7 @@ mod layout;
 mod lines;
 mod loose_spans;
 mod meter;
+mod pages;
 mod repair;
 mod reporter;
 mod sink;
@@ -35,6 +37,7 @@ use untaken_codec::Rejection;
 
 pub use self::guess::Guess;
 use self::layout::{Layout, detect_layout};
+pub use self::pages::Pages;
 use self::repair::RepairedLines;
 pub use self::sink::FormError;
 use self::sink::Sink;
@@ -94,6 +97,11 @@ pub enum FileError {
     UnknownForm(Guess),
     #[error("{0} more line(s) or item(s) are not valid JSON or are of no known form")]
     MoreUnknownItems(u64),
+    #[error(
+        "an export is here with only some of its pages, and nothing shows which of their {0} run(s) \
+         go on in the others, so each is marked incomplete. Import all the pages in one command"
+    )]
+    PagesMissing(usize),
     #[error("it is empty")]
     Empty,
 }
@@ -150,7 +158,19 @@ pub trait Receiver {
 /// Streams a file into `receiver`. The memory that this needs depends on the largest line or trace,
 /// which is bounded by the limit on a request's body.
 pub fn read(file: impl Read, limits: Limits, receiver: &mut dyn Receiver) {
-    let mut sink = Sink::new(limits, form::new_readers(), receiver);
+    let mut pages = Pages::default();
+    read_one_of_several(file, limits, &mut pages, receiver);
+    pages.finish(limits, receiver);
+}
+
+/// Like [`read`], for files that may be pages of one export. Call [`Pages::finish`] after the last.
+pub fn read_one_of_several(
+    file: impl Read,
+    limits: Limits,
+    pages: &mut Pages,
+    receiver: &mut dyn Receiver,
+) {
+    let mut sink = Sink::new(limits, form::new_readers(), pages, receiver);
     if let Err(error) = read_any_format(file, &mut sink) {
         sink.add_unread_remainder();
         sink.report(Location::WholeFile, error);

@@ -19,6 +19,7 @@ use super::item::{
     LIST_KEYS, WRAPPER_KEYS, add_item, add_message_list, holds_known_item, is_chat_message,
 };
 use super::meter::Meter;
+use super::pages::{PAGING_KEYS, Page};
 use super::sink::Sink;
 use super::{FileError, Location};
 use crate::capped::CappedReadError;
@@ -282,6 +283,7 @@ impl<'de> Visitor<'de> for ValueVisitor<'_, '_, '_> {
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<UnreadValue, A::Error> {
         let mut fields = Fields::new();
         let mut is_wrapper = false;
+        let outer_runs = self.document.sink.start_page();
         while let Some(key) = object.next_key::<String>()? {
             if let Some(position) = position_under_key(&key, &fields, self.position) {
                 let visitor = ValueVisitor {
@@ -292,12 +294,19 @@ impl<'de> Visitor<'de> for ValueVisitor<'_, '_, '_> {
                     Some(value) => _ = fields.insert(key, value),
                     None => is_wrapper = true,
                 }
-            } else if is_wrapper && key != "messages" {
+            } else if is_wrapper && key != "messages" && !PAGING_KEYS.contains(&key.as_str()) {
                 object.next_value::<IgnoredAny>()?;
             } else {
                 fields.insert(key, object.next_value()?);
             }
         }
+
+        let page = if is_wrapper {
+            Page::read(|key| fields.get(key).map(AsRef::as_ref))
+        } else {
+            None
+        };
+        self.document.sink.finish_page(page, outer_runs);
 
         // An object with `messages` is a transcript, even if an earlier key looked like a wrapper's.
         if is_wrapper && !fields.contains_key("messages") {

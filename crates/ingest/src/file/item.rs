@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::guess::Guess;
+use super::pages::Page;
 use super::sink::Sink;
 use super::{FileError, Location, jaeger, transcript};
 use crate::otlp::json::{ResourceList, add_resource_list};
@@ -52,9 +53,14 @@ fn add_wrapped_item(json: &RawValue, location: Location, depth: usize, sink: &mu
     } else if object.is_none() && contents.iter().any(|element| is_chat_message(element)) {
         add_message_list(&contents, location, sink);
     } else {
+        let outer_runs = sink.start_page();
         for content in contents {
             add_wrapped_item(content, location, depth + 1, sink);
         }
+        // `LazyObject` hides a null cursor, which marks the last page.
+        let fields: BTreeMap<String, &RawValue> =
+            serde_json::from_str(json.get()).unwrap_or_default();
+        sink.finish_page(Page::read(|key| fields.get(key).copied()), outer_runs);
     }
 }
 

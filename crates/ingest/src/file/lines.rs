@@ -80,7 +80,7 @@ pub(super) fn add_line(line: &str, line_number: usize, sink: &mut Sink<'_>) {
     if add_valid_line(&repair_json(line), line_number, sink).is_ok() {
         return;
     }
-    sink.add_losses_for_text(Rejection::BodyUnreadable, line.as_bytes());
+    sink.add_losses_for_line(line);
     sink.report(Location::Line(line_number), FileError::InvalidJson(error));
 }
 

@@ -2,9 +2,11 @@
 
 mod form;
 
+use std::collections::BTreeSet;
 use std::mem;
 
 use memchr::memmem;
+use untaken_codec::id_scan::find_ids;
 use untaken_codec::proto::{RecordKind, encode};
 use untaken_codec::{Loss, Rejection};
 use untaken_model::{RunId, SpanId};
@@ -12,8 +14,10 @@ use untaken_privacy::big_int;
 
 pub(super) use self::form::Form;
 pub use self::form::FormError;
+use super::cut_span::CutSpan;
 use super::draft::DraftSpan;
 use super::loose_spans::LooseSpans;
+use super::pages::{Page, Pages};
 use super::reporter::{Report, Reporter};
 use super::{BATCH_BYTES, FileError, Location, Receiver};
 use crate::batch::{Batch, Origin};
@@ -29,6 +33,9 @@ pub(super) struct Sink<'a> {
     is_stopped: bool,
     forms: Vec<Box<dyn Form>>,
     loose_spans: LooseSpans,
+    pages: &'a mut Pages,
+    /// The runs that have got single spans from what may turn out to be a page.
+    runs_of_page: BTreeSet<RunId>,
     reporter: Reporter,
 }
 
@@ -36,6 +43,7 @@ impl<'a> Sink<'a> {
     pub(super) fn new(
         limits: Limits,
         forms: Vec<Box<dyn Form>>,
+        pages: &'a mut Pages,
         receiver: &'a mut dyn Receiver,
     ) -> Self {
         Self {
@@ -44,6 +52,8 @@ impl<'a> Sink<'a> {
             is_stopped: false,
             forms,
             loose_spans: LooseSpans::default(),
+            pages,
+            runs_of_page: BTreeSet::new(),
             reporter: Reporter::default(),
         }
     }
@@ -136,6 +146,7 @@ impl<'a> Sink<'a> {
 
     /// Adds a converted span, and hands the batch over if it is full.
     pub(super) fn add_span(&mut self, origin: &Origin, draft: &DraftSpan) {
+        self.loose_spans.add_stored_span(draft.id);
         self.batch
             .add_record(RecordKind::Span, origin, encode(&draft.span));
         if self.batch.accepted_bytes() >= BATCH_BYTES && self.batch.rejections.total() == 0 {
@@ -143,22 +154,41 @@ impl<'a> Sink<'a> {
         }
     }
 
+    pub(super) fn add_loss(&mut self, run_id: RunId, loss: Loss) {
+        self.batch.add_loss(run_id, &Origin::default(), loss);
+    }
+
     /// Marks a run as incomplete, because something that belongs to it was not understood.
     pub(super) fn add_gap(&mut self, run_id: RunId) {
         let loss = Loss::rejected(Rejection::PartlyUnderstood, None, RecordKind::Span);
-        self.batch.add_loss(run_id, &Origin::default(), loss);
+        self.add_loss(run_id, loss);
     }
 
     /// Marks a run as incomplete until the span that has this id arrives.
     pub(super) fn add_missing_span(&mut self, run_id: RunId, span_id: SpanId) {
         let loss = Loss::rejected(Rejection::NotInFile, Some(span_id), RecordKind::Span);
-        self.batch.add_loss(run_id, &Origin::default(), loss);
+        self.add_loss(run_id, loss);
     }
 
     /// Notes that each span of this run is an item of its own, so that the run gets a gap if one of
     /// those items cannot be read.
     pub(super) fn note_loose_span(&mut self, run_id: RunId) {
         self.loose_spans.add(run_id);
+        self.runs_of_page.insert(run_id);
+    }
+
+    /// Starts an object that may be a page. The result is for [`Self::finish_page`].
+    pub(super) fn start_page(&mut self) -> BTreeSet<RunId> {
+        mem::take(&mut self.runs_of_page)
+    }
+
+    /// `page` is `None` if the object was no page. Its runs are then those of the object around it.
+    pub(super) fn finish_page(&mut self, page: Option<Page>, outer_runs: BTreeSet<RunId>) {
+        let runs = mem::replace(&mut self.runs_of_page, outer_runs);
+        match page {
+            Some(page) => self.pages.add(&page, runs),
+            None => self.runs_of_page.extend(runs),
+        }
     }
 
     /// Accounts for an item that was not read, in the runs that it may have been part of.
@@ -183,13 +213,31 @@ impl<'a> Sink<'a> {
         for mut form in mem::take(&mut self.forms) {
             form.finish(self);
         }
-        for run_id in mem::take(&mut self.loose_spans).into_incomplete_runs() {
+        let mut loose_spans = mem::take(&mut self.loose_spans);
+        for cut in loose_spans.take_missing_spans() {
+            let span_id = Some(cut.span_id);
+            let loss = Loss::rejected(Rejection::BodyUnreadable, span_id, RecordKind::Span);
+            self.add_loss(cut.run_id, loss);
+        }
+        for run_id in loose_spans.into_incomplete_runs() {
             self.add_gap(run_id);
         }
         self.report_rejections(Location::WholeFile);
         let last_report = self.reporter.finish();
         self.pass_on(last_report);
         self.flush();
+    }
+
+    /// Accounts for a line that is not valid JSON. If it is the start of a single span, the loss
+    /// names that span, so that the gap goes when the span arrives.
+    pub(super) fn add_losses_for_line(&mut self, line: &str) {
+        if self.loose_spans.has_runs()
+            && let Some(cut) = CutSpan::read(line)
+        {
+            self.loose_spans.add_cut_span(cut);
+        } else {
+            self.add_losses_for_text(Rejection::BodyUnreadable, line.as_bytes());
+        }
     }
 
     /// Adds a loss to each run that has a record in a part of the file which cannot be stored.
@@ -201,6 +249,9 @@ impl<'a> Sink<'a> {
             Signal::Traces
         };
         self.batch.add_losses_for_body(rejection, signal, text);
+        for ids in find_ids(text).filter(|ids| ids.span_id.is_none()) {
+            self.loose_spans.note_lasting_gap(ids.run_id);
+        }
         self.batch.add_loss_if_transcript(text);
         self.add_unread_item(text);
     }

@@ -4,6 +4,7 @@
 mod helpers;
 mod langfuse;
 mod langsmith;
+mod partial;
 mod phoenix;
 mod reference;
 mod span_lists;

@@ -85,6 +85,8 @@ impl Placement<'_> {
             .list
             .iter()
             .flat_map(|source| source.records.losses())
+            // One that only lifts others would open a shared run with nothing in it.
+            .filter(|loss| loss.is_missing_records())
         {
             has_unplaced_loss |= !dealer.has_seen_span_of(loss);
             let records: &mut Bundle = divided.entry(dealer.run_of_span(loss.span())).or_default();

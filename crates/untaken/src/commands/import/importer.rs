@@ -6,7 +6,7 @@ use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use untaken_ingest::file::{self, FileError, Location};
+use untaken_ingest::file::{self, FileError, Location, Pages};
 use untaken_ingest::{Batch, Rejection};
 use untaken_model::RunId;
 
@@ -86,13 +86,29 @@ impl Importer<'_> {
         for message in &found.errors {
             self.reject(1, message);
         }
+        let mut pages = Pages::default();
         for source in &found.sources {
-            self.import_source(source)?;
+            self.import_source(source, &mut pages)?;
         }
-        Ok(())
+        self.finish_pages(pages)
     }
 
-    fn import_source(&mut self, source: &Source) -> Result {
+    /// The pages of an export may be in any of the files, so an error about them names none.
+    fn finish_pages(&mut self, pages: Pages) -> Result {
+        let limits = self.backend.limits();
+        let mut receiver = FileReceiver {
+            importer: self,
+            path: Path::new("this import"),
+            is_table: false,
+            may_be_unrelated: false,
+            deferred_error: None,
+            store_error: None,
+        };
+        pages.finish(limits, &mut receiver);
+        receiver.finish()
+    }
+
+    fn import_source(&mut self, source: &Source, pages: &mut Pages) -> Result {
         let content = match source.open() {
             Ok(content) => content,
             Err(error) => {
@@ -110,7 +126,7 @@ impl Importer<'_> {
             deferred_error: None,
             store_error: None,
         };
-        file::read(stream, limits, &mut receiver);
+        file::read_one_of_several(stream, limits, pages, &mut receiver);
         receiver.finish()
     }
 
