@@ -24,6 +24,7 @@ use untaken_model::{Run, RunId, SpanId};
 use untaken_privacy::Keys;
 
 pub use self::ids::{is_split_off, possible_traces};
+pub use self::invocations::set_aside_unplaced;
 pub use self::routes::Routes;
 use self::sources::Sources;
 use crate::rules::Rules;

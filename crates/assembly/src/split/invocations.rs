@@ -8,6 +8,7 @@
 mod identity;
 mod placement;
 mod placer;
+mod set_aside;
 
 use bumpalo::Bump;
 use foldhash::HashSet;
@@ -17,6 +18,7 @@ use untaken_privacy::Keys;
 
 use self::placement::Placement;
 use self::placer::Placer;
+pub use self::set_aside::set_aside_unplaced;
 use super::routes::{Route, RouteKind, Routes, number_of, span_id_of};
 use super::sources::Sources;
 use super::{LoadRecords, Split, Trace};

@@ -83,6 +83,15 @@ impl Routes {
         self.runs.len() > 1
     }
 
+    /// True if the trace is one run so far, for one session or user, and is under a span that may have
+    /// other invocations under it.
+    pub fn may_hold_other_invocations(&self) -> bool {
+        match self.runs.as_slice() {
+            [only] => only.kind() == RouteKind::Invocation && !only.parents.is_empty(),
+            _ => false,
+        }
+    }
+
     /// Removes what could link an erased run to a session or a user. Returns false if there was
     /// nothing to remove.
     pub fn forget_identity(&mut self, trace_id: RunId, is_erased: impl Fn(RunId) -> bool) -> bool {
@@ -124,6 +133,11 @@ impl Route {
             kind: kind.into(),
             ..Self::default()
         }
+    }
+
+    /// `earlier` is how many shared runs the trace has had.
+    pub(super) fn shared(earlier: usize) -> Self {
+        Self::new(RouteKind::Shared, u64::MAX - earlier as u64)
     }
 
     pub(super) fn set_doubt(&mut self, may_lack_records: bool) {

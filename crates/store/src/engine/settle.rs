@@ -3,6 +3,7 @@
 mod moved_records;
 mod schedule;
 mod segment_builder;
+mod set_aside;
 
 use std::time::Duration;
 

@@ -4,7 +4,10 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use untaken_codec::Records;
+use untaken_dialects::search::contains_identifier;
 use untaken_model::{RunId, Tenant, Text, Time};
+use untaken_privacy::Identifier;
 use untaken_retention::{Planner, RetentionConfig, RetentionReport, cold_extract};
 
 use super::Retention;
@@ -81,6 +84,8 @@ impl Retention {
             return Ok(report);
         }
 
+        self.spare_other_invocations(&lock, tenant, &report.runs, request.subject, requester.at);
+
         let mut subject_commitment = None;
         if let Some(subject) = request.subject {
             let salt = hex::encode(random::bytes::<16>()?);
@@ -118,6 +123,37 @@ impl Retention {
         let are_secrets_scrubbed = self.storage.catalog.scrub_deleted_rows()?;
         report.lingers = !are_objects_deleted || !are_secrets_scrubbed;
         Ok(report)
+    }
+
+    /// Moves the spans that may be another customer's out of the runs. A run that cannot be read must
+    /// still be erased, so a failure only leaves its spans where they are.
+    fn spare_other_invocations(
+        &self,
+        lock: &MaintenanceLock<'_>,
+        tenant: &Tenant,
+        run_ids: &[RunId],
+        subject: Option<&str>,
+        now: Time,
+    ) {
+        let mut identifiers = Vec::from_iter(subject.and_then(Identifier::new));
+        // The records of the person `crm:4471` hold only `4471`.
+        if let Some((_kind, id)) = subject.and_then(|subject| subject.rsplit_once(':')) {
+            let Some(identifier) = Identifier::new(id) else {
+                return;
+            };
+            identifiers.push(identifier);
+        }
+        let holds_subject = |records: &Records| {
+            let mut identifiers = identifiers.iter();
+            identifiers.any(|identifier| contains_identifier(records, identifier))
+        };
+        for &run_id in run_ids {
+            let engine = &self.engine;
+            if let Err(error) = engine.set_aside_unplaced(lock, tenant, run_id, &holds_subject, now)
+            {
+                tracing::error!("run {run_id} is erased whole: {error}");
+            }
+        }
     }
 
     /// Sorts the runs into those to erase and those that are held. This changes nothing.

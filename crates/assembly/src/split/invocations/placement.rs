@@ -176,10 +176,7 @@ impl Dealer<'_, '_> {
         let earlier = runs
             .iter()
             .filter(|route| route.kind() == RouteKind::Shared);
-        runs.push(Route::new(
-            RouteKind::Shared,
-            u64::MAX - earlier.count() as u64,
-        ));
+        runs.push(Route::shared(earlier.count()));
 
         let index = runs.len() - 1;
         let run_id = placement.routes.run_id(placement.trace.id, index);

@@ -158,15 +158,64 @@ fn erasing_a_run_purges_its_spans_from_where_they_first_settled() {
 #[test]
 fn other_invocations_outlive_the_erasure_of_the_first() {
     let folder = Folder::new();
-    folder.import(&[refund(0), agent(0), refund(1)]);
+    folder.import(&[refund(0), agent(0), timed(refund(1), 0)]);
     assert_eq!(erase(&folder, "--session", "chat-0"), 1);
     folder.import(&[call(0, 3, "send_email"), agent(1), refund(2), agent(2)]);
     folder.import(&[cron()]);
 
     assert_eq!(folder.rows(ACTIONS), ["chat-2 issue_refund"]);
-    // The second customer's refund was erased with the first run, before its own was known.
+    // The second customer's refund started during the first run, so it was erased with that.
     let gaps = "SELECT session FROM gaps JOIN runs USING (run_id) WHERE kind = 'unplaced'";
     assert_eq!(folder.rows(gaps), ["chat-1"]);
+}
+
+/// A call that started while the customer's agent was running.
+fn timed(call: Value, customer: usize) -> Value {
+    let start = 10 * number_of(customer) + 10;
+    call.during(start, start + 10)
+}
+
+#[test]
+fn spans_that_wait_for_another_agent_outlive_the_erasure_of_the_first() {
+    for (flag, subject) in [("--person", "ann@example.com"), ("--session", "chat-0")] {
+        let folder = Folder::new();
+        let first = [timed(refund(0), 0), agent(0), timed(refund(1), 1)];
+        folder.import(&first);
+        assert_eq!(erase(&folder, flag, subject), 1);
+        folder.import(&first);
+        folder.import(&[call(0, 3, "send_email"), agent(1), refund(2), agent(2)]);
+        folder.import(&[cron()]);
+
+        let actions = folder.rows(ACTIONS);
+        assert_eq!(actions, ["chat-1 issue_refund", "chat-2 issue_refund"]);
+        assert_eq!(folder.count_found("ann@example.com"), 0);
+        let gaps = "SELECT count(*) FROM gaps WHERE kind = 'unplaced'";
+        assert_eq!(folder.rows(gaps), ["0"]);
+        folder.run(&["verify"]).ok();
+    }
+}
+
+#[test]
+fn waiting_spans_that_are_tied_to_the_erased_run_go_with_it() {
+    let orphan = |call: Value| call.set("parentSpanId", id(99));
+    let later = orphan(timed(refund(2), 2));
+    let in_session = json!({ "gen_ai.conversation.id": "chat-0" });
+    let during_the_run = orphan(timed(refund(2), 0));
+    let with_the_person = orphan(timed(call(0, 3, "send_email"), 2));
+    let waiting = timed(refund(1), 1);
+    let cases = [
+        (vec![during_the_run, waiting.clone()], "1"),
+        (vec![with_the_person, later.clone(), waiting.clone()], "1"),
+        (vec![later.clone().with(in_session), waiting], "1"),
+        (vec![later, cron()], "0"),
+    ];
+    for (spans, actions_left) in cases {
+        let folder = Folder::new();
+        folder.import(&[vec![timed(refund(0), 0), agent(0)], spans].concat());
+        assert_eq!(erase(&folder, "--person", "ann@example.com"), 1);
+        assert_eq!(folder.rows("SELECT count(*) FROM actions"), [actions_left]);
+        assert_eq!(folder.count_found("cy@example.com"), 0);
+    }
 }
 
 #[test]
