@@ -225,7 +225,9 @@ impl<'d, 'a> Translator<'d, 'a> {
         if span.role.is_none() && describes_model_call(&span) {
             span.role = Some(Role::Model);
         }
-        if span.role.is_none() {
+        // An SDK's payload is read once its span arrives.
+        let awaits_its_span = span.facts.has_only_logs && span.facts.payload_attributes.is_some();
+        if span.role.is_none() && !awaits_its_span {
             span.facts.unread_work = unread::judge(&span);
         }
 

@@ -142,7 +142,7 @@ impl StoryWriter<'_> {
         if let Some(verdict) = overview.sampling {
             self.write_answer("Kept", format!("because {}", verdict.meaning()))?;
         }
-        if self.run.spans.is_empty() {
+        if self.run.spans.is_empty() && overview.spans > 0 {
             let source = "the cold tier, which has the consequential steps and what fed them";
             self.write_answer("Read from", source.into())?;
         }

@@ -87,3 +87,8 @@ fn no_capture_of_sub_agents_or_approvals_gives_a_wrong_answer() {
     check_group("agents");
     check_group("approvals");
 }
+
+#[test]
+fn no_capture_of_retrievals_gives_a_wrong_answer() {
+    check_group("decisions");
+}

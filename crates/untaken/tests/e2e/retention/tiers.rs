@@ -97,7 +97,7 @@ fn a_cold_run_that_is_sent_again_or_restored_is_counted_once() {
         .prints(0, "of 1 run");
     folder
         .run(&["restore"])
-        .prints(0, "Left 1 run that the hot tier has");
+        .prints(0, "Skipped 1 run that the hot tier already has");
     assert_eq!(folder.rows(HOT_REFUNDS), hot_rows);
     assert_eq!(folder.rows("SELECT sum(calls) FROM aggregates"), ["8"]);
 }

@@ -18,8 +18,11 @@ fn personal_data(captures: &[Capture]) -> Vec<&str> {
         "user-5521",
     ];
     for capture in captures {
-        let listed = capture.expected.get("pii").map(items).unwrap_or_default();
-        secrets.extend(listed.iter().map(text));
+        match &capture.expected["pii"] {
+            Value::Null => {}
+            Value::Object(by_kind) => secrets.extend(by_kind.values().map(text)),
+            listed => secrets.extend(items(listed).iter().map(text)),
+        }
     }
     secrets
 }
