@@ -1,5 +1,4 @@
 //! Holds the captures of retrievals and of a decision model to their `expected.json`.
-#![expect(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
 
 use serde_json::{Value, json};
 use untaken_model::{Candidate, DecisionKind, Origin, Run, Status};

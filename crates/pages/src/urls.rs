@@ -86,7 +86,7 @@ pub(crate) fn conversation_url(session: &str) -> String {
 
 /// Returns the URL of the list of a trace's runs.
 pub(crate) fn trace_url(trace_id: RunId) -> String {
-    QueryParams::single("trace", &trace_id.to_string()).to_list_url()
+    QueryParams::single("trace", trace_id.to_string()).to_list_url()
 }
 
 /// Returns the URL of the SQL page, which runs the statement.

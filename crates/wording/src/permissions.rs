@@ -65,7 +65,9 @@ fn describe_policy_source(source: PolicySource, action: &Action) -> &'static str
     match source {
         PolicySource::Rule => " by a rule",
         PolicySource::Hook => " by a hook",
-        PolicySource::User if action.policy_outcome == Some(PolicyOutcome::Approve) => " from the user",
+        PolicySource::User if action.policy_outcome == Some(PolicyOutcome::Approve) => {
+            " from the user"
+        }
         PolicySource::User => " by the user",
         PolicySource::Sandbox => " by the sandbox",
         PolicySource::Reviewer => " by an automatic reviewer",

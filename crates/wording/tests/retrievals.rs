@@ -1,5 +1,4 @@
 //! What is said about retrievals and guardrails: in a run's story, in a diff, and in a what-if.
-#![expect(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
 
 use serde_json::{Value, json};
 use untaken_model::Run;

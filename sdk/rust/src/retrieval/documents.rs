@@ -14,9 +14,29 @@ const MAX_DOCUMENTS: usize = 10_000;
 // Every SDK tries the same keys in the same order. `sdk/README.md` lists them.
 const WRAPPER_KEYS: &[&str] = &["node", "document", "payload", "_source"];
 const ID_KEYS: &[&str] = &["id", "id_", "_id"];
-const SOURCE_KEYS: &[&str] = &["source", "file_name", "filename", "file_path", "path", "url"];
-const TEXT_KEYS: &[&str] = &["text", "page_content", "pageContent", "content", "document", "body"];
-const SCORE_KEYS: &[&str] = &["score", "_score", "similarity", "relevance_score", "relevanceScore"];
+const SOURCE_KEYS: &[&str] = &[
+    "source",
+    "file_name",
+    "filename",
+    "file_path",
+    "path",
+    "url",
+];
+const TEXT_KEYS: &[&str] = &[
+    "text",
+    "page_content",
+    "pageContent",
+    "content",
+    "document",
+    "body",
+];
+const SCORE_KEYS: &[&str] = &[
+    "score",
+    "_score",
+    "similarity",
+    "relevance_score",
+    "relevanceScore",
+];
 
 /// A document as it is in the payload.
 #[derive(Serialize)]

@@ -45,9 +45,7 @@ fn a_retrieval_is_shown_tried_gated_and_counted() {
     ask(json!({})).says(400, "give a policy");
 
     let rules = folder.write("rules.toml", WITHDRAWN_PAGE_RULES);
-    folder
-        .run(&["gate", &rules])
-        .prints(1, "aretrieve");
+    folder.run(&["gate", &rules]).prints(1, "aretrieve");
 
     drop(server);
     folder.maintain("");
