@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let arguments = json!({ "amount": 49.5, "to": ["a", { "b": null }] });
     policy.check("refund", &arguments);
 
-    let mut what_if = WhatIf::new(policy);
+    let mut what_if = WhatIf::new(Some(policy), None);
     what_if.add(&EXAMPLE_RUN);
     what_if.finish();
 });

@@ -20,6 +20,7 @@ mod layout;
 mod lines;
 mod loose_spans;
 mod meter;
+mod page_gaps;
 mod pages;
 mod repair;
 mod reporter;

@@ -7,12 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
-use untaken_codec::{ExportPage, Loss};
 use untaken_model::RunId;
-
-use super::sink::Sink;
-use super::{FileError, Location, Receiver};
-use crate::limits::Limits;
 
 /// The keys, beside a list of items, under which an API says which page the list is.
 pub(super) const PAGING_KEYS: [&str; 6] = [
@@ -26,7 +21,7 @@ pub(super) const PAGING_KEYS: [&str; 6] = [
 
 /// What tells the pages of one export from those of another.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Export {
+pub(super) enum Export {
     Numbered {
         page_count: u64,
         item_count: u64,
@@ -95,16 +90,16 @@ impl Page {
 /// The pages that the files of one import have held so far.
 #[derive(Default)]
 pub struct Pages {
-    exports: BTreeMap<Export, SeenPages>,
+    pub(super) exports: BTreeMap<Export, SeenPages>,
 }
 
 #[derive(Default)]
-struct SeenPages {
+pub(super) struct SeenPages {
     numbers: BTreeSet<u64>,
     has_first: bool,
     has_last: bool,
     /// Each run, with the numbers of the pages that it is on.
-    runs: BTreeMap<RunId, BTreeSet<u64>>,
+    pub(super) runs: BTreeMap<RunId, BTreeSet<u64>>,
 }
 
 impl Pages {
@@ -118,58 +113,16 @@ impl Pages {
             seen.runs.entry(run_id).or_default().extend(page.number);
         }
     }
-
-    /// Leaves a gap in the runs of each export that lacks a page, and lifts it from the others.
-    pub fn finish(self, limits: Limits, receiver: &mut dyn Receiver) {
-        let mut no_pages = Self::default();
-        let mut sink = Sink::new(limits, Vec::new(), &mut no_pages, receiver);
-        for (export, seen) in self.exports {
-            seen.mark_runs(export, &mut sink);
-        }
-        sink.finish_file();
-    }
 }
 
 impl SeenPages {
-    fn is_whole(&self, export: Export) -> bool {
+    pub(super) fn is_whole(&self, export: Export) -> bool {
         match export {
             Export::Numbered { page_count, .. } => {
                 (1..=page_count).all(|number| self.numbers.contains(&number))
             }
             // A page does not hold the cursor that led to it, so a hole in the chain does not show.
             Export::Chained { .. } => self.has_first && self.has_last,
-        }
-    }
-
-    fn mark_runs(&self, export: Export, sink: &mut Sink<'_>) {
-        if self.is_whole(export) {
-            for &run_id in self.runs.keys() {
-                sink.add_loss(run_id, Loss::other_pages(ExportPage::WHOLE));
-            }
-            return;
-        }
-
-        for (&run_id, numbers) in &self.runs {
-            let Export::Numbered {
-                page_count,
-                item_count,
-            } = export
-            else {
-                sink.add_loss(run_id, Loss::other_pages(ExportPage::default()));
-                continue;
-            };
-            for &number in numbers {
-                let page = ExportPage {
-                    number,
-                    page_count,
-                    item_count,
-                };
-                sink.add_loss(run_id, Loss::other_pages(page));
-            }
-        }
-        if !self.runs.is_empty() {
-            let error = FileError::PagesMissing(self.runs.len());
-            sink.report(Location::WholeFile, error);
         }
     }
 }
