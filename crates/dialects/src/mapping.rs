@@ -193,11 +193,14 @@ impl<'m, 'a> MappedFacts<'m, 'a> {
         set(&mut facts.session, self.session);
         set(&mut facts.user, self.user);
 
-        let mut other_usage = self.usage;
-        if winner == Winner::Mapping {
-            other_usage = std::mem::replace(&mut facts.model.usage, self.usage);
+        match winner {
+            Winner::Mapping => {
+                let mut usage = self.usage;
+                usage.fill(facts.model.usage);
+                facts.model.usage = usage;
+            }
+            Winner::OtherDialect => facts.model.usage.fill(self.usage),
         }
-        facts.model.usage.fill(other_usage);
     }
 }
 

@@ -25,6 +25,12 @@ const EVENT_WORDS: &[&str] = &[
     "failed", "id", "method", "question", "received", "request", "service", "type",
 ];
 
+/// A span with no role, and the name of the irreversible write that it mentions.
+struct UntypedWrite<'a> {
+    span_index: usize,
+    function: Raw<'a>,
+}
+
 impl<'a> RunBuilder<'_, 'a> {
     pub(super) fn add_gaps_for_unread_spans(&mut self) {
         let shape = self.shape;
@@ -53,48 +59,39 @@ impl<'a> RunBuilder<'_, 'a> {
 
         let called_tools: HashSet<Raw<'a>> =
             shape.calls.iter().map(|call| call.tool.name).collect();
-        for (span_index, function) in untyped_writes {
+        for UntypedWrite {
+            span_index,
+            function,
+        } in untyped_writes
+        {
             let wraps_call =
                 read_calls.wraps_tool[span_index] || read_calls.wraps_model[span_index];
-            if read_calls.shows_an_agent && !called_tools.contains(&function) && !wraps_call {
+            if !called_tools.contains(&function) && !wraps_call {
                 self.mark_not_understood(&shape.spans[span_index]);
             }
         }
     }
 
-    /// Finds the spans with no role that name a function such as `issue_refund`, and returns each
-    /// span's index with that name. Tracing libraries make such a span for a tool unless they are
-    /// told that it is one.
-    fn find_untyped_writes(&self) -> Vec<(usize, Raw<'a>)> {
+    /// Finds the spans with no role that name a function such as `issue_refund`. Tracing libraries
+    /// make such a span for a tool unless they are told that it is one.
+    fn find_untyped_writes(&self) -> Vec<UntypedWrite<'a>> {
         let mut writes = Vec::new();
-        for (span_index, (span, node)) in self
-            .shape
-            .spans
-            .iter()
-            .zip(&self.shape.tree.nodes)
-            .enumerate()
-        {
+        if !shows_an_agent(self.shape) {
+            return writes;
+        }
+        for (span_index, span) in self.shape.spans.iter().enumerate() {
+            let node = &self.shape.tree.nodes[span_index];
             if span.role != Role::Other || node.parent.is_none() || node.enclosing_tool.is_some() {
                 continue;
             }
-            let mut names = vec![span.name.after_last('.')];
-            if span.unread_work.is_some() {
-                span.unknown_attributes.leaves(&mut |path, value| {
-                    // A list of names says what could be called, and not what was.
-                    if !path
-                        .iter()
-                        .any(|segment| matches!(segment, Segment::Item(_)))
-                    {
-                        names.extend(
-                            value
-                                .compound_identifiers()
-                                .filter(|name| !name.has_any_word(EVENT_WORDS)),
-                        );
-                    }
-                });
+            for function in possible_function_names(span) {
+                if self.is_name_of_irreversible_write(function) {
+                    writes.push(UntypedWrite {
+                        span_index,
+                        function,
+                    });
+                }
             }
-            names.retain(|&name| self.is_name_of_irreversible_write(name));
-            writes.extend(names.into_iter().map(|name| (span_index, name)));
         }
         writes
     }
@@ -115,6 +112,36 @@ impl<'a> RunBuilder<'_, 'a> {
             .mark_span(GapKind::NotUnderstood, span.id, Some(detail));
         self.run.overview.is_agent = true;
     }
+}
+
+fn shows_an_agent(shape: &Shape<'_>) -> bool {
+    shape.spans.iter().any(|span| {
+        span.role != Role::Other
+            || matches!(span.unread_work, Some(UnreadWork::Tool | UnreadWork::Model))
+    })
+}
+
+/// The end of a span's name and, if no dialect recognised the span, the identifiers in its values.
+fn possible_function_names<'a>(span: &SpanFacts<'a>) -> Vec<Raw<'a>> {
+    let mut names = vec![span.name.after_last('.')];
+    if span.unread_work.is_none() {
+        return names;
+    }
+    span.unknown_attributes.leaves(&mut |path, value| {
+        // A list of names says what could be called, and not what was.
+        let is_in_list = path
+            .iter()
+            .any(|segment| matches!(segment, Segment::Item(_)));
+        if is_in_list {
+            return;
+        }
+        for identifier in value.compound_identifiers() {
+            if !identifier.has_any_word(EVENT_WORDS) {
+                names.push(identifier);
+            }
+        }
+    });
+    names
 }
 
 /// A call that has no tool name takes the name of its span. If that is `run tool` or `tool_call`, a
@@ -145,7 +172,6 @@ impl<'s, 'a> ReadCalls<'s, 'a> {
     fn new(shape: &'s Shape<'a>) -> Self {
         let mut tool_spans_by_name: HashMap<_, Vec<_>> = HashMap::default();
         let mut model_spans = Vec::new();
-        let mut shows_an_agent = false;
         for span in &shape.spans {
             match span.role {
                 Role::Tool => tool_spans_by_name
@@ -155,11 +181,6 @@ impl<'s, 'a> ReadCalls<'s, 'a> {
                 Role::Model => model_spans.push(span),
                 _ => {}
             }
-            shows_an_agent |= span.role != Role::Other
-                || matches!(
-                    span.unread_work,
-                    Some(UnreadWork::Tool | UnreadWork::Model | UnreadWork::PossibleModel { .. })
-                );
         }
         Self {
             shape,
@@ -167,7 +188,7 @@ impl<'s, 'a> ReadCalls<'s, 'a> {
             wraps_model: find_ancestors_of(Role::Model, shape),
             tool_spans_by_name,
             model_spans,
-            shows_an_agent,
+            shows_an_agent: shows_an_agent(shape),
         }
     }
 
