@@ -1,0 +1,17 @@
+//! What was said and done in a run, with its real values, in one form for every framework.
+//!
+//! - A [`Conversation`] is for reading. It has each message, call, result and document once.
+//! - A [`Prompt`] is exactly what one model call was sent, and an [`Exchange`] adds the reply.
+//!
+//! These values come from the payloads, and only credentials are masked in them. They are for a
+//! reader who may open payloads, and must never be stored or logged.
+
+mod entry;
+mod message;
+mod prompt;
+
+pub use self::entry::{
+    ArgumentSource, Call, CallResult, Conversation, Document, Entry, EntryBody, ModelCall,
+};
+pub use self::message::{Block, Media, Message, Speaker};
+pub use self::prompt::{Exchange, MissingContent, Prompt, ToolDefinition};
