@@ -6,10 +6,12 @@
 //! These values come from the payloads, and only credentials are masked in them. They are for a
 //! reader who may open payloads, and must never be stored or logged.
 
+mod edit;
 mod entry;
 mod message;
 mod prompt;
 
+pub use self::edit::PromptEdit;
 pub use self::entry::{
     ArgumentSource, Call, CallResult, Conversation, Document, Entry, EntryBody, ModelCall,
 };

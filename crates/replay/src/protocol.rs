@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use untaken_assembly::fixture::RecordedError;
+use untaken_conversation::PromptEdit;
 use untaken_vocabulary::{Effect, Picker, PolicyOutcome, Status};
 
 pub(crate) const VERSION: u32 = 2;
@@ -138,6 +139,10 @@ pub struct StepResult {
     pub messages: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<RecordedError>,
+    /// For a model call that was answered with `edits`: how many of them found their target. An
+    /// SDK that does not know edits leaves it out.
+    #[serde(skip_serializing)]
+    pub edits_applied: Option<usize>,
 }
 
 impl From<Value> for StepResult {
@@ -208,12 +213,14 @@ pub enum Answer {
     /// Raise this error without running the app's code.
     Fail { error: RecordedError },
     /// Run the app's code. For a model call, first swap in the model and the instructions, if
-    /// given.
+    /// given, and then apply the edits.
     Live {
         #[serde(skip_serializing_if = "Option::is_none")]
         model: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         instructions: Option<String>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        edits: Vec<PromptEdit>,
     },
     /// Run the simulator that the app declared.
     Simulate,
@@ -229,6 +236,7 @@ impl Answer {
     pub(crate) const LIVE: Self = Self::Live {
         model: None,
         instructions: None,
+        edits: Vec::new(),
     };
 
     pub(crate) fn use_value(value: Value) -> Self {
@@ -244,7 +252,7 @@ impl Answer {
             Self::Use { value, messages } => Some(StepResult {
                 value: value.clone(),
                 messages: messages.clone(),
-                error: None,
+                ..StepResult::default()
             }),
             Self::Fail { error } => Some(error.clone().into()),
             Self::Live { .. } | Self::Simulate | Self::Pause | Self::Stop => None,

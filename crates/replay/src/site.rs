@@ -80,6 +80,7 @@ impl Site {
             value: self.step.value.clone(),
             messages: self.step.messages.clone(),
             error: self.step.error.clone(),
+            ..StepResult::default()
         }
     }
 

@@ -100,6 +100,7 @@ impl Rollout<'_> {
             return Answer::Live {
                 model: self.plan.model.clone(),
                 instructions: self.plan.instructions.clone(),
+                edits: Vec::new(),
             };
         }
         // A gate usually runs without a model, so it reuses the recorded reply to an identical
