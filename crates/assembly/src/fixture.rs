@@ -13,9 +13,11 @@ mod format;
 mod look_alikes;
 mod model_request;
 mod people;
+mod prompts;
 mod prose;
 mod reader;
 mod runs;
+mod subagents;
 
 use bumpalo::Bump;
 use untaken_codec::{Bundle, Records};
@@ -28,9 +30,11 @@ use untaken_privacy::{Keys, Summariser};
 pub use self::candidates::{eligible_names, selected_names};
 pub use self::format::{
     FORMAT_VERSION, Fixture, FixtureParseError, FixtureTurn, RecordedError, RecordedStep,
-    StepRequest,
+    StepRequest, SubagentSteps,
 };
 pub use self::model_request::ModelRequest;
+use self::prompts::PromptWriter;
+pub use self::prompts::RecordedPrompts;
 pub use self::prose::ProseArguments;
 use self::reader::TurnReader;
 use crate::rows;
@@ -66,6 +70,7 @@ pub fn build(
         }
     }
 
+    let mut prompts = PromptWriter::new(&summariser, disclosure);
     let mut turns = Vec::new();
     for (index, (run_id, _)) in runs.iter().enumerate() {
         let shape = &shapes[index];
@@ -85,6 +90,7 @@ pub fn build(
     Fixture {
         untaken_fixture: FORMAT_VERSION,
         turns,
+        prompts: prompts.finish(),
     }
 }
 

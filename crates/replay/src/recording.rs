@@ -4,7 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::Value;
-use untaken_assembly::fixture::{Fixture, FixtureTurn, ProseArguments, RecordedStep, StepRequest};
+use untaken_assembly::fixture::{
+    Fixture, FixtureTurn, ProseArguments, RecordedPrompts, RecordedStep, StepRequest,
+};
+use untaken_conversation::Exchange;
+use untaken_model::{RunId, SpanId};
 
 use crate::error::{InputError, ReplayError};
 use crate::site::{Site, SiteKind, ancestor_paths, bare_name, call_signature, split_path};
@@ -22,6 +26,9 @@ pub struct Recording {
     /// The tool calls and approvals with each turn and [`call_signature`].
     sites_by_signature: HashMap<(usize, String), Vec<usize>>,
     prose: ProseArguments,
+    pub(crate) prompts: RecordedPrompts,
+    /// The index in `prompts` of the model call with each run and span.
+    prompts_by_span: HashMap<(RunId, SpanId), usize>,
 }
 
 impl Recording {
@@ -34,6 +41,8 @@ impl Recording {
             sites_by_path: HashMap::new(),
             sites_by_signature: HashMap::new(),
             prose,
+            prompts_by_span: fixture.prompts.call_ids().zip(0..).collect(),
+            prompts: fixture.prompts,
         };
         for turn in 0..recording.turns.len() {
             recording.add_sites_of_turn(turn)?;
@@ -91,7 +100,7 @@ impl Recording {
         }
     }
 
-    fn tool_signature(&self, tool: &str, arguments: &Value) -> String {
+    pub(crate) fn tool_signature(&self, tool: &str, arguments: &Value) -> String {
         call_signature(tool, &self.prose.mask(tool, arguments))
     }
 
@@ -106,6 +115,17 @@ impl Recording {
             }
         }
         None
+    }
+
+    /// What the model call at this site was sent and what it answered, if the fixture has that.
+    pub fn exchange(&self, site: usize) -> Option<Exchange> {
+        self.prompts.exchange(self.prompt_index(site)?)
+    }
+
+    pub(crate) fn prompt_index(&self, site: usize) -> Option<usize> {
+        let site = self.sites.get(site)?;
+        let id = (self.turns[site.turn].run_id, site.step.span_id?);
+        self.prompts_by_span.get(&id).copied()
     }
 
     /// A path as reports show it. In a conversation, the turn's number comes first.

@@ -50,7 +50,8 @@ impl Summariser<'_> {
         self.apply_disclosure(value, disclosure)
     }
 
-    fn apply_disclosure(&self, value: Value, disclosure: Disclosure) -> Value {
+    /// Like [`Summariser::disclose`], for a value that is JSON already.
+    pub fn apply_disclosure(&self, value: Value, disclosure: Disclosure) -> Value {
         let disclosed = match disclosure {
             Disclosure::Disguised => self.disguise(value),
             Disclosure::AsSent => value,

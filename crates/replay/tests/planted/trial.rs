@@ -52,6 +52,7 @@ impl<'a> Trial<'a> {
             state: Value::Null,
             messages: Vec::new(),
             steps: player.recorded_steps,
+            subagents: Vec::new(),
             status: Status::Failed,
             commitment: None,
             lacking: Vec::new(),
@@ -61,6 +62,7 @@ impl<'a> Trial<'a> {
         let fixture = Fixture {
             untaken_fixture: FORMAT_VERSION,
             turns: vec![turn],
+            prompts: Default::default(),
         };
         Recording::new(fixture, ProseArguments::default())
     }
