@@ -15,6 +15,7 @@
 //! Once a run's payloads have expired, it cannot be assembled again. [`append_late_spans`],
 //! [`add_late_notes`] and [`revision`] update the stored rows of such a run directly.
 
+pub mod content;
 mod data_flow;
 pub mod effect;
 pub mod fixture;

@@ -17,15 +17,38 @@ pub struct Conversation {
     pub model_calls: Vec<ModelCall>,
 }
 
+impl Conversation {
+    /// Whether the record has any message, argument, result or document's text.
+    pub fn has_content(&self) -> bool {
+        self.entries.iter().any(|entry| match &entry.body {
+            EntryBody::Instructions { .. }
+            | EntryBody::User { .. }
+            | EntryBody::Reply { .. }
+            | EntryBody::Result(_) => true,
+            EntryBody::Call(call) => call.arguments.is_some(),
+            EntryBody::Document(document) => document.text.is_some(),
+            EntryBody::Missing { .. } => false,
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     pub run_id: RunId,
-    /// For a call or its result, the action's `span_id`. For a document, the retrieval's
-    /// `decision_id`. Otherwise the model call that first saw the entry, or that wrote it.
+    /// For a call or its result, the action's `span_id`. A call that did not run has the id of the
+    /// decision that stopped it, or else of the model call that asked for it. For a document, the
+    /// retrieval's `decision_id`. Otherwise the model call that first saw the entry, or wrote it.
     pub span_id: Option<SpanId>,
     pub agent: Option<String>,
     /// It happened before the run began, and is known from the history that a model was sent.
     pub is_history: bool,
+    /// It belongs to a sub-agent, or to a model that a tool called. A `user` entry is then the
+    /// task that the caller gave, and not a person's words.
+    #[serde(default)]
+    pub is_nested: bool,
+    /// The values of which only a stretch is given. It is empty if the entry is whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cuts: Vec<Cut>,
     #[serde(flatten)]
     pub body: EntryBody,
 }
@@ -33,12 +56,70 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum EntryBody {
-    Instructions { blocks: Vec<Block> },
-    User { blocks: Vec<Block> },
-    Reply { blocks: Vec<Block> },
+    Instructions {
+        blocks: Vec<Block>,
+    },
+    User {
+        blocks: Vec<Block>,
+    },
+    Reply {
+        blocks: Vec<Block>,
+    },
     Call(Call),
     Result(CallResult),
     Document(Document),
+    /// The record lacks something at this place.
+    Missing {
+        part: MissingPart,
+    },
+}
+
+/// A long value, of which an entry holds only a stretch. JSON is cut as text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Cut {
+    /// Which of a message's blocks it is. Any other entry has only one value.
+    pub block: Option<usize>,
+    /// The bytes that are given. Pass the end as `offset` to get the next ones.
+    pub bytes: Range<usize>,
+    pub total_bytes: usize,
+    /// The whole is JSON, and the stretch is a part of its text.
+    pub is_json: bool,
+}
+
+/// What the record lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MissingPart {
+    /// Both what a model was sent and what it answered.
+    Messages,
+    /// What a model was sent.
+    Prompt,
+    /// Some of what a model was sent.
+    PartOfPrompt,
+    Reply,
+    /// The result of the call that has the entry's `span_id`.
+    Result,
+    /// Records that were refused, lost or never sent. The run's gaps say which.
+    Records,
+    Expired,
+    Erased,
+    SampledOut,
+}
+
+impl MissingPart {
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Messages => "This model call's messages were not recorded.",
+            Self::Prompt => "What this model call was sent was not recorded.",
+            Self::PartOfPrompt => "Part of what this model call was sent was not recorded.",
+            Self::Reply => "This model call's reply was not recorded.",
+            Self::Result => "No result was recorded.",
+            Self::Records => "Some of this run's records are missing, so steps may be too.",
+            Self::Expired => "This run's payloads have expired.",
+            Self::Erased => "This run has been erased.",
+            Self::SampledOut => "This run has been sampled out.",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,8 +127,22 @@ pub struct Call {
     pub name: String,
     /// `None` if they were not recorded.
     pub arguments: Option<Value>,
-    /// One for each value in the arguments that can be traced.
+    pub state: CallState,
+    /// One for each value in the arguments. A call in the history has none.
     pub sources: Vec<ArgumentSource>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CallState {
+    /// It has a row in `actions`, which says how it ended.
+    Attempted,
+    /// A policy or a person stopped it.
+    Stopped,
+    /// A model asked for it, and the record does not show that it ran. It may await an approval.
+    Requested,
+    /// It is known only from the history that a model was sent.
+    Retold,
 }
 
 /// Where the value of one argument had appeared before the call.
@@ -55,8 +150,24 @@ pub struct Call {
 pub struct ArgumentSource {
     /// As in `influences.argument`, such as `items[0].sku`.
     pub argument: String,
-    /// The entries that hold the value, the earliest first. It is empty if none does.
+    pub finding: SourceFinding,
+    /// The entries that hold the value, the earliest first. It is empty unless the value was found.
     pub entries: Vec<usize>,
+    /// So many entries hold the value that only the earliest and the latest are listed.
+    #[serde(default)]
+    pub is_capped: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SourceFinding {
+    Found,
+    /// Everything before the call was recorded, and none of it holds the value.
+    NoSource,
+    /// The value is too short or too common for a match to mean anything, so nothing is claimed.
+    TooCommon,
+    /// Nothing that was recorded holds the value, but content before the call is missing.
+    CannotTell,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,11 +9,14 @@
 mod edit;
 mod entry;
 mod message;
+mod part;
 mod prompt;
 
 pub use self::edit::PromptEdit;
 pub use self::entry::{
-    ArgumentSource, Call, CallResult, Conversation, Document, Entry, EntryBody, ModelCall,
+    ArgumentSource, Call, CallResult, CallState, Conversation, Cut, Document, Entry, EntryBody,
+    MissingPart, ModelCall, SourceFinding,
 };
 pub use self::message::{Block, Media, Message, Speaker};
+pub use self::part::{ConversationPart, PartLimits};
 pub use self::prompt::{Exchange, MissingContent, Prompt, ToolDefinition};

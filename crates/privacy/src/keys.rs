@@ -110,6 +110,12 @@ impl Keys {
         })
     }
 
+    /// A keyed hash, in hex, by which the store recognises a ticket that it has issued.
+    pub fn sign_ticket(&self, terms: &[u8]) -> String {
+        let ticket_key = blake3::derive_key("untaken v1 tickets", &self.salt_key);
+        hex::encode(&blake3::keyed_hash(&ticket_key, terms).as_bytes()[..SALT_BYTES])
+    }
+
     /// Returns the key of one stored object.
     ///
     /// The name must never be used for another object, because that would repeat a key and nonce.

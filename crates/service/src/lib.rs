@@ -21,6 +21,9 @@ pub use self::failure::{Failure, FailureKind};
 pub use self::ingest::ImportReport;
 pub use self::operations::admin::{Backup, Repair, RotateKey};
 pub use self::operations::cohorts::CohortRequest;
+pub use self::operations::conversation::{
+    ConversationOptions, ConversationReading, GetConversation, HasConversation,
+};
 pub use self::operations::doctor::{Diagnosis, DoctorRequest};
 pub use self::operations::erase::Erase;
 pub use self::operations::evidence::{ColdRuns, Export, Restore, Verify};

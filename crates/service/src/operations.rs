@@ -2,6 +2,7 @@
 
 pub(crate) mod admin;
 pub(crate) mod cohorts;
+pub(crate) mod conversation;
 pub(crate) mod doctor;
 pub(crate) mod erase;
 pub(crate) mod evidence;

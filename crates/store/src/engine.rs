@@ -8,6 +8,7 @@ mod aggregates;
 mod append;
 mod backlog;
 mod compact;
+mod conversation;
 mod forward;
 mod group_commit;
 mod next_version;
@@ -29,6 +30,7 @@ use untaken_retention::RecordCounts;
 
 pub use self::append::{AppendReport, DuplicateCheck};
 use self::backlog::Backlog;
+pub use self::conversation::Reading;
 use self::group_commit::GroupCommit;
 pub(crate) use self::next_version::assemble;
 pub(crate) use self::sessions::session_tag;

@@ -101,6 +101,8 @@ pub enum Event {
     /// Someone read the run's payloads.
     RawRead {
         run_id: RunId,
+        /// The rest of the session's runs, if they were opened together with it.
+        other_runs: Option<Vec<RunId>>,
     },
     /// Someone read the names of approvers and principals.
     NamesRead {

@@ -15,8 +15,9 @@ use untaken_model::RunPrefix;
 use untaken_reports::RunFilter;
 use untaken_reports::overview::OverviewWindow;
 use untaken_service::{
-    DiffRuns, Failure, FixtureOptions, GetFixture, GetOverview, GetPayloads, GetRun,
-    ListConversations, ListRuns, ListWorkflows, Operation, Service,
+    ConversationOptions, DiffRuns, Failure, FixtureOptions, GetConversation, GetFixture,
+    GetOverview, GetPayloads, GetRun, HasConversation, ListConversations, ListRuns, ListWorkflows,
+    Operation, Service,
 };
 
 use crate::failure::HttpFailure;
@@ -86,6 +87,24 @@ pub(super) async fn get_payloads(
 ) -> ApiResult {
     let Path(id) = path?;
     respond(&service, GetPayloads { id }).await
+}
+
+pub(super) async fn get_conversation(
+    Extension(service): Extension<Service>,
+    path: FromPath<RunPrefix>,
+    query: FromQuery<ConversationOptions>,
+) -> ApiResult {
+    let Path(id) = path?;
+    let Query(options) = query?;
+    respond(&service, GetConversation { id, options }).await
+}
+
+pub(super) async fn has_conversation(
+    Extension(service): Extension<Service>,
+    path: FromPath<RunPrefix>,
+) -> ApiResult {
+    let Path(id) = path?;
+    respond(&service, HasConversation { id }).await
 }
 
 pub(super) async fn get_fixture(

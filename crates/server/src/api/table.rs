@@ -7,11 +7,12 @@ use untaken_model::Run;
 use untaken_reports::overview::{NamedMetrics, OverviewWindow, WorkflowOverview};
 use untaken_reports::{Conversation, ListedRun, RunFilter};
 use untaken_service::{
-    AddNote, Backup, CohortRequest, DiffRuns, DoctorRequest, Erase, Export, ExportOtlp,
-    FixtureOptions, GateRequest, GetFixture, GetOverview, GetPayloads, GetRun, ImportReport,
-    ListConversations, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken,
-    Operation, PinRequest, Repair, Restore, RetentionRequest, RevokeToken, RotateKey,
-    RunComparison, SqlStream, Statement, Unpin, Verify, WhatIfRequest,
+    AddNote, Backup, CohortRequest, ConversationOptions, ConversationReading, DiffRuns,
+    DoctorRequest, Erase, Export, ExportOtlp, FixtureOptions, GateRequest, GetConversation,
+    GetFixture, GetOverview, GetPayloads, GetRun, HasConversation, ImportReport, ListConversations,
+    ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken, Operation, PinRequest,
+    Repair, Restore, RetentionRequest, RevokeToken, RotateKey, RunComparison, SqlStream, Statement,
+    Unpin, Verify, WhatIfRequest,
 };
 use untaken_store::Scope;
 
@@ -45,6 +46,16 @@ fn get_routes() -> Vec<Route> {
             "runs/{id}/raw",
             "A run's spans and log records, as they were sent",
             handlers::get_payloads,
+        ),
+        Route::get::<GetConversation, ConversationOptions, ConversationReading, _>(
+            "runs/{id}/conversation",
+            "What was said and done in a run or its session, with the real values",
+            handlers::get_conversation,
+        ),
+        Route::get::<HasConversation, (), bool, _>(
+            "runs/{id}/conversation/exists",
+            "Whether a run's payloads are kept, and have any content",
+            handlers::has_conversation,
         ),
         Route::get::<GetFixture, FixtureOptions, AnyObject, _>(
             "runs/{id}/fixture",

@@ -184,12 +184,20 @@ impl Engine {
                 .ok_or_else(|| Error::NoSuchRun(run_id.to_string()))?;
             runs.push((run_id, self.read_payloads(tenant, keys, run_id)?));
         }
-        let events = run_ids.iter().map(|&run_id| Event::RawRead { run_id });
+        let events = run_ids.iter().map(|&run_id| Event::RawRead {
+            run_id,
+            other_runs: None,
+        });
         self.ledger.record(tenant, requester, events)?;
         Ok(runs)
     }
 
-    fn read_payloads(&self, tenant: &Tenant, keys: &Keys, run_id: RunId) -> Result<Bundle> {
+    pub(super) fn read_payloads(
+        &self,
+        tenant: &Tenant,
+        keys: &Keys,
+        run_id: RunId,
+    ) -> Result<Bundle> {
         let (stored, next) = self.look_up_next_version(tenant, run_id)?;
         if !stored.can_be_reassembled() {
             let reason = stored
