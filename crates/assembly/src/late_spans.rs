@@ -164,6 +164,16 @@ fn merge_overviews(stored: Overview, late: Overview) -> Overview {
         duration_ms = Some((exact_ms * 1e3).round() / 1e3);
     }
     let add_tokens = |stored, late| combine(stored, late, i64::saturating_add);
+    // The cost of one part would be mistaken for the cost of the whole run.
+    let is_unpriced = |part: &Overview| {
+        part.cost.is_none() && (part.model_calls > 0 || part.input_tokens.is_some())
+    };
+    let mut cost = None;
+    let mut cost_estimated = None;
+    if !is_unpriced(&stored) && !is_unpriced(&late) {
+        cost = combine(stored.cost, late.cost, |stored, late| stored + late);
+        cost_estimated = stored.cost_estimated.max(late.cost_estimated);
+    }
 
     Overview {
         workflow: stored.workflow.or(late.workflow),
@@ -194,7 +204,8 @@ fn merge_overviews(stored: Overview, late: Overview) -> Overview {
         output_tokens: add_tokens(stored.output_tokens, late.output_tokens),
         cached_input_tokens: add_tokens(stored.cached_input_tokens, late.cached_input_tokens),
         reasoning_tokens: add_tokens(stored.reasoning_tokens, late.reasoning_tokens),
-        cost: combine(stored.cost, late.cost, |stored, late| stored + late),
+        cost,
+        cost_estimated,
         commitment_span_id: stored.commitment_span_id.or(late.commitment_span_id),
         interrupted: stored.interrupted || late.interrupted,
         trace_id: stored.trace_id.or(late.trace_id),

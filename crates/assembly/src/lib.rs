@@ -42,7 +42,7 @@ use untaken_privacy::{Keys, Summariser};
 pub use untaken_dialects::Dialects;
 
 pub use self::late_spans::append_late_spans;
-pub use self::prices::Prices;
+pub use self::prices::{BilledTokens, ModelPrice, Prices};
 pub use self::rules::{ActionRules, RuleSections, Rules};
 use self::shape::{Shape, Tree};
 

@@ -42,6 +42,8 @@ table! {
         output_tokens: i64,
         /// How many of the runs have a known cost.
         costed_runs: i64,
+        /// How many of those costs are estimates.
+        estimated_cost_runs: i64,
         /// The total cost of the runs that have one. Null if there are none.
         cost: Option<f64>,
         /// The median time spent choosing a call. Each percentile is within 5%.

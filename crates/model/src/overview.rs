@@ -64,8 +64,11 @@ table! {
         cached_input_tokens: Option<i64>,
         /// The part of the output that was reasoning.
         reasoning_tokens: Option<i64>,
-        /// The cost that the sender reported, or else the one that `[prices]` gives.
+        /// The cost that the sender reported, or else the one that `[prices]` gives, or else an
+        /// estimate. Null unless every model call has one.
         cost: Option<f64>,
+        /// Whether any of the cost was estimated from the built-in list prices, in US dollars.
+        cost_estimated: Option<bool>,
         /// The point of commitment: the first approval crossed or irreversible write that took
         /// effect.
         commitment_span_id: Option<SpanId>,
@@ -94,6 +97,16 @@ impl Overview {
     /// True if a current note labels the run as wrong.
     pub fn is_marked_wrong(&self) -> bool {
         self.labels.iter().any(|label| label == Note::WRONG)
+    }
+
+    /// True if any of the cost comes from the built-in list prices.
+    pub fn has_estimated_cost(&self) -> bool {
+        self.cost_estimated == Some(true)
+    }
+
+    /// True if the run ended without an error, and nothing says that it succeeded.
+    pub fn has_only_finished(&self) -> bool {
+        self.status == Status::Success && self.status_evidence == Evidence::Inferred
     }
 
     /// The id that links an interrupted run to the run that resumes it. This is the thread if the

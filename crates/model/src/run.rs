@@ -9,7 +9,7 @@ use crate::approval::Approval;
 use crate::commitment::Commitment;
 use crate::decision::{Candidate, Decision};
 use crate::experiment::Finding;
-use crate::gap::Gap;
+use crate::gap::{Gap, GapKind};
 use crate::id::RunId;
 use crate::identity::Identity;
 use crate::influence::Influence;
@@ -123,6 +123,13 @@ impl Run {
             Status::Open | Status::AwaitingApproval
         );
         !self.overview.is_agent || !is_running
+    }
+
+    /// True if some model call has no token counts, so that the run's totals are too low.
+    pub fn lacks_some_tokens(&self) -> bool {
+        self.gaps
+            .iter()
+            .any(|gap| gap.kind == GapKind::TokensMissing)
     }
 
     /// True if any decision chose what to do next. Retrievals and guardrails do not.

@@ -63,6 +63,8 @@ pub struct RunMetrics {
     pub cost: Option<f64>,
     /// The number of runs whose cost is known.
     pub costed_runs: i64,
+    /// How many of those costs are estimated from list prices.
+    pub estimated_cost_runs: i64,
     pub decision_p50_ms: Option<f64>,
     pub decision_p95_ms: Option<f64>,
     pub upstream_p50_ms: Option<f64>,

@@ -5,6 +5,8 @@
 
 mod histogram;
 
+use std::num::NonZeroI64;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use untaken_model::{
@@ -52,14 +54,21 @@ pub struct Totals {
     costed_runs: i64,
     /// In [`COST_UNIT`]s.
     cost: i64,
+    /// How many of the costs are estimates.
+    estimated_cost_runs: i64,
     decision_ms: Histogram,
     upstream_ms: Histogram,
     duration_ms: Histogram,
 }
 
 /// [`Totals`] as the catalog stores it: the same fields, in the same order, as two JSON arrays.
+/// `estimated_cost_runs` follows them, unless it is zero.
 #[derive(Serialize, Deserialize)]
-struct StoredTotals([i64; 6], [Histogram; 3]);
+struct StoredTotals(
+    [i64; 6],
+    [Histogram; 3],
+    #[serde(default, skip_serializing_if = "Option::is_none")] Option<NonZeroI64>,
+);
 
 impl From<Totals> for StoredTotals {
     fn from(totals: Totals) -> Self {
@@ -74,12 +83,13 @@ impl From<Totals> for StoredTotals {
         Self(
             sums,
             [totals.decision_ms, totals.upstream_ms, totals.duration_ms],
+            NonZeroI64::new(totals.estimated_cost_runs),
         )
     }
 }
 
 impl From<StoredTotals> for Totals {
-    fn from(StoredTotals(sums, histograms): StoredTotals) -> Self {
+    fn from(StoredTotals(sums, histograms, estimated_cost_runs): StoredTotals) -> Self {
         let [
             count,
             model_calls,
@@ -96,6 +106,7 @@ impl From<StoredTotals> for Totals {
             output_tokens,
             costed_runs,
             cost,
+            estimated_cost_runs: estimated_cost_runs.map_or(0, NonZeroI64::get),
             decision_ms,
             upstream_ms,
             duration_ms,
@@ -116,6 +127,7 @@ impl Totals {
             output_tokens: clamp(overview.output_tokens),
             costed_runs: i64::from(cost.is_some()),
             cost: clamp(cost),
+            estimated_cost_runs: i64::from(overview.has_estimated_cost()),
             duration_ms,
             ..Self::default()
         }
@@ -139,6 +151,7 @@ impl Totals {
         add(&mut self.output_tokens, other.output_tokens);
         add(&mut self.costed_runs, other.costed_runs);
         add(&mut self.cost, other.cost);
+        add(&mut self.estimated_cost_runs, other.estimated_cost_runs);
         self.decision_ms.add_times(&other.decision_ms, times);
         self.upstream_ms.add_times(&other.upstream_ms, times);
         self.duration_ms.add_times(&other.duration_ms, times);
@@ -154,6 +167,7 @@ impl Totals {
             input_tokens: self.input_tokens,
             output_tokens: self.output_tokens,
             costed_runs: self.costed_runs,
+            estimated_cost_runs: self.estimated_cost_runs,
             decision_p50_ms: self.decision_ms.percentile(0.5),
             decision_p95_ms: self.decision_ms.percentile(0.95),
             decision_p99_ms: self.decision_ms.percentile(0.99),

@@ -13,6 +13,7 @@ use untaken_model::{Overview, Role, Status, Text, Time};
 use untaken_privacy::Raw;
 use untaken_vocabulary::attribute;
 
+use self::usage::PricedUsage;
 use super::RunBuilder;
 use super::times::to_milliseconds;
 use crate::shape::Shape;
@@ -37,7 +38,7 @@ impl RunBuilder<'_, '_> {
         let service = shape.outermost_value(|span| span.service);
         let time_range = TimeRange::of_spans(&shape.spans);
         let run_status = self.run_status();
-        let usage = self.total_usage();
+        let PricedUsage { usage, is_estimate } = self.total_usage();
         let actions = &self.run.actions;
         let failed_actions = actions
             .iter()
@@ -69,6 +70,7 @@ impl RunBuilder<'_, '_> {
             cached_input_tokens: usage.cached,
             reasoning_tokens: usage.reasoning,
             cost: usage.cost,
+            cost_estimated: usage.cost.map(|_| is_estimate),
             // Earlier steps have set the plan, the point of commitment and `interrupted`.
             ..mem::take(&mut self.run.overview)
         };

@@ -9,6 +9,7 @@ mod frameworks;
 mod histories;
 mod judgements;
 mod outcomes;
+mod prices;
 mod provider_tools;
 mod reported_inputs;
 mod retrievals;

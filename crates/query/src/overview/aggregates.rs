@@ -28,6 +28,7 @@ const METRIC_COLUMNS: &str = "
     sum(output_tokens) AS output_tokens,
     sum(cost) AS cost,
     sum(costed_runs) AS costed_runs,
+    sum(estimated_cost_runs) AS estimated_cost_runs,
     percentile_ms(decision_histogram, 0.5) AS decision_p50_ms,
     percentile_ms(decision_histogram, 0.95) AS decision_p95_ms,
     percentile_ms(upstream_histogram, 0.5) AS upstream_p50_ms,

@@ -237,7 +237,15 @@ impl<'a> VersionBuilder<'a> {
         previous: &Run,
         previous_entry: &RunIndexEntry,
     ) -> Result<()> {
-        let Some(earlier_cost) = previous.overview.cost else {
+        let earlier = &previous.overview;
+        let has_new_tokens = run.overview.input_tokens != earlier.input_tokens
+            || run.overview.output_tokens != earlier.output_tokens;
+        let Some(earlier_cost) = earlier.cost else {
+            // A note must not give an old run a cost from a table that came after it.
+            if !has_new_tokens && run.overview.has_estimated_cost() {
+                run.overview.cost = None;
+                run.overview.cost_estimated = None;
+            }
             return Ok(());
         };
         let earlier_records = self
@@ -246,8 +254,6 @@ impl<'a> VersionBuilder<'a> {
             .unwrap_or_default();
         let repriced = self.assemble(run.run_id, &earlier_records);
         let earlier_cost_today = repriced.and_then(|repriced| repriced.overview.cost);
-        let has_new_tokens = run.overview.input_tokens != previous.overview.input_tokens
-            || run.overview.output_tokens != previous.overview.output_tokens;
         run.overview.cost = match (run.overview.cost, earlier_cost_today) {
             (Some(total_today), Some(earlier_today)) => {
                 Some(earlier_cost + (total_today - earlier_today))
@@ -255,6 +261,11 @@ impl<'a> VersionBuilder<'a> {
             _ if !has_new_tokens => Some(earlier_cost),
             // The new tokens have no price.
             _ => None,
+        };
+        run.overview.cost_estimated = match run.overview.cost {
+            None => None,
+            Some(_) if has_new_tokens && run.overview.has_estimated_cost() => Some(true),
+            Some(_) => earlier.cost_estimated,
         };
         Ok(())
     }

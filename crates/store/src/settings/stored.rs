@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use untaken_assembly::{RuleSections, Rules};
+use untaken_assembly::{Prices, RuleSections, Rules};
 use untaken_privacy::PrivacyRules;
 use untaken_retention::{RetentionConfig, RetentionSections};
 
@@ -40,7 +40,8 @@ impl PendingRevision {
 #[derive(Clone)]
 pub(crate) struct StoredSettings {
     pub(crate) rules: Arc<Rules>,
-    /// A hash of `rules`, which each run's index entry records. It is never zero.
+    /// A hash of `rules` and of the built-in prices, which each run's index entry records. It is
+    /// never zero.
     pub(crate) rules_fingerprint: u32,
     /// The configuration that is in force.
     pub(crate) retention: Arc<RetentionConfig>,
@@ -180,6 +181,7 @@ fn fingerprint(rules: &Rules) -> u32 {
     let mut bytes = [0; 4];
     blake3::Hasher::new()
         .update(json.as_bytes())
+        .update(Prices::BUILT_IN_TABLE.as_bytes())
         .finalize_xof()
         .fill(&mut bytes);
     u32::from_le_bytes(bytes).max(1)

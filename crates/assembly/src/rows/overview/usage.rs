@@ -4,18 +4,53 @@
 //! those model calls report no tokens, or are not in the trace.
 
 use untaken_dialects::{ModelCall, SpanFacts, Usage};
-use untaken_model::{GapKind, Role};
+use untaken_model::{GapKind, Role, Time};
+use untaken_privacy::Raw;
 
+use crate::prices::{BilledTokens, ModelPrice};
 use crate::rows::RunBuilder;
 
-impl RunBuilder<'_, '_> {
-    pub(super) fn total_usage(&mut self) -> Usage {
-        let mut parts: Vec<Usage> = self
-            .shape
+pub(super) struct PricedUsage {
+    pub(super) usage: Usage,
+    /// Some of the cost is from the built-in list prices.
+    pub(super) is_estimate: bool,
+}
+
+/// The tokens of one model call, or an agent's total.
+struct UsagePart<'a> {
+    model_name: Raw<'a>,
+    usage: Usage,
+    is_sum: bool,
+    used_at: Option<Time>,
+}
+
+impl<'a> UsagePart<'a> {
+    fn new(model: &ModelCall<'a>, span: &SpanFacts<'_>) -> Self {
+        Self {
+            model_name: model.name,
+            usage: model.usage,
+            is_sum: model.covers_loop || span.role == Role::Agent,
+            used_at: span.has_real_times().then_some(Time(span.start as i64)),
+        }
+    }
+
+    fn cost_at(&self, price: ModelPrice<'_>) -> Option<f64> {
+        price.cost(&BilledTokens {
+            is_sum: self.is_sum,
+            used_at: self.used_at,
+            ..BilledTokens::from_usage(&self.usage)?
+        })
+    }
+}
+
+impl<'a> RunBuilder<'_, 'a> {
+    pub(super) fn total_usage(&mut self) -> PricedUsage {
+        let shape = self.shape;
+        let mut parts: Vec<UsagePart> = shape
             .turns
             .iter()
             .filter(|turn| turn.model.usage.has_tokens())
-            .map(|turn| self.usage_with_cost(&turn.model))
+            .map(|turn| UsagePart::new(&turn.model, &shape.spans[turn.span_index]))
             .collect();
         let mut uncounted_calls = 0;
         if parts.is_empty() {
@@ -25,43 +60,50 @@ impl RunBuilder<'_, '_> {
             parts.extend(self.usage_of_remote_agents());
         }
         // Without the model calls' tokens, those of the embeddings would pass for the run's total.
-        if !parts.is_empty() || self.shape.turns.is_empty() {
+        if !parts.is_empty() || shape.turns.is_empty() {
             parts.extend(self.usage_of_embeddings());
         }
 
-        let mut total = sum_usage(&parts);
+        let is_estimate = self.fill_in_costs(&mut parts);
+        let mut usage = sum_usage(&parts);
         if uncounted_calls > 0 {
             self.gaps
                 .add_to_run(GapKind::TokensMissing, uncounted_calls);
             // The cost of the other calls would be mistaken for the cost of the whole run.
-            total.cost = None;
+            usage.cost = None;
         }
-        total
+        PricedUsage { usage, is_estimate }
     }
 
-    fn usage_of_embeddings(&self) -> Vec<Usage> {
+    fn usage_of_embeddings(&self) -> Vec<UsagePart<'a>> {
         let mut parts = Vec::new();
         for (span_index, span) in self.shape.spans.iter().enumerate() {
             if self.shape.has_own_embedding_tokens(span_index) {
-                let mut model = span.model.clone();
-                model.usage.output.get_or_insert(0);
-                parts.push(self.usage_with_cost(&model));
+                let mut part = UsagePart::new(&span.model, span);
+                part.usage.output.get_or_insert(0);
+                parts.push(part);
             }
         }
         parts
     }
 
-    /// If the sender reported no cost, the cost comes from the configured prices.
-    fn usage_with_cost(&self, model: &ModelCall<'_>) -> Usage {
-        let prices = &self.rules.prices;
-        let mut usage = model.usage;
-        if usage.cost.is_none()
-            && !prices.is_empty()
-            && let Some(model_name) = self.summariser.name(model.name)
-        {
-            usage.cost = prices.cost(&model_name, &usage);
+    /// Prices each part whose sender reported no cost. Returns whether any price is an estimate.
+    fn fill_in_costs(&self, parts: &mut [UsagePart<'_>]) -> bool {
+        let mut is_estimate = false;
+        // Most runs use one model, whose price is then looked up once.
+        for same_model in parts.chunk_by_mut(|left, right| left.model_name == right.model_name) {
+            let name = self.summariser.name(same_model[0].model_name);
+            let Some(price) = name.and_then(|name| self.rules.prices.find(&name)) else {
+                continue;
+            };
+            for part in same_model {
+                if part.usage.cost.is_none() {
+                    part.usage.cost = part.cost_at(price);
+                    is_estimate |= price.is_estimate();
+                }
+            }
         }
-        usage
+        is_estimate
     }
 
     fn count_calls_without_tokens(&self) -> usize {
@@ -77,7 +119,7 @@ impl RunBuilder<'_, '_> {
     }
 
     /// The usage of each agent that reports tokens and is not inside another agent that does.
-    fn usage_of_outermost_agents(&self) -> Vec<Usage> {
+    fn usage_of_outermost_agents(&self) -> Vec<UsagePart<'a>> {
         let shape = self.shape;
         let mut parts = Vec::new();
         // For each span, whether its tokens are included in a total that has been counted.
@@ -89,21 +131,21 @@ impl RunBuilder<'_, '_> {
                 is_counted[span_index] = true;
             } else if is_agent_with_tokens(span) {
                 is_counted[span_index] = true;
-                parts.push(self.usage_with_cost(&span.model));
+                parts.push(UsagePart::new(&span.model, span));
             }
         }
         parts
     }
 
     /// The usage of each remote agent that is not directly inside another remote agent.
-    fn usage_of_remote_agents(&self) -> Vec<Usage> {
+    fn usage_of_remote_agents(&self) -> Vec<UsagePart<'a>> {
         let mut parts = Vec::new();
         for (span_index, span) in self.shape.spans.iter().enumerate() {
             if self.is_remote_agent(span_index)
                 && let Some(owner) = self.shape.tree.nodes[span_index].owner
                 && !self.is_remote_agent(owner)
             {
-                parts.push(self.usage_with_cost(&span.model));
+                parts.push(UsagePart::new(&span.model, span));
             }
         }
         parts
@@ -129,11 +171,11 @@ fn is_agent_with_tokens(span: &SpanFacts<'_>) -> bool {
     span.role == Role::Agent && span.model.usage.has_tokens()
 }
 
-fn sum_usage(parts: &[Usage]) -> Usage {
+fn sum_usage(parts: &[UsagePart<'_>]) -> Usage {
     let sum_tokens = |count_of: fn(&Usage) -> Option<i64>| {
         parts
             .iter()
-            .filter_map(count_of)
+            .filter_map(|part| count_of(&part.usage))
             .reduce(i64::saturating_add)
     };
     Usage {
@@ -148,11 +190,11 @@ fn sum_usage(parts: &[Usage]) -> Usage {
 
 /// Returns `None` unless every part has a cost, because a partial sum would be mistaken for the
 /// cost of the whole run.
-fn sum_costs(parts: &[Usage]) -> Option<f64> {
+fn sum_costs(parts: &[UsagePart<'_>]) -> Option<f64> {
     let (first, rest) = parts.split_first()?;
-    let mut total = first.cost?;
-    for usage in rest {
-        total += usage.cost?;
+    let mut total = first.usage.cost?;
+    for part in rest {
+        total += part.usage.cost?;
     }
     total.is_finite().then_some(total)
 }

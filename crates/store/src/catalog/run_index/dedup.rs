@@ -32,6 +32,8 @@ pub(crate) struct DedupState {
     duration_ms: Option<f64>,
     #[prost(double, optional, tag = "7")]
     cost: Option<f64>,
+    #[prost(bool, optional, tag = "11")]
+    cost_estimated: Option<bool>,
     #[prost(int64, tag = "8")]
     actions: i64,
     /// A short keyed hash of the run's session, which tells later turns that one is missing. An
@@ -76,6 +78,7 @@ impl DedupState {
             state.started_at = overview.started_at.map(|time| time.0);
             state.duration_ms = overview.duration_ms;
             state.cost = overview.cost;
+            state.cost_estimated = overview.cost_estimated;
             state.actions = overview.actions;
         }
         state
@@ -136,6 +139,7 @@ impl DedupState {
             started_at: self.start_time(),
             duration_ms: self.duration_ms,
             cost: self.cost,
+            cost_estimated: self.cost_estimated,
             actions: self.actions,
             spans: self.span_ids.len() as i64,
             ..Overview::default()

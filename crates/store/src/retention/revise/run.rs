@@ -23,15 +23,14 @@ impl RunReviser {
         self.rules.actions.apply_to_run(&mut edited);
         revision::fill_in_cost(&mut edited, &self.rules.prices);
 
-        let may_gain_cost =
-            stored.overview.cost.is_none() && stored.overview.input_tokens.is_some();
+        let may_gain_cost = revision::may_gain_cost(stored, &self.rules.prices);
         if let Some(records) = payloads
             && (self.masks || self.has_new_dialects || may_gain_cost || edited != *stored)
             && let Some(mut reassembled) = assemble(stored.run_id, records, &self.rules, keys)
         {
             revision::keep_earlier_masks(&mut reassembled, stored);
             let overview = &mut reassembled.overview;
-            overview.cost = stored.overview.cost.or(overview.cost);
+            revision::keep_stored_cost(overview, stored, &self.rules.prices);
             overview.sampling = stored.overview.sampling;
             overview.weight = stored.overview.weight;
             return reassembled;
