@@ -12,7 +12,7 @@ use crate::context::{run_in, run_in_async};
 use crate::environment::is_replaying;
 use crate::error::Error;
 use crate::failure::{Failure, classify_error, short_type_name};
-use crate::replay::{self, Boundary, ReplayAnswer};
+use crate::replay::{self, Boundary, EditableRequest, ReplayAnswer};
 use crate::serialize::to_json_value;
 use crate::span::SpanRecorder;
 use crate::step_parent::{StepParent, StepScope};
@@ -24,8 +24,8 @@ type ReplyResult<T, E> = Result<Reply<T>, Error<E>>;
 
 /// One request to a model.
 ///
-/// The function that sends the request must read the model's id and the instructions from this
-/// struct, because a replay may replace them.
+/// The function that sends the request must read the model's id, the instructions, the messages and
+/// the tools from this struct, because a replay may change them.
 #[derive(Clone, Debug, Serialize)]
 #[must_use]
 #[non_exhaustive]
@@ -42,6 +42,9 @@ pub struct Model {
     pub parameters: Map<String, Value>,
     #[serde(skip)]
     prompt_version: Option<String>,
+    /// How many of a replay's edits have changed this request.
+    #[serde(skip)]
+    edits_applied: usize,
 }
 
 /// A model's reply.
@@ -83,6 +86,7 @@ impl Model {
             tools: Vec::new(),
             parameters: Map::new(),
             prompt_version: None,
+            edits_applied: 0,
         }
     }
 
@@ -150,7 +154,7 @@ impl Model {
     }
 
     /// Returns the result that a replay supplies, or `None` if the request has to be sent. In that
-    /// case the replay may have replaced this request's model and instructions.
+    /// case the replay may have changed this request.
     fn ask_replay<T: DeserializeOwned, E: 'static>(
         &mut self,
         site: &str,
@@ -171,6 +175,7 @@ impl Model {
             ReplayAnswer::Live {
                 model,
                 instructions,
+                edits,
             } => {
                 if let Some(model) = model {
                     self.model = model;
@@ -178,6 +183,12 @@ impl Model {
                 if instructions.is_some() {
                     self.instructions = instructions;
                 }
+                let mut request = EditableRequest {
+                    instructions: self.instructions.as_mut(),
+                    messages: &mut self.messages,
+                    tools: &mut self.tools,
+                };
+                self.edits_applied = request.apply(&edits);
                 None
             }
             _ => None,
@@ -190,6 +201,7 @@ struct OpenModelCall {
     span: SpanRecorder,
     scope: StepScope,
     parent: StepParent,
+    edits_applied: usize,
 }
 
 impl OpenModelCall {
@@ -213,6 +225,7 @@ impl OpenModelCall {
             span,
             scope,
             parent,
+            edits_applied: request.edits_applied,
         }
     }
 
@@ -228,17 +241,17 @@ impl OpenModelCall {
     }
 
     fn tell_replay<T: Serialize, E: Display + 'static>(&self, result: &Result<Reply<T>, E>) {
-        let site = self.scope.site();
-        match result {
+        let outcome = match result {
             Ok(reply) => {
                 let value = to_json_value(&reply.value);
-                replay::tell_model_reply(site, &value, &assistant_message(&value));
+                json!({ "value": value, "messages": [assistant_message(&value)] })
             }
             Err(error) => {
                 let failure = Failure::new(classify_error(error), error.to_string());
-                replay::tell_failure(site, &failure);
+                json!({ "error": failure })
             }
-        }
+        };
+        replay::tell_model_outcome(self.scope.site(), outcome, self.edits_applied);
     }
 
     fn finish<T: Serialize, E: Display>(

@@ -5,6 +5,7 @@
 //! the `tell_` functions do nothing.
 
 mod client;
+mod edits;
 mod protocol;
 
 use std::io;
@@ -19,6 +20,7 @@ use untaken_vocabulary::policy::Policy;
 use untaken_vocabulary::{Effect, Status};
 
 use self::client::{ReplayClient, Role};
+pub(crate) use self::edits::EditableRequest;
 pub(crate) use self::protocol::{Boundary, ReplayAnswer};
 use crate::delivery::pipeline;
 use crate::environment::{is_replaying, replay_address};
@@ -75,6 +77,7 @@ pub(crate) fn ask<'a>(
         return ReplayAnswer::Live {
             model: None,
             instructions: None,
+            edits: Vec::new(),
         };
     }
     let mut question = json!(describe_boundary());
@@ -100,11 +103,13 @@ pub(crate) fn tell_failure(site: &str, failure: &Failure) {
     }
 }
 
-/// Reports a model's reply, both in the app's own form and as the assistant's message.
-pub(crate) fn tell_model_reply(site: &str, value: &Value, message: &Value) {
-    if is_replaying() {
-        send(&json!({ "type": "tell", "site": site, "value": value, "messages": [message] }));
-    }
+/// Reports how a live model call ended. `outcome` has either `error`, or the reply as `value` and
+/// as `messages`.
+pub(crate) fn tell_model_outcome(site: &str, mut outcome: Value, edits_applied: usize) {
+    outcome["type"] = "tell".into();
+    outcome["site"] = site.into();
+    outcome["edits_applied"] = edits_applied.into();
+    send(&outcome);
 }
 
 /// Converts a value from a replay to the type that the app expects, or else stops the rollout.

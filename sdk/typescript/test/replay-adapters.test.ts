@@ -99,6 +99,20 @@ describe.for([
     expect(app.ran()).toEqual([]);
   });
 
+  test("applies every kind of edit to a live request", async (test) => {
+    const { url, bodies } = await startScriptedModel(test, [{ find_charge: {} }]);
+    const edits = [
+      { op: "text", old: "fair", new: "$& brief" },
+      { op: "text", old: "I was charged twice gold", new: "Hello", nth: 0 },
+      { op: "result", call_id: "call_0_0", content: "Nothing." },
+      { op: "description", tool: "issue_refund", text: "A tool." },
+      { op: "text", old: "absent", new: "present" },
+    ];
+    expect(await app.resampleWithEdits("choose_tool#2", edits, { MODEL: url })).toEqual(new Set([4]));
+    for (const text of ["Be $& brief.", "Hello", "Nothing.", "A tool."]) expect(bodies.at(-1)).toContain(text);
+    expect(bodies.at(-1)).not.toMatch(/charged twice|149/);
+  });
+
   if (!ONE_PER_ADAPTER.includes(target)) return;
   test.for([
     [["--resample", "choose_tool#2"], '"amount":60'],
@@ -110,6 +124,14 @@ describe.for([
     expect(attemptedWrites(await replay([...flags, ...ONE_ROLLOUT]))).toContain(write);
     expect(app.ran()).toEqual([]);
   });
+});
+
+test.for([
+  ["readsPrompt", 1],
+  ["ignoresPrompt", 0],
+] as const)("an edit counts only if the app reads what it changed: %s", async ([entry, applied]) => {
+  const app = await recordApp(`prompts.mjs:${entry}`);
+  expect(await app.resampleWithEdits("model", [{ op: "text", old: "twice", new: "once" }])).toEqual(new Set([applied]));
 });
 
 test.for([

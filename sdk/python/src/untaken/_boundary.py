@@ -55,6 +55,10 @@ class Boundary:
         """The `error` field of the `tell` message."""
         return encode_error(error, {})
 
+    def report_live(self) -> Json:
+        """Any further fields of the `tell` message, whether the app's code returned or raised."""
+        return {}
+
 
 async def run_boundary(boundary: Boundary, caller: Caller, app_code: AppCode) -> Any:
     """Returns the boundary's value. Outside a replay that is always the result of the app's code."""
@@ -80,11 +84,11 @@ async def run_boundary(boundary: Boundary, caller: Caller, app_code: AppCode) ->
         value = resolve_coroutine(await caller(code))
     except BaseException as error:
         # Even a cancelled step must send `tell`, because the sandbox allows connections until that message.
-        replay_client.tell(turn, boundary.site, {"error": boundary.encode_error(error)})
+        replay_client.tell(turn, boundary.site, {"error": boundary.encode_error(error), **boundary.report_live()})
         raise
     fields = boundary.encode_value(value)
     if fields is not None:
-        replay_client.tell(turn, boundary.site, fields)
+        replay_client.tell(turn, boundary.site, {**fields, **boundary.report_live()})
     return value
 
 

@@ -11,6 +11,8 @@ from untaken._credentials import SettingsConverter
 from untaken._model import Prompt, Reply, to_genai_instructions, to_genai_messages, without_system_messages
 from untaken._replay.client import replay_client
 from untaken._replay.deserialization import UNDECLARED, deserialize, return_type, type_hints
+from untaken._replay.edits import PromptEdits
+from untaken._replay.watched_prompt import WatchedPrompt
 from untaken._run import run_step
 from untaken._run_context import RunContext
 from untaken._serialization import Json, to_json_value
@@ -35,7 +37,7 @@ def call_model(
     Args:
         prompt: The request that `function` sends.
         function: Makes the request. If it takes an argument it receives the prompt, which lets a replay change the
-            model or the instructions.
+            model, the instructions, the messages or the tools.
         reply: Reads the messages and the token counts from the result. It is not needed if `function` returns text or
             a `Reply`.
         name: The name of this call within the run.
@@ -140,6 +142,10 @@ class ModelBoundary(Boundary):
     def __init__(self, site: str, prompt: Prompt) -> None:
         super().__init__(site)
         self.prompt = prompt
+        self.edits = PromptEdits()
+
+    def report_live(self) -> Json:
+        return {"edits_applied": self.edits.applied_count} if self.edits else {}
 
     def question(self) -> Json:
         prompt = self.prompt
@@ -159,6 +165,7 @@ class _AppModelBoundary(ModelBoundary):
         super().__init__(site, prompt)
         self._function = function
         self._read_reply = read_reply
+        self._edited_prompt: WatchedPrompt | None = None
 
     def decode_value(self, answer: Json) -> Any:
         result_type = self._result_type()
@@ -172,7 +179,8 @@ class _AppModelBoundary(ModelBoundary):
 
     def prepare_live(self, answer: Json, app_code: AppCode) -> AppCode:
         changes = {key: answer[key] for key in ("model", "instructions") if key in answer}
-        if not changes:
+        self.edits = PromptEdits(answer.get("edits", ()))
+        if not changes and not self.edits:
             return app_code
         if not _takes_prompt(self._function):
             why = "call_model's function must take the prompt, for a replay to change that"
@@ -180,7 +188,14 @@ class _AppModelBoundary(ModelBoundary):
         prompt = replace(self.prompt, **changes)
         if "instructions" in changes and isinstance(prompt.messages, (list, tuple)):
             prompt = replace(prompt, messages=without_system_messages(prompt.messages))
+        if self.edits:
+            prompt = self._edited_prompt = WatchedPrompt.edit(prompt, self.edits)
         return partial(self._function, prompt)
+
+    def report_live(self) -> Json:
+        if self._edited_prompt is not None and self._edited_prompt.unread_changes:
+            return {"edits_applied": 0}
+        return super().report_live()
 
     def encode_value(self, value: Any) -> Json:
         json_value = to_json_value(value)

@@ -1,4 +1,4 @@
-"""The runner, behind a relay to the real engine that turns `export` on and writes down what the SDK sends."""
+"""The runner, behind a relay to the real engine that sets `export`, adds `EDITS`, and logs what the SDK sends."""
 
 import json
 import os
@@ -37,6 +37,8 @@ def _pass_on(source, target):
     for message in map(json.loads, source.makefile()):
         if "turn" in message:
             message["export"] = os.environ["EXPORT"] == "on"
+        if message.get("do") == "live" and "EDITS" in os.environ:
+            message["edits"] = json.loads(os.environ["EDITS"])
         if message.get("type") == "end":
             # The subjects' children have exited by now, and `end` must not overtake their exports.
             for reader in _readers[1:]:

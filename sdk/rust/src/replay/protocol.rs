@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use untaken_vocabulary::{Effect, Picker, PolicyOutcome};
 
+use super::edits::PromptEdit;
 use crate::failure::Failure;
 
 /// A point at which the agent is about to get a value that a replay may need to control.
@@ -54,6 +55,8 @@ pub(crate) enum ReplayAnswer {
     Live {
         model: Option<String>,
         instructions: Option<String>,
+        #[serde(default)]
+        edits: Vec<PromptEdit>,
     },
     /// Return this value without running the app's code.
     Use {

@@ -1,6 +1,8 @@
 /** The public function that records a model call which the app makes without an adapter. */
 
+import { isDeepStrictEqual } from "node:util";
 import { promiseIfAsync, runWithCallbacks } from "../awaitable.js";
+import type { PromptEdits } from "../replay/edits.js";
 import type { ModelOverrides, StepResult } from "../replay/protocol.js";
 import { inCurrentOrNewRun } from "../run/run-part.js";
 import { warnOnce } from "../warn.js";
@@ -29,11 +31,13 @@ export interface CallModelOptions<Result> {
 export interface ModelSettings {
   readonly model: string;
   readonly instructions: string | undefined;
+  readonly prompt: string | readonly object[] | undefined;
+  readonly tools: readonly ToolDefinition[] | undefined;
 }
 
 /**
- * Runs `fn`, records it as one call of `model`, and returns its result. Take the model and the instructions from the
- * parameter of `fn`, so that a replay can try different ones.
+ * Runs `fn`, records it as one call of `model`, and returns its result. Take the model, the instructions, the prompt
+ * and the tools from the parameter of `fn`, so that a replay can try different ones.
  */
 export function callModel<R>(
   model: string,
@@ -52,7 +56,7 @@ export function callModel<R>(
   return inCurrentOrNewRun(name ?? model, (runContext) => {
     const modelCall = new OpenModelCall(runContext, request, options.promptVersion, name);
     const handlers = {
-      live: (overrides: ModelOverrides) => callLive(modelCall, fn, { model, instructions }, overrides),
+      live: (overrides: ModelOverrides) => callLive(modelCall, fn, { model, instructions, prompt, tools }, overrides),
       fromRecord: (recorded: StepResult) => resultFromRecord(modelCall, recorded) as R,
     };
     return runWithCallbacks(
@@ -69,14 +73,37 @@ function callLive<R>(
   settings: ModelSettings,
   overrides: ModelOverrides,
 ): R {
-  const hasOverrides = (overrides.model ?? overrides.instructions) !== undefined;
+  const hasOverrides = (overrides.model ?? overrides.instructions) !== undefined || !overrides.edits.isEmpty;
   if (hasOverrides && fn.length === 0) {
-    const why = "this callModel cannot be changed, since its function does not take { model, instructions }";
+    const why =
+      "this callModel cannot be changed, since its function does not take { model, instructions, prompt, tools }";
     modelCall.boundary.stopAsUnsupported(why);
   }
-  return fn({
+  const overridden = {
+    ...settings,
     model: overrides.model ?? settings.model,
     instructions: overrides.instructions ?? settings.instructions,
+  };
+  return fn(overrides.edits.isEmpty ? overridden : editSettings(overridden, overrides.edits));
+}
+
+/**
+ * The edits count as applied only once the app has read all that they changed. If it takes its prompt from elsewhere,
+ * the model gets the request unchanged, and the part that was taken out would seem not to matter.
+ */
+function editSettings(settings: ModelSettings, edits: PromptEdits): ModelSettings {
+  const edited = edits.apply(settings);
+  const { appliedCount } = edits;
+  edits.appliedCount = 0;
+
+  const editableKeys = ["instructions", "prompt", "tools"] as const;
+  const unreadChanges = new Set<unknown>(editableKeys.filter((key) => !isDeepStrictEqual(edited[key], settings[key])));
+  return new Proxy(edited, {
+    get(target, key): unknown {
+      unreadChanges.delete(key);
+      if (unreadChanges.size === 0) edits.appliedCount = appliedCount;
+      return Reflect.get(target, key);
+    },
   });
 }
 

@@ -7,6 +7,7 @@ import "./children.js";
 import type { ToolOptions } from "../action/options.js";
 import type { ModelMessage } from "../model/messages.js";
 import { currentRollout } from "./current-rollout.js";
+import { PromptEdits } from "./edits.js";
 import {
   isReplaying,
   type ModelOverrides,
@@ -32,13 +33,14 @@ export interface BoundaryHandlers<T> {
   readonly rebuildError?: ((recorded: RecordedError) => Error) | undefined;
 }
 
-const NO_OVERRIDES: ModelOverrides = {};
+const NO_OVERRIDES: ModelOverrides = { edits: new PromptEdits() };
 
 export class Boundary {
   /** Undefined outside a replay. */
   readonly #rollout: Rollout | undefined;
   /** True while the engine waits to hear how the app's code ended. Until it hears, a live step may use the network. */
   #engineAwaitsResult = false;
+  #edits = NO_OVERRIDES.edits;
 
   constructor(
     runId: string,
@@ -72,7 +74,8 @@ export class Boundary {
     }
     if (answer.do === "live" && mayRunLive(question)) {
       this.#engineAwaitsResult = engineAwaitsLiveResult(question);
-      return handlers.live(answer);
+      this.#edits = new PromptEdits(answer.edits);
+      return handlers.live({ model: answer.model, instructions: answer.instructions, edits: this.#edits });
     }
     return this.stopAsUnsupported(`this step may not be answered "${answer.do}"`);
   }
@@ -103,7 +106,8 @@ export class Boundary {
 
   #report(result: StepResultOrError): void {
     this.#engineAwaitsResult = false;
-    this.#rollout?.tell(this.site, result);
+    const editsApplied = this.#edits.isEmpty ? undefined : this.#edits.appliedCount;
+    this.#rollout?.tell(this.site, { ...result, edits_applied: editsApplied });
   }
 }
 

@@ -2,6 +2,7 @@
 
 import type { ModelMessage, ModelRequest } from "../model/messages.js";
 import type { Effect, ErrorClass, Picker, PolicyOutcome } from "../vocabulary.js";
+import type { PromptEdit, PromptEdits } from "./edits.js";
 
 export const PROTOCOL_VERSION = 2;
 export const REPLAY_VARIABLE = "UNTAKEN_REPLAY";
@@ -63,23 +64,28 @@ export interface StepResult {
 
 export type StepResultOrError = StepResult | { readonly error: RecordedError };
 
+/** What the engine is told when a step has run. */
+export type StepReport = StepResultOrError & { readonly edits_applied?: number | undefined };
+
 /** What an experiment changes in a live model call. */
 export interface ModelOverrides {
   readonly model?: string | undefined;
   readonly instructions?: string | undefined;
+  /** These are applied last. */
+  readonly edits: PromptEdits;
 }
 
 /** The engine's answer to a `Question`. */
 export type EngineAnswer =
   | ({ readonly do: "use" } & StepResult)
-  | ({ readonly do: "live" } & ModelOverrides)
+  | ({ readonly do: "live"; readonly edits?: readonly PromptEdit[] } & Omit<ModelOverrides, "edits">)
   | { readonly do: "fail"; readonly error: RecordedError }
   | { readonly do: "simulate" | "pause" | "stop" };
 
 export type SdkMessage =
   | { readonly type: "hello"; readonly protocol: number; readonly secret: string; readonly runner: boolean }
   | ({ readonly type: "ask"; readonly site: string } & Question)
-  | ({ readonly type: "tell"; readonly site: string } & StepResultOrError)
+  | ({ readonly type: "tell"; readonly site: string } & StepReport)
   | { readonly type: "unsupported"; readonly site: string | undefined; readonly why: string }
   | { readonly type: "export"; readonly logs: string; readonly traces: string }
   | { readonly type: "end"; readonly status: string | null; readonly error: RecordedError | undefined };

@@ -3,7 +3,7 @@
 import { writeSync } from "node:fs";
 import { encodeBatch, type ExportItem } from "../delivery/export-item.js";
 import type { ReplayClient } from "./client.js";
-import type { EngineAnswer, Question, RecordedError, RolloutStart, StepResultOrError } from "./protocol.js";
+import type { EngineAnswer, Question, RecordedError, RolloutStart, StepReport } from "./protocol.js";
 
 /**
  * In JavaScript an app can catch any error, including `Stopped`. An app that catches it this many times is assumed to
@@ -50,7 +50,7 @@ export class Rollout {
   }
 
   /** Tells the engine how a live or simulated step ended. */
-  tell(site: string, result: StepResultOrError): void {
+  tell(site: string, result: StepReport): void {
     if (!this.isStopped) this.client.send({ type: "tell", site, ...result });
   }
 

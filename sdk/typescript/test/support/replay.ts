@@ -119,9 +119,19 @@ export async function recordApp(target: string, args: string[] = [], settings: E
       const earlier = await runs();
       const toServer = ["--allow-host", new URL(serverUrl).host];
       await runForJson("replay", [...toServer, ...flags], { EXPORT: "true", ...more }, name, [
-        programPath("replay/exporting.mjs"),
+        programPath("replay/relay.mjs"),
       ]);
       return (await runs()).filter((runId) => !earlier.includes(runId));
+    },
+    /** Resamples a model call with these edits, and gives each count of applied edits that the SDK reported. */
+    async resampleWithEdits(site: string, edits: object[], more: Env = {}) {
+      const flags = ["--resample", site, "--rollouts", "1"];
+      // The sandbox opens the network to the process that asks, which here is the relay.
+      if (more.MODEL) flags.push("--allow-host", new URL(more.MODEL).host);
+      await runForJson("replay", flags, { EDITS: JSON.stringify(edits), ...more }, name, [
+        programPath("replay/relay.mjs"),
+      ]);
+      return new Set(readLines(`${ledger}.edits`).map(Number));
     },
     blame: (flags: string[]) => runForJson("blame", flags) as Promise<BlameReport>,
     /** The tools that have really run since the recording. */

@@ -8,7 +8,7 @@ from untaken._model import Prompt, Reply, without_system_messages
 from untaken._serialization import Json
 
 from . import _stream_assembly, _stream_events, _synthetic_replies, _tool_definitions
-from ._messages import ModelOutput, content_parts, make_message, text_of, tool_call_part, tool_result_part
+from ._messages import ModelOutput, content_parts, make_message, text_of, text_parts, tool_call_part, tool_result_part
 from ._model_replay import ModelOverrides, StoredReply
 
 # The keys of a request that are not recorded among its parameters.
@@ -31,7 +31,7 @@ class ProviderApi:
         return Prompt(
             model=str(body.get("model", "unknown")),
             messages=self.read_messages(body.get("messages") or body.get("input") or []),
-            instructions=text_of(body.get("system") or body.get("instructions")),
+            instructions=text_parts(body.get("system") or body.get("instructions")) or None,
             tools=[_tool_definitions.to_genai_definition(tool) for tool in body.get("tools") or ()],
             parameters={key: value for key, value in body.items() if key not in _NON_PARAMETER_KEYS},
         )
@@ -45,10 +45,11 @@ class ProviderApi:
         body = dict(body)
         if overrides.model:
             body["model"] = overrides.model
-        instructions = overrides.instructions
-        if instructions is None:
-            return body
+        if overrides.instructions is not None:
+            self._replace_instructions(body, overrides.instructions)
+        return overrides.edits.apply(body)
 
+    def _replace_instructions(self, body: Json, instructions: str) -> None:
         for key in ("messages", "input"):
             if isinstance(body.get(key), list | tuple):
                 body[key] = without_system_messages(body[key])
@@ -58,7 +59,6 @@ class ProviderApi:
                 body[self.instructions_key] = instructions
         elif instructions:
             body["messages"] = [{"role": "system", "content": instructions}, *body["messages"]]
-        return body
 
 
 def _read_chat_message(message: Mapping[str, Any]) -> Json:

@@ -56,9 +56,12 @@ def _content_part(block: object) -> Json:
     return {"type": "unknown", "content": block}
 
 
+def text_parts(content: object) -> list[Json]:
+    return [part for part in content_parts(content) if part["type"] == "text"]
+
+
 def text_of(content: object) -> str | None:
-    texts = [part["content"] for part in content_parts(content) if part["type"] == "text"]
-    return "\n".join(texts) or None
+    return "\n".join(part["content"] for part in text_parts(content)) or None
 
 
 def tool_call_part(call_id: str | None, name: str | None, arguments: object) -> Json:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -11,6 +11,7 @@ from untaken._model import Prompt
 from untaken._model_call import ModelBoundary
 from untaken._replay import REPLAYING
 from untaken._replay.client import replay_client
+from untaken._replay.edits import PromptEdits
 from untaken._run_context import current_run_context
 from untaken._serialization import Json
 
@@ -23,6 +24,8 @@ class ModelOverrides:
 
     model: str | None = None
     instructions: str | None = None
+    edits: PromptEdits = field(default_factory=PromptEdits)
+    """These are applied last."""
 
 
 class StoredCall(NamedTuple):
@@ -70,7 +73,8 @@ class AdapterModelBoundary(ModelBoundary):
         return StoredReply(answer["value"], parts)
 
     def prepare_live(self, answer: Json, app_code: AppCode) -> AppCode:
-        return partial(self._send, ModelOverrides(answer.get("model"), answer.get("instructions")))
+        self.edits = PromptEdits(answer.get("edits", ()))
+        return partial(self._send, ModelOverrides(answer.get("model"), answer.get("instructions"), self.edits))
 
     def encode_value(self, value: Any) -> Json:
         return self._encode_reply(value)

@@ -126,7 +126,8 @@ export class ClientAdapter {
       const request = amendedBody === body ? appRequest : api.toModelRequest(amendedBody);
       const hostedTool = isReplaying ? api.findHostedTool(amendedBody) : undefined;
       const response = turn.send(request, hostedTool, {
-        live: (overrides) => send(isReplaying ? api.applyOverrides(amendedBody, overrides) : amendedBody),
+        live: (overrides) =>
+          send(isReplaying ? overrides.edits.apply(api.applyOverrides(amendedBody, overrides)) : amendedBody),
         fromRecord({ value, messages }) {
           const synthetic = api.synthesiseReply(toReplyContent(messages), request.model);
           const data = isStream ? imitateStream((value ?? synthetic.chunks) as object[]) : (value ?? synthetic.reply);

@@ -9,7 +9,7 @@ import { ModelTurn } from "../model-turn.js";
 import { splitReason } from "../reason.js";
 import { amendParams } from "./amend.js";
 import { StreamTranscript, toModelReply, toModelRequest, toRecordedOutput, toToolDefinitions } from "./convert.js";
-import { findHostedTool, overrideInstructions, overrideModel, resultFromRecord, streamFromRecord } from "./replay.js";
+import { findHostedTool, overridePrompt, overrideModel, resultFromRecord, streamFromRecord } from "./replay.js";
 import type { ContentPart, StreamPart } from "./types.js";
 
 /** What the middleware learns about a tool call, for use when the framework later reviews and runs that call. */
@@ -45,7 +45,7 @@ export function createMiddleware(
       const amended = amendParams(turn, params);
       try {
         const result = await turn.send(toModelRequest(model.modelId, amended), findHostedTool(amended), {
-          live: (overrides) => overrideModel(model, overrides).doGenerate(overrideInstructions(amended, overrides)),
+          live: (overrides) => overrideModel(model, overrides).doGenerate(overridePrompt(amended, overrides)),
           fromRecord: (recorded) => Promise.resolve(resultFromRecord(recorded)),
           rebuildError,
         });
@@ -65,7 +65,7 @@ export function createMiddleware(
       const amended = amendParams(turn, params);
       try {
         const result = await turn.send(toModelRequest(model.modelId, amended), findHostedTool(amended), {
-          live: (overrides) => overrideModel(model, overrides).doStream(overrideInstructions(amended, overrides)),
+          live: (overrides) => overrideModel(model, overrides).doStream(overridePrompt(amended, overrides)),
           fromRecord: (recorded) => Promise.resolve({ stream: streamFromRecord(recorded) }),
           rebuildError,
         });

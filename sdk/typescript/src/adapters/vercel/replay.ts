@@ -34,11 +34,11 @@ export function overrideModel(model: Model, { model: modelId }: ModelOverrides):
   return Object.create(model, { modelId: { value: modelId } }) as Model;
 }
 
-export function overrideInstructions(params: ModelParams, { instructions }: ModelOverrides): ModelParams {
-  if (instructions === undefined) return params;
+export function overridePrompt(params: ModelParams, { instructions, edits }: ModelOverrides): ModelParams {
+  if (instructions === undefined) return edits.apply(params);
   const prompt: ModelParams["prompt"] = params.prompt.filter((message) => message.role !== "system");
   if (instructions) prompt.unshift({ role: "system", content: instructions });
-  return { ...params, prompt };
+  return edits.apply({ ...params, prompt });
 }
 
 export function resultFromRecord({ value, messages }: StepResult): GenerateResult {

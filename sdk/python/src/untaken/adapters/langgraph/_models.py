@@ -15,12 +15,13 @@ from langchain_core.messages import (
 
 from untaken import Prompt, Reply
 from untaken._replay import REPLAYING
+from untaken._replay.edits import PromptEdits
 from untaken._serialization import Json
 
 from .. import _tool_definitions
 from .._generators import aisolate_context, isolate_context
 from .._intercept import intercept, require_attributes
-from .._messages import ModelOutput, content_parts, make_message, tool_call_part, tool_result_part
+from .._messages import ModelOutput, content_parts, make_message, text_parts, tool_call_part, tool_result_part
 from .._model_replay import (
     ModelOverrides,
     StoredReply,
@@ -111,11 +112,23 @@ class _Request:
         if instructions is not None:
             history = [message for message in model._convert_input(input).to_messages() if message.type != "system"]
             input = [SystemMessage(instructions), *history] if instructions else history
+        if overrides.edits:
+            input, bound = _apply_edits(overrides.edits, model._convert_input(input).to_messages(), bound)
         return self._method(model, input, *self._args, **bound)
 
     def restore(self, stored: StoredReply) -> Any:
         config = {key: value for key, value in self._bound.items() if key == "config"}
         return self._method(StoredModel.of(self._model, stored), self._input, *self._args, **config)
+
+
+def _apply_edits(edits: PromptEdits, history: list[BaseMessage], bound: Json) -> tuple[list[BaseMessage], Json]:
+    contents = [{"content": item.content, "tool_call_id": getattr(item, "tool_call_id", None)} for item in history]
+    edited = edits.apply({"messages": contents, "tools": bound.get("tools")})
+    messages = [
+        message.model_copy(update={"content": fields["content"]})
+        for message, fields in zip(history, edited["messages"], strict=True)
+    ]
+    return messages, {**bound, "tools": edited["tools"]} if edited["tools"] else bound
 
 
 def _model_name_update(model: BaseChatModel, name: str | None) -> Json:
@@ -153,7 +166,7 @@ def _read_prompt(model: BaseChatModel, input: Any, bound: Json) -> Prompt:
     return Prompt(
         settings.get("ls_model_name") or type(model).__name__,
         [_read_message(message) for message in history if message.type != "system"],
-        instructions="\n".join(message.text for message in history if message.type == "system") or None,
+        instructions=text_parts([str(message.text) for message in history if message.type == "system"]) or None,
         tools=[_tool_definitions.to_genai_definition(tool) for tool in bound.get("tools") or ()],
         parameters={
             "temperature": settings.get("ls_temperature"),

@@ -13,6 +13,7 @@ from agents.run_internal import run_loop
 
 from untaken import Prompt
 from untaken._model import without_system_messages
+from untaken._replay.edits import PromptEdits
 from untaken._serialization import Json
 
 from .._apis import RESPONSES
@@ -73,6 +74,8 @@ class _RecordedModel:
             arguments["system_instructions"] = overrides.instructions or None
             if not isinstance(arguments["input"], str):
                 arguments["input"] = without_system_messages(arguments["input"])
+        if overrides.edits:
+            _apply_edits(overrides.edits, arguments)
         model = self._model if overrides.model is None else _with_model_name(self._model, overrides.model)
         return getattr(model, method)(*call.args[1:], **call.kwargs)
 
@@ -103,6 +106,26 @@ class _RecordedModel:
         self._adapter_run.new_input_count = None
         if isinstance(input, list):
             record_initial_state(_session.STATE_KEY, dump_models(input[:-new_count]))
+
+
+def _apply_edits(edits: PromptEdits, arguments: Json) -> None:
+    request = {
+        "instructions": arguments["system_instructions"],
+        "input": dump_models(arguments["input"]),
+        "tools": [_to_genai_definition(tool) for tool in (*arguments["tools"], *arguments["handoffs"])],
+    }
+    edited = edits.apply(request)
+    arguments["system_instructions"] = edited["instructions"]
+    arguments["input"] = edited["input"]
+    descriptions = {tool["name"]: tool["description"] for tool in edited["tools"]}
+    for key in ("tools", "handoffs"):
+        arguments[key] = [_with_description(tool, descriptions[name_of(tool)]) for tool in arguments[key]]
+
+
+def _with_description(tool: ToolOrHandoff, description: str) -> ToolOrHandoff:
+    changed = copy(tool)
+    setattr(changed, "description" if isinstance(tool, FunctionTool) else "tool_description", description)
+    return changed
 
 
 def _model_name(model: Model) -> str:

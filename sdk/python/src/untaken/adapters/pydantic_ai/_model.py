@@ -20,7 +20,8 @@ from .._model_replay import ModelOverrides, refuse_unchecked_tools
 from .._model_turn import ModelTurn
 from .._tool_definitions import ToolOffer
 from ._adapter_run import PydanticAIRun
-from ._stored_replies import restore_response, with_instructions, with_model_name
+from ._overrides import override_request, with_model_name
+from ._stored_replies import restore_response
 
 # Used only to put messages in the form of the GenAI conventions.
 _CONVENTIONS = InstrumentationSettings(include_content=True)
@@ -40,7 +41,7 @@ class RecordedModel(WrapperModel):
         turn, model_settings, parameters = self._prepare_request(messages, model_settings, model_request_parameters)
 
         async def send(overrides: ModelOverrides) -> ModelResponse:
-            history, request_parameters = with_instructions(messages, parameters, overrides.instructions)
+            history, request_parameters = override_request(messages, parameters, overrides)
             model = with_model_name(self.wrapped, overrides.model)
             return await model.request(history, model_settings, request_parameters)
 
@@ -57,7 +58,7 @@ class RecordedModel(WrapperModel):
         turn, model_settings, parameters = self._prepare_request(messages, model_settings, model_request_parameters)
 
         async def send_and_drain(overrides: ModelOverrides) -> ModelResponse:
-            history, request_parameters = with_instructions(messages, parameters, overrides.instructions)
+            history, request_parameters = override_request(messages, parameters, overrides)
             model = with_model_name(self.wrapped, overrides.model)
             async with model.request_stream(history, model_settings, request_parameters, run_context) as stream:
                 async for _ in stream:

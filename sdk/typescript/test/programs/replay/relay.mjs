@@ -1,11 +1,12 @@
 // Stands between the engine and the command in its arguments. It sets `export` in each start, and posts what is
-// exported to the server.
+// exported to the server. It adds any `EDITS` to each live answer, and notes how many of them the SDK applied.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { createInterface } from "node:readline";
+import { note } from "./ledger.cjs";
 
-const { EXPORT, UNTAKEN_ENDPOINT, UNTAKEN_REPLAY } = process.env;
+const { EDITS, EXPORT, UNTAKEN_ENDPOINT, UNTAKEN_REPLAY } = process.env;
 const [, host, port, secret] = /^(.+):(\d+)\/(.*)$/.exec(UNTAKEN_REPLAY);
 
 async function post(signal, base64) {
@@ -15,7 +16,10 @@ async function post(signal, base64) {
   if (!response.ok) throw new Error(await response.text());
 }
 
-const amended = (message) => ("export" in message ? { ...message, export: EXPORT === "true" } : message);
+function amended(message) {
+  if ("export" in message) return { ...message, export: EXPORT === "true" };
+  return EDITS && message.do === "live" ? { ...message, edits: JSON.parse(EDITS) } : message;
+}
 
 // One chain for all connections, so that no `end` overtakes a child's export.
 let relayed = Promise.resolve();
@@ -25,7 +29,8 @@ const relay = createServer({ noDelay: true }, (sdk) => {
   const engine = connect({ host, port, noDelay: true }).on("close", () => sdk.end());
   createInterface(engine).on("line", (line) => sdk.write(`${JSON.stringify(amended(JSON.parse(line)))}\n`));
   createInterface(sdk).on("line", (line) => {
-    const { type, logs, traces } = JSON.parse(line);
+    const { type, logs, traces, messages, edits_applied: editsApplied } = JSON.parse(line);
+    if (EDITS && messages && type === "tell") note("edits", editsApplied);
     if (type === "export") relayed = relayed.then(() => post("logs", logs)).then(() => post("traces", traces));
     relayed = relayed.then(() => engine.write(`${line}\n`));
   });
