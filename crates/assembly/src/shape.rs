@@ -130,7 +130,7 @@ impl<'a> Shape<'a> {
     }
 
     /// Whether a step that began at `start` could use what ended at `end`. Starts may be rounded.
-    fn is_known_by(&self, end: u64, start: u64) -> bool {
+    pub(crate) fn is_known_by(&self, end: u64, start: u64) -> bool {
         let has_real_times = self.spans.first().is_some_and(SpanFacts::has_real_times);
         let slack = if has_real_times { START_ROUNDING_NS } else { 0 };
         end <= start || end - start < slack

@@ -10,6 +10,17 @@ pub struct Message {
     pub blocks: Vec<Block>,
 }
 
+impl Message {
+    /// The message's blocks of text, with a line break between them.
+    pub fn text(&self) -> String {
+        let texts = self.blocks.iter().filter_map(|block| match block {
+            Block::Text { text } => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect::<Vec<_>>().join("\n")
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Speaker {
@@ -18,7 +29,7 @@ pub enum Speaker {
     Developer,
     User,
     Assistant,
-    /// The message holds only results of tools.
+    /// The message holds one result of a tool, followed by any media in that result.
     Tool,
 }
 

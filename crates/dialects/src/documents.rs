@@ -45,6 +45,17 @@ pub struct Document<'a> {
     pub record: Raw<'a>,
 }
 
+impl<'a> Document<'a> {
+    /// A random id changes whenever the documents are indexed again, so a source is a better name.
+    pub fn name(&self) -> Raw<'a> {
+        if self.id.is_uuid() {
+            self.source.or(self.id)
+        } else {
+            self.id.or(self.source)
+        }
+    }
+}
+
 /// What a span did with documents.
 #[derive(Clone, Copy, Default)]
 pub struct DocumentStep<'a> {

@@ -63,6 +63,8 @@ pub struct SpanFacts<'a> {
     pub failure: SpanFailure<'a>,
     pub model: ModelCall<'a>,
     pub tool: ToolCall<'a>,
+    /// The tool's result as it was sent, before it was parsed and taken out of its wrappers.
+    pub sent_result: Raw<'a>,
     /// Set for a search, a reranker or a cut-off. It is boxed because most spans have none.
     pub documents: Option<Box<DocumentStep<'a>>>,
     /// The questions that a decision model answered.
@@ -164,6 +166,14 @@ pub struct ModelCall<'a> {
     pub instructions: Raw<'a>,
     /// The input messages, as they were sent.
     pub input: Raw<'a>,
+    /// The reply, as it was sent.
+    pub output: Raw<'a>,
+    /// The definitions of `offered_tools`, as they were sent.
+    pub tool_definitions: Raw<'a>,
+    /// A map of parameters such as the temperature, or its JSON text, if they were sent together.
+    pub parameters: Raw<'a>,
+    /// The whole body of the request, if it was sent.
+    pub request: Raw<'a>,
     /// The parts of the input that were not in the input of any earlier span of the run.
     pub new_input_parts: Vec<MessagePart<'a>>,
     /// The parts of the model's reply, or `None` if the reply was not captured.

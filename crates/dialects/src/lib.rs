@@ -4,6 +4,7 @@
 //! particular frameworks and model providers belongs in this crate and in no other.
 //!
 //! - [`translate`] turns a run's records into one [`SpanFacts`] for each span.
+//! - [`content`] reads a model call's messages, tools and parameters in full, on request.
 //! - [`read_evaluations`] finds a run's notes and scores.
 //! - [`search`] visits every value in a run's records, whatever its dialect.
 //! - [`transcript`] reads the messages of a chat transcript, whatever their provider.
@@ -25,10 +26,11 @@
 //!
 //! A dialect does not parse messages, tool definitions or tool results. It stores them as they were
 //! sent, and they are parsed afterwards. If the framework has a new form for one of them, add that
-//! form to `messages.rs`, `tool_definitions.rs` or `tool_values.rs`.
+//! form to `messages.rs`, `tool_definitions.rs` or `tool_values.rs`, and check that `content` reads it.
 
 mod attributes;
 mod coding;
+pub mod content;
 pub mod conventions;
 mod dialect;
 mod documents;

@@ -3,6 +3,8 @@
 //! The forms use different keys for the same things. A single walk that knows all the keys can
 //! therefore read the GenAI conventions, OpenAI's two APIs, Anthropic, Gemini, Bedrock, Vercel,
 //! Genkit and OpenInference.
+//!
+//! This walk is for ingest, so it takes only what assembly needs. `content` reads everything.
 
 use std::ops::Range;
 
@@ -14,7 +16,7 @@ use crate::facts::{MessagePart, ModelCall};
 use crate::provider_tools;
 
 /// The values of `type` that mark a tool call.
-const CALL_TYPES: &[&str] = &[
+pub(crate) const CALL_TYPES: &[&str] = &[
     "tool_call",
     "tool-call",
     "tool_use",
@@ -23,7 +25,7 @@ const CALL_TYPES: &[&str] = &[
 ];
 
 /// The keys that hold a tool call in the forms that have no `type`.
-const CALL_KEYS: &[&str] = &["toolUse", "function_call", "functionCall", "toolRequest"];
+pub(crate) const CALL_KEYS: &[&str] = &["toolUse", "function_call", "functionCall", "toolRequest"];
 
 /// The values of `type` that mark a tool's result.
 const RESULT_TYPES: &[&str] = &[
@@ -35,7 +37,7 @@ const RESULT_TYPES: &[&str] = &[
 ];
 
 /// The keys that hold a tool's result in the forms that have no `type`.
-const RESULT_KEYS: &[&str] = &[
+pub(crate) const RESULT_KEYS: &[&str] = &[
     "toolResult",
     "function_response",
     "functionResponse",
@@ -60,7 +62,7 @@ const CALL_ID_KEYS: &[&str] = &[
 const TOOL_NAME_KEYS: &[&str] = &["name", "toolName"];
 
 /// The keys that hold the content of a message or of a block.
-const CONTENT_KEYS: &[&str] = &[
+pub(crate) const CONTENT_KEYS: &[&str] = &[
     "parts",
     "contents",
     "content",
@@ -68,6 +70,9 @@ const CONTENT_KEYS: &[&str] = &[
     "message",
     "message_content",
 ];
+
+/// A dialect that parses a message's content keeps the text that was sent under this key.
+pub(crate) const SENT_CONTENT_KEY: &str = "content_as_sent";
 
 /// The values of `type` that mark private reasoning or media. Neither is read.
 const SKIPPED_TYPES: &[&str] = &["reasoning", "thinking", "blob", "image", "file", "uri"];
@@ -238,7 +243,7 @@ fn is_retold_history(content: Raw<'_>) -> bool {
     first_text.starts_with("For context:")
 }
 
-fn has_tool_blocks(content: Raw<'_>) -> bool {
+pub(crate) fn has_tool_blocks(content: Raw<'_>) -> bool {
     content.items().iter().any(|&block| {
         let block_type = block.get("type");
         is_result(block)
@@ -248,14 +253,14 @@ fn has_tool_blocks(content: Raw<'_>) -> bool {
     })
 }
 
-fn is_result(node: Raw<'_>) -> bool {
+pub(crate) fn is_result(node: Raw<'_>) -> bool {
     let node_type = node.get("type");
     node_type.among(RESULT_TYPES).is_some()
         || node_type.ends_with("_tool_result")
         || node.any(RESULT_KEYS).is_some()
 }
 
-fn add_call<'a>(call: Raw<'a>, parts: &mut Vec<MessagePart<'a>>) {
+pub(crate) fn add_call<'a>(call: Raw<'a>, parts: &mut Vec<MessagePart<'a>>) {
     let function = call.any(&["function", "custom"]).or(call);
     let id = call.any(CALL_ID_KEYS).non_empty();
     let name = function.any(TOOL_NAME_KEYS);
@@ -273,7 +278,7 @@ fn add_call<'a>(call: Raw<'a>, parts: &mut Vec<MessagePart<'a>>) {
     }
 }
 
-fn read_result(result: Raw<'_>) -> MessagePart<'_> {
+pub(crate) fn read_result(result: Raw<'_>) -> MessagePart<'_> {
     let has_error_flag = result.any(&["is_error", "isError"]).boolean() == Some(true);
     MessagePart::Result {
         id: result.any(CALL_ID_KEYS).non_empty(),

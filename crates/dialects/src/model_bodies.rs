@@ -3,7 +3,7 @@
 //! Tracing platforms record these bodies as they are. A body of an unknown form gives no messages,
 //! so that a reply that was not understood never reads as a reply that called no tool.
 
-mod langchain;
+pub(crate) mod langchain;
 
 use bumpalo::Bump;
 use untaken_privacy::Raw;
@@ -35,6 +35,7 @@ pub(crate) fn read_request<'a>(span: &mut SpanReader<'a>, body: Raw<'a>) {
         return;
     }
 
+    span.facts.model.request.fill(request);
     let messages = flatten_batch(request.any(INPUT_KEYS));
     let config = request.get("config");
     let instructions = request

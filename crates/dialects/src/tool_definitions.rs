@@ -8,12 +8,18 @@ use untaken_privacy::Raw;
 use crate::facts::ToolDefinition;
 
 /// The keys that hold the JSON Schema of a tool's arguments.
-const SCHEMA_KEYS: &[&str] = &[
+pub(crate) const SCHEMA_KEYS: &[&str] = &[
     "parameters",
     "input_schema",
     "inputSchema",
     "parameters_json_schema",
 ];
+
+/// The keys under which Gemini groups several functions in one item.
+pub(crate) const DECLARATION_KEYS: &[&str] = &["function_declarations", "functionDeclarations"];
+
+/// The keys under which an item has its definition.
+pub(crate) const WRAPPER_KEYS: &[&str] = &["function", "custom", "toolSpec"];
 
 /// Reads a list of definitions. The list, or each of its items, may be JSON text.
 pub(crate) fn read_tool_definitions<'a>(
@@ -23,8 +29,7 @@ pub(crate) fn read_tool_definitions<'a>(
     let mut definitions = ArenaVec::new_in(arena);
     for item in list.json(arena).items() {
         let item = item.json(arena);
-        // Gemini groups several functions in one item.
-        let declarations = item.any(&["function_declarations", "functionDeclarations"]);
+        let declarations = item.any(DECLARATION_KEYS);
         if declarations.is_some() {
             for &declaration in declarations.items() {
                 definitions.extend(read_definition(declaration, arena));
@@ -49,9 +54,7 @@ fn read_definition<'a>(definition: Raw<'a>, arena: &'a Bump) -> Option<ToolDefin
             effect: None,
         });
     }
-    let tool = definition
-        .any(&["function", "custom", "toolSpec"])
-        .or(definition);
+    let tool = definition.any(WRAPPER_KEYS).or(definition);
     let annotations = tool
         .get("annotations")
         .or(tool.get("metadata").get("annotations"));

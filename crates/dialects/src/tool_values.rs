@@ -16,6 +16,10 @@ const MAX_MCP_RESULT_FIELDS: usize = 6;
 /// Python's MCP libraries write the protocol's fields in snake case.
 const MCP_ERROR_KEYS: &[&str] = &["isError", "is_error"];
 
+/// The values of `type` in the wrapper that the Vercel AI SDK puts around a result.
+pub(crate) const VERCEL_RESULT_TYPES: &[&str] =
+    &["text", "json", "content", "error-text", "error-json"];
+
 /// Returns the arguments that a tool was called with, given an instrumentation's record of the
 /// call.
 pub(crate) fn unwrap_arguments<'a>(recorded_call: Raw<'a>, arena: &'a Bump) -> Raw<'a> {
@@ -97,10 +101,7 @@ fn remove_one_wrapper(value: Raw<'_>) -> Option<UnwrappedResult<'_>> {
         return Some(UnwrappedResult::success(value.get("output")));
     }
     // The Vercel AI SDK writes `{"type": …, "value": …}`.
-    let output_type =
-        value
-            .get("type")
-            .among(&["text", "json", "content", "error-text", "error-json"]);
+    let output_type = value.get("type").among(VERCEL_RESULT_TYPES);
     if let Some(output_type) = output_type
         && value.has("value")
         && value.size() == 2

@@ -262,6 +262,7 @@ impl<'d, 'a> Translator<'d, 'a> {
         tool_definitions: Raw<'a>,
     ) {
         facts.model.input = messages;
+        facts.model.tool_definitions = tool_definitions;
         facts.model.new_input_parts = self.history.add_input(messages, self.arena);
         if tool_definitions.is_some() {
             facts.model.offered_tools = self
@@ -273,6 +274,7 @@ impl<'d, 'a> Translator<'d, 'a> {
 
     fn parse_model_output(&self, facts: &mut SpanFacts<'a>, messages: Raw<'a>) {
         let messages = messages.json(self.arena);
+        facts.model.output = messages;
         // Text that does not parse was truncated by the sender's length limit, and is treated as
         // absent.
         if messages.is_some() && !messages.is_text() {
@@ -325,6 +327,7 @@ impl<'d, 'a> Translator<'d, 'a> {
     }
 
     fn parse_tool_values(&mut self, facts: &mut SpanFacts<'a>) {
+        facts.sent_result = facts.tool.result;
         let tool = &mut facts.tool;
         let unwrapped = self.history.unwrap_result_cached(tool.result, self.arena);
         tool.result = unwrapped.value.parse_nested_json(self.arena);

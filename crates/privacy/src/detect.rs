@@ -58,6 +58,14 @@ struct Detector {
     pattern: &'static str,
 }
 
+/// An API key with a vendor's prefix, such as `sk-…`, `ghp_…` or `xoxb-…`.
+pub(crate) const VENDOR_KEY_PATTERN: &str =
+    r"(?-u)\b(?:[srp]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|whsec_|hf_)[\w-]{16,}";
+
+/// An AWS access key, a Google API key or a JSON Web Token.
+pub(crate) const CLOUD_KEY_PATTERN: &str =
+    r"(?-u)\b(?:A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w.-]{8,})";
+
 /// If several detectors match at the same position, the first in this list wins.
 const DETECTORS: &[Detector] = &[
     // A URL with any scheme: `https://example.com/a?b=c`.
@@ -76,15 +84,13 @@ const DETECTORS: &[Detector] = &[
         kind: Some(SensitiveKind::Email),
         pattern: r"[[\w--\p{Latin}].%+'-]+(?:@|%40)[\w-]+(?:\.[\w-]+)+",
     },
-    // An API key with a vendor's prefix, such as `sk-…`, `ghp_…` or `xoxb-…`.
     Detector {
         kind: Some(SensitiveKind::Secret),
-        pattern: r"(?-u)\b(?:[srp]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|whsec_|hf_)[\w-]{16,}",
+        pattern: VENDOR_KEY_PATTERN,
     },
-    // An AWS access key, a Google API key or a JSON Web Token.
     Detector {
         kind: Some(SensitiveKind::Secret),
-        pattern: r"(?-u)\b(?:A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w.-]{8,})",
+        pattern: CLOUD_KEY_PATTERN,
     },
     // The value of an `Authorization` header, or a PEM block.
     Detector {

@@ -133,15 +133,9 @@ impl<'k> KeyWords<'k> {
     }
 
     fn is_secret(&self) -> bool {
-        if self.has_any(SECRETS) {
-            return true;
-        }
-        match self.last {
-            "key" => SECRET_KEY_QUALIFIERS.contains(&self.qualifier),
-            "code" => SECRET_CODE_QUALIFIERS.contains(&self.qualifier),
-            "session" | "sid" => self.is_single_word(),
-            _ => false,
-        }
+        self.has_any(SECRETS)
+            || is_secret_key_or_code(self.qualifier, self.last)
+            || (self.is_single_word() && matches!(self.last, "session" | "sid"))
     }
 
     /// Tells apart `token_balance` (an amount), `refresh_tokens` and `card_token` (credentials),
@@ -196,6 +190,15 @@ impl<'k> KeyWords<'k> {
             return FieldKind::BareId;
         }
         FieldKind::RecordId
+    }
+}
+
+/// True for the words of `api_key` or `sms_code`, and not for those of `product_code`.
+pub(crate) fn is_secret_key_or_code(qualifier: &str, last: &str) -> bool {
+    match last {
+        "key" => SECRET_KEY_QUALIFIERS.contains(&qualifier),
+        "code" => SECRET_CODE_QUALIFIERS.contains(&qualifier),
+        _ => false,
     }
 }
 

@@ -2,8 +2,9 @@
 //!
 //! A [`Raw`] value can be walked, compared and searched, but it has no `Display`, no `Serialize`
 //! and no accessor for its text. It can therefore be stored in only two forms: as a summary, which
-//! a [`Summariser`] writes, or as a block that an [`ObjectKey`] has encrypted. The one deliberate
-//! exception is [`Summariser::disclose`], which writes whole values for replay fixtures.
+//! a [`Summariser`] writes, or as a block that an [`ObjectKey`] has encrypted. There are two
+//! deliberate exceptions. [`Summariser::disclose`] writes whole values for replay fixtures, and a
+//! [`Revealer`] gives content to a reader who may open payloads.
 
 pub mod big_int;
 mod cipher;
@@ -23,6 +24,7 @@ mod phrases;
 mod prose;
 mod raw;
 mod record_id;
+mod reveal;
 mod root_key;
 mod rules;
 mod seal;
@@ -39,6 +41,7 @@ pub use memo::Memo;
 pub use name_style::name_words;
 pub use passages::PassageIndex;
 pub use raw::{Raw, Segment, is_redaction};
+pub use reveal::{CREDENTIAL_MASK, Revealer};
 pub use root_key::RootKey;
 pub use rules::{Patterns, PrivacyRules};
 pub use seal::{CompressedBlock, ObjectKey, Plaintext};

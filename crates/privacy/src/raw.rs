@@ -165,6 +165,17 @@ impl<'a> Raw<'a> {
         Self::from(remaining.into_bump_slice())
     }
 
+    /// Returns a map of the fields whose keys start with `prefix`, under the rest of their keys.
+    pub fn under_prefix(self, prefix: &str, arena: &'a Bump) -> Self {
+        let mut found = ArenaVec::new_in(arena);
+        for &(key, value) in self.fields() {
+            if let Some(rest_of_key) = key.strip_prefix(prefix) {
+                found.push((rest_of_key, value));
+            }
+        }
+        Self::from(found.into_bump_slice())
+    }
+
     /// Calls `visit` with the path and the value of everything that is not a list or a map.
     pub fn leaves(self, visit: &mut impl FnMut(&[Segment<'a>], Self)) {
         self.leaves_under(&mut Vec::new(), visit);

@@ -27,6 +27,7 @@ pub use self::operations::conversation::{
 pub use self::operations::doctor::{Diagnosis, DoctorRequest};
 pub use self::operations::erase::Erase;
 pub use self::operations::evidence::{ColdRuns, Export, Restore, Verify};
+pub use self::operations::exchanges::GetExchanges;
 pub use self::operations::export_otlp::ExportOtlp;
 pub use self::operations::gate::GateRequest;
 pub use self::operations::lists::{GetOverview, ListConversations, ListRuns, ListWorkflows};

@@ -6,6 +6,7 @@ pub(crate) mod conversation;
 pub(crate) mod doctor;
 pub(crate) mod erase;
 pub(crate) mod evidence;
+pub(crate) mod exchanges;
 pub(crate) mod export_otlp;
 pub(crate) mod gate;
 pub(crate) mod lists;

@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use untaken_assembly::fixture::{self, Disclosure, Fixture};
-use untaken_assembly::{Dialects, RuleSections, Rules};
+use untaken_assembly::{Dialects, RuleSections, Rules, content};
 use untaken_codec::Bundle;
+use untaken_conversation::Exchange;
 use untaken_ingest::file::{self, FileError, Location, Receiver};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunId, Tenant};
@@ -130,6 +131,16 @@ impl Import {
         let mut runs = self.runs();
         assert_eq!(runs.len(), 1, "the records must belong to one run");
         runs.remove(0)
+    }
+
+    /// What each model call was sent and what it answered, for every run, the oldest first.
+    pub fn exchanges(&self) -> Vec<Exchange> {
+        let records = self.divide_into_runs().records;
+        let mut exchanges = Vec::new();
+        for run in self.runs() {
+            exchanges.extend(content::exchanges(&records[&run.run_id], &self.rules, None));
+        }
+        exchanges
     }
 
     /// Builds a fixture with a turn for each run, and reads it back from the text of its file.

@@ -28,6 +28,8 @@ const DUPLICATE_SEARCH_WINDOW: usize = 16;
 pub(crate) struct ModelTurn<'a> {
     /// The span that represents the call.
     pub(crate) span_index: usize,
+    /// The other spans that report the same call. They keep their content as it was sent.
+    pub(crate) duplicate_spans: Vec<usize>,
     pub(crate) model: ModelCall<'a>,
     /// The turn's position in its agent's loop, counted from 1.
     pub(crate) number: i64,
@@ -63,6 +65,7 @@ pub(super) fn find_turns<'a>(spans: &mut [SpanFacts<'a>], tree: &Tree<'a>) -> Ve
         };
         turns.push(ModelTurn {
             span_index,
+            duplicate_spans: Vec::new(),
             model: mem::replace(&mut span.model, name_only),
             number: *turn_count,
         });
@@ -71,6 +74,7 @@ pub(super) fn find_turns<'a>(spans: &mut [SpanFacts<'a>], tree: &Tree<'a>) -> Ve
     for duplicate in model_spans.duplicates {
         let leader = groups.leader(duplicate);
         if let Ok(turn_index) = turns.binary_search_by_key(&leader, |turn| turn.span_index) {
+            turns[turn_index].duplicate_spans.push(duplicate);
             merge_duplicate(&mut turns[turn_index].model, &mut spans[duplicate].model);
         }
     }

@@ -196,6 +196,7 @@ impl<'a> TreeBuilder<'a> {
                 name: call.name,
                 usage: call.usage,
                 offered_tools,
+                tool_definitions: call.tool_definitions,
                 output_parts: (!output.is_empty()).then_some(output),
                 ..ModelCall::default()
             },

@@ -49,6 +49,8 @@ fn read_model_call<'a>(span: &mut SpanReader<'a>, attributes: Raw<'a>) {
     span.suggest_role(Role::Model);
     let request = parse_content(attributes.get("llm_request"), span.arena);
     let response = parse_content(attributes.get("llm_response"), span.arena);
+    let model = &mut span.facts.model;
+    model.request.fill(request);
     span.input_messages.fill(request.get("contents"));
     span.tool_definitions
         .fill(request.get("config").get("tools"));

@@ -9,6 +9,7 @@ use untaken_vocabulary::payload;
 use super::strands;
 use crate::event::Event;
 use crate::facts::{PolicyVerdict, SdkEvent, SpanFacts, SpanFailure};
+use crate::messages::SENT_CONTENT_KEY;
 use crate::raw_values::{new_list, new_map};
 use crate::span_reader::SpanReader;
 
@@ -39,6 +40,7 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
             "gen_ai.tool.call.decision" => add_verdict(facts, event),
             payload::DRAW_EVENT => add_sdk_event(facts, payload::DRAW_EVENT, event),
             payload::EXPERIMENT_EVENT => add_sdk_event(facts, payload::EXPERIMENT_EVENT, event),
+            "gen_ai.system.message" => inputs.push(input_message("system", event, arena)),
             "gen_ai.user.message" => inputs.push(input_message("user", event, arena)),
             "gen_ai.assistant.message" => inputs.push(input_message("assistant", event, arena)),
             "gen_ai.tool.message" => inputs.push(input_message("tool", event, arena)),
@@ -90,9 +92,20 @@ fn input_message<'a>(role: &'static str, event: &Event<'a>, arena: &'a Bump) -> 
         ("role", role.into()),
         ("id", event.body.any(&["id", "tool_call_id"])),
         ("content", parse_content(event.body.get("content"), arena)),
+        (SENT_CONTENT_KEY, sent_content(event)),
         ("tool_calls", event.body.get("tool_calls")),
     ];
     new_map(fields, arena)
+}
+
+/// Returns null unless the content is text, which [`parse_content`] may take for JSON.
+fn sent_content<'a>(event: &Event<'a>) -> Raw<'a> {
+    let content = event.body.get("content");
+    if content.is_text() && !content.is("<elided>") {
+        content
+    } else {
+        Raw::NULL
+    }
 }
 
 fn output_message<'a>(event: &Event<'a>, arena: &'a Bump) -> Option<Raw<'a>> {

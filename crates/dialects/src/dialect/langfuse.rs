@@ -103,11 +103,12 @@ fn read_model_call(span: &mut SpanReader<'_>) {
     let name = span.take("langfuse.observation.model.name");
     let usage_details = span.take("langfuse.observation.usage_details");
     let cost_details = span.take("langfuse.observation.cost_details");
-    span.discard(&["langfuse.observation.model.parameters"]);
+    let parameters = span.take("langfuse.observation.model.parameters");
 
     let mut usage = read_usage(usage_details.json(span.arena));
     usage.cost = total_cost(cost_details.json(span.arena));
     span.facts.model.name.fill(name);
+    span.facts.model.parameters.fill(parameters);
     span.facts.model.usage.fill(usage);
 }
 

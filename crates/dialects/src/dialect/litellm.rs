@@ -233,11 +233,13 @@ fn share_out_history(spans: &mut [SpanFacts<'_>], borrowed: usize, children: &[u
     }
 
     let offered_tools = spans[borrowed].model.offered_tools;
+    let tool_definitions = spans[borrowed].model.tool_definitions;
     let mut input = opening;
     for (round, &child) in groups.chunks_exact(2).zip(children) {
         spans[child].model.new_input_parts = input.to_vec();
         spans[child].model.output_parts = Some(round[0].to_vec());
         spans[child].model.offered_tools = offered_tools;
+        spans[child].model.tool_definitions = tool_definitions;
         input = round[1];
     }
     spans[borrowed].model.new_input_parts = input.to_vec();

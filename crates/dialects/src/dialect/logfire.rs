@@ -49,6 +49,7 @@ fn read_client_call(span: &mut SpanReader<'_>) {
         return;
     }
     span.suggest_role(Role::Model);
+    span.facts.model.request = request;
     if span.attributes.peek("gen_ai.input.messages").is_null() {
         read_request(span, request);
     }
@@ -61,7 +62,8 @@ fn read_agents_span(span: &mut SpanReader<'_>) {
     let template = span.take("logfire.msg_template").or(span.facts.name);
     let name = span.take("name");
     read_agents_error(span);
-    span.discard(&["logfire.msg", "model_settings", "events", "request_data"]);
+    span.facts.model.parameters = span.take("model_settings");
+    span.discard(&["logfire.msg", "events", "request_data"]);
 
     if template.starts_with("Function:") {
         span.suggest_role(Role::Tool);
@@ -101,7 +103,8 @@ fn read_agents_model_call(span: &mut SpanReader<'_>) {
 
     span.input_messages.fill(input);
     read_response(span, output);
-    // A response repeats the instructions and the tools of its request.
+    // A response repeats the instructions, the tools and the parameters of its request.
+    span.facts.model.request.fill(response);
     span.facts
         .model
         .instructions
@@ -162,6 +165,7 @@ fn move_reply(spans: &mut [SpanFacts<'_>], from: usize, to: usize) {
 
     let call = &mut spans[to];
     call.failure = failure;
+    call.model.output = reply.output;
     call.model.output_parts = reply.output_parts;
     call.model.usage.fill(reply.usage);
     call.model.response_id.fill(reply.response_id);

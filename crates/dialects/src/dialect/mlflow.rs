@@ -45,7 +45,8 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
     ]);
     if span.has_role(Role::Model) {
         // Autologging copies a request's parameters onto its span.
-        span.discard(&["invocation_params", "tools", "model", "user"]);
+        span.facts.model.parameters = span.take("invocation_params");
+        span.discard(&["tools", "model", "user"]);
     }
 }
 

@@ -23,7 +23,6 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
     span.discard(&[
         "input.mime_type",
         "output.mime_type",
-        "llm.invocation_parameters",
         "tool.description",
         "tool.parameters",
     ]);
@@ -71,6 +70,7 @@ fn read_model_call(span: &mut SpanReader<'_>) {
         total: span.take_token_count(&["llm.token_count.total"]),
         cost: read_cost(span),
     };
+    span.facts.model.parameters = span.take("llm.invocation_parameters");
     span.input_messages = span.take_nested("llm.input_messages.");
     span.output_messages = span.take_nested("llm.output_messages.");
 

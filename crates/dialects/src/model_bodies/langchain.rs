@@ -17,7 +17,7 @@ const ROLES: &[(&str, &[&str])] = &[
 const KEPT_FIELDS: [&str; 5] = ["content", "tool_calls", "tool_call_id", "name", "status"];
 
 /// Converts a LangChain message, or each one in a list. Any other value is returned as it is.
-pub(super) fn with_roles<'a>(messages: Raw<'a>, arena: &'a Bump) -> Raw<'a> {
+pub(crate) fn with_roles<'a>(messages: Raw<'a>, arena: &'a Bump) -> Raw<'a> {
     let items = messages.items();
     if items.iter().all(|&item| role_of(item).is_none()) {
         // This is a single message, or a value with nothing to convert.

@@ -9,10 +9,10 @@ use untaken_reports::{Conversation, ListedRun, RunFilter};
 use untaken_service::{
     AddNote, Backup, CohortRequest, ConversationOptions, ConversationReading, DiffRuns,
     DoctorRequest, Erase, Export, ExportOtlp, FixtureOptions, GateRequest, GetConversation,
-    GetFixture, GetOverview, GetPayloads, GetRun, HasConversation, ImportReport, ListConversations,
-    ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken, Operation, PinRequest,
-    Repair, Restore, RetentionRequest, RevokeToken, RotateKey, RunComparison, SqlStream, Statement,
-    Unpin, Verify, WhatIfRequest,
+    GetExchanges, GetFixture, GetOverview, GetPayloads, GetRun, HasConversation, ImportReport,
+    ListConversations, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken,
+    Operation, PinRequest, Repair, Restore, RetentionRequest, RevokeToken, RotateKey,
+    RunComparison, SqlStream, Statement, Unpin, Verify, WhatIfRequest,
 };
 use untaken_store::Scope;
 
@@ -112,6 +112,10 @@ fn import_route() -> Route {
 fn post_routes() -> Vec<Route> {
     vec![
         Route::post::<AddNote>("notes", "Leave a note or a score on a run or a step"),
+        Route::post::<GetExchanges>(
+            "exchanges",
+            "What a run's model calls were sent, and what they answered",
+        ),
         Route::post::<WhatIfRequest>(
             "whatif",
             "Find the stored decisions that a different policy would change",

@@ -1,9 +1,11 @@
 //! Reads particular runs. A run reads the same whether or not it has settled.
 
+use untaken_assembly::content;
 use untaken_assembly::fixture::{self, Fixture};
 use untaken_assembly::split::is_split_off;
 use untaken_codec::{Bundle, Records};
-use untaken_model::{Run, RunId, RunPrefix, Tenant};
+use untaken_conversation::Exchange;
+use untaken_model::{Run, RunId, RunPrefix, SpanId, Tenant};
 use untaken_privacy::{Disclosure, Keys};
 use untaken_retention::RemovalReason;
 
@@ -147,6 +149,24 @@ impl Engine {
         let mut runs = self.disclose_payloads(tenant, &[run_id], requester)?;
         let (_run_id, records) = runs.pop().unwrap_or_default();
         Ok(Records::new(&records).to_raw_json())
+    }
+
+    /// What a run's model calls were sent and what they answered. `span_ids` chooses among the calls.
+    /// The ledger records the request.
+    pub fn read_exchanges(
+        &self,
+        tenant: &Tenant,
+        run_id: RunId,
+        span_ids: Option<&[SpanId]>,
+        requester: &Requester,
+    ) -> Result<Vec<Exchange>> {
+        let mut runs = self.disclose_payloads(tenant, &[run_id], requester)?;
+        let (_run_id, records) = runs.pop().unwrap_or_default();
+        Ok(content::exchanges(
+            &records,
+            &self.settings.rules(),
+            span_ids,
+        ))
     }
 
     /// A fixture that has these runs as its turns. The ledger records the request.

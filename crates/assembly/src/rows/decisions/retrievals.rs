@@ -92,14 +92,8 @@ impl<'a> RunBuilder<'_, 'a> {
         candidate
     }
 
-    /// A random id changes whenever the documents are indexed again, so a source is a better name.
     pub(in crate::rows) fn document_name(&self, document: &Document<'a>, index: usize) -> Text {
-        let name = if document.id.is_uuid() {
-            document.source.or(document.id)
-        } else {
-            document.id.or(document.source)
-        };
-        let masked = self.summariser.document_name(name);
+        let masked = self.summariser.document_name(document.name());
         masked.unwrap_or_else(|| format!("document {}", index + 1).into())
     }
 }

@@ -1,0 +1,13 @@
+//! Reads messages, tool definitions and parameters in full, for a reader who may open payloads.
+//!
+//! Ingest does none of this. It keeps the values as they were sent in a [`crate::ModelCall`], and
+//! takes only what it needs from them with the cheaper walk in `messages.rs`.
+
+mod definitions;
+mod media;
+mod messages;
+mod parameters;
+
+pub use self::definitions::read_definitions;
+pub use self::messages::{read_blocks, read_messages};
+pub use self::parameters::{Continuation, find_continuation, read_parameters};
