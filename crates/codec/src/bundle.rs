@@ -143,6 +143,16 @@ impl Bundle {
         StoredBundle::new(self.groups, inspect).to_plaintext()
     }
 
+    /// Shows `visit` the records' bytes, with a repeated history only once. Each stretch of a record
+    /// that has no separator in it, however long, is shown unbroken at least once.
+    pub fn visit_unrepeated(&self, is_separator: impl Fn(u8) -> bool, visit: impl FnMut(&[u8])) {
+        let mut records = Vec::with_capacity(self.record_count());
+        for group in &self.groups {
+            records.extend(group.spans.iter().chain(&group.logs).cloned());
+        }
+        repeats::visit_unrepeated(&records, is_separator, visit);
+    }
+
     /// The number of spans and log records.
     pub fn record_count(&self) -> usize {
         self.groups.iter().map(Group::record_count).sum()

@@ -15,6 +15,7 @@
 mod bundle;
 pub mod id_scan;
 mod loss;
+mod numbers;
 mod part;
 pub mod proto;
 mod raw_view;

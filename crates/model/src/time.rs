@@ -38,8 +38,16 @@ impl Time {
     }
 
     /// Parses a date with an optional time, which is in UTC unless it has an offset. A length of
-    /// time such as `2h` is accepted too, and means that long before `now`.
+    /// time such as `2h` is accepted too, and means that long before `now`. So are `now`, and
+    /// `today` and `yesterday`, which mean the start of that day in UTC.
     pub fn parse(text: &str, now: Self) -> Result<Self, NotATime> {
+        let today = now.0.saturating_sub(now.0.rem_euclid(24 * NANOS_PER_HOUR));
+        match text.trim().to_ascii_lowercase().as_str() {
+            "now" => return Ok(now),
+            "today" => return Ok(Self(today)),
+            "yesterday" => return Ok(Self(today.saturating_sub(24 * NANOS_PER_HOUR))),
+            _ => {}
+        }
         if let Ok(timestamp) = text.parse::<Timestamp>() {
             return Ok(timestamp.into());
         }

@@ -8,7 +8,7 @@
 //! | `tables`, `functions`, `session` | What a query can see and call |
 //! | `user_sql`, `sheet`, `ballista` | Running a statement that a user wrote |
 //! | `conditions`, `run_filter` | Building the statements that we write ourselves |
-//! | `runs`, `conversations`, `overview`, `policy_draft` | The lists and reports that are made with those |
+//! | `runs`, `conversations`, `positions`, `totals`, `overview`, `policy_draft` | The lists and reports that are made with those |
 
 #[cfg(feature = "ballista")]
 pub mod ballista;
@@ -18,11 +18,13 @@ mod error;
 mod functions;
 mod overview;
 mod policy_draft;
+mod positions;
 mod run_filter;
 mod runs;
 mod session;
 mod sheet;
 mod tables;
+mod totals;
 mod user_sql;
 
 use std::sync::Arc;
@@ -33,9 +35,11 @@ use untaken_model::{Run, Tenant};
 use untaken_store::Store;
 
 pub use self::error::QueryError;
+pub use self::positions::{PlacedRun, Stretch};
 pub use self::run_filter::{NO_ROUTE, is_searchable};
 pub use self::sheet::{add_to_sheet, new_sheet};
 pub use self::tables::WITH_ARRIVAL_SUFFIX;
+pub use self::totals::ListPage;
 pub use self::user_sql::TimeLimitScope;
 
 /// The stack size for any thread that runs DataFusion, which recurses over a statement's syntax tree.

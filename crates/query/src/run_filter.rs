@@ -1,6 +1,6 @@
 //! What a [`RunFilter`] means: as SQL conditions for the hot tier, and as a test of a cold run.
 
-pub(crate) mod cold;
+mod cold;
 
 use datafusion::common::ScalarValue;
 use untaken_model::{ClosedSet, Time};

@@ -6,6 +6,7 @@ use untaken_model::{Run, RunId, RunPrefix};
 use untaken_reports::{ListedRun, RunFilter};
 
 use crate::conditions::Conditions;
+use crate::positions::{cold_position, is_future_sql};
 use crate::session::Session;
 use crate::{QueryError, QueryFuture, TenantQueries, run_blocking, run_filter};
 
@@ -23,23 +24,7 @@ impl TenantQueries {
         Box::pin(async move {
             let cold_runs = self.search_cold_runs(filter).await?;
             let session = Session::internal(self).await?;
-            if cold_runs.is_empty() {
-                return list_hot_runs(&session, filter).await;
-            }
-
-            // The page can be cut out only after the two lists are merged.
-            let offset = filter.offset.unwrap_or(0);
-            let limit = filter.limit.unwrap_or(u32::MAX);
-            let up_to_end_of_page = RunFilter {
-                offset: None,
-                limit: Some(offset.saturating_add(limit)),
-                ..filter.clone()
-            };
-            let mut runs = list_hot_runs(&session, &up_to_end_of_page).await?;
-            runs.extend(cold_runs);
-            runs.sort_by_key(|run| Reverse(run.overview.started_at));
-            let page = runs.into_iter().skip(offset as usize).take(limit as usize);
-            Ok(page.collect())
+            list_with_cold_runs(&session, filter, cold_runs).await
         })
     }
 
@@ -66,12 +51,6 @@ impl TenantQueries {
         })
     }
 
-    async fn search_cold_runs(&self, filter: &RunFilter) -> Result<Vec<ListedRun>, QueryError> {
-        let queries = self.clone();
-        let filter = filter.clone();
-        run_blocking(move || run_filter::cold::search(&queries, &filter)).await
-    }
-
     fn read_unlinked_run(&self, prefix: &RunPrefix) -> untaken_store::Result<UnlinkedRun> {
         let engine = &self.store.engine;
         let run_id = engine.find_run(&self.tenant, prefix)?;
@@ -85,6 +64,32 @@ impl TenantQueries {
             may_have_links,
         })
     }
+}
+
+/// `cold_runs` are those that pass the filter.
+pub(crate) async fn list_with_cold_runs(
+    session: &Session,
+    filter: &RunFilter,
+    mut cold_runs: Vec<ListedRun>,
+) -> Result<Vec<ListedRun>, QueryError> {
+    if cold_runs.is_empty() {
+        return list_hot_runs(session, filter).await;
+    }
+
+    // The page can be cut out only after the two lists are merged.
+    let offset = filter.offset.unwrap_or(0);
+    let limit = filter.limit.unwrap_or(u32::MAX);
+    let up_to_end_of_page = RunFilter {
+        offset: None,
+        limit: Some(offset.saturating_add(limit)),
+        ..filter.clone()
+    };
+    let mut runs = list_hot_runs(session, &up_to_end_of_page).await?;
+    cold_runs.sort_by_key(cold_position);
+    runs.extend(cold_runs);
+    runs.sort_by_key(|run| Reverse(run.overview.started_at));
+    let page = runs.into_iter().skip(offset as usize).take(limit as usize);
+    Ok(page.collect())
 }
 
 async fn list_hot_runs(
@@ -106,19 +111,18 @@ async fn find_hot_run(session: &Session, run_id: RunId) -> Result<Option<ListedR
     Ok(select_runs(session, &conditions, "").await?.pop())
 }
 
-/// Newest first, except that runs which claim to have started in the future come last.
+/// In the order of `ListPosition`: newest first, except that runs which claim to have started in the future come last.
 async fn select_runs(
     session: &Session,
     conditions: &Conditions,
     page_clause: &str,
 ) -> Result<Vec<ListedRun>, QueryError> {
-    let latest_credible = run_filter::now().latest_credible().0;
+    let is_future = is_future_sql();
     let statement = format!(
         "SELECT *
          FROM runs
          WHERE $where
-         ORDER BY coalesce(CAST(started_at AS BIGINT) > {latest_credible}, false),
-                  coalesce(started_at, arrived_at) DESC, session, run_id
+         ORDER BY {is_future}, coalesce(started_at, arrived_at) DESC, session, run_id
          {page_clause}"
     );
 

@@ -9,10 +9,14 @@ pub mod doctor;
 mod list;
 pub mod overview;
 mod restrictions;
+pub mod search;
 mod sheet;
 mod verify;
 pub mod whatif;
 
-pub use self::list::{Conversation, ListedRun, RunFilter};
+pub use self::list::{
+    Conversation, Direction, FilterNames, ListPosition, ListTotals, ListedRun, RunFilter,
+    UnknownName,
+};
 pub use self::sheet::{Sheet, SheetColumn, SheetLimit, escape_formula};
 pub use self::verify::VerifyReport;

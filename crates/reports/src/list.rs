@@ -1,8 +1,14 @@
 //! The rows of the lists of runs and conversations, and the filter that selects them.
 
+mod names;
+mod position;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_model::{Overview, PolicyOutcome, RejectionReason, RunId, Status, Text, Time};
+
+pub use self::names::{FilterNames, UnknownName};
+pub use self::position::{Direction, ListPosition};
 
 /// One row of the list of runs.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -19,6 +25,7 @@ pub struct Conversation {
     pub session: Text,
     /// The workflow of the first turn.
     pub workflow: Option<Text>,
+    pub first_run_id: RunId,
     pub turns: i64,
     pub actions: i64,
     pub failed_actions: i64,
@@ -26,6 +33,22 @@ pub struct Conversation {
     pub commitments: i64,
     /// When the last turn began, or when it arrived if it has no start time.
     pub last_at: Time,
+}
+
+/// The size of a whole list, over all of its pages.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ListTotals {
+    pub runs: i64,
+    /// How many of those only the cold tier has. The other figures leave them out.
+    pub cold_runs: i64,
+    /// How many conversations the runs belong to.
+    pub conversations: i64,
+    /// How many of their calls pass the filter's `action`, `action_status` and `policy_outcome`.
+    /// With none of those, it is all of their calls.
+    pub calls: i64,
+    /// If no run passes, the filter's names that no run has.
+    pub unknown_names: Vec<UnknownName>,
 }
 
 /// Selects runs. A run must meet every condition that is given.
@@ -71,4 +94,34 @@ pub struct RunFilter {
     pub limit: Option<u32>,
     /// The number of results to skip.
     pub offset: Option<u32>,
+}
+
+impl RunFilter {
+    /// Whether the filter asks for runs that have a particular kind of call.
+    pub fn selects_calls(&self) -> bool {
+        self.action.is_some() || self.action_status.is_some() || self.policy_outcome.is_some()
+    }
+
+    /// The same filter with the id alone in place of `kind:id`, if it has one. A record's kind is
+    /// whatever its sender called it, which a reader can only guess.
+    pub fn without_record_kind(&self) -> Option<Self> {
+        if let Some(id) = self.entity.as_deref().and_then(record_id) {
+            let entity = Some(id.into());
+            return Some(Self {
+                entity,
+                ..self.clone()
+            });
+        }
+        let find = Some(record_id(self.find.as_deref()?)?.into());
+        Some(Self {
+            find,
+            ..self.clone()
+        })
+    }
+}
+
+fn record_id(reference: &str) -> Option<&str> {
+    let (kind, id) = reference.trim().split_once(':')?;
+    let is_kind = kind.starts_with(char::is_alphabetic) && !kind.contains(char::is_whitespace);
+    (is_kind && id.contains(char::is_alphanumeric)).then(|| id.trim())
 }

@@ -6,6 +6,7 @@
 mod handlers;
 mod import;
 mod route;
+mod search;
 mod sql;
 mod table;
 

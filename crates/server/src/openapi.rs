@@ -58,7 +58,8 @@ fn describe_route(route: &Route, generator: &mut SchemaGenerator) -> Value {
             "application/octet-stream": { "schema": { "type": "string", "format": "binary" } },
         })),
     };
-    let response_content = json_content((route.response)(generator));
+    let response_content =
+        json!({ route.response_type: { "schema": (route.response)(generator) } });
 
     let mut operation = json!({
         "operationId": operation_id(route.path),

@@ -30,7 +30,10 @@ pub use self::operations::evidence::{ColdRuns, Export, Restore, Verify};
 pub use self::operations::exchanges::GetExchanges;
 pub use self::operations::export_otlp::ExportOtlp;
 pub use self::operations::gate::GateRequest;
-pub use self::operations::lists::{GetOverview, ListConversations, ListRuns, ListWorkflows};
+pub use self::operations::lists::{
+    CountRuns, FindNeighbour, GetOverview, ListConversations, ListFilterNames, ListRuns,
+    ListWorkflows, PageOfConversations, PageOfRuns,
+};
 pub use self::operations::maintain::{Maintain, MaintenanceReport, TenantUpkeep};
 pub use self::operations::notes::AddNote;
 pub use self::operations::payloads::{
@@ -40,6 +43,9 @@ pub use self::operations::retention::{
     CountRecords, ListPins, PinRequest, RetentionRequest, Unpin,
 };
 pub use self::operations::runs::{DiffRuns, FindRun, GetRun, GetRunPair, RunComparison};
+pub use self::operations::search::{
+    FindNeighbourWithText, GetFirstWords, SearchEvent, SearchEvents, SearchText,
+};
 pub use self::operations::selection::RunSelection;
 pub use self::operations::sql::{RowStream, SqlSheet, SqlStream, Statement};
 pub use self::operations::tokens::{CreatedToken, ListTokens, MakeToken, RevokeToken};

@@ -15,6 +15,7 @@ pub(crate) mod notes;
 pub(crate) mod payloads;
 pub(crate) mod retention;
 pub(crate) mod runs;
+pub(crate) mod search;
 pub(crate) mod selection;
 pub(crate) mod sql;
 pub(crate) mod tokens;

@@ -12,6 +12,7 @@ mod conversation;
 mod forward;
 mod group_commit;
 mod next_version;
+mod payload_scan;
 mod read;
 mod responses;
 mod scan;
@@ -24,8 +25,10 @@ mod unsettled;
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use untaken_ingest::Limits;
-use untaken_model::Tenant;
+use untaken_model::{Tenant, Text, Time};
 use untaken_retention::RecordCounts;
 
 pub use self::append::{AppendReport, DuplicateCheck};
@@ -33,6 +36,7 @@ use self::backlog::Backlog;
 pub use self::conversation::Reading;
 use self::group_commit::GroupCommit;
 pub(crate) use self::next_version::assemble;
+pub use self::payload_scan::{ScanPermit, ScanPurpose, ScannedRun};
 pub(crate) use self::sessions::session_tag;
 pub use self::sessions::{MissingTurns, SessionTurn};
 pub use self::settle::{SettleReport, SettleScope};
@@ -66,6 +70,8 @@ pub struct Engine {
     forwards: bool,
     backlog: Arc<Backlog>,
     group_commit: GroupCommit,
+    /// When the ledger last noted that a reader saw the first words of a tenant's runs.
+    first_words_noted: Mutex<HashMap<(Tenant, Text), Time>>,
 }
 
 impl Engine {
@@ -90,6 +96,7 @@ impl Engine {
             forwards,
             backlog,
             group_commit,
+            first_words_noted: Mutex::default(),
         }
     }
 

@@ -104,6 +104,10 @@ pub enum Event {
         /// The rest of the session's runs, if they were opened together with it.
         other_runs: Option<Vec<RunId>>,
     },
+    /// Someone searched the text of the payloads. The words may be personal, so they are left out.
+    TextSearch,
+    /// Someone saw the first words of runs in a list. It stands for the next ten minutes too.
+    FirstWordsRead,
     /// Someone read the names of approvers and principals.
     NamesRead {
         run_id: Option<RunId>,

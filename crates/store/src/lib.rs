@@ -43,8 +43,8 @@ use untaken_retention::RetentionSections;
 pub use self::access::{Keyring, NewToken, Scope, Token, Tokens, new_secret};
 pub use self::catalog::aggregates::Total;
 pub use self::engine::{
-    AppendReport, DuplicateCheck, Engine, HotFile, MissingTurns, Reading, SessionTurn,
-    SettleReport, SettleScope, Snapshot,
+    AppendReport, DuplicateCheck, Engine, HotFile, MissingTurns, Reading, ScanPermit, ScanPurpose,
+    ScannedRun, SessionTurn, SettleReport, SettleScope, Snapshot,
 };
 pub use self::error::{Conflict, Error, Refusal, Result};
 use self::evidence::ColdTier;

@@ -1,10 +1,15 @@
 //! Where a command's operations run: in this process, or on the server that holds the store.
 
+use std::io;
+
 use futures::StreamExt;
 use tokio::runtime::Runtime;
 use untaken_ingest::{Batch, Limits};
 use untaken_query::TimeLimitScope;
-use untaken_service::{ImportReport, JsonOperation, RowStream, Service, SqlStream};
+use untaken_reports::search::{FoundRun, SearchProgress};
+use untaken_service::{
+    ImportReport, JsonOperation, RowStream, SearchEvent, SearchText, Service, SqlStream,
+};
 use untaken_store::{Options, SettleScope};
 
 use crate::error::{CliError, Result};
@@ -61,6 +66,42 @@ impl Backend {
                 Ok(to_blocking_rows(stream, runtime))
             }
             Self::Remote(remote, _) => remote.sql(statement),
+        }
+    }
+
+    /// Calls `visit` with each run as it is found, and returns how far the search went. An error of
+    /// `visit` stops the search.
+    pub(crate) fn search(
+        &self,
+        search: SearchText,
+        mut visit: impl FnMut(&FoundRun) -> io::Result<()>,
+    ) -> Result<io::Result<SearchProgress>> {
+        for event in self.search_events(search)? {
+            match event? {
+                SearchEvent::Found(found) => {
+                    if let Err(error) = visit(&found) {
+                        return Ok(Err(error));
+                    }
+                }
+                SearchEvent::Progress(_) => {}
+                SearchEvent::End(progress) => return Ok(Ok(progress)),
+                SearchEvent::Failed(failure) => return Err(failure.into()),
+            }
+        }
+        Err(CliError::undetermined("the search was cut short"))
+    }
+
+    fn search_events(
+        &self,
+        search: SearchText,
+    ) -> Result<Box<dyn Iterator<Item = Result<SearchEvent>> + '_>> {
+        match self {
+            Self::Local(service, runtime) => {
+                let mut events = runtime.block_on(service.execute(search))?;
+                let next_event = move || runtime.block_on(events.next()).map(Ok);
+                Ok(Box::new(std::iter::from_fn(next_event)))
+            }
+            Self::Remote(remote, _) => Ok(Box::new(remote.search(&search)?)),
         }
     }
 

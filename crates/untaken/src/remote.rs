@@ -14,7 +14,9 @@ use untaken_model::Tenant;
 use untaken_server::{
     ARROW_STREAM, IMPORT_BATCH, IMPORT_RULES, TENANT_HEADER, client_tls, find_endpoint,
 };
-use untaken_service::{Failure, FailureKind, ImportReport, JsonOperation, Statement};
+use untaken_service::{
+    Failure, FailureKind, ImportReport, JsonOperation, SearchEvent, SearchText, Statement,
+};
 use untaken_store::ServerAddress;
 use ureq::http::{HeaderMap, HeaderValue, Method, Request, Response, header};
 use ureq::middleware::MiddlewareNext;
@@ -152,6 +154,16 @@ impl Remote {
                 reader: Some(reader),
             }),
         })
+    }
+
+    /// Starts a search. Dropping the events closes the connection, which stops it.
+    pub(crate) fn search(
+        &self,
+        search: &SearchText,
+    ) -> Result<impl Iterator<Item = Result<SearchEvent>> + use<'_>> {
+        let body = self.success_body(self.agent.post(self.url_of("search")).send_json(search))?;
+        let events = serde_json::Deserializer::from_reader(body).into_iter();
+        Ok(events.map(|event| event.map_err(|error| self.unreadable(error))))
     }
 
     fn url_of(&self, path: &str) -> String {

@@ -97,6 +97,34 @@ pub(super) fn extract<'a>(
     repeats
 }
 
+/// Shows `visit` each record without the range that it shares with an earlier one. Some of that
+/// range is shown too, as far as a separator, so that no stretch between separators is cut.
+pub(super) fn visit_unrepeated(
+    records: &[Bytes],
+    is_separator: impl Fn(u8) -> bool,
+    mut visit: impl FnMut(&[u8]),
+) {
+    let repeats = extract(records.to_vec().iter_mut(), |_| {});
+    let mut repeats = repeats.iter().peekable();
+    for (index, record) in (0..).zip(records) {
+        let Some(repeat) = repeats.next_if(|repeat| repeat.record_index == index) else {
+            visit(record);
+            continue;
+        };
+        let start = repeat.offset as usize;
+        let shared = &record[start..start + repeat.length as usize];
+        let first_separator = shared.iter().position(|&byte| is_separator(byte));
+        let last_separator = shared.iter().rposition(|&byte| is_separator(byte));
+        match first_separator.zip(last_separator) {
+            Some((first, last)) => {
+                visit(&record[..start + first]);
+                visit(&record[start + last..]);
+            }
+            None => visit(record),
+        }
+    }
+}
+
 /// Undoes [`extract`]. Returns `None` if a repeat refers to bytes that the records do not have.
 pub(super) fn restore(repeats: &[Repeat], records: &mut [&mut Bytes]) -> Option<()> {
     for repeat in repeats {

@@ -5,13 +5,21 @@ use untaken_model::{Overview, Run, Text};
 use untaken_reports::{ListedRun, RunFilter};
 
 use super::{is_searchable, stored_route, without_kind};
-use crate::TenantQueries;
+use crate::{QueryError, TenantQueries, run_blocking};
+
+impl TenantQueries {
+    pub(crate) async fn search_cold_runs(
+        &self,
+        filter: &RunFilter,
+    ) -> Result<Vec<ListedRun>, QueryError> {
+        let queries = self.clone();
+        let filter = filter.clone();
+        run_blocking(move || search(&queries, &filter)).await
+    }
+}
 
 /// Finds nothing unless the filter has a value to search for.
-pub(crate) fn search(
-    queries: &TenantQueries,
-    filter: &RunFilter,
-) -> untaken_store::Result<Vec<ListedRun>> {
+fn search(queries: &TenantQueries, filter: &RunFilter) -> untaken_store::Result<Vec<ListedRun>> {
     let has_unsearchable_value = [&filter.entity, &filter.find]
         .into_iter()
         .flatten()
@@ -75,7 +83,8 @@ fn matches_overview(filter: &RunFilter, overview: &Overview) -> bool {
         .map(str::to_lowercase)
         .is_none_or(|wanted| overview.labels.iter().any(|label| label.as_str() == wanted));
 
-    is_in_period
+    (filter.all || overview.is_agent)
+        && is_in_period
         && has_status
         && has_label
         && matches_text(&filter.workflow, &overview.workflow)

@@ -15,7 +15,7 @@ use untaken_model::RunPrefix;
 use untaken_reports::RunFilter;
 use untaken_reports::overview::OverviewWindow;
 use untaken_service::{
-    ConversationOptions, DiffRuns, Failure, FixtureOptions, GetConversation, GetFixture,
+    ConversationOptions, CountRuns, DiffRuns, Failure, FixtureOptions, GetConversation, GetFixture,
     GetOverview, GetPayloads, GetRun, HasConversation, ListConversations, ListRuns, ListWorkflows,
     Operation, Service,
 };
@@ -43,13 +43,18 @@ pub(super) async fn execute_body<O>(
 where
     O: Operation<Response: Serialize> + DeserializeOwned,
 {
-    // To ignore `?dry_run=true` would be to do the real thing.
-    if uri.query().is_some_and(|query| !query.is_empty()) {
-        let message = "this route takes its parameters in the body, and none in the URL";
-        return Err(Failure::invalid(message).into());
-    }
+    refuse_url_parameters(&uri)?;
     let operation: O = parse_json_body(body)?;
     respond(&service, operation).await
+}
+
+/// To ignore `?dry_run=true` would be to do the real thing.
+pub(super) fn refuse_url_parameters(uri: &Uri) -> Result<(), Failure> {
+    if uri.query().is_some_and(|query| !query.is_empty()) {
+        let message = "this route takes its parameters in the body, and none in the URL";
+        return Err(Failure::invalid(message));
+    }
+    Ok(())
 }
 
 /// An empty body counts as `{}`.
@@ -131,6 +136,14 @@ pub(super) async fn list_conversations(
 ) -> ApiResult {
     let Query(filter) = query?;
     respond(&service, ListConversations(filter)).await
+}
+
+pub(super) async fn count_runs(
+    Extension(service): Extension<Service>,
+    query: FromQuery<RunFilter>,
+) -> ApiResult {
+    let Query(filter) = query?;
+    respond(&service, CountRuns(filter)).await
 }
 
 pub(super) async fn list_workflows(

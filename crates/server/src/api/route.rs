@@ -14,6 +14,8 @@ use untaken_store::Scope;
 use super::handlers;
 use crate::App;
 
+pub(super) const JSON: &str = "application/json";
+
 /// Gives the schema of one type, and adds what it refers to to the generator's definitions.
 pub(crate) type SchemaFn = fn(&mut SchemaGenerator) -> Schema;
 
@@ -27,6 +29,8 @@ pub(crate) struct Route {
     pub(crate) summary: &'static str,
     pub(crate) input: Input,
     pub(crate) response: SchemaFn,
+    /// The media type of a successful answer.
+    pub(crate) response_type: &'static str,
     pub(super) handler: MethodRouter<Arc<App>>,
 }
 
@@ -60,6 +64,7 @@ impl Route {
             summary,
             input: Input::Json(SchemaGenerator::subschema_for::<O>),
             response: SchemaGenerator::subschema_for::<O::Response>,
+            response_type: JSON,
             handler: routing::post(handlers::execute_body::<O>),
         }
     }
@@ -83,6 +88,7 @@ impl Route {
             summary,
             input: Input::Query(SchemaGenerator::subschema_for::<Query>),
             response: SchemaGenerator::subschema_for::<Response>,
+            response_type: JSON,
             handler: routing::get(handler),
         }
     }

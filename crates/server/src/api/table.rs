@@ -5,25 +5,26 @@ use schemars::SchemaGenerator;
 use serde_json::{Map, Value};
 use untaken_model::Run;
 use untaken_reports::overview::{NamedMetrics, OverviewWindow, WorkflowOverview};
-use untaken_reports::{Conversation, ListedRun, RunFilter};
+use untaken_reports::{Conversation, ListTotals, ListedRun, RunFilter};
 use untaken_service::{
-    AddNote, Backup, CohortRequest, ConversationOptions, ConversationReading, DiffRuns,
+    AddNote, Backup, CohortRequest, ConversationOptions, ConversationReading, CountRuns, DiffRuns,
     DoctorRequest, Erase, Export, ExportOtlp, FixtureOptions, GateRequest, GetConversation,
     GetExchanges, GetFixture, GetOverview, GetPayloads, GetRun, HasConversation, ImportReport,
     ListConversations, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken,
     Operation, PinRequest, Repair, Restore, RetentionRequest, RevokeToken, RotateKey,
-    RunComparison, SqlStream, Statement, Unpin, Verify, WhatIfRequest,
+    RunComparison, SearchEvent, SearchText, SqlStream, Statement, Unpin, Verify, WhatIfRequest,
 };
 use untaken_store::Scope;
 
-use super::route::{Input, Route};
-use super::{handlers, import, sql};
+use super::route::{Input, JSON, Route};
+use super::{handlers, import, search, sql};
 
 /// An answer whose fields the document does not describe.
 type AnyObject = Map<String, Value>;
 
 pub(crate) fn all_routes() -> Vec<Route> {
     let mut routes = get_routes();
+    routes.push(search_route());
     routes.push(sql_route());
     routes.push(import_route());
     routes.extend(post_routes());
@@ -72,6 +73,11 @@ fn get_routes() -> Vec<Route> {
             "List conversations, latest first",
             handlers::list_conversations,
         ),
+        Route::get::<CountRuns, RunFilter, ListTotals, _>(
+            "totals",
+            "Count the runs, conversations and calls that pass a filter",
+            handlers::count_runs,
+        ),
         Route::get::<ListWorkflows, OverviewWindow, Vec<NamedMetrics>, _>(
             "workflows",
             "The totals of each workflow",
@@ -85,6 +91,19 @@ fn get_routes() -> Vec<Route> {
     ]
 }
 
+fn search_route() -> Route {
+    Route {
+        operation_name: Some(SearchText::NAME),
+        path: "search",
+        scope: SearchText::SCOPE,
+        summary: "Find runs by their words, newest first. Each line of the answer is one event",
+        input: Input::Json(SchemaGenerator::subschema_for::<SearchText>),
+        response: SchemaGenerator::subschema_for::<SearchEvent>,
+        response_type: search::JSON_LINES,
+        handler: routing::post(search::search_text),
+    }
+}
+
 fn sql_route() -> Route {
     Route {
         operation_name: Some(SqlStream::NAME),
@@ -93,6 +112,7 @@ fn sql_route() -> Route {
         summary: "Run one statement that reads",
         input: Input::Json(SchemaGenerator::subschema_for::<Statement>),
         response: SchemaGenerator::subschema_for::<Vec<AnyObject>>,
+        response_type: JSON,
         handler: routing::post(sql::execute_sql),
     }
 }
@@ -105,6 +125,7 @@ fn import_route() -> Route {
         summary: "Store a file of OTLP, another tool's export, or chat transcripts",
         input: Input::File(SchemaGenerator::subschema_for::<import::ImportOptions>),
         response: SchemaGenerator::subschema_for::<ImportReport>,
+        response_type: JSON,
         handler: routing::post(import::import),
     }
 }

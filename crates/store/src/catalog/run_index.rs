@@ -11,7 +11,7 @@ use prost::Message;
 use untaken_model::{ClosedSet, RunId, Tenant, Time};
 
 pub(crate) use self::dedup::DedupState;
-use super::sql::{Row, Transaction, conversion_error};
+use super::sql::{Param, Row, Transaction, conversion_error};
 use crate::error::{Error, Result};
 use crate::objects::{ByteRange, SegmentId, Tier};
 
@@ -211,6 +211,32 @@ pub(crate) fn get(
 ) -> Result<Option<RunIndexEntry>> {
     let sql = format!("{SELECT_ENTRIES} WHERE receipts.tenant = ? AND run_id = ?");
     tx.optional_row(&sql, &[tenant, &run_id], read_entry)
+}
+
+/// The entries of those of these runs that have payloads and have not been erased.
+pub(crate) fn with_payloads(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    run_ids: &[RunId],
+) -> Result<Vec<RunIndexEntry>> {
+    const IDS_PER_STATEMENT: usize = 128;
+
+    let placeholders = ["?"; IDS_PER_STATEMENT].join(", ");
+    let sql = format!(
+        "{SELECT_ENTRIES} WHERE receipts.tenant = ? AND run_id IN ({placeholders}) AND has_payloads
+         AND NOT EXISTS (SELECT 1 FROM erasures
+                         WHERE erasures.tenant = receipts.tenant AND erasures.run_id = receipts.run_id)"
+    );
+    let mut entries = Vec::new();
+    for some_ids in run_ids.chunks(IDS_PER_STATEMENT) {
+        let mut params: Vec<&dyn Param> = vec![tenant];
+        // The last ids are repeated to fill the statement, so that only one is ever prepared.
+        for run_id in some_ids.iter().cycle().take(IDS_PER_STATEMENT) {
+            params.push(run_id);
+        }
+        entries.extend(tx.rows(&sql, &params, read_entry)?);
+    }
+    Ok(entries)
 }
 
 /// The runs whose current version is in the segment.

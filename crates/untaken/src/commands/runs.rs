@@ -1,12 +1,15 @@
 //! `untaken runs`: lists the runs that match some filters, newest first.
 
+pub(super) mod text;
+
 use std::io::Write;
 
 use untaken_model::{RejectionReason, Status, Time};
-use untaken_reports::{ListedRun, RunFilter};
-use untaken_service::ListRuns;
+use untaken_reports::{ListTotals, ListedRun, RunFilter};
+use untaken_service::{CountRuns, ListRuns, SearchText};
 use untaken_store::OpenMode;
-use untaken_wording::{format_duration, format_time};
+use untaken_wording::lists::{describe_ignored_kind, describe_unknown_name};
+use untaken_wording::{format_duration, format_number, format_time};
 
 use crate::backend::Backend;
 use crate::error::Result;
@@ -64,6 +67,15 @@ pub(crate) struct Runs {
     /// Runs that contain this value, such as an email or an order number. The value is hashed and never stored
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
     find: Option<String>,
+    /// Runs that have all of these words or "quoted phrases" in their messages, arguments, results or documents. Needs the scope raw
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
+    text: Option<String>,
+    /// With --text, search the system prompt too
+    #[arg(long, requires = "text")]
+    instructions: bool,
+    /// With --text, go on from where an earlier search stopped
+    #[arg(long, value_name = "CURSOR", requires = "text")]
+    after: Option<String>,
     /// Include traces with no agent span
     #[arg(long)]
     all: bool,
@@ -79,7 +91,7 @@ pub(crate) struct Runs {
 
 impl Runs {
     pub(crate) fn run(self) -> Result {
-        let filter = RunFilter {
+        let mut filter = RunFilter {
             workflow: self.workflow,
             session: self.session,
             trace: self.trace,
@@ -96,6 +108,18 @@ impl Runs {
             ..RunFilter::default()
         };
         let backend = self.location.open(OpenMode::Read)?;
+        if let Some(text) = self.text {
+            if !self.json {
+                filter.limit.get_or_insert(DEFAULT_TABLE_ROWS);
+            }
+            let search = SearchText {
+                text,
+                instructions: self.instructions,
+                filter,
+                after: self.after,
+            };
+            return text::print_search(&backend, search, self.json);
+        }
         if self.json {
             return Ok(print_json(&backend.execute(ListRuns(filter))?)?);
         }
@@ -107,9 +131,19 @@ fn print_table(backend: &Backend, mut filter: RunFilter) -> Result {
     let limit = filter.limit.unwrap_or(DEFAULT_TABLE_ROWS);
     // One extra run shows whether there are more.
     filter.limit = Some(limit.saturating_add(1));
-    let runs = backend.execute(ListRuns(filter.clone()))?;
+    let mut runs = backend.execute(ListRuns(filter.clone()))?;
+    if runs.is_empty()
+        && let Some(any_kind) = filter.without_record_kind()
+    {
+        runs = backend.execute(ListRuns(any_kind.clone()))?;
+        if !runs.is_empty() {
+            print_note(&describe_ignored_kind(&filter));
+            filter = any_kind;
+        }
+    }
     if runs.is_empty() {
-        print_note(explain_empty_list(backend, filter)?);
+        print_note(explain_empty_list(backend, filter.clone())?);
+        print_unknown_names(&backend.execute(CountRuns(filter))?);
         return Ok(());
     }
 
@@ -118,9 +152,23 @@ fn print_table(backend: &Backend, mut filter: RunFilter) -> Result {
     writeln!(out, "{}", format_runs(listed))?;
     out.flush()?;
     if runs.len() > limit as usize {
-        print_note(&format!("these are the newest {limit}; --limit lists more"));
+        let total = format_number(backend.execute(CountRuns(filter))?.runs);
+        print_note(&format!(
+            "these are the newest {limit} of {total}; --limit lists more"
+        ));
     }
     Ok(())
+}
+
+fn print_unknown_names(totals: &ListTotals) {
+    for name in &totals.unknown_names {
+        let note = format!(
+            "{} {}",
+            describe_unknown_name(name),
+            name.suggestions.join(", ")
+        );
+        print_note(note.trim_end());
+    }
 }
 
 pub(super) fn format_runs(runs: &[ListedRun]) -> String {
