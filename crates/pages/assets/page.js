@@ -3,6 +3,7 @@
 "use strict";
 
 const POLL_INTERVAL_MS = 2000;
+const POLL_TIMEOUT_MS = 20000;
 const STEP_ID_PREFIX = "step-";
 
 // These two elements exist only on the main page of a run.
@@ -31,7 +32,8 @@ async function fetchPart(url, options) {
 
 function describeFetchError(error) {
   // `fetch` throws a `TypeError` if it gets no response at all.
-  return error instanceof TypeError ? "The server does not answer." : error.message;
+  const hasNoResponse = error instanceof TypeError || error.name === "TimeoutError";
+  return hasNoResponse ? "The server does not answer." : error.message;
 }
 
 // Selecting a step of a run
@@ -232,29 +234,47 @@ function replaceLivePart(shown, fresh) {
   shown.replaceWith(fresh);
   const sameLink = queryAll("[data-stop]").find((stop) => stop.href === focusedUrl);
   sameLink?.focus({ preventScroll: true });
+  document.dispatchEvent(new Event("livepartchange"));
 }
 
-/** Fetches the page again and again, and updates the part that is marked with `data-live`. */
-async function pollLivePart() {
-  const shown = document.querySelector("[data-live]");
+/** Says why the page is not following the server, or with no reason that it is again. */
+function showOffline(reason = "") {
+  document.body.classList.toggle("offline", reason !== "");
   const statusLine = document.getElementById("tail");
+  const message = reason && `${reason} This page is not up to date, and keeps trying.`;
+  if (statusLine.textContent !== message) {
+    statusLine.textContent = message;
+  }
+}
+
+/**
+ * Fetches the page again and again, and updates the part that is marked with `data-live`.
+ * `shownHtml` is that part as the server sent it, since scripts may have added to it.
+ */
+async function pollLivePart(shownHtml) {
+  const shown = document.querySelector("[data-live]");
   try {
     if (!document.hidden) {
-      const fresh = await fetchPart(location.href);
+      const fresh = await fetchPart(location.href, { signal: AbortSignal.timeout(POLL_TIMEOUT_MS) });
       // The URL leads to another kind of page, as when the first run has reached an empty store.
       if (fresh.dataset.live !== shown.dataset.live) {
+        const problem = fresh.querySelector(".problem pre");
+        if (problem) {
+          throw new Error(`The server says: ${problem.textContent}.`);
+        }
         location.reload();
         return;
       }
-      if (fresh.innerHTML !== shown.innerHTML) {
+      if (fresh.innerHTML !== shownHtml) {
+        shownHtml = fresh.innerHTML;
         replaceLivePart(shown, fresh);
       }
+      showOffline();
     }
-    statusLine?.replaceChildren();
   } catch (error) {
-    statusLine?.replaceChildren(describeFetchError(error));
+    showOffline(describeFetchError(error));
   }
-  setTimeout(pollLivePart, POLL_INTERVAL_MS);
+  setTimeout(pollLivePart, POLL_INTERVAL_MS, shownHtml);
 }
 
 // Starting up
@@ -265,7 +285,7 @@ document.addEventListener("input", checkLengthInBytes);
 document.addEventListener("submit", submitInPlace);
 
 if (document.querySelector("[data-live]")) {
-  setTimeout(pollLivePart, POLL_INTERVAL_MS);
+  setTimeout(pollLivePart, POLL_INTERVAL_MS, document.querySelector("[data-live]").innerHTML);
 }
 if (stepPanel) {
   selectStepFromUrl();

@@ -9,10 +9,15 @@ use ring::digest::{SHA256, digest};
 pub(crate) const STYLE: &str = concat!(
     include_str!("../assets/base.css"),
     include_str!("../assets/charts.css"),
+    include_str!("../assets/list.css"),
     include_str!("../assets/run.css"),
     include_str!("../assets/route.css"),
 );
-pub(crate) const SCRIPT: &str = include_str!("../assets/page.js");
+pub(crate) const SCRIPT: &str = concat!(
+    include_str!("../assets/page.js"),
+    include_str!("../assets/list.js"),
+    include_str!("../assets/stepping.js"),
+);
 pub(crate) const ICON: &str = include_str!("../assets/icon.svg");
 
 /// The number of bytes of the content's hash that go into an asset's file name.

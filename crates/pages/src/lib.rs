@@ -4,6 +4,7 @@
 //! security policy can forbid both.
 
 mod assets;
+mod browsing;
 mod chart;
 pub mod compare;
 pub mod evidence;
@@ -20,5 +21,6 @@ pub mod whatif;
 mod widgets;
 
 pub use self::assets::{ASSETS, Asset};
+pub use self::browsing::Browsing;
 pub use self::page::{CONTENT_SECURITY_POLICY, Page, Viewer};
 pub use self::urls::QueryParams;

@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::assets::{ASSETS, ICON, SCRIPT, STYLE, hash_source};
+use crate::browsing::Browsing;
 
 /// The policy for served pages. A saved file carries a policy of its own.
 pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; \
@@ -28,6 +29,7 @@ pub struct Viewer {
     pub account: Option<String>,
     pub may_add_notes: bool,
     pub may_open_payloads: bool,
+    pub browsing: Browsing,
 }
 
 pub struct Page {
@@ -73,6 +75,11 @@ impl Page {
     }
 
     fn navigation_bar(&self, viewer: &Viewer) -> Markup {
+        let search_hint = if viewer.may_open_payloads {
+            "Words, run id, record or email"
+        } else {
+            "Run id, record or email"
+        };
         html! {
             a.brand href="/runs" { (PreEscaped(ICON)) "Untaken" }
             nav aria-label="Sections" {
@@ -83,7 +90,7 @@ impl Page {
             }
             form.find action="/runs" role="search" {
                 input #search type="search" name="q" aria-label="Search runs" aria-keyshortcuts="/"
-                    autocomplete="off" placeholder="Run id, record or email";
+                    autocomplete="off" placeholder=(search_hint);
                 kbd aria-hidden="true" { "/" }
             }
             @if let Some(account) = &viewer.account {
@@ -119,7 +126,7 @@ impl Page {
 
 /// Writes each invisible character as an escape such as `\u{202e}`, so that data cannot use such
 /// characters to hide or reorder text.
-fn escape_invisible_characters(document: String) -> String {
+pub(crate) fn escape_invisible_characters(document: String) -> String {
     if !document.contains(is_invisible) {
         return document;
     }

@@ -14,12 +14,14 @@ mod plan;
 mod route;
 mod spans;
 mod step_panel;
+mod stepping;
 mod timeline;
 
 use maud::{Markup, html};
 use untaken_model::{Decision, Run, SpanId};
 use untaken_wording::{Story, StoryStep};
 
+pub use self::notes::notes_page;
 pub use self::payloads::payloads_page;
 pub use self::spans::spans_page;
 use crate::chart;

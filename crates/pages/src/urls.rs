@@ -53,11 +53,40 @@ impl QueryParams {
         Self(others.cloned().collect())
     }
 
+    /// Returns a copy that looks for these words in the runs' text, in place of any other search.
+    pub fn to_text_search(&self, words: &str) -> Self {
+        let mut query = self.without_text_search();
+        for name in ["q", "page", "live", "view"] {
+            query = query.without(name);
+        }
+        query.with("text", words)
+    }
+
+    pub fn without_text_search(&self) -> Self {
+        self.without("text")
+            .without("instructions")
+            .without("after")
+    }
+
+    /// The one parameter, `list`, by which a run's page knows the parameters of a list.
+    pub(crate) fn of_list(list: &Self) -> Self {
+        Self::from(vec![("list".into(), list.to_query_string())])
+    }
+
+    pub fn parse(query_string: &str) -> Self {
+        let fields = form_urlencoded::parse(query_string.as_bytes()).into_owned();
+        Self::from(Vec::from_iter(fields))
+    }
+
+    fn to_query_string(&self) -> String {
+        form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(self.fields())
+            .finish()
+    }
+
     /// Returns the URL of `path` with these parameters.
     pub fn to_url(&self, path: &str) -> String {
-        let query_string = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(self.fields())
-            .finish();
+        let query_string = self.to_query_string();
         if query_string.is_empty() {
             path.into()
         } else {
@@ -73,6 +102,11 @@ impl QueryParams {
 
 pub(crate) fn run_url(id: RunId) -> String {
     format!("/runs/{id}")
+}
+
+/// Returns the URL of a run's page, from which the reader can step through this list.
+pub(crate) fn run_url_in_list(id: RunId, list: &QueryParams) -> String {
+    QueryParams::of_list(list).to_url(&run_url(id))
 }
 
 /// Returns the URL to which a form posts to open a run's raw payloads.

@@ -2,20 +2,30 @@
 //! for a failure.
 
 use maud::{Markup, html};
+use untaken_wording::pluralize;
 
 use crate::page::Page;
 use crate::widgets::error_box;
 
 /// Explains how to send a run to the server at `origin`. The page's script polls the server, and
 /// loads the list of runs when the first run arrives.
-pub fn first_run_page(origin: &str, needs_token: bool) -> Page {
+///
+/// `other_traces` is `None` if nothing has ever arrived. Otherwise it is how many traces the hot
+/// tier has, none of which is an agent's run.
+pub fn first_run_page(origin: &str, needs_token: bool, other_traces: Option<i64>) -> Page {
     let quoted_origin = shlex::try_quote(origin).unwrap_or_default();
     let body = html! {
         div.narrow data-part data-live="once" {
             h1 { "Send your first run" }
-            p.muted {
-                i.pulse aria-hidden="true" { "● " }
-                "Listening. This page shows the run when it arrives."
+            p.muted role="status" {
+                span.while-online {
+                    i.pulse aria-hidden="true" { "● " }
+                    "Listening. This page shows the run when it arrives."
+                }
+                span.while-offline #tail {}
+            }
+            @if let Some(count) = other_traces {
+                p.card { (what_has_arrived(count)) }
             }
             section.card {
                 h2 { "From an agent with OpenTelemetry" }
@@ -41,6 +51,19 @@ pub fn first_run_page(origin: &str, needs_token: bool) -> Page {
         title: "Send your first run".into(),
         section: Some("/runs"),
         body,
+    }
+}
+
+fn what_has_arrived(other_traces: i64) -> Markup {
+    html! {
+        @if other_traces > 0 {
+            "Spans are arriving, but none is an agent’s yet: "
+            a href="/runs?all=true" { (pluralize(other_traces, "trace")) } " with no agent span. "
+        } @else {
+            "Records have arrived, but the hot tier has no run. "
+            "They were log records with no span, or their runs have been removed. "
+        }
+        code { "untaken doctor" } " says more."
     }
 }
 

@@ -10,6 +10,7 @@ mod run;
 mod run_list;
 mod session;
 mod sql;
+mod stepping;
 mod visitor;
 mod whatif;
 
@@ -52,12 +53,17 @@ fn guarded_pages(app: &Arc<App>) -> Router<Arc<App>> {
 
     let pages: Vec<(&str, Scope, MethodRouter<Arc<App>>)> = vec![
         ("/runs", Read, get(run_list::page)),
+        ("/first-words", Raw, post(run_list::first_words)),
+        ("/filter-names", Read, get(run_list::filter_names)),
         ("/runs/{id}", Read, get(run::page)),
         ("/runs/{id}/steps/{span}", Read, get(run::step)),
         ("/runs/{id}/spans", Read, get(run::spans)),
         ("/runs/{id}/export", Read, get(run::export)),
         ("/runs/{id}/payloads", Raw, post(run::payloads)),
         ("/runs/{id}/notes", Note, post(run::add_note)),
+        ("/runs/{id}/notes", Read, get(run::notes)),
+        ("/runs/{id}/newer", Read, get(stepping::newer)),
+        ("/runs/{id}/older", Read, get(stepping::older)),
         ("/overview", Read, get(overview::page)),
         (
             "/evidence",

@@ -17,14 +17,19 @@ impl RunView<'_> {
                     h1 { (self.workflow_name()) }
                     (status_badge(overview.status))
                     (tilde_if(overview.status_evidence == Evidence::Inferred))
-                    @if !overview.labels.is_empty() {
-                        a.plain href="#notes" { (label_badges(overview)) }
+                    span #labels {
+                        @if !overview.labels.is_empty() {
+                            a.plain href="#notes" { (label_badges(overview)) }
+                        }
                     }
                 }
                 @if self.is_served() {
                     (self.heading_buttons())
                 }
                 (self.fact_list())
+                @if let Some(viewer) = self.viewer {
+                    (self.stepping_bar(viewer))
+                }
             }
         }
     }

@@ -1,12 +1,19 @@
 //! The notes and scores of a run, and the form that adds one.
 
 use maud::{Markup, html};
-use untaken_model::{Note, SpanId};
+use untaken_model::{Note, Run, SpanId};
 use untaken_wording::describe_note;
 
 use super::{RunView, step_link};
+use crate::page::{Page, Viewer};
 use crate::urls::run_url;
 use crate::widgets::time_or_dash;
+
+/// The heading and the notes alone. The script takes both from here once it has marked a run.
+pub fn notes_page(run: &Run, viewer: &Viewer) -> Page {
+    let view = RunView::new(run, Some(viewer));
+    view.page_with_heading(view.notes_card())
+}
 
 impl RunView<'_> {
     pub(super) fn notes_card(&self) -> Markup {
@@ -51,8 +58,12 @@ impl RunView<'_> {
 
     /// The form adds a note to the given step, or to the whole run if there is none.
     pub(super) fn note_form(&self, step: Option<SpanId>) -> Markup {
+        let path = run_url(self.run.run_id) + "/notes";
+        let url = self
+            .viewer
+            .map(|viewer| viewer.browsing.to_returning_url(&path));
         html! {
-            form.note method="post" action={ (run_url(self.run.run_id)) "/notes" } {
+            form.note method="post" action=[url] {
                 @if let Some(span) = step {
                     input type="hidden" name="span_id" value=(span);
                 }

@@ -2,11 +2,12 @@
 
 use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
+use axum::http::Uri;
 use axum::response::{IntoResponse, Redirect};
 use axum::{Extension, Form};
 use untaken_model::{RunPrefix, SpanId};
-use untaken_pages::run as pages;
-use untaken_service::{AddNote, Failure, GetRun, GetRunWithPayloads};
+use untaken_pages::{QueryParams, run as pages};
+use untaken_service::{AddNote, Failure, FindRun, GetRun, GetRunWithPayloads};
 
 use super::PageResult;
 use super::form::{FormResult, parse_fields};
@@ -83,8 +84,25 @@ pub(super) async fn payloads(
         .await
 }
 
+pub(super) async fn notes(
+    Extension(visitor): Extension<Visitor>,
+    path: PathResult<RunPrefix>,
+) -> PageResult {
+    let Path(id) = path?;
+    let run = visitor
+        .service
+        .without_names()
+        .execute(GetRun { id })
+        .await?;
+    visitor
+        .render(move |viewer| pages::notes_page(&run, viewer))
+        .await
+}
+
+/// Leads back to the run or, for the script that asks with `then=notes`, to its notes alone.
 pub(super) async fn add_note(
     Extension(visitor): Extension<Visitor>,
+    uri: Uri,
     path: PathResult<RunPrefix>,
     form: FormResult,
 ) -> PageResult {
@@ -92,5 +110,11 @@ pub(super) async fn add_note(
     let Form(fields) = form?;
     let note: AddNote = parse_fields(&fields.with("run", &id))?;
     visitor.service.execute(note).await?;
-    Ok(Redirect::to(&format!("/runs/{id}#notes")).into_response())
+
+    let run_id = visitor.service.execute(FindRun { id }).await?;
+    let url = match QueryParams::parse(uri.query().unwrap_or_default()).get("then") {
+        Some("notes") => format!("/runs/{run_id}/notes"),
+        _ => visitor.viewer().browsing.run_url(run_id) + "#notes",
+    };
+    Ok(Redirect::to(&url).into_response())
 }

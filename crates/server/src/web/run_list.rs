@@ -1,24 +1,25 @@
-//! The list of runs, and its search box.
+//! The list of runs, and what its script fetches.
+
+mod search;
+pub(super) mod search_box;
 
 use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Redirect};
 use axum::{Extension, Form};
 use untaken_model::RunId;
-use untaken_pages::list::{self, Listing, PAGE_SIZE};
+use untaken_pages::list::{self, Listing, PAGE_SIZE, Rows};
 use untaken_pages::{QueryParams, welcome};
 use untaken_reports::RunFilter;
-use untaken_service::{Failure, FindRun, ListConversations, ListRuns, Service};
+use untaken_service::{
+    CountRuns, Failure, GetFirstWords, ListFilterNames, PageOfConversations, PageOfRuns, Service,
+};
 
+pub(super) use self::search::to_search;
+use self::search_box::{Lookup, look_up, run_with_id, wants_text_search};
 use super::PageResult;
-use super::form::{FormResult, parse_fields};
+use super::form::FormResult;
 use super::visitor::Visitor;
 use crate::headers::{header_text, requested_authority};
-
-/// Anything shorter is more likely an order's number than the start of an id.
-const MIN_ID_PREFIX_LENGTH: usize = 8;
-
-/// The page's own fields. All others are those of a [`RunFilter`].
-const PAGE_FIELDS: [&str; 4] = ["q", "page", "live", "view"];
 
 pub(super) async fn page(
     Extension(visitor): Extension<Visitor>,
@@ -27,11 +28,9 @@ pub(super) async fn page(
     form: FormResult,
 ) -> PageResult {
     let Form(fields) = form?;
+    let origin = origin(&headers, &uri);
     if visitor.has_no_records().await? {
-        let origin = origin(&headers, &uri);
-        return visitor
-            .render(move |viewer| welcome::first_run_page(&origin, viewer.account.is_some()))
-            .await;
+        return welcome(&visitor, origin, None).await;
     }
     if let Some(search) = fields.get("q")
         && let Some(run_id) = run_with_id(&visitor.service, search).await
@@ -42,12 +41,76 @@ pub(super) async fn page(
     if has_empty_field(&uri) {
         return Ok(Redirect::to(&fields.to_url("/runs")).into_response());
     }
+    if fields.get("text").is_some() {
+        return search::page(&visitor, fields).await;
+    }
+
+    let service = visitor.service.without_names();
+    let lookup = look_up(&service, &fields).await;
+    if let Ok(lookup) = &lookup
+        && let Some(words) = wants_text_search(&service, &fields, lookup)
+    {
+        return Ok(Redirect::to(&fields.to_text_search(words).to_url("/runs")).into_response());
+    }
 
     let page_number = page_number(&fields);
-    let listing = read_listing(&visitor.service.without_names(), &fields, page_number).await;
+    let listing = match lookup {
+        Ok(lookup) => read_listing(&service, &fields, lookup, page_number).await,
+        Err(failure) => Err(failure),
+    };
+    let is_unfiltered = fields.fields().next().is_none();
+    if is_unfiltered
+        && listing
+            .as_ref()
+            .is_ok_and(|listing| listing.totals.runs == 0)
+    {
+        let all_traces = RunFilter {
+            all: true,
+            ..RunFilter::default()
+        };
+        let other_traces = service.execute(CountRuns(all_traces)).await?.runs;
+        return welcome(&visitor, origin, Some(other_traces)).await;
+    }
+    let viewer = visitor.viewer().clone();
     visitor
         .render_result(listing, move |listing| {
-            list::page(&fields, page_number, listing)
+            list::page(&fields, page_number, listing, &viewer)
+        })
+        .await
+}
+
+/// The value of each field is the id of a run.
+pub(super) async fn first_words(
+    Extension(visitor): Extension<Visitor>,
+    form: FormResult,
+) -> PageResult {
+    let Form(fields) = form?;
+    let mut run_ids = Vec::new();
+    for (_name, value) in fields.fields() {
+        let run_id = RunId::from_hex(value);
+        run_ids.push(run_id.ok_or_else(|| Failure::invalid("a run's id is 32 hex digits"))?);
+    }
+
+    let operation = GetFirstWords {
+        run_ids: run_ids.clone(),
+    };
+    let first_words = visitor.service.execute(operation).await?;
+    visitor
+        .render(move |_viewer| list::first_words_page(&run_ids, &first_words))
+        .await
+}
+
+pub(super) async fn filter_names(Extension(visitor): Extension<Visitor>) -> PageResult {
+    let names = visitor.service.execute(ListFilterNames).await?;
+    visitor
+        .render(move |_viewer| list::names_page(&names))
+        .await
+}
+
+async fn welcome(visitor: &Visitor, origin: String, other_traces: Option<i64>) -> PageResult {
+    visitor
+        .render(move |viewer| {
+            welcome::first_run_page(&origin, viewer.account.is_some(), other_traces)
         })
         .await
 }
@@ -67,15 +130,6 @@ fn origin(headers: &HeaderMap, uri: &Uri) -> String {
     }
 }
 
-/// The one run whose id starts with `search`, if there is one.
-async fn run_with_id(service: &Service, search: &str) -> Option<RunId> {
-    if search.trim().len() < MIN_ID_PREFIX_LENGTH {
-        return None;
-    }
-    let id = search.parse().ok()?;
-    service.execute(FindRun { id }).await.ok()
-}
-
 fn has_empty_field(uri: &Uri) -> bool {
     let query = uri.query().unwrap_or_default();
     query.contains("=&") || query.ends_with('=')
@@ -90,74 +144,28 @@ fn page_number(fields: &QueryParams) -> u32 {
 async fn read_listing(
     service: &Service,
     fields: &QueryParams,
+    lookup: Lookup,
     page_number: u32,
 ) -> Result<Listing, Failure> {
-    let mut filter_fields = fields.clone();
-    for name in PAGE_FIELDS {
-        filter_fields = filter_fields.without(name);
-    }
-    let mut filter: RunFilter = parse_fields(&filter_fields)?;
-    if let Some(search) = fields.get("q") {
-        filter = add_search(service, filter, search.trim()).await?;
-    }
-
-    // The extra row tells the page that there is a next one.
-    filter.limit = Some(PAGE_SIZE + 1);
+    let mut filter = lookup.filter;
+    filter.limit = Some(PAGE_SIZE);
     filter.offset = Some((page_number - 1).saturating_mul(PAGE_SIZE));
+
+    let rows;
+    let totals;
     if fields.get("view").is_some() {
-        let conversations = service.execute(ListConversations(filter)).await?;
-        return Ok(Listing::Conversations(conversations));
-    }
-    Ok(Listing::Runs(service.execute(ListRuns(filter)).await?))
-}
-
-/// The one search box takes a value, an entity or a part of a trace's or a run's id. The search is
-/// read as the first of those that finds a run.
-async fn add_search(
-    service: &Service,
-    filter: RunFilter,
-    search: &str,
-) -> Result<RunFilter, Failure> {
-    let by_value = RunFilter {
-        find: Some(search.to_owned()),
-        ..filter.clone()
-    };
-    let by_entity = RunFilter {
-        entity: Some(search.to_owned()),
-        ..filter.clone()
-    };
-    let by_trace = RunFilter {
-        trace: Some(search.to_owned()),
-        ..filter.clone()
-    };
-    let by_id = RunFilter {
-        id: Some(search.to_lowercase()),
-        ..filter
-    };
-
-    // An entity is written as `kind:id`.
-    let mut candidates = if search.contains(':') {
-        vec![&by_entity, &by_value]
+        let page = service.execute(PageOfConversations(filter.clone())).await?;
+        rows = Rows::Conversations(page.rows);
+        totals = page.totals;
     } else {
-        vec![&by_value, &by_entity]
-    };
-    if search.len() >= MIN_ID_PREFIX_LENGTH {
-        candidates.extend([&by_trace, &by_id]);
+        let page = service.execute(PageOfRuns(filter.clone())).await?;
+        rows = Rows::Runs(page.rows);
+        totals = page.totals;
     }
-    for candidate in candidates {
-        if matches_any_run(service, candidate).await? {
-            return Ok(candidate.clone());
-        }
-    }
-    Ok(by_value)
-}
-
-async fn matches_any_run(service: &Service, filter: &RunFilter) -> Result<bool, Failure> {
-    let first_only = RunFilter {
-        limit: Some(1),
-        offset: None,
-        ..filter.clone()
-    };
-    let runs = service.execute(ListRuns(first_only)).await?;
-    Ok(!runs.is_empty())
+    Ok(Listing {
+        rows,
+        totals,
+        filter,
+        remark: lookup.remark,
+    })
 }

@@ -55,7 +55,8 @@ pub(super) async fn authorize(
         return Err(not_local().into());
     }
 
-    request.extensions_mut().insert(Visitor::new(service));
+    let visitor = Visitor::new(service, uri);
+    request.extensions_mut().insert(visitor);
     Ok(next.run(request).await)
 }
 

@@ -1,8 +1,8 @@
 //! Whoever asked for a page, and how a page becomes a response for them.
 
-use axum::http::{HeaderName, StatusCode, header};
+use axum::http::{HeaderName, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse};
-use untaken_pages::{Page, Viewer};
+use untaken_pages::{Browsing, Page, Viewer};
 use untaken_service::{CountRecords, Failure, Service};
 use untaken_store::Scope;
 
@@ -17,7 +17,7 @@ pub(super) struct Visitor {
 }
 
 impl Visitor {
-    pub(super) fn new(service: Service) -> Self {
+    pub(super) fn new(service: Service, uri: &Uri) -> Self {
         let caller = service.caller();
         let account = caller.token().map(|token| {
             let name = token.name.as_ref().unwrap_or(&token.id);
@@ -27,8 +27,13 @@ impl Visitor {
             account,
             may_add_notes: caller.allows(Scope::Note),
             may_open_payloads: caller.allows(Scope::Raw),
+            browsing: Browsing::from_address(uri.path(), uri.query().unwrap_or_default()),
         };
         Self { service, viewer }
+    }
+
+    pub(super) fn viewer(&self) -> &Viewer {
+        &self.viewer
     }
 
     /// True until the visitor's tenant has had a span or a log record accepted.
