@@ -6,9 +6,9 @@ const POLL_INTERVAL_MS = 2000;
 const POLL_TIMEOUT_MS = 20000;
 const STEP_ID_PREFIX = "step-";
 
-// These two elements exist only on the main page of a run.
-const stepPanel = document.getElementById("panel");
-const route = document.querySelector(".path");
+// These two elements exist only in the summary of a run.
+const route = document.querySelector(".route .path");
+const stepPanel = route && document.getElementById("panel");
 
 function queryAll(selector) {
   return [...document.querySelectorAll(selector)];
@@ -114,7 +114,7 @@ function selectStepFromUrl() {
 
 function closeStepPanel() {
   const stepTitle = selectedStep()?.querySelector(".head");
-  if (!stepTitle) {
+  if (!stepPanel || !stepTitle) {
     return;
   }
   clearHighlights();

@@ -7,6 +7,7 @@ mod assets;
 mod browsing;
 mod chart;
 pub mod compare;
+mod content;
 pub mod evidence;
 pub mod list;
 mod markup;
@@ -22,5 +23,6 @@ mod widgets;
 
 pub use self::assets::{ASSETS, Asset};
 pub use self::browsing::Browsing;
+pub use self::content::{Continuation, Image};
 pub use self::page::{CONTENT_SECURITY_POLICY, Page, Viewer};
 pub use self::urls::QueryParams;

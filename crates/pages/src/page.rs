@@ -146,6 +146,8 @@ fn is_invisible(character: char) -> bool {
         '\n' | '\r' | '\t' => false,
         // These change the direction of the text.
         '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
+        // These spell out a text that a model can read and a person cannot see.
+        '\u{e0000}'..='\u{e007f}' => true,
         _ => character.is_control(),
     }
 }

@@ -1,13 +1,16 @@
-//! The pages of one run: the main page, a single step, the spans and the raw payloads.
+//! The pages of one run: the conversation, the summary, a single step or model call, the spans and
+//! the raw payloads.
 //!
 //! Each child module adds the methods of [`RunView`] that render one part of a page.
 
 mod answers;
+mod conversation;
 mod definitions;
 mod documents;
 mod envelope;
 mod experiments;
 mod heading;
+mod model_call;
 mod notes;
 mod payloads;
 mod plan;
@@ -16,14 +19,20 @@ mod spans;
 mod step_panel;
 mod stepping;
 mod timeline;
+mod views;
 
 use maud::{Markup, html};
 use untaken_model::{Decision, Run, SpanId};
 use untaken_wording::{Story, StoryStep};
 
+pub use self::conversation::{
+    PartError, Reading, SessionWindow, continue_conversation, conversation_page,
+};
+pub use self::model_call::model_call_page;
 pub use self::notes::notes_page;
 pub use self::payloads::payloads_page;
 pub use self::spans::spans_page;
+pub use self::views::NoConversation;
 use crate::chart;
 use crate::markup::ToMarkup;
 use crate::page::{Page, Viewer};
@@ -35,20 +44,14 @@ const MAX_EMBEDDED_ROWS: usize = 250;
 /// The details of one step, without its candidates, count as this many rows.
 const ROWS_PER_STEP: usize = 10;
 
-/// The main page of a run. `viewer` is `None` if the page is to be saved as a file.
+/// The summary of a run. `viewer` is `None` if the page is to be saved as a file.
 pub fn page(run: &Run, viewer: Option<&Viewer>) -> Page {
-    let view = RunView::new(run, viewer);
-    let content = if let Some(removal) = view.story.describe_removal() {
-        html! { p.card { (removal) } }
-    } else if !run.overview.is_agent {
-        html! {
-            p.card { "None of its spans is an agent’s." }
-            (spans::spans_card(run))
-        }
-    } else {
-        view.agent_run()
-    };
-    view.page_with_heading(content)
+    RunView::new(run, viewer).summary_page(None)
+}
+
+/// The summary, for a reader who would have got the conversation if there were one.
+pub fn page_without_conversation(run: &Run, viewer: &Viewer, reason: &NoConversation) -> Page {
+    RunView::new(run, Some(viewer)).summary_page(Some(reason))
 }
 
 /// A page with the details of one step. Returns `None` if the run has no such step.
@@ -113,6 +116,23 @@ impl<'v> RunView<'v> {
         }
     }
 
+    fn summary_page(&self, reason: Option<&NoConversation>) -> Page {
+        let content = if let Some(removal) = self.story.describe_removal() {
+            html! { p.card { (removal) } }
+        } else if !self.run.overview.is_agent {
+            html! {
+                p.card { "None of its spans is an agent’s." }
+                (spans::spans_card(self.run))
+            }
+        } else {
+            html! {
+                (self.above_summary(reason))
+                (self.agent_run())
+            }
+        };
+        self.page_with_heading(content)
+    }
+
     fn agent_run(&self) -> Markup {
         html! {
             (chart::hatch_patterns())
@@ -152,7 +172,7 @@ impl<'v> RunView<'v> {
         let gaps = self.story.describe_gaps();
         html! {
             @if !gaps.is_empty() {
-                section.card {
+                section.card #gaps {
                     h2 { "Gaps in the record" }
                     ul.lines {
                         @for gap in gaps {

@@ -1,7 +1,7 @@
 //! Builds the URLs of pages.
 
 use serde::{Deserialize, Serialize};
-use untaken_model::{RunId, Time};
+use untaken_model::{RunId, SpanId, Time};
 
 /// The parameters of a query string or a form. Parameters that arrive blank are dropped.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -107,6 +107,28 @@ pub(crate) fn run_url(id: RunId) -> String {
 /// Returns the URL of a run's page, from which the reader can step through this list.
 pub(crate) fn run_url_in_list(id: RunId, list: &QueryParams) -> String {
     QueryParams::of_list(list).to_url(&run_url(id))
+}
+
+pub(crate) fn summary_url(id: RunId) -> String {
+    format!("/runs/{id}/summary")
+}
+
+/// Returns the URL of the conversation of all the runs in this run's session.
+pub(crate) fn whole_conversation_url(id: RunId) -> String {
+    format!("/runs/{id}/session")
+}
+
+/// Returns the URL from which a conversation loads its parts.
+pub(crate) fn entries_url(id: RunId) -> String {
+    format!("/runs/{id}/entries")
+}
+
+pub(crate) fn step_url(id: RunId, span: SpanId) -> String {
+    format!("/runs/{id}/steps/{span}")
+}
+
+pub(crate) fn model_call_url(id: RunId, span: SpanId) -> String {
+    format!("/runs/{id}/model-calls/{span}")
 }
 
 /// Returns the URL to which a form posts to open a run's raw payloads.

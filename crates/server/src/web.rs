@@ -2,6 +2,7 @@
 //! responses to `untaken_pages` to be drawn.
 
 mod compare;
+mod conversation;
 mod error_page;
 mod evidence;
 mod form;
@@ -16,7 +17,8 @@ mod whatif;
 
 use std::sync::Arc;
 
-use axum::extract::Request;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, Request};
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get, post};
@@ -33,6 +35,7 @@ use crate::{App, otlp};
 const HOME: &str = "/runs";
 
 type PageResult = Result<Response, ErrorPage>;
+type PathResult<T> = Result<Path<T>, PathRejection>;
 
 pub(crate) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
     guarded_pages(app)
@@ -56,10 +59,22 @@ fn guarded_pages(app: &Arc<App>) -> Router<Arc<App>> {
         ("/first-words", Raw, post(run_list::first_words)),
         ("/filter-names", Read, get(run_list::filter_names)),
         ("/runs/{id}", Read, get(run::page)),
+        ("/runs/{id}/summary", Read, get(run::summary)),
+        ("/runs/{id}/session", Raw, get(conversation::session_page)),
+        ("/runs/{id}/entries", Raw, get(conversation::part)),
+        (
+            "/runs/{id}/model-calls/{span}",
+            Raw,
+            get(conversation::model_call),
+        ),
         ("/runs/{id}/steps/{span}", Read, get(run::step)),
         ("/runs/{id}/spans", Read, get(run::spans)),
         ("/runs/{id}/export", Read, get(run::export)),
-        ("/runs/{id}/payloads", Raw, post(run::payloads)),
+        (
+            "/runs/{id}/payloads",
+            Raw,
+            get(run::payloads).post(run::payloads),
+        ),
         ("/runs/{id}/notes", Note, post(run::add_note)),
         ("/runs/{id}/notes", Read, get(run::notes)),
         ("/runs/{id}/newer", Read, get(stepping::newer)),

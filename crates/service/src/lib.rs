@@ -21,6 +21,7 @@ pub use self::failure::{Failure, FailureKind};
 pub use self::ingest::ImportReport;
 pub use self::operations::admin::{Backup, Repair, RotateKey};
 pub use self::operations::cohorts::CohortRequest;
+pub use self::operations::conversation::uncut::{GetUncutConversation, UncutConversation};
 pub use self::operations::conversation::{
     ConversationOptions, ConversationReading, GetConversation, HasConversation,
 };

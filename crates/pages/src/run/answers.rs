@@ -141,7 +141,7 @@ impl RunView<'_> {
         }
     }
 
-    fn cause_answer(&self) -> Markup {
+    pub(super) fn cause_answer(&self) -> Markup {
         let findings = self.latest_blame();
         if findings.is_empty() {
             return html! {

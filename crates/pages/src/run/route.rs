@@ -3,7 +3,7 @@
 //! Each step is a row. Row 0 is the start of the run, so the first step is in row 1.
 
 mod flow;
-mod fork;
+pub(super) mod fork;
 mod row_content;
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,7 +13,7 @@ use untaken_model::{Evidence, Finding, Origin, SpanId};
 use untaken_wording::{StoryStep, format_difference, format_number, pluralize};
 
 use self::flow::DataFlow;
-use self::row_content::RowContent;
+pub(super) use self::row_content::{RowContent, permission_line, rationale_line};
 use super::experiments::estimate_of;
 use super::{RunView, spans_of_step};
 use crate::urls::run_url;
@@ -31,6 +31,18 @@ const MAX_NODE_LABEL_BYTES: usize = 3;
 impl RunView<'_> {
     pub(super) fn route_card(&self) -> Markup {
         Route::new(self).render()
+    }
+
+    /// Empty unless the run committed at this span.
+    pub(super) fn commitment_line(&self, span: SpanId) -> Markup {
+        if self.run.overview.commitment_span_id != Some(span) {
+            return Markup::default();
+        }
+        let commitments = self.story.commitments(span);
+        let is_inferred = commitments
+            .iter()
+            .all(|commitment| commitment.evidence == Evidence::Inferred);
+        html! { p.point { "◆ Point of commitment" (tilde_if(is_inferred)) } }
     }
 }
 
@@ -171,23 +183,13 @@ impl<'r> Route<'r> {
                         span { (content.node_label) }
                     }
                     a.head data-stop href={ "#step-" (span) } { (content.title) }
-                    @if is_commitment {
-                        (self.commitment_line(span))
-                    }
+                    (self.view.commitment_line(span))
                     (content.details)
                     (self.sources_line(&spans))
                     (self.leverage_lines(&spans))
                 }
             }
         }
-    }
-
-    fn commitment_line(&self, span: SpanId) -> Markup {
-        let commitments = self.view.story.commitments(span);
-        let is_inferred = commitments
-            .iter()
-            .all(|commitment| commitment.evidence == Evidence::Inferred);
-        html! { p.point { "◆ Point of commitment" (tilde_if(is_inferred)) } }
     }
 
     /// Names each source once. The details of the step say which argument came from which source.

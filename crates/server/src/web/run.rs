@@ -1,7 +1,6 @@
 //! The pages of one run.
 
 use axum::extract::Path;
-use axum::extract::rejection::PathRejection;
 use axum::http::Uri;
 use axum::response::{IntoResponse, Redirect};
 use axum::{Extension, Form};
@@ -9,13 +8,20 @@ use untaken_model::{RunPrefix, SpanId};
 use untaken_pages::{QueryParams, run as pages};
 use untaken_service::{AddNote, Failure, FindRun, GetRun, GetRunWithPayloads};
 
-use super::PageResult;
 use super::form::{FormResult, parse_fields};
 use super::visitor::Visitor;
-
-type PathResult<T> = Result<Path<T>, PathRejection>;
+use super::{PageResult, PathResult, conversation};
 
 pub(super) async fn page(
+    Extension(visitor): Extension<Visitor>,
+    path: PathResult<RunPrefix>,
+) -> PageResult {
+    let Path(id) = path?;
+    let run = visitor.service.execute(GetRun { id }).await?;
+    conversation::run_page(&visitor, run).await
+}
+
+pub(super) async fn summary(
     Extension(visitor): Extension<Visitor>,
     path: PathResult<RunPrefix>,
 ) -> PageResult {
@@ -63,7 +69,7 @@ pub(super) async fn step(
         .await
 }
 
-/// The value of each field is the id of a span to show.
+/// The value of each field named `span` is the id of a span to show.
 pub(super) async fn payloads(
     Extension(visitor): Extension<Visitor>,
     path: PathResult<RunPrefix>,
@@ -71,7 +77,7 @@ pub(super) async fn payloads(
 ) -> PageResult {
     let Form(fields) = form?;
     let mut span_ids = Vec::new();
-    for (_name, value) in fields.fields() {
+    for (_name, value) in fields.fields().filter(|&(name, _)| name == "span") {
         let span_id = SpanId::from_hex(value)
             .ok_or_else(|| Failure::invalid("a span's id is 16 hex digits"))?;
         span_ids.push(span_id);
@@ -80,7 +86,10 @@ pub(super) async fn payloads(
     let Path(id) = path?;
     let found = visitor.service.execute(GetRunWithPayloads { id }).await?;
     visitor
-        .render(move |viewer| pages::payloads_page(&found.run, &found.payloads, &span_ids, viewer))
+        .render_content(move |viewer| {
+            pages::payloads_page(&found.run, &found.payloads, &span_ids, &fields, viewer)
+                .ok_or_else(|| Failure::not_found("the payloads have no such part"))
+        })
         .await
 }
 

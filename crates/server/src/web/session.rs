@@ -162,7 +162,8 @@ fn session_cookie<'a>(name: &'a str, secret: &'a str, headers: &HeaderMap) -> Co
     Cookie::build((name, secret))
         .path("/")
         .http_only(true)
-        // `Lax` lets a link in a chat open the run. It is safe because no GET changes anything.
+        // `Lax` lets a link in a chat open the run. It is safe because a GET changes nothing,
+        // and at most adds a reading to the ledger.
         .same_site(SameSite::Lax)
         .secure(origin.starts_with("https://"))
         .build()

@@ -2,7 +2,7 @@
 
 use axum::http::{HeaderName, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse};
-use untaken_pages::{Browsing, Page, Viewer};
+use untaken_pages::{Browsing, Continuation, Page, Viewer};
 use untaken_service::{CountRecords, Failure, Service};
 use untaken_store::Scope;
 
@@ -59,6 +59,23 @@ impl Visitor {
             .blocking(move |_service| Ok(build_page(&viewer)?.render_for_server(&viewer)))
             .await?;
         Ok(Html(html).into_response())
+    }
+
+    /// For an address that gives more of some content, which may be a page or an image.
+    pub(super) async fn render_content(
+        &self,
+        build: impl FnOnce(&Viewer) -> Result<Continuation, Failure> + Send + 'static,
+    ) -> PageResult {
+        let viewer = self.viewer.clone();
+        let respond = move |_service: &Service| {
+            Ok(match build(&viewer)? {
+                Continuation::Page(page) => Html(page.render_for_server(&viewer)).into_response(),
+                Continuation::Image(image) => {
+                    ([(header::CONTENT_TYPE, image.media_type)], image.bytes).into_response()
+                }
+            })
+        };
+        Ok(self.service.blocking(respond).await?)
     }
 
     /// For a page that shows a failure itself, beside the form that caused it. The response has the

@@ -1,5 +1,7 @@
 //! Reading what was said and done in a run or a session, one part at a time.
 
+pub(crate) mod uncut;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_conversation::{ConversationPart, PartLimits};

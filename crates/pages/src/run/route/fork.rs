@@ -2,7 +2,9 @@
 
 use maud::{Markup, html};
 use untaken_model::{Candidate, Decision, DecisionKind, Evidence, RejectionReason};
-use untaken_wording::{Story, describe_rejection_briefly, format_number, in_words, join_first_few};
+use untaken_wording::{
+    RejectedCandidates, Story, describe_rejection_briefly, format_number, in_words, join_first_few,
+};
 
 use crate::widgets::tilde_if;
 
@@ -11,7 +13,14 @@ const MAX_SHOWN_BRANCHES: usize = 6;
 
 /// Returns `None` if the decision rejected no candidate.
 pub(super) fn render(story: &Story<'_>, decision: &Decision) -> Option<Markup> {
-    let mut rejected = story.rejected_candidates(decision);
+    render_rejected(decision, story.rejected_candidates(decision))
+}
+
+/// Like [`render`], for only some of the decision's rejected candidates.
+pub(in crate::run) fn render_rejected(
+    decision: &Decision,
+    mut rejected: RejectedCandidates<'_>,
+) -> Option<Markup> {
     if decision.is_retrieval() {
         rejected.closed.append(&mut rejected.not_chosen);
     }

@@ -14,20 +14,20 @@ use crate::run::documents::kept_documents;
 use crate::widgets::{Tone, badge, call_arguments, inferred_if, status_badge, tilde, with_tildes};
 
 #[derive(Default)]
-pub(super) struct RowContent<'r> {
+pub(in crate::run) struct RowContent<'r> {
     /// The CSS class that gives the step's node its shape.
-    pub(super) class: &'static str,
+    pub(in crate::run) class: &'static str,
     /// The text inside the node.
-    pub(super) node_label: String,
-    pub(super) title: Markup,
-    pub(super) details: Markup,
+    pub(in crate::run) node_label: String,
+    pub(in crate::run) title: Markup,
+    pub(in crate::run) details: Markup,
     /// The decision whose rejected candidates are shown above the step.
-    pub(super) decision: Option<&'r Decision>,
-    pub(super) is_result_unused: bool,
+    pub(in crate::run) decision: Option<&'r Decision>,
+    pub(in crate::run) is_result_unused: bool,
 }
 
 impl<'r> RowContent<'r> {
-    pub(super) fn new(story: &Story<'r>, step: StoryStep<'r>) -> Self {
+    pub(in crate::run) fn new(story: &Story<'r>, step: StoryStep<'r>) -> Self {
         match step {
             StoryStep::Action(action) => Self::for_action(story, action),
             StoryStep::Observation(observation) => match story.retrieval_of(observation) {
@@ -190,7 +190,7 @@ fn kind_or_effect(action: &Action) -> Markup {
 }
 
 /// That a call was simply allowed is worth a line only if the call is a write.
-fn permission_line(action: &Action) -> Markup {
+pub(in crate::run) fn permission_line(action: &Action) -> Markup {
     let was_simply_allowed =
         action.policy_outcome == Some(PolicyOutcome::Allow) && action.approval_status.is_none();
     if was_simply_allowed && !action.effect.is_write() {
@@ -209,7 +209,7 @@ fn permission_line(action: &Action) -> Markup {
     }
 }
 
-fn rationale_line(rationale: Option<&str>) -> Markup {
+pub(in crate::run) fn rationale_line(rationale: Option<&str>) -> Markup {
     html! {
         @if let Some(rationale) = rationale {
             p.why { q { (rationale) } }

@@ -1,0 +1,107 @@
+//! Draws what a step could have been instead, as branches above its row.
+
+use std::collections::{HashMap, HashSet};
+
+use maud::{Markup, html};
+use untaken_conversation::{Conversation, EntryBody};
+use untaken_model::{Decision, RunId, SpanId};
+use untaken_wording::{DocumentLine, Story, StoryStep};
+
+use super::ConversationView;
+use super::layout::Row;
+use crate::run::RunView;
+use crate::run::route::fork;
+
+/// What the page shows elsewhere, and so leaves out of a step's branches.
+#[derive(Default)]
+pub(super) struct Offers<'v> {
+    /// The decisions whose candidates are those of an earlier decision on the page.
+    repeated: HashSet<(RunId, SpanId)>,
+    /// For each observation that has entries, the ranks of those entries.
+    ranks_with_entries: HashMap<(RunId, SpanId), HashSet<Option<i64>>>,
+    /// By retrieval and rank.
+    documents: HashMap<(RunId, SpanId, Option<i64>), DocumentLine<'v>>,
+}
+
+impl<'v> Offers<'v> {
+    pub(super) fn new(runs: &[RunView<'v>], rows: &[Row<'v>], conversation: &Conversation) -> Self {
+        let mut offers = Self::default();
+        for entry in &conversation.entries {
+            if let (EntryBody::Document(document), Some(span)) = (&entry.body, entry.span_id) {
+                let ranks = offers.ranks_with_entries.entry((entry.run_id, span));
+                ranks.or_default().insert(document.rank);
+            }
+        }
+
+        let mut earlier_offers = HashSet::new();
+        for row in rows {
+            let story = &runs[row.run].story;
+            let Some(decision) = row.step.and_then(|step| decision_above(story, step)) else {
+                continue;
+            };
+            let run_id = story.run.run_id;
+            if decision.is_retrieval() {
+                for line in story.describe_documents(decision) {
+                    let key = (run_id, decision.decision_id, line.document.rank);
+                    offers.documents.insert(key, line);
+                }
+                continue;
+            }
+            let candidates = story.candidates(decision).iter();
+            let mut names: Vec<&str> = candidates.map(|option| option.name.as_str()).collect();
+            names.sort_unstable();
+            if !earlier_offers.insert(names) {
+                offers.repeated.insert((run_id, decision.decision_id));
+            }
+        }
+        offers
+    }
+
+    pub(super) fn has_documents(&self, run_id: RunId, span: SpanId) -> bool {
+        self.ranks_with_entries.contains_key(&(run_id, span))
+    }
+
+    pub(super) fn document(
+        &self,
+        run_id: RunId,
+        retrieval: SpanId,
+        rank: Option<i64>,
+    ) -> Option<&DocumentLine<'v>> {
+        self.documents.get(&(run_id, retrieval, rank))
+    }
+}
+
+/// A decision that led to several actions is shown with the first of them only.
+fn decision_above<'r>(story: &Story<'r>, step: StoryStep<'r>) -> Option<&'r Decision> {
+    match step {
+        StoryStep::Action(action) if story.first_chosen_with(action).is_some() => None,
+        StoryStep::Action(action) => story.decision_of(action),
+        StoryStep::Decision(decision) => Some(decision),
+        StoryStep::Observation(observation) => story.retrieval_of(observation),
+        StoryStep::Approval(_) => None,
+    }
+}
+
+impl ConversationView<'_> {
+    pub(super) fn alternatives(&self, row: &Row<'_>) -> Markup {
+        let story = &self.view_of(row).story;
+        let Some(decision) = row.step.and_then(|step| decision_above(story, step)) else {
+            return Markup::default();
+        };
+        let key = (story.run.run_id, decision.decision_id);
+        let mut rejected = story.rejected_candidates(decision);
+        if self.offers.repeated.contains(&key) {
+            rejected.not_chosen.clear();
+        }
+        if let Some(ranks) = self.offers.ranks_with_entries.get(&key) {
+            for documents in [&mut rejected.closed, &mut rejected.not_chosen] {
+                documents.retain(|document| !ranks.contains(&document.rank));
+            }
+        }
+        html! {
+            @if let Some(branches) = fork::render_rejected(decision, rejected) {
+                div.row.fork { (branches) }
+            }
+        }
+    }
+}
