@@ -9,6 +9,8 @@ mod json;
 mod markdown;
 mod media;
 mod preview;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::collections::HashMap;

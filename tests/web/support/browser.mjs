@@ -39,6 +39,13 @@ export async function enter(page) {
   await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
 }
 
+/** Opens a page as the holder of the server's link, who may open payloads. */
+export async function openSignedIn(page, server, path) {
+  await page.request.get(server.link, { maxRedirects: 0 });
+  return page.goto(path);
+}
+
+export const texts = async (locator) => (await locator.allTextContents()).map((text) => text.trim());
 export const link = (scope, name) => scope.getByRole("link", { name, exact: true });
 export const button = (scope, name) => scope.getByRole("button", { name, exact: true });
 export const mainText = (page) => page.locator("main").textContent();

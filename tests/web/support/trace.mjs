@@ -46,6 +46,12 @@ export class Trace {
     return span;
   }
 
+  /** Makes the run begin later than the others. Call it before adding a span. */
+  delay(milliseconds) {
+    this.#clock += milliseconds;
+    this.root.startTimeUnixNano = this.#now();
+  }
+
   end(span) {
     span.endTimeUnixNano = this.#now();
   }

@@ -79,6 +79,7 @@ export async function serve(data = folder()) {
     link,
     data,
     api: (path, body) => ask(`/api/v1/${path}`, body, asOwner),
+    sql: async (statement) => JSON.parse(await untaken("sql", "--data", data, "--format", "json", statement)),
     async send(...traces) {
       for (const [path, body] of traces.flatMap((trace) => trace.requests())) {
         assert.equal((await ask(path, body)).partialSuccess, undefined);

@@ -26,14 +26,14 @@ pageTest("a run that is marked wrong on its page is found by that label", server
   assert.deepEqual(await listedRuns(page), [run.id]);
 });
 
-pageTest("a raw payload reaches the browser only when it is asked for", server, async (page) => {
-    await page.goto(server.link);
+pageTest("from the summary, a raw payload reaches the browser only when it is asked for", server, async (page) => {
+  await page.goto(server.link);
   // What the list of runs still has in flight could not be read once it is left.
   await page.goto("about:blank");
   const bodies = [];
   const keep = (response) => bodies.push(response.text());
   page.on("response", keep);
-  await page.goto(`/runs/${run.id}`);
+  await page.goto(`/runs/${run.id}/summary`);
   const panel = await selectStep(page, "find_order");
   // A body that is still being read when the page closes would fail the file.
   page.off("response", keep);

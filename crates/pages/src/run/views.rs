@@ -31,7 +31,7 @@ impl RunView<'_> {
             nav.tabs aria-label="Views of this run" {
                 (link(Tab::Conversation, run_url(run_id), "Conversation"))
                 @if overview.thread().is_some() {
-                    (link(Tab::WholeConversation, whole_conversation_url(run_id), "All its runs"))
+                    (link(Tab::WholeConversation, whole_conversation_url(run_id), "Whole session"))
                 }
                 (link(Tab::Summary, summary_url(run_id), "Summary"))
             }
