@@ -28,7 +28,7 @@ use crate::shape::{ModelTurn, Shape, choice_id};
 
 /// The most sources that are listed for one value. A value with more is a constant of the domain,
 /// such as a currency, and listing them all would be quadratic in the length of the run.
-const MAX_SOURCES_PER_VALUE: usize = 32;
+pub(crate) const MAX_SOURCES_PER_VALUE: usize = 32;
 
 /// The decision that stands for each stopped call, by the call's id or else its tool's name.
 pub(crate) type StoppedCallDecisions<'a> = HashMap<Raw<'a>, SpanId>;
@@ -104,8 +104,16 @@ impl Source {
     }
 }
 
+/// An index into [`Shape::calls`] or [`Shape::unexecuted_calls`].
+#[derive(Clone, Copy)]
+pub(crate) enum ConsumerIndex {
+    Call(usize),
+    Unexecuted(usize),
+}
+
 /// The sources of one argument of one call.
 pub(crate) struct ArgumentFlow<'a> {
+    pub(crate) consumer: ConsumerIndex,
     /// The id of the call. For a call that never ran, the id of the decision that stopped it, or
     /// else of the model call that asked for it.
     pub(crate) consumer_id: SpanId,
@@ -138,6 +146,7 @@ impl DataFlows<'_> {
 
 /// A call whose arguments are traced. It may have run, or only have been requested.
 struct Consumer<'a> {
+    index: ConsumerIndex,
     id: SpanId,
     arguments: Raw<'a>,
     start: u64,
@@ -205,6 +214,7 @@ fn list_consumers<'a>(
         let has_captured_output =
             |&turn_index: &usize| shape.turns[turn_index].model.output_parts.is_some();
         consumers.push(Consumer {
+            index: ConsumerIndex::Call(call_index),
             id: call.id,
             arguments: call.tool.arguments,
             start: call.start,
@@ -212,7 +222,7 @@ fn list_consumers<'a>(
             turn_index: call.turn_index().filter(has_captured_output),
         });
     }
-    for call in &shape.unexecuted_calls {
+    for (call_index, call) in shape.unexecuted_calls.iter().enumerate() {
         // A call that was refused when the run resumed was requested in another trace.
         if !requests_a_tool(&shape.turns[call.turn_index]) {
             continue;
@@ -222,6 +232,7 @@ fn list_consumers<'a>(
             .get(&call.call_id)
             .or(stopped_calls.get(&call.name));
         consumers.push(Consumer {
+            index: ConsumerIndex::Unexecuted(call_index),
             id: decision_id.copied().unwrap_or(turn_span.id),
             arguments: call.arguments,
             start: turn_span.start,
@@ -262,7 +273,7 @@ fn index_arguments<'c, 'a>(
 }
 
 /// The last field name in a path, such as `ids` in `order.ids[2]`, or null if there is none.
-fn innermost_key<'a>(path: &[Segment<'a>]) -> Raw<'a> {
+pub(crate) fn innermost_key<'a>(path: &[Segment<'a>]) -> Raw<'a> {
     for segment in path.iter().rev() {
         if let Segment::Field(key) = segment {
             return *key;
@@ -471,6 +482,7 @@ fn trace_arguments<'a>(
         let sources = select_sources(&holders, &occurrences.contents, consumer, shape);
         if !sources.is_empty() {
             flows.push(ArgumentFlow {
+                consumer: consumer.index,
                 consumer_id: consumer.id,
                 path: argument.path,
                 sources,

@@ -9,6 +9,7 @@
 mod actions;
 mod approvals;
 mod attributes;
+mod call_outcomes;
 mod commitments;
 mod constraints;
 mod decisions;
@@ -33,6 +34,7 @@ use untaken_dialects::Evaluation;
 use untaken_model::{GapKind, Mentions, Run, RunId};
 use untaken_privacy::{Keys, Summariser, SummaryLimits};
 
+pub(crate) use self::call_outcomes::CallOutcomes;
 use self::gap_set::GapSet;
 pub(crate) use self::scan::scan_content;
 use crate::data_flow::StoppedCallDecisions;

@@ -22,6 +22,7 @@ mod tree;
 mod turns;
 
 use bumpalo::Bump;
+use foldhash::HashSet;
 use untaken_dialects::SpanFacts;
 use untaken_model::{Role, SpanId};
 use untaken_privacy::Raw;
@@ -48,6 +49,8 @@ pub(crate) struct Shape<'a> {
     pub(crate) calls: Vec<Call<'a>>,
     pub(crate) unexecuted_calls: Vec<UnexecutedCall<'a>>,
     pub(crate) external_inputs: Vec<ExternalInput<'a>>,
+    /// The spans of the sub-agents that have no tool's span around them.
+    pub(crate) sub_agent_spans: HashSet<usize>,
     pub(crate) retrievals: Retrievals<'a>,
     /// The spans whose clocks are known to be wrong, and whose order could not be worked out.
     pub(crate) skewed_spans: Vec<SpanId>,
@@ -78,6 +81,7 @@ impl<'a> Shape<'a> {
             calls,
             unexecuted_calls: unmatched.unexecuted_calls,
             external_inputs: unmatched.external_inputs,
+            sub_agent_spans: unmatched.sub_agent_spans,
             retrievals: Retrievals::default(),
             skewed_spans,
         };
@@ -127,6 +131,22 @@ impl<'a> Shape<'a> {
         let has_real_times = self.call_span(call).is_some_and(SpanFacts::has_real_times);
         let slack = if has_real_times { START_ROUNDING_NS } else { 0 };
         call.end.saturating_sub(slack).max(call.start)
+    }
+
+    /// Like [`Self::result_available_at`], for any step with these times.
+    pub(crate) fn earliest_use(&self, start: u64, end: u64) -> u64 {
+        let has_real_times = self.spans.first().is_some_and(SpanFacts::has_real_times);
+        let slack = if has_real_times { START_ROUNDING_NS } else { 0 };
+        end.saturating_sub(slack).max(start)
+    }
+
+    /// The client and the server of MCP each make a span for the same read. This is the inner one.
+    pub(crate) fn repeats_mcp_read(&self, span_index: usize) -> bool {
+        let is_mcp_read = |index: usize| {
+            let span = &self.spans[index];
+            span.role == Role::Observation && span.tool.is_mcp
+        };
+        is_mcp_read(span_index) && self.tree.nodes[span_index].parent.is_some_and(is_mcp_read)
     }
 
     /// Whether a step that began at `start` could use what ended at `end`. Starts may be rounded.

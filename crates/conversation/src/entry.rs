@@ -40,7 +40,8 @@ pub struct Entry {
     /// retrieval's `decision_id`. Otherwise the model call that first saw the entry, or wrote it.
     pub span_id: Option<SpanId>,
     pub agent: Option<String>,
-    /// It happened before the run began, and is known from the history that a model was sent.
+    /// It is known from the history that a model was sent. Either it happened before the run began,
+    /// or it retells earlier entries.
     pub is_history: bool,
     /// It belongs to a sub-agent, or to a model that a tool called. A `user` entry is then the
     /// task that the caller gave, and not a person's words.
@@ -51,6 +52,21 @@ pub struct Entry {
     pub cuts: Vec<Cut>,
     #[serde(flatten)]
     pub body: EntryBody,
+}
+
+impl Entry {
+    /// A whole entry that belongs to no span and no agent.
+    pub fn new(run_id: RunId, body: EntryBody) -> Self {
+        Self {
+            run_id,
+            span_id: None,
+            agent: None,
+            is_history: false,
+            is_nested: false,
+            cuts: Vec::new(),
+            body,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,7 +93,7 @@ pub enum EntryBody {
 /// A long value, of which an entry holds only a stretch. JSON is cut as text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cut {
-    /// Which of a message's blocks it is. Any other entry has only one value.
+    /// Which of a message's blocks, or of a result's media, it is.
     pub block: Option<usize>,
     /// The bytes that are given. Pass the end as `offset` to get the next ones.
     pub bytes: Range<usize>,
@@ -97,6 +113,10 @@ pub enum MissingPart {
     /// Some of what a model was sent.
     PartOfPrompt,
     Reply,
+    /// The model call failed.
+    FailedReply,
+    PartOfArguments,
+    PartOfResult,
     /// The result of the call that has the entry's `span_id`.
     Result,
     /// Records that were refused, lost or never sent. The run's gaps say which.
@@ -107,12 +127,20 @@ pub enum MissingPart {
 }
 
 impl MissingPart {
+    /// Whether a later value could have come from what is missing.
+    pub fn may_hide_content(self) -> bool {
+        !matches!(self, Self::FailedReply | Self::PartOfArguments)
+    }
+
     pub fn description(self) -> &'static str {
         match self {
             Self::Messages => "This model call's messages were not recorded.",
             Self::Prompt => "What this model call was sent was not recorded.",
             Self::PartOfPrompt => "Part of what this model call was sent was not recorded.",
             Self::Reply => "This model call's reply was not recorded.",
+            Self::FailedReply => "This model call failed, and gave no reply.",
+            Self::PartOfArguments => "The sender cut or hid these arguments.",
+            Self::PartOfResult => "The sender cut or hid this result.",
             Self::Result => "No result was recorded.",
             Self::Records => "Some of this run's records are missing, so steps may be too.",
             Self::Expired => "This run's payloads have expired.",
@@ -177,6 +205,9 @@ pub struct CallResult {
     pub name: Option<String>,
     /// Parsed, if it is JSON. For a failure, it is the error.
     pub value: Value,
+    /// The images and files that came with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<Block>,
     pub is_error: bool,
 }
 
@@ -196,11 +227,16 @@ pub struct ModelCall {
     pub run_id: RunId,
     pub span_id: SpanId,
     pub model: Option<String>,
-    /// The entries that it was sent, in the order in which it was sent them.
+    /// The entries that it was sent, in the order in which it was sent them. A range may also
+    /// include entries of the kind `missing`.
     pub saw: Vec<Range<usize>>,
+    /// Those of them that it was sent in another form than an earlier call was, such as a result
+    /// that has been shortened.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub altered: Vec<usize>,
     /// The entries that it wrote: its reply and the calls that it asked for.
     pub wrote: Vec<usize>,
-    /// How many entries there were when it began.
+    /// The index of the first entry after its prompt.
     pub position: usize,
     pub missing: Vec<MissingContent>,
 }

@@ -84,18 +84,16 @@ fn cut_entry(entry: &mut Entry, limits: PartLimits) -> usize {
     match &mut entry.body {
         EntryBody::Instructions { blocks }
         | EntryBody::User { blocks }
-        | EntryBody::Reply { blocks } => {
-            for (index, block) in blocks.iter_mut().enumerate() {
-                cutter.block = Some(index);
-                cutter.cut_block(block);
-            }
-        }
+        | EntryBody::Reply { blocks } => cutter.cut_blocks(blocks),
         EntryBody::Call(call) => {
             if let Some(arguments) = &mut call.arguments {
                 cutter.cut_value(arguments);
             }
         }
-        EntryBody::Result(result) => cutter.cut_value(&mut result.value),
+        EntryBody::Result(result) => {
+            cutter.cut_value(&mut result.value);
+            cutter.cut_blocks(&mut result.media);
+        }
         EntryBody::Document(document) => {
             if let Some(text) = &mut document.text {
                 cutter.cut_text(text, false);
@@ -115,6 +113,13 @@ struct Cutter {
 }
 
 impl Cutter {
+    fn cut_blocks(&mut self, blocks: &mut [Block]) {
+        for (index, block) in blocks.iter_mut().enumerate() {
+            self.block = Some(index);
+            self.cut_block(block);
+        }
+    }
+
     fn cut_block(&mut self, block: &mut Block) {
         match block {
             Block::Text { text } => self.cut_text(text, false),

@@ -51,6 +51,11 @@ pub fn is_default_workflow_name(name: Raw<'_>) -> bool {
     name.is("Agent workflow")
 }
 
+/// After a hand-off, ADK retells the other agent's turns in a message that has the user's role.
+pub fn retells_other_agents(first_text: Raw<'_>) -> bool {
+    first_text.starts_with("For context:")
+}
+
 /// smolagents (`final_answer`) and Pydantic AI (`final_result`) make the model give its answer by
 /// calling a tool. Such a call is a reply, not an action.
 pub fn is_final_answer_tool(name: Raw<'_>) -> bool {

@@ -12,6 +12,7 @@ use bumpalo::Bump;
 use foldhash::HashSet;
 use untaken_privacy::Raw;
 
+use crate::conventions;
 use crate::facts::{MessagePart, ModelCall};
 use crate::provider_tools;
 
@@ -237,10 +238,9 @@ fn speaker_of_role(role: Raw<'_>) -> Option<Speaker> {
     }
 }
 
-/// After a hand-off, ADK retells the other agent's turns in a message that has the user's role.
 fn is_retold_history(content: Raw<'_>) -> bool {
     let first_text = content.first().any(&["content", "text"]);
-    first_text.starts_with("For context:")
+    conventions::retells_other_agents(first_text)
 }
 
 pub(crate) fn has_tool_blocks(content: Raw<'_>) -> bool {

@@ -17,6 +17,9 @@ pub use self::normalise::{NumberedMessage, normalise};
 /// The instrumentation scope of the spans that are made from a transcript.
 pub const SCOPE: &str = "untaken.transcript";
 
+/// The attribute of a transcript's root span that holds the messages after the last reply.
+pub const LAST_MESSAGES: &str = "transcript.last_messages";
+
 /// One thing that happened in a conversation. A message holds one or more of these.
 pub enum Entry<'a> {
     /// A message that is given to the model and is not a tool's result.

@@ -236,6 +236,7 @@ impl<'d, 'a> Translator<'d, 'a> {
         facts.unknown_attributes = span.attributes.into_map(self.arena);
         match facts.role {
             Role::Agent => {
+                facts.model.output = span.output_messages;
                 self.parse_model_input(&mut facts, span.input_messages, span.tool_definitions);
             }
             Role::Model => {

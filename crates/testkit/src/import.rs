@@ -13,7 +13,7 @@ use serde_json::Value;
 use untaken_assembly::fixture::{self, Disclosure, Fixture};
 use untaken_assembly::{Dialects, RuleSections, Rules, content};
 use untaken_codec::Bundle;
-use untaken_conversation::Exchange;
+use untaken_conversation::{Conversation, Exchange};
 use untaken_ingest::file::{self, FileError, Location, Receiver};
 use untaken_ingest::{Batch, Limits};
 use untaken_model::{Run, RunId, Tenant};
@@ -141,6 +141,40 @@ impl Import {
             exchanges.extend(content::exchanges(&records[&run.run_id], &self.rules, None));
         }
         exchanges
+    }
+
+    /// The conversation of all the runs together, as if they were one session.
+    pub fn conversation(&self) -> Conversation {
+        let records = self.divide_into_runs().records;
+        let keys = test_keys();
+        let mut builder = content::ConversationBuilder::new(&self.rules, &keys);
+        let runs = self.runs();
+        for run in &runs {
+            builder.notice_run(&records[&run.run_id]);
+        }
+        for run in &runs {
+            builder.add_run(run.run_id, &records[&run.run_id]);
+        }
+        builder.finish()
+    }
+
+    /// The conversation of each run by itself, the oldest first.
+    pub fn conversations(&self) -> Vec<Conversation> {
+        self.for_each_run(|run_id, bundle| {
+            content::conversation(run_id, bundle, &self.rules, &test_keys())
+        })
+    }
+
+    /// The first words of each run, the oldest first.
+    pub fn first_words(&self, max_chars: usize) -> Vec<Option<String>> {
+        self.for_each_run(|_, bundle| content::first_words(bundle, &self.rules, max_chars))
+    }
+
+    fn for_each_run<T>(&self, read: impl Fn(RunId, &Bundle) -> T) -> Vec<T> {
+        let records = self.divide_into_runs().records;
+        let runs = self.runs().into_iter();
+        runs.map(|run| read(run.run_id, &records[&run.run_id]))
+            .collect()
     }
 
     /// Builds a fixture with a turn for each run, and reads it back from the text of its file.

@@ -1,22 +1,44 @@
 //! Builds the conversation of a run, or of several runs of a session.
+//!
+//! Calls, results and documents come from the run's [`Shape`], so they are the ones that its rows
+//! have. Messages come from the model calls, each of which repeats the history so far:
+//!
+//! 1. [`timeline`] orders a run's steps, and [`run`] adds the entries of each to a [`Draft`].
+//! 2. [`items`] splits a prompt into pieces, and [`matching`] finds those that are entries already.
+//! 3. [`sources`] says where each argument's value had appeared, once all the entries are in order.
+
+mod draft;
+mod first_words;
+mod items;
+mod matching;
+mod own_values;
+mod run;
+mod sources;
+mod timeline;
 
 use bumpalo::Bump;
 use untaken_codec::{Bundle, Records};
-use untaken_conversation::{
-    Block, Call, CallResult, CallState, Conversation, Entry, EntryBody, MissingPart,
-};
-use untaken_dialects::MessagePart;
-use untaken_model::{RunId, SpanId};
-use untaken_privacy::{Disclosure, Keys, Raw, Summariser};
+use untaken_conversation::{Conversation, Entry, EntryBody, MissingPart};
+use untaken_model::RunId;
+use untaken_privacy::{Keys, Revealer};
 
+use self::draft::{Draft, Scope};
+use self::matching::EntryIndex;
+use self::run::RunWriter;
+use super::reader::{ContentReader, add_credentials, notice_credentials};
+use crate::rows::CallOutcomes;
 use crate::rules::Rules;
 use crate::shape::Shape;
 
-/// Takes the runs of a session, oldest first.
+/// Takes the runs of a session one at a time, oldest first.
 pub struct ConversationBuilder<'r> {
     rules: &'r Rules,
     keys: &'r Keys,
-    conversation: Conversation,
+    revealer: Revealer,
+    draft: Draft,
+    index: EntryIndex,
+    /// The session has runs before the first that is added.
+    has_earlier_runs: bool,
 }
 
 impl<'r> ConversationBuilder<'r> {
@@ -24,85 +46,52 @@ impl<'r> ConversationBuilder<'r> {
         Self {
             rules,
             keys,
-            conversation: Conversation::default(),
+            revealer: Revealer::default(),
+            draft: Draft::default(),
+            index: EntryIndex::default(),
+            has_earlier_runs: false,
         }
+    }
+
+    /// Says that the session began earlier, so a value may have a source that is not among the runs.
+    pub fn leave_out_earlier_runs(&mut self) {
+        self.has_earlier_runs = true;
+    }
+
+    /// Learns a run's credentials. Call this for each of several runs before adding any, so that a
+    /// password is masked in the run in which the user gave it, and not only in the one that used it.
+    pub fn notice_run(&mut self, bundle: &Bundle) {
+        with_shape(bundle, self.rules, |shape, _| {
+            add_credentials(shape, &mut self.revealer)
+        });
     }
 
     pub fn add_run(&mut self, run_id: RunId, bundle: &Bundle) {
-        let arena = Bump::new();
-        let records = Records::new(bundle);
-        let spans = untaken_dialects::translate(&records, &self.rules.dialects, &arena);
-        let shape = Shape::new(spans, &arena);
-        let summariser = Summariser::new(self.keys, &self.rules.privacy);
-        let disclose = |value: Raw<'_>| summariser.disclose(value, Disclosure::AsSent);
-        let blocks = |value: Raw<'_>| {
-            let text = disclose(value).as_str().unwrap_or_default().to_owned();
-            vec![Block::Text { text }]
-        };
-
-        let mut calls = shape.calls.iter().peekable();
-        for turn_index in 0..=shape.turns.len() {
-            let span = (turn_index < shape.turns.len()).then(|| shape.turn_span(turn_index));
-            while let Some(call) =
-                calls.next_if(|call| span.is_none_or(|span| call.start < span.start))
-            {
-                let name = disclose(call.tool.name)
-                    .as_str()
-                    .unwrap_or_default()
-                    .to_owned();
-                let result = CallResult {
-                    call: Some(self.conversation.entries.len()),
-                    name: Some(name.clone()),
-                    value: disclose(call.tool.result),
-                    is_error: call.failure.has_failed,
-                };
-                let body = EntryBody::Call(Call {
-                    name,
-                    arguments: call.tool.arguments.some().map(disclose),
-                    state: CallState::Attempted,
-                    sources: Vec::new(),
-                });
-                self.add(run_id, Some(call.id), body);
-                self.add(run_id, Some(call.id), EntryBody::Result(result));
+        with_shape(bundle, self.rules, |shape, records| {
+            if !records.loss_gaps.is_empty() || shape.spans.iter().any(|span| span.lacks_steps) {
+                self.add_missing_run(run_id, MissingPart::Records);
             }
-            let Some(span) = span else {
-                break;
-            };
-            let turn = &shape.turns[turn_index];
-            for &part in turn.model.new_input_parts.iter().chain(turn.output()) {
-                let body = match part {
-                    MessagePart::UserText(text) => EntryBody::User {
-                        blocks: blocks(text),
-                    },
-                    MessagePart::ModelText(text) => EntryBody::Reply {
-                        blocks: blocks(text),
-                    },
-                    MessagePart::Call { .. } | MessagePart::Result { .. } => continue,
-                };
-                self.add(run_id, Some(span.id), body);
-            }
-        }
+            add_credentials(shape, &mut self.revealer);
+            let reader = ContentReader::new(shape, &self.revealer);
+            let outcomes = CallOutcomes::find(shape, self.rules, self.keys);
+            RunWriter::new(run_id, &reader, &outcomes, &mut self.draft, &mut self.index).write();
+        });
     }
 
-    /// Adds a run whose payloads have gone.
+    /// Says why a run's content is not there.
     pub fn add_missing_run(&mut self, run_id: RunId, part: MissingPart) {
-        self.add(run_id, None, EntryBody::Missing { part });
+        let scope = Scope {
+            run_start: self.draft.next_id(),
+            host_span: None,
+        };
+        self.draft
+            .add(Entry::new(run_id, EntryBody::Missing { part }), scope);
     }
 
     pub fn finish(self) -> Conversation {
-        self.conversation
-    }
-
-    fn add(&mut self, run_id: RunId, span_id: Option<SpanId>, body: EntryBody) {
-        self.conversation.entries.push(Entry {
-            run_id,
-            span_id,
-            agent: None,
-            is_history: false,
-            is_nested: false,
-            cuts: Vec::new(),
-            body,
-        });
+        let (mut conversation, contexts) = self.draft.finish();
+        sources::add_sources(&mut conversation.entries, &contexts, self.has_earlier_runs);
+        conversation
     }
 }
 
@@ -113,24 +102,28 @@ pub fn conversation(run_id: RunId, bundle: &Bundle, rules: &Rules, keys: &Keys) 
     builder.finish()
 }
 
-/// The start of what the user said in this run, on one line and at most `max_chars` long.
-pub fn first_words(
-    bundle: &Bundle,
-    rules: &Rules,
-    keys: &Keys,
-    max_chars: usize,
-) -> Option<String> {
-    for entry in conversation(RunId::default(), bundle, rules, keys).entries {
-        if let EntryBody::User { blocks } = entry.body
-            && let Some(Block::Text { text }) = blocks.first()
-        {
-            return Some(text.chars().take(max_chars).collect());
-        }
-    }
-    None
+/// The start of what the user said in a run, on one line. If it is longer than `max_chars`, it ends
+/// with an ellipsis. This usually reads only one prompt.
+pub fn first_words(bundle: &Bundle, rules: &Rules, max_chars: usize) -> Option<String> {
+    with_shape(bundle, rules, |shape, _| {
+        let revealer = notice_credentials([shape]);
+        first_words::find(&ContentReader::new(shape, &revealer), max_chars)
+    })
 }
 
 /// Whether a run's conversation would have any content.
 pub fn has_content(bundle: &Bundle, rules: &Rules, keys: &Keys) -> bool {
-    conversation(RunId::default(), bundle, rules, keys).has_content()
+    first_words(bundle, rules, 1).is_some()
+        || conversation(RunId::default(), bundle, rules, keys).has_content()
+}
+
+fn with_shape<T>(
+    bundle: &Bundle,
+    rules: &Rules,
+    work: impl FnOnce(&Shape<'_>, &Records) -> T,
+) -> T {
+    let arena = Bump::new();
+    let records = Records::new(bundle);
+    let spans = untaken_dialects::translate(&records, &rules.dialects, &arena);
+    work(&Shape::new(spans, &arena), &records)
 }

@@ -2,13 +2,13 @@
 
 use bumpalo::Bump;
 use serde_json::{Map, Value};
-use untaken_conversation::{Exchange, Message, MissingContent, Prompt, Speaker, ToolDefinition};
+use untaken_conversation::{Exchange, Prompt, ToolDefinition};
 use untaken_dialects::content::{read_definitions, read_parameters};
 use untaken_model::Role;
 use untaken_privacy::Raw;
 
 use super::documents::Documents;
-use super::history::Histories;
+use super::history::{Histories, without_repeats};
 use super::reader::ContentReader;
 
 pub(super) struct ExchangeBuilder<'r, 'a> {
@@ -31,11 +31,7 @@ impl<'r, 'a> ExchangeBuilder<'r, 'a> {
         let reader = self.reader;
         let history = self.histories.of_turn(turn_index);
         let mut messages = history.messages;
-        if let Some(instructions) = reader.instructions(turn_index)
-            && !repeats_instructions(&instructions, &messages)
-        {
-            messages.insert(0, instructions);
-        }
+        reader.add_instructions(turn_index, &mut messages);
 
         let span = reader.shape.turn_span(turn_index);
         let name = reader.shape.turns[turn_index].model.name;
@@ -100,22 +96,4 @@ impl<'r, 'a> ExchangeBuilder<'r, 'a> {
         }
         parameters
     }
-}
-
-/// Some senders record the instructions both apart and as the first message.
-fn repeats_instructions(instructions: &Message, messages: &[Message]) -> bool {
-    messages.iter().any(|message| {
-        matches!(message.role, Speaker::System | Speaker::Developer)
-            && message.text().contains(instructions.text().trim())
-    })
-}
-
-fn without_repeats(all: Vec<MissingContent>) -> Vec<MissingContent> {
-    let mut distinct = Vec::new();
-    for missing in all {
-        if !distinct.contains(&missing) {
-            distinct.push(missing);
-        }
-    }
-    distinct
 }

@@ -20,6 +20,14 @@ pub(super) struct History {
     pub(super) missing: Vec<MissingContent>,
 }
 
+/// The messages that one model call's own spans have, with its instructions.
+pub(super) struct OwnMessages {
+    pub(super) messages: Vec<Message>,
+    pub(super) missing: Vec<MissingContent>,
+    /// The model call whose conversation they continue, unless they are the whole history.
+    pub(super) earlier_turn: Option<usize>,
+}
+
 /// What one model call added to the conversation before it.
 struct Increment {
     turn_index: usize,
@@ -94,6 +102,24 @@ impl<'r, 'a> Histories<'r, 'a> {
             earlier_turn = Some(increment.turn_index);
         }
         history
+    }
+
+    pub(super) fn own_messages(&self, turn_index: usize) -> OwnMessages {
+        let input = self.reader.recorded_input(turn_index);
+        let mut missing = input.missing();
+        let mut increment = Increment {
+            turn_index,
+            messages: input.messages,
+            lacks_results: false,
+        };
+        let earlier_turn = self.find_earlier_turn(&mut increment, &mut missing);
+        self.reader
+            .add_instructions(turn_index, &mut increment.messages);
+        OwnMessages {
+            messages: increment.messages,
+            missing: without_repeats(missing),
+            earlier_turn,
+        }
     }
 
     /// Returns the model call whose conversation this one continues, unless it has its whole history.
@@ -186,4 +212,14 @@ fn first_unasked_result(messages: &[Message]) -> Option<&str> {
         Block::ToolResult { id, .. } => Some(id.as_deref().unwrap_or_default()),
         _ => None,
     }
+}
+
+pub(super) fn without_repeats(all: Vec<MissingContent>) -> Vec<MissingContent> {
+    let mut distinct = Vec::new();
+    for missing in all {
+        if !distinct.contains(&missing) {
+            distinct.push(missing);
+        }
+    }
+    distinct
 }

@@ -15,21 +15,26 @@ pub(super) fn notice_credentials<'s, 'a: 's>(
 ) -> Revealer {
     let mut revealer = Revealer::default();
     for shape in shapes {
-        for span in &shape.spans {
-            revealer.notice(span.tool.arguments);
-            revealer.notice(span.tool.result);
-        }
-        for turn in &shape.turns {
-            for &part in turn.model.new_input_parts.iter().chain(turn.output()) {
-                revealer.notice(match part {
-                    MessagePart::UserText(text) | MessagePart::ModelText(text) => text,
-                    MessagePart::Call { arguments, .. } => arguments.json(shape.arena),
-                    MessagePart::Result { value, .. } => value,
-                });
-            }
-        }
+        add_credentials(shape, &mut revealer);
     }
     revealer
+}
+
+pub(super) fn add_credentials(shape: &Shape<'_>, revealer: &mut Revealer) {
+    for span in &shape.spans {
+        revealer.notice(span.tool.arguments);
+        revealer.notice(span.tool.result);
+        revealer.notice(span.input.json(shape.arena));
+    }
+    for turn in &shape.turns {
+        for &part in turn.model.new_input_parts.iter().chain(turn.output()) {
+            revealer.notice(match part {
+                MessagePart::UserText(text) | MessagePart::ModelText(text) => text,
+                MessagePart::Call { arguments, .. } => arguments.json(shape.arena),
+                MessagePart::Result { value, .. } => value,
+            });
+        }
+    }
 }
 
 /// One span's report of a model call.
@@ -55,7 +60,7 @@ impl<'s, 'a> ContentReader<'s, 'a> {
         self.messages_of(input, Speaker::User)
     }
 
-    fn messages_of(&self, sent: Raw<'_>, default_speaker: Speaker) -> Vec<Message> {
+    pub(super) fn messages_of(&self, sent: Raw<'_>, default_speaker: Speaker) -> Vec<Message> {
         // The shape's arena would keep every parsed history until the end.
         read_messages(sent, default_speaker, self.revealer, &Bump::new())
     }
@@ -104,6 +109,15 @@ impl<'s, 'a> ContentReader<'s, 'a> {
         let sent = own.or_else(|| self.agent_span(turn_index)?.model.instructions.some())?;
         let messages = self.messages_of(sent, Speaker::System);
         join_messages(messages, Speaker::System)
+    }
+
+    /// Puts a model call's instructions before its messages, unless those have them.
+    pub(super) fn add_instructions(&self, turn_index: usize, messages: &mut Vec<Message>) {
+        if let Some(instructions) = self.instructions(turn_index)
+            && !repeats_instructions(&instructions, messages)
+        {
+            messages.insert(0, instructions);
+        }
     }
 
     /// The span of the agent whose loop made a model call.
@@ -208,4 +222,12 @@ fn join_messages(messages: Vec<Message>, role: Speaker) -> Option<Message> {
         .flat_map(|message| message.blocks)
         .collect();
     (!blocks.is_empty()).then_some(Message { role, blocks })
+}
+
+/// Some senders record the instructions both apart and as the first message.
+fn repeats_instructions(instructions: &Message, messages: &[Message]) -> bool {
+    messages.iter().any(|message| {
+        matches!(message.role, Speaker::System | Speaker::Developer)
+            && message.text().contains(instructions.text().trim())
+    })
 }

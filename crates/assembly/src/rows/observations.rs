@@ -13,12 +13,7 @@ impl<'a> RunBuilder<'_, 'a> {
     pub(super) fn add_observations(&mut self, result_uses: &ResultUses) {
         let shape = self.shape;
         for (span_index, span) in shape.spans.iter().enumerate() {
-            // The client and the server of MCP each make a span for the same read.
-            let is_mcp_read =
-                |span: &SpanFacts<'_>| span.role == Role::Observation && span.tool.is_mcp;
-            let parent = shape.tree.nodes[span_index].parent;
-            let is_repeat =
-                is_mcp_read(span) && parent.is_some_and(|parent| is_mcp_read(&shape.spans[parent]));
+            let is_repeat = shape.repeats_mcp_read(span_index);
             let is_merged = shape.retrievals.merged_spans.contains(&span_index);
             if span.role == Role::Observation && !is_repeat && !is_merged {
                 let observation = self.build_observation(span, result_uses);

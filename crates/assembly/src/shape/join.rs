@@ -37,6 +37,8 @@ use super::turns::ModelTurn;
 pub(super) struct UnmatchedMessages<'a> {
     pub(super) unexecuted_calls: Vec<UnexecutedCall<'a>>,
     pub(super) external_inputs: Vec<ExternalInput<'a>>,
+    /// The agents whose "user" is another agent, although no tool's span is around them.
+    pub(super) sub_agent_spans: HashSet<usize>,
 }
 
 /// A call that a model asked for and that never ran.
@@ -137,6 +139,7 @@ pub(super) fn join_calls<'a>(
     UnmatchedMessages {
         unexecuted_calls,
         external_inputs: joiner.external_inputs,
+        sub_agent_spans: joiner.sub_agent_spans,
     }
 }
 

@@ -21,8 +21,8 @@ use untaken_codec::proto::{
 };
 use untaken_dialects::genai_names;
 use untaken_dialects::transcript::{
-    CallRequest, CallResult, Entry, NumberedMessage, SCOPE, call_requests, has_role, normalise,
-    read_entries,
+    CallRequest, CallResult, Entry, LAST_MESSAGES, NumberedMessage, SCOPE, call_requests, has_role,
+    normalise, read_entries,
 };
 use untaken_privacy::big_int;
 
@@ -337,8 +337,7 @@ impl<'a> SpanBuilder<'a> {
         // choices. They are kept on the root so that the archive is complete.
         if !self.pending_inputs.is_empty() {
             let messages = plain_value(&Json::Array(self.pending_inputs));
-            root.attributes
-                .push(KeyValue::new("transcript.last_messages", messages));
+            root.attributes.push(KeyValue::new(LAST_MESSAGES, messages));
         }
         self.spans.append(&mut self.command_spans);
         self.spans

@@ -45,6 +45,17 @@ impl Engine {
         let rules = self.settings.rules();
 
         let mut builder = ConversationBuilder::new(&rules, &keys);
+        if run_ids.first() != reading.run_ids.first() {
+            builder.leave_out_earlier_runs();
+        }
+        // Each run is read twice, so that only one is in memory at a time.
+        if run_ids.len() > 1 {
+            for &run_id in run_ids {
+                if let Ok(records) = self.read_payloads(tenant, &keys, run_id) {
+                    builder.notice_run(&records);
+                }
+            }
+        }
         for &run_id in run_ids {
             match self.read_payloads(tenant, &keys, run_id) {
                 Ok(records) => builder.add_run(run_id, &records),

@@ -50,7 +50,7 @@ impl ScannedRun<'_> {
     }
 
     pub fn first_words(&self, max_chars: usize) -> Option<String> {
-        content::first_words(self.records, self.rules, self.keys, max_chars)
+        content::first_words(self.records, self.rules, max_chars)
     }
 }
 

@@ -1,0 +1,164 @@
+//! Recognises a message that only retells steps which are entries already.
+//!
+//! An agent that has no native tool calls writes each result into the next prompt as text, such as
+//! "Observation: {…}". Such a message stands for the result, and is not an entry itself. If it says
+//! much more than that, it is kept, and is marked as history so that it can be folded.
+
+use serde_json::Value;
+use untaken_conversation::{Block, Entry, EntryBody};
+use untaken_dialects::conventions;
+
+use super::RunWriter;
+use super::prompts::OpenPrompt;
+use crate::content::conversation::draft::EntryId;
+use crate::content::conversation::items::{Author, TextItem, texts_of};
+
+/// The most letters and digits that a wrapper may add for each step that it retells.
+const MAX_WRAPPER_LETTERS: usize = 100;
+
+/// Less than this could be in an unrelated prompt by chance.
+const MIN_QUOTED_LETTERS: usize = 20;
+
+/// How many of the latest entries a message is compared with, which keeps the work linear.
+const SEARCH_WINDOW: usize = 32;
+
+impl RunWriter<'_, '_> {
+    /// `id` is the new entry for `text`.
+    pub(super) fn notice_retelling(
+        &mut self,
+        id: EntryId,
+        text: &TextItem,
+        prompt: &OpenPrompt<'_>,
+    ) {
+        if texts_of(&text.blocks)
+            .next()
+            .is_some_and(|first| conventions::retells_other_agents(first.into()))
+        {
+            self.draft[id].entry.is_history = true;
+            return;
+        }
+        let steps = self.unsent_steps(text.author, prompt);
+        if steps.is_empty() {
+            return;
+        }
+
+        let letters = letters_of_blocks(&text.blocks);
+        let mut retold = Vec::new();
+        let mut retold_letters = 0;
+        for step in steps {
+            if let Some(count) = count_quoted(&self.draft[step].entry.body, &letters) {
+                retold.push(step);
+                retold_letters += count;
+            }
+        }
+        let has_only_text = texts_of(&text.blocks).count() == text.blocks.len();
+        let is_wrapper = letters.len() <= retold_letters + MAX_WRAPPER_LETTERS * retold.len();
+        if !retold.is_empty() && prompt.extends_earlier && is_wrapper && has_only_text {
+            self.draft[id].is_withdrawn = true;
+            self.draft[id].stands_for = Some(retold);
+        } else if retold_letters >= MIN_QUOTED_LETTERS && !prompt.is_opening {
+            self.draft[id].entry.is_history = true;
+        }
+    }
+
+    /// The steps since the previous prompt that this one does not have in their own form. A user's
+    /// message that quotes a reply is still the user's, so only a model's text may retell one.
+    fn unsent_steps(&self, author: Author, prompt: &OpenPrompt<'_>) -> Vec<EntryId> {
+        let scope = self.scope_of(prompt.place);
+        let Some(&start) = self.prompts.unsent_start.get(&scope) else {
+            return Vec::new();
+        };
+        let end = prompt.first_new;
+        let mut steps = Vec::new();
+        for id in start.max(end.saturating_sub(SEARCH_WINDOW))..end {
+            let draft = &self.draft[id];
+            let is_candidate = match (&draft.entry.body, author) {
+                (_, Author::Instructions) => false,
+                (EntryBody::Result(result), _) => result
+                    .call
+                    .is_some_and(|call| self.is_retold_as_text(call, prompt)),
+                (EntryBody::Call(_), Author::Model) => self.is_retold_as_text(id, prompt),
+                (EntryBody::Reply { .. }, Author::Model) => !self.index.is_in_latest_prompt(draft),
+                _ => false,
+            };
+            if is_candidate && draft.scope == scope {
+                steps.push(id);
+            }
+        }
+        steps
+    }
+
+    /// Whether a prompt lacks a call as a call. One that continues an earlier prompt has all the calls
+    /// that the model asked for.
+    fn is_retold_as_text(&self, call: EntryId, prompt: &OpenPrompt<'_>) -> bool {
+        let draft = &self.draft[call];
+        let is_chosen = draft
+            .context
+            .as_ref()
+            .is_some_and(|context| context.chosen_by.is_some());
+        !self.index.is_in_latest_prompt(draft) && !(prompt.is_addition && is_chosen)
+    }
+}
+
+/// How many of `letters` are the entry's, or `None` if they do not hold all of it.
+fn count_quoted(body: &EntryBody, letters: &str) -> Option<usize> {
+    let mut pieces = Vec::new();
+    match body {
+        EntryBody::Reply { blocks } => pieces.push(letters_of_blocks(blocks)),
+        EntryBody::Call(call) => {
+            pieces.push(letters_of(&call.name));
+            collect_pieces(call.arguments.as_ref().unwrap_or(&Value::Null), &mut pieces);
+        }
+        EntryBody::Result(result) => collect_pieces(&result.value, &mut pieces),
+        _ => return None,
+    }
+    let mut rest = letters;
+    for piece in &pieces {
+        rest = &rest[rest.find(piece.as_str())? + piece.len()..];
+    }
+    Some(pieces.iter().map(String::len).sum())
+}
+
+/// A value may be retold in another language's notation, so only its keys, texts and numbers count.
+fn collect_pieces(value: &Value, pieces: &mut Vec<String>) {
+    match value {
+        Value::Null | Value::Bool(_) => {}
+        Value::Number(number) => pieces.push(letters_of(number.to_string().trim_end_matches(".0"))),
+        Value::String(text) => pieces.extend(text.lines().map(letters_of)),
+        Value::Array(items) => {
+            for item in items {
+                collect_pieces(item, pieces);
+            }
+        }
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                pieces.push(letters_of(key));
+                collect_pieces(field, pieces);
+            }
+        }
+    }
+}
+
+/// The letters and digits of a text, which quoting and wrapping leave alone.
+fn letters_of(text: &str) -> String {
+    text.chars()
+        .filter(|character| character.is_alphanumeric())
+        .collect()
+}
+
+pub(super) fn letters_of_blocks(blocks: &[Block]) -> String {
+    texts_of(blocks).map(letters_of).collect()
+}
+
+/// An entry that is not a message has none.
+pub(super) fn letters_of_entry(entry: &Entry) -> String {
+    match &entry.body {
+        EntryBody::Instructions { blocks }
+        | EntryBody::User { blocks }
+        | EntryBody::Reply { blocks } => letters_of_blocks(blocks),
+        EntryBody::Call(_)
+        | EntryBody::Result(_)
+        | EntryBody::Document(_)
+        | EntryBody::Missing { .. } => String::new(),
+    }
+}
