@@ -32,6 +32,8 @@ pub(super) struct DraftEntry {
     pub(super) stands_for: Option<Vec<EntryId>>,
     /// For a call, the entry of its result.
     pub(super) result: Option<EntryId>,
+    /// For a call, the entry which says that its result is missing. A later run may have the result.
+    pub(super) result_mark: Option<EntryId>,
     /// The form in which a model was last sent it.
     pub(super) last_sent_as: Option<Fingerprint>,
     /// The number of the latest prompt that was found to hold it.
@@ -81,6 +83,7 @@ impl Draft {
             is_withdrawn: false,
             stands_for: None,
             result: None,
+            result_mark: None,
             last_sent_as: None,
             last_prompt: 0,
             context: None,

@@ -86,6 +86,13 @@ impl Item {
     }
 }
 
+impl ResultItem {
+    /// Whether the sender recorded only that there was a result.
+    pub(super) fn is_withheld(&self) -> bool {
+        self.content.is_null() && self.media.is_empty()
+    }
+}
+
 impl TextItem {
     pub(super) fn new(author: Author, blocks: Vec<Block>) -> Self {
         Self {
@@ -193,10 +200,10 @@ impl Splitter {
     }
 }
 
-/// The value itself if it is text, or else the text of an object's only field.
+/// The value itself if it is text, or else the text in an object that has nothing else.
 pub(super) fn only_text_of(value: &Value) -> Option<&str> {
     match value {
-        Value::Object(fields) if fields.len() == 1 => fields.values().next()?.as_str(),
+        Value::Object(fields) if fields.len() == 1 => only_text_of(fields.values().next()?),
         _ => value.as_str(),
     }
 }

@@ -12,7 +12,7 @@
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::draft::{Draft, DraftEntry, EntryId, Scope};
@@ -90,6 +90,26 @@ pub(super) struct MatchedPrompt {
     pub(super) matches: Vec<Match>,
     /// The prompt has all of an earlier one of the run, and goes on from there.
     pub(super) extends_earlier: bool,
+}
+
+impl MatchedPrompt {
+    pub(super) fn answered_calls(&self) -> HashSet<EntryId> {
+        let answered = self.matches.iter().filter_map(|found| match *found {
+            Match::ResultOfEntry(call) => Some(call),
+            Match::ResultOfItem(position) => self.matches[position].entry(),
+            Match::Entry(_) | Match::New => None,
+        });
+        answered.collect()
+    }
+}
+
+impl Match {
+    pub(super) fn entry(self) -> Option<EntryId> {
+        match self {
+            Self::Entry(id) => Some(id),
+            Self::ResultOfItem(_) | Self::ResultOfEntry(_) | Self::New => None,
+        }
+    }
 }
 
 impl EntryIndex {
@@ -288,11 +308,14 @@ impl Matcher<'_> {
                 ItemBody::Call(call) => open_calls.add(position, call.id.as_deref()),
                 ItemBody::Result(result) => {
                     let call_position = open_calls.answer(result.id.as_deref());
-                    if self.is_unmatched(position) {
-                        self.matches[position] = match call_position {
-                            Some(call_position) => Match::ResultOfItem(call_position),
-                            None => self.match_lone_result(result, item.fingerprint),
-                        };
+                    if !self.is_unmatched(position) {
+                        continue;
+                    }
+                    match call_position {
+                        Some(call_position) => {
+                            self.matches[position] = Match::ResultOfItem(call_position)
+                        }
+                        None => self.match_lone_result(position, result),
                     }
                 }
                 ItemBody::Text(_) => {}
@@ -300,12 +323,15 @@ impl Matcher<'_> {
         }
     }
 
-    fn match_lone_result(&self, result: &ResultItem, fingerprint: Fingerprint) -> Match {
+    fn match_lone_result(&mut self, position: usize, result: &ResultItem) {
         let latest = |key: Key| self.index.latest(key);
         if let Some(call) = result.id.as_deref().map(Key::of_call_id).and_then(latest) {
-            return Match::ResultOfEntry(call);
+            self.matches[position] = Match::ResultOfEntry(call);
+        } else if let Some(id) =
+            self.latest_unused(Key::LoneResult(self.items[position].fingerprint))
+        {
+            self.take(position, id);
         }
-        latest(Key::LoneResult(fingerprint)).map_or(Match::New, Match::Entry)
     }
 
     fn match_backwards(

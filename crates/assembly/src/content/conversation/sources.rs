@@ -256,7 +256,10 @@ impl Holders {
         let arguments = call
             .and_then(arguments_of)
             .map_or(Raw::NULL, |value| as_raw(value, &arena));
-        let is_step = matches!(call.map(|call| &call.body), Some(EntryBody::Call(call)) if call.state == CallState::Attempted);
+        let is_step = call.is_some_and(|call| {
+            call.run_id == entries[index].run_id
+                && matches!(&call.body, EntryBody::Call(call) if call.state == CallState::Attempted)
+        });
         self.search_value(
             index,
             as_raw(&result.value, &arena),

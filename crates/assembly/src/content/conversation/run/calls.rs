@@ -4,11 +4,11 @@ use std::ptr;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
-use serde_json::Value;
+use serde_json::{Value, json};
 use untaken_conversation::{Block, Call, CallResult, CallState, EntryBody, MissingPart};
 use untaken_dialects::{ContentSide, MessagePart};
 use untaken_model::{ActionKind, Origin};
-use untaken_privacy::{Raw, Segment};
+use untaken_privacy::{Raw, Revealer, Segment};
 
 use super::{Place, RunWriter};
 use crate::content::conversation::draft::EntryId;
@@ -23,13 +23,12 @@ pub(super) struct Calls {
     /// The entry of each call that has been added. Calls are added in the order of their rows.
     pub(super) entries: Vec<EntryId>,
     has_ended: Vec<bool>,
-    /// The marks for the results that were not recorded, by their calls' entries.
-    result_marks: HashMap<EntryId, EntryId>,
+
     /// The entry of each call that did not run, by its index in the shape.
     unexecuted_entries: HashMap<usize, EntryId>,
     /// The calls that did not run, by the call that the model asked for just before them.
     pub(super) followers: HashMap<usize, Vec<usize>>,
-    /// The values that tools' definitions list as choices or defaults.
+    /// The names of the agents, and the values that tools' definitions list as choices or defaults.
     listed_values: Rc<HashSet<Fingerprint>>,
 }
 
@@ -38,7 +37,7 @@ impl Calls {
         Self {
             entries: Vec::new(),
             has_ended: vec![false; shape.calls.len()],
-            result_marks: HashMap::default(),
+
             unexecuted_entries: HashMap::default(),
             followers: HashMap::default(),
             listed_values: Rc::new(listed_values(shape)),
@@ -158,7 +157,7 @@ impl RunWriter<'_, '_> {
             .add(Key::of_call(&item.name, &item.arguments), id);
         if state != CallState::Retold {
             self.index.add(Key::of_tool(&item.name), id);
-            self.index.answered_until = id;
+
             self.draft[id].context = Some(CallContext::new(self.calls.listed_values.clone()));
         }
         id
@@ -203,13 +202,22 @@ impl RunWriter<'_, '_> {
         if value.is_null() {
             if call.kind != ActionKind::Handoff && !call.failure.is_interrupt {
                 let mark = self.add_missing(place, MissingPart::Result);
-                self.calls.result_marks.insert(call_entry, mark);
+                self.draft[call_entry].result_mark = Some(mark);
             }
             return;
         }
 
         let mut item = self.reveal_result(value);
         item.is_error = is_error;
+        // A framework may hide the error from the model. A reader needs both.
+        let is_reworded = error.is_text()
+            && value.is_text()
+            && !value.contains_text_of(error)
+            && !error.contains_text_of(value);
+        if is_error && is_reworded {
+            item.content =
+                json!({ "error": self.reader.revealer.value(error), "result": item.content });
+        }
         let id = self.add_result_item(place, &item, Some(call_entry));
         self.draft[id].entry.agent = self.draft[call_entry].entry.agent.clone();
         let is_cut = self
@@ -218,12 +226,6 @@ impl RunWriter<'_, '_> {
             .is_some_and(|span| span.is_redacted_or_truncated(ContentSide::Output));
         if is_cut {
             self.add_missing(place, MissingPart::PartOfResult);
-        }
-    }
-
-    pub(super) fn withdraw_missing_result(&mut self, call: EntryId) {
-        if let Some(mark) = self.calls.result_marks.remove(&call) {
-            self.draft[mark].is_withdrawn = true;
         }
     }
 
@@ -272,6 +274,9 @@ impl RunWriter<'_, '_> {
         let id = self.add(place, body);
         if let Some(call) = call {
             self.draft[call].result = Some(id);
+            if let Some(mark) = self.draft[call].result_mark.take() {
+                self.draft[mark].is_withdrawn = true;
+            }
         }
         id
     }
@@ -333,8 +338,11 @@ fn parse_if_json(value: &Value) -> Value {
 }
 
 fn listed_values(shape: &Shape<'_>) -> HashSet<Fingerprint> {
-    let revealer = untaken_privacy::Revealer::default();
+    let revealer = Revealer::default();
     let mut values = HashSet::default();
+    for span in shape.spans.iter().filter(|span| span.agent.is_some()) {
+        values.insert(hash_value(&revealer.value(span.agent)));
+    }
     let mut previous: &[_] = &[];
     for turn in &shape.turns {
         let offered = turn.model.offered_tools;

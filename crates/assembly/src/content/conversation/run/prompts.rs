@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use untaken_conversation::{CallState, EntryBody, MissingContent, MissingPart, ModelCall};
 use untaken_dialects::MessagePart;
 
@@ -73,6 +73,10 @@ pub(super) struct OpenPrompt<'p> {
     pub(super) ids: Vec<EntryId>,
     /// The first entry that was added for it.
     pub(super) first_new: EntryId,
+    /// The latest entries of its scope since the previous prompt.
+    pub(super) recent_entries: Vec<EntryId>,
+    /// The calls that it has a result for, apart from those that the previous prompt had.
+    pub(super) answered_calls: HashSet<EntryId>,
     /// It holds only what was added since an earlier model call.
     pub(super) is_addition: bool,
     /// It has all of an earlier prompt of the run, and goes on from there.
@@ -182,6 +186,8 @@ impl RunWriter<'_, '_> {
         OpenPrompt {
             place,
             items,
+            recent_entries: self.recent_entries(scope),
+            answered_calls: matched.answered_calls(),
             matches: matched.matches,
             ids: Vec::with_capacity(items.len()),
             first_new: self.draft.next_id(),
@@ -200,10 +206,10 @@ impl RunWriter<'_, '_> {
                 id
             }
             (ItemBody::Text(text), _) => {
-                let next = match prompt.matches.get(position + 1) {
-                    Some(&Match::Entry(id)) => Some(id),
-                    _ => None,
-                };
+                let next = prompt
+                    .matches
+                    .get(position + 1)
+                    .and_then(|found| found.entry());
                 if text.author == Author::Model
                     && let Some(id) =
                         self.fill_missing_reply(text, prompt.ids.last().copied(), next)
@@ -222,7 +228,7 @@ impl RunWriter<'_, '_> {
                 self.result_of(call, result, place)
             }
             (ItemBody::Result(result), Match::New) => {
-                let id = self.add_result_item(place, result, None);
+                let id = self.add_lone_result(result, prompt);
                 self.index.add(Key::LoneResult(item.fingerprint), id);
                 id
             }
@@ -230,7 +236,12 @@ impl RunWriter<'_, '_> {
     }
 
     /// The entry of a call's result. If the call has none yet, it gets the one that a model was shown.
-    fn result_of(&mut self, call: EntryId, shown: &ResultItem, mut place: Place) -> EntryId {
+    pub(super) fn result_of(
+        &mut self,
+        call: EntryId,
+        shown: &ResultItem,
+        mut place: Place,
+    ) -> EntryId {
         if let Ok(call_index) = self.calls.entries.binary_search(&call) {
             self.add_result(call_index);
         }
@@ -240,7 +251,9 @@ impl RunWriter<'_, '_> {
         if call >= self.first_entry {
             place.span_id = self.draft[call].entry.span_id.unwrap_or(place.span_id);
         }
-        self.withdraw_missing_result(call);
+        if shown.is_withheld() {
+            return self.add_stand_in(place, Vec::new());
+        }
         self.add_result_item(place, shown, Some(call))
     }
 
@@ -248,15 +261,7 @@ impl RunWriter<'_, '_> {
     fn place_history(&mut self, prompt: &OpenPrompt<'_>) {
         let first_new = prompt.first_new;
         let is_first_prompt = self.prompts.latest_by_scope.is_empty();
-        let is_earlier_step = |position: &usize| {
-            let id = prompt.ids[*position];
-            let is_retold = match &self.draft[id].entry.body {
-                EntryBody::Result(result) => result.call.is_none_or(|call| call >= first_new),
-                _ => true,
-            };
-            prompt.items[*position].is_step() && id >= first_new && is_retold
-        };
-        let last_earlier_step = (0..prompt.ids.len()).rev().find(is_earlier_step);
+        let history_end = self.end_of_history(prompt);
 
         let mut next_known = None;
         for (position, &id) in prompt.ids.iter().enumerate().rev() {
@@ -267,18 +272,46 @@ impl RunWriter<'_, '_> {
                 continue;
             }
             let is_instructions = prompt.items[position].is_text_by(Author::Instructions);
-            self.draft[id].entry.is_history |=
-                !is_instructions && Some(position) <= last_earlier_step;
-            let answers_known_call = matches!(
-                &self.draft[id].entry.body,
-                EntryBody::Result(result) if result.call.is_some_and(|call| (self.first_entry..first_new).contains(&call))
-            );
+            let call = self.call_answered_by(id);
+            let answers_known_call =
+                call.is_some_and(|call| (self.first_entry..first_new).contains(&call));
+            self.draft[id].entry.is_history |= match call {
+                Some(call) => call >= first_new,
+                None => !is_instructions && position < history_end,
+            };
             if let Some(known) = next_known
                 && (is_first_prompt || !is_instructions)
                 && !answers_known_call
             {
                 self.draft.move_before(id, known);
             }
+        }
+    }
+
+    /// The history ends with the last step before the first one of this run. A reply that leads to
+    /// such a step is this run's too.
+    fn end_of_history(&self, prompt: &OpenPrompt<'_>) -> usize {
+        let is_own_step = |(item, id): (&Item, &EntryId)| {
+            item.is_step() && (self.first_entry..prompt.first_new).contains(id)
+        };
+        let first_own_step = prompt.items.iter().zip(&prompt.ids).position(is_own_step);
+        let mut earlier = &prompt.items[..first_own_step.unwrap_or(prompt.items.len())];
+        if let [before @ .., last] = earlier
+            && first_own_step.is_some()
+            && last.is_text_by(Author::Model)
+        {
+            earlier = before;
+        }
+        earlier
+            .iter()
+            .rposition(Item::is_step)
+            .map_or(0, |position| position + 1)
+    }
+
+    fn call_answered_by(&self, id: EntryId) -> Option<EntryId> {
+        match &self.draft[id].entry.body {
+            EntryBody::Result(result) => result.call,
+            _ => None,
         }
     }
 

@@ -9,6 +9,7 @@ use super::RunWriter;
 use crate::content::conversation::draft::EntryId;
 use crate::content::conversation::items::{ItemBody, TextItem, split_messages};
 use crate::content::conversation::matching::Key;
+use crate::content::conversation::own_values::read_answer;
 
 /// The marks that stand for replies which were not recorded.
 #[derive(Default)]
@@ -73,7 +74,9 @@ impl RunWriter<'_, '_> {
 
     fn add_reply_text(&mut self, turn_index: usize, text: &TextItem, next: Option<Request>) {
         let id = self.add_text(self.place_of_turn(turn_index), text);
-        self.index.answered_until = id;
+        if next.is_none() {
+            self.index.answered_until = id;
+        }
         self.draft.model_calls[self.first_model_call + turn_index]
             .call
             .wrote
@@ -126,10 +129,35 @@ impl RunWriter<'_, '_> {
         requests
     }
 
+    /// The span of a whole loop may lack the reply that its sub-agent's span has. Returns whether it did.
+    fn add_answer_of_sub_agent(&mut self, turn_index: usize) -> bool {
+        let is_nested = self
+            .scope_of(self.place_of_turn(turn_index))
+            .host_span
+            .is_some();
+        let covers_loop = self.shape.turns[turn_index].model.covers_loop;
+        let Some(agent) = self.reader.agent_span(turn_index) else {
+            return false;
+        };
+        if !is_nested || !covers_loop {
+            return false;
+        }
+        let answer = read_answer(self.reader, agent);
+        for item in &answer.items {
+            if let ItemBody::Text(text) = &item.body {
+                self.add_reply_text(turn_index, text, None);
+            }
+        }
+        !answer.items.is_empty()
+    }
+
     fn mark_missing_reply(&mut self, turn_index: usize) {
         let place = self.place_of_turn(turn_index);
         if self.shape.turn_span(turn_index).failure.has_failed {
             self.add_missing(place, MissingPart::FailedReply);
+            return;
+        }
+        if self.add_answer_of_sub_agent(turn_index) {
             return;
         }
         let model_call = &self.draft.model_calls[self.first_model_call + turn_index];
@@ -162,11 +190,12 @@ impl RunWriter<'_, '_> {
         self.fill_mark(turn_index, text)
     }
 
-    /// Takes the run's answer for the reply of its last model call, if that reply has a mark and no call.
+    /// Puts the run's answer in place of the mark for a reply, if nothing has followed that mark.
     pub(super) fn fill_last_missing_reply(&mut self, text: &TextItem) -> Option<EntryId> {
-        let turn_index = self.shape.turns.len().checked_sub(1)?;
-        let mark = *self.missing_replies.marks_by_turn.get(&turn_index)?;
-        if mark + 1 != self.draft.next_id() {
+        let last_id = self.draft.next_id().checked_sub(1)?;
+        let mut marks = self.missing_replies.marks_by_turn.iter();
+        let (&turn_index, _) = marks.find(|&(_, &mark)| mark == last_id)?;
+        if self.draft[last_id].entry.is_nested {
             return None;
         }
         self.fill_mark(turn_index, text)

@@ -5,13 +5,13 @@
 //! much more than that, it is kept, and is marked as history so that it can be folded.
 
 use serde_json::Value;
-use untaken_conversation::{Block, Entry, EntryBody};
+use untaken_conversation::{Block, Entry, EntryBody, MissingPart};
 use untaken_dialects::conventions;
 
-use super::RunWriter;
 use super::prompts::OpenPrompt;
-use crate::content::conversation::draft::EntryId;
-use crate::content::conversation::items::{Author, TextItem, texts_of};
+use super::{Place, RunWriter};
+use crate::content::conversation::draft::{EntryId, Scope};
+use crate::content::conversation::items::{Author, ResultItem, TextItem, texts_of};
 
 /// The most letters and digits that a wrapper may add for each step that it retells.
 const MAX_WRAPPER_LETTERS: usize = 100;
@@ -61,42 +61,82 @@ impl RunWriter<'_, '_> {
         }
     }
 
-    /// The steps since the previous prompt that this one does not have in their own form. A user's
-    /// message that quotes a reply is still the user's, so only a model's text may retell one.
-    fn unsent_steps(&self, author: Author, prompt: &OpenPrompt<'_>) -> Vec<EntryId> {
-        let scope = self.scope_of(prompt.place);
+    /// Adds a result that names no call of the prompt. If the results since the previous prompt are not
+    /// there in any other way, it stands for them, however it is worded.
+    pub(super) fn add_lone_result(
+        &mut self,
+        shown: &ResultItem,
+        prompt: &OpenPrompt<'_>,
+    ) -> EntryId {
+        let mut results = Vec::new();
+        let mut unanswered_calls = Vec::new();
+        for &id in &prompt.recent_entries {
+            let draft = &self.draft[id];
+            if matches!(draft.entry.body, EntryBody::Call(_)) && !self.is_answered_in(id, prompt) {
+                match draft.result {
+                    Some(result) => results.push(result),
+                    None => unanswered_calls.push(id),
+                }
+            }
+        }
+        match unanswered_calls[..] {
+            _ if shown.is_withheld() => self.add_stand_in(prompt.place, results),
+            [] if !results.is_empty() => self.add_stand_in(prompt.place, results),
+            [call] if results.is_empty() => self.result_of(call, shown, prompt.place),
+            _ => self.add_result_item(prompt.place, shown, None),
+        }
+    }
+
+    /// Adds an entry that takes an item's place in prompts, and is left out of the conversation.
+    pub(super) fn add_stand_in(&mut self, place: Place, retold: Vec<EntryId>) -> EntryId {
+        let id = self.add_missing(place, MissingPart::Result);
+        self.draft[id].is_withdrawn = true;
+        self.draft[id].stands_for = Some(retold);
+        id
+    }
+
+    /// The latest entries of a scope since its previous prompt.
+    pub(super) fn recent_entries(&self, scope: Scope) -> Vec<EntryId> {
         let Some(&start) = self.prompts.unsent_start.get(&scope) else {
             return Vec::new();
         };
-        let end = prompt.first_new;
+        let mut ids: Vec<EntryId> = (start..self.draft.next_id())
+            .rev()
+            .filter(|&id| self.draft[id].scope == scope)
+            .take(SEARCH_WINDOW)
+            .collect();
+        ids.reverse();
+        ids
+    }
+
+    /// The steps since the previous prompt that this one does not have in their own form. A user's
+    /// message that quotes a reply is still the user's, so only a model's text may retell one.
+    fn unsent_steps(&self, author: Author, prompt: &OpenPrompt<'_>) -> Vec<EntryId> {
         let mut steps = Vec::new();
-        for id in start.max(end.saturating_sub(SEARCH_WINDOW))..end {
+        for id in prompt.recent_entries.iter().copied() {
             let draft = &self.draft[id];
             let is_candidate = match (&draft.entry.body, author) {
                 (_, Author::Instructions) => false,
                 (EntryBody::Result(result), _) => result
                     .call
-                    .is_some_and(|call| self.is_retold_as_text(call, prompt)),
-                (EntryBody::Call(_), Author::Model) => self.is_retold_as_text(id, prompt),
+                    .is_some_and(|call| !self.is_answered_in(call, prompt)),
+                (EntryBody::Call(_), Author::Model) => !self.index.is_in_latest_prompt(draft),
                 (EntryBody::Reply { .. }, Author::Model) => !self.index.is_in_latest_prompt(draft),
                 _ => false,
             };
-            if is_candidate && draft.scope == scope {
+            if is_candidate {
                 steps.push(id);
             }
         }
         steps
     }
 
-    /// Whether a prompt lacks a call as a call. One that continues an earlier prompt has all the calls
-    /// that the model asked for.
-    fn is_retold_as_text(&self, call: EntryId, prompt: &OpenPrompt<'_>) -> bool {
-        let draft = &self.draft[call];
-        let is_chosen = draft
-            .context
-            .as_ref()
-            .is_some_and(|context| context.chosen_by.is_some());
-        !self.index.is_in_latest_prompt(draft) && !(prompt.is_addition && is_chosen)
+    /// Whether a prompt has a call's result as a result. One that continues an earlier prompt has those
+    /// of all the calls that the model asked for.
+    fn is_answered_in(&self, call: EntryId, prompt: &OpenPrompt<'_>) -> bool {
+        let context = self.draft[call].context.as_ref();
+        let is_chosen = context.is_some_and(|context| context.chosen_by.is_some());
+        prompt.answered_calls.contains(&call) || (prompt.is_addition && is_chosen)
     }
 }
 
@@ -106,14 +146,21 @@ fn count_quoted(body: &EntryBody, letters: &str) -> Option<usize> {
     match body {
         EntryBody::Reply { blocks } => pieces.push(letters_of_blocks(blocks)),
         EntryBody::Call(call) => {
-            pieces.push(letters_of(&call.name));
+            // Some histories name the tool and leave out the arguments.
+            let name = count_pieces(&[letters_of(&call.name)], letters)?;
             collect_pieces(call.arguments.as_ref().unwrap_or(&Value::Null), &mut pieces);
+            return Some(name + count_pieces(&pieces, letters).unwrap_or(0));
         }
         EntryBody::Result(result) => collect_pieces(&result.value, &mut pieces),
         _ => return None,
     }
+    count_pieces(&pieces, letters)
+}
+
+/// The length of all the pieces, if `letters` has them in order.
+fn count_pieces(pieces: &[String], letters: &str) -> Option<usize> {
     let mut rest = letters;
-    for piece in &pieces {
+    for piece in pieces {
         rest = &rest[rest.find(piece.as_str())? + piece.len()..];
     }
     Some(pieces.iter().map(String::len).sum())

@@ -1,0 +1,14 @@
+//! Spans in, a conversation out.
+#![expect(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a test's helpers fail it by panicking"
+)]
+
+mod calls;
+mod captures;
+mod histories;
+mod messages;
+mod reference;
+mod sessions;
+mod sources;
