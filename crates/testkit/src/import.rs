@@ -177,6 +177,11 @@ impl Import {
             .collect()
     }
 
+    /// The records of each run, in the same order as [`Import::conversations`].
+    pub fn records(&self) -> Vec<Bundle> {
+        self.for_each_run(|_run_id, records| records.clone())
+    }
+
     /// Builds a fixture with a turn for each run, and reads it back from the text of its file.
     pub fn fixture(&self, disclosure: Disclosure) -> Fixture {
         let runs: Vec<(RunId, Bundle)> = self.divide_into_runs().records.into_iter().collect();

@@ -2,6 +2,7 @@
 //! It reads `/proc`, so it runs only on Linux.
 #![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
+mod search;
 mod server;
 mod subject;
 mod transcript;
@@ -26,6 +27,9 @@ struct Arguments {
     content: Content,
     #[arg(long, default_value_t = 1_000_000)]
     spans: usize,
+    /// Measure searches of the text instead, with this as a word that most transcripts have
+    #[arg(long, value_name = "WORD", requires = "input", conflicts_with = "peer")]
+    search: Option<String>,
     /// Where a peer, which was started on an empty folder, takes OTLP traces
     #[arg(long, value_name = "URL", requires_all = ["peer_pid", "peer_data"])]
     peer: Option<String>,
@@ -75,6 +79,11 @@ fn main() {
     let start = an_hour_ago.as_nanosecond() as u64;
     match &arguments.input {
         None => report_single_runs(start),
+        Some(file) if let Some(word) = &arguments.search => {
+            let exports =
+                workload::transcript_copies(file, arguments.content, arguments.spans, start);
+            search::report(exports, word, start);
+        }
         Some(folder) if folder.is_dir() => {
             compare(arguments.peer(), || workload::saved_requests(folder))
         }

@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
+use ureq::RequestBuilder;
+use ureq::typestate::WithBody;
 
 use crate::subject::{Post, Subject, client};
 
@@ -60,13 +62,15 @@ impl Server {
         }
     }
 
+    pub(crate) fn post_as_owner(&self, route: &str) -> RequestBuilder<WithBody> {
+        client()
+            .post(format!("{}/api/v1/{route}", self.url))
+            .header("authorization", format!("Bearer {}", self.token))
+    }
+
     /// Settles every run, and checks that no span is missing.
     pub(crate) fn settle(&self, expected_spans: usize) {
-        let mut response = client()
-            .post(format!("{}/api/v1/maintain", self.url))
-            .header("authorization", format!("Bearer {}", self.token))
-            .send_empty()
-            .unwrap();
+        let mut response = self.post_as_owner("maintain").send_empty().unwrap();
         let report: Value = response.body_mut().read_json().unwrap();
         assert_eq!(report["records"]["stored"], expected_spans);
     }

@@ -100,6 +100,18 @@ pub(crate) fn one_long_run(span_count: usize, start: u64) -> Exports {
     into_requests(spans.into_iter())
 }
 
+/// One run with one call, which has this result.
+pub(crate) fn one_result(result: &str, start: u64) -> Exports {
+    let call = json!({ "id": "call", "function": { "name": "get_note", "arguments": "{}" } });
+    let messages = [
+        json!({ "role": "assistant", "tool_calls": [call] }),
+        json!({ "role": "tool", "tool_call_id": "call", "content": result }),
+    ];
+    // The transcripts' copies have another seed, and so other ids.
+    let mut random = StdRng::seed_from_u64(2);
+    into_requests(to_spans(&messages, Content::Tools, start, &mut random).into_iter())
+}
+
 fn into_requests(mut all_spans: impl Iterator<Item = Span> + Send + 'static) -> Exports {
     Box::new(std::iter::from_fn(move || {
         let spans: Vec<Span> = all_spans.by_ref().take(SPANS_PER_REQUEST).collect();

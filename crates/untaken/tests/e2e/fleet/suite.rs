@@ -14,6 +14,7 @@ const MODULES: &[&str] = &[
     "analysis::doctor",
     "analysis::notes",
     "analysis::reading",
+    "analysis::search",
     "analysis::sql",
     "commands::export",
     "ingest::forward",
