@@ -79,7 +79,8 @@ pageTest("a message stays text in a snippet and as first words", server, async (
 pageTest("first words load for the rows in view, in batches, and move nothing", server, async (page) => {
   await page.goto(server.link);
   await page.locator(".first-words bdi").first().waitFor();
-  const { promise: released, resolve: release } = Promise.withResolvers();
+  let release;
+  const released = new Promise((resolve) => (release = resolve));
   const batches = [];
   await page.route("**/first-words", async (route) => {
     batches.push(new URLSearchParams(route.request().postData()).getAll("run"));

@@ -41,13 +41,13 @@ pub(super) fn filter_form(query: &QueryParams, viewer: &Viewer) -> Markup {
                         placeholder="words, or \"a phrase\"";
                 }
             }
-            (text_filter(query, "q", "Holds", "record or email"))
+            (text_filter(query, "q", "Holds", "id or email"))
             (name_filter(query, "workflow", "Workflow", "any"))
             (select_filter::<Status>(query, "status", "Status"))
             (name_filter(query, "action", "Action", "any"))
             (select_filter::<RejectionReason>(query, "reason", "Rejected as"))
             (select_filter::<PolicyOutcome>(query, "policy_outcome", "Policy said"))
-            (name_filter(query, "label", "Marked", "such as wrong"))
+            (name_filter(query, "label", "Marked", "any"))
             (text_filter(query, "since", "Since", "2h or a date"))
             (text_filter(query, "until", "Until", "now"))
             @for (name, value) in &other_params {

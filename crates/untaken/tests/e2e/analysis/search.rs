@@ -63,7 +63,7 @@ fn it_lists_the_newest_first_within_the_filters_and_goes_on_from_a_cursor() {
     let cursor = first.stderr.split_whitespace().last().unwrap().to_owned();
     assert_eq!(numbers(first), [40, 38]);
     // The cursor outlives the run that it points to.
-    folder.run(&["erase", "--run", &run_id(38), "--yes"]).ok();
+    folder.run(&["erase", &run_id(38), "--yes"]).ok();
     let rest = search(
         &folder,
         "parcel",
@@ -94,7 +94,7 @@ fn a_server_streams_events_and_finds_a_run_that_has_not_settled() {
 #[test]
 fn it_finds_no_erased_or_expired_run_and_says_what_it_could_not_search() {
     let folder = store_with_parcels();
-    folder.run(&["erase", "--run", &run_id(1), "--yes"]).ok();
+    folder.run(&["erase", &run_id(1), "--yes"]).ok();
     assert!(numbers(search(&folder, "heliotrope", &[])).is_empty());
 
     folder.maintain("[retention]\npayloads = '0s'");
