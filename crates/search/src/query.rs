@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use untaken_conversation::Conversation;
+use untaken_privacy::CREDENTIAL_MASK;
 use untaken_reports::search::{Snippet, TextSource};
 
 use crate::fold::{fold, source_range};
@@ -81,7 +82,7 @@ impl TextQuery {
             if is_skipped || best_count == self.terms.len() {
                 return;
             }
-            let folded = fold_to_string(text);
+            let folded = without_masks(fold_to_string(text));
             let mut matches = Vec::new();
             for (term, is_found) in self.terms.iter().zip(&mut is_found) {
                 if let Some(range) = term.find(&folded) {
@@ -126,6 +127,14 @@ impl Term {
 fn fold_to_string(text: &str) -> String {
     // Folding keeps valid UTF-8 valid.
     String::from_utf8(fold(text.as_bytes())).unwrap_or_default()
+}
+
+/// Nobody said the word in a credential's mask. The text keeps its length.
+fn without_masks(folded: String) -> String {
+    if !folded.contains(CREDENTIAL_MASK) {
+        return folded;
+    }
+    folded.replace(CREDENTIAL_MASK, &"\0".repeat(CREDENTIAL_MASK.len()))
 }
 
 /// What follows the words, if the text starts with each of them after some white space.

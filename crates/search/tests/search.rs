@@ -19,13 +19,12 @@ struct Searched {
 impl Searched {
     fn all_in(import: &Import) -> Vec<Self> {
         let mut runs = Vec::new();
-        import.visit_content(|records, conversation| {
-            let records = records.clone();
+        for (records, conversation) in import.records().into_iter().zip(import.conversations()) {
             runs.push(Self {
                 records,
                 conversation,
             });
-        });
+        }
         runs
     }
 
@@ -221,7 +220,7 @@ fn a_masked_credential_is_not_found() {
     ]);
     run.check(
         &["okay welcome"],
-        &[&key, "Zq8vB2", "hunter2", "okay hunter"],
+        &[&key, "Zq8vB2", "hunter2", "okay hunter", "credential"],
     );
 }
 
@@ -330,6 +329,7 @@ fn words_of(conversation: &Conversation) -> BTreeSet<String> {
 
 /// Checks that the prefilter passes the words of each capture's conversations.
 fn check_captures_in(groups: impl Iterator<Item = PathBuf>) {
+    let mut run_count = 0;
     let mut hidden = Vec::new();
     for folder in groups.flat_map(|group| entries_of(&group)) {
         let mut import = Import::new();
@@ -337,6 +337,7 @@ fn check_captures_in(groups: impl Iterator<Item = PathBuf>) {
             import.try_add_content(std::fs::read(file).unwrap());
         }
         for run in Searched::all_in(&import) {
+            run_count += 1;
             // A mask is our own text, and not the sender's.
             for word in words_of(&run.conversation)
                 .iter()
@@ -350,6 +351,7 @@ fn check_captures_in(groups: impl Iterator<Item = PathBuf>) {
             }
         }
     }
+    assert!(run_count > 0);
     assert!(hidden.is_empty(), "{hidden:#?}");
 }
 

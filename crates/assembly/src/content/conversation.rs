@@ -93,6 +93,12 @@ impl<'r> ConversationBuilder<'r> {
         sources::add_sources(&mut conversation.entries, &contexts, self.has_earlier_runs);
         conversation
     }
+
+    /// For a search, which reads only the entries' own values.
+    pub fn finish_without_sources(self) -> Conversation {
+        let (conversation, _contexts) = self.draft.finish();
+        conversation
+    }
 }
 
 /// The conversation of one run.

@@ -44,9 +44,11 @@ pub struct ScannedRun<'a> {
 }
 
 impl ScannedRun<'_> {
-    /// Builds what a reader may see of the records.
+    /// Builds what a reader may see of the records, without the sources of arguments.
     pub fn conversation(&self) -> Conversation {
-        content::conversation(self.id, self.records, self.rules, self.keys)
+        let mut builder = content::ConversationBuilder::new(self.rules, self.keys);
+        builder.add_run(self.id, self.records);
+        builder.finish_without_sources()
     }
 
     pub fn first_words(&self, max_chars: usize) -> Option<String> {
