@@ -7,6 +7,7 @@ pub mod cohorts;
 pub mod diff;
 mod facts;
 mod format;
+pub mod layout;
 pub mod lists;
 mod permissions;
 pub mod retention;

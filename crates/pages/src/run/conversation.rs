@@ -1,6 +1,6 @@
 //! The page on which a run, or a whole session, reads as a conversation with its decisions drawn in.
 //!
-//! [`layout`] makes one list of rows, and [`parts`] divides it. The page comes with the first part,
+//! [`untaken_wording::layout`] makes one list of rows, and [`parts`] divides it. The page comes with the first part,
 //! and with a link in the place of each other part.
 
 mod alternatives;
@@ -16,10 +16,11 @@ use maud::{Markup, html};
 use untaken_conversation::Conversation;
 use untaken_model::Run;
 use untaken_wording::format_number;
+use untaken_wording::layout::{Row, RunSteps};
 
 use self::alternatives::Offers;
 use self::annotations::Annotations;
-use self::layout::{CallOrder, Row};
+use self::layout::CallOrder;
 use self::parts::Part;
 use super::RunView;
 use super::views::Tab;
@@ -105,7 +106,14 @@ impl<'v> ConversationView<'v> {
             .iter()
             .map(|run| RunView::new(run, Some(viewer)))
             .collect();
-        let rows = layout::rows(&runs, conversation);
+        let steps: Vec<RunSteps<'_, '_>> = runs
+            .iter()
+            .map(|view| RunSteps {
+                run: view.run,
+                steps: &view.steps,
+            })
+            .collect();
+        let rows = untaken_wording::layout::rows(&steps, conversation);
         let first_run = reading.session.map(|window| window.first_run);
         let parts_url = QueryParams::single("ticket", reading.ticket)
             .with("of", conversation.entries.len())

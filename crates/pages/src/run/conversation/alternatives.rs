@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use maud::{Markup, html};
 use untaken_conversation::{Conversation, EntryBody};
 use untaken_model::{Decision, RunId, SpanId};
+use untaken_wording::layout::Row;
 use untaken_wording::{DocumentLine, Story, StoryStep};
 
 use super::ConversationView;
-use super::layout::Row;
 use crate::run::RunView;
 use crate::run::route::fork;
 

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use untaken_conversation::{Call, CallState, EntryBody, SourceFinding};
 use untaken_model::{Action, ActionKind, Evidence, Status};
+use untaken_wording::layout::Row;
 use untaken_wording::{
     Story, StoryStep, describe_policy_outcome, format_duration, in_words, is_paused,
 };
 
 use super::ConversationView;
 use super::entries::sections_of;
-use super::layout::Row;
 use crate::content::Provenance;
 use crate::run::route::{permission_line, rationale_line};
 use crate::widgets::{Tone, badge, inferred_if, status_badge, tilde, tilde_if};

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use untaken_conversation::{CallResult, Document, Entry, EntryBody};
 use untaken_model::Action;
+use untaken_wording::layout::Row;
 use untaken_wording::{StoryStep, format_bytes, shorten};
 
 use super::ConversationView;
-use super::layout::Row;
 use crate::content::{Content, Continuation, Cursor, Renderer, Section, preview, weight};
 use crate::widgets::{Tone, badge, with_tildes};
 

@@ -3,13 +3,13 @@
 use maud::{Markup, html};
 use untaken_conversation::{CallState, EntryBody};
 use untaken_model::Status;
+use untaken_wording::layout::{Row, RowKind};
 use untaken_wording::{StoryStep, format_number, pluralize};
 
 use super::ConversationView;
 use super::annotations::affects_reading;
 use super::calls::{action_marks, state_badge};
 use super::entries::sections_of;
-use super::layout::{Row, RowKind};
 use crate::content::preview;
 use crate::widgets::with_tildes;
 

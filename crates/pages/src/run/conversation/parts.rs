@@ -5,11 +5,11 @@ use std::ops::Range;
 use maud::{Markup, html};
 use untaken_conversation::Conversation;
 use untaken_model::Status;
+use untaken_wording::layout::{Row, RowKind};
 use untaken_wording::{StoryStep, format_number, pluralize};
 
 use super::ConversationView;
 use super::entries::sections_of;
-use super::layout::{Row, RowKind};
 use crate::content::{FIRST_BUDGET, weight};
 use crate::widgets::failures_badge;
 

@@ -3,10 +3,10 @@
 use maud::{Markup, html};
 use untaken_conversation::Entry;
 use untaken_model::{Evidence, Run};
+use untaken_wording::layout::{Row, RowKind};
 use untaken_wording::{StoryStep, format_duration, format_number, format_time};
 
 use super::ConversationView;
-use super::layout::{Row, RowKind};
 use crate::run::model_call::describe_missing;
 use crate::run::route::RowContent;
 use crate::run::{RunView, nanos_to_ms};
