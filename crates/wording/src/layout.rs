@@ -245,7 +245,7 @@ impl<'l, 'v> RunLayout<'l, 'v> {
             self.actions_seen = self.actions_seen.max(action.position);
         }
         if let Some(step) = step {
-            let commitment = self.source.run.oversource.commitment_span_id;
+            let commitment = self.source.run.overview.commitment_span_id;
             self.is_after_commitment |= commitment == Some(step.span_id());
         }
     }
