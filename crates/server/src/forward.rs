@@ -5,17 +5,17 @@ mod config;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use untaken_ingest::otlp::{PartialSuccess, SummaryRequest, parse_partial_success};
 use untaken_model::{Run, Tenant};
+use untaken_outbound::{is_https, proxy_for, retry_after};
 use untaken_service::Failure;
 use untaken_store::Store;
-use ureq::http::{HeaderMap, Response, StatusCode, Uri, header};
-use ureq::{Agent, Body, Proxy};
+use ureq::http::{Response, StatusCode};
+use ureq::{Agent, Body};
 
 pub use self::config::ForwardConfig;
-use crate::headers::is_loopback_host;
 use crate::tls::client_tls;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -144,16 +144,6 @@ fn is_worth_retrying(status: StatusCode) -> bool {
     is_retried_by_otlp || means_a_wrong_setting
 }
 
-/// The header holds either a number of seconds or a date.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-    if let Ok(seconds) = text.parse() {
-        return Some(Duration::from_secs(seconds));
-    }
-    let date = httpdate::parse_http_date(text).ok()?;
-    date.duration_since(SystemTime::now()).ok()
-}
-
 /// The configured file of certificates to trust, or else one that the environment names.
 fn ca_file(config: &ForwardConfig) -> Option<PathBuf> {
     if !is_https(&config.url) {
@@ -166,23 +156,4 @@ fn ca_file(config: &ForwardConfig) -> Option<PathBuf> {
         .into_iter()
         .find_map(std::env::var_os)
         .map(PathBuf::from)
-}
-
-/// Left to itself, `ureq` would take the first proxy that the environment names, whatever the scheme.
-fn proxy_for(url: &Uri) -> Option<Proxy> {
-    if url.host().is_some_and(is_loopback_host) || Proxy::try_from_env()?.is_no_proxy(url) {
-        return None;
-    }
-    let variables = if is_https(url) {
-        ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"]
-    } else {
-        ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
-    };
-    variables
-        .into_iter()
-        .find_map(|variable| Proxy::new(&std::env::var(variable).ok()?).ok())
-}
-
-fn is_https(url: &Uri) -> bool {
-    url.scheme_str() == Some("https")
 }

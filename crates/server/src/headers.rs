@@ -1,12 +1,11 @@
 //! Reads request headers: the token, the compression, and where a request was sent to and from.
 
-use std::net::IpAddr;
-
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri, header};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use untaken_ingest::Compression;
+use untaken_outbound::is_loopback_host;
 use untaken_service::{Failure, FailureKind};
 
 /// A value that is not visible ASCII reads as empty, and not as absent.
@@ -77,14 +76,6 @@ pub(crate) fn requested_authority(headers: &HeaderMap, uri: &Uri) -> Option<Auth
 /// server through the user's browser by DNS rebinding asks for its own host name instead.
 pub(crate) fn is_addressed_to_loopback(headers: &HeaderMap, uri: &Uri) -> bool {
     requested_authority(headers, uri).is_some_and(|authority| is_loopback_host(authority.host()))
-}
-
-pub(crate) fn is_loopback_host(host: &str) -> bool {
-    if host.eq_ignore_ascii_case("localhost") {
-        return true;
-    }
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    address.is_ok_and(|address| address.is_loopback())
 }
 
 /// True if a browser sent the request for a page of another origin.

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use tokio::net::TcpStream;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::{Accept, TlsAcceptor};
+use untaken_outbound::crypto_provider;
 use untaken_service::Failure;
-use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::tls::TlsConfig;
 
 /// The server's side of TLS.
 #[derive(Clone)]
@@ -43,37 +43,7 @@ impl Tls {
 
 /// A client's side of TLS. It trusts the certificates in `ca_file`, or else the public authorities.
 pub fn client_tls(ca_file: Option<&Path>) -> Result<TlsConfig, Failure> {
-    let trusted = match ca_file {
-        Some(path) => read_certificates(path)?,
-        None => RootCerts::WebPki,
-    };
-    Ok(TlsConfig::builder()
-        .root_certs(trusted)
-        .unversioned_rustls_crypto_provider(crypto_provider())
-        .build())
-}
-
-#[expect(
-    deprecated,
-    reason = "`ring` is built already, and the other provider needs CMake"
-)]
-fn crypto_provider() -> Arc<CryptoProvider> {
-    tokio_rustls::rustls::crypto::ring::default_provider().into()
-}
-
-fn read_certificates(path: &Path) -> Result<RootCerts, Failure> {
-    let pem = std::fs::read(path).map_err(|error| unusable_file(path, error))?;
-
-    let mut certificates = Vec::new();
-    for item in ureq::tls::parse_pem(&pem) {
-        if let Ok(PemItem::Certificate(certificate)) = item {
-            certificates.push(certificate);
-        }
-    }
-    if certificates.is_empty() {
-        return Err(unusable_file(path, "it holds no certificate in PEM"));
-    }
-    Ok(certificates.into())
+    untaken_outbound::client_tls(ca_file).map_err(|error| Failure::invalid(error.to_string()))
 }
 
 fn wrong_content(path: &Path, expected: &str, cause: impl Display) -> Failure {

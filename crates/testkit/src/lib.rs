@@ -6,6 +6,7 @@
 
 pub mod captures;
 pub mod import;
+pub mod mock_model;
 pub mod rows;
 pub mod rules;
 pub mod samples;

@@ -52,7 +52,8 @@ pub(super) fn find_all(text: &str) -> Vec<Range<usize>> {
         return spans;
     }
     for matched in SHAPES.find_iter(text) {
-        if is_opaque(matched.as_str()) {
+        // `sk-learn-is-a-library` has the shape of a key.
+        if matched.as_str().starts_with('-') || is_opaque(matched.as_str()) {
             spans.push(matched.range());
         }
     }
