@@ -160,7 +160,9 @@ function contentNodes(entry) {
   for (const content of entry.querySelectorAll(".content")) {
     const walker = document.createTreeWalker(content, NodeFilter.SHOW_TEXT);
     while (walker.nextNode()) {
-      if (!walker.currentNode.parentElement.closest(".origin, .more, .picture, .attachment")) {
+      const parent = walker.currentNode.parentElement;
+      const isPunctuation = parent.closest(".tree") && !parent.closest(".name, .string, .literal");
+      if (!isPunctuation && !parent.closest(".origin, .more, .picture, .attachment")) {
         nodes.push(walker.currentNode);
       }
     }
@@ -168,7 +170,7 @@ function contentNodes(entry) {
   return nodes;
 }
 
-/** Joins the nodes' texts, with a space between fields. Returns also where each node starts. */
+/** Joins the nodes' texts, with punctuation between fields. Returns also where each node starts. */
 function joinNodes(nodes) {
   let text = "";
   let previousField = null;
@@ -176,7 +178,7 @@ function joinNodes(nodes) {
   for (const node of nodes) {
     const field = node.parentElement.closest(".name, .string, .literal, .content > *");
     if (previousField && field !== previousField) {
-      text += previousField.matches(".name") ? ":" : " ";
+      text += previousField.matches(".name") ? ": " : ", ";
     }
     previousField = field;
     starts.push(text.length);
@@ -327,6 +329,10 @@ async function selectDetails(link) {
   // Something else may have been selected during the fetch.
   if (selectedLink === link) {
     showInPanel(...details);
+    if (link.dataset.saw) {
+      const note = "In the conversation, a bar marks what it saw.";
+      selectionPanel.querySelector(".facts")?.after(createElement("p", { className: "muted" }, note));
+    }
     selectionPanel.focus({ preventScroll: true });
     reveal(link, "nearest");
   }

@@ -26,6 +26,7 @@ use self::cursor::Form;
 pub(crate) use self::folds::{Fold, FoldList};
 use self::media::Attachment;
 pub use self::media::Image;
+use self::preview::wordiest_field;
 pub(crate) use self::preview::{preview_of_json, preview_of_text, weight_of_json};
 use crate::page::Page;
 use crate::urls::run_url;
@@ -70,7 +71,7 @@ impl<'c> Section<'c> {
         }
     }
 
-    /// `as_text` is [`Content::Markdown`] or [`Content::Text`].
+    /// `as_text` is [`Content::of_prose`] or [`Content::Text`].
     pub(crate) fn of_block(block: &'c Block, as_text: fn(&'c str) -> Content<'c>) -> Self {
         let label = |what: &str, name: Option<&str>, id: &Option<String>| {
             let words = [Some(what), name, id.as_deref()];
@@ -101,8 +102,8 @@ impl<'c> Section<'c> {
 }
 
 impl<'c> Content<'c> {
-    /// What an agent observed may be JSON as well as prose.
-    pub(crate) fn of_document(text: &'c str) -> Self {
+    /// A message or a document may be JSON as well as prose.
+    pub(crate) fn of_prose(text: &'c str) -> Self {
         Self::parse_json(text).unwrap_or(Self::Markdown(text))
     }
 
@@ -140,6 +141,17 @@ pub(crate) fn preview(sections: &[Section<'_>]) -> String {
         Some(Content::Media(_)) => "a file".into(),
         None => String::new(),
     }
+}
+
+/// Like [`preview`], but as a person would quote it: without emphasis marks, and of an object only
+/// the field with the most words.
+pub(crate) fn gist(sections: &[Section<'_>]) -> String {
+    if let Some(Content::Json(value)) = sections.first().map(|section| &section.content)
+        && let Some(text) = wordiest_field(value)
+    {
+        return preview_of_text(text);
+    }
+    preview(sections).replace("**", "")
 }
 
 /// What is known of where the value of an argument came from.

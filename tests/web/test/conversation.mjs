@@ -39,7 +39,7 @@ pageTest("the outline says what was asked, what wrote and what failed, and leads
   assert.match(await outline.textContent(), /Please refund order W-4471902.*I have refunded/s);
   const [read, failed, written] = await texts(outline.locator(".calls li"));
   assert.doesNotMatch(read, /write|failed/);
-  assert.match(failed, /refund_order.*write.*failed/);
+  assert.match(failed, /refund_order.*write.*failed.*more than was paid/);
   assert.match(written, /refund_order.*write.*◆/);
   await link(outline, "get_order").click();
   assert.match(await focusedText(page), /Step 1: get_order/);
@@ -87,11 +87,11 @@ pageTest("a model call shows what it saw, and what changed since the one before"
   const panel = page.locator("#panel");
   await panel.getByText("Since the call before").waitFor();
   const changes = await panel.locator(".changes").textContent();
-  for (const change of [/2 messages added, 0 dropped/, /temperature was 1, and is 0/, /Tools dropped: send_coupon/, /more than was paid/]) {
+  for (const change of [/2 messages added, 0 dropped/, /temperature was 1\.0, and is 0\.0/, /Tools dropped: send_coupon/, /more than was paid/]) {
     assert.match(changes, change);
   }
   assert.deepEqual(await texts(panel.locator(".textdiff :is(del, ins) b")), ["30", "90"]);
-  assert.deepEqual(await texts(panel.locator(".saw .fold > summary")), ["system", "user", "assistant", "tool", "assistant", "tool"]);
+  assert.deepEqual(await texts(panel.locator(".saw .fold > summary b")), ["system", "user", "assistant", "tool", "assistant", "tool"]);
   assert.deepEqual(await texts(panel.locator(".tools .fold > summary")), ["get_order", "refund_order", "escalate"]);
   assert.equal(await page.locator(".user.seen").count(), 1);
   assert.equal(await page.locator(".reply.seen").count(), 0);

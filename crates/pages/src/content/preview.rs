@@ -43,6 +43,13 @@ pub(crate) fn preview_of_json(value: &Value) -> String {
     cut(line)
 }
 
+/// Returns `None` unless one of the value's own fields is a text of several words.
+pub(super) fn wordiest_field(value: &Value) -> Option<&str> {
+    let texts = children(value).filter_map(|child| child.value.as_str());
+    let phrases = texts.filter(|text| text.contains(' '));
+    phrases.max_by_key(|text| text.split_whitespace().count())
+}
+
 fn cut(mut line: String) -> String {
     if line.len() > MAX_PREVIEW_BYTES {
         line.truncate(line.floor_char_boundary(MAX_PREVIEW_BYTES));

@@ -18,7 +18,7 @@ use untaken_model::Run;
 use untaken_wording::format_number;
 use untaken_wording::layout::{Row, RunSteps};
 
-use self::alternatives::Offers;
+use self::alternatives::ShownElsewhere;
 use self::annotations::Annotations;
 use self::layout::CallOrder;
 use self::parts::Part;
@@ -92,7 +92,7 @@ struct ConversationView<'v> {
     entry_rows: Vec<Option<usize>>,
     /// One for each model call.
     call_orders: Vec<CallOrder>,
-    offers: Offers<'v>,
+    shown_elsewhere: ShownElsewhere<'v>,
     annotations: Annotations<'v>,
     /// The address of every part, to which a link adds which one it wants.
     parts_url: String,
@@ -125,7 +125,7 @@ impl<'v> ConversationView<'v> {
             parts: parts::divide(&rows, conversation),
             entry_rows: layout::index_entries(&rows, conversation),
             call_orders: layout::order_model_calls(conversation),
-            offers: Offers::new(&runs, &rows, conversation),
+            shown_elsewhere: ShownElsewhere::new(&runs, &rows, conversation),
             annotations: Annotations::new(&runs),
             runs,
             rows,

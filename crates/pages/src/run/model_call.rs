@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use maud::{Markup, html};
 use serde_json::Value;
-use untaken_conversation::{Exchange, Message, MissingContent, Speaker, ToolDefinition};
+use untaken_conversation::{Block, Exchange, Message, MissingContent, Speaker, ToolDefinition};
 use untaken_model::{Run, SpanId};
 use untaken_wording::{format_duration, format_number, pluralize};
 
@@ -50,7 +50,7 @@ pub fn model_call_page(
     Some(Continuation::Page(view.run_view.page_with_heading(content)))
 }
 
-pub(super) fn describe_missing(missing: MissingContent) -> &'static str {
+fn describe_missing(missing: MissingContent) -> &'static str {
     match missing {
         MissingContent::Messages => "its messages were not recorded",
         MissingContent::Truncated => "the sender cut its messages short",
@@ -243,7 +243,10 @@ fn message_folds<'m>(
         };
         let blocks = message.blocks.iter();
         folds.push(Fold {
-            title: html! { b { (sign) (role) } },
+            title: html! {
+                b { (sign) (role) }
+                @if let Some(Block::ToolCall { name, .. }) = message.blocks.first() { code { (name) } }
+            },
             is_open,
             sections: blocks
                 .map(|block| Section::of_block(block, Content::Text))

@@ -3,36 +3,62 @@
 use std::collections::{HashMap, HashSet};
 
 use maud::{Markup, html};
-use untaken_conversation::{Conversation, EntryBody};
+use untaken_conversation::{CallState, Conversation, EntryBody};
 use untaken_model::{Decision, RunId, SpanId};
-use untaken_wording::layout::Row;
+use untaken_wording::layout::{Row, RowKind};
 use untaken_wording::{DocumentLine, Story, StoryStep};
 
 use super::ConversationView;
 use crate::run::RunView;
 use crate::run::route::fork;
 
-/// What the page shows elsewhere, and so leaves out of a step's branches.
+/// What the page shows elsewhere, and so leaves out of a step's row.
 #[derive(Default)]
-pub(super) struct Offers<'v> {
+pub(super) struct ShownElsewhere<'v> {
     /// The decisions whose candidates are those of an earlier decision on the page.
     repeated: HashSet<(RunId, SpanId)>,
     /// For each observation that has entries, the ranks of those entries.
     ranks_with_entries: HashMap<(RunId, SpanId), HashSet<Option<i64>>>,
+    /// The approvals whose call, with its arguments, is in the row above.
+    below_their_calls: HashSet<(RunId, SpanId)>,
     /// By retrieval and rank.
     documents: HashMap<(RunId, SpanId, Option<i64>), DocumentLine<'v>>,
 }
 
-impl<'v> Offers<'v> {
+impl<'v> ShownElsewhere<'v> {
     pub(super) fn new(runs: &[RunView<'v>], rows: &[Row<'v>], conversation: &Conversation) -> Self {
-        let mut offers = Self::default();
+        let mut shown = Self::default();
+        shown.note_entries(conversation);
+        shown.note_approvals(rows, conversation);
+        shown.note_decisions(runs, rows);
+        shown
+    }
+
+    fn note_entries(&mut self, conversation: &Conversation) {
         for entry in &conversation.entries {
             if let (EntryBody::Document(document), Some(span)) = (&entry.body, entry.span_id) {
-                let ranks = offers.ranks_with_entries.entry((entry.run_id, span));
+                let ranks = self.ranks_with_entries.entry((entry.run_id, span));
                 ranks.or_default().insert(document.rank);
             }
         }
+    }
 
+    fn note_approvals(&mut self, rows: &[Row<'v>], conversation: &Conversation) {
+        for (above, row) in rows.iter().zip(rows.iter().skip(1)) {
+            if let Some(StoryStep::Approval(approval)) = row.step
+                && let RowKind::Entry(index) = above.kind
+                && let entry = &conversation.entries[index]
+                && let EntryBody::Call(call) = &entry.body
+                && call.state != CallState::Attempted
+                && approval.action.as_deref() == Some(&call.name)
+            {
+                self.below_their_calls
+                    .insert((entry.run_id, approval.span_id));
+            }
+        }
+    }
+
+    fn note_decisions(&mut self, runs: &[RunView<'v>], rows: &[Row<'v>]) {
         let mut earlier_offers = HashSet::new();
         for row in rows {
             let story = &runs[row.run].story;
@@ -43,7 +69,7 @@ impl<'v> Offers<'v> {
             if decision.is_retrieval() {
                 for line in story.describe_documents(decision) {
                     let key = (run_id, decision.decision_id, line.document.rank);
-                    offers.documents.insert(key, line);
+                    self.documents.insert(key, line);
                 }
                 continue;
             }
@@ -51,10 +77,13 @@ impl<'v> Offers<'v> {
             let mut names: Vec<&str> = candidates.map(|option| option.name.as_str()).collect();
             names.sort_unstable();
             if !earlier_offers.insert(names) {
-                offers.repeated.insert((run_id, decision.decision_id));
+                self.repeated.insert((run_id, decision.decision_id));
             }
         }
-        offers
+    }
+
+    pub(super) fn is_below_its_call(&self, run_id: RunId, approval: SpanId) -> bool {
+        self.below_their_calls.contains(&(run_id, approval))
     }
 
     pub(super) fn has_documents(&self, run_id: RunId, span: SpanId) -> bool {
@@ -90,10 +119,10 @@ impl ConversationView<'_> {
         };
         let key = (story.run.run_id, decision.decision_id);
         let mut rejected = story.rejected_candidates(decision);
-        if self.offers.repeated.contains(&key) {
+        if self.shown_elsewhere.repeated.contains(&key) {
             rejected.not_chosen.clear();
         }
-        if let Some(ranks) = self.offers.ranks_with_entries.get(&key) {
+        if let Some(ranks) = self.shown_elsewhere.ranks_with_entries.get(&key) {
             for documents in [&mut rejected.closed, &mut rejected.not_chosen] {
                 documents.retain(|document| !ranks.contains(&document.rank));
             }

@@ -12,10 +12,12 @@ use untaken_wording::{
 
 use super::ConversationView;
 use super::entries::sections_of;
-use crate::content::Provenance;
+use crate::content::{Provenance, weight};
 use crate::run::route::{permission_line, rationale_line};
 use crate::widgets::{Tone, badge, inferred_if, status_badge, tilde, tilde_if};
 
+/// Heavier arguments start folded.
+const MAX_OPEN_ARGUMENTS_BYTES: usize = 4000;
 /// The name of a document is cut to this many bytes in the label of an argument.
 const MAX_LABEL_BYTES: usize = 28;
 
@@ -57,7 +59,11 @@ impl<'v> ConversationView<'v> {
                 }
                 @if call.arguments.is_none() { span { "its arguments were not recorded" } }
             }
-            div.content.arguments { (self.renderer(index).render(&sections)) }
+            @if weight(&sections) > MAX_OPEN_ARGUMENTS_BYTES {
+                (self.fold(index, html! { span.outcome { "arguments" } }))
+            } @else {
+                div.content.arguments { (self.renderer(index).render(&sections)) }
+            }
             @if let Some(step) = row.step {
                 (view.commitment_line(step.span_id()))
                 (self.verdict(row, step))

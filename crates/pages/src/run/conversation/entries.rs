@@ -14,20 +14,23 @@ use crate::widgets::{Tone, badge, with_tildes};
 
 /// Anything heavier starts folded. A message that a person would read gets more room than a result.
 const MAX_OPEN_MESSAGE_BYTES: usize = 4000;
+const MAX_OPEN_NESTED_MESSAGE_BYTES: usize = 400;
 const MAX_OPEN_ERROR_BYTES: usize = 1000;
-const MAX_OPEN_RESULT_BYTES: usize = 240;
+const MAX_OPEN_RESULT_BYTES: usize = 400;
+/// The fold of a longer text says how long it is.
+const MAX_UNSIZED_BYTES: usize = 1024;
 
 pub(super) fn sections_of(entry: &Entry) -> Vec<Section<'_>> {
     let content = match &entry.body {
         EntryBody::Instructions { blocks }
         | EntryBody::User { blocks }
         | EntryBody::Reply { blocks } => {
-            let section_of = |block| Section::of_block(block, Content::Markdown);
+            let section_of = |block| Section::of_block(block, Content::of_prose);
             return blocks.iter().map(section_of).collect();
         }
         EntryBody::Call(call) => call.arguments.as_ref().map(Content::of_value),
         EntryBody::Result(result) => Some(Content::of_value(&result.value)),
-        EntryBody::Document(document) => document.text.as_deref().map(Content::of_document),
+        EntryBody::Document(document) => document.text.as_deref().map(Content::of_prose),
         EntryBody::Missing { .. } => None,
     };
     content.into_iter().map(Section::new).collect()
@@ -122,7 +125,12 @@ impl<'v> ConversationView<'v> {
             _ => "User".into(),
         };
         let sections = sections_of(entry);
-        let is_long = weight(&sections) > MAX_OPEN_MESSAGE_BYTES;
+        let max_open_bytes = if entry.is_nested {
+            MAX_OPEN_NESTED_MESSAGE_BYTES
+        } else {
+            MAX_OPEN_MESSAGE_BYTES
+        };
+        let is_long = weight(&sections) > max_open_bytes;
         html! {
             span.node aria-hidden="true" {}
             div.bubble {
@@ -156,11 +164,22 @@ impl<'v> ConversationView<'v> {
     }
 
     fn document(&self, index: usize, entry: &Entry, document: &Document) -> Markup {
-        let line = entry
-            .span_id
-            .and_then(|span| self.offers.document(entry.run_id, span, document.rank));
+        let line = entry.span_id.and_then(|span| {
+            self.shown_elsewhere
+                .document(entry.run_id, span, document.rank)
+        });
         let Some(line) = line else {
-            let title = html! { span.outcome { (document.name) } };
+            let is_named_above = self.entry_rows[index]
+                .and_then(|row| self.rows[row - 1].step)
+                .is_some_and(|step| {
+                    matches!(step, StoryStep::Observation(seen) if seen.source == document.name)
+                });
+            let name = if is_named_above {
+                "value"
+            } else {
+                &document.name
+            };
+            let title = html! { span.outcome { (name) } };
             return self.open_if_light(index, title, MAX_OPEN_RESULT_BYTES);
         };
         let title = html! {
@@ -194,14 +213,16 @@ impl<'v> ConversationView<'v> {
         }
     }
 
-    fn fold(&self, index: usize, title: Markup) -> Markup {
+    pub(super) fn fold(&self, index: usize, title: Markup) -> Markup {
         let sections = sections_of(&self.reading.conversation.entries[index]);
         html! {
             details.fold {
                 summary data-stop data-preview=(preview(&sections)) {
                     (title)
                     @if let [Section { content: Content::Markdown(text), .. }] = sections[..] {
-                        span.size { (format_bytes(text.len() as u64)) }
+                        @if text.len() > MAX_UNSIZED_BYTES {
+                            span.size { (format_bytes(text.len() as u64)) }
+                        }
                     }
                 }
                 div.content { (self.renderer(index).render(&sections)) }

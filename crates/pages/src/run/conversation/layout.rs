@@ -23,6 +23,7 @@ pub(super) struct CallOrder {
     pub(super) number: usize,
     /// The call before it. The calls of sub-agents are apart from those of their callers.
     pub(super) previous: Option<SpanId>,
+    pub(super) is_nested: bool,
 }
 
 pub(super) fn order_model_calls(conversation: &Conversation) -> Vec<CallOrder> {
@@ -39,6 +40,7 @@ pub(super) fn order_model_calls(conversation: &Conversation) -> Vec<CallOrder> {
         });
         orders.push(CallOrder {
             number: *count,
+            is_nested,
             previous: latest_calls.insert((call.run_id, is_nested), call.span_id),
         });
     }

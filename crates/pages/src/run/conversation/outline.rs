@@ -1,21 +1,24 @@
 //! The card beside the conversation that says at a glance what was asked, done and answered.
 
+use std::collections::HashMap;
+
 use maud::{Markup, html};
-use untaken_conversation::{CallState, EntryBody};
-use untaken_model::Status;
+use untaken_conversation::{CallState, EntryBody, MissingPart};
+use untaken_model::{Action, Evidence, Status};
 use untaken_wording::layout::{Row, RowKind};
-use untaken_wording::{StoryStep, format_number, pluralize};
+use untaken_wording::{StoryStep, describe_approval, format_number, pluralize};
 
 use super::ConversationView;
 use super::annotations::affects_reading;
 use super::calls::{action_marks, state_badge};
 use super::entries::sections_of;
-use crate::content::preview;
-use crate::widgets::with_tildes;
+use crate::content::gist;
+use crate::run::views::how_to_record_content;
+use crate::widgets::{inferred_if, with_tildes};
 
-/// With more calls than this, only the writes and the calls that did not succeed are listed.
-const MAX_PLAIN_CALLS: usize = 24;
-const MAX_LISTED_CALLS: usize = 60;
+/// With more items than this, only the notable ones are listed.
+const MAX_PLAIN_ITEMS: usize = 32;
+const MAX_NOTABLE_ITEMS: usize = 60;
 
 impl ConversationView<'_> {
     pub(super) fn outline(&self) -> Markup {
@@ -25,14 +28,16 @@ impl ConversationView<'_> {
             .clone()
             .rfind(|(_, entry)| matches!(entry.body, EntryBody::Reply { .. }));
         let request = own_entries.find(|(_, entry)| matches!(entry.body, EntryBody::User { .. }));
+        let request_index = request.map(|(index, _)| index);
         html! {
             nav.card.outline aria-label="At a glance" {
-                @if let Some((index, _)) = request {
+                @if let Some(index) = request_index {
                     h2 { "First asked" }
                     (self.quotation(index))
                 }
-                h2 { "What it did" }
-                (self.call_list())
+                h2 { "What happened" }
+                p { (self.totals()) }
+                (self.item_list(request_index))
                 @if let Some((index, _)) = last_reply {
                     h2 { "Last reply" }
                     (self.quotation(index))
@@ -40,67 +45,134 @@ impl ConversationView<'_> {
                 @if self.reading.session.is_none() {
                     (self.run_answers())
                 }
-                (self.gaps_line())
+                (self.gap_lines())
             }
         }
+    }
+
+    fn gist_of(&self, index: usize) -> String {
+        gist(&sections_of(&self.reading.conversation.entries[index]))
     }
 
     fn quotation(&self, index: usize) -> Markup {
-        let sections = sections_of(&self.reading.conversation.entries[index]);
-        html! { a.quotation href={ "#entry-" (index) } { bdi { (preview(&sections)) } } }
+        html! { a.quotation href={ "#entry-" (index) } { bdi { (self.gist_of(index)) } } }
     }
 
-    fn call_list(&self) -> Markup {
-        let mut calls: Vec<&Row<'_>> = self.rows.iter().filter(|row| self.is_call(row)).collect();
-        let call_count = calls.len();
-        if call_count > MAX_PLAIN_CALLS {
-            calls.retain(|row| is_notable(row));
-            calls.truncate(MAX_LISTED_CALLS);
+    fn totals(&self) -> String {
+        if self.reading.session.is_none() {
+            return self.opened.story.describe_actions();
         }
+        let runs = self.reading.runs;
+        let actions: i64 = runs.iter().map(|run| run.overview.actions).sum();
+        let counts = [pluralize(runs.len(), "run"), pluralize(actions, "action")];
+        counts.join(", ")
+    }
+
+    /// The calls, the approvals and the user's later messages, in order.
+    fn item_list(&self, first_request: Option<usize>) -> Markup {
+        let mut rows: Vec<&Row<'_>> = self.rows.iter().filter(|row| self.is_item(row)).collect();
+        rows.retain(|row| Some(row.kind) != first_request.map(RowKind::Entry));
+        let item_count = rows.len();
+        if item_count > MAX_PLAIN_ITEMS {
+            rows.retain(|row| self.is_notable(row));
+            rows.truncate(MAX_NOTABLE_ITEMS);
+        }
+        let errors = self.errors_by_call();
         html! {
-            @if self.reading.session.is_some() {
-                p { (pluralize(self.runs.len(), "run")) ", " (pluralize(call_count, "call")) }
-            } @else {
-                p { (self.opened.story.describe_actions()) }
-            }
             ol.calls {
-                @for row in &calls { (self.call_item(row)) }
+                @for row in &rows {
+                    li.notable[self.is_notable(row)] {
+                        (self.item(row))
+                        @if let RowKind::Entry(index) = row.kind {
+                            @if let Some(&error) = errors.get(&index) {
+                                p.excuse { bdi { (self.gist_of(error)) } }
+                            }
+                        }
+                    }
+                }
             }
-            @if calls.len() < call_count {
-                p.muted { (format_number(call_count - calls.len())) " more are in the conversation." }
+            @if rows.len() < item_count {
+                p.muted {
+                    (format_number(item_count - rows.len()))
+                    " more calls and messages are in the conversation."
+                }
             }
         }
     }
 
-    fn is_call(&self, row: &Row<'_>) -> bool {
-        match self.entry_of(row).map(|entry| &entry.body) {
-            Some(EntryBody::Call(call)) => call.state != CallState::Retold,
-            _ => matches!(row.step, Some(StoryStep::Action(_))),
+    /// The entry of each failed call's error, by the entry of that call.
+    fn errors_by_call(&self) -> HashMap<usize, usize> {
+        let mut errors = HashMap::new();
+        for (index, entry) in self.reading.conversation.entries.iter().enumerate() {
+            if let EntryBody::Result(result) = &entry.body
+                && result.is_error
+                && let Some(call) = result.call
+            {
+                errors.insert(call, index);
+            }
+        }
+        errors
+    }
+
+    fn is_item(&self, row: &Row<'_>) -> bool {
+        let Some(entry) = self.entry_of(row) else {
+            return matches!(
+                row.step,
+                Some(StoryStep::Action(_) | StoryStep::Approval(_))
+            );
+        };
+        match &entry.body {
+            EntryBody::Call(call) => call.state != CallState::Retold,
+            EntryBody::User { .. } => !entry.is_history && !entry.is_nested,
+            _ => false,
         }
     }
 
-    fn call_item(&self, row: &Row<'_>) -> Markup {
-        let story = &self.view_of(row).story;
+    /// True for a write, an approval, and a call that did not succeed.
+    fn is_notable(&self, row: &Row<'_>) -> bool {
+        if let Some(StoryStep::Action(action)) = row.step {
+            return action.effect.is_write() || action.status != Status::Success;
+        }
+        let body = self.entry_of(row).map(|entry| &entry.body);
+        !matches!(body, Some(EntryBody::User { .. }))
+    }
+
+    fn item(&self, row: &Row<'_>) -> Markup {
         let target = match row.kind {
             RowKind::Entry(index) => Some(format!("entry-{index}")),
             _ => self.step_id(row),
         };
         let url = format!("#{}", target.unwrap_or_default());
         let body = self.entry_of(row).map(|entry| &entry.body);
-        html! {
-            li.notable[is_notable(row)] {
-                @if let Some(StoryStep::Action(action)) = row.step {
-                    span.position { (action.position) }
-                    a href=(url) { (action.name) }
-                    (action_marks(story, action))
-                    @if story.run.overview.commitment_span_id == Some(action.span_id) {
-                        i.diamond role="img" aria-label="Point of commitment" { "◆" }
-                    }
-                } @else if let Some(EntryBody::Call(call)) = body {
-                    span.position {}
-                    a href=(url) { (call.name) }
-                    (state_badge(call.state))
+        match (row.step, body, row.kind) {
+            (Some(StoryStep::Action(action)), ..) => self.action_item(row, action, &url),
+            (Some(StoryStep::Approval(approval)), ..) => {
+                let text = describe_approval(None, approval.status, approval.approver.as_ref());
+                html! {
+                    span.position aria-hidden="true" { "‖" }
+                    a href=(url) { (inferred_if(approval.evidence == Evidence::Inferred, text)) }
                 }
+            }
+            (_, Some(EntryBody::Call(call)), _) => html! {
+                span.position {}
+                a.tool href=(url) { (call.name) }
+                (state_badge(call.state))
+            },
+            (.., RowKind::Entry(index)) => html! {
+                a.said href=(url) { span.unseen { "The user: " } bdi { (self.gist_of(index)) } }
+            },
+            _ => Markup::default(),
+        }
+    }
+
+    fn action_item(&self, row: &Row<'_>, action: &Action, url: &str) -> Markup {
+        let story = &self.view_of(row).story;
+        html! {
+            span.position { (action.position) }
+            a.tool href=(url) { (action.name) }
+            (action_marks(story, action))
+            @if story.run.overview.commitment_span_id == Some(action.span_id) {
+                i.diamond role="img" aria-label="Point of commitment" title="Point of commitment" { "◆" }
             }
         }
     }
@@ -109,10 +181,7 @@ impl ConversationView<'_> {
         let run = self.reading.opened;
         let story = &self.opened.story;
         let has_verdicts = !run.approvals.is_empty()
-            || run
-                .actions
-                .iter()
-                .any(|action| action.policy_outcome.is_some())
+            || run.actions.iter().any(|row| row.policy_outcome.is_some())
             || run.decisions.iter().any(|row| row.policy_outcome.is_some());
         html! {
             @if has_verdicts {
@@ -126,21 +195,19 @@ impl ConversationView<'_> {
         }
     }
 
-    fn gaps_line(&self) -> Markup {
-        let mut gaps = self.reading.opened.gaps.iter();
+    fn gap_lines(&self) -> Markup {
+        let gaps = &self.reading.opened.gaps;
+        let lacks_messages = self.reading.conversation.entries.iter().any(|entry| {
+            let part = MissingPart::Messages;
+            entry.body == EntryBody::Missing { part }
+        });
         html! {
-            @if gaps.any(|gap| affects_reading(gap.kind)) {
+            @if gaps.iter().any(|gap| affects_reading(gap.kind)) {
                 p.gap { "The record is incomplete. " a href="#gaps" { "See its gaps" } "." }
             }
+            @if lacks_messages {
+                p.gap { "Some messages were not recorded. " (how_to_record_content()) }
+            }
         }
-    }
-}
-
-fn is_notable(row: &Row<'_>) -> bool {
-    match row.step {
-        Some(StoryStep::Action(action)) => {
-            action.effect.is_write() || action.status != Status::Success
-        }
-        _ => true,
     }
 }

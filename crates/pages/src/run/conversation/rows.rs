@@ -4,14 +4,15 @@ use maud::{Markup, html};
 use untaken_conversation::Entry;
 use untaken_model::{Evidence, Run};
 use untaken_wording::layout::{Row, RowKind};
-use untaken_wording::{StoryStep, format_duration, format_number, format_time};
+use untaken_wording::{StoryStep, describe_approval, format_duration, format_number, format_time};
 
 use super::ConversationView;
-use crate::run::model_call::describe_missing;
 use crate::run::route::RowContent;
 use crate::run::{RunView, nanos_to_ms};
 use crate::urls::{QueryParams, model_call_url, run_url, step_url};
-use crate::widgets::{inferred, label_badges, run_link, status_badge, tilde_if, with_tildes};
+use crate::widgets::{
+    inferred, inferred_if, label_badges, run_link, status_badge, tilde_if, with_tildes,
+};
 
 impl<'v> ConversationView<'v> {
     pub(super) fn view_of(&self, row: &Row<'_>) -> &RunView<'v> {
@@ -120,13 +121,16 @@ impl<'v> ConversationView<'v> {
             .map(|range| format!("{}-{}", range.start, range.end))
             .collect();
         html! {
-            div.row.model id={ "model-" (index + 1) } {
+            div.row.model.nested[order.is_nested] id={ "model-" (index + 1) } {
                 span.node aria-hidden="true" {}
                 p.traits {
                     a.head data-stop data-panel data-saw=(seen.join(" ")) href=(url) {
                         "model call " (order.number)
                     }
-                    @if let Some(model) = &call.model { span { (model) } }
+                    @if let Some(model) = &call.model {
+                        // The heading names the run's first model.
+                        @if view.run.overview.model.as_deref() != Some(model) { span { (model) } }
+                    }
                     @if let Some(span) = span {
                         @if let Some(nanos) = span.duration_ns {
                             span { (format_duration(nanos_to_ms(nanos))) }
@@ -135,7 +139,6 @@ impl<'v> ConversationView<'v> {
                             span { (format_number(tokens)) " tokens in" }
                         }
                     }
-                    @for &missing in &call.missing { span.tag { (describe_missing(missing)) } }
                     @if let Some(StoryStep::Decision(decision)) = row.step {
                         @if call.wrote.is_empty() {
                             span { (inferred(view.story.describe_decision_outcome(decision))) }
@@ -153,8 +156,20 @@ impl<'v> ConversationView<'v> {
             return Markup::default();
         };
         let view = self.view_of(row);
-        let content = RowContent::new(&view.story, step);
-        let has_documents = self.offers.has_documents(view.run.run_id, step.span_id());
+        let mut content = RowContent::new(&view.story, step);
+        if let StoryStep::Approval(approval) = step
+            && self
+                .shown_elsewhere
+                .is_below_its_call(view.run.run_id, approval.span_id)
+        {
+            let reference = approval.approval_ref.as_deref();
+            let text = describe_approval(reference, approval.status, approval.approver.as_ref());
+            let is_inferred = approval.evidence == Evidence::Inferred;
+            content.title = html! { b { (inferred_if(is_inferred, text)) } };
+        }
+        let has_documents = self
+            .shown_elsewhere
+            .has_documents(view.run.run_id, step.span_id());
         html! {
             div.row.taken.(content.class) {
                 span.node aria-hidden="true" { span { (content.node_label) } }
