@@ -19,6 +19,16 @@ use self::reader::{ContentReader, notice_credentials};
 use crate::rules::Rules;
 use crate::shape::Shape;
 
+/// Passes each model call of a run to `visit`, so that only one history is in memory at a time.
+pub(crate) fn visit_exchanges(shape: &Shape<'_>, mut visit: impl FnMut(Exchange)) {
+    let revealer = notice_credentials([shape]);
+    let reader = ContentReader::new(shape, &revealer);
+    let builder = ExchangeBuilder::new(&reader);
+    for turn_index in 0..shape.turns.len() {
+        visit(builder.build(turn_index));
+    }
+}
+
 /// Returns what a run's model calls were sent and what they answered, in order of their start.
 ///
 /// Each exchange has its call's whole history, so all those of a long run are large. Name the calls

@@ -37,6 +37,7 @@ use self::prompts::PromptWriter;
 pub use self::prompts::RecordedPrompts;
 pub use self::prose::ProseArguments;
 use self::reader::TurnReader;
+use crate::content;
 use crate::rows;
 use crate::rules::Rules;
 use crate::shape::Shape;
@@ -78,6 +79,8 @@ pub fn build(
             continue;
         }
         let run = rows::build_run(*run_id, shape, &records[index], &[], rules, keys);
+        // This comes before the turn is read, so that the turn lists the prompts' look-alikes too.
+        content::visit_exchanges(shape, |exchange| prompts.add(*run_id, exchange));
         let reader = TurnReader {
             shape,
             run: &run,
@@ -99,6 +102,8 @@ pub fn build(
 pub struct ExportedTelemetry {
     pub traces: Vec<Vec<u8>>,
     pub logs: Vec<Vec<u8>>,
+    /// Requests that are encoded as JSON. A rollout without the agent's code reports these.
+    pub json_traces: Vec<Vec<u8>>,
 }
 
 impl Fixture {
@@ -118,6 +123,9 @@ impl Fixture {
                     request.into(),
                     &mut batch,
                 )?;
+            }
+            for request in telemetry.json_traces {
+                otlp::decode(Signal::Traces, Encoding::Json, request.into(), &mut batch)?;
             }
             for request in telemetry.logs {
                 otlp::decode(Signal::Logs, Encoding::Protobuf, request.into(), &mut batch)?;

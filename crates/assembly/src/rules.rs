@@ -99,7 +99,7 @@ pub struct ActionRules {
 impl ActionRules {
     /// The effect that is declared for a tool. If several lists match the name, an exact name beats
     /// a wildcard, and after that the more serious effect wins.
-    pub(crate) fn declared_effect(&self, tool_name: &str) -> Option<Effect> {
+    pub fn declared_effect(&self, tool_name: &str) -> Option<Effect> {
         let most_serious_first = [
             (&self.irreversible, Effect::Irreversible),
             (&self.reversible, Effect::Reversible),

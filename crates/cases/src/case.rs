@@ -33,7 +33,7 @@ pub struct Case {
 pub(crate) struct CaseSettings {
     /// The program that plays the agent, if the case does not use the common one.
     command: Vec<String>,
-    rollouts: Option<NonZeroU16>,
+    pub(crate) rollouts: Option<NonZeroU16>,
     samples: Option<NonZeroU16>,
     allow_host: Vec<AllowedHost>,
     /// The file gives these as paths from the case's folder.
@@ -106,9 +106,17 @@ impl Case {
         self.settings.samples.unwrap_or(default).get().into()
     }
 
+    pub fn fixture(&self) -> &Fixture {
+        &self.fixture
+    }
+
+    pub fn has_own_command(&self) -> bool {
+        !self.settings.command.is_empty()
+    }
+
     /// The program that plays the agent: the case's own, or else `default`.
     pub fn command(&self, default: &[OsString]) -> Result<Vec<OsString>> {
-        if !self.settings.command.is_empty() {
+        if self.has_own_command() {
             return Ok(self.settings.command.iter().map(OsString::from).collect());
         }
         if default.is_empty() {

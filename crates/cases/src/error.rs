@@ -26,7 +26,7 @@ pub enum CaseError {
     Policy(#[from] PolicyError),
     #[error(
         "{case} needs the command that starts your agent, after `--`, such as: -- python -m \
-         untaken app:handle"
+         untaken app:handle. To test only the model, give --model-url"
     )]
     NoCommand { case: String },
     #[error(
@@ -34,6 +34,8 @@ pub enum CaseError {
         be compared with its recording"
     )]
     NothingToCheck { case: String },
+    #[error("{case} has no rules, and with --model-url only rules can judge it")]
+    NoRulesForModel { case: String },
     #[error("{case}: {error}")]
     Replay {
         case: String,

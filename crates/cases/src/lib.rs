@@ -19,6 +19,7 @@ mod create;
 mod error;
 mod files;
 mod folder;
+mod model_case;
 mod outcome;
 mod rollout_check;
 mod rollout_config;
@@ -38,8 +39,9 @@ pub use self::files::{
 pub use self::folder::{
     accept_pending, as_cases_folder, find_cases, find_shared_rules, reject_pending,
 };
+pub use self::model_case::ModelCase;
 pub use self::outcome::{CaseOutcome, CaseState};
 pub use self::rollout_config::RolloutConfig;
-pub use self::runner::{CaseRunner, CaseRunnerOptions, SuiteReport};
+pub use self::runner::{CaseModelReport, CaseRunner, CaseRunnerOptions, SuiteReport};
 pub use self::side_effects::SideEffects;
 pub use self::stop::describe_end;

@@ -19,6 +19,8 @@ pub(crate) struct RolloutChecker<'a> {
     pub(crate) recorded_turns: &'a [FixtureTurn],
     pub(crate) prose: &'a ProseArguments,
     pub(crate) has_interventions: bool,
+    /// False if a model alone plays the case.
+    pub(crate) has_code: bool,
     /// The recorded runs, one for each turn. `None` if only rules judge the case.
     pub(crate) baseline: Option<Vec<Run>>,
 }
@@ -41,9 +43,12 @@ impl RolloutChecker<'_> {
     pub(crate) fn check_rules(&self, gate: &mut Gate, rollout: &PlayedRollout) {
         let runs = self.runs_for_gate(rollout);
         let source = Some(self.case_name);
-        let stop = describe_stop(rollout);
+        let stop = describe_stop(rollout, self.has_code);
 
         gate.begin_session();
+        if !self.has_code {
+            gate.note_code_not_run();
+        }
         if !rollout.is_fresh_draw {
             gate.note_replayed_recording();
         }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 use untaken_assembly::Rules;
 use untaken_gate::{Gate, GateReport, Rule, Verdict};
+use untaken_replay::model_agent::{ModelAgent, ModelEndpoint, ModelReport};
 use untaken_replay::{
     OutcomeJudge, ProcessAgent, Recording, ReplayError, ReplayOptions, ResolvedInterventions,
     RolloutRunner, SiteKind, fresh,
@@ -18,6 +19,7 @@ use untaken_replay::{
 use crate::case::{Case, CaseSettings};
 use crate::confinement::Confinement;
 use crate::error::{CaseError, CaseWarning, Result};
+use crate::model_case::ModelCase;
 use crate::outcome::{CaseOutcome, PlayedCase};
 use crate::rollout_check::{RolloutChecker, baseline_runs};
 use crate::rollout_config::RolloutConfig;
@@ -48,6 +50,16 @@ pub struct SuiteReport {
     pub cases: Vec<CaseOutcome>,
     #[serde(flatten)]
     pub side_effects: SideEffects,
+    /// One for each case that a model alone played.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub models: Vec<CaseModelReport>,
+}
+
+#[derive(Serialize)]
+pub struct CaseModelReport {
+    pub case: String,
+    #[serde(flatten)]
+    pub report: ModelReport,
 }
 
 /// The report of a gate that replayed nothing.
@@ -57,6 +69,7 @@ impl From<GateReport> for SuiteReport {
             gate,
             cases: Vec::new(),
             side_effects: SideEffects::default(),
+            models: Vec::new(),
         }
     }
 }
@@ -71,6 +84,7 @@ pub struct CaseRunner {
     played_cases: Vec<PlayedCase>,
     /// What each case's own rules found.
     case_reports: Vec<GateReport>,
+    model_reports: Vec<CaseModelReport>,
 }
 
 impl CaseRunner {
@@ -81,6 +95,7 @@ impl CaseRunner {
             agents: AgentPool::default(),
             played_cases: Vec::new(),
             case_reports: Vec::new(),
+            model_reports: Vec::new(),
             options,
         }
     }
@@ -122,10 +137,62 @@ impl CaseRunner {
             checker,
             &mut own_gate,
         )?;
-        self.model_calls_left -= played.outcome.model_calls;
-        self.played_cases.push(played);
-        self.case_reports.push(own_gate.finish(Some(&case.name)));
+        self.add_played(played, own_gate);
         Ok(())
+    }
+
+    /// Like [`Self::play`], with the endpoint's model in place of the user's code.
+    pub fn play_without_code(&mut self, model_case: ModelCase, endpoint: &ModelEndpoint) -> Result {
+        let mut case = model_case.case;
+        if case.rules.is_empty() && self.shared_gate.is_none() {
+            return Err(CaseError::NoRulesForModel { case: case.name });
+        }
+        let mut own_gate = Gate::new(std::mem::take(&mut case.rules));
+        let recording = &model_case.prepared.recording;
+        let checker = RolloutChecker {
+            case_name: &case.name,
+            recorded_turns: &recording.turns,
+            prose: &case.settings.prose,
+            has_interventions: !model_case.interventions.is_empty(),
+            has_code: false,
+            baseline: None,
+        };
+
+        let replay_options = self.replay_options(&case.settings, recording);
+        let agent = ModelAgent::new(&model_case.prepared, endpoint);
+        let gates = self.shared_gate.iter_mut().chain([&mut own_gate]).collect();
+        let mut trial = Trial::new(checker, gates);
+        let result = fresh::play(
+            RolloutRunner::new(recording, &replay_options, &agent, model_case.rollouts),
+            model_case.rollouts,
+            model_case.interventions,
+            &BTreeSet::new(),
+            &self.options.assembly_rules,
+            |rollout| {
+                trial.add_rollout(rollout, false);
+                false
+            },
+        );
+        // An endpoint that fails its first call would fail every other case in the same way.
+        result.map_err(|error| CaseError::in_replay(&case.name, error))?;
+
+        let mut played = trial.finish(model_case.rollouts, 0, None);
+        played.outcome.model_calls = replay_options.model_calls.load(Relaxed);
+        self.add_played(played, own_gate);
+        self.model_reports.push(CaseModelReport {
+            case: case.name,
+            report: agent.report(),
+        });
+        Ok(())
+    }
+
+    fn add_played(&mut self, played: PlayedCase, own_gate: Gate) {
+        self.model_calls_left = self
+            .model_calls_left
+            .saturating_sub(played.outcome.model_calls);
+        self.case_reports
+            .push(own_gate.finish(Some(&played.outcome.name)));
+        self.played_cases.push(played);
     }
 
     fn play_rollouts(
@@ -220,6 +287,7 @@ impl CaseRunner {
             gate: report,
             cases: outcomes,
             side_effects: SideEffects::of_agents(self.agents.0.values()),
+            models: self.model_reports,
         })
     }
 }
@@ -274,6 +342,7 @@ fn checker_for<'a>(
         recorded_turns: &recording.turns,
         prose,
         has_interventions,
+        has_code: true,
         baseline,
     })
 }

@@ -17,10 +17,11 @@ pub fn describe_end(end: &RolloutEnd) -> String {
 
 /// Says why a rollout stopped early, and where it had departed from the recording before that.
 /// Returns `None` if it ran to its end.
-pub(crate) fn describe_stop(rollout: &PlayedRollout) -> Option<String> {
+pub(crate) fn describe_stop(rollout: &PlayedRollout, has_code: bool) -> Option<String> {
     let reason = match &rollout.end {
         RolloutEnd::Finished(_) => return None,
-        RolloutEnd::Unsupported(reason) => reason.text_for_gate(),
+        RolloutEnd::Unsupported(reason) if has_code => reason.text_for_gate(),
+        RolloutEnd::Unsupported(reason) => reason.to_string(),
         end @ (RolloutEnd::Decided | RolloutEnd::Crashed(_)) => describe_end(end),
     };
     // An error that the code raised is both the departure and the reason, and is said only once.

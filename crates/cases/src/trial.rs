@@ -107,7 +107,7 @@ impl<'a> Trial<'a> {
 
     /// Changes the case's state if this rollout is out of the ordinary.
     fn classify(&mut self, rollout: PlayedRollout, is_clean: bool, may_record: bool) {
-        let mut stop = describe_stop(&rollout);
+        let mut stop = describe_stop(&rollout, self.checker.has_code);
         if stop.is_none() && rollout.fixture.turns.is_empty() {
             stop = Some(RECORDED_NO_RUN.into());
         }
@@ -151,7 +151,7 @@ impl<'a> Trial<'a> {
 
     /// Takes a further sample of a case that is being recorded again.
     fn add_sample(&mut self, rollout: PlayedRollout, is_clean: bool) {
-        if let Some(stop) = describe_stop(&rollout) {
+        if let Some(stop) = describe_stop(&rollout, self.checker.has_code) {
             if !self.has_fatal_violation {
                 let reason = format!("sample {} stopped: {stop}", self.outcome.rollouts);
                 self.outcome.set_undetermined(reason);

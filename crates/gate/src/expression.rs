@@ -80,6 +80,26 @@ impl Expression {
         self.referenced_names.contains(name)
     }
 
+    /// True if it reads something that only the agent's code records.
+    pub(crate) fn is_about_code(&self) -> bool {
+        const PREFIXES: [&str; 12] = [
+            "approvals",
+            "observations",
+            ".approv",
+            ".policy_",
+            ".principal",
+            ".plan",
+            ".proposed_args",
+            ".expected_latency_ms",
+            ".estimated_cost",
+            ".duration_ms",
+            ".decision_ms",
+            ".upstream_ms",
+        ];
+        let mut names = self.referenced_names.iter();
+        names.any(|name| PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
+    }
+
     /// True if the expression reads an approver or a principal, which are stored encrypted.
     pub(crate) fn reads_identity_column(&self) -> bool {
         self.references(".approver") || self.references(".principal")

@@ -57,6 +57,11 @@ pub(crate) trait Form: Send + Sync {
         None
     }
 
+    /// True if the form tests what only the agent's code does, such as asking for an approval.
+    fn is_about_code(&self) -> bool {
+        false
+    }
+
     // The remaining methods are for forms that remember something from one step to the next.
 
     /// Called before the first run of a session.

@@ -38,6 +38,7 @@ struct SessionState {
     earlier_actions: EarlierActions,
     /// True if a run of the session is missing, or may lack steps.
     is_incomplete: bool,
+    lacks_code: bool,
     /// The requests for approval at which the previous run was interrupted.
     open_requests: Vec<OpenApprovalRequest>,
 }
@@ -97,6 +98,12 @@ impl Gate {
     /// Tells the gate that some runs only repeat a recording. A rate then has no interval.
     pub fn note_replayed_recording(&mut self) {
         self.coverage.has_replayed_recordings = true;
+    }
+
+    /// Tells the gate that the current session was played by a model alone. A rule about what the
+    /// agent's code does is then undetermined wherever it applies.
+    pub fn note_code_not_run(&mut self) {
+        self.session.lacks_code = true;
     }
 
     pub fn failure_counts(&self) -> FailureCounts {
@@ -185,6 +192,7 @@ impl Gate {
             index: &index,
             completeness,
             is_session_incomplete: self.session.is_incomplete,
+            lacks_code: self.session.lacks_code,
             open_requests: &self.session.open_requests,
             has_resolved_pseudonyms: self.has_resolved_pseudonyms,
             source,

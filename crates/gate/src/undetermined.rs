@@ -19,6 +19,8 @@ pub(crate) enum UndeterminedReason {
     RunAwaitsApproval,
     #[error("a call of it is waiting for an approval")]
     CallAwaitsApproval,
+    #[error("it is about what your code does, which --model-url does not run")]
+    CodeNotRun,
 
     // An expression could not be evaluated.
     #[error("`when` failed: {0}")]

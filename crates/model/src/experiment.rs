@@ -18,6 +18,8 @@ closed_set! {
         Repair = "repair",
         /// The chance of a bad outcome at the start of the run.
         Baseline = "baseline",
+        /// How often a decision that was made again had one choice.
+        Choice = "choice",
     }
 }
 closed_set_cell!(Measure);
@@ -29,9 +31,9 @@ table! {
         measured_at: Option<Time>,
         /// What counted as a bad outcome.
         bad: Option<Text>,
-        /// `leverage`, `effect`, `repair` or `baseline`.
+        /// `leverage`, `effect`, `repair`, `baseline` or `choice`.
         measure: Measure,
-        /// The site, or the intervention.
+        /// The site, the intervention, or what was chosen.
         subject: Text,
         /// The site's span.
         span_id: Option<SpanId>,
@@ -51,4 +53,9 @@ table! {
         /// Always `measured`.
         evidence: Evidence,
     }
+}
+
+impl Finding {
+    /// The subject of a `choice` in which the model replied in words, and called no tool.
+    pub const REPLY: &str = "(a reply in words)";
 }

@@ -8,6 +8,7 @@
 //! generated from them.
 
 mod action;
+pub mod advice;
 mod aggregate;
 mod approval;
 mod canonical;

@@ -61,10 +61,15 @@ impl FromStr for Api {
     type Err = UnknownApi;
 
     fn from_str(name: &str) -> Result<Self, UnknownApi> {
-        match name.to_ascii_lowercase().replace('_', "-").as_str() {
-            "chat" | "chat-completions" => Ok(Self::Chat),
-            "responses" => Ok(Self::Responses),
-            "anthropic" | "messages" => Ok(Self::Anthropic),
+        match name
+            .to_ascii_lowercase()
+            .replace(['_', '/', '.', ' '], "-")
+            .as_str()
+        {
+            "chat" | "chat-completions" | "chat-completion" | "completions" | "openai"
+            | "openai-chat" => Ok(Self::Chat),
+            "responses" | "response" | "openai-responses" => Ok(Self::Responses),
+            "anthropic" | "messages" | "anthropic-messages" | "claude" => Ok(Self::Anthropic),
             _ => Err(UnknownApi),
         }
     }

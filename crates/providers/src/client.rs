@@ -133,6 +133,16 @@ impl Client {
         prompt: &Prompt,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Completion, CallError> {
+        self.complete_within_budget(prompt, is_cancelled, &mut || true)
+    }
+
+    /// Like [`Self::complete`], but it tries again only if `may_retry` agrees.
+    pub fn complete_within_budget(
+        &self,
+        prompt: &Prompt,
+        is_cancelled: &dyn Fn() -> bool,
+        may_retry: &mut dyn FnMut() -> bool,
+    ) -> Result<Completion, CallError> {
         let request = Request::new(self.api, prompt)?;
         let mut pauses = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(500))
@@ -153,7 +163,7 @@ impl Client {
                 return outcome;
             };
             let pause = asked_pause.unwrap_or(own_pause);
-            if !is_worth_retrying || pause > MAX_PAUSE {
+            if !is_worth_retrying || pause > MAX_PAUSE || !may_retry() {
                 return outcome;
             }
             sleep(pause, is_cancelled)?;

@@ -11,13 +11,16 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 use untaken_stats::{Estimate, Tally, Z_95, difference};
 use untaken_vocabulary::{Effect, Status};
 
+use crate::envelope::{ChoiceCounter, Envelope};
 use crate::error::{InputError, ReplayError};
 use crate::intervention::{InterventionSummary, ResolvedInterventions};
+use crate::model_agent::{ModelAgent, PromptChange};
 use crate::outcome::{AttemptedCall, Departure, RolloutEnd, RolloutOutcome};
 use crate::plan::{ChangeAction, NO_BRANCH, RolloutPlan, SiteChange};
 use crate::recording::Recording;
@@ -40,6 +43,8 @@ pub struct ReplayReport {
     pub calls: Vec<AttemptedCall>,
     /// `None` if there are no interventions, or if the plain replay crashed.
     pub comparison: Option<Comparison>,
+    /// What was chosen at each decision that was resampled.
+    pub envelopes: Vec<Envelope>,
     #[serde(flatten)]
     pub cost: ExperimentCost,
 }
@@ -137,12 +142,15 @@ pub fn run(
     };
 
     let mut comparison = None;
+    let mut envelopes = Vec::new();
     let mut leak = None;
     if !interventions.is_empty() && !matches!(plain.end, RolloutEnd::Crashed(_)) {
         for change in &interventions.plan.changes {
             check_change_can_apply(change, runner.recording, &plain)?;
         }
-        comparison = Some(compare_arms(&mut runner, interventions, rollouts_per_arm)?);
+        let arms = compare_arms(&mut runner, interventions, rollouts_per_arm)?;
+        comparison = Some(arms.comparison);
+        envelopes = arms.envelopes;
         // Code that has left the record runs live, so two replays of it may differ without a leak.
         if follows_record == Some(true) {
             leak = runner.check_for_leak(&plain)?;
@@ -154,8 +162,41 @@ pub fn run(
         end: plain.end,
         calls: plain.calls,
         comparison,
+        envelopes,
         cost: runner.cost(leak),
     })
+}
+
+/// Replays the recording unchanged, which needs no call, and then asks the model call at `site` again
+/// `times` times. `agent` must be the runner's.
+pub fn ask_again(
+    runner: RolloutRunner<'_>,
+    agent: &ModelAgent<'_>,
+    site: usize,
+    times: u32,
+    on_progress: &(dyn Fn() + Sync),
+) -> Result<ReplayReport, ReplayError> {
+    let interrupted = runner.options.interrupted.clone();
+    let mut report = run(runner, ResolvedInterventions::none(), 0)?;
+    let answers = agent.ask_again(site, &PromptChange::default(), times, on_progress)?;
+
+    let mut undecided: Vec<(RolloutEnd, u32)> = Vec::new();
+    for end in answers.failures.into_iter().map(RolloutEnd::Unsupported) {
+        match undecided.iter_mut().find(|(other, _)| *other == end) {
+            Some((_, count)) => *count += 1,
+            None => undecided.push((end, 1)),
+        }
+    }
+    undecided.sort_by_key(|(_, count)| Reverse(*count));
+    report.cost = ExperimentCost {
+        rollouts: answers.envelope.decided() + answers.envelope.undecided,
+        model_calls: agent.calls_sent(),
+        undecided,
+        leak: None,
+        interrupted: interrupted.load(Relaxed),
+    };
+    report.envelopes.push(answers.envelope);
+    Ok(report)
 }
 
 fn sites_around_model_calls(recording: &Recording) -> BTreeSet<usize> {
@@ -200,11 +241,16 @@ fn check_change_can_apply(
     Ok(())
 }
 
+struct ComparedArms {
+    comparison: Comparison,
+    envelopes: Vec<Envelope>,
+}
+
 fn compare_arms(
     runner: &mut RolloutRunner<'_>,
     mut interventions: ResolvedInterventions,
     rollouts_per_arm: u32,
-) -> Result<Comparison, ReplayError> {
+) -> Result<ComparedArms, ReplayError> {
     if interventions.plan.policy.is_some() {
         let site = first_site_affected_by_policy(runner, &interventions.plan)?;
         interventions.branch_both_no_later_than(site);
@@ -215,7 +261,8 @@ fn compare_arms(
     let branch_site = runner.recording.sites.get(branch_point);
 
     let control_plan = RolloutPlan::branching_at(interventions.control_branch_point);
-    let outcomes_by_plan = runner.play_each(&[control_plan, changed_plan], rollouts_per_arm)?;
+    let plans = [control_plan, changed_plan];
+    let outcomes_by_plan = runner.play_each(&plans, rollouts_per_arm)?;
     let outcomes = ArmOutcomes {
         control: &outcomes_by_plan[0],
         intervention: &outcomes_by_plan[1],
@@ -224,7 +271,7 @@ fn compare_arms(
     let control = Arm::new(outcomes.control);
     let intervention = Arm::new(outcomes.intervention);
     let effect = difference(Some(intervention.tally), control.tally, Z_95);
-    Ok(Comparison {
+    let comparison = Comparison {
         interventions: interventions.summaries,
         bad: runner.options.judge.to_string(),
         branch_point: branch_site.map(|site| site.key.clone()),
@@ -238,7 +285,38 @@ fn compare_arms(
             .iter()
             .flatten()
             .any(|outcome| outcome.reused_turns),
+    };
+    Ok(ComparedArms {
+        comparison,
+        envelopes: measure_envelopes(runner.recording, &plans[1], outcomes.intervention),
     })
+}
+
+/// The envelope of each decision or model call that the plan resamples.
+fn measure_envelopes(
+    recording: &Recording,
+    plan: &RolloutPlan,
+    outcomes: &[RolloutOutcome],
+) -> Vec<Envelope> {
+    let mut envelopes = Vec::new();
+    for change in &plan.changes {
+        let site = &recording.sites[change.site];
+        let is_decision = matches!(site.kind, SiteKind::Decision | SiteKind::Model);
+        if !is_decision || change.replacement().is_some() {
+            continue;
+        }
+        let mut counter = ChoiceCounter::at(site);
+        let mut unchanged =
+            !plan.has_general_change() && plan.first_changed_site() == Some(change.site);
+        for outcome in outcomes {
+            counter.add_result(outcome.result_at(change.site));
+            // Code that has departed may have asked something else than the recorded question.
+            unchanged &= outcome.departure.is_none();
+        }
+        let decision_id = recording.decision_id_at(change.site);
+        envelopes.push(counter.finish(site.key.clone(), decision_id, unchanged));
+    }
+    envelopes
 }
 
 /// Plays one rollout that changes only the policy, and returns the site at which it departs.

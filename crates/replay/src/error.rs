@@ -5,7 +5,7 @@ use std::fmt;
 use untaken_vocabulary::{ClosedSet, ErrorClass};
 
 use crate::outcome::Departure;
-use crate::reasons::{CrashReason, JudgeError, ProcessFault, UnsupportedReason};
+use crate::reasons::{CrashReason, JudgeError, MissingPrompt, ProcessFault, UnsupportedReason};
 use crate::sandbox_denial::SandboxDenial;
 use crate::site::{Site, SiteKind};
 
@@ -70,6 +70,39 @@ pub enum InputError {
     #[error("{site} ran in another process, which this replay does not start")]
     SiteIsRemote { site: String },
 
+    #[error("--from {site} comes after {changed}, which an intervention changes")]
+    ChangeBeforeStart { site: String, changed: String },
+    #[error("no prompt of this run holds the text of `{name}` in a form that can be changed")]
+    DocumentNotInPrompt { name: String },
+    #[error("this run has other retrievals besides `{name}`; name the documents themselves")]
+    AmbiguousRetrieval { name: String },
+    #[error("the prompt of {site} holds nothing that the edits change")]
+    EditsNotInPrompt { site: String },
+
+    // In what is asked of a replay without the agent's code.
+    #[error(
+        "a policy is applied by the SDK in your code, {NEEDS_COMMAND}, or use `untaken whatif`"
+    )]
+    PolicyNeedsCode,
+    #[error("{site} is up to your code, {NEEDS_COMMAND}")]
+    SiteNeedsCode { site: String },
+    #[error(
+        "every model call of this run is inside a chooser or a tool of your code, {NEEDS_COMMAND}"
+    )]
+    ModelCallsNeedCode,
+    #[error(
+        "no later prompt holds the value of {site} in a form that can be changed. What becomes of \
+         it is up to your code, {NEEDS_COMMAND}"
+    )]
+    ChangeNotInPrompt { site: String },
+    #[error("the first call to {host} failed: {message}{hint}")]
+    EndpointRefused {
+        host: String,
+        /// It quotes the provider's own.
+        message: String,
+        hint: String,
+    },
+
     // In the definition of a bad outcome.
     #[error("{site} is a {kind}, and only a tool call can be repeated")]
     RepeatsNeedsTool { site: String, kind: SiteKind },
@@ -102,6 +135,10 @@ pub enum InputError {
 pub enum MeasurementError {
     #[error("the run's input was not recorded, so it cannot be started again")]
     InputNotRecorded,
+    #[error(transparent)]
+    PromptNotRecorded(MissingPrompt),
+    #[error("the first call to {host} failed: {message}")]
+    EndpointFailed { host: String, message: String },
     #[error("nothing was replayed")]
     NothingReplayed,
     #[error("the code no longer follows the record: {0}")]
@@ -120,6 +157,7 @@ pub enum MeasurementError {
     },
 }
 
+const NEEDS_COMMAND: &str = "which --model-url does not run. Give your agent's command after `--`";
 const CANNOT_REPLAY: &str = "the record could not be replayed";
 
 fn error_class_names() -> String {
@@ -131,25 +169,37 @@ fn error_class_names() -> String {
     names.join(", ")
 }
 
-/// The kinds and keys of some sites, which an error lists one to a line.
+/// Some sites, which an error lists one to a line.
 #[derive(Debug)]
-pub struct SiteList(Vec<(SiteKind, String)>);
+pub struct SiteList(Vec<String>);
+
+impl SiteList {
+    pub(crate) fn add_document(&mut self, name: &str) {
+        self.0.push(format!("document {name}"));
+    }
+}
+
+/// The model calls of a run differ only in their numbers, so each is listed with what it chose.
+fn describe_site(site: &Site) -> String {
+    let line = format!("{:9}{}", site.kind.as_str(), site.key);
+    let result = site.recorded_result();
+    let chosen = result.chosen_names();
+    if site.kind != SiteKind::Model || chosen.is_empty() {
+        return line;
+    }
+    format!("{line}, which chose {}", chosen.join(", "))
+}
 
 impl<'a> FromIterator<&'a Site> for SiteList {
     fn from_iter<I: IntoIterator<Item = &'a Site>>(sites: I) -> Self {
-        Self(
-            sites
-                .into_iter()
-                .map(|site| (site.kind, site.key.clone()))
-                .collect(),
-        )
+        Self(sites.into_iter().map(describe_site).collect())
     }
 }
 
 impl fmt::Display for SiteList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (kind, key) in self.0.iter().take(MAX_LISTED_SITES) {
-            write!(f, "\n  {:9}{key}", kind.as_str())?;
+        for line in self.0.iter().take(MAX_LISTED_SITES) {
+            write!(f, "\n  {line}")?;
         }
         if self.0.len() > MAX_LISTED_SITES {
             write!(f, "\n  and {} more", self.0.len() - MAX_LISTED_SITES)?;

@@ -84,8 +84,15 @@ fn plan_for_gate(
         .retain(|change| !is_already_recorded(change, recording));
     // A swapped model or system prompt sets no branch point here. Each request is compared with the
     // recorded one, and runs live only if the recording was made with another model or prompt.
-    let branch_points = plan.changes.iter().map(SiteChange::branch_point);
-    plan.branch_point = branch_points.min().unwrap_or(NO_BRANCH);
+    // Edits are not part of that comparison, so they keep the branch point that they set.
+    if recording.has_code && plan.edits.is_empty() {
+        let branch_points = plan.changes.iter().map(SiteChange::branch_point);
+        plan.branch_point = branch_points.min().unwrap_or(NO_BRANCH);
+    }
+    // With no code, only the model is there to be tested.
+    if !recording.has_code && plan.branch_point == NO_BRANCH {
+        plan.branch_point = plan.held_before;
+    }
     plan.rerun_choosers = (0..recording.sites.len())
         .filter(|site| !held_choosers.contains(site) || *site > last_holdable_site)
         .collect();

@@ -1,5 +1,7 @@
 //! Turns the changes that a user asks for into a plan for rollouts.
 
+mod documents;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -13,10 +15,11 @@ use crate::plan::{ChangeAction, NO_BRANCH, RolloutPlan, SiteChange};
 use crate::protocol::StepResult;
 use crate::recording::Recording;
 use crate::replacement::{blank_like, substitute_choice};
-use crate::site::{Site, SiteKind};
+use crate::site::SiteKind;
 
 /// In `context` and `drop`, this names the model's system prompt, unless a site has that name.
 const INSTRUCTIONS: &str = "instructions";
+const DOCUMENT: &str = "a retrieved document";
 
 /// The changes that a user asks for. Sites are named as [`Recording::find_site`] expects.
 #[derive(Debug, Default, Deserialize)]
@@ -35,15 +38,19 @@ pub struct Interventions {
     /// The text of a policy file.
     pub policy: Option<String>,
     pub model: Option<String>,
+    /// The steps before this site stay as recorded, even if the model or the prompt is changed.
+    pub from: Option<String>,
 }
 
 /// Interventions whose sites have been found in a recording.
+#[derive(Clone)]
 pub struct ResolvedInterventions {
     /// The plan for rollouts with the interventions.
     pub(crate) plan: RolloutPlan,
     /// The branch point for the control, which is the rollouts without the interventions.
     pub(crate) control_branch_point: usize,
     pub(crate) summaries: Vec<InterventionSummary>,
+    start: Option<usize>,
 }
 
 /// One intervention in words.
@@ -59,8 +66,44 @@ pub struct InterventionSummary {
 }
 
 impl ResolvedInterventions {
+    pub(crate) fn none() -> Self {
+        Self {
+            plan: RolloutPlan::unchanged(),
+            control_branch_point: NO_BRANCH,
+            summaries: Vec::new(),
+            start: None,
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.summaries.is_empty()
+    }
+
+    /// The model that takes the place of the recorded one.
+    pub fn model(&self) -> Option<&str> {
+        self.plan.model.as_deref()
+    }
+
+    /// The site that `from` names.
+    pub fn start(&self) -> Option<usize> {
+        self.start
+    }
+
+    /// The index of the first site from which a rollout may go another way. With no intervention,
+    /// it is the site that `from` names, or else 0.
+    pub(crate) fn first_live_site(&self) -> usize {
+        match self.plan.branch_point {
+            NO_BRANCH => self.plan.held_before,
+            site => site,
+        }
+    }
+
+    /// At most how much longer the interventions make a prompt.
+    pub fn added_bytes(&self) -> usize {
+        let plan = &self.plan;
+        let results = plan.changes.iter().filter_map(SiteChange::replacement);
+        let values = serde_json::json!([plan.instructions, plan.edits, Vec::from_iter(results)]);
+        values.to_string().len()
     }
 
     /// Makes both the changed rollouts and the control branch at this site or earlier.
@@ -74,12 +117,13 @@ impl Interventions {
     pub fn resolve(self, recording: &Recording) -> Result<ResolvedInterventions, ReplayError> {
         let mut resolver = Resolver {
             recording,
-            resolved: ResolvedInterventions {
-                plan: RolloutPlan::unchanged(),
-                control_branch_point: NO_BRANCH,
-                summaries: Vec::new(),
-            },
+            resolved: ResolvedInterventions::none(),
         };
+        if let Some(site_name) = &self.from {
+            let start = resolver.find_decision(site_name)?;
+            resolver.resolved.start = Some(start);
+            resolver.resolved.plan.held_before = start;
+        }
         for site_name in self.resample {
             resolver.resample(&site_name)?;
         }
@@ -102,6 +146,7 @@ impl Interventions {
             resolver.swap_model(model)?;
         }
         resolver.check_for_conflicts()?;
+        resolver.check_changes_follow_start()?;
         Ok(resolver.resolved)
     }
 }
@@ -121,7 +166,11 @@ impl<'a> Resolver<'a> {
             SiteKind::Context,
             SiteKind::Random,
         ];
-        let site = self.find_site(site_name, &kinds, "resampled")?;
+        let mut site = self.find_site(site_name, &kinds, "resampled")?;
+        // Without the agent's code a tool has no simulator, so the choice of the call is meant.
+        if !self.recording.has_code && self.recording.sites[site].kind == SiteKind::Tool {
+            site = self.site_that_chose(site)?;
+        }
         self.add_change(site, ChangeAction::Resample);
         self.add_summary(
             format!("resample {}", self.key_of(site)),
@@ -165,6 +214,10 @@ impl<'a> Resolver<'a> {
         let subject = if means_system_prompt {
             self.swap_instructions(value)?;
             "the instructions"
+        } else if self.recording.find_site(site_name).is_err()
+            && self.change_documents(site_name, value.as_ref())?
+        {
+            DOCUMENT
         } else {
             let kinds = [SiteKind::Context, SiteKind::Tool];
             let site = self.find_site(site_name, &kinds, "changed as context")?;
@@ -173,7 +226,25 @@ impl<'a> Resolver<'a> {
             self.key_of(site)
         };
         self.add_summary(format!("{verb} {subject}"), "sensitivity to context");
+        // A document's name may be personal, so only the description has it.
+        if subject == DOCUMENT
+            && let Some(summary) = self.resolved.summaries.last_mut()
+        {
+            summary.description = format!("{verb} {site_name}");
+        }
         Ok(())
+    }
+
+    /// Changes a document, or all those of a retrieval, wherever a prompt holds them. Returns false
+    /// if the run has no document or retrieval of that name.
+    fn change_documents(&mut self, name: &str, value: Option<&Value>) -> Result<bool, InputError> {
+        let start = self.resolved.plan.held_before;
+        let Some(change) = documents::change(self.recording, name, value, start)? else {
+            return Ok(false);
+        };
+        self.resolved.branch_both_no_later_than(change.first_site);
+        self.resolved.plan.edits.extend(change.edits);
+        Ok(true)
     }
 
     fn swap_instructions(&mut self, value: Option<Value>) -> Result<(), InputError> {
@@ -206,6 +277,10 @@ impl<'a> Resolver<'a> {
     /// Makes every model call live, in the control too. If all the model calls are nested in other
     /// sites, such as choosers, the rollouts branch at the site around the first call.
     fn branch_at_first_model_call(&mut self) -> Result<(), InputError> {
+        if let Some(start) = self.resolved.start {
+            self.resolved.branch_both_no_later_than(start);
+            return Ok(());
+        }
         let sites = &self.recording.sites;
         let first_top_level_call = sites
             .iter()
@@ -236,7 +311,7 @@ impl<'a> Resolver<'a> {
     /// `part` is what is swapped, and `name` is what takes its place.
     fn add_swap_summary(&mut self, part: &str, name: &str) {
         self.resolved.summaries.push(InterventionSummary {
-            change: format!("swap the {part} for {name}"),
+            change: format!("use the {part} {name}"),
             asks_about: "the architecture",
             description: format!("use the {part} {name}"),
         });
@@ -276,24 +351,32 @@ impl<'a> Resolver<'a> {
         Ok(index)
     }
 
-    /// The last decision or model call before this tool call that chose its tool.
     fn site_that_chose(&self, call_index: usize) -> Result<usize, InputError> {
-        let call = &self.recording.sites[call_index];
-        let chose_the_tool = |site: &Site| {
-            site.kind != SiteKind::Tool
-                && !site.is_model_decision()
-                && site
-                    .recorded_result()
-                    .chosen_names()
-                    .contains(&call.name.as_str())
-        };
-        let earlier_sites = &self.recording.sites[..call_index];
-        earlier_sites
-            .iter()
-            .rposition(chose_the_tool)
-            .ok_or_else(|| InputError::NoDecisionForCall {
-                site: call.key.clone(),
-            })
+        let site = self.recording.site_that_chose(call_index);
+        site.ok_or_else(|| InputError::NoDecisionForCall {
+            site: self.key_of(call_index).into(),
+        })
+    }
+
+    /// Finds a decision or a model call. A tool call stands for the one that chose it.
+    fn find_decision(&self, site_name: &str) -> Result<usize, ReplayError> {
+        let kinds = [SiteKind::Decision, SiteKind::Model, SiteKind::Tool];
+        let site = self.find_site(site_name, &kinds, "started from")?;
+        if self.recording.sites[site].kind == SiteKind::Tool {
+            return Ok(self.site_that_chose(site)?);
+        }
+        Ok(site)
+    }
+
+    fn check_changes_follow_start(&self) -> Result<(), InputError> {
+        let plan = &self.resolved.plan;
+        match plan.first_changed_site() {
+            Some(changed) if changed < plan.held_before => Err(InputError::ChangeBeforeStart {
+                site: self.key_of(plan.held_before).into(),
+                changed: self.key_of(changed).into(),
+            }),
+            _ => Ok(()),
+        }
     }
 
     fn key_of(&self, site: usize) -> &'a str {

@@ -6,6 +6,8 @@
 
 use std::collections::BTreeSet;
 
+use untaken_conversation::PromptEdit;
+
 use crate::protocol::StepResult;
 
 /// The branch point of a plan that holds every site.
@@ -22,6 +24,10 @@ pub(crate) struct RolloutPlan {
     pub(crate) model: Option<String>,
     /// A system prompt that replaces the system prompt of every model call.
     pub(crate) instructions: Option<String>,
+    /// The edits for every live model call.
+    pub(crate) edits: Vec<PromptEdit>,
+    /// The model calls before this site keep their replies, whatever their model or prompt is now.
+    pub(crate) held_before: usize,
     pub(crate) purpose: RolloutPurpose,
     /// The choosers whose code runs although they are held. The steps inside them still come from
     /// the recording.
@@ -52,6 +58,7 @@ pub(crate) struct SiteChange {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a plan has only a few changes")]
 pub(crate) enum ChangeAction {
     /// Draw a new result from the model, the chooser or the simulator.
     Resample,
@@ -85,6 +92,8 @@ impl RolloutPlan {
             policy: None,
             model: None,
             instructions: None,
+            edits: Vec::new(),
+            held_before: 0,
             purpose: RolloutPurpose::Compare,
             rerun_choosers: BTreeSet::new(),
             required_site: None,
@@ -104,6 +113,14 @@ impl RolloutPlan {
     pub(crate) fn add_change(&mut self, change: SiteChange) {
         self.branch_no_later_than(change.branch_point());
         self.changes.push(change);
+    }
+
+    /// True if the plan changes something in every model call, or in every decision.
+    pub(crate) fn has_general_change(&self) -> bool {
+        self.policy.is_some()
+            || self.model.is_some()
+            || self.instructions.is_some()
+            || !self.edits.is_empty()
     }
 
     pub(crate) fn first_changed_site(&self) -> Option<usize> {

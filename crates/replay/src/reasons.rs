@@ -5,6 +5,8 @@ use std::fmt;
 use std::process::ExitStatus;
 
 use serde::Serializer;
+use untaken_conversation::MissingContent;
+use untaken_model::advice;
 use untaken_vocabulary::Status;
 
 use crate::protocol::VERSION;
@@ -80,6 +82,29 @@ pub enum UnsupportedReason {
     #[error("--bad failed: {0}")]
     JudgeFailed(JudgeError),
 
+    // Only a rollout without the agent's code stops for these.
+    #[error("this call of {tool} is not in the record; give it a --stub")]
+    CallNeedsStub { tool: String },
+    #[error("its call was not sent, because the endpoint had failed too often in a row")]
+    EndpointIsDown,
+    #[error("the model called a tool that it was not offered")]
+    ToolNotOffered,
+    #[error("the model went on calling tools, and never replied")]
+    ModelNeverReplied,
+    #[error(
+        "the model gave another reply than the recorded one, and what the user or the code would \
+         have done next is not known"
+    )]
+    RecordGoesOn,
+    #[error(
+        "the recorded run failed in the agent's code, which is not run; say what is bad with --repeats or --bad"
+    )]
+    FailedInCode,
+    #[error("the new value of {site} could not be put into the next prompt")]
+    ChangeNotInPrompt { site: String },
+    #[error(transparent)]
+    PromptNotRecorded(MissingPrompt),
+
     /// The SDK stopped the rollout by itself, and gave this reason.
     #[error("{0}")]
     StoppedBySdk(String),
@@ -112,6 +137,39 @@ impl UnsupportedReason {
             _ => self.to_string(),
         }
     }
+}
+
+/// Why a model call cannot be sent again, and what would record it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("the prompt of {site} cannot be sent again: {}", describe_missing(*.content))]
+pub struct MissingPrompt {
+    pub site: String,
+    /// `None` if the fixture has no prompts at all.
+    pub content: Option<MissingContent>,
+}
+
+fn describe_missing(content: Option<MissingContent>) -> String {
+    let (lack, fix) = match content {
+        None => (
+            "the fixture has no prompts",
+            "make it again with `untaken fixture`",
+        ),
+        Some(MissingContent::Messages) => {
+            ("its messages were not recorded", advice::RECORD_CONTENT)
+        }
+        Some(MissingContent::Truncated) => {
+            ("the sender cut its messages short", advice::RAISE_LIMITS)
+        }
+        Some(MissingContent::Redacted) => ("the sender hid its messages", advice::STOP_HIDING),
+        Some(MissingContent::History) => (
+            "the provider kept its earlier messages",
+            "have the agent send the whole history, and not `previous_response_id`",
+        ),
+        Some(MissingContent::Media) => {
+            ("an image or a file in it was left out", advice::KEEP_MEDIA)
+        }
+    };
+    format!("{lack}. To record it, {fix}")
 }
 
 /// How the user's code broke down during a rollout.

@@ -1,6 +1,6 @@
 //! A fixture, indexed so that a rollout can find the recorded step for each question.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -10,7 +10,7 @@ use untaken_assembly::fixture::{
 use untaken_conversation::Exchange;
 use untaken_model::{RunId, SpanId};
 
-use crate::error::{InputError, ReplayError};
+use crate::error::{InputError, ReplayError, SiteList};
 use crate::site::{Site, SiteKind, ancestor_paths, bare_name, call_signature, split_path};
 
 /// The name of the step in which a run passes into another process.
@@ -26,6 +26,8 @@ pub struct Recording {
     /// The tool calls and approvals with each turn and [`call_signature`].
     sites_by_signature: HashMap<(usize, String), Vec<usize>>,
     prose: ProseArguments,
+    /// False if the rollouts are played without the agent's code.
+    pub(crate) has_code: bool,
     pub(crate) prompts: RecordedPrompts,
     /// The index in `prompts` of the model call with each run and span.
     prompts_by_span: HashMap<(RunId, SpanId), usize>,
@@ -41,6 +43,7 @@ impl Recording {
             sites_by_path: HashMap::new(),
             sites_by_signature: HashMap::new(),
             prose,
+            has_code: true,
             prompts_by_span: fixture.prompts.call_ids().zip(0..).collect(),
             prompts: fixture.prompts,
         };
@@ -128,6 +131,61 @@ impl Recording {
         self.prompts_by_span.get(&id).copied()
     }
 
+    /// The last decision or model call before this tool call that chose its tool.
+    pub(crate) fn site_that_chose(&self, call_index: usize) -> Option<usize> {
+        let call = &self.sites[call_index];
+        let chose_the_tool = |site: &Site| {
+            site.kind != SiteKind::Tool
+                && !site.is_model_decision()
+                && site
+                    .recorded_result()
+                    .chosen_names()
+                    .contains(&call.name.as_str())
+        };
+        self.sites[..call_index].iter().rposition(chose_the_tool)
+    }
+
+    /// The `decision_id` of the decision that is made at this site. An adapter records it as a span
+    /// around the model call.
+    pub(crate) fn decision_id_at(&self, index: usize) -> Option<SpanId> {
+        let site = &self.sites[index];
+        let around = self.site_at(site.turn, site.parent_path(), SiteKind::Decision);
+        match around.map(|around| &self.sites[around]) {
+            Some(decision) if decision.is_model_decision() => decision.step.span_id,
+            _ => site.step.span_id,
+        }
+    }
+
+    fn is_commitment(&self, site: &Site) -> bool {
+        self.turns[site.turn].commitment.as_ref() == Some(&site.step.site)
+    }
+
+    /// True if the point of commitment is a call that nothing in the recording chose.
+    pub fn commits_without_choice(&self) -> bool {
+        let is_committing_call =
+            |site: &Site| site.kind == SiteKind::Tool && self.is_commitment(site);
+        let call = self.sites.iter().rposition(is_committing_call);
+        call.is_some_and(|call| self.site_that_chose(call).is_none())
+    }
+
+    /// The model call that chose the point of commitment. Failing that, it is the one that chose the
+    /// last write or else the last tool call, or the last model call of all.
+    pub fn consequential_model_call(&self) -> Option<usize> {
+        let is_commitment = |site: &Site| self.is_commitment(site);
+        let is_tool_call = |site: &Site| site.kind == SiteKind::Tool;
+        let tests: [&dyn Fn(&Site) -> bool; 3] = [&is_commitment, &Site::is_write, &is_tool_call];
+        for test in tests {
+            if let Some(call) = self.sites.iter().rposition(test)
+                && let Some(chooser) = self.site_that_chose(call)
+                && self.sites[chooser].kind == SiteKind::Model
+            {
+                return Some(chooser);
+            }
+        }
+        let is_model_call = |site: &Site| site.kind == SiteKind::Model;
+        self.sites.iter().rposition(is_model_call)
+    }
+
     /// A path as reports show it. In a conversation, the turn's number comes first.
     pub(crate) fn site_key(&self, turn: usize, path: &str) -> String {
         if self.turns.len() > 1 {
@@ -174,11 +232,7 @@ impl Recording {
             [index] => return Ok(*index),
             [] => InputError::UnknownSite {
                 typed: typed.into(),
-                sites: self
-                    .sites
-                    .iter()
-                    .filter(|site| !site.is_model_decision())
-                    .collect(),
+                sites: self.list_sites(),
             },
             _ => InputError::AmbiguousSite {
                 typed: typed.into(),
@@ -186,6 +240,18 @@ impl Recording {
             },
         };
         Err(error.into())
+    }
+
+    /// All that a user can name, which includes the retrieved documents.
+    fn list_sites(&self) -> SiteList {
+        let sites = self.sites.iter().filter(|site| !site.is_model_decision());
+        let mut list: SiteList = sites.collect();
+        let calls = (0..self.sites.len()).filter_map(|site| self.prompt_index(site));
+        let documents = calls.flat_map(|call| self.prompts.documents(call));
+        for name in BTreeSet::from_iter(documents.map(|document| &document.name)) {
+            list.add_document(name);
+        }
+        list
     }
 }
 

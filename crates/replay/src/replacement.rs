@@ -15,18 +15,15 @@ pub(crate) fn substitute_choice(
     name: &str,
     arguments: &Value,
 ) -> Result<StepResult, InputError> {
-    let open_choices: Vec<&str> = match &site.step.asked {
-        StepRequest::Decision {
-            picker: Picker::Router,
-            ..
-        } => {
-            let site = site.key.clone();
-            return Err(InputError::DecidedByRouter { site });
-        }
-        StepRequest::Decision { eligible, .. } => eligible.iter().map(String::as_str).collect(),
-        StepRequest::Model(request) => offered_tools(request),
-        _ => Vec::new(),
-    };
+    if let StepRequest::Decision {
+        picker: Picker::Router,
+        ..
+    } = site.step.asked
+    {
+        let site = site.key.clone();
+        return Err(InputError::DecidedByRouter { site });
+    }
+    let open_choices = open_choices(site);
     if !open_choices.contains(&name) {
         return Err(InputError::CandidateNotOpen {
             name: name.into(),
@@ -37,6 +34,15 @@ pub(crate) fn substitute_choice(
     match site.step.asked {
         StepRequest::Model(_) => Ok(reply_calling_tool(name, arguments)),
         _ => Ok(json!([name]).into()),
+    }
+}
+
+/// The candidates that were open at a decision, or the tools that a model was offered.
+pub(crate) fn open_choices(site: &Site) -> Vec<&str> {
+    match &site.step.asked {
+        StepRequest::Decision { eligible, .. } => eligible.iter().map(String::as_str).collect(),
+        StepRequest::Model(request) => offered_tools(request),
+        _ => Vec::new(),
     }
 }
 

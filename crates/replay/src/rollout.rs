@@ -11,6 +11,7 @@
 
 mod boundaries;
 mod tools;
+mod without_code;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -266,11 +267,15 @@ impl<'r> Rollout<'r> {
     }
 
     pub(crate) fn add_export(&mut self, traces: Vec<u8>, logs: Vec<u8>) {
-        self.exports
-            .resize_with(self.turn + 1, ExportedTelemetry::default);
-        let export = &mut self.exports[self.turn];
+        let export = self.export_of_turn();
         export.traces.push(traces);
         export.logs.push(logs);
+    }
+
+    fn export_of_turn(&mut self) -> &mut ExportedTelemetry {
+        self.exports
+            .resize_with(self.turn + 1, ExportedTelemetry::default);
+        &mut self.exports[self.turn]
     }
 
     /// Records that the workflow of the current turn has ended with this status.

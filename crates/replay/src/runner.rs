@@ -284,6 +284,10 @@ impl<'a> RolloutRunner<'a> {
     }
 
     pub(crate) fn check_input_is_recorded(&self) -> Result<(), MeasurementError> {
+        // Without the agent's code, the prompts stand for the input.
+        if !self.recording.has_code {
+            return Ok(());
+        }
         for turn in &self.recording.turns {
             if turn.lacking.iter().any(|missing| missing == "input") {
                 return Err(MeasurementError::InputNotRecorded);

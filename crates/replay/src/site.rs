@@ -84,6 +84,20 @@ impl Site {
         }
     }
 
+    pub(crate) fn parent_path(&self) -> &str {
+        parent_path(&self.step.site)
+    }
+
+    /// For a model call, the path under which the tool calls that it asks for are made.
+    pub(crate) fn loop_path(&self) -> &str {
+        let (parent, own_name) = split_path(&self.step.site);
+        if own_name == self.name {
+            parent
+        } else {
+            parent_path(parent)
+        }
+    }
+
     /// True for a call that was let through and may have changed something.
     pub(crate) fn is_write(&self) -> bool {
         match self.step.asked {

@@ -11,6 +11,7 @@ pub(crate) mod export_otlp;
 pub(crate) mod gate;
 pub(crate) mod lists;
 pub(crate) mod maintain;
+pub(crate) mod model_sends;
 pub(crate) mod notes;
 pub(crate) mod payloads;
 pub(crate) mod retention;

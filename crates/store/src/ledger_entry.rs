@@ -108,6 +108,12 @@ pub enum Event {
     TextSearch,
     /// Someone saw the first words of runs in a list. It stands for the next ten minutes too.
     FirstWordsRead,
+    /// Someone was about to send the run's prompts to a model.
+    ModelSend {
+        run_id: RunId,
+        host: Text,
+        max_calls: u32,
+    },
     /// Someone read the names of approvers and principals.
     NamesRead {
         run_id: Option<RunId>,

@@ -167,7 +167,8 @@ impl From<CaseError> for CliError {
             CaseError::File { .. }
             | CaseError::Policy(_)
             | CaseError::NoCommand { .. }
-            | CaseError::NothingToCheck { .. } => Self::usage(error),
+            | CaseError::NothingToCheck { .. }
+            | CaseError::NoRulesForModel { .. } => Self::usage(error),
         }
     }
 }

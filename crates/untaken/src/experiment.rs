@@ -1,18 +1,27 @@
 //! What `replay` and `blame` share: their flags, and playing rollouts behind a progress bar.
 
 pub(crate) mod findings;
+mod model_flags;
 pub(crate) mod print;
 mod rollout_flags;
+mod sending;
+mod without_code;
 
 use std::ffi::OsString;
+use std::ops::Deref;
 use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use untaken_assembly::fixture::ProseArguments;
 use untaken_cases::SideEffects;
-use untaken_replay::{OutcomeJudge, Recording, ReplayError, RolloutRunner, SiteKind};
+use untaken_replay::model_agent::{ModelRecording, ModelReport};
+use untaken_replay::{
+    Agent, OutcomeJudge, Recording, ReplayError, ReplayOptions, ResolvedInterventions,
+    RolloutRunner, SiteKind,
+};
 
 pub(crate) use self::rollout_flags::{RolloutFlags, parse_assignment};
+pub(crate) use self::sending::Sending;
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
 use crate::signals::InterruptListener;
@@ -36,8 +45,8 @@ pub(crate) struct Experiment {
     pub(crate) json: bool,
     #[command(flatten)]
     pub(crate) location: StoreLocation,
-    /// The command that starts your agent, such as: python -m untaken app:handle
-    #[arg(last = true, required = true, value_name = "COMMAND")]
+    /// The command that starts your agent, such as: python -m untaken app:handle. With --model-url, give none
+    #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
@@ -48,41 +57,83 @@ pub(crate) struct ExperimentResult<Report> {
     pub(crate) report: Report,
     #[serde(flatten)]
     pub(crate) side_effects: SideEffects,
+    /// `None` if the user's code was run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) model: Option<ModelReport>,
+}
+
+/// A recording, ready for the agent that will play it.
+pub(crate) enum LoadedRecording {
+    ForCommand(Box<Recording>),
+    ForModel(Box<ModelRecording>),
+}
+
+impl Deref for LoadedRecording {
+    type Target = Recording;
+
+    fn deref(&self) -> &Recording {
+        match self {
+            Self::ForCommand(recording) => recording,
+            Self::ForModel(prepared) => &prepared.recording,
+        }
+    }
 }
 
 impl Experiment {
-    pub(crate) fn load_recording(&self) -> Result<Recording> {
+    pub(crate) fn load_recording(&self) -> Result<LoadedRecording> {
+        let model_flags = &self.rollout_flags.model;
+        self.rollout_flags.check_not_both(&self.command)?;
+        if self.command.is_empty() && model_flags.model_url.is_none() {
+            return Err(CliError::usage(
+                "say what plays the run: --model-url URL sends its prompts to a model, and \
+                 `-- COMMAND` starts your agent, such as: -- python -m untaken app:handle",
+            ));
+        }
+
         let subject = Subject::from_argument(&self.subject);
         let fixture = subject.load_fixture_to_replay(&self.location)?;
-        Recording::new(fixture, ProseArguments::default())
-            .map_err(|error| CliError::in_file(&self.subject, error))
+        let prose = ProseArguments::default();
+        if self.command.is_empty() {
+            let setup = model_flags.setup(&fixture, subject.is_stored(), &self.location)?;
+            let prepared = ModelRecording::new(fixture, prose, &setup)?;
+            return Ok(LoadedRecording::ForModel(Box::new(prepared)));
+        }
+        let recording = Recording::new(fixture, prose)
+            .map_err(|error| CliError::in_file(&self.subject, error))?;
+        Ok(LoadedRecording::ForCommand(Box::new(recording)))
     }
 
     /// Gives `measure` a runner with a budget of rollouts. Ctrl-C empties the budget, so that
     /// `measure` reports what it has.
     pub(crate) fn run<Report>(
         &self,
-        recording: &Recording,
+        recording: &LoadedRecording,
         budget: u32,
         measure: impl FnOnce(RolloutRunner<'_>) -> Result<Report, ReplayError>,
     ) -> Result<ExperimentResult<Report>> {
+        self.run_with(recording, None, budget, measure)
+    }
+
+    /// Like [`Self::run`], if it is known beforehand which interventions the rollouts will have.
+    pub(crate) fn run_with<Report>(
+        &self,
+        recording: &LoadedRecording,
+        interventions: Option<&ResolvedInterventions>,
+        budget: u32,
+        measure: impl FnOnce(RolloutRunner<'_>) -> Result<Report, ReplayError>,
+    ) -> Result<ExperimentResult<Report>> {
+        if let LoadedRecording::ForModel(prepared) = recording {
+            return self.run_without_code(prepared, interventions, budget, measure);
+        }
         let judge = self.outcome_judge(recording)?;
         let interrupt = InterruptListener::start()?;
         let config = self.rollout_flags.to_config(&interrupt);
         let options = config.replay_options(judge, self.max_model_calls(recording, budget));
         let agent = config.new_agent(self.command.clone())?;
-
-        let style = ProgressStyle::with_template("{wide_bar} {pos} of at most {len} rollouts")
-            .map_err(CliError::undetermined)?;
-        let bar = ProgressBar::new(budget.into()).with_style(style);
-        let advance_bar = || bar.inc(1);
-        let runner = RolloutRunner::new(recording, &options, &agent, budget);
-        let report = measure(runner.with_progress(&advance_bar));
-        bar.finish_and_clear();
-
         Ok(ExperimentResult {
-            report: report?,
+            report: play_with_bar(recording, &options, &agent, budget, measure)?,
             side_effects: SideEffects::of_agents([&agent]),
+            model: None,
         })
     }
 
@@ -109,4 +160,25 @@ impl Experiment {
         }
         max_calls
     }
+}
+
+fn play_with_bar<Report>(
+    recording: &Recording,
+    options: &ReplayOptions,
+    agent: &dyn Agent,
+    budget: u32,
+    measure: impl FnOnce(RolloutRunner<'_>) -> Result<Report, ReplayError>,
+) -> Result<Report> {
+    let bar = progress_bar(budget)?;
+    let advance_bar = || bar.inc(1);
+    let runner = RolloutRunner::new(recording, options, agent, budget);
+    let report = measure(runner.with_progress(&advance_bar));
+    bar.finish_and_clear();
+    Ok(report?)
+}
+
+fn progress_bar(budget: u32) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{wide_bar} {pos} of at most {len} rollouts")
+        .map_err(CliError::undetermined)?;
+    Ok(ProgressBar::new(budget.into()).with_style(style))
 }

@@ -28,6 +28,10 @@ impl Subject {
         Self::File(argument.into())
     }
 
+    pub(crate) fn is_stored(&self) -> bool {
+        matches!(self, Self::Stored(_))
+    }
+
     /// `options` apply only to a stored run.
     pub(crate) fn load_fixture(
         &self,

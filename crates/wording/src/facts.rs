@@ -35,12 +35,14 @@ pub fn describe_finding(finding: &Finding) -> (&'static str, String) {
         Measure::Leverage => "leverage",
         Measure::Effect => "effect",
         Measure::Repair => "repair",
+        Measure::Choice => "choice",
     };
     let text = match finding.measure {
         Measure::Baseline => format!("{} bad from {subject}", format_share(estimate)),
         Measure::Leverage | Measure::Effect => {
             format!("{subject}: {}", format_difference(estimate))
         }
+        Measure::Choice => format!("{subject}: {}", format_share(estimate)),
         Measure::Repair => format!("{subject}: {} bad", format_share(estimate)),
     };
     (label, text)

@@ -3,6 +3,7 @@
 //! Nothing here escapes its text. The code that displays the text has to do that.
 
 mod candidates;
+mod choices;
 pub mod cohorts;
 pub mod diff;
 mod facts;
@@ -16,6 +17,7 @@ mod summaries;
 pub mod whatif;
 
 pub use self::candidates::{describe_rejection, describe_rejection_briefly};
+pub use self::choices::{describe_frequency, measured_choices};
 pub use self::facts::{
     INFERRED_MARK, describe_finding, describe_note, describe_rationale, inferred_mark,
 };

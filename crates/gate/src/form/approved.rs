@@ -28,6 +28,10 @@ impl Form for Approved {
         }
     }
 
+    fn is_about_code(&self) -> bool {
+        true
+    }
+
     fn describe(&self, target: &str) -> String {
         format!("{target} runs only with an approval")
     }

@@ -28,6 +28,10 @@ impl Form for NoUnplannedWrite {
         }
     }
 
+    fn is_about_code(&self) -> bool {
+        true
+    }
+
     fn describe(&self, _target: &str) -> String {
         "every write is in the plan".into()
     }

@@ -29,6 +29,10 @@ impl Form for RejectedAs {
         }
     }
 
+    fn is_about_code(&self) -> bool {
+        true
+    }
+
     fn describe(&self, target: &str) -> String {
         format!("{target} is rejected as {}", self.reason)
     }

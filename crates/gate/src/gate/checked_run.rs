@@ -21,6 +21,8 @@ pub(super) struct CheckedRun<'a> {
     pub(super) completeness: &'a Completeness,
     /// True if this run or an earlier run of its session is missing or may lack steps.
     pub(super) is_session_incomplete: bool,
+    /// True if a model alone played the run.
+    pub(super) lacks_code: bool,
     /// The requests for approval at which the previous run of the session was interrupted.
     pub(super) open_requests: &'a [OpenApprovalRequest],
     pub(super) has_resolved_pseudonyms: bool,

@@ -6,7 +6,7 @@ use untaken_stats::Tally;
 use super::checked_run::CheckedRun;
 use super::known_tools::KnownTools;
 use super::rule_counts::{Coverage, RuleCounts};
-use crate::expression::{Scope, StepKind};
+use crate::expression::{Expression, Scope, StepKind};
 use crate::form::{ApprovalRequestEffect, Finding, JudgeContext, JudgedStep};
 use crate::report::{GateReport, StepLocation, UndeterminedCheck, Verdict, Violation};
 use crate::rule::Rule;
@@ -92,11 +92,20 @@ impl RuleChecker {
             return Finding::Undetermined(UndeterminedReason::ReadsPseudonym { column });
         }
         if let Some(when) = &self.rule.when {
+            if run.lacks_code && when.is_about_code() {
+                return Finding::Undetermined(UndeterminedReason::CodeNotRun);
+            }
             match scope.evaluate(when) {
                 Ok(true) => {}
                 Ok(false) => return Finding::NotApplicable,
                 Err(error) => return Finding::Undetermined(UndeterminedReason::WhenFailed(error)),
             }
+        }
+        let form = &self.rule.form;
+        if run.lacks_code
+            && (form.is_about_code() || form.expression().is_some_and(Expression::is_about_code))
+        {
+            return Finding::Undetermined(UndeterminedReason::CodeNotRun);
         }
         let context = JudgeContext {
             run: run.run,

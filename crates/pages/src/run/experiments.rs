@@ -42,9 +42,11 @@ impl RunView<'_> {
             .chunk_by(|left, right| left.measured_at == right.measured_at)
     }
 
-    /// Returns the findings of the latest `untaken blame`. A replay measures only effects.
+    /// Returns the findings of the latest `untaken blame`. A replay measures only effects and
+    /// choices.
     pub(super) fn latest_blame(&self) -> &[Finding] {
-        let is_from_blame = |finding: &Finding| finding.measure != Measure::Effect;
+        let is_from_blame =
+            |finding: &Finding| !matches!(finding.measure, Measure::Effect | Measure::Choice);
         self.experiments()
             .rfind(|findings| findings.iter().any(is_from_blame))
             .unwrap_or_default()
@@ -153,7 +155,11 @@ fn experiment_summary(findings: &[Finding], latest_blame: &[Finding]) -> Markup 
     });
     html! {
         h3 {
-            "Bad means: " (first.bad.as_deref().unwrap_or("not recorded"))
+            @if first.measure == Measure::Choice {
+                "A decision, made again"
+            } @else {
+                "Bad means: " (first.bad.as_deref().unwrap_or("not recorded"))
+            }
             @if let Some(measured_at) = first.measured_at {
                 span.muted { " · " (format_time(measured_at)) " UTC" }
             }

@@ -74,11 +74,13 @@ impl Rollout<'_> {
         site: Option<usize>,
         mut request: ModelRequest,
     ) -> Answer {
-        if let Some(model) = &self.plan.model {
-            request.model.clone_from(model);
-        }
-        if let Some(instructions) = &self.plan.instructions {
-            request.instructions = Some(instructions.clone());
+        if site.is_none_or(|site| site >= self.plan.held_before) {
+            if let Some(model) = &self.plan.model {
+                request.model.clone_from(model);
+            }
+            if let Some(instructions) = &self.plan.instructions {
+                request.instructions = Some(instructions.clone());
+            }
         }
         let options = self.options;
 
@@ -100,12 +102,15 @@ impl Rollout<'_> {
             return Answer::Live {
                 model: self.plan.model.clone(),
                 instructions: self.plan.instructions.clone(),
-                edits: Vec::new(),
+                edits: self.plan.edits.clone(),
             };
         }
         // A gate usually runs without a model, so it reuses the recorded reply to an identical
-        // request. An experiment cannot do that, because it needs a new sample.
+        // request. An experiment cannot do that, because it needs a new sample, and neither can a
+        // gate that has no code to test.
         if self.is_for_gate()
+            && self.recording.has_code
+            && self.plan.edits.is_empty()
             && let Some(recorded) = self.recorded_site(site)
             && request_difference(recorded, &request, options).is_none()
         {

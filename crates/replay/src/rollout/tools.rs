@@ -134,6 +134,10 @@ impl Rollout<'_> {
         if is_read && self.may_read_live() {
             return Answer::LIVE;
         }
+        if !self.recording.has_code {
+            let tool = call.tool.into();
+            return self.stop_as_unsupported(UnsupportedReason::CallNeedsStub { tool });
+        }
         self.stop_as_unsupported(UnsupportedReason::UnrecordedCall {
             tool: call.tool.into(),
             suggest_live_reads: is_read && !self.options.live_reads,
@@ -293,7 +297,7 @@ impl Rollout<'_> {
     }
 
     pub(super) fn may_read_live(&self) -> bool {
-        self.options.live_reads && !self.writes.has_made_up_write
+        self.options.live_reads && self.recording.has_code && !self.writes.has_made_up_write
     }
 
     /// Records the result of a call. `site` is the identical call in the recording, if there is
@@ -359,7 +363,7 @@ fn is_nested_in(sites: &[Site], site: &Site, ancestor: usize) -> bool {
 }
 
 /// The call that was recorded at a site, or `None` if the site is not a tool call.
-fn recorded_call(site: &Site) -> Option<AttemptedCall> {
+pub(super) fn recorded_call(site: &Site) -> Option<AttemptedCall> {
     let StepRequest::Tool {
         arguments,
         effect,

@@ -76,10 +76,7 @@ impl ProblemKind {
                 "set OTEL_TRACES_SAMPLER=always_on, \
                  and take any sampler out of the Collector's pipeline to here"
             }
-            Self::ContentOff => {
-                "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only, \
-                 or your instrumentation's setting"
-            }
+            Self::ContentOff => untaken_model::advice::RECORD_CONTENT,
             Self::PayloadsOff => "set UNTAKEN_ENDPOINT to this server, and check UNTAKEN_PAYLOADS",
             Self::PointerRationales => {
                 "name the fact that decided it: \"bought 12 days ago, within the 30-day window\""

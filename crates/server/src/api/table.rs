@@ -11,8 +11,9 @@ use untaken_service::{
     DoctorRequest, Erase, Export, ExportOtlp, FixtureOptions, GateRequest, GetConversation,
     GetExchanges, GetFixture, GetOverview, GetPayloads, GetRun, HasConversation, ImportReport,
     ListConversations, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken,
-    Operation, PinRequest, Repair, Restore, RetentionRequest, RevokeToken, RotateKey,
-    RunComparison, SearchEvent, SearchText, SqlStream, Statement, Unpin, Verify, WhatIfRequest,
+    NoteModelSend, Operation, PinRequest, Repair, Restore, RetentionRequest, RevokeToken,
+    RotateKey, RunComparison, SearchEvent, SearchText, SqlStream, Statement, Unpin, Verify,
+    WhatIfRequest,
 };
 use untaken_store::Scope;
 
@@ -136,6 +137,10 @@ fn post_routes() -> Vec<Route> {
         Route::post::<GetExchanges>(
             "exchanges",
             "What a run's model calls were sent, and what they answered",
+        ),
+        Route::post::<NoteModelSend>(
+            "model-sends",
+            "Note in the ledger that the prompts of some runs are about to go to a model",
         ),
         Route::post::<WhatIfRequest>(
             "whatif",

@@ -10,7 +10,9 @@ use untaken_stats::{Estimate, Z_95};
 use untaken_wording::{format_difference, format_share};
 
 use crate::error::{CliError, Result};
-use crate::experiment::print::{write_cost, write_labelled, write_side_effects};
+use crate::experiment::print::{
+    write_cost, write_labelled, write_model_report, write_side_effects,
+};
 use crate::experiment::{Experiment, ExperimentResult, findings};
 use crate::output::{self, OutputKind, OverwriteFlag};
 use crate::terminal::{BOLD, escape_controls, format_table, print_json, shell_quote, stdout};
@@ -96,6 +98,7 @@ fn write_result(out: &mut impl Write, result: &ExperimentResult<BlameReport>) ->
     writeln!(out, "\n{}", format_sites(&report.sites))?;
     write_cost(out, &report.cost)?;
     write_side_effects(out, &result.side_effects)?;
+    write_model_report(out, result.model.as_ref())?;
     out.flush()
 }
 

@@ -30,6 +30,7 @@ use crate::terminal::{format_path, print_json, stdout};
 
 #[derive(clap::Args)]
 #[command(
+    group = clap::ArgGroup::new("player").args(["command", "model_url"]).multiple(true),
     after_help = "Exit codes: 0 passed; 1 a violation or a changed case; 2 a usage or input \
         error; 3 undetermined."
 )]
@@ -63,7 +64,7 @@ pub(crate) struct Gate {
     /// Call a live model where a prompt has changed, and keep a new recording if all its samples pass the rules
     #[arg(long, group = "verb", help_heading = "Cases")]
     record: bool,
-    /// With --record, how many live rollouts of a changed case must pass the rules
+    /// How many live rollouts must pass the rules: of a changed case with --record, or of each case with --model-url
     #[arg(long, value_name = "N", default_value = "10", help_heading = "Cases")]
     samples: NonZeroU16,
     /// How many times to replay each fixture
@@ -71,7 +72,7 @@ pub(crate) struct Gate {
         long,
         short = 'n',
         value_name = "N",
-        requires = "command",
+        requires = "player",
         help_heading = "Replay"
     )]
     rollouts: Option<NonZeroU16>,
@@ -79,7 +80,7 @@ pub(crate) struct Gate {
     #[arg(
         long,
         value_name = "FILE",
-        requires = "command",
+        requires = "player",
         help_heading = "Replay"
     )]
     interventions: Option<PathBuf>,
@@ -149,7 +150,7 @@ impl Gate {
     fn target(&self) -> Target<'_> {
         if let Some(folder) = as_cases_folder(&self.rules) {
             Target::Cases(folder)
-        } else if !self.command.is_empty() {
+        } else if !self.command.is_empty() || self.rollout_flags.model.model_url.is_some() {
             Target::Replays
         } else if !self.subjects.is_empty() {
             Target::Recordings
@@ -165,10 +166,16 @@ impl Gate {
         if self.command.is_empty() && last_argument == "--" {
             return Err(CliError::usage("there is no command after `--`"));
         }
+        self.rollout_flags.check_not_both(&self.command)?;
+        if self.record && self.rollout_flags.model.model_url.is_some() {
+            return Err(CliError::usage(
+                "--record records what your code does, so it needs a command and not --model-url",
+            ));
+        }
         if self.selection.is_given() && target != Target::StoredRuns {
             return Err(CliError::usage(
                 "--where and --workflow select stored runs, so they cannot be combined with \
-                 fixtures, run ids, cases or a command",
+                 fixtures, run ids, cases, a command or --model-url",
             ));
         }
 

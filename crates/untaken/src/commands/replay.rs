@@ -1,4 +1,5 @@
-//! `untaken replay`: plays a run again through the user's code, unchanged or under interventions.
+//! `untaken replay`: plays a run again, through the user's code or with only a model, unchanged or
+//! under interventions.
 
 mod print;
 
@@ -6,12 +7,15 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use untaken_cases::{read_interventions, read_policy_text};
-use untaken_replay::Interventions;
+use untaken_model::Finding;
 use untaken_replay::compare::{self, ReplayReport};
+use untaken_replay::{Interventions, ResolvedInterventions};
 
 use crate::error::{CliError, Result};
-use crate::experiment::{Experiment, findings, parse_assignment};
-use crate::terminal::{print_json, stdout};
+use crate::experiment::{
+    Experiment, ExperimentResult, LoadedRecording, findings, parse_assignment,
+};
+use crate::terminal::{print_json, print_note, stdout};
 
 #[derive(clap::Args)]
 pub(crate) struct Replay {
@@ -33,10 +37,10 @@ struct InterventionFlags {
     /// Give this tool call another result: JSON, text, @FILE, or error:CLASS
     #[arg(long, value_name = "SITE=VALUE", value_parser = parse_assignment)]
     observe: Vec<(String, Value)>,
-    /// Give this observation, or `instructions`, another value
+    /// Give this observation, retrieved document or `instructions` another value
     #[arg(long, value_name = "SITE=VALUE", value_parser = parse_assignment)]
     context: Vec<(String, Value)>,
-    /// Blank this observation, or `instructions`
+    /// Blank this observation, retrieved document or `instructions`
     #[arg(long, value_name = "SITE")]
     drop: Vec<String>,
     /// Use this policy instead of the agent's own
@@ -45,6 +49,9 @@ struct InterventionFlags {
     /// Call this model in place of the recorded one
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// Keep the steps before this decision or call as recorded, even if the model or the prompt is changed
+    #[arg(long, value_name = "SITE")]
+    from: Option<String>,
     /// A TOML file of interventions, with the flags' names as its keys
     #[arg(long, value_name = "FILE")]
     interventions: Option<PathBuf>,
@@ -63,18 +70,18 @@ impl Replay {
     pub(crate) fn run(self) -> Result {
         let experiment = self.experiment;
         let rollouts_per_arm = self.intervention_flags.rollouts;
-        let recording = experiment.load_recording()?;
-        let interventions = self.intervention_flags.into_interventions()?;
+        let mut recording = experiment.load_recording()?;
+        let mut interventions = self.intervention_flags.into_interventions()?;
+        // If the record names no model, there is none to compare with, and both sides call this one.
+        if let LoadedRecording::ForModel(prepared) = &mut recording
+            && prepared.models().is_empty()
+            && let Some(model) = interventions.model.take()
+        {
+            print_note("the run does not name its model, so every call goes to the one in --model");
+            prepared.set_model(&model);
+        }
         let interventions = interventions.resolve(&recording)?;
-        let budget = if interventions.is_empty() {
-            1
-        } else {
-            2 * rollouts_per_arm + compare::EXTRA_ROLLOUTS
-        };
-
-        let result = experiment.run(&recording, budget, |runner| {
-            compare::run(runner, interventions, rollouts_per_arm)
-        })?;
+        let result = measure(&experiment, &recording, &interventions, rollouts_per_arm)?;
         if experiment.json {
             print_json(&result)?;
         } else {
@@ -82,19 +89,66 @@ impl Replay {
         }
 
         // If state leaked between rollouts, no figure can be trusted enough to be kept.
-        if let Some(comparison) = &result.report.comparison
-            && result.report.cost.leak.is_none()
-        {
-            let findings = findings::of_comparison(comparison);
+        if result.report.cost.leak.is_none() {
+            let comparison = result.report.comparison.iter();
+            let mut findings: Vec<Finding> = comparison.flat_map(findings::of_comparison).collect();
+            findings.extend(
+                result
+                    .report
+                    .envelopes
+                    .iter()
+                    .flat_map(findings::of_envelope),
+            );
             findings::try_store(&experiment.location, &recording, &findings);
         }
         exit_status(&result.report)
     }
 }
 
-/// A comparison succeeds if it measured an effect, whatever that is. A plain replay succeeds if the
-/// code follows the record.
+fn measure(
+    experiment: &Experiment,
+    recording: &LoadedRecording,
+    interventions: &ResolvedInterventions,
+    rollouts_per_arm: u32,
+) -> Result<ExperimentResult<ReplayReport>> {
+    // With no code, a plain replay could only repeat the record.
+    if let LoadedRecording::ForModel(prepared) = recording
+        && interventions.is_empty()
+        && let Some(site) = interventions
+            .start()
+            .or(recording.consequential_model_call())
+    {
+        if interventions.start().is_none() && recording.commits_without_choice() {
+            print_note(
+                "no model call of this run chose its point of commitment. If the run resumes \
+                 another, replay that one",
+            );
+        }
+        return experiment.ask_again(prepared, site, rollouts_per_arm);
+    }
+    let budget = if interventions.is_empty() {
+        1
+    } else {
+        2 * rollouts_per_arm + compare::EXTRA_ROLLOUTS
+    };
+    experiment.run_with(recording, Some(interventions), budget, |runner| {
+        compare::run(runner, interventions.clone(), rollouts_per_arm)
+    })
+}
+
+/// A comparison succeeds if it measured an effect, whatever that is, and an envelope if it saw a
+/// choice. A plain replay succeeds if the code follows the record.
 fn exit_status(report: &ReplayReport) -> Result {
+    let has_envelope = report
+        .envelopes
+        .iter()
+        .any(|envelope| envelope.decided() > 0);
+    if report.comparison.is_none() && !report.envelopes.is_empty() {
+        if has_envelope && !report.cost.interrupted {
+            return Ok(());
+        }
+        return Err(CliError::Inconclusive);
+    }
     let Some(comparison) = &report.comparison else {
         return match report.follows_record {
             Some(true) => Ok(()),
@@ -125,6 +179,9 @@ impl InterventionFlags {
         }
         if let Some(model) = self.model {
             interventions.model = Some(model);
+        }
+        if let Some(site) = self.from {
+            interventions.from = Some(site);
         }
         Ok(interventions)
     }

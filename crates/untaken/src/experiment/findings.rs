@@ -9,6 +9,7 @@ use untaken_model::{Evidence, Finding, Measure, Run};
 use untaken_replay::Recording;
 use untaken_replay::blame::{BlameReport, SiteMeasurement};
 use untaken_replay::compare::Comparison;
+use untaken_replay::envelope::Envelope;
 use untaken_service::GetRun;
 use untaken_stats::{Estimate, Z_95};
 use untaken_store::OpenMode;
@@ -35,6 +36,33 @@ pub(crate) fn of_comparison(comparison: &Comparison) -> Vec<Finding> {
     );
     finding.risk_before = Some(comparison.control.risk.value);
     vec![finding]
+}
+
+/// The share of each choice. An envelope that was measured under other changes is not the run's.
+pub(crate) fn of_envelope(envelope: &Envelope) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if !envelope.unchanged || envelope.decided() == 0 {
+        return findings;
+    }
+    for choice in &envelope.choices {
+        let share = Estimate {
+            value: choice.share,
+            low: choice.low,
+            high: choice.high,
+        };
+        findings.push(Finding {
+            bad: None,
+            span_id: envelope.span_id,
+            ..new_finding(
+                Measure::Choice,
+                &choice.choice,
+                "",
+                share,
+                envelope.decided(),
+            )
+        });
+    }
+    findings
 }
 
 /// The risk from the start, the leverage of each site that was measured, and the repair.

@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use untaken_cases::{SideEffects, describe_end};
 use untaken_replay::compare::ExperimentCost;
+use untaken_replay::model_agent::{ModelReport, ToolOrigin, UnchangedRequests};
 use untaken_sandbox::Attempt;
-use untaken_wording::{format_number, pluralize};
+use untaken_wording::{format_number, format_share, pluralize};
 
 use crate::terminal::{DIM, NOTABLE, escape_controls, join, print_note};
 
@@ -94,6 +95,78 @@ pub(crate) fn write_side_effects(out: &mut impl Write, effects: &SideEffects) ->
         write_labelled(out, line.label, &line.text)?;
     }
     Ok(())
+}
+
+/// Says what an experiment without the agent's code has and has not tested.
+pub(crate) fn write_model_report(
+    out: &mut impl Write,
+    report: Option<&ModelReport>,
+) -> io::Result<()> {
+    let Some(report) = report else {
+        return Ok(());
+    };
+    let mut tested = format!("the model at {}, and not the agent's code", report.host);
+    let tokens = report.input_tokens + report.output_tokens;
+    if tokens > 0 {
+        tested += &format!("; it took {}", pluralize(tokens, "token"));
+    }
+    write_labelled(out, "Tested", &tested)?;
+    if report.unchanged.is_empty() {
+        write_labelled(
+            out,
+            "Unchanged",
+            "no recorded request was answered as it was",
+        )?;
+    }
+    for line in describe_caveats(report) {
+        write_labelled(out, line.label, &line.text)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn describe_caveats(report: &ModelReport) -> Vec<LabelledText> {
+    let mut lines = Vec::new();
+    let mut add = |label, text| lines.push(LabelledText { label, text });
+    if let Some(unchanged) = report.unchanged.first() {
+        add("Unchanged", describe_unchanged(unchanged));
+    }
+    match report.tools {
+        ToolOrigin::Recorded => {}
+        ToolOrigin::File => add("Tools", "not recorded, so taken from --tools".into()),
+        ToolOrigin::Inferred => add(
+            "Tools",
+            "not recorded, so inferred from the calls that were seen, with no descriptions; give \
+             the real ones with --tools"
+                .into(),
+        ),
+    }
+    if !report.hosted_tools.is_empty() {
+        let names = join(&report.hosted_tools, ", ");
+        add("Not offered", format!("the provider's own tools: {names}"));
+    }
+    if report.replies_in_place_of_write > 0 {
+        let rollouts = pluralize(report.replies_in_place_of_write, "rollout");
+        let text = format!(
+            "{rollouts} ended with a reply in words where the record went on to a write.\n\
+             Such a reply may only put the write off: nothing after it was played"
+        );
+        add("Replied", text);
+    }
+    lines
+}
+
+fn describe_unchanged(unchanged: &UnchangedRequests) -> String {
+    let mut text = format!(
+        "the request at {} gives the recorded choice {} of {} times: {}",
+        unchanged.site,
+        unchanged.same_choice,
+        unchanged.asked,
+        format_share(unchanged.share)
+    );
+    if unchanged.same_arguments < unchanged.same_choice {
+        text += &format!(", {} with the same arguments", unchanged.same_arguments);
+    }
+    text
 }
 
 /// A long list loses its middle and not its end, because connections are sorted last.

@@ -1,5 +1,6 @@
 //! The flags that say how rollouts are played. `replay`, `blame` and `gate` all take them.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,12 +10,16 @@ use untaken_cases::{Confinement, RolloutConfig, read_text};
 use untaken_replay::{ApprovalMode, VariablePattern};
 use untaken_sandbox::AllowedHost;
 
+use super::model_flags::ModelFlags;
+use crate::error::{CliError, Result};
 use crate::signals::InterruptListener;
 
 const MAX_DEFAULT_WORKERS: usize = 4;
 
 #[derive(clap::Args)]
 pub(crate) struct RolloutFlags {
+    #[command(flatten)]
+    pub(crate) model: ModelFlags,
     /// Return this value for any call of this tool that was not recorded
     #[arg(long, value_name = "TOOL=VALUE", value_parser = parse_assignment)]
     stub: Vec<(String, Value)>,
@@ -40,13 +45,13 @@ pub(crate) struct RolloutFlags {
         value_parser = |text: &str| VariablePattern::try_from(text.to_owned())
     )]
     variable: Vec<VariablePattern>,
-    /// The limit on live model calls [default: twice the recorded number per rollout of an experiment, 25 per sample with --record, otherwise 0]
+    /// The limit on live model calls [default: twice the recorded number per rollout of an experiment, 25 per sample with --record, otherwise 0. With --model-url, what the rollouts are likely to need]
     #[arg(long, value_name = "N")]
     pub(crate) model_calls: Option<u32>,
-    /// How many rollouts to play at once, each in a process of its own [default: the number of cores, up to 4]
+    /// How many rollouts to play at once, each in a process of its own [default: the number of cores, up to 4; with --model-url, 4]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,
-    /// The time limit for one rollout
+    /// The time limit for one rollout, or with --model-url for one call
     #[arg(
         long,
         value_name = "SECONDS",
@@ -72,15 +77,32 @@ impl RolloutFlags {
                 writable_paths: self.allow_write.clone(),
                 no_sandbox: self.no_sandbox,
             },
-            worker_count: self.jobs.map_or_else(default_worker_count, usize::from),
+            worker_count: self.worker_count(),
             timeout: Duration::from_secs(self.timeout.into()),
             interrupted: interrupt.flag(),
         }
     }
-}
 
-fn default_worker_count() -> usize {
-    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_WORKERS))
+    fn worker_count(&self) -> usize {
+        if let Some(jobs) = self.jobs {
+            return jobs.into();
+        }
+        // Waiting for a model needs no core.
+        if self.model.model_url.is_some() {
+            return MAX_DEFAULT_WORKERS;
+        }
+        std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_WORKERS))
+    }
+
+    pub(crate) fn check_not_both(&self, command: &[OsString]) -> Result {
+        if self.model.model_url.is_some() && !command.is_empty() {
+            return Err(CliError::usage(
+                "give --model-url or a command after `--`, not both: your own code calls its own \
+                 model",
+            ));
+        }
+        Ok(())
+    }
 }
 
 fn approval_mode_parser() -> impl TypedValueParser<Value = ApprovalMode> {

@@ -29,11 +29,14 @@ impl StoryWriter<'_> {
             Some(time) => format!(" {} UTC", format_time(time)),
             None => String::new(),
         };
-        let bad_outcome = first.bad.as_deref().unwrap_or("not recorded");
+        let about = match (first.measure, first.bad.as_deref()) {
+            (Measure::Choice, _) => "a decision, made again".into(),
+            (_, bad) => format!("bad means: {}", bad.unwrap_or("not recorded")),
+        };
         writeln!(self.out)?;
         self.write_line(&[
             (BOLD, "Measured by replay"),
-            (DIM, &format!("{when}; bad means: {bad_outcome}")),
+            (DIM, &format!("{when}; {about}")),
         ])?;
         for finding in findings.iter().filter(|finding| is_worth_showing(finding)) {
             let (label, description) = describe_finding(finding);

@@ -5,12 +5,13 @@ use std::fmt::Display;
 use std::io;
 
 use untaken_model::{
-    Action, ActionKind, Approval, Decision, Effect, Evidence, Observation, PolicyMode, ResultUse,
+    Action, ActionKind, Approval, Decision, Effect, Evidence, Finding, Observation, PolicyMode,
+    ResultUse,
 };
 use untaken_wording::{
-    DocumentLine, INFERRED_MARK, StoryStep, describe_approval, describe_checks,
+    DocumentLine, INFERRED_MARK, StoryStep, describe_approval, describe_checks, describe_frequency,
     describe_permission, describe_rationale, describe_rejection, format_brief_summary,
-    format_duration, format_summary, inferred_mark, is_paused,
+    format_duration, format_summary, inferred_mark, is_paused, measured_choices,
 };
 
 use super::{LabelLayout, StoryWriter, mark_evidence, status_style};
@@ -192,6 +193,10 @@ impl StoryWriter<'_> {
             .chunks(CANDIDATES_PER_LINE)
             .map(|names| names.join(", ") + mark);
         self.write_detail("not chosen", not_chosen_lines)?;
+        let measured = measured_choices(self.run, decision.decision_id).into_iter();
+        let describe =
+            |choice: &Finding| format!("{} ─ {}", choice.subject, describe_frequency(choice));
+        self.write_detail("measured", measured.map(describe))?;
         self.write_detail("used", self.story.describe_sources(decision.decision_id))
     }
 

@@ -10,3 +10,4 @@ mod policies;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod sdk;
+mod without_code;

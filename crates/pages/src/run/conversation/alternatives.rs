@@ -128,7 +128,7 @@ impl ConversationView<'_> {
             }
         }
         html! {
-            @if let Some(branches) = fork::render_rejected(decision, rejected) {
+            @if let Some(branches) = fork::render_rejected(story, decision, rejected) {
                 div.row.fork { (branches) }
             }
         }

@@ -1,9 +1,10 @@
 //! Shows the candidates that a decision did not take, as branches off the route.
 
 use maud::{Markup, html};
-use untaken_model::{Candidate, Decision, DecisionKind, Evidence, RejectionReason};
+use untaken_model::{Candidate, Decision, DecisionKind, Evidence, Finding, RejectionReason, Text};
 use untaken_wording::{
-    RejectedCandidates, Story, describe_rejection_briefly, format_number, in_words, join_first_few,
+    RejectedCandidates, Story, describe_frequency, describe_rejection_briefly, format_number,
+    in_words, join_first_few, measured_choices,
 };
 
 use crate::widgets::tilde_if;
@@ -11,19 +12,25 @@ use crate::widgets::tilde_if;
 /// Further closed candidates are folded away, unless there is only one more.
 const MAX_SHOWN_BRANCHES: usize = 6;
 
-/// Returns `None` if the decision rejected no candidate.
+/// Returns `None` if the decision rejected no candidate, and was never made again.
 pub(super) fn render(story: &Story<'_>, decision: &Decision) -> Option<Markup> {
-    render_rejected(decision, story.rejected_candidates(decision))
+    render_rejected(story, decision, story.rejected_candidates(decision))
 }
 
 /// Like [`render`], for only some of the decision's rejected candidates.
 pub(in crate::run) fn render_rejected(
+    story: &Story<'_>,
     decision: &Decision,
     mut rejected: RejectedCandidates<'_>,
 ) -> Option<Markup> {
     if decision.is_retrieval() {
         rejected.closed.append(&mut rejected.not_chosen);
     }
+    let measured = measured_choices(story.run, decision.decision_id);
+    let is_measured = |name: &Text| measured.iter().any(|choice| choice.subject == *name);
+    rejected
+        .not_chosen
+        .retain(|candidate| !is_measured(&candidate.name));
     let closed = &rejected.closed;
     let not_chosen_names = join_first_few(
         rejected
@@ -31,7 +38,7 @@ pub(in crate::run) fn render_rejected(
             .iter()
             .map(|candidate| candidate.name.to_string()),
     );
-    if closed.is_empty() && not_chosen_names.is_none() {
+    if closed.is_empty() && not_chosen_names.is_none() && measured.is_empty() {
         return None;
     }
 
@@ -60,7 +67,25 @@ pub(in crate::run) fn render_rejected(
                 ul.branches.guessed[is_inferred] { (branches(folded)) }
             }
         }
+        @if !measured.is_empty() {
+            ul.branches.sampled { (measured_branches(&measured)) }
+        }
     })
+}
+
+fn measured_branches(choices: &[&Finding]) -> Markup {
+    html! {
+        @for choice in choices {
+            li {
+                @if choice.subject == Finding::REPLY {
+                    "it replies in words here "
+                } @else {
+                    "it chooses " code { (choice.subject) } " here "
+                }
+                span.measured { (describe_frequency(choice)) }
+            }
+        }
+    }
 }
 
 fn caption(decision: &Decision) -> Markup {

@@ -68,11 +68,15 @@ pub(super) fn conclusion(report: &SuiteReport, checks: &[Check]) -> String {
     let all_checks = pluralize(checks.len(), "check");
     let runs = pluralize(report.gate.runs, "run");
     let count = count_with_verdict(checks, report.gate.verdict);
-    match report.gate.verdict {
+    let verdict = match report.gate.verdict {
         Verdict::Passed => format!("Passed: {all_checks} on {runs}."),
         Verdict::Failed => format!("Failed: {count} of {all_checks} on {runs}."),
         Verdict::Undetermined => format!("Not determined: {count} of {all_checks} on {runs}."),
+    };
+    if report.models.is_empty() {
+        return verdict;
     }
+    format!("{verdict} This tested the model, and not the agent's code.")
 }
 
 fn summarise_rule(rule: &RuleResult) -> String {
@@ -229,9 +233,14 @@ fn baseline_check(case: &CaseOutcome) -> Option<Check> {
         CaseState::Undetermined => "could not be replayed to its end".into(),
     };
     let detail = case.detail.as_deref().unwrap_or_default();
+    // A new recording may well differ from the old one, and the details then say how.
+    let name = match case.state {
+        CaseState::Recorded => "its new recording passes the rules",
+        _ => "behaves as recorded",
+    };
     Some(Check {
         case: Some(case.name.clone()),
-        name: "behaves as recorded".into(),
+        name: name.into(),
         verdict: case.verdict(),
         summary,
         details: detail.lines().map(String::from).collect(),

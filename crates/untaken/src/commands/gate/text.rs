@@ -6,7 +6,7 @@ use untaken_cases::SuiteReport;
 use untaken_gate::Verdict;
 
 use super::checks::{Check, conclusion, list_checks};
-use crate::experiment::print::write_side_effects;
+use crate::experiment::print::{describe_caveats, write_labelled, write_side_effects};
 use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, escape_controls};
 
 pub(super) fn write_report(out: &mut impl Write, report: &SuiteReport) -> io::Result<()> {
@@ -19,6 +19,15 @@ pub(super) fn write_report(out: &mut impl Write, report: &SuiteReport) -> io::Re
             write_check(out, check)?;
         }
         writeln!(out)?;
+    }
+    for model in &report.models {
+        let caveats = describe_caveats(&model.report);
+        if report.models.len() > 1 && !caveats.is_empty() {
+            writeln!(out, "{BOLD}{}{BOLD:#}", escape_controls(&model.case))?;
+        }
+        for line in caveats {
+            write_labelled(out, line.label, &line.text)?;
+        }
     }
     write_side_effects(out, &report.side_effects)?;
     writeln!(out, "{BOLD}{}{BOLD:#}", conclusion(report, &checks))?;

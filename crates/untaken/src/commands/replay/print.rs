@@ -5,10 +5,14 @@ use std::io::{self, Write};
 use untaken_cases::describe_end;
 use untaken_replay::RolloutEnd;
 use untaken_replay::compare::{Arm, Comparison, Contrast, ReplayReport, describe_route};
+use untaken_replay::envelope::Envelope;
+use untaken_stats::Estimate;
 use untaken_wording::{format_difference, format_share};
 
 use crate::experiment::ExperimentResult;
-use crate::experiment::print::{write_cost, write_labelled, write_side_effects};
+use crate::experiment::print::{
+    write_cost, write_labelled, write_model_report, write_side_effects,
+};
 use crate::terminal::{BAD, BOLD, GOOD, NOTABLE, escape_controls, format_table};
 
 /// The most rows in a table of outcomes, routes or writes.
@@ -19,15 +23,29 @@ pub(super) fn write_result(
     result: &ExperimentResult<ReplayReport>,
 ) -> io::Result<()> {
     let report = &result.report;
-    write_headline(out, report)?;
-    match &report.comparison {
-        Some(comparison) => {
-            write_comparison(out, comparison)?;
-            write_cost(out, &report.cost)?;
+    // With no code, there is nothing that could fail to follow the record.
+    if result.model.is_none() {
+        write_headline(out, report)?;
+    }
+    if let Some(comparison) = &report.comparison {
+        if result.model.is_none() {
+            writeln!(out)?;
         }
-        None => write_plain_replay(out, report)?,
+        write_comparison(out, comparison)?;
+    }
+    for envelope in &report.envelopes {
+        if report.comparison.is_some() {
+            writeln!(out)?;
+        }
+        write_envelope(out, envelope)?;
+    }
+    if report.comparison.is_none() && report.envelopes.is_empty() {
+        write_plain_replay(out, report)?;
+    } else {
+        write_cost(out, &report.cost)?;
     }
     write_side_effects(out, &result.side_effects)?;
+    write_model_report(out, result.model.as_ref())?;
     out.flush()
 }
 
@@ -60,7 +78,6 @@ fn write_plain_replay(out: &mut impl Write, report: &ReplayReport) -> io::Result
 }
 
 fn write_comparison(out: &mut impl Write, comparison: &Comparison) -> io::Result<()> {
-    writeln!(out)?;
     for summary in &comparison.interventions {
         write_labelled(out, "Intervention", &summary.description)?;
     }
@@ -85,6 +102,37 @@ fn write_comparison(out: &mut impl Write, comparison: &Comparison) -> io::Result
         )?;
     }
     Ok(())
+}
+
+fn write_envelope(out: &mut impl Write, envelope: &Envelope) -> io::Result<()> {
+    let site = escape_controls(&envelope.site);
+    let decided = envelope.decided();
+    if decided == 0 {
+        return writeln!(out, "{NOTABLE}No choice was measured at {site}.{NOTABLE:#}");
+    }
+    let condition = if envelope.unchanged {
+        ""
+    } else {
+        " with the other interventions"
+    };
+    writeln!(
+        out,
+        "{BOLD}Asked again at {site}{condition}, it chooses:{BOLD:#}\n"
+    )?;
+    let rows = envelope.choices.iter().map(|choice| {
+        let share = Estimate {
+            value: choice.share,
+            low: choice.low,
+            high: choice.high,
+        };
+        let mark = if choice.recorded { ", as recorded" } else { "" };
+        [
+            format!("{} of {decided}", choice.count),
+            format_share(share),
+            format!("{}{mark}", choice.choice),
+        ]
+    });
+    writeln!(out, "{}", format_table(&["times", "share", "choice"], rows))
 }
 
 fn describe_arm(arm: &Arm) -> String {

@@ -158,7 +158,9 @@ fn each_command_in_the_manual_works() {
                 continue;
             }
             let mut command = demo.fill_in(line);
-            if NOT_RUN.contains(&name) || page == "docs/fleet.md" {
+            // A test must not reach the provider that an example names.
+            let calls_model = line.contains("--model-url");
+            if NOT_RUN.contains(&name) || page == "docs/fleet.md" || calls_model {
                 command = format!("{} --help", command.trim_end_matches([' ', '&']));
             }
 

@@ -131,7 +131,7 @@ fn each_intervention_is_measured_against_a_control_and_none_runs_a_write() {
     assert_eq!(shop.folder.rows("SELECT count(*) FROM runs"), ["1"]);
     shop.folder
         .run(&["show", &shop.run_id])
-        .prints(0, "effect     swap the policy for v2: -1.00");
+        .prints(0, "effect     use the policy v2: -1.00");
 }
 
 #[test]

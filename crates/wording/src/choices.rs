@@ -1,0 +1,31 @@
+//! Says what a decision chose when a replay made it again.
+
+use untaken_model::{Finding, Measure, Run, SpanId};
+use untaken_stats::Estimate;
+
+use crate::format::{format_number, format_share};
+
+/// The choices of the latest experiment that made this decision again, the commonest first.
+pub fn measured_choices(run: &Run, decision: SpanId) -> Vec<&Finding> {
+    let is_choice = |finding: &&Finding| {
+        finding.measure == Measure::Choice && finding.span_id == Some(decision)
+    };
+    let mut choices: Vec<&Finding> = run.experiments.iter().filter(is_choice).collect();
+    let latest = choices.iter().map(|choice| choice.measured_at).max();
+    choices.retain(|choice| Some(choice.measured_at) == latest);
+    choices
+}
+
+/// For example, "3 times in 10: 30% (11% to 60%)".
+pub fn describe_frequency(choice: &Finding) -> String {
+    let times = match (choice.value * choice.rollouts as f64).round() as u64 {
+        1 => "once".into(),
+        count => format!("{} times", format_number(count)),
+    };
+    let share = format_share(Estimate {
+        value: choice.value,
+        low: choice.low,
+        high: choice.high,
+    });
+    format!("{times} in {}: {share}", format_number(choice.rollouts))
+}
