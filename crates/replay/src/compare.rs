@@ -313,8 +313,8 @@ fn measure_envelopes(
             // Code that has departed may have asked something else than the recorded question.
             unchanged &= outcome.departure.is_none();
         }
-        let decision_id = recording.decision_id_at(change.site);
-        envelopes.push(counter.finish(site.key.clone(), decision_id, unchanged));
+        let span_id = recording.span_of_choice(change.site);
+        envelopes.push(counter.finish(site.key.clone(), span_id, unchanged));
     }
     envelopes
 }

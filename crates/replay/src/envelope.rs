@@ -19,7 +19,7 @@ const UNKNOWN_TOOL: &str = "(an unknown tool)";
 pub struct Envelope {
     /// The decision's site. It is empty if the decision was not asked as part of a recording.
     pub site: String,
-    /// Its `decision_id`.
+    /// The span of the decision, or else of the call that it chose, or else of the model call.
     pub span_id: Option<SpanId>,
     /// True if the decision was asked just as it was in the recorded run.
     pub unchanged: bool,
@@ -76,7 +76,10 @@ impl ChoiceCounter {
     pub(crate) fn at(site: &Site) -> Self {
         let recorded = site.recorded_result();
         let names = recorded.chosen_names();
-        let has_choice = recorded.error.is_none() && !site.lacks_result;
+        let has_empty_reply = recorded.messages[0]["parts"]
+            .as_array()
+            .is_some_and(Vec::is_empty);
+        let has_choice = recorded.error.is_none() && !site.lacks_result && !has_empty_reply;
         Self::new(&open_choices(site), has_choice.then_some(&names))
     }
 

@@ -18,6 +18,7 @@ mod tokens;
 mod tools;
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use untaken_assembly::ActionRules;
@@ -90,7 +91,7 @@ impl ModelRecording {
         for (index, site) in recording.sites.iter_mut().enumerate() {
             let is_known = match &site.step.asked {
                 StepRequest::Tool { arguments, .. } => !arguments.is_null(),
-                asked => *asked == StepRequest::Context,
+                asked => matches!(asked, StepRequest::Context | StepRequest::Model(_)),
             };
             if site.lacks_result && is_known {
                 site.lacks_result = false;
@@ -274,6 +275,8 @@ pub struct ModelAgent<'a> {
     prepared: &'a ModelRecording,
     endpoint: &'a ModelEndpoint,
     observations: Mutex<Observations>,
+    /// The model call whose choice made the recorded run bad, if one did.
+    bad_choice: OnceLock<Option<usize>>,
 }
 
 impl Agent for ModelAgent<'_> {
@@ -282,6 +285,8 @@ impl Agent for ModelAgent<'_> {
     }
 
     fn play(&self, _worker_index: usize, rollout: &mut Rollout<'_>) -> Result<(), ReplayError> {
+        self.bad_choice
+            .get_or_init(|| rollout.choice_that_went_bad());
         Player::play(self, rollout)
     }
 }
@@ -292,12 +297,20 @@ impl<'a> ModelAgent<'a> {
             prepared,
             endpoint,
             observations: Mutex::default(),
+            bad_choice: OnceLock::new(),
         }
     }
 
     /// What the rollouts so far have shown, besides their outcomes.
     pub fn report(&self) -> ModelReport {
-        ModelReport::new(self.prepared, self.endpoint, &self.observations.lock())
+        let bad_choice = self.bad_choice.get().copied().flatten();
+        let main_site = bad_choice.or(self.prepared.recording.consequential_model_call());
+        ModelReport::new(
+            self.prepared,
+            self.endpoint,
+            &self.observations.lock(),
+            main_site,
+        )
     }
 
     /// How many calls the endpoint has been sent, with retries.
@@ -307,6 +320,12 @@ impl<'a> ModelAgent<'a> {
 
     fn count_unchanged_request(&self, site: usize, reply: &Message) {
         let script = &self.prepared.script;
+        if script
+            .reply_at(site)
+            .is_none_or(|recorded| recorded.blocks.is_empty())
+        {
+            return;
+        }
         let names_in = |requests: Vec<replies::ToolRequest>| -> BTreeSet<String> {
             requests.into_iter().map(|request| request.name).collect()
         };

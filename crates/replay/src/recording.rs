@@ -145,14 +145,28 @@ impl Recording {
         self.sites[..call_index].iter().rposition(chose_the_tool)
     }
 
-    /// The `decision_id` of the decision that is made at this site. An adapter records it as a span
-    /// around the model call.
-    pub(crate) fn decision_id_at(&self, index: usize) -> Option<SpanId> {
+    /// The span at which the run shows the choice that is made at this site. It is the decision's,
+    /// which an adapter records around the model call. A run that does not list the tools on offer
+    /// has no decisions, and then it is the span of the first call that was chosen.
+    pub(crate) fn span_of_choice(&self, index: usize) -> Option<SpanId> {
         let site = &self.sites[index];
-        let around = self.site_at(site.turn, site.parent_path(), SiteKind::Decision);
-        match around.map(|around| &self.sites[around]) {
-            Some(decision) if decision.is_model_decision() => decision.step.span_id,
-            _ => site.step.span_id,
+        if let Some(around) = self.site_at(site.turn, site.parent_path(), SiteKind::Decision)
+            && self.sites[around].is_model_decision()
+        {
+            return self.sites[around].step.span_id;
+        }
+        let mut decisions = self.turns[site.turn]
+            .rows
+            .iter()
+            .flat_map(|run| &run.decisions);
+        if decisions.any(|decision| Some(decision.decision_id) == site.step.span_id) {
+            return site.step.span_id;
+        }
+        let next_call =
+            (index..self.sites.len()).find(|&next| self.sites[next].kind == SiteKind::Tool);
+        match next_call.filter(|&call| self.site_that_chose(call) == Some(index)) {
+            Some(call) => self.sites[call].step.span_id,
+            None => site.step.span_id,
         }
     }
 

@@ -5,11 +5,11 @@ use untaken_stats::Estimate;
 
 use crate::format::{format_number, format_share};
 
-/// The choices of the latest experiment that made this decision again, the commonest first.
-pub fn measured_choices(run: &Run, decision: SpanId) -> Vec<&Finding> {
-    let is_choice = |finding: &&Finding| {
-        finding.measure == Measure::Choice && finding.span_id == Some(decision)
-    };
+/// The choices of the latest experiment that made a decision again, the commonest first. `span` is
+/// the decision's. In a run with no decisions, it is the chosen action's, or else the model call's.
+pub fn measured_choices(run: &Run, span: SpanId) -> Vec<&Finding> {
+    let is_choice =
+        |finding: &&Finding| finding.measure == Measure::Choice && finding.span_id == Some(span);
     let mut choices: Vec<&Finding> = run.experiments.iter().filter(is_choice).collect();
     let latest = choices.iter().map(|choice| choice.measured_at).max();
     choices.retain(|choice| Some(choice.measured_at) == latest);

@@ -158,9 +158,10 @@ impl<'r> Route<'r> {
         let span = step.span_id();
         let content = RowContent::new(story, step);
         let spans = spans_of_step(step, content.decision);
-        let fork = content
-            .decision
-            .and_then(|decision| fork::render(story, decision));
+        let fork = match content.decision {
+            Some(decision) => fork::render(story, decision),
+            None => fork::render_measured(story, span),
+        };
 
         let is_commitment = self.view.run.overview.commitment_span_id == Some(span);
         let is_after_commitment = self

@@ -88,7 +88,7 @@ impl ModelAgent<'_> {
         let exchange = recording.exchange(site).ok_or(InputError::NoModelCall)?;
         let mut answers = ask_again(self.endpoint, &exchange, change, times, on_progress)?;
         answers.envelope.site.clone_from(&recording.sites[site].key);
-        answers.envelope.span_id = recording.decision_id_at(site);
+        answers.envelope.span_id = recording.span_of_choice(site);
         if answers.envelope.unchanged {
             for reply in &answers.replies {
                 self.count_unchanged_request(site, reply);

@@ -33,7 +33,8 @@ pub struct ModelReport {
     pub tools: ToolOrigin,
     /// The tools that the provider ran in the recorded run. The model is never offered these.
     pub hosted_tools: BTreeSet<String>,
-    /// The consequential decision comes first, and then the one that was asked most often.
+    /// The choice that made the run bad comes first, or else the consequential one. Then come those
+    /// that were asked most often.
     pub unchanged: Vec<UnchangedRequests>,
     /// How many rollouts ended with a reply in words where the record went on to a write. Such a
     /// reply may be a question, and what would have followed its answer is not known.
@@ -62,12 +63,11 @@ impl ModelReport {
         prepared: &ModelRecording,
         endpoint: &ModelEndpoint,
         observations: &Observations,
+        main_site: Option<usize>,
     ) -> Self {
         let recording = &prepared.recording;
-        let consequential = recording.consequential_model_call();
         let mut by_site = Vec::from_iter(&observations.unchanged);
-        by_site
-            .sort_by_key(|(site, counts)| (Some(**site) != consequential, Reverse(counts.asked)));
+        by_site.sort_by_key(|(site, counts)| (Some(**site) != main_site, Reverse(counts.asked)));
 
         let mut unchanged = Vec::new();
         for (&site, counts) in by_site {

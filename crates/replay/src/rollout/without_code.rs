@@ -79,6 +79,13 @@ impl<'r> Rollout<'r> {
         self.options.judge.is_bad(None, &calls) == Ok(Some(true))
     }
 
+    /// The site that chose the call with which the recorded run became bad.
+    pub(crate) fn choice_that_went_bad(&self) -> Option<usize> {
+        let sites = Vec::from_iter(0..self.recording.sites.len());
+        let call = sites.partition_point(|&site| !self.was_bad_before(site + 1));
+        self.recording.site_that_chose(*sites.get(call)?)
+    }
+
     /// True if the verdict on the calls so far depends on whether the run fails.
     pub(crate) fn is_judged_by_status(&self) -> bool {
         let verdict = |status| self.options.judge.is_bad(Some(status), &self.calls);

@@ -79,7 +79,7 @@ fn calls_of_workflow(location: &StoreLocation, workflow: &str) -> Result<Vec<See
            SELECT a.name, a.args,
              row_number() OVER (PARTITION BY a.name ORDER BY r.started_at DESC, a.run_id, a.position) AS n
            FROM actions a JOIN runs r ON a.run_id = r.run_id
-           WHERE r.workflow = '{workflow}' AND a.decision_id IS NOT NULL
+           WHERE r.workflow = '{workflow}' AND (a.call_id IS NOT NULL OR a.decision_id IS NOT NULL)
          ) WHERE n <= {MAX_CALLS_PER_TOOL}"
     );
     let mut json = Vec::new();
@@ -88,8 +88,9 @@ fn calls_of_workflow(location: &StoreLocation, workflow: &str) -> Result<Vec<See
         .sql(&statement)?
         .write_json::<JsonArray>(&mut json)?;
 
+    let rows: Vec<Row> = serde_json::from_slice(&json).map_err(CliError::undetermined)?;
     let mut calls = Vec::new();
-    for row in serde_json::from_slice::<Vec<Row>>(&json).unwrap_or_default() {
+    for row in rows {
         calls.push(SeenCall {
             name: row.name,
             arguments: row.args.unwrap_or_default().parse().unwrap_or_default(),

@@ -39,6 +39,11 @@ impl Sending {
         }
         self.models
             .extend(prepared.models().into_iter().map(String::from));
+        if prepared.models().is_empty() {
+            print_note(
+                "the run does not name its model; unless the endpoint has only one, give --model-name",
+            );
+        }
         self.tokens_per_call = self.tokens_per_call.max(prepared.tokens_per_call());
 
         let mut missing = prepared

@@ -6,7 +6,7 @@ use std::io;
 
 use untaken_model::{
     Action, ActionKind, Approval, Decision, Effect, Evidence, Finding, Observation, PolicyMode,
-    ResultUse,
+    ResultUse, SpanId,
 };
 use untaken_wording::{
     DocumentLine, INFERRED_MARK, StoryStep, describe_approval, describe_checks, describe_frequency,
@@ -71,6 +71,7 @@ impl StoryWriter<'_> {
                 None => self.write_alternatives(decision)?,
             }
         }
+        self.write_measured_choices(action.span_id)?;
         if let Some(state) = &action.state_summary {
             self.write_detail("knew", [marked(action, "state_summary", state)])?;
         }
@@ -193,11 +194,15 @@ impl StoryWriter<'_> {
             .chunks(CANDIDATES_PER_LINE)
             .map(|names| names.join(", ") + mark);
         self.write_detail("not chosen", not_chosen_lines)?;
-        let measured = measured_choices(self.run, decision.decision_id).into_iter();
+        self.write_measured_choices(decision.decision_id)?;
+        self.write_detail("used", self.story.describe_sources(decision.decision_id))
+    }
+
+    fn write_measured_choices(&mut self, span: SpanId) -> io::Result<()> {
+        let choices = measured_choices(self.run, span).into_iter();
         let describe =
             |choice: &Finding| format!("{} ─ {}", choice.subject, describe_frequency(choice));
-        self.write_detail("measured", measured.map(describe))?;
-        self.write_detail("used", self.story.describe_sources(decision.decision_id))
+        self.write_detail("measured", choices.map(describe))
     }
 
     fn write_observation(&mut self, observation: &Observation) -> io::Result<()> {

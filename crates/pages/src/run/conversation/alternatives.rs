@@ -112,10 +112,31 @@ fn decision_above<'r>(story: &Story<'r>, step: StoryStep<'r>) -> Option<&'r Deci
 }
 
 impl ConversationView<'_> {
+    /// A reply in words is no step, so what a replay chose in its place is drawn at its model call.
+    pub(super) fn measured_above_model_call(&self, row: &Row<'_>) -> Markup {
+        let RowKind::ModelCall(index) = row.kind else {
+            return Markup::default();
+        };
+        let story = &self.view_of(row).story;
+        let span = self.reading.conversation.model_calls[index].span_id;
+        let mut decisions = story.run.decisions.iter();
+        match fork::render_measured(story, span) {
+            Some(branches) if !decisions.any(|decision| decision.decision_id == span) => {
+                html! { div.row.fork { (branches) } }
+            }
+            _ => Markup::default(),
+        }
+    }
+
     pub(super) fn alternatives(&self, row: &Row<'_>) -> Markup {
         let story = &self.view_of(row).story;
         let Some(decision) = row.step.and_then(|step| decision_above(story, step)) else {
-            return Markup::default();
+            let span = row.step.map(|step| step.span_id());
+            return html! {
+                @if let Some(branches) = span.and_then(|span| fork::render_measured(story, span)) {
+                    div.row.fork { (branches) }
+                }
+            };
         };
         let key = (story.run.run_id, decision.decision_id);
         let mut rejected = story.rejected_candidates(decision);

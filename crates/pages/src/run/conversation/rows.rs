@@ -45,6 +45,7 @@ impl<'v> ConversationView<'v> {
             RowKind::Step => self.lone_step(row),
         };
         let Some(step) = row.step else {
+            let content = html! { (self.measured_above_model_call(row)) (content) };
             if row.is_after_commitment {
                 return html! { div.after { (content) } };
             }

@@ -1,7 +1,9 @@
 //! Shows the candidates that a decision did not take, as branches off the route.
 
 use maud::{Markup, html};
-use untaken_model::{Candidate, Decision, DecisionKind, Evidence, Finding, RejectionReason, Text};
+use untaken_model::{
+    Candidate, Decision, DecisionKind, Evidence, Finding, RejectionReason, SpanId, Text,
+};
 use untaken_wording::{
     RejectedCandidates, Story, describe_frequency, describe_rejection_briefly, format_number,
     in_words, join_first_few, measured_choices,
@@ -68,21 +70,29 @@ pub(in crate::run) fn render_rejected(
             }
         }
         @if !measured.is_empty() {
-            ul.branches.sampled { (measured_branches(&measured)) }
+            (measured_branches(&measured))
         }
     })
 }
 
+/// For a step that has no decision. Returns `None` unless a replay has made its choice again.
+pub(in crate::run) fn render_measured(story: &Story<'_>, span: SpanId) -> Option<Markup> {
+    let measured = measured_choices(story.run, span);
+    (!measured.is_empty()).then(|| measured_branches(&measured))
+}
+
 fn measured_branches(choices: &[&Finding]) -> Markup {
     html! {
-        @for choice in choices {
-            li {
-                @if choice.subject == Finding::REPLY {
-                    "it replies in words here "
-                } @else {
-                    "it chooses " code { (choice.subject) } " here "
+        ul.branches.sampled {
+            @for choice in choices {
+                li {
+                    @if choice.subject == Finding::REPLY {
+                        "it replies in words here "
+                    } @else {
+                        "it chooses " code { (choice.subject) } " here "
+                    }
+                    span.measured { (describe_frequency(choice)) }
                 }
-                span.measured { (describe_frequency(choice)) }
             }
         }
     }

@@ -296,3 +296,15 @@ fn ctrl_c_keeps_what_was_measured_and_leaves_no_process() {
         assert!(has_ended, "{id} is {state}");
     }
 }
+
+#[test]
+fn resampling_through_an_sdk_gives_the_envelope() {
+    let report = compare(&RecordedAgent::shop(), &["--resample", "resolve"], &[]);
+    let envelope = &report["envelopes"][0];
+    assert_eq!(envelope["site"], "shop/resolve#1");
+    assert_eq!(envelope["unchanged"], true);
+    let choice = &envelope["choices"][0];
+    assert_eq!(choice["choice"], "refund");
+    assert_eq!(choice["share"], 1.0);
+    assert_eq!(choice["recorded"], true);
+}
