@@ -1,7 +1,7 @@
 // Content that is hostile, binary or huge.
 import assert from "node:assert/strict";
 import { after } from "node:test";
-import { button, link, openSignedIn, pageTest, texts } from "../support/browser.mjs";
+import { button, follow, link, openSignedIn, pageTest, texts } from "../support/browser.mjs";
 import { Chat, longChat } from "../support/chat.mjs";
 import { serve } from "../support/untaken.mjs";
 
@@ -9,7 +9,7 @@ const PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwA
 const SVG = Buffer.from('<svg xmlns="http://www.w3.org/2000/svg"><script>document.title = "planted"</script></svg>').toString("base64");
 const blob = (content) => ({ type: "blob", modality: "image", mime_type: "image/png", content });
 
-const MARKUP = `<x-planted onclick="x()">\n\n<script>x()</script> <style>* { display: none }</style> [bad](javascript:x()) [good](https://shop.example/help) ![pixel](https://shop.example/p.png) \u202Egpj.exe`;
+const MARKUP = `<x-planted onclick="x()">\n\n<script>x()</script> <style>* { display: none }</style>\n\n[bad](javascript:x()) [good](https://shop.example/help) ![pixel](https://shop.example/p.png) \u202Egpj.exe`;
 const hostile = new Chat().user(MARKUP).call("get_order", { [MARKUP]: MARKUP }, { [MARKUP]: [MARKUP] }).reply(MARKUP);
 const files = new Chat()
   .user("Here it is", blob(PNG), blob(SVG), { type: "uri", modality: "image", uri: "https://shop.example/photo.png" })
@@ -21,10 +21,15 @@ const log = Array.from({ length: LINES }, (_, at) => `line ${at} of the log é`)
 const rows = Array.from({ length: 5000 }, (_, at) => ({ row: `ROW-${10_000 + at}` }));
 const huge = Object.assign(new Chat(), { window: 1 }).user(`${log}\nThe code is ZX-99120045.`).call("get_order", { code: "ZX-99120045" }, rows).reply("Done.");
 const long = longChat(2000, { window: 2 });
+const turns = Array.from({ length: 52 }, (_, at) => {
+  const turn = new Chat({ session: "ticket-9" });
+  turn.delay(at * 1000);
+  return turn.user(`Question ${at}`).reply(`Answer ${at}`);
+});
 
 const server = await serve();
 after(server.stop);
-await server.send(hostile, files, huge, long);
+await server.send(hostile, files, huge, long, ...turns);
 const open = (page, trace, rest = "") => openSignedIn(page, server, `/runs/${trace.id}${rest}`);
 
 async function loadAll(scope) {
@@ -111,6 +116,14 @@ pageTest("a part that fails to load says so, and can be tried again", server, as
   await page.locator("#part-1 a").click();
   await page.locator("#part-1 .entry").first().waitFor();
 }, { refusals: [400] });
+
+pageTest("a session of many runs opens on the page that has the run, and links to the others", server, async (page) => {
+  await open(page, turns.at(-1), "/session");
+  assert.deepEqual(await texts(page.locator(".user .content")), ["Question 50", "Question 51"]);
+  await follow(link(page, "Earlier runs").first());
+  assert.equal(await page.locator(".run-start").count(), 50);
+  assert.match(await page.locator(".paging").first().textContent(), /Runs 1 to 50 of 52.*Later runs/);
+});
 
 pageTest("raw payloads are folded, and come a page at a time", server, async (page) => {
   await open(page, long, "/spans");

@@ -109,10 +109,8 @@ impl Renderer<'_> {
 
     fn inline_field(&mut self, child: &Child<'_>) -> Markup {
         html! {
-            span.member {
-                @if let Some(key) = child.key { span.name { (key) } " " }
-                (self.leaf(child.value))
-            }
+            @if let Some(key) = child.key { span.name { (key) } " " }
+            (self.leaf(child.value))
         }
     }
 
@@ -150,7 +148,8 @@ fn explain(source: &ArgumentSource) -> &'static str {
         }
         SourceFinding::Found => "It had appeared before this call, earliest first:",
         SourceFinding::NoSource => {
-            "Nothing before this call holds this value. It was worked out, reworded or made up."
+            "Nothing before this call holds this value. It may be a constant, or have been worked out, \
+             reworded or made up."
         }
         SourceFinding::CannotTell => {
             "Nothing that was recorded holds this value, but some earlier content is missing."

@@ -16,9 +16,8 @@ use crate::content::gist;
 use crate::run::views::how_to_record_content;
 use crate::widgets::{inferred_if, with_tildes};
 
-/// With more items than this, only the notable ones are listed.
-const MAX_PLAIN_ITEMS: usize = 32;
-const MAX_NOTABLE_ITEMS: usize = 60;
+/// A longer list loses its reads first, then the user's messages, and then its end.
+const MAX_ITEMS: usize = 40;
 
 impl ConversationView<'_> {
     pub(super) fn outline(&self) -> Markup {
@@ -34,6 +33,9 @@ impl ConversationView<'_> {
                 @if let Some(index) = request_index {
                     h2 { "First asked" }
                     (self.quotation(index))
+                } @else if let Some(index) = self.last_earlier_request() {
+                    h2 { "Asked earlier" }
+                    (self.quotation(index))
                 }
                 h2 { "What happened" }
                 p { (self.totals()) }
@@ -48,6 +50,12 @@ impl ConversationView<'_> {
                 (self.gap_lines())
             }
         }
+    }
+
+    /// A run that resumes another has the user's words only in its history.
+    fn last_earlier_request(&self) -> Option<usize> {
+        let mut entries = self.reading.conversation.entries.iter();
+        entries.rposition(|entry| !entry.is_nested && matches!(entry.body, EntryBody::User { .. }))
     }
 
     fn gist_of(&self, index: usize) -> String {
@@ -73,10 +81,13 @@ impl ConversationView<'_> {
         let mut rows: Vec<&Row<'_>> = self.rows.iter().filter(|row| self.is_item(row)).collect();
         rows.retain(|row| Some(row.kind) != first_request.map(RowKind::Entry));
         let item_count = rows.len();
-        if item_count > MAX_PLAIN_ITEMS {
-            rows.retain(|row| self.is_notable(row));
-            rows.truncate(MAX_NOTABLE_ITEMS);
+        if rows.len() > MAX_ITEMS {
+            rows.retain(|row| self.is_notable(row) || row.step.is_none());
         }
+        if rows.len() > MAX_ITEMS {
+            rows.retain(|row| self.is_notable(row));
+        }
+        rows.truncate(MAX_ITEMS);
         let errors = self.errors_by_call();
         html! {
             ol.calls {
@@ -85,7 +96,7 @@ impl ConversationView<'_> {
                         (self.item(row))
                         @if let RowKind::Entry(index) = row.kind {
                             @if let Some(&error) = errors.get(&index) {
-                                p.excuse { bdi { (self.gist_of(error)) } }
+                                p.failure { bdi { (self.gist_of(error)) } }
                             }
                         }
                     }

@@ -4,7 +4,7 @@ use serde_json::json;
 use untaken_testkit::spans::{RUN, Span, agent, calls, event, id, logs, request, span};
 
 use super::{FORM, TwoTenants};
-use crate::harness::{Folder, JSON, REFUND, Reply, Server, assert_hidden, token};
+use crate::harness::{Folder, JSON, NO_HOT, REFUND, Reply, Server, assert_hidden, token};
 
 const FOREIGN_HOST: (&str, &str) = ("host", "rebound.example");
 const CROSS_SITE: (&str, &str) = ("sec-fetch-site", "cross-site");
@@ -13,6 +13,7 @@ const CROSS_SITE: (&str, &str) = ("sec-fetch-site", "cross-site");
 fn page_paths() -> Vec<String> {
     vec![
         format!("/runs/{REFUND}"),
+        format!("/runs/{REFUND}/summary"),
         format!("/runs/{REFUND}/spans"),
         format!("/runs/{REFUND}/export"),
         format!("/runs/{REFUND}/steps/d85099095aa30016"),
@@ -187,6 +188,40 @@ fn a_cookie_has_only_its_tokens_tenant_and_scopes() {
     }
     // The API takes no cookie.
     server.get_with("/api/v1/runs", &[reader]).says(401, "");
+}
+
+#[test]
+fn a_run_whose_payloads_have_expired_opens_on_its_summary_and_says_why() {
+    let folder = Folder::with_example();
+    folder.maintain(NO_HOT);
+    let server = folder.serve();
+
+    server
+        .get_with(&format!("/runs/{REFUND}"), &[server.owner()])
+        .says(200, "This is the summary.")
+        .says(200, "have expired")
+        .says(200, "issue_refund");
+}
+
+#[test]
+fn a_part_that_a_conversation_lacks_is_refused() {
+    let folder = Folder::with_example();
+    let server = folder.serve();
+    let check = |address: &str, status: u16, message: &str| {
+        let path = format!("/runs/{REFUND}/{address}");
+        server
+            .get_with(&path, &[server.owner()])
+            .says(status, message);
+    };
+
+    check("entries?part=0", 200, "issue_refund");
+    check("entries?part=1", 404, "no such part");
+    check("entries?entry=9999", 404, "no such part");
+    check("entries?entry=0&path=x", 404, "no such part");
+    check("entries?part=0&of=9999", 400, "has changed");
+    check("session?first_run=50", 404, "fewer runs");
+    check("session?first_run=x", 400, "whole number");
+    check("model-calls/00000000000000ff", 404, "no such model call");
 }
 
 #[test]
