@@ -7,6 +7,7 @@ mod documents;
 mod exchanges;
 mod history;
 mod reader;
+mod tools;
 
 use bumpalo::Bump;
 use untaken_codec::{Bundle, Records};

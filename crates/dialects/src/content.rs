@@ -10,6 +10,6 @@ mod messages;
 mod parameters;
 
 pub use self::agent_values::find_messages;
-pub use self::definitions::read_definitions;
+pub use self::definitions::{complete_definition, read_definitions};
 pub use self::messages::{read_blocks, read_messages};
 pub use self::parameters::{Continuation, find_continuation, read_parameters};

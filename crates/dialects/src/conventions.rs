@@ -9,6 +9,8 @@ use crate::provider_tools::WITHHELD_RESULT_KEY;
 
 const HANDOFF_PREFIX: &str = "transfer_to_";
 
+const RESULT_PLACEHOLDER: &str = "[tool-result: ";
+
 /// The name of a hand-off whose span names no tool.
 pub const UNNAMED_HANDOFF: &str = "handoff";
 
@@ -97,8 +99,18 @@ pub fn is_withheld_result(result: Raw<'_>) -> bool {
 }
 
 /// Mastra's record of a model's input has `[tool-result: <name>]` in place of each result.
-pub(crate) fn is_result_placeholder(result: Raw<'_>) -> bool {
-    result.starts_with("[tool-result: ")
+pub fn is_result_placeholder(result: Raw<'_>) -> bool {
+    result.starts_with(RESULT_PLACEHOLDER)
+}
+
+/// Whether a model's input, as JSON text, has such a placeholder.
+pub fn has_result_placeholder(input: Raw<'_>) -> bool {
+    input.contains(RESULT_PLACEHOLDER)
+}
+
+/// VoltAgent records only a model's last ten messages, and says how many there were.
+pub fn stated_message_count(attributes: Raw<'_>) -> Option<i64> {
+    attributes.get("llm.messages.count").integer()
 }
 
 /// Claude Code wraps the message of a failed tool in a `<tool_use_error>` tag, so the name of the

@@ -65,6 +65,9 @@ pub struct SpanFacts<'a> {
     pub tool: ToolCall<'a>,
     /// The tool's result as it was sent, before it was parsed and taken out of its wrappers.
     pub sent_result: Raw<'a>,
+    /// What the tool's own span says of its definition.
+    pub tool_description: Raw<'a>,
+    pub tool_schema: Raw<'a>,
     /// Set for a search, a reranker or a cut-off. It is boxed because most spans have none.
     pub documents: Option<Box<DocumentStep<'a>>>,
     /// The questions that a decision model answered.

@@ -46,7 +46,7 @@ pub(crate) const RESULT_KEYS: &[&str] = &[
 ];
 
 /// The keys that hold the returned value inside a tool's result.
-const RESULT_VALUE_KEYS: &[&str] = &[
+pub(crate) const RESULT_VALUE_KEYS: &[&str] = &[
     "response", "result", "output", "content", "contents", "parts",
 ];
 

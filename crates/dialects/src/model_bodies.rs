@@ -17,6 +17,14 @@ use crate::usage_objects::read_usage;
 /// The keys under which a request has its messages.
 const INPUT_KEYS: &[&str] = &["messages", "input", "contents", "prompts", "prompt"];
 
+/// The keys under which a request, or its `config`, has its instructions.
+const INSTRUCTION_KEYS: &[&str] = &[
+    "instructions",
+    "system",
+    "system_instruction",
+    "systemInstruction",
+];
+
 /// A message, or a block of one, has at least one of these keys.
 const MESSAGE_KEYS: &[&str] = &["role", "type", "content", "parts", "message", "tool_calls"];
 
@@ -39,8 +47,8 @@ pub(crate) fn read_request<'a>(span: &mut SpanReader<'a>, body: Raw<'a>) {
     let messages = flatten_batch(request.any(INPUT_KEYS));
     let config = request.get("config");
     let instructions = request
-        .any(&["instructions", "system"])
-        .or(config.get("system_instruction"));
+        .any(INSTRUCTION_KEYS)
+        .or(config.any(INSTRUCTION_KEYS));
     let tools = request
         .any(&["tools", "functions"])
         .or(config.get("tools"))

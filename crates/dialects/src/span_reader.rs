@@ -101,6 +101,14 @@ impl<'a> SpanReader<'a> {
         }
     }
 
+    /// Takes the description and the schema of the tool that the span calls.
+    pub(crate) fn take_tool_definition(&mut self, description_key: &str, schema_key: &str) {
+        let description = self.take(description_key);
+        let schema = self.take(schema_key);
+        self.facts.tool_description.fill(description);
+        self.facts.tool_schema.fill(schema);
+    }
+
     /// Sets the span's role, unless an earlier dialect has set it.
     pub(crate) fn suggest_role(&mut self, role: Role) {
         self.role.get_or_insert(role);

@@ -13,6 +13,7 @@ pub(crate) const SCHEMA_KEYS: &[&str] = &[
     "input_schema",
     "inputSchema",
     "parameters_json_schema",
+    "parametersJsonSchema",
 ];
 
 /// The keys under which Gemini groups several functions in one item.

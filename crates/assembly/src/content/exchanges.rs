@@ -2,19 +2,19 @@
 
 use bumpalo::Bump;
 use serde_json::{Map, Value};
-use untaken_conversation::{Exchange, Prompt, ToolDefinition};
-use untaken_dialects::content::{read_definitions, read_parameters};
-use untaken_model::Role;
-use untaken_privacy::Raw;
+use untaken_conversation::{Exchange, Prompt};
+use untaken_dialects::content::read_parameters;
 
 use super::documents::Documents;
 use super::history::{Histories, without_repeats};
 use super::reader::ContentReader;
+use super::tools::Tools;
 
 pub(super) struct ExchangeBuilder<'r, 'a> {
     reader: &'r ContentReader<'r, 'a>,
     histories: Histories<'r, 'a>,
     documents: Documents,
+    tools: Tools<'r, 'a>,
 }
 
 impl<'r, 'a> ExchangeBuilder<'r, 'a> {
@@ -23,6 +23,7 @@ impl<'r, 'a> ExchangeBuilder<'r, 'a> {
             reader,
             histories: Histories::new(reader),
             documents: Documents::new(reader),
+            tools: Tools::new(reader),
         }
     }
 
@@ -43,45 +44,12 @@ impl<'r, 'a> ExchangeBuilder<'r, 'a> {
             prompt: Prompt {
                 model: reader.revealer.text(name),
                 messages,
-                tools: self.tools(turn_index),
+                tools: self.tools.offered_to(turn_index),
                 parameters: self.parameters(turn_index),
             },
             reply: reader.reply(turn_index),
             missing: without_repeats(history.missing),
         }
-    }
-
-    /// Takes the fullest list that any report of the call has, or else that of the call's agent.
-    fn tools(&self, turn_index: usize) -> Option<Vec<ToolDefinition>> {
-        let arena = Bump::new();
-        let read = |list| read_definitions(list, self.reader.revealer, &arena);
-        let count_schemas = |tools: &Vec<ToolDefinition>| {
-            tools
-                .iter()
-                .filter(|tool| !tool.parameters.is_null())
-                .count()
-        };
-        let reports = self.reader.reports(turn_index);
-        let own = reports
-            .filter_map(|report| read(report.model.tool_definitions))
-            .max_by_key(|tools| (count_schemas(tools), tools.len()));
-        own.or_else(|| read(self.definitions_of_agent(turn_index)))
-    }
-
-    /// Returns null unless the tree says that the call was offered the tools of an agent above it.
-    fn definitions_of_agent(&self, turn_index: usize) -> Raw<'a> {
-        let shape = self.reader.shape;
-        let mut node = &shape.tree.nodes[shape.turns[turn_index].span_index];
-        while !node.agent_tools.is_empty()
-            && let Some(owner) = node.owner
-        {
-            let span = &shape.spans[owner];
-            if span.role == Role::Agent && !span.model.offered_tools.is_empty() {
-                return span.model.tool_definitions;
-            }
-            node = &shape.tree.nodes[owner];
-        }
-        Raw::NULL
     }
 
     fn parameters(&self, turn_index: usize) -> Map<String, Value> {

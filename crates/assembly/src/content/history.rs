@@ -1,17 +1,17 @@
 //! Rebuilds all the messages that a model call saw, where its span has only the latest or none.
 //!
 //! A transcript's model call has only what was said since the reply before it. A request to OpenAI's
-//! Responses API may name an earlier response in place of the history. A coding agent records no
-//! input at all. In each case the call saw what an earlier call saw, that call's reply, and the
-//! results of the tools that it asked for.
+//! Responses API may name an earlier response in place of the history. Some senders put a mark in
+//! place of each result, and most coding agents record no input at all. In each case the call saw
+//! what an earlier call saw, that call's reply, and the results of the tools that it asked for.
 
 use foldhash::HashMap;
 use untaken_conversation::{Block, Message, MissingContent, Speaker};
 use untaken_dialects::content::{Continuation, find_continuation};
-use untaken_dialects::{MessagePart, transcript};
+use untaken_dialects::{MessagePart, conventions, transcript};
 use untaken_privacy::Raw;
 
-use super::reader::ContentReader;
+use super::reader::{ContentReader, is_instruction};
 
 /// The messages of a model call, apart from the instructions that were sent beside them.
 #[derive(Default)]
@@ -82,26 +82,85 @@ impl<'r, 'a> Histories<'r, 'a> {
         let mut increments = Vec::new();
         let mut next = Some(turn_index);
         while let Some(turn_index) = next {
-            let input = self.reader.recorded_input(turn_index);
-            history.missing.extend(input.missing());
             let mut increment = Increment {
                 turn_index,
-                messages: input.messages,
+                messages: Vec::new(),
                 lacks_results: false,
             };
-            next = self.find_earlier_turn(&mut increment, &mut history.missing);
+            next = self.read_increment(&mut increment, &mut history.missing);
             increments.push(increment);
         }
 
         let mut earlier_turn = None;
-        for increment in increments.into_iter().rev() {
+        for mut increment in increments.into_iter().rev() {
             if let Some(earlier_turn) = earlier_turn {
                 self.add_reply(earlier_turn, increment.lacks_results, &mut history);
+                if !increment.lacks_results {
+                    replace_instructions(&mut history.messages, &mut increment.messages);
+                }
             }
             history.messages.extend(increment.messages);
             earlier_turn = Some(increment.turn_index);
         }
+        if history
+            .messages
+            .iter()
+            .flat_map(|message| &message.blocks)
+            .any(is_unrecorded_result)
+        {
+            history.missing.push(MissingContent::Messages);
+        }
         history
+    }
+
+    /// Fills in what a model call added, and returns the model call whose conversation it added to.
+    fn read_increment(
+        &self,
+        increment: &mut Increment,
+        missing: &mut Vec<MissingContent>,
+    ) -> Option<usize> {
+        let turn_index = increment.turn_index;
+        let model = &self.reader.shape.turns[turn_index].model;
+        let asker =
+            self.previous_turns[turn_index].filter(|&turn| !self.calls_by_turn[turn].is_empty());
+        let has_user_text = model
+            .new_input_parts
+            .iter()
+            .any(|part| matches!(part, MessagePart::UserText(_)));
+        if asker.is_some() && !has_user_text && conventions::has_result_placeholder(model.input) {
+            increment.lacks_results = true;
+            return asker;
+        }
+
+        let input = self.reader.recorded_input(turn_index);
+        missing.extend(input.missing());
+        increment.messages = input.messages;
+        let earlier_turn = self.find_earlier_turn(increment, missing);
+        if earlier_turn.is_some() || !increment.messages.is_empty() {
+            return earlier_turn;
+        }
+
+        // The input is missing, and is marked so. The steps before it are still part of what it was.
+        increment.lacks_results = true;
+        if asker.is_none() {
+            increment.messages.extend(self.request_to_agent(turn_index));
+        }
+        asker
+    }
+
+    /// What the user asked of the agent, if this is the first model call of its loop.
+    fn request_to_agent(&self, turn_index: usize) -> Option<Message> {
+        if self.previous_turns[turn_index].is_some() {
+            return None;
+        }
+        let parts = &self.reader.agent_span(turn_index)?.model.new_input_parts;
+        let text = parts
+            .iter()
+            .rfind(|part| matches!(part, MessagePart::UserText(_)))?;
+        Some(Message {
+            role: Speaker::User,
+            blocks: self.reader.blocks_of_parts(&[*text]),
+        })
     }
 
     pub(super) fn own_messages(&self, turn_index: usize) -> OwnMessages {
@@ -179,34 +238,92 @@ impl<'r, 'a> Histories<'r, 'a> {
         match self.reader.reply(turn_index) {
             Some(reply) if reply.blocks.is_empty() => {}
             Some(reply) => history.messages.push(reply),
-            None => history.missing.push(MissingContent::History),
+            None => {
+                history.missing.push(MissingContent::Messages);
+                history.messages.extend(self.calls_as_reply(turn_index));
+            }
         }
         if !with_results {
             return;
         }
         for &call_index in &self.calls_by_turn[turn_index] {
-            let call = &self.reader.shape.calls[call_index];
-            let span = self.reader.shape.call_span(call);
-            let blocks = self.reader.blocks_of_parts(&[MessagePart::Result {
-                id: call.tool.call_id,
-                name: call.tool.name,
-                value: span.map_or(call.tool.result, |span| span.sent_result),
-                is_error: span.is_some_and(|span| span.failure.has_error_status),
-            }]);
+            let blocks = self.result_blocks(call_index);
             if !blocks.is_empty() {
                 history.messages.push(Message {
                     role: Speaker::Tool,
                     blocks,
                 });
+            } else if !self
+                .reader
+                .shape
+                .turn_span(turn_index)
+                .scope
+                .is(transcript::SCOPE)
+            {
+                history.missing.push(MissingContent::Messages);
             }
         }
     }
+
+    /// What the tools' own spans show of a reply that was not recorded.
+    fn calls_as_reply(&self, turn_index: usize) -> Option<Message> {
+        let mut parts = Vec::new();
+        for &call_index in &self.calls_by_turn[turn_index] {
+            let tool = self.reader.shape.calls[call_index].tool;
+            parts.push(MessagePart::Call {
+                id: tool.call_id,
+                name: tool.name,
+                arguments: tool.arguments,
+            });
+        }
+        (!parts.is_empty()).then(|| Message {
+            role: Speaker::Assistant,
+            blocks: self.reader.blocks_of_parts(&parts),
+        })
+    }
+
+    /// Returns no blocks if neither a result nor an error was recorded.
+    fn result_blocks(&self, call_index: usize) -> Vec<Block> {
+        let shape = self.reader.shape;
+        let call = &shape.calls[call_index];
+        let span = shape.call_span(call);
+        let sent_result = span.map_or(Raw::NULL, |span| span.sent_result);
+        self.reader.blocks_of_parts(&[MessagePart::Result {
+            id: call.tool.call_id,
+            name: call.tool.name,
+            value: sent_result.or(call.tool.result).or(call.failure.text),
+            is_error: span.is_some_and(|span| span.failure.has_error_status),
+        }])
+    }
+}
+
+/// A request that continues a response has its own instructions, and not those of the earlier one.
+fn replace_instructions(history: &mut Vec<Message>, added: &mut Vec<Message>) {
+    let count = |messages: &[Message]| {
+        messages
+            .iter()
+            .take_while(|message| is_instruction(message))
+            .count()
+    };
+    let added_count = count(added);
+    if added_count > 0 {
+        let earlier_count = count(history);
+        history.splice(..earlier_count, added.drain(..added_count));
+    }
+}
+
+fn is_unrecorded_result(block: &Block) -> bool {
+    let Block::ToolResult { content, .. } = block else {
+        return false;
+    };
+    content.is_null()
+        || content
+            .as_str()
+            .is_some_and(|text| conventions::is_result_placeholder(text.into()))
 }
 
 /// If the messages open with the result of a call that they do not have, returns that call's id.
 fn first_unasked_result(messages: &[Message]) -> Option<&str> {
-    let is_instruction =
-        |message: &&Message| matches!(message.role, Speaker::System | Speaker::Developer);
     let first = messages.iter().find(|message| !is_instruction(message))?;
     match first.blocks.first()? {
         Block::ToolResult { id, .. } => Some(id.as_deref().unwrap_or_default()),

@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 use untaken_conversation::{Block, Message, MissingContent, Speaker};
 use untaken_dialects::content::{read_blocks, read_messages};
-use untaken_dialects::{ContentSide, MessagePart, ModelCall, SpanFacts};
+use untaken_dialects::{ContentSide, MessagePart, ModelCall, SpanFacts, conventions, transcript};
 use untaken_model::Role;
 use untaken_privacy::{Raw, Revealer, is_redaction};
 
@@ -102,10 +102,14 @@ impl<'s, 'a> ContentReader<'s, 'a> {
     }
 
     /// The instructions that a model call was sent apart from its messages. Some senders record them
-    /// only on the agent's span, so they may repeat a message of the input.
-    pub(super) fn instructions(&self, turn_index: usize) -> Option<Message> {
+    /// only on the agent's span. Those are not the instructions of a call that has others.
+    fn instructions(&self, turn_index: usize, has_others: bool) -> Option<Message> {
         let mut reports = self.reports(turn_index);
         let own = reports.find_map(|report| report.model.instructions.non_empty().some());
+        let is_transcript = self.shape.turn_span(turn_index).scope.is(transcript::SCOPE);
+        if own.is_none() && has_others && !is_transcript {
+            return None;
+        }
         let sent = own.or_else(|| self.agent_span(turn_index)?.model.instructions.some())?;
         let messages = self.messages_of(sent, Speaker::System);
         join_messages(messages, Speaker::System)
@@ -113,7 +117,8 @@ impl<'s, 'a> ContentReader<'s, 'a> {
 
     /// Puts a model call's instructions before its messages, unless those have them.
     pub(super) fn add_instructions(&self, turn_index: usize, messages: &mut Vec<Message>) {
-        if let Some(instructions) = self.instructions(turn_index)
+        let has_own = messages.first().is_some_and(is_instruction);
+        if let Some(instructions) = self.instructions(turn_index, has_own)
             && !repeats_instructions(&instructions, messages)
         {
             messages.insert(0, instructions);
@@ -187,7 +192,11 @@ impl RecordedInput<'_, '_> {
             if span.redacted_sides.contains(&ContentSide::Input) {
                 missing.push(MissingContent::Redacted);
             }
-            if span.truncated_sides.contains(&ContentSide::Input) || span.dropped_by_sender > 0 {
+            let stated_count = conventions::stated_message_count(span.unknown_attributes);
+            if span.truncated_sides.contains(&ContentSide::Input)
+                || span.dropped_by_sender > 0
+                || stated_count > Some(self.messages.len() as i64)
+            {
                 missing.push(MissingContent::Truncated);
             }
         }
@@ -224,10 +233,13 @@ fn join_messages(messages: Vec<Message>, role: Speaker) -> Option<Message> {
     (!blocks.is_empty()).then_some(Message { role, blocks })
 }
 
+pub(super) fn is_instruction(message: &Message) -> bool {
+    matches!(message.role, Speaker::System | Speaker::Developer)
+}
+
 /// Some senders record the instructions both apart and as the first message.
 fn repeats_instructions(instructions: &Message, messages: &[Message]) -> bool {
     messages.iter().any(|message| {
-        matches!(message.role, Speaker::System | Speaker::Developer)
-            && message.text().contains(instructions.text().trim())
+        is_instruction(message) && message.text().contains(instructions.text().trim())
     })
 }

@@ -61,6 +61,7 @@ pub(super) fn report<'a>(records: &[Record<'a>], arena: &'a Bump) -> Reports<'a>
         has_only_spans: records.iter().all(|record| record.span.is_some()),
         last_message: None,
         last_request: Raw::NULL,
+        open_request_count: 0,
     };
     for record in records {
         match record.place.channel {
@@ -95,6 +96,8 @@ struct Reader<'a> {
     last_message: Option<u64>,
     /// The messages of the last request, as JSON text.
     last_request: Raw<'a>,
+    /// How many requests have been made since the last response.
+    open_request_count: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -122,6 +125,7 @@ impl<'a> Reader<'a> {
             .items_after(self.last_request, self.arena)
             .unwrap_or_else(|| request.json(self.arena).items());
         self.last_request = request;
+        self.open_request_count += 1;
         let last_message = new_messages.last().copied().unwrap_or_default();
         for part in last_message.get("parts").items() {
             if let Some(response) = part.get("functionResponse").some()
@@ -153,6 +157,10 @@ impl<'a> Reader<'a> {
             expects_more: log.get("role").is("utility_router"),
             ..ModelReport::default()
         };
+        // Of several requests, nothing says which one this answers.
+        if std::mem::take(&mut self.open_request_count) == 1 {
+            reply.input = self.last_request;
+        }
         let chunks = log.get("response_text").json(self.arena);
         let single = [chunks];
         for chunk in if chunks.is_list() {
@@ -253,6 +261,8 @@ impl<'a> Reader<'a> {
                 ..Usage::default()
             },
             tool_definitions: span.get("gen_ai.tool.definitions"),
+            instructions: span.get("gen_ai.system_instructions"),
+            input: span.get("gen_ai.input.messages"),
             error: span.span_error(self.arena),
             ..ModelReport::default()
         };

@@ -140,6 +140,8 @@ impl ModelReport<'_> {
         self.usage.output = self.usage.output.max(other.usage.output);
         self.usage.fill(other.usage);
         self.tool_definitions.fill(other.tool_definitions);
+        self.instructions.fill(other.instructions);
+        self.input.fill(other.input);
         if self.texts.is_empty() {
             self.texts = other.texts;
         }

@@ -86,6 +86,9 @@ pub(super) struct ModelReport<'a> {
     pub(super) name: Raw<'a>,
     pub(super) usage: Usage,
     pub(super) tool_definitions: Raw<'a>,
+    /// The instructions and the messages, as they were sent. Few agents record them.
+    pub(super) instructions: Raw<'a>,
+    pub(super) input: Raw<'a>,
     pub(super) texts: Vec<Raw<'a>>,
     /// The ids of the tool calls that the reply asks for, if the record lists them.
     pub(super) call_ids: Vec<Raw<'a>>,

@@ -197,6 +197,9 @@ impl<'a> TreeBuilder<'a> {
                 usage: call.usage,
                 offered_tools,
                 tool_definitions: call.tool_definitions,
+                instructions: call.instructions,
+                // A coding agent always has instructions, so its messages alone are not its prompt.
+                input: call.instructions.some().map_or(Raw::NULL, |_| call.input),
                 output_parts: (!output.is_empty()).then_some(output),
                 ..ModelCall::default()
             },

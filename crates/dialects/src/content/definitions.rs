@@ -4,6 +4,7 @@ use bumpalo::Bump;
 use untaken_conversation::ToolDefinition;
 use untaken_privacy::{Raw, Revealer};
 
+use crate::facts::SpanFacts;
 use crate::tool_definitions::{DECLARATION_KEYS, SCHEMA_KEYS, WRAPPER_KEYS};
 
 /// The values of `type` of a tool that the application runs, and whose definition is complete.
@@ -38,6 +39,22 @@ pub fn read_definitions<'a>(
         }
     }
     Some(definitions)
+}
+
+/// Fills in what a definition lacks from the span of a call of that tool.
+pub fn complete_definition(
+    definition: &mut ToolDefinition,
+    call: &SpanFacts<'_>,
+    revealer: &Revealer,
+) {
+    if definition.description.is_none() {
+        definition.description = revealer.text(call.tool_description.non_empty());
+    }
+    let arena = Bump::new();
+    let schema = call.tool_schema.json(&arena);
+    if definition.parameters.is_null() && schema.get("type").among(&["object"]).is_some() {
+        definition.parameters = revealer.schema(schema);
+    }
 }
 
 fn read_definition<'a>(

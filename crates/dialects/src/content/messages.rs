@@ -12,8 +12,8 @@ use untaken_privacy::{Raw, Revealer};
 use super::media::read_media;
 use crate::facts::MessagePart;
 use crate::messages::{
-    CALL_KEYS, CALL_TYPES, CONTENT_KEYS, RESULT_KEYS, SENT_CONTENT_KEY, add_call, has_tool_blocks,
-    is_result, read_result,
+    CALL_KEYS, CALL_TYPES, CONTENT_KEYS, RESULT_KEYS, RESULT_VALUE_KEYS, SENT_CONTENT_KEY,
+    add_call, has_tool_blocks, is_result, read_result,
 };
 use crate::model_bodies::langchain;
 use crate::provider_tools;
@@ -57,7 +57,9 @@ pub fn read_messages<'a>(
         return Vec::new();
     }
     // A prompt or a reply may itself be JSON.
-    let is_own_json = sent.is_text() && !parsed.is_text() && !has_messages(parsed);
+    let are_instructions = default_speaker == Speaker::System && parsed.first().is_text();
+    let is_own_json =
+        sent.is_text() && !parsed.is_text() && !has_messages(parsed) && !are_instructions;
     let content = if is_own_json { sent } else { parsed };
 
     let mut reader = Reader::new(revealer, arena);
@@ -124,6 +126,32 @@ fn is_unread(block: Raw<'_>) -> bool {
         || has_only_unread_keys
 }
 
+/// Open models write their private reasoning at the start of their text. Returns null if nothing
+/// else is there.
+fn spoken_text(text: Raw<'_>, speaker: Speaker) -> Raw<'_> {
+    let mut spoken = text;
+    if speaker == Speaker::Assistant
+        && (text.starts_with("<think>") || text.starts_with("\n<think>"))
+    {
+        spoken = text.after_first("</think>");
+        while let Some(rest) = spoken.strip_prefix("\n").some() {
+            spoken = rest;
+        }
+    }
+    spoken.non_empty()
+}
+
+/// A result whose value is null was not recorded. So a tool that returned nothing gets empty text.
+fn read_whole_result(node: Raw<'_>) -> MessagePart<'_> {
+    let mut result = read_result(node);
+    if let MessagePart::Result { value, .. } = &mut result
+        && RESULT_VALUE_KEYS.iter().any(|key| node.has(key))
+    {
+        value.fill("".into());
+    }
+    result
+}
+
 /// Returns `None` if there is no role. An unknown role is taken for another party's.
 fn speaker_of_role(role: Raw<'_>) -> Option<Speaker> {
     const ROLES: &[(Speaker, &[&str])] = &[
@@ -166,7 +194,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             for &item in node.items() {
                 self.read(item, speaker);
             }
-        } else if let Some(text) = self.revealer.text(node.non_empty()) {
+        } else if let Some(text) = self.revealer.text(spoken_text(node, speaker)) {
             self.push(speaker, Block::Text { text });
         }
     }
@@ -188,7 +216,11 @@ impl<'r, 'a> Reader<'r, 'a> {
         if node.get("type").among(CALL_TYPES).is_some() {
             add_call(node, &mut parts);
         } else if is_result(node) {
-            parts.push(read_result(node.any(RESULT_KEYS).or(node)));
+            parts.push(read_whole_result(node.any(RESULT_KEYS).or(node)));
+        } else if node.get("message").get("role").is("function") && node.has("function") {
+            // OpenInference puts AutoGen's results beside their message, each as JSON text.
+            let results = node.get("function").items().iter();
+            parts.extend(results.map(|result| read_whole_result(result.json(self.arena))));
         } else if !provider_tools::collect_parts(node, self.arena, &mut parts) {
             self.read_message_or_media(node, speaker);
         }
@@ -213,7 +245,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         let content = self.content_of(node);
         // A tool's message is itself the result, unless its content has call or result blocks.
         if own_speaker == Some(Speaker::Tool) && !has_tool_blocks(content) {
-            let mut result = read_result(node);
+            let mut result = read_whole_result(node);
             if let MessagePart::Result { value, .. } = &mut result {
                 *value = content.or(*value);
             }
@@ -309,7 +341,11 @@ impl<'r, 'a> Reader<'r, 'a> {
     fn blocks_of_part(&self, part: MessagePart<'a>) -> Vec<Block> {
         let revealer = self.revealer;
         match part {
-            MessagePart::UserText(text) | MessagePart::ModelText(text) => {
+            MessagePart::ModelText(text) => {
+                let text = revealer.text(spoken_text(text, Speaker::Assistant));
+                Vec::from_iter(text.map(|text| Block::Text { text }))
+            }
+            MessagePart::UserText(text) => {
                 Vec::from_iter(revealer.text(text).map(|text| Block::Text { text }))
             }
             MessagePart::Call {

@@ -51,6 +51,9 @@ fn read_model_call<'a>(span: &mut SpanReader<'a>, attributes: Raw<'a>) {
     let response = parse_content(attributes.get("llm_response"), span.arena);
     let model = &mut span.facts.model;
     model.request.fill(request);
+    model
+        .instructions
+        .fill(request.get("config").get("system_instruction"));
     span.input_messages.fill(request.get("contents"));
     span.tool_definitions
         .fill(request.get("config").get("tools"));

@@ -41,6 +41,7 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
             payload::DRAW_EVENT => add_sdk_event(facts, payload::DRAW_EVENT, event),
             payload::EXPERIMENT_EVENT => add_sdk_event(facts, payload::EXPERIMENT_EVENT, event),
             "gen_ai.system.message" => inputs.push(input_message("system", event, arena)),
+            "gen_ai.developer.message" => inputs.push(input_message("developer", event, arena)),
             "gen_ai.user.message" => inputs.push(input_message("user", event, arena)),
             "gen_ai.assistant.message" => inputs.push(input_message("assistant", event, arena)),
             "gen_ai.tool.message" => inputs.push(input_message("tool", event, arena)),
@@ -95,7 +96,10 @@ fn input_message<'a>(role: &'static str, event: &Event<'a>, arena: &'a Bump) -> 
         (SENT_CONTENT_KEY, sent_content(event)),
         ("tool_calls", event.body.get("tool_calls")),
     ];
-    new_map(fields, arena)
+    new_map(
+        fields.into_iter().filter(|(_, value)| value.is_some()),
+        arena,
+    )
 }
 
 /// Returns null unless the content is text, which [`parse_content`] may take for JSON.

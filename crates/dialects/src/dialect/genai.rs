@@ -38,7 +38,7 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
     read_retrieval(span);
     read_context(span);
     read_error(span);
-    span.discard(&["gen_ai.tool.description", "gen_ai.tool.json_schema"]);
+    span.take_tool_definition("gen_ai.tool.description", "gen_ai.tool.json_schema");
 }
 
 /// Senders make up operations of their own. Those get a role from what else the span has.

@@ -206,7 +206,7 @@ pub(super) fn complete_replies<'a>(spans: &mut [SpanFacts<'a>], arena: &'a Bump)
     }
     for index in 0..spans.len() {
         if let Some(children) = children_by_parent.get(&spans[index].id) {
-            share_out_history(spans, index, children);
+            share_out_history(spans, index, children, arena);
         }
     }
     copy_call_ids(spans, arena);
@@ -215,7 +215,12 @@ pub(super) fn complete_replies<'a>(spans: &mut [SpanFacts<'a>], arena: &'a Bump)
 /// A borrowed span has only the last call's history. If that has, since the user last spoke, one
 /// round of tool calls for each earlier child, then the children are the turns of one loop. Each
 /// round is then that child's reply, chosen from the same tools.
-fn share_out_history(spans: &mut [SpanFacts<'_>], borrowed: usize, children: &[usize]) {
+fn share_out_history<'a>(
+    spans: &mut [SpanFacts<'a>],
+    borrowed: usize,
+    children: &[usize],
+    arena: &'a Bump,
+) {
     let history = spans[borrowed].model.new_input_parts.clone();
     let is_call = |part: &MessagePart<'_>| matches!(part, MessagePart::Call { .. });
     let last_user_text = history
@@ -243,6 +248,25 @@ fn share_out_history(spans: &mut [SpanFacts<'_>], borrowed: usize, children: &[u
         input = round[1];
     }
     spans[borrowed].model.new_input_parts = input.to_vec();
+    share_out_messages(spans, borrowed, children, arena);
+}
+
+/// Each earlier child was sent the messages that come before its own reply.
+fn share_out_messages<'a>(
+    spans: &mut [SpanFacts<'a>],
+    borrowed: usize,
+    children: &[usize],
+    arena: &'a Bump,
+) {
+    let instructions = spans[borrowed].model.instructions;
+    let messages = spans[borrowed].model.input.json(arena).items();
+    let replies = (0..messages.len()).filter(|&index| messages[index].get("role").is("assistant"));
+    for (&child, reply_index) in children.iter().rev().skip(1).zip(replies.rev()) {
+        let model = &mut spans[child].model;
+        model.instructions = instructions;
+        model.input = messages[..reply_index].into();
+        model.output = messages[reply_index];
+    }
 }
 
 /// Gives each call in a reply the id that it has in a later call's history, so that its result can

@@ -20,12 +20,8 @@ pub(super) fn read(span: &mut SpanReader<'_>) {
     let role = frameworks::corrected_role(span, kind).unwrap_or_else(|| role_of_kind(kind));
     span.suggest_role(role);
     span.facts.model.is_embedding = kind.is("EMBEDDING");
-    span.discard(&[
-        "input.mime_type",
-        "output.mime_type",
-        "tool.description",
-        "tool.parameters",
-    ]);
+    span.discard(&["input.mime_type", "output.mime_type"]);
+    span.take_tool_definition("tool.description", "tool.parameters");
 
     let input = span.take("input.value");
     let output = span.take("output.value");

@@ -88,7 +88,8 @@ fn read_tool(span: &mut SpanReader<'_>) {
     span.facts.tool.call_id = span.take("tool.call.id").non_empty();
     span.facts.tool.arguments = span.take("input");
     span.facts.tool.result = span.take("output");
-    span.discard(&["tool.description", "tool.parameters", "error.stack"]);
+    span.take_tool_definition("tool.description", "tool.parameters");
+    span.discard(&["error.stack"]);
 }
 
 fn take_usage(span: &mut SpanReader<'_>, prefix: &str) -> Usage {

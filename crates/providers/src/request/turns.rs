@@ -279,10 +279,10 @@ impl<'p> TurnBuilder<'p> {
                 call.is_error = is_error;
                 self.is_turn_open = false;
             }
-            None => {
-                let name = name.unwrap_or("a tool");
-                self.add_user_part(Part::Text(format!("Result of {name}:\n{text}")));
-            }
+            None => match name {
+                Some(name) => self.add_text(Speaker::User, &format!("Result of {name}:\n{text}")),
+                None => self.add_text(Speaker::User, &text),
+            },
         }
     }
 
