@@ -63,11 +63,16 @@ fn outermost_source(block: Raw<'_>) -> Raw<'_> {
     if block_type.is_some() {
         // A tool's own result may list things that have such a type.
         let has_source = block.any(SOURCE_KEYS).is_some() || block.has("file_id");
+        let is_bare = block.entries().all(|(key, _)| {
+            key.among(&["type", "modality", "detail"])
+                .or(key.among(MEDIA_TYPE_KEYS))
+                .is_some()
+        });
         let has_other_content = block.any(&["name", "path", "id", "title"]).is_some()
             && block.any(&["source", "data", "file"]).is_null()
             && block.any(MEDIA_TYPE_KEYS).is_null();
         let is_media = block_type.among(MEDIA_TYPES).is_some()
-            && (has_source || block.size() <= 3)
+            && (has_source || is_bare)
             && !has_other_content;
         return if is_media { block } else { Raw::NULL };
     }
