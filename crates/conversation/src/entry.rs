@@ -8,7 +8,7 @@ use serde_json::Value;
 use untaken_model::{RunId, SpanId};
 
 use crate::message::Block;
-use crate::prompt::MissingContent;
+use crate::missing::{MissingContent, MissingPart};
 
 /// One run, or several runs of a session. Its parts refer to entries by their indexes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,6 +18,35 @@ pub struct Conversation {
 }
 
 impl Conversation {
+    /// Adds the conversation of later runs, and renumbers its entries.
+    pub fn append(&mut self, mut later: Self) {
+        let offset = self.entries.len();
+        let mut indexes: Vec<&mut usize> = Vec::new();
+        for entry in &mut later.entries {
+            match &mut entry.body {
+                EntryBody::Call(call) => indexes.extend(
+                    call.sources
+                        .iter_mut()
+                        .flat_map(|source| &mut source.entries),
+                ),
+                EntryBody::Result(result) => indexes.extend(&mut result.call),
+                _ => {}
+            }
+        }
+        for call in &mut later.model_calls {
+            for range in &mut call.saw {
+                indexes.extend([&mut range.start, &mut range.end]);
+            }
+            indexes.extend(call.altered.iter_mut().chain(&mut call.wrote));
+            indexes.push(&mut call.position);
+        }
+        for index in indexes {
+            *index += offset;
+        }
+        self.entries.append(&mut later.entries);
+        self.model_calls.append(&mut later.model_calls);
+    }
+
     /// Whether the record has any message, argument, result or document's text.
     pub fn has_content(&self) -> bool {
         self.entries.iter().any(|entry| match &entry.body {
@@ -100,54 +129,6 @@ pub struct Cut {
     pub total_bytes: usize,
     /// The whole is JSON, and the stretch is a part of its text.
     pub is_json: bool,
-}
-
-/// What the record lacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum MissingPart {
-    /// Both what a model was sent and what it answered.
-    Messages,
-    /// What a model was sent.
-    Prompt,
-    /// Some of what a model was sent.
-    PartOfPrompt,
-    Reply,
-    /// The model call failed.
-    FailedReply,
-    PartOfArguments,
-    PartOfResult,
-    /// The result of the call that has the entry's `span_id`.
-    Result,
-    /// Records that were refused, lost or never sent. The run's gaps say which.
-    Records,
-    Expired,
-    Erased,
-    SampledOut,
-}
-
-impl MissingPart {
-    /// Whether a later value could have come from what is missing.
-    pub fn may_hide_content(self) -> bool {
-        !matches!(self, Self::FailedReply | Self::PartOfArguments)
-    }
-
-    pub fn description(self) -> &'static str {
-        match self {
-            Self::Messages => "This model call's messages were not recorded.",
-            Self::Prompt => "What this model call was sent was not recorded.",
-            Self::PartOfPrompt => "Part of what this model call was sent was not recorded.",
-            Self::Reply => "This model call's reply was not recorded.",
-            Self::FailedReply => "This model call failed, and gave no reply.",
-            Self::PartOfArguments => "The sender cut or hid these arguments.",
-            Self::PartOfResult => "The sender cut or hid this result.",
-            Self::Result => "No result was recorded.",
-            Self::Records => "Some of this run's records are missing, so steps may be too.",
-            Self::Expired => "This run's payloads have expired.",
-            Self::Erased => "This run has been erased.",
-            Self::SampledOut => "This run has been sampled out.",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,14 +9,16 @@
 mod edit;
 mod entry;
 mod message;
+mod missing;
 mod part;
 mod prompt;
 
 pub use self::edit::PromptEdit;
 pub use self::entry::{
     ArgumentSource, Call, CallResult, CallState, Conversation, Cut, Document, Entry, EntryBody,
-    MissingPart, ModelCall, SourceFinding,
+    ModelCall, SourceFinding,
 };
 pub use self::message::{Block, Media, Message, Speaker};
+pub use self::missing::{MissingContent, MissingPart};
 pub use self::part::{ConversationPart, PartLimits};
-pub use self::prompt::{Exchange, MissingContent, Prompt, ToolDefinition};
+pub use self::prompt::{Exchange, Prompt, ToolDefinition};

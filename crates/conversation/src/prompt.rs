@@ -7,6 +7,7 @@ use untaken_model::SpanId;
 
 use crate::entry::Document;
 use crate::message::Message;
+use crate::missing::MissingContent;
 
 /// One recorded model call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,20 +44,4 @@ pub struct ToolDefinition {
     pub strict: Option<bool>,
     /// The provider runs this tool itself, as it does a web search or a remote MCP server.
     pub is_hosted: bool,
-}
-
-/// A part of the content that the record lacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum MissingContent {
-    /// The sender did not record the messages.
-    Messages,
-    /// The sender cut the messages short.
-    Truncated,
-    /// The sender replaced the messages with a mark.
-    Redacted,
-    /// The provider keeps the earlier messages, and the record does not have them.
-    History,
-    /// The sender left out an image or a file.
-    Media,
 }

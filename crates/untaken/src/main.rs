@@ -5,6 +5,7 @@
 mod backend;
 mod commands;
 mod config;
+mod conversation;
 mod error;
 mod experiment;
 mod flags;

@@ -1,6 +1,7 @@
 //! Writes a run as a story for a terminal: the summary first, then each step in order, then what
 //! the record lacks.
 
+mod conversation;
 mod measured;
 mod steps;
 
@@ -13,6 +14,7 @@ use untaken_wording::{
     inferred_mark, pluralize,
 };
 
+pub(crate) use self::conversation::write_conversation;
 use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, escape_controls};
 
 /// Where a label starts, and how many columns it takes before its text.
@@ -45,9 +47,7 @@ pub(crate) fn write_story(run: &Run, out: &mut dyn Write) -> io::Result<()> {
     writer.write_summary()?;
     writer.write_steps()?;
     writer.write_measurements()?;
-    let notes = run.notes.iter().map(|note| note_line(&story, note));
-    writer.write_section("Notes", notes.collect())?;
-    writer.write_section("Gaps in the record", story.describe_gaps())?;
+    writer.write_notes_and_gaps()?;
     writer.write_legend()
 }
 
@@ -160,6 +160,16 @@ impl StoryWriter<'_> {
         writeln!(self.out)?;
         self.write_line(&[(BOLD, title)])?;
         self.write_labelled(SECTION_LAYOUT, "", lines)
+    }
+
+    fn write_notes_and_gaps(&mut self) -> io::Result<()> {
+        let notes = self
+            .run
+            .notes
+            .iter()
+            .map(|note| note_line(self.story, note));
+        self.write_section("Notes", notes.collect())?;
+        self.write_section("Gaps in the record", self.story.describe_gaps())
     }
 
     fn write_legend(&mut self) -> io::Result<()> {

@@ -47,6 +47,26 @@ pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     out.flush()
 }
 
+/// Like [`print_json`], and also escapes the controls that JSON allows in a text.
+pub(crate) fn print_untrusted_json(value: &serde_json::Value) -> io::Result<()> {
+    let json = format!("{value:#}\n");
+    let mut out = BufWriter::new(IgnoreBrokenPipe(io::stdout().lock()));
+    let mut position = 0;
+    for (start, character) in json.char_indices() {
+        if character != '\n' && needs_escape(character) {
+            write!(
+                out,
+                "{}\\u{:04x}",
+                &json[position..start],
+                u32::from(character)
+            )?;
+            position = start + character.len_utf8();
+        }
+    }
+    write!(out, "{}", &json[position..])?;
+    out.flush()
+}
+
 /// Prints a remark on standard error.
 pub(crate) fn print_note(message: &str) {
     anstream::eprintln!("{NOTABLE}note:{NOTABLE:#} {}", escape_controls(message));

@@ -78,6 +78,8 @@ struct RunLayout<'l, 'v> {
     start_times: HashMap<SpanId, Time>,
     /// The indexes of the steps that need a row of their own and do not have it yet.
     waiting_steps: VecDeque<usize>,
+    /// For each tool, how many of its calls that did not run have no row yet.
+    held_calls: HashMap<&'v str, usize>,
     actions_seen: i64,
     is_after_commitment: bool,
     rows: Vec<Row<'v>>,
@@ -96,6 +98,7 @@ impl<'l, 'v> RunLayout<'l, 'v> {
                 .filter_map(|span| Some((span.span_id, span.started_at?)))
                 .collect(),
             waiting_steps: VecDeque::new(),
+            held_calls: HashMap::new(),
             actions_seen: 0,
             is_after_commitment: false,
             rows: Vec::new(),
@@ -107,6 +110,12 @@ impl<'l, 'v> RunLayout<'l, 'v> {
         let matched: HashSet<usize> = own_steps.iter().flatten().copied().collect();
         let all_steps = 0..self.source.steps.len();
         self.waiting_steps = all_steps.filter(|step| !matched.contains(step)).collect();
+
+        for &kind in kinds {
+            if let Some(name) = self.held_call(kind) {
+                *self.held_calls.entry(name).or_default() += 1;
+            }
+        }
 
         self.push(RowKind::RunStart, None);
         for (&kind, own_step) in kinds.iter().zip(own_steps) {
@@ -135,6 +144,29 @@ impl<'l, 'v> RunLayout<'l, 'v> {
             RowKind::Entry(index) => self.conversation.entries.get(index),
             _ => None,
         }
+    }
+
+    /// The tool's name, if the row is a call that did not run.
+    fn held_call(&self, kind: RowKind) -> Option<&'v str> {
+        match &self.entry(kind)?.body {
+            EntryBody::Call(call)
+                if matches!(call.state, CallState::Stopped | CallState::Requested) =>
+            {
+                Some(&call.name)
+            }
+            _ => None,
+        }
+    }
+
+    fn awaits_its_call(&self, step: StoryStep<'_>) -> bool {
+        let StoryStep::Approval(approval) = step else {
+            return false;
+        };
+        let count = approval
+            .action
+            .as_deref()
+            .and_then(|name| self.held_calls.get(name));
+        count > Some(&0)
     }
 
     fn span_of(&self, kind: RowKind) -> Option<SpanId> {
@@ -180,7 +212,10 @@ impl<'l, 'v> RunLayout<'l, 'v> {
         while let Some(&step) = self.waiting_steps.front() {
             let comes_first = match own_step {
                 Some(own_step) => step < own_step,
-                None => self.began_before(self.source.steps[step], kind),
+                None => {
+                    let step = self.source.steps[step];
+                    !self.awaits_its_call(step) && self.began_before(step, kind)
+                }
             };
             if !comes_first {
                 return;
@@ -221,12 +256,13 @@ impl<'l, 'v> RunLayout<'l, 'v> {
 
     /// An approval that held a call back belongs just below that call.
     fn place_approval_after(&mut self, kind: RowKind) {
-        if let Some(entry) = self.entry(kind)
-            && let EntryBody::Call(call) = &entry.body
-            && matches!(call.state, CallState::Stopped | CallState::Requested)
-            && let Some(&step) = self.waiting_steps.front()
+        let Some(name) = self.held_call(kind) else {
+            return;
+        };
+        self.held_calls.entry(name).and_modify(|count| *count -= 1);
+        if let Some(&step) = self.waiting_steps.front()
             && let StoryStep::Approval(approval) = self.source.steps[step]
-            && approval.action.as_deref() == Some(&call.name)
+            && approval.action.as_deref() == Some(name)
         {
             self.waiting_steps.pop_front();
             self.push(RowKind::Step, Some(step));

@@ -37,7 +37,8 @@ pub struct ConversationOptions {
     pub first_run: usize,
     /// The index of the first entry to give.
     pub from: usize,
-    /// The most entries to give, by default 200. Fewer are given once their values reach 4 MiB.
+    /// The most entries to give, by default 200. Fewer are given once their values reach 4 MiB,
+    /// or `max_bytes` if that is more.
     pub limit: Option<usize>,
     /// The size at which a value is cut, by default 16 KiB and at most 32 MiB.
     pub max_bytes: Option<usize>,
@@ -79,12 +80,15 @@ impl ConversationOptions {
     }
 
     fn part_limits(&self) -> PartLimits {
-        let max_value_bytes = self.max_bytes.unwrap_or(DEFAULT_VALUE_BYTES);
+        let max_value_bytes = self
+            .max_bytes
+            .unwrap_or(DEFAULT_VALUE_BYTES)
+            .min(MAX_VALUE_BYTES);
         PartLimits {
             first_entry: self.from,
             max_entries: self.limit.unwrap_or(DEFAULT_ENTRIES),
-            max_part_bytes: MAX_PART_BYTES,
-            max_value_bytes: max_value_bytes.min(MAX_VALUE_BYTES),
+            max_part_bytes: MAX_PART_BYTES.max(max_value_bytes),
+            max_value_bytes,
             value_offset: self.offset,
         }
     }

@@ -1,5 +1,6 @@
 //! `untaken show`: explains one run, and opens its payloads if asked to.
 
+mod content;
 mod payloads;
 
 use std::io::Write;
@@ -7,7 +8,7 @@ use std::path::PathBuf;
 
 use untaken_model::{RunId, RunPrefix};
 use untaken_reports::RunFilter;
-use untaken_service::{GetPayloads, GetRun, ListRuns};
+use untaken_service::{ConversationOptions, GetPayloads, GetRun, HasConversation, ListRuns};
 use untaken_store::OpenMode;
 
 use self::payloads::{find_state, write_payloads};
@@ -25,6 +26,15 @@ const MAX_RUNS_OF_TRACE: u32 = 10;
 pub(crate) struct Show {
     /// The run's id in hex or as a ULID, or a prefix of either
     run: RunPrefix,
+    /// Print what was said and done, with the real values. Needs the key
+    #[arg(long, conflicts_with_all = ["raw", "state", "html"])]
+    content: bool,
+    /// Print the whole conversation that the run is part of
+    #[arg(long, requires = "content")]
+    session: bool,
+    /// Print long values in full. By default, text is cut at 16 KiB
+    #[arg(long, requires = "content")]
+    full: bool,
     /// Print every span and log record as it was sent. Needs the key
     #[arg(long)]
     raw: bool,
@@ -50,7 +60,21 @@ impl Show {
         let backend = self.location.open(OpenMode::Read)?;
         match &self.state {
             Some(reference) => self.show_state(&backend, reference),
+            None if self.content => self.show_content(&backend),
             None => self.show_run(&backend),
+        }
+    }
+
+    fn show_content(&self, backend: &Backend) -> Result {
+        let options = ConversationOptions {
+            session: self.session,
+            max_bytes: (self.full || self.json).then_some(usize::MAX),
+            ..ConversationOptions::default()
+        };
+        if self.json {
+            content::print_as_json(backend, &self.run, options)
+        } else {
+            content::print_text(backend, &self.run, options)
         }
     }
 
@@ -93,6 +117,7 @@ impl Show {
         }
         let mut out = stdout();
         write_story(&run, &mut out)?;
+        write_pointer_to_content(backend, run.run_id, &mut out)?;
         if let Some(trace_id) = run.overview.trace_id {
             write_runs_of_trace(backend, trace_id, &mut out)?;
         }
@@ -101,6 +126,20 @@ impl Show {
         }
         Ok(out.flush()?)
     }
+}
+
+/// The summary needs no payloads, so a fault in reading them only leaves this line out.
+fn write_pointer_to_content(backend: &Backend, run_id: RunId, out: &mut impl Write) -> Result {
+    if matches!(
+        backend.execute(HasConversation { id: run_id.into() }),
+        Ok(true)
+    ) {
+        writeln!(
+            out,
+            "`untaken show {run_id} --content` prints its conversation."
+        )?;
+    }
+    Ok(())
 }
 
 fn write_runs_of_trace(backend: &Backend, trace_id: RunId, out: &mut impl Write) -> Result {

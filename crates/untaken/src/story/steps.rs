@@ -29,25 +29,28 @@ impl StoryWriter<'_> {
         let mut current_agent = first_action.and_then(|action| action.agent.as_ref());
         for step in self.story.steps() {
             writeln!(self.out)?;
-            match step {
-                StoryStep::Observation(observation) => self.write_observation(observation)?,
-                StoryStep::Decision(decision) => self.write_decision_without_action(decision)?,
-                StoryStep::Approval(approval) => self.write_approval_without_action(approval)?,
-                StoryStep::Action(action) => {
-                    if let Some(agent) = &action.agent
-                        && current_agent != Some(agent)
-                    {
-                        self.write_line(&[(DIM, &format!("  ── agent {agent}"))])?;
-                        current_agent = Some(agent);
-                    }
-                    self.write_action(action)?;
-                }
+            if let StoryStep::Action(action) = step
+                && let Some(agent) = &action.agent
+                && current_agent != Some(agent)
+            {
+                self.write_line(&[(DIM, &format!("  ── agent {agent}"))])?;
+                current_agent = Some(agent);
             }
+            self.write_step(step)?;
         }
         Ok(())
     }
 
-    fn write_detail(
+    pub(super) fn write_step(&mut self, step: StoryStep<'_>) -> io::Result<()> {
+        match step {
+            StoryStep::Observation(observation) => self.write_observation(observation),
+            StoryStep::Decision(decision) => self.write_decision_without_action(decision),
+            StoryStep::Approval(approval) => self.write_approval_without_action(approval),
+            StoryStep::Action(action) => self.write_action(action),
+        }
+    }
+
+    pub(super) fn write_detail(
         &mut self,
         label: &str,
         lines: impl IntoIterator<Item = String>,
@@ -58,27 +61,12 @@ impl StoryWriter<'_> {
     fn write_action(&mut self, action: &Action) -> io::Result<()> {
         self.write_action_heading(action)?;
         self.write_commitment(action)?;
-
-        let rationale = describe_rationale(action.rationale.as_deref(), action.rationale_author);
-        self.write_detail("why", rationale)?;
-        if let Some(decision) = self.story.decision_of(action) {
-            // A decision that chose several actions is described once, under the first.
-            match self.story.first_chosen_with(action) {
-                Some(first) => {
-                    let text = format!("together with step {}", first.position);
-                    self.write_detail("chosen", [text])?;
-                }
-                None => self.write_alternatives(decision)?,
-            }
-        }
-        self.write_measured_choices(action.span_id)?;
+        self.write_choice_of(action)?;
         if let Some(state) = &action.state_summary {
             self.write_detail("knew", [marked(action, "state_summary", state)])?;
         }
         self.write_detail("used", self.story.describe_sources(action.span_id))?;
-        let proposed_arguments = action.proposed_args.as_deref().map(format_summary);
-        self.write_detail("proposed", proposed_arguments)?;
-        self.write_detail("permitted", permission_lines(action))?;
+        self.write_permission_of(action)?;
         if !action.entities.is_empty() && !action.is_inferred("entities") {
             self.write_detail("records", [action.entities.join(", ")])?;
         }
@@ -92,11 +80,38 @@ impl StoryWriter<'_> {
         self.write_detail("fed", consumers)
     }
 
+    /// Writes why the action was chosen, and what was passed over.
+    pub(super) fn write_choice_of(&mut self, action: &Action) -> io::Result<()> {
+        let rationale = describe_rationale(action.rationale.as_deref(), action.rationale_author);
+        self.write_detail("why", rationale)?;
+        if let Some(decision) = self.story.decision_of(action) {
+            // A decision that chose several actions is described once, under the first.
+            match self.story.first_chosen_with(action) {
+                Some(first) => {
+                    let text = format!("together with step {}", first.position);
+                    self.write_detail("chosen", [text])?;
+                }
+                None => self.write_alternatives(decision)?,
+            }
+        }
+        self.write_measured_choices(action.span_id)
+    }
+
+    pub(super) fn write_permission_of(&mut self, action: &Action) -> io::Result<()> {
+        let proposed_arguments = action.proposed_args.as_deref().map(format_summary);
+        self.write_detail("proposed", proposed_arguments)?;
+        self.write_detail("permitted", permission_lines(action))
+    }
+
     fn write_action_heading(&mut self, action: &Action) -> io::Result<()> {
         self.write_line(&[
             (BOLD, &format!("{:>3}. {}", action.position, action.name)),
             (PLAIN, &format_arguments(action.args.as_deref())),
         ])?;
+        self.write_action_status(action)
+    }
+
+    pub(super) fn write_action_status(&mut self, action: &Action) -> io::Result<()> {
         let facts = self.action_facts(action).join(" · ");
         self.write_line(&[
             (PLAIN, "     "),
@@ -144,7 +159,7 @@ impl StoryWriter<'_> {
         facts
     }
 
-    fn write_commitment(&mut self, action: &Action) -> io::Result<()> {
+    pub(super) fn write_commitment(&mut self, action: &Action) -> io::Result<()> {
         if self.run.overview.commitment_span_id == Some(action.span_id) {
             let commitments = self.story.commitments(action.span_id);
             let is_inferred = commitments

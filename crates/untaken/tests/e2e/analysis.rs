@@ -1,6 +1,7 @@
 //! The commands that read stored runs and answer questions about them.
 
 mod cohorts;
+mod conversations;
 mod diff;
 mod doctor;
 mod gate;

@@ -41,6 +41,21 @@ pub(super) struct Show {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub(super) struct ReadConversation {
+    /// A run's id, or its start.
+    pub(super) run: RunPrefix,
+    /// Read the run's whole session, 50 runs at a time.
+    #[serde(default)]
+    pub(super) session: bool,
+    /// How many of the session's runs to skip.
+    #[serde(default)]
+    pub(super) first_run: usize,
+    /// Where to go on, after an answer that was cut.
+    pub(super) from_line: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct TwoRuns {
     pub(super) a: RunPrefix,
     pub(super) b: RunPrefix,

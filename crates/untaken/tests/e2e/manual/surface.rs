@@ -4,11 +4,10 @@
 mod rust;
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use regex::Regex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::harness::{EXAMPLE, Folder, Output, files_under, items, repository, text};
 
@@ -116,29 +115,7 @@ fn add_routes_and_metrics(folder: &Folder, lines: &mut Lines) {
 }
 
 fn add_mcp_tools(folder: &Folder, lines: &mut Lines) {
-    let mut server = folder
-        .command(&["mcp"])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let client = json!({
-        "protocolVersion": "2025-06-18",
-        "capabilities": {},
-        "clientInfo": { "name": "test", "version": "1" },
-    });
-    for message in [
-        json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client }),
-        json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }),
-        json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/list" }),
-    ] {
-        writeln!(server.stdin.as_ref().unwrap(), "{message}").unwrap();
-    }
-    let second_line = BufReader::new(server.stdout.take().unwrap()).lines().nth(1);
-    let answer: Value = second_line.unwrap().unwrap().parse().unwrap();
-    server.wait().unwrap();
-
-    for tool in items(&answer["result"]["tools"]) {
+    for tool in items(&folder.connect_assistant(&["--content"]).list_tools()) {
         add_schema(
             &format!("mcp {}", text(&tool["name"])),
             &tool["inputSchema"],

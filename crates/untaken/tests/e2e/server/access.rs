@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 use untaken_store::Scope;
-use untaken_testkit::spans::{attributes, calls, run_id};
+use untaken_testkit::spans::{Span, attributes, calls, run_id};
 
 use super::{ACME, TwoTenants};
 use crate::harness::{
-    Folder, JSON, Output, REFUND, Reply, Server, assert_hidden, everything, items, text, token,
+    Folder, JSON, Output, PRIVATE_WORDS, REFUND, Reply, Server, assert_hidden, everything, items,
+    talk, text, token,
 };
 
 /// Calls an API route with a token. Where the route names a run, it is the example run.
@@ -17,8 +18,8 @@ fn call_route(server: &Server, token: &str, route: &str, body: &Value) -> Reply 
     let bearer = format!("Bearer {token}");
     let authorization = ("authorization", bearer.as_str());
 
-    let is_get =
-        route.starts_with("runs") || ["conversations", "workflows", "overview"].contains(&route);
+    let is_get = route.starts_with("runs")
+        || ["conversations", "totals", "workflows", "overview"].contains(&route);
     if is_get {
         server.get_with(&path, &[authorization])
     } else {
@@ -40,6 +41,8 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
         "gate" => vec![json!({ "rules": "[[rule]]\nnever = '*'" })],
         "diff" => vec![json!({ "cohorts": ["status=success", "status=failed"] })],
         "notes" => vec![json!({ "run": REFUND, "label": "wrong" })],
+        "search" => vec![json!({ "text": "zeppelin" }), json!({ "text": "refund" })],
+        "exchanges" => vec![json!({ "id": REFUND })],
         "pin" | "unpin" => vec![json!({ "run": REFUND })],
         "erase" => vec![json!({ "run": REFUND }), json!({ "person": "re_77TgH2m" })],
         "restore" | "export" => vec![json!({}), json!({ "runs": [REFUND] })],
@@ -54,9 +57,12 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
         "runs"
         | "runs/{id}"
         | "runs/{id}/raw"
+        | "runs/{id}/conversation"
+        | "runs/{id}/conversation/exists"
         | "runs/{id}/fixture"
         | "runs/{id}/diff/{other}"
         | "conversations"
+        | "totals"
         | "workflows"
         | "overview"
         | "import"
@@ -167,6 +173,31 @@ fn once_a_token_exists_only_the_health_check_is_open() {
 fn run_remotely(server: &Server, token: &str, arguments: &[&str]) -> Output {
     let remote_flags = ["--url", &server.url, "--token", token];
     Folder::new().run(&[arguments, &remote_flags].concat())
+}
+
+#[test]
+fn a_token_without_the_raw_scope_gets_no_content_by_any_route() {
+    let folder = Folder::new();
+    let spans = talk("").into_iter().map(|span| span.set("traceId", REFUND));
+    folder.import(&spans.collect::<Vec<_>>());
+    let tokens = ["read", "audit", "raw"].map(|scope| token(&folder, "default", scope));
+    let server = folder.serve();
+
+    let [seen_by_reader, seen_by_auditor, seen_with_raw] = tokens.map(|token| {
+        let mut seen = String::new();
+        for (route, _scope) in untaken_server::guarded_routes() {
+            for body in request_bodies(route, "none") {
+                seen += &call_route(&server, &token, route, &body).text();
+            }
+        }
+        seen
+    });
+    assert_hidden(&(seen_by_reader + &seen_by_auditor), &PRIVATE_WORDS);
+    assert!(
+        PRIVATE_WORDS
+            .iter()
+            .all(|word| seen_with_raw.contains(word))
+    );
 }
 
 #[test]
