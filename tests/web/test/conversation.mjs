@@ -28,7 +28,7 @@ pageTest("a run opens on what was said and done, each thing once and in order", 
     "The agent’s reply",
   ]);
   assert.equal(await page.locator(".reply strong").textContent(), "$1,249.50");
-  assert.ok(await page.getByText("The amount is more than was paid").isVisible());
+  assert.ok(await page.locator(".result").getByText("The amount is more than was paid").isVisible());
   assert.ok(await page.getByText("Refund an order only within 30 days").isHidden(), "the instructions start folded");
   assert.ok(await page.locator(".result").getByText("KETTLE-2210").isHidden(), "a long result starts folded");
 });
