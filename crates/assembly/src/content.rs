@@ -16,17 +16,18 @@ use untaken_model::SpanId;
 
 pub use self::conversation::{ConversationBuilder, conversation, first_words, has_content};
 use self::exchanges::ExchangeBuilder;
+pub(crate) use self::exchanges::ExchangePart;
 use self::reader::{ContentReader, notice_credentials};
 use crate::rules::Rules;
 use crate::shape::Shape;
 
 /// Passes each model call of a run to `visit`, so that only one history is in memory at a time.
-pub(crate) fn visit_exchanges(shape: &Shape<'_>, mut visit: impl FnMut(Exchange)) {
+pub(crate) fn visit_exchanges(shape: &Shape<'_>, mut visit: impl FnMut(ExchangePart)) {
     let revealer = notice_credentials([shape]);
     let reader = ContentReader::new(shape, &revealer);
     let builder = ExchangeBuilder::new(&reader);
     for turn_index in 0..shape.turns.len() {
-        visit(builder.build(turn_index));
+        visit(builder.build_without_repeats(turn_index));
     }
 }
 

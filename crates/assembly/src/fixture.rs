@@ -37,7 +37,6 @@ use self::prompts::PromptWriter;
 pub use self::prompts::RecordedPrompts;
 pub use self::prose::ProseArguments;
 use self::reader::TurnReader;
-use crate::content;
 use crate::rows;
 use crate::rules::Rules;
 use crate::shape::Shape;
@@ -80,7 +79,7 @@ pub fn build(
         }
         let run = rows::build_run(*run_id, shape, &records[index], &[], rules, keys);
         // This comes before the turn is read, so that the turn lists the prompts' look-alikes too.
-        content::visit_exchanges(shape, |exchange| prompts.add(*run_id, exchange));
+        prompts.add_run(*run_id, shape);
         let reader = TurnReader {
             shape,
             run: &run,

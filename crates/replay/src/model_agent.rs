@@ -89,12 +89,7 @@ impl ModelRecording {
 
         let mut steps_without_result = BTreeSet::new();
         for (index, site) in recording.sites.iter_mut().enumerate() {
-            let is_known = match &site.step.asked {
-                StepRequest::Tool { arguments, .. } => !arguments.is_null(),
-                asked => matches!(asked, StepRequest::Context | StepRequest::Model(_)),
-            };
-            if site.lacks_result && is_known {
-                site.lacks_result = false;
+            if std::mem::take(&mut site.lacks_result) {
                 steps_without_result.insert(index);
             }
         }
@@ -170,10 +165,10 @@ impl ModelRecording {
 
     /// The most tokens that one call is expected to take.
     pub fn tokens_per_call(&self) -> TokenCount {
-        let prompts = self.model_calls().filter_map(|site| self.prompt_at(site));
-        prompts.fold(TokenCount::default(), |most, prompt| {
-            most.max(TokenCount::estimate(&prompt))
-        })
+        let calls = self
+            .model_calls()
+            .filter_map(|site| self.recording.prompt_index(site));
+        TokenCount::of_largest(&self.recording.prompts, calls)
     }
 
     /// The names of the models that the recorded calls name.

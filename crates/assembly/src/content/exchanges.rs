@@ -6,9 +6,17 @@ use untaken_conversation::{Exchange, Prompt};
 use untaken_dialects::content::read_parameters;
 
 use super::documents::Documents;
-use super::history::{Histories, without_repeats};
+use super::history::{Histories, History, without_repeats};
 use super::reader::ContentReader;
 use super::tools::Tools;
+
+/// A model call, which may leave out what it shares with an earlier one.
+pub(crate) struct ExchangePart {
+    /// The index, among the run's model calls, of the one whose messages, documents and missing
+    /// content come before this one's own.
+    pub(crate) continues: Option<usize>,
+    pub(crate) exchange: Exchange,
+}
 
 pub(super) struct ExchangeBuilder<'r, 'a> {
     reader: &'r ContentReader<'r, 'a>,
@@ -29,11 +37,30 @@ impl<'r, 'a> ExchangeBuilder<'r, 'a> {
 
     /// The time that this takes grows with the size of that one call's history.
     pub(super) fn build(&self, turn_index: usize) -> Exchange {
-        let reader = self.reader;
-        let history = self.histories.of_turn(turn_index);
-        let mut messages = history.messages;
-        reader.add_instructions(turn_index, &mut messages);
+        let mut history = self.histories.of_turn(turn_index);
+        self.reader
+            .add_instructions(turn_index, &mut history.messages);
+        self.with_history(turn_index, history)
+    }
 
+    /// Like [`Self::build`], but without what an earlier call's prompt has, if the record itself
+    /// does not repeat that. Building all of a run's calls then takes time in step with the record.
+    pub(super) fn build_without_repeats(&self, turn_index: usize) -> ExchangePart {
+        match self.histories.addition(turn_index) {
+            Some(addition) => ExchangePart {
+                continues: Some(addition.earlier_turn),
+                exchange: self.with_history(turn_index, addition.added),
+            },
+            None => ExchangePart {
+                continues: None,
+                exchange: self.build(turn_index),
+            },
+        }
+    }
+
+    fn with_history(&self, turn_index: usize, history: History) -> Exchange {
+        let reader = self.reader;
+        let messages = history.messages;
         let span = reader.shape.turn_span(turn_index);
         let name = reader.shape.turns[turn_index].model.name;
         Exchange {

@@ -20,6 +20,21 @@ pub(super) struct History {
     pub(super) missing: Vec<MissingContent>,
 }
 
+impl History {
+    fn note_unrecorded_results(&mut self) {
+        let mut blocks = self.messages.iter().flat_map(|message| &message.blocks);
+        if blocks.any(is_unrecorded_result) {
+            self.missing.push(MissingContent::Messages);
+        }
+    }
+}
+
+/// What a model call saw beyond the history of an earlier call.
+pub(super) struct Addition {
+    pub(super) earlier_turn: usize,
+    pub(super) added: History,
+}
+
 /// The messages that one model call's own spans have, with its instructions.
 pub(super) struct OwnMessages {
     pub(super) messages: Vec<Message>,
@@ -102,15 +117,37 @@ impl<'r, 'a> Histories<'r, 'a> {
             history.messages.extend(increment.messages);
             earlier_turn = Some(increment.turn_index);
         }
-        if history
-            .messages
-            .iter()
-            .flat_map(|message| &message.blocks)
-            .any(is_unrecorded_result)
-        {
-            history.missing.push(MissingContent::Messages);
-        }
+        history.note_unrecorded_results();
         history
+    }
+
+    /// If a model call's history is an earlier call's with more at its end, returns that call and
+    /// what was added. It does so only where the instructions are the earlier call's too, or where
+    /// they no longer matter, because the prompt is not whole.
+    pub(super) fn addition(&self, turn_index: usize) -> Option<Addition> {
+        let mut added = History::default();
+        let mut increment = Increment {
+            turn_index,
+            messages: Vec::new(),
+            lacks_results: false,
+        };
+        let earlier_turn = self.read_increment(&mut increment, &mut added.missing)?;
+        let is_transcript = self
+            .reader
+            .shape
+            .turn_span(turn_index)
+            .scope
+            .is(transcript::SCOPE);
+        if !increment.lacks_results || (!is_transcript && added.missing.is_empty()) {
+            return None;
+        }
+        self.add_reply(earlier_turn, true, &mut added);
+        added.messages.extend(increment.messages);
+        added.note_unrecorded_results();
+        Some(Addition {
+            earlier_turn,
+            added,
+        })
     }
 
     /// Fills in what a model call added, and returns the model call whose conversation it added to.

@@ -1,7 +1,8 @@
 //! Estimates how many tokens a call will take, before it is made.
 
-use serde_json::json;
-use untaken_conversation::{Block, Prompt};
+use serde_json::{Map, Value, json};
+use untaken_assembly::fixture::RecordedPrompts;
+use untaken_conversation::{Block, Message, Prompt, ToolDefinition};
 
 /// English has about four bytes to a token, and JSON and other scripts have fewer.
 const BYTES_PER_TOKEN: u64 = 3;
@@ -18,19 +19,37 @@ pub struct TokenCount {
 impl TokenCount {
     /// It errs on the high side.
     pub fn estimate(prompt: &Prompt) -> Self {
+        let message_tokens = prompt.messages.iter().map(tokens_in).sum();
+        Self::of_parts(
+            message_tokens,
+            prompt.tools.as_deref(),
+            Some(&prompt.parameters),
+        )
+    }
+
+    /// The estimate for the largest of these recorded calls.
+    pub(super) fn of_largest(
+        prompts: &RecordedPrompts,
+        calls: impl Iterator<Item = usize>,
+    ) -> Self {
+        let sizes = prompts.sizes(tokens_in);
+        calls
+            .map(|call| Self::of_parts(sizes[call], prompts.tools(call), prompts.parameters(call)))
+            .fold(Self::default(), Self::max)
+    }
+
+    fn of_parts(
+        message_tokens: u64,
+        tools: Option<&[ToolDefinition]>,
+        parameters: Option<&Map<String, Value>>,
+    ) -> Self {
         let limits = ["max_tokens", "max_completion_tokens"].iter();
-        let limits = limits.filter_map(|&name| prompt.parameters.get(name)?.as_u64());
+        let limits = limits.filter_map(|&name| parameters?.get(name)?.as_u64());
         let mut count = Self {
-            input: 0,
+            input: message_tokens,
             output: limits.fold(REPLY_TOKENS, u64::min),
         };
-        count.add_input_bytes(json!(prompt.tools).to_string().len());
-        for block in prompt.messages.iter().flat_map(|message| &message.blocks) {
-            match block {
-                Block::Media(_) => count.input += TOKENS_PER_MEDIA,
-                block => count.add_input_bytes(json!(block).to_string().len()),
-            }
-        }
+        count.add_input_bytes(json!(tools).to_string().len());
         count
     }
 
@@ -57,4 +76,15 @@ impl TokenCount {
             output: self.output.saturating_mul(calls.into()),
         }
     }
+}
+
+fn tokens_in(message: &Message) -> u64 {
+    let mut count = TokenCount::default();
+    for block in &message.blocks {
+        match block {
+            Block::Media(_) => count.input += TOKENS_PER_MEDIA,
+            block => count.add_input_bytes(json!(block).to_string().len()),
+        }
+    }
+    count.input
 }

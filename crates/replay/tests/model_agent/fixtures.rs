@@ -93,12 +93,6 @@ fn each_capture_keeps_its_prompts_and_plays_to_its_end() {
             );
         }
 
-        if json!(fixture.turns)
-            .to_string()
-            .contains("\"arguments\":null")
-        {
-            continue;
-        }
         let bench = Bench::new(fixture, clerk);
         let Ok(prepared) = bench.prepare() else {
             continue;
@@ -120,4 +114,20 @@ fn each_capture_keeps_its_prompts_and_plays_to_its_end() {
         played += 1;
     }
     assert!(played > 20, "only {played} captures were played");
+}
+
+#[test]
+fn a_transcript_keeps_each_prompt_although_it_is_read_only_once() {
+    let mut messages = vec![says("system", "Be brief.")];
+    for _ in 0..3 {
+        messages.push(says("user", "Again, please."));
+        messages.push(calls("get_order", json!({ "order": 17 })));
+        messages.push(returns("get_order", "delivered"));
+        messages.push(says("assistant", "Here it is."));
+    }
+    let mut import = Import::new();
+    import.add_content(json!({ "messages": messages }).to_string());
+    let prompts = import.fixture(Disclosure::AsSent).prompts;
+    let kept = Vec::from_iter((0..6).filter_map(|index| prompts.exchange(index)));
+    assert_eq!(kept, import.exchanges());
 }

@@ -136,34 +136,46 @@ impl Player<'_, '_> {
         prompt: &mut Prompt,
     ) -> Result<Block, Halt> {
         let recorded = &self.recording.sites[site];
-        let mut block = result_block(request, result);
         if *result != recorded.recorded_result() {
-            return Ok(block);
-        }
-        if self.agent.prepared.steps_without_result.contains(&site) {
-            let site = recorded.key.clone();
-            return Err(self.stop(UnsupportedReason::ValueNotRecorded { site }));
+            return Ok(result_block(request, result));
         }
 
         let loop_sites = self.script.loop_in(recorded.outer).iter().copied();
         let (before, after): (Vec<usize>, Vec<usize>) = loop_sites
             .filter(|&other| self.recording.sites[other].kind == SiteKind::Model)
             .partition(|&other| other < site);
-        let Some(next) = after.first().and_then(|&next| self.prompt_at(next)) else {
-            return Ok(block);
-        };
-        if let Some(recorded_request) = self.script.request_for(site)
-            && let Some(place) = find_result(&next, recorded_request)
-        {
-            block = next.messages[place.message].blocks[place.block].clone();
-            if let Block::ToolResult { id, .. } = &mut block {
-                id.clone_from(&request.id);
+        let mut shown_block = None;
+        if let Some(next) = after.first().and_then(|&next| self.prompt_at(next)) {
+            let recorded_request = self.script.request_for(site);
+            let place = recorded_request.and_then(|request| find_result(&next, request));
+            shown_block =
+                place.map(|place| next.messages[place.message].blocks[place.block].clone());
+            if let Some(previous) = before.last().and_then(|&previous| self.prompt_at(previous)) {
+                hand_over(prompt, &previous, next);
             }
         }
-        if let Some(previous) = before.last().and_then(|&previous| self.prompt_at(previous)) {
-            hand_over(prompt, &previous, next);
+
+        match shown_block {
+            Some(Block::ToolResult {
+                name,
+                content,
+                is_error,
+                ..
+            }) if !content.is_null() => {
+                let id = request.id.clone();
+                Ok(Block::ToolResult {
+                    id,
+                    name,
+                    content,
+                    is_error,
+                })
+            }
+            _ if self.agent.prepared.steps_without_result.contains(&site) => {
+                let site = recorded.key.clone();
+                Err(self.stop(UnsupportedReason::ValueNotRecorded { site }))
+            }
+            _ => Ok(result_block(request, result)),
         }
-        Ok(block)
     }
 
     /// Ends the loop, if the record does not have more at stake than the rollout has got to.

@@ -126,7 +126,8 @@ fn each_intervention_is_measured_against_a_control_and_none_runs_a_write() {
     }
 
     // The measurements are stored with the run. The rollouts are not stored as runs.
-    let experiments = "SELECT count(*), min(value), min(evidence) FROM experiments";
+    let experiments =
+        "SELECT count(*), min(value), min(evidence) FROM experiments WHERE measure = 'effect'";
     assert_eq!(shop.folder.rows(experiments), ["8 -1.0 measured"]);
     assert_eq!(shop.folder.rows("SELECT count(*) FROM runs"), ["1"]);
     shop.folder
@@ -289,7 +290,10 @@ fn ctrl_c_keeps_what_was_measured_and_leaves_no_process() {
     assert_eq!(output.status.code(), Some(3));
     assert_eq!(report["interrupted"], json!(true));
     assert_eq!(report["rollouts"], 3);
-    assert_eq!(shop.folder.rows("SELECT rollouts FROM experiments"), ["2"]);
+    let stored = shop
+        .folder
+        .rows("SELECT measure, rollouts FROM experiments ORDER BY measure");
+    assert_eq!(stored, ["choice 1", "effect 2"]);
     for id in hanging_ids {
         let state = Output::of(Command::new("ps").args(["-o", "stat=", "-p", &id])).stdout;
         let has_ended = state.trim().is_empty() || state.contains('Z');
