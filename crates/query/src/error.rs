@@ -7,6 +7,9 @@ use untaken_model::public_tables;
 
 use crate::MEMORY_LIMIT_MIB;
 
+const MISPLACED_SUBQUERY: &str = "this subquery cannot be run where it stands. Move it to `WHERE` or \
+    to the select list, relate it to the outer query with `=` alone, or use a join";
+
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {
     /// In an `Arc`, because DataFusion gives back only a reference to an error that passed through it.
@@ -67,7 +70,19 @@ impl From<DataFusionError> for QueryError {
             DataFusionError::Plan(message) if message.starts_with("table '") => {
                 Self::unknown_table(message)
             }
+            DataFusionError::Plan(message) | DataFusionError::NotImplemented(message)
+                if is_about_misplaced_subquery(message) =>
+            {
+                Self::Sql(MISPLACED_SUBQUERY.into())
+            }
             _ => Self::Sql(root.message().into()),
         }
     }
+}
+
+/// DataFusion has no variant for these either, and follows each with a dump of its plan.
+fn is_about_misplaced_subquery(message: &str) -> bool {
+    let is_unplanned = message.starts_with("Physical plan does not support logical expression");
+    (is_unplanned && message.contains("Subquery"))
+        || message.contains("subquery can only be used in")
 }

@@ -1,5 +1,6 @@
 //! The SQL functions that we add to DataFusion's, and the changes that we make to those.
 
+pub(crate) mod json;
 mod percentile;
 
 use std::sync::Arc;

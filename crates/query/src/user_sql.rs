@@ -2,9 +2,11 @@
 
 mod cancellation;
 mod in_subquery;
+mod json_operators;
 mod planning;
 mod runtime;
 mod sealed_names;
+mod selected_tests;
 mod time_limit;
 
 use std::sync::{Arc, Weak};

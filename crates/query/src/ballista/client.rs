@@ -120,7 +120,7 @@ fn reads_files(plan: &LogicalPlan) -> Result<bool> {
     })
 }
 
-/// The cluster lacks our functions, and one of them holds keys.
+/// The cluster has the functions for JSON, but not the two that we wrote, one of which holds keys.
 fn calls_our_functions(plan: &LogicalPlan) -> Result<bool> {
     let is_our_function = |part: &Expr| match part {
         Expr::ScalarFunction(call) => Ok(call.name() == REVEAL_NAME),

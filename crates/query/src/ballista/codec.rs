@@ -11,10 +11,11 @@ use datafusion::common::{TableReference, not_impl_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::{Extension, LogicalPlan};
+use datafusion::logical_expr::{Extension, LogicalPlan, ScalarUDF};
 use datafusion::object_store::path::Path as ObjectKey;
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 
+use crate::functions::json;
 use crate::tables::parquet::{ParquetFile, ParquetFiles};
 
 /// The first byte of a table of files. JSON follows: `[store_url, [[key, size], ...]]`.
@@ -55,6 +56,16 @@ impl LogicalExtensionCodec for TableCodec {
             [ROWS_TAG, stream @ ..] => Ok(Arc::new(decode_rows(stream, schema)?)),
             _ => not_impl_err!("a table of another release"),
         }
+    }
+
+    /// The scheduler asks for each function that is not one of DataFusion's own.
+    fn try_decode_udf(&self, name: &str, _: &[u8]) -> Result<Arc<ScalarUDF>> {
+        for function in json::functions() {
+            if function.name() == name {
+                return Ok(function);
+            }
+        }
+        not_impl_err!("a function of the node's own")
     }
 
     fn try_encode(&self, _: &Extension, _: &mut Vec<u8>) -> Result<()> {

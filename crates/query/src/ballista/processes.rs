@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
+use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
@@ -15,6 +16,7 @@ use untaken_store::{Bucket, Fleet};
 
 use super::MAX_MESSAGE_BYTES;
 use super::codec::TableCodec;
+use crate::functions::json;
 use crate::tables::parquet::register_bucket;
 use crate::{QueryError, QueryFuture};
 
@@ -78,6 +80,7 @@ impl<'a> Executor<'a> {
                 grpc_max_decoding_message_size: MAX_MESSAGE_BYTES,
                 grpc_max_encoding_message_size: MAX_MESSAGE_BYTES,
                 override_runtime_producer: Some(Arc::new(make_runtime)),
+                override_function_registry: Some(Arc::new(function_registry())),
                 ..ExecutorProcessConfig::default()
             };
             start_executor_process(config.into())
@@ -85,6 +88,15 @@ impl<'a> Executor<'a> {
                 .map_err(QueryError::engine)
         })
     }
+}
+
+fn function_registry() -> BallistaFunctionRegistry {
+    let mut registry = BallistaFunctionRegistry::default();
+    for function in json::functions() {
+        let name = function.name().to_owned();
+        registry.scalar_functions.insert(name, function);
+    }
+    registry
 }
 
 fn new_runtime(work_folder: &Path, bucket: &Bucket) -> Result<Arc<RuntimeEnv>> {

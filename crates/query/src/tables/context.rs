@@ -48,5 +48,8 @@ fn build_base_state() -> SessionState {
         .with_runtime_env(runtime)
         .with_default_features();
     functions::customise(&mut builder);
-    builder.build()
+    let mut state = builder.build();
+    // Only a registry that is read-only refuses a function, and this one is not.
+    _ = functions::json::register(&mut state);
+    state
 }

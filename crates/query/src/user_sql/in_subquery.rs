@@ -15,6 +15,8 @@ use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit, when,
 };
 
+use super::selected_tests;
+
 /// Where a part of a condition stands in its `WHERE` or `ON`.
 #[derive(Clone, Copy, PartialEq)]
 enum Position {
@@ -29,10 +31,17 @@ pub(super) fn fix_null_handling(plan: LogicalPlan) -> Result<LogicalPlan> {
 fn rewrite_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let names = NamePreserver::new(&node);
     let has_conditions = matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_));
+    let selected_from = match &node {
+        LogicalPlan::Projection(projection) => Some(projection.input.schema().clone()),
+        LogicalPlan::Aggregate(aggregate) => Some(aggregate.input.schema().clone()),
+        _ => None,
+    };
     node.map_expressions(|expression| {
         let name = names.save(&expression);
         let rewritten = if has_conditions {
             rewrite_condition(expression, Position::OnlyUnderAnd)?
+        } else if let Some(schema) = &selected_from {
+            selected_tests::rewrite_as_counts(expression, schema)?
         } else {
             rewrite_every_test(expression)?
         };

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use datafusion::prelude::{DataFrame, Expr, SQLOptions, SessionContext};
+use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::in_subquery;
+use super::{in_subquery, json_operators};
 use crate::QueryError;
 
 const MAX_STATEMENT_BYTES: usize = 1 << 20;
@@ -20,9 +22,8 @@ pub(super) async fn plan(
     context: &SessionContext,
     statement: &str,
 ) -> Result<DataFrame, QueryError> {
-    check_size(statement)?;
     let state = context.state();
-    let plan = state.create_logical_plan(statement).await?;
+    let plan = state.statement_to_plan(parse(statement)?).await?;
 
     let read_only = SQLOptions::new()
         .with_allow_ddl(false)
@@ -38,20 +39,31 @@ pub(super) async fn plan(
     with_distinct_column_names(DataFrame::new(state, plan))
 }
 
-fn check_size(statement: &str) -> Result<(), QueryError> {
+fn parse(statement: &str) -> Result<Statement, QueryError> {
     if statement.len() > MAX_STATEMENT_BYTES {
         return Err(QueryError::Sql(
             "the statement is over the limit of 1 MiB".into(),
         ));
     }
 
-    // A statement that cannot be tokenised is left to the parser, which words the error better.
     let tokens = Tokenizer::new(&GenericDialect, statement)
-        .tokenize()
-        .unwrap_or_default();
+        .tokenize_with_location()
+        .map_err(|error| QueryError::Sql(ParserError::from(error).to_string()))?;
+    check_operator_count(&tokens)?;
+
+    let mut parser = DFParserBuilder::new(json_operators::parenthesise(tokens)).build()?;
+    let mut statements = parser.parse_statements()?;
+    match statements.pop_front() {
+        Some(statement) if statements.is_empty() => Ok(statement),
+        Some(_) => Err(QueryError::Sql("give one statement at a time".into())),
+        None => Err(QueryError::Sql("the statement is empty".into())),
+    }
+}
+
+fn check_operator_count(tokens: &[TokenWithSpan]) -> Result<(), QueryError> {
     let operator_count = tokens
         .iter()
-        .filter(|token| is_operator_or_keyword(token))
+        .filter(|token| is_operator_or_keyword(&token.token))
         .count();
     if operator_count > MAX_OPERATORS {
         return Err(QueryError::Sql(format!(

@@ -251,3 +251,85 @@ fn columns_that_share_a_name_are_both_in_the_json() {
         [json!({ "a.name": "search_billing", "s.name": "execute_tool search_billing" })]
     );
 }
+
+#[test]
+fn json_is_read_with_arrows_and_compared_as_what_it_holds() {
+    let payments = [
+        json!({ "amount": 149.5, "currency": "EUR", "urgent": true, "lines": [{ "quantity": 2 }] }),
+        json!({ "amount": 90, "currency": "USD" }),
+        json!({ "amount": null }),
+    ];
+    let mut spans = vec![agent()];
+    for (arguments, number) in payments.into_iter().zip(2..) {
+        spans.push(tool(number, "pay", arguments, json!("ok")));
+    }
+    let folder = Folder::new();
+    let _server = folder.import(&spans).serve();
+
+    let conditions: [(&str, &[&str]); 13] = [
+        ("args->>'currency' = 'EUR' AND name = 'pay'", &["1"]),
+        (
+            "'USD' = a.args->'currency' OR args ->> 'currency' IS NULL",
+            &["2", "3"],
+        ),
+        ("args->>'amount' > 100", &["1"]),
+        ("100 > args->>'amount'", &["2"]),
+        ("args->>'amount' * 2 = 299", &["1"]),
+        ("args->>'amount' BETWEEN 80 AND 100", &["2"]),
+        ("args->>'amount' IN (90, 91)", &["2"]),
+        ("(args->>'amount')::float < 100", &["2"]),
+        ("args->>'amount'::float < 100", &["2"]),
+        ("args->>'currency' > 0", &[]),
+        ("args->>'urgent' = true", &["1"]),
+        ("args->'lines'->0->>'quantity' = 2", &["1"]),
+        (
+            "NOT (args)->>'currency' LIKE 'E%' AND coalesce(args, '{}')->>'amount' = '90'",
+            &["2"],
+        ),
+    ];
+    for (condition, expected) in conditions {
+        let statement = format!("SELECT position FROM actions a WHERE {condition} ORDER BY 1");
+        assert_eq!(folder.rows(&statement), expected, "{condition}");
+    }
+    let totals = "SELECT args->>'currency', sum(args->>'amount') FROM actions \
+                  GROUP BY args->>'currency' ORDER BY args->>'currency'";
+    assert_eq!(folder.rows(totals), ["EUR 149.5", "USD 90.0", "- -"]);
+}
+
+#[test]
+fn a_select_list_and_an_aggregate_may_test_a_subquery() {
+    let folder = Folder::new();
+    folder.import(&[calls(1, &["pay", "pay"]), calls(2, &["look"])].concat());
+    let _server = folder.serve();
+    let paid = "run_id IN (SELECT run_id FROM actions WHERE name = 'pay')";
+
+    let cases: [(&str, [&str; 2]); 5] = [
+        (paid, ["true", "false"]),
+        (
+            "run_id NOT IN (SELECT run_id FROM runs WHERE actions = 2)",
+            ["false", "true"],
+        ),
+        (
+            "actions IN (SELECT nullif(actions, 1) FROM runs)",
+            ["true", "-"],
+        ),
+        (
+            "EXISTS (SELECT 1 FROM actions a WHERE a.run_id = runs.run_id AND name = 'look')",
+            ["false", "true"],
+        ),
+        (
+            "CASE WHEN 'pay' IN (SELECT name FROM actions a WHERE a.run_id = runs.run_id) THEN 1 ELSE 0 END",
+            ["1", "0"],
+        ),
+    ];
+    for (test, expected) in cases {
+        let statement = format!("SELECT {test} FROM runs ORDER BY run_id");
+        assert_eq!(folder.rows(&statement), expected, "{test}");
+    }
+    let counted = format!("SELECT count(*) FILTER (WHERE {paid}) FROM runs");
+    assert_eq!(folder.rows(&counted), ["1"]);
+
+    let sorted = format!("SELECT run_id FROM runs ORDER BY {paid}");
+    let refusal = folder.run(&["sql", &sorted]).fails(2, "use a join");
+    assert!(refusal.stderr.len() < 200, "{refusal:?}");
+}

@@ -38,6 +38,7 @@ const DISTRIBUTED: &[&str] = &[
     "SELECT run_id FROM runs r WHERE EXISTS (SELECT 1 FROM actions a WHERE a.run_id = r.run_id AND position > 1) ORDER BY 1",
     "SELECT workflow, status, count(*) FROM runs GROUP BY ROLLUP (workflow, status) ORDER BY 1, 2",
     "SELECT run_id, rank() OVER (ORDER BY spans) AS place FROM runs ORDER BY 1",
+    "SELECT run_id, position, args->>'amount' AS amount, args->>'amount' > 100 AS is_large FROM actions ORDER BY 1, 2",
     "SELECT name FROM actions WHERE name = 'no such tool'",
 ];
 
