@@ -25,6 +25,7 @@ RUN apt-get update \
     && install --directory --owner untaken --group untaken --mode 700 /data /keys
 COPY --from=build /untaken /usr/local/bin/untaken
 COPY LICENSE /usr/share/doc/untaken/
+COPY crates/assembly/src/prices/LICENSE /usr/share/doc/untaken/LICENSE.genai-prices
 USER 10001:10001
 WORKDIR /data
 ENV UNTAKEN_DATA=/data

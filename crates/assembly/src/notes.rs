@@ -94,6 +94,7 @@ fn note_from_evaluation(
         text: line.map(|line| line.text),
         noted_by: summariser.name(attributes.get(payload::NOTED_BY)),
         is_current: true,
+        fingerprint: attributes.get(payload::NOTE_FINGERPRINT).integer(),
     }
 }
 

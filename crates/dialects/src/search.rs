@@ -12,7 +12,11 @@ use crate::raw_values::{convert_value, lossy_text};
 
 /// The attributes that name the person who approved a run or left a note on it. The run is not
 /// about that person, and searching for them requires the right to see names.
-const UNSEARCHED_KEYS: [&str; 2] = [attribute::APPROVAL_APPROVER, payload::NOTED_BY];
+const UNSEARCHED_KEYS: [&str; 3] = [
+    attribute::APPROVAL_APPROVER,
+    payload::NOTED_BY,
+    payload::NOTE_FINGERPRINT,
+];
 
 /// Adds every value in the records to the run's search index.
 pub fn index(records: &Records, summariser: &mut Summariser<'_>, arena: &Bump) {

@@ -11,6 +11,7 @@ mod console;
 mod cut_span;
 mod document;
 mod draft;
+mod evaluation;
 mod form;
 mod guess;
 mod ids;
@@ -37,6 +38,7 @@ use flate2::bufread::MultiGzDecoder;
 use untaken_codec::Rejection;
 
 pub use self::guess::Guess;
+pub use self::ids::run_id_of_exported_trace;
 use self::layout::{Layout, detect_layout};
 pub use self::pages::Pages;
 use self::repair::RepairedLines;

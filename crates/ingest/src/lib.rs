@@ -3,6 +3,7 @@
 //! - [`otlp`] reads OTLP requests, and writes the responses to them and Untaken's own exports.
 //! - [`file`] reads every kind of file that `untaken import` accepts.
 //! - Both fill a [`Batch`], which the store then appends.
+//! - [`note_file`] reads the files of `untaken note`.
 //!
 //! A record is a span or a log record. This crate does not interpret its attributes: that is the
 //! job of `untaken-dialects`. It knows nothing of storage or HTTP.
@@ -12,6 +13,7 @@ mod capped;
 mod compression;
 pub mod file;
 mod limits;
+pub mod note_file;
 pub mod otlp;
 mod rejection_counts;
 mod signal;

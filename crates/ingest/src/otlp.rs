@@ -64,9 +64,9 @@ pub fn decode(
     result
 }
 
-/// Makes a batch from a single log record in OTLP's JSON form.
-pub fn batch_from_log(log: &Json, limits: Limits) -> Result<Batch, DecodeError> {
-    let request = json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": [log] }] }] });
+/// Makes a batch from log records in OTLP's JSON form.
+pub fn batch_from_logs(logs: &[Json], limits: Limits) -> Result<Batch, DecodeError> {
+    let request = json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": logs }] }] });
     let mut batch = Batch::new(limits);
     decode(
         Signal::Logs,

@@ -20,12 +20,14 @@ table! {
         score: Option<f64>,
         /// The reason, with personal data masked.
         text: Option<Text>,
-        /// The token that left it through a page or the API, or `loopback` or `folder`. Null for an
-        /// evaluator's event.
+        /// The token that left it through a page or the API, or `loopback` or `folder`. It is
+        /// `import` for a person's note in another tool, and null for an evaluator's event.
         noted_by: Option<Text>,
         /// False once a later note with the same name, step and kind of author has replaced its
         /// label, or its score if it has no label.
         is_current: bool,
+        /// A keyed hash of what `untaken note` was given, by which it recognises a repeat.
+        fingerprint: Option<i64>,
     }
 }
 

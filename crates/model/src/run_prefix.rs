@@ -14,13 +14,16 @@ use crate::id::RunId;
 const HEX_LENGTH: usize = 32;
 const ULID_LENGTH: usize = 26;
 
-/// What a user typed to name a run: its id as a ULID or in hex, or the start of either.
+/// What a user typed to name a run: its id as a ULID or in hex, or the start of either, or
+/// the start and the end of the hex with `…` between them, as the pages show it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "Text", try_from = "Text")]
 #[schemars(inline)]
 pub struct RunPrefix {
     typed: Text,
     ranges: Vec<RangeInclusive<RunId>>,
+    /// The hex digits after `…`, in lower case.
+    ending: Option<Text>,
 }
 
 /// The error for text that is not the start of a run's id in either form.
@@ -34,6 +37,17 @@ impl RunPrefix {
     pub fn ranges(&self) -> &[RangeInclusive<RunId>] {
         &self.ranges
     }
+
+    /// True if only some of the ids in [`Self::ranges`] are meant.
+    pub fn has_ending(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// True if the id ends as it was typed, or if no ending was typed.
+    pub fn allows_ending_of(&self, id: RunId) -> bool {
+        let ending = self.ending.as_deref();
+        ending.is_none_or(|ending| id.with_hex(|hex| hex.ends_with(ending)))
+    }
 }
 
 impl FromStr for RunPrefix {
@@ -41,6 +55,9 @@ impl FromStr for RunPrefix {
 
     fn from_str(text: &str) -> Result<Self, NotARunId> {
         let typed = text.trim();
+        if let Some((start, ending)) = typed.split_once('…').or_else(|| typed.split_once("...")) {
+            return parse_shortened(typed, start, ending).ok_or_else(|| NotARunId(typed.into()));
+        }
 
         let mut ranges = Vec::new();
         ranges.extend(ids_with_hex_prefix(typed));
@@ -52,8 +69,21 @@ impl FromStr for RunPrefix {
         Ok(Self {
             typed: typed.into(),
             ranges,
+            ending: None,
         })
     }
+}
+
+fn parse_shortened(typed: &str, start: &str, ending: &str) -> Option<RunPrefix> {
+    let is_hex = ending.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if start.is_empty() || !is_hex || start.len() + ending.len() >= HEX_LENGTH {
+        return None;
+    }
+    Some(RunPrefix {
+        typed: typed.into(),
+        ranges: vec![ids_with_hex_prefix(start)?],
+        ending: Some(ending.to_ascii_lowercase().into()),
+    })
 }
 
 /// Pads the prefix with the lowest and the highest hex digit to find the ends of its range.
@@ -94,6 +124,7 @@ impl From<RunId> for RunPrefix {
         Self {
             typed: id.with_hex(|hex| hex.into()),
             ranges: vec![id..=id],
+            ending: None,
         }
     }
 }
@@ -112,7 +143,7 @@ mod tests {
     fn names_the_run(text: &str) -> bool {
         let id = RunId::from_hex("01563e3ab5d3d6764c61efb99302bd5b").unwrap();
         let prefix: RunPrefix = text.parse().unwrap();
-        prefix.ranges().iter().any(|range| range.contains(&id))
+        prefix.ranges().iter().any(|range| range.contains(&id)) && prefix.allows_ending_of(id)
     }
 
     #[test]
@@ -123,6 +154,8 @@ mod tests {
             "01ARZ3NDEKTSV4RRFFQ69G5FAV",
             "01arz3",
             " 0156 ",
+            "0156…02bd5b",
+            "0156...02BD5B",
         ];
         for text in texts {
             assert!(names_the_run(text), "{text}");
@@ -131,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_run_is_not_named_by_the_start_of_another_id() {
-        for text in ["0157", "01ARZ4", "81"] {
+        for text in ["0157", "01ARZ4", "81", "0156…02bd5c"] {
             assert!(!names_the_run(text), "{text}");
         }
     }
@@ -143,6 +176,8 @@ mod tests {
             "run!",
             "81ARZ3",
             "é",
+            "…02bd5b",
+            "0156…xyz",
             "01563e3ab5d3d6764c61efb99302bd5b0",
         ];
         for text in texts {

@@ -90,7 +90,7 @@ fn side_field(query: &QueryParams, name: &str, label: &str) -> Markup {
         label.grow {
             (label)
             input.mono name=(name) value=[query.get(name)] required autocomplete="off"
-                placeholder="A run’s id, or a cohort such as release=1.4";
+                placeholder="A run, a conversation, or a cohort such as release=1.4";
         }
     }
 }
@@ -100,13 +100,13 @@ fn introduction() -> Markup {
         section.card {
             h2 { "Two runs, or two cohorts" }
             p {
-                "Open a run and choose Compare, or give two ids. "
+                "Open a run and choose Compare, or give the ids of two runs or two conversations. "
                 "Their steps are aligned, so one added step does not make the rest differ."
             }
             p {
                 "A cohort is " code { "COLUMN=GLOB" } " terms joined by commas, "
                 "over any column of " code { "runs" } " or " code { "policy_version" } "; "
-                "or CEL over " code { "run" } "."
+                "or CEL over " code { "run" } ". A policy’s version alone stands for its runs."
             }
             ul.lines {
                 @for CohortExample { title, a, b } in EXAMPLES {

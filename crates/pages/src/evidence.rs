@@ -18,11 +18,12 @@ const ALL_ENTRIES_SQL: &str = "SELECT * FROM ledger ORDER BY line DESC";
 
 const MAX_LISTED_PINS: usize = 200;
 
-/// `verification` is `None` unless the viewer asked to verify the store.
+/// `latest_entries` is why they could not be read, if the ledger is damaged. `verification` is `None`
+/// unless the viewer asked to verify the store.
 pub fn page(
     status: &RetentionStatus,
     pins: &[Pin],
-    latest_entries: &Sheet,
+    latest_entries: Result<&Sheet, &str>,
     verification: Option<&VerifyReport>,
 ) -> Page {
     let body = html! {
@@ -74,7 +75,10 @@ fn usage_card(tier_name: &str, usage: &TierUsage) -> Markup {
     }
 }
 
-fn ledger_card(latest_entries: &Sheet, verification: Option<&VerifyReport>) -> Markup {
+fn ledger_card(
+    latest_entries: Result<&Sheet, &str>,
+    verification: Option<&VerifyReport>,
+) -> Markup {
     html! {
         section.card {
             header {
@@ -92,10 +96,13 @@ fn ledger_card(latest_entries: &Sheet, verification: Option<&VerifyReport>) -> M
                 }
             }
             h3 { "Latest entries" }
-            @if latest_entries.rows.is_empty() {
-                p.absent { "There are none yet." }
-            } @else {
-                (entries_table(latest_entries))
+            @match latest_entries {
+                Ok(entries) if entries.rows.is_empty() => p.absent { "There are none yet." },
+                Ok(entries) => (entries_table(entries)),
+                Err(problem) => {
+                    p { "They cannot be read. Verify the ledger to see what is damaged." }
+                    (error_box(problem))
+                }
             }
             p {
                 a href=(sql_url(ALL_ENTRIES_SQL)) { "Query the ledger" } ". "

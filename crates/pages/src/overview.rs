@@ -4,13 +4,14 @@
 //! which holds the parameters that list all the runs on the page, and narrow it for each link.
 
 mod limits;
+mod notes;
 mod trends;
 
 use maud::{Markup, html};
 use untaken_reports::overview::{
     NamedMetrics, OverviewWindow, RouteStats, RunMetrics, WorkflowOverview,
 };
-use untaken_wording::{format_duration, format_number, format_time, pluralize};
+use untaken_wording::{format_cost, format_duration, format_number, format_time, pluralize};
 
 use crate::chart;
 use crate::page::Page;
@@ -54,7 +55,8 @@ pub fn page(query: &QueryParams, workflows: &[NamedMetrics], overview: &Workflow
         @if overview.total.runs + overview.total.calls == 0 {
             p.card { "No run began in this period." }
         } @else {
-            (totals(&overview.total, &run_filter))
+            (totals(overview, &run_filter))
+            (notes::notes_card(overview, &run_filter))
             @if workflow.is_none() {
                 (workflows_card(workflows, query, &run_filter))
             }
@@ -66,7 +68,7 @@ pub fn page(query: &QueryParams, workflows: &[NamedMetrics], overview: &Workflow
             }
             p.muted {
                 "Counts, times, tokens and cost cover every run, sampled out or not. "
-                "Routes and limits cover the runs in the hot tier."
+                "Labels, scores, routes and limits cover the runs in the hot tier."
             }
         }
     };
@@ -94,12 +96,22 @@ fn linked_count(amount: i64, run_filter: &QueryParams) -> Markup {
     }
 }
 
-fn format_cost(cost: f64) -> String {
-    if cost < 1.0 {
-        format!("{cost:.4}")
-    } else {
-        format!("{cost:.2}")
+/// Says in what ways the total is less than exact.
+fn cost_caveats(metrics: &RunMetrics) -> Vec<&'static str> {
+    let mut caveats = Vec::new();
+    if metrics.estimated_cost_runs > 0 {
+        caveats.push("estimated");
     }
+    if metrics.cost.is_some() && metrics.costed_runs < metrics.runs {
+        caveats.push("where known");
+    }
+    caveats
+}
+
+fn cost_label(metrics: &RunMetrics) -> String {
+    let mut parts = vec!["Cost"];
+    parts.extend(cost_caveats(metrics));
+    parts.join(", ")
 }
 
 /// Returns `None` if no tokens were recorded.
@@ -112,26 +124,26 @@ fn format_tokens(metrics: &RunMetrics) -> Option<String> {
     }
 }
 
-fn totals(metrics: &RunMetrics, run_filter: &QueryParams) -> Markup {
+fn totals(overview: &WorkflowOverview, run_filter: &QueryParams) -> Markup {
+    let metrics = &overview.total;
     let with_status = |status: &str| run_filter.with("status", status);
     let awaiting_approval = with_status("awaiting_approval");
     let denied = run_filter.with("policy_outcome", "deny");
-    let is_cost_partial = metrics.cost.is_some() && metrics.costed_runs < metrics.runs;
-    let cost_label = if is_cost_partial {
-        "Cost, where known"
+    let success_label = if overview.knows_every_success() {
+        "Succeeded"
     } else {
-        "Cost"
+        "Finished"
     };
     html! {
         section.figures aria-label="Totals" {
             (count_card("Runs", metrics.runs, run_filter))
-            (count_card("Succeeded", metrics.succeeded, &with_status("success")))
+            (count_card(success_label, metrics.succeeded, &with_status("success")))
             (count_card("Failed", metrics.failed, &with_status("failed")))
             (count_card("Partial", metrics.partial, &with_status("partial")))
             (count_card("Awaiting approval", metrics.awaiting_approval, &awaiting_approval))
             (count_card("Calls denied", metrics.denials, &denied))
             (total_card("Tokens", format_tokens(metrics), run_filter))
-            (total_card(cost_label, metrics.cost.map(format_cost), run_filter))
+            (total_card(&cost_label(metrics), metrics.cost.map(format_cost), run_filter))
         }
     }
 }
@@ -182,6 +194,7 @@ fn workflows_card(
 fn workflow_row(workflow: &NamedMetrics, query: &QueryParams, run_filter: &QueryParams) -> Markup {
     let metrics = &workflow.metrics;
     let runs = run_filter.with_optional("workflow", workflow.name.as_ref());
+    let caveats = cost_caveats(metrics);
     let name_link = workflow.name.as_ref().map(|name| {
         let url = query.with("workflow", name).to_url("/overview");
         html! { a data-stop href=(url) { (name) } }
@@ -195,7 +208,12 @@ fn workflow_row(workflow: &NamedMetrics, query: &QueryParams, run_filter: &Query
             td.num { (linked_count(metrics.failed_calls, &runs.with("action_status", "failed"))) }
             td.num { (linked_count(metrics.denials, &runs.with("policy_outcome", "deny"))) }
             td.num { (or_dash(format_tokens(metrics))) }
-            td.num { (or_dash(metrics.cost.map(format_cost))) }
+            td.num {
+                (or_dash(metrics.cost.map(format_cost)))
+                @if !caveats.is_empty() {
+                    p.muted { (caveats.join(", ")) }
+                }
+            }
         }
     }
 }

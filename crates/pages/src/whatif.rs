@@ -9,11 +9,20 @@ use untaken_wording::{format_number, whatif as wording};
 use crate::chart;
 use crate::page::Page;
 use crate::table::{Header, scrolling_table};
-use crate::urls::QueryParams;
-use crate::widgets::{error_box, run_link};
+use crate::urls::{QueryParams, run_url};
+use crate::widgets::{error_box, short_id};
 
 const NOTHING_IN_WORKFLOW: &str = "no run of that workflow has an envelope or a checked call; \
     the overview has the workflows' names";
+
+/// Proxies commonly refuse a longer request line than 8 KiB.
+const MAX_URL_BYTES: usize = 7000;
+
+/// The address of the result for these fields, unless the policy is too long for an address.
+pub fn result_url(query: &QueryParams) -> Option<String> {
+    let url = query.to_url("/whatif");
+    (url.len() <= MAX_URL_BYTES).then_some(url)
+}
 
 /// The page before a policy has been tried, with a draft of one in the form.
 pub fn start_page(query: &QueryParams, draft_policy: &str) -> Page {
@@ -28,7 +37,7 @@ pub fn result_page(
 ) -> Page {
     let content = match result {
         Err(error) => error_box(&error.to_string()),
-        Ok(report) if !report.is_empty() => report_card(&report),
+        Ok(report) if !report.is_empty() => report_card(&report, result_url(query).is_some()),
         Ok(report) if report.has_policy() && query.get("workflow").is_some() => {
             error_box(NOTHING_IN_WORKFLOW)
         }
@@ -121,7 +130,8 @@ fn introduction() -> Markup {
     }
 }
 
-fn report_card(report: &WhatIfReport) -> Markup {
+/// A result with no address cannot be gone back to, so its examples open in new tabs.
+fn report_card(report: &WhatIfReport, has_address: bool) -> Markup {
     html! {
         section.card #flips {
             h2.verdict { (wording::headline(report)) }
@@ -129,7 +139,7 @@ fn report_card(report: &WhatIfReport) -> Markup {
                 p { (line) }
             }
             @if !report.changes.is_empty() {
-                (changes_table(&report.changes))
+                (changes_table(&report.changes, has_address))
             }
             @for line in wording::caveats(report) {
                 p { (line) }
@@ -144,13 +154,14 @@ fn report_card(report: &WhatIfReport) -> Markup {
     }
 }
 
-fn changes_table(changes: &[WhatIfChange]) -> Markup {
+fn changes_table(changes: &[WhatIfChange], has_address: bool) -> Markup {
     let headers = [
         Header::Text("At"),
         Header::Text("Change"),
         Header::Number("Times"),
         Header::Text("Examples"),
     ];
+    let target = if has_address { None } else { Some("_blank") };
     let max_count = changes.iter().map(|change| change.count).max().unwrap_or(1);
     let body = html! {
         tbody {
@@ -163,7 +174,12 @@ fn changes_table(changes: &[WhatIfChange]) -> Markup {
                     }
                     td.num { (format_number(change.count)) }
                     td {
-                        @for &run_id in &change.examples { (run_link(run_id)) " " }
+                        @for &run_id in &change.examples {
+                            a.id href=(run_url(run_id)) title=(run_id) target=[target] {
+                                (short_id(run_id))
+                            }
+                            " "
+                        }
                     }
                 }
             }

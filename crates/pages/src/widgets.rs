@@ -3,7 +3,7 @@
 
 use maud::{Markup, html};
 use untaken_model::{Note, Overview, RunId, Status, Time};
-use untaken_wording::{INFERRED_MARK, format_summary, format_time, in_words, shorten};
+use untaken_wording::{FINISHED, INFERRED_MARK, format_summary, format_time, in_words, shorten};
 
 use crate::markup::ToMarkup;
 use crate::urls::run_url;
@@ -48,6 +48,14 @@ pub(crate) fn status_badge(status: Status) -> Markup {
     }
 }
 
+/// Like [`status_badge`], but a success that was only inferred reads "finished".
+pub(crate) fn run_status_badge(overview: &Overview) -> Markup {
+    if overview.has_only_finished() {
+        return badge(Tone::Neutral, "■", FINISHED);
+    }
+    status_badge(overview.status)
+}
+
 pub(crate) fn failures_badge(failures: i64) -> Markup {
     badge(Tone::Bad, "✕", &format!("{failures} failed"))
 }
@@ -57,12 +65,19 @@ pub(crate) fn label_badges(overview: &Overview) -> Markup {
     let other_labels = overview.labels.iter().filter(|&label| label != Note::WRONG);
     html! {
         @if overview.is_marked_wrong() {
-            " " (badge(Tone::Bad, "⚑", "marked wrong"))
+            " " (label_badge(Note::WRONG))
         }
         @for label in other_labels.take(MAX_LABELS) {
-            " " (badge(Tone::Neutral, "⚐", label))
+            " " (label_badge(label))
         }
     }
+}
+
+pub(crate) fn label_badge(label: &str) -> Markup {
+    if label == Note::WRONG {
+        return badge(Tone::Bad, "⚑", "marked wrong");
+    }
+    badge(Tone::Neutral, "⚐", label)
 }
 
 /// The tilde that follows an inferred fact.
@@ -145,6 +160,7 @@ pub(crate) fn route_chain(route: &str) -> Markup {
     }
 }
 
+/// The message is not capitalised, because it may start with a path or an id.
 pub(crate) fn error_box(message: &str) -> Markup {
     html! {
         div.problem role="alert" {

@@ -1,6 +1,7 @@
 //! Runs our own statements, with a `WHERE` clause whose values are parameters and never SQL.
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::DataFusionError;
 use serde::de::DeserializeOwned;
@@ -32,6 +33,13 @@ impl Conditions {
         if let Some(text) = text {
             self.add(clause, [text.into()]);
         }
+    }
+
+    /// Adds a clause with one `?`, which stands for a list of the texts.
+    pub(crate) fn add_texts<'t>(&mut self, clause: &str, texts: impl Iterator<Item = &'t str>) {
+        let texts: Vec<ScalarValue> = texts.map(ScalarValue::from).collect();
+        let list = ScalarValue::new_list_nullable(&texts, &DataType::Utf8);
+        self.add(clause, [ScalarValue::List(list)]);
     }
 
     /// Adds a clause with one `?`, if there is a time for it.

@@ -22,6 +22,7 @@ mod positions;
 mod run_filter;
 mod runs;
 mod session;
+mod session_runs;
 mod sheet;
 mod tables;
 mod totals;

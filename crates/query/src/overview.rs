@@ -1,28 +1,34 @@
 //! The overview of a workflow.
 //!
-//! Counts, times, tokens and cost come from the aggregates, and so cover every run. Routes and
-//! constraints come from the hot tier.
+//! Counts, times, tokens and cost come from the aggregates, and so cover every run. Routes, notes
+//! and constraints come from the hot tier.
 
 mod aggregates;
 mod constraints;
+mod notes;
 mod routes;
 
 use serde::Deserialize;
 use untaken_reports::overview::{NamedMetrics, OverviewWindow, RunMetrics, WorkflowOverview};
 
 use self::aggregates::Aggregates;
-use crate::conditions::Conditions;
 use crate::session::Session;
-use crate::{QueryError, QueryFuture, TenantQueries, run_filter};
+use crate::{QueryFuture, TenantQueries, run_filter};
 
-const UNRESUMED_RUNS_SQL: &str = "
-    SELECT count(*) AS count
+const HOT_COUNTS_SQL: &str = "
+    SELECT count(*) FILTER (
+               WHERE interrupted AND status = 'awaiting_approval' AND status_evidence = 'inferred'
+           ) AS unresumed,
+           count(*) FILTER (WHERE status = 'success' AND status_evidence = 'recorded') AS successes
     FROM runs
-    WHERE $where AND interrupted AND status = 'awaiting_approval' AND status_evidence = 'inferred'";
+    WHERE $where";
 
+/// What the aggregates do not tell apart.
 #[derive(Default, Deserialize)]
-struct CountRow {
-    count: i64,
+struct HotCounts {
+    unresumed: i64,
+    /// Those that were recorded, and not inferred.
+    successes: i64,
 }
 
 impl TenantQueries {
@@ -49,11 +55,15 @@ impl TenantQueries {
             let runs_in_window = run_filter::to_conditions(&window.to_run_filter(), &session);
 
             let mut total = aggregates.total().await?;
-            count_unresumed_as_awaiting(&mut total, &session, &runs_in_window).await?;
+            let hot: HotCounts = runs_in_window.fetch_one(&session, HOT_COUNTS_SQL).await?;
+            count_as_awaiting(&mut total, hot.unresumed);
             let period_hours = aggregates.choose_period_hours().await?;
             let routes = routes::summarise(&session, &window).await?;
             Ok(WorkflowOverview {
                 total,
+                recorded_successes: hot.successes,
+                labels: notes::labels(&session, &runs_in_window).await?,
+                scores: notes::scores(&session, &runs_in_window).await?,
                 period_hours,
                 periods: aggregates.by_period(period_hours).await?,
                 actions: aggregates.by_action().await?,
@@ -69,13 +79,7 @@ impl TenantQueries {
 }
 
 /// The aggregates count an interrupted run as `partial`, even while nothing has resumed it.
-async fn count_unresumed_as_awaiting(
-    total: &mut RunMetrics,
-    session: &Session,
-    runs: &Conditions,
-) -> Result<(), QueryError> {
-    let unresumed: CountRow = runs.fetch_one(session, UNRESUMED_RUNS_SQL).await?;
-    total.awaiting_approval += unresumed.count;
-    total.partial = (total.partial - unresumed.count).max(0);
-    Ok(())
+fn count_as_awaiting(total: &mut RunMetrics, unresumed_runs: i64) {
+    total.awaiting_approval += unresumed_runs;
+    total.partial = (total.partial - unresumed_runs).max(0);
 }

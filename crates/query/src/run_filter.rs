@@ -37,6 +37,9 @@ const HAS_CONSTRAINT: &str = "run_id IN (
 const HAS_REJECTED_CANDIDATE: &str =
     "run_id IN (SELECT run_id FROM candidates WHERE name = ? AND reason IS NOT NULL)";
 
+const HAS_SCORE: &str =
+    "run_id IN (SELECT run_id FROM notes WHERE name = ? AND is_current AND score IS NOT NULL)";
+
 const HAS_ENTITY: &str = "run_id IN (
     SELECT run_id
     FROM (SELECT run_id, unnest(entities) AS entity FROM actions
@@ -149,6 +152,7 @@ fn add_route_and_label_conditions(conditions: &mut Conditions, filter: &RunFilte
     if let Some(label) = &filter.label {
         conditions.add("array_has(labels, ?)", [label.to_lowercase().into()]);
     }
+    conditions.add_text(HAS_SCORE, filter.score.as_deref());
 }
 
 fn add_search_conditions(conditions: &mut Conditions, filter: &RunFilter, keys: Option<&Keys>) {

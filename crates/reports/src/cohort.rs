@@ -71,6 +71,9 @@ pub struct CohortMeasure {
     pub difference: Option<Estimate>,
     /// Whether the difference is beyond noise, at the error rate of the whole report.
     pub different: bool,
+    /// Whether this is the cost, and some of it was estimated from list prices.
+    #[serde(default)]
+    pub estimated: bool,
 }
 
 /// The values of one measure in one cohort. The sum, the mean and the median are weighted.
@@ -92,6 +95,7 @@ pub struct CohortComparison {
     members: Vec<Member>,
     runs_in_both: u64,
     open_runs: u64,
+    has_estimated_cost: bool,
     values_by_family: BTreeMap<MeasureFamily, BTreeMap<String, MeasureValues>>,
 }
 
@@ -117,6 +121,7 @@ impl CohortComparison {
             return;
         }
 
+        self.has_estimated_cost |= run.overview.has_estimated_cost();
         let cohort = if matches_a { COHORT_A } else { COHORT_B };
         let member = Member::new(run, cohort, &self.unit);
         let member_index = self.members.len();
@@ -149,7 +154,9 @@ impl CohortComparison {
                 let column = values.to_column(members.len(), family.default_value());
                 let [clusters_a, clusters_b] = sample::clusters(members, &unit_indexes, &column);
                 tests.push(design.stratify(&column).map(PermutationTest::new));
+                let is_cost = family == MeasureFamily::Total && name == "cost";
                 measures.push(CohortMeasure {
+                    estimated: is_cost && self.has_estimated_cost,
                     family,
                     name,
                     a: values.summarise(COHORT_A, members, &column, &clusters_a),

@@ -85,6 +85,8 @@ pub struct RunFilter {
     pub route: Option<String>,
     /// A current note on the run has this label, such as `wrong`.
     pub label: Option<String>,
+    /// A current note with this name gives the run, or one of its steps, a score.
+    pub score: Option<String>,
     /// A record that the run refers to, as `kind:id` or as its id alone.
     pub entity: Option<String>,
     /// A value that occurred in the run, such as an email address or an order number.

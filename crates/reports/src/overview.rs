@@ -49,6 +49,7 @@ impl OverviewWindow {
 #[schemars(rename = "Figures")]
 pub struct RunMetrics {
     pub runs: i64,
+    /// The runs with the status `success`, which include those that are only known to have finished.
     pub succeeded: i64,
     pub failed: i64,
     pub partial: i64,
@@ -129,10 +130,35 @@ pub struct VerdictCount {
     pub times: i64,
 }
 
+/// How many runs have a current note with one label.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct LabelCount {
+    pub label: Text,
+    pub runs: i64,
+}
+
+/// The current scores of one name. A run that has several counts once, with their mean. A figure is
+/// null if it overflows.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ScoreStats {
+    pub name: Text,
+    pub runs: i64,
+    pub mean: Option<f64>,
+    pub lowest: Option<f64>,
+    pub highest: Option<f64>,
+}
+
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct WorkflowOverview {
     pub window: OverviewWindow,
     pub total: RunMetrics,
+    /// How many runs in the hot tier reported their own success. The rest of `total.succeeded` may
+    /// only have finished.
+    pub recorded_successes: i64,
+    /// The 20 most common labels in the hot tier, with `wrong` first.
+    pub labels: Vec<LabelCount>,
+    /// The 20 most common scores in the hot tier.
+    pub scores: Vec<ScoreStats>,
     /// The length of each of the `periods`.
     pub period_hours: i64,
     /// The periods of the last four years in which anything happened, earliest first.
@@ -146,4 +172,11 @@ pub struct WorkflowOverview {
     pub all_routes: i64,
     pub closed: Vec<ConstraintStats>,
     pub verdicts: Vec<VerdictCount>,
+}
+
+impl WorkflowOverview {
+    /// True if every run that is counted as a success reported that itself.
+    pub fn knows_every_success(&self) -> bool {
+        self.recorded_successes >= self.total.succeeded
+    }
 }

@@ -87,7 +87,7 @@ fn guarded_pages(app: &Arc<App>) -> Router<Arc<App>> {
         ),
         ("/compare", Read, get(compare::page)),
         ("/compare/export", Read, get(compare::export)),
-        ("/whatif", Read, get(whatif::page).post(whatif::page)),
+        ("/whatif", Read, get(whatif::page).post(whatif::submit)),
         ("/sql", Read, get(sql::page)),
         ("/sql/csv", Read, get(sql::export_csv)),
         // The guard shows the sign-in form to anyone who is not signed in already.

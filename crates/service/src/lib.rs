@@ -37,7 +37,7 @@ pub use self::operations::lists::{
 };
 pub use self::operations::maintain::{Maintain, MaintenanceReport, TenantUpkeep};
 pub use self::operations::model_sends::NoteModelSend;
-pub use self::operations::notes::AddNote;
+pub use self::operations::notes::{AddNote, AddNotes, InvalidNote, NotesReport, UnmatchedNote};
 pub use self::operations::payloads::{
     FixtureOptions, GetFixture, GetPayloads, GetRunWithPayloads, RunWithPayloads,
 };

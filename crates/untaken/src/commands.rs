@@ -16,6 +16,7 @@ pub(crate) mod import;
 pub(crate) mod maintain;
 pub(crate) mod mcp;
 pub(crate) mod migrate;
+pub(crate) mod note;
 pub(crate) mod open;
 pub(crate) mod pin;
 pub(crate) mod repair;

@@ -65,6 +65,8 @@ enum Command {
     Runs(commands::runs::Runs),
     /// Explain one run
     Show(commands::show::Show),
+    /// Leave a label, a score or a line on a run, or those of a file on many runs
+    Note(commands::note::Note),
     /// Query the tables with read-only SQL
     Sql(commands::sql::Sql),
     /// Save a run, or its conversation, as a file that can be replayed
@@ -148,6 +150,7 @@ fn run(command: Command) -> Result {
         Command::Import(command) => command.run(),
         Command::Runs(command) => command.run(),
         Command::Show(command) => command.run(),
+        Command::Note(command) => command.run(),
         Command::Sql(command) => command.run(),
         Command::Fixture(command) => command.run(),
         Command::Replay(command) => command.run(),

@@ -8,10 +8,10 @@ mod steps;
 use std::io::{self, Write};
 
 use anstyle::Style;
-use untaken_model::{ClosedSet, Evidence, GapKind, Note, Run, Status};
+use untaken_model::{Evidence, Note, Overview, Run, Status};
 use untaken_wording::{
-    INFERRED_MARK, Story, describe_note, format_duration, format_number, format_time,
-    inferred_mark, pluralize,
+    INFERRED_MARK, Story, describe_cost, describe_note, describe_scores, describe_status,
+    format_duration, format_number, format_time, inferred_mark, pluralize,
 };
 
 pub(crate) use self::conversation::write_conversation;
@@ -84,15 +84,23 @@ impl StoryWriter<'_> {
 
     fn write_heading(&mut self) -> io::Result<()> {
         let overview = &self.run.overview;
+        let mut judgements = String::new();
+        for label in &overview.labels {
+            judgements += &format!(" · {label}");
+        }
+        for score in describe_scores(self.run) {
+            judgements += &format!(" · {score}");
+        }
         let status = format!(
             "{}{}",
-            overview.status.as_str().replace('_', " "),
+            describe_status(overview),
             mark_evidence(overview.status_evidence)
         );
         self.write_line(&[
             (BOLD, overview.workflow.as_deref().unwrap_or("trace")),
             (PLAIN, &format!("  {}  ", self.run.run_id)),
-            (status_style(overview.status), &status),
+            (run_status_style(overview), &status),
+            (NOTABLE, &judgements),
         ])?;
         let facts = heading_facts(self.run);
         if !facts.is_empty() {
@@ -186,6 +194,13 @@ impl StoryWriter<'_> {
     }
 }
 
+fn run_status_style(overview: &Overview) -> Style {
+    if overview.has_only_finished() {
+        return PLAIN;
+    }
+    status_style(overview.status)
+}
+
 fn status_style(status: Status) -> Style {
     match status {
         Status::Success => GOOD,
@@ -211,16 +226,17 @@ fn heading_facts(run: &Run) -> Vec<String> {
         facts.push(model.to_string());
     }
     if let Some(tokens) = overview.input_tokens {
-        let is_undercounted = run
-            .gaps
-            .iter()
-            .any(|gap| gap.kind == GapKind::TokensMissing);
-        let at_least = if is_undercounted { "at least " } else { "" };
+        let at_least = if run.lacks_some_tokens() {
+            "at least "
+        } else {
+            ""
+        };
         facts.push(format!("{at_least}{} tokens in", format_number(tokens)));
     }
     if let Some(tokens) = overview.output_tokens {
         facts.push(format!("{} out", format_number(tokens)));
     }
+    facts.extend(describe_cost(overview));
     if let Some(release) = &overview.release {
         facts.push(format!("release {release}"));
     }

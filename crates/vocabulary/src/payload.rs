@@ -25,6 +25,8 @@ pub const EVALUATION_LABEL: &str = "gen_ai.evaluation.score.label";
 pub const EVALUATION_EXPLANATION: &str = "gen_ai.evaluation.explanation";
 /// Who left an evaluation, if it was left through a web page or the API.
 pub const NOTED_BY: &str = "untaken.noted_by";
+/// A keyed hash of a note that was left by `untaken note`, by which a repeat of it is recognised.
+pub const NOTE_FINGERPRINT: &str = "untaken.note_fingerprint";
 
 /// The input that a run was started with.
 pub const INPUT: &str = "untaken.input";

@@ -117,7 +117,12 @@ pub fn measure_name(measure: &CohortMeasure) -> String {
         MeasureFamily::Rejections => "rejections,",
         MeasureFamily::Total => "total",
     };
-    format!("{prefix} {}", shorten(&measure.name))
+    let suffix = if measure.estimated {
+        " (estimated)"
+    } else {
+        ""
+    };
+    format!("{prefix} {}{suffix}", shorten(&measure.name))
 }
 
 /// Formats the three cells of a table row: A's mean, B's mean, and their difference.

@@ -10,6 +10,7 @@ mod facts;
 mod format;
 pub mod layout;
 pub mod lists;
+mod outcomes;
 mod permissions;
 pub mod retention;
 mod story;
@@ -25,6 +26,7 @@ pub use self::format::{
     format_bytes, format_difference, format_duration, format_number, format_score, format_share,
     format_time, in_words, join_first_few, pluralize, shorten,
 };
+pub use self::outcomes::{FINISHED, describe_cost, describe_scores, describe_status, format_cost};
 pub use self::permissions::{
     describe_approval, describe_checks, describe_permission, describe_policy_outcome,
     describe_policy_verdict, identity_name, is_paused,

@@ -62,7 +62,7 @@ pageTest("a conversation leads to its turns", server, async (page) => {
 pageTest("each figure of the overview that counts runs leads to that many", server, async (page) => {
   await page.goto("/overview?workflow=support");
   const read = (links) => links.map((it) => [it.href, Number(it.textContent.match(/\d[\d,]*/)[0].replaceAll(",", ""))]);
-  const totals = await page.locator(".figures a", { hasText: /^(Runs|Succeeded|Failed|Partial|Awaiting approval)\s*\d/ }).evaluateAll(read);
+  const totals = await page.locator(".figures a", { hasText: /^(Runs|Succeeded|Finished|Failed|Partial|Awaiting approval)\s*\d/ }).evaluateAll(read);
   const routes = await page.locator("td.num a[href*='route=']").evaluateAll(read);
   assert.equal(totals.length, 5);
   assert.ok(routes.length);

@@ -14,6 +14,7 @@ const goodBodies = (run) => ({
   diff: { cohorts: ["release=1.0", "release=2.0"] },
   gate: { rules: '[[rule]]\naction = "issue_refund"\napproved = true' },
   notes: { run, label: "wrong", score: 0, text: "Too late" },
+  "notes/bulk": { notes: [{ run, label: "right" }, { session: "none", score: 1 }] },
   pin: { run },
   unpin: { run },
   sql: { sql: "SELECT * FROM actions" },

@@ -29,3 +29,15 @@ pageTest("a policy that does not parse is kept for mending, beside the reason", 
   assert.equal(await editor(page).inputValue(), "version = ");
   assert.match(await page.getByRole("alert").textContent(), /line 1/);
 }, { refusals: [400] });
+
+pageTest("going back from an example shows the result again", server, async (page) => {
+  const run = new Trace("returning");
+  run.action("search", { closed: [tooSlow("query_warehouse", 2, "patience")] });
+  await server.send(run);
+  await page.goto("/whatif?workflow=returning");
+  await editor(page).fill('version = "none"');
+  await follow(button(page, "Try it"));
+  await follow(page.locator("#flips a.id").first());
+  await page.goBack();
+  assert.match(await page.locator("#flips h2").textContent(), / 1 of 1 decision/);
+});

@@ -23,6 +23,11 @@ pub(super) fn read_run_id(json: &Json) -> Option<RunId> {
     }
 }
 
+/// The id that a trace gets when it is imported, from the one that its own tool shows.
+pub fn run_id_of_exported_trace(id: &str) -> Option<RunId> {
+    read_run_id(&id.into())
+}
+
 /// An id that is not 8 bytes in some encoding is hashed. An empty id, or one of zeros, is `None`.
 pub(super) fn read_span_id(json: &Json) -> Option<SpanId> {
     match decode::<8>(json) {

@@ -7,6 +7,7 @@
 //! order and are later recognised as "not recorded".
 
 mod commands;
+mod evaluations;
 
 use std::collections::VecDeque;
 use std::mem;
@@ -24,6 +25,7 @@ use untaken_dialects::transcript::{
     CallRequest, CallResult, Entry, LAST_MESSAGES, NumberedMessage, SCOPE, call_requests, has_role,
     normalise, read_entries,
 };
+use untaken_model::RunId;
 use untaken_privacy::big_int;
 
 use self::commands::{Command, has_fenced_commands, read_command, return_code};
@@ -53,7 +55,8 @@ pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), TranscriptEr
     transcript.sort_all_objects();
     let messages = take_normalised_messages(&mut transcript)?;
 
-    let mut builder = SpanBuilder::new(trace_id(&transcript, &messages));
+    let trace_id = trace_id(&transcript, &messages);
+    let mut builder = SpanBuilder::new(trace_id.clone());
     builder.add_root(&transcript);
     let has_commands = has_fenced_commands(&transcript, &messages);
     for (index, message) in messages.iter().enumerate() {
@@ -88,6 +91,11 @@ pub(super) fn add(json: &RawValue, batch: &mut Batch) -> Result<(), TranscriptEr
     };
     for span in builder.finish() {
         batch.add_record(RecordKind::Span, &origin, encode(&span));
+    }
+    if let Some(run_id) = RunId::from_bytes(&trace_id) {
+        for evaluation in evaluations::read(&transcript) {
+            evaluation.add_to(run_id, batch);
+        }
     }
     Ok(())
 }

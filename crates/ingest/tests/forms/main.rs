@@ -4,9 +4,11 @@
 mod helpers;
 mod langfuse;
 mod langsmith;
+mod note_files;
 mod partial;
 mod phoenix;
 mod reference;
+mod scores;
 mod span_lists;
 mod trajectories;
 mod unknown;

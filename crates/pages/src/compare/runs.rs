@@ -11,7 +11,7 @@ use super::page_with_form;
 use crate::page::Page;
 use crate::table::{Header, scrolling_table};
 use crate::urls::{QueryParams, run_url};
-use crate::widgets::{Tone, badge, call_arguments, run_link, status_badge};
+use crate::widgets::{Tone, badge, call_arguments, run_link, run_status_badge, status_badge};
 
 /// A long stretch of equal steps is folded, except for this many steps at each end.
 const CONTEXT_STEPS: usize = 5;
@@ -147,7 +147,7 @@ impl DiffView<'_> {
                     } @else {
                         code { (run.run_id) }
                     }
-                    " " (status_badge(run.overview.status))
+                    " " (run_status_badge(&run.overview))
                     p.muted { (describe_run(&run.overview)) }
                 }
             }
@@ -252,7 +252,7 @@ impl DiffView<'_> {
         let overview = &story.run.overview;
         // The only step without a span is the outcome of the run.
         let Some(span) = step.span_id else {
-            return html! { " " (status_badge(overview.status)) };
+            return html! { " " (run_status_badge(overview)) };
         };
         html! {
             @if let Some(action) = story.action(span) {

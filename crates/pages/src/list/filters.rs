@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use untaken_model::{ClosedSet, PolicyOutcome, RejectionReason, Status, Text};
 use untaken_reports::FilterNames;
-use untaken_wording::in_words;
+use untaken_wording::{FINISHED, in_words};
 
 use crate::page::{Page, Viewer};
 use crate::urls::QueryParams;
@@ -97,7 +97,10 @@ fn select_filter<S: ClosedSet>(query: &QueryParams, name: &str, label: &str) -> 
                 option value="" { "any" }
                 @for &member in S::ALL {
                     @let is_current = current == Some(member.as_str());
-                    option value=(member.as_str()) selected[is_current] { (in_words(member)) }
+                    option value=(member.as_str()) selected[is_current] {
+                        (in_words(member))
+                        @if member.as_str() == Status::Success.as_str() { " or " (FINISHED) }
+                    }
                 }
             }
         }

@@ -10,7 +10,9 @@ use untaken_wording::{format_duration, format_number};
 use crate::page::{Page, Viewer};
 use crate::table::{Header, scrolling_table};
 use crate::urls::conversation_url;
-use crate::widgets::{failures_badge, label_badges, or_dash, short_id, status_badge, time_or_dash};
+use crate::widgets::{
+    failures_badge, label_badges, or_dash, run_status_badge, short_id, time_or_dash,
+};
 
 /// `url_of` gives the URL that a run's row links to.
 pub(crate) fn runs_table(runs: &[ListedRun], url_of: impl Fn(RunId) -> String) -> Markup {
@@ -64,7 +66,7 @@ pub(super) fn run_row(run: &ListedRun, url: &str, words: Markup) -> Markup {
             td.tight.muted { (time_or_dash(overview.started_at)) }
             td.tight { (or_dash(overview.workflow.as_ref())) }
             td.state {
-                (status_badge(overview.status))
+                (run_status_badge(overview))
                 @if overview.resumed_by_run_id.is_some() { " resumed" }
                 (label_badges(overview))
             }

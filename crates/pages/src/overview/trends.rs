@@ -3,9 +3,8 @@
 use maud::{Markup, html};
 use untaken_model::{NANOS_PER_HOUR, Time};
 use untaken_reports::overview::{PeriodMetrics, RunMetrics, WorkflowOverview};
-use untaken_wording::{format_duration, format_number, pluralize};
+use untaken_wording::{FINISHED, format_cost, format_duration, format_number, pluralize};
 
-use super::format_cost;
 use crate::chart::{Axis, Column, ColumnChart, Series};
 use crate::urls::{QueryParams, time_param};
 
@@ -21,14 +20,24 @@ struct Trend {
     format_value: fn(f64) -> String,
 }
 
-fn trends() -> [Trend; 4] {
+fn trends(overview: &WorkflowOverview) -> [Trend; 4] {
+    let success = if overview.knows_every_success() {
+        "success"
+    } else {
+        FINISHED
+    };
+    let cost = if overview.total.estimated_cost_runs > 0 {
+        "estimated cost"
+    } else {
+        "cost"
+    };
     [
         Trend {
             title: "Outcomes",
             series: vec![
                 Series::new("s-bad", "failed"),
                 Series::new("s-warn", "partial or waiting"),
-                Series::new("s-good", "success"),
+                Series::new("s-good", success),
                 Series::new("s-other", "other"),
             ],
             values: outcome_counts,
@@ -51,7 +60,7 @@ fn trends() -> [Trend; 4] {
         },
         Trend {
             title: "Cost",
-            series: vec![Series::new("s-decide", "cost")],
+            series: vec![Series::new("s-decide", cost)],
             values: |metrics| vec![metrics.cost.unwrap_or(0.0)],
             format_value: format_cost,
         },
@@ -90,7 +99,7 @@ pub(super) fn charts(overview: &WorkflowOverview, run_filter: &QueryParams) -> M
     let uncharted_runs = overview.total.runs - charted_runs;
     html! {
         div.pair {
-            @for trend in trends() {
+            @for trend in trends(overview) {
                 (trend_chart(&trend, overview, &time_range, run_filter))
             }
         }

@@ -1,12 +1,14 @@
 //! The heading of a run's pages: its name and status, some buttons, and a line of facts.
 
 use maud::{Markup, html};
-use untaken_model::{Evidence, GapKind, RunId};
-use untaken_wording::{format_duration, format_number, format_time};
+use untaken_model::{Evidence, RunId};
+use untaken_wording::{
+    describe_cost, describe_scores, format_duration, format_number, format_time,
+};
 
 use super::RunView;
 use crate::urls::{QueryParams, conversation_url, run_url, trace_url};
-use crate::widgets::{inferred, label_badges, short_id, status_badge, tilde_if};
+use crate::widgets::{Tone, badge, inferred, label_badges, run_status_badge, short_id, tilde_if};
 
 impl RunView<'_> {
     pub(super) fn heading(&self) -> Markup {
@@ -15,12 +17,15 @@ impl RunView<'_> {
             header.title {
                 div {
                     h1 { (self.workflow_name()) }
-                    (status_badge(overview.status))
+                    (run_status_badge(overview))
                     (tilde_if(overview.status_evidence == Evidence::Inferred))
                     span #labels {
                         @if !overview.labels.is_empty() {
                             a.plain href="#notes" { (label_badges(overview)) }
                         }
+                    }
+                    @for score in describe_scores(self.run) {
+                        " " (badge(Tone::Neutral, "#", &score))
                     }
                 }
                 @if self.is_served() {
@@ -101,21 +106,18 @@ impl RunView<'_> {
             facts.push(model.to_string());
         }
 
-        let lacks_some_tokens = self
-            .run
-            .gaps
-            .iter()
-            .any(|gap| gap.kind == GapKind::TokensMissing);
-        let qualifier = if lacks_some_tokens { "at least " } else { "" };
+        let qualifier = if self.run.lacks_some_tokens() {
+            "at least "
+        } else {
+            ""
+        };
         if let Some(tokens) = overview.input_tokens {
             facts.push(format!("{qualifier}{} tokens in", format_number(tokens)));
         }
         if let Some(tokens) = overview.output_tokens {
             facts.push(format!("{qualifier}{} tokens out", format_number(tokens)));
         }
-        if let Some(cost) = overview.cost {
-            facts.push(format!("cost {cost:.4}"));
-        }
+        facts.extend(describe_cost(overview));
 
         if let Some(release) = &overview.release {
             facts.push(format!("release {release}"));

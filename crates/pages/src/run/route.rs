@@ -17,7 +17,7 @@ pub(super) use self::row_content::{RowContent, permission_line, rationale_line};
 use super::experiments::estimate_of;
 use super::{RunView, spans_of_step};
 use crate::urls::run_url;
-use crate::widgets::{inferred, inferred_if, status_badge, tilde_if};
+use crate::widgets::{inferred, inferred_if, run_status_badge, tilde_if};
 
 const START_ROW: usize = 0;
 const FIRST_STEP_ROW: usize = 1;
@@ -111,7 +111,7 @@ impl<'r> Route<'r> {
                     (self.step_rows())
                     div.row.last.after[self.commitment_row.is_some()] {
                         span.node aria-hidden="true" {}
-                        p { span.muted { "end " } (status_badge(run.overview.status)) }
+                        p { span.muted { "end " } (run_status_badge(&run.overview)) }
                     }
                 }
                 @if omitted_arrows > 0 {

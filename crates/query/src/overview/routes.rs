@@ -3,7 +3,6 @@
 use untaken_reports::RunFilter;
 use untaken_reports::overview::{OverviewWindow, RouteStats};
 
-use super::CountRow;
 use crate::session::Session;
 use crate::{NO_ROUTE, QueryError, run_filter};
 
@@ -75,4 +74,9 @@ fn route_stats_sql(in_window: &str, having: &str, order_column: &str) -> String 
          ORDER BY {order_column} DESC, 1
          LIMIT {MAX_LISTED_ROUTES}"
     )
+}
+
+#[derive(Default, serde::Deserialize)]
+struct CountRow {
+    count: i64,
 }

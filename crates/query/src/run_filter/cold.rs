@@ -41,6 +41,7 @@ fn search(queries: &TenantQueries, filter: &RunFilter) -> untaken_store::Result<
         let passes = is_in_session
             && matches_trace(filter, &run)
             && matches_overview(filter, &run.overview)
+            && matches_score(filter, &run)
             && matches_actions(filter, &run)
             && matches_candidates(filter, &run);
         if passes {
@@ -69,6 +70,15 @@ fn matches_trace(filter: &RunFilter, run: &Run) -> bool {
     let trace_id = run.overview.trace_id.unwrap_or(run.run_id).to_string();
     let wanted = filter.trace.as_deref().unwrap_or_default();
     trace_id.starts_with(&wanted.to_lowercase())
+}
+
+fn matches_score(filter: &RunFilter, run: &Run) -> bool {
+    let Some(name) = &filter.score else {
+        return true;
+    };
+    run.notes
+        .iter()
+        .any(|note| note.name == name && note.is_current && note.score.is_some())
 }
 
 fn matches_overview(filter: &RunFilter, overview: &Overview) -> bool {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::extract::DefaultBodyLimit;
 use axum::handler::Handler;
 use axum::http::Method;
 use axum::routing::{self, MethodRouter};
@@ -67,6 +68,12 @@ impl Route {
             response_type: JSON,
             handler: routing::post(handlers::execute_body::<O>),
         }
+    }
+
+    /// Replaces the usual limit of 2 MB on the body.
+    pub(super) fn with_body_limit(mut self, max_bytes: usize) -> Self {
+        self.handler = self.handler.layer(DefaultBodyLimit::max(max_bytes));
+        self
     }
 
     /// A route whose `handler` builds the operation from the URL. `Query` and `Response` are the

@@ -7,13 +7,13 @@ use untaken_model::Run;
 use untaken_reports::overview::{NamedMetrics, OverviewWindow, WorkflowOverview};
 use untaken_reports::{Conversation, ListTotals, ListedRun, RunFilter};
 use untaken_service::{
-    AddNote, Backup, CohortRequest, ConversationOptions, ConversationReading, CountRuns, DiffRuns,
-    DoctorRequest, Erase, Export, ExportOtlp, FixtureOptions, GateRequest, GetConversation,
-    GetExchanges, GetFixture, GetOverview, GetPayloads, GetRun, HasConversation, ImportReport,
-    ListConversations, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken,
-    NoteModelSend, Operation, PinRequest, Repair, Restore, RetentionRequest, RevokeToken,
-    RotateKey, RunComparison, SearchEvent, SearchText, SqlStream, Statement, Unpin, Verify,
-    WhatIfRequest,
+    AddNote, AddNotes, Backup, CohortRequest, ConversationOptions, ConversationReading, CountRuns,
+    DiffRuns, DoctorRequest, Erase, Export, ExportOtlp, FixtureOptions, GateRequest,
+    GetConversation, GetExchanges, GetFixture, GetOverview, GetPayloads, GetRun, HasConversation,
+    ImportReport, ListConversations, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain,
+    MakeToken, NoteModelSend, Operation, PinRequest, Repair, Restore, RetentionRequest,
+    RevokeToken, RotateKey, RunComparison, SearchEvent, SearchText, SqlStream, Statement, Unpin,
+    Verify, WhatIfRequest,
 };
 use untaken_store::Scope;
 
@@ -131,9 +131,17 @@ fn import_route() -> Route {
     }
 }
 
+/// Some hundreds of thousands of notes.
+const MAX_NOTES_BYTES: usize = 32 << 20;
+
 fn post_routes() -> Vec<Route> {
     vec![
         Route::post::<AddNote>("notes", "Leave a note or a score on a run or a step"),
+        Route::post::<AddNotes>(
+            "notes/bulk",
+            "Leave many notes, on runs or on whole sessions",
+        )
+        .with_body_limit(MAX_NOTES_BYTES),
         Route::post::<GetExchanges>(
             "exchanges",
             "What a run's model calls were sent, and what they answered",

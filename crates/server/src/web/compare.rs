@@ -1,14 +1,15 @@
-//! The page that compares two runs, or two cohorts of runs.
+//! The page that compares two runs or conversations, or two cohorts of runs.
+
+mod side;
 
 use axum::{Extension, Form};
 use serde_json::json;
-use untaken_model::{Run, RunPrefix};
+use untaken_model::{Run, RunId};
 use untaken_pages::{QueryParams, compare};
 use untaken_reports::{ListedRun, RunFilter};
-use untaken_service::{
-    CohortRequest, Failure, GetRun, GetRunPair, ListRuns, RunSelection, Service,
-};
+use untaken_service::{CohortRequest, Failure, GetRun, ListRuns, RunSelection, Service};
 
+use self::side::{Side, read_runs};
 use super::PageResult;
 use super::form::{FormResult, trimmed_field};
 use super::visitor::Visitor;
@@ -17,46 +18,30 @@ use crate::failure::http_status;
 /// How many runs are offered as the second of a pair.
 const MAX_CHOICES: u32 = 30;
 
-/// What the visitor typed into one of the form's two boxes.
-enum Side {
-    Run(RunPrefix),
-    /// A selector.
-    Cohort(String),
-}
-
-impl Side {
-    fn from_field(fields: &QueryParams, name: &str) -> Option<Self> {
-        let text = fields.get(name)?;
-        match text.parse() {
-            Ok(id) => Some(Self::Run(id)),
-            Err(_) => Some(Self::Cohort(text.trim().to_owned())),
-        }
-    }
-}
-
 pub(super) async fn page(Extension(visitor): Extension<Visitor>, form: FormResult) -> PageResult {
     let Form(fields) = form?;
-    match (
-        Side::from_field(&fields, "a"),
-        Side::from_field(&fields, "b"),
-    ) {
-        (Some(Side::Run(a)), Some(Side::Run(b))) => {
-            compare_runs(&visitor, fields, GetRunPair { a, b }).await
+    let sides = match find_sides(&visitor.service, &fields).await {
+        Ok(sides) => sides,
+        Err(failure) => return render_failure(&visitor, fields, failure).await,
+    };
+    match sides {
+        [Some(Side::Runs(a)), Some(Side::Runs(b))] => {
+            compare_runs(&visitor, fields, [&a, &b]).await
         }
-        (Some(Side::Cohort(a)), Some(Side::Cohort(b))) => {
+        [Some(Side::Cohort(a)), Some(Side::Cohort(b))] => {
             compare_cohorts(&visitor, fields, [a, b]).await
         }
-        (Some(_), Some(_)) => {
+        [Some(_), Some(_)] => {
             let failure = Failure::invalid("give two runs, or else two cohorts");
             render_failure(&visitor, fields, failure).await
         }
-        (Some(Side::Run(a)), None) => {
-            let choices = other_runs_of_workflow(&visitor.service.without_names(), a).await?;
+        [Some(Side::Runs(a)), None] => {
+            let choices = other_runs_of_workflow(&visitor.service.without_names(), &a).await?;
             visitor
                 .render(move |_viewer| compare::start_page(&fields, &choices))
                 .await
         }
-        (Some(Side::Cohort(_)), None) | (None, _) => {
+        [Some(Side::Cohort(_)), None] | [None, _] => {
             visitor
                 .render(move |_viewer| compare::start_page(&fields, &[]))
                 .await
@@ -66,33 +51,41 @@ pub(super) async fn page(Extension(visitor): Extension<Visitor>, form: FormResul
 
 pub(super) async fn export(Extension(visitor): Extension<Visitor>, form: FormResult) -> PageResult {
     let Form(fields) = form?;
-    let Some(Side::Run(a)) = Side::from_field(&fields, "a") else {
-        return Err(needs_two_runs().into());
-    };
-    let Some(Side::Run(b)) = Side::from_field(&fields, "b") else {
-        return Err(needs_two_runs().into());
+    let service = &visitor.service;
+    let [Some(Side::Runs(a)), Some(Side::Runs(b))] = find_sides(service, &fields).await? else {
+        return Err(Failure::invalid("give two runs, as `a` and `b`").into());
     };
 
-    let runs = visitor.service.execute(GetRunPair { a, b }).await?;
-    let file_name = format!("diff-{}-{}.html", runs[0].run_id, runs[1].run_id);
+    let [runs_a, runs_b] = read_sides(service, [&a, &b]).await?;
+    let file_name = format!("diff-{}-{}.html", a[0], b[0]);
     visitor
         .download(&file_name, move || {
-            compare::standalone_page(as_sides(&runs))
+            compare::standalone_page([&runs_a, &runs_b])
         })
         .await
 }
 
-fn needs_two_runs() -> Failure {
-    Failure::invalid("give two runs, as `a` and `b`")
+async fn find_sides(service: &Service, fields: &QueryParams) -> Result<[Option<Side>; 2], Failure> {
+    let mut sides = [None, None];
+    for (side, name) in sides.iter_mut().zip(["a", "b"]) {
+        if let Some(text) = fields.get(name) {
+            *side = Some(Side::find(service, text).await?);
+        }
+    }
+    Ok(sides)
 }
 
-async fn compare_runs(visitor: &Visitor, fields: QueryParams, request: GetRunPair) -> PageResult {
-    let runs = match visitor.service.execute(request).await {
+async fn read_sides(service: &Service, [a, b]: [&[RunId]; 2]) -> Result<[Vec<Run>; 2], Failure> {
+    Ok([read_runs(service, a).await?, read_runs(service, b).await?])
+}
+
+async fn compare_runs(visitor: &Visitor, fields: QueryParams, sides: [&[RunId]; 2]) -> PageResult {
+    let [runs_a, runs_b] = match read_sides(&visitor.service, sides).await {
         Ok(runs) => runs,
         Err(failure) => return render_failure(visitor, fields, failure).await,
     };
     visitor
-        .render(move |_viewer| compare::runs_page(&fields, as_sides(&runs)))
+        .render(move |_viewer| compare::runs_page(&fields, [&runs_a, &runs_b]))
         .await
 }
 
@@ -136,20 +129,15 @@ async fn render_failure(visitor: &Visitor, fields: QueryParams, failure: Failure
 
 async fn other_runs_of_workflow(
     service: &Service,
-    id: RunPrefix,
+    ids: &[RunId],
 ) -> Result<Vec<ListedRun>, Failure> {
-    let run = service.execute(GetRun { id }).await?;
+    let run = service.execute(GetRun { id: ids[0].into() }).await?;
     let filter = RunFilter {
         workflow: run.overview.workflow.map(String::from),
         limit: Some(MAX_CHOICES),
         ..RunFilter::default()
     };
     let mut others = service.execute(ListRuns(filter)).await?;
-    others.retain(|other| other.run_id != run.run_id);
+    others.retain(|other| !ids.contains(&other.run_id));
     Ok(others)
-}
-
-/// A side of a diff can have several runs. Here each has one.
-fn as_sides(runs: &[Run; 2]) -> [&[Run]; 2] {
-    runs.each_ref().map(std::slice::from_ref)
 }

@@ -30,9 +30,13 @@ async fn render(visitor: &Visitor, verification: Option<VerifyReport>) -> PageRe
         sql: LATEST_ENTRIES_SQL.into(),
         limit: SheetLimit::UNLIMITED,
     };
-    let entries = service.without_names().execute(latest_entries).await?;
+    // This page is where a damaged ledger gets looked into, so it must outlive one.
+    let entries = service.without_names().execute(latest_entries).await;
 
     visitor
-        .render(move |_viewer| evidence::page(&status, &pins, &entries, verification.as_ref()))
+        .render(move |_viewer| {
+            let entries = entries.as_ref().map_err(|failure| failure.message.as_str());
+            evidence::page(&status, &pins, entries, verification.as_ref())
+        })
         .await
 }

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use axum::response::{IntoResponse, Redirect};
 use axum::{Extension, Form};
 use untaken_pages::{QueryParams, whatif};
 use untaken_service::{DraftPolicy, Failure, WhatIfRequest};
@@ -9,6 +10,16 @@ use untaken_service::{DraftPolicy, Failure, WhatIfRequest};
 use super::PageResult;
 use super::form::{FormResult, trimmed_field};
 use super::visitor::Visitor;
+
+/// Sends the browser on to an address that holds the policy. It cannot go back to the answer of a POST.
+pub(super) async fn submit(visitor: Extension<Visitor>, form: FormResult) -> PageResult {
+    if let Ok(Form(fields)) = &form
+        && let Some(url) = whatif::result_url(fields)
+    {
+        return Ok(Redirect::to(&url).into_response());
+    }
+    page(visitor, form).await
+}
 
 pub(super) async fn page(Extension(visitor): Extension<Visitor>, form: FormResult) -> PageResult {
     let Form(fields) = form?;

@@ -1,13 +1,18 @@
 //! Leaving a note or a score. It is stored as an evaluation event, by the ordinary path of ingest.
 
+mod bulk;
+mod targets;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use untaken_ingest::otlp::batch_from_log;
-use untaken_model::{GapKind, Note, Run, RunId, RunPrefix, SpanId};
+use untaken_ingest::otlp::batch_from_logs;
+use untaken_model::{GapKind, Note, Run, RunId, RunPrefix, SpanId, Time};
 use untaken_store::{OpenMode, Scope};
 use untaken_vocabulary::payload;
 
+pub use self::bulk::{AddNotes, InvalidNote, NotesReport, UnmatchedNote};
+use self::targets::Mismatch;
 use crate::{Failure, Operation, Service, now};
 
 const MAX_TEXT_BYTES: usize = 200;
@@ -57,10 +62,10 @@ impl AddNote {
         let engine = &service.store.engine;
         let run = engine.read_run(&service.tenant, service.find_run(&self.run)?)?;
         self.check_content()?;
-        self.check_target(&run)?;
+        check_target(&run, self.span_id).map_err(Failure::invalid)?;
 
-        let record = self.to_log_record(run.run_id, &service.caller.ledger_name());
-        let batch = batch_from_log(&record, service.limits()).map_err(Failure::invalid)?;
+        let record = self.to_log_record(run.run_id, &service.caller.ledger_name(), now(), None);
+        let batch = batch_from_logs(&[record], service.limits()).map_err(Failure::invalid)?;
         let report = service.import_batch(batch)?;
         if report.rejected > 0 {
             return Err(Failure::invalid(report.reasons));
@@ -84,26 +89,14 @@ impl AddNote {
         Ok(())
     }
 
-    fn check_target(&self, run: &Run) -> Result<(), Failure> {
-        if run.gaps.iter().any(|gap| gap.kind == GapKind::Erased) {
-            return Err(Failure::invalid("the run has been erased"));
-        }
-        let step_ids = step_ids(run);
-        if step_ids.is_empty() {
-            return Err(Failure::invalid(
-                "no step of the run is left to put a note on",
-            ));
-        }
-        if let Some(span_id) = self.span_id
-            && !step_ids.contains(&span_id)
-        {
-            return Err(Failure::invalid("the run has no such step"));
-        }
-        Ok(())
-    }
-
     /// The note as a log record in OTLP's JSON.
-    fn to_log_record(&self, run_id: RunId, author: &str) -> Value {
+    fn to_log_record(
+        &self,
+        run_id: RunId,
+        author: &str,
+        time: Time,
+        fingerprint: Option<i64>,
+    ) -> Value {
         let name = self.name.as_deref().unwrap_or(Note::REVIEW);
         let texts = [
             (payload::EVALUATION_NAME, Some(name)),
@@ -121,15 +114,33 @@ impl AddNote {
             let key = payload::EVALUATION_SCORE;
             attributes.push(json!({ "key": key, "value": { "doubleValue": score } }));
         }
+        if let Some(fingerprint) = fingerprint {
+            let key = payload::NOTE_FINGERPRINT;
+            attributes.push(json!({ "key": key, "value": { "intValue": fingerprint } }));
+        }
 
         json!({
-            "timeUnixNano": now().0.to_string(),
+            "timeUnixNano": time.0.to_string(),
             "traceId": run_id,
             "spanId": self.span_id,
             "eventName": payload::EVALUATION_EVENT,
             "attributes": attributes,
         })
     }
+}
+
+fn check_target(run: &Run, span_id: Option<SpanId>) -> Result<(), Mismatch> {
+    if run.gaps.iter().any(|gap| gap.kind == GapKind::Erased) {
+        return Err(Mismatch::Erased);
+    }
+    let step_ids = step_ids(run);
+    if step_ids.is_empty() {
+        return Err(Mismatch::NoSteps);
+    }
+    if span_id.is_some_and(|span_id| !step_ids.contains(&span_id)) {
+        return Err(Mismatch::NoSuchStep);
+    }
+    Ok(())
 }
 
 fn trim_to_none(text: Option<String>) -> Option<String> {

@@ -264,11 +264,24 @@ pub(crate) fn first_two_ids(
     tenant: &Tenant,
     range: &RangeInclusive<RunId>,
 ) -> Result<Vec<RunId>> {
+    let sql = format!("{} ORDER BY 1 LIMIT 2", ids_in_range_sql());
+    tx.values(&sql, &[tenant, range.start(), range.end()])
+}
+
+/// Every run id in the range, from any tier.
+pub(crate) fn all_ids(
+    tx: &dyn Transaction,
+    tenant: &Tenant,
+    range: &RangeInclusive<RunId>,
+) -> Result<Vec<RunId>> {
+    tx.values(&ids_in_range_sql(), &[tenant, range.start(), range.end()])
+}
+
+fn ids_in_range_sql() -> String {
     let selects = ["receipts", "pending", "gone", "cold", "erasures"].map(|table| {
         format!("SELECT run_id FROM {table} WHERE tenant = ?1 AND run_id BETWEEN ?2 AND ?3")
     });
-    let sql = format!("{} ORDER BY 1 LIMIT 2", selects.join(" UNION "));
-    tx.values(&sql, &[tenant, range.start(), range.end()])
+    selects.join(" UNION ")
 }
 
 pub(super) fn upsert(

@@ -23,13 +23,19 @@ impl Engine {
         let mut found = Vec::new();
         self.storage.catalog.read(|tx| {
             for range in prefix.ranges() {
-                found.extend(run_index::first_two_ids(tx, tenant, range)?);
+                if prefix.has_ending() {
+                    found.extend(run_index::all_ids(tx, tenant, range)?);
+                } else {
+                    found.extend(run_index::first_two_ids(tx, tenant, range)?);
+                }
             }
             Ok(())
         })?;
+        found.retain(|&run_id| prefix.allows_ending_of(run_id));
         if found.is_empty() {
             let _guard = self.storage.collector.begin_read();
             found = self.find_unsettled_splits(tenant, prefix.ranges())?;
+            found.retain(|&run_id| prefix.allows_ending_of(run_id));
         }
         found.sort_unstable();
         found.dedup();

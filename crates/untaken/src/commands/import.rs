@@ -3,6 +3,7 @@
 mod importer;
 mod parquet_rows;
 mod sources;
+mod split_runs;
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -57,9 +58,14 @@ impl Import {
             has_explicit_tenant: self.location.tenant.is_some(),
             workflow: self.workflow.clone(),
         };
-        let outcome = import_sources(&backend, &found, overrides)?;
+        let mut outcome = import_sources(&backend, &found, overrides)?;
         backend.settle()?;
         backend.revise()?;
+        // A token that may only import cannot ask, and each trace then counts as one run.
+        if let Ok(run_ids) = split_runs::runs_of_traces(&backend, &outcome.run_ids) {
+            outcome.counts.runs = run_ids.len();
+            outcome.run_ids = run_ids;
+        }
         self.print_outcome(&outcome, &backend)?;
 
         let counts = &outcome.counts;
@@ -96,10 +102,16 @@ impl Import {
 }
 
 fn write_counts(counts: &ImportCounts, out: &mut impl Write) -> io::Result<()> {
+    // A trace need not be an agent's run, so they are called runs only if some had to be split.
+    let noun = if counts.runs > counts.traces {
+        "run"
+    } else {
+        "trace"
+    };
     writeln!(
         out,
         "Read {}. Spans and log records: {} stored, {} repeated, {} rejected.",
-        pluralize(counts.runs, "trace"),
+        pluralize(counts.runs, noun),
         format_number(counts.stored),
         format_number(counts.repeated),
         format_number(counts.rejected)

@@ -4,12 +4,12 @@ pub(super) mod text;
 
 use std::io::Write;
 
-use untaken_model::{RejectionReason, Status, Time};
+use untaken_model::{ClosedSet, Overview, RejectionReason, Status, Text, Time};
 use untaken_reports::{ListTotals, ListedRun, RunFilter};
 use untaken_service::{CountRuns, ListRuns, SearchText};
 use untaken_store::OpenMode;
 use untaken_wording::lists::{describe_ignored_kind, describe_unknown_name};
-use untaken_wording::{format_duration, format_number, format_time};
+use untaken_wording::{FINISHED, format_duration, format_number, format_time};
 
 use crate::backend::Backend;
 use crate::error::Result;
@@ -19,6 +19,8 @@ use crate::selection::parse_time;
 use crate::terminal::{cell_or_dash, format_table, print_json, print_note, stdout};
 
 const DEFAULT_TABLE_ROWS: u32 = 50;
+
+const MAX_LABELS: usize = 3;
 
 const HEADER: [&str; 9] = [
     "RUN",
@@ -43,7 +45,7 @@ pub(crate) struct Runs {
     /// Runs of this trace, given by its id or the start of it
     #[arg(long, value_name = "ID")]
     trace: Option<String>,
-    /// Runs that ended this way
+    /// Runs that ended this way. Those listed as finished are under success
     #[arg(long, value_parser = closed_set_parser::<Status>())]
     status: Option<Status>,
     /// Runs that began within this period, such as 2h or 7d, or since this UTC date or time, such as 2026-03-01
@@ -200,17 +202,26 @@ fn any_trace_matches(backend: &Backend, filter: RunFilter) -> Result<bool> {
     Ok(!traces.is_empty())
 }
 
+/// The status is spelt as `--status` takes it, unless the run has only finished.
+fn status_cell(overview: &Overview) -> String {
+    let mut parts = vec![overview.status.as_str()];
+    if overview.has_only_finished() {
+        parts = vec![FINISHED];
+    }
+    if overview.resumed_by_run_id.is_some() {
+        parts.push("resumed");
+    }
+    parts.extend(overview.labels.iter().take(MAX_LABELS).map(Text::as_str));
+    parts.join(", ")
+}
+
 fn run_row(run: &ListedRun) -> [String; HEADER.len()] {
     let overview = &run.overview;
-    let mut status = overview.status.to_string();
-    if overview.resumed_by_run_id.is_some() {
-        status += ", resumed";
-    }
     [
         run.run_id.to_string(),
         cell_or_dash(overview.started_at.map(format_time)),
         cell_or_dash(overview.workflow.as_deref()),
-        status,
+        status_cell(overview),
         overview.actions.to_string(),
         overview.failed_actions.to_string(),
         cell_or_dash(overview.commitment_span_id.map(|_| "yes")),

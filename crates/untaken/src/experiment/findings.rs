@@ -179,7 +179,7 @@ fn store(location: &StoreLocation, turn: &FixtureTurn, findings: &[Finding]) -> 
     });
     let backend = location.open(OpenMode::Write)?;
     let batch =
-        otlp::batch_from_log(&log_record, backend.limits()).map_err(CliError::undetermined)?;
+        otlp::batch_from_logs(&[log_record], backend.limits()).map_err(CliError::undetermined)?;
     backend.import(batch)?;
     backend.execute(get_run())
 }

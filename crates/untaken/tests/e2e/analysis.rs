@@ -6,6 +6,7 @@ mod diff;
 mod doctor;
 mod gate;
 mod lists;
+mod note_command;
 mod notes;
 mod reading;
 mod retrievals;

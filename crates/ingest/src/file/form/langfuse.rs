@@ -12,6 +12,7 @@ use super::fields::{
 use super::{Form, FormError};
 use crate::batch::Origin;
 use crate::file::draft::{DraftSpan, hashed_span_id, origin, parse_time};
+use crate::file::evaluation::{DraftEvaluation, read_score};
 use crate::file::ids::{read_run_id, read_span_id};
 use crate::file::sink::Sink;
 use crate::otlp::json_fields::LazyObject;
@@ -74,6 +75,7 @@ impl Form for LangfuseTraces {
             }
             observation.add_to(sink);
         }
+        add_scores(trace, run_id, sink);
         Ok(())
     }
 }
@@ -170,6 +172,30 @@ impl Observation {
         } else {
             sink.add_span(&self.origin, &self.draft);
         }
+    }
+}
+
+/// A list of traces has only the ids of their scores, which say nothing.
+fn add_scores(trace: &Json, run_id: RunId, sink: &mut Sink<'_>) {
+    for score in elements(&trace["scores"]) {
+        let mut evaluation = DraftEvaluation {
+            span_id: read_span_id(first_of(score, &["observationId"])),
+            time: parse_time(&score["timestamp"]).unwrap_or(0),
+            name: text_of(score, &["name"]).into(),
+            text: text_of(score, &["comment"]).into(),
+            is_by_person: score["source"] == "ANNOTATION",
+            ..DraftEvaluation::default()
+        };
+        let string_value = text_of(score, &["stringValue", "value"]);
+        match text_of(score, &["dataType"]) {
+            // A category's number means nothing without its configuration.
+            "CATEGORICAL" => evaluation.label = string_value.into(),
+            "TEXT" => evaluation.text = string_value.into(),
+            // This is the reply that the model should have given, which is content and no verdict.
+            "CORRECTION" => continue,
+            _ => evaluation.score = read_score(&score["value"]),
+        }
+        evaluation.add_to(run_id, sink.batch());
     }
 }
 

@@ -15,6 +15,7 @@ use untaken_privacy::big_int;
 use super::fields::{decoded, elements, entries, first_of, is_blank, text_of};
 use super::{Form, FormError};
 use crate::file::draft::{DraftSpan, origin, parse_time};
+use crate::file::evaluation::{DraftEvaluation, read_score};
 use crate::file::ids::{read_run_id, read_span_id};
 use crate::file::sink::Sink;
 use crate::otlp::json_fields::LazyObject;
@@ -102,6 +103,7 @@ impl LangSmithRuns {
 
         let draft = convert(&run, key)?;
         sink.add_span(&origin("langsmith", Vec::new()), &draft);
+        add_feedback(&run, key, sink);
         self.converted.insert(key);
         self.note_descendants(&run, trace);
         Ok(())
@@ -157,6 +159,31 @@ impl LangSmithRuns {
         if is_root && counts_tokens_of_others && descendants.is_empty() {
             self.traces_with_model_calls.insert(trace);
         }
+    }
+}
+
+/// An export has each run's feedback summed up by its key, with no time and no author.
+fn add_feedback(run: &Json, key: RunKey, sink: &mut Sink<'_>) {
+    for (name, summary) in entries(&decoded(first_of(run, &["feedbackStats"]))) {
+        let comments = elements(&summary["comments"]).iter();
+        let mut evaluation = DraftEvaluation {
+            span_id: Some(key.span),
+            name: name.clone(),
+            score: read_score(&summary["avg"]),
+            text: comments
+                .filter_map(Json::as_str)
+                .collect::<Vec<_>>()
+                .join(" "),
+            ..DraftEvaluation::default()
+        };
+        // If the reviewers disagree, nothing says whose label is the later one.
+        let labels: Vec<&String> = entries(&summary["values"])
+            .map(|(label, _)| label)
+            .collect();
+        if let [label] = labels[..] {
+            evaluation.label = label.clone();
+        }
+        evaluation.add_to(key.trace, sink.batch());
     }
 }
 

@@ -11,7 +11,7 @@ use crate::run::route::RowContent;
 use crate::run::{RunView, nanos_to_ms};
 use crate::urls::{QueryParams, model_call_url, run_url, step_url};
 use crate::widgets::{
-    inferred, inferred_if, label_badges, run_link, status_badge, tilde_if, with_tildes,
+    inferred, inferred_if, label_badges, run_link, run_status_badge, tilde_if, with_tildes,
 };
 
 impl<'v> ConversationView<'v> {
@@ -99,7 +99,7 @@ impl<'v> ConversationView<'v> {
             div.row.last {
                 span.node aria-hidden="true" {}
                 p {
-                    span.muted { "end " } (status_badge(overview.status))
+                    span.muted { "end " } (run_status_badge(overview))
                     (tilde_if(overview.status_evidence == Evidence::Inferred))
                     @if self.reading.session.is_none() { (resumption_link(run)) }
                 }

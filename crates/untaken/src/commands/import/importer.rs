@@ -24,6 +24,9 @@ const TELEMETRY_EXTENSIONS: [&str; 8] = [
 #[derive(Default, Serialize)]
 pub(super) struct ImportCounts {
     pub(super) runs: usize,
+    /// A coding agent's session counts as one. Each may hold several runs.
+    #[serde(skip)]
+    pub(super) traces: usize,
     /// Spans and log records.
     pub(super) stored: u64,
     pub(super) repeated: u64,
@@ -67,6 +70,7 @@ pub(super) fn import_sources(
     result?;
 
     importer.counts.runs = importer.run_ids.len();
+    importer.counts.traces = importer.run_ids.len();
     Ok(ImportOutcome {
         counts: importer.counts,
         run_ids: importer.run_ids,

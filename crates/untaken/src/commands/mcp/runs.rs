@@ -68,6 +68,8 @@ fn summarise(run: &ListedRun) -> Value {
         "started_at": overview.started_at,
         "workflow": overview.workflow,
         "status": overview.status,
+        "status_evidence": overview.status_evidence,
+        "labels": overview.labels,
         "route": overview.route,
         "failed_actions": overview.failed_actions,
         "committed": overview.commitment_span_id.is_some(),

@@ -64,7 +64,7 @@ fn write_found_run(found: &FoundRun, out: &mut impl Write) -> io::Result<()> {
     let facts = [
         cell_or_dash(overview.started_at.map(format_time)),
         cell_or_dash(overview.workflow.as_deref()),
-        overview.status.to_string(),
+        super::status_cell(overview),
         cell_or_dash(overview.session.as_deref()),
     ];
     writeln!(

@@ -52,6 +52,10 @@ impl Demo {
             "traces/one.json",
             std::fs::read(repository(EXAMPLE)).unwrap(),
         );
+        folder.write(
+            "reviews.csv",
+            format!("run,label\n{},wrong", self.bad_run_id),
+        );
         let chat = br#"{"id": "chat-17", "messages": [{"role": "user", "content": "Hello"}]}"#;
         folder.write("chats.jsonl.gz", gzip(chat));
 

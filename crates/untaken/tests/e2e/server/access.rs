@@ -43,6 +43,7 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
         "notes" => vec![json!({ "run": REFUND, "label": "wrong" })],
         "search" => vec![json!({ "text": "zeppelin" }), json!({ "text": "refund" })],
         "exchanges" => vec![json!({ "id": REFUND })],
+        "notes/bulk" => vec![json!({ "notes": [{ "run": REFUND, "label": "wrong" }] })],
         "pin" | "unpin" => vec![json!({ "run": REFUND })],
         "erase" => vec![json!({ "run": REFUND }), json!({ "person": "re_77TgH2m" })],
         "restore" | "export" => vec![json!({}), json!({ "runs": [REFUND] })],
@@ -331,4 +332,36 @@ fn an_ingest_token_covers_the_tenants_that_it_names_and_no_other() {
     folder
         .run(&["show", &run_id(3), "--tenant", "a"])
         .prints(0, "refused by this server");
+}
+
+#[test]
+fn a_statement_may_list_sealed_names_but_not_test_them() {
+    let folder = Folder::with_example();
+    let server = folder.serve();
+    let reader = token(&folder, "default", "read");
+    let run = |statement: &str| run_remotely(&server, &reader, &["sql", statement]);
+
+    for statement in [
+        "SELECT count(*) FROM approvals WHERE approver = 'x'",
+        "SELECT CASE approver WHEN 'x' THEN 1 END FROM approvals",
+        "SELECT CASE 'x' WHEN approver THEN 1 END FROM approvals",
+        "SELECT approver->>'name' FROM approvals",
+        "SELECT 1 FROM approvals WHERE CAST(approver AS TEXT) = 'x'",
+        "SELECT 1 FROM approvals WHERE coalesce(approver, '') = 'x'",
+        "SELECT 1 FROM (SELECT CASE WHEN true THEN approver END AS who FROM approvals) WHERE who = 'x'",
+        "SELECT 1 FROM approvals HAVING max(approver) = 'x'",
+        "SELECT 1 FROM runs WHERE workflow IN (SELECT approver FROM approvals)",
+        "SELECT approver IN (SELECT workflow FROM runs) FROM approvals",
+        "SELECT 1 FROM (SELECT name FROM actions UNION SELECT approver FROM approvals) WHERE name = 'x'",
+    ] {
+        run(statement).fails(2, "the scope `audit`");
+    }
+    for statement in [
+        "SELECT approver, count(DISTINCT approver) > 0 FROM approvals GROUP BY 1",
+        "SELECT CASE WHEN approver IS NULL THEN 'nobody' ELSE approver END FROM approvals",
+        "SELECT 1 FROM actions WHERE approver IN (SELECT approver FROM approvals)",
+        "SELECT * FROM runs",
+    ] {
+        run(statement).ok();
+    }
 }

@@ -1,7 +1,9 @@
 //! Who may have a page, and what comes with it. `tests/web` has what needs a browser.
 
 use serde_json::json;
-use untaken_testkit::spans::{RUN, Span, agent, calls, event, id, logs, request, span};
+use untaken_testkit::spans::{
+    RUN, Span, agent, calls, event, id, logs, own, own_run, request, span,
+};
 
 use super::{FORM, TwoTenants};
 use crate::harness::{Folder, JSON, NO_HOT, REFUND, Reply, Server, assert_hidden, token};
@@ -300,4 +302,43 @@ fn each_example_on_the_sql_page_runs() {
     let row_counts =
         untaken_pages::sql::EXAMPLES.map(|(_, statement)| folder.rows(statement).len());
     assert_eq!(row_counts, [2, 0, 2, 3, 0, 1]);
+}
+
+#[test]
+fn compare_takes_the_ids_and_versions_that_pages_show() {
+    let mut spans = Vec::new();
+    for (run, session, version) in [(1, "chat-a", "0"), (2, "chat-a", "0"), (3, "chat-b", "v2")] {
+        let root = own_run(json!({ "gen_ai.conversation.id": session }));
+        let decision = own(2, 1, "decision", json!({ "policy.version": version }));
+        spans.extend([root.in_run(run), decision.in_run(run)]);
+    }
+    let folder = Folder::new();
+    let server = folder.import(&spans).serve();
+
+    server
+        .get("/compare?a=0123%E2%80%A6000001&b=0123...000003")
+        .says(200, "Save as HTML");
+    server
+        .get("/compare?a=chat-a&b=chat-b")
+        .says(200, "0123…000002");
+    server
+        .get("/compare/export?a=chat-a&b=chat-b")
+        .says(200, RUN);
+    server.get("/compare?a=0&b=v2").says(200, "2 runs");
+    server
+        .get("/compare?a=chat-a&b=chat-c")
+        .says(400, "`chat-c` is no run");
+}
+
+#[test]
+fn a_damaged_ledger_leaves_the_rest_of_the_evidence_page() {
+    let folder = Folder::with_example();
+    let server = folder.serve();
+    let path = folder.path("data/ledger/default/entries.jsonl");
+    std::fs::write(path, "").unwrap();
+
+    server
+        .get("/evidence")
+        .says(200, "They cannot be read")
+        .says(200, "Retention");
 }

@@ -1,7 +1,7 @@
 //! The `aggregates` table counts every run.
 
 use serde_json::{Value, json};
-use untaken_testkit::spans::{Span, agent, calls, chat, tool};
+use untaken_testkit::spans::{RUN, Span, agent, calls, chat, tool};
 
 use crate::harness::Folder;
 
@@ -126,4 +126,30 @@ fn a_cost_is_what_was_sent_or_priced_and_is_otherwise_unknown() {
         folder.rows("SELECT runs, costed_runs, cost, input_tokens FROM aggregates"),
         ["3 2 9.5 4000000"]
     );
+}
+
+#[test]
+fn an_estimated_cost_is_marked_everywhere_until_a_configured_price_replaces_it() {
+    const COSTS: &str = "SELECT cost, cost_estimated, \
+        (SELECT sum(estimated_cost_runs) FROM aggregates) AS estimates FROM runs";
+    let usage = json!({
+        "gen_ai.request.model": "gpt-4o-2024-08-06",
+        "gen_ai.usage.input_tokens": 100_000,
+        "gen_ai.usage.output_tokens": 0,
+    });
+    let folder = Folder::new();
+    folder.import(&[agent(), chat(2, usage)]);
+    assert_eq!(folder.rows(COSTS), ["0.25 true 1"]);
+    folder
+        .run(&["show", RUN])
+        .prints(0, "cost 0.2500 (estimated)");
+
+    let server = folder.serve();
+    server.get("/overview").says(200, "Cost, estimated");
+    server.get(&format!("/runs/{RUN}")).says(200, "(estimated)");
+    server.signal_stop();
+    server.wait();
+
+    folder.maintain("[prices]\ngpt-4o = { input = 1, output = 1 }");
+    assert_eq!(folder.rows(COSTS), ["0.1 false 0"]);
 }

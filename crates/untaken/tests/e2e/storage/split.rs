@@ -278,3 +278,14 @@ fn exported_spans_keep_their_trace_id() {
         8
     );
 }
+
+#[test]
+fn an_import_counts_and_shows_each_run_of_a_trace() {
+    let folder = Folder::new();
+    let spans = [cron(), agent(0), refund(0), agent(1), refund(1)];
+    let file = folder.write("trace.json", request(&spans));
+
+    let output = folder.run(&["import", &file, "--show"]).ok();
+    assert!(output.starts_with("Read 2 runs."), "{output}");
+    assert_eq!(output.matches("1. issue_refund").count(), 2, "{output}");
+}
