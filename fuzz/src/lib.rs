@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use untaken_assembly::fixture::{self, Disclosure, Fixture};
-use untaken_assembly::{Rules, assemble};
+use untaken_assembly::{Rules, assemble, content};
 use untaken_ingest::otlp::{self, Encoding, Signal};
 use untaken_ingest::{Batch, BatchRun, Limits};
 use untaken_model::{Run, Tenant, Time};
@@ -40,6 +40,7 @@ pub fn process_batch(batch: Batch) -> Vec<Run> {
             continue;
         };
 
+        _ = content::conversation(run_id, &bundle, &rules, &KEYS);
         let fixture = fixture::build(&[(run_id, bundle)], &rules, &KEYS, Disclosure::Disguised);
         let fixture_json = serde_json::json!(fixture).to_string();
         Fixture::parse(&fixture_json).expect("a fixture that Untaken wrote must parse");

@@ -58,6 +58,19 @@ pub fn retells_other_agents(first_text: Raw<'_>) -> bool {
     first_text.starts_with("For context:")
 }
 
+/// Whether a message opens as those do in which an agent with no native tool calls gives a result.
+pub fn is_labelled_as_result(first_text: Raw<'_>) -> bool {
+    let labels = [
+        "Observation",
+        "OBSERVATION",
+        "<returncode>",
+        "<tool_response>",
+        "<tool_result>",
+        "<function_results>",
+    ];
+    labels.iter().any(|label| first_text.starts_with(label))
+}
+
 /// smolagents (`final_answer`) and Pydantic AI (`final_result`) make the model give its answer by
 /// calling a tool. Such a call is a reply, not an action.
 pub fn is_final_answer_tool(name: Raw<'_>) -> bool {

@@ -5,7 +5,9 @@ use untaken_conversation::EntryBody;
 use untaken_testkit::import::Import;
 use untaken_testkit::spans::{Span, agent, chat, tool};
 
-use crate::messages::{asks, check, executes, reply, result, saw, turn, user};
+use crate::messages::{
+    asks, check, conversation_of, executes, outline, reply, result, saw, turn, user,
+};
 
 #[test]
 fn a_repeated_identical_call_appears_twice() {
@@ -157,6 +159,23 @@ fn a_users_message_that_quotes_a_result_is_kept() {
             "reply bye",
         ],
     );
+}
+
+#[test]
+fn what_the_user_says_after_a_tool_that_the_application_ran_is_never_hidden() {
+    let faq = "Returns are accepted for ninety days after delivery.";
+    let pasted = format!("Context: {faq} Question: and my kettle?");
+    for (returned, said) in [("", "thanks"), ("ok", "ok"), (faq, &pasted)] {
+        let [hello, greeting] = [user("hello"), reply("Hi.")];
+        let spans = [
+            agent(),
+            turn(2, &[&hello], &greeting),
+            tool(3, "prepare", json!({}), json!(returned)),
+            turn(4, &[&hello, &greeting, &user(said)], &reply("Bye.")),
+        ];
+        let lines = outline(&conversation_of(&spans));
+        assert_eq!(lines[4..], [format!("user {said}"), "reply Bye.".into()]);
+    }
 }
 
 #[test]

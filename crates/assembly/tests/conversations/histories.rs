@@ -218,11 +218,18 @@ fn a_history_comes_before_a_message_that_a_router_saw_first() {
             &reply("Done."),
         ),
     ];
-    let conversation = Import::new().add_spans(&spans).conversation();
-    let users = outline(&conversation)
-        .into_iter()
-        .filter(|line| line.ends_with("user yes"));
-    assert_eq!(users.count(), 2);
+    check(
+        &spans,
+        &[
+            "system Route.",
+            "history user yes",
+            "history reply Sure?",
+            "user yes",
+            "reply billing",
+            "system Help.",
+            "reply Done.",
+        ],
+    );
 }
 
 #[test]
@@ -346,6 +353,24 @@ fn the_runs_own_input_and_answer_appear_once() {
         );
         check(&[root], &expected);
     }
+}
+
+#[test]
+fn an_input_that_one_prompt_quotes_is_kept_if_a_later_one_has_it_alone() {
+    let spans = [
+        root(json!("Where is it?"), json!("Here.")),
+        turn(2, &[&user("Classify: Where is it?")], &reply("shipping")),
+        turn(3, &[&user("Where is it?")], &reply("Here.")),
+    ];
+    check(
+        &spans,
+        &[
+            "user Where is it?",
+            "user Classify: Where is it?",
+            "reply shipping",
+            "reply Here.",
+        ],
+    );
 }
 
 #[test]

@@ -62,6 +62,7 @@ pub(super) struct SentItem {
     pub(super) fingerprint: Fingerprint,
     pub(super) id: EntryId,
     pub(super) is_instructions: bool,
+    pub(super) is_step: bool,
 }
 
 /// The circumstances of a prompt.

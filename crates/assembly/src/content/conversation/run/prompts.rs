@@ -114,6 +114,14 @@ impl RunWriter<'_, '_> {
                 None => sent.push(id),
             }
         }
+        if own.earlier_turn.is_some() {
+            // A call that a reply wrote as text is part of that reply.
+            let calls: Vec<EntryId> = sent
+                .iter()
+                .filter_map(|&id| self.call_answered_by(id))
+                .collect();
+            sent.extend(calls);
+        }
         let name = self.shape.turns[turn_index].model.name;
         let call = ModelCall {
             run_id: self.run_id,
@@ -169,12 +177,14 @@ impl RunWriter<'_, '_> {
         let scope = self.scope_of(place);
         let agent = self.agent_of(place);
         let owner = self.shape.tree.nodes[place.span_index].owner;
-        let of_loop = self.prompts.latest_by_owner.get(&owner);
+        let is_related = |earlier: &&Rc<[SentItem]>| !self.was_side_question(earlier, items);
+        let of_loop = self.prompts.latest_by_owner.get(&owner).filter(is_related);
         let of_scope = self.prompts.latest_by_scope.get(&scope);
+        let related = [of_loop, of_scope.filter(is_related)];
         let context = PromptContext {
             scope,
             agent: agent.as_deref(),
-            earlier_prompts: [of_loop, of_scope].map(|prompt| prompt.map_or(&[][..], |sent| sent)),
+            earlier_prompts: related.map(|prompt| prompt.map_or(&[][..], |sent| sent)),
             is_addition,
         };
         let matched = self.index.match_prompt(items, &context, self.draft);
@@ -197,12 +207,32 @@ impl RunWriter<'_, '_> {
         }
     }
 
+    /// Whether an earlier prompt had other instructions and no history, as that of a router or a
+    /// guardrail does. A reply that is unknown in `items` is then older than it.
+    fn was_side_question(&self, earlier: &[SentItem], items: &[Item]) -> bool {
+        let earlier_instructions = earlier
+            .iter()
+            .filter(|sent| sent.is_instructions)
+            .map(|sent| sent.fingerprint);
+        let instructions = items
+            .iter()
+            .filter(|item| item.is_text_by(Author::Instructions))
+            .map(|item| item.fingerprint);
+        !earlier.iter().any(|sent| sent.is_step)
+            && !earlier_instructions.eq(instructions)
+            && !earlier
+                .last()
+                .is_some_and(|last| self.missing_replies.follows(last.id))
+    }
+
     fn resolve_item(&mut self, prompt: &OpenPrompt<'_>, position: usize) -> EntryId {
         let place = prompt.place;
         let item = &prompt.items[position];
         match (&item.body, prompt.matches[position]) {
             (_, Match::Entry(id)) => {
                 self.close_missing_reply(id);
+                // The run's own input may have been withdrawn for a prompt that only quoted it.
+                self.draft[id].is_withdrawn = self.draft[id].stands_for.is_some();
                 id
             }
             (ItemBody::Text(text), _) => {
@@ -321,6 +351,7 @@ impl RunWriter<'_, '_> {
                 fingerprint: item.fingerprint,
                 id,
                 is_instructions: item.is_text_by(Author::Instructions),
+                is_step: item.is_step(),
             })
             .collect();
         let scope = self.scope_of(prompt.place);
@@ -337,7 +368,7 @@ impl RunWriter<'_, '_> {
         let mut altered = Vec::new();
         for (item, &id) in items.iter().zip(ids) {
             let last_form = self.draft[id].last_sent_as.replace(item.form);
-            if last_form.is_some_and(|form| form != item.form) {
+            if last_form.is_some_and(|form| form != item.form) && !self.draft[id].is_withdrawn {
                 altered.push(id);
             }
         }

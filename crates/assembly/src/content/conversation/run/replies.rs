@@ -21,6 +21,11 @@ pub(super) struct MissingReplies {
 }
 
 impl MissingReplies {
+    /// Whether the reply to the prompt that ended with this entry was not recorded.
+    pub(super) fn follows(&self, last_sent: EntryId) -> bool {
+        self.turns_by_last_sent.contains_key(&last_sent)
+    }
+
     pub(super) fn note_call(&mut self, call: EntryId, turn_index: usize) {
         if self.marks_by_turn.contains_key(&turn_index) {
             self.turns_by_call.insert(call, turn_index);

@@ -16,6 +16,9 @@ use crate::content::conversation::items::{Author, ResultItem, TextItem, texts_of
 /// The most letters and digits that a wrapper may add for each step that it retells.
 const MAX_WRAPPER_LETTERS: usize = 100;
 
+/// The most that an unknown wrapper may add, which leaves room for a label and not for a question.
+const MAX_LABEL_LETTERS: usize = 16;
+
 /// Less than this could be in an unrelated prompt by chance.
 const MIN_QUOTED_LETTERS: usize = 20;
 
@@ -30,10 +33,8 @@ impl RunWriter<'_, '_> {
         text: &TextItem,
         prompt: &OpenPrompt<'_>,
     ) {
-        if texts_of(&text.blocks)
-            .next()
-            .is_some_and(|first| conventions::retells_other_agents(first.into()))
-        {
+        let first_text = texts_of(&text.blocks).next().unwrap_or_default().into();
+        if conventions::retells_other_agents(first_text) {
             self.draft[id].entry.is_history = true;
             return;
         }
@@ -51,12 +52,25 @@ impl RunWriter<'_, '_> {
                 retold_letters += count;
             }
         }
+        if retold.is_empty() {
+            return;
+        }
+
+        // An application may also paste a result into what the user said, and a short result may be
+        // in the user's words by chance. Those words must never be hidden.
+        let is_surely_retelling =
+            text.author == Author::Model || conventions::is_labelled_as_result(first_text);
+        let added_letters = letters.len().saturating_sub(retold_letters);
+        let is_wrapper = if is_surely_retelling {
+            added_letters <= MAX_WRAPPER_LETTERS * retold.len()
+        } else {
+            retold_letters >= MIN_QUOTED_LETTERS && added_letters <= MAX_LABEL_LETTERS
+        };
         let has_only_text = texts_of(&text.blocks).count() == text.blocks.len();
-        let is_wrapper = letters.len() <= retold_letters + MAX_WRAPPER_LETTERS * retold.len();
-        if !retold.is_empty() && prompt.extends_earlier && is_wrapper && has_only_text {
+        if is_wrapper && has_only_text && prompt.extends_earlier {
             self.draft[id].is_withdrawn = true;
             self.draft[id].stands_for = Some(retold);
-        } else if retold_letters >= MIN_QUOTED_LETTERS && !prompt.is_opening {
+        } else if is_surely_retelling && retold_letters >= MIN_QUOTED_LETTERS {
             self.draft[id].entry.is_history = true;
         }
     }
