@@ -164,6 +164,13 @@ impl<'p, 'r> Player<'p, 'r> {
                 .script
                 .has_recorded_requests(self.recording, cursor.site, &reply);
         if has_recorded_requests && self.carry_words(cursor, &reply) {
+            // The tool calls and the later prompts have the recorded ids, and not the new reply's.
+            if let Some(telemetry) = &mut self.telemetry
+                && let Some(recorded) = self.script.reply_at(cursor.site)
+                && !requests_in(recorded).is_empty()
+            {
+                telemetry.replace_last_reply(recorded);
+            }
             return Ok(None);
         }
         self.play_unscripted(cursor, reply).map(Some)

@@ -1,5 +1,7 @@
 //! Reads a model's reply, and converts it to and from the form in which the engine holds replies.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 use untaken_conversation::{Block, Message, Speaker};
 
@@ -28,6 +30,23 @@ pub(super) fn requests_in(reply: &Message) -> Vec<ToolRequest> {
         }
     }
     requests
+}
+
+/// Some servers give a call no id, or the same id each time. Its result must refer to one that no
+/// other call in the conversation has.
+pub(super) fn give_unique_ids(reply: &mut Message, history: &[Message]) {
+    let earlier_requests = history.iter().flat_map(requests_in);
+    let mut used: HashSet<String> = earlier_requests.filter_map(|request| request.id).collect();
+    for (index, block) in reply.blocks.iter_mut().enumerate() {
+        let Block::ToolCall { id, .. } = block else {
+            continue;
+        };
+        let id = id.get_or_insert_default();
+        if id.is_empty() || used.contains(id) {
+            *id = format!("call_{}_{index}", history.len());
+        }
+        used.insert(id.clone());
+    }
 }
 
 pub(super) fn text_of(message: &Message) -> String {

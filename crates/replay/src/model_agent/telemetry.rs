@@ -2,7 +2,7 @@
 //! checks any other run.
 
 use serde_json::{Value, json};
-use untaken_conversation::Prompt;
+use untaken_conversation::{Message, Prompt};
 use untaken_dialects::genai_names as names;
 use untaken_vocabulary::{Status, attribute};
 
@@ -58,6 +58,15 @@ impl TurnTelemetry {
             self.set(span, names::OUTPUT_TOKENS, json!(reply.usage.output));
         }
         self.end();
+    }
+
+    /// The latest span must be a model call's.
+    pub(super) fn replace_last_reply(&mut self, reply: &Message) {
+        let span = self.spans.len() - 1;
+        if let Value::Array(attributes) = &mut self.spans[span]["attributes"] {
+            attributes.retain(|attribute| attribute["key"] != names::OUTPUT_MESSAGES);
+        }
+        self.set(span, names::OUTPUT_MESSAGES, json!([to_genai(reply)]));
     }
 
     /// Returns the index of the call's span.

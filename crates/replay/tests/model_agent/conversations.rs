@@ -13,7 +13,7 @@ const CONSENT: &str = "Yes, please go ahead.";
 const THANKS: &str = "Thank you, goodbye.";
 
 /// The agent looks an order up and asks, the user agrees, and the agent refunds.
-fn three_turns() -> Fixture {
+pub(crate) fn three_turns() -> Fixture {
     transcript(&[
         says("user", "Refund order 17."),
         calls("get_order", order()),
@@ -28,7 +28,7 @@ fn three_turns() -> Fixture {
     ])
 }
 
-fn in_other_words(request: &ModelRequest) -> Answer {
+pub(crate) fn in_other_words(request: &ModelRequest) -> Answer {
     match request.called_tools()[..] {
         [] => Answer::call("get_order", order()),
         ["get_order"] if request.contains(CONSENT) => Answer::call("issue_refund", order()),
@@ -131,7 +131,7 @@ fn a_handoff_brings_the_other_agents_prompt_even_off_the_script() {
     assert_eq!(measured.verdicts(), ["bad", "bad"]);
 }
 
-fn delegating_run() -> Fixture {
+pub(crate) fn delegating_run() -> Fixture {
     let outer = [
         says("system", "You supervise."),
         says("user", "Refund order 17."),

@@ -4,6 +4,7 @@
 mod conversations;
 mod faults;
 mod fixtures;
+mod gates;
 mod harness;
 mod interventions;
 mod tools;

@@ -7,7 +7,7 @@ use untaken_conversation::{Message, Prompt};
 use super::{Halt, Player};
 use crate::model_agent::endpoint::{Reply, SendError};
 use crate::model_agent::prompt_change::PromptChange;
-use crate::model_agent::replies::{from_genai, to_genai};
+use crate::model_agent::replies::{from_genai, give_unique_ids, to_genai};
 use crate::protocol::{Answer, Question, StepResult};
 use crate::reasons::UnsupportedReason;
 
@@ -71,12 +71,13 @@ impl Player<'_, '_> {
     fn send(&mut self, path: &str, prompt: &Prompt, edits_applied: usize) -> Result<Message, Halt> {
         let sent = self.agent.endpoint.send(prompt);
         self.rollout.correct_model_calls(sent.attempts);
-        let reply = match sent.result {
+        let mut reply = match sent.result {
             Ok(reply) => reply,
             Err(SendError::Rejected(error)) => return Err(Halt::Fatal(error)),
             Err(SendError::Undecided(reason)) => return Err(self.stop(reason)),
         };
 
+        give_unique_ids(&mut reply.message, &prompt.messages);
         self.note_model_call(prompt, &reply);
         let result = StepResult {
             messages: json!([to_genai(&reply.message)]),

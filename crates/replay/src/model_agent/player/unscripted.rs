@@ -38,7 +38,6 @@ impl Player<'_, '_> {
             .retain(|name, value| name != "tool_choice" || value.is_string());
 
         for _ in 0..cursor.later.len() + MAX_EXTRA_MODEL_CALLS {
-            give_ids(&mut reply, prompt.messages.len());
             let requests = requests_in(&reply);
             if requests
                 .iter()
@@ -228,17 +227,6 @@ impl Player<'_, '_> {
         match rest.find(is_reply_in_words) {
             Some(reply) => reply + 1..end,
             None => end..end,
-        }
-    }
-}
-
-/// Some servers give a call no id, or the same id each time, and its result must refer to one.
-fn give_ids(reply: &mut Message, message_index: usize) {
-    for (index, block) in reply.blocks.iter_mut().enumerate() {
-        if let Block::ToolCall { id, .. } = block
-            && id.as_deref().is_none_or(str::is_empty)
-        {
-            *id = Some(format!("call_{message_index}_{index}"));
         }
     }
 }
