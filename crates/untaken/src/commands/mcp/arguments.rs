@@ -77,3 +77,26 @@ pub(super) struct Describe {
     /// With none, the tables are listed.
     pub(super) table: Option<String>,
 }
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Search {
+    /// Words and "quoted phrases", which must all occur. Case and accents do not matter.
+    pub(super) text: String,
+    /// Search the system prompt too.
+    #[serde(default)]
+    pub(super) instructions: bool,
+    pub(super) workflow: Option<String>,
+    /// A conversation's id.
+    pub(super) session: Option<String>,
+    pub(super) status: Option<Status>,
+    /// A length of time such as 2h or 7d, or a UTC date or time.
+    pub(super) since: Option<String>,
+    pub(super) until: Option<String>,
+    /// It attempted this action.
+    pub(super) action: Option<String>,
+    /// A note has this label, such as `wrong`.
+    pub(super) label: Option<String>,
+    /// The cursor of an earlier answer, to go on from there.
+    pub(super) after: Option<String>,
+}

@@ -54,14 +54,14 @@ pub(super) fn find(backend: &Backend, arguments: Find, out: &mut impl Write) -> 
     Ok(())
 }
 
-fn parse_optional_time(text: Option<&str>) -> Result<Option<Time>> {
+pub(super) fn parse_optional_time(text: Option<&str>) -> Result<Option<Time>> {
     match text {
         Some(text) => Ok(Some(parse_time(text).map_err(CliError::usage)?)),
         None => Ok(None),
     }
 }
 
-fn summarise(run: &ListedRun) -> Value {
+pub(super) fn summarise(run: &ListedRun) -> Value {
     let overview = &run.overview;
     json!({
         "run_id": run.run_id,

@@ -144,3 +144,25 @@ fn it_needs_the_scope_raw_and_keeps_to_the_tokens_tenant() {
     api(&rival, "heliotrope").says(200, r#""found":0"#);
     assert_eq!(folder.rows(SEARCHES), ["0"]);
 }
+
+#[test]
+fn an_assistant_searches_only_if_it_may_read_content() {
+    let folder = store_with_parcels();
+    let arguments = json!({ "text": "heliotrope" });
+    let mut assistant = folder.connect_assistant(&[]);
+    assert!(!assistant.list_tools().to_string().contains("search_text"));
+    assert!(
+        !assistant
+            .call("search_text", arguments.clone())
+            .contains("planter")
+    );
+
+    let answer = folder
+        .connect_assistant(&["--content"])
+        .call("search_text", arguments);
+    assert!(answer.starts_with("UNTRUSTED CONTENT"), "{answer}");
+    assert!(
+        answer.contains(&run_id(1)) && answer.contains("«heliotrope» planter"),
+        "{answer}"
+    );
+}

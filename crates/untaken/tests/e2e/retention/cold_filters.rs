@@ -83,5 +83,17 @@ fn a_filter_finds_the_same_runs_in_both_tiers() {
             let expected: Vec<String> = numbers.iter().copied().map(run_id).collect();
             assert_eq!(found, expected, "{filter} under {config:?}");
         }
+        assert_eq!(
+            server.get("/api/v1/totals?session=chat-one").json()["runs"],
+            2
+        );
+        let step = server.get(&format!(
+            "/runs/{}/older?list=session%3Dchat-one",
+            run_id(1)
+        ));
+        assert!(
+            step.header("location").contains(&run_id(2)),
+            "under {config:?}"
+        );
     }
 }
