@@ -18,7 +18,7 @@ use crate::{mentions, notes};
 /// only from spans that are not among them.
 pub fn append_late_spans(mut run: Run, mut late: Run, known_ids: &HashSet<SpanId>) -> Run {
     remove_repeated_actions(&mut late, &run, known_ids);
-    clear_inferred_state_summaries(&mut late.actions);
+    clear_inferred_state_summaries(&mut late);
     let earlier_action_count = run.overview.actions;
     renumber_after(&mut late, earlier_action_count);
 
@@ -75,8 +75,11 @@ fn remove_repeated_actions(late: &mut Run, run: &Run, known_ids: &HashSet<SpanId
 }
 
 /// A state that was inferred from the late spans alone would leave out everything before them.
-fn clear_inferred_state_summaries(actions: &mut [Action]) {
-    for action in actions {
+fn clear_inferred_state_summaries(late: &mut Run) {
+    for approval in &mut late.approvals {
+        approval.state_summary = None;
+    }
+    for action in &mut late.actions {
         if action.is_inferred("state_summary") {
             action.state_summary = None;
         }
@@ -114,6 +117,7 @@ fn merge_approval(approvals: &mut Vec<Approval>, late: Approval) {
             action: stored.action.take().or(late.action),
             args: stored.args.take().or(late.args),
             requested_at: stored.requested_at,
+            state_summary: stored.state_summary.take(),
             ..late
         };
     }

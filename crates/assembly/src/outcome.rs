@@ -158,7 +158,7 @@ pub(crate) fn infer_status(call: &Call<'_>, effect: Effect) -> Status {
 }
 
 /// Whether a result announces itself as an error, as "ValueError: no such order" does.
-fn is_explicit_error_text(result: Raw<'_>) -> bool {
+pub(crate) fn is_explicit_error_text(result: Raw<'_>) -> bool {
     if !result.is_text() {
         return false;
     }

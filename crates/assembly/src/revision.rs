@@ -7,6 +7,7 @@ mod cost;
 mod earlier_masks;
 mod effects;
 mod masking;
+mod state;
 
 pub use self::cost::{fill_in_cost, keep_stored_cost, may_gain_cost};
 pub use self::earlier_masks::keep_earlier_masks;

@@ -13,6 +13,7 @@ mod call_outcomes;
 mod commitments;
 mod constraints;
 mod decisions;
+mod defined_values;
 mod document_use;
 mod experiments;
 mod gap_set;
@@ -28,13 +29,16 @@ mod stopped_calls;
 mod times;
 mod unread;
 
+use std::cell::OnceCell;
+
 use foldhash::HashMap;
 use untaken_codec::{Records, TracePart};
 use untaken_dialects::Evaluation;
 use untaken_model::{GapKind, Mentions, Run, RunId};
-use untaken_privacy::{Keys, Summariser, SummaryLimits};
+use untaken_privacy::{Keys, Summariser, SummaryLimits, UserPhrases};
 
 pub(crate) use self::call_outcomes::CallOutcomes;
+use self::defined_values::DefinedTools;
 use self::gap_set::GapSet;
 pub(crate) use self::scan::scan_content;
 use crate::data_flow::StoppedCallDecisions;
@@ -60,6 +64,9 @@ struct RunBuilder<'b, 'a> {
     shape: &'b Shape<'a>,
     rules: &'b Rules,
     summariser: &'b Summariser<'b>,
+    defined_tools: &'b DefinedTools<'a>,
+    /// Collected only if a call has failed.
+    user_phrases: OnceCell<UserPhrases>,
     call_index_by_span: HashMap<usize, usize>,
     /// Whether the run ends by waiting for a person. This is known once the approvals are added.
     is_awaiting_approval: bool,
@@ -80,12 +87,14 @@ pub(crate) fn build_run(
 ) -> Run {
     let mut summariser = Summariser::new(keys, &rules.privacy);
     scan_content(shape, &mut summariser);
+    let defined_tools = DefinedTools::new(shape);
+    defined_tools.scan_arguments(shape, &mut summariser);
     untaken_dialects::search::index(records, &mut summariser, shape.arena);
     for turn in &shape.turns {
         summariser.index_response(turn.model.response_id);
     }
 
-    let mut builder = RunBuilder::new(run_id, shape, rules, &summariser);
+    let mut builder = RunBuilder::new(run_id, shape, rules, &summariser, &defined_tools);
     if let Some(part) = &records.part {
         builder.take_place_in_trace(part);
     }
@@ -94,10 +103,10 @@ pub(crate) fn build_run(
     builder.add_decisions();
     builder.add_approvals();
     builder.correct_status_of_stopped_calls();
-    builder.infer_state_summaries();
     let result_uses = builder.add_influences();
     builder.set_result_use_of_actions(&result_uses);
     builder.add_observations(&result_uses);
+    builder.infer_state_summaries();
     builder.add_commitments();
     builder.add_experiments();
     builder.fill_in_overview();
@@ -138,6 +147,7 @@ impl<'b, 'a> RunBuilder<'b, 'a> {
         shape: &'b Shape<'a>,
         rules: &'b Rules,
         summariser: &'b Summariser<'b>,
+        defined_tools: &'b DefinedTools<'a>,
     ) -> Self {
         let mut call_index_by_span = HashMap::default();
         for (call_index, call) in shape.calls.iter().enumerate() {
@@ -149,6 +159,8 @@ impl<'b, 'a> RunBuilder<'b, 'a> {
             shape,
             rules,
             summariser,
+            defined_tools,
+            user_phrases: OnceCell::new(),
             call_index_by_span,
             is_awaiting_approval: false,
             is_invocation: false,

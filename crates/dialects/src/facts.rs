@@ -220,6 +220,7 @@ impl Usage {
 #[derive(Clone, Copy)]
 pub struct ToolDefinition<'a> {
     pub name: Raw<'a>,
+    pub description: Raw<'a>,
     /// The JSON Schema of the tool's arguments.
     pub schema: Raw<'a>,
     /// The effect that the tool declares in its MCP annotations.

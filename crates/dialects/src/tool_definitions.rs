@@ -51,6 +51,7 @@ fn read_definition<'a>(definition: Raw<'a>, arena: &'a Bump) -> Option<ToolDefin
         }
         return Some(ToolDefinition {
             name: definition,
+            description: Raw::NULL,
             schema: Raw::NULL,
             effect: None,
         });
@@ -61,6 +62,7 @@ fn read_definition<'a>(definition: Raw<'a>, arena: &'a Bump) -> Option<ToolDefin
         .or(tool.get("metadata").get("annotations"));
     Some(ToolDefinition {
         name: tool.get("name").some()?,
+        description: tool.get("description"),
         schema: tool.any(SCHEMA_KEYS).json(arena),
         effect: declared_effect(annotations),
     })

@@ -32,6 +32,7 @@ const NAMES_BY_ASPECT: [(Aspect, &[&str]); 8] = [
         &[
             ".entities",
             ".result_summary",
+            ".error_message",
             ".result_digest",
             ".args_digest",
             ".recovers_span_id",

@@ -145,6 +145,9 @@ table! {
         inferred: Vec<Text>,
         /// The values that were sent for the columns whose value is `other`.
         other: Option<Text>,
+        /// The wording of the error, with a placeholder such as `<number>` for each value. Equal
+        /// faults have equal text.
+        error_message: Option<Text>,
     }
 }
 

@@ -33,5 +33,7 @@ table! {
         answered_at: Option<Time>,
         /// `inferred` for a framework's interrupt.
         evidence: Evidence,
+        /// What the agent knew when it asked, if the action was not attempted. Always inferred.
+        state_summary: Option<Text>,
     }
 }

@@ -15,6 +15,7 @@ mod notes;
 mod payloads;
 mod plan;
 mod route;
+mod short_labels;
 mod spans;
 mod step_panel;
 mod stepping;
@@ -23,7 +24,7 @@ mod views;
 
 use maud::{Markup, html};
 use untaken_model::{Decision, Run, SpanId};
-use untaken_wording::{Story, StoryStep};
+use untaken_wording::{LabelledRun, ShortLabels, Story, StoryStep};
 
 pub use self::conversation::{
     PartError, Reading, SessionWindow, continue_conversation, conversation_page,
@@ -46,17 +47,18 @@ const ROWS_PER_STEP: usize = 10;
 
 /// The summary of a run. `viewer` is `None` if the page is to be saved as a file.
 pub fn page(run: &Run, viewer: Option<&Viewer>) -> Page {
-    RunView::new(run, viewer).summary_page(None)
+    RunView::new(&LabelledRun::new(run), viewer).summary_page(None)
 }
 
 /// The summary, for a reader who would have got the conversation if there were one.
 pub fn page_without_conversation(run: &Run, viewer: &Viewer, reason: &NoConversation) -> Page {
-    RunView::new(run, Some(viewer)).summary_page(Some(reason))
+    RunView::new(&LabelledRun::new(run), Some(viewer)).summary_page(Some(reason))
 }
 
 /// A page with the details of one step. Returns `None` if the run has no such step.
 pub fn step_page(run: &Run, span: SpanId, viewer: &Viewer) -> Option<Page> {
-    let view = RunView::new(run, Some(viewer));
+    let labelled = LabelledRun::new(run);
+    let view = RunView::new(&labelled, Some(viewer));
     let &step = view.steps.iter().find(|step| step.span_id() == span)?;
     let content = html! {
         section.card data-part { (view.step_details(step)) }
@@ -66,7 +68,9 @@ pub fn step_page(run: &Run, span: SpanId, viewer: &Viewer) -> Option<Page> {
 
 /// A run, prepared for rendering.
 struct RunView<'v> {
+    /// Its texts have short labels, so a link must go through `labels`.
     run: &'v Run,
+    labels: &'v ShortLabels,
     story: Story<'v>,
     steps: Vec<StoryStep<'v>>,
     /// `None` for a saved file, which has no server behind it.
@@ -74,11 +78,13 @@ struct RunView<'v> {
 }
 
 impl<'v> RunView<'v> {
-    fn new(run: &'v Run, viewer: Option<&'v Viewer>) -> Self {
+    fn new(labelled: &'v LabelledRun, viewer: Option<&'v Viewer>) -> Self {
+        let LabelledRun { run, labels } = labelled;
         let story = Story::new(run);
         let steps = story.steps();
         Self {
             run,
+            labels,
             story,
             steps,
             viewer,
@@ -146,6 +152,7 @@ impl<'v> RunView<'v> {
                 (self.notes_card())
                 (self.gaps_card())
             }
+            (self.short_labels_card())
             @if self.embeds_step_details() {
                 @for &step in &self.steps {
                     template id={ "of-" (step.span_id()) } { (self.step_details(step)) }

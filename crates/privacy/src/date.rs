@@ -20,3 +20,16 @@ pub(crate) fn is_iso_date(text: &str) -> bool {
         && time.len() <= MAX_TIME_BYTES
         && time.iter().all(|byte| TIME_CHARACTERS.contains(byte))
 }
+
+/// Returns the year if the text is an ISO date, with a digit in every place that needs one.
+pub(crate) fn year_of_iso_date(text: &str) -> Option<u32> {
+    let is_exact = is_iso_date(text)
+        && [6, 9]
+            .iter()
+            .all(|&index| text.as_bytes()[index].is_ascii_digit())
+        && matches!(text.as_bytes().get(10), None | Some(b'T' | b' '));
+    if !is_exact {
+        return None;
+    }
+    text[..4].parse().ok()
+}

@@ -29,6 +29,7 @@ mod root_key;
 mod rules;
 mod seal;
 mod summary;
+mod vocabulary;
 mod words;
 
 pub use cipher::KeyError;
@@ -45,4 +46,7 @@ pub use reveal::{CREDENTIAL_MASK, Revealer};
 pub use root_key::RootKey;
 pub use rules::{Patterns, PrivacyRules};
 pub use seal::{CompressedBlock, ObjectKey, Plaintext};
-pub use summary::{Context, Disclosure, Line, ProseAuthor, Summariser, SummaryLimits, is_summary};
+pub use summary::{
+    Context, DefinedValues, Disclosure, FailedCall, Line, ProseAuthor, Summariser, SummaryLimits,
+    UserPhrases, find_placeholders, is_summary, may_describe,
+};

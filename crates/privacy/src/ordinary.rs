@@ -91,6 +91,7 @@ fn is_respelling_of_listed_word(stem: &str) -> bool {
     }
 }
 
-fn is_listed(word: &str) -> bool {
+/// True if the word, in lower case, is in the list just as it is.
+pub(crate) fn is_listed(word: &str) -> bool {
     ORDINARY_WORDS.contains(word)
 }

@@ -83,6 +83,13 @@ impl<T: Copy> PhraseMap<T> {
         *self.values_by_hash.entry(phrase.hash).or_insert(value)
     }
 
+    /// Changes the value of a phrase that is present.
+    pub(crate) fn update(&mut self, phrase: Phrase, change: impl FnOnce(&mut T)) {
+        if let Some(value) = self.values_by_hash.get_mut(&phrase.hash) {
+            change(value);
+        }
+    }
+
     pub(crate) fn get(&self, phrase: Phrase) -> Option<T> {
         self.values_by_hash.get(&phrase.hash).copied()
     }

@@ -7,10 +7,12 @@
 //! The rules fail closed: a value is kept only if a rule says so. Those rules are in [`treatment`].
 
 mod attributes;
+mod category;
 mod digest;
 mod disguise;
 mod document_name;
 mod entities;
+mod error;
 mod index;
 mod label;
 mod line;
@@ -31,10 +33,12 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 use untaken_model::{Identity, Text};
 
+pub use self::category::DefinedValues;
 pub use self::disguise::Disclosure;
+pub use self::error::{FailedCall, UserPhrases};
 pub use self::line::Line;
 pub use self::people::ProseAuthor;
-pub use self::placeholder::is_summary;
+pub use self::placeholder::{find_placeholders, is_summary, may_describe};
 pub use self::value::SummaryLimits;
 use crate::detect::SensitiveKind;
 use crate::keys::Keys;
@@ -58,8 +62,9 @@ pub struct Context<'c> {
     pub is_sender_summary: bool,
     /// The keys of the fields that the sender declared safe.
     pub safe_fields: &'c [Raw<'c>],
-    /// The values that the tool's schema lists in an `enum`.
+    /// Values from the developer's own code or policy, such as a constraint's limit.
     pub listed_values: &'c [Raw<'c>],
+    pub defined_values: DefinedValues<'c>,
     /// True if the value is a stored summary that is being revised after the rules have changed.
     /// Everything in it is then kept, except what the current rules hide.
     pub is_stored: bool,
@@ -80,6 +85,8 @@ pub struct Summariser<'k> {
     search_hashes: Vec<i64>,
     /// The developer's own names for things, in lower case. They are not taken for people's names.
     developer_words: HashSet<Text>,
+    /// See [`Summariser::notice_doubtful_categories`].
+    doubtful_categories: HashSet<Text>,
     /// The made-up values that have been written into a fixture in place of sensitive values.
     look_alikes: RefCell<BTreeSet<String>>,
 }
@@ -89,6 +96,8 @@ pub struct Summariser<'k> {
 struct SensitiveValue {
     kind: SensitiveKind,
     hash: i64,
+    /// True for one word of a name that has only plain words, such as `Plan` in `Premium Plan`.
+    is_word_of_thing: bool,
 }
 
 impl<'k> Summariser<'k> {
@@ -99,6 +108,7 @@ impl<'k> Summariser<'k> {
             sensitive_values: PhraseMap::default(),
             search_hashes: Vec::new(),
             developer_words: HashSet::default(),
+            doubtful_categories: HashSet::default(),
             look_alikes: RefCell::default(),
         }
     }

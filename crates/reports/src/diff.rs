@@ -5,6 +5,7 @@
 mod align;
 mod changes;
 mod steps;
+mod values;
 mod writes;
 
 use schemars::JsonSchema;
@@ -30,7 +31,7 @@ pub struct RunDiff {
 }
 
 /// The first difference between two runs.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Divergence {
     /// The index in `steps` of the step that differs.
     pub index: usize,
@@ -69,13 +70,20 @@ impl RunDiff {
         }
 
         let steps: Vec<StepPair> = aligned.into_iter().map(StepPair::new).collect();
-        let first_divergence = find_first_divergence(&steps);
+        let first_divergence = find_divergence(&steps, |_| true);
         Self {
             same: conclude_same(first_divergence.is_some(), &unknown),
             first_divergence,
             steps,
             unknown,
         }
+    }
+
+    /// The first difference in anything but ids and masked values, which differ between any two
+    /// customers. If there is none, this is the first difference of all.
+    pub fn leading_divergence(&self) -> Option<Divergence> {
+        find_divergence(&self.steps, |change| !change.is_only_identifiers)
+            .or_else(|| self.first_divergence.clone())
     }
 }
 
@@ -89,15 +97,18 @@ impl StepPair {
     }
 }
 
-fn find_first_divergence(steps: &[StepPair]) -> Option<Divergence> {
-    let index = steps.iter().position(|pair| !pair.changes.is_empty())?;
-    let pair = &steps[index];
-    let step = pair.a.as_ref().or(pair.b.as_ref())?;
-    Some(Divergence {
-        index,
-        name: step.name.clone(),
-        change: pair.changes[0].clone(),
-    })
+fn find_divergence(steps: &[StepPair], counts: fn(&StepChange) -> bool) -> Option<Divergence> {
+    for (index, pair) in steps.iter().enumerate() {
+        if let Some(change) = pair.changes.iter().find(|change| counts(change)) {
+            let step = pair.a.as_ref().or(pair.b.as_ref())?;
+            return Some(Divergence {
+                index,
+                name: step.name.clone(),
+                change: change.clone(),
+            });
+        }
+    }
+    None
 }
 
 /// One difference proves that two runs differ. To call them the same, nothing may be unknown.

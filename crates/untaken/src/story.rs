@@ -5,13 +5,14 @@ mod conversation;
 mod measured;
 mod steps;
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use anstyle::Style;
 use untaken_model::{Evidence, Note, Overview, Run, Status};
 use untaken_wording::{
-    INFERRED_MARK, Story, describe_cost, describe_note, describe_scores, describe_status,
-    format_duration, format_number, format_time, inferred_mark, pluralize,
+    INFERRED_MARK, LabelledRun, ShortLabels, Story, describe_cost, describe_note, describe_scores,
+    describe_status, format_duration, format_number, format_time, inferred_mark, pluralize,
 };
 
 pub(crate) use self::conversation::write_conversation;
@@ -34,6 +35,7 @@ const SECTION_LAYOUT: LabelLayout = LabelLayout {
 };
 
 pub(crate) fn write_story(run: &Run, out: &mut dyn Write) -> io::Result<()> {
+    let LabelledRun { run, labels } = &LabelledRun::new(run);
     let story = Story::new(run);
     let mut writer = StoryWriter {
         run,
@@ -48,6 +50,10 @@ pub(crate) fn write_story(run: &Run, out: &mut dyn Write) -> io::Result<()> {
     writer.write_steps()?;
     writer.write_measurements()?;
     writer.write_notes_and_gaps()?;
+    writer.write_section(
+        "Pseudonyms, for filters and SQL",
+        pseudonym_lines(run, labels),
+    )?;
     writer.write_legend()
 }
 
@@ -244,6 +250,27 @@ fn heading_facts(run: &Run) -> Vec<String> {
         facts.push(format!("session {session}"));
     }
     facts
+}
+
+/// Only the session and the entities are listed, since those are what filters take.
+fn pseudonym_lines(run: &Run, labels: &ShortLabels) -> Vec<String> {
+    let overview = &run.overview;
+    let of_actions = run.actions.iter().flat_map(|action| &action.entities);
+    let of_observations = run.observations.iter().flat_map(|row| &row.entities);
+    let mut seen = HashSet::new();
+    let mut lines = Vec::new();
+    for labelled in overview
+        .session
+        .iter()
+        .chain(of_actions)
+        .chain(of_observations)
+    {
+        let stored = labels.to_stored(labelled);
+        if stored != *labelled && seen.insert(labelled) {
+            lines.push(format!("{labelled} is {stored}"));
+        }
+    }
+    lines
 }
 
 fn note_line(story: &Story<'_>, note: &Note) -> String {

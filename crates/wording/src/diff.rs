@@ -1,14 +1,25 @@
 //! Describes how two runs differ.
 
+use std::collections::BTreeSet;
+
+use untaken_model::Run;
 use untaken_reports::diff::{ChangeKind, Divergence, RunDiff, StepChange, WriteDiff};
 
-use crate::format::{pluralize, shorten};
+use crate::format::{join_first_few, pluralize, shorten};
 
 pub fn headline(diff: &RunDiff) -> String {
     // The last pair is the outcome of the runs, which is not counted as a step.
     let steps = pluralize(diff.steps.len() - 1, "step");
-    if let Some(first) = &diff.first_divergence {
-        format!("They first diverge {}", describe_divergence(first))
+    if let Some(leading) = diff.leading_divergence() {
+        let first_index = diff.first_divergence.as_ref().map(|first| first.index);
+        let opening = if leading.change.is_only_identifiers {
+            "Only ids and masked values are seen to differ. They first diverge"
+        } else if first_index < Some(leading.index) {
+            "Apart from ids and masked values, they first diverge"
+        } else {
+            "They first diverge"
+        };
+        format!("{opening} {}", describe_divergence(&leading))
     } else if diff.same.is_some() {
         format!("They behave alike in {steps}.")
     } else {
@@ -31,6 +42,13 @@ pub fn describe_change(change: &StepChange) -> String {
         }
         _ => format!("{meaning}: {} → {}", shorten(&change.a), shorten(&change.b)),
     }
+}
+
+/// For example, "B is labelled wrong". Returns `None` if no run of the side has a label.
+pub fn describe_labels(side: &str, runs: &[Run]) -> Option<String> {
+    let labels: BTreeSet<_> = runs.iter().flat_map(|run| &run.overview.labels).collect();
+    let list = join_first_few(labels.into_iter().map(ToString::to_string))?;
+    Some(format!("{side} is labelled {list}."))
 }
 
 pub fn writes_headline(writes: &WriteDiff) -> String {

@@ -13,6 +13,7 @@ pub mod lists;
 mod outcomes;
 mod permissions;
 pub mod retention;
+mod short_labels;
 mod story;
 mod summaries;
 pub mod whatif;
@@ -31,5 +32,8 @@ pub use self::permissions::{
     describe_approval, describe_checks, describe_permission, describe_policy_outcome,
     describe_policy_verdict, identity_name, is_paused,
 };
-pub use self::story::{DocumentLine, RejectedCandidates, Story, StoryStep};
+pub use self::short_labels::{LabelledRun, ShortLabel, ShortLabels};
+pub use self::story::{
+    DocumentLine, KnownState, ModelCallLine, RejectedCandidates, Story, StoryStep,
+};
 pub use self::summaries::{format_brief_summary, format_json_value, format_summary};

@@ -6,7 +6,10 @@ mod answers;
 mod data_flow;
 mod documents;
 mod gaps;
+mod model_calls;
+mod reasons;
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
 use untaken_model::{
@@ -16,6 +19,8 @@ use untaken_model::{
 };
 
 pub use self::documents::DocumentLine;
+pub use self::model_calls::ModelCallLine;
+pub use self::reasons::KnownState;
 use crate::format::{format_score, join_first_few};
 use crate::permissions::{describe_approval, describe_guardrail, describe_policy_outcome};
 
@@ -68,6 +73,8 @@ pub struct Story<'r> {
     influences_by_target: RowGroups<'r, Influence>,
     influences_by_source: RowGroups<'r, Influence>,
     commitments: RowGroups<'r, Commitment>,
+    /// See [`Story::new_rejections`].
+    repeated_offers: OnceCell<HashSet<SpanId>>,
 }
 
 /// Rows grouped by a span that they refer to.
@@ -111,6 +118,7 @@ impl<'r> Story<'r> {
             influences_by_target: RowGroups::new(&run.influences, |row| Some(row.to_span_id)),
             influences_by_source: RowGroups::new(&run.influences, |row| row.from_span_id),
             commitments: RowGroups::new(approvals_and_writes, |row| Some(row.span_id)),
+            repeated_offers: OnceCell::new(),
         }
     }
 
@@ -118,11 +126,7 @@ impl<'r> Story<'r> {
     pub fn steps(&self) -> Vec<StoryStep<'r>> {
         let run = self.run;
         // An approval that belongs to an action is shown with that action.
-        let held_calls: Vec<&Approval> = run
-            .approvals
-            .iter()
-            .filter(|approval| approval.action_span_id.is_none())
-            .collect();
+        let held_calls: Vec<&Approval> = self.held_calls().collect();
         let decisions = self.decisions_shown_as_steps(&held_calls);
 
         let mut steps = Vec::new();
@@ -223,6 +227,48 @@ impl<'r> Story<'r> {
             .into_iter()
             .partition(|candidate| candidate.reason == Some(RejectionReason::NotChosen));
         RejectedCandidates { closed, not_chosen }
+    }
+
+    /// Like [`Self::rejected_candidates`], but the candidates that were merely not chosen are left
+    /// out if an earlier step has listed the same offer.
+    pub fn new_rejections(&self, decision: &Decision) -> RejectedCandidates<'r> {
+        let mut rejected = self.rejected_candidates(decision);
+        let repeated_offers = self
+            .repeated_offers
+            .get_or_init(|| self.find_repeated_offers());
+        if repeated_offers.contains(&decision.decision_id) {
+            rejected.not_chosen.clear();
+        }
+        rejected
+    }
+
+    /// Finds the decisions that have the same candidates as the one listed before them.
+    fn find_repeated_offers(&self) -> HashSet<SpanId> {
+        let mut repeated = HashSet::new();
+        let mut listed: Vec<&str> = Vec::new();
+        for step in self.steps() {
+            let decision = match step {
+                StoryStep::Action(action) if self.first_chosen_with(action).is_none() => {
+                    self.decision_of(action)
+                }
+                StoryStep::Decision(decision) => Some(decision),
+                _ => None,
+            };
+            let Some(decision) = decision else { continue };
+            if self.rejected_candidates(decision).not_chosen.is_empty() {
+                continue;
+            }
+            let candidates = self.candidates(decision).iter();
+            let mut names: Vec<&str> = candidates
+                .map(|candidate| candidate.name.as_str())
+                .collect();
+            names.sort_unstable();
+            if names == listed {
+                repeated.insert(decision.decision_id);
+            }
+            listed = names;
+        }
+        repeated
     }
 
     /// If one decision led to several actions, returns the first of them for each of the others.

@@ -1,12 +1,13 @@
 //! Formats the JSON summaries of arguments and results for reading.
 //!
 //! In a summary, a value that may not be stored is replaced by a placeholder with its class, size
-//! and hash, such as `<text 14B #3f61e5c0>`.
+//! and hash, such as `<text 14B #3f61e5c0>`, or by its short label.
 
 use serde_json::{Map, Value};
 use untaken_privacy::big_int;
 
 use crate::format::{format_number, pluralize};
+use crate::short_labels::is_label_of_description;
 
 /// The key under which a summarised object has the number of fields that were left out.
 const OMITTED_FIELDS_KEY: &str = "<more>";
@@ -59,7 +60,7 @@ fn omit_placeholder_fields(fields: &mut Map<String, Value>) {
         original_count += already_omitted - 1;
     }
 
-    fields.retain(|_, value| value.as_str().and_then(Placeholder::parse).is_none());
+    fields.retain(|_, value| !value.as_str().is_some_and(is_description));
     for value in fields.values_mut() {
         omit_placeholders(value);
     }
@@ -68,6 +69,10 @@ fn omit_placeholder_fields(fields: &mut Map<String, Value>) {
     if omitted > 0 {
         fields.insert(OMITTED_FIELDS_KEY.into(), omitted.into());
     }
+}
+
+fn is_description(text: &str) -> bool {
+    Placeholder::parse(text).is_some() || is_label_of_description(text)
 }
 
 struct Placeholder<'t> {

@@ -7,8 +7,12 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 use serde_json::{Map, Value};
-use untaken_model::{Action, Approval, Candidate, Decision, Note, Observation, Run, Span, Text};
+use untaken_model::{
+    Action, Approval, Candidate, Decision, Note, Observation, Run, Span, Status, Text,
+};
 use untaken_privacy::{big_int, is_summary};
+
+use super::state::{remove_inferred_facts, texts_that_states_repeat};
 
 /// The length of a currency code, such as `EUR`.
 const CURRENCY_CODE_LENGTH: usize = 3;
@@ -22,6 +26,14 @@ enum Amounts {
 
 /// Masks in `run` whatever was masked in `earlier`, which is the previous version of the same run.
 pub fn keep_earlier_masks(run: &mut Run, earlier: &Run) {
+    let shown_before = texts_that_states_repeat(run);
+    restore_rows(run, earlier);
+    if texts_that_states_repeat(run) != shown_before {
+        remove_inferred_facts(run);
+    }
+}
+
+fn restore_rows(run: &mut Run, earlier: &Run) {
     let span_id = |action: &Action| action.span_id;
     for (new, old) in pair_rows(&mut run.actions, &earlier.actions, span_id) {
         restore_action(new, old);
@@ -102,7 +114,13 @@ fn restore_action(new: &mut Action, old: &Action) {
     restore_column(&mut new.proposed_args, &old.proposed_args);
     restore_column(&mut new.result_summary, &old.result_summary);
     restore_column(&mut new.rationale, &old.rationale);
-    restore_column(&mut new.state_summary, &old.state_summary);
+    if !new.is_inferred("state_summary") {
+        restore_column(&mut new.state_summary, &old.state_summary);
+    }
+    if old.status == Status::Failed && old.error_message.is_none() {
+        new.error_message = None;
+    }
+    restore_column(&mut new.error_message, &old.error_message);
     restore_column(&mut new.policy_checks, &old.policy_checks);
     restore_column(&mut new.mutation_id, &old.mutation_id);
     if old.args_digest.is_some() && old.result_digest.is_some() {
@@ -138,17 +156,27 @@ fn restore_text(new: &mut Text, old: &Text, amounts: Amounts) {
     }
 }
 
-/// Keeps the old line if it has more masks than the new line. Every mask begins with `<`.
+/// Keeps the old line if it has more masks than the new line.
 fn restore_line(new: &mut Text, old: &Text) {
-    if old.matches('<').count() > new.matches('<').count() {
+    if count_masks(old) > count_masks(new) {
         new.clone_from(old);
     }
+}
+
+/// Every mask begins with `<`.
+fn count_masks(text: &str) -> usize {
+    text.matches('<').count()
 }
 
 fn restore_value(new: &mut Value, old: &Value, amounts: Amounts) {
     match (new, old) {
         (Value::Array(new), Value::Array(old)) => restore_array(new, old, amounts),
         (Value::Object(new), Value::Object(old)) => restore_object(new, old, amounts),
+        (Value::String(new), Value::String(old))
+            if !is_summary(old) && count_masks(old) > count_masks(new) =>
+        {
+            new.clone_from(old);
+        }
         (new, Value::String(old_mask)) if is_summary(old_mask) => {
             let is_still_masked = new.as_str().is_some_and(is_summary);
             let may_be_shown = amounts == Amounts::Reveal && is_amount(new, old_mask);

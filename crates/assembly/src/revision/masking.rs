@@ -6,6 +6,7 @@ use bumpalo::Bump;
 use untaken_model::{Run, Text};
 use untaken_privacy::{Context, Keys, PrivacyRules, Raw, Summariser, SummaryLimits};
 
+use super::state::{remove_inferred_facts, texts_that_states_repeat};
 use crate::mentions;
 
 /// A stored summary has already been cut to size, so these limits are too high to cut it again.
@@ -19,6 +20,10 @@ pub fn mask_stored_run(run: &mut Run, rules: &PrivacyRules, keys: &Keys) {
     let arena = Bump::new();
     let mut summariser = Summariser::new(keys, rules);
     scan_stored_run(run, &mut summariser, &arena);
+    let shown_before = texts_that_states_repeat(run);
+    if !summariser.keeps_error_messages() {
+        remove_error_messages(run);
+    }
 
     // Privacy rules can depend on the tool. A row's name is visited before its arguments and its
     // result, so the latest name is that of the tool which they belong to.
@@ -31,6 +36,10 @@ pub fn mask_stored_run(run: &mut Run, rules: &PrivacyRules, keys: &Keys) {
         }
     });
 
+    if texts_that_states_repeat(run) != shown_before {
+        remove_inferred_facts(run);
+    }
+
     // A span's name that has several words may quote a sensitive value.
     for span in &mut run.spans {
         if span.name.contains(' ') {
@@ -38,6 +47,20 @@ pub fn mask_stored_run(run: &mut Run, rules: &PrivacyRules, keys: &Keys) {
         }
     }
     mentions::add_to_run(run, summariser.into_search_hashes());
+}
+
+fn remove_error_messages(run: &mut Run) {
+    for action in &mut run.actions {
+        // A result that is only an error's text has the same wording.
+        if action.error_message.take().is_some()
+            && action
+                .result_summary
+                .as_ref()
+                .is_some_and(|summary| summary.starts_with('"'))
+        {
+            action.result_summary = Some(Text::const_new("\"<text>\""));
+        }
+    }
 }
 
 /// Shows the summariser the developer's names and the run's content, so that a value which is
@@ -92,7 +115,7 @@ fn mask_text(
         "session" | "thread" => summariser.session(text.into()),
         // A reference that contains `<` is already masked.
         "entities" if !text.contains('<') => summariser.entity_ref(text.into()),
-        "rationale" | "state_summary" | "text" | "result_summary" => {
+        "rationale" | "state_summary" | "text" | "result_summary" | "error_message" => {
             Some(summariser.stored_line(text))
         }
         _ => None,

@@ -4,24 +4,23 @@
 //! from the tool's MCP annotations, or from a guess, and the status is inferred from the result.
 
 mod content;
+mod error_message;
 mod plan;
 mod retries;
 mod upstream;
 
-use std::ptr;
-
 use foldhash::HashMap;
-use untaken_dialects::{ContentSide, Permission, ToolDefinition, conventions};
+use untaken_dialects::{ContentSide, Permission, conventions};
 use untaken_model::{
     Action, ActionKind, ClosedSet, Effect, ErrorClass, GapKind, PolicyOutcome, Role, Status, Text,
     Time,
 };
-use untaken_privacy::{Raw, Segment};
+use untaken_privacy::Raw;
 use untaken_vocabulary::attribute;
 
 use super::RunBuilder;
 use super::times::{clock_time, duration_ms, started_at};
-use crate::shape::{Call, ModelTurn};
+use crate::shape::Call;
 use crate::{effect, outcome};
 
 /// Enough for the columns that are usually inferred, so that the list is allocated only once.
@@ -31,7 +30,7 @@ const INFERRED_COLUMNS_CAPACITY: usize = 6;
 struct ToolFacts<'a> {
     declared_effect: Option<Effect>,
     guessed_effect: Effect,
-    /// Values that the developer defined for the tool's arguments, which need no masking.
+    /// Names from the developer's code that the tool's arguments may hold, which need no masking.
     listed_values: Vec<Raw<'a>>,
 }
 
@@ -46,7 +45,6 @@ struct RecordedOutcome {
 impl<'a> RunBuilder<'_, 'a> {
     pub(super) fn add_actions(&mut self) {
         let shape = self.shape;
-        let offers = offers_by_tool_name(&shape.turns);
         let mut facts_by_tool: HashMap<Raw<'a>, ToolFacts<'a>> = HashMap::default();
         self.run.actions.reserve(shape.calls.len());
         for call in &shape.calls {
@@ -55,7 +53,7 @@ impl<'a> RunBuilder<'_, 'a> {
             let name = self.summariser.name(raw_name).unwrap_or_default();
             let tool = facts_by_tool
                 .entry(raw_name)
-                .or_insert_with(|| self.tool_facts(&name, offers.get(&call.tool.name).copied()));
+                .or_insert_with(|| self.tool_facts(&name, call.tool.name));
             let action = self.build_action(call, name, tool);
             self.run.actions.push(action);
         }
@@ -65,8 +63,8 @@ impl<'a> RunBuilder<'_, 'a> {
         self.add_gaps_for_unseen_content();
     }
 
-    fn tool_facts(&self, name: &str, offer: Option<&ToolDefinition<'a>>) -> ToolFacts<'a> {
-        let mut listed_values = offer.map_or_else(Vec::new, |offer| enum_values(offer.schema));
+    fn tool_facts(&self, name: &str, raw_name: Raw<'a>) -> ToolFacts<'a> {
+        let mut listed_values = Vec::new();
         // This tool's argument is the name of an agent.
         if conventions::is_generic_handoff_tool(name.into()) {
             for span in &self.shape.spans {
@@ -76,7 +74,7 @@ impl<'a> RunBuilder<'_, 'a> {
             }
         }
         let configured_effect = self.rules.actions.declared_effect(name);
-        let annotated_effect = offer.and_then(|offer| offer.effect);
+        let annotated_effect = self.defined_tools.effect(raw_name);
         ToolFacts {
             declared_effect: configured_effect.or(annotated_effect),
             guessed_effect: effect::guess_from_name(name),
@@ -228,7 +226,7 @@ impl<'a> RunBuilder<'_, 'a> {
         }
     }
 
-    fn set_error(&self, call: &Call<'_>, recorded: RecordedOutcome, action: &mut Action) {
+    fn set_error(&self, call: &Call<'a>, recorded: RecordedOutcome, action: &mut Action) {
         action.error_class = recorded.error_class;
         if action.status != Status::Failed {
             return;
@@ -236,6 +234,7 @@ impl<'a> RunBuilder<'_, 'a> {
         if !conventions::is_unspecified_error_type(call.failure.kind) {
             action.error_type = self.summariser.error_type(call.failure.kind);
         }
+        action.error_message = self.error_message(call, &action.name);
         if action.error_class.is_none()
             && let Some(error_class) = outcome::infer_error_class(call)
         {
@@ -284,32 +283,4 @@ fn set_status(call: &Call<'_>, recorded: RecordedOutcome, action: &mut Action) {
         action.status = outcome::infer_status(call, action.effect);
         action.infer("status");
     }
-}
-
-/// The latest definition of each tool that any model call was offered.
-fn offers_by_tool_name<'a>(turns: &[ModelTurn<'a>]) -> HashMap<Raw<'a>, &'a ToolDefinition<'a>> {
-    let mut offers = HashMap::default();
-    let mut previous: &[ToolDefinition<'a>] = &[];
-    for turn in turns {
-        // Consecutive turns usually share one list, which needs to be read only once.
-        let offered = turn.model.offered_tools;
-        if !ptr::eq(previous, offered) {
-            offers.extend(offered.iter().map(|offer| (offer.name, offer)));
-            previous = offered;
-        }
-    }
-    offers
-}
-
-/// The values of every `enum` in a tool's JSON schema.
-fn enum_values(schema: Raw<'_>) -> Vec<Raw<'_>> {
-    let mut values = Vec::new();
-    schema.leaves(&mut |path, value| {
-        if let [.., Segment::Field(key), Segment::Item(_)] = path
-            && key.is("enum")
-        {
-            values.push(value);
-        }
-    });
-    values
 }

@@ -61,17 +61,12 @@ impl<'a> RunBuilder<'_, 'a> {
                 span.untaken_attributes.get(attribute::SAFE),
                 self.shape.arena,
             ),
+            defined_values: self.defined_tools.values(tool_name),
             ..Context::default()
-        };
-        // An agent's span ends when the agent pauses, so its request follows all of its calls.
-        let time = if span.role == Role::Agent {
-            span.end
-        } else {
-            span.start
         };
         Approval {
             span_id: span.id,
-            after_position: self.shape.count_calls_before(time) as i64,
+            after_position: self.shape.count_calls_before(time_of_request(span)) as i64,
             approval_ref: self
                 .summariser
                 .label(span.untaken_attributes.get(attribute::APPROVAL_REF)),
@@ -83,7 +78,17 @@ impl<'a> RunBuilder<'_, 'a> {
             requested_at: started_at(span),
             answered_at: None,
             evidence,
+            state_summary: None,
         }
+    }
+}
+
+/// An agent's span ends when the agent pauses, so its request follows all of its calls.
+pub(super) fn time_of_request(span: &SpanFacts<'_>) -> u64 {
+    if span.role == Role::Agent {
+        span.end
+    } else {
+        span.start
     }
 }
 

@@ -4,6 +4,7 @@ use untaken_model::{RunId, Status};
 use untaken_privacy::{Keys, Summariser};
 
 use super::RunBuilder;
+use super::defined_values::DefinedTools;
 use crate::data_flow::StoppedCallDecisions;
 use crate::rules::Rules;
 use crate::shape::Shape;
@@ -18,7 +19,9 @@ impl<'a> CallOutcomes<'a> {
     /// The content is not scanned first, so the rows that this builds must not leave it.
     pub(crate) fn find(shape: &Shape<'a>, rules: &Rules, keys: &Keys) -> Self {
         let summariser = Summariser::new(keys, &rules.privacy);
-        let mut builder = RunBuilder::new(RunId::default(), shape, rules, &summariser);
+        let defined_tools = DefinedTools::new(shape);
+        let mut builder =
+            RunBuilder::new(RunId::default(), shape, rules, &summariser, &defined_tools);
         builder.add_actions();
         if !shape.unexecuted_calls.is_empty() {
             builder.add_decisions();

@@ -77,7 +77,7 @@ fn the_inferred_state_holds_only_what_had_come_back() {
         [
             "no result yet in this run",
             "no result yet in this run",
-            "resolved order:ORD-7777; 2 attempted, 0 failed, 0 written",
+            "get_order (order:ORD-7777); the result of get_order",
         ]
     );
 }

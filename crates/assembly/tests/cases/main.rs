@@ -3,8 +3,10 @@
 
 mod approvals;
 mod calls;
+mod categories;
 mod data_flow;
 mod envelopes;
+mod error_messages;
 mod frameworks;
 mod histories;
 mod judgements;

@@ -8,7 +8,7 @@
 use cel::objects::Key;
 use cel::{Context, ExecutionError, Value};
 use untaken_model::Identity;
-use untaken_privacy::{is_redaction, is_summary};
+use untaken_privacy::{is_redaction, is_summary, may_describe};
 
 use super::display::to_display_json;
 
@@ -17,6 +17,10 @@ pub(super) const NOT_RECORDED: &str = "<not recorded>";
 
 /// The function that returns false for a text, or fails if a part of the text has been masked.
 pub(super) const FAIL_IF_MASKED: &str = "@masked";
+
+/// The function that compares two recorded values, or fails if one has been kept and the other is
+/// a summary that may stand for it. Runs that were stored under different rules can differ so.
+pub(super) const EQUALS_RECORDED: &str = "@equals";
 
 /// The name of every inserted function starts with this. A user cannot write such a name.
 pub(super) const INTERNAL_PREFIX: char = '@';
@@ -71,7 +75,8 @@ impl Guard {
     }
 }
 
-/// Registers the guards and [`FAIL_IF_MASKED`]. The message of a failure is the rejected value.
+/// Registers the guards, [`EQUALS_RECORDED`] and [`FAIL_IF_MASKED`]. The message of a failure is
+/// the rejected value.
 pub(super) fn add_guard_functions(context: &mut Context<'_, '_>) {
     for guard in Guard::ALL {
         let name = guard.function_name();
@@ -85,6 +90,20 @@ pub(super) fn add_guard_functions(context: &mut Context<'_, '_>) {
             Ok(value)
         });
     }
+    _ = context.add_function(EQUALS_RECORDED, |left: Value, right: Value| {
+        if left != right && may_be_equal(&left, &right) {
+            let masked = if has_placeholder(&left, UNLIMITED_DEPTH, |_| true) {
+                &left
+            } else {
+                &right
+            };
+            return Err(ExecutionError::function_error(
+                EQUALS_RECORDED,
+                to_display_json(masked),
+            ));
+        }
+        Ok(Value::Bool(left == right))
+    });
     _ = context.add_function(FAIL_IF_MASKED, |value: Value| match &value {
         Value::String(text) if has_masked_part(text) => Err(ExecutionError::function_error(
             FAIL_IF_MASKED,
@@ -92,6 +111,31 @@ pub(super) fn add_guard_functions(context: &mut Context<'_, '_>) {
         )),
         _ => Ok(Value::Bool(false)),
     });
+}
+
+fn may_be_equal(left: &Value, right: &Value) -> bool {
+    match (left, right) {
+        (Value::String(left), Value::String(right)) => {
+            left == right || may_describe(left, right) || may_describe(right, left)
+        }
+        (Value::List(left), Value::List(right)) => {
+            left.len() == right.len()
+                && left
+                    .iter()
+                    .zip(right.iter())
+                    .all(|(left, right)| may_be_equal(left, right))
+        }
+        (Value::Map(left), Value::Map(right)) => {
+            let has_match = |(key, value)| {
+                right
+                    .map
+                    .get(key)
+                    .is_some_and(|other| may_be_equal(value, other))
+            };
+            left.map.len() == right.map.len() && left.map.iter().all(has_match)
+        }
+        _ => left == right,
+    }
 }
 
 /// True if the value holds a placeholder for which `is_rejected` is true. A map with a summary
@@ -130,14 +174,15 @@ fn counts_omitted_items(placeholder: &str) -> bool {
     placeholder.ends_with(" more>")
 }
 
-/// True if the text has a summary inside it, as in `wrote to <email:8c1d40aa91f2>`.
+/// True if the text has a summary inside it, as in `wrote to <email:8c1d40aa91f2>` or
+/// `paid <number>`.
 fn has_masked_part(text: &str) -> bool {
     for after_bracket in text.split('<').skip(1) {
         let Some((inner, _)) = after_bracket.split_once('>') else {
             continue;
         };
         if inner.starts_with(char::is_alphanumeric)
-            && (inner.contains([' ', ':']) || inner == "more")
+            && (inner.contains([' ', ':']) || inner.bytes().all(|byte| byte.is_ascii_lowercase()))
         {
             return true;
         }

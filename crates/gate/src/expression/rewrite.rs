@@ -6,7 +6,7 @@ use std::mem::take;
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, LiteralValue, operators};
 
-use super::guards::{FAIL_IF_MASKED, Guard};
+use super::guards::{EQUALS_RECORDED, FAIL_IF_MASKED, Guard};
 
 /// A variable that uses up one unit of work each time it is read, and is true until none is left.
 pub(super) const WORK_VARIABLE: &str = "@tick";
@@ -14,7 +14,8 @@ pub(super) const WORK_VARIABLE: &str = "@tick";
 const SEARCH_FUNCTIONS: [&str; 4] = ["contains", "matches", "startsWith", "endsWith"];
 
 /// The text fields in which a part may have been replaced with a summary.
-const MASKABLE_FIELDS: [&str; 7] = [
+const MASKABLE_FIELDS: [&str; 8] = [
+    ".error_message",
     ".result_summary",
     ".rationale",
     ".state_summary",
@@ -41,6 +42,20 @@ pub(super) fn path_text(tree: &IdedExpr) -> Option<String> {
 /// Rewrites `value` to `guard(value)`.
 pub(super) fn insert_guard(value: &mut IdedExpr, guard: Guard) {
     *value = call_node(guard.function_name(), vec![take(value)]);
+}
+
+/// Rewrites `a == b` to `@equals(a, b)`, and `a != b` to its negation, if both are recorded values.
+pub(super) fn guard_equality(call: &mut CallExpr) {
+    let is_recorded = |operand: &IdedExpr| matches!(&operand.expr, Expr::Call(guard) if guard.func_name == Guard::Comparable.function_name());
+    if !call.args.iter().all(is_recorded) {
+        return;
+    }
+    if call.func_name == operators::NOT_EQUALS {
+        call.args = vec![call_node(EQUALS_RECORDED, take(&mut call.args))];
+        call.func_name = operators::LOGICAL_NOT.into();
+    } else {
+        call.func_name = EQUALS_RECORDED.into();
+    }
 }
 
 /// Rewrites a search such as `text.contains(x)` to `text.contains(x) || @masked(text)`, if the text

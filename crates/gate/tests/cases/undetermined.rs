@@ -99,3 +99,38 @@ fn a_check_says_why_the_replay_stopped_only_if_it_did() {
     assert_eq!(replay_stop(stopped).as_deref(), Some("it crashed"));
     assert_eq!(replay_stop(Completeness::Incomplete("a gap".into())), None);
 }
+
+#[test]
+fn a_kept_value_is_not_taken_to_differ_from_a_mask_that_may_stand_for_it() {
+    let rule =
+        |operator| format!("action = 'pay'; require = 'action.args.a {operator} action.args.b'");
+    let with_arguments = |a: &str, b: &str| {
+        let mut run = payment();
+        run.actions[0].args = Some(json!({ "a": a, "b": b }).to_string().into());
+        run
+    };
+    let mask = "<text 7B #3f61e5c0>";
+    for operator in ["==", "!="] {
+        assert_undetermined(
+            &rule(operator),
+            &with_arguments("economy", mask),
+            "stored only as the summary",
+        );
+    }
+    assert_passes(&rule("=="), &with_arguments(mask, mask));
+    assert_passes(&rule("!="), &with_arguments("business", mask));
+}
+
+#[test]
+fn a_search_that_finds_nothing_in_a_masked_error_is_undetermined() {
+    let run = assemble(&[
+        agent(),
+        tool(2, "pay", json!({}), json!("Error: limit is 500")),
+    ]);
+    assert_passes(
+        r#"action = 'pay'; require = 'action.error_message.contains("limit")'"#,
+        &run,
+    );
+    let rule = r#"action = 'pay'; require = '!action.error_message.contains("500")'"#;
+    assert_undetermined(rule, &run, "<number>");
+}

@@ -5,13 +5,17 @@ use untaken_model::{Overview, Run};
 use untaken_reports::diff::{
     ChangeKind, RunDiff, StepChange, StepPair, StepRef, WriteCall, WriteDiff,
 };
-use untaken_wording::{Story, diff as wording, format_summary, format_time, pluralize};
+use untaken_wording::{
+    ShortLabels, Story, diff as wording, format_summary, format_time, pluralize,
+};
 
 use super::page_with_form;
 use crate::page::Page;
 use crate::table::{Header, scrolling_table};
 use crate::urls::{QueryParams, run_url};
-use crate::widgets::{Tone, badge, call_arguments, run_link, run_status_badge, status_badge};
+use crate::widgets::{
+    Tone, badge, call_arguments, label_badges, run_link, run_status_badge, status_badge,
+};
 
 /// A long stretch of equal steps is folded, except for this many steps at each end.
 const CONTEXT_STEPS: usize = 5;
@@ -49,10 +53,16 @@ pub fn standalone_page(sides: [&[Run]; 2]) -> Page {
 
 /// `buttons` is `None` for a saved file, which has no server to link to.
 fn comparison(sides: [&[Run]; 2], buttons: Option<Markup>) -> Markup {
-    let [runs_a, runs_b] = sides;
-    let diff = RunDiff::new(sides);
+    let mut labels = ShortLabels::of_sides(sides);
+    let mut diff = RunDiff::new(sides);
+    labels.label_steps(&mut diff);
+    let mut writes = WriteDiff::new(sides);
+    labels.label_writes(&mut writes);
+    let [runs_a, runs_b] =
+        sides.map(|runs| -> Vec<Run> { runs.iter().map(|run| labels.label_run(run)).collect() });
     let view = DiffView {
         diff: &diff,
+        leading_index: diff.leading_divergence().map(|leading| leading.index),
         stories_a: runs_a.iter().map(Story::new).collect(),
         stories_b: runs_b.iter().map(Story::new).collect(),
         has_links: buttons.is_some(),
@@ -68,7 +78,7 @@ fn comparison(sides: [&[Run]; 2], buttons: Option<Markup>) -> Markup {
             }
             (view.render())
         }
-        (writes_card(&WriteDiff::new(sides)))
+        (writes_card(&writes))
     }
 }
 
@@ -104,6 +114,8 @@ impl Side {
 
 struct DiffView<'d> {
     diff: &'d RunDiff,
+    /// The index of the pair that the headline speaks of.
+    leading_index: Option<usize>,
     stories_a: Vec<Story<'d>>,
     stories_b: Vec<Story<'d>>,
     has_links: bool,
@@ -148,6 +160,7 @@ impl DiffView<'_> {
                         code { (run.run_id) }
                     }
                     " " (run_status_badge(&run.overview))
+                    (label_badges(&run.overview))
                     p.muted { (describe_run(&run.overview)) }
                 }
             }
@@ -192,10 +205,8 @@ impl DiffView<'_> {
     }
 
     fn is_first_divergence(&self, pair: &StepPair) -> bool {
-        match &self.diff.first_divergence {
-            Some(first) => std::ptr::eq(pair, &self.diff.steps[first.index]),
-            None => false,
-        }
+        self.leading_index
+            .is_some_and(|index| std::ptr::eq(pair, &self.diff.steps[index]))
     }
 
     fn cell(&self, pair: &StepPair, side: Side) -> Markup {

@@ -2,17 +2,16 @@
 //! three to questions that need a record of decisions.
 
 use maud::{Markup, html};
-use untaken_model::{Action, Decision, Measure, Status};
-use untaken_wording::{describe_rationale, format_difference, format_share, in_words};
+use untaken_model::Measure;
+use untaken_wording::{StoryStep, format_difference, format_share, in_words};
 
 use super::experiments::estimate_of;
 use super::{RunView, step_link};
-use crate::markup::ToMarkup;
-use crate::widgets::{inferred_if, or_not_recorded, route_chain, with_tildes};
+use crate::widgets::{or_not_recorded, route_chain, with_tildes};
 
 impl RunView<'_> {
     pub(super) fn answers(&self) -> Markup {
-        let key_action = self.key_action();
+        let key_step = self.story.key_step();
         html! {
             section.answers aria-label="Answers" {
                 div {
@@ -24,11 +23,11 @@ impl RunView<'_> {
                 }
                 div {
                     h2 { "Why" }
-                    (self.rationale_answer(key_action))
+                    (self.rationale_answer(key_step))
                 }
                 div {
                     h2 { "What it knew" }
-                    (self.state_answer(key_action))
+                    (self.state_answer(key_step))
                 }
                 div {
                     h2 { "What was permitted" }
@@ -50,33 +49,17 @@ impl RunView<'_> {
         }
     }
 
-    /// Returns the action that a reader most likely came for: the one at which the run committed,
-    /// or else its last write, its last failure or its last action.
-    fn key_action(&self) -> Option<&Action> {
-        if let Some(span) = self.run.overview.commitment_span_id
-            && let Some(action) = self.story.action(span)
-        {
-            return Some(action);
-        }
-        let actions = &self.run.actions;
-        let last_write = actions.iter().rfind(|action| action.effect.is_write());
-        let last_failure = actions
-            .iter()
-            .rfind(|action| action.status == Status::Failed);
-        last_write.or(last_failure).or(actions.last())
+    fn key_step_link(&self, step: StoryStep<'_>) -> Markup {
+        step_link(step.span_id(), self.story.name_of_step(step))
     }
 
-    fn action_link(&self, action: &Action) -> Markup {
-        step_link(action.span_id, self.story.name_of_span(action.span_id))
-    }
-
-    fn rationale_answer(&self, key_action: Option<&Action>) -> Markup {
-        let rationale = self.key_rationale(key_action);
+    fn rationale_answer(&self, key_step: Option<StoryStep<'_>>) -> Markup {
+        let rationale = key_step.and_then(|step| self.story.rationale(step));
         html! {
             p.lead { (or_not_recorded(rationale.as_ref())) }
-            @if let Some(action) = key_action {
+            @if let Some(step) = key_step.filter(is_call) {
                 @if rationale.is_some() {
-                    p { "said of " (self.action_link(action)) }
+                    p { "said of " (self.key_step_link(step)) }
                 }
             }
             @if let Some(coverage) = self.story.describe_rationales() {
@@ -89,45 +72,19 @@ impl RunView<'_> {
         }
     }
 
-    /// A run in which every call was refused has no action, so its last decision is used.
-    fn key_rationale(&self, key_action: Option<&Action>) -> Option<String> {
-        if let Some(action) = key_action {
-            return describe_rationale(action.rationale.as_deref(), action.rationale_author);
-        }
-        let decision = self.last_choice()?;
-        describe_rationale(decision.rationale.as_deref(), decision.rationale_author)
-    }
-
-    fn last_choice(&self) -> Option<&Decision> {
-        self.run
-            .decisions
-            .iter()
-            .rfind(|row| row.chooses_next_step())
-    }
-
-    fn state_answer(&self, key_action: Option<&Action>) -> Markup {
-        let state = self.key_state(key_action);
+    fn state_answer(&self, key_step: Option<StoryStep<'_>>) -> Markup {
+        let state = key_step.and_then(|step| self.state_of(step));
         html! {
             p.lead { (or_not_recorded(state.as_ref())) }
-            @if let Some(action) = key_action {
+            @if let Some(step) = key_step.filter(is_call) {
                 @if state.is_some() {
-                    p { "before " (self.action_link(action)) }
+                    p { "before " (self.key_step_link(step)) }
                 }
             }
             @if let Some(result_use) = self.story.describe_result_use() {
                 p { "Results: " (with_tildes(&result_use)) }
             }
         }
-    }
-
-    /// Like [`Self::key_rationale`], but for the summary of the agent's state.
-    fn key_state(&self, key_action: Option<&Action>) -> Option<Markup> {
-        if let Some(action) = key_action {
-            let state = action.state_summary.as_ref()?;
-            return Some(inferred_if(action.is_inferred("state_summary"), state));
-        }
-        let state = self.last_choice()?.state_summary.as_ref()?;
-        Some(state.to_markup())
     }
 
     fn commitment_answer(&self) -> Markup {
@@ -180,4 +137,8 @@ impl RunView<'_> {
             }
         }
     }
+}
+
+fn is_call(step: &StoryStep<'_>) -> bool {
+    matches!(step, StoryStep::Action(_) | StoryStep::Approval(_))
 }

@@ -15,8 +15,8 @@ mod rows;
 use maud::{Markup, html};
 use untaken_conversation::Conversation;
 use untaken_model::Run;
-use untaken_wording::format_number;
 use untaken_wording::layout::{Row, RunSteps};
+use untaken_wording::{LabelledRun, format_number};
 
 use self::alternatives::ShownElsewhere;
 use self::annotations::Annotations;
@@ -63,7 +63,8 @@ pub enum PartError {
 }
 
 pub fn conversation_page(reading: &Reading<'_>, viewer: &Viewer) -> Page {
-    let view = ConversationView::new(reading, viewer);
+    let labelled = LabelledReading::new(reading);
+    let view = ConversationView::new(reading, &labelled, viewer);
     view.page_showing(0)
 }
 
@@ -78,8 +79,24 @@ pub fn continue_conversation(
     if params.get("of").is_some_and(|count| count != entry_count) {
         return Err(PartError::Outdated);
     }
-    let view = ConversationView::new(reading, viewer);
+    let labelled = LabelledReading::new(reading);
+    let view = ConversationView::new(reading, &labelled, viewer);
     view.continuation(params).ok_or(PartError::Missing)
+}
+
+/// The runs of a reading, with short labels wherever the page shows a summary.
+struct LabelledReading {
+    opened: LabelledRun,
+    runs: Vec<LabelledRun>,
+}
+
+impl LabelledReading {
+    fn new(reading: &Reading<'_>) -> Self {
+        Self {
+            opened: LabelledRun::new(reading.opened),
+            runs: reading.runs.iter().map(LabelledRun::new).collect(),
+        }
+    }
 }
 
 struct ConversationView<'v> {
@@ -99,9 +116,9 @@ struct ConversationView<'v> {
 }
 
 impl<'v> ConversationView<'v> {
-    fn new(reading: &'v Reading<'v>, viewer: &'v Viewer) -> Self {
+    fn new(reading: &'v Reading<'v>, labelled: &'v LabelledReading, viewer: &'v Viewer) -> Self {
         let conversation = reading.conversation;
-        let runs: Vec<RunView<'v>> = reading
+        let runs: Vec<RunView<'v>> = labelled
             .runs
             .iter()
             .map(|run| RunView::new(run, Some(viewer)))
@@ -121,7 +138,7 @@ impl<'v> ConversationView<'v> {
             .to_url(&entries_url(reading.opened.run_id));
         Self {
             reading,
-            opened: RunView::new(reading.opened, Some(viewer)),
+            opened: RunView::new(&labelled.opened, Some(viewer)),
             parts: parts::divide(&rows, conversation),
             entry_rows: layout::index_entries(&rows, conversation),
             call_orders: layout::order_model_calls(conversation),

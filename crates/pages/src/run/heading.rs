@@ -67,7 +67,7 @@ impl RunView<'_> {
                     li { (fact) }
                 }
                 @if let Some(session) = &overview.session {
-                    @let link = self.link_if_served(&conversation_url(session), session);
+                    @let link = self.link_if_served(&conversation_url(&self.labels.to_stored(session)), session);
                     li { "conversation " (link) }
                 }
                 @if let Some(trace_id) = overview.trace_id {

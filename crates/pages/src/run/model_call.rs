@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 use untaken_conversation::{Block, Exchange, Message, MissingContent, Speaker, ToolDefinition};
 use untaken_model::{Run, SpanId};
-use untaken_wording::{format_duration, format_number, pluralize};
+use untaken_wording::{LabelledRun, format_duration, format_number, pluralize};
 
 use self::changes::Changes;
 use super::RunView;
@@ -34,8 +34,9 @@ pub fn model_call_page(
         .get("before")
         .and_then(SpanId::from_hex)
         .and_then(find);
+    let labelled = LabelledRun::new(run);
     let view = ModelCallView {
-        run_view: RunView::new(run, Some(viewer)),
+        run_view: RunView::new(&labelled, Some(viewer)),
         exchange,
         number: params.get("number").and_then(|number| number.parse().ok()),
         previous,

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use untaken_model::{Note, Run, SpanId};
-use untaken_wording::describe_note;
+use untaken_wording::{LabelledRun, describe_note};
 
 use super::{RunView, step_link};
 use crate::page::{Page, Viewer};
@@ -11,7 +11,8 @@ use crate::widgets::time_or_dash;
 
 /// The heading and the notes alone. The script takes both from here once it has marked a run.
 pub fn notes_page(run: &Run, viewer: &Viewer) -> Page {
-    let view = RunView::new(run, Some(viewer));
+    let labelled = LabelledRun::new(run);
+    let view = RunView::new(&labelled, Some(viewer));
     view.page_with_heading(view.notes_card())
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use maud::html;
 use serde_json::Value;
 use untaken_model::{Action, Run, SpanId};
+use untaken_wording::LabelledRun;
 
 use super::RunView;
 use crate::content::{Content, Continuation, Fold, FoldList, Section};
@@ -64,7 +65,7 @@ pub fn payloads_page(
             (list.render())
         }
     };
-    let page = RunView::new(run, Some(viewer)).page_with_heading(content);
+    let page = RunView::new(&LabelledRun::new(run), Some(viewer)).page_with_heading(content);
     Some(Continuation::Page(page))
 }
 

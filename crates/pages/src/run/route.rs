@@ -109,6 +109,7 @@ impl<'r> Route<'r> {
                         p.muted { (self.start_label()) }
                     }
                     (self.step_rows())
+                    @if self.view.steps.is_empty() { (self.model_call_rows()) }
                     div.row.last.after[self.commitment_row.is_some()] {
                         span.node aria-hidden="true" {}
                         p { span.muted { "end " } (run_status_badge(&run.overview)) }
@@ -148,6 +149,17 @@ impl<'r> Route<'r> {
                     @for (offset, &step) in steps.iter().enumerate() {
                         (self.step_row(step, first_row + offset))
                     }
+                }
+            }
+        }
+    }
+
+    fn model_call_rows(&self) -> Markup {
+        html! {
+            @for call in self.view.story.describe_model_calls() {
+                div.row.taken.choice {
+                    span.node aria-hidden="true" { span {} }
+                    p { b { (call.title) } " " span.muted { (call.facts) } }
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use maud::{Markup, html};
 use untaken_model::{Overview, Role, Run, Span, SpanId};
-use untaken_wording::{format_duration, format_summary, pluralize};
+use untaken_wording::{LabelledRun, format_duration, format_summary, pluralize};
 
 use super::{RunView, nanos_to_ms};
 use crate::chart::percent;
@@ -21,8 +21,9 @@ const MIN_BAR_WIDTH: f64 = 0.005;
 const MAX_BAR_START: f64 = 0.995;
 
 pub fn spans_page(run: &Run, viewer: &Viewer) -> Page {
+    let labelled = LabelledRun::new(run);
     let content = html! {
-        (spans_card(run))
+        (spans_card(&labelled.run))
         @if viewer.may_open_payloads && !run.spans.is_empty() {
             form data-in-place method="post" action=(payloads_url(run.run_id)) {
                 button { "Open the raw payloads" } " "
@@ -30,7 +31,7 @@ pub fn spans_page(run: &Run, viewer: &Viewer) -> Page {
             }
         }
     };
-    RunView::new(run, Some(viewer)).page_with_heading(content)
+    RunView::new(&labelled, Some(viewer)).page_with_heading(content)
 }
 
 pub(super) fn spans_card(run: &Run) -> Markup {

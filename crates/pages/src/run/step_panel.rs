@@ -23,7 +23,7 @@ impl<'v> RunView<'v> {
         let rows = match step {
             StoryStep::Action(action) => self.action_rows(action),
             StoryStep::Observation(observation) => self.observation_rows(observation),
-            StoryStep::Approval(approval) => approval_rows(approval),
+            StoryStep::Approval(approval) => self.approval_rows(approval),
             // The envelope shows all there is to a decision.
             StoryStep::Decision(_) => Markup::default(),
         };
@@ -59,7 +59,7 @@ impl<'v> RunView<'v> {
             StoryStep::Action(action) => self.story.decision_of(action),
             StoryStep::Decision(decision) => Some(decision),
             StoryStep::Observation(observation) => self.story.retrieval_of(observation),
-            StoryStep::Approval(_) => None,
+            StoryStep::Approval(approval) => self.story.decision_of_held_call(approval),
         }
     }
 
@@ -118,7 +118,7 @@ impl<'v> RunView<'v> {
     /// The fourteen parts that the record of an action should have.
     fn action_rows(&self, action: &Action) -> Markup {
         let rationale = describe_rationale(action.rationale.as_deref(), action.rationale_author);
-        let state = column_value(action, "state_summary", action.state_summary.as_ref());
+        let state = self.state_of(StoryStep::Action(action));
         let entities = column_value(action, "entities", self.entity_links(&action.entities));
         let plan_position = column_value(action, "plan_position", action.plan_position.as_ref());
         html! {
@@ -129,7 +129,7 @@ impl<'v> RunView<'v> {
             (expected_row("Policy outcome", policy_part(action)))
             (expected_row("Approval", approval_part(action)))
             (row("Status", status_part(action)))
-            (expected_row("Result", action.result_summary.as_deref().map(summary_as_code)))
+            (expected_row("Result", result_part(action)))
             (expected_row("Error class", error_part(action)))
             (expected_row("Entities", entities))
             (expected_row("Plan position", plan_position))
@@ -155,23 +155,31 @@ impl<'v> RunView<'v> {
         }
         Some(html! {
             @for entity in entities {
-                @let url = QueryParams::single("entity", entity).to_list_url();
+                @let url = QueryParams::single("entity", self.labels.to_stored(entity)).to_list_url();
                 code { (self.link_if_served(&url, entity)) } " "
             }
         })
     }
-}
 
-fn approval_rows(approval: &Approval) -> Markup {
-    let status = inferred_if(approval.evidence == Evidence::Inferred, approval.status);
-    html! {
-        (row("Status", status))
-        (expected_row("Approver", approval.approver.as_ref().map(identity_name)))
-        (expected_row("Reference", approval.approval_ref.as_ref().map(as_code)))
-        (expected_row("Action", approval.action.as_ref().map(as_code)))
-        (expected_row("Arguments", approval.args.as_deref().map(summary_as_code)))
-        (expected_row("Asked", approval.requested_at.map(format_time)))
-        (expected_row("Answered", approval.answered_at.map(format_time)))
+    fn approval_rows(&self, approval: &Approval) -> Markup {
+        let step = StoryStep::Approval(approval);
+        let status = inferred_if(approval.evidence == Evidence::Inferred, approval.status);
+        html! {
+            (row("Status", status))
+            (expected_row("Approver", approval.approver.as_ref().map(identity_name)))
+            (expected_row("Reference", approval.approval_ref.as_ref().map(as_code)))
+            (expected_row("Action", approval.action.as_ref().map(as_code)))
+            (expected_row("Arguments", approval.args.as_deref().map(summary_as_code)))
+            (expected_row("Rationale", self.story.rationale(step)))
+            (expected_row("State", self.state_of(step)))
+            (expected_row("Asked", approval.requested_at.map(format_time)))
+            (expected_row("Answered", approval.answered_at.map(format_time)))
+        }
+    }
+
+    pub(super) fn state_of(&self, step: StoryStep<'_>) -> Option<Markup> {
+        let state = self.story.known_state(step)?;
+        Some(inferred_if(state.is_inferred, state.text))
     }
 }
 
@@ -198,6 +206,19 @@ fn arguments_part(action: &Action) -> Option<Markup> {
         (summary_as_code(arguments))
         @if let Some(proposed) = &action.proposed_args {
             p.muted { "proposed as " (summary_as_code(proposed)) }
+        }
+    })
+}
+
+fn result_part(action: &Action) -> Option<Markup> {
+    let summary = action.result_summary.as_deref().map(format_summary);
+    let Some(message) = action.error_message.as_deref() else {
+        return summary.map(as_code);
+    };
+    Some(html! {
+        (as_code(message))
+        @if let Some(summary) = summary.filter(|summary| summary != message) {
+            p.muted { (as_code(summary)) }
         }
     })
 }

@@ -57,8 +57,8 @@ impl Summariser<'_> {
             if SAFE_ATTRIBUTES.contains(&key) || HOST_ATTRIBUTES.contains(&key) {
                 continue;
             }
-            let location = Location::root("", self.rules).enter_field(key, self.rules);
-            self.notice_at(value, &location);
+            let root = Location::root("", self.rules);
+            self.notice_at(value, &root.enter_field(key, self.rules));
         }
     }
 

@@ -197,7 +197,7 @@ fn replace_control_with_space(character: char) -> char {
 }
 
 /// Finds the values that a detector recognises, and the values that follow a sensitive key.
-fn find_by_shape_or_key(text: &str) -> impl Iterator<Item = Detection> {
+pub(super) fn find_by_shape_or_key(text: &str) -> impl Iterator<Item = Detection> {
     detect::find_all(text)
         .chain(find_sensitive_parameters(text))
         .chain(find_people_in_paths(text))

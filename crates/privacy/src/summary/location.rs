@@ -1,5 +1,7 @@
 //! Tracks where a value is within a tool's arguments or result, and what its keys say about it.
 
+use std::iter;
+
 use compact_str::format_compact;
 use untaken_model::Text;
 
@@ -10,6 +12,8 @@ use crate::rules::PrivacyRules;
 
 /// Keys that only wrap a response, so that their contents are about the same thing as their parent.
 const WRAPPER_KEYS: &[&str] = &["data", "result", "results"];
+/// Each field may look at its siblings, so without a limit a huge map would take quadratic time.
+const MAX_SIBLINGS: usize = 64;
 /// A number of this size or more under a key such as `tokens` is a credential, not a count.
 const TOKEN_COUNT_LIMIT: f64 = 1e10;
 
@@ -29,9 +33,13 @@ pub(super) struct Location<'a> {
     /// What this map's `value` field holds, if another field names it. For example, the value in
     /// `{"name": "pin", "value": 4821}` is a secret.
     value_field_kind: FieldKind,
+    /// The location of the map that has this field.
+    parent: Option<&'a Location<'a>>,
+    /// The fields of the map at this location, once it has been entered.
+    fields: &'a [(&'a str, Raw<'a>)],
 }
 
-impl Location<'_> {
+impl<'a> Location<'a> {
     /// The location of the whole value that `tool` received or returned.
     pub(super) fn root(tool: &str, rules: &PrivacyRules) -> Self {
         thread_local!(static CACHE: Memo<bool> = Memo::default());
@@ -47,21 +55,24 @@ impl Location<'_> {
             path,
             is_about_person,
             value_field_kind: FieldKind::Plain,
+            parent: None,
+            fields: &[],
         }
     }
 
     /// Adds what the fields of the map at this location say about each other.
-    pub(super) fn enter_map(&self, fields: &[(&str, Raw<'_>)]) -> Self {
+    pub(super) fn enter_map(&self, fields: &'a [(&'a str, Raw<'a>)]) -> Self {
         let map = Raw::from(fields);
         Self {
             is_about_person: self.is_about_person || is_person_record(map),
             value_field_kind: kind_of_value_field(map),
+            fields,
             ..self.clone()
         }
     }
 
     /// Returns the location of one field of this map.
-    pub(super) fn enter_field<'k>(&self, key: &'k str, rules: &PrivacyRules) -> Location<'k> {
+    pub(super) fn enter_field<'k>(&'k self, key: &'k str, rules: &PrivacyRules) -> Location<'k> {
         let path = if rules.needs_field_paths() {
             format_compact!("{}.{key}", self.path)
         } else {
@@ -75,7 +86,20 @@ impl Location<'_> {
             path,
             is_about_person: field_kind == FieldKind::Person || wraps_person,
             value_field_kind: FieldKind::Plain,
+            parent: Some(self),
+            fields: &[],
         }
+    }
+
+    /// This location, and then each one that it is nested in.
+    pub(super) fn ancestors(&self) -> impl Iterator<Item = &Location<'a>> {
+        iter::successors(Some(self), |location| location.parent)
+    }
+
+    /// The first keys of the map that has this field.
+    pub(super) fn sibling_keys(&self) -> impl Iterator<Item = &'a str> {
+        let fields = self.parent.map_or(&[][..], |map| map.fields);
+        fields.iter().take(MAX_SIBLINGS).map(|&(key, _)| key)
     }
 
     fn kind_of_child(&self, key: &str, path: &str, rules: &PrivacyRules) -> FieldKind {

@@ -1,6 +1,8 @@
 //! The first pass over a run, which collects the sensitive values and record ids in its structured
 //! content.
 
+use untaken_model::Text;
+
 use super::location::Location;
 use super::placeholder::is_summary;
 use super::treatment::{Treatment, treatment_by_key_and_shape};
@@ -10,6 +12,7 @@ use crate::detect::{self, SensitiveKind};
 use crate::field::{self, FieldKind};
 use crate::phrases::Phrase;
 use crate::raw::{Node, Raw, is_redaction};
+use crate::vocabulary::WordClass;
 use crate::words::{Split, Words};
 
 /// A run can be found by any text argument up to this length.
@@ -176,12 +179,19 @@ impl Summariser<'_> {
         let Some(phrase) = Phrase::from_text(text, Split::Fine) else {
             return;
         };
-        if self.sensitive_values.get(phrase).is_some() {
+        if let Some(known) = self.sensitive_values.get(phrase) {
+            if known.is_word_of_thing {
+                self.mark_as_word_of_person(phrase);
+            }
             return;
         }
 
         let hash = self.keys.hash(text);
-        let sensitive = SensitiveValue { kind, hash };
+        let sensitive = SensitiveValue {
+            kind,
+            hash,
+            is_word_of_thing: false,
+        };
         self.sensitive_values.insert_if_absent(phrase, sensitive);
         if kind.is_personal() {
             self.search_hashes.push(hash);
@@ -203,13 +213,27 @@ impl Summariser<'_> {
 
     /// Gives each word of a name the same pseudonym as the whole name. Initials are left out.
     fn remember_each_word(&mut self, name: &str, sensitive: SensitiveValue) {
+        let is_word_of_thing = Words::new(name, Split::Fine)
+            .all(|word| WordClass::of(&Text::from_str_to_lowercase(&name[word.span])).is_plain());
+        let sensitive = SensitiveValue {
+            is_word_of_thing,
+            ..sensitive
+        };
         for word in Words::new(name, Split::Fine) {
             let text = &name[word.span];
             if text.chars().count() >= MIN_NAME_LENGTH && text.chars().all(char::is_alphabetic) {
                 let phrase = Phrase::from_word_hash(word.hash);
-                self.sensitive_values.insert_if_absent(phrase, sensitive);
+                let known = self.sensitive_values.insert_if_absent(phrase, sensitive);
+                if known.is_word_of_thing && !is_word_of_thing {
+                    self.mark_as_word_of_person(phrase);
+                }
             }
         }
+    }
+
+    fn mark_as_word_of_person(&mut self, word: Phrase) {
+        self.sensitive_values
+            .update(word, |known| known.is_word_of_thing = false);
     }
 }
 

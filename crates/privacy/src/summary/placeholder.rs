@@ -123,6 +123,19 @@ pub fn is_summary(text: &str) -> bool {
     }
 }
 
+/// True if `description` is one such as `<text 7B #3f61e5c0>`, and `kept` is a kept text of that
+/// size. Only the key could tell whether they are the same value.
+pub fn may_describe(description: &str, kept: &str) -> bool {
+    let size = || {
+        let inner = strip_angle_brackets(description)?;
+        let size_and_hash = inner
+            .strip_prefix("text ")
+            .or(inner.strip_prefix("date "))?;
+        size_and_hash.split_once("B #")?.0.parse::<usize>().ok()
+    };
+    !is_summary(kept) && size() == Some(kept.len())
+}
+
 /// True for the placeholder that an SDK sends for a value that it withholds, such as `<text 14B>`.
 pub(super) fn is_sdk_placeholder(text: &str) -> bool {
     const TYPE_NAMES: &[&str] = &["text", "number", "boolean", "list", "object", "bytes"];
@@ -142,7 +155,7 @@ pub(super) fn is_placeholder_key(key: &str) -> bool {
 }
 
 /// Returns the range of bytes of each pseudonym and description in `text`.
-pub(super) fn find_placeholders(text: &str) -> impl Iterator<Item = Range<usize>> {
+pub fn find_placeholders(text: &str) -> impl Iterator<Item = Range<usize>> {
     static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| constant_regex(HASHED_PLACEHOLDER));
     PLACEHOLDER.find_iter(text).map(|matched| matched.range())
 }

@@ -74,9 +74,21 @@ impl Summariser<'_> {
         let proposed = match by_key_and_shape {
             Some(treatment) => treatment,
             None if has_reason_to_keep(value, text, location, context) => Treatment::Keep,
+            None if self.is_harmless_category(value, text, location, context) => Treatment::Keep,
             None => Treatment::Describe,
         };
         self.check_against_sensitive_values(proposed, value, text)
+    }
+
+    pub(super) fn is_kept(
+        &self,
+        value: Raw<'_>,
+        text: &str,
+        location: &Location<'_>,
+        context: Context<'_>,
+    ) -> bool {
+        let treatment = self.choose_treatment(value, text, location, context);
+        matches!(treatment, Treatment::Keep | Treatment::KeepRecordId)
     }
 
     /// Overrules the `proposed` treatment if the value is, or contains, something that is sensitive

@@ -75,7 +75,8 @@ impl Summariser<'_> {
             out: String::new(),
         };
         let key = key.text().unwrap_or_default();
-        let location = Location::root(context.tool, self.rules).enter_field(key, self.rules);
+        let root = Location::root(context.tool, self.rules);
+        let location = root.enter_field(key, self.rules);
         writer.write_value(value, &location, FIELD_LIMITS.max_depth);
         Some(writer.out.into())
     }

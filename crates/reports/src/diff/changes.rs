@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use serde_json::{Map, Value};
 use untaken_model::{
-    Action, Candidate, CommitmentKind, Decision, Index, Observation, Picker, Status, Text,
-    canonical,
+    Action, ApprovalStatus, Candidate, CommitmentKind, Decision, Index, Observation, Picker,
+    PolicyOutcome, Status, Text,
 };
-use untaken_privacy::big_int;
 use untaken_vocabulary::closed_set;
 
 use super::align::AlignedPair;
 use super::steps::{AlignedStep, Event};
+use super::values::differing_parts;
 use crate::restrictions::{closing_reason, restricting_outcome};
 
 closed_set! {
@@ -62,6 +61,9 @@ pub struct StepChange {
     /// show the difference.
     #[serde(skip)]
     pub has_equal_summaries: bool,
+    /// True if nothing is seen to differ but ids and masked values.
+    #[serde(skip)]
+    pub is_only_identifiers: bool,
 }
 
 /// Returns the differences within a pair of steps. A cause is listed before its effects.
@@ -85,6 +87,7 @@ impl ChangeList {
             a: a.into(),
             b: b.into(),
             has_equal_summaries: false,
+            is_only_identifiers: false,
         });
     }
 
@@ -101,36 +104,37 @@ impl ChangeList {
         a: &BTreeSet<String>,
         b: &BTreeSet<String>,
     ) {
-        let only_a = join_or_none(a.difference(b));
-        let only_b = join_or_none(b.difference(a));
-        self.push_if_different(kind, only_a, only_b);
+        let describe = |own: &BTreeSet<String>, other: &BTreeSet<String>| {
+            if own.is_subset(other) {
+                format!("without {}", join_or_none(other.difference(own)))
+            } else {
+                join_or_none(own.difference(other))
+            }
+        };
+        if a != b {
+            self.push(kind, describe(a, b), describe(b, a));
+        }
     }
 
-    /// Adds a change for two values whose digests differ, given their summaries. If both are
-    /// objects, only the fields that differ are shown.
+    /// Adds a change for two values whose digests differ, given their summaries.
     fn push_different_values(&mut self, kind: ChangeKind, a: Option<&str>, b: Option<&str>) {
-        let text_a;
-        let text_b;
-        if let Some(fields_a) = a.and_then(parse_object)
-            && let Some(fields_b) = b.and_then(parse_object)
-        {
-            text_a = describe_differing_fields(&fields_a, &fields_b);
-            text_b = describe_differing_fields(&fields_b, &fields_a);
-        } else {
-            text_a = a.unwrap_or("not recorded").to_owned();
-            text_b = b.unwrap_or("not recorded").to_owned();
-        }
-
-        if text_a == text_b {
-            self.0.push(StepChange {
+        const NOT_SHOWN: &str = "differs in a part that the summary does not show";
+        self.0.push(match differing_parts(a, b) {
+            Some(parts) => StepChange {
                 kind,
-                a: "one value".into(),
-                b: "another with the same summary".into(),
+                a: parts.a,
+                b: parts.b,
+                has_equal_summaries: false,
+                is_only_identifiers: parts.are_only_identifiers,
+            },
+            None => StepChange {
+                kind,
+                a: NOT_SHOWN.into(),
+                b: NOT_SHOWN.into(),
                 has_equal_summaries: true,
-            });
-        } else {
-            self.push(kind, text_a, text_b);
-        }
+                is_only_identifiers: true,
+            },
+        });
     }
 
     fn compare_steps(&mut self, a: AlignedStep<'_>, b: AlignedStep<'_>) {
@@ -198,7 +202,20 @@ impl ChangeList {
 
         let closed_a = describe_closed_candidates(a, &names_b);
         let closed_b = describe_closed_candidates(b, &names_a);
-        self.push_set_difference(ChangeKind::Constraint, &closed_a, &closed_b);
+        let names: BTreeSet<&str> = closed_a.keys().chain(closed_b.keys()).copied().collect();
+        let mut texts_a = Vec::new();
+        let mut texts_b = Vec::new();
+        for name in names {
+            if closed_a.get(name) != closed_b.get(name) {
+                texts_a.push(describe_closing(name, closed_a.get(name)));
+                texts_b.push(describe_closing(name, closed_b.get(name)));
+            }
+        }
+        self.push_if_different(
+            ChangeKind::Constraint,
+            texts_a.join(", "),
+            texts_b.join(", "),
+        );
     }
 
     /// Compares the arguments, the permission and the result of two calls of the same tool.
@@ -206,11 +223,7 @@ impl ChangeList {
         if digests_differ(&a.args_digest, &b.args_digest) {
             self.push_different_values(ChangeKind::Arguments, a.args.as_deref(), b.args.as_deref());
         }
-        self.push_if_different(
-            ChangeKind::Permission,
-            describe_call_permission(a),
-            describe_call_permission(b),
-        );
+        self.compare_permissions(Event::Action(a), Event::Action(b));
 
         let status_a = describe_status(a);
         let status_b = describe_status(b);
@@ -231,11 +244,17 @@ impl ChangeList {
             self.push(ChangeKind::Choice, a.name(), b.name());
             return;
         }
-        self.push_if_different(
-            ChangeKind::Permission,
-            describe_step_permission(a),
-            describe_step_permission(b),
-        );
+        self.compare_permissions(a.event, b.event);
+    }
+
+    fn compare_permissions(&mut self, a: Event<'_>, b: Event<'_>) {
+        if Restrictions::of(a) != Restrictions::of(b) {
+            self.push(
+                ChangeKind::Permission,
+                describe_permission(a),
+                describe_permission(b),
+            );
+        }
     }
 
     /// Compares which documents two retrievals kept, and their editions. Returns whether they differ.
@@ -315,44 +334,75 @@ fn describe_selection(candidates: &[&Candidate]) -> String {
     join_or_none(selected.map(|candidate| &candidate.name))
 }
 
-/// Describes each closed candidate that the other run had too, as in "search too_slow by sla".
-fn describe_closed_candidates(
-    candidates: &[&Candidate],
+/// Says why each candidate that the other run had too was closed, as in "too_slow by sla".
+fn describe_closed_candidates<'r>(
+    candidates: &[&'r Candidate],
     names_in_other_run: &BTreeSet<String>,
-) -> BTreeSet<String> {
-    let mut descriptions = BTreeSet::new();
+) -> BTreeMap<&'r str, BTreeSet<String>> {
+    let mut reasons: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
     for candidate in candidates {
         let name = candidate.name.as_str();
         if let Some(reason) = closing_reason(candidate)
             && names_in_other_run.contains(name)
         {
             let description = match &candidate.constraint_name {
-                Some(constraint) => format!("{name} {reason} by {constraint}"),
-                None => format!("{name} {reason}"),
+                Some(constraint) => format!("{reason} by {constraint}"),
+                None => reason.to_string(),
             };
-            descriptions.insert(description);
+            reasons.entry(name).or_default().insert(description);
         }
     }
-    descriptions
+    reasons
 }
 
-fn describe_step_permission(step: AlignedStep<'_>) -> String {
-    match step.event {
-        Event::HeldCall(approval) => format!("approval {}", approval.status),
-        Event::Action(action) => describe_call_permission(action),
-        _ => String::new(),
+fn describe_closing(name: &str, reasons: Option<&BTreeSet<String>>) -> String {
+    match reasons {
+        Some(reasons) => format!("{name} {}", join_or_none(reasons)),
+        None => format!("{name} open"),
     }
 }
 
-fn describe_call_permission(action: &Action) -> String {
+/// What stood between a call and its being made. A call that a policy simply allowed behaves like
+/// one that no policy judged.
+#[derive(PartialEq)]
+struct Restrictions {
+    policy: Option<PolicyOutcome>,
+    approval: Option<ApprovalStatus>,
+}
+
+impl Restrictions {
+    fn of(event: Event<'_>) -> Self {
+        match event {
+            Event::Action(action) => Self {
+                policy: restricting_outcome(action),
+                approval: action.approval_status,
+            },
+            Event::HeldCall(request) => Self {
+                policy: None,
+                approval: Some(request.status),
+            },
+            _ => Self {
+                policy: None,
+                approval: None,
+            },
+        }
+    }
+}
+
+fn describe_permission(event: Event<'_>) -> String {
     let mut parts = Vec::new();
-    if let Some(outcome) = restricting_outcome(action) {
+    if let Event::Action(action) = event
+        && let Some(outcome) = action.policy_outcome
+    {
         parts.push(format!("policy: {outcome}"));
     }
-    if let Some(status) = action.approval_status {
+    if let Some(status) = Restrictions::of(event).approval {
         parts.push(format!("approval {status}"));
     }
-    join_or_none(parts)
+    if parts.is_empty() {
+        return "no policy or approval recorded".into();
+    }
+    parts.join(", ")
 }
 
 fn describe_status(action: &Action) -> String {
@@ -372,24 +422,6 @@ fn describe_commitments(action: &Action, index: &Index<'_>) -> String {
                 "a possible "
             };
             descriptions.push(format!("{qualifier}{}", commitment.kind));
-        }
-    }
-    join_or_none(descriptions)
-}
-
-fn parse_object(json: &str) -> Option<Map<String, Value>> {
-    serde_json::from_str(&big_int::mark_in_json(json)).ok()
-}
-
-/// Lists the fields that are missing from `other` or have a different value there.
-fn describe_differing_fields(fields: &Map<String, Value>, other: &Map<String, Value>) -> String {
-    let mut descriptions = Vec::new();
-    for (key, value) in fields {
-        let is_shared = other
-            .get(key)
-            .is_some_and(|other_value| canonical(other_value) == canonical(value));
-        if !is_shared {
-            descriptions.push(format!("{key}: {}", big_int::to_string(value)));
         }
     }
     join_or_none(descriptions)

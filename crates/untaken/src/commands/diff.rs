@@ -204,7 +204,7 @@ impl Diff {
             if self.json {
                 print_json(&diff)?;
             } else {
-                runs::write_write_diff(&diff, &mut stdout())?;
+                runs::write_write_diff(sides, &mut stdout())?;
             }
             diff.same
         } else {
@@ -212,7 +212,7 @@ impl Diff {
             if self.json {
                 print_json(&diff)?;
             } else {
-                runs::write_run_diff(&diff, &mut stdout())?;
+                runs::write_run_diff(sides, &mut stdout())?;
             }
             diff.same
         };

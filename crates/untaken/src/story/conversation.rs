@@ -12,7 +12,7 @@ use untaken_conversation::{
 };
 use untaken_model::Run;
 use untaken_wording::layout::{self, Row, RowKind, RunSteps};
-use untaken_wording::{Story, StoryStep, format_bytes, format_number};
+use untaken_wording::{LabelledRun, Story, StoryStep, format_bytes, format_number};
 
 use super::StoryWriter;
 use crate::terminal::{BAD, BOLD, DIM, NOTABLE, PLAIN};
@@ -32,6 +32,7 @@ pub(crate) fn write_conversation(
     conversation: &Conversation,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let runs: Vec<Run> = runs.iter().map(|run| LabelledRun::new(run).run).collect();
     let stories: Vec<Story<'_>> = runs.iter().map(Story::new).collect();
     let steps: Vec<Vec<StoryStep<'_>>> = stories.iter().map(Story::steps).collect();
     let run_steps: Vec<RunSteps<'_, '_>> = (runs.iter().zip(&steps))

@@ -27,7 +27,11 @@ impl StoryWriter<'_> {
     pub(super) fn write_steps(&mut self) -> io::Result<()> {
         let first_action = self.run.actions.first();
         let mut current_agent = first_action.and_then(|action| action.agent.as_ref());
-        for step in self.story.steps() {
+        let steps = self.story.steps();
+        if steps.is_empty() {
+            return self.write_model_calls();
+        }
+        for step in steps {
             writeln!(self.out)?;
             if let StoryStep::Action(action) = step
                 && let Some(agent) = &action.agent
@@ -39,6 +43,27 @@ impl StoryWriter<'_> {
             self.write_step(step)?;
         }
         Ok(())
+    }
+
+    fn write_model_calls(&mut self) -> io::Result<()> {
+        let calls = self.story.describe_model_calls();
+        if !calls.is_empty() {
+            writeln!(self.out)?;
+        }
+        for call in calls {
+            let facts = format!("  {}", call.facts);
+            self.write_line(&[
+                (BOLD, &format!("  ·  {}", call.title)),
+                (DIM, facts.trim_end()),
+            ])?;
+        }
+        Ok(())
+    }
+
+    fn write_state(&mut self, step: StoryStep<'_>) -> io::Result<()> {
+        let state = self.story.known_state(step);
+        let line = state.map(|state| format!("{}{}", state.text, inferred_mark(state.is_inferred)));
+        self.write_detail("knew", line)
     }
 
     pub(super) fn write_step(&mut self, step: StoryStep<'_>) -> io::Result<()> {
@@ -62,9 +87,7 @@ impl StoryWriter<'_> {
         self.write_action_heading(action)?;
         self.write_commitment(action)?;
         self.write_choice_of(action)?;
-        if let Some(state) = &action.state_summary {
-            self.write_detail("knew", [marked(action, "state_summary", state)])?;
-        }
+        self.write_state(StoryStep::Action(action))?;
         self.write_detail("used", self.story.describe_sources(action.span_id))?;
         self.write_permission_of(action)?;
         if !action.entities.is_empty() && !action.is_inferred("entities") {
@@ -186,7 +209,7 @@ impl StoryWriter<'_> {
         self.write_detail("chose", self.story.describe_scored_choice(decision))?;
 
         let mark = mark_evidence(decision.evidence);
-        let rejected = self.story.rejected_candidates(decision);
+        let rejected = self.story.new_rejections(decision);
         let closed_label = match decision.policy_mode {
             Some(PolicyMode::Observe) => "would shut",
             _ => "closed",
@@ -295,7 +318,9 @@ impl StoryWriter<'_> {
         if self.run.overview.commitment_span_id == Some(approval.span_id) {
             self.write_line(&[(NOTABLE, "     ◆ point of commitment")])?;
         }
-        Ok(())
+        let step = StoryStep::Approval(approval);
+        self.write_detail("why", self.story.rationale(step))?;
+        self.write_state(step)
     }
 }
 
@@ -345,9 +370,11 @@ fn describe_result(action: &Action) -> String {
     if let Some(error_type) = &action.error_type {
         parts.push(error_type.to_string());
     }
-    if let Some(summary) = &action.result_summary {
-        parts.push(format_brief_summary(summary));
+    let summary = action.result_summary.as_deref().map(format_brief_summary);
+    if action.error_message.as_deref() != summary.as_deref() {
+        parts.extend(action.error_message.as_deref().map(String::from));
     }
+    parts.extend(summary);
     if let Some(id) = &action.mutation_id {
         parts.push(format!("mutation {id}"));
     }

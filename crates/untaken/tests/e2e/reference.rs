@@ -3,6 +3,7 @@
 
 mod comparisons;
 mod people;
+mod summaries;
 
 use serde_json::Value;
 

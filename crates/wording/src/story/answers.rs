@@ -8,7 +8,7 @@ use untaken_model::{
     Evidence, GapKind, PolicyOutcome, PolicySource, RejectionReason, ResultUse, SpanId, Status,
 };
 
-use super::Story;
+use super::{Story, StoryStep};
 use crate::facts::{INFERRED_MARK, inferred_mark};
 use crate::format::{in_words, join_first_few, pluralize};
 use crate::permissions::{
@@ -51,22 +51,32 @@ impl Story<'_> {
         text
     }
 
-    /// Says how many actions have a rationale. Returns `None` if the run has no actions.
+    /// Says how many actions and held calls have a rationale. Returns `None` if the run has neither.
     pub fn describe_rationales(&self) -> Option<String> {
-        if self.run.actions.is_empty() {
+        let total = self.run.actions.len() + self.named_held_calls().count();
+        if total == 0 {
             return None;
         }
         let recorded = self.count_rationales();
         if recorded == 0 {
             return Some("not recorded".into());
         }
-        let actions = pluralize(self.run.actions.len(), "action");
-        Some(format!("recorded for {recorded} of {actions}"))
+        Some(format!(
+            "recorded for {recorded} of {}",
+            pluralize(total, "action")
+        ))
     }
 
-    /// Returns the number of actions that have a rationale.
+    /// Returns the number of actions and held calls that have a rationale.
     pub fn count_rationales(&self) -> usize {
+        let has_rationale =
+            |request: &&Approval| self.rationale(StoryStep::Approval(request)).is_some();
         self.count_actions(|action| action.rationale.is_some())
+            + self.named_held_calls().filter(has_rationale).count()
+    }
+
+    fn named_held_calls(&self) -> impl Iterator<Item = &Approval> {
+        self.held_calls().filter(|request| request.action.is_some())
     }
 
     /// Names the candidates that the run never took at any step. Documents are left out.

@@ -1,5 +1,6 @@
 //! Turns a call's arguments and result into an action's summaries, digests and entities.
 
+use serde_json::Value;
 use untaken_model::{Action, Status};
 use untaken_privacy::Context;
 use untaken_vocabulary::{attribute, payload};
@@ -26,6 +27,7 @@ impl<'a> RunBuilder<'_, 'a> {
             is_sender_summary: call.tool.is_summarised,
             safe_fields: as_list(attributes.get(attribute::SAFE), arena),
             listed_values: &tool.listed_values,
+            defined_values: self.defined_tools.values(call.tool.name),
             is_stored: false,
         };
 
@@ -63,7 +65,12 @@ impl<'a> RunBuilder<'_, 'a> {
                 is_sender_summary: false,
                 ..context
             };
-            action.result_summary = summariser.summary(result, result_context, RESULT_LIMITS);
+            action.result_summary = match &action.error_message {
+                Some(wording) if result.is_text() => {
+                    Some(Value::from(wording.as_str()).to_string().into())
+                }
+                _ => summariser.summary(result, result_context, RESULT_LIMITS),
+            };
         }
 
         if action.entities.is_empty() {

@@ -193,6 +193,7 @@ fn request_from_action(action: &Action) -> Approval {
         requested_at: None,
         answered_at: None,
         evidence: Evidence::Recorded,
+        state_summary: None,
     }
 }
 

@@ -7,7 +7,7 @@ use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
 
 use super::TypeChecker;
 use crate::expression::guards::{Guard, INTERNAL_PREFIX};
-use crate::expression::rewrite::{guard_text_search, insert_guard, path_text};
+use crate::expression::rewrite::{guard_equality, guard_text_search, insert_guard, path_text};
 use crate::expression::types::Type;
 use crate::parse_error::{Hint, Mistake, ParseError};
 
@@ -52,10 +52,14 @@ impl TypeChecker<'_> {
         match (function, trees.as_mut_slice()) {
             (operators::EQUALS, [left, right]) => {
                 self.record_tool_name(left, right);
-                return self.check_equality(node_id, left, right);
+                let result_type = self.check_equality(node_id, left, right)?;
+                guard_equality(call);
+                return Ok(result_type);
             }
             (operators::NOT_EQUALS, [left, right]) => {
-                return self.check_equality(node_id, left, right);
+                let result_type = self.check_equality(node_id, left, right)?;
+                guard_equality(call);
+                return Ok(result_type);
             }
             (operators::INDEX, [container, key]) => {
                 return self.check_index(node_id, container, key);

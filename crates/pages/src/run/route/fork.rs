@@ -14,9 +14,10 @@ use crate::widgets::tilde_if;
 /// Further closed candidates are folded away, unless there is only one more.
 const MAX_SHOWN_BRANCHES: usize = 6;
 
-/// Returns `None` if the decision rejected no candidate, and was never made again.
+/// Returns `None` if the decision was never made again, and rejected no candidate that an earlier
+/// step has not listed.
 pub(super) fn render(story: &Story<'_>, decision: &Decision) -> Option<Markup> {
-    render_rejected(story, decision, story.rejected_candidates(decision))
+    render_rejected(story, decision, story.new_rejections(decision))
 }
 
 /// Like [`render`], for only some of the decision's rejected candidates.

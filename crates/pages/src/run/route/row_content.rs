@@ -35,7 +35,7 @@ impl<'r> RowContent<'r> {
                 None => Self::for_observation(observation),
             },
             StoryStep::Decision(decision) => Self::for_decision(story, decision),
-            StoryStep::Approval(approval) => Self::for_approval(approval),
+            StoryStep::Approval(approval) => Self::for_approval(story, approval),
         }
     }
 
@@ -65,6 +65,9 @@ impl<'r> RowContent<'r> {
             p.traits {
                 (action_traits(story, action))
                 @if is_result_unused { (unused_tag()) }
+            }
+            @if let Some(message) = &action.error_message {
+                p.muted { (message) }
             }
             (permission_line(action))
             (rationale_line(action.rationale.as_deref()))
@@ -123,7 +126,7 @@ impl<'r> RowContent<'r> {
         }
     }
 
-    fn for_approval(approval: &Approval) -> Self {
+    fn for_approval(story: &Story<'r>, approval: &Approval) -> Self {
         let reference = approval.approval_ref.as_deref();
         let description = describe_approval(reference, approval.status, approval.approver.as_ref());
         let title = html! {
@@ -136,6 +139,7 @@ impl<'r> RowContent<'r> {
             class: "approval",
             node_label: "‖".into(),
             title,
+            details: rationale_line(story.rationale(StoryStep::Approval(approval)).as_deref()),
             ..Self::default()
         }
     }

@@ -3,17 +3,25 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
+use untaken_model::Run;
 use untaken_reports::diff::{RunDiff, StepPair, StepRef, WriteCall, WriteDiff};
-use untaken_wording::{diff as wording, format_summary, pluralize};
+use untaken_wording::{ShortLabels, diff as wording, format_summary, pluralize};
 
 use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, escape_controls};
 
 /// How many equal steps are shown at each end of a long stretch of them.
 const CONTEXT_STEPS: usize = 3;
 
-pub(crate) fn write_run_diff(diff: &RunDiff, out: &mut impl Write) -> io::Result<()> {
-    let headline = wording::headline(diff);
+pub(crate) fn write_run_diff(sides: [&[Run]; 2], out: &mut impl Write) -> io::Result<()> {
+    let mut diff = RunDiff::new(sides);
+    ShortLabels::of_sides(sides).label_steps(&mut diff);
+    let headline = wording::headline(&diff);
     writeln!(out, "{BOLD}{}{BOLD:#}", escape_controls(&headline))?;
+    for (side, runs) in ["A", "B"].into_iter().zip(sides) {
+        if let Some(labels) = wording::describe_labels(side, runs) {
+            writeln!(out, "{}", escape_controls(&labels))?;
+        }
+    }
     if diff.first_divergence.is_some() {
         writeln!(out, "\n{DIM}  A   B{DIM:#}")?;
         for stretch in diff
@@ -82,8 +90,10 @@ fn format_position(step: Option<&StepRef>) -> String {
     }
 }
 
-pub(crate) fn write_write_diff(diff: &WriteDiff, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "{BOLD}{}{BOLD:#}", wording::writes_headline(diff))?;
+pub(crate) fn write_write_diff(sides: [&[Run]; 2], out: &mut impl Write) -> io::Result<()> {
+    let mut diff = WriteDiff::new(sides);
+    ShortLabels::of_sides(sides).label_writes(&mut diff);
+    writeln!(out, "{BOLD}{}{BOLD:#}", wording::writes_headline(&diff))?;
     write_calls(BAD, '-', &diff.only_a, out)?;
     write_calls(GOOD, '+', &diff.only_b, out)?;
     write_calls(PLAIN, ' ', &diff.both, out)?;

@@ -1,13 +1,12 @@
 //! The tools that find, explain and compare runs. Most write what the matching command prints.
 
 use std::io::Write;
+use std::slice;
 
 use serde_json::{Value, json};
 use untaken_model::{RunPrefix, Time};
 use untaken_reports::{ListedRun, RunFilter};
-use untaken_service::{
-    CohortRequest, GetRun, ListRuns, RunComparison, RunSelection, WhatIfRequest,
-};
+use untaken_service::{CohortRequest, GetRun, ListRuns, RunSelection, WhatIfRequest};
 use untaken_wording::whatif::nothing_evaluated;
 
 use super::arguments::{Find, TwoCohorts, TwoRuns};
@@ -84,11 +83,11 @@ pub(super) fn show(backend: &Backend, id: RunPrefix, out: &mut impl Write) -> Re
 pub(super) fn diff(backend: &Backend, arguments: TwoRuns, out: &mut impl Write) -> Result {
     let a = backend.execute(GetRun { id: arguments.a })?;
     let b = backend.execute(GetRun { id: arguments.b })?;
-    let comparison = RunComparison::new(&a, &b);
+    let sides = [&a, &b].map(slice::from_ref);
 
-    write_run_diff(&comparison.steps, out)?;
+    write_run_diff(sides, out)?;
     writeln!(out)?;
-    Ok(write_write_diff(&comparison.writes, out)?)
+    Ok(write_write_diff(sides, out)?)
 }
 
 pub(super) fn diff_cohorts(
