@@ -43,6 +43,7 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
         "notes" => vec![json!({ "run": REFUND, "label": "wrong" })],
         "search" => vec![json!({ "text": "zeppelin" }), json!({ "text": "refund" })],
         "exchanges" => vec![json!({ "id": REFUND })],
+        "model-sends" => vec![json!({ "runs": [REFUND], "host": "localhost", "max_calls": 1 })],
         "notes/bulk" => vec![json!({ "notes": [{ "run": REFUND, "label": "wrong" }] })],
         "pin" | "unpin" => vec![json!({ "run": REFUND })],
         "erase" => vec![json!({ "run": REFUND }), json!({ "person": "re_77TgH2m" })],
