@@ -42,7 +42,6 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
         "diff" => vec![json!({ "cohorts": ["status=success", "status=failed"] })],
         "notes" => vec![json!({ "run": REFUND, "label": "wrong" })],
         "search" => vec![json!({ "text": "zeppelin" }), json!({ "text": "refund" })],
-        "model-sends" => vec![json!({ "runs": [REFUND], "host": "localhost", "max_calls": 1 })],
         "exchanges" => vec![json!({ "id": REFUND })],
         "model-sends" => vec![json!({ "runs": [REFUND], "host": "localhost", "max_calls": 1 })],
         "notes/bulk" => vec![json!({ "notes": [{ "run": REFUND, "label": "wrong" }] })],
