@@ -73,8 +73,8 @@ fn time_of_run(route: &Route, spans: &[SpanFacts<'_>]) -> Option<Range<u64>> {
     time
 }
 
-/// Leaves out a group that hangs from a span above the run, that has work which started during the
-/// run, or that names the run's session or user.
+/// Leaves out a group that hangs from a span above the run, or that names the run's session or user.
+/// It also leaves out one that has work which started during the run, unless that names another user.
 fn find_groups(
     trace: Trace<'_>,
     spans: &[SpanFacts<'_>],
@@ -89,6 +89,8 @@ fn find_groups(
     let tree = Tree::new(spans);
     let mut groups = Groups::default();
     let mut own_groups = HashSet::default();
+    let mut concurrent_groups = HashSet::default();
+    let mut groups_of_other_users = HashSet::default();
     for &index in &tree.top_down {
         let span = &spans[index];
         let parent = tree.nodes[index].parent;
@@ -97,13 +99,21 @@ fn find_groups(
         groups.insert(span.id, awaited);
         if ancestors.contains(&awaited)
             || ancestors.contains(&span.id)
-            || own_time.contains(&span.start)
             || is_same(route.session, span.session.non_empty())
             || is_same(route.user, span.user.non_empty())
         {
             own_groups.insert(awaited);
         }
+        if own_time.contains(&span.start) {
+            concurrent_groups.insert(awaited);
+        }
+        // Another session is not enough, because a sub-agent may have a session of its own.
+        let user = span.user.non_empty();
+        if route.user.is_some() && user.is_some() && !is_same(route.user, user) {
+            groups_of_other_users.insert(awaited);
+        }
     }
+    own_groups.extend(concurrent_groups.difference(&groups_of_other_users));
     groups.retain(|_span, awaited| !own_groups.contains(awaited));
 
     // The log records of the missing span move with its group.

@@ -196,6 +196,18 @@ fn spans_that_wait_for_another_agent_outlive_the_erasure_of_the_first() {
 }
 
 #[test]
+fn concurrent_spans_of_another_user_outlive_the_erasure_of_the_first() {
+    let folder = Folder::new();
+    let first_agent = agent(0).with(json!({ "user.id": "u-100" }));
+    let concurrent = timed(refund(1), 0).with(json!({ "user.id": "u-200" }));
+    folder.import(&[timed(refund(0), 0), first_agent, concurrent]);
+    assert_eq!(erase(&folder, "--session", "chat-0"), 1);
+    folder.import(&[agent(1), cron()]);
+
+    assert_eq!(folder.rows(ACTIONS), ["chat-1 issue_refund"]);
+}
+
+#[test]
 fn waiting_spans_that_are_tied_to_the_erased_run_go_with_it() {
     let orphan = |call: Value| call.set("parentSpanId", id(99));
     let later = orphan(timed(refund(2), 2));
