@@ -1,9 +1,9 @@
 //! The tools and the parameters of a model call.
 
 use serde_json::json;
-use untaken_testkit::spans::chat;
+use untaken_testkit::spans::{chat, own};
 
-use crate::{exchange, exchanges};
+use crate::{exchange, exchanges, lines};
 
 #[test]
 fn parameters_get_the_names_of_chat_completions() {
@@ -35,6 +35,23 @@ fn parameters_get_the_names_of_chat_completions() {
     for attributes in senders {
         assert_eq!(json!(exchange(attributes).prompt.parameters), expected);
     }
+}
+
+#[test]
+fn an_sdks_model_call_has_its_instructions_and_parameters() {
+    let attributes = json!({
+        "gen_ai.system_instructions": [{ "type": "text", "content": "Be brief." }],
+        "gen_ai.input.messages": [{ "role": "user", "parts": [{ "type": "text", "content": "Look" }] }],
+        "parameters": { "temperature": 0.5, "maxOutputTokens": 99 },
+    });
+    let prompt = exchanges(&[own(2, 1, "model", attributes)])
+        .remove(0)
+        .prompt;
+    assert_eq!(lines(&prompt.messages), ["System: Be brief.", "User: Look"]);
+    assert_eq!(
+        json!(prompt.parameters),
+        json!({ "temperature": 0.5, "max_tokens": 99 })
+    );
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 use untaken_conversation::{Message, Prompt};
-use untaken_providers::{CallError, Client, Completion, Usage};
+use untaken_providers::{CallError, Client, Completion, Request, Usage};
 
 use super::tokens::TokenCount;
 use crate::error::{InputError, MeasurementError, ReplayError};
@@ -47,6 +47,8 @@ pub struct ModelEndpoint {
 struct FirstCalls {
     /// The models that have answered.
     models: BTreeSet<Option<String>>,
+    /// The parameters of those first calls that the API does not take.
+    omitted_parameters: BTreeSet<String>,
     /// How a model's first call failed. Nothing is sent after that.
     failure: Option<FirstFailure>,
 }
@@ -110,6 +112,10 @@ impl ModelEndpoint {
         }
     }
 
+    pub(super) fn omitted_parameters(&self) -> BTreeSet<String> {
+        self.first_calls.lock().omitted_parameters.clone()
+    }
+
     pub(super) fn concurrency(&self) -> usize {
         self.limits.concurrency.max(1)
     }
@@ -138,6 +144,11 @@ impl ModelEndpoint {
         match &call.result {
             Ok(_) | Err(CallError::Unfinished { .. }) => {
                 first_calls.models.insert(prompt.model.clone());
+                if let Ok(request) = Request::new(self.client.api(), prompt) {
+                    first_calls
+                        .omitted_parameters
+                        .extend(request.omitted_parameters().iter().cloned());
+                }
             }
             Err(CallError::Cancelled) => {}
             Err(error) => {

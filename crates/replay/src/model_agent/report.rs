@@ -33,6 +33,8 @@ pub struct ModelReport {
     pub tools: ToolOrigin,
     /// The tools that the provider ran in the recorded run. The model is never offered these.
     pub hosted_tools: BTreeSet<String>,
+    /// The recorded parameters that were left out, because the API does not take them.
+    pub omitted_parameters: BTreeSet<String>,
     /// The choice that made the run bad comes first, or else the consequential one. Then come those
     /// that were asked most often.
     pub unchanged: Vec<UnchangedRequests>,
@@ -91,6 +93,7 @@ impl ModelReport {
             code_tested: false,
             tools: prepared.tool_origin,
             hosted_tools: prepared.hosted_tools.clone(),
+            omitted_parameters: endpoint.omitted_parameters(),
             unchanged,
             replies_in_place_of_write: observations.replies_in_place_of_write,
             input_tokens: tokens.input,

@@ -144,6 +144,13 @@ pub(crate) fn describe_caveats(report: &ModelReport) -> Vec<LabelledText> {
         let names = join(&report.hosted_tools, ", ");
         add("Not offered", format!("the provider's own tools: {names}"));
     }
+    if !report.omitted_parameters.is_empty() {
+        let names = join(&report.omitted_parameters, ", ");
+        add(
+            "Not sent",
+            format!("the parameters that this API does not take: {names}"),
+        );
+    }
     if report.replies_in_place_of_write > 0 {
         let rollouts = pluralize(report.replies_in_place_of_write, "rollout");
         let text = format!(
