@@ -159,6 +159,9 @@ fn collect_parts_of_map<'a>(
     parts: &mut Vec<MessagePart<'a>>,
 ) {
     let node_type = node.get("type");
+    if marks_place_of_call(node) {
+        return;
+    }
     if node_type.among(CALL_TYPES).is_some() {
         add_call(node, parts);
         return;
@@ -183,6 +186,12 @@ fn collect_parts_of_map<'a>(
     // A tool's message is itself the result, unless its content has call or result blocks.
     if speaker == Speaker::Tool && node.has("role") && !has_tool_blocks(content) {
         parts.push(read_result(node));
+        return;
+    }
+
+    if speaker == Speaker::User && is_result_from_user(node) {
+        parts.push(read_result(node));
+        collect_parts(node.get("contents"), speaker, arena, parts);
         return;
     }
 
@@ -236,6 +245,17 @@ fn speaker_of_role(role: Raw<'_>) -> Option<Speaker> {
     } else {
         Some(Speaker::Other)
     }
+}
+
+/// OpenInference leaves a block with only a type where a call stood, and lists the call elsewhere.
+pub(crate) fn marks_place_of_call(block: Raw<'_>) -> bool {
+    block.size() == 1 && block.get("type").ends_with("tool_use")
+}
+
+/// OpenInference writes Anthropic's result onto the user's message that held it. Only the last of
+/// several results survives, and the message's other blocks are in `contents`.
+pub(crate) fn is_result_from_user(message: Raw<'_>) -> bool {
+    message.get("tool_call_id").non_empty().is_some() && message.get("role").is("user")
 }
 
 fn is_retold_history(content: Raw<'_>) -> bool {

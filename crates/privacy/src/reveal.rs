@@ -106,17 +106,6 @@ impl Revealer {
         text.bytes().all(is_base64).then(|| text.to_owned())
     }
 
-    /// Masks a value that has left the crate by another way, such as a fixture.
-    pub fn mask(&self, value: &Value) -> Value {
-        let arena = bumpalo::Bump::new();
-        let json = value.to_string();
-        match value {
-            Value::String(text) => self.mask_text(text).into(),
-            Value::Array(_) | Value::Object(_) => self.value(Raw::from(&*json).json(&arena)),
-            Value::Null | Value::Bool(_) | Value::Number(_) => value.clone(),
-        }
-    }
-
     fn value_under(
         &self,
         value: Raw<'_>,

@@ -5,7 +5,7 @@
 //! place of each result, and most coding agents record no input at all. In each case the call saw
 //! what an earlier call saw, that call's reply, and the results of the tools that it asked for.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use untaken_conversation::{Block, Message, MissingContent, Speaker};
 use untaken_dialects::content::{Continuation, find_continuation};
 use untaken_dialects::{MessagePart, conventions, transcript};
@@ -57,6 +57,7 @@ pub(super) struct Histories<'r, 'a> {
     previous_turns: Vec<Option<usize>>,
     /// For each model call, the indexes of the tool calls that it asked for.
     calls_by_turn: Vec<Vec<usize>>,
+    calls_by_id: HashMap<Raw<'a>, usize>,
     /// The model calls that have each response id, in order. Local servers reuse their ids.
     turns_by_response_id: HashMap<Raw<'a>, Vec<usize>>,
 }
@@ -77,7 +78,9 @@ impl<'r, 'a> Histories<'r, 'a> {
         }
 
         let mut calls_by_turn = vec![Vec::new(); shape.turns.len()];
+        let mut calls_by_id = HashMap::default();
         for (call_index, call) in shape.calls.iter().enumerate() {
+            calls_by_id.insert(call.tool.call_id, call_index);
             if let Some(position) = call.chosen_by
                 && !call.is_run_by_provider
             {
@@ -88,6 +91,7 @@ impl<'r, 'a> Histories<'r, 'a> {
             reader,
             previous_turns,
             calls_by_turn,
+            calls_by_id,
             turns_by_response_id,
         }
     }
@@ -116,6 +120,15 @@ impl<'r, 'a> Histories<'r, 'a> {
             }
             history.messages.extend(increment.messages);
             earlier_turn = Some(increment.turn_index);
+        }
+        if !self
+            .reader
+            .shape
+            .turn_span(turn_index)
+            .scope
+            .is(transcript::SCOPE)
+        {
+            self.restore_lost_results(&mut history);
         }
         history.note_unrecorded_results();
         history
@@ -148,6 +161,38 @@ impl<'r, 'a> Histories<'r, 'a> {
             earlier_turn,
             added,
         })
+    }
+
+    /// Some senders keep only the last result of the calls that a model made together. No API takes
+    /// such a history, so the other results were sent, and their calls' own spans may have them.
+    fn restore_lost_results(&self, history: &mut History) {
+        let mut restored = Vec::with_capacity(history.messages.len());
+        let mut messages = std::mem::take(&mut history.messages).into_iter().peekable();
+        while let Some(message) = messages.next() {
+            let mut results = Vec::new();
+            while let Some(result) = messages.next_if(|next| next.role == Speaker::Tool) {
+                results.push(result);
+            }
+            let mut lost_results = Vec::new();
+            for id in ids_of_lost_results(&message, &results) {
+                let call_index = self.calls_by_id.get(&Raw::from(id)).copied();
+                let blocks = call_index
+                    .map(|index| self.result_blocks(index))
+                    .unwrap_or_default();
+                if blocks.is_empty() {
+                    history.missing.push(MissingContent::Messages);
+                } else {
+                    lost_results.push(Message {
+                        role: Speaker::Tool,
+                        blocks,
+                    });
+                }
+            }
+            restored.push(message);
+            restored.extend(lost_results);
+            restored.extend(results);
+        }
+        history.messages = restored;
     }
 
     /// Fills in what a model call added, and returns the model call whose conversation it added to.
@@ -347,6 +392,31 @@ fn replace_instructions(history: &mut Vec<Message>, added: &mut Vec<Message>) {
         let earlier_count = count(history);
         history.splice(..earlier_count, added.drain(..added_count));
     }
+}
+
+/// The calls of a reply that have no result, if `results` answer its last call by its id.
+fn ids_of_lost_results<'m>(reply: &'m Message, results: &[Message]) -> Vec<&'m str> {
+    let mut answered_ids = HashSet::default();
+    for block in results
+        .iter()
+        .chain([reply])
+        .flat_map(|message| &message.blocks)
+    {
+        if let Block::ToolResult { id: Some(id), .. } = block {
+            answered_ids.insert(id.as_str());
+        }
+    }
+    let mut ids = Vec::new();
+    for block in &reply.blocks {
+        if let Block::ToolCall { id: Some(id), .. } = block {
+            ids.push(id.as_str());
+        }
+    }
+    if results.len() != 1 || !ids.last().is_some_and(|id| answered_ids.contains(id)) {
+        return Vec::new();
+    }
+    ids.retain(|id| !answered_ids.contains(id));
+    ids
 }
 
 fn is_unrecorded_result(block: &Block) -> bool {

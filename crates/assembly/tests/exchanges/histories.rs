@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use untaken_conversation::MissingContent;
 use untaken_testkit::import::Import;
-use untaken_testkit::spans::{Span, chat, span};
+use untaken_testkit::spans::{Span, chat, span, tool};
 
 use crate::{exchanges, lines};
 
@@ -97,6 +97,40 @@ fn each_reply_of_a_transcript_saw_all_before_it() {
             .as_deref(),
         Some("Looks.")
     );
+}
+
+#[test]
+fn a_result_that_the_next_one_overwrote_comes_from_its_tools_span() {
+    let mut attributes = json!({
+        "openinference.span.kind": "LLM",
+        "llm.input_messages.0.message.role": "assistant",
+        "llm.input_messages.1.message.role": "user",
+        "llm.input_messages.1.message.tool_call_id": "c1",
+        "llm.input_messages.1.message.content": "second",
+    });
+    for index in 0..2 {
+        let message = "llm.input_messages.0.message";
+        attributes[format!("{message}.contents.{index}.message_content.type")] = "tool_use".into();
+        attributes[format!("{message}.tool_calls.{index}.tool_call.id")] =
+            format!("c{index}").into();
+        attributes[format!("{message}.tool_calls.{index}.tool_call.function.name")] = "look".into();
+    }
+    let model_call = span(3, 1, "messages.create", attributes);
+    assert_eq!(
+        exchanges(std::slice::from_ref(&model_call))[0].missing,
+        [MissingContent::Messages]
+    );
+
+    let first =
+        tool(2, "look", json!({}), json!("first")).with(json!({ "gen_ai.tool.call.id": "c0" }));
+    let exchange = exchanges(&[first, model_call]).remove(0);
+    let expected = [
+        "Assistant: call c0 look null | call c1 look null",
+        "Tool: result c0 \"first\"",
+        "Tool: result c1 \"second\"",
+    ];
+    assert_eq!(lines(&exchange.prompt.messages), expected);
+    assert_eq!(exchange.missing, []);
 }
 
 #[test]

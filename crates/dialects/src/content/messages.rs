@@ -13,7 +13,7 @@ use super::media::read_media;
 use crate::facts::MessagePart;
 use crate::messages::{
     CALL_KEYS, CALL_TYPES, CONTENT_KEYS, RESULT_KEYS, RESULT_VALUE_KEYS, SENT_CONTENT_KEY,
-    add_call, has_tool_blocks, is_result, read_result,
+    add_call, has_tool_blocks, is_result, is_result_from_user, marks_place_of_call, read_result,
 };
 use crate::model_bodies::langchain;
 use crate::provider_tools;
@@ -208,7 +208,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             self.read(text, speaker);
             return;
         }
-        if is_unread(node) || node.get("role").is("reasoning") {
+        if is_unread(node) || marks_place_of_call(node) || node.get("role").is("reasoning") {
             return;
         }
 
@@ -242,14 +242,15 @@ impl<'r, 'a> Reader<'r, 'a> {
 
         let speaker = own_speaker.unwrap_or(outer_speaker);
         self.starts_message |= own_speaker.is_some();
+        if is_result_from_user(node) {
+            self.read_result_message(node.without(&["contents"], self.arena));
+            self.read(node.get("contents"), speaker);
+            return;
+        }
         let content = self.content_of(node);
         // A tool's message is itself the result, unless its content has call or result blocks.
         if own_speaker == Some(Speaker::Tool) && !has_tool_blocks(content) {
-            let mut result = read_whole_result(node);
-            if let MessagePart::Result { value, .. } = &mut result {
-                *value = content.or(*value);
-            }
-            self.push_parts(&[result], speaker);
+            self.read_result_message(node);
             return;
         }
 
@@ -257,6 +258,14 @@ impl<'r, 'a> Reader<'r, 'a> {
         self.read(content, speaker);
         self.read(node.get("refusal").non_empty(), speaker);
         self.read_listed_calls(node, first_message);
+    }
+
+    fn read_result_message(&mut self, message: Raw<'a>) {
+        let mut result = read_whole_result(message);
+        if let MessagePart::Result { value, .. } = &mut result {
+            *value = self.content_of(message).or(*value);
+        }
+        self.push_parts(&[result], Speaker::Tool);
     }
 
     /// Whether a map without a role is a wrapper around a message or its blocks.

@@ -78,7 +78,10 @@ fn a_key_masks_its_value() {
         "authorization": { "id": "auth_123456", "amount": 123456, "status": "approved" },
         "headers": { "X-Api-Key": "<credential>", "Accept": "text/html" },
     });
-    assert_eq!(Revealer::default().mask(&sent), expected);
+    let arena = Bump::new();
+    let text = sent.to_string();
+    let revealed = Revealer::default().value(Raw::from(&*text).json(&arena));
+    assert_eq!(revealed, expected);
 }
 
 #[test]

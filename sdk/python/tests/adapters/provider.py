@@ -52,6 +52,8 @@ class Provider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.turns: list[Turn] = []
         self.bodies: list[bytes] = []
+        self.echoed_keys: tuple[str, ...] = ()
+        """The fields of a request that its reply repeats, as a reply of the Responses API does."""
         self._model: Callable[[Json], Turn] | None = None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -89,6 +91,7 @@ class _Handler(BaseHTTPRequestHandler):
         uses = [turn] if isinstance(turn, ScriptedCall) else turn if isinstance(turn, list) else []
         whole, events = _APIS[self.path.partition("?")[0].rpartition("/")[2]]
         reply = whole(request["model"], text, [(use, _arguments(use, request)) for use in uses])
+        reply |= {key: request[key] for key in self.server.echoed_keys if key in request}
         if request.get("stream"):
             self._send(200, "text/event-stream", "".join(map(_event, events(reply))))
         else:

@@ -6,6 +6,7 @@ Run it as `python stock_agents.py NAME`. It sends its spans to UNTAKEN_ENDPOINT.
 import os
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -70,18 +71,25 @@ def anthropic_loop() -> None:
     AnthropicInstrumentor().instrument()
     tools = {tool.__name__: beta_tool(tool) for tool in TOOLS}
     definitions = [tool.to_dict() for tool in tools.values()]
+    tracer = trace.get_tracer("billing")
+
+    # The instrumentation keeps only the last result of each message, so the tools need spans.
+    def run_tool(use: Any) -> dict[str, str]:
+        attributes = {"gen_ai.tool.name": use.name, "gen_ai.tool.call.id": use.id}
+        with tracer.start_as_current_span(use.name, attributes=attributes) as span:
+            result = tools[use.name].call(use.input)
+            span.set_attribute("gen_ai.tool.call.result", result)
+        return {"type": "tool_result", "tool_use_id": use.id, "content": result}
+
     messages = [{"role": "user", "content": REQUEST}]
-    with trace.get_tracer("billing").start_as_current_span("billing"):
+    with tracer.start_as_current_span("billing"):
         while True:
             reply = Anthropic().messages.create(
                 model="claude-small", max_tokens=500, system=INSTRUCTIONS, tools=definitions, messages=messages
             )
             if reply.stop_reason != "tool_use":
                 return
-            results = [
-                {"type": "tool_result", "tool_use_id": use.id, "content": tools[use.name].call(use.input)}
-                for use in reply.content
-            ]
+            results = [run_tool(use) for use in reply.content]
             messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": results}]
 
 

@@ -65,8 +65,10 @@ def settings(request: Json) -> list[Any]:
 
 @pytest.mark.parametrize("agent", APIS)
 def test_the_rebuilt_request_is_the_one_that_was_sent(
-    agent: str, provider: Provider, record: RecordedRun, server: Server
+    agent: str, provider: Provider, record: RecordedRun, server: Server, monkeypatch: pytest.MonkeyPatch
 ) -> None:
+    if APIS[agent] == "responses":
+        monkeypatch.setattr(provider, "echoed_keys", ("instructions", "tools", "temperature", "max_output_tokens"))
     provider.respond_with(model)
     subprocess.run([sys.executable, Path(__file__).with_name("stock_agents.py"), agent], check=True, timeout=300)
     before_refund = provider.requests[1]
@@ -95,7 +97,7 @@ def test_each_sample_request_has_the_type_of_the_providers_client(api: str) -> N
         ("chat", '"tool_call_id"', '"call_id"'),
         ("chat", '"arguments": "{}"', '"arguments": {}'),
         ("chat", '"seed"', '"top_k"'),
-        ("responses", ', "detail": "auto"', ""),
+        ("responses", '"detail": "auto"', '"detail": "any"'),
         ("responses", '"input_text"', '"text"'),
         ("anthropic", '"max_tokens": 2000, ', ""),
         ("anthropic", '"image/png"', '"image/*"'),
