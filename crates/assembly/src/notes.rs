@@ -89,13 +89,23 @@ fn note_from_evaluation(
         span_id,
         noted_at,
         name: name.unwrap_or_else(|| "evaluation".into()),
-        label: label.map(|label| label.to_lowercase()),
+        label: label.map(|label| mask_full_name(label, summariser).to_lowercase()),
         score: score.filter(|score| score.is_finite()),
         text: line.map(|line| line.text),
         noted_by: summariser.name(attributes.get(payload::NOTED_BY)),
         is_current: true,
         fingerprint: attributes.get(payload::NOTE_FINGERPRINT).integer(),
     }
+}
+
+/// A label is kept as it was typed, like any name that comes from code. But a column of a spreadsheet
+/// that has slipped may put a person there, so several capitalised words are read as prose.
+fn mask_full_name(label: Text, summariser: &Summariser<'_>) -> Text {
+    let mut words = label.split_whitespace();
+    if label.contains(' ') && words.all(|word| word.starts_with(char::is_uppercase)) {
+        return summariser.stored_line(&label);
+    }
+    label
 }
 
 /// Adds notes to a run, and updates which notes are current and which labels the run has. The run

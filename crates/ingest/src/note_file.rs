@@ -110,7 +110,7 @@ pub enum NoteFileError {
     InvalidJson(serde_json::Error),
     #[error("{0}: `{1}` is a list or an object, and not a single value")]
     NotAValue(Place, &'static str),
-    #[error("{0}: the score is not a number; put a word in the column `label`")]
+    #[error("{0}: the score is not a number in the form 1234.5; a word goes in the column `label`")]
     NotANumber(Place),
     /// The text has only digits, a sign and one separator.
     #[error(

@@ -48,6 +48,14 @@ fn a_transcript_carries_its_own_labels_and_scores() {
 }
 
 #[test]
+fn a_persons_name_in_a_label_is_masked_and_ordinary_words_are_not() {
+    let run = transcript(json!({ "labels": ["Dana Whitfield", "Needs Review", "Très bien"] }));
+    let labels = select(&run.notes, "label");
+    assert!(!labels[0].contains("whitfield"), "{labels:?}");
+    assert_eq!(labels[1..], ["needs review", "très bien"]);
+}
+
+#[test]
 fn a_langfuse_trace_brings_its_scores_and_annotations() {
     let time = "2026-10-01T10:00:00Z";
     let run = import(json!({

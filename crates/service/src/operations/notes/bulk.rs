@@ -105,6 +105,7 @@ impl AddNotes {
     }
 }
 
+/// A label keeps its capitals, by which the summariser tells a person's name from a word.
 fn trim_row(row: NoteRow) -> NoteRow {
     let one_line = |text: String| text.split_whitespace().collect::<Vec<_>>().join(" ");
     NoteRow {
@@ -112,7 +113,7 @@ fn trim_row(row: NoteRow) -> NoteRow {
         session: trim_to_none(row.session),
         step: trim_to_none(row.step),
         name: trim_to_none(row.name),
-        label: trim_to_none(row.label).map(|label| label.to_lowercase()),
+        label: trim_to_none(row.label),
         score: row.score,
         text: trim_to_none(row.text).map(one_line),
     }
@@ -325,7 +326,8 @@ impl PlannedNote {
     /// Notes with different subjects never replace each other. `right` withdraws a `wrong` of any
     /// name, so those labels are one subject.
     fn subject(&self) -> Option<&str> {
-        match self.note.label.as_deref() {
+        let label = self.note.label.as_deref().map(str::to_lowercase);
+        match label.as_deref() {
             Some(Note::RIGHT | Note::WRONG) => Some(Note::REVIEW),
             _ => self.note.name.as_deref(),
         }

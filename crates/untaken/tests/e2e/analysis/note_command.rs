@@ -132,6 +132,13 @@ fn a_verdict_that_was_replaced_can_be_given_again() {
 }
 
 #[test]
+fn a_name_that_was_typed_as_a_label_is_masked() {
+    let folder = store();
+    folder.run(&["note", RUN, "--label", "Dana Whitfield"]).ok();
+    assert_hidden(&everything(&folder, true), &["Whitfield"]);
+}
+
+#[test]
 fn a_malformed_file_stores_nothing() {
     let folder = store();
     let long_label = "x".repeat(201);
