@@ -1,5 +1,4 @@
 //! What each model call was sent. `crates/providers` checks this for every capture.
-#![expect(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
 
 mod forms;
 mod histories;
