@@ -9,7 +9,7 @@ pub(crate) const RECORDED_NO_RUN: &str = "it recorded no run";
 pub fn describe_end(end: &RolloutEnd) -> String {
     match end {
         RolloutEnd::Finished(status) => format!("it ended as {status}"),
-        RolloutEnd::Decided => "it was stopped once it was known to be bad".into(),
+        RolloutEnd::Decided => "it was stopped once its outcome was known".into(),
         RolloutEnd::Unsupported(reason) => format!("unsupported: {reason}"),
         RolloutEnd::Crashed(reason) => format!("crashed: {reason}"),
     }

@@ -11,6 +11,7 @@ mod entry;
 mod message;
 mod missing;
 mod part;
+mod pointer;
 mod prompt;
 
 pub use self::edit::PromptEdit;
@@ -21,4 +22,5 @@ pub use self::entry::{
 pub use self::message::{Block, Media, Message, Speaker};
 pub use self::missing::{MissingContent, MissingPart};
 pub use self::part::{ConversationPart, PartLimits};
+pub use self::pointer::{ResolvedPart, TextPlace};
 pub use self::prompt::{Exchange, Prompt, ToolDefinition};

@@ -43,7 +43,7 @@ pub use canonical::canonical;
 pub use commitment::Commitment;
 pub use completeness::{Completeness, span_tree_count};
 pub use decision::{Candidate, Decision, DecisionSource};
-pub use experiment::{Finding, Measure};
+pub use experiment::{Finding, Measure, PartKind};
 pub use gap::{Aspect, Gap, GapKind};
 pub use id::{RunId, SpanId};
 pub use identity::Identity;

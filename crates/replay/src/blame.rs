@@ -25,7 +25,11 @@
 //! in on a suspect, and chooses each rollout by the outcomes so far. That favours lucky streaks, so
 //! the search's rollouts cannot give an honest interval. Each leverage in the report therefore
 //! comes from new rollouts, whose number is fixed before they are played.
+//!
+//! A step says when a run went wrong, and often not why. So if the search arrives at a model's
+//! decision, or at observations that cannot be drawn anew, [`context`] takes over.
 
+pub mod context;
 mod repair;
 mod report;
 mod search;
@@ -34,7 +38,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use untaken_stats::{Estimate, Tally, Z_99, difference};
+use untaken_vocabulary::Status;
 
+use self::context::{ContextConclusion, ContextReport, ContextSearch, RecordedRun};
 pub use self::repair::Repair;
 pub use self::report::{BlameReport, Cause, Conclusion, SiteMeasurement};
 use self::search::{JumpSearch, Suspect};
@@ -42,7 +48,9 @@ use crate::error::{InputError, MeasurementError, ReplayError};
 use crate::judge::OutcomeJudge;
 use crate::outcome::{RolloutEnd, RolloutOutcome};
 use crate::plan::{RolloutPlan, RolloutPurpose};
+use crate::recording::Recording;
 use crate::runner::RolloutRunner;
+use crate::site::SiteKind;
 
 /// The fault is systematic if this many rollouts from the start are all bad. The risk at the start
 /// is then above 0.88, with 95% confidence.
@@ -82,13 +90,45 @@ const MIN_BUDGET_TO_CHECK_AFTER_CAUSE: u32 = 10 * USUAL_ROLLOUTS_PER_SIDE;
 /// With fewer rollouts left, a survey is a better use of them than the search for a further cause.
 const MIN_BUDGET_FOR_FURTHER_CAUSE: u32 = 8 * USUAL_ROLLOUTS_PER_SIDE;
 
+/// The usual budget for finding the step, and again for searching its context.
+pub const ROLLOUTS_PER_STAGE: u32 = 200;
+/// The search of the steps keeps this much of a small budget, since it can do little with less.
+const MIN_BUDGET_FOR_STEPS: u32 = 150;
+/// If at least this share of so many rollouts from the start is bad, no step can have much leverage,
+/// and the context is searched first.
+const USUALLY_BAD_RISK: f64 = 0.55;
+const ROLLOUTS_FOR_USUALLY_BAD: u32 = 12;
+
+#[derive(Default)]
+pub struct BlameSettings {
+    /// The most rollouts for finding the step. By default that takes the whole budget, or shares it
+    /// if there is a context to search.
+    pub step_budget: Option<u32>,
+    /// A model to try if the bad choice is the recorded model's habit.
+    pub other_model: Option<String>,
+}
+
 /// Finds the causes of the recorded run's bad outcome, within the runner's budget.
-pub fn run(mut runner: RolloutRunner<'_>) -> Result<BlameReport, ReplayError> {
+pub fn run(
+    mut runner: RolloutRunner<'_>,
+    settings: &BlameSettings,
+) -> Result<BlameReport, ReplayError> {
+    let budget = runner.rollouts_left();
     let plain = runner.play_plain_replay(RolloutPlan::unchanged())?;
     check_reproduces_bad_run(&plain, &runner.options.judge)?;
 
+    let recorded = RecordedRun {
+        recording: runner.recording,
+        plain: &plain,
+        judge: &runner.options.judge,
+    };
     let mut investigation = Investigation {
         runner,
+        recorded,
+        other_model: settings.other_model.as_deref(),
+        step_budget: settings
+            .step_budget
+            .unwrap_or_else(|| share_for_steps(budget, recorded)),
         variables: sites_that_can_vary(&plain),
         samples: Vec::new(),
         measurements: BTreeMap::new(),
@@ -96,11 +136,36 @@ pub fn run(mut runner: RolloutRunner<'_>) -> Result<BlameReport, ReplayError> {
         confirmation_attempts: 0,
         is_systematic: false,
         repairs: Vec::new(),
+        context: None,
         recorded_run_failed: plain.has_failed(),
     };
     investigation.investigate()?;
     let leak = investigation.runner.check_for_leak(&plain)?;
     Ok(investigation.into_report(leak))
+}
+
+/// Enough for each stage that the recording may need. Without the agent's code, only a failure
+/// needs a search for the step.
+pub fn default_budget(recording: &Recording) -> u32 {
+    let mut sites = recording.sites.iter();
+    let may_have_context =
+        sites.any(|site| matches!(site.kind, SiteKind::Model | SiteKind::Context));
+    let has_failed = recording
+        .turns
+        .iter()
+        .any(|turn| turn.status == Status::Failed);
+    if may_have_context && (recording.has_code || has_failed) {
+        return 2 * ROLLOUTS_PER_STAGE;
+    }
+    ROLLOUTS_PER_STAGE
+}
+
+fn share_for_steps(budget: u32, recorded: RecordedRun<'_>) -> u32 {
+    if recorded.model_calls().is_empty() && recorded.fixed_observations().is_empty() {
+        return budget;
+    }
+    let after_context = budget.saturating_sub(ROLLOUTS_PER_STAGE);
+    after_context.max(budget / 2).max(MIN_BUDGET_FOR_STEPS)
 }
 
 /// Blame makes sense only if an unchanged replay follows the recording and is bad.
@@ -139,6 +204,11 @@ fn sites_that_can_vary(plain: &RolloutOutcome) -> Vec<usize> {
 /// Everything that one `blame` has learnt so far.
 struct Investigation<'a> {
     runner: RolloutRunner<'a>,
+    recorded: RecordedRun<'a>,
+    other_model: Option<&'a str>,
+    /// The search of the steps ends when the runner has played this many rollouts. What a search of
+    /// a context plays is added to it.
+    step_budget: u32,
     /// For each variable, the index of its site in the recording. The list is in ascending order.
     variables: Vec<usize>,
     /// Every rollout so far, except those that tried a repair.
@@ -152,6 +222,7 @@ struct Investigation<'a> {
     is_systematic: bool,
     /// The repairs that have been tried.
     repairs: Vec<Repair>,
+    context: Option<ContextReport>,
     recorded_run_failed: bool,
 }
 
@@ -188,22 +259,120 @@ struct Stretch {
 
 impl Investigation<'_> {
     fn investigate(&mut self) -> Result<(), ReplayError> {
+        // Without the agent's code, only the model can be at fault.
+        if !self.recorded.recording.has_code && self.recorded.call_behind_bad_call().is_some() {
+            return self.search_context(None, 0);
+        }
         self.is_systematic = self.is_always_bad()?;
         if self.is_systematic {
-            return self.try_systematic_repairs();
+            self.try_systematic_repairs()?;
+            return self.search_context(None, 0);
+        }
+
+        let is_context_first = self.has_usually_bad_model()?;
+        if is_context_first {
+            // Any step but a model call needs its share of the budget, whatever the context shows.
+            let kept_for_steps = if self.do_only_models_vary() {
+                0
+            } else {
+                self.rollouts_left()
+            };
+            self.search_context(None, kept_for_steps)?;
+            if self.is_context_settled() && self.do_only_models_vary() {
+                return Ok(());
+            }
         }
         let reserved_for_repairs = (self.rollouts_left() / 8).min(MAX_RESERVED_FOR_REPAIRS);
         self.find_cause(0..self.variables.len(), reserved_for_repairs)?;
-        if let Some(&cause) = self.causes.first() {
+        let cause = self.causes.first().copied();
+        if let Some(cause) = cause {
             self.try_repairs_of_cause(cause)?;
+        }
+        if !is_context_first || (cause.is_some() && !self.is_context_settled()) {
+            self.search_context(cause.map(|cause| self.variables[cause]), 0)?;
+        }
+        if let Some(cause) = cause {
             self.find_further_causes(cause)?;
         }
         self.survey_remaining_variables()
     }
 
-    /// One rollout of the budget is kept for the final check for leaked state.
+    /// The rollouts for the search of the steps. One is kept for the final check for leaked state.
     fn rollouts_left(&self) -> u32 {
-        self.runner.rollouts_left().saturating_sub(1)
+        let share_left = self
+            .step_budget
+            .saturating_sub(self.runner.rollouts_played());
+        self.runner
+            .rollouts_left()
+            .min(share_left)
+            .saturating_sub(1)
+    }
+
+    fn has_usually_bad_model(&mut self) -> Result<bool, ReplayError> {
+        if self.recorded.likeliest_target().is_none() {
+            return Ok(false);
+        }
+        let missing = ROLLOUTS_FOR_USUALLY_BAD.saturating_sub(self.tally_at(0).total());
+        self.play_at(&[0], missing)?;
+        Ok(self.rough_risk_at(0).value >= USUALLY_BAD_RISK)
+    }
+
+    fn do_only_models_vary(&self) -> bool {
+        let sites = &self.recorded.recording.sites;
+        self.variables
+            .iter()
+            .all(|&site| sites[site].kind == SiteKind::Model)
+    }
+
+    fn is_context_settled(&self) -> bool {
+        let conclusion = self.context.as_ref().map(|context| context.conclusion);
+        matches!(
+            conclusion,
+            Some(ContextConclusion::Parts | ContextConclusion::Habit)
+        )
+    }
+
+    /// Searches what was known at the site of the cause, or at the bad choice if no step is blamed.
+    /// A cause that is not a choice, such as a result from a simulator, has no context.
+    fn search_context(
+        &mut self,
+        cause: Option<usize>,
+        reserved_rollouts: u32,
+    ) -> Result<(), ReplayError> {
+        let recorded = self.recorded;
+        let mut observations = recorded.fixed_observations();
+        let mut target = recorded.likeliest_target();
+        if let Some(cause) = cause {
+            if !matches!(
+                recorded.recording.sites[cause].kind,
+                SiteKind::Model | SiteKind::Decision
+            ) {
+                return Ok(());
+            }
+            observations.retain(|&site| site < cause);
+            target = recorded.target_at(cause);
+        }
+
+        let played_before = self.runner.rollouts_played();
+        let mut search = ContextSearch {
+            runner: &mut self.runner,
+            run: recorded,
+            other_model: self.other_model,
+            // The final check for leaked state takes one rollout.
+            reserved_rollouts: reserved_rollouts + u32::from(recorded.recording.has_code),
+        };
+        let mut report = match target {
+            Some(target) => search.of_model_call(target)?,
+            None => None,
+        };
+        // The code may act on an observation itself, without showing it to the model.
+        let has_no_cause = |report: &ContextReport| report.causes.is_empty();
+        if recorded.recording.has_code && report.as_ref().is_none_or(has_no_cause) {
+            report = search.of_observations(&observations)?.or(report);
+        }
+        self.context = report.or(self.context.take());
+        self.step_budget += self.runner.rollouts_played() - played_before;
+        Ok(())
     }
 
     /// Plays `times` rollouts at each position, or as many as the budget allows. Returns the tally

@@ -416,7 +416,8 @@ fn denied_suffix(call: &AttemptedCall) -> &'static str {
 fn describe_end(end: &RolloutEnd) -> String {
     match end {
         RolloutEnd::Finished(status) => status.to_string(),
-        RolloutEnd::Decided | RolloutEnd::Unsupported(_) => "unsupported".into(),
+        RolloutEnd::Decided => "stopped at another write".into(),
+        RolloutEnd::Unsupported(_) => "unsupported".into(),
         RolloutEnd::Crashed(_) => "crashed".into(),
     }
 }

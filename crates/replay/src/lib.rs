@@ -11,6 +11,7 @@
 //! - A [`RolloutRunner`] spends a budget of rollouts for one of three kinds of experiment:
 //!   [`compare`], [`blame`] and [`fresh`].
 
+mod asked;
 pub mod blame;
 pub mod compare;
 pub mod envelope;

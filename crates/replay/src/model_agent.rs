@@ -279,6 +279,11 @@ impl Agent for ModelAgent<'_> {
         self.endpoint.concurrency()
     }
 
+    fn prompt_to_send(&self, site: usize) -> Result<Option<Prompt>, ReplayError> {
+        self.prepared.check_can_send(site)?;
+        Ok(self.prepared.prompt_at(site))
+    }
+
     fn play(&self, _worker_index: usize, rollout: &mut Rollout<'_>) -> Result<(), ReplayError> {
         self.bad_choice
             .get_or_init(|| rollout.choice_that_went_bad());

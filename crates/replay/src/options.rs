@@ -78,6 +78,11 @@ impl ReplayOptions {
         masked
     }
 
+    pub(crate) fn model_calls_left(&self) -> u32 {
+        self.max_model_calls
+            .saturating_sub(self.model_calls.load(Relaxed))
+    }
+
     /// Takes one live model call from the budget. Returns false if none is left.
     pub(crate) fn try_spend_model_call(&self) -> bool {
         let add_one = |made: u32| (made < self.max_model_calls).then_some(made + 1);

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 use untaken_assembly::fixture::ExportedTelemetry;
+use untaken_conversation::Prompt;
 use untaken_model::SpanId;
 use untaken_vocabulary::{Effect, Status};
 
@@ -31,6 +32,8 @@ pub(crate) struct RolloutOutcome {
     pub(crate) exports: Vec<ExportedTelemetry>,
     /// See [`crate::fresh::PlayedRollout::unplayed_spans`].
     pub(crate) unplayed_spans: BTreeSet<SpanId>,
+    /// The prompt that the plan said to keep.
+    pub(crate) prompt: Option<Prompt>,
 }
 
 impl RolloutOutcome {
@@ -54,7 +57,7 @@ impl RolloutOutcome {
 pub enum RolloutEnd {
     /// Every turn was played. The status is `Failed` if any turn failed, and else the last turn's.
     Finished(Status),
-    /// The rollout was stopped early, because it was already known to be bad.
+    /// The rollout was stopped early, because it was bad already, or had made another choice.
     Decided,
     Unsupported(#[serde(serialize_with = "serialize_as_text")] UnsupportedReason),
     Crashed(#[serde(serialize_with = "serialize_as_text")] CrashReason),
@@ -103,6 +106,8 @@ pub(crate) struct Visit {
     pub(crate) site: Option<usize>,
     /// True if another rollout could get a different result here.
     pub(crate) can_vary: bool,
+    /// True for an observation that has a simulator.
+    pub(crate) has_simulator: bool,
     /// `None` until the step has ended.
     pub(crate) result: Option<StepResult>,
     /// For a tool call, its index in [`RolloutOutcome::calls`].

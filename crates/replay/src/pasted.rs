@@ -101,6 +101,11 @@ pub(crate) fn edits_for_new_text(prompt: &Prompt, old: &str, new: &str) -> Vec<P
     edits
 }
 
+/// The forms in which a prompt may hold a text: as it is, or inside JSON.
+pub(crate) fn pasted_forms(text: &str) -> [String; 3] {
+    [text.into(), escape_json(text), escape_json_to_ascii(text)]
+}
+
 fn as_text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
@@ -108,7 +113,7 @@ fn as_text(value: &Value) -> String {
     }
 }
 
-fn leaves_of(value: &Value) -> Vec<&Value> {
+pub(crate) fn leaves_of(value: &Value) -> Vec<&Value> {
     match value {
         Value::Array(items) => items.iter().flat_map(leaves_of).collect(),
         Value::Object(fields) => fields.values().flat_map(leaves_of).collect(),

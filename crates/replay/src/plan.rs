@@ -28,6 +28,9 @@ pub(crate) struct RolloutPlan {
     pub(crate) edits: Vec<PromptEdit>,
     /// The model calls before this site keep their replies, whatever their model or prompt is now.
     pub(crate) held_before: usize,
+    pub(crate) probe: Option<Probe>,
+    /// The outcome keeps the prompt with which the code asks at this site.
+    pub(crate) keeps_prompt_at: Option<usize>,
     pub(crate) purpose: RolloutPurpose,
     /// The choosers whose code runs although they are held. The steps inside them still come from
     /// the recording.
@@ -48,6 +51,15 @@ pub(crate) enum RolloutPurpose {
     /// The SDK exports its telemetry for a gate to check. A failed model call or an unexpected
     /// exception stops the rollout, because it must not become a new baseline.
     Gate,
+}
+
+/// The model call whose context is being searched. Every edit must apply to it.
+#[derive(Clone, Debug)]
+pub(crate) struct Probe {
+    pub(crate) site: usize,
+    /// If true, the rollout is bad only if the reply leads straight to a bad call, and it makes no
+    /// further model call.
+    pub(crate) judges_one_choice: bool,
 }
 
 /// An intervention at one site.
@@ -94,6 +106,8 @@ impl RolloutPlan {
             instructions: None,
             edits: Vec::new(),
             held_before: 0,
+            probe: None,
+            keeps_prompt_at: None,
             purpose: RolloutPurpose::Compare,
             rerun_choosers: BTreeSet::new(),
             required_site: None,

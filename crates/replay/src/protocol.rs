@@ -193,7 +193,7 @@ pub(crate) fn tool_calls_in(messages: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// The items of an array. Any other value has none.
-fn items_of(value: &Value) -> &[Value] {
+pub(crate) fn items_of(value: &Value) -> &[Value] {
     match value {
         Value::Array(items) => items,
         _ => &[],

@@ -79,6 +79,10 @@ pub enum UnsupportedReason {
     TooManySteps,
     #[error("it never reached {site}, which the intervention changes")]
     InterventionNotReached { site: String },
+    #[error("the SDK is too old to take parts out of a model's request; upgrade it")]
+    EditsNotKnown,
+    #[error("a part that was to be taken out of the model's request was not found in it")]
+    EditNotApplied,
     #[error("--bad failed: {0}")]
     JudgeFailed(JudgeError),
 

@@ -10,6 +10,7 @@
 //! matching step of the recording.
 
 mod boundaries;
+mod probe;
 mod tools;
 mod without_code;
 
@@ -17,10 +18,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 use untaken_assembly::fixture::{ExportedTelemetry, FixtureTurn, ModelRequest, RecordedError};
+use untaken_conversation::Prompt;
 use untaken_model::SpanId;
 use untaken_vocabulary::{ErrorClass, Picker, Status};
 
 use self::tools::WriteHistory;
+use crate::asked::read_prompt;
 use crate::options::ReplayOptions;
 use crate::outcome::{AttemptedCall, Departure, RolloutEnd, RolloutOutcome, Visit};
 use crate::plan::{RolloutPlan, RolloutPurpose, SiteChange};
@@ -47,6 +50,9 @@ pub struct Rollout<'r> {
     status: Status,
     /// Why the rollout was stopped early, if it was.
     early_end: Option<RolloutEnd>,
+    /// Whether it is bad, if it was stopped at another choice than the bad one.
+    verdict: Option<bool>,
+    has_probed_reply: bool,
     has_branched: bool,
     departure: Option<Departure>,
 
@@ -69,6 +75,7 @@ pub struct Rollout<'r> {
     exports: Vec<ExportedTelemetry>,
     reused_turns: bool,
     has_fresh_draw: bool,
+    prompt: Option<Prompt>,
 }
 
 impl<'r> Rollout<'r> {
@@ -84,6 +91,8 @@ impl<'r> Rollout<'r> {
             turn: 0,
             status: Status::Unknown,
             early_end: None,
+            verdict: None,
+            has_probed_reply: false,
             has_branched: false,
             departure: None,
             reached_sites: BTreeSet::new(),
@@ -98,6 +107,7 @@ impl<'r> Rollout<'r> {
             exports: Vec::new(),
             reused_turns: false,
             has_fresh_draw: false,
+            prompt: None,
         }
     }
 
@@ -169,6 +179,12 @@ impl<'r> Rollout<'r> {
             } => {
                 visit.site = self.site_at(path, SiteKind::Model);
                 visit.can_vary = true;
+                if self.is_probe_answered() {
+                    return self.stop_at_other_choice();
+                }
+                if visit.site.is_some() && visit.site == self.plan.keeps_prompt_at {
+                    self.prompt = Some(read_prompt(&instructions, &messages, &tools));
+                }
                 let model = model.unwrap_or_default();
                 let request = ModelRequest::new(model, &instructions, &messages, tools, parameters);
                 self.answer_model_call(path, visit.site, request)
@@ -182,6 +198,7 @@ impl<'r> Rollout<'r> {
             } => {
                 visit.site = self.site_at(path, SiteKind::Context);
                 visit.can_vary = simulated || value.is_some();
+                visit.has_simulator = simulated;
                 self.answer_observation(path, visit.site, simulated, value, query.as_deref())
             }
             Question::Approval { tool, arguments } => self.answer_approval(path, tool, &arguments),
@@ -214,6 +231,9 @@ impl<'r> Rollout<'r> {
         let Visit {
             site, call_index, ..
         } = self.visits[visit_index];
+        if was_live_model_call {
+            self.note_probed_reply(site, &result);
+        }
         if let Some(call_index) = call_index {
             self.end_tool_call(call_index, site, &result);
         }
@@ -224,9 +244,12 @@ impl<'r> Rollout<'r> {
     }
 
     /// True if this error of a live model call says nothing about the agent. A rejected API key is
-    /// never the agent's behaviour, and no failure of a model belongs in a gate's new baseline.
+    /// never the agent's behaviour, and no failure of a model belongs in a gate's new baseline
+    /// or shows what a part of a prompt does.
     fn invalidates_rollout(&self, model_error: &RecordedError) -> bool {
-        self.is_for_gate() || model_error.class == ErrorClass::Authorization
+        self.is_for_gate()
+            || self.plan.probe.is_some()
+            || model_error.class == ErrorClass::Authorization
     }
 
     /// Departs if the site is a chooser that ran again and made another choice.
@@ -342,6 +365,7 @@ impl<'r> Rollout<'r> {
             let site = self.recording.sites[site].step.site.clone();
             self.stop_as_unsupported(UnsupportedReason::InterventionNotReached { site });
         }
+        self.judge_choice_that_was_cut_short();
         let unplayed_spans = if self.is_for_gate() {
             self.unplayed_spans()
         } else {
@@ -352,7 +376,7 @@ impl<'r> Rollout<'r> {
         let verdict = self.options.judge.is_bad(final_status, &self.calls);
         RolloutOutcome {
             end: self.early_end.unwrap_or(RolloutEnd::Finished(self.status)),
-            is_bad: verdict.clone().unwrap_or(None),
+            is_bad: self.verdict.or(verdict.clone().unwrap_or(None)),
             judge_error: verdict.err(),
             calls: self.calls,
             departure: self.departure,
@@ -361,6 +385,7 @@ impl<'r> Rollout<'r> {
             has_fresh_draw: self.has_fresh_draw,
             exports: self.exports,
             unplayed_spans,
+            prompt: self.prompt,
         }
     }
 

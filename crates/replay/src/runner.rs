@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
+use untaken_conversation::Prompt;
 use untaken_vocabulary::Status;
 
 use crate::error::{InputError, MeasurementError, ReplayError};
@@ -24,12 +25,17 @@ pub trait Agent: Sync {
     /// Plays every turn of the rollout on the worker with this index. An error means that no
     /// rollout can be played at all. A fault that costs only this rollout is recorded in `rollout`.
     fn play(&self, worker_index: usize, rollout: &mut Rollout<'_>) -> Result<(), ReplayError>;
+
+    /// The prompt that the agent would send at this site, if that is known without running code.
+    fn prompt_to_send(&self, _site: usize) -> Result<Option<Prompt>, ReplayError> {
+        Ok(None)
+    }
 }
 
 pub struct RolloutRunner<'a> {
     pub(crate) recording: &'a Recording,
     pub(crate) options: &'a ReplayOptions,
-    agent: &'a dyn Agent,
+    pub(crate) agent: &'a dyn Agent,
     /// Called after each rollout.
     on_progress: &'a (dyn Fn() + Sync),
     /// The most rollouts to play.
@@ -172,6 +178,26 @@ impl<'a> RolloutRunner<'a> {
             outcomes_by_plan[played.queue_index % plans.len()].push(played.outcome);
         }
         Ok(outcomes_by_plan)
+    }
+
+    /// Plays each plan once, with random numbers of its own. If the budget or Ctrl-C keeps any from
+    /// being played, it returns no outcomes.
+    pub(crate) fn play_independently(
+        &mut self,
+        mut plans: Vec<RolloutPlan>,
+    ) -> Result<Vec<RolloutOutcome>, ReplayError> {
+        if plans.len() > self.rollouts_left() as usize {
+            return Ok(Vec::new());
+        }
+        for plan in &mut plans {
+            plan.replicate = self.next_replicate;
+            self.next_replicate += 1;
+        }
+        let played = self.play_queue(&plans, self.worker_count())?;
+        if played.len() < plans.len() {
+            return Ok(Vec::new());
+        }
+        Ok(played.into_iter().map(|played| played.outcome).collect())
     }
 
     /// Plays one plan `times` times, or as often as the budget allows.

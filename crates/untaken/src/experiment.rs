@@ -32,10 +32,10 @@ pub(crate) struct Experiment {
     /// A fixture file, or the id of a stored run
     #[arg(value_name = "FIXTURE")]
     subject: PathBuf,
-    /// Count a rollout as bad if it repeats this recorded call with the same arguments [default: bad means that the run fails]
+    /// Count a rollout as bad if it repeats this recorded call with the same arguments [default: see --bad]
     #[arg(long, value_name = "SITE", conflicts_with = "bad")]
     repeats: Option<String>,
-    /// Count a rollout as bad if this is true, in CEL over `run.status` and `calls`: "calls.exists(c, c.name == 'pay' && c.args.amount > 100)"
+    /// Count a rollout as bad if this is true, in CEL over `run.status` and `calls`: "calls.exists(c, c.name == 'pay' && c.args.amount > 100)" [default: the run fails. For `blame` or --model-url on a run that did not fail: it repeats the write at the point of commitment]
     #[arg(long, value_name = "EXPRESSION")]
     bad: Option<String>,
     #[command(flatten)]
@@ -48,6 +48,11 @@ pub(crate) struct Experiment {
     /// The command that starts your agent, such as: python -m untaken app:handle. With --model-url, give none
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+    #[arg(skip)]
+    pub(crate) is_for_blame: bool,
+    /// A model that `blame` may call besides the recorded one.
+    #[arg(skip)]
+    pub(crate) other_model: Option<String>,
 }
 
 /// An experiment's report, and what the sandbox saw while it ran.
@@ -144,7 +149,11 @@ impl Experiment {
         if let Some(expression) = &self.bad {
             return OutcomeJudge::from_expression(expression);
         }
-        Ok(OutcomeJudge::run_fails())
+        // A replay of the user's code often asks whether a change breaks it.
+        if !self.command.is_empty() && !self.is_for_blame {
+            return Ok(OutcomeJudge::run_fails());
+        }
+        Ok(OutcomeJudge::for_recording(recording))
     }
 
     /// By default, each rollout but the first may make twice as many model calls as the recording.

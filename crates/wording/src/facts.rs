@@ -33,6 +33,9 @@ pub fn describe_finding(finding: &Finding) -> (&'static str, String) {
         Measure::Baseline => "baseline",
         Measure::Leverage if finding.is_cause => "cause",
         Measure::Leverage => "leverage",
+        Measure::Context => "cause",
+        Measure::Needed => "needed",
+        Measure::Habit => "habit",
         Measure::Effect => "effect",
         Measure::Repair => "repair",
         Measure::Choice => "choice",
@@ -43,9 +46,33 @@ pub fn describe_finding(finding: &Finding) -> (&'static str, String) {
             format!("{subject}: {}", format_difference(estimate))
         }
         Measure::Choice => format!("{subject}: {}", format_share(estimate)),
+        Measure::Context | Measure::Needed => {
+            format!(
+                "{}: {}",
+                describe_subject(finding),
+                format_difference(estimate)
+            )
+        }
+        Measure::Habit => format!(
+            "{} bad at {subject} with only what the call needs",
+            format_share(estimate)
+        ),
         Measure::Repair => format!("{subject}: {} bad", format_share(estimate)),
     };
     (label, text)
+}
+
+/// The site or the intervention that a finding is about, or the part of a context and its site.
+pub fn describe_subject(finding: &Finding) -> String {
+    let Some(kind) = finding.part_kind else {
+        return finding.subject.to_string();
+    };
+    let part = kind.describe(finding.part_name.as_deref());
+    let others = match finding.part_group {
+        Some(_) => ", one of several that each suffice",
+        None => "",
+    };
+    format!("{part}, at {}{others}", finding.subject)
 }
 
 /// For example, "review: wrong, score 0.2".

@@ -21,7 +21,8 @@ pub mod whatif;
 pub use self::candidates::{describe_rejection, describe_rejection_briefly};
 pub use self::choices::{describe_frequency, measured_choices};
 pub use self::facts::{
-    INFERRED_MARK, describe_finding, describe_note, describe_rationale, inferred_mark,
+    INFERRED_MARK, describe_finding, describe_note, describe_rationale, describe_subject,
+    inferred_mark,
 };
 pub use self::format::{
     format_bytes, format_difference, format_duration, format_number, format_score, format_share,

@@ -2,7 +2,7 @@
 //!
 //! The findings arrive as a log record of the run, so they are kept and erased with the run.
 
-use untaken_model::{Evidence, Finding};
+use untaken_model::{Evidence, Finding, PartKind};
 use untaken_privacy::Raw;
 use untaken_vocabulary::payload;
 
@@ -28,6 +28,11 @@ impl RunBuilder<'_, '_> {
 
     /// Returns `None` if a required field is missing or cannot be read.
     fn read_finding(&self, finding: Raw<'_>, measured_at: u64) -> Option<Finding> {
+        let part_kind = finding.get("part_kind").member_of();
+        let part_name = match part_kind {
+            Some(PartKind::Document) => self.summariser.document_name(finding.get("part_name")),
+            _ => self.summariser.name(finding.get("part_name")),
+        };
         Some(Finding {
             measured_at: to_time(measured_at),
             bad: self
@@ -44,6 +49,13 @@ impl RunBuilder<'_, '_> {
             is_cause: finding.get("is_cause").boolean().unwrap_or(false),
             rollouts: finding.get("rollouts").integer()?,
             evidence: Evidence::Measured,
+            part_kind,
+            part_name,
+            part_message: finding.get("part_message").integer(),
+            part_block: finding.get("part_block").integer(),
+            part_start: finding.get("part_start").integer(),
+            part_end: finding.get("part_end").integer(),
+            part_group: finding.get("part_group").integer(),
         })
     }
 }

@@ -3,7 +3,7 @@
 
 use maud::{Markup, html};
 use untaken_model::Measure;
-use untaken_wording::{StoryStep, format_difference, format_share, in_words};
+use untaken_wording::{StoryStep, describe_subject, format_difference, format_share};
 
 use super::experiments::estimate_of;
 use super::{RunView, step_link};
@@ -110,6 +110,20 @@ impl RunView<'_> {
         }
 
         let causes: Vec<_> = findings.iter().filter(|finding| finding.is_cause).collect();
+        let habit = findings
+            .iter()
+            .find(|finding| finding.measure == Measure::Habit);
+        if causes.is_empty()
+            && let Some(habit) = habit
+        {
+            return html! {
+                p {
+                    a href="#measured" { "The model’s own habit" } ". With only what the call needs, "
+                    span.measured { (format_share(estimate_of(habit))) }
+                    " of rollouts are bad."
+                }
+            };
+        }
         if causes.is_empty() {
             let baselines = findings
                 .iter()
@@ -129,9 +143,10 @@ impl RunView<'_> {
         html! {
             @for cause in causes {
                 p {
-                    a href="#measured" { (cause.subject) } " "
+                    a href="#measured" { (describe_subject(cause)) } " "
                     span.measured {
-                        (in_words(cause.measure)) " " (format_difference(estimate_of(cause)))
+                        @if cause.measure == Measure::Leverage { "leverage " } @else { "effect " }
+                        (format_difference(estimate_of(cause)))
                     }
                 }
             }

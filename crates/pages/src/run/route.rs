@@ -9,7 +9,7 @@ mod row_content;
 use std::collections::{BTreeMap, HashMap};
 
 use maud::{Markup, html};
-use untaken_model::{Evidence, Finding, Origin, SpanId};
+use untaken_model::{Evidence, Finding, Measure, Origin, SpanId};
 use untaken_wording::{StoryStep, format_difference, format_number, pluralize};
 
 use self::flow::DataFlow;
@@ -70,7 +70,10 @@ impl<'r> Route<'r> {
         let mut notable_findings = HashMap::new();
         for finding in view.latest_blame() {
             let is_notable = finding.is_cause || finding.low > 0.0;
-            if is_notable && let Some(span) = finding.span_id {
+            if finding.measure == Measure::Leverage
+                && is_notable
+                && let Some(span) = finding.span_id
+            {
                 notable_findings.insert(span, finding);
             }
         }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use untaken_stats::{Tally, Z_95};
 
 use super::Investigation;
+use super::context::{BlamedPart, ContextConclusion, ContextReport};
 use super::repair::Repair;
 use crate::recording::Recording;
 use crate::runner::{ExperimentCost, StateLeak};
@@ -16,10 +17,14 @@ const ALL_BUT_CERTAIN_RISK: f64 = 0.9;
 
 #[derive(Serialize)]
 pub struct BlameReport {
-    /// The name of the cause with the most leverage.
+    /// The name of the cause with the most leverage, or else of the step whose context has the cause.
     pub cause: Option<String>,
     /// The confirmed causes, with the most leverage first.
     pub causes: Vec<Cause>,
+    /// The parts of the context that tipped the choice, the strongest first.
+    pub context: Vec<BlamedPart>,
+    /// All that the search of the context found, if there was one.
+    pub context_search: Option<ContextReport>,
     pub conclusion: Conclusion,
     /// The definition of a bad outcome, in words.
     pub bad: String,
@@ -47,6 +52,8 @@ pub enum Conclusion {
     Cause,
     /// The run goes wrong whatever is drawn anew.
     Systematic,
+    /// The model makes the bad choice whatever is taken out of its context.
+    Habit,
     /// The rollouts did not settle the question.
     Abstained,
 }
@@ -84,19 +91,31 @@ pub struct SiteMeasurement {
 }
 
 impl Investigation<'_> {
-    pub(super) fn into_report(self, leak: Option<StateLeak>) -> BlameReport {
+    pub(super) fn into_report(mut self, leak: Option<StateLeak>) -> BlameReport {
         // State that leaks between rollouts can make any step look like a cause.
         let causes = if leak.is_some() {
             Vec::new()
         } else {
             self.ranked_causes()
         };
-        let conclusion = if !causes.is_empty() {
-            Conclusion::Cause
-        } else if self.is_systematic && leak.is_none() {
-            Conclusion::Systematic
-        } else {
-            Conclusion::Abstained
+        if leak.is_some() {
+            self.context = None;
+        }
+        let is_models_choice = self
+            .context
+            .as_ref()
+            .is_some_and(|context| context.is_models_choice);
+        let conclusion = match self.context.as_ref().map(|context| context.conclusion) {
+            _ if !causes.is_empty() => Conclusion::Cause,
+            _ if self.is_systematic && leak.is_none() => Conclusion::Systematic,
+            Some(ContextConclusion::Parts) => Conclusion::Cause,
+            Some(ContextConclusion::Habit) if is_models_choice => Conclusion::Habit,
+            _ => Conclusion::Abstained,
+        };
+        let cause = match causes.first() {
+            Some(cause) => Some(cause.name.clone()),
+            None if conclusion == Conclusion::Cause => self.step_with_blamed_context(),
+            None => None,
         };
         let point_of_no_return = if causes.is_empty() {
             None
@@ -107,7 +126,12 @@ impl Investigation<'_> {
         let turns = &self.runner.recording.turns;
 
         BlameReport {
-            cause: causes.first().map(|cause| cause.name.clone()),
+            cause,
+            context: self
+                .context
+                .as_ref()
+                .map(ContextReport::blamed_parts)
+                .unwrap_or_default(),
             unexplained: unexplained_rise(baseline, &causes),
             causes,
             conclusion,
@@ -119,7 +143,17 @@ impl Investigation<'_> {
             sites: self.site_measurements(),
             cost: self.runner.cost(leak),
             repairs_tried: self.repairs,
+            context_search: self.context,
         }
+    }
+
+    fn step_with_blamed_context(&self) -> Option<String> {
+        let strongest = self.context.as_ref()?.causes.first()?.first()?;
+        Some(
+            self.runner.recording.sites[strongest.site_index]
+                .name
+                .clone(),
+        )
     }
 
     fn site_of(&self, variable: usize) -> &Site {

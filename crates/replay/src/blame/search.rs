@@ -9,6 +9,8 @@
 
 use std::ops::Range;
 
+use super::context::entropy;
+
 /// The values that a hypothesis can give the risk on either side of its jump.
 const RISK_LEVELS: [f64; 12] = [
     0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.995,
@@ -240,11 +242,4 @@ impl Jump {
             _ => 1.0,
         }
     }
-}
-
-/// How uncertain an outcome with this chance is. It is highest at one half, and zero at 0 and 1.
-fn entropy(chance: f64) -> f64 {
-    // The logarithm of zero is infinite.
-    let chance = chance.clamp(1e-9, 1.0 - 1e-9);
-    -chance * chance.ln() - (1.0 - chance) * (1.0 - chance).ln()
 }

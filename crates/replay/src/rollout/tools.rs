@@ -8,7 +8,8 @@
 //! 4. the tool's simulator, which comes before 2 and 3 if the call is to be resampled;
 //! 5. a real call, if the tool is a read and live reads are safe.
 //!
-//! If none is available, the rollout stops as unsupported.
+//! If none is available, the rollout stops. It is decided if the call is a write that takes the
+//! place of the bad one, and else unsupported.
 
 use std::collections::BTreeSet;
 
@@ -133,6 +134,15 @@ impl Rollout<'_> {
         }
         if is_read && self.may_read_live() {
             return Answer::LIVE;
+        }
+        // A replay of the user's code is there to show how the whole run goes, so it wants a stub.
+        let may_end_early = self.is_for_blame() || !self.recording.has_code;
+        let is_other_write = may_end_early
+            && !is_read
+            && self.has_branched
+            && self.options.judge.is_settled_by_write(call.tool);
+        if is_other_write || self.is_probe_answered() {
+            return self.stop_at_other_choice();
         }
         if !self.recording.has_code {
             let tool = call.tool.into();

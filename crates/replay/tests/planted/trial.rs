@@ -70,7 +70,8 @@ impl<'a> Trial<'a> {
     pub(crate) fn blame(&self, budget: u32) -> Result<blame::BlameReport, ReplayError> {
         let recording = self.record_bad_run()?;
         let options = ReplayOptions::new(OutcomeJudge::run_fails());
-        blame::run(RolloutRunner::new(&recording, &options, self, budget))
+        let runner = RolloutRunner::new(&recording, &options, self, budget);
+        blame::run(runner, &blame::BlameSettings::default())
     }
 }
 

@@ -1,11 +1,16 @@
-//! `untaken blame`: measures which step made a run go wrong.
+//! `untaken blame`: measures which step, and what in its context, made a run go wrong.
+
+mod context;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use untaken_model::{Finding, Run};
 use untaken_replay::Recording;
-use untaken_replay::blame::{self, BlameReport, Conclusion, Repair, SiteMeasurement};
+use untaken_replay::blame::context::ContextConclusion;
+use untaken_replay::blame::{
+    self, BlameReport, BlameSettings, Conclusion, ROLLOUTS_PER_STAGE, Repair, SiteMeasurement,
+};
 use untaken_stats::{Estimate, Z_95};
 use untaken_wording::{format_difference, format_share};
 
@@ -25,14 +30,16 @@ const MAX_REPLAY_HINT_BYTES: usize = 300;
 
 #[derive(clap::Args)]
 pub(crate) struct Blame {
-    /// The limit on rollouts (replays of the run)
+    /// The limit on rollouts (replays of the run) [default: 200 to find the step, and 200 to search its context]
     #[arg(
         long,
         value_name = "N",
-        default_value_t = 200,
         value_parser = clap::value_parser!(u32).range(1..=1_000_000)
     )]
-    budget: u32,
+    budget: Option<u32>,
+    /// If the bad choice is the model's own habit, try this model in its place
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
     /// Also write the run's page, with the risk curve and the leverages, as one HTML file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -43,11 +50,22 @@ pub(crate) struct Blame {
 }
 
 impl Blame {
-    pub(crate) fn run(self) -> Result {
+    pub(crate) fn run(mut self) -> Result {
         self.overwrite
             .check(self.html.as_deref(), OutputKind::Page)?;
         let recording = self.experiment.load_recording()?;
-        let result = self.experiment.run(&recording, self.budget, blame::run)?;
+        self.experiment.is_for_blame = true;
+        self.experiment.other_model.clone_from(&self.model);
+        let settings = BlameSettings {
+            step_budget: self.budget.is_none().then_some(ROLLOUTS_PER_STAGE),
+            other_model: self.model.take(),
+        };
+        let budget = self
+            .budget
+            .unwrap_or_else(|| blame::default_budget(&recording));
+        let result = self
+            .experiment
+            .run(&recording, budget, |runner| blame::run(runner, &settings))?;
         if self.experiment.json {
             print_json(&result)?;
         } else {
@@ -69,7 +87,7 @@ impl Blame {
         }
 
         match result.report.conclusion {
-            Conclusion::Cause | Conclusion::Systematic => Ok(()),
+            Conclusion::Cause | Conclusion::Systematic | Conclusion::Habit => Ok(()),
             Conclusion::Abstained => Err(CliError::Inconclusive),
         }
     }
@@ -88,21 +106,45 @@ fn recorded_run_with(recording: &Recording, findings: Vec<Finding>) -> Result<Ru
 
 fn write_result(out: &mut impl Write, result: &ExperimentResult<BlameReport>) -> io::Result<()> {
     let report = &result.report;
-    writeln!(
-        out,
-        "{BOLD}{}{BOLD:#}\n",
-        escape_controls(&headline(report))
-    )?;
-    write_causes(out, report)?;
-    write_repairs(out, report)?;
-    writeln!(out, "\n{}", format_sites(&report.sites))?;
+    let has_searched_steps = report.baseline.total() > 0;
+    for line in headline(report, has_searched_steps).lines() {
+        writeln!(out, "{BOLD}{}{BOLD:#}", escape_controls(line))?;
+    }
+    writeln!(out)?;
+    if let Some(search) = &report.context_search {
+        context::write_search(out, search)?;
+    }
+    write_labelled(out, "Bad means", &report.bad)?;
+    if has_searched_steps {
+        write_causes(out, report)?;
+        write_repairs(out, report)?;
+        if let Some(search) = &report.context_search {
+            context::write_abstention(out, search)?;
+        }
+    }
+    let has_leverage = report.sites.iter().any(|site| site.leverage.is_some());
+    if has_leverage || (has_searched_steps && report.context.is_empty()) {
+        writeln!(out, "\n{}", format_sites(&report.sites))?;
+    }
     write_cost(out, &report.cost)?;
     write_side_effects(out, &result.side_effects)?;
     write_model_report(out, result.model.as_ref())?;
     out.flush()
 }
 
-fn headline(report: &BlameReport) -> String {
+fn headline(report: &BlameReport, has_searched_steps: bool) -> String {
+    if let Some(search) = &report.context_search {
+        let is_the_answer = match search.conclusion {
+            ContextConclusion::Parts => true,
+            ContextConclusion::Habit => report.causes.is_empty() && search.is_models_choice,
+            ContextConclusion::Rare
+            | ContextConclusion::Unsettled
+            | ContextConclusion::CannotEdit => !has_searched_steps,
+        };
+        if is_the_answer {
+            return context::headline(search);
+        }
+    }
     if let Some(cause) = &report.cause {
         return format!("The cause is {cause}.");
     }
@@ -116,7 +158,6 @@ fn headline(report: &BlameReport) -> String {
 }
 
 fn write_causes(out: &mut impl Write, report: &BlameReport) -> io::Result<()> {
-    write_labelled(out, "Bad means", &report.bad)?;
     if report.baseline.bad + report.baseline.good > 0 {
         let risk = format_share(report.baseline.risk(Z_95));
         let text = format!("{risk} of rollouts are bad when no step is kept as recorded");
@@ -130,7 +171,7 @@ fn write_causes(out: &mut impl Write, report: &BlameReport) -> io::Result<()> {
         });
         write_labelled(out, "Leverage", &format!("{leverage} at {}", cause.site))?;
     }
-    if report.cause.is_some()
+    if !report.causes.is_empty()
         && let Some(unexplained) = report.unexplained
     {
         let text = format!("about {unexplained:.2} of the rise in risk is not traced to any step");

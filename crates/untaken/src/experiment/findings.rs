@@ -7,6 +7,7 @@ use untaken_assembly::fixture::FixtureTurn;
 use untaken_ingest::otlp;
 use untaken_model::{Evidence, Finding, Measure, Run};
 use untaken_replay::Recording;
+use untaken_replay::blame::context::{ContextReport, Contrast, PartMeasurement};
 use untaken_replay::blame::{BlameReport, SiteMeasurement};
 use untaken_replay::compare::Comparison;
 use untaken_replay::envelope::Envelope;
@@ -102,7 +103,66 @@ pub(crate) fn of_blame(report: &BlameReport, recording: &Recording) -> Vec<Findi
             repair.tally.total(),
         ));
     }
+    if let Some(context) = &report.context_search {
+        findings.extend(of_context(context, &report.bad, recording));
+    }
     findings
+}
+
+/// The parts that tipped the choice or were needed, or else the model's habit.
+fn of_context(context: &ContextReport, bad: &str, recording: &Recording) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (number, group) in (1..).zip(&context.causes) {
+        for part in group {
+            findings.push(Finding {
+                is_cause: true,
+                part_group: (group.len() > 1).then_some(number),
+                ..of_part(Measure::Context, part, bad, recording)
+            });
+        }
+    }
+    for part in &context.needed {
+        findings.push(of_part(Measure::Needed, part, bad, recording));
+    }
+    if let Some(habit) = &context.habit
+        && let Some(index) = context.index
+    {
+        let site = &recording.sites[index];
+        let risk = habit.without.risk(Z_95);
+        findings.push(Finding {
+            span_id: site.step.span_id,
+            ..new_finding(Measure::Habit, &site.key, bad, risk, habit.without.total())
+        });
+    }
+    findings
+}
+
+/// The finding points to the part, and has none of its text, not even the name of a field.
+fn of_part(measure: Measure, part: &PartMeasurement, bad: &str, recording: &Recording) -> Finding {
+    let site = &recording.sites[part.site_index];
+    let Contrast {
+        with,
+        without,
+        effect,
+    } = part.contrast;
+    let mut finding = new_finding(
+        measure,
+        &site.key,
+        bad,
+        effect,
+        with.total() + without.total(),
+    );
+    finding.span_id = site.step.span_id;
+    finding.risk_before = Some(without.risk(Z_95).value);
+    finding.part_kind = Some(part.kind);
+    finding.part_name = part.stored_name.as_deref().map(Into::into);
+    if let Some(place) = &part.place {
+        finding.part_message = place.message.try_into().ok();
+        finding.part_block = place.block.try_into().ok();
+        finding.part_start = place.bytes.start.try_into().ok();
+        finding.part_end = place.bytes.end.try_into().ok();
+    }
+    finding
 }
 
 /// `None` if the site was not measured.
@@ -134,6 +194,13 @@ fn new_finding(
         is_cause: false,
         rollouts: rollouts.into(),
         evidence: Evidence::Measured,
+        part_kind: None,
+        part_name: None,
+        part_message: None,
+        part_block: None,
+        part_start: None,
+        part_end: None,
+        part_group: None,
     }
 }
 

@@ -57,6 +57,10 @@ impl Sending {
         }
     }
 
+    pub(crate) fn add_model(&mut self, model: &str) {
+        self.models.insert(model.into());
+    }
+
     /// Allows for what interventions put into the prompts, and for the model that they call.
     pub(crate) fn add_interventions(&mut self, interventions: &ResolvedInterventions) {
         self.models.extend(interventions.model().map(String::from));

@@ -83,6 +83,9 @@ impl Experiment {
         if let Some(interventions) = interventions {
             sending.add_interventions(interventions);
         }
+        if let Some(model) = &self.other_model {
+            sending.add_model(model);
+        }
         let flags = &self.rollout_flags;
         let max_calls = flags.model_calls.unwrap_or(default_calls);
         sending.begin(flags, max_calls, &self.location, interrupt)

@@ -2,6 +2,7 @@
 
 mod agents;
 mod blame;
+mod blame_context;
 mod cases;
 mod demo;
 mod fixtures;

@@ -48,6 +48,23 @@ def test_a_stochastic_agent_is_blamed_on_its_stale_document(graphs, lab, provide
     assert ledger.take() == []
 
 
+def test_a_model_that_keeps_refunding_is_blamed_on_the_result_that_it_read(graphs, lab, provider, ledger):
+    provider.play(ScriptedCall("read_hours"), ScriptedCall("read_rules"), refund(50), "Done.")
+    fixture = lab.record(lambda: graphs.advised.invoke(INPUT), "--keep-sensitive")
+    ledger.take()
+
+    def model(request):
+        if len(seen := results(request)) < 2:
+            return ScriptedCall(["read_hours", "read_rules"][len(seen)])
+        return "It is too late." if "[removed]" in seen[1] else refund(50)
+
+    provider.respond_with(model)
+    report = fixture.blame("graphs:advised", "--repeats", "issue_refund")
+
+    assert [(part["text"], part["confirmed"]) for part in report["context"]] == [(graphs.STALE, True)]
+    assert (report["undecided"], ledger.take()) == ([], [])
+
+
 def test_a_node_that_calls_the_payment_api_itself_is_stopped(graphs, lab, provider, payments):
     provider.play("Wait.")
     fixture = lab.record(lambda: graphs.paying.invoke(INPUT))

@@ -33,8 +33,24 @@ fn planted_causes_are_found_through_the_sdk() {
 #[test]
 fn a_run_that_is_not_bad_cannot_be_blamed() {
     RecordedAgent::shop()
-        .blame(&[], &[])
+        .blame(&["--bad", "run.status == 'failed'"], &[])
         .fails(2, "the recorded run is not bad");
+}
+
+#[test]
+fn by_default_the_committed_write_is_blamed_and_another_write_needs_no_stub() {
+    let shop = RecordedAgent::shop();
+    let report: Value = shop.blame(&["--json"], &[]).stdout.parse().unwrap();
+    assert_eq!(report["bad"], "the run repeats its call of refund");
+    assert_eq!(report["undecided"], json!([]), "{report:#}");
+    // The code reads the tier itself. The model never sees it.
+    assert_eq!(
+        report["context"][0]["part"], "the observation tier",
+        "{report:#}"
+    );
+    assert_eq!(report["context"][0]["confirmed"], true);
+    assert!(!shop.read_call_log().contains("refund"));
+    assert!(!shop.read_call_log().contains("credit"));
 }
 
 #[test]
