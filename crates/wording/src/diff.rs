@@ -13,9 +13,9 @@ pub fn headline(diff: &RunDiff) -> String {
     if let Some(leading) = diff.leading_divergence() {
         let first_index = diff.first_divergence.as_ref().map(|first| first.index);
         let opening = if leading.change.is_only_identifiers {
-            "Only ids and masked values are seen to differ. They first diverge"
+            "Only ids and hidden values are seen to differ. They first diverge"
         } else if first_index < Some(leading.index) {
-            "Apart from ids and masked values, they first diverge"
+            "Apart from ids and hidden values, they first diverge"
         } else {
             "They first diverge"
         };

@@ -155,7 +155,7 @@ fn a_comparison_leads_with_what_differs_beyond_the_customer() {
         ])
     };
     let text = headline(&diff(&refund("a@b.co", 40), &refund("c@d.co", 900)));
-    let expected = "Apart from ids and masked values, they first diverge at refund, the arguments differ: amount: 40, to:";
+    let expected = "Apart from ids and hidden values, they first diverge at refund, the arguments differ: amount: 40, to:";
     assert!(text.starts_with(expected), "{text}");
 }
 
