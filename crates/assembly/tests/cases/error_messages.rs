@@ -66,6 +66,7 @@ fn a_name_is_masked_in_any_case_and_any_script() {
             "will price is not a member => <text> is not a member",
             "Will Okafor is not a member => <text> is not a member",
             "no booking for Price => no booking for <text>",
+            "cannot pay to Thunder today => cannot pay to <text> today",
             "no booking for max => no booking for <text>",
             "user thunder not found => user <text> not found",
             "user happy.camper not found => user <text> not found",

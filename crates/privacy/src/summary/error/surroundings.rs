@@ -200,12 +200,12 @@ fn is_in_place_of_name(text: &str, tokens: &[Token<'_>], index: usize) -> bool {
 
     let may_be_name =
         |other: &Token<'_>| !other.class.is_plain() && other.text.chars().all(char::is_alphabetic);
+    let follows_preposition = previous.is_some_and(|left| left.is_one_of(&["for", "by", "to"]));
     let mut neighbours = previous.into_iter().chain(next);
     if token.class == WordClass::UsuallyNotName {
         let starts_sentence = !text[..token.span.start]
             .trim_end()
             .ends_with(char::is_alphanumeric);
-        let follows_preposition = previous.is_some_and(|left| left.is_one_of(&["for", "by", "to"]));
         return (token.is_capitalised() && !starts_sentence)
             || (follows_preposition && next.is_none())
             || neighbours.any(|other| {
@@ -215,7 +215,7 @@ fn is_in_place_of_name(text: &str, tokens: &[Token<'_>], index: usize) -> bool {
     let is_surname = |other: &Token<'_>| {
         may_be_name(other) && other.is_capitalised() && other.text.contains(char::is_lowercase)
     };
-    token.is_capitalised() && neighbours.any(is_surname)
+    token.is_capitalised() && (follows_preposition || neighbours.any(is_surname))
 }
 
 /// True for the number in `HTTP 503`, `404 Not Found` and `exit code 1`. It names the fault.
