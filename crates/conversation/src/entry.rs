@@ -160,7 +160,8 @@ pub struct ArgumentSource {
     /// As in `influences.argument`, such as `items[0].sku`.
     pub argument: String,
     pub finding: SourceFinding,
-    /// The entries that hold the value, the earliest first. It is empty unless the value was found.
+    /// The entries that hold the value, the earliest first, but with any instructions last. It is
+    /// empty unless the value was found.
     pub entries: Vec<usize>,
     /// So many entries hold the value that only the earliest and the latest are listed.
     #[serde(default)]
@@ -173,7 +174,8 @@ pub enum SourceFinding {
     Found,
     /// Everything before the call was recorded, and none of it holds the value.
     NoSource,
-    /// The value is too short or too common for a match to mean anything, so nothing is claimed.
+    /// The value is too short or too common for a match to mean anything, or only something like it
+    /// had appeared. So nothing is claimed.
     TooCommon,
     /// Nothing that was recorded holds the value, but content before the call is missing.
     CannotTell,

@@ -146,7 +146,7 @@ fn explain(source: &ArgumentSource) -> &'static str {
         SourceFinding::Found if source.is_capped => {
             "It had appeared in many places. These are the earliest and the latest."
         }
-        SourceFinding::Found => "It had appeared before this call, earliest first:",
+        SourceFinding::Found => "It had appeared before this call, in:",
         SourceFinding::NoSource => {
             "Nothing before this call holds this value. It may be a constant, or have been worked out, \
              reworded or made up."

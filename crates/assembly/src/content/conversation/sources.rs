@@ -3,6 +3,12 @@
 //! The results and documents of the call's own run are the ones that [`crate::data_flow`] found, so
 //! they agree with the `influences` table. That table names no single message, and sees no other run.
 //! So the messages, the history and the earlier runs are searched here, by the same rules.
+//!
+//! "No source" is a claim about every earlier entry. So before it is made, the search goes further than
+//! that table does: to [`likenesses`], to results that repeat their arguments, and to earlier calls.
+
+mod likenesses;
+mod spellings;
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -17,6 +23,7 @@ use untaken_conversation::{
 use untaken_model::SpanId;
 use untaken_privacy::{CREDENTIAL_MASK, Raw, Revealer, Segment, ValueId, ValueIndex};
 
+use self::likenesses::{Likeness, LikenessIndex, Likenesses};
 use super::items::{Fingerprint, hash_value};
 use crate::data_flow::{MAX_SOURCES_PER_VALUE, innermost_key};
 
@@ -46,6 +53,13 @@ impl CallContext {
             traced: HashMap::default(),
             listed_values,
         }
+    }
+
+    /// A reply that the model wrote together with the call is not earlier than the call.
+    fn is_written_with(&self, entry: &Entry) -> bool {
+        matches!(entry.body, EntryBody::Reply { .. })
+            && !entry.is_history
+            && entry.span_id == self.chosen_by
     }
 
     pub(super) fn renumber(&mut self, indexes_by_id: &[usize]) {
@@ -84,6 +98,7 @@ struct Argument {
     call_index: usize,
     path: String,
     values: Vec<ValueId>,
+    likenesses: Likenesses,
     /// If nothing holds it, that means something.
     is_distinctive: bool,
     is_masked: bool,
@@ -100,7 +115,7 @@ pub(super) fn add_sources(
     let Some(last_call) = arguments.last().map(|argument| argument.call_index) else {
         return;
     };
-    let holders = Holders::find(entries, last_call, &value_index);
+    let holders = Holders::find(entries, last_call, &arguments, &value_index);
     let complete = if has_earlier_runs {
         0..0
     } else {
@@ -116,8 +131,15 @@ pub(super) fn add_sources(
             run_start += 1;
         }
         let mut source = holders.source_of(argument, context, entries, run_start);
+        holders.add_weaker_sources(&mut source, argument, contexts, entries);
+        // The instructions list every choice, so they lead only if nothing else holds the value.
+        source.entries.sort_by_key(|&index| {
+            let is_instructions = matches!(entries[index].body, EntryBody::Instructions { .. });
+            (is_instructions, index)
+        });
+        source.entries.dedup();
         if source.entries.is_empty() {
-            source.finding = holders.explain_absence(argument, &complete);
+            source.finding = holders.explain_absence(argument, context, entries, &complete);
         }
         if let EntryBody::Call(call) = &mut entries[argument.call_index].body {
             call.sources.push(source);
@@ -151,10 +173,14 @@ fn index_arguments(
             let is_listed = context
                 .listed_values
                 .contains(&hash_value(&revealer.value(leaf)));
+            let is_distinctive = !values.is_empty() && !is_short_number && !is_listed;
+            let key = revealer.text(innermost_key(path)).unwrap_or_default();
+            let text = revealer.text(leaf).unwrap_or_default();
             arguments.push(Argument {
                 call_index,
                 path: write_path(path, &revealer),
-                is_distinctive: !values.is_empty() && !is_short_number && !is_listed,
+                likenesses: Likenesses::of_argument(&key, &text, is_distinctive),
+                is_distinctive,
                 is_masked,
                 values,
             });
@@ -194,18 +220,35 @@ struct Holders {
     messages: Vec<Vec<usize>>,
     /// The results and documents of the runs' own steps.
     steps: Vec<Vec<usize>>,
+    /// The results that repeat it from their own call's arguments.
+    echoes: Vec<Vec<usize>>,
+    /// The calls that have it in their arguments.
+    calls: Vec<Vec<usize>>,
+    likenesses: LikenessIndex,
     /// The first entry that has the value in any way, such as an ordinary word in a result's prose.
     first_mentions: Vec<usize>,
 }
 
 impl Holders {
-    fn find(entries: &[Entry], last_call: usize, value_index: &ValueIndex) -> Self {
+    fn find(
+        entries: &[Entry],
+        last_call: usize,
+        arguments: &[Argument],
+        value_index: &ValueIndex,
+    ) -> Self {
         let mut holders = Self {
             messages: vec![Vec::new(); value_index.count()],
             steps: vec![Vec::new(); value_index.count()],
+            echoes: vec![Vec::new(); value_index.count()],
+            calls: vec![Vec::new(); value_index.count()],
+            likenesses: LikenessIndex::default(),
             first_mentions: vec![usize::MAX; value_index.count()],
         };
+        for argument in arguments {
+            holders.likenesses.want(&argument.likenesses);
+        }
         for (index, entry) in entries[..last_call].iter().enumerate() {
+            holders.likenesses.search(index, entry);
             match &entry.body {
                 EntryBody::Instructions { blocks }
                 | EntryBody::User { blocks }
@@ -222,10 +265,17 @@ impl Holders {
                     ];
                     holders.search_value(index, texts[..].into(), Raw::NULL, true, value_index);
                 }
-                EntryBody::Call(_) | EntryBody::Missing { .. } => {}
+                EntryBody::Call(_) => holders.search_call(index, entry, value_index),
+                EntryBody::Missing { .. } => {}
             }
         }
         holders
+    }
+
+    fn search_call(&mut self, index: usize, call: &Entry, value_index: &ValueIndex) {
+        let arena = Bump::new();
+        let arguments = arguments_of(call).map_or(Raw::NULL, |value| as_raw(value, &arena));
+        value_index.find_in_result(arguments, &mut |value| note(&mut self.calls[value], index));
     }
 
     fn search_message(&mut self, index: usize, blocks: &[Block], value_index: &ValueIndex) {
@@ -269,7 +319,7 @@ impl Holders {
         );
     }
 
-    /// A result that repeats its own argument is not the source of that value.
+    /// A result that repeats its own argument is not where that value began.
     fn search_value(
         &mut self,
         index: usize,
@@ -287,15 +337,15 @@ impl Holders {
             &mut self.messages
         };
         value_index.find_in_result(content, &mut |value| {
-            if !echoes.contains(&value) {
+            if echoes.contains(&value) {
+                note(&mut self.echoes[value], index);
+            } else {
                 note(&mut lists[value], index);
             }
         });
         content.leaves(&mut |_, text| {
             value_index.find_in_message(text, &mut |value| {
-                if !echoes.contains(&value) {
-                    self.first_mentions[value] = self.first_mentions[value].min(index);
-                }
+                self.first_mentions[value] = self.first_mentions[value].min(index);
             });
         });
     }
@@ -319,15 +369,10 @@ impl Holders {
             is_capped |= add_earlier(&mut found, &self.steps[value], run_start);
         }
         found.retain(|&index| match entries[index].body {
-            // What the model wrote together with the call is not earlier than the call.
-            EntryBody::Reply { .. } => {
-                entries[index].is_history || entries[index].span_id != context.chosen_by
-            }
+            EntryBody::Reply { .. } => !context.is_written_with(&entries[index]),
             EntryBody::User { .. } => !traced.is_only_pasted || index < run_start,
             _ => true,
         });
-        found.sort_unstable();
-        found.dedup();
         ArgumentSource {
             argument: argument.path.clone(),
             finding: SourceFinding::Found,
@@ -336,11 +381,90 @@ impl Holders {
         }
     }
 
-    fn explain_absence(&self, argument: &Argument, complete: &Range<usize>) -> SourceFinding {
-        let is_mentioned = |&value: &ValueId| self.first_mentions[value] < argument.call_index;
+    /// Adds the entries that hold the value in another form or at second hand, as far as the sources
+    /// so far leave its origin open.
+    fn add_weaker_sources(
+        &self,
+        source: &mut ArgumentSource,
+        argument: &Argument,
+        contexts: &[Option<CallContext>],
+        entries: &[Entry],
+    ) {
+        let is_origin = |&index: &usize| {
+            !matches!(
+                entries[index].body,
+                EntryBody::Instructions { .. } | EntryBody::Reply { .. }
+            )
+        };
+        let has_origin = source.entries.iter().any(is_origin);
+        let has_document = source
+            .entries
+            .iter()
+            .any(|&index| matches!(entries[index].body, EntryBody::Document(_)));
+        let mut add = |holders: &[usize], accepts: &dyn Fn(&Entry) -> bool| {
+            let mut found = Vec::new();
+            let is_capped = add_earlier(&mut found, holders, argument.call_index);
+            found.retain(|&index| {
+                accepts(&entries[index])
+                    && !is_of_same_turn(index, argument.call_index, contexts, entries)
+            });
+            source.is_capped |= is_capped && !found.is_empty();
+            source.entries.extend(found);
+        };
+
+        // A user's message may have the value only because the document was pasted into it.
+        let is_users =
+            |entry: &Entry| matches!(entry.body, EntryBody::User { .. }) && !has_document;
+        for form in &argument.likenesses.forms {
+            let is_whole = matches!(form, Likeness::WholeResult(_));
+            add(self.likenesses.holders(form), &|entry| {
+                !has_origin || is_whole || is_users(entry)
+            });
+        }
+        if has_origin {
+            return;
+        }
+
+        for &value in &argument.values {
+            add(&self.echoes[value], &|_| true);
+        }
+        if argument.is_distinctive {
+            for &value in &argument.values {
+                add(&self.calls[value], &|_| true);
+            }
+        }
+    }
+
+    /// Whether some earlier entry has the value, or may have it, without counting as its source.
+    fn is_mentioned(&self, argument: &Argument, context: &CallContext, entries: &[Entry]) -> bool {
+        let has_earlier = |holders: &[usize]| {
+            holders
+                .iter()
+                .take_while(|&&index| index < argument.call_index)
+                .any(|&index| !context.is_written_with(&entries[index]))
+        };
+        let has_appeared = |likeness: &Likeness| has_earlier(self.likenesses.holders(likeness));
+        let is_held = |&value: &ValueId| {
+            self.first_mentions[value] < argument.call_index
+                || has_earlier(&self.calls[value])
+                || has_earlier(&self.messages[value])
+        };
+        let Likenesses { forms, pieces, day } = &argument.likenesses;
+        argument.values.iter().any(is_held)
+            || forms.iter().chain(day).any(has_appeared)
+            || (!pieces.is_empty() && pieces.iter().all(has_appeared))
+    }
+
+    fn explain_absence(
+        &self,
+        argument: &Argument,
+        context: &CallContext,
+        entries: &[Entry],
+        complete: &Range<usize>,
+    ) -> SourceFinding {
         if argument.is_masked {
             SourceFinding::CannotTell
-        } else if !argument.is_distinctive || argument.values.iter().any(is_mentioned) {
+        } else if !argument.is_distinctive || self.is_mentioned(argument, context, entries) {
             SourceFinding::TooCommon
         } else if complete.contains(&argument.call_index) {
             SourceFinding::NoSource
@@ -348,6 +472,28 @@ impl Holders {
             SourceFinding::CannotTell
         }
     }
+}
+
+/// Whether the entry is a reply or a call that the model wrote together with this call, or is the
+/// result of such a call. The model had seen none of those.
+fn is_of_same_turn(
+    index: usize,
+    call_index: usize,
+    contexts: &[Option<CallContext>],
+    entries: &[Entry],
+) -> bool {
+    let Some(context) = &contexts[call_index] else {
+        return false;
+    };
+    let other_call = match &entries[index].body {
+        EntryBody::Result(result) => result.call.unwrap_or(index),
+        _ => index,
+    };
+    let chosen_by = contexts[other_call]
+        .as_ref()
+        .and_then(|other| other.chosen_by);
+    context.is_written_with(&entries[index])
+        || (chosen_by.is_some() && chosen_by == context.chosen_by)
 }
 
 fn note(holders: &mut Vec<usize>, index: usize) {
