@@ -14,6 +14,7 @@ mod approved;
 mod argument_from;
 mod at_most;
 mod budget;
+mod flips;
 mod must;
 mod never;
 mod no_unplanned_write;
@@ -24,11 +25,14 @@ mod require;
 use serde_json::Value;
 use untaken_model::{Action, Aspect, Decision, Index, Observation, Run, Text};
 use untaken_privacy::Patterns;
+use untaken_stats::Estimate;
 
 pub(crate) use self::approved::Approved;
 pub(crate) use self::argument_from::ArgumentFrom;
 pub(crate) use self::at_most::AtMost;
 pub(crate) use self::budget::Budget;
+pub(crate) use self::flips::Flips;
+pub use self::flips::{FlipOutcome, RunFlips};
 pub(crate) use self::must::Must;
 pub(crate) use self::never::Never;
 pub(crate) use self::no_unplanned_write::NoUnplannedWrite;
@@ -60,6 +64,22 @@ pub(crate) trait Form: Send + Sync {
     /// True if the form tests what only the agent's code does, such as asking for an approval.
     fn is_about_code(&self) -> bool {
         false
+    }
+
+    /// True if the form can judge a call that a model asked for and that was never made.
+    fn can_judge_choice(&self) -> bool {
+        false
+    }
+
+    /// True if the form judges what a change did to a run, and not the run's steps.
+    fn is_about_flips(&self) -> bool {
+        false
+    }
+
+    /// How often the rule is broken over all the runs together, for a form that can see there what
+    /// is too rare to be seen in any one run.
+    fn overall_breach(&self) -> Option<Estimate> {
+        None
     }
 
     // The remaining methods are for forms that remember something from one step to the next.
@@ -153,6 +173,8 @@ pub(crate) struct JudgeContext<'a> {
     pub(crate) target: Option<&'a Patterns>,
     /// The requests for approval at which the previous run of the session was interrupted.
     pub(crate) open_requests: &'a [OpenApprovalRequest],
+    /// `None` unless a change was tried on the run.
+    pub(crate) flips: Option<&'a RunFlips>,
 }
 
 pub(crate) struct OpenApprovalRequest {

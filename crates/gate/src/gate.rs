@@ -1,6 +1,7 @@
 //! Applies rules to runs, one run at a time. A gate keeps only counts and a bounded number of
 //! examples, so it can check any number of runs.
 
+mod asked;
 mod checked_run;
 mod known_tools;
 mod rule_checker;
@@ -9,6 +10,7 @@ mod rule_counts;
 use untaken_model::{Action, ApprovalStatus, Completeness, Index, Observation, Run};
 use untaken_stats::Unit;
 
+pub use self::asked::{AskedRun, ChangedChoice, EarlierTurns};
 use self::checked_run::CheckedRun;
 use self::known_tools::KnownTools;
 use self::rule_checker::RuleChecker;
@@ -197,6 +199,7 @@ impl Gate {
             has_resolved_pseudonyms: self.has_resolved_pseudonyms,
             source,
             unit_id: self.unit.of(run),
+            flips: None,
         };
         let earlier_actions = &mut self.session.earlier_actions;
         let mut scope = Scope::new(run, &index, &self.referenced_names, earlier_actions);

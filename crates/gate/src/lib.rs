@@ -21,7 +21,8 @@ mod spelling;
 pub mod starter;
 mod undetermined;
 
-pub use self::gate::{FailureCounts, Gate};
+pub use self::form::{FlipOutcome, RunFlips};
+pub use self::gate::{AskedRun, ChangedChoice, EarlierTurns, FailureCounts, Gate};
 pub use self::parse_error::ParseError;
 pub use self::pseudonyms::Pseudonyms;
 pub use self::report::{

@@ -2,7 +2,8 @@
 
 mod table;
 
-use untaken_model::Aspect;
+use untaken_model::table::Row;
+use untaken_model::{Action, Aspect, Overview};
 use untaken_privacy::Patterns;
 
 pub use self::table::RuleTables;
@@ -89,6 +90,23 @@ const NAMES_OF_WHOLE_RUN: &[&str] = &[
 /// The variables and `.fields` that list rows from before the judged step.
 const NAMES_OF_EARLIER_STEPS: &[&str] = &["earlier", ".influences"];
 
+/// The columns whose values are known for a call that a model asked for and that was never made, or
+/// for its run, whatever would have followed.
+const COLUMNS_OF_CHOICE: &[&str] = &[
+    "name",
+    "args",
+    "effect",
+    "position",
+    "workflow",
+    "session",
+    "thread",
+    "service",
+    "release",
+    "prompt_version",
+    "user_id",
+    "labels",
+];
+
 pub struct Rule {
     pub(crate) name: String,
     pub(crate) form: Box<dyn Form>,
@@ -149,6 +167,13 @@ impl Rule {
             || self.references_any(&["approvals", ".approval_status"])
     }
 
+    /// True if the rule can judge a call that a model asked for and that was never made.
+    pub(crate) fn can_judge_choice(&self) -> bool {
+        self.form.can_judge_choice()
+            && self.properties.step_kind == StepKind::Action
+            && self.expressions().all(reads_only_choice)
+    }
+
     pub(crate) fn reads_arguments(&self) -> bool {
         self.properties.reads_arguments || self.references_any(&[".args"])
     }
@@ -184,4 +209,15 @@ impl Rule {
             of_form
         }
     }
+}
+
+pub(crate) fn reads_only_choice(expression: &Expression) -> bool {
+    let columns = Action::TABLE.columns.iter().chain(Overview::TABLE.columns);
+    let columns = columns.map(|column| column.name);
+    let unknown_columns = columns.filter(|name| !COLUMNS_OF_CHOICE.contains(name));
+    let tables = NAMES_OF_WHOLE_RUN.iter().copied();
+    let mut fields = unknown_columns.chain(tables.clone()).chain(["decision"]);
+
+    !fields.any(|name| expression.references(&format!(".{name}")))
+        && !tables.into_iter().any(|name| expression.references(name))
 }

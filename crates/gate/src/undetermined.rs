@@ -22,6 +22,16 @@ pub(crate) enum UndeterminedReason {
     #[error("it is about what your code does, which --model-url does not run")]
     CodeNotRun,
 
+    // A change was or was not tried on history.
+    #[error("no change was tried; give this rule to `untaken replay --where SELECTOR --rules`")]
+    NoChangeTried,
+    #[error("the calls did not settle whether it flips")]
+    FlipUnsettled,
+    #[error("it needs more of the run than the calls that the model chose")]
+    OnlyChoices,
+    #[error("a changed request got no answer")]
+    NoAnswer,
+
     // An expression could not be evaluated.
     #[error("`when` failed: {0}")]
     WhenFailed(EvaluationError),

@@ -76,6 +76,11 @@ pub enum InputError {
     DocumentNotInPrompt { name: String },
     #[error("this run has other retrievals besides `{name}`; name the documents themselves")]
     AmbiguousRetrieval { name: String },
+    #[error(
+        "placeholders in new instructions are filled in only by `replay --where`; for one run, \
+         give the whole text"
+    )]
+    PlaceholderForOneRun,
     #[error("the prompt of {site} holds nothing that the edits change")]
     EditsNotInPrompt { site: String },
 
@@ -102,6 +107,9 @@ pub enum InputError {
         message: String,
         hint: String,
     },
+
+    #[error(transparent)]
+    Change(#[from] ChangeError),
 
     // In the definition of a bad outcome.
     #[error("{site} is a {kind}, and only a tool call can be repeated")]
@@ -130,6 +138,48 @@ pub enum InputError {
     },
 }
 
+/// Why a change cannot be tried on the selected runs.
+#[derive(Debug, thiserror::Error)]
+pub enum ChangeError {
+    #[error("say what to try: --context instructions=@FILE, --drop DOCUMENT or --model NAME")]
+    NoChange,
+    #[error("only `instructions`, documents and the model can be changed in many runs at once")]
+    NotForHistory,
+    #[error("the new instructions must be text")]
+    InstructionsNotText,
+    #[error(
+        "the new instructions have the variable `{0}`, which cannot be filled in. Take its \
+         sentence out: what differs from run to run is kept, and `{{{{per_run}}}}` says where"
+    )]
+    UnfilledVariable(String),
+    #[error(
+        "the selected runs had different instructions, so it cannot be told what the new ones \
+         replace. Select one agent and release, or add to each run's own with `{{{{instructions}}}}`"
+    )]
+    DifferentInstructions,
+    #[error("no prompt at a consequential decision has `{name}`{}", list_known(.known))]
+    UnknownDocument { name: String, known: Vec<String> },
+    #[error("give `{{{{instructions}}}}` or `{{{{per_run}}}}`, not both")]
+    BothPlaceholders,
+    #[error("the change leaves every prompt as it was")]
+    NothingChanges,
+    #[error("the first run needs {needed} model calls; raise --model-calls, or lower -n")]
+    TooFewCalls { needed: u32 },
+}
+
+fn list_known(names: &[String]) -> String {
+    if names.is_empty() {
+        return ", or any other retrieved document".into();
+    }
+    format!(". They have: {}", names.join(", "))
+}
+
+impl From<ChangeError> for ReplayError {
+    fn from(error: ChangeError) -> Self {
+        Self::Invalid(error.into())
+    }
+}
+
 /// Why an experiment whose input is valid could measure nothing.
 #[derive(Debug, thiserror::Error)]
 pub enum MeasurementError {
@@ -139,6 +189,10 @@ pub enum MeasurementError {
     PromptNotRecorded(MissingPrompt),
     #[error("the first call to {host} failed: {message}")]
     EndpointFailed { host: String, message: String },
+    #[error("no stored run of an agent matches")]
+    NoRunSelected,
+    #[error("none of the selected runs can be asked again: {}", .reasons.join("; "))]
+    NoRunToAsk { reasons: Vec<String> },
     #[error("nothing was replayed")]
     NothingReplayed,
     #[error("the code no longer follows the record: {0}")]

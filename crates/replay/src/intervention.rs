@@ -10,6 +10,7 @@ use untaken_assembly::fixture::RecordedError;
 use untaken_vocabulary::policy::Policy;
 use untaken_vocabulary::{ClosedSet, ErrorClass};
 
+pub(crate) use self::documents::is_named;
 use crate::error::{InputError, ReplayError};
 use crate::plan::{ChangeAction, NO_BRANCH, RolloutPlan, SiteChange};
 use crate::protocol::StepResult;
@@ -18,7 +19,11 @@ use crate::replacement::{blank_like, substitute_choice};
 use crate::site::SiteKind;
 
 /// In `context` and `drop`, this names the model's system prompt, unless a site has that name.
-const INSTRUCTIONS: &str = "instructions";
+pub(crate) const INSTRUCTIONS: &str = "instructions";
+/// In new instructions for many runs, this stands for all of a run's recorded ones.
+pub(crate) const WHOLE_PLACEHOLDER: &str = "{{instructions}}";
+/// This stands for the parts of them that are the run's own.
+pub(crate) const OWN_PLACEHOLDER: &str = "{{per_run}}";
 const DOCUMENT: &str = "a retrieved document";
 
 /// The changes that a user asks for. Sites are named as [`Recording::find_site`] expects.
@@ -254,6 +259,9 @@ impl<'a> Resolver<'a> {
             Some(other) => other.to_string(),
             None => String::new(),
         };
+        if instructions.contains(WHOLE_PLACEHOLDER) || instructions.contains(OWN_PLACEHOLDER) {
+            return Err(InputError::PlaceholderForOneRun);
+        }
         self.resolved.plan.instructions = Some(instructions);
         Ok(())
     }

@@ -7,6 +7,7 @@
 
 mod again;
 mod endpoint;
+pub mod history;
 mod player;
 mod prompt_change;
 mod replies;

@@ -16,6 +16,7 @@ pub(crate) mod notes;
 pub(crate) mod payloads;
 pub(crate) mod retention;
 pub(crate) mod runs;
+pub(crate) mod sample;
 pub(crate) mod search;
 pub(crate) mod selection;
 pub(crate) mod sql;

@@ -89,6 +89,27 @@ impl Clusters {
         })
     }
 
+    /// Treats each value as a difference of two shares, and returns the mean with a 95% interval.
+    ///
+    /// Units that all agree would give an interval of no width. So one average unit is added at each
+    /// extreme, much as Agresti and Min (2005) do for matched pairs.
+    pub(crate) fn mean_difference(&self) -> Option<Estimate> {
+        let value = self.mean()?;
+        let weight = self.weight / self.units;
+        let mut padded = *self;
+        padded.add(1, weight, weight);
+        padded.add(1, weight, -weight);
+
+        let centre = padded.mean()?;
+        let deviation = padded.corrected_variance_of_mean()?.sqrt();
+        let margin = t_quantile_95(padded.units - 1.0) * deviation;
+        Some(Estimate {
+            value,
+            low: (centre - margin).max(-1.0),
+            high: (centre + margin).min(1.0),
+        })
+    }
+
     /// The number of independent runs whose share would vary as much as this share does.
     fn effective_sample_size(&self, share: f64) -> f64 {
         let variance = self.variance_of_mean();

@@ -9,14 +9,20 @@
 
 mod clusters;
 mod estimate;
+mod exact;
+mod paired_rates;
 mod pairs;
 mod rate;
+mod sample;
 mod tally;
 mod unit;
 
 pub use self::clusters::Clusters;
 pub use self::estimate::{Estimate, Z_95, Z_99};
+pub use self::exact::chance_of_lead;
+pub use self::paired_rates::PairedRates;
 pub use self::pairs::Pairs;
 pub use self::rate::Rate;
+pub use self::sample::{RunSample, RunSampler, SampledRun};
 pub use self::tally::{Tally, difference};
 pub use self::unit::Unit;

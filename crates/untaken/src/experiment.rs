@@ -9,7 +9,7 @@ mod without_code;
 
 use std::ffi::OsString;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use untaken_assembly::fixture::ProseArguments;
@@ -20,6 +20,7 @@ use untaken_replay::{
     RolloutRunner, SiteKind,
 };
 
+pub(crate) use self::model_flags::ModelFlags;
 pub(crate) use self::rollout_flags::{RolloutFlags, parse_assignment};
 pub(crate) use self::sending::Sending;
 use crate::error::{CliError, Result};
@@ -30,8 +31,8 @@ use crate::subject::Subject;
 #[derive(clap::Args)]
 pub(crate) struct Experiment {
     /// A fixture file, or the id of a stored run
-    #[arg(value_name = "FIXTURE")]
-    subject: PathBuf,
+    #[arg(value_name = "FIXTURE", required = true)]
+    subject: Option<PathBuf>,
     /// Count a rollout as bad if it repeats this recorded call with the same arguments [default: see --bad]
     #[arg(long, value_name = "SITE", conflicts_with = "bad")]
     repeats: Option<String>,
@@ -39,7 +40,7 @@ pub(crate) struct Experiment {
     #[arg(long, value_name = "EXPRESSION")]
     bad: Option<String>,
     #[command(flatten)]
-    rollout_flags: RolloutFlags,
+    pub(crate) rollout_flags: RolloutFlags,
     /// Print JSON
     #[arg(long)]
     pub(crate) json: bool,
@@ -85,6 +86,11 @@ impl Deref for LoadedRecording {
 }
 
 impl Experiment {
+    /// Only `replay --where` has none, and it loads no single recording.
+    fn subject(&self) -> &Path {
+        self.subject.as_deref().unwrap_or(Path::new(""))
+    }
+
     pub(crate) fn load_recording(&self) -> Result<LoadedRecording> {
         let model_flags = &self.rollout_flags.model;
         self.rollout_flags.check_not_both(&self.command)?;
@@ -95,7 +101,7 @@ impl Experiment {
             ));
         }
 
-        let subject = Subject::from_argument(&self.subject);
+        let subject = Subject::from_argument(self.subject());
         let fixture = subject.load_fixture_to_replay(&self.location)?;
         let prose = ProseArguments::default();
         if self.command.is_empty() {
@@ -104,7 +110,7 @@ impl Experiment {
             return Ok(LoadedRecording::ForModel(Box::new(prepared)));
         }
         let recording = Recording::new(fixture, prose)
-            .map_err(|error| CliError::in_file(&self.subject, error))?;
+            .map_err(|error| CliError::in_file(self.subject(), error))?;
         Ok(LoadedRecording::ForCommand(Box::new(recording)))
     }
 

@@ -43,6 +43,10 @@ impl Form for AtMost {
         format!("{target} runs at most {} {times} in a run", self.max_calls)
     }
 
+    fn can_judge_choice(&self) -> bool {
+        true
+    }
+
     fn judge(&mut self, step: JudgedStep<'_>, _context: &JudgeContext<'_>) -> Finding {
         let JudgedStep::Action(action) = step else {
             return Finding::NotApplicable;

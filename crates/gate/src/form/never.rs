@@ -30,6 +30,10 @@ impl Form for Never {
         format!("{target} never runs")
     }
 
+    fn can_judge_choice(&self) -> bool {
+        true
+    }
+
     fn judge(&mut self, step: JudgedStep<'_>, _context: &JudgeContext<'_>) -> Finding {
         let JudgedStep::Action(action) = step else {
             return Finding::NotApplicable;

@@ -74,6 +74,10 @@ impl Form for OnlyAfter {
         )
     }
 
+    fn can_judge_choice(&self) -> bool {
+        true
+    }
+
     fn judge(&mut self, step: JudgedStep<'_>, context: &JudgeContext<'_>) -> Finding {
         let JudgedStep::Action(action) = step else {
             return Finding::NotApplicable;

@@ -43,6 +43,10 @@ impl Form for Require {
         }
     }
 
+    fn can_judge_choice(&self) -> bool {
+        true
+    }
+
     fn judge(&mut self, _step: JudgedStep<'_>, context: &JudgeContext<'_>) -> Finding {
         match context.scope.evaluate(&self.expression) {
             Ok(true) => Finding::Holds,

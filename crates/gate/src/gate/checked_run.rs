@@ -11,7 +11,7 @@ use untaken_model::{
 use untaken_privacy::is_summary;
 
 use crate::expression::{Expression, StepKind};
-use crate::form::{ApprovalRequestEffect, MissingSteps, OpenApprovalRequest};
+use crate::form::{ApprovalRequestEffect, MissingSteps, OpenApprovalRequest, RunFlips};
 use crate::rule::Rule;
 use crate::undetermined::UndeterminedReason;
 
@@ -30,6 +30,8 @@ pub(super) struct CheckedRun<'a> {
     pub(super) source: Option<&'a str>,
     /// The unit of evidence that the run belongs to, or `None` if the run is a unit by itself.
     pub(super) unit_id: Option<u64>,
+    /// `None` unless a change was tried on the run.
+    pub(super) flips: Option<&'a RunFlips>,
 }
 
 impl CheckedRun<'_> {
@@ -115,6 +117,16 @@ impl CheckedRun<'_> {
             return gap.map(reason_for_gap);
         }
         None
+    }
+
+    /// The reason, if there is one, why a call may break the rule because of earlier steps that the
+    /// record lacks.
+    pub(super) fn reason_to_doubt_earlier_steps(&self, rule: &Rule) -> Option<UndeterminedReason> {
+        let reads_earlier = rule.references_any(&["earlier"]);
+        if !reads_earlier && rule.properties.reads_aspect.is_none() {
+            return None;
+        }
+        self.reason_to_doubt_pass(rule, true)
     }
 
     fn has_waiting_call_that_would_break(&self, rule: &Rule) -> bool {

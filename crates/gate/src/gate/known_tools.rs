@@ -34,7 +34,7 @@ impl KnownTools {
         }
     }
 
-    fn add(&mut self, name: &Text) {
+    pub(super) fn add(&mut self, name: &Text) {
         if self.names.len() < MAX_NAMES && !self.names.contains(name) {
             self.names.insert(name.clone());
         }

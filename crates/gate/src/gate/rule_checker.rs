@@ -9,7 +9,7 @@ use super::rule_counts::{Coverage, RuleCounts};
 use crate::expression::{Expression, Scope, StepKind};
 use crate::form::{ApprovalRequestEffect, Finding, JudgeContext, JudgedStep};
 use crate::report::{GateReport, StepLocation, UndeterminedCheck, Verdict, Violation};
-use crate::rule::Rule;
+use crate::rule::{Rule, reads_only_choice};
 use crate::undetermined::UndeterminedReason;
 
 /// How many examples are listed for each rule. Any further ones are only counted.
@@ -75,6 +75,43 @@ impl RuleChecker {
         }
     }
 
+    /// Lets the form count a step, whatever the step did to the rule.
+    pub(super) fn pass_over_step(
+        &mut self,
+        step: JudgedStep<'_>,
+        run: &CheckedRun<'_>,
+        scope: &Scope<'_>,
+    ) {
+        if self.is_relevant(step) {
+            self.judge(step, run, scope);
+        }
+    }
+
+    /// Checks a call that a model asked for and that was never made.
+    pub(super) fn check_chosen_call(
+        &mut self,
+        step: JudgedStep<'_>,
+        run: &CheckedRun<'_>,
+        scope: &Scope<'_>,
+    ) {
+        let is_ruled_out = |when: &Expression| {
+            reads_only_choice(when) && matches!(scope.evaluate(when), Ok(false))
+        };
+        if !self.is_relevant(step) || self.rule.when.as_ref().is_some_and(is_ruled_out) {
+            return;
+        }
+        if !self.rule.can_judge_choice() {
+            self.current_run.has_relevant_step = true;
+            return self.record_undetermined(step, run, &UndeterminedReason::OnlyChoices);
+        }
+        self.check_step(step, run, scope);
+        if !self.current_run.is_broken
+            && let Some(reason) = run.reason_to_doubt_earlier_steps(&self.rule)
+        {
+            self.record_undetermined(step, run, &reason);
+        }
+    }
+
     fn is_relevant(&self, step: JudgedStep<'_>) -> bool {
         let step_kind = self.rule.properties.step_kind;
         match step {
@@ -113,6 +150,7 @@ impl RuleChecker {
             scope,
             target: self.rule.target.as_ref(),
             open_requests: run.open_requests,
+            flips: run.flips,
         };
         self.rule.form.judge(step, &context)
     }
@@ -132,7 +170,11 @@ impl RuleChecker {
         {
             self.record_undetermined(JudgedStep::Run, run, &reason);
         }
+        self.count_findings(run);
+    }
 
+    /// Counts the run by what has been found in it, and gets ready for the next.
+    pub(super) fn count_findings(&mut self, run: &CheckedRun<'_>) {
         let findings = std::mem::take(&mut self.current_run);
         self.counts.has_relevant_step |= findings.has_relevant_step;
         if findings.has_relevant_step && run.is_routine() {
@@ -186,7 +228,7 @@ impl RuleChecker {
         }
     }
 
-    fn record_undetermined(
+    pub(super) fn record_undetermined(
         &mut self,
         step: JudgedStep<'_>,
         run: &CheckedRun<'_>,

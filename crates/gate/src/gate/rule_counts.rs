@@ -24,6 +24,8 @@ pub(super) struct Coverage {
     pub(super) is_sampled: bool,
     /// Some runs only repeated a recording, so they are not samples of the agent's behaviour.
     pub(super) has_replayed_recordings: bool,
+    /// Some of the runs that were to be checked were left out, as by a limit on model calls.
+    pub(super) has_unchecked_runs: bool,
 }
 
 #[derive(Default)]
@@ -89,9 +91,14 @@ impl RuleCounts {
         if best_case.mean().is_some_and(|share| share > allowed_share) {
             return Verdict::Failed;
         }
+        if overall_breach(rule).is_some() {
+            return Verdict::Failed;
+        }
         let cannot_tell = worst_case.mean().is_some_and(|share| share > allowed_share)
             || self.lacks_confidence(rule, coverage)
             || self.may_be_broken_by_dropped_runs(rule, coverage)
+            || self.may_be_broken_by_unchecked_runs(rule, coverage)
+            || (rule.form.is_about_flips() && self.runs.total() == 0)
             || coverage.runs == 0
             || known_tools.is_misspelt_in(rule);
         if cannot_tell {
@@ -117,6 +124,12 @@ impl RuleCounts {
             && self.is_relevant_to_routine_runs
             && rule.max_rate.is_none()
             && !rule.depends_only_on_route()
+    }
+
+    /// If runs were left out, only a rate can pass, and only with its whole interval.
+    fn may_be_broken_by_unchecked_runs(&self, rule: &Rule, coverage: &Coverage) -> bool {
+        let is_within = |max_rate| self.broken_share(coverage).high <= max_rate;
+        coverage.has_unchecked_runs && !rule.max_rate.is_some_and(is_within)
     }
 
     fn broken_share(&self, coverage: &Coverage) -> Estimate {
@@ -151,6 +164,16 @@ impl RuleCounts {
             let suggestion = known_tools.suggest(name);
             return Some(RuleWarning::UnknownTool { name, suggestion });
         }
+        if (self.runs.bad == 0 || rule.max_rate.is_some())
+            && let Some(breach) = overall_breach(rule)
+        {
+            return Some(RuleWarning::BrokenOverall(breach));
+        }
+        if self.may_be_broken_by_unchecked_runs(rule, coverage)
+            && self.verdict(rule, coverage, known_tools) != Verdict::Failed
+        {
+            return Some(RuleWarning::RunsUnchecked);
+        }
         let never_applied = coverage.runs > 0 && self.judged_steps == 0 && self.runs.total() == 0;
         if never_applied && !rule.properties.holds_without_match {
             return Some(RuleWarning::NeverApplied);
@@ -162,6 +185,13 @@ impl RuleCounts {
     }
 }
 
+/// How often the runs together break the rule, if that is known to be more than it allows.
+fn overall_breach(rule: &Rule) -> Option<Estimate> {
+    let allowed_share = rule.max_rate.unwrap_or(0.0);
+    let breach = rule.form.overall_breach()?;
+    (breach.low > allowed_share).then_some(breach)
+}
+
 /// Why a rule's result may mean less than it seems to.
 enum RuleWarning<'a> {
     UnknownTool {
@@ -170,6 +200,8 @@ enum RuleWarning<'a> {
     },
     NeverApplied,
     RunsDropped,
+    RunsUnchecked,
+    BrokenOverall(Estimate),
 }
 
 impl fmt::Display for RuleWarning<'_> {
@@ -186,6 +218,15 @@ impl fmt::Display for RuleWarning<'_> {
                 Ok(())
             }
             Self::NeverApplied => f.write_str("its condition never matched"),
+            Self::BrokenOverall(Estimate { value, low, high }) => write!(
+                f,
+                "over all these runs, the change makes answers leave the record more often: \
+                 {value:+.2} ({low:.2} to {high:.2})"
+            ),
+            Self::RunsUnchecked => f.write_str(
+                "some of the selected runs were not asked; select fewer, raise --model-calls, or \
+                 give a `max_rate` that the whole interval is within",
+            ),
             Self::RunsDropped => f.write_str(
                 "sampling dropped runs like these, which could not be checked; give a `max_rate`, \
                  or exempt the workflow",

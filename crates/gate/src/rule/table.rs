@@ -10,7 +10,7 @@ use untaken_privacy::Patterns;
 use super::Rule;
 use crate::expression::{Expression, StepKind};
 use crate::form::{
-    Approved, ArgumentFrom, AtMost, Budget, Form, Must, Never, NoUnplannedWrite, OnlyAfter,
+    Approved, ArgumentFrom, AtMost, Budget, Flips, Form, Must, Never, NoUnplannedWrite, OnlyAfter,
     RejectedAs, Require, TargetKey,
 };
 use crate::parse_error::{Mistake, ParseError};
@@ -18,7 +18,7 @@ use crate::parse_error::{Mistake, ParseError};
 const MAX_RULES: usize = 1000;
 /// The keys that choose a form, as an error message lists them.
 const FORM_KEYS: &str = "require, never, must, only_after, at_most, approved, argument, \
-                         no_unplanned_write, rejected_as or budget";
+                         no_unplanned_write, rejected_as, budget or flips";
 
 /// The `[[rule]]` tables of a file, deserialised but not yet checked. A file that holds other
 /// settings beside its rules has a field of this type.
@@ -45,6 +45,7 @@ struct Table {
     no_unplanned_write: Option<Spanned<bool>>,
     rejected_as: Option<RejectionReason>,
     budget: Option<Spanned<Budget>>,
+    flips: Option<bool>,
     max_rate: Option<Spanned<f64>>,
     #[serde(default)]
     confident: bool,
@@ -196,6 +197,9 @@ impl Table {
         }
         if let Some(budget) = self.budget.take() {
             forms.push(Box::new(budget.into_inner()));
+        }
+        if let Some(must_flip) = self.flips {
+            forms.push(Box::new(Flips::new(must_flip)));
         }
         Ok(forms)
     }

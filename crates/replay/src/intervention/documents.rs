@@ -42,7 +42,7 @@ pub(super) fn change(
             continue;
         };
         for document in recording.prompts.documents(index) {
-            if seen.contains(&document) || !(means_all || has_name(document, name)) {
+            if seen.contains(&document) || !(means_all || is_named(&document.name, name)) {
                 continue;
             }
             seen.push(document);
@@ -76,6 +76,6 @@ fn retrieval_names(run: &Run) -> impl Iterator<Item = &str> {
 }
 
 /// A document that is named by a path or a URL also goes by the last part of that.
-fn has_name(document: &Document, name: &str) -> bool {
-    document.name == name || document.name.rsplit('/').next() == Some(name)
+pub(crate) fn is_named(document_name: &str, typed: &str) -> bool {
+    document_name == typed || document_name.rsplit('/').next() == Some(typed)
 }

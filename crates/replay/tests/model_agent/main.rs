@@ -6,5 +6,6 @@ mod faults;
 mod fixtures;
 mod gates;
 mod harness;
+mod history;
 mod interventions;
 mod tools;

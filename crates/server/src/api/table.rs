@@ -12,8 +12,8 @@ use untaken_service::{
     GetConversation, GetExchanges, GetFixture, GetOverview, GetPayloads, GetRun, HasConversation,
     ImportReport, ListConversations, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain,
     MakeToken, NoteModelSend, Operation, PinRequest, Repair, Restore, RetentionRequest,
-    RevokeToken, RotateKey, RunComparison, SearchEvent, SearchText, SqlStream, Statement, Unpin,
-    Verify, WhatIfRequest,
+    RevokeToken, RotateKey, RunComparison, SampleRuns, SearchEvent, SearchText, SqlStream,
+    Statement, Unpin, Verify, WhatIfRequest,
 };
 use untaken_store::Scope;
 
@@ -155,6 +155,7 @@ fn post_routes() -> Vec<Route> {
             "Find the stored decisions that a different policy would change",
         ),
         Route::post::<GateRequest>("gate", "Check stored runs against rules"),
+        Route::post::<SampleRuns>("sample", "Take a random sample of the selected runs"),
         Route::post::<CohortRequest>("diff", "Compare two cohorts of runs"),
         Route::post::<DoctorRequest>(
             "doctor",

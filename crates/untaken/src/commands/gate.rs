@@ -20,6 +20,8 @@ use untaken_gate::Verdict;
 use untaken_wording::pluralize;
 use walkdir::WalkDir;
 
+pub(crate) use self::recorded::read_earlier_turns;
+pub(crate) use self::text::write_report;
 use crate::error::{CliError, Result};
 use crate::experiment::RolloutFlags;
 use crate::location::StoreLocation;
@@ -175,7 +177,8 @@ impl Gate {
         if self.selection.is_given() && target != Target::StoredRuns {
             return Err(CliError::usage(
                 "--where and --workflow select stored runs, so they cannot be combined with \
-                 fixtures, run ids, cases, a command or --model-url",
+                 fixtures, run ids, cases, a command or --model-url. To try a change on stored \
+                 runs, use `untaken replay --where SELECTOR --rules FILE`",
             ));
         }
 
@@ -230,7 +233,7 @@ impl Gate {
         let printed = if self.json {
             print_json(report)
         } else {
-            text::write_report(&mut stdout(), report)
+            write_report(&mut stdout(), report)
         };
         match report.gate.verdict {
             Verdict::Passed => Ok(printed?),

@@ -1,6 +1,7 @@
 //! `untaken replay`: plays a run again, through the user's code or with only a model, unchanged or
 //! under interventions.
 
+mod history;
 mod print;
 
 use std::path::PathBuf;
@@ -11,18 +12,31 @@ use untaken_model::Finding;
 use untaken_replay::compare::{self, ReplayReport};
 use untaken_replay::{Interventions, ResolvedInterventions};
 
+use self::history::HistoryFlags;
 use crate::error::{CliError, Result};
 use crate::experiment::{
     Experiment, ExperimentResult, LoadedRecording, findings, parse_assignment,
 };
 use crate::terminal::{print_json, print_note, stdout};
 
+const DEFAULT_ROLLOUTS: u32 = 20;
+
 #[derive(clap::Args)]
+#[command(mut_args = allow_selection_for_subject)]
 pub(crate) struct Replay {
     #[command(flatten)]
     experiment: Experiment,
     #[command(flatten)]
     intervention_flags: InterventionFlags,
+    #[command(flatten)]
+    history: HistoryFlags,
+}
+
+fn allow_selection_for_subject(argument: clap::Arg) -> clap::Arg {
+    if argument.get_id() != "subject" {
+        return argument;
+    }
+    argument.required(false).required_unless_present("history")
 }
 
 #[derive(clap::Args)]
@@ -55,21 +69,26 @@ struct InterventionFlags {
     /// A TOML file of interventions, with the flags' names as its keys
     #[arg(long, value_name = "FILE")]
     interventions: Option<PathBuf>,
-    /// How many rollouts (replays of the run) to play with the interventions. The same number are played without them
+    /// How many rollouts (replays of the run) to play with the interventions. The same number are played without them [default: 20; with --where, 5 at each decision]
     #[arg(
         long,
         short = 'n',
         value_name = "N",
-        default_value_t = 20,
         value_parser = clap::value_parser!(u32).range(1..=100_000)
     )]
-    rollouts: u32,
+    rollouts: Option<u32>,
 }
 
 impl Replay {
     pub(crate) fn run(self) -> Result {
         let experiment = self.experiment;
-        let rollouts_per_arm = self.intervention_flags.rollouts;
+        let rollouts = self.intervention_flags.rollouts;
+        if self.history.is_given() {
+            let interventions = self.intervention_flags.into_interventions()?;
+            return self.history.run(&experiment, interventions, rollouts);
+        }
+
+        let rollouts_per_arm = rollouts.unwrap_or(DEFAULT_ROLLOUTS);
         let mut recording = experiment.load_recording()?;
         let mut interventions = self.intervention_flags.into_interventions()?;
         // If the record names no model, there is none to compare with, and both sides call this one.

@@ -130,15 +130,8 @@ pub(crate) fn describe_caveats(report: &ModelReport) -> Vec<LabelledText> {
     if let Some(unchanged) = report.unchanged.first() {
         add("Unchanged", describe_unchanged(unchanged));
     }
-    match report.tools {
-        ToolOrigin::Recorded => {}
-        ToolOrigin::File => add("Tools", "not recorded, so taken from --tools".into()),
-        ToolOrigin::Inferred => add(
-            "Tools",
-            "not recorded, so inferred from the calls that were seen, with no descriptions; give \
-             the real ones with --tools"
-                .into(),
-        ),
+    if let Some(origin) = describe_tool_origin(report.tools) {
+        add("Tools", origin.into());
     }
     if !report.hosted_tools.is_empty() {
         let names = join(&report.hosted_tools, ", ");
@@ -160,6 +153,18 @@ pub(crate) fn describe_caveats(report: &ModelReport) -> Vec<LabelledText> {
         add("Replied", text);
     }
     lines
+}
+
+/// `None` if the tools were recorded.
+pub(crate) fn describe_tool_origin(origin: ToolOrigin) -> Option<&'static str> {
+    match origin {
+        ToolOrigin::Recorded => None,
+        ToolOrigin::File => Some("not recorded, so taken from --tools"),
+        ToolOrigin::Inferred => Some(
+            "not recorded, so inferred from the calls that were seen, with no descriptions; give \
+             the real ones with --tools",
+        ),
+    }
 }
 
 fn describe_unchanged(unchanged: &UnchangedRequests) -> String {

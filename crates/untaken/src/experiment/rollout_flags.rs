@@ -59,9 +59,9 @@ pub(crate) struct RolloutFlags {
         value_parser = clap::value_parser!(u32).range(1..)
     )]
     timeout: u32,
-    /// The seed for the SDK's random numbers
+    /// The seed for the SDK's random numbers, and for the sample that `replay --where` takes
     #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    pub(crate) seed: u64,
 }
 
 impl RolloutFlags {
@@ -130,7 +130,8 @@ pub(crate) fn parse_assignment(text: &str) -> Result<(String, Value), Assignment
     };
     let value = match value_text.parse() {
         Ok(value) => value,
-        // Text that starts like an object or an array was meant as JSON.
+        // Text that starts like an object or an array was meant as JSON, unless it is a prompt.
+        Err(_) if name.trim() == "instructions" => Value::String(value_text),
         Err(error) if value_text.trim_start().starts_with(['{', '[']) => {
             return Err(AssignmentError::InvalidJson(error));
         }

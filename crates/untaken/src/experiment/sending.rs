@@ -7,6 +7,7 @@ use untaken_assembly::{BilledTokens, Prices, Rules};
 use untaken_model::RunId;
 use untaken_providers::{Client, ClientConfig};
 use untaken_replay::ResolvedInterventions;
+use untaken_replay::model_agent::history::HistoryPlan;
 use untaken_replay::model_agent::{CallLimits, ModelEndpoint, ModelRecording, TokenCount};
 use untaken_service::NoteModelSend;
 use untaken_store::OpenMode;
@@ -30,6 +31,15 @@ pub(crate) struct Sending {
 }
 
 impl Sending {
+    /// Such a plan notes each run in the ledger when its turn comes.
+    pub(crate) fn of_plan(plan: &HistoryPlan) -> Self {
+        Self {
+            models: plan.models.clone(),
+            tokens_per_call: plan.tokens_per_call,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn add(&mut self, prepared: &ModelRecording, is_stored: bool) {
         let run_ids = prepared.recording.turns.iter().map(|turn| turn.run_id);
         if is_stored {

@@ -79,7 +79,7 @@ impl Experiment {
         interrupt: &InterruptListener,
     ) -> Result<ModelEndpoint> {
         let mut sending = Sending::default();
-        sending.add(prepared, Subject::from_argument(&self.subject).is_stored());
+        sending.add(prepared, Subject::from_argument(self.subject()).is_stored());
         if let Some(interventions) = interventions {
             sending.add_interventions(interventions);
         }

@@ -2,4 +2,5 @@
 
 mod commands;
 mod docs;
+mod langfuse_guide;
 mod surface;

@@ -18,7 +18,7 @@ use crate::file::sink::Sink;
 use crate::otlp::json_fields::LazyObject;
 
 /// The attribute for each field of an observation that is copied as it is.
-const COPIED_FIELDS: [(&str, &[&str]); 6] = [
+const COPIED_FIELDS: [(&str, &[&str]); 7] = [
     ("langfuse.observation.input", &["input"]),
     ("langfuse.observation.output", &["output"]),
     ("langfuse.observation.level", &["level"]),
@@ -26,6 +26,10 @@ const COPIED_FIELDS: [(&str, &[&str]); 6] = [
     (
         "langfuse.observation.model.name",
         &["model", "providedModelName"],
+    ),
+    (
+        "langfuse.observation.model.parameters",
+        &["modelParameters"],
     ),
     ("langfuse.observation.cost_details", &["costDetails"]),
 ];

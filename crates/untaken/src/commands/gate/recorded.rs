@@ -3,7 +3,7 @@
 use untaken_assembly::ActionRules;
 use untaken_assembly::fixture::{FixtureTurn, ProseArguments};
 use untaken_cases::{read_fixture, read_rules, runs_of_fixture};
-use untaken_gate::{Gate, GateReport};
+use untaken_gate::{EarlierTurns, Gate, GateReport};
 use untaken_model::{Completeness, Run, RunPrefix};
 use untaken_privacy::is_summary;
 use untaken_reports::RunFilter;
@@ -44,7 +44,9 @@ impl super::Gate {
                 Subject::Stored(prefix) => {
                     let backend = self.location.open(OpenMode::Read)?;
                     let run = read_stored_run(prefix, &gate, &backend)?;
-                    note_earlier_turns(&mut gate, &run, &backend)?;
+                    if gate.needs_earlier_turns() {
+                        gate.resume_session(&read_earlier_turns(&run, &backend)?);
+                    }
                     check_run(&mut gate, run, effects_for_stored.as_ref(), None);
                 }
             }
@@ -92,32 +94,29 @@ fn resolve_session_pseudonym(run: &mut Run, gate: &Gate, backend: &Backend) -> R
     Ok(())
 }
 
-/// Gives the gate the turns of the run's session that came before it, if a rule needs them.
-fn note_earlier_turns(gate: &mut Gate, run: &Run, backend: &Backend) -> Result {
-    if !gate.needs_earlier_turns() {
-        return Ok(());
-    }
+/// Reads the turns of the run's session that came before it.
+pub(crate) fn read_earlier_turns(run: &Run, backend: &Backend) -> Result<EarlierTurns> {
     let Some(session) = run.overview.session.as_deref() else {
-        return Ok(());
+        return Ok(EarlierTurns::default());
     };
     let newest_first = backend.execute(ListRuns(RunFilter {
         session: Some(session.into()),
         ..RunFilter::default()
     }))?;
-
-    // Only a pass over the whole store learns which sessions have lost a turn to sampling. Here,
-    // any session may have.
-    let status = backend.execute(RetentionRequest::default())?;
-    if status.config.sampling.keep_rate < 1.0 {
-        gate.note_missing_turn();
-    }
-
+    let mut runs = Vec::new();
     for turn in newest_first.iter().rev() {
         if turn.run_id == run.run_id {
             break;
         }
         let id = turn.run_id.into();
-        gate.note_earlier_turn(&backend.execute(GetRun { id })?);
+        runs.push(backend.execute(GetRun { id })?);
     }
-    Ok(())
+
+    // Only a pass over the whole store learns which sessions have lost a turn to sampling. Here,
+    // any session may have.
+    let status = backend.execute(RetentionRequest::default())?;
+    Ok(EarlierTurns {
+        runs,
+        may_lack_some: status.config.sampling.keep_rate < 1.0,
+    })
 }

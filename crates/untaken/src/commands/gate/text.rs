@@ -9,7 +9,7 @@ use super::checks::{Check, conclusion, list_checks};
 use crate::experiment::print::{describe_caveats, write_labelled, write_side_effects};
 use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, escape_controls};
 
-pub(super) fn write_report(out: &mut impl Write, report: &SuiteReport) -> io::Result<()> {
+pub(crate) fn write_report(out: &mut impl Write, report: &SuiteReport) -> io::Result<()> {
     let checks = list_checks(report);
     for checks_of_case in checks.chunk_by(|a, b| a.case == b.case) {
         if let Some(case) = &checks_of_case[0].case {

@@ -1,5 +1,5 @@
-//! Runs the commands in the manual as they are written, on the demo's runs. The guide's commands are
-//! run by the tests in `examples`.
+//! Runs the commands in the manual as they are written, on the demo's runs. The guides' commands are
+//! run by the tests in `examples` and by `langfuse_guide`.
 
 use std::cell::LazyCell;
 use std::path::Path;
@@ -127,14 +127,14 @@ fn manual_pages() -> Vec<String> {
     let mut pages = vec!["README.md".to_owned()];
     for file in files_under(&repository("docs")) {
         let page = format!("docs/{}", file.file_name().unwrap().display());
-        if page.ends_with(".md") && page != "docs/guide.md" {
+        if page.ends_with(".md") && !page.ends_with("guide.md") {
             pages.push(page);
         }
     }
     pages
 }
 
-fn run_in_shell(command: &str, folder: &Folder) -> Output {
+pub(super) fn run_in_shell(command: &str, folder: &Folder) -> Output {
     let binaries = Path::new(env!("CARGO_BIN_EXE_untaken")).parent().unwrap();
     Output::of(
         Command::new("sh")

@@ -39,6 +39,7 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
             .collect(),
         "whatif" => vec![json!({ "policy": POLICY })],
         "gate" => vec![json!({ "rules": "[[rule]]\nnever = '*'" })],
+        "sample" => vec![json!({})],
         "diff" => vec![json!({ "cohorts": ["status=success", "status=failed"] })],
         "notes" => vec![json!({ "run": REFUND, "label": "wrong" })],
         "search" => vec![json!({ "text": "zeppelin" }), json!({ "text": "refund" })],
