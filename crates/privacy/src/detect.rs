@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::date::is_iso_date;
+use crate::field::credential_words::is_remark;
 use crate::memo::Memo;
 use crate::pattern::constant_regex;
 use crate::record_id::is_hex_record_id;
@@ -177,7 +178,10 @@ pub(crate) fn find_all(text: &str) -> impl Iterator<Item = Detection> {
 
 /// Returns `None` if the matched text turns out to be harmless.
 fn kind_of_match(matched: &str) -> Option<SensitiveKind> {
-    if is_hex_record_id(matched) {
+    let is_complaint = matched
+        .split_once(" is ")
+        .is_some_and(|(label, word)| !label.contains(' ') && is_remark(word));
+    if is_complaint || is_hex_record_id(matched) {
         return None;
     }
     for (detector, regex) in DETECTORS.iter().zip(ANCHORED_DETECTORS.iter()) {

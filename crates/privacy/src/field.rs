@@ -3,6 +3,7 @@
 //! The key matters because many personal values cannot be recognised by their shape. Nothing about
 //! `C1001` is personal until it appears under `customer_id`.
 
+pub(crate) mod credential_words;
 mod word_lists;
 
 use untaken_model::Text;
@@ -42,6 +43,12 @@ pub(crate) enum FieldKind {
 impl FieldKind {
     pub(crate) fn of(key: &str) -> Self {
         thread_local!(static CACHE: Memo<FieldKind> = Memo::default());
+        CACHE.with(|cache| cache.get(key, classify_key_in_any_language))
+    }
+
+    /// Leaves out [`credential_words`], so that adding a word there does not change the cold tier.
+    fn as_stored(key: &str) -> Self {
+        thread_local!(static CACHE: Memo<FieldKind> = Memo::default());
         CACHE.with(|cache| cache.get(key, classify_key))
     }
 
@@ -49,6 +56,13 @@ impl FieldKind {
     /// `address.flat` is personal because `address` is.
     pub(crate) fn applies_to_children(self) -> bool {
         matches!(self, Self::Name | Self::PersonalDetail | Self::Secret)
+    }
+}
+
+fn classify_key_in_any_language(key: &str) -> FieldKind {
+    match credential_words::find_mention(key) {
+        Some(_) => FieldKind::Secret,
+        None => classify_key(key),
     }
 }
 
@@ -221,12 +235,15 @@ fn has_word_in(key: &str, list: &[&str]) -> bool {
 /// Files in the cold tier are verified with this function and with [`names_an_id`], so the results
 /// of both are part of the stored format and must not change.
 pub fn names_an_amount(key: &str) -> bool {
-    FieldKind::of(key) == FieldKind::Amount
+    FieldKind::as_stored(key) == FieldKind::Amount
 }
 
 /// True for keys such as `id` and `invoice_id`, but not for a person's id such as `customer_id`.
 pub fn names_an_id(key: &str) -> bool {
-    matches!(FieldKind::of(key), FieldKind::RecordId | FieldKind::BareId)
+    matches!(
+        FieldKind::as_stored(key),
+        FieldKind::RecordId | FieldKind::BareId
+    )
 }
 
 /// True for three letters, such as `EUR`, under a key that has the word `currency`.
@@ -247,6 +264,11 @@ pub(crate) fn refers_to_record(key: &str) -> bool {
     words
         .iter()
         .any(|word| RECORD_KINDS.contains(&without_plural_s(word)))
+}
+
+/// True if a key ends with a kind of record, as `source_file` does.
+pub(crate) fn names_a_record(key: &str) -> bool {
+    entity_kind(key).is_some_and(|kind| RECORD_KINDS.contains(&without_plural_s(&kind)))
 }
 
 /// True for a key such as `city`, whose value is shared by too many people to identify any of them.
@@ -303,6 +325,21 @@ mod tests {
         for key in keys.split_whitespace() {
             assert_eq!(FieldKind::of(key), expected, "{key}");
         }
+    }
+
+    #[test]
+    fn credentials_are_known_in_other_languages() {
+        check(
+            FieldKind::Secret,
+            "passwort Benutzerpasswort contraseña CONTRASEÑA contrasena contrasen\u{303}a
+             nuevaContraseña mot_de_passe motDePasse MOTDEPASSE senha senha_atual hasło HASLO
+             ŞİFRE Пароль 用户密码 パスワード 비밀번호 clé_api cleApi apiSchlüssel geheimzahl jeton
+             mat_khau PGPASSWORD db_pass",
+        );
+        check(
+            FieldKind::Plain,
+            "resenha palabra_clave clave_producto cycle pass bypass",
+        );
     }
 
     #[test]

@@ -79,6 +79,33 @@ pub(crate) fn is_hex_record_id(value: &str) -> bool {
         && has_record_prefix(value)
 }
 
+/// True if a value with the shape of an id could as well be a password, as `Summer24x` could.
+///
+/// Hex, a code in capitals and a value with a prefix such as `ch_` are how programs write ids. A
+/// short value that spells a word is doubtful even in those forms, unless the prefix is known.
+pub(crate) fn may_be_password(value: &str) -> bool {
+    const MIN_WORD_LETTERS: usize = 5;
+    /// In a random id of this length, letters often come together by chance.
+    const MIN_LONG_ID_BYTES: usize = 18;
+
+    let is_hex = |part: &str| part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if has_record_prefix(value) || split_parts(value).all(is_hex) {
+        return false;
+    }
+    let has_one_case =
+        |text: &str| !text.contains(char::is_lowercase) || !text.contains(char::is_uppercase);
+    let has_prefix = value.split_once(SEPARATORS).is_some_and(|(prefix, _)| {
+        prefix.bytes().all(|byte| byte.is_ascii_alphabetic()) && has_one_case(prefix)
+    });
+    if !has_prefix && value.contains(char::is_lowercase) {
+        return true;
+    }
+    value.len() < MIN_LONG_ID_BYTES
+        && value
+            .split(|letter: char| !letter.is_ascii_alphabetic())
+            .any(|letters| letters.len() >= MIN_WORD_LETTERS && !is_hex(letters))
+}
+
 /// True for five to eight capital letters, such as the booking code `UHDAHF`.
 pub(crate) fn is_letter_code(value: &str) -> bool {
     (5..=8).contains(&value.len()) && value.bytes().all(|byte| byte.is_ascii_uppercase())

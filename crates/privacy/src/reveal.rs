@@ -1,7 +1,10 @@
 //! Gives raw content, as it was sent, to a reader who may open payloads. Only credentials are masked.
 
+mod commands;
 mod credential_keys;
 mod credential_text;
+mod markup;
+mod sentences;
 #[cfg(test)]
 mod tests;
 
@@ -9,7 +12,8 @@ use std::ops::Range;
 
 use serde_json::{Map, Value};
 
-use self::credential_keys::KeyStrength;
+pub(crate) use self::commands::find_in_list;
+pub(crate) use self::credential_keys::KeyStrength;
 use crate::ordinary::is_ordinary_word;
 use crate::phrases::{Phrase, PhraseMap};
 use crate::raw::{Node, Raw};
@@ -44,13 +48,22 @@ impl Revealer {
     fn notice_under(&mut self, value: Raw<'_>, strength: KeyStrength) {
         match value.0 {
             Node::List(items) => {
+                for (item, spans) in items.iter().zip(find_in_command(items)) {
+                    for span in spans {
+                        self.learn(&item.text().unwrap_or_default()[span]);
+                    }
+                }
                 for &item in items {
                     self.notice_under(item, strength);
                 }
             }
             Node::Map(fields) => {
+                let name = name_of_value(fields.iter().map(|(key, child)| (*key, child.text())));
                 for &(key, child) in fields {
-                    self.notice_under(child, strength.of_child(key));
+                    self.notice_under(
+                        child,
+                        strength.of_child(key).max(strength_by_name(key, name)),
+                    );
                 }
             }
             _ => {
@@ -64,19 +77,15 @@ impl Revealer {
             self.learn(text);
             return;
         }
-        for span in credential_text::find_all(text) {
+        for span in find_credentials(text) {
             self.learn(&text[span]);
         }
     }
 
     fn learn(&mut self, credential: &str) {
-        let is_number = credential.bytes().all(|byte| byte.is_ascii_digit());
-        let is_too_common = credential.len() < MIN_LEARNT_BYTES
-            || (is_number && credential.len() < MIN_LEARNT_DIGITS)
-            || credential
-                .split(|letter: char| !letter.is_alphanumeric())
-                .all(|word| word.is_empty() || is_ordinary_word(word));
-        if !is_too_common && let Some(phrase) = Phrase::from_text(credential, Split::Fine) {
+        if !is_too_common(credential)
+            && let Some(phrase) = Phrase::from_text(credential, Split::Fine)
+        {
             self.learnt.insert_if_absent(phrase, ());
         }
     }
@@ -121,16 +130,28 @@ impl Revealer {
             Node::Float(float) => float.into(),
             Node::BigInteger(digits) => digits.parse::<u64>().map_or(digits.into(), Value::from),
             Node::Text(text) => self.mask_text(text).into(),
-            Node::List(items) => items
-                .iter()
-                .map(|&item| self.value_under(item, strength, strength_of_child))
-                .collect(),
+            Node::List(items) => {
+                let mut spans_by_item = find_in_command(items).into_iter();
+                let mut list = Vec::with_capacity(items.len());
+                for &item in items {
+                    let spans = spans_by_item.next().unwrap_or_default();
+                    list.push(match item.text() {
+                        Some(text) if !spans.is_empty() => {
+                            self.mask_text(&mask_spans(text, spans)).into()
+                        }
+                        _ => self.value_under(item, strength, strength_of_child),
+                    });
+                }
+                list.into()
+            }
             Node::Map(fields) => {
                 let mut object = Map::with_capacity(fields.len());
+                let name = name_of_value(fields.iter().map(|(key, child)| (*key, child.text())));
                 for &(key, child) in fields {
-                    let child_strength = strength_of_child(strength, key);
+                    let child_strength =
+                        strength_of_child(strength, key).max(strength_by_name(key, name));
                     let child = self.value_under(child, child_strength, strength_of_child);
-                    object.insert(mask_spans(key, credential_text::find_all(key)), child);
+                    object.insert(mask_spans(key, find_credentials(key)), child);
                 }
                 object.into()
             }
@@ -138,13 +159,62 @@ impl Revealer {
     }
 
     fn mask_text(&self, text: &str) -> String {
-        let mut spans = credential_text::find_all(text);
+        let mut spans = find_credentials(text);
         if !self.learnt.is_empty() {
             self.learnt
                 .scan(text, Split::Fine, |span, ()| spans.push(span));
         }
         mask_spans(text, spans)
     }
+}
+
+/// The ranges of bytes in a text that are credentials. They may overlap, and are in no order.
+pub(crate) fn find_credentials(text: &str) -> Vec<Range<usize>> {
+    let mut spans = credential_text::find_all(text);
+    sentences::find_all(text, &mut spans);
+    if text.contains('-') {
+        commands::find_all(text, &mut spans);
+    }
+    if text.contains(['<', ':', '=']) {
+        markup::find_all(text, &mut spans);
+    }
+    spans
+}
+
+/// True if masking this credential wherever it appears would hide ordinary words or numbers.
+pub(crate) fn is_too_common(credential: &str) -> bool {
+    let is_number = credential.bytes().all(|byte| byte.is_ascii_digit());
+    credential.len() < MIN_LEARNT_BYTES
+        || (is_number && credential.len() < MIN_LEARNT_DIGITS)
+        || credential
+            .split(|letter: char| !letter.is_alphanumeric())
+            .all(|word| word.is_empty() || is_ordinary_word(word))
+}
+
+/// Returns `DB_PASSWORD` for the keys and texts of `{"name": "DB_PASSWORD", "value": "…"}`.
+pub(crate) fn name_of_value<'t>(
+    fields: impl Iterator<Item = (&'t str, Option<&'t str>)>,
+) -> Option<&'t str> {
+    const NAME_KEYS: &[&str] = &["name", "key", "field", "ParameterKey"];
+    fields
+        .filter(|(key, _)| NAME_KEYS.iter().any(|name| name.eq_ignore_ascii_case(key)))
+        .find_map(|(_, text)| text)
+}
+
+/// The strength that a field has from the [`name_of_value`] of its object.
+pub(crate) fn strength_by_name(key: &str, name: Option<&str>) -> KeyStrength {
+    match name {
+        Some(name) if key.eq_ignore_ascii_case("value") || key == "ParameterValue" => {
+            KeyStrength::of(name)
+        }
+        _ => KeyStrength::None,
+    }
+}
+
+/// The credentials in each item, if the list is a command such as `["mysql", "-pS3cret"]`.
+fn find_in_command(items: &[Raw<'_>]) -> Vec<Vec<Range<usize>>> {
+    let arguments: Option<Vec<&str>> = items.iter().map(|item| item.text()).collect();
+    find_in_list(&arguments.unwrap_or_default())
 }
 
 /// The spans may overlap, and may be in any order.

@@ -3,6 +3,7 @@
 //! A summary hides whatever might be one. A reader of the content needs the rest, so these rules are
 //! narrower: a payment's `authorization`, a `token` that is a currency and a page's token stay.
 
+use crate::field::credential_words::{Mention, find_mention};
 use crate::field::{FieldKind, is_secret_key_or_code};
 use crate::memo::Memo;
 use crate::name_style::name_words;
@@ -31,6 +32,13 @@ const TOKEN_QUALIFIERS: &[&str] = &[
 /// With `token`, these words mean a place in a list, or a request's own id.
 const CURSOR_WORDS: &[&str] = &["continuation", "idempotency", "next", "page", "pagination"];
 
+/// A key that ends with one of these holds a fact about a credential, as `password_policy` does.
+#[rustfmt::skip]
+const DETAIL_WORDS: &[&str] = &[
+    "at", "date", "email", "error", "file", "id", "length", "link", "message", "name", "path",
+    "pattern", "policy", "reset", "status", "stdin", "url",
+];
+
 /// A shorter value under a key that only may hold a credential is taken for a word or a code.
 const MIN_OPAQUE_BYTES: usize = 6;
 
@@ -38,7 +46,7 @@ const MAX_WORD_BYTES: usize = 15;
 
 /// How surely a key says that its value is a credential.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum KeyStrength {
+pub(crate) enum KeyStrength {
     None,
     /// The value is a credential unless it reads as words or as a short number.
     Likely,
@@ -46,7 +54,7 @@ pub(super) enum KeyStrength {
 }
 
 impl KeyStrength {
-    pub(super) fn of(key: &str) -> Self {
+    pub(crate) fn of(key: &str) -> Self {
         thread_local!(static CACHE: Memo<KeyStrength> = Memo::default());
         CACHE.with(|cache| cache.get(key, classify_key))
     }
@@ -66,7 +74,7 @@ impl KeyStrength {
         Self::of(key).max(inherited)
     }
 
-    pub(super) fn masks(self, value: &str) -> bool {
+    pub(crate) fn masks(self, value: &str) -> bool {
         match self {
             Self::None => false,
             Self::Likely => is_opaque(value),
@@ -85,7 +93,9 @@ fn classify_key(key: &str) -> KeyStrength {
     let is_token = matches!(last, "token" | "tokens");
     let is_qualified_secret = matches!(last, "key" | "code" | "value" | "hash")
         && (CERTAIN_WORDS.contains(&qualifier) || is_secret_key_or_code(qualifier, last));
+    let mention = find_mention(key);
     if CERTAIN_WORDS.contains(&last)
+        || mention == Some(Mention::Certain)
         || is_qualified_secret
         || (is_token && TOKEN_QUALIFIERS.contains(&qualifier))
     {
@@ -96,7 +106,13 @@ fn classify_key(key: &str) -> KeyStrength {
         && matches!(last, "token" | "value")
         && !has_any(CURSOR_WORDS);
     let is_header = last == "key" && has_any(&["x", "auth", "subscription"]);
-    if LIKELY_WORDS.contains(&last) || is_other_token || is_header {
+    let is_possible = mention.is_some() && !DETAIL_WORDS.contains(&last);
+    if is_possible
+        || words == ["pass"]
+        || LIKELY_WORDS.contains(&last)
+        || is_other_token
+        || is_header
+    {
         KeyStrength::Likely
     } else {
         KeyStrength::None

@@ -1,4 +1,5 @@
-//! Finds the credentials in a text: in prose, in a URL, in a command, or in JSON that is not parsed.
+//! Finds the credentials in a text by their shape, in a URL, or after an English label in prose or in
+//! JSON that is not parsed.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -7,20 +8,14 @@ use regex::Regex;
 
 use super::credential_keys::{KeyStrength, is_opaque};
 use crate::detect::{CLOUD_KEY_PATTERN, VENDOR_KEY_PATTERN};
+use crate::field::credential_words::is_remark;
 use crate::ordinary::is_ordinary_word;
 use crate::pattern::constant_regex;
 
 /// No label, credential or mask is shorter.
 const MIN_TEXT_BYTES: usize = "pin=1".len();
 
-const MAX_KEY_BYTES: usize = 64;
-
-/// What follows a label in code and in error messages, and is no credential.
-#[rustfmt::skip]
-const NOT_CREDENTIALS: &[&str] = &[
-    "false", "incorrect", "int", "invalid", "nil", "none", "null", "optional", "str", "string",
-    "true", "undefined",
-];
+pub(super) const MAX_KEY_BYTES: usize = 64;
 
 static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
     let private_key =
@@ -85,9 +80,9 @@ pub(super) fn find_all(text: &str) -> Vec<Range<usize>> {
     spans
 }
 
-struct LabelledValue {
-    span: Range<usize>,
-    is_credential: bool,
+pub(super) struct LabelledValue {
+    pub(super) span: Range<usize>,
+    pub(super) is_credential: bool,
 }
 
 /// Returns `None` if the label's whole key names no credential.
@@ -97,19 +92,21 @@ fn read_labelled_value(text: &str, label: Range<usize>) -> Option<LabelledValue>
         return None;
     }
 
-    let rest = &text[label.end..];
-    let unescaped = rest.trim_start_matches('\\');
-    if unescaped.starts_with(['"', '\'', '`']) {
-        let quote = &rest[..=rest.len() - unescaped.len()];
-        let start = label.end + quote.len();
-        let value = quoted_value(&text[start..], quote);
-        return Some(LabelledValue {
-            span: start..start + value.len(),
-            is_credential: strength.masks(value),
-        });
+    Some(read_value(text, label.end, strength))
+}
+
+/// Reads the value that starts at `start`, after a label of this strength.
+pub(super) fn read_value(text: &str, start: usize, strength: KeyStrength) -> LabelledValue {
+    if let Some(span) = read_quoted(text, start) {
+        let is_credential = strength.masks(&text[span.clone()]);
+        return LabelledValue {
+            span,
+            is_credential,
+        };
     }
 
-    let is_in_query = text[label.clone()].ends_with('=');
+    let rest = &text[start..];
+    let is_in_query = text[..start].ends_with('=');
     let ends_value = |letter: char| {
         letter.is_whitespace()
             || "\"'`\\,;<>{}[]".contains(letter)
@@ -119,14 +116,26 @@ fn read_labelled_value(text: &str, label: Range<usize>) -> Option<LabelledValue>
     let value = rest[..length].trim_end_matches(['.', ')', '?', ':']);
     let is_code =
         value.contains('(') || value.starts_with(['$', '=']) || rest[length..].starts_with('[');
-    let is_word = is_ordinary_word(value.trim_end_matches('!'))
-        || NOT_CREDENTIALS
-            .iter()
-            .any(|word| word.eq_ignore_ascii_case(value));
-    Some(LabelledValue {
-        span: label.end..label.end + value.len(),
-        is_credential: strength.masks(value) && !is_code && !is_word,
-    })
+    LabelledValue {
+        span: start..start + value.len(),
+        is_credential: strength.masks(value) && !is_code && !is_word(value),
+    }
+}
+
+/// Returns what is between the quotes, if a quote opens at `start`. The quotes may be escaped.
+pub(super) fn read_quoted(text: &str, start: usize) -> Option<Range<usize>> {
+    let rest = &text[start..];
+    let unescaped = rest.trim_start_matches('\\');
+    if !unescaped.starts_with(['"', '\'', '`']) {
+        return None;
+    }
+    let quote = &rest[..=rest.len() - unescaped.len()];
+    let start = start + quote.len();
+    Some(start..start + quoted_value(&text[start..], quote).len())
+}
+
+pub(super) fn is_word(value: &str) -> bool {
+    is_ordinary_word(value.trim_end_matches('!')) || is_remark(value)
 }
 
 fn strength_of_label(text: &str, label: &Range<usize>) -> KeyStrength {

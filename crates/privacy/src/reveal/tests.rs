@@ -27,6 +27,20 @@ fn credentials_in_text_are_masked() {
         r#"{"user": "ada", "password": "|two \"words\"|", "pin": |1234|}"#,
         r#"{"body": "{\"client_secret\": \"|abc|\", \"id\": 1}"}"#,
         r#""first\npassword: |hunter2|\nthird""#,
+        "deploy --password |CliPw8899x| --token=|a1b2c3d4| --api-key '|two words|' --verbose",
+        "curl -s -H 'Accept: a/b' \\\n  -u bob:|CurlPw77x| https://a.example",
+        "curl --user \"bob:|Curl Pw|\" https://a.example",
+        "mysql -h mysql -u root -p|S3cretMy9| shop && mkdir -p dir",
+        "sshpass -p |Pw12x| ssh -p22 host",
+        "<a><password>|XmlPw4455x|</password><w:Passwort t=\"x\">|geheim|</w:Passwort></a>",
+        r#"env: [{"name":"DB_PASSWORD","value":"|K8sPw3344x|"},{"name":"PORT","value":"80"}]"#,
+        r#"{"b": "{\"value\": \"|K8sPw|\", \"name\": \"DB_PASSWORD\"}"}"#,
+        "- name: DB_PASSWORD\n  value: |K8sPw3344x|\n- name: HOST\n  value: db1",
+        "Mein Passwort ist |Sommer2024!x|",
+        "Mon mot de passe est |Ete2024x|, mi contraseña es |Verano24|.",
+        "My password for the shop is |Hunter22x|. Meine PIN lautet |4821|.",
+        "我的密码是|abc12345|谢谢",
+        r#"{"senha": "|segredo|"}"#,
         "{'token': '|a1b2c3d4e5|'}",
         "|-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY-----| is mine",
     ];
@@ -53,6 +67,10 @@ fn other_text_is_given_as_sent() {
         "def login(password: str): token = make_token(user); secret = env['X']",
         r#"{"token": "ETH", "next_page_token": "a1b2c3d4e5", "max_tokens": 400000}"#,
         r#"{"authorization": "approved", "zip_code": "94110", "key": "PROJ-1234"}"#,
+        "my password is not working. Use the --password option, or --password $PW",
+        "mkdir -p dir; ssh -p22 host; mysql -u root -p shop; docker run -u 1000:1000 image",
+        "Mein Passwort ist abgelaufen. Mon mot de passe est oublié! La clave es importante.",
+        "login <password> <b>now</b>, then psql --no-password shop1",
         "the spin: 12345, pwd: /home/ada, naïve key: é",
     ];
     for case in cases {
@@ -65,6 +83,8 @@ fn a_key_masks_its_value() {
     let sent = json!({
         "password": "open sesame",
         "cvv": 123,
+        "env": [{ "name": "DB_PASSWORD", "value": "K8sPw" }, { "name": "PORT", "value": "80" }],
+        "argv": ["mysql", "-pS3cret", "--token", "a1b2c3d4", "shop"],
         "password_is_set": true,
         "auth": { "user": "ada", "pass": "x9y8z7w6" },
         "authorization": { "id": "auth_123456", "amount": 123456, "status": "approved" },
@@ -73,6 +93,8 @@ fn a_key_masks_its_value() {
     let expected = json!({
         "password": "<credential>",
         "cvv": "<credential>",
+        "env": [{ "name": "DB_PASSWORD", "value": "<credential>" }, { "name": "PORT", "value": "80" }],
+        "argv": ["mysql", "-p<credential>", "--token", "<credential>", "shop"],
         "password_is_set": true,
         "auth": { "user": "ada", "pass": "<credential>" },
         "authorization": { "id": "auth_123456", "amount": 123456, "status": "approved" },
@@ -111,6 +133,8 @@ fn the_work_grows_no_faster_than_the_text() {
         "key",
         "://a:",
         "-----BEGIN ",
+        "curl -u ",
+        "<password>",
         "plain words, ",
     ] {
         let text = unit.repeat((1 << 20) / unit.len());

@@ -15,7 +15,8 @@ use crate::big_int;
 use crate::detect::{self, Detection, SensitiveKind};
 use crate::field::FieldKind;
 use crate::ordinary::{is_also_a_name, is_ordinary_word};
-use crate::raw::{Node, Raw};
+use crate::raw::{Node, Raw, is_redaction};
+use crate::reveal::{KeyStrength, find_credentials, find_in_list, name_of_value, strength_by_name};
 use crate::words::Split;
 
 /// The length of the security code on a payment card.
@@ -69,17 +70,46 @@ impl Summariser<'_> {
                 .disguise_number(&format_number(number))
                 .unwrap_or(value),
             Value::String(text) => self.disguise_text(&text).into(),
-            Value::Array(items) => items.into_iter().map(|item| self.disguise(item)).collect(),
+            Value::Array(items) => self.disguise_list(items).into(),
             Value::Object(fields) => self.disguise_object(fields).into(),
         }
     }
 
+    /// The list may be a command, whose options say which items are credentials.
+    fn disguise_list(&self, items: Vec<Value>) -> Vec<Value> {
+        let arguments: Option<Vec<&str>> = items.iter().map(Value::as_str).collect();
+        let mut spans_by_item = find_in_list(&arguments.unwrap_or_default()).into_iter();
+        let mut disguised = Vec::with_capacity(items.len());
+        for item in items {
+            let credentials = spans_by_item.next().unwrap_or_default();
+            disguised.push(match item.as_str() {
+                Some(text) if !credentials.is_empty() => {
+                    self.disguise_parts(text, credentials).into()
+                }
+                _ => self.disguise(item),
+            });
+        }
+        disguised
+    }
+
     fn disguise_object(&self, fields: Map<String, Value>) -> Map<String, Value> {
         let mut disguised_fields = Map::new();
+        let name = name_of_value(
+            fields
+                .iter()
+                .map(|(key, value)| (key.as_str(), value.as_str())),
+        )
+        .map(str::to_owned);
         for (key, value) in fields {
+            let strength = KeyStrength::of(&key).max(strength_by_name(&key, name.as_deref()));
             let disguised_value = match self.disguise_security_code(&key, &value) {
                 Some(look_alike) => look_alike,
-                None => self.disguise(value),
+                None => match value.as_str() {
+                    Some(text) if strength.masks(text) && is_plain_text(&value) => {
+                        self.record_look_alike(text, SensitiveKind::Secret).into()
+                    }
+                    _ => self.disguise(value),
+                },
             };
             disguised_fields.insert(self.disguise_key(key), disguised_value);
         }
@@ -131,10 +161,15 @@ impl Summariser<'_> {
         if let Some(disguised) = self.disguise_json_in_text(text) {
             return disguised;
         }
+        self.disguise_parts(text, Vec::new())
+    }
 
+    /// `credentials` are those that the text alone does not show.
+    fn disguise_parts(&self, text: &str, mut credentials: Vec<Range<usize>>) -> String {
+        credentials.extend(find_credentials(text));
         let mut out = String::with_capacity(text.len());
         let mut position = 0;
-        for part in self.find_parts_to_disguise(text) {
+        for part in self.find_parts_to_disguise(text, credentials) {
             if part.span.is_empty() || part.span.end <= position {
                 continue;
             }
@@ -164,8 +199,14 @@ impl Summariser<'_> {
     }
 
     /// Returns the parts in order of their start, and the longest first if several start together.
-    fn find_parts_to_disguise(&self, text: &str) -> Vec<Detection> {
+    fn find_parts_to_disguise(&self, text: &str, credentials: Vec<Range<usize>>) -> Vec<Detection> {
         let mut parts = Vec::new();
+        for span in credentials {
+            parts.push(Detection {
+                span,
+                kind: SensitiveKind::Secret,
+            });
+        }
         for detection in detect::find_all(text) {
             if detection.kind != SensitiveKind::Url {
                 parts.push(detection);
@@ -192,6 +233,14 @@ impl Summariser<'_> {
         self.look_alikes.borrow_mut().insert(look_alike.clone());
         look_alike
     }
+}
+
+/// False for a big integer, for JSON in a text, and for what the sender has redacted.
+fn is_plain_text(value: &Value) -> bool {
+    big_int::digits(value).is_none()
+        && value
+            .as_str()
+            .is_some_and(|text| !text.starts_with(['{', '[']) && !is_redaction(text))
 }
 
 /// Writes a number with no exponent and no `.0`. The summariser learnt its sensitive numbers in

@@ -18,6 +18,7 @@ use crate::pattern::constant_regex;
 use crate::prose;
 use crate::raw::Raw;
 use crate::record_id::is_person_id;
+use crate::reveal::find_credentials;
 use crate::words::{Split, Words};
 
 /// The limit on the length of a rationale, and of every name and label.
@@ -154,6 +155,9 @@ impl Summariser<'_> {
             masks.push(Mask::new(span, SensitiveKind::Person));
         }
         if line_kind != LineKind::Label {
+            for span in find_credentials(text) {
+                masks.push(Mask::new(span, SensitiveKind::Secret));
+            }
             for span in prose::find_streets(text).chain(prose::find_birth_dates(text)) {
                 masks.push(Mask::new(span, SensitiveKind::Person));
             }

@@ -114,7 +114,9 @@ impl<'a> Location<'a> {
             return FieldKind::PersonalDetail;
         }
         if kind_by_key == FieldKind::Plain && key == "value" {
-            if self.value_field_kind.applies_to_children() {
+            if self.value_field_kind.applies_to_children()
+                || self.value_field_kind == FieldKind::Token
+            {
                 return self.value_field_kind;
             }
             // The value in `{"price": {"value": 4900, "currency": "EUR"}}` is an amount.

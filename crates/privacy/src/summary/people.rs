@@ -9,6 +9,7 @@ use crate::detect::SensitiveKind;
 use crate::name_style::name_words;
 use crate::prose;
 use crate::raw::Raw;
+use crate::reveal::{find_credentials, is_too_common};
 
 /// Who wrote a text.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,6 +67,7 @@ impl Summariser<'_> {
         if let Some(text) = leaf.text()
             && text.contains(' ')
         {
+            self.remember_credentials(text);
             self.remember_streets_and_birth_dates(text);
             match author {
                 ProseAuthor::External => self.remember_likely_names(text),
@@ -74,6 +76,14 @@ impl Summariser<'_> {
         }
         if author == ProseAuthor::Developer {
             self.notice_developer_words(leaf);
+        }
+    }
+
+    fn remember_credentials(&mut self, text: &str) {
+        for span in find_credentials(text) {
+            if !is_too_common(&text[span.clone()]) {
+                self.remember_sensitive(&text[span], SensitiveKind::Secret, Masking::WholeValue);
+            }
         }
     }
 

@@ -424,3 +424,68 @@ fn a_sensitive_number_of_any_length_is_disguised_in_json_inside_a_string() {
         summariser.disclose(wrapped.as_str().into(), Disclosure::Disguised)
     });
 }
+
+#[test]
+fn a_password_under_a_foreign_key_is_a_secret() {
+    check_summary(
+        write(),
+        r#"{"passwort":"GermanPw11x","geheimzahl":4821}"#,
+        r#"{"passwort":"<secret 11B>","geheimzahl":"<secret 4B>"}"#,
+    );
+}
+
+#[test]
+fn a_possible_password_is_kept_only_under_the_key_of_a_record() {
+    for value in [
+        "GermanPw11x",
+        "Xk9mP2qL",
+        "s3cr3t",
+        "SUMMER24X",
+        "my_Secret12x",
+    ] {
+        let unknown = summary(DEFAULT_RULES, read(), &format!(r#"{{"zugang":"{value}"}}"#));
+        assert!(!unknown.contains(value), "{unknown}");
+    }
+    let ids = r#"{"file_id":"Xk9mP2qL","order":"Yk9mP2qL","a":"ch_3PqB94zDup","b":"H8Q05L","c":"9fceb0d"}"#;
+    check_summary(read(), ids, ids);
+}
+
+#[test]
+fn a_rationale_loses_the_password_in_a_command() {
+    assert_eq!(
+        masked_line("ran mysql -pS3cretMy9"),
+        "ran mysql -p<secret 9B>"
+    );
+}
+
+fn disguised(json: &str) -> String {
+    run_summariser(DEFAULT_RULES, json, |summariser, value| {
+        summariser
+            .disclose(value, Disclosure::Disguised)
+            .to_string()
+            .into()
+    })
+}
+
+#[test]
+fn a_fixture_disguises_credentials_in_text() {
+    let cases = [
+        "run --password Qw8899x",
+        "curl -u bob:Qw8899x",
+        "mysql -pQw8899x",
+        "<password>Qw8899x</password>",
+        "Mein Passwort ist Qw8899x",
+        r#"see {"name":"DB_PASSWORD","value":"Qw8899x"}"#,
+        r#"{"Name":"API_TOKEN","Value":"Qw8899x"}"#,
+        r#"["mysql","-pQw8899x"]"#,
+    ];
+    for case in cases {
+        assert!(!disguised(case).contains("8899"), "{case}");
+    }
+}
+
+#[test]
+fn a_fixture_keeps_a_complaint_about_a_password() {
+    let text = "my password is not working after mkdir -p dir";
+    assert_eq!(disguised(text), format!("\"{text}\""));
+}

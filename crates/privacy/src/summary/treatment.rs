@@ -11,7 +11,7 @@ use crate::name_style::name_words;
 use crate::ordinary::is_ordinary_word;
 use crate::raw::Raw;
 use crate::record_id::{
-    KeyHint, has_record_prefix, is_person_id, is_record_id, may_be_national_id,
+    KeyHint, has_record_prefix, is_person_id, is_record_id, may_be_national_id, may_be_password,
 };
 
 /// A number up to this size is kept even if it is not evidence.
@@ -166,7 +166,12 @@ pub(super) fn treatment_by_key_and_shape(text: &str, location: &Location<'_>) ->
             if !may_be_id {
                 return None;
             }
-            treat_possible_id(text, location, KeyHint::Other)
+            let treatment = treat_possible_id(text, location, KeyHint::Other)?;
+            // The key may be a word for a password that no list has.
+            let is_doubtful = treatment == Treatment::KeepRecordId
+                && may_be_password(text)
+                && !field::names_a_record(location.key);
+            (!is_doubtful).then_some(treatment)
         }
     }
 }
