@@ -71,7 +71,7 @@ impl<'c> Section<'c> {
         }
     }
 
-    /// `as_text` is [`Content::of_prose`] or [`Content::Text`].
+    /// `as_text` is [`Content::of_prose`], [`Content::of_typed`] or [`Content::Text`].
     pub(crate) fn of_block(block: &'c Block, as_text: fn(&'c str) -> Content<'c>) -> Self {
         let label = |what: &str, name: Option<&str>, id: &Option<String>| {
             let words = [Some(what), name, id.as_deref()];
@@ -105,6 +105,11 @@ impl<'c> Content<'c> {
     /// A message or a document may be JSON as well as prose.
     pub(crate) fn of_prose(text: &'c str) -> Self {
         Self::parse_json(text).unwrap_or(Self::Markdown(text))
+    }
+
+    /// What a person typed is not Markdown: `2*3*4` must keep its stars.
+    pub(crate) fn of_typed(text: &'c str) -> Self {
+        Self::parse_json(text).unwrap_or(Self::Text(text))
     }
 
     /// Returns `None` unless the text is a list or an object.
@@ -151,7 +156,10 @@ pub(crate) fn gist(sections: &[Section<'_>]) -> String {
     {
         return preview_of_text(text);
     }
-    preview(sections).replace("**", "")
+    match sections.first().map(|section| &section.content) {
+        Some(Content::Markdown(_)) => preview(sections).replace("**", ""),
+        _ => preview(sections),
+    }
 }
 
 /// What is known of where the value of an argument came from.

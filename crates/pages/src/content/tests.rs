@@ -139,3 +139,10 @@ fn a_cursor_that_points_to_nothing_gives_nothing() {
         assert!(resume("0.0", "offset", &offset.to_string()).is_some());
     }
 }
+
+#[test]
+fn what_a_user_typed_is_not_read_as_markdown() {
+    let text = "5*6*7 in __main__\nD:\\logs\\*.csv\n# 4";
+    let expected = format!(r#"<div class="verbatim">{text}</div>"#);
+    assert_eq!(render(Content::of_typed(text)), expected);
+}

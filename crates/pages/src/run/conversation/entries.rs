@@ -22,9 +22,11 @@ const MAX_UNSIZED_BYTES: usize = 1024;
 
 pub(super) fn sections_of(entry: &Entry) -> Vec<Section<'_>> {
     let content = match &entry.body {
-        EntryBody::Instructions { blocks }
-        | EntryBody::User { blocks }
-        | EntryBody::Reply { blocks } => {
+        EntryBody::User { blocks } => {
+            let section_of = |block| Section::of_block(block, Content::of_typed);
+            return blocks.iter().map(section_of).collect();
+        }
+        EntryBody::Instructions { blocks } | EntryBody::Reply { blocks } => {
             let section_of = |block| Section::of_block(block, Content::of_prose);
             return blocks.iter().map(section_of).collect();
         }
@@ -219,7 +221,7 @@ impl<'v> ConversationView<'v> {
             details.fold {
                 summary data-stop data-preview=(preview(&sections)) {
                     (title)
-                    @if let [Section { content: Content::Markdown(text), .. }] = sections[..] {
+                    @if let [Section { content: Content::Markdown(text) | Content::Text(text), .. }] = sections[..] {
                         @if text.len() > MAX_UNSIZED_BYTES {
                             span.size { (format_bytes(text.len() as u64)) }
                         }
