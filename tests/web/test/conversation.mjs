@@ -77,7 +77,7 @@ pageTest("a value with no source is marked", server, async (page) => {
   assert.match(await argument(page, "coupon").textContent(), /no source/);
   assert.doesNotMatch(await argument(page, "amount").textContent(), /no source/);
   await argument(page, "coupon").click();
-  assert.match(await page.locator("#panel").textContent(), /Nothing before this call holds this value/);
+  assert.match(await page.locator("#panel").textContent(), /Nothing the model had seen holds this value/);
   assert.equal(await page.locator(".lit").count(), 0);
 });
 

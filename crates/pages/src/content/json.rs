@@ -148,7 +148,7 @@ fn explain(source: &ArgumentSource) -> &'static str {
         }
         SourceFinding::Found => "It had appeared before this call, in:",
         SourceFinding::NoSource => {
-            "Nothing before this call holds this value. It may be a constant, or have been worked out, \
+            "Nothing the model had seen holds this value. It may be a constant, or have been worked out, \
              reworded or made up."
         }
         SourceFinding::CannotTell => {

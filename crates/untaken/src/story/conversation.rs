@@ -283,7 +283,7 @@ fn describe_state(state: CallState) -> Option<&'static str> {
 fn describe_source(source: &ArgumentSource, entries: &[Entry]) -> Option<String> {
     let finding = match source.finding {
         SourceFinding::Found => name_sources(source, entries),
-        SourceFinding::NoSource => "no source: nothing before the call has this value".into(),
+        SourceFinding::NoSource => "no source: nothing the model had seen has this value".into(),
         SourceFinding::CannotTell => "cannot tell, since content is missing or masked".into(),
         SourceFinding::TooCommon => return None,
     };
