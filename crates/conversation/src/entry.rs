@@ -186,7 +186,7 @@ pub struct CallResult {
     /// The entry of the call, unless the call is not in the record.
     pub call: Option<usize>,
     pub name: Option<String>,
-    /// Parsed, if it is JSON. For a failure, it is the error.
+    /// Parsed, if it is JSON that parsing does not alter. For a failure, it is the error.
     pub value: Value,
     /// The images and files that came with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -8,6 +8,7 @@
 
 mod edit;
 mod entry;
+mod json_text;
 mod message;
 mod missing;
 mod part;
@@ -19,6 +20,7 @@ pub use self::entry::{
     ArgumentSource, Call, CallResult, CallState, Conversation, Cut, Document, Entry, EntryBody,
     ModelCall, SourceFinding,
 };
+pub use self::json_text::{SentScalar, is_altered_by_parsing, sent_scalars};
 pub use self::message::{Block, Media, Message, Speaker};
 pub use self::missing::{MissingContent, MissingPart};
 pub use self::part::{ConversationPart, PartLimits};

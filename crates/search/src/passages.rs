@@ -2,7 +2,7 @@
 //! arguments and results. The keys of JSON, the names of tools and the bytes of media are left out.
 
 use serde_json::Value;
-use untaken_conversation::{Block, Conversation, EntryBody};
+use untaken_conversation::{Block, Conversation, EntryBody, is_altered_by_parsing, sent_scalars};
 use untaken_reports::search::TextSource;
 
 /// How many levels of JSON inside a string inside JSON are decoded.
@@ -88,7 +88,11 @@ fn visit_text(text: &str, levels_left: u8, visit: &mut dyn FnMut(&str)) {
         && text.trim_start().starts_with(['{', '[', '"'])
         && let Ok(value) = serde_json::from_str(text)
     {
-        visit_value(&value, levels_left - 1, visit);
+        if is_altered_by_parsing(text, &value) {
+            visit_as_sent(text, levels_left - 1, visit);
+        } else {
+            visit_value(&value, levels_left - 1, visit);
+        }
         return;
     }
     if text.starts_with("data:") && text.contains(";base64,") && !text.contains(' ') {
@@ -99,6 +103,20 @@ fn visit_text(text: &str, levels_left: u8, visit: &mut dyn FnMut(&str)) {
     // In JSON that was cut short or pasted into prose, `\n` is a line break. In `C:\new` it is not.
     if text.contains('\\') {
         visit(&with_escapes_undone(text));
+    }
+}
+
+/// Visits `19.90` with its zero, and every value of a repeated key.
+fn visit_as_sent(json: &str, levels_left: u8, visit: &mut dyn FnMut(&str)) {
+    for scalar in sent_scalars(json) {
+        match serde_json::from_str(scalar.text) {
+            Ok(string @ Value::String(_)) => {
+                if !is_media(scalar.key, &string) {
+                    visit_value(&string, levels_left, visit);
+                }
+            }
+            _ => visit(scalar.text),
+        }
     }
 }
 

@@ -377,3 +377,13 @@ mod reference {
         check_captures_in(groups.map(|group| Path::new(&data).join(group)));
     }
 }
+
+#[test]
+fn a_result_is_searched_as_it_was_sent() {
+    let sent =
+        r#"{"price": 24.50, "state": "held", "state": "paid", "n": 98765432109876543210987}"#;
+    Searched::of_result(sent).check(
+        &["24.50", "held", "paid", "98765432109876543210987"],
+        &["price"],
+    );
+}

@@ -10,5 +10,6 @@ mod captures;
 mod histories;
 mod messages;
 mod reference;
+mod results;
 mod sessions;
 mod sources;

@@ -34,6 +34,9 @@ pub(super) struct DraftEntry {
     pub(super) result: Option<EntryId>,
     /// For a call, the entry which says that its result is missing. A later run may have the result.
     pub(super) result_mark: Option<EntryId>,
+    /// For a result that parsing altered, its text. That takes the value's place at the end, since
+    /// prompts are matched with the parsed value.
+    pub(super) sent_text: Option<String>,
     /// The form in which a model was last sent it.
     pub(super) last_sent_as: Option<Fingerprint>,
     /// The number of the latest prompt that was found to hold it.
@@ -84,6 +87,7 @@ impl Draft {
             stands_for: None,
             result: None,
             result_mark: None,
+            sent_text: None,
             last_sent_as: None,
             last_prompt: 0,
             context: None,
@@ -126,6 +130,9 @@ impl Draft {
             }
             if let EntryBody::Result(result) = &mut draft.entry.body {
                 result.call = result.call.map(|id| indexes.by_id[id]);
+                if let Some(text) = draft.sent_text {
+                    result.value = text.into();
+                }
             }
             if let Some(context) = &mut draft.context {
                 context.renumber(&indexes.by_id);

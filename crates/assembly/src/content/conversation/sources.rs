@@ -312,7 +312,7 @@ impl Holders {
         });
         self.search_value(
             index,
-            as_raw(&result.value, &arena),
+            as_raw(&result.value, &arena).json(&arena),
             arguments,
             is_step,
             value_index,

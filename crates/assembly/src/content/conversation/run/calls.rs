@@ -5,10 +5,12 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
-use untaken_conversation::{Block, Call, CallResult, CallState, EntryBody, MissingPart};
+use untaken_conversation::{
+    Block, Call, CallResult, CallState, EntryBody, MissingPart, is_altered_by_parsing,
+};
 use untaken_dialects::{ContentSide, MessagePart};
 use untaken_model::{ActionKind, Origin};
-use untaken_privacy::{Raw, Revealer, Segment};
+use untaken_privacy::{CREDENTIAL_MASK, Raw, Revealer, Segment};
 
 use super::{Place, RunWriter};
 use crate::content::conversation::draft::EntryId;
@@ -220,6 +222,12 @@ impl RunWriter<'_, '_> {
         }
         let id = self.add_result_item(place, &item, Some(call_entry));
         self.draft[id].entry.agent = self.draft[call_entry].entry.agent.clone();
+        if let Some(span) = self.shape.call_span(call)
+            && item.media.is_empty()
+            && let Some(text) = self.text_if_altered(span.sent_result, value)
+        {
+            self.draft[id].sent_text = Some(text);
+        }
         let is_cut = self
             .shape
             .call_span(call)
@@ -227,6 +235,18 @@ impl RunWriter<'_, '_> {
         if is_cut {
             self.add_missing(place, MissingPart::PartOfResult);
         }
+    }
+
+    /// The text that was sent for `value`, if parsing altered it. Credentials are masked more surely
+    /// in parsed JSON, so a value that has one is left parsed.
+    fn text_if_altered(&self, sent: Raw<'_>, value: Raw<'_>) -> Option<String> {
+        let revealer = self.reader.revealer;
+        let text = altered_json(&revealer.value(sent))?;
+        let is_same = sent.parse_nested_json(self.shape.arena) == value;
+        if !is_same || revealer.value(value).to_string().contains(CREDENTIAL_MASK) {
+            return None;
+        }
+        Some(text)
     }
 
     /// Takes any images and files out of the value.
@@ -272,6 +292,7 @@ impl RunWriter<'_, '_> {
             is_error: item.is_error,
         });
         let id = self.add(place, body);
+        self.draft[id].sent_text = altered_json(&item.content);
         if let Some(call) = call {
             self.draft[call].result = Some(id);
             if let Some(mark) = self.draft[call].result_mark.take() {
@@ -325,6 +346,13 @@ impl RunWriter<'_, '_> {
             is_only_pasted: has_document && !has_user,
         }
     }
+}
+
+/// The value's text, if it is JSON in a text and parsing would alter it.
+fn altered_json(value: &Value) -> Option<String> {
+    let text = value.as_str()?;
+    let parsed = parse_if_json(value);
+    (!parsed.is_string() && is_altered_by_parsing(text, &parsed)).then(|| text.to_owned())
 }
 
 fn parse_if_json(value: &Value) -> Value {

@@ -122,7 +122,13 @@ impl LikenessIndex {
                 }
             }
             EntryBody::Result(result) => {
-                if let Some(number) = only_number(&result.value) {
+                // JSON that parsing would alter is kept as text.
+                let parsed: Option<Value> =
+                    result.value.as_str().and_then(|text| text.parse().ok());
+                if let Some(parsed) = &parsed {
+                    self.search_value(index, "", parsed);
+                }
+                if let Some(number) = only_number(parsed.as_ref().unwrap_or(&result.value)) {
                     self.note(index, Likeness::WholeResult(number.to_bits()));
                 }
                 self.search_value(index, "", &result.value);
