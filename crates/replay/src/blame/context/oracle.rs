@@ -175,6 +175,13 @@ impl Oracle for RolloutOracle<'_, '_> {
         part.is_request || 2 * good.iter().copied().filter(makes_up_for_it).count() > good.len()
     }
 
+    fn overlap(&self, first: usize, second: usize) -> bool {
+        match &self.subject {
+            Subject::Prompt { parts, .. } => parts.overlap(first, second),
+            Subject::Observations(_) => false,
+        }
+    }
+
     fn split(&mut self, part: usize) -> Split {
         match &mut self.subject {
             Subject::Prompt { parts, .. } => parts.split(part),

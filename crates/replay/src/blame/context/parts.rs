@@ -229,6 +229,16 @@ impl PromptParts {
         split
     }
 
+    pub(super) fn overlap(&self, first: usize, second: usize) -> bool {
+        let is_shared = |cut: &Cut| {
+            self.parts[second]
+                .cuts
+                .iter()
+                .any(|other| cut.overlaps(other))
+        };
+        self.parts[first].cuts.iter().any(is_shared)
+    }
+
     fn add_pieces(&mut self, index: usize) {
         let part = self.parts[index].clone();
         let is_divisible = match part.kind {

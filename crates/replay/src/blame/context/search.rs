@@ -78,6 +78,11 @@ pub trait Oracle {
 
     /// The smaller parts within a part, if it has any.
     fn split(&mut self, part: usize) -> Split;
+
+    /// Whether two parts share some text, as a tool's result does with a document in it.
+    fn overlap(&self, _first: usize, _second: usize) -> bool {
+        false
+    }
 }
 
 /// Some parts, divided by how they are tested.
@@ -271,7 +276,9 @@ impl<O: Oracle> Search<'_, O> {
         while self.findings.causes.len() < MAX_CAUSES {
             match self.find_group(open)? {
                 Found::Group(test) => {
-                    open.retain(|part| !test.parts.contains(part));
+                    for &found in &test.parts {
+                        *open = self.apart_from(open, found);
+                    }
                     self.file_confirmed(test);
                 }
                 Found::Untestable(untestable) => {
@@ -283,6 +290,21 @@ impl<O: Oracle> Search<'_, O> {
             }
         }
         Ok(false)
+    }
+
+    /// The list without a part that has been found. Removing a part that holds it would show its
+    /// effect a second time, so such a part gives way to its other pieces.
+    fn apart_from(&mut self, list: &[usize], found: usize) -> Vec<usize> {
+        let mut others = Vec::new();
+        for &part in list.iter().filter(|&&part| part != found) {
+            if self.oracle.overlap(part, found) {
+                let pieces = self.oracle.split(part).open;
+                others.extend(self.apart_from(&pieces, found));
+            } else {
+                others.push(part);
+            }
+        }
+        others
     }
 
     fn file_confirmed(&mut self, test: Test<O::Reply>) {
