@@ -15,6 +15,17 @@ use crate::missing::{MissingContent, MissingPart};
 pub struct Conversation {
     pub entries: Vec<Entry>,
     pub model_calls: Vec<ModelCall>,
+    /// Only the pages show these. Elsewhere a rationale is read from the run's rows, masked.
+    #[serde(skip)]
+    pub rationales: Vec<Rationale>,
+}
+
+/// The reason that an agent recorded for a decision or an action, as it was sent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rationale {
+    pub run_id: RunId,
+    pub span_id: SpanId,
+    pub text: String,
 }
 
 impl Conversation {
@@ -45,6 +56,7 @@ impl Conversation {
         }
         self.entries.append(&mut later.entries);
         self.model_calls.append(&mut later.model_calls);
+        self.rationales.append(&mut later.rationales);
     }
 
     /// Whether the record has any message, argument, result or document's text.

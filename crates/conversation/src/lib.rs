@@ -18,7 +18,7 @@ mod prompt;
 pub use self::edit::PromptEdit;
 pub use self::entry::{
     ArgumentSource, Call, CallResult, CallState, Conversation, Cut, Document, Entry, EntryBody,
-    ModelCall, SourceFinding,
+    ModelCall, Rationale, SourceFinding,
 };
 pub use self::json_text::{SentScalar, is_altered_by_parsing, sent_scalars};
 pub use self::message::{Block, Media, Message, Speaker};

@@ -1,10 +1,11 @@
 //! The demo: a support agent that is written with the Rust SDK, and the simulated business that it
-//! works for.
+//! works for. [`returns_desk`] is a second agent, with no SDK.
 
 mod agent;
 mod business;
 mod mock_model;
 mod policies;
+pub mod returns_desk;
 mod simulation;
 mod tickets;
 

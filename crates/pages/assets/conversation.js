@@ -258,12 +258,25 @@ function removeMarks(scope) {
   }
 }
 
-/** Marks the passages that an experiment confirmed as a cause. */
+/** Matches a passage by its words alone, since Markdown and JSON are drawn with other punctuation. */
+function patternForPassage(passage) {
+  const drawn = passage.replace(/\\u([\da-f]{4})/gi, (_, hex) => String.fromCharCode(parseInt(hex, 16))).replace(/\\[nrt]/g, " ");
+  const words = drawn.match(/[\p{L}\d]+/gu);
+  return words && new RegExp(`(?<![\\p{L}\\d])${words.join("[^\\p{L}\\d]*")}(?![\\p{L}\\d])[.!?]?`, "gu");
+}
+
+/** Marks the passages that `blame` measured. One that is not found as a whole keeps its quotation. */
 function markCauses(scope) {
-  for (const cause of scope.querySelectorAll(".cause[data-passage]")) {
-    const entry = cause.closest(".row");
-    markMatches(entry, patternFor(cause.dataset.passage), "passage");
-    openFoldsAround(entry.querySelector("mark.passage") ?? cause);
+  for (const figures of scope.querySelectorAll(".blamed[data-passage]")) {
+    const entry = figures.closest(".row");
+    const className = figures.matches(".needed") ? "needed" : "tipped";
+    const pattern = patternForPassage(figures.dataset.passage);
+    if (pattern && markMatches(entry, pattern, className)) {
+      figures.querySelector("q")?.remove();
+      for (const mark of entry.querySelectorAll(`mark.${className}`)) {
+        openFoldsAround(mark);
+      }
+    }
   }
 }
 

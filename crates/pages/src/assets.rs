@@ -13,12 +13,14 @@ pub(crate) const STYLE: &str = concat!(
     include_str!("../assets/run.css"),
     include_str!("../assets/route.css"),
     include_str!("../assets/conversation.css"),
+    include_str!("../assets/lab.css"),
 );
 pub(crate) const SCRIPT: &str = concat!(
     include_str!("../assets/page.js"),
     include_str!("../assets/list.js"),
     include_str!("../assets/stepping.js"),
     include_str!("../assets/conversation.js"),
+    include_str!("../assets/lab.js"),
 );
 pub(crate) const ICON: &str = include_str!("../assets/icon.svg");
 

@@ -25,4 +25,4 @@ pub use self::assets::{ASSETS, Asset};
 pub use self::browsing::Browsing;
 pub use self::content::{Continuation, Image};
 pub use self::page::{CONTENT_SECURITY_POLICY, Page, Viewer};
-pub use self::urls::QueryParams;
+pub use self::urls::{QueryParams, job_url};

@@ -10,6 +10,7 @@ mod documents;
 mod envelope;
 mod experiments;
 mod heading;
+mod lab;
 mod model_call;
 mod notes;
 mod payloads;
@@ -27,8 +28,9 @@ use untaken_model::{Decision, Run, SpanId};
 use untaken_wording::{LabelledRun, ShortLabels, Story, StoryStep};
 
 pub use self::conversation::{
-    PartError, Reading, SessionWindow, continue_conversation, conversation_page,
+    PartError, Reading, SessionWindow, blamed_model_calls, continue_conversation, conversation_page,
 };
+pub use self::lab::{ExperimentForms, experiments_page, job_page, plan_page};
 pub use self::model_call::model_call_page;
 pub use self::notes::notes_page;
 pub use self::payloads::payloads_page;

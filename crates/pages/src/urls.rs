@@ -131,6 +131,15 @@ pub(crate) fn model_call_url(id: RunId, span: SpanId) -> String {
     format!("/runs/{id}/model-calls/{span}")
 }
 
+pub(crate) fn experiments_url(id: RunId) -> String {
+    format!("/runs/{id}/experiments")
+}
+
+/// Returns the URL of an experiment that the server runs.
+pub fn job_url(id: &str) -> String {
+    format!("/experiments/{id}")
+}
+
 /// Returns the URL to which a form posts to open a run's raw payloads.
 pub(crate) fn payloads_url(id: RunId) -> String {
     format!("/runs/{id}/payloads")

@@ -28,7 +28,7 @@ use untaken_conversation::{Message, MissingContent, Prompt, ToolDefinition};
 use untaken_vocabulary::Effect;
 
 pub use self::again::{Answers, ask_again};
-pub use self::endpoint::{CallLimits, ModelEndpoint};
+pub use self::endpoint::{CallLimits, ModelEndpoint, SettingNames};
 use self::player::Player;
 pub use self::prompt_change::PromptChange;
 use self::report::Observations;

@@ -170,6 +170,29 @@ impl Recording {
         }
     }
 
+    pub fn tool_call_at(&self, span: SpanId) -> Option<usize> {
+        let mut sites = self.sites.iter();
+        sites.position(|site| site.kind == SiteKind::Tool && site.step.span_id == Some(span))
+    }
+
+    /// The model call that has this span, or that chose the tool call which has it.
+    pub fn model_call_behind(&self, span: SpanId) -> Option<usize> {
+        let is_model_call = |site: &Site| site.kind == SiteKind::Model;
+        if let Some(call) = self.tool_call_at(span) {
+            return self
+                .site_that_chose(call)
+                .filter(|&chooser| is_model_call(&self.sites[chooser]));
+        }
+        let mut sites = self.sites.iter();
+        sites.position(|site| is_model_call(site) && site.step.span_id == Some(span))
+    }
+
+    pub fn first_call_chosen_at(&self, chooser: usize) -> Option<usize> {
+        let call =
+            (chooser..self.sites.len()).find(|&next| self.sites[next].kind == SiteKind::Tool)?;
+        (self.site_that_chose(call) == Some(chooser)).then_some(call)
+    }
+
     fn is_commitment(&self, site: &Site) -> bool {
         self.turns[site.turn].commitment.as_ref() == Some(&site.step.site)
     }

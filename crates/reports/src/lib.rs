@@ -6,6 +6,7 @@
 pub mod cohort;
 pub mod diff;
 pub mod doctor;
+pub mod experiment;
 mod list;
 pub mod overview;
 mod restrictions;

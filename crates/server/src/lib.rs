@@ -96,6 +96,7 @@ pub async fn serve(
 
     stop.await;
     shutdown.cancel();
+    app.service.cancel_experiments();
     let drained = timeout(DRAIN_TIMEOUT, join_all(listener_tasks)).await;
     if drained.is_err() {
         tracing::warn!("some connections were still open after {DRAIN_TIMEOUT:?}, and were closed");
@@ -122,6 +123,7 @@ fn router(app: &Arc<App>) -> Router {
 }
 
 fn finish_background_work(service: &Service, threads: Vec<JoinHandle<()>>) -> Result<(), Failure> {
+    service.wait_for_experiments();
     for thread in threads {
         _ = thread.join();
     }

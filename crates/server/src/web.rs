@@ -5,6 +5,7 @@ mod compare;
 mod conversation;
 mod error_page;
 mod evidence;
+mod experiments;
 mod form;
 mod overview;
 mod run;
@@ -75,6 +76,13 @@ fn guarded_pages(app: &Arc<App>) -> Router<Arc<App>> {
             Raw,
             get(run::payloads).post(run::payloads),
         ),
+        (
+            "/runs/{id}/experiments",
+            Raw,
+            get(experiments::forms).post(experiments::submit),
+        ),
+        ("/experiments/{job}", Raw, get(experiments::job)),
+        ("/experiments/{job}/cancel", Raw, post(experiments::cancel)),
         ("/runs/{id}/notes", Note, post(run::add_note)),
         ("/runs/{id}/notes", Read, get(run::notes)),
         ("/runs/{id}/newer", Read, get(stepping::newer)),

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_ingest::CappedReadError;
 use untaken_query::QueryError;
+use untaken_replay::ReplayError;
 use untaken_store::Error as StoreError;
 
 /// Why a request failed. It crosses the API as JSON, so a command reports it alike with and without a server.
@@ -105,6 +106,15 @@ impl From<QueryError> for Failure {
             QueryError::Store(error) => Self::from(&*error),
             QueryError::Sql(_) => Self::invalid(error),
             QueryError::Engine(_) => Self::unavailable(error),
+        }
+    }
+}
+
+impl From<ReplayError> for Failure {
+    fn from(error: ReplayError) -> Self {
+        match error {
+            ReplayError::Invalid(cause) => Self::invalid(cause),
+            ReplayError::Undetermined(cause) => Self::undetermined(cause),
         }
     }
 }

@@ -12,6 +12,8 @@
 mod caller;
 mod failure;
 mod ingest;
+mod jobs;
+mod models;
 mod operations;
 mod service;
 mod upkeep;
@@ -19,6 +21,7 @@ mod upkeep;
 pub use self::caller::Caller;
 pub use self::failure::{Failure, FailureKind};
 pub use self::ingest::ImportReport;
+pub use self::models::{EndpointConfig, Models};
 pub use self::operations::admin::{Backup, Repair, RotateKey};
 pub use self::operations::cohorts::CohortRequest;
 pub use self::operations::conversation::uncut::{GetUncutConversation, UncutConversation};
@@ -29,6 +32,10 @@ pub use self::operations::doctor::{Diagnosis, DoctorRequest};
 pub use self::operations::erase::Erase;
 pub use self::operations::evidence::{ColdRuns, Export, Restore, Verify};
 pub use self::operations::exchanges::GetExchanges;
+pub use self::operations::experiments::{
+    CancelExperiment, GetChangeableParts, GetExperiment, ListExperiments, ListModels,
+    PlanExperiment, StartExperiment,
+};
 pub use self::operations::export_otlp::ExportOtlp;
 pub use self::operations::gate::GateRequest;
 pub use self::operations::lists::{

@@ -7,6 +7,7 @@ pub(crate) mod doctor;
 pub(crate) mod erase;
 pub(crate) mod evidence;
 pub(crate) mod exchanges;
+pub(crate) mod experiments;
 pub(crate) mod export_otlp;
 pub(crate) mod gate;
 pub(crate) mod lists;

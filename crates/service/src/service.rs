@@ -10,6 +10,8 @@ use untaken_query::{TenantQueries, run_blocking};
 use untaken_store::{Event, Requester, Scope, Store};
 
 pub use self::operation::{JsonOperation, Operation};
+use crate::jobs::Jobs;
+use crate::models::Models;
 use crate::{Caller, Failure};
 
 /// The store, as one caller has it for one tenant.
@@ -18,6 +20,8 @@ pub struct Service {
     pub(crate) store: Arc<Store>,
     pub(crate) tenant: Tenant,
     pub(crate) caller: Caller,
+    pub(crate) models: Arc<Models>,
+    pub(crate) jobs: Arc<Jobs>,
     /// See [`Service::without_names`].
     hides_names: bool,
 }
@@ -34,7 +38,18 @@ impl Service {
             store: Arc::new(store),
             tenant,
             caller: Caller::Folder,
+            models: Arc::default(),
+            jobs: Arc::default(),
             hides_names: false,
+        }
+    }
+
+    /// Lets experiments send content to these endpoints.
+    #[must_use]
+    pub fn with_models(self, models: Models) -> Self {
+        Self {
+            models: Arc::new(models),
+            ..self
         }
     }
 
@@ -50,10 +65,10 @@ impl Service {
             return Err(Failure::forbidden("the token is not for that tenant"));
         }
         Ok(Self {
-            store: self.store.clone(),
             tenant,
             caller,
             hides_names: false,
+            ..self.clone()
         })
     }
 

@@ -1,5 +1,6 @@
 //! Reads the configuration file.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -9,6 +10,7 @@ use untaken_privacy::PrivacyRules;
 use untaken_retention::sampling::Sampling;
 use untaken_retention::{CheckpointConfig, PinRule, RetentionPeriods, RetentionSections};
 use untaken_server::ForwardConfig;
+use untaken_service::EndpointConfig;
 use untaken_store::{Fleet, Options};
 
 use crate::error::{CliError, Result};
@@ -17,6 +19,7 @@ use crate::error::{CliError, Result};
 pub(crate) struct Config {
     pub(crate) store_options: Options,
     pub(crate) forward: Option<ForwardConfig>,
+    pub(crate) models: BTreeMap<String, EndpointConfig>,
 }
 
 /// The file as the user writes it.
@@ -35,6 +38,7 @@ struct ConfigFile {
     ledger: Option<CheckpointConfig>,
     fleet: Option<Fleet>,
     forward: Option<ForwardConfig>,
+    models: BTreeMap<String, EndpointConfig>,
 }
 
 pub(crate) fn load(path: &Path) -> Result<Config> {
@@ -100,6 +104,7 @@ impl ConfigFile {
         Config {
             store_options,
             forward: self.forward,
+            models: self.models,
         }
     }
 }

@@ -146,10 +146,7 @@ impl From<untaken_store::Error> for CliError {
 
 impl From<ReplayError> for CliError {
     fn from(error: ReplayError) -> Self {
-        match error {
-            ReplayError::Invalid(cause) => Self::usage(cause),
-            ReplayError::Undetermined(cause) => Self::undetermined(cause),
-        }
+        Self::Failure(error.into())
     }
 }
 

@@ -1,10 +1,10 @@
 //! What `replay` and `blame` share: their flags, and playing rollouts behind a progress bar.
 
-pub(crate) mod findings;
 mod model_flags;
 pub(crate) mod print;
 mod rollout_flags;
 mod sending;
+pub(crate) mod storing;
 mod without_code;
 
 use std::ffi::OsString;
@@ -14,7 +14,8 @@ use std::path::{Path, PathBuf};
 use indicatif::{ProgressBar, ProgressStyle};
 use untaken_assembly::fixture::ProseArguments;
 use untaken_cases::SideEffects;
-use untaken_replay::model_agent::{ModelRecording, ModelReport};
+use untaken_experiments::ExperimentResult;
+use untaken_replay::model_agent::ModelRecording;
 use untaken_replay::{
     Agent, OutcomeJudge, Recording, ReplayError, ReplayOptions, ResolvedInterventions,
     RolloutRunner, SiteKind,
@@ -54,18 +55,6 @@ pub(crate) struct Experiment {
     /// A model that `blame` may call besides the recorded one.
     #[arg(skip)]
     pub(crate) other_model: Option<String>,
-}
-
-/// An experiment's report, and what the sandbox saw while it ran.
-#[derive(serde::Serialize)]
-pub(crate) struct ExperimentResult<Report> {
-    #[serde(flatten)]
-    pub(crate) report: Report,
-    #[serde(flatten)]
-    pub(crate) side_effects: SideEffects,
-    /// `None` if the user's code was run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) model: Option<ModelReport>,
 }
 
 /// A recording, ready for the agent that will play it.

@@ -10,12 +10,13 @@ use untaken_retention::RetentionSections;
 use untaken_service::{JsonOperation, Service};
 use untaken_store::{OpenMode, Options, ServerAddress, Store};
 use untaken_wording::retention::describe_revisions;
+use untaken_wording::shell_quote;
 
 use crate::backend::{Backend, runtime};
 use crate::config::{self, Config};
 use crate::error::{CliError, Result};
 use crate::remote::Remote;
-use crate::terminal::{print_note, revision_progress, shell_quote};
+use crate::terminal::{print_note, revision_progress};
 
 /// How long to wait for another command to release the folder.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);

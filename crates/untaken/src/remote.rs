@@ -140,6 +140,11 @@ impl Remote {
         send()
     }
 
+    /// Imports a file in any form that the server reads.
+    pub(crate) fn import_file(&self, content: &[u8]) -> Result<ImportReport> {
+        self.read_json(self.agent.post(self.url_of("import")).send(content))
+    }
+
     pub(crate) fn sql(&self, sql: &str) -> Result<Rows<'_>> {
         let request = self
             .agent

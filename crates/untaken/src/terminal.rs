@@ -135,21 +135,6 @@ pub(crate) fn format_path(path: &Path) -> String {
     escape_controls(&path.display().to_string()).into_owned()
 }
 
-pub(crate) fn join(items: impl IntoIterator<Item: ToString>, separator: &str) -> String {
-    let texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    texts.join(separator)
-}
-
-/// A cell of a table, in which a missing value is a dash.
-pub(crate) fn cell_or_dash(value: Option<impl Into<String>>) -> String {
-    value.map_or_else(|| "-".into(), Into::into)
-}
-
-/// Quotes text as one word of a shell command.
-pub(crate) fn shell_quote(text: &str) -> String {
-    shlex::try_quote(text).map(String::from).unwrap_or_default()
-}
-
 /// Lays out aligned columns with no borders. Control characters in every cell are escaped.
 pub(crate) fn format_table<Row: IntoIterator<Item = String>>(
     header: &[&str],

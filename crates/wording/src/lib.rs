@@ -12,6 +12,7 @@ pub mod layout;
 pub mod lists;
 mod outcomes;
 mod permissions;
+mod plain_text;
 pub mod retention;
 mod short_labels;
 mod story;
@@ -33,6 +34,7 @@ pub use self::permissions::{
     describe_approval, describe_checks, describe_permission, describe_policy_outcome,
     describe_policy_verdict, identity_name, is_paused,
 };
+pub use self::plain_text::{cell_or_dash, join, shell_quote};
 pub use self::short_labels::{LabelledRun, ShortLabel, ShortLabels};
 pub use self::story::{
     DocumentLine, KnownState, ModelCallLine, RejectedCandidates, Story, StoryStep,

@@ -43,8 +43,32 @@ export async function demo() {
   return {
     data,
     wrongRun: printed.match(/^Run ([0-9a-f]{32}) refunded/m)[1],
-    wrongRuns: Number(printed.match(/finds (\d+) wrong/)[1]),
+    wrongRuns: Number(printed.match(/finds (\d+) wrong/)[1]) + Number(printed.match(/marks (\d+) wrong/)[1]),
     blame: (options = "") => execute("sh", ["-c", command.replace(" -- ", ` ${options} -- `)]),
+  };
+}
+
+/** A demo that is serving, and so has its scripted model. */
+export async function servingDemo() {
+  const child = spawn(BIN, ["demo", "--data", folder(), "--listen", "127.0.0.1:0"], { env, stdio: ["ignore", "pipe", "inherit"] });
+  servers.add(child);
+  const ended = once(child, "exit");
+  let printed = "";
+  for await (const line of createInterface(child.stdout)) {
+    printed += `${line}\n`;
+    if (line.startsWith("Serving on")) break;
+  }
+  const link = printed.match(/^See it at (\S+)/m)[1];
+  return {
+    url: new URL(link).origin,
+    link,
+    wrongRun: printed.match(/^Run ([0-9a-f]{32}) refunded/m)[1],
+    stockRun: printed.match(/^Its run ([0-9a-f]{32}) refunded/m)[1],
+    async stop() {
+      child.kill();
+      await ended;
+      servers.delete(child);
+    },
   };
 }
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after } from "node:test";
-import axe from "axe-core";
+import { faults } from "../support/axe.mjs";
 import { button, follow, link, openSignedIn, pageTest, selectStep } from "../support/browser.mjs";
 import { Chat, refundChat } from "../support/chat.mjs";
 import { demo, makeToken, serve } from "../support/untaken.mjs";
@@ -57,14 +57,6 @@ const PAGES = {
   "a missing page": { path: "/nowhere", status: 404, shows: "text=Not found" },
 };
 
-async function faults(page) {
-  const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ["violations"], preload: false }));
-  const grave = violations.filter((it) => ["serious", "critical"].includes(it.impact));
-  const told = grave.map(({ id, nodes }) => `${id} in ${nodes.length}, such as ${nodes[0].target}: ${nodes[0].failureSummary}`);
-  const excess = await page.evaluate(() => document.documentElement.scrollWidth - document.documentElement.clientWidth);
-  return excess > 0 ? [...told, `it scrolls sideways by ${excess} px`] : told;
-}
-
 // Each page is seen in both schemes and at both widths. The pairing alternates, which halves the time.
 for (const [at, [name, { path, server = servers.full, status = 200, isSignedIn, act, shows }]] of Object.entries(PAGES).entries()) {
   const widths = at % 2 ? [400, 1440] : [1440, 400];
@@ -73,7 +65,6 @@ for (const [at, [name, { path, server = servers.full, status = 200, isSignedIn, 
     assert.equal(response.status(), status);
     await act?.(page);
     assert.ok(await page.locator(shows).count(), `the page lacks ${shows}`);
-    await page.evaluate(axe.source);
     const found = [];
     for (const [colorScheme, width] of [["light", widths[0]], ["dark", widths[1]]]) {
       await page.emulateMedia({ colorScheme });

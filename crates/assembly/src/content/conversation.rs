@@ -18,9 +18,10 @@ mod timeline;
 
 use bumpalo::Bump;
 use untaken_codec::{Bundle, Records};
-use untaken_conversation::{Conversation, Entry, EntryBody, MissingPart};
+use untaken_conversation::{Conversation, Entry, EntryBody, MissingPart, Rationale};
 use untaken_model::RunId;
 use untaken_privacy::{Keys, Revealer};
+use untaken_vocabulary::attribute;
 
 use self::draft::{Draft, Scope};
 use self::matching::EntryIndex;
@@ -37,6 +38,7 @@ pub struct ConversationBuilder<'r> {
     revealer: Revealer,
     draft: Draft,
     index: EntryIndex,
+    rationales: Vec<Rationale>,
     /// The session has runs before the first that is added.
     has_earlier_runs: bool,
 }
@@ -49,6 +51,7 @@ impl<'r> ConversationBuilder<'r> {
             revealer: Revealer::default(),
             draft: Draft::default(),
             index: EntryIndex::default(),
+            rationales: Vec::new(),
             has_earlier_runs: false,
         }
     }
@@ -75,6 +78,17 @@ impl<'r> ConversationBuilder<'r> {
             let reader = ContentReader::new(shape, &self.revealer);
             let outcomes = CallOutcomes::find(shape, self.rules, self.keys);
             RunWriter::new(run_id, &reader, &outcomes, &mut self.draft, &mut self.index).write();
+            for span in shape.spans.iter() {
+                let sent = span.untaken_attributes.get(attribute::DECISION_RATIONALE);
+                if let Some(text) = self.revealer.text(sent) {
+                    let span_id = span.id;
+                    self.rationales.push(Rationale {
+                        run_id,
+                        span_id,
+                        text,
+                    });
+                }
+            }
         });
     }
 
@@ -91,6 +105,7 @@ impl<'r> ConversationBuilder<'r> {
     pub fn finish(self) -> Conversation {
         let (mut conversation, contexts) = self.draft.finish();
         sources::add_sources(&mut conversation.entries, &contexts, self.has_earlier_runs);
+        conversation.rationales = self.rationales;
         conversation
     }
 

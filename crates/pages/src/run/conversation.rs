@@ -5,6 +5,7 @@
 
 mod alternatives;
 mod annotations;
+mod blamed_parts;
 mod calls;
 mod entries;
 mod layout;
@@ -12,14 +13,18 @@ mod outline;
 mod parts;
 mod rows;
 
+use std::collections::HashMap;
+
 use maud::{Markup, html};
-use untaken_conversation::Conversation;
-use untaken_model::Run;
+use untaken_conversation::{Conversation, Exchange};
+use untaken_model::{Run, RunId, SpanId};
 use untaken_wording::layout::{Row, RunSteps};
 use untaken_wording::{LabelledRun, format_number};
 
 use self::alternatives::ShownElsewhere;
 use self::annotations::Annotations;
+use self::blamed_parts::BlamedParts;
+pub use self::blamed_parts::blamed_model_calls;
 use self::layout::CallOrder;
 use self::parts::Part;
 use super::RunView;
@@ -37,6 +42,8 @@ pub struct Reading<'r> {
     /// The runs that the conversation is made of, oldest first.
     pub runs: &'r [Run],
     pub conversation: &'r Conversation,
+    /// The opened run's [`blamed_model_calls`].
+    pub blamed_calls: &'r [Exchange],
     /// `None` if only the opened run is read.
     pub session: Option<SessionWindow>,
     /// Later requests show this, so that the ledger notes the reading only once.
@@ -111,6 +118,8 @@ struct ConversationView<'v> {
     call_orders: Vec<CallOrder>,
     shown_elsewhere: ShownElsewhere<'v>,
     annotations: Annotations<'v>,
+    blamed_parts: BlamedParts<'v>,
+    rationales: HashMap<(RunId, SpanId), &'v str>,
     /// The address of every part, to which a link adds which one it wants.
     parts_url: String,
 }
@@ -136,6 +145,7 @@ impl<'v> ConversationView<'v> {
             .with("of", conversation.entries.len())
             .with_optional("first_run", first_run)
             .to_url(&entries_url(reading.opened.run_id));
+        let rationales = conversation.rationales.iter();
         Self {
             reading,
             opened: RunView::new(&labelled.opened, Some(viewer)),
@@ -144,6 +154,10 @@ impl<'v> ConversationView<'v> {
             call_orders: layout::order_model_calls(conversation),
             shown_elsewhere: ShownElsewhere::new(&runs, &rows, conversation),
             annotations: Annotations::new(&runs),
+            blamed_parts: BlamedParts::new(reading.opened, reading.blamed_calls, conversation),
+            rationales: rationales
+                .map(|sent| ((sent.run_id, sent.span_id), sent.text.as_str()))
+                .collect(),
             runs,
             rows,
             parts_url,
@@ -175,7 +189,7 @@ impl<'v> ConversationView<'v> {
                     section.card #panel hidden tabindex="-1" aria-label="The selection" {}
                 }
                 section.card #conversation aria-label="Conversation" data-parts=(self.parts_url) {
-                    (legend())
+                    (legend(!self.blamed_parts.is_empty()))
                     (self.window_links())
                     div.path.lanes-0 {
                         @for index in 0..self.parts.len() {
@@ -225,11 +239,15 @@ impl<'v> ConversationView<'v> {
     }
 }
 
-fn legend() -> Markup {
+fn legend(has_blamed_parts: bool) -> Markup {
     html! {
         ul.key {
             li { span.origin { "step 2" } "where the value first appeared" }
             li { span.inferred { "inferred" } (tilde()) }
+            @if has_blamed_parts {
+                li { mark.tipped { "tipped the choice" } }
+                li { mark.needed { "merely needed" } }
+            }
             li.keys { kbd { "j" } kbd { "k" } " move " kbd { "Enter" } " open" }
         }
     }

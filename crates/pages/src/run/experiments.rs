@@ -2,7 +2,7 @@
 //! along the run, and the leverage of each step, which is how much that step changed the risk.
 
 use maud::{Markup, html};
-use untaken_model::{Finding, Measure, SpanId};
+use untaken_model::{Finding, Measure, Run, SpanId};
 use untaken_stats::Estimate;
 use untaken_wording::{describe_finding, format_difference, format_time, pluralize};
 
@@ -34,22 +34,24 @@ pub(super) fn estimate_of(finding: &Finding) -> Estimate {
     }
 }
 
-impl RunView<'_> {
-    /// Returns the findings of each experiment, oldest first.
-    fn experiments(&self) -> impl DoubleEndedIterator<Item = &[Finding]> {
-        self.run
-            .experiments
-            .chunk_by(|left, right| left.measured_at == right.measured_at)
-    }
+/// Returns the findings of each experiment, oldest first.
+fn experiments(run: &Run) -> impl DoubleEndedIterator<Item = &[Finding]> {
+    run.experiments
+        .chunk_by(|left, right| left.measured_at == right.measured_at)
+}
 
-    /// Returns the findings of the latest `untaken blame`. A replay measures only effects and
-    /// choices.
+/// Returns the findings of the latest `untaken blame`. A replay measures only effects and choices.
+pub(super) fn latest_blame(run: &Run) -> &[Finding] {
+    let is_from_blame =
+        |finding: &Finding| !matches!(finding.measure, Measure::Effect | Measure::Choice);
+    experiments(run)
+        .rfind(|findings| findings.iter().any(is_from_blame))
+        .unwrap_or_default()
+}
+
+impl RunView<'_> {
     pub(super) fn latest_blame(&self) -> &[Finding] {
-        let is_from_blame =
-            |finding: &Finding| !matches!(finding.measure, Measure::Effect | Measure::Choice);
-        self.experiments()
-            .rfind(|findings| findings.iter().any(is_from_blame))
-            .unwrap_or_default()
+        latest_blame(self.run)
     }
 
     pub(super) fn experiments_card(&self) -> Markup {
@@ -67,7 +69,7 @@ impl RunView<'_> {
                 @if !leverages.is_empty() {
                     (self.leverage_figures(&leverages))
                 }
-                @for findings in self.experiments().rev() {
+                @for findings in experiments(self.run).rev() {
                     (experiment_summary(findings, blame))
                 }
             }

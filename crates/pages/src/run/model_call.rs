@@ -121,6 +121,7 @@ impl<'v> ModelCallView<'v> {
                     @if missing == MissingContent::Messages { (how_to_record_content()) }
                 }
             }
+            @if exchange.missing.is_empty() { (self.run_view.experiments_link(exchange.span_id)) }
             (self.changes_section())
 
             h3 { "What it saw: " (pluralize(prompt.messages.len(), "message")) }

@@ -43,6 +43,9 @@ impl<'v> RunView<'v> {
                     (envelope(decision, self.story.candidates(decision)))
                 }
             }
+            @if let StoryStep::Action(action) = step && action.call_id.is_some() {
+                (self.experiments_link(action.span_id))
+            }
             @if let Some(viewer) = self.viewer {
                 h3 { "Raw payload" }
                 (self.payload_form(viewer, &spans))

@@ -3,13 +3,14 @@
 use maud::{Markup, html};
 
 use super::RunView;
-use crate::urls::{run_url, summary_url, whole_conversation_url};
+use crate::urls::{experiments_url, run_url, summary_url, whole_conversation_url};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tab {
     Conversation,
     WholeConversation,
     Summary,
+    Experiments,
 }
 
 /// Why a reader who may open payloads gets no conversation.
@@ -34,6 +35,7 @@ impl RunView<'_> {
                     (link(Tab::WholeConversation, whole_conversation_url(run_id), "Whole session"))
                 }
                 (link(Tab::Summary, summary_url(run_id), "Summary"))
+                (link(Tab::Experiments, experiments_url(run_id), "Experiments"))
             }
         }
     }

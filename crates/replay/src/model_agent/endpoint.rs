@@ -29,11 +29,19 @@ pub struct CallLimits {
     pub interrupted: Arc<AtomicBool>,
 }
 
+/// Where the user sets an endpoint's key, its name for the model and its API, for an error's advice.
+pub struct SettingNames {
+    pub key: String,
+    pub model_name: String,
+    pub api: String,
+}
+
 /// It may be shared by several threads, and by the experiments on several runs.
 pub struct ModelEndpoint {
     client: Client,
     host: String,
     has_key: bool,
+    settings: SettingNames,
     limits: CallLimits,
     calls_sent: AtomicU32,
     input_tokens: AtomicU64,
@@ -80,6 +88,11 @@ impl ModelEndpoint {
     pub fn new(client: Client, has_key: bool, limits: CallLimits) -> Self {
         Self {
             host: client.host(),
+            settings: SettingNames {
+                key: client.api().key_variable().into(),
+                model_name: "--model-name".into(),
+                api: "--model-api".into(),
+            },
             client,
             has_key,
             limits,
@@ -89,6 +102,12 @@ impl ModelEndpoint {
             failures_in_a_row: AtomicU32::new(0),
             first_calls: Mutex::default(),
         }
+    }
+
+    /// For an endpoint that was not set up with the command line's flags.
+    #[must_use]
+    pub fn with_setting_names(self, settings: SettingNames) -> Self {
+        Self { settings, ..self }
     }
 
     /// With its port, if the URL has one.
@@ -212,6 +231,11 @@ impl ModelEndpoint {
         const UNAUTHORIZED: u16 = 401;
         let host = self.host.clone();
         let message = failure.error.to_string();
+        let SettingNames {
+            key,
+            model_name,
+            api,
+        } = &self.settings;
         let hint = match &failure.error {
             CallError::Denied {
                 status: UNAUTHORIZED,
@@ -222,16 +246,15 @@ impl ModelEndpoint {
                 } else {
                     ", which is not set"
                 };
-                let variable = self.client.api().key_variable();
-                format!("\nThe key comes from {variable}{state}")
+                format!("\nThe key comes from {key}{state}")
             }
             CallError::Denied { .. } | CallError::Rejected { .. } if !failure.is_model_named => {
-                "\nThe run does not name its model; give --model-name".into()
+                format!("\nThe run does not name its model; give {model_name}")
             }
             CallError::Denied { .. } | CallError::Rejected { .. } => {
-                "\nIf the endpoint knows the model by another name, give --model-name".into()
+                format!("\nIf the endpoint knows the model by another name, give {model_name}")
             }
-            CallError::OtherApi(_) => "\nName its API with --model-api".into(),
+            CallError::OtherApi(_) => format!("\nName its API with {api}"),
             error if error.is_fatal() && !matches!(error, CallError::Unreachable(_)) => {
                 String::new()
             }

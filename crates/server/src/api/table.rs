@@ -7,13 +7,14 @@ use untaken_model::Run;
 use untaken_reports::overview::{NamedMetrics, OverviewWindow, WorkflowOverview};
 use untaken_reports::{Conversation, ListTotals, ListedRun, RunFilter};
 use untaken_service::{
-    AddNote, AddNotes, Backup, CohortRequest, ConversationOptions, ConversationReading, CountRuns,
-    DiffRuns, DoctorRequest, Erase, Export, ExportOtlp, FixtureOptions, GateRequest,
-    GetConversation, GetExchanges, GetFixture, GetOverview, GetPayloads, GetRun, HasConversation,
-    ImportReport, ListConversations, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain,
-    MakeToken, NoteModelSend, Operation, PinRequest, Repair, Restore, RetentionRequest,
-    RevokeToken, RotateKey, RunComparison, SampleRuns, SearchEvent, SearchText, SqlStream,
-    Statement, Unpin, Verify, WhatIfRequest,
+    AddNote, AddNotes, Backup, CancelExperiment, CohortRequest, ConversationOptions,
+    ConversationReading, CountRuns, DiffRuns, DoctorRequest, Erase, Export, ExportOtlp,
+    FixtureOptions, GateRequest, GetConversation, GetExchanges, GetExperiment, GetFixture,
+    GetOverview, GetPayloads, GetRun, HasConversation, ImportReport, ListConversations, ListModels,
+    ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken, NoteModelSend, Operation,
+    PinRequest, PlanExperiment, Repair, Restore, RetentionRequest, RevokeToken, RotateKey,
+    RunComparison, SampleRuns, SearchEvent, SearchText, SqlStream, StartExperiment, Statement,
+    Unpin, Verify, WhatIfRequest,
 };
 use untaken_store::Scope;
 
@@ -149,6 +150,23 @@ fn post_routes() -> Vec<Route> {
         Route::post::<NoteModelSend>(
             "model-sends",
             "Note in the ledger that the prompts of some runs are about to go to a model",
+        ),
+        Route::post::<ListModels>("models", "List the endpoints that experiments may use"),
+        Route::post::<PlanExperiment>(
+            "experiments/plan",
+            "What an experiment would send, and what that may cost. Nothing is sent",
+        ),
+        Route::post::<StartExperiment>(
+            "experiments/start",
+            "Start an experiment in the background",
+        ),
+        Route::post::<GetExperiment>(
+            "experiments/status",
+            "An experiment's progress, or its report",
+        ),
+        Route::post::<CancelExperiment>(
+            "experiments/cancel",
+            "Stop an experiment, and keep what it has measured",
         ),
         Route::post::<WhatIfRequest>(
             "whatif",

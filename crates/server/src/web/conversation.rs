@@ -34,6 +34,7 @@ impl Loaded {
             opened: &self.opened,
             runs: session_runs.unwrap_or(std::slice::from_ref(&self.opened)),
             conversation: &content.conversation,
+            blamed_calls: &content.exchanges,
             session: session_runs.is_some().then_some(window),
             ticket: &content.ticket,
         }
@@ -53,6 +54,7 @@ pub(super) async fn run_page(visitor: &Visitor, run: Run) -> PageResult {
         session: false,
         first_run: None,
         ticket: None,
+        model_calls: pages::blamed_model_calls(&run),
     };
     let reason = match visitor.service.execute(request).await {
         Ok(content) if content.conversation.has_content() => {
@@ -148,6 +150,7 @@ async fn load(
         session: is_session,
         first_run,
         ticket: params.get("ticket").map(String::from),
+        model_calls: pages::blamed_model_calls(&opened),
     };
     let content = service.execute(request).await?;
 

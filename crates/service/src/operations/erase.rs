@@ -53,6 +53,9 @@ impl Erase {
         let retention = &service.store.retention;
         let mut report = retention.erase(&service.tenant, request, &service.requester())?;
 
+        if !self.dry_run && !found.run_ids.is_empty() {
+            service.forget_erased_experiments();
+        }
         report.namesakes = found.namesakes as u64;
         // The subject may have runs in other tenants too. A token is not told that those exist.
         if subject.is_some() && !service.caller.is_token() {

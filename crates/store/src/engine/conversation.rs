@@ -5,8 +5,8 @@
 //! requester, for the same runs. Nothing is cached, so erasure and expiry apply to the next request.
 
 use untaken_assembly::content::{self, ConversationBuilder};
-use untaken_conversation::{Conversation, MissingPart};
-use untaken_model::{RunId, Tenant, Time};
+use untaken_conversation::{Conversation, Exchange, MissingPart};
+use untaken_model::{RunId, SpanId, Tenant, Time};
 use untaken_privacy::Keys;
 use untaken_retention::RemovalReason;
 
@@ -67,6 +67,30 @@ impl Engine {
         }
         let ticket = self.note_reading(tenant, &keys, reading)?;
         Ok((builder.finish(), ticket))
+    }
+
+    /// Some model calls of the run that the reading opened, as a part of that reading.
+    pub fn read_exchanges_in(
+        &self,
+        tenant: &Tenant,
+        reading: &Reading<'_>,
+        span_ids: &[SpanId],
+    ) -> Result<Vec<Exchange>> {
+        let _guard = self.storage.collector.begin_read();
+        let Some(keys) = self.keyring.get(tenant)? else {
+            return Err(Error::NoSuchRun(reading.run_id.to_string()));
+        };
+        let records = match self.read_payloads(tenant, &keys, reading.run_id) {
+            // The session's other runs can still be read.
+            Err(Error::PayloadsGone(..)) => return Ok(Vec::new()),
+            records => records?,
+        };
+        self.note_reading(tenant, &keys, reading)?;
+        Ok(content::exchanges(
+            &records,
+            &self.settings.rules(),
+            Some(span_ids),
+        ))
     }
 
     /// Whether a run's payloads are kept and have content. This discloses none, so it is not noted.

@@ -1,7 +1,8 @@
-//! `untaken demo`: records the runs of a made-up support agent, and serves them.
+//! `untaken demo`: records the runs of two made-up agents, and serves them.
 
 mod agent;
 mod next_steps;
+mod returns_desk;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -10,13 +11,14 @@ use etcetera::BaseStrategy;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 use untaken_demo::DemoReport;
+use untaken_demo::returns_desk::Recording;
 use untaken_model::Tenant;
-use untaken_service::Service;
+use untaken_service::{EndpointConfig, Models, Service};
 use untaken_store::{OpenMode, ServerAddress, Store};
 
 use self::agent::record_runs;
 pub(crate) use self::agent::run_as_agent;
-use self::next_steps::print_next_steps;
+use self::next_steps::{print_next_steps, print_steps_without_code, shown_refund};
 use super::open::link;
 use super::serve::{listen, loopback};
 use crate::backend::runtime;
@@ -54,7 +56,9 @@ impl Demo {
         match location.access_store(OpenMode::Write, &location.store_options()?)? {
             StoreAccess::ThroughServer(server) => {
                 let report = record_runs(&server)?;
-                print_next_steps(&report, &location)
+                let stock_runs = returns_desk::record_runs(&server)?;
+                print_next_steps(&report, &location)?;
+                print_steps_without_code(&stock_runs, None, &location)
             }
             StoreAccess::Direct(store) => self.run_with_own_server(*store, &location),
         }
@@ -67,12 +71,18 @@ impl Demo {
             // Only the demo's agent will connect, so any free port will do.
             http_address.set_port(0);
         }
+        let model_url = runtime.block_on(returns_desk::serve_model())?;
+        let mut endpoints = location.load_config()?.models;
+        let own_endpoint = EndpointConfig::new(&model_url);
+        endpoints.insert(returns_desk::ENDPOINT_NAME.into(), own_endpoint);
+        let models = Models::new(endpoints)?;
+
         let (listeners, server) =
             runtime.block_on(listen(&store, [http_address, self.grpc_listen], None))?;
         let has_tokens = store.tokens.any_exist();
         let (stop_sender, stop_receiver) = oneshot::channel::<()>();
         let server_task = runtime.spawn(untaken_server::serve(
-            Service::new(store, Tenant::default()),
+            Service::new(store, Tenant::default()).with_models(models),
             listeners,
             server.secret.clone().unwrap_or_default(),
             None,
@@ -80,7 +90,7 @@ impl Demo {
         ));
 
         // The server is stopped in good order even if the demo fails.
-        let demo_result = self.record_and_wait(&runtime, &server, location, has_tokens);
+        let demo_result = self.record_and_wait(&runtime, &server, &model_url, location, has_tokens);
         drop(stop_sender);
         let server_result = runtime
             .block_on(server_task)
@@ -94,19 +104,23 @@ impl Demo {
         &self,
         runtime: &Runtime,
         server: &ServerAddress,
+        model_url: &str,
         location: &StoreLocation,
         has_tokens: bool,
     ) -> Result {
         let report = record_runs(server)?;
+        let stock_runs = returns_desk::record_runs(server)?;
         // Listen before printing, so that a Ctrl-C which follows the output is not missed.
         let stop = runtime
             .block_on(async { stop_signal() })
             .map_err(CliError::undetermined)?;
         print_next_steps(&report, location)?;
-        if !self.no_serve {
-            print_link(&report, server, has_tokens);
-            runtime.block_on(stop);
+        if self.no_serve {
+            return print_steps_without_code(&stock_runs, None, location);
         }
+        print_steps_without_code(&stock_runs, Some(model_url), location)?;
+        print_links(&report, &stock_runs, server, has_tokens);
+        runtime.block_on(stop);
         Ok(())
     }
 }
@@ -132,13 +146,23 @@ fn empty_demo_folder() -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn print_link(report: &DemoReport, server: &ServerAddress, has_tokens: bool) {
+fn print_links(
+    report: &DemoReport,
+    stock_runs: &Recording,
+    server: &ServerAddress,
+    has_tokens: bool,
+) {
     let page_path = match report.wrong_refunds.last() {
         Some(refund) => format!("/runs/{}", refund.run_id),
         None => "/runs".into(),
     };
-    let link = link(server, &page_path, has_tokens);
-    anstream::println!("\n{BOLD}See it at{BOLD:#} {link}");
+    let run_link = link(server, &page_path, has_tokens);
+    anstream::println!("\n{BOLD}See it at{BOLD:#} {run_link}");
+    if let Some(refund) = shown_refund(stock_runs) {
+        let page_path = format!("/runs/{}/experiments", refund.run_id);
+        let forms_link = link(server, &page_path, has_tokens);
+        anstream::println!("{BOLD}Blame the returns desk at{BOLD:#} {forms_link}");
+    }
     anstream::println!(
         "{BOLD}Serving{BOLD:#} on {}. Run those in another terminal; Ctrl-C stops.",
         server.url

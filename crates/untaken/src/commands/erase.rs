@@ -5,13 +5,12 @@ use std::io::{self, Write};
 
 use untaken_model::RunPrefix;
 use untaken_store::{EraseReport, ErasedRun};
-use untaken_wording::{format_time, pluralize};
+use untaken_wording::{cell_or_dash, format_time, join, pluralize};
 
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
 use crate::terminal::{
-    Confirmation, NOTABLE, cell_or_dash, confirm, escape_controls, format_table, join, print_json,
-    stdout,
+    Confirmation, NOTABLE, confirm, escape_controls, format_table, print_json, stdout,
 };
 
 #[derive(clap::Args)]

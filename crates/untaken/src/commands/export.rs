@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use clap::builder::PossibleValuesParser;
 use untaken_service::ColdRuns;
 use untaken_store::bundle;
-use untaken_wording::pluralize;
+use untaken_wording::{pluralize, shell_quote};
 
 use self::tables::{TableExporter, TableFormat};
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
 use crate::output::write_file;
 use crate::selection::ColdSelection;
-use crate::terminal::{escape_controls, shell_quote};
+use crate::terminal::escape_controls;
 
 #[derive(clap::Args)]
 pub(crate) struct Export {

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use untaken_assembly::fixture::Fixture as FixtureFile;
 use untaken_model::{Run, RunPrefix};
 use untaken_service::FixtureOptions;
-use untaken_wording::pluralize;
+use untaken_wording::{pluralize, shell_quote};
 
 use crate::error::Result;
 use crate::location::StoreLocation;
 use crate::output::{OutputKind, OverwriteFlag};
 use crate::subject::Subject;
-use crate::terminal::{print_json, print_note, shell_quote};
+use crate::terminal::{print_json, print_note};
 
 #[derive(clap::Args)]
 pub(crate) struct Fixture {

@@ -8,15 +8,13 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use untaken_cases::{read_interventions, read_policy_text};
-use untaken_model::Finding;
+use untaken_experiments::{ExperimentResult, budget, findings};
 use untaken_replay::compare::{self, ReplayReport};
 use untaken_replay::{Interventions, ResolvedInterventions};
 
 use self::history::HistoryFlags;
 use crate::error::{CliError, Result};
-use crate::experiment::{
-    Experiment, ExperimentResult, LoadedRecording, findings, parse_assignment,
-};
+use crate::experiment::{Experiment, LoadedRecording, parse_assignment, storing};
 use crate::terminal::{print_json, print_note, stdout};
 
 const DEFAULT_ROLLOUTS: u32 = 20;
@@ -107,19 +105,8 @@ impl Replay {
             print::write_result(&mut stdout(), &result)?;
         }
 
-        // If state leaked between rollouts, no figure can be trusted enough to be kept.
-        if result.report.cost.leak.is_none() {
-            let comparison = result.report.comparison.iter();
-            let mut findings: Vec<Finding> = comparison.flat_map(findings::of_comparison).collect();
-            findings.extend(
-                result
-                    .report
-                    .envelopes
-                    .iter()
-                    .flat_map(findings::of_envelope),
-            );
-            findings::try_store(&experiment.location, &recording, &findings);
-        }
+        let findings = findings::of_replay(&result.report);
+        storing::try_store(&experiment.location, &recording, &findings);
         exit_status(&result.report)
     }
 }
@@ -148,7 +135,7 @@ fn measure(
     let budget = if interventions.is_empty() {
         1
     } else {
-        2 * rollouts_per_arm + compare::EXTRA_ROLLOUTS
+        budget::rollouts_to_compare(rollouts_per_arm)
     };
     experiment.run_with(recording, Some(interventions), budget, |runner| {
         compare::run(runner, interventions.clone(), rollouts_per_arm)

@@ -9,14 +9,14 @@ use untaken_reports::{ListTotals, ListedRun, RunFilter};
 use untaken_service::{CountRuns, ListRuns, SearchText};
 use untaken_store::OpenMode;
 use untaken_wording::lists::{describe_ignored_kind, describe_unknown_name};
-use untaken_wording::{FINISHED, format_duration, format_number, format_time};
+use untaken_wording::{FINISHED, cell_or_dash, format_duration, format_number, format_time};
 
 use crate::backend::Backend;
 use crate::error::Result;
 use crate::flags::closed_set_parser;
 use crate::location::StoreLocation;
 use crate::selection::parse_time;
-use crate::terminal::{cell_or_dash, format_table, print_json, print_note, stdout};
+use crate::terminal::{format_table, print_json, print_note, stdout};
 
 const DEFAULT_TABLE_ROWS: u32 = 50;
 

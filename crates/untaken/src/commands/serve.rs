@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tokio::net::TcpListener;
 use untaken_model::Tenant;
 use untaken_server::{Forwarder, Listener, Tls};
-use untaken_service::Service;
+use untaken_service::{Models, Service};
 use untaken_store::{OpenMode, Options, ServerAddress, Store};
 
 use self::greeting::Greeting;
@@ -62,11 +62,12 @@ impl Serve {
             Some(forward) => Some(Forwarder::new(forward)?),
             None => None,
         };
+        let models = Models::new(config.models)?;
         let store = self.open_store(&folder, &config.store_options)?;
         self.check_exposure(&store, tls.is_some())?;
 
         let runtime = runtime()?;
-        let result = runtime.block_on(self.serve(store, tls, forwarder));
+        let result = runtime.block_on(self.serve(store, tls, forwarder, models));
         // Everything has settled, so a query that is still running is not worth waiting for.
         runtime.shutdown_background();
         result
@@ -113,7 +114,13 @@ impl Serve {
         Ok(())
     }
 
-    async fn serve(&self, store: Store, tls: Option<Tls>, forwarder: Option<Forwarder>) -> Result {
+    async fn serve(
+        &self,
+        store: Store,
+        tls: Option<Tls>,
+        forwarder: Option<Forwarder>,
+        models: Models,
+    ) -> Result {
         let (listeners, server) = listen(&store, [self.listen, self.grpc_listen], tls).await?;
         let stop = stop_signal().map_err(CliError::undetermined)?;
 
@@ -127,7 +134,7 @@ impl Serve {
         // A server whose output is closed is still of use.
         _ = greeting.print();
 
-        let service = Service::new(store, Tenant::default());
+        let service = Service::new(store, Tenant::default()).with_models(models);
         let folder_secret = server.secret.unwrap_or_default();
         Ok(untaken_server::serve(service, listeners, folder_secret, forwarder, stop).await?)
     }

@@ -6,11 +6,12 @@ use arrow::json::writer::JsonArray;
 use untaken_reports::{Sheet, SheetLimit};
 use untaken_service::Failure;
 use untaken_store::OpenMode;
+use untaken_wording::join;
 
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
 use crate::rows::Rows;
-use crate::terminal::{escape_controls, format_table, join, stdout};
+use crate::terminal::{escape_controls, format_table, stdout};
 
 const MAX_STATEMENT_BYTES: usize = 1 << 20;
 

@@ -5,12 +5,12 @@ use std::io::Write;
 use untaken_model::{Tenant, Text};
 use untaken_service::{ListTokens, MakeToken, RevokeToken};
 use untaken_store::{OpenMode, Scope};
-use untaken_wording::format_time;
+use untaken_wording::{cell_or_dash, format_time, join};
 
 use crate::error::Result;
 use crate::flags::closed_set_parser;
 use crate::location::StoreLocation;
-use crate::terminal::{cell_or_dash, format_table, join, print_json, print_note, stdout};
+use crate::terminal::{format_table, print_json, print_note, stdout};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Token {

@@ -11,14 +11,14 @@ use untaken_cases::read_text;
 use untaken_ledger::PublicKey;
 use untaken_reports::VerifyReport;
 use untaken_store::{OpenMode, bundle};
-use untaken_wording::{format_number, pluralize};
+use untaken_wording::{format_number, join, pluralize};
 
 use self::checkpoints::{read_checkpoints, require_checkpoint};
 use crate::backend::Backend;
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
 use crate::output::{is_file_with_content, write_file};
-use crate::terminal::{BAD, BOLD, DIM, escape_controls, join, print_json, print_note, stdout};
+use crate::terminal::{BAD, BOLD, DIM, escape_controls, print_json, print_note, stdout};
 
 /// More than this would exceed the limit on a request's size.
 const CHECKPOINTS_PER_REQUEST: usize = 4000;

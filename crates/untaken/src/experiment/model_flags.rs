@@ -8,15 +8,13 @@ use untaken_assembly::Rules;
 use untaken_assembly::fixture::Fixture;
 use untaken_cases::read_text;
 use untaken_conversation::ToolDefinition;
+use untaken_experiments::setup::{seen_call, seen_calls_statement, workflow_to_infer_tools_from};
 use untaken_providers::Api;
 use untaken_replay::model_agent::{ModelSetup, SeenCall, parse_tools};
 use untaken_store::OpenMode;
 
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
-
-/// How many of a tool's latest calls its definition is inferred from.
-const MAX_CALLS_PER_TOOL: usize = 50;
 
 #[derive(clap::Args)]
 pub(crate) struct ModelFlags {
@@ -51,11 +49,8 @@ impl ModelFlags {
         if let Some(path) = &self.tools {
             setup.tools = Some(read_tools(path)?);
         }
-        if is_stored
-            && !fixture.prompts.has_schemas()
-            && let Some(turn) = fixture.turns.first()
-        {
-            setup.seen_calls = calls_of_workflow(location, &turn.workflow)?;
+        if is_stored && let Some(workflow) = workflow_to_infer_tools_from(fixture) {
+            setup.seen_calls = calls_of_workflow(location, workflow)?;
         }
         Ok(setup)
     }
@@ -65,7 +60,6 @@ fn read_tools(path: &Path) -> Result<Vec<ToolDefinition>> {
     parse_tools(&read_text(path)?).map_err(|error| CliError::in_file(path, error))
 }
 
-/// The stored calls of the workflow's tools that a model chose.
 fn calls_of_workflow(location: &StoreLocation, workflow: &str) -> Result<Vec<SeenCall>> {
     #[derive(Deserialize)]
     struct Row {
@@ -73,28 +67,16 @@ fn calls_of_workflow(location: &StoreLocation, workflow: &str) -> Result<Vec<See
         args: Option<String>,
     }
 
-    let workflow = workflow.replace('\'', "''");
-    let statement = format!(
-        "SELECT name, args FROM (
-           SELECT a.name, a.args,
-             row_number() OVER (PARTITION BY a.name ORDER BY r.started_at DESC, a.run_id, a.position) AS n
-           FROM actions a JOIN runs r ON a.run_id = r.run_id
-           WHERE r.workflow = '{workflow}' AND (a.call_id IS NOT NULL OR a.decision_id IS NOT NULL)
-         ) WHERE n <= {MAX_CALLS_PER_TOOL}"
-    );
     let mut json = Vec::new();
     let backend = location.open(OpenMode::Read)?;
     backend
-        .sql(&statement)?
+        .sql(&seen_calls_statement(workflow))?
         .write_json::<JsonArray>(&mut json)?;
 
     let rows: Vec<Row> = serde_json::from_slice(&json).map_err(CliError::undetermined)?;
     let mut calls = Vec::new();
     for row in rows {
-        calls.push(SeenCall {
-            name: row.name,
-            arguments: row.args.unwrap_or_default().parse().unwrap_or_default(),
-        });
+        calls.push(seen_call(&row.name, row.args.as_deref()));
     }
     Ok(calls)
 }

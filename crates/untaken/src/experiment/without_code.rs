@@ -1,19 +1,15 @@
 //! Runs an experiment with `--model-url`, in place of a command.
 
-use untaken_cases::SideEffects;
+use untaken_experiments::ExperimentResult;
+use untaken_experiments::budget::{calls_for_rollouts, calls_to_ask_again};
 use untaken_replay::compare::{self, ReplayReport};
 use untaken_replay::model_agent::{ModelAgent, ModelEndpoint, ModelRecording};
 use untaken_replay::{ReplayError, ResolvedInterventions, RolloutRunner};
 
-use super::{Experiment, ExperimentResult, Sending, play_with_bar, progress_bar};
+use super::{Experiment, Sending, play_with_bar, progress_bar};
 use crate::error::Result;
 use crate::signals::InterruptListener;
 use crate::subject::Subject;
-
-/// The default limit on calls for each rollout of a search. Most of those make only one.
-const CALLS_PER_SEARCH_ROLLOUT: u32 = 3;
-/// The default limit on calls for each try of a single decision, which allows for retries.
-const CALLS_PER_TRY: u32 = 2;
 
 impl Experiment {
     pub(super) fn run_without_code<Report>(
@@ -24,23 +20,18 @@ impl Experiment {
         measure: impl FnOnce(RolloutRunner<'_>) -> Result<Report, ReplayError>,
     ) -> Result<ExperimentResult<Report>> {
         let judge = self.outcome_judge(&prepared.recording)?;
-        let mut calls_per_rollout = CALLS_PER_SEARCH_ROLLOUT;
         if let Some(interventions) = interventions {
             prepared.check(interventions)?;
-            calls_per_rollout = prepared.likely_calls_per_rollout(interventions);
         }
-        let default_calls = calls_per_rollout.saturating_mul(budget);
+        let default_calls = calls_for_rollouts(prepared, interventions, budget);
 
         let interrupt = InterruptListener::start()?;
         let endpoint = self.begin_sending(prepared, interventions, default_calls, &interrupt)?;
         let config = self.rollout_flags.to_config(&interrupt);
         let options = config.replay_options(judge, endpoint.max_calls());
         let agent = ModelAgent::new(prepared, &endpoint);
-        Ok(ExperimentResult {
-            report: play_with_bar(&prepared.recording, &options, &agent, budget, measure)?,
-            side_effects: SideEffects::default(),
-            model: Some(agent.report()),
-        })
+        let report = play_with_bar(&prepared.recording, &options, &agent, budget, measure)?;
+        Ok(ExperimentResult::without_code(report, &agent))
     }
 
     /// Asks the model call at `site` again as it was, and plays nothing after it.
@@ -52,7 +43,7 @@ impl Experiment {
     ) -> Result<ExperimentResult<ReplayReport>> {
         let judge = self.outcome_judge(&prepared.recording)?;
         prepared.check_can_send(site)?;
-        let default_calls = CALLS_PER_TRY.saturating_mul(times);
+        let default_calls = calls_to_ask_again(times);
 
         let interrupt = InterruptListener::start()?;
         let endpoint = self.begin_sending(prepared, None, default_calls, &interrupt)?;
@@ -64,11 +55,7 @@ impl Experiment {
         let bar = progress_bar(times)?;
         let report = compare::ask_again(runner, &agent, site, times, &|| bar.inc(1));
         bar.finish_and_clear();
-        Ok(ExperimentResult {
-            report: report?,
-            side_effects: SideEffects::default(),
-            model: Some(agent.report()),
-        })
+        Ok(ExperimentResult::without_code(report?, &agent))
     }
 
     fn begin_sending(
@@ -81,10 +68,10 @@ impl Experiment {
         let mut sending = Sending::default();
         sending.add(prepared, Subject::from_argument(self.subject()).is_stored());
         if let Some(interventions) = interventions {
-            sending.add_interventions(interventions);
+            sending.estimate.add_interventions(interventions);
         }
         if let Some(model) = &self.other_model {
-            sending.add_model(model);
+            sending.estimate.add_model(model);
         }
         let flags = &self.rollout_flags;
         let max_calls = flags.model_calls.unwrap_or(default_calls);

@@ -7,6 +7,7 @@ mod cases;
 mod demo;
 mod fixtures;
 mod interventions;
+mod on_server;
 mod policies;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -1,13 +1,13 @@
 //! What people and experiments have said about a step, and what its record lacks.
 //!
 //! Every row of a step, an observation or a model call ends with [`Annotations::beside`], so a new
-//! kind of measurement needs to be drawn only there. A row is lit if it holds an element of the
-//! class `cause`, and the script marks the words in that element's `data-passage`, if it has any.
+//! kind of measurement of a step needs to be drawn only there. A row is lit if it holds an element of
+//! the class `cause`.
 
 use std::collections::HashMap;
 
 use maud::{Markup, html};
-use untaken_model::{Aspect, Finding, Gap, GapKind, Note, Run, RunId, Span, SpanId};
+use untaken_model::{Aspect, Finding, Gap, GapKind, Measure, Note, Run, RunId, Span, SpanId};
 use untaken_wording::{describe_note, format_difference};
 
 use crate::run::RunView;
@@ -31,7 +31,10 @@ impl<'r> Annotations<'r> {
             annotations.add_rows(view.run);
             for finding in view.latest_blame() {
                 let is_notable = finding.is_cause || finding.low > 0.0;
-                if is_notable && let Some(span) = finding.span_id {
+                if finding.measure == Measure::Leverage
+                    && is_notable
+                    && let Some(span) = finding.span_id
+                {
                     annotations
                         .of(view.run, span)
                         .findings

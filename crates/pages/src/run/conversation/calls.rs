@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use maud::{Markup, html};
 use untaken_conversation::{Call, CallState, EntryBody, SourceFinding};
-use untaken_model::{Action, ActionKind, Evidence, Status};
+use untaken_model::{Action, ActionKind, Evidence, SpanId, Status};
 use untaken_wording::layout::Row;
 use untaken_wording::{
     Story, StoryStep, describe_policy_outcome, format_duration, in_words, is_paused,
@@ -20,6 +20,8 @@ use crate::widgets::{Tone, badge, inferred_if, status_badge, tilde, tilde_if};
 const MAX_OPEN_ARGUMENTS_BYTES: usize = 4000;
 /// The name of a document is cut to this many bytes in the label of an argument.
 const MAX_LABEL_BYTES: usize = 28;
+/// A longer rationale is shown as its row has it, which is cut.
+const MAX_RATIONALE_BYTES: usize = 2000;
 
 impl<'v> ConversationView<'v> {
     pub(super) fn call_class(&self, row: &Row<'_>) -> &'static str {
@@ -83,7 +85,8 @@ impl<'v> ConversationView<'v> {
                 if let Some(decision) = decision.filter(|row| row.evidence == Evidence::Recorded) {
                     spans.push(decision.decision_id);
                 }
-                html! { (permission_line(action)) (rationale_line(action.rationale.as_deref())) }
+                let rationale = self.rationale(row, &spans, action.rationale.as_deref());
+                html! { (permission_line(action)) (rationale) }
             }
             StoryStep::Decision(decision) => html! {
                 @if let Some(outcome) = decision.policy_outcome {
@@ -92,12 +95,25 @@ impl<'v> ConversationView<'v> {
                         @if let Some(version) = &decision.policy_version { " by policy " (version) }
                     }
                 }
-                (rationale_line(decision.rationale.as_deref()))
+                (self.rationale(row, &spans, decision.rationale.as_deref()))
             },
             StoryStep::Observation(_) | StoryStep::Approval(_) => Markup::default(),
         };
         spans.dedup();
         html! { (lines) (self.annotations.beside(view, &spans)) }
+    }
+
+    /// The first of the spans' rationales as it was sent, or else the masked one of the step's row.
+    fn rationale(&self, row: &Row<'_>, spans: &[SpanId], masked: Option<&str>) -> Markup {
+        let run_id = self.view_of(row).run.run_id;
+        let sent = spans
+            .iter()
+            .find_map(|&span| self.rationales.get(&(run_id, span)));
+        rationale_line(
+            sent.copied()
+                .filter(|text| text.len() <= MAX_RATIONALE_BYTES)
+                .or(masked),
+        )
     }
 
     pub(super) fn provenance(&self, call: &'v Call) -> HashMap<&'v str, Provenance<'v>> {

@@ -59,6 +59,7 @@ impl<'v> ConversationView<'v> {
                 data-title=(self.title_of(index))
             {
                 (content)
+                (self.blamed_parts.at_entry(index))
             }
         }
     }
@@ -218,7 +219,7 @@ impl<'v> ConversationView<'v> {
     pub(super) fn fold(&self, index: usize, title: Markup) -> Markup {
         let sections = sections_of(&self.reading.conversation.entries[index]);
         html! {
-            details.fold {
+            details.fold open[self.blamed_parts.has_entry(index)] {
                 summary data-stop data-preview=(preview(&sections)) {
                     (title)
                     @if let [Section { content: Content::Markdown(text) | Content::Text(text), .. }] = sections[..] {

@@ -83,7 +83,10 @@ impl ConversationView<'_> {
         html! {
             @for stretch in stretches {
                 @if is_history(&stretch[0]) {
-                    details.history {
+                    @let has_blamed_part = stretch.iter().any(|row| {
+                        matches!(row.kind, RowKind::Entry(entry) if self.blamed_parts.has_entry(entry))
+                    });
+                    details.history open[has_blamed_part] {
                         summary.row data-stop {
                             "Earlier in the conversation: "
                             (pluralize(stretch.len(), "message"))

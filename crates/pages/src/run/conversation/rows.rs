@@ -147,6 +147,7 @@ impl<'v> ConversationView<'v> {
                     }
                 }
                 (self.annotations.beside(view, &[call.span_id]))
+                (self.blamed_parts.at_span(call.run_id, call.span_id))
             }
         }
     }
@@ -182,6 +183,7 @@ impl<'v> ConversationView<'v> {
                 }
                 (view.commitment_line(step.span_id()))
                 (self.annotations.beside(view, &[step.span_id()]))
+                (self.blamed_parts.at_span(view.run.run_id, step.span_id()))
             }
         }
     }

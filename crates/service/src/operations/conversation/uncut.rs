@@ -1,7 +1,7 @@
 //! Reading a conversation with nothing cut, for the pages, which divide it into parts of their own.
 
-use untaken_conversation::Conversation;
-use untaken_model::RunId;
+use untaken_conversation::{Conversation, Exchange};
+use untaken_model::{RunId, SpanId};
 use untaken_store::{OpenMode, Reading, Scope};
 
 use super::{RUNS_PER_PAGE, runs_of_session};
@@ -14,10 +14,13 @@ pub struct GetUncutConversation {
     /// How many of the session's runs to skip. By default, the runs include `run_id`.
     pub first_run: Option<usize>,
     pub ticket: Option<String>,
+    /// The model calls of `run_id` whose exchanges are wanted too.
+    pub model_calls: Vec<SpanId>,
 }
 
 pub struct UncutConversation {
     pub conversation: Conversation,
+    pub exchanges: Vec<Exchange>,
     /// The runs that the conversation is made of, oldest first.
     pub runs: Vec<RunId>,
     pub first_run: usize,
@@ -66,8 +69,17 @@ impl GetUncutConversation {
         };
         let engine = &service.store.engine;
         let (conversation, ticket) = engine.read_conversation(&service.tenant, runs, &reading)?;
+        let mut exchanges = Vec::new();
+        if !self.model_calls.is_empty() && runs.contains(&self.run_id) {
+            let reading = Reading {
+                ticket: Some(&ticket),
+                ..reading
+            };
+            exchanges = engine.read_exchanges_in(&service.tenant, &reading, &self.model_calls)?;
+        }
         Ok(UncutConversation {
             conversation,
+            exchanges,
             runs: runs.to_vec(),
             first_run,
             previous_run: (first_run > 0).then(|| first_run.saturating_sub(RUNS_PER_PAGE)),

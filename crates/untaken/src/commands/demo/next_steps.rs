@@ -4,11 +4,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use untaken_demo::DemoReport;
-use untaken_wording::pluralize;
+use untaken_demo::returns_desk::{Recording, Review, STALE_DOCUMENT, WORKFLOW};
+use untaken_wording::{pluralize, shell_quote};
 
 use crate::error::{CliError, Result};
 use crate::location::StoreLocation;
-use crate::terminal::{BOLD, DIM, escape_controls, shell_quote, stdout};
+use crate::terminal::{BOLD, DIM, escape_controls, stdout};
 
 pub(super) fn print_next_steps(report: &DemoReport, location: &StoreLocation) -> Result {
     let mut out = stdout();
@@ -33,6 +34,68 @@ pub(super) fn print_next_steps(report: &DemoReport, location: &StoreLocation) ->
         write_commands(&mut out, &refund.run_id, &policy_path, location)?;
     }
     Ok(out.flush()?)
+}
+
+/// The wrong refund of the returns desk that the suggestions are about.
+pub(super) fn shown_refund(stock_runs: &Recording) -> Option<&Review> {
+    stock_runs.reviews.iter().rfind(|review| review.is_wrong)
+}
+
+/// `model_url` is `None` if the scripted model stops with this command.
+pub(super) fn print_steps_without_code(
+    stock_runs: &Recording,
+    model_url: Option<&str>,
+    location: &StoreLocation,
+) -> Result {
+    let Some(refund) = shown_refund(stock_runs) else {
+        return Ok(());
+    };
+    let mut out = stdout();
+    let reviews = stock_runs.reviews.iter();
+    writeln!(
+        out,
+        "\nA returns desk with no SDK sent {} as stock telemetry. A review marks {} wrong.",
+        pluralize(stock_runs.run_count, "run"),
+        reviews.filter(|review| review.is_wrong).count(),
+    )?;
+    let run_id = &refund.run_id;
+    writeln!(
+        out,
+        "{BOLD}Its run {run_id} refunded an order after {} days. The window is {} days.{BOLD:#}",
+        refund.days_since_delivery, refund.window_days
+    )?;
+    let Some(url) = model_url else {
+        writeln!(
+            out,
+            "Replaying it needs a model, which only a demo that serves has."
+        )?;
+        return Ok(out.flush()?);
+    };
+
+    let flags = format!("--model-url {url}{}", location.as_flags());
+    let history = format!("--where workflow={WORKFLOW} --drop {STALE_DOCUMENT}");
+    suggest(
+        &mut out,
+        "What in the prompt made it do that?",
+        &format!("blame {run_id} {flags}"),
+    )?;
+    suggest(
+        &mut out,
+        "What else would it do there?",
+        &format!("replay {run_id} {flags}"),
+    )?;
+    suggest(
+        &mut out,
+        "What would deleting that page change, in all of its runs?",
+        &format!("replay {history} {flags}"),
+    )?;
+    Ok(out.flush()?)
+}
+
+fn suggest(out: &mut impl Write, question: &str, arguments: &str) -> io::Result<()> {
+    let program = shell_quote(&own_program_path().display().to_string());
+    let arguments = escape_controls(arguments);
+    writeln!(out, "\n{DIM}# {question}{DIM:#}\n{program} {arguments}")
 }
 
 /// Writes the policy that the suggested commands try. If the user has edited an earlier copy, that
@@ -62,10 +125,7 @@ fn write_commands(
     let subject = format!("{run_id}{store_flags} --repeats issue_refund");
     let agent = format!("-- {program} demo-agent");
 
-    let mut suggest = |question: &str, arguments: String| {
-        let arguments = escape_controls(&arguments);
-        writeln!(out, "\n{DIM}# {question}{DIM:#}\n{program} {arguments}")
-    };
+    let mut suggest = |question: &str, arguments: String| suggest(out, question, &arguments);
     suggest(
         "What did it do, and what else could it have done?",
         format!("show {run_id}{store_flags}"),

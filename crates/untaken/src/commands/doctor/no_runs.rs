@@ -4,11 +4,10 @@
 use std::path::Path;
 
 use untaken_service::Diagnosis;
-use untaken_wording::pluralize;
+use untaken_wording::{join, pluralize};
 use ureq::http::Uri;
 
 use crate::selection::Selection;
-use crate::terminal::join;
 
 const UNTAKEN_ENDPOINT: &str = "UNTAKEN_ENDPOINT";
 const TRACES_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT";

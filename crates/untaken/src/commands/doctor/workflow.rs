@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use untaken_reports::doctor::{Coverage, DoctorFinding, WorkflowHealth};
-use untaken_wording::{format_number, pluralize};
+use untaken_wording::{format_number, join, pluralize};
 
-use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, escape_controls, format_table, join};
+use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, escape_controls, format_table};
 
 pub(super) fn write_health(workflow: &WorkflowHealth, out: &mut impl Write) -> io::Result<()> {
     let name = escape_controls(&workflow.name);

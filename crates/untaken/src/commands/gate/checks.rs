@@ -4,9 +4,7 @@ use untaken_cases::{CaseOutcome, CaseState, SuiteReport};
 use untaken_gate::{
     RuleResult, StepLocation, UndeterminedCheck, Verdict, Violation, ViolationRate,
 };
-use untaken_wording::{format_number, format_share, pluralize, shorten};
-
-use crate::terminal::join;
+use untaken_wording::{format_number, format_share, join, pluralize, shorten};
 
 /// The most violations, and the most undetermined checks, that are listed for one rule.
 const MAX_LISTED_VIOLATIONS: usize = 10;

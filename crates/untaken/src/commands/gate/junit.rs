@@ -6,9 +6,10 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 use untaken_cases::SuiteReport;
 use untaken_gate::Verdict;
+use untaken_wording::join;
 
 use super::checks::{Check, count_with_verdict, list_checks};
-use crate::terminal::{escape_controls, join};
+use crate::terminal::escape_controls;
 
 type XmlWriter = Writer<Vec<u8>>;
 

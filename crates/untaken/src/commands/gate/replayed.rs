@@ -86,7 +86,9 @@ impl Gate {
             let setup = model_flags.setup(case.fixture(), is_stored, &self.location)?;
             let model_case = ModelCase::new(case, &setup, self.samples)?;
             sending.add(&model_case.prepared, is_stored);
-            sending.add_interventions(&model_case.interventions);
+            sending
+                .estimate
+                .add_interventions(&model_case.interventions);
             without_code.push(model_case);
         }
         let assembly_rules = self.location.rule_sections()?.apply_to(Rules::default());

@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 
 use untaken_cases::SuiteReport;
+use untaken_experiments::report::describe_caveats;
 use untaken_gate::Verdict;
 
 use super::checks::{Check, conclusion, list_checks};
-use crate::experiment::print::{describe_caveats, write_labelled, write_side_effects};
+use crate::experiment::print::{write_labelled, write_side_effects};
 use crate::terminal::{BAD, BOLD, DIM, GOOD, NOTABLE, escape_controls};
 
 pub(crate) fn write_report(out: &mut impl Write, report: &SuiteReport) -> io::Result<()> {

@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use untaken_assembly::Rules;
 use untaken_assembly::fixture::ProseArguments;
 use untaken_cases::read_rules;
+use untaken_experiments::report::history_notes;
 use untaken_gate::{Gate, Verdict};
 use untaken_replay::Interventions;
 use untaken_replay::model_agent::history::{
@@ -18,7 +19,7 @@ use untaken_replay::model_agent::history::{
 };
 use untaken_service::SampleRuns;
 use untaken_store::OpenMode;
-use untaken_wording::{format_number, pluralize};
+use untaken_wording::pluralize;
 
 use self::source::StoredRuns;
 use crate::error::{CliError, Result};
@@ -75,7 +76,9 @@ impl HistoryFlags {
 
         let sending = Sending::of_plan(&plan);
         let endpoint = sending.begin(flags, plan.max_calls, location, &interrupt)?;
-        announce(&plan);
+        for note in history_notes(&plan) {
+            print_note(&note);
+        }
         if self.dry_run {
             return Ok(print::write_dry_run(&mut stdout(), &plan)?);
         }
@@ -141,27 +144,6 @@ impl HistoryFlags {
         let plan = HistoryPlan::new(source, sample, change, options, &on_run);
         bar.finish_and_clear();
         plan
-    }
-}
-
-fn announce(plan: &HistoryPlan) {
-    let mut text = format!(
-        "it asks again at {} of {}, which takes {} calls, and more where a choice seems to flip",
-        pluralize(plan.decisions, "decision"),
-        pluralize(plan.runs, "run"),
-        format_number(plan.first_calls(plan.decisions)),
-    );
-    if !plan.covers_all {
-        text += &format!(
-            ". Those runs are a random sample of the {} selected; --seed picks another",
-            format_number(plan.selected())
-        );
-    }
-    print_note(&text);
-    for variable in plan.instructions().iter().flat_map(|done| &done.unfilled) {
-        print_note(&format!(
-            "`{variable}` in the new instructions is sent as it is; see --dry-run"
-        ));
     }
 }
 

@@ -4,13 +4,13 @@ use std::io::{self, Write};
 
 use untaken_reports::search::{FoundRun, SearchProgress, Snippet};
 use untaken_service::{CountRuns, SearchText};
-use untaken_wording::format_time;
 use untaken_wording::lists::describe_search;
+use untaken_wording::{cell_or_dash, format_time};
 
 use super::print_unknown_names;
 use crate::backend::Backend;
 use crate::error::Result;
-use crate::terminal::{DIM, NOTABLE, cell_or_dash, escape_controls, print_note, stdout};
+use crate::terminal::{DIM, NOTABLE, escape_controls, print_note, stdout};
 
 pub(super) fn print_search(backend: &Backend, search: SearchText, as_json: bool) -> Result {
     let filter = search.filter.clone();

@@ -1,7 +1,7 @@
 //! The demo, and the commands that it prints.
 
 use std::io::{BufRead, BufReader};
-use std::process::{ChildStdout, Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use regex::Regex;
 
@@ -22,7 +22,7 @@ fn distinct_values(folder: &Folder, table: &str, column: &str) -> String {
 }
 
 fn assert_has_every_kind_of_run(folder: &Folder) {
-    let reasons = "below_threshold forbidden_by_policy missing_dependency outranked over_budget too_slow unavailable";
+    let reasons = "below_threshold forbidden_by_policy missing_dependency not_chosen outranked over_budget too_slow unavailable";
     for (table, column, values) in [
         ("candidates", "reason", reasons),
         ("actions", "policy_outcome", "allow approve deny transform"),
@@ -31,7 +31,7 @@ fn assert_has_every_kind_of_run(folder: &Folder) {
     ] {
         assert_eq!(distinct_values(folder, table, column), values);
     }
-    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["300"]);
+    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["336"]);
     assert_eq!(folder.rows("SELECT kind FROM gaps"), [""; 0]);
 
     let recoveries = "SELECT DISTINCT name FROM actions
@@ -98,7 +98,7 @@ fn the_demo_holds_every_kind_of_run_and_its_commands_print_what_the_readme_shows
 
     // The experiments are noted on the run, and add no runs of their own.
     assert!(run_suggested_command(commands[0]).contains("cause      support/refund_rules#1"));
-    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["300"]);
+    assert_eq!(folder.rows("SELECT count(*) FROM runs"), ["336"]);
 
     assert_readme_samples_are_in(&(outputs.concat() + &introduction));
 }
@@ -114,26 +114,65 @@ fn demo_command(home: &Folder) -> Command {
     command
 }
 
-fn read_served_url(stdout: &mut ChildStdout) -> String {
-    for line in BufReader::new(stdout).lines() {
-        if let Some(rest) = line.unwrap().strip_prefix("Serving on ") {
-            return rest.split(". ").next().unwrap().to_owned();
+/// A demo that is serving. It is killed when this is dropped.
+struct ServingDemo {
+    process: Child,
+    url: String,
+    printed: Vec<String>,
+}
+
+impl ServingDemo {
+    fn start(home: &Folder) -> Self {
+        let mut demo = Self {
+            process: demo_command(home).stdout(Stdio::piped()).spawn().unwrap(),
+            url: String::new(),
+            printed: Vec::new(),
+        };
+        for line in BufReader::new(demo.process.stdout.take().unwrap()).lines() {
+            let line = line.unwrap();
+            if let Some(rest) = line.strip_prefix("Serving on ") {
+                demo.url = rest.split(". ").next().unwrap().to_owned();
+                return demo;
+            }
+            demo.printed.push(line);
         }
+        panic!("the demo did not serve");
     }
-    panic!("the demo did not serve");
+}
+
+impl Drop for ServingDemo {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+fn assert_commands_with_its_model_work(demo: &ServingDemo) {
+    let commands = demo
+        .printed
+        .iter()
+        .filter(|line| line.contains("--model-url"));
+    let outputs: Vec<String> = commands.map(|line| run_suggested_command(line)).collect();
+    let [blame, envelope, history] = &outputs[..] else {
+        panic!("{:?}", demo.printed)
+    };
+    let cause = "The cause is one retrieved document, faq-2019.md";
+    assert!(blame.starts_with(cause), "{blame}");
+    assert!(envelope.contains("issue_refund, as recorded"), "{envelope}");
+    assert!(history.contains("labelled wrong"), "{history}");
+    assert!(history.contains("grant_credit"), "{history}");
 }
 
 #[test]
-fn the_demo_serves_a_folder_of_its_own() {
+fn the_demo_serves_a_folder_and_a_model_of_its_own() {
     let home = Folder::new();
-    let mut first_demo = demo_command(&home).stdout(Stdio::piped()).spawn().unwrap();
-    let url = read_served_url(first_demo.stdout.as_mut().unwrap());
+    let first_demo = ServingDemo::start(&home);
+    let url = &first_demo.url;
     let runs = Reply::of(client().get(format!("{url}/api/v1/runs")).call()).json();
     let second_demo = Output::of(&mut demo_command(&home));
-    first_demo.kill().unwrap();
-    first_demo.wait().unwrap();
 
-    assert_eq!(items(&runs).len(), 300);
+    assert_eq!(items(&runs).len(), 336);
     second_demo.fails(2, "a demo is serving already");
     assert!(!home.path("mine").exists());
+    assert_commands_with_its_model_work(&first_demo);
 }

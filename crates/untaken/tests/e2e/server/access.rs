@@ -46,6 +46,10 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
         "exchanges" => vec![json!({ "id": REFUND })],
         "model-sends" => vec![json!({ "runs": [REFUND], "host": "localhost", "max_calls": 1 })],
         "notes/bulk" => vec![json!({ "notes": [{ "run": REFUND, "label": "wrong" }] })],
+        "experiments/plan" | "experiments/start" => {
+            vec![json!({ "run": REFUND, "endpoint": "any", "kind": "blame" })]
+        }
+        "experiments/status" | "experiments/cancel" => vec![json!({ "id": "0" })],
         "pin" | "unpin" => vec![json!({ "run": REFUND })],
         "erase" => vec![json!({ "run": REFUND }), json!({ "person": "re_77TgH2m" })],
         "restore" | "export" => vec![json!({}), json!({ "runs": [REFUND] })],
@@ -72,6 +76,7 @@ fn request_bodies(route: &str, token_id: &str) -> Vec<Value> {
         | "doctor"
         | "retention"
         | "pins"
+        | "models"
         | "verify"
         | "tokens"
         | "rotate-key"

@@ -1,30 +1,26 @@
-//! Prints what the search of a model's context found.
-
-use std::io::{self, Write};
+//! Says what the search of a model's context found.
 
 use untaken_model::PartKind;
 use untaken_replay::blame::context::{
     Action, ActionCount, ContextConclusion, ContextReport, Contrast, PartMeasurement,
 };
+use untaken_reports::experiment::ReportText;
 use untaken_stats::Tally;
-use untaken_wording::{format_difference, pluralize};
-
-use crate::experiment::print::write_labelled;
-use crate::terminal::join;
+use untaken_wording::{format_difference, join, pluralize};
 
 const MAX_QUOTED_CHARACTERS: usize = 160;
 const MAX_LISTED_ACTIONS: usize = 4;
 
 /// Says why no part is blamed, for a report whose headline is about the steps.
-pub(super) fn write_abstention(out: &mut impl Write, search: &ContextReport) -> io::Result<()> {
+pub(super) fn add_abstention(out: &mut ReportText, search: &ContextReport) {
     if matches!(
         search.conclusion,
         ContextConclusion::Parts | ContextConclusion::Habit
     ) {
-        return Ok(());
+        return;
     }
     let text = format!("no part is blamed: {}", explain_abstention(search));
-    write_labelled(out, "Context", &text)
+    out.labelled("Context", &text)
 }
 
 /// It has a line for each part if there are several.
@@ -119,21 +115,21 @@ fn explain_abstention(search: &ContextReport) -> String {
     }
 }
 
-pub(super) fn write_search(out: &mut impl Write, search: &ContextReport) -> io::Result<()> {
+pub(super) fn add_search(out: &mut ReportText, search: &ContextReport) {
     let has_one_cause = search.causes.iter().flatten().count() == 1;
     for group in &search.causes {
         for part in group {
             if !has_one_cause {
-                write_labelled(out, "Part", &name_and_quote(part))?;
+                out.labelled("Part", &name_and_quote(part));
             }
-            write_cause(out, search, part, group.len() > 1)?;
+            add_cause(out, search, part, group.len() > 1);
         }
     }
     if let Some(habit) = &search.habit {
-        write_habit(out, search, habit)?;
+        add_habit(out, search, habit);
     }
     for part in &search.needed {
-        write_labelled(out, "Needed", &describe_other_part(search, part))?;
+        out.labelled("Needed", &describe_other_part(search, part));
     }
     for part in &search.unconfirmed {
         let label = if part.is_untestable() {
@@ -141,38 +137,37 @@ pub(super) fn write_search(out: &mut impl Write, search: &ContextReport) -> io::
         } else {
             "Unconfirmed"
         };
-        write_labelled(out, label, &describe_other_part(search, part))?;
+        out.labelled(label, &describe_other_part(search, part));
     }
-    write_labelled(out, "Searched", &describe_scope(search))?;
-    writeln!(out)
+    out.labelled("Searched", &describe_scope(search));
+    out.blank()
 }
 
-fn write_cause(
-    out: &mut impl Write,
+fn add_cause(
+    out: &mut ReportText,
     search: &ContextReport,
     part: &PartMeasurement,
     has_stand_ins: bool,
-) -> io::Result<()> {
+) {
     let (with_label, without_label) = if has_stand_ins {
         ("With it only", "With none")
     } else {
         ("With it", "Without it")
     };
-    write_labelled(out, with_label, &describe_tally(search, part.contrast.with))?;
-    write_labelled(out, without_label, &describe_absence(search, part))?;
-    write_labelled(out, "Effect", &format_difference(part.contrast.effect))?;
-    writeln!(out)
+    out.labelled(with_label, &describe_tally(search, part.contrast.with));
+    out.labelled(without_label, &describe_absence(search, part));
+    out.labelled("Effect", &format_difference(part.contrast.effect));
+    out.blank()
 }
 
-fn write_habit(out: &mut impl Write, search: &ContextReport, habit: &Contrast) -> io::Result<()> {
-    write_labelled(out, "With all", &describe_tally(search, habit.with))?;
+fn add_habit(out: &mut ReportText, search: &ContextReport, habit: &Contrast) {
+    out.labelled("With all", &describe_tally(search, habit.with));
     let bare = describe_tally(search, habit.without);
-    write_labelled(
-        out,
+    out.labelled(
         "With none",
         &format!("{bare}, given only what the call needs"),
-    )?;
-    write_labelled(out, "Effect", &format_difference(habit.effect))?;
+    );
+    out.labelled("Effect", &format_difference(habit.effect));
     let other_model = match &search.other_model {
         Some(models) => format!(
             "{}, against {} of {} for the recorded model\nthe recorded model's effect is {}",
@@ -183,8 +178,8 @@ fn write_habit(out: &mut impl Write, search: &ContextReport, habit: &Contrast) -
         ),
         None => "to see whether another model does the same, give --model NAME".into(),
     };
-    write_labelled(out, "Other model", &other_model)?;
-    writeln!(out)
+    out.labelled("Other model", &other_model);
+    out.blank()
 }
 
 fn describe_other_part(search: &ContextReport, part: &PartMeasurement) -> String {

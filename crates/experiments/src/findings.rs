@@ -1,27 +1,35 @@
-//! Stores what an experiment measured with the run that it was measured on.
+//! Turns what an experiment measured into the findings that are stored with its run.
 //!
 //! The findings go in as a log record, by the same path as any other telemetry.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use untaken_assembly::fixture::FixtureTurn;
-use untaken_ingest::otlp;
-use untaken_model::{Evidence, Finding, Measure, Run};
+use untaken_model::{Evidence, Finding, Measure, Time};
 use untaken_replay::Recording;
 use untaken_replay::blame::context::{ContextReport, Contrast, PartMeasurement};
 use untaken_replay::blame::{BlameReport, SiteMeasurement};
-use untaken_replay::compare::Comparison;
+use untaken_replay::compare::{Comparison, ExperimentCost, ReplayReport};
 use untaken_replay::envelope::Envelope;
-use untaken_service::GetRun;
 use untaken_stats::{Estimate, Z_95};
-use untaken_store::OpenMode;
 use untaken_vocabulary::payload;
+use untaken_wording::join;
 
-use crate::error::{CliError, Result};
-use crate::location::StoreLocation;
-use crate::terminal::{join, print_note};
+pub fn of_replay(report: &ReplayReport) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if can_be_trusted(&report.cost) {
+        findings.extend(report.comparison.iter().flat_map(of_comparison));
+        findings.extend(report.envelopes.iter().flat_map(of_envelope));
+    }
+    findings
+}
+
+/// If state leaked between rollouts, no figure can be trusted enough to be kept.
+fn can_be_trusted(cost: &ExperimentCost) -> bool {
+    cost.leak.is_none()
+}
 
 /// The effect of the interventions, if it could be measured.
-pub(crate) fn of_comparison(comparison: &Comparison) -> Vec<Finding> {
+fn of_comparison(comparison: &Comparison) -> Vec<Finding> {
     if !comparison.is_measured() {
         return Vec::new();
     }
@@ -40,7 +48,7 @@ pub(crate) fn of_comparison(comparison: &Comparison) -> Vec<Finding> {
 }
 
 /// The share of each choice. An envelope that was measured under other changes is not the run's.
-pub(crate) fn of_envelope(envelope: &Envelope) -> Vec<Finding> {
+fn of_envelope(envelope: &Envelope) -> Vec<Finding> {
     let mut findings = Vec::new();
     if !envelope.unchanged || envelope.decided() == 0 {
         return findings;
@@ -67,8 +75,11 @@ pub(crate) fn of_envelope(envelope: &Envelope) -> Vec<Finding> {
 }
 
 /// The risk from the start, the leverage of each site that was measured, and the repair.
-pub(crate) fn of_blame(report: &BlameReport, recording: &Recording) -> Vec<Finding> {
+pub fn of_blame(report: &BlameReport, recording: &Recording) -> Vec<Finding> {
     let mut findings = Vec::new();
+    if !can_be_trusted(&report.cost) {
+        return findings;
+    }
     if report.baseline.total() > 0 {
         findings.push(new_finding(
             Measure::Baseline,
@@ -204,38 +215,10 @@ fn new_finding(
     }
 }
 
-/// Adds the findings to the stored run of the recording's last turn, and returns that run.
-///
-/// A fixture can be replayed with no store, so a failure here is only worth a note.
-pub(crate) fn try_store(
-    location: &StoreLocation,
-    recording: &Recording,
-    findings: &[Finding],
-) -> Option<Run> {
-    if findings.is_empty() {
-        return None;
-    }
-    match store(location, recording.turns.last()?, findings) {
-        Ok(run) => Some(run),
-        Err(CliError::Failure(failure)) => {
-            print_note(&format!(
-                "the results could not be saved with the run: {failure}"
-            ));
-            None
-        }
-        Err(_) => None,
-    }
-}
-
-fn store(location: &StoreLocation, turn: &FixtureTurn, findings: &[Finding]) -> Result<Run> {
-    let get_run = || GetRun {
-        id: turn.run_id.into(),
-    };
-    // Look before writing, so that the findings create neither a store nor a run.
-    location.open(OpenMode::Read)?.execute(get_run())?;
-
-    let log_record = json!({
-        "timeUnixNano": jiff::Timestamp::now().as_nanosecond().to_string(),
+/// In OTLP's JSON.
+pub fn to_log_record(turn: &FixtureTurn, findings: &[Finding], now: Time) -> Value {
+    json!({
+        "timeUnixNano": now.0.to_string(),
         "traceId": turn.run_id,
         "spanId": turn.span_id,
         "eventName": payload::EXPERIMENT_EVENT,
@@ -243,10 +226,5 @@ fn store(location: &StoreLocation, turn: &FixtureTurn, findings: &[Finding]) -> 
             "key": payload::OUTPUT,
             "value": { "stringValue": json!(findings).to_string() },
         }],
-    });
-    let backend = location.open(OpenMode::Write)?;
-    let batch =
-        otlp::batch_from_logs(&[log_record], backend.limits()).map_err(CliError::undetermined)?;
-    backend.import(batch)?;
-    backend.execute(get_run())
+    })
 }
