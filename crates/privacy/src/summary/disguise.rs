@@ -11,13 +11,14 @@ use serde_json::{Map, Number, Value};
 
 use super::Summariser;
 use super::look_alike::make_look_alike;
+use super::value::looks_like_schema_key;
 use crate::big_int;
 use crate::detect::{self, Detection, SensitiveKind};
 use crate::field::FieldKind;
 use crate::ordinary::{is_also_a_name, is_ordinary_word};
 use crate::raw::{Node, Raw, is_redaction};
 use crate::reveal::{KeyStrength, find_credentials, find_in_list, name_of_value, strength_by_name};
-use crate::words::Split;
+use crate::words::{Split, Words};
 
 /// The length of the security code on a payment card.
 const SECURITY_CODE_DIGITS: usize = 3;
@@ -117,11 +118,30 @@ impl Summariser<'_> {
     }
 
     fn disguise_key(&self, key: String) -> String {
-        if self.key_is_entirely_sensitive(&key) || detect::classify(&key).is_some() {
+        if self.key_is_entirely_sensitive(&key)
+            || detect::classify(&key).is_some()
+            || self.key_has_sensitive_part(&key)
+        {
             self.disguise_text(&key)
         } else {
             key
         }
+    }
+
+    /// Code reads fields by their keys, so a word that a key shares with a name by chance does not
+    /// count: `Unit Price` stays even if a customer is called Price. In a key that a programmer
+    /// could have typed, only a name of several words counts.
+    fn key_has_sensitive_part(&self, key: &str) -> bool {
+        let is_from_schema = looks_like_schema_key(key);
+        let parts = self.find_parts_to_disguise(key, Vec::new());
+        parts.iter().any(|part| {
+            let text = &key[part.span.clone()];
+            let has_several_words = Words::new(text, Split::Fine).nth(1).is_some();
+            if is_from_schema {
+                return has_several_words && part.kind == SensitiveKind::Name;
+            }
+            has_several_words || !(is_ordinary_word(text) || is_also_a_name(text))
+        })
     }
 
     /// Returns `None` if the number is not sensitive, or if its look-alike is not valid JSON.

@@ -8,7 +8,7 @@ use super::{MAX_SEARCHED_BYTES, Summariser};
 use crate::detect::SensitiveKind;
 use crate::name_style::name_words;
 use crate::prose;
-use crate::raw::Raw;
+use crate::raw::{Node, Raw};
 use crate::reveal::{find_credentials, is_too_common};
 
 /// Who wrote a text.
@@ -58,9 +58,24 @@ impl Summariser<'_> {
     }
 
     /// Learns the people in every text of several words within `value`, so that a fixture disguises
-    /// them wherever they appear.
+    /// them wherever they appear. A key of several words is such a text too.
     pub fn notice_prose(&mut self, value: Raw<'_>, author: ProseAuthor) {
         value.leaves(&mut |_, leaf| self.notice_prose_text(leaf, author));
+        self.notice_prose_in_keys(value, author);
+    }
+
+    fn notice_prose_in_keys(&mut self, value: Raw<'_>, author: ProseAuthor) {
+        if let Node::List(items) = value.0 {
+            for &item in items {
+                self.notice_prose_in_keys(item, author);
+            }
+        }
+        for &(key, child) in value.fields() {
+            if key.contains(' ') {
+                self.notice_prose_text(key.into(), author);
+            }
+            self.notice_prose_in_keys(child, author);
+        }
     }
 
     fn notice_prose_text(&mut self, leaf: Raw<'_>, author: ProseAuthor) {

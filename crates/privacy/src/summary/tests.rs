@@ -489,3 +489,59 @@ fn a_fixture_keeps_a_complaint_about_a_password() {
     let text = "my password is not working after mkdir -p dir";
     assert_eq!(disguised(text), format!("\"{text}\""));
 }
+
+/// Disguises `json` as a fixture does, which also looks for people in free text.
+fn disguised_with_prose(json: &str) -> serde_json::Value {
+    let arena = Bump::new();
+    let keys = Keys::new(Tenant::default(), &[1; 32], &[2; 32]);
+    let rules = serde_json::from_str(DEFAULT_RULES).unwrap();
+    let value = Raw::from(json).parse_nested_json(&arena);
+
+    let mut summariser = Summariser::new(&keys, &rules);
+    summariser.notice(value, "");
+    summariser.notice_prose(value, ProseAuthor::External);
+    summariser.disclose(value, Disclosure::Disguised)
+}
+
+#[test]
+fn a_fixture_disguises_a_person_who_appears_only_in_a_key() {
+    let cases = [
+        r#"{"id": "S-1", "Marisol Quennell": "thawed", "Tobias Wren": "fine"}"#,
+        r#"[{"visits": {"Marisol Quennell": {}}}]"#,
+        r#"{"notes on Marisol Quennell": 1}"#,
+        r#"{"Marisol Price": 1}"#,
+        r#"{"owner <marisol@example.org>": 1}"#,
+        r#"{"text": "{\"Marisol Quennell\":1}"}"#,
+        r#"{"text": "Result: {\"Marisol Quennell\":1}"}"#,
+    ];
+    for case in cases {
+        let text = disguised_with_prose(case).to_string().to_lowercase();
+        for word in ["marisol", "quennell", "tobias", "wren"] {
+            assert!(!text.contains(word), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_name_gets_the_same_look_alike_in_a_key_as_in_a_value() {
+    let disguised = disguised_with_prose(
+        r#"{"name": "Dana Price", "Dana Price": 1, "for Dana Price": 2, "dana_price_notes": 3}"#,
+    );
+    let name = disguised["name"].as_str().unwrap();
+    let in_snake_case = name.to_lowercase().replace(' ', "_");
+
+    assert_ne!(name, "Dana Price");
+    assert_eq!(disguised[name], 1);
+    assert_eq!(disguised[format!("for {name}")], 2);
+    assert_eq!(disguised[format!("{in_snake_case}_notes")], 3);
+}
+
+#[test]
+fn a_fixture_keeps_the_keys_that_code_reads() {
+    let disguised = disguised_with_prose(
+        r#"{"name": "Dana Price", "price": 1, "unit_price": 1, "Unit Price": 1, "Order Date": 1}"#,
+    );
+    for key in ["price", "unit_price", "Unit Price", "Order Date"] {
+        assert_eq!(disguised[key], 1, "{disguised}");
+    }
+}

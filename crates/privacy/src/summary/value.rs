@@ -140,7 +140,7 @@ impl Summariser<'_> {
 }
 
 /// True if a programmer could have typed this key.
-fn looks_like_schema_key(key: &str) -> bool {
+pub(super) fn looks_like_schema_key(key: &str) -> bool {
     thread_local!(static CACHE: Memo<bool> = Memo::default());
     CACHE.with(|cache| cache.get(key, looks_like_schema_key_uncached))
 }
