@@ -87,7 +87,9 @@ pub enum UnsupportedReason {
     JudgeFailed(JudgeError),
 
     // Only a rollout without the agent's code stops for these.
-    #[error("this call of {tool} is not in the record; give it a --stub")]
+    #[error(
+        "this call of {tool} is not in the record; give it a --stub to play on: --stub '{tool}=JSON'"
+    )]
     CallNeedsStub { tool: String },
     #[error("its call was not sent, because the endpoint had failed too often in a row")]
     EndpointIsDown,

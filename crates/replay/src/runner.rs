@@ -58,6 +58,25 @@ pub struct ExperimentCost {
     pub interrupted: bool,
 }
 
+impl ExperimentCost {
+    /// The entries of `undecided` that a higher limit on calls would not have prevented.
+    pub fn faults(&self) -> impl Iterator<Item = &(RolloutEnd, u32)> {
+        self.undecided.iter().filter(|(end, _)| {
+            !matches!(
+                end,
+                RolloutEnd::Unsupported(crate::UnsupportedReason::OutOfModelCalls)
+            )
+        })
+    }
+
+    /// True if faults cost a tenth of the rollouts. Each widens an interval both ways, so they are
+    /// then a likelier reason for an open question than the budget is.
+    pub fn has_many_faults(&self) -> bool {
+        let count: u32 = self.faults().map(|(_, count)| count).sum();
+        count > 0 && count >= self.rollouts.div_ceil(10)
+    }
+}
+
 /// How an unchanged replay after an experiment differed from the unchanged replay before it. Any
 /// difference means that the code keeps state from one rollout to the next.
 #[derive(Debug, thiserror::Error)]

@@ -84,14 +84,27 @@ pub fn format_difference(Estimate { value, low, high }: Estimate) -> String {
     format!("{value:+.2} ({low:.2} to {high:.2})")
 }
 
-/// Formats a share and its interval, as in "30% (15% to 52%)".
-pub fn format_share(Estimate { value, low, high }: Estimate) -> String {
-    format!(
-        "{:.0}% ({:.0}% to {:.0}%)",
-        value * 100.0,
-        low * 100.0,
-        high * 100.0
-    )
+/// Formats a share and its interval, as in "30% (15% to 52%)". An interval that rules nothing out
+/// means that no trial was decided, so the share is unknown.
+pub fn format_share(share: Estimate) -> String {
+    let interval = format_interval(share);
+    if share.low <= 0.0 && share.high >= 1.0 {
+        return format!("unknown ({interval})");
+    }
+    format!("{:.0}% ({interval})", share.value * 100.0)
+}
+
+/// Formats a share that stands beside a count of all the trials. If some were undecided, it gives
+/// only the interval: the value leaves those trials out, and so would contradict the count.
+pub fn format_share_of_all(share: Estimate, undecided: u64) -> String {
+    if undecided == 0 {
+        return format_share(share);
+    }
+    format_interval(share)
+}
+
+fn format_interval(share: Estimate) -> String {
+    format!("{:.0}% to {:.0}%", share.low * 100.0, share.high * 100.0)
 }
 
 /// Rounds a score to four decimals, unless that would leave nothing of it.

@@ -27,7 +27,7 @@ pub use self::facts::{
 };
 pub use self::format::{
     format_bytes, format_difference, format_duration, format_number, format_score, format_share,
-    format_time, in_words, join_first_few, pluralize, shorten,
+    format_share_of_all, format_time, in_words, join_first_few, pluralize, shorten,
 };
 pub use self::outcomes::{FINISHED, describe_cost, describe_scores, describe_status, format_cost};
 pub use self::permissions::{

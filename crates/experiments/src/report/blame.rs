@@ -4,7 +4,7 @@ use untaken_replay::blame::context::ContextConclusion;
 use untaken_replay::blame::{BlameReport, Conclusion, Repair, SiteMeasurement};
 use untaken_reports::experiment::{Emphasis, ReportText};
 use untaken_stats::{Estimate, Z_95};
-use untaken_wording::{format_difference, format_share, shell_quote};
+use untaken_wording::{format_difference, format_share_of_all, shell_quote};
 
 use super::context;
 use super::footer::{add_cost, add_model_report};
@@ -32,7 +32,7 @@ pub fn of_blame(result: &ExperimentResult<BlameReport>) -> ReportText {
         add_causes(out, report);
         add_repairs(out, report);
         if let Some(search) = &report.context_search {
-            context::add_abstention(out, search);
+            context::add_abstention(out, search, &report.cost);
         }
     }
     let has_leverage = report.sites.iter().any(|site| site.leverage.is_some());
@@ -55,7 +55,7 @@ fn headline(report: &BlameReport, has_searched_steps: bool) -> String {
             | ContextConclusion::CannotEdit => !has_searched_steps,
         };
         if is_the_answer {
-            return context::headline(search);
+            return context::headline(search, &report.cost);
         }
     }
     if let Some(cause) = &report.cause {
@@ -63,6 +63,9 @@ fn headline(report: &BlameReport, has_searched_steps: bool) -> String {
     }
     if report.conclusion == Conclusion::Systematic {
         return "The fault is systematic: the run goes wrong whichever steps are run again.".into();
+    }
+    if report.cost.interrupted {
+        return "No step is blamed: the search was interrupted.".into();
     }
     if report.cost.undecided.is_empty() {
         return "No step is blamed: the rollouts were inconclusive. Try a larger --budget.".into();
@@ -72,8 +75,15 @@ fn headline(report: &BlameReport, has_searched_steps: bool) -> String {
 
 fn add_causes(out: &mut ReportText, report: &BlameReport) {
     if report.baseline.bad + report.baseline.good > 0 {
-        let risk = format_share(report.baseline.risk(Z_95));
-        let text = format!("{risk} of rollouts are bad when no step is kept as recorded");
+        let undecided = report.baseline.undecided;
+        let risk = format_share_of_all(report.baseline.risk(Z_95), undecided.into());
+        let mut text = format!("{risk} of rollouts are bad when no step is kept as recorded");
+        if undecided > 0 {
+            text += &format!(
+                "; {undecided} of {} were undecided",
+                report.baseline.total()
+            );
+        }
         out.labelled("Base rate", &text);
     }
     for cause in &report.causes {

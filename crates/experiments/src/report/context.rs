@@ -1,9 +1,11 @@
 //! Says what the search of a model's context found.
 
+use untaken_cases::describe_end;
 use untaken_model::PartKind;
 use untaken_replay::blame::context::{
     Action, ActionCount, ContextConclusion, ContextReport, Contrast, PartMeasurement,
 };
+use untaken_replay::compare::ExperimentCost;
 use untaken_reports::experiment::ReportText;
 use untaken_stats::Tally;
 use untaken_wording::{format_difference, join, pluralize};
@@ -12,26 +14,26 @@ const MAX_QUOTED_CHARACTERS: usize = 160;
 const MAX_LISTED_ACTIONS: usize = 4;
 
 /// Says why no part is blamed, for a report whose headline is about the steps.
-pub(super) fn add_abstention(out: &mut ReportText, search: &ContextReport) {
+pub(super) fn add_abstention(out: &mut ReportText, search: &ContextReport, cost: &ExperimentCost) {
     if matches!(
         search.conclusion,
         ContextConclusion::Parts | ContextConclusion::Habit
     ) {
         return;
     }
-    let text = format!("no part is blamed: {}", explain_abstention(search));
+    let text = format!("no part is blamed: {}", explain_abstention(search, cost));
     out.labelled("Context", &text)
 }
 
 /// It has a line for each part if there are several.
-pub(super) fn headline(search: &ContextReport) -> String {
+pub(super) fn headline(search: &ContextReport, cost: &ExperimentCost) -> String {
     match search.conclusion {
         ContextConclusion::Parts => name_causes(&search.causes),
         ContextConclusion::Habit => {
             "No part of the context tipped the choice: it is the model's own habit.".into()
         }
         ContextConclusion::Rare | ContextConclusion::Unsettled | ContextConclusion::CannotEdit => {
-            format!("No part is blamed: {}.", explain_abstention(search))
+            format!("No part is blamed: {}.", explain_abstention(search, cost))
         }
     }
 }
@@ -92,11 +94,14 @@ fn shorten(text: &str) -> String {
     }
 }
 
-fn explain_abstention(search: &ContextReport) -> String {
+fn explain_abstention(search: &ContextReport, cost: &ExperimentCost) -> String {
     let baseline = search.baseline;
     let left_open = &search.unconfirmed;
     let has_only_untestable =
-        left_open.len() > 1 && left_open.iter().all(PartMeasurement::is_untestable);
+        !left_open.is_empty() && left_open.iter().all(PartMeasurement::is_untestable);
+    let has_many_undecided = baseline.undecided > baseline.bad + baseline.good
+        || has_only_untestable
+        || cost.has_many_faults();
     match search.conclusion {
         ContextConclusion::Rare => format!(
             "the unchanged request gave the bad choice in only {} of {} calls",
@@ -106,13 +111,23 @@ fn explain_abstention(search: &ContextReport) -> String {
         ContextConclusion::CannotEdit => {
             "the SDK is too old to take parts out of a model's request. Upgrade it".into()
         }
-        _ if baseline.undecided > baseline.bad + baseline.good || has_only_untestable => {
-            "too many calls were undecided".into()
-        }
+        _ if cost.interrupted => "the search was interrupted".into(),
+        _ if has_many_undecided && cost.faults().next().is_some() => describe_faults(cost),
         _ => "the calls did not settle which part matters. Try a larger --budget, and check \
               --model-calls"
             .into(),
     }
+}
+
+fn describe_faults(cost: &ExperimentCost) -> String {
+    let mut text = "too many calls were undecided".to_owned();
+    if let Some((end, _)) = cost.faults().next() {
+        text += &format!(
+            ". The commonest reason is \"{}\"",
+            shorten(&describe_end(end))
+        );
+    }
+    text
 }
 
 pub(super) fn add_search(out: &mut ReportText, search: &ContextReport) {

@@ -5,7 +5,8 @@ use untaken_replay::model_agent::history::{
 };
 use untaken_reports::experiment::{Emphasis, ReportText};
 use untaken_wording::{
-    cell_or_dash, format_difference, format_number, format_share, join, pluralize, shorten,
+    cell_or_dash, format_difference, format_number, format_share, format_share_of_all, join,
+    pluralize, shorten,
 };
 
 use super::footer::describe_tool_origin;
@@ -119,8 +120,8 @@ fn add_groups(out: &mut ReportText, report: &HistoryReport) {
     let header = ["runs", "flip", "control", "changed", "effect"];
     out.table(&header, rows);
     let legend = format!(
-        "Control and changed are the shares of answers that differ from the record. \
-         Intervals are 95%, over {}.",
+        "Control and changed are the shares of first-round answers that differ from the record. \
+         Flips and rules also use the later rounds. Intervals are 95%, over {}.",
         pluralize(report.all.sessions, "session")
     );
     out.sentence(Emphasis::Muted, &legend);
@@ -130,7 +131,7 @@ fn add_groups(out: &mut ReportText, report: &HistoryReport) {
 fn describe_flipped(group: &RunGroup) -> String {
     let mut text = format!("{} of {}", group.flipped, group.runs);
     if let Some(share) = group.share {
-        text += &format!(": {}", format_share(share));
+        text += &format!(": {}", format_share_of_all(share, group.unsettled.into()));
     }
     if group.unsettled > 0 {
         text += &format!(", {} unsettled", group.unsettled);

@@ -7,8 +7,11 @@ mod chooser;
 mod shop;
 
 use serde_json::{Value, json};
-use untaken_replay::blame::context::{Action, ContextConclusion, ContextReport};
+use untaken_replay::blame::context::{Action, ContextConclusion, ContextReport, Contrast};
 use untaken_replay::blame::{BlameReport, BlameSettings};
+use untaken_replay::compare::ExperimentCost;
+use untaken_replay::{RolloutEnd, UnsupportedReason};
+use untaken_stats::{Estimate, Tally};
 
 use self::chooser::{SCENARIOS, Structure, score_trials};
 use self::shop::{FAQ, PROMISE, Seen, Shop, call, look_up_after, refund, say};
@@ -205,4 +208,51 @@ fn with_an_sdk_that_ignores_edits_only_observations_are_removed() {
     let report = blame_without_edits(|seen| refund_if(seen.has("90 days"), seen));
     assert_eq!(report.context[0].part, "the retrieved document faq.md");
     assert_eq!(search(&report).site, None);
+}
+
+#[test]
+fn a_suspect_needs_more_than_a_lead_that_chance_would_give() {
+    let tally = |[bad, good, undecided]: [u32; 3]| Tally {
+        bad,
+        good,
+        undecided,
+    };
+    let cases = [
+        ([4, 0, 0], [3, 1, 0], false),
+        ([1, 0, 0], [0, 1, 0], false),
+        ([2, 4, 0], [4, 2, 0], false),
+        ([0, 0, 5], [0, 5, 0], false),
+        ([4, 0, 0], [0, 4, 0], true),
+        ([39, 12, 29], [10, 45, 25], true),
+    ];
+    for (with, without, expected) in cases {
+        let contrast = Contrast {
+            with: tally(with),
+            without: tally(without),
+            effect: Estimate::CERTAIN,
+        };
+        assert_eq!(contrast.suggests_effect(), expected, "{with:?} {without:?}");
+    }
+}
+
+#[test]
+fn many_failed_calls_are_faults_and_running_out_of_calls_is_not() {
+    let refused = UnsupportedReason::ModelCallFailed {
+        message: "refused".into(),
+    };
+    let cases = [
+        (refused.clone(), 10, true),
+        (refused, 1, false),
+        (UnsupportedReason::OutOfModelCalls, 10, false),
+    ];
+    for (reason, count, expected) in cases {
+        let cost = ExperimentCost {
+            rollouts: 38,
+            model_calls: 36,
+            undecided: vec![(RolloutEnd::Unsupported(reason), count)],
+            leak: None,
+            interrupted: false,
+        };
+        assert_eq!(cost.has_many_faults(), expected);
+    }
 }

@@ -82,6 +82,7 @@ fn a_call_that_the_record_cannot_answer_is_undecided() {
     let measured = bench.compare(json!({ "resample": ["issue_refund"] }));
     assert_eq!(measured.verdicts()[1], "undecided");
     assert!(measured.why_undecided().contains("give it a --stub"));
+    assert!(measured.why_undecided().contains("=JSON'"));
 }
 
 #[test]

@@ -31,7 +31,8 @@ pub struct ContextReport {
     pub causes: Vec<Vec<PartMeasurement>>,
     /// What the call could not have been made without.
     pub needed: Vec<PartMeasurement>,
-    /// The parts whose test ran out of calls, or was mostly undecided.
+    /// The parts whose test ran out of calls, or was mostly undecided. Of the first kind, it has
+    /// only those that the calls so far favour.
     pub unconfirmed: Vec<PartMeasurement>,
     /// What removing all the other parts does, if the choice is the model's habit.
     pub habit: Option<Contrast>,
@@ -124,6 +125,23 @@ impl From<Pairs> for Contrast {
     }
 }
 
+impl Contrast {
+    /// Whether the decided calls favour an effect, at a one-sided 95%. That is enough to name a
+    /// suspect and no more, since it does not allow for when the test stopped.
+    pub fn suggests_effect(&self) -> bool {
+        const Z_ONE_SIDED_95: f64 = 1.645;
+
+        let risk = |tally| {
+            Tally {
+                undecided: 0,
+                ..tally
+            }
+            .risk(Z_ONE_SIDED_95)
+        };
+        risk(self.with).minus(risk(self.without)).low > 0.0
+    }
+}
+
 impl ContextReport {
     pub(super) fn new(
         findings: &Findings<Reply>,
@@ -136,6 +154,12 @@ impl ContextReport {
             group.sort_by(stronger_first);
         }
         causes.sort_by(|left, right| stronger_first(&left[0], &right[0]));
+
+        let mut unconfirmed: Vec<_> = findings.unconfirmed.iter().flat_map(measure).collect();
+        let left_open = unconfirmed.len();
+        unconfirmed.retain(|part| part.is_untestable() || part.contrast.suggests_effect());
+        // A part that is not worth naming has not been ruled out either.
+        let is_exhaustive = findings.is_exhaustive && unconfirmed.len() == left_open;
 
         let index = subject.target().map(|target| target.site);
         Self {
@@ -152,10 +176,10 @@ impl ContextReport {
             baseline: findings.baseline,
             causes,
             needed: findings.needed.iter().flat_map(measure).collect(),
-            unconfirmed: findings.unconfirmed.iter().flat_map(measure).collect(),
+            unconfirmed,
             habit: findings.habit.map(Contrast::from),
             other_model: None,
-            is_exhaustive: findings.is_exhaustive,
+            is_exhaustive,
             is_models_choice: index.is_some_and(|site| {
                 let reply = recording.sites[site].recorded_result();
                 !recording.has_code || reply.tool_calls().next().is_some()

@@ -4,7 +4,7 @@ use untaken_cases::{CaseOutcome, CaseState, SuiteReport};
 use untaken_gate::{
     RuleResult, StepLocation, UndeterminedCheck, Verdict, Violation, ViolationRate,
 };
-use untaken_wording::{format_number, format_share, join, pluralize, shorten};
+use untaken_wording::{format_number, format_share_of_all, join, pluralize, shorten};
 
 /// The most violations, and the most undetermined checks, that are listed for one rule.
 const MAX_LISTED_VIOLATIONS: usize = 10;
@@ -82,7 +82,7 @@ fn summarise_rule(rule: &RuleResult) -> String {
     if let Some(rate) = &rule.rate
         && rate.runs > 0
     {
-        parts.push(summarise_rate(rate));
+        parts.push(summarise_rate(rate, rule.undetermined));
     } else if rule.matched > 0 {
         parts.push(summarise_counts(rule));
     } else if let Some(action) = &rule.never_called {
@@ -129,7 +129,7 @@ fn describe_never_called(action: &str) -> String {
     }
 }
 
-fn summarise_rate(rate: &ViolationRate) -> String {
+fn summarise_rate(rate: &ViolationRate, undetermined: u64) -> String {
     let mut runs = pluralize(rate.runs, "run");
     if rate.units < u64::from(rate.runs) {
         runs += &format!(" in {}", pluralize(rate.units, "group"));
@@ -138,11 +138,13 @@ fn summarise_rate(rate: &ViolationRate) -> String {
         let represented = format_number(rate.represented);
         runs += &format!(", sampled from about {represented} and weighted");
     }
-    let share = if rate.is_replayed {
+    let share = if undetermined >= u64::from(rate.runs) || (rate.is_replayed && undetermined > 0) {
+        "at a rate that is not known".into()
+    } else if rate.is_replayed {
         let percent = rate.share.value * 100.0;
         format!("{percent:.0}% of replayed recordings, which gives no interval")
     } else {
-        format_share(rate.share)
+        format_share_of_all(rate.share, undetermined)
     };
     // Rounded to four places, or a limit of 0.07 would print as 7.000000000000001%.
     let limit_percent = (rate.max * 1e6).round() / 1e4;
@@ -172,9 +174,15 @@ fn rule_details(report: &SuiteReport, rule_index: usize, rule: &RuleResult) -> V
     let undetermined = report.gate.undetermined.iter().filter(|check| {
         check.location.rule_index == rule_index && !is_explained_by_case(check, &report.cases)
     });
-    for check in undetermined.take(MAX_LISTED_UNDETERMINED) {
-        lines.push(with_location(&check.location, rule, &check.why));
+    // Rollouts often stop for one reason, which must not crowd out the others.
+    let mut reasons = Vec::new();
+    for check in undetermined {
+        let reason = with_location(&check.location, rule, &check.why);
+        if reasons.len() < MAX_LISTED_UNDETERMINED && !reasons.contains(&reason) {
+            reasons.push(reason);
+        }
     }
+    lines.extend(reasons);
     lines
 }
 
