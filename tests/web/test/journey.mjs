@@ -36,8 +36,12 @@ pageTest("the demo's list leads to the wrong refund, its cause, a diff and a wha
   const otherRun = await other.getAttribute("title");
   await follow(other);
   const diff = await server.api(`runs/${wrongRun}/diff/${otherRun}`);
-  const { a, b } = diff.steps[diff.first_divergence.index];
-  assert.ok((await page.locator(".sides", { hasText: "First divergence" }).textContent()).includes((a ?? b).name));
+  // The look-up differs only in whom it looked up, so the page leads with a later difference.
+  const differing = diff.steps.filter(({ changes }) => changes.length > 0).map(({ a, b }) => (a ?? b).name);
+  assert.ok(differing.includes("lookup_customer"));
+  const leading = await page.locator(".sides", { hasText: "First divergence" }).textContent();
+  assert.ok(differing.some((name) => leading.includes(name)));
+  assert.doesNotMatch(leading, /lookup_customer/);
   assert.match(await page.locator("tr", { hasText: "issue_refund" }).textContent(), /only in A/);
 
   await follow(link(page, "What-if"));
