@@ -141,10 +141,8 @@ fn a_run_is_found_by_the_start_of_its_id_or_by_its_shortened_id_whatever_its_dat
     server.get("/runs?q=01234567").says(200, &run_id(3));
 
     // The query is `0123…000002`.
-    let page = server
-        .get("/runs?q=0123%E2%80%A6000002")
-        .says(200, &run_id(2));
-    assert!(!page.text().contains(&run_id(3)));
+    let redirect = server.get("/runs?q=0123%E2%80%A6000002").says(303, "");
+    assert_eq!(redirect.header("location"), format!("/runs/{}", run_id(2)));
 }
 
 #[test]
