@@ -106,7 +106,7 @@ fn visit_text(text: &str, levels_left: u8, visit: &mut dyn FnMut(&str)) {
     }
 }
 
-/// Visits `19.90` with its zero, and every value of a repeated key.
+/// Visits every value of a repeated key, and each number both as it was sent and as it parses.
 fn visit_as_sent(json: &str, levels_left: u8, visit: &mut dyn FnMut(&str)) {
     for scalar in sent_scalars(json) {
         match serde_json::from_str(scalar.text) {
@@ -114,6 +114,10 @@ fn visit_as_sent(json: &str, levels_left: u8, visit: &mut dyn FnMut(&str)) {
                 if !is_media(scalar.key, &string) {
                     visit_value(&string, levels_left, visit);
                 }
+            }
+            Ok(number @ Value::Number(_)) => {
+                visit(scalar.text);
+                visit_value(&number, levels_left, visit);
             }
             _ => visit(scalar.text),
         }
