@@ -10,6 +10,19 @@ use untaken_model::{Run, Text};
 use untaken_privacy::find_placeholders;
 use untaken_reports::diff::{RunDiff, WriteDiff};
 
+/// Parts of a key whose value stands for a whole person.
+const PERSON_WORDS: &[&str] = &[
+    "client",
+    "customer",
+    "employee",
+    "member",
+    "owner",
+    "passenger",
+    "patient",
+    "person",
+    "user",
+];
+
 /// A copy of a run for people to read, with a label in place of each pseudonym and hash.
 pub struct LabelledRun {
     pub run: Run,
@@ -116,17 +129,17 @@ impl ShortLabels {
         for span in find_placeholders(text) {
             out.push_str(&text[position..span.start]);
             position = span.end;
-            out.push_str(self.label_of(&text[span]));
+            let kind = kind_of(&text[span.clone()], &text[..span.start]);
+            out.push_str(self.label_of(&text[span], kind));
         }
         out.push_str(&text[position..]);
         out.into()
     }
 
-    fn label_of(&mut self, stored: &str) -> &str {
+    fn label_of(&mut self, stored: &str, kind: &str) -> &str {
         if let Some(&index) = self.index_by_stored.get(stored) {
             return &self.labels[index].label;
         }
-        let kind = stored[1..].split([':', ' ']).next().unwrap_or_default();
         let count = self.count_by_kind.entry(kind.into()).or_default();
         *count += 1;
         let label = format!("<{kind} {count}>");
@@ -142,6 +155,24 @@ impl ShortLabels {
     }
 }
 
+/// The word in the label of `stored`, which follows `before` in its text.
+///
+/// A customer's city and card are stored as `<person:…>` too. They are labelled `personal`, or one
+/// customer would read as several.
+fn kind_of<'s>(stored: &'s str, before: &str) -> &'s str {
+    let kind = stored[1..].split([':', ' ']).next().unwrap_or_default();
+    let Some(up_to_key) = before.strip_suffix("\":\"") else {
+        return kind;
+    };
+    let key = up_to_key.rsplit('"').next().unwrap_or_default();
+    let key = key.to_lowercase();
+    let names_person = key == "id" || PERSON_WORDS.iter().any(|word| key.contains(word));
+    if kind == "person" && !names_person {
+        return "personal";
+    }
+    kind
+}
+
 /// True for a label such as `<text 2>`, which stands for a value that is not a person's.
 pub(crate) fn is_label_of_description(text: &str) -> bool {
     let inner = text
@@ -152,4 +183,18 @@ pub(crate) fn is_label_of_description(text: &str) -> bool {
         .is_some_and(|(kind, number)| {
             matches!(kind, "text" | "date" | "url" | "secret") && number.parse::<usize>().is_ok()
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_persons_details_are_not_labelled_as_further_people() {
+        let stored = r#"{"user_id":"<person:5c08be5863a9>","city":"<person:476ee0f98ce3>"}"#;
+        assert_eq!(
+            ShortLabels::default().label_text(stored),
+            r#"{"user_id":"<person 1>","city":"<personal 1>"}"#
+        );
+    }
 }
