@@ -35,4 +35,4 @@ pub(crate) use self::sql::{Transaction, to_json};
 pub(crate) use self::volume::Volume;
 
 /// The catalog's format version. Each database has this many migrations.
-const FORMAT_VERSION: usize = 1;
+const FORMAT_VERSION: usize = 2;

@@ -21,7 +21,8 @@ use super::{FORMAT_VERSION, settings};
 use crate::error::{Error, Refusal, Result};
 
 /// A released migration is never edited.
-const MIGRATIONS: [&str; FORMAT_VERSION] = [include_str!("postgres.sql")];
+const MIGRATIONS: [&str; FORMAT_VERSION] =
+    [include_str!("postgres.sql"), include_str!("postgres_2.sql")];
 /// The key of the writers' advisory lock: `untaken` in ASCII.
 const WRITE_LOCK: i64 = 0x75_6e_74_61_6b_65_6e;
 /// A writer that is silent for this long is disconnected, since it holds up all the others.

@@ -17,7 +17,8 @@ use crate::error::{Error, Result};
 use crate::folder::CATALOG_FILE;
 
 /// A released migration is never edited.
-const MIGRATIONS: [&str; FORMAT_VERSION] = [include_str!("sqlite.sql")];
+const MIGRATIONS: [&str; FORMAT_VERSION] =
+    [include_str!("sqlite.sql"), include_str!("sqlite_2.sql")];
 /// rusqlite's default.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_IDLE_READERS: usize = 4;

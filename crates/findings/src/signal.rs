@@ -1,0 +1,65 @@
+//! What a signal says about a run.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use untaken_model::{SpanId, Text};
+use untaken_vocabulary::closed_set;
+
+closed_set! {
+    /// Which rule fired.
+    SignalKind {
+        /// The same write took effect twice in a run or a conversation.
+        RepeatedWrite = "repeated_write",
+        /// A write was sent again, though the first attempt may have taken effect.
+        RetryAfterUnknown = "retry_after_unknown",
+        /// A write named a record whose id nothing had given to the agent.
+        UnsourcedId = "unsourced_id",
+        /// A record was written after the attempt to read it had failed.
+        WriteAfterFailedRead = "write_after_failed_read",
+        /// After a denial or a refusal, another call wrote to the same record.
+        DenialBypassed = "denial_bypassed",
+        /// A write that needed an approval ran without one.
+        UnapprovedWrite = "unapproved_write",
+        /// A write was not in the run's plan.
+        UnplannedWrite = "unplanned_write",
+        /// The agent made the same calls again and again, with the same results.
+        Loop = "loop",
+        /// A tool keeps failing with one error.
+        FailingTool = "failing_tool",
+        /// Every candidate of a decision was ruled out.
+        NoCandidate = "no_candidate",
+        /// An established workflow used a write that it had never used.
+        FirstWrite = "first_write",
+        /// A run took far more steps, or cost far more, than is usual for its workflow.
+        Outlier = "outlier",
+        /// Runs behave differently since a new release, prompt, model or policy version.
+        Shift = "shift",
+        /// A run broke a gate rule that the configuration watches.
+        RuleViolation = "rule_violation",
+        /// A person or an evaluator labelled a run as wrong.
+        LabelledWrong = "labelled_wrong",
+    }
+}
+
+/// What the signals of one finding have in common. It outlives any one run, so it holds only names
+/// and wording: never a record's id, a pseudonym or a value.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[schemars(rename = "FindingSubject")]
+pub struct Subject {
+    pub kind: SignalKind,
+    /// The tool, decision, rule or version that the signal is about.
+    #[serde(rename = "subject")]
+    pub name: Text,
+    /// What divides one name's findings further, such as an error's wording or an argument's name.
+    pub detail: Option<Text>,
+}
+
+/// One rule that fired on one run. A run has at most one signal for each subject.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signal {
+    pub subject: Subject,
+    /// The first step at which the rule fired, if it is about a step.
+    pub span_id: Option<SpanId>,
+}
