@@ -4,7 +4,15 @@
 //! This crate is pure. The store keeps the signals and counts them.
 
 mod finding;
+mod rank;
+mod rules;
 mod signal;
+mod wording;
+mod writes;
 
 pub use finding::{Finding, FindingId, FindingState, Rank, Trend};
+pub use rank::{list_order, more_serious_effect, rank};
+pub use rules::{can_have_signals, signals_of};
 pub use signal::{Signal, SignalKind, Subject};
+pub use wording::title;
+pub use writes::{effective_writes, once_only_writes};

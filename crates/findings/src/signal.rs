@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use untaken_model::{SpanId, Text};
+use untaken_model::{Action, Effect, SpanId, Text};
 use untaken_vocabulary::closed_set;
 
 closed_set! {
@@ -62,4 +62,22 @@ pub struct Signal {
     pub subject: Subject,
     /// The first step at which the rule fired, if it is about a step.
     pub span_id: Option<SpanId>,
+    /// The effect of that step, on which the finding's rank depends. It is `Unknown` if the signal is
+    /// not about an action.
+    pub effect: Effect,
+}
+
+impl Signal {
+    /// A signal whose subject is the action's tool.
+    pub fn on_action(kind: SignalKind, action: &Action, detail: Option<Text>) -> Self {
+        Self {
+            subject: Subject {
+                kind,
+                name: action.name.clone(),
+                detail,
+            },
+            span_id: Some(action.span_id),
+            effect: action.effect,
+        }
+    }
 }
