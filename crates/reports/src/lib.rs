@@ -7,6 +7,7 @@ pub mod cohort;
 pub mod diff;
 pub mod doctor;
 pub mod experiment;
+pub mod explanation;
 mod list;
 pub mod overview;
 mod restrictions;

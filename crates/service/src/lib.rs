@@ -36,6 +36,7 @@ pub use self::operations::experiments::{
     CancelExperiment, GetChangeableParts, GetExperiment, ListExperiments, ListModels,
     PlanExperiment, StartExperiment,
 };
+pub use self::operations::explain::ExplainRuns;
 pub use self::operations::export_otlp::ExportOtlp;
 pub use self::operations::gate::GateRequest;
 pub use self::operations::lists::{

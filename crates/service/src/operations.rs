@@ -8,6 +8,7 @@ pub(crate) mod erase;
 pub(crate) mod evidence;
 pub(crate) mod exchanges;
 pub(crate) mod experiments;
+pub(crate) mod explain;
 pub(crate) mod export_otlp;
 pub(crate) mod gate;
 pub(crate) mod lists;

@@ -8,13 +8,13 @@ use untaken_reports::overview::{NamedMetrics, OverviewWindow, WorkflowOverview};
 use untaken_reports::{Conversation, ListTotals, ListedRun, RunFilter};
 use untaken_service::{
     AddNote, AddNotes, Backup, CancelExperiment, CohortRequest, ConversationOptions,
-    ConversationReading, CountRuns, DiffRuns, DoctorRequest, Erase, Export, ExportOtlp,
-    FixtureOptions, GateRequest, GetConversation, GetExchanges, GetExperiment, GetFixture,
-    GetOverview, GetPayloads, GetRun, HasConversation, ImportReport, ListConversations, ListModels,
-    ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken, NoteModelSend, Operation,
-    PinRequest, PlanExperiment, Repair, Restore, RetentionRequest, RevokeToken, RotateKey,
-    RunComparison, SampleRuns, SearchEvent, SearchText, SqlStream, StartExperiment, Statement,
-    Unpin, Verify, WhatIfRequest,
+    ConversationReading, CountRuns, DiffRuns, DoctorRequest, Erase, ExplainRuns, Export,
+    ExportOtlp, FixtureOptions, GateRequest, GetConversation, GetExchanges, GetExperiment,
+    GetFixture, GetOverview, GetPayloads, GetRun, HasConversation, ImportReport, ListConversations,
+    ListModels, ListPins, ListRuns, ListTokens, ListWorkflows, Maintain, MakeToken, NoteModelSend,
+    Operation, PinRequest, PlanExperiment, Repair, Restore, RetentionRequest, RevokeToken,
+    RotateKey, RunComparison, SampleRuns, SearchEvent, SearchText, SqlStream, StartExperiment,
+    Statement, Unpin, Verify, WhatIfRequest,
 };
 use untaken_store::Scope;
 
@@ -175,6 +175,7 @@ fn post_routes() -> Vec<Route> {
         Route::post::<GateRequest>("gate", "Check stored runs against rules"),
         Route::post::<SampleRuns>("sample", "Take a random sample of the selected runs"),
         Route::post::<CohortRequest>("diff", "Compare two cohorts of runs"),
+        Route::post::<ExplainRuns>("explain", "Rank what sets the selected runs apart"),
         Route::post::<DoctorRequest>(
             "doctor",
             "Report what is missing from the stored runs, and how to fix it",
