@@ -50,7 +50,7 @@ pub trait Source {
 }
 
 /// A struct that is one row of a table.
-pub trait Row: Sized {
+pub trait Row: Sized + 'static {
     const TABLE: Table;
 
     /// Gives each cell of this row to `sink`.

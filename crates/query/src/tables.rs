@@ -136,10 +136,7 @@ impl TenantTables {
         let unsettled = self.snapshot.unsettled_rows(table);
         // An empty table still needs one part, to give it its columns.
         if !unsettled.is_empty() || parts.is_empty() {
-            parts.push(scan_batches(
-                untaken_store::schema(table),
-                unsettled.to_vec(),
-            )?);
+            parts.push(scan_batches(untaken_store::schema(table), unsettled)?);
         }
 
         let mut union = parts.remove(0);

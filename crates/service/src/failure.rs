@@ -89,6 +89,7 @@ impl From<&StoreError> for Failure {
             | StoreError::Ledger(_)
             | StoreError::WriteFailed(_)
             | StoreError::Service { .. }
+            | StoreError::Cancelled
             | StoreError::Conflict(_) => Self::unavailable(error),
         }
     }

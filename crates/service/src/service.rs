@@ -1,13 +1,15 @@
 //! The store as one caller has it for one tenant, and the checks that operations share.
 
 mod operation;
+mod scanning;
 
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
 use untaken_ingest::Limits;
 use untaken_model::{RunId, RunPrefix, Tenant, Time};
 use untaken_query::{TenantQueries, run_blocking};
-use untaken_store::{Event, Requester, Scope, Store};
+use untaken_store::{Event, Requester, ScanMonitor, Scope, Store};
 
 pub use self::operation::{JsonOperation, Operation};
 use crate::jobs::Jobs;
@@ -24,6 +26,9 @@ pub struct Service {
     pub(crate) jobs: Arc<Jobs>,
     /// See [`Service::without_names`].
     hides_names: bool,
+    scan_slots: Arc<Semaphore>,
+    /// See [`Service::with_monitor`].
+    monitor: Option<ScanMonitor>,
 }
 
 /// The system's time. The store never reads the clock, so it is given this.
@@ -41,6 +46,8 @@ impl Service {
             models: Arc::default(),
             jobs: Arc::default(),
             hides_names: false,
+            scan_slots: scanning::new_scan_slots(),
+            monitor: None,
         }
     }
 

@@ -37,6 +37,7 @@ pub use self::conversation::Reading;
 use self::group_commit::GroupCommit;
 pub(crate) use self::next_version::assemble;
 pub use self::payload_scan::{ScanPermit, ScanPurpose, ScannedRun};
+pub use self::scan::ScanOptions;
 pub(crate) use self::sessions::session_tag;
 pub use self::sessions::{MissingTurns, SessionTurn};
 pub use self::settle::{SettleReport, SettleScope};

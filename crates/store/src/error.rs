@@ -58,6 +58,8 @@ pub enum Error {
     Refused(#[from] Refusal),
     #[error("{0}; try again")]
     Conflict(#[from] Conflict),
+    #[error("the read was stopped, because nobody waits for it")]
+    Cancelled,
 
     #[error("{}: {source}", .path.display())]
     Io { path: PathBuf, source: io::Error },
@@ -167,6 +169,10 @@ pub enum Conflict {
     StaleKey(PathBuf),
     #[error("the clean-up of unused files interrupted this write")]
     Swept,
+    #[error(
+        "a file that this read needed has been deleted, by an erasure or because the read took longer than `grace_seconds` under [fleet]"
+    )]
+    ReadOutlived,
 }
 
 fn remedy_for_damage(path: &Path) -> &'static str {

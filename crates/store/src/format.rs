@@ -8,12 +8,18 @@ mod blocks;
 pub(crate) mod columns;
 mod parquet_layout;
 mod payload_reader;
+mod projection;
+mod row_group;
+pub(crate) mod run_stream;
 mod segment_reader;
 mod segment_writer;
 mod table_files;
 
 pub(crate) use self::blocks::BlockWriter;
 pub(crate) use self::payload_reader::{Addition, MergedRecords, PayloadReader};
+pub use self::projection::Projection;
+pub(crate) use self::row_group::RowGroup;
+pub use self::run_stream::OverviewFilter;
 pub(crate) use self::segment_reader::SegmentReader;
 pub(crate) use self::segment_writer::SegmentWriter;
 pub(crate) use self::table_files::{TableFileCache, verify_checksum};

@@ -25,6 +25,7 @@ mod fleet;
 mod folder;
 mod format;
 mod ledger_entry;
+mod monitor;
 mod objects;
 mod random;
 mod retention;
@@ -43,8 +44,8 @@ use untaken_retention::RetentionSections;
 pub use self::access::{Keyring, NewToken, Scope, Token, Tokens, new_secret};
 pub use self::catalog::aggregates::Total;
 pub use self::engine::{
-    AppendReport, DuplicateCheck, Engine, HotFile, MissingTurns, Reading, ScanPermit, ScanPurpose,
-    ScannedRun, SessionTurn, SettleReport, SettleScope, Snapshot,
+    AppendReport, DuplicateCheck, Engine, HotFile, MissingTurns, Reading, ScanOptions, ScanPermit,
+    ScanPurpose, ScannedRun, SessionTurn, SettleReport, SettleScope, Snapshot,
 };
 pub use self::error::{Conflict, Error, Refusal, Result};
 use self::evidence::ColdTier;
@@ -54,8 +55,10 @@ pub use self::folder::{
     OpenMode, ServerAddress, has_embedded_store, is_in_use, server_address, was_ever_a_store,
 };
 pub use self::format::columns::{ARRIVED_AT, RUN_ID, VERSION, rows, rows_of_runs, schema};
+pub use self::format::{OverviewFilter, Projection};
 use self::ledger_entry::Outbox;
 pub use self::ledger_entry::{Event, Requester};
+pub use self::monitor::{ScanMonitor, ScanProgress};
 pub use self::objects::Bucket;
 pub use self::retention::{
     EraseReport, EraseRequest, ErasedRun, PassMode, Progress, RestoreReport, Retention,

@@ -1,5 +1,7 @@
 //! Comparing two cohorts of stored runs.
 
+use std::ops::ControlFlow;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_gate::Selector;
@@ -27,7 +29,7 @@ impl Operation for CohortRequest {
     type Response = CohortReport;
 
     async fn run(self, service: &Service) -> Result<CohortReport, Failure> {
-        service.blocking(|service| self.compare(service)).await
+        service.scanning(|service| self.compare(service)).await
     }
 }
 
@@ -45,17 +47,22 @@ impl CohortRequest {
         let [cohort_a, cohort_b] = &cohorts;
         let mut comparison = CohortComparison::new(matcher.unit.clone());
         let engine = &service.store.engine;
-        engine.visit_runs(&service.tenant, |mut run, arrived_at| {
-            if !run.overview.is_agent {
-                return;
-            }
-            matcher.prepare(&mut run);
-            if matcher.is_selected(&run, arrived_at) {
-                let is_in_a = matcher.matches(cohort_a, &run, arrived_at);
-                let is_in_b = matcher.matches(cohort_b, &run, arrived_at);
-                comparison.add(&run, [is_in_a, is_in_b]);
-            }
-        })?;
+        engine.scan(
+            &service.tenant,
+            &service.scan_options(),
+            |mut run, arrived_at| {
+                if !run.overview.is_agent {
+                    return ControlFlow::Continue(());
+                }
+                matcher.prepare(&mut run);
+                if matcher.is_selected(&run, arrived_at) {
+                    let is_in_a = matcher.matches(cohort_a, &run, arrived_at);
+                    let is_in_b = matcher.matches(cohort_b, &run, arrived_at);
+                    comparison.add(&run, [is_in_a, is_in_b]);
+                }
+                ControlFlow::Continue(())
+            },
+        )?;
         matcher.finish()?;
         Ok(comparison.finish())
     }

@@ -1,5 +1,7 @@
 //! Finding what the stored runs could not tell in an incident.
 
+use std::ops::ControlFlow;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_reports::doctor::{Doctor, DoctorReport};
@@ -34,7 +36,7 @@ impl Operation for DoctorRequest {
     type Response = Diagnosis;
 
     async fn run(self, service: &Service) -> Result<Diagnosis, Failure> {
-        service.blocking(|service| self.diagnose(service)).await
+        service.scanning(|service| self.diagnose(service)).await
     }
 }
 
@@ -47,12 +49,15 @@ impl DoctorRequest {
         let mut matcher = RunMatcher::new(service, Self::NAME, selection, needs)?;
 
         let mut doctor = Doctor::default();
-        store.engine.visit_runs(tenant, |mut run, arrived_at| {
-            matcher.prepare(&mut run);
-            if matcher.is_selected(&run, arrived_at) {
-                doctor.add(&run);
-            }
-        })?;
+        store
+            .engine
+            .scan(tenant, &service.scan_options(), |mut run, arrived_at| {
+                matcher.prepare(&mut run);
+                if matcher.is_selected(&run, arrived_at) {
+                    doctor.add(&run);
+                }
+                ControlFlow::Continue(())
+            })?;
 
         let config = store.settings.retention();
         let sampling_review =

@@ -1,5 +1,7 @@
 //! Checking the stored runs against rules.
 
+use std::ops::ControlFlow;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_gate::{Gate, GateReport, Rule};
@@ -25,7 +27,7 @@ impl Operation for GateRequest {
     type Response = GateReport;
 
     async fn run(self, service: &Service) -> Result<GateReport, Failure> {
-        service.blocking(|service| self.check(service)).await
+        service.scanning(|service| self.check(service)).await
     }
 }
 
@@ -67,13 +69,18 @@ fn check_runs(
     matcher: &mut RunMatcher<'_>,
 ) -> Result<(), Failure> {
     let engine = &service.store.engine;
-    engine.visit_runs(&service.tenant, |mut run, arrived_at| {
-        gate.begin_session();
-        matcher.prepare(&mut run);
-        if matcher.is_selected(&run, arrived_at) && run.overview.is_agent {
-            gate.check(&run, &Completeness::of(&run), None);
-        }
-    })?;
+    engine.scan(
+        &service.tenant,
+        &service.scan_options(),
+        |mut run, arrived_at| {
+            gate.begin_session();
+            matcher.prepare(&mut run);
+            if matcher.is_selected(&run, arrived_at) && run.overview.is_agent {
+                gate.check(&run, &Completeness::of(&run), None);
+            }
+            ControlFlow::Continue(())
+        },
+    )?;
     Ok(())
 }
 
@@ -85,7 +92,7 @@ fn check_sessions(
 ) -> Result<(), Failure> {
     let engine = &service.store.engine;
     let missing_turns = engine.missing_turns(&service.tenant)?;
-    engine.visit_sessions(&service.tenant, |turn| {
+    engine.visit_sessions(&service.tenant, &service.scan_options(), |turn| {
         let mut run = turn.run;
         if turn.is_first {
             gate.begin_session();

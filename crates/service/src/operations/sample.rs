@@ -1,5 +1,7 @@
 //! Taking a random sample of the runs that a selection picks.
 
+use std::ops::ControlFlow;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_stats::{RunSample, RunSampler};
@@ -27,7 +29,7 @@ impl Operation for SampleRuns {
     type Response = RunSample;
 
     async fn run(self, service: &Service) -> Result<RunSample, Failure> {
-        service.blocking(|service| self.take(service)).await
+        service.scanning(|service| self.take(service)).await
     }
 }
 
@@ -37,12 +39,17 @@ impl SampleRuns {
         let mut matcher = RunMatcher::new(service, Self::NAME, self.runs, needs)?;
         let mut sampler = RunSampler::new(self.seed, MAX_RUNS);
         let engine = &service.store.engine;
-        engine.visit_runs(&service.tenant, |mut run, arrived_at| {
-            matcher.prepare(&mut run);
-            if run.overview.is_agent && matcher.is_selected(&run, arrived_at) {
-                sampler.add(&run, &matcher.unit);
-            }
-        })?;
+        engine.scan(
+            &service.tenant,
+            &service.scan_options(),
+            |mut run, arrived_at| {
+                matcher.prepare(&mut run);
+                if run.overview.is_agent && matcher.is_selected(&run, arrived_at) {
+                    sampler.add(&run, &matcher.unit);
+                }
+                ControlFlow::Continue(())
+            },
+        )?;
         matcher.finish()?;
         Ok(sampler.finish())
     }

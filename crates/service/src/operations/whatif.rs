@@ -1,5 +1,7 @@
 //! Evaluating the stored decisions under another policy, or other limits on retrievals.
 
+use std::ops::ControlFlow;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use untaken_reports::whatif::{RetrievalLimits, WhatIf, WhatIfReport};
@@ -30,7 +32,7 @@ impl Operation for WhatIfRequest {
     type Response = WhatIfReport;
 
     async fn run(self, service: &Service) -> Result<WhatIfReport, Failure> {
-        service.blocking(|service| self.evaluate(service)).await
+        service.scanning(|service| self.evaluate(service)).await
     }
 }
 
@@ -52,11 +54,15 @@ impl WhatIfRequest {
 
         let workflow = self.workflow.as_deref();
         let mut whatif = WhatIf::new(policy, limits);
-        service.store.engine.visit_runs(&service.tenant, |run, _| {
-            if workflow.is_none() || run.overview.workflow.as_deref() == workflow {
-                whatif.add(&run);
-            }
-        })?;
+        service
+            .store
+            .engine
+            .scan(&service.tenant, &service.scan_options(), |run, _| {
+                if workflow.is_none() || run.overview.workflow.as_deref() == workflow {
+                    whatif.add(&run);
+                }
+                ControlFlow::Continue(())
+            })?;
         Ok(whatif.finish())
     }
 

@@ -3,6 +3,7 @@
 
 use untaken_model::{RunId, Tenant};
 
+use super::run_index::StoredVersion;
 use super::sql::{Params, Transaction};
 use super::{pins, routes};
 use crate::error::Result;
@@ -46,4 +47,18 @@ pub(crate) fn erase(tx: &dyn Transaction, tenant: &Tenant, run_id: RunId) -> Res
     tx.execute("DELETE FROM forwards WHERE tenant = ? AND run_id = ?", run)?;
     routes::forget_identity(tx, tenant, run_id)?;
     pins::delete_all_of_run(tx, tenant, run_id)
+}
+
+/// The erased runs that the hot tier still has, because their segments are yet to be rewritten.
+pub(crate) fn awaiting_purge(tx: &dyn Transaction, tenant: &Tenant) -> Result<Vec<StoredVersion>> {
+    let sql = "
+        SELECT erasures.run_id AS run_id, version, segment FROM erasures CROSS JOIN receipts
+        WHERE erasures.tenant = ?1 AND receipts.tenant = ?1 AND receipts.run_id = erasures.run_id";
+    tx.rows(sql, &[tenant], |row| {
+        Ok(StoredVersion {
+            run_id: row.get("run_id")?,
+            version: row.get("version")?,
+            segment_number: row.get("segment")?,
+        })
+    })
 }

@@ -53,6 +53,14 @@ impl RunIndexEntry {
         }
     }
 
+    pub(crate) fn stored_version(&self) -> StoredVersion {
+        StoredVersion {
+            run_id: self.run_id,
+            version: self.version,
+            segment_number: self.segment.number,
+        }
+    }
+
     /// When the run's last record of any kind arrived, as far as the entry still knows.
     pub(crate) fn last_arrival(&self) -> Time {
         self.quiet_since.unwrap_or(self.arrived_at)
@@ -90,6 +98,14 @@ impl AsRef<Self> for RunIndexEntry {
     fn as_ref(&self) -> &Self {
         self
     }
+}
+
+/// Names a settled version of a run, and the segment that has its rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct StoredVersion {
+    pub(crate) run_id: RunId,
+    pub(crate) version: i64,
+    pub(crate) segment_number: i64,
 }
 
 /// Where a run is within its segment. The tags are a stored format.

@@ -142,6 +142,13 @@ fn with_moved_records_of_erased_runs(tx: &dyn Transaction, tenant: &Tenant) -> R
     Ok(numbers)
 }
 
+pub(crate) fn is_listed(tx: &dyn Transaction, segment: &SegmentId) -> Result<bool> {
+    tx.exists(
+        "SELECT 1 FROM segments WHERE segment = ?",
+        &[&segment.number],
+    )
+}
+
 fn read_file(row: &Row<'_>) -> Result<TableFile> {
     Ok(TableFile {
         table: row.get("table_name")?,

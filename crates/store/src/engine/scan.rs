@@ -1,57 +1,195 @@
-//! Visits every run of the hot tier, with only a bounded number of them in memory.
+//! Visits the runs of a snapshot, with only a bounded number of them in memory.
+//!
+//! A scan holds no lock and no transaction. It reads the files that the snapshot lists, so settling,
+//! compaction and retention go on meanwhile and change nothing that it sees.
 
-use foldhash::HashSet;
-use untaken_model::{Run, RunId, Tenant, Time};
+use std::ops::ControlFlow;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread;
+
+use untaken_model::{Run, Tenant, Time};
 
 use super::Engine;
-use crate::catalog::segments;
-use crate::error::{Error, Result};
+use super::snapshot::{Snapshot, SnapshotSegment};
+use crate::error::{Result, WithPath};
+use crate::format::{OverviewFilter, Projection, run_stream};
+use crate::monitor::ScanMonitor;
+
+const MAX_READER_THREADS: usize = 4;
+/// A reader hands its runs to the visitor in chunks of about this many rows.
+const CHUNK_ROWS: usize = 2048;
+/// How many chunks a reader may be ahead of the visitor. This is about one segment.
+const CHUNKS_AHEAD: usize = 16;
+
+/// The default reads the whole of every run.
+pub struct ScanOptions<'a> {
+    pub filter: Option<OverviewFilter<'a>>,
+    pub projection: Projection,
+    pub monitor: ScanMonitor,
+}
+
+impl Default for ScanOptions<'_> {
+    fn default() -> Self {
+        Self {
+            filter: None,
+            projection: Projection::everything(),
+            monitor: ScanMonitor::default(),
+        }
+    }
+}
+
+/// What a reader sends to the visitor.
+enum Message {
+    Runs(Vec<(Run, Time)>),
+    EndOfSegment(Result<()>),
+}
 
 impl Engine {
-    /// Visits the latest version of each run once, with the time of its arrival. Settling waits
-    /// meanwhile, so that no run moves from one segment to another.
-    pub fn visit_runs(&self, tenant: &Tenant, mut visit: impl FnMut(Run, Time)) -> Result<()> {
-        let _lock = self.storage.lock_maintenance()?;
-        let unsettled_ids = self.visit_unsettled_runs(tenant, &mut visit)?;
-        let hot_segments = self.storage.catalog.read(|tx| segments::hot(tx, tenant))?;
-
-        for segment in &hot_segments {
-            let (reader, mut entries) = self.storage.open_segment_with_entries(&segment.id)?;
-            // A gate must not pass because a run was silently skipped.
-            if entries.len() as u64 + segment.superseded_runs < segment.runs {
-                return Err(Error::damaged_catalog("its run index has lost an entry"));
-            }
-            entries.retain(|entry| !unsettled_ids.contains(&entry.run_id));
-            reader.visit_runs(entries, |entry, run| {
-                if let Some(run) = run {
-                    visit(run, entry.arrived_at);
-                }
-                Ok(())
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Visits the runs that pending records change, and returns their ids. Call it with the
-    /// maintenance lock.
-    fn visit_unsettled_runs(
+    /// Takes a snapshot, and [scans](Snapshot::scan) it.
+    pub fn scan(
         &self,
         tenant: &Tenant,
-        visit: &mut impl FnMut(Run, Time),
-    ) -> Result<HashSet<RunId>> {
-        let mut run_ids = HashSet::default();
-        self.storage.catalog.read(|tx| {
-            self.visit_all_next_versions(tx, tenant, |stored, next| {
-                run_ids.insert(next.entry.run_id);
-                let Some(run) = next.run else { return Ok(()) };
-                // A note does not bring back the steps of a run that has been removed.
-                let stays_removed = stored.tombstone().is_some() && run.spans.is_empty();
-                if !stays_removed && !stored.is_erased() {
-                    visit(run, next.entry.arrived_at);
-                }
-                Ok(())
-            })
-        })?;
-        Ok(run_ids)
+        options: &ScanOptions<'_>,
+        visit: impl FnMut(Run, Time) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.snapshot(tenant)?.scan(options, visit)
     }
+}
+
+impl Snapshot {
+    /// Visits the latest version of each run once, with the time of its arrival. `visit` is called on
+    /// this thread, and every scan of one snapshot has the same order.
+    pub fn scan(
+        &self,
+        options: &ScanOptions<'_>,
+        mut visit: impl FnMut(Run, Time) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let monitor = &options.monitor;
+        monitor.add_total(self.segments.iter().map(|segment| segment.runs).sum());
+        let mut visit = |run, arrived_at| match monitor.check() {
+            Ok(()) => visit(run, arrived_at),
+            Err(_cancelled) => ControlFlow::Break(()),
+        };
+        if self.scan_unsettled(options, &mut visit)?.is_continue() {
+            self.scan_segments(options, &mut visit)?;
+        }
+        monitor.check()
+    }
+
+    fn scan_unsettled(
+        &self,
+        options: &ScanOptions<'_>,
+        visit: &mut dyn FnMut(Run, Time) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>> {
+        let is_left_out = |run_id| self.removed_runs.contains(&run_id);
+        let filter = options.filter.as_ref();
+        for group in &self.unsettled {
+            let flow =
+                run_stream::visit_runs(group, &is_left_out, filter, &options.projection, visit)?;
+            if flow.is_break() {
+                return Ok(flow);
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Of `n` readers, each takes every `n`th segment. The visitor goes round them in turn.
+    fn scan_segments(
+        &self,
+        options: &ScanOptions<'_>,
+        visit: &mut dyn FnMut(Run, Time) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let reader_count = cores.min(MAX_READER_THREADS).min(self.segments.len());
+        thread::scope(|scope| {
+            let mut receivers = Vec::new();
+            for first in 0..reader_count {
+                let (sender, receiver) = sync_channel(CHUNKS_AHEAD);
+                let segments = self.segments[first..].iter().step_by(reader_count);
+                thread::Builder::new()
+                    .name("scan".into())
+                    .spawn_scoped(scope, move || {
+                        self.send_segments(segments, options, &sender)
+                    })
+                    .with_path(&self.storage.folder)?;
+                receivers.push(receiver);
+            }
+            // Returning drops the receivers, which stops the readers.
+            for (segment, receiver) in self.segments.iter().zip(receivers.iter().cycle()) {
+                options.monitor.check()?;
+                if receive_segment(receiver, visit)?.is_break() {
+                    break;
+                }
+                options.monitor.add_done(segment.runs);
+            }
+            Ok(())
+        })
+    }
+
+    fn send_segments<'s>(
+        &self,
+        segments: impl Iterator<Item = &'s SnapshotSegment>,
+        options: &ScanOptions<'_>,
+        sender: &SyncSender<Message>,
+    ) {
+        for segment in segments {
+            let result = self.send_runs(segment, options, sender);
+            let result = result.map_err(|error| self.explain_failure(segment, error));
+            if sender.send(Message::EndOfSegment(result)).is_err() {
+                return;
+            }
+        }
+    }
+
+    fn send_runs(
+        &self,
+        segment: &SnapshotSegment,
+        options: &ScanOptions<'_>,
+        sender: &SyncSender<Message>,
+    ) -> Result<()> {
+        let mut chunk = Vec::new();
+        let mut rows = 0;
+        let mut add_to_chunk = |run: Run, arrived_at| {
+            rows += run.row_counts().iter().sum::<usize>();
+            chunk.push((run, arrived_at));
+            if rows >= CHUNK_ROWS {
+                rows = 0;
+                let full_chunk = Message::Runs(std::mem::take(&mut chunk));
+                if sender.send(full_chunk).is_err() {
+                    return ControlFlow::Break(());
+                }
+            }
+            ControlFlow::Continue(())
+        };
+
+        let reader = self
+            .storage
+            .segment_reader(&segment.id, segment.files.clone());
+        let is_left_out = |run_id| segment.superseded.contains(&run_id);
+        let filter = options.filter.as_ref();
+        let projection = &options.projection;
+        _ = run_stream::visit_runs(&reader, &is_left_out, filter, projection, &mut add_to_chunk)?;
+        _ = sender.send(Message::Runs(chunk));
+        Ok(())
+    }
+}
+
+fn receive_segment(
+    receiver: &Receiver<Message>,
+    visit: &mut dyn FnMut(Run, Time) -> ControlFlow<()>,
+) -> Result<ControlFlow<()>> {
+    for message in receiver {
+        match message {
+            Message::Runs(runs) => {
+                for (run, arrived_at) in runs {
+                    if visit(run, arrived_at).is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                }
+            }
+            Message::EndOfSegment(result) => return result.map(ControlFlow::Continue),
+        }
+    }
+    // The reader has panicked, and the end of its scope passes the panic on.
+    Ok(ControlFlow::Break(()))
 }

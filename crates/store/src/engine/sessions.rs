@@ -1,12 +1,13 @@
 //! Reads runs as the turns of their sessions, for rules that look back at earlier turns.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use untaken_model::{Run, RunId, Tenant, Text, Time};
 use untaken_privacy::{Keys, is_summary};
 
-use super::Engine;
+use super::{Engine, ScanOptions};
 use crate::catalog::tombstones;
 use crate::error::Result;
 
@@ -36,18 +37,27 @@ struct Session {
 }
 
 impl Engine {
-    /// Like [`Engine::visit_runs`], with the runs of each session together and in order. This reads
+    /// Like [`Engine::scan`], with the runs of each session together and in order. This reads
     /// the store twice, and keeps in memory the id of every run that has a session.
     pub fn visit_sessions(
         &self,
         tenant: &Tenant,
+        options: &ScanOptions<'_>,
         mut visit: impl FnMut(SessionTurn),
     ) -> Result<()> {
         let keys = self.keyring.get_if_available(tenant)?;
 
+        let snapshot = self.snapshot(tenant)?;
+        let scan = |visit: &mut dyn FnMut(Run, Time)| {
+            snapshot.scan(options, |run, arrived_at| {
+                visit(run, arrived_at);
+                ControlFlow::Continue(())
+            })
+        };
+
         // The first pass finds out which runs each session has.
         let mut sessions: HashMap<Text, Session> = HashMap::default();
-        self.visit_runs(tenant, |run, arrived_at| {
+        scan(&mut |run, arrived_at| {
             let Some(key) = session_key(&run, keys.as_deref()) else {
                 visit(SessionTurn {
                     run,
@@ -69,7 +79,7 @@ impl Engine {
 
         // The second pass buffers each session's runs, and visits them when it has them all.
         let mut buffered_rows = 0;
-        self.visit_runs(tenant, |run, arrived_at| {
+        scan(&mut |run, arrived_at| {
             let Some(key) = session_key(&run, keys.as_deref()) else {
                 return;
             };

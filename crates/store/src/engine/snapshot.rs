@@ -1,4 +1,4 @@
-//! A snapshot: what the query engine needs to read a tenant's hot tables as they were at one moment.
+//! A snapshot: what a query or a scan needs to read a tenant's hot tables as they were at one moment.
 
 use std::sync::Arc;
 
@@ -11,9 +11,11 @@ use untaken_model::{Run, RunId, Tenant};
 use untaken_privacy::Keys;
 
 use super::Engine;
+use crate::catalog::run_index::{self, StoredVersion};
 use crate::catalog::segments::{self, TableFile};
-use crate::catalog::{Transaction, run_index};
-use crate::error::{Error, Result};
+use crate::catalog::{Transaction, erasures};
+use crate::error::{Conflict, Error, Result};
+use crate::format::RowGroup;
 use crate::format::columns::RunBuffer;
 use crate::objects::{self, Bucket, ObjectKeyVersions, SegmentId};
 use crate::storage::{ReadGuard, Storage};
@@ -27,19 +29,26 @@ pub struct Snapshot {
     /// `None` if the root key is missing, or if the tenant has never written.
     pub keys: Option<Arc<Keys>>,
     pub lacks_root_key: bool,
-    segments: Vec<SnapshotSegment>,
-    /// For each of `Run::TABLES`, the rows of the runs that have not settled.
-    unsettled_rows: [Vec<RecordBatch>; Run::TABLES.len()],
+    /// In the order of their numbers.
+    pub(super) segments: Vec<SnapshotSegment>,
+    /// The rows of the runs that have not settled.
+    pub(super) unsettled: Vec<RowGroup>,
+    /// The runs among those that have left the hot tier, and have had only notes since. A scan leaves
+    /// them out, because a note does not bring back their steps.
+    pub(super) removed_runs: HashSet<RunId>,
     /// The bucket is listed when the first file is needed.
     listed_versions: Mutex<Option<ObjectKeyVersions>>,
-    storage: Arc<Storage>,
+    pub(super) storage: Arc<Storage>,
     _guard: ReadGuard,
 }
 
-struct SnapshotSegment {
-    id: SegmentId,
-    files: Vec<TableFile>,
-    has_superseded_rows: bool,
+pub(super) struct SnapshotSegment {
+    pub(super) id: SegmentId,
+    pub(super) files: Vec<TableFile>,
+    /// How many runs were written to it.
+    pub(super) runs: u64,
+    /// The runs whose rows here must be left out.
+    pub(super) superseded: HashSet<RunId>,
 }
 
 /// A Parquet file of a hot table.
@@ -60,7 +69,8 @@ impl Engine {
             keys: None,
             lacks_root_key: false,
             segments: Vec::new(),
-            unsettled_rows: [const { Vec::new() }; _],
+            unsettled: Vec::new(),
+            removed_runs: HashSet::default(),
             listed_versions: Mutex::default(),
             storage: self.storage.clone(),
             _guard: self.storage.collector.begin_read(),
@@ -102,25 +112,41 @@ impl Snapshot {
             let key = objects.backend.object_key(&path)?;
             self.storage
                 .table_files
-                .verify_for_query(objects, &path, file, versions.get(&key))?;
+                .verify_for_query(objects, &path, file, versions.get(&key))
+                .map_err(|error| self.explain_failure(segment, error))?;
             hot_files.push(HotFile {
                 key,
                 size: file.size,
-                has_superseded_rows: segment.has_superseded_rows,
+                has_superseded_rows: !segment.superseded.is_empty(),
             });
         }
         Ok(hot_files)
     }
 
     /// A table's rows of the runs that have not settled.
-    pub fn unsettled_rows(&self, table: &Table) -> &[RecordBatch] {
-        match Run::TABLES
+    pub fn unsettled_rows(&self, table: &Table) -> Vec<RecordBatch> {
+        let Some(index) = Run::TABLES
             .iter()
             .position(|other| other.name == table.name)
+        else {
+            return Vec::new();
+        };
+        let groups = self.unsettled.iter();
+        groups
+            .filter_map(|group| group.batches[index].clone())
+            .collect()
+    }
+
+    /// A fleet does not know its readers, and may delete a segment that one still needs. The failure
+    /// to read that segment is then no sign of damage.
+    pub(super) fn explain_failure(&self, segment: &SnapshotSegment, error: Error) -> Error {
+        let catalog = &self.storage.catalog;
+        if self.bucket().is_some()
+            && let Ok(false) = catalog.read(|tx| segments::is_listed(tx, &segment.id))
         {
-            Some(index) => &self.unsettled_rows[index],
-            None => &[],
+            return Conflict::ReadOutlived.into();
         }
+        error
     }
 
     fn list_versions(&self) -> Result<ObjectKeyVersions> {
@@ -139,10 +165,11 @@ impl Snapshot {
     fn add_settled_runs(&mut self, tx: &dyn Transaction, tenant: &Tenant) -> Result<()> {
         let mut files_by_segment = segments::hot_files(tx, tenant)?;
         for segment in segments::hot(tx, tenant)? {
-            let has_superseded_rows = segment.superseded_runs > 0;
-            if has_superseded_rows {
-                self.superseded
-                    .extend(run_index::superseded_in(tx, &segment.id)?);
+            let mut superseded = HashSet::default();
+            if segment.superseded_runs > 0 {
+                let versions = run_index::superseded_in(tx, &segment.id)?;
+                superseded.extend(versions.iter().map(|&(run_id, _version)| run_id));
+                self.superseded.extend(versions);
             }
             let files = files_by_segment
                 .remove(&segment.id.number)
@@ -150,8 +177,12 @@ impl Snapshot {
             self.segments.push(SnapshotSegment {
                 id: segment.id,
                 files,
-                has_superseded_rows,
+                runs: segment.runs,
+                superseded,
             });
+        }
+        for erased in erasures::awaiting_purge(tx, tenant)? {
+            self.leave_out(erased);
         }
         self.has_interrupts = segments::has_interrupted_thread(tx, tenant, None)?;
         Ok(())
@@ -164,36 +195,40 @@ impl Snapshot {
         tenant: &Tenant,
     ) -> Result<()> {
         let mut buffer = RunBuffer::default();
-        let mut segments_with_older_versions = HashSet::default();
         engine.visit_all_next_versions(tx, tenant, |stored, next| {
             if stored.is_erased() {
                 return Ok(());
             }
             if let Some(older) = stored.entry() {
-                self.superseded.push((older.run_id, older.version));
-                segments_with_older_versions.insert(older.segment.number);
+                self.leave_out(older.stored_version());
             }
             let Some(run) = next.run else { return Ok(()) };
             self.has_interrupts |= run.overview.interrupted;
+            if stored.tombstone().is_some() && run.spans.is_empty() {
+                self.removed_runs.insert(run.run_id);
+            }
             buffer.add(tenant, run, next.entry.version, next.entry.arrived_at);
             if buffer.is_full() {
                 self.take_rows_from(&mut buffer)?;
             }
             Ok(())
         })?;
-        self.take_rows_from(&mut buffer)?;
+        self.take_rows_from(&mut buffer)
+    }
 
-        for segment in &mut self.segments {
-            segment.has_superseded_rows |=
-                segments_with_older_versions.contains(&segment.id.number);
+    fn leave_out(&mut self, stored: StoredVersion) {
+        self.superseded.push((stored.run_id, stored.version));
+        let found = self
+            .segments
+            .binary_search_by_key(&stored.segment_number, |segment| segment.id.number);
+        if let Ok(index) = found {
+            self.segments[index].superseded.insert(stored.run_id);
         }
-        Ok(())
     }
 
     fn take_rows_from(&mut self, buffer: &mut RunBuffer) -> Result<()> {
-        for (table_rows, batch) in self.unsettled_rows.iter_mut().zip(buffer.take_batches()?) {
-            table_rows.extend(batch);
-        }
+        let batches = buffer.take_batches()?;
+        self.unsettled.push(RowGroup { batches });
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use untaken_model::table::{Column, Kind, Table};
 
-pub(super) use self::decode::run_ids_and_arrivals;
+pub(super) use self::decode::{projected_rows, run_ids_and_arrivals};
 pub use self::decode::{rows, rows_of_runs};
 pub(crate) use self::encode::{RowKey, RunBuffer, to_record_batch};
 

@@ -1,5 +1,6 @@
 //! Reads runs from the Parquet files of one segment.
 
+mod run_tables;
 mod whole_tables;
 
 use std::ops::Range;

@@ -10,11 +10,26 @@ use super::{ARRIVED_AT, RUN_ID};
 /// Returns `None` if a value is not one that its column may hold. A column that the batch lacks is
 /// read as null, so a file from before that column was added can still be read.
 pub fn rows<R: Row>(batch: &RecordBatch) -> Option<Vec<R>> {
-    let columns: Vec<Option<&ArrayRef>> = R::TABLE
-        .columns
-        .iter()
-        .map(|column| batch.column_by_name(column.name))
-        .collect();
+    decode(batch, |_name| true)
+}
+
+/// Like [`rows`], with a placeholder in each column that is not among `names`.
+pub(in crate::format) fn projected_rows<R: Row>(
+    batch: &RecordBatch,
+    names: &[&str],
+) -> Option<Vec<R>> {
+    decode(batch, |name| names.contains(&name))
+}
+
+fn decode<R: Row>(batch: &RecordBatch, is_wanted: impl Fn(&str) -> bool) -> Option<Vec<R>> {
+    let mut columns = Vec::new();
+    for column in R::TABLE.columns {
+        columns.push(match batch.column_by_name(column.name) {
+            _ if !is_wanted(column.name) => ColumnSource::LeftOut,
+            Some(array) => ColumnSource::Array(array),
+            None => ColumnSource::Missing,
+        });
+    }
     let mut rows = Vec::with_capacity(batch.num_rows());
     for row_index in 0..batch.num_rows() {
         rows.push(R::read(&mut RowCells {
@@ -47,9 +62,33 @@ fn run_ids(batch: &RecordBatch) -> Option<Vec<RunId>> {
     column.iter().map(|hex| RunId::from_hex(hex?)).collect()
 }
 
+enum ColumnSource<'a> {
+    Array(&'a ArrayRef),
+    Missing,
+    LeftOut,
+}
+
+/// What a cell holds if its column was not read: null if it can, or else its type's least value.
+fn placeholder<C: Cell>() -> Option<C> {
+    const ZERO_ID: &str = "00000000000000000000000000000000";
+
+    C::read(Value::Null).or_else(|| match C::KIND {
+        // A run's id is twice as long as a span's.
+        Kind::Id => C::read(Value::Text(&ZERO_ID[..16])).or_else(|| C::read(Value::Text(ZERO_ID))),
+        Kind::Label | Kind::Text | Kind::Identity => {
+            C::read(Value::Text(C::VALUES.first().unwrap_or(&"")))
+        }
+        Kind::Texts => C::read(Value::Texts(&mut std::iter::empty())),
+        Kind::Integer | Kind::Time => C::read(Value::Integer(0)),
+        Kind::Integers => C::read(Value::Integers(&[])),
+        Kind::Float => C::read(Value::Float(0.0)),
+        Kind::Boolean => C::read(Value::Boolean(false)),
+    })
+}
+
 /// Gives the cells of one row, from left to right.
 struct RowCells<'a> {
-    columns: std::slice::Iter<'a, Option<&'a ArrayRef>>,
+    columns: std::slice::Iter<'a, ColumnSource<'a>>,
     row_index: usize,
 }
 
@@ -57,8 +96,9 @@ impl Source for RowCells<'_> {
     fn take<C: Cell>(&mut self) -> Option<C> {
         let row = self.row_index;
         let column = match self.columns.next()? {
-            Some(column) if column.is_valid(row) => column,
-            _ => return C::read(Value::Null),
+            ColumnSource::Array(column) if column.is_valid(row) => column,
+            ColumnSource::Array(_) | ColumnSource::Missing => return C::read(Value::Null),
+            ColumnSource::LeftOut => return placeholder(),
         };
         match C::KIND {
             Kind::Id | Kind::Label | Kind::Text | Kind::Identity => {

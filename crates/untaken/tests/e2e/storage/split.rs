@@ -56,8 +56,15 @@ fn erase(folder: &Folder, flag: &str, subject: &str) -> usize {
 
 fn all_runs(store: &Store) -> Vec<Run> {
     let mut runs = Vec::new();
-    let visit = |run, _arrived_at| runs.push(run);
-    store.engine.visit_runs(&Tenant::default(), visit).unwrap();
+    let visit = |run, _arrived_at| {
+        runs.push(run);
+        std::ops::ControlFlow::Continue(())
+    };
+    let options = untaken_store::ScanOptions::default();
+    store
+        .engine
+        .scan(&Tenant::default(), &options, visit)
+        .unwrap();
     runs.sort_by_key(|run| run.run_id);
     runs
 }

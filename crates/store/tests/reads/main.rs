@@ -1,0 +1,6 @@
+//! Reads of a whole store, and of runs that have not settled, while the store changes.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod scan;
+mod test_store;
