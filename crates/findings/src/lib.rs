@@ -11,7 +11,7 @@ mod wording;
 mod writes;
 
 pub use finding::{Finding, FindingId, FindingState, Rank, Trend};
-pub use rank::{list_order, more_serious_effect, rank};
+pub use rank::{is_finding, list_order, more_serious_effect, rank};
 pub use rules::{can_have_signals, signals_of};
 pub use signal::{Signal, SignalKind, Subject};
 pub use wording::title;

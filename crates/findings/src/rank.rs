@@ -11,6 +11,14 @@ use crate::signal::SignalKind;
 const WIDESPREAD_RUNS: u64 = 5;
 const WIDESPREAD_ONE_IN: u64 = 20;
 
+/// A tool keeps failing once it has failed this often in one way, in one run or in several.
+const MIN_FAILURES: u64 = 3;
+
+/// Whether a subject's signals are enough to be shown. `times` is the sum of their `times`.
+pub fn is_finding(kind: SignalKind, times: u64) -> bool {
+    kind != SignalKind::FailingTool || times >= MIN_FAILURES
+}
+
 /// `effect` is the most serious of its signals' effects. `runs` is the number of runs with the
 /// signal, out of `workflow_runs`.
 pub fn rank(kind: SignalKind, effect: Effect, runs: u64, workflow_runs: u64) -> Rank {

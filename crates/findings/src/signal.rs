@@ -65,6 +65,8 @@ pub struct Signal {
     /// The effect of that step, on which the finding's rank depends. It is `Unknown` if the signal is
     /// not about an action.
     pub effect: Effect,
+    /// How often the rule fired in the run. It is at least 1. See [`crate::is_finding`].
+    pub times: u32,
 }
 
 impl Signal {
@@ -78,6 +80,7 @@ impl Signal {
             },
             span_id: Some(action.span_id),
             effect: action.effect,
+            times: 1,
         }
     }
 }
