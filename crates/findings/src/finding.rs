@@ -4,7 +4,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use untaken_model::{RunId, Tenant, Text, Time};
+use untaken_model::{RunId, SpanId, Tenant, Text, Time};
 use untaken_vocabulary::{ClosedSet, closed_set};
 
 use crate::signal::Subject;
@@ -96,4 +96,14 @@ pub struct Finding {
     pub last_seen: Time,
     /// When it last recurred after it had been resolved.
     pub reopened_at: Option<Time>,
+}
+
+/// One of a finding's runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FindingRun {
+    pub run_id: RunId,
+    /// When the run began, or else when it arrived.
+    pub began_at: Time,
+    /// The first step at which the rule fired, if it is about a step.
+    pub span_id: Option<SpanId>,
 }

@@ -3,6 +3,7 @@
 //!
 //! This crate is pure. The store keeps the signals and counts them.
 
+mod day;
 mod finding;
 mod rank;
 mod rules;
@@ -10,7 +11,8 @@ mod signal;
 mod wording;
 mod writes;
 
-pub use finding::{Finding, FindingId, FindingState, Rank, Trend};
+pub use day::{Day, began_at};
+pub use finding::{Finding, FindingId, FindingRun, FindingState, Rank, Trend};
 pub use rank::{is_finding, list_order, more_serious_effect, rank};
 pub use rules::{can_have_signals, signals_of};
 pub use signal::{Signal, SignalKind, Subject};

@@ -66,6 +66,7 @@ impl From<&StoreError> for Failure {
         match error {
             StoreError::NoSuchRun(_)
             | StoreError::NoSuchRunOrExpired(_)
+            | StoreError::NoSuchFinding
             | StoreError::OnlyLogs(_)
             | StoreError::PayloadsGone(..)
             | StoreError::NoPayloadsToPin(_)

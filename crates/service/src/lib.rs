@@ -38,6 +38,7 @@ pub use self::operations::experiments::{
 };
 pub use self::operations::explain::ExplainRuns;
 pub use self::operations::export_otlp::ExportOtlp;
+pub use self::operations::findings::{FindingWithRuns, GetFinding, ListFindings, SetFindingState};
 pub use self::operations::gate::GateRequest;
 pub use self::operations::lists::{
     CountRuns, FindNeighbour, GetOverview, ListConversations, ListFilterNames, ListRuns,

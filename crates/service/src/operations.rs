@@ -10,6 +10,7 @@ pub(crate) mod exchanges;
 pub(crate) mod experiments;
 pub(crate) mod explain;
 pub(crate) mod export_otlp;
+pub(crate) mod findings;
 pub(crate) mod gate;
 pub(crate) mod lists;
 pub(crate) mod maintain;

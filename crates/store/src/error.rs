@@ -53,6 +53,10 @@ pub enum Error {
         "run {0} has nothing in the cold tier: it did nothing consequential, or that has expired"
     )]
     NotInColdTier(RunId),
+    #[error(
+        "no finding has that id; `untaken findings` lists them. A finding goes with the last of its runs"
+    )]
+    NoSuchFinding,
 
     #[error(transparent)]
     Refused(#[from] Refusal),

@@ -11,8 +11,10 @@
 //! | `objects`, `catalog`, `format`, `storage` | Files, catalog tables, and how runs are laid out in them |
 //! | `settings`, `access` | The configuration that the store remembers; keys and tokens |
 //! | `evidence` | The ledger, the cold tier and evidence bundles |
+//! | `signals` | Keeps each run's signals, and counts them into findings |
 //! | `engine` | Appending, settling, compacting and reading runs |
 //! | `retention` | Sampling, expiry, pins and erasure |
+//! | `findings` | Lists findings, and changes their states |
 //! | [`admin`] | Backup, verification, repair and moving to a fleet |
 
 mod access;
@@ -21,6 +23,7 @@ mod catalog;
 mod engine;
 mod error;
 mod evidence;
+mod findings;
 mod fleet;
 mod folder;
 mod format;
@@ -30,6 +33,7 @@ mod objects;
 mod random;
 mod retention;
 mod settings;
+mod signals;
 mod storage;
 mod streamed_tables;
 
@@ -50,6 +54,7 @@ pub use self::engine::{
 pub use self::error::{Conflict, Error, Refusal, Result};
 use self::evidence::ColdTier;
 pub use self::evidence::{ALL_TIME, ColdSelection, Ledger, bundle};
+pub use self::findings::Findings;
 pub use self::fleet::{CATCH_UP_INTERVAL, Fleet};
 pub use self::folder::{
     OpenMode, ServerAddress, has_embedded_store, is_in_use, server_address, was_ever_a_store,
@@ -90,6 +95,7 @@ pub struct Options {
 pub struct Store {
     pub engine: Arc<Engine>,
     pub retention: Retention,
+    pub findings: Findings,
     pub ledger: Arc<Ledger>,
     pub keyring: Arc<Keyring>,
     pub tokens: Arc<Tokens>,
@@ -135,6 +141,7 @@ impl Store {
         let store = Self {
             engine,
             retention,
+            findings: Findings::new(storage.clone()),
             ledger,
             keyring,
             tokens,

@@ -11,7 +11,7 @@ use prost::Message;
 use untaken_model::{ClosedSet, RunId, Tenant, Time};
 
 pub(crate) use self::dedup::DedupState;
-use super::sql::{Param, Row, Transaction, conversion_error};
+use super::sql::{Row, Transaction, conversion_error};
 use crate::error::{Error, Result};
 use crate::objects::{ByteRange, SegmentId, Tier};
 
@@ -235,24 +235,12 @@ pub(crate) fn with_payloads(
     tenant: &Tenant,
     run_ids: &[RunId],
 ) -> Result<Vec<RunIndexEntry>> {
-    const IDS_PER_STATEMENT: usize = 128;
-
-    let placeholders = ["?"; IDS_PER_STATEMENT].join(", ");
     let sql = format!(
-        "{SELECT_ENTRIES} WHERE receipts.tenant = ? AND run_id IN ({placeholders}) AND has_payloads
+        "{SELECT_ENTRIES} WHERE receipts.tenant = ? AND run_id IN (LIST) AND has_payloads
          AND NOT EXISTS (SELECT 1 FROM erasures
                          WHERE erasures.tenant = receipts.tenant AND erasures.run_id = receipts.run_id)"
     );
-    let mut entries = Vec::new();
-    for some_ids in run_ids.chunks(IDS_PER_STATEMENT) {
-        let mut params: Vec<&dyn Param> = vec![tenant];
-        // The last ids are repeated to fill the statement, so that only one is ever prepared.
-        for run_id in some_ids.iter().cycle().take(IDS_PER_STATEMENT) {
-            params.push(run_id);
-        }
-        entries.extend(tx.rows(&sql, &params, read_entry)?);
-    }
-    Ok(entries)
+    tx.rows_for_list(&sql, tenant, run_ids, read_entry)
 }
 
 /// The runs whose current version is in the segment.

@@ -8,7 +8,8 @@ use std::ops::ControlFlow;
 use rusqlite::types::{FromSql, FromSqlError, ValueRef};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use untaken_model::{RunId, Tenant, Time};
+use untaken_findings::FindingId;
+use untaken_model::{ClosedSet, RunId, SpanId, Tenant, Text, Time};
 
 use crate::error::{Error, Result};
 
@@ -53,6 +54,30 @@ impl dyn Transaction + '_ {
             rows.push(read(row)?);
             Ok(())
         })?;
+        Ok(rows)
+    }
+
+    /// For a statement whose placeholders are the tenant and then `IN (LIST)`. It is run as often as
+    /// the list needs.
+    pub(crate) fn rows_for_list<T>(
+        &self,
+        sql: &str,
+        tenant: &Tenant,
+        list: &[impl Param],
+        mut read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        const VALUES_PER_STATEMENT: usize = 128;
+
+        let sql = sql.replace("LIST", &["?"; VALUES_PER_STATEMENT].join(", "));
+        let mut rows = Vec::new();
+        for values in list.chunks(VALUES_PER_STATEMENT) {
+            let mut params: Vec<&dyn Param> = vec![tenant];
+            // The last values are repeated to fill the statement, so that only one is ever prepared.
+            for value in values.iter().cycle().take(VALUES_PER_STATEMENT) {
+                params.push(value);
+            }
+            rows.extend(self.rows(&sql, &params, &mut read)?);
+        }
         Ok(rows)
     }
 
@@ -129,6 +154,10 @@ impl Row<'_> {
         Ok(self.cell(column)?.as_bytes_or_null()?.unwrap_or_default())
     }
 
+    pub(crate) fn member<T: ClosedSet>(&self, column: &str) -> Result<T> {
+        T::parse(self.text(column)?).ok_or_else(|| conversion_error(format!("an unknown {column}")))
+    }
+
     pub(crate) fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
         serde_json::from_str(self.text(column)?).map_err(conversion_error)
     }
@@ -179,6 +208,24 @@ impl FromCell for RunId {
     }
 }
 
+impl FromCell for SpanId {
+    fn from_cell(cell: ValueRef<'_>) -> Result<Self> {
+        Ok(Self(FromSql::column_result(cell)?))
+    }
+}
+
+impl FromCell for Text {
+    fn from_cell(cell: ValueRef<'_>) -> Result<Self> {
+        Ok(cell.as_str()?.into())
+    }
+}
+
+impl FromCell for FindingId {
+    fn from_cell(cell: ValueRef<'_>) -> Result<Self> {
+        FromCell::from_cell(cell).map(Self)
+    }
+}
+
 impl FromCell for Time {
     fn from_cell(cell: ValueRef<'_>) -> Result<Self> {
         FromCell::from_cell(cell).map(Self)
@@ -214,9 +261,11 @@ params! {
     u64, usize => |count| ValueRef::Integer(*count as i64);
     bool => |flag| ValueRef::Integer((*flag).into());
     f64 => |number| ValueRef::Real(*number);
-    str, String => |text| ValueRef::Text(text.as_bytes());
+    str, String, Text => |text| ValueRef::Text(text.as_bytes());
     [u8], Vec<u8>, [u8; 16], [u8; 32] => |bytes| ValueRef::Blob(bytes);
     RunId => |run_id| ValueRef::Blob(&run_id.0);
+    SpanId => |span_id| ValueRef::Blob(&span_id.0);
+    FindingId => |id| ValueRef::Text(id.0.as_bytes());
     Time => |time| ValueRef::Integer(time.0);
     Tenant => |tenant| ValueRef::Text(tenant.as_str().as_bytes());
 }

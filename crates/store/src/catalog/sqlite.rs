@@ -163,7 +163,7 @@ fn connect_and_migrate(path: Option<&Path>) -> rusqlite::Result<(Connection, u32
         Some(path) => Connection::open(path)?,
         None => Connection::open_in_memory()?,
     };
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(128);
     connection.execute_batch(CONNECTION_SETTINGS)?;
     let version: u32 =
         connection.query_row("PRAGMA user_version", [], |row| row.get("user_version"))?;

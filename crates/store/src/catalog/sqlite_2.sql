@@ -1,1 +1,56 @@
 -- Format 2.
+
+-- The subject of each finding that has runs. `evidence` is what a shift's title says of its two rates.
+CREATE TABLE findings (
+    tenant TEXT NOT NULL,
+    finding TEXT NOT NULL,
+    workflow TEXT,
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    detail TEXT,
+    evidence TEXT,
+    PRIMARY KEY (tenant, finding)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each finding that has been seen. A dismissal stays when its finding goes.
+CREATE TABLE finding_states (
+    tenant TEXT NOT NULL,
+    finding TEXT NOT NULL,
+    state TEXT NOT NULL,
+    changed_at INTEGER NOT NULL,
+    reopened_at INTEGER,
+    PRIMARY KEY (tenant, finding)
+) STRICT, WITHOUT ROWID;
+
+-- The signals of the runs in the run index. `is_own` is false if it took other runs to see the signal.
+CREATE TABLE signals (
+    tenant TEXT NOT NULL,
+    run_id BLOB NOT NULL,
+    finding TEXT NOT NULL,
+    began_at INTEGER NOT NULL,
+    span_id BLOB,
+    effect TEXT NOT NULL,
+    is_own INTEGER NOT NULL,
+    PRIMARY KEY (tenant, run_id, finding)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX signals_by_finding ON signals (tenant, finding, began_at, run_id);
+
+-- How many rows `signals` has, so that a list reads none of them. `day` counts from 1970, in UTC.
+CREATE TABLE signal_counts (
+    tenant TEXT NOT NULL,
+    finding TEXT NOT NULL,
+    day INTEGER NOT NULL,
+    effect TEXT NOT NULL,
+    runs INTEGER NOT NULL,
+    PRIMARY KEY (tenant, finding, day, effect)
+) STRICT, WITHOUT ROWID;
+
+-- The findings that are `new` or `reopened`, from the transaction that made them so until the webhook has been told.
+CREATE TABLE finding_notices (
+    tenant TEXT NOT NULL,
+    finding TEXT NOT NULL,
+    noticed_at INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (tenant, finding, noticed_at)
+) STRICT, WITHOUT ROWID;

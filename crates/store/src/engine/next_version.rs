@@ -17,6 +17,7 @@ use crate::catalog::run_index::RunIndexEntry;
 use crate::error::Result;
 use crate::format::{Addition, MergedRecords, PayloadReader};
 use crate::settings::StoredSettings;
+use crate::signals::{RunRows, RunSignals, SignalReader};
 
 pub(super) struct NextVersion {
     /// It has no location in a segment yet.
@@ -65,6 +66,18 @@ impl NextVersion {
             rejected_records: 0,
             moved_records: 0,
         }
+    }
+
+    pub(super) fn read_signals(&self, stored: &StoredRun, reader: &SignalReader<'_>) -> RunSignals {
+        let next = RunRows {
+            run: self.run.as_ref(),
+            arrived_at: self.entry.arrived_at,
+        };
+        let previous = stored.entry().map(|entry| RunRows {
+            run: self.previous.as_ref(),
+            arrived_at: entry.arrived_at,
+        });
+        reader.read(self.entry.run_id, next, previous)
     }
 
     /// Subtracts the stored version from the aggregates, and adds this one.

@@ -3,7 +3,7 @@
 //! The runs that stay are copied to new segments. Nothing is deleted until
 //! [`SegmentRewrite::commit`], which replaces the old segment in one transaction.
 
-use untaken_model::{Run, Tenant, Time};
+use untaken_model::{Run, RunId, Tenant, Time};
 use untaken_privacy::Keys;
 use untaken_retention::aggregates::AggregateDelta;
 use untaken_retention::sampling::novelty_keys;
@@ -20,6 +20,7 @@ use crate::evidence::ColdWriter;
 use crate::format::{PayloadReader, SegmentWriter};
 use crate::ledger_entry::{Event, Outbox};
 use crate::objects::{SegmentId, Tier};
+use crate::signals;
 use crate::storage::Storage;
 
 /// What the catalog knows about a run in the hot tier.
@@ -164,6 +165,8 @@ impl<'a> SegmentRewrite<'a> {
         }
         let hot_segments = [self.same_tier.finish()?, self.pinned_tier.finish()?];
         let cold_segment = self.cold_tier.finish(&mut outbox)?;
+        let removals = self.removals.iter();
+        let removed_ids: Vec<RunId> = removals.map(|removal| removal.tombstone.run_id).collect();
 
         self.storage.catalog.write(|tx| {
             for segment in hot_segments.iter().flatten() {
@@ -184,6 +187,7 @@ impl<'a> SegmentRewrite<'a> {
                     examples::delete(tx, tenant, key, run_id)?;
                 }
             }
+            signals::remove_runs(tx, tenant, &removed_ids, self.now)?;
             for pin in &self.new_pins {
                 pins::save(tx, tenant, pin)?;
             }

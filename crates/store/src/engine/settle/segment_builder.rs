@@ -20,10 +20,12 @@ use crate::evidence::{ColdWriter, NewColdSegment, new_governance_events};
 use crate::format::SegmentWriter;
 use crate::ledger_entry::Outbox;
 use crate::objects::{SegmentId, Tier};
+use crate::signals::{SignalDelta, SignalReader};
 
 pub(super) struct SegmentBuilder<'a> {
     engine: &'a Engine,
     keys: &'a Keys,
+    signal_reader: SignalReader<'a>,
     hot: SegmentWriter<'a>,
     cold: ColdWriter<'a>,
     /// If this is false, runs are only marked as waiting for their cold records.
@@ -48,6 +50,7 @@ struct CatalogChanges<'a> {
     tombstones: Vec<Tombstone>,
     to_forward: Vec<QueuedRun>,
     aggregates: AggregateDelta,
+    signals: SignalDelta,
     outbox: Outbox,
     counts: RecordCounts,
 }
@@ -78,12 +81,14 @@ impl<'a> SegmentBuilder<'a> {
             tombstones: Vec::new(),
             to_forward: Vec::new(),
             aggregates: AggregateDelta::default(),
+            signals: SignalDelta::default(),
             outbox: Outbox::new(now),
             counts: RecordCounts::default(),
         };
         Ok(Self {
             engine,
             keys,
+            signal_reader: SignalReader::new(keys, engine.settings.current()),
             hot: SegmentWriter::new(objects, tenant, keys, Tier::Hot)?,
             cold: ColdWriter::new(objects, tenant, keys)?,
             writes_cold_now,
@@ -150,6 +155,9 @@ impl<'a> SegmentBuilder<'a> {
             return Ok(());
         }
         changes.counts.stored += next.new_records;
+        changes
+            .signals
+            .add_run(next.read_signals(&stored, &self.signal_reader));
         if self.engine.forwards {
             let already_sent = stored.dedup_state().known_spans(next.previous.as_ref());
             changes.to_forward.push(QueuedRun {
@@ -235,6 +243,7 @@ impl CatalogChanges<'_> {
             forwards::enqueue(tx, tenant, run)?;
         }
         aggregates::apply(tx, tenant, self.aggregates)?;
+        self.signals.apply(tx, tenant, self.now)?;
         self.outbox.post(tx, tenant)?;
         tenants::add_counts(tx, tenant, self.counts)
     }

@@ -1,0 +1,12 @@
+//! Keeps each run's signals, and the findings that they make up, in step with the run index.
+//!
+//! Whatever gives a run new rows reads them with a [`SignalReader`], which is pure and can run on any
+//! thread. It gathers the results in a [`SignalDelta`], and applies that in the transaction that lists
+//! the rows. Whatever takes runs out of the run index calls [`remove_runs`].
+
+mod delta;
+mod reader;
+mod writer;
+
+pub(crate) use self::delta::{SignalDelta, remove_runs};
+pub(crate) use self::reader::{RunRows, RunSignals, SignalReader};
