@@ -77,6 +77,7 @@ impl Plaintext {
 }
 
 /// A block that has been compressed, if that was worthwhile, and is ready to be sealed.
+#[derive(Clone)]
 pub struct CompressedBlock {
     codec: u8,
     uncompressed_length: usize,
@@ -115,6 +116,23 @@ impl CompressedBlock {
             buffer.shrink_to(MAX_NORMAL_BLOCK_BYTES);
             block
         })
+    }
+
+    /// The number of bytes, as compressed.
+    pub fn size(&self) -> usize {
+        self.data.len()
+    }
+
+    /// Returns `None` if the block is not valid.
+    pub fn decompress(self) -> Option<Plaintext> {
+        match self.codec {
+            CODEC_UNCOMPRESSED => Some(Plaintext(self.data)),
+            CODEC_ZSTD => {
+                let bytes = zstd::bulk::decompress(&self.data, self.uncompressed_length).ok()?;
+                Some(Plaintext::new(bytes))
+            }
+            _ => None,
+        }
     }
 
     fn compress(bytes: &[u8], level: i32) -> io::Result<Self> {
@@ -193,16 +211,12 @@ impl ObjectKey {
         let Some(&[codec, length_bytes @ ..]) = block.first_chunk::<HEADER_BYTES>() else {
             return Err(KeyError::DecryptionFailed);
         };
-        match codec {
-            CODEC_UNCOMPRESSED => Ok(Plaintext(block.slice(HEADER_BYTES..))),
-            CODEC_ZSTD => {
-                let length = u64::from_le_bytes(length_bytes) as usize;
-                let bytes = zstd::bulk::decompress(&block[HEADER_BYTES..], length)
-                    .map_err(|_| KeyError::DecryptionFailed)?;
-                Ok(Plaintext::new(bytes))
-            }
-            _ => Err(KeyError::DecryptionFailed),
-        }
+        let compressed = CompressedBlock {
+            codec,
+            uncompressed_length: u64::from_le_bytes(length_bytes) as usize,
+            data: block.slice(HEADER_BYTES..),
+        };
+        compressed.decompress().ok_or(KeyError::DecryptionFailed)
     }
 
     fn associated_data(&self, content_id: &[u8]) -> Vec<u8> {

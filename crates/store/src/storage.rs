@@ -21,7 +21,7 @@ use crate::catalog::{Catalog, Transaction, tenants};
 use crate::error::{Error, Refusal, Result};
 use crate::fleet::Fleet;
 use crate::folder::{CATALOG_FILE, FolderLock, MOVED_FILE, OpenMode};
-use crate::format::{SegmentReader, TableFileCache};
+use crate::format::{RecentBatches, SegmentReader, TableFileCache};
 use crate::objects::{Objects, SegmentId, folder_has_objects};
 
 pub(crate) struct Storage {
@@ -31,6 +31,7 @@ pub(crate) struct Storage {
     pub(crate) objects: Arc<Objects>,
     pub(crate) collector: Box<dyn Collector>,
     pub(crate) table_files: TableFileCache,
+    pub(crate) recent_batches: RecentBatches,
     maintenance: Mutex<()>,
     /// This is the last field, so that the folder stays locked until the catalog has been closed.
     pub(crate) folder_lock: FolderLock,
@@ -68,6 +69,7 @@ impl Storage {
             objects,
             collector,
             table_files: TableFileCache::default(),
+            recent_batches: RecentBatches::default(),
             maintenance: Mutex::default(),
             folder_lock,
         })
@@ -130,6 +132,9 @@ impl Storage {
 
     /// Has batch objects deleted. Call it after the catalog has dropped them.
     pub(crate) fn retire_batches(&self, names: &[String]) {
+        for name in names {
+            self.recent_batches.forget(name);
+        }
         let paths = names
             .iter()
             .map(|name| self.objects.batch_path(name))

@@ -107,6 +107,7 @@ impl GroupCommit {
             .map(|written| written.chunk.summary.volume)
             .sum();
         self.backlog.add(volume);
+        self.keep_in_memory(&name, &chunks);
         let result = self.storage.catalog.write(|tx| {
             fence.check(tx)?;
             list_batch(tx, &name, &chunks, now)?;
@@ -119,8 +120,20 @@ impl GroupCommit {
         // here. If the catalog does not list it, a sweep deletes it.
         if result.is_err() {
             self.backlog.subtract(volume);
+            self.storage.recent_batches.forget(&name);
         }
         result
+    }
+
+    /// In a fleet most records settle on another node, and nothing would take them from this one.
+    fn keep_in_memory(&self, name: &str, chunks: &[WrittenChunk<'_>]) {
+        if self.storage.objects.backend.tables_bucket().is_some() {
+            return;
+        }
+        let blocks = chunks
+            .iter()
+            .map(|written| (written.range.offset, written.chunk.block.clone()));
+        self.storage.recent_batches.keep(name, blocks.collect());
     }
 
     /// Writes no object if there are no chunks, as when every record was rejected.

@@ -117,7 +117,8 @@ impl<'a> VersionBuilder<'a> {
             tenant,
             keys,
             settings: engine.settings.current(),
-            payloads: PayloadReader::new(&engine.storage.objects, keys),
+            payloads: PayloadReader::new(&engine.storage.objects, keys)
+                .with_recent_batches(&engine.storage.recent_batches),
         }
     }
 

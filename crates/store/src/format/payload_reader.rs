@@ -7,6 +7,7 @@ use untaken_codec::Bundle;
 use untaken_privacy::{Keys, Plaintext};
 
 use super::blocks::BlockReader;
+use super::recent_batches::RecentBatches;
 use crate::catalog::pending::{PendingChunk, PendingRun};
 use crate::catalog::run_index::RunIndexEntry;
 use crate::error::{Error, Result};
@@ -52,6 +53,7 @@ struct DecryptedBlock {
 pub(crate) struct PayloadReader<'a> {
     objects: &'a Objects,
     keys: &'a Keys,
+    recent_batches: Option<&'a RecentBatches>,
     /// The newest first.
     open_objects: VecDeque<BlockReader<'a>>,
     /// The newest first.
@@ -63,9 +65,16 @@ impl<'a> PayloadReader<'a> {
         Self {
             objects,
             keys,
+            recent_batches: None,
             open_objects: VecDeque::new(),
             blocks: VecDeque::new(),
         }
+    }
+
+    /// Takes pending records from memory where it can. Whoever checks the objects must not use this.
+    pub(crate) fn with_recent_batches(mut self, recent_batches: &'a RecentBatches) -> Self {
+        self.recent_batches = Some(recent_batches);
+        self
     }
 
     /// For a caller that reads `runs` in order, and is about to read the one at `index`. Every so
@@ -86,6 +95,10 @@ impl<'a> PayloadReader<'a> {
     pub(crate) fn read_pending(&mut self, chunks: &[PendingChunk]) -> Result<Bundle> {
         let mut records = Bundle::default();
         for chunk in chunks {
+            if let Some(recent) = self.take_recent(chunk) {
+                records.append(recent);
+                continue;
+            }
             let batch = self.open_batch(&chunk.batch_name)?;
             let plaintext = batch.read(chunk.block, &chunk.run_id.0)?;
             records.append(decode(&plaintext, &batch.path)?);
@@ -125,6 +138,13 @@ impl<'a> PayloadReader<'a> {
         let added = Addition::of(&new);
         all.append(new);
         Ok(MergedRecords { all, added })
+    }
+
+    fn take_recent(&self, chunk: &PendingChunk) -> Option<Bundle> {
+        let block = self
+            .recent_batches?
+            .take(&chunk.batch_name, chunk.block.offset)?;
+        Bundle::from_plaintext(&block.decompress()?)
     }
 
     fn decrypt_block(&mut self, entry: &RunIndexEntry) -> Result<Plaintext> {
