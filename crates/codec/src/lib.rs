@@ -6,6 +6,7 @@
 //! - [`Loss`] takes the place of a record that was rejected or lost, and [`Rejection`] gives the
 //!   reason for a rejection.
 //! - [`TracePart`] marks a run that is one of several in its trace.
+//! - [`SpanOutline`] checks a span without decoding it.
 //! - [`proto`] declares the OTLP messages.
 //! - [`id_scan`] finds trace and span ids in bytes that cannot be decoded.
 //!
@@ -16,6 +17,7 @@ mod bundle;
 pub mod id_scan;
 mod loss;
 mod numbers;
+mod outline;
 mod part;
 pub mod proto;
 mod raw_view;
@@ -24,6 +26,7 @@ mod rejection;
 
 pub use self::bundle::{Bundle, Group, RecordHead};
 pub use self::loss::{ExportPage, Loss};
+pub use self::outline::SpanOutline;
 pub use self::part::TracePart;
 pub use self::records::{DecodedLog, DecodedOrigin, DecodedSpan, Records};
 pub use self::rejection::{MAX_NESTING, Rejection};

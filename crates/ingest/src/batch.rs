@@ -20,14 +20,14 @@ use untaken_model::RunId;
 use self::evaluations::AWAITING_RUN;
 use crate::limits::Limits;
 use crate::rejection_counts::RejectionCounts;
-use crate::validate::{trace_of_log, validate_log, validate_span};
+use crate::validate::{ValidSpan, trace_of_log, validate_log, validate_outline, validate_span};
 
 /// Valid records, grouped by run, and the losses that take the place of rejected records.
 pub struct Batch {
     limits: Limits,
     runs: BTreeMap<RunId, RunEntry>,
     accepted_bytes: usize,
-    /// Every span is decoded into this one to be validated, which reuses its buffers.
+    /// A span that must be decoded to be validated is decoded into this one, to reuse its buffers.
     scratch_span: Span,
     /// The filer of the latest scope, which the next record usually shares.
     filer: Filer,
@@ -120,21 +120,33 @@ impl Batch {
     }
 
     fn add_span(&mut self, origin: &Origin, encoded: Bytes) {
-        let mut span = match validate_span(encoded.clone(), &mut self.scratch_span, &self.limits) {
+        let span = match self.place_span(origin, &encoded) {
             Ok(span) => span,
             Err(rejection) => {
                 return self.reject_record(RecordKind::Span, origin, &encoded, rejection);
             }
         };
-        let filing = self.filer_for(origin).file_span(&self.scratch_span);
-        if let Some(session) = self.apply_filing(filing, origin) {
-            span.run_id = session;
-            span.is_root = false;
-        }
         self.accepted_bytes += encoded.len();
         let entry = self.entry_for(span.run_id, origin);
         entry.has_root |= span.is_root;
         entry.last_group().spans.push(encoded);
+    }
+
+    /// Validates a span, and finds the id to store it under.
+    fn place_span(&mut self, origin: &Origin, encoded: &Bytes) -> Result<ValidSpan, Rejection> {
+        let filer = self.filer_for(origin);
+        if !filer.reads_spans()
+            && let Some(span) = validate_outline(encoded)
+        {
+            return Ok(span);
+        }
+        let mut span = validate_span(encoded.clone(), &mut self.scratch_span, &self.limits)?;
+        let filing = filer.file_span(&self.scratch_span);
+        if let Some(session) = self.apply_filing(filing, origin) {
+            span.run_id = session;
+            span.is_root = false;
+        }
+        Ok(span)
     }
 
     fn add_log(&mut self, origin: &Origin, encoded: Bytes) {
@@ -172,7 +184,7 @@ impl Batch {
     }
 
     fn filer_for(&mut self, origin: &Origin) -> Filer {
-        if self.filer_scope != origin.scope {
+        if !is_same(&self.filer_scope, &origin.scope) {
             self.filer_scope = origin.scope.clone();
             self.filer = Filer::new(&origin.scope);
         }
@@ -203,9 +215,9 @@ impl Batch {
     fn entry_for(&mut self, run_id: RunId, origin: &Origin) -> &mut RunEntry {
         let entry = self.runs.entry(run_id).or_default();
         let groups = &mut entry.bundle.groups;
-        let continues_last_group = groups
-            .last()
-            .is_some_and(|last| last.resource == origin.resource && last.scope == origin.scope);
+        let continues_last_group = groups.last().is_some_and(|last| {
+            is_same(&last.resource, &origin.resource) && is_same(&last.scope, &origin.scope)
+        });
         if !continues_last_group {
             self.accepted_bytes += origin.resource.len() + origin.scope.len();
             groups.push(Group::new(origin.resource.clone(), origin.scope.clone()));
@@ -216,4 +228,9 @@ impl Batch {
     fn groups(&self) -> impl Iterator<Item = &Group> {
         self.runs.values().flat_map(|entry| &entry.bundle.groups)
     }
+}
+
+/// The records of one request share their origin's bytes, so these seldom need to be compared.
+fn is_same(left: &[u8], right: &[u8]) -> bool {
+    std::ptr::eq(left, right) || left == right
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde::de::IgnoredAny;
 use untaken_codec::proto::{AnyValue, KeyValue, LogRecord, SPAN_ID_BYTES, Span, Value};
-use untaken_codec::{MAX_NESTING, Rejection};
+use untaken_codec::{MAX_NESTING, Rejection, SpanOutline};
 use untaken_model::{RunId, SpanId};
 use untaken_vocabulary::attribute;
 
@@ -16,7 +16,13 @@ pub(crate) struct ValidSpan {
     pub(crate) is_root: bool,
 }
 
-/// Validates a span. It is decoded into `span`, so that the caller can reuse the same buffers for
+/// Validates an ordinary span without decoding it. Returns `None` if [`validate_span`] must decide.
+pub(crate) fn validate_outline(encoded: &[u8]) -> Option<ValidSpan> {
+    let outline = SpanOutline::read(encoded, attribute::DECISION_CANDIDATES)?;
+    validate_ids(&outline).ok()
+}
+
+/// Validates any span. It is decoded into `span`, so that the caller can reuse the same buffers for
 /// every span.
 pub(crate) fn validate_span(
     encoded: Bytes,
@@ -26,13 +32,11 @@ pub(crate) fn validate_span(
     span.clear();
     span.merge(encoded).map_err(rejection_of_decode_error)?;
 
-    let run_id = RunId::from_bytes(&span.trace_id).ok_or(Rejection::InvalidTraceId)?;
-    if SpanId::from_bytes(&span.span_id).is_none() {
-        return Err(Rejection::InvalidSpanId);
-    }
-    if !matches!(span.parent_span_id.len(), 0 | SPAN_ID_BYTES) {
-        return Err(Rejection::InvalidParentId);
-    }
+    let valid_span = validate_ids(&SpanOutline {
+        trace_id: &span.trace_id,
+        span_id: &span.span_id,
+        parent_span_id: &span.parent_span_id,
+    })?;
 
     check_attribute_nesting(&span.attributes)?;
     for event in &span.events {
@@ -41,9 +45,19 @@ pub(crate) fn validate_span(
     if has_more_candidates_than(span, limits.candidates) {
         return Err(Rejection::TooManyCandidates(limits.candidates));
     }
+    Ok(valid_span)
+}
 
+fn validate_ids(span: &SpanOutline<'_>) -> Result<ValidSpan, Rejection> {
+    let run_id = RunId::from_bytes(span.trace_id).ok_or(Rejection::InvalidTraceId)?;
+    if SpanId::from_bytes(span.span_id).is_none() {
+        return Err(Rejection::InvalidSpanId);
+    }
+    if !matches!(span.parent_span_id.len(), 0 | SPAN_ID_BYTES) {
+        return Err(Rejection::InvalidParentId);
+    }
     // A parent id that is all zeros also means that there is no parent.
-    let is_root = SpanId::from_bytes(&span.parent_span_id).is_none();
+    let is_root = SpanId::from_bytes(span.parent_span_id).is_none();
     Ok(ValidSpan { run_id, is_root })
 }
 

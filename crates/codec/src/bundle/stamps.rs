@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use prost::Message;
 
+use crate::outline::read_varint;
 use crate::proto::{SPAN_ID_BYTES, TRACE_ID_BYTES};
 
 // Protobuf's wire types. A field's key is its number followed by three bits of wire type.
@@ -251,9 +252,4 @@ impl<'a> Iterator for Fields<'a> {
             value,
         })
     }
-}
-
-/// Reads any varint. A length delimiter is an ordinary varint, so prost's function for it serves.
-fn read_varint(cursor: &mut &[u8]) -> Option<usize> {
-    prost::decode_length_delimiter(cursor).ok()
 }

@@ -42,6 +42,11 @@ impl Filer {
         }
     }
 
+    /// If not, every span of the scope stays in its trace.
+    pub fn reads_spans(self) -> bool {
+        self.agent.is_some()
+    }
+
     pub fn file_span(self, span: &Span) -> Option<Filing> {
         let agent = self.agent?;
         if agent == Agent::ClaudeCode && span.name == claude::PROMPT_SPAN {
