@@ -195,7 +195,7 @@ fn kind_of_match(matched: &str) -> Option<SensitiveKind> {
 
 /// Classifies a short value that is sensitive or contains something sensitive.
 pub(crate) fn classify(value: &str) -> Option<SensitiveKind> {
-    thread_local!(static CACHE: Memo<Option<SensitiveKind>> = Memo::default());
+    thread_local!(static CACHE: Memo<Option<SensitiveKind>> = Memo::for_values());
     CACHE.with(|cache| cache.get(value, classify_uncached))
 }
 

@@ -224,6 +224,38 @@ fn is_person_role(word: &str) -> bool {
     PERSON_ROLES.contains(&without_plural_s(word))
 }
 
+/// What the words of a key say. Splitting a key is costly, and the same keys recur in every run.
+#[derive(Clone, Copy)]
+struct KeyTraits {
+    refers_to_person: bool,
+    refers_to_record: bool,
+    is_shared_detail: bool,
+    is_keyed_by_people: bool,
+    has_common_word: bool,
+}
+
+impl KeyTraits {
+    fn of(key: &str) -> Self {
+        thread_local!(static CACHE: Memo<KeyTraits> = Memo::default());
+        CACHE.with(|cache| cache.get(key, Self::of_uncached))
+    }
+
+    fn of_uncached(key: &str) -> Self {
+        let words = name_words(key);
+        let key = KeyWords::new(key, &words);
+        let is_record_kind = |word: &Text| RECORD_KINDS.contains(&without_plural_s(word));
+        let is_grouping = matches!(key.qualifier, "by" | "per");
+        let is_plural = key.last.ends_with('s');
+        Self {
+            refers_to_person: words.iter().any(|word| is_person_role(word)),
+            refers_to_record: words.iter().any(is_record_kind),
+            is_shared_detail: key.has_any(SHARED_DETAILS),
+            is_keyed_by_people: (is_grouping || is_plural) && is_person_role(key.last),
+            has_common_word: key.has_any(COMMON_KEY_WORDS),
+        }
+    }
+}
+
 fn has_word_in(key: &str, list: &[&str]) -> bool {
     let words = name_words(key);
     words.iter().any(|word| list.contains(&word.as_str()))
@@ -255,15 +287,12 @@ pub fn is_currency(key: &str, text: &str) -> bool {
 
 /// True if a name has a word for a person, as the tool name `get_customer` does.
 pub(crate) fn refers_to_person(name: &str) -> bool {
-    name_words(name).iter().any(|word| is_person_role(word))
+    KeyTraits::of(name).refers_to_person
 }
 
 /// True if a key has a word for a kind of record, as `order_number` does.
 pub(crate) fn refers_to_record(key: &str) -> bool {
-    let words = name_words(key);
-    words
-        .iter()
-        .any(|word| RECORD_KINDS.contains(&without_plural_s(word)))
+    KeyTraits::of(key).refers_to_record
 }
 
 /// True if a key ends with a kind of record, as `source_file` does.
@@ -273,22 +302,18 @@ pub(crate) fn names_a_record(key: &str) -> bool {
 
 /// True for a key such as `city`, whose value is shared by too many people to identify any of them.
 pub(crate) fn is_shared_detail(key: &str) -> bool {
-    has_word_in(key, SHARED_DETAILS)
+    KeyTraits::of(key).is_shared_detail
 }
 
 /// True if the keys of a map under this key are people, as for `users` or `spend_by_customer`.
 pub(crate) fn is_keyed_by_people(key: &str) -> bool {
-    let words = name_words(key);
-    let key = KeyWords::new(key, &words);
-    let is_grouping = matches!(key.qualifier, "by" | "per");
-    let is_plural = key.last.ends_with('s');
-    (is_grouping || is_plural) && is_person_role(key.last)
+    KeyTraits::of(key).is_keyed_by_people
 }
 
 /// True if a key has a word that programmers commonly use in keys. Such a key is part of a schema,
 /// and is not data such as a user name.
 pub(crate) fn is_common_key(key: &str) -> bool {
-    FieldKind::of(key) != FieldKind::Plain || has_word_in(key, COMMON_KEY_WORDS)
+    FieldKind::of(key) != FieldKind::Plain || KeyTraits::of(key).has_common_word
 }
 
 /// True if a key holds the id of a person. `customer_id` does, and `email` does not.

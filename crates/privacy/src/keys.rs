@@ -39,10 +39,18 @@ pub struct Keys {
 }
 
 /// The hashes that a thread has recently computed with one key.
-#[derive(Default)]
 struct HashCache {
     key: KeyBytes,
     hashes: Memo<i64>,
+}
+
+impl HashCache {
+    fn new(key: KeyBytes) -> Self {
+        Self {
+            key,
+            hashes: Memo::for_values(),
+        }
+    }
 }
 
 impl Keys {
@@ -66,11 +74,10 @@ impl Keys {
     /// a search finds a value however a person types it.
     pub fn hash(&self, value: &str) -> i64 {
         // The same value is hashed for the search index, for its summary and for each later use.
-        thread_local!(static CACHE: RefCell<HashCache> = RefCell::default());
+        thread_local!(static CACHE: RefCell<HashCache> = HashCache::new(KeyBytes::default()).into());
         CACHE.with_borrow_mut(|cache| {
             if cache.key != self.value_hash_key {
-                cache.key = self.value_hash_key;
-                cache.hashes = Memo::default();
+                *cache = HashCache::new(self.value_hash_key);
             }
             cache.hashes.get(value, |value| self.hash_uncached(value))
         })

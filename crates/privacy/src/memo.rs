@@ -1,25 +1,43 @@
-//! A small cache for functions of a short string.
+//! A small cache for functions of a string.
 
 use std::cell::RefCell;
 
 use foldhash::HashMap;
 use untaken_model::Text;
 
-/// When the cache has this many entries, it is emptied before the next entry is added.
-const MAX_ENTRIES: usize = 4096;
-/// The results for longer keys are not cached.
-const MAX_KEY_BYTES: usize = 128;
-
-/// Caches one result for each key. This pays off because the same few field names and tool names
-/// recur in every run.
+/// Caches one result for each key.
 pub struct Memo<T> {
     results: RefCell<HashMap<Text, T>>,
+    /// When the cache has this many entries, it is emptied before the next entry is added.
+    max_entries: usize,
+    /// The results for longer keys are not cached.
+    max_key_bytes: usize,
 }
 
+/// A cache for words and names, such as those of fields and tools, which recur in every run.
 impl<T> Default for Memo<T> {
     fn default() -> Self {
+        Self::new(4096, 128)
+    }
+}
+
+impl<T> Memo<T> {
+    /// For values such as ids, which recur within one run and seldom after it. A cache with room for
+    /// a few runs' values stays in the processor's own.
+    pub(crate) fn for_values() -> Self {
+        Self::new(448, 128)
+    }
+
+    /// For instructions, which are long, and which every run of an agent repeats.
+    pub(crate) fn for_instructions() -> Self {
+        Self::new(14, 64 << 10)
+    }
+
+    fn new(max_entries: usize, max_key_bytes: usize) -> Self {
         Self {
             results: RefCell::default(),
+            max_entries,
+            max_key_bytes,
         }
     }
 }
@@ -27,7 +45,7 @@ impl<T> Default for Memo<T> {
 impl<T: Clone> Memo<T> {
     /// Returns the cached result for `key`, and calls `compute` only if there is none.
     pub fn get(&self, key: &str, compute: impl FnOnce(&str) -> T) -> T {
-        if key.len() > MAX_KEY_BYTES {
+        if key.len() > self.max_key_bytes {
             return compute(key);
         }
         if let Some(result) = self.results.borrow().get(key) {
@@ -35,7 +53,7 @@ impl<T: Clone> Memo<T> {
         }
         let result = compute(key);
         let mut results = self.results.borrow_mut();
-        if results.len() == MAX_ENTRIES {
+        if results.len() == self.max_entries {
             results.clear();
         }
         results.insert(key.into(), result.clone());

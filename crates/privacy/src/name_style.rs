@@ -25,6 +25,16 @@ pub fn name_words(name: &str) -> Vec<Text> {
     words
 }
 
+/// The word in lower case. For ASCII this is several times faster than the general method.
+pub(crate) fn lowercase(word: &str) -> Text {
+    if !word.is_ascii() {
+        return Text::from_str_to_lowercase(word);
+    }
+    let mut lowercase = Text::new(word);
+    lowercase.make_ascii_lowercase();
+    lowercase
+}
+
 fn starts_new_word(previous: char, letter: char, next: Option<char>) -> bool {
     if !previous.is_alphabetic() {
         return true;

@@ -7,6 +7,9 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 use untaken_model::Text;
 
+use crate::memo::Memo;
+use crate::name_style::lowercase;
+
 static ORDINARY_WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("ordinary.txt").split_whitespace().collect());
 static WORDS_THAT_ARE_ALSO_NAMES: LazyLock<HashSet<&str>> =
@@ -24,7 +27,12 @@ const MIN_STEM_BYTES: usize = 3;
 /// True if the word is in the list of ordinary words, ignoring case and any common prefix or
 /// suffixes. For example, `Unshipped` is ordinary because `ship` is listed.
 pub(crate) fn is_ordinary_word(word: &str) -> bool {
-    let word = Text::from_str_to_lowercase(word);
+    thread_local!(static CACHE: Memo<bool> = Memo::default());
+    CACHE.with(|cache| cache.get(word, is_ordinary_word_uncached))
+}
+
+fn is_ordinary_word_uncached(word: &str) -> bool {
+    let word = lowercase(word);
     if is_form_of_listed_word(&word, MAX_SUFFIXES) {
         return true;
     }
@@ -41,7 +49,7 @@ pub(crate) fn is_ordinary_word(word: &str) -> bool {
 
 /// True for an ordinary word that is also a common name, such as `Mark` or `Baker`.
 pub(crate) fn is_also_a_name(word: &str) -> bool {
-    let word = Text::from_str_to_lowercase(word);
+    let word = lowercase(word);
     WORDS_THAT_ARE_ALSO_NAMES.contains(word.as_str())
 }
 

@@ -98,7 +98,11 @@ pub(crate) fn is_private_topic(word: &str) -> bool {
             .filter_map(|entry| entry.strip_suffix('*'))
             .collect()
     });
-    PRIVATE_TOPICS.contains(word) || STEMS.iter().any(|stem| word.starts_with(stem))
+    thread_local!(static CACHE: Memo<bool> = Memo::default());
+    let is_listed_or_derived = |word: &str| {
+        PRIVATE_TOPICS.contains(word) || STEMS.iter().any(|stem| word.starts_with(stem))
+    };
+    CACHE.with(|cache| cache.get(word, is_listed_or_derived))
 }
 
 fn words(list: &'static str) -> HashSet<&'static str> {

@@ -107,7 +107,9 @@ fn group_model_spans(
 
         let window_start = position.saturating_sub(DUPLICATE_SEARCH_WINDOW);
         for &earlier in &model_spans[window_start..position] {
-            if wrapper == Some(earlier) {
+            let overlaps = spans[index].start < spans[earlier].end
+                || spans[index].start == spans[earlier].start;
+            if !overlaps || wrapper == Some(earlier) {
                 continue;
             }
             // Calls that run side by side may look alike, but a library reports each only once.
@@ -134,12 +136,8 @@ fn group_model_spans(
     groups
 }
 
-/// Whether two spans come from two instrumentations of the same request to a model.
+/// Whether two overlapping spans come from two instrumentations of the same request to a model.
 fn report_same_call(earlier: &SpanFacts<'_>, later: &SpanFacts<'_>) -> bool {
-    let overlap = later.start < earlier.end || later.start == earlier.start;
-    if !overlap {
-        return false;
-    }
     let earlier_usage = &earlier.model.usage;
     let later_usage = &later.model.usage;
     let same_tokens = earlier_usage.has_tokens()

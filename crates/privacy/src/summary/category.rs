@@ -234,7 +234,7 @@ fn is_near(location: &Location<'_>, tool: &str, test: impl Fn(Topics) -> bool) -
 /// A key beside the value counts, since the `status` beside a `diagnosis` is about health too. A
 /// personal detail such as `date_of_birth` does not, since any customer's record has one.
 fn is_in_private_place(location: &Location<'_>, tool: &str) -> bool {
-    let is_private = |name: &str| Topics::of(name).is_private;
+    let is_private = |name: &str| !name.is_empty() && Topics::of(name).is_private;
     is_private(tool)
         || location.ancestors().any(|outer| is_private(outer.key))
         || location

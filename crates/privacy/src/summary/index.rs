@@ -1,22 +1,20 @@
 //! Builds a run's entry in the search index: the keyed hash of every word that could be an id,
 //! wherever in the run the word appears.
 
+mod tokens;
+
 use compact_str::format_compact;
 
+use self::tokens::{MIN_TOKEN_BYTES, Token, Tokens};
 use super::Summariser;
 use crate::date::is_iso_date;
 use crate::identifier::{IDENTIFYING_BIT, is_distinctive};
 use crate::keys::Keys;
+use crate::memo::Memo;
 use crate::ordinary::is_ordinary_word;
 use crate::raw::{Node, Raw};
 use crate::record_id::is_letter_code;
 
-const MIN_TOKEN_BYTES: usize = 5;
-const MAX_TOKEN_BYTES: usize = 128;
-/// This many bytes of base64 in a row are an image or a document, and are not indexed.
-const MIN_BLOB_BYTES: usize = 512;
-/// Only a token of at least this length is checked for being the start of a blob.
-const MIN_BLOB_TOKEN_BYTES: usize = 16;
 const MIN_PHONE_DIGITS: usize = 7;
 
 impl Keys {
@@ -65,9 +63,9 @@ impl Summariser<'_> {
     /// Adds each word of a message that is not ordinary vocabulary, such as a user name.
     pub(super) fn index_unusual_words(&mut self, message: &str) {
         for token in Tokens::new(message) {
-            let is_word = token.bytes().all(|byte| byte.is_ascii_alphabetic());
-            if is_word && !is_ordinary_word(token) {
-                self.add_to_index(token);
+            let is_word = !token.has_digit() && !token.has_punctuation();
+            if is_word && !is_ordinary_word(token.text) {
+                self.add_to_index(token.text);
             }
         }
     }
@@ -88,19 +86,27 @@ impl Summariser<'_> {
     fn index_text(&mut self, text: &str) {
         // Some JSON encoders escape `@`, which would split an email address into two tokens.
         const ESCAPED_AT_SIGN: &str = "\\u0040";
+        if text.len() < MIN_TOKEN_BYTES {
+            return;
+        }
         if text.contains(ESCAPED_AT_SIGN) {
             self.index_text(&text.replace(ESCAPED_AT_SIGN, "@"));
             return;
         }
         for token in Tokens::new(text) {
-            if may_be_id(token) {
-                self.index_token(token);
+            if !may_be_id(token) {
+                continue;
+            }
+            if token.has_punctuation() {
+                self.index_punctuated_token(token.text);
+            } else {
+                self.add_token_to_index(token.text);
             }
         }
     }
 
     /// Adds a token, and any ids that have been run together with other text inside it.
-    fn index_token(&mut self, token: &str) {
+    fn index_punctuated_token(&mut self, token: &str) {
         // `INV-1001..INV-1005` and `INV-1001--paid` each contain separate words.
         if token.contains("..") || token.contains("--") {
             self.index_text(&token.replace("..", " ").replace("--", " "));
@@ -168,7 +174,7 @@ impl Summariser<'_> {
     }
 
     fn index_part_if_id(&mut self, part: &str) {
-        if may_be_id(part) && part.contains(char::is_alphabetic) {
+        if may_be_id(Token::new(part)) && part.contains(char::is_alphabetic) {
             self.add_token_to_index(part);
         }
     }
@@ -183,17 +189,26 @@ impl Summariser<'_> {
     }
 }
 
-fn may_be_id(token: &str) -> bool {
-    if token.len() < MIN_TOKEN_BYTES || token.bytes().all(|byte| byte.is_ascii_lowercase()) {
+fn may_be_id(token: Token<'_>) -> bool {
+    let text = token.text;
+    if text.len() < MIN_TOKEN_BYTES {
         return false;
     }
-    if token.bytes().any(|byte| byte.is_ascii_digit()) {
-        let is_decimal_number = token.contains('.') && token.parse::<f64>().is_ok();
-        return !is_decimal_number && !is_iso_date(token);
+    if !token.has_punctuation() {
+        return token.has_digit()
+            || (!token.has_lowercase() && is_letter_code(text) && !is_ordinary_word(text));
     }
-    token.contains('@')
-        || looks_like_user_name(token)
-        || (is_letter_code(token) && !is_ordinary_word(token))
+    if token.has_digit() {
+        let is_decimal_number = text.contains('.') && text.parse::<f64>().is_ok();
+        return !is_decimal_number && !is_iso_date(text);
+    }
+    // Most of these are the keys of JSON objects.
+    thread_local!(static CACHE: Memo<bool> = Memo::default());
+    CACHE.with(|cache| {
+        cache.get(text, |text| {
+            text.contains('@') || looks_like_user_name(text)
+        })
+    })
 }
 
 /// True for `dana.whitfield`, but not for `order_id`, whose parts are all ordinary or very short.
@@ -219,6 +234,9 @@ fn find_end_of_domain(text: &str) -> Option<usize> {
 fn skip_shared_start<'t>(text: &'t str, earlier: &str) -> &'t str {
     // Comparing whole blocks is faster than finding the exact byte that differs.
     const BLOCK_BYTES: usize = 64;
+    if earlier.is_empty() {
+        return text;
+    }
     if text == earlier {
         return "";
     }
@@ -234,76 +252,4 @@ fn skip_shared_start<'t>(text: &'t str, earlier: &str) -> &'t str {
         .iter()
         .rposition(|byte| matches!(byte, b' ' | b'"'));
     &text[last_separator.unwrap_or(0)..]
-}
-
-/// An iterator over the tokens of a text. A token is a stretch of ASCII letters, digits and the
-/// punctuation that ids use, without any punctuation at its ends.
-///
-/// JSON's escapes separate tokens, so JSON can be indexed without being parsed.
-struct Tokens<'t> {
-    text: &'t str,
-    position: usize,
-}
-
-impl<'t> Tokens<'t> {
-    fn new(text: &'t str) -> Self {
-        Self { text, position: 0 }
-    }
-}
-
-impl<'t> Iterator for Tokens<'t> {
-    type Item = &'t str;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<&'t str> {
-        while self.position < self.text.len() {
-            let start = self.position;
-            let rest = &self.text.as_bytes()[start..];
-            if rest[0] == b'\\' {
-                self.position += escape_length(rest);
-                continue;
-            }
-            let length = count_leading(rest, is_token_byte);
-            if length >= MIN_BLOB_TOKEN_BYTES && starts_with_blob(rest) {
-                self.position += count_leading(rest, is_base64_byte);
-                continue;
-            }
-            self.position += length.max(1);
-            if (MIN_TOKEN_BYTES..=MAX_TOKEN_BYTES).contains(&length) {
-                let token = &self.text[start..start + length];
-                let is_punctuation = |character: char| !character.is_ascii_alphanumeric();
-                return Some(token.trim_matches(is_punctuation));
-            }
-        }
-        None
-    }
-}
-
-/// Returns how many bytes to skip for the JSON escape at the start of `bytes`.
-fn escape_length(bytes: &[u8]) -> usize {
-    match bytes.get(1) {
-        // A Unicode escape has four hex digits after the `u`.
-        Some(b'u') => 6,
-        Some(b'n' | b't' | b'r') => 2,
-        _ => 1,
-    }
-}
-
-fn starts_with_blob(bytes: &[u8]) -> bool {
-    match bytes.first_chunk::<MIN_BLOB_BYTES>() {
-        Some(start) => start.iter().all(|&byte| is_base64_byte(byte)),
-        None => false,
-    }
-}
-
-fn count_leading(bytes: &[u8], is_wanted: impl Fn(u8) -> bool) -> usize {
-    bytes.iter().take_while(|&&byte| is_wanted(byte)).count()
-}
-
-fn is_token_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'@' | b'+' | b'%' | b'\'')
-}
-
-fn is_base64_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/')
 }

@@ -6,7 +6,6 @@ use compact_str::format_compact;
 use untaken_model::Text;
 
 use crate::field::{self, FieldKind};
-use crate::memo::Memo;
 use crate::raw::Raw;
 use crate::rules::PrivacyRules;
 
@@ -42,8 +41,7 @@ pub(super) struct Location<'a> {
 impl<'a> Location<'a> {
     /// The location of the whole value that `tool` received or returned.
     pub(super) fn root(tool: &str, rules: &PrivacyRules) -> Self {
-        thread_local!(static CACHE: Memo<bool> = Memo::default());
-        let is_about_person = CACHE.with(|cache| cache.get(tool, field::refers_to_person));
+        let is_about_person = !tool.is_empty() && field::refers_to_person(tool);
         let path = if rules.needs_field_paths() {
             tool.into()
         } else {

@@ -1,8 +1,6 @@
 //! The first pass over a run, which collects the sensitive values and record ids in its structured
 //! content.
 
-use untaken_model::Text;
-
 use super::location::Location;
 use super::placeholder::is_summary;
 use super::treatment::{Treatment, treatment_by_key_and_shape};
@@ -10,6 +8,7 @@ use super::{MAX_SEARCHED_BYTES, SensitiveValue, Summariser};
 use crate::date::is_iso_date;
 use crate::detect::{self, SensitiveKind};
 use crate::field::{self, FieldKind};
+use crate::name_style::lowercase;
 use crate::phrases::Phrase;
 use crate::raw::{Node, Raw, is_redaction};
 use crate::vocabulary::WordClass;
@@ -214,7 +213,7 @@ impl Summariser<'_> {
     /// Gives each word of a name the same pseudonym as the whole name. Initials are left out.
     fn remember_each_word(&mut self, name: &str, sensitive: SensitiveValue) {
         let is_word_of_thing = Words::new(name, Split::Fine)
-            .all(|word| WordClass::of(&Text::from_str_to_lowercase(&name[word.span])).is_plain());
+            .all(|word| WordClass::of(&lowercase(&name[word.span])).is_plain());
         let sensitive = SensitiveValue {
             is_word_of_thing,
             ..sensitive

@@ -1,12 +1,15 @@
 //! Learns the people that free text mentions. It also learns the developer's own names for things,
 //! so that a product called `Zendra` is not mistaken for a person.
 
+use std::rc::Rc;
+
 use untaken_model::Text;
 
 use super::notice::Masking;
 use super::{MAX_SEARCHED_BYTES, Summariser};
 use crate::detect::SensitiveKind;
-use crate::name_style::name_words;
+use crate::memo::Memo;
+use crate::name_style::{lowercase, name_words};
 use crate::prose;
 use crate::raw::{Node, Raw};
 use crate::reveal::{find_credentials, is_too_common};
@@ -27,19 +30,23 @@ impl Summariser<'_> {
         let Some(name) = name.text() else {
             return;
         };
-        let is_new = self.developer_words.insert(name.into());
-        if is_new {
-            self.developer_words.extend(name_words(name));
+        if self.developer_words.contains(name) {
+            return;
         }
+        thread_local!(static CACHE: Memo<Rc<[Text]>> = Memo::default());
+        let words = CACHE.with(|cache| cache.get(name, |name| name_words(name).into()));
+        self.developer_words.insert(name.into());
+        self.developer_words.extend(words.iter().cloned());
     }
 
     /// Learns the capitalised words in a text that the developer wrote, such as a system prompt.
     pub fn notice_developer_words(&mut self, text: Raw<'_>) {
-        let text = text.text().unwrap_or_default();
-        for span in prose::find_capitalised_words(text) {
-            let word = Text::from_str_to_lowercase(&text[span]);
-            self.developer_words.insert(word);
-        }
+        thread_local!(static CACHE: Memo<Rc<[Text]>> = Memo::for_instructions());
+        let Some(text) = text.text() else {
+            return;
+        };
+        let words = CACHE.with(|cache| cache.get(text, distinct_capitalised_words));
+        self.developer_words.extend(words.iter().cloned());
     }
 
     /// Learns the people in a user's message, and adds its unusual words to the search index.
@@ -126,7 +133,16 @@ impl Summariser<'_> {
     }
 
     pub(super) fn is_developer_word(&self, word: &str) -> bool {
-        let lowercase = Text::from_str_to_lowercase(word);
-        self.developer_words.contains(&lowercase)
+        self.developer_words.contains(&lowercase(word))
     }
+}
+
+/// The words are in lower case.
+fn distinct_capitalised_words(text: &str) -> Rc<[Text]> {
+    let mut words: Vec<Text> = prose::find_capitalised_words(text)
+        .map(|span| lowercase(&text[span]))
+        .collect();
+    words.sort_unstable();
+    words.dedup();
+    words.into()
 }

@@ -210,8 +210,8 @@ fn treat_possible_id(text: &str, location: &Location<'_>, key_hint: KeyHint) -> 
 /// summary, for its entities, and again in the arguments of the next call.
 fn treatment_by_id_shape(text: &str, key_hint: KeyHint) -> Option<Treatment> {
     thread_local! {
-        static UNDER_ID_KEYS: Memo<Option<Treatment>> = Memo::default();
-        static UNDER_OTHER_KEYS: Memo<Option<Treatment>> = Memo::default();
+        static UNDER_ID_KEYS: Memo<Option<Treatment>> = Memo::for_values();
+        static UNDER_OTHER_KEYS: Memo<Option<Treatment>> = Memo::for_values();
     }
     let compute = |text: &str| treatment_by_id_shape_uncached(text, key_hint);
     match key_hint {

@@ -8,6 +8,7 @@ use std::ops::Range;
 use untaken_model::Text;
 
 use crate::date::is_iso_date;
+use crate::name_style;
 use crate::name_style::name_words;
 use crate::vocabulary::WordClass;
 
@@ -100,7 +101,7 @@ impl Placeholder {
 /// True for `4.50`, `555-0143` and `30s`.
 fn is_number(token: &str) -> bool {
     let digits = token.trim_end_matches(char::is_alphabetic);
-    let unit = Text::from_str_to_lowercase(&token[digits.len()..]);
+    let unit = name_style::lowercase(&token[digits.len()..]);
     !digits.is_empty()
         && !digits.contains(char::is_alphabetic)
         && (unit.is_empty() || UNITS.contains(&unit.as_str()))
@@ -127,7 +128,7 @@ pub(super) fn split(text: &str, is_own_word: impl Fn(&str) -> bool) -> Vec<Token
         }
 
         let start = start + piece.len() - from_start.len();
-        let lowercase = Text::from_str_to_lowercase(&token.replace('’', "'"));
+        let lowercase = name_style::lowercase(&token.replace('’', "'"));
         let class = classify(token, &lowercase, &is_own_word);
         tokens.push(Token {
             text: token,
