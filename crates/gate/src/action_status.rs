@@ -1,6 +1,6 @@
 //! Reads from an action's status whether it ran and whether it succeeded.
 
-use untaken_model::{Action, ApprovalStatus, Gap, GapKind, Run, Status};
+use untaken_model::{Action, ApprovalStatus, Gap, GapKind, Index, Status};
 
 /// True if the call was let through: it was not denied or refused, and is not still waiting.
 pub(crate) fn has_run(action: &Action) -> bool {
@@ -25,11 +25,11 @@ pub(crate) enum ActionSuccess {
 }
 
 /// Whether the record proves that the call succeeded.
-pub(crate) fn success_of(run: &Run, action: &Action) -> ActionSuccess {
+pub(crate) fn success_of(index: &Index<'_>, action: &Action) -> ActionSuccess {
     match action.status {
         Status::Unknown | Status::Other if has_run(action) => ActionSuccess::Unknown,
         // An inferred success only means that no error was seen, and a hidden output may hold one.
-        Status::Success if action.is_inferred("status") && is_output_hidden(run, action) => {
+        Status::Success if action.is_inferred("status") && is_output_hidden(index, action) => {
             ActionSuccess::Unknown
         }
         _ if has_success_status(action) => ActionSuccess::Succeeded,
@@ -37,11 +37,10 @@ pub(crate) fn success_of(run: &Run, action: &Action) -> ActionSuccess {
     }
 }
 
-fn is_output_hidden(run: &Run, action: &Action) -> bool {
+fn is_output_hidden(index: &Index<'_>, action: &Action) -> bool {
     let hides_output = |gap: &Gap| {
         matches!(gap.kind, GapKind::Hidden | GapKind::ValueCut)
-            && gap.span_id == Some(action.span_id)
             && gap.detail.as_deref() == Some("output")
     };
-    run.gaps.iter().any(hides_output)
+    index.gaps(action.span_id).iter().copied().any(hides_output)
 }

@@ -3,22 +3,27 @@
 //! The `cel` crate parses and evaluates an expression. It has no type checker, no limit on the cost
 //! of loops, and no notion of a value that is stored only as a summary. So [`check`] checks the
 //! types of the parsed tree and inserts calls that count the work and detect summaries. A [`Scope`]
-//! then evaluates the tree on one run.
+//! then evaluates the tree on one run. Loops over `earlier` are answered by a [`lookup`].
 
 mod check;
 mod display;
+mod earlier;
 mod guards;
+mod lookup;
 mod rewrite;
 mod rows;
 mod scope;
 mod types;
+mod variables;
 
 use std::collections::BTreeSet;
 
 use cel::parser::Parser;
 use cel::{IdedExpr, ParseErrors};
 
-pub(crate) use self::scope::{EarlierActions, EvaluationError, Scope};
+pub(crate) use self::earlier::EarlierActions;
+use self::lookup::Lookup;
+pub(crate) use self::scope::{EvaluationError, Scope};
 pub(crate) use self::types::StepKind;
 use crate::numbers;
 use crate::parse_error::{Hint, Mistake, ParseError};
@@ -35,6 +40,8 @@ pub(crate) struct Expression {
     /// The text that the user wrote.
     pub(crate) source: String,
     tree: IdedExpr,
+    /// The loops over `earlier` that an index answers. The tree has a variable in place of each.
+    lookups: Vec<Lookup>,
     /// The paths that the expression reads. Their values are shown beside a violation.
     paths: Vec<FieldPath>,
     pub(crate) referenced_names: ReferencedNames,
@@ -65,9 +72,11 @@ impl Expression {
             .map_err(|errors| syntax_error(&cel_source, &errors))?;
         let references = check::check_condition(&mut tree, &cel_source, &source_info, step_kind)?;
         numbers::make_exact(&mut tree);
+        let lookups = lookup::extract_lookups(&mut tree);
         Ok(Self {
             source: source.into(),
             tree,
+            lookups,
             paths: references.paths,
             referenced_names: references.names,
             tool_names: references.tool_names,

@@ -91,7 +91,7 @@ pub(crate) trait Form: Send + Sync {
     fn begin_run(&mut self) {}
 
     /// Called for every action of the session, after the rules have judged that action.
-    fn note_action(&mut self, _run: &Run, _action: &Action) {}
+    fn note_action(&mut self, _index: &Index<'_>, _action: &Action) {}
 
     /// Called for every observation of the session.
     fn note_observation(&mut self, _observation: &Observation) {}

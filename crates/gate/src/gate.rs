@@ -35,7 +35,6 @@ pub struct Gate {
 }
 
 /// What the gate remembers of the earlier runs of the current session.
-#[derive(Default)]
 struct SessionState {
     earlier_actions: EarlierActions,
     /// True if a run of the session is missing, or may lack steps.
@@ -43,6 +42,21 @@ struct SessionState {
     lacks_code: bool,
     /// The requests for approval at which the previous run was interrupted.
     open_requests: Vec<OpenApprovalRequest>,
+}
+
+impl SessionState {
+    fn new(checkers: &[RuleChecker]) -> Self {
+        let readers = checkers
+            .iter()
+            .flat_map(|checker| checker.rule.expressions())
+            .filter(|expression| expression.references("earlier"));
+        Self {
+            earlier_actions: EarlierActions::new(readers.count()),
+            is_incomplete: false,
+            lacks_code: false,
+            open_requests: Vec::new(),
+        }
+    }
 }
 
 /// How many runs have not kept a rule so far. A run counts once for each such rule.
@@ -59,15 +73,15 @@ impl Gate {
         for expression in rules.iter().flat_map(Rule::expressions) {
             referenced_names.extend(expression.referenced_names.iter().cloned());
         }
-        let checkers = rules
+        let checkers: Vec<RuleChecker> = rules
             .into_iter()
             .enumerate()
             .map(|(rule_index, rule)| RuleChecker::new(rule_index, rule))
             .collect();
         Self {
+            session: SessionState::new(&checkers),
             checkers,
             referenced_names,
-            session: SessionState::default(),
             coverage: Coverage::default(),
             known_tools: KnownTools::default(),
             has_resolved_pseudonyms: false,
@@ -120,6 +134,11 @@ impl Gate {
         counts
     }
 
+    /// How many turns of a loop the expressions that read `earlier` have taken in this session.
+    pub fn work_in_session(&self) -> u64 {
+        self.session.earlier_actions.work_done()
+    }
+
     /// True if a rule uses this variable, or this field. A field is written with a dot: `.session`.
     pub fn references_name(&self, name: &str) -> bool {
         self.referenced_names.contains(name)
@@ -154,7 +173,7 @@ impl Gate {
 
     /// Starts a new session. The runs that follow are unrelated to the earlier runs.
     pub fn begin_session(&mut self) {
-        self.session = SessionState::default();
+        self.session = SessionState::new(&self.checkers);
         for checker in &mut self.checkers {
             checker.rule.form.begin_session();
         }
@@ -166,7 +185,7 @@ impl Gate {
         let earlier_actions = &mut self.session.earlier_actions;
         let mut scope = Scope::new(run, &index, &self.referenced_names, earlier_actions);
         for action in &run.actions {
-            remember_action(&mut self.checkers, &mut scope, run, action);
+            remember_action(&mut self.checkers, &mut scope, &index, action);
         }
         for observation in &run.observations {
             remember_observation(&mut self.checkers, observation);
@@ -250,7 +269,7 @@ fn check_steps_in_order(
             check_step(checkers, checked_run, scope, JudgedStep::Decision(decision));
         }
         check_step(checkers, checked_run, scope, JudgedStep::Action(action));
-        remember_action(checkers, scope, run, action);
+        remember_action(checkers, scope, checked_run.index, action);
     }
 
     // The remaining observations and decisions came after the last action.
@@ -281,12 +300,12 @@ fn check_step(
 fn remember_action(
     checkers: &mut [RuleChecker],
     scope: &mut Scope<'_>,
-    run: &Run,
+    index: &Index<'_>,
     action: &Action,
 ) {
     scope.add_earlier_action(action);
     for checker in checkers {
-        checker.rule.form.note_action(run, action);
+        checker.rule.form.note_action(index, action);
     }
 }
 

@@ -105,7 +105,7 @@ impl Selector {
 
 fn evaluate_on_run(expression: &Expression, run: &Run) -> Result<bool, SelectorError> {
     let index = Index::new(run);
-    let mut no_earlier_actions = EarlierActions::default();
+    let mut no_earlier_actions = EarlierActions::new(1);
     let scope = Scope::new(
         run,
         &index,

@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashMapExt};
 use crate::action::Action;
 use crate::commitment::Commitment;
 use crate::decision::{Candidate, Decision};
+use crate::gap::Gap;
 use crate::id::SpanId;
 use crate::influence::Influence;
 use crate::run::Run;
@@ -15,6 +16,8 @@ pub struct Index<'r> {
     candidates: HashMap<SpanId, Vec<&'r Candidate>>,
     influences: HashMap<SpanId, Vec<&'r Influence>>,
     commitments: HashMap<SpanId, Vec<&'r Commitment>>,
+    gaps: HashMap<SpanId, Vec<&'r Gap>>,
+    first_gap_of_each_kind: Vec<&'r Gap>,
     /// The name of each action and decision, and the source of each observation.
     step_names: HashMap<SpanId, &'r str>,
 }
@@ -39,7 +42,23 @@ impl<'r> Index<'r> {
             step_names.insert(observation.span_id, observation.source.as_str());
         }
 
+        let mut gaps: HashMap<SpanId, Vec<&Gap>> = HashMap::new();
+        let mut first_gap_of_each_kind: Vec<&Gap> = Vec::new();
+        for gap in &run.gaps {
+            if let Some(span_id) = gap.span_id {
+                gaps.entry(span_id).or_default().push(gap);
+            }
+            if first_gap_of_each_kind
+                .iter()
+                .all(|first| first.kind != gap.kind)
+            {
+                first_gap_of_each_kind.push(gap);
+            }
+        }
+
         Self {
+            gaps,
+            first_gap_of_each_kind,
             decisions,
             candidates: group_by_step(&run.candidates, |candidate| candidate.decision_id),
             influences: group_by_step(&run.influences, |influence| influence.to_span_id),
@@ -69,6 +88,16 @@ impl<'r> Index<'r> {
     /// The commitments that a step made.
     pub fn commitments(&self, step: SpanId) -> &[&'r Commitment] {
         self.commitments.get(&step).map_or(&[], Vec::as_slice)
+    }
+
+    /// The gaps that are about one step.
+    pub fn gaps(&self, step: SpanId) -> &[&'r Gap] {
+        self.gaps.get(&step).map_or(&[], Vec::as_slice)
+    }
+
+    /// In the run's order. A run can have a gap for every step, but has only a few kinds.
+    pub fn first_gap_of_each_kind(&self) -> &[&'r Gap] {
+        &self.first_gap_of_each_kind
     }
 
     /// The name of the tool or observation that an influence came from.

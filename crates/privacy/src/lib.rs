@@ -48,5 +48,5 @@ pub use rules::{Patterns, PrivacyRules};
 pub use seal::{CompressedBlock, ObjectKey, Plaintext};
 pub use summary::{
     Context, DefinedValues, Disclosure, FailedCall, Line, ProseAuthor, Summariser, SummaryLimits,
-    UserPhrases, find_placeholders, is_summary, may_describe,
+    UserPhrases, described_size, find_placeholders, is_summary, may_describe,
 };

@@ -38,7 +38,7 @@ pub use self::disguise::Disclosure;
 pub use self::error::{FailedCall, UserPhrases};
 pub use self::line::Line;
 pub use self::people::ProseAuthor;
-pub use self::placeholder::{find_placeholders, is_summary, may_describe};
+pub use self::placeholder::{described_size, find_placeholders, is_summary, may_describe};
 pub use self::value::SummaryLimits;
 use crate::detect::SensitiveKind;
 use crate::keys::Keys;

@@ -9,7 +9,7 @@ use cel::IdedExpr;
 use cel::common::ast::{ComprehensionExpr, Expr, ListExpr, LiteralValue, SelectExpr, SourceInfo};
 
 use super::guards::{Guard, INTERNAL_PREFIX};
-use super::rewrite::{count_iterations, insert_guard, path_text};
+use super::rewrite::{EARLIER, UNCOUNTED_EARLIER, count_iterations, insert_guard, path_text};
 use super::types::{self, StepKind, Type};
 use super::{FieldPath, ReferencedNames};
 use crate::numbers;
@@ -75,15 +75,30 @@ impl TypeChecker<'_> {
         self.check_node(tree)
     }
 
+    /// Checks a value that is only measured, indexed or looped over, which takes no uncounted time.
+    fn check_container(&mut self, tree: &mut IdedExpr) -> Result<Type, ParseError> {
+        let container_type = self.check_unguarded(tree)?;
+        if let Expr::Ident(name) = &mut tree.expr
+            && name == EARLIER
+            && !self.is_loop_variable(name)
+        {
+            *name = UNCOUNTED_EARLIER.into();
+        }
+        Ok(container_type)
+    }
+
+    fn is_loop_variable(&self, variable: &str) -> bool {
+        self.loop_variables.iter().any(|(name, _)| name == variable)
+    }
+
     /// Remembers the tree if it is a path that can be evaluated outside any loop.
     fn record_path(&mut self, tree: &IdedExpr) {
         let Some(text) = path_text(tree) else {
             return;
         };
         let variable = text.split('.').next().unwrap_or_default();
-        let is_loop_variable = self.loop_variables.iter().any(|(name, _)| name == variable);
         let is_recorded = self.references.paths.iter().any(|path| path.text == text);
-        if !is_loop_variable && !is_recorded {
+        if !self.is_loop_variable(variable) && !is_recorded {
             let tree = tree.clone();
             self.references.paths.push(FieldPath { text, tree });
         }
@@ -219,7 +234,7 @@ impl TypeChecker<'_> {
         node_id: u64,
         comprehension: &mut ComprehensionExpr,
     ) -> Result<Type, ParseError> {
-        let item_type = match self.check_unguarded(&mut comprehension.iter_range)? {
+        let item_type = match self.check_container(&mut comprehension.iter_range)? {
             Type::List(item_type) => *item_type,
             Type::Json | Type::Any => {
                 insert_guard(&mut comprehension.iter_range, Guard::MembersKnown);

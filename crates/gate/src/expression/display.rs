@@ -1,6 +1,7 @@
 //! Converts a CEL value to the short JSON that is shown beside a violation or in an error.
 
 use cel::Value;
+use cel::common::value::Val;
 use cel::objects::Map;
 use serde_json::Value as Json;
 
@@ -14,21 +15,31 @@ pub(super) fn to_display_json(value: &Value) -> Json {
         Value::String(text) => text.as_str().into(),
         // Bytes hold the digits of a number that fits neither an integer nor a float.
         Value::Bytes(digits) => String::from_utf8_lossy(digits).into(),
-        Value::List(items) => display_list(items),
+        Value::List(items) => display_list(items, items.len()),
         Value::Map(map) => display_map(map),
         _ => Json::Null,
     }
 }
 
-/// Shows the first items of the list, and counts the rest.
-fn display_list(items: &[Value]) -> Json {
+/// Shows a list without converting more of it than is shown.
+pub(super) fn display_long_list(items: &[Box<dyn Val>]) -> Json {
+    let first_items: Vec<Value> = items
+        .iter()
+        .take(MAX_LISTED_ITEMS)
+        .filter_map(|item| item.as_ref().try_into().ok())
+        .collect();
+    display_list(&first_items, items.len())
+}
+
+/// Shows the first items of a list of `length` items, and counts the rest.
+fn display_list(items: &[Value], length: usize) -> Json {
     let mut listed: Vec<Json> = items
         .iter()
         .take(MAX_LISTED_ITEMS)
         .map(to_display_json)
         .collect();
-    if items.len() > MAX_LISTED_ITEMS {
-        listed.push(format!("and {} more", items.len() - MAX_LISTED_ITEMS).into());
+    if length > MAX_LISTED_ITEMS {
+        listed.push(format!("and {} more", length - MAX_LISTED_ITEMS).into());
     }
     listed.into()
 }

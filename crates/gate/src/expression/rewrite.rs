@@ -4,12 +4,18 @@
 use std::mem::take;
 
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, ListExpr, LiteralValue, operators};
 
 use super::guards::{EQUALS_RECORDED, FAIL_IF_MASKED, Guard};
 
 /// A variable that uses up one unit of work each time it is read, and is true until none is left.
 pub(super) const WORK_VARIABLE: &str = "@tick";
+
+/// Reading this variable costs as much work as a loop over it, since an operator such as `in` may
+/// go through all of it.
+pub(super) const EARLIER: &str = "earlier";
+/// The same list, where it is measured or indexed, or where a loop counts the work.
+pub(super) const UNCOUNTED_EARLIER: &str = "@earlier";
 
 const SEARCH_FUNCTIONS: [&str; 4] = ["contains", "matches", "startsWith", "endsWith"];
 
@@ -88,6 +94,10 @@ pub(super) fn guard_text_search(call: &mut CallExpr) {
 /// The evaluator builds a list in linear time only if the loop keeps the outline that the `map` or
 /// `filter` macro gave it. For those loops, the count therefore goes inside the loop's step.
 pub(super) fn count_iterations(comprehension: &mut ComprehensionExpr) {
+    // `map` and `filter` cannot be left early, so they must not start once the work is used up.
+    let no_items = node(Expr::List(ListExpr::new(Vec::new())));
+    charge_work_or(&mut comprehension.iter_range, no_items);
+
     if let Expr::Call(step) = &mut comprehension.loop_step.expr {
         match (step.func_name.as_str(), step.args.as_mut_slice()) {
             // `condition ? result + [item] : result`
@@ -112,15 +122,43 @@ pub(super) fn count_iterations(comprehension: &mut ComprehensionExpr) {
 
 /// Rewrites `tree` to `@tick ? tree : false`, so that it is skipped once the work is used up.
 fn charge_work(tree: &mut IdedExpr) {
-    let has_work_left = node(Expr::Ident(WORK_VARIABLE.into()));
     let otherwise = node(Expr::Literal(LiteralValue::Boolean(false.into())));
+    charge_work_or(tree, otherwise);
+}
+
+fn charge_work_or(tree: &mut IdedExpr, otherwise: IdedExpr) {
+    let has_work_left = node(Expr::Ident(WORK_VARIABLE.into()));
     *tree = call_node(
         operators::CONDITIONAL,
         vec![has_work_left, take(tree), otherwise],
     );
 }
 
-fn call_node(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
+/// The tree as it was before [`count_iterations`] made it use up work.
+pub(super) fn without_charge(tree: &IdedExpr) -> &IdedExpr {
+    if let Expr::Call(call) = &tree.expr
+        && let [condition, charged, _] = call.args.as_slice()
+        && matches!(&condition.expr, Expr::Ident(name) if name == WORK_VARIABLE)
+    {
+        return charged;
+    }
+    tree
+}
+
+/// The operands of a checked node that is not a loop.
+pub(super) fn children_mut(tree: &mut IdedExpr) -> Vec<&mut IdedExpr> {
+    match &mut tree.expr {
+        Expr::Call(call) => {
+            let target = call.target.as_deref_mut();
+            target.into_iter().chain(&mut call.args).collect()
+        }
+        Expr::List(list) => list.elements.iter_mut().collect(),
+        Expr::Select(select) => vec![&mut select.operand],
+        _ => Vec::new(),
+    }
+}
+
+pub(super) fn call_node(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
     node(Expr::Call(CallExpr {
         func_name: function.into(),
         target: None,
@@ -129,6 +167,6 @@ fn call_node(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
 }
 
 /// An inserted node has no position in the source, so it needs no id of its own.
-fn node(expr: Expr) -> IdedExpr {
+pub(super) fn node(expr: Expr) -> IdedExpr {
     IdedExpr { id: 0, expr }
 }

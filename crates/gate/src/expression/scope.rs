@@ -1,28 +1,29 @@
 //! Evaluates expressions on one run: supplies their variables, and limits the work that they do.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, OnceLock};
 
-use cel::common::types::{CelBool, CelList};
+use cel::common::types::CelBool;
 use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
-use cel::{Context, ExecutionError, IdedExpr, Value};
+use cel::{ExecutionError, Value};
 use serde_json::Value as Json;
 use untaken_model::{Action, Decision, Index, Run};
 
-use super::display::to_display_json;
-use super::guards::{INTERNAL_PREFIX, NOT_RECORDED, add_guard_functions};
-use super::rewrite::WORK_VARIABLE;
+use super::display::{display_long_list, to_display_json};
+use super::earlier::{EarlierActions, MAX_EARLIER_ACTIONS};
+use super::guards::{INTERNAL_PREFIX, NOT_RECORDED};
+use super::rewrite::EARLIER;
 use super::rows::RowConverter;
+use super::variables::Variables;
 use super::{Expression, FieldPath, ReferencedNames};
-use crate::numbers;
 
-/// How many loop iterations all the rules together may take on one run.
+/// How many loop iterations all the rules together may take on one run. An expression that reads
+/// `earlier` has an allowance of its own instead.
 const MAX_WORK: i64 = 1_000_000;
 /// Showing a list beside a violation costs one unit of work for this many items.
 const SHOWN_ITEMS_PER_UNIT_OF_WORK: i64 = 8;
-const MAX_EARLIER_ACTIONS: usize = 20_000;
 /// How the placeholder begins that marks a made-up value in a fixture.
 const LOOK_ALIKE_PREFIX: &str = "<look-alike";
 
@@ -40,13 +41,7 @@ const RUN_VARIABLES: [&str; 10] = [
     "notes",
 ];
 
-/// CEL's standard functions, the guards, and exact arithmetic.
-static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
-    let mut context = Context::default();
-    add_guard_functions(&mut context);
-    numbers::add_functions(&mut context);
-    context
-});
+type CelResult = Result<Value, ExecutionError>;
 
 /// Why an expression is neither true nor false.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +50,11 @@ pub(crate) enum EvaluationError {
     SessionTooLong,
     #[error("the rules take over {MAX_WORK} turns of a loop on this run")]
     TooMuchWork,
+    #[error(
+        "it takes too many turns of a loop over `earlier` in this session; compare fields with ==, \
+         which needs none"
+    )]
+    TooMuchWorkInSession,
     #[error("it does not give true or false")]
     NotBoolean,
     #[error("it reads arguments that were not recorded")]
@@ -77,14 +77,6 @@ pub(crate) enum EvaluationError {
         cel_message: String,
         values: Vec<String>,
     },
-}
-
-/// The value of the variable `earlier`, which grows through all the runs of a session.
-#[derive(Default)]
-pub(crate) struct EarlierActions {
-    actions: CelList<'static>,
-    /// True if the list was full when another action had to be added.
-    has_overflowed: bool,
 }
 
 /// The variables that expressions see at one step of a run.
@@ -144,29 +136,18 @@ impl<'a> Scope<'a> {
 
     /// Appends the action to the variable `earlier`.
     pub(crate) fn add_earlier_action(&mut self, action: &Action) {
-        if self.earlier.actions.len() == MAX_EARLIER_ACTIONS {
-            self.earlier.has_overflowed = true;
-            return;
-        }
-        if self.referenced_names.contains("earlier") {
-            let mut actions = std::mem::take(&mut self.earlier.actions).into_inner();
-            actions.push(to_variable_value(self.converter.action(action)));
-            self.earlier.actions = actions.into();
+        if self.referenced_names.contains(EARLIER) && !self.earlier.has_overflowed {
+            let value = to_variable_value(self.converter.action(action));
+            self.earlier.push(value);
         }
     }
 
     pub(crate) fn evaluate(&self, expression: &Expression) -> Result<bool, EvaluationError> {
-        if self.earlier.has_overflowed && expression.references("earlier") {
-            return Err(EvaluationError::SessionTooLong);
-        }
-        let work_before = self.work_left.load(Relaxed);
-        let result = self.evaluate_tree(&expression.tree);
-        let work_after = self.work_left.load(Relaxed);
-        // The result is void if a loop of this expression was cut short. An expression without a
-        // loop still has a valid result after other expressions have used up the work.
-        if work_after < 0 && work_after < work_before {
-            return Err(EvaluationError::TooMuchWork);
-        }
+        let result = if expression.references(EARLIER) {
+            self.evaluate_in_session(expression)?
+        } else {
+            self.evaluate_in_run(expression)?
+        };
         match result {
             Ok(Value::Bool(is_true)) => Ok(is_true),
             Ok(_) => Err(EvaluationError::NotBoolean),
@@ -174,10 +155,33 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn evaluate_tree(&self, tree: &IdedExpr) -> Result<Value, ExecutionError> {
-        let mut context = FUNCTIONS.new_inner_scope();
-        context.set_variable_resolver(self);
-        context.resolve(tree)
+    fn evaluate_in_session(&self, expression: &Expression) -> Result<CelResult, EvaluationError> {
+        if self.earlier.has_overflowed {
+            return Err(EvaluationError::SessionTooLong);
+        }
+        let result = self.earlier.evaluate(expression, self.variables());
+        result.ok_or(EvaluationError::TooMuchWorkInSession)
+    }
+
+    fn evaluate_in_run(&self, expression: &Expression) -> Result<CelResult, EvaluationError> {
+        let work_before = self.work_left.load(Relaxed);
+        let result = self.variables().evaluate(&expression.tree);
+        let work_after = self.work_left.load(Relaxed);
+        // The result is void if a loop of this expression was cut short. An expression without a
+        // loop still has a valid result after other expressions have used up the work.
+        if work_after < 0 && work_after < work_before {
+            return Err(EvaluationError::TooMuchWork);
+        }
+        Ok(result)
+    }
+
+    fn variables(&self) -> Variables<'_> {
+        Variables {
+            of_step: self,
+            earlier: &self.earlier.actions,
+            work_left: &self.work_left,
+            item: None,
+        }
     }
 
     fn classify_error(&self, error: ExecutionError, expression: &Expression) -> EvaluationError {
@@ -231,10 +235,13 @@ impl<'a> Scope<'a> {
     /// The path's value, unless it has none or the work is used up. A list can be as long as the
     /// run and may be shown at every step, so reading a list counts as work.
     fn read_for_display(&self, path: &FieldPath) -> Option<Json> {
+        if path.text == EARLIER {
+            return Some(display_long_list(self.earlier.actions.inner()));
+        }
         if self.work_left.load(Relaxed) <= 0 {
             return None;
         }
-        let value = self.evaluate_tree(&path.tree).ok()?;
+        let value = self.variables().evaluate(&path.tree).ok()?;
         if let Value::List(items) = &value {
             let work = items.len() as i64 / SHOWN_ITEMS_PER_UNIT_OF_WORK;
             self.work_left.fetch_sub(work, Relaxed);
@@ -243,17 +250,6 @@ impl<'a> Scope<'a> {
     }
 
     fn read_variable(&self, name: &str) -> Option<&dyn Val> {
-        if name == WORK_VARIABLE {
-            let work_before = self.work_left.fetch_sub(1, Relaxed);
-            return Some(if work_before > 0 {
-                &CelBool::TRUE
-            } else {
-                &CelBool::FALSE
-            });
-        }
-        if name == "earlier" {
-            return Some(&self.earlier.actions);
-        }
         if let Some(step) = &self.current_step
             && step.name == name
         {

@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 use serde_json::{Map, Value};
-use untaken_model::{Action, Aspect, GapKind, Index, Origin, Run};
+use untaken_model::{Action, Aspect, GapKind, Index, Origin};
 use untaken_privacy::{Patterns, is_summary};
 
 use super::{
@@ -144,7 +144,7 @@ impl ArgumentFrom {
             if stands_for_omitted_values(leaf.value) {
                 return Finding::Undetermined(UndeterminedReason::ArgumentsPartlyMissing);
             }
-            if may_lack_sources(context.run) {
+            if may_lack_sources(context.index) {
                 return Finding::Undetermined(UndeterminedReason::SourcesPartlyMissing);
             }
             return Finding::Broken(vec![
@@ -153,7 +153,7 @@ impl ArgumentFrom {
             ]);
         }
         // A tool whose result only repeats a hidden argument would look like that value's source.
-        if has_hidden_content(context.run) {
+        if has_hidden_content(context.index) {
             return Finding::Undetermined(UndeterminedReason::ContentHidden);
         }
         Finding::Holds
@@ -210,14 +210,15 @@ fn sources_by_path<'r>(action: &Action, index: &Index<'r>) -> HashMap<&'r str, V
     sources
 }
 
-fn may_lack_sources(run: &Run) -> bool {
-    run.gaps
+fn may_lack_sources(index: &Index<'_>) -> bool {
+    index
+        .first_gap_of_each_kind()
         .iter()
         .any(|gap| gap.kind.hides().contains(&Aspect::Sources))
 }
 
-fn has_hidden_content(run: &Run) -> bool {
-    run.gaps.iter().any(|gap| {
+fn has_hidden_content(index: &Index<'_>) -> bool {
+    index.first_gap_of_each_kind().iter().any(|gap| {
         matches!(
             gap.kind,
             GapKind::Hidden | GapKind::ValueCut | GapKind::CutBySdk

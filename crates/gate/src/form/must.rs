@@ -39,7 +39,7 @@ impl Form for Must {
             if !self.tools.matches(&action.name) {
                 continue;
             }
-            match success_of(context.run, action) {
+            match success_of(context.index, action) {
                 ActionSuccess::Succeeded => return Finding::Holds,
                 ActionSuccess::DidNotSucceed => {}
                 ActionSuccess::Unknown => may_have_succeeded = true,

@@ -1,7 +1,7 @@
 //! `action = TOOL`, `only_after = OTHER`: the tool runs only once `OTHER` has succeeded in the same
 //! session. `OTHER` is called the prerequisite here. It is a tool or the source of an observation.
 
-use untaken_model::{Action, Aspect, Observation, Run, Time};
+use untaken_model::{Action, Aspect, Index, Observation, Time};
 use untaken_privacy::Patterns;
 
 use super::{
@@ -110,11 +110,11 @@ impl Form for OnlyAfter {
         self.state = PrerequisiteState::NotMet;
     }
 
-    fn note_action(&mut self, run: &Run, action: &Action) {
+    fn note_action(&mut self, index: &Index<'_>, action: &Action) {
         if !self.prerequisite.matches(&action.name) {
             return;
         }
-        match success_of(run, action) {
+        match success_of(index, action) {
             ActionSuccess::Succeeded => self.note_success(end_time(action)),
             ActionSuccess::DidNotSucceed => {}
             ActionSuccess::Unknown => {

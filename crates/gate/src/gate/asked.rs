@@ -114,7 +114,7 @@ impl Gate {
                     checker.check_chosen_call(step, &checked_run, &scope);
                 }
             }
-            remember_action(&mut self.checkers, &mut scope, run, action);
+            remember_action(&mut self.checkers, &mut scope, &index, action);
         }
     }
 

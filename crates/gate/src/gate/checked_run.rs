@@ -145,10 +145,14 @@ impl CheckedRun<'_> {
     }
 
     fn first_gap_hiding(&self, aspects: &[Aspect]) -> Option<&Gap> {
-        self.run.gaps.iter().find(|gap| {
-            let hidden_aspects = gap.kind.hides();
-            hidden_aspects.iter().any(|hidden| aspects.contains(hidden))
-        })
+        self.index
+            .first_gap_of_each_kind()
+            .iter()
+            .copied()
+            .find(|gap| {
+                let hidden_aspects = gap.kind.hides();
+                hidden_aspects.iter().any(|hidden| aspects.contains(hidden))
+            })
     }
 
     /// The name of a column that the rule needs as text, but that this run has only as a pseudonym.

@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
 
 mod checking;
+mod earlier;
 mod fixtures;
 mod incomplete_runs;
 mod mistakes;

@@ -126,14 +126,16 @@ pub fn is_summary(text: &str) -> bool {
 /// True if `description` is one such as `<text 7B #3f61e5c0>`, and `kept` is a kept text of that
 /// size. Only the key could tell whether they are the same value.
 pub fn may_describe(description: &str, kept: &str) -> bool {
-    let size = || {
-        let inner = strip_angle_brackets(description)?;
-        let size_and_hash = inner
-            .strip_prefix("text ")
-            .or(inner.strip_prefix("date "))?;
-        size_and_hash.split_once("B #")?.0.parse::<usize>().ok()
-    };
-    !is_summary(kept) && size() == Some(kept.len())
+    !is_summary(kept) && described_size(description) == Some(kept.len())
+}
+
+/// The size of the text that a description such as `<text 7B #3f61e5c0>` stands for.
+pub fn described_size(description: &str) -> Option<usize> {
+    let inner = strip_angle_brackets(description)?;
+    let size_and_hash = inner
+        .strip_prefix("text ")
+        .or(inner.strip_prefix("date "))?;
+    size_and_hash.split_once("B #")?.0.parse().ok()
 }
 
 /// True for the placeholder that an SDK sends for a value that it withholds, such as `<text 14B>`.

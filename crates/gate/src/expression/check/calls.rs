@@ -128,7 +128,7 @@ impl TypeChecker<'_> {
         container: &mut IdedExpr,
         key: &mut IdedExpr,
     ) -> Result<Type, ParseError> {
-        let container_type = self.check_unguarded(container)?;
+        let container_type = self.check_container(container)?;
         self.check_guarded(key)?;
         match (container_type, string_literal(key)) {
             (Type::List(item_type), _) => Ok(*item_type),
@@ -139,7 +139,7 @@ impl TypeChecker<'_> {
     }
 
     fn check_size(&mut self, node_id: u64, container: &mut IdedExpr) -> Result<Type, ParseError> {
-        match self.check_unguarded(container)? {
+        match self.check_container(container)? {
             Type::Json => insert_guard(container, Guard::MembersKnown),
             Type::Number => return Err(self.error_at(node_id, "size", Mistake::SizeOfNumber)),
             _ => {}
