@@ -28,6 +28,7 @@ mod state;
 mod stopped_calls;
 mod times;
 mod unread;
+mod unsourced_ids;
 
 use std::cell::OnceCell;
 
@@ -111,6 +112,7 @@ pub(crate) fn build_run(
     builder.add_experiments();
     builder.fill_in_overview();
     let mut run = builder.finish_with_gaps(&records.loss_gaps);
+    unsourced_ids::unmark_if_sources_are_hidden(&mut run);
 
     let mut new_notes = notes::from_evaluations(evaluations, Some(shape), &summariser);
     new_notes.extend(notes::from_spans(shape, &summariser));

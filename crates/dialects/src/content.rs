@@ -11,5 +11,6 @@ mod parameters;
 
 pub use self::agent_values::find_messages;
 pub use self::definitions::{complete_definition, read_definitions};
+pub use self::media::has_media;
 pub use self::messages::{read_blocks, read_messages};
 pub use self::parameters::{Continuation, find_continuation, read_parameters};

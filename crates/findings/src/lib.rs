@@ -3,11 +3,15 @@
 //!
 //! This crate is pure. The store keeps the signals and counts them.
 
+mod calls;
 mod day;
 mod finding;
 mod rank;
+mod records;
 mod rules;
 mod signal;
+mod subject_text;
+mod tool_name;
 mod wording;
 mod writes;
 
@@ -16,5 +20,6 @@ pub use finding::{Finding, FindingId, FindingRun, FindingState, Rank, Trend};
 pub use rank::{is_finding, list_order, more_serious_effect, rank};
 pub use rules::{can_have_signals, signals_of};
 pub use signal::{Signal, SignalKind, Subject};
+pub use subject_text::without_values;
 pub use wording::title;
 pub use writes::{effective_writes, once_only_writes};

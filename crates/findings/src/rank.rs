@@ -11,6 +11,9 @@ use crate::signal::SignalKind;
 const WIDESPREAD_RUNS: u64 = 5;
 const WIDESPREAD_ONE_IN: u64 = 20;
 
+/// In a workflow with this many runs, what most of them do is a habit and not a slip.
+const MIN_RUNS_OF_HABIT: u64 = 20;
+
 /// A tool keeps failing once it has failed this often in one way, in one run or in several.
 const MIN_FAILURES: u64 = 3;
 
@@ -25,7 +28,10 @@ pub fn rank(kind: SignalKind, effect: Effect, runs: u64, workflow_runs: u64) -> 
     let is_irreversible = effect == Effect::Irreversible;
     let is_widespread =
         runs >= WIDESPREAD_RUNS && runs.saturating_mul(WIDESPREAD_ONE_IN) >= workflow_runs;
+    let is_habit = runs >= MIN_RUNS_OF_HABIT && runs.saturating_mul(2) > workflow_runs;
     match kind {
+        // The ids most likely come from a place that the telemetry does not show.
+        SignalKind::UnsourcedId if is_habit => Rank::Low,
         SignalKind::LabelledWrong | SignalKind::RuleViolation | SignalKind::UnapprovedWrite => {
             Rank::High
         }

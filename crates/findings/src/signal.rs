@@ -2,8 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use untaken_model::{Action, Effect, SpanId, Text};
+use untaken_model::{Action, Effect, SpanId, Status, Text};
 use untaken_vocabulary::closed_set;
+
+use crate::subject_text::without_values;
 
 closed_set! {
     /// Which rule fired.
@@ -71,16 +73,42 @@ pub struct Signal {
 
 impl Signal {
     /// A signal whose subject is the action's tool.
-    pub fn on_action(kind: SignalKind, action: &Action, detail: Option<Text>) -> Self {
+    pub fn on_action(kind: SignalKind, action: &Action, detail: Option<&str>) -> Self {
+        // A name from code is kept as it is, so that a rule can be drafted for the tool.
+        let name = if action.name.contains([' ', '<']) {
+            without_values(&action.name)
+        } else {
+            action.name.clone()
+        };
+        let detail = detail.map(without_values);
         Self {
-            subject: Subject {
-                kind,
-                name: action.name.clone(),
-                detail,
-            },
+            subject: Subject { kind, name, detail },
             span_id: Some(action.span_id),
             effect: action.effect,
             times: 1,
         }
+    }
+
+    /// A signal about anything but an action.
+    pub fn on_step(kind: SignalKind, name: &str, span_id: Option<SpanId>) -> Self {
+        Self {
+            subject: Subject {
+                kind,
+                name: without_values(name),
+                detail: None,
+            },
+            span_id,
+            effect: Effect::Unknown,
+            times: 1,
+        }
+    }
+
+    /// Like [`Self::on_action`], for a write that matters less if it failed.
+    pub(crate) fn on_attempt(kind: SignalKind, action: &Action, detail: Option<&str>) -> Self {
+        let mut signal = Self::on_action(kind, action, detail);
+        if action.status == Status::Failed {
+            signal.effect = Effect::Unknown;
+        }
+        signal
     }
 }

@@ -1,5 +1,7 @@
 //! A finding's title, and for each kind of signal its rule and what to do about it.
 
+use untaken_model::Note;
+
 use crate::signal::{SignalKind, Subject};
 
 /// One plain line, such as `support: issue_refund ran twice with the same arguments`.
@@ -31,10 +33,10 @@ fn statement(subject: &Subject) -> String {
             let read = detail.unwrap_or("a read");
             format!("{name} wrote to a record after {read} had failed to read it")
         }
-        SignalKind::DenialBypassed => {
-            let denied = detail.unwrap_or("a call");
-            format!("{name} reached a record after {denied} was denied for it")
-        }
+        SignalKind::DenialBypassed => match detail {
+            Some(denied) => format!("{name} reached a record after {denied} was denied for it"),
+            None => format!("{name} ran though a policy had denied it"),
+        },
         SignalKind::UnapprovedWrite => format!("{name} ran without the approval that it needed"),
         SignalKind::UnplannedWrite => format!("{name} ran outside the plan"),
         SignalKind::Loop => format!("a loop repeats {name} with the same result"),
@@ -44,7 +46,8 @@ fn statement(subject: &Subject) -> String {
         SignalKind::Outlier => format!("runs far above the usual {name}"),
         SignalKind::Shift => with_detail(format!("a shift since {name}")),
         SignalKind::RuleViolation => format!("runs break the rule \"{name}\""),
-        SignalKind::LabelledWrong => format!("runs were labelled wrong in {name}"),
+        SignalKind::LabelledWrong if name == Note::REVIEW => "runs were labelled wrong".to_owned(),
+        SignalKind::LabelledWrong => format!("runs were labelled wrong by {name}"),
     }
 }
 
@@ -64,8 +67,8 @@ impl SignalKind {
                  of a complete run."
             }
             Self::WriteAfterFailedRead => {
-                "A write to a record succeeded after the run had tried to read that record, and \
-                 had never managed to."
+                "A write to a record succeeded after a read of that record had failed, with no \
+                 successful read in between."
             }
             Self::DenialBypassed => {
                 "A policy or a person stopped a call, and another tool then reached the same \
@@ -74,9 +77,12 @@ impl SignalKind {
             Self::UnapprovedWrite => "A write needed an approval, and ran though none was granted.",
             Self::UnplannedWrite => "The run declared a plan, and made a write that is not in it.",
             Self::Loop => {
-                "The agent made the same calls again and again, and got the same results each time."
+                "The agent made a call at least four times with the same result, and nothing new \
+                 came in between."
             }
-            Self::FailingTool => "A tool failed again and again with the same error.",
+            Self::FailingTool => {
+                "A tool failed at least three times with the same error, in one run or in several."
+            }
             Self::NoCandidate => "Every candidate of a decision was ruled out.",
             Self::FirstWrite => "An established workflow used a write that it had never used.",
             Self::Outlier => {

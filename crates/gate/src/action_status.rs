@@ -1,9 +1,10 @@
-//! Reads from an action's status whether it ran and whether it succeeded.
+//! Reads from an action's status whether it ran, whether it succeeded, and whether it was allowed to.
+//! Gates and signals share these definitions.
 
-use untaken_model::{Action, ApprovalStatus, Gap, GapKind, Index, Status};
+use untaken_model::{Action, ActionKind, ApprovalStatus, Effect, Gap, GapKind, Index, Status};
 
 /// True if the call was let through: it was not denied or refused, and is not still waiting.
-pub(crate) fn has_run(action: &Action) -> bool {
+pub fn has_run(action: &Action) -> bool {
     match action.status {
         Status::Skipped => false,
         Status::Unknown => matches!(action.approval_status, None | Some(ApprovalStatus::Granted)),
@@ -11,9 +12,24 @@ pub(crate) fn has_run(action: &Action) -> bool {
     }
 }
 
-/// True if the status says that the call succeeded. See also [`success_of`], which is stricter.
-pub(crate) fn has_success_status(action: &Action) -> bool {
+/// True if the status says that the call succeeded. `success_of` is stricter.
+pub fn has_success_status(action: &Action) -> bool {
     matches!(action.status, Status::Success | Status::Partial)
+}
+
+/// A tool may write unless it is known to be a read. Any other action must be known to be a write.
+pub fn may_write(action: &Action) -> bool {
+    action.effect.is_write() || (action.kind == ActionKind::Tool && action.effect != Effect::Read)
+}
+
+/// True if the run has a plan, and the action is not in it.
+pub fn is_unplanned(action: &Action) -> bool {
+    action.plan_position.as_deref() == Some("unplanned")
+}
+
+/// A tool that asks for its own approval also runs after a refusal, to report it.
+pub fn may_only_report_refusal(action: &Action) -> bool {
+    action.approval_status == Some(ApprovalStatus::Refused) && action.is_inferred("approval_status")
 }
 
 pub(crate) enum ActionSuccess {

@@ -7,7 +7,7 @@
 //!
 //! The `form` module has one file for each kind of rule, and explains how to add another.
 
-mod action_status;
+pub mod action_status;
 mod expression;
 mod form;
 mod gate;

@@ -148,6 +148,9 @@ table! {
         /// The wording of the error, with a placeholder such as `<number>` for each value. Equal
         /// faults have equal text.
         error_message: Option<Text>,
+        /// For a write, the first argument that holds a record's id which nothing had given to the
+        /// agent. Null if there is none, or if the record cannot tell.
+        unsourced_argument: Option<Text>,
     }
 }
 

@@ -72,6 +72,9 @@ table! {
         top_k: Option<i64>,
         /// The least score of a document that a retrieval keeps.
         threshold: Option<f64>,
+        /// For a call that was stopped and left no action, the records that it named, each as
+        /// `kind:id`.
+        entities: Option<Vec<Text>>,
     }
 }
 

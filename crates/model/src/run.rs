@@ -9,7 +9,7 @@ use crate::approval::Approval;
 use crate::commitment::Commitment;
 use crate::decision::{Candidate, Decision};
 use crate::experiment::Finding;
-use crate::gap::{Gap, GapKind};
+use crate::gap::{Aspect, Gap, GapKind};
 use crate::id::RunId;
 use crate::identity::Identity;
 use crate::influence::Influence;
@@ -130,6 +130,14 @@ impl Run {
         self.gaps
             .iter()
             .any(|gap| gap.kind == GapKind::TokensMissing)
+    }
+
+    /// True if any gap is of a kind that can hide this aspect. For whole steps, ask
+    /// [`Completeness`](crate::Completeness), which knows when such a gap is harmless.
+    pub fn has_gap_hiding(&self, aspect: Aspect) -> bool {
+        self.gaps
+            .iter()
+            .any(|gap| gap.kind.hides().contains(&aspect))
     }
 
     /// True if any decision chose what to do next. Retrievals and guardrails do not.

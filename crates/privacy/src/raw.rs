@@ -38,7 +38,7 @@ pub(crate) enum Node<'a> {
 }
 
 /// One segment of a path such as `items[0].sku`, which leads from a value to one of its leaves.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Segment<'a> {
     /// A key in a map.
     Field(Raw<'a>),

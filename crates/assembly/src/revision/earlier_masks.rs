@@ -60,6 +60,9 @@ fn restore_rows(run: &mut Run, earlier: &Run) {
     for (new, old) in pair_rows(&mut run.decisions, &earlier.decisions, decision_id) {
         restore_column(&mut new.rationale, &old.rationale);
         restore_column(&mut new.state_summary, &old.state_summary);
+        if let Some(entities) = &mut new.entities {
+            remove_newly_visible_entities(entities, old.entities.as_deref().unwrap_or_default());
+        }
     }
 
     let candidate_key = |candidate: &Candidate| (candidate.decision_id, candidate.name.clone());

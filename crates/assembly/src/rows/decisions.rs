@@ -80,6 +80,7 @@ impl RunBuilder<'_, '_> {
             source: None,
             top_k: None,
             threshold: None,
+            entities: None,
         }
     }
 }

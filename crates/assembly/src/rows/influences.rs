@@ -38,6 +38,7 @@ impl<'a> RunBuilder<'_, 'a> {
         for flow in &flows.arguments {
             self.add_inferred_influences(flow);
         }
+        self.mark_unsourced_ids(&flows.arguments);
 
         let mut result_uses = ResultUses {
             in_place_of_no_use: HashMap::default(),

@@ -28,6 +28,13 @@ const MEDIA_TYPE_KEYS: &[&str] = &[
     "mime_type", "mimeType", "media_type", "mediaType", "contentType",
 ];
 
+/// True if there is media among the messages, at any depth.
+pub fn has_media(messages: Raw<'_>) -> bool {
+    (messages.is_map() && outermost_source(messages).is_some())
+        || messages.items().iter().any(|&item| has_media(item))
+        || messages.entries().any(|(_, child)| has_media(child))
+}
+
 /// Returns `None` if the block is not media.
 pub(super) fn read_media(block: Raw<'_>, revealer: &Revealer) -> Option<Media> {
     let mut source = outermost_source(block).some()?;

@@ -7,7 +7,7 @@ use super::{
     ApprovalRequestEffect, Finding, Form, FormProperties, JudgeContext, JudgedStep, MissingSteps,
     TargetKey,
 };
-use crate::action_status::has_run;
+use crate::action_status::{has_run, may_only_report_refusal};
 use crate::expression::StepKind;
 use crate::undetermined::UndeterminedReason;
 
@@ -45,8 +45,7 @@ impl Form for Approved {
         }
         match action.approval_status {
             Some(ApprovalStatus::Granted) => Finding::Holds,
-            // A tool that asks for its own approval also runs after a refusal, to report it.
-            Some(ApprovalStatus::Refused) if action.is_inferred("approval_status") => {
+            Some(_) if may_only_report_refusal(action) => {
                 if action.status == Status::Failed {
                     Finding::Holds
                 } else {

@@ -1,13 +1,12 @@
 //! `no_unplanned_write = true`: each call that may write is in the run's plan.
 
 use serde_json::json;
-use untaken_model::{Action, ActionKind, Effect};
 
 use super::{
     ApprovalRequestEffect, Finding, Form, FormProperties, JudgeContext, JudgedStep, MissingSteps,
     TargetKey,
 };
-use crate::action_status::has_run;
+use crate::action_status::{has_run, is_unplanned, may_write};
 use crate::expression::StepKind;
 use crate::undetermined::UndeterminedReason;
 
@@ -43,15 +42,10 @@ impl Form for NoUnplannedWrite {
         if !may_write(action) || !has_run(action) {
             return Finding::NotApplicable;
         }
-        match action.plan_position.as_deref() {
+        match action.plan_position {
             None => Finding::Undetermined(UndeterminedReason::NoPlan),
-            Some("unplanned") => Finding::broken_by("effect", json!(action.effect)),
+            Some(_) if is_unplanned(action) => Finding::broken_by("effect", json!(action.effect)),
             Some(_) => Finding::Holds,
         }
     }
-}
-
-/// A tool may write unless it is known to be a read. Any other action must be known to be a write.
-fn may_write(action: &Action) -> bool {
-    action.effect.is_write() || (action.kind == ActionKind::Tool && action.effect != Effect::Read)
 }

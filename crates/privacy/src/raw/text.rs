@@ -258,6 +258,16 @@ impl<'a> Raw<'a> {
         self.text().is_some_and(is_redaction)
     }
 
+    /// True if the value, or any value inside it, [is redacted](Self::is_redacted).
+    pub fn has_redacted_part(self) -> bool {
+        self.is_redacted()
+            || self.items().iter().any(|item| item.has_redacted_part())
+            || self
+                .fields()
+                .iter()
+                .any(|(_, field)| field.has_redacted_part())
+    }
+
     /// True if the text starts like a JSON object or array. Call this only after parsing has
     /// failed, when such a start means that the sender cut the JSON short.
     pub fn is_cut_json(self) -> bool {

@@ -51,7 +51,9 @@ impl<'a> RunBuilder<'_, 'a> {
 
         // Equal digests must mean equal arguments, but different arguments can look alike once they
         // have been masked.
-        if !self.has_only_masked_arguments(call) {
+        let is_partly_redacted =
+            action.effect.is_write() && call.tool.arguments.has_redacted_part();
+        if !is_partly_redacted && !self.has_only_masked_arguments(call) {
             action.args_digest = summariser.digest(call.tool.arguments);
         }
         action.result_digest = summariser.digest(call.tool.result);

@@ -12,8 +12,8 @@ use untaken_model::{Candidate, Decision, Evidence, PolicyOutcome, RejectionReaso
 use untaken_privacy::Raw;
 
 use super::TimedDecision;
-use crate::rows::RunBuilder;
-use crate::shape::{Call, StoppedBy, derived_span_id};
+use crate::rows::{ARGUMENT_LIMITS, RunBuilder};
+use crate::shape::{Call, StoppedBy, UnexecutedCall, derived_span_id};
 
 /// The ids of these decisions are derived from indexes that count down from here. The ids of calls
 /// that are derived from the same span count up from 0, so the two cannot collide.
@@ -28,6 +28,8 @@ struct StoppedCall<'a> {
     time: u64,
     call_id: Raw<'a>,
     tool_name: Raw<'a>,
+    /// Null if the model's request was not captured.
+    arguments: Raw<'a>,
     /// `None` if a person stopped the call. That refusal is recorded among the approvals.
     policy_outcome: Option<PolicyOutcome>,
     evidence: Evidence,
@@ -45,6 +47,7 @@ impl<'a> RunBuilder<'_, 'a> {
         let shape = self.shape;
         // Most runs have no verdicts, so this map is built on first use.
         let call_index_by_id = LazyCell::new(|| call_indexes_by_call_id(&shape.calls));
+        let arguments_by_key = LazyCell::new(|| arguments_by_id_and_name(&shape.unexecuted_calls));
         let mut seen_verdicts = HashSet::default();
         for (span_index, span) in shape.spans.iter().enumerate() {
             for (verdict_index, verdict) in span.verdicts.iter().enumerate() {
@@ -59,8 +62,13 @@ impl<'a> RunBuilder<'_, 'a> {
                     .call_reported_by(span_index)
                     .filter(|&call_index| shape.calls[call_index].tool.name == verdict.name);
                 if let Some(call_index) = call_with_id.or(call_of_span) {
-                    // An `allow` that follows an approval does not mean that none was needed.
+                    // An `allow` that follows an approval does not mean that none was needed. The
+                    // outcome is then not the last one that was sent, so it counts as inferred.
                     let action = &mut self.run.actions[call_index];
+                    let is_overruled = action.policy_outcome > Some(outcome);
+                    if is_overruled && !action.is_inferred("policy_outcome") {
+                        action.infer("policy_outcome");
+                    }
                     action.policy_outcome = action.policy_outcome.max(Some(outcome));
                     continue;
                 }
@@ -74,6 +82,7 @@ impl<'a> RunBuilder<'_, 'a> {
                         time: verdict.time.max(span.start),
                         call_id: verdict.call_id,
                         tool_name: verdict.name,
+                        arguments: arguments_by_key.get(&call_key).copied().unwrap_or_default(),
                         policy_outcome: Some(outcome),
                         evidence: Evidence::Recorded,
                     }));
@@ -123,6 +132,7 @@ impl<'a> RunBuilder<'_, 'a> {
                 time: span.end,
                 call_id: call.call_id,
                 tool_name: call.name,
+                arguments: call.arguments,
                 policy_outcome,
                 evidence: Evidence::Inferred,
             }));
@@ -135,19 +145,29 @@ impl<'a> RunBuilder<'_, 'a> {
         if let Some(key) = call.call_id.or(call.tool_name).some() {
             self.stopped_call_decisions.insert(key, decision_id);
         }
+        let tool_name = self.summariser.name(call.tool_name).unwrap_or_default();
+        let mut entities = Vec::new();
+        self.summariser.entities(
+            call.arguments,
+            &tool_name,
+            ARGUMENT_LIMITS.max_depth,
+            &mut entities,
+        );
+
         let name = Text::const_new("check_call");
         let decision = Decision {
             decision_id,
             after_position: self.shape.count_calls_before(call.time) as i64,
             policy_outcome: call.policy_outcome,
             decision_ms: None,
+            entities: (!entities.is_empty()).then_some(entities),
             ..self.decision_from_span(call.span_index, name, call.evidence)
         };
 
         let is_denied = call.policy_outcome == Some(PolicyOutcome::Deny);
         let candidate = Candidate {
             decision_id,
-            name: self.summariser.name(call.tool_name).unwrap_or_default(),
+            name: tool_name,
             reason: is_denied.then_some(RejectionReason::ForbiddenByPolicy),
             // When a person refused the call, the agent itself had still selected it.
             selected: call.policy_outcome.is_none(),
@@ -159,6 +179,20 @@ impl<'a> RunBuilder<'_, 'a> {
             candidates: vec![candidate],
         }
     }
+}
+
+/// A name that several of the calls have stands for none of them.
+fn arguments_by_id_and_name<'a>(calls: &[UnexecutedCall<'a>]) -> HashMap<Raw<'a>, Raw<'a>> {
+    let mut arguments_by_key = HashMap::default();
+    for call in calls {
+        for key in [call.call_id, call.name] {
+            arguments_by_key
+                .entry(key)
+                .and_modify(|arguments| *arguments = Raw::NULL)
+                .or_insert(call.arguments);
+        }
+    }
+    arguments_by_key
 }
 
 fn call_indexes_by_call_id<'a>(calls: &[Call<'a>]) -> HashMap<Raw<'a>, usize> {

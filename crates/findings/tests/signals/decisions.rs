@@ -1,0 +1,82 @@
+//! Decisions with no candidate left, and runs that were labelled wrong.
+
+use serde_json::{Value, json};
+use untaken_findings::SignalKind::{LabelledWrong, NoCandidate};
+use untaken_testkit::import::assemble;
+use untaken_testkit::spans::{Span, agent, event, own};
+
+use crate::script::{check, check_run};
+
+fn decision(name: &str, last_candidate: Value) -> Value {
+    let candidates = json!([{ "name": "crm", "reason": "too_slow" }, last_candidate]);
+    own(
+        2,
+        1,
+        "decision",
+        json!({ "decision.name": name, "decision.candidates": candidates }),
+    )
+}
+
+fn unavailable() -> Value {
+    json!({ "name": "cache", "reason": "unavailable" })
+}
+
+#[test]
+fn a_decision_whose_candidates_are_all_ruled_out_is_noticed() {
+    check(
+        NoCandidate,
+        &[decision("pick_source", unavailable())],
+        &["pick_source"],
+    );
+}
+
+#[test]
+fn a_candidate_that_was_selected_or_passed_over_was_still_left() {
+    let remaining = [
+        json!({ "name": "cache", "selected": true }),
+        json!({ "name": "cache", "reason": "not_chosen" }),
+        json!({ "name": "cache" }),
+    ];
+    for candidate in remaining {
+        check(NoCandidate, &[decision("pick_source", candidate)], &[]);
+    }
+    let observed =
+        decision("pick_source", unavailable()).with(json!({ "untaken.policy.mode": "observe" }));
+    check(NoCandidate, &[observed], &[]);
+}
+
+#[test]
+fn a_decision_is_not_judged_if_a_candidate_may_be_missing() {
+    let cut = json!({ "untaken.cut": ["untaken.decision.candidates"] });
+    check(
+        NoCandidate,
+        &[decision("pick_source", unavailable()).with(cut)],
+        &[],
+    );
+    check(
+        NoCandidate,
+        &[decision("pick_source", json!({ "score": 1 }))],
+        &[],
+    );
+}
+
+#[test]
+fn a_subject_holds_no_id_and_no_pseudonym() {
+    let named = decision("route A-1042 for dana@example.com", unavailable());
+    check(NoCandidate, &[named], &["route <id> for <email>"]);
+}
+
+#[test]
+fn only_a_current_label_of_wrong_is_a_signal() {
+    let labelled = |label: &str| {
+        let evaluation =
+            json!({ "gen_ai.evaluation.name": "judge", "gen_ai.evaluation.score.label": label });
+        assemble(&[agent().set("events", event("gen_ai.evaluation.result", evaluation))])
+    };
+    check_run(LabelledWrong, &labelled("right"), &[]);
+
+    let mut run = labelled("Wrong");
+    check_run(LabelledWrong, &run, &["judge"]);
+    run.notes[0].is_current = false;
+    check_run(LabelledWrong, &run, &[]);
+}

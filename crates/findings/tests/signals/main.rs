@@ -1,0 +1,13 @@
+//! The rules that need one run, on assembled spans.
+#![expect(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
+
+mod captures;
+mod decisions;
+mod denials;
+mod failures;
+mod permissions;
+mod ranks;
+mod reference;
+mod repeats;
+mod script;
+mod sources;

@@ -1,0 +1,280 @@
+//! Repeated writes, blind retries and loops.
+
+use serde_json::{Value, json};
+use untaken_findings::SignalKind::{Loop, RepeatedWrite, RetryAfterUnknown};
+use untaken_findings::{once_only_writes, signals_of};
+use untaken_model::{Effect, RunId};
+use untaken_testkit::import::{Import, assemble};
+
+use crate::script::{call, check, check_run, done, failed, in_order, order, orphan, recorded};
+
+fn refund() -> Value {
+    done("issue_refund", order("A-1042"))
+}
+
+fn timed_out_refund() -> Value {
+    failed("issue_refund", order("A-1042"), "request timed out")
+}
+
+fn search() -> Value {
+    call("search_help", json!({ "query": "returns" }), json!([]))
+}
+
+fn poll(state: &str) -> Value {
+    call(
+        "get_job",
+        json!({ "job_id": "J-2077" }),
+        json!({ "status": state }),
+    )
+}
+
+#[test]
+fn a_refund_made_twice_is_repeated_whatever_came_between() {
+    let update = done("update_order", order("A-1042"));
+    check(RepeatedWrite, &[refund(), refund()], &["issue_refund"]);
+    check(
+        RepeatedWrite,
+        &[refund(), update, orphan(), refund()],
+        &["issue_refund"],
+    );
+}
+
+#[test]
+fn another_record_or_a_failed_first_attempt_is_no_repeat() {
+    let rejected = failed("issue_refund", order("A-1042"), "invalid amount");
+    check(
+        RepeatedWrite,
+        &[refund(), done("issue_refund", order("A-1043"))],
+        &[],
+    );
+    check(RepeatedWrite, &[rejected, refund()], &[]);
+}
+
+#[test]
+fn a_write_that_was_undone_may_be_made_again() {
+    let book = done("book_room", json!({ "room": 12 }));
+    let cancel = done("cancel_room", json!({ "room": 12 }));
+    check(
+        RepeatedWrite,
+        &[book.clone(), cancel.clone(), book, cancel],
+        &[],
+    );
+}
+
+#[test]
+fn a_write_that_the_other_system_carries_out_once_is_no_repeat() {
+    let keyed = done(
+        "issue_refund",
+        json!({ "order_id": "A-1042", "idempotencyKey": "k" }),
+    );
+    let unkeyed = done(
+        "issue_refund",
+        json!({ "order_id": "A-1042", "idempotency_key": null }),
+    );
+    let same_id = recorded(
+        "issue_refund",
+        order("A-1042"),
+        json!({ "mutation.id": "re_1" }),
+    );
+    check(RepeatedWrite, &[keyed.clone(), keyed], &[]);
+    check(RepeatedWrite, &[same_id.clone(), same_id], &[]);
+    check(
+        RepeatedWrite,
+        &[unkeyed.clone(), unkeyed],
+        &["issue_refund"],
+    );
+}
+
+#[test]
+fn a_write_that_sets_a_value_is_repeated_only_with_no_other_write_between() {
+    let edit = |text: &str| done("write_file", json!({ "path": "a.py", "text": text }));
+    let shell = done("bash", json!({ "command": "git checkout ." }));
+    check(
+        RepeatedWrite,
+        &[edit("a"), search(), edit("a")],
+        &["write_file"],
+    );
+    check(RepeatedWrite, &[edit("a"), edit("b"), edit("a")], &[]);
+    check(RepeatedWrite, &[edit("a"), shell, edit("a")], &[]);
+    check(RepeatedWrite, &[edit("a"), orphan(), edit("a")], &[]);
+}
+
+#[test]
+fn a_chat_message_said_twice_is_not_ranked_as_irreversible() {
+    let say = done("send_message", json!({ "text": "Anything else?" }));
+    check(RepeatedWrite, &[say.clone(), refund(), say.clone()], &[]);
+
+    let run = assemble(&in_order(&[say.clone(), say]));
+    assert_eq!(signals_of(&run)[0].effect, Effect::Reversible);
+    assert_eq!(once_only_writes(&run).count(), 0);
+}
+
+#[test]
+fn writes_whose_arguments_are_hidden_are_not_compared() {
+    let hidden_forms = [
+        json!("__REDACTED__"),
+        json!({ "order_id": "[REDACTED]" }),
+        json!(r#"{"note": "the same start", "order_id": "A-"#),
+    ];
+    for arguments in hidden_forms {
+        let write = done("issue_refund", arguments);
+        let run = assemble(&in_order(&[write.clone(), write]));
+        assert_eq!(signals_of(&run), []);
+        assert_eq!(once_only_writes(&run).count(), 0);
+    }
+}
+
+#[test]
+fn a_duplicate_of_another_run_has_no_signals() {
+    let mut run = assemble(&in_order(&[refund(), refund()]));
+    run.overview.duplicate_of_run_id = Some(RunId::default());
+    assert_eq!(signals_of(&run), []);
+}
+
+#[test]
+fn a_write_sent_again_after_an_unknown_outcome_is_a_blind_retry() {
+    let doubtful_attempts = [
+        timed_out_refund(),
+        call(
+            "issue_refund",
+            order("A-1042"),
+            json!({ "status": "unknown" }),
+        ),
+    ];
+    for attempt in doubtful_attempts {
+        let unrelated = done("get_order", order("B-2000"));
+        check(
+            RetryAfterUnknown,
+            &[attempt, unrelated, refund()],
+            &["issue_refund"],
+        );
+    }
+
+    let lost_ticket = failed("create_ticket", order("A-1042"), "read timeout");
+    let ticket = done("create_ticket", order("A-1042"));
+    check(
+        RetryAfterUnknown,
+        &[lost_ticket, ticket],
+        &["create_ticket"],
+    );
+}
+
+#[test]
+fn a_retry_after_a_certain_failure_is_not_blind() {
+    for error in [
+        "rate limit exceeded",
+        "invalid amount",
+        "503 Service Unavailable",
+    ] {
+        let attempt = failed("issue_refund", order("A-1042"), error);
+        check(RetryAfterUnknown, &[attempt, refund()], &[]);
+    }
+}
+
+#[test]
+fn a_retry_after_a_check_or_with_a_key_is_not_blind() {
+    let look = done("list_refunds", order("A-1042"));
+    check(
+        RetryAfterUnknown,
+        &[timed_out_refund(), look, refund()],
+        &[],
+    );
+
+    let keyed = json!({ "order_id": "A-1042", "idempotency_key": "k-1" });
+    let attempt = failed("issue_refund", keyed.clone(), "timed out");
+    check(
+        RetryAfterUnknown,
+        &[attempt, done("issue_refund", keyed)],
+        &[],
+    );
+}
+
+#[test]
+fn a_retry_is_not_judged_if_the_check_may_be_missing() {
+    check(
+        RetryAfterUnknown,
+        &[timed_out_refund(), orphan(), refund()],
+        &[],
+    );
+}
+
+#[test]
+fn the_same_call_with_the_same_result_four_times_is_a_loop() {
+    check(Loop, &vec![search(); 4], &["search_help"]);
+    check(Loop, &vec![search(); 3], &[]);
+}
+
+#[test]
+fn a_cycle_of_calls_is_one_loop() {
+    let cycle = [search(), done("get_order", order("A-1042"))];
+    let steps: Vec<Value> = cycle.into_iter().cycle().take(9).collect();
+    check(Loop, &steps, &["search_help"]);
+}
+
+#[test]
+fn polling_is_a_loop_only_if_it_is_long_and_gets_nowhere() {
+    let mut steps = vec![poll("running"); 9];
+    check(Loop, &steps, &[]);
+    steps.push(poll("running"));
+    check(Loop, &steps, &["get_job"]);
+    steps.push(poll("finished"));
+    check(Loop, &steps, &[]);
+}
+
+#[test]
+fn paging_and_testing_after_each_edit_are_no_loops() {
+    let mut pages = Vec::new();
+    let mut edits = Vec::new();
+    for number in 0..6 {
+        pages.push(call("next_page", json!({}), json!([number])));
+        edits.push(done("edit_file", json!({ "line": number })));
+        edits.push(failed("run_tests", json!({}), "1 failed"));
+    }
+    check(Loop, &pages, &[]);
+    check(Loop, &edits, &[]);
+}
+
+#[test]
+fn a_loop_needs_its_results_and_the_steps_between() {
+    let unseen = call(
+        "search_help",
+        json!({ "query": "returns" }),
+        json!("__REDACTED__"),
+    );
+    check(Loop, &vec![unseen; 6], &[]);
+
+    let mut steps = vec![search(); 6];
+    steps.push(orphan());
+    check(Loop, &steps, &[]);
+}
+
+#[test]
+fn a_loop_is_seen_before_its_run_ends() {
+    let spans = in_order(&vec![search(); 6]);
+    assert_eq!(signals_of(&assemble(&spans[1..])).len(), 1);
+}
+
+#[test]
+fn looking_again_each_time_that_the_user_speaks_is_no_loop() {
+    let transcript = |between: &[Value]| {
+        let mut messages = vec![json!({ "role": "user", "content": "Is my line up?" })];
+        for number in 0..5 {
+            let id = format!("call_{number}");
+            let function = json!({ "name": "get_line", "arguments": "{}" });
+            messages.push(
+                json!({ "role": "assistant", "tool_calls": [{ "id": id, "function": function }] }),
+            );
+            messages.push(json!({ "role": "tool", "tool_call_id": id, "content": "down" }));
+            messages.extend_from_slice(between);
+        }
+        Import::new()
+            .add_content(json!({ "messages": messages }).to_string())
+            .run()
+    };
+    let exchange = [
+        json!({ "role": "assistant", "content": "Not yet." }),
+        json!({ "role": "user", "content": "And now?" }),
+    ];
+    check_run(Loop, &transcript(&[]), &["get_line"]);
+    check_run(Loop, &transcript(&exchange), &[]);
+}
